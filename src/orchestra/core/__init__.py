@@ -1,0 +1,1 @@
+"""The rules, as pure functions and data: no I/O, no clock."""

@@ -1,0 +1,94 @@
+"""The life of a turn.
+
+    held ◀▶ queued ─▶ active ─▶ completed | passed | failed
+      │       │  ▲──────┤ generation retired: replay
+      │       │         ▼ stop
+      └───────┴──▶ aborted ◀── interrupted
+
+A turn changes state only through `TRANSITIONS`. Two promises are properties of that table. No ended
+state has a way out, and a boundary is written on entering one, so a turn has exactly one boundary.
+Every way out of `interrupted` leads to `aborted`, so a stop holds whatever the runner reports later.
+"""
+
+from enum import StrEnum
+
+from orchestra.core import limits
+
+PASS = "PASS"
+
+
+class State(StrEnum):
+    HELD = "held"
+    QUEUED = "queued"
+    ACTIVE = "active"
+    INTERRUPTED = "interrupted"
+    COMPLETED = "completed"
+    PASSED = "passed"
+    FAILED = "failed"
+    ABORTED = "aborted"
+
+
+class Trigger(StrEnum):
+    HOLD = "hold"
+    RELEASE = "release"
+    START = "start"
+    COMPLETE = "complete"
+    PASS = "pass"
+    FAIL = "fail"
+    STOP = "stop"
+    RETIRE = "retire"
+
+
+TRANSITIONS: dict[State, dict[Trigger, State]] = {
+    State.HELD: {Trigger.RELEASE: State.QUEUED, Trigger.STOP: State.ABORTED},
+    State.QUEUED: {Trigger.HOLD: State.HELD, Trigger.START: State.ACTIVE, Trigger.STOP: State.ABORTED},
+    State.ACTIVE: {
+        Trigger.COMPLETE: State.COMPLETED,
+        Trigger.PASS: State.PASSED,
+        Trigger.FAIL: State.FAILED,
+        Trigger.STOP: State.INTERRUPTED,
+        Trigger.RETIRE: State.QUEUED,
+    },
+    State.INTERRUPTED: {
+        Trigger.COMPLETE: State.ABORTED,
+        Trigger.PASS: State.ABORTED,
+        Trigger.FAIL: State.ABORTED,
+        Trigger.RETIRE: State.ABORTED,
+    },
+}
+
+UNFINISHED = tuple(TRANSITIONS)
+ENDED = tuple(state for state in State if state not in TRANSITIONS)
+IN_FLIGHT = (State.ACTIVE, State.INTERRUPTED)
+STOPPABLE = tuple(state for state, ways in TRANSITIONS.items() if Trigger.STOP in ways)
+
+
+class IllegalTransition(Exception):
+    """Our fault: an action asked for a move that the table does not have."""
+
+
+def after(state: State, trigger: Trigger) -> State:
+    try:
+        return TRANSITIONS[state][trigger]
+    except KeyError:
+        raise IllegalTransition(f"a turn that is {state} cannot {trigger}") from None
+
+
+def is_pass(text: str) -> bool:
+    return text.strip() == PASS
+
+
+def could_become_pass(text: str) -> bool:
+    """Whether a reply that starts so must be held back from the stream."""
+    return PASS.startswith(text.lstrip()) or is_pass(text)
+
+
+def judge(reply: str, *, called_a_tool: bool) -> tuple[Trigger, str | None]:
+    """How a turn ends when its runner finishes with this text, and the cause if that is a failure."""
+    if is_pass(reply):
+        return Trigger.PASS, None
+    if len(reply) > limits.MESSAGE_CHARS:
+        return Trigger.FAIL, f"the reply is over the limit of {limits.MESSAGE_CHARS:,} characters"
+    if reply.strip() or called_a_tool:
+        return Trigger.COMPLETE, None
+    return Trigger.FAIL, "the model's reply was empty"

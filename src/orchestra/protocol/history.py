@@ -1,0 +1,56 @@
+"""An agent's memory of a channel, in a form that belongs to no provider.
+
+The server stores these entries and never changes one, so the format is part of what later releases must open.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue
+
+# PostgreSQL cannot store NUL, and a model's output must never be the reason that a commit fails.
+Text = Annotated[str, AfterValidator(lambda text: text.replace("\0", "\ufffd"))]
+
+
+class Wire(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+
+class ToolCall(Wire):
+    id: Text = Field(description="Unique within the turn; the host replaces a missing or repeated one")
+    name: Text
+    arguments: Text = Field(description="As the model wrote them: JSON text, unless the model erred")
+
+
+class Prompt(Wire):
+    """What the server told the agent at the start of an attempt."""
+
+    kind: Literal["prompt"] = "prompt"
+    text: str
+
+
+class Response(Wire):
+    """One whole answer from the model."""
+
+    kind: Literal["response"] = "response"
+    text: Text = ""
+    calls: list[ToolCall] = []
+    native: JsonValue = Field(
+        None, description="What the provider wants back, such as signatures. Opaque to the server"
+    )
+
+
+class ToolResult(Wire):
+    kind: Literal["tool_result"] = "tool_result"
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+
+
+Content = Annotated[Prompt | Response | ToolResult, Field(discriminator="kind")]
+
+
+class Entry(Wire):
+    id: int
+    turn: int
+    content: Content

@@ -1,0 +1,167 @@
+"""Every method of the link.
+
+The database says what each host should be running, and the server's orders restate it. So an order may come
+twice, and after each `hello` the orders for all turns in flight do come again.
+
+Reports are numbered from 1 within their generation. A host sends one at a time and resends it until it is
+answered; the server answers a repeat without acting on it again.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from orchestra.protocol.history import Entry, Response, Text, ToolCall, ToolResult, Wire
+from orchestra.protocol.rpc import Notification, Request
+from orchestra.protocol.runners import ModelRunner, Runner
+
+VERSION = "1.0"
+LINK_PATH = "/api/v1/host"
+
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+Tokens = Annotated[int, Field(ge=0, lt=2**40)]
+
+
+class Empty(Wire):
+    pass
+
+
+class Hello(Wire):
+    protocol: str = Field(description="Another major version is refused")
+    host_id: str = Field(pattern=r"^[\w-]{1,64}$", description="Kept in the host's folder")
+    boot_id: str = Field(pattern=r"^[\w-]{1,64}$", description="New for each run of the host program")
+    generations: list[Id] = Field(description="Those that the host still holds")
+
+
+class Welcome(Wire):
+    protocol: str
+    name: str
+    heartbeat_s: float
+
+
+class ToolOffer(Wire):
+    name: str
+    description: str
+    parameters: dict[str, JsonValue] = Field(description="A JSON Schema")
+
+
+class StartGeneration(Wire):
+    generation: Id = Field(description="Unique in the installation; every other message names the generation by it")
+    channel: str = Field(pattern=r"^[a-z0-9][a-z0-9_-]*$")
+    agent: str = Field(pattern=r"^[a-z][a-z0-9_-]*$")
+    number: int = Field(description="Counts this agent's generations in this channel")
+    runner: Runner
+    preamble: str
+    tools: list[ToolOffer]
+
+
+class RetireGeneration(Wire):
+    generation: Id
+
+
+class Attempt(Wire):
+    """Names one attempt at a turn."""
+
+    generation: Id
+    turn: Id
+    attempt: Id
+
+
+class StartTurn(Attempt):
+    """For an attempt that it already has, the host only updates its history and sends its text so far again."""
+
+    prompt: str = Field(description="What wakes the agent. For a model it is also the newest prompt in `history`")
+    history_after: Id = Field(description="Of its cached entries the host keeps those up to this id; 0 keeps none")
+    history: list[Entry] = Field(description="The entries that follow those, oldest first. Empty for a script")
+    responses: int = Field(description="How many responses the agent has given here: a script's place in its rotation")
+
+
+class Delta(Attempt):
+    """Replaces the text in progress from `offset`, in code points. So offset 0 starts it again."""
+
+    offset: Id
+    text: Text
+
+
+class Usage(Wire):
+    """Of one model request. What the provider did not say is null, never zero."""
+
+    input_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    cached_tokens: Tokens | None = None
+    reasoning_tokens: Tokens | None = None
+    cost_usd: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+
+class Report(Attempt):
+    number: Id
+
+
+class StepReport(Report):
+    """A response with tool calls. Its text is narration. A `turn.call` for each call follows."""
+
+    response: Response
+    usage: Usage = Usage()
+
+
+class CallReport(Report):
+    call: ToolCall
+
+
+class RetryReport(Report):
+    cause: Text
+    delay_s: float = Field(ge=0, allow_inf_nan=False)
+
+
+class EndReport(Report):
+    """`done` carries the last response. `failed` and `stopped` carry whatever text there was so far."""
+
+    outcome: Literal["done", "failed", "stopped"]
+    response: Response = Response()
+    usage: Usage = Usage()
+    cause: Text = ""
+
+
+class LostReport(Wire):
+    """The runner died. The server retires the generation."""
+
+    generation: Id
+    cause: Text
+
+
+class Ack(Wire):
+    go_on: bool = Field(description="False when the turn was stopped or has ended, or the generation is retired")
+
+
+class CallAnswer(Ack):
+    result: ToolResult
+
+
+class Probe(Wire):
+    runner: ModelRunner
+
+
+class ProbeAnswer(Wire):
+    ok: bool
+    text: Text = Field(description="The model's reply, or the provider's own error")
+
+
+# From host to server.
+HELLO = Request("hello", Hello, Welcome)
+HEARTBEAT = Notification("heartbeat", Empty)
+DELTA = Notification("turn.delta", Delta)
+STEP = Request("turn.step", StepReport, Ack)
+CALL = Request("turn.call", CallReport, CallAnswer)
+RETRY = Request("turn.retry", RetryReport, Ack)
+END = Request("turn.end", EndReport, Ack)
+LOST = Request("generation.lost", LostReport, Ack)
+# A host that is shutting down says so, and its turns are replayed without counting as losses.
+GOODBYE = Request("goodbye", Empty, Empty)
+
+# From server to host.
+START_GENERATION = Notification("generation.start", StartGeneration)
+RETIRE_GENERATION = Notification("generation.retire", RetireGeneration)
+START_TURN = Notification("turn.start", StartTurn)
+# Answered by a `turn.end`, also when the host never had the attempt; by nothing if it has already sent one.
+STOP_TURN = Notification("turn.stop", Attempt)
+PROBE = Request("model.probe", Probe, ProbeAnswer)

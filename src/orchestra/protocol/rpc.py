@@ -1,0 +1,182 @@
+"""JSON-RPC 2.0 between two peers, over any transport that carries text frames in order."""
+
+import asyncio
+import itertools
+import json
+import logging
+from collections.abc import AsyncIterable, Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+log = logging.getLogger(__name__)
+
+P = TypeVar("P", bound=BaseModel)
+R = TypeVar("R", bound=BaseModel)
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+REFUSED = -32000
+
+
+@dataclass(frozen=True)
+class Request(Generic[P, R]):
+    name: str
+    params: type[P]
+    result: type[R]
+
+
+@dataclass(frozen=True)
+class Notification(Generic[P]):
+    name: str
+    params: type[P]
+
+
+class RpcError(Exception):
+    """An error answer. A handler raises one to send it."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class LinkClosed(Exception):
+    """The transport is gone. Whether the peer acted on the last frames is unknown."""
+
+
+class _NoParams(BaseModel):
+    pass
+
+
+class _Discovery(BaseModel):
+    methods: list[dict[str, str]]
+
+
+DISCOVER = Request("rpc.discover", _NoParams, _Discovery)
+
+
+class Peer:
+    """One end of one connection. `send` must raise `LinkClosed` once the transport is gone."""
+
+    def __init__(self, send: Callable[[str], Awaitable[None]]) -> None:
+        self._send = send
+        self._ids = itertools.count(1)
+        self._waiting: dict[int, asyncio.Future[dict[str, Any] | None]] = {}
+        self._requests: dict[str, tuple[type[BaseModel], Callable[[Any], Awaitable[BaseModel]]]] = {}
+        self._notifications: dict[str, tuple[type[BaseModel], Callable[[Any], None]]] = {}
+        self._closed = False
+        self.answer(DISCOVER, self._discover)
+
+    def answer(self, method: Request[P, R], handler: Callable[[P], Awaitable[R]]) -> None:
+        """Requests are handled concurrently."""
+        self._requests[method.name] = (method.params, handler)
+
+    def observe(self, method: Notification[P], handler: Callable[[P], None]) -> None:
+        """Notifications are handled in the order that they were sent, so their handlers cannot wait."""
+        self._notifications[method.name] = (method.params, handler)
+
+    async def notify(self, method: Notification[P], params: P) -> None:
+        await self._write(method=method.name, params=params.model_dump(mode="json"))
+
+    async def call(self, method: Request[P, R], params: P) -> R:
+        """A call that is cancelled or times out is forgotten: its late answer is dropped."""
+        call_id = next(self._ids)
+        self._waiting[call_id] = answered = asyncio.get_running_loop().create_future()
+        try:
+            await self._write(id=call_id, method=method.name, params=params.model_dump(mode="json"))
+            frame = await answered
+        finally:
+            del self._waiting[call_id]
+        if frame is None:
+            raise LinkClosed
+        if isinstance(error := frame.get("error"), dict):
+            raise RpcError(error.get("code", INTERNAL_ERROR), str(error.get("message")))
+        return method.result.model_validate(frame.get("result"), extra="ignore")
+
+    async def serve(self, frames: AsyncIterable[str | bytes]) -> None:
+        """Handles frames until there are no more, then fails the calls that still wait."""
+        handlers: set[asyncio.Task[None]] = set()
+        try:
+            async for text in frames:
+                if request := await self._receive(text):
+                    handlers.add(task := asyncio.create_task(self._handle(request)))
+                    task.add_done_callback(handlers.discard)
+        finally:
+            self._closed = True
+            for answered in self._waiting.values():
+                if not answered.done():
+                    answered.set_result(None)
+            for task in handlers:
+                task.cancel()
+            await asyncio.gather(*handlers, return_exceptions=True)
+
+    async def _receive(self, text: str | bytes) -> dict[str, Any] | None:
+        """Deals with anything but a request, which it returns."""
+        try:
+            frame = json.loads(text)
+        except (ValueError, RecursionError):
+            await self._refuse(None, PARSE_ERROR, "the frame is not JSON")
+            return None
+        match frame:
+            case {"method": str(), "id": int() | str()}:
+                return dict(frame)
+            case {"method": str(name)}:
+                self._notice(name, frame.get("params", {}))
+            case {"id": int(call_id)}:
+                if (answered := self._waiting.get(call_id)) and not answered.done():
+                    answered.set_result(frame)
+            case {"error": error}:
+                log.warning("The peer refused a frame: %.200s", error)
+            case _:
+                await self._refuse(None, INVALID_REQUEST, "the frame is not a JSON-RPC message")
+        return None
+
+    def _notice(self, name: str, params: object) -> None:
+        if name not in self._notifications:
+            return
+        model, handler = self._notifications[name]
+        try:
+            parsed = model.model_validate(params, extra="ignore")
+        except ValidationError as error:
+            log.warning("Ignored a malformed %s: %s", name, error)
+        else:
+            handler(parsed)
+
+    async def _handle(self, frame: dict[str, Any]) -> None:
+        try:
+            result = await self._run(frame["method"], frame.get("params", {}))
+            await self._write(id=frame["id"], result=result.model_dump(mode="json"))
+        except RpcError as error:
+            await self._refuse(frame["id"], error.code, str(error))
+        except LinkClosed:
+            pass
+        except Exception:
+            log.exception("%s failed", frame["method"])
+            await self._refuse(frame["id"], INTERNAL_ERROR, "internal error")
+
+    async def _run(self, name: str, params: object) -> BaseModel:
+        if name not in self._requests:
+            raise RpcError(METHOD_NOT_FOUND, f"there is no method {name[:100]!r}")
+        model, handler = self._requests[name]
+        try:
+            parsed = model.model_validate(params, extra="ignore")
+        except ValidationError as error:
+            raise RpcError(INVALID_PARAMS, str(error)) from None
+        return await handler(parsed)
+
+    async def _discover(self, _: _NoParams) -> _Discovery:
+        return _Discovery(methods=[{"name": name} for name in sorted([*self._requests, *self._notifications])])
+
+    async def _refuse(self, call_id: int | str | None, code: int, message: str) -> None:
+        with suppress(LinkClosed):
+            await self._write(id=call_id, error={"code": code, "message": message})
+
+    async def _write(self, **fields: object) -> None:
+        if self._closed:
+            raise LinkClosed
+        await self._send(json.dumps({"jsonrpc": "2.0", **fields}, separators=(",", ":")))

@@ -1,0 +1,124 @@
+"""Runner settings, as a crew file, the API and the link all spell them."""
+
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, JsonValue, Tag, field_validator, model_validator
+
+from orchestra.core import limits
+from orchestra.core.names import did_you_mean
+
+# Each provider, and the variable on the host that holds its key when the runner names none.
+PROVIDERS: dict[str, str | None] = {
+    "anthropic": "ANTHROPIC_API_KEY",
+    "openai": "OPENAI_API_KEY",
+    "google": "GOOGLE_API_KEY",
+    "xai": "XAI_API_KEY",
+    "openrouter": "OPENROUTER_API_KEY",
+    "openai-compatible": None,
+}
+DEFAULT_CONTEXT_TOKENS = 128_000
+
+
+class _Settings(BaseModel):
+    # A typo must be an error where people write these. The link overrides this with `extra="ignore"`.
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class ModelRunner(_Settings):
+    """A model behind a provider's API, in a tool loop."""
+
+    kind: Literal["model"]
+    model: str = Field(max_length=300, description="PROVIDER:NAME")
+    base_url: str | None = Field(None, max_length=2000)
+    api_key: str | None = Field(None, max_length=4000, repr=False, description="Stored encrypted, never returned")
+    api_key_env: str | None = Field(None, max_length=200, description="A variable in the host's environment")
+    context_tokens: int | None = Field(None, ge=512, le=10_000_000)
+
+    @property
+    def provider(self) -> str:
+        return self.model.partition(":")[0]
+
+    @property
+    def model_name(self) -> str:
+        return self.model.partition(":")[2]
+
+    @field_validator("base_url", "api_key", "api_key_env", mode="before")
+    @classmethod
+    def _blank_is_unset(cls, value: Any) -> Any:
+        return (value.strip() or None) if isinstance(value, str) else value
+
+    @field_validator("model")
+    @classmethod
+    def _provider_and_name(cls, model: str) -> str:
+        provider, _, name = (part.strip() for part in model.partition(":"))
+        provider, known = provider.lower(), ", ".join(PROVIDERS)
+        if not name:
+            raise ValueError(f"write {model!r} as PROVIDER:NAME; the providers are {known}")
+        if provider not in PROVIDERS:
+            raise ValueError(f"unknown provider {provider!r}{did_you_mean(provider, PROVIDERS)}; use one of {known}")
+        return f"{provider}:{name}"
+
+    @field_validator("base_url")
+    @classmethod
+    def _web_address(cls, url: str | None) -> str | None:
+        if url is not None:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError("must be an http:// or https:// address, such as http://localhost:11434/v1")
+            if parts.username or parts.password:
+                raise ValueError("must not hold a user name or password; put the key in api_key")
+        return url
+
+    @field_validator("api_key")
+    @classmethod
+    def _fits_a_header(cls, key: str | None) -> str | None:
+        if key is not None and not (key.isascii() and key.isprintable()):
+            raise ValueError("has a line break or a character that is not ASCII; paste it again")
+        return key
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _variable_name(cls, name: str | None) -> str | None:
+        if name is not None and not (name.isascii() and name.isidentifier()):
+            raise ValueError("must be the name of an environment variable; a key itself goes in api_key")
+        return name
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.provider == "openai-compatible" and not self.base_url:
+            raise ValueError("the provider openai-compatible needs a base_url")
+        if self.api_key and self.api_key_env:
+            raise ValueError("give api_key or api_key_env, not both")
+        return self
+
+
+class ScriptStep(_Settings):
+    """A scripted reply that takes its time or calls a tool. After a call, the next reply follows in the same turn."""
+
+    text: str = Field("", max_length=limits.MESSAGE_CHARS)
+    wait_s: float = Field(0, ge=0, le=3600, description="The text is streamed over this many seconds")
+    tool: str | None = Field(None, max_length=100)
+    arguments: dict[str, JsonValue] = {}
+
+
+ScriptReply = Annotated[
+    Annotated[str, Field(max_length=limits.MESSAGE_CHARS), Tag("<text>")] | Annotated[ScriptStep, Tag("<table>")],
+    Discriminator(lambda reply: "<table>" if isinstance(reply, dict | ScriptStep) else "<text>"),
+]
+
+
+class ScriptRunner(_Settings):
+    """Answers with its replies in rotation. For tours, tests and benchmarks."""
+
+    kind: Literal["script"]
+    replies: list[ScriptReply] = Field(min_length=1)
+
+
+Runner = Annotated[ModelRunner | ScriptRunner, Field(discriminator="kind")]
+
+
+def context_window(runner: Runner) -> int:
+    """The tokens that a request to this runner may hold."""
+    stated = runner.context_tokens if isinstance(runner, ModelRunner) else None
+    return stated or DEFAULT_CONTEXT_TOKENS
