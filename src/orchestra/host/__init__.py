@@ -1,0 +1,1 @@
+"""The host: the program that dials the server and runs agents' turns."""

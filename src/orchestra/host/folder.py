@@ -1,0 +1,102 @@
+"""The host's files in the data folder. The server imports this to supervise its own host, so it stays light."""
+
+import json
+import os
+import re
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from orchestra.core.errors import Conflict, Invalid
+
+LOCK_FILE = "host.lock"
+PID_FILE = "host.pid"
+ID_FILE = "host-id"
+SERVER_URL_FILE = "host-server-url"
+
+# `running_host` takes the lock for an instant, and that must not turn a starting host away.
+LOCK_WAIT_S = 2.0
+_POLL_S = 0.02
+
+
+@dataclass(frozen=True)
+class RunningHost:
+    pid: int
+    supervised: bool
+
+
+def running_host(data: Path) -> RunningHost | None:
+    """The host that holds this folder. A pid file alone proves nothing: its number may be another process's by now."""
+    if not (data / LOCK_FILE).exists():
+        return None
+    deadline = time.monotonic() + LOCK_WAIT_S
+    while True:
+        with suppress(Timeout), FileLock(data / LOCK_FILE, timeout=0):
+            (data / PID_FILE).unlink(missing_ok=True)
+            return None
+        # A host that has only just taken the lock has yet to write its pid.
+        if (host := _read_pid(data)) or time.monotonic() > deadline:
+            return host
+        time.sleep(_POLL_S)
+
+
+def write_server_url(data: Path, url: str) -> None:
+    """Tells a supervised host where to dial next, since a restarted server may have another port."""
+    data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _replace(data / SERVER_URL_FILE, url)
+
+
+def read_server_url(data: Path) -> str | None:
+    return _read(data / SERVER_URL_FILE) or None
+
+
+@contextmanager
+def occupy(data: Path, *, supervised: bool) -> Iterator[str]:
+    """Holds the folder for one run of the host, and yields the host's lasting id."""
+    with ExitStack() as stack:
+        try:
+            data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            stack.enter_context(FileLock(data / LOCK_FILE, timeout=LOCK_WAIT_S, poll_interval=_POLL_S))
+            _replace(data / PID_FILE, json.dumps(asdict(RunningHost(os.getpid(), supervised))))
+            stack.callback((data / PID_FILE).unlink, missing_ok=True)
+            host_id = _host_id(data)
+        except Timeout:
+            process = f" (process {other.pid})" if (other := _read_pid(data)) else ""
+            raise Conflict(f"another host{process} is using {data}; stop it, or give this one another --data") from None
+        except OSError as error:
+            raise Invalid(f"the host cannot use the folder {data}: {error.strerror or error}") from None
+        yield host_id
+
+
+def _host_id(data: Path) -> str:
+    host_id = _read(data / ID_FILE)
+    if not re.fullmatch(r"[\w-]{1,64}", host_id, re.ASCII):
+        _replace(data / ID_FILE, host_id := uuid.uuid4().hex)
+    return host_id
+
+
+def _read_pid(data: Path) -> RunningHost | None:
+    with suppress(ValueError):
+        match json.loads(_read(data / PID_FILE)):
+            case {"pid": int(pid), "supervised": bool(supervised)} if pid > 0:
+                return RunningHost(pid, supervised)
+    return None
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def _replace(path: Path, text: str) -> None:
+    """Another process may be reading, and must never see half a file."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+    draft.write_text(text + "\n", encoding="utf-8")
+    draft.replace(path)

@@ -1,0 +1,77 @@
+"""One life of a runner: its turns, one after another, and its reports."""
+
+import asyncio
+from collections import deque
+from contextlib import aclosing
+
+from orchestra.host.attempt import RunningAttempt
+from orchestra.host.generation_folders import GenerationFolder
+from orchestra.host.history import HistoryCache
+from orchestra.host.link import Link
+from orchestra.host.redaction import Redactor
+from orchestra.host.reports import Outbox
+from orchestra.host.runners.interface import Runner
+from orchestra.protocol.messages import END, Attempt, EndReport, StartGeneration, StartTurn
+from orchestra.protocol.runners import context_window
+
+# A repeated order trails its original closely, so a short memory is enough.
+REMEMBERED_ATTEMPTS = 256
+
+
+class Generation:
+    """Takes orders at once, in the order that they came. The work that they ask for is done by `live`."""
+
+    def __init__(self, order: StartGeneration, runner: Runner, folder: GenerationFolder, link: Link) -> None:
+        self.redactor = Redactor(runner.secrets)
+        self.outbox = Outbox(link)
+        self._runner = runner
+        self._folder = folder
+        self._link = link
+        # More than a window, so that the cache never decides where a request's history starts.
+        self._history = HistoryCache(2 * context_window(order.runner))
+        self._waiting: asyncio.Queue[RunningAttempt] = asyncio.Queue()
+        self._newest: RunningAttempt | None = None
+        self._known: deque[tuple[int, int]] = deque(maxlen=REMEMBERED_ATTEMPTS)
+
+    async def live(self) -> None:
+        """Runs until it is cancelled or breaks. Either way the runner is dead by the time that it ends."""
+        with self._folder:
+            async with aclosing(self._runner), asyncio.TaskGroup() as tasks:
+                tasks.create_task(self.outbox.deliver())
+                tasks.create_task(self._take_turns())
+
+    def start_turn(self, order: StartTurn) -> None:
+        history = self._history.update(order.history_after, order.history)
+        if running := self._if_newest(order):
+            running.resend_text()
+        elif self._is_new(order):
+            self.abandon_turn()
+            self._newest = RunningAttempt(order, history, self._link, self.outbox, self.redactor)
+            self._waiting.put_nowait(self._newest)
+
+    def stop_turn(self, order: Attempt) -> None:
+        if running := self._if_newest(order):
+            running.stop()
+        elif self._is_new(order):
+            self.outbox.post(END, lambda number: EndReport(**dict(order), number=number, outcome="stopped"))
+
+    def abandon_turn(self) -> None:
+        if self._newest is not None:
+            self._newest.abandon()
+
+    async def _take_turns(self) -> None:
+        while True:
+            attempt = await self._waiting.get()
+            self._folder.record(attempt.wake.turn, attempt.wake.attempt, attempt.wake.prompt)
+            await attempt.run(self._runner)
+
+    def _if_newest(self, order: Attempt) -> RunningAttempt | None:
+        newest = self._newest
+        return newest if newest and (newest.name.turn, newest.name.attempt) == (order.turn, order.attempt) else None
+
+    def _is_new(self, order: Attempt) -> bool:
+        """True only the first time that any order names this attempt."""
+        if (order.turn, order.attempt) in self._known:
+            return False
+        self._known.append((order.turn, order.attempt))
+        return True

@@ -1,0 +1,76 @@
+"""Generations' folders. They are for diagnosis only, so no failure to write one reaches a caller."""
+
+import json
+import logging
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from orchestra.protocol.messages import StartGeneration
+
+log = logging.getLogger(__name__)
+
+CURRENT = "current"
+KEEP_S = 7 * 24 * 3600.0
+KEEP_PER_AGENT = 20
+
+
+class GenerationFolder:
+    def __init__(self, root: Path, order: StartGeneration) -> None:
+        self._path = root / order.channel / order.agent / str(order.number)
+        self._link = self._path.with_name(CURRENT)
+        self._warned = False
+
+    def __enter__(self) -> None:
+        with self._best_effort():
+            # The inbox holds backstage text.
+            self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._link.unlink(missing_ok=True)
+            self._link.symlink_to(self._path.name, target_is_directory=True)
+
+    def __exit__(self, *_: object) -> None:
+        with self._best_effort():
+            self._link.unlink(missing_ok=True)
+
+    def record(self, turn: int, attempt: int, prompt: str) -> None:
+        line = {"at": datetime.now(UTC).isoformat(), "turn": turn, "attempt": attempt, "input": prompt}
+        with self._best_effort(), (self._path / "inbox.jsonl").open("a", encoding="utf-8", errors="replace") as inbox:
+            inbox.write(json.dumps(line, ensure_ascii=False) + "\n")
+
+    @contextmanager
+    def _best_effort(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not self._warned:
+                log.warning("Cannot write %s: %s. Turns go on without it.", self._path, error)
+            self._warned = True
+
+
+def remove_stale_links(root: Path) -> None:
+    """At boot no generation lives, so any link was left by a host that was killed."""
+    for agent in _agent_folders(root):
+        with suppress(OSError):
+            (agent / CURRENT).unlink()
+
+
+def sweep(root: Path) -> None:
+    """Removes dead generations' folders that are old, or beyond an agent's newest few."""
+    for agent in _agent_folders(root):
+        with suppress(OSError):
+            folders = [path for path in agent.iterdir() if path.name.isdecimal() and not path.is_symlink()]
+            for rank, folder in enumerate(sorted(folders, key=lambda path: -int(path.name))):
+                written = max(path.lstat().st_mtime for path in [folder, *folder.glob("*")])
+                expired = rank >= KEEP_PER_AGENT or time.time() - written > KEEP_S
+                if expired and folder.resolve() != (agent / CURRENT).resolve():
+                    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _agent_folders(root: Path) -> list[Path]:
+    try:
+        return list(root.glob("*/*/"))
+    except OSError:
+        return []

@@ -1,0 +1,150 @@
+"""The host's end of the link: one connection after another, and calls that outlast them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
+
+from pydantic import ValidationError
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+
+from orchestra.host.addresses import is_loopback
+from orchestra.host.backoff import delays
+from orchestra.protocol.messages import HEARTBEAT, HELLO, Empty, Hello
+from orchestra.protocol.rpc import INTERNAL_ERROR, LinkClosed, P, Peer, R, Request, RpcError
+
+log = logging.getLogger(__name__)
+
+FRAME_BYTES = 64 * 1024 * 1024
+HELLO_TIMEOUT_S = 30.0
+FIRST_DELAY_S = 0.05
+LONGEST_DELAY_S = 2.0
+
+# Readies a new connection for the server's orders, and says what to open it with.
+Greeter = Callable[[Peer], Hello]
+
+
+class Link:
+    def __init__(self, token: str) -> None:
+        self._token = token
+        self._peer: Peer | None = None
+        self._welcomed = asyncio.Event()
+        self._last_seen = time.monotonic()
+
+    @property
+    def peer(self) -> Peer | None:
+        """The connection whose `hello` the server has accepted, if there is one now."""
+        return self._peer
+
+    async def connected(self) -> Peer:
+        while self._peer is None:
+            await self._welcomed.wait()
+        return self._peer
+
+    async def deliver(self, method: Request[P, R], params: P) -> R:
+        """Calls until answered, over as many connections as it takes. An error that will not pass is raised."""
+        waits = delays(FIRST_DELAY_S, LONGEST_DELAY_S)
+        while True:
+            peer = await self.connected()
+            try:
+                return await peer.call(method, params)
+            except LinkClosed:
+                self._forget(peer)
+            except RpcError as error:
+                if error.code != INTERNAL_ERROR:
+                    raise
+                await asyncio.sleep(next(waits))
+
+    async def keep_up(self, urls: Iterator[str], greet: Greeter, patience_s: float | None) -> None:
+        """Dials and redials. Returns only once no server has had this host for `patience_s`."""
+        waits, last_trouble = delays(FIRST_DELAY_S, LONGEST_DELAY_S), None
+        while patience_s is None or time.monotonic() - self._last_seen < patience_s:
+            url = next(urls)
+            try:
+                await self._converse(url, greet)
+            except (OSError, WebSocketException, LinkClosed, RpcError, ValidationError) as error:
+                if (trouble := _explain(error)) != last_trouble:
+                    log.warning("Cannot join %s: %s. Still trying.", url, trouble)
+                last_trouble = trouble
+            else:
+                log.warning("Lost the link to %s. Reconnecting.", url)
+                waits, last_trouble = delays(FIRST_DELAY_S, LONGEST_DELAY_S), None
+                self._last_seen = time.monotonic()
+            await asyncio.sleep(next(waits))
+
+    async def _converse(self, url: str, greet: Greeter) -> None:
+        """Raises if the server never welcomed this connection, and returns when one that it did welcome ends."""
+        async with connect(
+            url,
+            additional_headers={"Authorization": f"Bearer {self._token}"},
+            compression=None,
+            proxy=None if is_loopback(url) else True,
+            max_size=FRAME_BYTES,
+            close_timeout=1,
+        ) as socket:
+            peer = Peer(partial(_send, socket))
+            hello = greet(peer)
+            tasks = [serving := asyncio.create_task(peer.serve(_frames(socket)))]
+            try:
+                async with asyncio.timeout(HELLO_TIMEOUT_S):
+                    welcome = await peer.call(HELLO, hello)
+                log.info("Joined %s as the host %r.", url, welcome.name)
+                self._peer = peer
+                self._welcomed.set()
+                tasks.append(asyncio.create_task(_beat(peer, welcome.heartbeat_s)))
+                await serving
+            finally:
+                self._forget(peer)
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _forget(self, peer: Peer) -> None:
+        if self._peer is peer:
+            self._peer = None
+            self._welcomed.clear()
+
+
+async def _send(socket: ClientConnection, frame: str) -> None:
+    try:
+        await socket.send(frame)
+    except ConnectionClosed:
+        raise LinkClosed from None
+
+
+async def _frames(socket: ClientConnection) -> AsyncIterator[str | bytes]:
+    with suppress(ConnectionClosed):
+        async for frame in socket:
+            yield frame
+
+
+async def _beat(peer: Peer, every_s: float) -> None:
+    with suppress(LinkClosed):
+        while True:
+            await asyncio.sleep(every_s)
+            await peer.notify(HEARTBEAT, Empty())
+
+
+def _explain(error: Exception) -> str:
+    match error:
+        case InvalidStatus() if error.response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            return (
+                f"the server refused the host's token (HTTP {error.response.status_code}); "
+                "make one with `orchestra token create --host NAME` and set ORCHESTRA_HOST_TOKEN"
+            )
+        case InvalidStatus():
+            return f"it answered HTTP {error.response.status_code} instead of opening a WebSocket"
+        case RpcError():
+            return f"the server refused this host: {error}"
+        case LinkClosed():
+            return "the server hung up before it answered"
+        case ValidationError():
+            return "its answer is not an Orchestra server's"
+        case TimeoutError():
+            return "it did not answer in time"
+        case _:
+            return str(error) or type(error).__name__

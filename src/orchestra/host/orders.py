@@ -1,0 +1,137 @@
+"""The generations that a host holds, and the server's orders to them."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from orchestra.core.sizes import one_line
+from orchestra.host.generation import Generation
+from orchestra.host.generation_folders import GenerationFolder
+from orchestra.host.link import Link
+from orchestra.host.runners.interface import Runner
+from orchestra.protocol import messages
+from orchestra.protocol.messages import Attempt, LostReport, RetireGeneration, StartGeneration, StartTurn
+from orchestra.protocol.rpc import Peer, RpcError
+
+log = logging.getLogger(__name__)
+
+REMEMBERED_GENERATIONS = 1024
+
+
+class Generations:
+    def __init__(self, root: Path, link: Link, runner_for: Callable[[StartGeneration], Runner]) -> None:
+        self._root = root
+        self._link = link
+        self._runner_for = runner_for
+        self._held: dict[int, Generation] = {}
+        # Also those that are retired but not yet dead.
+        self._lives: dict[asyncio.Task[None], StartGeneration] = {}
+        self._loss_reports: set[asyncio.Task[None]] = set()
+        self._gone: deque[int] = deque(maxlen=REMEMBERED_GENERATIONS)
+        self._draining = False
+
+    def attach(self, peer: Peer) -> list[int]:
+        """Takes orders from a new connection. Returns the generations to list in its `hello`."""
+        peer.observe(messages.START_GENERATION, self._start)
+        peer.observe(messages.RETIRE_GENERATION, self._retire)
+        peer.observe(messages.START_TURN, self._start_turn)
+        peer.observe(messages.STOP_TURN, self._stop_turn)
+        # The server retires what `hello` leaves out, and one restored from a backup may use those ids again.
+        self._gone.clear()
+        return list(self._held)
+
+    async def drain(self) -> None:
+        """Drops every turn unreported, for the server to replay, and waits for the reports already made."""
+        self._draining = True
+        held = list(self._held.values())
+        for generation in held:
+            generation.abandon_turn()
+        if self._link.peer is not None:
+            for generation in held:
+                await generation.outbox.flushed()
+
+    async def aclose(self) -> None:
+        self._draining = True
+        for generation in list(self._held):
+            self._drop(generation)
+        for task in self._loss_reports:
+            task.cancel()
+        await asyncio.gather(*self._lives, *self._loss_reports, return_exceptions=True)
+
+    def _start(self, order: StartGeneration) -> None:
+        if self._draining or order.generation in self._held or order.generation in self._gone:
+            return
+        predecessors = {
+            life: other.generation
+            for life, other in self._lives.items()
+            if (other.channel, other.agent) == (order.channel, order.agent)
+        }
+        for predecessor in predecessors.values():
+            self._drop(predecessor)
+        try:
+            generation = Generation(order, self._runner_for(order), GenerationFolder(self._root, order), self._link)
+        except Exception as error:
+            log.exception("Cannot start @%s in #%s.", order.agent, order.channel)
+            self._lose(order.generation, f"the runner could not start: {type(error).__name__}")
+            return
+        self._held[order.generation] = generation
+        life = asyncio.create_task(self._live(order, generation, list(predecessors)))
+        self._lives[life] = order
+        life.add_done_callback(self._lives.pop)
+
+    def _retire(self, order: RetireGeneration) -> None:
+        self._drop(order.generation)
+
+    def _start_turn(self, order: StartTurn) -> None:
+        if self._draining:
+            return
+        if generation := self._held.get(order.generation):
+            generation.start_turn(order)
+        else:
+            self._lose(order.generation, "the host does not hold this generation")
+
+    def _stop_turn(self, order: Attempt) -> None:
+        if generation := self._held.get(order.generation):
+            generation.stop_turn(order)
+
+    async def _live(
+        self, order: StartGeneration, generation: Generation, predecessors: list[asyncio.Task[None]]
+    ) -> None:
+        if predecessors:
+            await asyncio.wait(predecessors)
+        try:
+            await generation.live()
+        except Exception as error:
+            log.exception("Lost the runner of @%s in #%s.", order.agent, order.channel)
+            if self._held.pop(order.generation, None):
+                self._lose(order.generation, one_line(generation.redactor.whole(_describe(error)), 500))
+
+    def _drop(self, generation: int) -> None:
+        self._gone.append(generation)
+        if self._held.pop(generation, None):
+            for life, order in self._lives.items():
+                if order.generation == generation:
+                    life.cancel()
+
+    def _lose(self, generation: int, cause: str) -> None:
+        self._gone.append(generation)
+        task = asyncio.create_task(self._report_loss(LostReport(generation=generation, cause=cause)))
+        self._loss_reports.add(task)
+        task.add_done_callback(self._loss_reports.discard)
+
+    async def _report_loss(self, report: LostReport) -> None:
+        with suppress(RpcError, ValidationError):
+            await self._link.deliver(messages.LOST, report)
+
+
+def _describe(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, RpcError):
+        return f"the server rejected a report: {error}"
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,101 @@
+"""The host program, from its start to its shutdown."""
+
+import asyncio
+import logging
+import signal
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orchestra.core.errors import Invalid
+from orchestra.host import folder, generation_folders
+from orchestra.host.addresses import link_url
+from orchestra.host.link import Link
+from orchestra.host.orders import Generations
+from orchestra.host.runners.interface import Runner
+from orchestra.host.runners.kinds import runner_for
+from orchestra.host.runners.model.probe import probe
+from orchestra.protocol.messages import GOODBYE, PROBE, VERSION, Empty, Hello, StartGeneration
+from orchestra.protocol.rpc import LinkClosed, Peer, RpcError
+
+log = logging.getLogger(__name__)
+
+SUPERVISED_PATIENCE_S = 10 * 60.0
+FLUSH_S = 1.0
+GOODBYE_S = 2.0
+SWEEP_EVERY_S = 3600.0
+
+
+def run(data: Path, server_url: str, token: str, *, supervised: bool = False) -> None:
+    """Runs a host until SIGINT or SIGTERM. A supervised one also ends when its server stays away."""
+    link_url(server_url)
+    token = token.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise Invalid("set ORCHESTRA_HOST_TOKEN to a token from `orchestra token create --host NAME`")
+    with folder.occupy(data, supervised=supervised) as host_id:
+        asyncio.run(_until_signalled(Host(data, host_id, server_url, token, supervised)))
+
+
+async def _until_signalled(host: "Host") -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, host.stopping.set)
+    await host.serve()
+
+
+@dataclass
+class Host:
+    data: Path
+    host_id: str
+    server_url: str
+    token: str = field(repr=False)
+    supervised: bool = False
+    runner_for: Callable[[StartGeneration], Runner] = runner_for
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def serve(self) -> None:
+        """Returns after `stopping` is set, however often that is, and the host has drained."""
+        root, link, boot_id = self.data / "runners", Link(self.token), uuid.uuid4().hex
+        generation_folders.remove_stale_links(root)
+        generations = Generations(root, link, self.runner_for)
+
+        def greet(peer: Peer) -> Hello:
+            peer.answer(PROBE, probe)
+            return Hello(protocol=VERSION, host_id=self.host_id, boot_id=boot_id, generations=generations.attach(peer))
+
+        async def stay_linked() -> None:
+            await link.keep_up(self._urls(), greet, SUPERVISED_PATIENCE_S if self.supervised else None)
+            log.warning("No server for %d minutes. Exiting.", SUPERVISED_PATIENCE_S // 60)
+            self.stopping.set()
+
+        async with aclosing(generations), asyncio.TaskGroup() as tasks:
+            background = [tasks.create_task(stay_linked()), tasks.create_task(_keep_swept(root))]
+            await self.stopping.wait()
+            await _take_leave(generations, link)
+            for task in background:
+                task.cancel()
+
+    def _urls(self) -> Iterator[str]:
+        url = link_url(self.server_url)
+        while True:
+            yield url
+            if self.supervised and (written := folder.read_server_url(self.data)):
+                with suppress(Invalid):
+                    url = link_url(written)
+
+
+async def _take_leave(generations: Generations, link: Link) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(FLUSH_S):
+            await generations.drain()
+    if peer := link.peer:
+        with suppress(TimeoutError, LinkClosed, RpcError):
+            async with asyncio.timeout(GOODBYE_S):
+                await peer.call(GOODBYE, Empty())
+
+
+async def _keep_swept(root: Path) -> None:
+    while True:
+        await asyncio.to_thread(generation_folders.sweep, root)
+        await asyncio.sleep(SWEEP_EVERY_S)

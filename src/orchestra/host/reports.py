@@ -1,0 +1,39 @@
+"""A generation's reports, on their way to the server."""
+
+import asyncio
+import itertools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from orchestra.host.link import Link
+from orchestra.protocol.messages import Ack, Report
+from orchestra.protocol.rpc import Request
+
+P = TypeVar("P", bound=Report)
+A = TypeVar("A", bound=Ack)
+
+
+class Outbox:
+    """Numbers reports and delivers them in order. A report is delivered even if its sender stops waiting for it."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._numbers = itertools.count(1)
+        self._queue: asyncio.Queue[tuple[Request[Any, Any], Report, asyncio.Future[Any]]] = asyncio.Queue()
+
+    def post(self, method: Request[P, A], numbered: Callable[[int], P]) -> asyncio.Future[A]:
+        answer: asyncio.Future[A] = asyncio.get_running_loop().create_future()
+        self._queue.put_nowait((method, numbered(next(self._numbers)), answer))
+        return answer
+
+    async def deliver(self) -> None:
+        """Runs for the generation's life. Raises if the server rejects a report, since none may be skipped."""
+        while True:
+            method, report, answer = await self._queue.get()
+            ack = await self._link.deliver(method, report)
+            if not answer.done():
+                answer.set_result(ack)
+            self._queue.task_done()
+
+    async def flushed(self) -> None:
+        await self._queue.join()

@@ -1,0 +1,1 @@
+"""What takes an agent's turns. `interface` says what a runner is, and `kinds` picks one."""

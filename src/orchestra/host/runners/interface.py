@@ -1,0 +1,67 @@
+"""What the host asks of a runner, and what it offers one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from orchestra.protocol.history import Entry, Response, ToolCall, ToolResult
+from orchestra.protocol.messages import Usage
+
+NO_USAGE = Usage()
+
+
+@dataclass(frozen=True)
+class Wake:
+    """What an attempt starts from. `history` ends with the prompt, and does not change while the attempt runs."""
+
+    turn: int
+    attempt: int
+    prompt: str
+    history: Sequence[Entry]
+    responses: int
+
+
+@dataclass(frozen=True)
+class Answer:
+    response: Response
+    usage: Usage = NO_USAGE
+
+
+class TurnFailed(Exception):
+    """The turn cannot be finished, for a cause that people will read. The runner lives on."""
+
+    def __init__(self, cause: str, usage: Usage = NO_USAGE) -> None:
+        super().__init__(cause)
+        self.usage = usage
+
+
+class Turn(Protocol):
+    """A runner's way to the server. The coroutines wait while the link is down."""
+
+    @property
+    def wake(self) -> Wake: ...
+
+    def write(self, text: str) -> None:
+        """Adds to the text in progress. A step or a retry starts it again."""
+
+    async def step(self, response: Response, usage: Usage) -> None:
+        """Reports a response that has tool calls. Each is then made with `call`."""
+
+    async def call(self, call: ToolCall) -> ToolResult: ...
+
+    async def retry(self, cause: str, delay_s: float) -> None:
+        """Says that the runner will try again. The waiting is the runner's to do."""
+
+
+class Runner(Protocol):
+    """Making one does no I/O, because its predecessor may still be alive. It is given one turn at a time."""
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        """What the host must mask in all that this runner says."""
+
+    async def take(self, turn: Turn) -> Answer:
+        """A stop cancels this. Any exception but `TurnFailed` means that the runner is lost."""
+
+    async def aclose(self) -> None:
+        """Returns once nothing of the runner is left running."""

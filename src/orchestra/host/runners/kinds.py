@@ -1,0 +1,19 @@
+"""The runner for each kind of settings."""
+
+from typing import assert_never
+
+from orchestra.host.runners.interface import Runner
+from orchestra.host.runners.model.loop import ModelLoop
+from orchestra.host.runners.script import Script
+from orchestra.protocol.messages import StartGeneration
+from orchestra.protocol.runners import ModelRunner, ScriptRunner
+
+
+def runner_for(order: StartGeneration) -> Runner:
+    match order.runner:
+        case ModelRunner():
+            return ModelLoop(order.runner, order.preamble, order.tools)
+        case ScriptRunner():
+            return Script(order.runner)
+        case _:
+            assert_never(order.runner)

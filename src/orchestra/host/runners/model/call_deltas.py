@@ -1,0 +1,92 @@
+"""Putting streamed tool calls together, however a Chat Completions server has bent their deltas.
+
+The format gives each call its own index, and its id and name once. Local servers leave out or repeat any of the
+three. No one field can then be trusted, so the arguments have a say too: a finished JSON object cannot go on.
+"""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Piece:
+    """One delta, or the call that several add up to."""
+
+    index: int | None = None
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+    extras: dict[str, object] = field(default_factory=dict)
+
+
+class CallAssembly:
+    def __init__(self, offered: Collection[str]) -> None:
+        self.calls: list[Piece] = []
+        self._offered = offered
+
+    def add(self, piece: Piece) -> None:
+        if not (piece.id or piece.name or piece.arguments or piece.extras):
+            return
+        call = self._nearest(piece)
+        if call is None or self._is_another(call, piece):
+            self.calls.append(piece)
+        elif call.arguments.strip() == "{}" and _opens(piece) and not piece.name:
+            # That was a stand-in for the arguments that come now.
+            call.arguments = piece.arguments
+        elif _starts_afresh(call, piece):
+            self.calls.append(Piece(call.index, piece.id or call.id, call.name, piece.arguments, piece.extras))
+        else:
+            if piece.name and (not call.name or self._continues_name(call, piece)):
+                call.name += piece.name
+            call.id = call.id or piece.id
+            call.arguments += piece.arguments
+            call.extras |= piece.extras
+
+    def _nearest(self, piece: Piece) -> Piece | None:
+        """The call that the piece would belong to: the newest of those that agree with it most."""
+
+        def agreement(call: Piece) -> tuple[bool, bool]:
+            return bool(piece.id) and call.id == piece.id, piece.index is not None and call.index == piece.index
+
+        return max(reversed(self.calls), key=agreement, default=None)
+
+    def _is_another(self, call: Piece, piece: Piece) -> bool:
+        other_index = None not in (piece.index, call.index) and piece.index != call.index
+        other_id = bool(piece.id and call.id) and piece.id != call.id
+        if piece.name and call.name and piece.name != call.name:
+            return other_index or other_id or not self._continues_name(call, piece)
+        if piece.name:
+            # Some servers make up an id for every delta, but no call's arguments start in the middle.
+            midway = bool(call.arguments and piece.arguments) and not _opens(piece) and not _is_object(call.arguments)
+            return other_index or (other_id and not midway)
+        # Arguments can come before their call's name.
+        return (other_index and other_id) or (
+            (other_index or other_id) and _opens(piece) and _is_object(call.arguments)
+        )
+
+    def _continues_name(self, call: Piece, piece: Piece) -> bool:
+        joined = call.name + piece.name
+        return call.name not in self._offered and any(name.startswith(joined) for name in self._offered)
+
+
+def _starts_afresh(call: Piece, piece: Piece) -> bool:
+    """Whether the piece starts a second call under the same index, id and name."""
+    before = call.arguments.rstrip()
+    if not before or not _opens(piece):
+        return False
+    if _is_object(before):
+        return True
+    # The call before has broken JSON. An object with keys could continue it only where a value is due.
+    return bool(piece.name) and '"' in piece.arguments and _is_object(piece.arguments) and before[-1] not in ":,["
+
+
+def _opens(piece: Piece) -> bool:
+    return piece.arguments.lstrip().startswith("{")
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return text.rstrip().endswith("}") and isinstance(json.loads(text, strict=False), dict)
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,98 @@
+"""One streamed request to a provider, through pydantic-ai's direct API."""
+
+import json
+from collections.abc import Callable
+
+from genai_prices.data_snapshot import get_snapshot
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.messages import (
+    ModelResponse,
+    ModelResponseStreamEvent,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+    ToolCallPart,
+    ToolCallPartDelta,
+)
+from pydantic_ai.models import ModelRequestParameters, StreamedResponse
+from pydantic_ai.tools import ToolDefinition
+
+from orchestra.core import limits
+from orchestra.host.runners.interface import Answer, TurnFailed
+from orchestra.host.runners.model import failures, providers, translation
+from orchestra.host.runners.model.endpoint import Question
+from orchestra.host.runners.model.usage import usage_of
+from orchestra.protocol.runners import ModelRunner
+
+
+class Client:
+    """Making one imports an SDK and reads certificates, so it is done off the event loop."""
+
+    def __init__(self, settings: ModelRunner, key: str | None) -> None:
+        self._settings = settings
+        self._key = key
+        self._http = providers.http_client(settings)
+        try:
+            self._model = providers.model_for(settings, key, self._http)
+        except Exception as error:
+            raise failures.explain(error, settings) from error
+        # The bundled price table loads on first use, which would otherwise be on the event loop.
+        get_snapshot()
+
+    async def ask(self, question: Question, write: Callable[[str], None]) -> Answer:
+        messages = translation.to_messages(question, self._settings.model, self._model.system)
+        tools = [
+            # Strict mode would rewrite the schemas, and few servers but OpenAI's know it.
+            ToolDefinition(
+                name=tool.name, description=tool.description, parameters_json_schema=tool.parameters, strict=False
+            )
+            for tool in question.tools
+        ]
+        parameters = ModelRequestParameters(function_tools=tools)
+        try:
+            async with model_request_stream(
+                self._model, messages, model_request_parameters=parameters, instrument=False
+            ) as stream:
+                response = await _read(stream, write)
+        except TurnFailed:
+            raise
+        except Exception as error:
+            # Whatever a provider's bytes make its SDK raise is that request's failure, and not the runner's.
+            raise failures.explain(error, self._settings) from error
+        usage = usage_of(response, self._settings)
+        failures.require_whole(response, usage, self._settings)
+        return Answer(translation.from_response(response, self._settings.model, self._key), usage)
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+
+async def _read(stream: StreamedResponse, write: Callable[[str], None]) -> ModelResponse:
+    shown = unshown = 0
+    async for event in stream:
+        text, other = _added_by(event)
+        if text:
+            write(text)
+        shown, unshown = shown + len(text), unshown + len(other)
+        if shown > limits.MESSAGE_CHARS:
+            raise TurnFailed(f"the reply is over the limit of {limits.MESSAGE_CHARS:,} characters")
+        failures.require_bounded(unshown)
+    return stream.get()
+
+
+def _added_by(event: ModelResponseStreamEvent) -> tuple[str, str]:
+    """The reply text that an event adds, and the thinking or arguments."""
+    match event:
+        case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+            return text, ""
+        case PartStartEvent(part=ThinkingPart(content=thought)):
+            return "", thought
+        case PartDeltaEvent(delta=ThinkingPartDelta(content_delta=str(thought))):
+            return "", thought
+        case PartStartEvent(part=ToolCallPart(args=args)) | PartDeltaEvent(delta=ToolCallPartDelta(args_delta=args)):
+            return "", args if isinstance(args, str) else json.dumps(args)
+        case _:
+            return "", ""

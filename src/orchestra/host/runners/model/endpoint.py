@@ -1,0 +1,70 @@
+"""A model as the tool loop sees it, whoever provides it."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from orchestra.host.runners.interface import Answer, TurnFailed
+from orchestra.protocol.history import Content
+from orchestra.protocol.messages import ToolOffer
+from orchestra.protocol.runners import PROVIDERS, ModelRunner
+
+# Two threads that import the same circular packages can each be handed a half-made module.
+_importing = threading.Lock()
+
+
+class MayPass(TurnFailed):
+    """The same request may work later."""
+
+    def __init__(self, cause: str, retry_after_s: float | None = None) -> None:
+        super().__init__(cause)
+        self.retry_after_s = retry_after_s
+
+
+class Overflow(TurnFailed):
+    """The request is too large for the model."""
+
+
+@dataclass(frozen=True)
+class Question:
+    preamble: str
+    tools: Sequence[ToolOffer]
+    history: Sequence[Content]
+
+
+class Endpoint(Protocol):
+    async def ask(self, question: Question, write: Callable[[str], None]) -> Answer:
+        """One request, never retried. Returns a whole response or raises `TurnFailed`."""
+
+    async def aclose(self) -> None: ...
+
+
+def find_key(settings: ModelRunner) -> str | None:
+    variable = _key_variable(settings)
+    return settings.api_key or (variable and os.environ.get(variable, "").strip()) or None
+
+
+async def connect(settings: ModelRunner, key: str | None) -> Endpoint:
+    variable = _key_variable(settings)
+    if key is None and variable:
+        raise TurnFailed(
+            f"there is no API key for {settings.model}: give the agent an api_key, "
+            f"or set {variable} in the host's environment and restart the host"
+        )
+    if key and not (key.isascii() and key.isprintable()):
+        raise TurnFailed(f"{variable} on the host has a line break or a character that is not ASCII")
+    return await asyncio.to_thread(_load, settings, key)
+
+
+def _key_variable(settings: ModelRunner) -> str | None:
+    return settings.api_key_env or PROVIDERS[settings.provider]
+
+
+def _load(settings: ModelRunner, key: str | None) -> Endpoint:
+    with _importing:
+        from orchestra.host.runners.model.client import Client
+
+        return Client(settings, key)

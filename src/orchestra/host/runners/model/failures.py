@@ -1,0 +1,107 @@
+"""What went wrong with a request, and whether trying again can help."""
+
+import json
+import math
+import re
+
+import httpx2
+from pydantic_ai import exceptions
+from pydantic_ai.messages import ModelResponse
+
+from orchestra.host.runners.interface import TurnFailed
+from orchestra.host.runners.model.endpoint import MayPass, Overflow
+from orchestra.host.runners.model.providers import base_url
+from orchestra.protocol.messages import Usage
+from orchestra.protocol.runners import ModelRunner
+
+# Keeps a runaway model from filling memory, and a report within a frame that the server accepts.
+UNSHOWN_CHARS = 1_000_000
+
+# pydantic-ai knows the large providers' words for these. Local servers have their own, under any status.
+_OVERFLOW = re.compile(
+    r"(exceed|overflow|greater than|longer than|larger than).{0,80}(context|model length|max_model_len)"
+    r"|context.{0,40}(exceed|overflow|too (long|large|small))"
+    r"|maximum (context|prompt) length|(prompt|input) is too long",
+    re.IGNORECASE,
+)
+_SPENT_QUOTA = re.compile(r"insufficient_quota|used all available credits|spending limit", re.IGNORECASE)
+_PASSING = (
+    exceptions.ModelRateLimitError,
+    exceptions.ModelUnavailableError,
+    exceptions.ModelServerError,
+    exceptions.ModelEmptyResponseError,
+)
+# What local servers call a natural end, where the format says "stop" or "tool_calls".
+_NATURAL_ENDS = {"stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "tool_call", "tool_calls", "tool_use"}
+
+
+def explain(error: Exception, settings: ModelRunner) -> TurnFailed:
+    if isinstance(error, exceptions.ModelConnectionError | httpx2.TransportError):
+        return MayPass(f"the connection to {base_url(settings)} failed: {_innermost(error)}")
+    if not isinstance(error, exceptions.ModelAPIError):
+        return TurnFailed(f"the request to {settings.model} failed: {type(error).__name__}: {error}")
+    status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else None
+    message = _message_in(error.body) or ("no message" if status else error.message)
+    cause = f"{settings.model} answered {f'HTTP {status}' if status else 'with an error'}: {message}"
+    if isinstance(error, exceptions.ModelQuotaExceededError) or _SPENT_QUOTA.search(str(error.body)):
+        return TurnFailed(cause)
+    if isinstance(error, exceptions.ModelContextWindowExceededError) or status == 413:
+        return Overflow(cause)
+    if status != 429 and _OVERFLOW.search(message):
+        return Overflow(cause)
+    if status is None:
+        # An error in the middle of a stream that names no status is a stream that broke off.
+        passing = isinstance(error, _PASSING) or (
+            error.in_stream and not isinstance(error, exceptions.ModelRequestRejectedError)
+        )
+    else:
+        passing = status in (408, 429) or status >= 500
+    wait_s = error.retry_after
+    return MayPass(cause, wait_s if wait_s and math.isfinite(wait_s) else None) if passing else TurnFailed(cause)
+
+
+def require_whole(response: ModelResponse, usage: Usage, settings: ModelRunner) -> None:
+    """Half a reply is never a reply, and half a tool call must not run."""
+    details = response.provider_details or {}
+    stated = str(details.get("finish_reason") or details.get("block_reason") or "")
+    match response.finish_reason:
+        case "stop" | "tool_call":
+            return
+        case "length":
+            raise TurnFailed(f"{settings.model} ran out of tokens before it finished its reply", usage)
+        case "content_filter":
+            reason = details.get("refusal") or stated or "no reason given"
+            raise TurnFailed(f"{settings.model} refused, or a content filter cut its reply: {reason}", usage)
+        case None if not stated:
+            raise MayPass(f"the stream from {settings.model} ended before the reply did")
+        case _ if stated.lower() not in _NATURAL_ENDS:
+            raise TurnFailed(f"{settings.model} did not finish its reply: {stated or 'error'}", usage)
+
+
+def require_bounded(unshown_chars: int) -> None:
+    if unshown_chars > UNSHOWN_CHARS:
+        raise TurnFailed(f"the model's thinking and tool calls are over the limit of {UNSHOWN_CHARS:,} characters")
+
+
+def _message_in(body: object) -> str:
+    """The provider's own words, from any of the shapes that error bodies come in."""
+    match body:
+        case None:
+            return ""
+        case str():
+            return " ".join(body.split())
+        case {"message": str(message), "metadata": {"raw": str(upstream)}}:
+            return _message_in(f"{message}: {upstream}")
+        case {"message": inner} | {"error": inner} | {"detail": inner} | [inner] if inner:
+            return _message_in(inner)
+        case _:
+            return json.dumps(body, default=str)
+
+
+def _innermost(error: BaseException) -> str:
+    """SDKs wrap the telling error, such as a refused connection or a bad certificate, in "Connection error."."""
+    told = str(error) or type(error).__name__
+    while error.__cause__ is not None:
+        error = error.__cause__
+        told = str(error) or type(error).__name__
+    return told

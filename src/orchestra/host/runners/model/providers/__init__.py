@@ -1,0 +1,42 @@
+"""Each provider's model. A module here imports its SDK, so it is imported only when an agent needs it."""
+
+import httpx2
+from pydantic_ai.models import Model
+
+from orchestra.host.addresses import is_loopback
+from orchestra.protocol.runners import ModelRunner
+
+# Always stated, or the SDKs would send the key to wherever OPENAI_BASE_URL and its like point.
+_BASE_URLS = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com/v1",
+    "google": "https://generativelanguage.googleapis.com",
+    "xai": "https://api.x.ai/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+}
+# A model that thinks, or reads a long prompt on a CPU, is silent for minutes.
+_TIMEOUT = httpx2.Timeout(600, connect=10)
+
+
+def base_url(settings: ModelRunner) -> str:
+    return settings.base_url or _BASE_URLS[settings.provider]
+
+
+def http_client(settings: ModelRunner) -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(timeout=_TIMEOUT, trust_env=not is_loopback(base_url(settings)))
+
+
+def model_for(settings: ModelRunner, key: str | None, http: httpx2.AsyncClient) -> Model:
+    """With the SDK's own retries off: ours are shown to the channel, and can be stopped."""
+    match settings.provider:
+        case "anthropic":
+            from orchestra.host.runners.model.providers.anthropic import build
+        case "google":
+            from orchestra.host.runners.model.providers.google import build
+        case "openai":
+            from orchestra.host.runners.model.providers.openai import build
+        case "openrouter":
+            from orchestra.host.runners.model.providers.openrouter import build
+        case _:
+            from orchestra.host.runners.model.providers.compatible import build
+    return build(settings, base_url(settings), key, http)

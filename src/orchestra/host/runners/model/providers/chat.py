@@ -1,0 +1,81 @@
+"""What the providers that speak streamed Chat Completions share."""
+
+import json
+from collections.abc import AsyncIterable, AsyncIterator
+
+import httpx2
+from openai import AsyncOpenAI
+from openai.types.chat import ChatCompletionChunk
+from openai.types.chat.chat_completion_chunk import ChoiceDelta, ChoiceDeltaToolCall
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.profiles.openai import OpenAIModelProfile
+
+from orchestra.host.runners.model.call_deltas import CallAssembly, Piece
+from orchestra.host.runners.model.failures import require_bounded
+
+PROFILE = OpenAIModelProfile(
+    # Or a stream that just stops would pass for a finished reply.
+    openai_chat_streaming_requires_finish_reason=True,
+    # Some servers put the running total in every chunk. For the rest, the last total is the only one.
+    openai_chat_streaming_repeats_usage_totals=True,
+)
+_PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-type", "content-length", "user-agent"}
+# Weighs each delta for the size limit, so that endless empty calls meet it too.
+_DELTA_CHARS = 4
+
+
+def sdk_client(url: str, key: str | None, http: httpx2.AsyncClient) -> AsyncOpenAI:
+    async def keep_only_our_headers(request: httpx2.Request) -> None:
+        # The SDK adds an organisation, a project and custom headers from OPENAI_* variables. Those are for OpenAI.
+        for name in set(request.headers) - _PLAIN_HEADERS:
+            del request.headers[name]
+        if key:
+            request.headers["Authorization"] = f"Bearer {key}"
+
+    http.event_hooks["request"].append(keep_only_our_headers)
+    # Given no key, the SDK would take OPENAI_API_KEY.
+    client = AsyncOpenAI(api_key="unused", base_url=url, http_client=http, max_retries=0)
+    # The SDK imports a resource when it is first named, which must not be left to the event loop.
+    _ = client.chat.completions
+    return client
+
+
+async def mended(
+    chunks: AsyncIterable[ChatCompletionChunk], parameters: ModelRequestParameters
+) -> AsyncIterator[ChatCompletionChunk]:
+    """Takes the tool calls out of a stream, and gives them back whole in one last chunk."""
+    assembly = CallAssembly([tool.name for tool in parameters.function_tools])
+    carrier, size = None, 0
+    async for chunk in chunks:
+        if chunk.choices:
+            choice = chunk.choices[0]
+            # pydantic-ai does not read the finish reason of a choice that has no delta.
+            choice.delta = choice.delta or ChoiceDelta()
+            for delta in choice.delta.tool_calls or []:
+                piece, carrier = _piece(delta), chunk
+                require_bounded(size := size + len(piece.name) + len(piece.arguments) + _DELTA_CHARS)
+                assembly.add(piece)
+            choice.delta.tool_calls = None
+        yield chunk
+    if carrier is not None:
+        choice = carrier.choices[0]
+        delta_of_calls = type(choice.delta)()
+        delta_of_calls.tool_calls = [_whole(index, call) for index, call in enumerate(assembly.calls)]
+        choice = choice.model_copy(update={"delta": delta_of_calls, "finish_reason": None})
+        yield carrier.model_copy(update={"choices": [choice], "usage": None})
+
+
+def _piece(delta: ChoiceDeltaToolCall) -> Piece:
+    # The SDK does not validate chunks, so a field holds whatever the server sent.
+    name = delta.function.name if delta.function else None
+    arguments: object = delta.function.arguments if delta.function else None
+    if not isinstance(arguments, str):
+        arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
+    return Piece(delta.index, str(delta.id or ""), str(name or ""), arguments, dict(delta.model_extra or {}))
+
+
+def _whole(index: int, call: Piece) -> ChoiceDeltaToolCall:
+    # pydantic-ai drops a call that has no name. With one, the model is told of its mistake.
+    function = {"name": call.name or "unnamed", "arguments": call.arguments}
+    fields = {"index": index, "id": call.id or None, "type": "function", "function": function}
+    return ChoiceDeltaToolCall.construct(None, **(call.extras | fields))

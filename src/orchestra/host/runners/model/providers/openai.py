@@ -1,0 +1,20 @@
+"""OpenAI's Responses API. Its newer models refuse tools over Chat Completions while they reason."""
+
+import httpx2
+from openai import AsyncOpenAI
+from pydantic_ai.models import Model
+from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
+from pydantic_ai.providers.openai import OpenAIProvider
+
+from orchestra.protocol.runners import ModelRunner
+
+
+def build(settings: ModelRunner, url: str, key: str | None, http: httpx2.AsyncClient) -> Model:
+    client = AsyncOpenAI(api_key=key, base_url=url, http_client=http, max_retries=0)
+    # The SDK imports a resource when it is first named, which must not be left to the event loop.
+    _ = client.responses
+    return OpenAIResponsesModel(
+        settings.model_name,
+        provider=OpenAIProvider(openai_client=client),
+        settings=OpenAIResponsesModelSettings(openai_store=False),
+    )

@@ -1,0 +1,33 @@
+"""OpenRouter: Chat Completions, with reasoning details and the cost of each request."""
+
+from collections.abc import AsyncIterable
+
+import httpx2
+from openai.types.chat import ChatCompletionChunk
+from pydantic_ai.models import Model
+from pydantic_ai.models.openrouter import OpenRouterModel, OpenRouterModelSettings, OpenRouterStreamedResponse
+from pydantic_ai.providers.openrouter import OpenRouterProvider
+
+from orchestra.host.runners.model.providers import chat
+from orchestra.protocol.runners import ModelRunner
+
+
+class _Stream(OpenRouterStreamedResponse):
+    def validate_chunks(self) -> AsyncIterable[ChatCompletionChunk]:
+        chunks = super().validate_chunks()  # type: ignore[no-untyped-call]
+        return chat.mended(chunks, self.model_request_parameters)
+
+
+class _Model(OpenRouterModel):
+    @property
+    def streamed_response_cls(self) -> type[OpenRouterStreamedResponse]:
+        return _Stream
+
+
+def build(settings: ModelRunner, url: str, key: str | None, http: httpx2.AsyncClient) -> Model:
+    return _Model(
+        settings.model_name,
+        provider=OpenRouterProvider(openai_client=chat.sdk_client(url, key, http)),
+        profile=chat.PROFILE,
+        settings=OpenRouterModelSettings(cache=True, openrouter_usage={"include": True}),
+    )

@@ -1,0 +1,35 @@
+"""How long a turn keeps trying a provider that is failing."""
+
+import random
+import time
+from collections.abc import Callable
+
+from orchestra.core import limits
+from orchestra.host.backoff import delays
+from orchestra.host.runners.interface import TurnFailed
+from orchestra.host.runners.model.endpoint import MayPass
+
+FIRST_DELAY_S = 1.0
+LONGEST_DELAY_S = 30.0
+
+
+class Patience:
+    """For one request and its retries, counted from the first failure."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._delays = delays(FIRST_DELAY_S, LONGEST_DELAY_S)
+        self._deadline: float | None = None
+
+    def delay_after(self, failure: MayPass) -> float:
+        """Raises `TurnFailed` if the next try would come too late."""
+        now = self._clock()
+        if self._deadline is None:
+            self._deadline = now + limits.RETRY_S
+        asked_s = failure.retry_after_s or 0
+        if asked_s > limits.RETRY_S:
+            raise TurnFailed(f"{failure} (the provider asks for a wait of {asked_s / 60:,.0f} minutes)")
+        delay_s = max(next(self._delays), asked_s * random.uniform(1, 1.1))
+        if now + asked_s >= self._deadline:
+            raise TurnFailed(f"{failure} (retries stop after {limits.RETRY_S / 60:.0f} minutes)")
+        return min(delay_s, self._deadline - now)

@@ -1,0 +1,44 @@
+"""What a request used and cost."""
+
+import math
+
+from pydantic_ai.messages import ModelResponse
+
+from orchestra.protocol.messages import Usage
+from orchestra.protocol.runners import ModelRunner
+
+_XAI_TICKS_PER_USD = 10**10
+
+
+def usage_of(response: ModelResponse, settings: ModelRunner) -> Usage:
+    used = response.usage
+    # No request has no input, so a server that says zero is filling in fields that it does not count.
+    if used.unmeasured_requests or not (used.input_tokens or used.output_tokens):
+        return Usage()
+    # A count that the provider left out is a default of the class, and not an attribute of the object.
+    said = vars(used)
+    return Usage(
+        input_tokens=_count(said.get("input_tokens") or None),
+        output_tokens=_count(said.get("output_tokens")),
+        cached_tokens=_count(said.get("cache_read_tokens")),
+        reasoning_tokens=_count(said.get("output_reasoning_tokens")),
+        cost_usd=cost if (cost := _cost(response, settings)) is not None and 0 <= cost < math.inf else None,
+    )
+
+
+def _count(tokens: object) -> int | None:
+    return tokens if isinstance(tokens, int) and 0 <= tokens < 2**40 else None
+
+
+def _cost(response: ModelResponse, settings: ModelRunner) -> float | None:
+    if settings.provider == "openai-compatible":
+        # The name of a local model may be in the table, at someone else's price.
+        return None
+    if (ticks := response.usage.details.get("cost_in_usd_ticks")) is not None:
+        return ticks / _XAI_TICKS_PER_USD
+    if response.usage.cost is not None:
+        return float(response.usage.cost)
+    try:
+        return float(response.cost().total_price)
+    except (LookupError, ValueError):
+        return None
