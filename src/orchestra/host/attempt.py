@@ -15,6 +15,7 @@ from orchestra.protocol.messages import CALL, END, RETRY, STEP, Attempt, StartTu
 from orchestra.protocol.rpc import Request
 
 CAUSE_CHARS = 2000
+CANCEL_AGAIN_S = 2.0
 
 
 class _Fate(Enum):
@@ -79,10 +80,15 @@ class RunningAttempt:
         await self._report(RETRY, cause=self._cause(cause), delay_s=delay_s)
 
     def _cut_short(self, fate: _Fate) -> None:
-        # Only once: a second cancellation would interrupt the runner while it closes its stream.
-        if self._fate is _Fate.RUNS and self._work is not None:
-            self._work.cancel()
+        if self._fate is _Fate.RUNS:
+            self._cancel_work()
         self._fate = fate
+
+    def _cancel_work(self) -> None:
+        """Libraries can swallow a cancellation, so it is repeated, but late enough to let a runner close its stream."""
+        if self._work is not None and self._work.cancel():
+            again = asyncio.get_running_loop().call_later(CANCEL_AGAIN_S, self._cancel_work)
+            self._work.add_done_callback(lambda _: again.cancel())
 
     def _conclude(self) -> None:
         error = self._work.exception() if self._work and not self._work.cancelled() else None
@@ -106,7 +112,6 @@ class RunningAttempt:
         self._post(END, outcome=outcome, response=response, usage=usage, cause=cause)
 
     async def _report(self, method: Request[P, A], **fields: Any) -> A:
-        # The fate is checked first because a runner's libraries can swallow a cancellation.
         if self._fate is _Fate.RUNS:
             ack = await self._post(method, **fields)
             if ack.go_on:

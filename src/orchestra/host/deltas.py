@@ -43,7 +43,7 @@ class Draft:
         self.resend()
 
     def resend(self) -> None:
-        if self._shown:
+        if self._shown != "":
             self._shown = None
             self._changed.set()
 

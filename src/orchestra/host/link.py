@@ -10,7 +10,7 @@ from http import HTTPStatus
 
 from pydantic import ValidationError
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from orchestra.host.addresses import is_loopback
 from orchestra.host.backoff import delays
@@ -66,14 +66,13 @@ class Link:
             url = next(urls)
             try:
                 await self._converse(url, greet)
-            except (OSError, WebSocketException, LinkClosed, RpcError, ValidationError) as error:
+            except Exception as error:
                 if (trouble := _explain(error)) != last_trouble:
                     log.warning("Cannot join %s: %s. Still trying.", url, trouble)
                 last_trouble = trouble
             else:
                 log.warning("Lost the link to %s. Reconnecting.", url)
                 waits, last_trouble = delays(FIRST_DELAY_S, LONGEST_DELAY_S), None
-                self._last_seen = time.monotonic()
             await asyncio.sleep(next(waits))
 
     async def _converse(self, url: str, greet: Greeter) -> None:
@@ -107,6 +106,7 @@ class Link:
         if self._peer is peer:
             self._peer = None
             self._welcomed.clear()
+            self._last_seen = time.monotonic()
 
 
 async def _send(socket: ClientConnection, frame: str) -> None:

@@ -90,10 +90,15 @@ class Generations:
     def _start_turn(self, order: StartTurn) -> None:
         if self._draining:
             return
-        if generation := self._held.get(order.generation):
-            generation.start_turn(order)
-        else:
+        if (generation := self._held.get(order.generation)) is None:
             self._lose(order.generation, "the host does not hold this generation")
+            return
+        try:
+            generation.start_turn(order)
+        except Exception as error:
+            log.exception("Cannot start turn %d.", order.turn)
+            self._drop(order.generation)
+            self._lose(order.generation, f"the turn could not start: {type(error).__name__}")
 
     def _stop_turn(self, order: Attempt) -> None:
         if generation := self._held.get(order.generation):

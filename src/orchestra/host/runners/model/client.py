@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 
-from genai_prices.data_snapshot import get_snapshot
+import httpx2
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import (
     ModelResponse,
@@ -24,7 +24,7 @@ from orchestra.core import limits
 from orchestra.host.runners.interface import Answer, TurnFailed
 from orchestra.host.runners.model import failures, providers, translation
 from orchestra.host.runners.model.endpoint import Question
-from orchestra.host.runners.model.usage import usage_of
+from orchestra.host.runners.model.usage import load_prices, usage_of
 from orchestra.protocol.runners import ModelRunner
 
 
@@ -35,12 +35,13 @@ class Client:
         self._settings = settings
         self._key = key
         self._http = providers.http_client(settings)
+        self._head: httpx2.Response | None = None
+        self._http.event_hooks["response"].append(self._note_head)
         try:
             self._model = providers.model_for(settings, key, self._http)
         except Exception as error:
             raise failures.explain(error, settings) from error
-        # The bundled price table loads on first use, which would otherwise be on the event loop.
-        get_snapshot()
+        load_prices()
 
     async def ask(self, question: Question, write: Callable[[str], None]) -> Answer:
         messages = translation.to_messages(question, self._settings.model, self._model.system)
@@ -52,6 +53,7 @@ class Client:
             for tool in question.tools
         ]
         parameters = ModelRequestParameters(function_tools=tools)
+        self._head = stream = None
         try:
             async with model_request_stream(
                 self._model, messages, model_request_parameters=parameters, instrument=False
@@ -60,14 +62,21 @@ class Client:
         except TurnFailed:
             raise
         except Exception as error:
+            if stream is None:
+                failures.require_stream(self._head, self._settings)
             # Whatever a provider's bytes make its SDK raise is that request's failure, and not the runner's.
             raise failures.explain(error, self._settings) from error
+        if not (response.parts or response.finish_reason):
+            failures.require_stream(self._head, self._settings)
         usage = usage_of(response, self._settings)
         failures.require_whole(response, usage, self._settings)
         return Answer(translation.from_response(response, self._settings.model, self._key), usage)
 
     async def aclose(self) -> None:
         await self._http.aclose()
+
+    async def _note_head(self, response: httpx2.Response) -> None:
+        self._head = response
 
 
 async def _read(stream: StreamedResponse, write: Callable[[str], None]) -> ModelResponse:

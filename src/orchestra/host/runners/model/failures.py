@@ -36,11 +36,13 @@ _NATURAL_ENDS = {"stop", "eos", "eos_token", "end", "end_turn", "stop_sequence",
 
 
 def explain(error: Exception, settings: ModelRunner) -> TurnFailed:
-    if isinstance(error, exceptions.ModelConnectionError | httpx2.TransportError):
+    status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else None
+    if status is None and isinstance(error, exceptions.ModelConnectionError | httpx2.TransportError):
         return MayPass(f"the connection to {base_url(settings)} failed: {_innermost(error)}")
+    if isinstance(error.__cause__, json.JSONDecodeError) and status is None:
+        return MayPass(f"the stream from {settings.model} broke off in the middle of an event")
     if not isinstance(error, exceptions.ModelAPIError):
         return TurnFailed(f"the request to {settings.model} failed: {type(error).__name__}: {error}")
-    status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else None
     message = _message_in(error.body) or ("no message" if status else error.message)
     cause = f"{settings.model} answered {f'HTTP {status}' if status else 'with an error'}: {message}"
     if isinstance(error, exceptions.ModelQuotaExceededError) or _SPENT_QUOTA.search(str(error.body)):
@@ -60,6 +62,20 @@ def explain(error: Exception, settings: ModelRunner) -> TurnFailed:
     return MayPass(cause, wait_s if wait_s and math.isfinite(wait_s) else None) if passing else TurnFailed(cause)
 
 
+def require_stream(head: httpx2.Response | None, settings: ModelRunner) -> None:
+    """For a response in which no event was found. Some servers answer a wrong path with 200 and a page."""
+    if head is None:
+        return
+    kind = head.headers.get("Content-Type", "").partition(";")[0]
+    if head.is_redirect:
+        answer = f"a redirect (HTTP {head.status_code}) to {head.headers.get('Location')}"
+    elif head.is_success and kind in ("text/html", "application/json"):
+        answer = kind
+    else:
+        return
+    raise TurnFailed(f"{base_url(settings)} answered with {answer} instead of a stream; check the agent's base_url")
+
+
 def require_whole(response: ModelResponse, usage: Usage, settings: ModelRunner) -> None:
     """Half a reply is never a reply, and half a tool call must not run."""
     details = response.provider_details or {}
@@ -74,7 +90,7 @@ def require_whole(response: ModelResponse, usage: Usage, settings: ModelRunner) 
             raise TurnFailed(f"{settings.model} refused, or a content filter cut its reply: {reason}", usage)
         case None if not stated:
             raise MayPass(f"the stream from {settings.model} ended before the reply did")
-        case _ if stated.lower() not in _NATURAL_ENDS:
+        case finish if finish == "error" or stated.lower() not in _NATURAL_ENDS:
             raise TurnFailed(f"{settings.model} did not finish its reply: {stated or 'error'}", usage)
 
 

@@ -1,6 +1,7 @@
 """Between stored history and pydantic-ai's messages."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -24,6 +25,8 @@ from orchestra.host.runners.model.endpoint import Question
 from orchestra.protocol.history import Prompt, Response, ToolCall, ToolResult
 
 _LONGEST_ID = 200
+# Mistral's chat templates refuse a prompt right after a tool result. Other models get no filler: they would copy it.
+_NEEDS_REPLY_AFTER_RESULT = re.compile(r"(mi[sx]|minis|magis|devs|codes|pix)tral", re.IGNORECASE)
 
 
 class _Part(BaseModel):
@@ -59,6 +62,9 @@ def to_messages(question: Question, model: str, provider: str) -> list[ModelMess
     for content in question.history:
         match content:
             case Prompt(text=text):
+                if request and isinstance(request[-1], ToolReturnPart) and _NEEDS_REPLY_AFTER_RESULT.search(model):
+                    messages += [ModelRequest(request), ModelResponse([TextPart("OK")])]
+                    request = []
                 if request and isinstance(last := request[-1], UserPromptPart):
                     last.content = f"{last.content}\n\n{text}"
                 else:

@@ -1,6 +1,7 @@
 """What a request used and cost."""
 
 import math
+from contextlib import suppress
 
 from pydantic_ai.messages import ModelResponse
 
@@ -8,6 +9,12 @@ from orchestra.protocol.messages import Usage
 from orchestra.protocol.runners import ModelRunner
 
 _XAI_TICKS_PER_USD = 10**10
+
+
+def load_prices() -> None:
+    """The bundled price table loads when it is first asked, which must not be left to the event loop."""
+    with suppress(LookupError):
+        ModelResponse([], model_name="none", provider_name="openai").cost()
 
 
 def usage_of(response: ModelResponse, settings: ModelRunner) -> Usage:

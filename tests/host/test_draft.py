@@ -1,0 +1,89 @@
+"""Deltas: what is streamed, and what is held back."""
+
+import asyncio
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestra.host import deltas
+from orchestra.host.redaction import Redactor
+from orchestra.protocol.messages import Attempt
+
+pytestmark = pytest.mark.anyio
+
+KEY = "sk-0123456789"
+
+
+class Screen:
+    """Stands in for the link, and for the peer at its end."""
+
+    def __init__(self):
+        self.deltas = []
+
+    async def connected(self):
+        return self
+
+    async def notify(self, _, delta):
+        self.deltas.append((delta.offset, delta.text))
+
+
+async def streamed(monkeypatch, *steps):
+    """Each step is text to write or a function of the draft. The sender gets its turn after each."""
+    monkeypatch.setattr(deltas, "BATCH_S", 0)
+    screen = Screen()
+    draft = deltas.Draft(Attempt(generation=1, turn=1, attempt=1), screen, Redactor([KEY]))
+    for step in steps:
+        draft.write(step) if isinstance(step, str) else step(draft)
+        for _ in range(3):
+            await asyncio.sleep(0)
+    await draft.close()
+    return screen.deltas
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [
+        (["Hé😀", "llo"], [(0, "Hé😀"), (3, "llo")]),
+        ([" ", "PA", "SS", "\n"], []),
+        (["PA", "SS", " rate"], [(0, "PASS rate")]),
+        (["key: sk-01", "23456", "789."], [(0, "key: "), (5, "[redacted].")]),
+        (["a sk-01", "x"], [(0, "a "), (2, "sk-01x")]),
+        (["a\ud83d", "\ude00", "\udc00"], [(0, "a"), (1, "😀"), (2, "\ufffd")]),
+        (["Half", deltas.Draft.restart, "Half more"], [(0, "Half"), (0, ""), (0, "Half more")]),
+        (["Half", deltas.Draft.restart, "PASS"], [(0, "Half"), (0, "")]),
+        (["One", " two", deltas.Draft.resend], [(0, "One"), (3, " two"), (0, "One two")]),
+        (["PA", deltas.Draft.resend], []),
+    ],
+    ids=[
+        "offsets count code points",
+        "PASS is never streamed",
+        "what only began like PASS is released",
+        "a key in pieces is masked",
+        "what only began like a key is released",
+        "surrogates are joined or replaced",
+        "a restart clears and begins at 0",
+        "PASS is held back after a restart too",
+        "a resend replaces everything",
+        "a resend holds back as well",
+    ],
+)
+async def test_deltas(monkeypatch, steps, expected):
+    assert await streamed(monkeypatch, *steps) == expected
+
+
+@given(st.lists(st.sampled_from([KEY, KEY[:5], KEY[5:], "s", "k-", " "]), max_size=8).map("".join))
+def test_what_is_shown_of_growing_text_is_never_taken_back(text):
+    redactor = Redactor([KEY])
+    whole = redactor.whole(text)
+    assert KEY not in whole
+    assert all(whole.startswith(redactor.growing(text[:end])) for end in range(len(text) + 1))
+
+
+def test_text_that_broke_off_inside_a_key_is_masked():
+    assert Redactor([KEY]).broken_off(f"it is {KEY[:-1]}") == "it is [redacted]"
+    assert Redactor([KEY]).broken_off("two cats") == "two cats"
+
+
+def test_a_stand_in_key_does_not_mangle_words():
+    assert Redactor(["ollama", None]).whole("ollama is running") == "ollama is running"

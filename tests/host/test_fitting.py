@@ -1,0 +1,109 @@
+"""History in the cache, and in the context window."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestra.host.history import HistoryCache, tokens_of
+from orchestra.host.runners.interface import Wake
+from orchestra.host.runners.model.fitting import Window
+from orchestra.protocol.history import Entry, Prompt, Response, ToolCall, ToolResult
+
+
+def text(tokens, label=""):
+    return label.ljust(tokens * 3, "x")
+
+
+def step(call_id, tokens):
+    call = ToolCall(id=call_id, name="read", arguments="{}")
+    return [Response(calls=[call]), ToolResult(call_id=call_id, name="read", text=text(tokens))]
+
+
+def entries(*turns):
+    numbered = [(turn, content) for turn, contents in enumerate(turns, 1) for content in contents]
+    return [Entry(id=n, turn=turn, content=content) for n, (turn, content) in enumerate(numbered, 1)]
+
+
+def wake(*turns):
+    return Wake(turn=len(turns), attempt=1, prompt="now", history=entries(*turns), responses=0)
+
+
+def exchange(label):
+    return [Prompt(text=text(50, label)), Response(text=text(30))]
+
+
+NOW = [Prompt(text="now")]
+
+
+def test_room_is_left_for_the_preamble_the_tools_and_the_reply():
+    assert Window.of(8000, 1500).room == 4500
+    assert Window.of(1_000_000, 1500).room == 966_500
+
+
+def test_history_that_fits_is_sent_as_it_is():
+    assert Window(1000).fit(wake(exchange("a"), NOW), step("1", 10))[1] == [*exchange("a"), *NOW, *step("1", 10)]
+
+
+def test_old_turns_go_in_large_steps_so_that_the_start_seldom_moves():
+    window, turns, starts = Window(2000), [], []
+    for number in range(100):
+        window, sent = window.fit(wake(*turns, NOW), [])
+        assert tokens_of(sent) <= 2000
+        starts.append(sent[0].text)
+        turns.append(exchange(str(number)))
+    assert 5 < len(set(starts)) < 15
+
+
+def test_an_oversized_result_loses_its_middle_and_costs_no_turn():
+    _, sent = Window(1000).fit(wake(exchange("a"), NOW), step("1", 5000))
+    assert sent[:3] == [*exchange("a"), *NOW]
+    assert "characters left out" in sent[-1].text
+
+
+def test_a_turn_of_many_steps_keeps_its_prompt_and_newest_step_and_is_told_of_the_rest():
+    scratch = [content for number in range(60) for content in step(str(number), 200)]
+    _, sent = Window(1000).fit(wake(exchange("a"), NOW), scratch)
+    assert (sent[0], sent[-2]) == (NOW[0], scratch[-2])
+    assert "tool steps in this turn are done" in sent[1].text
+    assert tokens_of(sent) <= 1000
+
+
+def test_a_prompt_larger_than_the_window_keeps_both_ends():
+    _, [prompt] = Window(500).fit(wake([Prompt(text=text(5000, "first") + "last")]), [])
+    assert prompt.text.startswith("first")
+    assert prompt.text.endswith("last")
+    assert tokens_of([prompt]) <= 500
+
+
+def test_history_that_starts_in_the_middle_of_a_turn_loses_that_part():
+    assert Window(1000).fit(wake(step("1", 10)[1:], NOW), [])[1] == NOW
+
+
+sizes = st.integers(1, 3000)
+
+
+@given(st.lists(st.tuples(sizes, st.lists(sizes, max_size=6)), min_size=1, max_size=6), st.integers(256, 8000))
+def test_what_is_sent_fits_opens_with_a_prompt_and_pairs_every_call(shapes, room):
+    turns = [
+        [Prompt(text=text(size, f"turn {n}")), *(c for k, tokens in enumerate(steps) for c in step(f"{n}.{k}", tokens))]
+        for n, (size, steps) in enumerate(shapes)
+    ]
+    _, sent = Window(room).fit(wake(*turns), [])
+    assert tokens_of(sent) <= room
+    assert isinstance(sent[0], Prompt)
+    assert any(content.text.startswith(f"turn {len(turns) - 1}") for content in sent)
+    calls = [call.id for content in sent if isinstance(content, Response) for call in content.calls]
+    assert calls == [content.call_id for content in sent if isinstance(content, ToolResult)]
+
+
+def test_the_cache_keeps_entries_up_to_the_id_that_the_server_names():
+    cache, stored = HistoryCache(1000), entries(exchange("a"), exchange("b"))
+    snapshot = cache.update(0, stored[:3])
+    assert cache.update(2, stored[2:]) == stored
+    assert cache.update(0, stored[2:]) == stored[2:]
+    assert snapshot == stored[:3]
+
+
+def test_the_cache_sheds_whole_old_turns_but_never_the_newest():
+    stored = entries(exchange("a"), exchange("b"), exchange("c"))
+    assert HistoryCache(250).update(0, stored) == stored[2:]
+    assert HistoryCache(1).update(0, stored) == stored[4:]

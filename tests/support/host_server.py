@@ -1,0 +1,170 @@
+"""The server's end of the link, on loopback. It records what a host says, and gives the orders that a test asks for."""
+
+import asyncio
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from websockets.asyncio.server import serve
+from websockets.exceptions import ConnectionClosed
+
+from orchestra.host.program import Host
+from orchestra.protocol import messages as m
+from orchestra.protocol.history import Entry, Prompt, ToolResult
+from orchestra.protocol.rpc import LinkClosed, Peer
+
+TOKEN = "host-token"
+PREAMBLE = "You are coder."
+TOOLS = [
+    m.ToolOffer(
+        name=name,
+        description=f"The tool {name}.",
+        parameters={"type": "object", "properties": {"status": {"type": "string"}}},
+    )
+    for name in ("set_status", "read_transcript")
+]
+
+
+async def until(condition):
+    """Waits for the condition's first true value."""
+    async with asyncio.timeout(45):
+        while not (value := condition()):  # noqa: ASYNC110
+            await asyncio.sleep(0.002)
+    return value
+
+
+class FakeServer:
+    def __init__(self):
+        self.url = ""
+        self.token = TOKEN
+        self.handshakes = []
+        self.heard = []
+        self.peer = None
+        # A test puts a coroutine function here, under a method's name, to answer in its own way.
+        self.answers = {}
+        self._socket = None
+
+    @asynccontextmanager
+    async def listening(self):
+        async with serve(self._converse, "127.0.0.1", 0, process_request=self._admit, max_size=None) as server:
+            self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            yield self
+
+    def all(self, method):
+        return [params for name, params in self.heard if name == method.name]
+
+    async def nth(self, method, count=1):
+        """Waits until the host has sent that many, and returns the last of them."""
+        return (await until(lambda: self.all(method)[count - 1 :]))[0]
+
+    def reports(self):
+        return [(name, params.number) for name, params in self.heard if isinstance(params, m.Report)]
+
+    def text(self):
+        """The text in progress, as the deltas so far leave it."""
+        text = ""
+        for delta in self.all(m.DELTA):
+            assert delta.offset <= len(text), "a delta left a gap"
+            text = text[: delta.offset] + delta.text
+        return text
+
+    async def start(self, runner, generation=1, number=1, agent="coder"):
+        order = m.StartGeneration(
+            generation=generation,
+            channel="dev",
+            agent=agent,
+            number=number,
+            runner=runner,
+            preamble=PREAMBLE,
+            tools=TOOLS,
+        )
+        await self.peer.notify(m.START_GENERATION, order)
+
+    async def wake(self, turn=1, attempt=1, generation=1, prompt="go", history=None, history_after=0, responses=0):
+        if history is None:
+            history = [Entry(id=turn * 100, turn=turn, content=Prompt(text=prompt))]
+        order = m.StartTurn(
+            generation=generation,
+            turn=turn,
+            attempt=attempt,
+            prompt=prompt,
+            history_after=history_after,
+            history=history,
+            responses=responses,
+        )
+        await self.peer.notify(m.START_TURN, order)
+
+    async def take(self, *args, **kwargs):
+        """Starts a turn and waits for its end."""
+        ended = len(self.all(m.END))
+        await self.wake(*args, **kwargs)
+        await until(lambda: self.all(m.END)[ended:] or self.all(m.LOST))
+        assert self.all(m.LOST) == []
+        return self.all(m.END)[ended]
+
+    async def stop(self, turn=1, attempt=1, generation=1):
+        await self.peer.notify(m.STOP_TURN, m.Attempt(generation=generation, turn=turn, attempt=attempt))
+
+    async def retire(self, generation=1):
+        await self.peer.notify(m.RETIRE_GENERATION, m.RetireGeneration(generation=generation))
+
+    async def drop(self):
+        """Cuts the connection, and waits for the `hello` of the next."""
+        count = len(self.all(m.HELLO))
+        self._socket.transport.abort()
+        return await self.nth(m.HELLO, count + 1)
+
+    def _admit(self, connection, request):
+        self.handshakes.append(request)
+        if request.headers.get("Authorization") != f"Bearer {self.token}":
+            return connection.respond(401, "no")
+        return None
+
+    async def _converse(self, socket):
+        async def send(frame):
+            try:
+                await socket.send(frame)
+            except ConnectionClosed:
+                raise LinkClosed from None
+
+        self.peer, self._socket = Peer(send), socket
+        for method in (m.HELLO, m.STEP, m.CALL, m.RETRY, m.END, m.LOST, m.GOODBYE):
+            self.peer.answer(method, lambda params, method=method: self._answer(method, params))
+        for method in (m.HEARTBEAT, m.DELTA):
+            self.peer.observe(method, lambda params, method=method: self.heard.append((method.name, params)))
+        with suppress(ConnectionClosed):
+            await self.peer.serve(socket)
+
+    async def _answer(self, method, params):
+        self.heard.append((method.name, params))
+        if method.name in self.answers and (answer := await self.answers[method.name](params)):
+            return answer
+        match method:
+            case m.HELLO:
+                return m.Welcome(protocol=m.VERSION, name="local", heartbeat_s=0.05)
+            case m.CALL:
+                result = ToolResult(call_id=params.call.id, name=params.call.name, text=f"ran {params.call.name}")
+                return m.CallAnswer(go_on=True, result=result)
+            case m.GOODBYE:
+                return m.Empty()
+            case _:
+                return m.Ack(go_on=method not in (m.END, m.LOST))
+
+
+@asynccontextmanager
+async def hosting(data: Path, url: str, **options):
+    """Runs a host in this process, and yields its task. It shuts down as it does on a signal."""
+    host = Host(data, "test-host", url, TOKEN, **options)
+    task = asyncio.create_task(host.serve())
+    try:
+        yield task
+    finally:
+        host.stopping.set()
+        await asyncio.wait_for(task, 30)
+
+
+def script(*replies):
+    return {"kind": "script", "replies": list(replies)}
+
+
+def model(url, name="openai-compatible:m", **settings):
+    return {"kind": "model", "model": name, "base_url": url} | settings
