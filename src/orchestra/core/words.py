@@ -1,0 +1,35 @@
+"""The small closed sets that every layer names."""
+
+from typing import Literal
+
+Mode = Literal["open", "secretary"]
+Lane = Literal["front", "backstage"]
+Role = Literal["peer", "secretary", "crew"]
+AuthorKind = Literal["human", "agent", "system"]
+ChannelStatus = Literal["open", "finished", "canceled"]
+BackstageReaders = Literal["owner", "members"]
+DispatchState = Literal["open", "completed", "failed", "stopped"]
+
+InputKind = Literal[
+    "human",  # a human's message
+    "kickoff",  # the agent's first prompt in a channel
+    "ask",  # a peer's reply that mentions the agent
+    "dispatch",  # the Secretary's instruction
+    "answer",  # a peer's reply that is handed back
+    "report",  # a crew agent's reply
+    "notice",  # from Orchestra: a failure, a stop, or a turn with no text
+]
+FROM_A_HUMAN: tuple[InputKind, ...] = ("human", "kickoff")
+# A stop cancels these. The other kinds are results, which the agent still hears.
+REQUESTS: tuple[InputKind, ...] = ("human", "kickoff", "ask", "dispatch")
+
+
+def role_of(agent: str, secretary: str | None) -> Role:
+    """`secretary` is None in open mode."""
+    if secretary is None:
+        return "peer"
+    return "secretary" if agent == secretary else "crew"
+
+
+def lane_of(role: Role) -> Lane:
+    return "backstage" if role == "crew" else "front"
