@@ -1,0 +1,71 @@
+"""Reads a crew file."""
+
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from orchestra.core.errors import Invalid
+from orchestra.core.names import tidy_channel_name, tidy_handle
+from orchestra.schemas.faults import unknown_field, validated
+from orchestra.schemas.specs import AgentSpec, ChannelSpec
+
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class CrewFile:
+    agents: list[AgentSpec]
+    channels: list[ChannelSpec]
+
+
+def read_crew_file(saved: bytes) -> CrewFile:
+    try:
+        document = _tidy_keys(tomllib.loads(saved.decode("utf-8-sig")), "")
+    except UnicodeDecodeError as error:
+        line = saved.count(b"\n", 0, error.start) + 1
+        raise Invalid(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise Invalid(f"not valid TOML: {error}") from None
+    except RecursionError:
+        raise Invalid("not valid TOML: it nests too deeply") from None
+    for key in document.keys() - {"agents", "channels"}:
+        raise Invalid(f"{key}: {unknown_field(key, ['agents', 'channels'])}")
+    crew = CrewFile(
+        _tables(document, "agents", AgentSpec, "handle", tidy_handle),
+        _tables(document, "channels", ChannelSpec, "name", tidy_channel_name),
+    )
+    if not crew.agents and not crew.channels:
+        raise Invalid("there is no [agents.HANDLE] or [channels.NAME] table")
+    return crew
+
+
+def _tables(document: dict[str, Any], section: str, spec: type[M], key: str, tidy: Callable[[str], str]) -> list[M]:
+    tables = document.get(section, {})
+    if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+        raise Invalid(f"{section}: write each one as a table of its own, [{section}.{key.upper()}]")
+    specs: dict[str, M] = {}
+    for typed, table in tables.items():
+        name = tidy(typed)
+        if name in specs:
+            raise Invalid(f"{section}.{name}: is defined twice")
+        if tidy(str(table.get(key, name))) != name:
+            raise Invalid(f"{section}.{name}.{key}: differs from the table's name")
+        specs[name] = validated(spec, table | {key: name}, f"{section}.{name}")
+    return list(specs.values())
+
+
+def _tidy_keys(value: Any, place: str) -> Any:
+    """Keys in any letter case mean the same, except in a scripted tool call, whose arguments are data."""
+    if isinstance(value, list):
+        return [_tidy_keys(item, place) for item in value]
+    if not isinstance(value, dict) or place.endswith(".replies.arguments."):
+        return value
+    table: dict[str, Any] = {}
+    for typed, item in value.items():
+        if (key := typed.strip().lower()) in table:
+            raise Invalid(f"{place}{key}: is given twice, in spellings that differ only in case or spaces")
+        table[key] = _tidy_keys(item, f"{place}{key}.")
+    return table

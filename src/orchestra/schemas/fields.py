@@ -1,0 +1,45 @@
+"""Field types that many inputs share."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from orchestra.core import limits
+from orchestra.core.names import check_channel_name, check_handle, tidy_handle
+
+T = TypeVar("T")
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, hide_input_in_errors=True)
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+def _keyword(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _once(handles: list[str]) -> list[str]:
+    return list(dict.fromkeys(handles))
+
+
+Storable = Annotated[str, AfterValidator(_storable)]
+Line = Annotated[str, Field(max_length=200), AfterValidator(lambda text: " ".join(_storable(text).split()))]
+Prose = Annotated[
+    str,
+    Field(max_length=limits.MESSAGE_CHARS),
+    AfterValidator(lambda text: _storable(text).replace("\r\n", "\n").strip()),
+]
+Keyword = Annotated[T, BeforeValidator(_keyword)]
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+
+# A new name must be exact, since programs will use it as they sent it. A reference is read as a mention is.
+NewHandle = Annotated[str, AfterValidator(check_handle)]
+NewChannelName = Annotated[str, AfterValidator(check_channel_name)]
+Handle = Annotated[str, AfterValidator(lambda typed: check_handle(tidy_handle(typed)))]
+Handles = Annotated[list[Handle], AfterValidator(_once)]

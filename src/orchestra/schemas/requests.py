@@ -1,0 +1,98 @@
+"""The API's bodies, queries and small answers."""
+
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, Field, RootModel, model_validator
+
+from orchestra.core import limits
+from orchestra.core.words import Lane
+from orchestra.protocol.runners import ModelRunner
+from orchestra.schemas.fields import Handle, Id, Input, Keyword, Storable
+from orchestra.schemas.specs import AgentSpec, ChannelSpec
+from orchestra.schemas.views import HumanView, View
+
+
+class Changes(RootModel[dict[str, Any]]):
+    """Some of the fields of `spec`. They are validated once they are merged with the rest."""
+
+    spec: ClassVar[type[BaseModel]]
+
+
+class AgentChanges(Changes):
+    """Any of an agent's fields. A null puts one back to its default."""
+
+    spec = AgentSpec
+
+
+class ChannelChanges(Changes):
+    """Any of a channel's fields. A null puts one back to its default."""
+
+    spec = ChannelSpec
+
+
+class NewMessage(Input):
+    text: Storable = Field(description=f"Markdown, at most {limits.MESSAGE_CHARS:,} characters")
+    client_id: Storable | None = Field(
+        None, min_length=1, max_length=256, description="Sending the same one again posts nothing"
+    )
+    steer: bool = Field(False, description="A working agent gets the message as its next turn, as it does without this")
+
+
+class StopTarget(Input):
+    """With neither field, the whole channel."""
+
+    agent: Handle | None = None
+    turn_id: Id | None = None
+
+    @model_validator(mode="after")
+    def _one_target(self) -> Self:
+        if self.agent is not None and self.turn_id is not None:
+            raise ValueError("give agent or turn_id, not both")
+        return self
+
+
+class ReadMark(Input):
+    seq: Id
+
+
+class ModelTest(Input):
+    runner: ModelRunner
+    host: Handle = "local"
+    agent: Handle | None = Field(None, description="If the runner has no key, this agent's stored one is used")
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Paging(Query):
+    after: Id = Field(0, description="The `next` of the page before")
+    limit: int = Field(limits.PAGE_DEFAULT, ge=1, le=limits.PAGE)
+
+
+class LanePaging(Paging):
+    lane: Keyword[Lane] = "front"
+
+
+class WhichGeneration(Query):
+    generation: int | None = Field(None, ge=1, lt=2**31, description="By default, what its next turn would start with")
+
+
+class Done(View):
+    pass
+
+
+class Stopped(View):
+    stopped: list[int]
+
+
+class Released(View):
+    released: list[int]
+
+
+class Preamble(View):
+    text: str
+
+
+class Invitation(HumanView):
+    link: str = Field(description="Signs them in once, to choose a password")

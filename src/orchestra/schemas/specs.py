@@ -1,0 +1,75 @@
+"""Agents and channels, as the API and crew files describe them."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from orchestra.core import limits
+from orchestra.core.words import BackstageReaders, Mode
+from orchestra.protocol.runners import Runner
+from orchestra.schemas.fields import Handle, Handles, Input, Keyword, Line, NewChannelName, NewHandle, Prose, Storable
+
+Permission = Literal["shell", "memory.read", "memory.write", "publish", "tasks.create", "tasks.close"]
+Patterns = Annotated[list[Storable], Field(max_length=500)]
+
+
+class AgentSpec(Input):
+    handle: NewHandle
+    runner: Runner
+    label: Line = ""
+    description: Line = Field("", description="What it is good at. The other agents read this in their roster")
+    persona: Prose = ""
+    kickoff: Prose = Field("", description="A first prompt, taken on joining a channel")
+    host: Handle = "local"
+    users: Handles | None = Field(None, description="The humans who may add or wake it; by default all")
+    permissions: list[Keyword[Permission]] = Field([])
+    approvals: Keyword[Literal["ask", "auto"]] = "ask"
+    allow: Patterns = Field([])
+    deny: Patterns = Field([])
+    approvers: Handles | None = None
+
+    @field_validator("runner", mode="before")
+    @classmethod
+    def _kind_as_typed(cls, runner: Any) -> Any:
+        if isinstance(runner, dict) and isinstance(kind := runner.get("kind"), str):
+            if (kind := kind.strip().lower()) == "acp":
+                raise ValueError("this release has no acp runner; use the kind model or script")
+            return runner | {"kind": kind}
+        return runner
+
+
+class ChannelSpec(Input):
+    name: NewChannelName
+    agents: Handles = Field(description=f"The roster: at most {limits.ROSTER}")
+    mode: Keyword[Mode] = "open"
+    secretary: Handle | None = None
+    members: Handles = Field([], description="The owner is always one")
+    owner: Handle | None = Field(None, description="By default its creator; for a crew file, the first admin")
+    goal: Prose = ""
+    context: Prose = ""
+    lead: Handle | None = Field(None, description="Wakes for a first plain message; by default the first of the roster")
+    mention_only: bool = False
+    max_chain_turns: int = Field(limits.CHAIN_TURNS_DEFAULT, ge=1, le=limits.CHAIN_TURNS)
+    backstage: Keyword[BackstageReaders] = Field("owner", description="Who reads backstage, besides admins")
+
+    @field_validator("agents", mode="before")
+    @classmethod
+    def _roster_size(cls, agents: Any) -> Any:
+        if isinstance(agents, list) and len(agents) > limits.ROSTER:
+            raise ValueError(f"a roster holds at most {limits.ROSTER} agents, not {len(agents)}")
+        return agents
+
+    @model_validator(mode="after")
+    def _roles_are_on_the_roster(self) -> Self:
+        if self.mode == "secretary" and self.secretary is None:
+            raise ValueError("Secretary mode needs a secretary: name one of the agents")
+        for role, handle in (("secretary", self.secretary), ("lead", self.lead)):
+            if handle is not None and handle not in self.agents:
+                raise ValueError(f"the {role} @{handle} is not one of the channel's agents")
+        return self
+
+
+class HumanSpec(Input):
+    handle: NewHandle
+    name: Line = ""
+    admin: bool = False

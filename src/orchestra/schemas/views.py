@@ -1,0 +1,143 @@
+"""What the API answers with. Backstage text is null or absent for a caller who may not read it."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+from orchestra.core.turns import State
+from orchestra.core.words import AuthorKind, BackstageReaders, ChannelStatus, DispatchState, Lane, Mode, Role
+from orchestra.protocol.messages import Usage
+
+T = TypeVar("T")
+
+
+class View(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Page(View, Generic[T]):
+    items: list[T]
+    next: int | None = Field(description="Pass it as `after` for the following page")
+
+
+class HumanView(View):
+    handle: str
+    name: str
+    admin: bool
+    has_password: bool
+
+
+class AgentView(View):
+    handle: str
+    runner: dict[str, JsonValue] = Field(description="Never with its key. Only admins see more than `kind` and `model`")
+    has_api_key: bool
+    label: str
+    description: str
+    persona: str
+    kickoff: str
+    host: str
+    users: list[str] | None
+    permissions: list[str]
+    approvals: str
+    allow: list[str]
+    deny: list[str]
+    approvers: list[str] | None
+
+
+class ChannelView(View):
+    name: str
+    status: ChannelStatus
+    agents: list[str]
+    mode: Mode
+    secretary: str | None
+    members: list[str]
+    owner: str
+    goal: str
+    context: str
+    lead: str | None
+    mention_only: bool
+    max_chain_turns: int
+    backstage: BackstageReaders
+    seq: int = Field(description="Of its newest event")
+    unread: bool = Field(description="Someone else has posted in the front lane since the caller last read it")
+    mentioned: bool = Field(description="One of those messages mentions the caller")
+
+
+class MessageView(View):
+    id: int
+    seq: int
+    channel: str
+    lane: Lane
+    author: str
+    author_kind: AuthorKind
+    text: str
+    created_at: datetime
+    client_id: str | None
+    turn_id: int | None = Field(description="The turn that wrote it, or that a note is about")
+    notified: list[str] = Field(description="The humans that it mentions")
+    recipients: list[str] = Field(description="For a dispatch's instruction, the crew that it went to")
+
+
+class PostedView(MessageView):
+    woke: list[str]
+    unknown_mentions: list[str]
+    not_allowed: list[str] = Field(
+        description="Agents that it would have woken, had the sender been one of their users"
+    )
+
+
+class TurnView(View):
+    id: int
+    agent: str
+    role: Role
+    state: State
+    attempt: int
+    generation: int | None
+    chain: int
+    dispatch_id: int | None
+    awaits_host: bool
+    partial_text: str | None
+    narration: list[str] | None = Field(description="What it said before each tool call")
+    error: str | None
+    usage: Usage
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class DispatchView(View):
+    id: int
+    agent: str
+    state: DispatchState
+    dispatch_id: str | None = Field(description="As the Secretary gave it")
+    instruction: str | None
+    created_at: datetime
+    ended_at: datetime | None
+
+
+class SeatView(View):
+    """An agent in a channel."""
+
+    agent: str
+    label: str
+    role: Role
+    scripted: bool
+    state: Literal["idle", "held", "queued", "active", "interrupted"]
+    status: str | None
+
+
+class HostView(View):
+    name: str
+    id: str
+    online: bool
+
+
+class EventView(View):
+    """With the fields of its kind."""
+
+    model_config = ConfigDict(extra="allow")
+
+    seq: int
+    kind: str
+    at: datetime

@@ -1,0 +1,47 @@
+"""Settings, from `ORCHESTRA_*` variables."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from orchestra.core.errors import Invalid
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="ORCHESTRA_", env_ignore_empty=True, str_strip_whitespace=True)
+
+    data: Path = Field(default_factory=lambda: user_data_path("orchestra", appauthor=False))
+    database_url: SecretStr | None = None
+    secret_key: SecretStr | None = None
+    public_url: str | None = None
+    host_timeout: float = Field(15, gt=0, allow_inf_nan=False)
+    preambles: Path | None = None
+
+    @field_validator("data", "preambles")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
+
+    @field_validator("public_url")
+    @classmethod
+    def _origin(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.path.strip("/") or parts.query:
+            raise ValueError("must be an address with no path, such as https://orchestra.example.com")
+        return f"{parts.scheme}://{parts.netloc.lower()}"
+
+
+def load_settings(data: Path | None = None) -> Settings:
+    try:
+        return Settings(data=data) if data else Settings()
+    except ValidationError as error:
+        faults = (
+            f"ORCHESTRA_{str(fault['loc'][0]).upper()}: {fault['msg'].removeprefix('Value error, ')}"
+            for fault in error.errors()
+        )
+        raise Invalid("; ".join(faults)) from None

@@ -1,0 +1,95 @@
+"""Runs reads and writes off the event loop.
+
+SQLite has one writer at a time, and a commit costs a disk flush. So one thread takes all the writes that are
+waiting and commits them together, each under a savepoint so that it fails alone. PostgreSQL needs none of that:
+a few threads commit one write each.
+"""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from queue import Empty, SimpleQueue
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+
+from orchestra.store.engine import for_reading, for_writing
+from orchestra.store.rows import Reader, Transaction
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_Write = tuple[Callable[[Transaction], Any], Future[Any]]
+
+
+class Database:
+    def __init__(self, engine: sa.Engine) -> None:
+        self.engine = engine
+        self._reading, self._writing = for_reading(engine), for_writing(engine)
+        writers, self._batch_size = (1, 64) if engine.name == "sqlite" else (4, 1)
+        self._readers = ThreadPoolExecutor(4, "read")
+        self._queue: SimpleQueue[_Write | None] = SimpleQueue()
+        self._writers = [threading.Thread(target=self._drain, name="write", daemon=True) for _ in range(writers)]
+        for writer in self._writers:
+            writer.start()
+
+    def read_now(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+        with self._reading.connect() as connection:
+            return query(Reader(connection), *args, **kwargs)
+
+    async def read(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.wrap_future(self._readers.submit(lambda: self.read_now(query, *args, **kwargs)))
+
+    def write(self, change: Callable[[Transaction], R]) -> Future[R]:
+        """The future is done once the change is committed, or has raised and left nothing behind."""
+        future: Future[R] = Future()
+        self._queue.put((change, future))
+        return future
+
+    def close(self) -> None:
+        """Finishes the writes that are waiting."""
+        self._queue.put(None)
+        for writer in self._writers:
+            writer.join()
+        self._readers.shutdown()
+        self.engine.dispose()
+
+    def _drain(self) -> None:
+        while batch := self._take():
+            self._commit([write for write in batch if write[1].set_running_or_notify_cancel()])
+
+    def _take(self) -> list[_Write]:
+        batch: list[_Write] = []
+        try:
+            while len(batch) < self._batch_size:
+                if (write := self._queue.get(block=not batch)) is None:
+                    self._queue.put(None)
+                    break
+                batch.append(write)
+        except Empty:
+            pass
+        return batch
+
+    def _commit(self, batch: list[_Write]) -> None:
+        results: list[tuple[Future[Any], object]] = []
+        alone = len(batch) == 1
+        try:
+            with self._writing.begin() as connection:
+                for change, future in batch:
+                    try:
+                        with nullcontext() if alone else connection.begin_nested():
+                            results.append((future, change(Transaction(connection))))
+                    except Exception as error:
+                        # After a full disk or an I/O error, SQLite may have rolled back the whole transaction.
+                        if alone or isinstance(error, sa.exc.OperationalError):
+                            raise
+                        future.set_exception(error)
+        except Exception as error:
+            for _, future in batch:
+                if not future.done():
+                    future.set_exception(error)
+        else:
+            for future, result in results:
+                future.set_result(result)

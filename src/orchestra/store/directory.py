@@ -1,0 +1,136 @@
+"""Tables of who and what there is."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlmodel import Field
+
+from orchestra.core.words import BackstageReaders, ChannelStatus, Mode
+from orchestra.store.columns import Table, big, json, word
+
+TokenKind = Literal["api", "host", "local-host", "session", "link", "setup"]
+
+
+class Installation(Table, table=True):
+    """One row. Locking it orders the changes to the directory."""
+
+    __tablename__ = "installation"
+
+    id: int = Field(primary_key=True)
+    # Raised by each command that writes beside a running server, which watches it.
+    outside_writes: int = big(default=0)
+    # Where a server last listened, for the links that commands print.
+    url: str | None = None
+
+
+class Handle(Table, table=True):
+    """The namespace that humans and agents share."""
+
+    __tablename__ = "handles"
+
+    handle: str = Field(primary_key=True)
+    kind: Literal["human", "agent"] = word()
+
+
+class Human(Table, table=True):
+    __tablename__ = "humans"
+
+    handle: str = Field(primary_key=True, foreign_key="handles.handle")
+    name: str
+    admin: bool
+    password_hash: str | None = None
+    created_at: datetime
+
+
+class Token(Table, table=True):
+    __tablename__ = "tokens"
+
+    digest: str = Field(primary_key=True)
+    kind: TokenKind = word()
+    # A human's handle, or a host's name.
+    subject: str = Field(index=True)
+    created_at: datetime
+    expires_at: datetime | None = None
+
+
+class Agent(Table, table=True):
+    __tablename__ = "agents"
+
+    handle: str = Field(primary_key=True, foreign_key="handles.handle")
+    runner: dict[str, Any] = json()
+    sealed_api_key: str | None
+    label: str
+    description: str
+    persona: str
+    kickoff: str
+    host: str
+    users: list[str] | None = json()
+    permissions: list[str] = json()
+    approvals: str
+    allow: list[str] = json()
+    deny: list[str] = json()
+    approvers: list[str] | None = json()
+    # The fields that a crew file last set. One that the file no longer has goes back to its default.
+    applied: list[str] = json(default=[])
+    created_at: datetime
+
+
+class Channel(Table, table=True):
+    """Locking its row orders everything that happens in it."""
+
+    __tablename__ = "channels"
+
+    id: int = big(primary_key=True)
+    name: str = Field(unique=True)
+    status: ChannelStatus = word(default="open")
+    owner: str = Field(foreign_key="humans.handle")
+    mode: Mode = word()
+    secretary: str | None
+    lead: str | None
+    mention_only: bool
+    max_chain_turns: int
+    backstage: BackstageReaders = word()
+    goal: str
+    context: str
+    applied: list[str] = json(default=[])
+    # Of its newest event, and of the newest message in its front lane.
+    seq: int = big(default=0)
+    front_seq: int = big(default=0)
+    created_at: datetime
+
+
+class Membership(Table, table=True):
+    __tablename__ = "memberships"
+
+    channel_id: int = big(primary_key=True, foreign_key="channels.id")
+    human: str = Field(primary_key=True, foreign_key="humans.handle", index=True)
+    # The agent that last answered or mentioned this human.
+    last_agent: str | None = None
+    read_seq: int = big(default=0)
+    mentioned_seq: int = big(default=0)
+
+
+class Seat(Table, table=True):
+    """An agent in a channel. It stays when the agent leaves, so that one who returns goes on where it was."""
+
+    __tablename__ = "seats"
+
+    channel_id: int = big(primary_key=True, foreign_key="channels.id")
+    agent: str = Field(primary_key=True, foreign_key="agents.handle", index=True)
+    # Its place on the roster; null once it has left.
+    position: int | None
+    generations: int = 0
+    # Its prompts have covered the channel up to here.
+    heard_seq: int = big(default=0)
+    responses: int = big(default=0)
+    status: str = ""
+
+
+class Host(Table, table=True):
+    __tablename__ = "hosts"
+
+    # NAME/ID. The name comes from the token, so a host cannot pose as one of another pool.
+    key: str = Field(primary_key=True)
+    name: str = Field(index=True)
+    boot_id: str
+    connected: bool

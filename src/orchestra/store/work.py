@@ -1,0 +1,188 @@
+"""Tables of what happens in channels."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Index, UniqueConstraint
+from sqlmodel import Field
+
+from orchestra.core.turns import State
+from orchestra.core.words import AuthorKind, DispatchState, InputKind, Lane, Role
+from orchestra.store.columns import Table, big, json, partial_index, state, word
+
+
+class Event(Table, table=True):
+    __tablename__ = "events"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    channel_id: int = big(primary_key=True, foreign_key="channels.id")
+    seq: int = big(primary_key=True)
+    kind: str
+    at: datetime
+    # A backstage event is hidden whole. A front event may have further fields that only backstage readers get.
+    lane: Lane = word()
+    fields: dict[str, Any] = json()
+    backstage_fields: dict[str, Any] | None = json()
+
+
+class Message(Table, table=True):
+    __tablename__ = "messages"
+    __table_args__ = (
+        UniqueConstraint("channel_id", "lane", "seq"),
+        partial_index("sent_once", "channel_id", "author", "client_id", where="client_id IS NOT NULL", unique=True),
+    )
+
+    id: int = big(primary_key=True)
+    channel_id: int = big(foreign_key="channels.id")
+    # Of its `message.posted` event.
+    seq: int = big()
+    lane: Lane = word()
+    author: str
+    author_kind: AuthorKind = word()
+    text: str
+    client_id: str | None = None
+    turn_id: int | None = big(default=None, foreign_key="turns.id")
+    # Lists of handles, by the name that the API gives them. Empty ones are left out.
+    routing: dict[str, list[str]] = json()
+    created_at: datetime
+
+
+class Generation(Table, table=True):
+    __tablename__ = "generations"
+    __table_args__ = (
+        UniqueConstraint("channel_id", "agent", "number"),
+        partial_index("one_live_generation", "channel_id", "agent", where="retired_at IS NULL", unique=True),
+    )
+
+    id: int = big(primary_key=True)
+    channel_id: int = big(foreign_key="channels.id")
+    agent: str = Field(foreign_key="agents.handle")
+    number: int
+    host: str = Field(foreign_key="hosts.key")
+    boot_id: str
+    role: Role = word()
+    preamble: str
+    last_report: int = big(default=0)
+    started_at: datetime
+    used_at: datetime
+    retired_at: datetime | None = None
+    reason: str | None = None
+
+
+class Chain(Table, table=True):
+    __tablename__ = "chains"
+
+    id: int = big(primary_key=True)
+    channel_id: int = big(foreign_key="channels.id")
+    opener: str = Field(foreign_key="humans.handle")
+    # Turns created since it opened or was last continued.
+    spent: int = 0
+
+
+class Dispatch(Table, table=True):
+    __tablename__ = "dispatches"
+    __table_args__ = (Index(None, "channel_id", "id"), Index(None, "channel_id", "given_id"))
+
+    id: int = big(primary_key=True)
+    channel_id: int = big(foreign_key="channels.id")
+    agent: str = Field(foreign_key="agents.handle")
+    state: DispatchState = word(default="open")
+    # The Secretary's turn that sent it. No foreign key, since turns refer to dispatches too.
+    sent_in_turn: int = big(index=True)
+    given_id: str | None
+    instruction: str
+    created_at: datetime
+    ended_at: datetime | None = None
+
+
+class Turn(Table, table=True):
+    __tablename__ = "turns"
+    __table_args__ = (
+        Index(None, "channel_id", "id"),
+        partial_index("unfinished_turns", "ended_at", "channel_id", where="ended_at IS NULL"),
+        partial_index(
+            "one_turn_in_flight", "channel_id", "agent", where="state IN ('active', 'interrupted')", unique=True
+        ),
+    )
+
+    id: int = big(primary_key=True)
+    channel_id: int = big(foreign_key="channels.id")
+    agent: str = Field(foreign_key="agents.handle")
+    # As it was then: a later change of mode must not uncover what was backstage.
+    role: Role = word()
+    state: State = state()
+    chain_id: int = big(foreign_key="chains.id")
+    dispatch_id: int | None = big(default=None, foreign_key="dispatches.id")
+    # The return path.
+    humans: list[str] = json()
+    askers: list[str] = json()
+    human_woken: bool
+    awaits_host: bool = False
+    attempt: int = 1
+    losses: int = 0
+    generation_id: int | None = big(default=None, foreign_key="generations.id")
+    generation: int | None = None
+    # The history entry that this attempt started with.
+    prompt_id: int | None = big(default=None)
+    requests: int = 0
+    narration: list[str] = json(default=[])
+    partial_text: str = ""
+    error: str | None = None
+    usage: dict[str, Any] = json(default={})
+    created_at: datetime
+    started_at: datetime | None = None
+    interrupted_at: datetime | None = None
+    ended_at: datetime | None = None
+
+
+class Input(Table, table=True):
+    """Something for an agent to hear. One with no turn wakes nobody, and rides on the agent's next turn."""
+
+    __tablename__ = "inputs"
+    __table_args__ = (Index(None, "turn_id", "channel_id", "agent"),)
+
+    id: int = big(primary_key=True)
+    channel_id: int = big(foreign_key="channels.id")
+    agent: str = Field(foreign_key="agents.handle")
+    turn_id: int | None = big(foreign_key="turns.id")
+    kind: InputKind = word()
+    sender: str
+    # Its text is that of the message, if it has one.
+    message_id: int | None = big(default=None, foreign_key="messages.id")
+    text: str = ""
+    # What it is about, for an envelope's header.
+    about: str = ""
+    # The turn whose work it is. A stop follows these.
+    cause_turn_id: int | None = big(default=None, foreign_key="turns.id", index=True)
+    stopped: bool = False
+    created_at: datetime
+
+
+class ToolUse(Table, table=True):
+    __tablename__ = "tool_uses"
+    __table_args__ = (UniqueConstraint("turn_id", "attempt", "call_id"),)
+
+    id: int = big(primary_key=True)
+    turn_id: int = big(foreign_key="turns.id")
+    attempt: int
+    call_id: str
+    name: str
+    arguments: str
+    # Null for a call that the model asked for and that never ran.
+    result: str | None = None
+    is_error: bool = False
+    created_at: datetime
+
+
+class HistoryEntry(Table, table=True):
+    """An agent's memory of a channel. Rows are only ever added."""
+
+    __tablename__ = "history"
+    __table_args__ = (Index(None, "channel_id", "agent", "id"),)
+
+    id: int = big(primary_key=True)
+    channel_id: int = big(foreign_key="channels.id")
+    agent: str = Field(foreign_key="agents.handle")
+    turn_id: int = big(foreign_key="turns.id")
+    content: dict[str, Any] = json()
+    tokens: int
