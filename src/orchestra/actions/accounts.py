@@ -1,0 +1,72 @@
+"""People and their tokens. A token is shown once; only its hash is stored."""
+
+import secrets
+from datetime import timedelta
+from typing import Literal
+
+from orchestra.actions.act import Act
+from orchestra.core.access import Caller, require_admin
+from orchestra.core.errors import Conflict, Invalid
+from orchestra.core.names import check_handle, tidy_handle
+from orchestra.feed.access import digest
+from orchestra.feed.directory import has_admin, human_named
+from orchestra.schemas.specs import HumanSpec
+from orchestra.store.directory import Handle, Human, Token, TokenKind
+
+LINK_LIFE = timedelta(days=7)
+LOCAL_HOST = "local"
+
+
+def add_human(act: Act, caller: Caller, spec: HumanSpec) -> tuple[Human, str]:
+    """Returns the human, and the token of their one-time sign-in link."""
+    require_admin(caller, "invite people")
+    claim_handle(act, spec.handle, "human")
+    human = act.db.insert(Human, **spec.model_dump(), created_at=act.now)
+    return human, issue(act, "link", human.handle, LINK_LIFE)
+
+
+def renew_link(act: Act, caller: Caller, handle: str) -> str:
+    """Earlier links stop working."""
+    require_admin(caller, "make sign-in links")
+    human = human_named(act.db, handle)
+    act.db.delete(Token, subject=human.handle, kind="link")
+    return issue(act, "link", human.handle, LINK_LIFE)
+
+
+def open_setup(act: Act) -> str | None:
+    """The token of a link that creates the first admin, unless there is one. Earlier links stop working."""
+    act.lock_directory()
+    act.db.delete(Token, subject="", kind="setup")
+    return None if has_admin(act.db) else issue(act, "setup", "", LINK_LIFE)
+
+
+def create_api_token(act: Act, handle: str) -> str:
+    return issue(act, "api", human_named(act.db, handle).handle)
+
+
+def create_host_token(act: Act, name: str) -> str:
+    try:
+        return issue(act, "host", check_handle(tidy_handle(name)))
+    except ValueError as error:
+        raise Invalid(f"a host's name is written as a handle is. {error}") from None
+
+
+def renew_local_host_token(act: Act) -> str:
+    """For the host that `serve` is about to start. Only the one that it starts ever holds the token."""
+    act.db.delete(Token, subject=LOCAL_HOST, kind="local-host")
+    return issue(act, "local-host", LOCAL_HOST)
+
+
+def claim_handle(act: Act, handle: str, kind: Literal["human", "agent"]) -> None:
+    act.lock_directory()
+    if taken := act.db.first(Handle, handle=handle):
+        raise Conflict(f"the handle {handle!r} is taken by {'a human' if taken.kind == 'human' else 'an agent'}")
+    act.db.insert(Handle, handle=handle, kind=kind)
+
+
+def issue(act: Act, kind: TokenKind, subject: str, life: timedelta | None = None) -> str:
+    # The prefix lets secret scanners know one, and keeps a leading dash from reading as a flag.
+    secret = f"orc_{secrets.token_urlsafe(32)}"
+    expires_at = act.now + life if life else None
+    act.db.insert(Token, digest=digest(secret), kind=kind, subject=subject, created_at=act.now, expires_at=expires_at)
+    return secret

@@ -1,0 +1,88 @@
+"""What an action is given, and how one is run."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Concatenate, ParamSpec, TypeVar
+
+from orchestra.feed.bell import DIRECTORY, Bell, Ring
+from orchestra.feed.drafts import Drafts
+from orchestra.settings import Settings
+from orchestra.store.database import Database
+from orchestra.store.directory import Installation
+from orchestra.store.engine import open_data
+from orchestra.store.rows import Transaction
+from orchestra.store.vault import Vault, secret_of
+from orchestra.text.preambles import Preambles
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Act:
+    db: Transaction
+    now: datetime
+    vault: Vault
+    preambles: Preambles
+    drafts: Drafts
+    # Rung once the action is committed.
+    rings: set[Ring] = field(default_factory=set)
+
+    def lock_directory(self) -> Installation:
+        """Before any change to people, agents, tokens or a channel's settings, and before any channel's lock."""
+        self.rings.add(Ring(DIRECTORY))
+        installation = self.db.lock(Installation, id=1)
+        assert installation, "the first migration makes this row"
+        return installation
+
+
+@dataclass(frozen=True)
+class Actions:
+    """Runs actions against one installation."""
+
+    database: Database
+    vault: Vault
+    preambles: Preambles
+    drafts: Drafts = field(default_factory=Drafts)
+    bell: Bell = field(default_factory=Bell)
+    clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+
+    @classmethod
+    def open(cls, settings: Settings) -> "Actions":
+        """Close its `database` when done."""
+        engine = open_data(settings.data, settings.database_url.get_secret_value() if settings.database_url else None)
+        secret = settings.secret_key.get_secret_value() if settings.secret_key else secret_of(settings.data)
+        return cls(Database(engine), Vault(secret), Preambles(settings.preambles or settings.data / "preambles"))
+
+    async def do(self, action: Callable[Concatenate[Act, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+        """For the server. Readers are told of the commit even if the caller has stopped waiting."""
+        loop = asyncio.get_running_loop()
+
+        def change(db: Transaction) -> tuple[R, set[Ring]]:
+            act = self._act(db)
+            return action(act, *args, **kwargs), act.rings
+
+        def ring(done: Future[tuple[R, set[Ring]]]) -> None:
+            if not done.cancelled() and done.exception() is None:
+                loop.call_soon_threadsafe(self.bell.ring, done.result()[1])
+
+        future = self.database.write(change)
+        future.add_done_callback(ring)
+        return (await asyncio.wrap_future(future))[0]
+
+    def do_outside(self, action: Callable[Concatenate[Act, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+        """For a command. A running server notices the commit at its next tick."""
+
+        def change(db: Transaction) -> R:
+            act = self._act(db)
+            installation = act.lock_directory()
+            db.update(installation, outside_writes=installation.outside_writes + 1)
+            return action(act, *args, **kwargs)
+
+        return self.database.write(change).result()
+
+    def _act(self, db: Transaction) -> Act:
+        return Act(db, self.clock(), self.vault, self.preambles, self.drafts)

@@ -1,0 +1,80 @@
+"""Creates and changes agents."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from orchestra.actions.accounts import claim_handle
+from orchestra.actions.act import Act
+from orchestra.actions.entering import locked
+from orchestra.actions.generations import retire
+from orchestra.core.access import Caller, require_admin
+from orchestra.core.errors import Invalid, Unavailable
+from orchestra.core.names import did_you_mean
+from orchestra.feed.directory import agent_fields, agent_named
+from orchestra.protocol.runners import ModelRunner
+from orchestra.schemas.faults import validated
+from orchestra.schemas.specs import AgentSpec
+from orchestra.store.directory import Agent, Human, Seat
+
+
+def create_agent(act: Act, caller: Caller, spec: AgentSpec) -> Agent:
+    require_admin(caller, "add agents")
+    claim_handle(act, spec.handle, "agent")
+    return act.db.insert(Agent, **_columns(act, spec, None), created_at=act.now)
+
+
+def update_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
+    """A null puts a field back to its default."""
+    require_admin(caller, "change agents")
+    act.lock_directory()
+    old = agent_named(act.db, handle)
+    spec = validated(AgentSpec, merged(agent_fields(old), changes))
+    if spec.handle != old.handle:
+        raise Invalid("handle: cannot be changed")
+    agent = act.db.update(old, **_columns(act, spec, old))
+    if (agent.runner, agent.sealed_api_key, agent.host) != (old.runner, old.sealed_api_key, old.host):
+        for seat in act.db.find(Seat, agent=agent.handle):
+            with locked(act, seat.channel_id) as room:
+                room.stirred[agent.handle] = None
+                if generation := room.live_generation(agent.handle):
+                    retire(room, generation, "its runner settings changed")
+    return agent
+
+
+def merged(fields: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in {**fields, **changes}.items() if value is not None or name not in fields}
+
+
+def require_humans(act: Act, field: str, handles: Iterable[str]) -> None:
+    for handle in handles:
+        if act.db.first(Human, handle=handle) is None:
+            hint = did_you_mean(handle, (human.handle for human in act.db.find(Human)))
+            raise Invalid(f"{field}: there is no human {handle!r}{hint}")
+
+
+def stored_key_for(runner: ModelRunner, agent: Agent) -> str | None:
+    """The agent's sealed key, if a runner that names no key may use it: it goes only where it went before."""
+    same_provider = agent.runner.get("model", "").partition(":")[0] == runner.provider
+    same_place = same_provider and agent.runner.get("base_url") == runner.base_url
+    is_silent = "api_key" not in runner.model_fields_set and not runner.api_key_env
+    return agent.sealed_api_key if same_place and is_silent else None
+
+
+def _columns(act: Act, spec: AgentSpec, old: Agent | None) -> dict[str, Any]:
+    require_humans(act, "users", spec.users or ())
+    require_humans(act, "approvers", spec.approvers or ())
+    runner = spec.runner.model_dump(mode="json", exclude={"api_key"}, exclude_defaults=True)
+    sealed = _sealed_key(act, spec.runner, old) if isinstance(spec.runner, ModelRunner) else None
+    return spec.model_dump(exclude={"runner"}) | {"runner": runner, "sealed_api_key": sealed}
+
+
+def _sealed_key(act: Act, runner: ModelRunner, old: Agent | None) -> str | None:
+    if runner.api_key is None:
+        return stored_key_for(runner, old) if old else None
+    # Sealing gives other bytes each time, which would look like a new credential.
+    try:
+        if old and old.sealed_api_key and act.vault.unseal(old.sealed_api_key) == runner.api_key:
+            return old.sealed_api_key
+    except Unavailable:
+        pass
+    return act.vault.seal(runner.api_key)

@@ -1,0 +1,86 @@
+"""Gathers what an agent hears at the start of a turn, and marks it as heard."""
+
+from collections.abc import Iterator
+
+from orchestra.actions.room import Room
+from orchestra.core.sizes import estimate_tokens, shorten
+from orchestra.core.turns import State
+from orchestra.feed.messages import newest_first
+from orchestra.protocol.runners import DEFAULT_CONTEXT_TOKENS
+from orchestra.store.directory import Agent
+from orchestra.store.work import Input, Message, ToolUse, Turn
+from orchestra.text import prompts
+from orchestra.text.prompts import Backlog, Heard, Said
+
+_PAGE = 200
+_LEAST_TOKENS = 200
+
+
+def brief(room: Room, turn: Turn, agent: Agent, preamble: str) -> str:
+    if turn.prompt_id:
+        uses = room.db.find(ToolUse, turn_id=turn.id)
+        return prompts.replay(
+            finished=[(use.name, use.arguments) for use in uses if use.result is not None],
+            never_ran=[(use.name, use.arguments) for use in uses if use.result is None],
+        )
+    for waiting in room.db.find(Input, turn_id=None, channel_id=room.id, agent=turn.agent):
+        room.db.update(waiting, turn_id=turn.id)
+    others = [other for other in room.unfinished() if other.id != turn.id]
+    later = tuple(other.id for other in others if other.agent == turn.agent)
+    all_inputs = room.db.find(Input, turn_id=(turn.id, *later))
+    inputs = [each for each in all_inputs if each.turn_id == turn.id]
+    messages = {m.id: m for m in room.db.find(Message, id=tuple(each.message_id for each in inputs if each.message_id))}
+
+    # The other half of the window is for history, tool results and the reply.
+    window = agent.runner.get("context_tokens") or DEFAULT_CONTEXT_TOKENS
+    tokens = max((window - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
+    heard, dropped = prompts.fit([_heard(each, messages) for each in inputs], tokens)
+    backlog = Backlog()
+    seat = room.seat(turn.agent)
+    if turn.role != "crew":
+        missed = _missed(room, turn.agent, seat.heard_seq, {each.message_id for each in all_inputs})
+        woken_at = max((message.seq for message in messages.values()), default=room.seq)
+        backlog = _backlog(missed, woken_at, tokens - sum(prompts.cost(each.text) for each in heard))
+        room.db.update(seat, heard_seq=room.seq)
+    working = [other.agent for other in others if other.askers[-1:] == [turn.agent] and _is_coming(other)]
+    return prompts.first_attempt(heard, dropped, backlog, list(dict.fromkeys(working + _deeper(others, turn))))
+
+
+def _is_coming(turn: Turn) -> bool:
+    return turn.state is not State.INTERRUPTED
+
+
+def _deeper(others: list[Turn], turn: Turn) -> list[str]:
+    """Those whom the agent asked, and who now wait for someone else in turn."""
+    paths = [other.askers for other in others if turn.agent in other.askers[:-1] and _is_coming(other)]
+    return [path[path.index(turn.agent) + 1] for path in paths]
+
+
+def _heard(row: Input, messages: dict[int, Message]) -> Heard:
+    text = messages[row.message_id].text if row.message_id else row.text
+    return Heard(row.kind, row.sender, text, row.about, row.stopped)
+
+
+def _missed(room: Room, agent: str, heard_seq: int, inputs: set[int | None]) -> Iterator[Message]:
+    """Newest first. A message that is an input is heard as one, in this turn or a later one."""
+    before = room.seq + 1
+    while True:
+        page = newest_first(room.db, room.id, "front", after=heard_seq, before=before, limit=_PAGE)
+        yield from (m for m in page if m.author_kind != "system" and m.author != agent and m.id not in inputs)
+        if len(page) < _PAGE:
+            return
+        before = page[-1].seq
+
+
+def _backlog(missed: Iterator[Message], woken_at: int, tokens: int) -> Backlog:
+    before: list[Said] = []
+    after: list[Said] = []
+    is_cut = False
+    for message in missed:
+        if is_cut := tokens < min(prompts.cost(message.text), _LEAST_TOKENS):
+            break
+        # Half of what is left, so that one long message cannot crowd out all that came before it.
+        text = shorten(message.text, max(tokens // 2, _LEAST_TOKENS - prompts.FRAME_TOKENS))
+        tokens -= prompts.cost(text)
+        (after if message.seq > woken_at else before).append(Said(message.author, message.author_kind, text))
+    return Backlog(before[::-1], after[::-1], is_cut)

@@ -1,0 +1,103 @@
+"""Creates and changes channels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from orchestra.actions.act import Act
+from orchestra.actions.agents import merged, require_humans
+from orchestra.actions.entering import entered, locked
+from orchestra.actions.room import Room, listed
+from orchestra.actions.rosters import kick_off, seat_roster, unseat
+from orchestra.actions.stopping import halt
+from orchestra.core.access import OPERATOR, Caller, may_use, require_admin, require_manager
+from orchestra.core.errors import Conflict, Forbidden, Invalid
+from orchestra.core.names import did_you_mean, tidy_handle
+from orchestra.core.turns import STOPPABLE
+from orchestra.feed.directory import channel_fields
+from orchestra.schemas.faults import validated
+from orchestra.schemas.specs import ChannelSpec
+from orchestra.store.directory import Agent, Channel, Membership, Seat
+
+
+def create_channel(act: Act, caller: Caller, spec: ChannelSpec) -> Channel:
+    act.lock_directory()
+    owner = spec.owner or caller.handle
+    if owner != caller.handle:
+        require_admin(caller, "open a channel for someone else")
+    _check_names(act, caller, spec, owner, joining=spec.agents)
+    if act.db.first(Channel, name=spec.name):
+        raise Conflict(f"there is already a channel named {spec.name!r}")
+    channel = act.db.insert(Channel, **_columns(spec, owner), created_at=act.now)
+    with locked(act, channel.id) as room:
+        _set_members(room, {owner, *spec.members})
+        seat_roster(room, spec.agents)
+        room.emit("channel.created", by=caller.handle)
+        kick_off(room, spec.agents)
+    return room.channel
+
+
+def update_channel(act: Act, caller: Caller, name: str, changes: Mapping[str, Any]) -> Channel:
+    """A null puts a field back to its default."""
+    act.lock_directory()
+    with entered(act, caller, name) as room:
+        require_manager(caller, room.channel.owner, "change the channel")
+        old = channel_fields(act.db, room.channel)
+        spec = validated(ChannelSpec, merged(_without_leavers(old, changes), changes))
+        if spec.name != old["name"]:
+            raise Invalid("name: cannot be changed")
+        owner = spec.owner or old["owner"]
+        joining = [agent for agent in spec.agents if agent not in old["agents"]]
+        _check_names(act, caller, spec, owner, joining)
+        new = spec.model_dump() | {"owner": owner, "members": sorted({owner, *spec.members})}
+        if changed := [field for field in old if old[field] != new[field]]:
+            _change(room, caller, spec, owner)
+            room.emit("channel.updated", by=caller.handle, changed=changed)
+            kick_off(room, joining)
+    return room.channel
+
+
+def _change(room: Room, caller: Caller, spec: ChannelSpec, owner: str) -> None:
+    who = "A crew file" if caller == OPERATOR else f"@{caller.handle}"
+    if (spec.secretary if spec.mode == "secretary" else None) != room.secretary:
+        what = "mode" if spec.mode != room.channel.mode else "Secretary"
+        if turns := room.unfinished(state=STOPPABLE):
+            halt(room, turns, f"a change of {what}")
+            room.note(f"{who} changed the {what}, which stopped {listed(list(dict.fromkeys(t.agent for t in turns)))}.")
+        # A status that was set backstage must not show once its agent is in front.
+        for seat in room.db.find(Seat, channel_id=room.id):
+            room.db.update(seat, status="")
+    unseat(room, [agent for agent in room.agents if agent not in spec.agents], who)
+    room.reload(room.db.update(room.channel, **_columns(spec, owner)))
+    _set_members(room, {owner, *spec.members})
+    seat_roster(room, spec.agents)
+
+
+def _without_leavers(old: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A new roster takes the roles of those who leave it away with them."""
+    roster = changes.get("agents")
+    if not isinstance(roster, list):
+        return old
+    staying = {tidy_handle(str(handle)) for handle in roster}
+    return old | {role: None for role in ("lead", "secretary") if old[role] not in staying}
+
+
+def _check_names(act: Act, caller: Caller, spec: ChannelSpec, owner: str, joining: list[str]) -> None:
+    require_humans(act, "owner", [owner])
+    require_humans(act, "members", spec.members)
+    for handle in joining:
+        if (agent := act.db.first(Agent, handle=handle)) is None:
+            hint = did_you_mean(handle, (known.handle for known in act.db.find(Agent)))
+            raise Invalid(f"agents: there is no agent {handle!r}{hint}")
+        if not caller.admin and not may_use(caller.handle, agent.users):
+            raise Forbidden(f"agents: you are not one of @{handle}'s users, so you may not add it")
+
+
+def _columns(spec: ChannelSpec, owner: str) -> dict[str, Any]:
+    return spec.model_dump(exclude={"agents", "members"}) | {"owner": owner}
+
+
+def _set_members(room: Room, members: set[str]) -> None:
+    room.db.delete(Membership, channel_id=room.id, human=tuple(room.members.keys() - members))
+    for human in members - room.members.keys():
+        room.db.insert(Membership, channel_id=room.id, human=human)
+    room.reload(room.channel)

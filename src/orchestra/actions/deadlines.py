@@ -1,0 +1,44 @@
+"""What happens when time runs out. Each action checks again under the lock what the watcher saw without it."""
+
+from datetime import datetime
+
+from orchestra.actions.act import Act
+from orchestra.actions.entering import locked
+from orchestra.actions.generations import retire
+from orchestra.actions.hosts import resume_channel
+from orchestra.actions.room import listed
+from orchestra.core.turns import IN_FLIGHT, State
+from orchestra.store.work import Generation
+
+
+def give_up_on_stop(act: Act, channel_id: int, turn_id: int) -> None:
+    with locked(act, channel_id) as room:
+        for turn in room.unfinished(id=turn_id, state=State.INTERRUPTED):
+            retire(room, room.db.one(Generation, id=turn.generation_id), "it did not acknowledge a stop")
+
+
+def retire_idle(act: Act, channel_id: int, generation_id: int, unused_since: datetime) -> None:
+    with locked(act, channel_id) as room:
+        generation = room.db.one(Generation, id=generation_id)
+        is_busy = room.unfinished(agent=generation.agent, state=IN_FLIGHT)
+        if generation.retired_at is None and generation.used_at <= unused_since and not is_busy:
+            retire(room, generation, "it was idle")
+
+
+def explain_wait(act: Act, channel_id: int) -> None:
+    """Says, once per outage, that turns are waiting for a host."""
+    resume_channel(act, channel_id)
+    with locked(act, channel_id) as room:
+        turns = room.unfinished()
+        busy = {turn.agent for turn in turns if turn.state in IN_FLIGHT}
+        explained = {room.agents[turn.agent].host for turn in turns if turn.awaits_host}
+        waiting: dict[str, dict[str, None]] = {}
+        for turn in turns:
+            if turn.state is State.QUEUED and turn.agent not in busy and not turn.awaits_host:
+                room.db.update(turn, awaits_host=True)
+                host = room.agents[turn.agent].host
+                room.emit("agent.awaiting_host", turn_id=turn.id, agent=turn.agent, host=host)
+                waiting.setdefault(host, {})[turn.agent] = None
+        for host, agents in waiting.items():
+            if host not in explained:
+                room.note(f"The host '{host}' is offline. Work for {listed(list(agents))} will start when it connects.")

@@ -1,0 +1,121 @@
+"""Ends turns: what follows from each outcome, and the one boundary."""
+
+from orchestra.actions.memory import answer_open_calls
+from orchestra.actions.room import Room, listed
+from orchestra.actions.waking import News, tell, wake
+from orchestra.core.access import may_use
+from orchestra.core.routing import Path, Wake, hand_back, route_reply
+from orchestra.core.sizes import one_line
+from orchestra.core.turns import State, Trigger
+from orchestra.core.words import DispatchState, InputKind, lane_of
+from orchestra.store.work import Chain, Dispatch, Turn
+
+_CAUSE_CHARS = 1000
+
+
+def complete(room: Room, turn: Turn, reply: str) -> None:
+    turn = _end(room, turn, Trigger.COMPLETE, partial_text="")
+    if not reply.strip():
+        _hand_back_silence(room, turn)
+    elif turn.dispatch_id:
+        message = room.post(turn.agent, "agent", reply, lane="backstage", turn_id=turn.id)
+        end_dispatch(room, turn, "completed", "report", message_id=message.id)
+    else:
+        _post_and_route(room, turn, reply)
+    _boundary(room, turn)
+
+
+def let_pass(room: Room, turn: Turn) -> None:
+    turn = _end(room, turn, Trigger.PASS, partial_text="")
+    if turn.dispatch_id:
+        _hand_back_silence(room, turn)
+    _boundary(room, turn)
+
+
+def fail(room: Room, turn: Turn, cause: str, partial_text: str = "") -> None:
+    cause = one_line(cause, _CAUSE_CHARS)
+    answer_open_calls(room, turn, "the turn failed")
+    turn = _end(room, turn, Trigger.FAIL, partial_text=partial_text, error=cause)
+    room.note(f"@{turn.agent}'s turn failed: {cause}", lane=lane_of(turn.role), turn_id=turn.id)
+    if turn.prompt_id:
+        text = "Your last turn failed, and none of your reply was posted."
+        tell(room, turn.agent, "notice", News("system", text=text, about="your last turn"))
+    if turn.dispatch_id:
+        end_dispatch(room, turn, "failed", "notice", text=f"{turn.agent} failed, and sent no report. Cause: {cause}")
+    else:
+        _notify_asker(room, turn, f"{turn.agent} failed, and gave you no answer. Cause: {cause}")
+    _boundary(room, turn)
+
+
+def abort(room: Room, turn: Turn, trigger: Trigger, partial_text: str = "") -> None:
+    """For a turn that is being stopped before it runs, or that was interrupted and is now known to be over."""
+    if turn.state is State.INTERRUPTED:
+        answer_open_calls(room, turn, "the turn was stopped")
+    _boundary(room, _end(room, turn, trigger, partial_text=partial_text or turn.partial_text))
+
+
+def end_dispatch(
+    room: Room, turn: Turn, state: DispatchState, kind: InputKind, *, message_id: int | None = None, text: str = ""
+) -> None:
+    """Tells the Secretary of it, once: by waking it, unless the dispatch was stopped."""
+    dispatch = room.db.one(Dispatch, id=turn.dispatch_id)
+    if dispatch.state != "open":
+        return
+    room.db.update(dispatch, state=state, ended_at=room.now)
+    room.emit("dispatch.ended", dispatch_id=dispatch.id, agent=dispatch.agent, state=state, turn_id=turn.id)
+    about = f"{state} dispatch to {dispatch.agent}: {dispatch.given_id or dispatch.instruction}"
+    news = News(turn.agent, message_id, text, one_line(about, 120), turn.id)
+    for back in hand_back(_path(turn), kind):
+        if state == "stopped":
+            tell(room, back.agent, kind, news)
+        else:
+            wake(room, back, turn.chain_id, news)
+
+
+def _post_and_route(room: Room, turn: Turn, reply: str) -> None:
+    opener = room.db.one(Chain, id=turn.chain_id).opener
+    route = route_reply(room.cast, turn.agent, reply, _path(turn), opener)
+    message = room.post(turn.agent, "agent", reply, turn_id=turn.id, notified=list(route.notified))
+    room.reach_humans(message, route)
+    barred = [ask.agent for ask in route.wakes if _is_barred(room, ask, opener)]
+    for woken in route.wakes:
+        if woken.agent not in barred:
+            wake(room, woken, turn.chain_id, News(turn.agent, message.id, cause_turn_id=turn.id))
+    if barred:
+        text = f"{listed(barred)} did not wake: this is work for @{opener}, who is not among the users."
+        room.note(text, turn_id=turn.id)
+        tell(room, turn.agent, "notice", News("system", text=text, about="your last reply"))
+
+
+def _is_barred(room: Room, woken: Wake, opener: str) -> bool:
+    """An agent that a human may not wake cannot be reached through another agent either."""
+    return woken.kind == "ask" and not may_use(opener, room.agents[woken.agent].users)
+
+
+def _hand_back_silence(room: Room, turn: Turn) -> None:
+    if turn.dispatch_id:
+        end_dispatch(room, turn, "completed", "notice", text=f"{turn.agent} finished, and had nothing to report.")
+    elif turn.askers:
+        _notify_asker(room, turn, f"{turn.agent} finished its turn without a reply.")
+    elif turn.role == "peer":
+        room.note(f"@{turn.agent} finished without a reply.", turn_id=turn.id)
+
+
+def _notify_asker(room: Room, turn: Turn, text: str) -> None:
+    for back in hand_back(_path(turn), "notice"):
+        news = News("system", text=text, about=f"your request to {turn.agent}", cause_turn_id=turn.id)
+        wake(room, back, turn.chain_id, news)
+
+
+def _path(turn: Turn) -> Path:
+    return Path(tuple(turn.humans), tuple(turn.askers))
+
+
+def _end(room: Room, turn: Turn, trigger: Trigger, **values: object) -> Turn:
+    return room.move(turn, trigger, ended_at=room.now, awaits_host=False, **values)
+
+
+def _boundary(room: Room, turn: Turn) -> None:
+    """Comes after the reply and the wakes, so a reader who follows a chain never sees it end too soon."""
+    aborted = turn.state is State.ABORTED
+    room.emit("agent.turn_complete", turn_id=turn.id, agent=turn.agent, outcome=turn.state, aborted=aborted)

@@ -1,0 +1,63 @@
+"""Hosts coming and going."""
+
+from collections.abc import Callable, Collection
+
+from orchestra.actions.act import Act
+from orchestra.actions.entering import locked
+from orchestra.actions.generations import retire
+from orchestra.core.turns import State
+from orchestra.feed.bell import DIRECTORY, Ring
+from orchestra.store.directory import Host
+from orchestra.store.work import Generation, Turn
+
+
+def server_started(act: Act, url: str) -> None:
+    """No link has survived, whatever the last server left in the table. Generations have."""
+    act.db.update(act.lock_directory(), url=url)
+    for host in act.db.find(Host, connected=True):
+        act.db.update(host, connected=False)
+
+
+def host_arrived(act: Act, key: str, name: str, boot_id: str, holds: Collection[int]) -> None:
+    act.lock_directory()
+    if host := act.db.first(Host, key=key):
+        act.db.update(host, boot_id=boot_id, connected=True)
+    else:
+        act.db.insert(Host, key=key, name=name, boot_id=boot_id, connected=True)
+
+    def is_gone(generation: Generation) -> bool:
+        # A running host that lacks a generation which never reported simply has not had the order yet.
+        never_ordered = generation.boot_id == boot_id and generation.last_report == 0
+        return generation.id not in holds and not never_ordered
+
+    _retire_and_resume(act, key, is_gone, "its host restarted", lost=True)
+
+
+def host_link_dropped(act: Act, key: str) -> None:
+    """It gets no new turns. Those in flight go on, until it has been silent for too long."""
+    act.rings.add(Ring(DIRECTORY))
+    if host := act.db.lock(Host, key=key):
+        act.db.update(host, connected=False)
+
+
+def host_left(act: Act, key: str, *, said_goodbye: bool) -> None:
+    act.lock_directory()
+    host_link_dropped(act, key)
+    reason = "its host shut down" if said_goodbye else "its host went silent"
+    _retire_and_resume(act, key, lambda _: True, reason, lost=not said_goodbye)
+
+
+def resume_channel(act: Act, channel_id: int) -> None:
+    with locked(act, channel_id) as room:
+        room.stirred |= dict.fromkeys(turn.agent for turn in room.unfinished(state=State.QUEUED))
+
+
+def _retire_and_resume(act: Act, key: str, is_gone: Callable[[Generation], bool], reason: str, *, lost: bool) -> None:
+    bereft = {each.channel_id for each in act.db.find(Generation, retired_at=None, host=key) if is_gone(each)}
+    waiting = {turn.channel_id for turn in act.db.find(Turn, ended_at=None, state=State.QUEUED)}
+    for channel_id in sorted(bereft | waiting):
+        with locked(act, channel_id) as room:
+            for generation in room.db.find(Generation, channel_id=channel_id, retired_at=None, host=key):
+                if is_gone(generation):
+                    retire(room, generation, reason, lost=lost)
+        resume_channel(act, channel_id)

@@ -1,0 +1,26 @@
+"""Adds to an agent's history."""
+
+from orchestra.actions.room import Room
+from orchestra.core.sizes import estimate_tokens
+from orchestra.protocol.history import Content, ToolResult
+from orchestra.store.work import HistoryEntry, ToolUse, Turn
+
+
+def remember(room: Room, turn: Turn, content: Content) -> HistoryEntry:
+    stored = {"kind": content.kind} | content.model_dump(mode="json", exclude_defaults=True)
+    return room.db.insert(
+        HistoryEntry,
+        channel_id=room.id,
+        agent=turn.agent,
+        turn_id=turn.id,
+        content=stored,
+        tokens=estimate_tokens(content.model_dump_json(exclude_defaults=True)),
+    )
+
+
+def answer_open_calls(room: Room, turn: Turn, because: str) -> None:
+    """When an attempt ends. Providers refuse a history in which a tool call has no result."""
+    if turn.requests:
+        for use in room.db.find(ToolUse, turn_id=turn.id, attempt=turn.attempt, result=None):
+            text = f"This call did not run: {because}."
+            remember(room, turn, ToolResult(call_id=use.call_id, name=use.name, text=text, is_error=True))

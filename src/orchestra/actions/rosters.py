@@ -1,0 +1,53 @@
+"""Agents joining and leaving a channel."""
+
+from orchestra.actions.ending import end_dispatch
+from orchestra.actions.generations import retire
+from orchestra.actions.room import Room, listed
+from orchestra.actions.stopping import halt
+from orchestra.actions.waking import News, open_chain, tell, wake
+from orchestra.core.access import may_use
+from orchestra.core.routing import Path, Wake
+from orchestra.core.turns import STOPPABLE
+from orchestra.store.directory import Seat
+
+
+def seat_roster(room: Room, roster: list[str]) -> None:
+    seats = {seat.agent: seat for seat in room.db.find(Seat, channel_id=room.id)}
+    for position, agent in enumerate(roster):
+        if agent in seats:
+            room.db.update(seats[agent], position=position)
+        else:
+            room.db.insert(Seat, channel_id=room.id, agent=agent, position=position)
+    room.reload(room.channel)
+
+
+def kick_off(room: Room, joined: list[str]) -> None:
+    """Each kickoff opens a chain as if from the owner. A crew agent's waits for its first dispatch."""
+    owner = room.channel.owner
+    for agent in (room.agents[handle] for handle in joined):
+        if not agent.kickoff or not may_use(owner, agent.users):
+            continue
+        news = News(owner, text=agent.kickoff)
+        if room.role(agent.handle) == "crew":
+            tell(room, agent.handle, "kickoff", news)
+        else:
+            wake(room, Wake(agent.handle, "kickoff", Path((owner,))), open_chain(room, owner).id, news)
+
+
+def unseat(room: Room, leaving: list[str], who: str) -> None:
+    if not leaving:
+        return
+    turns = room.unfinished(agent=tuple(leaving), state=STOPPABLE)
+    for turn in turns:
+        if turn.dispatch_id:
+            end_dispatch(room, turn, "failed", "notice", text=f"{turn.agent} was removed from the channel.")
+    halt(room, turns, "a change of roster")
+    for agent in leaving:
+        if generation := room.live_generation(agent):
+            retire(room, generation, "it was removed from the channel")
+        room.db.update(room.seat(agent), position=None, status="")
+    for turn in room.unfinished():
+        if (askers := [asker for asker in turn.askers if asker not in leaving]) != turn.askers:
+            room.db.update(turn, askers=askers)
+    if turns:
+        room.note(f"{who} removed and stopped {listed(list(dict.fromkeys(turn.agent for turn in turns)))}.")

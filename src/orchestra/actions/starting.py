@@ -1,0 +1,77 @@
+"""Starts an agent's next turn, if it has one and a host is there to run it."""
+
+from orchestra.actions.briefing import brief
+from orchestra.actions.ending import fail
+from orchestra.actions.generations import begin_generation, retire
+from orchestra.actions.memory import remember
+from orchestra.actions.room import Room
+from orchestra.core.errors import Refusal
+from orchestra.core.turns import IN_FLIGHT, State, Trigger
+from orchestra.feed.preambles import facts_for
+from orchestra.protocol.history import Prompt
+from orchestra.store.directory import Agent, Host
+from orchestra.store.work import Generation, Turn
+
+
+def start_next_turn(room: Room, handle: str) -> None:
+    while turn := _next_turn(room, handle):
+        agent = room.agents[handle]
+        generation = room.live_generation(handle)
+        if (host := _host_for(room, agent, generation)) is None:
+            return
+        try:
+            generation = _fit_generation(room, agent, generation, host)
+        except Refusal as refusal:
+            fail(room, room.move(turn, Trigger.START, started_at=turn.started_at or room.now), str(refusal))
+        else:
+            _start(room, turn, agent, generation)
+            return
+
+
+def _next_turn(room: Room, agent: str) -> Turn | None:
+    turns = room.unfinished(agent=agent)
+    if any(turn.state in IN_FLIGHT for turn in turns):
+        return None
+    queued = (turn for turn in turns if turn.state is State.QUEUED)
+    return min(queued, key=lambda turn: (turn.started_at is None, turn.id), default=None)
+
+
+def _host_for(room: Room, agent: Agent, generation: Generation | None) -> Host | None:
+    """A live generation keeps its host. Otherwise a channel's agents gather on one host of the pool."""
+    online = room.db.find(Host, name=agent.host, connected=True)
+    if generation:
+        return next((host for host in online if host.key == generation.host), None)
+    if len(online) > 1:
+        in_use = {other.host for other in room.db.find(Generation, channel_id=room.id, retired_at=None)}
+        online = [host for host in online if host.key in in_use] or online
+    return online[room.id % len(online)] if online else None
+
+
+def _fit_generation(room: Room, agent: Agent, generation: Generation | None, host: Host) -> Generation:
+    facts = facts_for(agent, room.channel, list(room.agents.values()), list(room.members.values()))
+    preamble = room.act.preambles.render(facts)
+    if generation and (generation.preamble, generation.role) == (preamble, facts.role):
+        return generation
+    if agent.sealed_api_key:
+        # Fails here, where the channel can be told, and not when the order is sent.
+        room.act.vault.unseal(agent.sealed_api_key)
+    if generation:
+        retire(room, generation, "its preamble is out of date")
+    return begin_generation(room, agent.handle, host, preamble)
+
+
+def _start(room: Room, turn: Turn, agent: Agent, generation: Generation) -> None:
+    prompt = remember(room, turn, Prompt(text=brief(room, turn, agent, generation.preamble)))
+    room.move(
+        turn,
+        Trigger.START,
+        generation_id=generation.id,
+        generation=generation.number,
+        prompt_id=prompt.id,
+        awaits_host=False,
+        started_at=turn.started_at or room.now,
+    )
+    room.emit(
+        "agent.turn_started", turn_id=turn.id, agent=turn.agent, generation=generation.number, attempt=turn.attempt
+    )
+    room.order(generation)

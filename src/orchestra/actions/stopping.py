@@ -1,0 +1,105 @@
+"""Stop."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from orchestra.actions.act import Act
+from orchestra.actions.ending import abort, end_dispatch
+from orchestra.actions.entering import entered
+from orchestra.actions.messages import seated
+from orchestra.actions.room import Room, listed
+from orchestra.actions.waking import News, tell
+from orchestra.core.access import Caller
+from orchestra.core.errors import NotFound
+from orchestra.core.turns import STOPPABLE, State, Trigger
+from orchestra.core.words import REQUESTS
+from orchestra.store.rows import table_of
+from orchestra.store.work import Generation, Input, Turn
+
+
+def stop(act: Act, caller: Caller, channel: str, *, agent: str | None = None, turn_id: int | None = None) -> list[int]:
+    """Stops a turn, an agent or, with neither, the channel. Returns the ids of the turns that it stopped."""
+    with entered(act, caller, channel) as room:
+        turns = room.unfinished(state=STOPPABLE)
+        if turn_id is not None:
+            turns = _caused_by(room, turn_id, turns)
+        elif agent is not None:
+            agent = seated(room, agent)
+            turns = [turn for turn in turns if turn.agent == agent or (turn.dispatch_id and agent in turn.askers)]
+        halt(room, turns, f"@{caller.handle}")
+        if turns:
+            room.note(f"@{caller.handle} stopped {listed(list(dict.fromkeys(turn.agent for turn in turns)))}.")
+        return [turn.id for turn in turns]
+
+
+def halt(room: Room, turns: Sequence[Turn], by: str) -> None:
+    """Wakes nobody. Each agent concerned hears of it with its next turn."""
+    for turn in turns:
+        if turn.started_at:
+            text = f"Your last turn was stopped by {by}, and none of your reply was posted."
+            text += " That request is cancelled: do not go on with it unless you are asked again."
+            tell(room, turn.agent, "notice", News("system", text=text, about="a stopped request"))
+        else:
+            for unheard in room.db.find(Input, turn_id=turn.id):
+                _carry_over(room, unheard)
+        text = f"{turn.agent} was stopped by {by}, so no answer will come. Do not ask again unless a human wants it."
+        if turn.dispatch_id:
+            end_dispatch(room, turn, "stopped", "notice", text=text)
+        elif turn.askers:
+            tell(room, turn.askers[-1], "notice", News("system", text=text, about=f"your request to {turn.agent}"))
+        if turn.state is State.ACTIVE:
+            _interrupt(room, turn)
+        else:
+            abort(room, turn, Trigger.STOP)
+
+
+def _interrupt(room: Room, turn: Turn) -> None:
+    room.move(turn, Trigger.STOP, interrupted_at=room.now, partial_text=room.act.drafts.text(turn.id, turn.attempt))
+    room.emit("agent.turn_interrupted", turn_id=turn.id, agent=turn.agent)
+    room.order(room.db.one(Generation, id=turn.generation_id))
+
+
+def _carry_over(room: Room, unheard: Input) -> None:
+    news = News(unheard.sender, unheard.message_id, unheard.text, unheard.about)
+    tell(room, unheard.agent, unheard.kind, news, stopped=unheard.kind in REQUESTS)
+
+
+def _caused_by(room: Room, turn_id: int, stoppable: list[Turn]) -> list[Turn]:
+    """The turn and the unfinished work that it caused.
+
+    A turn that has not started and is shared with other work only loses the inputs that came from the stopped work.
+    """
+    if room.db.first(Turn, id=turn_id, channel_id=room.id) is None:
+        raise NotFound(f"there is no turn {turn_id} in this channel")
+    family = set(room.db.connection.scalars(_FAMILY, {"root": turn_id}))
+    doomed = []
+    for turn in stoppable:
+        if turn.id == turn_id or turn.started_at:
+            doomed += [turn] if turn.id in family else []
+            continue
+        inputs = room.db.find(Input, turn_id=turn.id)
+        caused = [each for each in inputs if each.cause_turn_id in family]
+        if len(caused) == len(inputs):
+            doomed.append(turn)
+            continue
+        for each in caused:
+            room.db.update(each, cause_turn_id=None, stopped=each.kind in REQUESTS)
+    return doomed
+
+
+def _family() -> sa.Select[int]:
+    """Follows causes down from a turn. It does not enter a turn that a human woke too: that is their work now."""
+    turns, inputs = table_of(Turn), table_of(Input)
+    family = sa.select(turns.c.id).where(turns.c.id == sa.bindparam("root")).cte(recursive=True)
+    children = (
+        sa.select(turns.c.id)
+        .select_from(family)
+        .join(inputs, inputs.c.cause_turn_id == family.c.id)
+        .join(turns, turns.c.id == inputs.c.turn_id)
+        .where(sa.not_(turns.c.human_woken))
+    )
+    return sa.select(family.union(children).c.id)
+
+
+_FAMILY = _family()

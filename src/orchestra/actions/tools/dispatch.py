@@ -1,0 +1,73 @@
+"""The Secretary's way to wake its crew."""
+
+from orchestra.actions.room import Room, listed
+from orchestra.actions.waking import News, wake
+from orchestra.core.access import may_use
+from orchestra.core.errors import Conflict, Forbidden, Invalid
+from orchestra.core.names import tidy_handle
+from orchestra.core.routing import Path, Wake
+from orchestra.core.turns import State
+from orchestra.schemas.tools import DispatchArguments
+from orchestra.store.work import Chain, Dispatch, Turn
+
+
+def dispatch(room: Room, turn: Turn, arguments: DispatchArguments) -> str:
+    instruction, given_id = arguments.instruction.strip(), arguments.dispatch_id.strip() or None
+    if not instruction:
+        raise Invalid("instruction: cannot be empty")
+    recipients = _recipients(room, turn, arguments.agents)
+    repeats = _repeats(room, turn, recipients, instruction, given_id)
+    results = [f"Already dispatched to @{old.agent} ({old.state}), so it was not woken again." for old in repeats]
+    fresh = [agent for agent in recipients if agent not in {old.agent for old in repeats}]
+    if not fresh:
+        return " ".join(results)
+
+    message = room.post(turn.agent, "agent", instruction, lane="backstage", turn_id=turn.id, recipients=fresh)
+    news = News(turn.agent, message.id, cause_turn_id=turn.id)
+    held = []
+    for agent in fresh:
+        row = room.db.insert(
+            Dispatch,
+            channel_id=room.id,
+            agent=agent,
+            sent_in_turn=turn.id,
+            given_id=given_id,
+            instruction=instruction,
+            created_at=room.now,
+        )
+        room.emit("dispatch.opened", dispatch_id=row.id, agent=agent, cause_turn_id=turn.id)
+        woken = wake(
+            room, Wake(agent, "dispatch", Path(tuple(turn.humans), (turn.agent,))), turn.chain_id, news, row.id
+        )
+        held += [agent] if woken.state is State.HELD else []
+    results.append(f"Dispatched to {listed(fresh)}. Each report will wake you, so do not wait for it in this turn.")
+    if held:
+        results.append(
+            f"This work has used its allowance of turns: {listed(held)} will start once a human continues it."
+        )
+    return " ".join(results)
+
+
+def _recipients(room: Room, turn: Turn, typed: list[str]) -> list[str]:
+    recipients = list(dict.fromkeys(map(tidy_handle, typed)))
+    crew = [handle for handle in room.agents if handle != turn.agent]
+    if strangers := [repr(handle[:40]) for handle in recipients if handle not in crew]:
+        who = f"Your crew: {listed(crew)}" if crew else "You have no crew"
+        raise Invalid(f"nothing was dispatched. Not in your crew: {', '.join(strangers)}. {who}.")
+    opener = room.db.one(Chain, id=turn.chain_id).opener
+    if barred := [handle for handle in recipients if not may_use(opener, room.agents[handle].users)]:
+        raise Forbidden(f"nothing was dispatched. This work is for @{opener}, who may not use {listed(barred)}.")
+    return recipients
+
+
+def _repeats(room: Room, turn: Turn, recipients: list[str], instruction: str, given_id: str | None) -> list[Dispatch]:
+    if given_id is None:
+        in_this_turn = room.db.find(Dispatch, sent_in_turn=turn.id)
+        return [old for old in in_this_turn if old.agent in recipients and old.instruction == instruction]
+    earlier = room.db.find(Dispatch, channel_id=room.id, given_id=given_id)
+    if earlier and ({old.agent for old in earlier} != set(recipients) or earlier[0].instruction != instruction):
+        raise Conflict(
+            f"nothing was dispatched. The dispatch_id {given_id!r} was already used for other recipients "
+            "or another instruction; choose a new one."
+        )
+    return earlier

@@ -1,0 +1,126 @@
+"""Gives agents their inputs, and keeps each chain within its allowance."""
+
+from dataclasses import asdict, dataclass
+
+from orchestra.actions.room import Room
+from orchestra.core.queueing import Join, Unstarted, place
+from orchestra.core.routing import Wake
+from orchestra.core.turns import State, Trigger
+from orchestra.core.words import FROM_A_HUMAN, InputKind
+from orchestra.store.work import Chain, Input, Turn
+
+
+@dataclass(frozen=True)
+class News:
+    """What an input says: a message, or text of its own."""
+
+    sender: str
+    message_id: int | None = None
+    text: str = ""
+    about: str = ""
+    cause_turn_id: int | None = None
+
+
+def open_chain(room: Room, opener: str) -> Chain:
+    return room.db.insert(Chain, channel_id=room.id, opener=opener)
+
+
+def wake(room: Room, wake: Wake, chain_id: int, news: News, dispatch_id: int | None = None) -> Turn:
+    chain = room.db.one(Chain, id=chain_id)
+    unstarted = {turn.id: turn for turn in room.unfinished(agent=wake.agent, started_at=None, dispatch_id=None)}
+    placement = place(
+        wake,
+        chain.id,
+        room.channel.max_chain_turns - chain.spent,
+        [
+            Unstarted(turn.id, turn.state is State.HELD, tuple(turn.askers), turn.chain_id, turn.human_woken)
+            for turn in unstarted.values()
+        ],
+    )
+    if isinstance(placement, Join):
+        turn = _join(room, unstarted[placement.turn], wake, chain if placement.changes_chain else None)
+    else:
+        turn = _create(room, wake, chain, dispatch_id, held=placement.held)
+    room.db.insert(
+        Input, channel_id=room.id, agent=wake.agent, turn_id=turn.id, kind=wake.kind, created_at=room.now, **vars(news)
+    )
+    room.emit(
+        "agent.woken",
+        turn_id=turn.id,
+        agent=turn.agent,
+        state=turn.state,
+        chain=turn.chain_id,
+        cause_turn_id=news.cause_turn_id,
+        message_id=news.message_id,
+    )
+    if turn.state is State.HELD and not isinstance(placement, Join):
+        _announce_hold(room, chain, turn)
+    room.stirred[wake.agent] = None
+    return turn
+
+
+def tell(room: Room, agent: str, kind: InputKind, news: News, *, stopped: bool = False) -> None:
+    """Wakes nobody: the agent hears it with its next turn."""
+    values = asdict(news) | {"cause_turn_id": None, "stopped": stopped}
+    room.db.insert(Input, channel_id=room.id, agent=agent, turn_id=None, kind=kind, created_at=room.now, **values)
+
+
+def release_held(room: Room, by: str) -> list[int]:
+    """Gives each chain that has held turns a fresh allowance, and releases as many as that pays for."""
+    held = room.unfinished(state=State.HELD)
+    released = []
+    for chain in room.db.find(Chain, id=tuple({turn.chain_id for turn in held})):
+        waiting = [turn for turn in held if turn.chain_id == chain.id]
+        paid = [room.move(turn, Trigger.RELEASE).id for turn in waiting[: room.channel.max_chain_turns]]
+        room.db.update(chain, spent=len(paid))
+        room.emit("chain.continued", chain=chain.id, by=by, released=paid)
+        if left := waiting[len(paid) :]:
+            _note_hold(room, chain, left[0])
+        released += paid
+    return sorted(released)
+
+
+def _create(room: Room, wake: Wake, chain: Chain, dispatch_id: int | None, *, held: bool) -> Turn:
+    if not held:
+        room.db.update(chain, spent=chain.spent + 1)
+    return room.db.insert(
+        Turn,
+        channel_id=room.id,
+        agent=wake.agent,
+        role=room.role(wake.agent),
+        state=State.HELD if held else State.QUEUED,
+        chain_id=chain.id,
+        dispatch_id=dispatch_id,
+        humans=list(wake.path.humans),
+        askers=list(wake.path.askers),
+        human_woken=wake.kind in FROM_A_HUMAN,
+        created_at=room.now,
+    )
+
+
+def _join(room: Room, turn: Turn, wake: Wake, new_chain: Chain | None) -> Turn:
+    if new_chain:
+        old_chain = room.db.one(Chain, id=turn.chain_id)
+        room.db.update(old_chain, spent=max(0, old_chain.spent - 1))
+        room.db.update(new_chain, spent=new_chain.spent + 1)
+    return room.db.update(
+        turn,
+        chain_id=new_chain.id if new_chain else turn.chain_id,
+        humans=list(dict.fromkeys([*turn.humans, *wake.path.humans])),
+        human_woken=turn.human_woken or wake.kind in FROM_A_HUMAN,
+    )
+
+
+def _announce_hold(room: Room, chain: Chain, turn: Turn) -> None:
+    if len(room.unfinished(state=State.HELD, chain_id=chain.id)) == 1:
+        _note_hold(room, chain, turn)
+
+
+def _note_hold(room: Room, chain: Chain, turn: Turn) -> None:
+    limit = room.channel.max_chain_turns
+    room.emit("chain.held", chain=chain.id, turn_id=turn.id, agent=turn.agent, limit=limit)
+    room.note(
+        f"This work has used its allowance of {limit:,} {'turn' if limit == 1 else 'turns'}, so @{turn.agent} is held. "
+        "Continue lets it go on; Stop ends it.",
+        turn_id=turn.id,
+    )

@@ -1,0 +1,1 @@
+"""Reading: queries from a cursor, replies in progress, and the bell that says when to read again."""

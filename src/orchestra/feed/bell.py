@@ -1,0 +1,87 @@
+"""Tells readers that there is something new. It carries no news itself: a reader then reads from its own cursor."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+
+class Ring(NamedTuple):
+    topic: str
+    # Narrows down what to read. None means all that the topic covers.
+    detail: int | None = None
+
+
+# People, agents, channels' settings or tokens have changed.
+DIRECTORY = "directory"
+# Some channel has a new message. The detail is its id.
+MESSAGES = "messages"
+
+
+def events_of(channel_id: int) -> str:
+    return f"events/{channel_id}"
+
+
+def drafts_of(channel_id: int) -> str:
+    """The detail is a turn's id."""
+    return f"drafts/{channel_id}"
+
+
+def orders_for(host_key: str) -> str:
+    """The detail is a generation's id."""
+    return f"orders/{host_key}"
+
+
+class Listener:
+    def __init__(self) -> None:
+        self._rings: set[Ring] = set()
+        self._rung = asyncio.Event()
+
+    def hear(self, ring: Ring) -> None:
+        self._rings.add(ring)
+        self._rung.set()
+
+    async def wait(self, seconds: float | None = None) -> set[Ring]:
+        """All rings since the last wait; none if the time ran out first."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._rung.wait()
+        self._rung.clear()
+        rings, self._rings = self._rings, set()
+        return rings
+
+
+class Bell:
+    """For use on the event loop only."""
+
+    def __init__(self) -> None:
+        self._listeners: defaultdict[str, set[Listener]] = defaultdict(set)
+        # Streams end when they see this, so that they do not hold up a shutdown.
+        self.closed = False
+
+    @contextmanager
+    def listen(self, *topics: str) -> Iterator[Listener]:
+        """Listen first and read second, or a ring may fall between the two."""
+        listener = Listener()
+        for topic in topics:
+            self._listeners[topic].add(listener)
+        try:
+            yield listener
+        finally:
+            for topic in topics:
+                self._listeners[topic].discard(listener)
+                if not self._listeners[topic]:
+                    del self._listeners[topic]
+
+    def ring(self, rings: Iterable[Ring]) -> None:
+        for ring in rings:
+            for listener in self._listeners.get(ring.topic, ()):
+                listener.hear(ring)
+
+    def ring_everything(self) -> None:
+        self.ring([Ring(topic) for topic in self._listeners])
+
+    def close(self) -> None:
+        self.closed = True
+        self.ring_everything()

@@ -1,0 +1,119 @@
+"""Reads people, agents, channels and hosts."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.core.access import Caller
+from orchestra.core.errors import NotFound
+from orchestra.core.names import HANDLE, tidy_handle
+from orchestra.feed.access import Visit
+from orchestra.feed.paging import page_of
+from orchestra.schemas.specs import AgentSpec, ChannelSpec
+from orchestra.schemas.views import AgentView, ChannelView, HostView, HumanView, Page
+from orchestra.store.directory import Agent, Channel, Host, Human, Membership, Seat
+from orchestra.store.rows import Reader, table_of
+
+_AGENTS, _SEATS, _HUMANS, _MEMBERSHIPS = table_of(Agent), table_of(Seat), table_of(Human), table_of(Membership)
+_ROSTER = (
+    sa.select(_AGENTS)
+    .join(_SEATS, _SEATS.c.agent == _AGENTS.c.handle)
+    .where(_SEATS.c.channel_id == sa.bindparam("channel_id"), _SEATS.c.position.is_not(None))
+    .order_by(_SEATS.c.position)
+)
+_MEMBERS = sa.select(_HUMANS).join(_MEMBERSHIPS).where(_MEMBERSHIPS.c.channel_id == sa.bindparam("channel_id"))
+
+
+def roster_of(db: Reader, channel_id: int) -> list[Agent]:
+    return db.select(Agent, _ROSTER, channel_id=channel_id)
+
+
+def members_of(db: Reader, channel_id: int) -> list[Human]:
+    return sorted(db.select(Human, _MEMBERS, channel_id=channel_id), key=lambda human: human.handle)
+
+
+def secretary_of(channel: Channel) -> str | None:
+    """An open channel may still name one, for when it changes back."""
+    return channel.secretary if channel.mode == "secretary" else None
+
+
+def agent_named(db: Reader, typed: str) -> Agent:
+    handle = tidy_handle(typed)
+    if HANDLE.fullmatch(handle) and (agent := db.first(Agent, handle=handle)):
+        return agent
+    raise NotFound(f"there is no agent {handle[:40]!r}")
+
+
+def human_named(db: Reader, typed: str) -> Human:
+    handle = tidy_handle(typed)
+    if HANDLE.fullmatch(handle) and (human := db.first(Human, handle=handle)):
+        return human
+    raise NotFound(f"there is no human {handle[:40]!r}")
+
+
+def agent_fields(agent: Agent) -> dict[str, Any]:
+    """As an `AgentSpec` has them, less the API key."""
+    return {name: getattr(agent, name) for name in AgentSpec.model_fields}
+
+
+def channel_fields(db: Reader, channel: Channel) -> dict[str, Any]:
+    """As a `ChannelSpec` has them."""
+    lists = {
+        "agents": [agent.handle for agent in roster_of(db, channel.id)],
+        "members": [human.handle for human in members_of(db, channel.id)],
+    }
+    return {name: lists[name] if name in lists else getattr(channel, name) for name in ChannelSpec.model_fields}
+
+
+def human_view(human: Human) -> HumanView:
+    return HumanView(handle=human.handle, name=human.name, admin=human.admin, has_password=bool(human.password_hash))
+
+
+def agent_view(agent: Agent, caller: Caller) -> AgentView:
+    runner = {name: value for name, value in agent.runner.items() if caller.admin or name in ("kind", "model")}
+    return AgentView(**agent_fields(agent) | {"runner": runner}, has_api_key=agent.sealed_api_key is not None)
+
+
+def channel_view(db: Reader, visit: Visit) -> ChannelView:
+    channel, membership = visit.channel, visit.membership
+    return ChannelView(
+        **channel_fields(db, channel),
+        status=channel.status,
+        seq=channel.seq,
+        unread=membership is not None and membership.read_seq < channel.front_seq,
+        mentioned=membership is not None and membership.read_seq < membership.mentioned_seq,
+    )
+
+
+def visit_as_is(db: Reader, caller: Caller, channel: Channel) -> Visit:
+    """With no check: for a channel that the caller has just been allowed to change."""
+    return Visit(caller, channel, db.first(Membership, channel_id=channel.id, human=caller.handle))
+
+
+def visits_of(db: Reader, caller: Caller) -> list[Visit]:
+    """Every channel that the caller may see, oldest first."""
+    memberships = {row.channel_id: row for row in db.find(Membership, human=caller.handle)}
+    channels = db.find(Channel) if caller.admin else db.find(Channel, id=tuple(memberships))
+    return [Visit(caller, channel, memberships.get(channel.id)) for channel in channels]
+
+
+def channels_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[ChannelView]:
+    visits = {visit.channel.id: visit for visit in visits_of(db, caller) if visit.channel.id > after}
+    rows = [visit.channel for visit in visits.values()]
+    return page_of(rows, "id", limit, lambda channel: channel_view(db, visits[channel.id]))
+
+
+def humans(db: Reader) -> list[HumanView]:
+    return [human_view(human) for human in sorted(db.find(Human), key=lambda human: human.created_at)]
+
+
+def agents(db: Reader, caller: Caller) -> list[AgentView]:
+    return [agent_view(agent, caller) for agent in sorted(db.find(Agent), key=lambda agent: agent.created_at)]
+
+
+def hosts(db: Reader) -> list[HostView]:
+    return [HostView(name=host.name, id=host.key.partition("/")[2], online=host.connected) for host in db.find(Host)]
+
+
+def has_admin(db: Reader) -> bool:
+    return db.first(Human, admin=True) is not None

@@ -1,0 +1,80 @@
+"""Reads messages and events."""
+
+import sqlalchemy as sa
+
+from orchestra.core.words import Lane
+from orchestra.feed.access import Visit
+from orchestra.feed.paging import page_of, rows_after
+from orchestra.schemas.views import EventView, MessageView, Page, PostedView
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.work import Event, Message
+
+_MESSAGES = table_of(Message)
+_NEWEST_FIRST = (
+    sa.select(_MESSAGES)
+    .where(
+        _MESSAGES.c.channel_id == sa.bindparam("channel_id"),
+        _MESSAGES.c.lane == sa.bindparam("lane"),
+        _MESSAGES.c.seq > sa.bindparam("after"),
+        _MESSAGES.c.seq < sa.bindparam("before"),
+    )
+    .order_by(_MESSAGES.c.seq.desc())
+    .limit(sa.bindparam("limit"))
+)
+
+
+def message_view(message: Message, channel: str) -> MessageView:
+    return MessageView(
+        id=message.id,
+        seq=message.seq,
+        channel=channel,
+        lane=message.lane,
+        author=message.author,
+        author_kind=message.author_kind,
+        text=message.text,
+        created_at=message.created_at,
+        client_id=message.client_id,
+        turn_id=message.turn_id,
+        notified=message.routing.get("notified", []),
+        recipients=message.routing.get("recipients", []),
+    )
+
+
+def posted_view(message: Message, channel: str) -> PostedView:
+    routing = {name: message.routing.get(name, []) for name in ("woke", "unknown_mentions", "not_allowed")}
+    return PostedView.model_validate(dict(message_view(message, channel)) | routing)
+
+
+def messages_after(db: Reader, visit: Visit, lane: Lane, after: int, limit: int) -> Page[MessageView]:
+    visit.require_lane(lane)
+    rows = rows_after(db, Message, "seq", after, limit, channel_id=visit.channel.id, lane=lane)
+    return page_of(rows, "seq", limit, lambda message: message_view(message, visit.channel.name))
+
+
+def messages_before(db: Reader, visit: Visit, lane: Lane, before: int, limit: int) -> list[MessageView]:
+    """The newest ones before a seq, oldest first."""
+    visit.require_lane(lane)
+    rows = newest_first(db, visit.channel.id, lane, after=0, before=before, limit=limit)
+    return [message_view(message, visit.channel.name) for message in reversed(rows)]
+
+
+def newest_first(
+    db: Reader, channel_id: int, lane: Lane, *, after: int, before: int, limit: int, holding: str = ""
+) -> list[Message]:
+    statement = _NEWEST_FIRST.where(_MESSAGES.c.text.icontains(holding, autoescape=True)) if holding else _NEWEST_FIRST
+    return db.select(Message, statement, channel_id=channel_id, lane=lane, after=after, before=before, limit=limit)
+
+
+def events_after(db: Reader, visit: Visit, after: int, limit: int) -> Page[EventView]:
+    lanes = {} if visit.reads_backstage else {"lane": "front"}
+    rows = rows_after(db, Event, "seq", after, limit, channel_id=visit.channel.id, **lanes)
+    posted = tuple(event.fields["message_id"] for event in rows[:limit] if event.kind == "message.posted")
+    messages = {message.id: message for message in db.find(Message, id=posted)} if posted else {}
+
+    def view(event: Event) -> EventView:
+        fields = event.fields | ((event.backstage_fields or {}) if visit.reads_backstage else {})
+        if event.kind == "message.posted":
+            fields["message"] = message_view(messages[fields["message_id"]], visit.channel.name)
+        return EventView(seq=event.seq, kind=event.kind, at=event.at, **fields)
+
+    return page_of(rows, "seq", limit, view)

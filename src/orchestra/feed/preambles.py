@@ -1,0 +1,49 @@
+"""Gathers what a preamble says, and reads stored ones."""
+
+from collections.abc import Sequence
+
+from orchestra.core.access import require_manager
+from orchestra.core.errors import NotFound
+from orchestra.core.words import role_of
+from orchestra.feed.access import Visit
+from orchestra.feed.directory import agent_named, members_of, roster_of, secretary_of
+from orchestra.schemas.tools import tools_for
+from orchestra.store.directory import Agent, Channel, Human
+from orchestra.store.rows import Reader
+from orchestra.store.work import Generation
+from orchestra.text.preambles import Facts, Person, Preambles
+
+
+def facts_for(agent: Agent, channel: Channel, roster: Sequence[Agent], members: Sequence[Human]) -> Facts:
+    role = role_of(agent.handle, secretary_of(channel))
+    return Facts(
+        role=role,
+        me=_introduce(agent),
+        channel=channel.name,
+        roster=tuple(map(_introduce, roster)),
+        secretary=secretary_of(channel),
+        humans=tuple(Person(human.handle, human.name) for human in members),
+        owner=channel.owner,
+        tools=tuple(tool.name for tool in tools_for(role)),
+        goal=channel.goal,
+        context=channel.context,
+        persona=agent.persona,
+    )
+
+
+def preamble_of(db: Reader, visit: Visit, preambles: Preambles, handle: str, number: int | None) -> str:
+    """That of one generation, or without a number the one that the agent's next turn would have."""
+    channel = visit.channel
+    require_manager(visit.caller, channel.owner, "read a preamble")
+    agent = agent_named(db, handle)
+    if number is not None:
+        if generation := db.first(Generation, channel_id=channel.id, agent=agent.handle, number=number):
+            return generation.preamble
+        raise NotFound(f"@{agent.handle} has had no generation {number} in this channel")
+    if agent not in (roster := roster_of(db, channel.id)):
+        raise NotFound(f"@{agent.handle} is not in this channel")
+    return preambles.render(facts_for(agent, channel, roster, members_of(db, channel.id)))
+
+
+def _introduce(agent: Agent) -> Person:
+    return Person(agent.handle, ". ".join(filter(None, (agent.label, agent.description))))

@@ -1,0 +1,1 @@
+"""Text for models and pages: preambles, prompts, envelopes and Markdown."""

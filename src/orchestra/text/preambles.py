@@ -1,0 +1,77 @@
+"""Builds an agent's system prompt from the sections in `templates/preambles/`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateSyntaxError
+
+from orchestra.bundled import TEMPLATES
+from orchestra.core.errors import Invalid
+from orchestra.core.names import did_you_mean
+from orchestra.core.words import Role
+
+SECTIONS = ("rules-{role}", "roster", "humans", "transcript", "workspace", "tools", "channel", "persona")
+_BUILT_IN = TEMPLATES / "preambles"
+
+
+@dataclass(frozen=True)
+class Person:
+    handle: str
+    about: str = ""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """The variables of every section. Admins' own sections use them, so none may be renamed."""
+
+    role: Role
+    me: Person
+    channel: str
+    roster: tuple[Person, ...]
+    secretary: str | None
+    humans: tuple[Person, ...]
+    owner: str
+    tools: tuple[str, ...]
+    goal: str = ""
+    context: str = ""
+    persona: str = ""
+
+
+class Preambles:
+    def __init__(self, overrides: Path) -> None:
+        self._overrides = overrides
+        self._templates = Environment(
+            loader=FileSystemLoader([overrides, _BUILT_IN], encoding="utf-8-sig"),
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+
+    def render(self, facts: Facts) -> str:
+        others = tuple(agent for agent in facts.roster if agent.handle != facts.me.handle)
+        values = vars(facts) | {"others": others}
+        sections = (self._section(f"{name.format(role=facts.role)}.j2", values) for name in SECTIONS)
+        return "\n\n".join(filter(None, sections))
+
+    def check(self) -> None:
+        """Refuses an override that is misnamed or cannot be rendered."""
+        known = [path.name for path in _BUILT_IN.iterdir()]
+        for path in sorted(self._overrides.glob("[!.]*")):
+            misnamed = path.suffix.lower() == ".j2" or f"{path.name.partition('.')[0].lower()}.j2" in known
+            if path.name not in known and misnamed and not path.name.endswith("~"):
+                raise Invalid(f"{path} is not the name of a preamble section{did_you_mean(path.name.lower(), known)}")
+        agent, human = Person("agent"), Person("human")
+        roles: tuple[Role, ...] = ("peer", "secretary", "crew")
+        for role in roles:
+            secretary = None if role == "peer" else agent.handle
+            self.render(Facts(role, agent, "channel", (agent,), secretary, (human,), human.handle, ()))
+
+    def _section(self, name: str, values: dict[str, object]) -> str:
+        try:
+            return self._templates.get_template(name).render(values).strip()
+        except TemplateSyntaxError as error:
+            raise Invalid(f"the preamble section {name} is broken at line {error.lineno}: {error.message}") from None
+        except UnicodeDecodeError:
+            raise Invalid(f"the preamble section {name} is not UTF-8 text; save it as UTF-8") from None
+        except Exception as error:  # An admin's template can raise anything.
+            raise Invalid(f"the preamble section {name} is broken: {error}") from None

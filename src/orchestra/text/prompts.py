@@ -1,0 +1,108 @@
+"""Writes what an agent is told at the start of a turn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from orchestra.core.sizes import estimate_tokens, one_line, shorten
+from orchestra.core.words import AuthorKind, InputKind
+from orchestra.text import frames
+
+FRAME_TOKENS = 20
+_LEAST_TOKENS = 100
+_PURPOSE: dict[InputKind, str] = {
+    "kickoff": "your first prompt in this channel",
+    "ask": "a request",
+    "dispatch": "an instruction",
+    "answer": "an answer to you",
+}
+
+
+@dataclass(frozen=True)
+class Said:
+    """A message that was not for the agent."""
+
+    author: str
+    author_kind: AuthorKind
+    text: str
+
+
+@dataclass(frozen=True)
+class Heard:
+    """An input."""
+
+    kind: InputKind
+    sender: str
+    text: str
+    about: str = ""
+    stopped: bool = False
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """What was said since the agent's last turn: before the newest message that wakes it, and after."""
+
+    before: Sequence[Said] = ()
+    after: Sequence[Said] = ()
+    is_cut: bool = False
+
+
+def fit(inputs: Sequence[Heard], tokens: int) -> tuple[list[Heard], int]:
+    """Shortens the longest inputs first. If that is not enough, drops some from the middle; returns how many."""
+    kept = list(inputs)
+    while len(kept) > 2 and sum(min(cost(heard.text), _LEAST_TOKENS) for heard in kept) > tokens:
+        del kept[len(kept) // 2]
+    sizes = sorted(cost(heard.text) for heard in kept)
+    for place, size in enumerate(sizes):
+        if size > (share := tokens // (len(sizes) - place)):
+            share = max(share, _LEAST_TOKENS) - FRAME_TOKENS
+            kept = [replace(heard, text=shorten(heard.text, share)) for heard in kept]
+            break
+        tokens -= size
+    return kept, len(inputs) - len(kept)
+
+
+def cost(text: str) -> int:
+    return estimate_tokens(text) + FRAME_TOKENS
+
+
+def first_attempt(inputs: Sequence[Heard], dropped: int, backlog: Backlog, working: Sequence[str]) -> str:
+    parts = []
+    if backlog.is_cut:
+        parts.append("Older messages are left out; read_transcript has them.")
+    if backlog.before:
+        parts += ["Said in the channel since your last turn:", *map(said, backlog.before)]
+    framed = [_heard(heard) for heard in inputs]
+    if dropped:
+        framed.insert((len(framed) + 1) // 2, f"[{dropped} more left out here; read_transcript has the messages]")
+    parts += ["For you:", *framed] if parts else framed
+    if backlog.after:
+        parts += ["Said in the channel after that:", *map(said, backlog.after)]
+    if working:
+        parts.append(f"Still working on what you asked: {', '.join(working)}.")
+    return "\n\n".join(parts)
+
+
+def replay(finished: Sequence[tuple[str, str]], never_ran: Sequence[tuple[str, str]]) -> str:
+    """Follows the first prompt in the agent's history. Each call is a name and its arguments."""
+    parts = ["You were restarted before you finished this turn, and none of your reply was posted."]
+    for calls, heading in (
+        (finished, "These tool calls finished, so do not repeat them:"),
+        (never_ran, "These tool calls did not run:"),
+    ):
+        if calls:
+            parts.append("\n".join([heading, *(f"- {one_line(f'{name} {arguments}')}" for name, arguments in calls)]))
+    return "\n\n".join([*parts, "Go on with the request above, and give your whole reply."])
+
+
+def said(message: Said, **header: str) -> str:
+    return frames.message(message.text, **{"from": f"{message.author} ({message.author_kind})"}, **header)
+
+
+def _heard(heard: Heard) -> str:
+    if heard.kind == "report":
+        return frames.envelope(heard.text, author=f"the crew agent {heard.sender}", about=heard.about)
+    if heard.kind == "notice":
+        return frames.envelope(heard.text, author="Orchestra", about=heard.about)
+    author_kind: AuthorKind = "human" if heard.kind in ("human", "kickoff") else "agent"
+    purpose = "stopped: do not act on it" if heard.stopped else _PURPOSE.get(heard.kind, "")
+    return said(Said(heard.sender, author_kind, heard.text), note=purpose)
