@@ -1,0 +1,35 @@
+"""The WebSocket that hosts dial."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from orchestra.api.credentials import bearer_token
+from orchestra.api.server import server_of
+from orchestra.feed.access import valid_token
+from orchestra.protocol.rpc import LinkClosed
+
+
+async def host_link(socket: WebSocket) -> None:
+    server = server_of(socket)
+    actions, secret = server.actions, bearer_token(socket) or ""
+    token = await actions.database.read(valid_token, secret, ("host", "local-host"), actions.clock())
+    if token is None:
+        await socket.close()
+        return
+    await socket.accept()
+
+    async def send(frame: str) -> None:
+        try:
+            await socket.send_text(frame)
+        except (WebSocketDisconnect, RuntimeError):
+            raise LinkClosed from None
+
+    async def frames() -> AsyncIterator[str | bytes]:
+        while (message := await socket.receive())["type"] == "websocket.receive":
+            yield message.get("text") or message.get("bytes") or ""
+
+    await server.switchboard.serve(token.subject, send, frames())
+    with suppress(WebSocketDisconnect, RuntimeError):
+        await socket.close()

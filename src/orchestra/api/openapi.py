@@ -1,0 +1,67 @@
+"""Describes the operations as OpenAPI 3.1."""
+
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from inspect import getdoc
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from orchestra.api.operations import Operation
+from orchestra.api.problems import MEDIA_TYPE, Problem
+from orchestra.schemas.requests import Changes
+
+_SCHEMAS = "#/components/schemas/"
+
+
+def describe(operations: Sequence[Operation], prefix: str) -> dict[str, Any]:
+    models: set[type[BaseModel]] = {model for each in operations for model in (each.body, each.answer) if model}
+    models.add(Problem)
+    references, definitions = models_json_schema(
+        [(model, "validation") for model in models], ref_template=_SCHEMAS + "{model}"
+    )
+    schemas = definitions["$defs"]
+    for model in models:
+        if issubclass(model, Changes):
+            fields = schemas[model.spec.__name__]["properties"]
+            optional = {name: {"anyOf": [schema, {"type": "null"}]} for name, schema in fields.items()}
+            schemas[model.__name__] |= {"properties": optional, "additionalProperties": False}
+    reference = {model: references[model, "validation"] for model in models}
+    paths: dict[str, dict[str, Any]] = {}
+    for operation in operations:
+        paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(operation, reference)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Orchestra", "version": version("orchestra")},
+        "servers": [{"url": prefix}],
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+    }
+
+
+def _operation(operation: Operation, reference: dict[type[BaseModel], Any]) -> dict[str, Any]:
+    content = {"application/json": {"schema": reference[operation.answer]}}
+    if operation.can_stream:
+        content["text/event-stream"] = {"schema": {"type": "string"}}
+    in_query = operation.query.model_json_schema()["properties"] if operation.query else {}
+    described = {
+        "operationId": operation.handler.__name__,
+        "description": getdoc(operation.handler),
+        "parameters": [
+            *(
+                {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+                for name in re.findall(r"{(\w+)}", operation.path)
+            ),
+            *({"name": name, "in": "query", "schema": schema} for name, schema in in_query.items()),
+        ],
+        "responses": {
+            **{str(status): {"description": "Done", "content": content} for status in operation.statuses},
+            "default": {"description": "Refused", "content": {MEDIA_TYPE: {"schema": reference[Problem]}}},
+        },
+    }
+    if operation.body:
+        described["requestBody"] = {"content": {"application/json": {"schema": reference[operation.body]}}}
+    return described

@@ -1,0 +1,115 @@
+"""Turns a typed function into a route. The same types check its input and describe it in OpenAPI."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, ParamSpec, TypeVar, get_args, get_type_hints
+
+from pydantic import BaseModel
+from pydantic_core import from_json
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from orchestra.actions.act import Act
+from orchestra.api.credentials import authenticate
+from orchestra.api.server import Server, server_of
+from orchestra.core import limits
+from orchestra.core.access import Caller
+from orchestra.core.errors import Invalid, TooLarge
+from orchestra.feed.access import Visit, visit
+from orchestra.schemas.faults import validated
+from orchestra.store.rows import Reader
+
+P = ParamSpec("P")
+R = TypeVar("R")
+H = TypeVar("H", bound=Callable[..., Awaitable[Any]])
+
+
+@dataclass
+class Call:
+    request: Request
+    server: Server
+    caller: Caller
+    status: int
+
+    async def read(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+        return await self.server.actions.database.read(query, *args, **kwargs)
+
+    async def read_in(
+        self, channel: str, query: Callable[Concatenate[Reader, Visit, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """Checks that the caller may see the channel, in the snapshot that it reads."""
+        return await self.read(lambda db: query(db, visit(db, self.caller, channel), *args, **kwargs))
+
+    async def do(self, action: Callable[Concatenate[Act, Caller, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+        return await self.server.actions.do(action, self.caller, *args, **kwargs)
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Its handler takes a `Call`, the path's parameters, and `body` and `query` if it has them."""
+
+    method: str
+    path: str
+    # The first, unless the handler sets another on its `Call`.
+    statuses: tuple[int, ...]
+    handler: Callable[..., Awaitable[Any]]
+    body: type[BaseModel] | None
+    query: type[BaseModel] | None
+    answer: type[BaseModel]
+    can_stream: bool
+
+    async def respond(self, request: Request) -> Response:
+        call = Call(request, server_of(request), await authenticate(request), self.statuses[0])
+        arguments: dict[str, object] = dict(request.path_params)
+        try:
+            if self.query:
+                arguments["query"] = validated(self.query, dict(request.query_params))
+            if self.body:
+                arguments["body"] = validated(self.body, await _json_body(request))
+        except Invalid:
+            # An outsider gets 404 whatever they send.
+            if channel := request.path_params.get("name"):
+                await call.read(visit, call.caller, channel)
+            raise
+        answer = await self.handler(call, **arguments)
+        if isinstance(answer, Response):
+            return answer
+        return Response(answer.model_dump_json(), call.status, {"Cache-Control": "no-store"}, "application/json")
+
+
+@dataclass(frozen=True)
+class Operations:
+    all: list[Operation] = field(default_factory=list)
+
+    def __call__(self, method: str, path: str, *statuses: int) -> Callable[[H], H]:
+        def add(handler: H) -> H:
+            hints = get_type_hints(handler)
+            answer, *stream = get_args(hints["return"]) or [hints["return"]]
+            body, query = hints.get("body"), hints.get("query")
+            self.all.append(Operation(method, path, statuses or (200,), handler, body, query, answer, bool(stream)))
+            return handler
+
+        return add
+
+
+async def read_body(request: Request) -> bytes:
+    """Starlette's own limit would answer in plain text, without naming the limit."""
+    too_large = TooLarge(f"a request's body holds at most 1 MiB ({limits.BODY_BYTES:,} bytes)")
+    if int(request.headers.get("Content-Length", 0)) > limits.BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limits.BODY_BYTES:
+                raise too_large
+    except ClientDisconnect:
+        raise Invalid("the body was cut short") from None
+    return bytes(body)
+
+
+async def _json_body(request: Request) -> object:
+    try:
+        return from_json((await read_body(request)).decode("utf-8-sig").strip() or "{}", allow_inf_nan=False)
+    except ValueError as error:
+        raise Invalid(f"the body is not valid JSON: {error}") from None

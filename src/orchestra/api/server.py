@@ -1,0 +1,34 @@
+"""The parts of a running server, as request handlers reach them."""
+
+from dataclasses import dataclass
+
+from starlette.requests import HTTPConnection
+
+from orchestra.actions.act import Actions
+from orchestra.orchestrator.switchboard import Switchboard
+from orchestra.settings import Settings
+
+
+@dataclass(frozen=True)
+class Server:
+    settings: Settings
+    actions: Actions
+    switchboard: Switchboard
+
+
+def server_of(connection: HTTPConnection) -> Server:
+    server: Server = connection.app.state.server
+    return server
+
+
+def public_url(connection: HTTPConnection) -> str:
+    """Where links should point: the configured address, else the one that this request came to."""
+    return server_of(connection).settings.public_url or f"{connection.url.scheme}://{connection.url.netloc}"
+
+
+def sign_in_link(base_url: str, token: str) -> str:
+    return f"{base_url}/join/{token}"
+
+
+def setup_link(base_url: str, token: str) -> str:
+    return f"{base_url}/setup/{token}"

@@ -1,0 +1,39 @@
+"""Builds the server, and owns what runs beside its requests."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from orchestra.actions.act import Actions
+from orchestra.api.routes import api_mount
+from orchestra.api.server import Server
+from orchestra.orchestrator.switchboard import Switchboard
+from orchestra.orchestrator.watcher import Watcher
+from orchestra.settings import Settings
+from orchestra.store.directory import Installation
+from orchestra.web.routes import web_mount
+
+
+def build_app(settings: Settings, actions: Actions) -> Starlette:
+    server = Server(settings, actions, Switchboard(actions, settings.host_timeout))
+
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        watching = asyncio.create_task(Watcher(actions, server.switchboard).run())
+        try:
+            yield
+        finally:
+            watching.cancel()
+            with suppress(asyncio.CancelledError):
+                await watching
+
+    async def healthz(_: Request) -> Response:
+        await actions.database.read(lambda db: db.one(Installation, id=1))
+        return JSONResponse({"status": "ok"})
+
+    return Starlette(routes=[Route("/healthz", healthz), api_mount(server), web_mount(server)], lifespan=lifespan)

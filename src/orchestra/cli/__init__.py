@@ -1,0 +1,123 @@
+"""The `orchestra` command. Each subcommand imports what it needs when it runs, so `--help` stays quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestra.core.errors import Invalid, Refusal
+
+DEFAULT_PORT = 8420
+DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
+
+Data = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The data folder. Default: ORCHESTRA_DATA, else one in your home folder."),
+]
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+user = typer.Typer(no_args_is_help=True, help="Add people, and make their sign-in links.")
+token = typer.Typer(no_args_is_help=True, help="Make tokens for the API and for hosts.")
+app.add_typer(user, name="user")
+app.add_typer(token, name="token")
+
+
+@app.callback()
+def orchestra(context: typer.Context, data: Data = None) -> None:
+    """Teams chat with crews of AI agents."""
+    context.obj = data
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = DEFAULT_PORT,
+    bind: Annotated[str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    no_host: Annotated[bool, typer.Option("--no-host", help="Do not start the local host.")] = False,
+    data: Data = None,
+) -> None:
+    """Run the server, and a host for its agents."""
+    from orchestra.cli.serving import run_server
+
+    run_server(data or context.obj, bind, port, with_host=not no_host)
+
+
+@app.command()
+def host(
+    context: typer.Context,
+    server: Annotated[str, typer.Option(metavar="URL", help="The server to dial.")],
+    data: Data = None,
+    supervised: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
+    """Run agents for a server, with the token in ORCHESTRA_HOST_TOKEN."""
+    from orchestra.cli.hosting import run_host
+
+    run_host(data or context.obj, server, supervised=supervised)
+
+
+@user.command("add")
+def add_user(
+    context: typer.Context,
+    handle: str,
+    admin: Annotated[bool, typer.Option("--admin", help="Make them an admin.")] = False,
+    name: Annotated[str, typer.Option(help="Their full name.")] = "",
+    data: Data = None,
+) -> None:
+    """Add a human, and print their one-time sign-in link."""
+    from orchestra.cli import operating
+
+    print(operating.add_user(data or context.obj, handle, name, admin=admin))
+
+
+@user.command("link")
+def link_user(context: typer.Context, handle: str, data: Data = None) -> None:
+    """Print a new sign-in link, for a forgotten password."""
+    from orchestra.cli import operating
+
+    print(operating.link_user(data or context.obj, handle))
+
+
+@token.command("create")
+def create_token(
+    context: typer.Context,
+    handle: Annotated[str | None, typer.Argument(help="The human that the token acts as.")] = None,
+    host: Annotated[str | None, typer.Option(metavar="NAME", help="Make it for a host instead.")] = None,
+    data: Data = None,
+) -> None:
+    """Print a new token."""
+    from orchestra.cli import operating
+
+    if handle is not None and host is None:
+        print(operating.create_api_token(data or context.obj, handle))
+    elif host is not None and handle is None:
+        print(operating.create_host_token(data or context.obj, host))
+    else:
+        raise Invalid("give either a human's HANDLE or --host NAME")
+
+
+@app.command()
+def apply(context: typer.Context, file: Path, data: Data = None) -> None:
+    """Create or update the agents and channels of a crew file: all of them, or none."""
+    from orchestra.cli import operating
+
+    print("\n".join(operating.apply(data or context.obj, file)))
+
+
+@app.command()
+def send(
+    channel: str,
+    text: str,
+    wait: Annotated[bool, typer.Option("--wait", help="Print the replies until the work ends.")] = False,
+) -> None:
+    """Post a message, through ORCHESTRA_URL and with ORCHESTRA_TOKEN."""
+    from orchestra.cli.sending import send_message
+
+    raise typer.Exit(0 if send_message(channel, text, wait=wait) else 1)
+
+
+def main() -> None:
+    try:
+        app(prog_name="orchestra")
+    except Refusal as refusal:
+        sys.exit(f"orchestra: {refusal}")

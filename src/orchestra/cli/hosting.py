@@ -1,0 +1,18 @@
+"""`orchestra host`."""
+
+import os
+from pathlib import Path
+
+from orchestra.cli.logs import log_to_stderr
+from orchestra.core.errors import Invalid
+from orchestra.host.program import run
+from orchestra.settings import load_settings
+
+
+def run_host(data: Path | None, server_url: str, *, supervised: bool) -> None:
+    # Taken out of the environment, so that nothing that the host runs can find it there.
+    token = os.environ.pop("ORCHESTRA_HOST_TOKEN", "").strip()
+    if not token:
+        raise Invalid("set ORCHESTRA_HOST_TOKEN; on the server, `orchestra token create --host NAME` makes a token")
+    log_to_stderr("host")
+    run(load_settings(data).data, server_url, token, supervised=supervised)

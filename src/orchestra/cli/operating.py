@@ -1,0 +1,64 @@
+"""Commands that work on the database itself, whether or not a server is running."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from orchestra.actions import accounts
+from orchestra.actions.act import Actions
+from orchestra.actions.crew_files import apply_crew_file
+from orchestra.api.server import sign_in_link
+from orchestra.cli import DEFAULT_URL
+from orchestra.core.access import OPERATOR
+from orchestra.core.errors import Invalid, Refusal
+from orchestra.core.names import tidy_handle
+from orchestra.schemas.crew_file import read_crew_file
+from orchestra.schemas.faults import validated
+from orchestra.schemas.specs import HumanSpec
+from orchestra.settings import load_settings
+from orchestra.store.directory import Installation
+
+
+def add_user(data: Path | None, handle: str, name: str, *, admin: bool) -> str:
+    spec = validated(HumanSpec, {"handle": tidy_handle(handle), "name": name, "admin": admin})
+    with _opened(data) as actions:
+        return _link(data, actions, actions.do_outside(accounts.add_human, OPERATOR, spec)[1])
+
+
+def link_user(data: Path | None, handle: str) -> str:
+    with _opened(data) as actions:
+        return _link(data, actions, actions.do_outside(accounts.renew_link, OPERATOR, handle))
+
+
+def create_api_token(data: Path | None, handle: str) -> str:
+    with _opened(data) as actions:
+        return actions.do_outside(accounts.create_api_token, handle)
+
+
+def create_host_token(data: Path | None, name: str) -> str:
+    with _opened(data) as actions:
+        return actions.do_outside(accounts.create_host_token, name)
+
+
+def apply(data: Path | None, file: Path) -> list[str]:
+    try:
+        saved = file.read_bytes()
+    except OSError as error:
+        raise Invalid(f"cannot read {file}: {error.strerror}") from None
+    with _opened(data) as actions:
+        try:
+            return actions.do_outside(apply_crew_file, read_crew_file(saved))
+        except Refusal as refusal:
+            raise Invalid(f"{file}: {refusal}\nNothing was applied.") from None
+
+
+@contextmanager
+def _opened(data: Path | None) -> Iterator[Actions]:
+    actions = Actions.open(load_settings(data))
+    with closing(actions.database):
+        yield actions
+
+
+def _link(data: Path | None, actions: Actions, token: str) -> str:
+    last_served = actions.database.read_now(lambda db: db.one(Installation, id=1).url)
+    return sign_in_link(load_settings(data).public_url or last_served or DEFAULT_URL, token)

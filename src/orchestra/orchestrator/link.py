@@ -1,0 +1,152 @@
+"""The server's end of one connection to a host."""
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from orchestra.actions import hosts, reports
+from orchestra.actions.act import Act, Actions
+from orchestra.feed import bell
+from orchestra.feed.bell import Ring
+from orchestra.orchestrator.orders import Orders, Told, read_orders
+from orchestra.protocol import messages
+from orchestra.protocol.history import Wire
+from orchestra.protocol.messages import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
+from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
+
+P = TypeVar("P", bound=Wire)
+R = TypeVar("R", bound=Wire)
+
+
+class Link:
+    """`claim` is awaited at `hello`, and ends any other link to the same host."""
+
+    def __init__(
+        self,
+        actions: Actions,
+        name: str,
+        send: Callable[[str], Awaitable[None]],
+        claim: Callable[["Link"], Awaitable[None]],
+        heartbeat_s: float,
+    ) -> None:
+        self.name, self.key = name, ""
+        self.peer = Peer(send)
+        # Set by every frame, and cleared by whoever counts the silence.
+        self.was_heard = False
+        self._actions, self._claim, self._heartbeat_s = actions, claim, heartbeat_s
+        self._greeted = asyncio.Event()
+        self._hung_up = asyncio.Event()
+        self._holds: set[int] = set()
+        self._told: dict[int, Told] = {}
+        self.peer.answer(messages.HELLO, self._hello)
+        self.peer.answer(messages.GOODBYE, self._goodbye)
+        self.peer.observe(messages.HEARTBEAT, lambda _: None)
+        self.peer.observe(messages.DELTA, self._delta)
+        self._report(messages.STEP, reports.report_step, ends_the_draft=True)
+        self._report(messages.RETRY, reports.report_retry, ends_the_draft=True)
+        self._report(messages.CALL, reports.report_call)
+        self._report(messages.END, reports.report_end)
+        self._report(messages.LOST, reports.report_lost)
+
+    async def run(self, frames: AsyncIterable[str | bytes]) -> None:
+        tasks = [
+            asyncio.create_task(work)
+            for work in (self.peer.serve(self._noting(frames)), self._send_orders(), self._await_hang_up())
+        ]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            with suppress(LinkClosed):
+                done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def hang_up(self) -> None:
+        self._hung_up.set()
+
+    async def _await_hang_up(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._greeted.wait(), 30)
+            await self._hung_up.wait()
+
+    async def _noting(self, frames: AsyncIterable[str | bytes]) -> AsyncIterator[str | bytes]:
+        async for frame in frames:
+            self.was_heard = True
+            yield frame
+
+    async def _hello(self, hello: Hello) -> Welcome:
+        if hello.protocol.partition(".")[0] != messages.VERSION.partition(".")[0]:
+            raise RpcError(REFUSED, f"this server speaks protocol {messages.VERSION}, not {hello.protocol[:20]}")
+        if self.key:
+            raise RpcError(REFUSED, "hello comes once")
+        self.key, self._holds = f"{self.name}/{hello.host_id}", set(hello.generations)
+        await self._claim(self)
+        try:
+            await self._actions.do(hosts.host_arrived, self.key, self.name, hello.boot_id, self._holds)
+        except Exception:
+            self.hang_up()
+            raise
+        finally:
+            self._greeted.set()
+        return Welcome(protocol=messages.VERSION, name=self.name, heartbeat_s=self._heartbeat_s)
+
+    async def _goodbye(self, _: Empty) -> Empty:
+        await self._actions.do(hosts.host_left, self.key, said_goodbye=True)
+        return Empty()
+
+    def _report(self, method: Request[P, R], action: Callable[[Act, str, P], R], ends_the_draft: bool = False) -> None:
+        async def handle(report: P) -> R:
+            if not self.key:
+                raise RpcError(REFUSED, "say hello first")
+            answer = await self._actions.do(action, self.key, report)
+            if ends_the_draft and isinstance(report, Attempt) and isinstance(answer, Ack) and answer.go_on:
+                self._write_draft(report, 0, "")
+            return answer
+
+        self.peer.answer(method, handle)
+
+    def _delta(self, delta: Delta) -> None:
+        self._write_draft(delta, delta.offset, delta.text)
+
+    def _write_draft(self, attempt: Attempt, offset: int, text: str) -> None:
+        drafts = self._actions.drafts
+        draft = drafts.get(attempt.turn)
+        if draft is None or (draft.generation, draft.attempt) != (attempt.generation, attempt.attempt):
+            return
+        told = self._told.get(draft.generation)
+        if told and told.stopped_turn != draft.turn and drafts.write(draft, offset, text):
+            self._actions.bell.ring([Ring(bell.drafts_of(draft.channel_id), draft.turn)])
+
+    async def _send_orders(self) -> None:
+        await self._greeted.wait()
+        with self._actions.bell.listen(bell.orders_for(self.key)) as listener:
+            for only in (self._holds, None):
+                await self._catch_up(only)
+            while True:
+                details = {ring.detail for ring in await listener.wait()}
+                await self._catch_up(None if None in details else {each for each in details if each is not None})
+
+    async def _catch_up(self, only: set[int] | None) -> None:
+        actions = self._actions
+        for orders in await actions.database.read(read_orders, actions.vault, self.key, self._told, only):
+            await self._send(orders)
+
+    async def _send(self, orders: Orders) -> None:
+        if orders.fault:
+            lost = LostReport(generation=orders.generation, cause=orders.fault)
+            await self._actions.do(reports.report_lost, self.key, lost)
+        if orders.told is None:
+            self._told.pop(orders.generation, None)
+            await self.peer.notify(messages.RETIRE_GENERATION, RetireGeneration(generation=orders.generation))
+            return
+        self._told[orders.generation] = orders.told
+        if orders.start_generation:
+            await self.peer.notify(messages.START_GENERATION, orders.start_generation)
+        if orders.draft:
+            self._actions.drafts.open(orders.draft)
+        if orders.start_turn:
+            await self.peer.notify(messages.START_TURN, orders.start_turn)
+        if orders.stop_turn:
+            await self.peer.notify(messages.STOP_TURN, orders.stop_turn)

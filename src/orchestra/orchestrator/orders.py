@@ -1,0 +1,134 @@
+"""Reads what a host should be doing, as the notifications that would tell it so."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from orchestra.core.errors import Unavailable
+from orchestra.core.turns import IN_FLIGHT, State
+from orchestra.core.words import lane_of
+from orchestra.feed.drafts import Draft
+from orchestra.protocol.history import Entry, Prompt
+from orchestra.protocol.messages import Attempt, StartGeneration, StartTurn
+from orchestra.protocol.runners import ModelRunner, Runner, context_window
+from orchestra.schemas.tools import tools_for
+from orchestra.store.directory import Agent, Channel, Seat
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.vault import Vault
+from orchestra.store.work import Generation, HistoryEntry, Turn
+
+_RUNNER: TypeAdapter[Runner] = TypeAdapter(Runner)
+_PAGE = 200
+_HISTORY = table_of(HistoryEntry)
+_NEWEST_FIRST = (
+    sa.select(_HISTORY)
+    .where(
+        _HISTORY.c.channel_id == sa.bindparam("channel_id"),
+        _HISTORY.c.agent == sa.bindparam("agent"),
+        _HISTORY.c.id > sa.bindparam("after"),
+        _HISTORY.c.id <= sa.bindparam("up_to"),
+    )
+    .order_by(_HISTORY.c.id.desc())
+    .limit(_PAGE)
+)
+
+
+@dataclass(frozen=True)
+class Told:
+    """What a host has been told of one generation, on this connection."""
+
+    # The tokens of history that its runner can use.
+    window: int
+    # The newest prompt sent. It names the attempt, and ends the history that the host has.
+    prompt_id: int = 0
+    stopped_turn: int = 0
+
+
+@dataclass(frozen=True)
+class Orders:
+    """For one generation. `told` is what the host will know once they are sent; None if it is retired."""
+
+    generation: int
+    told: Told | None
+    start_generation: StartGeneration | None = None
+    start_turn: StartTurn | None = None
+    draft: Draft | None = None
+    stop_turn: Attempt | None = None
+    # Why it cannot be started, as when the secret key has changed since it began.
+    fault: str | None = None
+
+
+def read_orders(db: Reader, vault: Vault, host: str, told: Mapping[int, Told], only: set[int] | None) -> list[Orders]:
+    """Retirements come first, so that a successor never starts beside its predecessor."""
+    narrowed = {} if only is None else {"id": tuple(only)}
+    live = db.find(Generation, retired_at=None, host=host, **narrowed)
+    retired = (told.keys() if only is None else only) - {generation.id for generation in live}
+    return [Orders(each, None) for each in retired] + [_orders(db, vault, each, told.get(each.id)) for each in live]
+
+
+def _orders(db: Reader, vault: Vault, generation: Generation, told: Told | None) -> Orders:
+    turn = db.first(Turn, ended_at=None, channel_id=generation.channel_id, agent=generation.agent, state=IN_FLIGHT)
+    start = None
+    if told is None:
+        try:
+            start = _start_generation(db, vault, generation)
+        except Unavailable as error:
+            return Orders(generation.id, None, fault=str(error))
+        told = Told(context_window(start.runner) if isinstance(start.runner, ModelRunner) else 0)
+    if turn is None or turn.prompt_id is None:
+        return Orders(generation.id, told, start)
+    attempt = Attempt(generation=generation.id, turn=turn.id, attempt=turn.attempt)
+    if turn.state is State.INTERRUPTED:
+        # The stop may overtake the start. The entries that the start would have carried then go with the next.
+        stop = None if told.stopped_turn == turn.id else attempt
+        return Orders(generation.id, Told(told.window, told.prompt_id, turn.id), start, stop_turn=stop)
+    if turn.prompt_id == told.prompt_id:
+        return Orders(generation.id, told, start)
+    draft = Draft(turn.channel_id, turn.id, turn.attempt, generation.id, turn.agent, lane_of(turn.role))
+    return Orders(generation.id, Told(told.window, turn.prompt_id), start, _start_turn(db, turn, attempt, told), draft)
+
+
+def _start_generation(db: Reader, vault: Vault, generation: Generation) -> StartGeneration:
+    agent = db.one(Agent, handle=generation.agent)
+    key = {"api_key": vault.unseal(agent.sealed_api_key)} if agent.sealed_api_key else {}
+    return StartGeneration(
+        generation=generation.id,
+        channel=db.one(Channel, id=generation.channel_id).name,
+        agent=agent.handle,
+        number=generation.number,
+        runner=_RUNNER.validate_python(agent.runner | key),
+        preamble=generation.preamble,
+        tools=[tool.offer for tool in tools_for(generation.role)],
+    )
+
+
+def _start_turn(db: Reader, turn: Turn, attempt: Attempt, told: Told) -> StartTurn:
+    history, is_whole = _history(db, turn, told) if told.window else ([], False)
+    prompt = history[-1] if history else db.one(HistoryEntry, id=turn.prompt_id)
+    return StartTurn(
+        **dict(attempt),
+        prompt=Prompt.model_validate(prompt.content).text,
+        history_after=told.prompt_id if is_whole else 0,
+        history=[Entry.model_validate({"id": row.id, "turn": row.turn_id, "content": row.content}) for row in history],
+        responses=db.one(Seat, channel_id=turn.channel_id, agent=turn.agent).responses,
+    )
+
+
+def _history(db: Reader, turn: Turn, told: Told) -> tuple[list[HistoryEntry], bool]:
+    """The entries that the host lacks, in whole turns, back to where they fill the window; and whether that is all.
+
+    It ends at the attempt's prompt: whatever follows that, the host itself produced and still has.
+    """
+    rows: list[HistoryEntry] = []
+    tokens, where = 0, {"channel_id": turn.channel_id, "agent": turn.agent, "after": told.prompt_id}
+    while True:
+        page = db.select(HistoryEntry, _NEWEST_FIRST, up_to=rows[-1].id - 1 if rows else turn.prompt_id, **where)
+        for row in page:
+            if tokens > told.window and row.turn_id != rows[-1].turn_id:
+                return rows[::-1], False
+            rows.append(row)
+            tokens += row.tokens
+        if len(page) < _PAGE:
+            return rows[::-1], True

@@ -1,0 +1,94 @@
+"""Looks, twice a second, for deadlines that have passed and for writes by other programs."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from orchestra.actions import deadlines
+from orchestra.actions.act import Actions
+from orchestra.core import limits
+from orchestra.core.turns import IN_FLIGHT, State
+from orchestra.orchestrator.switchboard import Switchboard
+from orchestra.store.directory import Installation
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.work import Generation, Turn
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.5
+# How long a turn may lack a host before the channel is told. Hosts need about that long to reconnect.
+_HOST_PATIENCE = timedelta(seconds=3)
+_GENERATIONS = table_of(Generation)
+_LIVE = _GENERATIONS.c.retired_at.is_(None)
+_BUSY_HOSTS = sa.select(_GENERATIONS.c.host).where(_LIVE).distinct()
+_IDLE = sa.select(_GENERATIONS).where(_LIVE, _GENERATIONS.c.used_at <= sa.bindparam("since"))
+
+
+@dataclass(frozen=True)
+class _Scene:
+    outside_writes: int
+    turns: list[Turn]
+    idle: list[Generation]
+    busy_hosts: list[str]
+
+
+class Watcher:
+    """Time counts only while this server runs, so its own absence is never held against a host."""
+
+    def __init__(self, actions: Actions, switchboard: Switchboard) -> None:
+        self._actions, self._switchboard = actions, switchboard
+        self._up_since = actions.clock()
+        self._outside_writes: int | None = None
+        self._stalled_since: dict[int, datetime] = {}
+
+    async def run(self) -> None:
+        last = time.monotonic()
+        while True:
+            await asyncio.sleep(TICK_S)
+            elapsed, last = time.monotonic() - last, time.monotonic()
+            try:
+                # A long gap means that this process was frozen, and could not have heard anyone.
+                await self.tick(min(elapsed, 2 * TICK_S))
+            except Exception:
+                log.exception("Could not check deadlines")
+
+    async def tick(self, seconds: float) -> None:
+        actions, now = self._actions, self._actions.clock()
+        idle_since = now - timedelta(seconds=limits.IDLE_GENERATION_S)
+        drafted = actions.drafts.turns()
+        scene = await actions.database.read(_look, idle_since)
+        in_flight = [turn for turn in scene.turns if turn.state in IN_FLIGHT]
+        actions.drafts.close(drafted - {turn.id for turn in in_flight})
+        if scene.outside_writes != self._outside_writes:
+            self._outside_writes = scene.outside_writes
+            actions.bell.ring_everything()
+        await self._switchboard.count_silence(seconds, scene.busy_hosts)
+
+        grace = timedelta(seconds=limits.STOP_GRACE_S)
+        for turn in in_flight:
+            if turn.interrupted_at and now - max(turn.interrupted_at, self._up_since) >= grace:
+                await actions.do(deadlines.give_up_on_stop, turn.channel_id, turn.id)
+        busy = {(turn.channel_id, turn.agent) for turn in in_flight}
+        for generation in scene.idle:
+            if (generation.channel_id, generation.agent) not in busy:
+                await actions.do(deadlines.retire_idle, generation.channel_id, generation.id, idle_since)
+        stalled = [t for t in scene.turns if t.state is State.QUEUED and (t.channel_id, t.agent) not in busy]
+        await self._explain([turn for turn in stalled if not turn.awaits_host], now)
+
+    async def _explain(self, stalled: list[Turn], now: datetime) -> None:
+        self._stalled_since = {turn.id: self._stalled_since.get(turn.id, now) for turn in stalled}
+        for channel_id in {turn.channel_id for turn in stalled if now - self._stalled_since[turn.id] >= _HOST_PATIENCE}:
+            await self._actions.do(deadlines.explain_wait, channel_id)
+
+
+def _look(db: Reader, idle_since: datetime) -> _Scene:
+    return _Scene(
+        db.one(Installation, id=1).outside_writes,
+        db.find(Turn, ended_at=None),
+        db.select(Generation, _IDLE, since=idle_since),
+        list(db.connection.scalars(_BUSY_HOSTS)),
+    )
