@@ -1,0 +1,86 @@
+"""Adds the crews that come with Orchestra: the starters and the tour. Neither changes anything that is there."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from orchestra.actions.act import Act
+from orchestra.actions.agents import create_agent
+from orchestra.actions.channels import create_channel
+from orchestra.bundled import TEMPLATES
+from orchestra.core.access import Caller, require_admin
+from orchestra.core.errors import NotFound
+from orchestra.core.words import Mode
+from orchestra.schemas.crew_file import CrewFile, read_crew_file
+from orchestra.schemas.faults import validated
+from orchestra.schemas.specs import AgentSpec
+from orchestra.store.directory import Channel, Handle
+
+
+@dataclass(frozen=True)
+class Starter:
+    """A crew file with one channel. Its texts name no handle, so that a handle which is taken can give way."""
+
+    title: str
+    blurb: str
+    crew: CrewFile
+
+    @property
+    def mode(self) -> Mode:
+        return self.crew.channels[0].mode
+
+    @property
+    def handles(self) -> list[str]:
+        return self.crew.channels[0].agents
+
+
+def _crew(name: str) -> CrewFile:
+    return read_crew_file((TEMPLATES / "crews" / f"{name}.toml").read_bytes())
+
+
+STARTERS = {
+    "open": Starter("Open crew", "Mention any agent. They hand work to each other in front of you.", _crew("open")),
+    "secretary": Starter(
+        "Secretary and crew", "Talk to one agent. It dispatches the others backstage.", _crew("secretary")
+    ),
+}
+
+
+def add_starter(act: Act, caller: Caller, key: str, runner: Mapping[str, Any]) -> str:
+    """Gives every agent this runner, and returns the channel's name."""
+    require_admin(caller, "add a starter crew")
+    if key not in STARTERS:
+        raise NotFound(f"there is no starter crew {key[:40]!r}; there are {', '.join(STARTERS)}")
+    act.lock_directory()
+    crew, handles = STARTERS[key].crew, {}
+    for agent in crew.agents:
+        handles[agent.handle] = _free(agent.handle, lambda handle: act.db.first(Handle, handle=handle))
+        changes = {"handle": handles[agent.handle], "runner": dict(runner)}
+        create_agent(act, caller, validated(AgentSpec, agent.model_dump() | changes))
+    [channel] = crew.channels
+    renamed = {
+        "name": _free(channel.name, lambda name: act.db.first(Channel, name=name)),
+        "agents": [handles[handle] for handle in channel.agents],
+        "secretary": channel.secretary and handles[channel.secretary],
+    }
+    return create_channel(act, caller, channel.model_copy(update=renamed)).name
+
+
+def add_tour(act: Act, caller: Caller) -> str:
+    """Returns the name of the channel where it begins."""
+    require_admin(caller, "add the tour")
+    act.lock_directory()
+    tour = _crew("tour")
+    for channel in tour.channels:
+        if act.db.first(Channel, name=channel.name) is None:
+            for agent in tour.agents:
+                if agent.handle in channel.agents:
+                    create_agent(act, caller, agent)
+            create_channel(act, caller, channel)
+    return tour.channels[0].name
+
+
+def _free(name: str, is_taken: Callable[[str], object]) -> str:
+    numbered = (name if number == 1 else f"{name}-{number}" for number in count(1))
+    return next(each for each in numbered if not is_taken(each))
