@@ -11,11 +11,6 @@ from orchestra.protocol.rpc import LinkClosed, Notification, Peer, Request, RpcE
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
 class Word(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
     text: str
