@@ -33,7 +33,7 @@ class LocalHost:
         write_server_url(self._data, self._server_url)
         while True:
             try:
-                if self._pid() is None:
+                if await self._pid() is None:
                     await self._start()
             except Exception:
                 log.exception("Could not start the local host")
@@ -42,19 +42,19 @@ class LocalHost:
     async def stop(self) -> None:
         """While the server still answers, so that the host can hand in its last reports."""
         for how in (signal.SIGTERM, signal.SIGKILL):
-            if (pid := self._pid(ours_only=True)) is None:
+            if (pid := await self._pid(ours_only=True)) is None:
                 return
             with suppress(ProcessLookupError, TimeoutError):
                 os.kill(pid, how)
                 async with asyncio.timeout(_GRACE_S):
-                    while self._pid(ours_only=True) is not None:  # noqa: ASYNC110  (it may not be our child)
+                    while await self._pid(ours_only=True):  # noqa: ASYNC110  (it may not be our child)
                         await asyncio.sleep(0.02)
 
-    def _pid(self, *, ours_only: bool = False) -> int | None:
+    async def _pid(self, *, ours_only: bool = False) -> int | None:
         """A host that someone started by hand on this folder is theirs to stop."""
         if self._child and self._child.poll() is None:
             return self._child.pid
-        found = running_host(self._data)
+        found = await asyncio.to_thread(running_host, self._data)
         return found.pid if found and (found.supervised or not ours_only) else None
 
     async def _start(self) -> None:
