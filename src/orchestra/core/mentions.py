@@ -73,10 +73,10 @@ def _prose(text: str) -> Iterator[str]:
         if token.tag == "blockquote":
             quotes += token.nesting
         elif token.children and not quotes:
-            yield "".join(map(_spelling, token.children))
+            yield "".join(map(spelling, token.children))
 
 
-def _spelling(token: Token) -> str:
+def spelling(token: Token) -> str:
     if token.type == "text":
         return token.content
     if token.type == "text_special":

@@ -1,12 +1,21 @@
 """Assembles the pages."""
 
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.routing import Mount
 
 from orchestra.api.server import Server
+from orchestra.core.errors import Refusal
+from orchestra.web import accounts, channel, directory, live, welcome
+from orchestra.web.assets import assets_mount
+from orchestra.web.errors import answer_with_page
+from orchestra.web.headers import with_headers
+from orchestra.web.site import Site
 
 
 def web_mount(server: Server) -> Mount:
-    pages = Starlette()
-    pages.state.server = server
-    return Mount("", pages)
+    routes = [*accounts.ROUTES, *channel.ROUTES, *directory.ROUTES, *welcome.ROUTES, *live.ROUTES, assets_mount()]
+    handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
+    pages = Starlette(routes=routes, exception_handlers=handlers)
+    pages.state.server, pages.state.site = server, Site()
+    return Mount("", with_headers(pages))

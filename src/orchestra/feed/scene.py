@@ -1,0 +1,106 @@
+"""Reads a channel as it stands now: who is in it, and what its agents are doing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import sqlalchemy as sa
+
+from orchestra.core.turns import State
+from orchestra.core.words import Lane, lane_of
+from orchestra.feed.access import Visit
+from orchestra.feed.directory import members_of
+from orchestra.feed.drafts import Drafts
+from orchestra.feed.turns import seats
+from orchestra.schemas.views import SeatView
+from orchestra.store.directory import Agent, Human
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.work import Event, Turn
+
+Doing = Literal["working", "retrying", "stopping", "awaiting_host", "queued", "held"]
+_BUSIEST_FIRST: tuple[Doing, ...] = ("stopping", "retrying", "working", "awaiting_host", "queued", "held")
+
+# A turn that is retrying says so again with each try, so its last word is never far back.
+_RECENT_EVENTS = 500
+_EVENTS = table_of(Event)
+_PROGRESS = (
+    sa.select(_EVENTS)
+    .where(
+        _EVENTS.c.channel_id == sa.bindparam("channel_id"),
+        _EVENTS.c.seq > sa.bindparam("after"),
+        _EVENTS.c.kind.in_(["agent.turn_started", "agent.retrying", "agent.tool_called"]),
+    )
+    .order_by(_EVENTS.c.seq)
+)
+
+
+@dataclass(frozen=True)
+class Work:
+    """An unfinished turn. Its texts are empty for a visitor who does not read its lane."""
+
+    turn: int
+    attempt: int
+    agent: str
+    lane: Lane
+    doing: Doing
+    readable: bool
+    cause: str
+    narration: str
+
+
+@dataclass(frozen=True)
+class Name:
+    """How someone is introduced beside their handle."""
+
+    label: str
+    is_agent: bool
+    scripted: bool
+
+
+@dataclass(frozen=True)
+class Scene:
+    visit: Visit
+    seats: list[SeatView]
+    members: list[str]
+    work: list[Work]
+    names: dict[str, Name]
+
+    def busiest(self, agent: str) -> Work | None:
+        own = (work for work in self.work if work.agent == agent)
+        return min(own, key=lambda work: _BUSIEST_FIRST.index(work.doing), default=None)
+
+    @property
+    def handles(self) -> frozenset[str]:
+        return frozenset([*self.members, *(seat.agent for seat in self.seats)])
+
+
+def scene_of(db: Reader, visit: Visit, drafts: Drafts, authors: Iterable[str]) -> Scene:
+    """`authors` get a name too, though they may have left."""
+    channel = visit.channel
+    turns = db.find(Turn, ended_at=None, channel_id=channel.id)
+    progress = db.select(Event, _PROGRESS, channel_id=channel.id, after=channel.seq - _RECENT_EVENTS) if turns else []
+    latest = {event.fields["turn_id"]: event for event in progress}
+    roster, members = seats(db, visit), [human.handle for human in members_of(db, channel.id)]
+    everyone = (*{*authors, *members, *(seat.agent for seat in roster), *(turn.agent for turn in turns)},)
+    names = {human.handle: Name(human.name, False, False) for human in db.find(Human, handle=everyone)}
+    for agent in db.find(Agent, handle=everyone):
+        names[agent.handle] = Name(agent.label, True, agent.runner["kind"] == "script")
+    return Scene(visit, roster, members, [_work(turn, latest.get(turn.id), visit, drafts) for turn in turns], names)
+
+
+def _work(turn: Turn, latest: Event | None, visit: Visit, drafts: Drafts) -> Work:
+    lane = lane_of(turn.role)
+    readable, cause = visit.reads(lane), ""
+    doing: Doing = "working"
+    if turn.state is State.HELD:
+        doing = "held"
+    elif turn.state is State.QUEUED:
+        doing = "awaiting_host" if turn.awaits_host else "queued"
+    elif turn.state is State.INTERRUPTED:
+        doing = "stopping"
+    # No event says that a retry has worked. Its text shows it.
+    elif latest and latest.kind == "agent.retrying" and not drafts.text(turn.id, turn.attempt):
+        doing = "retrying"
+        cause = (latest.fields | (latest.backstage_fields or {}))["cause"] if readable else ""
+    narration = turn.narration[-1] if readable and turn.narration else ""
+    return Work(turn.id, turn.attempt, turn.agent, lane, doing, readable, cause, narration)

@@ -1,0 +1,128 @@
+"""Reads what a lane shows: messages, dispatches, and replies that were cut short.
+
+Each entry stands at the seq of the event that began it, and is read as it is now. So the same entries come back
+whether a reader pages through history or follows events from a cursor.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar, Literal
+
+import sqlalchemy as sa
+
+from orchestra.core.words import DispatchState, Lane, lane_of
+from orchestra.feed.access import Visit
+from orchestra.feed.messages import newest_first
+from orchestra.feed.paging import rows_after
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.work import Dispatch, Event, Message, Turn
+
+_EVENTS = table_of(Event)
+_BEGINNINGS = (
+    sa.select(_EVENTS)
+    .where(
+        _EVENTS.c.channel_id == sa.bindparam("channel_id"),
+        _EVENTS.c.seq > sa.bindparam("after"),
+        _EVENTS.c.seq < sa.bindparam("before"),
+        _EVENTS.c.kind.in_(["dispatch.opened", "agent.turn_interrupted"])
+        | ((_EVENTS.c.kind == "agent.turn_complete") & (_EVENTS.c.fields["outcome"].as_string() == "failed")),
+    )
+    .order_by(_EVENTS.c.seq)
+)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    id: str
+    # None for the new look of an entry that stands further back.
+    seq: int | None
+    lane: Lane
+    author: str
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Said(_Entry):
+    kind: ClassVar = "said"
+    message: Message
+
+
+@dataclass(frozen=True)
+class Dispatched(_Entry):
+    """For everyone in the channel, so it holds no instruction. Its author is the agent that got it."""
+
+    kind: ClassVar = "dispatched"
+    state: DispatchState
+
+
+@dataclass(frozen=True)
+class CutShort(_Entry):
+    kind: ClassVar = "cut_short"
+    text: str
+    how: Literal["stopped", "failed"]
+
+
+Entry = Said | Dispatched | CutShort
+
+
+@dataclass(frozen=True)
+class History:
+    entries: list[Entry]
+    # Where the page before this one ends, if there is one.
+    older: int | None
+
+
+def history(db: Reader, visit: Visit, lane: Lane, before: int, limit: int) -> History:
+    """The last `limit` messages before a seq, with what lies among them."""
+    visit.require_lane(lane)
+    messages = newest_first(db, visit.channel.id, lane, after=0, before=before, limit=limit + 1)
+    older = messages[limit - 1].seq if messages[limit:] else None
+    if lane == "backstage" and not messages:
+        return History([], None)
+    events = db.select(Event, _BEGINNINGS, channel_id=visit.channel.id, after=older or 0, before=before)
+    entries = [*map(_said, messages[:limit]), *(entry for entry in _others(db, events) if entry.lane == lane)]
+    return History(sorted(entries, key=lambda entry: entry.seq or 0), older)
+
+
+def entries_after(db: Reader, visit: Visit, cursor: int, limit: int) -> tuple[list[Entry], int]:
+    """What the next `limit` events began or changed in the lanes that the visitor reads, and the cursor after them."""
+    events = rows_after(db, Event, "seq", cursor, limit, channel_id=visit.channel.id)[:limit]
+    messages = db.find(Message, id=ids) if (ids := _ids(events, "message_id", ["message.posted"])) else []
+    entries = [entry for entry in (*map(_said, messages), *_others(db, events)) if visit.reads(entry.lane)]
+    return sorted(entries, key=lambda entry: entry.seq or 0), events[-1].seq if events else cursor
+
+
+def _said(message: Message) -> Said:
+    return Said(f"message-{message.id}", message.seq, message.lane, message.author, message.created_at, message)
+
+
+def _others(db: Reader, events: Sequence[Event]) -> list[Entry]:
+    dispatches, turns = _ids(events, "dispatch_id", ["dispatch.opened", "dispatch.ended"]), []
+    opened = {event.fields["dispatch_id"]: event.seq for event in events if event.kind == "dispatch.opened"}
+    cut: dict[int, int] = {}
+    for event in events:
+        outcome = event.fields["outcome"] if event.kind == "agent.turn_complete" else None
+        if event.kind == "agent.turn_interrupted" or outcome == "failed":
+            cut[event.fields["turn_id"]] = event.seq
+        # A stopped turn's text is final only with its boundary.
+        if event.kind == "agent.turn_interrupted" or outcome in ("failed", "aborted"):
+            turns.append(event.fields["turn_id"])
+    entries: list[Entry] = [
+        Dispatched(f"dispatch-{row.id}", opened.get(row.id), "front", row.agent, row.created_at, row.state)
+        for row in (db.find(Dispatch, id=dispatches) if dispatches else [])
+    ]
+    for turn in db.find(Turn, id=tuple(turns)) if turns else []:
+        if turn.interrupted_at or turn.partial_text:
+            entries.append(_cut_short(turn, cut.get(turn.id)))
+    return entries
+
+
+def _cut_short(turn: Turn, seq: int | None) -> CutShort:
+    at = turn.interrupted_at or turn.ended_at or turn.created_at
+    how: Literal["stopped", "failed"] = "stopped" if turn.interrupted_at else "failed"
+    return CutShort(f"turn-{turn.id}", seq, lane_of(turn.role), turn.agent, at, turn.partial_text, how)
+
+
+def _ids(events: Iterable[Event], field: str, kinds: list[str]) -> tuple[int, ...]:
+    return tuple(event.fields[field] for event in events if event.kind in kinds)

@@ -1,0 +1,137 @@
+"""Markdown as HTML that is safe to put in a page.
+
+It uses the parser and the scan that route mentions, so a name is highlighted exactly where it counts as one.
+"""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from html import escape
+
+import nh3
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.rules_core import StateCore, linkify
+from markdown_it.token import Token
+from markdown_it.utils import EnvType, OptionsDict
+from pygments.lexers import get_lexer_by_name
+from pygments.token import Comment, Generic, Keyword, Name, Number, String
+
+from orchestra.core.mentions import markdown_parser, resolve, scan, spelling
+
+# A few characters can ask for thousands of table cells. Past this many tokens, a text is shown as it was typed.
+_MOST_TOKENS = 40_000
+# A regular expression holds the interpreter while it runs, on any thread, and those of lexers and of the link finder
+# are slow on text that is made to be. So they get short inputs, and a budget of time for each text.
+_LONGEST_COLOURED = 12_000
+_LONGEST_COLOURED_LINE = 400
+_LONGEST_LINKED = 3_000
+_EXTRAS_S = 0.25
+
+_LANGUAGES = frozenset(
+    "bash c cpp csharp css diff docker dockerfile go html ini java javascript js json jsx kotlin php py python "  # noqa: SIM905
+    "ruby rust sh shell sql swift toml ts tsx typescript xml yaml yml".split()
+)
+_COLOURS = {
+    Comment: "comment",
+    Keyword: "keyword",
+    String: "string",
+    Number: "number",
+    Name.Function: "name",
+    Name.Class: "name",
+    Name.Tag: "name",
+    Name.Builtin: "number",
+    Generic.Inserted: "inserted",
+    Generic.Deleted: "deleted",
+}
+_CLEANER = nh3.Cleaner(
+    tags={"p", "br", "hr", "a", "em", "strong", "s", "code", "pre", "span", "blockquote", "ul", "ol", "li"}
+    | {"h1", "h2", "h3", "h4", "h5", "h6", "table", "thead", "tbody", "tr", "th", "td"},
+    attributes={"*": set(), "a": {"href", "title", "target"}, "ol": {"start"}, "th": {"align"}, "td": {"align"}},
+    allowed_classes={"span": {"mention", *_COLOURS.values()}},
+    url_schemes={"http", "https", "mailto"},
+    link_rel="noopener noreferrer nofollow",
+)
+
+
+def render_markdown(text: str, mentionable: Collection[str]) -> str:
+    tokens = _PARSER.parse(text)
+    if sum(1 + len(token.children or ()) for token in tokens) > _MOST_TOKENS:
+        return f'<p class="plain">{escape(text)}</p>'
+    env = {"deadline": time.thread_time() + _EXTRAS_S}
+    quotes = 0
+    for token in tokens:
+        if token.tag == "blockquote":
+            quotes += token.nesting
+        elif style := token.attrs.pop("style", None):
+            # The page's policy allows no inline style.
+            token.attrs["align"] = str(style).removeprefix("text-align:")
+        elif token.children:
+            if not quotes:
+                token.children = list(_with_mentions(token.children, mentionable))
+            if len(token.content) <= _LONGEST_LINKED and time.thread_time() < env["deadline"]:
+                linkify(StateCore("", _LINKER, env, [token]))
+    return _CLEANER.clean(_PARSER.renderer.render(tokens, _PARSER.options, env))
+
+
+def _with_mentions(tokens: list[Token], mentionable: Collection[str]) -> Iterator[Token]:
+    spellings = [spelling(token) for token in tokens]
+    found = ((start, resolve(name, mentionable)) for name, start, _ in scan("".join(spellings)))
+    spans = [(start, start + 1 + len(handle)) for start, handle in found if handle in mentionable][::-1]
+    offset = 0
+    for token, spelled in zip(tokens, spellings, strict=True):
+        begin, offset = offset, offset + len(spelled)
+        done = 0
+        while spans and spans[-1][0] < offset:
+            start, end = (position - begin for position in spans.pop())
+            yield Token("text", "", 0, content=spelled[done:start])
+            yield Token("mention", "", 0, content=spelled[start:end])
+            done = end
+        yield Token("text", "", 0, content=spelled[done:]) if done else token
+
+
+def _mention(_: RendererHTML, tokens: Sequence[Token], index: int, options: OptionsDict, env: EnvType) -> str:
+    return f'<span class="mention">{escape(tokens[index].content)}</span>'
+
+
+def _link_open(renderer: RendererHTML, tokens: Sequence[Token], index: int, options: OptionsDict, env: EnvType) -> str:
+    if not str(tokens[index].attrs["href"]).startswith("/channels/"):
+        tokens[index].attrs["target"] = "_blank"
+    return renderer.renderToken(tokens, index, options, env)
+
+
+def _fence(_: RendererHTML, tokens: Sequence[Token], index: int, options: OptionsDict, env: EnvType) -> str:
+    code, language = tokens[index].content, next(iter(tokens[index].info.lower().split()), "")
+    is_short = len(code) <= _LONGEST_COLOURED and max(map(len, code.split("\n"))) <= _LONGEST_COLOURED_LINE
+    coloured = _coloured(code, language, env["deadline"]) if is_short and language in _LANGUAGES else None
+    return f"<pre><code>{coloured or escape(code)}</code></pre>\n"
+
+
+def _coloured(code: str, language: str, deadline: float) -> str | None:
+    parts = []
+    for kind, text in get_lexer_by_name(language, stripnl=False, startinline=True).get_tokens(code):
+        if time.thread_time() > deadline:
+            return None
+        colour = next((_COLOURS[family] for family in kind.split() if family in _COLOURS), None)
+        parts.append(f'<span class="{colour}">{escape(text)}</span>' if colour else escape(text))
+    return "".join(parts)
+
+
+def _parser() -> MarkdownIt:
+    parser = markdown_parser()
+    parser.add_render_rule("text_special", RendererHTML.text)
+    parser.add_render_rule("mention", _mention)
+    parser.add_render_rule("link_open", _link_open)
+    parser.add_render_rule("fence", _fence)
+    return parser
+
+
+def _linker() -> MarkdownIt:
+    """Bare addresses become links only after parsing, so that they cannot change what counts as prose."""
+    linker = MarkdownIt("js-default", {"linkify": True})
+    assert linker.linkify, "linkify-it-py is a dependency"
+    # Otherwise `setup.py` and `README.md` would be links.
+    linker.linkify.set({"fuzzy_link": False, "fuzzy_email": False})
+    return linker
+
+
+_PARSER, _LINKER = _parser(), _linker()

@@ -1,0 +1,38 @@
+"""Errors as pages."""
+
+from urllib.parse import urlencode
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from orchestra.api.problems import answer_with_problem, status_of
+from orchestra.core.errors import Refusal, Throttled, Unauthenticated
+from orchestra.web.passwords import TooManyTries
+from orchestra.web.site import PRIVATE
+from orchestra.web.templating import render
+
+
+async def answer_with_page(request: Request, error: Exception) -> Response:
+    if request.url.path.startswith(f"{PRIVATE}/"):
+        return await answer_with_problem(request, error)
+    if isinstance(error, Unauthenticated):
+        wanted = request.url.path
+        return RedirectResponse("/sign-in" if wanted == "/" else f"/sign-in?{urlencode({'next': wanted})}", 303)
+    if isinstance(error, Refusal):
+        return refused(HTMLResponse(render("pages/error.html", status=status_of(error), cause=error)), error)
+    if isinstance(error, HTTPException):
+        cause = "there is no page at this address" if error.status_code == 404 else error.detail
+        html = render("pages/error.html", status=error.status_code, cause=cause)
+        return HTMLResponse(html, error.status_code, error.headers)
+    return HTMLResponse(render("pages/error.html", status=500, cause="the server failed; its log has the cause"), 500)
+
+
+def refused(response: Response, refusal: Refusal | None) -> Response:
+    """Gives a page the status of the refusal that it shows, if it shows one."""
+    if isinstance(refusal, TooManyTries):
+        response.headers["Retry-After"] = str(refusal.retry_after)
+        refusal = Throttled()
+    if refusal:
+        response.status_code = status_of(refusal)
+    return response

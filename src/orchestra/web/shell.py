@@ -1,0 +1,33 @@
+"""A page for someone who is signed in, with the list of channels beside it."""
+
+from collections.abc import Awaitable, Callable
+from functools import wraps
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from orchestra.api.credentials import SESSION_COOKIE, csrf_token
+from orchestra.api.operations import Call
+from orchestra.api.server import server_of
+from orchestra.feed.listing import channel_list
+from orchestra.web.sessions import viewer_of
+from orchestra.web.templating import render
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+
+def for_members(handler: Callable[..., Awaitable[Response]]) -> Endpoint:
+    """The handler takes a `Call` and the path's parameters, as the API's do."""
+
+    @wraps(handler)
+    async def endpoint(request: Request) -> Response:
+        return await handler(Call(request, server_of(request), await viewer_of(request), 200), **request.path_params)
+
+    return endpoint
+
+
+async def page(call: Call, template: str, /, **values: object) -> Response:
+    channels = await call.read(channel_list, call.caller)
+    csrf = csrf_token(call.request.cookies[SESSION_COOKIE])
+    path = call.request.url.path
+    return HTMLResponse(render(template, me=call.caller, csrf=csrf, path=path, channels=channels, **values))

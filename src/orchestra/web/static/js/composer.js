@@ -1,0 +1,46 @@
+// The box that a message is written in.
+
+const hasTouchKeyboard = matchMedia("(pointer: coarse)");
+
+export class Composer {
+  #box;
+  #shelf;
+
+  constructor(form, shelf, onSend) {
+    const box = (this.#box = form.querySelector("textarea"));
+    this.#shelf = shelf;
+    this.#set(box.value || (shelf.read() ?? ""));
+    box.addEventListener("input", () => this.#changed());
+    box.addEventListener("keydown", (event) => {
+      // Safari clears `isComposing` before the Enter that ends a composition, but still gives it this code.
+      const isComposing = event.isComposing || event.keyCode === 229;
+      if (event.key !== "Enter" || event.shiftKey || isComposing || hasTouchKeyboard.matches) return;
+      event.preventDefault();
+      form.requestSubmit();
+    });
+    form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      if (box.value.trim()) onSend(box.value.trimEnd());
+      this.#set("");
+      box.focus();
+    });
+    if (!hasTouchKeyboard.matches) box.focus();
+  }
+
+  /** Puts text back, ahead of anything that has been typed since. */
+  restore(text) {
+    this.#set([text, this.#box.value].filter(Boolean).join("\n\n"));
+    this.#box.focus();
+  }
+
+  #set(text) {
+    this.#box.value = text;
+    this.#changed();
+  }
+
+  #changed() {
+    this.#shelf.write(this.#box.value);
+    this.#box.style.height = "auto";
+    this.#box.style.height = `${this.#box.scrollHeight}px`;
+  }
+}

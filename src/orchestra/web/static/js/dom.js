@@ -1,0 +1,54 @@
+// Puts the server's HTML into the page. Anything else that people or agents wrote goes in as `textContent`.
+
+export function parse(html) {
+  const template = document.createElement("template");
+  template.innerHTML = html;
+  return template.content;
+}
+
+export const fromTemplate = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
+
+/** Updates each element of the page that has the id of one in `html`. */
+export function update(html) {
+  for (const wanted of [...parse(html).children]) {
+    const element = document.getElementById(wanted.id);
+    if (element) morph(element, wanted);
+  }
+}
+
+/** Changes only what differs, so that focus, a selection and a click in progress survive. */
+export function morphChildren(parent, wanted) {
+  const ids = new Set([...wanted.children].map((child) => child.id));
+  for (const child of [...parent.children]) if (child.id && !ids.has(child.id)) child.remove();
+  let place = parent.firstChild;
+  for (const child of [...wanted.childNodes]) {
+    const match = child.id ? [...parent.children].find((each) => each.id === child.id) : place;
+    if (match?.nodeName === child.nodeName && match.id === child.id) {
+      while (place !== match) place = removed(place);
+      morph(match, child);
+      place = match.nextSibling;
+    } else {
+      parent.insertBefore(child, place);
+    }
+  }
+  while (place) place = removed(place);
+}
+
+function removed(node) {
+  const next = node.nextSibling;
+  node.remove();
+  return next;
+}
+
+function morph(node, wanted) {
+  if (node.isEqualNode(wanted)) return;
+  if (node.nodeType !== Node.ELEMENT_NODE) {
+    if (wanted.data.startsWith(node.data)) node.appendData(wanted.data.slice(node.length));
+    else node.data = wanted.data;
+    return;
+  }
+  for (const { name } of [...node.attributes]) if (!wanted.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of wanted.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  // A draft's text comes in frames of its own.
+  if (!node.hasAttribute("data-kept")) morphChildren(node, wanted);
+}

@@ -1,0 +1,48 @@
+import { api } from "../api.js";
+import { onSubmit, showWhatApplies, tidy } from "../form.js";
+import { startShell } from "../shell.js";
+
+const form = document.getElementById("channel");
+const { name, me } = form.dataset;
+const isAdmin = "admin" in form.dataset;
+
+/** The lead and the Secretary are chosen from the agents that are ticked. */
+function offerRoster() {
+  const roster = new FormData(form).getAll("agents");
+  for (const select of [form.elements.lead, form.elements.secretary]) {
+    const chosen = select.value;
+    const options = roster.map((handle) => new Option(handle, handle, false, handle === chosen));
+    select.replaceChildren(...select.querySelectorAll("[value='']"), ...options);
+  }
+}
+
+function settings(values) {
+  const ofMode =
+    values.get("mode") === "open"
+      ? { lead: values.get("lead") || null, mention_only: values.has("mention_only") }
+      : { secretary: values.get("secretary"), backstage: values.get("backstage") ?? "owner" };
+  return {
+    ...ofMode,
+    mode: values.get("mode"),
+    goal: values.get("goal"),
+    context: values.get("context"),
+    agents: values.getAll("agents"),
+    members: values.getAll("members"),
+    owner: values.get("owner"),
+    max_chain_turns: Number(values.get("max_chain_turns")),
+  };
+}
+
+onSubmit(form, async (values) => {
+  const channel = name
+    ? await api("PATCH", `channels/${name}`, settings(values))
+    : await api("POST", "channels", { name: tidy(values.get("name")), ...settings(values) });
+  // An owner may have just handed the channel over and left it.
+  return channel.members.includes(me) || isAdmin ? `/channels/${channel.name}` : "/";
+});
+
+form.addEventListener("change", ({ target }) => target.name === "agents" && offerRoster());
+addEventListener("pageshow", offerRoster);
+offerRoster();
+showWhatApplies(form);
+startShell();

@@ -1,0 +1,57 @@
+import { api } from "../api.js";
+import { Composer } from "../composer.js";
+import { morphChildren, parse, update } from "../dom.js";
+import { Lane } from "../lane.js";
+import { clearNotices, notify } from "../notices.js";
+import { Outbox } from "../outbox.js";
+import { readMark } from "../read-mark.js";
+import { shelf } from "../shelf.js";
+import { startShell } from "../shell.js";
+
+const page = document.getElementById("channel").dataset;
+const { name: channel, layout, me } = page;
+let cursor = Number(page.cursor);
+
+const lanes = new Map([...document.querySelectorAll(".lane")].map((root) => [root.dataset.lane, new Lane(root, channel)]));
+const markRead = readMark(channel);
+const composer = new Composer(document.getElementById("composer"), shelf(`draft/${me}/${channel}`), (text) => {
+  clearNotices();
+  outbox.send(text);
+  lanes.get("front").showEnd();
+});
+const outbox = new Outbox({
+  channel,
+  shelf: shelf(`outbox/${me}/${channel}`),
+  cursor: () => cursor,
+  onEdit: (text) => composer.restore(text),
+});
+
+function onFrame(frame) {
+  for (const entry of [...parse(frame.entries ?? "").children]) {
+    lanes.get(entry.dataset.lane)?.put(entry);
+    outbox.forget(entry.dataset.clientId);
+  }
+  if (frame.scene) update(frame.scene);
+  for (const [id, html] of Object.entries(frame.drafts ?? {})) {
+    const draft = document.getElementById(id);
+    if (draft) morphChildren(draft, parse(html));
+  }
+  cursor = frame.cursor ?? cursor;
+  if (frame.entries) markRead(cursor);
+}
+
+// Stop, Continue and Restart. What they did comes back through the socket.
+document.addEventListener("click", async ({ target }) => {
+  const { post, turn, agent, done } = target.closest("[data-post]")?.dataset ?? {};
+  if (!post) return;
+  try {
+    await api("POST", `channels/${channel}/${post}`, { agent, turn_id: turn && Number(turn) });
+    if (done) notify(done);
+  } catch (problem) {
+    notify(problem.message);
+  }
+});
+
+markRead(cursor);
+// The draft and the outbox are on their shelves, so loading the page again loses nothing.
+startShell({ position: () => ({ channel, cursor, layout }), onFrame, onGone: () => location.reload() });
