@@ -24,6 +24,7 @@ class Follower:
         self._actions, self._renderer = actions, renderer
         self._channel, self._cursor, self._layout = channel, cursor, layout
         self._scene: Scene | None = None
+        self._writing: set[int] = set()
         # What the page already has.
         self._scene_html = ""
         self._drafts: dict[str, str] = {}
@@ -34,7 +35,9 @@ class Follower:
         """A reply and the end of its draft are in one frame, so the page never shows both or neither."""
         frame: Frame = {}
         scene = self._scene
-        if scene is None or has_events or self._cursor < scene.visit.channel.seq or self._awaits_text(scene):
+        # No event says that a retry has worked, or that its text was cleared. The scene tells by the draft.
+        wrote, self._writing = self._writing, self._turns_with_text()
+        if scene is None or has_events or self._cursor < scene.visit.channel.seq or self._writing != wrote:
             scene = self._scene = await self._catch_up(caller, frame)
         self.is_behind = self._cursor < scene.visit.channel.seq
         if drafts := await self._changed_drafts(scene):
@@ -60,10 +63,9 @@ class Follower:
         entries, cursor = entries_after(db, seen, self._cursor, _EVENTS_PER_FRAME)
         return scene_of(db, seen, self._actions.drafts, (entry.author for entry in entries)), entries, cursor
 
-    def _awaits_text(self, scene: Scene) -> bool:
-        """Whether a turn that the page shows as retrying has begun to write. No event says so."""
-        drafts = self._actions.drafts
-        return any(work.doing == "retrying" and drafts.text(work.turn, work.attempt) for work in scene.work)
+    def _turns_with_text(self) -> set[int]:
+        unfinished = self._scene.work if self._scene else []
+        return {work.turn for work in unfinished if self._actions.drafts.text(work.turn, work.attempt)}
 
     async def _changed_drafts(self, scene: Scene) -> dict[str, str]:
         had, self._drafts = self._drafts, {}

@@ -5,6 +5,7 @@ An empty one says that the connection is alive.
 """
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 
@@ -24,6 +25,8 @@ from orchestra.web.follower import Follower, Frame, OutOfDate
 from orchestra.web.sessions import is_own_origin, viewer_of
 from orchestra.web.site import PRIVATE, site_of
 from orchestra.web.templating import render
+
+log = logging.getLogger(__name__)
 
 # Close codes. After the first the page connects again; after the others it must be loaded again.
 RESTARTING = 1012
@@ -46,6 +49,8 @@ class Following(Query):
 async def live(socket: WebSocket) -> None:
     # A browser sends its cookies with a socket that any site opens.
     if not is_own_origin(socket):
+        origin = socket.headers.get("Origin", "")[:200]
+        log.warning("Refused a socket from %r. If that is this server, set ORCHESTRA_PUBLIC_URL to it", origin)
         await socket.close()
         return
     await socket.accept()

@@ -81,7 +81,7 @@ function dress(entry) {
   time.title = CALENDAR.format(at);
   time.textContent = at.toDateString() === new Date().toDateString() ? CLOCK.format(at) : time.title;
   const before = entry.previousElementSibling;
-  if (entry.dataset.author && before?.dataset.author === entry.dataset.author) {
+  if (entry.matches("[data-author]:not(.mentions-me)") && before?.dataset.author === entry.dataset.author) {
     entry.classList.toggle("grouped", at - new Date(before.querySelector("time").dateTime) < GROUP_MS);
   }
 }

@@ -6,11 +6,13 @@ import { follow } from "./socket.js";
 const assets = document.querySelector("meta[name=assets]").content;
 const offline = document.getElementById("offline");
 
-/** A page with a form passes nothing. It is never loaded again behind its user's back, which would empty the form. */
-export function startShell({ position = () => ({}), onFrame = () => {}, onGone = offerReload } = {}) {
+/** Only a page that `survivesReload` is loaded again unasked: a form would lose what was typed into it. */
+export function startShell({ position = () => ({}), onFrame = () => {}, survivesReload = false } = {}) {
+  let hasWorked = false;
   follow({
     position: () => ({ assets, path: location.pathname, ...position() }),
     onFrame(frame) {
+      hasWorked = true;
       if (frame.channels) update(frame.channels);
       onFrame(frame);
     },
@@ -18,7 +20,8 @@ export function startShell({ position = () => ({}), onFrame = () => {}, onGone =
       offline.hidden = isConnected;
       document.body.dataset.connected = isConnected;
     },
-    onGone,
+    // If it never worked, loading it again might go on for ever.
+    onGone: () => (survivesReload && hasWorked ? location.reload() : offerReload()),
   });
   document.addEventListener("click", ({ target }) => {
     const drawer = target.closest("[data-toggle]")?.dataset.toggle;
@@ -35,6 +38,6 @@ function openDrawer(drawer = "") {
 }
 
 function offerReload() {
-  offline.textContent = "You were signed out, or the server was updated. Reload the page.";
+  offline.textContent = "This page is out of date, or you were signed out. Reload it.";
   offline.hidden = false;
 }

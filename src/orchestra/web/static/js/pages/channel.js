@@ -54,4 +54,4 @@ document.addEventListener("click", async ({ target }) => {
 
 markRead(cursor);
 // The draft and the outbox are on their shelves, so loading the page again loses nothing.
-startShell({ position: () => ({ channel, cursor, layout }), onFrame, onGone: () => location.reload() });
+startShell({ position: () => ({ channel, cursor, layout }), onFrame, survivesReload: true });

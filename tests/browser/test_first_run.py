@@ -1,0 +1,59 @@
+from playwright.sync_api import expect
+
+from support.provider_endpoint import Status
+from support.provider_formats import chat
+
+
+def test_a_newcomer_connects_a_model_and_talks_to_a_starter_crew(served, arrive, model_endpoint):
+    ada = arrive(served.setup_link, "ada")
+    page, result = ada.page, ada.page.locator("#test-result")
+    model, key = page.get_by_label("Model", exact=True), page.get_by_label("API key")
+    expect(model).to_have_value("claude-sonnet-5-5")
+    page.get_by_label("Provider").first.select_option("google")
+    expect(model).to_have_value("gemini-3.8-flash")
+    page.get_by_label("Provider").first.select_option("openai-compatible")
+    model.fill("small")
+    page.get_by_label("Base URL").fill(model_endpoint.url)
+    page.get_by_label("Secretary and crew").check()
+
+    model_endpoint.will(Status(401, {"error": {"message": "That key was revoked on Tuesday"}}))
+    key.fill("a-wrong-dummy-key")
+    ada.press("Add the crew")
+    expect(result).to_contain_text("That key was revoked on Tuesday")
+    expect(page.get_by_role("alert")).to_contain_text("The test call above failed")
+    expect(page.locator("#channel-list a")).to_have_count(0)
+
+    model_endpoint.will(chat("Hello there."), chat("At your ", "service."))
+    key.fill("a-right-dummy-key")
+    ada.press("Test the model")
+    expect(result).to_contain_text("It works. The model said: Hello there.")
+    ada.press("Add the crew")
+    ada.arrives_at("/channels/office")
+    ada.say("Good morning")
+    expect(ada.posted).to_have_text(["Good morning", "At your service."])
+    assert model_endpoint.requests[-1].headers["authorization"] == "Bearer a-right-dummy-key"
+    expect(page.locator(".scripted")).to_have_count(0)
+
+
+def test_with_no_key_the_tour_shows_a_hand_off_a_stop_and_a_dispatch(served, arrive):
+    ada = arrive(served.setup_link, "ada")
+    ada.press("Take the tour")
+    expect(ada.posted.last).to_contain_text("Welcome to the tour")
+    expect(ada.front.locator(".entries header")).to_contain_text("scripted")
+
+    ada.say("@tour-guide write me a rhyme")
+    expect(ada.posted.last).to_contain_text("That was a hand-off")
+    expect(ada.front.locator("[data-author=tour-poet]")).to_have_count(1)
+
+    ada.say("Ramble")
+    expect(ada.draft).to_contain_text("Press")
+    ada.press("Stop this turn of tour-guide")
+    expect(ada.front.locator(".cut-short .state")).to_have_text("stopped")
+    ada.say("Go on")
+    ada.posted.get_by_role("link", name="#tour-secretary").click()
+
+    ada.arrives_at("/channels/tour-secretary")
+    ada.say("Is our launch plan ready?")
+    expect(ada.front.locator(".dispatch .state")).to_have_text("completed")
+    expect(ada.backstage.locator(".entries").get_by_role("table")).to_contain_text("missing")
+    expect(ada.posted.last).to_contain_text("That was a dispatch")

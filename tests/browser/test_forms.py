@@ -1,0 +1,97 @@
+from playwright.sync_api import expect
+
+from support.provider_formats import chat
+
+
+def field(person, name):
+    return person.page.locator(f"main [name={name}]")
+
+
+def tick(person, name, value):
+    person.page.locator(f"[name={name}][value={value}]").check()
+
+
+def test_an_admin_adds_an_agent_invites_someone_and_opens_a_channel_for_both(site, join, arrive):
+    ada = join("ada", admin=True)
+    ada.open("/new-agent")
+    field(ada, "handle").fill("root")
+    tick(ada, "kind", "script")
+    field(ada, "replies").fill("Hi")
+    ada.press("Add the agent")
+    expect(ada.page.get_by_role("alert")).to_contain_text("The replies are not valid JSON")
+    field(ada, "replies").fill('["At your service."]')
+    ada.press("Add the agent")
+    expect(ada.page.get_by_role("alert")).to_contain_text("The handle 'root' is taken by a human")
+    field(ada, "handle").fill("@Butler")
+    ada.press("Add the agent")
+    ada.arrives_at("/agents")
+
+    ada.open("/people")
+    field(ada, "handle").fill("guest")
+    ada.press("Invite")
+    link = ada.page.get_by_label("Sign-in link for @guest")
+    first = link.input_value()
+    ada.press("New link for guest")
+    expect(link).not_to_have_value(first)
+    guest = arrive(link.input_value())
+
+    ada.open("/new-channel")
+    field(ada, "name").fill("#Hall")
+    tick(ada, "members", "guest")
+    tick(ada, "mode", "secretary")
+    ada.press("Open the channel")
+    expect(ada.page.get_by_role("alert")).to_contain_text("Secretary mode needs a secretary")
+    tick(ada, "agents", "butler")
+    ada.press("Open the channel")
+    ada.arrives_at("/channels/hall")
+
+    guest.page.get_by_role("link", name="hall").click()
+    guest.arrives_at("/channels/hall")
+    guest.say("Hello")
+    expect(ada.posted).to_have_text(["Hello", "At your service."])
+    expect(guest.page.get_by_role("link", name="Channel settings")).to_have_count(0)
+
+
+def test_saving_a_channel_changes_only_what_was_changed(site, join):
+    bob = join("bob")
+    for handle in ("one", "two", "three"):
+        site.admin.script(handle, "Hello.")
+    fields = {"owner": "bob", "lead": "one", "secretary": "three", "backstage": "members", "context": "a\n\nb"}
+    before = site.admin.channel("kept", ["three", "one"], mention_only=True, max_chain_turns=7, **fields)
+    bob.open("/channels/kept")
+    bob.page.get_by_role("link", name="Channel settings").click()
+    bob.arrives_at("/channels/kept/settings")
+    field(bob, "goal").fill("Ship it")
+    bob.press("Save")
+    expect(bob.page.locator("#title")).to_contain_text("Ship it")
+    assert site.admin.get("/channels/kept") == before | {"goal": "Ship it", "seq": before["seq"] + 1}
+
+
+def test_saving_an_agent_keeps_its_key_and_all_that_the_form_does_not_show(site, join, model_endpoint):
+    cy = join("cy", admin=True)
+    runner = {
+        "kind": "model",
+        "model": "openai-compatible:m:7b",
+        "base_url": model_endpoint.url,
+        "context_tokens": 4096,
+    }
+    fields = {"runner": runner | {"api_key": "a-dummy-key"}, "users": ["cy"], "permissions": ["shell"]}
+    before = site.admin.post("/agents", handle="keyed", **fields)
+    cy.open("/agents/keyed")
+    assert "a-dummy-key" not in cy.page.content()
+
+    model_endpoint.will(chat("Hello."))
+    cy.press("Test the model")
+    expect(cy.page.locator("#test-result")).to_contain_text("It works")
+    assert model_endpoint.requests[0].headers["authorization"] == "Bearer a-dummy-key"
+    field(cy, "label").fill("Keyed")
+    cy.press("Save")
+    cy.arrives_at("/agents")
+    assert site.admin.get("/agents/keyed") == before | {"label": "Keyed"}
+
+    cy.open("/agents/keyed")
+    tick(cy, "forget_key", "yes")
+    tick(cy, "access", "all")
+    cy.press("Save")
+    cy.arrives_at("/agents")
+    assert site.admin.get("/agents/keyed") == before | {"label": "Keyed", "has_api_key": False, "users": None}
