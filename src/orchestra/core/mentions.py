@@ -8,15 +8,9 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-
-def markdown_parser() -> MarkdownIt:
-    # Without `text_join`, an escaped `\@` stays a token of its own. With `reference`, a line such as
-    # `[todo]: @ada` would vanish from the page.
-    return MarkdownIt("js-default", {"breaks": True}).disable(["text_join", "reference", "image"])
-
+from orchestra.core.markdown import markdown_parser
 
 _PARSER = markdown_parser()
 _FULL_WIDTH = {code: code - 0xFEE0 for code in (0xFF20, 0xFF3F, 0xFF0D, *range(0xFF10, 0xFF1A))} | {
