@@ -11,7 +11,7 @@ from orchestra.actions import ending
 from orchestra.actions.act import Act
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
-from orchestra.actions.memory import remember
+from orchestra.actions.memory import answer_open_calls, remember
 from orchestra.actions.room import Room
 from orchestra.actions.tools import run_tool
 from orchestra.core import limits
@@ -131,6 +131,8 @@ def _end(room: Room, turn: Turn, report: EndReport) -> None:
     elif cause:
         ending.fail(room, turn, cause, partial_text)
     else:
+        if called_a_tool:
+            answer_open_calls(room, turn, "the turn ended first")
         if text.strip():
             remember(room, turn, report.response.model_copy(update={"calls": []}))
         if trigger is Trigger.PASS:
