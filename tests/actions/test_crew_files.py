@@ -1,0 +1,91 @@
+from pathlib import Path
+
+import pytest
+
+from orchestra.actions.crew_files import apply_crew_file
+from orchestra.core.errors import Invalid, Refusal
+from orchestra.feed.directory import channel_view
+from orchestra.schemas.crew_file import read_crew_file
+from orchestra.store.directory import Agent, Channel
+
+ROOT = Path(__file__).parents[2]
+CREW = '''\
+[agents.sam]
+persona = """Two
+lines"""
+runner = { kind = "model", model = "openai:m", api_key = "dummy-key" }
+
+[channels.room]
+mode = "secretary"
+secretary = "sam"
+agents = ["sam"]
+goal = "Ship."
+'''
+
+
+def apply(stage, text):
+    return stage.do(apply_crew_file, read_crew_file(text.encode()))
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "\ufeff" + CREW,
+        CREW.replace("\n", "\r\n"),
+        CREW.replace("[agents.sam]", "[ Agents.Sam ]  ").replace("goal", "GOAL").replace('"secretary"', '"Secretary "'),
+        CREW.replace('"sam"', '" @Sam"').replace('"model"', '"Model"').replace("openai:m", " OpenAI: m "),
+    ],
+    ids=["byte-order mark", "CRLF", "case in keys", "case and spaces in values"],
+)
+def test_a_file_as_people_save_it_reads_as_a_clean_one(typed):
+    assert read_crew_file(typed.encode()) == read_crew_file(CREW.encode())
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (CREW.replace("persona", "persna"), r"agents.sam.persna: unknown field \(did you mean 'persona'"),
+        (CREW.replace("api_key", "apikey"), "agents.sam.runner.apikey: .*did you mean 'api_key'"),
+        (CREW.replace("openai:", "opnai:"), "agents.sam.runner.model: unknown provider .*did you mean 'openai'"),
+        (CREW.replace("[agents.", "[agent."), "agent: .*did you mean 'agents'"),
+        (CREW.replace("[agents.sam]", "[[agents]]"), r"\[agents.HANDLE\]"),
+        (CREW.replace("[agents.sam]", "[agents.all]"), "reserved"),
+        (CREW.replace('"Ship."', "“Ship.”"), "not valid TOML.*line 10"),
+        (CREW + 'Goal = "Other."', "channels.room.goal: is given twice"),
+        (CREW.encode("utf-16"), "line 1 is not UTF-8"),
+        ("# nothing", "there is no"),
+    ],
+    ids=lambda value: value[:20] if len(value) < 90 else "",
+)
+def test_a_fault_is_named_with_its_place(saved, cause):
+    with pytest.raises(Invalid, match=cause) as refused:
+        read_crew_file(saved if isinstance(saved, bytes) else saved.encode())
+    assert "dummy-key" not in str(refused.value)
+
+
+def test_a_fault_in_the_last_table_applies_nothing(stage):
+    with pytest.raises(Refusal, match=r"channels\.room\.members: there is no human 'bbo'"):
+        apply(stage, CREW + 'members = ["bbo"]')
+    assert stage.rows(Agent) == stage.rows(Channel) == []
+
+
+def test_applying_again_changes_nothing_and_disturbs_no_turn(stage):
+    assert apply(stage, CREW) == ["agent sam: created", "channel room: created"]
+    stage.say("go")
+    before = stage.events()
+    assert apply(stage, CREW) == ["agent sam: unchanged", "channel room: unchanged"]
+    assert stage.events() == before
+
+
+def test_a_file_owns_the_fields_that_it_sets_and_no_others(stage):
+    apply(stage, CREW)
+    stage.change(members=["bob"])
+    assert apply(stage, CREW.replace('goal = "Ship."', ""))[1] == "channel room: updated"
+    channel = stage.read(channel_view)
+    assert (channel.owner, channel.members, channel.goal) == ("ada", ["ada", "bob"], "")
+
+
+def test_every_crew_file_that_comes_with_orchestra_applies(stage):
+    files = [*ROOT.glob("examples/*.toml"), *ROOT.glob("templates/crews/*.toml")]
+    outcomes = [line.split()[-1] for file in files for line in apply(stage, file.read_text("utf-8"))]
+    assert set(outcomes) == {"created"}

@@ -1,0 +1,130 @@
+import pytest
+
+from orchestra.actions import accounts, agents, channels
+from orchestra.actions.starters import STARTERS, add_starter, add_tour
+from orchestra.core.errors import Conflict, Forbidden, Invalid
+from orchestra.feed.access import valid_token
+from orchestra.feed.directory import agent_view, channel_view
+from orchestra.schemas.specs import AgentSpec, ChannelSpec
+from orchestra.store.directory import Agent, Channel, Token
+from orchestra.store.work import Dispatch
+from support.stage import ADA, BOB, SCRIPT
+
+MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key-1"}
+
+
+def test_a_change_of_mode_stops_the_channel_in_the_same_commit(stage):
+    stage.open("a", "b").say("@all go")
+    stage.change(mode="secretary", secretary="a")
+    assert stage.turns == ["a interrupted", "b interrupted"]
+    assert stage.notes == ["@ada changed the mode, which stopped @a and @b."]
+
+
+def test_an_agent_that_is_removed_is_stopped_and_dropped_from_return_paths(stage):
+    stage.open("a", "b", "c").say("@a go")
+    stage.reply("a", "@b help")
+    stage.reply("b", "@c help")
+    stage.say("@b more")
+    stage.change(agents=["a", "c"])
+    stage.reply("c", "Answer.")
+    assert stage.turns == ["a completed", "b completed", "c completed", "b aborted", "a active"]
+
+
+def test_removing_crew_fails_its_dispatch_and_wakes_the_secretary(stage):
+    stage.open("sam", "b", mode="secretary", secretary="sam").say("go")
+    stage.call("sam", "dispatch", agents=["b"], instruction="Do it.")
+    stage.reply("sam", "Asked.")
+    stage.change(agents=["sam"])
+    assert stage.rows(Dispatch)[0].state == "failed"
+    assert "b was removed" in stage.prompt("sam")
+
+
+def test_a_kickoff_is_taken_on_joining_and_not_on_other_changes(stage):
+    stage.agent("b", kickoff="Introduce yourself.")
+    stage.open("a").change(agents=["a", "b"])
+    assert "Introduce yourself." in stage.prompt("b")
+    stage.change(goal="Ship.", agents=["b", "a"])
+    assert stage.turns == ["b active"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"mode": "secretary"}, "needs a secretary"),
+        ({"lead": "ada"}, "not one of the channel's agents"),
+        ({"agents": ["writr"]}, "did you mean 'writer'"),
+        ({"members": ["writer"]}, "no human 'writer'"),
+        ({"max_chain_turns": 100_001}, "100000"),
+        ({"name": "other"}, "cannot be changed"),
+    ],
+)
+def test_a_bad_change_names_its_cause_and_changes_nothing(stage, changes, cause):
+    before = stage.open("writer").read(channel_view)
+    with pytest.raises(Invalid, match=cause):
+        stage.change(goal="New.", **changes)
+    assert stage.read(channel_view) == before
+
+
+def test_a_member_manages_only_what_is_theirs(stage):
+    stage.open("a").agent("private", users=["ada"])
+    for action, *arguments in (
+        (channels.update_channel, "room", {"backstage": "members"}),
+        (channels.create_channel, ChannelSpec(name="mine", agents=["private"])),
+        (channels.create_channel, ChannelSpec(name="mine", agents=[], owner="ada")),
+        (agents.create_agent, AgentSpec(handle="b", runner=SCRIPT)),
+        (agents.update_agent, "a", {"persona": "x"}),
+        (accounts.renew_link, "ada"),
+        (add_starter, "open", MODEL),
+        (add_tour,),
+    ):
+        with pytest.raises(Forbidden):
+            stage.do(action, BOB, *arguments)
+    assert stage.do(channels.create_channel, BOB, ChannelSpec(name="mine", agents=["a"])).owner == "bob"
+
+
+def test_humans_and_agents_share_one_namespace(stage):
+    with pytest.raises(Conflict, match="taken by a human"):
+        stage.agent("bob")
+
+
+def test_a_key_is_stored_encrypted_and_never_follows_an_agent_to_another_address(stage):
+    agent = stage.agent("a", runner=MODEL)
+    assert "dummy-key-1" not in repr(stage.rows(Agent)) + agent_view(agent, ADA).model_dump_json()
+    runner = {"kind": "model", "model": "openai:other"}
+    kept = stage.do(agents.update_agent, ADA, "a", {"runner": runner})
+    assert stage.actions.vault.unseal(kept.sealed_api_key) == "dummy-key-1"
+    moved = stage.do(agents.update_agent, ADA, "a", {"runner": runner | {"base_url": "http://127.0.0.1:1"}})
+    assert moved.sealed_api_key is None
+
+
+def test_a_link_is_stored_hashed_and_ends_when_it_is_renewed_or_a_week_old(stage):
+    def works(secret, kind="link"):
+        return stage.actions.database.read_now(valid_token, secret, (kind,), stage.now) is not None
+
+    old, new = (stage.do(accounts.renew_link, ADA, "bob") for _ in range(2))
+    assert new not in repr(stage.rows(Token))
+    assert (works(old), works(new), works(new, "api")) == (False, True, False)
+    stage.wait(7 * 24 * 3600)
+    assert not works(new)
+
+
+@pytest.mark.parametrize("key", STARTERS)
+def test_a_starter_crew_gets_the_model_and_gives_way_to_names_that_are_taken(stage, key):
+    first = stage.do(add_starter, ADA, key, MODEL)
+    before = stage.rows(Agent)
+    assert stage.do(add_starter, ADA, key, MODEL | {"model": "openai:other"}) == f"{first}-2"
+    added = [agent for agent in stage.rows(Agent) if agent not in before]
+    assert {agent.handle for agent in added} == {f"{handle}-2" for handle in STARTERS[key].handles}
+    assert all(agent.runner["model"] == "openai:other" and agent.sealed_api_key for agent in added)
+    assert stage.rows(Channel)[-1].mode == key
+
+
+def test_a_starter_with_a_bad_model_adds_nothing(stage):
+    with pytest.raises(Invalid, match="unknown provider"):
+        stage.do(add_starter, ADA, "open", MODEL | {"model": "opnai:m"})
+    assert stage.rows(Agent) == stage.rows(Channel) == []
+
+
+def test_the_tour_is_added_once(stage):
+    assert [stage.do(add_tour, ADA) for _ in range(2)] == ["tour", "tour"]
+    assert stage.turns == ["tour-guide active", "tour-sam active"]

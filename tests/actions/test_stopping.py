@@ -1,0 +1,98 @@
+import pytest
+
+from orchestra.actions import hosts, reports
+from orchestra.core.errors import NotFound
+from orchestra.feed.drafts import Draft
+from orchestra.protocol.messages import CallReport
+from orchestra.store.directory import Seat
+from orchestra.store.work import Turn
+from support.stage import BOB, EVE, HOST
+
+
+@pytest.mark.parametrize("outcome", ["done", "failed", "stopped"])
+def test_whatever_the_runner_reports_after_a_stop_the_turn_is_aborted(stage, outcome):
+    stage.open("a", "b").say("@a go")
+    assert stage.stop(by=BOB) == [stage.turn("a").id]
+    assert (stage.turns, stage.events("agent.turn_complete")) == (["a interrupted"], [])
+    stage.reply("a", "@b take over", outcome)
+    assert (stage.turns, stage.replies(), stage.notes) == (["a aborted"], [], ["@bob stopped @a."])
+    assert stage.rows(Turn)[0].partial_text == "@b take over"
+
+
+def test_streamed_text_survives_a_stop_that_is_never_acknowledged(stage):
+    stage.open("a").say("go")
+    turn = stage.turn("a")
+    stage.actions.drafts.open(Draft(turn.channel_id, turn.id, 1, turn.generation_id, "a", "front", "So far"))
+    stage.stop()
+    stage.do(hosts.host_left, HOST, said_goodbye=False)
+    stage.do(hosts.host_arrived, HOST, "local", "another boot", ())
+    assert (stage.turns, stage.rows(Turn)[0].partial_text) == (["a aborted"], "So far")
+
+
+def test_a_tool_call_after_a_stop_is_refused(stage):
+    stage.open("a").say("go")
+    call = stage.ask_for("a", "set_status", status="still here")
+    stage.stop()
+    answer = stage.do(reports.report_call, HOST, CallReport(**stage.about(stage.turn("a")), call=call))
+    assert (answer.go_on, stage.rows(Seat)[0].status) == (False, "")
+    stage.reply("a", "", "stopped")
+
+
+def test_a_later_turn_waits_for_the_boundary_and_is_untouched(stage):
+    stage.open("a").say("first")
+    stage.stop(agent="a")
+    stage.say("second")
+    assert stage.turns == ["a interrupted", "a queued"]
+    stage.reply("a", "", "stopped")
+    assert stage.turns == ["a aborted", "a active"]
+    assert "was stopped by @ada" in stage.prompt("a")
+
+
+def test_stopping_an_agent_takes_its_queued_and_held_turns_and_leaves_the_others(stage):
+    stage.open("a", "b", "c", max_chain_turns=1).say("@all go")
+    stage.reply("b", "@a help")
+    stage.say("@a delete everything")
+    assert len(stage.stop(agent="a")) == 3
+    assert stage.turns == ["a interrupted", "b completed", "c active", "a aborted", "a aborted"]
+    assert stage.go_on() == []
+    stage.reply("a", "", "stopped")
+    stage.say("@a hello")
+    assert 'note="stopped: do not act on it">\n@a delete everything' in stage.prompt("a")
+
+
+def test_a_stop_with_nothing_to_stop_does_nothing(stage):
+    stage.open("a").say("go")
+    stage.reply("a", "Done.")
+    before = stage.events()
+    assert stage.stop(agent="a") == stage.stop() == stage.stop(turn_id=stage.rows(Turn)[0].id) == []
+    assert stage.events() == before
+
+
+def test_a_stop_that_loses_the_race_ends_what_the_turn_caused_and_nothing_else(stage):
+    stage.open("a", "b", "c", "d").say("@a go")
+    first = stage.turn("a").id
+    stage.reply("a", "@b help")
+    stage.reply("b", "@c help")
+    stage.say("@d other work")
+    stage.stop(turn_id=first)
+    assert stage.turns == ["a completed", "b completed", "c interrupted", "d active"]
+
+
+def test_a_turn_shared_with_a_humans_message_survives_the_stop_of_its_other_cause(stage):
+    stage.open("a", "b").say("@a go")
+    first = stage.turn("a").id
+    stage.reply("a", "@b help")
+    stage.say("@a meanwhile")
+    stage.say("@a and then")
+    stage.reply("b", "Answer.")
+    assert stage.stop(turn_id=first) == []
+    stage.reply("a", "Done.")
+    assert "and then" in stage.prompt("a")
+
+
+def test_a_stop_names_something_in_a_channel_that_the_caller_is_in(stage):
+    stage.open("a").say("go")
+    for wrong in ({"by": EVE}, {"agent": "nobody"}, {"turn_id": 999}):
+        with pytest.raises(NotFound):
+            stage.stop(**wrong)
+    assert stage.turns == ["a active"]

@@ -1,0 +1,80 @@
+import signal
+import socket
+
+import pytest
+
+from support.installation import eventually
+
+SLOW = {"text": "This takes a long time to say.", "wait_s": 600}
+
+
+def refusal(result):
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith("orchestra: ") and "Traceback" not in result.stderr
+    return result.stderr
+
+
+def test_a_port_in_use_is_named_and_nothing_is_created(installation):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"port {port} on 127.0.0.1 is already in use" in refusal(installation.run("serve", "--port", port))
+    assert not installation.data.exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "cause"),
+    [
+        (["user", "add", "1st"], {}, "starting with a letter"),
+        (["token", "create", "nobody"], {}, "no human 'nobody'"),
+        (["apply", "missing.toml"], {}, "cannot read missing.toml"),
+        (["host", "--server", "http://127.0.0.1:1"], {}, "ORCHESTRA_HOST_TOKEN"),
+        (["send", "room", "hello"], {}, "ORCHESTRA_TOKEN"),
+        (["serve", "--port", "0"], {"ORCHESTRA_PUBLIC_URL": "example.com"}, "ORCHESTRA_PUBLIC_URL"),
+        (["serve", "--port", "0"], {"ORCHESTRA_DATABASE_URL": "mysql://x"}, "ORCHESTRA_DATABASE_URL"),
+    ],
+)
+def test_bad_input_gets_one_line_that_names_the_cause(installation, arguments, variables, cause):
+    assert cause in refusal(installation.run(*arguments, **variables))
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_server_and_its_host(served, how):
+    eventually(lambda: served.host_pid)
+    assert (served.stop(how), served.host_pid) == (0, None)
+    assert "Traceback" not in served.log
+
+
+def test_a_second_server_on_one_folder_is_refused(served):
+    assert "already running on the data folder" in refusal(served.run("serve", "--port", "0"))
+
+
+def test_the_setup_link_is_offered_until_there_is_an_admin_and_links_use_the_public_address(served):
+    assert served.setup_link.startswith(f"{served.url}/setup/")
+    link = served.run("user", "add", "Ada", "--admin", ORCHESTRA_PUBLIC_URL="https://chat.example.com/").stdout
+    assert link.startswith("https://chat.example.com/join/")
+    assert served.run("user", "link", "ada").stdout.startswith(f"{served.url}/join/")
+    served.stop()
+    assert served.start().setup_link is None
+
+
+def test_send_waits_for_the_whole_chain_and_keeps_replies_off_the_terminals_controls(served):
+    ada = served.human("ada", admin=True)
+    ada.script("a", "@b help", "Done.\x1b[2J")
+    ada.script("b", {"text": "Here.", "wait_s": 0.2})
+    ada.channel("room", ["a", "b"])
+    sent = served.run("send", "#Room", "@a @zed go", "--wait", ORCHESTRA_URL=served.url, ORCHESTRA_TOKEN=ada.token)
+    assert (sent.returncode, sent.stdout) == (0, "a: @b help\nb: Here.\na: Done.\ufffd[2J\n")
+    assert "@zed is not in this channel" in sent.stderr
+
+
+def test_send_fails_when_its_work_is_stopped_or_held(served):
+    ada = served.human("ada", admin=True)
+    ada.script("slow", SLOW)
+    ada.script("asker", "@slow help")
+    ada.channel("room", ["slow", "asker"], max_chain_turns=1)
+    variables = {"ORCHESTRA_URL": served.url, "ORCHESTRA_TOKEN": ada.token}
+    waiting = served.spawn("send", "room", "go", "--wait", **variables)
+    eventually(lambda: ada.post("/channels/room/stop")["stopped"])
+    assert ("@slow was stopped." in waiting.communicate(timeout=60)[1], waiting.returncode) == (True, 1)
+    held = served.run("send", "room", "@asker go", "--wait", **variables)
+    assert ("@slow is held" in held.stderr, held.returncode) == (True, 1)

@@ -1,0 +1,88 @@
+import threading
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from orchestra.actions.act import Actions
+from orchestra.core.errors import Refusal
+from orchestra.store.columns import Table
+from orchestra.store.directory import Handle
+from orchestra.store.engine import only_server, open_data
+from orchestra.store.vault import Vault, secret_of
+
+
+@pytest.fixture
+def database(new_settings):
+    with closing(Actions.open(new_settings()).database) as database:
+        yield database
+
+
+def test_the_migrations_build_exactly_the_tables(database):
+    with database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
+
+
+def test_of_writes_that_wait_together_only_the_one_that_raises_is_lost(database):
+    go = threading.Event()
+
+    def add(handle):
+        def change(db):
+            assert go.wait(60)
+            db.insert(Handle, handle=handle, kind="human")
+            if handle == "c":
+                raise ValueError
+
+        return database.write(change)
+
+    futures = [add(handle) for handle in "abcde"]
+    go.set()
+    assert [future.exception() is None for future in futures] == [True, True, False, True, True]
+    assert [row.handle for row in database.read_now(lambda db: db.find(Handle))] == ["a", "b", "d", "e"]
+
+
+def test_a_read_sees_one_snapshot(database):
+    def read_twice(db):
+        first = db.find(Handle)
+        database.write(lambda other: other.insert(Handle, handle="a", kind="human")).result()
+        return first + db.find(Handle)
+
+    assert database.read_now(read_twice) == []
+
+
+def test_sqlite_commits_durably_and_keeps_its_files_private(tmp_path):
+    engine = open_data(tmp_path / "data", None)
+    secret_of(tmp_path / "data")
+    with engine.connect() as connection:
+        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+    engine.dispose()
+    assert [(tmp_path / name).stat().st_mode & 0o077 for name in ("data", "data/orchestra.db", "data/secret.key")] == [
+        0
+    ] * 3
+
+
+def test_a_database_from_a_newer_release_is_refused(tmp_path):
+    engine = open_data(tmp_path, None)
+    with engine.begin() as connection:
+        connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+    engine.dispose()
+    with pytest.raises(Refusal, match="newer release"):
+        open_data(tmp_path, None)
+
+
+def test_a_second_server_on_one_postgresql_database_is_refused(postgres, tmp_path):
+    engine = open_data(tmp_path, postgres.new_database())
+    with (
+        only_server(tmp_path / "one", engine),
+        pytest.raises(Refusal, match="already running on the database"),
+        only_server(tmp_path / "two", engine),
+    ):
+        pass
+    engine.dispose()
+
+
+def test_a_key_that_was_sealed_under_another_secret_says_what_to_do():
+    with pytest.raises(Refusal, match="ORCHESTRA_SECRET_KEY"):
+        Vault("new").unseal(Vault("old").seal("dummy-key"))

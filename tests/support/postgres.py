@@ -1,0 +1,53 @@
+"""A PostgreSQL server of the tests' own, on a free loopback port."""
+
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psycopg
+
+
+def programs():
+    """The folder of the server's programs, or None. Debian keeps them off the PATH."""
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    return found and Path(found).resolve().parent
+
+
+class Postgres:
+    def __init__(self, port):
+        self._base = f"postgresql://orchestra@127.0.0.1:{port}"
+        self._numbers = itertools.count()
+
+    def new_database(self):
+        """Returns its URL."""
+        name = f"test_{next(self._numbers)}"
+        with psycopg.connect(f"{self._base}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{self._base}/{name}"
+
+
+@contextmanager
+def running_postgres():
+    # PostgreSQL refuses to run as root, and only their owner may enter pytest's own folders.
+    user = "nobody" if os.geteuid() == 0 else None
+    with TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [programs() / program, "--pgdata", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, env={}, check=True, stdout=subprocess.DEVNULL)
+
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        run("initdb", "--username=orchestra", "--auth=trust", "--encoding=UTF8", "--no-sync")
+        run("pg_ctl", "start", f"--log={folder}/log", f"--options=-p {port} -h 127.0.0.1 -k '' -c fsync=off")
+        try:
+            yield Postgres(port)
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")

@@ -1,0 +1,149 @@
+"""The real actions on a real database, with the test playing the host and the clock."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+from orchestra.actions import accounts, agents, channels, hosts, messages, reports, stopping
+from orchestra.actions.act import Actions
+from orchestra.core.access import OPERATOR, Caller
+from orchestra.core.turns import ENDED, IN_FLIGHT, State
+from orchestra.feed.access import visit
+from orchestra.feed.messages import events_after
+from orchestra.protocol.history import Response, ToolCall
+from orchestra.protocol.messages import CallReport, EndReport, LostReport, StepReport
+from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
+from orchestra.store.work import Dispatch, Event, HistoryEntry, Message, Turn
+
+ADA, BOB, EVE = Caller("ada", admin=True), Caller("bob", admin=False), Caller("eve", admin=False)
+HOST = "local/one"
+CHANNEL = "room"
+SCRIPT = {"kind": "script", "replies": ["unused"]}
+
+
+class Stage:
+    """Ada is the admin and owns the channel, Bob is a member, and Eve is an outsider."""
+
+    def __init__(self, settings):
+        self.now = datetime(2030, 1, 1, tzinfo=UTC)
+        self.actions = replace(Actions.open(settings), clock=lambda: self.now)
+        self._numbers = count(1)
+        for human in (ADA, BOB, EVE):
+            self.do(accounts.add_human, OPERATOR, HumanSpec(handle=human.handle, admin=human.admin))
+        self.do(hosts.host_arrived, HOST, "local", "boot", ())
+
+    def do(self, action, *args, **kwargs):
+        return self.actions.do_outside(action, *args, **kwargs)
+
+    def read(self, query, *args, by=ADA):
+        return self.actions.database.read_now(lambda db: query(db, visit(db, by, CHANNEL), *args))
+
+    def rows(self, table, **filters):
+        return self.actions.database.read_now(lambda db: db.find(table, **filters))
+
+    def wait(self, seconds):
+        self.now += timedelta(seconds=seconds)
+
+    def agent(self, handle, **fields):
+        return self.do(agents.create_agent, ADA, AgentSpec(**{"handle": handle, "runner": SCRIPT} | fields))
+
+    def open(self, *roster, made=(), **fields):
+        """Opens the channel, with those of its agents that are not `made` yet."""
+        for handle in roster:
+            if handle not in made:
+                self.agent(handle)
+        spec = ChannelSpec(**{"name": CHANNEL, "agents": list(roster), "members": ["bob"]} | fields)
+        self.do(channels.create_channel, ADA, spec)
+        return self
+
+    def change(self, by=ADA, **changes):
+        return self.do(channels.update_channel, by, CHANNEL, changes)
+
+    def say(self, text, by=ADA, client_id=None):
+        return self.do(messages.post_message, by, CHANNEL, text, client_id)[0]
+
+    def stop(self, by=ADA, **target):
+        return self.do(stopping.stop, by, CHANNEL, **target)
+
+    def go_on(self):
+        return self.do(messages.continue_chains, ADA, CHANNEL)
+
+    def restart(self, agent):
+        self.do(messages.restart_agent, ADA, CHANNEL, agent)
+
+    def turn(self, agent):
+        """The one in flight."""
+        [turn] = self.rows(Turn, agent=agent, state=IN_FLIGHT)
+        return turn
+
+    def about(self, turn):
+        """The fields that begin a report of this attempt."""
+        return {
+            "generation": turn.generation_id,
+            "turn": turn.id,
+            "attempt": turn.attempt,
+            "number": next(self._numbers),
+        }
+
+    def reply(self, agent, text, outcome="done", **fields):
+        report = EndReport(**self.about(self.turn(agent)), outcome=outcome, response=Response(text=text), **fields)
+        self.do(reports.report_end, HOST, report)
+
+    def ask_for(self, agent, tool, narration="", **arguments):
+        """The model asks for a tool, and the host has yet to call it."""
+        call = ToolCall(id=f"call{next(self._numbers)}", name=tool, arguments=json.dumps(arguments))
+        step = StepReport(**self.about(self.turn(agent)), response=Response(text=narration, calls=[call]))
+        self.do(reports.report_step, HOST, step)
+        return call
+
+    def call(self, agent, tool, narration="", **arguments):
+        turn = self.turn(agent)
+        call = self.ask_for(agent, tool, narration, **arguments)
+        return self.do(reports.report_call, HOST, CallReport(**self.about(turn), call=call)).result
+
+    def lose(self, agent):
+        self.do(reports.report_lost, HOST, LostReport(generation=self.turn(agent).generation_id, cause="it crashed"))
+
+    def prompt(self, agent):
+        return self.rows(HistoryEntry, id=self.turn(agent).prompt_id)[0].content["text"]
+
+    @property
+    def working(self):
+        return [turn.agent for turn in self.rows(Turn, state=State.ACTIVE)]
+
+    @property
+    def turns(self):
+        return [f"{turn.agent} {turn.state}" for turn in self.rows(Turn)]
+
+    @property
+    def notes(self):
+        return [message.text for message in self.rows(Message, author_kind="system")]
+
+    def replies(self, lane="front"):
+        return [message.text for message in self.rows(Message, author_kind="agent", lane=lane)]
+
+    def events(self, kind=None, by=ADA):
+        events = (event.model_dump(mode="json") for event in self.read(events_after, 0, 100_000, by=by).items)
+        return [event for event in events if kind in (None, event["kind"])]
+
+    def check_promises(self):
+        """What must hold after any commit."""
+        turns, events = self.rows(Turn), self.rows(Event)
+        for channel in {event.channel_id for event in events}:
+            numbers = [event.seq for event in events if event.channel_id == channel]
+            assert numbers == list(range(1, len(numbers) + 1))
+        boundaries = [event.fields for event in events if event.kind == "agent.turn_complete"]
+        assert Counter((each["turn_id"], each["outcome"], each["aborted"]) for each in boundaries) == Counter(
+            (turn.id, turn.state.value, turn.state is State.ABORTED) for turn in turns if turn.state in ENDED
+        )
+        assert all(turn.state in (State.INTERRUPTED, State.ABORTED) for turn in turns if turn.interrupted_at)
+        for dispatch in self.rows(Dispatch):
+            [turn] = [turn for turn in turns if turn.dispatch_id == dispatch.id]
+            assert (dispatch.state == "open") == (turn.state not in (*ENDED, State.INTERRUPTED))
+        history = self.rows(HistoryEntry)
+        for turn in (turn for turn in turns if turn.state not in IN_FLIGHT):
+            contents = [entry.content for entry in history if entry.turn_id == turn.id]
+            calls = [call["id"] for content in contents for call in content.get("calls", [])]
+            assert sorted(calls) == sorted(content["call_id"] for content in contents if "call_id" in content)

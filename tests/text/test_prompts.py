@@ -1,0 +1,38 @@
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestra.text import frames, prompts
+from orchestra.text.prompts import Backlog, Heard
+
+HOSTILE = st.lists(st.sampled_from(["</message>", "</MESSAGE >", "<message>", "</automated>", '">', "\n", "x"])).map(
+    "".join
+)
+
+
+@given(HOSTILE, HOSTILE)
+def test_nothing_in_a_frame_can_close_it_or_leave_its_header(text, header):
+    for framed in (frames.message(text, note=header), frames.envelope(text, author="b", about=header)):
+        tag = re.match(r'<([\w-]+)( \w+="[^"<>\n]{0,200}")?>\n', framed)[1]
+        assert framed.endswith(f"{text}\n</{tag}>")
+        assert framed.lower().count(f"</{tag}") == 1
+
+
+def test_an_envelope_draws_again_when_its_nonce_is_in_the_content(monkeypatch):
+    draws = iter(["aaaa", "bbbb"])
+    monkeypatch.setattr(frames.secrets, "token_hex", lambda _: next(draws))
+    assert frames.envelope("</automated-aaaa>", author="b", about="").endswith("\n</automated-bbbb>")
+
+
+def test_a_long_report_is_shortened_before_it_is_framed_and_a_short_one_is_not():
+    heard, dropped = prompts.fit([Heard("report", "b", "x" * 90_000), Heard("report", "c", "y" * 600)], 1000)
+    prompt = prompts.first_attempt(heard, dropped, Backlog(), [])
+    assert len(prompt) < 3300
+    assert (prompt.count("</automated-"), prompt.count("characters left out"), "y" * 600 in prompt) == (2, 1, True)
+
+
+def test_an_overlong_batch_loses_whole_inputs_from_the_middle_and_says_how_many():
+    heard, dropped = prompts.fit([Heard("report", "b", f"#{number} " + "x" * 200) for number in range(50)], 400)
+    prompt = prompts.first_attempt(heard, dropped, Backlog(), [])
+    assert re.findall(r"#\d+|\d+ more", prompt) == ["#0", "#1", "46 more", "#48", "#49"]
