@@ -16,10 +16,9 @@ from markdown_it.utils import EnvType, OptionsDict
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Generic, Keyword, Name, Number, String
 
-from orchestra.core.mentions import markdown_parser, resolve, scan, spelling
+from orchestra.core.markdown import markdown_parser
+from orchestra.core.mentions import resolve, scan, spelling
 
-# A few characters can ask for thousands of table cells. Past this many tokens, a text is shown as it was typed.
-_MOST_TOKENS = 40_000
 # A regular expression holds the interpreter while it runs, on any thread, and those of lexers and of the link finder
 # are slow on text that is made to be. So they get short inputs, and a budget of time for each text.
 _LONGEST_COLOURED = 12_000
@@ -55,8 +54,6 @@ _CLEANER = nh3.Cleaner(
 
 def render_markdown(text: str, mentionable: Collection[str]) -> str:
     tokens = _PARSER.parse(text)
-    if sum(1 + len(token.children or ()) for token in tokens) > _MOST_TOKENS:
-        return f'<p class="plain">{escape(text)}</p>'
     env = {"deadline": time.thread_time() + _EXTRAS_S}
     quotes = 0
     for token in tokens:
