@@ -80,4 +80,4 @@ def test_code_is_coloured_and_a_table_is_aligned_without_inline_style():
 def test_a_text_that_would_make_a_huge_page_is_shown_as_typed():
     text = "|a" * 100 + "|\n" + "|-" * 100 + "|\n" + "|<b>\n" * 500
     html = render_markdown(text, HANDLES)
-    assert html.removeprefix("<p>").removesuffix("</p>\n").split("<br>\n") == escape(text).splitlines()
+    assert html.strip().removeprefix("<p>").removesuffix("</p>").split("<br>\n") == escape(text).splitlines()
