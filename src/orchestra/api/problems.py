@@ -30,7 +30,7 @@ class Problem(View):
 
 
 def status_of(refusal: errors.Refusal) -> int:
-    return _STATUS[type(refusal)]
+    return next(status for kind, status in _STATUS.items() if isinstance(refusal, kind))
 
 
 async def answer_with_problem(request: Request, error: Exception) -> Response:
