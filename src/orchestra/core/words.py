@@ -9,6 +9,12 @@ AuthorKind = Literal["human", "agent", "system"]
 ChannelStatus = Literal["open", "finished", "canceled"]
 BackstageReaders = Literal["owner", "members"]
 DispatchState = Literal["open", "completed", "failed", "stopped"]
+CardState = Literal["pending", "accepted", "declined", "expired", "withdrawn"]
+Sandboxing = Literal[
+    "on",
+    "off",  # the host has none, and its admin lets it run programs without
+    "missing",  # the host has none, so it runs no program
+]
 
 InputKind = Literal[
     "human",  # a human's message

@@ -1,4 +1,4 @@
-"""Every method of the link.
+"""The link's methods for generations and turns. `work` has the others.
 
 The database says what each host should be running, and the server's orders restate it. So an order may come
 twice, and after each `hello` the orders for all turns in flight do come again.
@@ -11,7 +11,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
+from orchestra.core.words import Lane, Sandboxing
 from orchestra.protocol.history import Entry, Response, Text, ToolCall, ToolResult, Wire
+from orchestra.protocol.programs import McpServer
 from orchestra.protocol.rpc import Notification, Request
 from orchestra.protocol.runners import ModelRunner, Runner
 
@@ -31,6 +33,10 @@ class Hello(Wire):
     host_id: str = Field(pattern=r"^[\w-]{1,64}$", description="Kept in the host's folder")
     boot_id: str = Field(pattern=r"^[\w-]{1,64}$", description="New for each run of the host program")
     generations: list[Id] = Field(description="Those that the host still holds")
+    sandbox: Sandboxing = "missing"
+    presets: list[Annotated[str, Field(pattern=r"^[\w-]{1,32}$")]] = Field(
+        [], max_length=50, description="The coding agents whose programs it found when it connected"
+    )
 
 
 class Welcome(Wire):
@@ -53,6 +59,9 @@ class StartGeneration(Wire):
     runner: Runner
     preamble: str
     tools: list[ToolOffer]
+    mcp_servers: dict[str, McpServer] = Field({}, description="The host offers their tools too, as SERVER__TOOL")
+    lanes: list[Lane] = Field(["front"], description="Those that the agent may read")
+    session_key: str = Field("", description="The same for preambles that differ only in who is in the channel")
 
 
 class RetireGeneration(Wire):
@@ -105,6 +114,8 @@ class StepReport(Report):
 
 
 class CallReport(Report):
+    """A call that no step announced, as a coding agent's are, needs an id that is new within its attempt."""
+
     call: ToolCall
 
 
@@ -134,7 +145,10 @@ class Ack(Wire):
 
 
 class CallAnswer(Ack):
-    result: ToolResult
+    """With neither field, the call is committed and allowed: the host runs it, and reports `turn.result`."""
+
+    result: ToolResult | None = None
+    card: Id | None = Field(None, description="It waits for a human: `card.wait`, then report the call again")
 
 
 class Probe(Wire):

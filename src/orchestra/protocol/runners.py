@@ -1,12 +1,12 @@
 """Runner settings, as a crew file, the API and the link all spell them."""
 
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, JsonValue, Tag, field_validator, model_validator
+from pydantic import Discriminator, Field, JsonValue, Tag, field_validator, model_validator
 
 from orchestra.core import limits
 from orchestra.core.names import did_you_mean
+from orchestra.protocol.programs import Program, Strict, WebAddress
 
 # Each provider, and the variable on the host that holds its key when the runner names none.
 PROVIDERS: dict[str, str | None] = {
@@ -19,18 +19,21 @@ PROVIDERS: dict[str, str | None] = {
 }
 DEFAULT_CONTEXT_TOKENS = 128_000
 
+Preset = Literal["claude", "codex", "gemini", "opencode"]
+PRESET_NAMES: dict[Preset, str] = {
+    "claude": "Claude Code",
+    "codex": "Codex",
+    "gemini": "Gemini CLI",
+    "opencode": "OpenCode",
+}
 
-class _Settings(BaseModel):
-    # A typo must be an error where people write these. The link overrides this with `extra="ignore"`.
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
-
-class ModelRunner(_Settings):
+class ModelRunner(Strict):
     """A model behind a provider's API, in a tool loop."""
 
     kind: Literal["model"]
     model: str = Field(max_length=300, description="PROVIDER:NAME")
-    base_url: str | None = Field(None, max_length=2000)
+    base_url: WebAddress | None = None
     api_key: str | None = Field(None, max_length=4000, repr=False, description="Stored encrypted, never returned")
     api_key_env: str | None = Field(None, max_length=200, description="A variable in the host's environment")
     context_tokens: int | None = Field(None, ge=512, le=10_000_000)
@@ -59,17 +62,6 @@ class ModelRunner(_Settings):
             raise ValueError(f"unknown provider {provider!r}{did_you_mean(provider, PROVIDERS)}; use one of {known}")
         return f"{provider}:{name}"
 
-    @field_validator("base_url")
-    @classmethod
-    def _web_address(cls, url: str | None) -> str | None:
-        if url is not None:
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError("must be an http:// or https:// address, such as http://localhost:11434/v1")
-            if parts.username or parts.password:
-                raise ValueError("must not hold a user name or password; put the key in api_key")
-        return url
-
     @field_validator("api_key")
     @classmethod
     def _fits_a_header(cls, key: str | None) -> str | None:
@@ -93,7 +85,28 @@ class ModelRunner(_Settings):
         return self
 
 
-class ScriptStep(_Settings):
+class AcpRunner(Program):
+    """A coding agent that speaks the Agent Client Protocol. With a preset, `command` replaces only its program."""
+
+    kind: Literal["acp"]
+    preset: Preset | None = None
+    silence_s: float = Field(
+        15 * 60, ge=1, le=24 * 3600, description="It has hung after this long with no word, and no human to wait for"
+    )
+
+    @field_validator("preset", mode="before")
+    @classmethod
+    def _as_typed(cls, preset: Any) -> Any:
+        return preset.strip().lower() if isinstance(preset, str) else preset
+
+    @model_validator(mode="after")
+    def _names_a_program(self) -> Self:
+        if not self.preset and not self.command:
+            raise ValueError(f"give a preset ({', '.join(PRESET_NAMES)}) or a command")
+        return self
+
+
+class ScriptStep(Strict):
     """A scripted reply that takes its time or calls a tool. After a call, the next reply follows in the same turn."""
 
     text: str = Field("", max_length=limits.MESSAGE_CHARS)
@@ -108,14 +121,14 @@ ScriptReply = Annotated[
 ]
 
 
-class ScriptRunner(_Settings):
+class ScriptRunner(Strict):
     """Answers with its replies in rotation. For tours, tests and benchmarks."""
 
     kind: Literal["script"]
     replies: list[ScriptReply] = Field(min_length=1)
 
 
-Runner = Annotated[ModelRunner | ScriptRunner, Field(discriminator="kind")]
+Runner = Annotated[ModelRunner | AcpRunner | ScriptRunner, Field(discriminator="kind")]
 
 
 def context_window(runner: Runner) -> int:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from orchestra.protocol.history import Entry, Response, ToolCall, ToolResult
 from orchestra.protocol.messages import Usage
+from orchestra.protocol.work import OwnCall, Permission, PlanStep, Question
 
 NO_USAGE = Usage()
 
@@ -35,6 +36,13 @@ class TurnFailed(Exception):
         self.usage = usage
 
 
+@dataclass(frozen=True)
+class Decision:
+    accepted: bool
+    # A human's answer to a question, or why it was declined.
+    text: str
+
+
 class Turn(Protocol):
     """A runner's way to the server. The coroutines wait while the link is down."""
 
@@ -47,7 +55,20 @@ class Turn(Protocol):
     async def step(self, response: Response, usage: Usage) -> None:
         """Reports a response that has tool calls. Each is then made with `call`."""
 
-    async def call(self, call: ToolCall) -> ToolResult: ...
+    async def call(self, call: ToolCall) -> ToolResult:
+        """Wherever the tool runs, and however long a human takes over it. Calls may overlap."""
+
+    async def ask(self, call_id: str, request: Permission | Question) -> Decision:
+        """Returns once the server has committed the decision."""
+
+    async def show(self, *, call: OwnCall | None = None, plan: list[PlanStep] | None = None) -> None:
+        """Reports what a coding agent does by itself."""
+
+    async def narrate(self) -> None:
+        """Makes the text in progress narration, and starts it again. What is written meanwhile is kept."""
+
+    async def note(self, text: str) -> None:
+        """Tells the channel. The text follows the agent's handle."""
 
     async def retry(self, cause: str, delay_s: float) -> None:
         """Says that the runner will try again. The waiting is the runner's to do."""
