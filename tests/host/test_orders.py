@@ -49,7 +49,7 @@ class Puppet:
 @pytest.fixture
 async def puppets(server, tmp_path):
     server.notes, server.may_die = [], asyncio.Event()
-    async with hosting(tmp_path, server.url, runner_for=lambda order: Puppet(order, server.notes, server.may_die)):
+    async with hosting(tmp_path, server.url, runner_for=lambda order, _: Puppet(order, server.notes, server.may_die)):
         await server.nth(HELLO)
         await server.start(script("unused"))
         yield server
@@ -202,7 +202,7 @@ async def test_shutdown_flushes_reports_and_takes_no_more_turns_before_it_says_g
     notes, may_die = [], asyncio.Event()
     may_die.set()
     server.answers[END.name] = answer_during_the_drain
-    async with hosting(tmp_path, server.url, runner_for=lambda order: Puppet(order, notes, may_die)):
+    async with hosting(tmp_path, server.url, runner_for=lambda order, _: Puppet(order, notes, may_die)):
         await server.nth(HELLO)
         await server.start(script("unused"))
         await server.start(script("unused"), generation=2, agent="ops")

@@ -1,21 +1,38 @@
 """One attempt at a turn: what a runner does, turned into reports."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from enum import Enum, auto
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from orchestra.host.deltas import Draft
 from orchestra.host.link import Link
-from orchestra.host.redaction import Redactor
 from orchestra.host.reports import A, Outbox, P
-from orchestra.host.runners.interface import Answer, Runner, TurnFailed, Wake
+from orchestra.host.runners.interface import Answer, Decision, Runner, TurnFailed, Wake
+from orchestra.host.shielding import to_the_end
+from orchestra.host.tools.outcome import Outcome, fitted
+from orchestra.host.workbench import Workbench
 from orchestra.protocol.history import Entry, Response, ToolCall, ToolResult
 from orchestra.protocol.messages import CALL, END, RETRY, STEP, Attempt, StartTurn, Usage
 from orchestra.protocol.rpc import Request
+from orchestra.protocol.work import (
+    ACTIVITY,
+    ASK,
+    AWAIT_CARD,
+    NOTE,
+    RESULT,
+    AwaitedCard,
+    OwnCall,
+    Permission,
+    PlanStep,
+    Question,
+)
+
+T = TypeVar("T")
 
 CAUSE_CHARS = 2000
 CANCEL_AGAIN_S = 2.0
+GIVEN_UP = Outcome("The caller gave up on this call, so it was ended before it finished.", is_error=True)
 
 
 class _Fate(Enum):
@@ -30,20 +47,24 @@ class RunningAttempt:
     """The `Turn` that a runner is given. Everything that a runner says is redacted here, on its way out."""
 
     def __init__(
-        self, order: StartTurn, history: Sequence[Entry], link: Link, outbox: Outbox, redactor: Redactor
+        self, order: StartTurn, history: Sequence[Entry], link: Link, outbox: Outbox, bench: Workbench
     ) -> None:
         self.name = Attempt(generation=order.generation, turn=order.turn, attempt=order.attempt)
         self.wake = Wake(order.turn, order.attempt, order.prompt, history, order.responses)
         self._outbox = outbox
-        self._redactor = redactor
-        self._draft = Draft(self.name, link, redactor)
+        self._link = link
+        self._bench = bench
+        self._redactor = bench.redactor
+        self._draft = Draft(self.name, link, bench.redactor)
+        # Calls and questions in flight. Other tasks than the runner's make them too, and none may outlast the attempt.
+        self._errands: set[asyncio.Task[Any]] = set()
         self._fate = _Fate.RUNS
         self._work: asyncio.Task[Answer] | None = None
 
     async def run(self, runner: Runner) -> None:
         """Returns once the runner has let go of the turn. Raises whatever it did not expect."""
         if self._fate is _Fate.RUNS:
-            self._work = asyncio.create_task(runner.take(self))
+            self._work = asyncio.create_task(self._take(runner))
             try:
                 await asyncio.wait([self._work])
             except asyncio.CancelledError:
@@ -51,7 +72,7 @@ class RunningAttempt:
                 await asyncio.gather(self._work, return_exceptions=True)
                 raise
             finally:
-                await self._draft.close()
+                await to_the_end(self._let_go())
         self._conclude()
 
     def stop(self) -> None:
@@ -64,8 +85,13 @@ class RunningAttempt:
     def resend_text(self) -> None:
         self._draft.resend()
 
+    @property
+    def waiting(self) -> bool:
+        return bool(self._errands) or self._outbox.busy
+
     def write(self, text: str) -> None:
-        self._draft.write(text)
+        if self._is_open():
+            self._draft.write(text)
 
     async def step(self, response: Response, usage: Usage) -> None:
         self._draft.discard()
@@ -73,15 +99,83 @@ class RunningAttempt:
         self._draft.restart()
 
     async def call(self, call: ToolCall) -> ToolResult:
-        return (await self._report(CALL, call=self._redacted_call(call))).result
+        return await self._errand(self._call(call))
+
+    async def ask(self, call_id: str, request: Permission | Question) -> Decision:
+        return await self._errand(self._ask(call_id, self._redactor.fields(request)))
+
+    async def show(self, *, call: OwnCall | None = None, plan: list[PlanStep] | None = None) -> None:
+        if call is not None:
+            call = self._redactor.fields(call)
+            result = call.result and fitted(call.result)
+            call = call.model_copy(update={"arguments": fitted(call.arguments), "result": result})
+        await self._report(ACTIVITY, call=call, plan=plan and [self._redactor.fields(step) for step in plan])
+
+    async def narrate(self) -> None:
+        if text := self._draft.take():
+            await self._report(ACTIVITY, narration=text)
+            self._draft.resend()
+
+    async def note(self, text: str) -> None:
+        await self._report(NOTE, text=self._cause(text))
 
     async def retry(self, cause: str, delay_s: float) -> None:
         self._draft.restart()
         await self._report(RETRY, cause=self._cause(cause), delay_s=delay_s)
 
+    async def _take(self, runner: Runner) -> Answer:
+        async with self._bench.serving(self):
+            return await runner.take(self)
+
+    def _is_open(self) -> bool:
+        return self._work is not None and not self._work.done()
+
+    async def _errand(self, work: Coroutine[Any, Any, T]) -> T:
+        self._errands.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._errands.discard)
+        return await task
+
+    async def _let_go(self) -> None:
+        while self._errands:
+            for errand in self._errands:
+                errand.cancel()
+            await asyncio.wait(self._errands, timeout=CANCEL_AGAIN_S)
+        await self._draft.close()
+
+    async def _call(self, call: ToolCall) -> ToolResult:
+        reported = self._redacted_call(call)
+        while (answer := await self._report(CALL, call=reported)).card is not None:
+            await self._await_card(answer.card)
+        if answer.result is not None:
+            return answer.result
+        try:
+            outcome = await self._bench.run(call, self)
+        except asyncio.CancelledError:
+            # Only its caller gave up, so the turn goes on, and the server must not think that the call still runs.
+            if self._fate is _Fate.RUNS and self._is_open():
+                self._post(RESULT, result=self._result(reported, GIVEN_UP))
+            raise
+        result = self._result(reported, outcome)
+        return (await self._report(RESULT, result=result)).result or result
+
+    def _result(self, call: ToolCall, outcome: Outcome) -> ToolResult:
+        text = fitted(self._redactor.whole(outcome.text).replace("\0", "\ufffd"))
+        return ToolResult(call_id=call.id, name=call.name, text=text, is_error=outcome.is_error)
+
+    async def _ask(self, call_id: str, request: Permission | Question) -> Decision:
+        while (answer := await self._report(ASK, call_id=call_id, request=request)).card is not None:
+            await self._await_card(answer.card)
+        return Decision(answer.accepted, answer.text)
+
+    async def _await_card(self, card: int) -> None:
+        await self._link.deliver(AWAIT_CARD, AwaitedCard(generation=self.name.generation, card=card))
+
     def _cut_short(self, fate: _Fate) -> None:
         if self._fate is _Fate.RUNS:
             self._cancel_work()
+            # At once: a coding agent may take seconds to let go of its turn.
+            for errand in self._errands:
+                errand.cancel()
         self._fate = fate
 
     def _cancel_work(self) -> None:
@@ -112,12 +206,14 @@ class RunningAttempt:
         self._post(END, outcome=outcome, response=response, usage=usage, cause=cause)
 
     async def _report(self, method: Request[P, A], **fields: Any) -> A:
-        if self._fate is _Fate.RUNS:
+        if self._fate is _Fate.RUNS and self._is_open():
             ack = await self._post(method, **fields)
             if ack.go_on:
                 return ack
-            if self._fate is _Fate.RUNS:
-                self._fate = _Fate.STOPPED
+            if self._is_open():
+                self.stop()
+                # Takes the cancellation that this task may just have sent to itself, or it would hit its clean-up.
+                await asyncio.sleep(0)
         raise asyncio.CancelledError
 
     def _post(self, method: Request[P, A], **fields: Any) -> asyncio.Future[A]:

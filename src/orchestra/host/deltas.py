@@ -38,6 +38,13 @@ class Draft:
         self._text = ""
         self._changed.clear()
 
+    def take(self) -> str:
+        """The text so far, fit to send. Writing starts again."""
+        text, self._text = self.so_far(), ""
+        if self._shown:
+            self._shown = None
+        return text
+
     def restart(self) -> None:
         self._text = ""
         self.resend()

@@ -5,12 +5,11 @@ from collections import deque
 from contextlib import aclosing
 
 from orchestra.host.attempt import RunningAttempt
-from orchestra.host.generation_folders import GenerationFolder
 from orchestra.host.history import HistoryCache
 from orchestra.host.link import Link
-from orchestra.host.redaction import Redactor
 from orchestra.host.reports import Outbox
 from orchestra.host.runners.interface import Runner
+from orchestra.host.workbench import Workbench
 from orchestra.protocol.messages import END, Attempt, EndReport, StartGeneration, StartTurn
 from orchestra.protocol.runners import context_window
 
@@ -21,11 +20,13 @@ REMEMBERED_ATTEMPTS = 256
 class Generation:
     """Takes orders at once, in the order that they came. The work that they ask for is done by `live`."""
 
-    def __init__(self, order: StartGeneration, runner: Runner, folder: GenerationFolder, link: Link) -> None:
-        self.redactor = Redactor(runner.secrets)
+    def __init__(self, order: StartGeneration, runner: Runner, bench: Workbench, link: Link) -> None:
+        self.redactor = bench.redactor
+        self.redactor.add(runner.secrets)
         self.outbox = Outbox(link)
         self._runner = runner
-        self._folder = folder
+        self._bench = bench
+        self._folder = bench.folder
         self._link = link
         # More than a window, so that the cache never decides where a request's history starts.
         self._history = HistoryCache(2 * context_window(order.runner))
@@ -36,7 +37,7 @@ class Generation:
     async def live(self) -> None:
         """Runs until it is cancelled or breaks. Either way the runner is dead by the time that it ends."""
         with self._folder:
-            async with aclosing(self._runner), asyncio.TaskGroup() as tasks:
+            async with aclosing(self._bench), aclosing(self._runner), asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.outbox.deliver())
                 tasks.create_task(self._take_turns())
 
@@ -46,7 +47,7 @@ class Generation:
             running.resend_text()
         elif self._is_new(order):
             self.abandon_turn()
-            self._newest = RunningAttempt(order, history, self._link, self.outbox, self.redactor)
+            self._newest = RunningAttempt(order, history, self._link, self.outbox, self._bench)
             self._waiting.put_nowait(self._newest)
 
     def stop_turn(self, order: Attempt) -> None:

@@ -13,6 +13,7 @@ from orchestra.protocol.messages import StartGeneration
 
 log = logging.getLogger(__name__)
 
+ROOT = "runners"
 CURRENT = "current"
 KEEP_S = 7 * 24 * 3600.0
 KEEP_PER_AGENT = 20

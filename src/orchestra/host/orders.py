@@ -5,15 +5,16 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from pydantic import ValidationError
 
 from orchestra.core.sizes import one_line
 from orchestra.host.generation import Generation
-from orchestra.host.generation_folders import GenerationFolder
 from orchestra.host.link import Link
 from orchestra.host.runners.interface import Runner
+from orchestra.host.sandbox.starting import Sandbox
+from orchestra.host.tools.endpoint import Endpoint
+from orchestra.host.workbench import Workbench
 from orchestra.protocol import messages
 from orchestra.protocol.messages import Attempt, LostReport, RetireGeneration, StartGeneration, StartTurn
 from orchestra.protocol.rpc import Peer, RpcError
@@ -24,8 +25,11 @@ REMEMBERED_GENERATIONS = 1024
 
 
 class Generations:
-    def __init__(self, root: Path, link: Link, runner_for: Callable[[StartGeneration], Runner]) -> None:
-        self._root = root
+    def __init__(
+        self, sandbox: Sandbox, link: Link, runner_for: Callable[[StartGeneration, Workbench], Runner]
+    ) -> None:
+        self._sandbox = sandbox
+        self._endpoint = Endpoint()
         self._link = link
         self._runner_for = runner_for
         self._held: dict[int, Generation] = {}
@@ -62,6 +66,7 @@ class Generations:
         for task in self._loss_reports:
             task.cancel()
         await asyncio.gather(*self._lives, *self._loss_reports, return_exceptions=True)
+        await self._endpoint.aclose()
 
     def _start(self, order: StartGeneration) -> None:
         if self._draining or order.generation in self._held or order.generation in self._gone:
@@ -74,7 +79,8 @@ class Generations:
         for predecessor in predecessors.values():
             self._drop(predecessor)
         try:
-            generation = Generation(order, self._runner_for(order), GenerationFolder(self._root, order), self._link)
+            bench = Workbench(order, self._sandbox, self._endpoint, self._link)
+            generation = Generation(order, self._runner_for(order, bench), bench, self._link)
         except Exception as error:
             log.exception("Cannot start @%s in #%s.", order.agent, order.channel)
             self._lose(order.generation, f"the runner could not start: {type(error).__name__}")

@@ -14,9 +14,12 @@ from orchestra.host import folder, generation_folders
 from orchestra.host.addresses import link_url
 from orchestra.host.link import Link
 from orchestra.host.orders import Generations
+from orchestra.host.runners.acp.presets import found_presets
 from orchestra.host.runners.interface import Runner
 from orchestra.host.runners.kinds import runner_for
 from orchestra.host.runners.model.probe import probe
+from orchestra.host.sandbox.starting import Sandbox
+from orchestra.host.workbench import Workbench
 from orchestra.protocol.messages import GOODBYE, PROBE, VERSION, Empty, Hello, StartGeneration
 from orchestra.protocol.rpc import LinkClosed, Peer, RpcError
 
@@ -51,18 +54,29 @@ class Host:
     server_url: str
     token: str = field(repr=False)
     supervised: bool = False
-    runner_for: Callable[[StartGeneration], Runner] = runner_for
+    runner_for: Callable[[StartGeneration, Workbench], Runner] = runner_for
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def serve(self) -> None:
         """Returns after `stopping` is set, however often that is, and the host has drained."""
-        root, link, boot_id = self.data / "runners", Link(self.token), uuid.uuid4().hex
+        root, link, boot_id = self.data / generation_folders.ROOT, Link(self.token), uuid.uuid4().hex
         generation_folders.remove_stale_links(root)
-        generations = Generations(root, link, self.runner_for)
+        sandbox = await asyncio.to_thread(Sandbox.detect, self.data)
+        if sandbox.state != "on":
+            what = "Programs run without one" if sandbox.state == "off" else "Commands and coding agents are refused"
+            log.warning("No sandbox. %s %s.", sandbox.problem, what)
+        generations = Generations(sandbox, link, self.runner_for)
 
         def greet(peer: Peer) -> Hello:
             peer.answer(PROBE, probe)
-            return Hello(protocol=VERSION, host_id=self.host_id, boot_id=boot_id, generations=generations.attach(peer))
+            return Hello(
+                protocol=VERSION,
+                host_id=self.host_id,
+                boot_id=boot_id,
+                generations=generations.attach(peer),
+                sandbox=sandbox.state,
+                presets=list(found_presets()),
+            )
 
         async def stay_linked() -> None:
             await link.keep_up(self._urls(), greet, SUPERVISED_PATIENCE_S if self.supervised else None)

@@ -1,6 +1,12 @@
 """Making a runner's text fit to leave the host."""
 
+import json
 from collections.abc import Iterable
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+M = TypeVar("M", bound=BaseModel)
 
 MASK = "[redacted]"
 # Local servers take stand-in keys such as "ollama" or "x", and masking those would mangle ordinary words.
@@ -14,7 +20,29 @@ def well_formed(text: str) -> str:
 
 class Redactor:
     def __init__(self, secrets: Iterable[str | None] = ()) -> None:
-        self._secrets = [secret for secret in secrets if secret and len(secret) >= SHORTEST_SECRET]
+        self._secrets: list[str] = []
+        self.add(secrets)
+
+    @property
+    def longest(self) -> int:
+        return len(self._secrets[0]) if self._secrets else 0
+
+    def add(self, secrets: Iterable[str | None]) -> None:
+        plain = [secret for secret in secrets if secret and len(secret) >= SHORTEST_SECRET]
+        # A call's arguments are JSON text, in which a quote or a line break is spelled differently.
+        escaped = [json.dumps(secret, ensure_ascii=only)[1:-1] for secret in plain for only in (True, False)]
+        # Longest first, or one that is part of another would leave the rest of that one showing.
+        self._secrets = sorted({*self._secrets, *plain, *escaped}, key=lambda secret: (-len(secret), secret))
+
+    def fields(self, model: M) -> M:
+        """Masks a model's texts and lists of texts. Its id and its closed sets of words stay as they are."""
+        masked: dict[str, object] = {}
+        for name, value in model:
+            if isinstance(value, str) and name not in ("id", "kind", "effect", "state"):
+                masked[name] = self.whole(value)
+            elif isinstance(value, list):
+                masked[name] = [self.whole(text) for text in value]
+        return model.model_copy(update=masked)
 
     def whole(self, text: str) -> str:
         text = well_formed(text)
@@ -37,5 +65,12 @@ class Redactor:
 
     def _begun(self, text: str) -> int:
         """How many characters at the end of the text are the start of a secret."""
-        sizes = (size for secret in self._secrets for size in range(1, len(secret)) if text.endswith(secret[:size]))
-        return max(sizes, default=0)
+        return max((_overlap(text, secret) for secret in self._secrets), default=0)
+
+
+def _overlap(text: str, secret: str) -> int:
+    tail = text[1 - len(secret) :]
+    start = tail.find(secret[0])
+    while start >= 0 and not secret.startswith(tail[start:]):
+        start = tail.find(secret[0], start + 1)
+    return len(tail) - start if start >= 0 else 0

@@ -19,11 +19,17 @@ class Outbox:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._numbers = itertools.count(1)
+        self._unanswered = 0
         self._queue: asyncio.Queue[tuple[Request[Any, Any], Report, asyncio.Future[Any]]] = asyncio.Queue()
+
+    @property
+    def busy(self) -> bool:
+        return self._unanswered > 0
 
     def post(self, method: Request[P, A], numbered: Callable[[int], P]) -> asyncio.Future[A]:
         answer: asyncio.Future[A] = asyncio.get_running_loop().create_future()
         self._queue.put_nowait((method, numbered(next(self._numbers)), answer))
+        self._unanswered += 1
         return answer
 
     async def deliver(self) -> None:
@@ -31,6 +37,7 @@ class Outbox:
         while True:
             method, report, answer = await self._queue.get()
             ack = await self._link.deliver(method, report)
+            self._unanswered -= 1
             if not answer.done():
                 answer.set_result(ack)
             self._queue.task_done()

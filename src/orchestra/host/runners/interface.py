@@ -49,6 +49,10 @@ class Turn(Protocol):
     @property
     def wake(self) -> Wake: ...
 
+    @property
+    def waiting(self) -> bool:
+        """Whether a call, a question or a report is in flight, whoever made it."""
+
     def write(self, text: str) -> None:
         """Adds to the text in progress. A step or a retry starts it again."""
 

@@ -5,11 +5,12 @@ from typing import assert_never
 from orchestra.host.runners.interface import Runner
 from orchestra.host.runners.model.loop import ModelLoop
 from orchestra.host.runners.script import Script
+from orchestra.host.workbench import Workbench
 from orchestra.protocol.messages import StartGeneration
 from orchestra.protocol.runners import ModelRunner, ScriptRunner
 
 
-def runner_for(order: StartGeneration) -> Runner:
+def runner_for(order: StartGeneration, bench: Workbench) -> Runner:
     match order.runner:
         case ModelRunner():
             return ModelLoop(order.runner, order.preamble, order.tools)

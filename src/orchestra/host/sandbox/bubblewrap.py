@@ -1,0 +1,57 @@
+"""The options that make bubblewrap build a sandbox."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from orchestra.host.sandbox import system
+from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch
+
+EMPTY = "/run/empty"
+# Without a session of its own, a program could type into the terminal that the host was started from.
+_ISOLATION = ["--unshare-all", "--share-net", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+
+
+def options(launch: Launch, env: Mapping[str, str], installed: Sequence[Path], hidden: Sequence[Path]) -> list[str]:
+    """`installed` is shown read-only where it lies. `hidden` is covered wherever it would show through."""
+    links = [folder for folder in system.FOLDERS if folder.is_symlink()]
+    folders = [folder for folder in system.FOLDERS if folder.is_dir() and folder not in links]
+    hidden = [*hidden, *system.private()]
+    shown = _outermost([*folders, *system.settings(), *installed], hidden)
+
+    mounts = [(path, ["--ro-bind", str(path), str(path)]) for path in shown]
+    mounts += _covers(shown, hidden)
+    own = [Bind(launch.home, HOME, writable=True), *launch.binds]
+    own += [Bind(launch.workspace, WORKSPACE, writable=True)] if launch.workspace else []
+    mounts += [
+        (Path(bind.target), ["--bind" if bind.writable else "--ro-bind", str(bind.source), bind.target]) for bind in own
+    ]
+
+    words = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp", "--dir", EMPTY]
+    for link in links:
+        words += ["--symlink", str(link.readlink()), str(link)]
+    # A mount hides what was mounted below it before, so the outer ones go first.
+    for _, mount in sorted(mounts, key=lambda mount: len(mount[0].parts)):
+        words += mount
+    for name, value in env.items():
+        words += ["--setenv", name, value]
+    return [*words, "--remount-ro", "/", "--chdir", WORKSPACE if launch.workspace else EMPTY]
+
+
+def _outermost(paths: Sequence[Path], hidden: Sequence[Path]) -> list[Path]:
+    """Leaves out what another path shows already. Mounting on a symbolic link inside that one would fail."""
+    kept: dict[Path, None] = {}
+    covered = set(hidden)
+    for path in sorted(paths, key=lambda path: len(path.parts)):
+        nearest = next((parent for parent in path.parents if parent in kept or parent in covered), None)
+        if nearest is None or nearest in covered:
+            kept[path] = None
+    return list(kept)
+
+
+def _covers(shown: Sequence[Path], hidden: Sequence[Path]) -> Iterator[tuple[Path, list[str]]]:
+    for path in shown:
+        real = path.resolve()
+        for secret in hidden:
+            if secret.is_relative_to(real) and secret.exists():
+                target = path / secret.relative_to(real)
+                yield target, ["--tmpfs", str(target)] if secret.is_dir() else ["--ro-bind", "/dev/null", str(target)]

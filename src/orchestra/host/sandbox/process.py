@@ -1,0 +1,147 @@
+"""A running program, and the ending of all that it started."""
+
+import asyncio
+import logging
+import os
+import time
+from asyncio.subprocess import SubprocessStreamProtocol
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+from orchestra.host.shielding import to_the_end
+
+log = logging.getLogger(__name__)
+
+# Outside a sandbox, this variable is all that still ties a daemon to the program that started it.
+MARK = "ORCHESTRA_PROCESS"
+DYING_S = 10.0
+DRAIN_S = 0.5
+
+
+class Pipes(SubprocessStreamProtocol):
+    """asyncio's own `wait` also waits for the pipes, which a program's children can hold open for ever."""
+
+    def __init__(self, line_bytes: int) -> None:
+        super().__init__(line_bytes, asyncio.get_running_loop())
+        self.exited = asyncio.Event()
+        self.closed = asyncio.Event()
+
+    def process_exited(self) -> None:
+        super().process_exited()
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set()
+
+
+class Process:
+    """Whoever starts one must `end` it, also after it has exited by itself."""
+
+    def __init__(
+        self, transport: asyncio.SubprocessTransport, pipes: Pipes, members: Callable[[], list[psutil.Process]]
+    ) -> None:
+        self._transport = transport
+        self._pipes = pipes
+        self._members = members
+        self._ending = asyncio.Lock()
+        self._ended = False
+
+    @property
+    def stdin(self) -> asyncio.StreamWriter:
+        assert self._pipes.stdin is not None
+        return self._pipes.stdin
+
+    @property
+    def stdout(self) -> asyncio.StreamReader:
+        assert self._pipes.stdout is not None
+        return self._pipes.stdout
+
+    @property
+    def stderr(self) -> asyncio.StreamReader:
+        assert self._pipes.stderr is not None
+        return self._pipes.stderr
+
+    @property
+    def returncode(self) -> int | None:
+        """As a shell gives it: 128 and the number for a signal."""
+        code = self._transport.get_returncode()
+        return 128 - code if code is not None and code < 0 else code
+
+    async def wait(self) -> int:
+        """Until the program itself exits, whatever its children do."""
+        await self._pipes.exited.wait()
+        assert self.returncode is not None
+        return self.returncode
+
+    async def end(self) -> None:
+        """Kills the whole tree, and returns once it is dead. Then the readers reach their ends."""
+        await to_the_end(self._end())
+
+    async def _end(self) -> None:
+        async with self._ending:
+            if self._ended:
+                return
+            await asyncio.to_thread(_kill, self._members)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(DRAIN_S):
+                    await self._pipes.closed.wait()
+            self._transport.close()
+            await self._pipes.exited.wait()
+            self._ended = True
+
+
+def namespace(init_pid: int | None) -> Callable[[], list[psutil.Process]]:
+    """The kernel kills a PID namespace with its first process, which is the last of them to die."""
+    init = _identify(init_pid)
+    return lambda: init
+
+
+def family(pid: int, mark: str) -> Callable[[], list[psutil.Process]]:
+    """Without a namespace: the program, whatever carries its mark or is in its session, and their descendants."""
+    root, started = _identify(pid), time.time()
+
+    def members() -> list[psutil.Process]:
+        found = set(root)
+        # A session's number is given to no new process while the session has a member.
+        session = pid if any(process.is_running() for process in root) or not psutil.pid_exists(pid) else None
+        for process in map(_identify, psutil.pids()):
+            with suppress(psutil.Error, OSError, IndexError):
+                # Start times are coarse, and shift when the clock is set.
+                young = process[0].create_time() > started - 60
+                if os.getsid(process[0].pid) == session or (young and process[0].environ().get(MARK) == mark):
+                    found.add(process[0])
+        for parent in list(found):
+            with suppress(psutil.Error):
+                found.update(parent.children(recursive=True))
+        return list(found)
+
+    return members
+
+
+def _identify(pid: int | None) -> list[psutil.Process]:
+    """psutil remembers when a process started, so it never signals a later one that has the same number."""
+    try:
+        return [psutil.Process(pid)] if pid else []
+    except psutil.Error:
+        return []
+
+
+def _kill(members: Callable[[], list[psutil.Process]]) -> None:
+    deadline = time.monotonic() + DYING_S
+    while living := [process for process in members() if _lives(process)]:
+        if time.monotonic() > deadline:
+            log.warning("Processes %s were killed, but have not died.", [process.pid for process in living])
+            return
+        for process in living:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.002)
+
+
+def _lives(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,0 +1,71 @@
+"""The host's MCP endpoint: who may call it, and when it runs."""
+
+import asyncio
+import hashlib
+import importlib
+import socket
+from collections.abc import Sequence
+from typing import Protocol
+
+from orchestra.host.tools.outcome import Outcome
+from orchestra.protocol.messages import ToolOffer
+
+NAME = "orchestra"
+PATH = "/mcp"
+
+
+class Caller(Protocol):
+    """The generation behind a token."""
+
+    @property
+    def tools(self) -> Sequence[ToolOffer]: ...
+
+    async def call(self, name: str, arguments: str) -> Outcome: ...
+
+
+class Endpoint:
+    """Its port opens with the first token, and the server behind it is loaded when someone first connects."""
+
+    def __init__(self) -> None:
+        self._callers: dict[bytes, Caller] = {}
+        self._listener: socket.socket | None = None
+        self._serving: asyncio.Task[None] | None = None
+        self._closing = asyncio.Event()
+
+    def admit(self, token: str, caller: Caller) -> str:
+        """Returns the endpoint's URL."""
+        if self._listener is None:
+            self._listener = socket.create_server(("127.0.0.1", 0))
+            asyncio.get_running_loop().add_reader(self._listener, self._on_first_connection, self._listener)
+        self._callers[_digest(token)] = caller
+        return f"http://127.0.0.1:{self._listener.getsockname()[1]}{PATH}"
+
+    def dismiss(self, token: str) -> None:
+        self._callers.pop(_digest(token), None)
+
+    def caller(self, token: str) -> Caller | None:
+        return self._callers.get(_digest(token))
+
+    async def aclose(self) -> None:
+        self._closing.set()
+        if self._serving is not None:
+            await self._serving
+        elif self._listener is not None:
+            asyncio.get_running_loop().remove_reader(self._listener)
+        if self._listener is not None:
+            self._listener.close()
+
+    def _on_first_connection(self, listener: socket.socket) -> None:
+        asyncio.get_running_loop().remove_reader(listener)
+        self._serving = asyncio.create_task(self._serve(listener))
+
+    async def _serve(self, listener: socket.socket) -> None:
+        await asyncio.to_thread(importlib.import_module, "orchestra.host.tools.mcp_server")
+        from orchestra.host.tools.mcp_server import serve
+
+        await serve(listener, self.caller, self._closing)
+
+
+def _digest(token: str) -> bytes:
+    """How long a look-up takes then says nothing about any token."""
+    return hashlib.sha256(token.encode()).digest()
