@@ -18,6 +18,7 @@ class Settings(BaseSettings):
     secret_key: SecretStr | None = None
     public_url: str | None = None
     host_timeout: float = Field(15, gt=0, allow_inf_nan=False)
+    approval_timeout: float = Field(24 * 3600, gt=0, le=365 * 24 * 3600)
     preambles: Path | None = None
 
     @field_validator("data", "preambles")

@@ -89,3 +89,14 @@ def test_every_crew_file_that_comes_with_orchestra_applies(stage):
     files = [*ROOT.glob("examples/*.toml"), *ROOT.glob("templates/crews/*.toml")]
     outcomes = [line.split()[-1] for file in files for line in apply(stage, file.read_text("utf-8"))]
     assert set(outcomes) == {"created"}
+
+
+def test_the_names_of_variables_and_headers_keep_their_case():
+    crew = read_crew_file(b"""
+        [Agents.Coder]
+        Runner = { Kind = "ACP", Preset = " Claude", Env = { Mixed_Case = "1" } }
+        MCP_Servers.Docs = { URL = "http://127.0.0.1:1/mcp", Headers = { X-Key = "2" } }
+    """)
+    [agent] = crew.agents
+    assert (agent.runner.preset, agent.runner.env) == ("claude", {"Mixed_Case": "1"})
+    assert agent.mcp_servers["docs"].headers == {"X-Key": "2"}

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from orchestra.actions import agents, hosts, reports
+from orchestra.actions import agents, calls, hosts, reports
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.orchestrator.watcher import Watcher
 from orchestra.protocol.history import Response
@@ -56,7 +56,7 @@ def test_a_retired_generation_and_another_host_write_nothing(stage):
     old, call = stage.turn("a"), stage.ask_for("a", "set_status", status="late")
     stage.restart("a")
     before, late = stage.events(), {"outcome": "done", "response": Response(text="Late.")}
-    assert not stage.do(reports.report_call, HOST, CallReport(**stage.about(old), call=call)).go_on
+    assert not stage.do(calls.report_call, HOST, CallReport(**stage.about(old), call=call)).go_on
     stage.do(reports.report_end, HOST, EndReport(**stage.about(old), **late))
     stage.do(reports.report_end, "other/one", EndReport(**stage.about(stage.turn("a")), **late))
     assert stage.events() == before
@@ -66,7 +66,7 @@ def test_a_report_that_is_sent_again_acts_once(stage):
     stage.open("a").say("go")
     turn, call = stage.turn("a"), stage.ask_for("a", "set_status", status="busy")
     report = CallReport(**stage.about(turn), call=call)
-    assert stage.do(reports.report_call, HOST, report) == stage.do(reports.report_call, HOST, report)
+    assert stage.do(calls.report_call, HOST, report) == stage.do(calls.report_call, HOST, report)
     end = EndReport(**stage.about(turn), outcome="done", response=Response(text="Done."))
     for _ in range(2):
         stage.do(reports.report_end, HOST, end)

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestra.actions import hosts, reports
+from orchestra.actions import calls, hosts
 from orchestra.core.errors import NotFound
 from orchestra.feed.drafts import Draft
 from orchestra.protocol.messages import CallReport
@@ -33,7 +33,7 @@ def test_a_tool_call_after_a_stop_is_refused(stage):
     stage.open("a").say("go")
     call = stage.ask_for("a", "set_status", status="still here")
     stage.stop()
-    answer = stage.do(reports.report_call, HOST, CallReport(**stage.about(stage.turn("a")), call=call))
+    answer = stage.do(calls.report_call, HOST, CallReport(**stage.about(stage.turn("a")), call=call))
     assert (answer.go_on, stage.rows(Seat)[0].status) == (False, "")
     stage.reply("a", "", "stopped")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from orchestra.actions import accounts, agents, channels, hosts, messages, reports, stopping
+from orchestra.actions import accounts, agents, calls, channels, hosts, messages, reports, stopping
 from orchestra.actions.act import Actions
 from orchestra.core.access import OPERATOR, Caller
 from orchestra.core.turns import ENDED, IN_FLIGHT, State
@@ -15,6 +15,7 @@ from orchestra.feed.messages import events_after
 from orchestra.protocol.history import Response, ToolCall
 from orchestra.protocol.messages import CallReport, EndReport, LostReport, StepReport
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
+from orchestra.store.cards import Card
 from orchestra.store.work import Dispatch, Event, HistoryEntry, Message, Turn
 
 ADA, BOB, EVE = Caller("ada", admin=True), Caller("bob", admin=False), Caller("eve", admin=False)
@@ -99,9 +100,10 @@ class Stage:
         return call
 
     def call(self, agent, tool, narration="", **arguments):
-        turn = self.turn(agent)
-        call = self.ask_for(agent, tool, narration, **arguments)
-        return self.do(reports.report_call, HOST, CallReport(**self.about(turn), call=call)).result
+        return self.submit(agent, self.ask_for(agent, tool, narration, **arguments)).result
+
+    def submit(self, agent, call):
+        return self.do(calls.report_call, HOST, CallReport(**self.about(self.turn(agent)), call=call))
 
     def lose(self, agent):
         self.do(reports.report_lost, HOST, LostReport(generation=self.turn(agent).generation_id, cause="it crashed"))
@@ -142,6 +144,8 @@ class Stage:
         for dispatch in self.rows(Dispatch):
             [turn] = [turn for turn in turns if turn.dispatch_id == dispatch.id]
             assert (dispatch.state == "open") == (turn.state not in (*ENDED, State.INTERRUPTED))
+        waiting = {card.turn_id for card in self.rows(Card, state="pending")}
+        assert all(turn.state in (State.ACTIVE, State.QUEUED) for turn in turns if turn.id in waiting)
         history = self.rows(HistoryEntry)
         for turn in (turn for turn in turns if turn.state not in IN_FLIGHT):
             contents = [entry.content for entry in history if entry.turn_id == turn.id]

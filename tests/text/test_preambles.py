@@ -23,7 +23,7 @@ def facts(role):
         secretary=None if role == "peer" else "sam",
         humans=(Person("ada", "Ada"), Person("bob")),
         owner="ada",
-        tools=tuple(tool.name for tool in tools_for(role)),
+        tools=tuple(tool.name for tool in tools_for(role, ["shell"] if role == "crew" else [])),
         goal="Ship version 2.",
         context="The audience is developers.",
         persona="Be brief.",
@@ -50,6 +50,24 @@ def test_a_reader_hears_only_what_is_true_for_it(preambles):
     alone = preambles.render(replace(facts("peer"), roster=ROSTER[:1], humans=(Person("ada"),), goal=""))
     assert "The only human here is @ada." in alone
     assert not [word for word in ("To get help", "goal") if word in alone]
+
+
+def test_an_agent_hears_of_its_workspace_and_of_closing_as_they_are(preambles):
+    def said(**changes):
+        return preambles.render(replace(facts("crew"), **changes))
+
+    assert "run in a sandbox" in said() and "approval, so" in said()
+    assert "no sandbox. Touch nothing" in said(sandbox="off") and "run in a sandbox" not in said(sandbox="off")
+    assert "unavailable" in said(sandbox="missing") and "working directory" not in said(sandbox="missing")
+    assert "approval, so" not in said(needs_approval=False)
+    assert "ends everyone's work" in said(tools=("task_close",)) and "task_close" not in said()
+
+
+def test_a_coding_agents_session_outlasts_a_change_of_company_and_no_other(preambles):
+    before = facts("peer")
+    company = replace(before, roster=ROSTER[:1], humans=(Person("bob"),), owner="bob")
+    assert preambles.session_key(company) == preambles.session_key(before)
+    assert preambles.session_key(replace(before, persona="Be wordy.")) != preambles.session_key(before)
 
 
 def test_users_text_is_a_value(preambles):

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Concatenate, ParamSpec, TypeVar
 
 from orchestra.feed.bell import DIRECTORY, Bell, Ring
@@ -28,6 +28,7 @@ class Act:
     vault: Vault
     preambles: Preambles
     drafts: Drafts
+    card_life: timedelta
     # Rung once the action is committed.
     rings: set[Ring] = field(default_factory=set)
 
@@ -46,6 +47,7 @@ class Actions:
     database: Database
     vault: Vault
     preambles: Preambles
+    card_life: timedelta
     drafts: Drafts = field(default_factory=Drafts)
     bell: Bell = field(default_factory=Bell)
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
@@ -55,7 +57,8 @@ class Actions:
         """Close its `database` when done."""
         engine = open_data(settings.data, settings.database_url.get_secret_value() if settings.database_url else None)
         secret = settings.secret_key.get_secret_value() if settings.secret_key else secret_of(settings.data)
-        return cls(Database(engine), Vault(secret), Preambles(settings.preambles or settings.data / "preambles"))
+        preambles = Preambles(settings.preambles or settings.data / "preambles")
+        return cls(Database(engine), Vault(secret), preambles, timedelta(seconds=settings.approval_timeout))
 
     async def do(self, action: Callable[Concatenate[Act, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         """For the server. Readers are told of the commit even if the caller has stopped waiting."""
@@ -85,4 +88,4 @@ class Actions:
         return self.database.write(change).result()
 
     def _act(self, db: Transaction) -> Act:
-        return Act(db, self.clock(), self.vault, self.preambles, self.drafts)
+        return Act(db, self.clock(), self.vault, self.preambles, self.drafts, self.card_life)

@@ -5,10 +5,11 @@ from typing import Any
 
 from orchestra.actions.accounts import claim_handle
 from orchestra.actions.act import Act
+from orchestra.actions.agent_secrets import sealed
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.core.access import Caller, require_admin
-from orchestra.core.errors import Invalid, Unavailable
+from orchestra.core.errors import Invalid
 from orchestra.core.names import did_you_mean
 from orchestra.feed.directory import agent_fields, agent_named
 from orchestra.protocol.runners import ModelRunner
@@ -32,7 +33,7 @@ def update_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, An
     if spec.handle != old.handle:
         raise Invalid("handle: cannot be changed")
     agent = act.db.update(old, **_columns(act, spec, old))
-    if (agent.runner, agent.sealed_api_key, agent.host) != (old.runner, old.sealed_api_key, old.host):
+    if any(getattr(agent, name) != getattr(old, name) for name in ("runner", "sealed_api_key", "mcp_servers", "host")):
         for seat in act.db.find(Seat, agent=agent.handle):
             with locked(act, seat.channel_id) as room:
                 room.stirred[agent.handle] = None
@@ -64,17 +65,23 @@ def _columns(act: Act, spec: AgentSpec, old: Agent | None) -> dict[str, Any]:
     require_humans(act, "users", spec.users or ())
     require_humans(act, "approvers", spec.approvers or ())
     runner = spec.runner.model_dump(mode="json", exclude={"api_key"}, exclude_defaults=True)
-    sealed = _sealed_key(act, spec.runner, old) if isinstance(spec.runner, ModelRunner) else None
-    return spec.model_dump(exclude={"runner"}) | {"runner": runner, "sealed_api_key": sealed}
+    servers = {
+        name: sealed(
+            act.vault,
+            server.model_dump(exclude_defaults=True),
+            old.mcp_servers.get(name, {}) if old else {},
+            f"mcp_servers.{name}",
+        )
+        for name, server in spec.mcp_servers.items()
+    }
+    return spec.model_dump() | {
+        "runner": sealed(act.vault, runner, old.runner if old else {}, "runner"),
+        "mcp_servers": servers,
+        "sealed_api_key": _sealed_key(act, spec.runner, old) if isinstance(spec.runner, ModelRunner) else None,
+    }
 
 
 def _sealed_key(act: Act, runner: ModelRunner, old: Agent | None) -> str | None:
     if runner.api_key is None:
         return stored_key_for(runner, old) if old else None
-    # Sealing gives other bytes each time, which would look like a new credential.
-    try:
-        if old and old.sealed_api_key and act.vault.unseal(old.sealed_api_key) == runner.api_key:
-            return old.sealed_api_key
-    except Unavailable:
-        pass
-    return act.vault.seal(runner.api_key)
+    return act.vault.reseal(runner.api_key, old.sealed_api_key if old else None)

@@ -21,7 +21,8 @@ def brief(room: Room, turn: Turn, agent: Agent, preamble: str) -> str:
         uses = room.db.find(ToolUse, turn_id=turn.id)
         return prompts.replay(
             finished=[(use.name, use.arguments) for use in uses if use.result is not None],
-            never_ran=[(use.name, use.arguments) for use in uses if use.result is None],
+            unknown=[(use.name, use.arguments) for use in uses if use.result is None and use.started_at],
+            never_ran=[(use.name, use.arguments) for use in uses if use.result is None and not use.started_at],
         )
     for waiting in room.db.find(Input, turn_id=None, channel_id=room.id, agent=turn.agent):
         room.db.update(waiting, turn_id=turn.id)

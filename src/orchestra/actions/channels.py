@@ -20,6 +20,13 @@ from orchestra.store.directory import Agent, Channel, Membership, Seat
 
 
 def create_channel(act: Act, caller: Caller, spec: ChannelSpec) -> Channel:
+    with locked(act, open_channel(act, caller, spec, by=caller.handle).id) as room:
+        kick_off(room, spec.agents)
+    return room.channel
+
+
+def open_channel(act: Act, caller: Caller, spec: ChannelSpec, *, by: str, **origin: object) -> Channel:
+    """Wakes nobody."""
     act.lock_directory()
     owner = spec.owner or caller.handle
     if owner != caller.handle:
@@ -27,12 +34,11 @@ def create_channel(act: Act, caller: Caller, spec: ChannelSpec) -> Channel:
     _check_names(act, caller, spec, owner, joining=spec.agents)
     if act.db.first(Channel, name=spec.name):
         raise Conflict(f"there is already a channel named {spec.name!r}")
-    channel = act.db.insert(Channel, **_columns(spec, owner), created_at=act.now)
+    channel = act.db.insert(Channel, **_columns(spec, owner), **origin, created_at=act.now)
     with locked(act, channel.id) as room:
         _set_members(room, {owner, *spec.members})
         seat_roster(room, spec.agents)
-        room.emit("channel.created", by=caller.handle)
-        kick_off(room, spec.agents)
+        room.emit("channel.created", by=by)
     return room.channel
 
 

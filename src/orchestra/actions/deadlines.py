@@ -3,11 +3,13 @@
 from datetime import datetime
 
 from orchestra.actions.act import Act
+from orchestra.actions.cards import end_card
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.actions.hosts import resume_channel
 from orchestra.actions.room import listed
 from orchestra.core.turns import IN_FLIGHT, State
+from orchestra.store.cards import Card
 from orchestra.store.work import Generation
 
 
@@ -15,6 +17,12 @@ def give_up_on_stop(act: Act, channel_id: int, turn_id: int) -> None:
     with locked(act, channel_id) as room:
         for turn in room.unfinished(id=turn_id, state=State.INTERRUPTED):
             retire(room, room.db.one(Generation, id=turn.generation_id), "it did not acknowledge a stop")
+
+
+def expire_card(act: Act, channel_id: int, card_id: int) -> None:
+    with locked(act, channel_id) as room:
+        if card := room.db.first(Card, id=card_id, state="pending"):
+            end_card(room, card, "expired")
 
 
 def retire_idle(act: Act, channel_id: int, generation_id: int, unused_since: datetime) -> None:

@@ -1,6 +1,7 @@
 """Ends turns: what follows from each outcome, and the one boundary."""
 
-from orchestra.actions.memory import answer_open_calls
+from orchestra.actions.cards import withdraw_cards
+from orchestra.actions.history import answer_open_calls
 from orchestra.actions.room import Room, listed
 from orchestra.actions.waking import News, tell, wake
 from orchestra.core.access import may_use
@@ -22,6 +23,17 @@ def complete(room: Room, turn: Turn, reply: str) -> None:
         end_dispatch(room, turn, "completed", "report", message_id=message.id)
     else:
         _post_and_route(room, turn, reply)
+    _boundary(room, turn)
+
+
+def complete_unrouted(room: Room, turn: Turn, report: str) -> None:
+    """For the turn that closes its channel: the report is posted in front, and wakes nobody."""
+    answer_open_calls(room, turn, "the task was closed")
+    turn = _end(room, turn, Trigger.COMPLETE, partial_text="")
+    if report:
+        room.post(turn.agent, "agent", report, turn_id=turn.id)
+    if turn.dispatch_id:
+        _close_dispatch(room, turn, "completed")
     _boundary(room, turn)
 
 
@@ -58,11 +70,8 @@ def end_dispatch(
     room: Room, turn: Turn, state: DispatchState, kind: InputKind, *, message_id: int | None = None, text: str = ""
 ) -> None:
     """Tells the Secretary of it, once: by waking it, unless the dispatch was stopped."""
-    dispatch = room.db.one(Dispatch, id=turn.dispatch_id)
-    if dispatch.state != "open":
+    if (dispatch := _close_dispatch(room, turn, state)) is None:
         return
-    room.db.update(dispatch, state=state, ended_at=room.now)
-    room.emit("dispatch.ended", dispatch_id=dispatch.id, agent=dispatch.agent, state=state, turn_id=turn.id)
     about = f"{state} dispatch to {dispatch.agent}: {dispatch.given_id or dispatch.instruction}"
     news = News(turn.agent, message_id, text, one_line(about, 120), turn.id)
     for back in hand_back(_path(turn), kind):
@@ -70,6 +79,13 @@ def end_dispatch(
             tell(room, back.agent, kind, news)
         else:
             wake(room, back, turn.chain_id, news)
+
+
+def _close_dispatch(room: Room, turn: Turn, state: DispatchState) -> Dispatch | None:
+    if dispatch := room.db.first(Dispatch, id=turn.dispatch_id, state="open"):
+        room.db.update(dispatch, state=state, ended_at=room.now)
+        room.emit("dispatch.ended", dispatch_id=dispatch.id, agent=dispatch.agent, state=state, turn_id=turn.id)
+    return dispatch
 
 
 def _post_and_route(room: Room, turn: Turn, reply: str) -> None:
@@ -112,6 +128,7 @@ def _path(turn: Turn) -> Path:
 
 
 def _end(room: Room, turn: Turn, trigger: Trigger, **values: object) -> Turn:
+    withdraw_cards(room, turn)
     return room.move(turn, trigger, ended_at=room.now, awaits_host=False, **values)
 
 

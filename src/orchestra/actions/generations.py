@@ -1,7 +1,7 @@
 """Starts and retires generations."""
 
 from orchestra.actions.ending import abort, fail
-from orchestra.actions.memory import answer_open_calls
+from orchestra.actions.history import answer_open_calls
 from orchestra.actions.room import Room
 from orchestra.core import limits
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
@@ -9,7 +9,7 @@ from orchestra.store.directory import Host
 from orchestra.store.work import Generation
 
 
-def begin_generation(room: Room, agent: str, host: Host, preamble: str) -> Generation:
+def begin_generation(room: Room, agent: str, host: Host, preamble: str, session_key: str) -> Generation:
     seat = room.seat(agent)
     seat = room.db.update(seat, generations=seat.generations + 1)
     room.emit("runner.started", agent=agent, generation=seat.generations, host=host.name)
@@ -22,6 +22,7 @@ def begin_generation(room: Room, agent: str, host: Host, preamble: str) -> Gener
         boot_id=host.boot_id,
         role=room.role(agent),
         preamble=preamble,
+        session_key=session_key,
         started_at=room.now,
         used_at=room.now,
     )

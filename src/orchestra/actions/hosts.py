@@ -6,6 +6,7 @@ from orchestra.actions.act import Act
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.core.turns import State
+from orchestra.core.words import Sandboxing
 from orchestra.feed.bell import DIRECTORY, Ring
 from orchestra.store.directory import Host
 from orchestra.store.work import Generation, Turn
@@ -18,12 +19,21 @@ def server_started(act: Act, url: str) -> None:
         act.db.update(host, connected=False)
 
 
-def host_arrived(act: Act, key: str, name: str, boot_id: str, holds: Collection[int]) -> None:
+def host_arrived(
+    act: Act,
+    key: str,
+    name: str,
+    boot_id: str,
+    holds: Collection[int],
+    sandbox: Sandboxing = "on",
+    presets: Collection[str] = (),
+) -> None:
     act.lock_directory()
+    state = {"boot_id": boot_id, "connected": True, "sandbox": sandbox, "presets": list(presets)}
     if host := act.db.first(Host, key=key):
-        act.db.update(host, boot_id=boot_id, connected=True)
+        act.db.update(host, **state)
     else:
-        act.db.insert(Host, key=key, name=name, boot_id=boot_id, connected=True)
+        act.db.insert(Host, key=key, name=name, **state)
 
     def is_gone(generation: Generation) -> bool:
         # A running host that lacks a generation which never reported simply has not had the order yet.

@@ -11,18 +11,14 @@ from orchestra.actions import ending
 from orchestra.actions.act import Act
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
-from orchestra.actions.memory import answer_open_calls, remember
+from orchestra.actions.history import answer_open_calls, remember
 from orchestra.actions.room import Room
-from orchestra.actions.tools import run_tool
 from orchestra.core import limits
 from orchestra.core.sizes import one_line
 from orchestra.core.turns import IN_FLIGHT, State, Trigger, could_become_pass, judge
 from orchestra.core.words import lane_of
-from orchestra.protocol.history import ToolResult
 from orchestra.protocol.messages import (
     Ack,
-    CallAnswer,
-    CallReport,
     EndReport,
     LostReport,
     Report,
@@ -34,7 +30,7 @@ from orchestra.store.work import Generation, ToolUse, Turn
 
 
 @dataclass(frozen=True)
-class _Reported:
+class Reported:
     room: Room
     turn: Turn
     is_repeat: bool
@@ -45,7 +41,7 @@ class _Reported:
 
 
 def report_step(act: Act, host: str, report: StepReport) -> Ack:
-    with _reported(act, host, report) as reported:
+    with reported_turn(act, host, report) as reported:
         if reported is None or reported.is_repeat:
             return Ack(go_on=bool(reported and reported.go_on))
         room, response = reported.room, report.response
@@ -55,8 +51,7 @@ def report_step(act: Act, host: str, report: StepReport) -> Ack:
         if turn.requests >= limits.REQUESTS_PER_TURN:
             ending.fail(room, turn, f"it reached the limit of {limits.REQUESTS_PER_TURN} model requests in one turn")
             return Ack(go_on=False)
-        if response.text.strip() and not could_become_pass(response.text):
-            room.db.update(turn, narration=[*turn.narration, response.text])
+        narrate(room, turn, response.text)
         remember(room, turn, response)
         _count_response(room, turn)
         for call in response.calls:
@@ -65,35 +60,8 @@ def report_step(act: Act, host: str, report: StepReport) -> Ack:
         return Ack(go_on=True)
 
 
-def report_call(act: Act, host: str, report: CallReport) -> CallAnswer:
-    """Runs a tool, in the same commit that records the call. So it runs once per call id."""
-    call = report.call
-    with _reported(act, host, report) as reported:
-        use = act.db.first(ToolUse, turn_id=report.turn, attempt=report.attempt, call_id=call.id)
-        if reported is None or use is None or not reported.go_on:
-            refusal = ToolResult(call_id=call.id, name=call.name, text="Refused: the turn is over.", is_error=True)
-            return CallAnswer(go_on=False, result=refusal)
-        if use.result is not None:
-            repeated = ToolResult(call_id=use.call_id, name=use.name, text=use.result, is_error=use.is_error)
-            return CallAnswer(go_on=True, result=repeated)
-        room, turn = reported.room, reported.turn
-        result = run_tool(room, turn, use)
-        room.db.update(use, result=result.text, is_error=result.is_error)
-        remember(room, turn, result)
-        room.emit(
-            "agent.tool_called",
-            lane="front" if turn.role == "peer" else "backstage",
-            turn_id=turn.id,
-            agent=turn.agent,
-            tool=one_line(use.name),
-            arguments=one_line(use.arguments, 500),
-            is_error=result.is_error,
-        )
-        return CallAnswer(go_on=True, result=result)
-
-
 def report_retry(act: Act, host: str, report: RetryReport) -> Ack:
-    with _reported(act, host, report) as reported:
+    with reported_turn(act, host, report) as reported:
         if reported and reported.go_on and not reported.is_repeat:
             turn, cause = reported.turn, {"cause": one_line(report.cause, 500)}
             public, backstage = ({}, cause) if lane_of(turn.role) == "backstage" else (cause, None)
@@ -103,7 +71,7 @@ def report_retry(act: Act, host: str, report: RetryReport) -> Ack:
 
 
 def report_end(act: Act, host: str, report: EndReport) -> Ack:
-    with _reported(act, host, report) as reported:
+    with reported_turn(act, host, report) as reported:
         if reported and not reported.is_repeat:
             _end(reported.room, reported.turn, report)
     return Ack(go_on=False)
@@ -117,10 +85,16 @@ def report_lost(act: Act, host: str, report: LostReport) -> Ack:
     return Ack(go_on=False)
 
 
+def narrate(room: Room, turn: Turn, text: str) -> Turn:
+    if could_become_pass(text):
+        return turn
+    return room.db.update(turn, narration=[*turn.narration, text[: limits.MESSAGE_CHARS]])
+
+
 def _end(room: Room, turn: Turn, report: EndReport) -> None:
     text = report.response.text
     partial_text = "" if could_become_pass(text) else text[: limits.MESSAGE_CHARS]
-    called_a_tool = turn.requests > 0
+    called_a_tool = turn.requests > 0 or bool(not text.strip() and room.db.first(ToolUse, turn_id=turn.id))
     turn = _count_request(room, turn, report.usage)
     _count_response(room, turn)
     trigger, cause = judge(text, called_a_tool=called_a_tool)
@@ -142,7 +116,7 @@ def _end(room: Room, turn: Turn, report: EndReport) -> None:
 
 
 @contextmanager
-def _reported(act: Act, host: str, report: Report) -> Iterator[_Reported | None]:
+def reported_turn(act: Act, host: str, report: Report) -> Iterator[Reported | None]:
     """Gives None for a report that must be refused."""
     if (generation := act.db.first(Generation, id=report.generation, host=host)) is None:
         yield None
@@ -154,7 +128,7 @@ def _reported(act: Act, host: str, report: Report) -> Iterator[_Reported | None]
         if generation.retired_at is None and not is_repeat:
             room.db.update(generation, last_report=report.number, used_at=room.now)
         is_current = turn and turn.state in IN_FLIGHT and turn.attempt == report.attempt and not generation.retired_at
-        yield _Reported(room, turn, is_repeat) if turn and is_current else None
+        yield Reported(room, turn, is_repeat) if turn and is_current else None
 
 
 def _count_request(room: Room, turn: Turn, usage: Usage) -> Turn:

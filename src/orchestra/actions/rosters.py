@@ -28,7 +28,7 @@ def kick_off(room: Room, joined: list[str]) -> None:
         if not agent.kickoff or not may_use(owner, agent.users):
             continue
         news = News(owner, text=agent.kickoff)
-        if room.role(agent.handle) == "crew":
+        if room.role(agent.handle) == "crew" or room.channel.status != "open":
             tell(room, agent.handle, "kickoff", news)
         else:
             wake(room, Wake(agent.handle, "kickoff", Path((owner,))), open_chain(room, owner).id, news)

@@ -1,9 +1,10 @@
 """Starts an agent's next turn, if it has one and a host is there to run it."""
 
+from orchestra.actions.agent_secrets import credentials_of
 from orchestra.actions.briefing import brief
 from orchestra.actions.ending import fail
 from orchestra.actions.generations import begin_generation, retire
-from orchestra.actions.memory import remember
+from orchestra.actions.history import remember
 from orchestra.actions.room import Room
 from orchestra.core.errors import Refusal
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
@@ -48,16 +49,15 @@ def _host_for(room: Room, agent: Agent, generation: Generation | None) -> Host |
 
 
 def _fit_generation(room: Room, agent: Agent, generation: Generation | None, host: Host) -> Generation:
-    facts = facts_for(agent, room.channel, list(room.agents.values()), list(room.members.values()))
+    facts = facts_for(agent, room.channel, list(room.agents.values()), list(room.members.values()), host)
     preamble = room.act.preambles.render(facts)
     if generation and (generation.preamble, generation.role) == (preamble, facts.role):
         return generation
-    if agent.sealed_api_key:
-        # Fails here, where the channel can be told, and not when the order is sent.
-        room.act.vault.unseal(agent.sealed_api_key)
+    # Fails here, where the channel can be told, and not when the order is sent.
+    credentials_of(agent, room.act.vault)
     if generation:
         retire(room, generation, "its preamble is out of date")
-    return begin_generation(room, agent.handle, host, preamble)
+    return begin_generation(room, agent.handle, host, preamble, room.act.preambles.session_key(facts))
 
 
 def _start(room: Room, turn: Turn, agent: Agent, generation: Generation) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from orchestra.actions.act import Act
+from orchestra.actions.cards import withdraw_cards
 from orchestra.actions.ending import abort, end_dispatch
 from orchestra.actions.entering import entered
 from orchestra.actions.messages import seated
@@ -56,6 +57,7 @@ def halt(room: Room, turns: Sequence[Turn], by: str) -> None:
 
 def _interrupt(room: Room, turn: Turn) -> None:
     room.move(turn, Trigger.STOP, interrupted_at=room.now, partial_text=room.act.drafts.text(turn.id, turn.attempt))
+    withdraw_cards(room, turn)
     room.emit("agent.turn_interrupted", turn_id=turn.id, agent=turn.agent)
     room.order(room.db.one(Generation, id=turn.generation_id))
 

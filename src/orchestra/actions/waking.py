@@ -26,7 +26,7 @@ def open_chain(room: Room, opener: str) -> Chain:
 
 
 def wake(room: Room, wake: Wake, chain_id: int, news: News, dispatch_id: int | None = None) -> Turn:
-    chain = room.db.one(Chain, id=chain_id)
+    chain = _chain(room, chain_id)
     unstarted = {turn.id: turn for turn in room.unfinished(agent=wake.agent, started_at=None, dispatch_id=None)}
     placement = place(
         wake,
@@ -80,6 +80,13 @@ def release_held(room: Room, by: str) -> list[int]:
     return sorted(released)
 
 
+def _chain(room: Room, chain_id: int) -> Chain:
+    """A chain may span a channel and its tasks, so the channel's lock does not cover it."""
+    chain = room.db.lock(Chain, id=chain_id)
+    assert chain, "chains are never deleted"
+    return chain
+
+
 def _create(room: Room, wake: Wake, chain: Chain, dispatch_id: int | None, *, held: bool) -> Turn:
     if not held:
         room.db.update(chain, spent=chain.spent + 1)
@@ -100,7 +107,7 @@ def _create(room: Room, wake: Wake, chain: Chain, dispatch_id: int | None, *, he
 
 def _join(room: Room, turn: Turn, wake: Wake, new_chain: Chain | None) -> Turn:
     if new_chain:
-        old_chain = room.db.one(Chain, id=turn.chain_id)
+        old_chain = _chain(room, turn.chain_id)
         room.db.update(old_chain, spent=max(0, old_chain.spent - 1))
         room.db.update(new_chain, spent=new_chain.spent + 1)
     return room.db.update(

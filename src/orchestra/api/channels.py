@@ -2,7 +2,7 @@
 
 from starlette.responses import StreamingResponse
 
-from orchestra.actions import channels, messages, stopping
+from orchestra.actions import channels, closing, messages, stopping
 from orchestra.api.event_stream import event_stream
 from orchestra.api.operations import Call, Operations
 from orchestra.feed import directory, turns
@@ -51,6 +51,20 @@ async def update_channel(call: Call, name: str, body: requests.ChannelChanges) -
     channel = await call.do(channels.update_channel, name, body.root)
     # Not `read_in`: the caller may just have handed the channel over and left it.
     return await call.read(lambda db: directory.channel_view(db, directory.visit_as_is(db, call.caller, channel)))
+
+
+@route("POST", "/channels/{name}/close")
+async def close_channel(call: Call, name: str, body: requests.Closing) -> ChannelView:
+    """Stops all its work, and refuses further messages. For its owner and admins."""
+    await call.do(closing.close_channel, name, body.status, body.reason)
+    return await call.read_in(name, directory.channel_view)
+
+
+@route("POST", "/channels/{name}/reopen")
+async def reopen_channel(call: Call, name: str) -> ChannelView:
+    """Opens a closed channel again. For its owner and admins."""
+    await call.do(closing.reopen_channel, name)
+    return await call.read_in(name, directory.channel_view)
 
 
 @route("POST", "/channels/{name}/messages", 201, 200)

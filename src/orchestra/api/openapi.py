@@ -52,7 +52,12 @@ def _operation(operation: Operation, reference: dict[type[BaseModel], Any]) -> d
         "description": getdoc(operation.handler),
         "parameters": [
             *(
-                {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+                {
+                    "name": name,
+                    "in": "path",
+                    "required": True,
+                    "schema": {"type": "integer" if name == "id" else "string"},
+                }
                 for name in re.findall(r"{(\w+)}", operation.path)
             ),
             *({"name": name, "in": "query", "schema": schema} for name, schema in in_query.items()),

@@ -17,11 +17,16 @@ from orchestra.core.access import Caller
 from orchestra.core.errors import Invalid, TooLarge
 from orchestra.feed.access import Visit, visit
 from orchestra.schemas.faults import validated
+from orchestra.schemas.fields import Id
 from orchestra.store.rows import Reader
 
 P = ParamSpec("P")
 R = TypeVar("R")
 H = TypeVar("H", bound=Callable[..., Awaitable[Any]])
+
+
+class _Numbered(BaseModel):
+    id: Id
 
 
 @dataclass
@@ -62,6 +67,8 @@ class Operation:
         call = Call(request, server_of(request), await authenticate(request), self.statuses[0])
         arguments: dict[str, object] = dict(request.path_params)
         try:
+            if (typed := request.path_params.get("id")) is not None:
+                arguments["id"] = validated(_Numbered, {"id": typed}).id
             if self.query:
                 arguments["query"] = validated(self.query, dict(request.query_params))
             if self.body:

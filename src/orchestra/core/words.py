@@ -6,7 +6,9 @@ Mode = Literal["open", "secretary"]
 Lane = Literal["front", "backstage"]
 Role = Literal["peer", "secretary", "crew"]
 AuthorKind = Literal["human", "agent", "system"]
-ChannelStatus = Literal["open", "finished", "canceled"]
+Closure = Literal["finished", "canceled"]
+ChannelStatus = Literal["open", Closure]
+Permission = Literal["shell", "memory.read", "memory.write", "publish", "tasks.create", "tasks.close"]
 BackstageReaders = Literal["owner", "members"]
 DispatchState = Literal["open", "completed", "failed", "stopped"]
 CardState = Literal["pending", "accepted", "declined", "expired", "withdrawn"]
@@ -21,13 +23,14 @@ InputKind = Literal[
     "kickoff",  # the agent's first prompt in a channel
     "ask",  # a peer's reply that mentions the agent
     "dispatch",  # the Secretary's instruction
+    "task",  # the prompt that an agent opened a task with
     "answer",  # a peer's reply that is handed back
     "report",  # a crew agent's reply
     "notice",  # from Orchestra: a failure, a stop, or a turn with no text
 ]
 FROM_A_HUMAN: tuple[InputKind, ...] = ("human", "kickoff")
 # A stop cancels these. The other kinds are results, which the agent still hears.
-REQUESTS: tuple[InputKind, ...] = ("human", "kickoff", "ask", "dispatch")
+REQUESTS: tuple[InputKind, ...] = ("human", "kickoff", "ask", "dispatch", "task")
 
 
 def role_of(agent: str, secretary: str | None) -> Role:
@@ -39,3 +42,8 @@ def role_of(agent: str, secretary: str | None) -> Role:
 
 def lane_of(role: Role) -> Lane:
     return "backstage" if role == "crew" else "front"
+
+
+def tool_lane_of(role: Role) -> Lane:
+    """A Secretary speaks in front, but works backstage."""
+    return "front" if role == "peer" else "backstage"

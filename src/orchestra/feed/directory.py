@@ -9,6 +9,7 @@ from orchestra.core.errors import NotFound
 from orchestra.core.names import HANDLE, tidy_handle
 from orchestra.feed.access import Visit
 from orchestra.feed.paging import page_of
+from orchestra.protocol.programs import SECRET_FIELDS
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.views import AgentView, ChannelView, HostView, HumanView, Page
 from orchestra.store.directory import Agent, Channel, Host, Human, Membership, Seat
@@ -52,8 +53,15 @@ def human_named(db: Reader, typed: str) -> Human:
 
 
 def agent_fields(agent: Agent) -> dict[str, Any]:
-    """As an `AgentSpec` has them, less the API key."""
-    return {name: getattr(agent, name) for name in AgentSpec.model_fields}
+    """As an `AgentSpec` has them, less its secrets."""
+    return {name: getattr(agent, name) for name in AgentSpec.model_fields} | {
+        "runner": _without_secrets(agent.runner),
+        "mcp_servers": {name: _without_secrets(server) for name, server in agent.mcp_servers.items()},
+    }
+
+
+def _without_secrets(settings: dict[str, Any]) -> dict[str, Any]:
+    return settings | {field: dict.fromkeys(settings[field]) for field in SECRET_FIELDS & settings.keys()}
 
 
 def channel_fields(db: Reader, channel: Channel) -> dict[str, Any]:
@@ -70,8 +78,11 @@ def human_view(human: Human) -> HumanView:
 
 
 def agent_view(agent: Agent, caller: Caller) -> AgentView:
-    runner = {name: value for name, value in agent.runner.items() if caller.admin or name in ("kind", "model")}
-    return AgentView(**agent_fields(agent) | {"runner": runner}, has_api_key=agent.sealed_api_key is not None)
+    fields = agent_fields(agent)
+    if not caller.admin:
+        fields["runner"] = {name: value for name, value in agent.runner.items() if name in ("kind", "model", "preset")}
+        fields["mcp_servers"] = {name: {} for name in agent.mcp_servers}
+    return AgentView(**fields, has_api_key=agent.sealed_api_key is not None)
 
 
 def channel_view(db: Reader, visit: Visit) -> ChannelView:
@@ -79,6 +90,7 @@ def channel_view(db: Reader, visit: Visit) -> ChannelView:
     return ChannelView(
         **channel_fields(db, channel),
         status=channel.status,
+        opened_by=channel.opened_by,
         seq=channel.seq,
         unread=membership is not None and membership.read_seq < channel.front_seq,
         mentioned=membership is not None and membership.read_seq < membership.mentioned_seq,
@@ -112,7 +124,16 @@ def agents(db: Reader, caller: Caller) -> list[AgentView]:
 
 
 def hosts(db: Reader) -> list[HostView]:
-    return [HostView(name=host.name, id=host.key.partition("/")[2], online=host.connected) for host in db.find(Host)]
+    return [
+        HostView(
+            name=host.name,
+            id=host.key.partition("/")[2],
+            online=host.connected,
+            sandbox=host.sandbox,
+            presets=host.presets,
+        )
+        for host in db.find(Host)
+    ]
 
 
 def has_admin(db: Reader) -> bool:

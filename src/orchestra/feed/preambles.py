@@ -8,13 +8,15 @@ from orchestra.core.words import role_of
 from orchestra.feed.access import Visit
 from orchestra.feed.directory import agent_named, members_of, roster_of, secretary_of
 from orchestra.schemas.tools import tools_for
-from orchestra.store.directory import Agent, Channel, Human
+from orchestra.store.directory import Agent, Channel, Host, Human
 from orchestra.store.rows import Reader
 from orchestra.store.work import Generation
 from orchestra.text.preambles import Facts, Person, Preambles
 
 
-def facts_for(agent: Agent, channel: Channel, roster: Sequence[Agent], members: Sequence[Human]) -> Facts:
+def facts_for(
+    agent: Agent, channel: Channel, roster: Sequence[Agent], members: Sequence[Human], host: Host | None
+) -> Facts:
     role = role_of(agent.handle, secretary_of(channel))
     return Facts(
         role=role,
@@ -24,7 +26,11 @@ def facts_for(agent: Agent, channel: Channel, roster: Sequence[Agent], members: 
         secretary=secretary_of(channel),
         humans=tuple(Person(human.handle, human.name) for human in members),
         owner=channel.owner,
-        tools=tuple(tool.name for tool in tools_for(role)),
+        tools=tuple(tool.name for tool in tools_for(role, agent.permissions, agent.runner["kind"])),
+        is_coding_agent=agent.runner["kind"] == "acp",
+        sandbox=host.sandbox if host else "on",
+        needs_approval=agent.approvals == "ask",
+        mcp_servers=tuple(agent.mcp_servers),
         goal=channel.goal,
         context=channel.context,
         persona=agent.persona,
@@ -42,7 +48,9 @@ def preamble_of(db: Reader, visit: Visit, preambles: Preambles, handle: str, num
         raise NotFound(f"@{agent.handle} has had no generation {number} in this channel")
     if agent not in (roster := roster_of(db, channel.id)):
         raise NotFound(f"@{agent.handle} is not in this channel")
-    return preambles.render(facts_for(agent, channel, roster, members_of(db, channel.id)))
+    return preambles.render(
+        facts_for(agent, channel, roster, members_of(db, channel.id), db.first(Host, name=agent.host))
+    )
 
 
 def _introduce(agent: Agent) -> Person:

@@ -2,17 +2,19 @@
 
 from typing import Literal
 
+from orchestra.core.errors import NotFound
 from orchestra.core.turns import State
-from orchestra.core.words import lane_of, role_of
+from orchestra.core.words import lane_of, role_of, tool_lane_of
 from orchestra.feed.access import Visit
 from orchestra.feed.directory import roster_of, secretary_of
 from orchestra.feed.drafts import Drafts
 from orchestra.feed.paging import page_of, rows_after
 from orchestra.protocol.messages import Usage
-from orchestra.schemas.views import DispatchView, Page, SeatView, TurnView
+from orchestra.protocol.work import PlanStep
+from orchestra.schemas.views import CallView, DispatchView, Page, SeatView, TurnView
 from orchestra.store.directory import Seat
 from orchestra.store.rows import Reader
-from orchestra.store.work import Dispatch, Turn
+from orchestra.store.work import Dispatch, ToolUse, Turn
 
 _BUSIEST_FIRST: tuple[Literal["interrupted", "active", "queued", "held"], ...] = (
     "interrupted",
@@ -37,6 +39,7 @@ def turn_view(turn: Turn, visit: Visit, drafts: Drafts) -> TurnView:
         awaits_host=turn.awaits_host,
         partial_text=partial_text if readable else None,
         narration=turn.narration if readable else None,
+        plan=[PlanStep.model_validate(step) for step in turn.plan] if visit.reads(tool_lane_of(turn.role)) else None,
         error=turn.error if readable else None,
         usage=Usage.model_validate(turn.usage),
         created_at=turn.created_at,
@@ -52,6 +55,14 @@ def turns_after(db: Reader, visit: Visit, drafts: Drafts, after: int, limit: int
 
 def unfinished_turns(db: Reader, visit: Visit, drafts: Drafts) -> list[TurnView]:
     return [turn_view(turn, visit, drafts) for turn in db.find(Turn, ended_at=None, channel_id=visit.channel.id)]
+
+
+def calls_after(db: Reader, visit: Visit, turn_id: int, after: int, limit: int) -> Page[CallView]:
+    if (turn := db.first(Turn, id=turn_id, channel_id=visit.channel.id)) is None:
+        raise NotFound(f"there is no turn {turn_id} in this channel")
+    visit.require_lane(tool_lane_of(turn.role))
+    rows = rows_after(db, ToolUse, "id", after, limit, turn_id=turn.id)
+    return page_of(rows, "id", limit, lambda use: CallView.model_validate(use, from_attributes=True))
 
 
 def dispatch_view(dispatch: Dispatch, visit: Visit) -> DispatchView:

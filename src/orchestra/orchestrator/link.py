@@ -5,12 +5,13 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from orchestra.actions import hosts, reports
+from orchestra.actions import calls, hosts, reports
 from orchestra.actions.act import Act, Actions
 from orchestra.feed import bell
 from orchestra.feed.bell import Ring
+from orchestra.orchestrator import waiting
 from orchestra.orchestrator.orders import Orders, Told, read_orders
-from orchestra.protocol import messages
+from orchestra.protocol import messages, work
 from orchestra.protocol.history import Wire
 from orchestra.protocol.messages import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
@@ -45,7 +46,13 @@ class Link:
         self.peer.observe(messages.DELTA, self._delta)
         self._report(messages.STEP, reports.report_step, ends_the_draft=True)
         self._report(messages.RETRY, reports.report_retry, ends_the_draft=True)
-        self._report(messages.CALL, reports.report_call)
+        self._report(messages.CALL, calls.report_call)
+        self._report(work.RESULT, calls.report_result)
+        self._report(work.ASK, calls.report_ask)
+        self._report(work.ACTIVITY, calls.report_activity)
+        self._report(work.NOTE, calls.report_note)
+        self.peer.answer(work.AWAIT_CARD, lambda awaited: waiting.await_card(actions, self.key, awaited))
+        self.peer.answer(work.READ_TRANSCRIPT, lambda query: waiting.read_transcript(actions, self.key, query))
         self._report(messages.END, reports.report_end)
         self._report(messages.LOST, reports.report_lost)
 
@@ -84,7 +91,9 @@ class Link:
         self.key, self._holds = f"{self.name}/{hello.host_id}", set(hello.generations)
         await self._claim(self)
         try:
-            await self._actions.do(hosts.host_arrived, self.key, self.name, hello.boot_id, self._holds)
+            await self._actions.do(
+                hosts.host_arrived, self.key, self.name, hello.boot_id, self._holds, hello.sandbox, hello.presets
+            )
         except Exception:
             self.hang_up()
             raise
@@ -101,7 +110,13 @@ class Link:
             if not self.key:
                 raise RpcError(REFUSED, "say hello first")
             answer = await self._actions.do(action, self.key, report)
-            if ends_the_draft and isinstance(report, Attempt) and isinstance(answer, Ack) and answer.go_on:
+            is_narration = isinstance(report, work.ActivityReport) and bool(report.narration)
+            if (
+                (ends_the_draft or is_narration)
+                and isinstance(report, Attempt)
+                and isinstance(answer, Ack)
+                and answer.go_on
+            ):
                 self._write_draft(report, 0, "")
             return answer
 

@@ -4,22 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
+from orchestra.actions.agent_secrets import credentials_of
 from orchestra.core.errors import Unavailable
 from orchestra.core.turns import IN_FLIGHT, State
 from orchestra.core.words import lane_of
 from orchestra.feed.drafts import Draft
 from orchestra.protocol.history import Entry, Prompt
 from orchestra.protocol.messages import Attempt, StartGeneration, StartTurn
-from orchestra.protocol.runners import ModelRunner, Runner, context_window
+from orchestra.protocol.runners import context_window
 from orchestra.schemas.tools import tools_for
 from orchestra.store.directory import Agent, Channel, Seat
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.vault import Vault
 from orchestra.store.work import Generation, HistoryEntry, Turn
 
-_RUNNER: TypeAdapter[Runner] = TypeAdapter(Runner)
 _PAGE = 200
 _HISTORY = table_of(HistoryEntry)
 _NEWEST_FIRST = (
@@ -76,7 +75,7 @@ def _orders(db: Reader, vault: Vault, generation: Generation, told: Told | None)
             start = _start_generation(db, vault, generation)
         except Unavailable as error:
             return Orders(generation.id, None, fault=str(error))
-        told = Told(context_window(start.runner) if isinstance(start.runner, ModelRunner) else 0)
+        told = Told(0 if start.runner.kind == "script" else context_window(start.runner))
     if turn is None or turn.prompt_id is None:
         return Orders(generation.id, told, start)
     attempt = Attempt(generation=generation.id, turn=turn.id, attempt=turn.attempt)
@@ -92,15 +91,16 @@ def _orders(db: Reader, vault: Vault, generation: Generation, told: Told | None)
 
 def _start_generation(db: Reader, vault: Vault, generation: Generation) -> StartGeneration:
     agent = db.one(Agent, handle=generation.agent)
-    key = {"api_key": vault.unseal(agent.sealed_api_key)} if agent.sealed_api_key else {}
     return StartGeneration(
         generation=generation.id,
         channel=db.one(Channel, id=generation.channel_id).name,
         agent=agent.handle,
         number=generation.number,
-        runner=_RUNNER.validate_python(agent.runner | key),
+        **credentials_of(agent, vault),
         preamble=generation.preamble,
-        tools=[tool.offer for tool in tools_for(generation.role)],
+        tools=[tool.offer for tool in tools_for(generation.role, agent.permissions, agent.runner["kind"])],
+        lanes=["front"] if generation.role == "peer" else ["front", "backstage"],
+        session_key=generation.session_key,
     )
 
 

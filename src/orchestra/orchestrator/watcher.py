@@ -13,6 +13,7 @@ from orchestra.actions.act import Actions
 from orchestra.core import limits
 from orchestra.core.turns import IN_FLIGHT, State
 from orchestra.orchestrator.switchboard import Switchboard
+from orchestra.store.cards import Card
 from orchestra.store.directory import Installation
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Generation, Turn
@@ -26,6 +27,8 @@ _GENERATIONS = table_of(Generation)
 _LIVE = _GENERATIONS.c.retired_at.is_(None)
 _BUSY_HOSTS = sa.select(_GENERATIONS.c.host).where(_LIVE).distinct()
 _IDLE = sa.select(_GENERATIONS).where(_LIVE, _GENERATIONS.c.used_at <= sa.bindparam("since"))
+_CARDS = table_of(Card)
+_EXPIRED = sa.select(_CARDS).where(_CARDS.c.ended_at.is_(None), _CARDS.c.expires_at <= sa.bindparam("now"))
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class _Scene:
     turns: list[Turn]
     idle: list[Generation]
     busy_hosts: list[str]
+    expired: list[Card]
 
 
 class Watcher:
@@ -60,7 +64,7 @@ class Watcher:
         actions, now = self._actions, self._actions.clock()
         idle_since = now - timedelta(seconds=limits.IDLE_GENERATION_S)
         drafted = actions.drafts.turns()
-        scene = await actions.database.read(_look, idle_since)
+        scene = await actions.database.read(_look, now, idle_since)
         in_flight = [turn for turn in scene.turns if turn.state in IN_FLIGHT]
         actions.drafts.close(drafted - {turn.id for turn in in_flight})
         if scene.outside_writes != self._outside_writes:
@@ -68,6 +72,8 @@ class Watcher:
             actions.bell.ring_everything()
         await self._switchboard.count_silence(seconds, scene.busy_hosts)
 
+        for card in scene.expired:
+            await actions.do(deadlines.expire_card, card.channel_id, card.id)
         grace = timedelta(seconds=limits.STOP_GRACE_S)
         for turn in in_flight:
             if turn.interrupted_at and now - max(turn.interrupted_at, self._up_since) >= grace:
@@ -85,10 +91,11 @@ class Watcher:
             await self._actions.do(deadlines.explain_wait, channel_id)
 
 
-def _look(db: Reader, idle_since: datetime) -> _Scene:
+def _look(db: Reader, now: datetime, idle_since: datetime) -> _Scene:
     return _Scene(
         db.one(Installation, id=1).outside_writes,
         db.find(Turn, ended_at=None),
         db.select(Generation, _IDLE, since=idle_since),
         list(db.connection.scalars(_BUSY_HOSTS)),
+        db.select(Card, _EXPIRED, now=now),
     )

@@ -43,6 +43,7 @@ Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]{0,199}", "is not the
 HeaderName = Annotated[str, _matching(r"[A-Za-z0-9_-]{1,200}", "is not the name of a header")]
 HeaderValue = Annotated[str, _matching(r"[ -~]{0,8000}", "has a line break or a character that is not ASCII")]
 ServerName = Annotated[str, _matching(r"[a-z][a-z0-9-]{0,19}", "use 1 to 20 of a-z, 0-9 and -, starting with a letter")]
+SECRET_FIELDS = frozenset({"env", "headers"})
 _SECRETS = "Stored encrypted, and returned as null. A null keeps the stored value; the link never carries one"
 
 

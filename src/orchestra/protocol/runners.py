@@ -112,7 +112,7 @@ class ScriptStep(Strict):
     text: str = Field("", max_length=limits.MESSAGE_CHARS)
     wait_s: float = Field(0, ge=0, le=3600, description="The text is streamed over this many seconds")
     tool: str | None = Field(None, max_length=100)
-    arguments: dict[str, JsonValue] = {}
+    arguments: dict[str, JsonValue] = Field({})
 
 
 ScriptReply = Annotated[

@@ -33,7 +33,7 @@ class Question(Wire):
 
     kind: Literal["question"] = "question"
     question: Text
-    options: list[Text] = []
+    options: list[Text] = Field([])
 
 
 class AskReport(Report):

@@ -1,5 +1,6 @@
 """Reads a crew file."""
 
+import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from orchestra.schemas.faults import unknown_field, validated
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 
 M = TypeVar("M", bound=BaseModel)
+
+_DATA = re.compile(r"agents\.[^.]*\.(runner\.(env|replies\.arguments)|mcp_servers\.[^.]*\.(env|headers))\.")
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,10 @@ def _tables(document: dict[str, Any], section: str, spec: type[M], key: str, tid
 
 
 def _tidy_keys(value: Any, place: str) -> Any:
-    """Keys in any letter case mean the same, except in a scripted tool call, whose arguments are data."""
+    """Keys in any letter case mean the same, except where they are data: in `env`, `headers` and tool calls."""
     if isinstance(value, list):
         return [_tidy_keys(item, place) for item in value]
-    if not isinstance(value, dict) or place.endswith(".replies.arguments."):
+    if not isinstance(value, dict) or _DATA.fullmatch(place):
         return value
     table: dict[str, Any] = {}
     for typed, item in value.items():

@@ -7,14 +7,17 @@ from pydantic_core import ErrorDetails
 
 from orchestra.core.errors import Invalid
 from orchestra.core.names import did_you_mean
-from orchestra.protocol.runners import ModelRunner, ScriptRunner, ScriptStep
+from orchestra.protocol.programs import McpServer
+from orchestra.protocol.runners import AcpRunner, ModelRunner, ScriptRunner, ScriptStep
 
 M = TypeVar("M", bound=BaseModel)
 
 _SHOWN = 10
-_RUNNER_FIELDS = [*ModelRunner.model_fields, *ScriptRunner.model_fields, *ScriptStep.model_fields]
+_RUNNER_FIELDS = [
+    name for model in (ModelRunner, AcpRunner, ScriptRunner, ScriptStep, McpServer) for name in model.model_fields
+]
 # Ignoring one of these would let someone believe, say, that a budget holds.
-_UNSUPPORTED = frozenset({"mcp_servers", "budget_tokens", "budget_usd", "projects", "checkouts"})
+_UNSUPPORTED = frozenset({"budget_tokens", "budget_usd", "projects", "checkouts"})
 
 
 def validated(model: type[M], data: object, place: str = "") -> M:
@@ -33,10 +36,14 @@ def unknown_field(name: str, known: list[str]) -> str:
 def _describe(model: type[BaseModel], fault: ErrorDetails, place: str) -> str:
     steps = list(fault["loc"])
     # A union adds its member's tag to the path; nobody typed that.
-    if steps[:1] == ["runner"] and steps[1:2] in (["model"], ["script"]) and model.model_fields["runner"].discriminator:
+    if (
+        steps[:1] == ["runner"]
+        and steps[1:2] in (["model"], ["acp"], ["script"])
+        and model.model_fields["runner"].discriminator
+    ):
         del steps[1]
     for step in steps:
-        if step not in ("<text>", "<table>"):
+        if step not in ("<text>", "<table>", "[key]"):
             place += f"[{step}]" if isinstance(step, int) else f".{step[:64]}"
     match fault["type"]:
         case "extra_forbidden":
@@ -44,7 +51,7 @@ def _describe(model: type[BaseModel], fault: ErrorDetails, place: str) -> str:
         case "missing":
             cause = "is required"
         case "union_tag_not_found" | "union_tag_invalid":
-            cause = 'needs a kind: "model" or "script"'
+            cause = 'needs a kind: "model", "acp" or "script"'
         case "model_type" | "model_attributes_type" | "dict_type":
             cause = "must be a table of fields (a JSON object)"
         case _:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from orchestra.core import limits
 from orchestra.core.names import check_channel_name, check_handle, tidy_handle
+from orchestra.protocol.host_tools import storable
 
 T = TypeVar("T")
 
@@ -14,10 +15,10 @@ class Input(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, hide_input_in_errors=True)
 
 
-def _storable(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("must not hold a NUL character")
-    return text
+def not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("cannot be empty")
+    return text.strip()
 
 
 def _keyword(value: Any) -> Any:
@@ -28,12 +29,12 @@ def _once(handles: list[str]) -> list[str]:
     return list(dict.fromkeys(handles))
 
 
-Storable = Annotated[str, AfterValidator(_storable)]
-Line = Annotated[str, Field(max_length=200), AfterValidator(lambda text: " ".join(_storable(text).split()))]
+Storable = Annotated[str, AfterValidator(storable)]
+Line = Annotated[str, Field(max_length=200), AfterValidator(lambda text: " ".join(storable(text).split()))]
 Prose = Annotated[
     str,
     Field(max_length=limits.MESSAGE_CHARS),
-    AfterValidator(lambda text: _storable(text).replace("\r\n", "\n").strip()),
+    AfterValidator(lambda text: storable(text).replace("\r\n", "\n").strip()),
 ]
 Keyword = Annotated[T, BeforeValidator(_keyword)]
 Id = Annotated[int, Field(ge=0, lt=2**63)]

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, Field, RootModel, model_validator
 
 from orchestra.core import limits
-from orchestra.core.words import Lane
+from orchestra.core.words import Closure, Lane
 from orchestra.protocol.runners import ModelRunner
-from orchestra.schemas.fields import Handle, Id, Input, Keyword, Storable
+from orchestra.schemas.fields import Handle, Id, Input, Keyword, Prose, Storable
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.views import HumanView, View
 
@@ -49,6 +49,11 @@ class StopTarget(Input):
         if self.agent is not None and self.turn_id is not None:
             raise ValueError("give agent or turn_id, not both")
         return self
+
+
+class Closing(Input):
+    status: Keyword[Closure]
+    reason: Prose = Field("", description="Posted as the caller's message")
 
 
 class ReadMark(Input):

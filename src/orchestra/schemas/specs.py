@@ -2,15 +2,28 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from orchestra.core import limits
-from orchestra.core.words import BackstageReaders, Mode
+from orchestra.core.words import BackstageReaders, Mode, Permission
+from orchestra.protocol.programs import McpServer, ServerName
 from orchestra.protocol.runners import Runner
-from orchestra.schemas.fields import Handle, Handles, Input, Keyword, Line, NewChannelName, NewHandle, Prose, Storable
+from orchestra.schemas.fields import (
+    Handle,
+    Handles,
+    Input,
+    Keyword,
+    Line,
+    NewChannelName,
+    NewHandle,
+    Prose,
+    Storable,
+    not_blank,
+)
 
-Permission = Literal["shell", "memory.read", "memory.write", "publish", "tasks.create", "tasks.close"]
-Patterns = Annotated[list[Storable], Field(max_length=500)]
+Patterns = Annotated[
+    list[Annotated[Storable, Field(max_length=1000), AfterValidator(not_blank)]], Field(max_length=500)
+]
 
 
 class AgentSpec(Input):
@@ -24,17 +37,16 @@ class AgentSpec(Input):
     users: Handles | None = Field(None, description="The humans who may add or wake it; by default all")
     permissions: list[Keyword[Permission]] = Field([])
     approvals: Keyword[Literal["ask", "auto"]] = "ask"
-    allow: Patterns = Field([])
-    deny: Patterns = Field([])
-    approvers: Handles | None = None
+    allow: Patterns = Field([], description="Shell-style patterns for commands that need no approval")
+    deny: Patterns = Field([], description="Patterns for commands that nothing can approve")
+    approvers: Handles | None = Field(None, description="By default, whoever may read the request")
+    mcp_servers: dict[ServerName, McpServer] = Field({}, max_length=20)
 
     @field_validator("runner", mode="before")
     @classmethod
     def _kind_as_typed(cls, runner: Any) -> Any:
         if isinstance(runner, dict) and isinstance(kind := runner.get("kind"), str):
-            if (kind := kind.strip().lower()) == "acp":
-                raise ValueError("this release has no acp runner; use the kind model or script")
-            return runner | {"kind": kind}
+            return runner | {"kind": kind.strip().lower()}
         return runner
 
 

@@ -1,46 +1,16 @@
 """The agents' tools: what each is called, what it takes, and who is offered it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic.json_schema import GenerateJsonSchema
 
-from orchestra.core import limits
-from orchestra.core.words import Lane, Role
+from orchestra.core.words import Permission, Role
+from orchestra.protocol.host_tools import HOST_TOOLS, Arguments
 from orchestra.protocol.messages import ToolOffer
-from orchestra.schemas.fields import Id, Keyword, Storable
-
-
-class Arguments(BaseModel):
-    model_config: ClassVar[ConfigDict] = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-
-class DispatchArguments(Arguments):
-    agents: list[Storable] = Field(min_length=1, max_length=limits.DISPATCH_RECIPIENTS, description="Crew handles")
-    instruction: Storable = Field(
-        max_length=limits.DISPATCH_CHARS, description="The whole task, with all that they need: they see nothing else"
-    )
-    dispatch_id: Storable = Field(
-        "", max_length=limits.DISPATCH_ID_CHARS, description="A name for this work. Repeating it wakes nobody again"
-    )
-
-    @field_validator("agents", mode="before")
-    @classmethod
-    def _one_is_a_list(cls, agents: Any) -> Any:
-        return agents.split(",") if isinstance(agents, str) else agents
-
-
-class TranscriptArguments(Arguments):
-    lane: Keyword[Lane] = "front"
-    query: Storable = Field("", max_length=200, description="Only messages that hold this text")
-    before: Id = Field(0, description="Only messages before this seq, to page back")
-    limit: int = Field(20, ge=1, le=100)
-
-
-class StatusArguments(Arguments):
-    status: Storable = Field(max_length=limits.STATUS_CHARS)
+from orchestra.schemas import tool_arguments as takes
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -54,8 +24,11 @@ class _WithoutTitles(GenerateJsonSchema):
 class Tool:
     name: str
     description: str
-    arguments: type[Arguments]
+    arguments: type[Arguments] = takes.NoArguments
+    needs: Permission | None = None
     roles: tuple[Role, ...] = ("peer", "secretary", "crew")
+    # Coding agents bring file tools of their own.
+    for_coding_agents: bool = True
 
     @cached_property
     def offer(self) -> ToolOffer:
@@ -64,15 +37,53 @@ class Tool:
         return ToolOffer(name=self.name, description=self.description, parameters=parameters)
 
 
-DISPATCH = Tool(
-    "dispatch",
-    "Give crew agents a task. Returns at once; each one's report wakes you later.",
-    DispatchArguments,
-    roles=("secretary",),
+def _file_tool(name: str, description: str) -> Tool:
+    return Tool(name, description, HOST_TOOLS[name], needs="shell", for_coding_agents=False)
+
+
+TOOLS = (
+    Tool(
+        "dispatch",
+        "Give crew agents a task. Returns at once; each one's report wakes you later.",
+        takes.DispatchArguments,
+        roles=("secretary",),
+    ),
+    Tool("read_transcript", "Read or search this channel's messages, newest last.", takes.TranscriptArguments),
+    Tool("set_status", "Show a short line beside your name about what you are doing.", takes.StatusArguments),
+    Tool(
+        "ask_human",
+        "Ask the humans something that you cannot go on without, and wait for the answer.",
+        takes.QuestionArguments,
+        roles=("peer", "secretary"),
+    ),
+    Tool("people_list", "List this channel's humans and agents."),
+    Tool("projects_list", "List this channel's projects."),
+    Tool("task_list", "List the tasks that were opened from this channel."),
+    Tool("todo_list", "Show the channel's punch list."),
+    Tool("todo_add", "Add an item to the punch list.", takes.TodoAddArguments),
+    Tool("todo_update", "Tick, untick or reword an item.", takes.TodoUpdateArguments),
+    Tool("todo_remove", "Remove an item.", takes.IdArguments),
+    Tool("memory_search", "Search your notes from earlier work.", takes.MemorySearchArguments, "memory.read"),
+    Tool(
+        "memory_save", "Keep a note for later work, also in other channels.", takes.MemorySaveArguments, "memory.write"
+    ),
+    Tool("memory_delete", "Delete a note that is wrong or out of date.", takes.IdArguments, "memory.write"),
+    Tool("task_create", "Open a new channel for a separate piece of work.", takes.TaskCreateArguments, "tasks.create"),
+    Tool("task_close", "Close this channel, which ends everyone's work.", takes.TaskCloseArguments, "tasks.close"),
+    Tool(
+        "shell", "Run a bash command in the workspace, and get its output and exit code.", HOST_TOOLS["shell"], "shell"
+    ),
+    _file_tool("read_file", "Read a text file in the workspace."),
+    _file_tool("write_file", "Create or replace a file in the workspace."),
+    _file_tool("edit_file", "Replace exact text in a file in the workspace."),
 )
-READ_TRANSCRIPT = Tool("read_transcript", "Read or search this channel's messages, newest last.", TranscriptArguments)
-SET_STATUS = Tool("set_status", "Show a short line beside your name about what you are doing.", StatusArguments)
 
 
-def tools_for(role: Role) -> list[Tool]:
-    return [tool for tool in (DISPATCH, READ_TRANSCRIPT, SET_STATUS) if role in tool.roles]
+def tools_for(role: Role, permissions: Collection[str] = (), runner_kind: str = "model") -> list[Tool]:
+    return [
+        tool
+        for tool in TOOLS
+        if role in tool.roles
+        and (tool.needs is None or tool.needs in permissions)
+        and (tool.for_coding_agents or runner_kind != "acp")
+    ]

@@ -6,8 +6,18 @@ from typing import Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from orchestra.core.turns import State
-from orchestra.core.words import AuthorKind, BackstageReaders, ChannelStatus, DispatchState, Lane, Mode, Role
+from orchestra.core.words import (
+    AuthorKind,
+    BackstageReaders,
+    ChannelStatus,
+    DispatchState,
+    Lane,
+    Mode,
+    Role,
+    Sandboxing,
+)
 from orchestra.protocol.messages import Usage
+from orchestra.protocol.work import PlanStep
 
 T = TypeVar("T")
 
@@ -30,7 +40,10 @@ class HumanView(View):
 
 class AgentView(View):
     handle: str
-    runner: dict[str, JsonValue] = Field(description="Never with its key. Only admins see more than `kind` and `model`")
+    runner: dict[str, JsonValue] = Field(
+        description="With no secret. Only admins see more than its kind, model and preset"
+    )
+    mcp_servers: dict[str, JsonValue] = Field(description="With no secret. Only admins see more than their names")
     has_api_key: bool
     label: str
     description: str
@@ -59,6 +72,7 @@ class ChannelView(View):
     mention_only: bool
     max_chain_turns: int
     backstage: BackstageReaders
+    opened_by: str | None = Field(description="The agent that opened it as a task")
     seq: int = Field(description="Of its newest event")
     unread: bool = Field(description="Someone else has posted in the front lane since the caller last read it")
     mentioned: bool = Field(description="One of those messages mentions the caller")
@@ -99,10 +113,23 @@ class TurnView(View):
     awaits_host: bool
     partial_text: str | None
     narration: list[str] | None = Field(description="What it said before each tool call")
+    plan: list[PlanStep] | None = Field(description="A coding agent's")
     error: str | None
     usage: Usage
     created_at: datetime
     started_at: datetime | None
+    ended_at: datetime | None
+
+
+class CallView(View):
+    id: int
+    attempt: int
+    name: str
+    arguments: str
+    result: str | None = Field(description="Null while it runs or waits, and if it never ran or was cut short")
+    is_error: bool
+    created_at: datetime
+    started_at: datetime | None = Field(description="For a call that ran on a host")
     ended_at: datetime | None
 
 
@@ -131,6 +158,8 @@ class HostView(View):
     name: str
     id: str
     online: bool
+    sandbox: Sandboxing = Field(description="`off` runs programs without one; `missing` runs none")
+    presets: list[str] = Field(description="The coding agents that it found when it connected")
 
 
 class EventView(View):

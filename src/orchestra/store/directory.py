@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from sqlmodel import Field
 
-from orchestra.core.words import BackstageReaders, ChannelStatus, Mode
+from orchestra.core.words import BackstageReaders, ChannelStatus, Mode, Sandboxing
 from orchestra.store.columns import Table, big, json, word
 
 TokenKind = Literal["api", "host", "local-host", "session", "link", "setup"]
@@ -57,7 +57,9 @@ class Agent(Table, table=True):
     __tablename__ = "agents"
 
     handle: str = Field(primary_key=True, foreign_key="handles.handle")
+    # In these two, the values of `env` and `headers` are sealed.
     runner: dict[str, Any] = json()
+    mcp_servers: dict[str, Any] = json()
     sealed_api_key: str | None
     label: str
     description: str
@@ -92,6 +94,9 @@ class Channel(Table, table=True):
     backstage: BackstageReaders = word()
     goal: str
     context: str
+    # For a task that an agent opened: where, and which agent.
+    parent_id: int | None = big(default=None, foreign_key="channels.id", index=True)
+    opened_by: str | None = None
     applied: list[str] = json(default=[])
     # Of its newest event, and of the newest message in its front lane.
     seq: int = big(default=0)
@@ -134,3 +139,5 @@ class Host(Table, table=True):
     name: str = Field(index=True)
     boot_id: str
     connected: bool
+    sandbox: Sandboxing = word(default="missing")
+    presets: list[str] = json(default=[])

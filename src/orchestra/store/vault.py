@@ -4,12 +4,16 @@ import base64
 import hashlib
 import os
 import secrets
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken
 from filelock import FileLock
 
 from orchestra.core.errors import Unavailable
+from orchestra.protocol.programs import SECRET_FIELDS
 
 KEY_FILE = "secret.key"
 
@@ -21,13 +25,28 @@ class Vault:
     def seal(self, text: str) -> str:
         return self._fernet.encrypt(text.encode()).decode()
 
+    def reseal(self, text: str, stored: str | None) -> str:
+        """Sealing gives other bytes each time, which would look like a new credential."""
+        with suppress(Unavailable):
+            if stored and self.unseal(stored) == text:
+                return stored
+        return self.seal(text)
+
+    def unseal_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Of a runner or an MCP server."""
+        sealed = SECRET_FIELDS & settings.keys()
+        return {
+            **settings,
+            **{each: {name: self.unseal(text) for name, text in settings[each].items()} for each in sealed},
+        }
+
     def unseal(self, sealed: str) -> str:
         try:
             return self._fernet.decrypt(sealed).decode()
         except InvalidToken:
             raise Unavailable(
-                "its API key was stored under another secret key. "
-                f"Restore {KEY_FILE} or ORCHESTRA_SECRET_KEY, or enter the API key again"
+                "its credential was stored under another secret key. "
+                f"Restore {KEY_FILE} or ORCHESTRA_SECRET_KEY, or enter the credential again"
             ) from None
 
 

@@ -62,6 +62,7 @@ class Generation(Table, table=True):
     boot_id: str
     role: Role = word()
     preamble: str
+    session_key: str
     last_report: int = big(default=0)
     started_at: datetime
     used_at: datetime
@@ -126,6 +127,7 @@ class Turn(Table, table=True):
     prompt_id: int | None = big(default=None)
     requests: int = 0
     narration: list[str] = json(default=[])
+    plan: list[dict[str, str]] = json(default=[])
     partial_text: str = ""
     error: str | None = None
     usage: dict[str, Any] = json(default={})
@@ -168,10 +170,15 @@ class ToolUse(Table, table=True):
     call_id: str
     name: str
     arguments: str
-    # Null for a call that the model asked for and that never ran.
+    # A coding agent's calls are in its own session instead.
+    in_history: bool = True
+    # Null for a call that never ran or, if it has started, whose outcome is unknown.
     result: str | None = None
     is_error: bool = False
     created_at: datetime
+    # Only for a call that runs on a host.
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
 
 
 class HistoryEntry(Table, table=True):

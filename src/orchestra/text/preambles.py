@@ -1,6 +1,7 @@
 """Builds an agent's system prompt from the sections in `templates/preambles/`."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateSyntaxError
@@ -8,7 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateSynta
 from orchestra.bundled import TEMPLATES
 from orchestra.core.errors import Invalid
 from orchestra.core.names import did_you_mean
-from orchestra.core.words import Role
+from orchestra.core.words import Role, Sandboxing
 
 SECTIONS = ("rules-{role}", "roster", "humans", "transcript", "workspace", "tools", "channel", "persona")
 _BUILT_IN = TEMPLATES / "preambles"
@@ -35,6 +36,10 @@ class Facts:
     goal: str = ""
     context: str = ""
     persona: str = ""
+    is_coding_agent: bool = False
+    sandbox: Sandboxing = "on"
+    needs_approval: bool = True
+    mcp_servers: tuple[str, ...] = ()
 
 
 class Preambles:
@@ -52,6 +57,11 @@ class Preambles:
         values = vars(facts) | {"others": others}
         sections = (self._section(f"{name.format(role=facts.role)}.j2", values) for name in SECTIONS)
         return "\n\n".join(filter(None, sections))
+
+    def session_key(self, facts: Facts) -> str:
+        """Changes with the preamble, except for who is in the channel. A coding agent keeps its session meanwhile."""
+        anyone = replace(facts, roster=(facts.me,), humans=(Person("human"),), owner="human")
+        return hashlib.sha256(self.render(anyone).encode()).hexdigest()
 
     def check(self) -> None:
         """Refuses an override that is misnamed or cannot be rendered."""

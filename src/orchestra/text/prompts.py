@@ -13,6 +13,7 @@ _PURPOSE: dict[InputKind, str] = {
     "kickoff": "your first prompt in this channel",
     "ask": "a request",
     "dispatch": "an instruction",
+    "task": "the task that this channel was opened for",
     "answer": "an answer to you",
 }
 
@@ -82,11 +83,15 @@ def first_attempt(inputs: Sequence[Heard], dropped: int, backlog: Backlog, worki
     return "\n\n".join(parts)
 
 
-def replay(finished: Sequence[tuple[str, str]], never_ran: Sequence[tuple[str, str]]) -> str:
+Calls = Sequence[tuple[str, str]]
+
+
+def replay(finished: Calls, unknown: Calls, never_ran: Calls) -> str:
     """Follows the first prompt in the agent's history. Each call is a name and its arguments."""
     parts = ["You were restarted before you finished this turn, and none of your reply was posted."]
     for calls, heading in (
         (finished, "These tool calls finished, so do not repeat them:"),
+        (unknown, "These tool calls were cut short and their outcome is unknown, so check before you repeat one:"),
         (never_ran, "These tool calls did not run:"),
     ):
         if calls:

@@ -1,43 +1,95 @@
-"""Runs the agents' tools."""
+"""Judges the agents' tool calls, and runs those that belong to the server."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import from_json
 
+from orchestra.actions.cards import seek_answer, seek_approval
 from orchestra.actions.room import Room
+from orchestra.actions.tools import lists, notes, tasks
 from orchestra.actions.tools.dispatch import dispatch
 from orchestra.actions.tools.status import set_status
 from orchestra.actions.tools.transcript import read_transcript
+from orchestra.core.approvals import Action
 from orchestra.core.errors import Forbidden, Invalid, Refusal
-from orchestra.protocol.history import ToolResult
-from orchestra.schemas import tools
+from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, ShellArguments
 from orchestra.schemas.faults import validated
+from orchestra.schemas.tool_arguments import QuestionArguments, TaskCloseArguments
+from orchestra.schemas.tools import tools_for
+from orchestra.store.cards import Card
 from orchestra.store.work import ToolUse, Turn
+from orchestra.text.decisions import decision_text
+
+# These change the directory, whose lock comes before the channel's.
+NEED_THE_DIRECTORY = ("task_create", "task_close")
 
 # A handler refuses before it writes anything, because its refusal is a result and rolls nothing back.
 _HANDLERS: dict[str, Callable[[Room, Turn, Any], str]] = {
-    tools.DISPATCH.name: dispatch,
-    tools.READ_TRANSCRIPT.name: read_transcript,
-    tools.SET_STATUS.name: set_status,
+    handler.__name__: handler
+    for handler in (
+        *(dispatch, read_transcript, set_status, lists.people_list, lists.projects_list),
+        *(notes.todo_list, notes.todo_add, notes.todo_update, notes.todo_remove),
+        *(notes.memory_search, notes.memory_save, notes.memory_delete, tasks.task_list, tasks.task_create),
+    )
 }
 
 
-def run_tool(room: Room, turn: Turn, use: ToolUse) -> ToolResult:
-    offered = {tool.name: tool for tool in tools.tools_for(room.role(turn.agent))}
+@dataclass(frozen=True)
+class Result:
+    text: str
+    is_error: bool = False
+    # What is left to do once the result is recorded.
+    then: Callable[[], None] | None = None
+
+
+@dataclass(frozen=True)
+class Wait:
+    card: int
+
+
+@dataclass(frozen=True)
+class RunOnHost:
+    pass
+
+
+def run_tool(room: Room, turn: Turn, use: ToolUse) -> Result | Wait | RunOnHost:
+    """A call that waits comes here again, and so is checked against the permissions of that moment."""
     try:
-        if use.name not in offered:
-            raise Forbidden(f"you have no tool {use.name[:100]!r}. Yours are {', '.join(offered)}")
-        text = _HANDLERS[use.name](room, turn, validated(offered[use.name].arguments, _parse(use.arguments)))
+        return _run(room, turn, use)
     except Refusal as refusal:
-        return ToolResult(call_id=use.call_id, name=use.name, text=f"Error: {refusal}", is_error=True)
-    return ToolResult(call_id=use.call_id, name=use.name, text=text)
+        return Result(f"Error: {refusal}", is_error=True)
+
+
+def _run(room: Room, turn: Turn, use: ToolUse) -> Result | Wait | RunOnHost:
+    agent = room.agents[turn.agent]
+    server, joint, _ = use.name.partition(MCP_JOINT)
+    if joint and server in agent.mcp_servers:
+        return RunOnHost()
+    offered = {tool.name: tool for tool in tools_for(room.role(turn.agent), agent.permissions, agent.runner["kind"])}
+    if use.name not in offered:
+        raise Forbidden(f"you have no tool {use.name[:100]!r}. Yours are {', '.join(offered)}")
+    match arguments := validated(offered[use.name].arguments, _parse(use.arguments)):
+        case ShellArguments(command=command):
+            card = seek_approval(room, turn, use.call_id, Action("execute", use.name, command))
+            return RunOnHost() if card.state == "accepted" else _outcome(card)
+        case QuestionArguments(question=question, options=options):
+            return _outcome(seek_answer(room, turn, use.call_id, question, options))
+        case TaskCloseArguments() as closing:
+            return Result(f"Closed as {closing.status}.", then=lambda: tasks.task_close(room, turn, closing))
+    return RunOnHost() if use.name in HOST_TOOLS else Result(_HANDLERS[use.name](room, turn, arguments))
+
+
+def _outcome(card: Card) -> Result | Wait:
+    if card.state == "pending":
+        return Wait(card.id)
+    text = decision_text(card.kind, card.state, card.basis, card.decided_by, card.answer)
+    return Result(text, is_error=card.state != "accepted")
 
 
 def _parse(arguments: str) -> object:
     try:
-        parsed = from_json(arguments.strip() or "{}")
+        return from_json(arguments.strip() or "{}", allow_inf_nan=False)
     except ValueError as error:
         raise Invalid(f"the arguments are not valid JSON: {error}") from None
-    # Models write null for an optional argument that they do not want.
-    return {name: value for name, value in parsed.items() if value is not None} if isinstance(parsed, dict) else parsed

@@ -7,7 +7,7 @@ from orchestra.core.errors import Conflict, Forbidden, Invalid
 from orchestra.core.names import tidy_handle
 from orchestra.core.routing import Path, Wake
 from orchestra.core.turns import State
-from orchestra.schemas.tools import DispatchArguments
+from orchestra.schemas.tool_arguments import DispatchArguments
 from orchestra.store.work import Chain, Dispatch, Turn
 
 

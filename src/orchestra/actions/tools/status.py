@@ -2,7 +2,7 @@
 
 from orchestra.actions.room import Room
 from orchestra.core.words import lane_of
-from orchestra.schemas.tools import StatusArguments
+from orchestra.schemas.tool_arguments import StatusArguments
 from orchestra.store.work import Turn
 
 

@@ -5,7 +5,7 @@ from orchestra.core.errors import Forbidden
 from orchestra.core.sizes import shorten
 from orchestra.feed.messages import newest_first
 from orchestra.protocol.runners import DEFAULT_CONTEXT_TOKENS
-from orchestra.schemas.tools import TranscriptArguments
+from orchestra.schemas.tool_arguments import TranscriptArguments
 from orchestra.store.work import Turn
 from orchestra.text import prompts
 

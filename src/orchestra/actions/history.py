@@ -21,6 +21,7 @@ def remember(room: Room, turn: Turn, content: Content) -> HistoryEntry:
 def answer_open_calls(room: Room, turn: Turn, because: str) -> None:
     """When an attempt ends. Providers refuse a history in which a tool call has no result."""
     if turn.requests:
-        for use in room.db.find(ToolUse, turn_id=turn.id, attempt=turn.attempt, result=None):
-            text = f"This call did not run: {because}."
+        for use in room.db.find(ToolUse, turn_id=turn.id, attempt=turn.attempt, result=None, in_history=True):
+            fate = "was cut short, and its outcome is unknown" if use.started_at else "did not run"
+            text = f"This call {fate}: {because}."
             remember(room, turn, ToolResult(call_id=use.call_id, name=use.name, text=text, is_error=True))

@@ -1,0 +1,154 @@
+"""What hosts report of tool calls. A call is committed before it runs, and runs once per id."""
+
+from orchestra.actions import tools
+from orchestra.actions.act import Act
+from orchestra.actions.cards import seek_answer, seek_approval
+from orchestra.actions.history import remember
+from orchestra.actions.reports import narrate, reported_turn
+from orchestra.actions.room import Room
+from orchestra.core import limits
+from orchestra.core.approvals import Action
+from orchestra.core.sizes import one_line
+from orchestra.core.words import lane_of, tool_lane_of
+from orchestra.protocol.history import ToolResult
+from orchestra.protocol.messages import Ack, CallAnswer, CallReport
+from orchestra.protocol.work import ActivityReport, AskAnswer, AskReport, NoteReport, OwnCall, Question, ResultReport
+from orchestra.store.work import ToolUse, Turn
+from orchestra.text.decisions import decision_text
+
+_OVER = "Refused: the turn is over."
+_PLAN_STEPS = 100
+
+
+def report_call(act: Act, host: str, report: CallReport) -> CallAnswer:
+    call = report.call
+    if call.name in tools.NEED_THE_DIRECTORY:
+        act.lock_directory()
+    with reported_turn(act, host, report) as reported:
+        if reported is None or not reported.go_on:
+            return CallAnswer(
+                go_on=False, result=ToolResult(call_id=call.id, name=call.name, text=_OVER, is_error=True)
+            )
+        room, turn = reported.room, reported.turn
+        use = _use(room, turn, call.id) or _record(room, turn, call.id, call.name, call.arguments)
+        if use.result is not None:
+            return CallAnswer(go_on=True, result=_result_of(use))
+        if use.started_at:
+            return CallAnswer(go_on=True)
+        match tools.run_tool(room, turn, use):
+            case tools.Wait(card):
+                return CallAnswer(go_on=True, card=card)
+            case tools.Result(text, is_error, then):
+                use = _finish(room, turn, use, text, is_error)
+                if then:
+                    then()
+                return CallAnswer(go_on=then is None, result=_result_of(use))
+            case tools.RunOnHost():
+                _start(room, turn, use)
+                return CallAnswer(go_on=True)
+
+
+def report_result(act: Act, host: str, report: ResultReport) -> CallAnswer:
+    """Also after a stop, since what happened is then known."""
+    result = report.result
+    with reported_turn(act, host, report) as reported:
+        use = _use(reported.room, reported.turn, result.call_id) if reported else None
+        if reported is None or use is None or use.started_at is None:
+            return CallAnswer(go_on=False, result=result)
+        if use.result is None:
+            use = _finish(reported.room, reported.turn, use, result.text, result.is_error)
+        return CallAnswer(go_on=reported.go_on, result=_result_of(use))
+
+
+def report_ask(act: Act, host: str, report: AskReport) -> AskAnswer:
+    request = report.request
+    with reported_turn(act, host, report) as reported:
+        if reported is None or not reported.go_on:
+            return AskAnswer(go_on=False, text=_OVER)
+        room, turn = reported.room, reported.turn
+        if isinstance(request, Question):
+            if turn.role == "crew":
+                return AskAnswer(go_on=True, text="Crew cannot ask the humans. Put the question in your report.")
+            options = [option[: limits.OPTION_CHARS] for option in request.options[: limits.ELICITED_OPTIONS]]
+            card = seek_answer(room, turn, report.call_id, request.question[: limits.QUESTION_CHARS], options)
+        elif request.effect in ("read", "edit") and request.in_workspace:
+            return AskAnswer(go_on=True, accepted=True)
+        elif len(request.action) > (
+            most := limits.COMMAND_CHARS if request.effect == "execute" else limits.RESULT_CHARS
+        ):
+            return AskAnswer(go_on=True, text=f"Refused: nobody can review more than {most:,} characters. Split it up.")
+        else:
+            action = Action(request.effect, one_line(request.tool), request.action)
+            card = seek_approval(room, turn, report.call_id, action)
+        if card.state == "pending":
+            return AskAnswer(go_on=True, card=card.id)
+        if card.state == "accepted":
+            return AskAnswer(go_on=True, accepted=True, text=card.answer)
+        return AskAnswer(
+            go_on=True, text=decision_text(card.kind, card.state, card.basis, card.decided_by, card.answer)
+        )
+
+
+def report_activity(act: Act, host: str, report: ActivityReport) -> Ack:
+    with reported_turn(act, host, report) as reported:
+        if reported and reported.go_on and not reported.is_repeat:
+            room, turn = reported.room, narrate(reported.room, reported.turn, report.narration)
+            if report.call:
+                _own_call(room, turn, report.call)
+            if report.plan is not None:
+                plan = [{"text": one_line(step.text), "state": step.state} for step in report.plan[:_PLAN_STEPS]]
+                room.db.update(turn, plan=plan)
+                room.emit("agent.plan", lane=tool_lane_of(turn.role), turn_id=turn.id, agent=turn.agent, plan=plan)
+        return Ack(go_on=bool(reported and reported.go_on))
+
+
+def report_note(act: Act, host: str, report: NoteReport) -> Ack:
+    with reported_turn(act, host, report) as reported:
+        if reported and reported.go_on and not reported.is_repeat:
+            turn = reported.turn
+            reported.room.note(f"@{turn.agent} {one_line(report.text, 1000)}", lane=lane_of(turn.role), turn_id=turn.id)
+        return Ack(go_on=bool(reported and reported.go_on))
+
+
+def _own_call(room: Room, turn: Turn, call: OwnCall) -> None:
+    call_id, said = f"own:{call.id}", {"name": one_line(call.name), "arguments": call.arguments[: limits.RESULT_CHARS]}
+    if use := _use(room, turn, call_id):
+        use = room.db.update(use, **said)
+    else:
+        use = _start(room, turn, _record(room, turn, call_id, **said))
+    if call.result is not None and use.result is None:
+        _finish(room, turn, use, call.result, call.is_error)
+
+
+def _use(room: Room, turn: Turn, call_id: str) -> ToolUse | None:
+    return room.db.first(ToolUse, turn_id=turn.id, attempt=turn.attempt, call_id=call_id)
+
+
+def _record(room: Room, turn: Turn, call_id: str, name: str, arguments: str) -> ToolUse:
+    names = {"call_id": call_id, "name": name, "arguments": arguments}
+    return room.db.insert(
+        ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=False, created_at=room.now, **names
+    )
+
+
+def _start(room: Room, turn: Turn, use: ToolUse) -> ToolUse:
+    _emit(room, turn, use, "agent.tool_started")
+    return room.db.update(use, started_at=room.now)
+
+
+def _finish(room: Room, turn: Turn, use: ToolUse, text: str, is_error: bool) -> ToolUse:
+    text = text.replace("\0", "\ufffd")[: limits.RESULT_CHARS]
+    use = room.db.update(use, result=text, is_error=is_error, ended_at=room.now)
+    if use.in_history:
+        remember(room, turn, _result_of(use))
+    _emit(room, turn, use, "agent.tool_called", is_error=is_error)
+    return use
+
+
+def _result_of(use: ToolUse) -> ToolResult:
+    return ToolResult(call_id=use.call_id, name=use.name, text=use.result or "", is_error=use.is_error)
+
+
+def _emit(room: Room, turn: Turn, use: ToolUse, kind: str, **fields: object) -> None:
+    said = {"call": use.id, "tool": one_line(use.name), "arguments": one_line(use.arguments, 500)}
+    room.emit(kind, lane=tool_lane_of(turn.role), backstage=None, turn_id=turn.id, agent=turn.agent, **said, **fields)

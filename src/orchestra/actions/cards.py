@@ -1,0 +1,120 @@
+"""Cards, from the side of the turn that waits for one."""
+
+from orchestra.actions.room import Room
+from orchestra.core.access import Caller, may_read_backstage
+from orchestra.core.approvals import Action, Policy, Ruling, denial, may_decide, rule_on
+from orchestra.core.words import CardState, Lane, tool_lane_of
+from orchestra.feed import bell
+from orchestra.feed.bell import Ring
+from orchestra.store.cards import Card, Grant
+from orchestra.store.directory import Human, Membership
+from orchestra.store.work import Chain, Turn
+
+
+def seek_approval(room: Room, turn: Turn, call_id: str, action: Action) -> Card:
+    """The card of this call, as it stands. The caller passes a decision on to the agent."""
+    agent = room.agents[turn.agent]
+    if card := _card_for(room, turn, call_id, kind="approval", tool=action.tool, text=action.text):
+        # The list may have grown while the card waited.
+        if card.state == "accepted" and not card.spent and (pattern := denial(action, agent.deny)):
+            card = _apply(room, card, Ruling(False, "deny", pattern))
+        return _handed_over(room, card)
+    lane = tool_lane_of(turn.role)
+    card = _open(room, turn, call_id, lane, kind="approval", **vars(action))
+    grants = [grant.action for grant in room.db.find(Grant, channel_id=room.id, agent=agent.handle)]
+    if ruling := rule_on(action, Policy(agent.deny, agent.allow, grants, agent.approvals == "auto")):
+        return _handed_over(room, _apply(room, card, ruling))
+    humans = [*room.members.values(), *room.db.find(Human, admin=True)]
+    deciders = [
+        human.handle
+        for human in humans
+        if may_decide(human.handle, agent.approvers, reads_it=_reads(room, human, lane))
+    ]
+    if not deciders:
+        room.note(f"@{agent.handle} needs an approval, but none of its approvers is in this channel.", turn_id=turn.id)
+        return _handed_over(room, _apply(room, card, Ruling(False, "nobody")))
+    opener = room.db.one(Chain, id=turn.chain_id).opener
+    _notify(room, card, [opener] if opener in deciders else deciders)
+    return card
+
+
+def seek_answer(room: Room, turn: Turn, call_id: str, question: str, options: list[str]) -> Card:
+    if card := _card_for(room, turn, call_id, kind="question", text=question, options=options):
+        return _handed_over(room, card)
+    card = _open(room, turn, call_id, "front", kind="question", text=question, options=options)
+    _notify(room, card, [room.db.one(Chain, id=turn.chain_id).opener])
+    return card
+
+
+def end_card(room: Room, card: Card, state: CardState, **values: object) -> Card:
+    card = room.db.update(card, state=state, ended_at=room.now, **values)
+    _emit(room, card, "ended", state=state, by=card.decided_by)
+    return card
+
+
+def withdraw_cards(room: Room, turn: Turn) -> None:
+    for card in room.db.find(Card, turn_id=turn.id, state="pending"):
+        end_card(room, card, "withdrawn")
+
+
+def _card_for(room: Room, turn: Turn, call_id: str, **asked: object) -> Card | None:
+    """A card outlasts a restart of its agent, so that a human who was about to decide still can."""
+    cards = room.db.find(Card, turn_id=turn.id, attempt=turn.attempt, call_id=call_id)
+    if own := next((card for card in cards if _is_for(card, asked)), None):
+        return own
+    orphans = [card for card in room.db.find(Card, turn_id=turn.id, spent=False) if card.attempt < turn.attempt]
+    if same := next((card for card in orphans if _is_for(card, asked) and card.state != "withdrawn"), None):
+        return room.db.update(same, attempt=turn.attempt, call_id=call_id)
+    return None
+
+
+def _is_for(card: Card, asked: dict[str, object]) -> bool:
+    return all(getattr(card, name) == value for name, value in asked.items())
+
+
+def _open(room: Room, turn: Turn, call_id: str, lane: Lane, **values: object) -> Card:
+    card = room.db.insert(
+        Card,
+        channel_id=room.id,
+        seq=room.seq + 1,
+        lane=lane,
+        agent=turn.agent,
+        turn_id=turn.id,
+        attempt=turn.attempt,
+        call_id=call_id,
+        created_at=room.now,
+        expires_at=room.now + room.act.card_life,
+        **values,
+    )
+    _emit(room, card, "opened")
+    return card
+
+
+def _apply(room: Room, card: Card, ruling: Ruling) -> Card:
+    state: CardState = "accepted" if ruling.accepted else "declined"
+    return end_card(room, card, state, basis=ruling.basis, decided_by=None, answer=ruling.pattern)
+
+
+def _handed_over(room: Room, card: Card) -> Card:
+    return card if card.state == "pending" or card.spent else room.db.update(card, spent=True)
+
+
+def _notify(room: Room, card: Card, humans: list[str]) -> None:
+    """It now needs a human, so cards that an earlier attempt left would only be in the way."""
+    for orphan in room.db.find(Card, turn_id=card.turn_id, state="pending"):
+        if orphan.attempt < card.attempt:
+            end_card(room, orphan, "withdrawn")
+    for membership in room.db.find(Membership, channel_id=room.id, human=tuple(humans)):
+        room.db.update(membership, mentioned_seq=card.seq)
+    room.act.rings.add(Ring(bell.MESSAGES, room.id))
+
+
+def _reads(room: Room, human: Human, lane: Lane) -> bool:
+    channel = room.channel
+    return lane == "front" or may_read_backstage(Caller(human.handle, human.admin), channel.owner, channel.backstage)
+
+
+def _emit(room: Room, card: Card, what: str, **fields: object) -> None:
+    """Everyone sees that an agent waits. What it waits for is on the card."""
+    ids = {f"{card.kind}_id": card.id, "turn_id": card.turn_id, "agent": card.agent}
+    room.emit(f"{card.kind}.{what}", lane="front", backstage=None, **ids, **fields)

@@ -1,0 +1,77 @@
+"""Cards, from the side of the humans."""
+
+from orchestra.actions.act import Act
+from orchestra.actions.cards import end_card
+from orchestra.actions.entering import entered, locked
+from orchestra.actions.room import Room, listed
+from orchestra.core.access import Caller
+from orchestra.core.approvals import Action, Policy, parts_of, rule_on
+from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
+from orchestra.core.words import CardState
+from orchestra.feed import cards
+from orchestra.feed.access import Visit, admit, digest
+from orchestra.schemas.cards import ApprovalView, QuestionView
+from orchestra.store.cards import Card, Grant
+from orchestra.store.directory import Agent
+
+
+def decide(
+    act: Act, caller: Caller, card_id: int, *, accept: bool, remember: bool = False, comment: str = ""
+) -> ApprovalView:
+    with locked(act, _find(act, card_id, "approval").channel_id) as room:
+        visit, card, agent = _pending(room, caller, card_id)
+        if remember:
+            _grant(room, caller, card, agent)
+        state: CardState = "accepted" if accept else "declined"
+        card = end_card(room, card, state, basis="human", decided_by=caller.handle, answer=comment)
+        return cards.approval_view(card, visit, agent)
+
+
+def answer(act: Act, caller: Caller, card_id: int, text: str) -> QuestionView:
+    with locked(act, _find(act, card_id, "question").channel_id) as room:
+        visit, card, agent = _pending(room, caller, card_id)
+        card = end_card(room, card, "accepted", basis="human", decided_by=caller.handle, answer=text)
+        return cards.question_view(card, visit, agent)
+
+
+def revoke_grant(act: Act, caller: Caller, channel: str, grant_id: int) -> None:
+    """Anyone who sees a grant may take it back: that only makes the agent ask again."""
+    with entered(act, caller, channel) as room:
+        if grant_id not in [grant.id for grant in cards.grants(act.db, admit(act.db, caller, room.channel, channel))]:
+            raise NotFound(f"there is no grant {grant_id} in this channel")
+        room.db.delete(Grant, id=grant_id)
+        room.emit("grant.revoked", grant_id=grant_id, by=caller.handle)
+
+
+def _find(act: Act, card_id: int, kind: str) -> Card:
+    if card := act.db.first(Card, id=card_id, kind=kind):
+        return card
+    raise NotFound(f"there is no {kind} {card_id}")
+
+
+def _pending(room: Room, caller: Caller, card_id: int) -> tuple[Visit, Card, Agent]:
+    card = room.db.one(Card, id=card_id)
+    try:
+        visit = admit(room.db, caller, room.channel, "")
+    except NotFound:
+        raise NotFound(f"there is no {card.kind} {card_id}") from None
+    agent = room.db.one(Agent, handle=card.agent)
+    if not cards.is_for(visit, card, agent):
+        named = agent.approvers if card.kind == "approval" else agent.users
+        raise Forbidden(f"this {card.kind} is for {listed(named) if named else 'others'}, not for you")
+    if card.state != "pending" or card.expires_at <= room.now:
+        how = "expired" if card.state == "pending" else card.state
+        raise Conflict(f"this {card.kind} is no longer pending: it is {how}")
+    return visit, card, agent
+
+
+def _grant(room: Room, caller: Caller, card: Card, agent: Agent) -> None:
+    if not (parts := parts_of(Action(card.effect, card.tool, card.text))):
+        raise Invalid("remember: this action needs a look each time")
+    for part in parts:
+        known = {"channel_id": room.id, "agent": agent.handle, "digest": digest(part)}
+        if not room.db.first(Grant, **known) and not rule_on(Action("execute", "", part), Policy(allow=agent.allow)):
+            grant = room.db.insert(
+                Grant, **known, lane=card.lane, action=part, granted_by=caller.handle, created_at=room.now
+            )
+            room.emit("grant.given", grant_id=grant.id, agent=agent.handle, by=caller.handle)

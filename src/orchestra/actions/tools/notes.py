@@ -1,0 +1,59 @@
+"""Tools for the punch list and an agent's memory."""
+
+from orchestra.actions import memories
+from orchestra.actions.room import Room
+from orchestra.actions.todos import PunchList
+from orchestra.core.errors import NotFound
+from orchestra.core.words import lane_of
+from orchestra.schemas import tool_arguments as given
+from orchestra.store.notes import Memory
+from orchestra.store.work import Turn
+from orchestra.text import frames
+
+_FOUND = 10
+
+
+def todo_list(room: Room, turn: Turn, _: given.NoArguments) -> str:
+    lines = [f"{todo.id}. [{'x' if todo.done else ' '}] {todo.text}" for todo in _punch_list(room, turn).items()]
+    return "\n".join(lines) or "The punch list is empty."
+
+
+def todo_add(room: Room, turn: Turn, arguments: given.TodoAddArguments) -> str:
+    return f"Added as item {_punch_list(room, turn).add(arguments.text).id}."
+
+
+def todo_update(room: Room, turn: Turn, arguments: given.TodoUpdateArguments) -> str:
+    todo = _punch_list(room, turn).update(arguments.id, arguments.text, arguments.done)
+    return f"Item {todo.id} is {'done' if todo.done else 'open'}."
+
+
+def todo_remove(room: Room, turn: Turn, arguments: given.IdArguments) -> str:
+    _punch_list(room, turn).remove(arguments.id)
+    return f"Item {arguments.id} is removed."
+
+
+def memory_save(room: Room, turn: Turn, arguments: given.MemorySaveArguments) -> str:
+    return f"Saved as note {memories.save(room.act, room.channel.owner, turn.agent, arguments.text).id}."
+
+
+def memory_search(room: Room, turn: Turn, arguments: given.MemorySearchArguments) -> str:
+    """Those that hold the most of the words come first, and among them the newest."""
+    words = set(arguments.query.casefold().split())
+    kept = room.db.find(Memory, owner=room.channel.owner, agent=turn.agent)
+    scores = {memory.id: sum(word in text for word in words) for memory in kept if (text := memory.text.casefold())}
+    found = [memory for memory in kept if scores[memory.id] or not words]
+    found.sort(key=lambda memory: (scores[memory.id], memory.id), reverse=True)
+    if not found:
+        return f"No note matches. You have {len(kept)} in all."
+    notes = "\n\n".join(f"Note {each.id}, {each.created_at:%Y-%m-%d}: {each.text}" for each in found[:_FOUND])
+    return frames.envelope(notes, author="you, in earlier work", about=f"{len(found[:_FOUND])} of {len(found)} notes")
+
+
+def memory_delete(room: Room, turn: Turn, arguments: given.IdArguments) -> str:
+    if not room.db.delete(Memory, id=arguments.id, owner=room.channel.owner, agent=turn.agent):
+        raise NotFound(f"you have no note {arguments.id}")
+    return f"Note {arguments.id} is deleted."
+
+
+def _punch_list(room: Room, turn: Turn) -> PunchList:
+    return PunchList(room, turn.agent, reads_backstage=turn.role != "peer", writes_in=lane_of(turn.role))

@@ -1,0 +1,82 @@
+"""Which actions need a human, and which human may decide."""
+
+import shlex
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from orchestra.core import limits
+from orchestra.core.commands import read_command, spellings
+
+Effect = Literal["execute", "read", "edit", "other"]
+# What decided: the agent's `deny`, `allow` or `approvals`; "Allow in this channel"; the lack of an approver; a human.
+Basis = Literal["deny", "allow", "auto", "grant", "nobody", "human"]
+
+
+@dataclass(frozen=True)
+class Action:
+    effect: Effect
+    tool: str
+    # The command, the diff or the arguments.
+    text: str
+
+
+@dataclass(frozen=True)
+class Policy:
+    deny: Sequence[str] = ()
+    allow: Sequence[str] = ()
+    grants: Collection[str] = ()
+    is_auto: bool = False
+
+
+@dataclass(frozen=True)
+class Ruling:
+    accepted: bool
+    basis: Basis
+    pattern: str = ""
+
+
+def rule_on(action: Action, policy: Policy) -> Ruling | None:
+    """None leaves it to a human."""
+    if pattern := denial(action, policy.deny):
+        return Ruling(False, "deny", pattern)
+    if policy.is_auto:
+        return Ruling(True, "auto")
+    left = [part for part in parts_of(action) if action.effect != "execute" or not _is_allowed(part, policy.allow)]
+    if not parts_of(action) or not all(part in policy.grants for part in left):
+        return None
+    return Ruling(True, "grant" if left else "allow")
+
+
+def denial(action: Action, deny: Sequence[str]) -> str | None:
+    """The pattern that forbids it."""
+    if action.effect != "execute" or not deny:
+        return None
+    ways = set(spellings(action.text[: limits.COMMAND_CHARS]))
+    return next((pattern for pattern in deny if any(_matches(way, pattern) for way in ways)), None)
+
+
+def parts_of(action: Action) -> list[str]:
+    """What "Allow in this channel" would remember. Empty for an action that needs a look each time."""
+    if action.effect == "other":
+        return [f"tool: {action.tool}"]
+    if action.effect != "execute" or not (reading := read_command(action.text)).is_plain:
+        return []
+    return list(dict.fromkeys(shlex.join(words) for words in reading.commands))
+
+
+def may_decide(human: str, approvers: Collection[str] | None, *, reads_it: bool) -> bool:
+    """For someone who may see the channel."""
+    return reads_it if approvers is None else human in approvers
+
+
+def _is_allowed(part: str, allow: Sequence[str]) -> bool:
+    return any(_matches(" ".join(shlex.split(part)), pattern) for pattern in allow)
+
+
+def _matches(command: str, pattern: str) -> bool:
+    """`git log *` is meant to cover a bare `git log` too."""
+    pattern = " ".join(pattern.split())
+    unquoted = pattern.replace("'", "").replace('"', "")
+    return any(fnmatchcase(command, each) for each in (pattern, pattern.removesuffix(" *"), unquoted))

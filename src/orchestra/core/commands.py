@@ -1,0 +1,117 @@
+"""Takes a shell command apart into the commands that it runs, for `allow` and `deny` to judge.
+
+This guards against mistakes. A script, or a variable that holds a program's name, hides what it runs from any parser.
+"""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+_BASH = Language(tree_sitter_bash.language())
+_SHELL = re.compile(r"(?:/usr/local|/usr)?(?:/bin/)?(?:ba|da|z)?sh")
+_WRAPPERS = frozenset({"sudo", "doas", "env", "time", "timeout", "nice", "nohup", "command", "exec", "xargs", "find"})
+_ASSIGNMENT = re.compile(r"\w+\+?=.*", re.DOTALL)
+_HARMLESS_TARGET = re.compile(r"(?!.*\.\.)(?:/dev/null|(?:/tmp/|/workspace/)?[\w.][\w./-]*)")
+_DEPTH = 4
+_WRAPPER_WORDS = 12
+
+Words = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Reading:
+    # Each command of its lists, pipelines and substitutions, without quotes and redirections.
+    commands: tuple[Words, ...]
+    # False if it may do more than those commands say.
+    is_plain: bool
+
+
+def read_command(text: str, depth: int = 0) -> Reading:
+    root = Parser(_BASH).parse(text.encode()).root_node
+    commands: list[Words] = []
+    is_plain = not root.has_error and not re.search(r"\S\\\n\S|\n\\|\r", text)
+    for node in _walk(root):
+        is_plain &= not _hides_something(node)
+        if (words := _words(node)) and (script := _script_of(words)) is not None and depth < _DEPTH:
+            inner = read_command(script, depth + 1)
+            commands += inner.commands
+            is_plain &= inner.is_plain
+        elif words:
+            commands.append(words)
+    return Reading(tuple(commands), is_plain and bool(commands))
+
+
+def spellings(text: str, depth: int = 0) -> Iterator[str]:
+    """Every way to read what it runs: also without a program's folder, and from behind `sudo` and its like."""
+    reading = read_command(text)
+    commands = list(reading.commands)
+    if not reading.is_plain:
+        commands += [_unquoted(piece) for piece in re.split(r"[;&|\n`(){}]", text.replace("\\\n", ""))]
+    yield " ".join(text.split())
+    for words in commands:
+        yield " ".join(words)
+        while words and _ASSIGNMENT.fullmatch(words[0]):
+            words = words[1:]
+        is_wrapped = bool(words) and words[0].rpartition("/")[2] in _WRAPPERS
+        for start in range(min(len(words), _WRAPPER_WORDS if is_wrapped else 1)):
+            inner = (words[start].rpartition("/")[2], *words[start + 1 :])
+            yield " ".join(inner)
+            script = " ".join(inner[1:]) if inner[0] == "eval" else _script_of(inner[:3])
+            if script and depth < 1:
+                yield from spellings(script, depth + 1)
+
+
+def _walk(root: Node) -> Iterator[Node]:
+    waiting = [root]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += reversed(node.named_children)
+
+
+def _words(node: Node) -> Words:
+    if node.type == "command":
+        parts = [child for child in node.named_children if not child.type.endswith("redirect")]
+        if node.parent and node.parent.type == "redirected_statement":
+            # The parser takes the `push` of `git >log push` for a second destination.
+            for redirect in node.parent.children_by_field_name("redirect"):
+                parts += redirect.children_by_field_name("destination")[1:]
+        return tuple(" ".join(_unquoted(_text(part))) for part in parts)
+    stands_alone = node.parent is not None and node.parent.type not in ("command", "declaration_command")
+    if node.type in ("declaration_command", "unset_command", "test_command") or (
+        node.type == "variable_assignment" and stands_alone
+    ):
+        return _unquoted(_text(node))
+    return ()
+
+
+def _hides_something(node: Node) -> bool:
+    if node.type == "file_redirect":
+        targets = [_text(target) for target in node.children_by_field_name("destination")]
+        return len(targets) > 1 or not all(map(_HARMLESS_TARGET.fullmatch, targets))
+    if node.type == "heredoc_body" and node.parent:
+        start = next(child for child in node.parent.children if child.type in ("heredoc_start", "heredoc_body"))
+        return "`" in _text(node) and not re.search("['\"]", _text(start))
+    # The parser misses a substitution in some places, such as a variable's default.
+    is_unread = node.type in ("word", "regex", "extglob_pattern") and re.search(r"`|[$<>]\(", _text(node))
+    return node.type == "function_definition" or bool(is_unread)
+
+
+def _script_of(words: Words) -> str | None:
+    """Coding agents often wrap a command as `bash -lc COMMAND`."""
+    is_shell = len(words) == 3 and _SHELL.fullmatch(words[0]) and re.fullmatch(r"-[elux]*c", words[1])
+    return words[2] if is_shell else None
+
+
+def _unquoted(text: str) -> Words:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError:
+        return tuple(text.split())
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")

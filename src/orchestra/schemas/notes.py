@@ -1,0 +1,54 @@
+"""The punch list and agents' memories, in and out of the API."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from orchestra.core import limits
+from orchestra.core.words import Lane
+from orchestra.schemas.fields import Handle, Input, Storable, not_blank
+from orchestra.schemas.requests import Paging
+from orchestra.schemas.views import View
+
+TodoText = Annotated[
+    Storable, Field(max_length=limits.TODO_CHARS), AfterValidator(lambda text: " ".join(not_blank(text).split()))
+]
+MemoryText = Annotated[Storable, Field(max_length=limits.MEMORY_CHARS), AfterValidator(not_blank)]
+
+
+class NewTodo(Input):
+    text: TodoText
+
+
+class TodoChanges(Input):
+    text: TodoText | None = None
+    done: bool | None = None
+
+
+class TodoView(View):
+    id: int
+    lane: Lane = Field(description="What crew add is backstage")
+    author: str
+    text: str
+    done: bool
+
+
+class MemoryChanges(Input):
+    text: MemoryText
+
+
+class NewMemory(MemoryChanges):
+    agent: Handle
+
+
+class WhichMemories(Paging):
+    agent: Handle | None = None
+
+
+class MemoryView(View):
+    id: int
+    agent: str
+    owner: str = Field(description="The agent finds it in the channels that this human owns")
+    text: str
+    created_at: datetime

@@ -1,0 +1,86 @@
+"""The arguments of the tools that the server runs."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from orchestra.core import limits
+from orchestra.core.words import Closure, Lane
+from orchestra.protocol.host_tools import Arguments
+from orchestra.schemas.fields import Keyword, Prose, Storable, not_blank
+from orchestra.schemas.notes import MemoryText, TodoText
+
+
+def _one_is_a_list(agents: Any) -> Any:
+    return agents.split(",") if isinstance(agents, str) else agents
+
+
+Agents = Annotated[list[Storable], BeforeValidator(_one_is_a_list)]
+# The upper bound is checked apart, to keep it out of the schema that every request pays for.
+Number = Annotated[int, AfterValidator(lambda number: min(max(number, 0), 2**63 - 1))]
+
+
+class NoArguments(Arguments):
+    pass
+
+
+class IdArguments(Arguments):
+    id: Number
+
+
+class DispatchArguments(Arguments):
+    agents: Agents = Field(min_length=1, max_length=limits.DISPATCH_RECIPIENTS, description="Crew handles")
+    instruction: Storable = Field(
+        max_length=limits.DISPATCH_CHARS, description="The whole task, with all that they need: they see nothing else"
+    )
+    dispatch_id: Storable = Field(
+        "", max_length=limits.DISPATCH_ID_CHARS, description="A name for this work. Repeating it wakes nobody again"
+    )
+
+
+class TranscriptArguments(Arguments):
+    lane: Keyword[Lane] = "front"
+    query: Storable = Field("", max_length=200, description="Only messages that hold this text")
+    before: Number = Field(0, description="Only messages before this seq, to page back")
+    limit: int = Field(20, ge=1, le=100)
+
+
+class StatusArguments(Arguments):
+    status: Storable = Field(max_length=limits.STATUS_CHARS)
+
+
+class QuestionArguments(Arguments):
+    question: Annotated[Storable, AfterValidator(not_blank)] = Field(max_length=limits.QUESTION_CHARS)
+    options: list[Annotated[Storable, Field(max_length=limits.OPTION_CHARS), AfterValidator(not_blank)]] = Field(
+        [], max_length=limits.OPTIONS, description="Answers to choose from"
+    )
+
+
+class TodoAddArguments(Arguments):
+    text: TodoText
+
+
+class TodoUpdateArguments(IdArguments):
+    done: bool | None = None
+    text: TodoText | None = None
+
+
+class MemorySaveArguments(Arguments):
+    text: MemoryText
+
+
+class MemorySearchArguments(Arguments):
+    query: Storable = Field("", max_length=200, description="Words to look for; without any, the newest notes")
+
+
+class TaskCreateArguments(Arguments):
+    name: Storable = Field(max_length=64, description="Of the new channel: a-z, 0-9 and -")
+    prompt: Annotated[Prose, AfterValidator(not_blank)] = Field(
+        description="The whole task: its agents see nothing else"
+    )
+    agents: Agents = Field([], max_length=limits.ROSTER, description="The first starts. By default, this channel's")
+
+
+class TaskCloseArguments(Arguments):
+    status: Keyword[Closure]
+    reason: Prose = Field("", description="The final report, which is posted")

@@ -1,0 +1,156 @@
+import pytest
+
+from orchestra.actions import agents, closing, memories, todos
+from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
+from orchestra.feed.directory import agent_view, channel_fields, channel_view
+from orchestra.feed.notes import memories_after, todos_after
+from orchestra.orchestrator.orders import read_orders
+from orchestra.store.directory import Agent, Channel
+from orchestra.store.notes import Memory
+from orchestra.store.work import Dispatch, Turn
+from support.stage import ADA, BOB, HOST
+
+ALL = ["tasks.create", "tasks.close", "memory.read", "memory.write"]
+
+
+@pytest.fixture
+def room(stage):
+    stage.agent("a", permissions=ALL)
+    return stage.open("a", "b", made="a", max_chain_turns=3)
+
+
+@pytest.fixture
+def office(stage):
+    stage.agent("a", permissions=ALL)
+    stage.open("sam", "a", made="a", mode="secretary", secretary="sam").say("go")
+    stage.call("sam", "dispatch", agents=["a"], instruction="Do it.")
+    return stage
+
+
+def task(stage):
+    return stage.actions.database.read_now(lambda db: channel_fields(db, db.find(Channel)[-1]))
+
+
+def test_a_task_opens_for_the_same_owner_once_and_wakes_its_first_agent(room):
+    room.say("@a go", by=BOB)
+    for _ in range(2):
+        assert not room.call("a", "task_create", name="Fix Login", prompt="Fix it, @a.", agents=["@B"]).is_error
+    assert [task(room)[name] for name in ("name", "owner", "members")] == ["fix-login", "ada", ["ada", "bob"]]
+    assert room.turns == ["a active", "b active"]
+    assert "Fix it, @a." in room.prompt("b")
+    assert room.call("a", "task_list").text == "#fix-login (open): Fix it, @a."
+
+
+def test_tasks_spend_their_creators_allowance_and_so_do_their_kickoffs(room):
+    room.do(agents.update_agent, ADA, "b", {"kickoff": "Hello."})
+    room.say("@a go")
+    results = [room.call("a", "task_create", name=f"t{number}", prompt="Go.", agents="b") for number in range(3)]
+    assert [result.is_error for result in results] == [False, False, True]
+    assert len({turn.chain_id for turn in room.rows(Turn)}) == 1
+
+
+def test_a_task_is_no_way_to_an_agent_that_the_human_may_not_use(room):
+    room.agent("private", users=["ada"])
+    room.say("@a go", by=BOB)
+    assert room.call("a", "task_create", name="t", prompt="Go.", agents=["private"]).is_error
+    assert len(room.rows(Channel)) == 1
+
+
+def test_a_task_that_crew_open_is_not_for_those_who_may_not_read_backstage(office):
+    office.call("a", "task_create", name="hidden", prompt="Go.")
+    assert task(office)["members"] == ["ada"]
+    assert "hidden" not in str(office.events(by=BOB))
+
+
+def test_closing_completes_its_caller_and_aborts_all_others_in_one_commit(room):
+    room.say("@all go")
+    room.say("@all more")
+    answer = room.submit("a", room.ask_for("a", "task_close", status="Finished", reason="Shipped, @b."))
+    assert not answer.go_on
+    assert room.turns == ["a completed", "b aborted", "a aborted", "b aborted"]
+    assert (room.replies(), room.read(channel_view).status) == (["Shipped, @b."], "finished")
+    with pytest.raises(Conflict):
+        room.say("more")
+
+
+def test_crew_that_close_the_channel_complete_their_dispatch_and_wake_nobody(office):
+    office.call("a", "task_close", status="canceled")
+    assert (office.turns, office.rows(Dispatch)[0].state) == (["sam aborted", "a completed"], "completed")
+
+
+def test_the_end_of_a_task_reaches_its_creators_next_turn(room):
+    room.say("@a go")
+    room.call("a", "task_create", name="t", prompt="Go.", agents=["b"])
+    room.reply("a", "Opened.")
+    room.do(closing.close_channel, ADA, "t", "finished", "All green.")
+    assert room.working == []
+    room.say("well?")
+    assert "All green." in room.prompt("a")
+
+
+def test_only_the_owner_closes_and_reopens(room):
+    with pytest.raises(Forbidden):
+        room.do(closing.close_channel, BOB, "room", "finished", "")
+    room.do(closing.close_channel, ADA, "room", "canceled", "")
+    room.agent("eager", kickoff="Hello.")
+    room.change(agents=["a", "eager"])
+    assert room.turns == []
+    room.do(closing.reopen_channel, ADA, "room")
+    assert room.say("again").woke == ["a"]
+
+
+def test_humans_and_agents_keep_one_punch_list(room):
+    first = room.do(todos.add_todo, BOB, "room", "Write the notes").id
+    room.say("@b go")
+    room.call("b", "todo_add", text=" Tag\nit ")
+    room.call("b", "todo_update", id=first, done=True)
+    assert room.call("b", "todo_list").text == f"{first}. [x] Write the notes\n{first + 1}. [ ] Tag it"
+    room.call("b", "todo_remove", id=first)
+    assert room.call("b", "todo_remove", id=10**30).is_error
+    assert [todo.text for todo in room.read(todos_after, 0, 9, by=BOB).items] == ["Tag it"]
+
+
+def test_what_crew_put_on_the_punch_list_stays_backstage(office):
+    shared = office.do(todos.add_todo, BOB, "room", "Ship").id
+    office.call("a", "todo_add", text="hidden")
+    assert office.call("a", "todo_update", id=shared, text="hidden").is_error
+    assert "hidden" not in str(office.events(by=BOB)) + str(office.read(todos_after, 0, 9, by=BOB))
+    with pytest.raises(NotFound):
+        office.do(todos.update_todo, BOB, "room", shared + 1, None, True)
+
+
+def test_memory_is_kept_per_agent_and_owner(room):
+    room.do(memories.add_memory, BOB, "a", "Bob deploys on Fridays.")
+    room.do(memories.add_memory, ADA, "b", "B deploys never.")
+    room.say("@a go")
+    for text in ("Deploys need a ticket.", "Deploys need a ticket.", "Lunch is at noon."):
+        room.call("a", "memory_save", text=text)
+    found = room.call("a", "memory_search", query="DEPLOYS").text
+    assert (found.count("Note "), "need a ticket" in found) == (1, True)
+    bobs, _, adas, _ = room.rows(Memory)
+    assert room.call("a", "memory_delete", id=bobs.id).is_error
+    with pytest.raises(NotFound):
+        room.do(memories.update_memory, BOB, adas.id, "Changed.")
+    assert [each.id for each in room.actions.database.read_now(memories_after, BOB, None, 0, 9).items] == [bobs.id]
+
+
+@pytest.mark.parametrize("tool", ["task_create", "task_close", "memory_search", "memory_save", "shell", "x__y"])
+def test_a_tool_that_was_not_offered_is_refused_by_name(room, tool):
+    room.say("@b go")
+    assert "you have no tool" in room.call("b", tool).text
+
+
+def test_secrets_in_env_and_headers_reach_only_the_host_and_only_their_own_program(stage):
+    runner = {"kind": "acp", "command": ["agent"], "env": {"KEY": "dummy-one"}}
+    servers = {"docs": {"url": "http://127.0.0.1:1/mcp", "headers": {"Authorization": "dummy-two"}}}
+    view = agent_view(stage.agent("a", runner=runner, mcp_servers=servers), ADA)
+    assert "dummy" not in repr(stage.rows(Agent)) + view.model_dump_json()
+    stage.open("a", made="a").say("go")
+    for same in ({"runner": view.runner, "mcp_servers": view.mcp_servers}, {"runner": runner}):
+        stage.do(agents.update_agent, ADA, "a", same)
+    [orders] = stage.actions.database.read_now(read_orders, stage.actions.vault, HOST, {}, None)
+    start = orders.start_generation
+    assert (start.number, start.runner.env) == (1, runner["env"])
+    assert start.mcp_servers["docs"].headers == servers["docs"]["headers"]
+    with pytest.raises(Invalid, match=r"runner\.env\.KEY: needs a value"):
+        stage.do(agents.update_agent, ADA, "a", {"runner": view.runner | {"command": ["other"]}})
