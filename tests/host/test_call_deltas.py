@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from orchestra.host.runners.model.call_deltas import CallAssembly, Piece
 from orchestra.protocol.messages import CALL
 from support.host_server import model
+from support.provider_endpoint import Status
 from support.provider_formats import DONE, chat, chunk
 from support.provider_formats import call_delta as d
 
@@ -34,6 +35,10 @@ BENDS = {
     "no name": ([d(0, "x", None, A)], [("unnamed", A)]),
     "no arguments": ([d(0, name=READ), d(0, name=SET, arguments=A)], [(READ, "{}"), (SET, A)]),
     "empty arguments first": ([d(0, "x", SET, "{}"), d(0, arguments=A)], [(SET, A)]),
+    "no arguments, then the same header": (
+        [d(0, "x", READ, ""), d(arguments="{}"), d(0, "x", READ, ""), d(arguments='{"limit": 1}')],
+        [(READ, "{}"), (READ, '{"limit": 1}')],
+    ),
     "arguments as an object": ([d(0, "x", SET, json.loads(A))], [(SET, A)]),
     "an empty delta": ([d(0, "x", SET, A), {"index": 1}], [(SET, A)]),
     "broken JSON, then a call": ([d(0, None, SET, A[:-1]), d(0, None, SET, B)], [(SET, A[:-1]), (SET, B)]),
@@ -59,6 +64,21 @@ async def test_every_call_is_made_once_under_an_id_of_its_own(link, provider, be
     assert len(set(ids) - {""}) == len(calls)
     _, _, asked, *results = provider.requests[1].body["messages"]
     assert [call["id"] for call in asked["tool_calls"]] == [result["tool_call_id"] for result in results] == ids
+
+
+async def test_done_stands_for_a_finish_reason_and_an_empty_event_is_skipped(link, provider):
+    provider.will(
+        [b"data: \n\n", chunk({"tool_calls": [d(0, "x", SET, A)]}), DONE], [chunk({"content": "Done."}), DONE]
+    )
+    await link.start(model(provider.url))
+    assert (await link.take()).response.text == "Done."
+    assert [report.call.arguments for report in link.all(CALL)] == [A]
+
+
+async def test_a_deadline_in_gos_words_is_no_overflow(link, provider):
+    provider.will(Status(503, {"error": "context deadline exceeded"}), chat("Done."))
+    await link.start(model(provider.url))
+    assert (await link.take()).response.text == "Done."
 
 
 arguments = st.dictionaries(

@@ -18,6 +18,8 @@ class Piece:
     name: str = ""
     arguments: str = ""
     extras: dict[str, object] = field(default_factory=dict)
+    # Its name came again after whole arguments, so any more arguments are another call's.
+    is_over: bool = False
 
 
 class CallAssembly:
@@ -31,12 +33,13 @@ class CallAssembly:
         call = self._nearest(piece)
         if call is None or self._is_another(call, piece):
             self.calls.append(piece)
-        elif call.arguments.strip() == "{}" and _opens(piece) and not piece.name:
+        elif call.arguments.strip() == "{}" and _opens(piece) and not (piece.name or call.is_over):
             # That was a stand-in for the arguments that come now.
             call.arguments = piece.arguments
         elif _starts_afresh(call, piece):
             self.calls.append(Piece(call.index, piece.id or call.id, call.name, piece.arguments, piece.extras))
         else:
+            call.is_over |= bool(piece.name) and _is_object(call.arguments)
             if piece.name and (not call.name or self._continues_name(call, piece)):
                 call.name += piece.name
             call.id = call.id or piece.id

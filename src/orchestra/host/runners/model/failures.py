@@ -18,9 +18,11 @@ from orchestra.protocol.runners import ModelRunner
 UNSHOWN_CHARS = 1_000_000
 
 # pydantic-ai knows the large providers' words for these. Local servers have their own, under any status.
+# In Go, which many are written in, a "context deadline" is a timeout.
 _OVERFLOW = re.compile(
-    r"(exceed|overflow|greater than|longer than|larger than).{0,80}(context|model length|max_model_len)"
-    r"|context.{0,40}(exceed|overflow|too (long|large|small))"
+    r"(exceed|overflow|greater than|longer than|larger than).{0,80}"
+    r"(context(?! deadline| cancel)|model length|max_model_len)"
+    r"|context(?! deadline).{0,40}(exceed|overflow|too (long|large|small))"
     r"|maximum (context|prompt) length|(prompt|input) is too long",
     re.IGNORECASE,
 )

@@ -10,6 +10,7 @@ from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
 from orchestra.host.runners.model.providers import chat
+from orchestra.host.runners.model.providers.bent_events import mend_events
 from orchestra.protocol.runners import ModelRunner
 
 
@@ -25,6 +26,8 @@ class _Model(OpenAIChatModel):
 
 
 def build(settings: ModelRunner, url: str, key: str | None, http: httpx2.AsyncClient) -> Model:
+    if settings.provider == "openai-compatible":
+        http.event_hooks["response"].append(mend_events)
     is_xai = settings.provider == "xai"
     # xAI bills reasoning tokens as output, but leaves them out of completion_tokens.
     profile = chat.PROFILE | OpenAIModelProfile(openai_chat_completion_tokens_omit_reasoning=is_xai)
