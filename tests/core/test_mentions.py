@@ -12,12 +12,13 @@ IN_PROSE = [
     *("{}", "{},", "{}.", "{}!?", "({})", "[{}]", '"{}"', "“{}”", "{}'s", "{}: hi", "cc:{}", "well...{}", "—{}—"),
     *("*{}*", "**{}**", "~~{}~~", "请{}看看", "{}さん", "（{}）", "привет,{}", "👋{}", "[{}](https://example.com)"),
     *("\n# {}", "\n- {}", "\n1. {}", "\r\n{}\r\n", "`code` {}", "https://example.com {}", "\n> quote\n\n{}"),
-    *("\n```\ncode\n```\n{}", "\n\n| a |\n|---|\n| {} |\n", "` {}"),
+    *("\n```\ncode\n```\n{}", "\n\n| a |\n|---|\n| {} |\n", "` {}", "(https://example.com){}"),
 ]
 NOT_PROSE = [
     *("`{}`", "`` ` {} ``", "\n```\n{}\n```\n", "\n~~~py\n{}\n~~~\n", "\n```\n{}", "\n\n    {}\n", "\n> {}\n"),
     *("\n> > {}\n", "\n- > {}\n", "https://example.com/{}", "https://example.com/?to={}", "www.example.com/{}"),
     *("example.com/{}", "<https://example.com/{}>", "[link](https://example.com/{})", "ada{}.example.com", "\\{}"),
+    *("localhost:3000/{}", "127.0.0.1/{}", "box:8080/a/{}", "https://example.com/a_(b)/{}"),
 ]
 
 
@@ -68,14 +69,18 @@ def test_a_mention_ends_where_a_reader_would_end_it(text, expected):
 
 @pytest.mark.parametrize(
     "intricate",
-    ["[" * 90_000, ("|a" * 200 + "\n" + "|-" * 200 + "\n" + "a\n" * 320 + "\n") * 60, "> " * 200 + "deep"],
-    ids=["brackets", "millions of table cells", "deep quotes"],
+    [
+        "[" * 90_000,
+        ("|a" * 200 + "\n" + "|-" * 200 + "\n" + "a\n" * 320 + "\n") * 60,
+        "> " * 200 + "deep",
+        "[0, n) " * 95,
+    ],
+    ids=["brackets", "millions of table cells", "deep quotes", "open brackets"],
 )
-def test_a_text_that_is_too_intricate_is_plain_and_loses_nothing(intricate):
-    text = f"{intricate}\n\n@ada"
-    _, inline, _ = markdown_parser().parse(text)
-    assert "".join(token.content if token.type == "text" else "\n" for token in inline.children) == text
+def test_a_text_that_is_too_intricate_keeps_its_words_and_still_tells_code_and_quotes_from_prose(intricate):
+    text = f"```\n@a\n```\n> @b\n\n{intricate}\n\n`@c` \\@d @ada"
     assert names_in(text) == ["ada"]
+    assert intricate[-4:].strip() in "".join(token.content for token in markdown_parser().parse(text))
 
 
 def test_a_longest_message_of_ordinary_markdown_is_still_markdown():

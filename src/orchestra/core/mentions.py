@@ -18,7 +18,9 @@ _FULL_WIDTH = {code: code - 0xFEE0 for code in (0xFF20, 0xFF3F, 0xFF0D, *range(0
 }
 _SCAN = re.compile(
     r"""
-      (?: :// | \bwww\. | \bmailto: | \.[a-z]{2,24} (?::\d{1,5})? / ) [^\s<>"\u3000-\u303f\uff01-\uff1f]*
+      (?: :// | \bwww\. | \bmailto:
+        | (?: \.[a-z]{2,24} | \blocalhost | \.\d{1,3}\.\d{1,3} | [a-z\]]:\d{2,5} ) (?::\d{1,5})? / )
+      (?: [^\s<>"()\u3000-\u303f\uff01-\uff1f] | \( [^\s<>"()]* \)? )*+
     | @ (?P<name> [a-z][a-z0-9_-]* ) (?= (?P<domain> \.[a-z0-9] )? )
     """,
     re.VERBOSE | re.IGNORECASE,

@@ -7,6 +7,7 @@ asker to the path and answering takes a name off it, so a conversation that stop
 from dataclasses import dataclass
 
 from orchestra.core.mentions import names_in, resolve
+from orchestra.core.names import HANDLE
 from orchestra.core.words import InputKind
 
 
@@ -68,7 +69,7 @@ def route_message(cast: Cast, sender: str, text: str, last_agent: str | None) ->
     return Route(
         wakes=tuple(Wake(agent, "human", Path((sender,))) for agent in woken),
         notified=tuple(human for human in humans if human != sender),
-        unknown=tuple(name for name in names if name not in known),
+        unknown=tuple(name for name in names if name not in known and HANDLE.fullmatch(name)),
     )
 
 
