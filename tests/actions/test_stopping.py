@@ -96,3 +96,40 @@ def test_a_stop_names_something_in_a_channel_that_the_caller_is_in(stage):
         with pytest.raises(NotFound):
             stage.stop(**wrong)
     assert stage.turns == ["a active"]
+
+
+def two_requests_share_a_turn(stage):
+    """Returns the two turns of `a` that asked, each in a chain of its own."""
+    stage.open("a", "b", "c").say("@b be busy")
+    askers = []
+    for _ in range(2):
+        stage.say("@a go")
+        askers.append(stage.turn("a").id)
+        stage.reply("a", "@b help")
+    return askers
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_shared_turn_ends_when_the_last_of_its_causes_is_stopped(stage, order):
+    first, second = two_requests_share_a_turn(stage)[::order]
+    assert stage.stop(turn_id=first) == []
+    assert stage.notes == ["@ada stopped part of the work that was waiting for @b."]
+    assert len(stage.stop(turn_id=second)) == 1
+    stage.reply("b", "Done.")
+    assert stage.working == []
+
+
+def test_a_shared_turn_belongs_to_the_chain_that_is_left(stage):
+    first, second = two_requests_share_a_turn(stage)
+    stage.stop(turn_id=second)
+    stage.reply("b", "Done.")
+    assert stage.prompt("b").count("stopped: do not act") == 1
+    assert stage.stop(turn_id=first) == [stage.turn("b").id]
+
+
+def test_a_stop_does_not_follow_a_shared_turn_into_a_later_chain(stage):
+    first, second = two_requests_share_a_turn(stage)
+    stage.reply("b", "Done.")
+    stage.reply("b", "@c take over")
+    assert stage.stop(turn_id=first) == []
+    assert stage.stop(turn_id=second) == [stage.turn("c").id]

@@ -23,14 +23,18 @@ def stop(act: Act, caller: Caller, channel: str, *, agent: str | None = None, tu
     """Stops a turn, an agent or, with neither, the channel. Returns the ids of the turns that it stopped."""
     with entered(act, caller, channel) as room:
         turns = room.unfinished(state=STOPPABLE)
+        spared: list[Turn] = []
         if turn_id is not None:
-            turns = _caused_by(room, turn_id, turns)
+            turns, spared = _caused_by(room, turn_id, turns)
         elif agent is not None:
             agent = seated(room, agent)
             turns = [turn for turn in turns if turn.agent == agent or (turn.dispatch_id and agent in turn.askers)]
         halt(room, turns, f"@{caller.handle}")
         if turns:
             room.note(f"@{caller.handle} stopped {listed(list(dict.fromkeys(turn.agent for turn in turns)))}.")
+        elif spared:
+            waiting = listed(list(dict.fromkeys(turn.agent for turn in spared)))
+            room.note(f"@{caller.handle} stopped part of the work that was waiting for {waiting}.")
         return [turn.id for turn in turns]
 
 
@@ -67,39 +71,48 @@ def _carry_over(room: Room, unheard: Input) -> None:
     tell(room, unheard.agent, unheard.kind, news, stopped=unheard.kind in REQUESTS)
 
 
-def _caused_by(room: Room, turn_id: int, stoppable: list[Turn]) -> list[Turn]:
+def _caused_by(room: Room, turn_id: int, stoppable: list[Turn]) -> tuple[list[Turn], list[Turn]]:
     """The turn and the unfinished work that it caused.
 
     A turn that has not started and is shared with other work only loses the inputs that came from the stopped work.
+    Such turns are the second list.
     """
     if room.db.first(Turn, id=turn_id, channel_id=room.id) is None:
         raise NotFound(f"there is no turn {turn_id} in this channel")
     family = set(room.db.connection.scalars(_FAMILY, {"root": turn_id}))
-    doomed = []
+    doomed, spared = [], []
     for turn in stoppable:
         if turn.id == turn_id or turn.started_at:
             doomed += [turn] if turn.id in family else []
             continue
         inputs = room.db.find(Input, turn_id=turn.id)
         caused = [each for each in inputs if each.cause_turn_id in family]
-        if len(caused) == len(inputs):
+        if caused == inputs:
             doomed.append(turn)
-            continue
-        for each in caused:
-            room.db.update(each, cause_turn_id=None, stopped=each.kind in REQUESTS)
-    return doomed
+        elif caused:
+            _detach(room, turn, caused, [each for each in inputs if each not in caused])
+            spared.append(turn)
+    return doomed, spared
+
+
+def _detach(room: Room, turn: Turn, stopped: list[Input], left: list[Input]) -> None:
+    """The agent still hears them with its next turn, but they are no longer a reason to take one."""
+    for each in stopped:
+        room.db.update(each, turn_id=None, cause_turn_id=None, stopped=each.kind in REQUESTS)
+    if not turn.human_woken and left[-1].cause_turn_id:
+        room.db.update(turn, chain_id=room.db.one(Turn, id=left[-1].cause_turn_id).chain_id)
 
 
 def _family() -> sa.Select[int]:
-    """Follows causes down from a turn. It does not enter a turn that a human woke too: that is their work now."""
+    """Follows causes down from a turn. It does not enter a shared turn that counts as a human's or another chain's."""
     turns, inputs = table_of(Turn), table_of(Input)
-    family = sa.select(turns.c.id).where(turns.c.id == sa.bindparam("root")).cte(recursive=True)
+    family = sa.select(turns.c.id, turns.c.chain_id).where(turns.c.id == sa.bindparam("root")).cte(recursive=True)
     children = (
-        sa.select(turns.c.id)
+        sa.select(turns.c.id, turns.c.chain_id)
         .select_from(family)
         .join(inputs, inputs.c.cause_turn_id == family.c.id)
         .join(turns, turns.c.id == inputs.c.turn_id)
-        .where(sa.not_(turns.c.human_woken))
+        .where(sa.not_(turns.c.human_woken), turns.c.chain_id == family.c.chain_id)
     )
     return sa.select(family.union(children).c.id)
 
