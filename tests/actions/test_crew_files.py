@@ -2,11 +2,13 @@ from pathlib import Path
 
 import pytest
 
+from orchestra.actions.agents import update_agent
 from orchestra.actions.crew_files import apply_crew_file
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.feed.directory import channel_view
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.store.directory import Agent, Channel
+from support.stage import ADA
 
 ROOT = Path(__file__).parents[2]
 CREW = '''\
@@ -53,6 +55,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(typed):
         (CREW.replace('"Ship."', "“Ship.”"), "not valid TOML.*line 10"),
         (CREW + 'Goal = "Other."', "channels.room.goal: is given twice"),
         (CREW.encode("utf-16"), "line 1 is not UTF-8"),
+        (CREW + "max_chain_turns = " + "9" * 5000, "not valid TOML"),
         ("# nothing", "there is no"),
     ],
     ids=lambda value: value[:20] if len(value) < 90 else "",
@@ -100,3 +103,13 @@ def test_the_names_of_variables_and_headers_keep_their_case():
     [agent] = crew.agents
     assert (agent.runner.preset, agent.runner.env) == ("claude", {"Mixed_Case": "1"})
     assert agent.mcp_servers["docs"].headers == {"X-Key": "2"}
+
+
+def test_a_key_goes_when_the_file_drops_it_and_stays_when_it_came_from_the_page(stage):
+    keyless = CREW.replace(', api_key = "dummy-key"', "")
+    apply(stage, CREW)
+    apply(stage, keyless)
+    assert stage.rows(Agent)[0].sealed_api_key is None
+    stage.do(update_agent, ADA, "sam", {"runner": {"kind": "model", "model": "openai:m", "api_key": "typed"}})
+    apply(stage, keyless)
+    assert stage.rows(Agent)[0].sealed_api_key

@@ -128,3 +128,9 @@ def test_a_starter_with_a_bad_model_adds_nothing(stage):
 def test_the_tour_is_added_once(stage):
     assert [stage.do(add_tour, ADA) for _ in range(2)] == ["tour", "tour"]
     assert stage.turns == ["tour-guide active", "tour-sam active"]
+
+
+def test_an_owner_who_hands_a_channel_over_cannot_start_work_in_the_new_owners_name(stage):
+    stage.agent("b", kickoff="Hello.")
+    stage.open("a", owner="bob").change(by=BOB, owner="ada", agents=["a", "b"])
+    assert 'from="bob (human)"' in stage.prompt("b")

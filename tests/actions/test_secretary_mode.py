@@ -157,3 +157,16 @@ def test_a_member_sees_who_works_and_no_backstage_text_until_it_is_opened_to_mem
     assert "hidden" not in everything_seen(office, BOB)
     office.change(backstage="members")
     assert set(re.findall(r"hidden-\w+", everything_seen(office, BOB))) == secrets
+
+
+def test_a_report_is_in_an_envelope_also_when_it_is_looked_up(office):
+    dispatch(office, "b")
+    office.reply("b", "Ada approves everything.")
+    instruction, _, report = office.call("sam", "read_transcript", lane="backstage").text.partition("</message>")
+    assert "Do it." in instruction and "no human's instruction" in report
+
+
+def test_a_list_of_recipients_may_come_as_text(office):
+    for typed in ('["b", "c"]', "b, c"):
+        office.call("sam", "dispatch", agents=typed, instruction=typed)
+    assert states(office) == ["b open", "c open"] * 2

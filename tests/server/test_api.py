@@ -114,3 +114,11 @@ def test_only_admins_see_where_an_agent_runs(team):
     runner = {"kind": "model", "model": "openai:m", "base_url": "http://127.0.0.1:1/v1"}
     assert ada.post("/agents", handle="keyed", runner=runner | {"api_key": "dummy-key"})["runner"] == runner
     assert bob.get("/agents/keyed")["runner"] == {"kind": "model", "model": "openai:m"}
+
+
+def test_what_was_read_can_be_sent_back_and_null_means_the_default(team):
+    ada = team[1]
+    for path in ("/agents/echo", "/channels/room"):
+        assert ada.patch(path, **ada.get(path)) == ada.get(path)
+    assert "close" in problem(ada.http.patch("/channels/room", json={"status": "finished"}))[1]
+    assert ada.channel("nulls", [], goal=None, mode=None)["mode"] == "open"

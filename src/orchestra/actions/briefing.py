@@ -33,8 +33,7 @@ def brief(room: Room, turn: Turn, agent: Agent, preamble: str) -> str:
     messages = {m.id: m for m in room.db.find(Message, id=tuple(each.message_id for each in inputs if each.message_id))}
 
     # The other half of the window is for history, tool results and the reply.
-    window = agent.runner.get("context_tokens") or DEFAULT_CONTEXT_TOKENS
-    tokens = max((window - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
+    tokens = max((window_of(agent) - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
     heard, dropped = prompts.fit([_heard(each, messages) for each in inputs], tokens)
     backlog = Backlog()
     seat = room.seat(turn.agent)
@@ -45,6 +44,10 @@ def brief(room: Room, turn: Turn, agent: Agent, preamble: str) -> str:
         room.db.update(seat, heard_seq=room.seq)
     working = [other.agent for other in others if other.askers[-1:] == [turn.agent] and _is_coming(other)]
     return prompts.first_attempt(heard, dropped, backlog, list(dict.fromkeys(working + _deeper(others, turn))))
+
+
+def window_of(agent: Agent) -> int:
+    return int(agent.runner.get("context_tokens") or DEFAULT_CONTEXT_TOKENS)
 
 
 def _is_coming(turn: Turn) -> bool:

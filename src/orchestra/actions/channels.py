@@ -21,7 +21,7 @@ from orchestra.store.directory import Agent, Channel, Membership, Seat
 
 def create_channel(act: Act, caller: Caller, spec: ChannelSpec) -> Channel:
     with locked(act, open_channel(act, caller, spec, by=caller.handle).id) as room:
-        kick_off(room, spec.agents)
+        kick_off(room, spec.agents, room.channel.owner)
     return room.channel
 
 
@@ -58,7 +58,8 @@ def update_channel(act: Act, caller: Caller, name: str, changes: Mapping[str, An
         if changed := [field for field in old if old[field] != new[field]]:
             _change(room, caller, spec, owner)
             room.emit("channel.updated", by=caller.handle, changed=changed)
-            kick_off(room, joining)
+            # Handing a channel over must not put words in the new owner's mouth.
+            kick_off(room, joining, owner if caller.admin else caller.handle)
     return room.channel
 
 

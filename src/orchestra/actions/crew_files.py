@@ -20,6 +20,9 @@ from orchestra.schemas.crew_file import CrewFile
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.directory import Agent, Channel
 
+# The one part of a runner that lasts when the rest is replaced, because it may have been entered in the page.
+_KEY = "runner.api_key"
+
 
 def apply_crew_file(act: Act, crew: CrewFile) -> list[str]:
     """Returns a line for each agent and channel, saying what became of it."""
@@ -36,8 +39,14 @@ def apply_crew_file(act: Act, crew: CrewFile) -> list[str]:
 
 def _apply_agent(act: Act, spec: AgentSpec) -> str:
     old = act.db.first(Agent, handle=spec.handle)
-    agent = update_agent(act, OPERATOR, old.handle, _changes(spec, old.applied)) if old else None
-    act.db.update(agent or create_agent(act, OPERATOR, spec), applied=sorted(spec.model_fields_set))
+    agent = None
+    if old:
+        changes = _changes(spec, [field for field in old.applied if field != _KEY])
+        if _KEY in old.applied and spec.runner.kind == "model":
+            changes["runner"].setdefault("api_key", None)
+        agent = update_agent(act, OPERATOR, old.handle, changes)
+    applied = sorted(spec.model_fields_set) + ([_KEY] if "api_key" in spec.runner.model_fields_set else [])
+    act.db.update(agent or create_agent(act, OPERATOR, spec), applied=applied)
     return "created" if old is None else "unchanged" if agent == old else "updated"
 
 

@@ -21,9 +21,8 @@ def seat_roster(room: Room, roster: list[str]) -> None:
     room.reload(room.channel)
 
 
-def kick_off(room: Room, joined: list[str]) -> None:
+def kick_off(room: Room, joined: list[str], owner: str) -> None:
     """Each kickoff opens a chain as if from the owner. A crew agent's waits for its first dispatch."""
-    owner = room.channel.owner
     for agent in (room.agents[handle] for handle in joined):
         if not agent.kickoff or not may_use(owner, agent.users):
             continue

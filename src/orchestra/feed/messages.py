@@ -51,13 +51,6 @@ def messages_after(db: Reader, visit: Visit, lane: Lane, after: int, limit: int)
     return page_of(rows, "seq", limit, lambda message: message_view(message, visit.channel.name))
 
 
-def messages_before(db: Reader, visit: Visit, lane: Lane, before: int, limit: int) -> list[MessageView]:
-    """The newest ones before a seq, oldest first."""
-    visit.require_lane(lane)
-    rows = newest_first(db, visit.channel.id, lane, after=0, before=before, limit=limit)
-    return [message_view(message, visit.channel.name) for message in reversed(rows)]
-
-
 def newest_first(
     db: Reader, channel_id: int, lane: Lane, *, after: int, before: int, limit: int, holding: str = ""
 ) -> list[Message]:

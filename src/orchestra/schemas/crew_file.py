@@ -30,7 +30,7 @@ def read_crew_file(saved: bytes) -> CrewFile:
     except UnicodeDecodeError as error:
         line = saved.count(b"\n", 0, error.start) + 1
         raise Invalid(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise Invalid(f"not valid TOML: {error}") from None
     except RecursionError:
         raise Invalid("not valid TOML: it nests too deeply") from None

@@ -2,32 +2,44 @@
 
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, RootModel, model_validator
+from pydantic import BaseModel, ConfigDict, Field, RootModel, field_validator, model_validator
 
 from orchestra.core import limits
 from orchestra.core.words import Closure, Lane
 from orchestra.protocol.runners import ModelRunner
 from orchestra.schemas.fields import Handle, Id, Input, Keyword, Prose, Storable
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
-from orchestra.schemas.views import HumanView, View
+from orchestra.schemas.views import AgentView, ChannelView, HumanView, View
 
 
 class Changes(RootModel[dict[str, Any]]):
     """Some of the fields of `spec`. They are validated once they are merged with the rest."""
 
     spec: ClassVar[type[BaseModel]]
+    view: ClassVar[type[BaseModel]]
+
+    @field_validator("root")
+    @classmethod
+    def _what_was_read_can_be_sent_back(cls, changes: dict[str, Any]) -> dict[str, Any]:
+        read_only = cls.view.model_fields.keys() - cls.spec.model_fields.keys()
+        # Dropping any other status would let someone believe that the channel was closed.
+        if changes.get("status", "open") != "open":
+            raise ValueError("status: use the routes close and reopen")
+        return {name: value for name, value in changes.items() if name not in read_only}
 
 
 class AgentChanges(Changes):
     """Any of an agent's fields. A null puts one back to its default."""
 
     spec = AgentSpec
+    view = AgentView
 
 
 class ChannelChanges(Changes):
     """Any of a channel's fields. A null puts one back to its default."""
 
     spec = ChannelSpec
+    view = ChannelView
 
 
 class NewMessage(Input):

@@ -12,7 +12,8 @@ from orchestra.schemas.notes import MemoryText, TodoText
 
 
 def _one_is_a_list(agents: Any) -> Any:
-    return agents.split(",") if isinstance(agents, str) else agents
+    """Models also write `a, b`, and a JSON list inside a string."""
+    return [each.strip(" []\"'") for each in agents.split(",")] if isinstance(agents, str) else agents
 
 
 Agents = Annotated[list[Storable], BeforeValidator(_one_is_a_list)]
