@@ -9,7 +9,9 @@ from websockets.exceptions import ConnectionClosed
 
 from orchestra.host.program import Host
 from orchestra.protocol import messages as m
+from orchestra.protocol import work as w
 from orchestra.protocol.history import Entry, Prompt, ToolResult
+from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT
 from orchestra.protocol.rpc import LinkClosed, Peer
 
 TOKEN = "host-token"
@@ -41,6 +43,7 @@ class FakeServer:
         self.peer = None
         # A test puts a coroutine function here, under a method's name, to answer in its own way.
         self.answers = {}
+        self.lanes = {"front": [], "backstage": []}
         self._socket = None
 
     @asynccontextmanager
@@ -67,15 +70,16 @@ class FakeServer:
             text = text[: delta.offset] + delta.text
         return text
 
-    async def start(self, runner, generation=1, number=1, agent="coder"):
+    async def start(self, runner, generation=1, number=1, agent="coder", channel="dev", **more):
         order = m.StartGeneration(
             generation=generation,
-            channel="dev",
+            channel=channel,
             agent=agent,
             number=number,
             runner=runner,
             preamble=PREAMBLE,
             tools=TOOLS,
+            **more,
         )
         await self.peer.notify(m.START_GENERATION, order)
 
@@ -107,6 +111,12 @@ class FakeServer:
     async def retire(self, generation=1):
         await self.peer.notify(m.RETIRE_GENERATION, m.RetireGeneration(generation=generation))
 
+    def post(self, text, lane="front", author="ada"):
+        seq = sum(map(len, self.lanes.values())) + 1
+        self.lanes[lane].append(
+            w.Line(seq=seq, at="2030-01-02T03:04:05Z", author=author, author_kind="human", text=text)
+        )
+
     async def drop(self):
         """Cuts the connection, and waits for the `hello` of the next."""
         count = len(self.all(m.HELLO))
@@ -127,7 +137,8 @@ class FakeServer:
                 raise LinkClosed from None
 
         self.peer, self._socket = Peer(send), socket
-        for method in (m.HELLO, m.STEP, m.CALL, m.RETRY, m.END, m.LOST, m.GOODBYE):
+        work = (w.RESULT, w.ASK, w.ACTIVITY, w.NOTE, w.AWAIT_CARD, w.READ_TRANSCRIPT)
+        for method in (m.HELLO, m.STEP, m.CALL, m.RETRY, m.END, m.LOST, m.GOODBYE, *work):
             self.peer.answer(method, lambda params, method=method: self._answer(method, params))
         for method in (m.HEARTBEAT, m.DELTA):
             self.peer.observe(method, lambda params, method=method: self.heard.append((method.name, params)))
@@ -141,10 +152,20 @@ class FakeServer:
         match method:
             case m.HELLO:
                 return m.Welcome(protocol=m.VERSION, name="local", heartbeat_s=0.05)
+            case m.CALL if params.call.name in HOST_TOOLS or MCP_JOINT in params.call.name:
+                return m.CallAnswer(go_on=True)
+            case w.RESULT:
+                return m.CallAnswer(go_on=True, result=params.result)
+            case w.ASK:
+                return w.AskAnswer(go_on=True, accepted=True)
+            case w.READ_TRANSCRIPT:
+                lane = self.lanes[params.lane]
+                await until(lambda: not params.wait or (lane and lane[-1].seq > params.after))
+                return w.Transcript(lines=[line for line in lane if line.seq > params.after][:2])
             case m.CALL:
                 result = ToolResult(call_id=params.call.id, name=params.call.name, text=f"ran {params.call.name}")
                 return m.CallAnswer(go_on=True, result=result)
-            case m.GOODBYE:
+            case m.GOODBYE | w.AWAIT_CARD:
                 return m.Empty()
             case _:
                 return m.Ack(go_on=method not in (m.END, m.LOST))

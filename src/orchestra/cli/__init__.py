@@ -56,6 +56,20 @@ def host(
     run_host(data or context.obj, server, supervised=supervised)
 
 
+@app.command()
+def login(
+    context: typer.Context,
+    agent: str,
+    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Run this instead.")] = None,
+    preset: Annotated[str | None, typer.Option(help="Its program, on a host that has yet to run the agent.")] = None,
+    data: Data = None,
+) -> None:
+    """On a host: run a coding agent's own sign-in, into that agent's lasting home."""
+    from orchestra.cli.login import sign_in
+
+    raise typer.Exit(sign_in(data or context.obj, agent, preset, command or []))
+
+
 @user.command("add")
 def add_user(
     context: typer.Context,
@@ -114,6 +128,22 @@ def send(
     from orchestra.cli.sending import send_message
 
     raise typer.Exit(0 if send_message(channel, text, wait=wait) else 1)
+
+
+@app.command()
+def doctor(context: typer.Context, data: Data = None) -> None:
+    """List what a host on this machine can run, and how to get the rest."""
+    from orchestra.cli.examining import examine
+
+    raise typer.Exit(0 if examine(data or context.obj) else 1)
+
+
+@app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def agent(context: typer.Context) -> None:
+    """For agents, in their workspace: list and call their tools."""
+    from orchestra.host.tools import agent_command
+
+    raise typer.Exit(agent_command.main(context.args))
 
 
 def main() -> None:

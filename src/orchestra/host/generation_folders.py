@@ -21,16 +21,16 @@ KEEP_PER_AGENT = 20
 
 class GenerationFolder:
     def __init__(self, root: Path, order: StartGeneration) -> None:
-        self._path = root / order.channel / order.agent / str(order.number)
-        self._link = self._path.with_name(CURRENT)
+        self.path = root / order.channel / order.agent / str(order.number)
+        self._link = self.path.with_name(CURRENT)
         self._warned = False
 
     def __enter__(self) -> None:
         with self._best_effort():
             # The inbox holds backstage text.
-            self._path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._link.unlink(missing_ok=True)
-            self._link.symlink_to(self._path.name, target_is_directory=True)
+            self._link.symlink_to(self.path.name, target_is_directory=True)
 
     def __exit__(self, *_: object) -> None:
         with self._best_effort():
@@ -38,7 +38,7 @@ class GenerationFolder:
 
     def record(self, turn: int, attempt: int, prompt: str) -> None:
         line = {"at": datetime.now(UTC).isoformat(), "turn": turn, "attempt": attempt, "input": prompt}
-        with self._best_effort(), (self._path / "inbox.jsonl").open("a", encoding="utf-8", errors="replace") as inbox:
+        with self._best_effort(), (self.path / "inbox.jsonl").open("a", encoding="utf-8", errors="replace") as inbox:
             inbox.write(json.dumps(line, ensure_ascii=False) + "\n")
 
     @contextmanager
@@ -47,7 +47,7 @@ class GenerationFolder:
             yield
         except OSError as error:
             if not self._warned:
-                log.warning("Cannot write %s: %s. Turns go on without it.", self._path, error)
+                log.warning("Cannot write %s: %s. Turns go on without it.", self.path, error)
             self._warned = True
 
 

@@ -23,10 +23,6 @@ class Redactor:
         self._secrets: list[str] = []
         self.add(secrets)
 
-    @property
-    def longest(self) -> int:
-        return len(self._secrets[0]) if self._secrets else 0
-
     def add(self, secrets: Iterable[str | None]) -> None:
         plain = [secret for secret in secrets if secret and len(secret) >= SHORTEST_SECRET]
         # A call's arguments are JSON text, in which a quote or a line break is spelled differently.
@@ -62,6 +58,12 @@ class Redactor:
         text = self.whole(text)
         begun = self._begun(text)
         return text[:-begun] + MASK if begun >= SHORTEST_SECRET else text
+
+    def joined_late(self, text: str) -> str:
+        """For text whose start was cut off, perhaps in the middle of a secret."""
+        text = self.whole(text)
+        rest = max((_overlap(text[: len(secret)][::-1], secret[::-1]) for secret in self._secrets), default=0)
+        return MASK + text[rest:] if rest >= SHORTEST_SECRET else text
 
     def _begun(self, text: str) -> int:
         """How many characters at the end of the text are the start of a secret."""

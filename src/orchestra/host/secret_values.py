@@ -4,6 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote, urlsplit
 
+from orchestra.host.sandbox.environment import PROXIES, configured, from_host
+from orchestra.protocol.messages import StartGeneration
+from orchestra.protocol.programs import Program
+
 _SECRET_NAME = re.compile(r"key|token|secret|passw|credential|auth|cookie", re.IGNORECASE)
 _SETTING_NAME = re.compile(
     r"(^|[_-])(model|mode|region|level|env|lang|tz|term|version|type|accept|no_proxy)$", re.IGNORECASE
@@ -11,6 +15,16 @@ _SETTING_NAME = re.compile(
 _PATHS = re.compile(r"~?(/[\w.@ -]+)+/?(:(/[\w.@ -]+)+/?)*")
 # A run of letters and digits that long is no word, so it is taken for the secret part of an address or a path.
 _OPAQUE = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}-[0-9a-f]{4}-")
+
+
+def configured_secrets(order: StartGeneration) -> list[str]:
+    programs = [program for program in (order.runner, *order.mcp_servers.values()) if isinstance(program, Program)]
+    given: list[Mapping[str, str | None]] = [
+        *map(configured, programs),
+        *(server.headers for server in order.mcp_servers.values()),
+    ]
+    proxies = [password for address in from_host(PROXIES).values() for password in passwords_in(address)]
+    return [*proxies, *(secret for values in given for secret in secrets_among(values))]
 
 
 def secrets_among(values: Mapping[str, str | None]) -> Iterator[str]:

@@ -5,24 +5,44 @@ import secrets
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from orchestra.host import generation_folders
+from orchestra.host.context import Context
 from orchestra.host.generation_folders import GenerationFolder
 from orchestra.host.link import Link
 from orchestra.host.redaction import Redactor
 from orchestra.host.runners.interface import Turn
-from orchestra.host.sandbox.environment import PROXIES, configured, from_host
-from orchestra.host.sandbox.launch import WORKSPACE, Bind, Launch, Streams
+from orchestra.host.sandbox.launch import WORKSPACE, Bind, CannotStart, Launch, NoSandbox, Streams
 from orchestra.host.sandbox.process import Process
 from orchestra.host.sandbox.starting import Sandbox
-from orchestra.host.secret_values import passwords_in, secrets_among
+from orchestra.host.secret_values import configured_secrets
+from orchestra.host.shielding import to_the_end
+from orchestra.host.tools import launcher
+from orchestra.host.tools.agent_command import TOKEN_VARIABLE, URL_VARIABLE
 from orchestra.host.tools.confinement import locate
 from orchestra.host.tools.endpoint import Endpoint
-from orchestra.host.tools.outcome import Outcome
+from orchestra.host.tools.files import Files
+from orchestra.host.tools.outcome import Outcome, ToolFailed
+from orchestra.host.tools.outside import OutsideServer
+from orchestra.host.tools.shell import see_through, shell_program
 from orchestra.protocol.history import ToolCall
+from orchestra.protocol.host_tools import (
+    HOST_TOOLS,
+    MCP_JOINT,
+    Arguments,
+    EditArguments,
+    ReadArguments,
+    ShellArguments,
+    WriteArguments,
+)
 from orchestra.protocol.messages import StartGeneration, ToolOffer
-from orchestra.protocol.programs import Program
+
+CONTEXT = "/run/orchestra/context"
+PROGRAMS = "/run/orchestra/bin"
 
 
 class Workbench:
@@ -37,17 +57,29 @@ class Workbench:
         self._order = order
         self._endpoint = endpoint
         self._token = secrets.token_urlsafe(32)
-        self.redactor = Redactor([self._token, *_configured_secrets(order)])
+        self.redactor = Redactor([self._token, *configured_secrets(order)])
+        self._context = Context(self.folder.path, order, link)
+        homes = self.data / "mcp-homes" / order.channel / order.agent
+        self._outside = {
+            name: OutsideServer(name, settings, sandbox, homes / name, self.redactor)
+            for name, settings in order.mcp_servers.items()
+        }
         self._turn: Turn | None = None
+        self._noted: set[str] = set()
 
     @property
     def tools(self) -> Sequence[ToolOffer]:
-        return self._order.tools
+        """Those of outside servers are among them from the start of the first turn."""
+        return [*self._order.tools, *(tool for server in self._outside.values() for tool in server.tools)]
 
     @property
     def unavailable(self) -> str:
         """Tells the agent which outside servers it must do without. Empty if there are none."""
-        return ""
+        return "\n".join(
+            f"The MCP server {name} could not start, so you have none of its tools. The channel has been told why."
+            for name, server in self._outside.items()
+            if server.failure is not None
+        )
 
     def endpoint(self) -> tuple[str, dict[str, str]]:
         """The URL and the headers with which this generation reaches its tools over MCP."""
@@ -66,14 +98,36 @@ class Workbench:
         binds: Sequence[Bind] = (),
         streams: Streams = "pipes",
         line_bytes: int = 64 * 1024,
+        operands: Sequence[str] = (),
     ) -> Process:
         """Starts a program in the workspace, with the context folder and `orchestra agent`."""
-        launch = Launch(command, home, self.workspace, env or {}, binds, (), streams, line_bytes)
+        self.sandbox.require()
+        try:
+            programs = Bind(launcher.install(self.data), PROGRAMS)
+        except OSError as error:
+            raise CannotStart(f"the host cannot write to its data folder: {error.strerror}") from None
+        ours, binds = {URL_VARIABLE: self.endpoint()[0], TOKEN_VARIABLE: self._token}, [*binds, programs]
+        if await self._context.open():
+            ours["ORCHESTRA_CONTEXT"] = self.sandbox.inside(self._context.path, CONTEXT)
+            binds.append(Bind(self._context.path, CONTEXT))
+        path = [self.sandbox.inside(programs.source, programs.target)]
+        launch = Launch(
+            command, home, self.workspace, {**(env or {}), **ours}, binds, path, streams, line_bytes, operands
+        )
         return await self.sandbox.spawn(launch)
 
     @asynccontextmanager
     async def serving(self, turn: Turn) -> AsyncIterator[None]:
         """While this lasts, calls through the endpoint belong to that turn."""
+        for server in self._outside.values():
+            server.start()
+        for name, server in self._outside.items():
+            await server.settled()
+            if server.failure is not None:
+                await self._note_once(
+                    turn, f"has to do without the MCP server {name}, which could not start: {server.failure}"
+                )
+        await self._context.refresh()
         self._turn = turn
         try:
             yield
@@ -96,14 +150,48 @@ class Workbench:
 
     async def run(self, call: ToolCall, turn: Turn) -> Outcome:
         """Runs a call that the server has committed and allowed."""
-        return Outcome(f"This host cannot run the tool {call.name!r}.", is_error=True)
+        try:
+            if server := self._outside.get(call.name.partition(MCP_JOINT)[0] if MCP_JOINT in call.name else ""):
+                return await server.call(call.name, call.arguments)
+            if call.name not in HOST_TOOLS:
+                raise ToolFailed(f"This host has no tool {call.name}. It may be older than its server.")
+            self.sandbox.require()
+            return await self._run_own(HOST_TOOLS[call.name].model_validate_json(call.arguments))
+        except NoSandbox as refusal:
+            await self._note_once(turn, f"cannot work with commands or files: {refusal}")
+            return Outcome("Nothing ran, because your host has no sandbox. The channel has been told.", is_error=True)
+        except (ToolFailed, CannotStart) as failure:
+            return Outcome(str(failure), is_error=True)
+        except ValidationError as error:
+            faults = (": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
+            return Outcome(f"Bad arguments. {'; '.join(faults)}", is_error=True)
 
     async def aclose(self) -> None:
         self._endpoint.dismiss(self._token)
+        await to_the_end(self._close())
 
+    async def _close(self) -> None:
+        await asyncio.gather(self._context.aclose(), *(server.aclose() for server in self._outside.values()))
 
-def _configured_secrets(order: StartGeneration) -> list[str]:
-    programs = [program for program in (order.runner, *order.mcp_servers.values()) if isinstance(program, Program)]
-    given = [*map(configured, programs), *(server.headers for server in order.mcp_servers.values())]
-    proxies = [password for address in from_host(PROXIES).values() for password in passwords_in(address)]
-    return [*proxies, *(secret for values in given for secret in secrets_among(values))]
+    async def _run_own(self, arguments: Arguments) -> Outcome:
+        files = Files(self.workspace, self.workspace_inside)
+        match arguments:
+            case ShellArguments():
+                home = self.data / "shell-homes" / self._order.channel / self._order.agent
+                process = await self.spawn(shell_program(), home=home, streams="output", operands=[arguments.command])
+                return await see_through(process, arguments.timeout_s, self.redactor)
+            case ReadArguments():
+                work = partial(files.read, arguments)
+            case WriteArguments():
+                work = partial(files.write, arguments)
+            case EditArguments():
+                work = partial(files.edit, arguments)
+            case _:
+                raise TypeError(f"nothing runs {type(arguments).__name__}")
+        # A thread cannot be stopped, and its write must not land after the turn has ended.
+        return Outcome(await to_the_end(asyncio.to_thread(work)))
+
+    async def _note_once(self, turn: Turn, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            await turn.note(text)

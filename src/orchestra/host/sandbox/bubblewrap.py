@@ -18,8 +18,13 @@ def options(launch: Launch, env: Mapping[str, str], installed: Sequence[Path], h
     hidden = [*hidden, *system.private()]
     shown = _outermost([*folders, *system.settings(), *installed], hidden)
 
-    mounts = [(path, ["--ro-bind", str(path), str(path)]) for path in shown]
-    mounts += _covers(shown, hidden)
+    # A link stays a link, because Node looks for a script's modules beside its real path.
+    leads = {path: path.resolve() for path in installed if path.is_symlink() and path.resolve() in installed}
+    mounts = [
+        (path, ["--symlink", str(leads[path]), str(path)] if path in leads else ["--ro-bind", str(path), str(path)])
+        for path in shown
+    ]
+    mounts += _covers([path for path in shown if path not in leads], hidden)
     own = [Bind(launch.home, HOME, writable=True), *launch.binds]
     own += [Bind(launch.workspace, WORKSPACE, writable=True)] if launch.workspace else []
     mounts += [

@@ -1,6 +1,7 @@
 """What a program needs in order to start, when it is installed outside the system's folders."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from orchestra.host.sandbox import system
 
 _SCRIPTS = {".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".sh", ".jar"}
 # Not the whole prefix: ~/.cargo, for one, keeps credentials beside its bin.
-_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg")
+_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "ssl/cacert.pem", "ssl/cert.pem", "pyvenv.cfg")
 _SHARED_IN_A_HOME = (".local", ".local/share", ".config", ".cache", "Desktop", "Documents", "Downloads")
 _NOT_FROM_THE_HOST = [Path(name) for name in ("/proc", "/dev", "/sys", "/workspace")]
 
@@ -31,6 +32,7 @@ class Installations:
         # The folders in which programs will look for their interpreters and companions.
         self.search: list[str] = []
         self._data = data
+        self._home = home
         self._path = path
         self._broad = [data, Path(tempfile.gettempdir()).resolve(), Path("/var/tmp")]
         self._broad += [home / name for name in _SHARED_IN_A_HOME] if home else []
@@ -78,9 +80,10 @@ class Installations:
             yield package
         elif folder.name in ("bin", "sbin"):
             yield folder
-            yield from (prefix / part for part in _PREFIX_PARTS)
+            if prefix.resolve() != self._home:
+                yield from (prefix / part for part in _PREFIX_PARTS)
             if (prefix / "pyvenv.cfg").exists():
-                yield from _editable_sources(prefix)
+                yield from _beyond_a_venv(prefix)
         elif not file.is_symlink():
             yield folder
 
@@ -115,7 +118,11 @@ def _is_package(folder: Path, file: Path) -> bool:
     return file.suffix in (".js", ".mjs", ".cjs", ".ts") and (folder / "package.json").exists()
 
 
-def _editable_sources(environment: Path) -> Iterator[Path]:
+def _beyond_a_venv(environment: Path) -> Iterator[Path]:
+    """The Python that it was made from, and the sources of its editable packages."""
+    settings = (environment / "pyvenv.cfg").read_text(encoding="utf-8", errors="replace")
+    if base := re.search(r"^home *= *(/.*)/bin$", settings, re.MULTILINE):
+        yield from (Path(base[1], part) for part in _PREFIX_PARTS)
     for listing in environment.glob("lib/python*/site-packages/*.pth"):
         lines = listing.read_text(encoding="utf-8", errors="replace").splitlines()
         yield from (Path(line) for line in lines if line.startswith("/"))

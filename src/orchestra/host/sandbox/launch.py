@@ -49,3 +49,5 @@ class Launch:
     path: Sequence[str] = ()
     streams: Streams = "pipes"
     line_bytes: int = 64 * 1024
+    # An agent's words, which follow the command. A file that `command` names is shown, and one that these name is not.
+    operands: Sequence[str] = ()

@@ -22,7 +22,7 @@ from orchestra.host.sandbox.process import MARK, Pipes, Process, family, namespa
 from orchestra.host.shielding import to_the_end
 
 # Runs `orchestra agent`, which needs nothing but the standard library.
-PYTHON = Path(sys.executable).resolve()
+PYTHON = Path(getattr(sys, "_base_executable", None) or sys.executable).resolve()
 _STREAMS = {"pipes": (PIPE, PIPE, PIPE), "output": (DEVNULL, PIPE, PIPE), "terminal": (None, None, None)}
 
 
@@ -49,14 +49,17 @@ class Sandbox:
             f"An admin who accepts the risk can instead start it with `{OPT_IN}=1`."
         )
 
+    def require(self) -> None:
+        if self.state == "missing":
+            raise NoSandbox(self.refusal)
+
     def inside(self, source: Path, target: str) -> str:
         """Where a program finds what is bound at `target`. Without a sandbox nothing is bound."""
         return target if self.state == "on" else str(source)
 
     async def spawn(self, launch: Launch) -> Process:
         """Call it on the event loop: bubblewrap dies with the thread that started it, not with the process."""
-        if self.state == "missing":
-            raise NoSandbox(self.refusal)
+        self.require()
         started: list[Process] = []
 
         async def start() -> None:
@@ -81,7 +84,16 @@ class Sandbox:
             with os.fdopen(writing, "wb"), os.fdopen(os.memfd_create("options"), "w+b") as file:
                 file.write(b"".join(os.fsencode(word) + b"\0" for word in options))
                 file.seek(0)
-                wrapped = [str(self.bwrap), "--args", str(file.fileno()), "--info-fd", str(writing), "--", *command]
+                wrapped = [
+                    str(self.bwrap),
+                    "--args",
+                    str(file.fileno()),
+                    "--info-fd",
+                    str(writing),
+                    "--",
+                    *command,
+                    *launch.operands,
+                ]
                 transport, pipes = await _execute(wrapped, launch, env={}, cwd="/", pass_fds=(file.fileno(), writing))
             return Process(transport, pipes, namespace(await asyncio.to_thread(_first_process, info)))
 
@@ -104,7 +116,9 @@ class Sandbox:
         command, mark = _prepared(launch), uuid.uuid4().hex
         given = environment.from_host(["PATH"]) | dict(launch.env) | {MARK: mark, "TMPDIR": tempfile.gettempdir()}
         env = environment.complete(given, str(launch.home), launch.path, terminal=launch.streams == "terminal")
-        transport, pipes = await _execute(command, launch, env=env, cwd=launch.workspace or launch.home)
+        transport, pipes = await _execute(
+            [*command, *launch.operands], launch, env=env, cwd=launch.workspace or launch.home
+        )
         return Process(transport, pipes, family(transport.get_pid(), mark))
 
 

@@ -2,11 +2,11 @@
 
 import asyncio
 import hashlib
-import importlib
 import socket
 from collections.abc import Sequence
 from typing import Protocol
 
+from orchestra.host.loading import preload
 from orchestra.host.tools.outcome import Outcome
 from orchestra.protocol.messages import ToolOffer
 
@@ -60,7 +60,7 @@ class Endpoint:
         self._serving = asyncio.create_task(self._serve(listener))
 
     async def _serve(self, listener: socket.socket) -> None:
-        await asyncio.to_thread(importlib.import_module, "orchestra.host.tools.mcp_server")
+        await preload("orchestra.host.tools.mcp_server")
         from orchestra.host.tools.mcp_server import serve
 
         await serve(listener, self.caller, self._closing)

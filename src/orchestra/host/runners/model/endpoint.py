@@ -2,18 +2,15 @@
 
 import asyncio
 import os
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from orchestra.host.loading import importing
 from orchestra.host.runners.interface import Answer, TurnFailed
 from orchestra.protocol.history import Content
 from orchestra.protocol.messages import ToolOffer
 from orchestra.protocol.runners import PROVIDERS, ModelRunner
-
-# Two threads that import the same circular packages can each be handed a half-made module.
-_importing = threading.Lock()
 
 
 class MayPass(TurnFailed):
@@ -64,7 +61,7 @@ def _key_variable(settings: ModelRunner) -> str | None:
 
 
 def _load(settings: ModelRunner, key: str | None) -> Endpoint:
-    with _importing:
+    with importing:
         from orchestra.host.runners.model.client import Client
 
         return Client(settings, key)

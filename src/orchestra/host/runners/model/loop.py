@@ -11,25 +11,28 @@ from orchestra.host.runners.interface import Answer, Turn, TurnFailed
 from orchestra.host.runners.model.endpoint import Endpoint, MayPass, Overflow, Question, connect, find_key
 from orchestra.host.runners.model.fitting import Window
 from orchestra.host.runners.model.retries import Patience
+from orchestra.host.workbench import Workbench
 from orchestra.protocol.history import Content, Response
 from orchestra.protocol.messages import ToolOffer
 from orchestra.protocol.runners import ModelRunner, context_window
 
 
 class ModelLoop:
-    def __init__(self, settings: ModelRunner, preamble: str, tools: Sequence[ToolOffer]) -> None:
+    def __init__(self, settings: ModelRunner, preamble: str, bench: Workbench) -> None:
         self._settings = settings
-        self._preamble = preamble
-        self._tools = tools
+        self._given_preamble = preamble
+        self._bench = bench
         self._key = find_key(settings)
         self._endpoint: Endpoint | None = None
-        fixed = estimate_tokens(preamble + json.dumps([tool.model_dump() for tool in tools]))
-        self._window = Window.of(context_window(settings), fixed)
+        self._equip(preamble, bench.tools)
         self.secrets = [self._key] if self._key else []
 
     async def take(self, turn: Turn) -> Answer:
         if self._endpoint is None:
             self._endpoint = await connect(self._settings, self._key)
+        preamble = "\n\n".join(filter(None, [self._given_preamble, self._bench.unavailable]))
+        if (preamble, self._bench.tools) != (self._preamble, self._tools):
+            self._equip(preamble, self._bench.tools)
         contents = (entry.content for entry in turn.wake.history)
         call_ids = {call.id for content in contents if isinstance(content, Response) for call in content.calls}
         scratch: list[Content] = []
@@ -47,6 +50,12 @@ class ModelLoop:
     async def aclose(self) -> None:
         if self._endpoint is not None:
             await self._endpoint.aclose()
+
+    def _equip(self, preamble: str, tools: Sequence[ToolOffer]) -> None:
+        """What outside servers offer is known only once they have started."""
+        self._preamble, self._tools = preamble, tools
+        fixed = estimate_tokens(preamble + json.dumps([tool.model_dump() for tool in tools]))
+        self._window = Window.of(context_window(self._settings), fixed)
 
     async def _ask(self, endpoint: Endpoint, turn: Turn, scratch: Sequence[Content]) -> Answer:
         patience, window = Patience(), self._window

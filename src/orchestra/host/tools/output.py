@@ -1,0 +1,32 @@
+"""A program's output, in bounded memory."""
+
+import asyncio
+
+from orchestra.host.redaction import Redactor
+
+CHUNK_BYTES = 256 * 1024
+
+
+class BothEnds:
+    """Keeps the start and the end of a stream, however long it runs."""
+
+    def __init__(self, each_end_bytes: int) -> None:
+        self._size = each_end_bytes
+        self._head = self._tail = b""
+        self._total = 0
+
+    async def drain(self, stream: asyncio.StreamReader) -> None:
+        while chunk := await stream.read(CHUNK_BYTES):
+            room = self._size - len(self._head)
+            self._head += chunk[:room]
+            self._tail = (self._tail + chunk[room:][-self._size :])[-self._size :]
+            self._total += len(chunk)
+
+    def text(self, redactor: Redactor) -> str:
+        """Masked here, because a cut can leave half a secret that nothing later would know."""
+        left_out = self._total - len(self._head) - len(self._tail)
+        if not left_out:
+            return redactor.whole((self._head + self._tail).decode(errors="replace"))
+        head = redactor.broken_off(self._head.decode(errors="replace"))
+        tail = redactor.joined_late(self._tail.decode(errors="replace"))
+        return f"{head}\n[… {left_out:,} bytes left out …]\n{tail}"

@@ -1,0 +1,40 @@
+"""The `shell` tool."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from orchestra.host.redaction import Redactor
+from orchestra.host.sandbox.process import Process
+from orchestra.host.shielding import to_the_end
+from orchestra.host.tools.outcome import Outcome
+from orchestra.host.tools.output import BothEnds
+
+# Both ends of both streams fit in one result.
+EACH_END_BYTES = 24_000
+
+
+def shell_program() -> list[str]:
+    """Never one from the host's PATH, whose folder would then be shown to every command."""
+    return [next((path for path in ("/bin/bash", "/usr/bin/bash") if Path(path).exists()), "/bin/sh"), "-c"]
+
+
+async def see_through(process: Process, timeout_s: float, redactor: Redactor) -> Outcome:
+    """Whether it exits, times out or is cancelled, nothing that the command started is left."""
+    out, err, code = BothEnds(EACH_END_BYTES), BothEnds(EACH_END_BYTES), None
+    readers = asyncio.gather(out.drain(process.stdout), err.drain(process.stderr))
+
+    async def finish() -> None:
+        await process.end()
+        await readers
+
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                code = await process.wait()
+    finally:
+        await to_the_end(finish())
+    verdict = f"The command timed out after {timeout_s:g} s, and was killed." if code is None else f"Exit code {code}."
+    streams = (("stdout", out.text(redactor)), ("stderr", err.text(redactor)))
+    shown = [f"{name}:\n{text.removesuffix(chr(10))}" for name, text in streams if text]
+    return Outcome("\n".join([verdict, *(shown or ["No output."])]), is_error=code != 0)

@@ -1,0 +1,144 @@
+import asyncio
+import json
+
+import pytest
+
+from orchestra.core import limits
+from orchestra.host.redaction import Redactor
+from orchestra.host.secret_values import secrets_among
+from orchestra.protocol import messages as m
+from orchestra.protocol import work as w
+from support.host_server import until
+from support.workbench import Sleeper
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def decided(server):
+    """Commands and questions wait for a card until this is set."""
+    decided = asyncio.Event()
+
+    async def call(report):
+        return m.CallAnswer(go_on=True, card=7) if report.call.name == "shell" and not decided.is_set() else None
+
+    async def ask(_):
+        return w.AskAnswer(go_on=True, text="not today") if decided.is_set() else w.AskAnswer(go_on=True, card=8)
+
+    async def wait(_):
+        await decided.wait()
+
+    server.answers |= {m.CALL.name: call, w.ASK.name: ask, w.AWAIT_CARD.name: wait}
+    return decided
+
+
+async def test_a_call_waits_for_its_card_across_a_lost_link_while_other_reports_pass(agent, server, decided):
+    call = asyncio.create_task(agent.output("echo ran"))
+    assert (await server.nth(w.AWAIT_CARD)).card == 7
+    assert (await agent.call("set_status")).text == "ran set_status"
+    await server.drop()
+    await server.nth(w.AWAIT_CARD, 2)
+    assert agent.turn.waiting and not agent.bench.workspace.exists()
+    decided.set()
+    assert await call == "ran"
+    assert [report.call.id for report in server.all(m.CALL)] == ["c1", "c2", "c1"] and not agent.turn.waiting
+
+
+async def test_a_question_returns_the_decision_that_ends_its_card(agent, server, decided):
+    asking = asyncio.create_task(agent.turn.ask("q", w.Question(question="Ship?")))
+    await server.nth(w.AWAIT_CARD)
+    decided.set()
+    decision = await asking
+    assert (decision.accepted, decision.text) == (False, "not today")
+
+
+async def test_a_stop_ends_the_wait_for_a_card(agent, server, decided):
+    call = asyncio.create_task(agent.shell("true"))
+    await server.nth(w.AWAIT_CARD)
+    await server.stop()
+    assert (await server.nth(m.END)).outcome == "stopped" and call.cancelled()
+
+
+async def test_a_refusal_to_go_on_that_another_task_hears_stops_the_runner(agent, server):
+    async def refuse(_):
+        return m.CallAnswer(go_on=False)
+
+    server.answers[m.CALL.name] = refuse
+    assert (await agent.bench.call("task_close", "{}")).is_error
+    assert (await server.nth(m.END)).outcome == "stopped" and agent.turn is None
+
+
+async def test_a_turn_that_ends_takes_its_unfinished_calls_with_it(agent, server):
+    call = asyncio.create_task(agent.bench.call("shell", json.dumps({"command": str(sleeper := Sleeper())})))
+    await until(sleeper.living)
+    assert (await agent.finish()).outcome == "done" and sleeper.living() == []
+    assert (await call).text == "The turn ended before this call did."
+    assert server.reports()[-1][0] == m.END.name
+
+
+async def test_a_call_that_its_caller_gives_up_is_ended_and_gets_a_result(agent, server):
+    call = asyncio.create_task(agent.shell(str(sleeper := Sleeper())))
+    await until(sleeper.living)
+    call.cancel()
+    assert "gave up" in (await server.nth(w.RESULT)).result.text and sleeper.living() == []
+
+
+async def test_a_result_is_cut_to_the_limit_and_bad_arguments_are_a_tool_error(agent):
+    await agent.call("write_file", path="line", content="a" + "x" * 300_000 + "z")
+    text = (await agent.call("read_file", path="line")).text
+    assert len(text) <= limits.RESULT_CHARS and text[0] + text[-1] == "az" and "left out" in text
+    assert "600" in (await agent.shell("true", timeout_s=9000)).text
+
+
+async def test_narration_takes_the_text_so_far_and_keeps_what_is_written_meanwhile(agent, server):
+    async def write_meanwhile(_):
+        agent.turn.write("Found it.")
+
+    server.answers[w.ACTIVITY.name] = write_meanwhile
+    agent.turn.write("Looking.")
+    await until(lambda: server.text() == "Looking.")
+    await agent.turn.narrate()
+    assert [report.narration for report in server.all(w.ACTIVITY)] == ["Looking."]
+    await until(lambda: server.text() == "Found it.")
+
+
+async def test_no_report_carries_a_secret(seat, server, monkeypatch):
+    monkeypatch.setenv("PASSED_KEY", "passed-from-the-host")
+    env = {"GIVEN": 'given "by" an admin', "BASE_URL": "http://127.0.0.1:9/v1"}
+    agent = await seat({"kind": "acp", "command": ["unused"], "env": env, "pass_env": ["PASSED_KEY"]})
+    token = agent.bench.endpoint()[1]["Authorization"].split()[1]
+    text = f"{token} passed-from-the-host {env['GIVEN']} {env['BASE_URL']}"
+    await agent.call("write_file", path="f", content=text)
+    assert await agent.output("cat f") == "[redacted] [redacted] [redacted] http://127.0.0.1:9/v1"
+    await agent.turn.ask("a", w.Permission(effect="execute", tool=text, action=text))
+    await agent.turn.ask("b", w.Question(question=text, options=[text]))
+    call = w.OwnCall(id="c", name=text, arguments=text, result=text)
+    await agent.turn.show(call=call, plan=[w.PlanStep(text=text, state="pending")])
+    await agent.turn.note(text)
+    agent.turn.write(text)
+    await agent.turn.narrate()
+    said = " ".join(params.model_dump_json() for _, params in server.heard)
+    assert not any(part in said for part in (token, "passed-from", "an admin"))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "shown"),
+    [
+        ("BASE_URL", "https://api.example.com/v1", "https://api.example.com/v1"),
+        ("CONFIG", "/home/agent/.config/tool", "/home/agent/.config/tool"),
+        ("TOKEN_FILE", "/run/tool/token", "/run/tool/token"),
+        ("TOOL_MODEL", "claude-sonnet-4-5", "claude-sonnet-4-5"),
+        ("TIMEOUT_MS", "86400000", "86400000"),
+        ("ANYTHING", "correct horse", "[redacted]"),
+        ("AWS_SECRET", "/abc/defgh", "[redacted]"),
+        ("HOOK", "https://hooks.example.com/T0/abcdefghij0123456789", "[redacted]"),
+        ("API", "https://api.example.com/?key=1", "[redacted]"),
+    ],
+)
+def test_what_is_plainly_a_setting_is_not_masked(name, value, shown):
+    assert Redactor(secrets_among({name: value})).whole(value) == shown
+
+
+def test_the_secret_part_of_a_header_or_an_address_is_masked_by_itself_too():
+    values = {"Authorization": "Bearer abcd-1234", "DATABASE": "postgresql://app:pass%20word1@db/app"}
+    assert Redactor(secrets_among(values)).whole("abcd-1234, pass word1") == "[redacted], [redacted]"

@@ -1,0 +1,40 @@
+"""A small MCP server on standard streams, written by hand so that it starts at once and can misbehave."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+
+def look(path):
+    try:
+        Path("scribble").write_text("x")
+        writable = True
+    except OSError:
+        writable = False
+    return json.dumps({"env": dict(os.environ), "sees": Path(path).exists(), "writable": writable})
+
+
+TOOLS = {"add": lambda a, b: str(a + b), "look": look, "die": lambda: sys.exit("out of luck"), "odd.name": lambda: "odd"}
+
+
+def answer(method, params):
+    if method == "initialize":
+        about = {"name": "outside", "version": "1"}
+        return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}}
+    if method == "tools/list":
+        return {"result": {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]}}
+    if method != "tools/call":
+        return {"error": {"code": -32601, "message": "no such method"}}
+    try:
+        return {"result": {"content": [{"type": "text", "text": TOOLS[params["name"]](**params["arguments"])}]}}
+    except TypeError:
+        return {"error": {"code": -32602, "message": "wrong arguments"}}
+
+
+if __name__ == "__main__":
+    print("A banner that is no message", flush=True)
+    for line in sys.stdin:
+        if "id" in (request := json.loads(line)):
+            reply = answer(request["method"], request.get("params"))
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | reply), flush=True)
