@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from orchestra.store import cards, directory, notes, work  # noqa: F401  (importing them defines the tables)
+from orchestra.store import cards, directory, notes, projects, work  # noqa: F401  (importing them defines the tables)
 from orchestra.store.columns import Table
 
 context.configure(

@@ -36,6 +36,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_installation"),
     )
     op.create_table(
+        "projects",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("base", sa.String(), nullable=False),
+        sa.Column("sealed_credential", sa.String(), nullable=True),
+        sa.Column("github_api", sa.String(), nullable=True),
+        sa.Column("check_on", sa.String(), nullable=True),
+        sa.Column("setup", sa.String(), nullable=False),
+        sa.Column("env", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("mounts", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("network", sa.Boolean(), nullable=False),
+        sa.Column("users", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("applied", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_projects"),
+    )
+    op.create_table(
         "tokens",
         sa.Column("digest", sa.String(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -91,6 +108,8 @@ def upgrade() -> None:
         sa.Column("backstage", sa.Text(), nullable=False),
         sa.Column("goal", sa.String(), nullable=False),
         sa.Column("context", sa.String(), nullable=False),
+        sa.Column("projects", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("checkouts", sa.Text(), nullable=False),
         sa.Column("parent_id", BIG, nullable=True),
         sa.Column("opened_by", sa.String(), nullable=True),
         sa.Column("applied", sa.JSON(none_as_null=True), nullable=False),
@@ -244,6 +263,17 @@ def upgrade() -> None:
     )
     op.create_index("ix_todos_channel_id_id", "todos", ["channel_id", "id"])
     op.create_table(
+        "workspaces",
+        sa.Column("channel_id", BIG, nullable=False),
+        sa.Column("host", sa.String(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("left", sa.JSON(none_as_null=True), nullable=False),
+        sa.ForeignKeyConstraint(["channel_id"], ["channels.id"], name="fk_workspaces_channel_id"),
+        sa.ForeignKeyConstraint(["host"], ["hosts.key"], name="fk_workspaces_host"),
+        sa.PrimaryKeyConstraint("channel_id", name="pk_workspaces"),
+    )
+    op.create_index("ix_workspaces_state", "workspaces", ["state"])
+    op.create_table(
         "turns",
         sa.Column("id", BIG, nullable=False),
         sa.Column("channel_id", BIG, nullable=False),
@@ -346,6 +376,20 @@ def upgrade() -> None:
         ["ended_at", "channel_id"],
         sqlite_where=sa.text("ended_at IS NULL"),
         postgresql_where=sa.text("ended_at IS NULL"),
+    )
+    op.create_table(
+        "checkouts",
+        sa.Column("channel_id", BIG, nullable=False),
+        sa.Column("project", sa.String(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("turn_id", BIG, nullable=False),
+        sa.Column("output", sa.String(), nullable=False),
+        sa.Column("published", sa.String(), nullable=True),
+        sa.Column("pull_request", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["channel_id"], ["channels.id"], name="fk_checkouts_channel_id"),
+        sa.ForeignKeyConstraint(["project"], ["projects.name"], name="fk_checkouts_project"),
+        sa.ForeignKeyConstraint(["turn_id"], ["turns.id"], name="fk_checkouts_turn_id"),
+        sa.PrimaryKeyConstraint("channel_id", "project", name="pk_checkouts"),
     )
     op.create_table(
         "history",

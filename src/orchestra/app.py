@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -12,6 +12,7 @@ from starlette.routing import Route
 from orchestra.actions.act import Actions
 from orchestra.api.routes import api_mount
 from orchestra.api.server import Server
+from orchestra.orchestrator.releasing import keep_releasing
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.orchestrator.watcher import Watcher
 from orchestra.settings import Settings
@@ -24,13 +25,12 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        watching = asyncio.create_task(Watcher(actions, server.switchboard).run())
-        try:
+        async with asyncio.TaskGroup() as tasks:
+            loops = [Watcher(actions, server.switchboard).run(), keep_releasing(actions, server.switchboard)]
+            running = [tasks.create_task(loop) for loop in loops]
             yield
-        finally:
-            watching.cancel()
-            with suppress(asyncio.CancelledError):
-                await watching
+            for task in running:
+                task.cancel()
 
     async def healthz(_: Request) -> Response:
         await actions.database.read(lambda db: db.one(Installation, id=1))

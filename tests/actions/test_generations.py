@@ -133,6 +133,6 @@ def test_a_silent_hosts_turns_wait_with_one_note_and_go_to_the_next_host(stage):
     for seconds in (1, 1, 3, 60):
         after(seconds)
     assert (stage.turns, reasons(stage)) == (["a queued"], ["its host went silent"])
-    assert stage.notes == ["The host 'local' is offline. Work for @a will start when it connects."]
+    assert stage.notes == ["The host 'local' is offline. Work for @a is waiting."]
     stage.do(hosts.host_arrived, "local/two", "local", "boot", ())
     assert stage.turn("a").attempt == 2

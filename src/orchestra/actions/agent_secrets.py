@@ -21,7 +21,7 @@ def sealed(vault: Vault, new: Mapping[str, Any], old: Mapping[str, Any], place: 
             stored = old.get(field, {}).get(name)
             if value is None and (stored is None or is_moved):
                 why = "the program or address has changed" if stored else "none is stored"
-                raise Invalid(f"{place}.{field}.{name}: needs a value, because {why}")
+                raise Invalid(f"{place}.{field}.{name}: needs a value, because {why}".lstrip("."))
             result[field][name] = stored if value is None else vault.reseal(value, stored)
     return result
 

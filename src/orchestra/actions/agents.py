@@ -8,6 +8,7 @@ from orchestra.actions.act import Act
 from orchestra.actions.agent_secrets import sealed
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
+from orchestra.actions.placing import require_one_workspace
 from orchestra.core.access import Caller, require_admin
 from orchestra.core.errors import Invalid
 from orchestra.core.names import did_you_mean
@@ -26,6 +27,19 @@ def create_agent(act: Act, caller: Caller, spec: AgentSpec) -> Agent:
 
 def update_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
     """A null puts a field back to its default."""
+    agent = change_agent(act, caller, handle, changes)
+    require_fit(act, agent.handle)
+    return agent
+
+
+def require_fit(act: Act, agent: str) -> None:
+    """Apart from the change, so that a crew file can move several agents to another host together."""
+    for seat in act.db.find(Seat, agent=agent):
+        with locked(act, seat.channel_id) as room:
+            require_one_workspace(room)
+
+
+def change_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
     require_admin(caller, "change agents")
     act.lock_directory()
     old = agent_named(act.db, handle)

@@ -14,6 +14,7 @@ from orchestra.protocol.history import ToolResult
 from orchestra.protocol.messages import Ack, CallAnswer, CallReport
 from orchestra.protocol.work import ActivityReport, AskAnswer, AskReport, NoteReport, OwnCall, Question, ResultReport
 from orchestra.store.work import ToolUse, Turn
+from orchestra.text import frames
 from orchestra.text.decisions import decision_text
 
 _OVER = "Refused: the turn is over."
@@ -56,7 +57,13 @@ def report_result(act: Act, host: str, report: ResultReport) -> CallAnswer:
         if reported is None or use is None or use.started_at is None:
             return CallAnswer(go_on=False, result=result)
         if use.result is None:
-            use = _finish(reported.room, reported.turn, use, result.text, result.is_error)
+            text = result.text
+            if use.name == "pull_request" and not result.is_error:
+                # Anyone may comment on a pull request.
+                text = frames.envelope(
+                    text[: limits.RESULT_CHARS - 500], author="people and checks on GitHub", about=use.name
+                )
+            use = _finish(reported.room, reported.turn, use, text, result.is_error)
         return CallAnswer(go_on=reported.go_on, result=_result_of(use))
 
 
@@ -71,6 +78,8 @@ def report_ask(act: Act, host: str, report: AskReport) -> AskAnswer:
                 return AskAnswer(go_on=True, text="Crew cannot ask the humans. Put the question in your report.")
             options = [option[: limits.OPTION_CHARS] for option in request.options[: limits.ELICITED_OPTIONS]]
             card = seek_answer(room, turn, report.call_id, request.question[: limits.QUESTION_CHARS], options)
+        elif request.effect == "publish" and "publish" not in room.agents[turn.agent].permissions:
+            return AskAnswer(go_on=True, text="Refused: you no longer have the permission to publish.")
         elif request.effect in ("read", "edit") and request.in_workspace:
             return AskAnswer(go_on=True, accepted=True)
         elif len(request.action) > (

@@ -6,6 +6,8 @@ from typing import Any
 from orchestra.actions.act import Act
 from orchestra.actions.agents import merged, require_humans
 from orchestra.actions.entering import entered, locked
+from orchestra.actions.generations import retire
+from orchestra.actions.placing import require_one_workspace
 from orchestra.actions.room import Room, listed
 from orchestra.actions.rosters import kick_off, seat_roster, unseat
 from orchestra.actions.stopping import halt
@@ -17,6 +19,8 @@ from orchestra.feed.directory import channel_fields
 from orchestra.schemas.faults import validated
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.store.directory import Agent, Channel, Membership, Seat
+from orchestra.store.projects import Project
+from orchestra.store.work import Generation
 
 
 def create_channel(act: Act, caller: Caller, spec: ChannelSpec) -> Channel:
@@ -32,12 +36,15 @@ def open_channel(act: Act, caller: Caller, spec: ChannelSpec, *, by: str, **orig
     if owner != caller.handle:
         require_admin(caller, "open a channel for someone else")
     _check_names(act, caller, spec, owner, joining=spec.agents)
+    # A task gets its projects from the channel that opened it.
+    _check_projects(act, caller, [] if origin else spec.projects)
     if act.db.first(Channel, name=spec.name):
         raise Conflict(f"there is already a channel named {spec.name!r}")
     channel = act.db.insert(Channel, **_columns(spec, owner), **origin, created_at=act.now)
     with locked(act, channel.id) as room:
         _set_members(room, {owner, *spec.members})
         seat_roster(room, spec.agents)
+        require_one_workspace(room)
         room.emit("channel.created", by=by)
     return room.channel
 
@@ -54,9 +61,14 @@ def update_channel(act: Act, caller: Caller, name: str, changes: Mapping[str, An
         owner = spec.owner or old["owner"]
         joining = [agent for agent in spec.agents if agent not in old["agents"]]
         _check_names(act, caller, spec, owner, joining)
+        _check_projects(act, caller, [name for name in spec.projects if name not in old["projects"]])
         new = spec.model_dump() | {"owner": owner, "members": sorted({owner, *spec.members})}
         if changed := [field for field in old if old[field] != new[field]]:
             _change(room, caller, spec, owner)
+            require_one_workspace(room)
+            if {"projects", "checkouts"} & set(changed):
+                for generation in room.db.find(Generation, channel_id=room.id, retired_at=None):
+                    retire(room, generation, "the channel's projects changed")
             room.emit("channel.updated", by=caller.handle, changed=changed)
             # Handing a channel over must not put words in the new owner's mouth.
             kick_off(room, joining, owner if caller.admin else caller.handle)
@@ -97,6 +109,15 @@ def _check_names(act: Act, caller: Caller, spec: ChannelSpec, owner: str, joinin
             raise Invalid(f"agents: there is no agent {handle!r}{hint}")
         if not caller.admin and not may_use(caller.handle, agent.users):
             raise Forbidden(f"agents: you are not one of @{handle}'s users, so you may not add it")
+
+
+def _check_projects(act: Act, caller: Caller, added: list[str]) -> None:
+    for name in added:
+        if (project := act.db.first(Project, name=name)) is None:
+            hint = did_you_mean(name, (known.name for known in act.db.find(Project)))
+            raise Invalid(f"projects: there is no project {name!r}{hint}")
+        if not caller.admin and not may_use(caller.handle, project.users):
+            raise Forbidden(f"projects: you are not one of the users of {name!r}, so you may not add it")
 
 
 def _columns(spec: ChannelSpec, owner: str) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from orchestra.actions.waking import News, tell
 from orchestra.core.access import Caller, require_manager
 from orchestra.core.errors import Conflict
 from orchestra.core.turns import STOPPABLE
-from orchestra.core.words import Closure, Lane
+from orchestra.core.words import Closure, Lane, WorkspaceState
 from orchestra.store.directory import Channel
+from orchestra.store.projects import Workspace
 from orchestra.store.work import Generation
 
 
@@ -32,6 +33,7 @@ def reopen_channel(act: Act, caller: Caller, name: str) -> Channel:
         require_manager(caller, room.channel.owner, "reopen the channel")
         if room.channel.status != "open":
             room.reload(room.db.update(room.channel, status="open"))
+            _set_workspace(room, "in_use")
             room.emit("channel.reopened", by=caller.handle)
             room.note(f"@{caller.handle} reopened this channel.")
     return room.channel
@@ -44,6 +46,7 @@ def close(room: Room, by: str, status: Closure, reason: str) -> None:
         retire(room, generation, "the channel was closed")
     channel = room.db.update(room.channel, status=status)
     room.reload(channel)
+    _set_workspace(room, "releasing")
     room.emit("channel.closed", by=by, status=status)
     room.note(f"@{by} closed this channel as {status}.")
     if channel.parent_id and channel.opened_by:
@@ -56,3 +59,8 @@ def close(room: Room, by: str, status: Closure, reason: str) -> None:
             news = News("system", text=f"The task is {status}.{report}", about=f"the task #{channel.name}")
             tell(parent, channel.opened_by, "notice", news)
             parent.note(f"The task #{channel.name} is {status}.", lane=lane)
+
+
+def _set_workspace(room: Room, state: WorkspaceState) -> None:
+    if workspace := room.db.first(Workspace, channel_id=room.id):
+        room.db.update(workspace, state=state, left=[])

@@ -4,37 +4,76 @@ A file owns the fields that it sets. One that it set last time and no longer has
 it never set, such as members who were added in the page, is left alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
 
 from orchestra.actions.act import Act
-from orchestra.actions.agents import create_agent, update_agent
+from orchestra.actions.agents import change_agent, create_agent, require_fit
 from orchestra.actions.channels import create_channel, update_channel
+from orchestra.actions.projects import changed_spec, remote_to_check, save_project
 from orchestra.core.access import OPERATOR
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.feed.directory import channel_fields, humans
+from orchestra.protocol.remotes import Remote
 from orchestra.schemas.crew_file import CrewFile
+from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.directory import Agent, Channel
+from orchestra.store.projects import Project
+from orchestra.store.rows import Reader
+from orchestra.store.vault import Vault
 
 # The one part of a runner that lasts when the rest is replaced, because it may have been entered in the page.
 _KEY = "runner.api_key"
 
 
-def apply_crew_file(act: Act, crew: CrewFile) -> list[str]:
-    """Returns a line for each agent and channel, saying what became of it."""
+@dataclass(frozen=True)
+class ProjectPlan:
+    """What a project of the file would become. Its `remote` is to be checked before it is applied."""
+
+    spec: ProjectSpec
+    old: Project | None
+    remote: Remote | None
+    applied: list[str]
+
+
+def plan_projects(db: Reader, vault: Vault, crew: CrewFile) -> list[ProjectPlan]:
+    plans = []
+    for given in crew.projects:
+        with at(f"projects.{given.name}"):
+            old = db.first(Project, name=given.name)
+            spec = changed_spec(vault, old, _changes(given, old.applied)) if old else given
+            plans.append(ProjectPlan(spec, old, remote_to_check(vault, spec, old), sorted(given.model_fields_set)))
+    return plans
+
+
+def apply_crew_file(act: Act, crew: CrewFile, projects: Sequence[ProjectPlan] = ()) -> list[str]:
+    """Returns a line for each project, agent and channel, saying what became of it."""
     act.lock_directory()
     lines = []
+    for plan in projects:
+        with at(f"projects.{plan.spec.name}"):
+            project = save_project(act, OPERATOR, plan.spec, plan.old)
+            act.db.update(project, applied=plan.applied)
+            lines.append(f"project {project.name}: {_outcome(plan.old, project)}")
     for agent in crew.agents:
-        with _at(f"agents.{agent.handle}"):
+        with at(f"agents.{agent.handle}"):
             lines.append(f"agent {agent.handle}: {_apply_agent(act, agent)}")
     for channel in crew.channels:
-        with _at(f"channels.{channel.name}"):
+        with at(f"channels.{channel.name}"):
             lines.append(f"channel {channel.name}: {_apply_channel(act, channel)}")
+    for agent in crew.agents:
+        with at(f"agents.{agent.handle}"):
+            require_fit(act, agent.handle)
     return lines
+
+
+def _outcome(old: object, new: object) -> str:
+    return "created" if old is None else "unchanged" if new == old else "updated"
 
 
 def _apply_agent(act: Act, spec: AgentSpec) -> str:
@@ -44,10 +83,10 @@ def _apply_agent(act: Act, spec: AgentSpec) -> str:
         changes = _changes(spec, [field for field in old.applied if field != _KEY])
         if _KEY in old.applied and spec.runner.kind == "model":
             changes["runner"].setdefault("api_key", None)
-        agent = update_agent(act, OPERATOR, old.handle, changes)
+        agent = change_agent(act, OPERATOR, old.handle, changes)
     applied = sorted(spec.model_fields_set) + ([_KEY] if "api_key" in spec.runner.model_fields_set else [])
     act.db.update(agent or create_agent(act, OPERATOR, spec), applied=applied)
-    return "created" if old is None else "unchanged" if agent == old else "updated"
+    return _outcome(old, agent)
 
 
 def _apply_channel(act: Act, spec: ChannelSpec) -> str:
@@ -69,7 +108,7 @@ def _changes(spec: BaseModel, applied: list[str]) -> dict[str, Any]:
 
 
 @contextmanager
-def _at(place: str) -> Iterator[None]:
+def at(place: str) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:

@@ -7,6 +7,7 @@ from orchestra.actions.cards import end_card
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.actions.hosts import resume_channel
+from orchestra.actions.placing import why_it_waits
 from orchestra.actions.room import listed
 from orchestra.core.turns import IN_FLIGHT, State
 from orchestra.store.cards import Card
@@ -39,14 +40,14 @@ def explain_wait(act: Act, channel_id: int) -> None:
     with locked(act, channel_id) as room:
         turns = room.unfinished()
         busy = {turn.agent for turn in turns if turn.state in IN_FLIGHT}
-        explained = {room.agents[turn.agent].host for turn in turns if turn.awaits_host}
+        explained = {why_it_waits(room, room.agents[turn.agent]) for turn in turns if turn.awaits_host}
         waiting: dict[str, dict[str, None]] = {}
         for turn in turns:
             if turn.state is State.QUEUED and turn.agent not in busy and not turn.awaits_host:
                 room.db.update(turn, awaits_host=True)
                 host = room.agents[turn.agent].host
                 room.emit("agent.awaiting_host", turn_id=turn.id, agent=turn.agent, host=host)
-                waiting.setdefault(host, {})[turn.agent] = None
-        for host, agents in waiting.items():
-            if host not in explained:
-                room.note(f"The host '{host}' is offline. Work for {listed(list(agents))} will start when it connects.")
+                waiting.setdefault(why_it_waits(room, room.agents[turn.agent]), {})[turn.agent] = None
+        for why, agents in waiting.items():
+            if why not in explained:
+                room.note(f"{why} Work for {listed(list(agents))} is waiting.")

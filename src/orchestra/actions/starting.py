@@ -5,10 +5,12 @@ from orchestra.actions.briefing import brief
 from orchestra.actions.ending import fail
 from orchestra.actions.generations import begin_generation, retire
 from orchestra.actions.history import remember
+from orchestra.actions.placing import host_for
 from orchestra.actions.room import Room
 from orchestra.core.errors import Refusal
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
 from orchestra.feed.preambles import facts_for
+from orchestra.feed.projects import project_orders, projects_of
 from orchestra.protocol.history import Prompt
 from orchestra.store.directory import Agent, Host
 from orchestra.store.work import Generation, Turn
@@ -18,7 +20,7 @@ def start_next_turn(room: Room, handle: str) -> None:
     while turn := _next_turn(room, handle):
         agent = room.agents[handle]
         generation = room.live_generation(handle)
-        if (host := _host_for(room, agent, generation)) is None:
+        if (host := host_for(room, agent, generation)) is None:
             return
         try:
             generation = _fit_generation(room, agent, generation, host)
@@ -37,24 +39,21 @@ def _next_turn(room: Room, agent: str) -> Turn | None:
     return min(queued, key=lambda turn: (turn.started_at is None, turn.id), default=None)
 
 
-def _host_for(room: Room, agent: Agent, generation: Generation | None) -> Host | None:
-    """A live generation keeps its host. Otherwise a channel's agents gather on one host of the pool."""
-    online = room.db.find(Host, name=agent.host, connected=True)
-    if generation:
-        return next((host for host in online if host.key == generation.host), None)
-    if len(online) > 1:
-        in_use = {other.host for other in room.db.find(Generation, channel_id=room.id, retired_at=None)}
-        online = [host for host in online if host.key in in_use] or online
-    return online[room.id % len(online)] if online else None
-
-
 def _fit_generation(room: Room, agent: Agent, generation: Generation | None, host: Host) -> Generation:
-    facts = facts_for(agent, room.channel, list(room.agents.values()), list(room.members.values()), host)
+    facts = facts_for(
+        agent,
+        room.channel,
+        list(room.agents.values()),
+        list(room.members.values()),
+        host,
+        projects_of(room.db, room.channel),
+    )
     preamble = room.act.preambles.render(facts)
-    if generation and (generation.preamble, generation.role) == (preamble, facts.role):
+    if generation and (generation.preamble, generation.role, generation.host) == (preamble, facts.role, host.key):
         return generation
     # Fails here, where the channel can be told, and not when the order is sent.
     credentials_of(agent, room.act.vault)
+    project_orders(room.db, room.act.vault, room.channel)
     if generation:
         retire(room, generation, "its preamble is out of date")
     return begin_generation(room, agent.handle, host, preamble, room.act.preambles.session_key(facts))

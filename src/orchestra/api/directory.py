@@ -1,17 +1,22 @@
 """Routes for people, agents and hosts."""
 
+import shlex
+
 from orchestra.actions import accounts, agents
 from orchestra.api.operations import Call, Operations
 from orchestra.api.server import public_url, sign_in_link
 from orchestra.core.access import require_admin
 from orchestra.feed import directory
 from orchestra.feed.paging import slice_of
-from orchestra.protocol.messages import ProbeAnswer
+from orchestra.protocol.messages import PROBE, Probe, ProbeAnswer
+from orchestra.schemas.projects import HostToken, NewHost
 from orchestra.schemas.requests import AgentChanges, Invitation, ModelTest, Paging
 from orchestra.schemas.specs import AgentSpec, HumanSpec
 from orchestra.schemas.views import AgentView, HostView, HumanView, Page
 
 route = Operations()
+
+_PROBE_S = 60
 
 
 @route("GET", "/me")
@@ -71,7 +76,7 @@ async def test_model(call: Call, body: ModelTest) -> ProbeAnswer:
     runner = body.runner
     if body.agent and (sealed := agents.stored_key_for(runner, await call.read(directory.agent_named, body.agent))):
         runner = runner.model_copy(update={"api_key": call.server.actions.vault.unseal(sealed)})
-    return await call.server.switchboard.probe(body.host, runner)
+    return await call.server.switchboard.ask(body.host, PROBE, Probe(runner=runner), _PROBE_S)
 
 
 @route("GET", "/hosts")
@@ -79,3 +84,12 @@ async def list_hosts(call: Call, query: Paging) -> Page[HostView]:
     """Every host that has ever connected. For admins."""
     require_admin(call.caller, "list hosts")
     return slice_of(await call.read(directory.hosts), query.after, query.limit)
+
+
+@route("POST", "/hosts", 201)
+async def create_host_token(call: Call, body: NewHost) -> HostToken:
+    """Makes a token for a host, or for a pool of them. For admins."""
+    require_admin(call.caller, "add hosts")
+    token = await call.server.actions.do(accounts.create_host_token, body.name)
+    command = f"ORCHESTRA_HOST_TOKEN={token} orchestra host --server {shlex.quote(public_url(call.request))}"
+    return HostToken(name=body.name, token=token, command=command)

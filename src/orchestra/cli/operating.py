@@ -1,17 +1,20 @@
 """Commands that work on the database itself, whether or not a server is running."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from orchestra.actions import accounts
 from orchestra.actions.act import Actions
-from orchestra.actions.crew_files import apply_crew_file
+from orchestra.actions.crew_files import ProjectPlan, apply_crew_file, at, plan_projects
 from orchestra.api.server import sign_in_link
 from orchestra.cli import DEFAULT_URL
 from orchestra.core.access import OPERATOR
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.core.names import tidy_handle
+from orchestra.git.checking import check_remote
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.schemas.faults import validated
 from orchestra.schemas.specs import HumanSpec
@@ -47,9 +50,26 @@ def apply(data: Path | None, file: Path) -> list[str]:
         raise Invalid(f"cannot read {file}: {error.strerror}") from None
     with _opened(data) as actions:
         try:
-            return actions.do_outside(apply_crew_file, read_crew_file(saved))
+            crew = read_crew_file(saved, file.parent)
+            plans = [_checked(plan) for plan in actions.database.read_now(plan_projects, actions.vault, crew)]
+            unchecked = [plan.spec for plan in plans if plan.remote and plan.spec.check_on]
+            lines = actions.do_outside(apply_crew_file, crew, plans)
+            return lines + [
+                f"project {spec.name}: not checked, since only {spec.check_on} reaches it" for spec in unchecked
+            ]
         except Refusal as refusal:
             raise Invalid(f"{file}: {refusal}\nNothing was applied.") from None
+
+
+def _checked(plan: ProjectPlan) -> ProjectPlan:
+    with at(f"projects.{plan.spec.name}"):
+        if plan.spec.check_on and plan.spec.base is None:
+            raise Invalid("base: is required with check_on, because a command cannot ask that host")
+        if plan.remote is None or plan.spec.check_on:
+            return plan
+        if (verdict := asyncio.run(check_remote(plan.remote))).fault:
+            raise Invalid(verdict.fault)
+        return replace(plan, spec=plan.spec.model_copy(update={"base": verdict.base}))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Literal
 from orchestra.core import limits
 from orchestra.core.commands import read_command, spellings
 
-Effect = Literal["execute", "read", "edit", "other"]
+Effect = Literal["execute", "read", "edit", "publish", "other"]
 # What decided: the agent's `deny`, `allow` or `approvals`; "Allow in this channel"; the lack of an approver; a human.
 Basis = Literal["deny", "allow", "auto", "grant", "nobody", "human"]
 

@@ -26,10 +26,10 @@ def check_handle(handle: str) -> str:
     return handle
 
 
-def check_channel_name(name: str) -> str:
+def check_channel_name(name: str, of: str = "channel") -> str:
     if not CHANNEL_NAME.fullmatch(name):
         raise ValueError(
-            f"{name[:70]!r} is not a channel name: use 1 to 64 of a-z, 0-9, - and _, starting with a letter or digit"
+            f"{name[:70]!r} is not a {of} name: use 1 to 64 of a-z, 0-9, - and _, starting with a letter or digit"
         )
     return name
 

@@ -12,6 +12,14 @@ Permission = Literal["shell", "memory.read", "memory.write", "publish", "tasks.c
 BackstageReaders = Literal["owner", "members"]
 DispatchState = Literal["open", "completed", "failed", "stopped"]
 CardState = Literal["pending", "accepted", "declined", "expired", "withdrawn"]
+Checkouts = Literal["shared", "per-agent"]
+CheckoutState = Literal["cloning", "installing", "ready", "failed"]
+WorkspaceState = Literal[
+    "in_use",
+    "releasing",  # its channel is closed, and its host has yet to look at what it holds
+    "kept",  # it holds work that was not published
+    "discarding",  # a human has said to delete it all the same
+]
 Sandboxing = Literal[
     "on",
     "off",  # the host has none, and its admin lets it run programs without

@@ -7,13 +7,16 @@ import sqlalchemy as sa
 from orchestra.core.access import Caller
 from orchestra.core.errors import NotFound
 from orchestra.core.names import HANDLE, tidy_handle
+from orchestra.core.turns import IN_FLIGHT
 from orchestra.feed.access import Visit
 from orchestra.feed.paging import page_of
 from orchestra.protocol.programs import SECRET_FIELDS
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
-from orchestra.schemas.views import AgentView, ChannelView, HostView, HumanView, Page
+from orchestra.schemas.views import AgentView, ChannelView, HostView, HumanView, Page, RunningView
 from orchestra.store.directory import Agent, Channel, Host, Human, Membership, Seat
+from orchestra.store.projects import Workspace
 from orchestra.store.rows import Reader, table_of
+from orchestra.store.work import Generation, Turn
 
 _AGENTS, _SEATS, _HUMANS, _MEMBERSHIPS = table_of(Agent), table_of(Seat), table_of(Human), table_of(Membership)
 _ROSTER = (
@@ -124,6 +127,9 @@ def agents(db: Reader, caller: Caller) -> list[AgentView]:
 
 
 def hosts(db: Reader) -> list[HostView]:
+    names = {channel.id: channel.name for channel in db.find(Channel)}
+    live, workspaces = db.find(Generation, retired_at=None), db.find(Workspace)
+    busy = {turn.generation_id for turn in db.find(Turn, ended_at=None, state=IN_FLIGHT)}
     return [
         HostView(
             name=host.name,
@@ -131,6 +137,12 @@ def hosts(db: Reader) -> list[HostView]:
             online=host.connected,
             sandbox=host.sandbox,
             presets=host.presets,
+            running=[
+                RunningView(channel=names[each.channel_id], agent=each.agent, is_working=each.id in busy)
+                for each in live
+                if each.host == host.key
+            ],
+            workspaces=[names[each.channel_id] for each in workspaces if each.host == host.key],
         )
         for host in db.find(Host)
     ]

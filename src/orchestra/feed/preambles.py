@@ -4,18 +4,27 @@ from collections.abc import Sequence
 
 from orchestra.core.access import require_manager
 from orchestra.core.errors import NotFound
+from orchestra.core.projects import branch_of, own_branch, own_folder
 from orchestra.core.words import role_of
+from orchestra.core.workspaces import can_write
 from orchestra.feed.access import Visit
 from orchestra.feed.directory import agent_named, members_of, roster_of, secretary_of
+from orchestra.feed.projects import projects_of
 from orchestra.schemas.tools import tools_for
 from orchestra.store.directory import Agent, Channel, Host, Human
+from orchestra.store.projects import Project
 from orchestra.store.rows import Reader
 from orchestra.store.work import Generation
-from orchestra.text.preambles import Facts, Person, Preambles
+from orchestra.text.preambles import Checkout, Facts, Person, Preambles
 
 
 def facts_for(
-    agent: Agent, channel: Channel, roster: Sequence[Agent], members: Sequence[Human], host: Host | None
+    agent: Agent,
+    channel: Channel,
+    roster: Sequence[Agent],
+    members: Sequence[Human],
+    host: Host | None,
+    projects: Sequence[Project],
 ) -> Facts:
     role = role_of(agent.handle, secretary_of(channel))
     return Facts(
@@ -26,10 +35,12 @@ def facts_for(
         secretary=secretary_of(channel),
         humans=tuple(Person(human.handle, human.name) for human in members),
         owner=channel.owner,
-        tools=tuple(tool.name for tool in tools_for(role, agent.permissions, agent.runner["kind"])),
+        tools=tuple(tool.name for tool in tools_for(role, agent.permissions, agent.runner["kind"], bool(projects))),
         is_coding_agent=agent.runner["kind"] == "acp",
         sandbox=host.sandbox if host else "on",
         needs_approval=agent.approvals == "ask",
+        projects=tuple(_checkout(project, channel, agent) for project in projects),
+        has_network=all(project.network for project in projects),
         mcp_servers=tuple(agent.mcp_servers),
         goal=channel.goal,
         context=channel.context,
@@ -49,9 +60,22 @@ def preamble_of(db: Reader, visit: Visit, preambles: Preambles, handle: str, num
     if agent not in (roster := roster_of(db, channel.id)):
         raise NotFound(f"@{agent.handle} is not in this channel")
     return preambles.render(
-        facts_for(agent, channel, roster, members_of(db, channel.id), db.first(Host, name=agent.host))
+        facts_for(
+            agent,
+            channel,
+            roster,
+            members_of(db, channel.id),
+            db.first(Host, name=agent.host),
+            projects_of(db, channel),
+        )
     )
 
 
 def _introduce(agent: Agent) -> Person:
     return Person(agent.handle, ". ".join(filter(None, (agent.label, agent.description))))
+
+
+def _checkout(project: Project, channel: Channel, agent: Agent) -> Checkout:
+    has_own = channel.checkouts == "per-agent" and can_write(agent.runner["kind"], agent.permissions)
+    own = (own_folder(project.name, agent.handle), own_branch(agent.handle)) if has_own else ()
+    return Checkout(project.name, project.base, branch_of(channel.name), *own)

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from orchestra.actions import calls, hosts, reports
+from orchestra.actions import calls, hosts, reports, workspaces
 from orchestra.actions.act import Act, Actions
 from orchestra.feed import bell
 from orchestra.feed.bell import Ring
 from orchestra.orchestrator import waiting
 from orchestra.orchestrator.orders import Orders, Told, read_orders
-from orchestra.protocol import messages, work
+from orchestra.protocol import messages, projects, work
 from orchestra.protocol.history import Wire
 from orchestra.protocol.messages import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
@@ -51,6 +51,8 @@ class Link:
         self._report(work.ASK, calls.report_ask)
         self._report(work.ACTIVITY, calls.report_activity)
         self._report(work.NOTE, calls.report_note)
+        self._report(projects.SETUP, workspaces.report_setup)
+        self._report(projects.PUBLISHED, workspaces.report_published)
         self.peer.answer(work.AWAIT_CARD, lambda awaited: waiting.await_card(actions, self.key, awaited))
         self.peer.answer(work.READ_TRANSCRIPT, lambda query: waiting.read_transcript(actions, self.key, query))
         self._report(messages.END, reports.report_end)

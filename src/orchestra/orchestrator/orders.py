@@ -9,12 +9,15 @@ from orchestra.actions.agent_secrets import credentials_of
 from orchestra.core.errors import Unavailable
 from orchestra.core.turns import IN_FLIGHT, State
 from orchestra.core.words import lane_of
+from orchestra.core.workspaces import can_write
 from orchestra.feed.drafts import Draft
+from orchestra.feed.projects import project_orders
 from orchestra.protocol.history import Entry, Prompt
 from orchestra.protocol.messages import Attempt, StartGeneration, StartTurn
 from orchestra.protocol.runners import context_window
 from orchestra.schemas.tools import tools_for
 from orchestra.store.directory import Agent, Channel, Seat
+from orchestra.store.projects import Workspace
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.vault import Vault
 from orchestra.store.work import Generation, HistoryEntry, Turn
@@ -91,14 +94,20 @@ def _orders(db: Reader, vault: Vault, generation: Generation, told: Told | None)
 
 def _start_generation(db: Reader, vault: Vault, generation: Generation) -> StartGeneration:
     agent = db.one(Agent, handle=generation.agent)
+    channel = db.one(Channel, id=generation.channel_id)
+    tools = tools_for(generation.role, agent.permissions, agent.runner["kind"], bool(channel.projects))
+    # A generation that began before the channel had projects may be on another host, which must not get their secrets.
+    has_them = channel.projects and db.first(Workspace, channel_id=channel.id, host=generation.host)
     return StartGeneration(
         generation=generation.id,
-        channel=db.one(Channel, id=generation.channel_id).name,
+        channel=channel.name,
         agent=agent.handle,
         number=generation.number,
         **credentials_of(agent, vault),
         preamble=generation.preamble,
-        tools=[tool.offer for tool in tools_for(generation.role, agent.permissions, agent.runner["kind"])],
+        tools=[tool.offer for tool in tools],
+        projects=project_orders(db, vault, channel) if has_them else [],
+        checkouts=channel.checkouts if can_write(agent.runner["kind"], agent.permissions) else "shared",
         lanes=["front"] if generation.role == "peer" else ["front", "backstage"],
         session_key=generation.session_key,
     )

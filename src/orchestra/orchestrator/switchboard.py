@@ -4,17 +4,16 @@ import asyncio
 import logging
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 
+from pydantic import ValidationError
+
 from orchestra.actions import hosts
 from orchestra.actions.act import Actions
 from orchestra.core.errors import Unavailable
+from orchestra.core.sizes import one_line
 from orchestra.orchestrator.link import Link
-from orchestra.protocol.messages import PROBE, Probe, ProbeAnswer
-from orchestra.protocol.rpc import LinkClosed, RpcError
-from orchestra.protocol.runners import ModelRunner
+from orchestra.protocol.rpc import LinkClosed, P, R, Request, RpcError
 
 log = logging.getLogger(__name__)
-
-_PROBE_S = 60
 
 
 class Switchboard:
@@ -54,15 +53,20 @@ class Switchboard:
                     await self._actions.do(hosts.host_left, key, said_goodbye=False)
                     self._silence[key] = 0
 
-    async def probe(self, host: str, runner: ModelRunner) -> ProbeAnswer:
-        """A test call, from where the agent would run."""
-        link = next((link for link in self._links.values() if link.name == host), None)
-        if link is None:
-            raise Unavailable(f"the host {host!r} is offline, so there is nowhere to call the model from")
+    def is_online(self, key: str) -> bool:
+        return key in self._links
+
+    async def ask(self, host: str, method: Request[P, R], params: P, patience_s: float) -> R:
+        """`host` is one host's key, or the name of a pool."""
+        name = host.partition("/")[0]
+        if (link := next((link for link in self._links.values() if host in (link.key, link.name)), None)) is None:
+            raise Unavailable(f"the host {name!r} is offline")
         try:
-            return await asyncio.wait_for(link.peer.call(PROBE, Probe(runner=runner)), _PROBE_S)
-        except (TimeoutError, LinkClosed, RpcError):
-            raise Unavailable(f"the host {host!r} did not finish the test call") from None
+            return await asyncio.wait_for(link.peer.call(method, params), patience_s)
+        except (TimeoutError, LinkClosed, ValidationError):
+            raise Unavailable(f"the host {name!r} did not answer") from None
+        except RpcError as error:
+            raise Unavailable(f"the host {name!r} answered with an error: {one_line(str(error))}") from None
 
     async def _claim(self, link: Link) -> None:
         async with self._door:

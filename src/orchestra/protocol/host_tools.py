@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from orchestra.core import limits
+from orchestra.core.names import tidy_channel_name
 
 
 class Arguments(BaseModel):
@@ -49,11 +50,37 @@ class EditArguments(Arguments):
     replace_all: bool = False
 
 
+class ListArguments(Arguments):
+    path: FilePath = "."
+
+
+class SearchArguments(ListArguments):
+    pattern: Annotated[str, Field(min_length=1, max_length=500), AfterValidator(storable)] = Field(
+        description="An extended regular expression, in any letter case"
+    )
+
+
+class ProjectArguments(Arguments):
+    project: Annotated[str, AfterValidator(tidy_channel_name)]
+
+
+class PublishArguments(ProjectArguments):
+    title: Annotated[str, Field(pattern=r"\S", max_length=256), AfterValidator(storable)] = Field(
+        description="Of the pull request"
+    )
+    body: Annotated[str, Field(max_length=60_000), AfterValidator(storable)] = ""
+
+
 HOST_TOOLS: dict[str, type[Arguments]] = {
     "shell": ShellArguments,
     "read_file": ReadArguments,
     "write_file": WriteArguments,
     "edit_file": EditArguments,
+    "list_files": ListArguments,
+    "search_files": SearchArguments,
+    "project_fetch": ProjectArguments,
+    "publish": PublishArguments,
+    "pull_request": ProjectArguments,
 }
 # Between the names of an outside MCP server and of its tool. No server's name holds it.
 MCP_JOINT = "__"

@@ -1,4 +1,4 @@
-"""The link's methods for generations and turns. `work` has the others.
+"""The link's methods for generations and turns. `work` and `projects` have the others.
 
 The database says what each host should be running, and the server's orders restate it. So an order may come
 twice, and after each `hello` the orders for all turns in flight do come again.
@@ -11,9 +11,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from orchestra.core.words import Lane, Sandboxing
+from orchestra.core.words import Checkouts, Lane, Sandboxing
 from orchestra.protocol.history import Entry, Response, Text, ToolCall, ToolResult, Wire
 from orchestra.protocol.programs import McpServer
+from orchestra.protocol.remotes import ProjectOrder
 from orchestra.protocol.rpc import Notification, Request
 from orchestra.protocol.runners import ModelRunner, Runner
 
@@ -21,6 +22,7 @@ VERSION = "1.0"
 LINK_PATH = "/api/v1/host"
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
+ChannelName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$")]
 Tokens = Annotated[int, Field(ge=0, lt=2**40)]
 
 
@@ -53,7 +55,7 @@ class ToolOffer(Wire):
 
 class StartGeneration(Wire):
     generation: Id = Field(description="Unique in the installation; every other message names the generation by it")
-    channel: str = Field(pattern=r"^[a-z0-9][a-z0-9_-]*$")
+    channel: ChannelName
     agent: str = Field(pattern=r"^[a-z][a-z0-9_-]*$")
     number: int = Field(description="Counts this agent's generations in this channel")
     runner: Runner
@@ -61,6 +63,8 @@ class StartGeneration(Wire):
     tools: list[ToolOffer]
     mcp_servers: dict[str, McpServer] = Field({}, description="The host offers their tools too, as SERVER__TOOL")
     lanes: list[Lane] = Field(["front"], description="Those that the agent may read")
+    projects: list[ProjectOrder] = Field([], description="Made ready before its first turn")
+    checkouts: Checkouts = "shared"
     session_key: str = Field("", description="The same for preambles that differ only in who is in the channel")
 
 

@@ -19,10 +19,10 @@ class ResultReport(Report):
 
 
 class Permission(Wire):
-    """A coding agent asks before it uses a tool of its own."""
+    """A coding agent asks before it uses a tool of its own; a host, before it publishes."""
 
     kind: Literal["permission"] = "permission"
-    effect: Literal["execute", "read", "edit", "other"]
+    effect: Literal["execute", "read", "edit", "publish", "other"]
     tool: Text = Field(description="What it is, in a line. For `other`, 'Allow in this channel' covers equal ones")
     action: Text = Field(description="Exactly what will happen: the shell command, the diff, or the arguments")
     in_workspace: bool = Field(False, description="It names at least one path, and every one lies in the workspace")

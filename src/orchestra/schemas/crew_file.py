@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -11,20 +12,25 @@ from pydantic import BaseModel
 from orchestra.core.errors import Invalid
 from orchestra.core.names import tidy_channel_name, tidy_handle
 from orchestra.schemas.faults import unknown_field, validated
+from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 
 M = TypeVar("M", bound=BaseModel)
 
-_DATA = re.compile(r"agents\.[^.]*\.(runner\.(env|replies\.arguments)|mcp_servers\.[^.]*\.(env|headers))\.")
+_DATA = re.compile(
+    r"projects\.[^.]*\.env\.|agents\.[^.]*\.(runner\.(env|replies\.arguments)|mcp_servers\.[^.]*\.(env|headers))\."
+)
 
 
 @dataclass(frozen=True)
 class CrewFile:
     agents: list[AgentSpec]
     channels: list[ChannelSpec]
+    projects: list[ProjectSpec]
 
 
-def read_crew_file(saved: bytes) -> CrewFile:
+def read_crew_file(saved: bytes, folder: Path | None = None) -> CrewFile:
+    """A project's source may be a path from `folder`, where the file is."""
     try:
         document = _tidy_keys(tomllib.loads(saved.decode("utf-8-sig")), "")
     except UnicodeDecodeError as error:
@@ -34,14 +40,19 @@ def read_crew_file(saved: bytes) -> CrewFile:
         raise Invalid(f"not valid TOML: {error}") from None
     except RecursionError:
         raise Invalid("not valid TOML: it nests too deeply") from None
-    for key in document.keys() - {"agents", "channels"}:
-        raise Invalid(f"{key}: {unknown_field(key, ['agents', 'channels'])}")
+    for key in document.keys() - {"agents", "channels", "projects"}:
+        raise Invalid(f"{key}: {unknown_field(key, ['agents', 'channels', 'projects'])}")
+    if folder and isinstance(projects := document.get("projects"), dict):
+        for table in projects.values():
+            if isinstance(table, dict) and isinstance(source := table.get("source"), str) and ":" not in source:
+                table["source"] = source.strip() and str((folder / Path(source.strip()).expanduser()).resolve())
     crew = CrewFile(
         _tables(document, "agents", AgentSpec, "handle", tidy_handle),
         _tables(document, "channels", ChannelSpec, "name", tidy_channel_name),
+        _tables(document, "projects", ProjectSpec, "name", tidy_channel_name),
     )
-    if not crew.agents and not crew.channels:
-        raise Invalid("there is no [agents.HANDLE] or [channels.NAME] table")
+    if not (crew.agents or crew.channels or crew.projects):
+        raise Invalid("there is no [agents.HANDLE], [channels.NAME] or [projects.NAME] table")
     return crew
 
 

@@ -17,7 +17,7 @@ _RUNNER_FIELDS = [
     name for model in (ModelRunner, AcpRunner, ScriptRunner, ScriptStep, McpServer) for name in model.model_fields
 ]
 # Ignoring one of these would let someone believe, say, that a budget holds.
-_UNSUPPORTED = frozenset({"budget_tokens", "budget_usd", "projects", "checkouts"})
+_UNSUPPORTED = frozenset({"budget_tokens", "budget_usd"})
 
 
 def validated(model: type[M], data: object, place: str = "") -> M:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from orchestra.core import limits
-from orchestra.core.names import check_channel_name, check_handle, tidy_handle
+from orchestra.core.names import check_channel_name, check_handle, tidy_channel_name, tidy_handle
 from orchestra.protocol.host_tools import storable
 
 T = TypeVar("T")
@@ -51,3 +51,6 @@ NewHandle = Annotated[str, AfterValidator(check_handle)]
 NewChannelName = Annotated[str, AfterValidator(check_channel_name)]
 Handle = Annotated[str, AfterValidator(lambda typed: check_handle(tidy_handle(typed)))]
 Handles = Annotated[list[Handle], AfterValidator(_once)]
+NewProjectName = Annotated[str, AfterValidator(lambda name: check_channel_name(name, of="project"))]
+ProjectName = Annotated[str, AfterValidator(lambda typed: check_channel_name(tidy_channel_name(typed), of="project"))]
+ProjectNames = Annotated[list[ProjectName], AfterValidator(_once)]

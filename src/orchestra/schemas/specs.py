@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from orchestra.core import limits
-from orchestra.core.words import BackstageReaders, Mode, Permission
+from orchestra.core.words import BackstageReaders, Checkouts, Mode, Permission
 from orchestra.protocol.programs import McpServer, ServerName
 from orchestra.protocol.runners import Runner
 from orchestra.schemas.fields import (
@@ -16,6 +16,7 @@ from orchestra.schemas.fields import (
     Line,
     NewChannelName,
     NewHandle,
+    ProjectNames,
     Prose,
     Storable,
     not_blank,
@@ -63,6 +64,8 @@ class ChannelSpec(Input):
     mention_only: bool = False
     max_chain_turns: int = Field(limits.CHAIN_TURNS_DEFAULT, ge=1, le=limits.CHAIN_TURNS)
     backstage: Keyword[BackstageReaders] = Field("owner", description="Who reads backstage, besides admins")
+    projects: ProjectNames = Field([], max_length=20)
+    checkouts: Keyword[Checkouts] = "shared"
 
     @field_validator("agents", mode="before")
     @classmethod

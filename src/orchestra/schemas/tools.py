@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -29,6 +29,8 @@ class Tool:
     roles: tuple[Role, ...] = ("peer", "secretary", "crew")
     # Coding agents bring file tools of their own.
     for_coding_agents: bool = True
+    # With `or`, a channel's projects stand in for the permission.
+    projects: Literal["and", "or"] | None = None
 
     @cached_property
     def offer(self) -> ToolOffer:
@@ -37,8 +39,12 @@ class Tool:
         return ToolOffer(name=self.name, description=self.description, parameters=parameters)
 
 
-def _file_tool(name: str, description: str) -> Tool:
-    return Tool(name, description, HOST_TOOLS[name], needs="shell", for_coding_agents=False)
+def _file_tool(name: str, description: str, projects: Literal["or"] | None = None) -> Tool:
+    return Tool(name, description, HOST_TOOLS[name], "shell", for_coding_agents=False, projects=projects)
+
+
+def _project_tool(name: str, description: str, needs: Permission | None = None) -> Tool:
+    return Tool(name, description, HOST_TOOLS[name], needs, projects="and")
 
 
 TOOLS = (
@@ -73,17 +79,27 @@ TOOLS = (
     Tool(
         "shell", "Run a bash command in the workspace, and get its output and exit code.", HOST_TOOLS["shell"], "shell"
     ),
-    _file_tool("read_file", "Read a text file in the workspace."),
+    _file_tool("read_file", "Read a text file in the workspace.", "or"),
+    _file_tool("list_files", "List the files in and below a folder of the workspace.", "or"),
+    _file_tool("search_files", "Find the lines that match a pattern, in and below a folder of the workspace.", "or"),
     _file_tool("write_file", "Create or replace a file in the workspace."),
     _file_tool("edit_file", "Replace exact text in a file in the workspace."),
+    _project_tool(
+        "project_fetch", "Bring a project's origin/ branches up to date. Git itself cannot reach the remote."
+    ),
+    _project_tool("publish", "Push the channel's branch, and on GitHub open or update its pull request.", "publish"),
+    _project_tool("pull_request", "Read the checks, reviews and comments of the channel's pull request."),
 )
 
 
-def tools_for(role: Role, permissions: Collection[str] = (), runner_kind: str = "model") -> list[Tool]:
+def tools_for(
+    role: Role, permissions: Collection[str] = (), runner_kind: str = "model", has_projects: bool = False
+) -> list[Tool]:
     return [
         tool
         for tool in TOOLS
         if role in tool.roles
-        and (tool.needs is None or tool.needs in permissions)
+        and (tool.needs is None or tool.needs in permissions or (tool.projects == "or" and has_projects))
+        and (tool.projects != "and" or has_projects)
         and (tool.for_coding_agents or runner_kind != "acp")
     ]

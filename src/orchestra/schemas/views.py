@@ -10,6 +10,7 @@ from orchestra.core.words import (
     AuthorKind,
     BackstageReaders,
     ChannelStatus,
+    Checkouts,
     DispatchState,
     Lane,
     Mode,
@@ -72,6 +73,8 @@ class ChannelView(View):
     mention_only: bool
     max_chain_turns: int
     backstage: BackstageReaders
+    projects: list[str]
+    checkouts: Checkouts
     opened_by: str | None = Field(description="The agent that opened it as a task")
     seq: int = Field(description="Of its newest event")
     unread: bool = Field(description="Someone else has posted in the front lane since the caller last read it")
@@ -154,12 +157,20 @@ class SeatView(View):
     status: str | None
 
 
+class RunningView(View):
+    channel: str
+    agent: str
+    is_working: bool
+
+
 class HostView(View):
     name: str
     id: str
     online: bool
     sandbox: Sandboxing = Field(description="`off` runs programs without one; `missing` runs none")
     presets: list[str] = Field(description="The coding agents that it found when it connected")
+    running: list[RunningView] = Field(description="Its live generations")
+    workspaces: list[str] = Field(description="The channels whose files it has")
 
 
 class EventView(View):

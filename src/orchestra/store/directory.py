@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from sqlmodel import Field
 
-from orchestra.core.words import BackstageReaders, ChannelStatus, Mode, Sandboxing
+from orchestra.core.words import BackstageReaders, ChannelStatus, Checkouts, Mode, Sandboxing
 from orchestra.store.columns import Table, big, json, word
 
 TokenKind = Literal["api", "host", "local-host", "session", "link", "setup"]
@@ -94,6 +94,8 @@ class Channel(Table, table=True):
     backstage: BackstageReaders = word()
     goal: str
     context: str
+    projects: list[str] = json(default=[])
+    checkouts: Checkouts = word(default="shared")
     # For a task that an agent opened: where, and which agent.
     parent_id: int | None = big(default=None, foreign_key="channels.id", index=True)
     opened_by: str | None = None

@@ -11,7 +11,7 @@ from orchestra.core.errors import Invalid
 from orchestra.core.names import did_you_mean
 from orchestra.core.words import Role, Sandboxing
 
-SECTIONS = ("rules-{role}", "roster", "humans", "transcript", "workspace", "tools", "channel", "persona")
+SECTIONS = ("rules-{role}", "roster", "humans", "transcript", "workspace", "projects", "tools", "channel", "persona")
 _BUILT_IN = TEMPLATES / "preambles"
 
 
@@ -19,6 +19,16 @@ _BUILT_IN = TEMPLATES / "preambles"
 class Person:
     handle: str
     about: str = ""
+
+
+@dataclass(frozen=True)
+class Checkout:
+    name: str
+    base: str
+    branch: str
+    # The reader's own worktree, if it has one.
+    own_folder: str = ""
+    own_branch: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,8 @@ class Facts:
     sandbox: Sandboxing = "on"
     needs_approval: bool = True
     mcp_servers: tuple[str, ...] = ()
+    projects: tuple[Checkout, ...] = ()
+    has_network: bool = True
 
 
 class Preambles:

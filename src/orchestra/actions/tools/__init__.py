@@ -14,7 +14,7 @@ from orchestra.actions.tools.status import set_status
 from orchestra.actions.tools.transcript import read_transcript
 from orchestra.core.approvals import Action
 from orchestra.core.errors import Forbidden, Invalid, Refusal
-from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, ShellArguments
+from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, ProjectArguments, ShellArguments
 from orchestra.schemas.faults import validated
 from orchestra.schemas.tool_arguments import QuestionArguments, TaskCloseArguments
 from orchestra.schemas.tools import tools_for
@@ -67,13 +67,16 @@ def _run(room: Room, turn: Turn, use: ToolUse) -> Result | Wait | RunOnHost:
     server, joint, _ = use.name.partition(MCP_JOINT)
     if joint and server in agent.mcp_servers:
         return RunOnHost()
-    offered = {tool.name: tool for tool in tools_for(room.role(turn.agent), agent.permissions, agent.runner["kind"])}
+    tools = tools_for(room.role(turn.agent), agent.permissions, agent.runner["kind"], bool(room.channel.projects))
+    offered = {tool.name: tool for tool in tools}
     if use.name not in offered:
         raise Forbidden(f"you have no tool {use.name[:100]!r}. Yours are {', '.join(offered)}")
     match arguments := validated(offered[use.name].arguments, _parse(use.arguments)):
         case ShellArguments(command=command):
             card = seek_approval(room, turn, use.call_id, Action("execute", use.name, command))
             return RunOnHost() if card.state == "accepted" else _outcome(card)
+        case ProjectArguments(project=project) if project not in room.channel.projects:
+            raise Invalid(f"there is no project {project[:70]!r} here. There are: {', '.join(room.channel.projects)}")
         case QuestionArguments(question=question, options=options):
             return _outcome(seek_answer(room, turn, use.call_id, question, options))
         case TaskCloseArguments() as closing:

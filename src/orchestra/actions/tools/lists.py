@@ -1,6 +1,9 @@
 """Tools that say who and what a channel has."""
 
 from orchestra.actions.room import Room
+from orchestra.core.access import OPERATOR
+from orchestra.feed.access import Visit
+from orchestra.feed.projects import workspace_view
 from orchestra.schemas.tool_arguments import NoArguments
 from orchestra.store.work import Turn
 
@@ -18,4 +21,12 @@ def people_list(room: Room, turn: Turn, _: NoArguments) -> str:
 
 
 def projects_list(room: Room, turn: Turn, _: NoArguments) -> str:
-    return "This channel has no projects."
+    view = workspace_view(room.db, Visit(OPERATOR, room.channel, None))
+    lines = [
+        f"{each.project}: in {each.project}/, on the branch {each.branch}, from {each.base}"
+        + f"; {each.state or 'not cloned'}"
+        + (f"; pushed up to {each.published[:8]}" if each.published else "")
+        + (f"; pull request {each.pull_request}" if each.pull_request else "")
+        for each in view.checkouts
+    ]
+    return "\n".join(lines) or "This channel has no projects."

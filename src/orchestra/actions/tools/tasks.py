@@ -4,6 +4,7 @@ from orchestra.actions import ending
 from orchestra.actions.channels import open_channel
 from orchestra.actions.closing import close
 from orchestra.actions.entering import locked
+from orchestra.actions.placing import workspace_fault
 from orchestra.actions.room import Room
 from orchestra.actions.waking import News, tell, wake
 from orchestra.core.access import Caller, may_use
@@ -30,6 +31,9 @@ def task_create(room: Room, turn: Turn, arguments: TaskCreateArguments) -> str:
         if not may_use(chain.opener, agent.users):
             raise Forbidden(f"no task was opened. This work is for @{chain.opener}, who may not use @{agent.handle}")
     owner = Caller(room.channel.owner, admin=False)
+    # Asked first, because a tool's refusal rolls nothing back.
+    if fault := workspace_fault(room.db, room.db.find(Agent, handle=tuple(spec.agents)), spec.projects):
+        raise Conflict(f"no task was opened: {fault}")
     channel = open_channel(room.act, owner, spec, by=turn.agent, parent_id=room.id, opened_by=turn.agent)
     with locked(room.act, channel.id) as task:
         for agent in task.agents.values():
@@ -66,7 +70,10 @@ def _spec(room: Room, turn: Turn, arguments: TaskCreateArguments) -> ChannelSpec
         "agents": list(dict.fromkeys(roster)),
         "members": [] if is_private else list(room.members),
         "goal": arguments.prompt,
-        **{name: getattr(channel, name) for name in ("context", "max_chain_turns", "backstage")},
+        **{
+            name: getattr(channel, name)
+            for name in ("context", "max_chain_turns", "backstage", "projects", "checkouts")
+        },
     }
     roles = {"mode": "secretary", "secretary": room.secretary} if room.secretary in roster else {}
     return validated(ChannelSpec, fields | roles)

@@ -1,0 +1,80 @@
+"""Registers and changes projects. Reaching a remote is too slow for a transaction, so callers check it beforehand."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from orchestra.actions.act import Act
+from orchestra.actions.agent_secrets import sealed
+from orchestra.actions.agents import merged, require_humans
+from orchestra.actions.entering import locked
+from orchestra.actions.generations import retire
+from orchestra.actions.placing import require_one_workspace
+from orchestra.core.access import Caller, require_admin
+from orchestra.core.errors import Conflict, Invalid
+from orchestra.core.projects import github_api_of, host_and_path
+from orchestra.feed.projects import project_fields
+from orchestra.protocol.remotes import Remote
+from orchestra.schemas.faults import validated
+from orchestra.schemas.projects import ProjectSpec
+from orchestra.store.directory import Channel
+from orchestra.store.projects import Project, Workspace
+from orchestra.store.vault import Vault
+from orchestra.store.work import Generation
+
+
+def changed_spec(vault: Vault, old: Project, changes: Mapping[str, Any]) -> ProjectSpec:
+    """The stored credential is kept, unless that would send it to another server."""
+    spec = validated(ProjectSpec, merged(project_fields(old), changes))
+    if spec.name != old.name:
+        raise Invalid("name: cannot be changed")
+    if "credential" in changes or old.sealed_credential is None:
+        return spec
+    if (host_and_path(spec.source)[0], spec.github_api) != (host_and_path(old.source)[0], old.github_api):
+        raise Invalid("credential: the address has changed, so give it again, or null for none")
+    return spec.model_copy(update={"credential": vault.unseal(old.sealed_credential)})
+
+
+def remote_to_check(vault: Vault, spec: ProjectSpec, old: Project | None) -> Remote | None:
+    """None if nothing about the remote has changed."""
+    if old:
+        credential = spec.credential and vault.reseal(spec.credential, old.sealed_credential)
+        names = ("source", "base", "github_api")
+        if credential == old.sealed_credential and all(getattr(spec, name) == getattr(old, name) for name in names):
+            return None
+    api = github_api_of(spec.source, spec.github_api)
+    return Remote(source=spec.source, base=spec.base, credential=spec.credential, github_api=api)
+
+
+def save_project(act: Act, caller: Caller, spec: ProjectSpec, old: Project | None) -> Project:
+    """`old` is the project as it was when the check began, and `spec` has the base that the check found."""
+    require_admin(caller, "change projects")
+    act.lock_directory()
+    if act.db.first(Project, name=spec.name) != old:
+        raise Conflict(
+            f"the project {spec.name!r} has just been changed"
+            if old
+            else f"there is already a project named {spec.name!r}"
+        )
+    require_humans(act, "users", spec.users or ())
+    columns = spec.model_dump(exclude={"credential"}) | {
+        **sealed(act.vault, {"env": spec.env}, {"env": old.env} if old else {}, ""),
+        "sealed_credential": spec.credential
+        and act.vault.reseal(spec.credential, old.sealed_credential if old else None),
+    }
+    if old is None:
+        return act.db.insert(Project, **columns, created_at=act.now)
+    project = act.db.update(old, **columns)
+    if any(getattr(project, name) != getattr(old, name) for name in columns.keys() - {"users", "check_on"}):
+        for channel in act.db.find(Channel):
+            if project.name in channel.projects:
+                _pass_on(act, channel, is_moved=project.source != old.source)
+    return project
+
+
+def _pass_on(act: Act, channel: Channel, *, is_moved: bool) -> None:
+    with locked(act, channel.id) as room:
+        require_one_workspace(room)
+        for generation in room.db.find(Generation, channel_id=room.id, retired_at=None):
+            retire(room, generation, "a project's settings changed")
+        if is_moved and room.db.first(Workspace, channel_id=room.id):
+            room.note("A project's address has changed. This channel keeps its clone, and will publish to the new one.")

@@ -1,0 +1,59 @@
+"""What a project's address may be, and where its work goes."""
+
+import re
+from urllib.parse import urlsplit
+
+_SCP = re.compile(r"(?:\w[\w.-]*@)?(?P<host>\w[\w.-]*):(?!:|//)(?P<path>[^\s-]\S*)")
+_BAD_BRANCH = re.compile(r"^[-/.]|[/.]$|\.lock(/|$)|\.\.|//|/\.|@\{|^@$|^HEAD$|[\x00-\x20\x7f~^:?*\[\\]")
+
+
+def branch_of(channel: str) -> str:
+    return f"orchestra/{channel}"
+
+
+def own_branch(agent: str) -> str:
+    """Never pushed. It cannot lie under the channel's, since git keeps no branch inside another."""
+    return f"agents/{agent}"
+
+
+def own_folder(project: str, agent: str) -> str:
+    return f"{project}@{agent}"
+
+
+def check_source(source: str) -> str:
+    """Git also takes addresses that run a command, and a leading dash for an option."""
+    source = source.strip()
+    if not source.isprintable():
+        raise ValueError("has a line break or another control character")
+    if source.startswith("/") or _SCP.fullmatch(source):
+        return source
+    parts = urlsplit(source)
+    has_host = bool(parts.hostname) and not parts.netloc.rpartition("@")[2].startswith("-")
+    if not (parts.scheme == "file" or (parts.scheme in ("https", "http", "ssh", "git") and has_host)):
+        raise ValueError("must be an https://, ssh:// or git:// address, user@host:path, or an absolute path")
+    if parts.password or (parts.username and parts.scheme != "ssh" and len(parts.username) > 30):
+        raise ValueError("must not hold a password or token; put that in credential, which is stored encrypted")
+    return parts.scheme + source[len(parts.scheme) :]
+
+
+def check_base(base: str) -> str:
+    base = base.strip().removeprefix("refs/heads/")
+    if not base or _BAD_BRANCH.search(base):
+        raise ValueError(f"{base[:60]!r} is not the name of a branch")
+    if base.startswith(branch_of("")):
+        raise ValueError(f"channels push to {branch_of('')}…, so a base cannot lie there")
+    return base
+
+
+def host_and_path(source: str) -> tuple[str, str]:
+    """Both are empty for a local path."""
+    if source.startswith("/"):
+        return "", ""
+    if scp := _SCP.fullmatch(source):
+        return scp["host"].lower(), scp["path"].strip("/")
+    parts = urlsplit(source)
+    return (parts.hostname, parts.path.strip("/")) if parts.hostname else ("", "")
+
+
+def github_api_of(source: str, stated: str | None) -> str | None:
+    return stated or ("https://api.github.com" if host_and_path(source)[0] == "github.com" else None)

@@ -1,0 +1,46 @@
+"""Asks hosts to free the workspaces of closed channels."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from orchestra.actions.act import Actions
+from orchestra.actions.workspaces import workspace_released
+from orchestra.core.errors import Unavailable
+from orchestra.feed.projects import checkouts_on_host
+from orchestra.orchestrator.switchboard import Switchboard
+from orchestra.protocol.projects import RELEASE, Release
+from orchestra.store.directory import Channel
+from orchestra.store.projects import Workspace
+from orchestra.store.rows import Reader
+
+log = logging.getLogger(__name__)
+
+_EVERY_S = 1.0
+_PATIENCE_S = 10 * 60
+
+
+async def keep_releasing(actions: Actions, switchboard: Switchboard) -> None:
+    """Apart from the watcher, because deleting a workspace can take minutes."""
+    while True:
+        await asyncio.sleep(_EVERY_S)
+        try:
+            await release_due(actions, switchboard)
+        except Exception:
+            log.exception("Could not release workspaces")
+
+
+async def release_due(actions: Actions, switchboard: Switchboard) -> None:
+    for due in await actions.database.read(lambda db: db.find(Workspace, state=("releasing", "discarding"))):
+        if switchboard.is_online(due.host) and (order := await actions.database.read(_order, due.channel_id)):
+            with suppress(Unavailable):
+                answer = await switchboard.ask(due.host, RELEASE, order, _PATIENCE_S)
+                await actions.do(workspace_released, due.channel_id, due.host, answer.left)
+
+
+def _order(db: Reader, channel_id: int) -> Release | None:
+    """Read afresh, since an earlier release may have taken long."""
+    if (workspace := db.first(Workspace, channel_id=channel_id, state=("releasing", "discarding"))) is None:
+        return None
+    name, checkouts = db.one(Channel, id=channel_id).name, checkouts_on_host(db, channel_id)
+    return Release(channel=name, checkouts=checkouts, discard=workspace.state == "discarding")

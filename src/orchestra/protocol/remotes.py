@@ -1,0 +1,26 @@
+"""A project's settings, as a host gets them."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from orchestra.protocol.history import Wire
+
+ProjectName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
+
+
+class Remote(Wire):
+    source: str = Field(description="A git URL, `user@host:path`, or an absolute path")
+    base: str | None = None
+    credential: str | None = Field(None, repr=False, description="A token, `user:token`, or a private SSH key")
+    github_api: str | None = Field(None, description="Where pull requests are opened; null if they are not")
+
+
+class ProjectOrder(Wire):
+    name: ProjectName
+    remote: Remote = Field(description="Its `base` is always set")
+    setup: str = ""
+    env: dict[str, str] = Field({}, repr=False)
+    mounts: list[str] = Field([], description="Absolute or from `~/`; read-only, at the same path")
+    network: bool = Field(True, description="If false, only `setup` has it")
+    published: str | None = Field(None, description="If the channel has pushed before, a new clone goes on from there")

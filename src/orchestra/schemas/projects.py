@@ -1,0 +1,101 @@
+"""Projects, workspaces and hosts, in and out of the API."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, field_validator
+
+from orchestra.core import limits
+from orchestra.core.projects import check_base, check_source
+from orchestra.core.words import CheckoutState, WorkspaceState
+from orchestra.protocol.programs import Argument, Variable, WebAddress
+from orchestra.schemas.fields import Handle, Handles, Input, NewProjectName, Prose, Storable
+from orchestra.schemas.requests import Changes
+from orchestra.schemas.views import View
+
+
+def _mount(path: str) -> str:
+    path = path.strip().rstrip("/")
+    if not path.startswith(("/", "~/")) or ".." in path.split("/"):
+        raise ValueError("must be a folder's absolute path, or start with ~/")
+    return path
+
+
+class ProjectSpec(Input):
+    name: NewProjectName
+    source: Annotated[str, Field(max_length=2000), AfterValidator(check_source)]
+    base: Annotated[str, Field(max_length=200), AfterValidator(check_base)] | None = Field(
+        None, description="A branch; by default the remote's own"
+    )
+    credential: Storable | None = Field(
+        None, max_length=20_000, repr=False, description="A token, user:token or private SSH key. Never returned"
+    )
+    setup: Prose = Field("", max_length=limits.COMMAND_CHARS, description="Runs once in each new checkout")
+    env: dict[Variable, Argument | None] = Field(
+        {}, repr=False, max_length=100, description="Returned as null. A null keeps the stored value"
+    )
+    mounts: list[Annotated[Storable, Field(max_length=1000), AfterValidator(_mount)]] = Field([], max_length=20)
+    network: bool = Field(True, description="If false, only `setup` has it")
+    users: Handles | None = Field(None, description="The humans who may add it to a channel; by default all")
+    github_api: WebAddress | None = Field(None, description="For GitHub Enterprise; github.com needs none")
+    check_on: Handle | None = Field(None, description="The host that checks `source`, if the server cannot reach it")
+
+    @field_validator("credential", "base", "github_api", mode="before")
+    @classmethod
+    def _blank_is_unset(cls, value: Any) -> Any:
+        return (value.replace("\r\n", "\n").strip() or None) if isinstance(value, str) else value
+
+
+class ProjectView(View):
+    """Only admins see more than its name, base, network and users."""
+
+    name: str
+    base: str
+    network: bool
+    users: list[str] | None
+    source: str | None = None
+    has_credential: bool | None = None
+    setup: str | None = None
+    env: dict[str, None] | None = None
+    mounts: list[str] | None = None
+    github_api: str | None = None
+    check_on: str | None = None
+
+
+class ProjectChanges(Changes):
+    """Any of a project's fields. A null puts one back to its default."""
+
+    spec = ProjectSpec
+    view = ProjectView
+
+
+class CheckoutView(View):
+    project: str
+    branch: str
+    base: str
+    state: CheckoutState | None = Field(description="Null until an agent's turn starts to clone it")
+    output: str = Field(description="The tail of what `setup` wrote, or why the clone failed")
+    published: str | None = Field(description="The newest commit that was pushed")
+    pull_request: str | None
+
+
+class WorkspaceView(View):
+    state: WorkspaceState | None = Field(description="Null if it has none: not yet, or no longer")
+    host: str | None
+    host_id: str | None
+    online: bool
+    left: list[str] = Field(description="For one that is `kept`: what deleting it would lose")
+    checkouts: list[CheckoutView]
+
+
+class Move(Input):
+    host_id: Storable | None = Field(None, max_length=64, description="By default, any that its agents may run on")
+
+
+class NewHost(Input):
+    name: Handle
+
+
+class HostToken(View):
+    name: str
+    token: str = Field(description="Shown only this once")
+    command: str
