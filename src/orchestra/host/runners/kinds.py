@@ -2,6 +2,7 @@
 
 from typing import assert_never
 
+from orchestra.host.runners.acp.lazy import LazyCodingAgent
 from orchestra.host.runners.interface import Runner
 from orchestra.host.runners.model.loop import ModelLoop
 from orchestra.host.runners.script import Script
@@ -15,10 +16,7 @@ def runner_for(order: StartGeneration, bench: Workbench) -> Runner:
         case ModelRunner():
             return ModelLoop(order.runner, order.preamble, bench)
         case AcpRunner():
-            # The protocol's library costs a second and tens of megabytes, which a host of model agents is spared.
-            from orchestra.host.runners.acp.runner import CodingAgent
-
-            return CodingAgent(order, order.runner, bench)
+            return LazyCodingAgent(order, order.runner, bench)
         case ScriptRunner():
             return Script(order.runner)
         case _:

@@ -1,1 +1,1 @@
-"""Coding agents, over the Agent Client Protocol. Only `presets` and `homes` are light to import."""
+"""Coding agents, over the Agent Client Protocol. Only `lazy`, `presets` and `homes` are light to import."""

@@ -1,0 +1,93 @@
+"""`orchestra login`."""
+
+import asyncio
+import shlex
+import sys
+import termios
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from orchestra.actions.act import Actions
+from orchestra.core.errors import Invalid, Unavailable
+from orchestra.core.names import check_handle, tidy_handle
+from orchestra.host.runners.acp import homes
+from orchestra.host.runners.acp.presets import PRESETS, sign_in_command
+from orchestra.host.sandbox.launch import CannotStart, Launch, NoSuchProgram
+from orchestra.host.sandbox.starting import Sandbox
+from orchestra.protocol.runners import AcpRunner
+from orchestra.schemas.faults import validated
+from orchestra.settings import Settings, load_settings
+from orchestra.store.directory import Agent
+from orchestra.store.engine import DATABASE_FILE
+
+INTERRUPTED = 130
+# No browser can be opened from the sandbox, and its folder is empty, so there is nothing to ask about trusting.
+_VARIABLES = {"NO_BROWSER": "1", "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+
+
+def sign_in(data: Path | None, agent: str, preset: str | None, command: list[str]) -> int:
+    """Returns the exit code of what it ran."""
+    settings = load_settings(data)
+    try:
+        handle = check_handle(tidy_handle(agent))
+    except ValueError as error:
+        raise Invalid(str(error)) from None
+    given = validated(AcpRunner, {"kind": "acp", "preset": preset}) if preset else None
+    runner = _stored(settings, handle) or homes.remembered_program(settings.data, handle) or given
+    if given and runner and runner.preset != given.preset:
+        print(f"@{handle} does not run as {given.preset} here, so --preset is ignored.", file=sys.stderr)
+    install = ""
+    if not command:
+        if runner is None:
+            raise Invalid(f"this host does not know @{handle} yet; name its program: --preset {'|'.join(PRESETS)}")
+        if runner.preset is None:
+            raise Invalid(f"@{handle} has no preset, so give its sign-in command: orchestra login {handle} -- COMMAND")
+        command, install = sign_in_command(runner.preset, runner.command), PRESETS[runner.preset].install
+
+    settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    sandbox = Sandbox.detect(settings.data)
+    home = homes.home_of(sandbox.data, handle)
+    print(f"Running `{shlex.join(command)}` in the home of @{handle}, {home}", file=sys.stderr, flush=True)
+    try:
+        with _terminal_restored():
+            return asyncio.run(_run(sandbox, Launch(command, home, env=_VARIABLES, streams="terminal")))
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except CannotStart as error:
+        advice = f". To install it: {install}" if install and isinstance(error, NoSuchProgram) else ""
+        raise Unavailable(f"cannot sign in @{handle}: {error}{advice}") from None
+
+
+def _stored(settings: Settings, handle: str) -> AcpRunner | None:
+    # A remote host has no database, and opening one would create it.
+    if not (settings.database_url or (settings.data / DATABASE_FILE).exists()):
+        return None
+    actions = Actions.open(settings)
+    with closing(actions.database):
+        agent = actions.database.read_now(lambda db: db.first(Agent, handle=handle))
+    if agent is None:
+        return None
+    if agent.runner["kind"] != "acp":
+        raise Invalid(f"@{handle} is not a coding agent, so it has no sign-in")
+    return AcpRunner(kind="acp", preset=agent.runner.get("preset"), command=agent.runner.get("command"))
+
+
+async def _run(sandbox: Sandbox, launch: Launch) -> int:
+    process = await sandbox.spawn(launch)
+    try:
+        return await process.wait()
+    finally:
+        await process.end()
+
+
+@contextmanager
+def _terminal_restored() -> Iterator[None]:
+    """A program that is killed leaves the terminal in whatever mode it had set."""
+    modes = termios.tcgetattr(sys.stdin) if sys.stdin.isatty() else None
+    try:
+        yield
+    finally:
+        if modes is not None:
+            with suppress(termios.error):
+                termios.tcsetattr(sys.stdin, termios.TCSANOW, modes)

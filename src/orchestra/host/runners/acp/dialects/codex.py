@@ -1,0 +1,46 @@
+"""Codex."""
+
+import json
+
+from acp import schema
+
+from orchestra.host.runners.acp.calls import Call, dig
+from orchestra.host.runners.acp.dialects.plain import Dialect
+from orchestra.host.runners.acp.setup import TOOL_WAIT_S, Setup
+from orchestra.host.tools.endpoint import NAME
+
+_OF_A_CHANNEL = """
+    sessions/ archived_sessions/ shell_snapshots/ memories/ log/ generated_images/ history.jsonl session_index.jsonl
+"""
+
+
+class Codex(Dialect):
+    def prepare(self, setup: Setup) -> None:
+        setup.keep_apart(*(f".codex/{name}" for name in _OF_A_CHANNEL.split()))
+        # It starts in automatic review, where a model of its own decides.
+        setup.by_default(INITIAL_AGENT_MODE="read-only", CODEX_SQLITE_HOME=setup.own_folder("codex-state"))
+        # A server that is given in `session/new` can have no timeout. Unless it is required, a turn starts without it.
+        server = {
+            "url": setup.url,
+            "http_headers": setup.headers,
+            "tool_timeout_sec": TOOL_WAIT_S,
+            "required": True,
+            "omit_tools_from": ["deferred"],
+        }
+        setup.merge_json("CODEX_CONFIG", {"mcp_servers": {NAME: server}})
+        setup.has_tools = True
+        # The adapter trusts the workspace, and with it any settings and rules there. Only this file outranks it.
+        distrust = f'[projects.{json.dumps(setup.workspace, ensure_ascii=False)}]\ntrust_level = "untrusted"\n'
+        setup.settings("codex", {"managed_config.toml": distrust}, at="/etc/codex")
+
+    def is_ours(self, call: Call) -> bool:
+        # The adapter writes both of these. The model's own arguments lie one level down.
+        return call.meta.get("is_mcp_tool_call") is True and dig(call.arguments, "server") == NAME
+
+    def is_error_text(self, chunk: schema.AgentMessageChunk) -> bool:
+        """The model's words have a message id. The adapter's other remarks come as notices, since we take those."""
+        return chunk.message_id is None
+
+    def retry_cause(self, update: schema.SessionInfoUpdate) -> str:
+        error = dig(update.field_meta, "codex", "error")
+        return str(dig(error, "additionalDetails") or dig(error, "message")) if dig(error, "willRetry") else ""

@@ -1,0 +1,180 @@
+"""What a coding agent says and asks during one turn, passed on to the server."""
+
+import asyncio
+import itertools
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from acp import schema
+from pydantic import ValidationError
+
+from orchestra.core import limits
+from orchestra.host.runners.acp import elicitation, permissions, usage
+from orchestra.host.runners.acp.calls import Call, Update
+from orchestra.host.runners.acp.dialects.plain import Dialect
+from orchestra.host.runners.acp.program import NO_TURN, PERMISSION
+from orchestra.host.runners.acp.stretch import Stretch
+from orchestra.host.runners.interface import Decision, Turn
+from orchestra.host.workbench import Workbench
+from orchestra.protocol.work import Permission, PlanStep, Question
+
+T = TypeVar("T")
+
+REMEMBERED_CALLS = 200
+PLAN_STEPS = 100
+
+
+class Exchange:
+    """Updates are taken in order by one task. Each request has a task of its own, since a human may take hours."""
+
+    def __init__(self, turn: Turn, session_id: str, dialect: Dialect, bench: Workbench) -> None:
+        self.stretch = Stretch(turn)
+        # The program's running total.
+        self.cost_usd: float | None = None
+        # Actions and reasons that the agent has yet to hear.
+        self.declines: list[tuple[str, str]] = []
+        # An error that came as text, with no word of the model's after it.
+        self.error = ""
+        self._turn = turn
+        self._session_id = session_id
+        self._dialect = dialect
+        self._bench = bench
+        self._calls: dict[str, Call] = {}
+        self._numbers = itertools.count(1)
+        self._updates: asyncio.Queue[Any] = asyncio.Queue()
+        self._tasks: asyncio.TaskGroup | None = None
+        self._running: set[asyncio.Task[Any]] = set()
+
+    async def during(self, work: Coroutine[Any, Any, T]) -> T:
+        """Passes things on for as long as the work lasts. Raises the first error of either."""
+        try:
+            async with asyncio.TaskGroup() as self._tasks:
+                self._start(self._pass_on())
+                try:
+                    return await work
+                finally:
+                    self._tasks = None
+                    for task in self._running:
+                        task.cancel()
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            while not self._updates.empty():
+                self._updates.get_nowait()
+                self._updates.task_done()
+
+    def hear(self, params: Any) -> None:
+        if self._tasks is not None:
+            self._updates.put_nowait(params)
+
+    async def caught_up(self) -> None:
+        await self._updates.join()
+
+    async def answer(self, method: str, params: Any) -> dict[str, Any]:
+        if self._tasks is None:
+            return NO_TURN[method]
+        if method == PERMISSION:
+            asking = self._start(self._permit(schema.RequestPermissionRequest.model_validate(params)))
+        else:
+            form = schema.CreateFormSessionElicitationRequest.model_validate(params)
+            asking = self._start(elicitation.fill_in(form, self._ask))
+        try:
+            await asyncio.wait([asking])
+        finally:
+            asking.cancel()
+        return NO_TURN[method] if asking.cancelled() or asking.exception() else asking.result()
+
+    def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        assert self._tasks is not None
+        self._running.add(task := self._tasks.create_task(work))
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def _pass_on(self) -> None:
+        while True:
+            params = await self._updates.get()
+            try:
+                if (update := self._parsed(params)) is not None:
+                    await self._take(update)
+            finally:
+                self._updates.task_done()
+
+    def _parsed(self, params: Any) -> object:
+        """A newer agent may send kinds that the library does not know."""
+        with suppress(ValidationError):
+            notification = schema.SessionNotification.model_validate(params)
+            return notification.update if notification.session_id == self._session_id else None
+        return None
+
+    async def _take(self, update: object) -> None:
+        match update:
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)) if text:
+                if self._dialect.is_error_text(update):
+                    self.error = text
+                else:
+                    self.error = ""
+                    await self.stretch.add(text, update.message_id)
+            case schema.ToolCallStart() | schema.ToolCallProgress():
+                call = await self._call(update)
+                # Until then its arguments are still being written, or nothing tells whose tool it is.
+                if call.status != "pending" or (call.name and call.arguments):
+                    await self._show(call)
+            case schema.AgentPlanUpdate(entries=entries):
+                self.stretch.pause()
+                steps = [PlanStep(text=entry.content[:1000], state=entry.status) for entry in entries[:PLAN_STEPS]]
+                await self._turn.show(plan=steps)
+            case schema.UsageUpdate(cost=cost):
+                self.cost_usd = usage.total_cost(cost) or self.cost_usd
+            case schema.SessionInfoUpdate() if cause := self._dialect.retry_cause(update):
+                self.stretch.forget()
+                await self._turn.retry(cause, 0)
+
+    async def _call(self, update: Update, *, is_request: bool = False) -> Call:
+        call = self._calls.get(update.tool_call_id)
+        # Under the id of a call that has ended, this is another call, and must inherit nothing.
+        is_new = call is not None and call.has_ended and (is_request or isinstance(update, schema.ToolCallStart))
+        if call is None or is_new:
+            ended = [key for key, each in self._calls.items() if each.has_ended]
+            for key in ended[:-REMEMBERED_CALLS]:
+                del self._calls[key]
+            call = self._calls[update.tool_call_id] = Call(self._new_id())
+            # An update for an unknown call is the late end of a command from an earlier turn.
+            if not isinstance(update, schema.ToolCallProgress):
+                call.merge(update)
+                self.error = ""
+                await self.stretch.narrate()
+                return call
+        call.merge(update)
+        return call
+
+    async def _show(self, call: Call) -> None:
+        """A call to one of our tools is reported by the endpoint that serves it."""
+        if (
+            not self._dialect.is_reported(call)
+            and (report := call.report(self._dialect.command_of(call))) != call.shown
+        ):
+            call.shown = report
+            await self._turn.show(call=report)
+
+    async def _permit(self, request: schema.RequestPermissionRequest) -> dict[str, Any]:
+        call = await self._call(request.tool_call, is_request=True)
+        if self._dialect.is_ours(call):
+            return permissions.choose(request.options, accepted=True)
+        permission = permissions.describe(call, self._dialect.command_of(call), self._bench.in_workspace)
+        await self._show(call)
+        if not any(option.kind == "allow_once" for option in request.options):
+            decision = Decision(False, "it could only be allowed for good, and permission is given one call at a time")
+        else:
+            # The server shows no human an action that is over this limit, so it need not have the rest.
+            action = self._bench.redactor.whole(permission.action)[: limits.RESULT_CHARS + 1]
+            decision = await self._ask(permission.model_copy(update={"action": action}))
+        if not decision.accepted:
+            self.declines.append((permission.action, decision.text))
+        return permissions.choose(request.options, accepted=decision.accepted)
+
+    async def _ask(self, request: Permission | Question) -> Decision:
+        return await self._turn.ask(self._new_id(), request)
+
+    def _new_id(self) -> str:
+        return f"acp_{self._turn.wake.attempt}_{next(self._numbers)}"

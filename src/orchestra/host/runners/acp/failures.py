@@ -1,0 +1,79 @@
+"""Why a coding agent could not take its turn, in words that say what to do."""
+
+import re
+
+from acp import RequestError
+
+from orchestra.host.runners.acp.calls import dig
+from orchestra.host.runners.acp.presets import PRESETS
+from orchestra.protocol.runners import PRESET_NAMES, AcpRunner
+
+AUTH_REQUIRED = -32000
+_APP_SERVER_EXITED = 1001
+# Only Claude Code gives a kind of error, and only for some. The rest must be told by their words.
+_SIGNED_OUT = re.compile(
+    r"authenticat|unauthori[sz]ed|\b401\b|not (logged|signed) in|/login|(log|sign) in again"
+    r"|(invalid|incorrect|missing)[ _-](x-)?api[ _-]?key|api[ _]key (is )?(not valid|missing|invalid)"
+    r"|token.{0,20}expired",
+    re.IGNORECASE,
+)
+_SPENT = re.compile(
+    r"quota|usage[ _]?limit|rate[ _]?limit|hit your.{0,20} limit|limit reached|credit balance|billing|\b429\b",
+    re.IGNORECASE,
+)
+_DIED = re.compile(r"process (exited|terminated)", re.IGNORECASE)
+
+
+class AgentError(Exception):
+    """The program is alive, and says that it cannot go on."""
+
+    def __init__(self, text: str, code: object = None, kind: str = "") -> None:
+        super().__init__(text.strip())
+        self.code = code
+        self._words = f"{text} {code} {kind}"
+
+    @classmethod
+    def of(cls, error: RequestError) -> "AgentError":
+        said = [str(error).removeprefix("Internal error").lstrip(": "), dig(error.data, "details")]
+        said += [dig(error.data, "message"), error.data]
+        text = ": ".join(dict.fromkeys(part for part in said if part and isinstance(part, str)))
+        kind = dig(error.data, "errorKind") or dig(error.data, "codexErrorInfo") or ""
+        return cls(text or str(error), error.code, str(kind))
+
+    @property
+    def is_signed_out(self) -> bool:
+        return self.code == AUTH_REQUIRED or bool(_SIGNED_OUT.search(self._words))
+
+    @property
+    def is_spent(self) -> bool:
+        return bool(_SPENT.search(self._words))
+
+    @property
+    def is_death(self) -> bool:
+        """An adapter outlives the program that it wraps."""
+        return self.code == _APP_SERVER_EXITED or bool(_DIED.search(self._words))
+
+
+def name_of(runner: AcpRunner) -> str:
+    return PRESET_NAMES[runner.preset] if runner.preset else "the coding agent"
+
+
+def explained(error: AgentError, runner: AcpRunner, handle: str) -> str:
+    """The advice comes first, because a long cause is cut."""
+    name = name_of(runner)
+    login = f"`orchestra login {handle}{'' if runner.preset else ' -- COMMAND'}`"
+    if error.is_signed_out:
+        return f"{name} is not signed in. Run {login} on its host, or give it a key in `env`. It said: {error}"
+    if error.is_spent:
+        return (
+            f"{name} has spent its quota or met a rate limit. Ask again once that resets, or run {login} on its host"
+            f" to use another account. It said: {error}"
+        )
+    return f"{name} reported an error: {error}"
+
+
+def not_installed(runner: AcpRunner, cause: str) -> str:
+    if runner.preset is None:
+        return cause
+    install = PRESETS[runner.preset].install
+    return f"{name_of(runner)} cannot start. On its host, with Node.js 22 or newer, run `{install}`. Cause: {cause}"

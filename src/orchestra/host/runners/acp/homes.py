@@ -1,0 +1,46 @@
+"""What a host keeps of a coding agent: one home for its sign-in, and a folder for each channel.
+
+    coding-agents/AGENT/home/                     its HOME, in every channel
+    coding-agents/AGENT/program.json              what it last ran as, for `orchestra login`
+    coding-agents/AGENT/channels/NAME/session.json
+    coding-agents/AGENT/channels/NAME/settings/   the host writes these, and the agent only reads them
+    coding-agents/AGENT/channels/NAME/kept/       the agent's own files of that channel
+
+The agent can put links in `home` and below the entries of `kept`, so the host never opens a path through those.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from orchestra.protocol.runners import AcpRunner
+
+ROOT = "coding-agents"
+
+
+def home_of(data: Path, agent: str) -> Path:
+    return data / ROOT / agent / "home"
+
+
+def channel_folder(data: Path, agent: str, channel: str) -> Path:
+    return data / ROOT / agent / "channels" / channel
+
+
+def remember_program(data: Path, agent: str, runner: AcpRunner) -> None:
+    write_whole(data / ROOT / agent / "program.json", runner.model_dump_json(include={"kind", "preset", "command"}))
+
+
+def remembered_program(data: Path, agent: str) -> AcpRunner | None:
+    with suppress(OSError, ValidationError):
+        return AcpRunner.model_validate_json((data / ROOT / agent / "program.json").read_bytes())
+    return None
+
+
+def write_whole(path: Path, text: str) -> None:
+    """A host can be killed at any moment, and its successor must not find half a file."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f"{path.name}.tmp")
+    draft.touch(mode=0o600)
+    draft.write_text(text, encoding="utf-8", errors="replace")
+    draft.replace(path)

@@ -1,0 +1,157 @@
+"""A coding agent's running process, and the calls that go to it and come from it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
+
+from acp import RequestError
+from acp.connection import Connection
+from pydantic import BaseModel, ValidationError
+
+from orchestra.host.runners.acp.failures import AgentError
+from orchestra.host.runners.acp.wire import Wire
+from orchestra.host.sandbox.process import Process
+
+A = TypeVar("A", bound=BaseModel)
+
+STDERR_BYTES = 8 * 1024
+CAUSE_CHARS = 350
+LOOK_EVERY_S = 0.25
+QUIET_S = 0.2
+SETTLE_S = 10.0
+# Together well within the five seconds that the server gives a stop.
+CANCEL_S = 1.0
+CLOSE_S = 1.0
+
+PROMPT = "session/prompt"
+PERMISSION = "session/request_permission"
+ELICITATION = "elicitation/create"
+# The requests that we take, each with its answer when there is no turn for it to belong to.
+NO_TURN: dict[str, dict[str, Any]] = {
+    PERMISSION: {"outcome": {"outcome": "cancelled"}},
+    ELICITATION: {"action": "cancel"},
+}
+
+
+class AgentLost(Exception):
+    """The program died, hung or broke the protocol."""
+
+
+class Listener(Protocol):
+    def hear(self, params: Any) -> None: ...
+
+    async def caught_up(self) -> None: ...
+
+    async def answer(self, method: str, params: Any) -> dict[str, Any]: ...
+
+
+class AgentProgram:
+    """Whoever makes one must `end` it."""
+
+    def __init__(self, name: str, process: Process, redact: Callable[[str], str]) -> None:
+        # Set only during a turn. A load replays history as updates, and others come between turns.
+        self.listener: Listener | None = None
+        self._name = name
+        self._process = process
+        self._redact = redact
+        self._stderr = b""
+        self._reading_stderr = asyncio.create_task(self._keep_stderr())
+        self._wire = Wire(process, self._caught_up)
+        self._connection = Connection(self._handle, self._wire)
+        self._request: asyncio.Task[Any] | None = None
+        self._method = ""
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.returncode
+
+    @property
+    def is_sound(self) -> bool:
+        return self.exit_code is None and not self._wire.fault and not self._process.stdout.at_eof()
+
+    async def request(
+        self, method: str, params: BaseModel, answer: type[A], silence_s: float, excused: Callable[[], bool]
+    ) -> A:
+        """One at a time. Cancelled, it leaves the request open for `interrupt`."""
+        sent = params.model_dump(mode="json", by_alias=True, exclude_none=True)
+        self._method = method
+        self._request = request = asyncio.create_task(self._connection.send_request(method, sent))
+        self._wire.heard_at, exited = time.monotonic(), False
+        while not (await asyncio.wait([request], timeout=LOOK_EVERY_S))[0]:
+            if excused():
+                self._wire.heard_at = time.monotonic()
+            elif exited:
+                # A child holds the pipe open, and what the program wrote has had time to arrive.
+                raise await self._lost()
+            elif time.monotonic() - self._wire.heard_at > silence_s:
+                raise await self._lost(f"said nothing for {silence_s:g} seconds")
+            exited = self.exit_code is not None
+        try:
+            return answer.model_validate(request.result() or {})
+        except RequestError as error:
+            refusal = AgentError.of(error)
+            raise (await self._lost(f"died: {refusal}") if refusal.is_death else refusal) from None
+        except ConnectionError:
+            raise await self._lost() from None
+        except ValidationError:
+            raise await self._lost(f"gave an answer to {method} that is not ACP") from None
+
+    async def fall_quiet(self) -> None:
+        """Some programs go on replaying a session's history after they have answered its load."""
+        deadline = time.monotonic() + SETTLE_S
+        while (rest := min(self._wire.heard_at + QUIET_S, deadline) - time.monotonic()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(rest)
+
+    async def interrupt(self, session_id: str, *, close: bool) -> bool:
+        """Lets the program store its session before it is killed. True if it answered an open prompt in time."""
+        answered = False
+        with suppress(TimeoutError, ConnectionError, RequestError):
+            if self._method == PROMPT and self._request is not None and not self._request.done():
+                async with asyncio.timeout(CANCEL_S):
+                    await self._connection.send_notification("session/cancel", {"sessionId": session_id})
+                    await asyncio.shield(self._request)
+                answered = True
+        with suppress(TimeoutError, ConnectionError, RequestError):
+            if close:
+                async with asyncio.timeout(CLOSE_S):
+                    await self._connection.send_request("session/close", {"sessionId": session_id})
+        return answered
+
+    async def end(self) -> None:
+        await self._process.end()
+        await self._connection.close()
+        tasks = [self._reading_stderr, *([self._request] if self._request else [])]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _lost(self, what: str = "") -> AgentLost:
+        if not (what := what or self._wire.fault):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._process.wait()
+                    await asyncio.shield(self._reading_stderr)
+            what = "closed its output" if self.exit_code is None else f"exited with code {self.exit_code}"
+        # Cut only after masking, or the cut could leave half a key that no longer matches.
+        said = " ".join(self._redact(self._stderr.decode(errors="replace")).split())[-CAUSE_CHARS:]
+        return AgentLost(f"{self._name} {self._redact(what)[:120]}" + (f". Its stderr ends: {said}" if said else ""))
+
+    async def _keep_stderr(self) -> None:
+        while chunk := await self._process.stderr.read(64 * 1024):
+            self._stderr = (self._stderr + chunk)[-STDERR_BYTES:]
+            await asyncio.sleep(0)
+
+    async def _caught_up(self) -> None:
+        if self.listener is not None:
+            await self.listener.caught_up()
+
+    async def _handle(self, method: str, params: Any, is_notification: bool) -> dict[str, Any] | None:
+        if is_notification:
+            if method == "session/update" and self.listener is not None:
+                self.listener.hear(params)
+            return None
+        if method not in NO_TURN:
+            raise RequestError.method_not_found(method)
+        return NO_TURN[method] if self.listener is None else await self.listener.answer(method, params)

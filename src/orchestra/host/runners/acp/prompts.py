@@ -1,0 +1,93 @@
+"""What a session must be told beside the server's prompt: whatever it does not hold yet."""
+
+import secrets
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+from orchestra.core.sizes import estimate_tokens, one_line, shorten
+from orchestra.host.history import by_turn
+from orchestra.host.runners.acp.sessions import Session
+from orchestra.host.runners.interface import Wake
+from orchestra.protocol.history import Entry, Prompt, Response
+
+RECAP_TOKENS = 30_000
+
+
+def newest_id(wake: Wake) -> int:
+    return wake.history[-1].id if wake.history else 0
+
+
+def has_answered_before(wake: Wake) -> bool:
+    return any(isinstance(entry.content, Response) and entry.turn != wake.turn for entry in wake.history)
+
+
+def opening(session: Session, preamble: str, wake: Wake, unavailable: str) -> str:
+    # A replay's own prompt says only that it is one, and the agent may have died before it stored the request.
+    request = [
+        entry.content.text
+        for entry in wake.history[:-1]
+        if entry.turn == wake.turn and isinstance(entry.content, Prompt)
+    ]
+    parts = [_instructions(session.preamble, preamble), _recap(session, wake), unavailable, *request[:1], wake.prompt]
+    return "\n\n".join(filter(None, parts))
+
+
+def after_declines(declines: Sequence[tuple[str, str]]) -> str:
+    """Each is an action and the reason. ACP has no place for a reason in the answer to a request."""
+    lines = [f"- {one_line(action)}\n  Why: {one_line(why, 4000) or 'no reason was given'}" for action, why in declines]
+    return "\n".join(
+        [
+            "You asked for permission for these, and did not get it:",
+            *lines,
+            "Do not try to reach the same effect in another way, unless the reason asks for that. Go on with whatever"
+            " else you can do. Nothing that you wrote in this turn has been posted, so end with your whole reply.",
+        ]
+    )
+
+
+def _instructions(known: str, preamble: str) -> str:
+    if known == preamble:
+        return ""
+    if not known:
+        return _framed("instructions", f"These hold for this whole conversation.\n\n{preamble}")
+    old, new = known.strip().split("\n\n"), preamble.strip().split("\n\n")
+    changed, withdrawn = [], []
+    for change, old_from, old_to, new_from, new_to in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        if change == "delete":
+            withdrawn += old[old_from:old_to]
+        elif change != "equal":
+            changed += new[new_from:new_to]
+    parts = ["These parts of your instructions have changed, and now read:", *changed] if changed else []
+    parts += ["These parts of your instructions no longer hold:", *withdrawn] if withdrawn else []
+    return _framed("instructions", "\n\n".join(parts)) if parts else ""
+
+
+def _recap(session: Session, wake: Wake) -> str:
+    missed = [entry for entry in wake.history if entry.id > session.heard and entry.turn != wake.turn]
+    turns = [told for turn in by_turn(missed) if (told := _retold(turn, session))]
+    kept: list[str] = []
+    room = RECAP_TOKENS
+    for told in reversed(turns):
+        if (room := room - estimate_tokens(told)) < 0:
+            kept.append("Older turns are left out; read_transcript has the messages.")
+            break
+        kept.append(told)
+    heading = "Your earlier turns in this channel, which this session may not hold. They are over: do not redo them."
+    return _framed("earlier", "\n\n".join([heading, *reversed(kept)])) if kept else ""
+
+
+def _retold(turn: Sequence[Entry], session: Session) -> str:
+    parts = []
+    for entry in turn:
+        text = shorten(entry.content.text, RECAP_TOKENS // 8)
+        if isinstance(entry.content, Prompt):
+            parts.append(_framed("told", text))
+        elif isinstance(entry.content, Response) and text and entry.turn != session.turn:
+            parts.append(_framed("you", text))
+    return "\n".join(parts)
+
+
+def _framed(name: str, text: str) -> str:
+    """The text cannot close its frame, because it was written before the tag was."""
+    tag = f"{name}-{secrets.token_hex(4)}"
+    return f"<{tag}>\n{text}\n</{tag}>"

@@ -1,0 +1,186 @@
+"""The runner whose turns a coding agent takes."""
+
+import hashlib
+import json
+
+from acp import schema
+
+from orchestra.host.runners.acp import failures, homes, prompts, usage
+from orchestra.host.runners.acp.dialects import DIALECTS
+from orchestra.host.runners.acp.exchange import Exchange
+from orchestra.host.runners.acp.failures import AgentError
+from orchestra.host.runners.acp.opening import Opening
+from orchestra.host.runners.acp.presets import acp_command
+from orchestra.host.runners.acp.program import PROMPT, AgentLost, AgentProgram
+from orchestra.host.runners.acp.sessions import Session, SessionFile
+from orchestra.host.runners.acp.setup import Setup
+from orchestra.host.runners.acp.stretch import TooLong
+from orchestra.host.runners.acp.wire import LINE_BYTES
+from orchestra.host.runners.interface import Answer, Turn, TurnFailed
+from orchestra.host.sandbox.environment import configured
+from orchestra.host.sandbox.launch import CannotStart, NoSuchProgram
+from orchestra.host.shielding import to_the_end
+from orchestra.host.workbench import Workbench
+from orchestra.protocol.history import Response
+from orchestra.protocol.messages import StartGeneration, Usage
+from orchestra.protocol.runners import AcpRunner
+
+# An agent that asks again for what a rule denies would otherwise never end its turn.
+PROMPTS_PER_TURN = 10
+# What a shell, `env` and bubblewrap exit with when the program or its interpreter is missing.
+_NOT_RUNNABLE = (126, 127)
+_NEW_SESSION = "could not keep its session, and has started a new one from its recent turns in this channel."
+_CUT_SHORT = {
+    "max_tokens": "reached its limit of tokens before it finished",
+    "max_turn_requests": "reached its limit of requests before it finished",
+    "refusal": "refused to go on",
+    "cancelled": "gave up its turn",
+}
+
+
+class CodingAgent:
+    """Keeps one process from turn to turn, but none after a turn that did not end well: its state is unknown."""
+
+    def __init__(self, order: StartGeneration, settings: AcpRunner, bench: Workbench) -> None:
+        self._order = order
+        self._settings = settings
+        self._bench = bench
+        self._dialect = DIALECTS[settings.preset]
+        self._folder = homes.channel_folder(bench.data, order.agent, order.channel)
+        self._file = SessionFile(self._folder)
+        key = [order.session_key or order.preamble, settings.preset or settings.command]
+        self._key = hashlib.sha256(json.dumps(key).encode()).hexdigest()
+        self._program: AgentProgram | None = None
+        # The one that is open in the process.
+        self._session: Session | None = None
+        self._can_close = False
+        self._told_unavailable = ""
+
+    async def take(self, turn: Turn) -> Answer:
+        try:
+            if self._program is None or not self._program.is_sound:
+                await to_the_end(self._end())
+                await self._start(turn)
+            return await self._converse(turn)
+        except BaseException as error:
+            await to_the_end(self._end(turn, gently=not isinstance(error, AgentLost)))
+            if isinstance(error, AgentError):
+                raise TurnFailed(self._explained(error)) from None
+            raise
+
+    async def aclose(self) -> None:
+        await to_the_end(self._end())
+
+    async def _start(self, turn: Turn) -> None:
+        order, settings, bench = self._order, self._settings, self._bench
+        home = homes.home_of(bench.data, order.agent)
+        homes.remember_program(bench.data, order.agent, settings)
+        setup = Setup(bench, home, self._folder, configured(settings), order.preamble)
+        self._dialect.prepare(setup)
+        command = [*acp_command(settings), *setup.arguments]
+        try:
+            process = await bench.spawn(command, home=home, env=setup.env, binds=setup.binds, line_bytes=LINE_BYTES)
+        except NoSuchProgram as error:
+            raise TurnFailed(failures.not_installed(settings, str(error))) from None
+        except CannotStart as error:
+            raise TurnFailed(str(error)) from None
+        self._program = program = AgentProgram(failures.name_of(settings), process, bench.redactor.whole)
+        opening = Opening(program, self._dialect, setup, settings.silence_s)
+        try:
+            await opening.initialize()
+        except AgentLost as error:
+            if program.exit_code in _NOT_RUNNABLE:
+                raise TurnFailed(failures.not_installed(settings, str(error))) from None
+            raise
+        self._can_close = opening.can_close
+        self._session = await self._open_session(opening, turn)
+        await opening.set_mode(self._session.id)
+
+    async def _open_session(self, opening: Opening, turn: Turn) -> Session:
+        old = self._file.read()
+        # A session that is ahead of the history belongs to a database that has since been restored or replaced.
+        if old is not None and old.key == self._key and old.heard < prompts.newest_id(turn.wake):
+            try:
+                if await opening.load(old.id):
+                    return old.model_copy(update={"cost_usd": 0}) if self._dialect.cost_restarts_on_load else old
+            except AgentLost:
+                # The session itself may be what kills it, and a turn has few attempts.
+                if turn.wake.attempt > 1:
+                    self._file.forget()
+                raise
+        preamble = self._order.preamble if opening.gives_preamble else ""
+        session = Session(id=await opening.new(), key=self._key, preamble=preamble)
+        self._file.write(session)
+        # A session that never heard a prompt was no loss, and the channel has been told of the one before it.
+        if prompts.has_answered_before(turn.wake) and (old is None or old.heard):
+            await turn.note(_NEW_SESSION)
+        return session
+
+    async def _converse(self, turn: Turn) -> Answer:
+        assert self._program is not None and self._session is not None
+        program, session = self._program, self._session
+        unavailable = "" if self._bench.unavailable == self._told_unavailable else self._bench.unavailable
+        prompt = prompts.opening(session, self._order.preamble, turn.wake, unavailable)
+        exchange = Exchange(turn, session.id, self._dialect, self._bench)
+        answers: list[schema.PromptResponse] = []
+
+        async def prompt_until_it_has_heard_all(text: str) -> None:
+            while len(answers) < PROMPTS_PER_TURN and (exchange.declines or not answers):
+                if answers:
+                    text, exchange.declines = prompts.after_declines(exchange.declines), []
+                    exchange.stretch.pause()
+                block = schema.TextContentBlock(type="text", text=text)
+                request = schema.PromptRequest(session_id=session.id, prompt=[block])
+                silence_s = self._settings.silence_s
+                answers.append(
+                    await program.request(PROMPT, request, schema.PromptResponse, silence_s, lambda: turn.waiting)
+                )
+                if exchange.error:
+                    raise AgentError(exchange.error)
+                self._heard(turn)
+
+        def charge() -> Usage:
+            if exchange.cost_usd is not None:
+                self._update(cost_usd=exchange.cost_usd)
+            return usage.of_turn([answer.usage for answer in answers], session.cost_usd, exchange.cost_usd)
+
+        program.listener = exchange
+        try:
+            await exchange.during(prompt_until_it_has_heard_all(prompt))
+        except AgentError as error:
+            raise TurnFailed(self._explained(error), charge()) from None
+        except TooLong as error:
+            raise TurnFailed(str(error), charge()) from None
+        finally:
+            program.listener = None
+        self._told_unavailable = self._bench.unavailable
+        name, reason = failures.name_of(self._settings), answers[-1].stop_reason
+        if exchange.declines and not exchange.stretch.text.strip():
+            raise TurnFailed(f"{name} went on asking for what was declined, {PROMPTS_PER_TURN} times", charge())
+        if reason != "end_turn":
+            raise TurnFailed(f"{name} {_CUT_SHORT[reason]}", charge())
+        return Answer(Response(text=exchange.stretch.text), charge())
+
+    def _heard(self, turn: Turn) -> None:
+        self._update(heard=prompts.newest_id(turn.wake), turn=turn.wake.turn, preamble=self._order.preamble)
+
+    def _update(self, **fields: object) -> None:
+        assert self._session is not None
+        self._session = self._session.model_copy(update=fields)
+        self._file.write(self._session)
+
+    def _explained(self, error: AgentError) -> str:
+        return failures.explained(error, self._settings, self._order.agent)
+
+    async def _end(self, turn: Turn | None = None, *, gently: bool = True) -> None:
+        if (program := self._program) is None:
+            return
+        try:
+            if gently and self._session is not None and program.is_sound:
+                prompted = await program.interrupt(self._session.id, close=self._can_close)
+                if prompted and turn is not None:
+                    self._heard(turn)
+        finally:
+            self._program = self._session = None
+            self._told_unavailable = ""
+            await program.end()

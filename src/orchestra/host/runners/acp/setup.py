@@ -1,0 +1,101 @@
+"""What a coding agent's process starts with: its variables, and the files that it is shown."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from orchestra.host.runners.acp.homes import write_whole
+from orchestra.host.runners.interface import TurnFailed
+from orchestra.host.sandbox.launch import HOME, Bind
+from orchestra.host.tools.confinement import folder_of
+from orchestra.host.workbench import Workbench
+
+# Longer than any card waits, and short enough for JavaScript's timers, which overflow after 24 days.
+TOOL_WAIT_S = 14 * 24 * 3600
+INSIDE = "/run/coding-agent"
+
+
+class Setup:
+    """A dialect fills this in. Its methods write files."""
+
+    def __init__(self, bench: Workbench, home: Path, folder: Path, env: Mapping[str, str], preamble: str) -> None:
+        self.env = dict(env)
+        self.arguments: list[str] = []
+        self.binds: list[Bind] = []
+        self.preamble = preamble
+        self.url, self.headers = bench.endpoint()
+        self.workspace = bench.workspace_inside
+        self.is_sandboxed = bench.sandbox.state == "on"
+        # Whether the program has these without being sent them over ACP.
+        self.has_preamble = self.has_tools = False
+        self._bench = bench
+        self._home = home
+        self._folder = folder
+        self.by_default(NO_BROWSER="1")
+        self.keep_apart(".cache/", ".local/state/")
+
+    def by_default(self, **variables: str) -> None:
+        self.env = variables | self.env
+
+    def merge_json(self, variable: str, ours: Mapping[str, Any]) -> None:
+        """Lays our settings over those that the runner's `env` has in the same variable."""
+        try:
+            theirs = json.loads(self.env.get(variable) or "{}")
+        except ValueError:
+            theirs = None
+        if not isinstance(theirs, dict):
+            raise TurnFailed(f"{variable}, in its runner's `env`, must be a JSON object")
+        self.env[variable] = json.dumps(_merged(theirs, ours))
+
+    def keep_apart(self, *paths: str) -> None:
+        """Gives this channel its own of these in the home. A folder's path ends in a slash."""
+        for path in paths if self.is_sandboxed else ():
+            # Flat, so that none lies inside another, where the agent could replace it.
+            source = self._folder / "kept" / path.strip("/").replace("/", "--")
+            source.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            source.mkdir(exist_ok=True) if path.endswith("/") else source.touch()
+            self._bind(source, f"{HOME}/{path.strip('/')}", writable=True)
+
+    def own_folder(self, name: str) -> str:
+        """A lasting folder for this channel alone, as the program sees it."""
+        (source := self._folder / "kept" / name).mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self._bind(source, f"{INSIDE}/{name}", writable=True)
+
+    def settings(self, name: str, files: Mapping[str, str], *, at: str = "") -> str:
+        """A folder that only this agent, in this channel, can read. Returns it as the program sees it."""
+        (source := self._folder / "settings" / name).mkdir(mode=0o700, parents=True, exist_ok=True)
+        for file, text in files.items():
+            write_whole(source / file, text)
+        return self._bind(source, at or f"{INSIDE}/{name}")
+
+    def hide_in_workspace(self, folder: str) -> None:
+        self.settings("empty", {}, at=f"{self.workspace}/{folder}")
+
+    def _bind(self, source: Path, target: str, *, writable: bool = False) -> str:
+        if self.is_sandboxed:
+            for root, inside in ((self._home, HOME), (self._bench.workspace, self.workspace)):
+                if PurePosixPath(target).is_relative_to(inside):
+                    _make_mount_point(root, PurePosixPath(target).relative_to(inside), is_folder=source.is_dir())
+            self.binds.append(Bind(source, target, writable))
+        return self._bench.sandbox.inside(source, target)
+
+
+def _make_mount_point(root: Path, path: PurePosixPath, *, is_folder: bool) -> None:
+    """Left to itself, bubblewrap would follow a link that an agent had put in the way."""
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        with folder_of(root, path.parts if is_folder else path.parent.parts, create=True) as folder:
+            if not is_folder:
+                flags = os.O_CREAT | os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+                os.close(os.open(path.name, flags, 0o600, dir_fd=folder))
+    except OSError as error:
+        kind = "folder" if is_folder else "file"
+        raise TurnFailed(f"on its host, {root / path} must be a plain {kind} ({error.strerror}); remove it") from None
+
+
+def _merged(theirs: Any, ours: Any) -> Any:
+    if isinstance(theirs, dict) and isinstance(ours, Mapping):
+        return theirs | {key: _merged(theirs.get(key), value) for key, value in ours.items()}
+    return [*theirs, *ours] if isinstance(theirs, list) and isinstance(ours, list) else ours

@@ -1,0 +1,44 @@
+"""A turn's text. The reply is its last stretch, and all before a tool call is narration."""
+
+from orchestra.core import limits
+from orchestra.host.runners.interface import Turn
+
+
+class TooLong(Exception):
+    pass
+
+
+class Stretch:
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._parts: list[str] = []
+        self._chars = 0
+        self._message: str | None = None
+        self._paused = False
+
+    @property
+    def text(self) -> str:
+        return "".join(self._parts)
+
+    async def add(self, text: str, message_id: str | None) -> None:
+        if self._paused and text.strip():
+            await self.narrate()
+        if self._parts and message_id != self._message:
+            text = f"\n\n{text}"
+        self._message = message_id
+        self._chars += len(text)
+        if self._chars > limits.MESSAGE_CHARS:
+            raise TooLong(f"the reply is over the limit of {limits.MESSAGE_CHARS:,} characters")
+        self._parts.append(text)
+        self._turn.write(text)
+
+    def pause(self) -> None:
+        """The text so far becomes narration if more follows, and is the reply if none does."""
+        self._paused = True
+
+    async def narrate(self) -> None:
+        self.forget()
+        await self._turn.narrate()
+
+    def forget(self) -> None:
+        self._parts, self._chars, self._paused = [], 0, False

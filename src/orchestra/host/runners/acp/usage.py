@@ -1,0 +1,47 @@
+"""A turn's usage, from what the programs report in their several ways."""
+
+import math
+from collections.abc import Sequence
+
+from acp import schema
+from pydantic import ValidationError
+
+from orchestra.protocol.messages import Usage
+
+
+def total_cost(cost: schema.Cost | None) -> float | None:
+    """A program that does not know a model's price says 0."""
+    known = cost is not None and cost.currency.upper() == "USD" and 0 < cost.amount < math.inf
+    return cost.amount if cost is not None and known else None
+
+
+def of_turn(reports: Sequence[schema.Usage | None], cost_before: float, cost_after: float | None) -> Usage:
+    """One report for each prompt of the turn. Costs are running totals, and a lower one has started again."""
+    cost = None if cost_after is None else cost_after - (cost_before if cost_after >= cost_before else 0)
+    known = [report for report in reports if report is not None and report.total_tokens]
+    if not known:
+        return Usage(cost_usd=cost)
+    cached = [report.cached_read_tokens for report in known if report.cached_read_tokens is not None]
+    thought = [report.thought_tokens for report in known if report.thought_tokens is not None]
+    try:
+        return Usage(
+            input_tokens=sum(map(_input, known)),
+            output_tokens=sum(map(_output, known)),
+            cached_tokens=sum(cached) if cached else None,
+            reasoning_tokens=sum(thought) if thought else None,
+            cost_usd=cost,
+        )
+    except ValidationError:
+        return Usage(cost_usd=cost)
+
+
+def _input(report: schema.Usage) -> int:
+    """Ours includes the cached tokens. Only the total tells whether a program's does."""
+    whole = report.input_tokens + (report.cached_read_tokens or 0) + (report.cached_write_tokens or 0)
+    return whole if whole + report.output_tokens <= report.total_tokens else report.input_tokens
+
+
+def _output(report: schema.Usage) -> int:
+    """Ours includes the reasoning."""
+    whole = report.output_tokens + (report.thought_tokens or 0)
+    return whole if _input(report) + whole <= report.total_tokens else report.output_tokens
