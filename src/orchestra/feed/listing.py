@@ -14,7 +14,9 @@ class Listed:
     # An admin sees every channel, and has no marks in those that they are not in.
     joined: bool
     unread: bool
+    # A message mentions them, or a card has asked for them.
     mentioned: bool
+    closed: bool
 
 
 def channel_list(db: Reader, caller: Caller) -> list[Listed]:
@@ -25,7 +27,8 @@ def channel_list(db: Reader, caller: Caller) -> list[Listed]:
             joined=(mine := visit.membership) is not None,
             unread=mine is not None and mine.read_seq < visit.channel.front_seq,
             mentioned=mine is not None and mine.read_seq < mine.mentioned_seq,
+            closed=visit.channel.status != "open",
         )
         for visit in visits_of(db, caller)
     ]
-    return sorted(listed, key=lambda channel: (not channel.joined, channel.name))
+    return sorted(listed, key=lambda channel: (channel.closed, not channel.joined, channel.name))

@@ -1,4 +1,4 @@
-"""Reads what a lane shows: messages, dispatches, and replies that were cut short.
+"""Reads what a lane shows: messages, dispatches, cards, turns' tool calls, and replies that were cut short.
 
 Each entry stands at the seq of the event that began it, and is read as it is now. So the same entries come back
 whether a reader pages through history or follows events from a cursor.
@@ -11,14 +11,24 @@ from typing import ClassVar, Literal
 
 import sqlalchemy as sa
 
-from orchestra.core.words import DispatchState, Lane, lane_of
+from orchestra.core.words import DispatchState, Lane, lane_of, tool_lane_of
 from orchestra.feed.access import Visit
+from orchestra.feed.calls import Tally, tallies
+from orchestra.feed.cards import sees
 from orchestra.feed.messages import newest_first
 from orchestra.feed.paging import rows_after
+from orchestra.feed.waits import askers
+from orchestra.store.cards import Card
+from orchestra.store.directory import Agent
 from orchestra.store.rows import Reader, table_of
-from orchestra.store.work import Dispatch, Event, Message, Turn
+from orchestra.store.work import Dispatch, Event, Message, ToolUse, Turn
 
-_EVENTS = table_of(Event)
+# One turn can leave hundreds, with no message among them.
+CARDS_PER_PAGE = 100
+
+_EVENTS, _CARDS = table_of(Event), table_of(Card)
+_HAS_FAILED = _EVENTS.c.fields["outcome"].as_string() == "failed"
+_HAS_CALLS = sa.exists().where(table_of(ToolUse).c.turn_id == _EVENTS.c.fields["turn_id"].as_integer())
 _BEGINNINGS = (
     sa.select(_EVENTS)
     .where(
@@ -26,7 +36,7 @@ _BEGINNINGS = (
         _EVENTS.c.seq > sa.bindparam("after"),
         _EVENTS.c.seq < sa.bindparam("before"),
         _EVENTS.c.kind.in_(["dispatch.opened", "agent.turn_interrupted"])
-        | ((_EVENTS.c.kind == "agent.turn_complete") & (_EVENTS.c.fields["outcome"].as_string() == "failed")),
+        | ((_EVENTS.c.kind == "agent.turn_complete") & (_HAS_FAILED | _HAS_CALLS)),
     )
     .order_by(_EVENTS.c.seq)
 )
@@ -63,7 +73,24 @@ class CutShort(_Entry):
     how: Literal["stopped", "failed"]
 
 
-Entry = Said | Dispatched | CutShort
+@dataclass(frozen=True)
+class Asked(_Entry):
+    """While its card is pending it only keeps the place: the scene has the card, where it cannot be paged away."""
+
+    kind: ClassVar = "asked"
+    card: Card
+
+
+@dataclass(frozen=True)
+class Called(_Entry):
+    """The tool calls of a turn that has ended."""
+
+    kind: ClassVar = "called"
+    turn: int
+    tally: Tally
+
+
+Entry = Said | Dispatched | CutShort | Asked | Called
 
 
 @dataclass(frozen=True)
@@ -74,14 +101,18 @@ class History:
 
 
 def history(db: Reader, visit: Visit, lane: Lane, before: int, limit: int) -> History:
-    """The last `limit` messages before a seq, with what lies among them."""
+    """The last `limit` messages before a seq, with what lies among them; fewer if that is very many cards."""
     visit.require_lane(lane)
     messages = newest_first(db, visit.channel.id, lane, after=0, before=before, limit=limit + 1)
     older = messages[limit - 1].seq if messages[limit:] else None
-    if lane == "backstage" and not messages:
+    cards = _newest_cards(db, visit, lane, older or 0, before)
+    if cards[CARDS_PER_PAGE:]:
+        older = cards[CARDS_PER_PAGE - 1].seq
+    if lane == "backstage" and not (messages or cards or visit.channel.mode == "secretary"):
         return History([], None)
     events = db.select(Event, _BEGINNINGS, channel_id=visit.channel.id, after=older or 0, before=before)
-    entries = [*map(_said, messages[:limit]), *(entry for entry in _others(db, events) if entry.lane == lane)]
+    found = (*map(_said, messages), *_others(db, events), *_asked(db, visit, cards))
+    entries = [entry for entry in found if entry.lane == lane and (entry.seq or 0) >= (older or 0)]
     return History(sorted(entries, key=lambda entry: entry.seq or 0), older)
 
 
@@ -89,12 +120,41 @@ def entries_after(db: Reader, visit: Visit, cursor: int, limit: int) -> tuple[li
     """What the next `limit` events began or changed in the lanes that the visitor reads, and the cursor after them."""
     events = rows_after(db, Event, "seq", cursor, limit, channel_id=visit.channel.id)[:limit]
     messages = db.find(Message, id=ids) if (ids := _ids(events, "message_id", ["message.posted"])) else []
-    entries = [entry for entry in (*map(_said, messages), *_others(db, events)) if visit.reads(entry.lane)]
+    ids = _ids(events, "approval_id", ["approval.opened", "approval.ended"])
+    ids += _ids(events, "question_id", ["question.opened", "question.ended"])
+    asked = _asked(db, visit, db.find(Card, id=ids) if ids else [], since=cursor)
+    entries = [entry for entry in (*map(_said, messages), *_others(db, events), *asked) if visit.reads(entry.lane)]
     return sorted(entries, key=lambda entry: entry.seq or 0), events[-1].seq if events else cursor
 
 
 def _said(message: Message) -> Said:
     return Said(f"message-{message.id}", message.seq, message.lane, message.author, message.created_at, message)
+
+
+def _newest_cards(db: Reader, visit: Visit, lane: Lane, after: int, before: int) -> list[Card]:
+    in_lane = _CARDS.c.lane == lane
+    if not visit.reads_backstage:
+        in_lane |= _CARDS.c.agent.in_([agent.handle for agent in db.find(Agent) if sees(visit, "backstage", agent)])
+    statement = sa.select(_CARDS).filter_by(channel_id=visit.channel.id)
+    statement = statement.where(in_lane, _CARDS.c.seq > after, _CARDS.c.seq < before)
+    return db.select(Card, statement.order_by(_CARDS.c.seq.desc()).limit(CARDS_PER_PAGE + 1))
+
+
+def _asked(db: Reader, visit: Visit, cards: list[Card], since: int = 0) -> list[Entry]:
+    """A named approver who has no backstage lane gets that agent's cards in front."""
+    agents = askers(db, cards)
+    return [
+        Asked(
+            f"asked-{card.id}",
+            card.seq if card.seq > since else None,
+            card.lane if visit.reads(card.lane) else "front",
+            card.agent,
+            card.ended_at or card.created_at,
+            card,
+        )
+        for card in cards
+        if sees(visit, card.lane, agents[card.agent])
+    ]
 
 
 def _others(db: Reader, events: Sequence[Event]) -> list[Entry]:
@@ -115,7 +175,17 @@ def _others(db: Reader, events: Sequence[Event]) -> list[Entry]:
     for turn in db.find(Turn, id=tuple(turns)) if turns else []:
         if turn.interrupted_at or turn.partial_text:
             entries.append(_cut_short(turn, cut.get(turn.id)))
-    return entries
+    return entries + _called(db, events)
+
+
+def _called(db: Reader, events: Sequence[Event]) -> list[Entry]:
+    boundaries = {event.fields["turn_id"]: event for event in events if event.kind == "agent.turn_complete"}
+    counted = tallies(db, boundaries)
+    return [
+        Called(f"called-{turn.id}", end.seq, tool_lane_of(turn.role), turn.agent, end.at, turn.id, counted[turn.id])
+        for turn in (db.find(Turn, id=tuple(counted)) if counted else [])
+        for end in [boundaries[turn.id]]
+    ]
 
 
 def _cut_short(turn: Turn, seq: int | None) -> CutShort:

@@ -9,6 +9,7 @@ from orchestra.feed.access import Visit
 from orchestra.feed.directory import roster_of, secretary_of
 from orchestra.feed.drafts import Drafts
 from orchestra.feed.paging import page_of, rows_after
+from orchestra.feed.waits import pending_cards
 from orchestra.protocol.messages import Usage
 from orchestra.protocol.work import PlanStep
 from orchestra.schemas.views import CallView, DispatchView, Page, SeatView, TurnView
@@ -86,6 +87,9 @@ def seats(db: Reader, visit: Visit) -> list[SeatView]:
     channel = visit.channel
     busy = {(turn.agent, turn.state.value) for turn in db.find(Turn, ended_at=None, channel_id=channel.id)}
     statuses = {seat.agent: seat.status for seat in db.find(Seat, channel_id=channel.id)}
+    waits: dict[str, Literal["approval", "answer"]] = {
+        card.agent: "approval" if card.kind == "approval" else "answer" for card in pending_cards(db, channel.id)
+    }
     return [
         SeatView(
             agent=agent.handle,
@@ -93,6 +97,7 @@ def seats(db: Reader, visit: Visit) -> list[SeatView]:
             role=(role := role_of(agent.handle, secretary_of(channel))),
             scripted=agent.runner["kind"] == "script",
             state=next((state for state in _BUSIEST_FIRST if (agent.handle, state) in busy), "idle"),
+            waits_for=waits.get(agent.handle),
             status=statuses[agent.handle] if visit.reads(lane_of(role)) else None,
         )
         for agent in roster_of(db, channel.id)

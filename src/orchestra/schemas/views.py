@@ -151,6 +151,7 @@ class SeatView(View):
     role: Role
     scripted: bool
     state: Literal["idle", "held", "queued", "active", "interrupted"]
+    waits_for: Literal["approval", "answer"] | None = Field(description="Set while a card of its is pending")
     status: str | None
 
 

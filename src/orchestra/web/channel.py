@@ -1,4 +1,6 @@
-"""A channel's page, and the older parts of its lanes."""
+"""A channel's page, and what it loads on demand: the older parts of its lanes, and tool calls."""
+
+import asyncio
 
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
@@ -10,13 +12,15 @@ from orchestra.feed.drafts import Drafts
 from orchestra.feed.listing import channel_list
 from orchestra.feed.scene import Scene, scene_of
 from orchestra.feed.timeline import History, history
+from orchestra.feed.turns import calls_after
 from orchestra.schemas.fields import Id
-from orchestra.schemas.requests import Query
+from orchestra.schemas.requests import Paging, Query
 from orchestra.schemas.views import View
 from orchestra.store.rows import Reader
 from orchestra.web.fragments import draw_entries, layout_of
 from orchestra.web.shell import for_members, page
 from orchestra.web.site import private_routes, site_of
+from orchestra.web.templating import render
 
 MESSAGES_PER_PAGE = 50
 
@@ -28,8 +32,11 @@ class Older(Query):
     before: Id
 
 
-class Stretch(View):
+class Drawn(View):
     html: str
+
+
+class Stretch(Drawn):
     older: int | None
 
 
@@ -52,6 +59,20 @@ async def channel(call: Call, name: str) -> Response:
 @route("GET", "/channels/{name}/history")
 async def older(call: Call, name: str, query: Older) -> Stretch:
     return await _stretch(call, *await call.read_in(name, _older, call.server.actions.drafts, query))
+
+
+@route("GET", "/channels/{name}/turns/{id}/calls")
+async def calls(call: Call, name: str, id: int, query: Paging) -> Drawn:
+    """A line for each. Their arguments and results can be long, so each is loaded when it is opened."""
+    found = await call.read_in(name, calls_after, id, query.after, query.limit)
+    return Drawn(html=render("fragments/calls.html", calls=found, url=f"turns/{id}"))
+
+
+@route("GET", "/channels/{name}/turns/{id}/call")
+async def one_call(call: Call, name: str, id: int, query: Paging) -> Drawn:
+    """The first one after the cursor, in full."""
+    found = await call.read_in(name, calls_after, id, query.after, 1)
+    return Drawn(html=await asyncio.to_thread(render, "fragments/call.html", calls=found.items))
 
 
 def _newest(db: Reader, visit: Visit, drafts: Drafts) -> tuple[Scene, dict[Lane, History]]:

@@ -6,9 +6,8 @@ from orchestra.feed.access import visit
 from orchestra.feed.scene import Scene, scene_of
 from orchestra.feed.timeline import Entry, entries_after
 from orchestra.store.rows import Reader
-from orchestra.web.fragments import draw_entries, layout_of, mentionable
+from orchestra.web.fragments import draw_entries, draw_scene, layout_of, mentionable
 from orchestra.web.renderer import Renderer
-from orchestra.web.templating import render
 
 _EVENTS_PER_FRAME = 200
 
@@ -26,7 +25,7 @@ class Follower:
         self._scene: Scene | None = None
         self._writing: set[int] = set()
         # What the page already has.
-        self._scene_html = ""
+        self._scene_parts: list[str] = []
         self._drafts: dict[str, str] = {}
         # There is more to send, though no bell will ring for it.
         self.is_behind = False
@@ -53,8 +52,10 @@ class Follower:
             frame["entries"] = await draw_entries(self._renderer, scene, entries)
         if cursor != self._cursor:
             frame["cursor"] = self._cursor = cursor
-        if (html := render("fragments/scene.html", scene=scene)) != self._scene_html:
-            frame["scene"] = self._scene_html = html
+        had, self._scene_parts = self._scene_parts, draw_scene(scene)
+        # Part by part, or each tool call would send a long diff or punch list again.
+        if changed := "".join(part for part in self._scene_parts if part not in had):
+            frame["scene"] = changed
         self._renderer.forget_drafts_except(self._actions.drafts.turns())
         return scene
 
@@ -71,7 +72,7 @@ class Follower:
         had, self._drafts = self._drafts, {}
         for work in scene.work:
             draft = self._actions.drafts.get(work.turn)
-            if work.readable and work.doing in ("working", "retrying") and draft and draft.attempt == work.attempt:
+            if work.is_shown and draft and draft.attempt == work.attempt:
                 html, is_newest = await self._renderer.draft(work.turn, draft.text, mentionable(scene, by_agent=True))
                 self._drafts[f"draft-{work.turn}-{work.attempt}"] = html
                 self.is_behind |= not is_newest

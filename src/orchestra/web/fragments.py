@@ -18,6 +18,11 @@ async def draw_entries(renderer: Renderer, scene: Scene, entries: Iterable[Entry
     return Markup("".join(drawn))
 
 
+def draw_scene(scene: Scene) -> list[str]:
+    """Its parts, each one element. No value can hold the comment that divides them, since `<` is escaped."""
+    return render("fragments/scene.html", scene=scene).split("<!---->")
+
+
 def mentionable(scene: Scene, *, by_agent: bool) -> frozenset[str]:
     return scene.handles | {"you" if by_agent else "all"}
 

@@ -1,16 +1,23 @@
-"""Renders pages and fragments. Every value is escaped, except what `text.markdown` has made."""
+"""Renders pages and fragments. Every value is escaped, except what `text.markdown` and `exact` have made."""
 
 import json
+import re
+import shlex
 import zlib
+from collections.abc import Collection
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from orchestra.bundled import TEMPLATES
 from orchestra.core import limits, passwords
-from orchestra.protocol.runners import PROVIDERS
-from orchestra.web import assets
+from orchestra.core.names import CHANNEL_NAME
+from orchestra.protocol.presets import PRESETS
+from orchestra.protocol.runners import PRESET_NAMES, PROVIDERS
+from orchestra.web import arguments, assets, exact
 
 _HUES = 8
+_CHANNEL = re.compile(f"#({CHANNEL_NAME.pattern})")
 
 
 def _hue(handle: str) -> int:
@@ -28,6 +35,15 @@ def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, indent=2)
 
 
+def _with_links(note: str, channels: Collection[str]) -> Markup:
+    """Links those of these channels that a note names."""
+    link = Markup('<a href="/channels/{0}">#{0}</a>')
+    return Markup().join(
+        piece if index % 2 == 0 else link.format(piece) if piece in channels else f"#{piece}"
+        for index, piece in enumerate(_CHANNEL.split(note))
+    )
+
+
 _ENVIRONMENT = Environment(
     loader=FileSystemLoader(TEMPLATES),
     autoescape=True,
@@ -36,7 +52,9 @@ _ENVIRONMENT = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_ENVIRONMENT.filters.update(hue=_hue, sentence=_sentence, as_json=_as_json)
+_ENVIRONMENT.filters.update(hue=_hue, sentence=_sentence, as_json=_as_json, with_links=_with_links, as_typed=shlex.join)
+_ENVIRONMENT.filters.update(exact=exact.lines, revealed=exact.revealed, gist=arguments.gist, named=arguments.named)
+_ENVIRONMENT.globals.update(presets=PRESETS, preset_names=PRESET_NAMES)
 _ENVIRONMENT.globals.update(
     static=assets.PREFIX, limits=limits, shortest_password=passwords.SHORTEST, providers=PROVIDERS
 )

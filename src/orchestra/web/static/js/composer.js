@@ -2,6 +2,12 @@
 
 const hasTouchKeyboard = matchMedia("(pointer: coarse)");
 
+export function isEnterToSend(event) {
+  // Safari clears `isComposing` before the Enter that ends a composition, but still gives it this code.
+  const isComposing = event.isComposing || event.keyCode === 229;
+  return event.key === "Enter" && !event.shiftKey && !isComposing && !hasTouchKeyboard.matches;
+}
+
 export class Composer {
   #box;
   #shelf;
@@ -12,9 +18,7 @@ export class Composer {
     this.#set(box.value || (shelf.read() ?? ""));
     box.addEventListener("input", () => this.#changed());
     box.addEventListener("keydown", (event) => {
-      // Safari clears `isComposing` before the Enter that ends a composition, but still gives it this code.
-      const isComposing = event.isComposing || event.keyCode === 229;
-      if (event.key !== "Enter" || event.shiftKey || isComposing || hasTouchKeyboard.matches) return;
+      if (!isEnterToSend(event)) return;
       event.preventDefault();
       form.requestSubmit();
     });

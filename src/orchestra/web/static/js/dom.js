@@ -47,8 +47,10 @@ function morph(node, wanted) {
     else node.data = wanted.data;
     return;
   }
+  // Whether it is open is the reader's choice.
+  if (node.nodeName === "DETAILS") wanted.open = node.open;
   for (const { name } of [...node.attributes]) if (!wanted.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of wanted.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
-  // A draft's text comes in frames of its own.
+  // Its content is another's to write, as a draft's text is.
   if (!node.hasAttribute("data-kept")) morphChildren(node, wanted);
 }

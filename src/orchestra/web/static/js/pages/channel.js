@@ -1,9 +1,12 @@
 import { api } from "../api.js";
+import { Cards } from "../cards.js";
 import { Composer } from "../composer.js";
 import { morphChildren, parse, update } from "../dom.js";
 import { Lane } from "../lane.js";
 import { clearNotices, notify } from "../notices.js";
+import { loadOnDemand } from "../on-demand.js";
 import { Outbox } from "../outbox.js";
+import { startPunchList } from "../punch-list.js";
 import { readMark } from "../read-mark.js";
 import { shelf } from "../shelf.js";
 import { startShell } from "../shell.js";
@@ -25,13 +28,19 @@ const outbox = new Outbox({
   cursor: () => cursor,
   onEdit: (text) => composer.restore(text),
 });
+const cards = new Cards(shelf(`cards/${me}/${channel}`));
+const loadWhatIsOpen = loadOnDemand(channel);
 
 function onFrame(frame) {
   for (const entry of [...parse(frame.entries ?? "").children]) {
     lanes.get(entry.dataset.lane)?.put(entry);
     outbox.forget(entry.dataset.clientId);
   }
-  if (frame.scene) update(frame.scene);
+  if (frame.scene) {
+    update(frame.scene);
+    cards.changed();
+    loadWhatIsOpen();
+  }
   for (const [id, html] of Object.entries(frame.drafts ?? {})) {
     const draft = document.getElementById(id);
     if (draft) morphChildren(draft, parse(html));
@@ -40,18 +49,19 @@ function onFrame(frame) {
   if (frame.entries) markRead(cursor);
 }
 
-// Stop, Continue and Restart. What they did comes back through the socket.
+// Stop, Continue, Restart, Reopen and Revoke. What they did comes back through the socket.
 document.addEventListener("click", async ({ target }) => {
-  const { post, turn, agent, done } = target.closest("[data-post]")?.dataset ?? {};
+  const { post, method = "POST", turn, agent, done } = target.closest("[data-post]")?.dataset ?? {};
   if (!post) return;
   try {
-    await api("POST", `channels/${channel}/${post}`, { agent, turn_id: turn && Number(turn) });
+    await api(method, `channels/${channel}/${post}`, { agent, turn_id: turn && Number(turn) });
     if (done) notify(done);
   } catch (problem) {
     notify(problem.message);
   }
 });
 
+startPunchList(channel);
 markRead(cursor);
 // The draft and the outbox are on their shelves, so loading the page again loses nothing.
 startShell({ position: () => ({ channel, cursor, layout }), onFrame, survivesReload: true });

@@ -1,0 +1,41 @@
+"""Reads what stands beside a channel's lanes: its punch list, its grants, and the channels that it is tied to."""
+
+from dataclasses import dataclass
+
+from orchestra.core import limits
+from orchestra.feed.access import Visit
+from orchestra.feed.cards import grants
+from orchestra.feed.notes import todos_after
+from orchestra.schemas.cards import GrantView
+from orchestra.schemas.notes import TodoView
+from orchestra.store.directory import Channel, Membership
+from orchestra.store.rows import Reader
+
+
+@dataclass(frozen=True)
+class Board:
+    """With only what its visitor may see."""
+
+    todos: list[TodoView]
+    grants: list[GrantView]
+    tasks: list[Channel]
+    # Where this channel was opened as a task.
+    parent: Channel | None
+
+
+def board_of(db: Reader, visit: Visit) -> Board:
+    channel = visit.channel
+    parents = db.find(Channel, id=channel.parent_id) if channel.parent_id else []
+    return Board(
+        todos_after(db, visit, 0, limits.TODOS).items,
+        grants(db, visit),
+        _visible(db, visit, db.find(Channel, parent_id=channel.id)),
+        next(iter(_visible(db, visit, parents)), None),
+    )
+
+
+def _visible(db: Reader, visit: Visit, channels: list[Channel]) -> list[Channel]:
+    if visit.caller.admin or not channels:
+        return channels
+    joined = {membership.channel_id for membership in db.find(Membership, human=visit.caller.handle)}
+    return [channel for channel in channels if channel.id in joined]

@@ -1,0 +1,32 @@
+// Fills each `<details data-load>` while it is open: a turn's tool calls, and each call's arguments and result.
+
+import { request } from "./api.js";
+import { morphChildren, parse } from "./dom.js";
+
+/** Returns a function to call after an update of the page, which may have given one of them a new version. */
+export function loadOnDemand(channel) {
+  const loaded = new WeakMap();
+  const loading = new WeakSet();
+
+  async function load(details) {
+    const { load: path, version } = details.dataset;
+    if (loading.has(details) || loaded.get(details) === version) return;
+    const body = details.lastElementChild;
+    loading.add(details);
+    try {
+      morphChildren(body, parse((await request("GET", `/ui/channels/${channel}/${path}`)).html));
+      loaded.set(details, version);
+    } catch (problem) {
+      loaded.delete(details);
+      body.textContent = `${problem.message} Close this and open it to try again.`;
+      return;
+    } finally {
+      loading.delete(details);
+    }
+    // It may have changed meanwhile, and so may those inside it.
+    [details, ...body.querySelectorAll("[data-load][open]")].forEach(load);
+  }
+
+  document.addEventListener("toggle", ({ target }) => target.matches("[data-load][open]") && load(target), true);
+  return () => document.querySelectorAll("[data-load][open]").forEach(load);
+}
