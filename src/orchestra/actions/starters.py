@@ -1,4 +1,4 @@
-"""Adds the crews that come with Orchestra: the starters and the tour. Neither changes anything that is there."""
+"""Adds the crews that come with Orchestra: the starters, a coding agent and the tour. None changes anything that is there."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,10 +12,12 @@ from orchestra.bundled import TEMPLATES
 from orchestra.core.access import Caller, require_admin
 from orchestra.core.errors import NotFound
 from orchestra.core.words import Mode
+from orchestra.protocol.runners import PRESET_NAMES, Preset
 from orchestra.schemas.crew_file import CrewFile, read_crew_file
 from orchestra.schemas.faults import validated
 from orchestra.schemas.specs import AgentSpec
 from orchestra.store.directory import Channel, Handle
+from orchestra.store.rows import Reader
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,26 @@ def add_starter(act: Act, caller: Caller, key: str, runner: Mapping[str, Any]) -
     require_admin(caller, "add a starter crew")
     if key not in STARTERS:
         raise NotFound(f"there is no starter crew {key[:40]!r}; there are {', '.join(STARTERS)}")
+    return _add(act, caller, STARTERS[key].crew, {"runner": dict(runner)})
+
+
+def add_coding_agent(act: Act, caller: Caller, preset: Preset) -> str:
+    """Returns the name of its channel."""
+    require_admin(caller, "add a coding agent")
+    fields = {"handle": preset, "label": PRESET_NAMES[preset], "runner": {"kind": "acp", "preset": preset}}
+    return _add(act, caller, _crew("coding"), fields)
+
+
+def free_handle(db: Reader, wanted: str) -> str:
+    return _free(wanted, lambda handle: db.first(Handle, handle=handle))
+
+
+def _add(act: Act, caller: Caller, crew: CrewFile, fields: Mapping[str, Any]) -> str:
     act.lock_directory()
-    crew, handles = STARTERS[key].crew, {}
+    handles = {}
     for agent in crew.agents:
-        handles[agent.handle] = _free(agent.handle, lambda handle: act.db.first(Handle, handle=handle))
-        changes = {"handle": handles[agent.handle], "runner": dict(runner)}
+        handles[agent.handle] = free_handle(act.db, fields.get("handle", agent.handle))
+        changes = {**fields, "handle": handles[agent.handle]}
         create_agent(act, caller, validated(AgentSpec, agent.model_dump() | changes))
     [channel] = crew.channels
     renamed = {

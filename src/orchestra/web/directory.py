@@ -1,4 +1,4 @@
-"""The pages with forms for agents, channels and people. They only read: their scripts write through the API."""
+"""The pages with forms for agents, channels, people and memories. They only read: their scripts write through the API."""
 
 from starlette.responses import Response
 from starlette.routing import Route
@@ -7,25 +7,32 @@ from orchestra.actions.accounts import LINK_LIFE
 from orchestra.api.operations import Call
 from orchestra.core.access import may_use, require_admin, require_manager
 from orchestra.feed import directory
-from orchestra.protocol.runners import ModelRunner
+from orchestra.feed.hosting import unsandboxed
+from orchestra.feed.notes import memories_after
+from orchestra.protocol.runners import AcpRunner, ModelRunner
+from orchestra.schemas.faults import validated
+from orchestra.schemas.notes import WhichMemories
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.web.shell import for_members, page
 
 # What the forms start with: the API's defaults.
 _NEW_AGENT = AgentSpec.model_construct(handle="", runner=ModelRunner.model_construct(kind="model", model=""))
 _NEW_CHANNEL = ChannelSpec.model_construct(name="", agents=[])
+_SILENCE_S = AcpRunner.model_fields["silence_s"].default
 
 
 @for_members
 async def agents(call: Call) -> Response:
-    return await page(call, "pages/agents.html", agents=await call.read(directory.agents, call.caller))
+    everyone = await call.read(directory.agents, call.caller)
+    return await page(call, "pages/agents.html", agents=everyone, unsandboxed=await call.read(unsandboxed))
 
 
 @for_members
 async def agent_form(call: Call, handle: str = "") -> Response:
     require_admin(call.caller, "change agents" if handle else "add agents")
     agent = directory.agent_view(await call.read(directory.agent_named, handle), call.caller) if handle else _NEW_AGENT
-    return await page(call, "pages/agent-form.html", agent=agent, people=await call.read(directory.humans))
+    people = await call.read(directory.humans)
+    return await page(call, "pages/agent-form.html", agent=agent, people=people, default_silence_s=_SILENCE_S)
 
 
 @for_members
@@ -46,7 +53,16 @@ async def people(call: Call) -> Response:
     return await page(call, "pages/people.html", people=await call.read(directory.humans), link_days=LINK_LIFE.days)
 
 
+@for_members
+async def memories(call: Call) -> Response:
+    query = validated(WhichMemories, dict(call.request.query_params))
+    found = await call.read(memories_after, call.caller, query.agent, query.after, query.limit)
+    everyone = await call.read(directory.agents, call.caller)
+    return await page(call, "pages/memories.html", memories=found, agents=everyone, chosen=query.agent)
+
+
 ROUTES = [
+    Route("/memories", memories),
     Route("/agents", agents),
     Route("/new-agent", agent_form),
     Route("/agents/{handle}", agent_form),

@@ -1,13 +1,15 @@
-"""The first run: connect a model and add a starter crew, or take the tour."""
+"""The first run: add a starter crew on a model, or a coding agent, or take the tour."""
 
 from typing import Any
 
 from starlette.responses import Response
 from starlette.routing import Route
 
-from orchestra.actions.starters import STARTERS, add_starter, add_tour
+from orchestra.actions.starters import STARTERS, add_coding_agent, add_starter, add_tour, free_handle
 from orchestra.api.operations import Call, Operations
 from orchestra.core.access import require_admin
+from orchestra.feed.directory import hosts
+from orchestra.protocol.runners import PRESET_NAMES, Preset
 from orchestra.schemas.fields import Input
 from orchestra.schemas.views import View
 from orchestra.web.shell import for_members, page
@@ -20,6 +22,10 @@ class StarterChoice(Input):
     runner: dict[str, Any]
 
 
+class CodingChoice(Input):
+    preset: Preset
+
+
 class Opened(View):
     channel: str
 
@@ -27,12 +33,19 @@ class Opened(View):
 @for_members
 async def welcome(call: Call) -> Response:
     require_admin(call.caller, "add a starter crew")
-    return await page(call, "pages/welcome.html", starters=STARTERS)
+    handles = {preset: await call.read(free_handle, preset) for preset in PRESET_NAMES}
+    host = next((host for host in await call.read(hosts) if host.name == "local" and host.online), None)
+    return await page(call, "pages/welcome.html", starters=STARTERS, handles=handles, host=host)
 
 
 @route("POST", "/starters/{key}", 201)
 async def choose_starter(call: Call, key: str, body: StarterChoice) -> Opened:
     return Opened(channel=await call.do(add_starter, key, body.runner))
+
+
+@route("POST", "/coding-agent", 201)
+async def choose_coding_agent(call: Call, body: CodingChoice) -> Opened:
+    return Opened(channel=await call.do(add_coding_agent, body.preset))
 
 
 @route("POST", "/tour")

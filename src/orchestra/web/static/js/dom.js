@@ -16,6 +16,12 @@ export function update(html) {
   }
 }
 
+/** Brings one element up to date from the page's own address. Loading the page again would lose what is typed in it. */
+export async function refresh(id) {
+  const wanted = parse(await (await fetch(location.href)).text()).getElementById(id);
+  if (wanted) morphChildren(document.getElementById(id), wanted);
+}
+
 /** Changes only what differs, so that focus, a selection and a click in progress survive. */
 export function morphChildren(parent, wanted) {
   const ids = new Set([...wanted.children].map((child) => child.id));

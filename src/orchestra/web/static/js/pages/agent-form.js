@@ -1,6 +1,7 @@
 import { api } from "../api.js";
 import { onSubmit, showWhatApplies, tidy } from "../form.js";
 import { ModelFields } from "../model-fields.js";
+import { editRows, mcpServers, program } from "../program-fields.js";
 import { startShell } from "../shell.js";
 
 const form = document.getElementById("agent");
@@ -15,11 +16,29 @@ function script(replies) {
   }
 }
 
+const RUNNERS = {
+  model: () => model.runner,
+  script: (values) => script(values.get("replies")),
+  acp: (values) => ({
+    kind: "acp",
+    preset: values.get("preset") || undefined,
+    silence_s: Number(values.get("silence_s")),
+    ...program(document.getElementById("coding-agent")),
+  }),
+};
+
+const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+
 onSubmit(form, async (values) => {
-  const texts = ["label", "description", "persona", "kickoff", "host"].map((name) => [name, values.get(name)]);
+  const texts = ["label", "description", "persona", "kickoff", "host", "approvals"].map((name) => [name, values.get(name)]);
   const agent = {
     ...Object.fromEntries(texts),
-    runner: values.get("kind") === "model" ? model.runner : script(values.get("replies")),
+    runner: RUNNERS[values.get("kind")](values),
+    permissions: values.getAll("permissions"),
+    allow: lines(values.get("allow")),
+    deny: lines(values.get("deny")),
+    approvers: values.get("deciders") === "some" ? values.getAll("approvers") : null,
+    mcp_servers: mcpServers(document.getElementById("mcp-servers")),
     users: values.get("access") === "some" ? values.getAll("users") : null,
   };
   if (handle) await api("PATCH", `agents/${handle}`, agent);
@@ -27,5 +46,6 @@ onSubmit(form, async (values) => {
   return "/agents";
 });
 
+editRows(form);
 showWhatApplies(form);
 startShell();

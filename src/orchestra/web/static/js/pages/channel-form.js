@@ -44,5 +44,15 @@ onSubmit(form, async (values) => {
 form.addEventListener("change", ({ target }) => target.name === "agents" && offerRoster());
 addEventListener("pageshow", offerRoster);
 offerRoster();
+const closing = document.getElementById("closing");
+if (closing) {
+  onSubmit(closing, async (values, { value: status }) => {
+    const path = `channels/${form.dataset.name}`;
+    if (status) await api("POST", `${path}/close`, { status, reason: values.get("reason").trim() });
+    else await api("POST", `${path}/reopen`);
+    return `/${path}`;
+  });
+}
+
 showWhatApplies(form);
 startShell();

@@ -1,5 +1,5 @@
 import { api } from "../api.js";
-import { morphChildren, parse } from "../dom.js";
+import { refresh } from "../dom.js";
 import { onSubmit, tidy } from "../form.js";
 import { startShell } from "../shell.js";
 
@@ -17,17 +17,11 @@ function show({ handle, link }) {
   linkField.select();
 }
 
-/** In place, since loading the page again would lose the link. */
-async function refreshList() {
-  const list = parse(await (await fetch("/people")).text()).getElementById("people");
-  if (list) morphChildren(document.getElementById("people"), list);
-}
-
 onSubmit(invite, async (values) => {
   const human = { handle: tidy(values.get("handle")), name: values.get("name"), admin: values.has("admin") };
   show(await api("POST", "people", human));
   invite.reset();
-  await refreshList();
+  await refresh("people");
 });
 
 onSubmit(document.getElementById("renew"), async (_, button) => show(await api("POST", `people/${button.value}/link`)));

@@ -1,9 +1,11 @@
 import { request } from "../api.js";
-import { onSubmit } from "../form.js";
+import { onSubmit, showWhatApplies } from "../form.js";
 import { ModelFields } from "../model-fields.js";
 import { startShell } from "../shell.js";
 
 const form = document.getElementById("starter");
+const coding = document.getElementById("coding");
+const ways = document.getElementById("way");
 const model = new ModelFields(form);
 
 onSubmit(form, async (values) => {
@@ -14,6 +16,19 @@ onSubmit(form, async (values) => {
   return `/channels/${channel}`;
 });
 
+onSubmit(coding, async (values) => {
+  const { channel } = await request("POST", "/ui/coding-agent", { preset: values.get("preset") });
+  return `/channels/${channel}`;
+});
+
 onSubmit(document.getElementById("tour"), async () => `/channels/${(await request("POST", "/ui/tour")).channel}`);
 
+function showChosenWay() {
+  for (const each of [form, coding]) each.hidden = each.id !== ways.elements.way.value;
+}
+
+ways.addEventListener("change", showChosenWay);
+addEventListener("pageshow", showChosenWay);
+showChosenWay();
+showWhatApplies(coding);
 startShell();
