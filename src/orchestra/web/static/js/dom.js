@@ -16,6 +16,12 @@ export function update(html) {
   }
 }
 
+/** Brings one element up to date from the page's own address. Loading the page again would lose what is typed in it. */
+export async function refresh(id) {
+  const wanted = parse(await (await fetch(location.href)).text()).getElementById(id);
+  if (wanted) morphChildren(document.getElementById(id), wanted);
+}
+
 /** Changes only what differs, so that focus, a selection and a click in progress survive. */
 export function morphChildren(parent, wanted) {
   const ids = new Set([...wanted.children].map((child) => child.id));
@@ -47,8 +53,10 @@ function morph(node, wanted) {
     else node.data = wanted.data;
     return;
   }
+  // Whether it is open is the reader's choice.
+  if (node.nodeName === "DETAILS") wanted.open = node.open;
   for (const { name } of [...node.attributes]) if (!wanted.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of wanted.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
-  // A draft's text comes in frames of its own.
+  // Its content is another's to write, as a draft's text is.
   if (!node.hasAttribute("data-kept")) morphChildren(node, wanted);
 }
