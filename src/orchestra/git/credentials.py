@@ -1,0 +1,134 @@
+"""Handing a project's credential to git: by variable and by nameless file, and for the source's own host alone."""
+
+import base64
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from orchestra.core.projects import host_and_path
+from orchestra.git.failures import GitFailed
+from orchestra.protocol.remotes import Remote
+
+# The shell's own printf starts no program, so the values reach no command line.
+_HELPER = r'!f() { test "$1" != get || printf "username=%s\npassword=%s\n" "$GIT_AS_USER" "$GIT_AS_TOKEN"; }; f'
+_OWN_SET_UP = """
+    HOME USER LOGNAME XDG_CONFIG_HOME XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS SSH_AUTH_SOCK GIT_SSH GIT_SSH_COMMAND
+    GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM
+"""
+_NETWORK = """
+    http_proxy https_proxy all_proxy no_proxy HTTPS_PROXY ALL_PROXY NO_PROXY
+    SSL_CERT_FILE SSL_CERT_DIR GIT_SSL_CAINFO GIT_SSL_CAPATH
+"""
+
+
+@dataclass(frozen=True)
+class Access:
+    env: dict[str, str] = field(repr=False)
+    config: list[tuple[str, str]] = field(default_factory=list)
+
+
+def is_key(credential: str | None) -> bool:
+    return "PRIVATE KEY-----" in (credential or "")
+
+
+def is_web(source: str) -> bool:
+    return source.startswith(("https://", "http://"))
+
+
+def is_ssh(source: str) -> bool:
+    return bool(host_and_path(source)[0]) and not is_web(source) and not source.startswith(("git://", "file://"))
+
+
+def serves_git(remote: Remote) -> bool:
+    """Beside an SSH address, a token serves only GitHub's API."""
+    return bool(remote.credential) and (is_ssh if is_key(remote.credential) else is_web)(remote.source)
+
+
+def login_of(remote: Remote) -> tuple[str, str] | None:
+    """The user and the token. None if the credential is not a token."""
+    if not remote.credential or is_key(remote.credential):
+        return None
+    user, colon, token = remote.credential.partition(":")
+    if colon:
+        return user, token
+    named = urlsplit(remote.source).username if is_web(remote.source) else None
+    return unquote(named or "x-access-token"), remote.credential
+
+
+def spellings(remote: Remote) -> list[str]:
+    """Every form in which the credential could show in a text, longest first."""
+    found = [remote.credential or ""]
+    if login := login_of(remote):
+        found += [login[1], base64.b64encode(":".join(login).encode()).decode()]
+    else:
+        found += [line for line in found[0].splitlines() if len(line) >= 16 and "-----" not in line]
+    return sorted(filter(None, found), key=len, reverse=True)
+
+
+def without_credential(text: str, remote: Remote) -> str:
+    for secret in spellings(remote):
+        text = text.replace(secret, "[redacted]")
+    return text
+
+
+def require_usable(remote: Remote) -> None:
+    if is_key(remote.credential) and is_web(remote.source):
+        raise GitFailed("credential: an SSH key needs an SSH address as the source. For this one, give a token")
+    if login := login_of(remote):
+        if login[0].startswith(("ssh-", "ecdsa-")) or login[1].startswith(("ssh-rsa ", "ssh-ed25519 ", "ecdsa-sha2-")):
+            raise GitFailed("credential: this is a public SSH key. Give the private one")
+        if not (login[1] and login[1].isascii() and "".join(login).isprintable()):
+            raise GitFailed("credential: must be a token or user:token on one line, or a whole private SSH key")
+
+
+@contextmanager
+def access_to(remote: Remote) -> Iterator[Access]:
+    """With a credential, nothing of the user's own set-up takes part: it could store it, or send it elsewhere."""
+    require_usable(remote)
+    env = _from_environment(_NETWORK)
+    if not serves_git(remote):
+        yield Access(env | _from_environment(_OWN_SET_UP))
+        return
+    env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "HOME": os.devnull}
+    if login := login_of(remote):
+        parts = urlsplit(remote.source)
+        origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        config = [(f"credential.{origin}.helper", _HELPER), ("http.followRedirects", "false")]
+        yield Access(env | {"GIT_AS_USER": login[0], "GIT_AS_TOKEN": login[1]}, config)
+    else:
+        with _key_file(f"{remote.credential}\n") as key:
+            yield Access(env | {"GIT_SSH_COMMAND": _ssh_command(key), "GIT_SSH_VARIANT": "ssh"})
+
+
+def _from_environment(names: str) -> dict[str, str]:
+    return {name: os.environ[name] for name in names.split() if name in os.environ}
+
+
+def _ssh_command(key: str) -> str:
+    known = Path.home() / ".ssh" / "known_hosts"
+    with suppress(OSError):
+        known.parent.mkdir(mode=0o700, exist_ok=True)
+    options = ["BatchMode=yes", "IdentitiesOnly=yes", "IdentityAgent=none", "StrictHostKeyChecking=accept-new"]
+    options += ["ConnectTimeout=20", f'UserKnownHostsFile="{known}"']
+    return shlex.join(["ssh", "-F", os.devnull, "-i", key, *(f"-o{option}" for option in options)])
+
+
+@contextmanager
+def _key_file(key: str) -> Iterator[str]:
+    """On Linux it is only in memory, so not even a crash leaves it behind."""
+    if sys.platform == "linux":
+        with os.fdopen(os.memfd_create("key"), "w", encoding="utf-8") as file:
+            os.fchmod(file.fileno(), 0o600)
+            print(key, end="", file=file, flush=True)
+            # ssh closes the descriptors that it inherits, so it has to open ours.
+            yield f"/proc/{os.getpid()}/fd/{file.fileno()}"
+    else:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
+            print(key, end="", file=file, flush=True)
+            yield file.name

@@ -1,0 +1,1 @@
+"""Pull requests, through GitHub's REST API."""

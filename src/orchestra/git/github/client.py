@@ -1,0 +1,129 @@
+"""Calls about one repository. The token goes to the API's own origin, wherever a redirect or a page link points."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx2
+from pydantic import BaseModel, ValidationError
+
+from orchestra.core.sizes import one_line
+from orchestra.git.credentials import login_of, without_credential
+from orchestra.git.github.places import repository_of
+from orchestra.git.github.rate_limits import RateLimit
+from orchestra.git.github.shapes import Complaint, Repository
+from orchestra.protocol.remotes import Remote
+
+M = TypeVar("M", bound=BaseModel)
+
+REQUEST_S = 20.0
+LONGEST_WAIT_S = 5.0
+TRIES = 4
+PAGE_SIZE = 100
+PAGES = 10
+_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28", "User-Agent": "orchestra"}
+_REFUSALS = {
+    401: "GitHub does not accept the token",
+    403: "GitHub does not let the token do this",
+    404: "the token cannot see it on GitHub",
+}
+_NOT_GITHUB = "the answer is not one of GitHub's API"
+
+
+class GitHubFailed(Exception):
+    def __init__(self, message: str, *, is_refusal: bool = False) -> None:
+        super().__init__(message)
+        self.is_refusal = is_refusal
+
+
+class GitHub:
+    def __init__(self, http: httpx2.AsyncClient, remote: Remote, token: str) -> None:
+        self.owner = ""
+        self._http = http
+        self._remote = remote
+        self._api = (remote.github_api or "").rstrip("/")
+        self._root = f"{self._api}/repos/{repository_of(remote)}"
+        self._limit = RateLimit(self._api, token)
+
+    async def find_repository(self) -> None:
+        """It may have been renamed or moved, and pull requests are found by its present owner."""
+        repository = await self.call("GET", "", Repository)
+        self.owner = repository.owner.login
+        self._root = f"{self._api}/repos/{quote(self.owner, safe='')}/{quote(repository.name, safe='')}"
+
+    async def call(self, method: str, path: str, shape: type[M], body: Mapping[str, str] | None = None) -> M:
+        response = await self._send(method, httpx2.URL(self._root + path), body)
+        try:
+            return shape.model_validate_json(response.content)
+        except ValidationError:
+            raise GitHubFailed(_NOT_GITHUB) from None
+
+    async def pages(self, path: str, shape: type[M], *, under: str = "", **query: str) -> tuple[list[M], bool]:
+        """The items, and whether they are all that there are."""
+        items: list[M] = []
+        url = httpx2.URL(self._root + path, params={**query, "per_page": PAGE_SIZE})
+        for _ in range(PAGES):
+            response = await self._send("GET", url, None)
+            try:
+                page: Any = response.json()
+                items += map(shape.model_validate, page[under] if under else page)
+                total = page.get("total_count", 0) if under else 0
+                is_whole = len(items) >= total
+            except (ValueError, KeyError, TypeError):
+                raise GitHubFailed(_NOT_GITHUB) from None
+            if (following := response.links.get("next")) is None:
+                return items, is_whole
+            if not self._is_ours(url := url.join(following["url"])):
+                break
+        return items, False
+
+    async def _send(self, method: str, url: httpx2.URL, body: Mapping[str, str] | None) -> httpx2.Response:
+        for _ in range(TRIES):
+            if (wait_s := self._limit.wait_s) > LONGEST_WAIT_S:
+                raise GitHubFailed(f"GitHub's rate limit is reached. Try again in {math.ceil(wait_s / 60)} min")
+            await asyncio.sleep(wait_s)
+            async with asyncio.timeout(REQUEST_S):
+                response = await self._http.request(method, url, json=body)
+            if response.is_success:
+                return response
+            if response.has_redirect_location:
+                if not self._is_ours(url := url.join(response.headers["location"])):
+                    raise GitHubFailed("the API redirects to another site, which is not given the token")
+            elif not self._limit.was_hit(response):
+                raise self._failure(response)
+        raise GitHubFailed("GitHub keeps redirecting or rate-limiting the call. Try again later")
+
+    def _is_ours(self, url: httpx2.URL) -> bool:
+        api = httpx2.URL(self._api)
+        return (url.scheme, url.host, url.port) == (api.scheme, api.host, api.port)
+
+    def _failure(self, response: httpx2.Response) -> GitHubFailed:
+        try:
+            said = str(Complaint.model_validate_json(response.content))
+        except ValidationError:
+            said = response.reason_phrase
+        status, said = response.status_code, one_line(without_credential(said, self._remote), 400)
+        cause = _REFUSALS.get(status, "GitHub answered with an error")
+        return GitHubFailed(f"{cause} (HTTP {status}: {said})", is_refusal=status in _REFUSALS)
+
+
+@asynccontextmanager
+async def connect(remote: Remote) -> AsyncIterator[GitHub]:
+    """For a remote that `has_api`. Whatever fails on the way is raised as `GitHubFailed`."""
+    _, token = login_of(remote) or ("", "")
+    headers = _HEADERS | {"Authorization": f"Bearer {token}"}
+    try:
+        # A proxy would look for such an address on its own machine.
+        is_remote = httpx2.URL(remote.github_api or "").host not in ("localhost", "127.0.0.1", "::1")
+        async with httpx2.AsyncClient(headers=headers, timeout=None, trust_env=is_remote) as http:
+            github = GitHub(http, remote, token)
+            await github.find_repository()
+            yield github
+    except TimeoutError:
+        raise GitHubFailed(f"GitHub's API did not answer within {REQUEST_S:g} seconds") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        cause = one_line(without_credential(str(error), remote)) or type(error).__name__
+        raise GitHubFailed(f"GitHub's API cannot be reached ({cause})") from None

@@ -1,0 +1,36 @@
+"""How long GitHub wants to be left alone."""
+
+import hashlib
+import time
+
+import httpx2
+
+UNSTATED_S = 60.0
+
+# GitHub bans tokens that keep calling while they are limited, and every channel of a project uses the same one.
+_quiet_until: dict[bytes, float] = {}
+
+
+class RateLimit:
+    def __init__(self, api: str, token: str) -> None:
+        self._key = hashlib.sha256(f"{api} {token}".encode()).digest()
+
+    @property
+    def wait_s(self) -> float:
+        return max(0.0, _quiet_until.get(self._key, 0.0) - time.monotonic())
+
+    def was_hit(self, response: httpx2.Response) -> bool:
+        """The primary limit and the secondary ones both answer 403 or 429. So does a missing permission."""
+        if response.status_code not in (403, 429):
+            return False
+        after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
+        if after.isdecimal():
+            wait_s = float(after)
+        elif response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+            wait_s = max(1.0, float(reset) - time.time())
+        elif response.status_code == 429 or "rate limit" in response.text.lower():
+            wait_s = UNSTATED_S
+        else:
+            return False
+        _quiet_until[self._key] = time.monotonic() + min(wait_s, 3600.0)
+        return True

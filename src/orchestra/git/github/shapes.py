@@ -1,0 +1,86 @@
+"""The parts of GitHub's answers that are used."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from orchestra.protocol.history import Text
+
+
+class User(BaseModel):
+    login: Text
+
+
+class Repository(BaseModel):
+    name: Text
+    owner: User
+
+
+class Head(BaseModel):
+    ref: Text
+    sha: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+
+
+class PullRequest(BaseModel):
+    number: int
+    html_url: Annotated[str, Field(pattern=r"^https?://[!-~]{1,2000}$")]
+    title: Text
+    state: Text
+    merged_at: Text | None = None
+    head: Head
+
+    @property
+    def standing(self) -> str:
+        return "merged" if self.merged_at else self.state
+
+
+class CheckOutput(BaseModel):
+    title: Text | None = None
+    summary: Text | None = None
+    text: Text | None = None
+
+
+class CheckRun(BaseModel):
+    name: Text
+    status: Text
+    conclusion: Text | None = None
+    html_url: Text | None = None
+    output: CheckOutput = CheckOutput()
+
+
+class Status(BaseModel):
+    context: Text
+    state: Text
+    description: Text | None = None
+    target_url: Text | None = None
+
+
+class Remark(BaseModel):
+    """A review, a comment on a line, or one on the whole pull request."""
+
+    # Null for an account that was deleted.
+    user: User | None = None
+    author_association: Text = "NONE"
+    body: Text | None = None
+    state: Text | None = None
+    path: Text | None = None
+    line: int | None = None
+    original_line: int | None = None
+    in_reply_to_id: int | None = None
+
+
+class Detail(BaseModel):
+    message: Text = ""
+    field: Text = ""
+    code: Text = ""
+
+
+class Complaint(BaseModel):
+    message: Text
+    errors: list[Detail | Text] = []
+
+    def __str__(self) -> str:
+        details = (
+            each if isinstance(each, str) else each.message or f"{each.field} {each.code}" for each in self.errors
+        )
+        return ": ".join([self.message, *details])

@@ -1,0 +1,79 @@
+"""The three things that are asked of a remote: its branches, a fetch and a push."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestra.core.projects import host_and_path
+from orchestra.core.sizes import one_line
+from orchestra.git.credentials import serves_git, without_credential
+from orchestra.git.failures import GitFailed, gist, remote_fault
+from orchestra.git.running import Finished, run_git
+from orchestra.protocol.remotes import Remote
+
+LISTING_S = 30.0
+FETCH_S = 30 * 60.0
+PUSH_S = 10 * 60.0
+_HEADS = "refs/heads/"
+
+
+class Overtaken(GitFailed):
+    """The remote's branch has commits that the pushed one lacks."""
+
+
+@dataclass(frozen=True)
+class Branches:
+    tips: dict[str, str]
+    default: str | None
+
+    def require(self, base: str) -> None:
+        if not self.tips:
+            raise GitFailed("source: the repository is empty. Push a first commit to it")
+        if base not in self.tips:
+            names = sorted(self.tips, key=lambda name: (name != self.default, "/" in name, name))
+            more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
+            fault = f"there is no branch {base!r}" if base else "the remote has no default branch, so name one"
+            raise GitFailed(f"base: {fault}. It has {one_line(', '.join(names[:20]), 1000)}{more}")
+
+
+async def list_branches(remote: Remote) -> Branches:
+    command = ("ls-remote", "--symref", "--", remote.source, "HEAD", f"{_HEADS}*")
+    listing = await run_git(*command, remote=remote, timeout_s=LISTING_S, check=False)
+    if listing.code:
+        raise _fault(remote, listing)
+    tips, default = {}, None
+    for value, _, name in (line.partition("\t") for line in listing.text.split("\n")):
+        if value.startswith("ref: "):
+            default = value.removeprefix(f"ref: {_HEADS}") if name == "HEAD" else default
+        elif name.startswith(_HEADS):
+            tips[name.removeprefix(_HEADS)] = value
+    return Branches(tips, default if default in tips else None)
+
+
+async def fetch(remote: Remote, repository: Path, refspecs: Sequence[str]) -> None:
+    command = ("fetch", "--quiet", "--no-recurse-submodules", "--no-write-fetch-head", "--", remote.source, *refspecs)
+    fetched = await run_git(*command, repository=repository, remote=remote, timeout_s=FETCH_S, check=False)
+    if fetched.code:
+        raise _fault(remote, fetched)
+
+
+async def push(remote: Remote, repository: Path, commit: str, branch: str) -> None:
+    """Moves that one branch, and only forward."""
+    if branch == remote.base:
+        raise GitFailed(f"{branch} is the project's base, which is never pushed to")
+    options = ("--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
+    command = ("push", *options, "--", remote.source, f"{commit}:{_HEADS}{branch}")
+    pushed = await run_git(*command, repository=repository, remote=remote, timeout_s=PUSH_S, check=False)
+    if not pushed.code:
+        return
+    verdict = next((line.rpartition("\t")[2] for line in pushed.text.split("\n") if line.startswith("!")), None)
+    if verdict is None:
+        raise _fault(remote, pushed)
+    if verdict.startswith("[rejected]"):
+        raise Overtaken(f"{branch} has moved on the remote")
+    reasons = "\n".join(line.removeprefix("remote:") for line in pushed.err.splitlines() if line.startswith("remote:"))
+    raise GitFailed(f"the remote refused it: {gist(without_credential(verdict, remote) + chr(10) + reasons)}")
+
+
+def _fault(remote: Remote, finished: Finished) -> GitFailed:
+    return remote_fault(finished.err, has_credential=serves_git(remote), is_local=not host_and_path(remote.source)[0])
