@@ -1,7 +1,9 @@
 from playwright.sync_api import expect
 
+from orchestra.protocol.presets import PRESETS
 from support.provider_endpoint import Status
 from support.provider_formats import chat
+from support.puppet_host import puppet_host
 
 
 def test_a_newcomer_connects_a_model_and_talks_to_a_starter_crew(served, arrive, model_endpoint):
@@ -34,6 +36,11 @@ def test_a_newcomer_connects_a_model_and_talks_to_a_starter_crew(served, arrive,
     assert model_endpoint.requests[-1].headers["authorization"] == "Bearer a-right-dummy-key"
     expect(page.locator(".scripted")).to_have_count(0)
 
+    ada.open("/welcome")
+    expect(model).to_have_value("small")
+    expect(page.get_by_label("Base URL")).to_have_value(model_endpoint.url)
+    expect(key).to_have_value("")
+
 
 def test_with_no_key_the_tour_shows_a_hand_off_a_stop_and_a_dispatch(served, arrive):
     ada = arrive(served.setup_link, "ada")
@@ -57,3 +64,18 @@ def test_with_no_key_the_tour_shows_a_hand_off_a_stop_and_a_dispatch(served, arr
     expect(ada.front.locator(".dispatch .state")).to_have_text("completed")
     expect(ada.backstage.locator(".entries").get_by_role("table")).to_contain_text("missing")
     expect(ada.posted.last).to_contain_text("That was a dispatch")
+
+
+def test_a_newcomer_chooses_a_coding_agent_and_learns_how_to_install_it_and_sign_in(installation, arrive):
+    with puppet_host(installation.start("--no-host"), "local", presets=["codex"]):
+        ada = arrive(installation.setup_link, "ada")
+        ada.page.get_by_label("Start with a coding agent").check()
+        commands = ada.page.locator(".command:visible")
+        expect(ada.page.get_by_text("The host has found codex-acp")).to_be_visible()
+        expect(commands).to_have_text(["orchestra login codex"])
+        ada.page.locator("[name=preset][value=opencode]").check()
+        expect(commands).to_have_text([PRESETS["opencode"].install, "orchestra login opencode"])
+        ada.press("Add the coding agent")
+        ada.arrives_at("/channels/workshop")
+        expect(ada.front).to_contain_text("orchestra login opencode")
+        expect(ada.page.locator("#seat-opencode")).to_be_visible()

@@ -8,7 +8,7 @@ def field(person, name):
 
 
 def tick(person, name, value):
-    person.page.locator(f"[name={name}][value={value}]").check()
+    person.page.locator(f"[name={name}][value='{value}']").check()
 
 
 def test_an_admin_adds_an_agent_invites_someone_and_opens_a_channel_for_both(site, join, arrive):
@@ -95,3 +95,51 @@ def test_saving_an_agent_keeps_its_key_and_all_that_the_form_does_not_show(site,
     cy.press("Save")
     cy.arrives_at("/agents")
     assert site.admin.get("/agents/keyed") == before | {"label": "Keyed", "has_api_key": False, "users": None}
+
+
+def test_a_coding_agent_is_set_up_in_the_form_and_saved_again_without_its_secrets(site, join, host):
+    dee = join("dee", admin=True)
+    dee.open("/new-agent")
+    coding, server = dee.page.locator("#coding-agent"), dee.page.locator(".server")
+    field(dee, "handle").fill("custom")
+    field(dee, "host").fill(host.name)
+    tick(dee, "kind", "acp")
+    field(dee, "preset").select_option("")
+    coding.get_by_label("Command").fill("""my-agent --say "it's here" a\\ b '' 'open""")
+    coding.get_by_label("Variables from the host").fill("LANG, TZ")
+    dee.press("Add a variable")
+    dee.page.keyboard.type("TOKEN\ta-dummy-token")
+    tick(dee, "permissions", "memory.read")
+    field(dee, "allow").fill("git diff *\n\n ls ")
+    field(dee, "deny").fill("git push *")
+    tick(dee, "deciders", "some")
+    tick(dee, "approvers", "dee")
+    dee.press("Add a server")
+    dee.page.keyboard.type("docs")
+    server.get_by_label("Reached by").select_option("url")
+    server.locator("[name=url]").fill(f"{site.url}/unused")
+    dee.press("Add a header")
+    dee.page.keyboard.type("Authorization\ta-dummy-header")
+    dee.press("Add the agent")
+    expect(dee.page.get_by_role("alert")).to_contain_text("a quote or backslash left open")
+    coding.get_by_label("Command").fill("""my-agent --say "it's here" a\\ b ''""")
+    dee.press("Add the agent")
+    dee.arrives_at("/agents")
+
+    before = site.admin.get("/agents/custom")
+    assert before["runner"]["command"] == ["my-agent", "--say", "it's here", "a b", ""]
+    assert (before["runner"]["env"], before["runner"]["pass_env"]) == ({"TOKEN": None}, ["LANG", "TZ"])
+    assert (before["allow"], before["deny"], before["approvers"]) == (["git diff *", "ls"], ["git push *"], ["dee"])
+    assert before["permissions"] == ["memory.read"]
+
+    dee.open("/agents/custom")
+    assert "a-dummy" not in dee.page.content()
+    tick(dee, "approvals", "auto")
+    dee.press("Save")
+    dee.arrives_at("/agents")
+    assert site.admin.get("/agents/custom") == before | {"approvals": "auto"}
+    site.admin.channel("custom", ["custom"])
+    site.admin.say("custom", "Go.")
+    host.turn("custom")
+    assert host.orders["custom"]["runner"]["env"] == {"TOKEN": "a-dummy-token"}
+    assert host.orders["custom"]["mcp_servers"]["docs"]["headers"] == {"Authorization": "a-dummy-header"}

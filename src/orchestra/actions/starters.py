@@ -1,4 +1,4 @@
-"""Adds the crews that come with Orchestra: the starters, a coding agent and the tour. None changes anything that is there."""
+"""Adds the crews that come with Orchestra: starters, a coding agent, the tour. Nothing that is there changes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

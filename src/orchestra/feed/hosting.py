@@ -27,7 +27,7 @@ def unsandboxed(db: Reader, agents: Iterable[Agent] | None = None) -> list[Unsan
         known = db.find(Host, name=name)
         # A command may still be running on a host whose link is down.
         states = {host.sandbox for host in [host for host in known if host.connected] or known}
-        found += [Unsandboxed(name, state, handles) for state in _LACKS if state in states]
+        found += [Unsandboxed(name, state, sorted(handles)) for state in _LACKS if state in states]
     return found
 
 

@@ -25,6 +25,7 @@ from orchestra.store.work import Dispatch, Event, Message, ToolUse, Turn
 
 # One turn can leave hundreds, with no message among them.
 CARDS_PER_PAGE = 100
+_BEGINNINGS_PER_PAGE = 300
 
 _EVENTS, _CARDS = table_of(Event), table_of(Card)
 _HAS_FAILED = _EVENTS.c.fields["outcome"].as_string() == "failed"
@@ -38,7 +39,8 @@ _BEGINNINGS = (
         _EVENTS.c.kind.in_(["dispatch.opened", "agent.turn_interrupted"])
         | ((_EVENTS.c.kind == "agent.turn_complete") & (_HAS_FAILED | _HAS_CALLS)),
     )
-    .order_by(_EVENTS.c.seq)
+    .order_by(_EVENTS.c.seq.desc())
+    .limit(_BEGINNINGS_PER_PAGE + 1)
 )
 
 
@@ -101,7 +103,7 @@ class History:
 
 
 def history(db: Reader, visit: Visit, lane: Lane, before: int, limit: int) -> History:
-    """The last `limit` messages before a seq, with what lies among them; fewer if that is very many cards."""
+    """The last `limit` messages before a seq, with what lies among them; fewer if that is very much."""
     visit.require_lane(lane)
     messages = newest_first(db, visit.channel.id, lane, after=0, before=before, limit=limit + 1)
     older = messages[limit - 1].seq if messages[limit:] else None
@@ -111,6 +113,8 @@ def history(db: Reader, visit: Visit, lane: Lane, before: int, limit: int) -> Hi
     if lane == "backstage" and not (messages or cards or visit.channel.mode == "secretary"):
         return History([], None)
     events = db.select(Event, _BEGINNINGS, channel_id=visit.channel.id, after=older or 0, before=before)
+    if events[_BEGINNINGS_PER_PAGE:]:
+        older = events[_BEGINNINGS_PER_PAGE - 1].seq
     found = (*map(_said, messages), *_others(db, events), *_asked(db, visit, cards))
     entries = [entry for entry in found if entry.lane == lane and (entry.seq or 0) >= (older or 0)]
     return History(sorted(entries, key=lambda entry: entry.seq or 0), older)

@@ -4,9 +4,9 @@ import json
 
 from pydantic_core import from_json
 
-from orchestra.core.sizes import one_line
-
 _TELLING = ("command", "path", "file_path")
+# More than fits on a line, so that the page marks the cut.
+_GIST_CHARS = 200
 
 
 def named(arguments: str) -> dict[str, str]:
@@ -23,4 +23,5 @@ def named(arguments: str) -> dict[str, str]:
 def gist(arguments: str) -> str:
     """One line that tells this call from others of its tool."""
     given = named(arguments)
-    return one_line(next((given[name] for name in _TELLING if name in given), " · ".join(given.values())))
+    telling = next((given[name] for name in _TELLING if name in given), ", ".join(given.values()))
+    return " ".join(telling.split())[:_GIST_CHARS]

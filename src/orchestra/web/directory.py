@@ -1,4 +1,4 @@
-"""The pages with forms for agents, channels, people and memories. They only read: their scripts write through the API."""
+"""The forms for agents, channels, people and memories. They only read: their scripts write through the API."""
 
 from starlette.responses import Response
 from starlette.routing import Route

@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from orchestra.api.problems import answer_with_problem, status_of
+from orchestra.api.routes import PREFIX
 from orchestra.core.errors import Refusal, Throttled, Unauthenticated
 from orchestra.web.passwords import TooManyTries
 from orchestra.web.site import PRIVATE
@@ -14,7 +15,7 @@ from orchestra.web.templating import render
 
 
 async def answer_with_page(request: Request, error: Exception) -> Response:
-    if request.url.path.startswith(f"{PRIVATE}/"):
+    if request.url.path.startswith(f"{PRIVATE}/") or request.url.path == PREFIX:
         return await answer_with_problem(request, error)
     if isinstance(error, Unauthenticated):
         wanted = request.url.path

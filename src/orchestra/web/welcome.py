@@ -8,7 +8,7 @@ from starlette.routing import Route
 from orchestra.actions.starters import STARTERS, add_coding_agent, add_starter, add_tour, free_handle
 from orchestra.api.operations import Call, Operations
 from orchestra.core.access import require_admin
-from orchestra.feed.directory import hosts
+from orchestra.feed.directory import agents, hosts
 from orchestra.protocol.runners import PRESET_NAMES, Preset
 from orchestra.schemas.fields import Input
 from orchestra.schemas.views import View
@@ -35,7 +35,10 @@ async def welcome(call: Call) -> Response:
     require_admin(call.caller, "add a starter crew")
     handles = {preset: await call.read(free_handle, preset) for preset in PRESET_NAMES}
     host = next((host for host in await call.read(hosts) if host.name == "local" and host.online), None)
-    return await page(call, "pages/welcome.html", starters=STARTERS, handles=handles, host=host)
+    # A second crew will most likely use the same model.
+    models = [agent.runner for agent in await call.read(agents, call.caller) if agent.runner["kind"] == "model"]
+    runner = models[-1] if models else {}
+    return await page(call, "pages/welcome.html", starters=STARTERS, handles=handles, host=host, runner=runner)
 
 
 @route("POST", "/starters/{key}", 201)

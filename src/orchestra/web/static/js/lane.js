@@ -5,6 +5,7 @@ import { parse } from "./dom.js";
 import { notify } from "./notices.js";
 
 const NEAR_END_PX = 60;
+const OPENING_MS = 2_000;
 const GROUP_MS = 5 * 60_000;
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const CALENDAR = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -33,7 +34,18 @@ export class Lane {
       else if (root.scrollTop < top) this.#follows = false;
       top = root.scrollTop;
     });
-    const sizes = new ResizeObserver(() => this.#follows && this.showEnd());
+    let opened;
+    root.addEventListener("click", ({ target }) => (opened = { summary: target.closest("summary"), at: Date.now() }));
+    const sizes = new ResizeObserver(() => {
+      if (!this.#follows) return;
+      this.showEnd();
+      // What someone has just opened may be taller than the lane. They want its beginning.
+      if (!opened?.summary?.isConnected || Date.now() - opened.at > OPENING_MS) return;
+      const above = root.getBoundingClientRect().top - opened.summary.getBoundingClientRect().top;
+      if (above <= 0) return;
+      root.scrollTop -= above;
+      this.#follows = false;
+    });
     sizes.observe(root);
     sizes.observe(root.firstElementChild);
   }

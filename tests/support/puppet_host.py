@@ -1,0 +1,94 @@
+"""A host that a test plays by hand against a real server. It runs nothing, so it needs no sandbox."""
+
+import json
+from contextlib import closing, contextmanager
+from itertools import count
+
+from websockets.sync.client import connect
+
+from orchestra.actions import accounts
+from orchestra.protocol.messages import LINK_PATH, VERSION
+from support.installation import PATIENCE_S
+
+# It sends no heartbeats.
+PATIENT = {"ORCHESTRA_HOST_TIMEOUT": "600"}
+
+
+@contextmanager
+def puppet_host(installation, name, **hello):
+    with closing((actions := installation._actions()).database):
+        token = actions.do_outside(accounts.create_host_token, name)
+    url = f"ws{installation.url.removeprefix('http')}{LINK_PATH}"
+    with connect(url, additional_headers={"Authorization": f"Bearer {token}"}, proxy=None, max_queue=None) as socket:
+        host = PuppetHost(socket, name)
+        host.request("hello", protocol=VERSION, host_id="one", boot_id="b", generations=[], **{"sandbox": "on"} | hello)
+        yield host
+
+
+class PuppetHost:
+    def __init__(self, socket, name):
+        self.name, self.numbers = name, count(1)
+        # By agent, the order that started its newest generation.
+        self.orders = {}
+        self._socket, self._agents, self._turns = socket, {}, []
+
+    def request(self, method, **params):
+        number = next(self.numbers)
+        self._socket.send(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}))
+        while (message := self._receive()).get("id") != number:
+            pass
+        assert "error" not in message, message
+        return message["result"]
+
+    def turn(self, agent):
+        """Waits for the agent's next turn."""
+        while not (turn := next((each for each in self._turns if self._agents[each["generation"]] == agent), None)):
+            self._receive()
+        self._turns.remove(turn)
+        return PuppetTurn(self, {name: turn[name] for name in ("generation", "turn", "attempt")})
+
+    def _receive(self):
+        message = json.loads(self._socket.recv(PATIENCE_S))
+        if message.get("method") == "generation.start":
+            order = message["params"]
+            self._agents[order["generation"]], self.orders[order["agent"]] = order["agent"], order
+        elif message.get("method") == "turn.start":
+            self._turns.append(message["params"])
+        return message
+
+
+class PuppetTurn:
+    def __init__(self, host, attempt):
+        self._host, self._attempt, self.id = host, attempt, attempt["turn"]
+
+    def permit(self, action, effect="execute", tool="Bash"):
+        """Asks for permission, and returns the id of the card if it has to wait."""
+        return self._ask({"kind": "permission", "effect": effect, "tool": tool, "action": action})
+
+    def question(self, question, *options):
+        return self._ask({"kind": "question", "question": question, "options": options})
+
+    def call(self, tool, **arguments):
+        """Calls one of the server's tools."""
+        call = {"id": f"call{next(self._host.numbers)}", "name": tool, "arguments": json.dumps(arguments)}
+        result = self._report("turn.call", call=call)["result"]
+        assert not result["is_error"], result
+
+    def use(self, name, arguments, result=None, *, is_error=False):
+        """Reports a coding agent's own tool. With no result it is running."""
+        said = {"name": name, "arguments": json.dumps(arguments), "result": result, "is_error": is_error}
+        self._report("turn.activity", call={"id": f"{name} {arguments}"[:300]} | said)
+
+    def plan(self, steps, narration=""):
+        self._report(
+            "turn.activity", narration=narration, plan=[{"text": text, "state": steps[text]} for text in steps]
+        )
+
+    def reply(self, text):
+        self._report("turn.end", outcome="done", response={"text": text})
+
+    def _ask(self, request):
+        return self._report("turn.ask", call_id=f"ask{next(self._host.numbers)}", request=request).get("card")
+
+    def _report(self, method, **params):
+        return self._host.request(method, **self._attempt, number=next(self._host.numbers), **params)
