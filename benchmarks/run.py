@@ -1,15 +1,18 @@
 """Measures a real server and host on SQLite: `.venv/bin/python benchmarks/run.py`. Exits 1 if a target is missed."""
 
 import argparse
+import json
 import os
 import platform
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,6 +21,8 @@ import psutil
 
 HAND_OFF_MS = 10
 IDLE_MB = 150
+HOST_MB = 200
+AGENTS = 50
 TEXT_CHARS = 200
 
 
@@ -58,6 +63,44 @@ def hand_off_ms(api: httpx2.Client, channel: str, count: int) -> float:
     return (replies[-1] - replies[0]).total_seconds() * 1000 / count
 
 
+class Model(BaseHTTPRequestHandler):
+    """Answers every Chat Completions request with the same short reply."""
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        choice = {"index": 0, "delta": {"role": "assistant", "content": "x" * TEXT_CHARS}, "finish_reason": "stop"}
+        chunk = {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice]}
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode())
+
+    def log_message(self, *_: object) -> None:
+        """Keeps the figures alone on the terminal."""
+
+
+class ModelServer(ThreadingHTTPServer):
+    request_queue_size = AGENTS
+
+
+def wake_model_agents(api: httpx2.Client) -> None:
+    """Returns once each has answered. Their generations stay on the host, idle."""
+    handles = [f"model{number}" for number in range(AGENTS)]
+    with ModelServer(("127.0.0.1", 0), Model) as model:
+        threading.Thread(target=model.serve_forever, daemon=True).start()
+        runner = {"kind": "model", "model": "openai-compatible:m", "base_url": f"http://127.0.0.1:{model.server_port}"}
+        for handle in handles:
+            api.post("/agents", json={"handle": handle, "runner": runner, "permissions": ["shell"]}).raise_for_status()
+        api.post("/channels", json={"name": "crowd", "agents": handles}).raise_for_status()
+        api.post("/channels/crowd/messages", json={"text": "@all go"}).raise_for_status()
+        states = ["queued"]
+        while {"queued", "active"} & set(states):
+            time.sleep(0.25)
+            states = [turn["state"] for turn in api.get("/channels/crowd/turns").json()["items"]]
+        model.shutdown()
+    assert states == ["completed"] * AGENTS, states
+
+
 def resident_mb(process: psutil.Process) -> float:
     return process.memory_info().rss / 1e6
 
@@ -76,12 +119,16 @@ def main() -> bool:
             api.post("/agents", json={"handle": handle, "runner": runner}).raise_for_status()
         times = sorted(hand_off_ms(api, f"run{run}", options.hand_offs) for run in range(options.runs))
         rested = resident_mb(server)
+        wake_model_agents(api)
+        time.sleep(2)
+        crowded = resident_mb(server.children()[0])
     median = statistics.median(times)
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     print(f"Hand-off: {median:.1f} ms, runs from {times[0]:.1f} to {times[-1]:.1f} (target {HAND_OFF_MS})")
     print(f"Idle server: {idle:.0f} MB, and {rested:.0f} MB after the hand-offs (target {IDLE_MB})")
     print(f"Idle host, before any model has run: {host:.0f} MB")
-    return median <= HAND_OFF_MS and max(idle, rested) <= IDLE_MB
+    print(f"Host with {AGENTS} idle model agents: {crowded:.0f} MB (target {HOST_MB})")
+    return median <= HAND_OFF_MS and max(idle, rested) <= IDLE_MB and crowded <= HOST_MB
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import socket
 import sys
@@ -8,8 +9,8 @@ from orchestra.host.tools import outside
 from orchestra.protocol import messages as m
 from orchestra.protocol import work as w
 from support import outside_server
-from support.host_server import model, until
-from support.workbench import Sleeper, require_sandbox
+from support.host_server import FakeServer, model, until
+from support.workbench import Sleeper, require_sandbox, seating
 
 pytestmark = pytest.mark.anyio
 
@@ -93,3 +94,15 @@ async def test_a_model_is_offered_outside_tools_and_told_of_those_it_lacks(link,
     body = provider.requests[0].body
     assert "calc__add" in [tool["function"]["name"] for tool in body["tools"]]
     assert "The MCP server absent could not start" in body["messages"][0]["content"]
+
+
+async def test_an_http_server_that_goes_away_in_mid_call_gives_tool_errors(seat, server, tmp_path):
+    async with FakeServer().listening() as other, seating(other, tmp_path / "other") as other_seat:
+        url, headers = (await other_seat()).bench.endpoint()
+        agent = await seat(mcp_servers={"web": {"url": url, "headers": headers}})
+        other.answers[m.CALL.name] = lambda _: asyncio.Event().wait()
+        call = asyncio.create_task(agent.call("web__set_status"))
+        await other.nth(m.CALL)
+    assert (await call).is_error
+    assert "has stopped" in (await agent.call("web__set_status")).text
+    assert (await agent.finish()).outcome == "done"

@@ -41,7 +41,7 @@ class Sleeper:
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
-                found += [process] if process.cmdline() == ["sleep", self._seconds] else []
+                found += [process] if process.cmdline()[1:] == [self._seconds] else []
         return found
 
 

@@ -69,7 +69,7 @@ class Installations:
                 self.add_program(interpreter)
 
     def _installation(self, file: Path) -> Iterator[Path]:
-        if _is_system(file):
+        if self._is_system(file):
             return
         folder, prefix = file.parent, file.parent.parent
         if modules := [parent for parent in file.parents if parent.name == "node_modules"]:
@@ -102,16 +102,17 @@ class Installations:
         if str(program.parent) not in (*self.search, *system.PATH):
             self.search.append(str(program.parent))
 
+    def _is_system(self, path: Path) -> bool:
+        """Whether every sandbox shows it already. A home is covered even where it lies under /usr."""
+        in_home = self._home is not None and path.is_relative_to(self._home)
+        return not in_home and any(path.is_relative_to(folder) for folder in system.FOLDERS)
+
     def _show(self, path: Path) -> None:
         real = path.resolve()
         forbidden = any(real.is_relative_to(folder) for folder in (self._data, *_NOT_FROM_THE_HOST))
         too_broad = real.is_dir() and (len(real.parts) < 3 or any(wide.is_relative_to(real) for wide in self._broad))
-        if path.exists() and not (forbidden or too_broad or _is_system(path)):
+        if path.exists() and not (forbidden or too_broad or self._is_system(path)):
             self.paths.append(path)
-
-
-def _is_system(path: Path) -> bool:
-    return any(path.is_relative_to(folder) for folder in system.FOLDERS)
 
 
 def _is_package(folder: Path, file: Path) -> bool:

@@ -5,8 +5,9 @@ import logging
 import os
 import time
 from asyncio.subprocess import SubprocessStreamProtocol
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 import psutil
 
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 MARK = "ORCHESTRA_PROCESS"
 DYING_S = 10.0
 DRAIN_S = 0.5
+
+Members = Callable[[], Awaitable[list[psutil.Process]]]
 
 
 class Pipes(SubprocessStreamProtocol):
@@ -39,9 +42,7 @@ class Pipes(SubprocessStreamProtocol):
 class Process:
     """Whoever starts one must `end` it, also after it has exited by itself."""
 
-    def __init__(
-        self, transport: asyncio.SubprocessTransport, pipes: Pipes, members: Callable[[], list[psutil.Process]]
-    ) -> None:
+    def __init__(self, transport: asyncio.SubprocessTransport, pipes: Pipes, members: Members) -> None:
         self._transport = transport
         self._pipes = pipes
         self._members = members
@@ -83,7 +84,7 @@ class Process:
         async with self._ending:
             if self._ended:
                 return
-            await asyncio.to_thread(_kill, self._members)
+            await _kill(self._members)
             with suppress(TimeoutError):
                 async with asyncio.timeout(DRAIN_S):
                     await self._pipes.closed.wait()
@@ -92,32 +93,38 @@ class Process:
             self._ended = True
 
 
-def namespace(init_pid: int | None) -> Callable[[], list[psutil.Process]]:
+def namespace(init_pid: int | None) -> Members:
     """The kernel kills a PID namespace with its first process, which is the last of them to die."""
     init = _identify(init_pid)
-    return lambda: init
+
+    async def members() -> list[psutil.Process]:
+        return init
+
+    return members
 
 
-def family(pid: int, mark: str) -> Callable[[], list[psutil.Process]]:
+def family(pid: int, mark: str) -> Members:
     """Without a namespace: the program, whatever carries its mark or is in its session, and their descendants."""
-    root, started = _identify(pid), time.time()
+    root = _identify(pid)
+    # Start times are coarse, and shift when the clock is set.
+    started = time.time() - 60
 
     def members() -> list[psutil.Process]:
         found = set(root)
         # A session's number is given to no new process while the session has a member.
         session = pid if any(process.is_running() for process in root) or not psutil.pid_exists(pid) else None
-        for process in map(_identify, psutil.pids()):
-            with suppress(psutil.Error, OSError, IndexError):
-                # Start times are coarse, and shift when the clock is set.
-                young = process[0].create_time() > started - 60
-                if os.getsid(process[0].pid) == session or (young and process[0].environ().get(MARK) == mark):
-                    found.add(process[0])
+        for other in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(other)
+                young = process.create_time() >= started
+                if young and (os.getsid(other) == session or process.environ().get(MARK) == mark):
+                    found.add(process)
         for parent in list(found):
             with suppress(psutil.Error):
                 found.update(parent.children(recursive=True))
         return list(found)
 
-    return members
+    return partial(asyncio.to_thread, members)
 
 
 def _identify(pid: int | None) -> list[psutil.Process]:
@@ -128,16 +135,16 @@ def _identify(pid: int | None) -> list[psutil.Process]:
         return []
 
 
-def _kill(members: Callable[[], list[psutil.Process]]) -> None:
+async def _kill(members: Members) -> None:
     deadline = time.monotonic() + DYING_S
-    while living := [process for process in members() if _lives(process)]:
+    while living := [process for process in await members() if _lives(process)]:
         if time.monotonic() > deadline:
             log.warning("Processes %s were killed, but have not died.", [process.pid for process in living])
             return
         for process in living:
             with suppress(psutil.Error):
                 process.kill()
-        time.sleep(0.002)
+        await asyncio.sleep(0.002)
 
 
 def _lives(process: psutil.Process) -> bool:

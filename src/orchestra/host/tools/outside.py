@@ -77,6 +77,8 @@ class OutsideServer:
                 if self._connection is not None and not _is_closed(error):
                     raise ToolFailed(f"The MCP server {self.name} failed: {_describe(error)}") from None
         await asyncio.wait([life], timeout=2)
+        # It may have closed its end and live on.
+        life.cancel()
         cause = f": {life.result()}" if life.done() and not life.cancelled() else ""
         raise ToolFailed(f"The MCP server {self.name} has stopped{cause}. It is started again for your next turn.")
 
