@@ -87,6 +87,7 @@ async def test_of_etc_there_is_what_the_network_needs_and_nothing_private(agent)
 async def test_a_program_has_no_capability_and_sees_no_process_or_variable_of_the_hosts(agent, monkeypatch):
     monkeypatch.setenv("TEST_PRIVATE", "made-by-this-test")
     assert set((await agent.output("grep ^Cap /proc/self/status | cut -f2")).split()) == {"0" * 16}
+    assert await agent.output("id -u") != "0"
     assert await agent.output("echo /proc/[0-9]*") == "/proc/1 /proc/2"
     assert "TEST_PRIVATE" not in (await agent.shell("cat /proc/[0-9]*/environ")).text
 

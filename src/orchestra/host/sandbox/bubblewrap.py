@@ -1,5 +1,6 @@
 """The options that make bubblewrap build a sandbox."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch
 EMPTY = "/run/empty"
 # Without a session of its own, a program could type into the terminal that the host was started from.
 _ISOLATION = ["--unshare-all", "--share-net", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+# Root without capabilities cannot make a sandbox within this one, as Codex does. Outside, the files stay root's.
+_NOT_ROOT = ["--uid", "65534", "--gid", "65534"]
 
 
 def options(launch: Launch, env: Mapping[str, str], installed: Sequence[Path], hidden: Sequence[Path]) -> list[str]:
@@ -32,6 +35,7 @@ def options(launch: Launch, env: Mapping[str, str], installed: Sequence[Path], h
     ]
 
     words = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp", "--dir", EMPTY]
+    words += _NOT_ROOT if os.getuid() == 0 else []
     for link in links:
         words += ["--symlink", str(link.readlink()), str(link)]
     # A mount hides what was mounted below it before, so the outer ones go first.
