@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import outside_server
+from support import outside_server, stand_in_agent
 from support.installation import eventually
 from support.workbench import Sleeper, require_sandbox
 
@@ -57,6 +57,15 @@ def test_a_command_that_is_approved_after_a_crash_of_the_server_runs_once(ada, i
     ada.post(f"/approvals/{approval['id']}", decision="accept")
     assert results(ada) == ["Exit code 0.\nNo output."]
     assert (installation.data / "workspaces/dev/log").read_text() == "ran\n"
+
+
+def test_a_coding_agent_dispatches_with_orchestra_agent(ada):
+    ada.post("/agents", handle="sam", runner={"kind": "acp", "command": stand_in_agent.command()}, approvals="auto")
+    ada.script("coder", "Fixed.")
+    ada.channel("dev", ["sam", "coder"], mode="secretary", secretary="sam")
+    command = 'orchestra agent dispatch --agents coder --instruction "Fix the login bug"'
+    ada.say("dev", stand_in_agent.do(["run", command], ["say", "Asked."]))
+    assert eventually(lambda: ("coder", "Fixed.") in ada.transcript("dev", "backstage"))
 
 
 def test_stop_leaves_no_process(ada):
