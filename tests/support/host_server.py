@@ -9,6 +9,7 @@ from websockets.exceptions import ConnectionClosed
 
 from orchestra.host.program import Host
 from orchestra.protocol import messages as m
+from orchestra.protocol import projects as p
 from orchestra.protocol import work as w
 from orchestra.protocol.history import Entry, Prompt, ToolResult
 from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT
@@ -78,8 +79,7 @@ class FakeServer:
             number=number,
             runner=runner,
             preamble=PREAMBLE,
-            tools=TOOLS,
-            **more,
+            **{"tools": TOOLS} | more,
         )
         await self.peer.notify(m.START_GENERATION, order)
 
@@ -137,7 +137,7 @@ class FakeServer:
                 raise LinkClosed from None
 
         self.peer, self._socket = Peer(send), socket
-        work = (w.RESULT, w.ASK, w.ACTIVITY, w.NOTE, w.AWAIT_CARD, w.READ_TRANSCRIPT)
+        work = (w.RESULT, w.ASK, w.ACTIVITY, w.NOTE, w.AWAIT_CARD, w.READ_TRANSCRIPT, p.SETUP, p.PUBLISHED)
         for method in (m.HELLO, m.STEP, m.CALL, m.RETRY, m.END, m.LOST, m.GOODBYE, *work):
             self.peer.answer(method, lambda params, method=method: self._answer(method, params))
         for method in (m.HEARTBEAT, m.DELTA):

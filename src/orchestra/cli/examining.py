@@ -5,6 +5,8 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from orchestra.git.failures import GitFailed
+from orchestra.git.running import find_git
 from orchestra.host.runners.acp.presets import PRESETS
 from orchestra.host.sandbox.detection import OPT_IN
 from orchestra.host.sandbox.installations import find_program
@@ -16,7 +18,7 @@ from orchestra.settings import load_settings
 def examine(data: Path | None) -> bool:
     """Prints the findings. False if the host would refuse every program."""
     sandbox = Sandbox.detect(load_settings(data).data)
-    findings = [("Sandbox", _sandbox(sandbox)), ("Node.js", _node()), *_coding_agents(), *_keys()]
+    findings = [("Sandbox", _sandbox(sandbox)), ("Git", _git()), ("Node.js", _node()), *_coding_agents(), *_keys()]
     width = max(len(subject) for subject, _ in findings)
     for subject, finding in findings:
         print(f"{subject:{width}}  {finding}")
@@ -29,6 +31,14 @@ def _sandbox(sandbox: Sandbox) -> str:
     if sandbox.state == "off":
         return f"none, and {OPT_IN}=1 lets agents' programs do all that this user can. {sandbox.problem}"
     return f"none, so commands and coding agents are refused. {sandbox.problem} To accept the risk, set {OPT_IN}=1."
+
+
+def _git() -> str:
+    try:
+        path, version = find_git()
+    except GitFailed as failure:
+        return f"{failure}. Projects need it"
+    return f"{version} ({path})"
 
 
 def _node() -> str:

@@ -5,6 +5,7 @@ from collections.abc import Coroutine, Sequence
 from enum import Enum, auto
 from typing import Any, Literal, TypeVar
 
+from orchestra.core.words import CheckoutState
 from orchestra.host.deltas import Draft
 from orchestra.host.link import Link
 from orchestra.host.reports import A, Outbox, P
@@ -14,6 +15,7 @@ from orchestra.host.tools.outcome import Outcome, fitted
 from orchestra.host.workbench import Workbench
 from orchestra.protocol.history import Entry, Response, ToolCall, ToolResult
 from orchestra.protocol.messages import CALL, END, RETRY, STEP, Attempt, StartTurn, Usage
+from orchestra.protocol.projects import PUBLISHED, SETUP
 from orchestra.protocol.rpc import Request
 from orchestra.protocol.work import (
     ACTIVITY,
@@ -118,6 +120,12 @@ class RunningAttempt:
 
     async def note(self, text: str) -> None:
         await self._report(NOTE, text=self._cause(text))
+
+    def setup(self, project: str, state: CheckoutState, output: str = "") -> None:
+        self._post(SETUP, project=project, state=state, output=self._redactor.whole(output))
+
+    def published(self, project: str, commit: str, pull_request: str | None) -> None:
+        self._post(PUBLISHED, project=project, commit=commit, pull_request=pull_request)
 
     async def retry(self, cause: str, delay_s: float) -> None:
         self._draft.restart()

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from orchestra.core.sizes import one_line
 from orchestra.host.generation import Generation
 from orchestra.host.link import Link
+from orchestra.host.projects import requests
 from orchestra.host.runners.interface import Runner
 from orchestra.host.sandbox.starting import Sandbox
 from orchestra.host.tools.endpoint import Endpoint
@@ -37,6 +38,7 @@ class Generations:
         self._lives: dict[asyncio.Task[None], StartGeneration] = {}
         self._loss_reports: set[asyncio.Task[None]] = set()
         self._gone: deque[int] = deque(maxlen=REMEMBERED_GENERATIONS)
+        self._starts: Counter[str] = Counter()
         self._draining = False
 
     def attach(self, peer: Peer) -> list[int]:
@@ -45,6 +47,7 @@ class Generations:
         peer.observe(messages.RETIRE_GENERATION, self._retire)
         peer.observe(messages.START_TURN, self._start_turn)
         peer.observe(messages.STOP_TURN, self._stop_turn)
+        requests.answer_on(peer, self._sandbox, self._living_in, self._starts)
         # The server retires what `hello` leaves out, and one restored from a backup may use those ids again.
         self._gone.clear()
         return list(self._held)
@@ -68,6 +71,9 @@ class Generations:
         await asyncio.gather(*self._lives, *self._loss_reports, return_exceptions=True)
         await self._endpoint.aclose()
 
+    def _living_in(self, channel: str) -> list[asyncio.Task[None]]:
+        return [life for life, order in self._lives.items() if order.channel == channel]
+
     def _start(self, order: StartGeneration) -> None:
         if self._draining or order.generation in self._held or order.generation in self._gone:
             return
@@ -86,6 +92,7 @@ class Generations:
             self._lose(order.generation, f"the runner could not start: {type(error).__name__}")
             return
         self._held[order.generation] = generation
+        self._starts[order.channel] += 1
         life = asyncio.create_task(self._live(order, generation, list(predecessors)))
         self._lives[life] = order
         life.add_done_callback(self._lives.pop)

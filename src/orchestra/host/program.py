@@ -14,6 +14,7 @@ from orchestra.host import folder, generation_folders
 from orchestra.host.addresses import link_url
 from orchestra.host.link import Link
 from orchestra.host.orders import Generations
+from orchestra.host.projects import scratch
 from orchestra.host.runners.acp.presets import found_presets
 from orchestra.host.runners.interface import Runner
 from orchestra.host.runners.kinds import runner_for
@@ -61,6 +62,7 @@ class Host:
         """Returns after `stopping` is set, however often that is, and the host has drained."""
         root, link, boot_id = self.data / generation_folders.ROOT, Link(self.token), uuid.uuid4().hex
         generation_folders.remove_stale_links(root)
+        debris = scratch.left_by_a_crash(self.data)
         sandbox = await asyncio.to_thread(Sandbox.detect, self.data)
         if sandbox.state != "on":
             what = "Programs run without one" if sandbox.state == "off" else "Commands and coding agents are refused"
@@ -84,7 +86,7 @@ class Host:
             self.stopping.set()
 
         async with aclosing(generations), asyncio.TaskGroup() as tasks:
-            background = [tasks.create_task(stay_linked()), tasks.create_task(_keep_swept(root))]
+            background = [tasks.create_task(stay_linked()), tasks.create_task(_keep_swept(root, debris))]
             await self.stopping.wait()
             await _take_leave(generations, link)
             for task in background:
@@ -109,7 +111,9 @@ async def _take_leave(generations: Generations, link: Link) -> None:
                 await peer.call(GOODBYE, Empty())
 
 
-async def _keep_swept(root: Path) -> None:
+async def _keep_swept(root: Path, debris: list[Path]) -> None:
+    for left in debris:
+        await asyncio.to_thread(scratch.erase, left)
     while True:
         await asyncio.to_thread(generation_folders.sweep, root)
         await asyncio.sleep(SWEEP_EVERY_S)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import unquote, urlsplit
 
+from orchestra.git.credentials import spellings
 from orchestra.host.sandbox.environment import PROXIES, configured, from_host
 from orchestra.protocol.messages import StartGeneration
 from orchestra.protocol.programs import Program
@@ -22,9 +23,11 @@ def configured_secrets(order: StartGeneration) -> list[str]:
     given: list[Mapping[str, str | None]] = [
         *map(configured, programs),
         *(server.headers for server in order.mcp_servers.values()),
+        *({name: value for name, value in project.env.items() if name != "PATH"} for project in order.projects),
     ]
+    credentials = [spelling for project in order.projects for spelling in spellings(project.remote)]
     proxies = [password for address in from_host(PROXIES).values() for password in passwords_in(address)]
-    return [*proxies, *(secret for values in given for secret in secrets_among(values))]
+    return [*proxies, *credentials, *(secret for values in given for secret in secrets_among(values))]
 
 
 def secrets_among(values: Mapping[str, str | None]) -> Iterator[str]:

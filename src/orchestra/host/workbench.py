@@ -14,6 +14,10 @@ from orchestra.host import generation_folders
 from orchestra.host.context import Context
 from orchestra.host.generation_folders import GenerationFolder
 from orchestra.host.link import Link
+from orchestra.host.projects.places import Places
+from orchestra.host.projects.preparing import Preparation
+from orchestra.host.projects.surroundings import surround
+from orchestra.host.projects.tools import ProjectTools
 from orchestra.host.redaction import Redactor
 from orchestra.host.runners.interface import Turn
 from orchestra.host.sandbox.launch import WORKSPACE, Bind, CannotStart, Launch, NoSandbox, Streams
@@ -26,6 +30,7 @@ from orchestra.host.tools.agent_command import TOKEN_VARIABLE, URL_VARIABLE
 from orchestra.host.tools.confinement import locate
 from orchestra.host.tools.endpoint import Endpoint
 from orchestra.host.tools.files import Files
+from orchestra.host.tools.finding import list_files, search_files
 from orchestra.host.tools.outcome import Outcome, ToolFailed
 from orchestra.host.tools.outside import OutsideServer
 from orchestra.host.tools.shell import see_through, shell_program
@@ -35,7 +40,10 @@ from orchestra.protocol.host_tools import (
     MCP_JOINT,
     Arguments,
     EditArguments,
+    ListArguments,
+    ProjectArguments,
     ReadArguments,
+    SearchArguments,
     ShellArguments,
     WriteArguments,
 )
@@ -51,7 +59,8 @@ class Workbench:
     def __init__(self, order: StartGeneration, sandbox: Sandbox, endpoint: Endpoint, link: Link) -> None:
         self.sandbox = sandbox
         self.data = sandbox.data
-        self.workspace = self.data / "workspaces" / order.channel
+        self._places = Places(self.data, order.channel)
+        self.workspace = self._places.workspace
         self.workspace_inside = sandbox.inside(self.workspace, WORKSPACE)
         self.folder = GenerationFolder(self.data / generation_folders.ROOT, order)
         self._order = order
@@ -64,6 +73,7 @@ class Workbench:
             name: OutsideServer(name, settings, sandbox, homes / name, self.redactor)
             for name, settings in order.mcp_servers.items()
         }
+        self._preparation = Preparation(order, sandbox, self._places, self.redactor)
         self._turn: Turn | None = None
         self._noted: set[str] = set()
 
@@ -74,12 +84,17 @@ class Workbench:
 
     @property
     def unavailable(self) -> str:
-        """Tells the agent which outside servers it must do without. Empty if there are none."""
-        return "\n".join(
+        """Tells the agent which outside servers, mounts and set-ups it must do without. Empty if there are none."""
+        servers = [
             f"The MCP server {name} could not start, so you have none of its tools. The channel has been told why."
             for name, server in self._outside.items()
             if server.failure is not None
-        )
+        ]
+        return "\n".join([*servers, *self._preparation.troubles])
+
+    def guides(self) -> list[str]:
+        """The projects' AGENTS.md files, for a runner that does not look for them itself."""
+        return self._preparation.guides()
 
     def endpoint(self) -> tuple[str, dict[str, str]]:
         """The URL and the headers with which this generation reaches its tools over MCP."""
@@ -114,6 +129,8 @@ class Workbench:
         launch = Launch(
             command, home, self.workspace, {**(env or {}), **ours}, binds, path, streams, line_bytes, operands
         )
+        if projects := self._order.projects:
+            launch = await asyncio.to_thread(surround, launch, projects, self._places, self._order.agent)
         return await self.sandbox.spawn(launch)
 
     @asynccontextmanager
@@ -121,6 +138,7 @@ class Workbench:
         """While this lasts, calls through the endpoint belong to that turn."""
         for server in self._outside.values():
             server.start()
+        await self._preparation.run(turn)
         for name, server in self._outside.items():
             await server.settled()
             if server.failure is not None:
@@ -156,7 +174,11 @@ class Workbench:
             if call.name not in HOST_TOOLS:
                 raise ToolFailed(f"This host has no tool {call.name}. It may be older than its server.")
             self.sandbox.require()
-            return await self._run_own(HOST_TOOLS[call.name].model_validate_json(call.arguments))
+            arguments = HOST_TOOLS[call.name].model_validate_json(call.arguments)
+            if isinstance(arguments, ProjectArguments):
+                tools = ProjectTools(self._order.projects, self.sandbox, self._places, self.redactor)
+                return Outcome(await tools.run(call, arguments, turn))
+            return await self._run_own(arguments)
         except NoSandbox as refusal:
             await self._note_once(turn, f"cannot work with commands or files: {refusal}")
             return Outcome("Nothing ran, because your host has no sandbox. The channel has been told.", is_error=True)
@@ -175,11 +197,15 @@ class Workbench:
 
     async def _run_own(self, arguments: Arguments) -> Outcome:
         files = Files(self.workspace, self.workspace_inside)
+        home = self.data / "shell-homes" / self._order.channel / self._order.agent
         match arguments:
             case ShellArguments():
-                home = self.data / "shell-homes" / self._order.channel / self._order.agent
                 process = await self.spawn(shell_program(), home=home, streams="output", operands=[arguments.command])
                 return await see_through(process, arguments.timeout_s, self.redactor)
+            case SearchArguments():
+                return Outcome(await search_files(self.sandbox, self.workspace, home, arguments, self.redactor))
+            case ListArguments():
+                work = partial(list_files, self.workspace, self.workspace_inside, arguments)
             case ReadArguments():
                 work = partial(files.read, arguments)
             case WriteArguments():

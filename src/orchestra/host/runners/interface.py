@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from orchestra.core.words import CheckoutState
 from orchestra.protocol.history import Entry, Response, ToolCall, ToolResult
 from orchestra.protocol.messages import Usage
 from orchestra.protocol.work import OwnCall, Permission, PlanStep, Question
@@ -73,6 +74,12 @@ class Turn(Protocol):
 
     async def note(self, text: str) -> None:
         """Tells the channel. The text follows the agent's handle."""
+
+    def setup(self, project: str, state: CheckoutState, output: str = "") -> None:
+        """Says how far a checkout is."""
+
+    def published(self, project: str, commit: str, pull_request: str | None) -> None:
+        """Says that a push has landed. Unlike the others, it still gets through after a stop."""
 
     async def retry(self, cause: str, delay_s: float) -> None:
         """Says that the runner will try again. The waiting is the runner's to do."""

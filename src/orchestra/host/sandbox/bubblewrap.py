@@ -9,7 +9,7 @@ from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch
 
 EMPTY = "/run/empty"
 # Without a session of its own, a program could type into the terminal that the host was started from.
-_ISOLATION = ["--unshare-all", "--share-net", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+_ISOLATION = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
 # Root without capabilities cannot make a sandbox within this one, as Codex does. Outside, the files stay root's.
 _NOT_ROOT = ["--uid", "65534", "--gid", "65534"]
 
@@ -19,7 +19,7 @@ def options(launch: Launch, env: Mapping[str, str], installed: Sequence[Path], h
     links = [folder for folder in system.FOLDERS if folder.is_symlink()]
     folders = [folder for folder in system.FOLDERS if folder.is_dir() and folder not in links]
     hidden = [*hidden, *system.private()]
-    shown = _outermost([*folders, *system.settings(), *installed], hidden)
+    shown = _outermost([*folders, *system.settings(), *installed, *launch.shown], hidden)
 
     # A link stays a link, because Node looks for a script's modules beside its real path.
     leads = {path: path.resolve() for path in installed if path.is_symlink() and path.resolve() in installed}
@@ -35,6 +35,7 @@ def options(launch: Launch, env: Mapping[str, str], installed: Sequence[Path], h
     ]
 
     words = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp", "--dir", EMPTY]
+    words += ["--share-net"] if launch.network else []
     words += _NOT_ROOT if os.getuid() == 0 else []
     for link in links:
         words += ["--symlink", str(link.readlink()), str(link)]

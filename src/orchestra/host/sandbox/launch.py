@@ -51,3 +51,6 @@ class Launch:
     line_bytes: int = 64 * 1024
     # An agent's words, which follow the command. A file that `command` names is shown, and one that these name is not.
     operands: Sequence[str] = ()
+    # Folders of the host to show read-only where they lie.
+    shown: Sequence[Path] = ()
+    network: bool = True

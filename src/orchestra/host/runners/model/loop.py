@@ -30,7 +30,7 @@ class ModelLoop:
     async def take(self, turn: Turn) -> Answer:
         if self._endpoint is None:
             self._endpoint = await connect(self._settings, self._key)
-        preamble = "\n\n".join(filter(None, [self._given_preamble, self._bench.unavailable]))
+        preamble = "\n\n".join(filter(None, [self._given_preamble, *self._bench.guides(), self._bench.unavailable]))
         if (preamble, self._bench.tools) != (self._preamble, self._tools):
             self._equip(preamble, self._bench.tools)
         contents = (entry.content for entry in turn.wake.history)

@@ -1,0 +1,115 @@
+"""Git in a checkout. It runs in the sandbox, with no network and no secret, since agents write what git obeys there.
+
+Hooks, filters and monitors are switched off besides. They would garble or stall the answers, and on a host that was
+told to do without a sandbox, that is the only guard.
+"""
+
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import IO
+
+from orchestra.git.failures import GitFailed, gist
+from orchestra.git.running import LOCAL_S, NO_SETTINGS, OUTPUT_BYTES, config_variables, find_git
+from orchestra.host.projects.scratch import scratch_folder
+from orchestra.host.sandbox.capture import Captured, capture
+from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch
+from orchestra.host.sandbox.starting import Sandbox
+
+_ENV = NO_SETTINGS | {
+    "GIT_ALLOW_PROTOCOL": "none",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_GRAFT_FILE": f"{os.devnull}/none",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_COMMITTER_NAME": "Orchestra",
+    "GIT_COMMITTER_EMAIL": "orchestra@orchestra.invalid",
+}
+_CONFIG = [
+    ("core.hooksPath", os.devnull),
+    ("core.fsmonitor", "false"),
+    ("core.excludesFile", os.devnull),
+    ("core.commitGraph", "false"),
+    ("core.splitIndex", "false"),
+    ("core.untrackedCache", "false"),
+    ("submodule.recurse", "false"),
+    ("log.showSignature", "false"),
+    ("diff.autoRefreshIndex", "true"),
+    ("diff.suppressBlankEmpty", "false"),
+    ("i18n.logOutputEncoding", "UTF-8"),
+    ("gc.auto", "0"),
+]
+_NO_FILTER = {"clean": "", "smudge": "", "process": "", "required": "false"}
+_FILTERS_S = 20.0
+
+
+class Checkout:
+    def __init__(self, sandbox: Sandbox, workspace: Path, folder: str, home: Path, *, writable: bool) -> None:
+        self.folder = folder
+        # Both as git sees them. The home is thrown away afterwards.
+        self.path = f"{sandbox.inside(workspace, WORKSPACE)}/{folder}"
+        self.home = sandbox.inside(home, HOME)
+        self._sandbox = sandbox
+        self._home = home
+        self._binds = [Bind(workspace, WORKSPACE, writable)]
+        self._config = list(_CONFIG)
+
+    async def git(
+        self,
+        *arguments: str,
+        feed: bytes | IO[bytes] = b"",
+        sink: IO[bytes] | None = None,
+        env: Mapping[str, str] | None = None,
+        most_bytes: int = OUTPUT_BYTES,
+        timeout_s: float = LOCAL_S,
+        check: bool = True,
+    ) -> Captured:
+        # Named outright, so that neither a setting nor a search upwards leads git elsewhere.
+        operands = ["-C", self.path, f"--git-dir={self.path}/.git", f"--work-tree={self.path}", *arguments]
+        launch = self._launch([find_git()[0]], operands, env or {})
+        done = await capture(self._sandbox, launch, timeout_s=timeout_s, most_bytes=most_bytes, feed=feed, sink=sink)
+        if check:
+            self.require(done, f"git {arguments[0]}")
+        return done
+
+    async def program(self, name: str, *operands: str) -> Captured:
+        launch = self._launch([name], operands, {})
+        return await capture(self._sandbox, launch, timeout_s=LOCAL_S, most_bytes=OUTPUT_BYTES)
+
+    def require(self, done: Captured, what: str) -> None:
+        if done.code != 0:
+            cause = "its output is too large" if done.is_cut else gist(done.err) if done.code else "it took too long"
+            raise GitFailed(f"{what} failed in {self.folder}/: {cause}")
+
+    async def commits(self, *names: str) -> list[str | None]:
+        """The id that each name has here, if it names a commit."""
+        asked = "".join(f"{name}^{{commit}}\n" for name in names).encode()
+        lines = (await self.git("cat-file", "--batch-check=%(objectname)", feed=asked)).text.split("\n")
+        found = [line if len(line) in (40, 64) and line.isalnum() else None for line in lines]
+        return (found + [None] * len(names))[: len(names)]
+
+    async def switch_filters_off(self) -> None:
+        command = ("config", "--null", "--name-only", "--get-regexp", r"^filter\.")
+        listing = await self.git(*command, most_bytes=16 * 1024, timeout_s=_FILTERS_S, check=False)
+        if listing.code != 1:
+            self.require(listing, "git config")
+        filters = {os.fsdecode(key).rpartition(".")[0] for key in listing.out.split(b"\0") if key}
+        self._config += [(f"{name}.{key}", value) for name in filters for key, value in _NO_FILTER.items()]
+
+    def _launch(self, command: Sequence[str], operands: Sequence[str], env: Mapping[str, str]) -> Launch:
+        env = _ENV | config_variables(self._config) | dict(env)
+        return Launch(command, self._home, env=env, binds=self._binds, operands=operands, network=False)
+
+
+@asynccontextmanager
+async def entered(sandbox: Sandbox, workspace: Path, folder: str, *, writable: bool = False) -> AsyncIterator[Checkout]:
+    async with scratch_folder(sandbox.data) as home:
+        checkout = Checkout(sandbox, workspace, folder, home, writable=writable)
+        await checkout.switch_filters_off()
+        yield checkout
+
+
+def revisions(wanted: Sequence[str], unwanted: Sequence[str | None]) -> bytes:
+    """For git's standard input."""
+    return "".join(f"{line}\n" for line in [*wanted, *(f"^{each}" for each in unwanted if each)]).encode()

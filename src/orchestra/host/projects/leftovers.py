@@ -1,0 +1,114 @@
+"""What deleting a workspace would lose. Whatever cannot be told for sure counts."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Collection, Sequence
+from pathlib import Path
+
+from orchestra.core.sizes import one_line
+from orchestra.git.failures import GitFailed
+from orchestra.host.projects.checkout import Checkout, entered, revisions
+from orchestra.host.projects.places import Places
+from orchestra.host.projects.records import folders_of, read_record
+from orchestra.host.sandbox.launch import CannotStart
+from orchestra.host.sandbox.starting import Sandbox
+from orchestra.protocol.projects import Release
+
+LOOKING_S = 5 * 60.0
+LINES = 50
+
+
+async def leftovers(sandbox: Sandbox, places: Places, order: Release) -> list[str]:
+    folders, left = folders_of(places), []
+    published = {checkout.project: checkout.published for checkout in order.checkouts}
+    try:
+        async with asyncio.timeout(LOOKING_S):
+            for folder in folders:
+                project = folder.partition("@")[0]
+                safe = [
+                    published.get(project),
+                    *(record.remote_tips if (record := read_record(places, project)) else []),
+                ]
+                try:
+                    async with entered(sandbox, places.workspace, folder) as checkout:
+                        left += [line async for line in _in_files(checkout)]
+                        if folder == project or not await _is_worktree_of(checkout, project):
+                            left += [line async for line in _in_history(checkout, safe, folders)]
+                except (GitFailed, CannotStart) as failure:
+                    left.append(f"{folder}/ could not be examined: {failure}")
+            left += await asyncio.to_thread(_outside, places.workspace, folders)
+    except TimeoutError:
+        left.append("examining the workspace took too long")
+    except OSError as error:
+        left.append(f"the workspace could not be examined: {error.strerror}")
+    return [one_line(line, 500) for line in left[:LINES]]
+
+
+async def _in_files(checkout: Checkout) -> AsyncIterator[str]:
+    command = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
+    status = await checkout.git(*command)
+    if changed := [entry[3:] for entry in _entries(status.out)]:
+        yield f"{checkout.folder}/ has uncommitted work: {_some(changed)}"
+    if "could not open directory" in status.err:
+        yield f"{checkout.folder}/ has a folder that cannot be read"
+    index = (await checkout.git("ls-files", "-z", "-v", "--stage", most_bytes=256 * 1024 * 1024)).out
+    if hidden := _matches(rb"(?:^|\0)[a-zS] [^\t]*\t([^\0]*)", index):
+        yield f"{checkout.folder}/ has files whose changes git was told to overlook: {_some(hidden)}"
+    # Their commits and changes are in repositories of their own.
+    if modules := _matches(rb"(?:^|\0). 160000 [^\t]*\t([^\0]*)", index):
+        paths = (f"{checkout.path}/{module}" for module in modules)
+        inside = await checkout.program("find", *paths, "-mindepth", "1", "-print", "-quit")
+        if inside.out or inside.code != 0:
+            yield f"{checkout.folder}/ has submodules that are checked out, and may hold work"
+
+
+async def _in_history(checkout: Checkout, safe: Sequence[str | None], folders: Collection[str]) -> AsyncIterator[str]:
+    walk = ("log", "--ignore-missing", "--exclude=refs/stash", "--all", "--source", "--format=%S", "--stdin")
+    if sources := (await checkout.git(*walk, feed=revisions([], safe))).text.split():
+        count = "1 commit that is" if len(sources) == 1 else f"{len(sources):,} commits that are"
+        names = [name.removeprefix("refs/heads/") for name in dict.fromkeys(sources)]
+        yield f"{checkout.folder}/ has {count} not published, on {_some(names)}"
+    if await checkout.commits("refs/stash") != [None]:
+        yield f"{checkout.folder}/ has a stash"
+    root = checkout.path.removesuffix(checkout.folder)
+    for block in (await checkout.git("worktree", "list", "--porcelain")).text.split("\n\n"):
+        name = block.partition("\n")[0].removeprefix("worktree ").removeprefix(root)
+        if name not in folders and "\nprunable" not in block:
+            yield f"{checkout.folder}/ has another worktree, {name}, which may hold work"
+
+
+async def _is_worktree_of(checkout: Checkout, project: str) -> bool:
+    shared = (await checkout.git("rev-parse", "--path-format=absolute", "--git-common-dir")).text
+    return shared == f"{checkout.path.removesuffix(checkout.folder)}{project}/.git"
+
+
+def _outside(workspace: Path, folders: Collection[str]) -> list[str]:
+    """Empty folders do not count: a sandbox leaves them where it mounted something."""
+    if not workspace.exists():
+        return []
+    strangers = sorted(path.name for path in workspace.iterdir() if path.name not in folders and _holds_a_file(path))
+    names = [os.fsencode(name).decode(errors="replace") for name in strangers]
+    return [f"{'outside the checkouts' if folders else 'in the workspace'}: {_some(names)}"] if names else []
+
+
+def _holds_a_file(path: Path) -> bool:
+    ahead = [path]
+    while ahead:
+        if (path := ahead.pop()).is_symlink() or not path.is_dir():
+            return True
+        ahead += path.iterdir()
+    return False
+
+
+def _entries(output: bytes) -> list[str]:
+    return output.decode(errors="replace").split("\0")[:-1]
+
+
+def _matches(pattern: bytes, output: bytes) -> list[str]:
+    return [found.decode(errors="replace") for found in re.findall(pattern, output)]
+
+
+def _some(names: Sequence[str]) -> str:
+    shown = ", ".join(one_line(name, 60) for name in names[:5])
+    return f"{shown} and {len(names) - 5:,} more" if len(names) > 5 else shown

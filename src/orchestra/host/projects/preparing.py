@@ -1,0 +1,110 @@
+"""Makes a generation's checkouts ready. The generations of a channel start at once, and each piece is done by one."""
+
+import hashlib
+import time
+from functools import partial
+
+from orchestra.core.projects import own_folder
+from orchestra.core.workspaces import can_write
+from orchestra.git.failures import GitFailed
+from orchestra.host.projects import briefing, cloning
+from orchestra.host.projects.places import Places, lock_on
+from orchestra.host.projects.records import amending, read_record
+from orchestra.host.projects.setup import run_setup
+from orchestra.host.projects.surroundings import mount_fault
+from orchestra.host.redaction import Redactor
+from orchestra.host.runners.interface import Turn, TurnFailed
+from orchestra.host.sandbox.launch import WORKSPACE, CannotStart
+from orchestra.host.sandbox.starting import Sandbox
+from orchestra.protocol.messages import StartGeneration
+from orchestra.protocol.remotes import ProjectOrder
+
+
+class Preparation:
+    def __init__(self, order: StartGeneration, sandbox: Sandbox, places: Places, redactor: Redactor) -> None:
+        self._order = order
+        self._sandbox = sandbox
+        self._places = places
+        self._redactor = redactor
+        self._began = time.time()
+        # One that only reads has no use for a worktree or for dependencies, and need not wait for them.
+        self._works = can_write(order.runner.kind, [tool.name for tool in order.tools])
+        self._failed_setups: dict[str, str] = {}
+        self._missing_mounts: dict[str, str] = {}
+
+    @property
+    def troubles(self) -> list[str]:
+        return [*self._missing_mounts.values(), *self._failed_setups.values()]
+
+    def guides(self) -> list[str]:
+        workspace = self._places.workspace
+        read = partial(briefing.repository_guide, workspace, self._sandbox.inside(workspace, WORKSPACE))
+        return [self._redactor.whole(read(self._folder(project))) for project in self._order.projects]
+
+    async def run(self, turn: Turn) -> None:
+        """Before every turn, since an agent can delete a checkout. When all is ready it starts no program."""
+        for project in self._order.projects:
+            try:
+                self._sandbox.require()
+                is_new = await self._check_out(project, turn)
+                if self._works:
+                    await self._note_mounts(project, turn)
+                if not (self._works and await self._set_up(project, turn)) and is_new:
+                    turn.setup(project.name, "ready")
+            except (GitFailed, CannotStart, OSError) as error:
+                cause = f"the host cannot write it: {error.strerror}" if isinstance(error, OSError) else str(error)
+                turn.setup(project.name, "failed", cause)
+                raise TurnFailed(f"{project.name} could not be checked out: {cause}") from None
+
+    def _folder(self, project: ProjectOrder) -> str:
+        has_own = self._works and self._order.checkouts == "per-agent"
+        return own_folder(project.name, self._order.agent) if has_own else project.name
+
+    async def _check_out(self, project: ProjectOrder, turn: Turn) -> bool:
+        sandbox, places, moved = self._sandbox, self._places, []
+        async with lock_on(places.workspace / project.name):
+            record = read_record(places, project.name)
+            if is_new := not cloning.is_cloned(places, project.name):
+                turn.setup(project.name, "cloning")
+                moved.append(await cloning.clone(sandbox, places, project))
+            elif is_new := bool(record and record.base != project.remote.base):
+                await cloning.refresh(sandbox, places, project)
+            if self._folder(project) != project.name:
+                moved.append(await cloning.ensure_worktree(sandbox, places, project.name, self._order.agent))
+        for aside in filter(None, moved):
+            await turn.note(f"found something else where {project.name} is checked out, and moved it to `{aside}`.")
+        return is_new
+
+    async def _note_mounts(self, project: ProjectOrder, turn: Turn) -> None:
+        for mount in project.mounts:
+            if mount not in self._missing_mounts and (fault := mount_fault(mount, self._places.data)):
+                self._missing_mounts[mount] = f"{mount} is not mounted for {project.name}: {fault}."
+                await turn.note(f"has to do without the mount `{mount}` of {project.name}: {fault}.")
+
+    async def _set_up(self, project: ProjectOrder, turn: Turn) -> bool:
+        """True if it has reported how the checkout stands."""
+        folder, places = self._folder(project), self._places
+        digest = hashlib.sha256(project.setup.encode()).hexdigest() if project.setup.strip() else ""
+        async with lock_on(places.records / folder):
+            old = read_record(places, folder)
+            # A failure that this generation has lived through is its own too, or a crew would each try in turn.
+            is_done = old and old.setup == digest and (old.setup_failure is None or old.setup_ended >= self._began)
+            failure = old.setup_failure if old else None
+            if not is_done:
+                with amending(places, folder) as record:
+                    record.setup = "begun"
+                has_worked, output = await self._install(project, turn) if digest else (True, "")
+                failure = None if has_worked else output
+                with amending(places, folder) as record:
+                    record.setup, record.setup_failure, record.setup_ended = digest, failure, time.time()
+                turn.setup(project.name, "ready" if has_worked else "failed", output)
+        self._failed_setups.pop(folder, None)
+        if failure is not None:
+            self._failed_setups[folder] = briefing.failed_setup(folder, failure)
+        return not is_done
+
+    async def _install(self, project: ProjectOrder, turn: Turn) -> tuple[bool, str]:
+        progress = partial(turn.setup, project.name, "installing")
+        progress("")
+        folder, agent = self._folder(project), self._order.agent
+        return await run_setup(self._sandbox, self._places, project, folder, agent, self._redactor, progress)

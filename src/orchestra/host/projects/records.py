@@ -1,0 +1,51 @@
+"""What the host knows of each folder that it has checked out. Agents cannot write here."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from pydantic import BaseModel, ValidationError
+
+from orchestra.host.projects.places import Places
+from orchestra.host.runners.acp.homes import write_whole
+
+REMEMBERED_TIPS = 200
+
+
+class Record(BaseModel):
+    # Names one cloning. A worktree has that of the clone that it belongs to.
+    clone: str
+    base: str = ""
+    # Commits that were seen on the remote. A checkout's own origin/ branches prove nothing.
+    remote_tips: list[str] = []
+    published: str | None = None
+    # The digest of the `setup` that last ran to its end, and how that went.
+    setup: str = ""
+    setup_failure: str | None = None
+    setup_ended: float = 0
+
+    def saw(self, *commits: str | None) -> None:
+        self.remote_tips = list(dict.fromkeys(filter(None, [*commits, *self.remote_tips])))[:REMEMBERED_TIPS]
+
+
+def read_record(places: Places, folder: str) -> Record | None:
+    with suppress(OSError, ValidationError):
+        return Record.model_validate_json((places.records / f"{folder}.json").read_bytes())
+    return None
+
+
+def write_record(places: Places, folder: str, record: Record) -> None:
+    write_whole(places.records / f"{folder}.json", record.model_dump_json())
+
+
+@contextmanager
+def amending(places: Places, folder: str) -> Iterator[Record]:
+    """Await nothing inside, or another generation's change is lost."""
+    record = read_record(places, folder) or Record(clone="")
+    yield record
+    write_record(places, folder, record)
+
+
+def folders_of(places: Places, project: str = "") -> list[str]:
+    """Those that are still there, each clone before its worktrees."""
+    names = sorted(path.stem for path in places.records.glob("*.json"))
+    return [name for name in names if project in ("", name.partition("@")[0]) and places.holds_checkout(name)]

@@ -1,0 +1,48 @@
+"""Folders that are being made or thrown away. They lie beside the workspaces, so one rename moves them."""
+
+import asyncio
+import logging
+import os
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from orchestra.host.shielding import to_the_end
+
+log = logging.getLogger(__name__)
+
+# No channel's name starts with a dot.
+ROOT = "workspaces/.scratch"
+
+
+@asynccontextmanager
+async def scratch_folder(data: Path) -> AsyncIterator[Path]:
+    (data / ROOT).mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(dir=data / ROOT))
+    try:
+        yield folder
+    finally:
+        await to_the_end(asyncio.to_thread(erase, folder))
+
+
+def left_by_a_crash(data: Path) -> list[Path]:
+    """Ask before any generation starts."""
+    return list((data / ROOT).glob("*"))
+
+
+def erase(folder: Path) -> None:
+    """Blocks. Unlike `shutil.rmtree`, these take any depth; and neither follows a link."""
+    with suppress(OSError):
+        folder.rmdir()
+        return
+    remove = ["rm", "-rf", "--", str(folder)]
+    unlock = ["find", str(folder), "-type", "d", "!", "-perm", "-700", "-exec", "chmod", "u+rwx", "{}", ";"]
+    env = {"PATH": os.pathsep.join([os.defpath, os.environ.get("PATH", os.defpath)])}
+    for command in (remove, unlock, remove):
+        with suppress(OSError):
+            subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+        if not folder.exists():
+            return
+    log.warning("Could not delete all of %s.", folder)

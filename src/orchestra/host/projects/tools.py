@@ -1,0 +1,66 @@
+"""Runs the tools that name a project."""
+
+from orchestra.core.projects import branch_of
+from orchestra.core.sizes import one_line
+from orchestra.git.failures import GitFailed
+from orchestra.git.github.places import compare_link, has_api
+from orchestra.host.loading import preload
+from orchestra.host.projects import cloning
+from orchestra.host.projects.places import Places, lock_on
+from orchestra.host.projects.publishing import Publication
+from orchestra.host.redaction import Redactor
+from orchestra.host.runners.interface import Turn
+from orchestra.host.sandbox.starting import Sandbox
+from orchestra.host.tools.outcome import ToolFailed
+from orchestra.protocol.history import ToolCall
+from orchestra.protocol.host_tools import ProjectArguments, PublishArguments
+from orchestra.protocol.remotes import ProjectOrder
+
+
+class ProjectTools:
+    def __init__(self, projects: list[ProjectOrder], sandbox: Sandbox, places: Places, redactor: Redactor) -> None:
+        self._projects = {project.name: project for project in projects}
+        self._sandbox = sandbox
+        self._places = places
+        self._redactor = redactor
+        self._branch = branch_of(places.channel)
+
+    async def run(self, call: ToolCall, arguments: ProjectArguments, turn: Turn) -> str:
+        if (project := self._projects.get(arguments.project)) is None:
+            names = ", ".join(self._projects) or "none"
+            raise ToolFailed(f"There is no project {arguments.project[:70]!r} here. This channel has: {names}.")
+        if has_api(project.remote):
+            await preload("orchestra.host.projects.forge")
+        if call.name == "pull_request":
+            return await self._pull_request(project)
+        if not cloning.is_cloned(self._places, project.name):
+            raise ToolFailed(f"{project.name}/ is no longer a checkout. It is cloned again before your next turn.")
+        try:
+            if isinstance(arguments, PublishArguments):
+                # Masked here as well, so that GitHub gets the same words as the human who approves them.
+                title, body = (self._redactor.whole(text) for text in (arguments.title, arguments.body))
+                publication = Publication(self._sandbox, self._places, project, turn, one_line(title, 256), body)
+                return await publication.run(call.id[:300])
+            return await self._fetch(project)
+        except GitFailed as failure:
+            raise ToolFailed(f"{call.name} failed: {failure}") from None
+        except OSError as error:
+            raise ToolFailed(f"{call.name} failed on the host: {error.strerror}") from None
+
+    async def _fetch(self, project: ProjectOrder) -> str:
+        async with lock_on(self._places.workspace / project.name):
+            fetched = await cloning.refresh(self._sandbox, self._places, project)
+        ours = f"is at {fetched.branch[:8]}" if fetched.branch else "does not exist"
+        return (
+            f"origin/{project.remote.base} is at {fetched.base[:8]}, and origin/{self._branch} {ours}. "
+            "No other branch and no file has changed: merge what you need."
+        )
+
+    async def _pull_request(self, project: ProjectOrder) -> str:
+        if has_api(project.remote):
+            from orchestra.host.projects import forge
+
+            return await forge.read(project.remote, self._branch)
+        if link := compare_link(project.remote, self._branch):
+            raise ToolFailed(f"{project.name} has no token for GitHub's API. A human can look at {link}")
+        raise ToolFailed(f"{project.name} is not on GitHub, so it has no pull request.")
