@@ -56,7 +56,7 @@ def test_approvals_are_accepted_declined_allowed_and_revoked(site, join, working
     expect(ada.page.locator("#grants code")).to_have_text(["npm ci", "npm test"])
     assert turn.permit("npm test") is None
     assert turn.permit("git push") is None
-    expect(ada.front.locator(".ruled summary")).to_contain_text(["allowed in this channel", "on its deny list"])
+    expect(ada.front.locator(".ruled summary")).to_contain_text(["allowed here", "declined: deny list"])
     ada.page.locator("#grants li", has_text="npm test").get_by_role("button", name="Revoke").click()
     expect(ada.page.locator("#grants code")).to_have_text(["npm ci"])
 
