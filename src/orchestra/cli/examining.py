@@ -5,10 +5,10 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestra.host.runners.acp.presets import PRESETS
 from orchestra.host.sandbox.detection import OPT_IN
 from orchestra.host.sandbox.installations import find_program
 from orchestra.host.sandbox.starting import Sandbox
+from orchestra.protocol.presets import PRESETS
 from orchestra.protocol.runners import PRESET_NAMES, PROVIDERS
 from orchestra.settings import load_settings
 

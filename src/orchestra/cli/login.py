@@ -12,9 +12,10 @@ from orchestra.actions.act import Actions
 from orchestra.core.errors import Invalid, Unavailable
 from orchestra.core.names import check_handle, tidy_handle
 from orchestra.host.runners.acp import homes
-from orchestra.host.runners.acp.presets import PRESETS, sign_in_command
+from orchestra.host.runners.acp.presets import sign_in_command
 from orchestra.host.sandbox.launch import CannotStart, Launch, NoSuchProgram
 from orchestra.host.sandbox.starting import Sandbox
+from orchestra.protocol.presets import PRESETS
 from orchestra.protocol.runners import AcpRunner
 from orchestra.schemas.faults import validated
 from orchestra.settings import Settings, load_settings

@@ -1,4 +1,4 @@
-"""The coding agents that Orchestra knows by name: their programs, and how to install each."""
+"""The coding agents that Orchestra knows by name: their programs, and how to install and sign in to each."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ class Product:
     arguments: tuple[str, ...]
     # Pinned, because on an older Node an unpinned install silently takes a far older release.
     package: str
+    # The arguments with which the same program runs the vendor's sign-in.
+    sign_in: tuple[str, ...]
 
     @property
     def install(self) -> str:
@@ -18,8 +20,11 @@ class Product:
 
 
 PRESETS: dict[Preset, Product] = {
-    "claude": Product("claude-agent-acp", (), "@agentclientprotocol/claude-agent-acp@0.101.0"),
-    "codex": Product("codex-acp", (), "@agentclientprotocol/codex-acp@2.13.0"),
-    "gemini": Product("gemini", ("--acp",), "@google/gemini-cli@0.72.0"),
-    "opencode": Product("opencode", ("acp",), "opencode-ai@1.19.5"),
+    "claude": Product(
+        "claude-agent-acp", (), "@agentclientprotocol/claude-agent-acp@0.101.0", ("--cli", "auth", "login")
+    ),
+    "codex": Product("codex-acp", (), "@agentclientprotocol/codex-acp@2.13.0", ("cli", "login")),
+    # It has no command for signing in: its own screen asks when it starts.
+    "gemini": Product("gemini", ("--acp",), "@google/gemini-cli@0.72.0", ()),
+    "opencode": Product("opencode", ("acp",), "opencode-ai@1.19.5", ("auth", "login")),
 }

@@ -5,7 +5,7 @@ import re
 from acp import RequestError
 
 from orchestra.host.runners.acp.calls import dig
-from orchestra.host.runners.acp.presets import PRESETS
+from orchestra.protocol.presets import PRESETS
 from orchestra.protocol.runners import PRESET_NAMES, AcpRunner
 
 AUTH_REQUIRED = -32000
