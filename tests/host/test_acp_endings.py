@@ -5,9 +5,10 @@ import uuid
 import pytest
 
 from orchestra.core.limits import STOP_GRACE_S
+from orchestra.host.sandbox.starting import Sandbox
 from orchestra.protocol.messages import CALL, LostReport, Usage
-from support.coding_link import processes_with
-from support.host_server import until
+from support.coding_link import CodingLink, processes_with
+from support.host_server import PREAMBLE, until
 from support.stand_in_agent import do
 
 pytestmark = pytest.mark.anyio
@@ -126,3 +127,17 @@ async def test_a_turn_that_fails_says_why_and_the_generation_lives_on(coder, ste
 async def test_a_secret_on_stderr_is_masked(coder):
     await coder.start(env={"API_KEY": "sk-0123456789abcdef"})
     assert (await coder.take(["die", "bad key sk-0123456789abcdef"])).cause.endswith("bad key [redacted]")
+
+
+async def test_without_a_sandbox_it_still_gets_its_preamble_and_tools_and_is_stopped(
+    server, tmp_path, mark, monkeypatch
+):
+    monkeypatch.setattr(Sandbox, "detect", lambda data: Sandbox(data, "off"))
+    async with CodingLink(server, tmp_path / "data").hosted() as coder:
+        await coder.start(mark, preset="gemini")
+        told = await coder.session()
+        assert (PREAMBLE in told["prompts"][0], told["opened"]["mcpServers"][0]["name"]) == (True, "orchestra")
+        await coder.wake(do(["detach", f"touch begun; sleep 600; : {mark}"], ["wait"]))
+        await until((coder.workspace / "begun").exists)
+        await coder.stop()
+        assert ((await coder.outcome()).outcome, processes_with(mark)) == ("stopped", [])

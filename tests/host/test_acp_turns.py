@@ -177,6 +177,22 @@ async def test_the_error_that_codex_sends_as_text_fails_the_turn(coder):
     assert end.cause == "Codex reported an error: The model is not supported."
 
 
+@pytest.mark.parametrize(
+    ("sent", "shown"),
+    [
+        ("\"rm 'a b' \"'$HOME'", "rm 'a b' $HOME"),
+        ('"echo \'"$(./evil)"\'"', None),
+        ('"echo "\'a\'"$x"', None),
+        ("'./my tool'", None),
+        ("echo 'a' \"b\"", None),
+    ],
+)
+async def test_a_script_that_codex_left_quoted_is_asked_as_it_will_run(coder, sent, shown):
+    await coder.start(preset="codex")
+    await coder.reply(["ask", {"kind": "execute", "rawInput": {"command": sent}}])
+    assert coder.asked[0].action == (shown or sent)
+
+
 async def test_text_that_codex_asks_for_again_is_not_posted_twice(coder):
     retry = {"_meta": {"codex": {"error": {"message": "Reconnecting", "willRetry": True}}}}
     await coder.start(preset="codex")

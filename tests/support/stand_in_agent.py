@@ -131,7 +131,9 @@ class Agent:
         self.update("agent_message_chunk", {"content": {"type": "text", "text": text}, "messageId": message_id})
 
     def tell(self):
-        self.say(json.dumps(self.session | {"env": dict(os.environ), "argv": sys.argv[1:]}))
+        told = json.dumps(self.session | {"env": dict(os.environ), "argv": sys.argv[1:]})
+        # So that it mentions nobody.
+        self.say(told.replace("@", "\\u0040"))
 
     def ask(self, call, options=OPTIONS):
         outcome = self.request("session/request_permission", toolCall={"toolCallId": "c"} | call, options=options)

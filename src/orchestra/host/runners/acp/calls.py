@@ -75,7 +75,7 @@ class Call:
         return OwnCall(
             id=self.id,
             name="Shell" if command else one_line(self.name or self.title or self.kind),
-            arguments=command or as_text(self.arguments) or "\n".join(self.every_path),
+            arguments=command or as_text(self.arguments) or "\n".join(self.every_path) or self.title,
             result=result,
             is_error=self.status == "failed",
         )

@@ -21,7 +21,8 @@ from orchestra.protocol.work import Permission, PlanStep, Question
 
 T = TypeVar("T")
 
-REMEMBERED_CALLS = 200
+REMEMBERED_CALLS = 100
+OPEN_REQUESTS = 100
 PLAN_STEPS = 100
 
 
@@ -30,6 +31,7 @@ class Exchange:
 
     def __init__(self, turn: Turn, session_id: str, dialect: Dialect, bench: Workbench) -> None:
         self.stretch = Stretch(turn)
+        self.tokens: list[schema.Usage | None] = []
         # The program's running total.
         self.cost_usd: float | None = None
         # Actions and reasons that the agent has yet to hear.
@@ -72,7 +74,7 @@ class Exchange:
         await self._updates.join()
 
     async def answer(self, method: str, params: Any) -> dict[str, Any]:
-        if self._tasks is None:
+        if self._tasks is None or len(self._running) > OPEN_REQUESTS:
             return NO_TURN[method]
         if method == PERMISSION:
             asking = self._start(self._permit(schema.RequestPermissionRequest.model_validate(params)))
@@ -133,19 +135,17 @@ class Exchange:
     async def _call(self, update: Update, *, is_request: bool = False) -> Call:
         call = self._calls.get(update.tool_call_id)
         # Under the id of a call that has ended, this is another call, and must inherit nothing.
-        is_new = call is not None and call.has_ended and (is_request or isinstance(update, schema.ToolCallStart))
+        is_new = call is None or (call.has_ended and (is_request or isinstance(update, schema.ToolCallStart)))
         if call is None or is_new:
-            ended = [key for key, each in self._calls.items() if each.has_ended]
-            for key in ended[:-REMEMBERED_CALLS]:
-                del self._calls[key]
+            if len(self._calls) >= REMEMBERED_CALLS:
+                # The oldest that has ended, or else the oldest.
+                del self._calls[max(self._calls, key=lambda key: self._calls[key].has_ended)]
             call = self._calls[update.tool_call_id] = Call(self._new_id())
-            # An update for an unknown call is the late end of a command from an earlier turn.
-            if not isinstance(update, schema.ToolCallProgress):
-                call.merge(update)
-                self.error = ""
-                await self.stretch.narrate()
-                return call
         call.merge(update)
+        # An update for an unknown call is the late end of a command from an earlier turn, and ends no stretch.
+        if is_new and not isinstance(update, schema.ToolCallProgress):
+            self.error = ""
+            await self.stretch.narrate()
         return call
 
     async def _show(self, call: Call) -> None:

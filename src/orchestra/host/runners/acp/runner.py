@@ -77,7 +77,7 @@ class CodingAgent:
         homes.remember_program(bench.data, order.agent, settings)
         setup = Setup(bench, home, self._folder, configured(settings), order.preamble)
         self._dialect.prepare(setup)
-        command = [*acp_command(settings), *setup.arguments]
+        command = acp_command(settings)
         try:
             process = await bench.spawn(command, home=home, env=setup.env, binds=setup.binds, line_bytes=LINE_BYTES)
         except NoSuchProgram as error:
@@ -118,48 +118,51 @@ class CodingAgent:
 
     async def _converse(self, turn: Turn) -> Answer:
         assert self._program is not None and self._session is not None
-        program, session = self._program, self._session
         unavailable = "" if self._bench.unavailable == self._told_unavailable else self._bench.unavailable
-        prompt = prompts.opening(session, self._order.preamble, turn.wake, unavailable)
-        exchange = Exchange(turn, session.id, self._dialect, self._bench)
-        answers: list[schema.PromptResponse] = []
-
-        async def prompt_until_it_has_heard_all(text: str) -> None:
-            while len(answers) < PROMPTS_PER_TURN and (exchange.declines or not answers):
-                if answers:
-                    text, exchange.declines = prompts.after_declines(exchange.declines), []
-                    exchange.stretch.pause()
-                block = schema.TextContentBlock(type="text", text=text)
-                request = schema.PromptRequest(session_id=session.id, prompt=[block])
-                silence_s = self._settings.silence_s
-                answers.append(
-                    await program.request(PROMPT, request, schema.PromptResponse, silence_s, lambda: turn.waiting)
-                )
-                if exchange.error:
-                    raise AgentError(exchange.error)
-                self._heard(turn)
-
-        def charge() -> Usage:
-            if exchange.cost_usd is not None:
-                self._update(cost_usd=exchange.cost_usd)
-            return usage.of_turn([answer.usage for answer in answers], session.cost_usd, exchange.cost_usd)
-
-        program.listener = exchange
+        prompt = prompts.opening(self._session, self._order.preamble, turn.wake, unavailable)
+        self._program.listener = exchange = Exchange(turn, self._session.id, self._dialect, self._bench)
         try:
-            await exchange.during(prompt_until_it_has_heard_all(prompt))
+            reason = await exchange.during(self._prompt(prompt, turn, exchange))
         except AgentError as error:
-            raise TurnFailed(self._explained(error), charge()) from None
+            raise TurnFailed(self._explained(error), self._charge(exchange)) from None
         except TooLong as error:
-            raise TurnFailed(str(error), charge()) from None
+            raise TurnFailed(str(error), self._charge(exchange)) from None
         finally:
-            program.listener = None
+            self._program.listener = None
         self._told_unavailable = self._bench.unavailable
-        name, reason = failures.name_of(self._settings), answers[-1].stop_reason
+        name, used = failures.name_of(self._settings), self._charge(exchange)
         if exchange.declines and not exchange.stretch.text.strip():
-            raise TurnFailed(f"{name} went on asking for what was declined, {PROMPTS_PER_TURN} times", charge())
+            raise TurnFailed(f"{name} went on asking for what was declined, {PROMPTS_PER_TURN} times", used)
         if reason != "end_turn":
-            raise TurnFailed(f"{name} {_CUT_SHORT[reason]}", charge())
-        return Answer(Response(text=exchange.stretch.text), charge())
+            raise TurnFailed(f"{name} {_CUT_SHORT[reason]}", used)
+        return Answer(Response(text=exchange.stretch.text), used)
+
+    async def _prompt(self, text: str, turn: Turn, exchange: Exchange) -> str:
+        """Prompts until the agent has heard the reason for every decline. Returns why it stopped the last time."""
+        assert self._program is not None and self._session is not None
+        for _ in range(PROMPTS_PER_TURN):
+            exchange.declines.clear()
+            block = schema.TextContentBlock(type="text", text=text)
+            request = schema.PromptRequest(session_id=self._session.id, prompt=[block])
+            answer = await self._program.request(
+                PROMPT, request, schema.PromptResponse, self._settings.silence_s, lambda: turn.waiting
+            )
+            exchange.tokens.append(answer.usage)
+            if exchange.error:
+                raise AgentError(exchange.error)
+            self._heard(turn)
+            if not exchange.declines:
+                break
+            text = prompts.after_declines(exchange.declines)
+            exchange.stretch.pause()
+        return answer.stop_reason
+
+    def _charge(self, exchange: Exchange) -> Usage:
+        assert self._session is not None
+        used = usage.of_turn(exchange.tokens, self._session.cost_usd, exchange.cost_usd)
+        if exchange.cost_usd is not None:
+            self._update(cost_usd=exchange.cost_usd)
+        return used
 
     def _heard(self, turn: Turn) -> None:
         self._update(heard=prompts.newest_id(turn.wake), turn=turn.wake.turn, preamble=self._order.preamble)

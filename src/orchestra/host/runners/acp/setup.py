@@ -22,7 +22,6 @@ class Setup:
 
     def __init__(self, bench: Workbench, home: Path, folder: Path, env: Mapping[str, str], preamble: str) -> None:
         self.env = dict(env)
-        self.arguments: list[str] = []
         self.binds: list[Bind] = []
         self.preamble = preamble
         self.url, self.headers = bench.endpoint()
@@ -69,9 +68,6 @@ class Setup:
         for file, text in files.items():
             write_whole(source / file, text)
         return self._bind(source, at or f"{INSIDE}/{name}")
-
-    def hide_in_workspace(self, folder: str) -> None:
-        self.settings("empty", {}, at=f"{self.workspace}/{folder}")
 
     def _bind(self, source: Path, target: str, *, writable: bool = False) -> str:
         if self.is_sandboxed:

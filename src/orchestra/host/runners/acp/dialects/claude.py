@@ -34,8 +34,8 @@ class Claude(Dialect):
             "settingSources": ["user"],
             "strictMcpConfig": True,
             "allowDangerouslySkipPermissions": False,
-            # Leaving plan mode chooses a new permission mode.
-            "disallowedTools": ["EnterPlanMode", "ExitPlanMode"],
+            # Leaving plan mode chooses a new permission mode, and nobody hears an agent that wakes itself.
+            "disallowedTools": ["EnterPlanMode", "ExitPlanMode", "ScheduleWakeup"],
             # Each costs a request, and nobody would see it.
             "promptSuggestions": False,
         }

@@ -1,6 +1,8 @@
 """Codex."""
 
 import json
+import re
+import shlex
 
 from acp import schema
 
@@ -12,6 +14,8 @@ from orchestra.host.tools.endpoint import NAME
 _OF_A_CHANNEL = """
     sessions/ archived_sessions/ shell_snapshots/ memories/ log/ generated_images/ history.jsonl session_index.jsonl
 """
+# One shell word in several quoted pieces, in none of which the shell would expand anything.
+_QUOTED_IN_PIECES = re.compile(r"""(?=.*?['"])(?:'[^']*+'|"(?:[^"\\$`]|\\["\\])*+"|[\w@%+=:,./-]++){2,}+""", re.DOTALL)
 
 
 class Codex(Dialect):
@@ -25,7 +29,8 @@ class Codex(Dialect):
             "http_headers": setup.headers,
             "tool_timeout_sec": TOOL_WAIT_S,
             "required": True,
-            "omit_tools_from": ["deferred"],
+            # Or the model must search for them, and call them from scripts that it polls while a human thinks.
+            "omit_tools_from": ["deferred", "code_mode"],
         }
         setup.merge_json("CODEX_CONFIG", {"mcp_servers": {NAME: server}})
         setup.has_tools = True
@@ -36,6 +41,10 @@ class Codex(Dialect):
     def is_ours(self, call: Call) -> bool:
         # The adapter writes both of these. The model's own arguments lie one level down.
         return call.meta.get("is_mcp_tool_call") is True and dig(call.arguments, "server") == NAME
+
+    def command_of(self, call: Call) -> str:
+        """The adapter takes `bash -lc` off a script, but leaves its quoting on when that is of more than one kind."""
+        return shlex.split(call.command)[0] if _QUOTED_IN_PIECES.fullmatch(call.command) else call.command
 
     def is_error_text(self, chunk: schema.AgentMessageChunk) -> bool:
         """The model's words have a message id. The adapter's other remarks come as notices, since we take those."""

@@ -15,9 +15,9 @@ class Gemini(Dialect):
     def prepare(self, setup: Setup) -> None:
         setup.keep_apart(".gemini/tmp/", ".gemini/history/", ".gemini/GEMINI.md")
         # In a workspace that it does not trust it calls no MCP server, so the settings there are hidden instead.
+        # It reads only the first .env that it finds, and looks in this folder first.
         setup.by_default(GEMINI_CLI_TRUST_WORKSPACE="true")
-        setup.hide_in_workspace(".gemini")
-        setup.arguments.append("--ignore-env")
+        setup.settings("gemini-workspace", {".env": ""}, at=f"{setup.workspace}/.gemini")
         if setup.is_sandboxed:
             # A server that is given in `session/new` can have no timeout, and settings.json belongs to the sign-in.
             server = {"httpUrl": setup.url, "headers": setup.headers, "timeout": TOOL_WAIT_S * 1000}
