@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from orchestra.host.runners.acp.homes import home_of
-from orchestra.host.runners.acp.presets import PRESETS
+from orchestra.protocol.presets import PRESETS
 from support.installation import eventually
 from support.scripted_model import ScriptedModel
 
