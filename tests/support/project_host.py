@@ -1,0 +1,75 @@
+"""A real host with a project, whose agents a test plays."""
+
+import itertools
+from contextlib import asynccontextmanager, closing
+
+from orchestra.protocol import messages as m
+from orchestra.protocol import projects as p
+from orchestra.protocol import work as w
+from orchestra.protocol.remotes import ProjectOrder, Remote
+from support.git_server import TOKEN, GitServer, Origin
+from support.github_api import GitHubApi
+from support.host_server import script
+from support.workbench import seating
+
+BRANCH = "orchestra/dev"
+FIX = "cd app && echo forty-two > answer.txt && git commit -qam Fix"
+SHELL = [m.ToolOffer(name="shell", description="Runs a command.", parameters={})]
+
+
+class Site:
+    def __init__(self, server, seat, data, origin, remote, github):
+        self.server, self.data, self.origin, self.remote, self.github = server, data, origin, remote, github
+        self.workspace = data / "workspaces" / "dev"
+        self._seat, self._numbers, self._seats = seat, itertools.count(1000), []
+
+    def project(self, *, on_github=False, credential=TOKEN, base="main", source=None, **fields):
+        api = self.github.url if on_github else None
+        remote = Remote(source=source or self.remote.source, base=base, credential=credential, github_api=api)
+        return ProjectOrder(name="app", remote=remote, **fields)
+
+    async def agent(self, handle="coder", channel="dev", checkouts="shared", tools=SHELL, **project):
+        """With its turn in flight."""
+        order = {"agent": handle, "channel": channel, "checkouts": checkouts, "tools": tools}
+        self._seats.append(seat := await self._seat(projects=[self.project(**project)], **order))
+        return seat
+
+    async def start(self, **project):
+        """A generation without a turn. Returns its id."""
+        number = next(self._numbers)
+        await self.server.start(script("unused"), generation=number, projects=[self.project(**project)], tools=SHELL)
+        return number
+
+    @property
+    def states(self):
+        return [report.state for report in self.server.all(p.SETUP)]
+
+    @property
+    def notes(self):
+        return [report.text for report in self.server.all(w.NOTE)]
+
+    @property
+    def cards(self):
+        return [report.request.action for report in self.server.all(w.ASK)]
+
+    @property
+    def published(self):
+        return [(report.commit, report.pull_request) for report in self.server.all(p.PUBLISHED)]
+
+    async def changes(self, published=None, secrets=()):
+        checkout = p.Checkout(project="app", base="main", published=published)
+        return await self.server.peer.call(p.CHANGES, p.ChangesQuery(channel="dev", checkout=checkout, secrets=secrets))
+
+    async def release(self, *, discard=False, retire=True):
+        for seat in self._seats if retire else ():
+            await self.server.retire(seat.generation)
+        order = p.Release(channel="dev", checkouts=[p.Checkout(project="app", base="main")], discard=discard)
+        return (await self.server.peer.call(p.RELEASE, order)).left
+
+
+@asynccontextmanager
+async def project_site(server, folder):
+    origin, data = Origin(folder / "remotes"), folder / "data"
+    with closing(GitServer(folder / "remotes")) as remote, closing(GitHubApi(origin)) as github:
+        async with seating(server, data) as seat:
+            yield Site(server, seat, data, origin, remote, github)
