@@ -369,6 +369,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_cards"),
     )
     op.create_index("ix_cards_channel_id_kind_id", "cards", ["channel_id", "kind", "id"])
+    op.create_index("ix_cards_channel_id_seq", "cards", ["channel_id", "seq"])
     op.create_index("ix_cards_turn_id", "cards", ["turn_id"])
     op.create_index(
         "pending_cards",

@@ -17,6 +17,7 @@ class Card(Table, table=True):
     __tablename__ = "cards"
     __table_args__ = (
         Index(None, "channel_id", "kind", "id"),
+        Index(None, "channel_id", "seq"),
         partial_index("pending_cards", "ended_at", "channel_id", where="ended_at IS NULL"),
     )
 
