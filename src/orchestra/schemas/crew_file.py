@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,7 +38,7 @@ def read_crew_file(saved: bytes, folder: Path | None = None) -> CrewFile:
         line = saved.count(b"\n", 0, error.start) + 1
         raise Invalid(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
     except ValueError as error:
-        raise Invalid(f"not valid TOML: {error}") from None
+        raise Invalid(f"not valid TOML: {error}{_stray_character(saved, str(error))}") from None
     except RecursionError:
         raise Invalid("not valid TOML: it nests too deeply") from None
     for key in document.keys() - {"agents", "channels", "projects"}:
@@ -54,6 +55,17 @@ def read_crew_file(saved: bytes, folder: Path | None = None) -> CrewFile:
     if not (crew.agents or crew.channels or crew.projects):
         raise Invalid("there is no [agents.HANDLE], [channels.NAME] or [projects.NAME] table")
     return crew
+
+
+def _stray_character(saved: bytes, complaint: str) -> str:
+    """A pasted no-break space or curly quote looks right in an editor. The line is not quoted: it may hold a key."""
+    if (place := re.search(r"at line (\d+), column (\d+)", complaint)) is None:
+        return ""
+    line, column = map(int, place.groups())
+    found = saved.decode("utf-8-sig").split("\n")[line - 1][column - 1 : column]
+    if not found or (found.isascii() and found.isprintable() and found != "`"):
+        return ""
+    return f". The character there is {unicodedata.name(found, ascii(found)).lower()}"
 
 
 def _tables(document: dict[str, Any], section: str, spec: type[M], key: str, tidy: Callable[[str], str]) -> list[M]:
