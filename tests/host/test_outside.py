@@ -28,6 +28,11 @@ async def test_a_stdio_servers_tools_are_offered_and_called_once_the_server_allo
     assert [report.call.name for report in server.all(m.CALL)].count(add) == 3
 
 
+async def test_a_stdio_server_that_knows_no_handshake_is_used_too(seat):
+    agent = await seat(mcp_servers={"calc": {"command": [*CALC["command"], "--no-handshake"]}})
+    assert (await agent.call("calc__add", a=40, b=2)).text == "42"
+
+
 async def test_a_stdio_server_and_its_agent_see_nothing_of_each_other(seat, monkeypatch):
     monkeypatch.setenv("PASSED", "yes")
     monkeypatch.setenv("NOT_PASSED", "no")

@@ -5,6 +5,8 @@ import os
 import sys
 from pathlib import Path
 
+NEWEST = "--no-handshake" in sys.argv
+
 
 def look(path):
     try:
@@ -15,11 +17,20 @@ def look(path):
     return json.dumps({"env": dict(os.environ), "sees": Path(path).exists(), "writable": writable})
 
 
-TOOLS = {"add": lambda a, b: str(a + b), "look": look, "die": lambda: sys.exit("out of luck"), "odd.name": lambda: "odd"}
+TOOLS = {
+    "add": lambda a, b: str(a + b),
+    "look": look,
+    "die": lambda: sys.exit("out of luck"),
+    "odd.name": lambda: "odd",
+}
 
 
 def answer(method, params):
-    if method == "initialize":
+    if method == "server/discover":
+        if not NEWEST:
+            sys.exit("expected initialize")
+        return {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}}
+    if method == "initialize" and not NEWEST:
         about = {"name": "outside", "version": "1"}
         return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}}
     if method == "tools/list":
@@ -37,4 +48,6 @@ if __name__ == "__main__":
     for line in sys.stdin:
         if "id" in (request := json.loads(line)):
             reply = answer(request["method"], request.get("params"))
+            if "result" in reply and NEWEST:
+                reply["result"] |= {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
             print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | reply), flush=True)

@@ -11,6 +11,7 @@ import httpx2
 from mcp import Client, types
 from mcp.client import Transport
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
 
 from orchestra.host.addresses import is_loopback
@@ -44,9 +45,16 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(transport: Transport) -> AsyncIterator[Connection]:
-    async with Client(transport, validate_tool_results=False, cache=None) as client:
+async def connect(transport: Transport, *, by_handshake: bool) -> AsyncIterator[Connection]:
+    mode = "legacy" if by_handshake else "auto"
+    async with Client(transport, mode=mode, validate_tool_results=False, cache=None) as client:
         yield Connection(client)
+
+
+def refuses_the_handshake(error: BaseException) -> bool:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return isinstance(error, MCPError) and error.code in (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
 
 
 @asynccontextmanager

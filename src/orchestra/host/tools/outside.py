@@ -92,8 +92,7 @@ class OutsideServer:
         complaints, cause = BothEnds(2000), "it exited"
         try:
             await preload("orchestra.host.tools.mcp_client")
-            async with AsyncExitStack() as stack:
-                await self._serve(stack, complaints)
+            await self._serve_either_way(complaints)
         except Exception as error:
             cause = _describe(error)
         said = complaints.text(self._redactor).strip()[-300:]
@@ -103,7 +102,21 @@ class OutsideServer:
             self._settled.set()
         return cause
 
-    async def _serve(self, stack: AsyncExitStack, complaints: BothEnds) -> None:
+    async def _serve_either_way(self, complaints: BothEnds) -> None:
+        """Many programs exit or fall silent unless `initialize` comes first. The newest may know nothing of it."""
+        from orchestra.host.tools import mcp_client
+
+        if self._settings.command:
+            try:
+                async with AsyncExitStack() as stack:
+                    return await self._serve(stack, complaints, by_handshake=True)
+            except Exception as error:
+                if not mcp_client.refuses_the_handshake(error):
+                    raise
+        async with AsyncExitStack() as stack:
+            return await self._serve(stack, complaints, by_handshake=False)
+
+    async def _serve(self, stack: AsyncExitStack, complaints: BothEnds, *, by_handshake: bool) -> None:
         from orchestra.host.tools import mcp_client
 
         process = await self._spawn(stack, complaints) if self._settings.command else None
@@ -113,7 +126,8 @@ class OutsideServer:
             if process
             else mcp_client.over_http(str(self._settings.url), headers, MESSAGE_BYTES)
         )
-        async with asyncio.timeout(START_S) as starting, mcp_client.connect(transport) as connection:
+        connecting = mcp_client.connect(transport, by_handshake=by_handshake)
+        async with asyncio.timeout(START_S) as starting, connecting as connection:
             tools = {offered_name(self.name, tool.name): tool for tool in await connection.tools()}
             starting.reschedule(None)
             self._own_names = {name: tool.name for name, tool in tools.items()}
