@@ -1,6 +1,7 @@
 """`orchestra doctor`: what a host that is started from this shell can run."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -50,7 +51,9 @@ def _node() -> str:
         )
     except (OSError, subprocess.SubprocessError):
         return f"does not run ({node})"
-    return f"{done.stdout.decode(errors='replace').strip()} ({node})"
+    version = done.stdout.decode(errors="replace").strip()
+    is_old = (major := re.match(r"v(\d+)", version)) and int(major[1]) < 22
+    return f"{version} ({node})" + (". The coding agents want Node.js 22 or later" if is_old else "")
 
 
 def _coding_agents() -> Iterator[tuple[str, str]]:

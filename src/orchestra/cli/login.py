@@ -38,6 +38,8 @@ def sign_in(data: Path | None, agent: str, preset: str | None, command: list[str
     runner = _stored(settings, handle) or homes.remembered_program(settings.data, handle) or given
     if given and runner and runner.preset != given.preset:
         print(f"@{handle} does not run as {given.preset} here, so --preset is ignored.", file=sys.stderr)
+    if runner is None and command:
+        print(f"This host does not know @{handle} yet, so check its spelling.", file=sys.stderr)
     install = ""
     if not command:
         if runner is None:
