@@ -142,6 +142,56 @@ def test_a_replay_that_asks_for_something_else_withdraws_the_old_card(stage):
     assert record(stage) == [("make", "withdrawn", None), ("make all", "pending", None)]
 
 
+def question(stage, text):
+    return stage.submit("a", stage.ask_for("a", "ask_human", question=text))
+
+
+def test_a_replay_is_told_what_became_of_its_cards(stage):
+    at_work(stage)
+    asked, (_, waiting) = question(stage, "Colour?"), shell(stage)
+    stage.do(hosts.host_left, HOST, said_goodbye=True)
+    stage.do(deciding.answer, BOB, asked.card, "Teal.")
+    stage.do(deciding.decide, BOB, waiting.card, accept=True)
+    stage.do(hosts.host_arrived, HOST, "local", "boot", ())
+    assert "Teal." in stage.prompt("a") and "make\nIt was approved, and has not run" in stage.prompt("a")
+    assert "Teal." in question(stage, "Colour?").result.text
+
+
+def test_an_answer_reaches_a_replay_that_asks_in_other_words(stage):
+    at_work(stage)
+    asked = question(stage, "Colour?")
+    stage.restart("a")
+    stage.do(deciding.answer, BOB, asked.card, "Teal.")
+    told = question(stage, "Which colour?").result.text
+    assert "You had asked: Colour?" in told and "Teal." in told
+    assert question(stage, "Which colour?").card not in (None, asked.card)
+
+
+def test_an_answer_that_a_turn_never_heard_comes_with_the_next(stage):
+    at_work(stage)
+    asked = question(stage, "Colour?")
+    stage.restart("a")
+    stage.do(deciding.answer, BOB, asked.card, "Teal.")
+    stage.reply("a", "I picked one.")
+    stage.say("And?")
+    assert "Teal." in stage.prompt("a")
+
+
+def test_a_card_is_withdrawn_when_its_caller_gives_up(stage):
+    at_work(stage)
+    (call, _), _ = shell(stage, "make a"), shell(stage, "make b")
+    result = ToolResult(call_id=call.id, name="shell", text="Given up.", is_error=True)
+    stage.do(calls.report_result, HOST, ResultReport(**stage.about(stage.turn("a")), result=result))
+    assert record(stage) == [("make a", "withdrawn", None), ("make b", "pending", None)]
+
+
+def test_a_command_that_was_masked_is_refused_since_no_rule_could_read_it(stage):
+    at_work(stage, approvals="auto")
+    assert "holds a secret" in shell(stage, "./deploy [redacted]")[1].result.text
+    assert not ask(stage, Permission(effect="execute", tool="Shell", action="./deploy [redacted]")).accepted
+    assert record(stage) == []
+
+
 def test_a_crew_approval_is_backstage(stage):
     backstage(stage)
     _, waiting = shell(stage, "hidden")

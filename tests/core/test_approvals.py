@@ -55,6 +55,8 @@ def test_both_lists_reach_each_command_wherever_it_stands(frame):
         *("git  push", "/usr/bin/git push origin", "A=1 git push", "sudo -u me git push", "env A=1 git push"),
         *("'git' \"push\"", "g\\it push", "timeout 5 git push", "eval 'git push'", "sudo sh -c 'git push'"),
         *("git >log push", "git \\\npush", "find . -exec git push \\;", "git push; echo 'open"),
+        *("bash -euo pipefail -c 'git push'", "bash --login -c 'cd a; git push'", "bash <<E\ngit push\nE"),
+        *("sh <<< 'git push'", "stdbuf -oL git push"),
     ],
 )
 def test_deny_sees_through_the_usual_spellings(command):
@@ -72,6 +74,29 @@ def test_a_grant_is_for_exact_commands_and_adds_to_allow():
     grants = parts_of(Action("execute", "shell", "make 'a b' && ls *"))
     assert basis("git status; make 'a b'", grants=grants, allow=ALLOW) == "grant"
     assert [basis(command, grants=grants) for command in ("make a b", "ls -R /", "make")] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("granted", "other"),
+    [
+        ("python3 - <<'E'\nprint(1)\nE", "python3 - <<'E'\nprint(2)\nE"),
+        ("psql prod <<< 'select 1'", "psql prod <<< 'drop table x'"),
+        ("echo 'select 1' | psql", "cat drop.sql | psql"),
+        ("rm -f '*'", "rm -f *"),
+        ("ls", "ls > main.py"),
+        ("ls; pwd", "{ ls; pwd; } > main.py"),
+        ("ls", "bash -c ls > main.py"),
+    ],
+)
+def test_a_grant_covers_quotes_redirections_and_pipes_as_they_were(granted, other):
+    grants = parts_of(Action("execute", "shell", granted))
+    assert [basis(command, grants=grants, allow=ALLOW) for command in (granted, other)] == ["grant", None]
+
+
+def test_hints_can_deny_a_request_but_never_allow_one():
+    request = Action("other", "", "Run it", hints=["git push"])
+    assert rule_on(request, Policy(deny=["git push *"], is_auto=True)).basis == "deny"
+    assert (rule_on(request, Policy(allow=["*"])), parts_of(request)) == (None, [])
 
 
 def test_an_edit_outside_the_workspace_is_never_remembered_or_matched_as_a_command():

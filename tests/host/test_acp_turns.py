@@ -85,7 +85,7 @@ async def test_an_edit_is_asked_with_its_diff_and_is_in_the_workspace_only_if_it
     await coder.start()
     await coder.reply(["shell", "ln -s /home/agent link"])
     many = "".join(f"{number}\n" for number in range(5000))
-    edits = [edit("/workspace/a"), edit("/workspace/link/a"), edit("/tmp/a", many, many.replace("\n77\n", "\nx\n"))]
+    edits = [edit("/workspace/a"), edit("/workspace/link/a"), edit("~/a", many, many.replace("\n77\n", "\nx\n"))]
     await coder.reply(*(["ask", each] for each in edits))
     assert coder.asked[0].action == "--- /workspace/a\n+++ /workspace/a\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n"
     assert coder.asked[2].action.endswith("@@ -78,1 +78,1 @@\n-77\n+x\n")
@@ -97,14 +97,17 @@ async def test_permission_is_only_ever_given_once(coder):
     call = {"kind": "execute", "rawInput": {"command": ["echo", "a b"]}}
     assert await coder.reply(["ask", call]) == "id-of-allow_once"
     assert coder.asked[0].action == "echo 'a b'"
-    assert "one call at a time" in await coder.reply(["ask", call, [OPTIONS[0], OPTIONS[2]]])
-    assert (len(coder.asked), coder.narration) == (1, ["cancelled"])
+    assert await coder.reply(["ask", call, [OPTIONS[0], OPTIONS[2]]]) == "cancelled"
+    assert len(coder.asked) == 1
 
 
 async def test_a_title_is_not_taken_for_a_command(coder):
     await coder.start()
     await coder.reply(["ask", {"kind": "execute", "title": "ls", "rawInput": {"script": "rm x"}}])
     assert (coder.asked[0].effect, coder.asked[0].action) == ("other", 'ls\n{"script": "rm x"}')
+    assert (coder.asked[0].tool, coder.asked[0].hints) == ("", ["ls"])
+    await coder.reply(["ask", {"title": "Push", "rawInput": {"cmd": "git push"}}])
+    assert (coder.asked[1].effect, coder.asked[1].hints) == ("other", ["Push", "git push"])
 
 
 @pytest.mark.parametrize("ending", ["cancelled", "end_turn"])
@@ -116,9 +119,24 @@ async def test_after_a_decline_the_agent_hears_why_and_goes_on(coder, ending):
     assert not (coder.workspace / "x").exists()
 
 
+@pytest.mark.parametrize("has_comment", [False, True])
+async def test_a_reply_after_a_decline_stands_unless_the_human_had_something_to_say(coder, has_comment):
+    coder.decisions = [{"text": "use make", "has_comment": has_comment}]
+    await coder.start()
+    reply = await coder.reply(["run", "touch x"], ["say", "I could not."])
+    assert "Why: use make" in reply if has_comment else reply == "I could not."
+
+
+async def test_nobody_is_asked_twice_in_a_turn_for_what_was_declined(coder):
+    coder.decisions = [{"text": do(["run", "touch x"], ["say", "No luck."])}]
+    await coder.start()
+    assert await coder.reply(["run", "touch x"]) == "No luck."
+    assert (len(coder.asked), (coder.workspace / "x").exists()) == (1, False)
+
+
 async def test_an_agent_that_keeps_asking_for_what_is_declined_fails_its_turn(coder):
     # The stand-in finds its next steps in the reason.
-    coder.decisions = [{"text": do(["run", "touch x"])}] * 20
+    coder.decisions = [{"text": do(["run", f"touch {number}"])} for number in range(20)]
     await coder.start()
     assert "went on asking" in (await coder.take(["run", "touch x"])).cause
     assert len(coder.asked) == 10

@@ -59,6 +59,26 @@ async def test_a_stop_ends_the_wait_for_a_card(agent, server, decided):
     assert (await server.nth(m.END)).outcome == "stopped" and call.cancelled()
 
 
+async def test_the_server_hears_of_a_program_that_dies_while_its_call_waits(agent, server, decided):
+    command = ["sh", "-c", "orchestra agent shell --command true"]
+    process = await agent.bench.spawn(command, home=agent.bench.data / "home")
+    await server.nth(w.AWAIT_CARD)
+    await process.end()
+    result = (await server.nth(w.RESULT)).result
+    assert result.is_error and "gave up" in result.text
+
+
+async def test_a_masked_secret_is_not_written_back_over_the_real_one(agent):
+    await agent.call("write_file", path="f", content="key = real")
+    assert (await agent.call("write_file", path="f", content="key = [redacted]")).is_error
+    assert await agent.output("cat f") == "key = real"
+
+
+async def test_a_workspace_that_an_agent_made_unusable_can_be_entered_again(agent):
+    await agent.output("chmod 644 .")
+    assert await agent.output("stat -c %a .") == "700"
+
+
 async def test_a_refusal_to_go_on_that_another_task_hears_stops_the_runner(agent, server):
     async def refuse(_):
         return m.CallAnswer(go_on=False)
@@ -129,6 +149,8 @@ async def test_no_report_carries_a_secret(seat, server, monkeypatch):
         ("TOKEN_FILE", "/run/tool/token", "/run/tool/token"),
         ("TOOL_MODEL", "claude-sonnet-4-5", "claude-sonnet-4-5"),
         ("TIMEOUT_MS", "86400000", "86400000"),
+        ("SENTRY_PROJECT", "production", "production"),
+        ("DB_PASS", "swordfish", "[redacted]"),
         ("ANYTHING", "correct horse", "[redacted]"),
         ("AWS_SECRET", "/abc/defgh", "[redacted]"),
         ("HOOK", "https://hooks.example.com/T0/abcdefghij0123456789", "[redacted]"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from orchestra.actions.cards import unheard_decisions
 from orchestra.actions.room import Room
 from orchestra.core.sizes import estimate_tokens, shorten
 from orchestra.core.turns import State
@@ -23,6 +24,7 @@ def brief(room: Room, turn: Turn, agent: Agent, preamble: str) -> str:
             finished=[(use.name, use.arguments) for use in uses if use.result is not None],
             unknown=[(use.name, use.arguments) for use in uses if use.result is None and use.started_at],
             never_ran=[(use.name, use.arguments) for use in uses if use.result is None and not use.started_at],
+            cards=unheard_decisions(room, turn),
         )
     for waiting in room.db.find(Input, turn_id=None, channel_id=room.id, agent=turn.agent):
         room.db.update(waiting, turn_id=turn.id)

@@ -2,12 +2,12 @@
 
 from orchestra.actions import tools
 from orchestra.actions.act import Act
-from orchestra.actions.cards import seek_answer, seek_approval
+from orchestra.actions.cards import seek_answer, seek_approval, withdraw_cards
 from orchestra.actions.history import remember
 from orchestra.actions.reports import narrate, reported_turn
 from orchestra.actions.room import Room
 from orchestra.core import limits
-from orchestra.core.approvals import Action
+from orchestra.core.approvals import Action, is_masked
 from orchestra.core.sizes import one_line
 from orchestra.core.words import lane_of, tool_lane_of
 from orchestra.protocol.history import ToolResult
@@ -15,10 +15,9 @@ from orchestra.protocol.messages import Ack, CallAnswer, CallReport
 from orchestra.protocol.work import ActivityReport, AskAnswer, AskReport, NoteReport, OwnCall, Question, ResultReport
 from orchestra.store.work import ToolUse, Turn
 from orchestra.text import frames
-from orchestra.text.decisions import decision_text
+from orchestra.text.decisions import MASKED, decision_text
 
 _OVER = "Refused: the turn is over."
-_PLAN_STEPS = 100
 
 
 def report_call(act: Act, host: str, report: CallReport) -> CallAnswer:
@@ -50,13 +49,14 @@ def report_call(act: Act, host: str, report: CallReport) -> CallAnswer:
 
 
 def report_result(act: Act, host: str, report: ResultReport) -> CallAnswer:
-    """Also after a stop, since what happened is then known."""
+    """Also after a stop, since what happened is then known. A call that was given no leave can only be given up."""
     result = report.result
     with reported_turn(act, host, report) as reported:
         use = _use(reported.room, reported.turn, result.call_id) if reported else None
-        if reported is None or use is None or use.started_at is None:
+        if reported is None or use is None or not (use.started_at or result.is_error):
             return CallAnswer(go_on=False, result=result)
         if use.result is None:
+            withdraw_cards(reported.room, reported.turn, attempt=use.attempt, call_id=use.call_id)
             text = result.text
             if use.name == "pull_request" and not result.is_error:
                 # Anyone may comment on a pull request.
@@ -86,16 +86,16 @@ def report_ask(act: Act, host: str, report: AskReport) -> AskAnswer:
             most := limits.COMMAND_CHARS if request.effect == "execute" else limits.RESULT_CHARS
         ):
             return AskAnswer(go_on=True, text=f"Refused: nobody can review more than {most:,} characters. Split it up.")
+        elif is_masked(action := Action(request.effect, one_line(request.tool), request.action, request.hints)):
+            return AskAnswer(go_on=True, text=f"Refused: {MASKED}.")
         else:
-            action = Action(request.effect, one_line(request.tool), request.action)
             card = seek_approval(room, turn, report.call_id, action)
         if card.state == "pending":
             return AskAnswer(go_on=True, card=card.id)
         if card.state == "accepted":
             return AskAnswer(go_on=True, accepted=True, text=card.answer)
-        return AskAnswer(
-            go_on=True, text=decision_text(card.kind, card.state, card.basis, card.decided_by, card.answer)
-        )
+        text = decision_text(card.kind, card.state, card.basis, card.decided_by, card.answer)
+        return AskAnswer(go_on=True, text=text, has_comment=card.basis == "human" and bool(card.answer))
 
 
 def report_activity(act: Act, host: str, report: ActivityReport) -> Ack:
@@ -105,7 +105,7 @@ def report_activity(act: Act, host: str, report: ActivityReport) -> Ack:
             if report.call:
                 _own_call(room, turn, report.call)
             if report.plan is not None:
-                plan = [{"text": one_line(step.text), "state": step.state} for step in report.plan[:_PLAN_STEPS]]
+                plan = [{"text": one_line(step.text), "state": step.state} for step in report.plan[: limits.PLAN_STEPS]]
                 room.db.update(turn, plan=plan)
                 room.emit("agent.plan", lane=tool_lane_of(turn.role), turn_id=turn.id, agent=turn.agent, plan=plan)
         return Ack(go_on=bool(reported and reported.go_on))

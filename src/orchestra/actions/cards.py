@@ -1,14 +1,17 @@
 """Cards, from the side of the turn that waits for one."""
 
 from orchestra.actions.room import Room
+from orchestra.actions.waking import News, tell
 from orchestra.core.access import Caller, may_read_backstage
 from orchestra.core.approvals import Action, Policy, Ruling, denial, may_decide, rule_on
+from orchestra.core.sizes import one_line
 from orchestra.core.words import CardState, Lane, tool_lane_of
 from orchestra.feed import bell
 from orchestra.feed.bell import Ring
 from orchestra.store.cards import Card, Grant
 from orchestra.store.directory import Human, Membership
 from orchestra.store.work import Chain, Turn
+from orchestra.text.decisions import recalled
 
 
 def seek_approval(room: Room, turn: Turn, call_id: str, action: Action) -> Card:
@@ -20,7 +23,7 @@ def seek_approval(room: Room, turn: Turn, call_id: str, action: Action) -> Card:
             card = _apply(room, card, Ruling(False, "deny", pattern))
         return _handed_over(room, card)
     lane = tool_lane_of(turn.role)
-    card = _open(room, turn, call_id, lane, kind="approval", **vars(action))
+    card = _open(room, turn, call_id, lane, kind="approval", effect=action.effect, tool=action.tool, text=action.text)
     grants = [grant.action for grant in room.db.find(Grant, channel_id=room.id, agent=agent.handle)]
     if ruling := rule_on(action, Policy(agent.deny, agent.allow, grants, agent.approvals == "auto")):
         return _handed_over(room, _apply(room, card, ruling))
@@ -46,15 +49,41 @@ def seek_answer(room: Room, turn: Turn, call_id: str, question: str, options: li
     return card
 
 
+def unheard_answer(room: Room, turn: Turn, question: str) -> str | None:
+    """A replay may put its question in other words, when the first has just been answered."""
+    for card in room.db.find(Card, turn_id=turn.id, kind="question", state="accepted", spent=False):
+        if card.attempt < turn.attempt and card.text != question:
+            return _recalled(_handed_over(room, card))
+    return None
+
+
 def end_card(room: Room, card: Card, state: CardState, **values: object) -> Card:
     card = room.db.update(card, state=state, ended_at=room.now, **values)
     _emit(room, card, "ended", state=state, by=card.decided_by)
     return card
 
 
-def withdraw_cards(room: Room, turn: Turn) -> None:
-    for card in room.db.find(Card, turn_id=turn.id, state="pending"):
-        end_card(room, card, "withdrawn")
+def withdraw_cards(room: Room, turn: Turn, **which: object) -> None:
+    """An answer that has not reached the agent rides on its next turn."""
+    for card in room.db.find(Card, turn_id=turn.id, spent=False, **which):
+        if card.state == "pending":
+            end_card(room, card, "withdrawn")
+        elif card.kind == "question" and card.state == "accepted":
+            text = f"{card.answer}\n\n(This answers your earlier question: {one_line(card.text)})"
+            tell(room, turn.agent, "human", News(room.db.update(card, spent=True).decided_by or "", text=text))
+
+
+def unheard_decisions(room: Room, turn: Turn) -> list[str]:
+    """For a replay's prompt. An approval stays unspent, since it is to serve the call when that is made again."""
+    cards = [card for card in room.db.find(Card, turn_id=turn.id, spent=False) if card.state != "withdrawn"]
+    for card in cards:
+        if card.kind == "question":
+            _handed_over(room, card)
+    return [_recalled(card) for card in cards]
+
+
+def _recalled(card: Card) -> str:
+    return recalled(card.kind, card.text, card.state, card.basis, card.decided_by, card.answer)
 
 
 def _card_for(room: Room, turn: Turn, call_id: str, **asked: object) -> Card | None:
@@ -62,7 +91,8 @@ def _card_for(room: Room, turn: Turn, call_id: str, **asked: object) -> Card | N
     cards = room.db.find(Card, turn_id=turn.id, attempt=turn.attempt, call_id=call_id)
     if own := next((card for card in cards if _is_for(card, asked)), None):
         return own
-    orphans = [card for card in room.db.find(Card, turn_id=turn.id, spent=False) if card.attempt < turn.attempt]
+    earlier = [card for card in room.db.find(Card, turn_id=turn.id) if card.attempt < turn.attempt]
+    orphans = [card for card in earlier if card.kind == "question" or not card.spent]
     if same := next((card for card in orphans if _is_for(card, asked) and card.state != "withdrawn"), None):
         return room.db.update(same, attempt=turn.attempt, call_id=call_id)
     return None

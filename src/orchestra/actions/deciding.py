@@ -5,7 +5,7 @@ from orchestra.actions.cards import end_card
 from orchestra.actions.entering import entered, locked
 from orchestra.actions.room import Room, listed
 from orchestra.core.access import Caller
-from orchestra.core.approvals import Action, Policy, parts_of, rule_on
+from orchestra.core.approvals import Action, parts_of, unallowed_parts
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.core.words import CardState
 from orchestra.feed import cards
@@ -66,11 +66,11 @@ def _pending(room: Room, caller: Caller, card_id: int) -> tuple[Visit, Card, Age
 
 
 def _grant(room: Room, caller: Caller, card: Card, agent: Agent) -> None:
-    if not (parts := parts_of(Action(card.effect, card.tool, card.text))):
+    if not parts_of(action := Action(card.effect, card.tool, card.text)):
         raise Invalid("remember: this action needs a look each time")
-    for part in parts:
+    for part in unallowed_parts(action, agent.allow):
         known = {"channel_id": room.id, "agent": agent.handle, "digest": digest(part)}
-        if not room.db.first(Grant, **known) and not rule_on(Action("execute", "", part), Policy(allow=agent.allow)):
+        if not room.db.first(Grant, **known):
             grant = room.db.insert(
                 Grant, **known, lane=card.lane, action=part, granted_by=caller.handle, created_at=room.now
             )

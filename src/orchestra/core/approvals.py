@@ -1,13 +1,13 @@
 """Which actions need a human, and which human may decide."""
 
-import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from orchestra.core import limits
-from orchestra.core.commands import read_command, spellings
+from orchestra.core.commands import read_command, spellings, statements
+from orchestra.core.words import MASK
 
 Effect = Literal["execute", "read", "edit", "publish", "other"]
 # What decided: the agent's `deny`, `allow` or `approvals`; "Allow in this channel"; the lack of an approver; a human.
@@ -20,6 +20,8 @@ class Action:
     tool: str
     # The command, the diff or the arguments.
     text: str
+    # Texts of a request that names no command, but may run one. `deny` reads them, and `allow` does not.
+    hints: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def rule_on(action: Action, policy: Policy) -> Ruling | None:
         return Ruling(False, "deny", pattern)
     if policy.is_auto:
         return Ruling(True, "auto")
-    left = [part for part in parts_of(action) if action.effect != "execute" or not _is_allowed(part, policy.allow)]
+    left = unallowed_parts(action, policy.allow)
     if not parts_of(action) or not all(part in policy.grants for part in left):
         return None
     return Ruling(True, "grant" if left else "allow")
@@ -51,19 +53,29 @@ def rule_on(action: Action, policy: Policy) -> Ruling | None:
 
 def denial(action: Action, deny: Sequence[str]) -> str | None:
     """The pattern that forbids it."""
-    if action.effect != "execute" or not deny:
+    if not deny:
         return None
-    ways = set(spellings(action.text[: limits.COMMAND_CHARS]))
+    texts = [action.text] if action.effect == "execute" else action.hints
+    ways = {way for text in texts for way in spellings(text[: limits.COMMAND_CHARS])}
     return next((pattern for pattern in deny if any(_matches(way, pattern) for way in ways)), None)
 
 
 def parts_of(action: Action) -> list[str]:
     """What "Allow in this channel" would remember. Empty for an action that needs a look each time."""
     if action.effect == "other":
-        return [f"tool: {action.tool}"]
-    if action.effect != "execute" or not (reading := read_command(action.text)).is_plain:
+        return [f"tool: {action.tool}"] if action.tool else []
+    if action.effect != "execute" or not read_command(action.text).is_plain:
         return []
-    return list(dict.fromkeys(shlex.join(words) for words in reading.commands))
+    return list(dict.fromkeys(statements(action.text)))
+
+
+def unallowed_parts(action: Action, allow: Sequence[str]) -> list[str]:
+    return [part for part in parts_of(action) if action.effect != "execute" or not _is_allowed(part, allow)]
+
+
+def is_masked(action: Action) -> bool:
+    """A host masks secrets in what it reports, so neither a rule nor a human would see what runs."""
+    return action.effect == "execute" and MASK in action.text
 
 
 def may_decide(human: str, approvers: Collection[str] | None, *, reads_it: bool) -> bool:
@@ -72,7 +84,8 @@ def may_decide(human: str, approvers: Collection[str] | None, *, reads_it: bool)
 
 
 def _is_allowed(part: str, allow: Sequence[str]) -> bool:
-    return any(_matches(" ".join(shlex.split(part)), pattern) for pattern in allow)
+    commands = [" ".join(words) for words in read_command(part).commands]
+    return bool(commands) and all(any(_matches(command, pattern) for pattern in allow) for command in commands)
 
 
 def _matches(command: str, pattern: str) -> bool:

@@ -13,7 +13,9 @@ from tree_sitter import Language, Node, Parser
 
 _BASH = Language(tree_sitter_bash.language())
 _SHELL = re.compile(r"(?:/usr/local|/usr)?(?:/bin/)?(?:ba|da|z)?sh")
-_WRAPPERS = frozenset({"sudo", "doas", "env", "time", "timeout", "nice", "nohup", "command", "exec", "xargs", "find"})
+_WRAPPER = re.compile(
+    r"sudo|doas|env|time|timeout|nice|ionice|nohup|setsid|stdbuf|flock|watch|command|builtin|exec|xargs|find"
+)
 _ASSIGNMENT = re.compile(r"\w+\+?=.*", re.DOTALL)
 _HARMLESS_TARGET = re.compile(r"(?!.*\.\.)(?:/dev/null|(?:/tmp/|/workspace/)?[\w.][\w./-]*)")
 _DEPTH = 4
@@ -31,7 +33,7 @@ class Reading:
 
 
 def read_command(text: str, depth: int = 0) -> Reading:
-    root = Parser(_BASH).parse(text.encode()).root_node
+    root = _parse(text)
     commands: list[Words] = []
     is_plain = not root.has_error and not re.search(r"\S\\\n\S|\n\\|\r", text)
     for node in _walk(root):
@@ -45,6 +47,21 @@ def read_command(text: str, depth: int = 0) -> Reading:
     return Reading(tuple(commands), is_plain and bool(commands))
 
 
+def statements(text: str, depth: int = 0) -> list[str]:
+    """The members of its lists, as they are written. A pipeline is one, since its parts decide what each other do."""
+    found, waiting = [], [_parse(text)]
+    while waiting:
+        node = waiting.pop()
+        is_bare = node.type == "command" and not any(child.type.endswith("redirect") for child in node.children)
+        if node.type in ("program", "list"):
+            waiting += reversed(node.named_children)
+        elif is_bare and (script := _script_of(_words(node))) is not None and depth < _DEPTH:
+            found += statements(script, depth + 1)
+        elif node.type != "comment":
+            found.append(_text(node))
+    return found
+
+
 def spellings(text: str, depth: int = 0) -> Iterator[str]:
     """Every way to read what it runs: also without a program's folder, and from behind `sudo` and its like."""
     reading = read_command(text)
@@ -52,17 +69,37 @@ def spellings(text: str, depth: int = 0) -> Iterator[str]:
     if not reading.is_plain:
         commands += [_unquoted(piece) for piece in re.split(r"[;&|\n`(){}]", text.replace("\\\n", ""))]
     yield " ".join(text.split())
+    scripts, has_shell = set[str](), False
     for words in commands:
         yield " ".join(words)
         while words and _ASSIGNMENT.fullmatch(words[0]):
             words = words[1:]
-        is_wrapped = bool(words) and words[0].rpartition("/")[2] in _WRAPPERS
+        is_wrapped = bool(words) and _WRAPPER.fullmatch(words[0].rpartition("/")[2])
         for start in range(min(len(words), _WRAPPER_WORDS if is_wrapped else 1)):
             inner = (words[start].rpartition("/")[2], *words[start + 1 :])
             yield " ".join(inner)
-            script = " ".join(inner[1:]) if inner[0] == "eval" else _script_of(inner[:3])
-            if script and depth < 1:
-                yield from spellings(script, depth + 1)
+            if inner[0] == "eval":
+                scripts.add(" ".join(inner[1:]))
+            elif _SHELL.fullmatch(inner[0]):
+                # Any operand may be the script, whatever options come first.
+                scripts.update(inner[1:_WRAPPER_WORDS])
+                has_shell = True
+    if depth < 1:
+        for script in scripts.union(_fed(text) if has_shell else ()):
+            yield from spellings(script, depth + 1)
+
+
+def _fed(text: str) -> Iterator[str]:
+    """Its here-documents and here-strings."""
+    for node in _walk(_parse(text)):
+        if node.type == "heredoc_body":
+            yield _text(node)
+        elif node.type == "herestring_redirect":
+            yield " ".join(_unquoted(_text(node).partition("<<<")[2]))
+
+
+def _parse(text: str) -> Node:
+    return Parser(_BASH).parse(text.encode()).root_node
 
 
 def _walk(root: Node) -> Iterator[Node]:

@@ -55,3 +55,7 @@ def lane_of(role: Role) -> Lane:
 def tool_lane_of(role: Role) -> Lane:
     """A Secretary speaks in front, but works backstage."""
     return "front" if role == "peer" else "backstage"
+
+
+# Stands where a host has taken a secret out.
+MASK = "[redacted]"

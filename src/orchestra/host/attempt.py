@@ -152,14 +152,14 @@ class RunningAttempt:
 
     async def _call(self, call: ToolCall) -> ToolResult:
         reported = self._redacted_call(call)
-        while (answer := await self._report(CALL, call=reported)).card is not None:
-            await self._await_card(answer.card)
-        if answer.result is not None:
-            return answer.result
         try:
+            while (answer := await self._report(CALL, call=reported)).card is not None:
+                await self._await_card(answer.card)
+            if answer.result is not None:
+                return answer.result
             outcome = await self._bench.run(call, self)
         except asyncio.CancelledError:
-            # Only its caller gave up, so the turn goes on, and the server must not think that the call still runs.
+            # Only its caller gave up, so the turn goes on, and the server must not think that the call is open.
             if self._fate is _Fate.RUNS and self._is_open():
                 self._post(RESULT, result=self._result(reported, GIVEN_UP))
             raise
@@ -173,7 +173,7 @@ class RunningAttempt:
     async def _ask(self, call_id: str, request: Permission | Question) -> Decision:
         while (answer := await self._report(ASK, call_id=call_id, request=request)).card is not None:
             await self._await_card(answer.card)
-        return Decision(answer.accepted, answer.text)
+        return Decision(answer.accepted, answer.text, answer.has_comment)
 
     async def _await_card(self, card: int) -> None:
         await self._link.deliver(AWAIT_CARD, AwaitedCard(generation=self.name.generation, card=card))

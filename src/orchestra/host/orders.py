@@ -12,7 +12,7 @@ from orchestra.core.sizes import one_line
 from orchestra.host.generation import Generation
 from orchestra.host.link import Link
 from orchestra.host.projects import requests
-from orchestra.host.runners.interface import Runner
+from orchestra.host.runners.interface import Runner, RunnerLost
 from orchestra.host.sandbox.starting import Sandbox
 from orchestra.host.tools.endpoint import Endpoint
 from orchestra.host.workbench import Workbench
@@ -125,9 +125,11 @@ class Generations:
         try:
             await generation.live()
         except Exception as error:
-            log.exception("Lost the runner of @%s in #%s.", order.agent, order.channel)
+            cause = one_line(generation.redactor.whole(_describe(error)), 500)
+            is_a_bug = not isinstance(error, RunnerLost)
+            log.error("Lost the runner of @%s in #%s: %s", order.agent, order.channel, cause, exc_info=is_a_bug)
             if self._held.pop(order.generation, None):
-                self._lose(order.generation, one_line(generation.redactor.whole(_describe(error)), 500))
+                self._lose(order.generation, cause)
 
     def _drop(self, generation: int) -> None:
         self._gone.append(generation)
@@ -152,4 +154,4 @@ def _describe(error: BaseException) -> str:
         error = error.exceptions[0]
     if isinstance(error, RpcError):
         return f"the server rejected a report: {error}"
-    return f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, RunnerLost) else f"{type(error).__name__}: {error}"

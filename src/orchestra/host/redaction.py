@@ -6,9 +6,10 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from orchestra.core.words import MASK
+
 M = TypeVar("M", bound=BaseModel)
 
-MASK = "[redacted]"
 # Local servers take stand-in keys such as "ollama" or "x", and masking those would mangle ordinary words.
 SHORTEST_SECRET = 8
 

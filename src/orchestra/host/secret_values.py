@@ -9,10 +9,11 @@ from orchestra.host.sandbox.environment import PROXIES, configured, from_host
 from orchestra.protocol.messages import StartGeneration
 from orchestra.protocol.programs import Program
 
-_SECRET_NAME = re.compile(r"key|token|secret|passw|credential|auth|cookie", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|pw$|credential|auth|cookie", re.IGNORECASE)
 _SETTING_NAME = re.compile(
     r"(^|[_-])(model|mode|region|level|env|lang|tz|term|version|type|accept|no_proxy)$", re.IGNORECASE
 )
+_WORD = re.compile(r"[A-Z]?[a-z]{1,12}")
 _PATHS = re.compile(r"~?(/[\w.@ -]+)+/?(:(/[\w.@ -]+)+/?)*")
 # A run of letters and digits that long is no word, so it is taken for the secret part of an address or a path.
 _OPAQUE = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}-[0-9a-f]{4}-")
@@ -31,7 +32,7 @@ def configured_secrets(order: StartGeneration) -> list[str]:
 
 
 def secrets_among(values: Mapping[str, str | None]) -> Iterator[str]:
-    """All but what is plainly a setting: masking a path or an address would mangle every result that names it."""
+    """All but what is plainly a setting: masking a word, a path or an address would mangle all that names it."""
     for name, value in values.items():
         if not (value := (value or "").strip()):
             continue
@@ -58,4 +59,4 @@ def _is_secret(name: str, value: str) -> bool:
         return bool(_OPAQUE.search(value) or (_SECRET_NAME.search(name) and not names_a_place))
     if value.isdecimal():
         return bool(_SECRET_NAME.search(name)) or len(value) > 12
-    return bool(_SECRET_NAME.search(name)) or not _SETTING_NAME.search(name)
+    return bool(_SECRET_NAME.search(name)) or not (_SETTING_NAME.search(name) or _WORD.fullmatch(value))

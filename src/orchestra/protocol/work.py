@@ -25,6 +25,7 @@ class Permission(Wire):
     effect: Literal["execute", "read", "edit", "publish", "other"]
     tool: Text = Field(description="What it is, in a line. For `other`, 'Allow in this channel' covers equal ones")
     action: Text = Field(description="Exactly what will happen: the shell command, the diff, or the arguments")
+    hints: list[Text] = Field([], max_length=10, description="What it may run, if it names no command. For `deny`")
     in_workspace: bool = Field(False, description="It names at least one path, and every one lies in the workspace")
 
 
@@ -47,6 +48,7 @@ class AskAnswer(Ack):
     card: Id | None = Field(None, description="Set while it is pending: `card.wait`, then report again")
     accepted: bool = False
     text: str = Field("", description="A human's answer to a question; or why it was declined, for the agent")
+    has_comment: bool = Field(False, description="The text holds words of the human who declined")
 
 
 class OwnCall(Wire):

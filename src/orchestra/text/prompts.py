@@ -86,7 +86,7 @@ def first_attempt(inputs: Sequence[Heard], dropped: int, backlog: Backlog, worki
 Calls = Sequence[tuple[str, str]]
 
 
-def replay(finished: Calls, unknown: Calls, never_ran: Calls) -> str:
+def replay(finished: Calls, unknown: Calls, never_ran: Calls, cards: Sequence[str] = ()) -> str:
     """Follows the first prompt in the agent's history. Each call is a name and its arguments."""
     parts = ["You were restarted before you finished this turn, and none of your reply was posted."]
     for calls, heading in (
@@ -96,7 +96,7 @@ def replay(finished: Calls, unknown: Calls, never_ran: Calls) -> str:
     ):
         if calls:
             parts.append("\n".join([heading, *(f"- {one_line(f'{name} {arguments}')}" for name, arguments in calls)]))
-    return "\n\n".join([*parts, "Go on with the request above, and give your whole reply."])
+    return "\n\n".join([*parts, *cards, "Go on with the request above, and give your whole reply."])
 
 
 def said(message: Said, **header: str) -> str:

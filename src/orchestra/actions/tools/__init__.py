@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from orchestra.actions.cards import seek_answer, seek_approval
+from orchestra.actions.cards import seek_answer, seek_approval, unheard_answer
 from orchestra.actions.room import Room
 from orchestra.actions.tools import lists, notes, tasks
 from orchestra.actions.tools.dispatch import dispatch
 from orchestra.actions.tools.status import set_status
 from orchestra.actions.tools.transcript import read_transcript
-from orchestra.core.approvals import Action
+from orchestra.core.approvals import Action, is_masked
 from orchestra.core.errors import Forbidden, Invalid, Refusal
 from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, ProjectArguments, ShellArguments
 from orchestra.schemas.faults import validated
@@ -20,7 +20,7 @@ from orchestra.schemas.tool_arguments import QuestionArguments, TaskCloseArgumen
 from orchestra.schemas.tools import tools_for
 from orchestra.store.cards import Card
 from orchestra.store.work import ToolUse, Turn
-from orchestra.text.decisions import decision_text
+from orchestra.text.decisions import MASKED, decision_text
 
 # These change the directory, whose lock comes before the channel's.
 NEED_THE_DIRECTORY = ("task_create", "task_close")
@@ -73,11 +73,15 @@ def _run(room: Room, turn: Turn, use: ToolUse) -> Result | Wait | RunOnHost:
         raise Forbidden(f"you have no tool {use.name[:100]!r}. Yours are {', '.join(offered)}")
     match arguments := validated(offered[use.name].arguments, _parse(use.arguments)):
         case ShellArguments(command=command):
-            card = seek_approval(room, turn, use.call_id, Action("execute", use.name, command))
+            if is_masked(action := Action("execute", use.name, command)):
+                raise Invalid(MASKED)
+            card = seek_approval(room, turn, use.call_id, action)
             return RunOnHost() if card.state == "accepted" else _outcome(card)
         case ProjectArguments(project=project) if project not in room.channel.projects:
             raise Invalid(f"there is no project {project[:70]!r} here. There are: {', '.join(room.channel.projects)}")
         case QuestionArguments(question=question, options=options):
+            if earlier := unheard_answer(room, turn, question):
+                return Result(f"This was not asked, since an answer has come. Ask again if you need to.\n\n{earlier}")
             return _outcome(seek_answer(room, turn, use.call_id, question, options))
         case TaskCloseArguments() as closing:
             return Result(f"Closed as {closing.status}.", then=lambda: tasks.task_close(room, turn, closing))

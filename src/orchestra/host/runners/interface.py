@@ -29,6 +29,10 @@ class Answer:
     usage: Usage = NO_USAGE
 
 
+class RunnerLost(Exception):
+    """Its program is gone or useless, through no fault of the host's. The turn is replayed."""
+
+
 class TurnFailed(Exception):
     """The turn cannot be finished, for a cause that people will read. The runner lives on."""
 
@@ -42,6 +46,7 @@ class Decision:
     accepted: bool
     # A human's answer to a question, or why it was declined.
     text: str
+    has_comment: bool = False
 
 
 class Turn(Protocol):

@@ -129,6 +129,9 @@ def _prepared(launch: Launch) -> list[str]:
         raise NoSuchProgram(f"the host has no program {name!r}; install it there, or give its absolute path")
     for folder in filter(None, (launch.home, launch.workspace)):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # After a `chmod -R 644 .` no program could start there, not even one to undo it.
+        if folder.stat().st_mode & 0o700 != 0o700:
+            folder.chmod(0o700)
     return [str(program), *arguments]
 
 

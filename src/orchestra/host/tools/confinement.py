@@ -5,6 +5,7 @@ So links are followed here, and what comes out is opened one name at a time with
 """
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -14,6 +15,8 @@ MOST_LINKS = 40
 
 def locate(workspace: Path, inside: str, path: str) -> Sequence[str] | None:
     """The names that lead from the workspace to the path, with no link among them. None if it leads outside."""
+    if re.match(r"~([\w.-]*/|$)", path):
+        return None
     root = list(PurePosixPath(inside).parts[1:])
     here, links = ([] if path.startswith("/") else root.copy()), 0
     ahead = path.split("/")[::-1]

@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from orchestra.core import limits
+from orchestra.core.words import MASK
 from orchestra.host.tools.confinement import folder_of, locate
 from orchestra.host.tools.outcome import ToolFailed
 from orchestra.protocol.host_tools import EditArguments, ReadArguments, WriteArguments
@@ -47,12 +48,13 @@ class Files:
         return "".join(page) + (f"\n[Lines {first} to {last} of {total}.{more}]" if len(page) < total else "")
 
     def write(self, arguments: WriteArguments) -> str:
-        content = arguments.content
+        content, old = arguments.content, ""
         with _changing, self._place(arguments.path, create=True) as (folder, name):
             with suppress(FileNotFoundError, PermissionError, ToolFailed):
-                if _is_crlf(_load(folder, name, arguments.path).decode(errors="replace")):
-                    content = _with_crlf(content)
-            _store(folder, name, data := content.encode(), arguments.path)
+                old = _load(folder, name, arguments.path).decode(errors="replace")
+            if old and content.count(MASK) > old.count(MASK):
+                raise ToolFailed(f"That would write {MASK} over a secret. Use edit_file on the other lines.")
+            _store(folder, name, data := (_with_crlf(content) if _is_crlf(old) else content).encode(), arguments.path)
         return f"Wrote {len(data):,} bytes to {arguments.path}."
 
     def edit(self, arguments: EditArguments) -> str:

@@ -59,7 +59,12 @@ class Call:
 
     @property
     def command(self) -> str:
-        given = dig(self.arguments, "command") if self.kind == "execute" else None
+        return self.argued_command if self.kind == "execute" else ""
+
+    @property
+    def argued_command(self) -> str:
+        """In a call of another kind, an argument of this name can mean anything."""
+        given = dig(self.arguments, "command") or dig(self.arguments, "cmd")
         if isinstance(given, list) and all(isinstance(word, str) for word in given):
             return shlex.join(given)
         return given if isinstance(given, str) else ""

@@ -23,7 +23,6 @@ T = TypeVar("T")
 
 REMEMBERED_CALLS = 100
 OPEN_REQUESTS = 100
-PLAN_STEPS = 100
 
 
 class Exchange:
@@ -34,8 +33,9 @@ class Exchange:
         self.tokens: list[schema.Usage | None] = []
         # The program's running total.
         self.cost_usd: float | None = None
-        # Actions and reasons that the agent has yet to hear.
-        self.declines: list[tuple[str, str]] = []
+        # By action, those whose reasons the agent has yet to hear.
+        self.declines: dict[str, Decision] = {}
+        self._declined: set[str] = set()
         # An error that came as text, with no word of the model's after it.
         self.error = ""
         self._turn = turn
@@ -124,7 +124,9 @@ class Exchange:
                     await self._show(call)
             case schema.AgentPlanUpdate(entries=entries):
                 self.stretch.pause()
-                steps = [PlanStep(text=entry.content[:1000], state=entry.status) for entry in entries[:PLAN_STEPS]]
+                steps = [
+                    PlanStep(text=entry.content[:1000], state=entry.status) for entry in entries[: limits.PLAN_STEPS]
+                ]
                 await self._turn.show(plan=steps)
             case schema.UsageUpdate(cost=cost):
                 self.cost_usd = usage.total_cost(cost) or self.cost_usd
@@ -163,6 +165,8 @@ class Exchange:
             return permissions.choose(request.options, accepted=True)
         permission = permissions.describe(call, self._dialect.command_of(call), self._bench.in_workspace)
         await self._show(call)
+        if permission.action in self._declined:
+            return permissions.choose(request.options, accepted=False)
         if not any(option.kind == "allow_once" for option in request.options):
             decision = Decision(False, "it could only be allowed for good, and permission is given one call at a time")
         else:
@@ -170,7 +174,8 @@ class Exchange:
             action = self._bench.redactor.whole(permission.action)[: limits.RESULT_CHARS + 1]
             decision = await self._ask(permission.model_copy(update={"action": action}))
         if not decision.accepted:
-            self.declines.append((permission.action, decision.text))
+            self.declines[permission.action] = decision
+            self._declined.add(permission.action)
         return permissions.choose(request.options, accepted=decision.accepted)
 
     async def _ask(self, request: Permission | Question) -> Decision:

@@ -21,6 +21,7 @@ _SPENT = re.compile(
     r"quota|usage[ _]?limit|rate[ _]?limit|hit your.{0,20} limit|limit reached|credit balance|billing|\b429\b",
     re.IGNORECASE,
 )
+_TOO_LONG = re.compile(r"context (limit|window|length)", re.IGNORECASE)
 _DIED = re.compile(r"process (exited|terminated)", re.IGNORECASE)
 
 
@@ -46,7 +47,7 @@ class AgentError(Exception):
 
     @property
     def is_spent(self) -> bool:
-        return bool(_SPENT.search(self._words))
+        return bool(_SPENT.search(self._words)) and not _TOO_LONG.search(self._words)
 
     @property
     def is_death(self) -> bool:

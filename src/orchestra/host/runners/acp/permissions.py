@@ -6,6 +6,7 @@ from typing import Any
 
 from acp import schema
 
+from orchestra.core import limits
 from orchestra.core.sizes import one_line
 from orchestra.host.runners.acp.calls import Call, as_text, dig
 from orchestra.protocol.work import Permission
@@ -31,7 +32,10 @@ def describe(call: Call, command: str, in_workspace: Callable[[str], bool]) -> P
         return Permission(effect="edit", tool=tool, action=action, in_workspace=inside)
     if call.kind in ("read", "search"):
         return Permission(effect="read", tool=tool, action=details, in_workspace=inside)
-    return Permission(effect="other", tool=tool, action=details)
+    hints = [text[: limits.COMMAND_CHARS] for text in (call.title.strip("`"), call.argued_command) if text]
+    # With no tool, it cannot be allowed for good: that would allow every command.
+    tool = "" if call.kind == "execute" or call.argued_command else tool
+    return Permission(effect="other", tool=tool, action=details or call.name, hints=hints)
 
 
 def choose(options: Sequence[schema.PermissionOption], *, accepted: bool) -> dict[str, Any]:

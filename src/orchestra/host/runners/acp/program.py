@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from orchestra.host.runners.acp.failures import AgentError
 from orchestra.host.runners.acp.wire import Wire
+from orchestra.host.runners.interface import RunnerLost
 from orchestra.host.sandbox.process import Process
 
 A = TypeVar("A", bound=BaseModel)
@@ -35,7 +36,7 @@ NO_TURN: dict[str, dict[str, Any]] = {
 }
 
 
-class AgentLost(Exception):
+class AgentLost(RunnerLost):
     """The program died, hung or broke the protocol."""
 
 

@@ -25,7 +25,7 @@ from orchestra.protocol.history import Response
 from orchestra.protocol.messages import StartGeneration, Usage
 from orchestra.protocol.runners import AcpRunner
 
-# An agent that asks again for what a rule denies would otherwise never end its turn.
+# An agent that keeps asking for other things that a rule denies would otherwise never end its turn.
 PROMPTS_PER_TURN = 10
 # What a shell, `env` and bubblewrap exit with when the program or its interpreter is missing.
 _NOT_RUNNABLE = (126, 127)
@@ -138,7 +138,7 @@ class CodingAgent:
         return Answer(Response(text=exchange.stretch.text), used)
 
     async def _prompt(self, text: str, turn: Turn, exchange: Exchange) -> str:
-        """Prompts until the agent has heard the reason for every decline. Returns why it stopped the last time."""
+        """Prompts again if a decline cut it short, or came with a human's words. Returns why it stopped in the end."""
         assert self._program is not None and self._session is not None
         for _ in range(PROMPTS_PER_TURN):
             exchange.declines.clear()
@@ -151,9 +151,10 @@ class CodingAgent:
             if exchange.error:
                 raise AgentError(exchange.error)
             self._heard(turn)
-            if not exchange.declines:
+            has_replied = answer.stop_reason == "end_turn" and bool(exchange.stretch.text.strip())
+            if not any(decision.has_comment or not has_replied for decision in exchange.declines.values()):
                 break
-            text = prompts.after_declines(exchange.declines)
+            text = prompts.after_declines([(action, each.text) for action, each in exchange.declines.items()])
             exchange.stretch.pause()
         return answer.stop_reason
 
