@@ -7,7 +7,7 @@ from orchestra.host.projects import setup
 from orchestra.host.projects.briefing import GUIDE_BYTES
 from orchestra.protocol import messages as m
 from orchestra.protocol import projects as p
-from support.git_server import TOKEN, Origin
+from support.git_server import TOKEN, Origin, git
 from support.host_server import until
 from support.project_host import BRANCH, FIX
 from support.workbench import Sleeper
@@ -40,6 +40,19 @@ async def test_a_new_clone_goes_on_from_what_was_published(site):
     assert await (await site.agent(published=pushed)).output("git -C app rev-parse HEAD") == newer
 
 
+async def test_a_submodule_stays_empty_and_a_large_file_stays_its_pointer(site, tmp_path):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 9"
+    start = site.origin.commit({".gitattributes": "*.bin filter=lfs -text\n", "large.bin": pointer})
+    git(tmp_path, "clone", site.origin.path, "other")
+    git(tmp_path / "other", "update-index", "--add", "--cacheinfo", f"160000,{start},library")
+    git(tmp_path / "other", "commit", "-m", "Add a submodule")
+    git(tmp_path / "other", "push")
+    agent = await site.agent()
+    assert await agent.output(f"ls -A app/library; cat app/large.bin; {FIX}") == pointer
+    assert not (await agent.call("publish", project="app", title="Fix")).is_error
+    assert await site.release() == []
+
+
 async def test_a_failed_clone_fails_the_turn_with_the_cause(site):
     end = await site.server.take(generation=await site.start(credential="a-revoked-token"))
     assert end.outcome == "failed" and "app could not be checked out: credential: the remote refused it" in end.cause
@@ -54,7 +67,13 @@ async def test_a_source_among_the_workspaces_is_refused(site):
 
 async def test_a_stop_leaves_no_half_clone_and_the_next_turn_makes_it(site):
     reached, over = threading.Event(), threading.Event()
-    site.remote.intercept = lambda *_: len(site.remote.logins) > 5 and (reached.set(), over.wait()) and None
+
+    def stall(*_):
+        if len(site.remote.logins) > 5:
+            reached.set()
+            over.wait()
+
+    site.remote.intercept = stall
     await site.server.wake(generation=(number := await site.start()))
     await until(reached.is_set)
     await site.server.stop(generation=number)
@@ -101,6 +120,16 @@ async def test_setup_runs_again_only_when_it_changes_or_has_failed(site):
     for command in (failing, "echo b >> ../log", "echo b >> ../log"):
         agent = await site.agent(setup=command, env=env)
     assert (await agent.output("cat log"), agent.bench.unavailable) == ("a\na\nb", "")
+
+
+async def test_a_setup_that_is_stopped_is_run_again_by_the_agent_that_waited_for_it(site):
+    command = f"test -e ../begun || {{ touch ../begun; {(sleeper := Sleeper())}; }}; touch ../done"
+    await site.server.wake(generation=(first := await site.start(setup=command)))
+    await until(sleeper.living)
+    waiting = asyncio.create_task(site.agent("bob", setup=command))
+    await site.server.stop(generation=first)
+    assert await (await waiting).output("ls") == "app\nbegun\ndone"
+    assert sleeper.living() == [] and site.states == ["cloning", "installing", "installing", "ready"]
 
 
 async def test_a_slow_setup_shows_its_progress_and_is_ended_in_time(site, monkeypatch):

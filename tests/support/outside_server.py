@@ -15,7 +15,12 @@ def look(path):
     return json.dumps({"env": dict(os.environ), "sees": Path(path).exists(), "writable": writable})
 
 
-TOOLS = {"add": lambda a, b: str(a + b), "look": look, "die": lambda: sys.exit("out of luck"), "odd.name": lambda: "odd"}
+TOOLS = {
+    "add": lambda a, b: str(a + b),
+    "look": look,
+    "die": lambda: sys.exit("out of luck"),
+    "odd.name": lambda: "odd",
+}
 
 
 def answer(method, params):

@@ -9,12 +9,17 @@ from orchestra.protocol import work as w
 from orchestra.protocol.remotes import ProjectOrder, Remote
 from support.git_server import TOKEN, GitServer, Origin
 from support.github_api import GitHubApi
-from support.host_server import script
+from support.host_server import script, until
 from support.workbench import seating
 
 BRANCH = "orchestra/dev"
 FIX = "cd app && echo forty-two > answer.txt && git commit -qam Fix"
 SHELL = [m.ToolOffer(name="shell", description="Runs a command.", parameters={})]
+
+
+async def heard(seat):
+    """Waits for the reports that a host posts without waiting for their answers."""
+    await until(lambda: not seat.turn.waiting)
 
 
 class Site:
@@ -32,6 +37,7 @@ class Site:
         """With its turn in flight."""
         order = {"agent": handle, "channel": channel, "checkouts": checkouts, "tools": tools}
         self._seats.append(seat := await self._seat(projects=[self.project(**project)], **order))
+        await heard(seat)
         return seat
 
     async def start(self, **project):
