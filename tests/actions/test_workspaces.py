@@ -163,7 +163,8 @@ def test_publishing_needs_a_card_each_time_and_its_link_is_posted_even_after_a_s
     link = "http://127.0.0.1:1/pull/7"
     pushed = PublishedReport(**stage.about(stage.turn("a")), project="app", commit=COMMIT, pull_request=link)
     stage.do(workspaces.report_published, HOST, pushed)
-    assert stage.notes[-1] == f"@a pushed aaaaaaaa to orchestra/room of app. Pull request: {link}"
+    stage.do(workspaces.report_published, HOST, pushed.model_copy(update={"number": pushed.number + 1}))
+    assert stage.notes.count(f"@a pushed aaaaaaaa to orchestra/room of app. Pull request: {link}") == 1
     assert orders(stage)[0].projects[0].published == COMMIT
 
 

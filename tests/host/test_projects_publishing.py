@@ -5,7 +5,7 @@ import pytest
 from orchestra.host.sandbox import starting
 from orchestra.protocol import messages as m
 from orchestra.protocol import work as w
-from support.git_server import Origin
+from support.git_server import Origin, git
 from support.host_server import until
 from support.project_host import BRANCH, FIX, project_site
 from support.workbench import require_sandbox
@@ -29,7 +29,7 @@ async def test_exactly_the_approved_commit_is_pushed_to_one_branch(site):
 
     async def meanwhile(_):
         assert site.origin.tips == before
-        await agent.output("git -C app commit -q --allow-empty -m Later")
+        git(site.workspace / "app", "commit", "--allow-empty", "-m", "Later")
 
     site.server.answers[w.ASK.name] = meanwhile
     result = await publish(agent, body="Because.")
@@ -59,6 +59,8 @@ async def test_nobody_is_asked_when_there_is_nothing_to_publish(site):
     await agent.output(FIX)
     await publish(agent)
     assert "is on the remote already" in (await publish(agent)).text and len(site.cards) == 1
+    # The first report may have died with its host.
+    assert site.published == [(site.origin.tips[BRANCH], None)] * 2
 
 
 async def test_a_branch_that_has_moved_is_never_forced_and_can_be_merged(site):

@@ -27,7 +27,8 @@ def report_setup(act: Act, host: str, report: SetupReport) -> Ack:
             old = _checkout(room, turn, report.project)
             room.db.update(old, state=report.state, turn_id=turn.id, output=report.output[-_OUTPUT_CHARS:])
             room.emit("project.setup", project=report.project, state=report.state, agent=turn.agent, turn_id=turn.id)
-            if report.state == "failed" and (old.state, old.turn_id) != ("failed", turn.id):
+            # A clone that fails takes its turn with it, and that has a note of its own.
+            if report.state == "failed" and old.state != "cloning" and (old.state, old.turn_id) != ("failed", turn.id):
                 last_line = one_line(report.output.strip().rpartition("\n")[2], 300)
                 room.note(f"Setting up {report.project} failed: {last_line}", turn_id=turn.id)
         return Ack(go_on=bool(reported and reported.go_on))
@@ -39,6 +40,8 @@ def report_published(act: Act, host: str, report: PublishedReport) -> Ack:
             room, turn = reported.room, reported.turn
             old = _checkout(room, turn, report.project)
             link = report.pull_request or old.pull_request
+            if (report.commit, link) == (old.published, old.pull_request):
+                return Ack(go_on=reported.go_on)
             room.db.update(old, published=report.commit, pull_request=link)
             fields = {"project": report.project, "commit": report.commit, "pull_request": link}
             room.emit("project.published", lane="front", backstage=None, agent=turn.agent, turn_id=turn.id, **fields)

@@ -94,9 +94,8 @@ class Publication:
         remote = self.project.remote
         if not has_api(remote):
             if commit == fetched.branch:
-                # It may have landed when a stop or a crash kept it from being reported.
-                if (record := read_record(self.places, self.project.name)) and record.published != commit:
-                    await self._announce(commit)
+                # A stop or a crash may have kept the server from hearing of it. If it has heard, it says nothing.
+                await self._announce(commit)
                 raise _nothing(f"{commit[:8]} is on the remote already", warnings)
             return ""
         from orchestra.host.projects import forge
