@@ -5,6 +5,7 @@ from orchestra.api.operations import Call, Operations
 from orchestra.core.access import require_admin
 from orchestra.core.errors import Invalid, NotFound
 from orchestra.core.names import tidy_channel_name
+from orchestra.core.secret_values import secrets_of_project
 from orchestra.feed import projects as feed
 from orchestra.feed.access import Visit
 from orchestra.feed.paging import slice_of
@@ -95,9 +96,10 @@ def _changes_query(db: Reader, visit: Visit, vault: Vault, project: str) -> tupl
     if (order := next((order for order in orders if order.name == project), None)) is None:
         raise NotFound(f"there is no project {project[:70]!r} in this channel")
     workspace = db.first(Workspace, channel_id=visit.channel.id)
+    secrets = [secret for each in orders for secret in secrets_of_project(each.env)]
     query = ChangesQuery(
         channel=visit.channel.name,
         checkout=Checkout(project=project, base=order.remote.base or "", published=order.published),
-        secrets=[value for each in orders for value in each.env.values()],
+        secrets=[*secrets, *feed.agents_secrets(db, vault, workspace)] if workspace else [],
     )
     return workspace.host if workspace else None, query

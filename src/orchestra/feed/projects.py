@@ -6,11 +6,12 @@ from orchestra.core.access import Caller
 from orchestra.core.errors import NotFound
 from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
 from orchestra.core.projects import branch_of, github_api_of
+from orchestra.core.secret_values import secrets_among
 from orchestra.feed.access import Visit
 from orchestra.protocol import projects as wire
 from orchestra.protocol.remotes import ProjectOrder, Remote
 from orchestra.schemas.projects import CheckoutView, ProjectSpec, ProjectView, WorkspaceView
-from orchestra.store.directory import Channel, Host
+from orchestra.store.directory import Agent, Channel, Host, Seat
 from orchestra.store.projects import Checkout, Project, Workspace
 from orchestra.store.rows import Reader
 from orchestra.store.vault import Vault
@@ -64,6 +65,13 @@ def project_orders(db: Reader, vault: Vault, channel: Channel) -> list[ProjectOr
         )
         for project in projects_of(db, channel)
     ]
+
+
+def agents_secrets(db: Reader, vault: Vault, workspace: Workspace) -> list[str]:
+    """What its coding agents could have written into a file. Only those that its host runs, and so knows already."""
+    handles = tuple(seat.agent for seat in db.find(Seat, channel_id=workspace.channel_id))
+    agents = db.find(Agent, handle=handles, host=workspace.host.partition("/")[0])
+    return [secret for agent in agents for secret in secrets_among(vault.unseal_settings(agent.runner).get("env", {}))]
 
 
 def checkouts_on_host(db: Reader, channel_id: int) -> list[wire.Checkout]:
