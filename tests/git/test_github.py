@@ -1,10 +1,13 @@
+import asyncio
+import math
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from orchestra.core import limits
-from orchestra.git.github import pull_requests
+from orchestra.git.github import client, pull_requests, rate_limits
 from orchestra.git.github.client import GitHubFailed, connect
 from orchestra.git.github.feedback import feedback
 from orchestra.git.github.places import compare_link, has_api
@@ -110,11 +113,27 @@ async def test_a_renamed_repository_is_followed(remote, api):
     assert pull.number == 1
 
 
-async def test_a_short_rate_limit_is_waited_out(remote, api):
-    api.upsets["/pulls"].append((403, {"Retry-After": "1"}, {"message": "You have exceeded a secondary rate limit"}))
-    began = time.monotonic()
+async def test_a_short_rate_limit_is_waited_out(remote, api, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(math.ceil(seconds))
+        rate_limits._quiet_until.clear()
+
+    monkeypatch.setattr(client, "asyncio", SimpleNamespace(sleep=sleep, timeout=asyncio.timeout))
+    api.upsets["/pulls"].append((403, {"Retry-After": "5"}, {"message": "You have exceeded a secondary rate limit"}))
     assert (await propose(remote))[0].number == 1
-    assert time.monotonic() - began >= 1
+    assert len(list(filter(None, waits))) == 1
+
+
+async def test_a_limit_that_names_no_wait_doubles_it_until_a_call_gets_through(remote, api):
+    for minutes in ([1, 2, 4], [1]):
+        for each in minutes:
+            api.upsets["/app"].append((429, {}, {"message": "Too many requests"}))
+            with pytest.raises(GitHubFailed, match=f"Try again in {each} min"):
+                await propose(remote)
+            rate_limits._quiet_until.clear()
+        await propose(remote)
 
 
 @pytest.mark.parametrize("is_primary", [True, False])

@@ -87,13 +87,14 @@ class GitHub:
             await asyncio.sleep(wait_s)
             async with asyncio.timeout(REQUEST_S):
                 response = await self._http.request(method, url, json=body)
+            if self._limit.was_hit(response):
+                continue
             if response.is_success:
                 return response
-            if response.has_redirect_location:
-                if not self._is_ours(url := url.join(response.headers["location"])):
-                    raise GitHubFailed("the API redirects to another site, which is not given the token")
-            elif not self._limit.was_hit(response):
+            if not response.has_redirect_location:
                 raise self._failure(response)
+            if not self._is_ours(url := url.join(response.headers["location"])):
+                raise GitHubFailed("the API redirects to another site, which is not given the token")
         raise GitHubFailed("GitHub keeps redirecting or rate-limiting the call. Try again later")
 
     def _is_ours(self, url: httpx2.URL) -> bool:

@@ -6,9 +6,12 @@ import time
 import httpx2
 
 UNSTATED_S = 60.0
+LONGEST_S = 3600.0
 
 # GitHub bans tokens that keep calling while they are limited, and every channel of a project uses the same one.
 _quiet_until: dict[bytes, float] = {}
+# The last wait that GitHub did not state. It asks for a longer one each time, until a call gets through.
+_guessed_s: dict[bytes, float] = {}
 
 
 class RateLimit:
@@ -22,6 +25,7 @@ class RateLimit:
     def was_hit(self, response: httpx2.Response) -> bool:
         """The primary limit and the secondary ones both answer 403 or 429. So does a missing permission."""
         if response.status_code not in (403, 429):
+            _guessed_s.pop(self._key, None)
             return False
         after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
         if after.isdecimal():
@@ -29,8 +33,8 @@ class RateLimit:
         elif response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
             wait_s = max(1.0, float(reset) - time.time())
         elif response.status_code == 429 or "rate limit" in response.text.lower():
-            wait_s = UNSTATED_S
+            wait_s = _guessed_s[self._key] = min(2 * _guessed_s.get(self._key, 0.0) or UNSTATED_S, LONGEST_S)
         else:
             return False
-        _quiet_until[self._key] = time.monotonic() + min(wait_s, 3600.0)
+        _quiet_until[self._key] = time.monotonic() + min(wait_s, LONGEST_S)
         return True
