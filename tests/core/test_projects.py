@@ -30,7 +30,9 @@ def test_a_source_that_could_run_or_leak_something_is_refused(source):
         check_source(source)
 
 
-@pytest.mark.parametrize("base", ["-x", "a b", "a..b", "main:other", "HEAD", "main^", "a.lock", "orchestra/room"])
+@pytest.mark.parametrize(
+    "base", ["-x", "a b", "a..b", "main:other", "HEAD", "main^", "a.lock", "orchestra/room", "orchestra"]
+)
 def test_a_base_is_a_plain_branch_that_no_channel_pushes_to(base):
     assert check_base(" refs/heads/release/1.0 ") == "release/1.0"
     with pytest.raises(ValueError):

@@ -40,7 +40,7 @@ def check_base(base: str) -> str:
     base = base.strip().removeprefix("refs/heads/")
     if not base or _BAD_BRANCH.search(base):
         raise ValueError(f"{base[:60]!r} is not the name of a branch")
-    if base.startswith(branch_of("")):
+    if f"{base}/".startswith(branch_of("")):
         raise ValueError(f"channels push to {branch_of('')}…, so a base cannot lie there")
     return base
 
