@@ -1,0 +1,172 @@
+"""Projects through a real server, a host that has joined it, and a git server that demands a credential."""
+
+import threading
+from contextlib import closing
+
+import pytest
+
+from support import stand_in_agent
+from support.git_server import TOKEN, git
+from support.installation import Installation, eventually
+from support.project_team import RemoteHost, team_of
+from support.workbench import Sleeper, require_sandbox
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    require_sandbox()
+    with closing(Installation(tmp_path_factory.mktemp("orchestra"))) as installation:
+        ada = installation.start("--no-host").human("ada", admin=True)
+        yield ada, RemoteHost(installation, ada, "box", installation.folder / "box").start()
+
+
+@pytest.fixture
+def ada(shared):
+    return shared[0]
+
+
+@pytest.fixture
+def box(shared):
+    return shared[1]
+
+
+@pytest.fixture
+def team(ada, tmp_path):
+    with team_of(ada, tmp_path / "remotes") as team:
+        yield team
+
+
+def shell(command):
+    return {"tool": "shell", "arguments": {"command": command}}
+
+
+def fix(project):
+    return shell(f"cd {project} && echo forty-two > answer.txt && git commit -qam Fix")
+
+
+def publish(project):
+    return {"tool": "publish", "arguments": {"project": project, "title": "Fix the answer"}}
+
+
+def start(ada, name, *replies):
+    """The project, the channel and its agent all have that name."""
+    ada.script(name, *replies, "Done.", host="box", permissions=["shell", "publish"], approvals="auto")
+    ada.channel(name, [name], projects=[name])
+    ada.say(name, "fix the answer")
+
+
+def test_a_wrong_address_credential_or_base_is_refused_when_it_is_saved(ada, team, tmp_path):
+    git(tmp_path, "init", "--bare", "empty.git")
+    right = {"name": "saved", "source": team.remote.source, "credential": TOKEN}
+    for wrong, cause in (
+        ({"credential": "a-revoked-token"}, "credential: the remote refused it"),
+        ({"source": f"{team.remote.url}/acme/other.git"}, "source: there is no repository there"),
+        ({"source": str(tmp_path / "empty.git")}, "source: the repository is empty"),
+        ({"base": "master"}, "base: there is no branch 'master'. It has main"),
+    ):
+        refused = ada.http.post("/projects", json=right | wrong)
+        assert (refused.status_code, refused.json()["detail"][: len(cause)]) == (422, cause)
+    saved = ada.post("/projects", **right)
+    assert saved["base"] == "main" and TOKEN not in str(saved)
+
+
+def test_a_base_that_has_gone_fails_the_turn_with_one_note_and_the_next_turn_tries_again(ada, team):
+    team.register("gone")
+    team.origin.git("branch", "-m", "main", "trunk")
+    start(ada, "gone")
+    assert [turn["state"] for turn in ada.settled("gone")] == ["failed"]
+    [note] = [note for note in team.notes("gone") if "is offline" not in note]
+    assert "base: there is no branch 'main'. It has trunk" in note
+    team.origin.git("branch", "-m", "trunk", "main")
+    ada.say("gone", "try again")
+    assert ada.settled("gone")[-1]["state"] == "completed"
+
+
+def test_a_setup_that_is_stopped_or_fails_leaves_no_process_and_is_run_again(ada, team):
+    sleeper = Sleeper()
+    setup = f"echo >> ../runs; case $(wc -l < ../runs) in 1) {sleeper};; 2) echo no registry; exit 3;; esac"
+    team.register("setup", setup=setup)
+    start(ada, "setup")
+    eventually(sleeper.living)
+    ada.post("/channels/setup/stop")
+    assert [turn["state"] for turn in ada.settled("setup")] == ["aborted"] and sleeper.living() == []
+
+    ada.say("setup", "go on")
+    assert ada.settled("setup")[-1]["state"] == "completed"
+    assert team.notes("setup")[-1] == "Setting up setup failed: no registry (setup exited with code 3)"
+
+    ada.post("/channels/setup/agents/setup/restart")
+    ada.say("setup", "once more")
+    ada.settled("setup")
+    assert team.workspace("setup")["checkouts"][0]["state"] == "ready"
+
+
+def test_a_host_that_is_killed_while_it_clones_and_while_it_sets_up_does_each_again(ada, team, box):
+    fetching, killed, sleeper = threading.Event(), threading.Event(), Sleeper()
+
+    def stall(*_):
+        if set(box.data.glob("mirrors/*")) != mirrors:
+            fetching.set()
+            killed.wait()
+
+    mirrors, team.remote.intercept = set(box.data.glob("mirrors/*")), stall
+    team.register("twice", setup=f"test -e ../begun || {{ touch ../begun; {sleeper}; }}; touch ../ready")
+    start(ada, "twice", shell("ls; cat twice/answer.txt"))
+    try:
+        eventually(fetching.is_set)
+        box.kill()
+    finally:
+        killed.set()
+    box.start()
+    eventually(sleeper.living)
+    box.kill()
+    eventually(lambda: not sleeper.living())
+    box.start()
+    [turn] = ada.settled("twice")
+    assert (turn["state"], turn["attempt"]) == ("completed", 3)
+    assert team.results("twice", turn)[0].split()[-4:] == ["begun", "ready", "twice", "forty-one"]
+
+
+def test_a_push_that_lands_after_its_host_was_killed_is_announced_once(ada, team, box, tmp_path):
+    team.origin.hook("pre-receive", f"touch {tmp_path}/pushing; until [ -e {tmp_path}/go ]; do sleep 0.02; done")
+    team.register("killed")
+    start(ada, "killed", fix("killed"), *[publish("killed")] * 3)
+    try:
+        eventually((tmp_path / "pushing").exists)
+        box.kill()
+    finally:
+        (tmp_path / "go").touch()
+    commit = eventually(lambda: team.origin.tips.get("orchestra/killed"))
+    box.start()
+    [turn] = ada.settled("killed")
+    assert (turn["state"], turn["attempt"]) == ("completed", 2)
+    assert "is on the remote already" in team.results("killed", turn)[-1]
+    assert team.notes("killed").count(f"@killed pushed {commit[:8]} to orchestra/killed of killed.") == 1
+
+
+def test_a_closed_task_keeps_its_workspace_until_its_work_is_published(ada, team, box):
+    def close():
+        ada.post("/channels/closed/close", status="finished")
+        eventually(lambda: team.workspace("closed")["state"] != "releasing")
+        return team.workspace("closed")
+
+    team.register("closed")
+    start(ada, "closed", fix("closed"), "Fixed.", publish("closed"))
+    ada.settled("closed")
+    assert close()["left"] == ["closed/ has 1 commit that is not published, on orchestra/closed"]
+    ada.post("/channels/closed/reopen")
+    ada.say("closed", "publish it")
+    ada.settled("closed")
+    assert close()["state"] is None and not (box.data / "workspaces/closed").exists()
+    assert team.origin.git("show", "orchestra/closed:answer.txt") == "forty-two"
+
+
+def test_changes_mask_the_projects_and_the_agents_secrets_but_no_plain_setting(ada, team):
+    team.register("masked", env={"NODE_ENV": "development", "NPM_TOKEN": "a-registry-secret"})
+    runner = {"kind": "acp", "command": stand_in_agent.command(), "env": {"MODEL_KEY": "the-agents-key"}}
+    ada.post("/agents", handle="masked", runner=runner, host="box", approvals="auto")
+    ada.channel("masked", ["masked"], projects=["masked"])
+    ada.say("masked", stand_in_agent.do(["run", "echo $NODE_ENV $NPM_TOKEN $MODEL_KEY > masked/env"], ["say", "Done."]))
+    ada.settled("masked")
+    [branch] = ada.get("/channels/masked/changes/masked")["branches"]
+    assert [file["patch"] for file in branch["uncommitted"]] == ["@@ -0,0 +1 @@\n+development [redacted] [redacted]\n"]
