@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 from orchestra.host.runners.acp.homes import home_of
 from orchestra.protocol.presets import PRESETS
@@ -13,6 +14,7 @@ from support.installation import eventually
 from support.scripted_model import ScriptedModel
 
 COPIES = Path(__file__).parents[2] / ".venv" / "coding-agents" / "node_modules"
+HOW = "run these tests with scripts/test-agents"
 KEY = "a-dummy-key"
 _CODEX_CONFIG = """
 model_provider = "scripted"
@@ -47,7 +49,12 @@ def program_of(preset):
     return COPIES / ".bin" / PRESETS[preset].program
 
 
-def _runner(preset, url, home):
+def require_program(preset):
+    if not program_of(preset).exists():
+        pytest.skip(f"{preset} is not installed; {HOW}")
+
+
+def runner_of(preset, url, home):
     def write(path, text):
         (home / path).parent.mkdir(parents=True)
         (home / path).write_text(text)
@@ -84,7 +91,7 @@ class Crew:
         self.handles = [f"{preset}{number}" for preset in presets]
         self.models = [ScriptedModel(preset) for preset in presets]
         for handle, model in zip(self.handles, self.models, strict=True):
-            runner = _runner(model.preset, model.url, home_of(installation.data, handle))
+            runner = runner_of(model.preset, model.url, home_of(installation.data, handle))
             ada.post("/agents", handle=handle, runner=runner, persona=f"The persona of {handle}.")
         ada.channel(self.channel, self.handles)
 
