@@ -1,5 +1,5 @@
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -10,6 +10,7 @@ from orchestra.git import running, transfers
 from orchestra.git.checking import check_remote
 from orchestra.protocol.remotes import Remote
 from support.git_server import TOKEN, GitServer, git
+from support.host_server import until
 
 pytestmark = pytest.mark.anyio
 
@@ -79,13 +80,18 @@ async def test_a_remote_that_does_not_answer_is_given_up_and_no_command_line_had
             lines.extend(" ".join(process.cmdline()) for process in processes)
             over.wait()
 
+    def is_living_git(process):
+        with suppress(psutil.NoSuchProcess):
+            return "git" in process.name() and process.status() != psutil.STATUS_ZOMBIE
+
     git_server.intercept = hang
     try:
         assert await fault(git_server.source, credential=TOKEN) == "source: it did not finish within 1.5 seconds"
+        # Git's helpers have been sent their signal, but only git itself is waited for.
+        await until(lambda: not any(map(is_living_git, processes)))
     finally:
         over.set()
     assert any("remote-http" in line for line in lines) and not any(TOKEN in line for line in lines)
-    assert not any(each.is_running() and each.status() != "zombie" for each in processes if "git" in str(each))
 
 
 async def test_a_token_follows_no_redirect(git_server, tmp_path):
