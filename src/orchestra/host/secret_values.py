@@ -9,8 +9,8 @@ from orchestra.protocol.programs import Program
 
 def configured_secrets(order: StartGeneration) -> list[str]:
     programs = [program for program in (order.runner, *order.mcp_servers.values()) if isinstance(program, Program)]
-    given = [*map(configured, programs), *(server.headers for server in order.mcp_servers.values())]
-    found = [secret for values in given for secret in secrets_among(values)]
+    found = [secret for program in programs for secret in secrets_among(configured(program))]
+    found += [secret for server in order.mcp_servers.values() for secret in secrets_among(server.headers)]
     for project in order.projects:
         found += [*spellings(project.remote), *secrets_of_project(project.env)]
     return found + [password for address in from_host(PROXIES).values() for password in passwords_in(address)]
