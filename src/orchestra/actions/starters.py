@@ -1,6 +1,6 @@
 """Adds the crews that come with Orchestra: starters, a coding agent, the tour. Nothing that is there changes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -10,7 +10,7 @@ from orchestra.actions.agents import create_agent
 from orchestra.actions.channels import create_channel
 from orchestra.bundled import TEMPLATES
 from orchestra.core.access import Caller, require_admin
-from orchestra.core.errors import NotFound
+from orchestra.core.errors import Invalid, NotFound
 from orchestra.core.words import Mode
 from orchestra.protocol.runners import PRESET_NAMES, Preset
 from orchestra.schemas.crew_file import CrewFile, read_crew_file
@@ -27,6 +27,9 @@ class Starter:
     title: str
     blurb: str
     crew: CrewFile
+    needs_project: bool = False
+    # It promises that nothing is changed or run, and a coding agent brings a shell of its own.
+    only_reads: bool = False
 
     @property
     def mode(self) -> Mode:
@@ -46,15 +49,36 @@ STARTERS = {
     "secretary": Starter(
         "Secretary and crew", "Talk to one agent. It dispatches the others backstage.", _crew("secretary")
     ),
+    "pull-request": Starter(
+        "Pull request crew",
+        "Ask for a fix. They write it, test it and review it, and you approve the pull request.",
+        _crew("pull-request"),
+        needs_project=True,
+    ),
+    "questions": Starter(
+        "Questions about a repository",
+        "They search and read its files to answer you. They have no shell, and can change nothing.",
+        _crew("questions"),
+        needs_project=True,
+        only_reads=True,
+    ),
 }
 
 
-def add_starter(act: Act, caller: Caller, key: str, runner: Mapping[str, Any]) -> str:
-    """Gives every agent this runner, and returns the channel's name."""
+def add_starter(
+    act: Act, caller: Caller, key: str, runner: Mapping[str, Any], project: str | None = None, *, asks: bool = False
+) -> str:
+    """Gives every agent this runner, and returns the channel's name. With `asks`, none is approved automatically."""
     require_admin(caller, "add a starter crew")
     if key not in STARTERS:
         raise NotFound(f"there is no starter crew {key[:40]!r}; there are {', '.join(STARTERS)}")
-    return _add(act, caller, STARTERS[key].crew, {"runner": dict(runner)})
+    starter = STARTERS[key]
+    if starter.needs_project and not project:
+        raise Invalid("project: this crew works on a project, so choose or register one")
+    if starter.only_reads and validated(AgentSpec, {"handle": "any", "runner": dict(runner)}).runner.kind == "acp":
+        raise Invalid("runner: this crew has no shell, and a coding agent brings its own. Give it a model")
+    fields = {"runner": dict(runner), **({"approvals": "ask"} if asks else {})}
+    return _add(act, caller, starter.crew, fields, [project] if project else [])
 
 
 def add_coding_agent(act: Act, caller: Caller, preset: Preset) -> str:
@@ -68,7 +92,7 @@ def free_handle(db: Reader, wanted: str) -> str:
     return _free(wanted, lambda handle: db.first(Handle, handle=handle))
 
 
-def _add(act: Act, caller: Caller, crew: CrewFile, fields: Mapping[str, Any]) -> str:
+def _add(act: Act, caller: Caller, crew: CrewFile, fields: Mapping[str, Any], projects: Sequence[str] = ()) -> str:
     act.lock_directory()
     handles = {}
     for agent in crew.agents:
@@ -79,6 +103,7 @@ def _add(act: Act, caller: Caller, crew: CrewFile, fields: Mapping[str, Any]) ->
     renamed = {
         "name": _free(channel.name, lambda name: act.db.first(Channel, name=name)),
         "agents": [handles[handle] for handle in channel.agents],
+        "projects": list(projects),
         "secretary": channel.secretary and handles[channel.secretary],
     }
     return create_channel(act, caller, channel.model_copy(update=renamed)).name

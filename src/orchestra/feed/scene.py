@@ -16,6 +16,7 @@ from orchestra.feed.drafts import Drafts
 from orchestra.feed.hosting import Unsandboxed, unsandboxed
 from orchestra.feed.turns import seats
 from orchestra.feed.waits import Pending, pending_cards, shown_to
+from orchestra.feed.whereabouts import Whereabouts, whereabouts_of
 from orchestra.schemas.views import SeatView
 from orchestra.store.cards import Card
 from orchestra.store.directory import Agent, Human
@@ -91,6 +92,7 @@ class Scene:
     pending: list[Pending]
     unsandboxed: list[Unsandboxed]
     board: Board
+    place: Whereabouts
 
     def busiest(self, agent: str) -> Work | None:
         own = (work for work in self.work if work.agent == agent)
@@ -118,8 +120,9 @@ def scene_of(db: Reader, visit: Visit, drafts: Drafts, authors: Iterable[str]) -
     cards = pending_cards(db, channel.id)
     awaited = {card.turn_id: card for card in cards}
     work = [_work(db, turn, latest.get(turn.id), awaited.get(turn.id), visit, drafts) for turn in turns]
-    exposed = unsandboxed(db, [agents[seat.agent] for seat in roster])
-    return Scene(visit, roster, members, work, names, shown_to(db, visit, cards), exposed, board_of(db, visit))
+    seated = [agents[seat.agent] for seat in roster]
+    exposed, place = unsandboxed(db, seated), whereabouts_of(db, visit, seated)
+    return Scene(visit, roster, members, work, names, shown_to(db, visit, cards), exposed, board_of(db, visit), place)
 
 
 def _work(db: Reader, turn: Turn, latest: Event | None, card: Card | None, visit: Visit, drafts: Drafts) -> Work:

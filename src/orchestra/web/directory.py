@@ -9,6 +9,7 @@ from orchestra.core.access import may_use, require_admin, require_manager
 from orchestra.feed import directory
 from orchestra.feed.hosting import unsandboxed
 from orchestra.feed.notes import memories_after
+from orchestra.feed.projects import projects
 from orchestra.protocol.runners import AcpRunner, ModelRunner
 from orchestra.schemas.faults import validated
 from orchestra.schemas.notes import WhichMemories
@@ -45,7 +46,14 @@ async def channel_form(call: Call, name: str = "") -> Response:
     choices = [known.pop(handle) for handle in channel.agents]
     choices += [agent for agent in known.values() if call.caller.admin or may_use(call.caller.handle, agent.users)]
     people = await call.read(directory.humans)
-    return await page(call, "pages/channel-form.html", channel=channel, owner=owner, agents=choices, people=people)
+    # One that the channel has is offered to anyone, or saving the form would take it away.
+    offered = [
+        project
+        for project in await call.read(projects, call.caller)
+        if project.name in channel.projects or call.caller.admin or may_use(call.caller.handle, project.users)
+    ]
+    values = {"channel": channel, "owner": owner, "agents": choices, "people": people, "projects": offered}
+    return await page(call, "pages/channel-form.html", **values)
 
 
 @for_members

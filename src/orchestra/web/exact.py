@@ -13,6 +13,7 @@ from html import escape
 from markupsafe import Markup
 
 _UNUSUAL = re.compile(r"[^ -~\t\n]+")
+_NOT_PRINTABLE_ASCII = re.compile(r"[^ -~]+")
 # Letters, marks and symbols by their category, which fonts nevertheless draw as nothing.
 _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U0001d159\U000e0100-\U000e01ef]"
@@ -24,6 +25,11 @@ _DIFF = {"+": "inserted", "-": "deleted", "@": "hunk"}
 
 def revealed(text: str) -> Markup:
     return Markup(_UNUSUAL.sub(_unusual, escape(text)))
+
+
+def one_row(text: str) -> Markup:
+    """For a name, in which a line break or a tab is as unusual as any other control."""
+    return Markup(_NOT_PRINTABLE_ASCII.sub(_unusual, escape(text)))
 
 
 # A pending card is drawn again for each of its readers, at each event in its channel.

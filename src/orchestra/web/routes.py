@@ -6,7 +6,7 @@ from starlette.routing import Mount
 
 from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
-from orchestra.web import accounts, channel, directory, live, welcome
+from orchestra.web import accounts, changes, channel, directory, infrastructure, live, welcome
 from orchestra.web.assets import assets_mount
 from orchestra.web.errors import answer_with_page
 from orchestra.web.headers import with_headers
@@ -14,7 +14,8 @@ from orchestra.web.site import Site
 
 
 def web_mount(server: Server) -> Mount:
-    routes = [*accounts.ROUTES, *channel.ROUTES, *directory.ROUTES, *welcome.ROUTES, *live.ROUTES, assets_mount()]
+    parts = (accounts, channel, changes, directory, infrastructure, welcome, live)
+    routes = [*(route for part in parts for route in part.ROUTES), assets_mount()]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
     pages = Starlette(routes=routes, exception_handlers=handlers)
     pages.state.server, pages.state.site = server, Site()

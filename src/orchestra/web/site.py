@@ -7,6 +7,7 @@ from starlette.routing import Route
 
 from orchestra.api.operations import Operations
 from orchestra.web.passwords import Passwords
+from orchestra.web.patches import Patches
 from orchestra.web.renderer import Renderer
 
 # Routes under this serve the page's own scripts. Unlike `/api/v1`, they may change with any release.
@@ -17,6 +18,7 @@ PRIVATE = "/ui"
 class Site:
     passwords: Passwords = field(default_factory=Passwords)
     renderer: Renderer = field(default_factory=Renderer)
+    patches: Patches = field(default_factory=Patches)
 
 
 def site_of(connection: HTTPConnection) -> Site:

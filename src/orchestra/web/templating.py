@@ -14,9 +14,10 @@ from orchestra.core import limits, passwords
 from orchestra.core.names import CHANNEL_NAME
 from orchestra.protocol.presets import PRESETS
 from orchestra.protocol.runners import PRESET_NAMES, PROVIDERS
-from orchestra.web import arguments, assets, exact
+from orchestra.web import arguments, assets, exact, patches, publications
 
 _HUES = 8
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _CHANNEL = re.compile(f"#({CHANNEL_NAME.pattern})")
 
 
@@ -33,6 +34,16 @@ def _sentence(refusal: object) -> str:
 def _as_json(value: object) -> str:
     """For people to edit. Jinja's own `tojson` is for scripts, and spells out every apostrophe and accent."""
     return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _last_lines(output: str, count: int) -> str:
+    """Without a program's colours, and with only the last state of each progress bar."""
+    lines = _TERMINAL_CODE.sub("", output).rstrip().split("\n")[-count:]
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
 def _with_links(note: str, channels: Collection[str]) -> Markup:
@@ -54,6 +65,16 @@ _ENVIRONMENT = Environment(
 )
 _ENVIRONMENT.filters.update(hue=_hue, sentence=_sentence, as_json=_as_json, with_links=_with_links, as_typed=shlex.join)
 _ENVIRONMENT.filters.update(exact=exact.lines, revealed=exact.revealed, gist=arguments.gist, named=arguments.named)
+_ENVIRONMENT.filters.update(
+    counted=_counted,
+    last_lines=_last_lines,
+    one_row=exact.one_row,
+    fingerprint=patches.fingerprint,
+    proposal=publications.proposal,
+    announced=publications.announced,
+    is_web_address=publications.is_web_address,
+    pull_request_title=publications.pull_request_title,
+)
 _ENVIRONMENT.globals.update(presets=PRESETS, preset_names=PRESET_NAMES)
 _ENVIRONMENT.globals.update(
     static=assets.PREFIX, limits=limits, shortest_password=passwords.SHORTEST, providers=PROVIDERS

@@ -9,8 +9,9 @@ from orchestra.actions.starters import STARTERS, add_coding_agent, add_starter, 
 from orchestra.api.operations import Call, Operations
 from orchestra.core.access import require_admin
 from orchestra.feed.directory import agents, hosts
+from orchestra.feed.projects import projects
 from orchestra.protocol.runners import PRESET_NAMES, Preset
-from orchestra.schemas.fields import Input
+from orchestra.schemas.fields import Input, NewProjectName
 from orchestra.schemas.views import View
 from orchestra.web.shell import for_members, page
 from orchestra.web.site import private_routes
@@ -20,6 +21,8 @@ route = Operations()
 
 class StarterChoice(Input):
     runner: dict[str, Any]
+    project: NewProjectName | None = None
+    asks: bool = False
 
 
 class CodingChoice(Input):
@@ -33,17 +36,19 @@ class Opened(View):
 @for_members
 async def welcome(call: Call) -> Response:
     require_admin(call.caller, "add a starter crew")
-    handles = {preset: await call.read(free_handle, preset) for preset in PRESET_NAMES}
+    wanted = (*PRESET_NAMES, *STARTERS["pull-request"].handles)
+    handles = await call.read(lambda db: {handle: free_handle(db, handle) for handle in wanted})
     host = next((host for host in await call.read(hosts) if host.name == "local" and host.online), None)
     # A second crew will most likely use the same model.
     models = [agent.runner for agent in await call.read(agents, call.caller) if agent.runner["kind"] == "model"]
     runner = models[-1] if models else {}
-    return await page(call, "pages/welcome.html", starters=STARTERS, handles=handles, host=host, runner=runner)
+    values = {"handles": handles, "host": host, "runner": runner, "projects": await call.read(projects, call.caller)}
+    return await page(call, "pages/welcome.html", starters=STARTERS, **values)
 
 
 @route("POST", "/starters/{key}", 201)
 async def choose_starter(call: Call, key: str, body: StarterChoice) -> Opened:
-    return Opened(channel=await call.do(add_starter, key, body.runner))
+    return Opened(channel=await call.do(add_starter, key, body.runner, body.project, asks=body.asks))
 
 
 @route("POST", "/coding-agent", 201)

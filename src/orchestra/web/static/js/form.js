@@ -21,18 +21,20 @@ export function onSubmit(form, act) {
   addEventListener("pageshow", () => form.querySelectorAll("button").forEach((button) => (button.disabled = false)));
 }
 
-/** Shows each `<fieldset data-when="NAME=VALUE">` only while that holds. A hidden one is neither checked nor read. */
+/** Shows each `<fieldset data-when="NAME=ONE|OTHER">` only while that holds. A hidden one is neither checked nor read. */
 export function showWhatApplies(form) {
   function show() {
     for (const fieldset of form.querySelectorAll("[data-when]")) {
-      const [name, value] = fieldset.dataset.when.split("=");
-      fieldset.hidden = fieldset.disabled = form.elements[name].value !== value;
+      const [name, values] = fieldset.dataset.when.split("=");
+      fieldset.hidden = fieldset.disabled = !values.split("|").includes(form.elements[name].value);
     }
   }
   form.addEventListener("change", show);
   addEventListener("pageshow", show);
   show();
 }
+
+export const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
 
 /** A new handle or channel name, as people type it. */
 export const tidy = (typed) => typed.trim().replace(/^[@#]/, "").toLowerCase();

@@ -48,7 +48,7 @@ function words(typed) {
 }
 
 /** A null keeps the stored value. */
-function secrets(root) {
+export function secrets(root) {
   const rows = [...root.querySelectorAll(".secret")].map((row) => {
     const [name, { value }] = row.querySelectorAll("input");
     return [name.value.trim(), value || ("stored" in row.dataset ? null : "")];

@@ -1,5 +1,5 @@
 import { api } from "../api.js";
-import { onSubmit, showWhatApplies, tidy } from "../form.js";
+import { lines, onSubmit, showWhatApplies, tidy } from "../form.js";
 import { ModelFields } from "../model-fields.js";
 import { editRows, mcpServers, program } from "../program-fields.js";
 import { startShell } from "../shell.js";
@@ -26,8 +26,6 @@ const RUNNERS = {
     ...program(document.getElementById("coding-agent")),
   }),
 };
-
-const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
 
 onSubmit(form, async (values) => {
   const texts = ["label", "description", "persona", "kickoff", "host", "approvals"].map((name) => [name, values.get(name)]);

@@ -27,6 +27,8 @@ function settings(values) {
     goal: values.get("goal"),
     context: values.get("context"),
     agents: values.getAll("agents"),
+    projects: values.getAll("projects"),
+    checkouts: values.get("checkouts") ?? undefined,
     members: values.getAll("members"),
     owner: values.get("owner"),
     max_chain_turns: Number(values.get("max_chain_turns")),

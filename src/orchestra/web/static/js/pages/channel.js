@@ -1,5 +1,6 @@
 import { api } from "../api.js";
 import { Cards } from "../cards.js";
+import { Changes } from "../changes.js";
 import { Composer } from "../composer.js";
 import { morphChildren, parse, update } from "../dom.js";
 import { Lane } from "../lane.js";
@@ -19,6 +20,7 @@ const lanes = new Map([...document.querySelectorAll(".lane")].map((root) => [roo
 const markRead = readMark(channel);
 const composer = new Composer(document.getElementById("composer"), shelf(`draft/${me}/${channel}`), (text) => {
   clearNotices();
+  changes.showChat();
   outbox.send(text);
   lanes.get("front").showEnd();
 });
@@ -30,6 +32,7 @@ const outbox = new Outbox({
 });
 const cards = new Cards(shelf(`cards/${me}/${channel}`));
 const loadWhatIsOpen = loadOnDemand(channel);
+const changes = new Changes(channel, { onDrawn: loadWhatIsOpen, onChat: () => markRead(cursor) });
 
 function onFrame(frame) {
   for (const entry of [...parse(frame.entries ?? "").children]) {
@@ -39,6 +42,7 @@ function onFrame(frame) {
   if (frame.scene) {
     update(frame.scene);
     cards.changed();
+    changes.update();
     loadWhatIsOpen();
   }
   for (const [id, html] of Object.entries(frame.drafts ?? {})) {
@@ -46,15 +50,19 @@ function onFrame(frame) {
     if (draft) morphChildren(draft, parse(html));
   }
   cursor = frame.cursor ?? cursor;
-  if (frame.entries) markRead(cursor);
+  if (frame.entries && !changes.isShown) markRead(cursor);
 }
 
-// Stop, Continue, Restart, Reopen and Revoke. What they did comes back through the socket.
+// On the way down, so that the card is in view when its own listener goes to it.
+document.addEventListener("click", ({ target }) => target.closest("#needs-me") && changes.showChat(), true);
+
+// Stop, Continue, Restart, Reopen, Revoke, Move and Discard. What they did comes back through the socket.
 document.addEventListener("click", async ({ target }) => {
-  const { post, method = "POST", turn, agent, done } = target.closest("[data-post]")?.dataset ?? {};
+  const { post, method = "POST", turn, agent, host, done } = target.closest("[data-post]")?.dataset ?? {};
   if (!post) return;
   try {
-    await api(method, `channels/${channel}/${post}`, { agent, turn_id: turn && Number(turn) });
+    await api(method, `channels/${channel}/${post}`, { agent, host_id: host, turn_id: turn && Number(turn) });
+    target.closest(".confirm")?.removeAttribute("open");
     if (done) notify(done);
   } catch (problem) {
     notify(problem.message);
@@ -62,6 +70,6 @@ document.addEventListener("click", async ({ target }) => {
 });
 
 startPunchList(channel);
-markRead(cursor);
+if (!changes.isShown) markRead(cursor);
 // The draft and the outbox are on their shelves, so loading the page again loses nothing.
 startShell({ position: () => ({ channel, cursor, layout }), onFrame, survivesReload: true });

@@ -1,6 +1,7 @@
 import { request } from "../api.js";
-import { onSubmit, showWhatApplies } from "../form.js";
+import { onSubmit, showWhatApplies, tidy } from "../form.js";
 import { ModelFields } from "../model-fields.js";
+import { basics, saveProject } from "../project-fields.js";
 import { startShell } from "../shell.js";
 
 const form = document.getElementById("starter");
@@ -8,16 +9,35 @@ const coding = document.getElementById("coding");
 const ways = document.getElementById("way");
 const model = new ModelFields(form);
 
+/** A new project is chosen as soon as it is saved, so a second try does not register it again. */
+async function chosenProject(within, values) {
+  if (values.get("project") !== "") return values.get("project");
+  const project = { name: tidy(values.get("name")), ...basics(values) };
+  const { name } = await saveProject("POST", "projects", project, within.querySelector("[data-progress]"));
+  for (const each of [form, coding]) {
+    each.elements.project.prepend(new Option(name, name));
+    each.elements.project.value = name;
+    each.dispatchEvent(new Event("change"));
+  }
+  return name;
+}
+
+async function addCrew(within, values, runner) {
+  const choice = { runner, project: await chosenProject(within, values), asks: values.get("commands") === "ask" };
+  return `/channels/${(await request("POST", `/ui/starters/${values.get("starter")}`, choice)).channel}`;
+}
+
 onSubmit(form, async (values) => {
   if (!model.isTested && !(await model.test())) {
     throw new Error("The test call above failed. Correct the settings, or press again to add the crew as it is.");
   }
-  const { channel } = await request("POST", `/ui/starters/${values.get("starter")}`, { runner: model.runner });
-  return `/channels/${channel}`;
+  return addCrew(form, values, model.runner);
 });
 
 onSubmit(coding, async (values) => {
-  const { channel } = await request("POST", "/ui/coding-agent", { preset: values.get("preset") });
+  const preset = values.get("preset");
+  if (values.get("starter") !== "alone") return addCrew(coding, values, { kind: "acp", preset });
+  const { channel } = await request("POST", "/ui/coding-agent", { preset });
   return `/channels/${channel}`;
 });
 
@@ -30,5 +50,6 @@ function showChosenWay() {
 ways.addEventListener("change", showChosenWay);
 addEventListener("pageshow", showChosenWay);
 showChosenWay();
+showWhatApplies(form);
 showWhatApplies(coding);
 startShell();

@@ -1,0 +1,28 @@
+import { api } from "../api.js";
+import { refresh } from "../dom.js";
+import { onSubmit, tidy } from "../form.js";
+import { startShell } from "../shell.js";
+import { shownOnce } from "../shown-once.js";
+
+// It asks again and again, because what hosts run changes with every turn of every channel.
+const EVERY_MS = 2_000;
+const LOOPBACK = /--server '?https?:\/\/(localhost|127\.[\d.]+|\[::1\])(?![\w.-])/;
+
+const form = document.getElementById("new-host");
+const show = shownOnce(document.getElementById("token"));
+
+onSubmit(form, async (values) => {
+  const { name, command } = await api("POST", "hosts", { name: tidy(values.get("name")) });
+  document.getElementById("loopback").hidden = !LOOPBACK.test(command);
+  show(name, command);
+  form.reset();
+});
+
+async function keepCurrent() {
+  // The shell says so when the server cannot be reached.
+  if (!document.hidden) await refresh("hosts").catch(() => {});
+  setTimeout(keepCurrent, EVERY_MS);
+}
+
+setTimeout(keepCurrent, EVERY_MS);
+startShell();
