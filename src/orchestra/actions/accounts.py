@@ -6,7 +6,7 @@ from typing import Literal
 
 from orchestra.actions.act import Act
 from orchestra.core.access import Caller, require_admin
-from orchestra.core.errors import Conflict, Invalid
+from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.names import check_handle, tidy_handle
 from orchestra.feed.access import digest
 from orchestra.feed.directory import has_admin, human_named
@@ -49,6 +49,16 @@ def create_host_token(act: Act, name: str) -> str:
         return issue(act, "host", check_handle(tidy_handle(name)))
     except ValueError as error:
         raise Invalid(f"a host's name is written as a handle is. {error}") from None
+
+
+def revoke_host_tokens(act: Act, caller: Caller, typed: str) -> None:
+    """All that were made for this name. The host that `serve` starts has a token of another kind, and keeps it."""
+    require_admin(caller, "revoke hosts' tokens")
+    act.lock_directory()
+    name = tidy_handle(typed)
+    if name not in {token.subject for token in act.db.find(Token, kind="host")}:
+        raise NotFound(f"there is no token for a host named {name[:70]!r}")
+    act.db.delete(Token, subject=name, kind="host")
 
 
 def renew_local_host_token(act: Act) -> str:

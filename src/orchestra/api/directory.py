@@ -10,7 +10,7 @@ from orchestra.feed import directory
 from orchestra.feed.paging import slice_of
 from orchestra.protocol.messages import PROBE, Probe, ProbeAnswer
 from orchestra.schemas.projects import HostToken, NewHost
-from orchestra.schemas.requests import AgentChanges, Invitation, ModelTest, Paging
+from orchestra.schemas.requests import AgentChanges, Done, Invitation, ModelTest, Paging
 from orchestra.schemas.specs import AgentSpec, HumanSpec
 from orchestra.schemas.views import AgentView, HostView, HumanView, Page
 
@@ -93,3 +93,10 @@ async def create_host_token(call: Call, body: NewHost) -> HostToken:
     token = await call.server.actions.do(accounts.create_host_token, body.name)
     command = f"ORCHESTRA_HOST_TOKEN={token} orchestra host --server {shlex.quote(public_url(call.request))}"
     return HostToken(name=body.name, token=token, command=command)
+
+
+@route("DELETE", "/hosts/{name}/tokens")
+async def revoke_host_tokens(call: Call, name: str) -> Done:
+    """Revokes every token of a host or a pool, and ends the links that use them. For admins."""
+    await call.do(accounts.revoke_host_tokens, name)
+    return Done()

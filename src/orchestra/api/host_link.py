@@ -2,20 +2,23 @@
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from orchestra.actions.act import Actions
 from orchestra.api.credentials import bearer_token
 from orchestra.api.server import server_of
 from orchestra.feed.access import valid_token
+from orchestra.feed.bell import DIRECTORY
 from orchestra.protocol.rpc import LinkClosed
+from orchestra.store.directory import Token
 
 
 async def host_link(socket: WebSocket) -> None:
     server = server_of(socket)
     actions, secret = server.actions, bearer_token(socket) or ""
-    token = await actions.database.read(valid_token, secret, ("host", "local-host"), actions.clock())
-    if token is None:
+    if (token := await _token(actions, secret)) is None:
         await socket.close()
         return
     await socket.accept()
@@ -30,6 +33,16 @@ async def host_link(socket: WebSocket) -> None:
         while (message := await socket.receive())["type"] == "websocket.receive":
             yield message.get("text") or message.get("bytes") or ""
 
-    await server.switchboard.serve(token.subject, send, frames())
+    await server.switchboard.serve(token.subject, send, frames(), partial(_until_revoked, actions, secret))
     with suppress(WebSocketDisconnect, RuntimeError):
         await socket.close()
+
+
+async def _token(actions: Actions, secret: str) -> Token | None:
+    return await actions.database.read(valid_token, secret, ("host", "local-host"), actions.clock())
+
+
+async def _until_revoked(actions: Actions, secret: str) -> None:
+    with actions.bell.listen(DIRECTORY) as listener:
+        while await _token(actions, secret):
+            await listener.wait()

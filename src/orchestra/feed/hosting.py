@@ -1,10 +1,10 @@
-"""Reads what is amiss with hosts: agents that start programs with no sandbox, and hosts that never came."""
+"""Reads which agents start programs on a host that has no sandbox."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from orchestra.core.words import Sandboxing
-from orchestra.store.directory import Agent, Host, Token
+from orchestra.store.directory import Agent, Host
 from orchestra.store.rows import Reader
 
 _LACKS: tuple[Sandboxing, ...] = ("off", "missing")
@@ -29,11 +29,6 @@ def unsandboxed(db: Reader, agents: Iterable[Agent] | None = None) -> list[Unsan
         states = {host.sandbox for host in [host for host in known if host.connected] or known}
         found += [Unsandboxed(name, state, sorted(handles)) for state in _LACKS if state in states]
     return found
-
-
-def never_connected(db: Reader) -> list[str]:
-    """The names that have a token and no host."""
-    return sorted({token.subject for token in db.find(Token, kind="host")} - {host.name for host in db.find(Host)})
 
 
 def _starts_programs(agent: Agent) -> bool:

@@ -1,7 +1,7 @@
 """The server's end of one connection to a host."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import TypeVar
 
@@ -58,10 +58,10 @@ class Link:
         self._report(messages.END, reports.report_end)
         self._report(messages.LOST, reports.report_lost)
 
-    async def run(self, frames: AsyncIterable[str | bytes]) -> None:
+    async def run(self, frames: AsyncIterable[str | bytes], revocation: Coroutine[None, None, None]) -> None:
         tasks = [
             asyncio.create_task(work)
-            for work in (self.peer.serve(self._noting(frames)), self._send_orders(), self._await_hang_up())
+            for work in (self.peer.serve(self._noting(frames)), self._send_orders(), self._await_hang_up(), revocation)
         ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

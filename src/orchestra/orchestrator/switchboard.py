@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable
 
 from pydantic import ValidationError
 
@@ -25,12 +25,16 @@ class Switchboard:
         self._door = asyncio.Lock()
 
     async def serve(
-        self, name: str, send: Callable[[str], Awaitable[None]], frames: AsyncIterable[str | bytes]
+        self,
+        name: str,
+        send: Callable[[str], Awaitable[None]],
+        frames: AsyncIterable[str | bytes],
+        until_revoked: Callable[[], Coroutine[None, None, None]],
     ) -> None:
         """Runs one connection from a host that has shown the token for `name`."""
         link = Link(self._actions, name, send, self._claim, heartbeat_s=self._timeout_s / 5)
         try:
-            await link.run(frames)
+            await link.run(frames, until_revoked())
         finally:
             async with self._door:
                 if self._links.get(link.key) is link:

@@ -6,7 +6,7 @@ from starlette.routing import Route
 from orchestra.api.operations import Call
 from orchestra.core.access import require_admin
 from orchestra.feed import directory, projects
-from orchestra.feed.hosting import never_connected
+from orchestra.feed.pools import pools
 from orchestra.schemas.projects import ProjectView
 from orchestra.web.shell import for_members, page
 
@@ -32,8 +32,7 @@ async def project_form(call: Call, name: str = "") -> Response:
 @for_members
 async def hosts(call: Call) -> Response:
     require_admin(call.caller, "manage hosts")
-    known, awaited = await call.read(lambda db: (directory.hosts(db), never_connected(db)))
-    return await page(call, "pages/hosts.html", hosts=known, awaited=awaited)
+    return await page(call, "pages/hosts.html", pools=await call.read(pools))
 
 
 ROUTES = [

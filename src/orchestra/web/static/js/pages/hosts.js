@@ -9,18 +9,27 @@ const EVERY_MS = 2_000;
 const LOOPBACK = /--server '?https?:\/\/(localhost|127\.[\d.]+|\[::1\])(?![\w.-])/;
 
 const form = document.getElementById("new-host");
-const show = shownOnce(document.getElementById("token"));
+const card = document.getElementById("token");
+const show = shownOnce(card);
+// The shell says so when the server cannot be reached.
+const redraw = () => refresh("pools").catch(() => {});
 
 onSubmit(form, async (values) => {
   const { name, command } = await api("POST", "hosts", { name: tidy(values.get("name")) });
   document.getElementById("loopback").hidden = !LOOPBACK.test(command);
   show(name, command);
   form.reset();
+  await redraw();
+});
+
+onSubmit(document.getElementById("revoking"), async (_, { value: name }) => {
+  await api("DELETE", `hosts/${name}/tokens`);
+  if (card.querySelector("b").textContent === name) card.hidden = true;
+  await redraw();
 });
 
 async function keepCurrent() {
-  // The shell says so when the server cannot be reached.
-  if (!document.hidden) await refresh("hosts").catch(() => {});
+  if (!document.hidden) await redraw();
   setTimeout(keepCurrent, EVERY_MS);
 }
 
