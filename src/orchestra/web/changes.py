@@ -8,7 +8,6 @@ from pydantic import Field
 from orchestra.api.operations import Call, Operations
 from orchestra.api.projects import get_changes
 from orchestra.core.errors import NotFound
-from orchestra.feed.projects import workspace_view
 from orchestra.protocol.projects import Changes, FileChange
 from orchestra.schemas.requests import Query
 from orchestra.web.channel import Drawn
@@ -33,8 +32,8 @@ class Stretch(Query):
 @route("GET", "/channels/{name}/changes/{project}")
 async def listing(call: Call, name: str, project: str) -> Drawn:
     changes = await _read(call, name, project)
-    workspace = await call.read_in(name, workspace_view)
-    values = {"changes": changes, "project": project, "workspace": workspace, "unfolded": _unfolded(changes)}
+    is_open = await call.read_in(name, lambda _, visit: visit.channel.status == "open")
+    values = {"changes": changes, "project": project, "is_open": is_open, "unfolded": _unfolded(changes)}
     return Drawn(html=await asyncio.to_thread(render, "fragments/changes.html", **values))
 
 
