@@ -88,10 +88,11 @@ def test_a_file_owns_the_fields_that_it_sets_and_no_others(stage):
     assert (channel.owner, channel.members, channel.goal) == ("ada", ["ada", "bob"], "")
 
 
-def test_every_crew_file_that_comes_with_orchestra_applies(stage):
-    files = [*ROOT.glob("examples/*.toml"), *ROOT.glob("templates/crews/*.toml")]
-    outcomes = [line.split()[-1] for file in files for line in apply(stage, file.read_text("utf-8"))]
-    assert set(outcomes) == {"created"}
+@pytest.mark.parametrize(
+    "file", sorted([*ROOT.glob("examples/*.toml"), *ROOT.glob("templates/crews/*.toml")]), ids=lambda file: file.name
+)
+def test_every_crew_file_that_comes_with_orchestra_applies(stage, file):
+    assert {line.split()[-1] for line in apply(stage, file.read_text("utf-8"))} == {"created"}
 
 
 def test_the_names_of_variables_and_headers_keep_their_case():

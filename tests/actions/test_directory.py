@@ -1,16 +1,18 @@
 import pytest
 
-from orchestra.actions import accounts, agents, channels
+from orchestra.actions import accounts, agents, channels, projects
 from orchestra.actions.starters import STARTERS, add_starter, add_tour
 from orchestra.core.errors import Conflict, Forbidden, Invalid
 from orchestra.feed.access import valid_token
 from orchestra.feed.directory import agent_view, channel_view
+from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.directory import Agent, Channel, Token
 from orchestra.store.work import Dispatch
 from support.stage import ADA, BOB, SCRIPT
 
 MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key-1"}
+APP = ProjectSpec(name="app", source="http://127.0.0.1:1/team/app.git", base="main")
 
 
 def test_a_change_of_mode_stops_the_channel_in_the_same_commit(stage):
@@ -110,13 +112,42 @@ def test_a_link_is_stored_hashed_and_ends_when_it_is_renewed_or_a_week_old(stage
 
 @pytest.mark.parametrize("key", STARTERS)
 def test_a_starter_crew_gets_the_model_and_gives_way_to_names_that_are_taken(stage, key):
-    first = stage.do(add_starter, ADA, key, MODEL)
+    project = stage.do(projects.save_project, ADA, APP, None).name if STARTERS[key].needs_project else None
+    first = stage.do(add_starter, ADA, key, MODEL, project)
     before = stage.rows(Agent)
-    assert stage.do(add_starter, ADA, key, MODEL | {"model": "openai:other"}) == f"{first}-2"
+    assert stage.do(add_starter, ADA, key, MODEL | {"model": "openai:other"}, project) == f"{first}-2"
     added = [agent for agent in stage.rows(Agent) if agent not in before]
     assert {agent.handle for agent in added} == {f"{handle}-2" for handle in STARTERS[key].handles}
     assert all(agent.runner["model"] == "openai:other" and agent.sealed_api_key for agent in added)
-    assert stage.rows(Channel)[-1].mode == key
+    channel = stage.rows(Channel)[-1]
+    assert (channel.mode, channel.projects) == (STARTERS[key].mode, [project] if project else [])
+
+
+@pytest.mark.parametrize(
+    ("key", "runner", "project", "fault"),
+    [
+        ("pull-request", MODEL, None, "choose or register one"),
+        ("pull-request", MODEL, "nowhere", "nowhere"),
+        ("questions", {"kind": "acp", "preset": "claude"}, "app", "no shell"),
+    ],
+)
+def test_a_starter_that_could_not_keep_its_promise_adds_nothing(stage, key, runner, project, fault):
+    stage.do(projects.save_project, ADA, APP, None)
+    with pytest.raises(Invalid, match=fault):
+        stage.do(add_starter, ADA, key, runner, project)
+    assert stage.rows(Agent) == stage.rows(Channel) == []
+
+
+def test_a_starter_can_be_made_to_ask_before_its_commands(stage):
+    stage.do(projects.save_project, ADA, APP, None)
+    stage.do(add_starter, ADA, "pull-request", MODEL, "app", asks=True)
+    assert [agent.approvals for agent in stage.rows(Agent)] == ["ask"] * 3
+
+
+def test_no_starter_publishes_unasked_and_the_one_for_questions_may_do_nothing():
+    everyone = [agent for starter in STARTERS.values() for agent in starter.crew.agents]
+    assert {agent.approvals for agent in everyone if "publish" in agent.permissions} == {"ask"}
+    assert [agent.permissions for agent in STARTERS["questions"].crew.agents] == [[], []]
 
 
 def test_a_starter_with_a_bad_model_adds_nothing(stage):

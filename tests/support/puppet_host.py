@@ -21,7 +21,9 @@ def puppet_host(installation, name, **hello):
     url = f"ws{installation.url.removeprefix('http')}{LINK_PATH}"
     with connect(url, additional_headers={"Authorization": f"Bearer {token}"}, proxy=None, max_queue=None) as socket:
         host = PuppetHost(socket, name)
-        host.request("hello", protocol=VERSION, host_id="one", boot_id="b", generations=[], **{"sandbox": "on"} | hello)
+        host.request(
+            "hello", protocol=VERSION, boot_id="b", generations=[], **{"host_id": "one", "sandbox": "on"} | hello
+        )
         yield host
 
 
@@ -30,12 +32,12 @@ class PuppetHost:
         self.name, self.numbers = name, count(1)
         # By agent, the order that started its newest generation.
         self.orders = {}
-        self._socket, self._agents, self._turns = socket, {}, []
+        self._socket, self._agents, self._turns, self._asked = socket, {}, [], []
 
     def request(self, method, **params):
         number = next(self.numbers)
         self._socket.send(json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params}))
-        while (message := self._receive()).get("id") != number:
+        while (message := self._receive()).get("id") != number or "method" in message:
             pass
         assert "error" not in message, message
         return message["result"]
@@ -47,6 +49,13 @@ class PuppetHost:
         self._turns.remove(turn)
         return PuppetTurn(self, {name: turn[name] for name in ("generation", "turn", "attempt")})
 
+    def answer(self, method, **result):
+        """Waits for the server to ask."""
+        while not (asked := next((each for each in self._asked if each["method"] == method), None)):
+            self._receive()
+        self._asked.remove(asked)
+        self._socket.send(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}))
+
     def _receive(self):
         message = json.loads(self._socket.recv(PATIENCE_S))
         if message.get("method") == "generation.start":
@@ -54,6 +63,8 @@ class PuppetHost:
             self._agents[order["generation"]], self.orders[order["agent"]] = order["agent"], order
         elif message.get("method") == "turn.start":
             self._turns.append(message["params"])
+        elif {"method", "id"} <= message.keys():
+            self._asked.append(message)
         return message
 
 
@@ -83,6 +94,12 @@ class PuppetTurn:
         self._report(
             "turn.activity", narration=narration, plan=[{"text": text, "state": steps[text]} for text in steps]
         )
+
+    def setup(self, project, state, output=""):
+        self._report("turn.setup", project=project, state=state, output=output)
+
+    def published(self, project, commit, pull_request=None):
+        self._report("turn.published", project=project, commit=commit, pull_request=pull_request)
 
     def reply(self, text):
         self._report("turn.end", outcome="done", response={"text": text})

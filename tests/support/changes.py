@@ -1,0 +1,24 @@
+"""What a host says of a checkout, for tests that play the host."""
+
+COMMIT = "a" * 40
+
+
+def markup(where):
+    """It would make an element if it were not kept as text, also from inside an attribute."""
+    return f'"><img src=x id={where}>'
+
+
+def file_change(path, *added, **fields):
+    patch = "".join([f"@@ -0,0 +1,{len(added)} @@\n", *(f"+{line}\n" for line in added)])
+    return {"path": path, "status": "added", "added": len(added), "removed": 0, "patch": patch} | fields
+
+
+def branch(*committed, subject="Fix it", author="coder", **fields):
+    commit = {"id": COMMIT, "author": author, "at": "2026-01-01T00:00:00Z", "subject": subject, "is_published": False}
+    usual = {"folder": "app", "branch": "orchestra/dev", "commits": [commit], "uncommitted": []}
+    return usual | {"committed": committed} | fields
+
+
+def request_to_publish(title, body="", subject="Fix it"):
+    facts = [f"Push {COMMIT}\nto orchestra/dev of /app.git", f"New commits (1):\n  aaaaaaaa coder: {subject}"]
+    return "\n\n".join([*facts, f"Title: {title}", body])
