@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from orchestra.core.projects import host_and_path
+from orchestra.core.words import MASK
 from orchestra.git.failures import GitFailed
 from orchestra.protocol.remotes import Remote
 
@@ -73,7 +74,7 @@ def spellings(remote: Remote) -> list[str]:
 
 def without_credential(text: str, remote: Remote) -> str:
     for secret in spellings(remote):
-        text = text.replace(secret, "[redacted]")
+        text = text.replace(secret, MASK)
     return text
 
 
