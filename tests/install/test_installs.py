@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from contextlib import closing
 from pathlib import Path
 
@@ -67,9 +68,14 @@ def test_an_install_does_the_main_job_with_no_checkout(checkout, tmp_path, sourc
         # By way of the source distribution, so that has to be whole too.
         run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", checkout)
         [wanted] = (tmp_path / "dist").glob("*.whl")
-    run(sys.executable, "-m", "venv", tmp_path / "env")
-    run(tmp_path / "env/bin/pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", wanted)
+    python = tmp_path / "env/bin/python"
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", wanted)
     shutil.rmtree(checkout)
+    # The dependencies are borrowed, which saves minutes. The next test installs them afresh.
+    [packages] = (tmp_path / "env").glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    assert run(python, "-c", "import orchestra; print(orchestra.__file__)").startswith(str(packages))
     with closing(Installation(tmp_path, [tmp_path / "env/bin/orchestra"])) as orchestra:
         do_the_main_job(orchestra.start())
 
