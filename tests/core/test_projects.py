@@ -1,6 +1,7 @@
 import pytest
 
-from orchestra.core.projects import check_base, check_source, github_api_of, host_and_path
+from orchestra.core.projects import check_base, check_source, github_api_of, host_and_path, server_of
+from orchestra.core.secret_values import secrets_of_project
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,7 @@ def test_a_source_is_read_as_git_reads_it(source, host, path):
     [
         *("", "app", "ext::sh -c id", "--upload-pack=x:y", "ssh://-oProxyCommand=x/app", "host:-x"),
         *("ftp://example.com/app", "https://me:secret@example.com/app", "https://example.com/a\nb"),
+        "https://glpat-short@example.com/app",
     ],
 )
 def test_a_source_that_could_run_or_leak_something_is_refused(source):
@@ -42,3 +44,15 @@ def test_a_base_is_a_plain_branch_that_no_channel_pushes_to(base):
 def test_only_github_itself_gets_its_api_by_default():
     sources = ("git@github.com:a/b.git", "https://github.com.example.com/a/b", "/srv/github.com/a/b")
     assert [github_api_of(source, None) for source in sources] == ["https://api.github.com", None, None]
+    assert github_api_of("ssh://git@ssh.github.com:443/a/b", None) == "https://api.github.com"
+
+
+def test_another_scheme_or_port_is_another_server():
+    sources = ("https://a.example/x", "https://me@A.example/y", "http://a.example/x", "https://a.example:8443/x")
+    assert [server_of(source) == server_of(sources[0]) for source in sources] == [True, True, False, False]
+
+
+def test_of_a_projects_variables_only_plain_secrets_are_masked():
+    settings = {"DJANGO_SETTINGS_MODULE": "shop.settings", "GREETING": "hello-from-env", "DB_PASSWORD": "postgres"}
+    secrets = {"NPM_TOKEN": "a-registry-secret", "DSN": "abcdefghij0123456789", "DB": "mysql://app:hunter-22@db/app"}
+    assert set(secrets_of_project(settings | secrets)) == {"a-registry-secret", "abcdefghij0123456789", "hunter-22"}

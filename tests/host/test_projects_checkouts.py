@@ -3,10 +3,12 @@ import threading
 
 import pytest
 
-from orchestra.host.projects import setup
+from orchestra.git.checking import check_remote
+from orchestra.host.projects import preparing, setup
 from orchestra.host.projects.briefing import GUIDE_BYTES
 from orchestra.protocol import messages as m
 from orchestra.protocol import projects as p
+from orchestra.protocol.remotes import Remote
 from support.git_server import TOKEN, Origin, git
 from support.host_server import until
 from support.project_host import BRANCH, FIX
@@ -198,3 +200,42 @@ async def test_a_changed_base_is_fetched_into_the_old_clone(site):
     develop = site.origin.commit({"next": ""}, "develop")
     agent = await site.agent(base="develop")
     assert await agent.output("cd app; git rev-parse origin/develop; cat answer.txt") == f"{develop}\nforty-two"
+
+
+async def test_what_setup_puts_in_its_home_reaches_shells_and_coding_agents(site, tmp_path):
+    (tmp_path / "home/.nvm").mkdir(parents=True)
+    (tmp_path / "home/.nvm/nvm.sh").write_text("VERSION=22")
+    command = ". ~/.nvm/nvm.sh; mkdir -p ~/.local/bin; echo echo $VERSION > ~/.local/bin/made; chmod +x ~/.local/bin/*"
+    agent = await site.agent(mounts=["~/.nvm"], env={"NVM_DIR": "$HOME/.nvm"}, setup=command)
+    assert await agent.output("made; echo; cat $NVM_DIR/nvm.sh") == "22\n\nVERSION=22"
+    own = await agent.bench.spawn(["sh", "-c", "echo $HOME; $PYTHONUSERBASE/bin/made"], home=site.data / "own")
+    assert await own.stdout.read() == b"/home/agent\n22\n"
+    await own.end()
+
+
+async def test_an_agent_that_only_reads_gets_the_current_files_but_never_moves_others_work(site, monkeypatch):
+    monkeypatch.setattr(preparing, "FRESH_S", -1)
+    coder = await site.agent()
+    site.origin.commit({"answer.txt": "new"})
+    await site.agent("reader", tools=[])
+    assert await coder.output("cat app/answer.txt; echo mine > app/.gitignore") == "new"
+    site.origin.commit({"answer.txt": "newer"})
+    await site.agent("second", tools=[])
+    assert "no file has changed" in (await coder.call("project_fetch", project="app")).text
+    assert await coder.output("cat app/answer.txt; git -C app checkout -q .") == "new"
+    assert "now holds that base" in (await coder.call("project_fetch", project="app")).text
+    assert await coder.output("cat app/answer.txt") == "newer"
+
+
+async def test_a_workspace_that_comes_back_takes_in_what_was_published_elsewhere(site):
+    await site.agent()
+    elsewhere = site.origin.commit({"work": ""}, BRANCH)
+    assert await (await site.agent(published=elsewhere)).output("git -C app rev-parse HEAD") == elsewhere
+
+
+async def test_a_shallow_source_is_named_as_the_cause(site, tmp_path):
+    site.origin.commit({"second": ""})
+    git(tmp_path, "clone", "--depth=1", site.origin.path.as_uri(), "shallow")
+    assert "shallow clone" in (await check_remote(Remote(source=str(tmp_path / "shallow")))).fault
+    end = await site.server.take(generation=await site.start(source=(tmp_path / "shallow").as_uri(), credential=None))
+    assert "shallow clone" in end.cause

@@ -173,6 +173,16 @@ async def test_on_github_the_pull_request_is_opened_updated_and_read(site):
     pull |= {"state": "closed", "merged_at": "2030-01-02T03:04:05Z"}
     assert "were merged in" in (await publish(agent)).text
 
+    site.origin.commit({"answer.txt": "forty-two\n"})
+    await agent.output("cd app && touch next && git add . && git commit -qm Next")
+    assert "git merge origin/main" in (await publish(agent)).text
+    await agent.call("project_fetch", project="app")
+    await agent.output("git -C app merge origin/main")
+    assert (
+        "opened a new pull request" in (await publish(agent)).text
+        and "answer.txt" not in site.cards[-1].partition("Against")[2]
+    )
+
 
 async def test_a_failed_pull_request_still_reports_the_push_and_can_be_retried(site):
     agent, commit = await fixed(site, on_github=True)

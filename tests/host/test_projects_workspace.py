@@ -103,7 +103,7 @@ async def test_a_published_workspace_is_deleted_with_its_homes_and_no_link_is_fo
     assert await site.release() == []
     assert [path.parent.name for path in site.data.glob("*/dev")] == ["runners"]
     assert list((site.data / "workspaces/.scratch").iterdir()) == [] and outside.stat().st_mode & 0o777 == 0o500
-    assert (site.data / "shell-homes/other/coder/mine").exists() and await site.release() == []
+    assert (site.data / "setup-homes/other/mine").exists() and await site.release() == []
 
 
 async def test_discarding_deletes_work_but_never_under_a_living_agent(site, monkeypatch):

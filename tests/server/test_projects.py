@@ -170,3 +170,15 @@ def test_changes_mask_the_projects_and_the_agents_secrets_but_no_plain_setting(a
     ada.settled("masked")
     [branch] = ada.get("/channels/masked/changes/masked")["branches"]
     assert [file["patch"] for file in branch["uncommitted"]] == ["@@ -0,0 +1 @@\n+development [redacted] [redacted]\n"]
+
+
+def test_a_credential_can_be_taken_away_and_a_project_deleted_once_no_channel_works_on_it(ada, team):
+    ada.post("/projects", name="old", source=team.remote.source, credential=TOKEN)
+    assert not ada.patch("/projects/old", credential=None)["has_credential"]
+    ada.script("old", "Done.", host="box")
+    ada.channel("old", ["old"], projects=["old"])
+    refused = ada.http.delete("/projects/old")
+    assert refused.status_code == 409 and "#old" in refused.json()["detail"]
+    ada.post("/channels/old/close", status="finished")
+    assert [ada.http.delete("/projects/old").status_code for _ in range(2)] == [200, 404]
+    assert ada.get("/channels/old")["projects"] == []

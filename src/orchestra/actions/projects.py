@@ -1,4 +1,4 @@
-"""Registers and changes projects. Reaching a remote is too slow for a transaction, so callers check it beforehand."""
+"""Registers, changes and deletes projects. A remote is too slow for a transaction, so callers check it first."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,13 +11,13 @@ from orchestra.actions.generations import retire
 from orchestra.actions.placing import require_one_workspace
 from orchestra.core.access import Caller, require_admin
 from orchestra.core.errors import Conflict, Invalid
-from orchestra.core.projects import github_api_of, host_and_path
-from orchestra.feed.projects import project_fields
+from orchestra.core.projects import github_api_of, server_of
+from orchestra.feed.projects import project_fields, project_named
 from orchestra.protocol.remotes import Remote
 from orchestra.schemas.faults import validated
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.store.directory import Channel
-from orchestra.store.projects import Project, Workspace
+from orchestra.store.projects import Checkout, Project, Workspace
 from orchestra.store.vault import Vault
 from orchestra.store.work import Generation
 
@@ -29,17 +29,18 @@ def changed_spec(vault: Vault, old: Project, changes: Mapping[str, Any]) -> Proj
         raise Invalid("name: cannot be changed")
     if "credential" in changes or old.sealed_credential is None:
         return spec
-    if (host_and_path(spec.source)[0], spec.github_api) != (host_and_path(old.source)[0], old.github_api):
+    if (server_of(spec.source), spec.github_api) != (server_of(old.source), old.github_api):
         raise Invalid("credential: the address has changed, so give it again, or null for none")
     return spec.model_copy(update={"credential": vault.unseal(old.sealed_credential)})
 
 
 def remote_to_check(vault: Vault, spec: ProjectSpec, old: Project | None) -> Remote | None:
-    """None if nothing about the remote has changed."""
+    """None if nothing about the remote has changed. A credential can always be taken away, since it may have leaked."""
     if old:
         credential = spec.credential and vault.reseal(spec.credential, old.sealed_credential)
         names = ("source", "base", "github_api")
-        if credential == old.sealed_credential and all(getattr(spec, name) == getattr(old, name) for name in names):
+        is_known = not credential or credential == old.sealed_credential
+        if is_known and all(getattr(spec, name) == getattr(old, name) for name in names):
             return None
     api = github_api_of(spec.source, spec.github_api)
     return Remote(source=spec.source, base=spec.base, credential=spec.credential, github_api=api)
@@ -69,6 +70,22 @@ def save_project(act: Act, caller: Caller, spec: ProjectSpec, old: Project | Non
             if project.name in channel.projects:
                 _pass_on(act, channel, is_moved=project.source != old.source)
     return project
+
+
+def delete_project(act: Act, caller: Caller, name: str) -> None:
+    """Closed channels forget it. Nothing is deleted on a host or on the remote."""
+    require_admin(caller, "delete projects")
+    act.lock_directory()
+    project = project_named(act.db, name)
+    channels = [channel for channel in act.db.find(Channel) if project.name in channel.projects]
+    if busy := [each for each in channels if each.status == "open" or act.db.first(Workspace, channel_id=each.id)]:
+        names = ", ".join(f"#{channel.name}" for channel in busy[:10])
+        raise Conflict(f"it is in use in {names}. Take it out there, or close the channel and free its workspace")
+    for channel in channels:
+        with locked(act, channel.id) as room:
+            room.db.update(room.channel, projects=[other for other in channel.projects if other != project.name])
+    act.db.delete(Checkout, project=project.name)
+    act.db.delete(Project, name=project.name)
 
 
 def _pass_on(act: Act, channel: Channel, *, is_moved: bool) -> None:

@@ -12,7 +12,7 @@ from orchestra.feed.paging import slice_of
 from orchestra.git.checking import check_remote
 from orchestra.protocol.projects import CHANGES, CHECK_REMOTE, Changes, ChangesQuery, Checkout, RemoteCheck
 from orchestra.schemas.projects import Move, ProjectChanges, ProjectSpec, ProjectView, WorkspaceView
-from orchestra.schemas.requests import Paging
+from orchestra.schemas.requests import Done, Paging
 from orchestra.schemas.views import Page
 from orchestra.store.projects import Project, Workspace
 from orchestra.store.rows import Reader
@@ -48,6 +48,13 @@ async def update_project(call: Call, project: str, body: ProjectChanges) -> Proj
     require_admin(call.caller, "change projects")
     old = await call.read(feed.project_named, project)
     return await _save(call, projects.changed_spec(call.server.actions.vault, old, body.root), old)
+
+
+@route("DELETE", "/projects/{project}")
+async def delete_project(call: Call, project: str) -> Done:
+    """Forgets a project and its credential, once no channel works on it. For admins."""
+    await call.do(projects.delete_project, project)
+    return Done()
 
 
 @route("GET", "/channels/{name}/workspace")

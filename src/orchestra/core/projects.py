@@ -4,6 +4,8 @@ import re
 from urllib.parse import urlsplit
 
 _SCP = re.compile(r"(?:\w[\w.-]*@)?(?P<host>\w[\w.-]*):(?!:|//)(?P<path>[^\s-]\S*)")
+_TOKEN = re.compile(r"gh[a-z]_|github_pat_|glpat-|.{31}")
+_GITHUB = ("github.com", "www.github.com", "ssh.github.com")
 _BAD_BRANCH = re.compile(r"^[-/.]|[/.]$|\.lock(/|$)|\.\.|//|/\.|@\{|^@$|^HEAD$|[\x00-\x20\x7f~^:?*\[\\]")
 
 
@@ -31,7 +33,7 @@ def check_source(source: str) -> str:
     has_host = bool(parts.hostname) and not parts.netloc.rpartition("@")[2].startswith("-")
     if not (parts.scheme == "file" or (parts.scheme in ("https", "http", "ssh", "git") and has_host)):
         raise ValueError("must be an https://, ssh:// or git:// address, user@host:path, or an absolute path")
-    if parts.password or (parts.username and parts.scheme != "ssh" and len(parts.username) > 30):
+    if parts.password or (parts.scheme != "ssh" and _TOKEN.match(parts.username or "")):
         raise ValueError("must not hold a password or token; put that in credential, which is stored encrypted")
     return parts.scheme + source[len(parts.scheme) :]
 
@@ -55,5 +57,13 @@ def host_and_path(source: str) -> tuple[str, str]:
     return (parts.hostname, parts.path.strip("/")) if parts.hostname else ("", "")
 
 
+def server_of(source: str) -> tuple[str, str]:
+    """Who gets its credential: the scheme, and the host with its port."""
+    if "://" not in source:
+        return "", host_and_path(source)[0]
+    parts = urlsplit(source)
+    return parts.scheme, parts.netloc.rpartition("@")[2].lower()
+
+
 def github_api_of(source: str, stated: str | None) -> str | None:
-    return stated or ("https://api.github.com" if host_and_path(source)[0] == "github.com" else None)
+    return stated or ("https://api.github.com" if host_and_path(source)[0] in _GITHUB else None)

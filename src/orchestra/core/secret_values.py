@@ -15,8 +15,10 @@ _OPAQUE = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}-[0-9a-f]{4}-")
 
 
 def secrets_of_project(env: Mapping[str, str]) -> Iterator[str]:
-    """Its `PATH` may hold `$PATH` and `~`, so it does not look like the setting that it is."""
-    return secrets_among({name: value for name, value in env.items() if name != "PATH"})
+    """Only what is plainly a secret: a project's settings, and its tests' passwords, also stand in its source."""
+    suspects = {name: value for name, value in env.items() if _SECRET_NAME.search(name) or _OPAQUE.search(value)}
+    found = [*secrets_among(suspects), *(password for value in env.values() for password in passwords_in(value))]
+    return (secret for secret in found if not _WORD.fullmatch(secret))
 
 
 def secrets_among(values: Mapping[str, str | None]) -> Iterator[str]:

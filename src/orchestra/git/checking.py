@@ -1,10 +1,13 @@
 """Finds out whether a project's address, credential and base are right."""
 
+import asyncio
+from pathlib import Path
+
 from orchestra.core.projects import check_base
 from orchestra.git.failures import GitFailed
 from orchestra.git.github.places import has_api
 from orchestra.git.running import find_git
-from orchestra.git.transfers import list_branches
+from orchestra.git.transfers import SHALLOW, list_branches
 from orchestra.protocol.projects import RemoteVerdict
 from orchestra.protocol.remotes import Remote
 
@@ -18,6 +21,8 @@ async def check_remote(remote: Remote) -> RemoteVerdict:
         branches = await list_branches(remote)
         branches.require(base := remote.base or branches.default or "")
         check_base(base)
+        if await asyncio.to_thread(_is_shallow_folder, remote.source):
+            raise GitFailed(SHALLOW)
         if has_api(remote):
             await _check_token(remote)
     except GitFailed as failure:
@@ -25,6 +30,10 @@ async def check_remote(remote: Remote) -> RemoteVerdict:
     except ValueError as error:
         return RemoteVerdict(fault=f"base: {error}")
     return RemoteVerdict(fault=None, base=base)
+
+
+def _is_shallow_folder(source: str) -> bool:
+    return source.startswith("/") and any(Path(source, name).is_file() for name in ("shallow", ".git/shallow"))
 
 
 async def _check_token(remote: Remote) -> None:

@@ -14,6 +14,7 @@ from orchestra.protocol.remotes import Remote
 LISTING_S = 30.0
 FETCH_S = 30 * 60.0
 PUSH_S = 10 * 60.0
+SHALLOW = "source: it is a shallow clone. Run `git fetch --unshallow` in it, or name the repository that it came from"
 _HEADS = "refs/heads/"
 
 
@@ -55,6 +56,8 @@ async def fetch(remote: Remote, repository: Path, refspecs: Sequence[str]) -> No
     fetched = await run_git(*command, repository=repository, remote=remote, timeout_s=FETCH_S, check=False)
     if fetched.code:
         raise _fault(remote, fetched)
+    if "shallow roots are not allowed" in fetched.err:
+        raise GitFailed(SHALLOW)
 
 
 async def push(remote: Remote, repository: Path, commit: str, branch: str) -> None:

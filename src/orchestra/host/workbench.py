@@ -114,6 +114,7 @@ class Workbench:
         streams: Streams = "pipes",
         line_bytes: int = 64 * 1024,
         operands: Sequence[str] = (),
+        keeps_home: bool = True,
     ) -> Process:
         """Starts a program in the workspace, with the context folder and `orchestra agent`."""
         self.sandbox.require()
@@ -130,7 +131,8 @@ class Workbench:
             command, home, self.workspace, {**(env or {}), **ours}, binds, path, streams, line_bytes, operands
         )
         if projects := self._order.projects:
-            launch = await asyncio.to_thread(surround, launch, projects, self._places, self._order.agent)
+            where = (self.sandbox, self._places, self._order.agent)
+            launch = await asyncio.to_thread(surround, launch, projects, *where, keeps_home=keeps_home)
         return await self.sandbox.spawn(launch)
 
     @asynccontextmanager
@@ -200,7 +202,9 @@ class Workbench:
         home = self.data / "shell-homes" / self._order.channel / self._order.agent
         match arguments:
             case ShellArguments():
-                process = await self.spawn(shell_program(), home=home, streams="output", operands=[arguments.command])
+                process = await self.spawn(
+                    shell_program(), home=home, streams="output", operands=[arguments.command], keeps_home=False
+                )
                 return await see_through(process, arguments.timeout_s, self.redactor)
             case SearchArguments():
                 return Outcome(await search_files(self.sandbox, self.workspace, home, arguments, self.redactor))

@@ -24,7 +24,7 @@ def compare_link(remote: Remote, branch: str) -> str | None:
     """The page on which a person opens the pull request."""
     if (repository := repository_of(remote)) is None:
         return None
-    site = f"https://{host_and_path(remote.source)[0]}"
+    site = f"https://{host_and_path(remote.source)[0].replace('ssh.github.com', 'github.com')}"
     if is_web(remote.source):
         parts = urlsplit(remote.source)
         site = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"

@@ -16,8 +16,11 @@ class Repository(BaseModel):
     owner: User
 
 
-class Head(BaseModel):
+class Branch(BaseModel):
     ref: Text
+
+
+class Head(Branch):
     sha: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
 
 
@@ -28,6 +31,7 @@ class PullRequest(BaseModel):
     state: Text
     merged_at: Text | None = None
     head: Head
+    base: Branch
 
     @property
     def standing(self) -> str:

@@ -1,6 +1,7 @@
-"""Makes a channel's clone and an agent's worktree. Each appears by one rename, so it is whole or it is not there."""
+"""Makes and updates a channel's clone and agents' worktrees. Each appears by one rename, so none is half there."""
 
 import os
+import time
 import uuid
 
 from orchestra.core.projects import branch_of, own_branch, own_folder
@@ -41,7 +42,7 @@ async def clone(sandbox: Sandbox, places: Places, project: ProjectOrder) -> str 
             await checkout.git("reset", "--quiet", "--hard", ours or fetched.base)
         for folder in ("hooks", "info"):
             (repository / folder).mkdir(exist_ok=True)
-        record = Record(clone=uuid.uuid4().hex, base=base, published=published)
+        record = Record(clone=uuid.uuid4().hex, base=base, published=published, fetched_at=time.time())
         record.saw(fetched.base, ours)
         places.workspace.mkdir(mode=0o700, exist_ok=True)
         aside = _move_aside(places, name)
@@ -59,6 +60,18 @@ async def refresh(sandbox: Sandbox, places: Places, project: ProjectOrder) -> mi
         record.base = base
         record.saw(*fetched.tips)
     return fetched
+
+
+async def catch_up(sandbox: Sandbox, places: Places, project: str, commit: str) -> bool:
+    """Moves the channel's branch forward to a fetched commit, if it has no work that the commit lacks."""
+    async with entered(sandbox, places.workspace, project, writable=True) as checkout:
+        status = await checkout.git("status", "--porcelain=v2", "--branch", "--untracked-files=no", check=False)
+        lines = status.text.split("\n")
+        is_idle = f"# branch.head {branch_of(places.channel)}" in lines and all(line[:1] == "#" for line in lines)
+        if not is_idle or f"# branch.oid {commit}" in lines:
+            return False
+        await checkout.git("merge", "--quiet", "--ff-only", "--no-verify-signatures", commit, check=False)
+        return await checkout.commits("HEAD") == [commit]
 
 
 async def ensure_worktree(sandbox: Sandbox, places: Places, project: str, agent: str) -> str | None:

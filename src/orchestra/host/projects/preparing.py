@@ -1,7 +1,9 @@
 """Makes a generation's checkouts ready. The generations of a channel start at once, and each piece is done by one."""
 
 import hashlib
+import json
 import time
+from contextlib import suppress
 from functools import partial
 
 from orchestra.core.projects import own_folder
@@ -18,6 +20,8 @@ from orchestra.host.sandbox.launch import WORKSPACE, CannotStart
 from orchestra.host.sandbox.starting import Sandbox
 from orchestra.protocol.messages import StartGeneration
 from orchestra.protocol.remotes import ProjectOrder
+
+FRESH_S = 5 * 60.0
 
 
 class Preparation:
@@ -69,11 +73,27 @@ class Preparation:
                 moved.append(await cloning.clone(sandbox, places, project))
             elif is_new := bool(record and record.base != project.remote.base):
                 await cloning.refresh(sandbox, places, project)
+            elif record and project.published and project.published not in record.remote_tips:
+                # The workspace has been on another host meanwhile.
+                fetched = await cloning.refresh(sandbox, places, project)
+                await cloning.catch_up(sandbox, places, project.name, fetched.branch or fetched.base)
+                with amending(places, project.name) as record:
+                    record.saw(project.published)
+            elif not self._works and record and time.time() - record.fetched_at > FRESH_S:
+                await self._freshen(project)
             if self._folder(project) != project.name:
                 moved.append(await cloning.ensure_worktree(sandbox, places, project.name, self._order.agent))
         for aside in filter(None, moved):
             await turn.note(f"found something else where {project.name} is checked out, and moved it to `{aside}`.")
         return is_new
+
+    async def _freshen(self, project: ProjectOrder) -> None:
+        """An agent with no shell cannot merge. If the remote is away, old files are better than a failed turn."""
+        with amending(self._places, project.name) as record:
+            record.fetched_at = time.time()
+        with suppress(GitFailed):
+            fetched = await cloning.refresh(self._sandbox, self._places, project)
+            await cloning.catch_up(self._sandbox, self._places, project.name, fetched.base)
 
     async def _note_mounts(self, project: ProjectOrder, turn: Turn) -> None:
         for mount in project.mounts:
@@ -84,7 +104,8 @@ class Preparation:
     async def _set_up(self, project: ProjectOrder, turn: Turn) -> bool:
         """True if it has reported how the checkout stands."""
         folder, places = self._folder(project), self._places
-        digest = hashlib.sha256(project.setup.encode()).hexdigest() if project.setup.strip() else ""
+        recipe = json.dumps([project.setup, project.env, project.mounts], sort_keys=True)
+        digest = hashlib.sha256(recipe.encode()).hexdigest() if project.setup.strip() else ""
         async with lock_on(places.records / folder):
             old = read_record(places, folder)
             # A failure that this generation has lived through is its own too, or a crew would each try in turn.

@@ -52,7 +52,7 @@ class Publication:
             warnings = await self._left_behind(commit)
             async with carried_out(places.data, fetched, checkout, commit, known) as received:
                 summary = await self._examine(received, fetched, commit, warnings)
-                then = await self._what_follows(commit, fetched, warnings)
+                then = await self._what_follows(received, commit, fetched, warnings)
                 decision = await self.turn.ask(call_id, self._request(commit, then, summary, warnings))
                 if not decision.accepted:
                     raise ToolFailed(f"Nothing was pushed. {decision.text}".strip())
@@ -89,7 +89,7 @@ class Publication:
             raise self._overtaken()
         return await proposal.summary(received, fetched, commit, fork, base)
 
-    async def _what_follows(self, commit: str, fetched: mirror.Fetched, warnings: Sequence[str]) -> str:
+    async def _what_follows(self, received: Path, commit: str, fetched: mirror.Fetched, warnings: Sequence[str]) -> str:
         """With nothing new to push, there may still be a pull request to open or to reword."""
         remote = self.project.remote
         if not has_api(remote):
@@ -103,8 +103,13 @@ class Publication:
         pull = await forge.present(remote, self.branch)
         if pull and pull.merged_at and pull.head.sha == commit:
             raise _nothing(f"these commits were merged in {pull.html_url}", warnings)
+        if pull and pull.merged_at and not await proposal.is_ancestor(received, fetched.base, commit):
+            raise ToolFailed(
+                f"Nothing was pushed: #{pull.number} was merged, and a new pull request could repeat its changes. "
+                f"Call project_fetch, run `git merge origin/{remote.base}` in {self.project.name}/, and publish again."
+            )
         if pull and pull.state == "open":
-            return f"Then update the pull request {pull.html_url}"
+            return f"Then update the pull request {pull.html_url}, which goes into {one_line(pull.base.ref)}"
         before = f" (#{pull.number} was {pull.standing})" if pull else ""
         return f"Then open a pull request into {remote.base}{before}"
 
@@ -164,9 +169,13 @@ class Publication:
             record.saw(commit)
 
     def _overtaken(self) -> ToolFailed:
+        record = read_record(self.places, self.project.name)
+        is_ours = self.project.published or (record and record.published)
+        caution = "" if is_ours else " This channel never pushed there, so first ask a human whether that work belongs."
         return ToolFailed(
             f"Nothing was pushed: the remote's {self.branch} has commits that yours lacks, and a push is never forced. "
             f"Call project_fetch, run `git merge origin/{self.branch}` in {self.project.name}/, and publish again."
+            f"{caution}"
         )
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pydantic import BaseModel, ValidationError
 
 from orchestra.host.projects.places import Places
-from orchestra.host.runners.acp.homes import write_whole
+from orchestra.host.whole_files import write_whole
 
 REMEMBERED_TIPS = 200
 
@@ -18,6 +18,8 @@ class Record(BaseModel):
     # Commits that were seen on the remote. A checkout's own origin/ branches prove nothing.
     remote_tips: list[str] = []
     published: str | None = None
+    # When it was cloned, or last brought up to date unasked.
+    fetched_at: float = 0
     # The digest of the `setup` that last ran to its end, and how that went.
     setup: str = ""
     setup_failure: str | None = None

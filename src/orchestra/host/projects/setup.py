@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from orchestra.host.projects.places import Places
-from orchestra.host.projects.surroundings import SETUP_HOME, surround
+from orchestra.host.projects.surroundings import surround
 from orchestra.host.redaction import Redactor
 from orchestra.host.sandbox.launch import WORKSPACE, Launch
 from orchestra.host.sandbox.starting import Sandbox
@@ -55,13 +55,12 @@ async def run_setup(
         [shell, "-c", _IN_ITS_FOLDER, shell],
         places.setup_home,
         places.workspace,
-        env={"HOME": sandbox.inside(places.setup_home, SETUP_HOME)},
         streams="output",
         operands=[f"{sandbox.inside(places.workspace, WORKSPACE)}/{folder}", project.setup],
     )
-    launch = replace(await asyncio.to_thread(surround, launch, [project], places, agent), network=True)
+    launch = await asyncio.to_thread(surround, launch, [project], sandbox, places, agent, keeps_home=False)
     tail, code, reported = _Tail(redactor), None, ""
-    process = await sandbox.spawn(launch)
+    process = await sandbox.spawn(replace(launch, network=True))
     readers = asyncio.gather(tail.drain(process.stdout), tail.drain(process.stderr))
 
     async def finish() -> None:

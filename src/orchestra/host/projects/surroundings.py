@@ -1,35 +1,55 @@
 """What a channel's projects add to the programs that agents run: variables, mounts, and a name to commit under."""
 
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from orchestra.host.projects.places import Places
 from orchestra.host.sandbox.installations import find_program
 from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch
+from orchestra.host.sandbox.starting import Sandbox
+from orchestra.host.tools.confinement import folder_of
 from orchestra.protocol.remotes import ProjectOrder
 
-# `setup` runs once for a whole crew, and what it installs in its home must lie at the same path for all of them.
+# `setup` runs once for a whole crew, so its home is that of their shells too.
 SETUP_HOME = "/home/setup"
+# A coding agent keeps a home of its own, and these lead its commands to what `setup` has installed.
+_IN_THE_HOME = {
+    "PYTHONUSERBASE": ".local",
+    "GOPATH": "go",
+    "CARGO_HOME": ".cargo",
+    "GRADLE_USER_HOME": ".gradle",
+    "PLAYWRIGHT_BROWSERS_PATH": ".cache/ms-playwright",
+}
+_HOME_PREFIX = re.compile(r"^(~|\$HOME|\$\{HOME\})(?=/)")
 _THE_SANDBOXES_OWN = [Path(name) for name in ("/proc", "/sys", "/dev", "/run/orchestra", WORKSPACE, SETUP_HOME)]
 
 
-def surround(launch: Launch, projects: Sequence[ProjectOrder], places: Places, agent: str) -> Launch:
+def surround(
+    launch: Launch, projects: Sequence[ProjectOrder], sandbox: Sandbox, places: Places, agent: str, *, keeps_home: bool
+) -> Launch:
     """Blocks. The launch's own variables outrank the projects'."""
-    env = {name: _expanded(value, project) for project in projects for name, value in project.env.items()}
-    env = {name: value for name, value in env.items() if name not in ("HOME", "PATH")}
+    home = sandbox.inside(places.setup_home, SETUP_HOME)
+    given = {name: _expanded(value, project, home) for project in projects for name, value in project.env.items()}
+    env = {name: f"{home}/{folder}" for name, folder in _IN_THE_HOME.items()} if keeps_home else {"HOME": home}
+    env |= {"GIT_EDITOR": "true"} | {name: value for name, value in given.items() if name not in ("HOME", "PATH")}
     for role in ("AUTHOR", "COMMITTER"):
         env |= {f"GIT_{role}_NAME": agent, f"GIT_{role}_EMAIL": f"{agent}@orchestra.invalid"}
-    folders = [_expanded(each, project) for project in projects for each in project.env.get("PATH", "").split(":")]
+    folders = [_expanded(folder, each, home) for each in projects for folder in each.env.get("PATH", "").split(":")]
     path = [folder for folder in folders if folder not in ("", "$PATH", "${PATH}")]
-    mounts = [_on_host(mount) for each in projects for mount in each.mounts if not mount_fault(mount, places.data)]
+    named = [mount for each in projects for mount in each.mounts if not mount_fault(mount, places.data)]
+    mounts = [_on_host(mount) for mount in named]
     places.setup_home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for mount in named:
+        _link_into(places.setup_home, mount)
     return replace(
         launch,
         command=_with_its_interpreter(launch) if path else launch.command,
         env=env | dict(launch.env),
-        path=[*launch.path, *path],
+        path=[*launch.path, *path, *([] if keeps_home else [f"{home}/.local/bin"])],
         binds=[*launch.binds, Bind(places.setup_home, SETUP_HOME, writable=True)],
         shown=[*launch.shown, *mounts, *(mount.resolve() for mount in mounts)],
         network=launch.network and all(project.network for project in projects),
@@ -57,10 +77,20 @@ def _on_host(mount: str) -> Path:
     return Path(os.path.normpath(Path(mount).expanduser()))
 
 
-def _expanded(value: str, project: ProjectOrder) -> str:
+def _link_into(home: Path, mount: str) -> None:
+    """So that `. ~/.nvm/nvm.sh` works. A link and no mount, since agents could replace a mount point's folders."""
+    start, *names = Path(os.path.normpath(mount)).parts
+    if start == "~" and names:
+        with suppress(OSError), folder_of(home, names[:-1], create=True) as folder:
+            os.symlink(_on_host(mount), names[-1], dir_fd=folder)
+
+
+def _expanded(value: str, project: ProjectOrder, home: str) -> str:
     """In the sandbox `~` is another folder, and a mount lies where it does on the host."""
-    in_a_mount = value.startswith("~/") and any(f"{value}/".startswith(f"{mount}/") for mount in project.mounts)
-    return os.path.expanduser(value) if in_a_mount else value  # noqa: PTH111
+    if not (value := _HOME_PREFIX.sub("~", value)).startswith("~/"):
+        return value
+    in_a_mount = any(f"{value}/".startswith(f"{mount}/") for mount in project.mounts)
+    return f"{Path.home() if in_a_mount else home}{value[1:]}"
 
 
 def _with_its_interpreter(launch: Launch) -> Sequence[str]:

@@ -50,11 +50,14 @@ class ProjectTools:
     async def _fetch(self, project: ProjectOrder) -> str:
         async with lock_on(self._places.workspace / project.name):
             fetched = await cloning.refresh(self._sandbox, self._places, project)
+            has_moved = await cloning.catch_up(self._sandbox, self._places, project.name, fetched.base)
         ours = f"is at {fetched.branch[:8]}" if fetched.branch else "does not exist"
-        return (
-            f"origin/{project.remote.base} is at {fetched.base[:8]}, and origin/{self._branch} {ours}. "
-            "No other branch and no file has changed: merge what you need."
+        then = (
+            f"{project.name}/ had no work of its own, and now holds that base."
+            if has_moved
+            else "No other branch and no file has changed."
         )
+        return f"origin/{project.remote.base} is at {fetched.base[:8]}, and origin/{self._branch} {ours}. {then}"
 
     async def _pull_request(self, project: ProjectOrder) -> str:
         if has_api(project.remote):

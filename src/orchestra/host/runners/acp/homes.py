@@ -14,6 +14,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from orchestra.host.whole_files import write_whole
 from orchestra.protocol.runners import AcpRunner
 
 ROOT = "coding-agents"
@@ -35,12 +36,3 @@ def remembered_program(data: Path, agent: str) -> AcpRunner | None:
     with suppress(OSError, ValidationError):
         return AcpRunner.model_validate_json((data / ROOT / agent / "program.json").read_bytes())
     return None
-
-
-def write_whole(path: Path, text: str) -> None:
-    """A host can be killed at any moment, and its successor must not find half a file."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.tmp")
-    draft.touch(mode=0o600)
-    draft.write_text(text, encoding="utf-8", errors="replace")
-    draft.replace(path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from orchestra.host.runners.acp.homes import write_whole
+from orchestra.host.whole_files import write_whole
 
 
 class Session(BaseModel):

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from orchestra.host.runners.acp.homes import write_whole
 from orchestra.host.runners.interface import TurnFailed
 from orchestra.host.sandbox.launch import HOME, Bind
 from orchestra.host.tools.confinement import folder_of
+from orchestra.host.whole_files import write_whole
 from orchestra.host.workbench import Workbench
 
 # Longer than any card waits, and short enough for JavaScript's timers, which overflow after 24 days.

@@ -1,3 +1,4 @@
+import { api } from "../api.js";
 import { lines, onSubmit, showWhatApplies, tidy } from "../form.js";
 import { editRows, secrets } from "../program-fields.js";
 import { basics, saveProject } from "../project-fields.js";
@@ -21,6 +22,13 @@ onSubmit(form, async (values) => {
   else await saveProject("POST", "projects", { name: tidy(values.get("name")), ...project }, status);
   return "/projects";
 });
+
+if (name) {
+  onSubmit(document.getElementById("deleting"), async () => {
+    await api("DELETE", `projects/${name}`);
+    return "/projects";
+  });
+}
 
 editRows(form);
 showWhatApplies(form);
