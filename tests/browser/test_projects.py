@@ -120,6 +120,15 @@ def test_a_wrong_address_or_credential_is_reported_and_a_saved_one_is_kept(site,
     expect(page.locator("#checkout-shop")).to_contain_text("orchestra/sales")
     assert site.admin.get("/channels/sales")["checkouts"] == "per-agent"
 
+    bob.open("/projects/shop")
+    page.get_by_text("Delete the project").click()
+    bob.press("Delete for good")
+    expect(page.locator("#deleting").get_by_role("alert")).to_contain_text("#sales")
+    site.admin.patch("/channels/sales", projects=[])
+    bob.press("Delete for good")
+    bob.arrives_at("/projects")
+    assert site.admin.get("/projects")["items"] == []
+
 
 def test_a_workspace_is_set_up_read_moved_and_discarded(site, join, origin):
     cy = join("cy", admin=True)
