@@ -8,22 +8,11 @@ import pytest
 from playwright.sync_api import expect
 
 from support.changes import branch, file_change, markup
-from support.git_server import TOKEN, GitServer, Origin
+from support.git_server import TOKEN
 from support.github_api import GitHubApi
 from support.provider_formats import chat
 from support.puppet_host import puppet_host
 from support.workbench import require_sandbox
-
-
-@pytest.fixture
-def origin(tmp_path):
-    return Origin(tmp_path / "remotes")
-
-
-@pytest.fixture
-def remote(origin, tmp_path):
-    with closing(GitServer(tmp_path / "remotes")) as server:
-        yield server
 
 
 @pytest.fixture
@@ -37,7 +26,7 @@ def call(tool, **arguments):
 
 
 def test_a_starter_crew_takes_a_request_to_a_pull_request_with_one_approval(
-    site, join, model_endpoint, origin, remote, github
+    site, join, model_endpoint, origin, git_server, github
 ):
     require_sandbox()
     ada = join("ada", admin=True)
@@ -51,7 +40,7 @@ def test_a_starter_crew_takes_a_request_to_a_pull_request_with_one_approval(
     form.get_by_label("Ask only before publishing").check()
     form.locator("[name=project]").select_option("")
     form.locator("[name=name]").fill("App")
-    form.locator("[name=source]").fill(remote.source)
+    form.locator("[name=source]").fill(git_server.source)
     form.locator("[name=credential]").fill(TOKEN)
     ada.press("Add the crew")
     ada.arrives_at("/channels/fixes")
@@ -86,17 +75,17 @@ def test_a_starter_crew_takes_a_request_to_a_pull_request_with_one_approval(
     expect(page.locator("[name=permissions]:checked")).to_have_value("publish")
 
 
-def test_a_wrong_address_or_credential_is_reported_and_a_saved_one_is_kept(site, join, remote):
+def test_a_wrong_address_or_credential_is_reported_and_a_saved_one_is_kept(site, join, git_server):
     bob = join("bob", admin=True)
     page, alert = bob.page, bob.page.get_by_role("alert")
     source, credential = page.locator("[name=source]"), page.locator("[name=credential]")
     bob.open("/new-project")
     page.locator("[name=name]").fill("shop")
-    source.fill(remote.source.replace("app", "nothing"))
+    source.fill(git_server.source.replace("app", "nothing"))
     credential.fill(TOKEN)
     bob.press("Register the project")
     expect(alert).to_contain_text("Source:")
-    source.fill(remote.source)
+    source.fill(git_server.source)
     credential.fill("a-wrong-token")
     bob.press("Register the project")
     expect(alert).to_contain_text("Credential:")

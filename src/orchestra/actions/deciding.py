@@ -5,7 +5,7 @@ from orchestra.actions.cards import end_card
 from orchestra.actions.entering import entered, locked
 from orchestra.actions.room import Room, listed
 from orchestra.core.access import Caller
-from orchestra.core.approvals import Action, parts_of, unallowed_parts
+from orchestra.core.approvals import Action, unallowed_parts
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.core.words import CardState
 from orchestra.feed import cards
@@ -66,9 +66,9 @@ def _pending(room: Room, caller: Caller, card_id: int) -> tuple[Visit, Card, Age
 
 
 def _grant(room: Room, caller: Caller, card: Card, agent: Agent) -> None:
-    if not parts_of(action := Action(card.effect, card.tool, card.text)):
+    if (parts := unallowed_parts(Action(card.effect, card.tool, card.text), agent.allow)) is None:
         raise Invalid("remember: this action needs a look each time")
-    for part in unallowed_parts(action, agent.allow):
+    for part in parts:
         known = {"channel_id": room.id, "agent": agent.handle, "digest": digest(part)}
         if not room.db.first(Grant, **known):
             grant = room.db.insert(

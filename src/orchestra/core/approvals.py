@@ -46,7 +46,7 @@ def rule_on(action: Action, policy: Policy) -> Ruling | None:
     if policy.is_auto:
         return Ruling(True, "auto")
     left = unallowed_parts(action, policy.allow)
-    if not parts_of(action) or not all(part in policy.grants for part in left):
+    if left is None or not all(part in policy.grants for part in left):
         return None
     return Ruling(True, "grant" if left else "allow")
 
@@ -69,8 +69,11 @@ def parts_of(action: Action) -> list[str]:
     return list(dict.fromkeys(statements(action.text)))
 
 
-def unallowed_parts(action: Action, allow: Sequence[str]) -> list[str]:
-    return [part for part in parts_of(action) if action.effect != "execute" or not _is_allowed(part, allow)]
+def unallowed_parts(action: Action, allow: Sequence[str]) -> list[str] | None:
+    """Those that need a grant. None for an action that needs a look each time."""
+    if not (parts := parts_of(action)):
+        return None
+    return [part for part in parts if action.effect != "execute" or not _is_allowed(part, allow)]
 
 
 def is_masked(action: Action) -> bool:

@@ -26,6 +26,7 @@ OUTPUT_BYTES = 32 * 1024 * 1024
 TIDYING_S = 0.3
 
 NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+NO_HOOKS = [("core.hooksPath", os.devnull), ("core.fsmonitor", "false")]
 _ALWAYS = {
     "LC_ALL": "C",
     "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
@@ -36,8 +37,7 @@ _ALWAYS = {
     "GCM_INTERACTIVE": "never",
 }
 _CONFIG = [
-    ("core.hooksPath", os.devnull),
-    ("core.fsmonitor", "false"),
+    *NO_HOOKS,
     ("gc.autoDetach", "false"),
     ("maintenance.autoDetach", "false"),
     ("http.lowSpeedLimit", "1"),

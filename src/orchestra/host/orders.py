@@ -9,6 +9,7 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from orchestra.core.sizes import one_line
+from orchestra.host.exception_groups import first_cause
 from orchestra.host.generation import Generation
 from orchestra.host.link import Link
 from orchestra.host.projects import requests
@@ -150,8 +151,7 @@ class Generations:
 
 
 def _describe(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_cause(error)
     if isinstance(error, RpcError):
         return f"the server rejected a report: {error}"
     return str(error) if isinstance(error, RunnerLost) else f"{type(error).__name__}: {error}"

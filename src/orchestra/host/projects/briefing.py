@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
-from orchestra.host.tools.confinement import folder_of, locate
+from orchestra.host.tools.confinement import folder_of, locate, open_to_read
 
 GUIDE = "AGENTS.md"
 GUIDE_BYTES = 16 * 1024
@@ -18,7 +18,7 @@ def repository_guide(workspace: Path, inside: str, folder: str) -> str:
         return ""
     content = b""
     with suppress(OSError), folder_of(workspace, names[:-1]) as parent:
-        descriptor = os.open(names[-1], os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=parent)
+        descriptor = open_to_read(parent, names[-1])
         try:
             content = os.read(descriptor, GUIDE_BYTES + 1) if stat.S_ISREG(os.fstat(descriptor).st_mode) else b""
         finally:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from orchestra.git.failures import GitFailed, gist
-from orchestra.git.running import LOCAL_S, NO_SETTINGS, OUTPUT_BYTES, config_variables, find_git
+from orchestra.git.running import LOCAL_S, NO_HOOKS, NO_SETTINGS, OUTPUT_BYTES, config_variables, find_git
 from orchestra.host.projects.scratch import scratch_folder
 from orchestra.host.sandbox.capture import Captured, capture
 from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch
@@ -27,8 +27,7 @@ _ENV = NO_SETTINGS | {
     "GIT_COMMITTER_EMAIL": "orchestra@orchestra.invalid",
 }
 _CONFIG = [
-    ("core.hooksPath", os.devnull),
-    ("core.fsmonitor", "false"),
+    *NO_HOOKS,
     ("core.excludesFile", os.devnull),
     ("core.commitGraph", "false"),
     ("core.splitIndex", "false"),

@@ -52,6 +52,11 @@ def folder_of(workspace: Path, names: Sequence[str], *, create: bool = False) ->
         os.close(folder)
 
 
+def open_to_read(folder: int, name: str) -> int:
+    """A descriptor for the caller to close. It follows no link, and does not wait for a FIFO's writer."""
+    return os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
+
+
 def _link_target(workspace: Path, names: Sequence[str]) -> str | None:
     with suppress(OSError, UnicodeError), folder_of(workspace, names[:-1]) as folder:
         return os.readlink(names[-1], dir_fd=folder)

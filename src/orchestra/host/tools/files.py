@@ -14,7 +14,7 @@ from pathlib import Path
 
 from orchestra.core import limits
 from orchestra.core.words import MASK
-from orchestra.host.tools.confinement import folder_of, locate
+from orchestra.host.tools.confinement import folder_of, locate, open_to_read
 from orchestra.host.tools.outcome import ToolFailed
 from orchestra.protocol.host_tools import EditArguments, ReadArguments, WriteArguments
 
@@ -89,8 +89,7 @@ class Files:
 
 
 def _load(folder: int, name: str, path: str) -> bytes:
-    # Opening a FIFO would otherwise wait for a writer.
-    descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
+    descriptor = open_to_read(folder, name)
     try:
         _require_regular(os.fstat(descriptor).st_mode, path)
         with os.fdopen(descriptor, "rb", closefd=False) as file:

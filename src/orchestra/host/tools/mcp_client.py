@@ -15,6 +15,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
 
 from orchestra.host.addresses import is_loopback
+from orchestra.host.exception_groups import first_cause
 from orchestra.host.sandbox.process import Process
 from orchestra.host.tools.outcome import Outcome, ToolFailed
 
@@ -52,8 +53,7 @@ async def connect(transport: Transport, *, by_handshake: bool) -> AsyncIterator[
 
 
 def refuses_the_handshake(error: BaseException) -> bool:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_cause(error)
     return isinstance(error, MCPError) and error.code in (types.UNSUPPORTED_PROTOCOL_VERSION, types.METHOD_NOT_FOUND)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from orchestra.core import limits
 from orchestra.core.sizes import one_line
+from orchestra.host.exception_groups import first_cause
 from orchestra.host.loading import preload
 from orchestra.host.redaction import Redactor
 from orchestra.host.sandbox.environment import configured
@@ -182,8 +183,7 @@ def _is_closed(error: Exception) -> bool:
 
 
 def _describe(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_cause(error)
     if isinstance(error, TimeoutError):
         return f"it did not answer within {START_S:g} s"
     return str(error) or type(error).__name__
