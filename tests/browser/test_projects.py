@@ -114,9 +114,10 @@ def test_a_wrong_address_or_credential_is_reported_and_a_saved_one_is_kept(site,
     bob.press("Delete for good")
     expect(page.locator("#deleting").get_by_role("alert")).to_contain_text("#sales")
     site.admin.patch("/channels/sales", projects=[])
+    others = [project for project in site.admin.get("/projects")["items"] if project["name"] != "shop"]
     bob.press("Delete for good")
     bob.arrives_at("/projects")
-    assert site.admin.get("/projects")["items"] == []
+    assert site.admin.get("/projects")["items"] == others
 
 
 def test_a_workspace_is_set_up_read_moved_and_discarded(site, join, origin):
