@@ -2,12 +2,11 @@
 
 from alembic import context
 
-from orchestra.store import cards, directory, notes, projects, work  # noqa: F401  (importing them defines the tables)
-from orchestra.store.columns import Table
+from orchestra.store.columns import every_table
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=Table.metadata,
+    target_metadata=every_table(),
     render_as_batch=True,
     transactional_ddl=True,
 )

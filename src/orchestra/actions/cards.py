@@ -1,5 +1,6 @@
 """Cards, from the side of the turn that waits for one."""
 
+from orchestra.actions.attention import alert
 from orchestra.actions.room import Room
 from orchestra.actions.waking import News, tell
 from orchestra.core.access import Caller, may_read_backstage
@@ -136,6 +137,7 @@ def _notify(room: Room, card: Card, humans: list[str]) -> None:
             end_card(room, orphan, "withdrawn")
     for membership in room.db.find(Membership, channel_id=room.id, human=tuple(humans)):
         room.db.update(membership, mentioned_seq=card.seq)
+    alert(room, card.kind, humans, card)
     room.act.rings.add(Ring(bell.MESSAGES, room.id))
 
 

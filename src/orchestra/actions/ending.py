@@ -1,5 +1,6 @@
 """Ends turns: what follows from each outcome, and the one boundary."""
 
+from orchestra.actions.attention import alert
 from orchestra.actions.cards import withdraw_cards
 from orchestra.actions.history import answer_open_calls
 from orchestra.actions.room import Room, listed
@@ -48,7 +49,10 @@ def fail(room: Room, turn: Turn, cause: str, partial_text: str = "") -> None:
     cause = one_line(cause, _CAUSE_CHARS)
     answer_open_calls(room, turn, "the turn failed")
     turn = _end(room, turn, Trigger.FAIL, partial_text=partial_text, error=cause)
-    room.note(f"@{turn.agent}'s turn failed: {cause}", lane=lane_of(turn.role), turn_id=turn.id)
+    note = room.note(f"@{turn.agent}'s turn failed: {cause}", lane=lane_of(turn.role), turn_id=turn.id)
+    # An agent that asked hears of it instead, and may cope.
+    if not turn.askers:
+        alert(room, "failure", turn.humans, note)
     if turn.prompt_id:
         text = "Your last turn failed, and none of your reply was posted."
         tell(room, turn.agent, "notice", News("system", text=text, about="your last turn"))
@@ -93,6 +97,7 @@ def _post_and_route(room: Room, turn: Turn, reply: str) -> None:
     route = route_reply(room.cast, turn.agent, reply, _path(turn), opener)
     message = room.post(turn.agent, "agent", reply, turn_id=turn.id, notified=list(route.notified))
     room.reach_humans(message, route)
+    alert(room, "mention", route.notified, message)
     barred = [ask.agent for ask in route.wakes if _is_barred(room, ask, opener)]
     for woken in route.wakes:
         if woken.agent not in barred:

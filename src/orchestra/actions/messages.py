@@ -1,6 +1,7 @@
 """What a human does in a channel: post, read, continue, restart."""
 
 from orchestra.actions.act import Act
+from orchestra.actions.attention import alert
 from orchestra.actions.entering import entered
 from orchestra.actions.generations import retire
 from orchestra.actions.room import Room
@@ -50,6 +51,7 @@ def post_message(
         )
         room.db.update(membership, read_seq=message.seq)
         room.reach_humans(message, route)
+        alert(room, "mention", route.notified, message)
         if wakes:
             chain = open_chain(room, caller.handle)
             for each in wakes:

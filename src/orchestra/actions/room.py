@@ -85,6 +85,9 @@ class Room:
         lane: Lane = "front",
         turn_id: int | None = None,
         client_id: str | None = None,
+        reply_to: int | None = None,
+        attachments: list[dict[str, Any]] | None = None,
+        source: str | None = None,
         **routing: list[str],
     ) -> Message:
         message = self.db.insert(
@@ -99,6 +102,9 @@ class Room:
             turn_id=turn_id,
             routing={name: handles for name, handles in routing.items() if handles},
             created_at=self.now,
+            reply_to=reply_to,
+            attachments=attachments,
+            source=source,
         )
         self.emit("message.posted", lane=lane, message_id=message.id)
         if lane == "front":
@@ -106,9 +112,9 @@ class Room:
             self.act.rings.add(Ring(bell.MESSAGES, self.id))
         return message
 
-    def note(self, text: str, *, lane: Lane = "front", turn_id: int | None = None) -> None:
+    def note(self, text: str, *, lane: Lane = "front", turn_id: int | None = None) -> Message:
         """Orchestra's own words. They are plain text, and route nothing."""
-        self.post("system", "system", text, lane=lane, turn_id=turn_id)
+        return self.post("system", "system", text, lane=lane, turn_id=turn_id)
 
     def reach_humans(self, message: Message, route: Route) -> None:
         if reached := (*route.notified, *route.addressed):

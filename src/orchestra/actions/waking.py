@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
+from orchestra.actions.attention import alert
 from orchestra.actions.room import Room
 from orchestra.core.queueing import Join, Unstarted, place
 from orchestra.core.routing import Wake
@@ -126,8 +127,9 @@ def _announce_hold(room: Room, chain: Chain, turn: Turn) -> None:
 def _note_hold(room: Room, chain: Chain, turn: Turn) -> None:
     limit = room.channel.max_chain_turns
     room.emit("chain.held", chain=chain.id, turn_id=turn.id, agent=turn.agent, limit=limit)
-    room.note(
+    note = room.note(
         f"This work has used its allowance of {limit:,} {'turn' if limit == 1 else 'turns'}, so @{turn.agent} is held. "
         "Continue lets it go on; Stop ends it.",
         turn_id=turn.id,
     )
+    alert(room, "held", [chain.opener], note)

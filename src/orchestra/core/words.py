@@ -26,6 +26,19 @@ Sandboxing = Literal[
     "missing",  # the host has none, so it runs no program
 ]
 
+JobKind = Literal["job", "monitor"]
+JobEnding = Literal[
+    "exited",  # its command ended, or its WebSocket closed
+    "matched",  # a monitor saw its `until`
+    "timed_out",
+    "flooded",  # a monitor sent too much for too long
+    "failed",  # it could not start
+    "lost",  # its host died, and nothing says how it ended
+    "killed",  # by its agent or a human
+    "stopped",  # by a stop, a change of roster or mode, or the closing of its channel
+]
+JobState = Literal["running", JobEnding]
+AlertKind = Literal["mention", "approval", "question", "held", "failure", "budget"]
 InputKind = Literal[
     "human",  # a human's message
     "kickoff",  # the agent's first prompt in a channel
@@ -35,10 +48,14 @@ InputKind = Literal[
     "answer",  # a peer's reply that is handed back
     "report",  # a crew agent's reply
     "notice",  # from Orchestra: a failure, a stop, or a turn with no text
+    "job",  # a job's or monitor's ending, or a monitor's lines
+    "schedule",  # a schedule's prompt, or a check-in
+    "webhook",  # what an outside program posted
 ]
-FROM_A_HUMAN: tuple[InputKind, ...] = ("human", "kickoff")
+# These open a chain, so their turns start whatever its allowance.
+FROM_A_HUMAN: tuple[InputKind, ...] = ("human", "kickoff", "schedule", "webhook")
 # A stop cancels these. The other kinds are results, which the agent still hears.
-REQUESTS: tuple[InputKind, ...] = ("human", "kickoff", "ask", "dispatch", "task")
+REQUESTS: tuple[InputKind, ...] = (*FROM_A_HUMAN, "ask", "dispatch", "task")
 
 
 def role_of(agent: str, secretary: str | None) -> Role:

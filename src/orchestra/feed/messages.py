@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from orchestra.core.words import Lane
 from orchestra.feed.access import Visit
 from orchestra.feed.paging import page_of, rows_after
-from orchestra.schemas.views import EventView, MessageView, Page, PostedView
+from orchestra.schemas.views import AttachmentView, EventView, MessageView, Page, PostedView
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Event, Message
 
@@ -37,6 +37,10 @@ def message_view(message: Message, channel: str) -> MessageView:
         turn_id=message.turn_id,
         notified=message.routing.get("notified", []),
         recipients=message.routing.get("recipients", []),
+        reply_to=message.reply_to,
+        attachments=[AttachmentView.model_validate(each) for each in message.attachments or ()],
+        source=message.source,
+        redacted_by=message.redacted_by,
     )
 
 

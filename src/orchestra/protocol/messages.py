@@ -1,4 +1,4 @@
-"""The link's methods for generations and turns. `work` and `projects` have the others.
+"""The link's methods for generations and turns. `work`, `jobs` and `projects` have the others.
 
 The database says what each host should be running, and the server's orders restate it. So an order may come
 twice, and after each `hello` the orders for all turns in flight do come again.
@@ -18,7 +18,7 @@ from orchestra.protocol.remotes import ProjectOrder
 from orchestra.protocol.rpc import Notification, Request
 from orchestra.protocol.runners import ModelRunner, Runner
 
-VERSION = "1.0"
+VERSION = "1.1"
 LINK_PATH = "/api/v1/host"
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
@@ -36,6 +36,7 @@ class Hello(Wire):
     boot_id: str = Field(pattern=r"^[\w-]{1,64}$", description="New for each run of the host program")
     generations: list[Id] = Field(description="Those that the host still holds")
     sandbox: Sandboxing = "missing"
+    runs_jobs: bool = False
     presets: list[Annotated[str, Field(pattern=r"^[\w-]{1,32}$")]] = Field(
         [], max_length=50, description="The coding agents whose programs it found when it connected"
     )
@@ -149,10 +150,13 @@ class Ack(Wire):
 
 
 class CallAnswer(Ack):
-    """With neither field, the call is committed and allowed: the host runs it, and reports `turn.result`."""
+    """With no result and nothing to wait for, the call is allowed: the host runs it, and reports `turn.result`."""
 
     result: ToolResult | None = None
     card: Id | None = Field(None, description="It waits for a human: `card.wait`, then report the call again")
+    job: Id | None = Field(None, description="It waits for a job: `job.wait`, then report the call again")
+    job_key: str | None = Field(None, description="With leave to run `job`: the journal that it reads")
+    has_news: bool = Field(False, description="With a result: `turn.news` has something for the agent")
 
 
 class Probe(Wire):

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from orchestra.core.words import Lane
 from orchestra.protocol.history import Text, ToolResult, Wire
-from orchestra.protocol.messages import Ack, CallAnswer, Empty, Id, Report
+from orchestra.protocol.messages import Ack, Attempt, CallAnswer, Empty, Id, Report
 from orchestra.protocol.rpc import Request
 
 CallId = Annotated[Text, Field(min_length=1, max_length=300)]
@@ -80,6 +80,22 @@ class NoteReport(Report):
     text: Text
 
 
+class NewsReport(Report):
+    """Takes what has come for the agent during its turn. What is not taken becomes its next turn."""
+
+    steering: bool = Field(description="Humans' messages too, since they can be given to it as a human's")
+
+
+class NewsAnswer(Ack):
+    text: str = Field("", description="Framed already. For a model it is now a prompt in its history")
+
+
+class NewsReturned(Report):
+    """A coding agent could not be given it after all."""
+
+    taken: Id = Field(description="The number of the `turn.news`")
+
+
 class AwaitedCard(Wire):
     generation: Id
     card: Id
@@ -104,12 +120,16 @@ class Transcript(Wire):
     lines: list[Line] = Field(description="Oldest first. Ask again until there are none")
 
 
-# All from host to server. The first four are numbered reports.
+# All from host to server. The first six are numbered reports.
 RESULT = Request("turn.result", ResultReport, CallAnswer)
 ASK = Request("turn.ask", AskReport, AskAnswer)
 ACTIVITY = Request("turn.activity", ActivityReport, Ack)
 NOTE = Request("turn.note", NoteReport, Ack)
-# These two wait, so they stay out of the line of reports. The first is answered once the card is not pending.
+NEWS = Request("turn.news", NewsReport, NewsAnswer)
+RETURN_NEWS = Request("turn.news_returned", NewsReturned, Ack)
+# These three wait, so they stay out of the line of reports. The first is answered once the card is not pending.
 AWAIT_CARD = Request("card.wait", AwaitedCard, Empty)
+# Answered once there is news for the attempt, or it is over.
+AWAIT_NEWS = Request("news.wait", Attempt, Ack)
 # Refused for a retired generation, and for a lane that its agent may not read.
 READ_TRANSCRIPT = Request("transcript.read", TranscriptQuery, Transcript)

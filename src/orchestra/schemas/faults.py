@@ -16,8 +16,6 @@ _SHOWN = 10
 _RUNNER_FIELDS = [
     name for model in (ModelRunner, AcpRunner, ScriptRunner, ScriptStep, McpServer) for name in model.model_fields
 ]
-# Ignoring one of these would let someone believe, say, that a budget holds.
-_UNSUPPORTED = frozenset({"budget_tokens", "budget_usd"})
 
 
 def validated(model: type[M], data: object, place: str = "") -> M:
@@ -30,7 +28,7 @@ def validated(model: type[M], data: object, place: str = "") -> M:
 
 
 def unknown_field(name: str, known: list[str]) -> str:
-    return "this release does not support it" if name in _UNSUPPORTED else f"unknown field{did_you_mean(name, known)}"
+    return f"unknown field{did_you_mean(name, known)}"
 
 
 def _describe(model: type[BaseModel], fault: ErrorDetails, place: str) -> str:

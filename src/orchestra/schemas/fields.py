@@ -45,6 +45,8 @@ Prose = Annotated[
 ]
 Keyword = Annotated[T, BeforeValidator(_keyword)]
 Id = Annotated[int, Field(ge=0, lt=2**63)]
+Tokens = Annotated[int, Field(ge=0, lt=2**53)]
+Dollars = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False)]
 
 # A new name must be exact, since programs will use it as they sent it. A reference is read as a mention is.
 NewHandle = Annotated[str, AfterValidator(check_handle)]

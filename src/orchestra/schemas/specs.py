@@ -9,6 +9,7 @@ from orchestra.core.words import BackstageReaders, Checkouts, Mode, Permission
 from orchestra.protocol.programs import McpServer, ServerName
 from orchestra.protocol.runners import Runner
 from orchestra.schemas.fields import (
+    Dollars,
     Handle,
     Handles,
     Input,
@@ -19,6 +20,7 @@ from orchestra.schemas.fields import (
     ProjectNames,
     Prose,
     Storable,
+    Tokens,
     not_blank,
 )
 
@@ -66,6 +68,8 @@ class ChannelSpec(Input):
     backstage: Keyword[BackstageReaders] = Field("owner", description="Who reads backstage, besides admins")
     projects: ProjectNames = Field([], max_length=20)
     checkouts: Keyword[Checkouts] = "shared"
+    budget_tokens: Tokens | None = Field(None, description="Input and output, over its whole life and its tasks'")
+    budget_usd: Dollars | None = None
 
     @field_validator("agents", mode="before")
     @classmethod

@@ -75,10 +75,19 @@ class ChannelView(View):
     backstage: BackstageReaders
     projects: list[str]
     checkouts: Checkouts
+    budget_tokens: int | None
+    budget_usd: float | None
     opened_by: str | None = Field(description="The agent that opened it as a task")
     seq: int = Field(description="Of its newest event")
     unread: bool = Field(description="Someone else has posted in the front lane since the caller last read it")
     mentioned: bool = Field(description="One of those messages mentions the caller")
+
+
+class AttachmentView(View):
+    id: int
+    name: str
+    media_type: str
+    size: int = Field(description="In bytes")
 
 
 class MessageView(View):
@@ -94,6 +103,10 @@ class MessageView(View):
     turn_id: int | None = Field(description="The turn that wrote it, or that a note is about")
     notified: list[str] = Field(description="The humans that it mentions")
     recipients: list[str] = Field(description="For a dispatch's instruction, the crew that it went to")
+    reply_to: int | None = Field(description="The id of the message that it quotes")
+    attachments: list[AttachmentView]
+    source: str | None = Field(description="For automated text, the webhook or schedule that it came from")
+    redacted_by: str | None = Field(description="Who took its text away")
 
 
 class PostedView(MessageView):

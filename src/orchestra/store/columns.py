@@ -1,10 +1,13 @@
 """Column types and naming that mean the same on SQLite and PostgreSQL."""
 
+import importlib
+import pkgutil
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Enum, Index, Integer, MetaData, Text, text
 from sqlmodel import Field, SQLModel
 
+from orchestra import store
 from orchestra.core.turns import State
 
 # SQLite numbers rows by itself only in a column that is spelled INTEGER, which has 64 bits there.
@@ -23,6 +26,13 @@ class Table(SQLModel):
             "ix": "ix_%(table_name)s_%(column_0_N_name)s",
         }
     )
+
+
+def every_table() -> MetaData:
+    """A table is known only once its module has been imported."""
+    for module in pkgutil.iter_modules(store.__path__, f"{store.__name__}."):
+        importlib.import_module(module.name)
+    return Table.metadata
 
 
 def big(**options: Any) -> Any:

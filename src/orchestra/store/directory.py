@@ -104,6 +104,8 @@ class Channel(Table, table=True):
     seq: int = big(default=0)
     front_seq: int = big(default=0)
     created_at: datetime
+    budget_tokens: int | None = big(default=None)
+    budget_usd: float | None = None
 
 
 class Membership(Table, table=True):
@@ -143,3 +145,4 @@ class Host(Table, table=True):
     connected: bool
     sandbox: Sandboxing = word(default="missing")
     presets: list[str] = json(default=[])
+    runs_jobs: bool = False

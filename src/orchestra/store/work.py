@@ -45,6 +45,14 @@ class Message(Table, table=True):
     # Lists of handles, by the name that the API gives them. Empty ones are left out.
     routing: dict[str, list[str]] = json()
     created_at: datetime
+    # The id of the message that it quotes, in the same channel.
+    reply_to: int | None = big(default=None)
+    # Each with `id`, `name`, `media_type` and `size`.
+    attachments: list[dict[str, Any]] | None = json(default=None)
+    # For automated text, whose author is `system`: the webhook or schedule that it came from.
+    source: str | None = None
+    # Who took its text away.
+    redacted_by: str | None = None
 
 
 class Generation(Table, table=True):
@@ -68,6 +76,8 @@ class Generation(Table, table=True):
     used_at: datetime
     retired_at: datetime | None = None
     reason: str | None = None
+    # PROVIDER:NAME, a coding agent's preset or program, or `script`. Null in rows from before it was recorded.
+    model: str | None = None
 
 
 class Chain(Table, table=True):
@@ -94,6 +104,9 @@ class Dispatch(Table, table=True):
     instruction: str
     created_at: datetime
     ended_at: datetime | None = None
+    # Since when the Secretary has not been given an interim reply, and the messages that are such replies.
+    interim_since: datetime | None = None
+    interim: list[int] | None = json(default=None)
 
 
 class Turn(Table, table=True):
@@ -135,6 +148,10 @@ class Turn(Table, table=True):
     started_at: datetime | None = None
     interrupted_at: datetime | None = None
     ended_at: datetime | None = None
+    # It is held by a budget, and not by its chain's allowance.
+    over_budget: bool = False
+    # For a failed turn: the one that a human had take its inputs again.
+    retried_as: int | None = big(default=None)
 
 
 class Input(Table, table=True):
@@ -158,6 +175,11 @@ class Input(Table, table=True):
     cause_turn_id: int | None = big(default=None, foreign_key="turns.id", index=True)
     stopped: bool = False
     created_at: datetime
+    # While it waits for the next tool result of a turn in flight: how it is to wake the agent if that ends first.
+    riding: dict[str, Any] | None = json(default=None)
+    # GENERATION/NUMBER of the report that took it in the middle of its turn.
+    handover: str | None = None
+    job_id: int | None = big(default=None)
 
 
 class ToolUse(Table, table=True):

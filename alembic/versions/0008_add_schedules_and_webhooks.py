@@ -1,0 +1,8 @@
+"""Add schedules and webhooks."""
+
+revision = "0008"
+down_revision = "0007"
+
+
+def upgrade() -> None:
+    pass

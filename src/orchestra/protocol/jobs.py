@@ -1,0 +1,92 @@
+"""The link's methods for jobs and monitors, which belong to a host and outlive generations.
+
+The server commits a job and then orders it, as it does a turn. `jobs.set` restates the database: it comes after
+every `hello` and whenever one of the host's jobs begins or ends. A host resends each report until it is answered.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from orchestra.core import limits
+from orchestra.core.words import JobKind
+from orchestra.protocol.history import Text, Wire
+from orchestra.protocol.messages import ChannelName, Empty, Id
+from orchestra.protocol.rpc import Notification, Request
+
+Key = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$", description="Names the job's journal")]
+Stream = Literal["stdout", "stderr"]
+
+
+class JobOrder(Wire):
+    key: Key
+    id: Id = Field(description="What agents and people call it")
+    generation: Id = Field(description="It starts with this one's sandbox, projects and secrets")
+    channel: ChannelName
+    agent: str = Field(pattern=r"^[a-z][a-z0-9_-]*$")
+    kind: JobKind
+    command: str | None = None
+    url: str | None = Field(None, description="A monitor's WebSocket, in place of a command")
+    until: str | None = Field(None, description="RE2 syntax. With it a monitor sends no batch, only its ending")
+    timeout_s: float | None = Field(None, description="A job may have none")
+
+
+class JobSet(Wire):
+    """The host starts each order that has no journal yet, and ends every job that is not among `running`."""
+
+    orders: list[JobOrder] = Field(description="Those that it has not had on this connection")
+    running: list[Key]
+
+
+class Batch(Wire):
+    """A monitor's lines or frames. Batches come in order, and before the ending."""
+
+    key: Key
+    number: Id = Field(description="Counts from 1. The server drops repeats")
+    lines: list[Text] = Field(max_length=limits.MONITOR_BATCH_CHARS)
+    dropped: Id = Field(0, description="How many were left out since the last batch, for want of room or rate")
+
+
+class Tail(Wire):
+    text: Text = ""
+    size: Id = Field(0, description="Bytes that the stream has had in all")
+
+
+class JobEnd(Wire):
+    key: Key
+    ending: Literal["exited", "matched", "timed_out", "flooded", "failed", "lost"]
+    exit_code: int | None = Field(None, ge=-(2**31), lt=2**31, description="Null if it is unknown or there is none")
+    detail: Text = Field("", description="The line that matched; or why it failed, closed or was lost")
+    stdout: Tail = Tail()
+    stderr: Tail = Tail()
+
+
+class OutputQuery(Wire):
+    key: Key
+    stream: Stream = "stdout"
+    offset: Id | None = Field(None, description="In bytes. Null reads the end")
+
+
+class Output(Wire):
+    """At most 32 KiB. It starts later than was asked if the cap on disk has taken that part."""
+
+    text: Text
+    start: Id
+    next: Id = Field(description="The offset to read on from")
+    size: Id
+
+
+class AwaitedJob(Wire):
+    generation: Id
+    job: Id
+
+
+# From server to host. Reading is refused once the journal has been swept.
+SET_JOBS = Notification("jobs.set", JobSet)
+READ_OUTPUT = Request("job.read", OutputQuery, Output)
+
+# From host to server.
+BATCH = Request("job.batch", Batch, Empty)
+END_JOB = Request("job.end", JobEnd, Empty)
+# Answered once the job has ended or there is news for the agent, and after a few seconds in any case.
+AWAIT_JOB = Request("job.wait", AwaitedJob, Empty)

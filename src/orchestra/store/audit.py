@@ -1,0 +1,20 @@
+"""The table of who did what."""
+
+from datetime import datetime
+from typing import Any
+
+from orchestra.store.columns import Table, big, json
+
+
+class AuditEntry(Table, table=True):
+    """Rows are only ever added, and hold no message text and no secret."""
+
+    __tablename__ = "audit"
+
+    id: int = big(primary_key=True)
+    at: datetime
+    actor: str
+    what: str
+    channel: str | None
+    subject: str | None
+    detail: dict[str, Any] = json()
