@@ -1,5 +1,7 @@
 """Reads messages and events."""
 
+from collections.abc import Iterable
+
 import sqlalchemy as sa
 
 from orchestra.core.words import Lane
@@ -60,6 +62,12 @@ def newest_first(
 ) -> list[Message]:
     statement = _NEWEST_FIRST.where(_MESSAGES.c.text.icontains(holding, autoescape=True)) if holding else _NEWEST_FIRST
     return db.select(Message, statement, channel_id=channel_id, lane=lane, after=after, before=before, limit=limit)
+
+
+def quoted_by(db: Reader, messages: Iterable[Message]) -> dict[int | None, Message]:
+    """The messages that these quote, by id. Only the front lane can be quoted, so any reader may see them."""
+    ids = tuple({message.reply_to for message in messages if message.reply_to})
+    return {original.id: original for original in db.find(Message, id=ids)} if ids else {}
 
 
 def events_after(db: Reader, visit: Visit, after: int, limit: int) -> Page[EventView]:
