@@ -24,7 +24,7 @@ def valid_token(db: Reader, secret: str, kinds: tuple[TokenKind, ...], now: date
 
 def caller_of(db: Reader, secret: str, kind: TokenKind, now: datetime) -> Caller | None:
     token = valid_token(db, secret, (kind,), now)
-    human = token and db.first(Human, handle=token.subject)
+    human = token and db.first(Human, handle=token.subject, disabled_at=None)
     return Caller(human.handle, human.admin) if human else None
 
 
@@ -60,6 +60,16 @@ def visit(db: Reader, caller: Caller, name: str) -> Visit:
 def admit(db: Reader, caller: Caller, channel: Channel | None, name: str) -> Visit:
     """An outsider gets the same answer whether or not the channel exists."""
     membership = db.first(Membership, channel_id=channel.id, human=caller.handle) if channel else None
-    if channel is None or not (membership or caller.admin):
+    if channel is None or channel.deleted_at or not (membership or caller.admin):
         raise NotFound(f"you are in no channel named {name[:70]!r}")
-    return Visit(caller, channel, membership)
+    return witnessed(db, Visit(caller, channel, membership))
+
+
+def witnessed(db: Reader, visit: Visit) -> Visit:
+    """Has the audit log told, before the read returns, if this is an admin in a channel that they are not in.
+
+    `visit` and `admit` do so. A read across channels calls it for each channel whose text it gives out.
+    """
+    if visit.membership is None:
+        vars(db).setdefault("overseen", set()).add((visit.caller.handle, visit.channel.id))
+    return visit

@@ -25,7 +25,11 @@ _ROSTER = (
     .where(_SEATS.c.channel_id == sa.bindparam("channel_id"), _SEATS.c.position.is_not(None))
     .order_by(_SEATS.c.position)
 )
-_MEMBERS = sa.select(_HUMANS).join(_MEMBERSHIPS).where(_MEMBERSHIPS.c.channel_id == sa.bindparam("channel_id"))
+_MEMBERS = (
+    sa.select(_HUMANS)
+    .join(_MEMBERSHIPS)
+    .where(_MEMBERSHIPS.c.channel_id == sa.bindparam("channel_id"), _HUMANS.c.disabled_at.is_(None))
+)
 
 
 def roster_of(db: Reader, channel_id: int) -> list[Agent]:
@@ -108,7 +112,7 @@ def visit_as_is(db: Reader, caller: Caller, channel: Channel) -> Visit:
 def visits_of(db: Reader, caller: Caller) -> list[Visit]:
     """Every channel that the caller may see, oldest first."""
     memberships = {row.channel_id: row for row in db.find(Membership, human=caller.handle)}
-    channels = db.find(Channel) if caller.admin else db.find(Channel, id=tuple(memberships))
+    channels = db.find(Channel, deleted_at=None) if caller.admin else db.find(Channel, id=tuple(memberships))
     return [Visit(caller, channel, memberships.get(channel.id)) for channel in channels]
 
 

@@ -40,6 +40,8 @@ class Human(Table, table=True):
     admin: bool
     password_hash: str | None = None
     created_at: datetime
+    # Someone who is disabled has no token, is no admin and owns no channel. Their memberships lie dormant.
+    disabled_at: datetime | None = None
 
 
 class Token(Table, table=True):
@@ -51,6 +53,8 @@ class Token(Table, table=True):
     subject: str = Field(index=True)
     created_at: datetime
     expires_at: datetime | None = None
+    # What a token is for, or a session's browser and address.
+    label: str | None = None
 
 
 class Agent(Table, table=True):
@@ -106,6 +110,10 @@ class Channel(Table, table=True):
     created_at: datetime
     budget_tokens: int | None = big(default=None)
     budget_usd: float | None = None
+    # A deleted channel is a closed one with no members and no text, named NAME~ID, which no route can ask for.
+    deleted_at: datetime | None = None
+    # Retention has erased what is older than this.
+    erased_until: datetime | None = None
 
 
 class Membership(Table, table=True):
