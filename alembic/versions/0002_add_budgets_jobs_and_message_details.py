@@ -1,5 +1,8 @@
 """Add budgets jobs and message details."""
 
+from collections import Counter, defaultdict
+from datetime import UTC, date
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -93,3 +96,45 @@ def upgrade() -> None:
     op.add_column("messages", sa.Column("redacted_by", sa.String(), nullable=True))
     op.add_column("turns", sa.Column("over_budget", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("turns", sa.Column("retried_as", BIG, nullable=True))
+    interim = sa.text("interim_since IS NOT NULL")
+    op.create_index(
+        "interim_dispatches", "dispatches", ["interim_since"], sqlite_where=interim, postgresql_where=interim
+    )
+    _count_past_spending()
+
+
+def _count_past_spending() -> None:
+    """From the turns' totals. Their models were not recorded, and scripts spend nothing."""
+    turns = sa.table(
+        "turns",
+        *map(sa.column, ("channel_id", "agent", "chain_id", "requests")),
+        sa.column("usage", sa.JSON),
+        sa.column("started_at", TIME),
+    )
+    chains = sa.table("chains", sa.column("id"), sa.column("opener"))
+    agents = sa.table("agents", sa.column("handle"), sa.column("runner", sa.JSON))
+    past = (
+        sa.select(turns, chains.c.opener)
+        .join(chains, chains.c.id == turns.c.chain_id)
+        .join(agents, agents.c.handle == turns.c.agent)
+        .where(turns.c.requests > 0, agents.c.runner["kind"].as_string() != "script")
+    )
+    totals: dict[tuple[date, int, str, str], Counter[str]] = defaultdict(Counter)
+    for turn in op.get_bind().execute(past):
+        day = (turn.started_at.astimezone(UTC) if turn.started_at.tzinfo else turn.started_at).date()
+        unknown = {"uncounted": "input_tokens", "unpriced": "cost_usd"}
+        totals[day, turn.channel_id, turn.agent, turn.opener].update(
+            turn.usage,
+            requests=turn.requests,
+            **{name: turn.requests for name in unknown if unknown[name] not in turn.usage},
+        )
+    spending = sa.Table("spending", sa.MetaData(), autoload_with=op.get_bind())
+    figures = [column.name for column in spending.c if not column.primary_key]
+    op.bulk_insert(
+        spending,
+        [
+            {"day": day, "channel_id": channel_id, "agent": agent, "model": "", "human": human}
+            | {name: total[name] for name in figures}
+            for (day, channel_id, agent, human), total in totals.items()
+        ],
+    )

@@ -19,6 +19,7 @@ class Settings(BaseSettings):
     public_url: str | None = None
     host_timeout: float = Field(15, gt=0, allow_inf_nan=False)
     approval_timeout: float = Field(24 * 3600, gt=0, le=365 * 24 * 3600)
+    coding_turn_limit: float = Field(3600, ge=1, le=365 * 24 * 3600)
     preambles: Path | None = None
 
     @field_validator("data", "preambles")

@@ -7,6 +7,7 @@ from orchestra.actions.room import Room
 from orchestra.core.sizes import estimate_tokens, shorten
 from orchestra.core.turns import State
 from orchestra.feed.messages import newest_first
+from orchestra.protocol.history import Prompt
 from orchestra.protocol.runners import DEFAULT_CONTEXT_TOKENS
 from orchestra.store.directory import Agent
 from orchestra.store.work import Input, Message, ToolUse, Turn
@@ -24,7 +25,7 @@ def brief(room: Room, turn: Turn, agent: Agent, preamble: str) -> str:
             finished=[(use.name, use.arguments) for use in uses if use.result is not None],
             unknown=[(use.name, use.arguments) for use in uses if use.result is None and use.started_at],
             never_ran=[(use.name, use.arguments) for use in uses if use.result is None and not use.started_at],
-            cards=unheard_decisions(room, turn),
+            cards=[*unheard_decisions(room, turn), *_told_midway(room, turn, agent)],
         )
     for waiting in room.db.find(Input, turn_id=None, channel_id=room.id, agent=turn.agent):
         room.db.update(waiting, turn_id=turn.id)
@@ -46,6 +47,20 @@ def brief(room: Room, turn: Turn, agent: Agent, preamble: str) -> str:
         room.db.update(seat, heard_seq=room.seq)
     working = [other.agent for other in others if other.askers[-1:] == [turn.agent] and _is_coming(other)]
     return prompts.first_attempt(heard, dropped, backlog, list(dict.fromkeys(working + _deeper(others, turn))))
+
+
+def midway_prompt(room: Room, turn: Turn, inputs: list[Input]) -> Prompt:
+    messages = {m.id: m for m in room.db.find(Message, id=tuple(each.message_id for each in inputs if each.message_id))}
+    tokens = max(window_of(room.agents[turn.agent]) // 4, _LEAST_TOKENS)
+    return Prompt(text=prompts.midway(*prompts.fit([_heard(each, messages) for each in inputs], tokens)))
+
+
+def _told_midway(room: Room, turn: Turn, agent: Agent) -> list[str]:
+    """A model has these in its history. A coding agent may have died before its session had them."""
+    told = [each for each in room.db.find(Input, turn_id=turn.id) if each.handover]
+    if not told or agent.runner["kind"] != "acp":
+        return []
+    return [prompts.MAY_BE_A_REPEAT, midway_prompt(room, turn, told).text]
 
 
 def window_of(agent: Agent) -> int:
@@ -72,10 +87,15 @@ def _missed(room: Room, agent: str, heard_seq: int, inputs: set[int | None]) -> 
     before = room.seq + 1
     while True:
         page = newest_first(room.db, room.id, "front", after=heard_seq, before=before, limit=_PAGE)
-        yield from (m for m in page if m.author_kind != "system" and m.author != agent and m.id not in inputs)
+        yield from (m for m in page if m.id not in inputs and _is_news_to(agent, m))
         if len(page) < _PAGE:
             return
         before = page[-1].seq
+
+
+def _is_news_to(agent: str, message: Message) -> bool:
+    is_a_note = message.author_kind == "system" and not message.source
+    return not (is_a_note or message.author == agent or agent in message.routing.get("steered", ()))
 
 
 def _backlog(missed: Iterator[Message], woken_at: int, tokens: int) -> Backlog:
@@ -88,5 +108,6 @@ def _backlog(missed: Iterator[Message], woken_at: int, tokens: int) -> Backlog:
         # Half of what is left, so that one long message cannot crowd out all that came before it.
         text = shorten(message.text, max(tokens // 2, _LEAST_TOKENS - prompts.FRAME_TOKENS))
         tokens -= prompts.cost(text)
-        (after if message.seq > woken_at else before).append(Said(message.author, message.author_kind, text))
+        said = Said(message.source or message.author, message.author_kind, text)
+        (after if message.seq > woken_at else before).append(said)
     return Backlog(before[::-1], after[::-1], is_cut)

@@ -4,7 +4,8 @@ from orchestra.actions import tools
 from orchestra.actions.act import Act
 from orchestra.actions.cards import seek_answer, seek_approval, withdraw_cards
 from orchestra.actions.history import remember
-from orchestra.actions.reports import narrate, reported_turn
+from orchestra.actions.reports import may_ask_again, narrate, reported_turn
+from orchestra.actions.riding import riders_for
 from orchestra.actions.room import Room
 from orchestra.core import limits
 from orchestra.core.approvals import Action, is_masked
@@ -18,6 +19,8 @@ from orchestra.text import frames
 from orchestra.text.decisions import MASKED, decision_text
 
 _OVER = "Refused: the turn is over."
+# The tools whose results are automated text, with its authors.
+_FOREIGN = {"pull_request": "people and checks on GitHub", "job": "a program that you started"}
 
 
 def report_call(act: Act, host: str, report: CallReport) -> CallAnswer:
@@ -32,20 +35,25 @@ def report_call(act: Act, host: str, report: CallReport) -> CallAnswer:
         room, turn = reported.room, reported.turn
         use = _use(room, turn, call.id) or _record(room, turn, call.id, call.name, call.arguments)
         if use.result is not None:
-            return CallAnswer(go_on=True, result=_result_of(use))
-        if use.started_at:
+            return _answer(room, turn, use)
+        # Reading a journal changes nothing, and its leave has to name the journal again.
+        if use.started_at and use.name != "job":
             return CallAnswer(go_on=True)
         match tools.run_tool(room, turn, use):
             case tools.Wait(card):
                 return CallAnswer(go_on=True, card=card)
+            case tools.WaitForJob(job, seconds):
+                return CallAnswer(go_on=True, job=job, wait_s=seconds)
             case tools.Result(text, is_error, then):
                 use = _finish(room, turn, use, text, is_error)
-                if then:
-                    then()
-                return CallAnswer(go_on=then is None, result=_result_of(use))
-            case tools.RunOnHost():
-                _start(room, turn, use)
-                return CallAnswer(go_on=True)
+                if then is None:
+                    return _answer(room, turn, use)
+                then()
+                return CallAnswer(go_on=False, result=_result_of(use))
+            case tools.RunOnHost(job_key):
+                if not use.started_at:
+                    _start(room, turn, use)
+                return CallAnswer(go_on=True, job_key=job_key)
 
 
 def report_result(act: Act, host: str, report: ResultReport) -> CallAnswer:
@@ -58,13 +66,12 @@ def report_result(act: Act, host: str, report: ResultReport) -> CallAnswer:
         if use.result is None:
             withdraw_cards(reported.room, reported.turn, attempt=use.attempt, call_id=use.call_id)
             text = result.text
-            if use.name == "pull_request" and not result.is_error:
-                # Anyone may comment on a pull request.
-                text = frames.envelope(
-                    text[: limits.RESULT_CHARS - 500], author="people and checks on GitHub", about=use.name
-                )
+            if (author := _FOREIGN.get(use.name)) and not result.is_error:
+                text = frames.envelope(text[: limits.RESULT_CHARS - 500], author=author, about=use.name)
             use = _finish(reported.room, reported.turn, use, text, result.is_error)
-        return CallAnswer(go_on=reported.go_on, result=_result_of(use))
+        if not reported.go_on:
+            return CallAnswer(go_on=False, result=_result_of(use))
+        return _answer(reported.room, reported.turn, use)
 
 
 def report_ask(act: Act, host: str, report: AskReport) -> AskAnswer:
@@ -117,6 +124,16 @@ def report_note(act: Act, host: str, report: NoteReport) -> Ack:
             turn = reported.turn
             reported.room.note(f"@{turn.agent} {one_line(report.text, 1000)}", lane=lane_of(turn.role), turn_id=turn.id)
         return Ack(go_on=bool(reported and reported.go_on))
+
+
+def _answer(room: Room, turn: Turn, use: ToolUse) -> CallAnswer:
+    """After the last result of a step, a model is asked again."""
+    ends_a_step = use.in_history and not room.db.first(
+        ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=True, ended_at=None
+    )
+    if ends_a_step and not may_ask_again(room, turn):
+        return CallAnswer(go_on=False, result=_result_of(use))
+    return CallAnswer(go_on=True, result=_result_of(use), has_news=bool(riders_for(room, turn)))
 
 
 def _own_call(room: Room, turn: Turn, call: OwnCall) -> None:

@@ -3,12 +3,11 @@
 from orchestra.actions.act import Act
 from orchestra.actions.entering import entered, locked
 from orchestra.actions.generations import retire
+from orchestra.actions.halting import halt, unfinished_work
 from orchestra.actions.room import Room
-from orchestra.actions.stopping import halt
 from orchestra.actions.waking import News, tell
 from orchestra.core.access import Caller, require_manager
 from orchestra.core.errors import Conflict
-from orchestra.core.turns import STOPPABLE
 from orchestra.core.words import Closure, Lane, WorkspaceState
 from orchestra.store.directory import Channel
 from orchestra.store.projects import Workspace
@@ -41,14 +40,14 @@ def reopen_channel(act: Act, caller: Caller, name: str) -> Channel:
 
 def close(room: Room, by: str, status: Closure, reason: str) -> None:
     """Retiring every generation writes the stopped turns' boundaries in this same commit."""
-    halt(room, room.unfinished(state=STOPPABLE), f"@{by}, who closed the channel")
+    stopped = halt(room, unfinished_work(room), f"@{by}, who closed the channel")
     for generation in room.db.find(Generation, channel_id=room.id, retired_at=None):
         retire(room, generation, "the channel was closed")
     channel = room.db.update(room.channel, status=status)
     room.reload(channel)
     _set_workspace(room, "releasing")
     room.emit("channel.closed", by=by, status=status)
-    room.note(f"@{by} closed this channel as {status}.")
+    room.note(f"@{by} closed this channel as {status}{stopped.and_jobs}.")
     if channel.parent_id and channel.opened_by:
         with locked(room.act, channel.parent_id) as parent:
             # Someone who is not in the task learns neither its name nor its report.

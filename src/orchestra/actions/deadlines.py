@@ -4,14 +4,18 @@ from datetime import datetime
 
 from orchestra.actions.act import Act
 from orchestra.actions.cards import end_card
+from orchestra.actions.dispatches import end_dispatch
+from orchestra.actions.ending import fail
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.actions.hosts import resume_channel
 from orchestra.actions.placing import why_it_waits
 from orchestra.actions.room import listed
+from orchestra.core import limits
 from orchestra.core.turns import IN_FLIGHT, State
 from orchestra.store.cards import Card
-from orchestra.store.work import Generation
+from orchestra.store.jobs import Job
+from orchestra.store.work import Dispatch, Generation, Turn
 
 
 def give_up_on_stop(act: Act, channel_id: int, turn_id: int) -> None:
@@ -24,6 +28,27 @@ def expire_card(act: Act, channel_id: int, card_id: int) -> None:
     with locked(act, channel_id) as room:
         if card := room.db.first(Card, id=card_id, state="pending"):
             end_card(room, card, "expired")
+
+
+def give_up_on_jobs(act: Act, channel_id: int, dispatch_id: int) -> None:
+    """The Secretary gets the interim replies. The jobs go on, and what follows from them reaches it later."""
+    with locked(act, channel_id) as room:
+        if room.db.first(Dispatch, id=dispatch_id, state="open"):
+            turn = room.db.one(Turn, id=room.db.find(Job, channel_id=channel_id, dispatch_id=dispatch_id)[0].turn_id)
+            text = (
+                f"Unfinished: after {limits.INTERIM_S / 60:g} minutes, {turn.agent} still has work in the background. "
+                "What it reports later will wake you."
+            )
+            end_dispatch(room, turn, "completed", "notice", text=text, label="unfinished")
+
+
+def end_overlong_turn(act: Act, channel_id: int, turn_id: int, limit_s: float) -> None:
+    """A coding agent tells what it spent only at the end of a turn, so time is what bounds that."""
+    with locked(act, channel_id) as room:
+        for turn in room.unfinished(id=turn_id, state=State.ACTIVE):
+            cause = f"it reached the time limit of {limit_s / 60:g} minutes for a coding agent's turn"
+            fail(room, turn, cause, act.drafts.text(turn.id, turn.attempt))
+            retire(room, room.db.one(Generation, id=turn.generation_id), "its turn ran out of time")
 
 
 def retire_idle(act: Act, channel_id: int, generation_id: int, unused_since: datetime) -> None:

@@ -2,15 +2,17 @@
 
 from orchestra.actions.attention import alert
 from orchestra.actions.cards import withdraw_cards
+from orchestra.actions.dispatches import close_dispatch, end_dispatch, path_of, report_back
 from orchestra.actions.history import answer_open_calls
+from orchestra.actions.riding import land
 from orchestra.actions.room import Room, listed
 from orchestra.actions.waking import News, tell, wake
 from orchestra.core.access import may_use
-from orchestra.core.routing import Path, Wake, hand_back, route_reply
+from orchestra.core.routing import Wake, hand_back, route_reply
 from orchestra.core.sizes import one_line
 from orchestra.core.turns import State, Trigger
-from orchestra.core.words import DispatchState, InputKind, lane_of
-from orchestra.store.work import Chain, Dispatch, Turn
+from orchestra.core.words import lane_of
+from orchestra.store.work import Chain, Turn
 
 _CAUSE_CHARS = 1000
 
@@ -20,8 +22,7 @@ def complete(room: Room, turn: Turn, reply: str) -> None:
     if not reply.strip():
         _hand_back_silence(room, turn)
     elif turn.dispatch_id:
-        message = room.post(turn.agent, "agent", reply, lane="backstage", turn_id=turn.id)
-        end_dispatch(room, turn, "completed", "report", message_id=message.id)
+        report_back(room, turn, room.post(turn.agent, "agent", reply, lane="backstage", turn_id=turn.id))
     else:
         _post_and_route(room, turn, reply)
     _boundary(room, turn)
@@ -34,7 +35,7 @@ def complete_unrouted(room: Room, turn: Turn, report: str) -> None:
     if report:
         room.post(turn.agent, "agent", report, turn_id=turn.id)
     if turn.dispatch_id:
-        _close_dispatch(room, turn, "completed")
+        close_dispatch(room, turn, "completed")
     _boundary(room, turn)
 
 
@@ -63,38 +64,16 @@ def fail(room: Room, turn: Turn, cause: str, partial_text: str = "") -> None:
     _boundary(room, turn)
 
 
-def abort(room: Room, turn: Turn, trigger: Trigger, partial_text: str = "") -> None:
+def abort(room: Room, turn: Turn, trigger: Trigger, partial_text: str = "", *, by: str = "") -> None:
     """For a turn that is being stopped before it runs, or that was interrupted and is now known to be over."""
     if turn.state is State.INTERRUPTED:
         answer_open_calls(room, turn, "the turn was stopped")
-    _boundary(room, _end(room, turn, trigger, partial_text=partial_text or turn.partial_text))
-
-
-def end_dispatch(
-    room: Room, turn: Turn, state: DispatchState, kind: InputKind, *, message_id: int | None = None, text: str = ""
-) -> None:
-    """Tells the Secretary of it, once: by waking it, unless the dispatch was stopped."""
-    if (dispatch := _close_dispatch(room, turn, state)) is None:
-        return
-    about = f"{state} dispatch to {dispatch.agent}: {dispatch.given_id or dispatch.instruction}"
-    news = News(turn.agent, message_id, text, one_line(about, 120), turn.id)
-    for back in hand_back(_path(turn), kind):
-        if state == "stopped":
-            tell(room, back.agent, kind, news)
-        else:
-            wake(room, back, turn.chain_id, news)
-
-
-def _close_dispatch(room: Room, turn: Turn, state: DispatchState) -> Dispatch | None:
-    if dispatch := room.db.first(Dispatch, id=turn.dispatch_id, state="open"):
-        room.db.update(dispatch, state=state, ended_at=room.now)
-        room.emit("dispatch.ended", dispatch_id=dispatch.id, agent=dispatch.agent, state=state, turn_id=turn.id)
-    return dispatch
+    _boundary(room, _end(room, turn, trigger, partial_text=partial_text or turn.partial_text), by)
 
 
 def _post_and_route(room: Room, turn: Turn, reply: str) -> None:
     opener = room.db.one(Chain, id=turn.chain_id).opener
-    route = route_reply(room.cast, turn.agent, reply, _path(turn), opener)
+    route = route_reply(room.cast, turn.agent, reply, path_of(room, turn), opener)
     message = room.post(turn.agent, "agent", reply, turn_id=turn.id, notified=list(route.notified))
     room.reach_humans(message, route)
     alert(room, "mention", route.notified, message)
@@ -115,7 +94,7 @@ def _is_barred(room: Room, woken: Wake, opener: str) -> bool:
 
 def _hand_back_silence(room: Room, turn: Turn) -> None:
     if turn.dispatch_id:
-        end_dispatch(room, turn, "completed", "notice", text=f"{turn.agent} finished, and had nothing to report.")
+        report_back(room, turn, None)
     elif turn.askers:
         _notify_asker(room, turn, f"{turn.agent} finished its turn without a reply.")
     elif turn.role == "peer":
@@ -123,21 +102,18 @@ def _hand_back_silence(room: Room, turn: Turn) -> None:
 
 
 def _notify_asker(room: Room, turn: Turn, text: str) -> None:
-    for back in hand_back(_path(turn), "notice"):
+    for back in hand_back(path_of(room, turn), "notice"):
         news = News("system", text=text, about=f"your request to {turn.agent}", cause_turn_id=turn.id)
         wake(room, back, turn.chain_id, news)
 
 
-def _path(turn: Turn) -> Path:
-    return Path(tuple(turn.humans), tuple(turn.askers))
-
-
 def _end(room: Room, turn: Turn, trigger: Trigger, **values: object) -> Turn:
     withdraw_cards(room, turn)
-    return room.move(turn, trigger, ended_at=room.now, awaits_host=False, **values)
+    return room.move(turn, trigger, ended_at=room.now, awaits_host=False, over_budget=False, **values)
 
 
-def _boundary(room: Room, turn: Turn) -> None:
+def _boundary(room: Room, turn: Turn, by: str = "") -> None:
     """Comes after the reply and the wakes, so a reader who follows a chain never sees it end too soon."""
-    aborted = turn.state is State.ABORTED
-    room.emit("agent.turn_complete", turn_id=turn.id, agent=turn.agent, outcome=turn.state, aborted=aborted)
+    land(room, turn.agent)
+    fields = {"outcome": turn.state, "aborted": turn.state is State.ABORTED} | ({"by": by} if by else {})
+    room.emit("agent.turn_complete", lane="front", backstage=None, turn_id=turn.id, agent=turn.agent, **fields)

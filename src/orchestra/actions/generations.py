@@ -5,6 +5,7 @@ from orchestra.actions.history import answer_open_calls
 from orchestra.actions.room import Room
 from orchestra.core import limits
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
+from orchestra.feed.budgets import model_of
 from orchestra.store.directory import Host
 from orchestra.store.work import Generation
 
@@ -23,6 +24,7 @@ def begin_generation(room: Room, agent: str, host: Host, preamble: str, session_
         role=room.role(agent),
         preamble=preamble,
         session_key=session_key,
+        model=model_of(room.agents[agent]),
         started_at=room.now,
         used_at=room.now,
     )

@@ -27,9 +27,16 @@ def host_arrived(
     holds: Collection[int],
     sandbox: Sandboxing = "on",
     presets: Collection[str] = (),
+    runs_jobs: bool = True,
 ) -> None:
     act.lock_directory()
-    state = {"boot_id": boot_id, "connected": True, "sandbox": sandbox, "presets": list(presets)}
+    state = {
+        "boot_id": boot_id,
+        "connected": True,
+        "sandbox": sandbox,
+        "presets": list(presets),
+        "runs_jobs": runs_jobs,
+    }
     if host := act.db.first(Host, key=key):
         act.db.update(host, **state)
     else:

@@ -13,6 +13,7 @@ from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.actions.history import answer_open_calls, remember
 from orchestra.actions.room import Room
+from orchestra.actions.spending import charge, spent_budget
 from orchestra.core import limits
 from orchestra.core.sizes import one_line
 from orchestra.core.turns import IN_FLIGHT, State, Trigger, could_become_pass, judge
@@ -33,6 +34,7 @@ from orchestra.store.work import Generation, ToolUse, Turn
 class Reported:
     room: Room
     turn: Turn
+    generation: Generation
     is_repeat: bool
 
     @property
@@ -45,7 +47,7 @@ def report_step(act: Act, host: str, report: StepReport) -> Ack:
         if reported is None or reported.is_repeat:
             return Ack(go_on=bool(reported and reported.go_on))
         room, response = reported.room, report.response
-        turn = _count_request(room, reported.turn, report.usage)
+        turn = _count_request(reported, report.usage)
         if not reported.go_on:
             return Ack(go_on=False)
         if turn.requests >= limits.REQUESTS_PER_TURN:
@@ -63,6 +65,8 @@ def report_step(act: Act, host: str, report: StepReport) -> Ack:
 def report_retry(act: Act, host: str, report: RetryReport) -> Ack:
     with reported_turn(act, host, report) as reported:
         if reported and reported.go_on and not reported.is_repeat:
+            if not may_ask_again(reported.room, reported.turn):
+                return Ack(go_on=False)
             turn, cause = reported.turn, {"cause": one_line(report.cause, 500)}
             public, backstage = ({}, cause) if lane_of(turn.role) == "backstage" else (cause, None)
             fields = {"turn_id": turn.id, "agent": turn.agent, "delay_s": report.delay_s, **public}
@@ -73,7 +77,7 @@ def report_retry(act: Act, host: str, report: RetryReport) -> Ack:
 def report_end(act: Act, host: str, report: EndReport) -> Ack:
     with reported_turn(act, host, report) as reported:
         if reported and not reported.is_repeat:
-            _end(reported.room, reported.turn, report)
+            _end(reported, report)
     return Ack(go_on=False)
 
 
@@ -91,11 +95,21 @@ def narrate(room: Room, turn: Turn, text: str) -> Turn:
     return room.db.update(turn, narration=[*turn.narration, text[: limits.MESSAGE_CHARS]])
 
 
-def _end(room: Room, turn: Turn, report: EndReport) -> None:
-    text = report.response.text
+def may_ask_again(room: Room, turn: Turn) -> bool:
+    """Just before a model's next request. If not, the turn has failed. Coding agents are checked between turns."""
+    if room.agents[turn.agent].runner["kind"] != "acp" and (budget := spent_budget(room)):
+        ending.fail(room, turn, f"it needed another model request, and {budget.name} is spent")
+        return False
+    return True
+
+
+def _end(reported: Reported, report: EndReport) -> None:
+    room, turn, text = reported.room, reported.turn, report.response.text
     partial_text = "" if could_become_pass(text) else text[: limits.MESSAGE_CHARS]
     called_a_tool = turn.requests > 0 or bool(not text.strip() and room.db.first(ToolUse, turn_id=turn.id))
-    turn = _count_request(room, turn, report.usage)
+    # A request that was refused, or never made, cost nothing. One that was cut short did.
+    was_answered = report.outcome == "done" or bool(text) or report.usage != Usage()
+    turn = _count_request(reported, report.usage, is_charged=was_answered)
     _count_response(room, turn)
     trigger, cause = judge(text, called_a_tool=called_a_tool)
     if turn.state is State.INTERRUPTED:
@@ -128,11 +142,14 @@ def reported_turn(act: Act, host: str, report: Report) -> Iterator[Reported | No
         if generation.retired_at is None and not is_repeat:
             room.db.update(generation, last_report=report.number, used_at=room.now)
         is_current = turn and turn.state in IN_FLIGHT and turn.attempt == report.attempt and not generation.retired_at
-        yield Reported(room, turn, is_repeat) if turn and is_current else None
+        yield Reported(room, turn, generation, is_repeat) if turn and is_current else None
 
 
-def _count_request(room: Room, turn: Turn, usage: Usage) -> Turn:
+def _count_request(reported: Reported, usage: Usage, *, is_charged: bool = True) -> Turn:
     """A total is null only if no request reported that figure."""
+    room, turn, model = reported.room, reported.turn, reported.generation.model or ""
+    if is_charged and (model != "script" or usage != Usage()):
+        charge(room, turn, model, usage)
     known = usage.model_dump(exclude_none=True)
     total = turn.usage | {name: turn.usage.get(name, 0) + amount for name, amount in known.items()}
     return room.db.update(turn, requests=turn.requests + 1, usage=total)

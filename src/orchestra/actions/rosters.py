@@ -1,13 +1,12 @@
 """Agents joining and leaving a channel."""
 
-from orchestra.actions.ending import end_dispatch
+from orchestra.actions.dispatches import end_dispatch
 from orchestra.actions.generations import retire
+from orchestra.actions.halting import halt, turn_of_each_dispatch, unfinished_work
 from orchestra.actions.room import Room, listed
-from orchestra.actions.stopping import halt
 from orchestra.actions.waking import News, open_chain, tell, wake
 from orchestra.core.access import may_use
 from orchestra.core.routing import Path, Wake
-from orchestra.core.turns import STOPPABLE
 from orchestra.store.directory import Seat
 
 
@@ -36,11 +35,10 @@ def kick_off(room: Room, joined: list[str], owner: str) -> None:
 def unseat(room: Room, leaving: list[str], who: str) -> None:
     if not leaving:
         return
-    turns = room.unfinished(agent=tuple(leaving), state=STOPPABLE)
-    for turn in turns:
-        if turn.dispatch_id:
-            end_dispatch(room, turn, "failed", "notice", text=f"{turn.agent} was removed from the channel.")
-    halt(room, turns, "a change of roster")
+    work = unfinished_work(room).of(leaving)
+    for turn in turn_of_each_dispatch(room, work).values():
+        end_dispatch(room, turn, "failed", "notice", text=f"{turn.agent} was removed from the channel.")
+    halt(room, work, "a change of roster")
     for agent in leaving:
         if generation := room.live_generation(agent):
             retire(room, generation, "it was removed from the channel")
@@ -48,5 +46,5 @@ def unseat(room: Room, leaving: list[str], who: str) -> None:
     for turn in room.unfinished():
         if (askers := [asker for asker in turn.askers if asker not in leaving]) != turn.askers:
             room.db.update(turn, askers=askers)
-    if turns:
-        room.note(f"{who} removed and stopped {listed(list(dict.fromkeys(turn.agent for turn in turns)))}.")
+    if work.agents:
+        room.note(f"{who} removed and stopped {listed(work.agents)}{work.and_jobs}.")

@@ -7,6 +7,7 @@ from orchestra.actions.generations import begin_generation, retire
 from orchestra.actions.history import remember
 from orchestra.actions.placing import host_for
 from orchestra.actions.room import Room
+from orchestra.actions.spending import hold, spent_budget
 from orchestra.core.errors import Refusal
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
 from orchestra.feed.preambles import facts_for
@@ -33,9 +34,12 @@ def start_next_turn(room: Room, handle: str) -> None:
 
 def _next_turn(room: Room, agent: str) -> Turn | None:
     turns = room.unfinished(agent=agent)
+    queued = [turn for turn in turns if turn.state is State.QUEUED]
+    if queued and (budget := spent_budget(room)):
+        hold(room, queued, budget)
+        return None
     if any(turn.state in IN_FLIGHT for turn in turns):
         return None
-    queued = (turn for turn in turns if turn.state is State.QUEUED)
     return min(queued, key=lambda turn: (turn.started_at is None, turn.id), default=None)
 
 

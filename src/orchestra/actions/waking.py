@@ -20,6 +20,12 @@ class News:
     text: str = ""
     about: str = ""
     cause_turn_id: int | None = None
+    # The job whose result it is.
+    job_id: int | None = None
+
+    @classmethod
+    def of(cls, row: Input) -> "News":
+        return cls(row.sender, row.message_id, row.text, row.about, row.cause_turn_id, row.job_id)
 
 
 def open_chain(room: Room, opener: str) -> Chain:
@@ -28,7 +34,7 @@ def open_chain(room: Room, opener: str) -> Chain:
 
 def wake(room: Room, wake: Wake, chain_id: int, news: News, dispatch_id: int | None = None) -> Turn:
     chain = _chain(room, chain_id)
-    unstarted = {turn.id: turn for turn in room.unfinished(agent=wake.agent, started_at=None, dispatch_id=None)}
+    unstarted = {turn.id: turn for turn in room.unfinished(agent=wake.agent, started_at=None, dispatch_id=dispatch_id)}
     placement = place(
         wake,
         chain.id,
@@ -68,7 +74,7 @@ def tell(room: Room, agent: str, kind: InputKind, news: News, *, stopped: bool =
 
 def release_held(room: Room, by: str) -> list[int]:
     """Gives each chain that has held turns a fresh allowance, and releases as many as that pays for."""
-    held = room.unfinished(state=State.HELD)
+    held = room.unfinished(state=State.HELD, over_budget=False)
     released = []
     for chain in room.db.find(Chain, id=tuple({turn.chain_id for turn in held})):
         waiting = [turn for turn in held if turn.chain_id == chain.id]
@@ -120,7 +126,7 @@ def _join(room: Room, turn: Turn, wake: Wake, new_chain: Chain | None) -> Turn:
 
 
 def _announce_hold(room: Room, chain: Chain, turn: Turn) -> None:
-    if len(room.unfinished(state=State.HELD, chain_id=chain.id)) == 1:
+    if len(room.unfinished(state=State.HELD, over_budget=False, chain_id=chain.id)) == 1:
         _note_hold(room, chain, turn)
 
 

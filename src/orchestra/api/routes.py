@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route, WebSocketRoute
 
-from orchestra.api import channels, directory, projects, work
+from orchestra.api import budgets, channels, directory, jobs, projects, work
 from orchestra.api.host_link import host_link
 from orchestra.api.openapi import describe
 from orchestra.api.operations import Operation
@@ -20,7 +20,15 @@ from orchestra.core.errors import Refusal
 from orchestra.protocol.messages import LINK_PATH
 
 PREFIX = "/api/v1"
-OPERATIONS = [*directory.route.all, *channels.route.all, *work.route.all, *projects.route.all]
+_PARTS = (
+    directory,
+    channels,
+    work,
+    jobs,
+    budgets,
+    projects,
+)
+OPERATIONS: list[Operation] = [operation for part in _PARTS for operation in part.route.all]
 
 
 def api_mount(server: Server) -> Mount:

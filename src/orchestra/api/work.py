@@ -1,13 +1,13 @@
 """Routes for agents' work: their tool calls, approvals, questions, the punch list and memories."""
 
-from orchestra.actions import deciding, memories, todos
+from orchestra.actions import deciding, memories, retrying, todos
 from orchestra.api.operations import Call, Operations
 from orchestra.feed import cards, notes, turns
 from orchestra.feed.paging import slice_of
 from orchestra.schemas.cards import Answer, ApprovalView, Decision, GrantView, QuestionView
 from orchestra.schemas.notes import MemoryChanges, MemoryView, NewMemory, NewTodo, TodoChanges, TodoView, WhichMemories
 from orchestra.schemas.requests import Done, Paging
-from orchestra.schemas.views import CallView, Page
+from orchestra.schemas.views import CallView, Page, RetriedView
 
 route = Operations()
 
@@ -16,6 +16,12 @@ route = Operations()
 async def list_calls(call: Call, name: str, id: int, query: Paging) -> Page[CallView]:
     """A turn's tool calls, in all its attempts. In Secretary mode they are backstage."""
     return await call.read_in(name, turns.calls_after, id, query.after, query.limit)
+
+
+@route("POST", "/channels/{name}/turns/{id}/retry")
+async def retry_turn(call: Call, name: str, id: int) -> RetriedView:
+    """Has the agent take a failed turn's inputs again, in a new turn. A repeat answers with the same one."""
+    return RetriedView(turn_id=await call.do(retrying.retry_turn, name, id))
 
 
 @route("GET", "/channels/{name}/approvals")

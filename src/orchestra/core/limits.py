@@ -32,6 +32,9 @@ RETRY_S = 10 * 60.0
 PLAN_STEPS = 100
 
 LIVE_JOBS = 8
+JOB_S = 7 * 24 * 3600
+# How long its host may be offline before a job counts as lost.
+JOB_HOST_ABSENCE_S = 24 * 3600
 JOB_TAIL_BYTES = 8 * 1024
 JOB_READ_BYTES = 32 * 1024
 JOB_WAIT_S = 10 * 60

@@ -9,7 +9,7 @@ from orchestra.core.words import FROM_A_HUMAN
 
 @dataclass(frozen=True)
 class Unstarted:
-    """One of the woken agent's turns that has never started and is no dispatch."""
+    """One of the woken agent's turns that has never started, and is for the same dispatch or for none."""
 
     id: int
     held: bool

@@ -33,6 +33,10 @@ def orders_for(host_key: str) -> str:
     return f"orders/{host_key}"
 
 
+def jobs_for(host_key: str) -> str:
+    return f"jobs/{host_key}"
+
+
 class Listener:
     def __init__(self) -> None:
         self._rings: set[Ring] = set()

@@ -38,6 +38,8 @@ def turn_view(turn: Turn, visit: Visit, drafts: Drafts) -> TurnView:
         chain=turn.chain_id,
         dispatch_id=turn.dispatch_id,
         awaits_host=turn.awaits_host,
+        over_budget=turn.over_budget,
+        retried_as=turn.retried_as,
         partial_text=partial_text if readable else None,
         narration=turn.narration if readable else None,
         plan=[PlanStep.model_validate(step) for step in turn.plan] if visit.reads(tool_lane_of(turn.role)) else None,

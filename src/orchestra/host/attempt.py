@@ -1,7 +1,8 @@
 """One attempt at a turn: what a runner does, turned into reports."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, Literal, TypeVar
 
@@ -14,15 +15,20 @@ from orchestra.host.shielding import to_the_end
 from orchestra.host.tools.outcome import Outcome, fitted
 from orchestra.host.workbench import Workbench
 from orchestra.protocol.history import Entry, Response, ToolCall, ToolResult
-from orchestra.protocol.messages import CALL, END, RETRY, STEP, Attempt, StartTurn, Usage
+from orchestra.protocol.host_tools import JobArguments
+from orchestra.protocol.jobs import AWAIT_JOB, AwaitedJob
+from orchestra.protocol.messages import CALL, END, RETRY, STEP, Attempt, CallAnswer, StartTurn, Usage
 from orchestra.protocol.projects import PUBLISHED, SETUP
 from orchestra.protocol.rpc import Request
 from orchestra.protocol.work import (
     ACTIVITY,
     ASK,
     AWAIT_CARD,
+    AWAIT_NEWS,
+    NEWS,
     NOTE,
     RESULT,
+    RETURN_NEWS,
     AwaitedCard,
     OwnCall,
     Permission,
@@ -61,6 +67,7 @@ class RunningAttempt:
         # Calls and questions in flight. Other tasks than the runner's make them too, and none may outlast the attempt.
         self._errands: set[asyncio.Task[Any]] = set()
         self._fate = _Fate.RUNS
+        self._has_news = False
         self._work: asyncio.Task[Answer] | None = None
 
     async def run(self, runner: Runner) -> None:
@@ -102,6 +109,26 @@ class RunningAttempt:
 
     async def call(self, call: ToolCall) -> ToolResult:
         return await self._errand(self._call(call))
+
+    async def news(self, *, steering: bool) -> str:
+        if not self._has_news:
+            return ""
+        self._has_news = False
+        return (await self._report(NEWS, steering=steering)).text
+
+    async def steered(self) -> bool:
+        return (await self._link.deliver(AWAIT_NEWS, self.name)).go_on
+
+    async def pass_on_steering(self, give: Callable[[str], Awaitable[bool]]) -> bool:
+        taking = self._post(NEWS, steering=True)
+        number, is_given = self._outbox.last_number, False
+        try:
+            answer = await taking
+            is_given = not answer.text or await give(answer.text)
+        finally:
+            if not is_given:
+                self._post(RETURN_NEWS, taken=number)
+        return is_given
 
     async def ask(self, call_id: str, request: Permission | Question) -> Decision:
         return await self._errand(self._ask(call_id, self._redactor.fields(request)))
@@ -153,18 +180,36 @@ class RunningAttempt:
     async def _call(self, call: ToolCall) -> ToolResult:
         reported = self._redacted_call(call)
         try:
-            while (answer := await self._report(CALL, call=reported)).card is not None:
-                await self._await_card(answer.card)
+            answer = await self._judged(reported)
             if answer.result is not None:
+                self._has_news = answer.has_news
                 return answer.result
-            outcome = await self._bench.run(call, self)
+            if answer.job_key:
+                outcome = await self._bench.read_job(answer.job_key, JobArguments.model_validate_json(call.arguments))
+            else:
+                outcome = await self._bench.run(call, self)
         except asyncio.CancelledError:
             # Only its caller gave up, so the turn goes on, and the server must not think that the call is open.
             if self._fate is _Fate.RUNS and self._is_open():
                 self._post(RESULT, result=self._result(reported, GIVEN_UP))
             raise
         result = self._result(reported, outcome)
-        return (await self._report(RESULT, result=result)).result or result
+        answer = await self._report(RESULT, result=result)
+        self._has_news = answer.has_news
+        return answer.result or result
+
+    async def _judged(self, call: ToolCall) -> CallAnswer:
+        """Reports the call until it has nothing left to wait for."""
+        while True:
+            answer = await self._report(CALL, call=call)
+            if answer.card is not None:
+                await self._await_card(answer.card)
+            elif answer.job is not None:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(answer.wait_s):
+                        await self._link.deliver(AWAIT_JOB, AwaitedJob(generation=self.name.generation, job=answer.job))
+            else:
+                return answer
 
     def _result(self, call: ToolCall, outcome: Outcome) -> ToolResult:
         text = fitted(self._redactor.whole(outcome.text).replace("\0", "\ufffd"))

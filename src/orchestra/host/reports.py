@@ -1,7 +1,6 @@
 """A generation's reports, on their way to the server."""
 
 import asyncio
-import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -18,7 +17,7 @@ class Outbox:
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._numbers = itertools.count(1)
+        self.last_number = 0
         self._unanswered = 0
         self._queue: asyncio.Queue[tuple[Request[Any, Any], Report, asyncio.Future[Any]]] = asyncio.Queue()
 
@@ -28,7 +27,8 @@ class Outbox:
 
     def post(self, method: Request[P, A], numbered: Callable[[int], P]) -> asyncio.Future[A]:
         answer: asyncio.Future[A] = asyncio.get_running_loop().create_future()
-        self._queue.put_nowait((method, numbered(next(self._numbers)), answer))
+        self.last_number += 1
+        self._queue.put_nowait((method, numbered(self.last_number), answer))
         self._unanswered += 1
         return answer
 

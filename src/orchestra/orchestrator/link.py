@@ -5,13 +5,14 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, C
 from contextlib import suppress
 from typing import TypeVar
 
-from orchestra.actions import calls, hosts, reports, workspaces
+from orchestra.actions import calls, hosts, job_reports, news, reports, workspaces
 from orchestra.actions.act import Act, Actions
 from orchestra.feed import bell
 from orchestra.feed.bell import Ring
 from orchestra.orchestrator import waiting
+from orchestra.orchestrator.job_orders import send_jobs
 from orchestra.orchestrator.orders import Orders, Told, read_orders
-from orchestra.protocol import messages, projects, work
+from orchestra.protocol import jobs, messages, projects, work
 from orchestra.protocol.history import Wire
 from orchestra.protocol.messages import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
@@ -51,6 +52,12 @@ class Link:
         self._report(work.ASK, calls.report_ask)
         self._report(work.ACTIVITY, calls.report_activity)
         self._report(work.NOTE, calls.report_note)
+        self._report(work.NEWS, news.take_news)
+        self._report(work.RETURN_NEWS, news.return_news)
+        self._report(jobs.BATCH, job_reports.report_batch)
+        self._report(jobs.END_JOB, job_reports.report_job_end)
+        self.peer.answer(jobs.AWAIT_JOB, lambda awaited: waiting.await_job(actions, self.key, awaited))
+        self.peer.answer(work.AWAIT_NEWS, lambda attempt: waiting.await_steering(actions, self.key, attempt))
         self._report(projects.SETUP, workspaces.report_setup)
         self._report(projects.PUBLISHED, workspaces.report_published)
         self.peer.answer(work.AWAIT_CARD, lambda awaited: waiting.await_card(actions, self.key, awaited))
@@ -59,10 +66,8 @@ class Link:
         self._report(messages.LOST, reports.report_lost)
 
     async def run(self, frames: AsyncIterable[str | bytes], revocation: Coroutine[None, None, None]) -> None:
-        tasks = [
-            asyncio.create_task(work)
-            for work in (self.peer.serve(self._noting(frames)), self._send_orders(), self._await_hang_up(), revocation)
-        ]
+        duties = (self.peer.serve(self._noting(frames)), self._send_orders(), self._send_jobs(), self._await_hang_up())
+        tasks = [asyncio.create_task(duty) for duty in (*duties, revocation)]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             with suppress(LinkClosed):
@@ -94,7 +99,14 @@ class Link:
         await self._claim(self)
         try:
             await self._actions.do(
-                hosts.host_arrived, self.key, self.name, hello.boot_id, self._holds, hello.sandbox, hello.presets
+                hosts.host_arrived,
+                self.key,
+                self.name,
+                hello.boot_id,
+                self._holds,
+                hello.sandbox,
+                hello.presets,
+                hello.runs_jobs,
             )
         except Exception:
             self.hang_up()
@@ -144,6 +156,10 @@ class Link:
             while True:
                 details = {ring.detail for ring in await listener.wait()}
                 await self._catch_up(None if None in details else {each for each in details if each is not None})
+
+    async def _send_jobs(self) -> None:
+        await self._greeted.wait()
+        await send_jobs(self._actions, self.key, self.peer)
 
     async def _catch_up(self, only: set[int] | None) -> None:
         actions = self._actions

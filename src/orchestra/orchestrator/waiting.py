@@ -1,18 +1,22 @@
-"""Answers the questions that a host waits on: has a card ended, and what has been said."""
+"""Answers the questions that a host waits on: has a card or a job ended, has a human steered, and what has been said."""
 
 import time
 
 from orchestra.actions.act import Actions
+from orchestra.core.turns import State
 from orchestra.feed.bell import events_of
 from orchestra.feed.paging import rows_after
-from orchestra.protocol.messages import Empty
+from orchestra.protocol.jobs import AwaitedJob
+from orchestra.protocol.messages import Ack, Attempt, Empty
 from orchestra.protocol.rpc import REFUSED, RpcError
 from orchestra.protocol.work import AwaitedCard, Line, Transcript, TranscriptQuery
 from orchestra.store.cards import Card
+from orchestra.store.jobs import Job
 from orchestra.store.rows import Reader
-from orchestra.store.work import Generation, Message
+from orchestra.store.work import Generation, Input, Message, Turn
 
 _QUIET_S = 60
+_SOON_S = 3
 # Of the longest messages, this many fit a frame.
 _LINES = 50
 
@@ -29,6 +33,42 @@ async def await_card(actions: Actions, host: str, awaited: AwaitedCard) -> Empty
             while await actions.database.read(pending):
                 await listener.wait()
     return Empty()
+
+
+async def await_job(actions: Actions, host: str, awaited: AwaitedJob) -> Empty:
+    """Also answered at once for steering that is new since the wait began, which the call then tells of."""
+
+    def look(db: Reader) -> tuple[Job, list[int]] | None:
+        generation = db.first(Generation, id=awaited.generation, host=host, retired_at=None)
+        if not generation or not (job := db.first(Job, id=awaited.job, channel_id=generation.channel_id)):
+            return None
+        return job, _steering(db, generation)
+
+    if (first := await actions.database.read(look)) and first[0].state == "running":
+        with actions.bell.listen(events_of(first[0].channel_id)) as listener:
+            # Steering that slipped in before this began is noticed when the time is up.
+            deadline = time.monotonic() + (_SOON_S if first[1] else _QUIET_S)
+            while time.monotonic() < deadline and await actions.database.read(look) == first:
+                await listener.wait(deadline - time.monotonic())
+    return Empty()
+
+
+async def await_steering(actions: Actions, host: str, attempt: Attempt) -> Ack:
+    def look(db: Reader) -> tuple[Turn, list[int]] | None:
+        generation = db.first(Generation, id=attempt.generation, host=host, retired_at=None)
+        turn = db.first(Turn, id=attempt.turn, generation_id=attempt.generation, state=State.ACTIVE)
+        return (turn, _steering(db, generation)) if generation and turn else None
+
+    if found := await actions.database.read(look):
+        with actions.bell.listen(events_of(found[0].channel_id)) as listener:
+            while (found := await actions.database.read(look)) and not found[1]:
+                await listener.wait()
+    return Ack(go_on=found is not None)
+
+
+def _steering(db: Reader, generation: Generation) -> list[int]:
+    loose = db.find(Input, turn_id=None, channel_id=generation.channel_id, agent=generation.agent, kind="human")
+    return [each.id for each in loose if each.riding]
 
 
 async def read_transcript(actions: Actions, host: str, query: TranscriptQuery) -> Transcript:

@@ -1,8 +1,8 @@
 """The arguments of the tools that hosts run. The server checks and records a call before the host sees it."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from orchestra.core import limits
 from orchestra.core.names import tidy_channel_name
@@ -25,11 +25,42 @@ def storable(text: str) -> str:
 
 
 FilePath = Annotated[str, Field(min_length=1, max_length=4000), AfterValidator(storable)]
+# The upper bound is checked apart, to keep it out of the schema that every request pays for.
+Number = Annotated[int, AfterValidator(lambda number: min(max(number, 0), 2**63 - 1))]
 
 
 class ShellArguments(Arguments):
     command: Annotated[str, Field(min_length=1, max_length=limits.COMMAND_CHARS), AfterValidator(storable)]
-    timeout_s: float = Field(limits.SHELL_DEFAULT_S, gt=0, le=limits.SHELL_S)
+    timeout_s: float = Field(
+        limits.SHELL_DEFAULT_S, gt=0, description=f"At most {limits.SHELL_S}. In the background, none by default"
+    )
+    background: bool = Field(False, description="Return a job's id at once. You are told its result")
+
+    @model_validator(mode="after")
+    def _within_the_limit(self) -> Self:
+        if self.timeout_s > (most := limits.JOB_S if self.background else limits.SHELL_S):
+            hint = "" if self.background else ". For longer work, set background"
+            raise ValueError(f"timeout_s: must be at most {most}{hint}")
+        return self
+
+    @property
+    def background_timeout_s(self) -> float | None:
+        return self.timeout_s if "timeout_s" in self.model_fields_set else None
+
+
+class JobArguments(Arguments):
+    """Only `read` runs on the host."""
+
+    action: Annotated[Literal["list", "read", "kill"], BeforeValidator(lambda typed: str(typed).strip().lower())]
+    id: Number | None = None
+    stream: Literal["stdout", "stderr"] = "stdout"
+    offset: Number | None = Field(None, description="For read, in bytes. Without it you get the end")
+
+    @model_validator(mode="after")
+    def _names_a_job(self) -> Self:
+        if self.action != "list" and self.id is None:
+            raise ValueError(f"id: is required to {self.action} a job")
+        return self
 
 
 class ReadArguments(Arguments):

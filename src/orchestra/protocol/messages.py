@@ -155,6 +155,7 @@ class CallAnswer(Ack):
     result: ToolResult | None = None
     card: Id | None = Field(None, description="It waits for a human: `card.wait`, then report the call again")
     job: Id | None = Field(None, description="It waits for a job: `job.wait`, then report the call again")
+    wait_s: float = Field(0, description="With `job`: report again after this long in any case")
     job_key: str | None = Field(None, description="With leave to run `job`: the journal that it reads")
     has_news: bool = Field(False, description="With a result: `turn.news` has something for the agent")
 

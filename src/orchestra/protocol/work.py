@@ -129,7 +129,7 @@ NEWS = Request("turn.news", NewsReport, NewsAnswer)
 RETURN_NEWS = Request("turn.news_returned", NewsReturned, Ack)
 # These three wait, so they stay out of the line of reports. The first is answered once the card is not pending.
 AWAIT_CARD = Request("card.wait", AwaitedCard, Empty)
-# Answered once there is news for the attempt, or it is over.
+# Answered once a human has steered the attempt, or it is over.
 AWAIT_NEWS = Request("news.wait", Attempt, Ack)
 # Refused for a retired generation, and for a lane that its agent may not read.
 READ_TRANSCRIPT = Request("transcript.read", TranscriptQuery, Transcript)

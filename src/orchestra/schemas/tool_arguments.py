@@ -1,12 +1,13 @@
 """The arguments of the tools that the server runs."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+import re2
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestra.core import limits
 from orchestra.core.words import Closure, Lane
-from orchestra.protocol.host_tools import Arguments
+from orchestra.protocol.host_tools import Arguments, Number
 from orchestra.schemas.fields import Keyword, Prose, Storable, not_blank
 from orchestra.schemas.notes import MemoryText, TodoText
 
@@ -17,8 +18,6 @@ def _one_is_a_list(agents: Any) -> Any:
 
 
 Agents = Annotated[list[Storable], BeforeValidator(_one_is_a_list)]
-# The upper bound is checked apart, to keep it out of the schema that every request pays for.
-Number = Annotated[int, AfterValidator(lambda number: min(max(number, 0), 2**63 - 1))]
 
 
 class NoArguments(Arguments):
@@ -85,3 +84,38 @@ class TaskCreateArguments(Arguments):
 class TaskCloseArguments(Arguments):
     status: Keyword[Closure]
     reason: Prose = Field("", description="The final report, which is posted")
+
+
+class WaitArguments(IdArguments):
+    timeout_s: float = Field(limits.JOB_WAIT_S, gt=0, le=limits.JOB_WAIT_S)
+
+
+def _pattern(until: str) -> str:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        re2.compile(until, options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        raise ValueError(
+            f"is not a pattern in RE2 syntax, which has no look-around or back-reference: {cause}"
+        ) from None
+    return until
+
+
+class MonitorArguments(Arguments):
+    description: Annotated[Storable, Field(max_length=200), AfterValidator(not_blank)]
+    command: Annotated[Storable, Field(min_length=1, max_length=limits.COMMAND_CHARS)] | None = None
+    url: Annotated[str, Field(pattern=r"^wss?://[!-~]+$", max_length=2000)] | None = Field(
+        None, description="A WebSocket, in place of a command"
+    )
+    until: Annotated[Storable, Field(min_length=1, max_length=500), AfterValidator(_pattern)] | None = Field(
+        None, description="A regular expression. With it you hear only of the first line that matches"
+    )
+    timeout_s: float = Field(limits.MONITOR_DEFAULT_S, gt=0, le=limits.MONITOR_S)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give a command or a url, and not both")
+        return self

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic.json_schema import GenerateJsonSchema
 
 from orchestra.core.words import Permission, Role
-from orchestra.protocol.host_tools import HOST_TOOLS, Arguments
+from orchestra.protocol.host_tools import HOST_TOOLS, Arguments, JobArguments
 from orchestra.protocol.messages import ToolOffer
 from orchestra.schemas import tool_arguments as takes
 
@@ -78,6 +78,14 @@ TOOLS = (
     Tool("task_close", "Close this channel, which ends everyone's work.", takes.TaskCloseArguments, "tasks.close"),
     Tool(
         "shell", "Run a bash command in the workspace, and get its output and exit code.", HOST_TOOLS["shell"], "shell"
+    ),
+    Tool("job", "List your jobs and monitors, read one's output, or kill one.", JobArguments, "shell"),
+    Tool("wait_for_job", "Wait for a job or monitor to end, and get its result.", takes.WaitArguments, "shell"),
+    Tool(
+        "monitor",
+        "Watch a command's lines or a WebSocket's frames in the background, and be told of them.",
+        takes.MonitorArguments,
+        "shell",
     ),
     _file_tool("read_file", "Read a text file in the workspace.", "or"),
     _file_tool("list_files", "List the files in and below a folder of the workspace.", "or"),

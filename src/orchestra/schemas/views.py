@@ -127,6 +127,8 @@ class TurnView(View):
     chain: int
     dispatch_id: int | None
     awaits_host: bool
+    over_budget: bool = Field(description="It is held by a budget, so Continue does not release it")
+    retried_as: int | None
     partial_text: str | None
     narration: list[str] | None = Field(description="What it said before each tool call")
     plan: list[PlanStep] | None = Field(description="A coding agent's")
@@ -135,6 +137,10 @@ class TurnView(View):
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+
+
+class RetriedView(View):
+    turn_id: int
 
 
 class CallView(View):

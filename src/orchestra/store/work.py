@@ -92,7 +92,11 @@ class Chain(Table, table=True):
 
 class Dispatch(Table, table=True):
     __tablename__ = "dispatches"
-    __table_args__ = (Index(None, "channel_id", "id"), Index(None, "channel_id", "given_id"))
+    __table_args__ = (
+        Index(None, "channel_id", "id"),
+        Index(None, "channel_id", "given_id"),
+        partial_index("interim_dispatches", "interim_since", where="interim_since IS NOT NULL"),
+    )
 
     id: int = big(primary_key=True)
     channel_id: int = big(foreign_key="channels.id")

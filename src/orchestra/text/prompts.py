@@ -16,6 +16,7 @@ _PURPOSE: dict[InputKind, str] = {
     "task": "the task that this channel was opened for",
     "answer": "an answer to you",
 }
+MAY_BE_A_REPEAT = "This came before the restart. If you have it already, it is the same and not a new one."
 
 
 @dataclass(frozen=True)
@@ -72,15 +73,17 @@ def first_attempt(inputs: Sequence[Heard], dropped: int, backlog: Backlog, worki
         parts.append("Older messages are left out; read_transcript has them.")
     if backlog.before:
         parts += ["Said in the channel since your last turn:", *map(said, backlog.before)]
-    framed = [_heard(heard) for heard in inputs]
-    if dropped:
-        framed.insert((len(framed) + 1) // 2, f"[{dropped} more left out here; read_transcript has the messages]")
+    framed = _framed(inputs, dropped)
     parts += ["For you:", *framed] if parts else framed
     if backlog.after:
         parts += ["Said in the channel after that:", *map(said, backlog.after)]
     if working:
         parts.append(f"Still working on what you asked: {', '.join(working)}.")
     return "\n\n".join(parts)
+
+
+def midway(inputs: Sequence[Heard], dropped: int) -> str:
+    return "\n\n".join(["This came while you were working:", *_framed(inputs, dropped)])
 
 
 Calls = Sequence[tuple[str, str]]
@@ -100,14 +103,33 @@ def replay(finished: Calls, unknown: Calls, never_ran: Calls, cards: Sequence[st
 
 
 def said(message: Said, **header: str) -> str:
+    if message.author_kind == "system":
+        return frames.envelope(message.text, author=f"the program or schedule {message.author}", about="")
     return frames.message(message.text, **{"from": f"{message.author} ({message.author_kind})"}, **header)
 
 
+def _framed(inputs: Sequence[Heard], dropped: int) -> list[str]:
+    framed = [_heard(heard) for heard in inputs]
+    if dropped:
+        where = (
+            "job(read) has the output" if all(h.kind == "job" for h in inputs) else "read_transcript has the messages"
+        )
+        framed.insert((len(framed) + 1) // 2, f"[{dropped} more left out here; {where}]")
+    return framed
+
+
 def _heard(heard: Heard) -> str:
+    stopped = "stopped: do not act on it" if heard.stopped else ""
+    if heard.kind == "job":
+        return frames.job_envelope(heard.text, heard.about)
+    if heard.kind == "webhook":
+        return frames.envelope(heard.text, author=f"the outside program {heard.sender}", about=stopped or heard.about)
+    if heard.kind == "schedule":
+        note = stopped or heard.about or "a standing prompt from the channel's owner"
+        return frames.message(heard.text, **{"from": f"{heard.sender} (schedule)"}, note=note)
     if heard.kind == "report":
         return frames.envelope(heard.text, author=f"the crew agent {heard.sender}", about=heard.about)
     if heard.kind == "notice":
         return frames.envelope(heard.text, author="Orchestra", about=heard.about)
     author_kind: AuthorKind = "human" if heard.kind in ("human", "kickoff") else "agent"
-    purpose = "stopped: do not act on it" if heard.stopped else _PURPOSE.get(heard.kind, "")
-    return said(Said(heard.sender, author_kind, heard.text), note=purpose)
+    return said(Said(heard.sender, author_kind, heard.text), note=stopped or _PURPOSE.get(heard.kind, ""))

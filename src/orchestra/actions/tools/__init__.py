@@ -8,15 +8,16 @@ from pydantic_core import from_json
 
 from orchestra.actions.cards import seek_answer, seek_approval, unheard_answer
 from orchestra.actions.room import Room
-from orchestra.actions.tools import lists, notes, tasks
+from orchestra.actions.tools import jobs, lists, notes, tasks
 from orchestra.actions.tools.dispatch import dispatch
 from orchestra.actions.tools.status import set_status
 from orchestra.actions.tools.transcript import read_transcript
-from orchestra.core.approvals import Action, is_masked
+from orchestra.core.approvals import Action
 from orchestra.core.errors import Forbidden, Invalid, Refusal
-from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, ProjectArguments, ShellArguments
+from orchestra.core.words import MASK
+from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, JobArguments, ProjectArguments, ShellArguments
 from orchestra.schemas.faults import validated
-from orchestra.schemas.tool_arguments import QuestionArguments, TaskCloseArguments
+from orchestra.schemas.tool_arguments import MonitorArguments, QuestionArguments, TaskCloseArguments, WaitArguments
 from orchestra.schemas.tools import tools_for
 from orchestra.store.cards import Card
 from orchestra.store.work import ToolUse, Turn
@@ -50,11 +51,20 @@ class Wait:
 
 
 @dataclass(frozen=True)
+class WaitForJob:
+    job: int
+    seconds: float
+
+
+@dataclass(frozen=True)
 class RunOnHost:
-    pass
+    job_key: str | None = None
 
 
-def run_tool(room: Room, turn: Turn, use: ToolUse) -> Result | Wait | RunOnHost:
+Verdict = Result | Wait | WaitForJob | RunOnHost
+
+
+def run_tool(room: Room, turn: Turn, use: ToolUse) -> Verdict:
     """A call that waits comes here again, and so is checked against the permissions of that moment."""
     try:
         return _run(room, turn, use)
@@ -62,7 +72,7 @@ def run_tool(room: Room, turn: Turn, use: ToolUse) -> Result | Wait | RunOnHost:
         return Result(f"Error: {refusal}", is_error=True)
 
 
-def _run(room: Room, turn: Turn, use: ToolUse) -> Result | Wait | RunOnHost:
+def _run(room: Room, turn: Turn, use: ToolUse) -> Verdict:
     agent = room.agents[turn.agent]
     server, joint, _ = use.name.partition(MCP_JOINT)
     if joint and server in agent.mcp_servers:
@@ -72,11 +82,15 @@ def _run(room: Room, turn: Turn, use: ToolUse) -> Result | Wait | RunOnHost:
     if use.name not in offered:
         raise Forbidden(f"you have no tool {use.name[:100]!r}. Yours are {', '.join(offered)}")
     match arguments := validated(offered[use.name].arguments, _parse(use.arguments)):
-        case ShellArguments(command=command):
-            if is_masked(action := Action("execute", use.name, command)):
-                raise Invalid(MASKED)
-            card = seek_approval(room, turn, use.call_id, action)
-            return RunOnHost() if card.state == "accepted" else _outcome(card)
+        case ShellArguments() | MonitorArguments():
+            return _with_approval(room, turn, use, arguments)
+        case JobArguments(action="read"):
+            return RunOnHost(jobs.journal_of(room, turn, arguments.id))
+        case JobArguments(action=action):
+            return Result(jobs.list_jobs(room, turn) if action == "list" else jobs.kill(room, turn, arguments.id))
+        case WaitArguments():
+            waited = jobs.wait_for(room, turn, use, arguments)
+            return Result(waited) if isinstance(waited, str) else WaitForJob(arguments.id, waited)
         case ProjectArguments(project=project) if project not in room.channel.projects:
             raise Invalid(f"there is no project {project[:70]!r} here. There are: {', '.join(room.channel.projects)}")
         case QuestionArguments(question=question, options=options):
@@ -86,6 +100,20 @@ def _run(room: Room, turn: Turn, use: ToolUse) -> Result | Wait | RunOnHost:
         case TaskCloseArguments() as closing:
             return Result(f"Closed as {closing.status}.", then=lambda: tasks.task_close(room, turn, closing))
     return RunOnHost() if use.name in HOST_TOOLS else Result(_HANDLERS[use.name](room, turn, arguments))
+
+
+def _with_approval(room: Room, turn: Turn, use: ToolUse, asked: ShellArguments | MonitorArguments) -> Verdict:
+    if isinstance(asked, MonitorArguments) and asked.url:
+        action = Action("other", f"monitor {asked.url}", asked.url, [asked.url])
+    else:
+        action = Action("execute", use.name, asked.command or "")
+    if MASK in action.text:
+        raise Invalid(MASKED)
+    if is_a_job := isinstance(asked, MonitorArguments) or asked.background:
+        jobs.require_room_for_a_job(room, turn)
+    if (card := seek_approval(room, turn, use.call_id, action)).state != "accepted":
+        return _outcome(card)
+    return Result(jobs.start(room, turn, asked)) if is_a_job else RunOnHost()
 
 
 def _outcome(card: Card) -> Result | Wait:

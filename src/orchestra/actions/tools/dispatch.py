@@ -26,16 +26,7 @@ def dispatch(room: Room, turn: Turn, arguments: DispatchArguments) -> str:
     news = News(turn.agent, message.id, cause_turn_id=turn.id)
     held = []
     for agent in fresh:
-        row = room.db.insert(
-            Dispatch,
-            channel_id=room.id,
-            agent=agent,
-            sent_in_turn=turn.id,
-            given_id=given_id,
-            instruction=instruction,
-            created_at=room.now,
-        )
-        room.emit("dispatch.opened", dispatch_id=row.id, agent=agent, cause_turn_id=turn.id)
+        row = open_dispatch(room, agent, instruction, given_id, turn.id)
         woken = wake(
             room, Wake(agent, "dispatch", Path(tuple(turn.humans), (turn.agent,))), turn.chain_id, news, row.id
         )
@@ -46,6 +37,13 @@ def dispatch(room: Room, turn: Turn, arguments: DispatchArguments) -> str:
             f"This work has used its allowance of turns: {listed(held)} will start once a human continues it."
         )
     return " ".join(results)
+
+
+def open_dispatch(room: Room, agent: str, instruction: str, given_id: str | None, sent_in_turn: int) -> Dispatch:
+    said = {"sent_in_turn": sent_in_turn, "given_id": given_id, "instruction": instruction}
+    row = room.db.insert(Dispatch, channel_id=room.id, agent=agent, created_at=room.now, **said)
+    room.emit("dispatch.opened", dispatch_id=row.id, agent=agent, cause_turn_id=sent_in_turn)
+    return row
 
 
 def _recipients(room: Room, turn: Turn, typed: list[str]) -> list[str]:

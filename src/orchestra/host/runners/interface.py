@@ -1,6 +1,6 @@
 """What the host asks of a runner, and what it offers one."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -67,6 +67,15 @@ class Turn(Protocol):
 
     async def call(self, call: ToolCall) -> ToolResult:
         """Wherever the tool runs, and however long a human takes over it. Calls may overlap."""
+
+    async def news(self, *, steering: bool) -> str:
+        """After a call: what has come for the agent meanwhile. It is given once, so the runner must pass it on."""
+
+    async def steered(self) -> bool:
+        """Waits until a human has steered the turn. False if the turn is over instead."""
+
+    async def pass_on_steering(self, give: Callable[[str], Awaitable[bool]]) -> bool:
+        """Unless `give` returns True, the text goes back to the server, and becomes the next turn."""
 
     async def ask(self, call_id: str, request: Permission | Question) -> Decision:
         """Returns once the server has committed the decision."""

@@ -12,7 +12,7 @@ from orchestra.host.runners.model.endpoint import Endpoint, MayPass, Overflow, Q
 from orchestra.host.runners.model.fitting import Window
 from orchestra.host.runners.model.retries import Patience
 from orchestra.host.workbench import Workbench
-from orchestra.protocol.history import Content, Response
+from orchestra.protocol.history import Content, Prompt, Response
 from orchestra.protocol.messages import ToolOffer
 from orchestra.protocol.runners import ModelRunner, context_window
 
@@ -45,6 +45,8 @@ class ModelLoop:
             scratch.append(response)
             for call in response.calls:
                 scratch.append(await turn.call(call))
+            if news := await turn.news(steering=True):
+                scratch.append(Prompt(text=news))
         raise TurnFailed(f"the turn reached the limit of {limits.REQUESTS_PER_TURN} model requests")
 
     async def aclose(self) -> None:

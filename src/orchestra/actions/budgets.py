@@ -1,0 +1,43 @@
+"""Changes to budgets, which release or hold work in the same commit."""
+
+from collections.abc import Collection
+
+from orchestra.actions.act import Act
+from orchestra.actions.audit import audit
+from orchestra.actions.entering import locked
+from orchestra.actions.room import Room
+from orchestra.actions.spending import reconsider
+from orchestra.core.access import Caller, require_admin
+from orchestra.feed.budgets import with_its_tasks
+from orchestra.schemas.budgets import MonthlyLimits
+from orchestra.store.spending import MonthlyBudget
+from orchestra.store.work import Turn
+
+
+def set_monthly_budget(act: Act, caller: Caller, limits: MonthlyLimits) -> None:
+    require_admin(caller, "set the installation's budget")
+    act.lock_directory()
+    act.db.delete(MonthlyBudget, id=1)
+    if limits != MonthlyLimits():
+        act.db.insert(MonthlyBudget, id=1, **dict(limits))
+    audit(act, caller.handle, "budget.changed", **dict(limits))
+    reconsider_everywhere(act)
+
+
+def channel_budget_changed(room: Room) -> None:
+    """The directory must be locked. Tasks are younger than their channel, so the locks come in order."""
+    reconsider(room)
+    _reconsider_in(room.act, with_its_tasks(room.db, room.id)[1:])
+
+
+def reconsider_everywhere(act: Act) -> None:
+    """Also when a month begins."""
+    act.lock_directory()
+    # Every channel with work, so that one which is holding a turn at this moment is seen once it has.
+    _reconsider_in(act, {turn.channel_id for turn in act.db.find(Turn, ended_at=None)})
+
+
+def _reconsider_in(act: Act, channel_ids: Collection[int]) -> None:
+    for channel_id in sorted(channel_ids):
+        with locked(act, channel_id) as room:
+            reconsider(room)

@@ -1,0 +1,82 @@
+"""Counts what turns use, and holds the work that a spent budget cannot pay for."""
+
+from datetime import UTC
+
+from orchestra.actions.attention import alert
+from orchestra.actions.cards import withdraw_cards
+from orchestra.actions.room import Room
+from orchestra.core import limits
+from orchestra.core.budgets import Budget, first_spent
+from orchestra.core.turns import State, Trigger
+from orchestra.feed.budgets import budgets_over
+from orchestra.protocol.messages import Usage
+from orchestra.store.directory import Human
+from orchestra.store.spending import Spending
+from orchestra.store.work import Chain, Turn
+
+
+def spent_budget(room: Room) -> Budget | None:
+    return first_spent(budgets_over(room.db, room.channel, room.now))
+
+
+def charge(room: Room, turn: Turn, model: str, usage: Usage) -> None:
+    """For one model request, or one turn of a coding agent."""
+    key = {
+        "day": room.now.astimezone(UTC).date(),
+        "channel_id": room.id,
+        "agent": turn.agent,
+        "model": model,
+        "human": room.db.one(Chain, id=turn.chain_id).opener,
+    }
+    added = usage.model_dump(exclude_none=True) | {
+        "requests": 1,
+        "uncounted": int(usage.input_tokens is None and usage.output_tokens is None),
+        "unpriced": int(usage.cost_usd is None),
+    }
+    if row := room.db.first(Spending, **key):
+        room.db.update(row, **{name: getattr(row, name) + amount for name, amount in added.items()})
+    else:
+        room.db.insert(Spending, **key, **added)
+    charges = {"tokens": (usage.input_tokens or 0) + (usage.output_tokens or 0), "usd": usage.cost_usd or 0}
+    for budget in budgets_over(room.db, room.channel, room.now):
+        if budget.was_raised_by(charges[budget.unit]):
+            _warn(room, budget)
+
+
+def hold(room: Room, turns: list[Turn], budget: Budget) -> None:
+    """With one note, however many turns come to wait."""
+    if not room.unfinished(state=State.HELD, over_budget=True):
+        text = f"Work is held, because {budget.name} is spent. It goes on when {budget.raiser} raises the budget."
+        note = room.note(text, turn_id=turns[0].id)
+        alert(room, "budget", _keepers(room, budget), note)
+    for turn in turns:
+        withdraw_cards(room, turn)
+        room.move(turn, Trigger.HOLD, over_budget=True, awaits_host=False)
+        room.emit("budget.held", turn_id=turn.id, agent=turn.agent, chain=turn.chain_id, scope=budget.scope)
+
+
+def reconsider(room: Room) -> None:
+    """After a budget has changed: held turns go on if they may, and queued ones are looked at again."""
+    if (held := room.unfinished(state=State.HELD, over_budget=True)) and not spent_budget(room):
+        released = [room.move(turn, Trigger.RELEASE, over_budget=False).id for turn in held]
+        room.emit("budget.released", released=released)
+    _stir_queued(room)
+
+
+def _warn(room: Room, budget: Budget) -> None:
+    room.emit(f"budget.{budget.level}", scope=budget.scope, unit=budget.unit)
+    if budget.level == "spent":
+        _stir_queued(room)
+    else:
+        note = room.note(f"{limits.BUDGET_WARNING:.0%} of {budget.name} is spent. At the limit, new turns are held.")
+        alert(room, "budget", _keepers(room, budget), note)
+
+
+def _stir_queued(room: Room) -> None:
+    room.stirred |= dict.fromkeys(turn.agent for turn in room.unfinished(state=State.QUEUED))
+
+
+def _keepers(room: Room, budget: Budget) -> list[str]:
+    if budget.scope == "month":
+        return [admin.handle for admin in room.db.find(Human, admin=True)]
+    return [room.channel.owner]

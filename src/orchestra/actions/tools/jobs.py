@@ -1,0 +1,110 @@
+"""Tools for work in the background."""
+
+from datetime import timedelta
+
+from orchestra.actions import riding
+from orchestra.actions.dispatches import end_dispatch, has_work_left
+from orchestra.actions.ending import abort
+from orchestra.actions.jobs import end_job, running, start_job, title_of
+from orchestra.actions.room import Room
+from orchestra.core import limits
+from orchestra.core.errors import Conflict, NotFound, Unavailable
+from orchestra.core.turns import Trigger
+from orchestra.feed.jobs import newest_jobs
+from orchestra.protocol.host_tools import ShellArguments
+from orchestra.schemas.tool_arguments import MonitorArguments, WaitArguments
+from orchestra.store.directory import Host
+from orchestra.store.jobs import Job
+from orchestra.store.work import Dispatch, Generation, Input, ToolUse, Turn
+from orchestra.text import frames, job_notices
+
+_LISTED = 20
+
+
+def require_room_for_a_job(room: Room, turn: Turn) -> None:
+    """Before anyone is asked to approve it."""
+    host = room.db.one(Host, key=_host_of(room, turn))
+    if not host.runs_jobs:
+        raise Unavailable("your host is too old to run anything in the background. An admin should upgrade it")
+    if host.sandbox == "missing":
+        raise Unavailable("nothing ran, because your host has no sandbox")
+    if len(running(room, agent=turn.agent)) >= limits.LIVE_JOBS:
+        raise Conflict(f"you have {limits.LIVE_JOBS} jobs and monitors running, which is the limit. Kill one, or wait")
+
+
+def start(room: Room, turn: Turn, asked: ShellArguments | MonitorArguments) -> str:
+    if isinstance(asked, ShellArguments):
+        job = start_job(room, turn, "job", asked.command, command=asked.command, timeout_s=asked.background_timeout_s)
+        return f"Started job {job.id}. You will be told its result, so you may end your turn; or use wait_for_job."
+    job = start_job(room, turn, "monitor", **dict(asked))
+    what = "once: of the match, the timeout or an early exit" if asked.until else "of its lines, and of its end"
+    return f"Started monitor {job.id}. You will be told {what}. You may end your turn."
+
+
+def list_jobs(room: Room, turn: Turn) -> str:
+    lines = [f"{title_of(job)} ({_standing(job)})" for job in newest_jobs(room.db, room.id, _LISTED, agent=turn.agent)]
+    return "\n".join(lines) or "You have started no job or monitor in this channel."
+
+
+def journal_of(room: Room, turn: Turn, job_id: int | None) -> str:
+    if (job := _own(room, turn, job_id)).host != _host_of(room, turn):
+        raise Unavailable(f"the output of {job.kind} {job.id} is on another host than the one that you are on now")
+    return job.key
+
+
+def kill(room: Room, turn: Turn, job_id: int | None) -> str:
+    if (job := _own(room, turn, job_id)).state != "running":
+        return f"The {job.kind} {job.id} had already ended: it {_standing(job)}."
+    job = end_job(room, job, "killed", f"The {job.kind} {job.id} was killed by its agent.", by=turn.agent)
+    _settle_elsewhere(room, turn, job)
+    return f'Killed {job.kind} {job.id}. job(action="read") has what it printed.'
+
+
+def wait_for(room: Room, turn: Turn, use: ToolUse, asked: WaitArguments) -> str | float:
+    """The result, which is thereby claimed; or how many seconds are left to wait."""
+    if (job := _own(room, turn, asked.id)).state == "running":
+        still = f"The {job.kind} {job.id} is still running, and you will be told when it ends."
+        if any(each.kind == "human" and each.created_at >= use.created_at for each in riding.riders(room, turn.agent)):
+            return f"{still} The wait was cut short, because a human has written to you."
+        left = use.created_at + timedelta(seconds=asked.timeout_s) - room.now
+        return left.total_seconds() if left > timedelta(0) else still
+    if not _claim(room, turn, use, job):
+        return f'The {job.kind} {job.id} {_standing(job)}, as you were told. job(action="read") has its output.'
+    _settle_elsewhere(room, turn, job)
+    return frames.job_envelope(job.result, title_of(job))
+
+
+def _claim(room: Room, turn: Turn, use: ToolUse, job: Job) -> bool:
+    """Takes the job's input from wherever it waits. False if the agent has had it."""
+    unstarted = {each.id: each for each in room.unfinished(agent=turn.agent, started_at=None)}
+    loose = room.db.find(Input, turn_id=None, channel_id=room.id, agent=turn.agent)
+    waiting = [*loose, *room.db.find(Input, turn_id=tuple(unstarted))]
+    if (notice := next((each for each in waiting if each.job_id == job.id), None)) is None:
+        return False
+    room.db.update(notice, turn_id=turn.id, handover=f"call/{use.id}", riding=None)
+    if notice.turn_id and not any(each.turn_id == notice.turn_id for each in waiting if each is not notice):
+        abort(room, unstarted[notice.turn_id], Trigger.STOP, by="wait_for_job, which took its only input")
+    return True
+
+
+def _settle_elsewhere(room: Room, turn: Turn, job: Job) -> None:
+    """No turn of the job's own dispatch will follow, so that one must not wait for a reply."""
+    if job.dispatch_id in (None, turn.dispatch_id):
+        return
+    if (dispatch := room.db.first(Dispatch, id=job.dispatch_id, state="open")) and not has_work_left(room, dispatch):
+        text = f"Its last {job.kind} {_standing(job)}. {turn.agent} learned that during another dispatch."
+        end_dispatch(room, room.db.one(Turn, id=job.turn_id), "completed", "notice", text=text)
+
+
+def _own(room: Room, turn: Turn, job_id: int | None) -> Job:
+    if job_id is not None and (job := room.db.first(Job, id=job_id, channel_id=room.id, agent=turn.agent)):
+        return job
+    raise NotFound(f'you have no job {job_id} in this channel. job(action="list") shows yours')
+
+
+def _standing(job: Job) -> str:
+    return "running" if job.state == "running" else job_notices.outcome(job.state, job.exit_code)
+
+
+def _host_of(room: Room, turn: Turn) -> str:
+    return room.db.one(Generation, id=turn.generation_id).host

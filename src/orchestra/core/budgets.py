@@ -1,0 +1,60 @@
+"""When a budget warns, and when it is spent."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from orchestra.core import limits
+
+Unit = Literal["tokens", "usd"]
+# A task is also under the budgets of the channels that it was opened from.
+Scope = Literal["channel", "parent", "month"]
+Level = Literal["ok", "near", "spent"]
+
+_OWNERS: dict[Scope, str] = {
+    "channel": "this channel's",
+    "parent": "the parent channel's",
+    "month": "the installation's monthly",
+}
+
+
+@dataclass(frozen=True)
+class Budget:
+    scope: Scope
+    unit: Unit
+    limit: float
+    spent: float
+
+    @property
+    def level(self) -> Level:
+        return self._level_at(self.spent)
+
+    @property
+    def name(self) -> str:
+        """For everyone in a channel, so only its own budget gives its figure."""
+        if self.scope != "channel":
+            return f"{_OWNERS[self.scope]} budget"
+        return f"{_OWNERS[self.scope]} budget of {amount(self.limit, self.unit)}"
+
+    @property
+    def raiser(self) -> str:
+        return {"channel": "the owner", "parent": "that channel's owner", "month": "an admin"}[self.scope]
+
+    def was_raised_by(self, charge: float) -> bool:
+        """Whether the last charge, which `spent` includes, took it to its present level."""
+        return self._level_at(self.spent - charge) != self.level
+
+    def _level_at(self, spent: float) -> Level:
+        # Sums of floats drift, and ten charges of 0.1 must spend a budget of 1.
+        spent = round(spent, 9)
+        return "spent" if spent >= self.limit else "near" if spent >= self.limit * limits.BUDGET_WARNING else "ok"
+
+
+def first_spent(budgets: Iterable[Budget]) -> Budget | None:
+    return next((budget for budget in budgets if budget.level == "spent"), None)
+
+
+def amount(value: float, unit: Unit) -> str:
+    if unit == "tokens":
+        return f"{value:,.0f} tokens"
+    return f"${value:,.4f}" if 0 < value < 0.1 else f"${value:,.2f}"

@@ -1,0 +1,38 @@
+"""Jobs and monitors, in and out of the API."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from orchestra.core.words import JobKind, JobState
+from orchestra.protocol.jobs import Stream
+from orchestra.schemas.fields import Id, Keyword
+from orchestra.schemas.requests import Query
+from orchestra.schemas.views import View
+
+
+class JobView(View):
+    """In Secretary mode its texts are backstage."""
+
+    id: int
+    kind: JobKind
+    agent: str
+    turn_id: int = Field(description="The turn that started it")
+    dispatch_id: int | None
+    state: JobState
+    host_online: bool
+    description: str | None
+    command: str | None
+    url: str | None
+    until: str | None
+    timeout_s: float | None
+    exit_code: int | None
+    ended_by: str | None
+    result: str | None = Field(description="What its agent was told of its ending. It outlasts the host's journal")
+    created_at: datetime
+    ended_at: datetime | None
+
+
+class WhichOutput(Query):
+    stream: Keyword[Stream] = "stdout"
+    offset: Id | None = Field(None, description="In bytes: the `next` of the read before. Without it, the end")
