@@ -1,12 +1,15 @@
 """Settings, from `ORCHESTRA_*` variables."""
 
+from ipaddress import ip_network
 from pathlib import Path
+from typing import Annotated
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from orchestra.core.destinations import Network
 from orchestra.core.errors import Invalid
 
 
@@ -20,6 +23,15 @@ class Settings(BaseSettings):
     host_timeout: float = Field(15, gt=0, allow_inf_nan=False)
     approval_timeout: float = Field(24 * 3600, gt=0, le=365 * 24 * 3600)
     preambles: Path | None = None
+    # Private networks that push subscriptions and webhooks may point into.
+    outbound_networks: Annotated[tuple[Network, ...], NoDecode] = ()
+
+    @field_validator("outbound_networks", mode="before")
+    @classmethod
+    def _networks(cls, given: object) -> object:
+        if not isinstance(given, str):
+            return given
+        return tuple(ip_network(each, strict=False) for each in given.replace(",", " ").split())
 
     @field_validator("data", "preambles")
     @classmethod
