@@ -16,7 +16,9 @@ from orchestra.store.work import Event
 _EVENTS = table_of(Event)
 _NEWEST = (
     sa.select(_EVENTS)
-    .where(_EVENTS.c.channel_id == sa.bindparam("channel_id"), _EVENTS.c.kind == sa.bindparam("kind"))
+    .where(
+        _EVENTS.c.channel_id == sa.bindparam("channel_id"), _EVENTS.c.kind.in_(sa.bindparam("kinds", expanding=True))
+    )
     .order_by(_EVENTS.c.seq.desc())
     .limit(1)
 )
@@ -51,10 +53,16 @@ def whereabouts_of(db: Reader, visit: Visit, roster: Sequence[Agent]) -> Whereab
         [agent.handle for agent in users],
         pool,
         [host.key.partition("/")[2] for host in online if host.key != f"{workspace.host}/{workspace.host_id}"],
-        channel.status != "open" and workspace.state is None and _newest(db, channel.id, "workspace.freed") > 0,
+        channel.status != "open" and workspace.state is None and _was_freed(db, channel.id),
         _newest(db, channel.id, "agent.turn_complete") if has_projects else 0,
     )
 
 
+def _was_freed(db: Reader, channel_id: int) -> bool:
+    """Looks no further back than the closing, or a channel that had no workspace would be read whole."""
+    newest = db.select(Event, _NEWEST, channel_id=channel_id, kinds=["workspace.freed", "channel.closed"])
+    return any(event.kind == "workspace.freed" for event in newest)
+
+
 def _newest(db: Reader, channel_id: int, kind: str) -> int:
-    return next((event.seq for event in db.select(Event, _NEWEST, channel_id=channel_id, kind=kind)), 0)
+    return next((event.seq for event in db.select(Event, _NEWEST, channel_id=channel_id, kinds=[kind])), 0)

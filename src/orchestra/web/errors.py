@@ -18,7 +18,7 @@ async def answer_with_page(request: Request, error: Exception) -> Response:
     if request.url.path.startswith(f"{PRIVATE}/") or request.url.path == PREFIX:
         return await answer_with_problem(request, error)
     if isinstance(error, Unauthenticated):
-        wanted = request.url.path
+        wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
         return RedirectResponse("/sign-in" if wanted == "/" else f"/sign-in?{urlencode({'next': wanted})}", 303)
     if isinstance(error, Refusal):
         return refused(HTMLResponse(render("pages/error.html", status=status_of(error), cause=error)), error)
