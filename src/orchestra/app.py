@@ -10,6 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from orchestra.actions.act import Actions
+from orchestra.actions.audit import Witness
 from orchestra.api.routes import api_mount
 from orchestra.api.server import Server
 from orchestra.orchestrator.releasing import keep_releasing
@@ -21,6 +22,7 @@ from orchestra.web.routes import web_mount
 
 
 def build_app(settings: Settings, actions: Actions) -> Starlette:
+    actions.database.witness = Witness(actions)
     server = Server(settings, actions, Switchboard(actions, settings.host_timeout))
 
     @asynccontextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from orchestra.actions.room import Room
 from orchestra.core.errors import Invalid
 from orchestra.core.workspaces import Worker, roster_fault, uses_workspace
+from orchestra.feed.erasures import awaits_erasure
 from orchestra.store.directory import Agent, Host
 from orchestra.store.projects import Project, Workspace
 from orchestra.store.rows import Reader
@@ -29,6 +30,9 @@ def host_for(room: Room, agent: Agent, generation: Generation | None) -> Host | 
 
 
 def why_it_waits(room: Room, agent: Agent) -> str:
+    online = [host.key for host in room.db.find(Host, name=agent.host, connected=True)]
+    if awaits_erasure(room.db, room.channel.name, online):
+        return "Copies of text that was removed are still being erased."
     workspace = room.db.first(Workspace, channel_id=room.id) if needs_workspace(room, agent) else None
     if workspace is None:
         return f"The host '{agent.host}' is offline."

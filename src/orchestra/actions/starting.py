@@ -9,6 +9,7 @@ from orchestra.actions.placing import host_for
 from orchestra.actions.room import Room
 from orchestra.core.errors import Refusal
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
+from orchestra.feed.erasures import awaits_erasure
 from orchestra.feed.preambles import facts_for
 from orchestra.feed.projects import project_orders, projects_of
 from orchestra.protocol.history import Prompt
@@ -20,7 +21,8 @@ def start_next_turn(room: Room, handle: str) -> None:
     while turn := _next_turn(room, handle):
         agent = room.agents[handle]
         generation = room.live_generation(handle)
-        if (host := host_for(room, agent, generation)) is None:
+        host = host_for(room, agent, generation)
+        if host is None or awaits_erasure(room.db, room.channel.name, [host.key]):
             return
         try:
             generation = _fit_generation(room, agent, generation, host)

@@ -27,6 +27,8 @@ _Write = tuple[Callable[[Transaction], Any], Future[Any]]
 class Database:
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
+        # Is told, on the reader's thread, of what a read showed to admins from outside a channel.
+        self.witness: Callable[[set[tuple[str, int]]], None] = lambda _: None
         self._reading, self._writing = for_reading(engine), for_writing(engine)
         writers, self._batch_size = (1, 64) if engine.name == "sqlite" else (4, 1)
         self._readers = ThreadPoolExecutor(4, "read")
@@ -37,7 +39,10 @@ class Database:
 
     def read_now(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         with self._reading.connect() as connection:
-            return query(Reader(connection), *args, **kwargs)
+            result = query(reader := Reader(connection), *args, **kwargs)
+        if reader.overseen:
+            self.witness(reader.overseen)
+        return result
 
     async def read(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         return await asyncio.wrap_future(self._readers.submit(lambda: self.read_now(query, *args, **kwargs)))

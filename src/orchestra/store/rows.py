@@ -28,6 +28,8 @@ class Reader:
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
+        # Each admin who was shown a channel that they are not in, with the channel's id.
+        self.overseen: set[tuple[str, int]] = set()
 
     def find(self, model: type[T], /, **filters: object) -> list[T]:
         """In the order of the primary key."""

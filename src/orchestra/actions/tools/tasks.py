@@ -49,7 +49,7 @@ def task_create(room: Room, turn: Turn, arguments: TaskCreateArguments) -> str:
 
 def task_list(room: Room, turn: Turn, _: NoArguments) -> str:
     """Only this channel's own: the names and goals of its owner's other channels are not for its members."""
-    tasks = room.db.find(Channel, parent_id=room.id)
+    tasks = room.db.find(Channel, parent_id=room.id, deleted_at=None)
     lines = [f"#{task.name} ({task.status}): {one_line(task.goal)}" for task in tasks[-100:]]
     return "\n".join(lines) or "No task has been opened from this channel."
 
