@@ -13,6 +13,7 @@ from orchestra.actions.act import Actions
 from orchestra.actions.audit import Witness
 from orchestra.api.routes import api_mount
 from orchestra.api.server import Server
+from orchestra.orchestrator.long_limits import LongLimits
 from orchestra.orchestrator.releasing import keep_releasing
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.orchestrator.watcher import Watcher
@@ -28,7 +29,11 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         async with asyncio.TaskGroup() as tasks:
-            loops = [Watcher(actions, server.switchboard).run(), keep_releasing(actions, server.switchboard)]
+            loops = [
+                Watcher(actions, server.switchboard).run(),
+                LongLimits(actions, settings.coding_turn_limit).run(),
+                keep_releasing(actions, server.switchboard),
+            ]
             running = [tasks.create_task(loop) for loop in loops]
             yield
             for task in running:

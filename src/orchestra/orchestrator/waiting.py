@@ -1,4 +1,4 @@
-"""Answers the questions that a host waits on: has a card or a job ended, has a human steered, and what has been said."""
+"""Answers what a host waits on: has a card or a job ended, has a human steered, and what has been said."""
 
 import time
 

@@ -2,7 +2,6 @@
 
 from typing import Annotated, Any, Self
 
-import re2
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestra.core import limits
@@ -90,26 +89,13 @@ class WaitArguments(IdArguments):
     timeout_s: float = Field(limits.JOB_WAIT_S, gt=0, le=limits.JOB_WAIT_S)
 
 
-def _pattern(until: str) -> str:
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        re2.compile(until, options)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace")
-        raise ValueError(
-            f"is not a pattern in RE2 syntax, which has no look-around or back-reference: {cause}"
-        ) from None
-    return until
-
-
 class MonitorArguments(Arguments):
     description: Annotated[Storable, Field(max_length=200), AfterValidator(not_blank)]
     command: Annotated[Storable, Field(min_length=1, max_length=limits.COMMAND_CHARS)] | None = None
     url: Annotated[str, Field(pattern=r"^wss?://[!-~]+$", max_length=2000)] | None = Field(
         None, description="A WebSocket, in place of a command"
     )
-    until: Annotated[Storable, Field(min_length=1, max_length=500), AfterValidator(_pattern)] | None = Field(
+    until: Annotated[Storable, Field(min_length=1, max_length=500)] | None = Field(
         None, description="A regular expression. With it you hear only of the first line that matches"
     )
     timeout_s: float = Field(limits.MONITOR_DEFAULT_S, gt=0, le=limits.MONITOR_S)

@@ -1,7 +1,5 @@
 """What an agent is told of its jobs and monitors. The caller frames it."""
 
-from collections.abc import Sequence
-
 from orchestra.core import limits
 from orchestra.core.words import JobEnding, JobKind
 from orchestra.protocol.jobs import JobEnd, Tail
@@ -34,9 +32,10 @@ def cut_off(kind: JobKind, job_id: int, ending: JobEnding, by: str) -> str:
     return f"The {kind} {job_id} {_ENDINGS[ending]} by {by}. Do not start it again unless you are asked to."
 
 
-def batch(lines: Sequence[str], dropped: int) -> str:
-    text = "\n".join(lines)[: 2 * limits.MONITOR_BATCH_CHARS]
-    return f"{text}\n[{dropped:,} more were left out]".lstrip("\n") if dropped else text
+def batch(sent: Batch) -> str:
+    gap = [f"[… {sent.dropped:,} lines left out …]"] if sent.dropped else []
+    lines = [*sent.lines[: sent.dropped_at], *gap, *sent.lines[sent.dropped_at :]]
+    return "\n".join(lines)[: 2 * limits.MONITOR_BATCH_CHARS]
 
 
 def _tail(job_id: int, stream: str, tail: Tail) -> str:

@@ -14,6 +14,7 @@ from orchestra.actions.tools.status import set_status
 from orchestra.actions.tools.transcript import read_transcript
 from orchestra.core.approvals import Action
 from orchestra.core.errors import Forbidden, Invalid, Refusal
+from orchestra.core.monitors import Until
 from orchestra.core.words import MASK
 from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, JobArguments, ProjectArguments, ShellArguments
 from orchestra.schemas.faults import validated
@@ -109,6 +110,8 @@ def _with_approval(room: Room, turn: Turn, use: ToolUse, asked: ShellArguments |
         action = Action("execute", use.name, asked.command or "")
     if MASK in action.text:
         raise Invalid(MASKED)
+    if isinstance(asked, MonitorArguments) and asked.until:
+        Until(asked.until)
     if is_a_job := isinstance(asked, MonitorArguments) or asked.background:
         jobs.require_room_for_a_job(room, turn)
     if (card := seek_approval(room, turn, use.call_id, action)).state != "accepted":

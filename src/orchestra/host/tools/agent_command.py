@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 URL_VARIABLE = "ORCHESTRA_AGENT_URL"
 # Coding agents keep from their commands any variable with TOKEN, KEY or SECRET in its name.
 TOKEN_VARIABLE = "ORCHESTRA_AGENT_TICKET"
+FROM_A_PROGRAM = "orchestra/program"
 USAGE = """\
 Usage: orchestra agent                       list your tools
        orchestra agent TOOL --help           describe one
@@ -55,7 +56,7 @@ def _run(words: Sequence[str]) -> int:
         print(_help(tools[name]))
         return 0
     arguments = parse(rest, tools[name]["inputSchema"] if name in tools else {})
-    result = _request("tools/call", {"name": name, "arguments": arguments})
+    result = _request("tools/call", {"name": name, "arguments": arguments, "_meta": {FROM_A_PROGRAM: True}})
     text = "\n".join(block["text"] for block in result["content"])
     print(text, file=sys.stderr if result.get("isError") else sys.stdout)
     return 1 if result.get("isError") else 0

@@ -22,6 +22,8 @@ class Caller(Protocol):
 
     async def call(self, name: str, arguments: str) -> Outcome: ...
 
+    async def news(self) -> str: ...
+
 
 class Endpoint:
     """Its port opens with the first token, and the server behind it is loaded when someone first connects."""

@@ -16,6 +16,7 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
+from orchestra.host.tools.agent_command import FROM_A_PROGRAM
 from orchestra.host.tools.endpoint import NAME, PATH, Caller
 
 # Without it, Claude Code hides a tool until the model searches for it.
@@ -63,7 +64,10 @@ async def _list(context: ServerRequestContext[Any], _: types.PaginatedRequestPar
 
 async def _call(context: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
     outcome = await _caller(context).call(params.name, json.dumps(params.arguments or {}, ensure_ascii=False))
-    return types.CallToolResult(content=[types.TextContent(text=outcome.text)], is_error=outcome.is_error)
+    # What a program in the shell gets may never reach the agent.
+    news = "" if (params.meta or {}).get(FROM_A_PROGRAM) else await _caller(context).news()
+    text = f"{outcome.text}\n\n{news}" if news else outcome.text
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=outcome.is_error)
 
 
 def _caller(context: ServerRequestContext[Any]) -> Caller:

@@ -44,6 +44,7 @@ class Exchange:
         self._bench = bench
         self._calls: dict[str, Call] = {}
         self._numbers = itertools.count(1)
+        self._has_results = asyncio.Event()
         self._updates: asyncio.Queue[Any] = asyncio.Queue()
         self._tasks: asyncio.TaskGroup | None = None
         self._running: set[asyncio.Task[Any]] = set()
@@ -69,6 +70,10 @@ class Exchange:
     def hear(self, params: Any) -> None:
         if self._tasks is not None:
             self._updates.put_nowait(params)
+
+    async def next_result(self) -> None:
+        """Returns once a call has ended and no other runs, if the agent has said nothing since."""
+        await self._has_results.wait()
 
     async def caught_up(self) -> None:
         await self._updates.join()
@@ -116,12 +121,15 @@ class Exchange:
                     self.error = text
                 else:
                     self.error = ""
+                    self._has_results.clear()
                     await self.stretch.add(text, update.message_id)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 call = await self._call(update)
                 # Until then its arguments are still being written, or nothing tells whose tool it is.
                 if call.status != "pending" or (call.name and call.arguments):
                     await self._show(call)
+                if all(each.has_ended for each in self._calls.values()):
+                    self._has_results.set()
             case schema.AgentPlanUpdate(entries=entries):
                 self.stretch.pause()
                 steps = [
@@ -147,6 +155,7 @@ class Exchange:
         # An update for an unknown call is the late end of a command from an earlier turn, and ends no stretch.
         if is_new and not isinstance(update, schema.ToolCallProgress):
             self.error = ""
+            self._has_results.clear()
             await self.stretch.narrate()
         return call
 

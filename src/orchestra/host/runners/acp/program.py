@@ -99,6 +99,14 @@ class AgentProgram:
         except ValidationError:
             raise await self._lost(f"gave an answer to {method} that is not ACP") from None
 
+    async def ask_aside(self, method: str, params: dict[str, Any], patience_s: float) -> dict[str, Any]:
+        """Beside the open request. The answer is empty if the program refused, or gave none."""
+        with suppress(TimeoutError, ConnectionError, RequestError):
+            async with asyncio.timeout(patience_s):
+                if isinstance(answer := await self._connection.send_request(method, params), dict):
+                    return answer
+        return {}
+
     async def fall_quiet(self) -> None:
         """Some programs go on replaying a session's history after they have answered its load."""
         deadline = time.monotonic() + SETTLE_S

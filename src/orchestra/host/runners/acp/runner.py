@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import nullcontext
 
 from acp import schema
 
@@ -14,6 +15,7 @@ from orchestra.host.runners.acp.presets import acp_command
 from orchestra.host.runners.acp.program import PROMPT, AgentLost, AgentProgram
 from orchestra.host.runners.acp.sessions import Session, SessionFile
 from orchestra.host.runners.acp.setup import Setup
+from orchestra.host.runners.acp.steering import steering
 from orchestra.host.runners.acp.stretch import TooLong
 from orchestra.host.runners.acp.wire import LINE_BYTES
 from orchestra.host.runners.interface import Answer, Turn, TurnFailed
@@ -53,7 +55,7 @@ class CodingAgent:
         self._program: AgentProgram | None = None
         # The one that is open in the process.
         self._session: Session | None = None
-        self._can_close = False
+        self._can_close = self._can_steer = False
         self._told_unavailable = ""
 
     async def take(self, turn: Turn) -> Answer:
@@ -92,7 +94,7 @@ class CodingAgent:
             if program.exit_code in _NOT_RUNNABLE:
                 raise TurnFailed(failures.not_installed(settings, str(error))) from None
             raise
-        self._can_close = opening.can_close
+        self._can_close, self._can_steer = opening.can_close, opening.can_steer
         self._session = await self._open_session(opening, turn)
         await opening.set_mode(self._session.id)
 
@@ -122,7 +124,8 @@ class CodingAgent:
         prompt = prompts.opening(self._session, self._order.preamble, turn.wake, unavailable)
         self._program.listener = exchange = Exchange(turn, self._session.id, self._dialect, self._bench)
         try:
-            reason = await exchange.during(self._prompt(prompt, turn, exchange))
+            async with steering(turn, self._program, self._session.id, exchange) if self._can_steer else nullcontext():
+                reason = await exchange.during(self._prompt(prompt, turn, exchange))
         except AgentError as error:
             raise TurnFailed(self._explained(error), self._charge(exchange)) from None
         except TooLong as error:
