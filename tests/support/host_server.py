@@ -8,6 +8,7 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
 from orchestra.host.program import Host
+from orchestra.protocol import jobs as j
 from orchestra.protocol import messages as m
 from orchestra.protocol import projects as p
 from orchestra.protocol import work as w
@@ -138,7 +139,7 @@ class FakeServer:
 
         self.peer, self._socket = Peer(send), socket
         work = (w.RESULT, w.ASK, w.ACTIVITY, w.NOTE, w.AWAIT_CARD, w.READ_TRANSCRIPT, p.SETUP, p.PUBLISHED)
-        for method in (m.HELLO, m.STEP, m.CALL, m.RETRY, m.END, m.LOST, m.GOODBYE, *work):
+        for method in (m.HELLO, m.STEP, m.CALL, m.RETRY, m.END, m.LOST, m.GOODBYE, j.BATCH, j.END_JOB, *work):
             self.peer.answer(method, lambda params, method=method: self._answer(method, params))
         for method in (m.HEARTBEAT, m.DELTA):
             self.peer.observe(method, lambda params, method=method: self.heard.append((method.name, params)))
@@ -165,7 +166,7 @@ class FakeServer:
             case m.CALL:
                 result = ToolResult(call_id=params.call.id, name=params.call.name, text=f"ran {params.call.name}")
                 return m.CallAnswer(go_on=True, result=result)
-            case m.GOODBYE | w.AWAIT_CARD:
+            case m.GOODBYE | w.AWAIT_CARD | j.BATCH | j.END_JOB:
                 return m.Empty()
             case _:
                 return m.Ack(go_on=method not in (m.END, m.LOST))

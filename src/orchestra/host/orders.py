@@ -5,12 +5,15 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
+from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
 from orchestra.core.sizes import one_line
 from orchestra.host.exception_groups import first_cause
 from orchestra.host.generation import Generation
+from orchestra.host.jobs.orders import Jobs
 from orchestra.host.link import Link
 from orchestra.host.projects import requests
 from orchestra.host.runners.interface import Runner, RunnerLost
@@ -35,12 +38,14 @@ class Generations:
         self._link = link
         self._runner_for = runner_for
         self._held: dict[int, Generation] = {}
+        self._benches: WeakValueDictionary[int, Workbench] = WeakValueDictionary()
         # Also those that are retired but not yet dead.
         self._lives: dict[asyncio.Task[None], StartGeneration] = {}
         self._loss_reports: set[asyncio.Task[None]] = set()
         self._gone: deque[int] = deque(maxlen=REMEMBERED_GENERATIONS)
         self._starts: Counter[str] = Counter()
         self._draining = False
+        self.jobs = Jobs(sandbox.data, link, self._bench_of)
 
     def attach(self, peer: Peer) -> list[int]:
         """Takes orders from a new connection. Returns the generations to list in its `hello`."""
@@ -48,6 +53,7 @@ class Generations:
         peer.observe(messages.RETIRE_GENERATION, self._retire)
         peer.observe(messages.START_TURN, self._start_turn)
         peer.observe(messages.STOP_TURN, self._stop_turn)
+        self.jobs.attach(peer)
         requests.answer_on(peer, self._sandbox, self._living_in, self._starts)
         # The server retires what `hello` leaves out, and one restored from a backup may use those ids again.
         self._gone.clear()
@@ -72,8 +78,12 @@ class Generations:
         await asyncio.gather(*self._lives, *self._loss_reports, return_exceptions=True)
         await self._endpoint.aclose()
 
-    def _living_in(self, channel: str) -> list[asyncio.Task[None]]:
-        return [life for life, order in self._lives.items() if order.channel == channel]
+    def _living_in(self, channel: str) -> list[asyncio.Task[Any]]:
+        lives = [life for life, order in self._lives.items() if order.channel == channel]
+        return [*lives, *self.jobs.living_in(channel)]
+
+    def _bench_of(self, generation: int) -> Workbench | None:
+        return self._benches.get(generation) if generation in self._held else None
 
     def _start(self, order: StartGeneration) -> None:
         if self._draining or order.generation in self._held or order.generation in self._gone:
@@ -92,7 +102,7 @@ class Generations:
             log.exception("Cannot start @%s in #%s.", order.agent, order.channel)
             self._lose(order.generation, f"the runner could not start: {type(error).__name__}")
             return
-        self._held[order.generation] = generation
+        self._held[order.generation], self._benches[order.generation] = generation, bench
         self._starts[order.channel] += 1
         life = asyncio.create_task(self._live(order, generation, list(predecessors)))
         self._lives[life] = order

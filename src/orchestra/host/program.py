@@ -68,6 +68,7 @@ class Host:
             what = "Programs run without one" if sandbox.state == "off" else "Commands and coding agents are refused"
             log.warning("No sandbox. %s %s.", sandbox.problem, what)
         generations = Generations(sandbox, link, self.runner_for)
+        await generations.jobs.recover()
 
         def greet(peer: Peer) -> Hello:
             peer.answer(PROBE, probe)
@@ -77,6 +78,7 @@ class Host:
                 boot_id=boot_id,
                 generations=generations.attach(peer),
                 sandbox=sandbox.state,
+                runs_jobs=True,
                 presets=list(found_presets()),
             )
 
@@ -85,8 +87,9 @@ class Host:
             log.warning("No server for %d minutes. Exiting.", SUPERVISED_PATIENCE_S // 60)
             self.stopping.set()
 
-        async with aclosing(generations), asyncio.TaskGroup() as tasks:
-            background = [tasks.create_task(stay_linked()), tasks.create_task(_keep_swept(root, debris))]
+        async with aclosing(generations), aclosing(generations.jobs), asyncio.TaskGroup() as tasks:
+            chores = (stay_linked(), _keep_swept(root, debris), generations.jobs.keep_swept())
+            background = [tasks.create_task(chore) for chore in chores]
             await self.stopping.wait()
             await _take_leave(generations, link)
             for task in background:
@@ -102,9 +105,10 @@ class Host:
 
 
 async def _take_leave(generations: Generations, link: Link) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(FLUSH_S):
-            await generations.drain()
+    for drain in (generations.drain, generations.jobs.drain):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FLUSH_S):
+                await drain()
     if peer := link.peer:
         with suppress(TimeoutError, LinkClosed, RpcError):
             async with asyncio.timeout(GOODBYE_S):

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from orchestra.host import generation_folders
 from orchestra.host.context import Context
 from orchestra.host.generation_folders import GenerationFolder
+from orchestra.host.jobs.reading import JobReading, read_for_agent
 from orchestra.host.link import Link
 from orchestra.host.projects.places import Places
 from orchestra.host.projects.preparing import Preparation
@@ -47,6 +48,7 @@ from orchestra.protocol.host_tools import (
     ShellArguments,
     WriteArguments,
 )
+from orchestra.protocol.jobs import OutputQuery
 from orchestra.protocol.messages import StartGeneration, ToolOffer
 
 CONTEXT = "/run/orchestra/context"
@@ -63,6 +65,8 @@ class Workbench:
         self.workspace = self._places.workspace
         self.workspace_inside = sandbox.inside(self.workspace, WORKSPACE)
         self.folder = GenerationFolder(self.data / generation_folders.ROOT, order)
+        self.has_network = all(project.network for project in order.projects)
+        self._home = self.data / "shell-homes" / order.channel / order.agent
         self._order = order
         self._endpoint = endpoint
         self._token = secrets.token_urlsafe(32)
@@ -135,6 +139,19 @@ class Workbench:
             launch = await asyncio.to_thread(surround, launch, projects, *where, keeps_home=keeps_home)
         return await self.sandbox.spawn(launch)
 
+    async def spawn_as_shell(
+        self,
+        command: Sequence[str],
+        operands: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        binds: Sequence[Bind] = (),
+    ) -> Process:
+        """With the home and the surroundings of the `shell` tool."""
+        return await self.spawn(
+            command, home=self._home, env=env, binds=binds, streams="output", operands=operands, keeps_home=False
+        )
+
     @asynccontextmanager
     async def serving(self, turn: Turn) -> AsyncIterator[None]:
         """While this lasts, calls through the endpoint belong to that turn."""
@@ -190,6 +207,10 @@ class Workbench:
             faults = (": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
             return Outcome(f"Bad arguments. {'; '.join(faults)}", is_error=True)
 
+    async def read_job(self, key: str, arguments: JobReading) -> Outcome:
+        """The server has checked that the job is this agent's to read."""
+        return read_for_agent(self.data, OutputQuery(key=key, stream=arguments.stream, offset=arguments.offset))
+
     async def aclose(self) -> None:
         self._endpoint.dismiss(self._token)
         await to_the_end(self._close())
@@ -199,15 +220,12 @@ class Workbench:
 
     async def _run_own(self, arguments: Arguments) -> Outcome:
         files = Files(self.workspace, self.workspace_inside)
-        home = self.data / "shell-homes" / self._order.channel / self._order.agent
         match arguments:
             case ShellArguments():
-                process = await self.spawn(
-                    shell_program(), home=home, streams="output", operands=[arguments.command], keeps_home=False
-                )
+                process = await self.spawn_as_shell(shell_program(), [arguments.command])
                 return await see_through(process, arguments.timeout_s, self.redactor)
             case SearchArguments():
-                return Outcome(await search_files(self.sandbox, self.workspace, home, arguments, self.redactor))
+                return Outcome(await search_files(self.sandbox, self.workspace, self._home, arguments, self.redactor))
             case ListArguments():
                 work = partial(list_files, self.workspace, self.workspace_inside, arguments)
             case ReadArguments():

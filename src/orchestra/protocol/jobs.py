@@ -16,6 +16,7 @@ from orchestra.protocol.rpc import Notification, Request
 
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$", description="Names the job's journal")]
 Stream = Literal["stdout", "stderr"]
+Ending = Literal["exited", "matched", "timed_out", "flooded", "failed", "lost"]
 
 
 class JobOrder(Wire):
@@ -32,7 +33,10 @@ class JobOrder(Wire):
 
 
 class JobSet(Wire):
-    """The host starts each order that has no journal yet, and ends every job that is not among `running`."""
+    """The host starts each order that has no journal yet, and answers one that has ended with its result.
+
+    It kills every job that is not among `running`, and reports no more of it.
+    """
 
     orders: list[JobOrder] = Field(description="Those that it has not had on this connection")
     running: list[Key]
@@ -45,6 +49,7 @@ class Batch(Wire):
     number: Id = Field(description="Counts from 1. The server drops repeats")
     lines: list[Text] = Field(max_length=limits.MONITOR_BATCH_CHARS)
     dropped: Id = Field(0, description="How many were left out since the last batch, for want of room or rate")
+    dropped_at: Id = Field(0, description="How many of `lines` came before those")
 
 
 class Tail(Wire):
@@ -54,7 +59,7 @@ class Tail(Wire):
 
 class JobEnd(Wire):
     key: Key
-    ending: Literal["exited", "matched", "timed_out", "flooded", "failed", "lost"]
+    ending: Ending
     exit_code: int | None = Field(None, ge=-(2**31), lt=2**31, description="Null if it is unknown or there is none")
     detail: Text = Field("", description="The line that matched; or why it failed, closed or was lost")
     stdout: Tail = Tail()

@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from orchestra.git.checking import check_remote
+from orchestra.host.jobs import journal
 from orchestra.host.projects.changes import read_changes
 from orchestra.host.projects.leftovers import leftovers
 from orchestra.host.projects.places import Places, lock_on
@@ -16,8 +18,8 @@ from orchestra.protocol.rpc import REFUSED, Peer, RpcError
 
 DYING_S = 5.0
 
-# The tasks of a channel's generations, those that are retired but not yet dead included.
-Living = Callable[[str], list[asyncio.Task[None]]]
+# The tasks of a channel's generations and jobs, those that are ended but not yet dead included.
+Living = Callable[[str], list[asyncio.Task[Any]]]
 
 
 def answer_on(peer: Peer, sandbox: Sandbox, living: Living, starts: Mapping[str, int]) -> None:
@@ -40,11 +42,13 @@ async def _release(sandbox: Sandbox, living: Living, starts: Mapping[str, int], 
         require_vacant()
         if not order.discard and (left := await leftovers(sandbox, places, order)):
             return Released(left=left)
+        # Otherwise they stay until they are swept, so that a closed channel's jobs can still be read.
+        journals = await asyncio.to_thread(journal.folders_of, sandbox.data, order.channel) if order.discard else []
         try:
             async with scratch_folder(sandbox.data) as bin_:
                 # Nothing is awaited from here to the last rename, so a reopened channel finds all or nothing.
                 require_vacant()
-                _move(places.everything(), bin_)
+                _move([*places.everything(), *journals], bin_)
         except OSError as error:
             return Released(left=[f"the host could not delete {error.filename}: {error.strerror}"])
     return Released(left=[])

@@ -50,6 +50,10 @@ class Process:
         self._ended = False
 
     @property
+    def pid(self) -> int:
+        return self._transport.get_pid()
+
+    @property
     def stdin(self) -> asyncio.StreamWriter:
         assert self._pipes.stdin is not None
         return self._pipes.stdin
@@ -76,6 +80,10 @@ class Process:
         assert self.returncode is not None
         return self.returncode
 
+    async def kill(self) -> None:
+        """Kills the whole tree but leaves the pipes, for a slow reader to empty before `end`."""
+        await kill_all(self._members)
+
     async def end(self) -> None:
         """Kills the whole tree, and returns once it is dead. Then the readers reach their ends."""
         await to_the_end(self._end())
@@ -84,7 +92,7 @@ class Process:
         async with self._ending:
             if self._ended:
                 return
-            await _kill(self._members)
+            await kill_all(self._members)
             with suppress(TimeoutError):
                 async with asyncio.timeout(DRAIN_S):
                     await self._pipes.closed.wait()
@@ -135,7 +143,7 @@ def _identify(pid: int | None) -> list[psutil.Process]:
         return []
 
 
-async def _kill(members: Members) -> None:
+async def kill_all(members: Members) -> None:
     deadline = time.monotonic() + DYING_S
     while living := [process for process in await members() if _lives(process)]:
         if time.monotonic() > deadline:

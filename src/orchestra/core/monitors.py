@@ -1,0 +1,152 @@
+"""What a monitor makes of its output: lines, batches at a bounded rate, a match, or a flood.
+
+Each part holds a bounded amount, however much it is given. Times are seconds on any steady clock.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import re2  # type: ignore[import-untyped]
+
+from orchestra.core import limits
+from orchestra.core.errors import Invalid
+
+# How much of a line a pattern sees.
+SEARCHED_CHARS = 64_000
+# RE2's time is linear in the line, and also in this.
+PATTERN_STEPS = 10_000
+# More than this in a second is flooding, even if none of it is to be reported.
+FLOOD_CHARS = 100_000
+# A flood is over after this long without any.
+CALM_S = 2 * limits.MONITOR_REFILL_S
+
+
+def shown(line: str, around: int = 0) -> str:
+    """Cuts a line to its limit, keeping the character at `around`."""
+    room = limits.MONITOR_LINE_CHARS
+    if len(line) > room and around > room // 2:
+        line = "…" + line[min(around - room // 2, len(line) - room) + 1 :]
+    return line if len(line) <= room else line[: room - 1] + "…"
+
+
+class Until:
+    """A pattern that is looked for in each line. The server makes one to check it."""
+
+    def __init__(self, pattern: str) -> None:
+        options = re2.Options()
+        options.log_errors, options.never_capture, options.max_mem = False, True, 1024 * 1024
+        try:
+            self._pattern = re2.compile(pattern, options)
+        except re2.error as error:
+            fault = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+            raise Invalid(f"until is not in RE2's syntax, which has no lookaround or backreference: {fault}") from None
+        if self._pattern.programsize > PATTERN_STEPS:
+            raise Invalid(f"until compiles to over {PATTERN_STEPS:,} steps; use fewer or smaller counted repeats")
+
+    def first(self, lines: Iterable[str]) -> str | None:
+        """The first line that matches, as it is shown."""
+        for line in dict.fromkeys(lines):
+            if match := self._pattern.search(line):
+                return shown(line, match.start())
+        return None
+
+
+class Lines:
+    """Splits one stream. A carriage return ends a line too, as in a progress bar, and empty lines are left out."""
+
+    def __init__(self) -> None:
+        self._open = ""
+        self._is_skipping = False
+
+    def feed(self, text: str) -> list[str]:
+        """An overlong line is given out once it has `SEARCHED_CHARS`, since its end may never come."""
+        text = text.replace("\r", "\n")
+        if self._is_skipping:
+            _, ended, text = text.partition("\n")
+            self._is_skipping = not ended
+        *lines, self._open = (self._open + text).split("\n")
+        if len(self._open) >= SEARCHED_CHARS:
+            lines.append(self._open)
+            self._open, self._is_skipping = "", True
+        return [line[:SEARCHED_CHARS] for line in lines if line]
+
+    def unfinished(self, more: str = "") -> list[str]:
+        """What there would be if the stream ended after `more`."""
+        rest = "" if self._is_skipping else self._open + more
+        return [line for line in rest.splitlines() if line]
+
+
+@dataclass(frozen=True)
+class Gathered:
+    lines: list[str]
+    dropped: int
+    # How many of `lines` came before those that were dropped.
+    dropped_at: int
+
+
+class Batcher:
+    """Lines wait until a batch may go. If more come than fit in one, it loses its middle."""
+
+    def __init__(self) -> None:
+        self._head: list[str] = []
+        self._tail: deque[str] = deque()
+        self._head_chars = self._tail_chars = self._dropped = 0
+        self._since: float | None = None
+        # When the allowance of batches will be whole again.
+        self._rested_at = float("-inf")
+
+    @property
+    def due(self) -> float | None:
+        """When the next batch may go. None if no line waits."""
+        if self._since is None:
+            return None
+        allowed = self._rested_at - (limits.MONITOR_BURST - 1) * limits.MONITOR_REFILL_S
+        return max(self._since + limits.MONITOR_BATCH_S, allowed)
+
+    def add(self, lines: Sequence[str], now: float) -> bool:
+        """False if any line had to be dropped."""
+        if lines and self._since is None:
+            self._since = now
+        before, room = self._dropped, limits.MONITOR_BATCH_CHARS
+        # A line takes two characters or more, so those in between could not stay.
+        ends = [*lines[: room // 2], *lines[-room // 2 :]] if len(lines) > room else lines
+        self._dropped += len(lines) - len(ends)
+        for line in map(shown, ends):
+            if not self._tail and self._head_chars + len(line) < room // 2:
+                self._head.append(line)
+                self._head_chars += len(line) + 1
+                continue
+            self._tail.append(line)
+            self._tail_chars += len(line) + 1
+            while self._head_chars + self._tail_chars > room:
+                self._tail_chars -= len(self._tail.popleft()) + 1
+                self._dropped += 1
+        return self._dropped == before
+
+    def take(self, now: float) -> Gathered:
+        batch = Gathered([*self._head, *self._tail], self._dropped, len(self._head) if self._dropped else 0)
+        self._head, self._tail, self._since = [], deque(), None
+        self._head_chars = self._tail_chars = self._dropped = 0
+        self._rested_at = max(self._rested_at, now) + limits.MONITOR_REFILL_S
+        return batch
+
+
+class Flood:
+    """Output floods while lines are being dropped, or while it comes faster than `FLOOD_CHARS` a second."""
+
+    def __init__(self) -> None:
+        self._second = self._began = self._latest = float("-inf")
+        self._chars = 0
+
+    def has_lasted(self, chars: int, now: float, *, is_dropping: bool) -> bool:
+        """Counts more output. True once it has flooded for as long as a monitor may."""
+        if now - self._second >= 1:
+            self._second, self._chars = now, 0
+        self._chars += chars
+        if not (is_dropping or self._chars > FLOOD_CHARS):
+            return False
+        if now - self._latest > CALM_S:
+            self._began = now
+        self._latest = now
+        return now - self._began >= limits.MONITOR_FLOOD_S

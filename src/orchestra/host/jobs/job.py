@@ -1,0 +1,127 @@
+"""One job or monitor, from its start to its result."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import Any
+
+from orchestra.core.errors import Invalid
+from orchestra.core.sizes import one_line
+from orchestra.host.jobs.journal import Journal
+from orchestra.host.jobs.masking import Masker
+from orchestra.host.jobs.spool import Spool
+from orchestra.host.jobs.starting import start
+from orchestra.host.jobs.watch import Watch
+from orchestra.host.link import Link
+from orchestra.host.sandbox.launch import CannotStart
+from orchestra.host.sandbox.process import Process
+from orchestra.host.sandbox.survivors import identify
+from orchestra.host.workbench import Workbench
+from orchestra.protocol.jobs import Ending, JobEnd, JobOrder, Stream
+
+log = logging.getLogger(__name__)
+
+CHUNK_BYTES = 64 * 1024
+# A stream is read no faster, so a program that writes more waits for the host, and the host has time for others.
+BYTES_PER_S = {"job": 32 * 1024 * 1024, "monitor": 2 * 1024 * 1024}
+QUIET_S = 1.0
+DRAIN_S = 3.0
+
+
+class Job:
+    """The first verdict stands, whoever gives it: the program, its watch, its time limit or the host."""
+
+    def __init__(self, order: JobOrder, bench: Workbench, journal: Journal, link: Link) -> None:
+        """Raises `CannotStart` unless its journal is begun."""
+        self.order = order
+        self._bench = bench
+        self._journal = journal
+        self._verdict: asyncio.Future[JobEnd] = asyncio.get_running_loop().create_future()
+        self._out, self._err = Spool(journal.folder, "stdout"), Spool(journal.folder, "stderr")
+        try:
+            self.watch = Watch(order, link, self._verdict) if order.kind == "monitor" else None
+            journal.begin(order)
+        except Invalid as fault:
+            raise CannotStart(str(fault)) from None
+        except OSError as error:
+            raise CannotStart(f"the host cannot write its journal: {error.strerror}") from None
+
+    def cut_short(self, why: str) -> None:
+        self._decide("lost", why)
+
+    async def run(self) -> JobEnd:
+        """Returns once every process is dead and the result is in the journal. End it with `cut_short`."""
+        try:
+            if process := await self._start():
+                await self._see_through(process)
+        except CannotStart as failure:
+            self._decide("failed", f"It did not start: {failure}")
+        except Exception as error:
+            log.exception("Job %d broke.", self.order.id)
+            self._decide("failed", f"The host could not run it: {type(error).__name__}")
+        if self.watch:
+            self.watch.close()
+        verdict = self._verdict.result()
+        detail = self._bench.redactor.whole(verdict.detail)
+        if (fault := self._out.fault or self._err.fault) and not detail:
+            detail = f"Part of its output could not be stored: {fault}."
+        result = verdict.model_copy(update={"detail": detail, "stdout": self._out.tail, "stderr": self._err.tail})
+        self._journal.conclude(result)
+        return result
+
+    async def _start(self) -> Process | None:
+        """Starting can wait for the server, and a verdict does not wait for that."""
+        starting = asyncio.create_task(start(self.order, self._bench))
+        await self._until(starting)
+        starting.cancel()
+        await asyncio.wait([starting])
+        return None if starting.cancelled() else starting.result()
+
+    async def _see_through(self, process: Process) -> None:
+        pumps = asyncio.gather(
+            self._pump(process.stdout, self._out, "stdout", self.watch),
+            # A WebSocket's stderr is only its client's.
+            self._pump(process.stderr, self._err, "stderr", None if self.order.command is None else self.watch),
+        )
+        exiting = asyncio.create_task(process.wait())
+        try:
+            self._journal.note_process(identify(process.pid))
+            await self._until(exiting, self.order.timeout_s)
+            if not exiting.done():
+                self._decide("timed_out")
+        finally:
+            await process.kill()
+            await asyncio.wait([pumps], timeout=DRAIN_S)
+            await process.end()
+            code = await exiting
+            await pumps
+        # Only now, since its last line may have been the match.
+        if self.order.command is not None:
+            self._decide("exited", exit_code=code)
+        else:
+            last_words = one_line(self._err.tail.text.strip().rpartition("\n")[2], 500)
+            self._decide("exited" if code == 0 else "failed", last_words)
+
+    async def _pump(self, pipe: asyncio.StreamReader, spool: Spool, stream: Stream, watch: Watch | None) -> None:
+        masker = Masker(self._bench.redactor)
+        while True:
+            chunk = None
+            with suppress(TimeoutError):
+                async with asyncio.timeout(QUIET_S if watch else None):
+                    chunk = await pipe.read(CHUNK_BYTES)
+            if watch and chunk is None:
+                await watch.pause(stream, masker.held)
+                chunk = await pipe.read(CHUNK_BYTES)
+            spool.append(text := masker.feed(chunk) if chunk else masker.finish())
+            if watch:
+                await watch.take(stream, text if chunk else f"{text}\n")
+            if not chunk:
+                return
+            await asyncio.sleep(len(chunk) / BYTES_PER_S[self.order.kind])
+
+    async def _until(self, work: asyncio.Future[Any], limit_s: float | None = None) -> None:
+        await asyncio.wait([work, self._verdict], timeout=limit_s, return_when=asyncio.FIRST_COMPLETED)
+
+    def _decide(self, ending: Ending, detail: str = "", exit_code: int | None = None) -> None:
+        if not self._verdict.done():
+            self._verdict.set_result(JobEnd(key=self.order.key, ending=ending, detail=detail, exit_code=exit_code))

@@ -1,0 +1,109 @@
+"""What a host keeps of each job, in a folder that no sandbox shows."""
+
+import logging
+import os
+import shutil
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from orchestra.core import limits
+from orchestra.host.jobs import spool
+from orchestra.host.sandbox.survivors import Identity
+from orchestra.host.whole_files import write_whole
+from orchestra.protocol.jobs import JobEnd, JobOrder, Stream, Tail
+
+log = logging.getLogger(__name__)
+
+ROOT = "jobs"
+KEEP_S = 7 * 24 * 3600.0
+KEEP_BYTES = 512 * 1024 * 1024
+KEEP_JOURNALS = 1_000
+
+_ORDER, _PROCESS, _RESULT = "order.json", "process.json", "result.json"
+
+
+class Journal:
+    def __init__(self, data: Path, key: str) -> None:
+        self.key = key
+        self.folder = data / ROOT / key
+
+    def begin(self, order: JobOrder) -> None:
+        """Before anything runs. It raises if it cannot write, since a job with no journal could not be traced."""
+        self.folder.parent.mkdir(mode=0o700, exist_ok=True)
+        write_whole(self.folder / _ORDER, order.model_dump_json())
+
+    def note_process(self, process: Identity | None) -> None:
+        if process is not None:
+            self._try_to_write(_PROCESS, process)
+
+    def conclude(self, result: JobEnd) -> None:
+        self._try_to_write(_RESULT, result)
+
+    def note_delivery(self) -> None:
+        """The time for which it is kept counts from now."""
+        with suppress(OSError):
+            os.utime(self.folder)
+
+    def process(self) -> Identity | None:
+        with suppress(OSError, ValueError):
+            return Identity.model_validate_json((self.folder / _PROCESS).read_bytes())
+        return None
+
+    def result(self) -> JobEnd | None:
+        with suppress(OSError, ValueError):
+            return JobEnd.model_validate_json((self.folder / _RESULT).read_bytes(), extra="ignore")
+        return None
+
+    def as_lost(self, why: str) -> JobEnd:
+        return JobEnd(key=self.key, ending="lost", detail=why, stdout=self._tail("stdout"), stderr=self._tail("stderr"))
+
+    def _tail(self, stream: Stream) -> Tail:
+        with suppress(OSError):
+            end = spool.read(self.folder, stream, None, limits.JOB_TAIL_BYTES)
+            return Tail(text=end.text, size=end.size)
+        return Tail()
+
+    def _try_to_write(self, name: str, record: BaseModel) -> None:
+        try:
+            write_whole(self.folder / name, record.model_dump_json())
+        except OSError as error:
+            log.warning("Cannot write %s: %s.", self.folder / name, error)
+
+
+def unfinished(data: Path) -> list[Journal]:
+    """At boot, these are the jobs of a host that was killed."""
+    return [Journal(data, folder.name) for folder in _folders(data) if not (folder / _RESULT).exists()]
+
+
+def folders_of(data: Path, channel: str) -> list[Path]:
+    found = []
+    for folder in _folders(data):
+        with suppress(OSError, ValueError):
+            if JobOrder.model_validate_json((folder / _ORDER).read_bytes(), extra="ignore").channel == channel:
+                found.append(folder)
+    return found
+
+
+def sweep(data: Path, owed: Collection[str]) -> None:
+    """Blocks. Of the journals whose results are not `owed` to the server, it keeps the newest that fit."""
+    found = []
+    for folder in _folders(data):
+        with suppress(OSError):
+            if folder.name not in owed:
+                found.append((folder.stat().st_mtime, sum(file.stat().st_size for file in folder.iterdir()), folder))
+    total = 0
+    for rank, (written, size, folder) in enumerate(sorted(found, reverse=True)):
+        total += size
+        if rank >= KEEP_JOURNALS or total > KEEP_BYTES or time.time() - written > KEEP_S:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _folders(data: Path) -> list[Path]:
+    try:
+        return list((data / ROOT).glob("[0-9a-f]" * 32))
+    except OSError:
+        return []

@@ -1,0 +1,97 @@
+"""One stream of a job's output on disk.
+
+It is a row of files, each named after the offset of its first byte. The cap deletes the oldest, and a full disk
+leaves a gap, so neither moves an offset. The files hold only masked UTF-8, so no cut can show part of a secret.
+"""
+
+import codecs
+import logging
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+from orchestra.core import limits
+from orchestra.protocol.jobs import Output, Stream, Tail
+
+log = logging.getLogger(__name__)
+
+PART_BYTES = 1024 * 1024
+PARTS = 8
+
+_WITHIN_A_CHARACTER = bytes(range(0x80, 0xC0))
+
+
+class Spool:
+    """The writing end. It keeps the tail in memory too, so that a result has it whatever the disk does."""
+
+    def __init__(self, folder: Path, stream: Stream) -> None:
+        self._folder = folder
+        self._stream = stream
+        self._parts: deque[Path] = deque()
+        self._room = self._size = 0
+        self._tail = b""
+        # Why some of it is not on disk.
+        self.fault = ""
+
+    @property
+    def tail(self) -> Tail:
+        return Tail(text=self._tail.lstrip(_WITHIN_A_CHARACTER).decode(), size=self._size)
+
+    def append(self, text: str) -> None:
+        data = text.encode()
+        try:
+            self._store(data)
+        except OSError as error:
+            if not self.fault:
+                log.warning("Cannot write to %s: %s. The job goes on.", self._folder, error)
+            self.fault, self._room = error.strerror or str(error), 0
+        self._size += len(data)
+        self._tail = (self._tail + data)[-limits.JOB_TAIL_BYTES :]
+
+    def _store(self, data: bytes) -> None:
+        if not data:
+            return
+        is_new = len(data) > self._room
+        part = self._folder / f"{self._stream}.{self._size}" if is_new else self._parts[-1]
+        try:
+            with part.open("ab") as file:
+                file.write(data)
+        except OSError:
+            # Or attempts that stored nothing would pile up.
+            if is_new:
+                part.unlink(missing_ok=True)
+            raise
+        if is_new:
+            self._parts.append(part)
+            self._room = PART_BYTES
+        self._room -= len(data)
+        while len(self._parts) > PARTS:
+            self._parts.popleft().unlink(missing_ok=True)
+
+
+def read(folder: Path, stream: Stream, offset: int | None, most: int = limits.JOB_READ_BYTES) -> Output:
+    """Whole characters from the first stored byte at or after `offset`, up to any gap. None reads the end."""
+    parts = _parts(folder, stream)
+    size = parts[-1][1] if parts else 0
+    start, data = min(size, max(0, size - most) if offset is None else offset), b""
+    for first, end, path in parts:
+        if not data and end > start:
+            start = max(start, first)
+        if first <= (at := start + len(data)) < end and len(data) < most:
+            with path.open("rb") as file:
+                file.seek(at - first)
+                data += file.read(most - len(data))
+    whole = data.lstrip(_WITHIN_A_CHARACTER)
+    # Only a read that was cut for its size has the rest of its last character to come.
+    text, used = codecs.utf_8_decode(whole, "replace", len(data) < most)
+    start += len(data) - len(whole)
+    return Output(text=text, start=start, next=start + used, size=size)
+
+
+def _parts(folder: Path, stream: Stream) -> list[tuple[int, int, Path]]:
+    parts = []
+    for path in folder.glob(f"{stream}.*"):
+        with suppress(ValueError):
+            first = int(path.suffix[1:])
+            parts.append((first, first + path.stat().st_size, path))
+    return sorted(parts)

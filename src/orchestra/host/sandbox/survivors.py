@@ -1,0 +1,47 @@
+"""Ending what an earlier run of the host left behind. A sandbox dies with its host, but a bare program does not."""
+
+import asyncio
+import os
+from contextlib import suppress
+from functools import partial
+
+import psutil
+from pydantic import BaseModel
+
+from orchestra.host.sandbox.process import kill_all
+
+
+class Identity(BaseModel):
+    """A number alone may be another process's by now."""
+
+    pid: int
+    started: float
+
+
+def identify(pid: int) -> Identity | None:
+    with suppress(psutil.Error):
+        return Identity(pid=pid, started=psutil.Process(pid).create_time())
+    return None
+
+
+async def end_survivors(root: Identity | None, variable: str, mark: str) -> None:
+    """The root, whatever has the mark in that variable, all in a session with one of those, and their descendants."""
+    await kill_all(partial(asyncio.to_thread, _survivors, root, variable, mark))
+
+
+def _survivors(root: Identity | None, variable: str, mark: str) -> list[psutil.Process]:
+    sessions: dict[psutil.Process, int] = {}
+    proven = set()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            sessions[process] = os.getsid(pid)
+            if (root and root.pid == pid and root == identify(pid)) or process.environ().get(variable) == mark:
+                proven.add(process)
+    # The root began a session, and no process can join another's. But a job may have started this very host.
+    theirs = {sessions[process] for process in proven} - {0, os.getsid(0)}
+    found = {process for process, session in sessions.items() if session in theirs}
+    for parent in list(found):
+        with suppress(psutil.Error):
+            found.update(parent.children(recursive=True))
+    return [process for process in found if process.pid != os.getpid()]
