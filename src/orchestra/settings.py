@@ -6,7 +6,7 @@ from typing import Annotated
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from orchestra.core.destinations import Network
@@ -23,6 +23,13 @@ class Settings(BaseSettings):
     host_timeout: float = Field(15, gt=0, allow_inf_nan=False)
     approval_timeout: float = Field(24 * 3600, gt=0, le=365 * 24 * 3600)
     preambles: Path | None = None
+    retention_days: int | None = Field(None, ge=1, le=36_500)
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = Field(None, validate_default=True)
+    oidc_client_secret: SecretStr | None = None
+    oidc_name: str = "single sign-on"
+    # The e-mail domains whose people get an account by signing in, or `*`.
+    oidc_sign_up: str = ""
     # Private networks that push subscriptions and webhooks may point into.
     outbound_networks: Annotated[tuple[Network, ...], NoDecode] = ()
 
@@ -37,6 +44,24 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and path.expanduser().absolute()
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _issuer(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        is_local = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
+        if not (is_local or (parts.scheme == "https" and parts.hostname)):
+            raise ValueError("must be an https:// address, such as https://accounts.example.com")
+        return url.removesuffix("/.well-known/openid-configuration").rstrip("/")
+
+    @field_validator("oidc_client_id")
+    @classmethod
+    def _client(cls, client_id: str | None, others: ValidationInfo) -> str | None:
+        if others.data.get("oidc_issuer") and not client_id:
+            raise ValueError("is required with ORCHESTRA_OIDC_ISSUER")
+        return client_id
 
     @field_validator("public_url")
     @classmethod
