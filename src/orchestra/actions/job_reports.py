@@ -24,7 +24,7 @@ def report_batch(act: Act, host: str, batch: Batch) -> Empty:
         if found and batch.number > found[1].last_batch:
             room, job = found
             room.db.update(job, last_batch=batch.number)
-            text = job_notices.batch(batch.lines, batch.dropped)
+            text = job_notices.batch(batch)
             deliver(room, job, News("system", text=text, about=f"lines of {title_of(job)}", cause_turn_id=job.turn_id))
     return Empty()
 

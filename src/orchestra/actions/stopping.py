@@ -18,7 +18,8 @@ from orchestra.store.work import Input, Turn
 def stop(act: Act, caller: Caller, channel: str, *, agent: str | None = None, turn_id: int | None = None) -> list[int]:
     """Stops a turn, an agent or, with neither, the channel. Returns the ids of the turns that it stopped."""
     with entered(act, caller, channel) as room:
-        work, spared = unfinished_work(room), []
+        work = unfinished_work(room)
+        spared: list[Turn] = []
         if turn_id is not None:
             work, spared = _caused_by(room, turn_id, work)
         elif agent is not None:

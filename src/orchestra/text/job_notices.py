@@ -2,7 +2,7 @@
 
 from orchestra.core import limits
 from orchestra.core.words import JobEnding, JobKind
-from orchestra.protocol.jobs import JobEnd, Tail
+from orchestra.protocol.jobs import Batch, JobEnd, Tail
 
 _ENDINGS: dict[JobEnding, str] = {
     "exited": "exited",
