@@ -1,0 +1,52 @@
+"""Where programs post to incoming webhooks. The webhook's secret is their only credential."""
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.actions.incoming import TooFast, earlier_post, receive, webhook_with
+from orchestra.api.credentials import bearer_token
+from orchestra.api.operations import read_body
+from orchestra.api.problems import answer_with_problem
+from orchestra.api.server import server_of
+from orchestra.core import limits
+from orchestra.core.errors import Invalid, TooLarge
+from orchestra.core.webhook_bodies import text_of
+
+# The standard header, then those under which senders repeat a delivery by themselves.
+_KEY_HEADERS = ("Idempotency-Key", "webhook-id", "X-GitHub-Delivery")
+
+
+async def post_to_webhook(request: Request) -> Response:
+    actions = server_of(request).actions
+    secret = (request.path_params.get("secret") or bearer_token(request) or "").strip()
+    webhook = await actions.database.read(webhook_with, secret)
+    key, text = _key(request), text_of(await _body(request), request.headers.get("Content-Type", ""))
+    try:
+        earlier = await actions.database.read(earlier_post, webhook, text, key, actions.clock())
+        answer = earlier or await actions.do(receive, secret, text, key)
+    except TooFast as refusal:
+        response = await answer_with_problem(request, refusal)
+        response.headers["Retry-After"] = str(refusal.wait_s)
+        return response
+    # Not 201, which programs that were written for Slack take for a failure.
+    return Response(answer.model_dump_json(), 200, {"Cache-Control": "no-store"}, "application/json")
+
+
+def _key(request: Request) -> str | None:
+    key = next((value for name in _KEY_HEADERS if (value := request.headers.get(name, "").strip('" '))), None)
+    if key and len(key) > limits.WEBHOOK_KEY_CHARS:
+        raise Invalid(f"an idempotency key holds at most {limits.WEBHOOK_KEY_CHARS} characters")
+    return key
+
+
+async def _body(request: Request) -> bytes:
+    try:
+        if len(body := await read_body(request)) <= limits.WEBHOOK_BYTES:
+            return body
+    except TooLarge:
+        pass
+    raise TooLarge(f"a post to a webhook holds at most {limits.WEBHOOK_BYTES // 1024} KiB")
+
+
+ROUTES = [Route(path, post_to_webhook, methods=["POST"]) for path in ("/hooks", "/hooks/{secret}")]

@@ -1,0 +1,125 @@
+"""Routes that manage webhooks. All are for a channel's owner and admins."""
+
+from orchestra.actions import automation, incoming, outgoing
+from orchestra.api.operations import Call, Operations
+from orchestra.api.server import public_url
+from orchestra.core.errors import Invalid, Refusal
+from orchestra.feed import automation as feed
+from orchestra.feed.paging import slice_of
+from orchestra.orchestrator import outbound
+from orchestra.orchestrator.automation import reach, send
+from orchestra.schemas.automation import (
+    DeliveryView,
+    IncomingChanges,
+    IncomingSpec,
+    IncomingView,
+    NewIncomingView,
+    NewOutgoingView,
+    OutgoingChanges,
+    OutgoingSpec,
+    OutgoingView,
+)
+from orchestra.schemas.requests import Done, Paging
+from orchestra.schemas.views import Page
+from orchestra.store.automation import IncomingWebhook, OutgoingWebhook
+
+route = Operations()
+
+_IN, _OUT = "/channels/{name}/incoming-webhooks", "/channels/{name}/outgoing-webhooks"
+
+
+@route("GET", _IN)
+async def list_incoming_webhooks(call: Call, name: str, query: Paging) -> Page[IncomingView]:
+    """The webhooks through which programs post to it."""
+    return slice_of(await call.read_in(name, feed.incoming), query.after, query.limit)
+
+
+@route("POST", _IN, 201)
+async def create_incoming_webhook(call: Call, name: str, body: IncomingSpec) -> NewIncomingView:
+    """Adds one. A program then posts text or JSON to its `url`, with no other credential."""
+    return await _new_incoming(call, name, *await call.do(incoming.create_incoming, name, body))
+
+
+@route("PATCH", _IN + "/{webhook}")
+async def update_incoming_webhook(call: Call, name: str, webhook: str, body: IncomingChanges) -> IncomingView:
+    """Changes whom it wakes, or pauses it."""
+    return await call.read_in(name, feed.incoming_view, await call.do(incoming.update_incoming, name, webhook, body.root))
+
+
+@route("DELETE", _IN + "/{webhook}")
+async def delete_incoming_webhook(call: Call, name: str, webhook: str) -> Done:
+    """Revokes it. What it posted stays."""
+    await call.do(automation.remove, name, IncomingWebhook, webhook)
+    return Done()
+
+
+@route("POST", _IN + "/{webhook}/secret")
+async def replace_incoming_secret(call: Call, name: str, webhook: str) -> NewIncomingView:
+    """Gives it a new secret. The old one stops working at once."""
+    return await _new_incoming(call, name, *await call.do(incoming.replace_incoming_secret, name, webhook))
+
+
+@route("GET", _OUT)
+async def list_outgoing_webhooks(call: Call, name: str, query: Paging) -> Page[OutgoingView]:
+    """The webhooks that report on it, with their last deliveries."""
+    return slice_of(await call.read_in(name, feed.outgoing), query.after, query.limit)
+
+
+@route("POST", _OUT, 201)
+async def create_outgoing_webhook(call: Call, name: str, body: OutgoingSpec) -> NewOutgoingView:
+    """Adds one. Only an admin may give an internal address."""
+    await call.read_in(name, feed.webhooks, OutgoingWebhook)
+    await _check_address(call, body.url)
+    return await _new_outgoing(call, name, *await call.do(outgoing.create_outgoing, name, body))
+
+
+@route("PATCH", _OUT + "/{webhook}")
+async def update_outgoing_webhook(call: Call, name: str, webhook: str, body: OutgoingChanges) -> OutgoingView:
+    """Changes, pauses or resumes it."""
+    old = await call.read_in(name, feed.webhook, OutgoingWebhook, webhook)
+    if body.root.keys() - {"paused"}:
+        await _check_address(call, outgoing.changed_outgoing(call.server.actions.vault, old, body.root).url)
+    return await call.read_in(name, feed.outgoing_view, await call.do(outgoing.update_outgoing, name, webhook, body.root))
+
+
+@route("DELETE", _OUT + "/{webhook}")
+async def delete_outgoing_webhook(call: Call, name: str, webhook: str) -> Done:
+    """Deletes it, with the deliveries that still wait."""
+    await call.do(automation.remove, name, OutgoingWebhook, webhook)
+    return Done()
+
+
+@route("POST", _OUT + "/{webhook}/secret")
+async def replace_outgoing_secret(call: Call, name: str, webhook: str) -> NewOutgoingView:
+    """Gives it a new secret, which signs every attempt from now on."""
+    return await _new_outgoing(call, name, *await call.do(outgoing.replace_outgoing_secret, name, webhook))
+
+
+@route("POST", _OUT + "/{webhook}/test")
+async def test_outgoing_webhook(call: Call, name: str, webhook: str) -> DeliveryView:
+    """Sends a test, once, and answers with how it went."""
+    attempt = await call.do(outgoing.begin_test, name, webhook, public_url(call.request))
+    return feed.delivery_view(await send(call.server.actions, call.server.settings, attempt))
+
+
+@route("GET", _OUT + "/{webhook}/deliveries")
+async def list_deliveries(call: Call, name: str, webhook: str, query: Paging) -> Page[DeliveryView]:
+    """Those that wait, and the last that ended."""
+    return await call.read_in(name, feed.deliveries_after, webhook, query.after, query.limit)
+
+
+async def _check_address(call: Call, url: str) -> None:
+    """For a quick answer. What counts is the same check before each attempt."""
+    try:
+        await outbound.check(url, reach(call.server.settings, call.caller.admin))
+    except Refusal as refusal:
+        raise Invalid(f"url: {refusal}") from None
+
+
+async def _new_incoming(call: Call, channel: str, webhook: IncomingWebhook, secret: str) -> NewIncomingView:
+    view = await call.read_in(channel, feed.incoming_view, webhook)
+    return NewIncomingView(**dict(view), secret=secret, url=f"{public_url(call.request)}/api/v1/hooks/{secret}")
+
+
+async def _new_outgoing(call: Call, channel: str, webhook: OutgoingWebhook, secret: str) -> NewOutgoingView:
+    return NewOutgoingView(**dict(await call.read_in(channel, feed.outgoing_view, webhook)), secret=secret)

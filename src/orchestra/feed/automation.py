@@ -1,0 +1,158 @@
+"""Reads schedules and webhooks. Members see a channel's schedules; its webhooks are for those who manage it."""
+
+from datetime import datetime
+from itertools import islice
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from orchestra.core.access import OPERATOR, Caller, may_manage, may_use, require_manager
+from orchestra.core.automation import whom_it_wakes
+from orchestra.core.errors import NotFound
+from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
+from orchestra.core.routing import Cast
+from orchestra.feed.access import Visit
+from orchestra.feed.directory import roster_of, secretary_of
+from orchestra.feed.paging import page_of, rows_after
+from orchestra.schemas.automation import DeliveryView, IncomingView, OutgoingView, RunView, ScheduleView
+from orchestra.schemas.cron import in_words, runs_after
+from orchestra.schemas.views import Page
+from orchestra.store.automation import Automation, Delivery, IncomingWebhook, OutgoingWebhook, Schedule
+from orchestra.store.directory import Channel, Human
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.work import Turn
+
+A = TypeVar("A", bound=Automation)
+
+_DELIVERIES = table_of(Delivery)
+_LAST_DELIVERIES = (
+    sa.select(_DELIVERIES)
+    .where(_DELIVERIES.c.outgoing_id == sa.bindparam("outgoing_id"))
+    .order_by(_DELIVERIES.c.id.desc())
+    .limit(5)
+)
+
+
+def named(db: Reader, kind: type[A], channel: Channel, typed: str) -> A:
+    name = tidy_channel_name(typed)
+    if CHANNEL_NAME.fullmatch(name) and (row := db.first(kind, channel_id=channel.id, name=name)):
+        return row
+    raise NotFound(f"there is no {kind.noun} {name[:70]!r} in this channel")
+
+
+def authority_of(db: Reader, channel: Channel, row: Automation) -> Caller | None:
+    """Handing a channel over must neither put words in the new owner's mouth, nor leave the old one listening."""
+    if row.set_by == OPERATOR.handle:
+        return OPERATOR
+    setter = Caller(row.set_by, db.one(Human, handle=row.set_by).admin)
+    return setter if may_manage(setter, channel.owner) else None
+
+
+def lapse_of(db: Reader, channel: Channel, row: Automation) -> str | None:
+    if authority_of(db, channel, row):
+        return None
+    return f"@{row.set_by} set it up and no longer manages this channel; @{channel.owner} can take it over"
+
+
+def target_of(
+    db: Reader, channel: Channel, row: Automation, agent: str | None, *, is_check_in: bool = False
+) -> tuple[str, None] | tuple[None, str]:
+    """Whom it would wake now, or else why it would wake nobody."""
+    if channel.status != "open":
+        return None, f"the channel is {channel.status}"
+    if lapse := lapse_of(db, channel, row):
+        return None, lapse
+    roster = {each.handle: each for each in roster_of(db, channel.id)}
+    cast = Cast(tuple(roster), (), secretary_of(channel), channel.lead)
+    if (woken := whom_it_wakes(cast, agent, is_check_in=is_check_in)) is None:
+        if agent in roster:
+            return None, f"@{agent} is crew, and crew get no check-ins"
+        return None, f"@{agent} is not in this channel" if agent else "this channel has no agents"
+    if not may_use(channel.owner, roster[woken].users):
+        return None, f"it acts for the owner, @{channel.owner}, who is not one of @{woken}'s users"
+    return woken, None
+
+
+def when_of(schedule: Schedule) -> str:
+    if schedule.cron:
+        return f"{in_words(schedule.cron)} ({schedule.time_zone})"
+    return f"After {span(schedule.quiet_minutes or 0)} of quiet"
+
+
+def span(minutes: int) -> str:
+    parts = zip((minutes // 1440, minutes // 60 % 24, minutes % 60), ("day", "hour", "minute"), strict=True)
+    return " ".join(f"{number} {unit}{'s' if number > 1 else ''}" for number, unit in parts if number) or "a moment"
+
+
+def outline(db: Reader, visit: Visit) -> list[tuple[Schedule, str]]:
+    """For the channel's side panel: each schedule, and when it runs."""
+    return [(row, when_of(row)) for row in db.find(Schedule, channel_id=visit.channel.id)]
+
+
+def schedules(db: Reader, visit: Visit) -> list[ScheduleView]:
+    return [schedule_view(db, visit, row) for row in db.find(Schedule, channel_id=visit.channel.id)]
+
+
+def schedule_view(db: Reader, visit: Visit, row: Schedule) -> ScheduleView:
+    is_hidden = not row.cron and visit.channel.mode == "secretary" and not visit.reads_backstage
+    turn = db.first(Turn, id=row.turn_id) if row.turn_id and not row.skipped else None
+    return ScheduleView(
+        **_fields(row, "cron", "time_zone", "quiet_minutes", "agent"),
+        obstacle=target_of(db, visit.channel, row, row.agent, is_check_in=not row.cron)[1],
+        prompt=None if is_hidden else row.prompt,
+        when=when_of(row),
+        next_runs=_next_runs(row) if visit.channel.status == "open" else [],
+        last_run=row.ran_at
+        and RunView(at=row.ran_at, skipped=row.skipped, turn_id=turn and turn.id, turn_state=turn and turn.state),
+        from_file=bool(row.applied),
+    )
+
+
+def webhooks(db: Reader, visit: Visit, kind: type[A]) -> list[A]:
+    require_manager(visit.caller, visit.channel.owner, "see its webhooks")
+    return db.find(kind, channel_id=visit.channel.id)
+
+
+def webhook(db: Reader, visit: Visit, kind: type[A], name: str) -> A:
+    require_manager(visit.caller, visit.channel.owner, "see or change its webhooks")
+    return named(db, kind, visit.channel, name)
+
+
+def incoming(db: Reader, visit: Visit) -> list[IncomingView]:
+    return [incoming_view(db, visit, row) for row in webhooks(db, visit, IncomingWebhook)]
+
+
+def incoming_view(db: Reader, visit: Visit, row: IncomingWebhook) -> IncomingView:
+    obstacle = target_of(db, visit.channel, row, row.wakes)[1] if row.wakes else lapse_of(db, visit.channel, row)
+    return IncomingView(**_fields(row, "wakes", "last_post_at"), obstacle=obstacle)
+
+
+def outgoing(db: Reader, visit: Visit) -> list[OutgoingView]:
+    return [outgoing_view(db, visit, row) for row in webhooks(db, visit, OutgoingWebhook)]
+
+
+def outgoing_view(db: Reader, visit: Visit, row: OutgoingWebhook) -> OutgoingView:
+    return OutgoingView(
+        **_fields(row, "host", "events", "format"),
+        obstacle=lapse_of(db, visit.channel, row),
+        last_deliveries=[delivery_view(each) for each in db.select(Delivery, _LAST_DELIVERIES, outgoing_id=row.id)],
+    )
+
+
+def deliveries_after(db: Reader, visit: Visit, name: str, after: int, limit: int) -> Page[DeliveryView]:
+    rows = rows_after(db, Delivery, "id", after, limit, outgoing_id=webhook(db, visit, OutgoingWebhook, name).id)
+    return page_of(rows, "id", limit, delivery_view)
+
+
+def delivery_view(delivery: Delivery) -> DeliveryView:
+    return DeliveryView.model_validate(delivery, from_attributes=True)
+
+
+def _next_runs(row: Schedule) -> list[datetime]:
+    if row.due_at is None:
+        return []
+    return [row.due_at, *(islice(runs_after(row.cron, row.time_zone, row.due_at), 2) if row.cron else ())]
+
+
+def _fields(row: Automation, *names: str) -> dict[str, Any]:
+    return {name: getattr(row, name) for name in ("name", "paused", "set_by", *names)}

@@ -1,0 +1,116 @@
+"""Looks, once a second, for schedules that are due and for webhooks that have something to send."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from ipaddress import ip_network
+
+import sqlalchemy as sa
+
+from orchestra.actions import deliveries, firing
+from orchestra.actions.act import Actions
+from orchestra.actions.deliveries import Attempt
+from orchestra.core.destinations import Network
+from orchestra.core.errors import Refusal
+from orchestra.orchestrator import outbound
+from orchestra.settings import Settings
+from orchestra.store.automation import Delivery, OutgoingWebhook, Schedule
+from orchestra.store.directory import Channel
+from orchestra.store.rows import Reader, table_of
+
+log = logging.getLogger(__name__)
+
+_EVERY_S = 1.0
+# So many writes are queued at once, which leaves room in each commit for people's own.
+_AT_ONCE = 16
+_SENDERS = 64
+_CLOCK_SLACK = timedelta(minutes=1)
+_ANYWHERE = (ip_network("0.0.0.0/0"), ip_network("::/0"))
+
+_SCHEDULES, _WEBHOOKS, _DELIVERIES, _CHANNELS = map(table_of, (Schedule, OutgoingWebhook, Delivery, Channel))
+_SCHEDULE = sa.select(_SCHEDULES.c.channel_id, _SCHEDULES.c.id)
+_TO_ATTEND = sa.union_all(
+    _SCHEDULE.where(_SCHEDULES.c.due_at <= sa.bindparam("now")),
+    # Planned in what is now the future: the clock has gone back.
+    _SCHEDULE.where(_SCHEDULES.c.planned_at > sa.bindparam("ahead")),
+    _SCHEDULE.join(_CHANNELS).where(_SCHEDULES.c.listens, _SCHEDULES.c.seen_seq < _CHANNELS.c.front_seq),
+)
+_LIVE = sa.select(_WEBHOOKS.c.id).where(~_WEBHOOKS.c.paused)
+_BEHIND = _LIVE.join(_CHANNELS).where(_WEBHOOKS.c.cursor < _CHANNELS.c.seq)
+_TO_SEND = _LIVE.where(
+    _WEBHOOKS.c.id.in_(sa.select(_DELIVERIES.c.outgoing_id).where(_DELIVERIES.c.next_attempt_at <= sa.bindparam("now")))
+)
+
+
+@dataclass(frozen=True)
+class Due:
+    # Each as its channel's id and its own.
+    schedules: list[tuple[int, int]]
+    # The ids of outgoing webhooks.
+    behind: list[int]
+    to_send: list[int]
+
+
+async def keep_automating(actions: Actions, settings: Settings) -> None:
+    """Each webhook sends one delivery at a time, in a task of its own, so a slow receiver holds up no other."""
+    senders: dict[int, asyncio.Task[None]] = {}
+    async with asyncio.TaskGroup() as tasks:
+        while True:
+            await asyncio.sleep(_EVERY_S)
+            senders = {webhook: task for webhook, task in senders.items() if not task.done()}
+            try:
+                idle = [webhook for webhook in await tick(actions) if webhook not in senders]
+            except Exception:
+                log.exception("Could not check schedules and webhooks")
+                continue
+            for webhook in idle[: _SENDERS - len(senders)]:
+                senders[webhook] = tasks.create_task(_logged(send_due(actions, settings, webhook)))
+
+
+async def tick(actions: Actions) -> list[int]:
+    """Returns the webhooks that have deliveries to send. With nothing to do it reads once, and writes nothing."""
+    due = await actions.database.read(look, actions.clock())
+    for start in range(0, max(len(due.schedules), len(due.behind)), _AT_ONCE):
+        some = slice(start, start + _AT_ONCE)
+        await asyncio.gather(
+            *(_logged(actions.do(firing.attend, *schedule)) for schedule in due.schedules[some]),
+            *(_logged(actions.do(deliveries.follow, webhook)) for webhook in due.behind[some]),
+        )
+    return (await actions.database.read(look, actions.clock()) if due.behind else due).to_send
+
+
+def look(db: Reader, now: datetime) -> Due:
+    schedules = db.connection.execute(_TO_ATTEND, {"now": now, "ahead": now + _CLOCK_SLACK})
+    return Due(
+        sorted({(channel_id, schedule_id) for channel_id, schedule_id in schedules}),
+        list(db.connection.scalars(_BEHIND)),
+        list(db.connection.scalars(_TO_SEND, {"now": now})),
+    )
+
+
+async def send_due(actions: Actions, settings: Settings, outgoing_id: int) -> None:
+    while attempt := await actions.do(deliveries.begin_next, outgoing_id, settings.public_url):
+        await send(actions, settings, attempt)
+
+
+async def send(actions: Actions, settings: Settings, attempt: Attempt) -> Delivery:
+    try:
+        answer = await outbound.post(attempt.url, attempt.body, attempt.headers, reach(settings, attempt.by_admin))
+    except Refusal as refusal:
+        return await actions.do(deliveries.finish, attempt.delivery, None, str(refusal))
+    return await actions.do(deliveries.finish, attempt.delivery, answer.status, retry_after_s=answer.retry_after_s)
+
+
+def reach(settings: Settings, is_admin: bool) -> Sequence[Network]:
+    """What a webhook may call besides public addresses, by who set it up."""
+    return _ANYWHERE if is_admin else settings.outbound_networks
+
+
+async def _logged(work: Awaitable[None]) -> None:
+    """One that fails must not take the others with it."""
+    try:
+        await work
+    except Exception:
+        log.exception("A schedule or webhook failed")

@@ -1,0 +1,146 @@
+"""Schedules and webhooks, as the API and crew files describe them."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import AfterValidator, Field, model_validator
+
+from orchestra.core import limits
+from orchestra.core.automation import DeliveryState, Topic, WebhookFormat
+from orchestra.core.names import check_channel_name
+from orchestra.core.turns import State
+from orchestra.schemas.cron import check_cron, check_time_zone
+from orchestra.schemas.fields import Handle, Input, Keyword, Line, Prose, Storable
+from orchestra.schemas.requests import Changes
+from orchestra.schemas.views import View
+
+WebhookName = Annotated[str, AfterValidator(lambda name: check_channel_name(name, of="webhook"))]
+
+
+class ScheduleSpec(Input):
+    name: Annotated[str, AfterValidator(lambda name: check_channel_name(name, of="schedule"))]
+    cron: Annotated[Line, AfterValidator(check_cron)] | None = Field(None, description="Five fields, or such as @daily")
+    time_zone: Annotated[Line, AfterValidator(check_time_zone)] = "UTC"
+    quiet_minutes: int | None = Field(
+        None, ge=1, le=limits.QUIET_MINUTES, description="In place of `cron`: a check-in after so long a silence"
+    )
+    agent: Handle | None = Field(None, description="By default the Secretary, else the channel's lead")
+    prompt: Prose = Field("", description=f"At most {limits.SCHEDULE_PROMPT_CHARS:,} characters. A check-in needs none")
+    paused: bool = False
+
+    @model_validator(mode="after")
+    def _one_trigger(self) -> Self:
+        if (self.cron is None) == (self.quiet_minutes is None):
+            raise ValueError("give either cron, for a schedule, or quiet_minutes, for a check-in")
+        if self.cron and not self.prompt:
+            raise ValueError("a schedule needs a prompt: say what the agent is to do")
+        if len(self.prompt) > limits.SCHEDULE_PROMPT_CHARS:
+            raise ValueError(f"a schedule's prompt holds at most {limits.SCHEDULE_PROMPT_CHARS:,} characters")
+        return self
+
+
+class IncomingSpec(Input):
+    name: WebhookName
+    wakes: Handle | None = Field(None, description="The agent that each post wakes; by default nobody")
+    paused: bool = False
+
+
+class OutgoingSpec(Input):
+    name: WebhookName
+    url: Annotated[Storable, Field(max_length=2000, repr=False), AfterValidator(str.strip)] = Field(
+        description="Stored encrypted, and never returned"
+    )
+    events: Annotated[list[Keyword[Topic]], AfterValidator(lambda topics: sorted(set(topics)))] = Field(
+        sorted(get_args(Topic)), min_length=1
+    )
+    format: Keyword[WebhookFormat] = "json"
+    paused: bool = False
+
+
+class AutomationView(View):
+    name: str
+    paused: bool
+    set_by: str = Field(description="Who last changed it; `system` for a crew file")
+    obstacle: str | None = Field(description="Why it cannot do its work at present")
+
+
+class RunView(View):
+    at: datetime
+    skipped: str | None = Field(description="Why it woke nobody")
+    turn_id: int | None
+    turn_state: State | None
+
+
+class ScheduleView(AutomationView):
+    cron: str | None
+    time_zone: str
+    quiet_minutes: int | None
+    agent: str | None
+    prompt: str | None = Field(description="That of a Secretary's check-in is backstage text")
+    when: str = Field(description="In words")
+    next_runs: list[datetime] = Field(description="Up to three. For a check-in, the earliest that it can come")
+    last_run: RunView | None
+    from_file: bool
+
+
+class IncomingView(AutomationView):
+    wakes: str | None
+    last_post_at: datetime | None
+
+
+class NewIncomingView(IncomingView):
+    secret: str = Field(description="Not shown again")
+    url: str = Field(description="Where to post. It holds the secret")
+
+
+class DeliveryView(View):
+    id: int
+    webhook_id: str = Field(description="The header `webhook-id`, the same in every attempt")
+    event: Topic | Literal["test"]
+    state: DeliveryState
+    attempts: int
+    status: int | None = Field(description="Of the last attempt's answer")
+    result: str
+    created_at: datetime
+    next_attempt_at: datetime | None
+
+
+class OutgoingView(AutomationView):
+    host: str = Field(description="Of its address, whose path may be a secret")
+    events: list[Topic]
+    format: WebhookFormat
+    last_deliveries: list[DeliveryView] = Field(description="Up to five, newest first")
+
+
+class NewOutgoingView(OutgoingView):
+    secret: str = Field(description="Signs each delivery. Not shown again")
+
+
+class Received(View):
+    # Programs that were written for Slack look for this.
+    ok: Literal[True] = True
+    id: int
+    seq: int
+    woke: list[str]
+    repeated: bool
+
+
+class ScheduleChanges(Changes):
+    """Any of a schedule's fields. A null puts one back to its default."""
+
+    spec = ScheduleSpec
+    view = ScheduleView
+
+
+class IncomingChanges(Changes):
+    """Any of an incoming webhook's fields. A null puts one back to its default."""
+
+    spec = IncomingSpec
+    view = IncomingView
+
+
+class OutgoingChanges(Changes):
+    """Any of an outgoing webhook's fields. A null keeps `url`, and puts any other back to its default."""
+
+    spec = OutgoingSpec
+    view = OutgoingView

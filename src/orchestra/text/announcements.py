@@ -1,0 +1,80 @@
+"""Writes and signs the request of an outgoing webhook, by the Standard Webhooks scheme."""
+
+import base64
+import hmac
+import json
+import secrets
+from dataclasses import dataclass
+from datetime import datetime
+from html import escape
+from typing import Any, Literal
+
+from orchestra.core.automation import Topic, WebhookFormat
+
+_SECRET_PREFIX = "whsec_"
+# A block of Slack's holds 3,000 characters, and escaping can make five of one.
+_EXCERPT_CHARS = 590
+
+
+@dataclass(frozen=True)
+class Announcement:
+    topic: Topic | Literal["test"]
+    seq: int
+    at: datetime
+    # Handles, names and keywords. Whatever someone was free to write is in `text`.
+    facts: dict[str, Any]
+    text: str | None = None
+
+
+def body_of(news: Announcement, form: WebhookFormat, channel: str, base_url: str) -> bytes:
+    link = f"{base_url}/channels/{channel}?at={news.seq}"
+    headline = _headline(news, channel)
+    if form == "slack":
+        payload = _for_slack(headline, news.text, link)
+    else:
+        data = {"channel": channel, "seq": news.seq, "url": link, "summary": headline, "text": news.text, **news.facts}
+        payload = {"type": news.topic, "timestamp": news.at.isoformat(), "data": data}
+    return json.dumps(payload, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def new_secret() -> str:
+    return _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+
+
+def signed_headers(secret: str, webhook_id: str, now: datetime, body: bytes) -> dict[str, str]:
+    key, timestamp = base64.b64decode(secret.removeprefix(_SECRET_PREFIX)), str(int(now.timestamp()))
+    signature = hmac.digest(key, f"{webhook_id}.{timestamp}.".encode() + body, "sha256")
+    return {
+        "Content-Type": "application/json",
+        "webhook-id": webhook_id,
+        "webhook-timestamp": timestamp,
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+
+
+def _headline(news: Announcement, channel: str) -> str:
+    """With no @, since `here` and `channel` are fine handles."""
+    facts = news.facts
+    match news.topic:
+        case "mention":
+            return f"{facts['author']} mentioned {', '.join(facts['mentioned'])} in #{channel}"
+        case "approval":
+            return f"{facts['agent']} needs an approval in #{channel}"
+        case "question":
+            return f"{facts['agent']} has a question in #{channel}"
+        case "task" if facts["task"]:
+            return f"The task #{facts['task']} of #{channel} is {facts['status']}"
+        case "task":
+            return f"{facts['by']} closed #{channel} as {facts['status']}"
+        case "test":
+            return f"A test from #{channel}"
+
+
+def _for_slack(headline: str, text: str | None, link: str) -> dict[str, Any]:
+    """Foreign text goes only into a plain block, where Slack reads no markup, and is escaped all the same."""
+    title = f"<{escape(link, quote=False)}|{headline}>"
+    blocks = [{"type": "section", "text": {"type": "mrkdwn", "text": title, "verbatim": True}}]
+    if text and (text := text.strip()):
+        excerpt = escape(text[:_EXCERPT_CHARS] + ("…" if text[_EXCERPT_CHARS:] else ""), quote=False)
+        blocks.append({"type": "section", "text": {"type": "plain_text", "text": excerpt, "emoji": False}})
+    return {"text": title, "blocks": blocks, "unfurl_links": False, "unfurl_media": False}
