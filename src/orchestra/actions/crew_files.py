@@ -13,15 +13,19 @@ from pydantic import BaseModel
 
 from orchestra.actions.act import Act
 from orchestra.actions.agents import change_agent, create_agent, require_fit
+from orchestra.actions.automation import remove
 from orchestra.actions.channels import create_channel, update_channel
 from orchestra.actions.projects import changed_spec, remote_to_check, save_project
+from orchestra.actions.schedules import create_schedule, update_schedule
 from orchestra.core.access import OPERATOR
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.feed.directory import channel_fields, humans
 from orchestra.protocol.remotes import Remote
+from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import CrewFile
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
+from orchestra.store.automation import Schedule
 from orchestra.store.directory import Agent, Channel
 from orchestra.store.projects import Project
 from orchestra.store.rows import Reader
@@ -52,7 +56,7 @@ def plan_projects(db: Reader, vault: Vault, crew: CrewFile) -> list[ProjectPlan]
 
 
 def apply_crew_file(act: Act, crew: CrewFile, projects: Sequence[ProjectPlan] = ()) -> list[str]:
-    """Returns a line for each project, agent and channel, saying what became of it."""
+    """Returns a line for each project, agent, channel and schedule, saying what became of it."""
     act.lock_directory()
     lines = []
     for plan in projects:
@@ -66,6 +70,7 @@ def apply_crew_file(act: Act, crew: CrewFile, projects: Sequence[ProjectPlan] = 
     for channel in crew.channels:
         with at(f"channels.{channel.name}"):
             lines.append(f"channel {channel.name}: {_apply_channel(act, channel)}")
+        lines += _apply_schedules(act, channel.name, crew.schedules.get(channel.name, []))
     for agent in crew.agents:
         with at(f"agents.{agent.handle}"):
             require_fit(act, agent.handle)
@@ -101,6 +106,24 @@ def _apply_channel(act: Act, spec: ChannelSpec) -> str:
         channel, outcome = create_channel(act, OPERATOR, spec.model_copy(update={"owner": owner})), "created"
     act.db.update(channel, applied=sorted(spec.model_fields_set))
     return outcome
+
+
+def _apply_schedules(act: Act, channel: str, specs: list[ScheduleSpec]) -> Iterator[str]:
+    """One that a file made and no longer has is deleted, or it would go on spending."""
+    known = {row.name: row for row in act.db.find(Schedule, channel_id=act.db.one(Channel, name=channel).id)}
+    for name in sorted(known.keys() - {spec.name for spec in specs}):
+        if known[name].applied:
+            remove(act, OPERATOR, channel, Schedule, name)
+            yield f"schedule {channel}/{name}: deleted"
+    for spec in specs:
+        with at(f"channels.{channel}.schedules.{spec.name}"):
+            if old := known.get(spec.name):
+                changes = _changes(spec, [*old.applied, "cron", "quiet_minutes"])
+                schedule = update_schedule(act, OPERATOR, channel, spec.name, changes)
+            else:
+                schedule = create_schedule(act, OPERATOR, channel, spec)
+        act.db.update(schedule, applied=sorted(spec.model_fields_set))
+        yield f"schedule {channel}/{spec.name}: {_outcome(old, schedule)}"
 
 
 def _changes(spec: BaseModel, applied: list[str]) -> dict[str, Any]:

@@ -22,6 +22,8 @@ from orchestra.store.automation import Schedule
 from orchestra.store.rows import table_of
 from orchestra.store.work import Message, Turn
 
+# A clock that goes back by less is waited for. By more, and it may have been ahead, so runs are planned again.
+CLOCK_SLACK = timedelta(hours=3)
 # A run that the clock puts further ahead than this was made by a clock that was wrong, and holds nothing back.
 _CREDIBLE = timedelta(days=7)
 _LATE = timedelta(minutes=2)
@@ -94,7 +96,7 @@ def _attend_cron(room: Room, schedule: Schedule, planned_at: datetime) -> None:
         late = f"late, since it was due at {_local(schedule, due_at)}"
         schedule = _run(room, schedule, late if room.now - due_at > _LATE else "on schedule")
         plan(room, room.db.update(schedule, spent_at=due_at))
-    elif room.now < planned_at:
+    elif room.now + CLOCK_SLACK < planned_at:
         plan(room, schedule)
 
 

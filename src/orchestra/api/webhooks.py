@@ -43,7 +43,9 @@ async def create_incoming_webhook(call: Call, name: str, body: IncomingSpec) -> 
 @route("PATCH", _IN + "/{webhook}")
 async def update_incoming_webhook(call: Call, name: str, webhook: str, body: IncomingChanges) -> IncomingView:
     """Changes whom it wakes, or pauses it."""
-    return await call.read_in(name, feed.incoming_view, await call.do(incoming.update_incoming, name, webhook, body.root))
+    return await call.read_in(
+        name, feed.incoming_view, await call.do(incoming.update_incoming, name, webhook, body.root)
+    )
 
 
 @route("DELETE", _IN + "/{webhook}")
@@ -79,7 +81,9 @@ async def update_outgoing_webhook(call: Call, name: str, webhook: str, body: Out
     old = await call.read_in(name, feed.webhook, OutgoingWebhook, webhook)
     if body.root.keys() - {"paused"}:
         await _check_address(call, outgoing.changed_outgoing(call.server.actions.vault, old, body.root).url)
-    return await call.read_in(name, feed.outgoing_view, await call.do(outgoing.update_outgoing, name, webhook, body.root))
+    return await call.read_in(
+        name, feed.outgoing_view, await call.do(outgoing.update_outgoing, name, webhook, body.root)
+    )
 
 
 @route("DELETE", _OUT + "/{webhook}")

@@ -97,7 +97,7 @@ def schedule_view(db: Reader, visit: Visit, row: Schedule) -> ScheduleView:
     is_hidden = not row.cron and visit.channel.mode == "secretary" and not visit.reads_backstage
     turn = db.first(Turn, id=row.turn_id) if row.turn_id and not row.skipped else None
     return ScheduleView(
-        **_fields(row, "cron", "time_zone", "quiet_minutes", "agent"),
+        **_fields(db, visit, row, "cron", "time_zone", "quiet_minutes", "agent"),
         obstacle=target_of(db, visit.channel, row, row.agent, is_check_in=not row.cron)[1],
         prompt=None if is_hidden else row.prompt,
         when=when_of(row),
@@ -124,7 +124,7 @@ def incoming(db: Reader, visit: Visit) -> list[IncomingView]:
 
 def incoming_view(db: Reader, visit: Visit, row: IncomingWebhook) -> IncomingView:
     obstacle = target_of(db, visit.channel, row, row.wakes)[1] if row.wakes else lapse_of(db, visit.channel, row)
-    return IncomingView(**_fields(row, "wakes", "last_post_at"), obstacle=obstacle)
+    return IncomingView(**_fields(db, visit, row, "wakes", "last_post_at"), obstacle=obstacle)
 
 
 def outgoing(db: Reader, visit: Visit) -> list[OutgoingView]:
@@ -133,7 +133,7 @@ def outgoing(db: Reader, visit: Visit) -> list[OutgoingView]:
 
 def outgoing_view(db: Reader, visit: Visit, row: OutgoingWebhook) -> OutgoingView:
     return OutgoingView(
-        **_fields(row, "host", "events", "format"),
+        **_fields(db, visit, row, "host", "events", "format"),
         obstacle=lapse_of(db, visit.channel, row),
         last_deliveries=[delivery_view(each) for each in db.select(Delivery, _LAST_DELIVERIES, outgoing_id=row.id)],
     )
@@ -154,5 +154,6 @@ def _next_runs(row: Schedule) -> list[datetime]:
     return [row.due_at, *(islice(runs_after(row.cron, row.time_zone, row.due_at), 2) if row.cron else ())]
 
 
-def _fields(row: Automation, *names: str) -> dict[str, Any]:
-    return {name: getattr(row, name) for name in ("name", "paused", "set_by", *names)}
+def _fields(db: Reader, visit: Visit, row: Automation, *names: str) -> dict[str, Any]:
+    has_lapsed = authority_of(db, visit.channel, row) is None
+    return {"has_lapsed": has_lapsed} | {name: getattr(row, name) for name in ("name", "paused", "set_by", *names)}

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from ipaddress import ip_network
 
 import sqlalchemy as sa
@@ -26,7 +26,6 @@ _EVERY_S = 1.0
 # So many writes are queued at once, which leaves room in each commit for people's own.
 _AT_ONCE = 16
 _SENDERS = 64
-_CLOCK_SLACK = timedelta(minutes=1)
 _ANYWHERE = (ip_network("0.0.0.0/0"), ip_network("::/0"))
 
 _SCHEDULES, _WEBHOOKS, _DELIVERIES, _CHANNELS = map(table_of, (Schedule, OutgoingWebhook, Delivery, Channel))
@@ -82,7 +81,7 @@ async def tick(actions: Actions) -> list[int]:
 
 
 def look(db: Reader, now: datetime) -> Due:
-    schedules = db.connection.execute(_TO_ATTEND, {"now": now, "ahead": now + _CLOCK_SLACK})
+    schedules = db.connection.execute(_TO_ATTEND, {"now": now, "ahead": now + firing.CLOCK_SLACK})
     return Due(
         sorted({(channel_id, schedule_id) for channel_id, schedule_id in schedules}),
         list(db.connection.scalars(_BEHIND)),

@@ -61,6 +61,7 @@ class AutomationView(View):
     name: str
     paused: bool
     set_by: str = Field(description="Who last changed it; `system` for a crew file")
+    has_lapsed: bool = Field(description="That person no longer manages the channel. Any change takes it over")
     obstacle: str | None = Field(description="Why it cannot do its work at present")
 
 

@@ -4,7 +4,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from orchestra.core.errors import Invalid
 from orchestra.core.names import tidy_channel_name, tidy_handle
+from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.faults import unknown_field, validated
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
@@ -28,6 +29,8 @@ class CrewFile:
     agents: list[AgentSpec]
     channels: list[ChannelSpec]
     projects: list[ProjectSpec]
+    # By the name of their channel.
+    schedules: dict[str, list[ScheduleSpec]] = field(default_factory=dict)
 
 
 def read_crew_file(saved: bytes, folder: Path | None = None) -> CrewFile:
@@ -47,10 +50,12 @@ def read_crew_file(saved: bytes, folder: Path | None = None) -> CrewFile:
         for table in projects.values():
             if isinstance(table, dict) and isinstance(source := table.get("source"), str) and ":" not in source:
                 table["source"] = source.strip() and str((folder / Path(source.strip()).expanduser()).resolve())
+    schedules = _take_schedules(document.get("channels"))
     crew = CrewFile(
-        _tables(document, "agents", AgentSpec, "handle", tidy_handle),
-        _tables(document, "channels", ChannelSpec, "name", tidy_channel_name),
-        _tables(document, "projects", ProjectSpec, "name", tidy_channel_name),
+        _tables(document.get("agents", {}), "agents", AgentSpec, "handle", tidy_handle),
+        _tables(document.get("channels", {}), "channels", ChannelSpec, "name", tidy_channel_name),
+        _tables(document.get("projects", {}), "projects", ProjectSpec, "name", tidy_channel_name),
+        schedules,
     )
     if not (crew.agents or crew.channels or crew.projects):
         raise Invalid("there is no [agents.HANDLE], [channels.NAME] or [projects.NAME] table")
@@ -68,8 +73,18 @@ def _stray_character(saved: bytes, complaint: str) -> str:
     return f". The character there is {unicodedata.name(found, ascii(found)).lower()}"
 
 
-def _tables(document: dict[str, Any], section: str, spec: type[M], key: str, tidy: Callable[[str], str]) -> list[M]:
-    tables = document.get(section, {})
+def _take_schedules(channels: Any) -> dict[str, list[ScheduleSpec]]:
+    """They are written inside their channel's table, but are no field of a channel."""
+    schedules = {}
+    for typed, table in channels.items() if isinstance(channels, dict) else ():
+        if isinstance(table, dict) and "schedules" in table:
+            name = tidy_channel_name(typed)
+            section = f"channels.{name}.schedules"
+            schedules[name] = _tables(table.pop("schedules"), section, ScheduleSpec, "name", tidy_channel_name)
+    return schedules
+
+
+def _tables(tables: Any, section: str, spec: type[M], key: str, tidy: Callable[[str], str]) -> list[M]:
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         raise Invalid(f"{section}: write each one as a table of its own, [{section}.{key.upper()}]")
     specs: dict[str, M] = {}

@@ -1,0 +1,51 @@
+import { api } from "../api.js";
+import { refresh } from "../dom.js";
+import { onSubmit, tidy } from "../form.js";
+import { startShell } from "../shell.js";
+import { shownOnce } from "../shown-once.js";
+
+const EVERY_MS = 5_000;
+const page = document.getElementById("automation");
+const cards = [...page.querySelectorAll("[data-shows]")];
+const show = Object.fromEntries(cards.map((card) => [card.dataset.shows, shownOnce(card)]));
+const bound = new WeakSet();
+
+function fieldsOf(form, values) {
+  const fields = Object.fromEntries([...values].map(([name, value]) => [name, value || null]));
+  if (fields.name) fields.name = tidy(fields.name).replace(/\s+/g, "-");
+  if (fields.quiet_minutes) fields.quiet_minutes = Number(fields.quiet_minutes);
+  if (form.elements.events) fields.events = values.getAll("events");
+  return fields;
+}
+
+/** A button's value is its method and path. One that `saves` sends the form's fields. */
+async function act(form, values, button) {
+  const [method, path] = button.value.split(" ");
+  const { body } = button.dataset;
+  const saves = button.name === "saves";
+  const answer = await api(method, `channels/${page.dataset.channel}/${path}`, saves ? fieldsOf(form, values) : body && JSON.parse(body));
+  button.closest("details")?.removeAttribute("open");
+  if (method === "DELETE") for (const card of cards) card.hidden = true;
+  await redraw();
+  if (saves) form.reset();
+  if (answer.secret) show[answer.url ? "url" : "secret"](answer.name, answer.url ?? answer.secret);
+}
+
+function bind() {
+  for (const form of page.querySelectorAll("form")) {
+    if (!bound.has(form)) onSubmit(form, (values, button) => act(form, values, button));
+    bound.add(form);
+  }
+}
+
+// The shell says so when the server cannot be reached.
+const redraw = () => refresh("automation").then(bind, () => {});
+
+// Not while it would take away a refusal, or turn on a button that is at work.
+setInterval(() => document.hidden || page.querySelector(".alert:not([hidden]), button:disabled") || redraw(), EVERY_MS);
+
+for (const field of page.querySelectorAll("[data-kept] [name=time_zone]")) {
+  field.defaultValue = Intl.DateTimeFormat().resolvedOptions().timeZone;
+}
+bind();
+startShell();
