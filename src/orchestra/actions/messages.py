@@ -1,60 +1,75 @@
 """What a human does in a channel: post, read, continue, restart."""
 
+from collections.abc import Sequence
+
 from orchestra.actions.act import Act
+from orchestra.actions.attachments import claim, summary
 from orchestra.actions.attention import alert
 from orchestra.actions.entering import entered
 from orchestra.actions.generations import retire
 from orchestra.actions.room import Room
 from orchestra.actions.waking import News, open_chain, release_held, wake
-from orchestra.core import limits
-from orchestra.core.access import Caller, may_use
-from orchestra.core.errors import Conflict, Invalid, NotFound, TooLarge
+from orchestra.core.access import Caller
+from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.names import tidy_handle
-from orchestra.core.routing import route_message
 from orchestra.feed.access import visit
 from orchestra.feed.bell import DIRECTORY, Ring
 from orchestra.feed.messages import posted_view
+from orchestra.feed.outlook import delivery_of, require_length
 from orchestra.schemas.views import PostedView
 from orchestra.store.directory import Membership
 from orchestra.store.work import Message
 
 
 def post_message(
-    act: Act, caller: Caller, channel: str, text: str, client_id: str | None = None
+    act: Act,
+    caller: Caller,
+    channel: str,
+    text: str,
+    client_id: str | None = None,
+    *,
+    attachments: Sequence[int] = (),
+    reply_to: int | None = None,
 ) -> tuple[PostedView, bool]:
     """Returns the message, and whether it is new."""
     with entered(act, caller, channel) as room:
-        if len(text) > limits.MESSAGE_CHARS:
-            raise TooLarge(f"a message holds at most {limits.MESSAGE_CHARS:,} characters, not {len(text):,}")
-        if not text.strip():
+        require_length(text)
+        if not (text.strip() or attachments):
             raise Invalid("text: a message cannot be empty")
+        attachments = list(dict.fromkeys(attachments))
         if client_id and (
             first := room.db.first(Message, channel_id=room.id, author=caller.handle, client_id=client_id)
         ):
-            if first.text != text:
-                raise Conflict(f"the client_id {client_id!r} was already used for other text")
+            _require_same(first, text, attachments, reply_to)
             return posted_view(first, room.channel.name), False
         if room.channel.status != "open":
             raise Conflict(f"the channel is {room.channel.status}")
+        # Everyone reads a quote, so one from backstage would uncover it.
+        if reply_to is not None and not room.db.first(Message, id=reply_to, channel_id=room.id, lane="front"):
+            raise Invalid(f"reply_to: there is no message {reply_to} in this channel's front lane")
+        files = claim(room, caller.handle, attachments)
         membership = _membership(room, caller)
-        route = route_message(room.cast, caller.handle, text, membership.last_agent)
-        wakes = [each for each in route.wakes if may_use(caller.handle, room.agents[each.agent].users)]
+        delivery = delivery_of(room.cast, room.agents, caller.handle, text, membership.last_agent)
         message = room.post(
             caller.handle,
             "human",
             text,
             client_id=client_id,
-            notified=list(route.notified),
-            woke=[each.agent for each in wakes],
-            unknown_mentions=list(route.unknown),
-            not_allowed=[each.agent for each in route.wakes if each not in wakes],
+            reply_to=reply_to,
+            attachments=[summary(file) for file in files] or None,
+            notified=list(delivery.route.notified),
+            woke=delivery.woke,
+            unknown_mentions=list(delivery.route.unknown),
+            not_allowed=delivery.not_allowed,
         )
+        for file in files:
+            room.db.update(file, message_id=message.id)
         room.db.update(membership, read_seq=message.seq)
-        room.reach_humans(message, route)
-        alert(room, "mention", route.notified, message)
-        if wakes:
+        room.reach_humans(message, delivery.route)
+        alert(room, "mention", delivery.route.notified, message)
+        if delivery.wakes:
             chain = open_chain(room, caller.handle)
-            for each in wakes:
+            for each in delivery.wakes:
                 wake(room, each, chain.id, News(caller.handle, message.id))
         return posted_view(message, room.channel.name), True
 
@@ -81,6 +96,16 @@ def seated(room: Room, typed: str) -> str:
     if (handle := tidy_handle(typed)) not in room.agents:
         raise NotFound(f"there is no agent {handle[:40]!r} in this channel")
     return handle
+
+
+def _require_same(first: Message, text: str, attachments: list[int], reply_to: int | None) -> None:
+    """A retry may come after a redaction, which leaves nothing to compare."""
+    if first.redacted_by:
+        return
+    if first.text != text:
+        raise Conflict(f"the client_id {first.client_id!r} was already used for other text")
+    if ([each["id"] for each in first.attachments or ()], first.reply_to) != (attachments, reply_to):
+        raise Conflict(f"the client_id {first.client_id!r} was already used with other attachments or another quote")
 
 
 def _membership(room: Room, caller: Caller) -> Membership:

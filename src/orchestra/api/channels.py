@@ -7,6 +7,7 @@ from orchestra.api.event_stream import event_stream
 from orchestra.api.operations import Call, Operations
 from orchestra.feed import directory, turns
 from orchestra.feed.messages import events_after, messages_after
+from orchestra.feed.outlook import outlook_of
 from orchestra.feed.paging import slice_of
 from orchestra.feed.preambles import preamble_of
 from orchestra.schemas import requests
@@ -70,9 +71,17 @@ async def reopen_channel(call: Call, name: str) -> ChannelView:
 @route("POST", "/channels/{name}/messages", 201, 200)
 async def post_message(call: Call, name: str, body: requests.NewMessage) -> PostedView:
     """Posts a message. Repeating a `client_id` answers 200 with the first one."""
-    message, is_new = await call.do(messages.post_message, name, body.text, body.client_id)
+    message, is_new = await call.do(
+        messages.post_message, name, body.text, body.client_id, attachments=body.attachments, reply_to=body.reply_to
+    )
     call.status = 201 if is_new else 200
     return message
+
+
+@route("POST", "/channels/{name}/messages/preview")
+async def preview_message(call: Call, name: str, body: requests.Draft) -> requests.Outlook:
+    """Whom this text would wake and notify if the caller posted it now. It posts nothing."""
+    return await call.read_in(name, outlook_of, body.text)
 
 
 @route("GET", "/channels/{name}/messages")

@@ -43,10 +43,12 @@ def describe(operations: Sequence[Operation], prefix: str) -> dict[str, Any]:
 
 
 def _operation(operation: Operation, reference: dict[type[BaseModel], Any]) -> dict[str, Any]:
-    content = {"application/json": {"schema": reference[operation.answer]}}
+    content: dict[str, Any] = {media_type: {} for media_type in operation.gives}
+    if operation.answer:
+        content["application/json"] = {"schema": reference[operation.answer]}
     if operation.can_stream:
         content["text/event-stream"] = {"schema": {"type": "string"}}
-    in_query = operation.query.model_json_schema()["properties"] if operation.query else {}
+    query = operation.query.model_json_schema() if operation.query else {}
     described = {
         "operationId": operation.handler.__name__,
         "description": getdoc(operation.handler),
@@ -60,7 +62,10 @@ def _operation(operation: Operation, reference: dict[type[BaseModel], Any]) -> d
                 }
                 for name in re.findall(r"{(\w+)}", operation.path)
             ),
-            *({"name": name, "in": "query", "schema": schema} for name, schema in in_query.items()),
+            *(
+                {"name": name, "in": "query", "required": name in query.get("required", ()), "schema": schema}
+                for name, schema in query.get("properties", {}).items()
+            ),
         ],
         "responses": {
             **{str(status): {"description": "Done", "content": content} for status in operation.statuses},
@@ -69,4 +74,6 @@ def _operation(operation: Operation, reference: dict[type[BaseModel], Any]) -> d
     }
     if operation.body:
         described["requestBody"] = {"content": {"application/json": {"schema": reference[operation.body]}}}
+    if operation.takes:
+        described["requestBody"] = {"content": {operation.takes: {}}}
     return described

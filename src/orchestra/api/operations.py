@@ -1,6 +1,6 @@
 """Turns a typed function into a route. The same types check its input and describe it in OpenAPI."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_args, get_type_hints
 
@@ -23,6 +23,8 @@ from orchestra.store.rows import Reader
 P = ParamSpec("P")
 R = TypeVar("R")
 H = TypeVar("H", bound=Callable[..., Awaitable[Any]])
+
+BYTES = "application/octet-stream"
 
 
 class _Numbered(BaseModel):
@@ -60,8 +62,12 @@ class Operation:
     handler: Callable[..., Awaitable[Any]]
     body: type[BaseModel] | None
     query: type[BaseModel] | None
-    answer: type[BaseModel]
+    # None for a handler that makes its own `Response`, of one of the media types in `gives`.
+    answer: type[BaseModel] | None
     can_stream: bool
+    gives: Sequence[str] = ()
+    # The media type of a body that the handler reads itself.
+    takes: str | None = None
 
     async def respond(self, request: Request) -> Response:
         call = Call(request, server_of(request), await authenticate(request), self.statuses[0])
@@ -88,12 +94,17 @@ class Operation:
 class Operations:
     all: list[Operation] = field(default_factory=list)
 
-    def __call__(self, method: str, path: str, *statuses: int) -> Callable[[H], H]:
+    def __call__(
+        self, method: str, path: str, *statuses: int, gives: Sequence[str] = (), takes: str | None = None
+    ) -> Callable[[H], H]:
         def add(handler: H) -> H:
             hints = get_type_hints(handler)
             answer, *stream = get_args(hints["return"]) or [hints["return"]]
             body, query = hints.get("body"), hints.get("query")
-            self.all.append(Operation(method, path, statuses or (200,), handler, body, query, answer, bool(stream)))
+            model = None if gives else answer
+            self.all.append(
+                Operation(method, path, statuses or (200,), handler, body, query, model, bool(stream), gives, takes)
+            )
             return handler
 
         return add

@@ -6,21 +6,23 @@ import re
 import sys
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import httpx2
 
 from orchestra.cli import DEFAULT_URL
-from orchestra.core.errors import Invalid, Unavailable
+from orchestra.core.attachments import require_size
+from orchestra.core.errors import Invalid, TooLarge, Unavailable
 from orchestra.core.names import tidy_channel_name
 
 _RECONNECT_S = 60
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def send_message(channel: str, text: str, *, wait: bool) -> bool:
+def send_message(channel: str, text: str, *, wait: bool, files: Sequence[Path] = ()) -> bool:
     """Returns False if work that it waited for failed, was stopped or is held."""
     url, token = (os.environ.get(name, "").strip() for name in ("ORCHESTRA_URL", "ORCHESTRA_TOKEN"))
     url = url.rstrip("/") or DEFAULT_URL
@@ -29,13 +31,30 @@ def send_message(channel: str, text: str, *, wait: bool) -> bool:
     try:
         base = f"{url}/api/v1/channels/{quote(tidy_channel_name(channel), safe='')}"
         with httpx2.Client(base_url=base, headers={"Authorization": f"Bearer {token}"}, timeout=45) as client:
-            message = _checked(client.post("/messages", json={"text": text, "client_id": uuid.uuid4().hex})).json()
+            body = {"text": text, "client_id": uuid.uuid4().hex}
+            # A server from before attachments would refuse the field.
+            attached = {"attachments": [_upload(client, file) for file in files]} if files else {}
+            message = _checked(client.post("/messages", json=body | attached)).json()
             _warn_about(message)
             return _follow(message, _events(client, message["seq"])) if wait and message["woke"] else True
     except (httpx2.TransportError, httpx2.InvalidURL) as error:
         raise Unavailable(f"cannot reach the server at {url} (ORCHESTRA_URL): {error}") from None
     except UnicodeEncodeError:
         raise Invalid("the text is not valid UTF-8") from None
+
+
+def _upload(client: httpx2.Client, path: Path) -> int:
+    name = os.fsencode(path.name).decode(errors="replace")
+    try:
+        require_size(path.stat().st_size)
+        with path.open("rb") as file:
+            # A pipe has no size to announce.
+            content = file if path.is_file() else iter(lambda: file.read(2**16), b"")
+            return int(_checked(client.post("/attachments", params={"name": name}, content=content)).json()["id"])
+    except OSError as error:
+        raise Invalid(f"cannot read {name}: {error.strerror}") from None
+    except (Invalid, TooLarge) as refusal:
+        raise Invalid(f"{name}: {refusal}") from None
 
 
 def _warn_about(message: dict[str, Any]) -> None:

@@ -5,17 +5,21 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from orchestra.core.sizes import estimate_tokens
-from orchestra.protocol.history import Content, Entry, Response
+from orchestra.protocol.history import Content, Entry, Prompt, Response
 
 # What a provider wraps around each message or call.
 _FRAMING_TOKENS = 8
+# The line that says where a file is.
+_FILE_TOKENS = 40
 
 
 def tokens_of(contents: Iterable[Content]) -> int:
     total = 0
     for content in contents:
         total += estimate_tokens(content.text) + _FRAMING_TOKENS
-        if isinstance(content, Response):
+        if isinstance(content, Prompt):
+            total += sum(file.image_tokens + _FILE_TOKENS for file in content.attachments)
+        elif isinstance(content, Response):
             total += sum(estimate_tokens(call.name + call.arguments) + _FRAMING_TOKENS for call in content.calls)
             total += estimate_tokens(json.dumps(content.native)) if content.native else 0
     return total

@@ -21,11 +21,22 @@ class ToolCall(Wire):
     arguments: Text = Field(description="As the model wrote them: JSON text, unless the model erred")
 
 
+class Attached(Wire):
+    """A file that a message has. Its bytes come from `attachment.read`."""
+
+    id: int
+    name: str
+    media_type: str
+    size: int
+    image_tokens: int = Field(0, description="About what it costs a model to see it; 0 if there is no picture to show")
+
+
 class Prompt(Wire):
     """What the server told the agent at the start of an attempt."""
 
     kind: Literal["prompt"] = "prompt"
     text: str
+    attachments: list[Attached] = []
 
 
 class Response(Wire):

@@ -42,8 +42,13 @@ class ChannelChanges(Changes):
     view = ChannelView
 
 
-class NewMessage(Input):
-    text: Storable = Field(description=f"Markdown, at most {limits.MESSAGE_CHARS:,} characters")
+class Draft(Input):
+    text: Storable = Field("", description=f"Markdown, at most {limits.MESSAGE_CHARS:,} characters")
+
+
+class NewMessage(Draft):
+    attachments: list[Id] = Field([], description="Ids of the sender's uploads. With any, the text may be empty")
+    reply_to: Id | None = Field(None, description="The id of a front-lane message to quote. It changes no routing")
     client_id: Storable | None = Field(
         None, min_length=1, max_length=256, description="Sending the same one again posts nothing"
     )
@@ -97,6 +102,14 @@ class WhichGeneration(Query):
 
 class Done(View):
     pass
+
+
+class Outlook(View):
+    woke: list[str] = Field(description="The agents that it would wake")
+    notified: list[str]
+    unknown_mentions: list[str]
+    not_allowed: list[str]
+    working: list[str] = Field(description="Those that it would wake who are taking a turn, and could be steered")
 
 
 class Stopped(View):

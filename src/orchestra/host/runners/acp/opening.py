@@ -32,6 +32,10 @@ class Opening:
         return self._sessions.close is not None
 
     @property
+    def sees_images(self) -> bool:
+        return bool(self._can.prompt_capabilities and self._can.prompt_capabilities.image)
+
+    @property
     def gives_preamble(self) -> bool:
         """If not, the preamble has to go in the session's first prompt."""
         return self._setup.has_preamble or self._sessions.system_prompt is not None

@@ -1,16 +1,22 @@
 """What a session must be told beside the server's prompt: whatever it does not hold yet."""
 
 import secrets
+from base64 import b64encode
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
+from acp import schema
+
 from orchestra.core.sizes import estimate_tokens, one_line, shorten
+from orchestra.host.attachments import Attachments, files_in, media_type_of
 from orchestra.host.history import by_turn
 from orchestra.host.runners.acp.sessions import Session
 from orchestra.host.runners.interface import Wake
 from orchestra.protocol.history import Entry, Prompt, Response
 
 RECAP_TOKENS = 30_000
+
+Block = schema.TextContentBlock | schema.ImageContentBlock
 
 
 def newest_id(wake: Wake) -> int:
@@ -30,6 +36,21 @@ def opening(session: Session, preamble: str, wake: Wake, unavailable: str) -> st
     ]
     parts = [_instructions(session.preamble, preamble), _recap(session, wake), unavailable, *request[:1], wake.prompt]
     return "\n\n".join(filter(None, parts))
+
+
+async def attached(attachments: Attachments, session: Session, wake: Wake, *, sees_images: bool) -> list[Block]:
+    """Follows the opening: where the files are that the session has not heard of, and this turn's images."""
+    new = files_in(entry.content for entry in wake.history if entry.turn == wake.turn)
+    unheard = files_in(entry.content for entry in wake.history if entry.id > session.heard or entry.turn == wake.turn)
+    pictures = await attachments.pictures(new) if sees_images else {}
+    told = attachments.told(unheard, pictures)
+    blocks: list[Block] = [schema.TextContentBlock(type="text", text=told)] if told else []
+    for each, picture in pictures.items():
+        blocks += [
+            schema.TextContentBlock(type="text", text=f"Attachment {each}:"),
+            schema.ImageContentBlock(type="image", data=b64encode(picture).decode(), mime_type=media_type_of(picture)),
+        ]
+    return blocks
 
 
 def after_declines(declines: Sequence[tuple[str, str]]) -> str:

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from orchestra.host.loading import importing
@@ -14,11 +14,11 @@ from orchestra.protocol.runners import PROVIDERS, ModelRunner
 
 
 class MayPass(TurnFailed):
-    """The same request may work later."""
+    """The same request may work later. `fault` is what a server said that blamed itself, and not its load."""
 
-    def __init__(self, cause: str, retry_after_s: float | None = None) -> None:
+    def __init__(self, cause: str, retry_after_s: float | None = None, fault: str = "") -> None:
         super().__init__(cause)
-        self.retry_after_s = retry_after_s
+        self.retry_after_s, self.fault = retry_after_s, fault
 
 
 class Overflow(TurnFailed):
@@ -30,6 +30,8 @@ class Question:
     preamble: str
     tools: Sequence[ToolOffer]
     history: Sequence[Content]
+    # The images among its prompts' attachments that the model is to see, by id.
+    pictures: Mapping[int, bytes] = field(default_factory=dict)
 
 
 class Endpoint(Protocol):

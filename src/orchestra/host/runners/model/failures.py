@@ -60,8 +60,10 @@ def explain(error: Exception, settings: ModelRunner) -> TurnFailed:
         )
     else:
         passing = status in (408, 429) or status >= 500
-    wait_s = error.retry_after
-    return MayPass(cause, wait_s if wait_s and math.isfinite(wait_s) else None) if passing else TurnFailed(cause)
+    if not passing:
+        return TurnFailed(cause)
+    wait_s = error.retry_after if error.retry_after and math.isfinite(error.retry_after) else None
+    return MayPass(cause, wait_s, fault=message if status in (None, 500, 501) else "")
 
 
 def require_stream(head: httpx2.Response | None, settings: ModelRunner) -> None:

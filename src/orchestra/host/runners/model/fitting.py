@@ -67,12 +67,28 @@ def _from_a_prompt(contents: Sequence[Content]) -> list[Content]:
 
 def _squeezed(turn: list[Content], room: int) -> list[Content]:
     """For a turn that is too large alone. Its prompts and its newest step are the last to give way."""
+    turn = _with_fewer_images(turn, room * 3 // 4)
     steps = [place for place, content in enumerate(turn) if isinstance(content, Response)]
     split = steps[-1] if steps else len(turn)
     older, newest = turn[:split], turn[split:]
     older = _shrunk(older, room - tokens_of(newest), ToolResult)
     older = _without_oldest_steps(older, room - tokens_of(newest))
     return _shrunk(older + newest, room, Prompt, ToolResult, Response)
+
+
+def _with_fewer_images(turn: list[Content], room: int) -> list[Content]:
+    """The newest that fit are still shown."""
+    kept: list[Content] = []
+    for content in reversed(turn):
+        if not isinstance(content, Prompt):
+            kept.append(content)
+            continue
+        files = []
+        for file in reversed(content.attachments):
+            room -= file.image_tokens
+            files.append(file if room >= 0 else file.model_copy(update={"image_tokens": 0}))
+        kept.append(content.model_copy(update={"attachments": files[::-1]}))
+    return kept[::-1]
 
 
 def _without_oldest_steps(contents: list[Content], room: int) -> list[Content]:

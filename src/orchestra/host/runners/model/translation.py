@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
     ModelRequest,
     ModelRequestPart,
@@ -17,9 +18,11 @@ from pydantic_ai.messages import (
     ThinkingPart,
     ToolCallPart,
     ToolReturnPart,
+    UserContent,
     UserPromptPart,
 )
 
+from orchestra.host.attachments import media_type_of
 from orchestra.host.redaction import Redactor, well_formed
 from orchestra.host.runners.model.endpoint import Question
 from orchestra.protocol.history import Prompt, Response, ToolCall, ToolResult
@@ -61,14 +64,11 @@ def to_messages(question: Question, model: str, provider: str) -> list[ModelMess
     request: list[ModelRequestPart] = [SystemPromptPart(question.preamble)] if question.preamble else []
     for content in question.history:
         match content:
-            case Prompt(text=text):
+            case Prompt():
                 if request and isinstance(request[-1], ToolReturnPart) and _NEEDS_REPLY_AFTER_RESULT.search(model):
                     messages += [ModelRequest(request), ModelResponse([TextPart("OK")])]
                     request = []
-                if request and isinstance(last := request[-1], UserPromptPart):
-                    last.content = f"{last.content}\n\n{text}"
-                else:
-                    request.append(UserPromptPart(text if text.strip() else "(no text)"))
+                _add_prompt(request, content, question.pictures)
             case ToolResult():
                 outcome: Literal["failed", "success"] = "failed" if content.is_error else "success"
                 text = content.text if content.text.strip() else "(no output)"
@@ -79,6 +79,21 @@ def to_messages(question: Question, model: str, provider: str) -> list[ModelMess
                     request = []
                 messages.append(ModelResponse(list(_parts(content, model, provider)), provider_name=provider))
     return [*messages, ModelRequest(request)] if request else messages
+
+
+def _add_prompt(request: list[ModelRequestPart], prompt: Prompt, pictures: Mapping[int, bytes]) -> None:
+    """Without images it stays a plain string, which is all that some servers take."""
+    text = prompt.text if prompt.text.strip() else "(no text)"
+    images: list[UserContent] = []
+    for file in prompt.attachments:
+        if picture := pictures.get(file.id):
+            images += [f"Attachment {file.id}:", BinaryContent(picture, media_type=media_type_of(picture))]
+    if not (request and isinstance(last := request[-1], UserPromptPart)):
+        request.append(UserPromptPart([text, *images] if images else text))
+    elif isinstance(last.content, str):
+        last.content = [last.content, text, *images] if images else f"{last.content}\n\n{text}"
+    else:
+        last.content = [*last.content, text, *images]
 
 
 def _call(part: ToolCallPart) -> ToolCall:

@@ -1,0 +1,126 @@
+"""A message as an agent is told it: with what it quotes, and what is attached to it."""
+
+import codecs
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.actions.room import Room
+from orchestra.core.attachments import image_tokens
+from orchestra.core.sizes import shorten
+from orchestra.core.workspaces import uses_workspace
+from orchestra.feed.attachments import chunk_of
+from orchestra.protocol.history import Attached
+from orchestra.store.attachments import Attachment
+from orchestra.store.rows import table_of
+from orchestra.store.work import HistoryEntry, Message, Turn
+from orchestra.text import frames
+
+QUOTE_TOKENS = 1_000
+EXCERPT_BYTES = 48_000
+FILES_PER_PROMPT = 50
+_MESSAGES_FOR_CREW = 5
+
+_FILES, _HISTORY = table_of(Attachment), table_of(HistoryEntry)
+_NEWEST_WITH_FILES = (
+    sa.select(_FILES.c.message_id)
+    .distinct()
+    .where(_FILES.c.channel_id == sa.bindparam("channel_id"), _FILES.c.message_id.is_not(None))
+    .order_by(_FILES.c.message_id.desc())
+    .limit(_MESSAGES_FOR_CREW)
+)
+_LAST_TURN = (
+    sa.select(_HISTORY.c.turn_id)
+    .where(_HISTORY.c.channel_id == sa.bindparam("channel_id"), _HISTORY.c.agent == sa.bindparam("agent"))
+    .order_by(_HISTORY.c.id.desc())
+    .limit(1)
+)
+
+
+class Telling:
+    """For one prompt. It notes the files of the messages that it tells, so that the host can be given their list."""
+
+    def __init__(self, room: Room, turn: Turn) -> None:
+        self._room, self._turn = room, turn
+        self._files: dict[int, Attached] = {}
+
+    def text(self, message: Message) -> str:
+        if not (message.reply_to or message.attachments):
+            return message.text
+        original = self._room.db.first(Message, id=message.reply_to) if message.reply_to else None
+        quote = [self._quote(original)] if original else []
+        return "\n\n".join(filter(None, [*quote, message.text, *self._told_files(message)]))
+
+    def attachments(self) -> list[Attached]:
+        """Oldest first. Ask once the messages have been told: those told first are the last to be left out."""
+        if self._turn.role == "crew":
+            self._note_for_crew()
+        return sorted(list(self._files.values())[:FILES_PER_PROMPT], key=lambda file: file.id)
+
+    def _quote(self, original: Message) -> str:
+        """It has a frame of its own, so that its words do not pass for the replier's."""
+        if original.redacted_by:
+            return "[In reply to a message that has been redacted.]"
+        text = "\n\n".join(filter(None, [shorten(original.text, QUOTE_TOKENS), *self._told_files(original)]))
+        if original.author_kind == "system":
+            framed = frames.envelope(text, author=original.source or "Orchestra", about=f"seq {original.seq}")
+        else:
+            framed = frames.message(
+                text, **{"from": f"{original.author} ({original.author_kind})"}, seq=str(original.seq)
+            )
+        return f"In reply to:\n{framed}"
+
+    def _told_files(self, message: Message) -> list[str]:
+        agent, files = self._room.agents[self._turn.agent], self._note(message)
+        if uses_workspace(agent.runner["kind"], agent.permissions, has_projects=bool(self._room.channel.projects)):
+            return [_named(file) for file in files]
+        return [_named(file) + self._excerpt(file, EXCERPT_BYTES // len(files)) for file in files]
+
+    def _note(self, message: Message) -> list[Attached]:
+        files = [_attached(each) for each in message.attachments or ()]
+        self._files |= {file.id: file for file in files}
+        return files
+
+    def _excerpt(self, file: Attached, most: int) -> str:
+        """An agent with no workspace can still be read a text file."""
+        if file.image_tokens:
+            return ""
+        if (text := _as_text(chunk_of(self._room.db, file.id, 0)[:most])) is None:
+            return " You cannot open it, because you have no workspace."
+        about = f"the first {most:,} bytes of the file" if file.size > most else "the whole file"
+        return "\n" + frames.envelope(text, author="whoever made the attached file", about=about)
+
+    def _note_for_crew(self) -> None:
+        """Crew do not hear the front lane, but an instruction may speak of a file that was sent there."""
+        db, where = self._room.db, {"channel_id": self._room.id, "agent": self._turn.agent}
+        if ids := tuple(db.connection.scalars(_NEWEST_WITH_FILES, where)):
+            last = db.connection.scalar(_LAST_TURN, where)
+            since = db.one(Turn, id=last).started_at if last else None
+            for message in reversed(db.find(Message, id=ids)):
+                if since is None or message.created_at >= since:
+                    self._note(message)
+
+
+def with_file_names(message: Message) -> str:
+    """For a transcript."""
+    return "\n\n".join(filter(None, [message.text, *(_named(_attached(each)) for each in message.attachments or ())]))
+
+
+def _attached(summary: dict[str, Any]) -> Attached:
+    tokens = image_tokens(summary["width"], summary["height"]) if "width" in summary else 0
+    return Attached.model_validate(summary | {"image_tokens": tokens})
+
+
+def _named(file: Attached) -> str:
+    return f"[Attachment {file.id}: {file.name} ({file.media_type}, {file.size:,} bytes)]"
+
+
+def _as_text(head: bytes) -> str | None:
+    """Spreadsheets and Windows shells save text as UTF-16 or in a code page."""
+    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = codecs.getincrementaldecoder("utf-16" if is_wide else "utf-8-sig")().decode(head)
+    except UnicodeError:
+        text = head.decode("cp1252", errors="replace")
+    is_binary = head.startswith(b"%PDF") or any(each < "\a" for each in text)
+    return None if is_binary else text.replace("\r\n", "\n")

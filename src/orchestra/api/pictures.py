@@ -1,0 +1,82 @@
+"""Tells real images from files that are only named so, and makes the one scaled copy that pages and models get."""
+
+import re
+from dataclasses import dataclass
+from io import BytesIO
+from typing import IO, TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# Anthropic scales anything larger down itself, and no other provider's limit is lower.
+EDGE = 1568
+PICTURE_BYTES = 1024 * 1024
+# A few kilobytes can claim gigabytes of pixels.
+PIXELS = 50_000_000
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+}
+IMAGE_TYPES = frozenset(_SIGNATURES)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Upright, still and without metadata. A PNG or a JPEG, since not every provider takes other formats."""
+
+    data: bytes
+    shape: tuple[int, int]
+
+
+def image_type(head: bytes) -> str | None:
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, head, re.DOTALL)), None)
+
+
+def picture_of(file: IO[bytes], media_type: str) -> Picture | None:
+    """None for an image that is broken or too large. It blocks."""
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(file, formats=[media_type.removeprefix("image/").upper()]) as image:
+            # A JPEG can be decoded at a fraction of its size.
+            image.draft("RGB", (EDGE, EDGE))
+            if image.width * image.height > PIXELS:
+                return None
+            scaled = _in_colour(image)
+            scaled.thumbnail((EDGE, EDGE))
+            return _encoded(_on_white(ImageOps.exif_transpose(scaled)), is_photo=media_type == "image/jpeg")
+    except Exception:
+        # Pillow answers broken files with many kinds of error.
+        return None
+
+
+def _in_colour(image: "Image") -> "Image":
+    if image.mode == "I;16":
+        # Converting it as it is would turn all but the darkest greys white.
+        image = image.point(lambda level: level / 256)
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _on_white(image: "Image") -> "Image":
+    """Some providers put black behind what is transparent, and black ink would vanish."""
+    from PIL import Image
+
+    flat = Image.new("RGB", image.size, "white")
+    flat.paste(image, mask=image if image.mode == "RGBA" else None)
+    return flat
+
+
+def _encoded(image: "Image", *, is_photo: bool) -> Picture:
+    """A screenshot's text stays sharp in a PNG."""
+    if not is_photo:
+        image.save(encoded := BytesIO(), "PNG")
+        if encoded.tell() <= PICTURE_BYTES:
+            return Picture(encoded.getvalue(), image.size)
+    for quality in (85, 60, 30, 10):
+        image.save(encoded := BytesIO(), "JPEG", quality=quality)
+        if encoded.tell() <= PICTURE_BYTES:
+            break
+    return Picture(encoded.getvalue(), image.size)

@@ -1,0 +1,48 @@
+"""The limits on attached files, and what their names may become."""
+
+import re
+import unicodedata
+
+from orchestra.core.errors import Invalid, TooLarge
+
+FILE_BYTES = 25 * 1024 * 1024
+PER_MESSAGE = 10
+UNSENT = 100
+UNSENT_S = 24 * 3600
+NAME_CHARS = 255
+# Beside the projects in a workspace, none of which can have this name.
+FOLDER = "_attachments"
+
+# File systems allow 255 bytes, and an id goes in front.
+_SAFE_BYTES = 200
+# Controls, and the marks that would show "photo\u202egpj.exe" as a picture's name.
+_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
+
+
+def require_size(size: int) -> None:
+    if size > FILE_BYTES:
+        raise TooLarge(f"an attachment holds at most 25 MiB ({FILE_BYTES:,} bytes)")
+
+
+def shown_name(given: str) -> str:
+    """One line with no folder in it. It is still anyone's text."""
+    last = re.split(r"[/\\]", given)[-1]
+    name = unicodedata.normalize("NFC", _UNSEEN.sub("", " ".join(last.split()))).strip()
+    if not name.strip("."):
+        raise Invalid("name: give the file's name")
+    if len(name) > NAME_CHARS:
+        raise Invalid(f"name: a file's name holds at most {NAME_CHARS} characters, not {len(name):,}")
+    return name
+
+
+def safe_name(attachment: int, name: str) -> str:
+    """Unique, needs no quotes in a shell, and is never an option, a hidden file or an agent's AGENTS.md."""
+    plain = "".join(each if each in ".-" or unicodedata.category(each)[0] in "LMN" else "_" for each in name)
+    # The end is kept, because it says what kind of file this is.
+    end = re.sub("_+", "_", plain).encode()[-_SAFE_BYTES:].decode(errors="ignore")
+    return f"{attachment}-{end}"
+
+
+def image_tokens(width: int, height: int) -> int:
+    """Anthropic charges a token for 750 pixels. Others charge by the tile, so small images cost them more."""
+    return max(width * height // 750, 800)

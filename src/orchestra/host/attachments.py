@@ -1,0 +1,135 @@
+"""Brings attached files to an agent: into its workspace, and as pictures for its prompt.
+
+The host says where a file is, not the server, because only the host knows whether it got there.
+"""
+
+import asyncio
+import os
+import stat
+import uuid
+from base64 import b64decode
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from orchestra.core.attachments import FOLDER, safe_name
+from orchestra.host.link import Link
+from orchestra.host.projects.places import lock_on
+from orchestra.host.runners.interface import Turn
+from orchestra.host.shielding import to_the_end
+from orchestra.host.tools.confinement import folder_of
+from orchestra.protocol.attachments import READ_ATTACHMENT, ChunkQuery
+from orchestra.protocol.history import Attached, Content, Prompt
+from orchestra.protocol.messages import StartGeneration
+from orchestra.protocol.rpc import REFUSED, RpcError
+
+# Of 1 MiB at most, so a request stays under Gemini's 20 MB, which is the lowest of the providers' limits.
+PICTURES_PER_REQUEST = 12
+# A copy gets this time of change, 1 January 2000. One that still has it holds no work of an agent's.
+_UNTOUCHED_S = 946_684_800
+
+
+class Attachments:
+    def __init__(self, order: StartGeneration, workspace: Path, inside: str, link: Link) -> None:
+        self._generation, self._link = order.generation, link
+        self._workspace, self._inside = workspace, inside
+        self._opens_files = order.runner.kind == "acp" or any(tool.name == "read_file" for tool in order.tools)
+        # By id: why it is not in the workspace, or None once it is.
+        self._troubles: dict[int, str | None] = {}
+        self._pictures: dict[int, bytes] = {}
+
+    async def deliver(self, turn: Turn) -> None:
+        """Before a turn. Older files are looked for once too, since the workspace may be newer than they are."""
+        # One may have been redacted since.
+        self._pictures.clear()
+        if not self._opens_files:
+            return
+        new = files_in(entry.content for entry in turn.wake.history if entry.turn == turn.wake.turn)
+        for file in files_in(entry.content for entry in turn.wake.history):
+            if file in new or file.id not in self._troubles:
+                trouble = self._troubles[file.id] = await self._place(file)
+                if trouble and file in new:
+                    await turn.note(f"did not get the attachment {file.name}: {trouble}.")
+
+    async def pictures(self, files: Sequence[Attached]) -> dict[int, bytes]:
+        """The scaled copies of the last few images among these, by id."""
+        wanted = [file.id for file in files if file.image_tokens][-PICTURES_PER_REQUEST:]
+        for each in wanted:
+            if each not in self._pictures:
+                self._pictures[each] = b""
+                with suppress(RpcError):
+                    self._pictures[each] = await self._fetch(each, picture=True)
+        return {each: self._pictures[each] for each in wanted if self._pictures[each]}
+
+    def told(self, files: Sequence[Attached], shown: Collection[int]) -> str:
+        """Follows the prompt that has these files. It holds no name as a person gave it, since it is in no frame."""
+        lines = []
+        for file in files:
+            name, facts = safe_name(file.id, file.name), []
+            if trouble := self._troubles.get(file.id):
+                facts.append(f"is not in the workspace, because {trouble}")
+            elif file.id in self._troubles:
+                facts.append(f"is at {self._inside}/{FOLDER}/{name}")
+            if file.id in shown:
+                facts.append("is shown below")
+            elif file.media_type.startswith("image/"):
+                facts.append("cannot be shown to you, so do not guess at what it shows")
+            lines += [f"- Attachment {file.id} {', and '.join(facts)}"] if facts else []
+        return "\n".join(["Files that people attached in this channel:", *lines]) if lines else ""
+
+    async def _place(self, file: Attached) -> str | None:
+        """No link is followed: one in the folder's place is an error, and one in the file's is replaced."""
+        name = safe_name(file.id, file.name)
+        try:
+            self._workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+            async with lock_on(self._workspace / FOLDER / name):
+                with folder_of(self._workspace, [FOLDER], create=True) as folder:
+                    with suppress(FileNotFoundError):
+                        if stat.S_ISREG(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+                            return None
+                    await self._copy(file, folder, name)
+        except RpcError as refusal:
+            return str(refusal)
+        except NotADirectoryError:
+            return f"{FOLDER} in the workspace is a link or a file, not a folder"
+        except OSError as error:
+            return f"the host could not write it ({error.strerror})"
+        return None
+
+    async def _copy(self, file: Attached, folder: int, name: str) -> None:
+        draft = f".orchestra-{uuid.uuid4().hex}"
+        try:
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as copy:
+                number = 0
+                while copy.tell() < file.size:
+                    if not (chunk := await self._fetch(file.id, number)):
+                        raise RpcError(REFUSED, "the server has only part of it")
+                    await to_the_end(asyncio.to_thread(copy.write, chunk))
+                    number += 1
+                copy.flush()
+                os.utime(copy.fileno(), (_UNTOUCHED_S, _UNTOUCHED_S))
+            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
+
+    async def _fetch(self, attachment: int, number: int = 0, *, picture: bool = False) -> bytes:
+        query = ChunkQuery(generation=self._generation, attachment=attachment, number=number, picture=picture)
+        return b64decode((await self._link.deliver(READ_ATTACHMENT, query)).base64)
+
+
+def files_in(contents: Iterable[Content]) -> list[Attached]:
+    """Each once, where it comes last."""
+    files = [file for content in contents if isinstance(content, Prompt) for file in content.attachments]
+    return list(dict.fromkeys(reversed(files)))[::-1]
+
+
+def media_type_of(picture: bytes) -> str:
+    return "image/png" if picture.startswith(b"\x89PNG") else "image/jpeg"
+
+
+def holds_only_copies(path: Path) -> bool:
+    """Whether this is the folder of attachments, with nothing in it that the server does not have."""
+    if path.name != FOLDER or path.is_symlink() or not path.is_dir():
+        return False
+    return all(stat.S_ISREG(it.st_mode) and it.st_mtime == _UNTOUCHED_S for it in map(Path.lstat, path.iterdir()))

@@ -1,0 +1,66 @@
+"""Shows images to a model, and does without them if it will not have them.
+
+No list says which models can see, least of all on a local server. So a request that fails with images is made again
+without, and if that works, those images are not sent again.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from orchestra.host.attachments import Attachments, files_in
+from orchestra.host.runners.interface import NO_USAGE, Answer, Turn, TurnFailed
+from orchestra.host.runners.model.endpoint import Endpoint, MayPass, Question
+from orchestra.protocol.history import Content, Prompt
+
+# Ollama and llama.cpp refuse with status 500, which otherwise means a fault that may pass.
+_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal|mmproj", re.IGNORECASE)
+_FAULTS_BEFORE_DOUBT = 3
+
+
+class Sight:
+    def __init__(self, attachments: Attachments) -> None:
+        self._attachments = attachments
+        self._refused: set[int] = set()
+        self._faults = 0
+
+    async def ask(self, endpoint: Endpoint, question: Question, turn: Turn) -> Answer:
+        files = [file for file in files_in(question.history) if file.id not in self._refused]
+        pictures, written = await self._attachments.pictures(files), list[str]()
+
+        def write(text: str) -> None:
+            written.append(text)
+            turn.write(text)
+
+        try:
+            answer = await endpoint.ask(self._showing(question, pictures), write if pictures else turn.write)
+        except TurnFailed as failure:
+            if not pictures or any(written) or not self._may_be_the_images(failure):
+                raise
+            answer = await endpoint.ask(self._showing(question, {}), turn.write)
+            self._refused |= pictures.keys()
+            new = files_in(entry.content for entry in turn.wake.history if entry.turn == turn.wake.turn)
+            if any(file.id in pictures for file in new):
+                await turn.note(f"cannot see the attached images, and goes on without them: {failure}")
+        self._faults = 0
+        return answer
+
+    def _may_be_the_images(self, failure: TurnFailed) -> bool:
+        if not isinstance(failure, MayPass):
+            return failure.usage == NO_USAGE
+        if not failure.fault:
+            return False
+        self._faults += 1
+        return bool(_ABOUT_IMAGES.search(failure.fault)) or self._faults >= _FAULTS_BEFORE_DOUBT
+
+    def _showing(self, question: Question, pictures: Mapping[int, bytes]) -> Question:
+        """An image that two prompts have is shown with the later one."""
+        unshown, history = dict(pictures), list[Content]()
+        for content in reversed(question.history):
+            if not (isinstance(content, Prompt) and content.attachments):
+                history.append(content)
+                continue
+            told = self._attachments.told(content.attachments, pictures)
+            here = [file for file in content.attachments if unshown.pop(file.id, None)]
+            history.append(Prompt(text=f"{content.text}\n\n{told}".rstrip(), attachments=here))
+        return replace(question, history=history[::-1], pictures=pictures)

@@ -1,0 +1,34 @@
+"""Hands attached files to hosts, and sweeps away those that nobody can reach."""
+
+import asyncio
+import logging
+from base64 import b64encode
+
+from orchestra.actions.act import Actions
+from orchestra.actions.attachments import sweep
+from orchestra.feed.attachments import chunk_for_host
+from orchestra.protocol.attachments import Chunk, ChunkQuery
+from orchestra.protocol.rpc import REFUSED, RpcError
+from orchestra.store.attachments import PICTURE
+
+log = logging.getLogger(__name__)
+
+_EVERY_S = 60.0
+
+
+async def read_attachment(actions: Actions, host: str, query: ChunkQuery) -> Chunk:
+    number = PICTURE if query.picture else query.number
+    data = await actions.database.read(chunk_for_host, host, query.generation, query.attachment, number)
+    if data is None:
+        raise RpcError(REFUSED, "it has been removed from the channel")
+    return Chunk(base64=b64encode(data).decode())
+
+
+async def keep_sweeping(actions: Actions) -> None:
+    while True:
+        await asyncio.sleep(_EVERY_S)
+        try:
+            while await actions.do(sweep):
+                pass
+        except Exception:
+            log.exception("Could not sweep attachments")

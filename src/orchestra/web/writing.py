@@ -1,0 +1,54 @@
+"""What the composer asks for while someone writes."""
+
+from pydantic import BaseModel
+
+from orchestra.actions.escaping import stop_awaited
+from orchestra.api.operations import Call, Operations
+from orchestra.core.access import may_use
+from orchestra.feed.access import Visit
+from orchestra.feed.directory import members_of, roster_of
+from orchestra.feed.outlook import awaited_turns, outlook_of
+from orchestra.schemas.fields import Id
+from orchestra.schemas.requests import Draft, Stopped
+from orchestra.store.rows import Reader
+from orchestra.web.channel import Drawn
+from orchestra.web.site import private_routes
+from orchestra.web.templating import render
+
+route = Operations()
+
+
+class Awaited(BaseModel):
+    chain: Id
+
+
+@route("POST", "/channels/{name}/outlook")
+async def outlook(call: Call, name: str, body: Draft) -> Drawn:
+    def draw(db: Reader, visit: Visit) -> str:
+        return render(
+            "fragments/outlook.html", outlook=outlook_of(db, visit, body.text), awaited=awaited_turns(db, visit)
+        )
+
+    return Drawn(html=await call.read_in(name, draw))
+
+
+@route("GET", "/channels/{name}/mentionable")
+async def mentionable(call: Call, name: str) -> Drawn:
+    def draw(db: Reader, visit: Visit) -> str:
+        me, channel = visit.caller.handle, visit.channel
+        return render(
+            "fragments/mentionable.html",
+            channel=channel,
+            agents=[(agent, may_use(me, agent.users)) for agent in roster_of(db, channel.id)],
+            humans=[human for human in members_of(db, channel.id) if human.handle != me],
+        )
+
+    return Drawn(html=await call.read_in(name, draw))
+
+
+@route("POST", "/channels/{name}/escape")
+async def escape(call: Call, name: str, body: Awaited) -> Stopped:
+    return Stopped(stopped=await call.do(stop_awaited, name, body.chain))
+
+
+ROUTES = private_routes(route)
