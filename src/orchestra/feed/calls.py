@@ -1,12 +1,18 @@
-"""Reads tool calls in brief. Their results can be long, so none is loaded here."""
+"""Reads turns and their tool calls in brief. The calls' results can be long, so none is loaded here."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from orchestra.core.errors import NotFound
+from orchestra.core.words import lane_of, tool_lane_of
+from orchestra.feed.access import Visit
+from orchestra.feed.cards import sees
+from orchestra.feed.waits import askers
+from orchestra.store.cards import Card
 from orchestra.store.rows import Reader, table_of
-from orchestra.store.work import ToolUse, Turn
+from orchestra.store.work import Generation, ToolUse, Turn
 
 _USES = table_of(ToolUse)
 _TALLIES = (
@@ -20,6 +26,46 @@ _TALLIES = (
 class Tally:
     made: int = 0
     ended: int = 0
+
+
+@dataclass(frozen=True)
+class Ran:
+    turn: Turn
+    # Empty for a visitor who may not see its tool calls.
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class Story:
+    """What a reply opens into."""
+
+    turn: Turn
+    model: str | None
+    cards: list[Card]
+    shows_calls: bool
+    is_inspectable: bool
+
+
+def ran(db: Reader, visit: Visit, ids: Collection[int]) -> dict[int, Ran]:
+    turns = db.find(Turn, id=tuple(ids)) if ids else []
+    counted = tallies(db, [turn.id for turn in turns if visit.reads(tool_lane_of(turn.role))])
+    return {turn.id: Ran(turn, counted.get(turn.id, Tally())) for turn in turns}
+
+
+def story_of(db: Reader, visit: Visit, turn_id: int) -> Story:
+    if (turn := db.first(Turn, id=turn_id, channel_id=visit.channel.id)) is None:
+        raise NotFound(f"there is no turn {turn_id} in this channel")
+    visit.require_lane(lane_of(turn.role))
+    generation = db.first(Generation, id=turn.generation_id) if turn.generation_id else None
+    agents = askers(db, cards := db.find(Card, turn_id=turn.id))
+    return Story(
+        turn,
+        # A coding agent's may be the name of a program, which only admins see.
+        generation.model if generation and visit.caller.admin else None,
+        [card for card in cards if sees(visit, card.lane, agents[card.agent])],
+        visit.reads(tool_lane_of(turn.role)),
+        visit.reads_backstage,
+    )
 
 
 def tallies(db: Reader, turns: Collection[int]) -> dict[int, Tally]:

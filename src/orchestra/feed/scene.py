@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal, get_args
 
 import sqlalchemy as sa
 
+from orchestra.core.sizes import one_line
 from orchestra.core.turns import State
 from orchestra.core.words import Lane, lane_of, tool_lane_of
 from orchestra.feed.access import Visit
@@ -19,12 +21,20 @@ from orchestra.feed.waits import Pending, pending_cards, shown_to
 from orchestra.feed.whereabouts import Whereabouts, whereabouts_of
 from orchestra.schemas.views import SeatView
 from orchestra.store.cards import Card
-from orchestra.store.directory import Agent, Human
+from orchestra.store.directory import Agent, Host, Human
 from orchestra.store.rows import Reader, table_of
-from orchestra.store.work import Event, ToolUse, Turn
+from orchestra.store.work import Event, Input, Message, ToolUse, Turn
 
 Doing = Literal[
-    "stopping", "awaiting_approval", "awaiting_answer", "retrying", "working", "awaiting_host", "queued", "held"
+    "stopping",
+    "awaiting_approval",
+    "awaiting_answer",
+    "retrying",
+    "working",
+    "awaiting_host",
+    "queued",
+    "over_budget",
+    "held",
 ]
 _BUSIEST_FIRST: tuple[Doing, ...] = get_args(Doing)
 
@@ -52,6 +62,15 @@ class Steps:
 
 
 @dataclass(frozen=True)
+class Request:
+    """The newest message that a turn is to answer."""
+
+    sender: str
+    seq: int
+    gist: str
+
+
+@dataclass(frozen=True)
 class Work:
     """An unfinished turn. Its texts are empty for a visitor who does not read its lane."""
 
@@ -64,6 +83,9 @@ class Work:
     cause: str
     narration: str
     steps: Steps | None
+    since: datetime
+    dispatch: int | None
+    request: Request | None
 
     @property
     def is_shown(self) -> bool:
@@ -93,6 +115,8 @@ class Scene:
     unsandboxed: list[Unsandboxed]
     board: Board
     place: Whereabouts
+    # The agents that no connected host runs.
+    hostless: frozenset[str]
 
     def busiest(self, agent: str) -> Work | None:
         own = (work for work in self.work if work.agent == agent)
@@ -119,18 +143,42 @@ def scene_of(db: Reader, visit: Visit, drafts: Drafts, authors: Iterable[str]) -
         )
     cards = pending_cards(db, channel.id)
     awaited = {card.turn_id: card for card in cards}
-    work = [_work(db, turn, latest.get(turn.id), awaited.get(turn.id), visit, drafts) for turn in turns]
+    asks = _requests(db, visit, turns)
+    work = [_work(db, it, latest.get(it.id), awaited.get(it.id), asks.get(it.id), visit, drafts) for it in turns]
     seated = [agents[seat.agent] for seat in roster]
     exposed, place = unsandboxed(db, seated), whereabouts_of(db, visit, seated)
-    return Scene(visit, roster, members, work, names, shown_to(db, visit, cards), exposed, board_of(db, visit), place)
+    online = {host.name for host in db.find(Host, connected=True)}
+    hostless = frozenset(agent.handle for agent in seated if agent.host not in online)
+    pending = shown_to(db, visit, cards)
+    return Scene(visit, roster, members, work, names, pending, exposed, board_of(db, visit), place, hostless)
 
 
-def _work(db: Reader, turn: Turn, latest: Event | None, card: Card | None, visit: Visit, drafts: Drafts) -> Work:
+def _requests(db: Reader, visit: Visit, turns: list[Turn]) -> dict[int | None, Request]:
+    inputs = db.find(Input, turn_id=tuple(turn.id for turn in turns)) if turns else []
+    newest = {each.turn_id: each.message_id for each in inputs if each.message_id}
+    messages = db.find(Message, id=tuple(newest.values())) if newest else []
+    readable = {
+        it.id: Request(it.source or it.author, it.seq, one_line(it.text[:1000], 140))
+        for it in messages
+        if visit.reads(it.lane)
+    }
+    return {turn: readable[message] for turn, message in newest.items() if message in readable}
+
+
+def _work(
+    db: Reader,
+    turn: Turn,
+    latest: Event | None,
+    card: Card | None,
+    request: Request | None,
+    visit: Visit,
+    drafts: Drafts,
+) -> Work:
     lane = lane_of(turn.role)
     readable, cause = visit.reads(lane), ""
     doing: Doing = "working"
     if turn.state is State.HELD:
-        doing = "held"
+        doing = "over_budget" if turn.over_budget else "held"
     elif turn.state is State.QUEUED:
         doing = "awaiting_host" if turn.awaits_host else "queued"
     elif turn.state is State.INTERRUPTED:
@@ -145,4 +193,6 @@ def _work(db: Reader, turn: Turn, latest: Event | None, card: Card | None, visit
     steps = None
     if turn.state is State.ACTIVE and visit.reads(tool_lane_of(turn.role)):
         steps = Steps(tallies(db, [turn.id]).get(turn.id, Tally()), running_call(db, turn), turn.plan)
-    return Work(turn.id, turn.attempt, turn.agent, lane, doing, readable, cause, narration, steps)
+    since = card.created_at if card else turn.started_at or turn.created_at
+    texts = (cause, narration, steps)
+    return Work(turn.id, turn.attempt, turn.agent, lane, doing, readable, *texts, since, turn.dispatch_id, request)

@@ -1,4 +1,4 @@
-"""A channel's page, and what it loads on demand: the older parts of its lanes, and tool calls."""
+"""A channel's page, and what it loads on demand: more of its lanes, turns and tool calls."""
 
 import asyncio
 
@@ -6,13 +6,17 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from orchestra.api.operations import Call, Operations
+from orchestra.core import limits
 from orchestra.core.words import Lane
 from orchestra.feed.access import Visit
+from orchestra.feed.calls import story_of
 from orchestra.feed.drafts import Drafts
 from orchestra.feed.listing import channel_list
+from orchestra.feed.opening import MESSAGES_PER_PAGE, Opening, open_at
 from orchestra.feed.scene import Scene, scene_of
-from orchestra.feed.timeline import History, history
+from orchestra.feed.timeline import History, history, history_from
 from orchestra.feed.turns import calls_after
+from orchestra.schemas.faults import validated
 from orchestra.schemas.fields import Id
 from orchestra.schemas.requests import Paging, Query
 from orchestra.schemas.views import View
@@ -22,14 +26,19 @@ from orchestra.web.shell import for_members, page
 from orchestra.web.site import private_routes, site_of
 from orchestra.web.templating import render
 
-MESSAGES_PER_PAGE = 50
-
 route = Operations()
 
 
-class Older(Query):
+class Place(Query):
+    at: Id | None = None
+
+
+class Which(Query):
+    """With neither bound, the newest."""
+
     lane: Lane
-    before: Id
+    before: Id | None = None
+    start: Id | None = None
 
 
 class Drawn(View):
@@ -38,6 +47,7 @@ class Drawn(View):
 
 class Stretch(Drawn):
     older: int | None
+    newer: int | None
 
 
 @for_members
@@ -49,16 +59,25 @@ async def home(call: Call) -> Response:
 
 @for_members
 async def channel(call: Call, name: str) -> Response:
-    scene, histories = await call.read_in(name, _newest, call.server.actions.drafts)
+    at = validated(Place, dict(call.request.query_params)).at
+    scene, opening = await call.read_in(name, _open, call.server.actions.drafts, at)
     if name != scene.visit.channel.name:
-        return RedirectResponse(f"/channels/{scene.visit.channel.name}", 303)
-    lanes = {lane: await _stretch(call, scene, each) for lane, each in histories.items()}
-    return await page(call, "pages/channel.html", scene=scene, lanes=lanes, layout=layout_of(scene))
+        return RedirectResponse(f"/channels/{scene.visit.channel.name}{f'?at={at}' if at else ''}", 303)
+    lanes = {lane: await _stretch(call, scene, each) for lane, each in opening.lanes.items()}
+    position = {"layout": layout_of(scene), "at": at, "unread": opening.unread, "now": call.server.actions.clock()}
+    return await page(call, "pages/channel.html", scene=scene, lanes=lanes, **position)
 
 
 @route("GET", "/channels/{name}/history")
-async def older(call: Call, name: str, query: Older) -> Stretch:
-    return await _stretch(call, *await call.read_in(name, _older, call.server.actions.drafts, query))
+async def more(call: Call, name: str, query: Which) -> Stretch:
+    return await _stretch(call, *await call.read_in(name, _more, call.server.actions.drafts, query))
+
+
+@route("GET", "/channels/{name}/turns/{id}/story")
+async def story(call: Call, name: str, id: int) -> Drawn:
+    it = await call.read_in(name, story_of, id)
+    found = await call.read_in(name, calls_after, id, 0, limits.PAGE_DEFAULT) if it.shows_calls else None
+    return Drawn(html=render("fragments/story.html", story=it, calls=found, url=f"turns/{id}", channel=name))
 
 
 @route("GET", "/channels/{name}/turns/{id}/calls")
@@ -75,25 +94,25 @@ async def one_call(call: Call, name: str, id: int, query: Paging) -> Drawn:
     return Drawn(html=await asyncio.to_thread(render, "fragments/call.html", calls=found.items))
 
 
-def _newest(db: Reader, visit: Visit, drafts: Drafts) -> tuple[Scene, dict[Lane, History]]:
+def _open(db: Reader, visit: Visit, drafts: Drafts, at: int | None) -> tuple[Scene, Opening]:
     """One snapshot, so the channel's seq is exactly where the page's socket must go on from."""
-    end = visit.channel.seq + 1
-    histories: dict[Lane, History] = {"front": history(db, visit, "front", end, MESSAGES_PER_PAGE)}
-    if visit.reads_backstage:
-        backstage = history(db, visit, "backstage", end, MESSAGES_PER_PAGE)
-        if backstage.entries or visit.channel.mode == "secretary":
-            histories["backstage"] = backstage
-    authors = (entry.author for each in histories.values() for entry in each.entries)
-    return scene_of(db, visit, drafts, authors), histories
+    opening = open_at(db, visit, at)
+    authors = (entry.author for each in opening.lanes.values() for entry in each.entries)
+    return scene_of(db, visit, drafts, authors), opening
 
 
-def _older(db: Reader, visit: Visit, drafts: Drafts, query: Older) -> tuple[Scene, History]:
-    found = history(db, visit, query.lane, query.before, MESSAGES_PER_PAGE)
+def _more(db: Reader, visit: Visit, drafts: Drafts, query: Which) -> tuple[Scene, History]:
+    if query.start is None:
+        before = visit.channel.seq + 1 if query.before is None else query.before
+        found = history(db, visit, query.lane, before, MESSAGES_PER_PAGE)
+    else:
+        found = history_from(db, visit, query.lane, query.start, MESSAGES_PER_PAGE)
     return scene_of(db, visit, drafts, (entry.author for entry in found.entries)), found
 
 
 async def _stretch(call: Call, scene: Scene, found: History) -> Stretch:
-    return Stretch(html=await draw_entries(site_of(call.request).renderer, scene, found.entries), older=found.older)
+    html = await draw_entries(site_of(call.request).renderer, scene, found.entries)
+    return Stretch(html=html, older=found.older, newer=found.newer)
 
 
 ROUTES = [Route("/", home), Route("/channels/{name}", channel), *private_routes(route)]

@@ -3,8 +3,9 @@
 from orchestra.actions.act import Actions
 from orchestra.core.access import Caller
 from orchestra.feed.access import visit
+from orchestra.feed.entries import Entry
 from orchestra.feed.scene import Scene, scene_of
-from orchestra.feed.timeline import Entry, entries_after
+from orchestra.feed.timeline import entries_after
 from orchestra.store.rows import Reader
 from orchestra.web.fragments import draw_entries, draw_scene, layout_of, mentionable
 from orchestra.web.renderer import Renderer

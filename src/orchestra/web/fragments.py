@@ -4,18 +4,15 @@ from collections.abc import Iterable
 
 from markupsafe import Markup
 
+from orchestra.feed.entries import CutShort, Entry, Said
 from orchestra.feed.scene import Scene
-from orchestra.feed.timeline import CutShort, Entry, Said
 from orchestra.web.renderer import Renderer
 from orchestra.web.templating import render
 
 
 async def draw_entries(renderer: Renderer, scene: Scene, entries: Iterable[Entry]) -> Markup:
-    drawn = [
-        render("fragments/entry.html", entry=entry, scene=scene, body=await _body(renderer, scene, entry))
-        for entry in entries
-    ]
-    return Markup("".join(drawn))
+    drawn = [(entry, await _body(renderer, scene, entry)) for entry in entries]
+    return Markup(render("fragments/entry.html", entries=drawn, scene=scene))
 
 
 def draw_scene(scene: Scene) -> list[str]:

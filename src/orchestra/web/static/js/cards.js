@@ -17,7 +17,6 @@ const BODIES = {
 
 export class Cards {
   #root = document.getElementById("asks");
-  #title = document.title;
   #shelf;
   // By the id of its box.
   #typed;
@@ -41,14 +40,11 @@ export class Cards {
       // Never the form's first button, which accepts.
       if (box.value.trim()) box.form.requestSubmit(box.form.querySelector("[name=decline], [name=answer]"));
     });
-    document.addEventListener("click", ({ target }) => target.closest("#needs-me") && this.#showMine());
     this.changed();
   }
 
   /** Call it after each update of the page. */
   changed() {
-    const mine = this.#root.querySelectorAll(".for-me").length;
-    document.title = mine ? `(${mine}) ${this.#title}` : this.#title;
     const shown = [...this.#root.querySelectorAll("[data-card]")].map((card) => card.id).join();
     if (shown === this.#shown) return;
     if (this.#shown !== undefined) this.#settle();
@@ -75,10 +71,10 @@ export class Cards {
     this.#settling = setTimeout(() => this.#root.classList.remove("settling"), SETTLE_MS);
   }
 
-  #showMine() {
+  showMine() {
     const card = this.#root.querySelector(".for-me");
-    card.scrollIntoView({ block: "start" });
-    card.focus({ preventScroll: true });
+    card?.scrollIntoView({ block: "start" });
+    card?.focus({ preventScroll: true });
   }
 
   async #send(card, button) {

@@ -1,99 +1,159 @@
-// One lane's entries: new ones at the end, older ones on demand, and a scroll that follows a reader who is at the end.
+// A window on one lane. It grows as it is scrolled, and follows a reader who is at the lane's end.
 
 import { request } from "./api.js";
+import { tick } from "./clock.js";
 import { parse } from "./dom.js";
+import { divider, dress, unfold } from "./dress.js";
 import { notify } from "./notices.js";
 
 const NEAR_END_PX = 60;
+const LOAD_AHEAD_PX = 400;
 const OPENING_MS = 2_000;
-const GROUP_MS = 5 * 60_000;
-const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
-const CALENDAR = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+const seqOf = (entry) => Number(entry?.dataset.seq ?? 0);
 
 export class Lane {
   #root;
-  #entries;
-  #older;
+  #list;
   #url;
+  #onMoved;
   #follows = true;
-  // New looks of entries that are not loaded. A page of history that is on its way may be older than they are.
-  #laterLooks = new Map();
+  #loading;
+  // What came for entries that are not loaded. A page of history that is on its way may be older than this.
+  #aside = new Map();
 
-  constructor(root, channel) {
+  constructor(root, channel, onMoved) {
     this.#root = root;
-    this.#entries = root.querySelector(".entries");
-    this.#older = root.querySelector(".older");
+    this.#list = root.querySelector(".entries");
     this.#url = `/ui/channels/${channel}/history?lane=${root.dataset.lane}`;
-    [...this.#entries.children].forEach(dress);
-    this.#older.addEventListener("click", () => this.#loadOlder());
+    this.#onMoved = onMoved;
+    this.#entries.forEach(dress);
 
     let top = 0;
     root.addEventListener("scroll", () => {
       // Only scrolling up lets go: growing text also moves the end away.
-      if (root.scrollHeight - root.scrollTop - root.clientHeight < NEAR_END_PX) this.#follows = true;
-      else if (root.scrollTop < top) this.#follows = false;
+      const isUp = root.scrollTop < top;
+      this.#follow(this.#isAtEnd || (this.#follows && !isUp));
       top = root.scrollTop;
+      if (isUp && top < LOAD_AHEAD_PX) this.#load("older");
+      else if (this.#below < LOAD_AHEAD_PX) this.#load("newer");
     });
     let opened;
-    root.addEventListener("click", ({ target }) => (opened = { summary: target.closest("summary"), at: Date.now() }));
+    root.addEventListener("click", ({ target }) => {
+      opened = { summary: target.closest("summary"), at: Date.now() };
+      if (target.matches(".fold")) this.#follow(false);
+      if (target.matches(".older, .newer")) this.#load(target.classList[1]);
+      if (target.matches(".latest button")) this.showEnd().then(() => root.focus());
+    });
     const sizes = new ResizeObserver(() => {
-      if (!this.#follows) return;
-      this.showEnd();
+      if (!this.#follows) return this.#follow(root.clientHeight > 0 && this.#isAtEnd);
+      root.scrollTop = root.scrollHeight;
       // What someone has just opened may be taller than the lane. They want its beginning.
       if (!opened?.summary?.isConnected || Date.now() - opened.at > OPENING_MS) return;
       const above = root.getBoundingClientRect().top - opened.summary.getBoundingClientRect().top;
       if (above <= 0) return;
       root.scrollTop -= above;
-      this.#follows = false;
+      this.#follow(false);
     });
     sizes.observe(root);
     sizes.observe(root.firstElementChild);
   }
 
-  showEnd() {
-    this.#follows = true;
+  get #entries() {
+    return [...this.#list.querySelectorAll(":scope > [data-seq]")];
+  }
+
+  get #below() {
+    return this.#root.scrollHeight - this.#root.scrollTop - this.#root.clientHeight;
+  }
+
+  get #isAtEnd() {
+    return this.#below < NEAR_END_PX && !this.#root.dataset.newer;
+  }
+
+  #follow(follows) {
+    this.#follows = this.#root.lastElementChild.hidden = follows;
+    if (follows) this.#root.querySelector(".latest button").textContent = "Jump to the latest";
+    this.#onMoved?.();
+  }
+
+  /** The seq up to which the reader has had the lane before their eyes. */
+  seen(cursor) {
+    if (this.#follows) return cursor;
+    const { bottom } = this.#root.getBoundingClientRect();
+    return seqOf(this.#entries.findLast((entry) => !entry.hidden && entry.getBoundingClientRect().top < bottom));
+  }
+
+  async showEnd() {
+    if (this.#root.dataset.newer) {
+      await this.#loading;
+      await this.#load("newest");
+      if (this.#root.dataset.newer) return;
+    }
     this.#root.scrollTop = this.#root.scrollHeight;
+    this.#follow(true);
+    history.replaceState(null, "", location.pathname + location.hash);
+  }
+
+  /** Scrolls to an element, or else to the first entry from a seq on. */
+  show(seq, element = this.#entries.find((entry) => seqOf(entry) >= seq && !entry.hidden)) {
+    if (element) element.scrollIntoView({ block: "start" });
+    else this.#root.scrollTop = this.#root.scrollHeight;
+    this.#follow(this.#isAtEnd && this.#below < 2);
+  }
+
+  /** Draws the line before the first unread message, if that is loaded. */
+  markUnread(seq) {
+    const first = this.#entries.find((entry) => seqOf(entry) === seq);
+    this.#list.querySelector(".unread-line")?.remove();
+    first?.before(divider("unread-line", "New"));
+    dress(first);
   }
 
   /** An entry with no seq is the new look of one that stands further back. */
   put(entry) {
     const known = document.getElementById(entry.id);
-    if (known) known.replaceWith(entry);
-    else if (entry.dataset.seq) this.#entries.append(entry);
-    else this.#laterLooks.set(entry.id, entry);
-    dress(entry);
-  }
-
-  async #loadOlder() {
-    const root = this.#root;
-    this.#older.disabled = true;
-    try {
-      const { html, older } = await request("GET", `${this.#url}&before=${root.dataset.older}`);
-      const entries = [...parse(html).children].map((entry) => this.#laterLooks.get(entry.id) ?? entry);
-      const fromEnd = root.scrollHeight - root.scrollTop;
-      this.#entries.prepend(...entries.filter((entry) => !document.getElementById(entry.id)));
-      entries.forEach(dress);
-      root.dataset.older = older ?? "";
-      this.#older.hidden = !older;
-      root.querySelector(".beginning").hidden = Boolean(older);
-      root.scrollTop = root.scrollHeight - fromEnd;
-    } catch (problem) {
-      notify(problem.message);
-    } finally {
-      this.#older.disabled = false;
+    const seq = seqOf(known ?? this.#aside.get(entry.id)) || seqOf(entry);
+    if (seq) entry.dataset.seq = seq;
+    if (known) {
+      const hadFocus = known.contains(document.activeElement);
+      known.replaceWith(entry);
+      if (hadFocus) entry.focus({ preventScroll: true });
+      return dress(entry);
     }
+    if (seq && !this.#follows && entry.matches(".message")) this.#root.querySelector(".latest button").textContent = "New messages";
+    if (!seq || this.#root.dataset.newer || seq < this.#root.dataset.older) return this.#aside.set(entry.id, entry);
+    this.#list.append(entry);
+    dress(entry);
+    // It must not fold away from someone who is reading it as it streams.
+    if (document.querySelector(`[id^="draft-${entry.dataset.turn}-"] > *`)) unfold(entry);
   }
-}
 
-/** Adds what only the browser knows: the local time, and the entry before. */
-function dress(entry) {
-  const time = entry.querySelector("time");
-  if (!time) return;
-  const at = new Date(time.dateTime);
-  time.title = CALENDAR.format(at);
-  time.textContent = at.toDateString() === new Date().toDateString() ? CLOCK.format(at) : time.title;
-  const before = entry.previousElementSibling;
-  if (entry.matches("[data-author]:not(.mentions-me)") && before?.dataset.author === entry.dataset.author) {
-    entry.classList.toggle("grouped", at - new Date(before.querySelector("time").dateTime) < GROUP_MS);
+  #load(which) {
+    if (which !== "newest" && !this.#root.dataset[which]) return;
+    return (this.#loading ??= this.#fetch(which)
+      .catch((problem) => notify(problem.message))
+      .finally(() => (this.#loading = null)));
+  }
+
+  async #fetch(which) {
+    const [root, list, edges] = [this.#root, this.#list, this.#root.dataset];
+    const query = { older: `&before=${edges.older}`, newer: `&start=${edges.newer}`, newest: "" }[which];
+    const page = await request("GET", this.#url + query);
+    // A screen reader is not to read history out as news.
+    list.ariaLive = "off";
+    setTimeout(() => (list.ariaLive = null), 500);
+    if (which === "newest") list.replaceChildren();
+    const entries = [...parse(page.html).children].filter(({ id }) => !document.getElementById(id));
+    const [first, fromEnd] = [this.#entries[0], root.scrollHeight - root.scrollTop];
+    list[which === "older" ? "prepend" : "append"](...entries);
+    if (which !== "newer") edges.older = page.older ?? "";
+    if (which !== "older") edges.newer = page.newer ?? "";
+    [...entries, first].forEach(dress);
+    const aside = [...this.#aside.values()].sort((a, b) => seqOf(a) - seqOf(b));
+    this.#aside.clear();
+    aside.forEach((entry) => this.put(entry));
+    tick();
+    if (which === "older") root.scrollTop = root.scrollHeight - fromEnd;
   }
 }

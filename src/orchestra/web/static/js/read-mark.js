@@ -2,31 +2,26 @@
 
 import { api } from "./api.js";
 
-/** Returns a function to call with the cursor whenever messages have arrived. */
-export function readMark(channel) {
-  let shown = 0;
+/** Returns a function to call whenever `seen()` may have grown. */
+export function readMark(channel, seen) {
   let marked = 0;
   let isSending = false;
 
   async function send() {
-    if (isSending || document.hidden) return;
+    if (isSending) return;
     isSending = true;
     try {
-      while (marked < shown && !document.hidden) {
-        const seq = shown;
+      // The caller may be about to scroll.
+      await null;
+      for (let seq; !document.hidden && (seq = seen()) > marked; marked = seq) {
         await api("POST", `channels/${channel}/read`, { seq });
-        marked = seq;
       }
     } catch {
       // The channel stays unread until the next message or visit marks it.
-    } finally {
-      isSending = false;
     }
+    isSending = false;
   }
 
   document.addEventListener("visibilitychange", send);
-  return (cursor) => {
-    shown = cursor;
-    send();
-  };
+  return send;
 }

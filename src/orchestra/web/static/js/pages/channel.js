@@ -1,43 +1,43 @@
 import { api } from "../api.js";
 import { Cards } from "../cards.js";
 import { Changes } from "../changes.js";
-import { Composer } from "../composer.js";
+import { tick } from "../clock.js";
 import { morphChildren, parse, update } from "../dom.js";
+import { unfold } from "../dress.js";
 import { Lane } from "../lane.js";
-import { clearNotices, notify } from "../notices.js";
+import "../message-actions.js";
+import { notify } from "../notices.js";
 import { loadOnDemand } from "../on-demand.js";
-import { Outbox } from "../outbox.js";
 import { startPunchList } from "../punch-list.js";
 import { readMark } from "../read-mark.js";
 import { shelf } from "../shelf.js";
 import { startShell } from "../shell.js";
+import { startWriting } from "../writing.js";
 
 const page = document.getElementById("channel").dataset;
 const { name: channel, layout, me } = page;
 let cursor = Number(page.cursor);
 
-const lanes = new Map([...document.querySelectorAll(".lane")].map((root) => [root.dataset.lane, new Lane(root, channel)]));
-const markRead = readMark(channel);
-const composer = new Composer(document.getElementById("composer"), shelf(`draft/${me}/${channel}`), (text) => {
-  clearNotices();
-  changes.showChat();
-  outbox.send(text);
-  lanes.get("front").showEnd();
-});
-const outbox = new Outbox({
-  channel,
-  shelf: shelf(`outbox/${me}/${channel}`),
-  cursor: () => cursor,
-  onEdit: (text) => composer.restore(text),
-});
+const markRead = readMark(channel, () => (changes.isShown ? 0 : front.seen(cursor)));
+const lanes = new Map([...document.querySelectorAll(".lane")].map((root) => [root.dataset.lane, new Lane(root, channel, markRead)]));
+const front = lanes.get("front");
+const showEnd = () => (changes.showChat(), front.showEnd());
+const writing = startWriting({ channel, me, cursor: () => cursor, onSend: showEnd });
 const cards = new Cards(shelf(`cards/${me}/${channel}`));
 const loadWhatIsOpen = loadOnDemand(channel);
-const changes = new Changes(channel, { onDrawn: loadWhatIsOpen, onChat: () => markRead(cursor) });
+const changes = new Changes(channel, { onDrawn: loadWhatIsOpen, onChat: markRead });
+
+// The first message that comes while the tab is out of sight gets the unread line.
+let wasAway = document.hidden && !page.unread;
+document.addEventListener("visibilitychange", () => (wasAway = document.hidden));
 
 function onFrame(frame) {
   for (const entry of [...parse(frame.entries ?? "").children]) {
+    const seq = entry.matches(".message, .note") && entry.dataset.lane === "front" && Number(entry.dataset.seq);
     lanes.get(entry.dataset.lane)?.put(entry);
-    outbox.forget(entry.dataset.clientId);
+    writing.arrived(entry);
+    if (seq && wasAway) front.markUnread(seq);
+    if (seq) wasAway = false;
   }
   if (frame.scene) {
     update(frame.scene);
@@ -50,16 +50,40 @@ function onFrame(frame) {
     if (draft) morphChildren(draft, parse(html));
   }
   cursor = frame.cursor ?? cursor;
-  if (frame.entries && !changes.isShown) markRead(cursor);
+  if (frame.cursor) writing.refresh();
+  if (frame.entries) markRead();
+  if (frame.entries || frame.scene) tick();
 }
 
-// On the way down, so that the card is in view when its own listener goes to it.
-document.addEventListener("click", ({ target }) => target.closest("#needs-me") && changes.showChat(), true);
+/** Highlights the message or card, if it is loaded. */
+function goTo(seq) {
+  const it = document.querySelector(`.lane[data-newer=""] .ask[data-seq="${seq}"], .entries > [data-seq="${seq}"]:not([hidden])`);
+  if (!it) return false;
+  changes.showChat();
+  // On a narrow screen the side is a drawer.
+  if (Boolean(it.closest("#side")) !== (document.body.dataset.open === "side")) {
+    const toggle = document.querySelector(".bar .opens-side");
+    if (toggle.offsetParent) toggle.click();
+  }
+  document.querySelector(".linked")?.classList.remove("linked");
+  it.classList.add("linked");
+  unfold(it);
+  lanes.get(it.closest(".lane").dataset.lane).show(seq, it);
+  it.focus({ preventScroll: true });
+  return true;
+}
 
-// Stop, Continue, Restart, Reopen, Revoke, Move and Discard. What they did comes back through the socket.
+document.addEventListener("click", (event) => {
+  if (event.target.closest("#needs-me")) showEnd().then(() => cards.showMine());
+  const link = event.target.closest("a");
+  const seq = link?.href.startsWith(`${location.origin}/channels/${channel}?at=`) && Number(link.search.slice(4));
+  if (seq && !event.ctrlKey && !event.metaKey && goTo(seq)) event.preventDefault();
+});
+
+// Stop, Continue, Restart, Retry, Redact, Reopen, Revoke, Move and Discard. What they did comes back through the socket.
 document.addEventListener("click", async ({ target }) => {
-  const { post, method = "POST", turn, agent, host, done } = target.closest("[data-post]")?.dataset ?? {};
-  if (!post) return;
+  const { post, method = "POST", turn, agent, host, done, ask } = target.closest("[data-post]")?.dataset ?? {};
+  if (!post || (ask && !confirm(ask))) return;
   try {
     await api(method, `channels/${channel}/${post}`, { agent, host_id: host, turn_id: turn && Number(turn) });
     target.closest(".confirm")?.removeAttribute("open");
@@ -70,6 +94,14 @@ document.addEventListener("click", async ({ target }) => {
 });
 
 startPunchList(channel);
-if (!changes.isShown) markRead(cursor);
 // The draft and the outbox are on their shelves, so loading the page again loses nothing.
 startShell({ position: () => ({ channel, cursor, layout }), onFrame, survivesReload: true });
+
+const [unread, linked] = [Number(page.unread), Number(page.linkTo)];
+if (unread) front.markUnread(unread);
+tick();
+if (linked) {
+  if (!document.querySelector(`[data-card][data-seq="${linked}"]`)) for (const lane of lanes.values()) lane.show(linked);
+  if (!goTo(linked)) notify("The link leads to nothing that you can see here.");
+} else if (unread) front.show(unread, document.querySelector(".unread-line"));
+markRead();

@@ -1,0 +1,183 @@
+"""What a lane shows: messages, dispatches, cards, replies that were cut short, and turns that only called tools.
+
+Each entry stands at the seq of the event that began it, and is read as it is now.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar, Literal
+
+import sqlalchemy as sa
+
+from orchestra.core.sizes import one_line
+from orchestra.core.turns import State
+from orchestra.core.words import DispatchState, Lane, lane_of, tool_lane_of
+from orchestra.feed.access import Visit
+from orchestra.feed.calls import Ran, ran
+from orchestra.feed.cards import sees
+from orchestra.feed.messages import quoted_by
+from orchestra.feed.waits import askers
+from orchestra.store.cards import Card
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.work import Dispatch, Event, Message, Turn
+
+# Between a reply and its boundary lie only the events of that commit: a few for each agent that it wakes.
+_LONGEST_ENDING = 300
+_MESSAGES = table_of(Message)
+_WRITTEN_IN = sa.select(_MESSAGES.c.turn_id, _MESSAGES.c.routing).where(
+    _MESSAGES.c.channel_id == sa.bindparam("channel_id"),
+    _MESSAGES.c.lane.in_(["front", "backstage"]),
+    _MESSAGES.c.seq.between(sa.bindparam("first"), sa.bindparam("last")),
+    _MESSAGES.c.turn_id.in_(sa.bindparam("turns", expanding=True)),
+    _MESSAGES.c.author_kind == "agent",
+)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    id: str
+    # None for the new look of an entry that stands further back.
+    seq: int | None
+    lane: Lane
+    author: str
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Said(_Entry):
+    kind: ClassVar = "said"
+    message: Message
+    quoted: Message | None
+    # The turn whose reply it is, or whose failure it announces.
+    ran: Ran | None
+
+
+@dataclass(frozen=True)
+class Dispatched(_Entry):
+    """For everyone in the channel. Its author is the agent that got it."""
+
+    kind: ClassVar = "dispatched"
+    dispatch: int
+    state: DispatchState
+    ended_at: datetime | None
+    # The start of its instruction, for those who read backstage.
+    gist: str
+
+
+@dataclass(frozen=True)
+class CutShort(_Entry):
+    kind: ClassVar = "cut_short"
+    text: str
+    how: Literal["stopped", "failed"]
+    ran: Ran
+
+
+@dataclass(frozen=True)
+class Asked(_Entry):
+    """While its card is pending it only keeps the place: the scene has the card, where it cannot be paged away."""
+
+    kind: ClassVar = "asked"
+    card: Card
+
+
+@dataclass(frozen=True)
+class Called(_Entry):
+    """A turn that called tools, and left nothing else that opens into it."""
+
+    kind: ClassVar = "called"
+    ran: Ran
+
+
+Entry = Said | Dispatched | CutShort | Asked | Called
+
+
+def said(db: Reader, visit: Visit, messages: Sequence[Message], since: int = 0) -> list[Entry]:
+    turns = ran(db, visit, {message.turn_id for message in messages if message.turn_id})
+    quoted = quoted_by(db, messages)
+    return [
+        Said(
+            f"message-{message.id}",
+            message.seq if message.seq > since else None,
+            message.lane,
+            message.author,
+            message.created_at,
+            message,
+            quoted.get(message.reply_to),
+            it if (it := turns.get(message.turn_id or 0)) and _ends(message, it.turn) else None,
+        )
+        for message in messages
+    ]
+
+
+def asked(db: Reader, visit: Visit, cards: list[Card], since: int = 0) -> list[Entry]:
+    """A named approver who has no backstage lane gets that agent's cards in front."""
+    agents = askers(db, cards)
+    return [
+        Asked(
+            f"asked-{card.id}",
+            card.seq if card.seq > since else None,
+            card.lane if visit.reads(card.lane) else "front",
+            card.agent,
+            card.created_at,
+            card,
+        )
+        for card in cards
+        if sees(visit, card.lane, agents[card.agent])
+    ]
+
+
+def others(db: Reader, visit: Visit, events: Sequence[Event]) -> list[Entry]:
+    """The entries of dispatches and turns that these events began or changed."""
+    opened, stops, ends = (
+        {event.fields[field]: event.seq for event in events if event.kind == kind}
+        for kind, field in (
+            ("dispatch.opened", "dispatch_id"),
+            ("agent.turn_interrupted", "turn_id"),
+            ("agent.turn_complete", "turn_id"),
+        )
+    )
+    turns = ran(db, visit, stops.keys() | ends.keys())
+    # A dispatch's card tells what its turn is doing, and may stay open after that has ended.
+    dispatches = {*opened, *ids_in(events, "dispatch_id", "dispatch.ended")}
+    dispatches |= {it.turn.dispatch_id for it in turns.values() if it.turn.dispatch_id}
+    rows = db.find(Dispatch, id=tuple(dispatches)) if dispatches else []
+    entries: list[Entry] = [_dispatched(visit, row, opened.get(row.id)) for row in rows]
+    replied = _replied(db, visit, {turn: seq for turn, seq in ends.items() if turns[turn].tally.made})
+    for it in turns.values():
+        turn, at = it.turn, it.turn.interrupted_at or it.turn.ended_at or it.turn.created_at
+        place = (lane_of(turn.role), turn.agent, at)
+        # A stopped turn's text is final only with its boundary.
+        if turn.interrupted_at:
+            entries.append(CutShort(f"turn-{turn.id}", stops.get(turn.id), *place, turn.partial_text, "stopped", it))
+        elif turn.state is State.FAILED:
+            if turn.partial_text:
+                entries.append(CutShort(f"turn-{turn.id}", ends[turn.id], *place, turn.partial_text, "failed", it))
+        elif it.tally.made and turn.id not in replied:
+            entries.append(Called(f"called-{turn.id}", ends[turn.id], tool_lane_of(turn.role), turn.agent, at, it))
+    return entries
+
+
+def ids_in(events: Iterable[Event], field: str, *kinds: str) -> tuple[int, ...]:
+    return tuple(event.fields[field] for event in events if event.kind in kinds)
+
+
+def _ends(message: Message, turn: Turn) -> bool:
+    """A turn also writes the instructions of its dispatches, and other notes may be about it."""
+    if message.author_kind == "system":
+        return bool(turn.error and turn.error in message.text)
+    return "recipients" not in message.routing
+
+
+def _dispatched(visit: Visit, row: Dispatch, seq: int | None) -> Dispatched:
+    gist = one_line(row.instruction) if visit.reads_backstage else ""
+    place = (f"dispatch-{row.id}", seq)
+    return Dispatched(*place, "front", row.agent, row.created_at, row.id, row.state, row.ended_at, gist)
+
+
+def _replied(db: Reader, visit: Visit, boundaries: dict[int, int]) -> Collection[int]:
+    if not boundaries:
+        return ()
+    span = {"first": min(boundaries.values()) - _LONGEST_ENDING, "last": max(boundaries.values())}
+    rows = db.connection.execute(_WRITTEN_IN, {"channel_id": visit.channel.id, "turns": list(boundaries), **span})
+    return {turn for turn, routing in rows if "recipients" not in routing}
