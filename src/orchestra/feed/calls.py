@@ -43,7 +43,6 @@ class Story:
     model: str | None
     cards: list[Card]
     shows_calls: bool
-    is_inspectable: bool
 
 
 def ran(db: Reader, visit: Visit, ids: Collection[int]) -> dict[int, Ran]:
@@ -64,7 +63,6 @@ def story_of(db: Reader, visit: Visit, turn_id: int) -> Story:
         generation.model if generation and visit.caller.admin else None,
         [card for card in cards if sees(visit, card.lane, agents[card.agent])],
         visit.reads(tool_lane_of(turn.role)),
-        visit.reads_backstage,
     )
 
 

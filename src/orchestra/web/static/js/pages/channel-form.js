@@ -16,6 +16,8 @@ function offerRoster() {
   }
 }
 
+const amount = (typed) => (typed ? Number(typed) : null);
+
 function settings(values) {
   const ofMode =
     values.get("mode") === "open"
@@ -32,10 +34,34 @@ function settings(values) {
     members: values.getAll("members"),
     owner: values.get("owner"),
     max_chain_turns: Number(values.get("max_chain_turns")),
+    budget_tokens: amount(values.get("budget_tokens")),
+    budget_usd: amount(values.get("budget_usd")),
   };
 }
 
+/** Says whose work saving or closing would stop. Returns whether there is something new to say of saving. */
+async function warn() {
+  const [saved, { items: seats }] = await Promise.all([api("GET", `channels/${name}`), api("GET", `channels/${name}/agents`)]);
+  const wanted = settings(new FormData(form));
+  const stopsAll = wanted.mode !== saved.mode || (wanted.mode === "secretary" && wanted.secretary !== saved.secretary);
+  const busy = seats.filter(({ state }) => state !== "idle").map(({ agent }) => agent);
+  say("at-work", "Closing", busy);
+  return say("consequence", "Saving", busy.filter((agent) => stopsAll || !wanted.agents.includes(agent)));
+}
+
+function say(id, deed, agents) {
+  const notice = document.getElementById(id);
+  if (!notice) return false;
+  const before = notice.textContent;
+  const names = new Intl.ListFormat("en").format(agents.map((agent) => `@${agent}`));
+  notice.hidden = !names;
+  notice.textContent = names && `${deed} stops the unfinished work of ${names}. A stop is final.`;
+  return names && notice.textContent !== before;
+}
+
 onSubmit(form, async (values) => {
+  // Work may have begun since the last look. Then it takes a second press.
+  if (name && (await warn())) return;
   const channel = name
     ? await api("PATCH", `channels/${name}`, settings(values))
     : await api("POST", "channels", { name: tidy(values.get("name")), ...settings(values) });
@@ -43,7 +69,12 @@ onSubmit(form, async (values) => {
   return channel.members.includes(me) || isAdmin ? `/channels/${channel.name}` : "/";
 });
 
-form.addEventListener("change", ({ target }) => target.name === "agents" && offerRoster());
+// If a look fails, the one before saving says why.
+const look = () => name && warn().catch(() => {});
+form.addEventListener("change", ({ target }) => {
+  if (target.name === "agents") offerRoster();
+  if (["agents", "mode", "secretary"].includes(target.name)) look();
+});
 addEventListener("pageshow", offerRoster);
 offerRoster();
 const closing = document.getElementById("closing");
@@ -57,4 +88,5 @@ if (closing) {
 }
 
 showWhatApplies(form);
+look();
 startShell();
