@@ -146,7 +146,7 @@ def test_a_turns_calls_open_and_follow_its_work(join, working):
 
     turn.use("Read", {"path": "long.txt"}, "line\n" * 500)
     turn.reply("Done.")
-    dee.front.get_by_text("steps-bot made 2 tool calls").click()
+    dee.front.locator(".entries").get_by_text("2 tool calls").click()
     dee.front.locator("summary", has_text="long.txt").click()
     expect(dee.front.locator(".call .line")).to_have_count(501)
 
@@ -187,6 +187,6 @@ def test_a_coding_agent_runs_a_command_in_the_sandbox_once_it_is_accepted(site, 
     fay.say(stand_in_agent.do(["run", "expr 6 + 36"], ["say", "Done."]))
     expect(pending(fay).locator(".exact")).to_have_text("expr 6 + 36")
     fay.press("Accept")
-    fay.front.get_by_text("stand-in made 1 tool call").click()
-    fay.front.locator(".called [id^=call-] > summary").click()
+    fay.front.locator(".entries").get_by_text("1 tool call").click()
+    fay.front.locator(".story [id^=call-] > summary").click()
     expect(fay.front.locator(".call dd").last).to_have_text("42")

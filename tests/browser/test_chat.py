@@ -191,7 +191,7 @@ def test_older_messages_load_above_and_new_ones_do_not_move_a_reader_who_has_scr
     expect(ivy.posted).to_have_text(texts[20:])
     expect(ivy.posted.last).to_be_in_viewport()
 
-    ivy.press("Show older messages")
+    ivy.front.evaluate("lane => lane.scrollTo(0, 0)")
     expect(ivy.posted).to_have_text(texts)
     site.admin.say("long", "newest")
     expect(ivy.posted.last).to_have_text("newest")

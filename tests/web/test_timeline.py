@@ -35,7 +35,7 @@ def test_many_cards_are_paged_and_history_agrees_with_the_events(stage, monkeypa
     assert max(sum(entry.kind == "asked" for entry in page) for page in paged) == 3
     entries = [entry for page in paged for entry in page]
     assert [entry.kind for entry in entries] == [
-        *("said", *["asked"] * 7, "said", "called"),
+        *("said", *["asked"] * 7, "said"),
         *("said", *["asked"] * 7, "called"),
     ]
     assert entries == stage.read(timeline.entries_after, 0, 1000)[0]
