@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestra.host import generation_folders
+from orchestra.host.attachments import Attachments
 from orchestra.host.context import Context
 from orchestra.host.generation_folders import GenerationFolder
 from orchestra.host.jobs.reading import JobReading, read_for_agent
@@ -67,6 +68,7 @@ class Workbench:
         self.folder = GenerationFolder(self.data / generation_folders.ROOT, order)
         self.has_network = all(project.network for project in order.projects)
         self._home = self.data / "shell-homes" / order.channel / order.agent
+        self.attachments = Attachments(order, self.workspace, self.workspace_inside, link)
         self._order = order
         self._endpoint = endpoint
         self._token = secrets.token_urlsafe(32)
@@ -164,6 +166,7 @@ class Workbench:
                 await self._note_once(
                     turn, f"has to do without the MCP server {name}, which could not start: {server.failure}"
                 )
+        await self.attachments.deliver(turn)
         await self._context.refresh()
         self._turn = turn
         try:

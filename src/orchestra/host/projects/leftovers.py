@@ -8,6 +8,7 @@ from pathlib import Path
 
 from orchestra.core.sizes import one_line
 from orchestra.git.failures import GitFailed
+from orchestra.host.attachments import holds_only_copies
 from orchestra.host.projects.checkout import Checkout, entered, revisions
 from orchestra.host.projects.places import Places
 from orchestra.host.projects.records import folders_of, read_record
@@ -87,7 +88,8 @@ def _outside(workspace: Path, folders: Collection[str]) -> list[str]:
     """Empty folders do not count: a sandbox leaves them where it mounted something."""
     if not workspace.exists():
         return []
-    strangers = sorted(path.name for path in workspace.iterdir() if path.name not in folders and _holds_a_file(path))
+    others = (path for path in workspace.iterdir() if path.name not in folders and not holds_only_copies(path))
+    strangers = sorted(path.name for path in others if _holds_a_file(path))
     names = [os.fsencode(name).decode(errors="replace") for name in strangers]
     return [f"{'outside the checkouts' if folders else 'in the workspace'}: {_some(names)}"] if names else []
 
