@@ -13,6 +13,7 @@ from orchestra.actions.act import Actions
 from orchestra.actions.audit import Witness
 from orchestra.api.routes import api_mount
 from orchestra.api.server import Server
+from orchestra.orchestrator.attachments import keep_sweeping
 from orchestra.orchestrator.long_limits import LongLimits
 from orchestra.orchestrator.releasing import keep_releasing
 from orchestra.orchestrator.switchboard import Switchboard
@@ -33,6 +34,7 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
                 Watcher(actions, server.switchboard).run(),
                 LongLimits(actions, settings.coding_turn_limit).run(),
                 keep_releasing(actions, server.switchboard),
+                keep_sweeping(actions),
             ]
             running = [tasks.create_task(loop) for loop in loops]
             yield

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from orchestra.actions.cards import unheard_decisions
 from orchestra.actions.room import Room
+from orchestra.actions.telling import Telling
 from orchestra.core.sizes import estimate_tokens, shorten
 from orchestra.core.turns import State
 from orchestra.feed.messages import newest_first
@@ -18,7 +19,7 @@ _PAGE = 200
 _LEAST_TOKENS = 200
 
 
-def brief(room: Room, turn: Turn, agent: Agent, preamble: str) -> str:
+def brief(room: Room, turn: Turn, agent: Agent, preamble: str, telling: Telling) -> str:
     if turn.prompt_id:
         uses = room.db.find(ToolUse, turn_id=turn.id)
         return prompts.replay(
@@ -37,13 +38,13 @@ def brief(room: Room, turn: Turn, agent: Agent, preamble: str) -> str:
 
     # The other half of the window is for history, tool results and the reply.
     tokens = max((window_of(agent) - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
-    heard, dropped = prompts.fit([_heard(each, messages) for each in inputs], tokens)
+    heard, dropped = prompts.fit([_heard(each, messages, telling) for each in inputs], tokens)
     backlog = Backlog()
     seat = room.seat(turn.agent)
     if turn.role != "crew":
         missed = _missed(room, turn.agent, seat.heard_seq, {each.message_id for each in all_inputs})
         woken_at = max((message.seq for message in messages.values()), default=room.seq)
-        backlog = _backlog(missed, woken_at, tokens - sum(prompts.cost(each.text) for each in heard))
+        backlog = _backlog(missed, telling, woken_at, tokens - sum(prompts.cost(each.text) for each in heard))
         room.db.update(seat, heard_seq=room.seq)
     working = [other.agent for other in others if other.askers[-1:] == [turn.agent] and _is_coming(other)]
     return prompts.first_attempt(heard, dropped, backlog, list(dict.fromkeys(working + _deeper(others, turn))))
@@ -52,7 +53,8 @@ def brief(room: Room, turn: Turn, agent: Agent, preamble: str) -> str:
 def midway_prompt(room: Room, turn: Turn, inputs: list[Input]) -> Prompt:
     messages = {m.id: m for m in room.db.find(Message, id=tuple(each.message_id for each in inputs if each.message_id))}
     tokens = max(window_of(room.agents[turn.agent]) // 4, _LEAST_TOKENS)
-    return Prompt(text=prompts.midway(*prompts.fit([_heard(each, messages) for each in inputs], tokens)))
+    heard = [_heard(each, messages, Telling(room, turn)) for each in inputs]
+    return Prompt(text=prompts.midway(*prompts.fit(heard, tokens)))
 
 
 def _told_midway(room: Room, turn: Turn, agent: Agent) -> list[str]:
@@ -77,8 +79,8 @@ def _deeper(others: list[Turn], turn: Turn) -> list[str]:
     return [path[path.index(turn.agent) + 1] for path in paths]
 
 
-def _heard(row: Input, messages: dict[int, Message]) -> Heard:
-    text = messages[row.message_id].text if row.message_id else row.text
+def _heard(row: Input, messages: dict[int, Message], telling: Telling) -> Heard:
+    text = telling.text(messages[row.message_id]) if row.message_id else row.text
     return Heard(row.kind, row.sender, text, row.about, row.stopped)
 
 
@@ -98,15 +100,16 @@ def _is_news_to(agent: str, message: Message) -> bool:
     return not (is_a_note or message.author == agent or agent in message.routing.get("steered", ()))
 
 
-def _backlog(missed: Iterator[Message], woken_at: int, tokens: int) -> Backlog:
+def _backlog(missed: Iterator[Message], telling: Telling, woken_at: int, tokens: int) -> Backlog:
     before: list[Said] = []
     after: list[Said] = []
     is_cut = False
     for message in missed:
-        if is_cut := tokens < min(prompts.cost(message.text), _LEAST_TOKENS):
+        text = telling.text(message)
+        if is_cut := tokens < min(prompts.cost(text), _LEAST_TOKENS):
             break
         # Half of what is left, so that one long message cannot crowd out all that came before it.
-        text = shorten(message.text, max(tokens // 2, _LEAST_TOKENS - prompts.FRAME_TOKENS))
+        text = shorten(text, max(tokens // 2, _LEAST_TOKENS - prompts.FRAME_TOKENS))
         tokens -= prompts.cost(text)
         said = Said(message.source or message.author, message.author_kind, text)
         (after if message.seq > woken_at else before).append(said)

@@ -8,6 +8,7 @@ from orchestra.actions.history import remember
 from orchestra.actions.placing import host_for
 from orchestra.actions.room import Room
 from orchestra.actions.spending import hold, spent_budget
+from orchestra.actions.telling import Telling
 from orchestra.core.errors import Refusal
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
 from orchestra.feed.erasures import awaits_erasure
@@ -66,7 +67,9 @@ def _fit_generation(room: Room, agent: Agent, generation: Generation | None, hos
 
 
 def _start(room: Room, turn: Turn, agent: Agent, generation: Generation) -> None:
-    prompt = remember(room, turn, Prompt(text=brief(room, turn, agent, generation.preamble)))
+    telling = Telling(room, turn)
+    text = brief(room, turn, agent, generation.preamble, telling)
+    prompt = remember(room, turn, Prompt(text=text, attachments=telling.attachments()))
     room.move(
         turn,
         Trigger.START,

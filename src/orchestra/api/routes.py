@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route, WebSocketRoute
 
-from orchestra.api import budgets, channels, directory, jobs, projects, work
+from orchestra.api import attachments, budgets, channels, directory, jobs, projects, work
 from orchestra.api.host_link import host_link
 from orchestra.api.openapi import describe
 from orchestra.api.operations import Operation
@@ -23,6 +23,7 @@ PREFIX = "/api/v1"
 _PARTS = (
     directory,
     channels,
+    attachments,
     work,
     jobs,
     budgets,

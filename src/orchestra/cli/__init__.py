@@ -123,11 +123,12 @@ def send(
     channel: str,
     text: str,
     wait: Annotated[bool, typer.Option("--wait", help="Print the replies until the work ends.")] = False,
+    attach: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Attach a file. Repeat for more.")] = None,
 ) -> None:
     """Post a message, through ORCHESTRA_URL and with ORCHESTRA_TOKEN."""
     from orchestra.cli.sending import send_message
 
-    raise typer.Exit(0 if send_message(channel, text, wait=wait) else 1)
+    raise typer.Exit(0 if send_message(channel, text, wait=wait, files=attach or ()) else 1)
 
 
 @app.command()

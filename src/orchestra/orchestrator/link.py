@@ -10,9 +10,11 @@ from orchestra.actions.act import Act, Actions
 from orchestra.feed import bell
 from orchestra.feed.bell import Ring
 from orchestra.orchestrator import waiting
+from orchestra.orchestrator.attachments import read_attachment
 from orchestra.orchestrator.job_orders import send_jobs
 from orchestra.orchestrator.orders import Orders, Told, read_orders
 from orchestra.protocol import jobs, messages, projects, work
+from orchestra.protocol.attachments import READ_ATTACHMENT
 from orchestra.protocol.history import Wire
 from orchestra.protocol.messages import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
@@ -62,6 +64,7 @@ class Link:
         self._report(projects.PUBLISHED, workspaces.report_published)
         self.peer.answer(work.AWAIT_CARD, lambda awaited: waiting.await_card(actions, self.key, awaited))
         self.peer.answer(work.READ_TRANSCRIPT, lambda query: waiting.read_transcript(actions, self.key, query))
+        self.peer.answer(READ_ATTACHMENT, lambda query: read_attachment(actions, self.key, query))
         self._report(messages.END, reports.report_end)
         self._report(messages.LOST, reports.report_lost)
 

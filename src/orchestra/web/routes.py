@@ -6,7 +6,7 @@ from starlette.routing import Mount
 
 from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
-from orchestra.web import accounts, changes, channel, directory, infrastructure, live, welcome
+from orchestra.web import accounts, changes, channel, directory, infrastructure, live, welcome, writing
 from orchestra.web.assets import assets_mount
 from orchestra.web.errors import answer_with_page
 from orchestra.web.headers import with_headers
@@ -14,7 +14,16 @@ from orchestra.web.site import Site
 
 
 def web_mount(server: Server) -> Mount:
-    parts = (accounts, channel, changes, directory, infrastructure, welcome, live)
+    parts = (
+        accounts,
+        channel,
+        writing,
+        changes,
+        directory,
+        infrastructure,
+        welcome,
+        live,
+    )
     routes = [*(route for part in parts for route in part.ROUTES), assets_mount()]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
     pages = Starlette(routes=routes, exception_handlers=handlers)

@@ -55,7 +55,7 @@ class CodingAgent:
         self._program: AgentProgram | None = None
         # The one that is open in the process.
         self._session: Session | None = None
-        self._can_close = self._can_steer = False
+        self._can_close = self._can_steer = self._sees_images = False
         self._told_unavailable = ""
 
     async def take(self, turn: Turn) -> Answer:
@@ -95,6 +95,7 @@ class CodingAgent:
                 raise TurnFailed(failures.not_installed(settings, str(error))) from None
             raise
         self._can_close, self._can_steer = opening.can_close, opening.can_steer
+        self._sees_images = opening.sees_images
         self._session = await self._open_session(opening, turn)
         await opening.set_mode(self._session.id)
 
@@ -143,10 +144,12 @@ class CodingAgent:
     async def _prompt(self, text: str, turn: Turn, exchange: Exchange) -> str:
         """Prompts again if a decline cut it short, or came with a human's words. Returns why it stopped in the end."""
         assert self._program is not None and self._session is not None
+        files = await prompts.attached(self._bench.attachments, self._session, turn.wake, sees_images=self._sees_images)
         for _ in range(PROMPTS_PER_TURN):
             exchange.declines.clear()
             block = schema.TextContentBlock(type="text", text=text)
-            request = schema.PromptRequest(session_id=self._session.id, prompt=[block])
+            request = schema.PromptRequest(session_id=self._session.id, prompt=[block, *files])
+            files = []
             answer = await self._program.request(
                 PROMPT, request, schema.PromptResponse, self._settings.silence_s, lambda: turn.waiting
             )

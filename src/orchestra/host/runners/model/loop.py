@@ -11,6 +11,7 @@ from orchestra.host.runners.interface import Answer, Turn, TurnFailed
 from orchestra.host.runners.model.endpoint import Endpoint, MayPass, Overflow, Question, connect, find_key
 from orchestra.host.runners.model.fitting import Window
 from orchestra.host.runners.model.retries import Patience
+from orchestra.host.runners.model.sight import Sight
 from orchestra.host.workbench import Workbench
 from orchestra.protocol.history import Content, Prompt, Response
 from orchestra.protocol.messages import ToolOffer
@@ -24,6 +25,7 @@ class ModelLoop:
         self._bench = bench
         self._key = find_key(settings)
         self._endpoint: Endpoint | None = None
+        self._sight = Sight(bench.attachments)
         self._equip(preamble, bench.tools)
         self.secrets = [self._key] if self._key else []
 
@@ -64,7 +66,7 @@ class ModelLoop:
         while True:
             window, history = window.fit(turn.wake, scratch)
             try:
-                answer = await endpoint.ask(Question(self._preamble, self._tools, history), turn.write)
+                answer = await self._sight.ask(endpoint, Question(self._preamble, self._tools, history), turn)
             except Overflow as overflow:
                 if (halved := window.halved(history)) is None:
                     raise TurnFailed(f"{overflow} (even with the history cut to the least)") from None
