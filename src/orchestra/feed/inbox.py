@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from orchestra.core.access import Caller
 from orchestra.core.sizes import one_line
 from orchestra.feed import alerts
-from orchestra.feed.access import Visit
+from orchestra.feed.access import Visit, witnessed
 from orchestra.feed.alerts import open_alerts, still_theirs
 from orchestra.feed.cards import approval_view, question_view
 from orchestra.feed.directory import visits_of
@@ -70,7 +70,7 @@ def _items(db: Reader, visits: Sequence[Visit], found: list[Alert]) -> list[Inbo
     agents = askers(db, list(cards.values()))
 
     def item(alert: Alert) -> InboxItem:
-        visit, card = by_channel[alert.channel_id], cards.get(alert.card_id or 0)
+        visit, card = witnessed(db, by_channel[alert.channel_id]), cards.get(alert.card_id or 0)
         subject = card or messages[alert.message_id or 0]
         return InboxItem(
             id=alert.id,

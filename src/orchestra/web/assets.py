@@ -1,4 +1,4 @@
-"""Scripts, styles and the icon. Their address holds a hash of them all, so a browser may keep them for good."""
+"""Scripts, styles and icons. Their address holds a hash of them all, so a browser may keep them for good."""
 
 import hashlib
 from pathlib import Path
@@ -6,11 +6,11 @@ from pathlib import Path
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
-_FOLDER = Path(__file__).parent / "static"
-_FILES = sorted(path for path in _FOLDER.rglob("*") if path.is_file())
+FOLDER = Path(__file__).parent / "static"
+_FILES = sorted(path for path in FOLDER.rglob("*") if path.is_file())
 
 PREFIX = f"/static/{hashlib.sha256(b''.join(path.read_bytes() for path in _FILES)).hexdigest()[:12]}"
 
 
 def assets_mount() -> Mount:
-    return Mount(PREFIX, StaticFiles(directory=_FOLDER))
+    return Mount(PREFIX, StaticFiles(directory=FOLDER))

@@ -7,7 +7,7 @@ An empty one says that the connection is alive.
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -15,13 +15,13 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from orchestra.api.server import server_of
 from orchestra.core.errors import Refusal
 from orchestra.feed.access import visit
-from orchestra.feed.bell import DIRECTORY, MESSAGES, Ring, drafts_of, events_of
-from orchestra.feed.listing import channel_list
+from orchestra.feed.bell import DIRECTORY, Ring, drafts_of, events_of
 from orchestra.schemas.faults import validated
 from orchestra.schemas.fields import Id
 from orchestra.schemas.requests import Query
 from orchestra.web import assets
-from orchestra.web.follower import Follower, Frame, OutOfDate
+from orchestra.web.counts import channel_lists
+from orchestra.web.follower import Follower, OutOfDate
 from orchestra.web.sessions import is_own_origin, viewer_of
 from orchestra.web.site import PRIVATE, site_of
 from orchestra.web.templating import render
@@ -65,42 +65,44 @@ async def _send_until_over(socket: WebSocket) -> None:
     with suppress(WebSocketDisconnect):
         try:
             await _send_updates(socket, validated(Following, dict(socket.query_params)))
+        except* WebSocketDisconnect:
+            pass
+        except* (Refusal, OutOfDate) as ending:
+            await socket.close(REFUSED if ending.subgroup(Refusal) else OUT_OF_DATE)
+        else:
             await socket.close(RESTARTING)
-        except Refusal:
-            await socket.close(REFUSED)
-        except OutOfDate:
-            await socket.close(OUT_OF_DATE)
 
 
 async def _send_updates(socket: WebSocket, page: Following) -> None:
     actions, caller = server_of(socket).actions, await viewer_of(socket)
     if page.assets != assets.PREFIX:
         raise OutOfDate
-    follower, events, topics = None, "", [DIRECTORY, MESSAGES]
+    follower, events, topics = None, "", [DIRECTORY]
     if page.channel:
         channel = (await actions.database.read(visit, caller, page.channel)).channel
         follower = Follower(actions, site_of(socket).renderer, channel.name, page.cursor, page.layout)
         topics += [events := events_of(channel.id), drafts_of(channel.id)]
     rings: set[Ring] = set()
-    elsewhere: set[Ring] = set()
-    list_html, heartbeat_at = "", 0.0
-    with actions.bell.listen(*topics) as listener:
-        while not actions.bell.closed:
-            frame: Frame = {}
-            # A session that expires rings no bell.
-            if checks_all := (Ring(DIRECTORY) in rings or time.monotonic() >= heartbeat_at):
-                caller, heartbeat_at = await viewer_of(socket), time.monotonic() + _HEARTBEAT_S
-            if checks_all or rings & elsewhere:
-                channels = await actions.database.read(channel_list, caller)
-                elsewhere = {Ring(MESSAGES, each.id) for each in channels if each.joined and each.name != page.channel}
-                if (html := render("fragments/channel-list.html", channels=channels, path=page.path)) != list_html:
-                    frame["channels"] = list_html = html
-            if follower:
-                frame |= await follower.news(caller, has_events=checks_all or Ring(events) in rings)
-            if frame or checks_all:
-                await socket.send_json(frame)
-            await asyncio.sleep(_REST_S)
-            rings = await listener.wait(0 if follower and follower.is_behind else heartbeat_at - time.monotonic())
+    heartbeat_at, listing = 0.0, None
+    async with asyncio.TaskGroup() as tasks:
+        with actions.bell.listen(*topics) as listener:
+            while not actions.bell.closed:
+                # A session that expires rings no bell.
+                if checks_all := (Ring(DIRECTORY) in rings or time.monotonic() >= heartbeat_at):
+                    caller, heartbeat_at = await viewer_of(socket), time.monotonic() + _HEARTBEAT_S
+                frame = await follower.news(caller, has_events=checks_all or Ring(events) in rings) if follower else {}
+                if frame or checks_all:
+                    await socket.send_json(frame)
+                # Only now: a page takes its first frame to mean that it is not out of date.
+                listing = listing or tasks.create_task(_send_lists(socket, page.path))
+                await asyncio.sleep(_REST_S)
+                rings = await listener.wait(0 if follower and follower.is_behind else heartbeat_at - time.monotonic())
+
+
+async def _send_lists(socket: WebSocket, path: str) -> None:
+    async with aclosing(channel_lists(socket)) as lists:
+        async for channels in lists:
+            await socket.send_json({"channels": render("fragments/channel-list.html", channels=channels, path=path)})
 
 
 ROUTES = [WebSocketRoute(f"{PRIVATE}/live", live)]

@@ -30,4 +30,6 @@ async def page(call: Call, template: str, /, **values: object) -> Response:
     channels = await call.read(channel_list, call.caller)
     csrf = csrf_token(call.request.cookies[SESSION_COOKIE])
     path = call.request.url.path
-    return HTMLResponse(render(template, me=call.caller, csrf=csrf, path=path, channels=channels, **values))
+    control = "⌘" if "Mac OS" in call.request.headers.get("User-Agent", "") else "Ctrl"
+    shell = {"me": call.caller, "csrf": csrf, "path": path, "channels": channels, "control": control}
+    return HTMLResponse(render(template, **shell, **values))

@@ -1,10 +1,13 @@
 // What every signed-in page has: the list of channels, kept up to date, and the drawers of a narrow screen.
 
 import { update } from "./dom.js";
+import { renew } from "./push.js";
+import "./shortcuts.js";
 import { follow } from "./socket.js";
 
 const assets = document.querySelector("meta[name=assets]").content;
 const offline = document.getElementById("offline");
+const title = document.title;
 
 /** Only a page that `survivesReload` is loaded again unasked: a form would lose what was typed into it. */
 export function startShell({ position = () => ({}), onFrame = () => {}, survivesReload = false } = {}) {
@@ -13,7 +16,7 @@ export function startShell({ position = () => ({}), onFrame = () => {}, survives
     position: () => ({ assets, path: location.pathname, ...position() }),
     onFrame(frame) {
       hasWorked = true;
-      if (frame.channels) update(frame.channels);
+      if (frame.channels) update(frame.channels), count();
       onFrame(frame);
     },
     onConnected(isConnected) {
@@ -27,11 +30,25 @@ export function startShell({ position = () => ({}), onFrame = () => {}, survives
     const drawer = target.closest("[data-toggle]")?.dataset.toggle;
     if (drawer || target.matches(".scrim")) openDrawer(drawer === document.body.dataset.open ? "" : drawer);
   });
-  document.addEventListener("keydown", ({ key }) => key === "Escape" && openDrawer(""));
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape" && document.body.dataset.open) event.preventDefault(), openDrawer("");
+  }, true);
+  document.addEventListener("visibilitychange", count);
+  count();
+  renew().catch(console.warn);
+}
+
+function count() {
+  const { needs, elsewhere, unread } = document.getElementById("top-links").dataset;
+  const counts = [needs && `@${needs}`, document.hidden ? unread : elsewhere].filter(Boolean).join(" · ");
+  document.title = counts ? `(${counts}) ${title}` : title;
+  navigator.setAppBadge?.(parseInt(needs) || 0).catch(() => {});
 }
 
 function openDrawer(drawer = "") {
+  document.querySelector("[data-toggle][aria-expanded=true]")?.focus();
   document.body.dataset.open = drawer;
+  document.getElementById(drawer)?.querySelector("button").focus();
   for (const button of document.querySelectorAll("[data-toggle][aria-expanded]")) {
     button.ariaExpanded = button.dataset.toggle === drawer;
   }

@@ -1,0 +1,26 @@
+"""The inbox's page."""
+
+from datetime import datetime
+from functools import partial
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.api.operations import Call
+from orchestra.feed.inbox import inbox_of
+from orchestra.web.shell import for_members, page
+
+
+@for_members
+async def inbox(call: Call) -> Response:
+    found = await call.read(inbox_of, call.caller)
+    return await page(call, "pages/inbox.html", inbox=found, age=partial(_age, call.server.actions.clock()))
+
+
+def _age(now: datetime, then: datetime) -> str:
+    seconds = int((now - then).total_seconds())
+    units = ((24 * 3600, "d"), (3600, "h"), (60, "min"))
+    return next((f"{seconds // size} {unit} ago" for size, unit in units if seconds >= size), "just now")
+
+
+ROUTES = [Route("/inbox", inbox)]

@@ -1,0 +1,46 @@
+import { api } from "../api.js";
+import { refresh } from "../dom.js";
+import { onSubmit } from "../form.js";
+import { canPush, isOn, turnOff, turnOn } from "../push.js";
+import { startShell } from "../shell.js";
+
+const inbox = document.getElementById("inbox");
+const push = document.getElementById("push");
+const problem = document.getElementById("problem");
+let drawn = Promise.resolve();
+let movedAt = 0;
+
+async function draw() {
+  const order = () => [...inbox.querySelectorAll(".ask")].map((item) => item.id).join();
+  const [before, hadFocus] = [order(), inbox.contains(document.activeElement)];
+  await refresh("inbox");
+  if (order() !== before) movedAt = Date.now();
+  if (hadFocus && !inbox.contains(document.activeElement)) inbox.focus({ preventScroll: true });
+}
+
+inbox.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  // Another card may have moved under a pointer that was about to click.
+  if (event.submitter.value === "accept" && Date.now() - movedAt < 600) return;
+  const { method = "POST", path, through } = event.target.dataset;
+  const body = Object.fromEntries(new FormData(event.target, event.submitter));
+  problem.textContent = "";
+  await api(method, path, through ? { through: +through } : body).catch(({ message }) => {
+    problem.textContent = `${message} ${body.answer ?? ""}`;
+    problem.scrollIntoView();
+  });
+});
+
+function showPush() {
+  const state = canPush ? (isOn() ? "on" : "off") : "none";
+  for (const part of push.querySelectorAll("[data-push]")) part.hidden = part.dataset.push !== state;
+}
+
+onSubmit(push, async () => {
+  if (isOn()) await turnOff();
+  else if ((await Notification.requestPermission()) === "granted") await turnOn();
+  else throw new Error("Notifications are blocked. Allow them in this site's settings in your browser.");
+  showPush();
+});
+showPush();
+startShell({ onFrame: (frame) => frame.channels && (drawn = drawn.then(draw).catch(console.warn)) });
