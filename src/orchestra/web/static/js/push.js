@@ -6,7 +6,9 @@ import { shelf } from "./shelf.js";
 const KEY = `push/${document.body.dataset.me}`;
 const PATH = "/ui/push/subscription";
 
-export const worker = navigator.serviceWorker?.register("/service-worker.js").then(() => navigator.serviceWorker.ready);
+const worker = navigator.serviceWorker?.register("/service-worker.js").then(() => navigator.serviceWorker.ready);
+worker?.catch(console.warn);
+
 export const canPush = Boolean(worker && window.PushManager);
 export const isOn = () => canPush && Notification.permission === "granted" && KEY in localStorage;
 

@@ -18,6 +18,8 @@ async function draw() {
   if (hadFocus && !inbox.contains(document.activeElement)) inbox.focus({ preventScroll: true });
 }
 
+const redraw = () => (drawn = drawn.then(draw).catch(console.warn));
+
 inbox.addEventListener("submit", async (event) => {
   event.preventDefault();
   // Another card may have moved under a pointer that was about to click.
@@ -25,7 +27,7 @@ inbox.addEventListener("submit", async (event) => {
   const { method = "POST", path, through } = event.target.dataset;
   const body = Object.fromEntries(new FormData(event.target, event.submitter));
   problem.textContent = "";
-  await api(method, path, through ? { through: +through } : body).catch(({ message }) => {
+  await api(method, path, through ? { through: +through } : body).then(redraw, ({ message }) => {
     problem.textContent = `${message} ${body.answer ?? ""}`;
     problem.scrollIntoView();
   });
@@ -43,4 +45,4 @@ onSubmit(push, async () => {
   showPush();
 });
 showPush();
-startShell({ onFrame: (frame) => frame.channels && (drawn = drawn.then(draw).catch(console.warn)) });
+startShell({ onFrame: (frame) => frame.channels && redraw() });

@@ -1,0 +1,142 @@
+import asyncio
+from contextlib import closing
+from dataclasses import replace
+from datetime import timedelta
+from ipaddress import ip_network
+
+import pytest
+
+from orchestra.actions import accounts, deciding, messages, pushes, sessions
+from orchestra.core.errors import Invalid
+from orchestra.core.pushes import GRACE_S, LIFE_S, SUBSCRIPTIONS
+from orchestra.feed.pushes import owed_subscriptions
+from orchestra.orchestrator import outbound
+from orchestra.orchestrator.notifying import send_owed
+from orchestra.schemas.faults import validated
+from orchestra.schemas.push import NewSubscription
+from orchestra.store.attention import Push, Subscription
+from orchestra.store.cards import Card
+from orchestra.store.vault import Vault
+from support.push_service import PushService
+from support.stage import ADA, BOB, CHANNEL
+
+LOOPBACK = [ip_network("127.0.0.1"), ip_network("::1")]
+
+
+@pytest.fixture(scope="module")
+def service():
+    with closing(PushService()) as service:
+        yield service
+
+
+@pytest.fixture
+def phone(stage, service):
+    """Gives Bob another one."""
+
+    def phone(life=timedelta(days=30)):
+        device = service.device(stage.do(pushes.server_key))
+        device.session = stage.do(accounts.issue, "session", "bob", life)
+        stage.do(pushes.subscribe, BOB, device.session, NewSubscription(**device.subscription), "https://chat.example")
+        return device
+
+    stage.open("a")
+    return phone
+
+
+def send(stage, after_s=GRACE_S, allowed=LOOPBACK):
+    stage.wait(after_s)
+    for each in stage.actions.database.read_now(owed_subscriptions, stage.now):
+        asyncio.run(send_owed(stage.actions, each, allowed))
+
+
+def test_each_device_gets_one_signed_and_encrypted_push_that_leads_to_the_card(stage, phone):
+    devices = [phone(), phone()]
+    stage.say("Go", by=BOB)
+    stage.call("a", "ask_human", question="\x01🎻" * 2000)
+    send(stage)
+    send(stage, 3600)
+    [card] = stage.rows(Card)
+    for device in devices:
+        [shown], [request] = device.shown, device.requests
+        assert (shown["title"], shown["link"]) == ("a has a question in #room", f"/channels/room?at={card.seq}")
+        assert (len(shown["body"]), shown["body"][1]) == (200, "🎻")
+        assert (request["sub"], request["Urgency"], request["TTL"]) == ("https://chat.example", "high", "86397")
+        assert 0 < request["exp"] - stage.now.timestamp() < 23 * 3600
+
+
+def test_nothing_is_sent_of_what_was_read_decided_or_put_out_of_reach_meanwhile(stage, phone):
+    device = phone()
+    stage.say("Go", by=BOB)
+    stage.call("a", "ask_human", question="Which?")
+    read = stage.say("@bob one")
+    send(stage, GRACE_S - 1)
+    stage.do(messages.mark_read, BOB, CHANNEL, read.seq)
+    stage.do(deciding.answer, ADA, stage.rows(Card)[0].id, "This")
+    send(stage)
+    stage.say("@bob two")
+    stage.change(members=[])
+    send(stage)
+    assert (device.requests, stage.rows(Push), len(stage.rows(Subscription))) == ([], [], 1)
+
+
+def test_a_failing_service_is_tried_again_no_sooner_than_it_asks_and_for_a_day(stage, phone):
+    device = phone()
+    device.upsets += [(503, {}), (429, {"Retry-After": "600"})]
+    stage.say("@bob one")
+    stage.say("@bob two")
+    tries = []
+    for wait_s in (GRACE_S, 4, 1, 599, 1):
+        send(stage, wait_s)
+        tries.append(len(device.requests))
+    assert (tries, [each["body"] for each in device.shown]) == ([1, 1, 2, 2, 4], ["@bob one", "@bob two"])
+
+    device.upsets.append((500, {}))
+    stage.say("@bob three")
+    send(stage)
+    send(stage, LIFE_S)
+    assert (len(device.requests), stage.rows(Push)) == (5, [])
+
+
+def test_a_subscription_ends_with_its_session_or_when_its_service_says_so(stage, phone):
+    gone, signed_out, expired, redirected, kept = phone(), phone(), phone(timedelta(seconds=1)), phone(), phone()
+    gone.upsets.append((410, {}))
+    redirected.upsets.append((307, {"Location": kept.endpoint}))
+    stage.say("@bob look")
+    stage.do(sessions.sign_out, signed_out.session)
+    send(stage)
+    assert [len(each.requests) for each in (gone, signed_out, expired, redirected, kept)] == [1, 0, 0, 1, 1]
+    assert [row.endpoint for row in stage.rows(Subscription)] == [redirected.endpoint, kept.endpoint]
+    assert stage.rows(Push) == []
+
+
+def test_the_address_is_checked_again_at_each_send(stage, phone):
+    device = phone()
+    stage.say("@bob look")
+    send(stage, allowed=[])
+    assert device.requests == []
+
+
+def test_the_oldest_subscription_gives_way_and_a_lost_secret_key_ends_them_all(stage, phone):
+    devices = [phone() for _ in range(SUBSCRIPTIONS + 1)]
+    assert [row.endpoint for row in stage.rows(Subscription)] == [device.endpoint for device in devices[1:]]
+    stage.actions = replace(stage.actions, vault=Vault("another secret"))
+    assert stage.do(pushes.server_key) != devices[0].server_key
+    assert stage.rows(Subscription) == []
+
+
+def test_loopback_is_refused_however_it_is_spelled(service):
+    port = service.server_port
+    for host in ("127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"):
+        with pytest.raises(Invalid, match="not a public address"):
+            asyncio.run(outbound.post(f"https://{host}:{port}/push", b"", {}, []))
+    for url in ("", "file:///x", f"http://me@127.0.0.1:{port}/", "http://127.0.0.1:99999/", "https://[/"):
+        with pytest.raises(Invalid, match="must look like"):
+            asyncio.run(outbound.check(url, LOOPBACK))
+
+
+def test_keys_that_no_push_could_be_encrypted_for_are_refused(service):
+    good = service.device("").subscription
+    assert validated(NewSubscription, good | {"keys": good["keys"] | {"auth": good["keys"]["auth"] + "=="}})
+    for name, bad in (("p256dh", "B" + "A" * 86), ("p256dh", "é"), ("auth", "AAAA"), ("auth", "?")):
+        with pytest.raises(Invalid, match=name):
+            validated(NewSubscription, good | {"keys": good["keys"] | {name: bad}})
