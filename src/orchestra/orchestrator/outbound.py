@@ -5,6 +5,7 @@ that changes its answer gains nothing. No redirect is followed, and no proxy is 
 """
 
 import asyncio
+import re
 import socket
 import ssl
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from orchestra.core.errors import Invalid, Unavailable
 
 PATIENCE_S = 15.0
 _CONNECT_S = 4.0
+_HOST = re.compile(rb"[\w.:-]+")
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,10 @@ async def post(url: str, body: bytes, headers: Mapping[str, str], allowed: Seque
 def _parsed(url: str) -> httpx2.URL:
     try:
         target = httpx2.URL(url)
-        is_usable = target.scheme in ("http", "https") and target.host and 0 < (target.port or 1) < 2**16
+        is_usable = _HOST.fullmatch(target.raw_host) is not None and 0 < (target.port or 1) < 2**16
     except (httpx2.InvalidURL, ValueError):
         is_usable = False
-    if not is_usable or target.userinfo:
+    if not is_usable or target.scheme not in ("http", "https") or target.userinfo:
         raise Invalid("the address must look like https://HOST/PATH, with no user name or password")
     return target
 

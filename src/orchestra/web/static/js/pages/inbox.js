@@ -8,22 +8,25 @@ const inbox = document.getElementById("inbox");
 const push = document.getElementById("push");
 const problem = document.getElementById("problem");
 let drawn = Promise.resolve();
-let movedAt = 0;
+let settling;
+
+const order = () => [...inbox.children].map((item) => item.id).join();
 
 async function draw() {
-  const order = () => [...inbox.querySelectorAll(".ask")].map((item) => item.id).join();
   const [before, hadFocus] = [order(), inbox.contains(document.activeElement)];
   await refresh("inbox");
-  if (order() !== before) movedAt = Date.now();
   if (hadFocus && !inbox.contains(document.activeElement)) inbox.focus({ preventScroll: true });
+  if (order().startsWith(before)) return;
+  // Another card may have moved under a pointer that is about to click.
+  inbox.classList.add("settling");
+  clearTimeout(settling);
+  settling = setTimeout(() => inbox.classList.remove("settling"), 600);
 }
 
 const redraw = () => (drawn = drawn.then(draw).catch(console.warn));
 
 inbox.addEventListener("submit", async (event) => {
   event.preventDefault();
-  // Another card may have moved under a pointer that was about to click.
-  if (event.submitter.value === "accept" && Date.now() - movedAt < 600) return;
   const { method = "POST", path, through } = event.target.dataset;
   const body = Object.fromEntries(new FormData(event.target, event.submitter));
   problem.textContent = "";
