@@ -188,6 +188,12 @@ class Workbench:
             return Outcome("The turn ended before this call did.", is_error=True)
         return Outcome(calling.result().text, calling.result().is_error)
 
+    async def news(self) -> str:
+        """Jobs' results, to go with a result of the endpoint's. A model gets them after its own calls instead."""
+        if self._turn is None or self._order.runner.kind != "acp":
+            return ""
+        return await self._turn.news(steering=False)
+
     async def run(self, call: ToolCall, turn: Turn) -> Outcome:
         """Runs a call that the server has committed and allowed."""
         try:
