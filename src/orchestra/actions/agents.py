@@ -6,6 +6,7 @@ from typing import Any
 from orchestra.actions.accounts import claim_handle
 from orchestra.actions.act import Act
 from orchestra.actions.agent_secrets import sealed
+from orchestra.actions.audit import audit
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.actions.placing import require_one_workspace
@@ -18,11 +19,16 @@ from orchestra.schemas.faults import validated
 from orchestra.schemas.specs import AgentSpec
 from orchestra.store.directory import Agent, Human, Seat
 
+# The audit log has the values of these. Of the others it has only the names, since they may hold secrets.
+_RIGHTS = ("permissions", "approvals", "approvers", "users", "host")
+
 
 def create_agent(act: Act, caller: Caller, spec: AgentSpec) -> Agent:
     require_admin(caller, "add agents")
     claim_handle(act, spec.handle, "agent")
-    return act.db.insert(Agent, **_columns(act, spec, None), created_at=act.now)
+    agent = act.db.insert(Agent, **_columns(act, spec, None), created_at=act.now)
+    audit(act, caller.handle, "agent.created", subject=agent.handle, **{name: getattr(agent, name) for name in _RIGHTS})
+    return agent
 
 
 def update_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
@@ -46,7 +52,10 @@ def change_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, An
     spec = validated(AgentSpec, merged(agent_fields(old), changes))
     if spec.handle != old.handle:
         raise Invalid("handle: cannot be changed")
-    agent = act.db.update(old, **_columns(act, spec, old))
+    agent = act.db.update(old, **(columns := _columns(act, spec, old)))
+    if changed := [name.removeprefix("sealed_") for name in columns if columns[name] != getattr(old, name)]:
+        rights = {name: columns[name] for name in _RIGHTS if name in changed}
+        audit(act, caller.handle, "agent.changed", subject=agent.handle, changed=changed, **rights)
     if any(getattr(agent, name) != getattr(old, name) for name in ("runner", "sealed_api_key", "mcp_servers", "host")):
         for seat in act.db.find(Seat, agent=agent.handle):
             with locked(act, seat.channel_id) as room:

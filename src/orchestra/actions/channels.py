@@ -5,6 +5,7 @@ from typing import Any
 
 from orchestra.actions.act import Act
 from orchestra.actions.agents import merged, require_humans
+from orchestra.actions.audit import audit
 from orchestra.actions.entering import entered, locked
 from orchestra.actions.generations import retire
 from orchestra.actions.placing import require_one_workspace
@@ -18,7 +19,7 @@ from orchestra.core.turns import STOPPABLE
 from orchestra.feed.directory import channel_fields
 from orchestra.schemas.faults import validated
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.directory import Agent, Channel, Membership, Seat
+from orchestra.store.directory import Agent, Channel, Human, Membership, Seat
 from orchestra.store.projects import Project
 from orchestra.store.work import Generation
 
@@ -46,6 +47,7 @@ def open_channel(act: Act, caller: Caller, spec: ChannelSpec, *, by: str, **orig
         seat_roster(room, spec.agents)
         require_one_workspace(room)
         room.emit("channel.created", by=by)
+    audit(act, by, "channel.created", channel=channel.name, owner=owner, members=list(room.members))
     return room.channel
 
 
@@ -62,7 +64,8 @@ def update_channel(act: Act, caller: Caller, name: str, changes: Mapping[str, An
         joining = [agent for agent in spec.agents if agent not in old["agents"]]
         _check_names(act, caller, spec, owner, joining)
         _check_projects(act, caller, [name for name in spec.projects if name not in old["projects"]])
-        new = spec.model_dump() | {"owner": owner, "members": sorted({owner, *spec.members})}
+        members = [human.handle for human in act.db.find(Human, handle=(owner, *spec.members), disabled_at=None)]
+        new = spec.model_dump() | {"owner": owner, "members": members}
         if changed := [field for field in old if old[field] != new[field]]:
             _change(room, caller, spec, owner)
             require_one_workspace(room)
@@ -70,6 +73,8 @@ def update_channel(act: Act, caller: Caller, name: str, changes: Mapping[str, An
                 for generation in room.db.find(Generation, channel_id=room.id, retired_at=None):
                     retire(room, generation, "the channel's projects changed")
             room.emit("channel.updated", by=caller.handle, changed=changed)
+            values = {field: new[field] for field in changed if field not in ("goal", "context")}
+            audit(act, caller.handle, "channel.changed", channel=spec.name, changed=changed, **values)
             # Handing a channel over must not put words in the new owner's mouth.
             kick_off(room, joining, owner if caller.admin else caller.handle)
     return room.channel
@@ -102,6 +107,8 @@ def _without_leavers(old: dict[str, Any], changes: Mapping[str, Any]) -> dict[st
 
 def _check_names(act: Act, caller: Caller, spec: ChannelSpec, owner: str, joining: list[str]) -> None:
     require_humans(act, "owner", [owner])
+    if act.db.one(Human, handle=owner).disabled_at:
+        raise Invalid(f"owner: @{owner} is disabled")
     require_humans(act, "members", spec.members)
     for handle in joining:
         if (agent := act.db.first(Agent, handle=handle)) is None:
@@ -125,7 +132,8 @@ def _columns(spec: ChannelSpec, owner: str) -> dict[str, Any]:
 
 
 def _set_members(room: Room, members: set[str]) -> None:
+    """A disabled person is not among the room's members, so their membership stays for when they are enabled."""
     room.db.delete(Membership, channel_id=room.id, human=tuple(room.members.keys() - members))
-    for human in members - room.members.keys():
+    for human in members - {each.human for each in room.db.find(Membership, channel_id=room.id)}:
         room.db.insert(Membership, channel_id=room.id, human=human)
     room.reload(room.channel)

@@ -1,6 +1,7 @@
 """Cards, from the side of the humans."""
 
 from orchestra.actions.act import Act
+from orchestra.actions.audit import audit
 from orchestra.actions.cards import end_card
 from orchestra.actions.entering import entered, locked
 from orchestra.actions.room import Room, listed
@@ -24,6 +25,8 @@ def decide(
             _grant(room, caller, card, agent)
         state: CardState = "accepted" if accept else "declined"
         card = end_card(room, card, state, basis="human", decided_by=caller.handle, answer=comment)
+        detail = {"approval": card.id, "turn": card.turn_id, "effect": card.effect, "remembered": remember}
+        audit(act, caller.handle, f"approval.{state}", channel=room.channel.name, subject=card.agent, **detail)
         return cards.approval_view(card, visit, agent)
 
 
@@ -41,6 +44,7 @@ def revoke_grant(act: Act, caller: Caller, channel: str, grant_id: int) -> None:
             raise NotFound(f"there is no grant {grant_id} in this channel")
         room.db.delete(Grant, id=grant_id)
         room.emit("grant.revoked", grant_id=grant_id, by=caller.handle)
+        audit(act, caller.handle, "grant.revoked", channel=room.channel.name, grant=grant_id)
 
 
 def _find(act: Act, card_id: int, kind: str) -> Card:

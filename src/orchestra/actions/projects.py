@@ -6,6 +6,7 @@ from typing import Any
 from orchestra.actions.act import Act
 from orchestra.actions.agent_secrets import sealed
 from orchestra.actions.agents import merged, require_humans
+from orchestra.actions.audit import audit
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.actions.placing import require_one_workspace
@@ -63,8 +64,11 @@ def save_project(act: Act, caller: Caller, spec: ProjectSpec, old: Project | Non
         and act.vault.reseal(spec.credential, old.sealed_credential if old else None),
     }
     if old is None:
+        audit(act, caller.handle, "project.created", subject=spec.name)
         return act.db.insert(Project, **columns, created_at=act.now)
     project = act.db.update(old, **columns)
+    if changed := [name.removeprefix("sealed_") for name in columns if columns[name] != getattr(old, name)]:
+        audit(act, caller.handle, "project.changed", subject=project.name, changed=changed)
     if any(getattr(project, name) != getattr(old, name) for name in columns.keys() - {"users", "check_on"}):
         for channel in act.db.find(Channel):
             if project.name in channel.projects:
@@ -86,6 +90,7 @@ def delete_project(act: Act, caller: Caller, name: str) -> None:
             room.db.update(room.channel, projects=[other for other in channel.projects if other != project.name])
     act.db.delete(Checkout, project=project.name)
     act.db.delete(Project, name=project.name)
+    audit(act, caller.handle, "project.deleted", subject=project.name)
 
 
 def _pass_on(act: Act, channel: Channel, *, is_moved: bool) -> None:

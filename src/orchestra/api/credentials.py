@@ -8,7 +8,7 @@ from starlette.requests import HTTPConnection
 from orchestra.api.server import server_of
 from orchestra.core.access import Caller
 from orchestra.core.errors import Forbidden, Unauthenticated
-from orchestra.feed.access import caller_of
+from orchestra.feed.access import caller_of, digest
 from orchestra.store.directory import TokenKind
 
 SESSION_COOKIE = "orchestra_session"
@@ -18,6 +18,10 @@ CSRF_HEADER = "X-CSRF-Token"
 def bearer_token(connection: HTTPConnection) -> str | None:
     scheme, _, token = connection.headers.get("Authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
+
+
+def digest_in_use(connection: HTTPConnection) -> str:
+    return digest(bearer_token(connection) or connection.cookies.get(SESSION_COOKIE, ""))
 
 
 def csrf_token(session: str) -> str:

@@ -9,6 +9,7 @@ from orchestra.core.access import require_admin
 from orchestra.feed import directory
 from orchestra.feed.paging import slice_of
 from orchestra.protocol.messages import PROBE, Probe, ProbeAnswer
+from orchestra.schemas.control import PersonView
 from orchestra.schemas.projects import HostToken, NewHost
 from orchestra.schemas.requests import AgentChanges, Done, Invitation, ModelTest, Paging
 from orchestra.schemas.specs import AgentSpec, HumanSpec
@@ -26,7 +27,7 @@ async def get_me(call: Call) -> HumanView:
 
 
 @route("GET", "/people")
-async def list_people(call: Call, query: Paging) -> Page[HumanView]:
+async def list_people(call: Call, query: Paging) -> Page[PersonView]:
     """Every human."""
     return slice_of(await call.read(directory.humans), query.after, query.limit)
 
@@ -90,7 +91,7 @@ async def list_hosts(call: Call, query: Paging) -> Page[HostView]:
 async def create_host_token(call: Call, body: NewHost) -> HostToken:
     """Makes a token for a host, or for a pool of them. For admins."""
     require_admin(call.caller, "add hosts")
-    token = await call.server.actions.do(accounts.create_host_token, body.name)
+    token = await call.server.actions.do(accounts.create_host_token, body.name, by=call.caller.handle)
     command = f"ORCHESTRA_HOST_TOKEN={token} orchestra host --server {shlex.quote(public_url(call.request))}"
     return HostToken(name=body.name, token=token, command=command)
 

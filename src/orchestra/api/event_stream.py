@@ -35,10 +35,8 @@ async def _frames(call: Call, name: str, channel_id: int, after: int) -> AsyncIt
             if page.items:
                 after = page.items[-1].seq
                 yield "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in page.items)
-            if page.next is not None:
-                continue
-            rings = await listener.wait(_KEEP_ALIVE_S)
-            if not rings:
+            rings = await listener.wait(_KEEP_ALIVE_S if page.next is None else 0)
+            if not rings and page.next is None:
                 yield ": still here\n\n"
             if not rings or any(ring.topic == DIRECTORY for ring in rings):
                 call.caller = await authenticate(call.request)

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from orchestra.actions import accounts
+from orchestra.actions import accounts, people
 from orchestra.actions.act import Actions
 from orchestra.actions.crew_files import ProjectPlan, apply_crew_file, at, plan_projects
 from orchestra.api.server import sign_in_link
@@ -14,7 +14,9 @@ from orchestra.cli import DEFAULT_URL
 from orchestra.core.access import OPERATOR
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.core.names import tidy_handle
+from orchestra.feed.tokens import tokens_of
 from orchestra.git.checking import check_remote
+from orchestra.schemas.control import Disabling, NewToken
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.schemas.faults import validated
 from orchestra.schemas.specs import HumanSpec
@@ -33,14 +35,48 @@ def link_user(data: Path | None, handle: str) -> str:
         return _link(data, actions, actions.do_outside(accounts.renew_link, OPERATOR, handle))
 
 
-def create_api_token(data: Path | None, handle: str) -> str:
+def set_admin(data: Path | None, handle: str, *, admin: bool) -> str:
     with _opened(data) as actions:
-        return actions.do_outside(accounts.create_api_token, handle)
+        human = actions.do_outside(people.set_admin, OPERATOR, handle, admin=admin)
+    return f"@{human.handle} is {'an' if admin else 'not an'} admin."
 
 
-def create_host_token(data: Path | None, name: str) -> str:
+def disable_user(data: Path | None, handle: str, heir: str | None) -> str:
+    heir = validated(Disabling, {"heir": heir}).heir
     with _opened(data) as actions:
-        return actions.do_outside(accounts.create_host_token, name)
+        return f"@{actions.do_outside(people.disable, OPERATOR, handle, heir).handle} is disabled."
+
+
+def enable_user(data: Path | None, handle: str) -> str:
+    with _opened(data) as actions:
+        return f"@{actions.do_outside(people.enable, OPERATOR, handle).handle} can sign in."
+
+
+def create_api_token(data: Path | None, handle: str, label: str = "") -> str:
+    with _opened(data) as actions:
+        return actions.do_outside(accounts.create_api_token, handle, label=validated(NewToken, {"label": label}).label)
+
+
+def create_host_token(data: Path | None, name: str, label: str = "") -> str:
+    with _opened(data) as actions:
+        return actions.do_outside(accounts.create_host_token, name, label=validated(NewToken, {"label": label}).label)
+
+
+def list_tokens(data: Path | None, holder: str) -> list[str]:
+    with _opened(data) as actions:
+        found = actions.database.read_now(tokens_of, OPERATOR, tidy_handle(holder), actions.clock())
+    width = max((len(token.holder) for token in found), default=0)
+    # A label is someone's text, and must not drive the terminal.
+    labels = ("".join(filter(str.isprintable, token.label)) for token in found)
+    return [
+        f"{token.id}  {token.kind:7}  {token.holder:{width}}  {token.created_at:%Y-%m-%d}  {label}".rstrip()
+        for token, label in zip(found, labels, strict=True)
+    ]
+
+
+def revoke_token(data: Path | None, token_id: str) -> None:
+    with _opened(data) as actions:
+        actions.do_outside(accounts.revoke_token, OPERATOR, token_id)
 
 
 def apply(data: Path | None, file: Path) -> list[str]:

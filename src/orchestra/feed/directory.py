@@ -11,9 +11,11 @@ from orchestra.core.turns import IN_FLIGHT
 from orchestra.feed.access import Visit
 from orchestra.feed.paging import page_of
 from orchestra.protocol.programs import SECRET_FIELDS
+from orchestra.schemas.control import PersonView
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.views import AgentView, ChannelView, HostView, HumanView, Page, RunningView
 from orchestra.store.directory import Agent, Channel, Host, Human, Membership, Seat
+from orchestra.store.identities import Identity
 from orchestra.store.projects import Workspace
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Generation, Turn
@@ -84,6 +86,11 @@ def human_view(human: Human) -> HumanView:
     return HumanView(handle=human.handle, name=human.name, admin=human.admin, has_password=bool(human.password_hash))
 
 
+def person_view(db: Reader, human: Human) -> PersonView:
+    has_identity = db.first(Identity, human=human.handle) is not None
+    return PersonView(**dict(human_view(human)), disabled=human.disabled_at is not None, has_identity=has_identity)
+
+
 def agent_view(agent: Agent, caller: Caller) -> AgentView:
     fields = agent_fields(agent)
     if not caller.admin:
@@ -122,8 +129,9 @@ def channels_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[C
     return page_of(rows, "id", limit, lambda channel: channel_view(db, visits[channel.id]))
 
 
-def humans(db: Reader) -> list[HumanView]:
-    return [human_view(human) for human in sorted(db.find(Human), key=lambda human: human.created_at)]
+def humans(db: Reader) -> list[PersonView]:
+    """Those who are disabled too."""
+    return [person_view(db, human) for human in sorted(db.find(Human), key=lambda human: human.created_at)]
 
 
 def agents(db: Reader, caller: Caller) -> list[AgentView]:

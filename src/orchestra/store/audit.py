@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any
 
+from sqlalchemy import Index
+
 from orchestra.store.columns import Table, big, json
 
 
@@ -10,6 +12,7 @@ class AuditEntry(Table, table=True):
     """Rows are only ever added, and hold no message text and no secret."""
 
     __tablename__ = "audit"
+    __table_args__ = (Index(None, "what", "at"),)
 
     id: int = big(primary_key=True)
     at: datetime

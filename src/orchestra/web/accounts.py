@@ -13,13 +13,16 @@ from orchestra.api.server import server_of
 from orchestra.core.errors import Forbidden, Refusal
 from orchestra.core.names import tidy_handle
 from orchestra.feed.accounts import SpentLink, invited_by, password_hash_of, require_setup_link
-from orchestra.feed.directory import has_admin
+from orchestra.feed.directory import has_admin, human_named, person_view
 from orchestra.schemas.faults import validated
 from orchestra.schemas.specs import HumanSpec
+from orchestra.web.control import tokens_held_by
 from orchestra.web.errors import refused
+from orchestra.web.oidc import provider_name
 from orchestra.web.sessions import (
     VISITOR_COOKIE,
     address_of,
+    browser_of,
     check_form,
     enter,
     own_path,
@@ -42,7 +45,7 @@ async def setup(request: Request) -> Response:
             check_form(request, form, VISITOR_COOKIE)
             spec = validated(HumanSpec, {"handle": tidy_handle(form["handle"]), "name": form["name"]})
             password_hash = await site_of(request).passwords.hash(form["password"])
-            session = await actions.do(sessions.create_admin, link, spec, password_hash)
+            session = await actions.do(sessions.create_admin, link, spec, password_hash, browser_of(request))
             site_of(request).passwords.vouch_for(spec.handle, address_of(request))
             return await enter(request, session, "/welcome")
     except SpentLink:
@@ -62,14 +65,16 @@ async def join(request: Request) -> Response:
     if request.method == "POST":
         try:
             check_form(request, form, VISITOR_COOKIE)
-            session = await actions.do(sessions.join, link, await site_of(request).passwords.hash(form["password"]))
+            password_hash = await site_of(request).passwords.hash(form["password"])
+            session = await actions.do(sessions.join, link, password_hash, browser_of(request))
             site_of(request).passwords.vouch_for(human.handle, address_of(request))
             return await enter(request, session, "/")
         except SpentLink:
             return await _spent(request, "join")
         except Refusal as refusal:
             error = refusal
-    return refused(visitor_page(request, "pages/join.html", human=human, error=error), error)
+    values = {"human": human, "error": error, "link": link, "provider": provider_name(request)}
+    return refused(visitor_page(request, "pages/join.html", **values), error)
 
 
 async def sign_in(request: Request) -> Response:
@@ -78,16 +83,14 @@ async def sign_in(request: Request) -> Response:
     if request.method == "POST":
         try:
             check_form(request, form, VISITOR_COOKIE)
-            # Longer than any handle, and short enough for the throttle to remember.
-            handle = tidy_handle(form["handle"])[:40]
-            checked = await _checked_hash(request, handle, form, "the handle or the password is wrong")
-            return await enter(request, await actions.do(sessions.sign_in, handle, checked), destination)
+            return await enter(request, await _session_for(request, form), destination)
         except Refusal as refusal:
             error = refusal
     elif await signed_in(request):
         return RedirectResponse(destination, 303)
     is_set_up = await actions.database.read(has_admin)
-    return refused(visitor_page(request, "pages/sign-in.html", form=form, error=error, is_set_up=is_set_up), error)
+    values = {"is_set_up": is_set_up, "provider": provider_name(request), "destination": destination}
+    return refused(visitor_page(request, "pages/sign-in.html", form=form, error=error, **values), error)
 
 
 async def sign_out(request: Request) -> Response:
@@ -108,12 +111,30 @@ async def account(call: Call) -> Response:
             check_form(request, form, SESSION_COOKIE)
             checked = await _checked_hash(request, handle, form, "your current password is wrong")
             password_hash = await site_of(request).passwords.hash(form["new_password"])
-            session = await call.server.actions.do(sessions.change_password, handle, checked, password_hash)
+            browser = browser_of(request)
+            session = await call.server.actions.do(sessions.change_password, handle, checked, password_hash, browser)
             return await enter(request, session, "/account?changed")
         except Refusal as refusal:
             error = refusal
-    changed = "changed" in request.query_params
-    return refused(await page(call, "pages/account.html", error=error, changed=changed), error)
+    values = {
+        "changed": "changed" in request.query_params,
+        "human": await call.read(lambda db: person_view(db, human_named(db, handle))),
+        "tokens": await tokens_held_by(call, handle),
+        "provider": provider_name(request),
+    }
+    return refused(await page(call, "pages/account.html", error=error, **values), error)
+
+
+async def _session_for(request: Request, form: Mapping[str, str]) -> str:
+    actions, browser = server_of(request).actions, browser_of(request)
+    # Longer than any handle, and short enough for the throttle to remember.
+    handle = tidy_handle(form["handle"])[:40]
+    try:
+        checked = await _checked_hash(request, handle, form, "the handle or the password is wrong")
+        return await actions.do(sessions.sign_in, handle, checked, browser)
+    except Forbidden:
+        await actions.do(sessions.sign_in_failed, handle, browser, "password")
+        raise
 
 
 async def _checked_hash(request: Request, handle: str, form: Mapping[str, str], complaint: str) -> str:

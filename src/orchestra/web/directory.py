@@ -45,7 +45,7 @@ async def channel_form(call: Call, name: str = "") -> Response:
     # The roster comes first and in its order, because the form sends it back in the order shown.
     choices = [known.pop(handle) for handle in channel.agents]
     choices += [agent for agent in known.values() if call.caller.admin or may_use(call.caller.handle, agent.users)]
-    people = await call.read(directory.humans)
+    people = [human for human in await call.read(directory.humans) if not human.disabled]
     # One that the channel has is offered to anyone, or saving the form would take it away.
     offered = [
         project

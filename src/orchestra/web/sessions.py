@@ -10,11 +10,12 @@ from urllib.parse import parse_qsl, urlsplit
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from orchestra.actions.sessions import SESSION_LIFE, sign_out
+from orchestra.actions.sessions import SESSION_LIFE, Browser, sign_out
 from orchestra.api.credentials import SESSION_COOKIE, check_csrf, csrf_token
 from orchestra.api.operations import read_body
 from orchestra.api.server import public_url, server_of
 from orchestra.core.access import Caller
+from orchestra.core.browsers import browser_name
 from orchestra.core.errors import Forbidden, Invalid, Unauthenticated
 from orchestra.feed.access import caller_of
 from orchestra.web.templating import render
@@ -85,6 +86,10 @@ def is_own_origin(connection: HTTPConnection) -> bool:
 
 def own_path(wanted: str) -> str:
     return wanted if _OWN_PATH.fullmatch(wanted) else "/"
+
+
+def browser_of(request: Request) -> Browser:
+    return Browser(address_of(request), browser_name(request.headers.get("User-Agent", "")))
 
 
 def address_of(request: Request) -> str:

@@ -1,0 +1,79 @@
+"""Changes someone's standing: admin or not, disabled or not."""
+
+from orchestra.actions.act import Act
+from orchestra.actions.audit import audit
+from orchestra.actions.entering import locked
+from orchestra.core.access import Caller, require_admin
+from orchestra.core.errors import Conflict, Invalid
+from orchestra.feed.directory import human_named
+from orchestra.store.directory import Human, Membership, Token
+
+
+def set_admin(act: Act, caller: Caller, handle: str, *, admin: bool) -> Human:
+    human = _subject(act, caller, handle, "change who is an admin")
+    if human.admin == admin:
+        return human
+    if human.disabled_at:
+        raise Conflict(f"@{human.handle} is disabled; enable them first")
+    if not admin:
+        _another_admin(act, human)
+    audit(act, caller.handle, "admin.granted" if admin else "admin.revoked", subject=human.handle)
+    return act.db.update(human, admin=admin)
+
+
+def disable(act: Act, caller: Caller, handle: str, heir: str | None = None) -> Human:
+    """Their password and identity stay, and open nothing. Push subscriptions go with their sessions."""
+    human = _subject(act, caller, handle, "disable people")
+    if human.disabled_at:
+        return human
+    fallback = _another_admin(act, human)
+    if heir is None:
+        is_there = caller.handle != human.handle and act.db.first(Human, handle=caller.handle, disabled_at=None)
+        heir = caller.handle if is_there else fallback.handle
+    if heir == human.handle or act.db.first(Human, handle=heir, disabled_at=None) is None:
+        raise Invalid(f"heir: {heir!r} is not another human who can sign in")
+    revoked = act.db.delete(Token, subject=human.handle, kind=("api", "session", "link"))
+    disabled = act.db.update(human, disabled_at=act.now, admin=False)
+    handed = _tell_channels(act, caller, human.handle, heir)
+    detail = {"was_admin": human.admin, "tokens": revoked, "channels": handed, "heir": heir if handed else None}
+    audit(act, caller.handle, "person.disabled", subject=human.handle, **detail)
+    return disabled
+
+
+def enable(act: Act, caller: Caller, handle: str) -> Human:
+    """They are back in their channels, as a plain member."""
+    human = _subject(act, caller, handle, "enable people")
+    if human.disabled_at:
+        human = act.db.update(human, disabled_at=None)
+        _tell_channels(act, caller, human.handle, human.handle)
+        audit(act, caller.handle, "person.enabled", subject=human.handle)
+    return human
+
+
+def _subject(act: Act, caller: Caller, handle: str, to: str) -> Human:
+    require_admin(caller, to)
+    act.lock_directory()
+    return human_named(act.db, handle)
+
+
+def _another_admin(act: Act, human: Human) -> Human:
+    if others := [each for each in act.db.find(Human, admin=True) if each.handle != human.handle]:
+        return min(others, key=lambda each: each.created_at)
+    raise Conflict(f"there would be no admin without @{human.handle}; make someone else one first")
+
+
+def _tell_channels(act: Act, caller: Caller, handle: str, heir: str) -> list[str]:
+    """Returns the names of those that changed hands."""
+    handed = []
+    for membership in act.db.find(Membership, human=handle):
+        with locked(act, membership.channel_id) as room:
+            changed = ["members"]
+            if room.channel.owner == handle:
+                if heir not in room.members:
+                    room.db.insert(Membership, channel_id=room.id, human=heir)
+                room.reload(room.db.update(room.channel, owner=heir))
+                room.note(f"@{heir} now owns this channel, since @{handle} no longer has access.")
+                handed.append(room.channel.name)
+                changed.append("owner")
+            room.emit("channel.updated", by=caller.handle, changed=changed)
+    return handed

@@ -1,0 +1,68 @@
+"""Routes for people's standing, tokens and the audit log."""
+
+from orchestra.actions import accounts, identities, people
+from orchestra.api.credentials import digest_in_use
+from orchestra.api.operations import Call, Operations
+from orchestra.feed import audit, directory, tokens
+from orchestra.feed.access import digest
+from orchestra.feed.paging import slice_of
+from orchestra.schemas import control
+from orchestra.schemas.control import AuditView, CreatedToken, PersonView, TokenView
+from orchestra.schemas.requests import Done
+from orchestra.schemas.views import Page
+from orchestra.store.directory import Token
+
+route = Operations()
+
+
+@route("PATCH", "/people/{handle}")
+async def update_person(call: Call, handle: str, body: control.PersonChanges) -> PersonView:
+    """Makes someone an admin, or no longer one. For admins. The last admin stays."""
+    return await call.read(directory.person_view, await call.do(people.set_admin, handle, admin=body.admin))
+
+
+@route("POST", "/people/{handle}/disable")
+async def disable_person(call: Call, handle: str, body: control.Disabling) -> PersonView:
+    """Revokes all their access, and hands their channels to someone else. For admins."""
+    return await call.read(directory.person_view, await call.do(people.disable, handle, body.heir))
+
+
+@route("POST", "/people/{handle}/enable")
+async def enable_person(call: Call, handle: str) -> PersonView:
+    """Lets them sign in again, as a member of the channels that they were in. For admins."""
+    return await call.read(directory.person_view, await call.do(people.enable, handle))
+
+
+@route("DELETE", "/people/{handle}/identity")
+async def disconnect_identity(call: Call, handle: str) -> PersonView:
+    """Ends their sign-in through the OpenID provider. For themselves and admins."""
+    return await call.read(directory.person_view, await call.do(identities.disconnect, handle))
+
+
+@route("GET", "/tokens")
+async def list_tokens(call: Call, query: control.WhichTokens) -> Page[TokenView]:
+    """The caller's API tokens, sessions and sign-in links; for an admin, everyone's and hosts' tokens."""
+    now, in_use = call.server.actions.clock(), digest_in_use(call.request)
+    return slice_of(await call.read(tokens.tokens_of, call.caller, query.holder, now, in_use), query.after, query.limit)
+
+
+@route("POST", "/tokens", 201)
+async def create_token(call: Call, body: control.NewToken) -> CreatedToken:
+    """Makes an API token that acts as the caller."""
+    handle = call.caller.handle
+    secret = await call.server.actions.do(accounts.create_api_token, handle, label=body.label, by=handle)
+    token = await call.read(lambda db: db.one(Token, digest=digest(secret)))
+    return CreatedToken(**dict(tokens.token_view(token)), token=secret)
+
+
+@route("DELETE", "/tokens/{token_id}")
+async def revoke_token(call: Call, token_id: str) -> Done:
+    """Revokes one, and ends the connections that use it. For its holder and admins."""
+    await call.do(accounts.revoke_token, token_id)
+    return Done()
+
+
+@route("GET", "/audit")
+async def list_audit_entries(call: Call, query: control.WhichEntries) -> Page[AuditView]:
+    """Who did what. For admins."""
+    return await call.read(audit.entries, call.caller, query)

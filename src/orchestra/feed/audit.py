@@ -1,0 +1,38 @@
+"""Reads the audit log. It is for admins."""
+
+from datetime import UTC, datetime, time
+
+import sqlalchemy as sa
+
+from orchestra.core.access import Caller, require_admin
+from orchestra.feed.paging import page_of
+from orchestra.schemas.control import AuditView, WhichEntries
+from orchestra.schemas.views import Page
+from orchestra.store.audit import AuditEntry
+from orchestra.store.rows import Reader, table_of
+
+_AUDIT = table_of(AuditEntry)
+
+
+def entries(db: Reader, caller: Caller, which: WhichEntries, *, newest_first: bool = False) -> Page[AuditView]:
+    require_admin(caller, "read the audit log")
+    column = _AUDIT.c
+    equal = {name: value for name in ("actor", "channel", "subject") if (value := getattr(which, name))}
+    statement = sa.select(_AUDIT).filter_by(**equal).where(column.id > which.after)
+    if which.what:
+        statement = statement.where((column.what + ".").startswith(f"{which.what}.", autoescape=True))
+    if which.since:
+        statement = statement.where(column.at >= datetime.combine(which.since, time.min, UTC))
+    if which.until:
+        statement = statement.where(column.at <= datetime.combine(which.until, time.max, UTC))
+    if which.before is not None:
+        statement = statement.where(column.id < which.before)
+    statement = statement.order_by(column.id.desc() if newest_first else column.id).limit(which.limit + 1)
+    rows = db.select(AuditEntry, statement)
+    return page_of(rows, "id", which.limit, lambda row: AuditView.model_validate(row, from_attributes=True))
+
+
+def deeds(db: Reader, caller: Caller) -> list[str]:
+    """Every `what` that the log holds."""
+    require_admin(caller, "read the audit log")
+    return sorted(db.connection.scalars(sa.select(_AUDIT.c.what).distinct()))

@@ -1,0 +1,35 @@
+"""Lists tokens, sessions and sign-in links. People see their own, and admins see all."""
+
+from datetime import datetime
+from typing import get_args
+
+from orchestra.core.access import Caller, require_admin
+from orchestra.schemas.control import ListedKind, TokenView
+from orchestra.store.directory import Token
+from orchestra.store.rows import Reader
+
+
+def id_of(token: Token) -> str:
+    """The start of a hash tells nothing of the secret."""
+    return token.digest[:12]
+
+
+def reachable(db: Reader, caller: Caller, now: datetime) -> list[Token]:
+    """A host may have the name of a human, whose token it still is not."""
+    kinds = tuple(kind for kind in get_args(ListedKind) if caller.admin or kind != "host")
+    found = db.find(Token, kind=kinds) if caller.admin else db.find(Token, kind=kinds, subject=caller.handle)
+    live = (token for token in found if token.expires_at is None or now < token.expires_at)
+    return sorted(live, key=lambda token: token.created_at)
+
+
+def tokens_of(db: Reader, caller: Caller, holder: str, now: datetime, in_use: str = "") -> list[TokenView]:
+    """`in_use` is the digest of the caller's own."""
+    if holder not in ("", caller.handle):
+        require_admin(caller, "list other people's tokens")
+    return [token_view(token, in_use) for token in reachable(db, caller, now) if holder in ("", token.subject)]
+
+
+def token_view(token: Token, in_use: str = "") -> TokenView:
+    times = {"created_at": token.created_at, "expires_at": token.expires_at}
+    names = {"id": id_of(token), "kind": token.kind, "holder": token.subject, "label": token.label or ""}
+    return TokenView.model_validate(names | times | {"current": token.digest == in_use})

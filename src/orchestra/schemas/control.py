@@ -1,0 +1,74 @@
+"""People's standing, their tokens and the audit log, as the API has them."""
+
+from datetime import date, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+
+from orchestra.core.names import tidy_channel_name, tidy_handle
+from orchestra.schemas.fields import Handle, Id, Input, Line
+from orchestra.schemas.requests import Paging
+from orchestra.schemas.views import HumanView, View
+
+ListedKind = Literal["api", "session", "link", "host"]
+_TypedHandle = Annotated[Line, AfterValidator(tidy_handle)]
+
+
+class PersonView(HumanView):
+    disabled: bool
+    has_identity: bool = Field(description="They can sign in through the OpenID provider")
+
+
+class PersonChanges(Input):
+    admin: bool
+
+
+class Disabling(Input):
+    heir: Handle | None = Field(None, description="Who gets their channels. By default the caller, else another admin")
+
+
+class NewToken(Input):
+    label: Line = Field("", description="What it is for")
+
+
+class TokenView(View):
+    id: str = Field(description="Names it, and cannot be used in its place")
+    kind: ListedKind
+    holder: str = Field(description="A human's handle, or a host's name")
+    label: str
+    created_at: datetime
+    expires_at: datetime | None
+    current: bool = Field(description="This request came with it")
+
+
+class CreatedToken(TokenView):
+    token: str = Field(description="Not shown again")
+
+
+class WhichTokens(Paging):
+    holder: _TypedHandle = Field("", description="For an admin, by default everyone and every host")
+
+
+class AuditView(View):
+    id: int
+    at: datetime
+    actor: str = Field(description="`system` for a command on the server; empty for someone who is not signed in")
+    what: str
+    channel: str | None
+    subject: str | None
+    detail: dict[str, JsonValue]
+
+
+class WhichEntries(Paging):
+    actor: _TypedHandle = ""
+    what: Annotated[Line, AfterValidator(str.lower)] = Field("", description="NOUN.VERB, or a NOUN for all its verbs")
+    channel: Annotated[Line, AfterValidator(tidy_channel_name)] = ""
+    subject: _TypedHandle = ""
+    since: date | None = Field(None, description="The first day, in UTC")
+    until: date | None = Field(None, description="The last day, in UTC")
+    before: Id | None = Field(None, description="Only entries with a lower id")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_no_filter(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {name: typed for name, value in given.items() if (typed := str(value).strip())}

@@ -1,0 +1,57 @@
+"""The pages for the audit log, one person's access, and deleting a channel. Their script writes through the API."""
+
+from urllib.parse import urlencode
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.api.credentials import digest_in_use
+from orchestra.api.operations import Call
+from orchestra.core.access import require_admin, require_manager
+from orchestra.feed import audit, directory
+from orchestra.feed.tokens import tokens_of
+from orchestra.schemas.control import TokenView, WhichEntries
+from orchestra.schemas.faults import validated
+from orchestra.web.shell import for_members, page
+
+
+@for_members
+async def audit_log(call: Call) -> Response:
+    require_admin(call.caller, "read the audit log")
+    which = validated(WhichEntries, dict(call.request.query_params))
+    found = await call.read(audit.entries, call.caller, which, newest_first=True)
+    filters = which.model_dump(mode="json", exclude_defaults=True, exclude={"before"})
+    older = found.next and f"/audit?{urlencode(filters | {'before': found.next})}"
+    deeds = await call.read(audit.deeds, call.caller)
+    values = {"entries": found.items, "which": which, "is_filtered": bool(filters), "older": older, "deeds": deeds}
+    return await page(call, "pages/audit.html", **values)
+
+
+@for_members
+async def person(call: Call, handle: str) -> Response:
+    require_admin(call.caller, "manage people")
+    everyone, handle = await call.read(directory.humans), (await call.read(directory.human_named, handle)).handle
+    visits = await call.read(directory.visits_of, call.caller)
+    return await page(
+        call,
+        "pages/person.html",
+        human=next(each for each in everyone if each.handle == handle),
+        heirs=[each.handle for each in everyone if each.handle != handle and not each.disabled],
+        owned=[each.channel.name for each in visits if each.channel.owner == handle],
+        tokens=await tokens_held_by(call, handle),
+    )
+
+
+@for_members
+async def deletion(call: Call, name: str) -> Response:
+    channel = await call.read_in(name, lambda _, visit: visit.channel)
+    require_manager(call.caller, channel.owner, "delete the channel")
+    return await page(call, "pages/delete-channel.html", channel=channel)
+
+
+async def tokens_held_by(call: Call, handle: str) -> list[TokenView]:
+    found = await call.read(tokens_of, call.caller, handle, call.server.actions.clock(), digest_in_use(call.request))
+    return [token for token in reversed(found) if token.kind != "host"]
+
+
+ROUTES = [Route("/audit", audit_log), Route("/people/{handle}", person), Route("/channels/{name}/delete", deletion)]
