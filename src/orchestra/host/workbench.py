@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestra.host import generation_folders
+from orchestra.host.attachments import Attachments
 from orchestra.host.context import Context
 from orchestra.host.generation_folders import GenerationFolder
 from orchestra.host.jobs.reading import JobReading, read_for_agent
@@ -67,6 +68,7 @@ class Workbench:
         self.folder = GenerationFolder(self.data / generation_folders.ROOT, order)
         self.has_network = all(project.network for project in order.projects)
         self._home = self.data / "shell-homes" / order.channel / order.agent
+        self.attachments = Attachments(order, self.workspace, self.workspace_inside, link)
         self._order = order
         self._endpoint = endpoint
         self._token = secrets.token_urlsafe(32)
@@ -164,6 +166,7 @@ class Workbench:
                 await self._note_once(
                     turn, f"has to do without the MCP server {name}, which could not start: {server.failure}"
                 )
+        await self.attachments.deliver(turn)
         await self._context.refresh()
         self._turn = turn
         try:
@@ -184,6 +187,12 @@ class Workbench:
         if calling.cancelled():
             return Outcome("The turn ended before this call did.", is_error=True)
         return Outcome(calling.result().text, calling.result().is_error)
+
+    async def news(self) -> str:
+        """Jobs' results, to go with a result of the endpoint's. A model gets them after its own calls instead."""
+        if self._turn is None or self._order.runner.kind != "acp":
+            return ""
+        return await self._turn.news(steering=False)
 
     async def run(self, call: ToolCall, turn: Turn) -> Outcome:
         """Runs a call that the server has committed and allowed."""
