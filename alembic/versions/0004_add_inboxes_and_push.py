@@ -33,6 +33,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_alerts_human_id", "alerts", ["human", "id"])
+    op.create_index("ix_alerts_human_kind_id", "alerts", ["human", "kind", "id"])
     op.create_index("ix_alerts_human_kind_channel_id_seq", "alerts", ["human", "kind", "channel_id", "seq"])
     op.create_table(
         "push_key",

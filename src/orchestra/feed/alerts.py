@@ -27,7 +27,7 @@ _MEMBERSHIPS, _MESSAGES, _TURNS = table_of(Membership), table_of(Message), table
 _HELD, _KIND = _TURNS.alias("held"), _ALERTS.c.kind
 
 _SUBJECTS = (
-    _ALERTS.outerjoin(_CHANNELS, _CHANNELS.c.id == _ALERTS.c.channel_id)
+    _ALERTS.join(_CHANNELS, _CHANNELS.c.id == _ALERTS.c.channel_id)
     .outerjoin(_MESSAGES, _MESSAGES.c.id == _ALERTS.c.message_id)
     .outerjoin(_CARDS, _CARDS.c.id == _ALERTS.c.card_id)
     .outerjoin(_TURNS, _TURNS.c.id == _ALERTS.c.turn_id)
@@ -52,8 +52,8 @@ _OPEN = (
     .where(
         _ALERTS.c.human == sa.bindparam("human"),
         _IS_NEEDED,
-        # Not on the alert's own column, or SQLite would look once for each channel.
-        _CHANNELS.c.id.in_(sa.bindparam("seen", expanding=True)),
+        # The sum fits no index. With one, SQLite would go channel by channel, and then sort all that it found.
+        (_ALERTS.c.channel_id + 0).in_(sa.bindparam("seen", expanding=True)),
         _MESSAGES.c.lane.is_distinct_from("backstage") | _CHANNELS.c.id.in_(sa.bindparam("backstage", expanding=True)),
     )
 )

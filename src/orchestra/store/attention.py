@@ -18,6 +18,7 @@ class Alert(Table, table=True):
     __tablename__ = "alerts"
     __table_args__ = (
         Index(None, "human", "id"),
+        Index(None, "human", "kind", "id"),
         Index(None, "human", "kind", "channel_id", "seq"),
         {"sqlite_autoincrement": True},
     )
