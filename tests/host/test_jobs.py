@@ -3,7 +3,6 @@ import errno
 import subprocess
 import sys
 from contextlib import asynccontextmanager, suppress
-from types import SimpleNamespace
 
 import pytest
 
@@ -13,6 +12,7 @@ from orchestra.host.sandbox.survivors import Identity, end_survivors, identify
 from orchestra.protocol import jobs as j
 from orchestra.protocol import messages as m
 from orchestra.protocol import work as w
+from orchestra.protocol.host_tools import JobArguments
 from orchestra.protocol.rpc import RpcError
 from support.host_server import TOKEN, hosting, script, until
 from support.job_orders import JobOrders
@@ -106,12 +106,12 @@ async def test_long_output_has_its_tail_in_the_result_and_is_read_from_any_offse
     end = await jobs.end(key)
     assert len(end.stdout.text) == 8192 and end.stdout.text.endswith("\n1500000\n") and end.stdout.size == 10_888_896
     first = await jobs.read(key, offset=0)
-    told = await agent.bench.read_job(key, SimpleNamespace(stream="stdout", offset=0))
+    told = await agent.bench.read_job(key, JobArguments(action="read", id=1, offset=0))
     assert told.text == (
         f"stdout, bytes {first.start} to {first.start + 32768} of 10888896. Bytes 0 to {first.start} are no longer"
         f" kept. Read on with offset={first.next}.\n{first.text}"
     )
-    assert (await agent.bench.read_job("0" * 32, SimpleNamespace(stream="stdout", offset=0))).is_error
+    assert (await agent.bench.read_job("0" * 32, JobArguments(action="read", id=1, offset=0))).is_error
 
 
 async def test_on_a_full_disk_a_running_job_still_reports_and_a_new_one_fails(agent, jobs, monkeypatch):
@@ -138,7 +138,7 @@ async def test_a_journal_is_swept_only_once_the_server_has_its_result(agent, job
     await jobs.kill(heard)
     await until(lambda: not (agent.bench.data / "jobs" / heard).exists())
     assert (await jobs.read(owed)).text == "two\n"
-    with pytest.raises(RpcError, match="no longer keeps"):
+    with pytest.raises(RpcError, match="no longer kept"):
         await jobs.read(heard)
 
 

@@ -14,7 +14,7 @@ from orchestra.host import generation_folders
 from orchestra.host.attachments import Attachments
 from orchestra.host.context import Context
 from orchestra.host.generation_folders import GenerationFolder
-from orchestra.host.jobs.reading import JobReading, read_for_agent
+from orchestra.host.jobs.reading import read_for_agent
 from orchestra.host.link import Link
 from orchestra.host.projects.places import Places
 from orchestra.host.projects.preparing import Preparation
@@ -42,6 +42,7 @@ from orchestra.protocol.host_tools import (
     MCP_JOINT,
     Arguments,
     EditArguments,
+    JobArguments,
     ListArguments,
     ProjectArguments,
     ReadArguments,
@@ -216,7 +217,7 @@ class Workbench:
             faults = (": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
             return Outcome(f"Bad arguments. {'; '.join(faults)}", is_error=True)
 
-    async def read_job(self, key: str, arguments: JobReading) -> Outcome:
+    async def read_job(self, key: str, arguments: JobArguments) -> Outcome:
         """The server has checked that the job is this agent's to read."""
         return read_for_agent(self.data, OutputQuery(key=key, stream=arguments.stream, offset=arguments.offset))
 

@@ -55,7 +55,7 @@ class Job:
             if process := await self._start():
                 await self._see_through(process)
         except CannotStart as failure:
-            self._decide("failed", f"It did not start: {failure}")
+            self._decide("failed", f"The cause: {failure}")
         except Exception as error:
             log.exception("Job %d broke.", self.order.id)
             self._decide("failed", f"The host could not run it: {type(error).__name__}")

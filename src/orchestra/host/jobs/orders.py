@@ -117,7 +117,7 @@ class Jobs:
                 raise CannotStart("its agent was restarted first")
             job = Job(order, bench, kept, self._link)
         except CannotStart as failure:
-            kept.conclude(result := JobEnd(key=order.key, ending="failed", detail=f"It did not start: {failure}"))
+            kept.conclude(result := JobEnd(key=order.key, ending="failed", detail=f"The cause: {failure}"))
             self._report(kept, self._deliver(result))
             return
         self._runs[run := asyncio.create_task(job.run())] = job

@@ -1,20 +1,12 @@
 """Reading a job's output, for the page and for its agent."""
 
 from pathlib import Path
-from typing import Protocol
 
 from orchestra.host.jobs import spool
 from orchestra.host.jobs.journal import Journal
 from orchestra.host.tools.outcome import Outcome
-from orchestra.protocol.jobs import Output, OutputQuery, Stream
+from orchestra.protocol.jobs import Output, OutputQuery
 from orchestra.protocol.rpc import REFUSED, RpcError
-
-
-class JobReading(Protocol):
-    @property
-    def stream(self) -> Stream: ...
-    @property
-    def offset(self) -> int | None: ...
 
 
 def read_output(data: Path, query: OutputQuery) -> Output:
@@ -23,7 +15,7 @@ def read_output(data: Path, query: OutputQuery) -> Output:
         folder.stat()
         return spool.read(folder, query.stream, query.offset)
     except FileNotFoundError:
-        raise RpcError(REFUSED, "the host no longer keeps this job's output") from None
+        raise RpcError(REFUSED, "this job's output is no longer kept") from None
     except OSError as error:
         raise RpcError(REFUSED, f"the host cannot read this job's output: {error.strerror}") from None
 
