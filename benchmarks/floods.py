@@ -1,4 +1,4 @@
-"""Measures a host under monitors on `yes`: `.venv/bin/python benchmarks/floods.py 8`. Exits 1 unless all are stopped."""
+"""Measures a host under monitors on `yes`: `.venv/bin/python benchmarks/floods.py 8`. Exits 1 if one runs on."""
 
 import argparse
 import statistics
