@@ -6,16 +6,16 @@ from typing import Any
 from orchestra.actions.act import Act
 from orchestra.actions.agents import merged, require_humans
 from orchestra.actions.audit import audit
+from orchestra.actions.budgets import channel_budget_changed
 from orchestra.actions.entering import entered, locked
 from orchestra.actions.generations import retire
+from orchestra.actions.halting import halt, unfinished_work
 from orchestra.actions.placing import require_one_workspace
 from orchestra.actions.room import Room, listed
 from orchestra.actions.rosters import kick_off, seat_roster, unseat
-from orchestra.actions.stopping import halt
 from orchestra.core.access import OPERATOR, Caller, may_use, require_admin, require_manager
 from orchestra.core.errors import Conflict, Forbidden, Invalid
 from orchestra.core.names import did_you_mean, tidy_handle
-from orchestra.core.turns import STOPPABLE
 from orchestra.feed.directory import channel_fields
 from orchestra.schemas.faults import validated
 from orchestra.schemas.specs import ChannelSpec
@@ -75,6 +75,8 @@ def update_channel(act: Act, caller: Caller, name: str, changes: Mapping[str, An
             room.emit("channel.updated", by=caller.handle, changed=changed)
             values = {field: new[field] for field in changed if field not in ("goal", "context")}
             audit(act, caller.handle, "channel.changed", channel=spec.name, changed=changed, **values)
+            if {"budget_tokens", "budget_usd"} & set(changed):
+                channel_budget_changed(room)
             # Handing a channel over must not put words in the new owner's mouth.
             kick_off(room, joining, owner if caller.admin else caller.handle)
     return room.channel
@@ -84,9 +86,8 @@ def _change(room: Room, caller: Caller, spec: ChannelSpec, owner: str) -> None:
     who = "A crew file" if caller == OPERATOR else f"@{caller.handle}"
     if (spec.secretary if spec.mode == "secretary" else None) != room.secretary:
         what = "mode" if spec.mode != room.channel.mode else "Secretary"
-        if turns := room.unfinished(state=STOPPABLE):
-            halt(room, turns, f"a change of {what}")
-            room.note(f"{who} changed the {what}, which stopped {listed(list(dict.fromkeys(t.agent for t in turns)))}.")
+        if (work := halt(room, unfinished_work(room), f"a change of {what}")).agents:
+            room.note(f"{who} changed the {what}, which stopped {listed(work.agents)}{work.and_jobs}.")
         # A status that was set backstage must not show once its agent is in front.
         for seat in room.db.find(Seat, channel_id=room.id):
             room.db.update(seat, status="")

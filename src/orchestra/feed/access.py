@@ -71,5 +71,5 @@ def witnessed(db: Reader, visit: Visit) -> Visit:
     `visit` and `admit` do so. A read across channels calls it for each channel whose text it gives out.
     """
     if visit.membership is None:
-        vars(db).setdefault("overseen", set()).add((visit.caller.handle, visit.channel.id))
+        db.overseen.add((visit.caller.handle, visit.channel.id))
     return visit

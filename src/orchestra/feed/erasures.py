@@ -1,11 +1,44 @@
-"""Reads what is still being erased."""
+"""Reads what is still being erased, and what is due to be."""
 
 from collections.abc import Collection
+from datetime import datetime, timedelta
 
+import sqlalchemy as sa
+
+from orchestra.core.turns import IN_FLIGHT
+from orchestra.store.directory import Channel
 from orchestra.store.erasures import Erasure
-from orchestra.store.rows import Reader
+from orchestra.store.projects import Workspace
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.work import Event, Generation, Turn
+
+# The bell's topic for an erasure that was added or finished.
+ERASURES = "erasures"
+
+# Expiry restarts a channel's agents, so it waits for a quiet moment until it is this far behind.
+_PATIENCE = timedelta(days=2)
+_CHANNELS, _EVENTS, _GENERATIONS = table_of(Channel), table_of(Event), table_of(Generation)
 
 
 def awaits_erasure(db: Reader, channel: str, hosts: Collection[str]) -> bool:
     """Whether a turn that started now, on one of these hosts, could still be given text that was removed."""
     return any(each.host is None or each.host in hosts for each in db.find(Erasure, channel=channel))
+
+
+def hosts_that_had(db: Reader, channel_id: int) -> list[str]:
+    ran = db.connection.scalars(sa.select(_GENERATIONS.c.host).filter_by(channel_id=channel_id).distinct())
+    return sorted({*ran, *(workspace.host for workspace in db.find(Workspace, channel_id=channel_id))})
+
+
+def next_to_expire(db: Reader, before: datetime) -> tuple[int, bool] | None:
+    """A channel that retention is behind with, and whether anything happened there in the time to be erased."""
+    since = sa.func.coalesce(_CHANNELS.c.erased_until, _CHANNELS.c.created_at)
+    busy = {turn.channel_id for turn in db.find(Turn, ended_at=None, state=IN_FLIGHT)}
+    begun = {erasure.channel_id for erasure in db.find(Erasure, kind="old", host=None)}
+    for channel in db.select(Channel, sa.select(_CHANNELS).filter_by(deleted_at=None).where(since < before)):
+        start = channel.erased_until or channel.created_at
+        if channel.id not in begun and (channel.id not in busy or before - start > _PATIENCE):
+            events = sa.select(_EVENTS.c.seq).filter_by(channel_id=channel.id).limit(1)
+            found = db.connection.scalar(events.where(_EVENTS.c.at >= start, _EVENTS.c.at < before))
+            return channel.id, found is not None
+    return None

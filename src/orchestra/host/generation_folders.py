@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 ROOT = "runners"
 CURRENT = "current"
+INBOX = "inbox.jsonl"
 KEEP_S = 7 * 24 * 3600.0
 KEEP_PER_AGENT = 20
 
@@ -38,7 +39,7 @@ class GenerationFolder:
 
     def record(self, turn: int, attempt: int, prompt: str) -> None:
         line = {"at": datetime.now(UTC).isoformat(), "turn": turn, "attempt": attempt, "input": prompt}
-        with self._best_effort(), (self.path / "inbox.jsonl").open("a", encoding="utf-8", errors="replace") as inbox:
+        with self._best_effort(), (self.path / INBOX).open("a", encoding="utf-8", errors="replace") as inbox:
             inbox.write(json.dumps(line, ensure_ascii=False) + "\n")
 
     @contextmanager
