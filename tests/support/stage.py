@@ -6,17 +6,32 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from orchestra.actions import accounts, agents, calls, channels, hosts, messages, reports, stopping
+from orchestra.actions import (
+    accounts,
+    agents,
+    calls,
+    channels,
+    deciding,
+    hosts,
+    job_reports,
+    messages,
+    news,
+    reports,
+    stopping,
+)
 from orchestra.actions.act import Actions
 from orchestra.core.access import OPERATOR, Caller
 from orchestra.core.turns import ENDED, IN_FLIGHT, State
 from orchestra.feed.access import visit
 from orchestra.feed.messages import events_after
 from orchestra.protocol.history import Response, ToolCall
+from orchestra.protocol.jobs import JobEnd, Tail
 from orchestra.protocol.messages import CallReport, EndReport, LostReport, StepReport
+from orchestra.protocol.work import NewsReport
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
 from orchestra.store.cards import Card
-from orchestra.store.work import Dispatch, Event, HistoryEntry, Message, Turn
+from orchestra.store.jobs import Job
+from orchestra.store.work import Dispatch, Event, HistoryEntry, Input, Message, Turn
 
 ADA, BOB, EVE = Caller("ada", admin=True), Caller("bob", admin=False), Caller("eve", admin=False)
 HOST = "local/one"
@@ -62,8 +77,12 @@ class Stage:
     def change(self, by=ADA, **changes):
         return self.do(channels.update_channel, by, CHANNEL, changes)
 
-    def say(self, text, by=ADA, client_id=None):
-        return self.do(messages.post_message, by, CHANNEL, text, client_id)[0]
+    def say(self, text, by=ADA, client_id=None, channel=CHANNEL, **fields):
+        return self.do(messages.post_message, by, channel, text, client_id, **fields)[0]
+
+    def answer(self, text):
+        [card] = self.rows(Card, state="pending")
+        self.do(deciding.answer, ADA, card.id, text)
 
     def stop(self, by=ADA, **target):
         return self.do(stopping.stop, by, CHANNEL, **target)
@@ -105,6 +124,21 @@ class Stage:
     def submit(self, agent, call):
         return self.do(calls.report_call, HOST, CallReport(**self.about(self.turn(agent)), call=call))
 
+    def news(self, agent, steering=True):
+        return self.do(news.take_news, HOST, NewsReport(**self.about(self.turn(agent)), steering=steering)).text
+
+    def end_job(self, job, stdout, exit_code=0, size=0):
+        end = JobEnd(key=job.key, ending="exited", exit_code=exit_code, stdout=Tail(text=stdout, size=size))
+        self.do(job_reports.report_job_end, HOST, end)
+
+    def finish(self, text="Done."):
+        """Ends turns until none is in flight."""
+        while in_flight := self.rows(Turn, state=IN_FLIGHT):
+            self.reply(in_flight[0].agent, text)
+
+    def history(self, agent):
+        return "\n".join(entry.content.get("text", "") for entry in self.rows(HistoryEntry, agent=agent))
+
     def lose(self, agent):
         self.do(reports.report_lost, HOST, LostReport(generation=self.turn(agent).generation_id, cause="it crashed"))
 
@@ -141,9 +175,16 @@ class Stage:
             (turn.id, turn.state.value, turn.state is State.ABORTED) for turn in turns if turn.state in ENDED
         )
         assert all(turn.state in (State.INTERRUPTED, State.ABORTED) for turn in turns if turn.interrupted_at)
+        going_on = [turn for turn in turns if turn.state not in (*ENDED, State.INTERRUPTED)]
+        riders = [each for each in self.rows(Input, turn_id=None) if each.riding]
+        assert {each.agent for each in riders} <= {turn.agent for turn in going_on if turn.started_at}
+        jobs = self.rows(Job)
+        busy = {each.dispatch_id for each in (*going_on, *(job for job in jobs if job.state == "running"))}
+        busy |= {each.riding["dispatch"] for each in riders}
         for dispatch in self.rows(Dispatch):
-            [turn] = [turn for turn in turns if turn.dispatch_id == dispatch.id]
-            assert (dispatch.state == "open") == (turn.state not in (*ENDED, State.INTERRUPTED))
+            # Jobs may outlast a dispatch that failed or ran out of time, but never one that was stopped.
+            if dispatch.state in ("open", "stopped") or dispatch.id not in {job.dispatch_id for job in jobs}:
+                assert (dispatch.state == "open") == (dispatch.id in busy)
         waiting = {card.turn_id for card in self.rows(Card, state="pending")}
         assert all(turn.state in (State.ACTIVE, State.QUEUED) for turn in turns if turn.id in waiting)
         history = self.rows(HistoryEntry)

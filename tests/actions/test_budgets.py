@@ -1,0 +1,148 @@
+import asyncio
+from datetime import date
+
+import pytest
+
+from orchestra.actions import budgets, channels, reports
+from orchestra.core.budgets import Budget
+from orchestra.core.errors import Forbidden
+from orchestra.feed.budgets import budget_views
+from orchestra.orchestrator.long_limits import LongLimits
+from orchestra.protocol.messages import RetryReport, Usage
+from orchestra.schemas.budgets import MonthlyLimits
+from orchestra.store.attention import Alert
+from orchestra.store.spending import Spending
+from orchestra.store.work import Generation
+from support.stage import ADA, BOB, CHANNEL, HOST
+
+MODEL = {"kind": "model", "model": "anthropic:claude-sonnet-4-5"}
+
+
+def paying(stage, *roster, permissions=(), runner=MODEL, **fields):
+    for handle in roster:
+        stage.agent(handle, runner=runner, permissions=list(permissions))
+    return stage.open(*roster, made=roster, **fields)
+
+
+def spend(stage, agent, tokens, text="done", **more):
+    stage.reply(agent, text, usage=Usage(input_tokens=tokens - 1, output_tokens=1, **more))
+
+
+def test_ten_tenths_spend_a_whole():
+    assert Budget("channel", "usd", 1, sum([0.1] * 10)).level == "spent"
+
+
+def test_it_warns_once_then_holds_with_one_note_until_it_is_raised(stage):
+    paying(stage, "a", "b", budget_tokens=100)
+    for tokens in (79, 1, 5):
+        stage.say("@a go")
+        spend(stage, "a", tokens)
+    assert stage.notes == ["80% of this channel's budget of 100 tokens is spent. At the limit, new turns are held."]
+    stage.say("@a go")
+    spend(stage, "a", 15, "@b over to you")
+    stage.say("@a more", by=BOB)
+    assert (stage.turns[-2:], len(stage.notes), stage.go_on()) == (["b held", "a held"], 2, [])
+    assert "budget of 100 tokens is spent" in stage.notes[1]
+    assert {alert.human for alert in stage.rows(Alert, kind="budget")} == {"ada"}
+
+    stage.change(budget_tokens=99)
+    assert stage.working == []
+    stage.change(budget_tokens=1000)
+    assert stage.working == ["b", "a"]
+
+
+def test_a_queued_turn_and_a_replay_are_held_too_and_can_be_stopped(stage):
+    paying(stage, "a", "b", budget_usd=1)
+    stage.say("@a @b go")
+    stage.say("@b and then this")
+    spend(stage, "a", 10, cost_usd=1.0)
+    assert stage.turns == ["a completed", "b active", "b held"]
+    stage.lose("b")
+    assert stage.turns[1:] == ["b held", "b held"]
+    stage.stop()
+    stage.change(budget_usd=None)
+    assert stage.turns[1:] == ["b aborted", "b aborted"]
+
+
+@pytest.mark.parametrize("needs", ["a tool's result", "a retry"])
+def test_a_turn_in_flight_starts_no_further_request(stage, needs):
+    paying(stage, "a", "b", budget_tokens=10)
+    stage.say("@a @b go")
+    call = stage.ask_for("b", "set_status", status="busy") if needs == "a tool's result" else None
+    spend(stage, "a", 10)
+    retry = RetryReport(**stage.about(stage.turn("b")), cause="429", delay_s=1)
+    answer = stage.submit("b", call) if call else stage.do(reports.report_retry, HOST, retry)
+    assert (answer.go_on, stage.turns[1]) == (False, "b failed")
+    assert "this channel's budget of 10 tokens is spent" in stage.notes[-1]
+
+
+def test_a_task_spends_its_creators_budget(stage):
+    paying(stage, "a", "b", permissions=["tasks.create"], budget_tokens=100)
+    stage.say("@a go")
+    stage.call("a", "task_create", name="side", prompt="Do it.", agents=["b"])
+    spend(stage, "a", 10)
+    spend(stage, "b", 90)
+    stage.say("@a again")
+    stage.do(channels.update_channel, ADA, "side", {"budget_tokens": 10**6})
+    stage.say("go on", channel="side")
+    assert stage.turns[-2:] == ["a held", "b held"]
+    stage.do(channels.update_channel, ADA, CHANNEL, {"budget_tokens": 200})
+    assert stage.working == ["a", "b"]
+
+
+def test_the_monthly_budget_holds_every_channel_until_it_is_raised_or_the_month_ends(stage):
+    paying(stage, "a")
+    with pytest.raises(Forbidden):
+        stage.do(budgets.set_monthly_budget, BOB, MonthlyLimits(budget_usd=1))
+    stage.do(budgets.set_monthly_budget, ADA, MonthlyLimits(budget_usd=1))
+    stage.say("go")
+    spend(stage, "a", 5, cost_usd=1.5)
+    stage.say("go")
+    assert [(each.level, each.limit) for each in stage.read(budget_views, stage.now, by=BOB)] == [("spent", None)]
+    assert (stage.working, "$" in stage.notes[-1]) == ([], False)
+    stage.do(budgets.set_monthly_budget, ADA, MonthlyLimits(budget_usd=2))
+    spend(stage, "a", 5, cost_usd=1.5)
+    stage.say("go")
+    watching = LongLimits(stage.actions, 3600)
+    asyncio.run(watching.tick())
+    assert stage.working == []
+    stage.wait(31 * 24 * 3600)
+    asyncio.run(watching.tick())
+    assert stage.working == ["a"]
+
+
+def test_what_was_not_reported_is_counted_as_unknown_and_a_budget_says_whom_it_cannot_see(stage):
+    stage.agent("local", runner={"kind": "model", "model": "openai-compatible:x", "base_url": "http://127.0.0.1:1/v1"})
+    stage.agent("a", runner=MODEL)
+    stage.open("a", "local", "script", made=["a", "local"], budget_usd=5, budget_tokens=500)
+
+    def blind():
+        return {each.unit: each.blind_to for each in stage.read(budget_views, stage.now)}
+
+    assert blind() == {"tokens": [], "usd": ["local"]}
+    stage.say("@all go", by=BOB)
+    stage.reply("a", "", "failed", cause="401")
+    stage.reply("local", "done")
+    stage.reply("script", "done")
+    assert blind() == {"tokens": ["local"], "usd": ["local"]}
+    [row] = stage.rows(Spending)
+    assert (row.day, row.model, row.human) == (date(2030, 1, 1), "openai-compatible:x", "bob")
+    assert (row.requests, row.uncounted, row.unpriced) == (1, 1, 1)
+
+
+def test_a_coding_agents_turn_has_a_time_limit_that_waiting_for_a_human_does_not_use(stage):
+    paying(stage, "a", runner={"kind": "acp", "preset": "claude"})
+    stage.say("go")
+    watching = LongLimits(stage.actions, 600)
+    stage.wait(500)
+    stage.call("a", "ask_human", question="Which?")
+    stage.wait(5000)
+    asyncio.run(watching.tick())
+    stage.answer("This one.")
+    stage.wait(99)
+    asyncio.run(watching.tick())
+    assert stage.working == ["a"]
+    stage.wait(1)
+    asyncio.run(watching.tick())
+    assert (stage.turns, stage.rows(Generation, retired_at=None)) == (["a failed"], [])
+    assert "time limit of 10 minutes" in stage.notes[-1]
