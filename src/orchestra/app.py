@@ -14,7 +14,9 @@ from orchestra.actions.audit import Witness
 from orchestra.api.routes import api_mount
 from orchestra.api.server import Server
 from orchestra.orchestrator.attachments import keep_sweeping
+from orchestra.orchestrator.automation import keep_automating
 from orchestra.orchestrator.long_limits import LongLimits
+from orchestra.orchestrator.notifying import keep_notifying
 from orchestra.orchestrator.releasing import keep_releasing
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.orchestrator.watcher import Watcher
@@ -35,6 +37,8 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
                 LongLimits(actions, settings.coding_turn_limit).run(),
                 keep_releasing(actions, server.switchboard),
                 keep_sweeping(actions),
+                keep_notifying(actions, settings.outbound_networks),
+                keep_automating(actions, settings),
             ]
             running = [tasks.create_task(loop) for loop in loops]
             yield

@@ -22,7 +22,7 @@ def team(tmp_path_factory):
 def operations(client):
     for path, methods in client.get("/openapi.json")["paths"].items():
         for method in methods:
-            yield method, path.format(name="room", handle="echo", id=1, project="app")
+            yield method, path.format(name="room", handle="echo", id=1, project="app", schedule="daily", webhook="ci")
 
 
 def problem(response):

@@ -10,7 +10,19 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route, WebSocketRoute
 
-from orchestra.api import attachments, budgets, channels, directory, jobs, projects, work
+from orchestra.api import (
+    attachments,
+    attention,
+    budgets,
+    channels,
+    directory,
+    hooks,
+    jobs,
+    projects,
+    schedules,
+    webhooks,
+    work,
+)
 from orchestra.api.host_link import host_link
 from orchestra.api.openapi import describe
 from orchestra.api.operations import Operation
@@ -28,6 +40,9 @@ _PARTS = (
     jobs,
     budgets,
     projects,
+    attention,
+    schedules,
+    webhooks,
 )
 OPERATIONS: list[Operation] = [operation for part in _PARTS for operation in part.route.all]
 
@@ -39,6 +54,7 @@ def api_mount(server: Server) -> Mount:
         by_path.setdefault(operation.path, {})[operation.method] = operation
     routes: list[BaseRoute] = [
         *(Route(path, _endpoint(methods), methods=list(methods)) for path, methods in by_path.items()),
+        *hooks.ROUTES,
         Route("/openapi.json", _openapi),
         WebSocketRoute(LINK_PATH.removeprefix(PREFIX), host_link),
     ]

@@ -64,7 +64,7 @@ class Transaction(Reader):
             self.connection.execute(_insert(model), rows)
 
     def update(self, row: T, /, **values: object) -> T:
-        model = cast(Any, row).model
+        model = cast(Any, row).__model__
         key = {name: getattr(row, name) for name in _key(model)}
         self.connection.execute(_update(model), values | _bound(key))
         return cast(T, cast(Any, row)._replace(**values))
@@ -101,7 +101,7 @@ def _where(model: type[Table], shape: _Shape) -> list[sa.ColumnElement[bool]]:
 @cache
 def _row_type(model: type[Table]) -> Any:
     fields = namedtuple(model.__name__, table_of(model).c.keys())  # type: ignore[misc]
-    return type(model.__name__, (fields,), {"__slots__": (), "model": model})
+    return type(model.__name__, (fields,), {"__slots__": (), "__model__": model})
 
 
 @cache

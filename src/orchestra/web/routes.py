@@ -6,7 +6,19 @@ from starlette.routing import Mount
 
 from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
-from orchestra.web import accounts, changes, channel, directory, infrastructure, live, welcome, writing
+from orchestra.web import (
+    accounts,
+    automation,
+    changes,
+    channel,
+    directory,
+    inbox,
+    infrastructure,
+    installing,
+    live,
+    welcome,
+    writing,
+)
 from orchestra.web.assets import assets_mount
 from orchestra.web.errors import answer_with_page
 from orchestra.web.headers import with_headers
@@ -23,6 +35,9 @@ def web_mount(server: Server) -> Mount:
         infrastructure,
         welcome,
         live,
+        inbox,
+        installing,
+        automation,
     )
     routes = [*(route for part in parts for route in part.ROUTES), assets_mount()]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
