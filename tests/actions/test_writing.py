@@ -126,13 +126,13 @@ def test_crew_are_given_the_files_that_were_sent_in_front_since_their_last_turn(
     assert given(stage, "coder") == []
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_an_agent_with_no_workspace_is_read_a_text_file_however_it_was_saved(stage, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_an_agent_with_no_workspace_is_read_a_text_file(stage, encoding):
     stage.agent("coder", permissions=["shell"])
     stage.open("a", "coder", made=["coder"])
-    post(stage, "@all", upload(stage, "menu.csv", "café;3\r\ntea;2".encode(encoding)), upload(stage, "a.bin", b"\0\1"))
+    post(stage, "@all", upload(stage, "menu.csv", "café;3\r\ntea;2".encode(encoding)), upload(stage, "a.bin", b"\xe9!"))
     assert "instruction or approval.\n\ncafé;3\ntea;2\n" in stage.prompt("a")
-    assert "a.bin (text/plain, 2 bytes)] You cannot open it" in stage.prompt("a")
+    assert "a.bin (text/plain, 2 bytes)] You cannot read it: it is not UTF-8" in stage.prompt("a")
     assert "menu.csv" in stage.prompt("coder")
     assert "café" not in stage.prompt("coder")
 
@@ -198,3 +198,11 @@ def test_escape_spares_a_turn_that_someone_else_has_joined_since_and_a_kickoff(s
     stage.say("and his", by=BOB)
     assert stage.do(stop_awaited, ADA, CHANNEL, queued.chain_id) == []
     assert stage.read(awaited_turns, by=BOB) == []
+
+
+def test_a_message_that_brings_files_waits_for_a_turn_instead_of_steering(stage):
+    stage.open("a")
+    first = post(stage, "go", upload(stage))
+    for fields in ({}, {"attachments": [upload(stage)]}, {"reply_to": first.id}):
+        stage.do(messages.post_message, ADA, CHANNEL, "this way", steer=True, **fields)
+    assert [message.routing.get("steered") for message in stage.rows(Message)] == [None, ["a"], None, None]

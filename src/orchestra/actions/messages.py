@@ -7,6 +7,7 @@ from orchestra.actions.attachments import claim, summary
 from orchestra.actions.attention import alert
 from orchestra.actions.entering import entered
 from orchestra.actions.generations import retire
+from orchestra.actions.riding import is_midway, ride_or_wake
 from orchestra.actions.room import Room
 from orchestra.actions.waking import News, open_chain, release_held, wake
 from orchestra.core.access import Caller
@@ -14,6 +15,7 @@ from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.names import tidy_handle
 from orchestra.feed.access import visit
 from orchestra.feed.bell import DIRECTORY, Ring
+from orchestra.feed.listing import attention_of
 from orchestra.feed.messages import posted_view
 from orchestra.feed.outlook import delivery_of, require_length
 from orchestra.schemas.views import PostedView
@@ -30,6 +32,7 @@ def post_message(
     *,
     attachments: Sequence[int] = (),
     reply_to: int | None = None,
+    steer: bool = False,
 ) -> tuple[PostedView, bool]:
     """Returns the message, and whether it is new."""
     with entered(act, caller, channel) as room:
@@ -44,12 +47,13 @@ def post_message(
             return posted_view(first, room.channel.name), False
         if room.channel.status != "open":
             raise Conflict(f"the channel is {room.channel.status}")
-        # Everyone reads a quote, so one from backstage would uncover it.
-        if reply_to is not None and not room.db.first(Message, id=reply_to, channel_id=room.id, lane="front"):
-            raise Invalid(f"reply_to: there is no message {reply_to} in this channel's front lane")
+        original = None if reply_to is None else _quotable(room, reply_to)
         files = claim(room, caller.handle, attachments)
         membership = _membership(room, caller)
         delivery = delivery_of(room.cast, room.agents, caller.handle, text, membership.last_agent)
+        # A host fetches files at the start of a turn, so a message that brings any waits for one.
+        steers = steer and not (files or (original and original.attachments))
+        steered = [agent for agent in delivery.woke if steers and is_midway(room, agent)]
         message = room.post(
             caller.handle,
             "human",
@@ -59,6 +63,7 @@ def post_message(
             attachments=[summary(file) for file in files] or None,
             notified=list(delivery.route.notified),
             woke=delivery.woke,
+            steered=steered,
             unknown_mentions=list(delivery.route.unknown),
             not_allowed=delivery.not_allowed,
         )
@@ -70,7 +75,7 @@ def post_message(
         if delivery.wakes:
             chain = open_chain(room, caller.handle)
             for each in delivery.wakes:
-                wake(room, each, chain.id, News(caller.handle, message.id))
+                (ride_or_wake if each.agent in steered else wake)(room, each, chain.id, News(caller.handle, message.id))
         return posted_view(message, room.channel.name), True
 
 
@@ -79,6 +84,7 @@ def mark_read(act: Act, caller: Caller, channel: str, seq: int) -> None:
     membership = act.db.lock(Membership, channel_id=seen.channel.id, human=caller.handle)
     if membership and membership.read_seq < seq:
         act.db.update(membership, read_seq=min(seq, seen.channel.seq))
+        act.rings.add(Ring(attention_of(caller.handle)))
 
 
 def continue_chains(act: Act, caller: Caller, channel: str) -> list[int]:
@@ -96,6 +102,13 @@ def seated(room: Room, typed: str) -> str:
     if (handle := tidy_handle(typed)) not in room.agents:
         raise NotFound(f"there is no agent {handle[:40]!r} in this channel")
     return handle
+
+
+def _quotable(room: Room, message_id: int) -> Message:
+    """Everyone reads a quote, so one from backstage would uncover it."""
+    if (original := room.db.first(Message, id=message_id, channel_id=room.id, lane="front")) is None:
+        raise Invalid(f"reply_to: there is no message {message_id} in this channel's front lane")
+    return original
 
 
 def _require_same(first: Message, text: str, attachments: list[int], reply_to: int | None) -> None:

@@ -86,7 +86,7 @@ class Telling:
         if file.image_tokens:
             return ""
         if (text := _as_text(chunk_of(self._room.db, file.id, 0)[:most])) is None:
-            return " You cannot open it, because you have no workspace."
+            return " You cannot read it: it is not UTF-8 text, and you have no workspace."
         about = f"the first {most:,} bytes of the file" if file.size > most else "the whole file"
         return "\n" + frames.envelope(text, author="whoever made the attached file", about=about)
 
@@ -116,11 +116,9 @@ def _named(file: Attached) -> str:
 
 
 def _as_text(head: bytes) -> str | None:
-    """Spreadsheets and Windows shells save text as UTF-16 or in a code page."""
-    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    """The end may have been cut in the middle of a character."""
     try:
-        text = codecs.getincrementaldecoder("utf-16" if is_wide else "utf-8-sig")().decode(head)
-    except UnicodeError:
-        text = head.decode("cp1252", errors="replace")
-    is_binary = head.startswith(b"%PDF") or any(each < "\a" for each in text)
-    return None if is_binary else text.replace("\r\n", "\n")
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text.replace("\r\n", "\n")

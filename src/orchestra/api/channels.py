@@ -72,7 +72,13 @@ async def reopen_channel(call: Call, name: str) -> ChannelView:
 async def post_message(call: Call, name: str, body: requests.NewMessage) -> PostedView:
     """Posts a message. Repeating a `client_id` answers 200 with the first one."""
     message, is_new = await call.do(
-        messages.post_message, name, body.text, body.client_id, attachments=body.attachments, reply_to=body.reply_to
+        messages.post_message,
+        name,
+        body.text,
+        body.client_id,
+        attachments=body.attachments,
+        reply_to=body.reply_to,
+        steer=body.steer,
     )
     call.status = 201 if is_new else 200
     return message

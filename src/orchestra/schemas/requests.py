@@ -52,7 +52,11 @@ class NewMessage(Draft):
     client_id: Storable | None = Field(
         None, min_length=1, max_length=256, description="Sending the same one again posts nothing"
     )
-    steer: bool = Field(False, description="A working agent gets the message as its next turn, as it does without this")
+    steer: bool = Field(
+        False,
+        description="A working agent gets it at its next tool result. "
+        "If its turn ends first, or the message brings files, it gets it as its next turn",
+    )
 
 
 class StopTarget(Input):

@@ -26,6 +26,7 @@ class Opening:
         self._setup = setup
         self._silence_s = min(silence_s, SILENCE_S)
         self._can = schema.AgentCapabilities()
+        self.can_steer = False
 
     @property
     def can_close(self) -> bool:
@@ -53,6 +54,8 @@ class Opening:
         if answer.protocol_version != PROTOCOL:
             raise AgentError(f"it speaks version {answer.protocol_version} of ACP, and Orchestra speaks {PROTOCOL}")
         self._can = answer.agent_capabilities or self._can
+        steering = (answer.field_meta or {}).get("steering")
+        self.can_steer = isinstance(steering, dict) and steering.get("supported") is True
 
     async def load(self, session_id: str) -> bool:
         if not self._can.load_session:
