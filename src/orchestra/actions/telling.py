@@ -8,11 +8,12 @@ import sqlalchemy as sa
 from orchestra.actions.room import Room
 from orchestra.core.attachments import image_tokens
 from orchestra.core.sizes import shorten
+from orchestra.core.words import MASK
 from orchestra.core.workspaces import uses_workspace
 from orchestra.feed.attachments import chunk_of
 from orchestra.protocol.history import Attached
 from orchestra.store.attachments import Attachment
-from orchestra.store.rows import table_of
+from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import HistoryEntry, Message, Turn
 from orchestra.text import frames
 
@@ -45,6 +46,8 @@ class Telling:
         self._files: dict[int, Attached] = {}
 
     def text(self, message: Message) -> str:
+        if message.redacted_by:
+            return MASK
         if not (message.reply_to or message.attachments):
             return message.text
         original = self._room.db.first(Message, id=message.reply_to) if message.reply_to else None
@@ -104,6 +107,11 @@ class Telling:
 def with_file_names(message: Message) -> str:
     """For a transcript."""
     return "\n\n".join(filter(None, [message.text, *(_named(_attached(each)) for each in message.attachments or ())]))
+
+
+def excerpt_of(db: Reader, file_id: int) -> str:
+    """The most of a file that a prompt may hold."""
+    return _as_text(chunk_of(db, file_id, 0)[:EXCERPT_BYTES]) or ""
 
 
 def _attached(summary: dict[str, Any]) -> Attached:
