@@ -15,6 +15,7 @@ from orchestra.api import (
     attention,
     budgets,
     channels,
+    control,
     directory,
     hooks,
     jobs,
@@ -34,6 +35,7 @@ from orchestra.protocol.messages import LINK_PATH
 PREFIX = "/api/v1"
 _PARTS = (
     directory,
+    control,
     channels,
     attachments,
     work,

@@ -17,8 +17,8 @@ Data = Annotated[
 ]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-user = typer.Typer(no_args_is_help=True, help="Add people, and make their sign-in links.")
-token = typer.Typer(no_args_is_help=True, help="Make tokens for the API and for hosts.")
+user = typer.Typer(no_args_is_help=True, help="Add and disable people, and make their sign-in links.")
+token = typer.Typer(no_args_is_help=True, help="Make, list and revoke tokens for the API and for hosts.")
 app.add_typer(user, name="user")
 app.add_typer(token, name="token")
 
@@ -92,20 +92,78 @@ def link_user(context: typer.Context, handle: str, data: Data = None) -> None:
     print(operating.link_user(data or context.obj, handle))
 
 
+@user.command("admin")
+def set_admin(
+    context: typer.Context,
+    handle: str,
+    revoke: Annotated[bool, typer.Option("--revoke", help="Take the role away instead.")] = False,
+    data: Data = None,
+) -> None:
+    """Make someone an admin."""
+    from orchestra.cli import operating
+
+    print(operating.set_admin(data or context.obj, handle, admin=not revoke))
+
+
+@user.command("disable")
+def disable_user(
+    context: typer.Context,
+    handle: str,
+    heir: Annotated[str | None, typer.Option(metavar="HANDLE", help="Gets their channels. Default: an admin.")] = None,
+    data: Data = None,
+) -> None:
+    """Revoke all someone's access, and hand their channels over."""
+    from orchestra.cli import operating
+
+    print(operating.disable_user(data or context.obj, handle, heir))
+
+
+@user.command("enable")
+def enable_user(context: typer.Context, handle: str, data: Data = None) -> None:
+    """Let someone who was disabled sign in again."""
+    from orchestra.cli import operating
+
+    print(operating.enable_user(data or context.obj, handle))
+
+
+@token.command("list")
+def list_tokens(
+    context: typer.Context,
+    holder: Annotated[str, typer.Argument(help="A human's handle or a host's name. Default: all.")] = "",
+    data: Data = None,
+) -> None:
+    """List tokens, sessions and sign-in links, each with its id."""
+    from orchestra.cli import operating
+
+    for line in operating.list_tokens(data or context.obj, holder):
+        print(line)
+
+
+@token.command("revoke")
+def revoke_token(
+    context: typer.Context, token_id: Annotated[str, typer.Argument(metavar="ID")], data: Data = None
+) -> None:
+    """Revoke one, and end the connections that use it."""
+    from orchestra.cli import operating
+
+    operating.revoke_token(data or context.obj, token_id)
+
+
 @token.command("create")
 def create_token(
     context: typer.Context,
     handle: Annotated[str | None, typer.Argument(help="The human that the token acts as.")] = None,
     host: Annotated[str | None, typer.Option(metavar="NAME", help="Make it for a host instead.")] = None,
+    label: Annotated[str, typer.Option(help="What it is for.")] = "",
     data: Data = None,
 ) -> None:
     """Print a new token."""
     from orchestra.cli import operating
 
     if handle is not None and host is None:
-        print(operating.create_api_token(data or context.obj, handle))
+        print(operating.create_api_token(data or context.obj, handle, label))
     elif host is not None and handle is None:
-        print(operating.create_host_token(data or context.obj, host))
+        print(operating.create_host_token(data or context.obj, host, label))
     else:
         raise Invalid("give either a human's HANDLE or --host NAME")
 

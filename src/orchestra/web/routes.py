@@ -11,12 +11,14 @@ from orchestra.web import (
     automation,
     changes,
     channel,
+    control,
     directory,
     inbox,
     infrastructure,
     installing,
     jobs,
     live,
+    oidc,
     welcome,
     writing,
 )
@@ -29,6 +31,8 @@ from orchestra.web.site import Site
 def web_mount(server: Server) -> Mount:
     parts = (
         accounts,
+        oidc,
+        control,
         channel,
         writing,
         changes,
