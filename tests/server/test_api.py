@@ -1,5 +1,6 @@
 import json
 import re
+from collections import defaultdict
 from contextlib import closing
 from itertools import islice
 
@@ -22,7 +23,7 @@ def team(tmp_path_factory):
 def operations(client):
     for path, methods in client.get("/openapi.json")["paths"].items():
         for method in methods:
-            yield method, path.format(name="room", handle="echo", id=1, project="app", schedule="daily", webhook="ci")
+            yield method, path.format_map(defaultdict(lambda: 1, name="room", handle="echo", project="app"))
 
 
 def problem(response):

@@ -63,6 +63,7 @@ class Bell:
         self._listeners: defaultdict[str, set[Listener]] = defaultdict(set)
         # Streams end when they see this, so that they do not hold up a shutdown.
         self.closed = False
+        self.directory_changes = 0
 
     @contextmanager
     def listen(self, *topics: str) -> Iterator[Listener]:
@@ -80,11 +81,12 @@ class Bell:
 
     def ring(self, rings: Iterable[Ring]) -> None:
         for ring in rings:
+            self.directory_changes += ring.topic == DIRECTORY
             for listener in self._listeners.get(ring.topic, ()):
                 listener.hear(ring)
 
     def ring_everything(self) -> None:
-        self.ring([Ring(topic) for topic in self._listeners])
+        self.ring([Ring(topic) for topic in {DIRECTORY, *self._listeners}])
 
     def close(self) -> None:
         self.closed = True

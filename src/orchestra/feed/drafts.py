@@ -1,9 +1,10 @@
 """Replies in progress. They live in memory only: after a restart, hosts send the text so far again."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from orchestra.core import limits
+from orchestra.core.masking import Masks
 from orchestra.core.words import Lane
 
 
@@ -15,7 +16,9 @@ class Draft:
     generation: int
     agent: str
     lane: Lane
+    # Fit to show, and as the host sent it.
     text: str = ""
+    unmasked: str = field(default="", repr=False)
 
 
 class Drafts:
@@ -28,11 +31,12 @@ class Drafts:
         if (known := self.get(draft.turn)) is None or known.attempt != draft.attempt:
             self._by_turn[draft.turn] = draft
 
-    def write(self, draft: Draft, offset: int, text: str) -> bool:
+    def write(self, draft: Draft, offset: int, text: str, masks: Masks) -> bool:
         """Replaces the text from `offset`. Refuses a write that would leave a gap."""
-        if offset > len(draft.text):
+        if offset > len(draft.unmasked):
             return False
-        self._by_turn[draft.turn] = replace(draft, text=(draft.text[:offset] + text)[: limits.MESSAGE_CHARS])
+        unmasked = (draft.unmasked[:offset] + text)[: limits.MESSAGE_CHARS]
+        self._by_turn[draft.turn] = replace(draft, text=masks.growing(unmasked), unmasked=unmasked)
         return True
 
     def close(self, turns: Iterable[int]) -> None:

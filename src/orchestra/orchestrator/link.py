@@ -7,11 +7,13 @@ from typing import TypeVar
 
 from orchestra.actions import calls, hosts, job_reports, news, reports, workspaces
 from orchestra.actions.act import Act, Actions
+from orchestra.core.masking import Masks
 from orchestra.feed import bell
 from orchestra.feed.bell import Ring
 from orchestra.orchestrator import waiting
 from orchestra.orchestrator.attachments import read_attachment
 from orchestra.orchestrator.job_orders import send_jobs
+from orchestra.orchestrator.masking import Masking
 from orchestra.orchestrator.orders import Orders, Told, read_orders
 from orchestra.protocol import jobs, messages, projects, work
 from orchestra.protocol.attachments import READ_ATTACHMENT
@@ -29,6 +31,7 @@ class Link:
     def __init__(
         self,
         actions: Actions,
+        masking: Masking,
         name: str,
         send: Callable[[str], Awaitable[None]],
         claim: Callable[["Link"], Awaitable[None]],
@@ -39,6 +42,7 @@ class Link:
         # Set by every frame, and cleared by whoever counts the silence.
         self.was_heard = False
         self._actions, self._claim, self._heartbeat_s = actions, claim, heartbeat_s
+        self._masking = masking
         self._greeted = asyncio.Event()
         self._hung_up = asyncio.Event()
         self._holds: set[int] = set()
@@ -126,7 +130,7 @@ class Link:
         async def handle(report: P) -> R:
             if not self.key:
                 raise RpcError(REFUSED, "say hello first")
-            answer = await self._actions.do(action, self.key, report)
+            answer = await self._actions.do(action, self.key, _masked(report, await self._masking.current()))
             is_narration = isinstance(report, work.ActivityReport) and bool(report.narration)
             if (
                 (ends_the_draft or is_narration)
@@ -148,7 +152,7 @@ class Link:
         if draft is None or (draft.generation, draft.attempt) != (attempt.generation, attempt.attempt):
             return
         told = self._told.get(draft.generation)
-        if told and told.stopped_turn != draft.turn and drafts.write(draft, offset, text):
+        if told and told.stopped_turn != draft.turn and drafts.write(draft, offset, text, self._masking.latest):
             self._actions.bell.ring([Ring(bell.drafts_of(draft.channel_id), draft.turn)])
 
     async def _send_orders(self) -> None:
@@ -167,6 +171,7 @@ class Link:
     async def _catch_up(self, only: set[int] | None) -> None:
         actions = self._actions
         for orders in await actions.database.read(read_orders, actions.vault, self.key, self._told, only):
+            await self._masking.current()
             await self._send(orders)
 
     async def _send(self, orders: Orders) -> None:
@@ -186,3 +191,10 @@ class Link:
             await self.peer.notify(messages.START_TURN, orders.start_turn)
         if orders.stop_turn:
             await self.peer.notify(messages.STOP_TURN, orders.stop_turn)
+
+
+def _masked(report: P, masks: Masks) -> P:
+    if isinstance(report, messages.EndReport) and report.outcome != "done":
+        partial = report.response.model_copy(update={"text": masks.broken_off(report.response.text)})
+        return masks.model(report.model_copy(update={"response": partial}))
+    return masks.model(report)

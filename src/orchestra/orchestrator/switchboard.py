@@ -11,6 +11,7 @@ from orchestra.actions.act import Actions
 from orchestra.core.errors import Unavailable
 from orchestra.core.sizes import one_line
 from orchestra.orchestrator.link import Link
+from orchestra.orchestrator.masking import Masking
 from orchestra.protocol.rpc import LinkClosed, P, R, Request, RpcError
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ class Switchboard:
     def __init__(self, actions: Actions, timeout_s: float) -> None:
         self._actions, self._timeout_s = actions, timeout_s
         self._links: dict[str, Link] = {}
+        self._masking = Masking(actions)
         self._silence: dict[str, float] = {}
         # Commits a host's arrivals and departures in the order that they happened.
         self._door = asyncio.Lock()
@@ -32,7 +34,7 @@ class Switchboard:
         until_revoked: Callable[[], Coroutine[None, None, None]],
     ) -> None:
         """Runs one connection from a host that has shown the token for `name`."""
-        link = Link(self._actions, name, send, self._claim, heartbeat_s=self._timeout_s / 5)
+        link = Link(self._actions, self._masking, name, send, self._claim, heartbeat_s=self._timeout_s / 5)
         try:
             await link.run(frames, until_revoked())
         finally:
@@ -66,11 +68,12 @@ class Switchboard:
         if (link := next((link for link in self._links.values() if host in (link.key, link.name)), None)) is None:
             raise Unavailable(f"the host {name!r} is offline")
         try:
-            return await asyncio.wait_for(link.peer.call(method, params), patience_s)
+            answer = await asyncio.wait_for(link.peer.call(method, params), patience_s)
         except (TimeoutError, LinkClosed, ValidationError):
             raise Unavailable(f"the host {name!r} did not answer") from None
         except RpcError as error:
             raise Unavailable(f"the host {name!r} answered with an error: {one_line(str(error))}") from None
+        return await asyncio.to_thread((await self._masking.current()).model, answer)
 
     async def _claim(self, link: Link) -> None:
         async with self._door:

@@ -20,6 +20,7 @@ KEY_FILE = "secret.key"
 
 class Vault:
     def __init__(self, secret: str) -> None:
+        self.secret = secret
         self._fernet = Fernet(base64.urlsafe_b64encode(hashlib.sha256(secret.encode()).digest()))
 
     def seal(self, text: str) -> str:

@@ -1,0 +1,22 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestra.core.masking import Masks
+from orchestra.protocol.history import Response, ToolCall
+
+KEY, TOKEN = "sk-dummy-0123456789", "orc_" + "Zq7_-" * 8 + "Zq7"
+MASKS = Masks([KEY])
+
+
+@given(st.lists(st.sampled_from([KEY, TOKEN, " ", "sk-", "orc_ ", "\n"]), max_size=6).map("".join))
+def test_wherever_a_stream_is_cut_no_more_than_a_secrets_first_letters_show(text):
+    for end in range(len(text) + 1):
+        shown = MASKS.growing(text[:end])
+        assert "sk-d" not in shown
+        assert "Z" not in shown + MASKS.broken_off(text[:end])
+
+
+def test_every_text_of_a_report_is_masked_but_what_the_provider_needs_back():
+    said = Response(text=f"a {KEY}", calls=[ToolCall(id="1", name="shell", arguments=TOKEN)], native={"signed": KEY})
+    masked = MASKS.model(said)
+    assert (masked.text, masked.calls[0].arguments, masked.native) == ("a [redacted]", "[redacted]", said.native)
