@@ -1,10 +1,17 @@
 """A lane's history among cards and tool calls, on both databases."""
 
-from orchestra.actions import calls
-from orchestra.feed import timeline
+from itertools import product
+
+import pytest
+
+from orchestra.actions import calls, messages
+from orchestra.core.errors import Forbidden
+from orchestra.feed import opening, timeline
+from orchestra.feed.calls import story_of
 from orchestra.feed.turns import seats
 from orchestra.protocol.work import AskReport, Permission
-from support.stage import ADA, BOB, HOST
+from orchestra.store.work import Message, Turn
+from support.stage import ADA, BOB, CHANNEL, HOST
 
 
 def ask(stage, agent, command):
@@ -12,10 +19,10 @@ def ask(stage, agent, command):
     stage.do(calls.report_ask, HOST, AskReport(**stage.about(stage.turn(agent)), call_id=command, request=request))
 
 
-def pages(stage, lane, by=ADA):
-    found, before = [], 10**6
+def pages(stage, lane, by=ADA, reach=None):
+    found, before = [], 200
     while before:
-        page = stage.read(timeline.history, lane, before, 2, by=by)
+        page = stage.read(timeline.history, lane, before, 2, reach, by=by)
         found, before = [page.entries, *found], page.older
     return found
 
@@ -54,3 +61,59 @@ def test_a_secretarys_work_is_backstage_before_any_dispatch_and_in_front_for_its
     assert [[entry.kind for entry in page] for page in pages(stage, "backstage")] == [["asked", "called"]]
     assert [[entry.kind for entry in page] for page in pages(stage, "front")] == [["said"]]
     assert [[entry.kind for entry in page] for page in pages(stage, "front", BOB)] == [["said", "asked"]]
+
+
+def busy_office(stage, rounds):
+    stage.open("sam", "coder", mode="secretary", secretary="sam")
+    for round in range(rounds):
+        stage.say(f"Go {round}.", by=BOB)
+        stage.call("sam", "dispatch", agents=["coder"], instruction=f"Do {round}.")
+        stage.reply("sam", "PASS")
+        stage.call("coder", "todo_list")
+        stage.reply("coder", "Half", outcome="failed" if round % 2 else "done")
+        stage.reply("sam", "Reported.")
+
+
+def test_a_lane_is_the_same_forwards_backwards_and_live_however_short_the_reach(stage):
+    busy_office(stage, 3)
+    live = stage.read(timeline.entries_after, 0, 1000)[0]
+    for lane, reach in product(("front", "backstage"), (None, 7)):
+        found, start = [], 0
+        while start is not None:
+            page = stage.read(timeline.history_from, lane, start, 2, reach)
+            found, start = found + page.entries, page.newer
+        assert found == [entry for entry in live if entry.lane == lane]
+        assert found == [entry for page in pages(stage, lane, reach=reach) for entry in page]
+
+
+def test_a_page_opens_around_any_seq_and_at_the_first_unread_message(stage, monkeypatch):
+    monkeypatch.setattr(opening, "MESSAGES_PER_PAGE", 12)
+    busy_office(stage, 7)
+    said = stage.rows(Message)
+    for message in said[::3]:
+        lanes = stage.read(opening.open_at, message.seq).lanes
+        assert f"message-{message.id}" in [entry.id for entry in lanes[message.lane].entries]
+        assert lanes[message.lane].messages <= 12
+        assert list(stage.read(opening.open_at, message.seq, by=BOB).lanes) == ["front"]
+
+    never_read = stage.read(opening.open_at, None)
+    assert (never_read.unread, never_read.lanes["front"].newer) == (None, None)
+    stage.do(messages.mark_read, ADA, CHANNEL, said[0].seq)
+    behind = stage.read(opening.open_at, None)
+    assert behind.unread == stage.rows(Message, text="Reported.")[0].seq
+    assert behind.lanes["front"].newer
+
+
+def test_only_a_reply_or_a_failures_note_opens_into_its_turn_and_only_backstage_readers_get_its_calls(stage):
+    busy_office(stage, 2)
+    entries = stage.read(timeline.entries_after, 0, 1000)[0]
+    opens = [(it.author, it.ran.turn.state) for it in entries if it.kind == "said" and it.ran]
+    assert opens == [("coder", "completed"), ("sam", "completed"), ("system", "failed"), ("sam", "completed")]
+
+    stage.say("More.")
+    stage.call("sam", "todo_list")
+    stage.reply("sam", "Done.")
+    for reader, calls_shown in ((ADA, 1), (BOB, 0)):
+        assert stage.read(timeline.entries_after, 0, 1000, by=reader)[0][-1].ran.tally.made == calls_shown
+    with pytest.raises(Forbidden):
+        stage.read(story_of, stage.rows(Turn, agent="coder")[0].id, by=BOB)

@@ -1,0 +1,179 @@
+"""Finding one's place in a channel, and what a reader does with a message."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from playwright.sync_api import expect
+
+from support.installation import eventually
+
+CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
+PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
+
+
+def numbered(site, channel, numbers):
+    return [site.admin.say(channel, f"number {number}")["seq"] for number in numbers]
+
+
+def message(person, text):
+    return person.page.locator(".entries .message").filter(has=person.page.get_by_text(text, exact=True))
+
+
+def copied(person):
+    expect(person.page.locator(".copied")).not_to_have_count(0)
+    return person.page.evaluate("navigator.clipboard.readText()")
+
+
+def is_unread(person, channel):
+    return person.page.request.get(f"{person.url}/api/v1/channels/{channel}").json()["unread"]
+
+
+def scroll_to_the_end(person):
+    def is_there():
+        person.front.evaluate("lane => lane.scrollTo(0, lane.scrollHeight)")
+        return not person.front.get_attribute("data-newer") and person.front.locator(".latest").is_hidden()
+
+    eventually(is_there)
+
+
+def test_a_channel_opens_at_the_first_unread_message_or_at_a_link_and_scrolls_on_from_there(site, join):
+    ada = join("ada", **CLIPBOARD)
+    site.admin.channel("long", [], members=["ada"])
+    seqs = numbered(site, "long", range(20))
+    with ada.page.expect_response("**/long/read"):
+        ada.open("/channels/long")
+    expect(ada.front.locator(".unread-line")).to_have_count(0)
+    ada.open("/people")
+    seqs += numbered(site, "long", range(20, 130))
+
+    with ada.page.expect_response("**/long/read"):
+        ada.open("/channels/long")
+    expect(ada.front.locator(".unread-line + .message .prose")).to_have_text("number 20")
+    expect(message(ada, "number 20")).to_be_in_viewport()
+    expect(message(ada, "number 21")).to_have_class(re.compile("grouped"))
+    assert is_unread(ada, "long")
+    numbered(site, "long", [130])
+    expect(ada.front.get_by_role("button", name="New messages")).to_be_in_viewport()
+    scroll_to_the_end(ada)
+    expect(ada.posted).to_have_text([f"number {number}" for number in range(10, 131)])
+    eventually(lambda: not is_unread(ada, "long"))
+
+    message(ada, "number 12").get_by_role("button", name="Copy link").click()
+    assert copied(ada) == f"{site.url}/channels/long?at={seqs[12]}"
+    ada.open(f"/channels/long?at={seqs[12]}")
+    expect(ada.front.locator(".linked .prose")).to_have_text("number 12")
+    expect(ada.front.locator(".linked")).to_be_in_viewport()
+    expect(ada.front.locator(".linked")).to_be_focused()
+    ada.say("back at the end")
+    expect(ada.posted.last).to_have_text("back at the end")
+    expect(ada.posted.last).to_be_in_viewport()
+    expect(ada.posted.nth(-2)).to_have_text("number 130")
+    expect(ada.page).to_have_url(f"{site.url}/channels/long")
+
+
+def test_a_link_opens_backstage_or_a_card_on_a_phone_and_tells_a_plain_member_nothing(site, host, join):
+    bob, cy = join("bob", **PHONE), join("cy")
+    for handle in ("sam", "coder"):
+        site.admin.script(handle, "unused", host=host.name)
+    site.admin.channel("office", ["sam", "coder"], mode="secretary", secretary="sam", owner="bob", members=["cy"])
+    site.admin.say("office", "Go.")
+    (secretary := host.turn("sam")).call("dispatch", agents=["coder"], instruction="SECRET instruction")
+    secretary.reply("On it.")
+    host.turn("coder").permit("make SECRET")
+    [instruction] = site.admin.items("/channels/office/messages", lane="backstage")
+    [card] = site.admin.items("/channels/office/approvals")
+
+    bob.open(f"/channels/office?at={instruction['seq']}")
+    expect(bob.backstage.locator(".linked .prose")).to_have_text("SECRET instruction")
+    expect(bob.backstage.locator(".linked")).to_be_in_viewport()
+    expect(bob.page.locator("#seat-coder")).to_contain_text(re.compile(r"approval\d+ s\s+for sam: SECRET instruction"))
+
+    cy.open(f"/channels/office?at={instruction['seq']}")
+    expect(cy.page.locator("#notices")).to_contain_text("nothing that you can see")
+    expect(cy.page.locator("#seat-coder")).to_contain_text("on a dispatch")
+    expect(cy.front.locator(".dispatch .doing")).to_have_text("waiting for approval")
+    cy.front.locator(".step-line summary").click()
+    expect(cy.front.locator(".story")).to_contain_text("Costunknown")
+    assert not re.search("SECRET|tool call|Inspect", cy.page.content())
+
+    bob.open(f"/channels/office?at={card['seq']}")
+    bob.front.locator(".linked").get_by_role("button", name="Accept").tap()
+    expect(cy.front.locator(".dispatch .doing")).to_have_text("working")
+    message(bob, "On it.").locator(".prose").tap()
+    message(bob, "On it.").get_by_role("button", name="Copy link").tap()
+    expect(bob.page.locator(".copied, #notices .notice")).to_have_count(1)
+
+
+def test_a_reply_opens_into_its_turn_and_its_code_is_copied_by_keyboard(site, host, join):
+    di = join("di", **CLIPBOARD)
+    site.admin.script("builder", "unused", host=host.name, allow=["make *"])
+    site.admin.channel("build", ["builder"], members=["di"])
+    di.open("/channels/build")
+    di.say("Build it.")
+    host.turn("builder")
+    expect(di.page.locator("#seat-builder")).to_contain_text(re.compile(r"working\d+ s\s+for di: Build it."))
+    di.press("Restart builder")
+    (turn := host.turn("builder")).permit("make all")
+    turn.use("Bash", {"command": "make all"}, "ok")
+    code = 'if a < b:\n    print("<b>&amp;")'
+    turn.reply(f"```python\n{code}\n```\n" + "\n\n".join(f"line {number}" for number in range(60)))
+
+    reply = di.front.locator(".entries .message").last
+    expect(reply.locator("header")).to_contain_text("replayed, attempt 2")
+    assert reply.bounding_box()["height"] < 500
+    di.front.focus()
+    for key in ("ArrowUp", "Tab", "Tab", "Enter"):
+        di.page.keyboard.press(key)
+    assert copied(di) == code
+    for key in ("Tab", "Enter", "Tab", "Enter"):
+        di.page.keyboard.press(key)
+    assert reply.bounding_box()["height"] > 1500
+    expect(reply.locator(".story")).to_contain_text(re.compile("Costunknown.*Bash.*Approval.*allow list", re.DOTALL))
+    expect(reply.get_by_role("link", name="Inspect")).to_have_attribute("href", f"/channels/build/turns/{turn.id}")
+    reply.get_by_role("link", name="Approval").click()
+    expect(di.front.locator(".ruled.linked")).to_be_in_viewport()
+
+
+def test_days_are_the_readers_own_and_a_redaction_shows_at_once(site, join):
+    eve, flo = join("eve", timezone_id="Pacific/Kiritimati", locale="en-GB"), join("flo")
+    site.admin.channel("days", [], members=["eve", "flo"])
+    eve.open("/channels/days")
+    flo.open("/channels/days")
+    flo.say("my password")
+    expect(eve.front.locator(".day")).to_have_text(["Today"])
+    at = datetime.fromisoformat(eve.front.locator("time").get_attribute("datetime")).astimezone(UTC)
+    local = at + timedelta(hours=14)
+    expect(eve.front.locator("time")).to_have_text(f"{local:%H:%M}")
+    eve.page.clock.set_fixed_time(at + timedelta(days=3))
+    expect(eve.front.locator(".day")).to_contain_text(f"{local.day} {local:%B %Y}")
+
+    expect(eve.front.get_by_role("button", name="Redact")).to_have_count(0)
+    flo.page.on("dialog", lambda dialog: dialog.accept())
+    flo.press("Redact")
+    expect(eve.front.locator(".message")).to_contain_text("Redacted by @flo.")
+    assert "my password" not in eve.page.content()
+
+
+def test_settings_say_whose_work_a_change_will_stop(site, host, join):
+    gus = join("gus")
+    for handle in ("busy", "resting"):
+        site.admin.script(handle, "unused", host=host.name)
+    site.admin.script("stranded", "unused", host="elsewhere")
+    site.admin.channel("changing", ["busy", "resting", "stranded"], owner="gus")
+    gus.open("/channels/changing/settings")
+    gus.page.get_by_label("US dollars").fill("2.50")
+    gus.page.get_by_role("checkbox", name="resting").uncheck()
+    with gus.page.expect_response("**/changing/agents"):
+        gus.page.get_by_role("radio", name="Secretary").check()
+    warning = gus.page.locator("#consequence")
+    expect(warning).to_be_hidden()
+
+    site.admin.say("changing", "@busy go")
+    gus.press("Save")
+    expect(warning).to_contain_text("Saving stops the unfinished work of @busy.")
+    assert site.admin.get("/channels/changing")["mode"] == "open"
+    gus.press("Save")
+    gus.arrives_at("/channels/changing")
+    expect(gus.front.locator(".note")).to_contain_text("changed the mode, which stopped @busy")
+    expect(gus.page.locator("#seat-stranded")).to_contain_text("host offline")
+    assert site.admin.get("/channels/changing")["budget_usd"] == 2.5
