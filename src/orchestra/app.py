@@ -13,6 +13,10 @@ from orchestra.actions.act import Actions
 from orchestra.actions.audit import Witness
 from orchestra.api.routes import api_mount
 from orchestra.api.server import Server
+from orchestra.orchestrator.attachments import keep_sweeping
+from orchestra.orchestrator.automation import keep_automating
+from orchestra.orchestrator.long_limits import LongLimits
+from orchestra.orchestrator.notifying import keep_notifying
 from orchestra.orchestrator.releasing import keep_releasing
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.orchestrator.watcher import Watcher
@@ -28,7 +32,14 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         async with asyncio.TaskGroup() as tasks:
-            loops = [Watcher(actions, server.switchboard).run(), keep_releasing(actions, server.switchboard)]
+            loops = [
+                Watcher(actions, server.switchboard).run(),
+                LongLimits(actions, settings.coding_turn_limit).run(),
+                keep_releasing(actions, server.switchboard),
+                keep_sweeping(actions),
+                keep_notifying(actions, settings.outbound_networks),
+                keep_automating(actions, settings),
+            ]
             running = [tasks.create_task(loop) for loop in loops]
             yield
             for task in running:

@@ -7,6 +7,8 @@ from orchestra.actions.generations import begin_generation, retire
 from orchestra.actions.history import remember
 from orchestra.actions.placing import host_for
 from orchestra.actions.room import Room
+from orchestra.actions.spending import hold, spent_budget
+from orchestra.actions.telling import Telling
 from orchestra.core.errors import Refusal
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
 from orchestra.feed.erasures import awaits_erasure
@@ -35,9 +37,12 @@ def start_next_turn(room: Room, handle: str) -> None:
 
 def _next_turn(room: Room, agent: str) -> Turn | None:
     turns = room.unfinished(agent=agent)
+    queued = [turn for turn in turns if turn.state is State.QUEUED]
+    if queued and (budget := spent_budget(room)):
+        hold(room, queued, budget)
+        return None
     if any(turn.state in IN_FLIGHT for turn in turns):
         return None
-    queued = (turn for turn in turns if turn.state is State.QUEUED)
     return min(queued, key=lambda turn: (turn.started_at is None, turn.id), default=None)
 
 
@@ -62,7 +67,9 @@ def _fit_generation(room: Room, agent: Agent, generation: Generation | None, hos
 
 
 def _start(room: Room, turn: Turn, agent: Agent, generation: Generation) -> None:
-    prompt = remember(room, turn, Prompt(text=brief(room, turn, agent, generation.preamble)))
+    telling = Telling(room, turn)
+    text = brief(room, turn, agent, generation.preamble, telling)
+    prompt = remember(room, turn, Prompt(text=text, attachments=telling.attachments()))
     room.move(
         turn,
         Trigger.START,
