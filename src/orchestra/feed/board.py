@@ -5,17 +5,23 @@ from dataclasses import dataclass
 from orchestra.core import limits
 from orchestra.feed.access import Visit
 from orchestra.feed.cards import grants
+from orchestra.feed.jobs import job_views, newest_jobs
 from orchestra.feed.notes import todos_after
 from orchestra.schemas.cards import GrantView
+from orchestra.schemas.jobs import JobView
 from orchestra.schemas.notes import TodoView
 from orchestra.store.directory import Channel, Membership
 from orchestra.store.rows import Reader
+
+# Older jobs are listed only while they run.
+_JOBS = 5
 
 
 @dataclass(frozen=True)
 class Board:
     """With only what its visitor may see."""
 
+    jobs: list[JobView]
     todos: list[TodoView]
     grants: list[GrantView]
     tasks: list[Channel]
@@ -27,6 +33,7 @@ def board_of(db: Reader, visit: Visit) -> Board:
     channel = visit.channel
     parents = db.find(Channel, id=channel.parent_id) if channel.parent_id else []
     return Board(
+        job_views(db, visit, newest_jobs(db, channel.id, _JOBS)),
         todos_after(db, visit, 0, limits.TODOS).items,
         grants(db, visit),
         _visible(db, visit, db.find(Channel, parent_id=channel.id)),

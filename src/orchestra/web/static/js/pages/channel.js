@@ -4,6 +4,7 @@ import { Changes } from "../changes.js";
 import { tick } from "../clock.js";
 import { morphChildren, parse, update } from "../dom.js";
 import { unfold } from "../dress.js";
+import "../jobs.js";
 import { Lane } from "../lane.js";
 import "../message-actions.js";
 import { notify } from "../notices.js";
