@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from orchestra.core import limits
 from orchestra.feed.access import Visit
+from orchestra.feed.automation import outline
 from orchestra.feed.cards import grants
 from orchestra.feed.jobs import job_views, newest_jobs
 from orchestra.feed.notes import todos_after
 from orchestra.schemas.cards import GrantView
 from orchestra.schemas.jobs import JobView
 from orchestra.schemas.notes import TodoView
+from orchestra.store.automation import Schedule
 from orchestra.store.directory import Channel, Membership
 from orchestra.store.rows import Reader
 
@@ -24,6 +26,8 @@ class Board:
     jobs: list[JobView]
     todos: list[TodoView]
     grants: list[GrantView]
+    # Each with when it runs, in words.
+    schedules: list[tuple[Schedule, str]]
     tasks: list[Channel]
     # Where this channel was opened as a task.
     parent: Channel | None
@@ -36,6 +40,7 @@ def board_of(db: Reader, visit: Visit) -> Board:
         job_views(db, visit, newest_jobs(db, channel.id, _JOBS)),
         todos_after(db, visit, 0, limits.TODOS).items,
         grants(db, visit),
+        outline(db, visit),
         _visible(db, visit, db.find(Channel, parent_id=channel.id)),
         next(iter(_visible(db, visit, parents)), None),
     )
