@@ -38,7 +38,7 @@ def test_approvals_are_accepted_declined_allowed_and_revoked(site, join, working
     turn.permit("make")
     expect(ada.page.locator("#activity")).to_contain_text("build-bot is waiting for approval")
     expect(ada.page.locator("#crew .doing")).to_have_text("waiting for approval")
-    expect(ada.page).to_have_title("(1) #build · Orchestra")
+    expect(ada.page).to_have_title("(@1) #build · Orchestra")
     ada.press("Accept")
     expect(ended(ada)).to_contain_text("accepted by ada")
 

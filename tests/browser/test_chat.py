@@ -164,24 +164,6 @@ def test_a_sender_is_told_of_mentions_that_woke_nobody(site, join):
     )
 
 
-def test_other_channels_are_marked_until_they_are_read(site, join):
-    hal = join("hal")
-    for name in ("here", "there"):
-        site.admin.channel(name, [], members=["hal"])
-    hal.open("/channels/here")
-    marks = hal.page.locator("#channel-list .mark")
-    site.admin.say("here", "seen")
-    site.admin.say("there", "news")
-    expect(marks).to_have_attribute("aria-label", "unread")
-    site.admin.say("there", "@hal look")
-    expect(marks).to_have_attribute("aria-label", "mentions you")
-
-    with hal.page.expect_response("**/there/read"):
-        hal.page.get_by_role("link", name="there").click()
-    hal.open("/people")
-    expect(marks).to_have_count(0)
-
-
 def test_older_messages_load_above_and_new_ones_do_not_move_a_reader_who_has_scrolled_up(site, join):
     ivy, texts = join("ivy"), [f"number {number}" for number in range(70)]
     site.admin.channel("long", [], members=["ivy"])

@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 from playwright.sync_api import expect
 
 from support.installation import eventually
+from support.provider_endpoint import Status
+from support.provider_formats import chat
 
 CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
@@ -177,3 +179,33 @@ def test_settings_say_whose_work_a_change_will_stop(site, host, join):
     expect(gus.front.locator(".note")).to_contain_text("changed the mode, which stopped @busy")
     expect(gus.page.locator("#seat-stranded")).to_contain_text("host offline")
     assert site.admin.get("/channels/changing")["budget_usd"] == 2.5
+
+
+def test_a_failed_turn_is_retried_and_a_budget_warns_and_then_holds(site, join, model_endpoint):
+    hal = join("hal")
+    model_endpoint.will(Status(400, {"error": {"message": "No such model"}}), chat("At last."), chat("Again."))
+    runner = {"kind": "model", "model": "openai-compatible:m", "base_url": model_endpoint.url}
+    site.admin.post("/agents", handle="flaky", runner=runner)
+    site.admin.channel("costly", ["flaky"], owner="hal", budget_usd=5)
+    hal.open("/channels/costly")
+    banner = hal.page.locator("#warnings .budget")
+    expect(banner).to_contain_text("cannot see the cost of flaky")
+    hal.say("Hello?")
+    hal.press("Retry the turn of flaky")
+    expect(hal.posted).to_have_text(["Hello?", "At last."])
+    expect(hal.front.locator(".failure .tag")).to_have_text("retried")
+
+    usage = site.admin.turns("costly")[-1]["usage"]
+    spent = usage["input_tokens"] + usage["output_tokens"]
+    expect(hal.front.locator(".message .step-line")).to_contain_text(f"{spent:,} tokens")
+    site.admin.patch("/channels/costly", budget_usd=None, budget_tokens=spent + 1)
+    expect(banner).to_contain_text(f"is {100 * spent // (spent + 1)}% spent")
+    site.admin.patch("/channels/costly", budget_tokens=spent)
+    hal.say("More?")
+    expect(hal.page.locator("#activity")).to_contain_text("flaky is held by a budget")
+    expect(hal.page.get_by_role("button", name="Continue")).to_have_count(0)
+    banner.get_by_role("link", name="Change the budget").click()
+    hal.page.get_by_role("spinbutton", name="Tokens").fill("")
+    hal.press("Save")
+    expect(hal.posted.last).to_have_text("Again.")
+    expect(banner).to_have_count(0)

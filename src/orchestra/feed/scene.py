@@ -12,6 +12,7 @@ from orchestra.core.turns import State
 from orchestra.core.words import Lane, lane_of, tool_lane_of
 from orchestra.feed.access import Visit
 from orchestra.feed.board import Board, board_of
+from orchestra.feed.budgets import budget_views
 from orchestra.feed.calls import Tally, running_call, tallies
 from orchestra.feed.directory import members_of
 from orchestra.feed.drafts import Drafts
@@ -19,6 +20,7 @@ from orchestra.feed.hosting import Unsandboxed, unsandboxed
 from orchestra.feed.turns import seats
 from orchestra.feed.waits import Pending, pending_cards, shown_to
 from orchestra.feed.whereabouts import Whereabouts, whereabouts_of
+from orchestra.schemas.budgets import BudgetView
 from orchestra.schemas.views import SeatView
 from orchestra.store.cards import Card
 from orchestra.store.directory import Agent, Host, Human
@@ -117,6 +119,7 @@ class Scene:
     place: Whereabouts
     # The agents that no connected host runs.
     hostless: frozenset[str]
+    budgets: list[BudgetView]
 
     def busiest(self, agent: str) -> Work | None:
         own = (work for work in self.work if work.agent == agent)
@@ -127,7 +130,7 @@ class Scene:
         return frozenset([*self.members, *(seat.agent for seat in self.seats)])
 
 
-def scene_of(db: Reader, visit: Visit, drafts: Drafts, authors: Iterable[str]) -> Scene:
+def scene_of(db: Reader, visit: Visit, drafts: Drafts, now: datetime, authors: Iterable[str]) -> Scene:
     """`authors` get a name too, though they may have left."""
     channel = visit.channel
     turns = db.find(Turn, ended_at=None, channel_id=channel.id)
@@ -149,8 +152,8 @@ def scene_of(db: Reader, visit: Visit, drafts: Drafts, authors: Iterable[str]) -
     exposed, place = unsandboxed(db, seated), whereabouts_of(db, visit, seated)
     online = {host.name for host in db.find(Host, connected=True)}
     hostless = frozenset(agent.handle for agent in seated if agent.host not in online)
-    pending = shown_to(db, visit, cards)
-    return Scene(visit, roster, members, work, names, pending, exposed, board_of(db, visit), place, hostless)
+    pending, board, budgets = shown_to(db, visit, cards), board_of(db, visit), budget_views(db, visit, now)
+    return Scene(visit, roster, members, work, names, pending, exposed, board, place, hostless, budgets)
 
 
 def _requests(db: Reader, visit: Visit, turns: list[Turn]) -> dict[int | None, Request]:

@@ -5,12 +5,12 @@ import asyncio
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from orchestra.actions.act import Actions
 from orchestra.api.operations import Call, Operations
 from orchestra.core import limits
 from orchestra.core.words import Lane
 from orchestra.feed.access import Visit
 from orchestra.feed.calls import story_of
-from orchestra.feed.drafts import Drafts
 from orchestra.feed.listing import channel_list
 from orchestra.feed.opening import MESSAGES_PER_PAGE, Opening, open_at
 from orchestra.feed.scene import Scene, scene_of
@@ -60,7 +60,7 @@ async def home(call: Call) -> Response:
 @for_members
 async def channel(call: Call, name: str) -> Response:
     at = validated(Place, dict(call.request.query_params)).at
-    scene, opening = await call.read_in(name, _open, call.server.actions.drafts, at)
+    scene, opening = await call.read_in(name, _open, call.server.actions, at)
     if name != scene.visit.channel.name:
         return RedirectResponse(f"/channels/{scene.visit.channel.name}{f'?at={at}' if at else ''}", 303)
     lanes = {lane: await _stretch(call, scene, each) for lane, each in opening.lanes.items()}
@@ -70,7 +70,7 @@ async def channel(call: Call, name: str) -> Response:
 
 @route("GET", "/channels/{name}/history")
 async def more(call: Call, name: str, query: Which) -> Stretch:
-    return await _stretch(call, *await call.read_in(name, _more, call.server.actions.drafts, query))
+    return await _stretch(call, *await call.read_in(name, _more, call.server.actions, query))
 
 
 @route("GET", "/channels/{name}/turns/{id}/story")
@@ -94,20 +94,20 @@ async def one_call(call: Call, name: str, id: int, query: Paging) -> Drawn:
     return Drawn(html=await asyncio.to_thread(render, "fragments/call.html", calls=found.items))
 
 
-def _open(db: Reader, visit: Visit, drafts: Drafts, at: int | None) -> tuple[Scene, Opening]:
+def _open(db: Reader, visit: Visit, actions: Actions, at: int | None) -> tuple[Scene, Opening]:
     """One snapshot, so the channel's seq is exactly where the page's socket must go on from."""
     opening = open_at(db, visit, at)
     authors = (entry.author for each in opening.lanes.values() for entry in each.entries)
-    return scene_of(db, visit, drafts, authors), opening
+    return scene_of(db, visit, actions.drafts, actions.clock(), authors), opening
 
 
-def _more(db: Reader, visit: Visit, drafts: Drafts, query: Which) -> tuple[Scene, History]:
+def _more(db: Reader, visit: Visit, actions: Actions, query: Which) -> tuple[Scene, History]:
     if query.start is None:
         before = visit.channel.seq + 1 if query.before is None else query.before
         found = history(db, visit, query.lane, before, MESSAGES_PER_PAGE)
     else:
         found = history_from(db, visit, query.lane, query.start, MESSAGES_PER_PAGE)
-    return scene_of(db, visit, drafts, (entry.author for entry in found.entries)), found
+    return scene_of(db, visit, actions.drafts, actions.clock(), (entry.author for entry in found.entries)), found
 
 
 async def _stretch(call: Call, scene: Scene, found: History) -> Stretch:

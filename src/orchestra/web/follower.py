@@ -63,7 +63,8 @@ class Follower:
     def _read(self, db: Reader, caller: Caller) -> tuple[Scene, list[Entry], int]:
         seen = visit(db, caller, self._channel)
         entries, cursor = entries_after(db, seen, self._cursor, _EVENTS_PER_FRAME)
-        return scene_of(db, seen, self._actions.drafts, (entry.author for entry in entries)), entries, cursor
+        authors = (entry.author for entry in entries)
+        return scene_of(db, seen, self._actions.drafts, self._actions.clock(), authors), entries, cursor
 
     def _turns_with_text(self) -> set[int]:
         unfinished = self._scene.work if self._scene else []

@@ -55,6 +55,7 @@ function morph(node, wanted) {
   }
   // Whether it is open is the reader's choice.
   if (node.nodeName === "DETAILS") wanted.open = node.open;
+  if (node.matches(".linked")) wanted.classList.add("linked");
   for (const { name } of [...node.attributes]) if (!wanted.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of wanted.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   // Its content is another's to write, as a draft's text is.

@@ -117,6 +117,7 @@ export class Lane {
     if (seq) entry.dataset.seq = seq;
     if (known) {
       const hadFocus = known.contains(document.activeElement);
+      entry.classList.toggle("linked", known.matches(".linked"));
       known.replaceWith(entry);
       if (hadFocus) entry.focus({ preventScroll: true });
       return dress(entry);
