@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from orchestra.actions.act import Act
 from orchestra.actions.attachments import claim, summary
 from orchestra.actions.attention import alert
+from orchestra.actions.audit import audit
 from orchestra.actions.entering import entered
 from orchestra.actions.generations import retire
 from orchestra.actions.riding import is_midway, ride_or_wake
@@ -128,5 +129,6 @@ def _membership(room: Room, caller: Caller) -> Membership:
     membership = room.db.insert(Membership, channel_id=room.id, human=caller.handle)
     room.reload(room.channel)
     room.emit("channel.updated", by=caller.handle, changed=["members"])
+    audit(room.act, caller.handle, "channel.joined", channel=room.channel.name)
     room.act.rings.add(Ring(DIRECTORY))
     return membership
