@@ -111,6 +111,7 @@ class MessageView(View):
 
 class PostedView(MessageView):
     woke: list[str]
+    steered: list[str] = Field(description="Those that it woke who get it during the turn that they are taking")
     unknown_mentions: list[str]
     not_allowed: list[str] = Field(
         description="Agents that it would have woken, had the sender been one of their users"
