@@ -92,6 +92,16 @@ def test_it_runs_a_command_once_approved_hands_off_is_stopped_and_resumes_after_
     if preset == "claude":
         assert 0 < restarted["usage"]["cost_usd"] <= replayed["usage"]["cost_usd"] < turn["usage"]["cost_usd"]
 
+    if preset in ("claude", "codex"):
+        model.will(model.shell("touch slow"), model.shell("touch slower"), "Changed course.", "Changed course.")
+        crew.say(f"@{first} start on the migration.")
+        eventually(lambda: crew.ada.items(f"{crew.path}/approvals")[-1]["state"] == "pending")
+        crew.ada.say(crew.channel, f"@{first} use the quince database.", steer=True)
+        crew.decide("accept")
+        eventually(crew.accept_until_it_rests)
+        assert (crew.settled()[-2], model.requests[-1].count("quince")) == (restarted, 1)
+        assert crew.transcript()[-1] == (first, "Changed course.")
+
     home = home_of(crew.installation.data, first)
     texts = (b"tangerine", b"made  here", b"persona of", b"Bearer ")
     files = [path for path in home.rglob("*") if path.is_file() and not path.is_symlink()]

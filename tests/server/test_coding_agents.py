@@ -160,3 +160,33 @@ def test_login_refuses_what_is_not_a_coding_agent(shared, ada):
     ada.script("scripted", "Hello.")
     assert "not a coding agent" in shared.run("login", "scripted").stderr
     assert "not a handle" in shared.run("login", "../other", "--", "true").stderr
+
+
+@pytest.mark.parametrize("flags", ["--steerable", "--steerable --too-late", ""])
+def test_steering_reaches_it_after_its_command_or_else_as_its_next_turn(ada, flags):
+    name = f"steered{len(flags)}"
+    add_coder(ada, name, *flags.split())
+    ada.channel(name, [name])
+    ada.say(name, do(["run", "true"], ["repeat_steering"] if flags else ["say", "Not steered."]))
+    card = pending(ada, name, "approvals")
+    assert ada.say(name, "use staging", steer=True)["steered"] == [name]
+    ada.post(f"/approvals/{card['id']}", decision="accept")
+    turns = ada.settled(name)
+    *earlier, last = [text for author, text in ada.transcript(name) if author == name]
+    assert (earlier, len(turns)) == (([], 1) if flags == "--steerable" else (["Not steered."], 2))
+    assert last.count('<message from="ada (human)">\nuse staging') == 1
+
+
+def test_a_jobs_result_comes_with_its_next_tool_result_but_never_goes_to_a_program_in_its_shell(ada):
+    add_coder(ada, "waiter", permissions=["shell"], approvals="auto")
+    ada.channel("wait", ["waiter"])
+    ada.say(
+        "wait",
+        do(
+            ["mcp", "shell", {"command": "until [ -e go ]; do sleep 0.05; done; echo $((6*7))nd", "background": True}],
+            ["shell", "touch go; until orchestra agent job --action list | grep -q exited; do :; done"],
+            ["mcp", "todo_list", {}],
+            ["repeat_result"],
+        ),
+    )
+    assert (len(ada.settled("wait")), ada.transcript("wait")[-1][1].count("42nd")) == (1, 1)

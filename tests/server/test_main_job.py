@@ -125,3 +125,28 @@ def test_work_waits_for_a_remote_host_and_runs_when_it_connects(installation, tm
     installation.spawn("host", "--server", installation.url, "--data", tmp_path / "box", ORCHESTRA_HOST_TOKEN=token)
     ada.settled("room")
     assert ada.transcript("room")[-1] == ("far", "From afar.")
+
+
+def test_a_model_is_steered_between_its_steps_and_cannot_repeat_another_agents_secrets(served, model_endpoint):
+    ada = served.human("ada", admin=True)
+    add_model(ada, "talker", model_endpoint)
+    others = "other-dummy-key-9876543210"
+    ada.post("/agents", handle="other", runner={"kind": "acp", "preset": "claude", "env": {"MY_TOKEN": others}})
+    ada.channel("room", ["talker"])
+    model_endpoint.will(halting(f"Yours is {ada.token}, and its is ", others[:12], others[12:], f". Or {others[:12]}"))
+    ada.say("room", "Tell me the secrets.")
+    streamed(ada, "Yours is [redacted], and its is [redacted]. Or ")
+    ada.post("/channels/room/stop")
+    assert ada.settled("room")[-1]["partial_text"] == "Yours is [redacted], and its is [redacted]. Or [redacted]"
+
+    calls = [("c1", "ask_human", '{"question": "Which?"}'), ("c2", "set_status", json.dumps({"status": others}))]
+    model_endpoint.will(chat(calls=calls), chat(f"It is {others}."))
+    ada.say("room", "Go on.")
+    [question] = eventually(lambda: ada.items("/channels/room/questions"))
+    ada.say("room", "Use staging.", steer=True)
+    ada.post(f"/questions/{question['id']}", answer="That one.")
+    assert (len(ada.settled("room")), ada.transcript("room")[-1]) == (2, ("talker", "It is [redacted]."))
+    *_, first, second, steering = model_endpoint.requests[-1].body["messages"]
+    assert (first["role"], second["role"], steering["role"]) == ("tool", "tool", "user")
+    assert "Use staging." in steering["content"]
+    assert not any(others.encode() in file.read_bytes() for file in served.data.glob("orchestra.db*"))

@@ -110,6 +110,12 @@ class Crew:
         self.ada.post(f"/approvals/{card['id']}", decision=decision, **fields)
         return card["action"]
 
+    def accept_until_it_rests(self):
+        for card in self.ada.items(f"{self.path}/approvals"):
+            if card["state"] == "pending":
+                self.ada.http.post(f"/approvals/{card['id']}", json={"decision": "accept"})
+        return self.ada.turns(self.channel)[-1]["ended_at"]
+
     def settled(self):
         return self.ada.settled(self.channel)
 

@@ -1,7 +1,8 @@
 """A program that stands in for a coding agent. It runs in the sandbox, so it needs only the standard library.
 
 It takes the steps in the last line of its prompt that has the form `DO [[STEP, ARGUMENT, ...], ...]`. To any other
-prompt it answers with that prompt. Its flags: --no-load, --system-prompt, --needs-login and --deaf.
+prompt it answers with that prompt. Its flags: --no-load, --system-prompt, --needs-login, --deaf, and --steerable,
+with which --too-late refuses each steering message.
 """
 
 import itertools
@@ -45,6 +46,7 @@ class Agent:
         self.numbers = itertools.count()
         self.writing = threading.Lock()
         self.cancelled = threading.Event()
+        self.steering = queue.Queue()
 
     def serve(self):
         for line in sys.stdin:
@@ -78,7 +80,13 @@ class Agent:
     def initialize(self, **_):
         sessions = {"close": {}} | ({"systemPrompt": {}} if "--system-prompt" in sys.argv else {})
         can = {"loadSession": "--no-load" not in sys.argv, "mcpCapabilities": {"http": True}}
-        return {"protocolVersion": 1, "agentCapabilities": can | {"sessionCapabilities": sessions}}
+        meta = {"steering": {"supported": "--steerable" in sys.argv}}
+        return {"protocolVersion": 1, "agentCapabilities": can | {"sessionCapabilities": sessions}, "_meta": meta}
+
+    def _session_steering(self, prompt, **_):
+        is_late = "--too-late" in sys.argv
+        self.steering.put("Not steered." if is_late else prompt[0]["text"])
+        return {"outcome": "promptRequired" if is_late else "injected"}
 
     def session_new(self, **params):
         if "--needs-login" in sys.argv and not SIGN_IN.exists():
@@ -171,7 +179,14 @@ class Agent:
         with urllib.request.urlopen(
             urllib.request.Request(server["url"], json.dumps(body).encode(), headers)
         ) as answer:
-            self.update("tool_call_update", call | {"status": "completed", "rawOutput": answer.read().decode()})
+            self.last_result = answer.read().decode()
+            self.update("tool_call_update", call | {"status": "completed", "rawOutput": self.last_result})
+
+    def repeat_result(self):
+        self.say(self.last_result)
+
+    def repeat_steering(self):
+        self.say(self.steering.get())
 
     def end(self, fields):
         self.result |= fields
