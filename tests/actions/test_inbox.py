@@ -5,15 +5,16 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from alembic.script import ScriptDirectory
 
-from orchestra.actions import agents, attention, closing, deciding, messages
+from orchestra.actions import agents, attention, closing, deciding, messages, retrying
 from orchestra.actions.entering import entered
 from orchestra.core.errors import NotFound
 from orchestra.feed.inbox import inbox_of, items_after, unread_after
 from orchestra.orchestrator.notifying import sweep
+from orchestra.protocol.messages import Usage
 from orchestra.store.attention import Alert, Push, PushKey, Subscription
 from orchestra.store.engine import for_writing, migration_config
 from orchestra.store.rows import table_of
-from orchestra.store.work import Message, Turn
+from orchestra.store.work import Message
 from support.stage import ADA, BOB, CHANNEL, EVE
 
 
@@ -135,11 +136,29 @@ def test_a_failure_stays_until_it_is_retried_or_its_channel_closes_and_is_then_s
         stage.reply("a", "")
     stage.do(messages.mark_read, BOB, CHANNEL, 1000)
     first, second = items(stage, BOB)
-    change(stage, Turn, first.turn_id, retried_as=second.turn_id)
+    stage.do(retrying.retry_turn, ADA, CHANNEL, first.turn_id)
     asyncio.run(sweep(stage.actions))
     assert (kinds(stage, BOB), [row.id for row in stage.rows(Alert)]) == (["failure"], [second.id])
     stage.do(closing.close_channel, ADA, CHANNEL, "canceled", "")
     assert kinds(stage, BOB) == []
+
+
+def test_a_budget_warns_until_that_is_read_and_once_spent_waits_until_it_is_raised(stage):
+    stage.agent("a", runner={"kind": "model", "model": "openai:small", "api_key": "dummy"})
+    stage.open("a", made="a", budget_tokens=100).say("Go", by=BOB)
+    stage.reply("a", "Done", usage=Usage(input_tokens=90))
+    assert (kinds(stage, ADA), kinds(stage, BOB)) == (["budget"], [])
+    stage.do(messages.mark_read, ADA, CHANNEL, 1000)
+    assert kinds(stage, ADA) == []
+
+    stage.say("Go", by=BOB)
+    stage.reply("a", "Done", usage=Usage(input_tokens=90))
+    stage.say("Go", by=BOB)
+    stage.do(messages.mark_read, ADA, CHANNEL, 1000)
+    stage.do(attention.dismiss_news, ADA, None)
+    assert kinds(stage, ADA) == ["budget"]
+    stage.change(budget_tokens=1000)
+    assert kinds(stage, ADA) == []
 
 
 def test_the_upgrade_alerts_those_whom_work_was_already_waiting_for(stage):

@@ -1,4 +1,5 @@
 import asyncio
+import ssl
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
@@ -6,7 +7,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from orchestra.actions import accounts, deciding, messages, pushes, sessions
+from orchestra.actions import accounts, deciding, messages, people, pushes, sessions
 from orchestra.core.errors import Invalid
 from orchestra.core.pushes import GRACE_S, LIFE_S, SUBSCRIPTIONS
 from orchestra.feed.pushes import owed_subscriptions
@@ -17,7 +18,7 @@ from orchestra.schemas.push import NewSubscription
 from orchestra.store.attention import Push, Subscription
 from orchestra.store.cards import Card
 from orchestra.store.vault import Vault
-from support.push_service import PushService
+from support.push_service import PushService, certify_localhost
 from support.stage import ADA, BOB, CHANNEL
 
 LOOPBACK = [ip_network("127.0.0.1"), ip_network("::1")]
@@ -33,7 +34,7 @@ def service():
 def phone(stage, service):
     """Gives Bob another one."""
 
-    def phone(life=timedelta(days=30)):
+    def phone(life=timedelta(days=30), service=service):
         device = service.device(stage.do(pushes.server_key))
         device.session = stage.do(accounts.issue, "session", "bob", life)
         stage.do(pushes.subscribe, BOB, device.session, NewSubscription(**device.subscription), "https://chat.example")
@@ -106,7 +107,22 @@ def test_a_subscription_ends_with_its_session_or_when_its_service_says_so(stage,
     send(stage)
     assert [len(each.requests) for each in (gone, signed_out, expired, redirected, kept)] == [1, 0, 0, 1, 1]
     assert [row.endpoint for row in stage.rows(Subscription)] == [redirected.endpoint, kept.endpoint]
-    assert stage.rows(Push) == []
+    stage.say("@bob look again")
+    stage.do(people.disable, ADA, "bob")
+    send(stage)
+    assert (len(kept.requests), stage.rows(Subscription), stage.rows(Push)) == (1, [], [])
+
+
+def test_over_tls_the_certificate_must_be_trusted_and_for_the_name(stage, phone, tmp_path, monkeypatch):
+    certificate = certify_localhost(tmp_path / "localhost.pem")
+    with closing(PushService(certificate)) as service:
+        device = phone(service=service)
+        stage.say("@bob look")
+        send(stage)
+        assert device.requests == []
+        monkeypatch.setattr(outbound, "_trust", lambda: ssl.create_default_context(cafile=certificate))
+        send(stage, 5)
+    assert [each["body"] for each in device.shown] == ["@bob look"]
 
 
 def test_the_address_is_checked_again_at_each_send(stage, phone):

@@ -1,18 +1,21 @@
-"""A push service on loopback, with the browsers behind it. It follows RFC 8291 and 8292 without the server's libraries."""
+"""A push service on loopback, and its browsers. It follows RFC 8291 and 8292 without the server's libraries."""
 
 import base64
 import hmac
 import json
 import os
+import ssl
 import threading
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 
 def _encoded(raw):
@@ -75,10 +78,32 @@ class Device:
         return json.loads(padded[:-1])
 
 
+def certify_localhost(path):
+    """Writes a key and its self-signed certificate, which is for the name alone and for no address."""
+    key, name, now = (
+        ec.generate_private_key(ec.SECP256R1()),
+        x509.Name.from_rfc4514_string("CN=localhost"),
+        datetime.now(UTC),
+    )
+    unsigned = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+    signed = unsigned.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False).sign(key, SHA256())
+    path.write_bytes(
+        key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()) + signed.public_bytes(Encoding.PEM)
+    )
+    return path
+
+
 class PushService(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, certificate=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.devices = f"http://127.0.0.1:{self.server_port}", {}
+        if certificate:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(certificate)
+            self.socket, self.url = (
+                tls.wrap_socket(self.socket, server_side=True),
+                f"https://localhost:{self.server_port}",
+            )
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def device(self, server_key):
@@ -95,7 +120,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         device, body = self.server.devices[self.path], self.rfile.read(int(self.headers["Content-Length"]))
         claims = device.claims(self.headers["Authorization"])
-        assert (claims["aud"], self.headers["Content-Encoding"]) == (f"http://{self.headers['Host']}", "aes128gcm")
+        assert (claims["aud"], self.headers["Content-Encoding"]) == (self.server.url, "aes128gcm")
+        assert self.server.url.endswith(f"//{self.headers['Host']}")
         device.requests.append(dict(self.headers) | claims)
         status, headers = device.upsets.pop(0) if device.upsets else (201, {})
         if status == 201:
