@@ -5,6 +5,7 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 
 from orchestra.core.sizes import one_line
 from orchestra.host.exception_groups import first_cause
+from orchestra.host.forgetting import forget
 from orchestra.host.generation import Generation
 from orchestra.host.jobs.orders import Jobs
 from orchestra.host.link import Link
@@ -21,6 +23,7 @@ from orchestra.host.sandbox.starting import Sandbox
 from orchestra.host.tools.endpoint import Endpoint
 from orchestra.host.workbench import Workbench
 from orchestra.protocol import messages
+from orchestra.protocol.forgetting import FORGET
 from orchestra.protocol.messages import Attempt, LostReport, RetireGeneration, StartGeneration, StartTurn
 from orchestra.protocol.rpc import Peer, RpcError
 
@@ -54,6 +57,7 @@ class Generations:
         peer.observe(messages.START_TURN, self._start_turn)
         peer.observe(messages.STOP_TURN, self._stop_turn)
         self.jobs.attach(peer)
+        peer.answer(FORGET, partial(forget, self._sandbox.data, self._lives))
         requests.answer_on(peer, self._sandbox, self._living_in, self._starts)
         # The server retires what `hello` leaves out, and one restored from a backup may use those ids again.
         self._gone.clear()
