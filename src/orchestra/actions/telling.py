@@ -8,11 +8,12 @@ import sqlalchemy as sa
 from orchestra.actions.room import Room
 from orchestra.core.attachments import image_tokens
 from orchestra.core.sizes import shorten
+from orchestra.core.words import MASK
 from orchestra.core.workspaces import uses_workspace
 from orchestra.feed.attachments import chunk_of
 from orchestra.protocol.history import Attached
 from orchestra.store.attachments import Attachment
-from orchestra.store.rows import table_of
+from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import HistoryEntry, Message, Turn
 from orchestra.text import frames
 
@@ -45,6 +46,8 @@ class Telling:
         self._files: dict[int, Attached] = {}
 
     def text(self, message: Message) -> str:
+        if message.redacted_by:
+            return MASK
         if not (message.reply_to or message.attachments):
             return message.text
         original = self._room.db.first(Message, id=message.reply_to) if message.reply_to else None
@@ -86,7 +89,7 @@ class Telling:
         if file.image_tokens:
             return ""
         if (text := _as_text(chunk_of(self._room.db, file.id, 0)[:most])) is None:
-            return " You cannot open it, because you have no workspace."
+            return " You cannot read it: it is not UTF-8 text, and you have no workspace."
         about = f"the first {most:,} bytes of the file" if file.size > most else "the whole file"
         return "\n" + frames.envelope(text, author="whoever made the attached file", about=about)
 
@@ -106,6 +109,11 @@ def with_file_names(message: Message) -> str:
     return "\n\n".join(filter(None, [message.text, *(_named(_attached(each)) for each in message.attachments or ())]))
 
 
+def excerpt_of(db: Reader, file_id: int) -> str:
+    """The most of a file that a prompt may hold."""
+    return _as_text(chunk_of(db, file_id, 0)[:EXCERPT_BYTES]) or ""
+
+
 def _attached(summary: dict[str, Any]) -> Attached:
     tokens = image_tokens(summary["width"], summary["height"]) if "width" in summary else 0
     return Attached.model_validate(summary | {"image_tokens": tokens})
@@ -116,11 +124,9 @@ def _named(file: Attached) -> str:
 
 
 def _as_text(head: bytes) -> str | None:
-    """Spreadsheets and Windows shells save text as UTF-16 or in a code page."""
-    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    """The end may have been cut in the middle of a character."""
     try:
-        text = codecs.getincrementaldecoder("utf-16" if is_wide else "utf-8-sig")().decode(head)
-    except UnicodeError:
-        text = head.decode("cp1252", errors="replace")
-    is_binary = head.startswith(b"%PDF") or any(each < "\a" for each in text)
-    return None if is_binary else text.replace("\r\n", "\n")
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text.replace("\r\n", "\n")

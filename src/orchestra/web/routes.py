@@ -11,11 +11,14 @@ from orchestra.web import (
     automation,
     changes,
     channel,
+    control,
     directory,
     inbox,
     infrastructure,
     installing,
+    jobs,
     live,
+    oidc,
     welcome,
     writing,
 )
@@ -28,9 +31,12 @@ from orchestra.web.site import Site
 def web_mount(server: Server) -> Mount:
     parts = (
         accounts,
+        oidc,
+        control,
         channel,
         writing,
         changes,
+        jobs,
         directory,
         infrastructure,
         welcome,
