@@ -80,7 +80,7 @@ def test_the_inbox_is_worked_through_without_leaving_it(site, host, join):
     bob, hostile = join("bob"), "<img src=x> @bob"
     for agent in ("builder", "asker"):
         site.admin.script(agent, "unused", host=host.name)
-    site.admin.channel("work", ["builder", "asker"], members=["bob"])
+    site.admin.channel("work", ["builder", "asker"], members=["bob"], max_chain_turns=1)
     bob.open("/channels/work")
     bob.say("@builder @asker go")
     building, asking = host.turn("builder"), host.turn("asker")
@@ -105,6 +105,13 @@ def test_the_inbox_is_worked_through_without_leaving_it(site, host, join):
     assert [each["answer"] for each in site.admin.items("/channels/work/questions")] == ["Green"]
     assert [each["state"] for each in site.admin.items("/channels/work/approvals")] == ["declined", "accepted"]
 
+    building.reply("")
+    bob.press("Retry")
+    host.turn("builder").reply("@asker check it")
+    bob.press("Stop")
+    expect(items).to_contain_text([hostile])
+    expect(items).to_have_count(1)
+    assert [turn["state"] for turn in site.admin.turns("work")] == ["failed", "active", "completed", "aborted"]
     bob.press("Dismiss all")
     expect(items).to_have_count(0)
 

@@ -27,10 +27,10 @@ const redraw = () => (drawn = drawn.then(draw).catch(console.warn));
 
 inbox.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const { method = "POST", path, through } = event.target.dataset;
-  const body = Object.fromEntries(new FormData(event.target, event.submitter));
+  const { method = "POST", path, body: fixed } = event.target.dataset;
+  const body = fixed ? JSON.parse(fixed) : Object.fromEntries(new FormData(event.target, event.submitter));
   problem.textContent = "";
-  await api(method, path, through ? { through: +through } : body).then(redraw, ({ message }) => {
+  await api(method, path, body).then(redraw, ({ message }) => {
     problem.textContent = `${message} ${body.answer ?? ""}`;
     problem.scrollIntoView();
   });
