@@ -1,12 +1,12 @@
 """History in the cache, and in the context window."""
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from orchestra.host.history import HistoryCache, tokens_of
 from orchestra.host.runners.interface import Wake
 from orchestra.host.runners.model.fitting import Window
-from orchestra.protocol.history import Entry, Prompt, Response, ToolCall, ToolResult
+from orchestra.protocol.history import Attached, Entry, Prompt, Response, ToolCall, ToolResult
 
 
 def text(tokens, label=""):
@@ -82,6 +82,7 @@ sizes = st.integers(1, 3000)
 
 
 @given(st.lists(st.tuples(sizes, st.lists(sizes, max_size=6)), min_size=1, max_size=6), st.integers(256, 8000))
+@example(shapes=[(1, [1, 1, 1, 35, 63])], room=256)
 def test_what_is_sent_fits_opens_with_a_prompt_and_pairs_every_call(shapes, room):
     turns = [
         [Prompt(text=text(size, f"turn {n}")), *(c for k, tokens in enumerate(steps) for c in step(f"{n}.{k}", tokens))]
@@ -107,3 +108,10 @@ def test_the_cache_sheds_whole_old_turns_but_never_the_newest():
     stored = entries(exchange("a"), exchange("b"), exchange("c"))
     assert HistoryCache(250).update(0, stored) == stored[2:]
     assert HistoryCache(1).update(0, stored) == stored[4:]
+
+
+def test_images_take_room_and_a_turn_with_too_many_keeps_its_words_and_the_newest():
+    images = [Attached(id=n, name="a", media_type="image/png", size=1, image_tokens=2000) for n in range(3)]
+    asked = Prompt(text=text(300), attachments=images)
+    _, [sent] = Window(6000).fit(wake(exchange("old"), [asked]), [])
+    assert (sent.text, [file.image_tokens for file in sent.attachments]) == (asked.text, [0, 2000, 2000])

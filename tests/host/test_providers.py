@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,7 @@ import pytest
 from orchestra.protocol.history import Entry, Prompt, Response, ToolCall, ToolResult
 from orchestra.protocol.messages import CALL, PROBE, RETRY, STEP, Probe
 from support import provider_formats as formats
+from support.attached import PHOTO, PICTURE, prompted, serve_files
 from support.host_server import PREAMBLE, model, until
 from support.provider_endpoint import Status, Stream
 
@@ -99,6 +101,15 @@ async def test_a_request_carries_the_key_preamble_prompt_and_tools(link, provide
     assert PREAMBLE in json.dumps(request.body)
     assert "say hello" in json.dumps(request.body[dialect.talk][-1])
     assert "The tool set_status." in json.dumps(request.body["tools"])
+
+
+async def test_a_request_carries_an_attached_image(link, provider, dialect):
+    serve_files(link, {PHOTO: PICTURE})
+    provider.will(dialect.says("A red square."))
+    assert (await link.take(history=prompted([PHOTO]))).outcome == "done"
+    said = json.dumps(provider.requests[0].body[dialect.talk][-1])
+    assert "image/png" in said
+    assert any(encode(PICTURE).decode() in said for encode in (b64encode, urlsafe_b64encode))
 
 
 async def test_text_is_streamed_before_the_reply_ends(link, provider, dialect):

@@ -93,6 +93,8 @@ def _with_fewer_images(turn: list[Content], room: int) -> list[Content]:
 
 def _without_oldest_steps(contents: list[Content], room: int) -> list[Content]:
     excess, dropped, dropping = tokens_of(contents) - room, 0, False
+    if excess > 0:
+        excess += tokens_of([_left_out(len(contents))])
     kept: list[Content] = []
     for content in contents:
         if isinstance(content, Response):
@@ -103,8 +105,12 @@ def _without_oldest_steps(contents: list[Content], room: int) -> list[Content]:
         else:
             kept.append(content)
     if dropped:
-        kept.insert(1, Prompt(text=f"[Your first {dropped} tool steps in this turn are done, and left out for room.]"))
+        kept.insert(1, _left_out(dropped))
     return kept
+
+
+def _left_out(steps: int) -> Prompt:
+    return Prompt(text=f"[Your first {steps} tool steps in this turn are done, and left out for room.]")
 
 
 def _shrunk(contents: list[Content], room: int, *kinds: type[Content]) -> list[Content]:
