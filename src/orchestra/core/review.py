@@ -1,0 +1,43 @@
+"""Who may do what in a review, and how an input came to its turn."""
+
+from typing import Literal
+
+from orchestra.core.access import Caller, may_manage, require_manager
+from orchestra.core.words import InputKind
+
+ReviewState = Literal["none", "flagged", "reviewed"]
+Arrival = Literal[
+    "woke",  # it is a reason for the turn
+    "carried",  # it woke nobody, and waited for the agent's next turn
+    "midturn",  # the agent took it while it worked
+]
+
+
+def check_review(caller: Caller, owner: str, old: ReviewState, new: ReviewState, flagged_by: str | None) -> None:
+    """Anyone in a channel may raise a doubt, and take their own back. Settling one is for those who can see it all."""
+    if new == "reviewed":
+        require_manager(caller, owner, "mark a turn as reviewed")
+    elif new == "none" and old == "reviewed":
+        require_manager(caller, owner, "undo a review")
+    elif new == "none" and old == "flagged" and flagged_by != caller.handle:
+        require_manager(caller, owner, "remove someone else's flag")
+
+
+def may_read_note(caller: Caller, owner: str, author: str) -> bool:
+    """A note may quote a preamble, so reading backstage is not enough."""
+    return caller.handle == author or may_manage(caller, owner)
+
+
+def wakes(kind: InputKind, *, has_cause: bool, has_message: bool, human_woken: bool) -> bool:
+    """Whether an input that was there when its turn started was a reason for that turn."""
+    match kind:
+        case "human":
+            # With no message, it is a late answer to a question.
+            return has_message
+        case "kickoff":
+            # A crew agent's waits for a dispatch.
+            return human_woken
+        case "answer" | "report" | "notice":
+            return has_cause
+        case _:
+            return True

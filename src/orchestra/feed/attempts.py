@@ -1,0 +1,153 @@
+"""Puts a turn's attempts together, step by step, from its history, tool calls, cards and events."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.core import limits
+from orchestra.core.turns import IN_FLIGHT, State
+from orchestra.core.words import lane_of, tool_lane_of
+from orchestra.feed.access import Visit
+from orchestra.feed.cards import approval_view, question_view, sees
+from orchestra.feed.generations import generation_view
+from orchestra.schemas.inspection import (
+    AskedApproval,
+    AskedQuestion,
+    AttemptView,
+    CalledTool,
+    Narrated,
+    Retried,
+    Step,
+    Told,
+)
+from orchestra.store.cards import Card
+from orchestra.store.directory import Agent
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.work import Event, Generation, HistoryEntry, ToolUse, Turn
+from orchestra.text import prompts
+
+_HISTORY, _USES = table_of(HistoryEntry), table_of(ToolUse)
+_ARGUMENT_CHARS = 2_000
+_REPLAY = prompts.replay([], [], []).partition("\n")[0]
+# Results can be long, so none is loaded.
+_SAID = sa.select(_HISTORY).where(_HISTORY.c.content["kind"].as_string() != "tool_result").order_by(_HISTORY.c.id)
+_BRIEF: dict[str, Any] = {
+    "arguments": sa.func.substr(_USES.c.arguments, 1, _ARGUMENT_CHARS),
+    "result": sa.func.substr(_USES.c.result, 1, 0),
+}
+_CALLS = sa.select(*(_BRIEF.get(it.name, it) for it in _USES.c)).order_by(_USES.c.id).limit(limits.INSPECTED_CALLS)
+
+
+def attempts_of(db: Reader, visit: Visit, turn: Turn, events: list[Event]) -> list[AttemptView]:
+    starts = {event.fields["attempt"]: event for event in events if event.kind == "agent.turn_started"}
+    numbers = tuple(event.fields["generation"] for event in starts.values())
+    generations = {
+        row.number: row for row in db.find(Generation, channel_id=turn.channel_id, agent=turn.agent, number=numbers)
+    }
+    histories = _by_attempt(turn, db.select(HistoryEntry, _SAID.where(_HISTORY.c.turn_id == turn.id)))
+    uses = db.select(ToolUse, _CALLS.where(_USES.c.turn_id == turn.id))
+    agent = db.one(Agent, handle=turn.agent)
+    cards = [card for card in db.find(Card, turn_id=turn.id) if sees(visit, card.lane, agent)]
+    retries = _retries(visit, events)
+
+    def attempt(number: int, start: Event) -> AttemptView:
+        steps = _Steps(visit, turn, agent, number, [card for card in cards if card.attempt == number])
+        found = steps.of(start.at, histories[number], [use for use in uses if use.attempt == number])
+        generation = generations.get(start.fields["generation"])
+        return AttemptView(
+            number=number,
+            generation=generation and generation_view(generation),
+            started_at=start.at,
+            replayed_because=_why_retired(visit, events, generation) if number < turn.attempt else None,
+            steps=sorted([*found, *retries[number]], key=lambda step: step.at) if retries[number] else found,
+        )
+
+    return [attempt(number, start) for number, start in starts.items()]
+
+
+class _Steps:
+    """Of one attempt. A history has an order but no times, so its entries take those of their tool calls."""
+
+    def __init__(self, visit: Visit, turn: Turn, agent: Agent, attempt: int, cards: list[Card]) -> None:
+        self._visit, self._turn, self._agent, self._cards = visit, turn, agent, cards
+        self._is_live = turn.state in IN_FLIGHT and attempt == turn.attempt
+
+    def of(self, start: datetime, history: list[HistoryEntry], uses: list[ToolUse]) -> list[Step]:
+        # A call stays together with its cards.
+        groups: list[list[Step]] = []
+        left, now = {use.call_id: use for use in uses}, start
+        for place, entry in enumerate(history):
+            text = entry.content.get("text", "")
+            called = [left.pop(call["id"]) for call in entry.content.get("calls", []) if call["id"] in left]
+            now = called[0].created_at if called else now
+            if entry.content["kind"] == "prompt":
+                # A prompt in any mode may hold what was carried over from backstage.
+                if self._visit.reads_backstage:
+                    groups.append([Told(at=now, text=text, midturn=place > 0)])
+            elif text.strip() and self._visit.reads(lane_of(self._turn.role)):
+                groups.append([Narrated(at=now, text=text)])
+            groups += [list(self._call(use)) for use in called]
+            now = max([now, *(use.ended_at for use in called if use.ended_at)])
+        groups += [list(self._call(use)) for use in left.values()]
+        groups += [[self._asked(card)] for card in self._cards]
+        return [step for group in sorted(filter(None, groups), key=lambda group: group[0].at) for step in group]
+
+    def _call(self, use: ToolUse) -> Iterator[Step]:
+        if use.result is not None:
+            outcome = "error" if use.is_error else "done"
+        elif use.started_at:
+            outcome = "running" if self._is_live else "unknown"
+        else:
+            outcome = "waiting" if self._is_live else "never_ran"
+        if self._visit.reads(tool_lane_of(self._turn.role)):
+            shared = {name: getattr(use, name) for name in ("id", "name", "arguments", "ended_at")}
+            yield CalledTool(at=use.created_at, outcome=outcome, **shared)
+        for card in [card for card in self._cards if card.call_id == use.call_id.removeprefix("own:")]:
+            self._cards.remove(card)
+            yield self._asked(card)
+
+    def _asked(self, card: Card) -> Step:
+        if card.kind == "question":
+            return AskedQuestion(at=card.created_at, question=question_view(card, self._visit, self._agent))
+        return AskedApproval(at=card.created_at, approval=approval_view(card, self._visit, self._agent))
+
+
+def _by_attempt(turn: Turn, history: list[HistoryEntry]) -> dict[int, list[HistoryEntry]]:
+    """Less the reply, which is a message or nothing."""
+    last = history[-1].content if history else {}
+    if turn.state in (State.COMPLETED, State.PASSED) and last.get("kind") == "response" and not last.get("calls"):
+        history = history[:-1]
+    attempts: dict[int, list[HistoryEntry]] = defaultdict(list)
+    number = 1
+    for entry in history:
+        is_replay = entry.content["kind"] == "prompt" and entry.content["text"].startswith(_REPLAY)
+        number += bool(attempts) and (is_replay or entry.id == turn.prompt_id)
+        attempts[number].append(entry)
+    return attempts
+
+
+def _retries(visit: Visit, events: list[Event]) -> dict[int, list[Step]]:
+    retries: dict[int, list[Step]] = defaultdict(list)
+    attempt = 1
+    for event in events:
+        if event.kind == "agent.turn_started":
+            attempt = event.fields["attempt"]
+        elif event.kind == "agent.retrying":
+            fields = _readable(visit, event)
+            retries[attempt].append(Retried(at=event.at, delay_s=fields["delay_s"], cause=fields.get("cause")))
+    return retries
+
+
+def _why_retired(visit: Visit, events: list[Event], generation: Generation | None) -> str | None:
+    for event in events:
+        if generation and event.kind == "runner.retired" and event.fields["generation"] == generation.number:
+            fields = _readable(visit, event)
+            return ": ".join(filter(None, (fields["reason"], fields.get("detail"))))
+    return None
+
+
+def _readable(visit: Visit, event: Event) -> dict[str, Any]:
+    return event.fields | ((event.backstage_fields or {}) if visit.reads_backstage else {})

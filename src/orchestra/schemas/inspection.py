@@ -1,0 +1,178 @@
+"""A turn and a chain in full. What the caller may not read is null or left out."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from orchestra.core.review import Arrival
+from orchestra.core.words import InputKind
+from orchestra.protocol.messages import Usage
+from orchestra.protocol.work import PlanStep
+from orchestra.schemas.cards import ApprovalView, QuestionView
+from orchestra.schemas.reviews import TurnSummary
+from orchestra.schemas.views import MessageView, View
+
+
+class Cause(View):
+    """One input of a turn, without its text."""
+
+    kind: InputKind
+    sender: str
+    arrival: Arrival = Field(description="It `woke` the agent, was `carried` from before, or came `midturn`")
+    turn_id: int | None = Field(description="The turn whose work it is")
+    channel: str | None = Field(description="Of that turn")
+    at: datetime
+
+
+class InputView(Cause):
+    stopped: bool = Field(description="A request that was stopped, and that the agent was told not to act on")
+    message: MessageView | None
+    about: str | None
+    text: str | None = Field(description="For an input that is no message")
+
+
+class GenerationView(View):
+    number: int
+    host: str
+    model: str | None = Field(description="Null if it was not recorded")
+    started_at: datetime
+    retired_at: datetime | None
+    reason: str | None = Field(description="Why it was retired")
+
+
+class PreambleView(GenerationView):
+    preamble: str = Field(description="As the server sent it to the host")
+    additions: list[str] = Field(description="What else the agent was given, which is not stored")
+    previous: GenerationView | None
+    changes: str | None = Field(description="From the previous generation's preamble, as the hunks of a unified diff")
+
+
+class Told(View):
+    """A prompt, exactly as it is in the agent's history."""
+
+    kind: Literal["prompt"] = "prompt"
+    at: datetime
+    text: str
+    midturn: bool
+
+
+class Narrated(View):
+    kind: Literal["narration"] = "narration"
+    at: datetime
+    text: str
+
+
+class CalledTool(View):
+    """The turn's `calls` have its arguments and result in full."""
+
+    kind: Literal["call"] = "call"
+    at: datetime
+    id: int
+    name: str
+    arguments: str = Field(description="Their beginning")
+    outcome: Literal["done", "error", "waiting", "running", "unknown", "never_ran"]
+    ended_at: datetime | None
+
+
+class AskedApproval(View):
+    kind: Literal["approval"] = "approval"
+    at: datetime
+    approval: ApprovalView
+
+
+class AskedQuestion(View):
+    kind: Literal["question"] = "question"
+    at: datetime
+    question: QuestionView
+
+
+class Retried(View):
+    kind: Literal["retry"] = "retry"
+    at: datetime
+    delay_s: float
+    cause: str | None
+
+
+Step = Annotated[Told | Narrated | CalledTool | AskedApproval | AskedQuestion | Retried, Field(discriminator="kind")]
+
+
+class AttemptView(View):
+    number: int
+    generation: GenerationView | None
+    started_at: datetime | None
+    replayed_because: str | None = Field(description="For one that was cut short, and replayed")
+    steps: list[Step]
+
+
+class Hold(View):
+    at: datetime
+    what: Literal["held", "released"]
+    cause: Literal["allowance", "budget"]
+    by: str | None
+
+
+class Stop(View):
+    at: datetime
+    by: str | None = Field(description="Such as `@ada` or `a change of mode`. Null if it is not known")
+
+
+class Boundary(View):
+    seq: int
+    at: datetime
+    outcome: str
+    aborted: bool
+
+
+class Inspection(TurnSummary):
+    opener: str = Field(description="The human whose chain it is in")
+    return_path: list[str] = Field(description="Who waits for the answer: the humans, then each agent that asked")
+    inputs: list[InputView]
+    holds: list[Hold]
+    over_budget: bool
+    awaits_host: bool
+    attempts: list[AttemptView]
+    calls_left_out: int = Field(description="Tool calls past those in `attempts`")
+    narration: list[str] = Field(description="What it said while it worked, where no step has it")
+    plan: list[PlanStep] | None
+    requests: int = Field(description="To its model. A coding agent reports a whole turn as one")
+    messages: list[MessageView] = Field(description="Its instructions, its reply, and notes about it")
+    partial_text: str | None
+    error: str | None
+    stop: Stop | None
+    boundary: Boundary | None
+    woke: list[TurnSummary] = Field(description="The turns that its work went to")
+    retry_of: int | None
+    retried_as: int | None
+
+
+class Totals(View):
+    turns: int
+    working_s: float = Field(description="From each turn's start to its end, added up")
+    usage: Usage = Field(description="Sums of what was reported. Null where nothing was")
+    uncounted: int = Field(description="Turns that ran and reported no tokens")
+    unpriced: int = Field(description="Turns that ran and reported no cost")
+
+
+class ChainRow(Totals):
+    channel: str
+    agent: str
+
+
+class ChainTurn(TurnSummary):
+    causes: list[Cause] = Field(description="The inputs that woke it")
+    reply: str | None = Field(description="The beginning of the last message that it posted")
+
+
+class ChainView(View):
+    id: int
+    opener: str
+    channel: str | None = Field(description="Where it opened. Null if the caller is not there")
+    opening: InputView | None = Field(description="What opened it")
+    started_at: datetime | None
+    ended_at: datetime | None = Field(description="Null while any of its turns is unfinished")
+    totals: Totals
+    rows: list[ChainRow] = Field(description="The totals of each agent, in each channel")
+    hidden_turns: int = Field(description="In channels that the caller is not in. No other figure counts them")
+    items: list[ChainTurn]
+    next: int | None = Field(description="Pass it as `after` for the following turns")

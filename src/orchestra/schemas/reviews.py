@@ -1,0 +1,122 @@
+"""Transcripts, flags and notes, in and out of the API."""
+
+from datetime import date, datetime
+from functools import cache
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from orchestra.core import limits
+from orchestra.core.review import ReviewState
+from orchestra.core.turns import State
+from orchestra.core.words import Role
+from orchestra.protocol.messages import Usage
+from orchestra.schemas.fields import Handle, Input, Keyword, Prose, not_blank
+from orchestra.schemas.requests import Query
+from orchestra.schemas.views import MessageView, View
+
+_zones = cache(available_timezones)
+
+
+def _zone(name: str) -> str:
+    if name != "UTC" and name not in _zones():
+        raise ValueError("must be a time zone such as Europe/Berlin")
+    return name
+
+
+def _short_enough(text: str) -> str:
+    if len(text) > limits.REVIEW_NOTE_CHARS:
+        raise ValueError(f"a note holds at most {limits.REVIEW_NOTE_CHARS:,} characters, not {len(text):,}")
+    return text
+
+
+def _as_shown(outcome: Any) -> Any:
+    """Pages say `stopped`."""
+    return "aborted" if outcome == "stopped" else outcome
+
+
+Day = Annotated[date, Field(ge=date(1970, 1, 2), le=date(9000, 1, 1))]
+Outcome = Literal["completed", "passed", "failed", "aborted", "held", "queued", "active", "interrupted"]
+
+
+class WhichTranscripts(Query):
+    channel: str | None = None
+    agent: Handle | None = Field(None, description="Its turns")
+    human: Handle | None = Field(None, description="Their messages, and the turns in chains that they opened")
+    outcome: Keyword[Annotated[Outcome, BeforeValidator(_as_shown)]] | None = Field(None, description="A turn's state")
+    review: Keyword[Literal["flagged", "reviewed"]] | None = None
+    since: Day | None = Field(None, description="The first day")
+    until: Day | None = Field(None, description="The last day")
+    zone: Annotated[str, AfterValidator(_zone)] = Field("UTC", description="The time zone of those days")
+    order: Keyword[Literal["oldest", "newest"]] = Field("oldest", description="Which come first")
+    after: str | None = Field(None, description="The `next` of the page before")
+    limit: int = Field(limits.PAGE_DEFAULT, ge=1, le=limits.PAGE)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_no_filter(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A form sends every field."""
+        tidy = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
+        return {name: value for name, value in tidy.items() if value != ""}
+
+    @model_validator(mode="after")
+    def _days_in_order(self) -> Self:
+        if self.since and self.until and self.since > self.until:
+            raise ValueError("the first day (since) is after the last (until)")
+        return self
+
+
+class NewReview(Input):
+    state: Keyword[ReviewState]
+
+
+class NewNote(Input):
+    text: Annotated[Prose, AfterValidator(not_blank), AfterValidator(_short_enough)]
+
+
+class ReviewNoteView(View):
+    id: int
+    author: str
+    text: str
+    created_at: datetime
+
+
+class ReviewView(View):
+    state: ReviewState = "none"
+    flagged_by: str | None = None
+    flagged_at: datetime | None = None
+    reviewed_by: str | None = None
+    reviewed_at: datetime | None = None
+    notes: list[ReviewNoteView] = Field(description="The caller's own; for the channel's owner and admins, all")
+
+
+class TurnSummary(View):
+    """What everyone in its channel may know of a turn."""
+
+    id: int
+    channel: str
+    agent: str
+    role: Role
+    state: State
+    chain: int
+    attempt: int
+    usage: Usage
+    review: ReviewView
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class TranscriptEntry(View):
+    """A message, with the turn that posted it; or a turn, with the messages that it posted."""
+
+    at: datetime
+    channel: str
+    messages: list[MessageView]
+    turn: TurnSummary | None
+
+
+class Transcript(View):
+    items: list[TranscriptEntry]
+    next: str | None = Field(description="Pass it as `after` for the following page")

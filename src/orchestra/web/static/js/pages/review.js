@@ -1,0 +1,42 @@
+import { api } from "../api.js";
+import { refresh } from "../dom.js";
+import { onSubmit } from "../form.js";
+import { loadOnDemand } from "../on-demand.js";
+import { startShell } from "../shell.js";
+
+const CALENDAR = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const { filters, review } = document.forms;
+
+function showLocalTimes() {
+  for (const time of document.querySelectorAll("main time")) time.textContent = CALENDAR.format(new Date(time.dateTime));
+}
+
+async function redraw(id) {
+  await refresh(id).catch(() => {});
+  showLocalTimes();
+}
+
+// Days are the reader's, as the times are.
+if (filters) filters.elements.zone.value ||= CALENDAR.resolvedOptions().timeZone;
+
+if (review) {
+  const { channel, turn } = review.dataset;
+  const reload = loadOnDemand(channel);
+  const post = (what, body) => api("POST", `channels/${channel}/turns/${turn}/${what}`, body);
+  onSubmit(review, async (values, { name, value }) => {
+    const text = values.get("text");
+    if (name === "delete") await api("DELETE", `channels/${channel}/review-notes/${value}`);
+    else if (name === "note" || text.trim()) {
+      await post("notes", { text });
+      review.reset();
+    }
+    if (name === "state") await post("review", { state: value });
+    await redraw("review");
+  });
+  setInterval(() => {
+    if (!document.hidden && document.querySelector("[data-unfinished]")) redraw("turn").then(reload);
+  }, 2000);
+}
+
+showLocalTimes();
+startShell();
