@@ -1,0 +1,92 @@
+import pytest
+
+from orchestra.actions import accounts, agents, deciding, people, sessions
+from orchestra.actions.audit import Witness
+from orchestra.core.access import OPERATOR
+from orchestra.core.errors import Conflict, Forbidden, Invalid
+from orchestra.feed.directory import channel_view
+from orchestra.store.audit import AuditEntry
+from orchestra.store.cards import Card
+from orchestra.store.directory import Human, Token
+from support.stage import ADA, BOB
+
+
+def test_the_last_admin_stays(stage):
+    with pytest.raises(Conflict, match="no admin without @ada"):
+        stage.do(people.set_admin, OPERATOR, "ada", admin=False)
+    with pytest.raises(Conflict, match="no admin without @ada"):
+        stage.do(people.disable, ADA, "ada")
+    with pytest.raises(Forbidden):
+        stage.do(people.set_admin, BOB, "bob", admin=True)
+    stage.do(people.set_admin, ADA, " @Bob", admin=True)
+    stage.open("a").do(people.disable, ADA, "ada")
+    assert [human.handle for human in stage.rows(Human, admin=True)] == ["bob"]
+    assert stage.read(channel_view, by=BOB).owner == "bob"
+    with pytest.raises(Conflict, match="disabled"):
+        stage.do(people.set_admin, OPERATOR, "ada", admin=True)
+
+
+def test_someone_who_is_disabled_leaves_their_channels_until_they_are_enabled(stage):
+    stage.open("a", owner="bob", members=["ada"])
+    stage.do(accounts.create_host_token, "bob")
+    for heir in ("bob", "a", "nobody"):
+        with pytest.raises(Invalid, match="heir"):
+            stage.do(people.disable, ADA, "bob", heir)
+    stage.do(people.disable, ADA, "bob", "eve")
+    channel = stage.read(channel_view)
+    assert (channel.owner, channel.members) == ("eve", ["ada", "eve"])
+    assert [token.kind for token in stage.rows(Token, subject="bob")] == ["host"]
+    assert stage.say("@bob are you there?").unknown_mentions == ["bob"]
+    with pytest.raises(Invalid, match="owner: @bob is disabled"):
+        stage.change(owner="bob")
+    stage.change(members=["ada", "bob"], goal="As a crew file that still names him would.")
+    stage.do(people.enable, ADA, "bob")
+    assert stage.read(channel_view, by=BOB).members == ["ada", "bob", "eve"]
+
+
+def test_failed_sign_ins_are_recorded_up_to_a_bound_for_each_account(stage):
+    def fail(*handles):
+        for handle in handles:
+            stage.do(sessions.sign_in_failed, handle, sessions.Browser("127.0.0.1", "A browser"), "password")
+        return [entry.subject for entry in stage.rows(AuditEntry, what="sign-in.failed")]
+
+    assert fail(*(f"guess{number}" for number in range(12)), "bob") == [None] * 10 + ["bob"]
+    stage.wait(3601)
+    assert len(fail("guess")) == 12
+
+
+def test_an_admin_who_reads_from_outside_is_recorded_once_an_hour(stage):
+    stage.actions.database.witness = Witness(stage.actions)
+    stage.open("a", owner="bob")
+
+    def reads_after(seconds, by):
+        stage.wait(seconds)
+        stage.events(by=by)
+        return len(stage.rows(AuditEntry, what="channel.read", actor="ada", channel="room"))
+
+    assert [reads_after(0, BOB), reads_after(0, ADA), reads_after(3599, ADA), reads_after(1, ADA)] == [0, 1, 1, 2]
+    stage.say("Now I am in it.")
+    assert reads_after(7200, ADA) == 2
+    assert stage.rows(AuditEntry, what="channel.joined", actor="ada")
+
+
+def test_changes_and_approvals_are_recorded_without_their_text(stage):
+    stage.open("a")
+    before = len(stage.rows(AuditEntry))
+    runner = {"kind": "model", "model": "openai:m", "api_key": "sk-private"}
+    for _ in range(2):
+        stage.do(agents.update_agent, ADA, "a", {"runner": runner, "persona": "private", "permissions": ["shell"]})
+    stage.change(goal="private", backstage="members")
+    stage.say("Go.")
+    stage.submit("a", stage.ask_for("a", "shell", command="echo private"))
+    stage.do(deciding.decide, BOB, stage.rows(Card)[0].id, accept=False, comment="private")
+    agent, channel, approval = entries = stage.rows(AuditEntry)[before:]
+    assert sorted(agent.detail["changed"]) == ["api_key", "permissions", "persona", "runner"]
+    assert (agent.detail["permissions"], channel.detail["backstage"]) == (["shell"], "members")
+    assert (approval.actor, approval.what, approval.channel, approval.subject) == (
+        "bob",
+        "approval.declined",
+        "room",
+        "a",
+    )
+    assert "private" not in str(entries)
