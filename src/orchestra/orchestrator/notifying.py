@@ -26,6 +26,7 @@ _TICK_S = 1.0
 _TICKS_PER_SWEEP = 60
 _SWEPT_AT_ONCE = 500
 _SENDERS = 100
+_REST_AFTER_FAULT_S = 60
 
 
 async def keep_notifying(actions: Actions, allowed: Sequence[Network]) -> None:
@@ -56,6 +57,7 @@ async def send_owed(actions: Actions, subscription_id: int, allowed: Sequence[Ne
             await _send(actions, due, allowed)
     except Exception:
         log.exception("Could not send a push")
+        await asyncio.sleep(_REST_AFTER_FAULT_S)
 
 
 async def _send(actions: Actions, due: Due, allowed: Sequence[Network]) -> None:

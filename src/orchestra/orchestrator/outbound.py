@@ -12,11 +12,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from ipaddress import ip_address
-
-import httpx2
+from typing import TYPE_CHECKING
 
 from orchestra.core.destinations import Address, Network, is_public, is_within
 from orchestra.core.errors import Invalid, Unavailable
+
+# Imported where it is used, since it would slow every start.
+if TYPE_CHECKING:
+    import httpx2
 
 PATIENCE_S = 15.0
 _CONNECT_S = 4.0
@@ -52,6 +55,8 @@ async def check(url: str, allowed: Sequence[Network]) -> list[Address]:
 
 async def post(url: str, body: bytes, headers: Mapping[str, str], allowed: Sequence[Network]) -> Answer:
     """Raises as `check` does, and `Unavailable` if no answer comes. The answer's body is never read."""
+    import httpx2
+
     target, addresses = _parsed(url), await check(url, allowed)
     sent = {**headers, "Host": target.netloc.decode(), "User-Agent": "orchestra"}
     extensions = {"sni_hostname": target.raw_host.decode(), "timeout": {"connect": _CONNECT_S}}
@@ -73,7 +78,9 @@ async def post(url: str, body: bytes, headers: Mapping[str, str], allowed: Seque
     raise Unavailable(f"{target.host} cannot be reached, or its certificate is not valid")
 
 
-def _parsed(url: str) -> httpx2.URL:
+def _parsed(url: str) -> "httpx2.URL":
+    import httpx2
+
     try:
         target = httpx2.URL(url)
         is_usable = _HOST.fullmatch(target.raw_host) is not None and 0 < (target.port or 1) < 2**16
@@ -86,4 +93,6 @@ def _parsed(url: str) -> httpx2.URL:
 
 @cache
 def _trust() -> ssl.SSLContext:
+    import httpx2
+
     return httpx2.create_ssl_context()

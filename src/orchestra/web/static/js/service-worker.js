@@ -5,7 +5,7 @@ addEventListener("activate", (event) => event.waitUntil(clients.claim()));
 
 addEventListener("push", (event) => {
   const { title, body, tag, link } = event.data.json();
-  event.waitUntil(registration.showNotification(title, { body, tag, data: link }));
+  event.waitUntil(registration.showNotification(title, { body, tag, renotify: true, data: link }));
 });
 
 addEventListener("notificationclick", (event) => {

@@ -19,10 +19,12 @@ function step(isUp, toUnread) {
 document.addEventListener("keydown", (event) => {
   const { key = "", target } = event;
   const withControl = (/Mac|iP/.test(navigator.platform) ? event.metaKey : event.ctrlKey) && !event.altKey;
+  // On a Mac these keys move the caret, and leaving a form would lose it.
+  const mayLeave = !target.value && !target.closest("form:not(#composer)");
   // In a script other than Latin, no key is named K.
   if (withControl && (/^[ -~]$/.test(key) ? key.toLowerCase() === "k" : event.code === "KeyK")) toggle("switcher");
   else if (withControl ? key === "/" : key === "?" && !target.matches("input, textarea, select")) toggle("shortcuts");
-  else if (event.altKey && /^Arrow(Up|Down)/.test(key) && !target.matches("select")) step(key === "ArrowUp", event.shiftKey);
+  else if (event.altKey && /^Arrow(Up|Down)/.test(key) && mayLeave) step(key === "ArrowUp", event.shiftKey);
   // Escape closes a dialog, and must not also stop an agent.
   else return key === "Escape" && document.querySelector(":modal") && event.stopPropagation();
   event.preventDefault();
