@@ -42,10 +42,13 @@ SCRIPT = {"kind": "script", "replies": ["unused"]}
 class Stage:
     """Ada is the admin and owns the channel, Bob is a member, and Eve is an outsider."""
 
-    def __init__(self, settings):
+    def __init__(self, settings, *, is_peopled=False):
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         self.actions = replace(Actions.open(settings), clock=lambda: self.now)
-        self._numbers = count(1)
+        # Past those of any stored history.
+        self._numbers = count(1000)
+        if is_peopled:
+            return
         for human in (ADA, BOB, EVE):
             self.do(accounts.add_human, OPERATOR, HumanSpec(handle=human.handle, admin=human.admin))
         self.do(hosts.host_arrived, HOST, "local", "boot", ())

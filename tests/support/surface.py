@@ -1,0 +1,85 @@
+"""What programs can rely on, as lines of text. `python tests/support/surface.py` prints them.
+
+A line that starts with `has` must stay for good. One that starts with `needs` names an input that is required, and
+none may be added to anything that exists.
+"""
+
+import importlib
+import pkgutil
+
+import typer
+
+from orchestra import protocol
+from orchestra.api.openapi import describe
+from orchestra.api.routes import OPERATIONS, PREFIX
+from orchestra.cli import app
+from orchestra.protocol.rpc import Notification, Request
+from orchestra.schemas.tools import TOOLS
+from orchestra.settings import Settings
+
+
+def surface():
+    lines = {*_routes(), *_commands(typer.main.get_command(app), "orchestra"), *_link()}
+    lines |= {f"has setting ORCHESTRA_{name.upper()}" for name in Settings.model_fields}
+    for tool in TOOLS:
+        lines |= {f"has tool {tool.name}", *_shape(f"tool {tool.name}", tool.offer.parameters, is_input=True)}
+    return lines
+
+
+def _routes():
+    description = describe(OPERATIONS, PREFIX)
+    named = description["components"]["schemas"]
+    for path, methods in description["paths"].items():
+        for method, operation in methods.items():
+            route = f"route {method.upper()} {path}"
+            yield f"has {route}"
+            for each in operation.get("parameters", []):
+                yield f"has {route} ?{each['name']}"
+                yield from [f"needs {route} | ?{each['name']}"] if each.get("required") else []
+            for body in operation.get("requestBody", {}).get("content", {}).values():
+                yield from _shape(f"{route} body", body.get("schema", {}), named, is_input=True)
+            for status, answer in operation["responses"].items():
+                if status.startswith("2") and (body := answer.get("content", {}).get("application/json")):
+                    yield from _shape(f"{route} {status}", body.get("schema", {}), named)
+
+
+def _commands(command, name):
+    yield f"has command {name}"
+    for each in command.params:
+        yield from (f"has command {name} {spelling}" for spelling in each.opts)
+        yield from [f"needs command {name} | {each.name}"] if each.required else []
+    for word, inner in getattr(command, "commands", {}).items():
+        yield from _commands(inner, f"{name} {word}")
+
+
+def _link():
+    for found in pkgutil.iter_modules(protocol.__path__, "orchestra.protocol."):
+        for method in vars(importlib.import_module(found.name)).values():
+            if isinstance(method, Request | Notification):
+                yield f"has link {method.name}"
+                # Either end may be the older one, so answers are inputs too.
+                for part in ("params", "result") if isinstance(method, Request) else ("params",):
+                    schema = getattr(method, part).model_json_schema()
+                    yield from _shape(f"link {method.name} {part}", schema, is_input=True)
+
+
+def _shape(place, schema, named=None, *, is_input=False):
+    named = named or schema.get("$defs", {})
+    if reference := schema.get("$ref"):
+        schema = named[reference.rpartition("/")[2]]
+    if kind := schema.get("properties", {}).get("kind", {}).get("const"):
+        place += f"<{kind}>"
+    yield from (f"has {place} = {value}" for value in schema.get("enum", []))
+    if isinstance(kind := schema.get("type"), str) and kind != "null":
+        yield f"has {place} : {kind}"
+    yield from (f"needs {place} | {name}" for name in schema.get("required", []) if is_input)
+    inner = [(f"{place}.{name}", each) for name, each in schema.get("properties", {}).items()]
+    inner += [(place, each) for each in (*schema.get("anyOf", []), *schema.get("oneOf", []))]
+    inner += [(f"{place}[]", schema.get(key)) for key in ("items", "additionalProperties")]
+    for where, each in inner:
+        if isinstance(each, dict):
+            yield from _shape(where, each, named, is_input=is_input)
+
+
+if __name__ == "__main__":
+    print("\n".join(sorted(surface())))
