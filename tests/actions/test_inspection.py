@@ -1,21 +1,21 @@
 import pytest
 import sqlalchemy as sa
 
-from orchestra.actions import calls, deciding, reports
+from orchestra.actions import calls, deciding, reports, retrying
 from orchestra.actions.entering import locked
-from orchestra.actions.history import remember
 from orchestra.core import limits
 from orchestra.core.errors import Forbidden, NotFound
 from orchestra.feed.chains import chain_view
 from orchestra.feed.generations import preamble_view
 from orchestra.feed.inspection import inspect
-from orchestra.protocol.history import Prompt, ToolResult
+from orchestra.protocol.history import ToolResult
 from orchestra.protocol.messages import RetryReport, Usage
 from orchestra.protocol.work import ActivityReport, OwnCall, ResultReport
 from orchestra.store.cards import Card
+from orchestra.store.jobs import Job
 from orchestra.store.rows import table_of
 from orchestra.store.work import Event, Generation, Turn
-from support.stage import ADA, BOB, HOST
+from support.stage import ADA, BOB, CHANNEL, HOST
 
 
 def inspected(stage, turn, by=ADA):
@@ -62,24 +62,60 @@ def test_it_tells_each_step_of_each_attempt(stage):
     assert found.boundary.seq == stage.events("agent.turn_complete")[0]["seq"]
 
 
-def test_a_prompt_in_the_middle_of_a_turn_starts_no_attempt(stage):
+def test_steering_is_a_prompt_in_the_middle_of_an_attempt(stage):
     stage.agent("a", permissions=["shell"], approvals="auto")
     stage.open("a", made=["a"]).say("go")
     turn, call = stage.turn("a"), stage.ask_for("a", "shell", command="sleep 9")
     stage.submit("a", call)
     assert inspected(stage, turn).attempts[0].steps[1].outcome == "running"
     stage.wait(9)
+    stage.say("faster", by=BOB, steer=True)
     result = ToolResult(call_id=call.id, name="shell", text="ok")
     stage.do(calls.report_result, HOST, ResultReport(**stage.about(turn), result=result))
-
-    def steer(act):
-        with locked(act, turn.channel_id) as room:
-            remember(room, turn, Prompt(text="faster"))
-
-    stage.do(steer)
-    [attempt] = inspected(stage, turn).attempts
+    told = stage.news("a")
+    found = inspected(stage, turn)
+    [attempt] = found.attempts
     assert kinds(attempt) == ["prompt", "call", "approval", "prompt"]
-    assert (attempt.steps[-1].midturn, attempt.steps[-1].at) == (True, stage.now)
+    assert (attempt.steps[-1].midturn, attempt.steps[-1].at, attempt.steps[-1].text) == (True, stage.now, told)
+    assert [(each.arrival, each.message.text) for each in found.inputs] == [("woke", "go"), ("midturn", "faster")]
+
+
+def test_a_jobs_result_leads_back_to_the_turn_that_started_it(stage):
+    stage.agent("a", permissions=["shell"], approvals="auto")
+    stage.open("a", made=["a"]).say("go")
+    starter = stage.turn("a")
+    stage.call("a", "shell", command="make", background=True)
+    stage.reply("a", "PASS")
+    stage.end_job(stage.rows(Job)[0], "built", exit_code=3)
+    [heard] = inspected(stage, stage.turn("a")).inputs
+    assert (heard.kind, heard.arrival, heard.turn_id, "built" in heard.text) == ("job", "woke", starter.id, True)
+    assert [(job.command, job.exit_code) for job in inspected(stage, starter).jobs] == [("make", 3)]
+
+
+def test_a_retry_and_the_turn_that_failed_name_each_other(stage):
+    stage.open("a", "b").say("@a go")
+    stage.reply("a", "@b you")
+    stage.reply("b", "Mine is done.")
+    failed = stage.turn("a")
+    stage.reply("a", "")
+    stage.do(retrying.retry_turn, BOB, CHANNEL, failed.id)
+    again = stage.turn("a")
+    found = inspected(stage, again)
+    assert (found.retry_of, found.opener, inspected(stage, failed).retried_as) == (failed.id, "bob", again.id)
+    assert [(each.kind, each.arrival) for each in found.inputs] == [("answer", "woke")]
+    assert chain(stage, again).items[0].retry_of == failed.id
+
+
+def test_it_tells_of_a_budget_that_held_it(stage):
+    stage.agent("a", runner={"kind": "acp", "preset": "claude"})
+    stage.open("a", made=["a"], budget_tokens=5).say("one")
+    stage.reply("a", "Yes.", usage=Usage(input_tokens=9))
+    stage.say("two")
+    assert inspected(stage, stage.rows(Turn)[1]).over_budget
+    stage.change(budget_tokens=50)
+    found = inspected(stage, stage.turn("a"))
+    assert [(hold.what, hold.cause) for hold in found.holds] == [("held", "budget"), ("released", "budget")]
+    assert found.attempts[0].generation.model == "claude"
 
 
 def test_a_coding_agents_own_calls_are_listed_up_to_the_limit(stage):

@@ -37,7 +37,7 @@ def wakes(kind: InputKind, *, has_cause: bool, has_message: bool, human_woken: b
         case "kickoff":
             # A crew agent's waits for a dispatch.
             return human_woken
-        case "answer" | "report" | "notice":
+        case "answer" | "report" | "notice" | "job":
             return has_cause
         case _:
             return True

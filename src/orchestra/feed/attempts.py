@@ -86,7 +86,8 @@ class _Steps:
             if entry.content["kind"] == "prompt":
                 # A prompt in any mode may hold what was carried over from backstage.
                 if self._visit.reads_backstage:
-                    groups.append([Told(at=now, text=text, midturn=place > 0)])
+                    files = [file["name"] for file in entry.content.get("attachments", [])]
+                    groups.append([Told(at=now, text=text, files=files, midturn=place > 0)])
             elif text.strip() and self._visit.reads(lane_of(self._turn.role)):
                 groups.append([Narrated(at=now, text=text)])
             groups += [list(self._call(use)) for use in called]

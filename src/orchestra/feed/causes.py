@@ -1,11 +1,12 @@
 """Reads why turns woke: their inputs, and the turns whose work those are."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
 from orchestra.core.review import Arrival, wakes
+from orchestra.core.turns import State
 from orchestra.feed.messages import message_view
 from orchestra.feed.reviews import Visits
 from orchestra.schemas.inspection import Cause, InputView
@@ -56,8 +57,16 @@ def woken_by(db: Reader, visits: Visits, turn: Turn) -> list[Turn]:
     return db.find(Turn, id=tuple(id for id in ids if id and id != turn.id))
 
 
+def retries_among(db: Reader, turns: Collection[Turn]) -> dict[int, int]:
+    """For those that are retries: the failed turn whose inputs they took."""
+    row = _TURNS.c
+    failed = sa.select(row.retried_as, row.id).where(LOOKING_BACK, row.state == State.FAILED)
+    channels, ids = {turn.channel_id for turn in turns}, [turn.id for turn in turns]
+    return dict(db.connection.execute(failed.where(row.channel_id.in_(channels), row.retried_as.in_(ids))).all())
+
+
 def _causes(db: Reader, visits: Visits, turns: dict[int, Turn], inputs: list[Input]) -> list[Cause]:
-    causes = []
+    causes, retries = [], retries_among(db, turns.values())
     for each in inputs:
         turn = turns[each.turn_id or 0]
         cause, source = each.cause_turn_id, visits.get(turn.channel_id)
@@ -65,17 +74,19 @@ def _causes(db: Reader, visits: Visits, turns: dict[int, Turn], inputs: list[Inp
             source = visits.get(visits[turn.channel_id].channel.parent_id or 0)
             cause = _task_opener(db, visits, turn, each) if source else None
         where = {"turn_id": cause, "channel": source.channel.name if cause and source else None}
-        causes.append(
-            Cause(kind=each.kind, sender=each.sender, arrival=_arrival(each, turn), at=each.created_at, **where)
-        )
+        how = _arrival(each, turn, is_retry=turn.id in retries)
+        causes.append(Cause(kind=each.kind, sender=each.sender, arrival=how, at=each.created_at, **where))
     return causes
 
 
-def _arrival(each: Input, turn: Turn) -> Arrival:
+def _arrival(each: Input, turn: Turn, *, is_retry: bool) -> Arrival:
     if each.handover:
         return "midturn"
     if each.stopped:
         return "carried"
+    # A retry's inputs are copies, which name no cause.
+    if is_retry and each.created_at >= turn.created_at and each.kind != "notice":
+        return "woke"
     has = {"has_cause": bool(each.cause_turn_id), "has_message": bool(each.message_id)}
     return "woke" if wakes(each.kind, human_woken=turn.human_woken, **has) else "carried"
 

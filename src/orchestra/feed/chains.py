@@ -11,7 +11,7 @@ from orchestra.core.errors import NotFound
 from orchestra.core.sizes import one_line
 from orchestra.core.words import FROM_A_HUMAN
 from orchestra.feed.access import Visit, witnessed
-from orchestra.feed.causes import inputs_of, wakes_of
+from orchestra.feed.causes import inputs_of, retries_among, wakes_of
 from orchestra.feed.reviews import Visits, summaries, visits_by_id
 from orchestra.protocol.messages import Usage
 from orchestra.schemas.inspection import ChainRow, ChainTurn, ChainView, InputView, Totals
@@ -80,7 +80,7 @@ def _totals(turns: Sequence[_Figures], now: datetime) -> Totals:
 
 
 def _turns(db: Reader, visits: Visits, turns: list[Turn]) -> list[ChainTurn]:
-    brief, wakes = summaries(db, visits, turns), wakes_of(db, visits, turns)
+    brief, wakes, retries = summaries(db, visits, turns), wakes_of(db, visits, turns), retries_among(db, turns)
     beginning = sa.func.substr(_MESSAGE.text, 1, 2 * _REPLY_CHARS)
     posted = sa.select(_MESSAGE.turn_id, _MESSAGE.channel_id, _MESSAGE.lane, beginning).order_by(_MESSAGE.id)
     replies = {
@@ -90,4 +90,9 @@ def _turns(db: Reader, visits: Visits, turns: list[Turn]) -> list[ChainTurn]:
         )
         if channel in visits and visits[channel].reads(lane)
     }
-    return [ChainTurn(**dict(brief[turn.id]), causes=wakes[turn.id], reply=replies.get(turn.id)) for turn in turns]
+    return [
+        ChainTurn(
+            **dict(brief[turn.id]), causes=wakes[turn.id], retry_of=retries.get(turn.id), reply=replies.get(turn.id)
+        )
+        for turn in turns
+    ]

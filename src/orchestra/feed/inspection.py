@@ -1,23 +1,21 @@
 """Reads all that is known of one turn."""
 
-import sqlalchemy as sa
-
 from orchestra.core import limits
-from orchestra.core.turns import State
 from orchestra.core.words import tool_lane_of
 from orchestra.feed.access import Visit, witnessed
 from orchestra.feed.attempts import attempts_of
 from orchestra.feed.calls import Tally, tallies
-from orchestra.feed.causes import inputs_of, woken_by
+from orchestra.feed.causes import inputs_of, retries_among, woken_by
 from orchestra.feed.drafts import Drafts
+from orchestra.feed.jobs import job_views
 from orchestra.feed.messages import message_view
 from orchestra.feed.reviews import summaries, turn_in, visits_by_id
 from orchestra.feed.turn_events import boundary_of, events_of, holds_of, stop_of
 from orchestra.feed.turns import turn_view
 from orchestra.schemas.inspection import Inspection
-from orchestra.store.reviews import LOOKING_BACK
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.work import Chain, Message, Turn
+from orchestra.store.jobs import Job
+from orchestra.store.rows import Reader
+from orchestra.store.work import Chain, Message
 
 
 def inspect(db: Reader, visit: Visit, drafts: Drafts, turn_id: int) -> Inspection:
@@ -31,9 +29,6 @@ def inspect(db: Reader, visit: Visit, drafts: Drafts, turn_id: int) -> Inspectio
     # A coding agent's narration is in no history, so where it stands among the calls is not known.
     placed = {step.text for attempt in attempts for step in attempt.steps if step.kind == "narration"}
     calls = tallies(db, [turn.id] if visit.reads(tool_lane_of(turn.role)) else []).get(turn.id, Tally())
-    retried = sa.select(table_of(Turn).c.id).filter_by(
-        channel_id=turn.channel_id, state=State.FAILED, retried_as=turn.id
-    )
     return Inspection(
         **dict(brief.pop(turn.id)),
         opener=db.one(Chain, id=turn.chain_id).opener,
@@ -46,6 +41,7 @@ def inspect(db: Reader, visit: Visit, drafts: Drafts, turn_id: int) -> Inspectio
         calls_left_out=max(calls.made - limits.INSPECTED_CALLS, 0),
         narration=[said for said in text.narration or () if said not in placed],
         plan=text.plan,
+        jobs=job_views(db, visit, db.find(Job, channel_id=turn.channel_id, turn_id=turn.id)),
         requests=turn.requests,
         messages=[
             message_view(message, visit.channel.name)
@@ -57,6 +53,6 @@ def inspect(db: Reader, visit: Visit, drafts: Drafts, turn_id: int) -> Inspectio
         stop=stop_of(db, events),
         boundary=boundary_of(events),
         woke=list(brief.values()),
-        retry_of=db.connection.scalar(retried.where(LOOKING_BACK)),
+        retry_of=retries_among(db, [turn]).get(turn.id),
         retried_as=turn.retried_as,
     )

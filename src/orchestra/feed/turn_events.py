@@ -46,6 +46,10 @@ def holds_of(turn: Turn, events: list[Event]) -> list[Hold]:
             holds.append(Hold(at=event.at, what="held", cause="allowance", by=None))
         elif event.kind == "chain.continued" and turn.id in fields["released"]:
             holds.append(Hold(at=event.at, what="released", cause="allowance", by=fields["by"]))
+        elif event.kind == "budget.held":
+            holds.append(Hold(at=event.at, what="held", cause="budget", by=None))
+        elif event.kind == "budget.released" and turn.id in fields["released"]:
+            holds.append(Hold(at=event.at, what="released", cause="budget", by=None))
     return holds
 
 
@@ -65,7 +69,7 @@ def _first(events: list[Event], kind: str) -> Event | None:
 
 
 def _named_in_note(db: Reader, stop: Event) -> str | None:
-    """Events of release 0.1 do not say who stopped a turn, but the note in the same commit does."""
+    """Older events do not say who stopped a turn, but the note in the same commit does."""
     notes = db.find(Message, channel_id=stop.channel_id, created_at=stop.at, author_kind="system", lane="front")
     names = (_WHO.match(note.text) for note in notes if note.seq > stop.seq and not note.turn_id)
     return next((name[1].lower() for name in names if name), None)

@@ -10,6 +10,7 @@ from orchestra.core.words import InputKind
 from orchestra.protocol.messages import Usage
 from orchestra.protocol.work import PlanStep
 from orchestra.schemas.cards import ApprovalView, QuestionView
+from orchestra.schemas.jobs import JobView
 from orchestra.schemas.reviews import TurnSummary
 from orchestra.schemas.views import MessageView, View
 
@@ -54,6 +55,7 @@ class Told(View):
     kind: Literal["prompt"] = "prompt"
     at: datetime
     text: str
+    files: list[str] = Field(description="The names of the attachments that went with it")
     midturn: bool
 
 
@@ -135,6 +137,7 @@ class Inspection(TurnSummary):
     calls_left_out: int = Field(description="Tool calls past those in `attempts`")
     narration: list[str] = Field(description="What it said while it worked, where no step has it")
     plan: list[PlanStep] | None
+    jobs: list[JobView] = Field(description="The jobs and monitors that it started")
     requests: int = Field(description="To its model. A coding agent reports a whole turn as one")
     messages: list[MessageView] = Field(description="Its instructions, its reply, and notes about it")
     partial_text: str | None
@@ -161,6 +164,7 @@ class ChainRow(Totals):
 
 class ChainTurn(TurnSummary):
     causes: list[Cause] = Field(description="The inputs that woke it")
+    retry_of: int | None
     reply: str | None = Field(description="The beginning of the last message that it posted")
 
 
