@@ -98,11 +98,12 @@ def test_a_retry_and_the_turn_that_failed_name_each_other(stage):
     stage.reply("b", "Mine is done.")
     failed = stage.turn("a")
     stage.reply("a", "")
+    stage.wait(1)
     stage.do(retrying.retry_turn, BOB, CHANNEL, failed.id)
     again = stage.turn("a")
     found = inspected(stage, again)
     assert (found.retry_of, found.opener, inspected(stage, failed).retried_as) == (failed.id, "bob", again.id)
-    assert [(each.kind, each.arrival) for each in found.inputs] == [("answer", "woke")]
+    assert [(each.kind, each.arrival) for each in found.inputs] == [("notice", "carried"), ("answer", "woke")]
     assert chain(stage, again).items[0].retry_of == failed.id
 
 

@@ -85,7 +85,7 @@ def _arrival(each: Input, turn: Turn, *, is_retry: bool) -> Arrival:
     if each.stopped:
         return "carried"
     # A retry's inputs are copies, which name no cause.
-    if is_retry and each.created_at >= turn.created_at and each.kind != "notice":
+    if is_retry and each.created_at >= turn.created_at:
         return "woke"
     has = {"has_cause": bool(each.cause_turn_id), "has_message": bool(each.message_id)}
     return "woke" if wakes(each.kind, human_woken=turn.human_woken, **has) else "carried"

@@ -1,0 +1,125 @@
+"""Times transcripts, the inspector and a long chain on SQLite: `.venv/bin/python benchmarks/review.py [MESSAGES]`.
+
+Half of the messages are in one channel, and the rest in 199 others. The rare agent, human, outcome and channel occur
+only at the very beginning, which is the worst place for a reader who starts with the newest.
+"""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from orchestra.actions import accounts, agents, channels
+from orchestra.actions.act import Act, Actions
+from orchestra.core.access import OPERATOR, Caller
+from orchestra.core.turns import State
+from orchestra.feed.access import visit
+from orchestra.feed.chains import chain_view
+from orchestra.feed.inspection import inspect
+from orchestra.feed.transcripts import transcript
+from orchestra.schemas.reviews import WhichTranscripts
+from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
+from orchestra.settings import Settings
+from orchestra.store.columns import Table
+from orchestra.store.reviews import Review
+from orchestra.store.rows import Reader
+from orchestra.store.work import Chain, Event, Message, Turn
+
+CHANNELS = 200
+LONG_CHAIN = 5_000
+RARE = 60
+START = datetime(2025, 1, 1, tzinfo=UTC)
+ADMIN, MEMBER = Caller("admin", admin=True), Caller("rare", admin=False)
+
+
+def set_up(act: Act) -> None:
+    for handle in ("admin", "often", "rare"):
+        accounts.add_human(act, OPERATOR, HumanSpec(handle=handle, admin=handle == "admin"))
+    for handle in ("busy", "idle"):
+        spec = {"handle": handle, "runner": {"kind": "script", "replies": ["-"]}}
+        agents.create_agent(act, ADMIN, AgentSpec.model_validate(spec))
+    for number in range(1, CHANNELS + 2):
+        members = ["rare"] if number > CHANNELS else ["often"]
+        channels.create_channel(act, ADMIN, ChannelSpec(name=f"c{number}", agents=["busy", "idle"], members=members))
+
+
+def fill(act: Act, numbers: list[int]) -> None:
+    """For each number: a human's message, its chain, one turn with its events, and a reply."""
+    rows: dict[type[Table], list[dict[str, Any]]] = {Chain: [], Turn: [], Message: [], Event: [], Review: []}
+    for id in numbers:
+        is_rare, at = id <= 2 * RARE, START + timedelta(seconds=30 * id)
+        channel = 1 if id % 2 else CHANNELS + 1 if is_rare else 2 + id // 2 % (CHANNELS - 1)
+        human, agent = ("rare", "idle") if is_rare else ("often", "busy")
+        rows[Chain].append({"id": id, "channel_id": channel, "opener": human})
+        turn = {"id": id, "channel_id": channel, "agent": agent, "role": "peer", "humans": [human], "askers": []}
+        turn |= {"state": State.FAILED if is_rare else State.COMPLETED, "human_woken": True, "narration": []}
+        turn |= {"chain_id": 2 * RARE + 1 if 0 < id - 2 * RARE <= LONG_CHAIN else id, "plan": []}
+        usage = {"input_tokens": 900, "output_tokens": 90, "cost_usd": 0.01}
+        rows[Turn].append(turn | {"usage": usage, "created_at": at, "started_at": at, "ended_at": at})
+        said = {"channel_id": channel, "lane": "front", "text": "word " * 40, "routing": {}, "created_at": at}
+        rows[Message].append(said | {"seq": 9 * id, "author": human, "author_kind": "human", "turn_id": None})
+        rows[Message].append(said | {"seq": 9 * id + 2, "author": agent, "author_kind": "agent", "turn_id": id})
+        fields = {"turn_id": id, "state": "queued", "outcome": "completed", "aborted": False}
+        for seq, kind in ((9 * id + 1, "agent.woken"), (9 * id + 3, "agent.turn_complete")):
+            event = {"channel_id": channel, "seq": seq, "kind": kind, "at": at, "lane": "front"}
+            rows[Event].append(event | {"fields": fields})
+        if id % 500 == 1:
+            rows[Review].append({"turn_id": id, "channel_id": channel, "state": "flagged"})
+    for table, values in rows.items():
+        act.db.insert_many(table, values)
+
+
+def reads(actions: Actions, turns: int) -> dict[str, Callable[[Reader], object]]:
+    def page(caller: Caller = ADMIN, **filters: object) -> Callable[[Reader], object]:
+        query = WhichTranscripts.model_validate({"order": "newest", "limit": 50} | filters)
+        return partial(transcript, caller=caller, query=query)
+
+    return {
+        "every channel": page(),
+        "a member of one quiet channel": page(MEMBER),
+        "a day in the middle": page(until=(START + timedelta(seconds=15 * turns)).date()),
+        "a busy agent": page(agent="busy"),
+        "a rare agent": page(agent="idle"),
+        "a busy human": page(human="often"),
+        "a rare human": page(human="rare"),
+        "a rare outcome": page(outcome="failed"),
+        "flagged": page(review="flagged"),
+        "a busy agent and an outcome that it never had": page(agent="busy", outcome="failed"),
+        "a busy human and a rare agent": page(human="often", agent="idle"),
+        "the inspector": lambda db: inspect(db, visit(db, ADMIN, "c1"), actions.drafts, turns // 2 | 1),
+        f"a chain of {min(LONG_CHAIN, turns - 2 * RARE):,} turns": lambda db: chain_view(
+            db, visit(db, ADMIN, "c1"), START, 2 * RARE + 1, 0, 200
+        ),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("messages", type=int, nargs="?", default=1_000_000)
+    turns = max(parser.parse_args().messages // 2, 4 * RARE)
+    with TemporaryDirectory() as folder:
+        actions = Actions.open(Settings(data=Path(folder), database_url=None))
+        with closing(actions.database):
+            actions.do_outside(set_up)
+            numbers = iter(range(1, turns + 1))
+            while batch := list(islice(numbers, 10_000)):
+                actions.do_outside(fill, batch)
+            print(f"{2 * turns:,} messages and {turns:,} turns; the median of 5 reads")
+            for name, read in reads(actions, turns).items():
+                times = []
+                for _ in range(5):
+                    began = time.perf_counter()
+                    actions.database.read_now(read)
+                    times.append(time.perf_counter() - began)
+                print(f"{1000 * statistics.median(times):8.1f} ms  {name}")
+
+
+if __name__ == "__main__":
+    main()
