@@ -80,6 +80,7 @@ class Agent:
     def initialize(self, **_):
         sessions = {"close": {}} | ({"systemPrompt": {}} if "--system-prompt" in sys.argv else {})
         can = {"loadSession": "--no-load" not in sys.argv, "mcpCapabilities": {"http": True}}
+        can["promptCapabilities"] = {"image": "--images" in sys.argv}
         meta = {"steering": {"supported": "--steerable" in sys.argv}}
         return {"protocolVersion": 1, "agentCapabilities": can | {"sessionCapabilities": sessions}, "_meta": meta}
 
@@ -117,6 +118,7 @@ class Agent:
     def session_prompt(self, prompt, **_):
         text = prompt[0]["text"]
         self.session["prompts"].append(text)
+        self.session["further_blocks"] = prompt[1:]
         SESSIONS.mkdir(parents=True, exist_ok=True)
         (SESSIONS / self.session["id"]).write_text(json.dumps(self.session))
         self.result = {"stopReason": "end_turn"}
