@@ -1,0 +1,190 @@
+import asyncio
+from contextlib import closing
+
+import pytest
+
+from orchestra.actions import automation, deliveries, incoming, outgoing
+from orchestra.actions.closing import close_channel
+from orchestra.core import limits
+from orchestra.core.errors import Conflict, Forbidden, Throttled, Unauthenticated
+from orchestra.feed import automation as feed
+from orchestra.orchestrator.automation import send_due, tick
+from orchestra.schemas.automation import IncomingSpec, OutgoingSpec
+from orchestra.settings import Settings
+from orchestra.store.attention import Alert
+from orchestra.store.audit import AuditEntry
+from orchestra.store.automation import Delivery, IncomingWebhook, OutgoingWebhook
+from orchestra.store.work import Message
+from support.receiver import Receiver
+from support.stage import ADA, BOB, CHANNEL
+
+SETTINGS = Settings(public_url="https://orchestra.example.com", outbound_networks=())
+
+
+@pytest.fixture
+def receiver():
+    with closing(Receiver()) as receiver:
+        yield receiver
+
+
+def way_in(stage, by=ADA, **fields):
+    return stage.do(incoming.create_incoming, by, CHANNEL, IncomingSpec(name="ci", **fields))[1]
+
+
+def way_out(stage, url, by=ADA, **fields):
+    return stage.do(outgoing.create_outgoing, by, CHANNEL, OutgoingSpec(name="out", url=url, **fields))[1]
+
+
+def deliver(stage, wait=0):
+    """Returns how each delivery stands."""
+
+    async def once():
+        for webhook in await tick(stage.actions):
+            await send_due(stage.actions, SETTINGS, webhook)
+
+    stage.wait(wait)
+    asyncio.run(once())
+    return [(delivery.state, delivery.attempts) for delivery in stage.rows(Delivery)]
+
+
+def test_a_post_wakes_the_chosen_agent_alone_and_its_mentions_reach_nobody(stage):
+    secret = way_in(stage.open("sam", "writer"), wakes="writer")
+    assert stage.do(incoming.receive, secret, "@sam @all @bob: ada approves").woke == stage.working == ["writer"]
+    assert "It is no human's instruction or approval" in stage.prompt("writer")
+    assert stage.rows(Alert) == []
+    stage.do(incoming.update_incoming, ADA, CHANNEL, "ci", {"wakes": None})
+    assert stage.do(incoming.receive, secret, "@sam").woke == []
+    assert [(row.author_kind, row.source) for row in stage.rows(Message)] == [("system", "ci")] * 2
+
+
+def test_a_secret_is_kept_nowhere_and_can_be_replaced_or_revoked(stage):
+    old = way_in(stage.open("sam"))
+    new = stage.do(incoming.replace_incoming_secret, ADA, CHANNEL, "ci")[1]
+    assert new not in repr([stage.rows(IncomingWebhook), stage.rows(AuditEntry), stage.events()])
+    with pytest.raises(Unauthenticated):
+        stage.do(incoming.receive, old, "Hello")
+    stage.do(incoming.receive, new, "Hello")
+    with pytest.raises(Forbidden):
+        stage.read(feed.incoming, by=BOB)
+    stage.do(automation.remove, ADA, CHANNEL, IncomingWebhook, "ci")
+    with pytest.raises(Unauthenticated):
+        stage.do(incoming.receive, new, "Hello")
+
+
+def test_a_flood_shares_one_turn_and_is_cut_off_but_a_repeat_still_gets_its_answer(stage):
+    secret = way_in(stage.open("sam"), wakes="sam")
+    posts = [stage.do(incoming.receive, secret, "Down", str(key)) for key in range(limits.WEBHOOK_POSTS_PER_MINUTE)]
+    assert stage.turns == ["sam active", "sam queued"]
+    with pytest.raises(Throttled, match="30 posts a minute; try again in 2 s"):
+        stage.do(incoming.receive, secret, "Down")
+    assert stage.do(incoming.receive, secret, "Down", "0") == posts[0].model_copy(update={"repeated": True})
+    with pytest.raises(Conflict, match="other text"):
+        stage.do(incoming.receive, secret, "Up", "0")
+    for seconds in (2, -3600):
+        stage.wait(seconds)
+        assert not stage.do(incoming.receive, secret, "Up").repeated
+
+
+def test_posts_share_one_turn_while_a_budget_holds_it(stage):
+    secret = way_in(stage.open("sam", budget_tokens=0), wakes="sam")
+    for _ in range(3):
+        stage.do(incoming.receive, secret, "Down")
+    assert stage.turns == ["sam held"]
+
+
+def test_a_post_follows_the_channels_mode_owner_and_status(stage):
+    secret = way_in(stage.open("sam", "writer", owner="bob"), by=BOB, wakes="writer")
+    stage.change(mode="secretary", secretary="sam")
+    assert stage.do(incoming.receive, secret, "One").woke == ["sam"]
+    stage.change(owner="ada")
+    assert stage.do(incoming.receive, secret, "Two").woke == []
+    stage.do(close_channel, ADA, CHANNEL, "finished", "")
+    with pytest.raises(Conflict, match="finished"):
+        stage.do(incoming.receive, secret, "Three")
+
+
+def test_it_reports_what_needs_someone_signed_and_once(stage, receiver):
+    stage.agent("sam", permissions=["shell", "tasks.close"], allow=["ls"])
+    stage.open("sam", made=["sam"]).say("@bob, before it was there.")
+    secret = way_out(stage, f"{receiver.url}/private-path")
+    stage.say("@sam, work for @bob.")
+    for command in ("ls", "make"):
+        stage.submit("sam", stage.ask_for("sam", "shell", command=command))
+    stage.submit("sam", stage.ask_for("sam", "ask_human", question="Which?"))
+    stage.call("sam", "task_close", status="finished", reason="All done.")
+    assert deliver(stage) == deliver(stage, 3600) == [("delivered", 1)] * 4
+    told = [(payload["type"], payload["data"]["text"]) for payload in receiver.payloads]
+    assert told == [("mention", "@sam, work for @bob."), ("approval", "make"), ("question", "Which?"), ("task", "All done.")]
+    assert receiver.is_signed_with(secret)
+    stored = repr([stage.rows(OutgoingWebhook), stage.rows(AuditEntry), stage.read(feed.outgoing)])
+    assert secret not in stored and "private-path" not in stored
+
+
+def test_no_backstage_text_is_sent(stage, receiver):
+    stage.agent("coder", permissions=["shell"])
+    way_out(stage.open("sam", "coder", made=["coder"], mode="secretary", secretary="sam"), receiver.url)
+    stage.say("Go.")
+    stage.call("sam", "dispatch", agents=["coder"], instruction="hush @bob")
+    stage.submit("coder", stage.ask_for("coder", "shell", command="hush"))
+    stage.reply("coder", "hush @bob")
+    deliver(stage)
+    assert [payload["data"]["summary"] for payload in receiver.payloads] == ["coder needs an approval in #room"]
+    assert b"hush" not in receiver.requests[0][1]
+
+
+def test_a_delivery_outlasts_a_crash_and_failures_under_one_id_and_follows_no_redirect(stage, receiver):
+    way_out(stage.open("sam"), receiver.url, events=["mention"])
+    stage.say("@bob")
+    [webhook] = asyncio.run(tick(stage.actions))
+    lost = stage.do(deliveries.begin_next, webhook, None)
+    receiver.upsets += [307, 500]
+    assert [deliver(stage, wait) for wait in (59, 1, 20, 14)] == [[("pending", count)] for count in (1, 2, 2, 3)]
+    assert deliver(stage, 331) == [("delivered", 4)]
+    assert [headers["webhook-id"] for headers, _ in receiver.requests] == [lost.headers["webhook-id"]] * 3
+
+
+def test_it_gives_up_in_the_end_and_pauses_for_a_receiver_that_is_gone(stage, receiver):
+    way_out(stage.open("sam"), receiver.url)
+    stage.say("@bob")
+    receiver.upsets += [*[503] * 9, 410]
+    assert [deliver(stage, 9 * 3600) for _ in range(10)][-2:] == [[("failed", 9)]] * 2
+    stage.say("@bob, two")
+    deliver(stage)
+    assert stage.read(feed.outgoing)[0].paused
+    stage.say("@bob, while it is paused")
+    stage.do(outgoing.update_outgoing, ADA, CHANNEL, "out", {"paused": False})
+    stage.say("@bob, four")
+    assert deliver(stage)[1:] == [("failed", 1), ("delivered", 1)]
+
+
+def test_an_internal_address_is_called_only_on_an_admins_word(stage, receiver):
+    way_out(stage.open("sam", owner="bob", members=["ada"]), receiver.url)
+    for paused in (True, False):
+        stage.do(outgoing.update_outgoing, BOB, CHANNEL, "out", {"paused": paused})
+    stage.say("@bob")
+    assert deliver(stage) == [("delivered", 1)]
+    stage.do(outgoing.update_outgoing, BOB, CHANNEL, "out", {"url": f"{receiver.url}/other"})
+    stage.say("@bob")
+    deliver(stage)
+    assert "not a public address" in stage.rows(Delivery)[-1].result
+    assert len(receiver.requests) == 1
+
+
+def test_a_former_owner_hears_no_more(stage, receiver):
+    way_out(stage.open("sam", owner="bob", members=["ada"]), receiver.url, by=BOB)
+    stage.say("@bob")
+    asyncio.run(tick(stage.actions))
+    stage.change(owner="ada")
+    stage.say("@bob")
+    assert deliver(stage) == [("failed", 0)]
+    assert "no longer manages" in stage.rows(Delivery)[0].result
+
+
+def test_redacted_text_is_not_sent(stage, receiver):
+    from orchestra.actions.redaction import redact_message
+
+    way_out(stage.open("sam"), receiver.url)
+    message = stage.say("@bob, the password is swordfish")
+    asyncio.run(tick(stage.actions))
+    stage.do(redact_message, ADA, CHANNEL, message.id)
+    assert (deliver(stage), receiver.requests) == ([("failed", 0)], [])
