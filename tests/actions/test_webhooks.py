@@ -114,7 +114,12 @@ def test_it_reports_what_needs_someone_signed_and_once(stage, receiver):
     stage.call("sam", "task_close", status="finished", reason="All done.")
     assert deliver(stage) == deliver(stage, 3600) == [("delivered", 1)] * 4
     told = [(payload["type"], payload["data"]["text"]) for payload in receiver.payloads]
-    assert told == [("mention", "@sam, work for @bob."), ("approval", "make"), ("question", "Which?"), ("task", "All done.")]
+    assert told == [
+        ("mention", "@sam, work for @bob."),
+        ("approval", "make"),
+        ("question", "Which?"),
+        ("task", "All done."),
+    ]
     assert receiver.is_signed_with(secret)
     stored = repr([stage.rows(OutgoingWebhook), stage.rows(AuditEntry), stage.read(feed.outgoing)])
     assert secret not in stored and "private-path" not in stored

@@ -36,14 +36,21 @@ def test_cron_is_read_as_people_type_it(typed, clean):
 
 @pytest.mark.parametrize(
     ("typed", "complaint"),
-    [("* * * * * *", "five fields, not 6"), ("0 24 * * *", "bad hour"), ("0 0 30 2 *", "bad day-of-month"), ("", "not 0")],
+    [
+        ("* * * * * *", "five fields, not 6"),
+        ("0 24 * * *", "bad hour"),
+        ("0 0 30 2 *", "bad day-of-month"),
+        ("", "not 0"),
+    ],
 )
 def test_bad_cron_is_told_what_is_wrong(typed, complaint):
     with pytest.raises(ValueError, match=complaint):
         check_cron(typed)
 
 
-_TERMS = st.sampled_from(["*", "*/7", "1", "1-5", "2/3", "1,2,9", "l", "lw", "5l", "2#5", "l,3", "0", "7", "31", "sun", "?"])
+_TERMS = st.sampled_from(
+    ["*", "*/7", "1", "1-5", "2/3", "1,2,9", "l", "lw", "5l", "2#5", "l,3", "0", "7", "31", "sun", "?"]
+)
 
 
 @given(st.lists(_TERMS.filter(lambda term: term[-1].isdigit()), min_size=2, max_size=2), _TERMS, _TERMS, _TERMS)

@@ -1,0 +1,68 @@
+from contextlib import closing
+
+import httpx2
+import pytest
+from playwright.sync_api import expect
+
+from support.installation import eventually
+from support.receiver import Receiver
+
+
+@pytest.fixture
+def receiver():
+    with closing(Receiver()) as receiver:
+        yield receiver
+
+
+def add(page, noun, **fields):
+    form = page.locator(f"#new-{noun.replace(' ', '-')}")
+    form.locator("summary").click()
+    for name, value in fields.items():
+        field = form.locator(f"[name={name}]")
+        field.select_option(value) if name in ("agent", "wakes") else field.fill(value)
+    form.get_by_role("button", name=f"Add the {noun}").click()
+    return form
+
+
+def test_an_owner_sets_up_a_schedule_and_webhooks_and_sees_them_work(site, join, receiver):
+    ada = join("ada", admin=True, timezone_id="Europe/Berlin")
+    site.admin.script("sam", "@you, all is well.")
+    site.admin.channel("ops", ["sam"], owner="ada")
+    ada.open("/channels/ops/automation")
+    page = ada.page
+
+    add(page, "outgoing webhook", name="pager", url=receiver.url)
+    expect(shown := page.get_by_label("Signing secret for pager")).to_be_visible()
+    ada.press("Send a test: pager")
+    expect(page.locator("#outgoing-webhooks-pager")).to_contain_text("delivered test: 200 OK")
+    assert receiver.is_signed_with(shown.input_value())
+
+    form = add(page, "schedule", name="Morning report", cron="0 25 * * *", prompt="How are <b>things</b>?")
+    expect(form.get_by_role("alert")).to_contain_text("bad hour")
+    form.get_by_label("When").fill("0 9 * * MON-FRI")
+    form.get_by_label("When").press("Enter")
+    card = page.locator("#schedules-morning-report")
+    expect(card).to_contain_text("At 09:00 on Monday through Friday (Europe/Berlin)")
+    ada.press("Run now: morning-report")
+    assert eventually(lambda: receiver.payloads[1:])[0]["data"]["summary"] == "sam mentioned ada in #ops"
+    card.get_by_text("Edit…").click()
+    card.get_by_label("When").fill("@daily")
+    card.get_by_role("button", name="Save").click()
+    expect(card).to_contain_text("At 00:00 every day")
+    ada.press("Pause: morning-report")
+    expect(card).to_contain_text("Once it is resumed")
+
+    add(page, "incoming webhook", name="ci", wakes="sam")
+    expect(shown := page.get_by_label("Address for ci")).to_be_visible()
+    url = shown.input_value()
+    assert httpx2.post(url, content="The build <i>failed</i>.", trust_env=False).json()["woke"] == ["sam"]
+    page.locator("#incoming-webhooks-ci").get_by_text("or delete…").click()
+    ada.press("Delete: ci")
+    expect(page.locator("#incoming-webhooks-ci")).to_have_count(0)
+    assert httpx2.post(url, content="Again", trust_env=False).status_code == 401
+
+    page.get_by_role("link", name="Back to the channel").click()
+    expect(ada.front).to_contain_text("The build <i>failed</i>.")
+    expect(page.locator("#schedules")).to_contain_text("paused")
+    site.admin.post("/channels/ops/schedules", name="nudge", quiet_minutes=90)
+    expect(page.locator("#schedules")).to_contain_text("After 1 hour 30 minutes of quiet")

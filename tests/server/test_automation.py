@@ -1,0 +1,75 @@
+import signal
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+
+from orchestra.actions.act import Actions
+from orchestra.core import limits
+from orchestra.settings import Settings
+from orchestra.store.automation import Schedule
+from support.installation import Installation, eventually
+from support.receiver import Receiver
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    with closing(Installation(tmp_path_factory.mktemp("automation"))) as orchestra:
+        ada, bob = orchestra.start().human("ada", admin=True), orchestra.human("bob")
+        ada.script("sam", "@you, done.")
+        yield orchestra, ada, bob
+        assert "Traceback" not in orchestra.log
+
+
+def test_a_program_posts_with_the_secret_alone_and_is_told_each_limit(team):
+    orchestra, _, bob = team
+    bob.channel("builds", ["sam"])
+    hook = bob.post("/channels/builds/incoming-webhooks", name="ci")
+    program = orchestra.client(hook["secret"]).http
+    first, again = (program.post("/hooks", json={"text": "Red"}, headers={"Idempotency-Key": "7"}) for _ in range(2))
+    assert (first.status_code, first.json() | {"repeated": True}) == (200, again.json())
+    assert [program.get("/me").status_code, bob.http.post("/hooks", content="Red").status_code] == [401, 401]
+    too_large = program.post("/hooks", content="x" * (limits.WEBHOOK_BYTES + 1))
+    assert (too_large.status_code, "64 KiB" in too_large.text) == (413, True)
+    too_fast = eventually(lambda: (answer := program.post(hook["url"], content="Red")).is_error and answer)
+    assert (too_fast.status_code, too_fast.headers["Retry-After"] in ("1", "2")) == (429, True)
+    assert set(bob.transcript("builds")) == {("system", "Red")}
+    assert hook["secret"] not in orchestra.log
+
+
+def test_an_owner_who_is_no_admin_cannot_have_the_server_call_its_own_machine(team):
+    _, ada, bob = team
+    bob.channel("own", ["sam"])
+    path = "/channels/own/outgoing-webhooks"
+    with closing(Receiver()) as receiver:
+        ada.post(path, name="out", url=receiver.url)
+        for host in ("127.0.0.1", "localhost", "2130706433"):
+            url = f"http://{host}:{receiver.server_port}"
+            for refusal in (
+                bob.http.post(path, json={"name": "mine", "url": url}),
+                bob.http.patch(f"{path}/out", json={"url": url}),
+            ):
+                assert (refusal.status_code, "not a public address" in refusal.text) == (422, True)
+        assert receiver.requests == []
+
+
+def test_what_fell_due_while_the_server_was_down_happens_once_when_it_is_back(team):
+    orchestra, ada, _ = team
+    ada.channel("room", ["sam"])
+    ada.post("/channels/room/schedules", name="yearly", cron="@yearly", prompt="Report.")
+
+    def make_overdue(act):
+        act.db.update(act.db.one(Schedule, name="yearly"), due_at=act.now - timedelta(days=1000))
+
+    with closing(Receiver()) as receiver:
+        receiver.upsets.append(410)
+        ada.post("/channels/room/outgoing-webhooks", name="out", url=receiver.url)
+        assert ada.post("/channels/room/outgoing-webhooks/out/test")["result"] == "410 Gone"
+        orchestra.stop(signal.SIGKILL)
+        with closing((actions := Actions.open(Settings(data=orchestra.data, database_url=None))).database):
+            actions.do_outside(make_overdue)
+        orchestra.start()
+        [mention] = eventually(lambda: receiver.payloads[1:])
+    assert mention["data"]["url"].startswith(f"{orchestra.url}/channels/room?at=")
+    assert ada.transcript("room") == [("system", "Report."), ("sam", "@you, done.")]
+    assert ada.get("/channels/room/schedules/yearly")["last_run"]["turn_state"] == "completed"
