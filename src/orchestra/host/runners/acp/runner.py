@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import nullcontext
 
 from acp import schema
 
@@ -14,6 +15,7 @@ from orchestra.host.runners.acp.presets import acp_command
 from orchestra.host.runners.acp.program import PROMPT, AgentLost, AgentProgram
 from orchestra.host.runners.acp.sessions import Session, SessionFile
 from orchestra.host.runners.acp.setup import Setup
+from orchestra.host.runners.acp.steering import steering
 from orchestra.host.runners.acp.stretch import TooLong
 from orchestra.host.runners.acp.wire import LINE_BYTES
 from orchestra.host.runners.interface import Answer, Turn, TurnFailed
@@ -53,7 +55,7 @@ class CodingAgent:
         self._program: AgentProgram | None = None
         # The one that is open in the process.
         self._session: Session | None = None
-        self._can_close = False
+        self._can_close = self._can_steer = self._sees_images = False
         self._told_unavailable = ""
 
     async def take(self, turn: Turn) -> Answer:
@@ -92,7 +94,8 @@ class CodingAgent:
             if program.exit_code in _NOT_RUNNABLE:
                 raise TurnFailed(failures.not_installed(settings, str(error))) from None
             raise
-        self._can_close = opening.can_close
+        self._can_close, self._can_steer = opening.can_close, opening.can_steer
+        self._sees_images = opening.sees_images
         self._session = await self._open_session(opening, turn)
         await opening.set_mode(self._session.id)
 
@@ -122,7 +125,8 @@ class CodingAgent:
         prompt = prompts.opening(self._session, self._order.preamble, turn.wake, unavailable)
         self._program.listener = exchange = Exchange(turn, self._session.id, self._dialect, self._bench)
         try:
-            reason = await exchange.during(self._prompt(prompt, turn, exchange))
+            async with steering(turn, self._program, self._session.id, exchange) if self._can_steer else nullcontext():
+                reason = await exchange.during(self._prompt(prompt, turn, exchange))
         except AgentError as error:
             raise TurnFailed(self._explained(error), self._charge(exchange)) from None
         except TooLong as error:
@@ -140,10 +144,12 @@ class CodingAgent:
     async def _prompt(self, text: str, turn: Turn, exchange: Exchange) -> str:
         """Prompts again if a decline cut it short, or came with a human's words. Returns why it stopped in the end."""
         assert self._program is not None and self._session is not None
+        files = await prompts.attached(self._bench.attachments, self._session, turn.wake, sees_images=self._sees_images)
         for _ in range(PROMPTS_PER_TURN):
             exchange.declines.clear()
             block = schema.TextContentBlock(type="text", text=text)
-            request = schema.PromptRequest(session_id=self._session.id, prompt=[block])
+            request = schema.PromptRequest(session_id=self._session.id, prompt=[block, *files])
+            files = []
             answer = await self._program.request(
                 PROMPT, request, schema.PromptResponse, self._settings.silence_s, lambda: turn.waiting
             )

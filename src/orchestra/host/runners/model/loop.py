@@ -11,8 +11,9 @@ from orchestra.host.runners.interface import Answer, Turn, TurnFailed
 from orchestra.host.runners.model.endpoint import Endpoint, MayPass, Overflow, Question, connect, find_key
 from orchestra.host.runners.model.fitting import Window
 from orchestra.host.runners.model.retries import Patience
+from orchestra.host.runners.model.sight import Sight
 from orchestra.host.workbench import Workbench
-from orchestra.protocol.history import Content, Response
+from orchestra.protocol.history import Content, Prompt, Response
 from orchestra.protocol.messages import ToolOffer
 from orchestra.protocol.runners import ModelRunner, context_window
 
@@ -24,6 +25,7 @@ class ModelLoop:
         self._bench = bench
         self._key = find_key(settings)
         self._endpoint: Endpoint | None = None
+        self._sight = Sight(bench.attachments)
         self._equip(preamble, bench.tools)
         self.secrets = [self._key] if self._key else []
 
@@ -45,6 +47,8 @@ class ModelLoop:
             scratch.append(response)
             for call in response.calls:
                 scratch.append(await turn.call(call))
+            if news := await turn.news(steering=True):
+                scratch.append(Prompt(text=news))
         raise TurnFailed(f"the turn reached the limit of {limits.REQUESTS_PER_TURN} model requests")
 
     async def aclose(self) -> None:
@@ -62,7 +66,7 @@ class ModelLoop:
         while True:
             window, history = window.fit(turn.wake, scratch)
             try:
-                answer = await endpoint.ask(Question(self._preamble, self._tools, history), turn.write)
+                answer = await self._sight.ask(endpoint, Question(self._preamble, self._tools, history), turn)
             except Overflow as overflow:
                 if (halved := window.halved(history)) is None:
                     raise TurnFailed(f"{overflow} (even with the history cut to the least)") from None
