@@ -38,7 +38,7 @@ def populate(act: Act, count: int) -> None:
         # The dearest state of a check-in: it has run out, and waits for a message.
         nudge = act.db.one(Schedule, channel_id=act.db.one(Channel, name=name).id, name="nudge")
         act.db.update(nudge, due_at=None, in_a_row=3, listens=True)
-        outgoing.create_outgoing(act, ADA, name, OutgoingSpec(name="out", url="http://127.0.0.1/"))
+        outgoing.create_outgoing(act, ADA, name, OutgoingSpec(name="out", url="http://127.0.0.1/"), is_internal=True)
 
 
 async def measure(actions: Actions, count: int) -> None:

@@ -38,6 +38,7 @@ def upgrade() -> None:
         sa.Column("set_by", sa.String(), nullable=False),
         sa.Column("sealed_url", sa.String(), nullable=False),
         sa.Column("host", sa.String(), nullable=False),
+        sa.Column("is_internal", sa.Boolean(), nullable=False),
         sa.Column("sealed_secret", sa.String(), nullable=False),
         sa.Column("events", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("format", sa.Text(), nullable=False),

@@ -5,6 +5,7 @@ import pytest
 
 from orchestra.actions import automation, deliveries, incoming, outgoing
 from orchestra.actions.closing import close_channel
+from orchestra.actions.removing import redact
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, Forbidden, Throttled, Unauthenticated
 from orchestra.feed import automation as feed
@@ -32,7 +33,9 @@ def way_in(stage, by=ADA, **fields):
 
 
 def way_out(stage, url, by=ADA, **fields):
-    return stage.do(outgoing.create_outgoing, by, CHANNEL, OutgoingSpec(name="out", url=url, **fields))[1]
+    return stage.do(
+        outgoing.create_outgoing, by, CHANNEL, OutgoingSpec(name="out", url=url, **fields), is_internal=by.admin
+    )[1]
 
 
 def deliver(stage, wait=0):
@@ -168,7 +171,11 @@ def test_an_internal_address_is_called_only_on_an_admins_word(stage, receiver):
         stage.do(outgoing.update_outgoing, BOB, CHANNEL, "out", {"paused": paused})
     stage.say("@bob")
     assert deliver(stage) == [("delivered", 1)]
-    stage.do(outgoing.update_outgoing, BOB, CHANNEL, "out", {"url": f"{receiver.url}/other"})
+    with pytest.raises(Forbidden, match="internal address"):
+        stage.do(outgoing.update_outgoing, BOB, CHANNEL, "out", {"format": "slack"})
+    # As if its name had a public address when Bob saved it. An admin's later change does not vouch for it.
+    stage.do(outgoing.update_outgoing, BOB, CHANNEL, "out", {"url": f"{receiver.url}/other"}, is_internal=False)
+    stage.do(outgoing.update_outgoing, ADA, CHANNEL, "out", {"format": "slack"})
     stage.say("@bob")
     deliver(stage)
     assert "not a public address" in stage.rows(Delivery)[-1].result
@@ -186,10 +193,8 @@ def test_a_former_owner_hears_no_more(stage, receiver):
 
 
 def test_redacted_text_is_not_sent(stage, receiver):
-    from orchestra.actions.redaction import redact_message
-
     way_out(stage.open("sam"), receiver.url)
     message = stage.say("@bob, the password is swordfish")
     asyncio.run(tick(stage.actions))
-    stage.do(redact_message, ADA, CHANNEL, message.id)
+    stage.do(redact, ADA, CHANNEL, message.id)
     assert (deliver(stage), receiver.requests) == ([("failed", 0)], [])

@@ -41,8 +41,7 @@ class Attempt:
     url: str = field(repr=False)
     body: bytes
     headers: dict[str, str]
-    # The address is one that an admin chose.
-    by_admin: bool
+    may_be_internal: bool
 
 
 def follow(act: Act, outgoing_id: int) -> None:
@@ -98,7 +97,8 @@ def begin(act: Act, webhook: OutgoingWebhook, delivery: Delivery, base_url: str)
     body = body_of(found[0], webhook.format, channel.name, base_url)
     url, secret = act.vault.unseal(webhook.sealed_url), act.vault.unseal(webhook.sealed_secret)
     delivery = act.db.update(delivery, attempts=delivery.attempts + 1, next_attempt_at=act.now + _LEASE)
-    return Attempt(delivery, url, body, signed_headers(secret, delivery.webhook_id, act.now, body), authority.admin)
+    headers = signed_headers(secret, delivery.webhook_id, act.now, body)
+    return Attempt(delivery, url, body, headers, webhook.is_internal and authority.admin)
 
 
 def finish(act: Act, attempted: Delivery, status: int | None, fault: str = "", retry_after_s: float = 0) -> Delivery:

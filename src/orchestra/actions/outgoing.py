@@ -8,7 +8,7 @@ from orchestra.actions.act import Act
 from orchestra.actions.automation import add, amend, managed, record, respecified
 from orchestra.actions.deliveries import Attempt, begin, queue
 from orchestra.actions.room import Room
-from orchestra.core.access import Caller
+from orchestra.core.access import Caller, require_admin
 from orchestra.core.errors import Conflict, Throttled
 from orchestra.feed.automation import lapse_of, named
 from orchestra.schemas.automation import OutgoingSpec
@@ -17,10 +17,12 @@ from orchestra.store.vault import Vault
 from orchestra.text.announcements import new_secret
 
 
-def create_outgoing(act: Act, caller: Caller, channel: str, spec: OutgoingSpec) -> tuple[OutgoingWebhook, str]:
+def create_outgoing(
+    act: Act, caller: Caller, channel: str, spec: OutgoingSpec, *, is_internal: bool
+) -> tuple[OutgoingWebhook, str]:
     """Returns its secret too. It reports what happens from now on."""
     with managed(act, caller, channel) as room:
-        secret, columns = new_secret(), _columns(act.vault, spec, None)
+        secret, columns = new_secret(), _columns(act.vault, spec, None) | {"is_internal": is_internal}
         sealed_secret = act.vault.seal(secret)
         return add(room, caller, OutgoingWebhook, **columns, sealed_secret=sealed_secret, cursor=room.seq), secret
 
@@ -30,12 +32,17 @@ def changed_outgoing(vault: Vault, old: OutgoingWebhook, changes: Mapping[str, A
     return respecified(OutgoingSpec, old, changes, url=url)
 
 
-def update_outgoing(act: Act, caller: Caller, channel: str, name: str, changes: Mapping[str, Any]) -> OutgoingWebhook:
-    """What happened while it was paused is not sent. Deliveries that were already waiting are."""
+def update_outgoing(
+    act: Act, caller: Caller, channel: str, name: str, changes: Mapping[str, Any], *, is_internal: bool | None = None
+) -> OutgoingWebhook:
+    """`is_internal` comes with a new address. What happened during a pause is not sent; what already waited is."""
     with managed(act, caller, channel) as room:
         old = _locked(room, name)
         columns = _columns(act.vault, changed_outgoing(act.vault, old, changes), old.sealed_url)
-        webhook = amend(room, caller, OutgoingWebhook, old, columns)[0]
+        columns["is_internal"] = old.is_internal if is_internal is None else is_internal
+        webhook, changed = amend(room, caller, OutgoingWebhook, old, columns)
+        if webhook.is_internal and changed - {"paused"}:
+            require_admin(caller, "change a webhook that has an internal address")
         return room.db.update(webhook, cursor=room.seq) if old.paused else webhook
 
 

@@ -6,8 +6,7 @@ from orchestra.api.server import public_url
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.feed import automation as feed
 from orchestra.feed.paging import slice_of
-from orchestra.orchestrator import outbound
-from orchestra.orchestrator.automation import reach, send
+from orchestra.orchestrator.automation import is_internal, send
 from orchestra.schemas.automation import (
     DeliveryView,
     IncomingChanges,
@@ -71,19 +70,18 @@ async def list_outgoing_webhooks(call: Call, name: str, query: Paging) -> Page[O
 async def create_outgoing_webhook(call: Call, name: str, body: OutgoingSpec) -> NewOutgoingView:
     """Adds one. Only an admin may give an internal address."""
     await call.read_in(name, feed.webhooks, OutgoingWebhook)
-    await _check_address(call, body.url)
-    return await _new_outgoing(call, name, *await call.do(outgoing.create_outgoing, name, body))
+    made = await call.do(outgoing.create_outgoing, name, body, is_internal=await _is_internal(call, body.url))
+    return await _new_outgoing(call, name, *made)
 
 
 @route("PATCH", _OUT + "/{webhook}")
 async def update_outgoing_webhook(call: Call, name: str, webhook: str, body: OutgoingChanges) -> OutgoingView:
     """Changes, pauses or resumes it."""
     old = await call.read_in(name, feed.webhook, OutgoingWebhook, webhook)
-    if body.root.keys() - {"paused"}:
-        await _check_address(call, outgoing.changed_outgoing(call.server.actions.vault, old, body.root).url)
-    return await call.read_in(
-        name, feed.outgoing_view, await call.do(outgoing.update_outgoing, name, webhook, body.root)
-    )
+    url = outgoing.changed_outgoing(call.server.actions.vault, old, body.root).url
+    internal = None if body.root.get("url") is None else await _is_internal(call, url)
+    changed = await call.do(outgoing.update_outgoing, name, webhook, body.root, is_internal=internal)
+    return await call.read_in(name, feed.outgoing_view, changed)
 
 
 @route("DELETE", _OUT + "/{webhook}")
@@ -112,10 +110,9 @@ async def list_deliveries(call: Call, name: str, webhook: str, query: Paging) ->
     return await call.read_in(name, feed.deliveries_after, webhook, query.after, query.limit)
 
 
-async def _check_address(call: Call, url: str) -> None:
-    """For a quick answer. What counts is the same check before each attempt."""
+async def _is_internal(call: Call, url: str) -> bool:
     try:
-        await outbound.check(url, reach(call.server.settings, call.caller.admin))
+        return await is_internal(url, call.server.settings, call.caller)
     except Refusal as refusal:
         raise Invalid(f"url: {refusal}") from None
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import datetime
 from ipaddress import ip_network
@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from orchestra.actions import deliveries, firing
 from orchestra.actions.act import Actions
 from orchestra.actions.deliveries import Attempt
-from orchestra.core.destinations import Network
-from orchestra.core.errors import Refusal
+from orchestra.core.access import Caller
+from orchestra.core.errors import Invalid, Refusal
 from orchestra.orchestrator import outbound
 from orchestra.settings import Settings
 from orchestra.store.automation import Delivery, OutgoingWebhook, Schedule
@@ -28,7 +28,8 @@ _AT_ONCE = 16
 _SENDERS = 64
 _ANYWHERE = (ip_network("0.0.0.0/0"), ip_network("::/0"))
 
-_SCHEDULES, _WEBHOOKS, _DELIVERIES, _CHANNELS = map(table_of, (Schedule, OutgoingWebhook, Delivery, Channel))
+_SCHEDULES, _CHANNELS = table_of(Schedule), table_of(Channel)
+_WEBHOOKS, _DELIVERIES = table_of(OutgoingWebhook), table_of(Delivery)
 _SCHEDULE = sa.select(_SCHEDULES.c.channel_id, _SCHEDULES.c.id)
 _TO_ATTEND = sa.union_all(
     _SCHEDULE.where(_SCHEDULES.c.due_at <= sa.bindparam("now")),
@@ -95,16 +96,24 @@ async def send_due(actions: Actions, settings: Settings, outgoing_id: int) -> No
 
 
 async def send(actions: Actions, settings: Settings, attempt: Attempt) -> Delivery:
+    allowed = _ANYWHERE if attempt.may_be_internal else settings.outbound_networks
     try:
-        answer = await outbound.post(attempt.url, attempt.body, attempt.headers, reach(settings, attempt.by_admin))
+        answer = await outbound.post(attempt.url, attempt.body, attempt.headers, allowed)
     except Refusal as refusal:
         return await actions.do(deliveries.finish, attempt.delivery, None, str(refusal))
     return await actions.do(deliveries.finish, attempt.delivery, answer.status, retry_after_s=answer.retry_after_s)
 
 
-def reach(settings: Settings, is_admin: bool) -> Sequence[Network]:
-    """What a webhook may call besides public addresses, by who set it up."""
-    return _ANYWHERE if is_admin else settings.outbound_networks
+async def is_internal(url: str, settings: Settings, caller: Caller) -> bool:
+    """Whether only an admin may give this address. Anyone else is refused, here and again before each attempt."""
+    try:
+        await outbound.check(url, settings.outbound_networks)
+    except Invalid:
+        if not caller.admin:
+            raise
+        await outbound.check(url, _ANYWHERE)
+        return True
+    return False
 
 
 async def _logged(work: Awaitable[None]) -> None:

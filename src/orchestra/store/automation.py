@@ -75,6 +75,8 @@ class OutgoingWebhook(Automation, table=True):
 
     sealed_url: str
     host: str
+    # An admin gave an address that nobody else may. One that was public then must stay public.
+    is_internal: bool
     sealed_secret: str
     events: list[Topic] = json()
     format: WebhookFormat = word()
