@@ -82,10 +82,10 @@ def fire(room: Room, schedule: Schedule, occasion: str) -> Schedule:
         about += f"; meant for {schedule.agent}"
     if schedule.cron:
         message = room.post("system", "system", schedule.prompt, source=schedule.name)
-        news = News(schedule.name, message.id, about=about)
+        news = News(schedule.name, message.id, about=f"the owner's standing prompt, {about}")
     else:
         # With no message, a PASS leaves nothing in the channel.
-        news = News(schedule.name, text=f"{schedule.prompt or _CHECK_IN}\n\n{_OR_PASS}", about=f"check-in, {about}")
+        news = News(schedule.name, text=f"{schedule.prompt or _CHECK_IN}\n\n{_OR_PASS}", about=f"a check-in, {about}")
     turn = wake(room, Wake(agent, "schedule", Path((owner,))), open_chain(room, owner).id, news)
     return room.db.update(schedule, ran_at=room.now, skipped=None, chain_id=turn.chain_id, turn_id=turn.id)
 
