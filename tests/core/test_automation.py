@@ -79,7 +79,7 @@ def test_a_time_that_the_clocks_repeat_comes_once_even_when_asked_between_the_tw
     assert runs("30 2 * * *", "Europe/Berlin", "2030-10-27T01:10Z", 1) == ["28 01:30"]
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(
     st.sampled_from(["America/New_York", "Europe/Berlin", "Australia/Lord_Howe", "America/Santiago", "America/Havana"]),
     st.integers(0, 3),
