@@ -5,7 +5,6 @@ import pytest
 
 from orchestra.actions import automation, deliveries, incoming, outgoing
 from orchestra.actions.closing import close_channel
-from orchestra.actions.removing import redact
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, Forbidden, Throttled, Unauthenticated
 from orchestra.feed import automation as feed
@@ -196,5 +195,5 @@ def test_redacted_text_is_not_sent(stage, receiver):
     way_out(stage.open("sam"), receiver.url)
     message = stage.say("@bob, the password is swordfish")
     asyncio.run(tick(stage.actions))
-    stage.do(redact, ADA, CHANNEL, message.id)
+    stage.do(lambda act: act.db.update(act.db.one(Message, id=message.id), text="", redacted_by="ada"))
     assert (deliver(stage), receiver.requests) == ([("failed", 0)], [])
