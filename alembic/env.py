@@ -3,10 +3,12 @@
 from alembic import context
 
 from orchestra.store.columns import every_table
+from orchestra.store.search import is_modelled
 
 context.configure(
     connection=context.config.attributes["connection"],
     target_metadata=every_table(),
+    include_name=is_modelled,
     render_as_batch=True,
     transactional_ddl=True,
 )

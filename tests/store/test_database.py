@@ -11,6 +11,7 @@ from orchestra.core.errors import Refusal
 from orchestra.store.columns import every_table
 from orchestra.store.directory import Handle
 from orchestra.store.engine import only_server, open_data
+from orchestra.store.search import is_modelled
 from orchestra.store.vault import Vault, secret_of
 
 
@@ -22,7 +23,8 @@ def database(new_settings):
 
 def test_the_migrations_build_exactly_the_tables(database):
     with database.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), every_table()) == []
+        context = MigrationContext.configure(connection, opts={"include_name": is_modelled})
+        assert compare_metadata(context, every_table()) == []
 
 
 def test_of_writes_that_wait_together_only_the_one_that_raises_is_lost(database):

@@ -1,0 +1,22 @@
+"""What a search or an export is asked for."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from orchestra.schemas.fields import Keyword
+from orchestra.schemas.requests import Paging, Query
+
+QUERY_CHARS = 1_000
+
+Format = Literal["jsonl", "md", "csv", "html"]
+
+
+class Search(Paging):
+    q: str = Field(max_length=QUERY_CHARS, description='Words, "phrases", and OR between two of them')
+    channel: str = Field("", description="By default, every channel that the caller may see")
+    order: Keyword[Literal["oldest", "newest"]] = Field("oldest", description="Which messages come first")
+
+
+class Export(Query):
+    format: Keyword[Format] = "jsonl"

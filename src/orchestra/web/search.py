@@ -1,0 +1,50 @@
+"""The search page."""
+
+import asyncio
+from urllib.parse import urlencode
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.api.operations import Call
+from orchestra.core.errors import Invalid, NotFound
+from orchestra.core.names import tidy_channel_name
+from orchestra.core.queries import Marked, marked, parse, snippet
+from orchestra.feed.directory import visits_of
+from orchestra.feed.search import search
+from orchestra.schemas.faults import validated
+from orchestra.schemas.search import Search
+from orchestra.schemas.views import MessageView
+from orchestra.web.errors import refused
+from orchestra.web.shell import for_members, page
+
+_HITS = 25
+
+
+@for_members
+async def search_page(call: Call) -> Response:
+    given = call.request.query_params
+    form = {"q": given.get("q", ""), "channel": tidy_channel_name(given.get("channel", ""))}
+    form["order"] = given.get("order", "newest")
+    hits, more, refusal = [], None, None
+    try:
+        asked = validated(Search, form | {"after": given.get("after", 0), "limit": _HITS})
+        found = await call.read(search, call.caller, asked)
+        hits = await asyncio.to_thread(_hits, found.items, asked.q)
+        more = found.next and f"/search?{urlencode(form | {'after': found.next})}"
+    except (Invalid, NotFound) as error:
+        refusal = error
+    names = sorted(visit.channel.name for visit in await call.read(visits_of, call.caller))
+    values = {"form": form, "names": names, "hits": hits, "more": more, "error": refusal}
+    return refused(await page(call, "pages/search.html", **values), refusal)
+
+
+def _hits(messages: list[MessageView], typed: str) -> list[tuple[MessageView, Marked, list[Marked]]]:
+    query = parse(typed)
+    return [
+        (message, snippet(message.text, query), [marked(file.name, query) for file in message.attachments])
+        for message in messages
+    ]
+
+
+ROUTES = [Route("/search", search_page)]
