@@ -5,7 +5,7 @@ import pytest
 from orchestra.actions import attachments, messages
 from orchestra.actions.channels import create_channel
 from orchestra.actions.escaping import stop_awaited
-from orchestra.core.attachments import PER_MESSAGE, UNSENT_S
+from orchestra.core import limits
 from orchestra.core.errors import Conflict, Invalid, TooLarge
 from orchestra.feed.attachments import chunk_for_host
 from orchestra.feed.outlook import awaited_turns, outlook_of
@@ -56,8 +56,8 @@ def test_only_whole_uploads_of_ones_own_in_this_channel_can_be_sent_and_a_refusa
     for other in (upload(stage, by=BOB), upload(stage, channel=elsewhere(stage)), half):
         with pytest.raises(Invalid, match="no upload of yours"):
             post(stage, "", mine, other)
-    with pytest.raises(TooLarge, match=f"at most {PER_MESSAGE}"):
-        post(stage, "", *range(PER_MESSAGE + 1))
+    with pytest.raises(TooLarge, match=f"at most {limits.ATTACHMENTS}"):
+        post(stage, "", *range(limits.ATTACHMENTS + 1))
     assert [file.id for file in post(stage, "", mine, mine).attachments] == [mine]
 
 
@@ -66,7 +66,7 @@ def test_the_sweep_frees_what_was_discarded_or_never_sent_a_little_at_a_time(sta
     sent, forgotten, redacted = upload(stage), upload(stage, "big", *[b"x"] * 9), upload(stage)
     post(stage, "", sent)
     message = post(stage, "", redacted)
-    stage.wait(UNSENT_S)
+    stage.wait(limits.UNSENT_ATTACHMENT_S)
     fresh = upload(stage)
     stage.do(lambda act: attachments.discard(act.db, message_id=message.id))
     assert stage.do(attachments.sweep)

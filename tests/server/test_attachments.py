@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from orchestra.core.attachments import FILE_BYTES
+from orchestra.core import limits
 from support import provider_formats as formats
 from support.installation import Installation
 from support.pictures import image, opened
@@ -34,9 +34,14 @@ def download(client, file, **options):
 
 
 def test_a_file_of_the_largest_size_comes_back_whole_and_only_to_members_once_it_is_sent(site):
-    data = random.Random(1).randbytes(FILE_BYTES)
+    data = random.Random(1).randbytes(limits.ATTACHMENT_BYTES)
     file = upload(site.ada, "C:\\Users\\ada\\résumé 1.zip", data).json()
-    assert file == {"id": file["id"], "name": "résumé 1.zip", "media_type": "application/zip", "size": FILE_BYTES}
+    assert file == {
+        "id": file["id"],
+        "name": "résumé 1.zip",
+        "media_type": "application/zip",
+        "size": limits.ATTACHMENT_BYTES,
+    }
     assert download(site.bob, file).status_code == 404
     assert site.ada.say("room", "", attachments=[file["id"]])["attachments"] == [file]
     got = download(site.bob, file)
@@ -53,10 +58,10 @@ def test_a_file_past_the_limit_is_refused_before_it_is_sent_or_as_soon_as_it_pas
     with socket.create_connection((address.hostname, address.port), timeout=30) as connection:
         connection.sendall(
             f"POST /api/v1/channels/room/attachments?name=a HTTP/1.1\r\nHost: {address.netloc}\r\n"
-            f"Authorization: Bearer {site.ada.token}\r\nContent-Length: {FILE_BYTES + 1}\r\n\r\n".encode()
+            f"Authorization: Bearer {site.ada.token}\r\nContent-Length: {limits.ATTACHMENT_BYTES + 1}\r\n\r\n".encode()
         )
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
-    unannounced = upload(site.ada, "a", iter([bytes(FILE_BYTES), b"x"]))
+    unannounced = upload(site.ada, "a", iter([bytes(limits.ATTACHMENT_BYTES), b"x"]))
     assert (unannounced.status_code, "25 MiB" in unannounced.json()["detail"]) == (413, True)
 
 

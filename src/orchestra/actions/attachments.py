@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from orchestra.actions.act import Act
 from orchestra.actions.room import Room
+from orchestra.core import limits
 from orchestra.core.access import Caller
-from orchestra.core.attachments import PER_MESSAGE, UNSENT_S
 from orchestra.core.errors import Conflict, Invalid, NotFound, TooLarge
 from orchestra.feed.access import visit
 from orchestra.feed.attachments import attachment_in, attachment_view, require_room
@@ -57,15 +57,15 @@ def withdraw(act: Act, caller: Caller, channel: str, attachment_id: int) -> None
 
 def claim(room: Room, sender: str, ids: Sequence[int]) -> list[Attachment]:
     """The sender's unsent uploads, held until the commit."""
-    if len(ids) > PER_MESSAGE:
-        raise TooLarge(f"a message holds at most {PER_MESSAGE} attachments, not {len(ids):,}")
+    if len(ids) > limits.ATTACHMENTS:
+        raise TooLarge(f"a message holds at most {limits.ATTACHMENTS} attachments, not {len(ids):,}")
     files = []
     for each in ids:
         file = room.db.lock(Attachment, id=each, channel_id=room.id, uploader=sender, is_whole=True)
         if file is None:
             raise Invalid(
                 f"attachments: {each} is no upload of yours in this channel, or went unsent for "
-                f"{UNSENT_S // 3600} hours; attach the file again"
+                f"{limits.UNSENT_ATTACHMENT_S // 3600} hours; attach the file again"
             )
         if file.message_id:
             raise Conflict(f"{file.name} was sent with another message; attach the file again")
@@ -86,7 +86,7 @@ def discard(db: Transaction, **filters: int | tuple[int, ...]) -> None:
 
 def sweep(act: Act) -> bool:
     """Frees a little of what was discarded or never sent. Returns whether there may be more."""
-    expired = _FILES.c.created_at <= act.now - timedelta(seconds=UNSENT_S)
+    expired = _FILES.c.created_at <= act.now - timedelta(seconds=limits.UNSENT_ATTACHMENT_S)
     act.db.connection.execute(_DISCARD.where(_FILES.c.message_id.is_(None), _FILES.c.channel_id.is_not(None), expired))
     if (doomed := act.db.connection.scalar(sa.select(_FILES.c.id).filter_by(channel_id=None).limit(1))) is None:
         return False

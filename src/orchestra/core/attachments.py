@@ -1,15 +1,11 @@
-"""The limits on attached files, and what their names may become."""
+"""How large an attached file may be, and what its name may become."""
 
 import re
 import unicodedata
 
+from orchestra.core import limits
 from orchestra.core.errors import Invalid, TooLarge
 
-FILE_BYTES = 25 * 1024 * 1024
-PER_MESSAGE = 10
-UNSENT = 100
-UNSENT_S = 24 * 3600
-NAME_CHARS = 255
 # Beside the projects in a workspace, none of which can have this name.
 FOLDER = "_attachments"
 
@@ -20,8 +16,8 @@ _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\
 
 
 def require_size(size: int) -> None:
-    if size > FILE_BYTES:
-        raise TooLarge(f"an attachment holds at most 25 MiB ({FILE_BYTES:,} bytes)")
+    if size > limits.ATTACHMENT_BYTES:
+        raise TooLarge(f"an attachment holds at most 25 MiB ({limits.ATTACHMENT_BYTES:,} bytes)")
 
 
 def shown_name(given: str) -> str:
@@ -30,8 +26,8 @@ def shown_name(given: str) -> str:
     name = unicodedata.normalize("NFC", _UNSEEN.sub("", " ".join(last.split()))).strip()
     if not name.strip("."):
         raise Invalid("name: give the file's name")
-    if len(name) > NAME_CHARS:
-        raise Invalid(f"name: a file's name holds at most {NAME_CHARS} characters, not {len(name):,}")
+    if len(name) > limits.ATTACHMENT_NAME_CHARS:
+        raise Invalid(f"name: a file's name holds at most {limits.ATTACHMENT_NAME_CHARS} characters, not {len(name):,}")
     return name
 
 

@@ -1,6 +1,6 @@
 """Reads attached files, a chunk at a time."""
 
-from orchestra.core.attachments import UNSENT, UNSENT_S
+from orchestra.core import limits
 from orchestra.core.errors import Conflict, NotFound
 from orchestra.feed.access import Visit
 from orchestra.schemas.views import AttachmentView
@@ -17,9 +17,13 @@ def require_room(db: Reader, visit: Visit) -> None:
     """For one more upload."""
     if visit.channel.status != "open":
         raise Conflict(f"the channel is {visit.channel.status}")
-    if len(db.find(Attachment, channel_id=visit.channel.id, message_id=None, uploader=visit.caller.handle)) >= UNSENT:
+    if (
+        len(db.find(Attachment, channel_id=visit.channel.id, message_id=None, uploader=visit.caller.handle))
+        >= limits.UNSENT_ATTACHMENTS
+    ):
         raise Conflict(
-            f"you have {UNSENT} unsent attachments here, which is the limit; each goes after {UNSENT_S // 3600} hours"
+            f"you have {limits.UNSENT_ATTACHMENTS} unsent attachments here, which is the limit; "
+            f"each goes after {limits.UNSENT_ATTACHMENT_S // 3600} hours"
         )
 
 

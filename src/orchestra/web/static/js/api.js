@@ -29,11 +29,24 @@ export async function request(method, path, body, patience = PATIENCE_MS) {
   } catch {
     throw new Problem(0, "The server cannot be reached.");
   }
+  return answerIn(response.status, response.headers.get("Content-Type"), text);
+}
+
+/** Returns a request to send, since `fetch` tells no progress, and its answer. */
+export function upload(path) {
+  const it = new XMLHttpRequest();
+  it.open("POST", `/api/v1/${path}`);
+  it.setRequestHeader("X-CSRF-Token", csrf);
+  const ended = new Promise((resolve) => (it.onloadend = resolve));
+  return [it, ended.then(() => answerIn(it.status, it.getResponseHeader("Content-Type"), it.responseText))];
+}
+
+function answerIn(status, type, text) {
   // A proxy may answer in the server's place.
-  const answer = response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : null;
-  if (response.ok && answer) return answer;
-  const detail = answer?.detail ?? `the server answered with status ${response.status}`;
-  throw new Problem(response.status, detail[0].toUpperCase() + detail.slice(1).replace(/(?<![.?)])$/, "."));
+  const answer = type?.includes("json") ? JSON.parse(text) : null;
+  if (status < 300 && answer) return answer;
+  const detail = answer?.detail ?? (status ? `the server answered with status ${status}` : "the upload broke off");
+  throw new Problem(status, detail[0].toUpperCase() + detail.slice(1).replace(/(?<![.?)])$/, "."));
 }
 
 export const api = (method, path, ...rest) => request(method, `/api/v1/${path}`, ...rest);

@@ -12,20 +12,20 @@ export class Composer {
   #box;
   #shelf;
 
+  /** `onSend` says whether it took the text. */
   constructor(form, shelf, onSend) {
     const box = (this.#box = form.querySelector("textarea"));
     this.#shelf = shelf;
-    this.#set(box.value || (shelf.read() ?? ""));
     box.addEventListener("input", () => this.#changed());
+    this.#set(box.value || (shelf.read() ?? ""));
     box.addEventListener("keydown", (event) => {
-      if (!isEnterToSend(event)) return;
+      if (event.defaultPrevented || !isEnterToSend(event)) return;
       event.preventDefault();
       form.requestSubmit();
     });
     form.addEventListener("submit", (event) => {
       event.preventDefault();
-      if (box.value.trim()) onSend(box.value.trimEnd());
-      this.#set("");
+      if (onSend(box.value.trimEnd())) this.#set("");
       box.focus();
     });
     if (!hasTouchKeyboard.matches) box.focus();
@@ -39,7 +39,7 @@ export class Composer {
 
   #set(text) {
     this.#box.value = text;
-    this.#changed();
+    this.#box.dispatchEvent(new Event("input"));
   }
 
   #changed() {

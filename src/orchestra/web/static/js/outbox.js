@@ -3,6 +3,7 @@
 import { api } from "./api.js";
 import { fromTemplate } from "./dom.js";
 import { notify } from "./notices.js";
+import { showQuote } from "./quote.js";
 
 const PATIENCE_MS = 15_000;
 const LONGEST_WAIT_MS = 10_000;
@@ -15,17 +16,17 @@ export class Outbox {
   #timer;
   #page;
 
-  /** `cursor()` is how far the page has read, and `onEdit` takes back the text of a refused message. */
+  /** `cursor()` is how far the page has read, and `onEdit` takes back a refused message. */
   constructor({ channel, shelf, cursor, onEdit }) {
     this.#page = { channel, shelf, cursor, onEdit };
-    for (const [id, text] of shelf.read() ?? []) this.#add(id, text);
+    for (const letter of shelf.read() ?? []) this.#add(...letter);
     addEventListener("online", () => this.#flush());
     this.#flush();
   }
 
-  send(text) {
+  send(text, extras) {
     // `randomUUID` exists only on HTTPS and localhost.
-    this.#add(crypto.getRandomValues(new Uint32Array(4)).join("-"), text);
+    this.#add(crypto.getRandomValues(new Uint32Array(4)).join("-"), text, extras);
     this.#flush();
   }
 
@@ -35,16 +36,17 @@ export class Outbox {
     if (this.#letters.delete(id)) this.#save();
   }
 
-  #add(id, text) {
+  #add(id, text, extras = {}) {
     const element = fromTemplate("unsent");
-    const letter = { id, text, element, state: "waiting" };
-    element.querySelector(".plain").textContent = text;
+    const letter = { id, text, extras, element, state: "waiting" };
+    element.querySelector(".plain").textContent = [text, ...(extras.files ?? []).map(({ name }) => name)].join("\n").trim();
+    showQuote(element.querySelector(".quote"), extras.quote);
     element.querySelector("[name=retry]").addEventListener("click", () => {
       letter.state = "waiting";
       this.#flush();
     });
     element.querySelector("[name=edit]").addEventListener("click", () => {
-      this.#page.onEdit(text);
+      this.#page.onEdit(text, extras);
       this.forget(id);
     });
     document.getElementById("outbox").append(element);
@@ -54,7 +56,7 @@ export class Outbox {
 
   #save() {
     const unsent = [...this.#letters.values()].filter(({ state }) => state !== "posted");
-    this.#page.shelf.write(unsent.map(({ id, text }) => [id, text]));
+    this.#page.shelf.write(unsent.map(({ id, text, extras }) => [id, text, extras]));
   }
 
   /** One at a time, so that they arrive in the order that they were written. */
@@ -71,7 +73,8 @@ export class Outbox {
   /** Returns how long to wait before the next try. */
   async #post(letter) {
     try {
-      const body = { text: letter.text, client_id: letter.id };
+      const { files, quote, steer } = letter.extras;
+      const body = { text: letter.text, client_id: letter.id, attachments: files?.map(({ id }) => id), reply_to: quote?.id, steer };
       const posted = await api("POST", `channels/${this.#page.channel}/messages`, body, PATIENCE_MS);
       letter.state = "posted";
       showTrouble(letter, null);
