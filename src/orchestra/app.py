@@ -10,8 +10,13 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from orchestra.actions.act import Actions
+from orchestra.actions.audit import Witness
 from orchestra.api.routes import api_mount
 from orchestra.api.server import Server
+from orchestra.orchestrator.attachments import keep_sweeping
+from orchestra.orchestrator.automation import keep_automating
+from orchestra.orchestrator.long_limits import LongLimits
+from orchestra.orchestrator.notifying import keep_notifying
 from orchestra.orchestrator.releasing import keep_releasing
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.orchestrator.watcher import Watcher
@@ -21,12 +26,20 @@ from orchestra.web.routes import web_mount
 
 
 def build_app(settings: Settings, actions: Actions) -> Starlette:
+    actions.database.witness = Witness(actions)
     server = Server(settings, actions, Switchboard(actions, settings.host_timeout))
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         async with asyncio.TaskGroup() as tasks:
-            loops = [Watcher(actions, server.switchboard).run(), keep_releasing(actions, server.switchboard)]
+            loops = [
+                Watcher(actions, server.switchboard).run(),
+                LongLimits(actions, settings.coding_turn_limit).run(),
+                keep_releasing(actions, server.switchboard),
+                keep_sweeping(actions),
+                keep_notifying(actions, settings.outbound_networks),
+                keep_automating(actions, settings),
+            ]
             running = [tasks.create_task(loop) for loop in loops]
             yield
             for task in running:

@@ -1,61 +1,82 @@
 """What a human does in a channel: post, read, continue, restart."""
 
+from collections.abc import Sequence
+
 from orchestra.actions.act import Act
+from orchestra.actions.attachments import claim, summary
 from orchestra.actions.attention import alert
+from orchestra.actions.audit import audit
 from orchestra.actions.entering import entered
 from orchestra.actions.generations import retire
+from orchestra.actions.riding import is_midway, ride_or_wake
 from orchestra.actions.room import Room
 from orchestra.actions.waking import News, open_chain, release_held, wake
-from orchestra.core import limits
-from orchestra.core.access import Caller, may_use
-from orchestra.core.errors import Conflict, Invalid, NotFound, TooLarge
+from orchestra.core.access import Caller
+from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.names import tidy_handle
-from orchestra.core.routing import route_message
 from orchestra.feed.access import visit
 from orchestra.feed.bell import DIRECTORY, Ring
+from orchestra.feed.listing import attention_of
 from orchestra.feed.messages import posted_view
+from orchestra.feed.outlook import delivery_of, require_length
 from orchestra.schemas.views import PostedView
 from orchestra.store.directory import Membership
 from orchestra.store.work import Message
 
 
 def post_message(
-    act: Act, caller: Caller, channel: str, text: str, client_id: str | None = None
+    act: Act,
+    caller: Caller,
+    channel: str,
+    text: str,
+    client_id: str | None = None,
+    *,
+    attachments: Sequence[int] = (),
+    reply_to: int | None = None,
+    steer: bool = False,
 ) -> tuple[PostedView, bool]:
     """Returns the message, and whether it is new."""
     with entered(act, caller, channel) as room:
-        if len(text) > limits.MESSAGE_CHARS:
-            raise TooLarge(f"a message holds at most {limits.MESSAGE_CHARS:,} characters, not {len(text):,}")
-        if not text.strip():
+        require_length(text)
+        if not (text.strip() or attachments):
             raise Invalid("text: a message cannot be empty")
+        attachments = list(dict.fromkeys(attachments))
         if client_id and (
             first := room.db.first(Message, channel_id=room.id, author=caller.handle, client_id=client_id)
         ):
-            if first.text != text:
-                raise Conflict(f"the client_id {client_id!r} was already used for other text")
+            _require_same(first, text, attachments, reply_to)
             return posted_view(first, room.channel.name), False
         if room.channel.status != "open":
             raise Conflict(f"the channel is {room.channel.status}")
+        original = None if reply_to is None else _quotable(room, reply_to)
+        files = claim(room, caller.handle, attachments)
         membership = _membership(room, caller)
-        route = route_message(room.cast, caller.handle, text, membership.last_agent)
-        wakes = [each for each in route.wakes if may_use(caller.handle, room.agents[each.agent].users)]
+        delivery = delivery_of(room.cast, room.agents, caller.handle, text, membership.last_agent)
+        # A host fetches files at the start of a turn, so a message that brings any waits for one.
+        steers = steer and not (files or (original and original.attachments))
+        steered = [agent for agent in delivery.woke if steers and is_midway(room, agent)]
         message = room.post(
             caller.handle,
             "human",
             text,
             client_id=client_id,
-            notified=list(route.notified),
-            woke=[each.agent for each in wakes],
-            unknown_mentions=list(route.unknown),
-            not_allowed=[each.agent for each in route.wakes if each not in wakes],
+            reply_to=reply_to,
+            attachments=[summary(file) for file in files] or None,
+            notified=list(delivery.route.notified),
+            woke=delivery.woke,
+            steered=steered,
+            unknown_mentions=list(delivery.route.unknown),
+            not_allowed=delivery.not_allowed,
         )
+        for file in files:
+            room.db.update(file, message_id=message.id)
         room.db.update(membership, read_seq=message.seq)
-        room.reach_humans(message, route)
-        alert(room, "mention", route.notified, message)
-        if wakes:
+        room.reach_humans(message, delivery.route)
+        alert(room, "mention", delivery.route.notified, message)
+        if delivery.wakes:
             chain = open_chain(room, caller.handle)
-            for each in wakes:
-                wake(room, each, chain.id, News(caller.handle, message.id))
+            for each in delivery.wakes:
+                (ride_or_wake if each.agent in steered else wake)(room, each, chain.id, News(caller.handle, message.id))
         return posted_view(message, room.channel.name), True
 
 
@@ -64,6 +85,7 @@ def mark_read(act: Act, caller: Caller, channel: str, seq: int) -> None:
     membership = act.db.lock(Membership, channel_id=seen.channel.id, human=caller.handle)
     if membership and membership.read_seq < seq:
         act.db.update(membership, read_seq=min(seq, seen.channel.seq))
+        act.rings.add(Ring(attention_of(caller.handle)))
 
 
 def continue_chains(act: Act, caller: Caller, channel: str) -> list[int]:
@@ -83,6 +105,23 @@ def seated(room: Room, typed: str) -> str:
     return handle
 
 
+def _quotable(room: Room, message_id: int) -> Message:
+    """Everyone reads a quote, so one from backstage would uncover it."""
+    if (original := room.db.first(Message, id=message_id, channel_id=room.id, lane="front")) is None:
+        raise Invalid(f"reply_to: there is no message {message_id} in this channel's front lane")
+    return original
+
+
+def _require_same(first: Message, text: str, attachments: list[int], reply_to: int | None) -> None:
+    """A retry may come after a redaction, which leaves nothing to compare."""
+    if first.redacted_by:
+        return
+    if first.text != text:
+        raise Conflict(f"the client_id {first.client_id!r} was already used for other text")
+    if ([each["id"] for each in first.attachments or ()], first.reply_to) != (attachments, reply_to):
+        raise Conflict(f"the client_id {first.client_id!r} was already used with other attachments or another quote")
+
+
 def _membership(room: Room, caller: Caller) -> Membership:
     """An admin who speaks in a channel joins it, so that agents know of them and can answer."""
     if membership := room.db.first(Membership, channel_id=room.id, human=caller.handle):
@@ -90,5 +129,6 @@ def _membership(room: Room, caller: Caller) -> Membership:
     membership = room.db.insert(Membership, channel_id=room.id, human=caller.handle)
     room.reload(room.channel)
     room.emit("channel.updated", by=caller.handle, changed=["members"])
+    audit(room.act, caller.handle, "channel.joined", channel=room.channel.name)
     room.act.rings.add(Ring(DIRECTORY))
     return membership

@@ -7,8 +7,11 @@ from orchestra.actions.generations import begin_generation, retire
 from orchestra.actions.history import remember
 from orchestra.actions.placing import host_for
 from orchestra.actions.room import Room
+from orchestra.actions.spending import hold, spent_budget
+from orchestra.actions.telling import Telling
 from orchestra.core.errors import Refusal
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
+from orchestra.feed.erasures import awaits_erasure
 from orchestra.feed.preambles import facts_for
 from orchestra.feed.projects import project_orders, projects_of
 from orchestra.protocol.history import Prompt
@@ -20,7 +23,8 @@ def start_next_turn(room: Room, handle: str) -> None:
     while turn := _next_turn(room, handle):
         agent = room.agents[handle]
         generation = room.live_generation(handle)
-        if (host := host_for(room, agent, generation)) is None:
+        host = host_for(room, agent, generation)
+        if host is None or awaits_erasure(room.db, room.channel.name, [host.key]):
             return
         try:
             generation = _fit_generation(room, agent, generation, host)
@@ -33,9 +37,12 @@ def start_next_turn(room: Room, handle: str) -> None:
 
 def _next_turn(room: Room, agent: str) -> Turn | None:
     turns = room.unfinished(agent=agent)
+    queued = [turn for turn in turns if turn.state is State.QUEUED]
+    if queued and (budget := spent_budget(room)):
+        hold(room, queued, budget)
+        return None
     if any(turn.state in IN_FLIGHT for turn in turns):
         return None
-    queued = (turn for turn in turns if turn.state is State.QUEUED)
     return min(queued, key=lambda turn: (turn.started_at is None, turn.id), default=None)
 
 
@@ -60,7 +67,9 @@ def _fit_generation(room: Room, agent: Agent, generation: Generation | None, hos
 
 
 def _start(room: Room, turn: Turn, agent: Agent, generation: Generation) -> None:
-    prompt = remember(room, turn, Prompt(text=brief(room, turn, agent, generation.preamble)))
+    telling = Telling(room, turn)
+    text = brief(room, turn, agent, generation.preamble, telling)
+    prompt = remember(room, turn, Prompt(text=text, attachments=telling.attachments()))
     room.move(
         turn,
         Trigger.START,

@@ -5,13 +5,18 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, C
 from contextlib import suppress
 from typing import TypeVar
 
-from orchestra.actions import calls, hosts, reports, workspaces
+from orchestra.actions import calls, hosts, job_reports, news, reports, workspaces
 from orchestra.actions.act import Act, Actions
+from orchestra.core.masking import Masks
 from orchestra.feed import bell
 from orchestra.feed.bell import Ring
 from orchestra.orchestrator import waiting
+from orchestra.orchestrator.attachments import read_attachment
+from orchestra.orchestrator.job_orders import send_jobs
+from orchestra.orchestrator.masking import Masking
 from orchestra.orchestrator.orders import Orders, Told, read_orders
-from orchestra.protocol import messages, projects, work
+from orchestra.protocol import jobs, messages, projects, work
+from orchestra.protocol.attachments import READ_ATTACHMENT
 from orchestra.protocol.history import Wire
 from orchestra.protocol.messages import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
@@ -26,6 +31,7 @@ class Link:
     def __init__(
         self,
         actions: Actions,
+        masking: Masking,
         name: str,
         send: Callable[[str], Awaitable[None]],
         claim: Callable[["Link"], Awaitable[None]],
@@ -36,6 +42,7 @@ class Link:
         # Set by every frame, and cleared by whoever counts the silence.
         self.was_heard = False
         self._actions, self._claim, self._heartbeat_s = actions, claim, heartbeat_s
+        self._masking = masking
         self._greeted = asyncio.Event()
         self._hung_up = asyncio.Event()
         self._holds: set[int] = set()
@@ -51,18 +58,23 @@ class Link:
         self._report(work.ASK, calls.report_ask)
         self._report(work.ACTIVITY, calls.report_activity)
         self._report(work.NOTE, calls.report_note)
+        self._report(work.NEWS, news.take_news)
+        self._report(work.RETURN_NEWS, news.return_news)
+        self._report(jobs.BATCH, job_reports.report_batch)
+        self._report(jobs.END_JOB, job_reports.report_job_end)
+        self.peer.answer(jobs.AWAIT_JOB, lambda awaited: waiting.await_job(actions, self.key, awaited))
+        self.peer.answer(work.AWAIT_NEWS, lambda attempt: waiting.await_steering(actions, self.key, attempt))
         self._report(projects.SETUP, workspaces.report_setup)
         self._report(projects.PUBLISHED, workspaces.report_published)
         self.peer.answer(work.AWAIT_CARD, lambda awaited: waiting.await_card(actions, self.key, awaited))
         self.peer.answer(work.READ_TRANSCRIPT, lambda query: waiting.read_transcript(actions, self.key, query))
+        self.peer.answer(READ_ATTACHMENT, lambda query: read_attachment(actions, self.key, query))
         self._report(messages.END, reports.report_end)
         self._report(messages.LOST, reports.report_lost)
 
     async def run(self, frames: AsyncIterable[str | bytes], revocation: Coroutine[None, None, None]) -> None:
-        tasks = [
-            asyncio.create_task(work)
-            for work in (self.peer.serve(self._noting(frames)), self._send_orders(), self._await_hang_up(), revocation)
-        ]
+        duties = (self.peer.serve(self._noting(frames)), self._send_orders(), self._send_jobs(), self._await_hang_up())
+        tasks = [asyncio.create_task(duty) for duty in (*duties, revocation)]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             with suppress(LinkClosed):
@@ -94,7 +106,14 @@ class Link:
         await self._claim(self)
         try:
             await self._actions.do(
-                hosts.host_arrived, self.key, self.name, hello.boot_id, self._holds, hello.sandbox, hello.presets
+                hosts.host_arrived,
+                self.key,
+                self.name,
+                hello.boot_id,
+                self._holds,
+                hello.sandbox,
+                hello.presets,
+                hello.runs_jobs,
             )
         except Exception:
             self.hang_up()
@@ -111,7 +130,7 @@ class Link:
         async def handle(report: P) -> R:
             if not self.key:
                 raise RpcError(REFUSED, "say hello first")
-            answer = await self._actions.do(action, self.key, report)
+            answer = await self._actions.do(action, self.key, _masked(report, await self._masking.current()))
             is_narration = isinstance(report, work.ActivityReport) and bool(report.narration)
             if (
                 (ends_the_draft or is_narration)
@@ -133,7 +152,7 @@ class Link:
         if draft is None or (draft.generation, draft.attempt) != (attempt.generation, attempt.attempt):
             return
         told = self._told.get(draft.generation)
-        if told and told.stopped_turn != draft.turn and drafts.write(draft, offset, text):
+        if told and told.stopped_turn != draft.turn and drafts.write(draft, offset, text, self._masking.latest):
             self._actions.bell.ring([Ring(bell.drafts_of(draft.channel_id), draft.turn)])
 
     async def _send_orders(self) -> None:
@@ -145,9 +164,14 @@ class Link:
                 details = {ring.detail for ring in await listener.wait()}
                 await self._catch_up(None if None in details else {each for each in details if each is not None})
 
+    async def _send_jobs(self) -> None:
+        await self._greeted.wait()
+        await send_jobs(self._actions, self.key, self.peer)
+
     async def _catch_up(self, only: set[int] | None) -> None:
         actions = self._actions
         for orders in await actions.database.read(read_orders, actions.vault, self.key, self._told, only):
+            await self._masking.current()
             await self._send(orders)
 
     async def _send(self, orders: Orders) -> None:
@@ -167,3 +191,10 @@ class Link:
             await self.peer.notify(messages.START_TURN, orders.start_turn)
         if orders.stop_turn:
             await self.peer.notify(messages.STOP_TURN, orders.stop_turn)
+
+
+def _masked(report: P, masks: Masks) -> P:
+    if isinstance(report, messages.EndReport) and report.outcome != "done":
+        partial = report.response.model_copy(update={"text": masks.broken_off(report.response.text)})
+        return masks.model(report.model_copy(update={"response": partial}))
+    return masks.model(report)

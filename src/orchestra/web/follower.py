@@ -3,8 +3,9 @@
 from orchestra.actions.act import Actions
 from orchestra.core.access import Caller
 from orchestra.feed.access import visit
+from orchestra.feed.entries import Entry
 from orchestra.feed.scene import Scene, scene_of
-from orchestra.feed.timeline import Entry, entries_after
+from orchestra.feed.timeline import entries_after
 from orchestra.store.rows import Reader
 from orchestra.web.fragments import draw_entries, draw_scene, layout_of, mentionable
 from orchestra.web.renderer import Renderer
@@ -62,7 +63,8 @@ class Follower:
     def _read(self, db: Reader, caller: Caller) -> tuple[Scene, list[Entry], int]:
         seen = visit(db, caller, self._channel)
         entries, cursor = entries_after(db, seen, self._cursor, _EVENTS_PER_FRAME)
-        return scene_of(db, seen, self._actions.drafts, (entry.author for entry in entries)), entries, cursor
+        authors = (entry.author for entry in entries)
+        return scene_of(db, seen, self._actions.drafts, self._actions.clock(), authors), entries, cursor
 
     def _turns_with_text(self) -> set[int]:
         unfinished = self._scene.work if self._scene else []

@@ -6,7 +6,22 @@ from starlette.routing import Mount
 
 from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
-from orchestra.web import accounts, changes, channel, directory, infrastructure, live, welcome
+from orchestra.web import (
+    accounts,
+    automation,
+    changes,
+    channel,
+    control,
+    directory,
+    inbox,
+    infrastructure,
+    installing,
+    jobs,
+    live,
+    oidc,
+    welcome,
+    writing,
+)
 from orchestra.web.assets import assets_mount
 from orchestra.web.errors import answer_with_page
 from orchestra.web.headers import with_headers
@@ -14,7 +29,22 @@ from orchestra.web.site import Site
 
 
 def web_mount(server: Server) -> Mount:
-    parts = (accounts, channel, changes, directory, infrastructure, welcome, live)
+    parts = (
+        accounts,
+        oidc,
+        control,
+        channel,
+        writing,
+        changes,
+        jobs,
+        directory,
+        infrastructure,
+        welcome,
+        live,
+        inbox,
+        installing,
+        automation,
+    )
     routes = [*(route for part in parts for route in part.ROUTES), assets_mount()]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
     pages = Starlette(routes=routes, exception_handlers=handlers)

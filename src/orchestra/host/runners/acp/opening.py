@@ -26,10 +26,15 @@ class Opening:
         self._setup = setup
         self._silence_s = min(silence_s, SILENCE_S)
         self._can = schema.AgentCapabilities()
+        self.can_steer = False
 
     @property
     def can_close(self) -> bool:
         return self._sessions.close is not None
+
+    @property
+    def sees_images(self) -> bool:
+        return bool(self._can.prompt_capabilities and self._can.prompt_capabilities.image)
 
     @property
     def gives_preamble(self) -> bool:
@@ -49,6 +54,8 @@ class Opening:
         if answer.protocol_version != PROTOCOL:
             raise AgentError(f"it speaks version {answer.protocol_version} of ACP, and Orchestra speaks {PROTOCOL}")
         self._can = answer.agent_capabilities or self._can
+        steering = (answer.field_meta or {}).get("steering")
+        self.can_steer = isinstance(steering, dict) and steering.get("supported") is True
 
     async def load(self, session_id: str) -> bool:
         if not self._can.load_session:

@@ -67,6 +67,7 @@ def _from_a_prompt(contents: Sequence[Content]) -> list[Content]:
 
 def _squeezed(turn: list[Content], room: int) -> list[Content]:
     """For a turn that is too large alone. Its prompts and its newest step are the last to give way."""
+    turn = _with_fewer_images(turn, room * 3 // 4)
     steps = [place for place, content in enumerate(turn) if isinstance(content, Response)]
     split = steps[-1] if steps else len(turn)
     older, newest = turn[:split], turn[split:]
@@ -75,8 +76,25 @@ def _squeezed(turn: list[Content], room: int) -> list[Content]:
     return _shrunk(older + newest, room, Prompt, ToolResult, Response)
 
 
+def _with_fewer_images(turn: list[Content], room: int) -> list[Content]:
+    """The newest that fit are still shown."""
+    kept: list[Content] = []
+    for content in reversed(turn):
+        if not isinstance(content, Prompt):
+            kept.append(content)
+            continue
+        files = []
+        for file in reversed(content.attachments):
+            room -= file.image_tokens
+            files.append(file if room >= 0 else file.model_copy(update={"image_tokens": 0}))
+        kept.append(content.model_copy(update={"attachments": files[::-1]}))
+    return kept[::-1]
+
+
 def _without_oldest_steps(contents: list[Content], room: int) -> list[Content]:
     excess, dropped, dropping = tokens_of(contents) - room, 0, False
+    if excess > 0:
+        excess += tokens_of([_left_out(len(contents))])
     kept: list[Content] = []
     for content in contents:
         if isinstance(content, Response):
@@ -87,8 +105,12 @@ def _without_oldest_steps(contents: list[Content], room: int) -> list[Content]:
         else:
             kept.append(content)
     if dropped:
-        kept.insert(1, Prompt(text=f"[Your first {dropped} tool steps in this turn are done, and left out for room.]"))
+        kept.insert(1, _left_out(dropped))
     return kept
+
+
+def _left_out(steps: int) -> Prompt:
+    return Prompt(text=f"[Your first {steps} tool steps in this turn are done, and left out for room.]")
 
 
 def _shrunk(contents: list[Content], room: int, *kinds: type[Content]) -> list[Content]:
