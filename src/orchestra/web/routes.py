@@ -19,6 +19,7 @@ from orchestra.web import (
     jobs,
     live,
     oidc,
+    review,
     welcome,
     writing,
 )
@@ -36,6 +37,7 @@ def web_mount(server: Server) -> Mount:
         channel,
         writing,
         changes,
+        review,
         jobs,
         directory,
         infrastructure,
