@@ -38,7 +38,7 @@ class Database:
             writer.start()
 
     def read_now(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
-        with self._reading.connect() as connection:
+        with self._reading.begin() as connection:
             result = query(reader := Reader(connection), *args, **kwargs)
         if reader.overseen:
             self.witness(reader.overseen)
