@@ -80,6 +80,7 @@ def summary(file: Attachment) -> dict[str, Any]:
 
 def discard(db: Transaction, **filters: int | tuple[int, ...]) -> None:
     """Puts files out of everyone's reach at once, however large they are. `sweep` frees their room."""
+    assert filters, "with none it would discard every file"
     where = (_FILES.c[name].in_(ids if isinstance(ids, tuple) else [ids]) for name, ids in filters.items())
     db.connection.execute(_DISCARD.where(*where))
 

@@ -5,6 +5,7 @@ The host says where a file is, not the server, because only the host knows wheth
 
 import asyncio
 import os
+import re
 import stat
 import uuid
 from base64 import b64decode
@@ -15,7 +16,7 @@ from pathlib import Path
 from orchestra.core.attachments import FOLDER, safe_name
 from orchestra.host.link import Link
 from orchestra.host.projects.places import lock_on
-from orchestra.host.runners.interface import Turn
+from orchestra.host.runners.interface import Turn, Wake
 from orchestra.host.shielding import to_the_end
 from orchestra.host.tools.confinement import folder_of
 from orchestra.protocol.attachments import READ_ATTACHMENT, ChunkQuery
@@ -25,6 +26,7 @@ from orchestra.protocol.rpc import REFUSED, RpcError
 
 # Of 1 MiB at most, so a request stays under Gemini's 20 MB, which is the lowest of the providers' limits.
 PICTURES_PER_REQUEST = 12
+ABOUT_IMAGES = re.compile(r"image|\bvision|multi-?modal|mmproj", re.IGNORECASE)
 # A copy gets this time of change, 1 January 2000. One that still has it holds no work of an agent's.
 _UNTOUCHED_S = 946_684_800
 
@@ -44,7 +46,7 @@ class Attachments:
         self._pictures.clear()
         if not self._opens_files:
             return
-        new = files_in(entry.content for entry in turn.wake.history if entry.turn == turn.wake.turn)
+        new = files_of(turn.wake)
         for file in files_in(entry.content for entry in turn.wake.history):
             if file in new or file.id not in self._troubles:
                 trouble = self._troubles[file.id] = await self._place(file)
@@ -122,6 +124,11 @@ def files_in(contents: Iterable[Content]) -> list[Attached]:
     """Each once, where it comes last."""
     files = [file for content in contents if isinstance(content, Prompt) for file in content.attachments]
     return list(dict.fromkeys(reversed(files)))[::-1]
+
+
+def files_of(wake: Wake) -> list[Attached]:
+    """Those that came with this turn."""
+    return files_in(entry.content for entry in wake.history if entry.turn == wake.turn)
 
 
 def media_type_of(picture: bytes) -> str:

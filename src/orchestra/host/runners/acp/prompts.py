@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from acp import schema
 
 from orchestra.core.sizes import estimate_tokens, one_line, shorten
-from orchestra.host.attachments import Attachments, files_in, media_type_of
+from orchestra.host.attachments import ABOUT_IMAGES, Attachments, files_in, files_of, media_type_of
 from orchestra.host.history import by_turn
 from orchestra.host.runners.acp.sessions import Session
 from orchestra.host.runners.interface import Wake
@@ -40,9 +40,8 @@ def opening(session: Session, preamble: str, wake: Wake, unavailable: str) -> st
 
 async def attached(attachments: Attachments, session: Session, wake: Wake, *, sees_images: bool) -> list[Block]:
     """Follows the opening: where the files are that the session has not heard of, and this turn's images."""
-    new = files_in(entry.content for entry in wake.history if entry.turn == wake.turn)
     unheard = files_in(entry.content for entry in wake.history if entry.id > session.heard or entry.turn == wake.turn)
-    pictures = await attachments.pictures(new) if sees_images else {}
+    pictures = await attachments.pictures(files_of(wake)) if sees_images else {}
     told = attachments.told(unheard, pictures)
     blocks: list[Block] = [schema.TextContentBlock(type="text", text=told)] if told else []
     for each, picture in pictures.items():
@@ -51,6 +50,11 @@ async def attached(attachments: Attachments, session: Session, wake: Wake, *, se
             schema.ImageContentBlock(type="image", data=b64encode(picture).decode(), mime_type=media_type_of(picture)),
         ]
     return blocks
+
+
+def blames_images(cause: str, wake: Wake) -> bool:
+    """A program may take images though the model behind it does not."""
+    return any(file.image_tokens for file in files_of(wake)) and bool(ABOUT_IMAGES.search(cause))
 
 
 def after_declines(declines: Sequence[tuple[str, str]]) -> str:

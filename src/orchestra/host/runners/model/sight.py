@@ -4,17 +4,15 @@ No list says which models can see, least of all on a local server. So a request 
 without, and if that works, those images are not sent again.
 """
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from orchestra.host.attachments import Attachments, files_in
+from orchestra.host.attachments import ABOUT_IMAGES, Attachments, files_in, files_of
 from orchestra.host.runners.interface import NO_USAGE, Answer, Turn, TurnFailed
 from orchestra.host.runners.model.endpoint import Endpoint, MayPass, Question
 from orchestra.protocol.history import Content, Prompt
 
-# Ollama and llama.cpp refuse with status 500, which otherwise means a fault that may pass.
-_ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal|mmproj", re.IGNORECASE)
+# Some local servers refuse with status 500, which otherwise means a fault that may pass.
 _FAULTS_BEFORE_DOUBT = 3
 
 
@@ -39,7 +37,7 @@ class Sight:
                 raise
             answer = await endpoint.ask(self._showing(question, {}), turn.write)
             self._refused |= pictures.keys()
-            new = files_in(entry.content for entry in turn.wake.history if entry.turn == turn.wake.turn)
+            new = files_of(turn.wake)
             if any(file.id in pictures for file in new):
                 await turn.note(f"cannot see the attached images, and goes on without them: {failure}")
         self._faults = 0
@@ -51,7 +49,7 @@ class Sight:
         if not failure.fault:
             return False
         self._faults += 1
-        return bool(_ABOUT_IMAGES.search(failure.fault)) or self._faults >= _FAULTS_BEFORE_DOUBT
+        return bool(ABOUT_IMAGES.search(failure.fault)) or self._faults >= _FAULTS_BEFORE_DOUBT
 
     def _showing(self, question: Question, pictures: Mapping[int, bytes]) -> Question:
         """An image that two prompts have is shown with the later one."""
