@@ -2,8 +2,10 @@
 
 from orchestra.actions.briefing import window_of
 from orchestra.actions.room import Room
+from orchestra.actions.telling import with_file_names
 from orchestra.core.errors import Forbidden
 from orchestra.core.sizes import shorten
+from orchestra.core.words import MASK
 from orchestra.feed.messages import newest_first
 from orchestra.schemas.tool_arguments import TranscriptArguments
 from orchestra.store.work import Message, Turn
@@ -20,9 +22,10 @@ def read_transcript(room: Room, turn: Turn, arguments: TranscriptArguments) -> s
     tokens = window_of(room.agents[turn.agent]) // 3
     framed: list[str] = []
     for message in found[: arguments.limit]:
-        if framed and prompts.cost(message.text) > tokens:
+        whole = MASK if message.redacted_by else with_file_names(message)
+        if framed and prompts.cost(whole) > tokens:
             break
-        text = shorten(message.text, tokens)
+        text = shorten(whole, tokens)
         tokens -= prompts.cost(text)
         framed.append(_framed(message, text))
     if len(found) > len(framed):
@@ -33,6 +36,8 @@ def read_transcript(room: Room, turn: Turn, arguments: TranscriptArguments) -> s
 def _framed(message: Message, text: str) -> str:
     seq, at, to = str(message.seq), f"{message.created_at:%Y-%m-%d %H:%M} UTC", message.routing.get("recipients", [])
     if message.author_kind == "system" or (message.lane == "backstage" and not to):
-        author = "Orchestra" if message.author_kind == "system" else f"the crew agent {message.author}"
+        author = (
+            (message.source or "Orchestra") if message.author_kind == "system" else f"the crew agent {message.author}"
+        )
         return frames.envelope(text, author=author, about=f"seq {seq}, {at}")
     return prompts.said(prompts.Said(message.author, message.author_kind, text), to=", ".join(to), seq=seq, at=at)

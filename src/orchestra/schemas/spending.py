@@ -1,0 +1,49 @@
+"""What was spent, in and out of the API."""
+
+from datetime import date
+
+from pydantic import Field
+
+from orchestra.schemas.requests import Query
+from orchestra.schemas.views import View
+
+DEFAULT_DAYS = 30
+MOST_DAYS = 366
+
+
+class Period(Query):
+    since: date | None = Field(None, description=f"The first day (UTC). By default the period has {DEFAULT_DAYS} days")
+    until: date | None = Field(None, description="The last day. By default today")
+    channel: str = Field("", description="By default, every channel that the caller may see")
+
+
+class Spent(View):
+    """A sum is of what was reported. It is null if there were requests and none of them reported it."""
+
+    requests: int = Field(description="Model requests, and turns of coding agents")
+    uncounted: int = Field(description="The requests that reported no tokens")
+    unpriced: int = Field(description="The requests whose cost is unknown")
+    input_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    reasoning_tokens: int | None
+    cost_usd: float | None
+
+    @property
+    def tokens(self) -> int | None:
+        return None if self.input_tokens is None else self.input_tokens + (self.output_tokens or 0)
+
+
+class Share(Spent):
+    name: str = Field(description="Empty for a model that is not known. A deleted channel's is NAME~ID")
+
+
+class SpendingView(View):
+    since: date
+    until: date
+    total: Spent
+    by_day: list[Share] = Field(description="Every day of the period, in order")
+    by_channel: list[Share] = Field(description="The dearest first, as in the lists that follow")
+    by_agent: list[Share]
+    by_model: list[Share]
+    by_human: list[Share] = Field(description="By the human who opened the chain")
