@@ -165,7 +165,7 @@ def test_settings_say_whose_work_a_change_will_stop(site, host, join):
     gus.open("/channels/changing/settings")
     gus.page.get_by_label("US dollars").fill("2.50")
     gus.page.get_by_role("checkbox", name="resting").uncheck()
-    with gus.page.expect_response("**/changing/agents"):
+    with gus.page.expect_response("**/changing/at-work"):
         gus.page.get_by_role("radio", name="Secretary").check()
     warning = gus.page.locator("#consequence")
     expect(warning).to_be_hidden()

@@ -141,6 +141,10 @@ def others(db: Reader, visit: Visit, events: Sequence[Event]) -> list[Entry]:
     # A dispatch's card tells what its turn is doing, and may stay open after that has ended.
     dispatches = {*opened, *ids_in(events, "dispatch_id", "dispatch.ended")}
     dispatches |= {it.turn.dispatch_id for it in turns.values() if it.turn.dispatch_id}
+    # The card repeats the start of its instruction.
+    if redacted := ids_in(events, "message_id", "message.redacted"):
+        senders = tuple(it.turn_id for it in db.find(Message, id=redacted) if "recipients" in it.routing)
+        dispatches |= {row.id for row in db.find(Dispatch, sent_in_turn=senders)}
     rows = db.find(Dispatch, id=tuple(dispatches)) if dispatches else []
     entries: list[Entry] = [_dispatched(visit, row, opened.get(row.id)) for row in rows]
     replied = _replied(db, visit, {turn: seq for turn, seq in ends.items() if turns[turn].tally.made})

@@ -125,6 +125,9 @@ class Scene:
         own = (work for work in self.work if work.agent == agent)
         return min(own, key=lambda work: _BUSIEST_FIRST.index(work.doing), default=None)
 
+    def running_jobs(self, agent: str) -> int:
+        return sum(job.agent == agent and job.state == "running" for job in self.board.jobs)
+
     @property
     def handles(self) -> frozenset[str]:
         return frozenset([*self.members, *(seat.agent for seat in self.seats)])

@@ -1,4 +1,4 @@
-import { api } from "../api.js";
+import { api, request } from "../api.js";
 import { onSubmit, showWhatApplies, tidy } from "../form.js";
 import { startShell } from "../shell.js";
 
@@ -41,10 +41,10 @@ function settings(values) {
 
 /** Says whose work saving or closing would stop. Returns whether there is something new to say of saving. */
 async function warn() {
-  const [saved, { items: seats }] = await Promise.all([api("GET", `channels/${name}`), api("GET", `channels/${name}/agents`)]);
+  const { busy, secretary } = await request("GET", `/ui/channels/${name}/at-work`);
   const wanted = settings(new FormData(form));
-  const stopsAll = wanted.mode !== saved.mode || (wanted.mode === "secretary" && wanted.secretary !== saved.secretary);
-  const busy = seats.filter(({ state }) => state !== "idle").map(({ agent }) => agent);
+  // Only Secretary mode has a Secretary, so this covers a change of mode.
+  const stopsAll = (wanted.secretary ?? null) !== secretary;
   say("at-work", "Closing", busy);
   return say("consequence", "Saving", busy.filter((agent) => stopsAll || !wanted.agents.includes(agent)));
 }

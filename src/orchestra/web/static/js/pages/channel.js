@@ -18,8 +18,10 @@ import { startWriting } from "../writing.js";
 const page = document.getElementById("channel").dataset;
 const { name: channel, layout, me } = page;
 let cursor = Number(page.cursor);
+// The cursor when entries last came. Other events leave nothing to read.
+let shown = cursor;
 
-const markRead = readMark(channel, () => (changes.isShown ? 0 : front.seen(cursor)));
+const markRead = readMark(channel, () => (changes.isShown ? 0 : front.seen(shown)));
 const lanes = new Map([...document.querySelectorAll(".lane")].map((root) => [root.dataset.lane, new Lane(root, channel, markRead)]));
 const front = lanes.get("front");
 const showEnd = () => (changes.showChat(), front.showEnd());
@@ -52,7 +54,10 @@ function onFrame(frame) {
   }
   cursor = frame.cursor ?? cursor;
   if (frame.cursor) writing.refresh();
-  if (frame.entries) markRead();
+  if (frame.entries) {
+    shown = cursor;
+    markRead();
+  }
   if (frame.entries || frame.scene) tick();
 }
 
