@@ -11,6 +11,7 @@ from orchestra.feed import bell
 from orchestra.feed.bell import Ring
 from orchestra.feed.directory import members_of, roster_of, secretary_of
 from orchestra.store.directory import Agent, Channel, Human, Membership, Seat
+from orchestra.store.search import index
 from orchestra.store.work import Event, Generation, Message, Turn
 
 
@@ -106,6 +107,7 @@ class Room:
             attachments=attachments,
             source=source,
         )
+        index(self.db, message)
         self.emit("message.posted", lane=lane, message_id=message.id)
         if lane == "front":
             self._front_seq = message.seq

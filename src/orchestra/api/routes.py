@@ -22,6 +22,7 @@ from orchestra.api import (
     projects,
     review,
     schedules,
+    search,
     webhooks,
     work,
 )
@@ -46,6 +47,7 @@ _PARTS = (
     review,
     attention,
     schedules,
+    search,
     webhooks,
 )
 OPERATIONS: list[Operation] = [operation for part in _PARTS for operation in part.route.all]

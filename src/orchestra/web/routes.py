@@ -20,6 +20,7 @@ from orchestra.web import (
     live,
     oidc,
     review,
+    search,
     welcome,
     writing,
 )
@@ -41,6 +42,7 @@ def web_mount(server: Server) -> Mount:
         jobs,
         directory,
         infrastructure,
+        search,
         welcome,
         live,
         inbox,
