@@ -121,6 +121,8 @@ class Agent:
         self.session["further_blocks"] = prompt[1:]
         SESSIONS.mkdir(parents=True, exist_ok=True)
         (SESSIONS / self.session["id"]).write_text(json.dumps(self.session))
+        if "--blind" in sys.argv and any(block["type"] == "image" for block in prompt):
+            raise Refused(-32603, "This model does not support image input")
         self.result = {"stopReason": "end_turn"}
         scripts = re.findall(r"(?m)DO (\[.*\])$", text.rpartition("</earlier-")[2])
         for step, *arguments in json.loads(scripts[-1]) if scripts else [["say", text]]:

@@ -14,7 +14,7 @@ from orchestra.core import limits, passwords
 from orchestra.core.names import CHANNEL_NAME
 from orchestra.protocol.presets import PRESETS
 from orchestra.protocol.runners import PRESET_NAMES, PROVIDERS
-from orchestra.web import arguments, assets, exact, patches, publications
+from orchestra.web import arguments, assets, exact, patches, publications, quotes
 
 _HUES = 8
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
@@ -67,6 +67,7 @@ _ENVIRONMENT.filters.update(hue=_hue, sentence=_sentence, as_json=_as_json, with
 _ENVIRONMENT.filters.update(exact=exact.lines, revealed=exact.revealed, gist=arguments.gist, named=arguments.named)
 _ENVIRONMENT.filters.update(
     counted=_counted,
+    quoted_line=quotes.quoted_line,
     last_lines=_last_lines,
     one_row=exact.one_row,
     fingerprint=patches.fingerprint,

@@ -55,10 +55,23 @@ class CodingAgent:
         self._program: AgentProgram | None = None
         # The one that is open in the process.
         self._session: Session | None = None
-        self._can_close = self._can_steer = self._sees_images = False
+        self._can_close = self._can_steer = self._sees_images = self._is_blind = False
         self._told_unavailable = ""
 
     async def take(self, turn: Turn) -> Answer:
+        try:
+            return await self._take(turn)
+        except TurnFailed as failure:
+            if not (self._sees_images and prompts.blames_images(str(failure), turn.wake)):
+                raise
+            # The session holds the images now, and would fail every later turn too.
+            self._file.forget()
+            self._is_blind = True
+            await turn.retry(str(failure), 0)
+            await turn.note(f"cannot see the attached images, and goes on without them: {failure}")
+        return await self._take(turn)
+
+    async def _take(self, turn: Turn) -> Answer:
         try:
             if self._program is None or not self._program.is_sound:
                 await to_the_end(self._end())
@@ -95,7 +108,7 @@ class CodingAgent:
                 raise TurnFailed(failures.not_installed(settings, str(error))) from None
             raise
         self._can_close, self._can_steer = opening.can_close, opening.can_steer
-        self._sees_images = opening.sees_images
+        self._sees_images = opening.sees_images and not self._is_blind
         self._session = await self._open_session(opening, turn)
         await opening.set_mode(self._session.id)
 
