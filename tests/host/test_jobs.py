@@ -12,15 +12,15 @@ from orchestra.host.sandbox.survivors import Identity, end_survivors, identify
 from orchestra.protocol import jobs as j
 from orchestra.protocol import messages as m
 from orchestra.protocol import work as w
+from orchestra.protocol.forgetting import FORGET, Forget
 from orchestra.protocol.host_tools import JobArguments
 from orchestra.protocol.rpc import RpcError
 from support.host_server import TOKEN, hosting, script, until
-from support.job_orders import JobOrders
+from support.job_orders import GATE
 from support.workbench import Sleeper, require_sandbox, seating
 
 pytestmark = pytest.mark.anyio
 
-GATE = "until [ -e go ]; do sleep 0.02; done"
 HOST = """
 import os, sys
 from pathlib import Path
@@ -30,11 +30,6 @@ if sys.argv[4] == "off":
     os.environ["ORCHESTRA_ALLOW_UNSANDBOXED"], starting.obstacle = "1", lambda _: "None."
 run(Path(sys.argv[1]), sys.argv[2], sys.argv[3])
 """
-
-
-@pytest.fixture
-def jobs(server):
-    return JobOrders(server)
 
 
 async def never(_):
@@ -65,9 +60,7 @@ async def test_a_job_has_the_surroundings_of_the_shell_and_cannot_see_its_journa
     agent = await site.agent(env={"STAGE": "test"}, network=False)
     look = f"pwd; ls; env | grep -v ^ORCHESTRA_JOB | sort; cut -d: -f1 /proc/net/dev; ls {site.data} 2>&1; true"
     foreground = await agent.output(look)
-    assert (await jobs.end(await jobs.start(look))).stdout.text.strip().replace("\n", " ") == " ".join(
-        foreground.split("\n")
-    )
+    assert (await jobs.end(await jobs.start(look))).stdout.text == f"{foreground}\n"
     assert "STAGE=test" in foreground and "No such file" in foreground
 
 
@@ -140,6 +133,16 @@ async def test_a_journal_is_swept_only_once_the_server_has_its_result(agent, job
     assert (await jobs.read(owed)).text == "two\n"
     with pytest.raises(RpcError, match="no longer kept"):
         await jobs.read(heard)
+
+
+async def test_forgetting_a_channel_deletes_only_its_ended_jobs_journals(seat, jobs, server):
+    data = (await seat()).bench.data
+    await seat(channel="other")
+    ended, running = await jobs.start("true"), await jobs.start(str(Sleeper()))
+    other = await jobs.start("true", generation=2, channel="other")
+    await jobs.kill(ended), await jobs.kill(other), await server.retire()
+    await server.peer.call(FORGET, Forget(channel="dev"))
+    assert {folder.name for folder in (data / "jobs").iterdir()} == {running, other}
 
 
 async def test_a_workspace_is_not_released_under_a_live_job_and_a_discard_takes_the_journals(site, jobs, monkeypatch):

@@ -1,6 +1,7 @@
 import errno
 import os
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -24,7 +25,7 @@ def read_all(folder, most):
 def test_secrets_characters_and_colours_come_out_the_same_wherever_reads_divide_them(cuts):
     raw = "é key-è-12345 key-\x1b[1;31mè-12\x1b[0m345\0 key 😀 key-è-123".encode()
     masker, edges = Masker(Redactor(["key-è-12345"])), [0, *sorted(cuts), len(raw)]
-    text = "".join(masker.feed(raw[start:end]) for start, end in zip(edges, edges[1:], strict=False))  # noqa: RUF007
+    text = "".join(masker.feed(raw[start:end]) for start, end in pairwise(edges))
     assert text + masker.finish() == "é [redacted] [redacted]\ufffd key 😀 [redacted]"
 
 

@@ -10,17 +10,10 @@ from orchestra.host.jobs import job, journal
 from orchestra.host.sandbox import starting
 from orchestra.protocol import jobs as j
 from support.host_server import until
-from support.job_orders import JobOrders
+from support.job_orders import GATE
 from support.workbench import Sleeper, seating
 
 pytestmark = pytest.mark.anyio
-
-GATE = "until [ -e go ]; do sleep 0.02; done"
-
-
-@pytest.fixture
-def jobs(server):
-    return JobOrders(server)
 
 
 @asynccontextmanager

@@ -7,6 +7,8 @@ import uuid
 from orchestra.protocol import jobs as j
 from support.host_server import until
 
+GATE = "until [ -e go ]; do sleep 0.02; done"
+
 
 class JobOrders:
     def __init__(self, server):

@@ -5,7 +5,6 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -23,8 +22,8 @@ from orchestra.host.sandbox.starting import Sandbox
 from orchestra.host.tools.endpoint import Endpoint
 from orchestra.host.workbench import Workbench
 from orchestra.protocol import messages
-from orchestra.protocol.forgetting import FORGET
-from orchestra.protocol.messages import Attempt, LostReport, RetireGeneration, StartGeneration, StartTurn
+from orchestra.protocol.forgetting import FORGET, Forget
+from orchestra.protocol.messages import Attempt, Empty, LostReport, RetireGeneration, StartGeneration, StartTurn
 from orchestra.protocol.rpc import Peer, RpcError
 
 log = logging.getLogger(__name__)
@@ -57,7 +56,7 @@ class Generations:
         peer.observe(messages.START_TURN, self._start_turn)
         peer.observe(messages.STOP_TURN, self._stop_turn)
         self.jobs.attach(peer)
-        peer.answer(FORGET, partial(forget, self._sandbox.data, self._lives))
+        peer.answer(FORGET, self._forget)
         requests.answer_on(peer, self._sandbox, self._living_in, self._starts)
         # The server retires what `hello` leaves out, and one restored from a backup may use those ids again.
         self._gone.clear()
@@ -81,6 +80,10 @@ class Generations:
             task.cancel()
         await asyncio.gather(*self._lives, *self._loss_reports, return_exceptions=True)
         await self._endpoint.aclose()
+
+    async def _forget(self, order: Forget) -> Empty:
+        await self.jobs.forget(order.channel)
+        return await forget(self._sandbox.data, self._lives, order)
 
     def _living_in(self, channel: str) -> list[asyncio.Task[Any]]:
         lives = [life for life, order in self._lives.items() if order.channel == channel]

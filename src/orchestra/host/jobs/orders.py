@@ -6,6 +6,7 @@ started: it is answered with its result. So a result outlasts the run of the hos
 
 import asyncio
 import logging
+import shutil
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -48,6 +49,8 @@ class Jobs:
         # For one whose journal could not be written, or is swept already.
         self._seen: deque[str] = deque(maxlen=REMEMBERED_JOBS)
         self._running: set[str] = set()
+        # Until the server has said which results it still waits for, no journal may be deleted.
+        self._is_told = asyncio.Event()
         self._has_changed = asyncio.Event()
         self._draining = False
 
@@ -64,9 +67,18 @@ class Jobs:
     def living_in(self, channel: str) -> list[asyncio.Task[JobEnd]]:
         return [run for run, job in self._runs.items() if job.order.channel == channel]
 
+    async def forget(self, channel: str) -> None:
+        """Deletes the journals of the channel's ended jobs, which may repeat text that has been redacted."""
+        if folders := await asyncio.to_thread(journal.folders_of, self._data, channel):
+            await self._is_told.wait()
+            if dying := [run for run, job in self._runs.items() if job.order.key not in self._running]:
+                await asyncio.wait(dying)
+            for folder in folders:
+                if folder.name not in self._running:
+                    await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
     async def keep_swept(self) -> None:
-        """Not before the server has said which results it still waits for."""
-        await self._has_changed.wait()
+        await self._is_told.wait()
         while True:
             self._has_changed.clear()
             owed = {*self._running, *self._reports, *(job.order.key for job in self._runs.values())}
@@ -95,6 +107,7 @@ class Jobs:
 
     def _set(self, jobs: JobSet) -> None:
         self._running = set(jobs.running)
+        self._is_told.set()
         self._has_changed.set()
         for job in self._runs.values():
             if job.order.key not in self._running:
