@@ -50,7 +50,7 @@ async def upload_attachment(call: Call, name: str, query: Upload) -> AttachmentV
     """Stores the body, of at most 25 MiB, as a file. Send its `id` in a message's `attachments` within 24 hours."""
     await call.read_in(name, require_room)
     shown = shown_name(query.name)
-    with SpooledTemporaryFile(CHUNK_BYTES, dir=call.server.settings.data) as spool:
+    with SpooledTemporaryFile(CHUNK_BYTES, dir=str(call.server.settings.data)) as spool:
         size = await _receive(call.request, spool)
         media_type, picture = await _examine(spool, shown)
         shape = picture.shape if picture else None

@@ -2,43 +2,32 @@
 
 import json
 import os
-import re
 import sys
 import time
 import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import httpx2
 
-from orchestra.cli import DEFAULT_URL
+from orchestra.cli.remote import channel_client, checked, for_terminal
 from orchestra.core.attachments import require_size
-from orchestra.core.errors import Invalid, TooLarge, Unavailable
-from orchestra.core.names import tidy_channel_name
+from orchestra.core.errors import Invalid, TooLarge
 
 _RECONNECT_S = 60
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def send_message(channel: str, text: str, *, wait: bool, files: Sequence[Path] = ()) -> bool:
     """Returns False if work that it waited for failed, was stopped or is held."""
-    url, token = (os.environ.get(name, "").strip() for name in ("ORCHESTRA_URL", "ORCHESTRA_TOKEN"))
-    url = url.rstrip("/") or DEFAULT_URL
-    if not token or not (token.isascii() and token.isprintable()):
-        raise Invalid("set ORCHESTRA_TOKEN to a token from `orchestra token create HANDLE`")
     try:
-        base = f"{url}/api/v1/channels/{quote(tidy_channel_name(channel), safe='')}"
-        with httpx2.Client(base_url=base, headers={"Authorization": f"Bearer {token}"}, timeout=45) as client:
+        with channel_client(channel) as client:
             body = {"text": text, "client_id": uuid.uuid4().hex}
             # A server from before attachments would refuse the field.
             attached = {"attachments": [_upload(client, file) for file in files]} if files else {}
-            message = _checked(client.post("/messages", json=body | attached)).json()
+            message = checked(client.post("/messages", json=body | attached)).json()
             _warn_about(message)
             return _follow(message, _events(client, message["seq"])) if wait and message["woke"] else True
-    except (httpx2.TransportError, httpx2.InvalidURL) as error:
-        raise Unavailable(f"cannot reach the server at {url} (ORCHESTRA_URL): {error}") from None
     except UnicodeEncodeError:
         raise Invalid("the text is not valid UTF-8") from None
 
@@ -50,7 +39,7 @@ def _upload(client: httpx2.Client, path: Path) -> int:
         with path.open("rb") as file:
             # A pipe has no size to announce.
             content = file if path.is_file() else iter(lambda: file.read(2**16), b"")
-            return int(_checked(client.post("/attachments", params={"name": name}, content=content)).json()["id"])
+            return int(checked(client.post("/attachments", params={"name": name}, content=content)).json()["id"])
     except OSError as error:
         raise Invalid(f"cannot read {name}: {error.strerror}") from None
     except (Invalid, TooLarge) as refusal:
@@ -97,8 +86,7 @@ def _follow(message: dict[str, Any], events: Iterator[dict[str, Any]]) -> bool:
 
 
 def _show(message: dict[str, Any]) -> None:
-    # An agent's text must not drive the terminal.
-    text = _CONTROL.sub("\ufffd", message["text"].replace("\r\n", "\n"))
+    text = for_terminal(message["text"])
     if message["author_kind"] == "system":
         print(text, file=sys.stderr)
     else:
@@ -114,7 +102,7 @@ def _events(client: httpx2.Client, after: int) -> Iterator[dict[str, Any]]:
                 "GET", "/events", params={"after": after}, headers={"Accept": "text/event-stream"}
             ) as feed:
                 lost_at = None
-                for frame in httpx2.EventSource(_checked(feed)):
+                for frame in httpx2.EventSource(checked(feed)):
                     event = json.loads(frame.data)
                     after = event["seq"]
                     yield event
@@ -123,12 +111,3 @@ def _events(client: httpx2.Client, after: int) -> Iterator[dict[str, Any]]:
             if time.monotonic() - lost_at > _RECONNECT_S:
                 raise
         time.sleep(0.5)
-
-
-def _checked(response: httpx2.Response) -> httpx2.Response:
-    if response.is_success:
-        return response
-    response.read()
-    if response.headers.get("Content-Type", "").startswith("application/problem+json"):
-        raise Invalid(response.json()["detail"])
-    raise Unavailable(f"{response.url} answered {response.status_code}; is ORCHESTRA_URL the server's address?")
