@@ -20,7 +20,9 @@ from orchestra.api import (
     hooks,
     jobs,
     projects,
+    review,
     schedules,
+    search,
     webhooks,
     work,
 )
@@ -42,8 +44,10 @@ _PARTS = (
     jobs,
     budgets,
     projects,
+    review,
     attention,
     schedules,
+    search,
     webhooks,
 )
 OPERATIONS: list[Operation] = [operation for part in _PARTS for operation in part.route.all]
