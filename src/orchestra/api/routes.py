@@ -23,6 +23,7 @@ from orchestra.api import (
     review,
     schedules,
     search,
+    spending,
     webhooks,
     work,
 )
@@ -48,6 +49,7 @@ _PARTS = (
     attention,
     schedules,
     search,
+    spending,
     webhooks,
 )
 OPERATIONS: list[Operation] = [operation for part in _PARTS for operation in part.route.all]

@@ -190,6 +190,18 @@ def send(
 
 
 @app.command()
+def export(
+    channel: str,
+    format: Annotated[str | None, typer.Option(help="jsonl, md, csv or html. Default: as FILE ends, or jsonl.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: print it.")] = None,
+) -> None:
+    """Save a channel's transcript, through ORCHESTRA_URL and with ORCHESTRA_TOKEN."""
+    from orchestra.cli.exporting import export_channel
+
+    export_channel(channel, format, output)
+
+
+@app.command()
 def doctor(context: typer.Context, data: Data = None) -> None:
     """List what a host on this machine can run, and how to get the rest."""
     from orchestra.cli.examining import examine

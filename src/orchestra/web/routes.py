@@ -21,6 +21,7 @@ from orchestra.web import (
     oidc,
     review,
     search,
+    spending,
     welcome,
     writing,
 )
@@ -43,6 +44,7 @@ def web_mount(server: Server) -> Mount:
         directory,
         infrastructure,
         search,
+        spending,
         welcome,
         live,
         inbox,
