@@ -7,7 +7,9 @@ changes, and a change to this file needs a migration that builds the index anew.
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice
+from unicodedata import normalize
 from unicodedata import ucd_3_2_0 as unicode
 
 # A term, and where it starts and ends in its text.
@@ -78,7 +80,7 @@ _FOLDS = _Table(lambda each: "".join(c for c in _bare(each) if _shape_of(c) not 
 def fold(text: str) -> str:
     """Without letter case, accents, white space or punctuation."""
     folded = text.translate(_FOLDS)
-    return folded if folded.isascii() else unicode.normalize("NFC", folded)
+    return folded if folded.isascii() else normalize("NFC", folded)
 
 
 def words(text: str) -> list[Term]:
@@ -112,8 +114,13 @@ def _parts(text: str, shape: str, start: int, end: int, followers: list[Term]) -
 
 
 def _terms(pattern: re.Pattern[str], text: str, shape: str) -> list[Term]:
-    return [_term(text, *found.span()) for found in pattern.finditer(shape)]
+    return [_term(text, start, end) for start, end in map(re.Match.span, pattern.finditer(shape))]
 
 
 def _term(text: str, start: int, end: int) -> Term:
-    return fold(text[start:end])[:_TERM_CHARS], start, end
+    return _folded(text[start:end][: 4 * _TERM_CHARS]), start, end
+
+
+@lru_cache(maxsize=4096)
+def _folded(word: str) -> str:
+    return fold(word)[:_TERM_CHARS]
