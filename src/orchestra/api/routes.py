@@ -22,6 +22,8 @@ from orchestra.api import (
     projects,
     review,
     schedules,
+    search,
+    spending,
     webhooks,
     work,
 )
@@ -46,6 +48,8 @@ _PARTS = (
     review,
     attention,
     schedules,
+    search,
+    spending,
     webhooks,
 )
 OPERATIONS: list[Operation] = [operation for part in _PARTS for operation in part.route.all]

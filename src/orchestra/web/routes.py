@@ -20,6 +20,8 @@ from orchestra.web import (
     live,
     oidc,
     review,
+    search,
+    spending,
     welcome,
     writing,
 )
@@ -41,6 +43,8 @@ def web_mount(server: Server) -> Mount:
         jobs,
         directory,
         infrastructure,
+        search,
+        spending,
         welcome,
         live,
         inbox,
