@@ -15,6 +15,7 @@ from orchestra.api.routes import api_mount
 from orchestra.api.server import Server
 from orchestra.orchestrator.attachments import keep_sweeping
 from orchestra.orchestrator.automation import keep_automating
+from orchestra.orchestrator.erasing import keep_erasing
 from orchestra.orchestrator.long_limits import LongLimits
 from orchestra.orchestrator.notifying import keep_notifying
 from orchestra.orchestrator.releasing import keep_releasing
@@ -37,6 +38,7 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
                 LongLimits(actions, settings.coding_turn_limit).run(),
                 keep_releasing(actions, server.switchboard),
                 keep_sweeping(actions),
+                keep_erasing(actions, server.switchboard, settings.retention_days),
                 keep_notifying(actions, settings.outbound_networks),
                 keep_automating(actions, settings),
             ]
