@@ -98,4 +98,5 @@ def _task_opener(db: Reader, visits: Visits, turn: Turn, task: Input) -> int | N
     candidates = candidates.where(
         row.id < turn.id, row.created_at <= task.created_at, row.started_at <= task.created_at
     )
-    return db.connection.scalar(candidates.order_by(row.created_at.desc(), row.id.desc()).limit(1))
+    opener: int | None = db.connection.scalar(candidates.order_by(row.created_at.desc(), row.id.desc()).limit(1))
+    return opener

@@ -8,7 +8,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestra.core.errors import NotFound
-from orchestra.core.sizes import one_line
 from orchestra.core.words import FROM_A_HUMAN
 from orchestra.feed.access import Visit, witnessed
 from orchestra.feed.causes import inputs_of, retries_among, wakes_of
@@ -73,7 +72,7 @@ def _totals(turns: Sequence[_Figures], now: datetime) -> Totals:
     return Totals(
         turns=len(turns),
         working_s=sum(max(((turn.ended_at or now) - turn.started_at).total_seconds(), 0) for turn in ran),
-        usage=Usage.model_construct(**{name: sum(amounts) for name, amounts in reported.items() if amounts}),
+        usage=Usage().model_copy(update={name: sum(amounts) for name, amounts in reported.items() if amounts}),
         uncounted=sum(turn.usage.keys().isdisjoint(("input_tokens", "output_tokens")) for turn in ran),
         unpriced=len(ran) - len(reported["cost_usd"]),
     )
@@ -81,10 +80,10 @@ def _totals(turns: Sequence[_Figures], now: datetime) -> Totals:
 
 def _turns(db: Reader, visits: Visits, turns: list[Turn]) -> list[ChainTurn]:
     brief, wakes, retries = summaries(db, visits, turns), wakes_of(db, visits, turns), retries_among(db, turns)
-    beginning = sa.func.substr(_MESSAGE.text, 1, 2 * _REPLY_CHARS)
+    beginning = sa.func.substr(_MESSAGE.text, 1, _REPLY_CHARS + 1)
     posted = sa.select(_MESSAGE.turn_id, _MESSAGE.channel_id, _MESSAGE.lane, beginning).order_by(_MESSAGE.id)
     replies = {
-        turn: one_line(text, _REPLY_CHARS)
+        turn: text[:_REPLY_CHARS] + "…" * (len(text) > _REPLY_CHARS)
         for turn, channel, lane, text in db.connection.execute(
             posted.where(_MESSAGE.turn_id.in_(list(brief)), _MESSAGE.author_kind == "agent")
         )

@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import sqlalchemy as sa
 
@@ -80,7 +80,7 @@ def merged(db: Reader, sources: Iterable[Source], channels: Collection[int], win
         else:
             window = replace(window, earliest=max(window.earliest, after.at))
     # As literals, since an admin may have more channels than a statement may have parameters.
-    ids = sa.bindparam("channels", list(channels), expanding=True, literal_execute=True)
+    ids: sa.BindParameter[list[int]] = sa.bindparam("channels", list(channels), expanding=True, literal_execute=True)
     found: list[Place] = []
     for source in sources:
         rows, channel = _rows(source, window), source.table.c.channel_id
@@ -100,7 +100,7 @@ def merged(db: Reader, sources: Iterable[Source], channels: Collection[int], win
     return found
 
 
-def _rows(source: Source, window: Window) -> sa.Select[Any]:
+def _rows(source: Source, window: Window) -> sa.Select[datetime, int]:
     at, id = source.table.c.created_at, source.table.c.id
     statement = sa.select(at, id).where(*source.conditions, at.between(sa.bindparam("from"), sa.bindparam("to")))
     if after := window.after:
@@ -113,7 +113,7 @@ def _rows(source: Source, window: Window) -> sa.Select[Any]:
 
 
 def _with(
-    db: Reader, found: list[Place], source: Source, window: Window, rows: sa.Select[Any], **values: object
+    db: Reader, found: list[Place], source: Source, window: Window, rows: sa.Select[datetime, int], **values: object
 ) -> list[Place]:
     more = db.connection.execute(rows, _bounds(window.narrowed(found)) | values)
     return window.best([*found, *(Place(at, source.rank, id) for at, id in more)])

@@ -37,7 +37,7 @@ def transcript(db: Reader, caller: Caller, query: WhichTranscripts) -> Transcrip
         visits: Visits = {only.channel.id: only}
     else:
         visits = visits_by_id(db, caller)
-    by_turn = bool(query.agent or query.human or query.outcome or query.review)
+    by_turn = query.selects_turns
     places = merged(db, _turns(db, query) if by_turn else _everything(visits), visits, _window(query))
     shown = places[: query.limit]
     return Transcript(
@@ -97,7 +97,7 @@ def _entries(db: Reader, visits: Visits, places: list[Place], *, by_turn: bool) 
     about = (message.turn_id for message in messages.values() if message.turn_id)
     rows = [turn for turn in db.find(Turn, id=(*turn_ids, *about)) if turn.channel_id in visits]
     turns = summaries(db, visits, rows)
-    for channel in {row.channel_id for row in (*messages.values(), *rows)}:
+    for channel in {message.channel_id for message in messages.values()} | {turn.channel_id for turn in rows}:
         witnessed(db, visits[channel])
     posted = defaultdict(list)
     for message in db.find(Message, turn_id=turn_ids) if by_turn else ():

@@ -39,7 +39,7 @@ def events_of(db: Reader, turn: Turn) -> list[Event]:
 
 
 def holds_of(turn: Turn, events: list[Event]) -> list[Hold]:
-    holds = []
+    holds: list[Hold] = []
     for event in events:
         fields = event.fields
         if event.kind == "agent.woken" and fields["state"] == "held" and not holds:
@@ -56,12 +56,13 @@ def holds_of(turn: Turn, events: list[Event]) -> list[Hold]:
 def stop_of(db: Reader, events: list[Event]) -> Stop | None:
     end = _first(events, "agent.turn_complete")
     event = _first(events, "agent.turn_interrupted") or (end if end and end.fields["aborted"] else None)
-    return event and Stop(at=event.at, by=event.fields.get("by") or _named_in_note(db, event))
+    return Stop(at=event.at, by=event.fields.get("by") or _named_in_note(db, event)) if event else None
 
 
 def boundary_of(events: list[Event]) -> Boundary | None:
-    end = _first(events, "agent.turn_complete")
-    return end and Boundary(seq=end.seq, at=end.at, outcome=end.fields["outcome"], aborted=end.fields["aborted"])
+    if (end := _first(events, "agent.turn_complete")) is None:
+        return None
+    return Boundary(seq=end.seq, at=end.at, outcome=end.fields["outcome"], aborted=end.fields["aborted"])
 
 
 def _first(events: list[Event], kind: str) -> Event | None:

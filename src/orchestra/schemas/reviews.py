@@ -53,6 +53,10 @@ class WhichTranscripts(Query):
     after: str | None = Field(None, description="The `next` of the page before")
     limit: int = Field(limits.PAGE_DEFAULT, ge=1, le=limits.PAGE)
 
+    @property
+    def selects_turns(self) -> bool:
+        return bool(self.agent or self.human or self.outcome or self.review)
+
     @model_validator(mode="before")
     @classmethod
     def _blank_is_no_filter(cls, given: dict[str, Any]) -> dict[str, Any]:

@@ -56,6 +56,7 @@ async def transcripts(call: Call) -> Response:
         excerpt_chars=EXCERPT_CHARS,
         chosen=filters | (query.model_dump(mode="json", exclude_none=True) if query else {}),
         address=f"/transcripts?{urlencode(filters)}",
+        by_turn=query and query.selects_turns,
         agents=agents,
         humans=humans,
         refusal=refusal,
@@ -80,7 +81,9 @@ async def chain(call: Call, name: str, id: int) -> Response:
         call, [found.opening.message] if found.opening and found.opening.message else [], EXCERPT_CHARS
     )
     values = {"chain": found, "chart": chart, "bodies": bodies, "after": query.after, "row": ROW, "thickness": BAR}
-    return await page(call, "pages/chain.html", now=now, excerpt_chars=EXCERPT_CHARS, **values)
+    renderer = site_of(call.request).renderer
+    replies = {turn.id: await renderer.finished(turn.reply, frozenset()) for turn in found.items if turn.reply}
+    return await page(call, "pages/chain.html", now=now, replies=replies, excerpt_chars=EXCERPT_CHARS, **values)
 
 
 @route("GET", "/channels/{name}/agents/{handle}/generations/{id}")
