@@ -84,7 +84,12 @@ def test_the_inbox_is_worked_through_without_leaving_it(site, host, join):
     bob.open("/channels/work")
     bob.say("@builder @asker go")
     building, asking = host.turn("builder"), host.turn("asker")
-    bob.open("/inbox")
+    expect(bob.page.locator("#activity")).to_contain_text("builder")
+    # This Escape must only close the switcher: the turns go on below.
+    for keys in ("ControlOrMeta+k", "Escape", "ControlOrMeta+k"):
+        bob.page.keyboard.press(keys)
+    bob.page.keyboard.type("inb\n")
+    bob.arrives_at("/inbox")
     items = bob.page.locator("#inbox article")
     expect(bob.page.locator("#inbox")).to_contain_text("Nothing needs you")
 

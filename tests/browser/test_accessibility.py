@@ -1,0 +1,175 @@
+"""axe-core on every page, in both colour schemes and at both widths."""
+
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+from starlette.routing import Route
+
+from orchestra import web
+from orchestra.web.site import PRIVATE
+
+AXE = Path(__file__).parents[2] / ".venv/node/node_modules/axe-core/axe.min.js"
+WIDE, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
+
+# Each route, with the addresses that show its states. `{link}` and `{setup}` are tokens.
+FOR_VISITORS = {
+    "/setup/{token}": ["/setup/{setup}"],
+    "/join/{token}": ["/join/{link}", "/join/spent"],
+    "/sign-in": ["/sign-in", "/nowhere"],
+}
+FOR_MEMBERS = {
+    "/account": ["/account"],
+    "/agents": ["/agents"],
+    "/agents/{handle}": ["/agents/coder"],
+    "/audit": ["/audit"],
+    "/channels/{name}": ["/channels/build", "/channels/office"],
+    "/channels/{name}/automation": ["/channels/build/automation"],
+    "/channels/{name}/chains/{id}": ["/channels/build/chains/1"],
+    "/channels/{name}/delete": ["/channels/build/delete"],
+    "/channels/{name}/settings": ["/channels/build/settings"],
+    "/channels/{name}/turns/{id}": ["/channels/build/turns/1"],
+    "/hosts": ["/hosts"],
+    "/inbox": ["/inbox"],
+    "/memories": ["/memories"],
+    "/new-agent": ["/new-agent"],
+    "/new-channel": ["/new-channel"],
+    "/new-project": ["/new-project"],
+    "/people": ["/people"],
+    "/people/{handle}": ["/people/ada"],
+    "/projects": ["/projects"],
+    "/projects/{name}": ["/projects/app"],
+    "/search": ["/search?q=build"],
+    "/spending": ["/spending"],
+    "/transcripts": ["/transcripts"],
+    "/welcome": ["/welcome"],
+}
+# It is a page only for a member who is in no channel.
+HOME = "/"
+NOT_PAGES = {
+    "/manifest.webmanifest",
+    "/service-worker.js",
+    "/sign-in/oidc/callback",
+    "/channels/{name}/jobs/{id}/{stream}.txt",
+}
+
+_REPLY = """@ada the **build** is fixed, see [the log](https://example.com).
+
+| Step | Time |
+|---|---|
+| `make` | 3 s |
+
+> It was a typo.
+
+```python
+def build(target: str = "all") -> int:  # A comment
+    return 42
+```"""
+_FAULTS = """async (exclude) => {
+  const { violations } = await axe.run({ exclude }, { resultTypes: ["violations"], preload: false });
+  return violations
+    .filter(({ impact }) => impact === "serious" || impact === "critical")
+    .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.target}: ${node.failureSummary}`));
+}"""
+
+
+def test_every_route_of_a_page_is_listed():
+    modules = (importlib.import_module(each.name) for each in pkgutil.iter_modules(web.__path__, f"{web.__name__}."))
+    routes = [route for module in modules for route in getattr(module, "ROUTES", []) if isinstance(route, Route)]
+    paths = {route.path_format for route in routes if "GET" in route.methods and not route.path.startswith(PRIVATE)}
+    assert paths == {*FOR_VISITORS, *FOR_MEMBERS, HOME, *NOT_PAGES}
+
+
+@pytest.fixture
+def examine():
+    """Looks at a page as it stands: light and wide, then dark on a phone, or the other way round."""
+    if not AXE.exists():
+        pytest.skip("axe-core is not installed; run scripts/prepare-node")
+    script, faults = AXE.read_text(), []
+
+    def examine(page, looks=(("light", WIDE), ("dark", PHONE)), leaving_out=()):
+        if not page.evaluate("'axe' in window"):
+            page.evaluate(script)
+        page.evaluate("document.querySelectorAll('main details:not([data-load])').forEach((it) => it.open = true)")
+        for scheme, size in looks:
+            page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
+            page.set_viewport_size(size)
+            faults.extend(f"{page.url} {scheme}: {fault}" for fault in page.evaluate(_FAULTS, list(leaving_out)))
+        return faults
+
+    return examine
+
+
+def test_a_visitors_pages_have_no_serious_fault(installation, chromium, examine):
+    installation.start("--no-host").human("guest")
+    tokens = {"setup": installation.setup_link, "link": installation.links["guest"]}
+    with chromium.new_page() as page:
+        for address in (each for addresses in FOR_VISITORS.values() for each in addresses):
+            page.goto(installation.url + address.format(**{k: link.rpartition("/")[2] for k, link in tokens.items()}))
+            faults = examine(page)
+        assert faults == []
+        page.evaluate("document.body.append(document.createElement('button'))")
+        assert "button-name" in examine(page)[0]
+
+
+def test_a_members_pages_have_no_serious_fault(site, host, origin, join, examine):
+    newcomer = join("newcomer")
+    examine(newcomer.page)
+    newcomer.open("/inbox")
+    examine(newcomer.page)
+    newcomer.page.close()
+    ada = join("ada", admin=True)
+    _fill(site, host, origin, ada)
+    page = ada.page
+    # The inbox first, while its mentions are unread.
+    for address in sorted((each for some in FOR_MEMBERS.values() for each in some), key=lambda each: each != "/inbox"):
+        assert page.goto(site.url + address).ok, address
+        # The navigation is the same everywhere, and takes as long as a page.
+        examine(page, leaving_out=[] if address == "/inbox" else ["#nav"])
+
+    ada.open("/channels/build")
+    examine(page, [("dark", WIDE), ("light", PHONE)])
+    ada.press("Channels")
+    expect(page.get_by_role("button", name=re.compile("Go to"))).to_be_focused()
+    examine(page, [("dark", PHONE)])
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name="Channels")).to_be_focused()
+    ada.box.press_sequentially("@")
+    expect(page.get_by_role("listbox")).to_be_visible()
+    examine(page)
+    for keys in ("ControlOrMeta+k", "ControlOrMeta+/"):
+        page.keyboard.press(keys)
+        faults = examine(page)
+    assert not faults, "\n".join(faults)
+
+
+def _fill(site, host, origin, ada):
+    """Work in every state, so that the pages show more than their empty selves."""
+    admin = site.admin
+    admin.post("/projects", name="app", source=str(origin.path))
+    for agent in ("coder", "tester", "broken", "sam"):
+        admin.script(agent, "unused", host=host.name, permissions=["shell", "memory.read"])
+    admin.post("/memories", agent="coder", text="Builds run with make.")
+    admin.channel("build", ["coder", "tester", "broken"], owner="ada", members=["root"], max_chain_turns=1)
+    admin.channel("office", ["sam", "coder"], owner="ada", members=["root"], mode="secretary", secretary="sam")
+    admin.post("/channels/build/todos", text="Fix the build")
+    admin.post("/channels/build/schedules", name="nightly", cron="@daily", prompt="Run the build.")
+    ada.open("/channels/build")
+    ada.say("@coder @tester @broken the build fails")
+    coder, tester = host.turn("coder"), host.turn("tester")
+    ada.open("/people")
+    coder.use("Bash", {"command": "make"}, "ok")
+    admin.post(f"/approvals/{coder.permit('make clean')}", decision="accept")
+    coder.reply(f"{_REPLY}\n\n@broken please check.")
+    host.turn("broken").reply("")
+    tester.plan({"Build": "completed", "Test": "in_progress"}, "Testing now.")
+    tester.permit("make test")
+    tester.question("Which suite?", "Quick", "Full")
+    admin.say("office", "@sam have the build checked, for @ada")
+    sam = host.turn("sam")
+    sam.call("dispatch", agents=["coder"], instruction="Check the build.")
+    sam.reply("It is being checked.")
+    host.turn("coder").reply("The build is fine.")
