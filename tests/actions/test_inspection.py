@@ -12,9 +12,10 @@ from orchestra.protocol.history import ToolResult
 from orchestra.protocol.messages import RetryReport, Usage
 from orchestra.protocol.work import ActivityReport, OwnCall, ResultReport
 from orchestra.store.cards import Card
+from orchestra.store.directory import Channel
 from orchestra.store.jobs import Job
 from orchestra.store.rows import table_of
-from orchestra.store.work import Event, Generation, Turn
+from orchestra.store.work import Event, Generation, HistoryEntry, Turn
 from support.stage import ADA, BOB, CHANNEL, HOST
 
 
@@ -171,6 +172,22 @@ def test_a_turns_events_are_found_after_the_clock_was_set_back(stage):
     stage.reply("a", "Done.")
     found = inspected(stage, turn)
     assert (len(found.attempts), found.boundary.outcome) == (1, "completed")
+
+
+def test_a_turn_that_retention_has_erased_says_so_and_keeps_its_attempts(stage):
+    stage.open("a").say("go")
+    turn = stage.turn("a")
+    stage.reply("a", "Done.")
+    assert not inspected(stage, turn).erased
+    stage.wait(1)
+
+    def erase(act):
+        act.db.delete(HistoryEntry, turn_id=turn.id)
+        act.db.update(act.db.one(Channel), erased_until=act.now)
+
+    stage.do(erase)
+    found = inspected(stage, turn)
+    assert (found.erased, [attempt.steps for attempt in found.attempts]) == (True, [[]])
 
 
 def test_it_tells_of_a_hold_and_who_continued(stage):

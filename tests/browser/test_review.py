@@ -21,7 +21,7 @@ def test_from_a_search_hit_to_the_turn_its_preamble_its_chain_and_the_flagged_li
     page.locator("#hits").get_by_role("link", name="Inspect the turn").click()
     ada.arrives_at(f"/channels/shop/turns/{turn['id']}")
     expect(page.get_by_role("region", name="Why it woke")).to_contain_text(f"dispatch from sam in turn {asker['id']}")
-    expect(page.get_by_role("region", name="Summary")).to_contain_text(re.compile(r"Cost\s*unknown"))
+    expect(page.get_by_role("region", name="Summary")).to_contain_text(re.compile(r"scripted[^$]*Cost\s*unknown"))
     attempt = page.get_by_role("region", name="Attempt 1")
     attempt.get_by_text("Prompt", exact=True).click()
     expect(attempt.get_by_text('<message from="sam (agent)"')).to_be_visible()

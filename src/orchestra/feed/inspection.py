@@ -35,6 +35,7 @@ def inspect(db: Reader, visit: Visit, drafts: Drafts, turn_id: int) -> Inspectio
         return_path=[*turn.humans, *turn.askers],
         inputs=inputs_of(db, visits, turn),
         holds=holds_of(turn, events),
+        erased=bool(turn.ended_at and (until := visit.channel.erased_until) and turn.ended_at < until),
         over_budget=turn.over_budget,
         awaits_host=turn.awaits_host,
         attempts=attempts,

@@ -10,7 +10,7 @@ from orchestra.feed.access import Visit
 from orchestra.feed.directory import visits_of
 from orchestra.protocol.messages import Usage
 from orchestra.schemas.reviews import ReviewNoteView, ReviewView, TurnSummary
-from orchestra.store.directory import Channel
+from orchestra.store.directory import Agent, Channel
 from orchestra.store.reviews import Review, ReviewNote
 from orchestra.store.rows import Reader
 from orchestra.store.work import Turn
@@ -40,6 +40,8 @@ def summaries(db: Reader, visits: Visits, turns: Iterable[Turn]) -> dict[int, Tu
     """By id, for those of the turns that are in one of these channels."""
     seen = {turn.id: turn for turn in turns if turn.channel_id in visits}
     marks = {row.turn_id: {name: getattr(row, name) for name in _MARKS} for row in db.find(Review, turn_id=tuple(seen))}
+    agents = db.find(Agent, handle=tuple({turn.agent for turn in seen.values()}))
+    scripted = {agent.handle for agent in agents if agent.runner["kind"] == "script"}
     notes = defaultdict(list)
     for note in db.find(ReviewNote, turn_id=tuple(seen)):
         visit = visits[note.channel_id]
@@ -49,6 +51,7 @@ def summaries(db: Reader, visits: Visits, turns: Iterable[Turn]) -> dict[int, Tu
         turn.id: TurnSummary(
             **{name: getattr(turn, name) for name in _SHARED},
             channel=visits[turn.channel_id].channel.name,
+            scripted=turn.agent in scripted,
             chain=turn.chain_id,
             usage=Usage.model_validate(turn.usage),
             review=ReviewView(**marks.get(turn.id, {}), notes=notes[turn.id]),

@@ -131,6 +131,7 @@ class Inspection(TurnSummary):
     return_path: list[str] = Field(description="Who waits for the answer: the humans, then each agent that asked")
     inputs: list[InputView]
     holds: list[Hold]
+    erased: bool = Field(description="Retention has taken its texts, prompts and tool calls")
     over_budget: bool
     awaits_host: bool
     attempts: list[AttemptView]

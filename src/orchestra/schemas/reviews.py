@@ -102,6 +102,7 @@ class TurnSummary(View):
     channel: str
     agent: str
     role: Role
+    scripted: bool
     state: State
     chain: int
     attempt: int
