@@ -7,13 +7,14 @@ import { startShell } from "../shell.js";
 const CALENDAR = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const { filters, review } = document.forms;
 
-function showLocalTimes() {
+function dress() {
   for (const time of document.querySelectorAll("main time")) time.textContent = CALENDAR.format(new Date(time.dateTime));
+  for (const wide of document.querySelectorAll(".prose :is(pre > code, table)")) wide.tabIndex = 0;
 }
 
 async function redraw(id) {
   await refresh(id).catch(() => {});
-  showLocalTimes();
+  dress();
 }
 
 // Days are the reader's, as the times are.
@@ -38,5 +39,5 @@ if (review) {
   }, 2000);
 }
 
-showLocalTimes();
+dress();
 startShell();
