@@ -34,6 +34,7 @@ def answer(act: Act, caller: Caller, card_id: int, text: str) -> QuestionView:
     with locked(act, _find(act, card_id, "question").channel_id) as room:
         visit, card, agent = _pending(room, caller, card_id)
         card = end_card(room, card, "accepted", basis="human", decided_by=caller.handle, answer=text)
+        audit(act, caller.handle, "question.answered", channel=room.channel.name, subject=card.agent, question=card.id)
         return cards.question_view(card, visit, agent)
 
 

@@ -38,7 +38,7 @@ def finish(act: Act, erasure: Erasure) -> None:
     if channel := act.db.first(Channel, name=erasure.channel):
         # Locked first, or a turn that is being woken could find this erasure, and this could miss that turn.
         with locked(act, channel.id) as room:
-            if erasure.kind == "old" and erasure.host is None:
+            if erasure.kind == "old" and erasure.host is None and channel.id == erasure.channel_id:
                 room.reload(act.db.update(room.channel, erased_until=erasure.at))
     act.db.delete(Erasure, id=erasure.id)
     if channel:

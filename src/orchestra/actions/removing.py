@@ -42,6 +42,9 @@ def redact(act: Act, caller: Caller, channel: str, message_id: int) -> MessageVi
             sealed = act.vault.seal(json.dumps(_held_by(room, message)))
             _erase_copies(room, "message", caller, message.created_at, message_id=message.id, sealed_text=sealed)
             _retire_all(room, "a message was redacted")
+            # A task's first message is also its goal.
+            if room.channel.opened_by and room.channel.goal == message.text:
+                room.reload(room.db.update(room.channel, goal=""))
             search.forget(room.db, [message.id])
             discard(room.db, message_id=message.id)
             room.db.delete(Alert, channel_id=room.id, message_id=message.id)

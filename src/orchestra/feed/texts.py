@@ -73,7 +73,7 @@ PLACES = (
     Place(Grant, None, ["action"], "created_at"),
     Place(Seat, None, ["status"], key="agent"),
     Place(Checkout, None, key="project"),
-    Place(Generation, {"preamble": "", "session_key": ""}),
+    Place(Generation, {"preamble": "", "session_key": ""}, ["preamble"], "started_at"),
 )
 # Notes outlast their channel, but not a redaction of what they repeat.
 _MEMORIES = Place(Memory, None, ["text"], "created_at")

@@ -1,0 +1,68 @@
+"""Redacts the oldest message of a large channel, then deletes the channel, while someone presses Stop in another.
+
+Usage: python benchmarks/erasing.py [MESSAGES]
+"""
+
+import asyncio
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from orchestra.actions import accounts, agents, channels, erasing, removing, stopping
+from orchestra.actions.act import Act, Actions
+from orchestra.actions.entering import entered
+from orchestra.core.access import Caller
+from orchestra.orchestrator.erasing import erase_in_database
+from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
+from orchestra.settings import Settings
+from orchestra.store.erasures import Erasure
+
+ADMIN = Caller("admin", admin=True)
+PER_COMMIT = 5_000
+
+
+def set_up(act: Act) -> None:
+    accounts.add_human(act, ADMIN, HumanSpec(handle=ADMIN.handle, admin=True))
+    runner = {"kind": "script", "replies": ["Done."]}
+    agents.create_agent(act, ADMIN, AgentSpec.model_validate({"handle": "agent", "runner": runner}))
+    for name in ("large", "other"):
+        channels.create_channel(act, ADMIN, ChannelSpec(name=name, agents=["agent"]))
+
+
+def post(act: Act, numbers: range) -> None:
+    with entered(act, ADMIN, "large") as room:
+        for number in numbers:
+            room.post("agent", "agent", f"Report {number}: the build of part {number % 997} passed. " * 4)
+
+
+async def measure(actions: Actions, what: str) -> None:
+    [erasure] = await actions.database.read(lambda db: db.find(Erasure))
+    began, waits = time.perf_counter(), []
+    work = asyncio.create_task(erase_in_database(actions, erasure))
+    while not work.done():
+        pressed = time.perf_counter()
+        await actions.do(stopping.stop, ADMIN, "other")
+        waits.append(time.perf_counter() - pressed)
+        await asyncio.sleep(0.02)
+    await work
+    await actions.do(erasing.finish, erasure)
+    print(f"{what}: {time.perf_counter() - began:.1f} s; the slowest of {len(waits)} stops: {max(waits) * 1000:.0f} ms")
+
+
+async def main(messages: int) -> None:
+    with TemporaryDirectory() as folder:
+        actions = Actions.open(Settings(data=Path(folder), database_url=None))
+        with closing(actions.database):
+            await actions.do(set_up)
+            for start in range(0, messages, PER_COMMIT):
+                await actions.do(post, range(start, min(start + PER_COMMIT, messages)))
+            await actions.do(removing.redact, ADMIN, "large", 1)
+            await measure(actions, f"Redacting the oldest of {messages:,} messages")
+            await actions.do(removing.delete_channel, ADMIN, "large")
+            await measure(actions, "Deleting the channel")
+
+
+if __name__ == "__main__":
+    asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else 100_000))

@@ -1,0 +1,214 @@
+"""Walks every route and page as each kind of person, in a Secretary's channel that is full of marked text."""
+
+import inspect
+import json
+import re
+import socket
+from contextlib import suppress
+from unittest.mock import patch
+
+import pytest
+from starlette.routing import Mount, WebSocketRoute
+from starlette.testclient import TestClient
+from starlette.websockets import WebSocketDisconnect
+
+from orchestra.actions import accounts, attachments, deciding, incoming, outgoing, projects, reports, reviews, schedules
+from orchestra.actions.audit import Witness
+from orchestra.api.credentials import CSRF_HEADER, SESSION_COOKIE, csrf_token
+from orchestra.app import build_app
+from orchestra.core.access import Caller
+from orchestra.feed.bell import Listener
+from orchestra.feed.tokens import id_of
+from orchestra.protocol.messages import RetryReport
+from orchestra.schemas.automation import IncomingSpec, OutgoingSpec, ScheduleSpec
+from orchestra.schemas.projects import ProjectSpec
+from orchestra.schemas.specs import HumanSpec
+from orchestra.settings import Settings
+from orchestra.store.audit import AuditEntry
+from orchestra.store.cards import Card, Grant
+from orchestra.store.directory import Membership, Token
+from orchestra.store.jobs import Job
+from orchestra.store.notes import Memory, Todo
+from orchestra.store.work import Message
+from orchestra.web import assets
+from support.route_table import ROUTES, UNAUDITED, Who
+from support.stage import ADA, CHANNEL, HOST
+
+pytestmark = pytest.mark.parametrize("new_settings", ["sqlite"], indirect=True)
+
+FRONT, BACKSTAGE = "animal giraffe", "animal zebra"
+OLGA = Caller("olga", admin=False)
+HANDLES = {Who.OUTSIDER: "eve", Who.MEMBER: "bob", Who.OWNER: "olga", Who.ADMIN: "ada"}
+
+
+@pytest.fixture
+def app(stage, tmp_path):
+    return build_app(Settings(data=tmp_path, outbound_networks="127.0.0.1"), stage.actions)
+
+
+@pytest.fixture
+def nowhere():
+    """An address of the test's own, at which nothing listens."""
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{bound.getsockname()[1]}/x"
+
+
+def routes_of(app, prefix=""):
+    if inspect.isfunction(app):
+        app = inspect.getclosurevars(app).nonlocals["app"]
+    if not hasattr(app, "routes"):
+        assert prefix == assets.PREFIX
+        yield "GET /static/{path}"
+    for route in getattr(app, "routes", ()):
+        path = prefix + re.sub(r":\w+", "", route.path)
+        if isinstance(route, Mount):
+            yield from routes_of(route.app, path)
+        else:
+            methods = ["SOCKET"] if isinstance(route, WebSocketRoute) else route.methods - {"HEAD"}
+            yield from (f"{method} {path}" for method in methods)
+
+
+def test_every_route_has_an_entry(app):
+    assert set(routes_of(app)) == {name.partition("?")[0].replace("STREAM", "GET") for name in ROUTES}
+
+
+def fill(stage, nowhere):
+    """Returns what each parameter stands for, by the word before it in a path."""
+    for handle in ("olga", "pat"):
+        stage.do(accounts.add_human, ADA, HumanSpec(handle=handle))
+    stage.do(accounts.create_api_token, "olga")
+    stage.do(projects.save_project, ADA, ProjectSpec(name="site", source=nowhere, base="main"), None)
+    stage.agent("sam")
+    stage.agent("a", permissions=["shell", "memory.write"])
+    roles = {"mode": "secretary", "secretary": "sam", "owner": "olga"}
+    stage.open("sam", "a", made=("sam", "a"), goal=FRONT, projects=["site"], **roles)
+    stage.do(schedules.create_schedule, OLGA, CHANNEL, ScheduleSpec(name="check", quiet_minutes=60, prompt=BACKSTAGE))
+    stage.do(incoming.create_incoming, OLGA, CHANNEL, IncomingSpec(name="hook"))
+    stage.do(outgoing.create_outgoing, OLGA, CHANNEL, OutgoingSpec(name="hook", url=nowhere), is_internal=False)
+    file = stage.do(attachments.begin_upload, OLGA, CHANNEL, "a.txt", "text/plain", len(FRONT), None)
+    stage.do(attachments.add_chunk, file, 0, FRONT.encode())
+    stage.do(attachments.finish_upload, file)
+
+    stage.say(FRONT, by=Caller("bob", admin=False))
+    stage.say(FRONT, by=OLGA, attachments=[file.id])
+    for number in range(3):
+        stage.call("sam", "dispatch", agents=["a"], instruction=BACKSTAGE, dispatch_id=f"{BACKSTAGE} {number}")
+    stage.reply("sam", FRONT)
+    stage.call("sam", "ask_human", question=FRONT)
+    stage.reply("a", BACKSTAGE)
+    failed = stage.turn("a")
+    for tool, argument in (("todo_add", "text"), ("memory_save", "text")):
+        stage.call("a", tool, narration=BACKSTAGE, **{argument: BACKSTAGE})
+    stage.reply("a", BACKSTAGE, outcome="failed", error=BACKSTAGE)
+    note = stage.do(reviews.add_note, OLGA, CHANNEL, failed.id, BACKSTAGE)
+
+    stage.call("a", "set_status", narration=BACKSTAGE, status=BACKSTAGE)
+    stage.submit("a", job := stage.ask_for("a", "shell", command=f"echo {BACKSTAGE}", background=True))
+    stage.do(deciding.decide, OLGA, stage.rows(Card, kind="approval")[0].id, accept=True, remember=True)
+    stage.submit("a", job)
+    stage.lose("a")
+    stage.do(reports.report_retry, HOST, RetryReport(**stage.about(stage.turn("a")), cause=BACKSTAGE, delay_s=1))
+    stage.call("a", "shell", command=f"rm {BACKSTAGE}")
+    rows = {
+        "approvals": stage.rows(Card, kind="approval", state="pending"),
+        "questions": stage.rows(Card, kind="question"),
+        "messages": stage.rows(Message, lane="backstage"),
+        "grants": stage.rows(Grant),
+        "jobs": stage.rows(Job),
+        "todos": stage.rows(Todo),
+        "memories": stage.rows(Memory),
+        "turns": [failed],
+        "attachments": [file],
+        "review-notes": [note],
+    }
+    return {word: found[0].id for word, found in rows.items()} | {
+        "channels": CHANNEL,
+        "agents": "a",
+        "people": "pat",
+        "projects": "site",
+        "changes": "site",
+        "hosts": "far",
+        "schedules": "check",
+        "incoming-webhooks": "hook",
+        "outgoing-webhooks": "hook",
+        "starters": "open",
+        "chains": failed.chain_id,
+        "generations": 1,
+        "inbox": 10**6,
+        "setup": "x",
+        "join": "x",
+        "hooks": "x",
+        "tokens": id_of(stage.rows(Token, kind="api")[0]),
+    }
+
+
+class Walker:
+    def __init__(self, app, stage, who, nowhere):
+        self._things, self._nowhere, self._bell = fill(stage, nowhere), nowhere, stage.actions.bell
+        self._http = TestClient(app, headers={"Origin": "http://testserver"})
+        if who is not Who.STRANGER:
+            session = stage.do(accounts.issue, "session", HANDLES[who])
+            self._http.cookies[SESSION_COOKIE], self._http.headers[CSRF_HEADER] = session, csrf_token(session)
+
+    def go(self, name, entry):
+        """The status, with a way to the sign-in page counted as 401, and all the text that came."""
+        method, path = name.split()
+        path = path.replace("/static/{path}", f"{assets.PREFIX}/icon.svg").replace("{stream}", "stdout")
+        path = re.sub(r"([\w-]+)/{\w+}", lambda found: f"{found[1]}/{self._things[found[1]]}", path)
+        path += f"?{entry.query}" * bool(entry.query)
+        if method == "SOCKET":
+            return self._listen(path)
+        if method == "STREAM":
+            # The client waits for the end, so the server shuts down as soon as the stream has caught up.
+            with patch.object(Listener, "wait", side_effect=lambda _: self._bell.close() or set()):
+                answer = self._http.get(path, headers={"Accept": "text/event-stream"})
+            self._bell.closed = False
+        elif path == "/sign-out":
+            answer = self._http.post(path, data={"csrf": self._http.headers.get(CSRF_HEADER, "")})
+        else:
+            body = json.dumps(entry.body or {}).replace("{nowhere}", self._nowhere)
+            answer = self._http.request(method, path, content=None if method == "GET" else body)
+        is_turned_away = answer.url.path == "/sign-in" and path not in ("/sign-in", "/sign-out")
+        return 401 if is_turned_away else answer.status_code, answer.text
+
+    def _listen(self, path):
+        layout = re.search(r'data-layout="([\w-]+)"|$', self._http.get(f"/channels/{CHANNEL}").text)[1]
+        url = f"{path}?assets={assets.PREFIX}&channel={CHANNEL}&layout={layout}"
+        with suppress(WebSocketDisconnect), self._http.websocket_connect(url) as tab:
+            # The first frame has all that has happened.
+            return 200, tab.receive_text()
+        return 403, ""
+
+
+def expected(name, entry, who):
+    if who >= entry.least:
+        return entry.status
+    if name.startswith("SOCKET"):
+        return 403
+    if who is Who.STRANGER:
+        return 401
+    is_in_a_channel = any(part in name for part in ("/channels/{name}", "/approvals/", "/questions/"))
+    return 404 if who is Who.OUTSIDER and is_in_a_channel else entry.refusal
+
+
+@pytest.mark.parametrize("who", Who, ids=lambda who: who.name.lower())
+def test_each_route_lets_through_only_whom_it_should_and_shows_them_only_what_they_may_read(app, stage, who, nowhere):
+    walker, faults = Walker(app, stage, who, nowhere), []
+    for name, entry in ROUTES.items():
+        # A new one remembers no earlier read.
+        stage.actions.database.witness = Witness(stage.actions)
+        recorded = len(stage.rows(AuditEntry, channel=CHANNEL))
+        status, text = walker.go(name, entry)
+        is_recorded = len(stage.rows(AuditEntry, channel=CHANNEL)) > recorded
+        is_from_outside = who is Who.ADMIN and not stage.rows(Membership, human="ada")
+        shows_front, shows_backstage = "giraffe" in text, "zebra" in text
+        checks = {
+            f"answers {status}: {text[:200]}": status != expected(name, entry, who),
+            "shows the channel": shows_front and who < Who.MEMBER,
+            "shows backstage": shows_backstage and who < Who.OWNER,
+            "does not show backstage": entry.backstage and who >= Who.OWNER and not shows_backstage,
+            UNAUDITED: is_from_outside and (shows_front or shows_backstage) and not is_recorded,
+        }
+        faults += [f"{name} {fault}" for fault, is_so in checks.items() if is_so and fault != entry.excused]
+    assert not faults, "\n".join(faults)
