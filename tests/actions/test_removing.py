@@ -59,7 +59,8 @@ def holding(stage, word=MARK):
         tables = every_table().tables.items()
         found = {name for name, table in tables if word in str(db.connection.execute(table.select()).all())}
         if db.connection.dialect.name == "sqlite":
-            db.connection.exec_driver_sql("CREATE VIRTUAL TABLE temp.terms USING fts5vocab(main, message_index, row)")
+            vocabulary = "fts5vocab(main, message_index, row)"
+            db.connection.exec_driver_sql(f"CREATE VIRTUAL TABLE IF NOT EXISTS temp.terms USING {vocabulary}")
         terms = "SELECT term FROM temp.terms" if db.connection.dialect.name == "sqlite" else "TABLE message_index"
         return found | ({"index"} if word in str(db.connection.exec_driver_sql(terms).all()) else set())
 
