@@ -4,8 +4,8 @@ import json
 import pytest
 
 from orchestra.core import limits
+from orchestra.core.redaction import Redactor
 from orchestra.core.secret_values import secrets_among
-from orchestra.host.redaction import Redactor
 from orchestra.protocol import messages as m
 from orchestra.protocol import work as w
 from support.host_server import until

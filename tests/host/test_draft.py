@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orchestra.core.redaction import Redactor
 from orchestra.host import deltas
-from orchestra.host.redaction import Redactor
 from orchestra.protocol.messages import Attempt
 
 pytestmark = pytest.mark.anyio

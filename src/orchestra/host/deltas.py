@@ -4,9 +4,9 @@ import asyncio
 from contextlib import suppress
 
 from orchestra.core import limits
+from orchestra.core.redaction import Redactor
 from orchestra.core.turns import could_become_pass, is_pass
 from orchestra.host.link import Link
-from orchestra.host.redaction import Redactor
 from orchestra.protocol.messages import DELTA, Attempt, Delta
 from orchestra.protocol.rpc import LinkClosed, Peer
 

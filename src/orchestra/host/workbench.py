@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from orchestra.core.redaction import Redactor
 from orchestra.host import generation_folders
 from orchestra.host.attachments import Attachments
 from orchestra.host.context import Context
@@ -20,7 +21,6 @@ from orchestra.host.projects.places import Places
 from orchestra.host.projects.preparing import Preparation
 from orchestra.host.projects.surroundings import surround
 from orchestra.host.projects.tools import ProjectTools
-from orchestra.host.redaction import Redactor
 from orchestra.host.runners.interface import Turn
 from orchestra.host.sandbox.launch import WORKSPACE, Bind, CannotStart, Launch, NoSandbox, Streams
 from orchestra.host.sandbox.process import Process

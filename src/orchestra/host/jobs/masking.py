@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from orchestra.host.redaction import Redactor
+from orchestra.core.redaction import Redactor
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _HALF_A_COLOUR = re.compile(r"\x1b(\[[0-9;?]{0,40})?\Z")

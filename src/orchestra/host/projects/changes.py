@@ -4,6 +4,7 @@ import asyncio
 import json
 
 from orchestra.core.projects import branch_of
+from orchestra.core.redaction import Redactor
 from orchestra.core.sizes import one_line
 from orchestra.git.failures import GitFailed
 from orchestra.host.projects import diffs
@@ -11,7 +12,6 @@ from orchestra.host.projects.checkout import Checkout, entered, revisions
 from orchestra.host.projects.crossing import origin
 from orchestra.host.projects.places import Places
 from orchestra.host.projects.records import folders_of, read_record
-from orchestra.host.redaction import Redactor
 from orchestra.host.sandbox.launch import CannotStart
 from orchestra.host.sandbox.starting import Sandbox
 from orchestra.protocol.projects import BranchChanges, Changes, ChangesQuery, Commit, FileChange

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from orchestra.core.projects import own_folder
+from orchestra.core.redaction import Redactor
 from orchestra.core.workspaces import can_write
 from orchestra.git.failures import GitFailed
 from orchestra.host.projects import briefing, cloning
@@ -14,7 +15,6 @@ from orchestra.host.projects.places import Places, lock_on
 from orchestra.host.projects.records import amending, read_record
 from orchestra.host.projects.setup import run_setup
 from orchestra.host.projects.surroundings import mount_fault
-from orchestra.host.redaction import Redactor
 from orchestra.host.runners.interface import Turn, TurnFailed
 from orchestra.host.sandbox.launch import WORKSPACE, CannotStart
 from orchestra.host.sandbox.starting import Sandbox

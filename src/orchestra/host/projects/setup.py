@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from orchestra.core.redaction import Redactor
 from orchestra.host.projects.places import Places
 from orchestra.host.projects.surroundings import surround
-from orchestra.host.redaction import Redactor
 from orchestra.host.sandbox.launch import WORKSPACE, Launch
 from orchestra.host.sandbox.starting import Sandbox
 from orchestra.host.shielding import to_the_end

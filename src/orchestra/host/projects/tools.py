@@ -1,6 +1,7 @@
 """Runs the tools that name a project."""
 
 from orchestra.core.projects import branch_of
+from orchestra.core.redaction import Redactor
 from orchestra.core.sizes import one_line
 from orchestra.git.failures import GitFailed
 from orchestra.git.github.places import compare_link, has_api
@@ -8,7 +9,6 @@ from orchestra.host.loading import preload
 from orchestra.host.projects import cloning
 from orchestra.host.projects.places import Places, lock_on
 from orchestra.host.projects.publishing import Publication
-from orchestra.host.redaction import Redactor
 from orchestra.host.runners.interface import Turn
 from orchestra.host.sandbox.starting import Sandbox
 from orchestra.host.tools.outcome import ToolFailed

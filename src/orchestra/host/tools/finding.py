@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orchestra.host.redaction import Redactor
+from orchestra.core.redaction import Redactor
 from orchestra.host.sandbox.capture import capture
 from orchestra.host.sandbox.launch import WORKSPACE, Bind, Launch
 from orchestra.host.sandbox.starting import Sandbox

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from orchestra.host.redaction import Redactor
+from orchestra.core.redaction import Redactor
 
 CHUNK_BYTES = 256 * 1024
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestra.core import limits
+from orchestra.core.redaction import Redactor
 from orchestra.core.sizes import one_line
 from orchestra.host.exception_groups import first_cause
 from orchestra.host.loading import preload
-from orchestra.host.redaction import Redactor
 from orchestra.host.sandbox.environment import configured
 from orchestra.host.sandbox.launch import Launch
 from orchestra.host.sandbox.process import Process

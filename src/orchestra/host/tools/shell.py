@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
-from orchestra.host.redaction import Redactor
+from orchestra.core.redaction import Redactor
 from orchestra.host.sandbox.process import Process
 from orchestra.host.shielding import to_the_end
 from orchestra.host.tools.outcome import Outcome

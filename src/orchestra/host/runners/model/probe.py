@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import aclosing
 
+from orchestra.core.redaction import Redactor
 from orchestra.core.sizes import one_line
-from orchestra.host.redaction import Redactor
 from orchestra.host.runners.interface import TurnFailed
 from orchestra.host.runners.model.endpoint import Question, connect, find_key
 from orchestra.protocol.history import Prompt

@@ -22,8 +22,8 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
+from orchestra.core.redaction import Redactor, well_formed
 from orchestra.host.attachments import media_type_of
-from orchestra.host.redaction import Redactor, well_formed
 from orchestra.host.runners.model.endpoint import Question
 from orchestra.protocol.history import Prompt, Response, ToolCall, ToolResult
 
