@@ -71,6 +71,7 @@ ROUTES = {
     "GET /agents/{handle}": Entry(ADMIN),
     "GET /audit": Entry(ADMIN),
     "GET /hosts": Entry(ADMIN),
+    "GET /hosts/{name}/tokens": Entry(ADMIN),
     "GET /new-agent": Entry(ADMIN),
     "GET /new-project": Entry(ADMIN),
     "GET /people/{handle}": Entry(ADMIN),

@@ -59,6 +59,7 @@ def test_a_hosts_token_is_an_admins_to_revoke_even_if_it_has_someones_name(site,
     with puppet_host(site, human.handle) as host:
         [token] = [each for each in site.admin.items("/tokens", holder=human.handle) if each["kind"] == "host"]
         assert token["id"] not in human.http.get("/api/v1/tokens").text
+        assert f"DELETE tokens/{token['id']}" in join(admin=True).http.get(f"/hosts/{human.handle}/tokens").text
         assert write(human, "DELETE", f"/tokens/{token['id']}").status_code == 404
         site.admin.http.delete(f"/tokens/{token['id']}")
         with pytest.raises(ConnectionClosed):

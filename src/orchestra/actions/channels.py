@@ -74,7 +74,7 @@ def update_channel(act: Act, caller: Caller, name: str, changes: Mapping[str, An
                     retire(room, generation, "the channel's projects changed")
             room.emit("channel.updated", by=caller.handle, changed=changed)
             values = {field: new[field] for field in changed if field not in ("goal", "context")}
-            audit(act, caller.handle, "channel.changed", channel=spec.name, changed=changed, **values)
+            audit(act, caller.handle, "channel.changed", channel=spec.name, subject=None, changed=changed, **values)
             if {"budget_tokens", "budget_usd"} & set(changed):
                 channel_budget_changed(room)
             # Handing a channel over must not put words in the new owner's mouth.

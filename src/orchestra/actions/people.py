@@ -36,7 +36,7 @@ def disable(act: Act, caller: Caller, handle: str, heir: str | None = None) -> H
     disabled = act.db.update(human, disabled_at=act.now, admin=False)
     handed = _tell_channels(act, caller, human.handle, heir)
     detail = {"was_admin": human.admin, "tokens": revoked, "channels": handed, "heir": heir if handed else None}
-    audit(act, caller.handle, "person.disabled", subject=human.handle, **detail)
+    audit(act, caller.handle, "person.disabled", channel=None, subject=human.handle, **detail)
     return disabled
 
 

@@ -1,4 +1,4 @@
-"""The pages for the audit log, one person's access, and deleting a channel. Their script writes through the API."""
+"""The pages for the audit log, one person's or host's access, and deleting a channel. Their script writes through the API."""
 
 from urllib.parse import urlencode
 
@@ -8,6 +8,7 @@ from starlette.routing import Route
 from orchestra.api.credentials import digest_in_use
 from orchestra.api.operations import Call
 from orchestra.core.access import require_admin, require_manager
+from orchestra.core.names import tidy_handle
 from orchestra.feed import audit, directory
 from orchestra.feed.tokens import tokens_of
 from orchestra.schemas.control import TokenView, WhichEntries
@@ -43,6 +44,14 @@ async def person(call: Call, handle: str) -> Response:
 
 
 @for_members
+async def host_tokens(call: Call, name: str) -> Response:
+    require_admin(call.caller, "list hosts' tokens")
+    found = await call.read(tokens_of, call.caller, "", call.server.actions.clock())
+    tokens = [token for token in reversed(found) if token.kind == "host" and token.holder == tidy_handle(name)]
+    return await page(call, "pages/host-tokens.html", name=name[:40], tokens=tokens)
+
+
+@for_members
 async def deletion(call: Call, name: str) -> Response:
     channel = await call.read_in(name, lambda _, visit: visit.channel)
     require_manager(call.caller, channel.owner, "delete the channel")
@@ -54,4 +63,9 @@ async def tokens_held_by(call: Call, handle: str) -> list[TokenView]:
     return [token for token in reversed(found) if token.kind != "host"]
 
 
-ROUTES = [Route("/audit", audit_log), Route("/people/{handle}", person), Route("/channels/{name}/delete", deletion)]
+ROUTES = [
+    Route("/audit", audit_log),
+    Route("/people/{handle}", person),
+    Route("/hosts/{name}/tokens", host_tokens),
+    Route("/channels/{name}/delete", deletion),
+]
