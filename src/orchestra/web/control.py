@@ -1,4 +1,4 @@
-"""The pages for the audit log, one person's or host's access, and deleting a channel. Their script writes through the API."""
+"""The pages for the audit log, access and deleting a channel. Their script writes through the API."""
 
 from urllib.parse import urlencode
 
