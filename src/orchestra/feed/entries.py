@@ -141,12 +141,16 @@ def others(db: Reader, visit: Visit, events: Sequence[Event]) -> list[Entry]:
     # A dispatch's card tells what its turn is doing, and may stay open after that has ended.
     dispatches = {*opened, *ids_in(events, "dispatch_id", "dispatch.ended")}
     dispatches |= {it.turn.dispatch_id for it in turns.values() if it.turn.dispatch_id}
-    # The card repeats the start of its instruction.
+    # The card repeats the start of its instruction, and that copy is erased only a moment after the message.
+    stale: set[int] = set()
     if redacted := ids_in(events, "message_id", "message.redacted"):
         senders = tuple(it.turn_id for it in db.find(Message, id=redacted) if "recipients" in it.routing)
-        dispatches |= {row.id for row in db.find(Dispatch, sent_in_turn=senders)}
+        stale = {row.id for row in db.find(Dispatch, sent_in_turn=senders)}
+        dispatches |= stale
     rows = db.find(Dispatch, id=tuple(dispatches)) if dispatches else []
-    entries: list[Entry] = [_dispatched(visit, row, opened.get(row.id)) for row in rows]
+    entries: list[Entry] = [
+        _dispatched(row, opened.get(row.id), with_gist=visit.reads_backstage and row.id not in stale) for row in rows
+    ]
     replied = _replied(db, visit, {turn: seq for turn, seq in ends.items() if turns[turn].tally.made})
     for it in turns.values():
         turn, at = it.turn, it.turn.interrupted_at or it.turn.ended_at or it.turn.created_at
@@ -173,8 +177,8 @@ def _ends(message: Message, turn: Turn) -> bool:
     return "recipients" not in message.routing
 
 
-def _dispatched(visit: Visit, row: Dispatch, seq: int | None) -> Dispatched:
-    gist = one_line(row.instruction) if visit.reads_backstage else ""
+def _dispatched(row: Dispatch, seq: int | None, *, with_gist: bool) -> Dispatched:
+    gist = one_line(row.instruction) if with_gist else ""
     place = (f"dispatch-{row.id}", seq)
     return Dispatched(*place, "front", row.agent, row.created_at, row.id, row.state, row.ended_at, gist)
 

@@ -18,6 +18,7 @@ export class Lane {
   #url;
   #onMoved;
   #follows = true;
+  #top = 0;
   #loading;
   // What came for entries that are not loaded. A page of history that is on its way may be older than this.
   #aside = new Map();
@@ -29,13 +30,12 @@ export class Lane {
     this.#onMoved = onMoved;
     this.#entries.forEach(dress);
 
-    let top = 0;
     root.addEventListener("scroll", () => {
       // Only scrolling up lets go: growing text also moves the end away.
-      const isUp = root.scrollTop < top;
+      const isUp = root.scrollTop < this.#top;
       this.#follow(this.#isAtEnd || (this.#follows && !isUp));
-      top = root.scrollTop;
-      if (isUp && top < LOAD_AHEAD_PX) this.#load("older");
+      this.#top = root.scrollTop;
+      if (isUp && this.#top < LOAD_AHEAD_PX) this.#load("older");
       else if (this.#below < LOAD_AHEAD_PX) this.#load("newer");
     });
     let opened;
@@ -91,6 +91,7 @@ export class Lane {
       if (this.#root.dataset.newer) return;
     }
     this.#root.scrollTop = this.#root.scrollHeight;
+    this.#top = this.#root.scrollTop;
     this.#follow(true);
     history.replaceState(null, "", location.pathname + location.hash);
   }
