@@ -96,7 +96,7 @@ def _markdown_section(message: MessageView) -> str:
     if message.text:
         fence = max(_BACKTICKS.findall(message.text), default="``") + "`"
         blocks.append(f"{fence}text\n{message.text}\n{fence}")
-    blocks += [f"Attached: {_inline(file.name)} ({file.size:,} bytes)" for file in message.attachments]
+    blocks += [f"Attached: {_inline(file.name)} ({file.size:,} B)" for file in message.attachments]
     return "".join(f"\n{block}\n" for block in blocks)
 
 
@@ -114,9 +114,7 @@ def _template(name: str) -> Template:
 
 LAYOUTS: dict[Format, Layout] = {
     "jsonl": Layout("application/x-ndjson", lambda _: "", _json_line),
-    "md": Layout(
-        "text/markdown", lambda it: f"# {_inline('#' + it.channel)}\n\n{_inline(it.summary)}\n", _markdown_section
-    ),
+    "md": Layout("text/markdown", lambda it: f"# {_inline(it.channel)}\n\n{_inline(it.summary)}\n", _markdown_section),
     # Without the byte order mark, Excel does not read it as UTF-8.
     "csv": Layout("text/csv", lambda _: f"\ufeff{_COLUMNS.replace(' ', ',')}\r\n", _csv_row),
     "html": Layout(
