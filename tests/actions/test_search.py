@@ -5,12 +5,14 @@ import sqlalchemy as sa
 from alembic import command
 
 from orchestra.actions import channels, messages
+from orchestra.actions.audit import Witness
 from orchestra.actions.entering import entered
 from orchestra.core.errors import NotFound
 from orchestra.feed.search import search
 from orchestra.schemas.search import Search
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.store import search as index
+from orchestra.store.audit import AuditEntry
 from orchestra.store.engine import for_writing, migration_config
 from orchestra.store.work import Message
 from support.stage import ADA, BOB, CHANNEL, EVE
@@ -69,7 +71,7 @@ def test_text_that_was_made_to_overflow_the_index_is_still_posted(stage):
 
 @pytest.mark.parametrize("scope_terms", [64, 0])
 def test_it_finds_only_what_the_reader_may_read(stage, monkeypatch, scope_terms):
-    monkeypatch.setattr(index, "_SCOPE_TERMS", scope_terms)
+    monkeypatch.setattr(index, "_SCOPE_TERMS", dict.fromkeys(index._SCOPE_TERMS, scope_terms))
     stage.open("sam", "coder", mode="secretary", secretary="sam")
     stage.do(channels.create_channel, EVE, ChannelSpec(name="other", agents=["coder"]))
     stage.do(messages.post_message, EVE, "other", "plan elsewhere", None)
@@ -122,3 +124,12 @@ def test_the_migration_indexes_the_messages_from_before_it(stage):
         command.upgrade(migration_config(connection), "0006")
         command.stamp(migration_config(connection), head)
     assert found(stage, "old days") == [message.text for message in stage.rows(Message)] != []
+
+
+def test_an_admins_hit_in_a_channel_that_they_are_not_in_is_audited(stage):
+    stage.actions.database.witness = Witness(stage.actions)
+    stage.do(channels.create_channel, EVE, ChannelSpec(name="other", agents=[]))
+    stage.do(messages.post_message, EVE, "other", "private plan", None)
+    assert found(stage, "absent") == stage.rows(AuditEntry, what="channel.read") == []
+    assert found(stage, "plan") == ["private plan"]
+    assert [(entry.actor, entry.channel) for entry in stage.rows(AuditEntry, what="channel.read")] == [("ada", "other")]

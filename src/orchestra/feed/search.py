@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from orchestra.core.access import Caller
 from orchestra.core.queries import parse
 from orchestra.core.words import Lane
-from orchestra.feed.access import Visit, admit, visit
+from orchestra.feed.access import Visit, visit, witnessed
 from orchestra.feed.directory import visits_of
 from orchestra.feed.messages import message_view
 from orchestra.schemas.search import Search
@@ -23,10 +23,8 @@ _LANES: tuple[Lane, ...] = get_args(Lane)
 
 
 def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
-    if caller.admin and not asked.channel:
-        extents = None
-    else:
-        extents = _extents(db, [visit(db, caller, asked.channel)] if asked.channel else visits_of(db, caller))
+    visits = [visit(db, caller, asked.channel)] if asked.channel else visits_of(db, caller)
+    extents = None if caller.admin and not asked.channel else _extents(db, visits)
     found: list[int] = []
     if query := parse(asked.q):
         index.prepare(db)
@@ -36,18 +34,17 @@ def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
                 found += index.find(db, query, scopes, ids, asked.limit + 1 - len(found))
             if len(found) > asked.limit:
                 break
-    return Page(items=_views(db, caller, found[: asked.limit]), next=found[-2] if found[asked.limit :] else None)
+    return Page(items=_views(db, visits, found[: asked.limit]), next=found[-2] if found[asked.limit :] else None)
 
 
-def _views(db: Reader, caller: Caller, ids: list[int]) -> list[MessageView]:
+def _views(db: Reader, visits: list[Visit], ids: list[int]) -> list[MessageView]:
     """The index has only narrowed them down. Who may read a message is decided here, from its own row."""
     messages = {message.id: message for message in db.find(Message, id=tuple(ids))}
-    channels = db.find(Channel, id=tuple({message.channel_id for message in messages.values()}), deleted_at=None)
-    visits = {channel.id: admit(db, caller, channel, channel.name) for channel in channels}
+    by_channel = {each.channel.id: each for each in visits}
     return [
-        message_view(message, at.channel.name)
+        message_view(message, witnessed(db, at).channel.name)
         for message in filter(None, map(messages.get, ids))
-        if (at := visits.get(message.channel_id)) and at.reads(message.lane)
+        if (at := by_channel.get(message.channel_id)) and at.reads(message.lane)
     ]
 
 

@@ -25,7 +25,7 @@ _BREAK, _SCOPE = "\u2016", "\u2020"
 # PostgreSQL refuses a `tsvector` of 1 MiB.
 _DISTINCT_BYTES = 900_000
 # With more scopes than this, looking each one up costs more than it saves.
-_SCOPE_TERMS = 64
+_SCOPE_TERMS = {"sqlite": 64, "postgresql": 1_000}
 _BATCH = 200
 _MERGED_PAGES = 1_000
 
@@ -87,7 +87,7 @@ def forget_all(db: Transaction) -> None:
 def find(db: Reader, query: Query, scopes: Collection[int] | None, ids: range, limit: int) -> list[int]:
     """The first matches among `ids`, which lie on one shelf and may run backwards. With no `scopes`, in any."""
     shelf = _shelf_of(ids[0])
-    if scopes is not None and len(scopes) <= _SCOPE_TERMS:
+    if scopes is not None and len(scopes) <= _SCOPE_TERMS[db.connection.dialect.name]:
         query, scopes = (*query, tuple(Phrase((f"{_SCOPE}{scope}",), is_open=False) for scope in scopes)), None
     shelved = tuple(
         tuple(Phrase(tuple(shelf + term for term in phrase.terms), phrase.is_open) for phrase in group)
