@@ -33,6 +33,7 @@ FOR_MEMBERS = {
     "/channels/{name}/settings": ["/channels/build/settings"],
     "/channels/{name}/turns/{id}": ["/channels/build/turns/1"],
     "/hosts": ["/hosts"],
+    "/hosts/{name}/tokens": ["/hosts/puppet/tokens"],
     "/inbox": ["/inbox"],
     "/memories": ["/memories"],
     "/new-agent": ["/new-agent"],
