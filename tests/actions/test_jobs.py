@@ -248,3 +248,26 @@ def test_a_job_that_a_human_kills_or_whose_host_stays_away_is_announced(stage):
         stage.wait(limits.JOB_HOST_ABSENCE_S)
     stage.do(hosts.host_arrived, HOST, "local", "boot", ())
     assert "exit code is unknown" in stage.prompt("a")
+
+
+def test_a_pile_of_monitor_lines_crowds_out_neither_a_human_nor_a_result(stage):
+    at_work(stage, agent={"runner": {"kind": "model", "model": "openai:any", "context_tokens": 16_000}})
+    stage.call("a", "monitor", description="log", command="tail -f log")
+    monitor, job, words = stage.rows(Job)[0], start(stage), "Mind the details. " * 100
+    for number in range(1, 61):
+        stage.do(job_reports.report_batch, HOST, Batch(key=monitor.key, number=number, lines=[f"#{number} " * 100]))
+        if number == 30:
+            stage.say(f"@a {words}", steer=True)
+            stage.end_job(job, "built-42")
+    news = stage.news("a")
+    assert [text for text in ("#1 ", words, "built-42", "#60 ", "more left out") if text not in news] == []
+
+
+def test_the_end_of_a_monitor_does_not_repeat_its_lines(stage):
+    at_work(stage)
+    stage.call("a", "monitor", description="log", command="cat log")
+    [job] = stage.rows(Job)
+    stage.do(job_reports.report_batch, HOST, Batch(key=job.key, number=1, lines=["ERROR 42"]))
+    stage.end_job(job, "ERROR 42", exit_code=3, size=8)
+    news = stage.news("a")
+    assert (news.count("ERROR 42"), "exit code 3" in news) == (1, True)

@@ -34,7 +34,7 @@ def brief(room: Room, turn: Turn, agent: Agent, preamble: str, telling: Telling)
     later = tuple(other.id for other in others if other.agent == turn.agent)
     all_inputs = room.db.find(Input, turn_id=(turn.id, *later))
     inputs = [each for each in all_inputs if each.turn_id == turn.id]
-    messages = {m.id: m for m in room.db.find(Message, id=tuple(each.message_id for each in inputs if each.message_id))}
+    messages = _messages_of(room, inputs)
 
     # The other half of the window is for history, tool results and the reply.
     tokens = max((window_of(agent) - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
@@ -51,7 +51,7 @@ def brief(room: Room, turn: Turn, agent: Agent, preamble: str, telling: Telling)
 
 
 def midway_prompt(room: Room, turn: Turn, inputs: list[Input]) -> Prompt:
-    messages = {m.id: m for m in room.db.find(Message, id=tuple(each.message_id for each in inputs if each.message_id))}
+    messages = _messages_of(room, inputs)
     tokens = max(window_of(room.agents[turn.agent]) // 4, _LEAST_TOKENS)
     heard = [_heard(each, messages, Telling(room, turn)) for each in inputs]
     return Prompt(text=prompts.midway(*prompts.fit(heard, tokens)))
@@ -79,9 +79,17 @@ def _deeper(others: list[Turn], turn: Turn) -> list[str]:
     return [path[path.index(turn.agent) + 1] for path in paths]
 
 
+def _messages_of(room: Room, inputs: list[Input]) -> dict[int, Message]:
+    """A held turn can gather more than one statement may name."""
+    ids = tuple(each.message_id for each in inputs if each.message_id)
+    pages = (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE))
+    return {message.id: message for page in pages for message in room.db.find(Message, id=page)}
+
+
 def _heard(row: Input, messages: dict[int, Message], telling: Telling) -> Heard:
     text = telling.text(messages[row.message_id]) if row.message_id else row.text
-    return Heard(row.kind, row.sender, text, row.about, row.stopped)
+    is_chatter = row.kind == "webhook" or (row.kind == "job" and row.job_id is None)
+    return Heard(row.kind, row.sender, text, row.about, row.stopped, is_chatter)
 
 
 def _missed(room: Room, agent: str, heard_seq: int, inputs: set[int | None]) -> Iterator[Message]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from orchestra.core.sizes import estimate_tokens, one_line, shorten
 from orchestra.core.words import AuthorKind, InputKind
@@ -37,6 +38,8 @@ class Heard:
     text: str
     about: str = ""
     stopped: bool = False
+    # A monitor's lines or a webhook's post, of which thousands can pile up.
+    is_chatter: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,18 +52,26 @@ class Backlog:
 
 
 def fit(inputs: Sequence[Heard], tokens: int) -> tuple[list[Heard], int]:
-    """Shortens the longest inputs first. If that is not enough, drops some from the middle; returns how many."""
-    kept = list(inputs)
-    while len(kept) > 2 and sum(min(cost(heard.text), _LEAST_TOKENS) for heard in kept) > tokens:
-        del kept[len(kept) // 2]
-    sizes = sorted(cost(heard.text) for heard in kept)
-    for place, size in enumerate(sizes):
-        if size > (share := tokens // (len(sizes) - place)):
+    """Returns what is kept, and how many were dropped. However much chatter there is, the rest has half of the room."""
+    chatter = {place: heard for place, heard in enumerate(inputs) if heard.is_chatter}
+    others = {place: heard for place, heard in enumerate(inputs) if not heard.is_chatter}
+    for_chatter = min(sum(cost(heard.text) for heard in chatter.values()), tokens // 2)
+    kept = _within(chatter, for_chatter) | _within(others, tokens - for_chatter)
+    return [kept[place] for place in sorted(kept)], len(inputs) - len(kept)
+
+
+def _within(inputs: dict[int, Heard], tokens: int) -> dict[int, Heard]:
+    """Shortens the longest inputs first. If that is not enough, drops some from the middle."""
+    inwards = [place for ends in zip(inputs, reversed(inputs), strict=True) for place in ends][: len(inputs)]
+    least = accumulate(min(cost(inputs[place].text), _LEAST_TOKENS) for place in inwards)
+    kept = {place: inputs[place] for place in inwards[: max(2, sum(total <= tokens for total in least))]}
+    sizes = sorted(cost(heard.text) for heard in kept.values())
+    for rank, size in enumerate(sizes):
+        if size > (share := tokens // (len(sizes) - rank)):
             share = max(share, _LEAST_TOKENS) - FRAME_TOKENS
-            kept = [replace(heard, text=shorten(heard.text, share)) for heard in kept]
-            break
+            return {place: replace(heard, text=shorten(heard.text, share)) for place, heard in kept.items()}
         tokens -= size
-    return kept, len(inputs) - len(kept)
+    return kept
 
 
 def cost(text: str) -> int:
@@ -111,9 +122,8 @@ def said(message: Said, **header: str) -> str:
 def _framed(inputs: Sequence[Heard], dropped: int) -> list[str]:
     framed = [_heard(heard) for heard in inputs]
     if dropped:
-        where = (
-            "job(read) has the output" if all(h.kind == "job" for h in inputs) else "read_transcript has the messages"
-        )
+        places = ("job(read) has the output" if h.kind == "job" else "read_transcript has the messages" for h in inputs)
+        where = ", and ".join(dict.fromkeys(places))
         framed.insert((len(framed) + 1) // 2, f"[{dropped} more left out here; {where}]")
     return framed
 
