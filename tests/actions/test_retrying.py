@@ -37,3 +37,12 @@ def test_a_crew_agents_turn_is_retried_as_a_new_dispatch_by_those_who_read_backs
     stage.change(mode="open")
     with pytest.raises(Conflict, match="no longer has the place"):
         stage.do(retry_turn, ADA, CHANNEL, again)
+
+
+def test_a_turn_that_a_notice_woke_can_be_retried_more_than_once(stage):
+    stage.open("a", "b").say("@a go")
+    stage.reply("a", "@b count the apples")
+    fail(stage, "b")
+    for _ in range(2):
+        stage.do(retry_turn, BOB, CHANNEL, fail(stage, "a"))
+        assert stage.prompt("a").count("b failed, and gave you no answer") == 1

@@ -74,3 +74,27 @@ def test_to_an_idle_agent_it_is_a_plain_message_and_it_cuts_a_wait_for_a_job_sho
     stage.say(WORDS, steer=True)
     answer = stage.submit("a", call)
     assert ("still running" in answer.result.text, answer.has_news) == (True, True)
+
+
+def test_it_also_cuts_short_a_wait_that_the_model_was_just_asking_for(stage):
+    stage.agent("a", permissions=["shell"], approvals="auto")
+    stage.open("a", made="a").say("go")
+    stage.call("a", "shell", command="make", background=True)
+    stage.say(WORDS, steer=True)
+    stage.wait(2)
+    assert stage.submit("a", stage.ask_for("a", "wait_for_job", id=stage.rows(Job)[0].id)).has_news
+
+
+def test_in_the_next_turn_it_still_comes_before_what_was_written_after_it(stage):
+    steered(stage)
+    stage.say("no, use production", by=BOB)
+    stage.reply("a", "First.")
+    assert stage.prompt("a").index(WORDS) < stage.prompt("a").index("no, use production")
+
+
+def test_the_reply_answers_whoever_steered_too(stage):
+    stage.open("lead", "a").say("@a go")
+    stage.say(f"@a {WORDS}", by=BOB, steer=True)
+    stage.news("a")
+    stage.reply("a", "Changed course.")
+    assert stage.say("thanks", by=BOB).woke == ["a"]

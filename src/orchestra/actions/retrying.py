@@ -59,4 +59,5 @@ def _check(room: Room, caller: Caller, turn: Turn) -> None:
 
 
 def _again(heard: Input) -> News:
-    return replace(News.of(heard), cause_turn_id=None, job_id=None)
+    """A notice keeps a cause, the failed turn, or another retry would take it for one that only rode along."""
+    return replace(News.of(heard), cause_turn_id=heard.turn_id if heard.kind == "notice" else None, job_id=None)

@@ -53,9 +53,8 @@ def land(room: Room, agent: str) -> None:
         return
     for rider in waiting:
         assert rider.riding
-        room.db.delete(Input, id=rider.id)
-        path = Path(tuple(rider.riding["humans"]), _askers(room, rider))
-        wake(room, Wake(agent, rider.kind, path), rider.riding["chain"], News.of(rider), dispatch_of(rider))
+        how = Wake(agent, rider.kind, Path(tuple(rider.riding["humans"]), _askers(room, rider)))
+        wake(room, how, rider.riding["chain"], News.of(rider), dispatch_of(rider), rider=rider)
 
 
 def ground(room: Room, rider: Input) -> None:

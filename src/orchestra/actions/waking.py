@@ -32,7 +32,10 @@ def open_chain(room: Room, opener: str) -> Chain:
     return room.db.insert(Chain, channel_id=room.id, opener=opener)
 
 
-def wake(room: Room, wake: Wake, chain_id: int, news: News, dispatch_id: int | None = None) -> Turn:
+def wake(
+    room: Room, wake: Wake, chain_id: int, news: News, dispatch_id: int | None = None, *, rider: Input | None = None
+) -> Turn:
+    """A `rider` already holds the news, and keeps its place in the order of inputs."""
     chain = _chain(room, chain_id)
     unstarted = {turn.id: turn for turn in room.unfinished(agent=wake.agent, started_at=None, dispatch_id=dispatch_id)}
     placement = place(
@@ -48,9 +51,11 @@ def wake(room: Room, wake: Wake, chain_id: int, news: News, dispatch_id: int | N
         turn = _join(room, unstarted[placement.turn], wake, chain if placement.changes_chain else None)
     else:
         turn = _create(room, wake, chain, dispatch_id, held=placement.held)
-    room.db.insert(
-        Input, channel_id=room.id, agent=wake.agent, turn_id=turn.id, kind=wake.kind, created_at=room.now, **vars(news)
-    )
+    placed = {"turn_id": turn.id, "created_at": room.now}
+    if rider:
+        room.db.update(rider, riding=None, **placed)
+    else:
+        room.db.insert(Input, channel_id=room.id, agent=wake.agent, kind=wake.kind, **placed, **vars(news))
     room.emit(
         "agent.woken",
         turn_id=turn.id,

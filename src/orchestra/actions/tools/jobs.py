@@ -64,7 +64,9 @@ def wait_for(room: Room, turn: Turn, use: ToolUse, asked: WaitArguments) -> str 
     """The result, which is thereby claimed; or how many seconds are left to wait."""
     if (job := _own(room, turn, asked.id)).state == "running":
         still = f"The {job.kind} {job.id} is still running, and you will be told when it ends."
-        if any(each.kind == "human" and each.created_at >= use.created_at for each in riding.riders(room, turn.agent)):
+        steering = [each for each in riding.riders(room, turn.agent) if each.kind == "human"]
+        # A model takes it with this result. A coding agent may never take it, and must still be able to wait.
+        if any(use.in_history or each.created_at >= use.created_at for each in steering):
             return f"{still} The wait was cut short, because a human has written to you."
         left = use.created_at + timedelta(seconds=asked.timeout_s) - room.now
         return left.total_seconds() if left > timedelta(0) else still
