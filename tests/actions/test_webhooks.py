@@ -9,6 +9,7 @@ from orchestra.core import limits
 from orchestra.core.errors import Conflict, Forbidden, Throttled, Unauthenticated
 from orchestra.feed import automation as feed
 from orchestra.orchestrator.automation import send_due, tick
+from orchestra.orchestrator.masking import Masking
 from orchestra.schemas.automation import IncomingSpec, OutgoingSpec
 from orchestra.settings import Settings
 from orchestra.store.attention import Alert
@@ -197,3 +198,17 @@ def test_redacted_text_is_not_sent(stage, receiver):
     asyncio.run(tick(stage.actions))
     stage.do(lambda act: act.db.update(act.db.one(Message, id=message.id), text="", redacted_by="ada"))
     assert (deliver(stage), receiver.requests) == ([("failed", 0)], [])
+
+
+def test_an_outgoing_webhooks_secret_is_masked_from_the_moment_that_it_is_made(stage):
+    stage.open("a")
+    masking, spec = Masking(stage.actions), OutgoingSpec(name="out", url="http://127.0.0.1:9/")
+
+    async def masked():
+        await masking.current()
+        _, first = await stage.actions.do(outgoing.create_outgoing, ADA, CHANNEL, spec, is_internal=True)
+        first = (await masking.current()).text(first)
+        _, second = await stage.actions.do(outgoing.replace_outgoing_secret, ADA, CHANNEL, "out")
+        return [first, (await masking.current()).text(second)]
+
+    assert asyncio.run(masked()) == ["[redacted]"] * 2

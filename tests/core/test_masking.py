@@ -16,7 +16,9 @@ def test_wherever_a_stream_is_cut_no_more_than_a_secrets_first_letters_show(text
         assert "Z" not in shown + MASKS.broken_off(text[:end])
 
 
-def test_every_text_of_a_report_is_masked_but_what_the_provider_needs_back():
+def test_every_text_of_a_report_is_masked_and_signed_reasoning_is_kept_whole_or_not_at_all():
     said = Response(text=f"a {KEY}", calls=[ToolCall(id="1", name="shell", arguments=TOKEN)], native={"signed": KEY})
     masked = MASKS.model(said)
-    assert (masked.text, masked.calls[0].arguments, masked.native) == ("a [redacted]", "[redacted]", said.native)
+    assert (masked.text, masked.calls[0].arguments, masked.native) == ("a [redacted]", "[redacted]", None)
+    natives = [MASKS.model(Response(native={"signed": [text]})).native for text in (TOKEN, "hmm")]
+    assert natives == [None, {"signed": ["hmm"]}]

@@ -11,6 +11,7 @@ from orchestra.actions.room import Room
 from orchestra.core.access import Caller, require_admin
 from orchestra.core.errors import Conflict, Throttled
 from orchestra.feed.automation import lapse_of, named
+from orchestra.feed.bell import DIRECTORY, Ring
 from orchestra.schemas.automation import OutgoingSpec
 from orchestra.store.automation import Delivery, OutgoingWebhook
 from orchestra.store.vault import Vault
@@ -22,7 +23,7 @@ def create_outgoing(
 ) -> tuple[OutgoingWebhook, str]:
     """Returns its secret too. It reports what happens from now on."""
     with managed(act, caller, channel) as room:
-        secret, columns = new_secret(), _columns(act.vault, spec, None) | {"is_internal": is_internal}
+        secret, columns = _secret(act), _columns(act.vault, spec, None) | {"is_internal": is_internal}
         sealed_secret = act.vault.seal(secret)
         return add(room, caller, OutgoingWebhook, **columns, sealed_secret=sealed_secret, cursor=room.seq), secret
 
@@ -48,7 +49,7 @@ def update_outgoing(
 
 def replace_outgoing_secret(act: Act, caller: Caller, channel: str, name: str) -> tuple[OutgoingWebhook, str]:
     with managed(act, caller, channel) as room:
-        webhook, secret = _locked(room, name), new_secret()
+        webhook, secret = _locked(room, name), _secret(act)
         record(room, caller, OutgoingWebhook, webhook, "updated", changed=["secret"])
         return room.db.update(webhook, sealed_secret=act.vault.seal(secret)), secret
 
@@ -62,6 +63,12 @@ def begin_test(act: Act, caller: Caller, channel: str, name: str, base_url: str)
         if any(test.next_attempt_at and room.now < test.next_attempt_at for test in tests):
             raise Throttled("the last test is still waiting for its answer")
         return begin(act, webhook, queue(act, webhook, "test", room.channel.front_seq), base_url)
+
+
+def _secret(act: Act) -> str:
+    """The ring has the masks read again."""
+    act.rings.add(Ring(DIRECTORY))
+    return new_secret()
 
 
 def _locked(room: Room, name: str) -> OutgoingWebhook:

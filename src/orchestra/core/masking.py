@@ -39,6 +39,10 @@ class Masks:
 
     def model(self, model: M) -> M:
         masked = {name: self._any(value) for name, value in model if name not in _LEFT_ALONE}
+        # Signed reasoning cannot be edited, so it is not stored at all if it holds a secret.
+        native = getattr(model, "native", None)
+        if native and (self._redactor.finds_any(native) or _TOKEN.search(str(native))):
+            masked["native"] = None
         return model.model_copy(update={name: new for name, new in masked.items() if new != getattr(model, name)})
 
     def _any(self, value: Any) -> Any:

@@ -47,6 +47,11 @@ class Redactor:
             text = text.replace(secret, MASK)
         return text
 
+    def finds_any(self, data: object) -> bool:
+        """In data of JSON's kinds."""
+        text = json.dumps(data)
+        return any(secret in text for secret in self._secrets)
+
     def growing(self, text: str, *, least: int = 1) -> str:
         """Leaves off an ending that more text could turn into a secret, or into one character.
 

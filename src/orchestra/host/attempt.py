@@ -274,7 +274,8 @@ class RunningAttempt:
 
     def _redacted(self, response: Response) -> Response:
         calls = [self._redacted_call(call) for call in response.calls]
-        return Response(text=self._redactor.whole(response.text), calls=calls, native=response.native)
+        native = None if self._redactor.finds_any(response.native) else response.native
+        return Response(text=self._redactor.whole(response.text), calls=calls, native=native)
 
     def _redacted_call(self, call: ToolCall) -> ToolCall:
         redact = self._redactor.whole
