@@ -1,6 +1,6 @@
 """An agent's memory of a channel, in a form that belongs to no provider.
 
-The server stores these entries and never changes one, so the format is part of what later releases must open.
+The server stores these entries, so the format is part of what later releases must open.
 """
 
 from typing import Annotated, Literal

@@ -208,7 +208,7 @@ class ToolUse(Table, table=True):
 
 
 class HistoryEntry(Table, table=True):
-    """An agent's memory of a channel. Rows are only ever added."""
+    """An agent's memory of a channel. Only an erasure changes or deletes a row."""
 
     __tablename__ = "history"
     __table_args__ = (Index(None, "channel_id", "agent", "id"),)
