@@ -21,9 +21,8 @@ def message(person, text):
     return person.page.locator(".entries .message").filter(has=person.page.get_by_text(text, exact=True))
 
 
-def copied(person):
-    expect(person.page.locator(".copied")).not_to_have_count(0)
-    return person.page.evaluate("navigator.clipboard.readText()")
+def has_copied(person, text):
+    eventually(lambda: text == person.page.evaluate("navigator.clipboard.readText()"))
 
 
 def is_unread(person, channel):
@@ -61,7 +60,7 @@ def test_a_channel_opens_at_the_first_unread_message_or_at_a_link_and_scrolls_on
     eventually(lambda: not is_unread(ada, "long"))
 
     message(ada, "number 12").get_by_role("button", name="Copy link").click()
-    assert copied(ada) == f"{site.url}/channels/long?at={seqs[12]}"
+    has_copied(ada, f"{site.url}/channels/long?at={seqs[12]}")
     ada.open(f"/channels/long?at={seqs[12]}")
     expect(ada.front.locator(".linked .prose")).to_have_text("number 12")
     expect(ada.front.locator(".linked")).to_be_in_viewport()
@@ -74,7 +73,7 @@ def test_a_channel_opens_at_the_first_unread_message_or_at_a_link_and_scrolls_on
 
 
 def test_a_link_opens_backstage_or_a_card_on_a_phone_and_tells_a_plain_member_nothing(site, host, join):
-    bob, cy = join("bob", **PHONE), join("cy")
+    bob, cy = join("bob", **PHONE, **CLIPBOARD), join("cy")
     for handle in ("sam", "coder"):
         site.admin.script(handle, "unused", host=host.name)
     site.admin.channel("office", ["sam", "coder"], mode="secretary", secretary="sam", owner="bob", members=["cy"])
@@ -106,7 +105,7 @@ def test_a_link_opens_backstage_or_a_card_on_a_phone_and_tells_a_plain_member_no
     expect(bob.page.locator("body")).not_to_contain_text("SECRET instruction")
     message(bob, "On it.").locator(".prose").tap()
     message(bob, "On it.").get_by_role("button", name="Copy link").tap()
-    expect(bob.page.locator(".copied, #notices .notice")).to_have_count(1)
+    has_copied(bob, f"{site.url}/channels/office?at={message(bob, 'On it.').get_attribute('data-seq')}")
 
 
 def test_a_reply_opens_into_its_turn_and_its_code_is_copied_by_keyboard(site, host, join):
@@ -129,7 +128,7 @@ def test_a_reply_opens_into_its_turn_and_its_code_is_copied_by_keyboard(site, ho
     di.front.focus()
     for key in ("ArrowUp", "Tab", "Tab", "Enter"):
         di.page.keyboard.press(key)
-    assert copied(di) == code
+    has_copied(di, code)
     for key in ("Tab", "Enter", "Tab", "Enter"):
         di.page.keyboard.press(key)
     assert reply.bounding_box()["height"] > 1500
