@@ -60,6 +60,9 @@ def _follow(message: dict[str, Any], events: Iterator[dict[str, Any]]) -> bool:
     ours: set[int] = set()
     running: set[int] = set()
     held: set[int] = set()
+    jobs: set[int] = set()
+    # Agents whose job has ended, and who have yet to be given its result.
+    owed: set[str] = set()
     went_well = True
     for event in events:
         turn: Any = event.get("turn_id")
@@ -67,7 +70,23 @@ def _follow(message: dict[str, Any], events: Iterator[dict[str, Any]]) -> bool:
             case "agent.woken" if event["message_id"] == message["id"] or event["cause_turn_id"] in ours:
                 ours.add(turn)
                 (held if event["state"] == "held" else running).add(turn)
-            case "chain.continued":
+                owed.discard(event["agent"])
+            case "job.started" if turn in ours:
+                jobs.add(event["job_id"])
+                print(f"@{event['agent']} started job {event['job_id']} in the background.", file=sys.stderr)
+            case "job.ended" if turn in ours:
+                jobs.discard(event["job_id"])
+                went_well &= event["state"] != "stopped"
+                if event["state"] != "stopped":
+                    owed.add(event["agent"])
+            case "agent.informed" if event["input"] == "job" and event["agent"] in owed:
+                ours.add(turn)
+                running.add(turn)
+            case "budget.held" if turn in ours:
+                running.discard(turn)
+                held.add(turn)
+                print(f"@{event['agent']} is held, because a budget is spent.", file=sys.stderr)
+            case "chain.continued" | "budget.released":
                 running |= held.intersection(event["released"])
                 held -= running
             case "message.posted" if event["message"]["turn_id"] in ours and event["message"]["lane"] == "front":
@@ -80,8 +99,12 @@ def _follow(message: dict[str, Any], events: Iterator[dict[str, Any]]) -> bool:
                 went_well &= event["outcome"] in ("completed", "passed")
                 if event["aborted"]:
                     print(f"@{event['agent']} was stopped.", file=sys.stderr)
-                if not running:
-                    break
+        if event["kind"] == "agent.turn_complete":
+            owed.discard(event["agent"])
+        # Other events may be in the middle of a commit that wakes someone.
+        is_settled = event["kind"] in ("agent.turn_complete", "budget.held", "message.posted")
+        if is_settled and ours and not running and (held or not (jobs or owed)):
+            break
     return went_well and not held
 
 
