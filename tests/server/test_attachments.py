@@ -107,9 +107,10 @@ def test_a_form_or_a_nameless_upload_is_told_what_to_send_and_openapi_says_so(si
 def test_files_sent_from_the_command_line_reach_the_model_and_its_workspace(site, model_endpoint):
     require_sandbox()
     runner = {"kind": "model", "model": "openai-compatible:m", "base_url": model_endpoint.url}
-    site.ada.post("/agents", handle="seer", runner=runner, permissions=["shell"])
+    site.ada.post("/agents", handle="seer", runner=runner, permissions=["shell"], approvals="auto")
     site.ada.channel("lab", ["seer"])
-    model_endpoint.will(formats.chat("Seen."))
+    cat = ("cat", "shell", json.dumps({"command": "cat $ORCHESTRA_CONTEXT/front.md"}))
+    model_endpoint.will(formats.chat(calls=[cat]), formats.chat("Seen."))
     (site.folder / "shot.png").write_bytes(image(size=(2000, 1000)))
     (site.folder / "my data; $(x).csv").write_bytes(rows := b"a,b\n" * 300_000)
     access = {"ORCHESTRA_URL": site.url, "ORCHESTRA_TOKEN": site.ada.token}
@@ -121,3 +122,5 @@ def test_files_sent_from_the_command_line_reach_the_model_and_its_workspace(site
     *words, shown = model_endpoint.requests[0].body["messages"][-1]["content"]
     assert f"/{path}" in json.dumps(words)
     assert opened(b64decode(shown["image_url"]["url"].partition(",")[2])).size == (1568, 784)
+    transcript = model_endpoint.requests[1].body["messages"][-1]["content"]
+    assert f"> [Attachment {table['id']}: my data; $(x).csv (" in transcript

@@ -3,6 +3,7 @@
 import time
 
 from orchestra.actions.act import Actions
+from orchestra.actions.telling import with_file_names
 from orchestra.core.turns import State
 from orchestra.feed.bell import events_of
 from orchestra.feed.paging import rows_after
@@ -90,6 +91,12 @@ def _reader(db: Reader, host: str, query: TranscriptQuery) -> Generation:
 def _lines(db: Reader, host: str, query: TranscriptQuery) -> list[Line]:
     where = {"channel_id": _reader(db, host, query).channel_id, "lane": query.lane}
     return [
-        Line(seq=row.seq, at=row.created_at.isoformat(), author=row.author, author_kind=row.author_kind, text=row.text)
+        Line(
+            seq=row.seq,
+            at=row.created_at.isoformat(),
+            author=row.author,
+            author_kind=row.author_kind,
+            text=with_file_names(row),
+        )
         for row in rows_after(db, Message, "seq", query.after, _LINES, **where)
     ]
