@@ -5,7 +5,7 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from alembic.script import ScriptDirectory
 
-from orchestra.actions import agents, attention, closing, deciding, messages, retrying
+from orchestra.actions import agents, attention, closing, deciding, messages, people, retrying
 from orchestra.actions.entering import entered
 from orchestra.core.errors import NotFound
 from orchestra.feed.inbox import inbox_of, items_after, unread_after
@@ -107,6 +107,43 @@ def test_access_is_checked_when_the_inbox_is_read(stage):
     assert kinds(stage, BOB) == ["approval", "mention"]
     stage.change(members=[])
     assert kinds(stage, BOB) == []
+
+
+@pytest.mark.parametrize("way", ["removed", "disabled", "demoted", "gone already"])
+def test_what_waits_for_someone_who_has_lost_access_goes_to_those_who_can_release_it(stage, way):
+    stage.agent("a", permissions=["shell"])
+    stage.open("a", "b", "c", "d", made="a", max_chain_turns=1).say("@a @b @c go", by=BOB)
+    if way == "demoted":
+        stage.do(people.set_admin, ADA, "bob", admin=True)
+    if way in ("demoted", "gone already"):
+        stage.change(members=[])
+    stage.call("a", "shell", command="make")
+    stage.call("b", "ask_human", question="Which?")
+    stage.reply("c", "@d go")
+    if way != "gone already":
+        assert kinds(stage, ADA) == []
+    if way == "removed":
+        stage.change(members=[])
+    elif way == "disabled":
+        stage.do(people.disable, ADA, "bob")
+    elif way == "demoted":
+        stage.do(people.set_admin, ADA, "bob", admin=False)
+    stage.change(goal="Another change adds no second item.")
+    assert kinds(stage, ADA) == ["approval", "question", "held"]
+
+
+def test_cards_follow_an_agents_approvers_and_a_spent_budget_the_channels_owner(stage):
+    stage.agent("a", permissions=["shell"])
+    stage.agent("b", runner={"kind": "model", "model": "openai:small", "api_key": "dummy"})
+    stage.open("a", "b", made="ab", owner="bob", budget_tokens=100).say("@a @b go", by=BOB)
+    stage.call("a", "shell", command="make")
+    stage.reply("b", "Done", usage=Usage(input_tokens=200))
+    stage.say("@b more", by=BOB)
+    assert (kinds(stage, BOB), kinds(stage, ADA)) == (["approval", "budget"], [])
+    stage.do(agents.update_agent, ADA, "a", {"approvers": ["ada"]})
+    assert kinds(stage, ADA) == ["approval"]
+    stage.change(owner="ada")
+    assert kinds(stage, ADA) == ["approval", "budget"]
 
 
 def test_an_admin_is_asked_without_being_a_member(stage):

@@ -6,6 +6,7 @@ from typing import Any
 from orchestra.actions.accounts import claim_handle
 from orchestra.actions.act import Act
 from orchestra.actions.agent_secrets import sealed
+from orchestra.actions.attention import hand_on_waits
 from orchestra.actions.audit import audit
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
@@ -56,12 +57,14 @@ def change_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, An
     if changed := [name.removeprefix("sealed_") for name in columns if columns[name] != getattr(old, name)]:
         rights = {name: columns[name] for name in _RIGHTS if name in changed}
         audit(act, caller.handle, "agent.changed", subject=agent.handle, changed=changed, **rights)
-    if any(getattr(agent, name) != getattr(old, name) for name in ("runner", "sealed_api_key", "mcp_servers", "host")):
-        for seat in act.db.find(Seat, agent=agent.handle):
-            with locked(act, seat.channel_id) as room:
+    for seat in act.db.find(Seat, agent=agent.handle):
+        with locked(act, seat.channel_id) as room:
+            if {"runner", "api_key", "mcp_servers", "host"} & set(changed):
                 room.stirred[agent.handle] = None
                 if generation := room.live_generation(agent.handle):
                     retire(room, generation, "its runner settings changed")
+            if {"users", "approvers"} & set(changed):
+                hand_on_waits(room)
     return agent
 
 

@@ -1,5 +1,6 @@
 """Puts things in people's inboxes, and takes them out."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import timedelta
 
@@ -8,18 +9,24 @@ import sqlalchemy as sa
 from orchestra.actions.act import Act
 from orchestra.actions.room import Room
 from orchestra.core.access import Caller
+from orchestra.core.budgets import Budget, first_spent
 from orchestra.core.errors import NotFound
 from orchestra.core.pushes import GRACE_S
 from orchestra.core.words import AlertKind
+from orchestra.feed.access import Visit
 from orchestra.feed.alerts import IS_NEWS
 from orchestra.feed.bell import Ring
+from orchestra.feed.budgets import budgets_over
+from orchestra.feed.cards import is_for
 from orchestra.feed.listing import attention_of
 from orchestra.store.attention import Alert, Push, Subscription
 from orchestra.store.cards import Card
+from orchestra.store.directory import Human
 from orchestra.store.rows import table_of
-from orchestra.store.work import Message, Turn
+from orchestra.store.work import Chain, Message, Turn
 
 _ALERTS = table_of(Alert)
+_WAITS = ("approval", "question", "held", "budget")
 
 
 def alert(room: Room, kind: AlertKind, humans: Iterable[str], about: Message | Card) -> None:
@@ -34,6 +41,49 @@ def alert(room: Room, kind: AlertKind, humans: Iterable[str], about: Message | C
         for subscription in room.db.find(Subscription, human=human):
             room.db.insert(Push, subscription_id=subscription.id, alert_id=row.id, due_at=due_at)
         room.act.rings.add(Ring(attention_of(human)))
+
+
+def able_to_release(room: Room, card: Card | None = None) -> list[str]:
+    """Who may decide the card or, with none, continue a chain."""
+    humans = room.members | {admin.handle: admin for admin in room.db.find(Human, admin=True)}
+    visits = [Visit(Caller(human.handle, human.admin), room.channel, None) for human in humans.values()]
+    return [visit.caller.handle for visit in visits if card is None or is_for(visit, card, room.agents[card.agent])]
+
+
+def waited_for(room: Room, turn_id: int, card: Card | None = None) -> list[str]:
+    """Whoever opened the turn's chain, if they can release it. Otherwise all who can for a card, or else the owner."""
+    opener = room.db.one(Chain, id=room.db.one(Turn, id=turn_id).chain_id).opener
+    able = able_to_release(room, card)
+    return [opener] if opener in able else able if card else [room.channel.owner]
+
+
+def hand_on_waits(room: Room) -> None:
+    """After a change of who may do what. Work must not wait in the inboxes of only those who cannot release it."""
+    alerted: defaultdict[tuple[AlertKind, int, int | None, int | None], set[str]] = defaultdict(set)
+    for each in room.db.find(Alert, channel_id=room.id, kind=_WAITS) if room.unfinished() else ():
+        if each.turn_id:
+            alerted[each.kind, each.turn_id, each.card_id, each.message_id].add(each.human)
+    for (kind, turn_id, card_id, message_id), humans in alerted.items():
+        card = room.db.one(Card, id=card_id) if card_id else None
+        if card and card.ended_at:
+            continue
+        if kind == "budget":
+            heirs = budget_keepers(room, first_spent(budgets_over(room.db, room.channel, room.now)))
+            able = [*heirs, *(admin.handle for admin in room.db.find(Human, admin=True))]
+        else:
+            heirs, able = waited_for(room, turn_id, card), able_to_release(room, card)
+        if humans.isdisjoint(able):
+            alert(room, kind, heirs, card or room.db.one(Message, id=message_id))
+
+
+def budget_keepers(room: Room, budget: Budget | None) -> list[str]:
+    if budget and budget.scope == "month":
+        return [admin.handle for admin in room.db.find(Human, admin=True)]
+    return [room.channel.owner]
+
+
+def channels_waiting_for(act: Act, human: str) -> set[int]:
+    return {each.channel_id for each in act.db.find(Alert, human=human, kind=_WAITS)}
 
 
 def dismiss(act: Act, caller: Caller, alert_id: int) -> None:

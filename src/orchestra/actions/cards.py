@@ -1,17 +1,16 @@
 """Cards, from the side of the turn that waits for one."""
 
-from orchestra.actions.attention import alert
+from orchestra.actions.attention import alert, waited_for
 from orchestra.actions.room import Room
 from orchestra.actions.waking import News, tell
-from orchestra.core.access import Caller, may_read_backstage
-from orchestra.core.approvals import Action, Policy, Ruling, denial, may_decide, rule_on
+from orchestra.core.approvals import Action, Policy, Ruling, denial, rule_on
 from orchestra.core.sizes import one_line
 from orchestra.core.words import CardState, Lane, tool_lane_of
 from orchestra.feed import bell
 from orchestra.feed.bell import Ring
 from orchestra.store.cards import Card, Grant
-from orchestra.store.directory import Human, Membership
-from orchestra.store.work import Chain, Turn
+from orchestra.store.directory import Membership
+from orchestra.store.work import Turn
 from orchestra.text.decisions import recalled
 
 
@@ -28,17 +27,10 @@ def seek_approval(room: Room, turn: Turn, call_id: str, action: Action) -> Card:
     grants = [grant.action for grant in room.db.find(Grant, channel_id=room.id, agent=agent.handle)]
     if ruling := rule_on(action, Policy(agent.deny, agent.allow, grants, agent.approvals == "auto")):
         return _handed_over(room, _apply(room, card, ruling))
-    humans = [*room.members.values(), *room.db.find(Human, admin=True)]
-    deciders = [
-        human.handle
-        for human in humans
-        if may_decide(human.handle, agent.approvers, reads_it=_reads(room, human, lane))
-    ]
-    if not deciders:
+    if not (humans := waited_for(room, turn.id, card)):
         room.note(f"@{agent.handle} needs an approval, but none of its approvers is in this channel.", turn_id=turn.id)
         return _handed_over(room, _apply(room, card, Ruling(False, "nobody")))
-    opener = room.db.one(Chain, id=turn.chain_id).opener
-    _notify(room, card, [opener] if opener in deciders else deciders)
+    _notify(room, card, humans)
     return card
 
 
@@ -46,7 +38,7 @@ def seek_answer(room: Room, turn: Turn, call_id: str, question: str, options: li
     if card := _card_for(room, turn, call_id, kind="question", text=question, options=options):
         return _handed_over(room, card)
     card = _open(room, turn, call_id, "front", kind="question", text=question, options=options)
-    _notify(room, card, [room.db.one(Chain, id=turn.chain_id).opener])
+    _notify(room, card, waited_for(room, turn.id, card))
     return card
 
 
@@ -139,11 +131,6 @@ def _notify(room: Room, card: Card, humans: list[str]) -> None:
         room.db.update(membership, mentioned_seq=card.seq)
     alert(room, card.kind, humans, card)
     room.act.rings.add(Ring(bell.MESSAGES, room.id))
-
-
-def _reads(room: Room, human: Human, lane: Lane) -> bool:
-    channel = room.channel
-    return lane == "front" or may_read_backstage(Caller(human.handle, human.admin), channel.owner, channel.backstage)
 
 
 def _emit(room: Room, card: Card, what: str, **fields: object) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from orchestra.actions.act import Act
 from orchestra.actions.agents import merged, require_humans
+from orchestra.actions.attention import hand_on_waits
 from orchestra.actions.audit import audit
 from orchestra.actions.budgets import channel_budget_changed
 from orchestra.actions.entering import entered, locked
@@ -95,6 +96,7 @@ def _change(room: Room, caller: Caller, spec: ChannelSpec, owner: str) -> None:
     room.reload(room.db.update(room.channel, **_columns(spec, owner)))
     _set_members(room, {owner, *spec.members})
     seat_roster(room, spec.agents)
+    hand_on_waits(room)
 
 
 def _without_leavers(old: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Changes someone's standing: admin or not, disabled or not."""
 
 from orchestra.actions.act import Act
+from orchestra.actions.attention import channels_waiting_for, hand_on_waits
 from orchestra.actions.audit import audit
 from orchestra.actions.entering import locked
 from orchestra.core.access import Caller, require_admin
@@ -18,7 +19,11 @@ def set_admin(act: Act, caller: Caller, handle: str, *, admin: bool) -> Human:
     if not admin:
         _another_admin(act, human)
     audit(act, caller.handle, "admin.granted" if admin else "admin.revoked", subject=human.handle)
-    return act.db.update(human, admin=admin)
+    human = act.db.update(human, admin=admin)
+    for channel_id in sorted(channels_waiting_for(act, human.handle)):
+        with locked(act, channel_id) as room:
+            hand_on_waits(room)
+    return human
 
 
 def disable(act: Act, caller: Caller, handle: str, heir: str | None = None) -> Human:
@@ -65,8 +70,9 @@ def _another_admin(act: Act, human: Human) -> Human:
 def _tell_channels(act: Act, caller: Caller, handle: str, heir: str) -> list[str]:
     """Returns the names of those that changed hands."""
     handed = []
-    for membership in act.db.find(Membership, human=handle):
-        with locked(act, membership.channel_id) as room:
+    joined = {membership.channel_id for membership in act.db.find(Membership, human=handle)}
+    for channel_id in sorted(joined | channels_waiting_for(act, handle)):
+        with locked(act, channel_id) as room:
             changed = ["members"]
             if room.channel.owner == handle:
                 if heir not in room.members:
@@ -75,5 +81,7 @@ def _tell_channels(act: Act, caller: Caller, handle: str, heir: str) -> list[str
                 room.note(f"@{heir} now owns this channel, since @{handle} no longer has access.")
                 handed.append(room.channel.name)
                 changed.append("owner")
-            room.emit("channel.updated", by=caller.handle, changed=changed)
+            if channel_id in joined:
+                room.emit("channel.updated", by=caller.handle, changed=changed)
+            hand_on_waits(room)
     return handed

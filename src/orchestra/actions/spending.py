@@ -2,7 +2,7 @@
 
 from datetime import UTC
 
-from orchestra.actions.attention import alert
+from orchestra.actions.attention import alert, budget_keepers
 from orchestra.actions.cards import withdraw_cards
 from orchestra.actions.room import Room
 from orchestra.core import limits
@@ -10,7 +10,6 @@ from orchestra.core.budgets import Budget, first_spent
 from orchestra.core.turns import State, Trigger
 from orchestra.feed.budgets import budgets_over
 from orchestra.protocol.messages import Usage
-from orchestra.store.directory import Human
 from orchestra.store.spending import Spending
 from orchestra.store.work import Chain, Turn
 
@@ -48,7 +47,7 @@ def hold(room: Room, turns: list[Turn], budget: Budget) -> None:
     if not room.unfinished(state=State.HELD, over_budget=True):
         text = f"Work is held, because {budget.name} is spent. It goes on when {budget.raiser} raises the budget."
         note = room.note(text, turn_id=turns[0].id)
-        alert(room, "budget", _keepers(room, budget), note)
+        alert(room, "budget", budget_keepers(room, budget), note)
     for turn in turns:
         withdraw_cards(room, turn)
         room.move(turn, Trigger.HOLD, over_budget=True, awaits_host=False)
@@ -69,14 +68,8 @@ def _warn(room: Room, budget: Budget) -> None:
         _stir_queued(room)
     else:
         note = room.note(f"{limits.BUDGET_WARNING:.0%} of {budget.name} is spent. At the limit, new turns are held.")
-        alert(room, "budget", _keepers(room, budget), note)
+        alert(room, "budget", budget_keepers(room, budget), note)
 
 
 def _stir_queued(room: Room) -> None:
     room.stirred |= dict.fromkeys(turn.agent for turn in room.unfinished(state=State.QUEUED))
-
-
-def _keepers(room: Room, budget: Budget) -> list[str]:
-    if budget.scope == "month":
-        return [admin.handle for admin in room.db.find(Human, admin=True)]
-    return [room.channel.owner]

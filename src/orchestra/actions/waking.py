@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from orchestra.actions.attention import alert
+from orchestra.actions.attention import alert, waited_for
 from orchestra.actions.room import Room
 from orchestra.core.queueing import Join, Unstarted, place
 from orchestra.core.routing import Wake
@@ -143,4 +143,4 @@ def _note_hold(room: Room, chain: Chain, turn: Turn) -> None:
         "Continue lets it go on; Stop ends it.",
         turn_id=turn.id,
     )
-    alert(room, "held", [chain.opener], note)
+    alert(room, "held", waited_for(room, turn.id), note)
