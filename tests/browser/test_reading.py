@@ -56,8 +56,9 @@ def test_a_channel_opens_at_the_first_unread_message_or_at_a_link_and_scrolls_on
     numbered(site, "long", [130])
     expect(ada.front.get_by_role("button", name="New messages")).to_be_in_viewport()
     scroll_to_the_end(ada)
-    expect(ada.posted).to_have_text([f"number {number}" for number in range(10, 131)])
     eventually(lambda: not is_unread(ada, "long"))
+    ada.front.evaluate("lane => lane.scrollTo(0, 0)")
+    expect(ada.posted).to_have_text([f"number {number}" for number in range(131)])
 
     message(ada, "number 12").get_by_role("button", name="Copy link").click()
     has_copied(ada, f"{site.url}/channels/long?at={seqs[12]}")
