@@ -3,12 +3,13 @@
 import asyncio
 import json
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 
 from orchestra.actions import attachments, calls, channels, erasing, removing, reports, reviews, schedules, todos
-from orchestra.core.errors import Forbidden, NotFound
+from orchestra.core.errors import Forbidden, NotFound, Unavailable
 from orchestra.feed.directory import visits_of
 from orchestra.feed.texts import PLACES
 from orchestra.orchestrator import erasing as loop
@@ -225,3 +226,77 @@ def test_retention_erases_old_turns_whole_at_a_quiet_moment(stage):
     assert not asyncio.run(loop.expire_next(stage.actions, 30))
     stage.say("Still there?")
     assert stage.working == ["sam"]
+
+
+@pytest.mark.parametrize("first", ["The key is as follows", "ok"])
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_message_that_holds_a_redacted_one_stays_whole_until_it_is_redacted_too(stage, first, at_once):
+    longer = f"{first}\n\n{MARK}, so use it."
+    messages = [stage.open("a").say(first)]
+    stage.finish()
+    stage.wait(1)
+    messages.append(stage.say(longer))
+    stage.do(removing.redact, ADA, CHANNEL, messages[0].id)
+    if not at_once:
+        carry_out(stage)
+        [erased, kept] = [it.content["text"] for it in stage.rows(HistoryEntry) if "<message" in it.content["text"]]
+        assert "[redacted]" in erased
+        assert longer in kept
+    stage.do(removing.redact, ADA, CHANNEL, messages[1].id)
+    carry_out(stage)
+    assert holding(stage) == set()
+
+
+def test_redacting_a_failure_takes_its_cause_from_the_turn(stage):
+    stage.open("a").say("Go.")
+    stage.reply("a", "", "failed", cause=f"the provider refused the {MARK}")
+    assert "turns" in holding(stage)
+    stage.do(removing.redact, ADA, CHANNEL, stage.rows(Message, author_kind="system")[-1].id)
+    carry_out(stage)
+    assert holding(stage) == set()
+
+
+def test_a_redaction_reaches_a_memory_that_was_saved_for_an_earlier_owner(stage):
+    stage.agent("a", permissions=["memory.write"])
+    message = stage.open("a", made=["a"]).say(SECRET)
+    stage.call("a", "memory_save", text=SECRET)
+    stage.change(owner="bob")
+    stage.do(removing.redact, ADA, CHANNEL, message.id)
+    carry_out(stage)
+    assert holding(stage) == set()
+
+
+def test_retention_takes_a_note_from_a_day_on_which_nothing_else_happened(stage):
+    stage.open("a").say("Go.")
+    stage.finish()
+    stage.wait(5 * DAY)
+    stage.do(reviews.add_note, ADA, CHANNEL, stage.rows(Turn)[0].id, SECRET)
+    for days in (27, 5):
+        stage.wait(days * DAY)
+        asyncio.run(loop.expire_next(stage.actions, 30))
+        carry_out(stage)
+    assert holding(stage) == set()
+
+
+def test_an_erasure_that_keeps_failing_holds_up_no_other_channel(stage, monkeypatch):
+    reached = asyncio.Event()
+
+    async def erase(_, erasure):
+        if erasure.channel == CHANNEL:
+            raise Unavailable("it is stuck")
+        reached.set()
+
+    async def work():
+        no_hosts = SimpleNamespace(is_online=lambda _: False)
+        working = asyncio.create_task(loop.keep_erasing(stage.actions, no_hosts, None))
+        await asyncio.wait_for(reached.wait(), 10)
+        working.cancel()
+
+    monkeypatch.setattr(loop, "erase_in_database", erase)
+    monkeypatch.setattr(loop, "_RETRY_S", 0.01)
+    monkeypatch.setattr(loop, "_EVERY_S", 0.01)
+    stage.open("a").do(channels.create_channel, ADA, ChannelSpec(name="other", agents=["a"]))
+    for name in (CHANNEL, "other"):
+        stage.do(removing.redact, ADA, name, stage.say(SECRET, channel=name).id)
+    asyncio.run(work())
+    assert stage.rows(Erasure, channel=CHANNEL, host=None)

@@ -46,3 +46,15 @@ def test_a_short_text_counts_only_where_it_stands_alone(text, masked):
 
 def test_a_text_that_only_starts_the_same_is_left():
     assert Copies(["Please run the tests"]).masked("Please run the linter") == "Please run the linter"
+
+
+def test_a_copy_is_found_inside_a_false_start():
+    assert Copies(["na na na na na hey"]).masked("na na na na na na hey") == "na [redacted]"
+
+
+@pytest.mark.parametrize("copied", WAYS)
+def test_a_longer_text_that_is_spared_keeps_its_copies_and_shields_no_other(copied):
+    longer = "Please run the tests again. " + "Then go on. " * 60
+    copies = Copies(["Please run the tests"], [longer])
+    assert copies.masked(text := copied(longer)) == text
+    assert "Please" not in copies.masked(copied("Please run the tests"))

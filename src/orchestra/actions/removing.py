@@ -28,7 +28,7 @@ from orchestra.store.automation import Delivery, IncomingWebhook, OutgoingWebhoo
 from orchestra.store.directory import Channel, Membership
 from orchestra.store.erasures import Erasure, ErasureKind
 from orchestra.store.projects import Workspace
-from orchestra.store.work import Generation, Message
+from orchestra.store.work import Generation, Message, Turn
 
 
 def redact(act: Act, caller: Caller, channel: str, message_id: int) -> MessageView:
@@ -91,9 +91,12 @@ def expire(act: Act, channel_id: int, before: datetime, *, has_any: bool) -> Non
 
 
 def _held_by(room: Room, message: Message) -> dict[str, object]:
-    """A prompt names a message's files, and may quote the start of each."""
+    """A prompt names a message's files, and may quote the start of each. A failed turn holds part of its note."""
     files = message.attachments or []
     texts = [message.text]
+    if message.author_kind == "system" and message.turn_id:
+        cause = room.db.one(Turn, id=message.turn_id).error
+        texts += [cause] if cause and cause in message.text else []
     for file in files:
         texts += [f"Attachment {file['id']}: {file['name']}", file["name"], excerpt_of(room.db, file["id"])]
     return {"texts": texts, "files": [file["id"] for file in files]}

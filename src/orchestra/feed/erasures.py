@@ -9,6 +9,7 @@ from orchestra.core.turns import IN_FLIGHT
 from orchestra.store.directory import Channel
 from orchestra.store.erasures import Erasure
 from orchestra.store.projects import Workspace
+from orchestra.store.reviews import ReviewNote
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Event, Generation, Turn
 
@@ -18,6 +19,7 @@ ERASURES = "erasures"
 # Expiry restarts a channel's agents, so it waits for a quiet moment until it is this far behind.
 _PATIENCE = timedelta(days=2)
 _CHANNELS, _EVENTS, _GENERATIONS = table_of(Channel), table_of(Event), table_of(Generation)
+_NOTES = table_of(ReviewNote)
 
 
 def awaits_erasure(db: Reader, channel: str, hosts: Collection[str]) -> bool:
@@ -40,5 +42,8 @@ def next_to_expire(db: Reader, before: datetime) -> tuple[int, bool] | None:
         if channel.id not in begun and (channel.id not in busy or before - start > _PATIENCE):
             events = sa.select(_EVENTS.c.seq).filter_by(channel_id=channel.id).limit(1)
             found = db.connection.scalar(events.where(_EVENTS.c.at >= start, _EVENTS.c.at < before))
-            return channel.id, found is not None
+            # A review note is the one text that is written with no event.
+            notes = sa.select(_NOTES.c.id).filter_by(channel_id=channel.id).limit(1)
+            notes = notes.where(_NOTES.c.created_at >= start, _NOTES.c.created_at < before)
+            return channel.id, (found or db.connection.scalar(notes)) is not None
     return None

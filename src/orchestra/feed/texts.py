@@ -24,9 +24,11 @@ from orchestra.store.projects import Checkout
 from orchestra.store.reviews import Review, ReviewNote
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Dispatch, Event, Generation, HistoryEntry, Input, Message, ToolUse, Turn
+from orchestra.text import frames
 
 _KEYS = 20_000
-_TURNS = table_of(Turn)
+_SPARED = 200
+_TURNS, _MESSAGES, _USES = table_of(Turn), table_of(Message), table_of(ToolUse)
 # In a JSON column, the other keys hold handles, ids and fixed words, which a message may happen to equal.
 _TEXT_KEYS = frozenset({"text", "arguments", "cause", "detail", "description", "command", "status", "tool"})
 _FIXED_STATUS = ("channel.closed", "task.closed")
@@ -93,6 +95,26 @@ def places_for(erasure: Erasure) -> list[Place]:
     return [place for place in PLACES if place.expires or erasure.kind == "channel"]
 
 
+def texts_around(db: Reader, erasure: Erasure, texts: Sequence[str]) -> list[str]:
+    """Of the newest messages that hold one of these texts, and keep it.
+
+    If their copies lost it, an agent would lose what nobody redacted, and redacting them later would find no copy.
+    """
+    copies, column = Copies(texts), _MESSAGES.c
+    starts = [column.text.contains(text.strip()[:100], autoescape=True) for text in texts if text.strip()]
+    alike = sa.select(_MESSAGES).filter_by(channel_id=erasure.channel_id).where(sa.or_(sa.false(), *starts))
+    return [
+        each.text
+        for each in db.select(Message, alike.order_by(column.id.desc()).limit(_SPARED))
+        if copies.masked(told := frames.message(each.text)) != told
+        and (
+            each.author_kind == "human"
+            or each.created_at < erasure.at
+            or copies.masked(each.text, alone=False) == each.text
+        )
+    ]
+
+
 def keys_after(db: Reader, erasure: Erasure, place: Place, after: object) -> list[Any]:
     """Of the next rows that the erasure concerns. It reads no text."""
     columns, channel = table_of(place.table).c, db.one(Channel, id=erasure.channel_id)
@@ -116,7 +138,10 @@ def changes_to(
 def _within(place: Place, channel: Channel) -> sa.ColumnElement[bool]:
     columns = table_of(place.table).c
     if place.table is Memory:
-        return columns.owner == channel.owner
+        # The channel may have had another owner then. A note is saved in the commit that ends its call.
+        saved = sa.select(_TURNS.c.agent, _USES.c.ended_at).join_from(_TURNS, _USES)
+        saved = saved.where(_TURNS.c.channel_id == channel.id, _USES.c.name == "memory_save")
+        return (columns.owner == channel.owner) | sa.tuple_(columns.agent, columns.created_at).in_(saved)
     if "channel_id" in columns:
         return columns.channel_id == channel.id
     return columns.turn_id.in_(sa.select(_TURNS.c.id).filter_by(channel_id=channel.id))

@@ -12,7 +12,7 @@ from orchestra.actions.act import Actions
 from orchestra.core.copies import Copies
 from orchestra.core.errors import Unavailable
 from orchestra.feed.erasures import ERASURES, next_to_expire
-from orchestra.feed.texts import Place, Redacted, changes_to, keys_after, places_for
+from orchestra.feed.texts import Place, Redacted, changes_to, keys_after, places_for, texts_around
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.protocol.forgetting import FORGET, Forget
 from orchestra.protocol.projects import RELEASE, Release
@@ -33,6 +33,7 @@ _PATIENCE_S = 10 * 60
 async def keep_erasing(actions: Actions, switchboard: Switchboard, retention_days: int | None) -> None:
     """One at a time for each kind and host, so that neither a large deletion nor a slow host holds up a redaction."""
     working: dict[tuple[str | None, str], asyncio.Task[None]] = {}
+    tried: dict[int, float] = {}
     expire_at = 0.0
     with actions.bell.listen(ERASURES) as listener:
         async with asyncio.TaskGroup() as tasks:
@@ -40,10 +41,13 @@ async def keep_erasing(actions: Actions, switchboard: Switchboard, retention_day
                 try:
                     working = {lane: task for lane, task in working.items() if not task.done()}
                     pending = await actions.database.read(lambda db: db.find(Erasure))
-                    for each in pending:
+                    # One that keeps failing goes to the back, since other channels' turns wait for theirs.
+                    tried = {each.id: tried.get(each.id, 0.0) for each in pending}
+                    for each in sorted(pending, key=lambda each: tried[each.id]):
                         if (each.host, each.kind) not in working and (
                             not each.host or switchboard.is_online(each.host)
                         ):
+                            tried[each.id] = time.monotonic()
                             working[each.host, each.kind] = tasks.create_task(_attempt(actions, switchboard, each))
                     is_due = time.monotonic() >= expire_at and (None, "old") not in working
                     if retention_days and is_due and not await expire_next(actions, retention_days):
@@ -66,7 +70,7 @@ async def expire_next(actions: Actions, days: int) -> bool:
 
 async def erase_in_database(actions: Actions, erasure: Erasure) -> None:
     """Readers' threads do the searching. The writer gets only the rows that have to change."""
-    redacted = await asyncio.to_thread(_unsealed, actions, erasure)
+    redacted = await actions.database.read(_redacted, actions, erasure)
     for place in places_for(erasure) if redacted or erasure.kind != "message" else ():
         keys: list[Any] = []
         while keys := await actions.database.read(keys_after, erasure, place, keys[-1] if keys else None):
@@ -104,12 +108,23 @@ def _due(db: Reader, erasure: Erasure, place: Place, keys: list[Any], redacted: 
     return [getattr(row, place.key) for row, _ in changes_to(db, erasure, place, keys, redacted)]
 
 
-def _unsealed(actions: Actions, erasure: Erasure) -> Redacted | None:
+def _redacted(db: Reader, actions: Actions, erasure: Erasure) -> Redacted | None:
+    if (held := _unsealed(actions, erasure)) is None:
+        return None
+    # Those that wait their turn must still find their own copies whole.
+    others = (
+        _unsealed(actions, each) for each in db.find(Erasure, channel_id=erasure.channel_id) if each.id != erasure.id
+    )
+    waiting = [text for other in others if other for text in other["texts"]]
+    return Redacted(Copies(held["texts"], [*texts_around(db, erasure, held["texts"]), *waiting]), held["files"])
+
+
+def _unsealed(actions: Actions, erasure: Erasure) -> dict[str, Any] | None:
     if erasure.sealed_text is None:
         return None
     try:
-        held = json.loads(actions.vault.unseal(erasure.sealed_text))
+        held: dict[str, Any] = json.loads(actions.vault.unseal(erasure.sealed_text))
     except Unavailable:
         log.error("The secret key has changed, so copies of a message redacted in #%s stay", erasure.channel)
         return None
-    return Redacted(Copies(held["texts"]), held["files"])
+    return held
