@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -30,6 +30,7 @@ from orchestra.protocol.messages import CallReport, EndReport, LostReport, StepR
 from orchestra.protocol.work import NewsReport
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
 from orchestra.store.cards import Card
+from orchestra.store.database import Database
 from orchestra.store.jobs import Job
 from orchestra.store.work import Dispatch, Event, HistoryEntry, Input, Message, Turn
 
@@ -39,12 +40,24 @@ CHANNEL = "room"
 SCRIPT = {"kind": "script", "replies": ["unused"]}
 
 
+_OPENED = {}
+
+
+def _opened(settings):
+    """Compiled statements and templates serve every test of one installation."""
+    if settings.data not in _OPENED:
+        with closing((actions := Actions.open(settings)).database):
+            _OPENED[settings.data] = actions.database.engine, actions.vault, actions.preambles, actions.card_life
+    return _OPENED[settings.data]
+
+
 class Stage:
     """Ada is the admin and owns the channel, Bob is a member, and Eve is an outsider."""
 
     def __init__(self, settings, *, is_peopled=False):
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
-        self.actions = replace(Actions.open(settings), clock=lambda: self.now)
+        engine, vault, preambles, card_life = _opened(settings)
+        self.actions = Actions(Database(engine), vault, preambles, card_life, clock=lambda: self.now)
         # Past those of any stored history.
         self._numbers = count(1000)
         if is_peopled:

@@ -1,5 +1,6 @@
 """The `orchestra` command. Each subcommand imports what it needs when it runs, so `--help` stays quick."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -218,6 +219,8 @@ def agent(context: typer.Context) -> None:
 
 
 def main() -> None:
+    # At the default of 700, a fifth of the start goes to collecting garbage among freshly imported modules.
+    gc.set_threshold(20_000)
     try:
         app(prog_name="orchestra")
     except Refusal as refusal:

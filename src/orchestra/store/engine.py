@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from filelock import FileLock, Timeout
 
 from orchestra.bundled import MIGRATIONS
 from orchestra.core.errors import Invalid, Unavailable
+
+if TYPE_CHECKING:
+    from alembic.config import Config
 
 DATABASE_FILE = "orchestra.db"
 _MIGRATION_LOCK = 0x6F726368_01
@@ -35,9 +35,9 @@ def open_data(data: Path, url: str | None) -> sa.Engine:
     except sa.exc.DBAPIError as error:
         engine.dispose()
         raise Unavailable(f"cannot open the database {engine.url}: {error.orig}") from None
-    except CommandError as error:
+    except Unavailable:
         engine.dispose()
-        raise Unavailable(f"the database {engine.url} is from a newer release of Orchestra ({error})") from None
+        raise
     return engine
 
 
@@ -66,17 +66,28 @@ def for_reading(engine: sa.Engine) -> sa.Engine:
     return engine if engine.name == "sqlite" else engine.execution_options(isolation_level="REPEATABLE READ")
 
 
-def migration_config(connection: sa.Connection) -> Config:
+def migration_config(connection: sa.Connection) -> "Config":
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     return config
 
 
 def _migrate(engine: sa.Engine) -> None:
+    """Alembic is loaded only if there is something to do. A migration's file is named after its revision."""
+    known = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py"))
     with for_writing(engine).begin() as connection:
         if engine.name == "postgresql":
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-        command.upgrade(migration_config(connection), "head")
+        is_new = not sa.inspect(connection).has_table("alembic_version")
+        revision = None if is_new else connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+        if revision not in (None, *known):
+            raise Unavailable(f"the database {engine.url} is from a newer release of Orchestra (revision {revision})")
+        if revision != known[-1]:
+            from alembic import command
+
+            command.upgrade(migration_config(connection), "head")
 
 
 def _sqlite(path: Path) -> sa.Engine:
