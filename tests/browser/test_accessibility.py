@@ -3,7 +3,6 @@
 import importlib
 import pkgutil
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -11,9 +10,9 @@ from starlette.routing import Route
 
 from orchestra import web
 from orchestra.web.site import PRIVATE
-
-AXE = Path(__file__).parents[2] / ".venv/node/node_modules/axe-core/axe.min.js"
-WIDE, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
+from support.axe import PHONE, WIDE, serious_faults
+from support.changes import branch, file_change
+from support.puppet_host import puppet_host
 
 # Each route, with the addresses that show its states. `{link}` and `{setup}` are tokens.
 FOR_VISITORS = {
@@ -69,12 +68,6 @@ _REPLY = """@ada the **build** is fixed, see [the log](https://example.com).
 def build(target: str = "all") -> int:  # A comment
     return 42
 ```"""
-_FAULTS = """async (exclude) => {
-  const { violations } = await axe.run({ exclude }, { resultTypes: ["violations"], preload: false });
-  return violations
-    .filter(({ impact }) => impact === "serious" || impact === "critical")
-    .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.target}: ${node.failureSummary}`));
-}"""
 
 
 def test_every_route_of_a_page_is_listed():
@@ -86,19 +79,11 @@ def test_every_route_of_a_page_is_listed():
 
 @pytest.fixture
 def examine():
-    """Looks at a page as it stands: light and wide, then dark on a phone, or the other way round."""
-    if not AXE.exists():
-        pytest.skip("axe-core is not installed; run scripts/prepare-node")
-    script, faults = AXE.read_text(), []
+    """Returns all the faults so far."""
+    faults = []
 
-    def examine(page, looks=(("light", WIDE), ("dark", PHONE)), leaving_out=()):
-        if not page.evaluate("'axe' in window"):
-            page.evaluate(script)
-        page.evaluate("document.querySelectorAll('main details:not([data-load])').forEach((it) => it.open = true)")
-        for scheme, size in looks:
-            page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
-            page.set_viewport_size(size)
-            faults.extend(f"{page.url} {scheme}: {fault}" for fault in page.evaluate(_FAULTS, list(leaving_out)))
+    def examine(page, *looks, **options):
+        faults.extend(serious_faults(page, *looks, **options))
         return faults
 
     return examine
@@ -145,6 +130,22 @@ def test_a_members_pages_have_no_serious_fault(site, host, origin, join, examine
         page.keyboard.press(keys)
         faults = examine(page)
     assert not faults, "\n".join(faults)
+
+
+def test_the_changes_tab_has_no_serious_fault(site, join, origin):
+    page = (cy := join("cy", admin=True)).page
+    site.admin.post("/projects", name="lib", source=str(origin.path))
+    site.admin.script("smith", "unused", host="pool", permissions=["shell"])
+    site.admin.channel("forge", ["smith"], projects=["lib"], members=["cy"])
+    with puppet_host(site, "pool") as host:
+        site.admin.say("forge", "Go")
+        host.turn("smith").reply("Done.")
+        cy.open("/channels/forge#changes")
+        patch = "@@ -1,2 +1,2 @@\n same\n-old\n+" + "new " * 100 + "\n"
+        files = [file_change("a.txt", patch=patch), file_change("logo.png", added=None, removed=None, patch=None)]
+        host.answer("workspace.changes", branches=[branch(*files)])
+        expect(page.locator(".patch .inserted")).to_be_visible()
+        assert serious_faults(page) == []
 
 
 def _fill(site, host, origin, ada):

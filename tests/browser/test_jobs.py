@@ -1,5 +1,6 @@
 from playwright.sync_api import expect
 
+from support.axe import serious_faults
 from support.installation import eventually
 from support.workbench import Sleeper, require_sandbox
 
@@ -39,3 +40,7 @@ def test_a_job_is_listed_followed_and_killed_and_its_text_stays_backstage(site, 
     ada.page.keyboard.press("Escape")
     expect(dialog).to_be_hidden()
     expect(panel.get_by_role("button", name="seq 9000")).to_be_focused()
+
+    ada.page.keyboard.press("Enter")
+    expect(dialog).to_contain_text("ended by ada")
+    assert serious_faults(ada.page) == []
