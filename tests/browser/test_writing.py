@@ -152,3 +152,27 @@ def test_a_reply_keeps_its_quote_and_file_through_a_retry_and_follows_a_redactio
     expect(quote).to_have_text("root This message was redacted.")
     dee.open("/channels/dees")
     expect(quote).to_have_text("root This message was redacted.")
+
+
+def test_the_box_is_one_key_from_the_messages_and_an_unsent_one_is_not_left_unasked(site, join):
+    eve = enter(site, join, "eve")
+    keys, asked = eve.page.keyboard, []
+    eve.page.on("dialog", lambda question: (asked.append(question.type), question.accept()))
+    eve.say("@root one")
+    expect(eve.posted).to_have_count(1)
+    keys.press("ArrowUp")
+    expect(eve.front.locator(".entries .message")).to_be_focused()
+    keys.type("two @root")
+    keys.press("ControlOrMeta+a")
+    keys.press("ControlOrMeta+x")
+    keys.press("ArrowUp")
+    keys.press("ControlOrMeta+v")
+    expect(eve.box).to_have_value("two @root")
+    eve.open("/channels/eves")
+    assert asked == []
+
+    eve.page.route("**/messages", lambda route: route.abort())
+    eve.press("Send")
+    expect(eve.page.locator("#outbox")).to_contain_text("Trying again")
+    eve.open("/inbox")
+    assert asked == ["beforeunload"]

@@ -30,7 +30,8 @@ document.addEventListener("click", ({ target }) => {
 
 document.addEventListener("keydown", (event) => {
   const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-  const from = event.target;
+  const leavesComposer = step < 0 && event.target.matches("#composer :placeholder-shown");
+  const from = leavesComposer ? document.getElementById("lane-front") : event.target;
   if (!step || event.altKey || event.shiftKey || event.metaKey || !from.matches(".lane, .entries > *")) return;
   const lane = from.closest(".lane");
   const view = lane.getBoundingClientRect();

@@ -24,6 +24,10 @@ export class Outbox {
     this.#flush();
   }
 
+  get hasUnsent() {
+    return [...this.#letters.values()].some(({ state }) => state === "waiting");
+  }
+
   send(text, extras) {
     // `randomUUID` exists only on HTTPS and localhost.
     this.#add(crypto.getRandomValues(new Uint32Array(4)).join("-"), text, extras);

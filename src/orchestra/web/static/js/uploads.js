@@ -44,9 +44,13 @@ export class Uploads {
     return [...this.#files.values()].filter(Boolean);
   }
 
+  get isUploading() {
+    return this.files.length < this.#files.size;
+  }
+
   /** If so, the message goes once they are all there, unless one fails or the text is changed. */
   holdsBack() {
-    return tray.classList.toggle("awaited", this.files.length < this.#files.size);
+    return tray.classList.toggle("awaited", this.isUploading);
   }
 
   take() {

@@ -37,6 +37,15 @@ export function startWriting({ channel, me, cursor, onSend }) {
     },
   });
 
+  // Typing or pasting outside a field writes in the box, which may be hundreds of Tab stops away.
+  addEventListener("keydown", (event) => {
+    const isCommand = (event.ctrlKey || event.metaKey) && !event.getModifierState("AltGraph");
+    const writes = isCommand ? event.key === "v" : /^\S$/u.test(event.key);
+    if (writes && !event.target.closest("input, textarea, select, dialog")) box.focus();
+  });
+  // Only this page tries again, and a tab that is closed takes its shelves along.
+  addEventListener("beforeunload", (event) => (outbox.hasUnsent || uploads.isUploading) && event.preventDefault());
+
   addEventListener("keydown", (event) => {
     const { key, target } = event;
     const isTaken = event.defaultPrevented || event.repeat || event.isComposing || event.keyCode === 229;
