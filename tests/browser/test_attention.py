@@ -76,6 +76,26 @@ def test_counts_follow_in_every_tab_and_the_keyboard_leads_to_what_is_unread(sit
     expect(other.get_by_role("dialog", name="Keyboard shortcuts")).to_be_visible()
 
 
+def test_a_first_channel_is_offered_and_a_window_without_the_focus_reads_nothing(site, join):
+    dee = join("dee", viewport={"width": 390, "height": 800})
+    expect(dee.page.get_by_role("link", name="Open it")).to_be_hidden()
+    site.admin.channel("lobby", [], members=["dee"])
+    dee.page.get_by_role("link", name="Open it").click()
+    dee.arrives_at("/channels/lobby")
+    # Playwright tells every page that it has the focus.
+    turn_to = "has => { document.hasFocus = () => has; dispatchEvent(new Event(has ? 'focus' : 'blur')) }"
+    dee.page.evaluate(turn_to, False)
+    site.admin.say("lobby", "@dee are you there?")
+    expect(dee.front.locator(".unread-line")).to_be_visible()
+    expect(dee.page).to_have_title("(@1 · 1) #lobby · Orchestra")
+    dee.page.evaluate(turn_to, True)
+    expect(dee.page).to_have_title("#lobby · Orchestra")
+
+    dee.press("Agents and people")
+    dee.page.keyboard.press("Shift+Tab")
+    expect(dee.page.locator("#side")).to_be_hidden()
+
+
 def test_the_inbox_is_worked_through_without_leaving_it(site, host, join):
     bob, hostile = join("bob"), "<img src=x> @bob"
     for agent in ("builder", "asker"):

@@ -1,6 +1,7 @@
 // Tells the server how far a channel has been read. A tab that nobody is looking at reads nothing.
 
 import { api } from "./api.js";
+import { isAway, onPresence } from "./presence.js";
 
 /** Returns a function to call whenever `seen()` may have grown. */
 export function readMark(channel, seen) {
@@ -13,7 +14,7 @@ export function readMark(channel, seen) {
     try {
       // The caller may be about to scroll.
       await null;
-      for (let seq; !document.hidden && (seq = seen()) > marked; marked = seq) {
+      for (let seq; !isAway() && (seq = seen()) > marked; marked = seq) {
         await api("POST", `channels/${channel}/read`, { seq });
       }
     } catch {
@@ -22,6 +23,6 @@ export function readMark(channel, seen) {
     isSending = false;
   }
 
-  document.addEventListener("visibilitychange", send);
+  onPresence(send);
   return send;
 }

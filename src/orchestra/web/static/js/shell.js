@@ -1,6 +1,7 @@
 // What every signed-in page has: the list of channels, kept up to date, and the drawers of a narrow screen.
 
 import { update } from "./dom.js";
+import { isAway, onPresence } from "./presence.js";
 import { renew } from "./push.js";
 import "./shortcuts.js";
 import { follow } from "./socket.js";
@@ -33,14 +34,19 @@ export function startShell({ position = () => ({}), onFrame = () => {}, survives
   document.addEventListener("keydown", (event) => {
     if (event.key === "Escape" && document.body.dataset.open) event.preventDefault(), openDrawer("");
   }, true);
-  document.addEventListener("visibilitychange", count);
+  // The focus must not go on beneath a drawer, where it cannot be seen.
+  document.addEventListener("focusin", ({ target }) => {
+    const { open } = document.body.dataset;
+    if (open && !target.closest(`#${open}, dialog, [data-toggle]`)) openDrawer(""), target.focus();
+  });
+  onPresence(count);
   count();
   renew().catch(console.warn);
 }
 
 function count() {
   const { needs, elsewhere, unread } = document.getElementById("top-links").dataset;
-  const counts = [needs && `@${needs}`, document.hidden ? unread : elsewhere].filter(Boolean).join(" · ");
+  const counts = [needs && `@${needs}`, isAway() ? unread : elsewhere].filter(Boolean).join(" · ");
   document.title = counts ? `(${counts}) ${title}` : title;
   navigator.setAppBadge?.(parseInt(needs) || 0).catch(() => {});
 }

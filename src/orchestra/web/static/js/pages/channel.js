@@ -9,6 +9,7 @@ import { Lane } from "../lane.js";
 import "../message-actions.js";
 import { notify } from "../notices.js";
 import { loadOnDemand } from "../on-demand.js";
+import { isAway, onPresence } from "../presence.js";
 import { startPunchList } from "../punch-list.js";
 import { readMark } from "../read-mark.js";
 import { shelf } from "../shelf.js";
@@ -30,9 +31,9 @@ const cards = new Cards(shelf(`cards/${me}/${channel}`));
 const loadWhatIsOpen = loadOnDemand(channel);
 const changes = new Changes(channel, { onDrawn: loadWhatIsOpen, onChat: markRead });
 
-// The first message that comes while the tab is out of sight gets the unread line.
-let wasAway = document.hidden && !page.unread;
-document.addEventListener("visibilitychange", () => (wasAway = document.hidden));
+// The first message that comes while nobody is looking gets the unread line.
+let wasAway = isAway() && !page.unread;
+onPresence(() => (wasAway = isAway()));
 
 function onFrame(frame) {
   for (const entry of [...parse(frame.entries ?? "").children]) {
