@@ -77,6 +77,11 @@ def test_code_is_coloured_and_a_table_is_aligned_without_inline_style():
     assert '<td align="right">1</td>' in html
 
 
+def test_only_the_items_of_a_list_have_boxes():
+    html = render_markdown("- [ ] @ada\n- [X] **b**\n- `[x] c`\n\n[ ] d", HANDLES)
+    assert re.sub(r"<.*?>", "", html).split() == ["☐", "@ada", "☑", "b", "[x]", "c", "[", "]", "d"]
+
+
 def test_a_text_that_would_make_a_huge_page_is_shown_as_typed():
     text = "|a" * 100 + "|\n" + "|-" * 100 + "|\n" + "|<b>\n" * 500
     html = render_markdown(text, HANDLES)

@@ -42,6 +42,7 @@ _COLOURS = {
     Generic.Inserted: "inserted",
     Generic.Deleted: "deleted",
 }
+_BOXES = {"[ ] ": "☐", "[x] ": "☑"}
 _CLEANER = nh3.Cleaner(
     tags={"p", "br", "hr", "a", "em", "strong", "s", "code", "pre", "span", "blockquote", "ul", "ol", "li"}
     | {"h1", "h2", "h3", "h4", "h5", "h6", "table", "thead", "tbody", "tr", "th", "td"},
@@ -56,7 +57,7 @@ def render_markdown(text: str, mentionable: Collection[str]) -> str:
     tokens = _PARSER.parse(text)
     env = {"deadline": time.thread_time() + _EXTRAS_S}
     quotes = 0
-    for token in tokens:
+    for place, token in enumerate(tokens):
         if token.tag == "blockquote":
             quotes += token.nesting
         elif style := token.attrs.pop("style", None):
@@ -65,9 +66,17 @@ def render_markdown(text: str, mentionable: Collection[str]) -> str:
         elif token.children:
             if not quotes:
                 token.children = list(_with_mentions(token.children, mentionable))
+            if tokens[place - 2].type == "list_item_open":
+                _tick(token.children[0])
             if len(token.content) <= _LONGEST_LINKED and time.thread_time() < env["deadline"]:
                 linkify(StateCore("", _LINKER, env, [token]))
     return _CLEANER.clean(_PARSER.renderer.render(tokens, _PARSER.options, env))
+
+
+def _tick(first: Token) -> None:
+    """Draws the box of a task list's item."""
+    if first.type == "text" and (box := _BOXES.get(first.content[:4].lower())):
+        first.content = box + first.content[3:]
 
 
 def _with_mentions(tokens: list[Token], mentionable: Collection[str]) -> Iterator[Token]:
