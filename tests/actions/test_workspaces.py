@@ -77,7 +77,7 @@ def test_an_agent_with_no_shell_can_only_read_and_gets_no_worktree(stage):
     stage.say("@b look")
     writer, reader = orders(stage)
     assert {tool.name for tool in writer.tools} - {tool.name for tool in reader.tools} == {
-        *("shell", "write_file", "edit_file", "publish")
+        *("shell", "job", "wait_for_job", "monitor", "write_file", "edit_file", "publish")
     }
     assert (writer.checkouts, reader.checkouts) == ("per-agent", "shared")
     assert (
