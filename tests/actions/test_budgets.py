@@ -146,3 +146,8 @@ def test_a_coding_agents_turn_has_a_time_limit_that_waiting_for_a_human_does_not
     asyncio.run(watching.tick())
     assert (stage.turns, stage.rows(Generation, retired_at=None)) == (["a failed"], [])
     assert "time limit of 10 minutes" in stage.notes[-1]
+    stage.say("again")
+    stage.lose("a")
+    stage.stop()
+    stage.reply("a", "", "stopped")
+    assert [(row.requests, row.unpriced) for row in stage.rows(Spending)] == [(3, 3)]

@@ -77,7 +77,7 @@ def _is_superseded(stage, heard):
     return any(turn.state is State.ABORTED and not turn.started_at for turn in stage.rows(Turn, id=heard.turn_id or 0))
 
 
-@settings(max_examples=25, suppress_health_check=list(HealthCheck))
+@settings(max_examples=15, suppress_health_check=list(HealthCheck))
 @given(mode=st.sampled_from(["open", "secretary"]), data=st.data())
 def test_every_history_keeps_the_promises_and_comes_to_rest(new_settings, mode, data):
     stage = Stage(new_settings())

@@ -13,7 +13,7 @@ from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.actions.history import answer_open_calls, remember
 from orchestra.actions.room import Room
-from orchestra.actions.spending import charge, spent_budget
+from orchestra.actions.spending import charge, is_a_coding_agent, spent_budget
 from orchestra.core import limits
 from orchestra.core.sizes import one_line
 from orchestra.core.turns import IN_FLIGHT, State, Trigger, could_become_pass, judge
@@ -97,7 +97,7 @@ def narrate(room: Room, turn: Turn, text: str) -> Turn:
 
 def may_ask_again(room: Room, turn: Turn) -> bool:
     """Just before a model's next request. If not, the turn has failed. Coding agents are checked between turns."""
-    if room.agents[turn.agent].runner["kind"] != "acp" and (budget := spent_budget(room)):
+    if (budget := spent_budget(room)) and not is_a_coding_agent(room, turn):
         ending.fail(room, turn, f"it needed another model request, and {budget.name} is spent")
         return False
     return True
@@ -109,7 +109,8 @@ def _end(reported: Reported, report: EndReport) -> None:
     called_a_tool = turn.requests > 0 or bool(not text.strip() and room.db.first(ToolUse, turn_id=turn.id))
     # A request that was refused, or never made, cost nothing. One that was cut short did.
     was_answered = report.outcome == "done" or bool(text) or report.usage != Usage()
-    turn = _count_request(reported, report.usage, is_charged=was_answered)
+    was_cut_off = report.outcome == "stopped" and is_a_coding_agent(room, turn)
+    turn = _count_request(reported, report.usage, is_charged=was_answered or was_cut_off)
     _count_response(room, turn)
     trigger, cause = judge(text, called_a_tool=called_a_tool)
     if turn.state is State.INTERRUPTED:

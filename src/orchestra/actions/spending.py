@@ -10,12 +10,18 @@ from orchestra.core.budgets import Budget, first_spent
 from orchestra.core.turns import State, Trigger
 from orchestra.feed.budgets import budgets_over
 from orchestra.protocol.messages import Usage
+from orchestra.store.directory import Agent
 from orchestra.store.spending import Spending
 from orchestra.store.work import Chain, Turn
 
 
 def spent_budget(room: Room) -> Budget | None:
     return first_spent(budgets_over(room.db, room.channel, room.now))
+
+
+def is_a_coding_agent(room: Room, turn: Turn) -> bool:
+    """It tells what it used only when a turn ends well, so a turn that is cut off has an unknown cost, and not none."""
+    return bool(room.db.one(Agent, handle=turn.agent).runner["kind"] == "acp")
 
 
 def charge(room: Room, turn: Turn, model: str, usage: Usage) -> None:
