@@ -150,4 +150,5 @@ def test_a_coding_agents_turn_has_a_time_limit_that_waiting_for_a_human_does_not
     stage.lose("a")
     stage.stop()
     stage.reply("a", "", "stopped")
-    assert [(row.requests, row.unpriced) for row in stage.rows(Spending)] == [(3, 3)]
+    # The question's step, the time limit, the loss and the stop.
+    assert [(row.requests, row.unpriced) for row in stage.rows(Spending)] == [(4, 4)]
