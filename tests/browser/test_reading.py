@@ -32,7 +32,7 @@ def is_unread(person, channel):
 def scroll_to_the_end(person):
     def is_there():
         person.front.evaluate("lane => lane.scrollTo(0, lane.scrollHeight)")
-        return not person.front.get_attribute("data-newer") and person.front.locator(".latest").is_hidden()
+        return not person.front.get_attribute("data-newer") and person.front.locator(".latest button").is_hidden()
 
     eventually(is_there)
 
