@@ -176,3 +176,17 @@ def test_the_box_is_one_key_from_the_messages_and_an_unsent_one_is_not_left_unas
     expect(eve.page.locator("#outbox")).to_contain_text("Trying again")
     eve.open("/inbox")
     assert asked == ["beforeunload"]
+
+
+def test_a_draft_outlasts_its_tab_but_not_signing_out(site, join):
+    writer = join("drafter")
+    site.admin.channel("drafts", [], members=["drafter"])
+    writer.open("/channels/drafts")
+    writer.box.fill("Half a thought")
+    other = writer.page.context.new_page()
+    writer.page.close()
+    other.goto(f"{site.url}/channels/drafts")
+    expect(other.get_by_label("Message", exact=True)).to_have_value("Half a thought")
+    other.get_by_role("button", name="Sign out").click()
+    expect(other.get_by_role("heading", name="Sign in")).to_be_visible()
+    assert "Half a thought" not in other.evaluate("JSON.stringify(localStorage)")

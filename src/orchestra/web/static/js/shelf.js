@@ -1,17 +1,26 @@
 // Keeps a value through a reload of the tab. Storage may be full or switched off; the page works without it.
 
-export function shelf(key) {
+const LASTING = "lasting/";
+
+/** It also outlasts the tab, until someone signs out. */
+export const lastingShelf = (key) => shelf(LASTING + key, "localStorage");
+
+export function clearLastingShelves() {
+  for (const key of Object.keys(localStorage)) if (key.startsWith(LASTING)) localStorage.removeItem(key);
+}
+
+export function shelf(key, storage = "sessionStorage") {
   return {
     read() {
       try {
-        return JSON.parse(sessionStorage.getItem(key));
+        return JSON.parse(window[storage].getItem(key));
       } catch {
         return null;
       }
     },
     write(value) {
       try {
-        sessionStorage.setItem(key, JSON.stringify(value));
+        window[storage].setItem(key, JSON.stringify(value));
       } catch (error) {
         console.warn(`${key} will not survive a reload`, error);
       }

@@ -3,6 +3,7 @@
 import { update } from "./dom.js";
 import { isAway, onPresence } from "./presence.js";
 import { renew } from "./push.js";
+import { clearLastingShelves } from "./shelf.js";
 import "./shortcuts.js";
 import { follow } from "./socket.js";
 
@@ -13,6 +14,7 @@ const title = document.title;
 /** Only a page that `survivesReload` is loaded again unasked: a form would lose what was typed into it. */
 export function startShell({ position = () => ({}), onFrame = () => {}, survivesReload = false } = {}) {
   let hasWorked = false;
+  document.querySelector("form.me").addEventListener("submit", clearLastingShelves);
   follow({
     position: () => ({ assets, path: location.pathname, ...position() }),
     onFrame(frame) {

@@ -6,13 +6,13 @@ import { clearNotices } from "./notices.js";
 import { Outbox } from "./outbox.js";
 import { startOutlook } from "./outlook.js";
 import { Quote } from "./quote.js";
-import { shelf } from "./shelf.js";
+import { lastingShelf, shelf } from "./shelf.js";
 import { Uploads } from "./uploads.js";
 
 export function startWriting({ channel, me, cursor, onSend }) {
   const form = document.getElementById("composer");
   const box = form.querySelector("textarea");
-  const kept = (what) => shelf(`${what}/${me}/${channel}`);
+  const kept = (what) => lastingShelf(`${what}/${me}/${channel}`);
   // First, so that it has its keys before the composer does.
   const mentions = new Mentions(box, channel);
   const uploads = new Uploads(form, channel, kept("files"));
@@ -29,7 +29,8 @@ export function startWriting({ channel, me, cursor, onSend }) {
   const outbox = new Outbox({
     channel,
     cursor,
-    shelf: kept("outbox"),
+    // Each tab has its own, or two would overwrite each other's unsent messages.
+    shelf: shelf(`outbox/${me}/${channel}`),
     onEdit(text, extras) {
       uploads.restore(extras.files);
       quote.set(extras.quote);
