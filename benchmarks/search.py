@@ -147,6 +147,7 @@ def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("messages", type=int, nargs="?", default=1_000_000)
     parser.add_argument("--database-url")
+    parser.add_argument("--formats", nargs="*", default=get_args(Format), help="those to export; each takes minutes")
     parser.add_argument("--disk", type=Path, default=Path.cwd(), help="a folder on the disk to measure; not tmpfs")
     options = parser.parse_args()
     with TemporaryDirectory(dir=options.disk) as data:
@@ -159,7 +160,7 @@ def main() -> bool:
             # First, so that no search has made the server larger than it is when idle.
             print("Exports")
             with watching(server) as samples:
-                for format in get_args(Format):
+                for format in options.formats:
                     export(api, "big", format, options.messages)
                     export(api, "huge", format, HUGE_MESSAGES)
             for handle, reader in READERS.items():
@@ -171,7 +172,8 @@ def main() -> bool:
                     print(f"  {q}: {took:.0f} ms, {hits} hits", flush=True)
     grown = (max(samples) - samples[0]) / 1e6
     print(f"Slowest search, but for {WORST}: {slowest:.0f} ms (target {SEARCH_MS})")
-    print(f"Exports added {grown:.0f} MB to the server (target {EXPORT_MB})")
+    if options.formats:
+        print(f"Exports added {grown:.0f} MB to the server (target {EXPORT_MB})")
     return slowest <= SEARCH_MS and grown <= EXPORT_MB
 
 

@@ -16,7 +16,9 @@ _Convert = Callable[[Any], Any]
 class Prepared:
     """The statement's parameters must all be named and single: it can have no expanding IN."""
 
-    def __init__(self, statement: sa.ClauseElement, dialect: sa.Dialect, columns: Sequence[sa.Column[Any]] = ()) -> None:
+    def __init__(
+        self, statement: sa.ClauseElement, dialect: sa.Dialect, columns: Sequence[sa.Column[Any]] = ()
+    ) -> None:
         compiled = cast(SQLCompiler, statement.compile(dialect=dialect))
         self._sql, self._dialect, self._columns = compiled.string, dialect, columns
         self._parameters = [
