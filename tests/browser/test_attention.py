@@ -15,6 +15,8 @@ _PUSH_MANAGER = """
 PushManager.prototype.getSubscription = async () => null;
 PushManager.prototype.subscribe = ({ applicationServerKey }) => subscribeOnLoopback(applicationServerKey);
 """
+# The headless shell cannot.
+SHOWS_NOTIFICATIONS = True
 _SHOWN = "async () => (await registration.getNotifications()).map((each) => [each.title, each.body])"
 # A test cannot press a notification, and without that a worker may neither focus nor open a window.
 _PRESS = """async () => {

@@ -61,7 +61,7 @@ def do_the_main_job(orchestra):
     assert orchestra.stop() == 0
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
 def test_an_install_does_the_main_job_with_no_checkout(checkout, tmp_path, source):
     wanted = f"git+{checkout.as_uri()}"
     if source == "wheel":
@@ -80,6 +80,7 @@ def test_an_install_does_the_main_job_with_no_checkout(checkout, tmp_path, sourc
         do_the_main_job(orchestra.start())
 
 
+@pytest.mark.thorough
 def test_the_run_script_serves_a_fresh_clone_and_installs_only_once(checkout, tmp_path):
     run(checkout / "scripts/prepare", env=os.environ | {"PYTHON": sys.executable})
     with closing(Installation(tmp_path, [checkout / ".venv/bin/orchestra"])) as orchestra:
