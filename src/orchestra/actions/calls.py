@@ -20,7 +20,7 @@ from orchestra.text.decisions import MASKED, decision_text
 
 _OVER = "Refused: the turn is over."
 # The tools whose results are automated text, with its authors.
-_FOREIGN = {"pull_request": "people and checks on GitHub", "job": "a program that you started"}
+_FOREIGN = {"pull_request": "people and checks on GitHub", "job": frames.JOB_AUTHOR}
 
 
 def report_call(act: Act, host: str, report: CallReport) -> CallAnswer:

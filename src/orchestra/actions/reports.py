@@ -13,11 +13,12 @@ from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.actions.history import answer_open_calls, remember
 from orchestra.actions.room import Room
-from orchestra.actions.spending import charge, is_a_coding_agent, spent_budget
+from orchestra.actions.spending import charge, spent_budget
 from orchestra.core import limits
 from orchestra.core.sizes import one_line
 from orchestra.core.turns import IN_FLIGHT, State, Trigger, could_become_pass, judge
 from orchestra.core.words import lane_of
+from orchestra.feed.directory import is_coding_agent
 from orchestra.protocol.messages import (
     Ack,
     EndReport,
@@ -97,7 +98,7 @@ def narrate(room: Room, turn: Turn, text: str) -> Turn:
 
 def may_ask_again(room: Room, turn: Turn) -> bool:
     """Just before a model's next request. If not, the turn has failed. Coding agents are checked between turns."""
-    if (budget := spent_budget(room)) and not is_a_coding_agent(room, turn):
+    if (budget := spent_budget(room)) and not is_coding_agent(room.db, turn.agent):
         ending.fail(room, turn, f"it needed another model request, and {budget.name} is spent")
         return False
     return True
@@ -109,7 +110,7 @@ def _end(reported: Reported, report: EndReport) -> None:
     called_a_tool = turn.requests > 0 or bool(not text.strip() and room.db.first(ToolUse, turn_id=turn.id))
     # A request that was refused, or never made, cost nothing. One that was cut short did.
     was_answered = report.outcome == "done" or bool(text) or report.usage != Usage()
-    was_cut_off = report.outcome == "stopped" and is_a_coding_agent(room, turn)
+    was_cut_off = report.outcome == "stopped" and is_coding_agent(room.db, turn.agent)
     turn = _count_request(reported, report.usage, is_charged=was_answered or was_cut_off)
     _count_response(room, turn)
     trigger, cause = judge(text, called_a_tool=called_a_tool)

@@ -10,7 +10,6 @@ from orchestra.core.budgets import Budget, first_spent
 from orchestra.core.turns import State, Trigger
 from orchestra.feed.budgets import budgets_over
 from orchestra.protocol.messages import Usage
-from orchestra.store.directory import Agent
 from orchestra.store.spending import Spending
 from orchestra.store.work import Chain, Turn
 
@@ -19,13 +18,8 @@ def spent_budget(room: Room) -> Budget | None:
     return first_spent(budgets_over(room.db, room.channel, room.now))
 
 
-def is_a_coding_agent(room: Room, turn: Turn) -> bool:
-    """It tells what it used only when a turn ends well, so a turn that is cut off has an unknown cost, and not none."""
-    return bool(room.db.one(Agent, handle=turn.agent).runner["kind"] == "acp")
-
-
 def charge(room: Room, turn: Turn, model: str, usage: Usage) -> None:
-    """For one model request, or one turn of a coding agent."""
+    """For one model request, or one turn of a coding agent. Cut off, that has an unknown cost, and not none."""
     key = {
         "day": room.now.astimezone(UTC).date(),
         "channel_id": room.id,

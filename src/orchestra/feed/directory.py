@@ -47,6 +47,10 @@ def secretary_of(channel: Channel) -> str | None:
     return channel.secretary if channel.mode == "secretary" else None
 
 
+def is_coding_agent(db: Reader, handle: str) -> bool:
+    return bool(db.one(Agent, handle=handle).runner["kind"] == "acp")
+
+
 def agent_named(db: Reader, typed: str) -> Agent:
     handle = tidy_handle(typed)
     if HANDLE.fullmatch(handle) and (agent := db.first(Agent, handle=handle)):

@@ -11,9 +11,10 @@ from orchestra.actions.act import Actions
 from orchestra.core import limits
 from orchestra.core.turns import State
 from orchestra.feed.budgets import month_of
+from orchestra.feed.directory import is_coding_agent
 from orchestra.protocol.jobs import JobEnd
 from orchestra.store.cards import Card
-from orchestra.store.directory import Agent, Host
+from orchestra.store.directory import Host
 from orchestra.store.jobs import Job
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Dispatch, Generation, Turn
@@ -62,14 +63,10 @@ class LongLimits:
         old = [turn for turn in active if turn.started_at and now - turn.started_at >= limit]
         online = {host.key for host in db.find(Host, connected=True)}
         return (
-            [turn for turn in old if _is_a_coding_agents(db, turn) and _worked(db, turn, now) >= limit],
+            [turn for turn in old if is_coding_agent(db, turn.agent) and _worked(db, turn, now) >= limit],
             db.select(Dispatch, _OVERDUE, since=now - timedelta(seconds=limits.INTERIM_S)),
             [job for job in db.find(Job, ended_at=None) if job.host not in online],
         )
-
-
-def _is_a_coding_agents(db: Reader, turn: Turn) -> bool:
-    return bool(db.one(Agent, handle=turn.agent).runner["kind"] == "acp")
 
 
 def _worked(db: Reader, turn: Turn, now: datetime) -> timedelta:

@@ -4,6 +4,8 @@ import secrets
 
 from orchestra.core.sizes import one_line
 
+JOB_AUTHOR = "a program that you started"
+
 
 def message(text: str, **header: str) -> str:
     """The plain tag costs fewer tokens; a nonce is needed only when the text could close or imitate it."""
@@ -22,7 +24,7 @@ def envelope(text: str, *, author: str, about: str) -> str:
 
 
 def job_envelope(text: str, about: str) -> str:
-    return envelope(text, author="a program that you started", about=about)
+    return envelope(text, author=JOB_AUTHOR, about=about)
 
 
 def _nonce(content: str) -> str:
