@@ -1,0 +1,8 @@
+"""Let nodes share a database."""
+
+revision = "0009"
+down_revision = "0008"
+
+
+def upgrade() -> None:
+    pass
