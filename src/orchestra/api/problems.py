@@ -1,5 +1,6 @@
 """Errors as `application/problem+json`."""
 
+import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -9,6 +10,9 @@ from starlette.responses import JSONResponse, Response
 
 from orchestra.core import errors
 from orchestra.schemas.views import View
+from orchestra.store.outages import outage_of
+
+log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 _STATUS: dict[type[Exception], int] = {
@@ -21,6 +25,7 @@ _STATUS: dict[type[Exception], int] = {
     errors.Throttled: 429,
     errors.Unavailable: 503,
 }
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "5"}}
 
 
 class Problem(View):
@@ -35,15 +40,24 @@ def status_of(refusal: errors.Refusal) -> int:
 
 async def answer_with_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, errors.Refusal):
-        challenge = {"WWW-Authenticate": "Bearer"} if isinstance(error, errors.Unauthenticated) else None
-        return _problem(status_of(error), str(error), challenge)
+        return problem(status := status_of(error), str(error), HEADERS.get(status))
     if isinstance(error, HTTPException):
-        return _problem(
-            error.status_code, f"there is no route {request.method} {request.url.path[:200]}", error.headers
-        )
-    return _problem(500, "the server failed; its log has the cause")
+        return problem(error.status_code, f"there is no route {request.method} {request.url.path[:200]}", error.headers)
+    return problem(500, "the server failed; its log has the cause")
 
 
-def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return JSONResponse(problem.model_dump(), status, headers, MEDIA_TYPE)
+def refusal_for_outage(error: Exception) -> errors.Unavailable:
+    """Raises any other error again, to be answered with 500 and logged in full."""
+    if (cause := outage_of(error)) is None:
+        raise error
+    log.warning("A request failed, because %s: %.300s", cause, getattr(error, "orig", error))
+    return errors.Unavailable(f"{cause}; try again later")
+
+
+async def answer_outage(request: Request, error: Exception) -> Response:
+    return await answer_with_problem(request, refusal_for_outage(error))
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)

@@ -31,10 +31,11 @@ from orchestra.api import (
 from orchestra.api.host_link import host_link
 from orchestra.api.openapi import describe
 from orchestra.api.operations import Operation
-from orchestra.api.problems import answer_with_problem
+from orchestra.api.problems import answer_outage, answer_with_problem
 from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
 from orchestra.protocol.messages import LINK_PATH
+from orchestra.store.outages import SUSPECTS
 
 PREFIX = "/api/v1"
 _PARTS = (
@@ -69,7 +70,7 @@ def api_mount(server: Server) -> Mount:
         WebSocketRoute(LINK_PATH.removeprefix(PREFIX), host_link),
     ]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_problem)
-    api = Starlette(routes=routes, exception_handlers=handlers)
+    api = Starlette(routes=routes, exception_handlers=handlers | dict.fromkeys(SUSPECTS, answer_outage))
     api.state.server = server
     return Mount(PREFIX, api)
 

@@ -1,7 +1,11 @@
 """Every stated limit. Past one, the answer is a refusal that names it."""
 
 MESSAGE_CHARS = 100_000
+HEAD_BYTES = 64 * 1024
 BODY_BYTES = 1024 * 1024
+# A tab sends nothing on its socket.
+TAB_FRAME_BYTES = 4 * 1024
+HOST_FRAME_BYTES = 16 * 1024 * 1024
 ATTACHMENT_BYTES = 25 * 1024 * 1024
 ATTACHMENTS = 10
 ATTACHMENT_NAME_CHARS = 255

@@ -1,0 +1,178 @@
+"""Uvicorn's protocols, with bounds on what one connection can make the server hold.
+
+By itself Uvicorn reads headers of any length, waits for a request for ever, and keeps a connection that it has closed
+until the client has read what was sent. No route can mend that, since none sees the transport.
+"""
+
+import asyncio
+from http import HTTPStatus
+from typing import ClassVar
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+
+from orchestra.api.problems import problem
+from orchestra.core import limits
+from orchestra.protocol.messages import LINK_PATH
+
+_PIPELINED = 1_000
+_UNREAD_PONGS = 100
+
+
+def protocols(patience_s: float) -> tuple[type[asyncio.Protocol], type[asyncio.Protocol]]:
+    """For the `http` and `ws` of Uvicorn's configuration."""
+
+    class Http(_Http):
+        patience = patience_s
+
+    class Socket(_Socket):
+        patience = patience_s
+
+    return Http, Socket
+
+
+class _Impatient(asyncio.Protocol):
+    """Drops a client that has taken none of what waits for it. One that is only slow may go on."""
+
+    patience: ClassVar[float]
+    transport: asyncio.Transport
+    loop: asyncio.AbstractEventLoop
+    _unread: asyncio.TimerHandle | None = None
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._expect_reading()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._expect_reading()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self._unread:
+            self._unread.cancel()
+
+    def _expect_reading(self) -> None:
+        if self._unread:
+            self._unread.cancel()
+        waiting = self.transport.get_write_buffer_size()
+        self._unread = self.loop.call_later(self.patience, self._check_reading, waiting) if waiting else None
+
+    def _check_reading(self, waited: int) -> None:
+        if self.transport.get_write_buffer_size() < waited:
+            self._expect_reading()
+        else:
+            self.transport.abort()
+
+    def _close(self) -> None:
+        self.transport.close()
+        self._expect_reading()
+
+
+class _HeadTooLong(Exception):
+    pass
+
+
+class _Http(_Impatient, HttpToolsProtocol):
+    _unsent: asyncio.TimerHandle | None = None
+    # What the parser has taken since it last gave out a head or some of a body.
+    _held = 0
+    _is_upgraded = False
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._expect_sending()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._expect_nothing()
+
+    def data_received(self, data: bytes) -> None:
+        self._held += len(data)
+        super().data_received(data)
+        if self._is_upgraded or self.transport.is_closing():
+            return
+        if self._held > limits.HEAD_BYTES:
+            self._refuse_head()
+        elif len(self.pipeline) > _PIPELINED:
+            self.transport.abort()
+        elif self.cycle is None or self.cycle.response_complete:
+            # All of a head must come in that time, and all that is left of a body which has been refused.
+            if self._unsent is None:
+                self._expect_sending()
+        elif self.cycle.more_body:
+            self._expect_sending()
+        else:
+            self._expect_nothing()
+
+    def on_headers_complete(self) -> None:
+        self._held = len(self.url) + sum(len(name) + len(value) for name, value in self.headers)
+        if self._held > limits.HEAD_BYTES:
+            # The parser stops, and Uvicorn calls `send_400_response`.
+            raise _HeadTooLong
+        self._held = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._held = 0
+        super().on_body(body)
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._expect_reading()
+
+    def handle_websocket_upgrade(self) -> None:
+        self._is_upgraded = True
+        self._expect_nothing()
+        super().handle_websocket_upgrade()
+
+    def send_400_response(self, msg: str) -> None:
+        if self._held > limits.HEAD_BYTES:
+            self._refuse_head()
+        else:
+            super().send_400_response(msg)
+
+    def _refuse_head(self) -> None:
+        detail = f"a request's address and headers hold at most {limits.HEAD_BYTES // 1024} KiB"
+        answer = problem(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, detail, {"Connection": "close"})
+        headers = b"".join(b"%s: %s\r\n" % header for header in answer.raw_headers)
+        self.transport.write(STATUS_LINE[answer.status_code] + headers + b"\r\n" + answer.body)
+        self._close()
+
+    def _expect_sending(self) -> None:
+        self._expect_nothing()
+        self._unsent = self.loop.call_later(self.patience, self._check_sending)
+
+    def _expect_nothing(self) -> None:
+        if self._unsent:
+            self._unsent.cancel()
+            self._unsent = None
+
+    def _check_sending(self) -> None:
+        if self.flow.read_paused:
+            # It is the server that is not reading.
+            self._expect_sending()
+        else:
+            self._close()
+
+
+class _Socket(_Impatient, WebSocketsSansIOProtocol):
+    _unread_pongs = 0
+
+    def data_received(self, data: bytes) -> None:
+        # A frame is then refused by its header, before any of it is held.
+        if not self.handshake_initiated and not data.startswith(f"GET {LINK_PATH}".encode()):
+            self.conn.max_message_size = limits.TAB_FRAME_BYTES
+        super().data_received(data)
+
+    def handle_ping(self) -> None:
+        self._unread_pongs = 0 if self.writable.is_set() else self._unread_pongs + 1
+        if self._unread_pongs > _UNREAD_PONGS:
+            self.transport.abort()
+        else:
+            super().handle_ping()
+
+    def on_task_complete(self, task: asyncio.Task[None]) -> None:
+        super().on_task_complete(task)
+        if not self.disconnected:
+            self._expect_reading()
