@@ -88,7 +88,7 @@ class ModelTest(Input):
 
 
 class Query(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Paging(Query):
