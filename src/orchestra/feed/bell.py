@@ -2,9 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
+
+from orchestra.store.rows import Transaction
 
 
 class Ring(NamedTuple):
@@ -64,6 +66,8 @@ class Bell:
         # Streams end when they see this, so that they do not hold up a shutdown.
         self.closed = False
         self.directory_changes = 0
+        # Set where there may be other nodes. It is called in an action's transaction, so that the commit rings theirs.
+        self.relay: Callable[[Transaction, Collection[Ring]], None] | None = None
 
     @contextmanager
     def listen(self, *topics: str) -> Iterator[Listener]:
