@@ -1,10 +1,11 @@
 """The parts of a running server, as request handlers reach them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from starlette.requests import HTTPConnection
 
 from orchestra.actions.act import Actions
+from orchestra.api.shares import Shares
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.settings import Settings
 
@@ -14,6 +15,7 @@ class Server:
     settings: Settings
     actions: Actions
     switchboard: Switchboard
+    shares: Shares = field(default_factory=Shares)
 
 
 def server_of(connection: HTTPConnection) -> Server:
