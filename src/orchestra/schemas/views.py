@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 class View(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Page(View, Generic[T]):

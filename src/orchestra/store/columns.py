@@ -17,6 +17,8 @@ _STATE: Any = Enum(State, native_enum=False, length=16, values_callable=lambda s
 
 
 class Table(SQLModel):
+    # No row is ever validated, so no validator is built.
+    model_config = {"defer_build": True}
     # SQLite can alter a table only by copying it, and Alembic can copy only constraints that have names.
     metadata = MetaData(
         naming_convention={

@@ -82,6 +82,8 @@ class Preambles:
             misnamed = path.suffix.lower() == ".j2" or f"{path.name.partition('.')[0].lower()}.j2" in known
             if path.name not in known and misnamed and not path.name.endswith("~"):
                 raise Invalid(f"{path} is not the name of a preamble section{did_you_mean(path.name.lower(), known)}")
+        if not any(self._overrides.glob("*.j2")):
+            return
         agent, human = Person("agent"), Person("human")
         roles: tuple[Role, ...] = ("peer", "secretary", "crew")
         for role in roles:
