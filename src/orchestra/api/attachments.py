@@ -12,9 +12,10 @@ from urllib.parse import quote
 
 from pydantic import Field
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from orchestra.actions import attachments
+from orchestra.api.downloads import Download
 from orchestra.api.operations import BYTES, Call, Operations
 from orchestra.api.pictures import IMAGE_TYPES, Picture, image_type, picture_of
 from orchestra.core.attachments import require_size, shown_name
@@ -41,7 +42,7 @@ class Upload(Query):
     name: str = Field(description="The file's name")
 
 
-class Download(Query):
+class WhichCopy(Query):
     preview: bool = Field(False, description="An image's scaled copy, which models get too")
 
 
@@ -52,21 +53,21 @@ async def upload_attachment(call: Call, name: str, query: Upload) -> AttachmentV
     shown = shown_name(query.name)
     with SpooledTemporaryFile(CHUNK_BYTES, dir=str(call.server.settings.data)) as spool:
         size = await _receive(call.request, spool)
-        media_type, picture = await _examine(spool, shown)
+        async with call.turn("converting"):
+            media_type, picture = await _examine(spool, shown)
         shape = picture.shape if picture else None
         file = await call.do(attachments.begin_upload, name, shown, media_type, size, shape)
-        actions = call.server.actions
         spool.seek(0)
         for number in range(_chunks_in(file)):
-            await actions.do(attachments.add_chunk, file, number, await asyncio.to_thread(spool.read, CHUNK_BYTES))
+            await call.do_plainly(attachments.add_chunk, file, number, await asyncio.to_thread(spool.read, CHUNK_BYTES))
     if picture:
-        await actions.do(attachments.add_chunk, file, PICTURE, picture.data)
-    await actions.do(attachments.finish_upload, file)
+        await call.do_plainly(attachments.add_chunk, file, PICTURE, picture.data)
+    await call.do_plainly(attachments.finish_upload, file)
     return attachment_view(file)
 
 
 @route("GET", "/channels/{name}/attachments/{id}", gives=[BYTES, *sorted(IMAGE_TYPES)])
-async def download_attachment(call: Call, name: str, id: int, query: Download) -> Response:
+async def download_attachment(call: Call, name: str, id: int, query: WhichCopy) -> Response:
     """A real image comes as one. Any other file, HTML and SVG too, comes as bytes to save."""
     file = await call.read_in(name, attachment_in, id)
     if query.preview and not file.width:
@@ -83,7 +84,7 @@ async def download_attachment(call: Call, name: str, id: int, query: Download) -
         for number in range(0 if call.request.method == "HEAD" else _chunks_in(file)):
             yield await call.read_in(name, chunk_for, id, number)
 
-    return StreamingResponse(chunks(), headers=headers, media_type=file.media_type if file.width else BYTES)
+    return Download(chunks(), headers=headers, media_type=file.media_type if file.width else BYTES)
 
 
 @route("DELETE", "/channels/{name}/attachments/{id}")

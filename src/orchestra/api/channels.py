@@ -4,7 +4,7 @@ from starlette.responses import StreamingResponse
 
 from orchestra.actions import channels, closing, messages, stopping
 from orchestra.api.event_stream import event_stream
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import Call, Operations, wants_a_stream
 from orchestra.feed import directory, turns
 from orchestra.feed.messages import events_after, messages_after
 from orchestra.feed.outlook import outlook_of
@@ -99,7 +99,7 @@ async def list_messages(call: Call, name: str, query: LanePaging) -> Page[Messag
 @route("GET", "/channels/{name}/events")
 async def list_events(call: Call, name: str, query: Paging) -> Page[EventView] | StreamingResponse:
     """Events after a `seq`. With `Accept: text/event-stream` it stays open, and honours `Last-Event-ID`."""
-    if "text/event-stream" in call.request.headers.get("Accept", "").lower():
+    if wants_a_stream(call.request):
         return await event_stream(call, name, query.after)
     return await call.read_in(name, events_after, query.after, query.limit)
 
@@ -122,7 +122,7 @@ async def list_seats(call: Call, name: str, query: Paging) -> Page[SeatView]:
     return slice_of(await call.read_in(name, turns.seats), query.after, query.limit)
 
 
-@route("POST", "/channels/{name}/stop")
+@route("POST", "/channels/{name}/stop", stops=True)
 async def stop(call: Call, name: str, body: requests.StopTarget) -> requests.Stopped:
     """Stops a turn, an agent or the channel, for good."""
     return requests.Stopped(stopped=await call.do(stopping.stop, name, agent=body.agent, turn_id=body.turn_id))

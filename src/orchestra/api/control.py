@@ -50,7 +50,7 @@ async def list_tokens(call: Call, query: control.WhichTokens) -> Page[TokenView]
 async def create_token(call: Call, body: control.NewToken) -> CreatedToken:
     """Makes an API token that acts as the caller."""
     handle = call.caller.handle
-    secret = await call.server.actions.do(accounts.create_api_token, handle, label=body.label, by=handle)
+    secret = await call.do_plainly(accounts.create_api_token, handle, label=body.label, by=handle)
     token = await call.read(lambda db: db.one(Token, digest=digest(secret)))
     return CreatedToken(**dict(tokens.token_view(token)), token=secret)
 

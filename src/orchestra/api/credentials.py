@@ -40,9 +40,15 @@ async def authenticate(connection: HTTPConnection) -> Caller:
     kind: TokenKind = "api" if bearer is not None else "session"
     if not (secret := session if bearer is None else bearer):
         raise Unauthenticated("send a token as `Authorization: Bearer TOKEN`; `orchestra token create` makes one")
-    actions = server_of(connection).actions
-    if (caller := await actions.database.read(caller_of, secret, kind, actions.clock())) is None:
+    if (caller := await holder_of(connection, secret, kind)) is None:
         raise Unauthenticated("the token is not valid" if kind == "api" else "your session has ended; sign in again")
     if kind == "session" and connection.scope.get("method", "GET") not in ("GET", "HEAD"):
         check_csrf(secret, connection.headers.get(CSRF_HEADER, ""))
     return caller
+
+
+async def holder_of(connection: HTTPConnection, secret: str, kind: TokenKind) -> Caller | None:
+    """Whose share it is, is not known yet. So until then each secret has one."""
+    server = server_of(connection)
+    async with server.shares.turn(secret, "authenticating"):
+        return await server.actions.database.read(caller_of, secret, kind, server.actions.clock())

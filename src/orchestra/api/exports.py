@@ -3,16 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import TypeVar
 
-from starlette.responses import Response, StreamingResponse
-from starlette.types import Send
+from starlette.responses import Response
 
 from orchestra.actions.exports import begin_export
 from orchestra.api.credentials import authenticate
+from orchestra.api.downloads import Download
 from orchestra.api.operations import Call
-from orchestra.core.errors import Refusal, Unavailable
+from orchestra.core.errors import Unavailable
 from orchestra.feed.access import Visit, visit
 from orchestra.feed.exports import lanes_of, outline, piece
 from orchestra.schemas.search import Format
@@ -31,35 +30,31 @@ _HEADERS = {
 }
 
 
-class _Download(StreamingResponse):
-    async def stream_response(self, send: Send) -> None:
-        """After a refusal the body is left unfinished, so no client takes a part of the file for all of it."""
-        with suppress(Refusal):
-            await super().stream_response(send)
-
-
 async def download(call: Call, name: str, format: Format) -> Response:
     layout, now, is_head = LAYOUTS[format], call.server.actions.clock(), call.request.method == "HEAD"
     at = await (call.read(visit, call.caller, name) if is_head else call.do(begin_export, name, format))
     # A channel's name has no character that a header or a file system minds.
     headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{at.channel.name}-{now:%Y-%m-%d}.{format}"'}
     heading = Heading(at.channel.name, lanes_of(at), call.caller.handle, now)
-    return _Download(() if is_head else _chunks(call, heading, at.channel.seq, layout), 200, headers, layout.media_type)
+    return Download(() if is_head else _chunks(call, heading, at.channel.seq, layout), 200, headers, layout.media_type)
 
 
 async def _chunks(call: Call, heading: Heading, until: int, layout: Layout) -> AsyncIterator[bytes]:
     """The messages up to `until`. Each read checks again that the caller may have them."""
 
+    async def work(job: Callable[[], R]) -> R:
+        async with call.turn("converting"):
+            return await asyncio.wrap_future(_WORKER.submit(job))
+
     async def read(query: Callable[[Reader, Visit], R]) -> R:
         if call.server.actions.bell.closed:
             raise Unavailable("the server is stopping")
         caller, database = await authenticate(call.request), call.server.actions.database
-        job = _WORKER.submit(database.read_now, lambda db: query(db, visit(db, caller, heading.channel)))
-        return await asyncio.wrap_future(job)
+        return await work(lambda: database.read_now(lambda db: query(db, visit(db, caller, heading.channel))))
 
     async def chunk(ids: list[int]) -> bytes:
         messages = await read(lambda db, at: piece(db, at, ids))
-        return await asyncio.wrap_future(_WORKER.submit(lambda: b"".join(layout.entry(it).encode() for it in messages)))
+        return await work(lambda: b"".join(layout.entry(it).encode() for it in messages))
 
     yield layout.opening(heading).encode()
     after = 0

@@ -13,18 +13,22 @@ from orchestra.core import limits
 from orchestra.core.errors import Invalid, TooLarge
 from orchestra.core.webhook_bodies import text_of
 
+WITH_HEADER, WITH_PATH = "/hooks", "/hooks/{secret}"
 # The standard header, then those under which senders repeat a delivery by themselves.
-_KEY_HEADERS = ("Idempotency-Key", "webhook-id", "X-GitHub-Delivery")
+KEY_HEADERS = ("Idempotency-Key", "webhook-id", "X-GitHub-Delivery")
 
 
 async def post_to_webhook(request: Request) -> Response:
-    actions = server_of(request).actions
+    """Posts to an incoming webhook's channel: up to 64 KiB of plain text, any JSON, or a message written for Slack."""
+    actions, shares = server_of(request).actions, server_of(request).shares
     secret = (request.path_params.get("secret") or bearer_token(request) or "").strip()
-    webhook = await actions.database.read(webhook_with, secret)
+    async with shares.turn(secret, "authenticating"):
+        webhook = await actions.database.read(webhook_with, secret)
     key, text = _key(request), text_of(await _body(request), request.headers.get("Content-Type", ""))
     try:
-        earlier = await actions.database.read(earlier_post, webhook, text, key, actions.clock())
-        answer = earlier or await actions.do(receive, secret, text, key)
+        async with shares.turn(secret, "reading"):
+            earlier = await actions.database.read(earlier_post, webhook, text, key, actions.clock())
+            answer = earlier or await actions.do(receive, secret, text, key)
     except TooFast as refusal:
         response = await answer_with_problem(request, refusal)
         response.headers["Retry-After"] = str(refusal.wait_s)
@@ -34,7 +38,7 @@ async def post_to_webhook(request: Request) -> Response:
 
 
 def _key(request: Request) -> str | None:
-    key = next((value for name in _KEY_HEADERS if (value := request.headers.get(name, "").strip('" '))), None)
+    key = next((value for name in KEY_HEADERS if (value := request.headers.get(name, "").strip('" '))), None)
     if key and len(key) > limits.WEBHOOK_KEY_CHARS:
         raise Invalid(f"an idempotency key holds at most {limits.WEBHOOK_KEY_CHARS} characters")
     return key
@@ -49,4 +53,4 @@ async def _body(request: Request) -> bytes:
     raise TooLarge(f"a post to a webhook holds at most {limits.WEBHOOK_BYTES // 1024} KiB")
 
 
-ROUTES = [Route(path, post_to_webhook, methods=["POST"]) for path in ("/hooks", "/hooks/{secret}")]
+ROUTES = [Route(path, post_to_webhook, methods=["POST"]) for path in (WITH_HEADER, WITH_PATH)]

@@ -9,8 +9,11 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from orchestra.api import hooks
 from orchestra.api.operations import Operation
 from orchestra.api.problems import MEDIA_TYPE, Problem
+from orchestra.core import limits
+from orchestra.schemas.automation import Received
 from orchestra.schemas.requests import Changes
 
 _SCHEMAS = "#/components/schemas/"
@@ -18,7 +21,7 @@ _SCHEMAS = "#/components/schemas/"
 
 def describe(operations: Sequence[Operation], prefix: str) -> dict[str, Any]:
     models: set[type[BaseModel]] = {model for each in operations for model in (each.body, each.answer) if model}
-    models.add(Problem)
+    models |= {Problem, Received}
     references, definitions = models_json_schema(
         [(model, "validation") for model in models], ref_template=_SCHEMAS + "{model}"
     )
@@ -32,13 +35,38 @@ def describe(operations: Sequence[Operation], prefix: str) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     for operation in operations:
         paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(operation, reference)
+    paths |= {path: {"post": _hook(path, reference)} for path in (hooks.WITH_HEADER, hooks.WITH_PATH)}
+    bearer = {"type": "http", "scheme": "bearer"}
+    schemes = {"token": bearer, "webhook": bearer | {"description": "An incoming webhook's secret"}}
     return {
         "openapi": "3.1.0",
         "info": {"title": "Orchestra", "version": version("orchestra")},
         "servers": [{"url": prefix}],
         "security": [{"token": []}],
         "paths": paths,
-        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "components": {"schemas": schemas, "securitySchemes": schemes},
+    }
+
+
+def _hook(path: str, reference: dict[type[BaseModel], Any]) -> dict[str, Any]:
+    post = Operation("POST", path, (200,), hooks.post_to_webhook, None, None, Received, can_stream=False)
+    described, text = _operation(post, reference), {"type": "string"}
+    key = {
+        "in": "header",
+        "description": "A post that repeats a key is answered as the first was, and posts nothing",
+        "schema": text | {"maxLength": limits.WEBHOOK_KEY_CHARS},
+    }
+    bodies = {
+        "application/json": {"schema": {}},
+        "text/plain": {"schema": text},
+        "application/x-www-form-urlencoded": {"schema": {"type": "object", "properties": {"payload": text}}},
+    }
+    has_header = path == hooks.WITH_HEADER
+    return described | {
+        "operationId": "post_to_webhook" if has_header else "post_to_webhook_url",
+        "security": [{"webhook": []}] if has_header else [],
+        "parameters": [*described["parameters"], *({"name": name} | key for name in hooks.KEY_HEADERS)],
+        "requestBody": {"required": True, "content": bodies},
     }
 
 

@@ -1,6 +1,7 @@
 """Turns a typed function into a route. The same types check its input and describe it in OpenAPI."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_args, get_type_hints
 
@@ -12,6 +13,7 @@ from starlette.responses import Response
 from orchestra.actions.act import Act
 from orchestra.api.credentials import authenticate
 from orchestra.api.server import Server, server_of
+from orchestra.api.shares import Work
 from orchestra.core import limits
 from orchestra.core.access import Caller
 from orchestra.core.errors import Invalid, TooLarge
@@ -37,9 +39,23 @@ class Call:
     server: Server
     caller: Caller
     status: int
+    is_a_stop: bool = False
+
+    def admit(self, *, as_feed: bool = False) -> None:
+        """Counts it against the caller's share until it has been answered. A stop is never refused."""
+        shares, settings = self.server.shares, self.server.settings
+        if as_feed:
+            shares.hold(self.caller.handle, "live feeds open", settings.feeds_per_person)
+        elif not self.is_a_stop:
+            shares.hold(self.caller.handle, "requests in progress", settings.requests_per_person)
+
+    def turn(self, work: Work) -> AbstractAsyncContextManager[None]:
+        """Around any work on a thread that everyone shares. A stop does not wait behind its caller's other work."""
+        return self.server.shares.turn(self.caller.handle, "stopping" if self.is_a_stop else work)
 
     async def read(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
-        return await self.server.actions.database.read(query, *args, **kwargs)
+        async with self.turn("reading"):
+            return await self.server.actions.database.read(query, *args, **kwargs)
 
     async def read_in(
         self, channel: str, query: Callable[Concatenate[Reader, Visit, P], R], *args: P.args, **kwargs: P.kwargs
@@ -48,7 +64,12 @@ class Call:
         return await self.read(lambda db: query(db, visit(db, self.caller, channel), *args, **kwargs))
 
     async def do(self, action: Callable[Concatenate[Act, Caller, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
-        return await self.server.actions.do(action, self.caller, *args, **kwargs)
+        return await self.do_plainly(action, self.caller, *args, **kwargs)
+
+    async def do_plainly(self, action: Callable[Concatenate[Act, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+        """For an action that takes no caller."""
+        async with self.turn("writing"):
+            return await self.server.actions.do(action, *args, **kwargs)
 
 
 @dataclass(frozen=True)
@@ -68,9 +89,11 @@ class Operation:
     gives: Sequence[str] = ()
     # The media type of a body that the handler reads itself.
     takes: str | None = None
+    stops: bool = False
 
     async def respond(self, request: Request) -> Response:
-        call = Call(request, server_of(request), await authenticate(request), self.statuses[0])
+        call = Call(request, server_of(request), await authenticate(request), self.statuses[0], self.stops)
+        call.admit(as_feed=self.can_stream and wants_a_stream(request))
         arguments: dict[str, object] = dict(request.path_params)
         try:
             if (typed := request.path_params.get("id")) is not None:
@@ -95,7 +118,13 @@ class Operations:
     all: list[Operation] = field(default_factory=list)
 
     def __call__(
-        self, method: str, path: str, *statuses: int, gives: Sequence[str] = (), takes: str | None = None
+        self,
+        method: str,
+        path: str,
+        *statuses: int,
+        gives: Sequence[str] = (),
+        takes: str | None = None,
+        stops: bool = False,
     ) -> Callable[[H], H]:
         def add(handler: H) -> H:
             hints = get_type_hints(handler)
@@ -103,11 +132,17 @@ class Operations:
             body, query = hints.get("body"), hints.get("query")
             model = None if gives else answer
             self.all.append(
-                Operation(method, path, statuses or (200,), handler, body, query, model, bool(stream), gives, takes)
+                Operation(
+                    method, path, statuses or (200,), handler, body, query, model, bool(stream), gives, takes, stops
+                )
             )
             return handler
 
         return add
+
+
+def wants_a_stream(request: Request) -> bool:
+    return "text/event-stream" in request.headers.get("Accept", "").lower()
 
 
 async def read_body(request: Request) -> bytes:

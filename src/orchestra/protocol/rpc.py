@@ -4,12 +4,15 @@ import asyncio
 import itertools
 import json
 import logging
+import re
 from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
+
+from orchestra.core import limits
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +25,13 @@ METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 REFUSED = -32000
+
+# Of the peer's requests that are not answered yet. Each working agent may have a few that wait for hours.
+UNANSWERED = 10_000
+UNANSWERED_BYTES = 8 * limits.HOST_FRAME_BYTES
+_CAUSE_CHARS = 10_000
+# Escapes that a text may hold, and in its group the one kind that cannot be stored: half of a surrogate pair.
+_ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -61,10 +71,14 @@ DISCOVER = Request("rpc.discover", _NoParams, _Discovery)
 
 
 class Peer:
-    """One end of one connection. `send` must raise `LinkClosed` once the transport is gone."""
+    """One end of one connection. `send` must raise `LinkClosed` once the transport is gone.
 
-    def __init__(self, send: Callable[[str], Awaitable[None]]) -> None:
-        self._send = send
+    The other end would hang up on a frame of more than `frame_bytes`, and again each time that it was resent. So such
+    a call or answer fails here, alone.
+    """
+
+    def __init__(self, send: Callable[[str], Awaitable[None]], frame_bytes: int | None = None) -> None:
+        self._send, self._frame_bytes = send, frame_bytes
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[dict[str, Any] | None]] = {}
         self._requests: dict[str, tuple[type[BaseModel], Callable[[Any], Awaitable[BaseModel]]]] = {}
@@ -100,12 +114,24 @@ class Peer:
 
     async def serve(self, frames: AsyncIterable[str | bytes]) -> None:
         """Handles frames until there are no more, then fails the calls that still wait."""
-        handlers: set[asyncio.Task[None]] = set()
+        handlers: dict[asyncio.Task[None], int] = {}
+        held = 0
+
+        def forget(task: asyncio.Task[None]) -> None:
+            nonlocal held
+            held -= handlers.pop(task)
+
         try:
             async for text in frames:
-                if request := await self._receive(text):
-                    handlers.add(task := asyncio.create_task(self._handle(request)))
-                    task.add_done_callback(handlers.discard)
+                if not (request := await self._receive(text)):
+                    continue
+                if len(handlers) >= UNANSWERED or held >= UNANSWERED_BYTES:
+                    # After this code a host tries again. One that reads no answers is read no further.
+                    await self._refuse(request["id"], INTERNAL_ERROR, "too many requests are unanswered")
+                    continue
+                handlers[task := asyncio.create_task(self._handle(request))] = len(text)
+                held += len(text)
+                task.add_done_callback(forget)
         finally:
             self._closed = True
             for answered in self._waiting.values():
@@ -118,7 +144,7 @@ class Peer:
     async def _receive(self, text: str | bytes) -> dict[str, Any] | None:
         """Deals with anything but a request, which it returns."""
         try:
-            frame = json.loads(text)
+            frame = _parsed(text)
         except (ValueError, RecursionError):
             await self._refuse(None, PARSE_ERROR, "the frame is not JSON")
             return None
@@ -173,10 +199,19 @@ class Peer:
         return _Discovery(methods=[{"name": name} for name in sorted([*self._requests, *self._notifications])])
 
     async def _refuse(self, call_id: int | str | None, code: int, message: str) -> None:
-        with suppress(LinkClosed):
-            await self._write(id=call_id, error={"code": code, "message": message})
+        with suppress(LinkClosed, RpcError):
+            await self._write(id=call_id, error={"code": code, "message": message[:_CAUSE_CHARS]})
 
     async def _write(self, **fields: object) -> None:
         if self._closed:
             raise LinkClosed
-        await self._send(json.dumps({"jsonrpc": "2.0", **fields}, separators=(",", ":")))
+        frame = json.dumps({"jsonrpc": "2.0", **fields}, separators=(",", ":"))
+        if self._frame_bytes and len(frame) > self._frame_bytes:
+            raise RpcError(REFUSED, f"a frame holds at most {self._frame_bytes:,} bytes, not {len(frame):,}")
+        await self._send(frame)
+
+
+def _parsed(frame: str | bytes) -> object:
+    """What a model wrote may break off within a character. That must not be why its report can never be stored."""
+    text = frame if isinstance(frame, str) else frame.decode()
+    return json.loads(_ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text))
