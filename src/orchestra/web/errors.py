@@ -6,9 +6,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from orchestra.api.problems import answer_with_problem, status_of
+from orchestra.api.problems import HEADERS, answer_with_problem, refusal_for_outage, status_of
 from orchestra.api.routes import PREFIX
-from orchestra.core.errors import Refusal, Throttled, Unauthenticated
+from orchestra.core.errors import Refusal, Throttled, Unauthenticated, Unavailable
 from orchestra.web.passwords import TooManyTries
 from orchestra.web.site import PRIVATE
 from orchestra.web.templating import render
@@ -29,6 +29,10 @@ async def answer_with_page(request: Request, error: Exception) -> Response:
     return HTMLResponse(render("pages/error.html", status=500, cause="the server failed; its log has the cause"), 500)
 
 
+async def answer_outage_with_page(request: Request, error: Exception) -> Response:
+    return await answer_with_page(request, refusal_for_outage(error))
+
+
 def refused(response: Response, refusal: Refusal | None) -> Response:
     """Gives a page the status of the refusal that it shows, if it shows one."""
     if isinstance(refusal, TooManyTries):
@@ -36,4 +40,6 @@ def refused(response: Response, refusal: Refusal | None) -> Response:
         refusal = Throttled()
     if refusal:
         response.status_code = status_of(refusal)
+    if isinstance(refusal, Throttled | Unavailable):
+        response.headers.setdefault("Retry-After", HEADERS[response.status_code]["Retry-After"])
     return response

@@ -6,6 +6,7 @@ from starlette.routing import Mount
 
 from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
+from orchestra.store.outages import SUSPECTS
 from orchestra.web import (
     accounts,
     automation,
@@ -26,7 +27,7 @@ from orchestra.web import (
     writing,
 )
 from orchestra.web.assets import assets_mount
-from orchestra.web.errors import answer_with_page
+from orchestra.web.errors import answer_outage_with_page, answer_with_page
 from orchestra.web.headers import with_headers
 from orchestra.web.site import Site
 
@@ -53,6 +54,6 @@ def web_mount(server: Server) -> Mount:
     )
     routes = [*(route for part in parts for route in part.ROUTES), assets_mount()]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
-    pages = Starlette(routes=routes, exception_handlers=handlers)
+    pages = Starlette(routes=routes, exception_handlers=handlers | dict.fromkeys(SUSPECTS, answer_outage_with_page))
     pages.state.server, pages.state.site = server, Site()
     return Mount("", with_headers(pages))
