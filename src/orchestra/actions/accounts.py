@@ -80,10 +80,12 @@ def revoke_host_tokens(act: Act, caller: Caller, typed: str) -> None:
         _revoke(act, caller, token)
 
 
-def renew_local_host_token(act: Act) -> str:
-    """For the host that `serve` is about to start. Only the one that it starts ever holds the token."""
-    act.db.delete(Token, subject=LOCAL_HOST, kind="local-host")
-    return issue(act, "local-host", LOCAL_HOST)
+def renew_local_host_token(act: Act, host_id: str = "") -> str:
+    """For the host that `serve` is about to start, which alone ever holds it. Other nodes' hosts keep theirs."""
+    for token in act.db.find(Token, subject=LOCAL_HOST, kind="local-host"):
+        if token.label in (host_id, "", None):
+            act.db.delete(Token, digest=token.digest)
+    return issue(act, "local-host", LOCAL_HOST, label=host_id)
 
 
 def claim_handle(act: Act, handle: str, kind: Literal["human", "agent"]) -> None:

@@ -66,7 +66,10 @@ class Actions:
 
         def change(db: Transaction) -> tuple[R, set[Ring]]:
             act = self._act(db)
-            return action(act, *args, **kwargs), act.rings
+            result = action(act, *args, **kwargs)
+            if self.bell.relay:
+                self.bell.relay(db, act.rings)
+            return result, act.rings
 
         def ring(done: Future[tuple[R, set[Ring]]]) -> None:
             if not done.cancelled() and done.exception() is None:
