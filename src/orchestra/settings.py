@@ -23,6 +23,11 @@ class Settings(BaseSettings):
     host_timeout: float = Field(15, gt=0, allow_inf_nan=False)
     approval_timeout: float = Field(24 * 3600, gt=0, le=365 * 24 * 3600)
     coding_turn_limit: float = Field(3600, ge=1, le=365 * 24 * 3600)
+    # How long a client may send nothing of its request, or take nothing of its answer.
+    client_timeout: float = Field(60, gt=0, allow_inf_nan=False)
+    # What one person may have at once on one server.
+    requests_per_person: int = Field(256, ge=1)
+    feeds_per_person: int = Field(2_500, ge=1)
     preambles: Path | None = None
     retention_days: int | None = Field(None, ge=1, le=36_500)
     oidc_issuer: str | None = None

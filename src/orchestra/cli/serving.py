@@ -13,15 +13,16 @@ import uvicorn
 from orchestra.actions.accounts import open_setup
 from orchestra.actions.act import Actions
 from orchestra.actions.hosts import server_started
+from orchestra.api.connections import protocols
 from orchestra.api.server import setup_link
 from orchestra.app import build_app
 from orchestra.cli.local_host import LocalHost
 from orchestra.cli.logs import log_to_stderr
+from orchestra.core import limits
 from orchestra.core.errors import Unavailable
 from orchestra.settings import load_settings
 from orchestra.store.engine import only_server
 
-_FRAME_BYTES = 16 * 1024 * 1024
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -39,12 +40,15 @@ def run_server(data: Path | None, bind: str, port: int, *, with_host: bool) -> N
                 lines.append(
                     f"\nOpen this link to create the admin:\n\n    {setup_link(settings.public_url or url, token)}\n"
                 )
+            http, ws = protocols(settings.client_timeout)
             config = uvicorn.Config(
                 build_app(settings, actions),
                 log_config=None,
                 access_log=False,
                 server_header=False,
-                ws_max_size=_FRAME_BYTES,
+                http=http,
+                ws=ws,
+                ws_max_size=limits.HOST_FRAME_BYTES,
                 ws_per_message_deflate=False,
                 timeout_graceful_shutdown=5,
             )
