@@ -2,7 +2,7 @@
 
 from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
@@ -28,6 +28,12 @@ class Settings(BaseSettings):
     # What one person may have at once on one server.
     requests_per_person: int = Field(256, ge=1)
     feeds_per_person: int = Field(2_500, ge=1)
+    # On shutdown: how long a server that is no longer ready goes on serving, and how long a host's turns may take.
+    shutdown_delay: float = Field(0, ge=0, le=3600)
+    drain_timeout: float = Field(5, ge=0, le=24 * 3600)
+    metrics_token: SecretStr | None = Field(None, min_length=16)
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
     preambles: Path | None = None
     retention_days: int | None = Field(None, ge=1, le=36_500)
     oidc_issuer: str | None = None
@@ -45,6 +51,11 @@ class Settings(BaseSettings):
         if not isinstance(given, str):
             return given
         return tuple(ip_network(each, strict=False) for each in given.replace(",", " ").split())
+
+    @field_validator("log_format", "log_level", mode="before")
+    @classmethod
+    def _in_any_case(cls, word: str) -> str:
+        return word.strip().lower()
 
     @field_validator("data", "preambles")
     @classmethod
