@@ -1,0 +1,60 @@
+"""Makes a channel long, by copying all that the real actions wrote for the exchange that it has."""
+
+from typing import Any
+
+from orchestra.actions.act import Act
+from orchestra.store.columns import Table
+from orchestra.store.directory import Channel, Seat
+from orchestra.store.rows import table_of
+from orchestra.store.search import forget_all, index_all
+from orchestra.store.work import Chain, Dispatch, Event, HistoryEntry, Input, Message, ToolUse, Turn
+
+# Each comes after those that it refers to.
+_TABLES = (Chain, Dispatch, Turn, Message, Input, ToolUse, HistoryEntry, Event)
+# The columns, and the fields of events, that hold another row's id.
+_REFERENCES: dict[type[Table], tuple[str, ...]] = {
+    Chain: ("chain_id", "chain"),
+    Dispatch: ("dispatch_id",),
+    Turn: ("turn_id", "cause_turn_id", "sent_in_turn"),
+    Message: ("message_id",),
+    HistoryEntry: ("prompt_id",),
+}
+_ROWS_AT_ONCE = 5_000
+
+
+def lengthen(act: Act, messages: int) -> None:
+    """For an installation's one channel, while no turn is unfinished. Its agents have heard all of it afterwards."""
+    channel, first = act.db.one(Channel), act.db.find(Message)[0]
+    originals = {
+        table: [dict(row._asdict()) for row in act.db.find(table) if getattr(row, "seq", first.seq) >= first.seq]
+        for table in _TABLES
+    }
+    strides = {table: max((row.get("id", 0) for row in rows), default=0) for table, rows in originals.items()}
+    steps = {name: strides[table] for table, names in _REFERENCES.items() for name in names}
+    steps["seq"] = channel.seq - first.seq + 1
+    copies = range(1, -(-messages // len(originals[Message])))
+    for table, rows in originals.items():
+        own, at_once = steps | {"id": strides[table]}, max(_ROWS_AT_ONCE // max(len(rows), 1), 1)
+        for start in range(0, len(copies), at_once):
+            act.db.insert_many(table, [_copied(row, n, own) for n in copies[start : start + at_once] for row in rows])
+        if rows and "id" in rows[0] and act.db.connection.dialect.name == "postgresql":
+            name = table_of(table).name
+            act.db.connection.exec_driver_sql(
+                f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), max(id)) FROM {name}"
+            )
+    added = len(copies) * steps["seq"]
+    act.db.update(channel, seq=channel.seq + added, front_seq=channel.front_seq + added)
+    for seat in act.db.find(Seat):
+        act.db.update(seat, heard_seq=seat.heard_seq + added, responses=seat.responses * (len(copies) + 1))
+    forget_all(act.db)
+    index_all(act.db)
+    if act.db.connection.dialect.name == "postgresql":
+        # As autovacuum would have, long before a channel grew so large.
+        act.db.connection.exec_driver_sql("ANALYZE")
+
+
+def _copied(row: dict[str, Any], copy: int, steps: dict[str, int]) -> dict[str, Any]:
+    new = row | {name: row[name] + copy * step for name, step in steps.items() if row.get(name)}
+    if row.get("fields"):
+        new["fields"] = _copied(row["fields"], copy, steps)
+    return new
