@@ -45,10 +45,10 @@ def running_host(data: Path) -> RunningHost | None:
         time.sleep(_POLL_S)
 
 
-def write_server_url(data: Path, url: str) -> None:
-    """Tells a supervised host where to dial next, since a restarted server may have another port."""
+def write_server_url(data: Path, *urls: str) -> None:
+    """Tells a supervised host what to dial in turn: a restarted server may have another port, or have peers."""
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _replace(data / SERVER_URL_FILE, url)
+    _replace(data / SERVER_URL_FILE, "\n".join(urls))
 
 
 def read_server_url(data: Path) -> str | None:
@@ -64,7 +64,7 @@ def occupy(data: Path, *, supervised: bool) -> Iterator[str]:
             stack.enter_context(FileLock(data / LOCK_FILE, timeout=LOCK_WAIT_S, poll_interval=_POLL_S))
             _replace(data / PID_FILE, json.dumps(asdict(RunningHost(os.getpid(), supervised))))
             stack.callback((data / PID_FILE).unlink, missing_ok=True)
-            host_id = _host_id(data)
+            host_id = host_id_of(data)
         except Timeout:
             process = f" (process {other.pid})" if (other := _read_pid(data)) else ""
             raise Conflict(f"another host{process} is using {data}; stop it, or give this one another --data") from None
@@ -73,7 +73,7 @@ def occupy(data: Path, *, supervised: bool) -> Iterator[str]:
         yield host_id
 
 
-def _host_id(data: Path) -> str:
+def host_id_of(data: Path) -> str:
     host_id = _read(data / ID_FILE)
     if not re.fullmatch(r"[\w-]{1,64}", host_id, re.ASCII):
         _replace(data / ID_FILE, host_id := uuid.uuid4().hex)

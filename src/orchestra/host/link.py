@@ -21,6 +21,10 @@ log = logging.getLogger(__name__)
 
 FRAME_BYTES = 64 * 1024 * 1024
 HELLO_TIMEOUT_S = 30.0
+# A frozen node still accepts connections, and closes none. Behind a load balancer, the next try may reach another.
+OPEN_TIMEOUT_S = 5.0
+PING_EVERY_S = 3.0
+PING_TIMEOUT_S = 12.0
 FIRST_DELAY_S = 0.05
 LONGEST_DELAY_S = 2.0
 
@@ -83,6 +87,9 @@ class Link:
             compression=None,
             proxy=None if is_loopback(url) else True,
             max_size=FRAME_BYTES,
+            open_timeout=OPEN_TIMEOUT_S,
+            ping_interval=PING_EVERY_S,
+            ping_timeout=PING_TIMEOUT_S,
             close_timeout=1,
         ) as socket:
             peer = Peer(partial(_send, socket))

@@ -96,12 +96,12 @@ class Host:
                 task.cancel()
 
     def _urls(self) -> Iterator[str]:
-        url = link_url(self.server_url)
+        urls = [link_url(self.server_url)]
         while True:
-            yield url
+            yield from urls
             if self.supervised and (written := folder.read_server_url(self.data)):
                 with suppress(Invalid):
-                    url = link_url(written)
+                    urls = [link_url(url) for url in written.split()]
 
 
 async def _take_leave(generations: Generations, link: Link) -> None:
