@@ -9,7 +9,7 @@ from orchestra.host.runners.acp.homes import channel_folder, home_of
 from orchestra.protocol.presets import PRESETS
 from support.installation import eventually
 from support.real_agents import COPIES
-from support.scripted_model import Refusal
+from support.scripted_model import Refusal, Until
 
 MORE = pytest.mark.more_presets
 EACH = ["claude", "codex", pytest.param("gemini", marks=MORE), pytest.param("opencode", marks=MORE)]
@@ -93,7 +93,7 @@ def test_it_runs_a_command_once_approved_hands_off_is_stopped_and_resumes_after_
         assert 0 < restarted["usage"]["cost_usd"] <= replayed["usage"]["cost_usd"] < turn["usage"]["cost_usd"]
 
     if preset in ("claude", "codex"):
-        model.will(model.shell("touch slow"), model.shell("touch slower"), "Changed course.", "Changed course.")
+        model.will(Until("quince", model.shell("touch slow"), "Changed course."))
         crew.say(f"@{first} start on the migration.")
         eventually(lambda: crew.ada.items(f"{crew.path}/approvals")[-1]["state"] == "pending")
         crew.ada.say(crew.channel, f"@{first} use the quince database.", steer=True)

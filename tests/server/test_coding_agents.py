@@ -190,3 +190,15 @@ def test_a_jobs_result_comes_with_its_next_tool_result_but_never_goes_to_a_progr
         ),
     )
     assert (len(ada.settled("wait")), ada.transcript("wait")[-1][1].count("42nd")) == (1, 1)
+
+
+def test_an_answer_that_was_on_its_way_when_steering_came_is_narration(ada):
+    add_coder(ada, "overtaken", "--steerable")
+    ada.channel("overtaken", ["overtaken"])
+    ada.say("overtaken", do(["run", "true"], ["repeat_steering"], ["say", "Changed course.", "next"]))
+    card = pending(ada, "overtaken", "approvals")
+    ada.say("overtaken", "use staging", steer=True)
+    ada.post(f"/approvals/{card['id']}", decision="accept")
+    [turn] = ada.settled("overtaken")
+    assert ada.transcript("overtaken")[-1] == ("overtaken", "Changed course.")
+    assert "use staging" in turn["narration"][-1]

@@ -33,6 +33,15 @@ class Refusal:
     error: dict
 
 
+@dataclass
+class Until:
+    """Makes the call again and again until a request holds the word, and gives the reply from then on."""
+
+    word: str
+    call: Call
+    reply: str
+
+
 class ScriptedModel(ThreadingHTTPServer):
     def __init__(self, preset):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -44,7 +53,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self._thread.start()
 
     def will(self, *steps):
-        """Each is a `Call`, a `Refusal`, or the text of a reply."""
+        """Each is a `Call`, a `Refusal`, an `Until`, or the text of a reply."""
         self._steps = deque(steps)
 
     def shell(self, command, narration="", *, unasked=False):
@@ -82,7 +91,9 @@ class ScriptedModel(ThreadingHTTPServer):
         self.requests.append(json.dumps(body, ensure_ascii=False))
         if not self._steps:
             return "The script has ended."
-        return self._steps[0] if isinstance(self._steps[0], Refusal) else self._steps.popleft()
+        if isinstance(step := self._steps[0], Until):
+            return step.reply if step.word in self.requests[-1] else step.call
+        return step if isinstance(step, Refusal) else self._steps.popleft()
 
     def events(self, step, model):
         number, write = next(_numbers), FORMATS[self.preset]

@@ -17,29 +17,31 @@ from orchestra.schemas.views import AgentView, ChannelView, HostView, HumanView,
 from orchestra.store.directory import Agent, Channel, Host, Human, Membership, Seat
 from orchestra.store.identities import Identity
 from orchestra.store.projects import Workspace
-from orchestra.store.rows import Reader, table_of
+from orchestra.store.rows import Fixed, Reader, table_of
 from orchestra.store.work import Generation, Turn
 
 _AGENTS, _SEATS, _HUMANS, _MEMBERSHIPS = table_of(Agent), table_of(Seat), table_of(Human), table_of(Membership)
-_ROSTER = (
+_ROSTER = Fixed(
+    Agent,
     sa.select(_AGENTS)
     .join(_SEATS, _SEATS.c.agent == _AGENTS.c.handle)
     .where(_SEATS.c.channel_id == sa.bindparam("channel_id"), _SEATS.c.position.is_not(None))
-    .order_by(_SEATS.c.position)
+    .order_by(_SEATS.c.position),
 )
-_MEMBERS = (
+_MEMBERS = Fixed(
+    Human,
     sa.select(_HUMANS)
     .join(_MEMBERSHIPS)
-    .where(_MEMBERSHIPS.c.channel_id == sa.bindparam("channel_id"), _HUMANS.c.disabled_at.is_(None))
+    .where(_MEMBERSHIPS.c.channel_id == sa.bindparam("channel_id"), _HUMANS.c.disabled_at.is_(None)),
 )
 
 
 def roster_of(db: Reader, channel_id: int) -> list[Agent]:
-    return db.select(Agent, _ROSTER, channel_id=channel_id)
+    return db.fetch(_ROSTER, channel_id=channel_id)
 
 
 def members_of(db: Reader, channel_id: int) -> list[Human]:
-    return sorted(db.select(Human, _MEMBERS, channel_id=channel_id), key=lambda human: human.handle)
+    return sorted(db.fetch(_MEMBERS, channel_id=channel_id), key=lambda human: human.handle)
 
 
 def secretary_of(channel: Channel) -> str | None:

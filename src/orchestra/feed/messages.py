@@ -8,11 +8,12 @@ from orchestra.core.words import Lane
 from orchestra.feed.access import Visit
 from orchestra.feed.paging import page_of, rows_after
 from orchestra.schemas.views import AttachmentView, EventView, MessageView, Page, PostedView
-from orchestra.store.rows import Reader, table_of
+from orchestra.store.rows import Fixed, Reader, table_of
 from orchestra.store.work import Event, Message
 
 _MESSAGES = table_of(Message)
-_NEWEST_FIRST = (
+_NEWEST_FIRST = Fixed(
+    Message,
     sa.select(_MESSAGES)
     .where(
         _MESSAGES.c.channel_id == sa.bindparam("channel_id"),
@@ -21,7 +22,7 @@ _NEWEST_FIRST = (
         _MESSAGES.c.seq < sa.bindparam("before"),
     )
     .order_by(_MESSAGES.c.seq.desc())
-    .limit(sa.bindparam("limit"))
+    .limit(sa.bindparam("limit")),
 )
 
 
@@ -60,8 +61,11 @@ def messages_after(db: Reader, visit: Visit, lane: Lane, after: int, limit: int)
 def newest_first(
     db: Reader, channel_id: int, lane: Lane, *, after: int, before: int, limit: int, holding: str = ""
 ) -> list[Message]:
-    statement = _NEWEST_FIRST.where(_MESSAGES.c.text.icontains(holding, autoescape=True)) if holding else _NEWEST_FIRST
-    return db.select(Message, statement, channel_id=channel_id, lane=lane, after=after, before=before, limit=limit)
+    where = {"channel_id": channel_id, "lane": lane, "after": after, "before": before, "limit": limit}
+    if not holding:
+        return db.fetch(_NEWEST_FIRST, **where)
+    narrowed = _NEWEST_FIRST.statement.where(_MESSAGES.c.text.icontains(holding, autoescape=True))
+    return db.select(Message, narrowed, **where)
 
 
 def quoted_by(db: Reader, messages: Iterable[Message]) -> dict[int | None, Message]:

@@ -18,13 +18,14 @@ from orchestra.protocol.runners import context_window
 from orchestra.schemas.tools import tools_for
 from orchestra.store.directory import Agent, Channel, Seat
 from orchestra.store.projects import Workspace
-from orchestra.store.rows import Reader, table_of
+from orchestra.store.rows import Fixed, Reader, table_of
 from orchestra.store.vault import Vault
 from orchestra.store.work import Generation, HistoryEntry, Turn
 
 _PAGE = 200
 _HISTORY = table_of(HistoryEntry)
-_NEWEST_FIRST = (
+_NEWEST_FIRST = Fixed(
+    HistoryEntry,
     sa.select(_HISTORY)
     .where(
         _HISTORY.c.channel_id == sa.bindparam("channel_id"),
@@ -33,7 +34,7 @@ _NEWEST_FIRST = (
         _HISTORY.c.id <= sa.bindparam("up_to"),
     )
     .order_by(_HISTORY.c.id.desc())
-    .limit(_PAGE)
+    .limit(_PAGE),
 )
 
 
@@ -133,7 +134,7 @@ def _history(db: Reader, turn: Turn, told: Told) -> tuple[list[HistoryEntry], bo
     rows: list[HistoryEntry] = []
     tokens, where = 0, {"channel_id": turn.channel_id, "agent": turn.agent, "after": told.prompt_id}
     while True:
-        page = db.select(HistoryEntry, _NEWEST_FIRST, up_to=rows[-1].id - 1 if rows else turn.prompt_id, **where)
+        page = db.fetch(_NEWEST_FIRST, up_to=rows[-1].id - 1 if rows else turn.prompt_id, **where)
         for row in page:
             if tokens > told.window and row.turn_id != rows[-1].turn_id:
                 return rows[::-1], False

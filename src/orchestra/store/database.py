@@ -7,9 +7,9 @@ a few threads commit one write each.
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from queue import Empty, SimpleQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -31,6 +31,8 @@ class Database:
         self.witness: Callable[[set[tuple[str, int]]], None] = lambda _: None
         self._reading, self._writing = for_reading(engine), for_writing(engine)
         writers, self._batch_size = (1, 64) if engine.name == "sqlite" else (4, 1)
+        # SQLite empties a connection's cache whenever another has written, so the one writer keeps to its own.
+        self._own = self._writing.connect() if engine.name == "sqlite" else None
         self._readers = ThreadPoolExecutor(4, "read")
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
         self._writers = [threading.Thread(target=self._drain, name="write", daemon=True) for _ in range(writers)]
@@ -59,11 +61,18 @@ class Database:
         for writer in self._writers:
             writer.join()
         self._readers.shutdown()
+        if self._own:
+            self._own.close()
         self.engine.dispose()
 
     def _drain(self) -> None:
         while batch := self._take():
             self._commit([write for write in batch if write[1].set_running_or_notify_cancel()])
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
+        with nullcontext(self._own) if self._own else self._writing.connect() as connection, connection.begin():
+            yield connection
 
     def _take(self) -> list[_Write]:
         batch: list[_Write] = []
@@ -81,7 +90,7 @@ class Database:
         results: list[tuple[Future[Any], object]] = []
         alone = len(batch) == 1
         try:
-            with self._writing.begin() as connection:
+            with self._transaction() as connection:
                 for change, future in batch:
                     try:
                         with nullcontext() if alone else connection.begin_nested():

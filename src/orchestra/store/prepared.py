@@ -4,7 +4,8 @@ SQLAlchemy's own work around each execution costs ten times what SQLite does, an
 statements. The SQL, and the conversion of every value, are still SQLAlchemy's.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any, cast
 
 import sqlalchemy as sa
@@ -14,44 +15,78 @@ _Convert = Callable[[Any], Any]
 
 
 class Prepared:
-    """The statement's parameters must all be named and single: it can have no expanding IN."""
+    """`names` are the statement's parameters, in the order that values are given. It can have no expanding IN."""
 
     def __init__(
-        self, statement: sa.ClauseElement, dialect: sa.Dialect, columns: Sequence[sa.Column[Any]] = ()
+        self,
+        statement: sa.ClauseElement,
+        dialect: sa.Dialect,
+        names: Sequence[str],
+        columns: Sequence[sa.Column[Any]] = (),
     ) -> None:
         compiled = cast(SQLCompiler, statement.compile(dialect=dialect))
+        wanted = list(compiled.positiontup or dict.fromkeys(compiled.bind_names.values()))
+        # Some of `names` may be left out of the SQL, beside a condition that is always false.
+        constants = [name for name in wanted if name not in names]
+        given = [*names, *constants]
         self._sql, self._dialect, self._columns = compiled.string, dialect, columns
-        self._parameters = [
-            (name, compiled.binds[name].type.dialect_impl(dialect).bind_processor(dialect))
-            for name in compiled.positiontup or compiled.bind_names.values()
-        ]
+        self._constants = [compiled.binds[name].effective_value for name in constants]
+        self._names = None if dialect.positional else given
+        self._order = None if wanted == given else [given.index(name) for name in wanted]
+        self._writers = _converters(
+            _writer(compiled.binds[name].type, dialect) if name in wanted else None for name in given
+        )
         self._readers: list[tuple[int, _Convert]] | None = None
 
-    def run(self, connection: sa.Connection, values: Mapping[str, object]) -> tuple[list[Sequence[Any]], int]:
-        """In a transaction that has begun. Returns its rows, and how many it changed."""
-        bound = [convert(values[name]) if convert else values[name] for name, convert in self._parameters]
-        given = bound if self._dialect.positional else dict(zip(dict(self._parameters), bound, strict=True))
-        cursor, driver_error = connection.connection.cursor(), self._dialect.loaded_dbapi.Error
+    def run(self, cursor: Any, *rows: Iterable[object]) -> list[Any]:
+        """In a transaction that has begun. A statement that returns nothing may be given several rows of values."""
         try:
-            cursor.execute(self._sql, given)
-            rows = self._converted(cursor.fetchall(), cursor.description) if self._columns else []
-            return rows, cursor.rowcount
-        except driver_error as error:
-            raise sa.exc.DBAPIError.instance(self._sql, None, error, driver_error, hide_parameters=True) from error
-        finally:
-            cursor.close()
+            if len(rows) == 1:
+                cursor.execute(self._sql, self._bound(rows[0]))
+            else:
+                cursor.executemany(self._sql, list(map(self._bound, rows)))
+            found = cursor.fetchall() if self._columns else []
+        except self._dialect.loaded_dbapi.Error as error:
+            base = self._dialect.loaded_dbapi.Error
+            raise sa.exc.DBAPIError.instance(self._sql, None, error, base, hide_parameters=True) from error
+        return found and self._converted(found, cursor)
 
-    def _converted(self, rows: Sequence[Sequence[Any]], description: Any) -> list[Sequence[Any]]:
+    def _bound(self, values: Iterable[object]) -> object:
+        bound = [*values, *self._constants]
+        for place, convert in self._writers:
+            bound[place] = convert(bound[place])
+        if self._names is not None:
+            return dict(zip(self._names, bound, strict=True))
+        return bound if self._order is None else [bound[place] for place in self._order]
+
+    def _converted(self, rows: list[Any], cursor: Any) -> list[Any]:
         if self._readers is None:
-            readers = (
-                column.type.dialect_impl(self._dialect).result_processor(self._dialect, described[1])
-                for column, described in zip(self._columns, description, strict=True)
-            )
-            self._readers = [(place, convert) for place, convert in enumerate(readers) if convert]
-        converted: list[Sequence[Any]] = []
-        for row in map(list, rows):
-            for place, convert in self._readers:
-                if row[place] is not None:
-                    row[place] = convert(row[place])
-            converted.append(row)
-        return converted
+            described = zip(self._columns, cursor.description, strict=True)
+            self._readers = _converters(_reader(column.type, self._dialect, about[1]) for column, about in described)
+        if self._readers:
+            rows = list(map(list, rows))
+            for row in rows:
+                for place, convert in self._readers:
+                    if row[place] is not None:
+                        row[place] = convert(row[place])
+        return rows
+
+
+def _converters(converters: Iterable[_Convert | None]) -> list[tuple[int, _Convert]]:
+    return [(place, convert) for place, convert in enumerate(converters) if convert]
+
+
+def _writer(kind: sa.types.TypeEngine[Any], dialect: sa.Dialect) -> _Convert | None:
+    return _remembering(kind.dialect_impl(dialect).bind_processor(dialect), kind)
+
+
+def _reader(kind: sa.types.TypeEngine[Any], dialect: sa.Dialect, type_code: object) -> _Convert | None:
+    return _remembering(kind.dialect_impl(dialect).result_processor(dialect, type_code), kind)
+
+
+def _remembering(convert: _Convert | None, kind: sa.types.TypeEngine[Any]) -> _Convert | None:
+    """The same few times, states and truths come again and again, and nobody can change one."""
+    plain = kind.impl_instance if isinstance(kind, sa.TypeDecorator) else kind
+    if convert is None or not isinstance(plain, sa.DateTime | sa.Enum | sa.Boolean):
+        return convert
+    return lru_cache(16)(convert)

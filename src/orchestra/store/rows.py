@@ -6,8 +6,10 @@ returns a new one, and any other copy is then out of date.
 
 from collections import namedtuple
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, Literal, TypeVar, cast
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
@@ -16,13 +18,22 @@ from orchestra.store.prepared import Prepared
 
 T = TypeVar("T", bound=Table)
 
-# For each filtered column: its name, and whether it is to be null, one value, or any of so many.
-_Shape = tuple[tuple[str, Literal["null", "one"] | int], ...]
+# For each filtered column its name, if it is to be one value. Otherwise also how many it may be any of, or None.
+_Shape = tuple[str | tuple[str, int | None], ...]
 _STATEMENTS = 1000
+_new_row: Any = tuple.__new__
 
 
 def table_of(model: type[Table]) -> sa.Table:
     return model.metadata.tables[str(model.__tablename__)]
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed(Generic[T]):
+    """A statement that is made once and runs often. It selects all of the table's columns, and has no expanding IN."""
+
+    model: type[T]
+    statement: sa.Select[Any]
 
 
 class Reader:
@@ -32,126 +43,162 @@ class Reader:
         self.connection = connection
         # Each admin who was shown a channel that they are not in, with the channel's id.
         self.overseen: set[tuple[str, int]] = set()
+        self._dialect, self._cursor = connection.dialect, connection.connection.cursor()
 
     def find(self, model: type[T], /, **filters: object) -> list[T]:
         """In the order of the primary key."""
-        rows = self._find(model, filters, lock=False)
-        # Sorted here: ORDER BY tempts SQLite to scan by key where a partial index would find the few rows at once.
-        return sorted(rows, key=lambda row: [getattr(row, name) for name in _key(model)]) if rows[1:] else rows
+        return self._find(model, filters, False)
 
     def first(self, model: type[T], /, **filters: object) -> T | None:
-        return next(iter(self.find(model, **filters)), None)
+        return rows[0] if (rows := self._find(model, filters, False)) else None
 
     def one(self, model: type[T], /, **filters: object) -> T:
-        [row] = self.find(model, **filters)
+        [row] = self._find(model, filters, False)
         return row
 
     def select(self, model: type[T], statement: sa.Select[Any], /, **values: object) -> list[T]:
         """For a statement that selects all of the table's columns."""
-        return cast(list[T], list(map(_row_type(model)._make, self.connection.execute(statement, values).all())))
+        return _layout(model).rows(self.connection.execute(statement, values).all())
 
-    def _find(self, model: type[T], filters: Mapping[str, object], *, lock: bool) -> list[T]:
+    def fetch(self, query: Fixed[T], /, **values: object) -> list[T]:
+        found = _prepare(self._dialect, query, tuple(values)).run(self._cursor, values.values())
+        return _layout(query.model).rows(found)
+
+    def _find(self, model: type[T], filters: Mapping[str, object], lock: bool) -> list[T]:
         shape, values = _shaped(filters)
-        rows, _ = _select(self.connection.dialect, model, shape, lock).run(self.connection, values)
-        return cast(list[T], list(map(_row_type(model)._make, rows)))
+        if not (found := _select(self._dialect, model, shape, lock).run(self._cursor, values)):
+            return found
+        layout = _layout(model)
+        # Sorted here: ORDER BY tempts SQLite to scan by key where a partial index would find the few rows at once.
+        found.sort(key=layout.key_of)
+        return layout.rows(found)
 
 
 class Transaction(Reader):
     def lock(self, model: type[T], /, **filters: object) -> T | None:
         """Reads a row and holds it until the commit. On SQLite the transaction already holds everything."""
-        return next(iter(self._find(model, filters, lock=True)), None)
+        return rows[0] if (rows := self._find(model, filters, True)) else None
 
     def insert(self, model: type[T], /, **values: object) -> T:
-        values = _defaults(model) | values
-        [key], _ = _insert(self.connection.dialect, model, tuple(values)).run(self.connection, values)
-        return cast(T, _row_type(model)(**values | dict(zip(_key(model), key, strict=True))))
+        layout = _layout(model)
+        values = layout.defaults | values
+        statement = _insert(self._dialect, model, tuple(values), is_numbered := layout.key[0] not in values)
+        returned = statement.run(self._cursor, values.values())
+        if is_numbered:
+            values[layout.key[0]] = returned[0][0] if returned else self._cursor.lastrowid
+        row: T = _new_row(layout.row_type, map(values.__getitem__, layout.places))
+        return row
 
     def insert_many(self, model: type[Table], rows: Sequence[Mapping[str, object]]) -> None:
+        """All rows have the same fields."""
         if rows:
-            self.connection.execute(_insert_many(model), rows)
+            defaults = _layout(model).defaults
+            names = tuple({**defaults, **rows[0]})
+            values = (map({**defaults, **row}.__getitem__, names) for row in rows)
+            _insert(self._dialect, model, names, False).run(self._cursor, *values)
 
     def update(self, row: T, /, **values: object) -> T:
-        model = cast(Any, row).__model__
-        key = {f"where_{name}": getattr(row, name) for name in _key(model)}
-        _update(self.connection.dialect, model, tuple(values)).run(self.connection, values | key)
-        return cast(T, cast(Any, row)._replace(**values))
+        old: Any = row
+        layout, new = _layout(old.__model__), list(old)
+        given = [*values.values(), *[old[place] for place in layout.key_places]]
+        _update(self._dialect, old.__model__, tuple(values)).run(self._cursor, given)
+        for name, value in values.items():
+            new[layout.places[name]] = value
+        updated: T = _new_row(layout.row_type, new)
+        return updated
 
     def delete(self, model: type[Table], /, **filters: object) -> int:
         shape, values = _shaped(filters)
-        return _delete(self.connection.dialect, model, shape).run(self.connection, values)[1]
+        _delete(self._dialect, model, shape).run(self._cursor, values)
+        return self._cursor.rowcount
 
 
-def _shaped(filters: Mapping[str, object]) -> tuple[_Shape, dict[str, object]]:
+class _Layout:
+    def __init__(self, model: type[Table]) -> None:
+        table = table_of(model)
+        fields = namedtuple(model.__name__, table.c.keys())  # type: ignore[misc]
+        self.row_type = type(model.__name__, (fields,), {"__slots__": (), "__model__": model})
+        self.places = {column.name: place for place, column in enumerate(table.c)}
+        self.key = [column.name for column in table.primary_key]
+        self.key_places = [self.places[name] for name in self.key]
+        self.key_of = itemgetter(*self.key_places)
+        self.defaults = {name: field.default for name, field in model.model_fields.items() if not field.is_required()}
+
+    def rows(self, found: Sequence[Sequence[Any]]) -> list[Any]:
+        return [_new_row(self.row_type, values) for values in found]
+
+
+_layout = cache(_Layout)
+
+
+def _shaped(filters: Mapping[str, object]) -> tuple[_Shape, list[object]]:
     """A tuple is filled up to a power of two, so that few statements serve all lengths."""
-    shape: list[tuple[str, Literal["null", "one"] | int]] = []
-    values: dict[str, object] = {}
+    shape: list[str | tuple[str, int | None]] = []
+    values: list[object] = []
     for name, value in filters.items():
         if value is None:
-            shape.append((name, "null"))
+            shape.append((name, None))
         elif isinstance(value, tuple):
             shape.append((name, length := 1 << (len(value) - 1).bit_length() if value else 0))
-            values |= {f"where_{name}_{place}": value[min(place, len(value) - 1)] for place in range(length)}
+            values += value + value[-1:] * (length - len(value))
         else:
-            shape.append((name, "one"))
-            values[f"where_{name}"] = value
+            shape.append(name)
+            values.append(value)
     return tuple(shape), values
 
 
-def _where(model: type[Table], shape: _Shape) -> Iterator[sa.ColumnElement[bool]]:
-    for name, kind in shape:
-        column = table_of(model).c[name]
-        if kind == "null":
-            yield column.is_(None)
-        elif kind == "one":
-            yield column == sa.bindparam(f"where_{name}")
-        else:
-            places = [sa.bindparam(f"where_{name}_{place}", type_=column.type) for place in range(kind)]
-            yield column.in_(places) if places else sa.false()
+def _where(model: type[Table], shape: _Shape) -> tuple[list[sa.ColumnElement[bool]], list[str]]:
+    """The conditions, and the names of their parameters."""
+    names: list[str] = []
+
+    def parameter(column: sa.ColumnElement[Any]) -> sa.BindParameter[Any]:
+        names.append(f"where_{len(names)}")
+        return sa.bindparam(names[-1], type_=column.type)
+
+    def conditions(columns: Any) -> Iterator[sa.ColumnElement[bool]]:
+        for each in shape:
+            match each:
+                case str(name):
+                    yield columns[name] == parameter(columns[name])
+                case (name, None):
+                    yield columns[name].is_(None)
+                case (name, int(length)):
+                    yield columns[name].in_([parameter(columns[name]) for _ in range(length)]) if length else sa.false()
+
+    return list(conditions(table_of(model).c)), names
 
 
-@cache
-def _row_type(model: type[Table]) -> Any:
-    fields = namedtuple(model.__name__, table_of(model).c.keys())  # type: ignore[misc]
-    return type(model.__name__, (fields,), {"__slots__": (), "__model__": model})
-
-
-@cache
-def _key(model: type[Table]) -> list[str]:
-    return [column.name for column in table_of(model).primary_key]
-
-
-@cache
-def _defaults(model: type[Table]) -> dict[str, object]:
-    return {name: field.default for name, field in model.model_fields.items() if not field.is_required()}
+@lru_cache(_STATEMENTS)
+def _prepare(dialect: sa.Dialect, query: Fixed[Any], names: tuple[str, ...]) -> Prepared:
+    return Prepared(query.statement, dialect, names, list(table_of(query.model).c))
 
 
 @lru_cache(_STATEMENTS)
 def _select(dialect: sa.Dialect, model: type[Table], shape: _Shape, lock: bool) -> Prepared:
-    statement = sa.select(table := table_of(model)).where(*_where(model, shape))
+    conditions, names = _where(model, shape)
+    statement = sa.select(table := table_of(model)).where(*conditions)
     # NO KEY UPDATE lets other transactions insert rows that refer to this one.
-    return Prepared(statement.with_for_update(key_share=True) if lock else statement, dialect, list(table.c))
+    return Prepared(statement.with_for_update(key_share=True) if lock else statement, dialect, names, list(table.c))
 
 
 @lru_cache(_STATEMENTS)
-def _insert(dialect: sa.Dialect, model: type[Table], names: tuple[str, ...]) -> Prepared:
-    key = list(table_of(model).primary_key)
-    return Prepared(sa.insert(table_of(model)).values(_parameters(names)).returning(*key), dialect, key)
-
-
-@cache
-def _insert_many(model: type[Table]) -> sa.Insert:
-    return sa.insert(table_of(model))
+def _insert(dialect: sa.Dialect, model: type[Table], names: tuple[str, ...], is_numbered: bool) -> Prepared:
+    """RETURNING costs SQLite a temporary table, and its cursor knows the number anyway."""
+    statement = sa.insert(table := table_of(model)).values(_parameters(names)).inline()
+    key = list(table.primary_key) if is_numbered and not dialect.postfetch_lastrowid else []
+    return Prepared(statement.returning(*key) if key else statement, dialect, names, key)
 
 
 @lru_cache(_STATEMENTS)
 def _update(dialect: sa.Dialect, model: type[Table], names: tuple[str, ...]) -> Prepared:
-    by_key = _where(model, tuple((name, "one") for name in _key(model)))
-    return Prepared(sa.update(table_of(model)).where(*by_key).values(_parameters(names)), dialect)
+    by_key, key = _where(model, tuple(_layout(model).key))
+    return Prepared(sa.update(table_of(model)).where(*by_key).values(_parameters(names)), dialect, [*names, *key])
 
 
 @lru_cache(_STATEMENTS)
 def _delete(dialect: sa.Dialect, model: type[Table], shape: _Shape) -> Prepared:
-    return Prepared(sa.delete(table_of(model)).where(*_where(model, shape)), dialect)
+    conditions, names = _where(model, shape)
+    return Prepared(sa.delete(table_of(model)).where(*conditions), dialect, names)
 
 
 def _parameters(names: tuple[str, ...]) -> dict[str, sa.BindParameter[Any]]:

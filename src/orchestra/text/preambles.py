@@ -1,7 +1,10 @@
 """Builds an agent's system prompt from the sections in `templates/preambles/`."""
 
 import hashlib
+import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateSyntaxError
@@ -13,6 +16,7 @@ from orchestra.core.words import Role, Sandboxing
 
 SECTIONS = ("rules-{role}", "roster", "humans", "transcript", "workspace", "projects", "tools", "channel", "persona")
 _BUILT_IN = TEMPLATES / "preambles"
+_REMEMBERED = 256
 
 
 @dataclass(frozen=True)
@@ -62,13 +66,18 @@ class Preambles:
             undefined=StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
+            auto_reload=False,
         )
+        self._rendered = lru_cache(_REMEMBERED)(self._render)
+        self._files = self._look()
 
     def render(self, facts: Facts) -> str:
-        others = tuple(agent for agent in facts.roster if agent.handle != facts.me.handle)
-        values = vars(facts) | {"others": others}
-        sections = (self._section(f"{name.format(role=facts.role)}.j2", values) for name in SECTIONS)
-        return "\n\n".join(filter(None, sections))
+        """Before every turn, so it costs one look at the overrides unless they or the facts have changed."""
+        if (files := self._look()) != self._files:
+            self._templates.cache.clear()  # type: ignore[union-attr]
+            self._rendered.cache_clear()
+            self._files = files
+        return self._rendered(facts)
 
     def session_key(self, facts: Facts) -> str:
         """Changes with the preamble, except for who is in the channel. A coding agent keeps its session meanwhile."""
@@ -87,6 +96,23 @@ class Preambles:
         for role in roles:
             secretary = None if role == "peer" else agent.handle
             self.render(Facts(role, agent, "channel", (agent,), secretary, (human,), human.handle, ()))
+
+    def _look(self) -> set[tuple[str, str, int, int]]:
+        files = set()
+        for folder, folders, names in os.walk(self._overrides):
+            # Such as the .git of a folder that is kept in a repository.
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            for name in names:
+                with suppress(OSError):
+                    status = Path(folder, name).stat()
+                    files.add((folder, name, status.st_mtime_ns, status.st_size))
+        return files
+
+    def _render(self, facts: Facts) -> str:
+        others = tuple(agent for agent in facts.roster if agent.handle != facts.me.handle)
+        values = vars(facts) | {"others": others}
+        sections = (self._section(f"{name.format(role=facts.role)}.j2", values) for name in SECTIONS)
+        return "\n\n".join(filter(None, sections))
 
     def _section(self, name: str, values: dict[str, object]) -> str:
         try:

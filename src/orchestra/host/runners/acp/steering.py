@@ -22,7 +22,7 @@ async def steering(turn: Turn, program: AgentProgram, session_id: str, exchange:
     async def give(text: str) -> bool:
         params = {"sessionId": session_id, "prompt": [{"type": "text", "text": text}], "_meta": _ONLY_WHILE_WORKING}
         if is_taken := (await program.ask_aside(METHOD, params, _ANSWER_S)).get("outcome") == "injected":
-            exchange.stretch.pause()
+            exchange.stretch.steer()
         return is_taken
 
     async def keep_giving() -> None:

@@ -14,13 +14,15 @@ class Stretch:
         self._parts: list[str] = []
         self._chars = 0
         self._message: str | None = None
-        self._paused = False
+        self._paused = self._is_steered = False
 
     @property
     def text(self) -> str:
         return "".join(self._parts)
 
     async def add(self, text: str, message_id: str | None) -> None:
+        if self._is_steered and message_id != self._message:
+            self.pause()
         if self._paused and text.strip():
             await self.narrate()
         if self._parts and message_id != self._message:
@@ -35,6 +37,12 @@ class Stretch:
     def pause(self) -> None:
         """The text so far becomes narration if more follows, and is the reply if none does."""
         self._paused = True
+
+    def steer(self) -> None:
+        """An answer that was already on its way may still come, so from now on each message replaces the one before."""
+        self._is_steered = True
+        if self._message is None:
+            self.pause()
 
     async def narrate(self) -> None:
         self.forget()
