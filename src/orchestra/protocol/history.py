@@ -12,7 +12,7 @@ Text = Annotated[str, AfterValidator(lambda text: text.replace("\0", "\ufffd"))]
 
 
 class Wire(BaseModel):
-    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
 
 
 class ToolCall(Wire):
