@@ -86,3 +86,11 @@ def test_a_text_that_is_too_intricate_keeps_its_words_and_still_tells_code_and_q
 def test_a_longest_message_of_ordinary_markdown_is_still_markdown():
     section = "## Step\n\n- Run `make` with *care*, as [the guide](https://example.com) says, and read its output.\n\n"
     assert names_in(section * 980 + "`@ada` @bo") == ["bo"]
+
+
+@given(
+    st.lists(st.sampled_from([*" \n\r#-+=.:!()]/1\0\x0b\xa0", "@ada", "@bo", "a", "://", "1. ", "   "]), max_size=14)
+)
+def test_text_without_markup_mentions_whom_the_parser_would_find(parts):
+    text = "".join(parts)
+    assert names_in(text) == names_in(f"{text}\n\n*")

@@ -25,6 +25,8 @@ _SCAN = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+# Text with none of these is prose from end to end, and needs no parser.
+_MARKUP = re.compile(r"[`~<>\\*_\[&|\t]| {4}")
 
 
 def names_in(text: str) -> list[str]:
@@ -64,6 +66,9 @@ def _is_latin(character: str) -> bool:
 
 
 def _prose(text: str) -> Iterator[str]:
+    if not _MARKUP.search(text):
+        yield text
+        return
     quotes = 0
     for token in _PARSER.parse(text):
         if token.tag == "blockquote":
