@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, get_args
@@ -27,6 +27,7 @@ from orchestra.core.access import OPERATOR, Caller
 from orchestra.schemas.search import Format
 from orchestra.schemas.specs import ChannelSpec, HumanSpec
 from orchestra.settings import Settings
+from orchestra.store.directory import Channel
 from orchestra.store.search import index_all
 from orchestra.store.work import Message
 
@@ -34,6 +35,7 @@ SEARCH_MS = 200
 EXPORT_MB = 50
 SMALL_MESSAGES = 100
 TASKS = 200
+FIRST_SEQ = 1_000
 HUGE_MESSAGES = 200
 COMMON = ["the", "deploy", "build", "tests", "and", "branch", "review", "budget"]
 # "The", "deploy" and "build" are each in more than half of the messages, and "kingfisher" in one of 10,000.
@@ -55,8 +57,18 @@ def texts() -> Iterator[str]:
         yield " ".join(chance.choices(words, cum_weights=weights, k=30) + extra)
 
 
-def fill(act: Act, count: int) -> dict[str, str]:
-    """Returns each reader's token. `count` messages are in one channel, and the others' lie scattered among them."""
+def prepare(act: Act, count: int) -> dict[str, str]:
+    """Returns each reader's token. A database that was kept is not filled again."""
+    big = act.db.first(Channel, name="big")
+    if not big:
+        fill(act, count)
+    elif (kept := big.seq - FIRST_SEQ) != count:
+        sys.exit(f"The database was filled with {kept} messages, not {count}.")
+    return {handle: accounts.create_api_token(act, handle) for handle in READERS}
+
+
+def fill(act: Act, count: int) -> None:
+    """`count` messages are in one channel, and the others' lie scattered among them."""
     for handle in READERS:
         accounts.add_human(act, OPERATOR, HumanSpec(handle=handle, admin=handle == "admin"))
     owners = {"big": "admin", "huge": "admin", "small": "small"} | {f"task{n}": "tasks" for n in range(TASKS)}
@@ -64,7 +76,7 @@ def fill(act: Act, count: int) -> dict[str, str]:
         name: channels.create_channel(act, Caller(owner, admin=False), ChannelSpec(name=name, agents=[]))
         for name, owner in owners.items()
     }
-    seqs, text = {name: itertools.count(1_000) for name in made}, texts()
+    seqs, text = {name: itertools.count(FIRST_SEQ) for name in made}, texts()
 
     def row(name: str, body: str) -> dict[str, Any]:
         seq = next(seqs[name])
@@ -93,7 +105,6 @@ def fill(act: Act, count: int) -> dict[str, str]:
     for name, channel in made.items():
         act.db.update(channel, seq=next(seqs[name]))
     index_all(act.db)
-    return {handle: accounts.create_api_token(act, handle) for handle in READERS}
 
 
 @contextmanager
@@ -149,11 +160,12 @@ def main() -> bool:
     parser.add_argument("--database-url")
     parser.add_argument("--formats", nargs="*", default=get_args(Format), help="those to export; each takes minutes")
     parser.add_argument("--disk", type=Path, default=Path.cwd(), help="a folder on the disk to measure; not tmpfs")
+    parser.add_argument("--keep", type=Path, help="a data folder to fill once, and to use again on later runs")
     options = parser.parse_args()
-    with TemporaryDirectory(dir=options.disk) as data:
+    with nullcontext(str(options.keep.absolute())) if options.keep else TemporaryDirectory(dir=options.disk) as data:
         actions = Actions.open(Settings(data=Path(data), database_url=options.database_url))
         with closing(actions.database):
-            tokens = actions.do_outside(fill, options.messages)
+            tokens = actions.do_outside(prepare, options.messages)
         slowest = 0.0
         with serving(data, options.database_url) as (server, api):
             api.headers["Authorization"] = f"Bearer {tokens['admin']}"
