@@ -12,33 +12,77 @@ from filelock import FileLock, Timeout
 
 from orchestra.bundled import MIGRATIONS
 from orchestra.core.errors import Invalid, Unavailable
+from orchestra.store.sqlite_files import DATABASE_FILE as DATABASE_FILE
+from orchestra.store.sqlite_files import copy_before_upgrade
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
-DATABASE_FILE = "orchestra.db"
+# A file that exists while a restore changes the data folder over, when the database and the key may not match.
+UNFINISHED_RESTORE = "unfinished-restore"
 _MIGRATION_LOCK = 0x6F726368_01
 _SERVER_LOCK = 0x6F726368_02
 _COMPACT_JSON = partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
 
 
-def open_data(data: Path, url: str | None) -> sa.Engine:
-    """Creates the data folder and the database, or upgrades it, as needed."""
-    try:
-        data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        engine = _postgres(url) if url else _sqlite(data / DATABASE_FILE)
-    except OSError as error:
-        raise Unavailable(f"cannot use {data} as the data folder: {error.strerror}") from None
-    try:
-        with FileLock(data / "migration.lock"):
-            _migrate(engine)
-    except sa.exc.DBAPIError as error:
-        engine.dispose()
-        raise Unavailable(f"cannot open the database {engine.url}: {error.orig}") from None
-    except Unavailable:
-        engine.dispose()
-        raise
+def open_data(data: Path, url: str | None, *, copy_first: bool = True) -> sa.Engine:
+    """Creates the data folder and the database, or upgrades it, as needed. SQLite is copied before an upgrade."""
+    with migration_lock(data):
+        require_restored(data)
+        engine = connect(data, url)
+        try:
+            with for_writing(engine).begin() as connection:
+                lock_schema(connection)
+                if (revision := known_revision(connection)) != revisions()[-1]:
+                    if revision and copy_first and not url:
+                        copy_before_upgrade(data, revision)
+                    upgrade(connection)
+        except sa.exc.DBAPIError as error:
+            engine.dispose()
+            raise Unavailable(f"cannot open the database {engine.url}: {error.orig}") from None
+        except Unavailable:
+            engine.dispose()
+            raise
     return engine
+
+
+def connect(data: Path, url: str | None) -> sa.Engine:
+    """To the database as it is."""
+    with _using(data):
+        return _postgres(url) if url else _sqlite(data / DATABASE_FILE)
+
+
+@contextmanager
+def migration_lock(data: Path) -> Iterator[None]:
+    """While it is held, no command opens the data folder."""
+    with ExitStack() as held:
+        with _using(data):
+            data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            held.enter_context(FileLock(data / "migration.lock"))
+        yield
+
+
+def require_restored(data: Path) -> None:
+    if (data / UNFINISHED_RESTORE).exists():
+        raise Unavailable(f"a restore into {data} was cut short; run `orchestra restore` again")
+
+
+@contextmanager
+def no_server(data: Path, postgresql: sa.Engine | None) -> Iterator[None]:
+    """Keeps every server off the data folder and the database."""
+    with ExitStack() as held:
+        try:
+            with _using(data):
+                data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            held.enter_context(FileLock(data / "server.lock", timeout=0))
+        except Timeout:
+            raise Unavailable(f"a server or a restore is running on the data folder {data}; stop it first") from None
+        if postgresql:
+            connection = held.enter_context(postgresql.connect().execution_options(isolation_level="AUTOCOMMIT"))
+            held.callback(connection.invalidate)
+            if not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_SERVER_LOCK))):
+                raise Unavailable(f"a server is running on the database {postgresql.url}; stop every node first")
+        yield
 
 
 @contextmanager
@@ -74,20 +118,45 @@ def migration_config(connection: sa.Connection) -> "Config":
     return config
 
 
-def _migrate(engine: sa.Engine) -> None:
-    """Alembic is loaded only if there is something to do. A migration's file is named after its revision."""
-    known = sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py"))
-    with for_writing(engine).begin() as connection:
-        if engine.name == "postgresql":
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-        is_new = not sa.inspect(connection).has_table("alembic_version")
-        revision = None if is_new else connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
-        if revision not in (None, *known):
-            raise Unavailable(f"the database {engine.url} is from a newer release of Orchestra (revision {revision})")
-        if revision != known[-1]:
-            from alembic import command
+def revisions() -> list[str]:
+    """Oldest first. A migration's file is named after its revision."""
+    return sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py"))
 
-            command.upgrade(migration_config(connection), "head")
+
+def revision_of(connection: sa.Connection) -> str | None:
+    """None for an empty database."""
+    is_new = not sa.inspect(connection).has_table("alembic_version")
+    return None if is_new else connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+
+
+def known_revision(connection: sa.Connection) -> str | None:
+    if (revision := revision_of(connection)) not in (None, *revisions()):
+        raise Unavailable(
+            f"the database {connection.engine.url} is from a newer release of Orchestra: it is at revision {revision}, "
+            f"and this release knows up to {revisions()[-1]}. Run that release, or restore an older backup"
+        )
+    return revision
+
+
+def lock_schema(connection: sa.Connection) -> None:
+    """Until the commit. On SQLite a transaction that writes holds everything."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+
+
+def upgrade(connection: sa.Connection, revision: str = "head") -> None:
+    """Alembic is loaded only now, when there is something to do."""
+    from alembic import command
+
+    command.upgrade(migration_config(connection), revision)
+
+
+@contextmanager
+def _using(data: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable(f"cannot use {data} as the data folder: {error.strerror}") from None
 
 
 def _sqlite(path: Path) -> sa.Engine:

@@ -59,6 +59,31 @@ def index_all(db: Transaction) -> None:
         after = rows[-1].id
 
 
+def size(db: Reader) -> int:
+    """The number of messages in the index."""
+    table = "message_index_docsize" if db.connection.dialect.name == "sqlite" else "message_index"
+    return db.connection.execute(sa.select(sa.func.count()).select_from(sa.table(table))).scalar_one()
+
+
+def complete(db: Transaction) -> None:
+    """For a copy of a database that may have come without its index."""
+    if size(db) != db.connection.scalar(sa.select(sa.func.count()).select_from(_MESSAGES)):
+        rebuild(db)
+
+
+def rebuild(db: Transaction) -> None:
+    forget_all(db)
+    if db.connection.dialect.name == "sqlite":
+        index_all(db)
+        return
+    # GIN is built from all rows at once many times faster than it is added to.
+    execute = db.connection.exec_driver_sql
+    definition = execute("SELECT pg_get_indexdef('message_terms'::regclass)").scalar_one()
+    execute("DROP INDEX message_terms")
+    index_all(db)
+    execute(definition)
+
+
 def forget(db: Transaction, message_ids: Sequence[int]) -> None:
     """Call it before the messages' text or attachments change, or their rows go. A second call does nothing."""
     is_sqlite, execute = db.connection.dialect.name == "sqlite", db.connection.execute

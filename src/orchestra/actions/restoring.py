@@ -1,0 +1,33 @@
+"""Readies a database from a backup for hosts that have gone on without it."""
+
+from datetime import datetime
+
+from orchestra.actions.act import Act
+from orchestra.actions.audit import audit
+from orchestra.actions.entering import locked
+from orchestra.actions.generations import retire
+from orchestra.core.access import OPERATOR
+from orchestra.feed.restores import RESTORED
+from orchestra.store.directory import Host
+from orchestra.store.work import Generation
+
+
+def restored(act: Act, made_at: datetime) -> None:
+    """On SQLite, before any server has it. A runner may be past what the backup knows, so none is kept."""
+    act.lock_directory()
+    for host in act.db.find(Host, connected=True):
+        act.db.update(host, connected=False)
+    for generation in act.db.find(Generation, retired_at=None):
+        with locked(act, generation.channel_id) as room:
+            retire(room, generation, "the installation was restored from a backup")
+            # Its turns start when a host arrives.
+            room.stirred.clear()
+    _skip_attachment_ids(act)
+    audit(act, OPERATOR.handle, RESTORED, made_at=made_at.isoformat(timespec="seconds"))
+
+
+def _skip_attachment_ids(act: Act) -> None:
+    """Workspaces keep files under their ids. The clock is past any that was given out since the backup."""
+    execute = act.db.connection.exec_driver_sql
+    last = execute("DELETE FROM sqlite_sequence WHERE name = 'attachments' RETURNING seq").scalar() or 0
+    execute("INSERT INTO sqlite_sequence VALUES ('attachments', ?)", (max(last, int(act.now.timestamp())),))

@@ -1,0 +1,84 @@
+"""`orchestra backup`. It neither creates nor upgrades the database, which an older release may be serving."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from orchestra.backups import archive, keys
+from orchestra.backups.copying import connected, dump
+from orchestra.backups.failing import failing_to
+from orchestra.core.errors import Invalid
+from orchestra.host.folder import ID_FILE
+from orchestra.settings import Settings
+from orchestra.store.engine import require_restored
+from orchestra.store.sqlite_files import DATABASE_FILE, flush
+from orchestra.store.vault import KEY_FILE
+
+PIPE = Path("-")
+
+
+def back_up(settings: Settings, file: Path) -> list[str]:
+    """Returns what to tell the operator."""
+    data, url = settings.data, settings.database_url.get_secret_value() if settings.database_url else None
+    place = "standard output" if file == PIPE else file
+    with failing_to(f"back up to {place}"):
+        require_restored(data)
+        if not url and not (data / DATABASE_FILE).exists():
+            raise Invalid(f"there is no database in {data}; give --data, or set ORCHESTRA_DATABASE_URL")
+        with _opened(file, data) as (output, scratch), connected(data, url) as engine:
+            made_at = datetime.now(UTC)
+            if (revision := dump(engine, scratch)) is None:
+                raise Invalid(f"the database {engine.url} is empty")
+            files = {DATABASE_FILE: scratch / DATABASE_FILE} | _own_files(settings)
+            if key := settings.secret_key.get_secret_value() if settings.secret_key else keys.key_in(data):
+                files[KEY_FILE] = scratch / KEY_FILE
+                files[KEY_FILE].write_text(f"{key}\n", "utf-8")
+            has_the_key = keys.fits(key, scratch)
+            manifest = archive.Manifest(release=version("orchestra"), revision=revision, made_at=made_at)
+            archive.write(output, manifest, files)
+    size = f" ({file.stat().st_size / 1e6:,.1f} MB)" if file != PIPE and file.is_file() else ""
+    lines = [f"Backed up to {place}{size}. It holds every message and the secret key, so keep it private."]
+    if not has_the_key:
+        lines.append(
+            "Warning: the backup lacks the key that opens the stored credentials. "
+            "If the server runs with ORCHESTRA_SECRET_KEY, set it for this command too."
+        )
+    return lines
+
+
+def _own_files(settings: Settings) -> dict[str, Path]:
+    preambles = settings.preambles or settings.data / archive.PREAMBLES
+    found = {f"{archive.PREAMBLES}/{path.relative_to(preambles)}": path for path in sorted(preambles.rglob("*"))}
+    return {name: path for name, path in (found | {ID_FILE: settings.data / ID_FILE}).items() if path.is_file()}
+
+
+@contextmanager
+def _opened(file: Path, data: Path) -> Iterator[tuple[IO[bytes], Path]]:
+    """With a private folder to work in. That is beside the file, so as not to fill the server's own disk."""
+    if file == PIPE or (file.exists() and not file.is_file()):
+        with (
+            open(sys.stdout.fileno() if file == PIPE else file, "wb", closefd=file != PIPE) as output,  # noqa: PTH123
+            TemporaryDirectory(prefix=".backup-", dir=data if data.is_dir() else None) as scratch,
+        ):
+            if output.isatty():
+                raise Invalid("it is a terminal")
+            yield output, Path(scratch)
+        return
+    target = file.resolve()
+    if not target.parent.is_dir():
+        raise Invalid(f"there is no folder {target.parent}")
+    if target.exists() and target.stat().st_size and not archive.is_backup(target):
+        raise Invalid("that file exists and is not a backup; choose another name")
+    with TemporaryDirectory(prefix=".backup-", dir=target.parent) as scratch:
+        draft = Path(scratch, "draft")
+        draft.touch(mode=0o600)
+        with draft.open("wb") as output:
+            yield output, Path(scratch)
+        flush(draft)
+        draft.replace(target)
+    flush(target.parent)

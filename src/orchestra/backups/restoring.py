@@ -1,0 +1,188 @@
+"""`orchestra restore`.
+
+The backup becomes a whole, upgraded SQLite installation in a folder of its own before anything else is touched.
+What it replaces is set aside as a data folder, which can be restored in its turn.
+"""
+
+import os
+import shutil
+import signal
+import sqlite3
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import mkdtemp
+
+import sqlalchemy as sa
+
+from orchestra.actions.act import Actions
+from orchestra.actions.restoring import restored
+from orchestra.backups import archive, keys
+from orchestra.backups.archive import PREAMBLES
+from orchestra.backups.copying import connected, dump, to_postgresql
+from orchestra.backups.failing import failing_to
+from orchestra.backups.making import PIPE
+from orchestra.core.errors import Invalid, Unavailable
+from orchestra.host.folder import ID_FILE, running_host
+from orchestra.settings import Settings
+from orchestra.store import engine as engines
+from orchestra.store import search
+from orchestra.store.database import Database
+from orchestra.store.sqlite_files import BACKUPS, DATABASE_FILE, flush, snapshot
+from orchestra.store.vault import KEY_FILE, Vault
+from orchestra.text.preambles import Preambles
+
+_SQLITE_FILES = (DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm", f"{DATABASE_FILE}-journal")
+_HOST_GRACE_S = 10.0
+
+
+def restore(settings: Settings, file: Path) -> list[str]:
+    """Returns what to tell the operator."""
+    data, url = settings.data, settings.database_url.get_secret_value() if settings.database_url else None
+    with failing_to(f"restore {'from standard input' if file == PIPE else file}"):
+        if file != PIPE and not file.exists():
+            raise Invalid("there is no such file")
+        # Connecting to SQLite would create its file.
+        with connected(data, url) if url else nullcontext() as engine, engines.no_server(data, engine):
+            with _staging(data) as staged:
+                made_at = _stage(file, staged)
+                _settle_key(settings, staged)
+                _prepare(staged, made_at, needs_index=not url)
+                lines = [f"Restored the installation as it was at {made_at:%Y-%m-%d %H:%M:%S} UTC."]
+                if settings.preambles and any((staged / PREAMBLES).glob("*")):
+                    lines.append(f"Its preambles are in {data / PREAMBLES}. ORCHESTRA_PREAMBLES still outranks that.")
+                with engines.migration_lock(data):
+                    aside = _install(staged, data, engine)
+            _stop_local_host(data)
+    if aside:
+        lines.append(f"What it replaced is in {aside}. Restore that folder to undo this, or delete it.")
+    return [*lines, "Redactions, revoked tokens and stops since then are undone too."]
+
+
+@contextmanager
+def _staging(data: Path) -> Iterator[Path]:
+    staged = data / ".restoring"
+    # A restore that was killed leaves one.
+    shutil.rmtree(staged, ignore_errors=True)
+    staged.mkdir(mode=0o700)
+    try:
+        yield staged
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
+
+
+def _stage(file: Path, staged: Path) -> datetime:
+    """Returns when the backup was made."""
+    if file != PIPE and file.is_dir():
+        made_at = _stage_folder(file, staged)
+    else:
+        with open(sys.stdin.fileno() if file == PIPE else file, "rb", closefd=file != PIPE) as source:  # noqa: PTH123
+            made_at = archive.unpack(source, staged).made_at
+    with connected(staged, None) as engine, engine.connect() as connection:
+        if (revision := engines.revision_of(connection)) is None:
+            raise Invalid("it holds no database of Orchestra's")
+    archive.require_known(revision)
+    return made_at
+
+
+def _stage_folder(folder: Path, staged: Path) -> datetime:
+    if not (folder / DATABASE_FILE).exists():
+        raise Invalid(f"that folder has no {DATABASE_FILE}")
+    written = max((folder / name).stat().st_mtime for name in _SQLITE_FILES if (folder / name).exists())
+    snapshot(folder / DATABASE_FILE, staged / DATABASE_FILE)
+    for name in (KEY_FILE, ID_FILE):
+        if (folder / name).exists():
+            shutil.copyfile(folder / name, staged / name)
+            (staged / name).chmod(0o600)
+    if (folder / PREAMBLES).is_dir():
+        shutil.copytree(folder / PREAMBLES, staged / PREAMBLES, ignore_dangling_symlinks=True)
+    return datetime.fromtimestamp(written, UTC)
+
+
+def _settle_key(settings: Settings, staged: Path) -> None:
+    """A key in the environment outranks the file, and whoever keeps it there does not want it on the disk."""
+    if settings.secret_key:
+        if not keys.fits(settings.secret_key.get_secret_value(), staged) and keys.fits(keys.key_in(staged), staged):
+            raise Invalid(
+                "ORCHESTRA_SECRET_KEY is not the key of its credentials. "
+                f"Unset it, or set it to the {KEY_FILE} in the backup"
+            )
+        (staged / KEY_FILE).unlink(missing_ok=True)
+
+
+def _prepare(staged: Path, made_at: datetime, *, needs_index: bool) -> None:
+    database = Database(engines.open_data(staged, None, copy_first=False))
+    with closing(database):
+        # The action starts no turn, so it needs no credential and no preamble.
+        Actions(database, Vault(""), Preambles(staged / PREAMBLES), timedelta()).do_outside(restored, made_at)
+        if needs_index:
+            database.write(search.complete).result()
+
+
+def _install(staged: Path, data: Path, postgresql: sa.Engine | None) -> Path | None:
+    """Returns where it has put what it replaced."""
+    names = [name for name in (KEY_FILE, PREAMBLES) if (staged / name).exists()]
+    # Workspaces belong to a host's id, and those in this folder belong to the id that it has.
+    if (staged / ID_FILE).exists() and not (data / ID_FILE).exists():
+        names.append(ID_FILE)
+    (data / BACKUPS).mkdir(mode=0o700, exist_ok=True)
+    aside = Path(mkdtemp(prefix=f"before-restore-{datetime.now(UTC):%Y%m%d-%H%M%S}-", dir=data / BACKUPS))
+    marker = data / engines.UNFINISHED_RESTORE
+    try:
+        if postgresql is None:
+            _require_unused(data / DATABASE_FILE)
+            _change_over(staged, data, aside, [*_SQLITE_FILES, *names])
+        else:
+            if dump(postgresql, aside):
+                flush(aside / DATABASE_FILE)
+            with connected(staged, None) as engine, engine.begin() as source, postgresql.begin() as target:
+                to_postgresql(source, target)
+                _change_over(staged, data, aside, names)
+    except BaseException:
+        # Without the marker it holds at most a copy.
+        if not marker.exists():
+            shutil.rmtree(aside)
+        raise
+    marker.unlink()
+    with suppress(OSError):
+        aside.rmdir()
+        aside.parent.rmdir()
+    flush(data)
+    return aside if aside.exists() else None
+
+
+def _change_over(staged: Path, data: Path, aside: Path, names: list[str]) -> None:
+    """Several renames are not one step. So no command opens the folder until the caller removes the marker."""
+    flush(*staged.rglob("*"))
+    (data / engines.UNFINISHED_RESTORE).touch()
+    flush(data)
+    for source, target in ((data, aside), (staged, data)):
+        for name in names:
+            if os.path.lexists(source / name):
+                shutil.move(source / name, target / name)
+        flush(target, aside.parent)
+
+
+def _require_unused(path: Path) -> None:
+    """SQLite leaves its WAL mode only for its sole user. A damaged file is set aside as it is."""
+    if path.exists():
+        with closing(sqlite3.connect(path, timeout=5, isolation_level=None)) as connection:
+            try:
+                connection.execute("PRAGMA journal_mode=DELETE")
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                    raise Unavailable(f"another program has {path} open; let it finish first") from None
+
+
+def _stop_local_host(data: Path) -> None:
+    """One that outlived its server may hold a token that is newer than the backup, and `serve` would wait for it."""
+    for how in (signal.SIGTERM, signal.SIGKILL):
+        deadline = time.monotonic() + _HOST_GRACE_S
+        if (host := running_host(data)) and host.supervised:
+            with suppress(ProcessLookupError):
+                os.kill(host.pid, how)
+            while running_host(data) and time.monotonic() < deadline:
+                time.sleep(0.05)

@@ -1,0 +1,63 @@
+"""Copies a SQLite database as a file, and keeps the copy from before an upgrade for a week."""
+
+import os
+import shutil
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from orchestra.core.errors import Unavailable
+
+DATABASE_FILE = "orchestra.db"
+BACKUPS = "backups"
+# No redaction reaches a copy, so it must not stay for long.
+KEEP_DAYS = 7
+_BEFORE_UPGRADE = "before-upgrade-"
+
+
+def snapshot(source: Path, target: Path) -> None:
+    """Of one moment, without holding up a writer. It has no free pages, and needs no other file."""
+    target.touch(mode=0o600, exist_ok=False)
+    with closing(sqlite3.connect(source, timeout=30, isolation_level=None)) as connection:
+        connection.execute("VACUUM INTO ?", [str(target)])
+
+
+def flush(*paths: Path) -> None:
+    """For a folder, that makes its names last."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def copy_before_upgrade(data: Path, revision: str) -> None:
+    """The caller holds the database's write lock, so the copy has every commit of the old release."""
+    source, folder = data / DATABASE_FILE, data / BACKUPS / f"{_BEFORE_UPGRADE}{revision}"
+    draft, size = folder / "draft", source.stat().st_size
+    try:
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        draft.unlink(missing_ok=True)
+        if (free := shutil.disk_usage(folder).free) < size:
+            raise OSError(f"it needs {size / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free")
+        snapshot(source, draft)
+        flush(draft)
+        draft.replace(folder / DATABASE_FILE)
+        flush(folder, folder.parent)
+    except (OSError, sqlite3.Error) as error:
+        raise Unavailable(
+            f"the database was not upgraded, because it could not first be copied to {folder}: {error}. "
+            "Put that right, or make a backup elsewhere and set ORCHESTRA_BACKUP_BEFORE_UPGRADE=0"
+        ) from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def sweep_copies(data: Path) -> None:
+    for folder in (data / BACKUPS).glob(f"{_BEFORE_UPGRADE}*"):
+        if time.time() - folder.stat().st_mtime > KEEP_DAYS * 24 * 3600:
+            shutil.rmtree(folder)
