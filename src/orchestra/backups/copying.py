@@ -80,10 +80,14 @@ def _to_sqlite(source: sa.Connection, target: sa.Connection) -> None:
     for table in schema.sorted_tables:
         columns = [sa.cast(each, sa.Text) if isinstance(each.type, sa.JSON) else each for each in table.c]
         target.execute(table.delete())
-        with _naming(table, source), _psycopg_cursor(source) as reading, closing(target.connection.cursor()) as writing:
-            with closing(reading.stream(str(_in_order(table, columns).compile(source)))) as found:
-                rows: Any = (tuple(map(_for_sqlite, row)) for row in found)
-                writing.executemany(str(table.insert().compile(target)), rows)
+        with (
+            _naming(table, source),
+            _psycopg_cursor(source) as reading,
+            closing(reading.stream(str(_in_order(table, columns).compile(source)))) as found,
+            closing(target.connection.cursor()) as writing,
+        ):
+            rows: Any = (tuple(map(_for_sqlite, row)) for row in found)
+            writing.executemany(str(table.insert().compile(target)), rows)
         if sequence := _sequence_of(source, table):
             _count_from(target, table.name, source.scalar(sa.select(sa.func.pg_sequence_last_value(sequence))) or 0)
     _verified(source, target, schema.sorted_tables)

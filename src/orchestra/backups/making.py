@@ -62,7 +62,7 @@ def _opened(file: Path, data: Path) -> Iterator[tuple[IO[bytes], Path]]:
     """With a private folder to work in. That is beside the file, so as not to fill the server's own disk."""
     if file == PIPE or (file.exists() and not file.is_file()):
         with (
-            open(sys.stdout.fileno() if file == PIPE else file, "wb", closefd=file != PIPE) as output,  # noqa: PTH123
+            open(sys.stdout.fileno() if file == PIPE else file, "wb", closefd=file != PIPE) as output,
             TemporaryDirectory(prefix=".backup-", dir=data if data.is_dir() else None) as scratch,
         ):
             if output.isatty():

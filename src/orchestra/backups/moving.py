@@ -22,15 +22,18 @@ def copy_to_postgres(settings: Settings) -> list[str]:
             raise Invalid("set ORCHESTRA_DATABASE_URL to the empty database that is to get the copy")
         if not (data / DATABASE_FILE).exists():
             raise Invalid(f"there is no SQLite database in {data}; give --data")
-        with connected(data, settings.database_url.get_secret_value()) as postgresql:
-            with engines.no_server(data, postgresql), postgresql.begin() as target:
-                engines.lock_schema(target)
-                if engines.known_revision(target) and target.scalar(_IN_USE):
-                    raise Conflict(f"the database {postgresql.url} holds an installation already")
-                engines.open_data(data, None, copy_first=settings.backup_before_upgrade).dispose()
-                # As a writer, so that no command adds a row that the copy would lack.
-                with connected(data, None) as sqlite, engines.for_writing(sqlite).begin() as source:
-                    counts = to_postgresql(source, target)
+        with (
+            connected(data, settings.database_url.get_secret_value()) as postgresql,
+            engines.no_server(data, postgresql),
+            postgresql.begin() as target,
+        ):
+            engines.lock_schema(target)
+            if engines.known_revision(target) and target.scalar(_IN_USE):
+                raise Conflict(f"the database {postgresql.url} holds an installation already")
+            engines.open_data(data, None, copy_first=settings.backup_before_upgrade).dispose()
+            # As a writer, so that no command adds a row that the copy would lack.
+            with connected(data, None) as sqlite, engines.for_writing(sqlite).begin() as source:
+                counts = to_postgresql(source, target)
     lines = [
         f"Copied and counted {sum(counts.values()):,} rows in {len(counts)} tables, "
         f"of which {counts['messages']:,} are messages.",

@@ -79,7 +79,7 @@ def _stage(file: Path, staged: Path) -> datetime:
     if file != PIPE and file.is_dir():
         made_at = _stage_folder(file, staged)
     else:
-        with open(sys.stdin.fileno() if file == PIPE else file, "rb", closefd=file != PIPE) as source:  # noqa: PTH123
+        with open(sys.stdin.fileno() if file == PIPE else file, "rb", closefd=file != PIPE) as source:
             made_at = archive.unpack(source, staged).made_at
     with connected(staged, None) as engine, engine.connect() as connection:
         if (revision := engines.revision_of(connection)) is None:
