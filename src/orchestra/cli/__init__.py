@@ -203,6 +203,14 @@ def export(
 
 
 @app.command()
+def check(context: typer.Context, data: Data = None) -> None:
+    """Verify the promises in the database, even while a server runs. Exits with 1 on a breach."""
+    from orchestra.cli import checking
+
+    raise typer.Exit(checking.check(data or context.obj))
+
+
+@app.command()
 def doctor(context: typer.Context, data: Data = None) -> None:
     """List what a host on this machine can run, and how to get the rest."""
     from orchestra.cli.examining import examine
