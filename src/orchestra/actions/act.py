@@ -1,6 +1,7 @@
 """What an action is given, and how one is run."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from orchestra.feed.bell import DIRECTORY, Bell, Ring
 from orchestra.feed.drafts import Drafts
+from orchestra.feed.vitals import Tallied, Vitals
 from orchestra.settings import Settings
 from orchestra.store.database import Database
 from orchestra.store.directory import Installation
@@ -31,6 +33,8 @@ class Act:
     card_life: timedelta
     # Rung once the action is committed.
     rings: set[Ring] = field(default_factory=set)
+    # Counted once the action is committed.
+    tallied: list[Tallied] = field(default_factory=list)
 
     def lock_directory(self) -> Installation:
         """Before any change to people, agents, tokens or a channel's settings, and before any channel's lock."""
@@ -50,6 +54,7 @@ class Actions:
     card_life: timedelta
     drafts: Drafts = field(default_factory=Drafts)
     bell: Bell = field(default_factory=Bell)
+    vitals: Vitals = field(default_factory=Vitals)
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
 
     @classmethod
@@ -62,18 +67,22 @@ class Actions:
 
     async def do(self, action: Callable[Concatenate[Act, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         """For the server. Readers are told of the commit even if the caller has stopped waiting."""
-        loop = asyncio.get_running_loop()
+        loop, began = asyncio.get_running_loop(), time.perf_counter()
 
-        def change(db: Transaction) -> tuple[R, set[Ring]]:
+        def change(db: Transaction) -> tuple[R, Act]:
             act = self._act(db)
             result = action(act, *args, **kwargs)
             if self.bell.relay:
                 self.bell.relay(db, act.rings)
-            return result, act.rings
+            return result, act
 
-        def ring(done: Future[tuple[R, set[Ring]]]) -> None:
+        def announce(act: Act, seconds: float) -> None:
+            self.bell.ring(act.rings)
+            self.vitals.committed(seconds, act.tallied)
+
+        def ring(done: Future[tuple[R, Act]]) -> None:
             if not done.cancelled() and done.exception() is None:
-                loop.call_soon_threadsafe(self.bell.ring, done.result()[1])
+                loop.call_soon_threadsafe(announce, done.result()[1], time.perf_counter() - began)
 
         future = self.database.write(change)
         future.add_done_callback(ring)

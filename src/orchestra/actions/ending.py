@@ -115,5 +115,6 @@ def _end(room: Room, turn: Turn, trigger: Trigger, **values: object) -> Turn:
 def _boundary(room: Room, turn: Turn, by: str = "") -> None:
     """Comes after the reply and the wakes, so a reader who follows a chain never sees it end too soon."""
     land(room, turn.agent)
+    room.act.tallied.append(turn)
     fields = {"outcome": turn.state, "aborted": turn.state is State.ABORTED} | ({"by": by} if by else {})
     room.emit("agent.turn_complete", lane="front", backstage=None, turn_id=turn.id, agent=turn.agent, **fields)

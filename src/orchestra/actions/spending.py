@@ -20,6 +20,7 @@ def spent_budget(room: Room) -> Budget | None:
 
 def charge(room: Room, turn: Turn, model: str, usage: Usage) -> None:
     """For one model request, or one turn of a coding agent. Cut off, that has an unknown cost, and not none."""
+    room.act.tallied.append(usage)
     key = {
         "day": room.now.astimezone(UTC).date(),
         "channel_id": room.id,
