@@ -145,7 +145,8 @@ class Generations:
         except Exception as error:
             cause = one_line(generation.redactor.whole(_describe(error)), 500)
             is_a_bug = not isinstance(error, RunnerLost)
-            log.error("Lost the runner of @%s in #%s: %s", order.agent, order.channel, cause, exc_info=is_a_bug)
+            # The cause may quote what the agent wrote, so it goes backstage and not to the log.
+            log.error("Lost the runner of @%s in #%s: %s", order.agent, order.channel, error, exc_info=is_a_bug)
             if self._held.pop(order.generation, None):
                 self._lose(order.generation, cause)
 

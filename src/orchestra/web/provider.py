@@ -13,7 +13,7 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import StarletteIntegration, StarletteOAuth2App
 from joserfc.errors import JoseError
 
-from orchestra.core.errors import Forbidden, Unavailable
+from orchestra.core.errors import Forbidden, Invalid, Unavailable
 from orchestra.core.identities import Claims
 from orchestra.core.sizes import one_line
 from orchestra.settings import Settings
@@ -37,10 +37,10 @@ async def claims_for(settings: Settings, callback: str, answer: Mapping[str, str
         client = await _client(settings)
         issuer = client.server_metadata["issuer"]
         if answer.get("iss", issuer) != issuer:
-            raise ValueError("the answer names another issuer")
+            raise Invalid("the answer names another issuer")
         token = await client.fetch_access_token(callback, code=answer["code"], code_verifier=verifier)
         if not (said := await client.parse_id_token(token, nonce)) or not said["sub"]:
-            raise ValueError("there is no ID token with a subject")
+            raise Invalid("there is no ID token with a subject")
         subject = str(said["sub"])
         # Many providers keep the profile out of the ID token. It matters only for a new account.
         if settings.oidc_sign_up and "email" not in said and "userinfo_endpoint" in client.server_metadata:
@@ -75,8 +75,8 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except httpx2.HTTPError as error:
-        log.warning("Could not reach the OpenID provider: %r", error)
+        log.warning("Could not reach the OpenID provider: %s", error)
         raise Unavailable("the provider cannot be reached; the server's log has the cause") from None
-    except (AuthlibBaseError, JoseError, ValueError, RuntimeError) as error:
-        log.warning("Refused what the OpenID provider sent: %r", error)
+    except (AuthlibBaseError, JoseError, Invalid, ValueError, RuntimeError) as error:
+        log.warning("Refused what the OpenID provider sent: %s", error)
         raise Forbidden("the provider's answer could not be verified; the server's log has the cause") from None
