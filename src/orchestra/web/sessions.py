@@ -11,13 +11,12 @@ from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from orchestra.actions.sessions import SESSION_LIFE, Browser, sign_out
-from orchestra.api.credentials import SESSION_COOKIE, check_csrf, csrf_token
+from orchestra.api.credentials import SESSION_COOKIE, check_csrf, csrf_token, holder_of
 from orchestra.api.operations import read_body
 from orchestra.api.server import public_url, server_of
 from orchestra.core.access import Caller
 from orchestra.core.browsers import browser_name
 from orchestra.core.errors import Forbidden, Invalid, Unauthenticated
-from orchestra.feed.access import caller_of
 from orchestra.web.templating import render
 
 # Stands in for the session as the secret behind the CSRF token of someone who is not signed in yet.
@@ -27,8 +26,8 @@ _OWN_PATH = re.compile(r"/(?!/)[\w/?=&%.~-]*", re.ASCII)
 
 
 async def signed_in(connection: HTTPConnection) -> Caller | None:
-    actions, secret = server_of(connection).actions, connection.cookies.get(SESSION_COOKIE)
-    return await actions.database.read(caller_of, secret, "session", actions.clock()) if secret else None
+    secret = connection.cookies.get(SESSION_COOKIE)
+    return await holder_of(connection, secret, "session") if secret else None
 
 
 async def viewer_of(connection: HTTPConnection) -> Caller:

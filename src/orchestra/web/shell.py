@@ -21,7 +21,9 @@ def for_members(handler: Callable[..., Awaitable[Response]]) -> Endpoint:
 
     @wraps(handler)
     async def endpoint(request: Request) -> Response:
-        return await handler(Call(request, server_of(request), await viewer_of(request), 200), **request.path_params)
+        call = Call(request, server_of(request), await viewer_of(request), 200)
+        call.admit()
+        return await handler(call, **request.path_params)
 
     return endpoint
 

@@ -46,7 +46,7 @@ async def mentionable(call: Call, name: str) -> Drawn:
     return Drawn(html=await call.read_in(name, draw))
 
 
-@route("POST", "/channels/{name}/escape")
+@route("POST", "/channels/{name}/escape", stops=True)
 async def escape(call: Call, name: str, body: Awaited) -> Stopped:
     return Stopped(stopped=await call.do(stop_awaited, name, body.chain))
 
