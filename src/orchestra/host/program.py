@@ -21,6 +21,7 @@ from orchestra.host.runners.kinds import runner_for
 from orchestra.host.runners.model.probe import probe
 from orchestra.host.sandbox.starting import Sandbox
 from orchestra.host.workbench import Workbench
+from orchestra.protocol.leaving import LEAVING
 from orchestra.protocol.messages import GOODBYE, PROBE, VERSION, Empty, Hello, StartGeneration
 from orchestra.protocol.rpc import LinkClosed, Peer, RpcError
 
@@ -32,19 +33,22 @@ GOODBYE_S = 2.0
 SWEEP_EVERY_S = 3600.0
 
 
-def run(data: Path, server_url: str, token: str, *, supervised: bool = False) -> None:
+def run(data: Path, server_url: str, token: str, *, supervised: bool = False, drain_s: float = 0) -> None:
     """Runs a host until SIGINT or SIGTERM. A supervised one also ends when its server stays away."""
     link_url(server_url)
     token = token.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise Invalid("set ORCHESTRA_HOST_TOKEN to a token from `orchestra token create --host NAME`")
     with folder.occupy(data, supervised=supervised) as host_id:
-        asyncio.run(_until_signalled(Host(data, host_id, server_url, token, supervised)))
+        asyncio.run(_until_signalled(Host(data, host_id, server_url, token, supervised, drain_s=drain_s)))
 
 
 async def _until_signalled(host: "Host") -> None:
+    def stop_or_hurry() -> None:
+        (host.hurried if host.stopping.is_set() else host.stopping).set()
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, host.stopping.set)
+        asyncio.get_running_loop().add_signal_handler(number, stop_or_hurry)
     await host.serve()
 
 
@@ -57,6 +61,9 @@ class Host:
     supervised: bool = False
     runner_for: Callable[[StartGeneration, Workbench], Runner] = runner_for
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    # How long its turns may take to finish once it is stopping, unless it is hurried. The rest are replayed.
+    drain_s: float = 0
+    hurried: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def serve(self) -> None:
         """Returns after `stopping` is set, however often that is, and the host has drained."""
@@ -91,9 +98,21 @@ class Host:
             chores = (stay_linked(), _keep_swept(root, debris), generations.jobs.keep_swept())
             background = [tasks.create_task(chore) for chore in chores]
             await self.stopping.wait()
+            await self._finish_turns(link)
             await _take_leave(generations, link)
             for task in background:
                 task.cancel()
+
+    async def _finish_turns(self, link: Link) -> None:
+        if not self.drain_s or link.peer is None:
+            return
+        log.info("Stopping. Turns have %g s to finish; a second signal hands them back at once.", self.drain_s)
+        waits = [asyncio.create_task(wait) for wait in (link.deliver(LEAVING, Empty()), self.hurried.wait())]
+        await asyncio.wait(waits, timeout=self.drain_s, return_when=asyncio.FIRST_COMPLETED)
+        for wait in waits:
+            wait.cancel()
+        # An older server answers that it has no such method.
+        await asyncio.gather(*waits, return_exceptions=True)
 
     def _urls(self) -> Iterator[str]:
         urls = [link_url(self.server_url)]
