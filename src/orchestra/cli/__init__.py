@@ -39,6 +39,8 @@ def serve(
     data: Data = None,
 ) -> None:
     """Run the server, and a host for its agents."""
+    # Until it has started, which leaves next to no garbage.
+    gc.disable()
     from orchestra.cli.serving import run_server
 
     run_server(data or context.obj, bind, port, with_host=not no_host)

@@ -14,5 +14,6 @@ def run_host(data: Path | None, server_url: str, *, supervised: bool) -> None:
     token = os.environ.pop("ORCHESTRA_HOST_TOKEN", "").strip()
     if not token:
         raise Invalid("set ORCHESTRA_HOST_TOKEN; on the server, `orchestra token create --host NAME` makes a token")
-    log_to_stderr("host")
-    run(load_settings(data).data, server_url, token, supervised=supervised)
+    settings = load_settings(data)
+    log_to_stderr("host", settings)
+    run(settings.data, server_url, token, supervised=supervised, drain_s=settings.drain_timeout)

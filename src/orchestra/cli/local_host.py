@@ -10,23 +10,29 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from orchestra.actions.accounts import renew_local_host_token
 from orchestra.actions.act import Actions
 from orchestra.host.folder import running_host, write_server_url
+from orchestra.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _POLL_S = 1.0
+# After its turns have had their time: for its last reports, and to end its programs.
 _GRACE_S = 8.0
-_SERVER_ONLY = ("ORCHESTRA_DATABASE_URL", "ORCHESTRA_SECRET_KEY", "ORCHESTRA_TOKEN")
+_SERVER_ONLY = {
+    f"ORCHESTRA_{name}" for name in ("DATABASE_URL", "SECRET_KEY", "TOKEN", "METRICS_TOKEN", "OIDC_CLIENT_SECRET")
+}
 
 
 class LocalHost:
-    def __init__(self, actions: Actions, data: Path, server_url: str) -> None:
-        self._actions, self._data, self._server_url = actions, data, server_url
+    def __init__(self, actions: Actions, settings: Settings, server_url: str) -> None:
+        self._actions, self._data, self._server_url = actions, settings.data, server_url
+        self._drain_s = settings.drain_timeout
         self._child: subprocess.Popen[bytes] | None = None
 
     async def keep_running(self) -> None:
@@ -39,16 +45,23 @@ class LocalHost:
                 log.exception("Could not start the local host")
             await asyncio.sleep(_POLL_S)
 
-    async def stop(self) -> None:
-        """While the server still answers, so that the host can hand in its last reports."""
-        for how in (signal.SIGTERM, signal.SIGKILL):
-            if (pid := await self._pid(ours_only=True)) is None:
+    async def stop(self, is_hurried: Callable[[], bool]) -> None:
+        """While the server still answers, so that the host can finish its turns and hand in its last reports."""
+        await self._signal(signal.SIGTERM, self._drain_s, is_hurried)
+        await self._signal(signal.SIGTERM, _GRACE_S)
+        await self._signal(signal.SIGKILL, _GRACE_S)
+
+    async def _signal(self, how: signal.Signals, wait_s: float, is_hurried: Callable[[], bool] = lambda: False) -> None:
+        if (pid := await self._pid(ours_only=True)) is None:
+            return
+        with suppress(ProcessLookupError):
+            os.kill(pid, how)
+        deadline = time.monotonic() + wait_s
+        # It may not be our child. The first sleep also keeps two signals from arriving as one.
+        while True:
+            await asyncio.sleep(0.02)
+            if is_hurried() or time.monotonic() > deadline or await self._pid(ours_only=True) is None:
                 return
-            with suppress(ProcessLookupError, TimeoutError):
-                os.kill(pid, how)
-                async with asyncio.timeout(_GRACE_S):
-                    while await self._pid(ours_only=True):  # noqa: ASYNC110  (it may not be our child)
-                        await asyncio.sleep(0.02)
 
     async def _pid(self, *, ours_only: bool = False) -> int | None:
         """A host that someone started by hand on this folder is theirs to stop."""

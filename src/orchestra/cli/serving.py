@@ -1,11 +1,11 @@
 """`orchestra serve`."""
 
-import asyncio
 import errno
-import signal
+import logging
+import resource
 import socket
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import uvicorn
@@ -16,33 +16,36 @@ from orchestra.actions.hosts import server_started
 from orchestra.api.connections import protocols
 from orchestra.api.server import setup_link
 from orchestra.app import build_app
+from orchestra.cli.draining import REQUESTS_S, DrainingServer
 from orchestra.cli.local_host import LocalHost
 from orchestra.cli.logs import log_to_stderr
 from orchestra.core import limits
 from orchestra.core.errors import Unavailable
-from orchestra.settings import load_settings
+from orchestra.settings import Settings, load_settings
 from orchestra.store.engine import only_server
+from orchestra.web.counting import Counting
 
+log = logging.getLogger(__name__)
+
+_DESCRIPTORS = 65_536
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def run_server(data: Path | None, bind: str, port: int, *, with_host: bool) -> None:
     settings = load_settings(data)
-    log_to_stderr("server")
+    logs = log_to_stderr("server", settings)
+    _allow_more_sockets()
     with _listen(bind, port) as listening:
         actions = Actions.open(settings)
         with closing(actions.database), only_server(settings.data, actions.database.engine):
             actions.preambles.check()
             url = _url_of(listening)
             actions.do_outside(server_started, url)
-            lines = [f"Orchestra is at {settings.public_url or url}, with its data in {settings.data}"]
-            if token := actions.do_outside(open_setup):
-                lines.append(
-                    f"\nOpen this link to create the admin:\n\n    {setup_link(settings.public_url or url, token)}\n"
-                )
+            greet = partial(_greet, settings, settings.public_url or url, actions.do_outside(open_setup))
+            logs.addFilter(actions.vitals.logged)
             http, ws = protocols(settings.client_timeout)
             config = uvicorn.Config(
-                build_app(settings, actions),
+                Counting(build_app(settings, actions), actions.vitals),
                 log_config=None,
                 access_log=False,
                 server_header=False,
@@ -50,41 +53,32 @@ def run_server(data: Path | None, bind: str, port: int, *, with_host: bool) -> N
                 ws=ws,
                 ws_max_size=limits.HOST_FRAME_BYTES,
                 ws_per_message_deflate=False,
-                timeout_graceful_shutdown=5,
+                timeout_graceful_shutdown=REQUESTS_S,
             )
-            host = LocalHost(actions, settings.data, url) if with_host else None
-            _Server(config, actions, host, "\n".join(lines)).run([listening])
+            host = LocalHost(actions, settings, url) if with_host else None
+            DrainingServer(config, actions, host, settings.shutdown_delay, greet).run([listening])
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, actions: Actions, host: LocalHost | None, greeting: str) -> None:
-        super().__init__(config)
-        self._actions, self._host, self._greeting = actions, host, greeting
-        self._supervising: asyncio.Task[None] | None = None
+def _greet(settings: Settings, url: str, setup_token: str | None) -> None:
+    greeting = f"Orchestra is at {url}, with its data in {settings.data}"
+    if settings.log_format == "json":
+        # Such output is collected and kept, which is no place for a link that makes an admin.
+        log.info("%s", greeting)
+        if setup_token:
+            log.warning("There is no admin yet. `orchestra user add HANDLE --admin` prints a sign-in link for one.")
+    elif setup_token:
+        print(f"{greeting}\n\nOpen this link to create the admin:\n\n    {setup_link(url, setup_token)}\n", flush=True)
+    else:
+        print(greeting, flush=True)
 
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        if self._host:
-            self._supervising = asyncio.create_task(self._host.keep_running())
-        print(self._greeting, flush=True)
 
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        if self._host and self._supervising:
-            self._supervising.cancel()
-            with suppress(asyncio.CancelledError):
-                await self._supervising
-            await self._host.stop()
-        self._actions.bell.close()
-        await super().shutdown(sockets)
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Uvicorn's own raises the signal again on its way out, before the database is closed."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self.handle_exit)
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            signal.signal(signal.SIGHUP, self.handle_exit)
-        yield
+def _allow_more_sockets() -> None:
+    """Shells and systemd start a program with room for 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _listen(bind: str, port: int) -> socket.socket:

@@ -51,6 +51,11 @@ class Vitals:
             else:
                 self._end(each)
 
+    def logged(self, record: logging.LogRecord) -> bool:
+        """A filter for the log that lets everything through."""
+        self.errors += record.levelno >= logging.ERROR
+        return True
+
     def _spend(self, usage: Usage) -> None:
         self.spent["requests"] += 1
         self.spent["unpriced"] += usage.cost_usd is None

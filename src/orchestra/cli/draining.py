@@ -1,0 +1,78 @@
+"""Uvicorn's server, with a shutdown that drains. It runs once, whoever asks; asking again only hurries it.
+
+1. The node is no longer ready, but serves on while its host finishes its turns and load balancers notice.
+2. It stops listening, and closes sockets and streams, whose clients go on elsewhere from their cursors.
+3. Requests in flight finish, and then the loops end.
+"""
+
+import asyncio
+import gc
+import logging
+import math
+import signal
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+
+import uvicorn
+
+from orchestra.actions.act import Actions
+from orchestra.cli.local_host import LocalHost
+
+log = logging.getLogger(__name__)
+
+# How long requests in flight may take.
+REQUESTS_S = 10
+
+
+class DrainingServer(uvicorn.Server):
+    def __init__(
+        self,
+        config: uvicorn.Config,
+        actions: Actions,
+        host: LocalHost | None,
+        delay_s: float,
+        greet: Callable[[], None],
+    ) -> None:
+        super().__init__(config)
+        self._actions, self._host, self._delay_s, self._greet = actions, host, delay_s, greet
+        self._supervising: asyncio.Task[None] | None = None
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self._host:
+            self._supervising = asyncio.create_task(self._host.keep_running())
+        self._greet()
+        # What was loaded so far stays for good, and no later collection need look at it.
+        gc.freeze()
+        gc.enable()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("Shutting down. A second signal hurries it.")
+        noticed_at = time.monotonic() + self._delay_s
+        if self._host and self._supervising:
+            self._supervising.cancel()
+            with suppress(asyncio.CancelledError):
+                await self._supervising
+            await self._host.stop(is_hurried=lambda: self.force_exit)
+        # Meanwhile each answer closes its connection, so no proxy is left with one that it believes to be open.
+        self.config.timeout_lame_duck = max(0, math.ceil(noticed_at - time.monotonic()))
+        asyncio.get_running_loop().call_later(self.config.timeout_lame_duck, self._actions.bell.close)
+        await super().shutdown(sockets)
+        if self.force_exit:
+            await self.lifespan.shutdown()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self.force_exit = self.should_exit
+        self.should_exit = self._actions.vitals.is_draining = True
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Uvicorn's own raises the signal again on its way out, before the database is closed."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self.handle_exit)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, self.handle_exit)
+        yield

@@ -1,0 +1,70 @@
+"""What a load balancer and Prometheus ask of a node."""
+
+import asyncio
+import hmac
+from collections.abc import Callable
+from typing import TypeVar
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from orchestra.api.credentials import authenticate, bearer_token
+from orchestra.api.problems import answer_outage, answer_with_problem
+from orchestra.api.server import server_of
+from orchestra.core.errors import Forbidden, Refusal, Unauthenticated
+from orchestra.feed.workload import workload
+from orchestra.store.directory import Installation
+from orchestra.store.outages import SUSPECTS
+from orchestra.store.rows import Reader
+
+R = TypeVar("R")
+
+_PATIENCE_S = 5
+
+
+async def readyz(request: Request) -> Response:
+    if server_of(request).actions.vitals.is_draining:
+        return JSONResponse({"status": "draining"}, 503)
+    if await _read(request, lambda db: db.one(Installation, id=1)) is None:
+        return JSONResponse({"status": "no database"}, 503)
+    return JSONResponse({"status": "ready"})
+
+
+async def metrics(request: Request) -> Response:
+    try:
+        await _admit(request)
+    except Refusal as refusal:
+        return await answer_with_problem(request, refusal)
+    except SUSPECTS as error:
+        return await answer_outage(request, error)
+    # Most installations are never scraped, and need not load the library.
+    from orchestra.web.metrics import MEDIA_TYPE, exposition
+
+    actions = server_of(request).actions
+    load = await _read(request, lambda db: workload(db, actions.clock()))
+    return Response(exposition(actions.vitals, load), media_type=MEDIA_TYPE)
+
+
+async def _admit(request: Request) -> None:
+    """The token for metrics opens nothing else, and is checked without the database."""
+    wanted, offered = server_of(request).settings.metrics_token, bearer_token(request) or ""
+    if wanted and hmac.compare_digest(wanted.get_secret_value().strip().encode(), offered.encode()):
+        return
+    try:
+        caller = await authenticate(request)
+    except Unauthenticated:
+        raise Unauthenticated("send ORCHESTRA_METRICS_TOKEN, or an admin's token, as a bearer token") from None
+    if not caller.admin:
+        raise Forbidden("only an admin may read the metrics")
+
+
+async def _read(request: Request, query: Callable[[Reader], R]) -> R | None:
+    try:
+        async with asyncio.timeout(_PATIENCE_S):
+            return await server_of(request).actions.database.read(query)
+    except (TimeoutError, *SUSPECTS):
+        return None
+
+
+ROUTES = [Route("/readyz", readyz), Route("/metrics", metrics)]
