@@ -19,6 +19,7 @@ class Settings(BaseSettings):
     data: Path = Field(default_factory=lambda: user_data_path("orchestra", appauthor=False))
     database_url: SecretStr | None = None
     secret_key: SecretStr | None = None
+    backup_before_upgrade: bool = True
     public_url: str | None = None
     host_timeout: float = Field(15, gt=0, allow_inf_nan=False)
     approval_timeout: float = Field(24 * 3600, gt=0, le=365 * 24 * 3600)

@@ -213,6 +213,41 @@ def check(context: typer.Context, data: Data = None) -> None:
 
 
 @app.command()
+def backup(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="Such as orchestra.tar.gz, or - for standard output.")],
+    data: Data = None,
+) -> None:
+    """Save a consistent copy of the installation, whether or not a server is running."""
+    from orchestra.backups.making import back_up
+    from orchestra.settings import load_settings
+
+    print(*back_up(load_settings(data or context.obj), file), sep="\n", file=sys.stderr)
+
+
+@app.command()
+def restore(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A backup, a copy of a data folder, or - for standard input.")],
+    data: Data = None,
+) -> None:
+    """Put the installation back to a backup. What is there now is set aside."""
+    from orchestra.backups import restoring
+    from orchestra.settings import load_settings
+
+    print(*restoring.restore(load_settings(data or context.obj), file), sep="\n")
+
+
+@app.command()
+def copy_to_postgres(context: typer.Context, data: Data = None) -> None:
+    """Copy the data folder's SQLite database into the empty one at ORCHESTRA_DATABASE_URL."""
+    from orchestra.backups import moving
+    from orchestra.settings import load_settings
+
+    print(*moving.copy_to_postgres(load_settings(data or context.obj)), sep="\n")
+
+
+@app.command()
 def doctor(context: typer.Context, data: Data = None) -> None:
     """List what a host on this machine can run, and how to get the rest."""
     from orchestra.cli.examining import examine
