@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from orchestra.core import limits
 from orchestra.host.addresses import is_loopback
 from orchestra.host.backoff import delays
 from orchestra.protocol.messages import HEARTBEAT, HELLO, Empty, Hello
@@ -92,7 +93,7 @@ class Link:
             ping_timeout=PING_TIMEOUT_S,
             close_timeout=1,
         ) as socket:
-            peer = Peer(partial(_send, socket))
+            peer = Peer(partial(_send, socket), limits.HOST_FRAME_BYTES)
             hello = greet(peer)
             tasks = [serving := asyncio.create_task(peer.serve(_frames(socket)))]
             try:
