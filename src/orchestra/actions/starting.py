@@ -14,6 +14,7 @@ from orchestra.core.turns import IN_FLIGHT, State, Trigger
 from orchestra.feed.erasures import awaits_erasure
 from orchestra.feed.preambles import facts_for
 from orchestra.feed.projects import project_orders, projects_of
+from orchestra.feed.restores import restore_mark
 from orchestra.protocol.history import Prompt
 from orchestra.store.directory import Agent, Host
 from orchestra.store.work import Generation, Turn
@@ -63,7 +64,8 @@ def _fit_generation(room: Room, agent: Agent, generation: Generation | None, hos
     project_orders(room.db, room.act.vault, room.channel)
     if generation:
         retire(room, generation, "its preamble is out of date")
-    return begin_generation(room, agent.handle, host, preamble, room.act.preambles.session_key(facts))
+    session_key = room.act.preambles.session_key(facts) + restore_mark(room.db)
+    return begin_generation(room, agent.handle, host, preamble, session_key)
 
 
 def _start(room: Room, turn: Turn, agent: Agent, generation: Generation) -> None:
