@@ -1,10 +1,13 @@
 """Each rule of `orchestra check` is shown a breach, planted in a database that kept every promise."""
 
+from contextlib import closing
+
+from orchestra.cli.checking import check
 from orchestra.feed.promises import PROMISES, breaches, breaches_of
 from orchestra.store.jobs import Job
 from orchestra.store.rows import Transaction
 from orchestra.store.work import Dispatch, Event, Input, Message, Turn
-from support.stage import CHANNEL
+from support.stage import CHANNEL, Stage
 
 
 def play(stage):
@@ -156,3 +159,27 @@ def test_a_limit_that_was_lowered_afterwards_is_no_breach(stage):
     stage.wait(1)
     stage.change(max_chain_turns=1)
     assert found(stage) == []
+
+
+def test_the_command_fails_on_a_breach_and_prints_no_text(new_settings, monkeypatch, capsys):
+    settings = new_settings()
+    monkeypatch.setenv(
+        "ORCHESTRA_DATABASE_URL", settings.database_url.get_secret_value() if settings.database_url else ""
+    )
+    with closing((stage := Stage(settings)).actions.database) as database:
+        request = play(stage)["request"]
+        assert check(settings.data) == 0
+        printed = capsys.readouterr().out
+        assert (printed.count("holds"), printed.count("A database cannot show")) == (7, 7)
+        database.write(lambda db: copy(db, db.one(Input, message_id=request.id))).result()
+    assert check(settings.data) == 1
+    printed = capsys.readouterr().out
+    assert f"#room: message {request.id} was given to one agent twice" in printed
+    assert (printed.count("holds"), printed.count("zebra")) == (6, 0)
+
+
+def test_a_folder_with_no_database_is_not_called_sound(tmp_path, monkeypatch, capsys):
+    monkeypatch.delenv("ORCHESTRA_DATABASE_URL", raising=False)
+    assert check(tmp_path / "mistyped") == 2
+    assert "there is no database in" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == []
