@@ -1,12 +1,14 @@
 """History in the cache, and in the context window."""
 
+from dataclasses import replace
+
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from orchestra.host.history import HistoryCache, tokens_of
 from orchestra.host.runners.interface import Wake
 from orchestra.host.runners.model.fitting import Window
-from orchestra.protocol.history import Attached, Entry, Prompt, Response, ToolCall, ToolResult
+from orchestra.protocol.history import Attached, Entry, Prompt, Response, Summary, ToolCall, ToolResult
 
 
 def text(tokens, label=""):
@@ -67,6 +69,31 @@ def test_a_turn_of_many_steps_keeps_its_prompt_and_newest_step_and_is_told_of_th
     assert tokens_of(sent) <= 1000
 
 
+def test_a_turn_that_outgrows_the_window_alone_still_mostly_adds_to_its_last_request():
+    window, scratch, last, rewrites = Window(4000), [], [], 0
+    for number in range(90):
+        scratch += step(str(number), 200)
+        window, sent = window.fit(wake(NOW), scratch)
+        assert tokens_of(sent) <= 4000
+        assert sent[-2:] == scratch[-2:]
+        rewrites, last = rewrites + (sent[: len(last)] != last), sent
+    assert 0 < rewrites < 12
+
+
+def test_a_summary_stands_for_the_turns_that_it_covers():
+    woken = replace(wake(exchange("a"), exchange("b"), NOW), summary=Summary(up_to=2, text="So far."))
+    assert Window(1000).fit(woken, [])[1] == [Prompt(text="So far."), *exchange("b"), *NOW]
+
+
+def test_of_more_than_a_window_that_leaves_at_once_the_newest_part_is_summarised():
+    woken = wake(*(exchange(str(number)) for number in range(50)), NOW)
+    window, sent = Window(1000).fit(woken, [])
+    leaving = window.leaving(woken)
+    assert 900 < tokens_of(leaving.history) <= 1000
+    assert leaving.history == [entry.content for entry in woken.history[leaving.first - 1 : leaving.up_to]]
+    assert sent[0] == woken.history[leaving.up_to].content
+
+
 def test_a_prompt_larger_than_the_window_keeps_both_ends():
     _, [prompt] = Window(500).fit(wake([Prompt(text=text(5000, "first") + "last")]), [])
     assert prompt.text.startswith("first")
@@ -105,9 +132,14 @@ def test_the_cache_keeps_entries_up_to_the_id_that_the_server_names():
 
 
 def test_the_cache_sheds_whole_old_turns_but_never_the_newest():
-    stored = entries(exchange("a"), exchange("b"), exchange("c"))
-    assert HistoryCache(250).update(0, stored) == stored[2:]
-    assert HistoryCache(1).update(0, stored) == stored[4:]
+    stored = entries(*map(exchange, "abcde"), [*NOW, *step("1", 50), *step("2", 50), *step("3", 50), *step("4", 50)])
+    assert HistoryCache(400).update(0, stored) == stored[2:]
+    assert HistoryCache(10).update(0, stored) == stored[10:]
+
+
+def test_a_result_that_will_be_shortened_costs_the_cache_no_turn():
+    stored = entries(exchange("a"), [*NOW, *step("1", 5000)], NOW)
+    assert HistoryCache(1000).update(0, stored) == stored
 
 
 def test_images_take_room_and_a_turn_with_too_many_keeps_its_words_and_the_newest():

@@ -28,6 +28,7 @@ class Received:
     path: str
     headers: dict
     body: dict
+    raw: bytes
 
 
 class ProviderEndpoint:
@@ -60,8 +61,8 @@ class ProviderEndpoint:
         try:
             first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
             headers = {name.lower(): value for name, _, value in (line.partition(": ") for line in lines)}
-            body = json.loads(await reader.readexactly(int(headers["content-length"])))
-            self.requests.append(request := Received(first.split()[1], headers, body))
+            raw = await reader.readexactly(int(headers["content-length"]))
+            self.requests.append(request := Received(first.split()[1], headers, json.loads(raw), raw))
             reply = self._replies.popleft() if self._replies else Status(418, "the test expected no more requests")
             reply = reply(request) if callable(reply) else reply
             if isinstance(reply, Status):

@@ -1,11 +1,12 @@
 """The host's cache of what the server has stored of an agent's history."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from orchestra.core.sizes import estimate_tokens
-from orchestra.protocol.history import Content, Entry, Prompt, Response
+from orchestra.protocol.history import WINDOWS_AT_HAND, Content, Entry, Prompt, Response, weight
 
 # What a provider wraps around each message or call.
 _FRAMING_TOKENS = 8
@@ -29,23 +30,28 @@ def by_turn(entries: Iterable[Entry]) -> list[list[Entry]]:
     return [list(turn) for _, turn in groupby(entries, lambda entry: entry.turn)]
 
 
+def place_after(entries: Sequence[Entry], entry_id: int) -> int:
+    return bisect_right(entries, entry_id, key=lambda entry: entry.id)
+
+
 class HistoryCache:
     """Holds only entries that the server sent, so it never disagrees with the database."""
 
-    def __init__(self, tokens: int) -> None:
-        self._tokens = tokens
-        self._sized: list[tuple[Entry, int]] = []
+    def __init__(self, window: int) -> None:
+        self._window = window
+        self._entries: list[Entry] = []
+        self._weights: list[int] = []
 
     def update(self, after: int, entries: Sequence[Entry]) -> Sequence[Entry]:
         """Returns a snapshot: later updates do not change what a running attempt sees."""
-        sized = [(entry, size) for entry, size in self._sized if after and entry.id <= after]
-        sized += [(entry, tokens_of([entry.content])) for entry in entries]
-        excess, start = sum(size for _, size in sized) - self._tokens, 0
-        if excess > 0:
-            for turn in by_turn(entry for entry, _ in sized)[:-1]:
-                excess -= sum(size for _, size in sized[start : start + len(turn)])
-                start += len(turn)
-                if excess <= 0:
-                    break
-        self._sized = sized[start:]
-        return [entry for entry, _ in self._sized]
+        kept = place_after(self._entries, after) if after else 0
+        held = [*self._entries[:kept], *entries]
+        weights = self._weights[:kept] + [weight(tokens_of([entry.content]), self._window) for entry in entries]
+        excess, start = sum(weights) - WINDOWS_AT_HAND * self._window, 0
+        for place in range(1, len(held)):
+            if excess <= 0:
+                break
+            if held[place].turn != held[start].turn:
+                excess, start = excess - sum(weights[start:place]), place
+        self._entries, self._weights = held[start:], weights[start:]
+        return self._entries

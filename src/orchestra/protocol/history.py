@@ -65,3 +65,20 @@ class Entry(Wire):
     id: int
     turn: int
     content: Content
+
+
+class Summary(Wire):
+    """Stands for the entries that have left a model's window. It is no entry, since older hosts could not read it."""
+
+    up_to: int = Field(0, description="The id of the last entry that it stands for; 0 while there is none")
+    text: str = Field("", description="Framed already")
+
+
+# How many context windows of history a model's host is sent and keeps. More than one, so that only the model's
+# window decides where a request starts, and what leaves that can still be summarised.
+WINDOWS_AT_HAND = 2
+
+
+def weight(tokens: int, window: int) -> int:
+    """What an entry counts toward those. One that is larger is shortened before it is sent."""
+    return min(tokens, window // 4)

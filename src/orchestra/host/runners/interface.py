@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from orchestra.core.words import CheckoutState
-from orchestra.protocol.history import Entry, Response, ToolCall, ToolResult
+from orchestra.protocol.history import Entry, Response, Summary, ToolCall, ToolResult
 from orchestra.protocol.messages import Usage
 from orchestra.protocol.work import OwnCall, Permission, PlanStep, Question
 
@@ -21,6 +21,8 @@ class Wake:
     prompt: str
     history: Sequence[Entry]
     responses: int
+    # For a model. None if the server keeps no summaries.
+    summary: Summary | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,9 @@ class Turn(Protocol):
 
     async def step(self, response: Response, usage: Usage) -> None:
         """Reports a response that has tool calls. Each is then made with `call`."""
+
+    async def summarised(self, text: str, usage: Usage, *, first: int, up_to: int, tokens: int) -> Summary:
+        """Reports a summarising request, even one that gave no text. Returns the summary to use from now on."""
 
     async def call(self, call: ToolCall) -> ToolResult:
         """Wherever the tool runs, and however long a human takes over it. Calls may overlap."""

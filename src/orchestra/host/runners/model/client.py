@@ -23,6 +23,7 @@ from pydantic_ai.tools import ToolDefinition
 from orchestra.core import limits
 from orchestra.host.runners.interface import Answer, TurnFailed
 from orchestra.host.runners.model import failures, providers, translation
+from orchestra.host.runners.model.bodies import Bodies
 from orchestra.host.runners.model.endpoint import Question
 from orchestra.host.runners.model.usage import load_prices, usage_of
 from orchestra.protocol.runners import ModelRunner
@@ -36,6 +37,8 @@ class Client:
         self._key = key
         self._http = providers.http_client(settings)
         self._head: httpx2.Response | None = None
+        self._bodies = Bodies(settings)
+        self._http.event_hooks["request"].append(self._bodies.complete)
         self._http.event_hooks["response"].append(self._note_head)
         try:
             self._model = providers.model_for(settings, key, self._http)
@@ -44,7 +47,7 @@ class Client:
         load_prices()
 
     async def ask(self, question: Question, write: Callable[[str], None]) -> Answer:
-        messages = translation.to_messages(question, self._settings.model, self._model.system)
+        messages = translation.to_messages(self._bodies.rest_of(question), self._settings.model, self._model.system)
         tools = [
             # Strict mode would rewrite the schemas, and few servers but OpenAI's know it.
             ToolDefinition(
@@ -53,10 +56,11 @@ class Client:
             for tool in question.tools
         ]
         parameters = ModelRequestParameters(function_tools=tools)
+        routing = providers.cache_routing(self._settings, question.preamble)
         self._head = stream = None
         try:
             async with model_request_stream(
-                self._model, messages, model_request_parameters=parameters, instrument=False
+                self._model, messages, model_settings=routing, model_request_parameters=parameters, instrument=False
             ) as stream:
                 response = await _read(stream, write)
         except TurnFailed:

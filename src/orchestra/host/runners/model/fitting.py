@@ -1,28 +1,57 @@
 """Fitting an agent's history to its model's context window."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 from typing import Self
 
 from orchestra.core.sizes import shorten
-from orchestra.host.history import by_turn, tokens_of
+from orchestra.host.history import by_turn, place_after, tokens_of
 from orchestra.host.runners.interface import Wake
-from orchestra.protocol.history import Content, Prompt, Response, ToolResult
+from orchestra.protocol.history import Content, Entry, Prompt, Response, ToolResult
 
 REPLY_TOKENS = 32_000
 LEAST_ROOM = 256
 LEAST_TEXT = 64
 # Providers cache a request's prefix, and dropping a turn changes all of it. So drop many, and then none for long.
-KEPT_AFTER_A_DROP = 0.6
+KEPT_AFTER_A_DROP = 0.5
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    """Whole turns, and how they are sent. The next request adds to them, and measures only what it adds."""
+
+    entries: Sequence[Entry] = ()
+    contents: Sequence[Content] = ()
+    tokens: int = 0
+
+
+@dataclass(frozen=True)
+class _Squeeze:
+    """How the first `count` contents of an attempt are sent, once it has outgrown the window alone."""
+
+    attempt: tuple[int, int]
+    count: int
+    contents: Sequence[Content]
+
+
+@dataclass(frozen=True)
+class Leaving:
+    """A history to summarise, its oldest entry, and the last entry that the summary is to stand for."""
+
+    history: Sequence[Content]
+    first: int
+    up_to: int
 
 
 @dataclass(frozen=True)
 class Window:
-    """The tokens that history may take, and the id of the oldest entry that is still sent."""
+    """The tokens that history may take, and the id of the last entry that is no longer sent."""
 
     room: int
-    start: int = 0
+    dropped: int = 0
+    _earlier: _Earlier = field(default=_Earlier(), repr=False)
+    _squeeze: _Squeeze | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, context_tokens: int, preamble_and_tools: int) -> Self:
@@ -31,33 +60,89 @@ class Window:
 
     def fit(self, wake: Wake, scratch: Sequence[Content]) -> tuple[Self, list[Content]]:
         """The history to send, and the window to use next. `scratch` is what the attempt has added so far."""
-        turns = by_turn(wake.history)
-        stored = turns.pop() if turns and turns[-1][0].turn == wake.turn else []
-        opening = _from_a_prompt([entry.content for entry in stored]) or [Prompt(text=wake.prompt)]
+        summary, dropped = self._summary(wake), max(self.dropped, _summarised(wake))
+        room, now = self.room - tokens_of(summary), _start_of_turn(wake)
+        opening = _from_a_prompt([entry.content for entry in wake.history[now:]]) or [Prompt(text=wake.prompt)]
         current = self._capped([*opening, *scratch])
-        earlier = [
-            (turn[0].id, self._capped(_from_a_prompt([entry.content for entry in turn])))
-            for turn in turns
-            if turn[0].id >= self.start
-        ]
-        sizes = [tokens_of(contents) for _, contents in earlier]
-        total, dropped = sum(sizes) + tokens_of(current), 0
-        if total > self.room:
-            while dropped < len(earlier) and total > self.room * KEPT_AFTER_A_DROP:
-                total -= sizes[dropped]
-                dropped += 1
-        if total > self.room:
-            current = _squeezed(current, self.room)
-        window = replace(self, start=earlier[dropped - 1][0] + 1) if dropped else self
-        return window, [content for _, contents in earlier[dropped:] for content in contents] + current
+        earlier = self._grown(wake.history[place_after(wake.history, dropped) : now])
+        size, squeeze = tokens_of(current), self._squeeze
+        if earlier.entries and earlier.tokens + size > room:
+            total, count = earlier.tokens + size, 0
+            for turn in by_turn(earlier.entries):
+                if total <= room * KEPT_AFTER_A_DROP:
+                    break
+                total, count, dropped = total - tokens_of(self._sent(turn)), count + len(turn), turn[-1].id
+            earlier = self._grown(earlier.entries[count:])
+        if size > room:
+            squeeze = self._squeezed_once(wake, current, room)
+            current = [*squeeze.contents, *current[squeeze.count :]]
+        window = replace(self, dropped=dropped, _earlier=earlier, _squeeze=squeeze)
+        return window, [*summary, *earlier.contents, *current]
+
+    def leaving(self, wake: Wake) -> Leaving | None:
+        """What has been dropped and is in no summary yet.
+
+        The turns after it go along while they fit. The provider then has all of it cached, from the request before.
+        """
+        summary = self._summary(wake)
+        room, start = self.room - tokens_of(summary), place_after(wake.history, _summarised(wake))
+        split = place_after(wake.history, self.dropped)
+        gone: list[list[Content]] = []
+        first = 0
+        for turn in reversed(by_turn(wake.history[start:split])):
+            if tokens_of(sent := self._sent(turn)) > room:
+                if gone:
+                    break
+                sent = _squeezed(sent, room, 1)
+            gone.append(sent)
+            room, first = room - tokens_of(sent), turn[0].id
+        history = [content for sent in reversed(gone) for content in sent]
+        if not history:
+            return None
+        for turn in by_turn(wake.history[split : _start_of_turn(wake)]):
+            if (room := room - tokens_of(sent := self._sent(turn))) < 0:
+                break
+            history += sent
+        return Leaving([*summary, *history], first, wake.history[split - 1].id)
 
     def halved(self, refused: Sequence[Content]) -> Self | None:
         """After the provider found that history too long. None if there is no less to send."""
         size = min(self.room, tokens_of(refused))
-        return replace(self, room=max(size // 2, LEAST_ROOM)) if size > LEAST_ROOM else None
+        return type(self)(max(size // 2, LEAST_ROOM), self.dropped) if size > LEAST_ROOM else None
+
+    def _summary(self, wake: Wake) -> list[Content]:
+        """One that was written for a far larger window is left out, since shortening could spoil its frame."""
+        summary: list[Content] = [Prompt(text=wake.summary.text)] if wake.summary and wake.summary.text else []
+        return summary if tokens_of(summary) <= self.room // 2 else []
+
+    def _grown(self, entries: Sequence[Entry]) -> _Earlier:
+        known = self._earlier if entries[: len(self._earlier.entries)] == self._earlier.entries else _Earlier()
+        added = [content for turn in by_turn(entries[len(known.entries) :]) for content in self._sent(turn)]
+        return _Earlier(entries, [*known.contents, *added], known.tokens + tokens_of(added))
+
+    def _squeezed_once(self, wake: Wake, current: list[Content], room: int) -> _Squeeze:
+        """With room to spare, so that the next steps are only added to it."""
+        last, attempt = self._squeeze, (wake.turn, wake.attempt)
+        if last and last.attempt == attempt and tokens_of([*last.contents, *current[last.count :]]) <= room:
+            return last
+        return _Squeeze(attempt, len(current), _squeezed(current, room, KEPT_AFTER_A_DROP))
+
+    def _sent(self, turn: Sequence[Entry]) -> list[Content]:
+        return self._capped(_from_a_prompt([entry.content for entry in turn]))
 
     def _capped(self, contents: Sequence[Content]) -> list[Content]:
         return _shortened(contents, max(self.room // 4, LEAST_TEXT), ToolResult)
+
+
+def _summarised(wake: Wake) -> int:
+    return wake.summary.up_to if wake.summary else 0
+
+
+def _start_of_turn(wake: Wake) -> int:
+    place = len(wake.history)
+    while place and wake.history[place - 1].turn == wake.turn:
+        place -= 1
+    return place
 
 
 def _from_a_prompt(contents: Sequence[Content]) -> list[Content]:
@@ -65,14 +150,15 @@ def _from_a_prompt(contents: Sequence[Content]) -> list[Content]:
     return list(dropwhile(lambda content: not isinstance(content, Prompt), contents))
 
 
-def _squeezed(turn: list[Content], room: int) -> list[Content]:
-    """For a turn that is too large alone. Its prompts and its newest step are the last to give way."""
+def _squeezed(turn: list[Content], room: int, share: float) -> list[Content]:
+    """For a turn too large alone. Its older steps get a share of what its prompts and its newest step leave."""
     turn = _with_fewer_images(turn, room * 3 // 4)
     steps = [place for place, content in enumerate(turn) if isinstance(content, Response)]
     split = steps[-1] if steps else len(turn)
     older, newest = turn[:split], turn[split:]
-    older = _shrunk(older, room - tokens_of(newest), ToolResult)
-    older = _without_oldest_steps(older, room - tokens_of(newest))
+    needed = tokens_of([*(content for content in older if isinstance(content, Prompt)), *newest])
+    for_older = room - tokens_of(newest) - int(max(room - needed, 0) * (1 - share))
+    older = _without_oldest_steps(_shrunk(older, for_older, ToolResult), for_older)
     return _shrunk(older + newest, room, Prompt, ToolResult, Response)
 
 

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
+from dataclasses import replace
 
 from orchestra.core import limits
 from orchestra.core.sizes import estimate_tokens
-from orchestra.host.runners.interface import Answer, Turn, TurnFailed
+from orchestra.host.runners.interface import Answer, Turn, TurnFailed, Wake
+from orchestra.host.runners.model import summarising
 from orchestra.host.runners.model.endpoint import Endpoint, MayPass, Overflow, Question, connect, find_key
 from orchestra.host.runners.model.fitting import Window
 from orchestra.host.runners.model.retries import Patience
@@ -26,6 +28,7 @@ class ModelLoop:
         self._key = find_key(settings)
         self._endpoint: Endpoint | None = None
         self._sight = Sight(bench.attachments)
+        self._given_up_at = 0
         self._equip(preamble, bench.tools)
         self.secrets = [self._key] if self._key else []
 
@@ -35,13 +38,15 @@ class ModelLoop:
         preamble = "\n\n".join(filter(None, [self._given_preamble, *self._bench.guides(), self._bench.unavailable]))
         if (preamble, self._bench.tools) != (self._preamble, self._tools):
             self._equip(preamble, self._bench.tools)
-        contents = (entry.content for entry in turn.wake.history)
-        call_ids = {call.id for content in contents if isinstance(content, Response) for call in content.calls}
+        wake = turn.wake
+        call_ids: set[str] = set()
         scratch: list[Content] = []
         for _ in range(limits.REQUESTS_PER_TURN):
-            answer = await self._ask(self._endpoint, turn, scratch)
+            wake = await self._summarised(self._endpoint, turn, wake, scratch)
+            answer = await self._ask(self._endpoint, turn, wake, scratch)
             if not answer.response.calls:
                 return answer
+            call_ids = call_ids or _call_ids_in(wake)
             response = _with_unique_ids(answer.response, call_ids)
             await turn.step(response, answer.usage)
             scratch.append(response)
@@ -61,12 +66,29 @@ class ModelLoop:
         fixed = estimate_tokens(preamble + json.dumps([tool.model_dump() for tool in tools]))
         self._window = Window.of(context_window(self._settings), fixed)
 
-    async def _ask(self, endpoint: Endpoint, turn: Turn, scratch: Sequence[Content]) -> Answer:
+    async def _summarised(self, endpoint: Endpoint, turn: Turn, wake: Wake, scratch: Sequence[Content]) -> Wake:
+        """With a new summary, if the next request leaves turns out. After a failure, not until more have to go."""
+        window, _ = self._window.fit(wake, scratch)
+        if wake.summary is None or window.dropped <= max(wake.summary.up_to, self._given_up_at):
+            self._window = window
+            return wake
+        if window.room >= summarising.LEAST_ROOM and (leaving := window.leaving(wake)):
+
+            def ask(history: Sequence[Content]) -> Awaitable[Answer]:
+                return self._sight.ask(endpoint, Question(self._preamble, self._tools, history), turn, lambda _: None)
+
+            if summary := await summarising.summarise(ask, turn, leaving, window.room):
+                return replace(wake, summary=summary)
+        self._given_up_at = window.dropped
+        return wake
+
+    async def _ask(self, endpoint: Endpoint, turn: Turn, wake: Wake, scratch: Sequence[Content]) -> Answer:
         patience, window = Patience(), self._window
         while True:
-            window, history = window.fit(turn.wake, scratch)
+            window, history = window.fit(wake, scratch)
             try:
-                answer = await self._sight.ask(endpoint, Question(self._preamble, self._tools, history), turn)
+                question = Question(self._preamble, self._tools, history)
+                answer = await self._sight.ask(endpoint, question, turn, turn.write)
             except Overflow as overflow:
                 if (halved := window.halved(history)) is None:
                     raise TurnFailed(f"{overflow} (even with the history cut to the least)") from None
@@ -80,6 +102,10 @@ class ModelLoop:
                 # Only a size that worked is kept, or one hopeless request would cost later ones their history.
                 self._window = window
                 return answer
+
+
+def _call_ids_in(wake: Wake) -> set[str]:
+    return {call.id for entry in wake.history if entry.content.kind == "response" for call in entry.content.calls}
 
 
 def _with_unique_ids(response: Response, taken: set[str]) -> Response:

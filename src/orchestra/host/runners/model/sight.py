@@ -4,7 +4,7 @@ No list says which models can see, least of all on a local server. So a request 
 without, and if that works, those images are not sent again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from orchestra.host.attachments import ABOUT_IMAGES, Attachments, files_in, files_of
@@ -22,20 +22,23 @@ class Sight:
         self._refused: set[int] = set()
         self._faults = 0
 
-    async def ask(self, endpoint: Endpoint, question: Question, turn: Turn) -> Answer:
-        files = [file for file in files_in(question.history) if file.id not in self._refused]
+    async def ask(self, endpoint: Endpoint, question: Question, turn: Turn, show: Callable[[str], None]) -> Answer:
+        with_files = [content for content in question.history if content.kind == "prompt" and content.attachments]
+        if not with_files:
+            return await endpoint.ask(question, show)
+        files = [file for file in files_in(with_files) if file.id not in self._refused]
         pictures, written = await self._attachments.pictures(files), list[str]()
 
         def write(text: str) -> None:
             written.append(text)
-            turn.write(text)
+            show(text)
 
         try:
-            answer = await endpoint.ask(self._showing(question, pictures), write if pictures else turn.write)
+            answer = await endpoint.ask(self._showing(question, pictures), write if pictures else show)
         except TurnFailed as failure:
             if not pictures or any(written) or not self._may_be_the_images(failure):
                 raise
-            answer = await endpoint.ask(self._showing(question, {}), turn.write)
+            answer = await endpoint.ask(self._showing(question, {}), show)
             self._refused |= pictures.keys()
             new = files_of(turn.wake)
             if any(file.id in pictures for file in new):
@@ -55,7 +58,7 @@ class Sight:
         """An image that two prompts have is shown with the later one."""
         unshown, history = dict(pictures), list[Content]()
         for content in reversed(question.history):
-            if not (isinstance(content, Prompt) and content.attachments):
+            if not (content.kind == "prompt" and content.attachments):
                 history.append(content)
                 continue
             told = self._attachments.told(content.attachments, pictures)

@@ -1,7 +1,11 @@
 """Each provider's model. A module here imports its SDK, so it is imported only when an agent needs it."""
 
+import hashlib
+from typing import cast
+
 import httpx2
 from pydantic_ai.models import Model
+from pydantic_ai.settings import ModelSettings
 
 from orchestra.host.addresses import is_loopback
 from orchestra.protocol.runners import ModelRunner
@@ -14,6 +18,7 @@ _BASE_URLS = {
     "xai": "https://api.x.ai/v1",
     "openrouter": "https://openrouter.ai/api/v1",
 }
+XAI_CONVERSATION = "x-grok-conv-id"
 # A model that thinks, or reads a long prompt on a CPU, is silent for minutes.
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 
@@ -24,6 +29,21 @@ def base_url(settings: ModelRunner) -> str:
 
 def http_client(settings: ModelRunner) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(timeout=_TIMEOUT, trust_env=not is_loopback(base_url(settings)))
+
+
+def cache_routing(settings: ModelRunner, preamble: str) -> ModelSettings | None:
+    """Some providers cache on each machine, and send requests that bear the same key to the same one.
+
+    A preamble names its agent and channel, and changes only when the cache is lost anyway.
+    """
+    key = hashlib.sha256(preamble.encode()).hexdigest()[:32]
+    match settings.provider:
+        case "openai":
+            return cast(ModelSettings, {"openai_prompt_cache_key": key})
+        case "xai":
+            return {"extra_headers": {XAI_CONVERSATION: key}}
+        case _:
+            return None
 
 
 def model_for(settings: ModelRunner, key: str | None, http: httpx2.AsyncClient) -> Model:

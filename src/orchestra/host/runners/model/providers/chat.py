@@ -12,6 +12,7 @@ from pydantic_ai.profiles.openai import OpenAIModelProfile
 
 from orchestra.host.runners.model.call_deltas import CallAssembly, Piece
 from orchestra.host.runners.model.failures import require_bounded
+from orchestra.host.runners.model.providers import XAI_CONVERSATION
 
 PROFILE = OpenAIModelProfile(
     # Or a stream that just stops would pass for a finished reply.
@@ -27,7 +28,7 @@ _DELTA_CHARS = 4
 def sdk_client(url: str, key: str | None, http: httpx2.AsyncClient) -> AsyncOpenAI:
     async def keep_only_our_headers(request: httpx2.Request) -> None:
         # The SDK adds an organisation, a project and custom headers from OPENAI_* variables. Those are for OpenAI.
-        for name in set(request.headers) - _PLAIN_HEADERS:
+        for name in set(request.headers) - _PLAIN_HEADERS - {XAI_CONVERSATION}:
             del request.headers[name]
         if key:
             request.headers["Authorization"] = f"Bearer {key}"

@@ -16,5 +16,6 @@ def build(settings: ModelRunner, url: str, key: str | None, http: httpx2.AsyncCl
     return OpenAIResponsesModel(
         settings.model_name,
         provider=OpenAIProvider(openai_client=client),
-        settings=OpenAIResponsesModelSettings(openai_store=False),
+        # pydantic-ai sets cache breakpoints only for the models that take them.
+        settings=OpenAIResponsesModelSettings(openai_store=False, cache=True),
     )
