@@ -138,7 +138,7 @@ def reported_turn(act: Act, host: str, report: Report) -> Iterator[Reported | No
         yield None
         return
     with locked(act, generation.channel_id) as room:
-        generation = room.db.one(Generation, id=generation.id)
+        generation = room.db.again(generation)
         turn = room.db.first(Turn, id=report.turn, generation_id=generation.id)
         is_repeat = report.number <= generation.last_report
         if generation.retired_at is None and not is_repeat:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Literal
 
 from pydantic.json_schema import GenerateJsonSchema
@@ -102,12 +102,17 @@ TOOLS = (
 
 def tools_for(
     role: Role, permissions: Collection[str] = (), runner_kind: str = "model", has_projects: bool = False
-) -> list[Tool]:
-    return [
+) -> tuple[Tool, ...]:
+    return _tools_for(role, frozenset(permissions), runner_kind, has_projects)
+
+
+@cache
+def _tools_for(role: Role, permissions: frozenset[str], runner_kind: str, has_projects: bool) -> tuple[Tool, ...]:
+    return tuple(
         tool
         for tool in TOOLS
         if role in tool.roles
         and (tool.needs is None or tool.needs in permissions or (tool.projects == "or" and has_projects))
         and (tool.projects != "and" or has_projects)
         and (tool.for_coding_agents or runner_kind != "acp")
-    ]
+    )

@@ -16,6 +16,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from orchestra.store.engine import for_reading, for_writing
+from orchestra.store.prepared import command
 from orchestra.store.rows import Reader, Transaction
 
 P = ParamSpec("P")
@@ -33,6 +34,9 @@ class Database:
         writers, self._batch_size = (1, 64) if engine.name == "sqlite" else (4, 1)
         # SQLite empties a connection's cache whenever another has written, so the one writer keeps to its own.
         self._own = self._writing.connect() if engine.name == "sqlite" else None
+        if self._own:
+            # Or each savepoint's journal would be a new file.
+            self._own.connection.cursor().execute("PRAGMA temp_store=MEMORY")
         self._readers = ThreadPoolExecutor(4, "read")
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
         self._writers = [threading.Thread(target=self._drain, name="write", daemon=True) for _ in range(writers)]
@@ -93,7 +97,7 @@ class Database:
             with self._transaction() as connection:
                 for change, future in batch:
                     try:
-                        with nullcontext() if alone else connection.begin_nested():
+                        with nullcontext() if alone else _savepoint(connection):
                             results.append((future, change(Transaction(connection))))
                     except Exception as error:
                         # After a full disk or an I/O error, SQLite may have rolled back the whole transaction.
@@ -107,3 +111,17 @@ class Database:
         else:
             for future, result in results:
                 future.set_result(result)
+
+
+@contextmanager
+def _savepoint(connection: sa.Connection) -> Iterator[None]:
+    """SQLAlchemy would name each one anew, and SQLite would then compile it anew."""
+    command(connection, "SAVEPOINT change")
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, sa.exc.OperationalError):
+            command(connection, "ROLLBACK TO change")
+            command(connection, "RELEASE change")
+        raise
+    command(connection, "RELEASE change")

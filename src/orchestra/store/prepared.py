@@ -72,6 +72,16 @@ class Prepared:
         return rows
 
 
+def command(connection: sa.Connection, sql: str, **values: object) -> None:
+    """For a fixed text that runs often and returns nothing."""
+    _of_text(connection.dialect, sql, tuple(values)).run(connection.connection.cursor(), values.values())
+
+
+@lru_cache
+def _of_text(dialect: sa.Dialect, sql: str, names: tuple[str, ...]) -> Prepared:
+    return Prepared(sa.text(sql), dialect, names)
+
+
 def _converters(converters: Iterable[_Convert | None]) -> list[tuple[int, _Convert]]:
     return [(place, convert) for place, convert in enumerate(converters) if convert]
 

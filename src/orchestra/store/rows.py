@@ -79,6 +79,14 @@ class Transaction(Reader):
         """Reads a row and holds it until the commit. On SQLite the transaction already holds everything."""
         return rows[0] if (rows := self._find(model, filters, True)) else None
 
+    def again(self, row: T, /) -> T:
+        """A row that was read before a lock was taken, as it is now. On SQLite nobody can have changed it."""
+        old: Any = row
+        if self._dialect.name == "sqlite":
+            return row
+        fresh: T = self.one(old.__model__, **{name: getattr(row, name) for name in _layout(old.__model__).key})
+        return fresh
+
     def insert(self, model: type[T], /, **values: object) -> T:
         layout = _layout(model)
         values = layout.defaults | values
