@@ -84,7 +84,9 @@ class FakeServer:
         )
         await self.peer.notify(m.START_GENERATION, order)
 
-    async def wake(self, turn=1, attempt=1, generation=1, prompt="go", history=None, history_after=0, responses=0):
+    async def wake(
+        self, turn=1, attempt=1, generation=1, prompt="go", history=None, history_after=0, responses=0, **more
+    ):
         if history is None:
             history = [Entry(id=turn * 100, turn=turn, content=Prompt(text=prompt))]
         order = m.StartTurn(
@@ -95,6 +97,7 @@ class FakeServer:
             history_after=history_after,
             history=history,
             responses=responses,
+            **more,
         )
         await self.peer.notify(m.START_TURN, order)
 

@@ -13,6 +13,7 @@ from orchestra.core.words import lane_of, tool_lane_of
 from orchestra.feed.access import Visit
 from orchestra.feed.cards import approval_view, question_view, sees
 from orchestra.feed.generations import generation_view
+from orchestra.feed.summaries import seen_by
 from orchestra.schemas.inspection import (
     AskedApproval,
     AskedQuestion,
@@ -21,6 +22,7 @@ from orchestra.schemas.inspection import (
     Narrated,
     Retried,
     Step,
+    Summarised,
     Told,
 )
 from orchestra.store.cards import Card
@@ -57,6 +59,9 @@ def attempts_of(db: Reader, visit: Visit, turn: Turn, events: list[Event]) -> li
         steps = _Steps(visit, turn, agent, number, [card for card in cards if card.attempt == number])
         found = steps.of(start.at, histories[number], [use for use in uses if use.attempt == number])
         generation = generations.get(start.fields["generation"])
+        # Only models, which are named PROVIDER:NAME, are given summaries. They hold what prompts hold.
+        if visit.reads_backstage and histories[number] and generation and ":" in (generation.model or ""):
+            found = sorted([*_summaries(db, turn, histories[number][0].id, start.at), *found], key=lambda step: step.at)
         return AttemptView(
             number=number,
             generation=generation and generation_view(generation),
@@ -114,6 +119,13 @@ class _Steps:
         if card.kind == "question":
             return AskedQuestion(at=card.created_at, question=question_view(card, self._visit, self._agent))
         return AskedApproval(at=card.created_at, approval=approval_view(card, self._visit, self._agent))
+
+
+def _summaries(db: Reader, turn: Turn, prompt_id: int, start: datetime) -> list[Step]:
+    return [
+        Summarised(at=max(row.created_at, start), text=row.text, is_new=row.prompt_id == prompt_id)
+        for row in seen_by(db, turn, prompt_id)
+    ]
 
 
 def _by_attempt(turn: Turn, history: list[HistoryEntry]) -> dict[int, list[HistoryEntry]]:

@@ -23,6 +23,7 @@ from orchestra.store.notes import Memory, Todo
 from orchestra.store.projects import Checkout
 from orchestra.store.reviews import Review, ReviewNote
 from orchestra.store.rows import Reader, table_of
+from orchestra.store.summaries import HistorySummary
 from orchestra.store.work import Dispatch, Event, Generation, HistoryEntry, Input, Message, ToolUse, Turn
 from orchestra.text import frames
 
@@ -62,6 +63,8 @@ PLACES = (
     Place(Message, {"text": "", "attachments": None, "client_id": None, "source": None}, ["text"], "created_at", True),
     Place(Alert, None, (), "created_at", expires=True),
     Place(HistoryEntry, None, ["content"], "turn_id", expires=True),
+    # It expires with the oldest turn that it draws on.
+    Place(HistorySummary, None, (), "since", expires=True),
     Place(ToolUse, None, ["name", "arguments", "result"], "turn_id", expires=True),
     _blanked(Input, "turn_id", text="", about=""),
     _blanked(Dispatch, "ended_at", instruction="", given_id=None),
@@ -79,6 +82,8 @@ PLACES = (
 )
 # Notes outlast their channel, but not a redaction of what they repeat.
 _MEMORIES = Place(Memory, None, ["text"], "created_at")
+# A model's own words cannot be searched for a copy, so every summary from after the message is blanked.
+_SUMMARIES = Place(HistorySummary, {"text": ""}, ["text"], "created_at")
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ class Redacted:
 
 def places_for(erasure: Erasure) -> list[Place]:
     if erasure.kind == "message":
-        return [place for place in (*PLACES, _MEMORIES) if place.searched]
+        return [place for place in (*PLACES, _MEMORIES, _SUMMARIES) if place.searched]
     return [place for place in PLACES if place.expires or erasure.kind == "channel"]
 
 
@@ -173,6 +178,8 @@ def _masked(place: Place, row: Any, redacted: Redacted) -> dict[str, Any]:
         return {} if row.author_kind == "human" else {"text": redacted.copies.masked(row.text, alone=False)}
     if place.table is HistoryEntry:
         return {"content": _masked_history(row.content, redacted)}
+    if place.table is HistorySummary:
+        return {"text": ""}
     return _rewritten(place, row, redacted.copies.masked)
 
 

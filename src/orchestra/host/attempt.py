@@ -14,12 +14,13 @@ from orchestra.host.runners.interface import Answer, Decision, Runner, TurnFaile
 from orchestra.host.shielding import to_the_end
 from orchestra.host.tools.outcome import Outcome, fitted
 from orchestra.host.workbench import Workbench
-from orchestra.protocol.history import Entry, Response, ToolCall, ToolResult
+from orchestra.protocol.history import Entry, Response, Summary, ToolCall, ToolResult
 from orchestra.protocol.host_tools import JobArguments
 from orchestra.protocol.jobs import AWAIT_JOB, AwaitedJob
 from orchestra.protocol.messages import CALL, END, RETRY, STEP, Attempt, CallAnswer, StartTurn, Usage
 from orchestra.protocol.projects import PUBLISHED, SETUP
 from orchestra.protocol.rpc import Request
+from orchestra.protocol.summaries import SUMMARY
 from orchestra.protocol.work import (
     ACTIVITY,
     ASK,
@@ -58,7 +59,7 @@ class RunningAttempt:
         self, order: StartTurn, history: Sequence[Entry], link: Link, outbox: Outbox, bench: Workbench
     ) -> None:
         self.name = Attempt(generation=order.generation, turn=order.turn, attempt=order.attempt)
-        self.wake = Wake(order.turn, order.attempt, order.prompt, history, order.responses)
+        self.wake = Wake(order.turn, order.attempt, order.prompt, history, order.responses, order.summary)
         self._outbox = outbox
         self._link = link
         self._bench = bench
@@ -106,6 +107,10 @@ class RunningAttempt:
         self._draft.discard()
         await self._report(STEP, response=self._redacted(response), usage=usage)
         self._draft.restart()
+
+    async def summarised(self, text: str, usage: Usage, *, first: int, up_to: int, tokens: int) -> Summary:
+        text = self._redactor.whole(text)
+        return (await self._report(SUMMARY, text=text, usage=usage, first=first, up_to=up_to, tokens=tokens)).summary
 
     async def call(self, call: ToolCall) -> ToolResult:
         return await self._errand(self._call(call))

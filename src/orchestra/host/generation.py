@@ -28,8 +28,7 @@ class Generation:
         self._bench = bench
         self._folder = bench.folder
         self._link = link
-        # More than a window, so that the cache never decides where a request's history starts.
-        self._history = HistoryCache(2 * context_window(order.runner))
+        self._history = HistoryCache(context_window(order.runner))
         self._waiting: asyncio.Queue[RunningAttempt] = asyncio.Queue()
         self._newest: RunningAttempt | None = None
         self._known: deque[tuple[int, int]] = deque(maxlen=REMEMBERED_ATTEMPTS)

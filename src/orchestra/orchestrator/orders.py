@@ -1,7 +1,7 @@
 """Reads what a host should be doing, as the notifications that would tell it so."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
@@ -12,7 +12,8 @@ from orchestra.core.words import lane_of
 from orchestra.core.workspaces import can_write
 from orchestra.feed.drafts import Draft
 from orchestra.feed.projects import project_orders
-from orchestra.protocol.history import Entry, Prompt
+from orchestra.feed.summaries import summary_for
+from orchestra.protocol.history import WINDOWS_AT_HAND, Entry, Prompt, weight
 from orchestra.protocol.messages import Attempt, StartGeneration, StartTurn
 from orchestra.protocol.runners import context_window
 from orchestra.schemas.tools import tools_for
@@ -47,6 +48,7 @@ class Told:
     # The newest prompt sent. It names the attempt, and ends the history that the host has.
     prompt_id: int = 0
     stopped_turn: int = 0
+    is_model: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,18 +81,20 @@ def _orders(db: Reader, vault: Vault, generation: Generation, told: Told | None)
             start = _start_generation(db, vault, generation)
         except Unavailable as error:
             return Orders(generation.id, None, fault=str(error))
-        told = Told(0 if start.runner.kind == "script" else context_window(start.runner))
+        kind = start.runner.kind
+        told = Told(0 if kind == "script" else context_window(start.runner), is_model=kind == "model")
     if turn is None or turn.prompt_id is None:
         return Orders(generation.id, told, start)
     attempt = Attempt(generation=generation.id, turn=turn.id, attempt=turn.attempt)
     if turn.state is State.INTERRUPTED:
         # The stop may overtake the start. The entries that the start would have carried then go with the next.
         stop = None if told.stopped_turn == turn.id else attempt
-        return Orders(generation.id, Told(told.window, told.prompt_id, turn.id), start, stop_turn=stop)
+        return Orders(generation.id, replace(told, stopped_turn=turn.id), start, stop_turn=stop)
     if turn.prompt_id == told.prompt_id:
         return Orders(generation.id, told, start)
     draft = Draft(turn.channel_id, turn.id, turn.attempt, generation.id, turn.agent, lane_of(turn.role))
-    return Orders(generation.id, Told(told.window, turn.prompt_id), start, _start_turn(db, turn, attempt, told), draft)
+    knows = Told(told.window, turn.prompt_id, is_model=told.is_model)
+    return Orders(generation.id, knows, start, _start_turn(db, turn, attempt, told), draft)
 
 
 def _start_generation(db: Reader, vault: Vault, generation: Generation) -> StartGeneration:
@@ -115,7 +119,8 @@ def _start_generation(db: Reader, vault: Vault, generation: Generation) -> Start
 
 
 def _start_turn(db: Reader, turn: Turn, attempt: Attempt, told: Told) -> StartTurn:
-    history, is_whole = _history(db, turn, told) if told.window else ([], False)
+    summary = summary_for(db, turn) if told.is_model else None
+    history, is_whole = _history(db, turn, told, summary.up_to if summary else 0) if told.window else ([], False)
     prompt = history[-1] if history else db.one(HistoryEntry, id=turn.prompt_id)
     return StartTurn(
         **dict(attempt),
@@ -123,22 +128,24 @@ def _start_turn(db: Reader, turn: Turn, attempt: Attempt, told: Told) -> StartTu
         history_after=told.prompt_id if is_whole else 0,
         history=[Entry.model_validate({"id": row.id, "turn": row.turn_id, "content": row.content}) for row in history],
         responses=db.one(Seat, channel_id=turn.channel_id, agent=turn.agent).responses,
+        summary=summary,
     )
 
 
-def _history(db: Reader, turn: Turn, told: Told) -> tuple[list[HistoryEntry], bool]:
+def _history(db: Reader, turn: Turn, told: Told, summarised: int) -> tuple[list[HistoryEntry], bool]:
     """The entries that the host lacks, in whole turns, back to where they fill the window; and whether that is all.
 
     It ends at the attempt's prompt: whatever follows that, the host itself produced and still has.
     """
     rows: list[HistoryEntry] = []
-    tokens, where = 0, {"channel_id": turn.channel_id, "agent": turn.agent, "after": told.prompt_id}
+    tokens, most = 0, told.window * (WINDOWS_AT_HAND if told.is_model else 1)
+    where = {"channel_id": turn.channel_id, "agent": turn.agent, "after": max(told.prompt_id, summarised)}
     while True:
         page = db.fetch(_NEWEST_FIRST, up_to=rows[-1].id - 1 if rows else turn.prompt_id, **where)
         for row in page:
-            if tokens > told.window and row.turn_id != rows[-1].turn_id:
+            if tokens > most and row.turn_id != rows[-1].turn_id:
                 return rows[::-1], False
             rows.append(row)
-            tokens += row.tokens
+            tokens += weight(row.tokens, told.window) if told.is_model else row.tokens
         if len(page) < _PAGE:
             return rows[::-1], True

@@ -12,13 +12,13 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from orchestra.core.words import Checkouts, Lane, Sandboxing
-from orchestra.protocol.history import Entry, Response, Text, ToolCall, ToolResult, Wire
+from orchestra.protocol.history import Entry, Response, Summary, Text, ToolCall, ToolResult, Wire
 from orchestra.protocol.programs import McpServer
 from orchestra.protocol.remotes import ProjectOrder
 from orchestra.protocol.rpc import Notification, Request
 from orchestra.protocol.runners import ModelRunner, Runner
 
-VERSION = "1.1"
+VERSION = "1.2"
 LINK_PATH = "/api/v1/host"
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
@@ -88,6 +88,7 @@ class StartTurn(Attempt):
     history_after: Id = Field(description="Of its cached entries the host keeps those up to this id; 0 keeps none")
     history: list[Entry] = Field(description="The entries that follow those, oldest first. Empty for a script")
     responses: int = Field(description="How many responses the agent has given here: a script's place in its rotation")
+    summary: Summary | None = Field(None, description="For a model. With it, the host may report `turn.summary`")
 
 
 class Delta(Attempt):

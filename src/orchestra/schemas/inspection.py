@@ -59,6 +59,15 @@ class Told(View):
     midturn: bool
 
 
+class Summarised(View):
+    """What a model was given in place of the turns that had left its window, exactly as it was sent."""
+
+    kind: Literal["summary"] = "summary"
+    at: datetime
+    text: str = Field(description="Empty if a redaction has erased it")
+    is_new: bool = Field(description="This attempt wrote it, and went on with it")
+
+
 class Narrated(View):
     kind: Literal["narration"] = "narration"
     at: datetime
@@ -96,7 +105,9 @@ class Retried(View):
     cause: str | None
 
 
-Step = Annotated[Told | Narrated | CalledTool | AskedApproval | AskedQuestion | Retried, Field(discriminator="kind")]
+Step = Annotated[
+    Told | Summarised | Narrated | CalledTool | AskedApproval | AskedQuestion | Retried, Field(discriminator="kind")
+]
 
 
 class AttemptView(View):

@@ -1,0 +1,53 @@
+"""Keeps the summary that a model wrote of the history that is leaving its window."""
+
+from orchestra.actions.act import Act
+from orchestra.actions.reports import Reported, may_ask_again, reported_turn
+from orchestra.actions.spending import charge
+from orchestra.core.sizes import shorten
+from orchestra.feed.summaries import in_use, summary_for
+from orchestra.protocol.summaries import SummaryAnswer, SummaryReport
+from orchestra.store.summaries import HistorySummary
+from orchestra.store.work import HistoryEntry, Turn
+from orchestra.text import frames
+
+_AUTHOR = "you, as notes on the earlier turns that no longer fit here"
+_ABOUT = "summary of your earlier turns; read_transcript has the messages"
+
+
+def report_summary(act: Act, host: str, report: SummaryReport) -> SummaryAnswer:
+    """One that crosses a stop is kept too: it is paid for, and tells only of earlier turns."""
+    with reported_turn(act, host, report) as reported:
+        if reported is None:
+            return SummaryAnswer(go_on=False)
+        room, turn, go_on = reported.room, reported.turn, reported.go_on
+        if not reported.is_repeat:
+            _keep(reported, report)
+            charge(room, turn, reported.generation.model or "", report.usage)
+            used = report.usage.model_dump(exclude_none=True)
+            total = turn.usage | {name: turn.usage.get(name, 0) + amount for name, amount in used.items()}
+            turn = room.db.update(turn, usage=total)
+            go_on = go_on and may_ask_again(room, turn)
+        return SummaryAnswer(go_on=go_on, summary=summary_for(room.db, turn))
+
+
+def _keep(reported: Reported, report: SummaryReport) -> None:
+    db, turn = reported.room.db, reported.turn
+    first, last = (
+        db.first(HistoryEntry, id=each, channel_id=turn.channel_id, agent=turn.agent)
+        for each in (report.first, report.up_to)
+    )
+    if not (report.text.strip() and first and last) or last.turn_id == turn.id:
+        return
+    previous = in_use(db, turn)
+    if previous and previous.up_to >= last.id:
+        return
+    db.insert(
+        HistorySummary,
+        channel_id=turn.channel_id,
+        agent=turn.agent,
+        prompt_id=turn.prompt_id,
+        up_to=last.id,
+        text=frames.envelope(shorten(report.text.strip(), report.tokens), author=_AUTHOR, about=_ABOUT),
+        since=previous.since if previous else db.one(Turn, id=first.turn_id).ended_at or reported.room.now,
+        created_at=reported.room.now,
+    )
