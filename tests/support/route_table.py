@@ -39,6 +39,8 @@ _MODEL = {"kind": "model", "model": "openai-compatible:m", "base_url": "{nowhere
 
 ROUTES = {
     "GET /healthz": Entry(ANYONE),
+    "GET /readyz": Entry(ANYONE),
+    "GET /metrics": Entry(ADMIN),
     f"GET {API}/openapi.json": Entry(ANYONE),
     "GET /static/{path}": Entry(ANYONE),
     "GET /manifest.webmanifest": Entry(ANYONE),
