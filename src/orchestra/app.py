@@ -17,6 +17,7 @@ from orchestra.orchestrator.attachments import keep_sweeping
 from orchestra.orchestrator.automation import keep_automating
 from orchestra.orchestrator.erasing import keep_erasing
 from orchestra.orchestrator.long_limits import LongLimits
+from orchestra.orchestrator.node import Node
 from orchestra.orchestrator.notifying import keep_notifying
 from orchestra.orchestrator.releasing import keep_releasing
 from orchestra.orchestrator.switchboard import Switchboard
@@ -28,21 +29,27 @@ from orchestra.web.routes import web_mount
 
 def build_app(settings: Settings, actions: Actions) -> Starlette:
     actions.database.witness = Witness(actions)
-    server = Server(settings, actions, Switchboard(actions, settings.host_timeout))
+    node = _node(settings, actions)
+    server = Server(settings, actions, Switchboard(actions, settings.host_timeout, node))
+
+    async def keep_timers() -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(LongLimits(actions, settings.coding_turn_limit).run())
+            tasks.create_task(keep_sweeping(actions))
+            tasks.create_task(keep_notifying(actions, settings.outbound_networks))
+            tasks.create_task(keep_automating(actions, settings))
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         async with asyncio.TaskGroup() as tasks:
             loops = [
+                node.run(keep_timers),
                 Watcher(actions, server.switchboard).run(),
-                LongLimits(actions, settings.coding_turn_limit).run(),
                 keep_releasing(actions, server.switchboard),
-                keep_sweeping(actions),
                 keep_erasing(actions, server.switchboard, settings.retention_days),
-                keep_notifying(actions, settings.outbound_networks),
-                keep_automating(actions, settings),
             ]
             running = [tasks.create_task(loop) for loop in loops]
+            await node.ready()
             yield
             for task in running:
                 task.cancel()
@@ -52,3 +59,11 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
         return JSONResponse({"status": "ok"})
 
     return Starlette(routes=[Route("/healthz", healthz), api_mount(server), web_mount(server)], lifespan=lifespan)
+
+
+def _node(settings: Settings, actions: Actions) -> Node:
+    if actions.database.engine.name == "sqlite":
+        return Node()
+    from orchestra.orchestrator.postgres_node import PostgresNode
+
+    return PostgresNode(actions, settings.host_timeout)

@@ -1,22 +1,40 @@
 """Hosts coming and going."""
 
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from orchestra.actions.act import Act
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
+from orchestra.core.errors import Conflict
 from orchestra.core.turns import State
 from orchestra.core.words import Sandboxing
 from orchestra.feed.bell import DIRECTORY, Ring
 from orchestra.store.directory import Host
+from orchestra.store.nodes import present_nodes
 from orchestra.store.work import Generation, Turn
 
 
+class Line(NamedTuple):
+    """One connection of a host."""
+
+    node: int
+    number: int
+
+
 def server_started(act: Act, url: str) -> None:
-    """No link has survived, whatever the last server left in the table. Generations have."""
+    """No link of the last server has survived, whatever it left in the table. Generations have."""
     act.db.update(act.lock_directory(), url=url)
-    for host in act.db.find(Host, connected=True):
-        act.db.update(host, connected=False)
+    nodes_left(act)
+
+
+def nodes_left(act: Act) -> None:
+    """Disconnects the hosts of every node that is not present."""
+    act.lock_directory()
+    connected, present = act.db.find(Host, connected=True), present_nodes(act.db)
+    for host in connected:
+        if host.node not in present:
+            host_is_leaving(act, host.key)
 
 
 def host_arrived(
@@ -28,6 +46,7 @@ def host_arrived(
     sandbox: Sandboxing = "on",
     presets: Collection[str] = (),
     runs_jobs: bool = True,
+    line: Line | None = None,
 ) -> None:
     act.lock_directory()
     state = {
@@ -36,8 +55,13 @@ def host_arrived(
         "sandbox": sandbox,
         "presets": list(presets),
         "runs_jobs": runs_jobs,
+        "node": line and line.node,
+        "link": line and line.number,
     }
-    if host := act.db.first(Host, key=key):
+    if host := act.db.lock(Host, key=key):
+        # A node that was frozen may come to a hello long after. What that says the host holds is out of date.
+        if line and host.connected and (host.link or 0) > line.number:
+            raise Conflict("the host has connected again since")
         act.db.update(host, **state)
     else:
         act.db.insert(Host, key=key, name=name, **state)
@@ -50,16 +74,23 @@ def host_arrived(
     _retire_and_resume(act, key, is_gone, "its host restarted", lost=True)
 
 
-def host_link_dropped(act: Act, key: str) -> None:
-    """It gets no new turns. Those in flight go on, until it has been silent for too long."""
+def host_is_leaving(act: Act, key: str, link: int | None = None) -> Host | None:
+    """It gets no new turns. Returns None, and does nothing, if `link` is not the number of its newest link."""
+    if (host := act.db.lock(Host, key=key)) is None or link not in (None, host.link or 0):
+        return None
     act.rings.add(Ring(DIRECTORY))
-    if host := act.db.lock(Host, key=key):
-        act.db.update(host, connected=False)
+    return act.db.update(host, connected=False)
 
 
-def host_left(act: Act, key: str, *, said_goodbye: bool) -> None:
+def host_link_dropped(act: Act, key: str, link: int | None = None) -> Host | None:
+    """Its turns in flight go on, until it has been silent for too long."""
+    return (host := host_is_leaving(act, key, link)) and act.db.update(host, node=None)
+
+
+def host_left(act: Act, key: str, link: int | None = None, *, said_goodbye: bool) -> None:
     act.lock_directory()
-    host_link_dropped(act, key)
+    if not host_link_dropped(act, key, link):
+        return
     reason = "its host shut down" if said_goodbye else "its host went silent"
     _retire_and_resume(act, key, lambda _: True, reason, lost=not said_goodbye)
 

@@ -4,11 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
 
+from starlette.responses import Response
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from orchestra.actions.act import Actions
 from orchestra.api.credentials import bearer_token
 from orchestra.api.server import server_of
+from orchestra.core.errors import Unavailable
 from orchestra.feed.access import valid_token
 from orchestra.feed.bell import DIRECTORY
 from orchestra.protocol.rpc import LinkClosed
@@ -20,6 +22,11 @@ async def host_link(socket: WebSocket) -> None:
     actions, secret = server.actions, bearer_token(socket) or ""
     if (token := await _token(actions, secret)) is None:
         await socket.close()
+        return
+    try:
+        ticket = await server.switchboard.node.ticket()
+    except Unavailable:
+        await socket.send_denial_response(Response(status_code=503))
         return
     await socket.accept()
 
@@ -33,7 +40,7 @@ async def host_link(socket: WebSocket) -> None:
         while (message := await socket.receive())["type"] == "websocket.receive":
             yield message.get("text") or message.get("bytes") or ""
 
-    await server.switchboard.serve(token.subject, send, frames(), partial(_until_revoked, actions, secret))
+    await server.switchboard.serve(token.subject, send, frames(), partial(_until_revoked, actions, secret), ticket)
     with suppress(WebSocketDisconnect, RuntimeError):
         await socket.close()
 

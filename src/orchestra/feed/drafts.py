@@ -19,6 +19,14 @@ class Draft:
     # Fit to show, and as the host sent it.
     text: str = ""
     unmasked: str = field(default="", repr=False)
+    # The number of the link that the text came over, and whether that is on another node.
+    link: int = 0
+    is_copy: bool = False
+
+    @property
+    def source(self) -> tuple[int, int]:
+        """Text from a higher one replaces text from a lower."""
+        return self.attempt, self.link
 
 
 class Drafts:
@@ -31,12 +39,22 @@ class Drafts:
         if (known := self.get(draft.turn)) is None or known.attempt != draft.attempt:
             self._by_turn[draft.turn] = draft
 
-    def write(self, draft: Draft, offset: int, text: str, masks: Masks) -> bool:
+    def write(self, draft: Draft, offset: int, text: str, masks: Masks, link: int = 0) -> bool:
         """Replaces the text from `offset`. Refuses a write that would leave a gap."""
-        if offset > len(draft.unmasked):
+        if link < draft.link or offset > (len(draft.unmasked) if link == draft.link else 0):
             return False
         unmasked = (draft.unmasked[:offset] + text)[: limits.MESSAGE_CHARS]
-        self._by_turn[draft.turn] = replace(draft, text=masks.growing(unmasked), unmasked=unmasked)
+        shown = masks.growing(unmasked)
+        self._by_turn[draft.turn] = replace(draft, text=shown, unmasked=unmasked, link=link, is_copy=False)
+        return True
+
+    def copy(self, change: Draft, offset: int) -> bool:
+        """Takes the text from `offset` on, as another node shows it. Refuses what is out of date or leaves a gap."""
+        known = self.get(change.turn)
+        begun = known.text if known and known.source == change.source else ""
+        if (known and known.source > change.source) or offset > len(begun):
+            return False
+        self._by_turn[change.turn] = replace(change, text=begun[:offset] + change.text)
         return True
 
     def close(self, turns: Iterable[int]) -> None:

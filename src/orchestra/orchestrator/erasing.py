@@ -31,7 +31,10 @@ _PATIENCE_S = 10 * 60
 
 
 async def keep_erasing(actions: Actions, switchboard: Switchboard, retention_days: int | None) -> None:
-    """One at a time for each kind and host, so that neither a large deletion nor a slow host holds up a redaction."""
+    """One at a time for each kind and host, so that neither a large deletion nor a slow host holds up a redaction.
+
+    The node that leads erases in the database, and each node on its own hosts.
+    """
     working: dict[tuple[str | None, str], asyncio.Task[None]] = {}
     tried: dict[int, float] = {}
     expire_at = 0.0
@@ -44,12 +47,11 @@ async def keep_erasing(actions: Actions, switchboard: Switchboard, retention_day
                     # One that keeps failing goes to the back, since other channels' turns wait for theirs.
                     tried = {each.id: tried.get(each.id, 0.0) for each in pending}
                     for each in sorted(pending, key=lambda each: tried[each.id]):
-                        if (each.host, each.kind) not in working and (
-                            not each.host or switchboard.is_online(each.host)
-                        ):
+                        is_ours = switchboard.is_online(each.host) if each.host else switchboard.node.leads
+                        if is_ours and (each.host, each.kind) not in working:
                             tried[each.id] = time.monotonic()
                             working[each.host, each.kind] = tasks.create_task(_attempt(actions, switchboard, each))
-                    is_due = time.monotonic() >= expire_at and (None, "old") not in working
+                    is_due = switchboard.node.leads and time.monotonic() >= expire_at and (None, "old") not in working
                     if retention_days and is_due and not await expire_next(actions, retention_days):
                         expire_at = time.monotonic() + _RETENTION_EVERY_S
                 except Exception:

@@ -7,11 +7,12 @@ from typing import TypeVar
 
 from orchestra.actions import calls, hosts, job_reports, news, reports, workspaces
 from orchestra.actions.act import Act, Actions
+from orchestra.core.errors import Conflict
 from orchestra.core.masking import Masks
 from orchestra.feed import bell
-from orchestra.feed.bell import Ring
 from orchestra.orchestrator import waiting
 from orchestra.orchestrator.attachments import read_attachment
+from orchestra.orchestrator.draft_relay import DraftRelay
 from orchestra.orchestrator.job_orders import send_jobs
 from orchestra.orchestrator.masking import Masking
 from orchestra.orchestrator.orders import Orders, Told, read_orders
@@ -24,25 +25,29 @@ from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
 P = TypeVar("P", bound=Wire)
 R = TypeVar("R", bound=Wire)
 
+_HELLO_S = 30
+
 
 class Link:
-    """`claim` is awaited at `hello`, and ends any other link to the same host."""
+    """`claim` is called at `hello`, and ends any other link to the same host."""
 
     def __init__(
         self,
         actions: Actions,
         masking: Masking,
+        relay: DraftRelay,
         name: str,
+        line: hosts.Line,
         send: Callable[[str], Awaitable[None]],
-        claim: Callable[["Link"], Awaitable[None]],
+        claim: Callable[["Link"], None],
         heartbeat_s: float,
     ) -> None:
-        self.name, self.key = name, ""
+        self.name, self.key, self.line = name, "", line
         self.peer = Peer(send)
         # Set by every frame, and cleared by whoever counts the silence.
         self.was_heard = False
         self._actions, self._claim, self._heartbeat_s = actions, claim, heartbeat_s
-        self._masking = masking
+        self._masking, self._relay = masking, relay
         self._greeted = asyncio.Event()
         self._hung_up = asyncio.Event()
         self._holds: set[int] = set()
@@ -89,7 +94,8 @@ class Link:
 
     async def _await_hang_up(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._greeted.wait(), 30)
+            await asyncio.wait_for(self._hung_up.wait(), _HELLO_S)
+        if self._greeted.is_set():
             await self._hung_up.wait()
 
     async def _noting(self, frames: AsyncIterable[str | bytes]) -> AsyncIterator[str | bytes]:
@@ -103,8 +109,8 @@ class Link:
         if self.key:
             raise RpcError(REFUSED, "hello comes once")
         self.key, self._holds = f"{self.name}/{hello.host_id}", set(hello.generations)
-        await self._claim(self)
         try:
+            self._claim(self)
             await self._actions.do(
                 hosts.host_arrived,
                 self.key,
@@ -114,16 +120,18 @@ class Link:
                 hello.sandbox,
                 hello.presets,
                 hello.runs_jobs,
+                self.line,
             )
-        except Exception:
+        except Exception as error:
             self.hang_up()
+            if isinstance(error, Conflict):
+                raise RpcError(REFUSED, str(error)) from None
             raise
-        finally:
-            self._greeted.set()
+        self._greeted.set()
         return Welcome(protocol=messages.VERSION, name=self.name, heartbeat_s=self._heartbeat_s)
 
     async def _goodbye(self, _: Empty) -> Empty:
-        await self._actions.do(hosts.host_left, self.key, said_goodbye=True)
+        await self._actions.do(hosts.host_left, self.key, self.line.number, said_goodbye=True)
         return Empty()
 
     def _report(self, method: Request[P, R], action: Callable[[Act, str, P], R], ends_the_draft: bool = False) -> None:
@@ -151,9 +159,9 @@ class Link:
         draft = drafts.get(attempt.turn)
         if draft is None or (draft.generation, draft.attempt) != (attempt.generation, attempt.attempt):
             return
-        told = self._told.get(draft.generation)
-        if told and told.stopped_turn != draft.turn and drafts.write(draft, offset, text, self._masking.latest):
-            self._actions.bell.ring([Ring(bell.drafts_of(draft.channel_id), draft.turn)])
+        told, masks = self._told.get(draft.generation), self._masking.latest
+        if told and told.stopped_turn != draft.turn and drafts.write(draft, offset, text, masks, self.line.number):
+            self._relay.changed(draft)
 
     async def _send_orders(self) -> None:
         await self._greeted.wait()

@@ -1,8 +1,13 @@
-"""The hosts that are connected to this server, and how long each has been silent."""
+"""The hosts that are connected to this node, and how long each host has been silent.
+
+Each link has a number from `Node.ticket`, drawn before the host could say hello, and the host's row names its newest.
+Whatever a node has to say of an older link changes nothing, however late that comes.
+"""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
 
 from pydantic import ValidationError
 
@@ -10,21 +15,31 @@ from orchestra.actions import hosts
 from orchestra.actions.act import Actions
 from orchestra.core.errors import Unavailable
 from orchestra.core.sizes import one_line
+from orchestra.orchestrator.draft_relay import DraftRelay
+from orchestra.orchestrator.forwarding import Forwarding
 from orchestra.orchestrator.link import Link
 from orchestra.orchestrator.masking import Masking
-from orchestra.protocol.rpc import LinkClosed, P, R, Request, RpcError
+from orchestra.orchestrator.node import LEFT, Node
+from orchestra.protocol.rpc import REFUSED, LinkClosed, P, R, Request, RpcError
+from orchestra.store.directory import Host
 
 log = logging.getLogger(__name__)
 
+# A frozen node closes no socket, so its hosts need this many timeouts to notice and to find another.
+_TIMEOUTS_ON_A_STUCK_NODE = 3
+
 
 class Switchboard:
-    def __init__(self, actions: Actions, timeout_s: float) -> None:
+    def __init__(self, actions: Actions, timeout_s: float, node: Node | None = None) -> None:
+        self.node = node or Node()
         self._actions, self._timeout_s = actions, timeout_s
         self._links: dict[str, Link] = {}
         self._masking = Masking(actions)
-        self._silence: dict[str, float] = {}
-        # Commits a host's arrivals and departures in the order that they happened.
-        self._door = asyncio.Lock()
+        self._drafts = DraftRelay(actions, self.node)
+        self._forwarding = Forwarding(self.node, self._ask_here)
+        # By a host's key and the number of its link.
+        self._silence: dict[tuple[str, int], float] = {}
+        self.node.on(LEFT, self._hang_up)
 
     async def serve(
         self,
@@ -32,52 +47,101 @@ class Switchboard:
         send: Callable[[str], Awaitable[None]],
         frames: AsyncIterable[str | bytes],
         until_revoked: Callable[[], Coroutine[None, None, None]],
+        ticket: int | None = None,
     ) -> None:
         """Runs one connection from a host that has shown the token for `name`."""
-        link = Link(self._actions, self._masking, name, send, self._claim, heartbeat_s=self._timeout_s / 5)
+        line = hosts.Line(self.node.id, ticket or await self.node.ticket())
+        link = Link(self._actions, self._masking, self._drafts, name, line, send, self._claim, self._timeout_s / 5)
         try:
             await link.run(frames, until_revoked())
         finally:
-            async with self._door:
-                if self._links.get(link.key) is link:
-                    del self._links[link.key]
-                    log.info("The host %s has disconnected", name)
-                    await self._actions.do(hosts.host_link_dropped, link.key)
+            if self._links.get(link.key) is link:
+                del self._links[link.key]
+                log.info("The host %s has disconnected", name)
+                await self._actions.do(hosts.host_link_dropped, link.key, line.number)
 
-    async def count_silence(self, seconds: float, busy_hosts: Iterable[str]) -> None:
-        """`busy_hosts` have live generations, whether or not they are connected."""
-        self._silence = {key: self._silence.get(key, 0) + seconds for key in {*busy_hosts, *self._links}}
-        for key in list(self._silence):
-            async with self._door:
-                link = self._links.get(key)
-                if link and link.was_heard:
-                    link.was_heard, self._silence[key] = False, 0
-                elif self._silence[key] > self._timeout_s:
-                    log.warning("The host %s has been silent for %g s", key.partition("/")[0], self._timeout_s)
-                    if link:
-                        link.hang_up()
-                    await self._actions.do(hosts.host_left, key, said_goodbye=False)
-                    self._silence[key] = 0
+    async def count_silence(self, seconds: float, known: Sequence[Host], busy: Collection[str]) -> None:
+        """`known` are the hosts that are connected to any node, or `busy`: those that have live generations."""
+        await self._correct(known)
+        rates = {(key, link.line.number): 1.0 for key, link in self._links.items()}
+        for host in known if self.node.leads else ():
+            if host.key in busy and host.key not in self._links and not self._is_elsewhere(host):
+                rates[host.key, host.link or 0] = 1 / _TIMEOUTS_ON_A_STUCK_NODE if host.node in self.node.stuck else 1
+        self._silence = {each: self._silence.get(each, 0) + seconds * rate for each, rate in rates.items()}
+        for key, number in rates:
+            link = self._links.get(key)
+            if link and link.line.number != number:
+                continue
+            if link and link.was_heard:
+                link.was_heard, self._silence[key, number] = False, 0
+            elif self._silence.get((key, number), 0) > self._timeout_s:
+                log.warning("The host %s has been silent for %g s", key.partition("/")[0], self._timeout_s)
+                if link:
+                    link.hang_up()
+                await self._actions.do(hosts.host_left, key, number, said_goodbye=False)
+                self._silence[key, number] = 0
 
     def is_online(self, key: str) -> bool:
+        """On this node."""
         return key in self._links
 
     async def ask(self, host: str, method: Request[P, R], params: P, patience_s: float) -> R:
-        """`host` is one host's key, or the name of a pool."""
+        """`host` is one host's key, or the name of a pool. It may be connected to any node."""
         name = host.partition("/")[0]
-        if (link := next((link for link in self._links.values() if host in (link.key, link.name)), None)) is None:
-            raise Unavailable(f"the host {name!r} is offline")
-        try:
-            answer = await asyncio.wait_for(link.peer.call(method, params), patience_s)
-        except (TimeoutError, LinkClosed, ValidationError):
-            raise Unavailable(f"the host {name!r} did not answer") from None
-        except RpcError as error:
-            raise Unavailable(f"the host {name!r} answered with an error: {one_line(str(error))}") from None
+        pool = await self._actions.database.read(lambda db: db.find(Host, name=name))
+        online = [each for each in pool if host in (each.key, each.name) and each.key in self._links]
+        online = online or [each for each in pool if host in (each.key, each.name) and self._is_elsewhere(each)]
+        if online and self._is_elsewhere(found := online[0]):
+            with _explained(name):
+                async with asyncio.timeout(patience_s):
+                    answer = await self._forwarding.ask(found.node or 0, found.key, method, params, patience_s)
+        else:
+            answer = await self._ask_here(online[0].key if online else host, method, params, patience_s)
         return await asyncio.to_thread((await self._masking.current()).model, answer)
 
-    async def _claim(self, link: Link) -> None:
-        async with self._door:
-            if older := self._links.get(link.key):
-                older.hang_up()
-            self._links[link.key] = link
+    async def _ask_here(self, key: str, method: Request[P, R], params: P, patience_s: float) -> R:
+        name = key.partition("/")[0]
+        if (link := self._links.get(key)) is None:
+            raise Unavailable(f"the host {name!r} is offline")
+        with _explained(name):
+            return await asyncio.wait_for(link.peer.call(method, params), patience_s)
+
+    async def _correct(self, known: Sequence[Host]) -> None:
+        """Brings links and rows to agree, after a host has moved, a node has gone or a commit has failed."""
+        for host in known:
+            if link := self._links.get(host.key):
+                if link.line.number < (host.link or 0):
+                    link.hang_up()
+            elif host.node == self.node.id:
+                await self._actions.do(hosts.host_link_dropped, host.key, host.link)
+        if self.node.leads and {each.node for each in known if each.connected} - {None, *self.node.present}:
+            await self._actions.do(hosts.nodes_left)
+
+    def _is_elsewhere(self, host: Host) -> bool:
+        return host.node != self.node.id and host.node in self.node.present
+
+    def _claim(self, link: Link) -> None:
+        if not self.node.is_joined:
+            raise RpcError(REFUSED, "it cannot reach its database")
+        if other := self._links.get(link.key):
+            if other.line.number > link.line.number:
+                raise RpcError(REFUSED, "the host has connected again since")
+            other.hang_up()
+        self._links[link.key] = link
         log.info("The host %s has connected", link.name)
+
+    def _hang_up(self, *_: object) -> None:
+        """A node that hears no rings would send no orders, and would not know of new secrets to mask."""
+        self._silence = {}
+        for link in self._links.values():
+            link.hang_up()
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (TimeoutError, LinkClosed, ValidationError):
+        raise Unavailable(f"the host {name!r} did not answer") from None
+    except RpcError as error:
+        raise Unavailable(f"the host {name!r} answered with an error: {one_line(str(error))}") from None

@@ -14,7 +14,7 @@ from orchestra.core import limits
 from orchestra.core.turns import IN_FLIGHT, State
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.store.cards import Card
-from orchestra.store.directory import Installation
+from orchestra.store.directory import Host, Installation
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Generation, Turn
 
@@ -36,12 +36,16 @@ class _Scene:
     outside_writes: int
     turns: list[Turn]
     idle: list[Generation]
-    busy_hosts: list[str]
+    hosts: list[Host]
+    busy_hosts: set[str]
     expired: list[Card]
 
 
 class Watcher:
-    """Time counts only while this server runs, so its own absence is never held against a host."""
+    """Runs on every node, and keeps deadlines on the one that leads.
+
+    Time counts only while that node runs and has its database, so its own absence is never held against a host.
+    """
 
     def __init__(self, actions: Actions, switchboard: Switchboard) -> None:
         self._actions, self._switchboard = actions, switchboard
@@ -58,6 +62,7 @@ class Watcher:
                 # A long gap means that this process was frozen, and could not have heard anyone.
                 await self.tick(min(elapsed, 2 * TICK_S))
             except Exception:
+                self._up_since = self._actions.clock()
                 log.exception("Could not check deadlines")
 
     async def tick(self, seconds: float) -> None:
@@ -65,13 +70,18 @@ class Watcher:
         idle_since = now - timedelta(seconds=limits.IDLE_GENERATION_S)
         drafted = actions.drafts.turns()
         scene = await actions.database.read(_look, now, idle_since)
-        in_flight = [turn for turn in scene.turns if turn.state in IN_FLIGHT]
-        actions.drafts.close(drafted - {turn.id for turn in in_flight})
+        actions.drafts.close(drafted - {turn.id for turn in scene.turns if turn.state in IN_FLIGHT})
         if scene.outside_writes != self._outside_writes:
             self._outside_writes = scene.outside_writes
             actions.bell.ring_everything()
-        await self._switchboard.count_silence(seconds, scene.busy_hosts)
+        await self._switchboard.count_silence(seconds, scene.hosts, scene.busy_hosts)
+        if self._switchboard.node.leads:
+            await self._keep_deadlines(scene, now, idle_since)
+        else:
+            self._up_since, self._stalled_since = now, {}
 
+    async def _keep_deadlines(self, scene: _Scene, now: datetime, idle_since: datetime) -> None:
+        actions, in_flight = self._actions, [turn for turn in scene.turns if turn.state in IN_FLIGHT]
         for card in scene.expired:
             await actions.do(deadlines.expire_card, card.channel_id, card.id)
         grace = timedelta(seconds=limits.STOP_GRACE_S)
@@ -92,10 +102,13 @@ class Watcher:
 
 
 def _look(db: Reader, now: datetime, idle_since: datetime) -> _Scene:
+    busy, connected = set(db.connection.scalars(_BUSY_HOSTS)), db.find(Host, connected=True)
+    absent = busy.difference(host.key for host in connected)
     return _Scene(
         db.one(Installation, id=1).outside_writes,
         db.find(Turn, ended_at=None),
         db.select(Generation, _IDLE, since=idle_since),
-        list(db.connection.scalars(_BUSY_HOSTS)),
+        connected + (db.find(Host, key=tuple(absent)) if absent else []),
+        busy,
         db.select(Card, _EXPIRED, now=now),
     )

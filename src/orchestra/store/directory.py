@@ -154,3 +154,6 @@ class Host(Table, table=True):
     sandbox: Sandboxing = word(default="missing")
     presets: list[str] = json(default=[])
     runs_jobs: bool = False
+    # The node that has its link, or had when that node vanished; and the link's number. A later one has a higher.
+    node: int | None = big(default=None)
+    link: int | None = big(default=None)

@@ -1,0 +1,67 @@
+"""Puts a question to a host through the node that it is connected to."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from itertools import count
+from typing import Any
+
+from pydantic import RootModel
+
+from orchestra.core.errors import Unavailable
+from orchestra.orchestrator.node import Node
+from orchestra.protocol.rpc import LinkClosed, P, R, Request
+
+_ASK, _ANSWER = "ask", "answer"
+# How often to look whether the other node is still there.
+_LOOK_S = 2.0
+
+
+class Verbatim(RootModel[Any]):
+    """The node in between need not know the method, so it may be of another release."""
+
+
+# Asks a host that is connected here, given its key and the seconds to wait.
+Asker = Callable[[str, Request[Verbatim, Verbatim], Verbatim, float], Awaitable[Verbatim]]
+
+
+class Forwarding:
+    def __init__(self, node: Node, ask_here: Asker) -> None:
+        self._node, self._ask_here = node, ask_here
+        self._ids = count()
+        self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
+        # Each ends by itself, with its link or its patience.
+        self._serving: set[asyncio.Task[None]] = set()
+        node.on(_ASK, self._asked)
+        node.on(_ANSWER, self._answered)
+
+    async def ask(self, through: int, key: str, method: Request[P, R], params: P, patience_s: float) -> R:
+        """Raises `LinkClosed` if either node goes away. The caller keeps the time."""
+        number = next(self._ids)
+        self._waiting[number] = answered = asyncio.get_running_loop().create_future()
+        question = {"host": key, "method": method.name, "params": params.model_dump(mode="json")}
+        try:
+            self._node.tell(_ASK, question | {"id": number, "patience_s": patience_s}, to=through)
+            while not (await asyncio.wait([answered], timeout=_LOOK_S))[0]:
+                if not self._node.is_joined or through not in self._node.present:
+                    raise LinkClosed
+        finally:
+            del self._waiting[number]
+        if "refusal" in (answer := answered.result()):
+            raise Unavailable(answer["refusal"])
+        return method.result.model_validate(answer["result"], extra="ignore")
+
+    def _asked(self, sender: int, question: dict[str, Any]) -> None:
+        self._serving.add(task := asyncio.create_task(self._serve(sender, question)))
+        task.add_done_callback(self._serving.discard)
+
+    async def _serve(self, sender: int, question: dict[str, Any]) -> None:
+        method, params = Request(question["method"], Verbatim, Verbatim), Verbatim(question["params"])
+        try:
+            answer = {"result": (await self._ask_here(question["host"], method, params, question["patience_s"])).root}
+        except Unavailable as refusal:
+            answer = {"refusal": str(refusal)}
+        self._node.tell(_ANSWER, answer | {"id": question["id"]}, to=sender)
+
+    def _answered(self, _: int, answer: dict[str, Any]) -> None:
+        if (answered := self._waiting.get(answer["id"])) and not answered.done():
+            answered.set_result(answer)

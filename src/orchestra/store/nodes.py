@@ -1,0 +1,126 @@
+"""What lets several servers share one PostgreSQL database. There is no table of nodes: one is present while it holds
+an advisory lock on its id, and PostgreSQL frees that when the node's session ends."""
+
+import hmac
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from filelock import FileLock, Timeout
+
+from orchestra.core.errors import Unavailable
+from orchestra.store.engine import only_server
+from orchestra.store.prepared import Prepared
+from orchestra.store.rows import Reader, Transaction
+from orchestra.store.vault import KEY_FILE, Vault
+
+# Nodes share it. Whatever needs the database to itself, as a server of an earlier release does, takes it whole.
+SERVER_LOCK = 0x6F726368_02
+TIMERS_LOCK = 0x6F726368_03
+_ADMISSION_LOCK = 0x6F726368_04
+# Classes of locks: on a node's id, and on the mark of a secret key.
+NODE_LOCKS = 0x6F726301
+KEY_LOCKS = 0x6F726302
+
+# The channel that every node listens on. Each also has one of its own.
+EVERYONE = "orchestra"
+# With its id, the `application_name` of a node's sessions.
+SESSION_PREFIX = "orchestra node "
+
+# Neither end may wait for ever on a machine that has vanished.
+CLIENT_TIMEOUTS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 4,
+    "tcp_user_timeout": 30_000,
+}
+# The other nodes end a frozen node's transactions much sooner. This is for when there are none.
+SESSION_TIMEOUTS = (
+    "SET idle_in_transaction_session_timeout = '60s'; "
+    "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
+)
+
+
+def holders_of(locks: int) -> str:
+    """SQL for the numbers that are locked in this class."""
+    return (
+        f"SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = {locks} AND objsubid = 2 "
+        "AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+    )
+
+
+def channel_of(node: int) -> str:
+    return f"{EVERYONE}_{node}"
+
+
+def mark_of(vault: Vault) -> int:
+    """Tells one secret key from another, in the 31 bits that name a lock."""
+    return int.from_bytes(hmac.digest(vault.secret.encode(), b"node", "sha256")[:4]) >> 1
+
+
+@contextmanager
+def admitted(data: Path, engine: sa.Engine, vault: Vault) -> Iterator[None]:
+    """Refuses a server that cannot work beside those that are running."""
+    with ExitStack() as held:
+        if engine.name == "sqlite":
+            held.enter_context(only_server(data, engine))
+        else:
+            try:
+                held.enter_context(FileLock(data / "server.lock", timeout=2))
+            except Timeout:
+                raise Unavailable(f"another server is already running on the data folder {data}") from None
+            connection = held.enter_context(engine.connect())
+            held.callback(connection.invalidate)
+            _admit(connection, mark_of(vault))
+        yield
+
+
+def present_nodes(db: Reader) -> set[int]:
+    """As of now, whatever the snapshot. SQLite has none."""
+    is_shared = db.connection.dialect.name == "postgresql"
+    return set(db.connection.scalars(sa.text(holders_of(NODE_LOCKS)))) if is_shared else set()
+
+
+def name_sessions(engine: sa.Engine, node: int) -> None:
+    """From now on, so that other nodes can find this one's transactions if it freezes."""
+
+    @sa.event.listens_for(engine, "do_connect")
+    def name(_: object, __: object, ___: object, parameters: dict[str, Any]) -> None:
+        parameters.update(CLIENT_TIMEOUTS | parameters, application_name=f"{SESSION_PREFIX}{node}")
+
+    @sa.event.listens_for(engine, "connect")
+    def bound(connection: Any, _: object) -> None:
+        connection.execute(SESSION_TIMEOUTS)
+        connection.commit()
+
+    engine.dispose()
+
+
+def notify_everyone(db: Transaction, payloads: Iterable[str]) -> None:
+    """They arrive if the transaction commits, together and in order."""
+    for payload in payloads:
+        _notify(db.connection.dialect).run(db.connection, {"channel": EVERYONE, "payload": payload})
+
+
+def _admit(connection: sa.Connection, mark: int) -> None:
+    url = connection.engine.url
+    with connection.begin():
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADMISSION_LOCK)))
+        if not connection.scalar(sa.select(sa.func.pg_try_advisory_lock_shared(SERVER_LOCK))):
+            raise Unavailable(f"a command, or a server of an earlier release, has the database {url} to itself")
+        if set(connection.scalars(sa.text(holders_of(KEY_LOCKS)))) - {mark}:
+            raise Unavailable(
+                f"another server on the database {url} has a different secret key. Give every node the same "
+                f"ORCHESTRA_SECRET_KEY; a server that has none set keeps its key in {KEY_FILE} in its data folder"
+            )
+        connection.execute(sa.text(f"SELECT pg_advisory_lock_shared({KEY_LOCKS}, {mark})"))
+
+
+@cache
+def _notify(dialect: sa.Dialect) -> Prepared:
+    channel, payload = (sa.bindparam(name, type_=sa.Text) for name in ("channel", "payload"))
+    return Prepared(sa.select(sa.func.pg_notify(channel, payload)), dialect)
