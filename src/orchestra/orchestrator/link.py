@@ -14,11 +14,13 @@ from orchestra.orchestrator import waiting
 from orchestra.orchestrator.attachments import read_attachment
 from orchestra.orchestrator.draft_relay import DraftRelay
 from orchestra.orchestrator.job_orders import send_jobs
+from orchestra.orchestrator.leaving import let_finish
 from orchestra.orchestrator.masking import Masking
 from orchestra.orchestrator.orders import Orders, Told, read_orders
 from orchestra.protocol import jobs, messages, projects, work
 from orchestra.protocol.attachments import READ_ATTACHMENT
 from orchestra.protocol.history import Wire
+from orchestra.protocol.leaving import LEAVING
 from orchestra.protocol.messages import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
 
@@ -53,6 +55,7 @@ class Link:
         self._holds: set[int] = set()
         self._told: dict[int, Told] = {}
         self.peer.answer(messages.HELLO, self._hello)
+        self.peer.answer(LEAVING, lambda _: let_finish(actions, self.key))
         self.peer.answer(messages.GOODBYE, self._goodbye)
         self.peer.observe(messages.HEARTBEAT, lambda _: None)
         self.peer.observe(messages.DELTA, self._delta)
