@@ -15,7 +15,7 @@ from orchestra.api.routes import api_mount
 from orchestra.api.server import Server
 from orchestra.orchestrator.attachments import keep_sweeping
 from orchestra.orchestrator.automation import keep_automating
-from orchestra.orchestrator.erasing import keep_erasing
+from orchestra.orchestrator.erasing import keep_erasing, keep_erasing_copies
 from orchestra.orchestrator.long_limits import LongLimits
 from orchestra.orchestrator.node import Node
 from orchestra.orchestrator.notifying import keep_notifying
@@ -47,6 +47,7 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
                 Watcher(actions, server.switchboard).run(),
                 keep_releasing(actions, server.switchboard),
                 keep_erasing(actions, server.switchboard, settings.retention_days),
+                keep_erasing_copies(settings.data),
             ]
             running = [tasks.create_task(loop) for loop in loops]
             await node.ready()

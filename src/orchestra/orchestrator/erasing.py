@@ -5,6 +5,7 @@ import json
 import logging
 import time
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from orchestra.actions import erasing, removing
@@ -19,6 +20,7 @@ from orchestra.protocol.projects import RELEASE, Release
 from orchestra.protocol.rpc import DISCOVER
 from orchestra.store.erasures import Erasure
 from orchestra.store.rows import Reader
+from orchestra.store.sqlite_files import sweep_copies
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,16 @@ async def keep_erasing(actions: Actions, switchboard: Switchboard, retention_day
                 except Exception:
                     log.exception("Could not look for text to erase")
                 await listener.wait(_EVERY_S)
+
+
+async def keep_erasing_copies(data: Path) -> None:
+    """Those that an upgrade left in this server's data folder."""
+    while True:
+        try:
+            await asyncio.to_thread(sweep_copies, data)
+        except OSError as error:
+            log.warning("Could not delete the copy of the database from before an upgrade: %s", error)
+        await asyncio.sleep(3600)
 
 
 async def expire_next(actions: Actions, days: int) -> bool:

@@ -10,6 +10,7 @@ from orchestra.actions.act import Act, Actions
 from orchestra.core.errors import Conflict
 from orchestra.core.masking import Masks
 from orchestra.feed import bell
+from orchestra.feed.restores import unknown_generations
 from orchestra.orchestrator import waiting
 from orchestra.orchestrator.attachments import read_attachment
 from orchestra.orchestrator.draft_relay import DraftRelay
@@ -109,6 +110,11 @@ class Link:
     async def _hello(self, hello: Hello) -> Welcome:
         if hello.protocol.partition(".")[0] != messages.VERSION.partition(".")[0]:
             raise RpcError(REFUSED, f"this server speaks protocol {messages.VERSION}, not {hello.protocol[:20]}")
+        if strays := await self._actions.database.read(unknown_generations, hello.generations):
+            # On this link the host would take a new generation with one of these ids for the one that it has dropped.
+            for generation in strays:
+                await self.peer.notify(messages.RETIRE_GENERATION, RetireGeneration(generation=generation))
+            raise RpcError(REFUSED, "it held runners from after the backup that this server was restored from")
         if self.key:
             raise RpcError(REFUSED, "hello comes once")
         self.key, self._holds = f"{self.name}/{hello.host_id}", set(hello.generations)
