@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +20,8 @@ def programs():
 
 
 class Postgres:
-    def __init__(self, port):
+    def __init__(self, port, control):
+        self.port, self._control = port, control
         self._base = f"postgresql://orchestra@127.0.0.1:{port}"
         self._numbers = itertools.count()
 
@@ -29,6 +31,13 @@ class Postgres:
         with psycopg.connect(f"{self._base}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{self._base}/{name}"
+
+    def stop(self, mode="immediate"):
+        """By default as a crash would. Every database of this server goes away, so do not share it with other tests."""
+        self._control("stop", f"--mode={mode}")
+
+    def start(self):
+        self._control("start")
 
 
 @contextmanager
@@ -46,8 +55,10 @@ def running_postgres():
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         run("initdb", "--username=orchestra", "--auth=trust", "--encoding=UTF8", "--no-sync")
-        run("pg_ctl", "start", f"--log={folder}/log", f"--options=-p {port} -h 127.0.0.1 -k '' -c fsync=off")
+        control = partial(run, "pg_ctl", f"--log={folder}/log", f"--options=-p {port} -h 127.0.0.1 -k '' -c fsync=off")
+        (server := Postgres(port, control)).start()
         try:
-            yield Postgres(port)
+            yield server
         finally:
-            run("pg_ctl", "stop", "--mode=immediate")
+            if Path(folder, "data", "postmaster.pid").exists():
+                server.stop()

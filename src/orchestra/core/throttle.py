@@ -30,9 +30,13 @@ class Throttle:
         if (handle, address) not in self._familiar:
             wait = max(wait, self._addresses.wait(address, now))
         if not wait:
-            self._handles.count(handle, now)
-            self._addresses.count(address, now)
+            self.count(handle, address, now)
         return wait
+
+    def count(self, handle: str, address: str, tried_at: float) -> None:
+        """Also for a try that another node allowed."""
+        self._handles.count(handle, tried_at)
+        self._addresses.count(address, tried_at)
 
     def forgive(self, handle: str, address: str, tried_at: float) -> None:
         """For someone who has shown that the handle is theirs."""

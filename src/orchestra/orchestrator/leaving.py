@@ -13,9 +13,9 @@ from orchestra.store.work import Generation, Turn
 _POLL_S = 0.1
 
 
-async def let_finish(actions: Actions, host: str) -> Empty:
+async def let_finish(actions: Actions, host: str, link: int) -> Empty:
     """The database says when it is done, because the host cannot know of an order that is still on its way."""
-    await actions.do(hosts.host_link_dropped, host)
+    await actions.do(hosts.host_is_leaving, host, link)
     while await actions.database.read(_is_working, host):  # noqa: ASYNC110  (no one topic covers a host's turns)
         await asyncio.sleep(_POLL_S)
     return Empty()

@@ -56,7 +56,7 @@ class Link:
         self._holds: set[int] = set()
         self._told: dict[int, Told] = {}
         self.peer.answer(messages.HELLO, self._hello)
-        self.peer.answer(LEAVING, lambda _: let_finish(actions, self.key))
+        self.peer.answer(LEAVING, lambda _: let_finish(actions, self.key, line.number))
         self.peer.answer(messages.GOODBYE, self._goodbye)
         self.peer.observe(messages.HEARTBEAT, lambda _: None)
         self.peer.observe(messages.DELTA, self._delta)

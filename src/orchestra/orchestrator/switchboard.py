@@ -110,7 +110,7 @@ class Switchboard:
         """Brings links and rows to agree, after a host has moved, a node has gone or a commit has failed."""
         for host in known:
             if link := self._links.get(host.key):
-                if link.line.number < (host.link or 0):
+                if host.connected and link.line.number < (host.link or 0):
                     link.hang_up()
             elif host.node == self.node.id:
                 await self._actions.do(hosts.host_link_dropped, host.key, host.link)

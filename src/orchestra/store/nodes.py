@@ -102,8 +102,9 @@ def name_sessions(engine: sa.Engine, node: int) -> None:
 
 def notify_everyone(db: Transaction, payloads: Iterable[str]) -> None:
     """They arrive if the transaction commits, together and in order."""
+    cursor = db.connection.connection.cursor()
     for payload in payloads:
-        _notify(db.connection.dialect).run(db.connection, {"channel": EVERYONE, "payload": payload})
+        _notify(db.connection.dialect).run(cursor, [payload])
 
 
 def _admit(connection: sa.Connection, mark: int) -> None:
@@ -122,5 +123,4 @@ def _admit(connection: sa.Connection, mark: int) -> None:
 
 @cache
 def _notify(dialect: sa.Dialect) -> Prepared:
-    channel, payload = (sa.bindparam(name, type_=sa.Text) for name in ("channel", "payload"))
-    return Prepared(sa.select(sa.func.pg_notify(channel, payload)), dialect)
+    return Prepared(sa.select(sa.func.pg_notify(EVERYONE, sa.bindparam("payload", type_=sa.Text))), dialect, ["payload"])

@@ -11,8 +11,10 @@ from argon2.exceptions import VerifyMismatchError
 from orchestra.core.errors import Throttled, Unavailable
 from orchestra.core.passwords import check_password, spelled_one_way
 from orchestra.core.throttle import Throttle
+from orchestra.orchestrator.node import Node
 
 _MOST_WAITING = 32
+_TRIED, _FORGIVEN = "password.tried", "password.forgiven"
 _HASHER = PasswordHasher()
 
 
@@ -24,11 +26,16 @@ class TooManyTries(Throttled):
 
 
 class Passwords:
-    def __init__(self) -> None:
+    """Nodes tell each other of tries, so that more nodes allow no more guesses."""
+
+    def __init__(self, node: Node | None = None) -> None:
         # A hash takes 64 MiB while it runs, so they run one at a time.
         self._thread = ThreadPoolExecutor(1, "passwords")
         self._places = asyncio.Semaphore(_MOST_WAITING)
         self._throttle = Throttle()
+        self._node = node or Node()
+        self._node.on(_TRIED, lambda _, told: self._throttle.count(*told))
+        self._node.on(_FORGIVEN, lambda _, told: self._throttle.forgive(*told))
 
     async def hash(self, password: str) -> str:
         check_password(password)
@@ -37,17 +44,22 @@ class Passwords:
 
     async def verify(self, password: str, stored: str | None, *, handle: str, address: str) -> bool:
         async with self._place():
-            now = time.monotonic()
+            now = time.time()
             if wait_s := self._throttle.admit(handle, address, now):
                 raise TooManyTries(wait_s)
+            self._node.tell(_TRIED, [handle, address, now])
             is_right = await asyncio.wrap_future(self._thread.submit(_matches, spelled_one_way(password), stored))
         if is_right:
-            self._throttle.forgive(handle, address, now)
+            self._forgive(handle, address, now)
         return is_right
 
     def vouch_for(self, handle: str, address: str) -> None:
         """Someone who forgot their password has often used up their tries by the time that they get a link."""
-        self._throttle.forgive(handle, address, time.monotonic())
+        self._forgive(handle, address, time.time())
+
+    def _forgive(self, handle: str, address: str, tried_at: float) -> None:
+        self._throttle.forgive(handle, address, tried_at)
+        self._node.tell(_FORGIVEN, [handle, address, tried_at])
 
     def _place(self) -> asyncio.Semaphore:
         if self._places.locked():
