@@ -52,7 +52,9 @@ class _Tries:
 
     def wait(self, key: str, now: float) -> float:
         times = self._times.get(key, [])
-        return max(0, times[0] + WINDOW_S - now) if len(times) == self._limit else 0
+        left = times[0] + WINDOW_S - now if len(times) == self._limit else 0
+        # Tries from far in the future were counted by a clock that was wrong.
+        return left if 0 < left <= 2 * WINDOW_S else 0
 
     def count(self, key: str, now: float) -> None:
         _remember(self._times, key, [*self._times.get(key, []), now][-self._limit :])
