@@ -123,4 +123,6 @@ def _admit(connection: sa.Connection, mark: int) -> None:
 
 @cache
 def _notify(dialect: sa.Dialect) -> Prepared:
-    return Prepared(sa.select(sa.func.pg_notify(EVERYONE, sa.bindparam("payload", type_=sa.Text))), dialect, ["payload"])
+    return Prepared(
+        sa.select(sa.func.pg_notify(EVERYONE, sa.bindparam("payload", type_=sa.Text))), dialect, ["payload"]
+    )

@@ -105,8 +105,9 @@ class Presence:
         )
         await self._voice.execute(f"SET idle_session_timeout = {round(self._patience_s * 1000)}")
         taken = await self._ask(
-            f"SELECT pg_try_advisory_lock_shared({nodes.SERVER_LOCK}), pg_try_advisory_lock({NODE_LOCKS}, {self._node}),"
-            f" pg_try_advisory_lock_shared({nodes.KEY_LOCKS}, {key_mark})"
+            f"SELECT pg_try_advisory_lock_shared({nodes.SERVER_LOCK}), "
+            f"pg_try_advisory_lock({NODE_LOCKS}, {self._node}), "
+            f"pg_try_advisory_lock_shared({nodes.KEY_LOCKS}, {key_mark})"
         )
         if not all(taken):
             raise Unavailable("another session holds this node's locks")
