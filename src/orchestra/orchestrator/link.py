@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, C
 from contextlib import suppress
 from typing import TypeVar
 
-from orchestra.actions import calls, hosts, job_reports, news, reports, workspaces
+from orchestra.actions import calls, hosts, job_reports, news, reports, summaries, workspaces
 from orchestra.actions.act import Act, Actions
 from orchestra.core.errors import Conflict
 from orchestra.core.masking import Masks
@@ -24,6 +24,7 @@ from orchestra.protocol.history import Wire
 from orchestra.protocol.leaving import LEAVING
 from orchestra.protocol.messages import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
+from orchestra.protocol.summaries import SUMMARY
 
 P = TypeVar("P", bound=Wire)
 R = TypeVar("R", bound=Wire)
@@ -62,6 +63,7 @@ class Link:
         self.peer.observe(messages.DELTA, self._delta)
         self._report(messages.STEP, reports.report_step, ends_the_draft=True)
         self._report(messages.RETRY, reports.report_retry, ends_the_draft=True)
+        self._report(SUMMARY, summaries.report_summary)
         self._report(messages.CALL, calls.report_call)
         self._report(work.RESULT, calls.report_result)
         self._report(work.ASK, calls.report_ask)
