@@ -15,7 +15,7 @@ from orchestra.settings import Settings
 from orchestra.store.database import Database
 from orchestra.store.directory import Installation
 from orchestra.store.engine import open_data
-from orchestra.store.rows import Transaction
+from orchestra.store.rows import Reader, Transaction
 from orchestra.store.vault import Vault, secret_of
 from orchestra.text.preambles import Preambles
 
@@ -55,6 +55,8 @@ class Actions:
     drafts: Drafts = field(default_factory=Drafts)
     bell: Bell = field(default_factory=Bell)
     vitals: Vitals = field(default_factory=Vitals)
+    # By topic: what its one listener would read on a ring. The action reads it instead, and the ring carries it.
+    read_ahead: dict[str, Callable[[Reader, int], object]] = field(default_factory=dict)
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
 
     @classmethod
@@ -69,25 +71,32 @@ class Actions:
     async def do(self, action: Callable[Concatenate[Act, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         """For the server. Readers are told of the commit even if the caller has stopped waiting."""
         loop, began = asyncio.get_running_loop(), time.perf_counter()
+        answer: asyncio.Future[R] = loop.create_future()
 
-        def change(db: Transaction) -> tuple[R, Act]:
+        def change(db: Transaction) -> tuple[R, Act, list[Ring]]:
             act = self._act(db)
             result = action(act, *args, **kwargs)
             if self.bell.relay:
                 self.bell.relay(db, act.rings)
-            return result, act
+            return result, act, [self._with_news(db, ring) for ring in act.rings]
 
-        def announce(act: Act, seconds: float) -> None:
-            self.bell.ring(act.rings)
-            self.vitals.committed(seconds, act.tallied)
-
-        def ring(done: Future[tuple[R, Act]]) -> None:
-            if not done.cancelled() and done.exception() is None:
-                loop.call_soon_threadsafe(announce, done.result()[1], time.perf_counter() - began)
+        def announce(done: Future[tuple[R, Act, list[Ring]]]) -> None:
+            if error := done.exception():
+                if not answer.cancelled():
+                    answer.set_exception(error)
+                return
+            result, act, rings = done.result()
+            self.bell.ring(rings)
+            self.vitals.committed(time.perf_counter() - began, act.tallied)
+            if not answer.cancelled():
+                answer.set_result(result)
 
         future = self.database.write(change)
-        future.add_done_callback(ring)
-        return (await asyncio.wrap_future(future))[0]
+        future.add_done_callback(lambda done: done.cancelled() or loop.call_soon_threadsafe(announce, done))
+        try:
+            return await answer
+        finally:
+            future.cancel()
 
     def do_outside(self, action: Callable[Concatenate[Act, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         """For a command. A running server notices the commit at its next tick."""
@@ -99,6 +108,10 @@ class Actions:
             return action(act, *args, **kwargs)
 
         return self.database.write(change).result()
+
+    def _with_news(self, db: Reader, ring: Ring) -> Ring:
+        read = self.read_ahead.get(ring.topic)
+        return Ring(ring.topic, ring.detail, read(db, ring.detail)) if read and ring.detail is not None else ring
 
     def _act(self, db: Transaction) -> Act:
         return Act(db, self.clock(), self.vault, self.preambles, self.drafts, self.card_life)
