@@ -1,34 +1,36 @@
-"""Measures search and export on a real server: `.venv/bin/python benchmarks/search.py [MESSAGES]`.
+"""Searches among a million messages, and the memory that exporting them adds to the server.
 
-Exits 1 if a target is missed. It uses SQLite, or the empty database that `--database-url` names.
+Filling the database takes minutes. BENCHMARK_SEARCH_DATA names a folder that keeps it for later runs. Exports
+take minutes too: BENCHMARK_FORMATS lists those to make, or is `none`.
 """
 
-import argparse
 import itertools
+import os
 import random
 import statistics
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 import httpx2
 import psutil
 
+from benchmarks.harness import Bench, Row, Server, Site, cpu_seconds
 from orchestra.actions import accounts, channels
-from orchestra.actions.act import Act, Actions
+from orchestra.actions.act import Act
+from orchestra.backups.copying import dump
+from orchestra.backups.restoring import restore
 from orchestra.core import limits
 from orchestra.core.access import OPERATOR, Caller
 from orchestra.schemas.search import Format
 from orchestra.schemas.specs import ChannelSpec, HumanSpec
 from orchestra.settings import Settings
 from orchestra.store.directory import Channel
-from orchestra.store.search import index_all
+from orchestra.store.search import rebuild
+from orchestra.store.sqlite_files import DATABASE_FILE
 from orchestra.store.work import Message
 
 SEARCH_MS = 200
@@ -40,10 +42,10 @@ HUGE_MESSAGES = 200
 COMMON = ["the", "deploy", "build", "tests", "and", "branch", "review", "budget"]
 # "The", "deploy" and "build" are each in more than half of the messages, and "kingfisher" in one of 10,000.
 QUERIES = ["the", "deploy", "deploy build tests", '"deploy build"', "kingfisher"]
-QUERIES += ["deploy build kingfisher", "deploy absentword", "app.py", "UserById", "预算"]
+QUERIES += ["deploy build kingfisher", "deploy absentword", "app.py", "UserById", "预算", "dep bui tes", "t* d*"]
 # The engine must read the positions in almost every message. It is shown, and not held to the target.
 WORST = '"the the the the the"'
-READERS = {"admin": "An admin", "small": "A member of one small channel", "tasks": f"A member of {TASKS} channels"}
+READERS = {"admin": "an admin", "small": "a member of one small channel", "tasks": f"a member of {TASKS} channels"}
 
 
 def texts() -> Iterator[str]:
@@ -55,16 +57,6 @@ def texts() -> Iterator[str]:
         odd = [["src/app.py"], ["getUserById"], ["预算已经批准"], ["kingfisher"], []]
         [extra] = chance.choices(odd, [100, 100, 100, 1, 9_699])
         yield " ".join(chance.choices(words, cum_weights=weights, k=30) + extra)
-
-
-def prepare(act: Act, count: int) -> dict[str, str]:
-    """Returns each reader's token. A database that was kept is not filled again."""
-    big = act.db.first(Channel, name="big")
-    if not big:
-        fill(act, count)
-    elif (kept := big.seq - FIRST_SEQ) != count:
-        sys.exit(f"The database was filled with {kept} messages, not {count}.")
-    return {handle: accounts.create_api_token(act, handle) for handle in READERS}
 
 
 def fill(act: Act, count: int) -> None:
@@ -104,27 +96,33 @@ def fill(act: Act, count: int) -> None:
         act.db.insert_many(Message, batch)
     for name, channel in made.items():
         act.db.update(channel, seq=next(seqs[name]))
-    index_all(act.db)
+    rebuild(act.db)
 
 
-@contextmanager
-def serving(data: str, url: str | None) -> Iterator[tuple[psutil.Process, httpx2.Client]]:
-    command = [sys.executable, "-m", "orchestra", "--data", data, "serve", "--port=0", "--no-host"]
-    environment = {"HOME": data} | ({"ORCHESTRA_DATABASE_URL": url} if url else {})
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout
-            address = server.stdout.readline().split()[3].rstrip(",")
-            with httpx2.Client(base_url=f"{address}/api/v1", trust_env=False, timeout=60) as api:
-                yield psutil.Process(server.pid), api
-        finally:
-            server.terminate()
+def prepare(site: Site, count: int) -> dict[str, str]:
+    """Returns each reader's token."""
+    kept = Path(folder) if (folder := os.environ.get("BENCHMARK_SEARCH_DATA")) else None
+    if kept and (kept / DATABASE_FILE).exists():
+        restore(Settings.model_validate({"data": site.data, "database_url": site.database_url}), kept)
+    with site.actions() as actions:
+        if not (big := actions.database.read_now(lambda db: db.first(Channel, name="big"))):
+            actions.do_outside(fill, count)
+            if kept:
+                kept.mkdir(parents=True, exist_ok=True)
+                dump(actions.database.engine, kept)
+        elif big.seq - FIRST_SEQ != count:
+            raise ValueError(f"{kept} was filled with {big.seq - FIRST_SEQ:,} messages, not {count:,}")
+        return {handle: actions.do_outside(accounts.create_api_token, handle) for handle in READERS}
 
 
-def search_ms(api: httpx2.Client, q: str) -> tuple[float, int]:
-    """The median of five, and the hits on a page of 100."""
-    answers = [api.get("/search", params={"q": q, "order": "newest"}).raise_for_status() for _ in range(5)]
-    return statistics.median(each.elapsed.total_seconds() for each in answers) * 1000, len(answers[0].json()["items"])
+def search_ms(bench: Bench, server: Server, q: str) -> float:
+    """The median, for a page of 100."""
+    before = cpu_seconds(server.process)
+    answers = [server.api.get("/search", params={"q": q, "order": "newest"}) for _ in range(bench.runs)]
+    took = statistics.median(each.raise_for_status().elapsed.total_seconds() for each in answers) * 1000
+    cpu = (cpu_seconds(server.process) - before) / bench.runs * 1000
+    bench.note(f"    {q}: {took:.0f} ms, {cpu:.0f} ms of CPU, {len(answers[0].json()['items'])} hits")
+    return took
 
 
 @contextmanager
@@ -145,49 +143,43 @@ def watching(server: psutil.Process) -> Iterator[list[int]]:
         watcher.join()
 
 
-def export(api: httpx2.Client, channel: str, format: str, messages: int) -> None:
+def export(api: httpx2.Client, channel: str, format: str, messages: int) -> str:
     began, size, lines = time.monotonic(), 0, 0
     with api.stream("GET", f"/channels/{channel}/export", params={"format": format}) as answer:
         for chunk in answer.raise_for_status().iter_bytes():
             size, lines = size + len(chunk), lines + chunk.count(b"\n")
     assert lines >= messages
-    print(f"  {messages:,} messages as {format}: {size / 1e6:.0f} MB in {time.monotonic() - began:.1f} s", flush=True)
+    return f"    {messages:,} messages as {format}: {size / 1e6:.0f} MB in {time.monotonic() - began:.1f} s"
 
 
-def main() -> bool:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("messages", type=int, nargs="?", default=1_000_000)
-    parser.add_argument("--database-url")
-    parser.add_argument("--formats", nargs="*", default=get_args(Format), help="those to export; each takes minutes")
-    parser.add_argument("--disk", type=Path, default=Path.cwd(), help="a folder on the disk to measure; not tmpfs")
-    parser.add_argument("--keep", type=Path, help="a data folder to fill once, and to use again on later runs")
-    options = parser.parse_args()
-    with nullcontext(str(options.keep.absolute())) if options.keep else TemporaryDirectory(dir=options.disk) as data:
-        actions = Actions.open(Settings(data=Path(data), database_url=options.database_url))
-        with closing(actions.database):
-            tokens = actions.do_outside(prepare, options.messages)
-        slowest = 0.0
-        with serving(data, options.database_url) as (server, api):
-            api.headers["Authorization"] = f"Bearer {tokens['admin']}"
+def measure(bench: Bench) -> Iterator[Row]:
+    count = bench.size(1_000_000, least=1_000)
+    asked = os.environ.get("BENCHMARK_FORMATS", "").replace(",", " ").split()
+    formats = [each for each in asked or get_args(Format) if each != "none"]
+    with bench.site() as site:
+        tokens = prepare(site, count)
+        with site.serve("--no-host") as server:
+            server.api.headers["Authorization"] = f"Bearer {tokens['admin']}"
             # First, so that no search has made the server larger than it is when idle.
-            print("Exports")
-            with watching(server) as samples:
-                for format in options.formats:
-                    export(api, "big", format, options.messages)
-                    export(api, "huge", format, HUGE_MESSAGES)
+            with watching(server.process) as samples:
+                for format in formats:
+                    bench.note(export(server.api, "big", format, count))
+                    bench.note(export(server.api, "huge", format, HUGE_MESSAGES))
+            usual, worst = [], []
             for handle, reader in READERS.items():
-                api.headers["Authorization"] = f"Bearer {tokens[handle]}"
-                print(reader)
-                for q in (*QUERIES, WORST):
-                    took, hits = search_ms(api, q)
-                    slowest = slowest if q == WORST else max(slowest, took)
-                    print(f"  {q}: {took:.0f} ms, {hits} hits", flush=True)
-    grown = (max(samples) - samples[0]) / 1e6
-    print(f"Slowest search, but for {WORST}: {slowest:.0f} ms (target {SEARCH_MS})")
-    if options.formats:
-        print(f"Exports added {grown:.0f} MB to the server (target {EXPORT_MB})")
-    return slowest <= SEARCH_MS and grown <= EXPORT_MB
-
-
-if __name__ == "__main__":
-    sys.exit(0 if main() else 1)
+                server.api.headers["Authorization"] = f"Bearer {tokens[handle]}"
+                bench.note(f"  As {reader}")
+                usual += [search_ms(bench, server, q) for q in QUERIES]
+                worst.append(search_ms(bench, server, WORST))
+    yield Row(
+        f"Searching {count:,} messages",
+        f"{min(usual):.0f} to {max(usual):.0f} ms",
+        f"{max(worst):.0f} ms for `{WORST}`",
+        f"at most {SEARCH_MS} ms",
+        max(usual) <= SEARCH_MS,
+    )
+    if formats:
+        grown = (max(samples) - samples[0]) / 1e6
+        yield Row(
+            f"Exporting {count:,} messages", f"adds {grown:.0f} MB", "", f"at most {EXPORT_MB} MB", grown <= EXPORT_MB
+        )

@@ -4,13 +4,14 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from orchestra.actions import channels, messages
+from orchestra.actions import channels, messages, removing
 from orchestra.actions.audit import Witness
 from orchestra.actions.entering import entered
 from orchestra.core.errors import NotFound
 from orchestra.feed.search import search
 from orchestra.schemas.search import Search
 from orchestra.schemas.specs import ChannelSpec
+from orchestra.store import finding
 from orchestra.store import search as index
 from orchestra.store.audit import AuditEntry
 from orchestra.store.engine import for_writing, migration_config
@@ -56,11 +57,31 @@ def test_it_takes_whatever_people_type(stage):
     stage.open("coder")
     for text, _, _ in CASES:
         post(stage, text)
-    for text, finding, missing in CASES:
-        assert [q for q in finding if found(stage, q) != [text]] == []
+    for text, hitting, missing in CASES:
+        assert [q for q in hitting if found(stage, q) != [text]] == []
         assert [q for q in missing if text in found(stage, q)] == []
     for q in ("", "  ", '"', '""', "\0", "_", "'", "OR", "AND OR", "\\", "\ud7ff", "a OR " * 200):
         assert found(stage, q) == []
+
+
+def test_a_start_finds_the_same_whether_it_is_spelled_out_gathered_or_read_from_the_messages(stage, monkeypatch):
+    stage.open("coder")
+    texts = [text for text, _, _ in CASES[:-1]] + ["test", "tests pass", "src/testing.py", "attest", "test𠀀 testя"]
+    gone, *_ = [post(stage, text) for text in ["testament", *texts]]
+    stage.do(removing.redact, ADA, CHANNEL, gone.id)
+    expected = {q: [text] for text, hitting, _ in CASES[:-1] for q in hitting} | {
+        "test": ["test", "tests pass", "src/testing.py", "test𠀀 testя"],
+        "tes pass": ["tests pass"],
+        "src/tes": ["src/testing.py"],
+        "testa OR att": ["attest"],
+        "testa": [],
+        "zzz pass": [],
+    }
+    for completions, few in ((12, 16), (0, 100), (0, 0)):
+        monkeypatch.setattr(finding, "_COMPLETIONS", completions)
+        monkeypatch.setattr(finding, "_FEW_MESSAGES", few)
+        assert {q: found(stage, q, BOB) for q in expected} == expected
+        assert found(stage, "test", BOB, order="newest", limit=2) == ["test𠀀 testя", "src/testing.py"]
 
 
 def test_text_that_was_made_to_overflow_the_index_is_still_posted(stage):
@@ -71,7 +92,7 @@ def test_text_that_was_made_to_overflow_the_index_is_still_posted(stage):
 
 @pytest.mark.parametrize("scope_terms", [64, 0])
 def test_it_finds_only_what_the_reader_may_read(stage, monkeypatch, scope_terms):
-    monkeypatch.setattr(index, "_SCOPE_TERMS", dict.fromkeys(index._SCOPE_TERMS, scope_terms))
+    monkeypatch.setattr(finding, "_SCOPE_TERMS", dict.fromkeys(finding._SCOPE_TERMS, scope_terms))
     stage.open("sam", "coder", mode="secretary", secretary="sam")
     stage.do(channels.create_channel, EVE, ChannelSpec(name="other", agents=["coder"]))
     stage.do(messages.post_message, EVE, "other", "plan elsewhere", None)

@@ -41,7 +41,7 @@ def back_up(settings: Settings, file: Path) -> list[str]:
             has_the_key = keys.fits(key, scratch)
             manifest = archive.Manifest(release=version("orchestra"), revision=revision, made_at=made_at)
             archive.write(output, manifest, files)
-    size = f" ({file.stat().st_size / 1e6:,.1f} MB)" if file != PIPE and file.is_file() else ""
+    size = f" ({file.stat().st_size / 1e6:,.2f} MB)" if file != PIPE and file.is_file() else ""
     lines = [f"Backed up to {place}{size}. It holds every message and the secret key, so keep it private."]
     if not has_the_key:
         lines.append(

@@ -13,6 +13,7 @@ from orchestra.feed.directory import visits_of
 from orchestra.feed.messages import message_view
 from orchestra.schemas.search import Search
 from orchestra.schemas.views import MessageView, Page
+from orchestra.store import finding
 from orchestra.store import search as index
 from orchestra.store.directory import Channel
 from orchestra.store.rows import Reader, table_of
@@ -27,11 +28,11 @@ def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
     extents = None if caller.admin and not asked.channel else _extents(db, visits)
     found: list[int] = []
     if query := parse(asked.q):
-        index.prepare(db)
+        finding.prepare(db)
         for ids in _shelves(db, asked):
             scopes = None if extents is None else _on_shelf(extents, ids[0] // index.SHELF)
             if scopes != []:
-                found += index.find(db, query, scopes, ids, asked.limit + 1 - len(found))
+                found += finding.find(db, query, scopes, ids, asked.limit + 1 - len(found))
             if len(found) > asked.limit:
                 break
     return Page(items=_views(db, visits, found[: asked.limit]), next=found[-2] if found[asked.limit :] else None)

@@ -3,15 +3,16 @@
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
+from pydantic_core import to_json
 
 from orchestra.bundled import MIGRATIONS
 from orchestra.core.errors import Invalid, Unavailable
+from orchestra.store.prepared import command
 from orchestra.store.sqlite_files import DATABASE_FILE as DATABASE_FILE
 from orchestra.store.sqlite_files import copy_before_upgrade
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 UNFINISHED_RESTORE = "unfinished-restore"
 _MIGRATION_LOCK = 0x6F726368_01
 _SERVER_LOCK = 0x6F726368_02
-_COMPACT_JSON = partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
+_DECODER = json.JSONDecoder()
 
 
 def open_data(data: Path, url: str | None, *, copy_first: bool = True) -> sa.Engine:
@@ -159,6 +160,10 @@ def _using(data: Path) -> Iterator[None]:
         raise Unavailable(f"cannot use {data} as the data folder: {error.strerror}") from None
 
 
+def _json_text(value: object) -> str:
+    return to_json(value).decode()
+
+
 def _sqlite(path: Path) -> sa.Engine:
     # SQLite gives its other files the permissions of this one.
     if not path.exists():
@@ -166,7 +171,8 @@ def _sqlite(path: Path) -> sa.Engine:
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
         connect_args={"timeout": 30, "isolation_level": None},
-        json_serializer=_COMPACT_JSON,
+        json_serializer=_json_text,
+        json_deserializer=lambda text: _DECODER.raw_decode(text)[0],
         hide_parameters=True,
     )
 
@@ -179,7 +185,7 @@ def _sqlite(path: Path) -> sa.Engine:
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
         # A writer that began as a reader could not wait for the lock: SQLite would fail it at once.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writing") else "BEGIN")
+        command(connection, "BEGIN IMMEDIATE" if connection.get_execution_options().get("writing") else "BEGIN")
 
     return engine
 
@@ -191,12 +197,15 @@ def _postgres(url: str) -> sa.Engine:
         address = None
     if address is None or address.get_backend_name() not in ("postgresql", "postgres"):
         raise Invalid("ORCHESTRA_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/NAME; unset, it is SQLite")
+    # Messages name the address, and it hides only a password that stands before the `@`.
+    passwords = {name: value for name, value in address.query.items() if name.endswith("password")}
     try:
         return sa.create_engine(
-            address.set(drivername="postgresql+psycopg"),
+            address.set(drivername="postgresql+psycopg").difference_update_query(passwords),
+            connect_args=passwords,
             pool_size=10,
             pool_pre_ping=True,
-            json_serializer=_COMPACT_JSON,
+            json_serializer=_json_text,
             hide_parameters=True,
         )
     except ImportError:

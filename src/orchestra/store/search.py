@@ -5,32 +5,31 @@ before they give a row. So messages stand on *shelves* by their ids, and every t
 A search asks one shelf after another, and stops when its page is full.
 
 Each message also has a term for its *scope*, which is its channel and lane. With it, the engine skips what a member
-of a few channels may not read.
+of a few channels may not read. `finding.py` asks the index.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from orchestra.core.queries import Phrase, Query
 from orchestra.core.terms import runs
 from orchestra.core.words import Lane
+from orchestra.store.prepared import command
 from orchestra.store.rows import Reader, Transaction, table_of
 from orchestra.store.work import Message
 
 SHELF = 32_768
 # No text gives a term with one of these in it.
-_BREAK, _SCOPE = "\u2016", "\u2020"
+_BREAK, SCOPE = "\u2016", "\u2020"
 # PostgreSQL refuses a `tsvector` of 1 MiB.
 _DISTINCT_BYTES = 900_000
-# With more scopes than this, looking each one up costs more than it saves.
-_SCOPE_TERMS = {"sqlite": 64, "postgresql": 1_000}
+_SURELY_FIT = 1_000
 _BATCH = 200
 _MERGED_PAGES = 1_000
 
 _MESSAGES = table_of(Message)
-_INDEXED = sa.select(*(_MESSAGES.c[name] for name in ("id", "channel_id", "lane", "text", "attachments")))
+INDEXED = sa.select(*(_MESSAGES.c[name] for name in ("id", "channel_id", "lane", "text", "attachments")))
 _ADD = {
     "sqlite": sa.text("INSERT INTO message_index (rowid, terms) VALUES (:id, :terms)"),
     "postgresql": sa.text("INSERT INTO message_index (id, scope, terms) VALUES (:id, :scope, :terms)"),
@@ -47,15 +46,15 @@ def scope_of(channel_id: int, lane: Lane) -> int:
 
 
 def index(db: Transaction, message: Message) -> None:
-    db.connection.execute(_ADD[db.connection.dialect.name], _entry(message))
+    command(db.connection, _ADD[db.connection.dialect.name].text, **entry_of(message))
 
 
 def index_all(db: Transaction) -> None:
     """Fills an empty index."""
     after = 0
-    in_order = _INDEXED.order_by(_MESSAGES.c.id).limit(_BATCH)
+    in_order = INDEXED.order_by(_MESSAGES.c.id).limit(_BATCH)
     while rows := db.connection.execute(in_order.where(_MESSAGES.c.id > after)).all():
-        db.connection.execute(_ADD[db.connection.dialect.name], [_entry(row) for row in rows])
+        db.connection.execute(_ADD[db.connection.dialect.name], [entry_of(row) for row in rows])
         after = rows[-1].id
 
 
@@ -93,9 +92,9 @@ def forget(db: Transaction, message_ids: Sequence[int]) -> None:
         among = key.in_(message_ids[start : start + _BATCH])
         if not is_sqlite:
             execute(sa.delete(entries).where(among))
-        elif rows := execute(_INDEXED.where(_MESSAGES.c.id.in_(sa.select(key).where(among)))).all():
+        elif rows := execute(INDEXED.where(_MESSAGES.c.id.in_(sa.select(key).where(among)))).all():
             removal = "INSERT INTO message_index (message_index, rowid, terms) VALUES ('delete', :id, :terms)"
-            execute(sa.text(removal), [_entry(row) for row in rows])
+            execute(sa.text(removal), [entry_of(row) for row in rows])
     if is_sqlite and message_ids:
         # Removed terms stay in the file until they are merged away. A savepoint makes FTS5 write the removals out.
         with db.connection.begin_nested():
@@ -109,69 +108,18 @@ def forget_all(db: Transaction) -> None:
     )
 
 
-def find(db: Reader, query: Query, scopes: Collection[int] | None, ids: range, limit: int) -> list[int]:
-    """The first matches among `ids`, which lie on one shelf and may run backwards. With no `scopes`, in any."""
-    shelf = _shelf_of(ids[0])
-    if scopes is not None and len(scopes) <= _SCOPE_TERMS[db.connection.dialect.name]:
-        query, scopes = (*query, tuple(Phrase((f"{_SCOPE}{scope}",), is_open=False) for scope in scopes)), None
-    shelved = tuple(
-        tuple(Phrase(tuple(shelf + term for term in phrase.terms), phrase.is_open) for phrase in group)
-        for group in query
-    )
-    ask = _ask_sqlite if db.connection.dialect.name == "sqlite" else _ask_postgresql
-    statement, values = ask(shelved, None if scopes is None else ", ".join(map(str, scopes)))
-    statement += f" BETWEEN :low AND :high ORDER BY 1 {'DESC' if ids.step < 0 else 'ASC'} LIMIT :limit"
-    low, high = sorted((ids[0], ids[-1]))
-    return list(db.connection.scalars(sa.text(statement), values | {"low": low, "high": high, "limit": limit}))
-
-
-def prepare(db: Reader) -> None:
-    """Before `find`. PostgreSQL cannot guess how common a term is, and any plan without the index is far slower."""
-    if db.connection.dialect.name == "postgresql":
-        db.connection.exec_driver_sql(
-            "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
-        )
-
-
-def _ask_sqlite(query: Query, scopes: str | None) -> tuple[str, dict[str, object]]:
-    match = " AND ".join(
-        "(" + " OR ".join(f'"{" ".join(phrase.terms)}"{"*" * phrase.is_open}' for phrase in group) + ")"
-        for group in query
-    )
-    scope = "(SELECT channel_id * 2 + (lane = 'backstage') FROM messages WHERE id = message_index.rowid)"
-    within = f"{scope} IN ({scopes}) AND" if scopes else ""
-    return f"SELECT rowid FROM message_index WHERE message_index MATCH :match AND {within} rowid", {"match": match}
-
-
-def _ask_postgresql(query: Query, scopes: str | None) -> tuple[str, dict[str, object]]:
-    """A `tsvector` loses the positions in a long text. So the index finds the terms, and `LIKE` checks their order."""
-    match = " & ".join(
-        "(" + " | ".join(" & ".join(f"'{term}'" for term in each.terms) + ":*" * each.is_open for each in group) + ")"
-        for group in query
-    )
-    values: dict[str, object] = {"match": match}
-    conditions = ["array_to_tsvector(string_to_array(terms, ' ')) @@ CAST(:match AS tsquery)"]
-    for number, group in enumerate(query):
-        if any(phrase.terms[1:] for phrase in group):
-            values[f"rows{number}"] = [f"% {' '.join(each.terms)}{'' if each.is_open else ' '}%" for each in group]
-            conditions.append(f"terms LIKE ANY (:rows{number})")
-    if scopes:
-        conditions.append(f"scope IN ({scopes})")
-    # With `+ 0` the planner cannot walk the primary key instead.
-    return f"SELECT id + 0 FROM message_index WHERE {' AND '.join(conditions)} AND id + 0", values
-
-
-def _shelf_of(message_id: int) -> str:
+def shelf_of(message_id: int) -> str:
     return chr(0x100 + message_id // SHELF)
 
 
-def _entry(message: Message | sa.Row[Any]) -> dict[str, object]:
-    scope, shelf = scope_of(message.channel_id, message.lane), _shelf_of(message.id)
+def entry_of(message: Message | sa.Row[Any]) -> dict[str, object]:
+    scope, shelf = scope_of(message.channel_id, message.lane), shelf_of(message.id)
     texts = [*(attachment["name"] for attachment in message.attachments or ()), message.text]
     distinct = dict.fromkeys(" ".join([term for term, _, _ in run]) for text in texts for run in runs(text) if run)
     # The scope comes first and a break last, so that every term of the text has a space on both sides.
-    terms = f" {_BREAK} ".join([f"{_SCOPE}{scope}", *distinct, ""]).split()
-    return {"id": message.id, "scope": scope, "terms": shelf + f" {shelf}".join(_fitted(terms))}
+    terms = f" {_BREAK} ".join([f"{SCOPE}{scope}", *distinct, ""]).split()
+    fitted = terms if len(terms) < _SURELY_FIT else _fitted(terms)
+    return {"id": message.id, "scope": scope, "terms": shelf + f" {shelf}".join(fitted)}
 
 
 def _fitted(terms: list[str]) -> Iterable[str]:
