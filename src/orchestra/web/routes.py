@@ -19,6 +19,7 @@ from orchestra.web import (
     installing,
     jobs,
     live,
+    monitoring,
     oidc,
     review,
     search,
@@ -51,6 +52,7 @@ def web_mount(server: Server) -> Mount:
         inbox,
         installing,
         automation,
+        monitoring,
     )
     routes = [*(route for part in parts for route in part.ROUTES), assets_mount()]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
