@@ -16,7 +16,7 @@ from contextlib import suppress
 
 from orchestra.actions.accounts import renew_local_host_token
 from orchestra.actions.act import Actions
-from orchestra.host.folder import running_host, write_server_url
+from orchestra.host.folder import host_id_of, running_host, write_server_url
 from orchestra.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -33,10 +33,12 @@ class LocalHost:
     def __init__(self, actions: Actions, settings: Settings, server_url: str) -> None:
         self._actions, self._data, self._server_url = actions, settings.data, server_url
         self._drain_s = settings.drain_timeout
+        # Behind the public address there may be other nodes, which take the host if this one dies.
+        self._others = [settings.public_url] if settings.database_url and settings.public_url else []
         self._child: subprocess.Popen[bytes] | None = None
 
     async def keep_running(self) -> None:
-        write_server_url(self._data, self._server_url)
+        write_server_url(self._data, self._server_url, *self._others)
         while True:
             try:
                 if await self._pid() is None:
@@ -73,7 +75,7 @@ class LocalHost:
     async def _start(self) -> None:
         if self._child:
             log.warning("The local host exited with status %s; starting another", self._child.returncode)
-        token = await self._actions.do(renew_local_host_token)
+        token = await self._actions.do(renew_local_host_token, host_id_of(self._data))
         environment = {name: value for name, value in os.environ.items() if name not in _SERVER_ONLY}
         # -P keeps the working directory off the module path.
         command = [sys.executable, "-P", "-m", "orchestra", "host", "--supervised"]

@@ -22,7 +22,7 @@ from orchestra.cli.logs import log_to_stderr
 from orchestra.core import limits
 from orchestra.core.errors import Unavailable
 from orchestra.settings import Settings, load_settings
-from orchestra.store.engine import only_server
+from orchestra.store.nodes import admitted
 from orchestra.web.counting import Counting
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def run_server(data: Path | None, bind: str, port: int, *, with_host: bool) -> N
     _allow_more_sockets()
     with _listen(bind, port) as listening:
         actions = Actions.open(settings)
-        with closing(actions.database), only_server(settings.data, actions.database.engine):
+        with closing(actions.database), admitted(settings.data, actions.database.engine, actions.vault):
             actions.preambles.check()
             url = _url_of(listening)
             actions.do_outside(server_started, url)
