@@ -30,6 +30,7 @@ from orchestra.web import (
 from orchestra.web.assets import assets_mount
 from orchestra.web.errors import answer_outage_with_page, answer_with_page
 from orchestra.web.headers import with_headers
+from orchestra.web.passwords import Passwords
 from orchestra.web.site import Site
 
 
@@ -57,5 +58,5 @@ def web_mount(server: Server) -> Mount:
     routes = [*(route for part in parts for route in part.ROUTES), assets_mount()]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
     pages = Starlette(routes=routes, exception_handlers=handlers | dict.fromkeys(SUSPECTS, answer_outage_with_page))
-    pages.state.server, pages.state.site = server, Site()
+    pages.state.server, pages.state.site = server, Site(Passwords(server.switchboard.node))
     return Mount("", with_headers(pages))
