@@ -15,15 +15,14 @@ PATIENT = {"ORCHESTRA_HOST_TIMEOUT": "600"}
 
 
 @contextmanager
-def puppet_host(installation, name, **hello):
+def puppet_host(installation, name, *, greets=True, **hello):
     with closing((actions := installation._actions()).database):
         token = actions.do_outside(accounts.create_host_token, name)
     url = f"ws{installation.url.removeprefix('http')}{LINK_PATH}"
     with connect(url, additional_headers={"Authorization": f"Bearer {token}"}, proxy=None, max_queue=None) as socket:
         host = PuppetHost(socket, name)
-        host.request(
-            "hello", protocol=VERSION, boot_id="b", generations=[], **{"host_id": "one", "sandbox": "on"} | hello
-        )
+        if greets:
+            host.greet(**hello)
         yield host
 
 
@@ -33,6 +32,13 @@ class PuppetHost:
         # By agent, the order that started its newest generation.
         self.orders = {}
         self._socket, self._agents, self._turns, self._asked = socket, {}, [], []
+
+    def greet(self, **hello):
+        usual = {"protocol": VERSION, "host_id": "one", "boot_id": "b", "generations": [], "sandbox": "on"}
+        self.request("hello", **usual | hello)
+
+    def notify(self, method, **params):
+        self._socket.send(json.dumps({"jsonrpc": "2.0", "method": method, "params": params}))
 
     def request(self, method, **params):
         number = next(self.numbers)
@@ -50,11 +56,14 @@ class PuppetHost:
         return PuppetTurn(self, {name: turn[name] for name in ("generation", "turn", "attempt")})
 
     def answer(self, method, **result):
+        self._socket.send(json.dumps({"jsonrpc": "2.0", "id": self.asked(method)["id"], "result": result}))
+
+    def asked(self, method):
         """Waits for the server to ask."""
         while not (asked := next((each for each in self._asked if each["method"] == method), None)):
             self._receive()
         self._asked.remove(asked)
-        self._socket.send(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}))
+        return asked
 
     def _receive(self):
         message = json.loads(self._socket.recv(PATIENCE_S))
@@ -100,6 +109,9 @@ class PuppetTurn:
 
     def published(self, project, commit, pull_request=None):
         self._report("turn.published", project=project, commit=commit, pull_request=pull_request)
+
+    def write(self, offset, text):
+        self._host.notify("turn.delta", **self._attempt, offset=offset, text=text)
 
     def reply(self, text):
         self._report("turn.end", outcome="done", response={"text": text})
