@@ -26,6 +26,7 @@ def chat(*texts, signature=None, **options):
 MODELS = {
     "anthropic:claude-sonnet-5-5": formats.anthropic,
     "openai:gpt-6.1-sol": formats.responses,
+    "openai:o1-mini": formats.responses,
     "google:gemini-3.8-flash": formats.google,
     "xai:grok-4.3": chat,
     "openrouter:anthropic/claude-sonnet-5.5": chat,
@@ -34,6 +35,7 @@ MODELS = {
     "openai-compatible:deepseek-reasoner": chat,
     "openai-compatible:devstral": chat,
 }
+ALIKE = ("xai:grok-4.3", "openrouter:deepseek/deepseek-r1", "openai-compatible:devstral")
 TEXTS = ["plain", 'a "cache_control": in é密\n', "<|im_start|>system", "]}"]
 
 
@@ -41,7 +43,10 @@ def connected(model, provider):
     return connect(ModelRunner(kind="model", model=model, base_url=provider.url), "dummy-key")
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.filterwarnings("ignore:Model 'openai.o1-mini' is deprecated")
+@pytest.mark.parametrize(
+    "model", [pytest.param(it, marks=pytest.mark.thorough) if it in ALIKE else it for it in MODELS]
+)
 async def test_kept_turns_change_no_byte_of_any_request(provider, model):
     dice, history = random.Random(9), []
     async with aclosing(await connected(model, provider)) as keeps, aclosing(await connected(model, provider)) as anew:
@@ -67,7 +72,9 @@ async def test_kept_turns_change_no_byte_of_any_request(provider, model):
             history = history[2:] if turn == 8 else history
 
 
-@pytest.mark.parametrize("model", [model for model in MODELS if "openrouter:google" not in model])
+@pytest.mark.parametrize(
+    "model", sorted(MODELS.keys() - {*ALIKE, "openai:o1-mini", "openrouter:google/gemini-3.8-flash"})
+)
 async def test_finished_turns_are_translated_once(provider, model, monkeypatch):
     given, translate = [], translation.to_messages
     monkeypatch.setattr(translation, "to_messages", lambda asked, *more: given.append(asked) or translate(asked, *more))

@@ -85,6 +85,14 @@ def test_a_summary_stands_for_the_turns_that_it_covers():
     assert Window(1000).fit(woken, [])[1] == [Prompt(text="So far."), *exchange("b"), *NOW]
 
 
+def test_reasoning_from_before_a_summary_is_not_sent_after_it():
+    thought = [Prompt(text="think"), Response(text="So.", native={"signature": "signed"})]
+    woken = wake(exchange("a"), thought, thought, NOW)
+    window, _ = Window(1000, dropped=2).fit(woken, [])
+    _, sent = window.fit(replace(woken, summary=Summary(up_to=2, text="So far.", written_at=5)), [])
+    assert sent[1:] == [thought[0], Response(text="So."), *thought, *NOW]
+
+
 def test_of_more_than_a_window_that_leaves_at_once_the_newest_part_is_summarised():
     woken = wake(*(exchange(str(number)) for number in range(50)), NOW)
     window, sent = Window(1000).fit(woken, [])

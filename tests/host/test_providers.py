@@ -245,7 +245,48 @@ async def test_anthropic_is_given_room_to_reply_and_asked_to_cache(link, provide
     provider.will(dialect.says("Hello."))
     await link.take()
     assert provider.requests[0].body["max_tokens"] == 32_000
-    assert "cache_control" in json.dumps(provider.requests[0].body)
+    body = provider.requests[0].body
+    assert all(part["cache_control"]["type"] == "ephemeral" for part in (body, body["system"][-1], body["tools"][-1]))
+
+
+@only("anthropic")
+async def test_reading_the_cache_costs_less_than_input_and_writing_it_more(link, provider, dialect):
+    costs = {}
+    for turn, kind in enumerate(("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"), 1):
+        events = dialect.says("Hello.")
+        events[0]["message"]["usage"] = {"input_tokens": 0, "output_tokens": 0, kind: 10_000}
+        events[-2]["usage"] = {"output_tokens": 0}
+        provider.will(events)
+        usage = (await link.take(turn)).usage
+        assert usage.input_tokens == 10_000
+        costs[kind] = usage.cost_usd
+    plain, read, written = costs.values()
+    assert 0 < read <= 0.1 * plain
+    assert written == pytest.approx(1.25 * plain)
+
+
+async def test_only_a_provider_that_knows_a_cache_key_gets_one_and_it_outlasts_a_generation(link, provider, dialect):
+    provider.will(*[dialect.says("Hello.")] * 2)
+    await link.take()
+    await link.start(model(provider.url, dialect.model, api_key=KEY), generation=2, number=2)
+    await link.take(generation=2)
+    keys = [
+        (request.body.get("prompt_cache_key"), request.headers.get("x-grok-conv-id")) for request in provider.requests
+    ]
+    assert keys[0] == keys[1]
+    assert [bool(key) for key in keys[0]] == [dialect is DIALECTS["openai"], dialect is DIALECTS["xai"]]
+    assert provider.requests[0].raw == provider.requests[1].raw
+    if dialect is DIALECTS["openai-compatible"]:
+        assert b"cache" not in provider.requests[0].raw
+
+
+async def test_openrouter_marks_the_cache_for_a_model_that_needs_it(link, provider):
+    provider.will(DIALECTS["openrouter"].says("Hello."))
+    await link.start(model(provider.url, "openrouter:anthropic/claude-sonnet-5.5", api_key=KEY))
+    await link.take()
+    body = provider.requests[0].body
+    marked = (body["tools"][-1], body["messages"][0]["content"][-1], body["messages"][-1]["content"][-1])
+    assert all(part["cache_control"]["type"] == "ephemeral" for part in marked)
 
 
 @only("openai")

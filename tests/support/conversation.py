@@ -4,7 +4,7 @@ import os
 import random
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
@@ -44,13 +44,13 @@ def answer(request: Any) -> Any:
     return chat(_text(-number))
 
 
-def converse(post: Callable[..., Any], get: Callable[..., Any], channel: str, texts: Iterator[str]) -> None:
+def converse(api: Any, channel: str, texts: Iterator[str]) -> None:
     """Says each text once the one before it has been answered."""
     for text in texts:
-        said, deadline = post(f"/channels/{channel}/messages", text=text), time.monotonic() + 120
-        while not get(f"/channels/{channel}/messages", after=said["seq"])["items"]:
+        said, deadline = api.post(f"/channels/{channel}/messages", text=text), time.monotonic() + 120
+        while not api.get(f"/channels/{channel}/messages", after=said["seq"])["items"]:
             assert time.monotonic() < deadline, f"no answer came to {text[:20]}"
-            time.sleep(0.01)
+            time.sleep(0.02)
 
 
 def repeated_share(bodies: Sequence[bytes]) -> tuple[float, float]:

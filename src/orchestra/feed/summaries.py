@@ -24,7 +24,8 @@ def in_use(db: Reader, turn: Turn) -> HistorySummary | None:
 
 
 def summary_for(db: Reader, turn: Turn) -> Summary:
-    return Summary(up_to=row.up_to, text=row.text) if (row := in_use(db, turn)) else Summary()
+    row = in_use(db, turn)
+    return Summary(up_to=row.up_to, text=row.text, written_at=row.prompt_id) if row else Summary()
 
 
 def seen_by(db: Reader, turn: Turn, prompt_id: int) -> list[HistorySummary]:

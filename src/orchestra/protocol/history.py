@@ -72,6 +72,7 @@ class Summary(Wire):
 
     up_to: int = Field(0, description="The id of the last entry that it stands for; 0 while there is none")
     text: str = Field("", description="Framed already")
+    written_at: int = Field(0, description="The id of the prompt of the attempt that wrote it")
 
 
 # How many context windows of history a model's host is sent and keeps. More than one, so that only the model's

@@ -18,6 +18,7 @@ from orchestra.protocol.history import Content, Prompt, Response
 from orchestra.protocol.runners import ModelRunner
 
 _CONVERSATION = {"openai": "input", "google": "contents"}
+_PREAMBLE_FIELDS = {"system", "systemInstruction"}
 _CHAT = ("xai", "openrouter", "openai-compatible")
 # These move on with each request, so a message that has one is not in its lasting form.
 _CACHE_MARKERS = (b'"cache_control":', b'"prompt_cache_breakpoint":')
@@ -62,7 +63,9 @@ class Bodies:
         start = _json({**fields, self._key: []}).removesuffix(b"]}")
         body = b"".join([start, _listed(system), self._left_out.messages, said, _json(last), b"]}"])
         request.stream, request.headers["Content-Length"] = httpx2.ByteStream(body), str(len(body))
-        if (done := self._finished()) and last.get("role") == "user" and not any(it in said for it in _CACHE_MARKERS):
+        # A model that takes no system prompt gets the preamble among its messages, where it must not be kept.
+        is_lasting = (system or fields.keys() & _PREAMBLE_FIELDS) and not any(it in said for it in _CACHE_MARKERS)
+        if is_lasting and last.get("role") == "user" and (done := self._finished()):
             added = self._history[len(self._left_out.contents) : done]
             has_reasoning = self._left_out.has_reasoning or any(it.kind == "response" and it.native for it in added)
             self._written = _Written(self._history[:done], self._left_out.messages + said, has_reasoning)

@@ -8,7 +8,7 @@ from typing import Self
 from orchestra.core.sizes import shorten
 from orchestra.host.history import by_turn, place_after, tokens_of
 from orchestra.host.runners.interface import Wake
-from orchestra.protocol.history import Content, Entry, Prompt, Response, ToolResult
+from orchestra.protocol.history import Content, Entry, Prompt, Response, Summary, ToolResult
 
 REPLY_TOKENS = 32_000
 LEAST_ROOM = 256
@@ -24,6 +24,7 @@ class _Earlier:
     entries: Sequence[Entry] = ()
     contents: Sequence[Content] = ()
     tokens: int = 0
+    summary: Summary | None = None
 
 
 @dataclass(frozen=True)
@@ -64,15 +65,15 @@ class Window:
         room, now = self.room - tokens_of(summary), _start_of_turn(wake)
         opening = _from_a_prompt([entry.content for entry in wake.history[now:]]) or [Prompt(text=wake.prompt)]
         current = self._capped([*opening, *scratch])
-        earlier = self._grown(wake.history[place_after(wake.history, dropped) : now])
+        earlier = self._grown(wake, wake.history[place_after(wake.history, dropped) : now])
         size, squeeze = tokens_of(current), self._squeeze
         if earlier.entries and earlier.tokens + size > room:
             total, count = earlier.tokens + size, 0
             for turn in by_turn(earlier.entries):
                 if total <= room * KEPT_AFTER_A_DROP:
                     break
-                total, count, dropped = total - tokens_of(self._sent(turn)), count + len(turn), turn[-1].id
-            earlier = self._grown(earlier.entries[count:])
+                total, count, dropped = total - tokens_of(self._sent(turn, wake)), count + len(turn), turn[-1].id
+            earlier = self._grown(wake, earlier.entries[count:])
         if size > room:
             squeeze = self._squeezed_once(wake, current, room)
             current = [*squeeze.contents, *current[squeeze.count :]]
@@ -90,7 +91,7 @@ class Window:
         gone: list[list[Content]] = []
         first = 0
         for turn in reversed(by_turn(wake.history[start:split])):
-            if tokens_of(sent := self._sent(turn)) > room:
+            if tokens_of(sent := self._sent(turn, wake)) > room:
                 if gone:
                     break
                 sent = _squeezed(sent, room, 1)
@@ -100,7 +101,7 @@ class Window:
         if not history:
             return None
         for turn in by_turn(wake.history[split : _start_of_turn(wake)]):
-            if (room := room - tokens_of(sent := self._sent(turn))) < 0:
+            if (room := room - tokens_of(sent := self._sent(turn, wake))) < 0:
                 break
             history += sent
         return Leaving([*summary, *history], first, wake.history[split - 1].id)
@@ -115,10 +116,12 @@ class Window:
         summary: list[Content] = [Prompt(text=wake.summary.text)] if wake.summary and wake.summary.text else []
         return summary if tokens_of(summary) <= self.room // 2 else []
 
-    def _grown(self, entries: Sequence[Entry]) -> _Earlier:
-        known = self._earlier if entries[: len(self._earlier.entries)] == self._earlier.entries else _Earlier()
-        added = [content for turn in by_turn(entries[len(known.entries) :]) for content in self._sent(turn)]
-        return _Earlier(entries, [*known.contents, *added], known.tokens + tokens_of(added))
+    def _grown(self, wake: Wake, entries: Sequence[Entry]) -> _Earlier:
+        known = self._earlier
+        if known.summary != wake.summary or entries[: len(known.entries)] != known.entries:
+            known = _Earlier()
+        added = [content for turn in by_turn(entries[len(known.entries) :]) for content in self._sent(turn, wake)]
+        return _Earlier(entries, [*known.contents, *added], known.tokens + tokens_of(added), wake.summary)
 
     def _squeezed_once(self, wake: Wake, current: list[Content], room: int) -> _Squeeze:
         """With room to spare, so that the next steps are only added to it."""
@@ -127,8 +130,12 @@ class Window:
             return last
         return _Squeeze(attempt, len(current), _squeezed(current, room, KEPT_AFTER_A_DROP))
 
-    def _sent(self, turn: Sequence[Entry]) -> list[Content]:
-        return self._capped(_from_a_prompt([entry.content for entry in turn]))
+    def _sent(self, turn: Sequence[Entry], wake: Wake) -> list[Content]:
+        contents = _from_a_prompt([entry.content for entry in turn])
+        if wake.summary and turn[-1].id < wake.summary.written_at:
+            # Anthropic signs reasoning together with all that came before it, and refuses it once that has changed.
+            contents = [it.model_copy(update={"native": None}) if it.kind == "response" else it for it in contents]
+        return self._capped(contents)
 
     def _capped(self, contents: Sequence[Content]) -> list[Content]:
         return _shortened(contents, max(self.room // 4, LEAST_TEXT), ToolResult)
