@@ -1,5 +1,6 @@
 import signal
 import socket
+import sys
 
 import pytest
 
@@ -78,3 +79,29 @@ def test_send_fails_when_its_work_is_stopped_or_held(served):
     assert ("@slow was stopped." in waiting.communicate(timeout=60)[1], waiting.returncode) == (True, 1)
     held = served.run("send", "room", "@asker go", "--wait", **variables)
     assert ("@slow is held" in held.stderr, held.returncode) == (True, 1)
+
+
+def test_roles_and_access_are_changed_and_tokens_listed_without_a_server(installation):
+    def said(*arguments):
+        return installation.run(*arguments).stdout
+
+    installation.run("user", "add", "ada", "--admin")
+    installation.run("user", "add", "bob")
+    secret = said("token", "create", "bob", "--label", "the build").strip()
+    listed = said("token", "list", "@Bob")
+    assert [line.split()[1:3] for line in listed.splitlines() if "the build" in line] == [["api", "bob"]]
+    assert secret not in listed and "ada" not in listed
+    assert "no admin without @ada" in refusal(installation.run("user", "admin", "ada", "--revoke"))
+    assert said("user", "admin", "bob") == "@bob is an admin.\n"
+    assert said("user", "disable", "bob", "--heir", "ada") == "@bob is disabled.\n"
+    assert {line.split()[2] for line in said("token", "list").splitlines()} == {"ada"}
+    assert "is disabled" in refusal(installation.run("user", "admin", "bob"))
+    assert said("user", "enable", "bob") == "@bob can sign in.\n"
+    assert said("user", "admin", "bob") == "@bob is an admin.\n"
+
+
+def test_help_loads_none_of_the_large_libraries(installation):
+    helped = installation.run("--help", program=[sys.executable, "-X", "importtime", "-m", "orchestra"])
+    loaded = {line.rpartition("|")[2].strip() for line in helped.stderr.splitlines()}
+    assert "serve" in helped.stdout and "typer" in loaded
+    assert not loaded & {"pydantic", "sqlalchemy", "starlette", "rich", "asyncio"}

@@ -17,25 +17,29 @@ from prometheus_client.registry import Collector
 from orchestra.core.turns import ENDED
 from orchestra.feed.vitals import BOUNDS_S, Timings, Vitals
 from orchestra.feed.workload import Workload
+from orchestra.orchestrator.node import Node
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _PROCESS = ProcessCollector(registry=None)
 
 
-def exposition(vitals: Vitals, load: Workload | None) -> bytes:
+def exposition(vitals: Vitals, node: Node, load: Workload | None) -> bytes:
     """`load` is None if the database did not answer."""
-    return generate_latest(_Scrape(vitals, load))
+    return generate_latest(_Scrape(vitals, node, load))
 
 
 @dataclass(frozen=True)
 class _Scrape(Collector):
     vitals: Vitals
+    node: Node
     load: Workload | None
 
     def collect(self) -> Iterable[Metric]:
         yield Gauge("orchestra_database_up", "Whether the database answered this scrape", self.load is not None)
         yield from _of_the_installation(self.load) if self.load else ()
         yield from _of_the_node(self.vitals)
+        yield Gauge("orchestra_nodes", "Nodes that this one knows to be present", len(self.node.present))
+        yield Gauge("orchestra_leading", "Whether this node runs the timers", self.node.leads)
         yield from _PROCESS.collect()
 
 

@@ -24,9 +24,10 @@ _PATIENCE_S = 5
 
 
 async def readyz(request: Request) -> Response:
-    if server_of(request).actions.vitals.is_draining:
+    server = server_of(request)
+    if server.actions.vitals.is_draining:
         return JSONResponse({"status": "draining"}, 503)
-    if await _read(request, lambda db: db.one(Installation, id=1)) is None:
+    if not (server.switchboard.node.is_joined and await _read(request, lambda db: db.one(Installation, id=1))):
         return JSONResponse({"status": "no database"}, 503)
     return JSONResponse({"status": "ready"})
 
@@ -41,9 +42,9 @@ async def metrics(request: Request) -> Response:
     # Most installations are never scraped, and need not load the library.
     from orchestra.web.metrics import MEDIA_TYPE, exposition
 
-    actions = server_of(request).actions
-    load = await _read(request, lambda db: workload(db, actions.clock()))
-    return Response(exposition(actions.vitals, load), media_type=MEDIA_TYPE)
+    server = server_of(request)
+    load = await _read(request, lambda db: workload(db, server.actions.clock()))
+    return Response(exposition(server.actions.vitals, server.switchboard.node, load), media_type=MEDIA_TYPE)
 
 
 async def _admit(request: Request) -> None:
