@@ -1,4 +1,4 @@
-"""Tells readers that there is something new. It carries no news itself: a reader then reads from its own cursor."""
+"""Tells readers that there is something new. A reader then reads from its own cursor."""
 
 import asyncio
 from collections import defaultdict
@@ -13,6 +13,8 @@ class Ring(NamedTuple):
     topic: str
     # Narrows down what to read. None means all that the topic covers.
     detail: int | None = None
+    # Only for a topic in `Actions.read_ahead`, and only on the node that made the commit.
+    ahead: object = None
 
 
 # People, agents, channels' settings or tokens have changed.

@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import TypeVar
 
 from orchestra.actions import calls, hosts, job_reports, news, reports, summaries, workspaces
 from orchestra.actions.act import Act, Actions
 from orchestra.core.errors import Conflict
 from orchestra.core.masking import Masks
-from orchestra.feed import bell
 from orchestra.feed.restores import unknown_generations
 from orchestra.orchestrator import waiting
 from orchestra.orchestrator.attachments import read_attachment
@@ -17,7 +16,8 @@ from orchestra.orchestrator.draft_relay import DraftRelay
 from orchestra.orchestrator.job_orders import send_jobs
 from orchestra.orchestrator.leaving import let_finish
 from orchestra.orchestrator.masking import Masking
-from orchestra.orchestrator.orders import Orders, Told, read_orders
+from orchestra.orchestrator.order_feed import follow_orders
+from orchestra.orchestrator.orders import Orders, Told
 from orchestra.protocol import jobs, messages, projects, work
 from orchestra.protocol.attachments import READ_ATTACHMENT
 from orchestra.protocol.history import Wire
@@ -176,22 +176,14 @@ class Link:
 
     async def _send_orders(self) -> None:
         await self._greeted.wait()
-        with self._actions.bell.listen(bell.orders_for(self.key)) as listener:
-            for only in (self._holds, None):
-                await self._catch_up(only)
-            while True:
-                details = {ring.detail for ring in await listener.wait()}
-                await self._catch_up(None if None in details else {each for each in details if each is not None})
+        async with aclosing(follow_orders(self._actions, self.key, self._holds, self._told)) as feed:
+            async for orders in feed:
+                await self._masking.current()
+                await self._send(orders)
 
     async def _send_jobs(self) -> None:
         await self._greeted.wait()
         await send_jobs(self._actions, self.key, self.peer)
-
-    async def _catch_up(self, only: set[int] | None) -> None:
-        actions = self._actions
-        for orders in await actions.database.read(read_orders, actions.vault, self.key, self._told, only):
-            await self._masking.current()
-            await self._send(orders)
 
     async def _send(self, orders: Orders) -> None:
         if orders.fault:

@@ -117,7 +117,7 @@ class PostgresNode(Node):
 
     def _relay(self, db: Transaction, rings: Collection[Ring]) -> None:
         if rings:
-            nodes.notify_everyone(db, pieces_of(self.id, json.dumps(list(rings))))
+            nodes.notify_everyone(db, pieces_of(self.id, json.dumps([ring[:2] for ring in rings])))
 
     def _receive(self, piece: str) -> None:
         try:
