@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from starlette.requests import HTTPConnection
 
 from orchestra.actions.act import Actions
+from orchestra.api.feeds import Feeds
 from orchestra.api.shares import Shares
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.settings import Settings
@@ -16,6 +17,7 @@ class Server:
     actions: Actions
     switchboard: Switchboard
     shares: Shares = field(default_factory=Shares)
+    feeds: Feeds = field(default_factory=Feeds)
 
 
 def server_of(connection: HTTPConnection) -> Server:
