@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from starlette.requests import HTTPConnection
 
 from orchestra.actions.act import Actions
-from orchestra.api.feeds import Feeds
 from orchestra.api.shares import Shares
+from orchestra.feed.live.feeds import Feeds
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.settings import Settings
 
