@@ -68,6 +68,8 @@ class Bell:
         # Streams end when they see this, so that they do not hold up a shutdown.
         self.closed = False
         self.directory_changes = 0
+        # Each commit raises it, also one with no ring.
+        self.times_rung = 0
         # Set where there may be other nodes. It is called in an action's transaction, so that the commit rings theirs.
         self.relay: Callable[[Transaction, Collection[Ring]], None] | None = None
 
@@ -86,6 +88,7 @@ class Bell:
                     del self._listeners[topic]
 
     def ring(self, rings: Iterable[Ring]) -> None:
+        self.times_rung += 1
         for ring in rings:
             self.directory_changes += ring.topic == DIRECTORY
             for listener in self._listeners.get(ring.topic, ()):

@@ -1,4 +1,4 @@
-"""Looks, once a second, for schedules that are due and for webhooks that have something to send."""
+"""Looks, at most once a second, for schedules that are due and for webhooks that have something to send."""
 
 import asyncio
 import logging
@@ -15,6 +15,7 @@ from orchestra.actions.deliveries import Attempt
 from orchestra.core.access import Caller
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.orchestrator import outbound
+from orchestra.orchestrator.lull import Lull
 from orchestra.settings import Settings
 from orchestra.store.automation import Delivery, OutgoingWebhook, Schedule
 from orchestra.store.directory import Channel
@@ -42,6 +43,10 @@ _BEHIND = _LIVE.join(_CHANNELS).where(_WEBHOOKS.c.cursor < _CHANNELS.c.seq)
 _TO_SEND = _LIVE.where(
     _WEBHOOKS.c.id.in_(sa.select(_DELIVERIES.c.outgoing_id).where(_DELIVERIES.c.next_attempt_at <= sa.bindparam("now")))
 )
+_NEXT_DUE = sa.select(
+    sa.select(sa.func.min(_SCHEDULES.c.due_at)).scalar_subquery(),
+    sa.select(sa.func.min(_DELIVERIES.c.next_attempt_at)).where(_DELIVERIES.c.outgoing_id.in_(_LIVE)).scalar_subquery(),
+)
 
 
 @dataclass(frozen=True)
@@ -56,12 +61,16 @@ class Due:
 async def keep_automating(actions: Actions, settings: Settings) -> None:
     """Each webhook sends one delivery at a time, in a task of its own, so a slow receiver holds up no other."""
     senders: dict[int, asyncio.Task[None]] = {}
+    lull = Lull(actions)
     async with asyncio.TaskGroup() as tasks:
         while True:
             await asyncio.sleep(_EVERY_S)
             senders = {webhook: task for webhook, task in senders.items() if not task.done()}
+            if not lull.is_over():
+                continue
             try:
                 idle = [webhook for webhook in await tick(actions) if webhook not in senders]
+                lull.begin(*await actions.database.read(lambda db: db.connection.execute(_NEXT_DUE).one()))
             except Exception:
                 log.exception("Could not check schedules and webhooks")
                 continue

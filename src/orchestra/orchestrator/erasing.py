@@ -14,6 +14,7 @@ from orchestra.core.copies import Copies
 from orchestra.core.errors import Unavailable
 from orchestra.feed.erasures import ERASURES, next_to_expire
 from orchestra.feed.texts import Place, Redacted, changes_to, keys_after, places_for, texts_around
+from orchestra.orchestrator.lull import Lull
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.protocol.forgetting import FORGET, Forget
 from orchestra.protocol.projects import RELEASE, Release
@@ -39,10 +40,12 @@ async def keep_erasing(actions: Actions, switchboard: Switchboard, retention_day
     """
     working: dict[tuple[str | None, str], asyncio.Task[None]] = {}
     tried: dict[int, float] = {}
-    expire_at = 0.0
+    expire_at, lull = 0.0, Lull(actions)
     with actions.bell.listen(ERASURES) as listener:
         async with asyncio.TaskGroup() as tasks:
             while True:
+                while not lull.is_over():
+                    await listener.wait(_EVERY_S)
                 try:
                     working = {lane: task for lane, task in working.items() if not task.done()}
                     pending = await actions.database.read(lambda db: db.find(Erasure))
@@ -56,6 +59,8 @@ async def keep_erasing(actions: Actions, switchboard: Switchboard, retention_day
                     is_due = switchboard.node.leads and time.monotonic() >= expire_at and (None, "old") not in working
                     if retention_days and is_due and not await expire_next(actions, retention_days):
                         expire_at = time.monotonic() + _RETENTION_EVERY_S
+                    if not working:
+                        lull.begin()
                 except Exception:
                     log.exception("Could not look for text to erase")
                 await listener.wait(_EVERY_S)

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from itertools import count
 from urllib.parse import urlsplit
 
+import sqlalchemy as sa
+
 from orchestra.actions import attention, pushes
 from orchestra.actions.act import Actions
 from orchestra.core.destinations import Network
@@ -18,7 +20,10 @@ from orchestra.core.pushes import LIFE_S
 from orchestra.feed.alerts import settled_alerts
 from orchestra.feed.pushes import Due, next_due, owed_subscriptions
 from orchestra.orchestrator import outbound
+from orchestra.orchestrator.lull import Lull
 from orchestra.orchestrator.web_push import request_for
+from orchestra.store.attention import Push
+from orchestra.store.rows import table_of
 
 log = logging.getLogger(__name__)
 
@@ -27,19 +32,23 @@ _TICKS_PER_SWEEP = 60
 _SWEPT_AT_ONCE = 500
 _SENDERS = 100
 _REST_AFTER_FAULT_S = 60
+_NEXT_DUE = sa.select(sa.func.min(table_of(Push).c.due_at))
 
 
 async def keep_notifying(actions: Actions, allowed: Sequence[Network]) -> None:
     """Each subscription has a task of its own, so a slow service holds up no other."""
     sending: dict[int, asyncio.Task[None]] = {}
+    lull = Lull(actions)
     async with asyncio.TaskGroup() as tasks:
         for tick in count():
             await asyncio.sleep(_TICK_S)
             sending = {each: task for each, task in sending.items() if not task.done()}
             try:
-                for each in await actions.database.read(owed_subscriptions, actions.clock()):
-                    if each not in sending and len(sending) < _SENDERS:
-                        sending[each] = tasks.create_task(send_owed(actions, each, allowed))
+                if lull.is_over():
+                    for each in await actions.database.read(owed_subscriptions, actions.clock()):
+                        if each not in sending and len(sending) < _SENDERS:
+                            sending[each] = tasks.create_task(send_owed(actions, each, allowed))
+                    lull.begin(await actions.database.read(lambda db: db.connection.scalar(_NEXT_DUE)))
                 if tick % _TICKS_PER_SWEEP == 0:
                     await sweep(actions)
             except Exception:

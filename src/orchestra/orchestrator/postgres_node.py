@@ -11,6 +11,8 @@ import secrets
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
+import sqlalchemy as sa
+
 from orchestra.actions.act import Actions
 from orchestra.core.errors import Unavailable
 from orchestra.core.parcels import Parcels, pieces_of
@@ -41,6 +43,7 @@ class PostgresNode(Node):
         self._outbox: list[tuple[str, str]] = []
         self._has_mail, self._has_joined = asyncio.Event(), asyncio.Event()
         self._trouble: str | None = None
+        self._is_in_doubt = False
         self.on(JOINED, self._count_in)
 
     def tell(self, kind: str, body: object = None, *, to: int | None = None) -> None:
@@ -62,6 +65,7 @@ class PostgresNode(Node):
     async def run(self, timers: Callable[[], Awaitable[None]]) -> None:
         engine, mark = self._actions.database.engine, nodes.mark_of(self._actions.vault)
         nodes.name_sessions(engine, self.id)
+        sa.event.listen(engine, "invalidate", self._doubt)
         self._actions.bell.relay = self._relay
         while True:
             self._parcels = Parcels()
@@ -86,9 +90,13 @@ class PostgresNode(Node):
                     roll = await presence.beat()
                     if roll.leads and not self.leads:
                         tasks.create_task(lead())
+                    if (roll.leads, roll.present) != (self.leads, self.present):
+                        self._actions.bell.ring(())
                     self.leads, self.present, self.stuck = roll.leads, roll.present, roll.stuck
                     if not self.is_joined:
                         self._join()
+                    elif self._is_in_doubt:
+                        self._make_up()
                     with suppress(TimeoutError):
                         await asyncio.wait_for(presence.lost.wait(), _BEAT_S)
             finally:
@@ -100,10 +108,18 @@ class PostgresNode(Node):
         log.info("Joined the database as node %d, one of %d", self.id, len(self.present))
         self.is_joined, self._trouble = True, None
         self._has_joined.set()
-        # What was rung while this node could not hear is not known, so every reader looks again.
-        self._actions.bell.ring_everything()
+        self._make_up()
         self.tell(JOINED)
         self._hear(JOINED, self.id)
+
+    def _make_up(self) -> None:
+        """Which rings were missed is not known, so every reader looks again."""
+        self._is_in_doubt = False
+        self._actions.bell.ring_everything()
+
+    def _doubt(self, *_: object) -> None:
+        """On any thread. A commit whose connection broke may have gone through, and has rung only the others."""
+        self._is_in_doubt = True
 
     def _count_in(self, node: int, _: object) -> None:
         self.present |= {node}
@@ -116,8 +132,8 @@ class PostgresNode(Node):
                 await presence.send(notices)
 
     def _relay(self, db: Transaction, rings: Collection[Ring]) -> None:
-        if rings:
-            nodes.notify_everyone(db, pieces_of(self.id, json.dumps([ring[:2] for ring in rings])))
+        """Also with no rings, since any commit ends a lull."""
+        nodes.notify_everyone(db, pieces_of(self.id, json.dumps([ring[:2] for ring in rings])))
 
     def _receive(self, piece: str) -> None:
         try:

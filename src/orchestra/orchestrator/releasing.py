@@ -8,6 +8,7 @@ from orchestra.actions.act import Actions
 from orchestra.actions.workspaces import workspace_released
 from orchestra.core.errors import Unavailable
 from orchestra.feed.projects import checkouts_on_host
+from orchestra.orchestrator.lull import Lull
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.protocol.projects import RELEASE, Release
 from orchestra.store.directory import Channel
@@ -21,21 +22,26 @@ _PATIENCE_S = 10 * 60
 
 
 async def keep_releasing(actions: Actions, switchboard: Switchboard) -> None:
-    """Apart from the watcher, because deleting a workspace can take minutes."""
+    """Apart from the watcher, because deleting a workspace can take minutes. Each node asks its own hosts."""
+    lull = Lull(actions)
     while True:
         await asyncio.sleep(_EVERY_S)
         try:
-            await release_due(actions, switchboard)
+            if lull.is_over() and not await release_due(actions, switchboard):
+                lull.begin()
         except Exception:
             log.exception("Could not release workspaces")
 
 
-async def release_due(actions: Actions, switchboard: Switchboard) -> None:
-    for due in await actions.database.read(lambda db: db.find(Workspace, state=("releasing", "discarding"))):
-        if switchboard.is_online(due.host) and (order := await actions.database.read(_order, due.channel_id)):
+async def release_due(actions: Actions, switchboard: Switchboard) -> bool:
+    """Returns whether any was due on a host that is connected here."""
+    found = await actions.database.read(lambda db: db.find(Workspace, state=("releasing", "discarding")))
+    for due in (ours := [each for each in found if switchboard.is_online(each.host)]):
+        if order := await actions.database.read(_order, due.channel_id):
             with suppress(Unavailable):
                 answer = await switchboard.ask(due.host, RELEASE, order, _PATIENCE_S)
                 await actions.do(workspace_released, due.channel_id, due.host, answer.left)
+    return bool(ours)
 
 
 def _order(db: Reader, channel_id: int) -> Release | None:

@@ -12,6 +12,7 @@ from orchestra.actions import deadlines
 from orchestra.actions.act import Actions
 from orchestra.core import limits
 from orchestra.core.turns import IN_FLIGHT, State
+from orchestra.orchestrator.lull import Lull
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.store.cards import Card
 from orchestra.store.directory import Host, Installation
@@ -23,22 +24,30 @@ log = logging.getLogger(__name__)
 TICK_S = 0.5
 # How long a turn may lack a host before the channel is told. Hosts need about that long to reconnect.
 _HOST_PATIENCE = timedelta(seconds=3)
+_IDLE_AFTER = timedelta(seconds=limits.IDLE_GENERATION_S)
 _GENERATIONS = table_of(Generation)
 _LIVE = _GENERATIONS.c.retired_at.is_(None)
 _BUSY_HOSTS = sa.select(_GENERATIONS.c.host).where(_LIVE).distinct()
 _IDLE = sa.select(_GENERATIONS).where(_LIVE, _GENERATIONS.c.used_at <= sa.bindparam("since"))
 _CARDS = table_of(Card)
 _EXPIRED = sa.select(_CARDS).where(_CARDS.c.ended_at.is_(None), _CARDS.c.expires_at <= sa.bindparam("now"))
+_NEXT_DUE = sa.select(
+    sa.select(sa.func.min(_CARDS.c.expires_at)).where(_CARDS.c.ended_at.is_(None)).scalar_subquery(),
+    sa.select(sa.func.min(_GENERATIONS.c.used_at))
+    .where(_LIVE, _GENERATIONS.c.used_at > sa.bindparam("since"))
+    .scalar_subquery(),
+)
 
 
 @dataclass(frozen=True)
 class _Scene:
-    outside_writes: int
     turns: list[Turn]
     idle: list[Generation]
     hosts: list[Host]
     busy_hosts: set[str]
     expired: list[Card]
+    # When the next card expires, and the next generation has been idle for long enough.
+    next_due: tuple[datetime | None, ...]
 
 
 class Watcher:
@@ -51,6 +60,7 @@ class Watcher:
         self._actions, self._switchboard = actions, switchboard
         self._up_since = actions.clock()
         self._outside_writes: int | None = None
+        self._lull, self._scene = Lull(actions), _Scene([], [], [], set(), [], ())
         self._stalled_since: dict[int, datetime] = {}
 
     async def run(self) -> None:
@@ -67,13 +77,17 @@ class Watcher:
 
     async def tick(self, seconds: float) -> None:
         actions, now = self._actions, self._actions.clock()
-        idle_since = now - timedelta(seconds=limits.IDLE_GENERATION_S)
-        drafted = actions.drafts.turns()
-        scene = await actions.database.read(_look, now, idle_since)
-        actions.drafts.close(drafted - {turn.id for turn in scene.turns if turn.state in IN_FLIGHT})
-        if scene.outside_writes != self._outside_writes:
-            self._outside_writes = scene.outside_writes
+        idle_since = now - _IDLE_AFTER
+        outside_writes = await actions.database.read(lambda db: db.one(Installation, id=1).outside_writes)
+        if outside_writes != self._outside_writes:
+            self._outside_writes = outside_writes
             actions.bell.ring_everything()
+        if self._lull.is_over():
+            drafted = actions.drafts.turns()
+            self._scene = await actions.database.read(_look, now, idle_since)
+            actions.drafts.close(drafted - {turn.id for turn in self._scene.turns if turn.state in IN_FLIGHT})
+            self._lull.begin(*self._scene.next_due)
+        scene = self._scene
         await self._switchboard.count_silence(seconds, scene.hosts, scene.busy_hosts)
         if self._switchboard.node.leads:
             await self._keep_deadlines(scene, now, idle_since)
@@ -104,11 +118,12 @@ class Watcher:
 def _look(db: Reader, now: datetime, idle_since: datetime) -> _Scene:
     busy, connected = set(db.connection.scalars(_BUSY_HOSTS)), db.find(Host, connected=True)
     absent = busy.difference(host.key for host in connected)
+    expiry, last_use = db.connection.execute(_NEXT_DUE, {"since": idle_since}).one()
     return _Scene(
-        db.one(Installation, id=1).outside_writes,
         db.find(Turn, ended_at=None),
         db.select(Generation, _IDLE, since=idle_since),
         connected + (db.find(Host, key=tuple(absent)) if absent else []),
         busy,
         db.select(Card, _EXPIRED, now=now),
+        (expiry, last_use and last_use + _IDLE_AFTER),
     )
