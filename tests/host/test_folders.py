@@ -1,5 +1,6 @@
 """The host's lock and id, and its generations' folders."""
 
+import errno
 import json
 import os
 import threading
@@ -123,3 +124,33 @@ def test_the_sweep_takes_old_and_surplus_folders_but_not_a_living_one(tmp_path):
         os.utime(agent / name, (0, 0))
     generation_folders.sweep(tmp_path)
     assert {path.name for path in agent.iterdir()} == {*map(str, range(6, 24)), "25", "current", "notes"}
+
+
+async def test_a_runner_that_keeps_dying_leaves_no_more_folders_than_are_kept(link, tmp_path, monkeypatch):
+    monkeypatch.setattr(generation_folders, "KEEP_PER_AGENT", 3)
+    for number in range(1, 7):
+        await link.start(script("Hi."), generation=number, number=number)
+        await link.take(generation=number)
+    assert sorted(path.name for path in (tmp_path / "runners/dev/coder").iterdir()) == ["4", "5", "6", "current"]
+
+
+async def test_a_long_lived_inbox_loses_its_oldest_lines_whole(link, tmp_path, monkeypatch):
+    monkeypatch.setattr(generation_folders, "INBOX_BYTES", 1000)
+    await link.start(script("Hi."))
+    for turn in range(1, 31):
+        await link.take(turn, prompt="é" * 20)
+    inbox = (tmp_path / "runners/dev/coder/1/inbox.jsonl").read_bytes()
+    turns = [json.loads(line)["turn"] for line in inbox.splitlines()]
+    assert 400 < len(inbox) < 1200
+    assert turns == list(range(turns[0], 31))
+
+
+def test_a_start_that_fails_on_a_full_disk_leaves_no_draft(tmp_path, monkeypatch):
+    def write_nothing(path, *_, **__):
+        path.touch()
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(Path, "write_text", write_nothing)
+    with pytest.raises(Invalid, match="No space left"), occupy(tmp_path, supervised=True):
+        pass
+    assert list(tmp_path.glob("*.tmp")) == []

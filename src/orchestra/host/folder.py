@@ -98,5 +98,9 @@ def _read(path: Path) -> str:
 def _replace(path: Path, text: str) -> None:
     """Another process may be reading, and must never see half a file."""
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-    draft.write_text(text + "\n", encoding="utf-8")
-    draft.replace(path)
+    try:
+        draft.write_text(text + "\n", encoding="utf-8")
+        draft.replace(path)
+    finally:
+        # A host that is restarted again and again on a full disk would leave one each time.
+        draft.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ CURRENT = "current"
 INBOX = "inbox.jsonl"
 KEEP_S = 7 * 24 * 3600.0
 KEEP_PER_AGENT = 20
+# In a channel that is never idle, one generation lives for months.
+INBOX_BYTES = 8 * 1024 * 1024
 
 
 class GenerationFolder:
@@ -32,6 +35,10 @@ class GenerationFolder:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._link.unlink(missing_ok=True)
             self._link.symlink_to(self.path.name, target_is_directory=True)
+            # A runner that keeps dying would leave thousands between two sweeps.
+            for surplus in _newest_first(self.path.parent)[KEEP_PER_AGENT:]:
+                if surplus != self.path:
+                    shutil.rmtree(surplus, ignore_errors=True)
 
     def __exit__(self, *_: object) -> None:
         with self._best_effort():
@@ -39,8 +46,13 @@ class GenerationFolder:
 
     def record(self, turn: int, attempt: int, prompt: str) -> None:
         line = {"at": datetime.now(UTC).isoformat(), "turn": turn, "attempt": attempt, "input": prompt}
-        with self._best_effort(), (self.path / INBOX).open("a", encoding="utf-8", errors="replace") as inbox:
-            inbox.write(json.dumps(line, ensure_ascii=False) + "\n")
+        with self._best_effort(), (self.path / INBOX).open("a+b") as inbox:
+            if inbox.tell() > INBOX_BYTES:
+                inbox.seek(-INBOX_BYTES // 2, os.SEEK_END)
+                newer = inbox.read().partition(b"\n")[2]
+                inbox.truncate(0)
+                inbox.write(newer)
+            inbox.write(json.dumps(line, ensure_ascii=False).encode(errors="replace") + b"\n")
 
     @contextmanager
     def _best_effort(self) -> Iterator[None]:
@@ -63,12 +75,16 @@ def sweep(root: Path) -> None:
     """Removes dead generations' folders that are old, or beyond an agent's newest few."""
     for agent in _agent_folders(root):
         with suppress(OSError):
-            folders = [path for path in agent.iterdir() if path.name.isdecimal() and not path.is_symlink()]
-            for rank, folder in enumerate(sorted(folders, key=lambda path: -int(path.name))):
+            for rank, folder in enumerate(_newest_first(agent)):
                 written = max(path.lstat().st_mtime for path in [folder, *folder.glob("*")])
                 expired = rank >= KEEP_PER_AGENT or time.time() - written > KEEP_S
                 if expired and folder.resolve() != (agent / CURRENT).resolve():
                     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _newest_first(agent: Path) -> list[Path]:
+    folders = [path for path in agent.iterdir() if path.name.isdecimal() and not path.is_symlink()]
+    return sorted(folders, key=lambda path: -int(path.name))
 
 
 def _agent_folders(root: Path) -> list[Path]:
