@@ -16,7 +16,7 @@ from pathlib import Path
 _ENTER = ["unshare", "--map-root-user", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 # Only root may mount, and PostgreSQL will not run as root. The shell stays, to collect processes that are orphaned.
 _MOUNT_AND_RUN = """
-mount -t tmpfs -o size=512m tmpfs "$0" && unshare --map-user=1000 --map-group=1000 "$@"
+mount -t tmpfs -o "size=${DISK_MIB:-1}m" tmpfs "$0" && unshare --map-user=1000 --map-group=1000 "$@"
 exit $?
 """
 
@@ -48,6 +48,8 @@ def main():
         arguments = map(str, (given.seed, given.faults, given.database, given.pace, disk, logs))
         command = [*_ENTER, "sh", "-c", _MOUNT_AND_RUN, disk, sys.executable, "-m", "soak.run", *arguments]
         environment = {"PATH": os.environ["PATH"], "HOME": disk, "PYTHONPATH": str(Path(__file__).parent.parent)}
+        # Room for the programs' own files and for what the load stores, with little over, so that it fills quickly.
+        environment["DISK_MIB"] = str(round(160 + given.faults * (0.2 + given.pace / 8)))
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         code = subprocess.run(command, env=environment).returncode
     if code or given.logs:

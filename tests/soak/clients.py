@@ -23,6 +23,7 @@ _AGAIN_S = 0.2
 # Each channel's share of the messages.
 SHARES = {"relay": 0.3, "ask": 0.25, "office": 0.15, "code": 0.15, "stops": 0.1, "loop": 0.05}
 PROBES = ("near", "far")
+CHANNELS = (*SHARES, *PROBES, "bulk")
 
 
 @dataclass
@@ -106,6 +107,7 @@ class Clients:
         assert (await self._browser.post(link, data={"csrf": csrf, "password": "a dummy password"})).is_redirect
         office = {"mode": "secretary", "secretary": "secretary", "members": ["bob"], "max_chain_turns": 1000}
         channels = {
+            "bulk": {"agents": []},
             "relay": {"agents": ["asker", "helper"]},
             "loop": {"agents": ["ping", "pong"], "max_chain_turns": 4},
             "stops": {"agents": ["slow"]},
@@ -117,11 +119,14 @@ class Clients:
         for name, fields in channels.items():
             await create("/channels", name=name, **fields)
 
-    async def say(self, channel, *, twice=False, steer=False):
+    async def say(self, channel, *, twice=False, steer=False, padding=""):
         text = mark = f"request-{next(self._numbers)}"
         if channel == "code":
             text += "\n" + stand_in_agent.do(["say", "Coding. "], ["shell", "sleep 0.5"], ["say", "Done."])
-        path, body = f"/channels/{channel}/messages", {"text": text, "client_id": mark, "steer": steer}
+        path, body = (
+            f"/channels/{channel}/messages",
+            {"text": f"{text} {padding}".strip(), "client_id": mark, "steer": steer},
+        )
         first, *repeats = await asyncio.gather(*(self.call("POST", path, body) for _ in range(1 + twice)))
         self.record.acknowledged[channel].append(first)
         if any(repeat["id"] != first["id"] for repeat in repeats):

@@ -1,7 +1,6 @@
 """What goes wrong. Each fault lasts a while, undoes what it can, and returns False if it found nothing to strike."""
 
 import asyncio
-import os
 import signal
 import sqlite3
 import time
@@ -11,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 import psutil
 
 from orchestra.store.engine import DATABASE_FILE
-from soak.cluster import HOST_TIMEOUT_S
+from soak.cluster import HOST_TIMEOUT_S, until
 from support import stand_in_agent
 
 
@@ -83,19 +82,25 @@ class Faults:
         return False
 
     async def fill_disk(self, random):
-        if not self._cluster.postgres:
-            # Or commits would go on for minutes in the room that its log already has.
-            with suppress(sqlite3.OperationalError), self._sqlite() as database:
-                database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        ballast, until = self._cluster.disk / f"ballast-{random.random()}", time.monotonic() + 1 + _a_while(random)
-        with self._outage(), ballast.open("wb", buffering=0) as file:
-            # What anyone frees is taken too.
-            while time.monotonic() < until:
-                with suppress(OSError):
-                    disk = os.statvfs(ballast)
-                    os.posix_fallocate(file.fileno(), ballast.stat().st_size, disk.f_bavail * disk.f_frsize)
-                await asyncio.sleep(0.05)
+        """Stays full for a while after the server has had to refuse a message."""
+        refusals, ballast = self._clients.record.resent, self._cluster.disk / f"ballast-{random.random()}"
+        with self._outage():
+            if not self._cluster.postgres:
+                # Or commits would go on for a long time in the room that its log already has.
+                await asyncio.to_thread(self._truncate_log)
+            await asyncio.to_thread(_fill, ballast)
+            before, deadline = refusals["503"], time.monotonic() + 4
+            sending = asyncio.create_task(self._clients.say("bulk", padding=random.randbytes(20_000).hex()))
+            await until(lambda: _fill(ballast) or refusals["503"] > before or time.monotonic() > deadline)
+            deadline = time.monotonic() + _a_while(random)
+            await until(lambda: _fill(ballast) or time.monotonic() > deadline)
             ballast.unlink()
+        await sending
+        return refusals["503"] > before
+
+    def _truncate_log(self):
+        with suppress(sqlite3.OperationalError), self._sqlite() as database:
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextmanager
     def _outage(self):
@@ -116,6 +121,12 @@ class Faults:
                         return process
             await asyncio.sleep(0.1)
         return None
+
+
+def _fill(ballast):
+    with ballast.open("ab", buffering=0) as file, suppress(OSError):
+        while file.write(bytes(2**20)):
+            pass
 
 
 def _a_while(random):

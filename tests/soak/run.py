@@ -14,7 +14,7 @@ from statistics import median
 import psutil
 
 from soak import verdict
-from soak.clients import PROBES, SHARES, Clients
+from soak.clients import CHANNELS, PROBES, SHARES, Clients
 from soak.cluster import POOL, Cluster, until
 from soak.faults import Faults
 from soak.gauges import Gauges
@@ -78,7 +78,6 @@ class Soak:
         while (struck := faults.struck.total()) < goal:
             drawn = [faults.draw(spared) for _ in range(min(random.choice([1, 1, 2]), goal - struck))]
             names = " and ".join(fault.__name__ for fault in drawn)
-            print(f"{time.strftime('%H:%M:%S')} {struck + 1}: {names}", file=self._diary)
             await self._patiently(
                 names, asyncio.gather(*(faults.strike(each, Random(random.random())) for each in drawn))
             )
@@ -114,7 +113,7 @@ class Soak:
 
     async def _at_rest(self):
         """Twice over, since the lists are not one snapshot."""
-        for name in [*SHARES, *PROBES] * 2:
+        for name in CHANNELS * 2:
             while await self._unfinished_in(name):  # noqa: ASYNC110
                 await asyncio.sleep(0.3)
 
@@ -130,7 +129,7 @@ class Soak:
 
     async def _judge(self):
         cluster, record = self._cluster, self._clients.record
-        channels = {name: await self._listed(name) for name in [*SHARES, *PROBES]}
+        channels = {name: await self._listed(name) for name in CHANNELS}
         runs = [mark for file in cluster.disk.glob(f"*/workspaces/office/{RUNS}") for mark in file.read_text().split()]
         for name in channels:
             self._findings += await self._unfinished_in(name)
@@ -177,6 +176,7 @@ class Soak:
         print("Levels:", *self._gauges.trends() or ["too few faults to tell"], sep="\n  ")
 
     async def _patiently(self, what, work):
+        print(time.strftime("%H:%M:%S"), what, file=self._diary)
         waited = asyncio.ensure_future(work)
         while not waited.done():
             watched = [waited, *(task for task in self._tasks if not task.done())]
