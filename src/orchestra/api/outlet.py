@@ -1,0 +1,78 @@
+"""What waits to be sent on one socket or stream. Feeds put text in, and never wait for the client."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from orchestra.core.errors import Unauthenticated
+
+# With this much waiting it gets no more. It goes on from its own cursor once the client has caught up.
+_FULL_CHARS = 64_000
+
+
+class Outlet:
+    def __init__(self, digest: str) -> None:
+        # Of the token or session that it was opened with.
+        self.digest = digest
+        self.expires_at: datetime | None = None
+        self.is_open_to_more = True
+        self._loop = asyncio.get_running_loop()
+        self._waiting: deque[str] = deque()
+        self._waiting_chars = 0
+        self._arrival: asyncio.Future[None] | None = None
+        self._on_room: set[Callable[[], None]] = set()
+        self._ending: Exception | None = None
+
+    def put(self, text: str) -> None:
+        self._waiting.append(text)
+        self._waiting_chars += len(text)
+        if self._waiting_chars >= _FULL_CHARS:
+            self.is_open_to_more = False
+        self._wake()
+
+    def end(self, reason: Exception) -> None:
+        """What still waits is never sent."""
+        self._ending, self.is_open_to_more = self._ending or reason, False
+        self._wake()
+
+    def when_it_has_room(self, call: Callable[[], None]) -> None:
+        self._on_room.add(call)
+
+    async def take(self) -> str:
+        """Raises the reason that it has ended for."""
+        while not (self._waiting or self._ending):
+            self._arrival = self._loop.create_future()
+            await self._arrival
+        if self._ending:
+            raise self._ending
+        text = self._waiting.popleft()
+        self._waiting_chars -= len(text)
+        if not self.is_open_to_more and self._waiting_chars < _FULL_CHARS:
+            self.is_open_to_more = True
+            while self._on_room:
+                self._on_room.pop()()
+        return text
+
+    @contextmanager
+    def beating(self, text: str, every_s: float, clock: Callable[[], datetime]) -> Iterator[None]:
+        """Says that the connection is alive, and notices a session that expires, for which no bell rings."""
+
+        def beat() -> None:
+            nonlocal timer
+            timer = self._loop.call_later(every_s, beat)
+            if self.expires_at and clock() >= self.expires_at:
+                self.end(Unauthenticated("your session has ended; sign in again"))
+            elif not self._waiting:
+                self.put(text)
+
+        timer = self._loop.call_later(every_s, beat)
+        try:
+            yield
+        finally:
+            timer.cancel()
+
+    def _wake(self) -> None:
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
