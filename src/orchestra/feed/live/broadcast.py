@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from orchestra.actions.act import Actions
-from orchestra.api.feeds import Feed, Follower
 from orchestra.core.errors import NotFound
-from orchestra.feed.audience import Party, parties_of
 from orchestra.feed.bell import DIRECTORY, Ring, events_of
+from orchestra.feed.live.audience import Party, parties_of
+from orchestra.feed.live.feeds import Feed, Follower, Source
 from orchestra.store.rows import Reader
 
 # The cursors that a round serves, beside the one that most readers have.
@@ -39,8 +38,8 @@ T = TypeVar("T")
 class Broadcast(Feed[S]):
     least_rest_s = 0.0
 
-    def __init__(self, actions: Actions, channel_id: int) -> None:
-        super().__init__(actions)
+    def __init__(self, source: Source, channel_id: int) -> None:
+        super().__init__(source)
         self.channel_id = channel_id
         self.round = 0
         # The last rounds that began with a ring: with any, for events or the directory, and for the directory.
@@ -76,7 +75,7 @@ class Broadcast(Feed[S]):
             parties, refused = parties_of(db, self.channel_id, subscribers)
             return query(db, parties), refused
 
-        result, refused = await self.actions.database.read(checked)
+        result, refused = await self.source.database.read(checked)
         for subscriber in refused:
             subscriber.outlet.end(NotFound("you are no longer in this channel"))
         return result

@@ -7,19 +7,31 @@ from collections.abc import AsyncIterator, Callable, Hashable, Iterable
 from contextlib import asynccontextmanager
 from contextvars import Context
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from datetime import datetime
+from typing import Any, Generic, Protocol, TypeVar
 
-from orchestra.actions.act import Actions
-from orchestra.api.outlet import Outlet
 from orchestra.core.access import Caller
 from orchestra.core.errors import Unauthenticated, Unavailable
-from orchestra.feed.audience import holders_of
-from orchestra.feed.bell import DIRECTORY, Listener, Ring
+from orchestra.feed.bell import DIRECTORY, Bell, Listener, Ring
+from orchestra.feed.live.audience import holders_of
+from orchestra.feed.live.outlet import Outlet
+from orchestra.store.database import Database
 from orchestra.store.outages import outage_of
 
 log = logging.getLogger(__name__)
 
 _STIRRED = Ring("stirred")
+
+
+class Source(Protocol):
+    """The part of a server that a feed reads from."""
+
+    @property
+    def database(self) -> Database: ...
+    @property
+    def bell(self) -> Bell: ...
+    @property
+    def clock(self) -> Callable[[], datetime]: ...
 
 
 class ShuttingDown(Exception):
@@ -39,13 +51,13 @@ class Feed(ABC, Generic[F]):
     # How long it lets rings gather before it acts on the first.
     gather_s = 0.0
 
-    def __init__(self, actions: Actions) -> None:
-        self.actions = actions
+    def __init__(self, source: Source) -> None:
+        self.source = source
         self.followers: set[F] = set()
         self._listener = Listener()
         # Those whose token has not been looked at since the directory last changed.
         self._unchecked: set[F] = set()
-        self._directory_changes = actions.bell.directory_changes
+        self._directory_changes = source.bell.directory_changes
         self._is_behind = False
 
     @abstractmethod
@@ -75,13 +87,13 @@ class Feed(ABC, Generic[F]):
 
     async def check_tokens(self) -> set[F]:
         """Call it last before sending. Returns those who are no longer who they were, and must be sent nothing."""
-        if self._directory_changes != self.actions.bell.directory_changes:
-            self._directory_changes, self._unchecked = self.actions.bell.directory_changes, set(self.followers)
+        if self._directory_changes != self.source.bell.directory_changes:
+            self._directory_changes, self._unchecked = self.source.bell.directory_changes, set(self.followers)
         if not self._unchecked:
             return set()
         checked, self._unchecked, changed = self._unchecked, set(), set()
         digests = {follower.outlet.digest for follower in checked}
-        holders = await self.actions.database.read(holders_of, digests, self.actions.clock())
+        holders = await self.source.database.read(holders_of, digests, self.source.clock())
         for follower in checked:
             was = follower.caller
             if holder := holders.get(follower.outlet.digest):
@@ -105,7 +117,7 @@ class Feed(ABC, Generic[F]):
             follower.outlet.end(ending())
 
     async def _serve_until_closed(self) -> None:
-        bell, rings = self.actions.bell, set[Ring]()
+        bell, rings = self.source.bell, set[Ring]()
         while not bell.closed:
             # Nothing is awaited between one round's last wait and the next one's listening, so no ring is lost.
             with bell.listen(DIRECTORY, *self.topics()) as self._listener:
