@@ -1,13 +1,14 @@
 """Reads one page of a list."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar
 
 import sqlalchemy as sa
 
 from orchestra.schemas.views import Page
 from orchestra.store.columns import Table
-from orchestra.store.rows import Reader, table_of
+from orchestra.store.rows import Fixed, Reader, table_of
 
 T = TypeVar("T", bound=Table)
 V = TypeVar("V")
@@ -15,9 +16,14 @@ V = TypeVar("V")
 
 def rows_after(db: Reader, model: type[T], by: str, after: int, limit: int, **equal: object) -> list[T]:
     """One more than `limit`, if there are that many, which tells `page_of` that another page follows."""
+    return db.fetch(_after(model, by, tuple(equal)), after=after, limit=limit + 1, **equal)
+
+
+@cache
+def _after(model: type[T], by: str, equal: tuple[str, ...]) -> Fixed[T]:
     table = table_of(model)
-    statement = sa.select(table).filter_by(**equal).where(table.c[by] > after)
-    return db.select(model, statement.order_by(table.c[by]).limit(limit + 1))
+    wanted = [*(table.c[name] == sa.bindparam(name) for name in equal), table.c[by] > sa.bindparam("after")]
+    return Fixed(model, sa.select(table).where(*wanted).order_by(table.c[by]).limit(sa.bindparam("limit")))
 
 
 def page_of(rows: list[T], by: str, limit: int, view: Callable[[T], V]) -> Page[V]:
