@@ -5,54 +5,65 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, C
 from contextlib import suppress
 from typing import TypeVar
 
-from orchestra.actions import calls, hosts, job_reports, news, reports, workspaces
+from orchestra.actions import calls, hosts, job_reports, news, reports, summaries, workspaces
 from orchestra.actions.act import Act, Actions
+from orchestra.core.errors import Conflict
 from orchestra.core.masking import Masks
 from orchestra.feed import bell
-from orchestra.feed.bell import Ring
+from orchestra.feed.restores import unknown_generations
 from orchestra.orchestrator import waiting
 from orchestra.orchestrator.attachments import read_attachment
+from orchestra.orchestrator.draft_relay import DraftRelay
 from orchestra.orchestrator.job_orders import send_jobs
+from orchestra.orchestrator.leaving import let_finish
 from orchestra.orchestrator.masking import Masking
 from orchestra.orchestrator.orders import Orders, Told, read_orders
 from orchestra.protocol import jobs, messages, projects, work
 from orchestra.protocol.attachments import READ_ATTACHMENT
 from orchestra.protocol.history import Wire
+from orchestra.protocol.leaving import LEAVING
 from orchestra.protocol.messages import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
+from orchestra.protocol.summaries import SUMMARY
 
 P = TypeVar("P", bound=Wire)
 R = TypeVar("R", bound=Wire)
 
+_HELLO_S = 30
+
 
 class Link:
-    """`claim` is awaited at `hello`, and ends any other link to the same host."""
+    """`claim` is called at `hello`, and ends any other link to the same host."""
 
     def __init__(
         self,
         actions: Actions,
         masking: Masking,
+        relay: DraftRelay,
         name: str,
+        line: hosts.Line,
         send: Callable[[str], Awaitable[None]],
-        claim: Callable[["Link"], Awaitable[None]],
+        claim: Callable[["Link"], None],
         heartbeat_s: float,
     ) -> None:
-        self.name, self.key = name, ""
+        self.name, self.key, self.line = name, "", line
         self.peer = Peer(send)
         # Set by every frame, and cleared by whoever counts the silence.
         self.was_heard = False
         self._actions, self._claim, self._heartbeat_s = actions, claim, heartbeat_s
-        self._masking = masking
+        self._masking, self._relay = masking, relay
         self._greeted = asyncio.Event()
         self._hung_up = asyncio.Event()
         self._holds: set[int] = set()
         self._told: dict[int, Told] = {}
         self.peer.answer(messages.HELLO, self._hello)
+        self.peer.answer(LEAVING, lambda _: let_finish(actions, self.key, line.number))
         self.peer.answer(messages.GOODBYE, self._goodbye)
         self.peer.observe(messages.HEARTBEAT, lambda _: None)
         self.peer.observe(messages.DELTA, self._delta)
         self._report(messages.STEP, reports.report_step, ends_the_draft=True)
         self._report(messages.RETRY, reports.report_retry, ends_the_draft=True)
+        self._report(SUMMARY, summaries.report_summary)
         self._report(messages.CALL, calls.report_call)
         self._report(work.RESULT, calls.report_result)
         self._report(work.ASK, calls.report_ask)
@@ -89,7 +100,8 @@ class Link:
 
     async def _await_hang_up(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._greeted.wait(), 30)
+            await asyncio.wait_for(self._hung_up.wait(), _HELLO_S)
+        if self._greeted.is_set():
             await self._hung_up.wait()
 
     async def _noting(self, frames: AsyncIterable[str | bytes]) -> AsyncIterator[str | bytes]:
@@ -100,11 +112,16 @@ class Link:
     async def _hello(self, hello: Hello) -> Welcome:
         if hello.protocol.partition(".")[0] != messages.VERSION.partition(".")[0]:
             raise RpcError(REFUSED, f"this server speaks protocol {messages.VERSION}, not {hello.protocol[:20]}")
+        if strays := await self._actions.database.read(unknown_generations, hello.generations):
+            # On this link the host would take a new generation with one of these ids for the one that it has dropped.
+            for generation in strays:
+                await self.peer.notify(messages.RETIRE_GENERATION, RetireGeneration(generation=generation))
+            raise RpcError(REFUSED, "it held runners from after the backup that this server was restored from")
         if self.key:
             raise RpcError(REFUSED, "hello comes once")
         self.key, self._holds = f"{self.name}/{hello.host_id}", set(hello.generations)
-        await self._claim(self)
         try:
+            self._claim(self)
             await self._actions.do(
                 hosts.host_arrived,
                 self.key,
@@ -114,16 +131,18 @@ class Link:
                 hello.sandbox,
                 hello.presets,
                 hello.runs_jobs,
+                self.line,
             )
-        except Exception:
+        except Exception as error:
             self.hang_up()
+            if isinstance(error, Conflict):
+                raise RpcError(REFUSED, str(error)) from None
             raise
-        finally:
-            self._greeted.set()
+        self._greeted.set()
         return Welcome(protocol=messages.VERSION, name=self.name, heartbeat_s=self._heartbeat_s)
 
     async def _goodbye(self, _: Empty) -> Empty:
-        await self._actions.do(hosts.host_left, self.key, said_goodbye=True)
+        await self._actions.do(hosts.host_left, self.key, self.line.number, said_goodbye=True)
         return Empty()
 
     def _report(self, method: Request[P, R], action: Callable[[Act, str, P], R], ends_the_draft: bool = False) -> None:
@@ -151,9 +170,9 @@ class Link:
         draft = drafts.get(attempt.turn)
         if draft is None or (draft.generation, draft.attempt) != (attempt.generation, attempt.attempt):
             return
-        told = self._told.get(draft.generation)
-        if told and told.stopped_turn != draft.turn and drafts.write(draft, offset, text, self._masking.latest):
-            self._actions.bell.ring([Ring(bell.drafts_of(draft.channel_id), draft.turn)])
+        told, masks = self._told.get(draft.generation), self._masking.latest
+        if told and told.stopped_turn != draft.turn and drafts.write(draft, offset, text, masks, self.line.number):
+            self._relay.changed(draft)
 
     async def _send_orders(self) -> None:
         await self._greeted.wait()
