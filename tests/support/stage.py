@@ -24,6 +24,7 @@ from orchestra.core.access import OPERATOR, Caller
 from orchestra.core.turns import ENDED, IN_FLIGHT, State
 from orchestra.feed.access import visit
 from orchestra.feed.messages import events_after
+from orchestra.feed.promises import breaches
 from orchestra.protocol.history import Response, ToolCall
 from orchestra.protocol.jobs import JobEnd, Tail
 from orchestra.protocol.messages import CallReport, EndReport, LostReport, StepReport
@@ -182,6 +183,7 @@ class Stage:
 
     def check_promises(self):
         """What must hold after any commit."""
+        assert self.actions.database.read_now(breaches) == []
         turns, events = self.rows(Turn), self.rows(Event)
         for channel in {event.channel_id for event in events}:
             numbers = [event.seq for event in events if event.channel_id == channel]
