@@ -1,0 +1,146 @@
+"""A runner whose model is a pair of dice. It notes what it is told, for the promises to check."""
+
+import asyncio
+import json
+from contextlib import suppress
+
+from simulation.loop import current_process
+from simulation.record import Attempt, words_in
+
+from orchestra.host.runners.interface import Answer, RunnerLost, TurnFailed
+from orchestra.protocol.history import Response, ToolCall
+from orchestra.protocol.messages import Usage
+
+TOOLS = {
+    "dispatch": 12,
+    "shell": 2,
+    "background": 4,
+    "monitor": 2,
+    "wait_for_job": 3,
+    "job": 2,
+    "ask_human": 1,
+    "set_status": 1,
+    "read_transcript": 0.5,
+    "task_close": 0.2,
+}
+_USAGE = Usage(input_tokens=90, output_tokens=10)
+_STEPS = 3
+
+
+class Agent:
+    secrets = ()
+
+    def __init__(self, order, bench):
+        self._process = current_process()
+        self._world = world = self._process.world
+        self._chance, self._record = world.chance, world.record
+        self._channel, self._handle = order.channel, order.agent
+        offered = {tool.name for tool in order.tools}
+        self._role = "secretary" if "dispatch" in offered else "crew" if "backstage" in order.lanes else "peer"
+        offered |= {"background"} if "shell" in offered else set()
+        self._tools = {name: weight for name, weight in world.tools.items() if name in offered}
+        self._record.generations[order.generation] = (order.channel, order.agent, order.number)
+
+    async def take(self, turn):
+        attempt = Attempt(self._channel, self._handle, self._process, turn.wake)
+        self._world.judge.tell("attempt_began", attempt)
+        self._record.attempts[turn.wake.turn, turn.wake.attempt] = attempt
+        try:
+            return Answer(Response(text=await self._work(turn, attempt)), _USAGE)
+        except asyncio.CancelledError:
+            if self._chance.strikes("a runner ignores a stop"):
+                await self._linger(self._chance.choice((0.3, 0.3, 6)))
+            raise
+        finally:
+            attempt.is_running = False
+
+    async def aclose(self):
+        pass
+
+    async def _work(self, turn, attempt):
+        chance = self._chance
+        for step in range(_STEPS + 1):
+            turn.write(self._said("draft"))
+            await self._think(turn)
+            if chance.is_calm or step == _STEPS or chance.random() > (0.6 if self._role == "secretary" else 0.4):
+                break
+            name, arguments = self._choose_call(turn.wake.turn)
+            call = ToolCall(id=f"call-{turn.wake.attempt}-{step}", name=name, arguments=json.dumps(arguments))
+            await turn.step(Response(text=self._said("narration"), calls=[call]), _USAGE)
+            result = await turn.call(call)
+            self._hear(attempt, result.text if name == "wait_for_job" else "", "a job's result is claimed")
+            self._hear(attempt, await turn.news(steering=True), "news reaches a turn midway")
+        attempt.reply = self._reply()
+        return attempt.reply
+
+    async def _think(self, turn):
+        chance = self._chance
+        await asyncio.sleep(chance.about(0.02 if chance.is_calm else self._world.thinking_s))
+        if chance.strikes("a runner dies"):
+            raise RunnerLost(self._said("crash"))
+        if chance.strikes("a model fails"):
+            await turn.retry(self._said("trouble"), 0)
+            raise TurnFailed(self._said("failure"))
+        if chance.strikes("a model hangs"):
+            await asyncio.wait([self._world.calm])
+            # Nothing but the host may end one that the server has ended or given to another.
+            known = self._record.turns[turn.wake.turn]
+            if (known.state, known.attempt) != ("active", turn.wake.attempt):
+                await asyncio.Event().wait()
+
+    async def _linger(self, seconds):
+        loop = self._world.loop
+        until = loop.now + seconds
+        while loop.now < until - 1e-6 and not loop.failure:
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(until - loop.now)
+
+    def _hear(self, attempt, text, state):
+        if words := words_in(text):
+            self._chance.reach(state)
+            attempt.told += [(attempt.wake.turn, word) for word in words]
+            self._world.judge.tell("attempt_heard", attempt)
+
+    def _reply(self):
+        chance, reply = self._chance, self._said("reply")
+        if chance.is_calm:
+            return reply
+        mentions = " ".join(f"@{agent}" for agent in chance.sample("abc", chance.choice((1, 1, 2))))
+        return chance.weighted({reply: 6, f"{mentions} {reply}": 10, f"@you {reply}": 1, "PASS": 1, "": 1})
+
+    def _choose_call(self, turn_id):
+        """A replay is apt to repeat itself."""
+        chance, made = self._chance, self._record.turns[turn_id].calls
+        if not made or chance.random() > 0.25:
+            made.append(self._new_call(chance.weighted(self._tools)))
+            return made[-1]
+        return chance.choice(made)
+
+    def _new_call(self, tool):
+        chance, channel = self._chance, self._record.channels[self._channel]
+        secret = self._record.word(tool, self._channel, is_backstage=self._role != "peer")
+        jobs = [job.id for job in self._record.jobs.values() if (job.channel, job.agent) == (channel, self._handle)]
+        crew = [agent for agent in channel.agents if agent != self._handle]
+        match tool:
+            case "dispatch" if crew:
+                return tool, {"agents": chance.part_of(crew), "instruction": secret}
+            case "shell":
+                return tool, {"command": f"echo {secret}"}
+            case "monitor":
+                return tool, {"description": secret, "command": f"echo {secret}"}
+            case "wait_for_job" if jobs:
+                return tool, {"id": jobs[-1], "timeout_s": 2}
+            case "job" if jobs:
+                return tool, {"action": chance.choice(("kill", "kill", "list", "read")), "id": chance.choice(jobs)}
+            case "background" | "wait_for_job" | "job":
+                return "shell", {"command": f"echo {secret}", "background": True}
+            case "ask_human":
+                return tool, {"question": self._said("question")}
+            case "read_transcript":
+                return tool, {"lane": chance.choice(("front", "backstage"))}
+            case "task_close":
+                return tool, {"status": "completed", "reason": self._record.word("report", self._channel)}
+        return "set_status", {"status": self._said("status")}
+
+    def _said(self, kind):
+        return self._record.word(kind, self._channel, is_backstage=self._role == "crew")

@@ -1,0 +1,78 @@
+"""The states that histories are meant to reach. One that none reached is printed with a nought."""
+
+from simulation.chance import FAULTS
+
+UPSETS = {
+    "the server is killed": 3,
+    "the server freezes": 1,
+    "a node loses the database": 3,
+    "a host is killed": 3,
+    "a host freezes": 2,
+    "a host shuts down": 1,
+    "half an hour passes": 2,
+}
+_BY_KIND = {
+    "agent.awaiting_host": "a turn waits for a host",
+    "agent.turn_requeued": "a turn is replayed",
+    "agent.turn_retried": "a failed turn is retried",
+    "agent.turn_interrupted": "a running turn is stopped",
+    "chain.held": "a chain is held",
+    "chain.continued": "a chain is continued",
+    "budget.held": "a budget holds a turn",
+    "channel.closed": "a channel is closed",
+}
+_OUTCOMES = {
+    "agent.turn_complete": ("a turn is", "outcome", ("completed", "passed", "failed", "aborted")),
+    "dispatch.ended": ("a dispatch is", "state", ("completed", "failed", "stopped")),
+    "job.ended": ("a job is", "state", ("exited", "killed", "stopped", "lost")),
+    "approval.ended": ("an approval is", "state", ("accepted", "declined", "withdrawn")),
+    "question.ended": ("a question is", "state", ("accepted",)),
+}
+_BY_ACTION = {
+    "give_up_on_stop": "a stop is never acknowledged",
+    "give_up_on_jobs": "a dispatch runs out of time",
+    "retire_idle": "an idle generation is retired",
+    "restart_agent": "an agent is restarted",
+    "report_batch": "a monitor's lines are delivered",
+}
+STATES = (
+    "there are two nodes",
+    *FAULTS,
+    *UPSETS,
+    *_BY_KIND.values(),
+    *(f"{subject} {value}" for subject, _, values in _OUTCOMES.values() for value in values),
+    *_BY_ACTION.values(),
+    "a host is given up for silent",
+    "a message is sent again",
+    "a turn is shared",
+    "a turn is steered",
+    "the mode changes",
+    "the roster changes",
+    "news reaches a turn midway",
+    "a job's result is claimed",
+    "a job reports after its end",
+    "a reply comes after its stop",
+    "a retired generation reports",
+    "a member is let backstage",
+)
+
+
+def states_of(event, commit, record):
+    if event.kind in _BY_KIND:
+        yield _BY_KIND[event.kind]
+    if commit.action in _BY_ACTION:
+        yield _BY_ACTION[commit.action]
+    if event.kind in _OUTCOMES:
+        subject, field, _ = _OUTCOMES[event.kind]
+        yield f"{subject} {getattr(event, field)}"
+    match event.kind:
+        case "agent.woken" if event.turn_id in record.turns:
+            yield "a turn is shared"
+        case "agent.informed" if event.input == "human":
+            yield "a turn is steered"
+        case "runner.retired" if "silent" in event.reason:
+            yield "a host is given up for silent"
+        case "channel.updated" if "mode" in event.changed:
+            yield "the mode changes"
+        case "channel.updated" if "agents" in event.changed:
+            yield "the roster changes"

@@ -1,0 +1,173 @@
+"""What humans do, through the actions that the API calls."""
+
+import asyncio
+from contextlib import suppress
+
+from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
+
+from orchestra.actions import channels, closing, deciding, job_reports, messages, retrying, stopping
+from orchestra.core.errors import Refusal
+from orchestra.schemas.specs import ChannelSpec
+
+AGENTS = ["a", "b", "c"]
+DEEDS = {
+    "send": 10,
+    "steer": 5,
+    "decide": 10,
+    "go_on": 4,
+    "stop_channel": 1,
+    "stop_agent": 1.5,
+    "stop_turn": 2.5,
+    "restart": 1.5,
+    "retry": 4,
+    "kill_job": 2,
+    "change_roster": 0.8,
+    "change_mode": 0.8,
+    "change_readers": 0.8,
+    "change_budget": 1.2,
+    "close": 0.3,
+}
+
+
+class People:
+    """They act on what the record holds, which may be out of date by the time that the server has their request."""
+
+    def __init__(self, world):
+        self._world, self._chance, self._record = world, world.chance, world.record
+        self._deeds = self._chance.some(DEEDS, always=("send", "decide"))
+
+    async def open_channel(self, name):
+        chance = self._chance
+        spec = ChannelSpec(
+            name=name,
+            agents=AGENTS,
+            members=[MEMBER.handle],
+            mode=chance.choice(("open", "secretary")),
+            secretary="a",
+            backstage=chance.choice(("owner", "owner", "owner", "members")),
+            max_chain_turns=chance.choice((1, 2, 3, 4, 6)),
+        )
+        while name not in self._record.channels:
+            await self._try(channels.create_channel, OWNER, spec)
+
+    async def act(self, channel):
+        if not channel.is_open and self._chance.random() < 0.7:
+            await self._try(closing.reopen_channel, OWNER, channel.name)
+        states = {turn.state for turn in channel.turns}
+        makes_sense = {
+            "steer": "active" in states,
+            "decide": channel.cards,
+            "go_on": "held" in states,
+            "retry": "failed" in states,
+            "kill_job": self._jobs_in(channel),
+        }
+        deeds = {name: weight for name, weight in self._deeds.items() if makes_sense.get(name, True)}
+        await getattr(self, self._chance.weighted(deeds))(channel)
+
+    async def clear_the_way(self, channel):
+        """Does what only a human can: work that waits for one is not stuck."""
+        if channel.budget_tokens is not None:
+            await self._change(channel, budget_tokens=None)
+        if any(turn.state == "held" for turn in channel.turns):
+            await self.go_on(channel)
+        if channel.cards:
+            await self.decide(channel)
+
+    async def call_the_roll(self, channel, agents):
+        """Gives each a turn, with which it hears whatever was kept for its next."""
+        if not channel.is_open:
+            await self._try(closing.reopen_channel, OWNER, channel.name)
+        if not channel.agents >= set(agents) or (channel.secretary and agents != [channel.secretary]):
+            await self._change(channel, agents=AGENTS, mode="open")
+        await self._post(channel, OWNER, agents)
+
+    async def send(self, channel):
+        await self._post(channel, self._someone(), self._chance.sample(AGENTS, self._chance.choice((0, 1, 1, 1, 2))))
+
+    async def steer(self, channel):
+        working = [turn.agent for turn in channel.turns if turn.state == "active"]
+        await self._post(channel, self._someone(), [self._chance.choice(working)], steer=True)
+
+    async def decide(self, channel):
+        card, kind = self._chance.choice(list(channel.cards.items()))
+        if kind == "question":
+            return await self._try(deciding.answer, OWNER, card, self._record.word("answer", channel.name))
+        return await self._try(deciding.decide, OWNER, card, accept=self._chance.random() < 0.8)
+
+    async def go_on(self, channel):
+        await self._try(messages.continue_chains, OWNER, channel.name)
+
+    async def stop_channel(self, channel):
+        await self._try(stopping.stop, self._someone(), channel.name)
+
+    async def stop_agent(self, channel):
+        await self._try(stopping.stop, self._someone(), channel.name, agent=self._chance.choice(AGENTS))
+
+    async def stop_turn(self, channel):
+        if recent := channel.turns[-6:]:
+            await self._try(stopping.stop, self._someone(), channel.name, turn_id=self._chance.choice(recent).id)
+
+    async def restart(self, channel):
+        await self._try(messages.restart_agent, self._someone(), channel.name, self._chance.choice(AGENTS))
+
+    async def retry(self, channel):
+        failed = [turn.id for turn in channel.turns if turn.state == "failed"]
+        await self._try(retrying.retry_turn, OWNER, channel.name, self._chance.choice(failed))
+
+    async def kill_job(self, channel):
+        await self._try(job_reports.kill_job, self._someone(), channel.name, self._jobs_in(channel)[-1])
+
+    async def change_roster(self, channel):
+        roster = self._chance.sample(AGENTS, self._chance.randint(2, 3))
+        await self._change(channel, agents=roster, secretary="a" if "a" in roster else roster[0])
+
+    async def change_mode(self, channel):
+        secretary = self._chance.choice(sorted(channel.agents))
+        await self._change(channel, mode="open" if channel.secretary else "secretary", secretary=secretary)
+
+    async def change_readers(self, channel):
+        members = self._chance.choice(([], [MEMBER.handle], [MEMBER.handle], [MEMBER.handle, OUTSIDER.handle]))
+        await self._change(channel, members=members, backstage=self._chance.choice(("owner", "members")))
+
+    async def change_budget(self, channel):
+        await self._change(channel, budget_tokens=None if channel.budget_tokens else self._chance.randint(1, 600))
+
+    async def close(self, channel):
+        await self._try(closing.close_channel, OWNER, channel.name, "completed", "")
+
+    async def _post(self, channel, author, agents, **fields):
+        """As the page does, it sends the same message under the same id until it has an answer."""
+        word = self._record.word("message", channel.name)
+        text = " ".join([*(f"@{agent}" for agent in agents), word])
+        while True:
+            try:
+                posted, is_new = await self._ask(messages.post_message, author, channel.name, text, word, **fields)
+            except ConnectionError:
+                continue
+            except Refusal:
+                return
+            if not is_new:
+                self._chance.reach("a message is sent again")
+            self._world.judge.tell("acknowledged", posted, text)
+            return
+
+    async def _change(self, channel, **changes):
+        await self._try(channels.update_channel, OWNER, channel.name, changes)
+
+    async def _try(self, action, *args, **kwargs):
+        with suppress(ConnectionError, Refusal):
+            await self._ask(action, *args, **kwargs)
+
+    async def _ask(self, action, *args, **kwargs):
+        chance, servers = self._chance, self._world.servers
+        await asyncio.sleep(chance.about(0.01 if any(each.is_listening for each in servers) else 0.2))
+        answer = await chance.choice(servers).request(action, *args, **kwargs)
+        if chance.strikes("a human's answer is lost"):
+            raise ConnectionError
+        return answer
+
+    def _jobs_in(self, channel):
+        return [job.id for job in self._record.jobs.values() if job.channel is channel and job.state == "running"]
+
+    def _someone(self):
+        return self._chance.weighted({OWNER: 10, MEMBER: 8, ADMIN: 1, OUTSIDER: 1})

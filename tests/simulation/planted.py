@@ -1,0 +1,49 @@
+"""Slips of one line, to be patched into the real code. The simulation must catch each, by the promise it breaks."""
+
+import inspect
+import pkgutil
+import textwrap
+from contextlib import contextmanager
+from types import CodeType
+from typing import NamedTuple
+
+
+class Plant(NamedTuple):
+    promise: int
+    function: str
+    right: str
+    wrong: str
+
+
+PLANTS = {
+    "forget-the-client-id": Plant(1, "actions.messages:post_message", "client_id=client_id,", "client_id=None,"),
+    "skip-the-boundary-of-a-pass": Plant(2, "actions.ending:let_pass", "_boundary(room, turn)", "pass"),
+    "order-a-replay-on-no-host": Plant(2, "actions.hosts:host_arrived", "generation.id not in holds and", "False and"),
+    "leave-jobs-out-of-a-stop": Plant(3, "actions.halting:unfinished_work", "running(room)", "[]"),
+    "leave-steering-out-of-a-stop": Plant(3, "actions.halting:unfinished_work", "riding.riders(room)", "[]"),
+    "let-a-stopped-turn-go-on": Plant(3, "actions.reports:Reported.go_on", "is State.ACTIVE", "in IN_FLIGHT"),
+    "count-a-retired-report": Plant(4, "actions.reports:reported_turn", "generation.retired_at is None and not", "not"),
+    "take-a-batch-again": Plant(5, "actions.job_reports:report_batch", "batch.number >", "batch.number >="),
+    "tell-no-job-result": Plant(5, "actions.jobs:result_of", "text=job.result, ", ""),
+    "drop-interim-replies": Plant(5, "actions.dispatches:end_dispatch", "dispatch.interim or ()", "()"),
+    "allow-one-more-turn": Plant(6, "core.queueing:place", "allowance_left > 0", "allowance_left >= 0"),
+    "let-jobs-wake-for-free": Plant(6, "core.queueing:place", "in FROM_A_HUMAN", 'in (*FROM_A_HUMAN, "job")'),
+    "feed-both-lanes": Plant(7, "feed.messages:events_after", '{"lane": "front"}', "{}"),
+    "show-crew-drafts": Plant(7, "feed.turns:turn_view", "visit.reads(lane_of(turn.role))", "True"),
+}
+
+
+@contextmanager
+def planted(plant):
+    """Swaps the function's code, so it does not matter who has imported it."""
+    found = pkgutil.resolve_name(f"orchestra.{plant.function}")
+    function = inspect.unwrap(getattr(found, "fget", found))
+    source, sound = textwrap.dedent(inspect.getsource(function)), function.__code__
+    if source.count(plant.right) != 1:
+        raise LookupError(f"{plant.function} no longer has {plant.right!r} once: bring {__file__} up to date")
+    module = compile(source.replace(plant.right, plant.wrong), sound.co_filename, "exec")
+    [function.__code__] = [each for each in module.co_consts if isinstance(each, CodeType)]
+    try:
+        yield
+    finally:
+        function.__code__ = sound

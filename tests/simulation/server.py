@@ -1,0 +1,114 @@
+"""One life of the server: the real actions, switchboard and deadlines, without HTTP."""
+
+import asyncio
+import contextvars
+from dataclasses import dataclass
+
+from simulation.loop import Process
+from simulation.record import Commit
+from simulation.storage import Database, Injected
+from websockets.exceptions import ConnectionClosed
+
+from orchestra.actions import hosts
+from orchestra.actions.act import Actions
+from orchestra.core.errors import Unavailable
+from orchestra.orchestrator.long_limits import LongLimits
+from orchestra.orchestrator.node import Node
+from orchestra.orchestrator.postgres_node import PostgresNode
+from orchestra.orchestrator.switchboard import Switchboard
+from orchestra.orchestrator.watcher import Watcher
+from orchestra.protocol.rpc import LinkClosed
+
+HOST_TIMEOUT_S = 2.5
+# No agent here is a coding agent. It only sets how often the long limits are looked at.
+_CODING_TURN_S = 12
+
+
+@dataclass(frozen=True)
+class _WatchedActions(Actions):
+    """Tells which action each commit is of."""
+
+    server: "Server" = None
+
+    async def do(self, action, *args, **kwargs):
+        def watched(act, *args, **kwargs):
+            store = self.server.store
+            commit = self.server.running = Commit(action.__name__, args, kwargs)
+            written = store.rows_written()
+            commit.result = action(act, *args, **kwargs)
+            commit.has_written = store.rows_written() != written
+            return commit.result
+
+        return await super().do(watched, *args, **kwargs)
+
+
+class Server:
+    """Alone, as on SQLite, or one of the nodes on a PostgreSQL database."""
+
+    def __init__(self, world, place):
+        self._world, self._place, self.store = world, place, world.store
+        self.process = Process(world, f"n{place + 1}")
+        self.running = None
+        self.is_listening = False
+        self._requests = []
+        database = Database(self.process, lambda: world.judge.committed(self.running, self.actions.drafts), self.crash)
+        self.actions = _WatchedActions(database, **world.installed, clock=world.clock, server=self)
+        self._node = PostgresNode(self.actions, HOST_TIMEOUT_S) if world.is_clustered else Node()
+        self._switchboard = Switchboard(self.actions, HOST_TIMEOUT_S, self._node)
+        self.process.start(self._run()).add_done_callback(self._ended)
+
+    def accept(self, socket):
+        self.process.sockets.append(socket)
+        self.process.start(self._serve(socket)).add_done_callback(self._ended)
+
+    async def request(self, action, *args, **kwargs):
+        """From a human's browser. Raises `ConnectionError` if they cannot know what came of it."""
+        if not self.is_listening:
+            raise ConnectionError
+        handling = self.process.start(self.actions.do(action, *args, **kwargs))
+        self._requests.append(reset := self._world.loop.create_future())
+        await asyncio.wait([handling, reset], return_when=asyncio.FIRST_COMPLETED)
+        if reset.done() or isinstance(handling.exception(), Injected):
+            raise ConnectionError
+        return handling.result()
+
+    def crash(self):
+        if not self.process.is_alive:
+            return
+        self.process.kill()
+        self.is_listening = False
+        for reset in self._requests:
+            reset.set_result(None)
+        world = self._world
+        world.cluster.end_sessions_of(self.process)
+        world.loop.call_later(world.chance.about(0.6), world.start_server, self._place, context=contextvars.Context())
+
+    async def _run(self):
+        try:
+            await self.actions.do(hosts.server_started, "http://127.0.0.1")
+        except Injected:
+            self.crash()
+            return
+        async with asyncio.TaskGroup() as loops:
+            loops.create_task(self._node.run(lambda: LongLimits(self.actions, _CODING_TURN_S).run()))
+            loops.create_task(Watcher(self.actions, self._switchboard).run())
+            await self._node.ready()
+            self.is_listening = True
+
+    async def _serve(self, socket):
+        async def send(frame):
+            try:
+                await socket.send(frame)
+            except ConnectionClosed:
+                raise LinkClosed from None
+
+        try:
+            await self._switchboard.serve("local", send, socket, asyncio.Event().wait)
+        except (Injected, Unavailable):
+            pass
+        finally:
+            socket.close()
+
+    def _ended(self, task):
+        if not task.cancelled():
+            task.result()
