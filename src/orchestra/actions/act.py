@@ -22,6 +22,8 @@ from orchestra.text.preambles import Preambles
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_IN_DOUBT_S = 2.0
+
 
 @dataclass(frozen=True)
 class Act:
@@ -72,16 +74,22 @@ class Actions:
         """For the server. Readers are told of the commit even if the caller has stopped waiting."""
         loop, began = asyncio.get_running_loop(), time.perf_counter()
         answer: asyncio.Future[R] = loop.create_future()
+        meant: set[Ring] = set()
 
         def change(db: Transaction) -> tuple[R, Act, list[Ring]]:
             act = self._act(db)
             result = action(act, *args, **kwargs)
+            meant.update(act.rings)
             if self.bell.relay:
                 self.bell.relay(db, act.rings)
             return result, act, [self._with_news(db, ring) for ring in act.rings]
 
         def announce(done: Future[tuple[R, Act, list[Ring]]]) -> None:
             if error := done.exception():
+                # A commit whose answer was lost may have landed, or be about to. A needless ring costs only a read.
+                if meant:
+                    self.bell.ring(meant)
+                    loop.call_later(_IN_DOUBT_S, self.bell.ring, meant)
                 if not answer.cancelled():
                     answer.set_exception(error)
                 return

@@ -144,7 +144,7 @@ class Generations:
             await generation.live()
         except Exception as error:
             cause = one_line(generation.redactor.whole(_describe(error)), 500)
-            is_a_bug = not isinstance(error, RunnerLost)
+            is_a_bug = not isinstance(first_cause(error), RunnerLost)
             # The cause may quote what the agent wrote, so it goes backstage and not to the log.
             log.error("Lost the runner of @%s in #%s: %s", order.agent, order.channel, error, exc_info=is_a_bug)
             if self._held.pop(order.generation, None):
