@@ -14,6 +14,7 @@ import psutil
 
 from orchestra.host.folder import running_host
 from support import postgres
+from support.balancer import Balancer
 from support.forking import Forked
 
 HOST_TIMEOUT_S = 2
@@ -77,8 +78,8 @@ class Cluster:
         multiprocessing.get_context("forkserver").set_forkserver_preload(_PRELOADED)
         forkserver.ensure_running()
         self.disk, self.logs, self.data = disk, logs, disk / "node-1"
-        self.url = f"http://127.0.0.1:{free_port()}"
-        self.ports = [free_port() for _ in range(1 if database == "sqlite" else 2)]
+        ports = [free_port() for _ in range(1 if database == "sqlite" else 2)]
+        self.url = Balancer(*(f"http://127.0.0.1:{port}" for port in ports)).url
         self._environment = {"HOME": str(disk), "PATH": "/usr/bin:/bin"}
         self._of_servers = {
             "ORCHESTRA_HOST_TIMEOUT": str(HOST_TIMEOUT_S),
@@ -86,7 +87,7 @@ class Cluster:
             "ORCHESTRA_SECRET_KEY": "the soak's dummy secret, which guards nothing",
         }
         self.postgres = self._postgres() if database == "postgresql" else None
-        self.servers = [self._server(number, port) for number, port in enumerate(self.ports, 1)]
+        self.servers = [self._server(number, port) for number, port in enumerate(ports, 1)]
         self.local_host, self.pool = LocalHost(self.data), []
         self._commands = itertools.count()
 
@@ -131,26 +132,3 @@ class Cluster:
         self._of_servers["ORCHESTRA_DATABASE_URL"] = f"postgresql://orchestra@127.0.0.1:{port}/postgres"
         command = [programs / "postgres", "-D", data, "-p", str(port), "-h", "127.0.0.1", "-k", ""]
         return Service("postgresql", lambda: subprocess.Popen([*command, "--max_wal_size=32MB"], **quietly))
-
-    async def balance(self):
-        """A plain load balancer: each connection goes to the next node that accepts it."""
-        turns = itertools.count()
-
-        async def pour(reader, writer):
-            with suppress(OSError):
-                while data := await reader.read(65536):
-                    writer.write(data)
-                    await writer.drain()
-            writer.close()
-
-        async def accept(reader, writer):
-            first = next(turns) % len(self.ports)
-            for port in self.ports[first:] + self.ports[:first]:
-                with suppress(OSError):
-                    from_node, to_node = await asyncio.open_connection("127.0.0.1", port)
-                    await asyncio.gather(pour(reader, to_node), pour(from_node, writer))
-                    break
-            writer.close()
-
-        # Not closed: that would wait for connections which end only with the soak.
-        await asyncio.start_server(accept, "127.0.0.1", int(self.url.rpartition(":")[2]))

@@ -48,6 +48,7 @@ class Soak:
             is_over.set()
             await self._patiently("the last messages", asyncio.gather(*load))
             await self._patiently("the last work", self._come_to_rest())
+            await self._patiently("the live feeds", self._feeds_caught_up())
         except Stuck as stuck:
             self._findings.append(str(stuck))
         await self._patiently("the verdict", self._judge())
@@ -62,7 +63,6 @@ class Soak:
         self._clients = Clients(cluster.url, (await cluster.command("token", "create", "ada"))[1])
         cluster.add_pool((await cluster.command("token", "create", "--host", POOL))[1])
         self._faults = Faults(cluster, self._clients, self._random("deck"))
-        await cluster.balance()
         self._keep(*cluster.servers, *cluster.pool)
         await self._clients.call("GET", "/me")
         await self._clients.furnish(model.url)
@@ -106,6 +106,9 @@ class Soak:
         await self._at_rest()
         await asyncio.gather(clients.say("ask"), clients.say("office"))
         await self._at_rest()
+
+    async def _feeds_caught_up(self):
+        clients = self._clients
         for name in _STREAMED:
             newest = (await clients.items(f"/channels/{name}/events"))[-1]["seq"]
             await until(lambda: clients.record.streamed[name][-1]["seq"] >= newest)  # noqa: B023
@@ -114,7 +117,8 @@ class Soak:
     async def _at_rest(self):
         """Twice over, since the lists are not one snapshot."""
         for name in CHANNELS * 2:
-            while await self._unfinished_in(name):  # noqa: ASYNC110
+            while unfinished := await self._unfinished_in(name):
+                print(time.strftime("%H:%M:%S"), unfinished[0], file=self._diary)
                 await asyncio.sleep(0.3)
 
     async def _unfinished_in(self, name):
@@ -208,11 +212,10 @@ def _left_over():
     ]
 
 
-async def main(seed, faults, database, pace, disk, logs):
-    print(f"Soaking {database} in {faults} faults, with --seed {seed}", flush=True)
+async def main(soak, faults):
     async with Model().listening() as model:
         try:
-            findings = await Soak(seed, float(pace), Cluster(database, Path(disk), Path(logs))).run(int(faults), model)
+            findings = await soak.run(faults, model)
         except Exception:
             findings = [traceback.format_exc()]
         print("\nFAILED" if findings else "\nNothing was lost or doubled.", *findings, sep="\n  ", flush=True)
@@ -221,4 +224,6 @@ async def main(seed, faults, database, pace, disk, logs):
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    seed, faults, database, pace, disk, logs = sys.argv[1:]
+    print(f"Soaking {database} in {faults} faults, with --seed {seed}", flush=True)
+    asyncio.run(main(Soak(seed, float(pace), Cluster(database, Path(disk), Path(logs))), int(faults)))
