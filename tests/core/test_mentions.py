@@ -54,6 +54,7 @@ def test_any_text_can_be_read_and_yields_only_lower_case_ascii(text):
     [
         ("_@ada_ and __@bo__", ["ada", "bo"]),
         ("＠\uff41\uff44\uff41", ["ada"]),
+        ("\\＠ada", []),
         ("@ada--look at this", ["ada"]),
         ("@ada-bot", ["ada-bot"]),
         ("@adam", ["adam"]),

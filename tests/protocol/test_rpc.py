@@ -152,3 +152,39 @@ async def test_a_slow_request_holds_up_nothing_and_the_end_of_the_link_ends_ever
         await call
     with pytest.raises(LinkClosed):
         await wire.peer.notify(TELL, Word(text="c"))
+
+
+async def test_half_a_surrogate_pair_is_replaced_and_nothing_else_is(wire):
+    wire.peer.answer(ECHO, echo)
+    wire.say(id=1, method="echo", params={"text": "\ud83d 😀 \\ud83d \\\udc00"})
+    assert (await wire.hear())["result"] == {"text": "\ufffd 😀 \\ud83d \\\ufffd"}
+
+
+@pytest.mark.parametrize(("bound", "most"), [("UNANSWERED", 2), ("UNANSWERED_BYTES", 100)])
+async def test_a_request_past_those_that_may_wait_is_told_to_come_again(wire, monkeypatch, bound, most):
+    async def wait(word):
+        await released.wait()
+        return word
+
+    monkeypatch.setattr(rpc, bound, most)
+    released = asyncio.Event()
+    wire.peer.answer(ECHO, wait)
+    for number in (1, 2, 3):
+        wire.say(id=number, method="echo", params={"text": "hi"})
+    refusal = await wire.hear()
+    assert (refusal["id"], refusal["error"]["code"]) == (3, rpc.INTERNAL_ERROR)
+    released.set()
+    assert {(await wire.hear())["id"], (await wire.hear())["id"]} == {1, 2}
+    wire.say(id=3, method="echo", params={"text": "hi"})
+    assert "result" in await wire.hear()
+
+
+async def test_a_call_or_an_answer_that_is_too_large_for_a_frame_fails_alone():
+    wire, long = Wire(), Word(text="x" * 200)
+    wire.peer = Peer(wire.outgoing.put, frame_bytes=200)
+    wire.peer.answer(ECHO, echo)
+    async with wire.serving():
+        with pytest.raises(RpcError, match="at most 200 bytes"):
+            await wire.peer.call(ECHO, long)
+        wire.say(id=1, method="echo", params=long.model_dump())
+        assert (await wire.hear())["error"]["code"] == rpc.REFUSED

@@ -53,7 +53,7 @@ async def upload_attachment(call: Call, name: str, query: Upload) -> AttachmentV
     shown = shown_name(query.name)
     with SpooledTemporaryFile(CHUNK_BYTES, dir=str(call.server.settings.data)) as spool:
         size = await _receive(call.request, spool)
-        async with call.turn("converting"):
+        async with call.turn("heavy"):
             media_type, picture = await _examine(spool, shown)
         shape = picture.shape if picture else None
         file = await call.do(attachments.begin_upload, name, shown, media_type, size, shape)

@@ -19,22 +19,42 @@ _PIPELINED = 1_000
 _UNREAD_PONGS = 100
 
 
-def protocols(patience_s: float) -> tuple[type[asyncio.Protocol], type[asyncio.Protocol]]:
+def protocols(
+    patience_s: float, unread_bytes: int = limits.UNREAD_BYTES
+) -> tuple[type[asyncio.Protocol], type[asyncio.Protocol]]:
     """For the `http` and `ws` of Uvicorn's configuration."""
+    shared = _Backlog(unread_bytes)
 
     class Http(_Http):
-        patience = patience_s
+        patience, backlog = patience_s, shared
 
     class Socket(_Socket):
-        patience = patience_s
+        patience, backlog = patience_s, shared
 
     return Http, Socket
+
+
+class _Backlog:
+    """What all clients together have left unread. Past the limit, those that have waited longest are dropped early."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._total = most, 0
+        self._waiting: dict[asyncio.Transport, int] = {}
+
+    def note(self, transport: asyncio.Transport, waiting: int) -> None:
+        self._total += waiting - self._waiting.pop(transport, 0)
+        while self._total > self._most and self._waiting:
+            self._total -= self._waiting.pop(slowest := next(iter(self._waiting)))
+            slowest.abort()
+        if waiting:
+            self._waiting[transport] = waiting
 
 
 class _Impatient(asyncio.Protocol):
     """Drops a client that has taken none of what waits for it. One that is only slow may go on."""
 
     patience: ClassVar[float]
+    backlog: ClassVar[_Backlog]
     transport: asyncio.Transport
     loop: asyncio.AbstractEventLoop
     _unread: asyncio.TimerHandle | None = None
@@ -49,13 +69,14 @@ class _Impatient(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self.backlog.note(self.transport, 0)
         if self._unread:
             self._unread.cancel()
 
     def _expect_reading(self) -> None:
         if self._unread:
             self._unread.cancel()
-        waiting = self.transport.get_write_buffer_size()
+        self.backlog.note(self.transport, waiting := self.transport.get_write_buffer_size())
         self._unread = self.loop.call_later(self.patience, self._check_reading, waiting) if waiting else None
 
     def _check_reading(self, waited: int) -> None:

@@ -43,7 +43,7 @@ async def _chunks(call: Call, heading: Heading, until: int, layout: Layout) -> A
     """The messages up to `until`. Each read checks again that the caller may have them."""
 
     async def work(job: Callable[[], R]) -> R:
-        async with call.turn("converting"):
+        async with call.turn("heavy"):
             return await asyncio.wrap_future(_WORKER.submit(job))
 
     async def read(query: Callable[[Reader, Visit], R]) -> R:

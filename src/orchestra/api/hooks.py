@@ -10,12 +10,13 @@ from orchestra.api.operations import read_body
 from orchestra.api.problems import answer_with_problem
 from orchestra.api.server import server_of
 from orchestra.core import limits
-from orchestra.core.errors import Invalid, TooLarge
+from orchestra.core.errors import Invalid
 from orchestra.core.webhook_bodies import text_of
 
 WITH_HEADER, WITH_PATH = "/hooks", "/hooks/{secret}"
 # The standard header, then those under which senders repeat a delivery by themselves.
 KEY_HEADERS = ("Idempotency-Key", "webhook-id", "X-GitHub-Delivery")
+_TOO_LARGE = f"a post to a webhook holds at most {limits.WEBHOOK_BYTES // 1024} KiB"
 
 
 async def post_to_webhook(request: Request) -> Response:
@@ -24,7 +25,8 @@ async def post_to_webhook(request: Request) -> Response:
     secret = (request.path_params.get("secret") or bearer_token(request) or "").strip()
     async with shares.turn(secret, "authenticating"):
         webhook = await actions.database.read(webhook_with, secret)
-    key, text = _key(request), text_of(await _body(request), request.headers.get("Content-Type", ""))
+    key, body = _key(request), await read_body(request, limits.WEBHOOK_BYTES, _TOO_LARGE)
+    text = text_of(body, request.headers.get("Content-Type", ""))
     try:
         async with shares.turn(secret, "reading"):
             earlier = await actions.database.read(earlier_post, webhook, text, key, actions.clock())
@@ -42,15 +44,6 @@ def _key(request: Request) -> str | None:
     if key and len(key) > limits.WEBHOOK_KEY_CHARS:
         raise Invalid(f"an idempotency key holds at most {limits.WEBHOOK_KEY_CHARS} characters")
     return key
-
-
-async def _body(request: Request) -> bytes:
-    try:
-        if len(body := await read_body(request)) <= limits.WEBHOOK_BYTES:
-            return body
-    except TooLarge:
-        pass
-    raise TooLarge(f"a post to a webhook holds at most {limits.WEBHOOK_BYTES // 1024} KiB")
 
 
 ROUTES = [Route(path, post_to_webhook, methods=["POST"]) for path in (WITH_HEADER, WITH_PATH)]

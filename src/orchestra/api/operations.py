@@ -27,6 +27,9 @@ R = TypeVar("R")
 H = TypeVar("H", bound=Callable[..., Awaitable[Any]])
 
 BYTES = "application/octet-stream"
+# Reading the Markdown of a long message can hold a transaction a hundred times as long as a short one does.
+_LONG_BODY_BYTES = 4 * 1024
+_BODY_LIMIT = f"a request's body holds at most 1 MiB ({limits.BODY_BYTES:,} bytes)"
 
 
 class _Numbered(BaseModel):
@@ -40,6 +43,7 @@ class Call:
     caller: Caller
     status: int
     is_a_stop: bool = False
+    has_a_long_body: bool = False
 
     def admit(self, *, as_feed: bool = False) -> None:
         """Counts it against the caller's share until it has been answered. A stop is never refused."""
@@ -51,7 +55,8 @@ class Call:
 
     def turn(self, work: Work) -> AbstractAsyncContextManager[None]:
         """Around any work on a thread that everyone shares. A stop does not wait behind its caller's other work."""
-        return self.server.shares.turn(self.caller.handle, "stopping" if self.is_a_stop else work)
+        work = "stopping" if self.is_a_stop else "heavy" if self.has_a_long_body else work
+        return self.server.shares.turn(self.caller.handle, work)
 
     async def read(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         async with self.turn("reading"):
@@ -101,7 +106,8 @@ class Operation:
             if self.query:
                 arguments["query"] = validated(self.query, dict(request.query_params))
             if self.body:
-                arguments["body"] = validated(self.body, await _json_body(request))
+                call.has_a_long_body = len(body := await read_body(request)) > _LONG_BODY_BYTES
+                arguments["body"] = validated(self.body, _json(body))
         except Invalid:
             # An outsider gets 404 whatever they send.
             if channel := request.path_params.get("name"):
@@ -145,24 +151,24 @@ def wants_a_stream(request: Request) -> bool:
     return "text/event-stream" in request.headers.get("Accept", "").lower()
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, most: int = limits.BODY_BYTES, refusal: str = _BODY_LIMIT) -> bytes:
     """Starlette's own limit would answer in plain text, without naming the limit."""
-    too_large = TooLarge(f"a request's body holds at most 1 MiB ({limits.BODY_BYTES:,} bytes)")
-    if int(request.headers.get("Content-Length", 0)) > limits.BODY_BYTES:
+    too_large = TooLarge(refusal)
+    if int(request.headers.get("Content-Length", 0)) > most:
         raise too_large
     body = bytearray()
     try:
         async for chunk in request.stream():
             body += chunk
-            if len(body) > limits.BODY_BYTES:
+            if len(body) > most:
                 raise too_large
     except ClientDisconnect:
         raise Invalid("the body was cut short") from None
     return bytes(body)
 
 
-async def _json_body(request: Request) -> object:
+def _json(body: bytes) -> object:
     try:
-        return from_json((await read_body(request)).decode("utf-8-sig").strip() or "{}", allow_inf_nan=False)
+        return from_json(body.decode("utf-8-sig").strip() or "{}", allow_inf_nan=False)
     except ValueError as error:
         raise Invalid(f"the body is not valid JSON: {error}") from None

@@ -14,12 +14,12 @@ from typing import Literal
 
 from orchestra.core.errors import Throttled
 
-Work = Literal["authenticating", "reading", "writing", "converting", "stopping"]
+Work = Literal["authenticating", "reading", "writing", "heavy", "stopping"]
 Holding = Literal["requests in progress", "live feeds open"]
 
 # Reads get half of the database's threads. Writes get more, since SQLite commits those that wait together.
-# Exports and pictures are converted on a thread each.
-AT_ONCE: dict[Work, int] = {"authenticating": 2, "reading": 2, "writing": 8, "converting": 1, "stopping": 2}
+# Heavy work is an export, a picture, or whatever came with a long body.
+AT_ONCE: dict[Work, int] = {"authenticating": 2, "reading": 2, "writing": 8, "heavy": 1, "stopping": 2}
 
 
 @dataclass

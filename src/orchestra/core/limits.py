@@ -6,6 +6,11 @@ BODY_BYTES = 1024 * 1024
 # A tab sends nothing on its socket.
 TAB_FRAME_BYTES = 4 * 1024
 HOST_FRAME_BYTES = 16 * 1024 * 1024
+# Both databases take this many values in one statement.
+HOST_GENERATIONS = 16_000
+CALL_ID_CHARS = 300
+# What one server keeps for all the clients that are slow to read.
+UNREAD_BYTES = 256 * 1024 * 1024
 ATTACHMENT_BYTES = 25 * 1024 * 1024
 ATTACHMENTS = 10
 ATTACHMENT_NAME_CHARS = 255
