@@ -12,14 +12,14 @@ from orchestra.protocol.history import Response, ToolCall
 from orchestra.protocol.messages import Usage
 
 TOOLS = {
-    "dispatch": 12,
+    "dispatch": 25,
     "shell": 2,
-    "background": 4,
-    "monitor": 2,
+    "background": 5,
+    "monitor": 3,
     "wait_for_job": 3,
-    "job": 2,
+    "job": 3,
     "ask_human": 1,
-    "set_status": 1,
+    "set_status": 0.5,
     "read_transcript": 0.5,
     "task_close": 0.2,
 }
@@ -62,7 +62,8 @@ class Agent:
         for step in range(_STEPS + 1):
             turn.write(self._said("draft"))
             await self._think(turn)
-            if chance.is_calm or step == _STEPS or chance.random() > (0.6 if self._role == "secretary" else 0.4):
+            eagerness = 0.8 if self._role == "secretary" and not step else self._world.tool_use / (1 + step / 2)
+            if chance.is_calm or step == _STEPS or chance.random() > eagerness:
                 break
             name, arguments = self._choose_call(turn.wake.turn)
             call = ToolCall(id=f"call-{turn.wake.attempt}-{step}", name=name, arguments=json.dumps(arguments))

@@ -13,7 +13,7 @@ FAULTS = {
     "a commit fails": 0.02,
     "a commit's answer is lost": 0.03,
     "the server is killed as it commits": 0.012,
-    "a human's answer is lost": 0.2,
+    "a human's answer is lost": 0.12,
     "a runner dies": 0.1,
     "a model fails": 0.1,
     "a model hangs": 0.08,

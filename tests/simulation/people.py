@@ -27,6 +27,7 @@ DEEDS = {
     "change_budget": 1.2,
     "close": 0.3,
 }
+_ENDING_WORK = ("stop_channel", "stop_agent", "stop_turn", "change_roster", "change_mode", "close")
 
 
 class People:
@@ -35,6 +36,9 @@ class People:
     def __init__(self, world):
         self._world, self._chance, self._record = world, world.chance, world.record
         self._deeds = self._chance.some(DEEDS, always=("send", "decide"))
+        # Where work is always being stopped, it never gets far.
+        if self._chance.random() < 0.5:
+            self._deeds = {name: weight / (4 if name in _ENDING_WORK else 1) for name, weight in self._deeds.items()}
 
     async def open_channel(self, name):
         chance = self._chance
@@ -45,7 +49,7 @@ class People:
             mode=chance.choice(("open", "secretary")),
             secretary="a",
             backstage=chance.choice(("owner", "owner", "owner", "members")),
-            max_chain_turns=chance.choice((1, 2, 3, 4, 6)),
+            max_chain_turns=chance.choice((1, 2, 3, 4, 6, 8)),
         )
         while name not in self._record.channels:
             await self._try(channels.create_channel, OWNER, spec)

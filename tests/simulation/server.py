@@ -21,7 +21,7 @@ from orchestra.protocol.rpc import LinkClosed
 
 HOST_TIMEOUT_S = 2.5
 # No agent here is a coding agent. It only sets how often the long limits are looked at.
-_CODING_TURN_S = 12
+_CODING_TURN_S = 6
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,9 @@ class Store:
         self._driver = self.connection.connection.driver_connection
         self._is_sqlite = engine.name == "sqlite"
         self._sequences = [] if self._is_sqlite else self._driver.execute(_SEQUENCES).fetchall()
+        if self._is_sqlite:
+            # Or what a savepoint would undo goes to a temporary file.
+            self._driver.execute("PRAGMA temp_store=MEMORY")
 
     @contextmanager
     def for_one_history(self):

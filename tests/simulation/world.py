@@ -15,7 +15,7 @@ from simulation.server import HOST_TIMEOUT_S, Server
 from orchestra.feed.promises import breaches
 
 _EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
-_DEEDS = (6, 16)
+_DEEDS = (4, 12)
 _SETTLING_S = 60
 
 
@@ -25,7 +25,8 @@ class World:
         self.record = Record()
         self.judge = Judge(self)
         self.tools = chance.some(TOOLS, always=("dispatch", "set_status"))
-        self.thinking_s = chance.choice((0.03, 0.1, 0.3))
+        self.thinking_s = chance.choice((0.03, 0.1, 0.2))
+        self.tool_use = chance.choice((0.15, 0.5, 0.7))
         self.cluster, self.is_clustered = Cluster(loop, chance), chance.random() < 0.35
         self.servers = [None] * (2 if self.is_clustered else 1)
         self._people = People(self)
@@ -48,16 +49,20 @@ class World:
         for name in ("one", "two")[: chance.choice((1, 1, 1, 2))]:
             await self._people.open_channel(name)
         channels = list(self.record.channels.values())
-        upsets, pace_s = chance.some(UPSETS), chance.choice((0.05, 0.15, 0.3))
+        upsets, pace_s = chance.some(UPSETS), chance.choice((0.05, 0.2, 0.5))
         upsets["a node loses the database"] *= self.is_clustered
         async with asyncio.TaskGroup() as deeds:
             deeds.create_task(self._people.send(channels[0]))
             for _ in range(chance.randint(*_DEEDS)):
                 await asyncio.sleep(chance.about(pace_s))
                 deeds.create_task(self._people.act(chance.choice(channels)))
-                if upset := chance.weighted(upsets | {None: 60}):
+                if upset := chance.weighted(upsets | {None: 45}):
                     self.loop.call_later(chance.about(pace_s), self._upset, upset)
             await asyncio.sleep(chance.about(pace_s))
+            # Left to itself, this would hardly ever meet a dispatch that waits for a job.
+            if upsets["half an hour passes"] and self._a_job_holds_a_dispatch():
+                self._upset("half an hour passes")
+                await asyncio.sleep(2)
             chance.trace("* the faults end")
             chance.is_calm = True
             self.calm.set_result(None)
@@ -90,6 +95,9 @@ class World:
                 process = (machine if upset == "a host freezes" else server).process
                 process.freeze()
                 self.loop.call_later(chance.uniform(0, 2 * HOST_TIMEOUT_S), process.thaw)
+
+    def _a_job_holds_a_dispatch(self):
+        return any(job.state == "running" and job.channel.secretary for job in self.record.jobs.values())
 
     async def _settle(self):
         deadline = self.loop.now + _SETTLING_S
