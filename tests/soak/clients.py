@@ -14,7 +14,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import WebSocketException
 
 from soak import model
-from soak.cluster import POOL
+from soak.cluster import POOL, until
 from support import stand_in_agent
 
 # Shorter than the longest freeze, so that a request is sent again while its first copy still waits in the server.
@@ -44,6 +44,7 @@ class Record:
 class Clients:
     def __init__(self, url, token):
         self.url, self.record, self._numbers = url, Record(), itertools.count(1)
+        self._dispatches = Counter()
         options = {"timeout": _TIMEOUT_S, "trust_env": False}
         self._api = httpx2.AsyncClient(
             base_url=f"{url}/api/v1", headers={"Authorization": f"Bearer {token}"}, **options
@@ -138,6 +139,8 @@ class Clients:
 
     async def work(self, channel, pace, random, is_over):
         while not is_over.is_set():
+            # The builder takes one dispatch at a time, and on a slow machine would fall ever further behind.
+            await until(lambda: channel != "office" or self._dispatches["opened"] - self._dispatches["ended"] < 4)
             await self.say(channel, twice=random.random() < 0.1, steer=channel == "ask" and random.random() < 0.2)
             rest_s = random.uniform(0, 2) / (pace * SHARES[channel])
             if channel in ("stops", "loop"):
@@ -164,7 +167,9 @@ class Clients:
             with suppress(httpx2.TransportError):
                 async with self._api.stream("GET", f"/channels/{channel}/events", headers=headers, timeout=60) as feed:
                     async for line in feed.aiter_lines():
-                        events += [json.loads(line[6:])] if line.startswith("data: ") else []
+                        if line.startswith("data: "):
+                            events.append(event := json.loads(line.removeprefix("data: ")))
+                            self._dispatches[event["kind"].partition("dispatch.")[2]] += 1
             await asyncio.sleep(_AGAIN_S)
 
     async def open_page(self):

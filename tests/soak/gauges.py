@@ -8,6 +8,7 @@ import os
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -16,8 +17,8 @@ import psutil
 from orchestra.host import generation_folders
 from orchestra.host.jobs import journal
 
-# How far a reading may rise. Pools of connections and threads fill as they are needed, and so do caches.
-SLACK = {"MiB": 8, "descriptors": 10, "threads": 6, "processes": 8, "files": 12, "generation folders": 2}
+# How far a level may rise twice running. Pools and caches fill as they are needed, and libraries load late, once.
+SLACK = {"MiB": 3, "descriptors": 3, "threads": 2, "processes": 3, "files": 4, "generation folders": 0}
 _FEWEST_READINGS = 12
 
 
@@ -25,16 +26,15 @@ _FEWEST_READINGS = 12
 class Trend:
     subject: str
     unit: str
-    # The medians of the second and last third of the readings. The first is for warming up.
-    before: float
-    after: float
+    # The median of each quarter of the readings but the first, which is for warming up.
+    levels: list[float]
 
     @property
     def is_flat(self):
-        return self.after - self.before <= SLACK[self.unit]
+        return any(after - before <= SLACK[self.unit] for before, after in pairwise(self.levels))
 
     def __str__(self):
-        return f"{self.subject}: {self.before:.0f} then {self.after:.0f} {self.unit}"
+        return f"{self.subject}: {', '.join(f'{level:.0f}' for level in self.levels)} {self.unit}"
 
 
 class Gauges:
@@ -71,7 +71,7 @@ class Gauges:
 
     def trends(self):
         return [
-            Trend(*key, median(values[(third := len(values) // 3) : 2 * third]), median(values[2 * third :]))
+            Trend(*key, [median(values[len(values) * part // 4 : len(values) * (part + 1) // 4]) for part in (1, 2, 3)])
             for key, values in self._readings.items()
             if len(values) >= _FEWEST_READINGS
         ]

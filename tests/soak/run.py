@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import sys
 import time
 import traceback
@@ -141,6 +142,7 @@ class Soak:
         await self._check()
         for service in filter(None, [*cluster.servers, *cluster.pool, cluster.postgres]):
             self._findings += [f"{service.name} ended by itself, with {code}" for code in service.deaths]
+        self._findings += [f"{line}, in {log.name}" for log in cluster.logs.glob("*.log") for line in _crashes_in(log)]
         with suppress(TimeoutError):
             await asyncio.wait_for(until(lambda: not _left_over()), 10)
         self._findings += [f"a process of stopped work is left: {each}" for each in _left_over()]
@@ -201,6 +203,11 @@ class Soak:
 
     def _random(self, purpose):
         return Random(f"{self._seed} {purpose}")
+
+
+def _crashes_in(log):
+    """An outage is logged as a warning. An error with a traceback is a fault of ours, even if nothing was lost."""
+    return dict.fromkeys(re.findall(r" ((?:ERROR|CRITICAL) .*)\nTraceback", log.read_text(errors="replace")))
 
 
 def _left_over():
