@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import logging
+import math
 import re
 from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import suppress
@@ -212,6 +213,13 @@ class Peer:
 
 
 def _parsed(frame: str | bytes) -> object:
-    """What a model wrote may break off within a character. That must not be why its report can never be stored."""
+    """Mends what Python's JSON allows and no database stores, since a report that fails is resent for ever."""
     text = frame if isinstance(frame, str) else frame.decode()
-    return json.loads(_ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text))
+    return _DECODER.decode(_ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text))
+
+
+def _finite(number: str) -> float | None:
+    return value if math.isfinite(value := float(number)) else None
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
