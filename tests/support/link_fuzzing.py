@@ -21,7 +21,9 @@ REAL = object()
 _KNOWN_LATER = {"generation", "turn", "attempt", "number", "key", "card", "job", "attachment", "project"}
 # Random, since PostgreSQL compresses a key before it finds it too long for an index.
 LONG = "".join(chr(0x4E00 + pow(7, place, 20_011)) for place in range(4_000))
-TEXTS = st.sampled_from(["a", "b", "a", "", " ", "PASS", "@a @sam @you", "a\0", "\ud83d", "😀", LONG, "x" * 100_001])
+_TEXTS = ["a", "b", "a", "", " ", "PASS", "@a @sam @you", "a\0", "\ud83d", "😀", LONG, "x" * 100_001]
+# By their places, or Hypothesis would spell them all out whenever it names a strategy.
+TEXTS = st.integers(0, len(_TEXTS) - 1).map(lambda place: _TEXTS[place])
 NUMBERS = st.sampled_from([1, 2, 0, 3, 2**31, 2**40 - 1, 2**63 - 1, 2**63, -1])
 JSON = st.recursive(
     st.none() | st.booleans() | NUMBERS | st.floats() | TEXTS,
