@@ -20,7 +20,7 @@ def programs():
 
 
 class Postgres:
-    def __init__(self, port, control):
+    def __init__(self, port, control=None):
         self.port, self._control = port, control
         self._base = f"postgresql://orchestra@127.0.0.1:{port}"
         self._numbers = itertools.count()

@@ -1,0 +1,136 @@
+"""The rules by which nodes share hosts, drafts and notices."""
+
+import asyncio
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestra.actions import accounts, hosts
+from orchestra.actions.hosts import Line
+from orchestra.core.masking import Masks
+from orchestra.core.parcels import PIECE_CHARS, Parcels, pieces_of
+from orchestra.feed.access import digest
+from orchestra.feed.drafts import Draft, Drafts
+from orchestra.orchestrator.lull import Lull
+from orchestra.orchestrator.node import Node
+from orchestra.orchestrator.switchboard import Switchboard
+from orchestra.orchestrator.watcher import Watcher
+from orchestra.store.directory import Host, Token
+from support.stage import HOST
+
+HERE, THERE = 1, 2
+DRAFT = Draft(channel_id=1, turn=1, attempt=1, generation=1, agent="a", lane="front")
+
+
+def arrive(stage, node, number):
+    stage.do(hosts.host_arrived, HOST, "local", "boot", {stage.turn("a").generation_id}, line=Line(node, number))
+
+
+@pytest.fixture
+def node(stage):
+    """It leads, while the host works on a turn through another node."""
+    stage.open("a").say("go")
+    arrive(stage, THERE, 10)
+    node = Node()
+    node.id, node.present = HERE, {HERE, THERE}
+    return node
+
+
+@pytest.fixture
+def after(stage, node):
+    """Lets time pass for the node, and returns the turn's state."""
+    watcher = Watcher(stage.actions, Switchboard(stage.actions, 15, node))
+
+    def after(seconds):
+        stage.wait(seconds)
+        asyncio.run(watcher.tick(seconds))
+        return stage.turns[0].removeprefix("a ")
+
+    return after
+
+
+def test_a_host_on_another_node_is_that_nodes_to_watch_even_while_it_drains(stage, after):
+    assert after(60) == "active"
+    stage.do(hosts.host_is_leaving, HOST, 10)
+    assert after(60) == "active"
+    stage.do(hosts.host_link_dropped, HOST, 10)
+    assert [after(15), after(1)] == ["active", "queued"]
+
+
+@pytest.mark.parametrize(("stuck", "patience_s"), [(set(), 15), ({THERE}, 45)])
+def test_the_host_of_a_dead_node_has_one_timeout_to_move_and_of_a_frozen_node_three(
+    stage, node, after, stuck, patience_s
+):
+    node.present, node.stuck = {HERE}, stuck
+    assert after(0) == "active"
+    assert not stage.rows(Host, connected=True)
+    assert [after(patience_s - 1), after(2)] == ["active", "queued"]
+
+
+def test_silence_starts_again_with_each_link(stage, after):
+    stage.do(hosts.host_link_dropped, HOST, 10)
+    after(14)
+    arrive(stage, THERE, 11)
+    stage.do(hosts.host_link_dropped, HOST, 11)
+    assert after(14) == "active"
+
+
+def test_only_the_node_that_leads_keeps_deadlines_and_from_when_it_leads(stage, node, after):
+    node.leads = False
+    stage.stop()
+    assert after(60) == "interrupted"
+    node.leads = True
+    assert [after(4), after(1)] == ["interrupted", "aborted"]
+
+
+def test_a_late_word_about_an_older_link_changes_nothing(stage, node):
+    arrive(stage, HERE, 11)
+    stage.do(hosts.host_link_dropped, HOST, 10)
+    stage.do(hosts.host_left, HOST, 10, said_goodbye=False)
+    assert (stage.turns, [host.node for host in stage.rows(Host, connected=True)]) == (["a active"], [HERE])
+
+
+def test_a_node_mends_a_row_that_names_a_link_which_it_does_not_have(stage, after):
+    arrive(stage, HERE, 11)
+    after(0)
+    assert not stage.rows(Host, connected=True)
+
+
+def test_a_nodes_new_local_token_replaces_its_own_and_no_other_nodes(stage):
+    _, _, *kept = [stage.do(accounts.renew_local_host_token, folder) for folder in ("", "one", "two", "one")]
+    assert {token.digest for token in stage.rows(Token, kind="local-host")} == set(map(digest, kept))
+
+
+def test_a_lull_ends_with_a_commit_when_something_is_due_and_when_the_clock_goes_back(stage):
+    lull = Lull(stage.actions)
+    for end in (lambda: asyncio.run(stage.actions.do(lambda _: None)), lambda: stage.wait(2), lambda: stage.wait(-2)):
+        assert lull.is_over()
+        lull.begin(None, stage.now + timedelta(seconds=3))
+        stage.wait(1)
+        assert not lull.is_over()
+        end()
+        assert lull.is_over()
+
+
+def test_a_draft_takes_no_text_from_an_older_link_or_past_a_gap():
+    drafts = Drafts()
+    assert not drafts.copy(replace(DRAFT, link=2, text="end"), 6)
+    assert drafts.copy(replace(DRAFT, link=2, text="start "), 0)
+    assert drafts.copy(replace(DRAFT, link=2, text="end"), 6)
+    assert not drafts.copy(replace(DRAFT, link=1, text="stale"), 0)
+    assert not drafts.write(drafts.get(1), 0, "stale", Masks(), link=1)
+    assert not drafts.copy(replace(DRAFT, link=3, text="another's end"), 6)
+    assert drafts.text(1, attempt=1) == "start end"
+
+
+@given(st.lists(st.integers(1, 3) | st.sampled_from([PIECE_CHARS - 1, PIECE_CHARS, PIECE_CHARS + 1]), min_size=1))
+def test_a_parcel_of_any_length_fits_notices_and_arrives_whole(lengths):
+    parcels, sender = Parcels(), 2**31 - 1
+    text = "".join(" x"[place % 2] * length for place, length in enumerate(lengths))
+    pieces = pieces_of(sender, text)
+    # PostgreSQL would fold two that are alike into one.
+    assert max(map(len, pieces)) < 8_000 and len(set(pieces)) == len(pieces)
+    assert list(map(parcels.add, pieces)) == [*[None] * (len(pieces) - 1), (sender, text)]
