@@ -74,7 +74,9 @@ class Presence:
                 presence = cls(connections[0], connections[1], node, patience_s)
                 stack.callback(lambda: presence._watchdog.cancel())
                 await presence._join(key_mark)
-                presence._loop.add_reader(descriptor := presence._ear.fileno(), presence._read, hear)
+                # libpq closes its own when the connection breaks, and that number may be another socket's at once.
+                stack.callback(os.close, descriptor := os.dup(presence._ear.fileno()))
+                presence._loop.add_reader(descriptor, presence._read, descriptor, hear)
                 stack.callback(presence._loop.remove_reader, descriptor)
                 yield presence
         except psycopg.Error as error:
@@ -119,10 +121,9 @@ class Presence:
             self.lost.set()
             raise _outage(error) from None
 
-    def _read(self, hear: Callable[[str], None]) -> None:
+    def _read(self, descriptor: int, hear: Callable[[str], None]) -> None:
         """Straight from libpq, since psycopg's own generator wakes ten times a second."""
         connection = self._ear.pgconn
-        descriptor = connection.socket
         try:
             connection.consume_input()
         except psycopg.Error:
