@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
 from orchestra.core.errors import Unavailable
+from orchestra.core.parcels import pieces_of
 from orchestra.store.engine import only_server
 from orchestra.store.prepared import Prepared
 from orchestra.store.rows import Reader, Transaction
@@ -105,6 +106,12 @@ def notify_everyone(db: Transaction, payloads: Iterable[str]) -> None:
     cursor = db.connection.connection.cursor()
     for payload in payloads:
         _notify(db.connection.dialect).run(cursor, [payload])
+
+
+def nudge_nodes(db: Transaction) -> None:
+    """For a command: a parcel with no rings, from no node, has every node look at what has changed."""
+    if db.connection.dialect.name == "postgresql":
+        notify_everyone(db, pieces_of(0, "[]"))
 
 
 def _admit(connection: sa.Connection, mark: int) -> None:
