@@ -52,7 +52,7 @@ class Response(Wire):
 
 class ToolResult(Wire):
     kind: Literal["tool_result"] = "tool_result"
-    call_id: str
+    call_id: Text
     name: str
     text: str
     is_error: bool = False
