@@ -81,18 +81,19 @@ def _tick(first: Token) -> None:
 
 def _with_mentions(tokens: list[Token], mentionable: Collection[str]) -> Iterator[Token]:
     spellings = [spelling(token) for token in tokens]
-    found = ((start, resolve(name, mentionable)) for name, start, _ in scan("".join(spellings)))
+    prose = "".join(spellings)
+    found = ((start, resolve(name, mentionable)) for name, start, _ in scan(prose))
     spans = [(start, start + 1 + len(handle)) for start, handle in found if handle in mentionable][::-1]
-    offset = 0
+    # A handle with an escape in it, such as `@a\_b`, lies across several tokens.
+    done = offset = 0
     for token, spelled in zip(tokens, spellings, strict=True):
         begin, offset = offset, offset + len(spelled)
-        done = 0
         while spans and spans[-1][0] < offset:
-            start, end = (position - begin for position in spans.pop())
-            yield Token("text", "", 0, content=spelled[done:start])
-            yield Token("mention", "", 0, content=spelled[start:end])
+            start, end = spans.pop()
+            yield Token("text", "", 0, content=prose[max(begin, done) : start])
+            yield Token("mention", "", 0, content=prose[start:end])
             done = end
-        yield Token("text", "", 0, content=spelled[done:]) if done else token
+        yield Token("text", "", 0, content=prose[done:offset]) if done > begin else token
 
 
 def _mention(_: RendererHTML, tokens: Sequence[Token], index: int, options: OptionsDict, env: EnvType) -> str:
