@@ -72,7 +72,8 @@ class Workbench:
         self.attachments = Attachments(order, self.workspace, self.workspace_inside, link)
         self._order = order
         self._endpoint = endpoint
-        self._token = secrets.token_urlsafe(32)
+        # A stream holds back an ending that could begin it. By chance, that would be the last letter of some words.
+        self._token = f"_{secrets.token_urlsafe(32)}"
         self.redactor = Redactor([self._token, *configured_secrets(order)])
         self._context = Context(self.folder.path, order, link)
         homes = self.data / "mcp-homes" / order.channel / order.agent
