@@ -29,7 +29,9 @@ def channel_folder(data: Path, agent: str, channel: str) -> Path:
 
 
 def remember_program(data: Path, agent: str, runner: AcpRunner) -> None:
-    write_whole(data / ROOT / agent / "program.json", runner.model_dump_json(include={"kind", "preset", "command"}))
+    """Only `orchestra login` reads it, so no turn fails for it."""
+    with suppress(OSError):
+        write_whole(data / ROOT / agent / "program.json", runner.model_dump_json(include={"kind", "preset", "command"}))
 
 
 def remembered_program(data: Path, agent: str) -> AcpRunner | None:

@@ -90,8 +90,11 @@ class CodingAgent:
         order, settings, bench = self._order, self._settings, self._bench
         home = homes.home_of(bench.data, order.agent)
         homes.remember_program(bench.data, order.agent, settings)
-        setup = Setup(bench, home, self._folder, configured(settings), order.preamble)
-        self._dialect.prepare(setup)
+        try:
+            setup = Setup(bench, home, self._folder, configured(settings), order.preamble)
+            self._dialect.prepare(setup)
+        except OSError as error:
+            raise TurnFailed(f"its host cannot write to its data folder: {error.strerror}") from None
         command = acp_command(settings)
         try:
             process = await bench.spawn(command, home=home, env=setup.env, binds=setup.binds, line_bytes=LINE_BYTES)

@@ -1,11 +1,14 @@
 """What the host knows of an agent's ACP session in one channel."""
 
+import logging
 from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from orchestra.host.whole_files import write_whole
+
+log = logging.getLogger(__name__)
 
 
 class Session(BaseModel):
@@ -33,7 +36,11 @@ class SessionFile:
         return None
 
     def write(self, session: Session) -> None:
-        write_whole(self._path, session.model_dump_json())
+        """A full disk must not cost the reply. A record that is behind is also what a crash leaves."""
+        try:
+            write_whole(self._path, session.model_dump_json())
+        except OSError as error:
+            log.warning("Cannot write %s: %s. The session goes on.", self._path, error)
 
     def forget(self) -> None:
         self._path.unlink(missing_ok=True)
