@@ -13,11 +13,17 @@ from orchestra.protocol.messages import ToolOffer
 from orchestra.schemas import tool_arguments as takes
 
 
-class _WithoutTitles(GenerateJsonSchema):
-    """Titles repeat the names, and every request would pay for them."""
+class _Terse(GenerateJsonSchema):
+    """Every request pays for these schemas. Titles repeat the names, and to leave a value out is as good as null."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def nullable_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        return super().default_schema(schema) if schema.get("default") else self.generate_inner(schema["schema"])
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,10 @@ class Tool:
 
     @cached_property
     def offer(self) -> ToolOffer:
-        parameters = self.arguments.model_json_schema(schema_generator=_WithoutTitles)
+        parameters = self.arguments.model_json_schema(schema_generator=_Terse)
         del parameters["title"]
+        # A class's docstring is for those who read the code.
+        parameters.pop("description", None)
         return ToolOffer(name=self.name, description=self.description, parameters=parameters)
 
 
