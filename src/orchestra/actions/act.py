@@ -15,6 +15,7 @@ from orchestra.settings import Settings
 from orchestra.store.database import Database
 from orchestra.store.directory import Installation
 from orchestra.store.engine import open_data
+from orchestra.store.nodes import nudge_nodes
 from orchestra.store.rows import Reader, Transaction
 from orchestra.store.vault import Vault, secret_of
 from orchestra.text.preambles import Preambles
@@ -113,6 +114,7 @@ class Actions:
             act = self._act(db)
             installation = act.lock_directory()
             db.update(installation, outside_writes=installation.outside_writes + 1)
+            nudge_nodes(db)
             return action(act, *args, **kwargs)
 
         return self.database.write(change).result()
