@@ -33,6 +33,9 @@ def report_call(act: Act, host: str, report: CallReport) -> CallAnswer:
                 go_on=False, result=ToolResult(call_id=call.id, name=call.name, text=_OVER, is_error=True)
             )
         room, turn = reported.room, reported.turn
+        if len(call.id) > limits.CALL_ID_CHARS:
+            text = f"Refused: a call's id holds at most {limits.CALL_ID_CHARS} characters."
+            return CallAnswer(go_on=True, result=ToolResult(call_id=call.id, name=call.name, text=text, is_error=True))
         use = _use(room, turn, call.id) or _record(room, turn, call.id, call.name, call.arguments)
         if use.result is not None:
             return _answer(room, turn, use)

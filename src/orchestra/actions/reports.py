@@ -54,6 +54,9 @@ def report_step(act: Act, host: str, report: StepReport) -> Ack:
         if turn.requests >= limits.REQUESTS_PER_TURN:
             ending.fail(room, turn, f"it reached the limit of {limits.REQUESTS_PER_TURN} model requests in one turn")
             return Ack(go_on=False)
+        if not _are_new(room, turn, [call.id for call in response.calls]):
+            ending.fail(room, turn, "its runner gave a tool call an id that is too long, or not its own")
+            return Ack(go_on=False)
         narrate(room, turn, response.text)
         remember(room, turn, response)
         _count_response(room, turn)
@@ -102,6 +105,13 @@ def may_ask_again(room: Room, turn: Turn) -> bool:
         ending.fail(room, turn, f"it needed another model request, and {budget.name} is spent")
         return False
     return True
+
+
+def _are_new(room: Room, turn: Turn, call_ids: list[str]) -> bool:
+    return len(set(call_ids)) == len(call_ids) and not any(
+        len(each) > limits.CALL_ID_CHARS or room.db.first(ToolUse, turn_id=turn.id, attempt=turn.attempt, call_id=each)
+        for each in call_ids
+    )
 
 
 def _end(reported: Reported, report: EndReport) -> None:

@@ -34,8 +34,10 @@ from orchestra.text import prompts
 _HISTORY, _USES = table_of(HistoryEntry), table_of(ToolUse)
 _ARGUMENT_CHARS = 2_000
 _REPLAY = prompts.replay([], [], []).partition("\n")[0]
-# Results can be long, so none is loaded.
-_SAID = sa.select(_HISTORY).where(_HISTORY.c.content["kind"].as_string() != "tool_result").order_by(_HISTORY.c.id)
+# Results can be long, so none is loaded. They are told by how they begin, since PostgreSQL cannot look into JSON that
+# has a NUL anywhere, as a model's signed reasoning may.
+_IS_A_RESULT = sa.cast(_HISTORY.c.content, sa.Text).startswith('{"kind":"tool_result"', autoescape=True)
+_SAID = sa.select(_HISTORY).where(~_IS_A_RESULT).order_by(_HISTORY.c.id)
 _BRIEF: dict[str, Any] = {
     "arguments": sa.func.substr(_USES.c.arguments, 1, _ARGUMENT_CHARS),
     "result": sa.func.substr(_USES.c.result, 1, 0),

@@ -9,8 +9,9 @@ answered; the server answers a repeat without acting on it again.
 
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, field_validator
 
+from orchestra.core import limits
 from orchestra.core.words import Checkouts, Lane, Sandboxing
 from orchestra.protocol.history import Entry, Response, Summary, Text, ToolCall, ToolResult, Wire
 from orchestra.protocol.programs import McpServer
@@ -34,7 +35,7 @@ class Hello(Wire):
     protocol: str = Field(description="Another major version is refused")
     host_id: str = Field(pattern=r"^[\w-]{1,64}$", description="Kept in the host's folder")
     boot_id: str = Field(pattern=r"^[\w-]{1,64}$", description="New for each run of the host program")
-    generations: list[Id] = Field(description="Those that the host still holds")
+    generations: list[Id] = Field(max_length=limits.HOST_GENERATIONS, description="Those that the host still holds")
     sandbox: Sandboxing = "missing"
     runs_jobs: bool = False
     presets: list[Annotated[str, Field(pattern=r"^[\w-]{1,32}$")]] = Field(
@@ -106,6 +107,12 @@ class Usage(Wire):
     cached_tokens: Tokens | None = None
     reasoning_tokens: Tokens | None = None
     cost_usd: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+    @field_validator("cost_usd")
+    @classmethod
+    def _absurd_is_unknown(cls, cost: float | None) -> float | None:
+        """A provider names it, and a few of the largest would make every sum of spending overflow."""
+        return cost if cost is None or cost <= 10**9 else None
 
 
 class Report(Attempt):
