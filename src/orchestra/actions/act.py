@@ -66,7 +66,7 @@ class Actions:
     def open(cls, settings: Settings) -> "Actions":
         """Close its `database` when done."""
         url = settings.database_url.get_secret_value() if settings.database_url else None
-        engine = open_data(settings.data, url)
+        engine = open_data(settings.data, url, copy_first=settings.backup_before_upgrade)
         secret = settings.secret_key.get_secret_value() if settings.secret_key else secret_of(settings.data)
         preambles = Preambles(settings.preambles or settings.data / "preambles")
         return cls(Database(engine), Vault(secret), preambles, timedelta(seconds=settings.approval_timeout))
