@@ -79,9 +79,9 @@ class People:
 
     async def call_the_roll(self, channel, agents):
         """Gives each a turn, with which it hears whatever was kept for its next."""
-        if not channel.is_open:
+        while not channel.is_open:
             await self._try(closing.reopen_channel, OWNER, channel.name)
-        if not channel.agents >= set(agents) or (channel.secretary and agents != [channel.secretary]):
+        while not channel.agents >= set(agents) or (channel.secretary and agents != [channel.secretary]):
             await self._change(channel, agents=AGENTS, mode="open")
         await self._post(channel, OWNER, agents)
 
