@@ -1,4 +1,4 @@
-"""Lighten a hand-off."""
+"""Add summaries."""
 
 import sqlalchemy as sa
 from alembic import op
