@@ -15,6 +15,7 @@ from orchestra.settings import Settings
 from orchestra.store.database import Database
 from orchestra.store.directory import Installation
 from orchestra.store.engine import open_data
+from orchestra.store.nodes import nudge_nodes
 from orchestra.store.rows import Reader, Transaction
 from orchestra.store.vault import Vault, secret_of
 from orchestra.text.preambles import Preambles
@@ -65,7 +66,7 @@ class Actions:
     def open(cls, settings: Settings) -> "Actions":
         """Close its `database` when done."""
         url = settings.database_url.get_secret_value() if settings.database_url else None
-        engine = open_data(settings.data, url)
+        engine = open_data(settings.data, url, copy_first=settings.backup_before_upgrade)
         secret = settings.secret_key.get_secret_value() if settings.secret_key else secret_of(settings.data)
         preambles = Preambles(settings.preambles or settings.data / "preambles")
         return cls(Database(engine), Vault(secret), preambles, timedelta(seconds=settings.approval_timeout))
@@ -113,6 +114,7 @@ class Actions:
             act = self._act(db)
             installation = act.lock_directory()
             db.update(installation, outside_writes=installation.outside_writes + 1)
+            nudge_nodes(db)
             return action(act, *args, **kwargs)
 
         return self.database.write(change).result()
