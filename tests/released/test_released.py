@@ -7,30 +7,27 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-from alembic import command
 
-from orchestra.actions import deciding
+from orchestra.actions import deciding, hosts, removing
 from orchestra.actions.agent_secrets import credentials_of
+from orchestra.backups.restoring import restore
 from orchestra.feed.inbox import items_after
+from orchestra.feed.promises import breaches
+from orchestra.feed.search import search
 from orchestra.schemas.crew_file import read_crew_file
+from orchestra.schemas.search import Search
 from orchestra.settings import Settings
 from orchestra.store import engine as engines
+from orchestra.store.attachments import AttachmentChunk
 from orchestra.store.cards import Card
 from orchestra.store.columns import every_table
 from orchestra.store.directory import Agent
+from orchestra.store.jobs import Job
 from orchestra.store.spending import Spending
-from support.stage import ADA, BOB, Stage
-from support.surface import surface
+from support.released import KEY, connected_to, lost_rows, rows_of, store_0008
+from support.stage import ADA, BOB, CHANNEL, HOST, Stage
 
 HERE = Path(__file__).parent
-
-
-def test_nothing_that_programs_rely_on_is_gone_and_nothing_more_is_required_of_them():
-    released, now = set((HERE / "surface.txt").read_text().splitlines()), surface()
-    assert sorted(line for line in released - now if line.startswith("has")) == []
-    old_things = {line.removeprefix("has ").partition(" : ")[0] for line in released}
-    demands = (line for line in now - released if line.startswith("needs"))
-    assert [line for line in demands if line.removeprefix("needs ").partition(" | ")[0] in old_things] == []
 
 
 def test_a_released_crew_file_is_read():
@@ -38,14 +35,11 @@ def test_a_released_crew_file_is_read():
     assert [len(each) for each in (crew.agents, crew.projects, crew.channels)] == [4, 1, 1]
 
 
-def store_as_released(settings, revision, monkeypatch):
+def store_as_released(settings, revision):
     """Returns the rows."""
     stored = json.loads((HERE / f"database-{revision}.json").read_text())
-    upgrade = command.upgrade
-    with monkeypatch.context() as patched:
-        patched.setattr(command, "upgrade", lambda config, _: upgrade(config, revision))
-        engine = engines.open_data(settings.data, settings.database_url and settings.database_url.get_secret_value())
-    with engine.begin() as connection:
+    with connected_to(settings) as engine, engine.begin() as connection:
+        engines.upgrade(connection, revision)
         for name, rows in stored.items():
             for row in rows:
                 row.update({key: datetime.fromisoformat(at) for key, at in row.items() if at and is_a_time(key)})
@@ -53,7 +47,6 @@ def store_as_released(settings, revision, monkeypatch):
             connection.execute(sa.table(name, *columns).insert(), rows)
             if engine.name == "postgresql" and "id" in rows[0]:
                 connection.execute(sa.select(sa.func.setval(f"{name}_id_seq", max(row["id"] for row in rows))))
-    engine.dispose()
     return stored
 
 
@@ -61,11 +54,14 @@ def is_a_time(column):
     return column == "at" or column.endswith("_at")
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
-def test_a_released_database_opens_whole_and_its_work_goes_on(database, request, tmp_path, monkeypatch):
-    url = request.getfixturevalue("postgres").new_database() if database == "postgresql" else None
-    settings = Settings(data=tmp_path, database_url=url, secret_key="a test's secret", preambles=tmp_path / "none")
-    stored = store_as_released(settings, "0001", monkeypatch)
+@pytest.fixture(params=["sqlite", "postgresql"])
+def settings(request, tmp_path):
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    return Settings(data=tmp_path, database_url=url, secret_key=KEY, preambles=tmp_path / "none")
+
+
+def test_the_first_releases_database_opens_whole_and_its_work_goes_on(settings):
+    stored = store_as_released(settings, "0001")
     stage = Stage(settings, is_peopled=True)
     stage.now = datetime(2030, 1, 1, 0, 5, tzinfo=UTC)
     with closing(stage.actions.database):
@@ -89,3 +85,43 @@ def test_a_released_database_opens_whole_and_its_work_goes_on(database, request,
         stage.finish()
         assert not {"held", "queued"} & {turn.split()[1] for turn in stage.turns[:7]}
         stage.check_promises()
+
+
+def carry_on_from_0008(settings):
+    """The crew's turn has a card pending and a job running, and a redaction is half done."""
+    stage = Stage(settings, is_peopled=True)
+    stage.now = datetime(2030, 1, 1, 0, 5, tzinfo=UTC)
+    read = stage.actions.database.read_now
+    with closing(stage.actions.database):
+        assert (
+            credentials_of(stage.rows(Agent, handle="sam")[0], stage.actions.vault)["runner"]["api_key"] == "dummy-key"
+        )
+        assert [chunk.data for chunk in stage.rows(AttachmentChunk)] == [bytes(range(256))]
+        [hit] = read(search, BOB, Search(q="grosse userbyid 预算 forecast.bin")).items
+        stage.do(hosts.host_arrived, HOST, "local", "boot", [stage.rows(Job)[0].generation_id])
+        stage.end_job(stage.rows(Job)[0], "All passed.")
+        stage.finish("Built.")
+        assert "Built." in stage.history("sam")
+        assert {turn.split()[1] for turn in stage.turns} == {"completed"}
+        # SQLite takes a message out only if it is given the terms that the release indexed.
+        stage.do(removing.redact, ADA, CHANNEL, hit.id)
+        for q in ("grosse", "userbyid", "预算", "forecast"):
+            assert read(search, BOB, Search(q=q)).items == []
+        stage.check_promises()
+        assert read(breaches) == []
+
+
+def test_a_database_of_revision_0008_opens_whole_and_its_work_goes_on(settings):
+    store_0008(settings)
+    stored = rows_of(settings)
+    assert [name for name, rows in stored.items() if not rows] == []
+    engines.open_data(settings.data, settings.database_url and settings.database_url.get_secret_value()).dispose()
+    assert lost_rows(stored, rows_of(settings)) == {}
+    carry_on_from_0008(settings)
+
+
+def test_a_backup_of_the_first_format_restores_and_its_work_goes_on(settings):
+    settings = settings.model_copy(update={"secret_key": None, "preambles": None})
+    restore(settings, HERE / "backup-1.tar.gz")
+    assert (settings.data / "preambles/persona.j2").read_text() == "Be kind.\n"
+    carry_on_from_0008(settings)

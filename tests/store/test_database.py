@@ -10,7 +10,7 @@ from orchestra.actions.act import Actions
 from orchestra.core.errors import Refusal
 from orchestra.store.columns import every_table
 from orchestra.store.directory import Handle
-from orchestra.store.engine import only_server, open_data
+from orchestra.store.engine import connect, only_server, open_data
 from orchestra.store.search import is_modelled
 from orchestra.store.vault import Vault, secret_of
 
@@ -25,6 +25,24 @@ def test_the_migrations_build_exactly_the_tables(database):
     with database.engine.connect() as connection:
         context = MigrationContext.configure(connection, opts={"include_name": is_modelled})
         assert compare_metadata(context, every_table()) == []
+        connection.execute(sa.text("ALTER TABLE handles ADD COLUMN stray integer"))
+        assert [change[0] for change in compare_metadata(context, every_table())] == ["remove_column"]
+
+
+def test_the_migrations_build_the_same_partial_indexes_and_counters(tmp_path):
+    """Alembic's comparison looks at neither."""
+
+    def details(engine):
+        with engine.connect() as connection:
+            schema = connection.exec_driver_sql("SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL").all()
+        engine.dispose()
+        partial = {name: sql.partition(" WHERE ")[2] for name, sql in schema if " WHERE " in sql}
+        return partial, {name for name, sql in schema if "AUTOINCREMENT" in sql}
+
+    every_table().create_all(modelled := sa.create_engine("sqlite://"))
+    partial, counted = details(modelled)
+    assert "one_turn_in_flight" in partial and "attachments" in counted
+    assert details(open_data(tmp_path, None)) == (partial, counted)
 
 
 def test_of_writes_that_wait_together_only_the_one_that_raises_is_lost(database):
@@ -65,13 +83,17 @@ def test_sqlite_commits_durably_and_keeps_its_files_private(tmp_path):
     ] * 3
 
 
-def test_a_database_from_a_newer_release_is_refused(tmp_path):
-    engine = open_data(tmp_path, None)
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_database_from_a_newer_release_is_refused(kind, request, tmp_path):
+    url = request.getfixturevalue("postgres").new_database() + "?password=hunter2" if kind == "postgresql" else None
+    engine = connect(tmp_path, url)
     with engine.begin() as connection:
-        connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+        connection.execute(sa.text("CREATE TABLE alembic_version AS SELECT '9999' AS version_num"))
+    with pytest.raises(Refusal, match=r"newer release of Orchestra: it is at revision 9999") as refusal:
+        open_data(tmp_path, url)
+    assert "hunter2" not in str(refusal.value)
+    assert sa.inspect(engine).get_table_names() == ["alembic_version"]
     engine.dispose()
-    with pytest.raises(Refusal, match="newer release"):
-        open_data(tmp_path, None)
 
 
 def test_a_second_server_on_one_postgresql_database_is_refused(postgres, tmp_path):

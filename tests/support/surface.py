@@ -26,6 +26,14 @@ def surface():
     return lines
 
 
+def breaches(released, now):
+    """What is gone, and what is newly required of something that was there."""
+    old_things = {line.removeprefix("has ").partition(" : ")[0] for line in released}
+    demands = (line for line in now - released if line.startswith("needs"))
+    gone = [line for line in released - now if line.startswith("has")]
+    return sorted(gone + [line for line in demands if line.removeprefix("needs ").partition(" | ")[0] in old_things])
+
+
 def _routes():
     description = describe(OPERATIONS, PREFIX)
     named = description["components"]["schemas"]
@@ -35,6 +43,7 @@ def _routes():
             yield f"has {route}"
             for each in operation.get("parameters", []):
                 yield f"has {route} ?{each['name']}"
+                yield from _shape(f"{route} ?{each['name']}", each.get("schema", {}), named)
                 yield from [f"needs {route} | ?{each['name']}"] if each.get("required") else []
             for body in operation.get("requestBody", {}).get("content", {}).values():
                 yield from _shape(f"{route} body", body.get("schema", {}), named, is_input=True)
@@ -52,9 +61,15 @@ def _commands(command, name):
         yield from _commands(inner, f"{name} {word}")
 
 
+def protocol_modules():
+    return [
+        importlib.import_module(each.name) for each in pkgutil.iter_modules(protocol.__path__, "orchestra.protocol.")
+    ]
+
+
 def _link():
-    for found in pkgutil.iter_modules(protocol.__path__, "orchestra.protocol."):
-        for method in vars(importlib.import_module(found.name)).values():
+    for module in protocol_modules():
+        for method in vars(module).values():
             if isinstance(method, Request | Notification):
                 yield f"has link {method.name}"
                 # Either end may be the older one, so answers are inputs too.
