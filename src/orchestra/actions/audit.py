@@ -21,7 +21,7 @@ class Witness:
     """Records admins who read channels that they are not in: once an hour for each, however many requests that is.
 
     Every access check reports to it through the database, so no route can forget to. It holds the read back until the
-    entry is committed.
+    entry is committed. Each node keeps its own hour, so several may record one reading.
     """
 
     def __init__(self, actions: Actions) -> None:

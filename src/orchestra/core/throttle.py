@@ -30,9 +30,13 @@ class Throttle:
         if (handle, address) not in self._familiar:
             wait = max(wait, self._addresses.wait(address, now))
         if not wait:
-            self._handles.count(handle, now)
-            self._addresses.count(address, now)
+            self.count(handle, address, now)
         return wait
+
+    def count(self, handle: str, address: str, tried_at: float) -> None:
+        """Also for a try that another node allowed."""
+        self._handles.count(handle, tried_at)
+        self._addresses.count(address, tried_at)
 
     def forgive(self, handle: str, address: str, tried_at: float) -> None:
         """For someone who has shown that the handle is theirs."""
@@ -48,7 +52,9 @@ class _Tries:
 
     def wait(self, key: str, now: float) -> float:
         times = self._times.get(key, [])
-        return max(0, times[0] + WINDOW_S - now) if len(times) == self._limit else 0
+        left = times[0] + WINDOW_S - now if len(times) == self._limit else 0
+        # Tries from far in the future were counted by a clock that was wrong.
+        return left if 0 < left <= 2 * WINDOW_S else 0
 
     def count(self, key: str, now: float) -> None:
         _remember(self._times, key, [*self._times.get(key, []), now][-self._limit :])
