@@ -3,8 +3,6 @@
 import copy
 from pathlib import Path
 
-import pytest
-
 from orchestra.cli import app
 from orchestra.protocol import messages
 from orchestra.protocol.messages import Hello

@@ -56,7 +56,7 @@ def to_postgresql(source: sa.Connection, target: sa.Connection) -> dict[str, int
     # SQLite's times are in UTC, and do not say so.
     target.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")
     target.exec_driver_sql(f"TRUNCATE {', '.join(quote(table.name) for table in tables)}")
-    counters = dict(source.exec_driver_sql("SELECT name, seq FROM sqlite_sequence").tuples().all())
+    counters = {row.name: row.seq for row in source.exec_driver_sql("SELECT name, seq FROM sqlite_sequence")}
     for table in tables:
         with _naming(table, target), closing(source.connection.cursor()) as cursor:
             cursor.execute(str(_in_order(table, table.c).compile(source)))
