@@ -15,12 +15,15 @@ from orchestra.settings import Settings
 from orchestra.store.database import Database
 from orchestra.store.directory import Installation
 from orchestra.store.engine import open_data
+from orchestra.store.nodes import nudge_nodes
 from orchestra.store.rows import Reader, Transaction
 from orchestra.store.vault import Vault, secret_of
 from orchestra.text.preambles import Preambles
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_IN_DOUBT_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Actions:
     def open(cls, settings: Settings) -> "Actions":
         """Close its `database` when done."""
         url = settings.database_url.get_secret_value() if settings.database_url else None
-        engine = open_data(settings.data, url)
+        engine = open_data(settings.data, url, copy_first=settings.backup_before_upgrade)
         secret = settings.secret_key.get_secret_value() if settings.secret_key else secret_of(settings.data)
         preambles = Preambles(settings.preambles or settings.data / "preambles")
         return cls(Database(engine), Vault(secret), preambles, timedelta(seconds=settings.approval_timeout))
@@ -72,16 +75,22 @@ class Actions:
         """For the server. Readers are told of the commit even if the caller has stopped waiting."""
         loop, began = asyncio.get_running_loop(), time.perf_counter()
         answer: asyncio.Future[R] = loop.create_future()
+        meant: set[Ring] = set()
 
         def change(db: Transaction) -> tuple[R, Act, list[Ring]]:
             act = self._act(db)
             result = action(act, *args, **kwargs)
+            meant.update(act.rings)
             if self.bell.relay:
                 self.bell.relay(db, act.rings)
             return result, act, [self._with_news(db, ring) for ring in act.rings]
 
         def announce(done: Future[tuple[R, Act, list[Ring]]]) -> None:
             if error := done.exception():
+                # A commit whose answer was lost may have landed, or be about to. A needless ring costs only a read.
+                if meant:
+                    self.bell.ring(meant)
+                    loop.call_later(_IN_DOUBT_S, self.bell.ring, meant)
                 if not answer.cancelled():
                     answer.set_exception(error)
                 return
@@ -105,6 +114,7 @@ class Actions:
             act = self._act(db)
             installation = act.lock_directory()
             db.update(installation, outside_writes=installation.outside_writes + 1)
+            nudge_nodes(db)
             return action(act, *args, **kwargs)
 
         return self.database.write(change).result()

@@ -1,4 +1,4 @@
-"""Tells readers that there is something new. It carries no news itself: a reader then reads from its own cursor."""
+"""Tells readers that there is something new. A reader then reads from its own cursor."""
 
 import asyncio
 from collections import defaultdict
@@ -13,6 +13,8 @@ class Ring(NamedTuple):
     topic: str
     # Narrows down what to read. None means all that the topic covers.
     detail: int | None = None
+    # Only for a topic in `Actions.read_ahead`, and only on the node that made the commit.
+    ahead: object = None
 
 
 # People, agents, channels' settings or tokens have changed.
@@ -66,6 +68,8 @@ class Bell:
         # Streams end when they see this, so that they do not hold up a shutdown.
         self.closed = False
         self.directory_changes = 0
+        # Each commit raises it, also one with no ring.
+        self.times_rung = 0
         # Set where there may be other nodes. It is called in an action's transaction, so that the commit rings theirs.
         self.relay: Callable[[Transaction, Collection[Ring]], None] | None = None
 
@@ -84,6 +88,7 @@ class Bell:
                     del self._listeners[topic]
 
     def ring(self, rings: Iterable[Ring]) -> None:
+        self.times_rung += 1
         for ring in rings:
             self.directory_changes += ring.topic == DIRECTORY
             for listener in self._listeners.get(ring.topic, ()):
