@@ -170,7 +170,7 @@ def _sqlite(path: Path) -> sa.Engine:
         path.touch(mode=0o600)
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
-        connect_args={"timeout": 30, "isolation_level": None},
+        connect_args={"timeout": 30, "isolation_level": None, "cached_statements": 1000},
         json_serializer=_json_text,
         json_deserializer=lambda text: _DECODER.raw_decode(text)[0],
         hide_parameters=True,
