@@ -76,6 +76,7 @@ def test_a_backup_goes_from_sqlite_to_postgresql_and_back_with_nothing_lost(home
     assert not list(tmp_path.rglob(".*"))
 
 
+@pytest.mark.thorough
 def test_postgresql_of_an_older_release_is_backed_up_as_it_is(place, tmp_path):
     old, new = place("old", "postgresql", secret_key=KEY), place("new")
     store_0008(old)
@@ -160,7 +161,7 @@ def test_the_key_that_opens_the_credentials_is_not_lost_unnoticed(home, backup, 
     assert "lacks the key" in "".join(back_up(place("new"), backup))
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("kind", ["sqlite", pytest.param("postgresql", marks=pytest.mark.thorough)])
 def test_what_a_restore_replaces_can_be_put_back(backup, place, kind):
     restore(live := place("live", kind), backup)
     rename_ada(live, "Later")
@@ -213,6 +214,7 @@ def test_a_restore_that_is_cut_short_keeps_everything_out_until_it_is_run_again(
     assert (adas_name(home), adas_name(home.model_copy(update={"data": replaced.parent}))) == ("", "Later")
 
 
+@pytest.mark.thorough
 def test_a_restore_into_postgresql_that_fails_changes_nothing(backup, place, monkeypatch):
     restore(live := place("live", "postgresql"), backup)
     rename_ada(live, "Later")
