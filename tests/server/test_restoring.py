@@ -11,7 +11,7 @@ import pytest
 from support.installation import Installation, eventually
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.thorough)])
 def site(request, tmp_path):
     url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else ""
     with closing(Installation(tmp_path, ORCHESTRA_DATABASE_URL=url, ORCHESTRA_SECRET_KEY="a test's secret")) as site:

@@ -6,6 +6,7 @@ from orchestra.actions.act import Act
 from orchestra.actions.audit import audit
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
+from orchestra.actions.hosts import host_link_dropped
 from orchestra.core.access import OPERATOR
 from orchestra.feed.restores import RESTORED
 from orchestra.store.directory import Host
@@ -15,8 +16,8 @@ from orchestra.store.work import Generation
 def restored(act: Act, made_at: datetime) -> None:
     """On SQLite, before any server has it. A runner may be past what the backup knows, so none is kept."""
     act.lock_directory()
-    for host in act.db.find(Host, connected=True):
-        act.db.update(host, connected=False)
+    for host in act.db.find(Host):
+        host_link_dropped(act, host.key)
     for generation in act.db.find(Generation, retired_at=None):
         with locked(act, generation.channel_id) as room:
             retire(room, generation, "the installation was restored from a backup")
