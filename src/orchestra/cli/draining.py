@@ -17,6 +17,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 
 import uvicorn
+from uvicorn.lifespan.on import LifespanOn
 
 from orchestra.actions.act import Actions
 from orchestra.cli.local_host import LocalHost
@@ -39,6 +40,7 @@ class DrainingServer(uvicorn.Server):
         super().__init__(config)
         self._actions, self._host, self._delay_s, self._greet = actions, host, delay_s, greet
         self._supervising: asyncio.Task[None] | None = None
+        self.has_failed = False
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -48,6 +50,12 @@ class DrainingServer(uvicorn.Server):
         # What was loaded so far stays for good, and no later collection need look at it.
         gc.freeze()
         gc.enable()
+
+    async def on_tick(self, counter: int) -> bool:
+        """Uvicorn would serve on without the loops, looking healthy, though no deadline would ever pass again."""
+        if isinstance(self.lifespan, LifespanOn) and self.lifespan.shutdown_event.is_set():
+            self.has_failed = self.should_exit = self._actions.vitals.is_draining = True
+        return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         log.info("Shutting down. A second signal hurries it.")

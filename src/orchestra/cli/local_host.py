@@ -38,9 +38,12 @@ class LocalHost:
         self._child: subprocess.Popen[bytes] | None = None
 
     async def keep_running(self) -> None:
-        write_server_url(self._data, self._server_url, *self._others)
+        is_announced = False
         while True:
             try:
+                if not is_announced:
+                    write_server_url(self._data, self._server_url, *self._others)
+                    is_announced = True
                 if await self._pid() is None:
                     await self._start()
             except Exception:

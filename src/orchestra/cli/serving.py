@@ -23,6 +23,7 @@ from orchestra.core import limits
 from orchestra.core.errors import Unavailable
 from orchestra.settings import Settings, load_settings
 from orchestra.store.nodes import admitted
+from orchestra.store.outages import outage_of
 from orchestra.web.counting import Counting
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ def run_server(data: Path | None, bind: str, port: int, *, with_host: bool) -> N
             actions.do_outside(server_started, url)
             greet = partial(_greet, settings, settings.public_url or url, actions.do_outside(open_setup))
             logs.addFilter(actions.vitals.logged)
+            logs.addFilter(_brief_on_outages)
             http, ws = protocols(settings.client_timeout)
             config = uvicorn.Config(
                 Counting(build_app(settings, actions), actions.vitals),
@@ -56,7 +58,20 @@ def run_server(data: Path | None, bind: str, port: int, *, with_host: bool) -> N
                 timeout_graceful_shutdown=REQUESTS_S,
             )
             host = LocalHost(actions, settings, url) if with_host else None
-            DrainingServer(config, actions, host, settings.shutdown_delay, greet).run([listening])
+            (server := DrainingServer(config, actions, host, settings.shutdown_delay, greet)).run([listening])
+            if server.has_failed:
+                raise Unavailable("the server stopped because one of its loops failed; its log has the cause")
+
+
+def _brief_on_outages(record: logging.LogRecord) -> bool:
+    """A filter for the log. Each retry fails again, and pages of frames would hide the faults that are ours."""
+    error = record.exc_info and record.exc_info[1]
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    if error and record.name.startswith("orchestra.") and (cause := outage_of(error)):
+        record.msg, record.exc_info = f"{record.msg}, because {cause}", None
+        record.levelno, record.levelname = logging.WARNING, "WARNING"
+    return True
 
 
 def _greet(settings: Settings, url: str, setup_token: str | None) -> None:
