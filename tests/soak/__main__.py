@@ -51,7 +51,10 @@ def main():
         # Room for the programs' own files and for what the load stores, with little over, so that it fills quickly.
         environment["DISK_MIB"] = str(round(160 + given.faults * (0.2 + given.pace / 8)))
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        code = subprocess.run(command, env=environment).returncode
+        try:
+            code = subprocess.run(command, env=environment).returncode
+        except KeyboardInterrupt:
+            code = 128 + signal.SIGINT
     if code or given.logs:
         print(f"The logs are in {logs}")
     else:

@@ -96,7 +96,7 @@ class Clients:
             "ping": {"runner": script("@pong Yours.")},
             "pong": {"runner": script("@ping Yours."), "host": POOL},
             "slow": {"runner": script(long_job, {"text": "Nearly there. " * 5, "wait_s": 1}), **shell},
-            "coder": {"runner": {"kind": "acp", "command": stand_in_agent.command()}},
+            "coder": {"runner": {"kind": "acp", "command": stand_in_agent.command(), "silence_s": 6}},
             "echo": of_model("echo"),
             "secretary": of_model("secretary"),
             "builder": of_model("builder") | shell,

@@ -59,7 +59,7 @@ class Faults:
         return await _freeze(random.choice(self._cluster.hosts).process, _a_while(random))
 
     async def freeze_runner(self, random):
-        """One that is never thawed cannot acknowledge the stop, so its host has to end it."""
+        """Some are never thawed. Their host has to end them, for not acknowledging a stop or for their silence."""
         runner = await self._runner()
         if random.random() < 0.7:
             return await _freeze(runner, _a_while(random))

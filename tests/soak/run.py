@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import signal
 import sys
 import time
 import traceback
@@ -102,10 +103,10 @@ class Soak:
         self._gauges.note("in all", "processes", len(psutil.pids()))
 
     async def _come_to_rest(self):
-        """What a failed turn heard is told by the next reply, so each model is made to give one more."""
+        """What a failed turn heard is told by the next reply, and a frozen runner is found by its next turn."""
         clients = self._clients
         await self._at_rest()
-        await asyncio.gather(clients.say("ask"), clients.say("office"))
+        await asyncio.gather(*map(clients.say, ("ask", "office", "code")))
         await self._at_rest()
 
     async def _feeds_caught_up(self):
@@ -231,6 +232,7 @@ async def main(soak, faults):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     seed, faults, database, pace, disk, logs = sys.argv[1:]
     print(f"Soaking {database} in {faults} faults, with --seed {seed}", flush=True)
     asyncio.run(main(Soak(seed, float(pace), Cluster(database, Path(disk), Path(logs))), int(faults)))
