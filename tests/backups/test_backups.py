@@ -17,7 +17,9 @@ from orchestra.core.errors import Refusal
 from orchestra.feed.promises import breaches
 from orchestra.feed.search import search
 from orchestra.schemas.search import Search
-from orchestra.store.engine import only_server, open_data
+from orchestra.store.engine import open_data
+from orchestra.store.nodes import admitted
+from orchestra.store.vault import Vault
 from orchestra.store.work import Generation
 from support.released import KEY, connected_to, lost_rows, rows_of, store_0008
 from support.stage import ADA, BOB, CHANNEL, HOST, Stage
@@ -185,7 +187,11 @@ def test_a_damaged_database_is_set_aside_as_it_is(home, backup):
 
 def test_a_restore_waits_for_no_server_and_no_other_user_of_the_database(home, backup, place):
     rename_ada(home, "Later")
-    with connected_to(home) as engine, only_server(home.data, engine), pytest.raises(Refusal, match="stop it first"):
+    with (
+        connected_to(home) as engine,
+        admitted(home.data, engine, Vault(KEY)),
+        pytest.raises(Refusal, match="stop it first"),
+    ):
         restore(home, backup)
     with closing(sqlite3.connect(home.data / "orchestra.db")) as other:
         other.execute("SELECT 1 FROM humans").fetchall()

@@ -9,8 +9,10 @@ from orchestra.backups.moving import copy_to_postgres
 from orchestra.core.errors import Refusal
 from orchestra.feed.search import search
 from orchestra.schemas.search import Search
-from orchestra.store.engine import only_server, open_data
-from support.released import connected_to, rows_of
+from orchestra.store.engine import open_data
+from orchestra.store.nodes import admitted
+from orchestra.store.vault import Vault
+from support.released import KEY, connected_to, rows_of
 from support.stage import ADA, BOB, CHANNEL, Stage
 
 
@@ -54,5 +56,5 @@ def test_it_needs_both_databases_and_no_server(home, moved):
         copy_to_postgres(moved.model_copy(update={"data": home.data / "typo"}))
     elsewhere = home.data / "elsewhere"
     for serving, data, fault in ((home, home.data, "on the data folder"), (moved, elsewhere, "stop every node")):
-        with connected_to(serving) as engine, only_server(data, engine), pytest.raises(Refusal, match=fault):
+        with connected_to(serving) as engine, admitted(data, engine, Vault(KEY)), pytest.raises(Refusal, match=fault):
             copy_to_postgres(moved)
