@@ -46,6 +46,8 @@ def after(stage, node):
 
     def after(seconds):
         stage.wait(seconds)
+        # As the other node's commits would.
+        stage.actions.bell.ring(())
         asyncio.run(watcher.tick(seconds))
         return stage.turns[0].removeprefix("a ")
 

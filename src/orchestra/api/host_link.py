@@ -1,11 +1,12 @@
 """The WebSocket that hosts dial."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
 
 from starlette.responses import Response
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from orchestra.actions.act import Actions
 from orchestra.api.credentials import bearer_token
@@ -15,13 +16,28 @@ from orchestra.feed.access import valid_token
 from orchestra.feed.bell import DIRECTORY
 from orchestra.protocol.rpc import LinkClosed
 from orchestra.store.directory import Token
+from orchestra.store.outages import SUSPECTS, outage_of
+
+log = logging.getLogger(__name__)
 
 
 async def host_link(socket: WebSocket) -> None:
+    try:
+        await _serve(socket)
+    except SUSPECTS as error:
+        if (cause := outage_of(error)) is None:
+            raise
+        log.warning("Hung up on a host, which will dial again: %s", cause)
+        if socket.application_state is WebSocketState.CONNECTING:
+            await socket.send_denial_response(Response(status_code=503))
+    with suppress(WebSocketDisconnect, RuntimeError):
+        await socket.close()
+
+
+async def _serve(socket: WebSocket) -> None:
     server = server_of(socket)
     actions, secret = server.actions, bearer_token(socket) or ""
     if (token := await _token(actions, secret)) is None:
-        await socket.close()
         return
     try:
         ticket = await server.switchboard.node.ticket()
@@ -41,8 +57,6 @@ async def host_link(socket: WebSocket) -> None:
             yield message.get("text") or message.get("bytes") or ""
 
     await server.switchboard.serve(token.subject, send, frames(), partial(_until_revoked, actions, secret), ticket)
-    with suppress(WebSocketDisconnect, RuntimeError):
-        await socket.close()
 
 
 async def _token(actions: Actions, secret: str) -> Token | None:

@@ -78,11 +78,15 @@ class Watcher:
     async def tick(self, seconds: float) -> None:
         actions, now = self._actions, self._actions.clock()
         idle_since = now - _IDLE_AFTER
-        outside_writes = await actions.database.read(lambda db: db.one(Installation, id=1).outside_writes)
-        if outside_writes != self._outside_writes:
-            self._outside_writes = outside_writes
-            actions.bell.ring_everything()
-        if self._lull.is_over():
+        must_look = self._lull.is_over()
+        # Among nodes, a command's commit ends the lull. On SQLite nothing tells of one.
+        if must_look or not self._switchboard.node.id:
+            outside_writes = await actions.database.read(lambda db: db.one(Installation, id=1).outside_writes)
+            if outside_writes != self._outside_writes:
+                self._outside_writes = outside_writes
+                actions.bell.ring_everything()
+                must_look = self._lull.is_over()
+        if must_look:
             drafted = actions.drafts.turns()
             self._scene = await actions.database.read(_look, now, idle_since)
             actions.drafts.close(drafted - {turn.id for turn in self._scene.turns if turn.state in IN_FLIGHT})

@@ -13,7 +13,6 @@ from filelock import FileLock, Timeout
 
 from orchestra.core.errors import Unavailable
 from orchestra.core.parcels import pieces_of
-from orchestra.store.engine import only_server
 from orchestra.store.prepared import Prepared
 from orchestra.store.rows import Reader, Transaction
 from orchestra.store.vault import KEY_FILE, Vault
@@ -67,13 +66,11 @@ def mark_of(vault: Vault) -> int:
 def admitted(data: Path, engine: sa.Engine, vault: Vault) -> Iterator[None]:
     """Refuses a server that cannot work beside those that are running."""
     with ExitStack() as held:
-        if engine.name == "sqlite":
-            held.enter_context(only_server(data, engine))
-        else:
-            try:
-                held.enter_context(FileLock(data / "server.lock", timeout=2))
-            except Timeout:
-                raise Unavailable(f"another server is already running on the data folder {data}") from None
+        try:
+            held.enter_context(FileLock(data / "server.lock", timeout=2))
+        except Timeout:
+            raise Unavailable(f"another server is already running on the data folder {data}") from None
+        if engine.name == "postgresql":
             connection = held.enter_context(engine.connect())
             held.callback(connection.invalidate)
             _admit(connection, mark_of(vault))

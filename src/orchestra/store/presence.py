@@ -64,7 +64,7 @@ class Presence:
         """`beat` must be called well within `patience_s`, again and again."""
         address = engine.url.set(drivername="postgresql")
         given = engine.dialect.create_connect_args(address)[1]
-        parameters = nodes.CLIENT_TIMEOUTS | {**given, "application_name": f"{SESSION_PREFIX}{node}"}
+        parameters: dict[str, Any] = nodes.CLIENT_TIMEOUTS | {**given, "application_name": f"{SESSION_PREFIX}{node}"}
         try:
             async with AsyncExitStack() as stack:
                 connections = []
