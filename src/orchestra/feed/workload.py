@@ -14,7 +14,9 @@ from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Turn
 
 _TURNS, _CARDS, _JOBS = table_of(Turn), table_of(Card), table_of(Job)
-_UNFINISHED = sa.select(_TURNS.c["state", "awaits_host", "created_at", "started_at"]).where(_TURNS.c.ended_at.is_(None))
+_UNFINISHED = sa.select(_TURNS.c.state, _TURNS.c.awaits_host, _TURNS.c.created_at, _TURNS.c.started_at).where(
+    _TURNS.c.ended_at.is_(None)
+)
 _POOLS = sa.select(table_of(Agent).c.host).distinct()
 
 

@@ -27,7 +27,7 @@ async def readyz(request: Request) -> Response:
     server = server_of(request)
     if server.actions.vitals.is_draining:
         return JSONResponse({"status": "draining"}, 503)
-    if not (server.switchboard.node.is_joined and await _read(request, lambda db: db.one(Installation, id=1))):
+    if not server.switchboard.node.is_joined or await _read(request, lambda db: db.one(Installation, id=1)) is None:
         return JSONResponse({"status": "no database"}, 503)
     return JSONResponse({"status": "ready"})
 
