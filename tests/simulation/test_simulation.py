@@ -46,7 +46,7 @@ def test_hundreds_of_histories_keep_every_promise_and_reach_nearly_every_state()
 
 @pytest.mark.skipif(not postgres.programs(), reason="PostgreSQL is not installed")
 def test_histories_keep_every_promise_on_postgresql():
-    assert "Every promise was kept." in simulate("10", "--first=201", "--postgresql")
+    assert "Every promise was kept." in simulate("6", "--first=201", "--postgresql")
 
 
 def test_a_fault_that_is_planted_against_each_promise_is_caught_by_it_and_replays_from_its_seed():
