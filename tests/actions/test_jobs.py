@@ -271,3 +271,27 @@ def test_the_end_of_a_monitor_does_not_repeat_its_lines(stage):
     stage.end_job(job, "ERROR 42", exit_code=3, size=8)
     news = stage.news("a")
     assert (news.count("ERROR 42"), "exit code 3" in news) == (1, True)
+
+
+def test_a_job_from_backstage_shows_in_no_tool_result_after_a_change_to_open_mode(stage):
+    dispatched(stage)
+    job = start(stage)
+    stage.change(mode="open")
+    stage.finish()
+    stage.say("@a what did you run?")
+    assert "make" not in stage.call("a", "job", action="list").text
+    assert "you have no job" in stage.call("a", "job", action="read", id=job.id).text
+
+
+def test_the_secretary_still_hears_an_interim_reply_of_crew_that_went_on_to_close_the_channel(stage):
+    stage.agent("a", permissions=["shell", "tasks.close"], approvals="auto")
+    stage.open("sam", "a", made="a", mode="secretary", secretary="sam").say("go")
+    stage.call("sam", "dispatch", agents=["a"], instruction="Build it.")
+    stage.reply("sam", "On it.")
+    job = start(stage)
+    stage.reply("a", "Half way.")
+    stage.end_job(job, "built")
+    stage.call("a", "task_close", status="completed")
+    stage.do(closing.reopen_channel, ADA, CHANNEL)
+    stage.say("Where were we?")
+    assert stage.prompt("sam").count("Half way.") == 1

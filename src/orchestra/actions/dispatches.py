@@ -68,6 +68,14 @@ def end_dispatch(
                 wake(room, back, turn.chain_id, news)
 
 
+def complete_quietly(room: Room, turn: Turn) -> None:
+    """For a crew agent that closes the channel. If it is reopened, the Secretary still hears the interim replies."""
+    for earlier in room.db.one(Dispatch, id=turn.dispatch_id).interim or ():
+        for back in hand_back(path_of(room, turn), "report"):
+            tell(room, back.agent, "report", News(turn.agent, earlier, about="interim reply to a dispatch"))
+    close_dispatch(room, turn, "completed")
+
+
 def close_dispatch(room: Room, turn: Turn, state: DispatchState) -> None:
     if dispatch := room.db.first(Dispatch, id=turn.dispatch_id, state="open"):
         room.db.update(dispatch, state=state, ended_at=room.now, interim=None, interim_since=None)

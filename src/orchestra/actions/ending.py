@@ -2,7 +2,7 @@
 
 from orchestra.actions.attention import alert
 from orchestra.actions.cards import withdraw_cards
-from orchestra.actions.dispatches import close_dispatch, end_dispatch, path_of, report_back
+from orchestra.actions.dispatches import complete_quietly, end_dispatch, path_of, report_back
 from orchestra.actions.history import answer_open_calls
 from orchestra.actions.riding import land
 from orchestra.actions.room import Room, listed
@@ -35,7 +35,7 @@ def complete_unrouted(room: Room, turn: Turn, report: str) -> None:
     if report:
         room.post(turn.agent, "agent", report, turn_id=turn.id)
     if turn.dispatch_id:
-        close_dispatch(room, turn, "completed")
+        complete_quietly(room, turn)
     _boundary(room, turn)
 
 

@@ -42,7 +42,7 @@ def start(room: Room, turn: Turn, asked: ShellArguments | MonitorArguments) -> s
 
 
 def list_jobs(room: Room, turn: Turn) -> str:
-    lines = [f"{title_of(job)} ({_standing(job)})" for job in newest_jobs(room.db, room.id, _LISTED, agent=turn.agent)]
+    lines = [f"{title_of(job)} ({_standing(job)})" for job in newest_jobs(room.db, room.id, _LISTED, **_whose(turn))]
     return "\n".join(lines) or "You have started no job or monitor in this channel."
 
 
@@ -99,9 +99,14 @@ def _settle_elsewhere(room: Room, turn: Turn, job: Job) -> None:
 
 
 def _own(room: Room, turn: Turn, job_id: int | None) -> Job:
-    if job_id is not None and (job := room.db.first(Job, id=job_id, channel_id=room.id, agent=turn.agent)):
+    if job_id is not None and (job := room.db.first(Job, id=job_id, channel_id=room.id, **_whose(turn))):
         return job
     raise NotFound(f'you have no job {job_id} in this channel. job(action="list") shows yours')
+
+
+def _whose(turn: Turn) -> dict[str, object]:
+    """Every member reads a peer's tool results, so a job that it started backstage must not show in one."""
+    return {"agent": turn.agent} | ({"lane": "front"} if turn.role == "peer" else {})
 
 
 def _standing(job: Job) -> str:
