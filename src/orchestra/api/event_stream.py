@@ -2,20 +2,50 @@
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import partial
 
 from starlette.responses import StreamingResponse
 
-from orchestra.api.credentials import authenticate
+from orchestra.api.credentials import digest_in_use
 from orchestra.api.operations import Call
 from orchestra.core import limits
 from orchestra.core.errors import Refusal
 from orchestra.feed.access import visit
-from orchestra.feed.bell import DIRECTORY, events_of
+from orchestra.feed.live.audience import Party
+from orchestra.feed.live.broadcast import Broadcast, Subscriber
+from orchestra.feed.live.feeds import ShuttingDown
+from orchestra.feed.live.outlet import Outlet
 from orchestra.feed.messages import events_after
 from orchestra.schemas.faults import validated
 from orchestra.schemas.requests import Paging
+from orchestra.store.rows import Reader
 
 _KEEP_ALIVE_S = 15
+
+
+class EventFeed(Broadcast[Subscriber]):
+    async def update(self, subscribers: list[Subscriber]) -> None:
+        pages = await self.read(subscribers, _pages)
+        changed = await self.check_tokens()
+        for party, text, cursor in pages:
+            for subscriber in party.readers:
+                if subscriber not in changed:
+                    subscriber.cursor = cursor
+                    if text:
+                        subscriber.outlet.put(text)
+            if cursor < party.visit.channel.seq:
+                self.come_back_to(party.readers)
+
+
+def _pages(db: Reader, parties: list[Party[Subscriber]]) -> list[tuple[Party[Subscriber], str, int]]:
+    """For each party, the text of its next events and the cursor after them."""
+    pages = []
+    for party in parties:
+        page = events_after(db, party.visit, party.cursor, limits.PAGE)
+        text = "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in page.items)
+        # Past any last events that it may not read, so that all who keep up have one cursor.
+        pages.append((party, text, page.items[-1].seq if page.next else max(party.cursor, party.visit.channel.seq)))
+    return pages
 
 
 async def event_stream(call: Call, name: str, after: int) -> StreamingResponse:
@@ -23,20 +53,14 @@ async def event_stream(call: Call, name: str, after: int) -> StreamingResponse:
         after = validated(Paging, {"after": resumed}, "Last-Event-ID").after
     channel = (await call.read(visit, call.caller, name)).channel
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(_frames(call, name, channel.id, after), headers=headers, media_type="text/event-stream")
+    return StreamingResponse(_frames(call, channel.id, after), headers=headers, media_type="text/event-stream")
 
 
-async def _frames(call: Call, name: str, channel_id: int, after: int) -> AsyncIterator[str]:
+async def _frames(call: Call, channel_id: int, after: int) -> AsyncIterator[str]:
     """Ends as soon as the caller may no longer read the channel."""
-    bell = call.server.actions.bell
-    with bell.listen(events_of(channel_id), DIRECTORY) as listener, suppress(Refusal):
-        while not bell.closed:
-            page = await call.read_in(name, events_after, after, limits.PAGE)
-            if page.items:
-                after = page.items[-1].seq
-                yield "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in page.items)
-            rings = await listener.wait(_KEEP_ALIVE_S if page.next is None else 0)
-            if not rings and page.next is None:
-                yield ": still here\n\n"
-            if not rings or any(ring.topic == DIRECTORY for ring in rings):
-                call.caller = await authenticate(call.request)
+    actions, outlet = call.server.actions, Outlet(digest_in_use(call.request))
+    make, subscriber = partial(EventFeed, actions, channel_id), Subscriber(outlet, call.caller, after)
+    with outlet.beating(": still here\n\n", _KEEP_ALIVE_S, actions.clock), suppress(Refusal, ShuttingDown):
+        async with call.server.feeds.following((EventFeed, channel_id), make, subscriber):
+            while True:
+                yield await outlet.take()

@@ -10,7 +10,7 @@ from orchestra.host.link import Link
 from orchestra.protocol.messages import DELTA, Attempt, Delta
 from orchestra.protocol.rpc import LinkClosed, Peer
 
-BATCH_S = 0.04
+BATCH_S = 0.025
 
 
 class Draft:

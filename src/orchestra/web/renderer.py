@@ -10,14 +10,16 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from orchestra.text.growing import Growing
 from orchestra.text.markdown import render_markdown
 
 _KEPT_CHARS = 2_000_000
 # What an entry costs besides its text.
 _OVERHEAD_CHARS = 500
-# After each rendering a draft rests for this long, and for several times what the rendering took.
-DRAFT_REST_S = 0.08
+# After each rendering a draft rests for several times what that took. A page gets all of its HTML each time, so it
+# also rests for a second for each so many characters.
 _REST_PER_WORK = 4
+_CHARS_PER_S = 200_000
 
 _Key = tuple[str, frozenset[str]]
 
@@ -25,6 +27,7 @@ _Key = tuple[str, frozenset[str]]
 @dataclass
 class _Sketch:
     text: str
+    growing: Growing
     html: asyncio.Future[str]
     rests_until: float = math.inf
 
@@ -45,7 +48,7 @@ class Renderer:
             self._kept.move_to_end(key)
             return Markup(self._kept[key])
         if key not in self._running:
-            self._running[key] = self._start(*key)
+            self._running[key] = asyncio.wrap_future(self._thread.submit(render_markdown, *key))
             self._running[key].add_done_callback(lambda _: self._keep(key))
         return Markup(await asyncio.shield(self._running[key]))
 
@@ -53,21 +56,17 @@ class Renderer:
         """The newest rendering of a reply in progress, and whether it is of this very text. If not, ask again."""
         sketch = self._sketches.get(turn)
         if sketch is None or (sketch.text != text and time.monotonic() >= sketch.rests_until):
-            sketch = self._sketches[turn] = self._sketch(text, mentionable)
+            sketch = self._sketches[turn] = self._sketch(text, mentionable, sketch.growing if sketch else Growing())
         return Markup(await asyncio.shield(sketch.html)), sketch.text == text
 
     def forget_drafts_except(self, turns: Collection[int]) -> None:
         self._sketches = {turn: sketch for turn, sketch in self._sketches.items() if turn in turns}
 
-    def _start(self, text: str, mentionable: frozenset[str]) -> asyncio.Future[str]:
-        return asyncio.wrap_future(self._thread.submit(render_markdown, text, mentionable))
-
-    def _sketch(self, text: str, mentionable: frozenset[str]) -> _Sketch:
-        sketch, began = _Sketch(text, self._start(text, mentionable)), time.monotonic()
+    def _sketch(self, text: str, mentionable: frozenset[str], growing: Growing) -> _Sketch:
+        sketch = _Sketch(text, growing, asyncio.wrap_future(self._thread.submit(growing.render, text, mentionable)))
 
         def rest(_: object) -> None:
-            now = time.monotonic()
-            sketch.rests_until = now + max(DRAFT_REST_S, _REST_PER_WORK * (now - began))
+            sketch.rests_until = time.monotonic() + max(len(text) / _CHARS_PER_S, _REST_PER_WORK * growing.took_s)
 
         sketch.html.add_done_callback(rest)
         return sketch

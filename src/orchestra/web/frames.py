@@ -1,0 +1,81 @@
+"""Writes the frames of a channel's pages. Each is encoded once, however many pages get it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from orchestra.core.access import Caller
+from orchestra.feed.entries import Entry, Said
+from orchestra.feed.live.feeds import Follower
+from orchestra.feed.scene import Scene
+from orchestra.web.fragments import draw_entries
+from orchestra.web.renderer import Renderer
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """A page besides its entries: the parts of its scene, and its drafts by their elements' ids."""
+
+    parts: Sequence[str]
+    drafts: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class SharedEntry:
+    html: str
+    # For its author and those whom it mentions, by their handles.
+    personal: Mapping[str, str]
+
+
+_BLANK = Picture([], {})
+
+
+def encoded(frame: Mapping[str, object]) -> str:
+    return json.dumps(frame, separators=(",", ":"), ensure_ascii=False)
+
+
+class Frames:
+    """Those that bring pages of one party to `picture`, with these entries and, if it has moved, this cursor."""
+
+    def __init__(self, picture: Picture, entries: list[SharedEntry], cursor: int | None) -> None:
+        self._picture, self._entries, self._cursor = picture, entries, cursor
+        self._involved = {handle for entry in entries for handle in entry.personal}
+        self._written: dict[tuple[str, Picture | None], str] = {}
+
+    def to(self, handle: str, had: Picture | None) -> str:
+        """Empty if there is nothing to say."""
+        key = (handle if handle in self._involved else "", had)
+        if (frame := self._written.get(key)) is None:
+            frame = self._written[key] = self._write(handle, had or _BLANK)
+        return frame
+
+    def _write(self, handle: str, had: Picture) -> str:
+        frame = {
+            "entries": "".join(entry.personal.get(handle, entry.html) for entry in self._entries),
+            "cursor": self._cursor,
+            # Part by part, or each tool call would send a long diff or punch list again.
+            "scene": "".join(part for part in self._picture.parts if part not in had.parts),
+            "drafts": {name: html for name, html in self._picture.drafts.items() if had.drafts.get(name) != html},
+        }
+        return encoded(news) if (news := {name: value for name, value in frame.items() if value}) else ""
+
+
+async def draw_shared_entries(
+    renderer: Renderer, scene: Scene, entries: list[Entry], readers: Sequence[Follower]
+) -> list[SharedEntry]:
+    """The readers are of the scene's kind. A message looks different only to its author and to those it mentions."""
+    handles = {reader.caller.handle for reader in readers} if entries else set()
+
+    async def drawn(entry: Entry, handle: str) -> str:
+        visit = replace(scene.visit, caller=Caller(handle, scene.visit.caller.admin))
+        return await draw_entries(renderer, replace(scene, visit=visit), [entry])
+
+    shared = []
+    for entry in entries:
+        mentioned = handles.intersection(entry.message.routing.get("notified", ()) if isinstance(entry, Said) else ())
+        personal = {entry.author: await drawn(entry, entry.author)} if entry.author in handles else {}
+        if mentioned := mentioned - {entry.author}:
+            personal |= dict.fromkeys(mentioned, await drawn(entry, min(mentioned)))
+        bystander = next((handle for handle in handles if handle not in personal), None)
+        shared.append(SharedEntry(await drawn(entry, bystander) if bystander else "", personal))
+    return shared
