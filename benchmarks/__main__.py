@@ -21,7 +21,19 @@ from benchmarks.harness.postgres import durable_postgres
 from benchmarks.harness.report import conditions, table
 
 # In the table's order. Every other module is an extra, which runs when it is named.
-DEFAULT = ("handoff", "chain", "long", "busy")
+DEFAULT = (
+    "handoff",
+    "chain",
+    "long",
+    "busy",
+    "broadcast",
+    "sockets",
+    "streaming",
+    "idle",
+    "startup",
+    "memory",
+    "tokens",
+)
 
 
 def described() -> dict[str, str]:

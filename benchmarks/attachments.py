@@ -1,16 +1,14 @@
-"""What large files cost a server's other users: `.venv/bin/python benchmarks/attachments.py [--files N]`."""
+"""What files of 25 MiB cost a server's other users."""
 
-import argparse
 import os
 import statistics
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import httpx2
-from run import serving
 
+from benchmarks.harness import Bench, Row, resident_mb
 from orchestra.core.limits import ATTACHMENT_BYTES
 
 
@@ -29,23 +27,15 @@ def there_and_back(api: httpx2.Client, data: bytes, files: int) -> float:
     return (time.perf_counter() - began) / files
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, default=20, help="of 25 MiB each")
-    files = parser.parse_args().files
-    with TemporaryDirectory() as folder, serving(Path(folder)) as (server, api), ThreadPoolExecutor(1) as thread:
-        api.post("/channels", json={"name": "bench", "agents": []}).raise_for_status()
-        alone = [post_ms(api) for _ in range(50)]
-        peak = before = server.memory_info().rss
-        transfer, beside = thread.submit(there_and_back, api, os.urandom(ATTACHMENT_BYTES), files), []
+def measure(bench: Bench) -> Iterator[Row]:
+    with bench.site() as site, site.serve("--no-host") as server, ThreadPoolExecutor(1) as thread:
+        server.post("/channels", name="bench", agents=[])
+        alone = [post_ms(server.api) for _ in range(50)]
+        peak = before = resident_mb(server.process)
+        transfer, beside = thread.submit(there_and_back, server.api, os.urandom(ATTACHMENT_BYTES), bench.size(20)), []
         while not transfer.done():
-            beside.append(post_ms(api))
-            peak = max(peak, server.memory_info().rss)
-    print(f"25 MiB up and down again: {transfer.result():.2f} s")
-    for when, times in (("alone", alone), ("meanwhile", beside)):
-        print(f"Posting a message, {when}: median {statistics.median(times):.1f} ms, slowest {max(times):.1f} ms")
-    print(f"The server's memory grew by {(peak - before) / 1e6:.0f} MB at most")
-
-
-if __name__ == "__main__":
-    main()
+            beside.append(post_ms(server.api))
+            peak = max(peak, resident_mb(server.process))
+    yield Row("25 MiB up and down again", f"{transfer.result():.2f} s, and {peak - before:.0f} MB more memory")
+    during, before_it = (f"median {statistics.median(it):.1f} ms, slowest {max(it):.1f} ms" for it in (beside, alone))
+    yield Row("Posting a message meanwhile", during, f"alone: {before_it}")
