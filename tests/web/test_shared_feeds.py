@@ -1,0 +1,161 @@
+"""Many tabs share their reads, and each still gets only what is its own."""
+
+import asyncio
+import json
+from contextlib import AsyncExitStack
+from datetime import timedelta
+from functools import partial
+
+import pytest
+
+from orchestra.actions import accounts, messages
+from orchestra.core.access import OPERATOR, Caller
+from orchestra.core.errors import NotFound, Unauthenticated
+from orchestra.feed.access import digest
+from orchestra.feed.live.audience import parties_of
+from orchestra.feed.live.broadcast import Subscriber
+from orchestra.feed.live.feeds import Feeds
+from orchestra.feed.live.outlet import Outlet
+from orchestra.feed.scene import scene_of
+from orchestra.feed.timeline import entries_after
+from orchestra.schemas.specs import HumanSpec
+from orchestra.store.directory import Channel
+from orchestra.web import channel_feed
+from orchestra.web.channel_feed import ChannelFeed, Tab
+from orchestra.web.fragments import draw_entries, draw_scene
+from orchestra.web.renderer import Renderer
+from support.installation import PATIENCE_S
+from support.stage import ADA, BOB, CHANNEL, EVE
+
+CROWD = [Caller(f"guest{number}", admin=False) for number in range(6)]
+
+
+@pytest.fixture
+def room(stage):
+    for guest in CROWD:
+        stage.do(accounts.add_human, OPERATOR, HumanSpec(handle=guest.handle))
+    stage.agent("sam", users=["ada", "bob"])
+    return stage.open("sam", made=["sam"], mention_only=True, members=[each.handle for each in (BOB, EVE, *CROWD)])
+
+
+def with_tabs(stage, scenario):
+    """Runs the scenario, which is given a way to open a tab."""
+    [channel] = stage.rows(Channel)
+
+    async def run():
+        feeds, make = Feeds(), partial(ChannelFeed, stage.actions, channel.id, Renderer())
+        async with asyncio.timeout(PATIENCE_S), AsyncExitStack() as stack:
+
+            async def open_tab(caller, cursor=channel.seq):
+                outlet = Outlet(digest(stage.do(accounts.issue, "session", caller.handle)))
+                tab = Tab(outlet, caller, cursor, layout="open-both" if caller.admin else "open-front")
+                await stack.enter_async_context(feeds.following("room", make, tab))
+                return outlet
+
+            await scenario(open_tab)
+
+    asyncio.run(run())
+
+
+async def until(outlet, text):
+    """The entries, and the scene's parts, up to the frame that has the text."""
+    frames = [await outlet.take()]
+    while text not in frames[-1]:
+        frames.append(await outlet.take())
+    return ["".join(json.loads(frame).get(part, "") for frame in frames) for part in ("entries", "scene")]
+
+
+def say(stage, text, by=BOB):
+    return stage.actions.do(messages.post_message, by, CHANNEL, text, "a-client-id-" + text[-9:].replace(" ", "-"))
+
+
+def test_each_reader_gets_what_would_be_drawn_for_them_alone(room):
+    room.say("@sam go", by=BOB)
+    room.call("sam", "todo_list")
+    room.say("For @guest1 and @guest2", by=CROWD[0], client_id="mine")
+    room.submit("sam", room.ask_for("sam", "ask_human", question="Which one?"))
+    room.say("The end", by=CROWD[1])
+
+    async def scenario(open_tab):
+        outlets = {caller: await open_tab(caller, 0) for caller in (ADA, BOB, EVE, *CROWD)}
+        for caller, outlet in outlets.items():
+            entries, _ = room.read(entries_after, 0, 200, by=caller)
+            scene = room.read(scene_of, room.actions.drafts, room.now, [it.author for it in entries], by=caller)
+            alone = [await draw_entries(Renderer(), scene, entries), "".join(draw_scene(scene))]
+            assert scene.pending
+            assert [html.split() for html in await until(outlet, "The end")] == [html.split() for html in alone]
+
+    with_tabs(room, scenario)
+
+
+def test_a_message_is_read_once_for_all_plain_members_and_leaves_the_scene_unread(room, monkeypatch):
+    reads = []
+
+    def counted(query):
+        return lambda *arguments: reads.append(query.__name__) or query(*arguments)
+
+    async def scenario(open_tab):
+        outlets = [await open_tab(guest) for guest in CROWD]
+        for outlet in outlets:
+            await until(outlet, "scene")
+        # In the same round for all, which leaves them with the same scene.
+        await say(room, "the first")
+        for outlet in outlets:
+            await until(outlet, "the first")
+        for query in (entries_after, scene_of):
+            monkeypatch.setattr(channel_feed, query.__name__, counted(query))
+        await say(room, "the second")
+        for outlet in outlets:
+            await until(outlet, "the second")
+
+    with_tabs(room, scenario)
+    # A round may see the first message before its bell has rung, and then looks once more.
+    assert reads in (["entries_after"], ["entries_after"] * 2)
+
+
+def test_someone_who_was_removed_gets_no_later_message_though_no_bell_has_rung_for_it(room):
+    async def scenario(open_tab):
+        leaver, stayer = await open_tab(EVE), await open_tab(CROWD[0])
+        await until(leaver, "scene")
+        room.change(members=["bob", "guest0"])
+        await say(room, "after you left")
+        await until(stayer, "after you left")
+        with pytest.raises(NotFound):
+            await until(leaver, "after you left")
+
+    with_tabs(room, scenario)
+
+
+def test_readers_at_many_cursors_and_one_who_stalls_each_get_every_message_once(room):
+    seqs = [room.say(f"number {number}.").seq for number in range(8)]
+
+    async def scenario(open_tab):
+        stalled = await open_tab(EVE, seqs[0] - 1)
+        stalled.put(json.dumps({"padding": "x" * 100_000}))
+        outlets = [await open_tab(guest, seq - 1) for guest, seq in zip(CROWD, seqs, strict=False)]
+        await say(room, "number 8.")
+        for first, outlet in (*enumerate(outlets), (0, stalled)):
+            entries, _ = await until(outlet, "number 8.")
+            assert [part[0] for part in entries.split("<p>number ")[1:]] == [str(n) for n in range(first, 9)]
+
+    with_tabs(room, scenario)
+
+
+def test_only_those_whom_something_sets_apart_have_a_party_of_their_own(room):
+    readers = [Subscriber(None, caller, 0) for caller in (ADA, BOB, EVE, *CROWD, Caller("outsider", admin=False))]
+    parties, refused = room.actions.database.read_now(parties_of, room.rows(Channel)[0].id, readers)
+    assert [(party.visit.caller.handle, len(party.readers)) for party in parties] == [("ada", 1), ("bob", 1), ("", 7)]
+    assert refused == readers[-1:]
+
+
+def test_a_session_that_expires_ends_its_connection_at_the_next_heartbeat(stage):
+    async def scenario():
+        outlet = Outlet("a digest")
+        outlet.expires_at = stage.now + timedelta(seconds=10)
+        with outlet.beating("{}", 0.001, lambda: stage.now):
+            assert await outlet.take() == "{}"
+            stage.wait(10)
+            with pytest.raises(Unauthenticated):
+                await outlet.take()
+
+    asyncio.run(scenario())
