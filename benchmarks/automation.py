@@ -1,24 +1,21 @@
-"""What schedules and webhooks cost a server: python benchmarks/automation.py [CHANNELS]
+"""What schedules and webhooks cost a server.
 
 Every channel has a daily schedule, a check-in and an outgoing webhook. No host is online and nothing is sent.
 """
 
 import asyncio
-import sys
 import time
-from contextlib import closing
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from benchmarks.harness import Bench, Row
 from orchestra.actions import accounts, agents, channels, outgoing, schedules
 from orchestra.actions.act import Act, Actions
 from orchestra.core.access import OPERATOR, Caller
 from orchestra.orchestrator.automation import tick
 from orchestra.schemas.automation import OutgoingSpec, ScheduleSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
-from orchestra.settings import Settings
 from orchestra.store.automation import Schedule
 from orchestra.store.directory import Channel
 from orchestra.store.work import Turn
@@ -41,21 +38,21 @@ def populate(act: Act, count: int) -> None:
         outgoing.create_outgoing(act, ADA, name, OutgoingSpec(name="out", url="http://127.0.0.1/"), is_internal=True)
 
 
-async def measure(actions: Actions, count: int) -> None:
+async def ticking(actions: Actions, count: int) -> list[Row]:
     await actions.do(populate, count)
     await tick(actions)
     began = time.process_time()
     for _ in range(TICKS):
         await tick(actions)
-    print(f"idle, {count:,} channels: {(time.process_time() - began) / TICKS * 1000:.2f} ms of CPU a second")
-    began = time.monotonic()
+    idle_ms, began = (time.process_time() - began) / TICKS * 1000, time.monotonic()
     await tick(replace(actions, clock=lambda: START + timedelta(hours=9)))
     elapsed, turns = time.monotonic() - began, await actions.database.read(lambda db: db.find(Turn))
-    print(f"all due at once: {len(turns):,} turns queued in {elapsed:.2f} s")
+    return [
+        Row(f"One look at the schedules and webhooks of {count:,} channels", f"{idle_ms:.2f} ms of processor time"),
+        Row("All of those schedules due at once", f"{len(turns):,} turns queued in {elapsed:.1f} s"),
+    ]
 
 
-if __name__ == "__main__":
-    with TemporaryDirectory() as folder:
-        opened = Actions.open(Settings(data=Path(folder), database_url=None))
-        with closing(opened.database):
-            asyncio.run(measure(replace(opened, clock=lambda: START), int(sys.argv[1]) if sys.argv[1:] else 1000))
+def measure(bench: Bench) -> Iterator[Row]:
+    with bench.site() as site, site.actions() as actions:
+        yield from asyncio.run(ticking(replace(actions, clock=lambda: START), bench.size(1_000)))

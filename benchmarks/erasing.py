@@ -1,22 +1,16 @@
-"""Redacts the oldest message of a large channel, then deletes the channel, while someone presses Stop in another.
-
-Usage: python benchmarks/erasing.py [MESSAGES]
-"""
+"""Redacting the oldest message of a large channel and deleting it, while someone presses Stop in another."""
 
 import asyncio
-import sys
 import time
-from contextlib import closing
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Iterator
 
+from benchmarks.harness import Bench, Row
 from orchestra.actions import accounts, agents, channels, erasing, removing, stopping
 from orchestra.actions.act import Act, Actions
 from orchestra.actions.entering import entered
 from orchestra.core.access import Caller
 from orchestra.orchestrator.erasing import erase_in_database
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
-from orchestra.settings import Settings
 from orchestra.store.erasures import Erasure
 
 ADMIN = Caller("admin", admin=True)
@@ -37,7 +31,7 @@ def post(act: Act, numbers: range) -> None:
             room.post("agent", "agent", f"Report {number}: the build of part {number % 997} passed. " * 4)
 
 
-async def measure(actions: Actions, what: str) -> None:
+async def timed(actions: Actions, what: str) -> Row:
     [erasure] = await actions.database.read(lambda db: db.find(Erasure))
     began, waits = time.perf_counter(), []
     work = asyncio.create_task(erase_in_database(actions, erasure))
@@ -48,21 +42,20 @@ async def measure(actions: Actions, what: str) -> None:
         await asyncio.sleep(0.02)
     await work
     await actions.do(erasing.finish, erasure)
-    print(f"{what}: {time.perf_counter() - began:.1f} s; the slowest of {len(waits)} stops: {max(waits) * 1000:.0f} ms")
+    slowest = f"the slowest of {len(waits)} stops meanwhile {max(waits) * 1000:.0f} ms"
+    return Row(what, f"{time.perf_counter() - began:.1f} s", slowest)
 
 
-async def main(messages: int) -> None:
-    with TemporaryDirectory() as folder:
-        actions = Actions.open(Settings(data=Path(folder), database_url=None))
-        with closing(actions.database):
-            await actions.do(set_up)
-            for start in range(0, messages, PER_COMMIT):
-                await actions.do(post, range(start, min(start + PER_COMMIT, messages)))
-            await actions.do(removing.redact, ADMIN, "large", 1)
-            await measure(actions, f"Redacting the oldest of {messages:,} messages")
-            await actions.do(removing.delete_channel, ADMIN, "large")
-            await measure(actions, "Deleting the channel")
+async def erase(actions: Actions, messages: int) -> list[Row]:
+    await actions.do(set_up)
+    for start in range(0, messages, PER_COMMIT):
+        await actions.do(post, range(start, min(start + PER_COMMIT, messages)))
+    await actions.do(removing.redact, ADMIN, "large", 1)
+    redacting = await timed(actions, f"Redacting the oldest of {messages:,} messages")
+    await actions.do(removing.delete_channel, ADMIN, "large")
+    return [redacting, await timed(actions, "Deleting that channel")]
 
 
-if __name__ == "__main__":
-    asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else 100_000))
+def measure(bench: Bench) -> Iterator[Row]:
+    with bench.site() as site, site.actions() as actions:
+        yield from asyncio.run(erase(actions, bench.size(100_000)))

@@ -1,31 +1,25 @@
-"""Compares opening a long channel with opening one of 100 messages: `.venv/bin/python benchmarks/opening.py`.
+"""Opening a channel of 100,000 messages, against one of 100; and the size of all scripts and styles.
 
-Each channel has a database and a server of its own. Exits 1 if a target is missed.
+Each channel has a database and a server of its own. The time is the server's for the page, and not the browser's.
 """
 
-import argparse
 import re
 import statistics
-import sys
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from functools import partial
 from typing import Any
 
 import httpx2
 
+from benchmarks import ROOT
+from benchmarks.harness import Bench, Row, by_turns
 from orchestra.actions.act import Act
-from orchestra.settings import Settings
 from orchestra.store.directory import Channel, Membership
 from orchestra.store.work import Chain, Dispatch, Event, Input, Message, ToolUse, Turn
-
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT / "tests"))
-
-from support.installation import Installation  # noqa: E402
-from support.stage import BOB, CHANNEL, Stage  # noqa: E402
+from support.stage import BOB, CHANNEL, Stage
 
 SHORT = 100
 RATIO = 1.5
@@ -91,15 +85,14 @@ def read_up_to(act: Act, seq: int | None) -> None:
 
 
 @contextmanager
-def channel_of(kind: str, messages: int, disk: Path) -> Iterator[tuple[Stage, httpx2.Client, int]]:
-    with TemporaryDirectory(dir=disk) as folder, closing(Installation(Path(folder))) as site:
-        settings, exchange = KINDS[kind]
-        stage = Stage(Settings(data=site.data)).open("sam", "coder", **settings)
-        exchange(stage)
+def channel_of(bench: Bench, kind: str, messages: int) -> Iterator[tuple[Stage, httpx2.Client, int]]:
+    settings, exchange = KINDS[kind]
+    with bench.site() as site, closing((stage := Stage(site.settings)).actions.database):
+        exchange(stage.open("sam", "coder", **settings))
         early = stage.do(repeat, messages)
-        site.start("--no-host")
-        link = re.findall(r"http\S+", site.run("user", "link", "ada").stdout)[0]
-        with closing(stage.actions.database), httpx2.Client(base_url=site.url, trust_env=False) as browser:
+        with site.serve("--no-host") as server, httpx2.Client(base_url=server.url, trust_env=False) as browser:
+            printed = subprocess.check_output([*site.command, "user", "link", "ada"], env=site.environment, text=True)
+            link = httpx2.URL(re.findall(r"http\S+", printed)[0]).raw_path.decode()
             csrf = re.findall(r'name="csrf" value="(\w+)"', browser.get(link).text)[0]
             browser.post(link, data={"csrf": csrf, "password": "a password for one run"})
             yield stage, browser, early
@@ -113,36 +106,30 @@ def opening_ms(browser: httpx2.Client, query: str) -> float:
     return took * 1000
 
 
-def compare(kind: str, messages: int, runs: int, disk: Path) -> Iterator[float]:
+def compare(bench: Bench, kind: str, messages: int) -> Iterator[tuple[float, float]]:
     with ExitStack() as stack:
-        both = [stack.enter_context(channel_of(kind, size, disk)) for size in (SHORT, messages)]
+        both = [stack.enter_context(channel_of(bench, kind, size)) for size in (SHORT, messages)]
         for place in ("at its end", "at an old link", "with nearly all unread"):
             for stage, _, early in both:
                 stage.do(read_up_to, early if "unread" in place else None)
-            # By turns, so that a busy moment slows both alike.
-            times = [
-                [opening_ms(browser, f"?at={early}" if "link" in place else "") for _, browser, early in both]
-                for _ in range(runs)
-            ]
-            short, long = map(statistics.median, zip(*times, strict=True))
-            print(f"{kind}, {place}: {short:.1f} ms and {long:.1f} ms, {long / short:.2f} times", flush=True)
-            yield long / short
+            rivals = [partial(opening_ms, it, f"?at={early}" if "link" in place else "") for _, it, early in both]
+            short, long = map(statistics.median, by_turns(6 * bench.runs, *rivals))
+            bench.note(f"    {kind}, {place}: {short:.1f} ms and {long:.1f} ms")
+            yield short, long
 
 
-def main() -> bool:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("messages", type=int, nargs="?", default=100_000)
-    parser.add_argument("--runs", type=int, default=31)
-    parser.add_argument("--disk", type=Path, default=Path.cwd(), help="a folder on the disk to measure; not tmpfs")
-    options = parser.parse_args()
-    print(f"The server's time for the page, with {SHORT} and with {options.messages:,} messages (median)")
-    worst = max(ratio for kind in KINDS for ratio in compare(kind, options.messages, options.runs, options.disk))
+def measure(bench: Bench) -> Iterator[Row]:
+    messages = bench.size(100_000, least=2 * SHORT)
+    cases = [case for kind in KINDS for case in compare(bench, kind, messages)]
+    short, long = max(cases, key=lambda case: case[1] / case[0])
+    yield Row(
+        f"Opening a channel of {messages:,} messages, the worst of {len(cases)} cases",
+        f"{long:.1f} ms, {long / short:.2f}×",
+        f"one of {SHORT}: {short:.1f} ms",
+        f"at most {RATIO}×",
+        long <= RATIO * short,
+    )
     static = ROOT / "src" / "orchestra" / "web" / "static"
     size = sum(path.stat().st_size for path in static.rglob("*") if path.suffix in (".js", ".css"))
-    print(f"Worst: {worst:.2f} times (target {RATIO})")
-    print(f"All scripts and styles: {size:,} bytes (target {ASSET_BYTES:,})")
-    return worst <= RATIO and size < ASSET_BYTES
-
-
-if __name__ == "__main__":
-    sys.exit(0 if main() else 1)
+    target = f"under {ASSET_BYTES // 1000} KB"
+    yield Row("All scripts and styles, unminified", f"{size / 1000:.0f} KB", "", target, size < ASSET_BYTES)

@@ -1,21 +1,18 @@
-"""Times transcripts, the inspector and a long chain on SQLite: `.venv/bin/python benchmarks/review.py [MESSAGES]`.
+"""Transcripts, the inspector and a long chain, among a million messages.
 
 Half of the messages are in one channel, and the rest in 199 others. The rare agent, human, outcome and channel occur
 only at the very beginning, which is the worst place for a reader who starts with the newest.
 """
 
-import argparse
 import statistics
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
+from benchmarks.harness import Bench, Row
 from orchestra.actions import accounts, agents, channels
 from orchestra.actions.act import Act, Actions
 from orchestra.core.access import OPERATOR, Caller
@@ -26,7 +23,6 @@ from orchestra.feed.inspection import inspect
 from orchestra.feed.transcripts import transcript
 from orchestra.schemas.reviews import WhichTranscripts
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
-from orchestra.settings import Settings
 from orchestra.store.columns import Table
 from orchestra.store.reviews import Review
 from orchestra.store.rows import Reader
@@ -100,26 +96,17 @@ def reads(actions: Actions, turns: int) -> dict[str, Callable[[Reader], object]]
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("messages", type=int, nargs="?", default=1_000_000)
-    turns = max(parser.parse_args().messages // 2, 4 * RARE)
-    with TemporaryDirectory() as folder:
-        actions = Actions.open(Settings(data=Path(folder), database_url=None))
-        with closing(actions.database):
-            actions.do_outside(set_up)
-            numbers = iter(range(1, turns + 1))
-            while batch := list(islice(numbers, 10_000)):
-                actions.do_outside(fill, batch)
-            print(f"{2 * turns:,} messages and {turns:,} turns; the median of 5 reads")
-            for name, read in reads(actions, turns).items():
-                times = []
-                for _ in range(5):
-                    began = time.perf_counter()
-                    actions.database.read_now(read)
-                    times.append(time.perf_counter() - began)
-                print(f"{1000 * statistics.median(times):8.1f} ms  {name}")
-
-
-if __name__ == "__main__":
-    main()
+def measure(bench: Bench) -> Iterator[Row]:
+    turns = bench.size(500_000, least=4 * RARE)
+    with bench.site() as site, site.actions() as actions:
+        actions.do_outside(set_up)
+        numbers = iter(range(1, turns + 1))
+        while batch := list(islice(numbers, 10_000)):
+            actions.do_outside(fill, batch)
+        for name, read in reads(actions, turns).items():
+            times = []
+            for _ in range(bench.runs):
+                began = time.perf_counter()
+                actions.database.read_now(read)
+                times.append(time.perf_counter() - began)
+            yield Row(f"Review of {2 * turns:,} messages: {name}", f"{1000 * statistics.median(times):.1f} ms")

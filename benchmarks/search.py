@@ -27,7 +27,6 @@ from orchestra.core import limits
 from orchestra.core.access import OPERATOR, Caller
 from orchestra.schemas.search import Format
 from orchestra.schemas.specs import ChannelSpec, HumanSpec
-from orchestra.settings import Settings
 from orchestra.store.directory import Channel
 from orchestra.store.search import rebuild
 from orchestra.store.sqlite_files import DATABASE_FILE
@@ -103,7 +102,7 @@ def prepare(site: Site, count: int) -> dict[str, str]:
     """Returns each reader's token."""
     kept = Path(folder) if (folder := os.environ.get("BENCHMARK_SEARCH_DATA")) else None
     if kept and (kept / DATABASE_FILE).exists():
-        restore(Settings.model_validate({"data": site.data, "database_url": site.database_url}), kept)
+        restore(site.settings, kept)
     with site.actions() as actions:
         if not (big := actions.database.read_now(lambda db: db.first(Channel, name="big"))):
             actions.do_outside(fill, count)

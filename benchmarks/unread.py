@@ -1,17 +1,12 @@
-"""Counts what is unread in a long channel: `.venv/bin/python benchmarks/unread.py [MESSAGES]`.
-
-Every message is an unread mention. Exits 1 if the counts take over 1.5 times as long as for 100 messages.
-"""
+"""Unread counts and the inbox, when every message of a long channel is an unread mention."""
 
 import statistics
-import sys
 import time
-from contextlib import closing
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Iterator
 
+from benchmarks.harness import Bench, Row
 from orchestra.actions.accounts import add_human
-from orchestra.actions.act import Act, Actions
+from orchestra.actions.act import Act
 from orchestra.actions.attention import alert
 from orchestra.actions.channels import create_channel
 from orchestra.actions.entering import locked
@@ -19,9 +14,9 @@ from orchestra.core.access import OPERATOR, Caller
 from orchestra.feed.inbox import inbox_of
 from orchestra.feed.listing import channel_list
 from orchestra.schemas.specs import ChannelSpec, HumanSpec
-from orchestra.settings import Settings
 
 READER = Caller("reader", admin=False)
+SHORT = 100
 MOST = 1.5
 
 
@@ -32,25 +27,31 @@ def fill(act: Act, messages: int) -> None:
             alert(room, "mention", [READER.handle], room.post("writer", "human", f"@reader number {number}"))
 
 
-def measure(messages: int) -> float:
-    with TemporaryDirectory() as data:
-        actions = Actions.open(Settings(data=Path(data), database_url=None))
-        with closing(actions.database) as database:
-            actions.do_outside(fill, messages)
-            assert [(each.unread, each.mentions) for each in database.read_now(channel_list, READER)] == [(100, 100)]
-            medians = []
-            for query in (channel_list, inbox_of):
-                times = []
-                for _ in range(200):
-                    start = time.perf_counter()
-                    database.read_now(query, READER)
-                    times.append((time.perf_counter() - start) * 1000)
-                medians.append(statistics.median(times))
-    print(f"{messages:>9,} unread: counts {medians[0]:.2f} ms, inbox {medians[1]:.2f} ms")
-    return medians[0]
+def read_ms(bench: Bench, messages: int) -> list[float]:
+    """The medians, for the counts and for the inbox."""
+    medians = []
+    with bench.site() as site, site.actions() as actions:
+        actions.do_outside(fill, messages)
+        read = actions.database.read_now
+        assert [(each.unread, each.mentions) for each in read(channel_list, READER)] == [(SHORT, SHORT)]
+        for query in (channel_list, inbox_of):
+            times = []
+            for _ in range(40 * bench.runs):
+                start = time.perf_counter()
+                read(query, READER)
+                times.append((time.perf_counter() - start) * 1000)
+            medians.append(statistics.median(times))
+    return medians
 
 
-if __name__ == "__main__":
-    short, long = measure(100), measure(int(sys.argv[1]) if sys.argv[1:] else 100_000)
-    print(f"Counts take {long / short:.2f} times as long; the target is at most {MOST}")
-    sys.exit(long > MOST * short)
+def measure(bench: Bench) -> Iterator[Row]:
+    messages = bench.size(100_000, least=SHORT)
+    (short, short_inbox), (long, inbox) = read_ms(bench, SHORT), read_ms(bench, messages)
+    yield Row(
+        f"Unread counts, with {messages:,} unread mentions",
+        f"{long:.2f} ms, {long / short:.2f}×",
+        f"with {SHORT}: {short:.2f} ms",
+        f"at most {MOST}×",
+        long <= MOST * short,
+    )
+    yield Row("That person's inbox", f"{inbox:.2f} ms", f"with {SHORT}: {short_inbox:.2f} ms")

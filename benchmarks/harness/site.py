@@ -57,6 +57,8 @@ class Server:
 class Site:
     def __init__(self, folder: Path, database_url: str | None) -> None:
         self.data, self.database_url = folder / "data", database_url
+        given: dict[str, Any] = {"data": self.data, "database_url": database_url, "secret_key": _SECRET_KEY}
+        self.settings = Settings(**given, preambles=None)
         self.command = [sys.executable, "-m", "orchestra", "--data", str(self.data)]
         # No key, proxy or setting of the developer's may reach it.
         self.environment = {"HOME": str(folder), "PATH": os.defpath, "ORCHESTRA_SECRET_KEY": _SECRET_KEY}
@@ -68,8 +70,7 @@ class Site:
 
     @contextmanager
     def actions(self) -> Iterator[Actions]:
-        given: dict[str, Any] = {"data": self.data, "database_url": self.database_url, "secret_key": _SECRET_KEY}
-        with closing((actions := Actions.open(Settings(**given, preambles=None))).database):
+        with closing((actions := Actions.open(self.settings)).database):
             yield actions
 
     @contextmanager
