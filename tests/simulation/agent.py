@@ -4,12 +4,11 @@ import asyncio
 import json
 from contextlib import suppress
 
-from simulation.loop import current_process
-from simulation.record import Attempt, words_in
-
 from orchestra.host.runners.interface import Answer, RunnerLost, TurnFailed
 from orchestra.protocol.history import Response, ToolCall
 from orchestra.protocol.messages import Usage
+from simulation.loop import current_process
+from simulation.record import Attempt, words_in
 
 TOOLS = {
     "dispatch": 25,

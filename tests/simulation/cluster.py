@@ -5,11 +5,10 @@ import contextvars
 from contextlib import asynccontextmanager
 from itertools import count
 
-from simulation.loop import current_process
-
 from orchestra.core.errors import Unavailable
 from orchestra.store.nodes import EVERYONE, channel_of
 from orchestra.store.presence import Roll
+from simulation.loop import current_process
 
 
 class Cluster:

@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory, mkdtemp
 from simulation.coverage import STATES
 from simulation.planted import PLANTS, planted
 from simulation.simulator import Simulator
-
 from support.postgres import running_postgres
 
 _FAILURES_SHOWN = 5

@@ -5,14 +5,13 @@ import contextvars
 from contextlib import asynccontextmanager, nullcontext
 from types import SimpleNamespace
 
-from simulation.agent import Agent
-from simulation.loop import Process, current_process
-from simulation.network import Socket
-
 from orchestra.core.redaction import Redactor
 from orchestra.host.program import Host
 from orchestra.host.tools.outcome import Outcome
 from orchestra.protocol.jobs import BATCH, Batch, JobEnd
+from simulation.agent import Agent
+from simulation.loop import Process, current_process
+from simulation.network import Socket
 
 
 class Machine:

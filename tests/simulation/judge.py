@@ -2,6 +2,9 @@
 
 from types import SimpleNamespace
 
+from orchestra.feed.access import Visit
+from orchestra.feed.messages import events_after
+from orchestra.store.directory import Channel
 from simulation.coverage import states_of
 from simulation.promises.chains import ChainsStop
 from simulation.promises.generations import RetiredIsSilent
@@ -12,10 +15,6 @@ from simulation.promises.results import ResultsArriveOnce
 from simulation.promises.stops import StopsHold
 from simulation.promises.turns import TurnsEnd
 from simulation.record import ADMIN
-
-from orchestra.feed.access import Visit
-from orchestra.feed.messages import events_after
-from orchestra.store.directory import Channel
 
 
 class Judge:

@@ -3,11 +3,10 @@
 import asyncio
 from contextlib import suppress
 
-from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
-
 from orchestra.actions import channels, closing, deciding, job_reports, messages, retrying, stopping
 from orchestra.core.errors import Refusal
 from orchestra.schemas.specs import ChannelSpec
+from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
 
 AGENTS = ["a", "b", "c"]
 DEEDS = {

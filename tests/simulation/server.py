@@ -4,9 +4,6 @@ import asyncio
 import contextvars
 from dataclasses import dataclass
 
-from simulation.loop import Process
-from simulation.record import Commit
-from simulation.storage import Database, Injected
 from websockets.exceptions import ConnectionClosed
 
 from orchestra.actions import hosts
@@ -18,6 +15,9 @@ from orchestra.orchestrator.postgres_node import PostgresNode
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.orchestrator.watcher import Watcher
 from orchestra.protocol.rpc import LinkClosed
+from simulation.loop import Process
+from simulation.record import Commit
+from simulation.storage import Database, Injected
 
 HOST_TIMEOUT_S = 2.5
 # No agent here is a coding agent. It only sets how often the long limits are looked at.

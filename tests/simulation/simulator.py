@@ -13,15 +13,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from simulation import cluster, host
-from simulation.chance import Chance
-from simulation.loop import Loop
-from simulation.people import AGENTS
-from simulation.promises.promise import Broken
-from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
-from simulation.storage import Injected, Store
-from simulation.world import World
-
 from orchestra.actions import accounts, agents, hosts
 from orchestra.actions.act import Actions
 from orchestra.core.access import OPERATOR
@@ -34,6 +25,14 @@ from orchestra.orchestrator import postgres_node
 from orchestra.schemas.specs import AgentSpec, HumanSpec
 from orchestra.settings import Settings
 from orchestra.store import nodes
+from simulation import cluster, host
+from simulation.chance import Chance
+from simulation.loop import Loop
+from simulation.people import AGENTS
+from simulation.promises.promise import Broken
+from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
+from simulation.storage import Injected, Store
+from simulation.world import World
 
 # Never called. With a window this wide an agent is sent its whole history, so all that it was told can be counted.
 _RUNNER = {"kind": "model", "model": "openai-compatible:dice", "base_url": "http://127.0.0.1", "context_tokens": 10**6}

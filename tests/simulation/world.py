@@ -3,6 +3,7 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
+from orchestra.feed.promises import breaches
 from simulation.agent import TOOLS
 from simulation.cluster import Cluster
 from simulation.coverage import UPSETS
@@ -11,8 +12,6 @@ from simulation.judge import Judge
 from simulation.people import AGENTS, People
 from simulation.record import Record
 from simulation.server import HOST_TIMEOUT_S, Server
-
-from orchestra.feed.promises import breaches
 
 _EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
 _DEEDS = (4, 12)

@@ -10,7 +10,7 @@ from orchestra.actions.act import Actions
 from orchestra.core.errors import Refusal
 from orchestra.store.columns import every_table
 from orchestra.store.directory import Handle
-from orchestra.store.engine import connect, only_server, open_data
+from orchestra.store.engine import connect, open_data
 from orchestra.store.search import is_modelled
 from orchestra.store.vault import Vault, secret_of
 
@@ -93,17 +93,6 @@ def test_a_database_from_a_newer_release_is_refused(kind, request, tmp_path):
         open_data(tmp_path, url)
     assert "hunter2" not in str(refusal.value)
     assert sa.inspect(engine).get_table_names() == ["alembic_version"]
-    engine.dispose()
-
-
-def test_a_second_server_on_one_postgresql_database_is_refused(postgres, tmp_path):
-    engine = open_data(tmp_path, postgres.new_database())
-    with (
-        only_server(tmp_path / "one", engine),
-        pytest.raises(Refusal, match="already running on the database"),
-        only_server(tmp_path / "two", engine),
-    ):
-        pass
     engine.dispose()
 
 

@@ -212,7 +212,7 @@ class Peer:
         await self._send(frame)
 
 
-def _parsed(frame: str | bytes) -> object:
+def _parsed(frame: str | bytes) -> Any:
     """Mends what Python's JSON allows and no database stores, since a report that fails is resent for ever."""
     text = frame if isinstance(frame, str) else frame.decode()
     return _DECODER.decode(_ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text))

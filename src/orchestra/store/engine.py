@@ -86,22 +86,6 @@ def no_server(data: Path, postgresql: sa.Engine | None) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def only_server(data: Path, engine: sa.Engine) -> Iterator[None]:
-    """A second server would take the first one's hosts for silent, and retire their work."""
-    with ExitStack() as held:
-        try:
-            held.enter_context(FileLock(data / "server.lock", timeout=2))
-        except Timeout:
-            raise Unavailable(f"another server is already running on the data folder {data}") from None
-        if engine.name == "postgresql":
-            connection = held.enter_context(engine.connect().execution_options(isolation_level="AUTOCOMMIT"))
-            held.callback(connection.invalidate)
-            if not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_SERVER_LOCK))):
-                raise Unavailable(f"another server is already running on the database {engine.url}")
-        yield
-
-
 def for_writing(engine: sa.Engine) -> sa.Engine:
     return engine.execution_options(writing=True)
 

@@ -193,7 +193,7 @@ def _select(dialect: sa.Dialect, model: type[Table], shape: _Shape, lock: bool) 
 def _insert(dialect: sa.Dialect, model: type[Table], names: tuple[str, ...], is_numbered: bool) -> Prepared:
     """RETURNING costs SQLite a temporary table, and its cursor knows the number anyway."""
     statement = sa.insert(table := table_of(model)).values(_parameters(names)).inline()
-    key = list(table.primary_key) if is_numbered and not dialect.postfetch_lastrowid else []
+    key = list(table.primary_key) if is_numbered and dialect.name != "sqlite" else []
     return Prepared(statement.returning(*key) if key else statement, dialect, names, key)
 
 

@@ -88,7 +88,7 @@ class ChannelFeed(Broadcast[Tab]):
                 elif tab.layout != layout or each.cursor > seq:
                     tab.outlet.end(OutOfDate())
                 else:
-                    if frame := frames.to(tab.caller.handle, tab.shown and tab.shown.picture):
+                    if frame := frames.to(tab.caller.handle, tab.shown.picture if tab.shown else None):
                         tab.outlet.put(frame)
                     tab.cursor, tab.shown = each.cursor, shown
 

@@ -1,8 +1,7 @@
 from collections import Counter
 
-from simulation.promises.promise import Promise
-
 from orchestra.store.work import Turn
+from simulation.promises.promise import Promise
 
 
 class ChainsStop(Promise):

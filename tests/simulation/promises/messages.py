@@ -1,8 +1,7 @@
-from simulation.promises.promise import Promise
-from simulation.record import ADMIN, words_in
-
 from orchestra.feed.access import visit
 from orchestra.feed.messages import messages_after
+from simulation.promises.promise import Promise
+from simulation.record import ADMIN, words_in
 
 
 class MessagesLast(Promise):

@@ -1,13 +1,12 @@
 from collections import Counter
 from contextlib import suppress
 
-from simulation.promises.promise import Promise
-from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER, words_in
-
 from orchestra.core.errors import Forbidden, NotFound
 from orchestra.feed import cards, chains, inbox, inspection, jobs, messages, search, timeline, turns
 from orchestra.feed.access import visit
 from orchestra.schemas.search import Search
+from simulation.promises.promise import Promise
+from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER, words_in
 
 _PAGE = 200
 # Each is given a `Reader`, a visit, and a look at the channel.

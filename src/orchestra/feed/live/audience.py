@@ -15,9 +15,9 @@ from orchestra.store.directory import Agent, Channel, Human, Membership, Token
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Message
 
-_AGENTS, _CHANNELS, _HUMANS, _MEMBERSHIPS = map(table_of, (Agent, Channel, Human, Membership))
-_MESSAGES, _TOKENS = table_of(Message), table_of(Token)
-_HERE = sa.bindparam("channel_id")
+_AGENTS, _CHANNELS, _HUMANS = table_of(Agent), table_of(Channel), table_of(Human)
+_MEMBERSHIPS, _MESSAGES, _TOKENS = table_of(Membership), table_of(Message), table_of(Token)
+_HERE = sa.bindparam("channel_id", type_=sa.Integer)
 
 _HOLDERS = (
     sa.select(_TOKENS.c.digest, _HUMANS.c.handle, _HUMANS.c.admin, _TOKENS.c.expires_at)
@@ -66,7 +66,8 @@ class Party(Generic[R]):
 
 def holders_of(db: Reader, digests: Collection[str], now: datetime) -> dict[str, tuple[Caller, datetime | None]]:
     """For tokens that were accepted before: whose each one is that is still valid, and when it expires."""
-    waiting, found = list(digests), {}
+    waiting = list(digests)
+    found: dict[str, tuple[Caller, datetime | None]] = {}
     for start in range(0, len(waiting), _DIGESTS_AT_ONCE):
         rows = db.connection.execute(_HOLDERS, {"digests": waiting[start : start + _DIGESTS_AT_ONCE]})
         found |= {digest: (Caller(*who), until) for digest, *who, until in rows if until is None or now < until}

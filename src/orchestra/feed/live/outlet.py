@@ -59,6 +59,8 @@ class Outlet:
     def beating(self, text: str, every_s: float, clock: Callable[[], datetime]) -> Iterator[None]:
         """Says that the connection is alive, and notices a session that expires, for which no bell rings."""
 
+        timer: asyncio.TimerHandle
+
         def beat() -> None:
             nonlocal timer
             timer = self._loop.call_later(every_s, beat)
