@@ -291,7 +291,7 @@ def test_the_secretary_still_hears_an_interim_reply_of_crew_that_went_on_to_clos
     job = start(stage)
     stage.reply("a", "Half way.")
     stage.end_job(job, "built")
-    stage.call("a", "task_close", status="completed")
+    stage.call("a", "task_close", status="finished")
     stage.do(closing.reopen_channel, ADA, CHANNEL)
     stage.say("Where were we?")
     assert stage.prompt("sam").count("Half way.") == 1

@@ -287,7 +287,7 @@ def test_an_erasure_that_keeps_failing_holds_up_no_other_channel(stage, monkeypa
         reached.set()
 
     async def work():
-        no_hosts = SimpleNamespace(is_online=lambda _: False)
+        no_hosts = SimpleNamespace(is_online=lambda _: False, node=SimpleNamespace(leads=True))
         working = asyncio.create_task(loop.keep_erasing(stage.actions, no_hosts, None))
         await asyncio.wait_for(reached.wait(), 10)
         working.cancel()

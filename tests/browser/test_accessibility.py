@@ -50,6 +50,8 @@ FOR_MEMBERS = {
 # It is a page only for a member who is in no channel.
 HOME = "/"
 NOT_PAGES = {
+    "/metrics",
+    "/readyz",
     "/manifest.webmanifest",
     "/service-worker.js",
     "/sign-in/oidc/callback",

@@ -17,14 +17,13 @@ PushManager.prototype.subscribe = ({ applicationServerKey }) => subscribeOnLoopb
 """
 # The headless shell cannot.
 SHOWS_NOTIFICATIONS = True
-_SHOWN = "async () => (await registration.getNotifications()).map((each) => [each.title, each.body])"
+_SHOWN = "async () => (self.shown = await registration.getNotifications()).map((each) => [each.title, each.body])"
 # A test cannot press a notification, and without that a worker may neither focus nor open a window.
 _PRESS = """async () => {
   const asked = [];
   clients.openWindow = async (url) => asked.push(url.pathname + url.search);
   WindowClient.prototype.focus = async () => asked.push("focus");
-  const [notification] = await registration.getNotifications();
-  const event = new NotificationEvent("notificationclick", { notification });
+  const event = new NotificationEvent("notificationclick", { notification: shown[0] });
   await new Promise((done) => dispatchEvent(Object.assign(event, { waitUntil: done })));
   return asked;
 }"""
@@ -166,13 +165,18 @@ def test_the_page_installs_and_a_push_outlasts_a_restart_and_opens_the_message(s
         tools.send("ServiceWorker.enable")
         push = {"origin": site.url, "registrationId": "0", "data": json.dumps(pushed)}
         [worker] = context.service_workers
-        tools.send("ServiceWorker.deliverPushMessage", push)
-        assert eventually(lambda: worker.evaluate(_SHOWN)) == [["root mentioned you in #news", "@cy it is out"]]
+
+        def shown():
+            """Chromium can lose a notification that is listed or closed while it appears, so the push is repeated."""
+            tools.send("ServiceWorker.deliverPushMessage", push)
+            cy.page.wait_for_timeout(200)
+            return worker.evaluate(_SHOWN)
+
+        assert eventually(shown) == [["root mentioned you in #news", "@cy it is out"]]
         assert worker.evaluate(_PRESS) == [link]
 
         with cy.page.expect_response("**/push/subscription"):
             cy.open("/channels/news")
-        tools.send("ServiceWorker.deliverPushMessage", push)
-        eventually(lambda: worker.evaluate(_SHOWN))
+        eventually(shown)
         assert worker.evaluate(_PRESS) == ["focus"]
         expect(cy.page).to_have_url(site.url + link)

@@ -10,6 +10,7 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route, WebSocketRoute
+from starlette.websockets import WebSocketDisconnect
 
 from orchestra.api.connections import protocols
 from support.installation import PATIENCE_S
@@ -50,7 +51,7 @@ ROUTES = [Route(f"/{each.__name__}", each, methods=["GET", "POST"]) for each in 
 
 
 @asynccontextmanager
-async def serving(*bounds):
+async def serving(*bounds, feed=feed):
     """Gives a function that connects and sends, and the connections that the server holds."""
     http, ws = protocols(*bounds)
     app = Starlette(routes=[*ROUTES, WebSocketRoute("/feed", feed)])
@@ -118,3 +119,22 @@ async def test_a_client_cannot_pile_up_requests_on_one_connection():
         client = send(b"")
         await asyncio.to_thread(client.sendall, b"GET /late HTTP/1.1\r\n\r\n" * 1_500)
         assert (await asyncio.to_thread(read_until, client)).count(b"200 OK") < 500
+
+
+@pytest.mark.parametrize("is_gone", [False, True])
+async def test_a_socket_that_a_shutdown_ends_before_it_is_accepted_is_only_a_disconnection(is_gone):
+    ending = asyncio.get_running_loop().create_future()
+
+    async def tardy(socket):
+        [connection] = state.connections
+        connection.shutdown()
+        await until(lambda: not (is_gone and state.connections))
+        try:
+            await socket.accept()
+            await socket.send_text("too late")
+        except Exception as error:
+            ending.set_result(error)
+
+    async with serving(PATIENCE_S, feed=tardy) as (send, state):
+        send(head("GET /feed", UPGRADE))
+        assert isinstance(await asyncio.wait_for(ending, PATIENCE_S), WebSocketDisconnect)

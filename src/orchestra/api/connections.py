@@ -8,6 +8,8 @@ import asyncio
 from http import HTTPStatus
 from typing import ClassVar
 
+from uvicorn._types import ASGISendEvent
+from uvicorn.protocols.utils import ClientDisconnected
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
@@ -185,6 +187,13 @@ class _Socket(_Impatient, WebSocketsSansIOProtocol):
         if not self.handshake_initiated and not data.startswith(f"GET {LINK_PATH}".encode()):
             self.conn.max_message_size = limits.TAB_FRAME_BYTES
         super().data_received(data)
+
+    async def send(self, message: ASGISendEvent) -> None:
+        """A connection may end before it is accepted. Starlette expects to hear of that only when it sends a frame."""
+        if self.handshake_complete or not self.transport.is_closing():
+            await super().send(message)
+        elif message["type"] == "websocket.send":
+            raise ClientDisconnected
 
     def handle_ping(self) -> None:
         self._unread_pongs = 0 if self.writable.is_set() else self._unread_pongs + 1
