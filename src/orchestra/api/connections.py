@@ -9,7 +9,6 @@ from http import HTTPStatus
 from typing import ClassVar
 
 from uvicorn._types import ASGISendEvent
-from uvicorn.protocols.utils import ClientDisconnected
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
@@ -190,10 +189,10 @@ class _Socket(_Impatient, WebSocketsSansIOProtocol):
 
     async def send(self, message: ASGISendEvent) -> None:
         """A connection may end before it is accepted. Starlette expects to hear of that only when it sends a frame."""
-        if self.handshake_complete or not self.transport.is_closing():
+        if message["type"] != "websocket.send" and self.transport.is_closing():
+            self.handshake_complete = True
+        else:
             await super().send(message)
-        elif message["type"] == "websocket.send":
-            raise ClientDisconnected
 
     def handle_ping(self) -> None:
         self._unread_pongs = 0 if self.writable.is_set() else self._unread_pongs + 1
