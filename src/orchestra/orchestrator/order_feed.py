@@ -2,7 +2,7 @@
 
 Reading after a ring would cost each hand-off two more changes of thread and a transaction, which is a quarter of its
 time. So for a generation that the host already has, the action that rings also reads the orders. They are used only
-if the host has been told nothing since. Otherwise they are read again.
+if no other orders for that generation have been taken since, even empty ones. Otherwise they are read again.
 """
 
 from collections import Counter
@@ -27,7 +27,9 @@ async def follow_orders(
     """The caller sends each, and brings `told` up to date, before it takes the next. It must close this."""
 
     def read_ahead(db: Reader, generation: int) -> _Ahead | None:
-        if (known := told.get(generation)) is None:
+        known = told.get(generation)
+        # A link's first turn carries the whole history, and other writes would wait while that was read.
+        if known is None or (known.window and not known.prompt_id):
             return None
         return _Ahead(known, read_orders(db, actions.vault, host, {generation: known}, {generation}))
 

@@ -83,6 +83,9 @@ def _orders(db: Reader, vault: Vault, generation: Generation, told: Told | None)
             return Orders(generation.id, None, fault=str(error))
         kind = start.runner.kind
         told = Told(0 if kind == "script" else context_window(start.runner), is_model=kind == "model")
+    else:
+        # A new object even if nothing has changed, which tells `order_feed` that what it read ahead may be older.
+        told = replace(told)
     if turn is None or turn.prompt_id is None:
         return Orders(generation.id, told, start)
     attempt = Attempt(generation=generation.id, turn=turn.id, attempt=turn.attempt)
