@@ -12,6 +12,9 @@ from tempfile import TemporaryDirectory
 
 import psycopg
 
+# The one role that must give a password, once a test has made it.
+GUARDED = "guarded"
+
 
 def programs():
     """The folder of the server's programs, or None. Debian keeps them off the PATH."""
@@ -55,6 +58,8 @@ def running_postgres():
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         run("initdb", "--username=orchestra", "--auth=trust", "--encoding=UTF8", "--no-sync")
+        rules = Path(folder, "data", "pg_hba.conf")
+        rules.write_text(f"host all {GUARDED} 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")
         control = partial(run, "pg_ctl", f"--log={folder}/log", f"--options=-p {port} -h 127.0.0.1 -k '' -c fsync=off")
         (server := Postgres(port, control)).start()
         try:

@@ -86,6 +86,11 @@ def no_server(data: Path, postgresql: sa.Engine | None) -> Iterator[None]:
         yield
 
 
+def driver_parameters(engine: sa.Engine) -> dict[str, Any]:
+    """For a connection to PostgreSQL outside the pool. The engine's address alone may lack the passwords."""
+    return {**engine.dialect.create_connect_args(engine.url)[1], **engine.get_execution_options()["passwords"]}
+
+
 def for_writing(engine: sa.Engine) -> sa.Engine:
     return engine.execution_options(writing=True)
 
@@ -187,6 +192,7 @@ def _postgres(url: str) -> sa.Engine:
         return sa.create_engine(
             address.set(drivername="postgresql+psycopg").difference_update_query(passwords),
             connect_args=passwords,
+            execution_options={"passwords": passwords},
             pool_size=10,
             pool_pre_ping=True,
             json_serializer=_json_text,

@@ -25,6 +25,9 @@ _ADMISSION_LOCK = 0x6F726368_04
 NODE_LOCKS = 0x6F726301
 KEY_LOCKS = 0x6F726302
 
+# The first with `idle_session_timeout`, which frees the locks of a node that is frozen.
+_OLDEST_POSTGRESQL = 14
+
 # The channel that every node listens on. Each also has one of its own.
 EVERYONE = "orchestra"
 # With its id, the `application_name` of a node's sessions.
@@ -113,6 +116,11 @@ def nudge_nodes(db: Transaction) -> None:
 
 def _admit(connection: sa.Connection, mark: int) -> None:
     url = connection.engine.url
+    if (version := connection.dialect.server_version_info) and version[0] < _OLDEST_POSTGRESQL:
+        raise Unavailable(
+            f"the database {url} runs PostgreSQL {'.'.join(map(str, version))}, "
+            f"and a server needs {_OLDEST_POSTGRESQL} or later"
+        )
     with connection.begin():
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADMISSION_LOCK)))
         if not connection.scalar(sa.select(sa.func.pg_try_advisory_lock_shared(SERVER_LOCK))):

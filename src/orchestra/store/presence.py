@@ -18,6 +18,7 @@ import sqlalchemy as sa
 
 from orchestra.core.errors import Unavailable
 from orchestra.store import nodes
+from orchestra.store.engine import driver_parameters
 from orchestra.store.nodes import NODE_LOCKS, SESSION_PREFIX, channel_of, holders_of
 
 _Connection = psycopg.AsyncConnection[Any]
@@ -62,8 +63,7 @@ class Presence:
         cls, engine: sa.Engine, node: int, key_mark: int, patience_s: float, hear: Callable[[str], None]
     ) -> AsyncIterator["Presence"]:
         """`beat` must be called well within `patience_s`, again and again."""
-        address = engine.url.set(drivername="postgresql")
-        given = engine.dialect.create_connect_args(address)[1]
+        given = driver_parameters(engine)
         parameters: dict[str, Any] = nodes.CLIENT_TIMEOUTS | {**given, "application_name": f"{SESSION_PREFIX}{node}"}
         try:
             async with AsyncExitStack() as stack:
