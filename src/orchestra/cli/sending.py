@@ -16,6 +16,8 @@ from orchestra.core.attachments import require_size
 from orchestra.core.errors import Invalid, TooLarge
 
 _RECONNECT_S = 60
+# From a proxy that finds no server, or a server that finds no database.
+_AWAY = (502, 503, 504)
 
 
 def send_message(channel: str, text: str, *, wait: bool, files: Sequence[Path] = ()) -> bool:
@@ -117,18 +119,19 @@ def _show(message: dict[str, Any]) -> None:
 
 
 def _events(client: httpx2.Client, after: int) -> Iterator[dict[str, Any]]:
-    """Resumes from its cursor, so it rides out a restart of the server."""
+    """Resumes from its cursor, so it rides out a restart of the server or its database, also behind a proxy."""
     lost_at: float | None = None
     while True:
         try:
             with client.stream(
                 "GET", "/events", params={"after": after}, headers={"Accept": "text/event-stream"}
             ) as feed:
-                lost_at = None
-                for frame in httpx2.EventSource(checked(feed)):
-                    event = json.loads(frame.data)
-                    after = event["seq"]
-                    yield event
+                lost_at = (lost_at or time.monotonic()) if feed.status_code in _AWAY else None
+                if lost_at is None or time.monotonic() - lost_at > _RECONNECT_S:
+                    for frame in httpx2.EventSource(checked(feed)):
+                        event = json.loads(frame.data)
+                        after = event["seq"]
+                        yield event
         except httpx2.TransportError:
             lost_at = lost_at or time.monotonic()
             if time.monotonic() - lost_at > _RECONNECT_S:
