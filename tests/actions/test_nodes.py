@@ -14,11 +14,14 @@ from orchestra.core.masking import Masks
 from orchestra.core.parcels import PIECE_CHARS, Parcels, pieces_of
 from orchestra.feed.access import digest
 from orchestra.feed.drafts import Draft, Drafts
+from orchestra.orchestrator.forwarding import Forwarding
 from orchestra.orchestrator.lull import Lull
-from orchestra.orchestrator.node import Node
+from orchestra.orchestrator.node import JOINED, LEFT, Node
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.orchestrator.watcher import Watcher
+from orchestra.protocol.rpc import DISCOVER, LinkClosed
 from orchestra.store.directory import Host, Token
+from support.installation import PATIENCE_S
 from support.stage import HOST
 
 HERE, THERE = 1, 2
@@ -101,6 +104,20 @@ def test_a_node_mends_a_row_that_names_a_link_which_it_does_not_have(stage, afte
     assert not stage.rows(Host, connected=True)
 
 
+@pytest.mark.anyio
+@pytest.mark.parametrize(("news", "of"), [(JOINED, THERE), (LEFT, HERE)])
+async def test_a_forwarded_question_fails_once_either_node_has_been_out_however_briefly(news, of):
+    node = Node()
+    node.id, node.present = HERE, {HERE, THERE}
+    asking = asyncio.create_task(Forwarding(node, None).ask(THERE, HOST, DISCOVER, DISCOVER.params(), 600))
+    await asyncio.sleep(0)
+    node._hear(JOINED, 3)
+    assert not (await asyncio.wait([asking], timeout=0.01))[0]
+    node._hear(news, of)
+    with pytest.raises(LinkClosed):
+        await asyncio.wait_for(asking, PATIENCE_S)
+
+
 def test_a_nodes_new_local_token_replaces_its_own_and_no_other_nodes(stage):
     _, _, *kept = [stage.do(accounts.renew_local_host_token, folder) for folder in ("", "one", "two", "one")]
     assert {token.digest for token in stage.rows(Token, kind="local-host")} == set(map(digest, kept))
@@ -126,6 +143,14 @@ def test_a_draft_takes_no_text_from_an_older_link_or_past_a_gap():
     assert not drafts.write(drafts.get(1), 0, "stale", Masks(), link=1)
     assert not drafts.copy(replace(DRAFT, link=3, text="another's end"), 6)
     assert drafts.text(1, attempt=1) == "start end"
+
+
+def test_a_late_order_for_an_earlier_attempt_leaves_the_draft_of_a_later_one():
+    drafts = Drafts()
+    drafts.copy(replace(DRAFT, attempt=2, text="start "), 0)
+    drafts.open(DRAFT)
+    drafts.copy(replace(DRAFT, attempt=2, text="end"), 6)
+    assert drafts.text(1, attempt=2) == "start end"
 
 
 @given(st.lists(st.integers(1, 3) | st.sampled_from([PIECE_CHARS - 1, PIECE_CHARS, PIECE_CHARS + 1]), min_size=1))

@@ -36,7 +36,7 @@ class Drafts:
         self._by_turn: dict[int, Draft] = {}
 
     def open(self, draft: Draft) -> None:
-        if (known := self.get(draft.turn)) is None or known.attempt != draft.attempt:
+        if (known := self.get(draft.turn)) is None or known.attempt < draft.attempt:
             self._by_turn[draft.turn] = draft
 
     def write(self, draft: Draft, offset: int, text: str, masks: Masks, link: int = 0) -> bool:

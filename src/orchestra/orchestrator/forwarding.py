@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import RootModel
 
 from orchestra.core.errors import Unavailable
-from orchestra.orchestrator.node import Node
+from orchestra.orchestrator.node import JOINED, LEFT, Node
 from orchestra.protocol.rpc import LinkClosed, P, R, Request
 
 _ASK, _ANSWER = "ask", "answer"
@@ -28,16 +28,19 @@ class Forwarding:
     def __init__(self, node: Node, ask_here: Asker) -> None:
         self._node, self._ask_here = node, ask_here
         self._ids = count()
-        self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
+        # By a question's number: the node that it went to, and its answer, which is None if none can come.
+        self._waiting: dict[int, tuple[int, asyncio.Future[dict[str, Any] | None]]] = {}
         # Each ends by itself, with its link or its patience.
         self._serving: set[asyncio.Task[None]] = set()
         node.on(_ASK, self._asked)
         node.on(_ANSWER, self._answered)
+        node.on(JOINED, self._give_up)
+        node.on(LEFT, self._give_up)
 
     async def ask(self, through: int, key: str, method: Request[P, R], params: P, patience_s: float) -> R:
         """Raises `LinkClosed` if either node goes away. The caller keeps the time."""
-        number = next(self._ids)
-        self._waiting[number] = answered = asyncio.get_running_loop().create_future()
+        number, answered = next(self._ids), asyncio.get_running_loop().create_future()
+        self._waiting[number] = through, answered
         question = {"host": key, "method": method.name, "params": params.model_dump(mode="json")}
         try:
             self._node.tell(_ASK, question | {"id": number, "patience_s": patience_s}, to=through)
@@ -46,7 +49,9 @@ class Forwarding:
                     raise LinkClosed
         finally:
             del self._waiting[number]
-        if "refusal" in (answer := answered.result()):
+        if (answer := answered.result()) is None:
+            raise LinkClosed
+        if "refusal" in answer:
             raise Unavailable(answer["refusal"])
         return method.result.model_validate(answer["result"], extra="ignore")
 
@@ -63,5 +68,11 @@ class Forwarding:
         self._node.tell(_ANSWER, answer | {"id": question["id"]}, to=sender)
 
     def _answered(self, _: int, answer: dict[str, Any]) -> None:
-        if (answered := self._waiting.get(answer["id"])) and not answered.done():
-            answered.set_result(answer)
+        if (waiting := self._waiting.get(answer["id"])) and not waiting[1].done():
+            waiting[1].set_result(answer)
+
+    def _give_up(self, node: int, _: object) -> None:
+        """However briefly either node was out, the question or its answer may have been lost meanwhile."""
+        for through, answered in self._waiting.values():
+            if node in (through, self._node.id) and not answered.done():
+                answered.set_result(None)
