@@ -17,7 +17,7 @@ from orchestra.orchestrator.attachments import keep_sweeping
 from orchestra.orchestrator.automation import keep_automating
 from orchestra.orchestrator.erasing import keep_erasing, keep_erasing_copies
 from orchestra.orchestrator.long_limits import LongLimits
-from orchestra.orchestrator.node import Node
+from orchestra.orchestrator.node import STRANDED, Node
 from orchestra.orchestrator.notifying import keep_notifying
 from orchestra.orchestrator.releasing import keep_releasing
 from orchestra.orchestrator.switchboard import Switchboard
@@ -31,6 +31,7 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
     actions.database.witness = Witness(actions)
     node = _node(settings, actions)
     server = Server(settings, actions, Switchboard(actions, settings.host_timeout, node))
+    node.on(STRANDED, lambda *_: server.feeds.turn_away("the server cannot reach its database"))
 
     async def keep_timers() -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -10,6 +10,8 @@ from typing import Any
 # Every node, this one included, hears the first when a node has joined or rejoined. It alone hears the second.
 JOINED = "joined"
 LEFT = "left"
+# It hears this again and again while it stays out. Its readers hear no rings, and would do better on another node.
+STRANDED = "stranded"
 
 Handler = Callable[[int, Any], None]
 

@@ -17,7 +17,7 @@ from orchestra.actions.act import Actions
 from orchestra.core.errors import Unavailable
 from orchestra.core.parcels import Parcels, pieces_of
 from orchestra.feed.bell import Ring
-from orchestra.orchestrator.node import JOINED, LEFT, Node
+from orchestra.orchestrator.node import JOINED, LEFT, STRANDED, Node
 from orchestra.store import nodes
 from orchestra.store.presence import Presence
 from orchestra.store.rows import Transaction
@@ -41,7 +41,7 @@ class PostgresNode(Node):
         self._presence: Presence | None = None
         self._parcels, self._own = Parcels(), f"{self.id} "
         self._outbox: list[tuple[str, str]] = []
-        self._has_mail, self._has_joined = asyncio.Event(), asyncio.Event()
+        self._has_mail, self._has_joined, self._has_left = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._trouble: str | None = None
         self._is_in_doubt = False
         self.on(JOINED, self._count_in)
@@ -67,6 +67,20 @@ class PostgresNode(Node):
         nodes.name_sessions(engine, self.id)
         sa.event.listen(engine, "invalidate", self._doubt)
         self._actions.bell.relay = self._relay
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watch_absence())
+            await self._keep_joining(engine, mark, timers)
+
+    async def _watch_absence(self) -> None:
+        while True:
+            try:
+                await asyncio.wait_for(self._has_joined.wait(), self._patience_s)
+            except TimeoutError:
+                self._hear(STRANDED, self.id)
+            else:
+                await self._has_left.wait()
+
+    async def _keep_joining(self, engine: sa.Engine, mark: int, timers: Callable[[], Awaitable[None]]) -> None:
         while True:
             self._parcels = Parcels()
             try:
@@ -102,11 +116,14 @@ class PostgresNode(Node):
             finally:
                 self.is_joined = self.leads = False
                 self._outbox = []
+                self._has_joined.clear()
+                self._has_left.set()
                 self._hear(LEFT, self.id)
 
     def _join(self) -> None:
         log.info("Joined the database as node %d, one of %d", self.id, len(self.present))
         self.is_joined, self._trouble = True, None
+        self._has_left.clear()
         self._has_joined.set()
         self._make_up()
         self.tell(JOINED)

@@ -139,6 +139,12 @@ class Feeds:
     def __init__(self) -> None:
         self._running: dict[Hashable, tuple[Feed[Any], asyncio.Task[None]]] = {}
 
+    def turn_away(self, cause: str) -> None:
+        """Ends every connection, so that its client connects again."""
+        for feed, _ in self._running.values():
+            for follower in feed.followers:
+                follower.outlet.end(Unavailable(cause))
+
     @asynccontextmanager
     async def following(self, key: Hashable, make: Callable[[], Feed[F]], follower: F) -> AsyncIterator[None]:
         """The first to come starts the feed, and the last to go ends it."""
