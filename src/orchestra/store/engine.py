@@ -88,7 +88,8 @@ def no_server(data: Path, postgresql: sa.Engine | None) -> Iterator[None]:
 
 def driver_parameters(engine: sa.Engine) -> dict[str, Any]:
     """For a connection to PostgreSQL outside the pool. The engine's address alone may lack the passwords."""
-    return {**engine.dialect.create_connect_args(engine.url)[1], **engine.get_execution_options()["passwords"]}
+    passwords = engine.get_execution_options().get("passwords", {})
+    return {**engine.dialect.create_connect_args(engine.url)[1], **passwords}
 
 
 def for_writing(engine: sa.Engine) -> sa.Engine:
