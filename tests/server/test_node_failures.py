@@ -7,7 +7,9 @@ from itertools import count
 
 import psycopg
 import pytest
+from websockets.sync.client import connect
 
+from orchestra.protocol.messages import LINK_PATH
 from orchestra.store.cards import Card
 from orchestra.store.directory import Host
 from orchestra.store.work import Generation
@@ -133,6 +135,8 @@ def test_a_frozen_node_loses_its_row_locks_its_host_and_the_timers(cluster, room
         frozen.server.send_signal(signal.SIGSTOP)
         try:
             holder.rollback()
+            with pytest.raises(TimeoutError):
+                connect(f"ws{frozen.url.removeprefix('http')}{LINK_PATH}", proxy=None, open_timeout=0.1)
             other.admin.post(path, **message)
             eventually(lambda: leads(other))
             finish(cluster, other, room)
@@ -141,6 +145,8 @@ def test_a_frozen_node_loses_its_row_locks_its_host_and_the_timers(cluster, room
         assert stuck.result(PATIENCE_S).status_code == 503
     assert near_and_far(cluster) == [other, frozen]
     assert frozen.admin.transcript(room).count(("ada", "@ada, once.")) == 1
+    # A host that gave up on it meanwhile is no fault.
+    assert f"{LINK_PATH} failed" not in frozen.log
 
 
 @pytest.mark.thorough

@@ -2,10 +2,12 @@
 
 import logging
 import time
+from contextlib import suppress
 from http import HTTPMethod
 
 from starlette.routing import Route, WebSocketRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.utils import ClientDisconnected
 
 from orchestra.feed.vitals import Vitals
 from orchestra.protocol.messages import LINK_PATH
@@ -35,7 +37,9 @@ class Counting:
         kind = "host" if scope["path"] == LINK_PATH else "tab"
         self._vitals.connections[kind] += 1
         try:
-            await self._app(scope, receive, send)
+            # Starlette lets this through while a handshake is unanswered, which a client may give up on.
+            with suppress(ClientDisconnected):
+                await self._app(scope, receive, send)
         finally:
             self._vitals.connections[kind] -= 1
 
