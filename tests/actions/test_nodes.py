@@ -1,6 +1,8 @@
 """The rules by which nodes share hosts, drafts and notices."""
 
 import asyncio
+import json
+from concurrent.futures import Future
 from dataclasses import replace
 from datetime import timedelta
 
@@ -19,6 +21,7 @@ from orchestra.orchestrator.lull import Lull
 from orchestra.orchestrator.node import JOINED, LEFT, Node
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.orchestrator.watcher import Watcher
+from orchestra.protocol.messages import VERSION
 from orchestra.protocol.rpc import DISCOVER, LinkClosed
 from orchestra.store.directory import Host, Token
 from support.installation import PATIENCE_S
@@ -116,6 +119,32 @@ async def test_a_forwarded_question_fails_once_either_node_has_been_out_however_
     node._hear(news, of)
     with pytest.raises(LinkClosed):
         await asyncio.wait_for(asking, PATIENCE_S)
+
+
+@pytest.mark.anyio
+async def test_a_node_that_is_cut_off_lets_its_host_go_without_waiting_for_the_database(stage, node, monkeypatch):
+    switchboard, welcomed = Switchboard(stage.actions, 15, node), asyncio.Event()
+    held = [stage.turn("a").generation_id]
+    hello = {"protocol": VERSION, "host_id": "one", "boot_id": "boot", "generations": held, "sandbox": "on"}
+
+    async def frames():
+        yield json.dumps({"jsonrpc": "2.0", "id": 1, "method": "hello", "params": hello})
+        await asyncio.Event().wait()
+
+    async def send(_):
+        welcomed.set()
+
+    serving = asyncio.create_task(switchboard.serve("local", send, frames(), asyncio.Event().wait))
+    await asyncio.wait_for(welcomed.wait(), PATIENCE_S)
+    with monkeypatch.context() as patch:
+        patch.setattr(stage.actions.database, "write", lambda _: Future())
+        node.is_joined = False
+        node._hear(LEFT, HERE)
+        await asyncio.wait_for(serving, PATIENCE_S)
+    assert [host.node for host in stage.rows(Host, connected=True)] == [HERE]
+    node.is_joined = True
+    await Watcher(stage.actions, switchboard).tick(0)
+    assert (stage.turns, stage.rows(Host, connected=True)) == (["a active"], [])
 
 
 def test_a_nodes_new_local_token_replaces_its_own_and_no_other_nodes(stage):

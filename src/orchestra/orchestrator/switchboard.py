@@ -58,7 +58,9 @@ class Switchboard:
             if self._links.get(link.key) is link:
                 del self._links[link.key]
                 log.info("The host %s has disconnected", name)
-                await self._actions.do(hosts.host_link_dropped, link.key, line.number)
+                # The socket stays open until this returns. If the node is cut off, `_correct` mends the row later.
+                if self.node.is_joined:
+                    await self._actions.do(hosts.host_link_dropped, link.key, line.number)
 
     async def count_silence(self, seconds: float, known: Sequence[Host], busy: Collection[str]) -> None:
         """`known` are the hosts that are connected to any node, or `busy`: those that have live generations."""
