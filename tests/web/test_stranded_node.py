@@ -19,6 +19,7 @@ def test_it_lets_go_of_tabs_and_streams_and_serves_them_again_once_it_is_back(po
         admin, browser = node.human("ada", admin=True), visit(node)
         browser.submit(node.links["ada"].removeprefix(node.url), password=browser.password)
         admin.channel("room", [])
+        eventually(lambda: browser.http.get("/readyz").is_success)
         with (
             browser.follow("room") as tab,
             admin.http.stream("GET", "/channels/room/events", headers={"Accept": "text/event-stream"}) as stream,

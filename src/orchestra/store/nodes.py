@@ -116,7 +116,7 @@ def nudge_nodes(db: Transaction) -> None:
 
 def _admit(connection: sa.Connection, mark: int) -> None:
     url = connection.engine.url
-    if (version := connection.dialect.server_version_info) and version[0] < _OLDEST_POSTGRESQL:
+    if (version := connection.dialect.server_version_info) and int(version[0]) < _OLDEST_POSTGRESQL:
         raise Unavailable(
             f"the database {url} runs PostgreSQL {'.'.join(map(str, version))}, "
             f"and a server needs {_OLDEST_POSTGRESQL} or later"
