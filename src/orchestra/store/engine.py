@@ -1,6 +1,7 @@
 """Connects to SQLite or PostgreSQL, and brings the schema up to date."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -115,7 +116,10 @@ def revision_of(connection: sa.Connection) -> str | None:
 
 
 def known_revision(connection: sa.Connection) -> str | None:
-    if (revision := revision_of(connection)) not in (None, *revisions()):
+    if (revision := revision_of(connection)) is not None and revision not in revisions():
+        # Other programs use Alembic too, and theirs are seldom plain numbers.
+        if not re.fullmatch(r"\d{4}", revision):
+            raise Unavailable(f"the database {connection.engine.url} is another program's; give Orchestra an empty one")
         raise Unavailable(
             f"the database {connection.engine.url} is from a newer release of Orchestra: it is at revision {revision}, "
             f"and this release knows up to {revisions()[-1]}. Run that release, or restore an older backup"
@@ -133,7 +137,18 @@ def upgrade(connection: sa.Connection, revision: str = "head") -> None:
     """Alembic is loaded only now, when there is something to do."""
     from alembic import command
 
+    if connection.dialect.name == "postgresql" and revision_of(connection) is None:
+        _require_unicode(connection)
     command.upgrade(migration_config(connection), revision)
+
+
+def _require_unicode(postgresql: sa.Connection) -> None:
+    """A cluster that was made in the C locale gives its databases SQL_ASCII."""
+    if (encoding := postgresql.scalar(sa.text("SHOW server_encoding"))) != "UTF8":
+        raise Unavailable(
+            f"the database {postgresql.engine.url} has the encoding {encoding}, and Orchestra needs UTF8. "
+            "Make one with `createdb --encoding UTF8 --template template0 NAME`"
+        )
 
 
 @contextmanager
@@ -181,6 +196,9 @@ def _postgres(url: str) -> sa.Engine:
         address = None
     if address is None or address.get_backend_name() not in ("postgresql", "postgres"):
         raise Invalid("ORCHESTRA_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/NAME; unset, it is SQLite")
+    if "@" in (address.host or ""):
+        # The rest of the password would pass for the host's name, which messages quote.
+        raise Invalid("in the password of ORCHESTRA_DATABASE_URL, write each @ as %40")
     # Messages name the address, and it hides only a password that stands before the `@`.
     passwords = {name: value for name, value in address.query.items() if name.endswith("password")}
     try:
@@ -191,6 +209,7 @@ def _postgres(url: str) -> sa.Engine:
             pool_pre_ping=True,
             json_serializer=_json_text,
             hide_parameters=True,
+            client_encoding="utf8",
         )
     except ImportError:
         raise Unavailable("PostgreSQL needs the extra `postgres`: in the checkout, pip install '.[postgres]'") from None
