@@ -2,11 +2,15 @@
 
 from contextlib import closing
 
+import pytest
+
 from orchestra.cli.checking import check
 from orchestra.feed.promises import PROMISES, breaches, breaches_of
+from orchestra.settings import Settings
 from orchestra.store.jobs import Job
 from orchestra.store.rows import Transaction
 from orchestra.store.work import Dispatch, Event, Input, Message, Turn
+from support.released import rows_of
 from support.stage import CHANNEL, Stage
 
 
@@ -183,3 +187,13 @@ def test_a_folder_with_no_database_is_not_called_sound(tmp_path, monkeypatch, ca
     assert check(tmp_path / "mistyped") == 2
     assert "there is no database in" in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_an_empty_database_is_not_called_sound_and_stays_empty(kind, request, tmp_path, monkeypatch, capsys):
+    url = request.getfixturevalue("postgres").new_database() if kind == "postgresql" else ""
+    monkeypatch.setenv("ORCHESTRA_DATABASE_URL", url)
+    (tmp_path / "orchestra.db").touch()
+    assert check(tmp_path) == 2
+    assert "holds no installation" in capsys.readouterr().err
+    assert rows_of(Settings(data=tmp_path)) == {}

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from orchestra.backups.copying import connected
 from orchestra.core.errors import Refusal, Unavailable
 from orchestra.feed.promises import PROMISES, breaches_of
 from orchestra.settings import load_settings
 from orchestra.store.database import Database
-from orchestra.store.engine import DATABASE_FILE, open_data
+from orchestra.store.engine import DATABASE_FILE, open_data, require_restored, revision_of
 from orchestra.store.rows import Reader
 
 HELD, BROKEN, UNCHECKED = 0, 1, 2
@@ -32,9 +33,13 @@ def check(data: Path | None) -> int:
 def _opened(data: Path | None) -> Database:
     settings = load_settings(data)
     url = settings.database_url.get_secret_value() if settings.database_url else None
-    # A mistyped folder would get a new database, in which every promise holds.
+    require_restored(settings.data)
+    # A mistyped folder or address would get new tables, in which every promise holds.
     if url is None and not (settings.data / DATABASE_FILE).is_file():
         raise Unavailable(f"there is no database in {settings.data}. Name the data folder with --data")
+    with connected(settings.data, url) as engine, engine.connect() as connection:
+        if revision_of(connection) is None:
+            raise Unavailable(f"the database {engine.url} holds no installation of Orchestra")
     return Database(open_data(settings.data, url))
 
 
