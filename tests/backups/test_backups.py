@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import os
+import signal
 import sqlite3
 import tarfile
 from contextlib import closing
@@ -13,6 +14,7 @@ from orchestra.actions.act import Actions
 from orchestra.backups import archive, copying, restoring
 from orchestra.backups.making import back_up
 from orchestra.backups.restoring import restore
+from orchestra.cli import app
 from orchestra.core.errors import Refusal
 from orchestra.feed.promises import breaches
 from orchestra.feed.search import search
@@ -116,7 +118,11 @@ def test_a_bad_file_is_refused_by_its_fault_and_changes_nothing(home, backup, tm
             (bad := tmp_path / "bad").write_bytes(content)
             with pytest.raises(Refusal, match=f"cannot restore {bad}: .*{fault}"):
                 restore(home, bad)
-    for path, fault in ((tmp_path / "absent", "no such file"), (tmp_path, "has no orchestra.db")):
+    for path, fault in (
+        (tmp_path / "absent", "no such file"),
+        (tmp_path, "has no orchestra.db"),
+        (home.data / "orchestra.db", f"name its folder, {home.data}"),
+    ):
         with pytest.raises(Refusal, match=fault):
             restore(home, path)
     assert files_in(home.data) == before
@@ -144,14 +150,40 @@ def test_a_backup_that_fails_leaves_the_last_one_and_no_draft(home, backup, tmp_
 def test_a_backup_replaces_only_a_backup_and_needs_an_installation(home, place, tmp_path):
     for settings, file, fault in (
         (home, home.data / "orchestra.db", "exists and is not a backup"),
-        (home, tmp_path, "Is a directory"),
+        (home, tmp_path, "that is a folder"),
         (home, tmp_path / "absent/file", "there is no folder"),
         (place("typo"), tmp_path / "file", "there is no database in"),
-        (place("typo", "postgresql"), tmp_path / "file", "is empty"),
+        (place("typo", "postgresql"), tmp_path / "file", "holds no installation"),
     ):
         with pytest.raises(Refusal, match=fault):
             back_up(settings, file)
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+def test_a_mistyped_folder_does_not_become_the_name_of_a_backup(home, tmp_path):
+    with pytest.raises(Refusal, match="name a file"):
+        app(["backup", f"{tmp_path}/backups/", "--data", str(home.data)], standalone_mode=False)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+def test_a_backup_that_is_ended_by_a_signal_leaves_no_copy_of_the_database(home, tmp_path, monkeypatch, ending):
+    monkeypatch.setattr(archive, "write", lambda *_: signal.raise_signal(ending))
+    before = signal.signal(ending, lambda *_: None)
+    try:
+        with pytest.raises(SystemExit):
+            back_up(home, tmp_path / "file")
+    finally:
+        signal.signal(ending, before)
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+def test_a_backup_without_its_key_does_not_displace_the_right_one_and_the_lack_is_told(home, place, tmp_path):
+    file = tmp_path / "file"
+    assert f"Backed up {home.data} to" in back_up(place("home", secret_key="stale"), file)[0]
+    said = "".join(restore(home, file))
+    assert (f"Restored {home.data} to" in said, "Warning" in said) == (True, False)
+    assert (home.data / "secret.key").read_text().strip() == KEY
+    assert "no key here opens the stored credentials" in restore(place("new"), file)[-1]
 
 
 def test_the_key_that_opens_the_credentials_is_not_lost_unnoticed(home, backup, place, tmp_path):

@@ -2,6 +2,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from pydantic import SecretStr
 
 from orchestra.actions import attachments
 from orchestra.backups import copying
@@ -58,3 +59,12 @@ def test_it_needs_both_databases_and_no_server(home, moved):
     for serving, data, fault in ((home, home.data, "on the data folder"), (moved, elsewhere, "stop every node")):
         with connected_to(serving) as engine, admitted(data, engine, Vault(KEY)), pytest.raises(Refusal, match=fault):
             copy_to_postgres(moved)
+
+
+def test_it_refuses_an_empty_source_and_a_key_that_would_lock_the_credentials_away(home, moved):
+    with pytest.raises(Refusal, match="ORCHESTRA_SECRET_KEY is not the key"):
+        copy_to_postgres(moved.model_copy(update={"secret_key": SecretStr("a new one for the nodes")}))
+    (home.data / "orchestra.db").write_bytes(b"")
+    with pytest.raises(Refusal, match="holds no installation"):
+        copy_to_postgres(moved)
+    assert rows_of(moved) == {}

@@ -33,6 +33,11 @@ def connected(data: Path, url: str | None) -> Iterator[sa.Engine]:
         engine.dispose()
 
 
+def name_of(data: Path, engine: sa.Engine | None) -> str:
+    """For the operator, who may have left a setting out and so be working on another installation."""
+    return f"{engine.url} with the data folder {data}" if engine and engine.name == "postgresql" else str(data)
+
+
 def dump(engine: sa.Engine, folder: Path) -> str | None:
     """Writes one moment of the database into the folder, as SQLite. Returns its revision, or None if it is empty."""
     if engine.name == "sqlite":

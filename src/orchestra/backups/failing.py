@@ -14,9 +14,14 @@ from orchestra.core.errors import Refusal, Unavailable
 
 @contextmanager
 def failing_to(deed: str) -> Iterator[None]:
-    """Turns a disk's or a database's error into a refusal. SIGTERM unwinds, so that no draft is left behind."""
-    if is_main := threading.current_thread() is threading.main_thread():
-        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    """Turns a disk's or a database's error into a refusal. A signal unwinds, so that no draft is left behind."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {
+        ending: signal.signal(ending, lambda number, _: sys.exit(128 + number))
+        for ending in (signal.SIGTERM, signal.SIGHUP)
+        # As `nohup` leaves it.
+        if is_main and signal.getsignal(ending) != signal.SIG_IGN
+    }
     try:
         yield
     except OSError as error:
@@ -27,5 +32,5 @@ def failing_to(deed: str) -> Iterator[None]:
     except (sqlite3.Error, Refusal) as error:
         raise Unavailable(f"cannot {deed}: {error}") from None
     finally:
-        if is_main:
-            signal.signal(signal.SIGTERM, before)
+        for ending, handler in before.items():
+            signal.signal(ending, handler)

@@ -7,7 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from orchestra.backups.copying import connected
-from orchestra.core.errors import Unavailable
+from orchestra.core.errors import Invalid, Unavailable
 from orchestra.store.vault import KEY_FILE, Vault
 
 _WITH_SECRETS = {"agents", "projects", "push_key", "outgoing_webhooks"}
@@ -30,3 +30,12 @@ def fits(key: str | None, folder: Path) -> bool:
             Vault(key or "").unseal(each)
             return True
     return not sealed
+
+
+def refuse_another(key: str, folder: Path, whose: str) -> None:
+    """ORCHESTRA_SECRET_KEY outranks the folder's own key, so it must not lock away what that one opens."""
+    if not fits(key, folder) and fits(key_in(folder), folder):
+        raise Invalid(
+            "ORCHESTRA_SECRET_KEY is not the key of the stored credentials. "
+            f"Unset it, or set it to the text of {KEY_FILE} in {whose}"
+        )

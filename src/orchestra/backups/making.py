@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 from orchestra.backups import archive, keys
-from orchestra.backups.copying import connected, dump
+from orchestra.backups.copying import connected, dump, name_of
 from orchestra.backups.failing import failing_to
 from orchestra.core.errors import Invalid
 from orchestra.host.folder import ID_FILE
@@ -33,7 +33,7 @@ def back_up(settings: Settings, file: Path) -> list[str]:
         with _opened(file, data) as (output, scratch), connected(data, url) as engine:
             made_at = datetime.now(UTC)
             if (revision := dump(engine, scratch)) is None:
-                raise Invalid(f"the database {engine.url} is empty")
+                raise Invalid(f"the database {engine.url} holds no installation of Orchestra")
             files = {DATABASE_FILE: scratch / DATABASE_FILE} | _own_files(settings)
             if key := settings.secret_key.get_secret_value() if settings.secret_key else keys.key_in(data):
                 files[KEY_FILE] = scratch / KEY_FILE
@@ -42,7 +42,10 @@ def back_up(settings: Settings, file: Path) -> list[str]:
             manifest = archive.Manifest(release=version("orchestra"), revision=revision, made_at=made_at)
             archive.write(output, manifest, files)
     size = f" ({file.stat().st_size / 1e6:,.2f} MB)" if file != PIPE and file.is_file() else ""
-    lines = [f"Backed up to {place}{size}. It holds every message and the secret key, so keep it private."]
+    lines = [
+        f"Backed up {name_of(data, engine)} to {place}{size}.",
+        "It holds every message and the secret key, so keep it private.",
+    ]
     if not has_the_key:
         lines.append(
             "Warning: the backup lacks the key that opens the stored credentials. "
@@ -60,6 +63,8 @@ def _own_files(settings: Settings) -> dict[str, Path]:
 @contextmanager
 def _opened(file: Path, data: Path) -> Iterator[tuple[IO[bytes], Path]]:
     """With a private folder to work in. That is beside the file, so as not to fill the server's own disk."""
+    if file != PIPE and file.is_dir():
+        raise Invalid(f"that is a folder; name a file, such as {file / 'orchestra.tar.gz'}")
     if file == PIPE or (file.exists() and not file.is_file()):
         with (
             open(sys.stdout.fileno() if file == PIPE else file, "wb", closefd=file != PIPE) as output,

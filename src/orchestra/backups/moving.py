@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from orchestra.backups import keys
 from orchestra.backups.copying import connected, to_postgresql
 from orchestra.backups.failing import failing_to
 from orchestra.core.errors import Conflict, Invalid
@@ -22,6 +23,11 @@ def copy_to_postgres(settings: Settings) -> list[str]:
             raise Invalid("set ORCHESTRA_DATABASE_URL to the empty database that is to get the copy")
         if not (data / DATABASE_FILE).exists():
             raise Invalid(f"there is no SQLite database in {data}; give --data")
+        with connected(data, None) as sqlite, sqlite.connect() as source:
+            if engines.known_revision(source) is None:
+                raise Invalid(f"{data / DATABASE_FILE} holds no installation of Orchestra")
+        if settings.secret_key:
+            keys.refuse_another(settings.secret_key.get_secret_value(), data, str(data))
         with (
             connected(data, settings.database_url.get_secret_value()) as postgresql,
             engines.no_server(data, postgresql),
@@ -37,9 +43,9 @@ def copy_to_postgres(settings: Settings) -> list[str]:
     lines = [
         f"Copied and counted {sum(counts.values()):,} rows in {len(counts)} tables, "
         f"of which {counts['messages']:,} are messages.",
-        f"Keep ORCHESTRA_DATABASE_URL set from now on. {data / DATABASE_FILE} is no longer used: delete it once "
-        "all is well.",
+        f"Keep ORCHESTRA_DATABASE_URL set from now on, also for backups. {data / DATABASE_FILE} is no longer used: "
+        "delete it once all is well.",
     ]
-    if not settings.secret_key:
+    if not settings.secret_key and keys.key_in(data):
         lines.append(f"The secret key stays in {data / KEY_FILE}. Give it to further nodes as ORCHESTRA_SECRET_KEY.")
     return lines

@@ -22,7 +22,7 @@ from orchestra.actions.act import Actions
 from orchestra.actions.restoring import restored
 from orchestra.backups import archive, keys
 from orchestra.backups.archive import PREAMBLES
-from orchestra.backups.copying import connected, dump, to_postgresql
+from orchestra.backups.copying import connected, dump, name_of, to_postgresql
 from orchestra.backups.failing import failing_to
 from orchestra.backups.making import PIPE
 from orchestra.core.errors import Invalid, Unavailable
@@ -49,9 +49,9 @@ def restore(settings: Settings, file: Path) -> list[str]:
         with connected(data, url) if url else nullcontext() as engine, engines.no_server(data, engine):
             with _staging(data) as staged:
                 made_at = _stage(file, staged)
-                _settle_key(settings, staged)
+                has_the_key = _settle_key(settings, staged)
                 _prepare(staged, made_at, needs_index=not url)
-                lines = [f"Restored the installation as it was at {made_at:%Y-%m-%d %H:%M:%S} UTC."]
+                lines = [f"Restored {name_of(data, engine)} to the backup of {made_at:%Y-%m-%d %H:%M:%S} UTC."]
                 if settings.preambles and any((staged / PREAMBLES).glob("*")):
                     lines.append(f"Its preambles are in {data / PREAMBLES}. ORCHESTRA_PREAMBLES still outranks that.")
                 with engines.migration_lock(data):
@@ -59,7 +59,13 @@ def restore(settings: Settings, file: Path) -> list[str]:
             _stop_local_host(data)
     if aside:
         lines.append(f"What it replaced is in {aside}. Restore that folder to undo this, or delete it.")
-    return [*lines, "Redactions, revoked tokens and stops since then are undone too."]
+    lines.append("Redactions, revoked tokens and stops since then are undone too.")
+    if not has_the_key:
+        lines.append(
+            "Warning: no key here opens the stored credentials. Give the server its ORCHESTRA_SECRET_KEY, "
+            f"put its {KEY_FILE} in {data}, or enter the credentials again."
+        )
+    return lines
 
 
 @contextmanager
@@ -78,6 +84,8 @@ def _stage(file: Path, staged: Path) -> datetime:
     """Returns when the backup was made."""
     if file != PIPE and file.is_dir():
         made_at = _stage_folder(file, staged)
+    elif file.name == DATABASE_FILE and not archive.is_backup(file):
+        raise Invalid(f"name its folder, {file.parent}, which may also hold its key and its latest commits")
     else:
         with open(sys.stdin.fileno() if file == PIPE else file, "rb", closefd=file != PIPE) as source:
             made_at = archive.unpack(source, staged).made_at
@@ -102,15 +110,18 @@ def _stage_folder(folder: Path, staged: Path) -> datetime:
     return datetime.fromtimestamp(written, UTC)
 
 
-def _settle_key(settings: Settings, staged: Path) -> None:
-    """A key in the environment outranks the file, and whoever keeps it there does not want it on the disk."""
+def _settle_key(settings: Settings, staged: Path) -> bool:
+    """Leaves the backup's key staged only if it is to be installed. Returns whether the credentials will open."""
     if settings.secret_key:
-        if not keys.fits(settings.secret_key.get_secret_value(), staged) and keys.fits(keys.key_in(staged), staged):
-            raise Invalid(
-                "ORCHESTRA_SECRET_KEY is not the key of its credentials. "
-                f"Unset it, or set it to the {KEY_FILE} in the backup"
-            )
+        # It outranks the file, and whoever keeps a key in the environment does not want it on the disk.
+        keys.refuse_another(key := settings.secret_key.get_secret_value(), staged, "the backup")
         (staged / KEY_FILE).unlink(missing_ok=True)
+        return keys.fits(key, staged)
+    if keys.fits(keys.key_in(staged), staged):
+        return True
+    if fits_already := keys.fits(keys.key_in(settings.data), staged):
+        (staged / KEY_FILE).unlink(missing_ok=True)
+    return fits_already
 
 
 def _prepare(staged: Path, made_at: datetime, *, needs_index: bool) -> None:

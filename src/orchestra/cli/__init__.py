@@ -215,14 +215,17 @@ def check(context: typer.Context, data: Data = None) -> None:
 @app.command()
 def backup(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="Such as orchestra.tar.gz, or - for standard output.")],
+    file: Annotated[str, typer.Argument(help="Such as orchestra.tar.gz, or - for standard output.")],
     data: Data = None,
 ) -> None:
     """Save a consistent copy of the installation, whether or not a server is running."""
     from orchestra.backups.making import back_up
     from orchestra.settings import load_settings
 
-    print(*back_up(load_settings(data or context.obj), file), sep="\n", file=sys.stderr)
+    # A `Path` forgets the slash, and a mistyped folder would become a file.
+    if file.endswith("/"):
+        raise Invalid(f"cannot back up to {file}: name a file, such as {file}orchestra.tar.gz")
+    print(*back_up(load_settings(data or context.obj), Path(file)), sep="\n", file=sys.stderr)
 
 
 @app.command()
