@@ -5,9 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
 
 from orchestra.actions.act import Actions
 from orchestra.actions.audit import Witness
@@ -23,7 +20,6 @@ from orchestra.orchestrator.releasing import keep_releasing
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.orchestrator.watcher import Watcher
 from orchestra.settings import Settings
-from orchestra.store.directory import Installation
 from orchestra.web.routes import web_mount
 
 
@@ -55,11 +51,7 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
             for task in running:
                 task.cancel()
 
-    async def healthz(_: Request) -> Response:
-        await actions.database.read(lambda db: db.one(Installation, id=1))
-        return JSONResponse({"status": "ok"})
-
-    return Starlette(routes=[Route("/healthz", healthz), api_mount(server), web_mount(server)], lifespan=lifespan)
+    return Starlette(routes=[api_mount(server), web_mount(server)], lifespan=lifespan)
 
 
 def _node(settings: Settings, actions: Actions) -> Node:

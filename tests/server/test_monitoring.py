@@ -87,10 +87,14 @@ def test_a_node_without_its_database_is_not_ready_and_still_has_metrics(stage, t
         raise OSError(28, "No space left on device")
 
     http = TestClient(build_app(Settings(data=tmp_path, metrics_token=TOKEN), stage.actions))
-    assert (http.get("/readyz").status_code, values(http)["database_up"]) == (200, 1)
+
+    def health():
+        return [http.get("/healthz").status_code, http.get("/readyz").status_code, values(http)["database_up"]]
+
+    assert health() == [200, 200, 1]
     with monkeypatch.context() as broken:
         broken.setattr(stage.actions.database, "read_now", fail)
-        assert (http.get("/readyz").status_code, values(http)["database_up"]) == (503, 0)
+        assert health() == [503, 503, 0]
 
 
 def test_the_oldest_wait_counts_from_the_wake_and_a_run_from_its_start(stage):

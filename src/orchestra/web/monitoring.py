@@ -23,11 +23,17 @@ R = TypeVar("R")
 _PATIENCE_S = 5
 
 
+async def healthz(request: Request) -> Response:
+    if await _has_a_database(request):
+        return JSONResponse({"status": "ok"})
+    return JSONResponse({"status": "no database"}, 503)
+
+
 async def readyz(request: Request) -> Response:
     server = server_of(request)
     if server.actions.vitals.is_draining:
         return JSONResponse({"status": "draining"}, 503)
-    if not server.switchboard.node.is_joined or await _read(request, lambda db: db.one(Installation, id=1)) is None:
+    if not server.switchboard.node.is_joined or not await _has_a_database(request):
         return JSONResponse({"status": "no database"}, 503)
     return JSONResponse({"status": "ready"})
 
@@ -60,6 +66,10 @@ async def _admit(request: Request) -> None:
         raise Forbidden("only an admin may read the metrics")
 
 
+async def _has_a_database(request: Request) -> bool:
+    return await _read(request, lambda db: db.one(Installation, id=1)) is not None
+
+
 async def _read(request: Request, query: Callable[[Reader], R]) -> R | None:
     try:
         async with asyncio.timeout(_PATIENCE_S):
@@ -68,4 +78,4 @@ async def _read(request: Request, query: Callable[[Reader], R]) -> R | None:
         return None
 
 
-ROUTES = [Route("/readyz", readyz), Route("/metrics", metrics)]
+ROUTES = [Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics", metrics)]
