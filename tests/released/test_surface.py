@@ -1,12 +1,14 @@
 """What each release offered to programs is still there, and the guard of that notices each kind of loss."""
 
 import copy
+from dataclasses import make_dataclass
 from pathlib import Path
 
 from orchestra.cli import app
 from orchestra.protocol import messages
 from orchestra.protocol.messages import Hello
 from orchestra.protocol.rpc import Request
+from orchestra.text import preambles
 from support import surface as listing
 from support.surface import breaches, surface
 
@@ -37,6 +39,7 @@ def test_the_guard_notices_each_kind_of_loss(monkeypatch):
     for module in listing.protocol_modules():
         monkeypatch.delattr(module, "GOODBYE", raising=False)
     monkeypatch.setattr(messages, "HELLO", Request("hello", Demanding, messages.Empty))
+    monkeypatch.setattr(preambles, "Person", make_dataclass("Person", ["handle"]))
     assert set(breaches(RELEASED[-1], surface())) >= {
         "has route GET /search",
         f"has route GET {POSTING} 200.items[].seq : integer",
@@ -45,6 +48,7 @@ def test_the_guard_notices_each_kind_of_loss(monkeypatch):
         "has command orchestra send",
         "has command orchestra send --wait",
         "has tool dispatch",
+        "has preamble Person.about",
         "has link goodbye",
         "has link hello result.heartbeat_s : number",
         "needs link hello params | password",

@@ -4,6 +4,7 @@ A line that starts with `has` must stay for good. One that starts with `needs` n
 none may be added to anything that exists.
 """
 
+import dataclasses
 import importlib
 import pkgutil
 
@@ -12,15 +13,20 @@ import typer
 from orchestra import protocol
 from orchestra.api.openapi import describe
 from orchestra.api.routes import OPERATIONS, PREFIX
+from orchestra.bundled import TEMPLATES
 from orchestra.cli import app
 from orchestra.protocol.rpc import Notification, Request
 from orchestra.schemas.tools import TOOLS
 from orchestra.settings import Settings
+from orchestra.text import preambles
 
 
 def surface():
     lines = {*_routes(), *_commands(typer.main.get_command(app), "orchestra"), *_link()}
     lines |= {f"has setting ORCHESTRA_{name.upper()}" for name in Settings.model_fields}
+    for facts in (preambles.Facts, preambles.Person, preambles.Checkout):
+        lines |= {f"has preamble {facts.__name__}.{each.name}" for each in dataclasses.fields(facts)}
+    lines |= {f"has preamble section {path.name}" for path in (TEMPLATES / "preambles").glob("*.j2")}
     for tool in TOOLS:
         lines |= {f"has tool {tool.name}", *_shape(f"tool {tool.name}", tool.offer.parameters, is_input=True)}
     return lines
