@@ -3,7 +3,7 @@
 import json
 import signal
 import socket
-from contextlib import closing
+from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
 import httpx2
@@ -12,6 +12,7 @@ from websockets.exceptions import ConnectionClosed
 
 from support.installation import PATIENCE_S, Installation, eventually
 from support.puppet_host import PATIENT, puppet_host
+from support.raw_client import head, narrow_connection, read_until
 
 LONG = "3600"
 ENDLESS = {"text": "This takes a long time to say.", "wait_s": 3600}
@@ -109,3 +110,26 @@ def test_a_request_in_flight_finishes_while_sockets_and_streams_are_sent_elsewhe
         assert (site.server.wait(PATIENCE_S), "Traceback" in site.log) == (0, False)
         site.start("--no-host")
         assert ada.transcript("room") == [("ada", "Just in time")]
+
+
+@pytest.mark.parametrize("is_hurried", [True, pytest.param(False, marks=pytest.mark.thorough)])
+def test_clients_that_stall_are_dropped_with_one_warning_and_no_error(tmp_path, is_hurried):
+    with closing(Installation(tmp_path, ORCHESTRA_CLIENT_TIMEOUT=LONG)) as site, ExitStack() as clients:
+        ada = site.start("--no-host").human("ada", admin=True)
+        ada.channel("room", [])
+        for _ in range(4):
+            ada.say("room", "word " * 20_000)
+        for line, headers, answer in (
+            ("GET /api/v1/channels/room/events", {"Accept": "text/event-stream"}, b"word"),
+            ("GET /api/v1/channels/room/export", {}, b"word"),
+            ("POST /api/v1/channels/room/messages", {"Expect": "100-continue", "Content-Length": 9}, b"Continue"),
+        ):
+            client = clients.enter_context(narrow_connection(urlsplit(site.url).port))
+            client.sendall(head(line, headers | {"Authorization": f"Bearer {ada.token}"}))
+            assert answer in read_until(client, answer)
+        if is_hurried:
+            site.server.send_signal(signal.SIGINT)
+            eventually(lambda: readiness(site) == "gone")
+        assert site.stop() == 0
+        assert "ERROR" not in site.log
+        assert site.log.count("WARNING Dropped") == 1

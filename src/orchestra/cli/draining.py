@@ -2,7 +2,7 @@
 
 1. The node is no longer ready, but serves on while its host finishes its turns and load balancers notice.
 2. It stops listening, and closes sockets and streams, whose clients go on elsewhere from their cursors.
-3. Requests in flight finish, and then the loops end.
+3. Requests in flight finish or lose their connections, and then the loops end.
 """
 
 import asyncio
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 # How long requests in flight may take.
 REQUESTS_S = 10
+# Then how long they have to notice that their clients are gone, before they are cancelled.
+UNWINDING_S = 5
 
 
 class DrainingServer(uvicorn.Server):
@@ -67,10 +69,24 @@ class DrainingServer(uvicorn.Server):
             await self._host.stop(is_hurried=lambda: self.force_exit)
         # Meanwhile each answer closes its connection, so no proxy is left with one that it believes to be open.
         self.config.timeout_lame_duck = max(0, math.ceil(noticed_at - time.monotonic()))
-        asyncio.get_running_loop().call_later(self.config.timeout_lame_duck, self._actions.bell.close)
+        self.config.timeout_graceful_shutdown = REQUESTS_S + UNWINDING_S
+        loop = asyncio.get_running_loop()
+        loop.call_later(self.config.timeout_lame_duck, self._actions.bell.close)
+        out_of_time = loop.call_later(self.config.timeout_lame_duck + REQUESTS_S, self._hang_up)
         await super().shutdown(sockets)
+        out_of_time.cancel()
         if self.force_exit:
+            self._hang_up()
+            if self.server_state.tasks:
+                await asyncio.wait(self.server_state.tasks, timeout=UNWINDING_S)
             await self.lifespan.shutdown()
+
+    def _hang_up(self) -> None:
+        """Uvicorn would cancel their requests, and log each as a fault of ours."""
+        if connections := list(self.server_state.connections):
+            log.warning("Dropped %d connection(s) that had not finished", len(connections))
+        for connection in connections:
+            connection.transport.abort()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self.force_exit = self.should_exit

@@ -16,7 +16,7 @@ from orchestra.actions.hosts import server_started
 from orchestra.api.connections import protocols
 from orchestra.api.server import setup_link
 from orchestra.app import build_app
-from orchestra.cli.draining import REQUESTS_S, DrainingServer
+from orchestra.cli.draining import DrainingServer
 from orchestra.cli.local_host import LocalHost
 from orchestra.cli.logs import log_to_stderr
 from orchestra.core import limits
@@ -55,7 +55,6 @@ def run_server(data: Path | None, bind: str, port: int, *, with_host: bool) -> N
                 ws=ws,
                 ws_max_size=limits.HOST_FRAME_BYTES,
                 ws_per_message_deflate=False,
-                timeout_graceful_shutdown=REQUESTS_S,
             )
             host = LocalHost(actions, settings, url) if with_host else None
             (server := DrainingServer(config, actions, host, settings.shutdown_delay, greet)).run([listening])
