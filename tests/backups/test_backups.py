@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import tarfile
@@ -208,6 +209,13 @@ def test_what_a_restore_replaces_can_be_put_back(backup, place, kind):
     assert str(aside) in "".join(said)
     restore(live, aside)
     assert (adas_name(live), (live.data / "preambles/later.j2").exists()) == ("Later", True)
+
+
+def test_undoing_a_restore_takes_away_the_preambles_that_it_brought(home, backup):
+    shutil.rmtree(home.data / "preambles")
+    restore(home, backup)
+    restore(home, *home.data.glob("backups/*"))
+    assert list(home.data.glob("preambles/*")) == []
 
 
 def test_a_damaged_database_is_set_aside_as_it_is(home, backup):

@@ -157,6 +157,9 @@ def _install(staged: Path, data: Path, postgresql: sa.Engine | None) -> Path | N
         if not marker.exists():
             shutil.rmtree(aside)
         raise
+    if PREAMBLES in names and (aside / DATABASE_FILE).exists() and not os.path.lexists(aside / PREAMBLES):
+        # Restoring a folder that has none leaves the preambles as they are.
+        (aside / PREAMBLES).mkdir(mode=0o700)
     marker.unlink()
     with suppress(OSError):
         aside.rmdir()
