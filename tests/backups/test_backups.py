@@ -2,6 +2,8 @@ import gzip
 import io
 import json
 import os
+import shutil
+import signal
 import sqlite3
 import tarfile
 from contextlib import closing
@@ -13,6 +15,7 @@ from orchestra.actions.act import Actions
 from orchestra.backups import archive, copying, restoring
 from orchestra.backups.making import back_up
 from orchestra.backups.restoring import restore
+from orchestra.cli import app
 from orchestra.core.errors import Refusal
 from orchestra.feed.promises import breaches
 from orchestra.feed.search import search
@@ -116,7 +119,11 @@ def test_a_bad_file_is_refused_by_its_fault_and_changes_nothing(home, backup, tm
             (bad := tmp_path / "bad").write_bytes(content)
             with pytest.raises(Refusal, match=f"cannot restore {bad}: .*{fault}"):
                 restore(home, bad)
-    for path, fault in ((tmp_path / "absent", "no such file"), (tmp_path, "has no orchestra.db")):
+    for path, fault in (
+        (tmp_path / "absent", "no such file"),
+        (tmp_path, "has no orchestra.db"),
+        (home.data / "orchestra.db", f"name its folder, {home.data}"),
+    ):
         with pytest.raises(Refusal, match=fault):
             restore(home, path)
     assert files_in(home.data) == before
@@ -144,14 +151,40 @@ def test_a_backup_that_fails_leaves_the_last_one_and_no_draft(home, backup, tmp_
 def test_a_backup_replaces_only_a_backup_and_needs_an_installation(home, place, tmp_path):
     for settings, file, fault in (
         (home, home.data / "orchestra.db", "exists and is not a backup"),
-        (home, tmp_path, "Is a directory"),
+        (home, tmp_path, "that is a folder"),
         (home, tmp_path / "absent/file", "there is no folder"),
         (place("typo"), tmp_path / "file", "there is no database in"),
-        (place("typo", "postgresql"), tmp_path / "file", "is empty"),
+        (place("typo", "postgresql"), tmp_path / "file", "holds no installation"),
     ):
         with pytest.raises(Refusal, match=fault):
             back_up(settings, file)
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+def test_a_mistyped_folder_does_not_become_the_name_of_a_backup(home, tmp_path):
+    with pytest.raises(Refusal, match="name a file"):
+        app(["backup", f"{tmp_path}/backups/", "--data", str(home.data)], standalone_mode=False)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+def test_a_backup_that_is_ended_by_a_signal_leaves_no_copy_of_the_database(home, tmp_path, monkeypatch, ending):
+    monkeypatch.setattr(archive, "write", lambda *_: signal.raise_signal(ending))
+    before = signal.signal(ending, lambda *_: None)
+    try:
+        with pytest.raises(SystemExit):
+            back_up(home, tmp_path / "file")
+    finally:
+        signal.signal(ending, before)
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+def test_a_backup_without_its_key_does_not_displace_the_right_one_and_the_lack_is_told(home, place, tmp_path):
+    file = tmp_path / "file"
+    assert f"Backed up {home.data} to" in back_up(place("home", secret_key="stale"), file)[0]
+    said = "".join(restore(home, file))
+    assert (f"Restored {home.data} to" in said, "Warning" in said) == (True, False)
+    assert (home.data / "secret.key").read_text().strip() == KEY
+    assert "no key here opens the stored credentials" in restore(place("new"), file)[-1]
 
 
 def test_the_key_that_opens_the_credentials_is_not_lost_unnoticed(home, backup, place, tmp_path):
@@ -176,6 +209,13 @@ def test_what_a_restore_replaces_can_be_put_back(backup, place, kind):
     assert str(aside) in "".join(said)
     restore(live, aside)
     assert (adas_name(live), (live.data / "preambles/later.j2").exists()) == ("Later", True)
+
+
+def test_undoing_a_restore_takes_away_the_preambles_that_it_brought(home, backup):
+    shutil.rmtree(home.data / "preambles")
+    restore(home, backup)
+    restore(home, *home.data.glob("backups/*"))
+    assert list(home.data.glob("preambles/*")) == []
 
 
 def test_a_damaged_database_is_set_aside_as_it_is(home, backup):
