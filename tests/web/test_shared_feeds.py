@@ -2,24 +2,31 @@
 
 import asyncio
 import json
+import threading
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from functools import partial
 
 import pytest
 
-from orchestra.actions import accounts, messages
+from orchestra.actions import accounts, budgets, channels, messages
 from orchestra.core.access import OPERATOR, Caller
 from orchestra.core.errors import NotFound, Unauthenticated
+from orchestra.core.masking import Masks
 from orchestra.feed.access import digest
+from orchestra.feed.bell import Ring, drafts_of
+from orchestra.feed.drafts import Draft
+from orchestra.feed.live import feeds
 from orchestra.feed.live.audience import parties_of
 from orchestra.feed.live.broadcast import Subscriber
 from orchestra.feed.live.feeds import Feeds
 from orchestra.feed.live.outlet import Outlet
 from orchestra.feed.scene import scene_of
 from orchestra.feed.timeline import entries_after
-from orchestra.schemas.specs import HumanSpec
-from orchestra.store.directory import Channel
+from orchestra.protocol.messages import Usage
+from orchestra.schemas.budgets import MonthlyLimits
+from orchestra.schemas.specs import ChannelSpec, HumanSpec
+from orchestra.store.directory import Channel, Token
 from orchestra.web import channel_feed
 from orchestra.web.channel_feed import ChannelFeed, Tab
 from orchestra.web.fragments import draw_entries, draw_scene
@@ -40,16 +47,16 @@ def room(stage):
 
 def with_tabs(stage, scenario):
     """Runs the scenario, which is given a way to open a tab."""
-    [channel] = stage.rows(Channel)
+    [channel] = stage.rows(Channel, name=CHANNEL)
 
     async def run():
-        feeds, make = Feeds(), partial(ChannelFeed, stage.actions, channel.id, Renderer())
+        running, make = Feeds(), partial(ChannelFeed, stage.actions, channel.id, Renderer())
         async with asyncio.timeout(PATIENCE_S), AsyncExitStack() as stack:
 
             async def open_tab(caller, cursor=channel.seq):
                 outlet = Outlet(digest(stage.do(accounts.issue, "session", caller.handle)))
                 tab = Tab(outlet, caller, cursor, layout="open-both" if caller.admin else "open-front")
-                await stack.enter_async_context(feeds.following("room", make, tab))
+                await stack.enter_async_context(running.following("room", make, tab))
                 return outlet
 
             await scenario(open_tab)
@@ -63,6 +70,11 @@ async def until(outlet, text):
     while text not in frames[-1]:
         frames.append(await outlet.take())
     return ["".join(json.loads(frame).get(part, "") for frame in frames) for part in ("entries", "scene")]
+
+
+def squeezed(html):
+    """Entries that are drawn one by one have other white space between them."""
+    return str(html).replace("<", " <").split()
 
 
 def say(stage, text, by=BOB):
@@ -83,7 +95,7 @@ def test_each_reader_gets_what_would_be_drawn_for_them_alone(room):
             scene = room.read(scene_of, room.actions.drafts, room.now, [it.author for it in entries], by=caller)
             alone = [await draw_entries(Renderer(), scene, entries), "".join(draw_scene(scene))]
             assert scene.pending
-            assert [html.split() for html in await until(outlet, "The end")] == [html.split() for html in alone]
+            assert list(map(squeezed, await until(outlet, "The end"))) == list(map(squeezed, alone))
 
     with_tabs(room, scenario)
 
@@ -137,6 +149,76 @@ def test_readers_at_many_cursors_and_one_who_stalls_each_get_every_message_once(
         for first, outlet in (*enumerate(outlets), (0, stalled)):
             entries, _ = await until(outlet, "number 8.")
             assert [part[0] for part in entries.split("<p>number ")[1:]] == [str(n) for n in range(first, 9)]
+
+    with_tabs(room, scenario)
+
+
+def test_a_draft_that_grows_after_a_removal_is_not_sent_by_the_round_that_was_already_reading(room, monkeypatch):
+    room.say("@sam go", by=BOB)
+    turn, drafts, reading, go_on = room.turn("sam"), room.actions.drafts, threading.Event(), threading.Event()
+    drafts.open(Draft(turn.channel_id, turn.id, turn.attempt, turn.generation_id, "sam", "front"))
+
+    def slowly(*arguments):
+        reading.set()
+        go_on.wait(PATIENCE_S)
+        return entries_after(*arguments)
+
+    async def scenario(open_tab):
+        leaver = await open_tab(EVE)
+        await asyncio.to_thread(reading.wait, PATIENCE_S)
+        stayer = await open_tab(CROWD[0])
+        await room.actions.do(channels.update_channel, ADA, CHANNEL, {"members": ["bob", "guest0"]})
+        drafts.write(drafts.get(turn.id), 0, "after you left", Masks([]))
+        room.actions.bell.ring([Ring(drafts_of(turn.channel_id), turn.id)])
+        go_on.set()
+        with pytest.raises(NotFound):
+            await until(leaver, "after you left")
+        await until(stayer, "after you left")
+
+    monkeypatch.setattr(channel_feed, "entries_after", slowly)
+    with_tabs(room, scenario)
+
+
+def test_a_quiet_page_learns_that_another_channel_has_spent_the_month_s_budget(room, monkeypatch):
+    monkeypatch.setattr(feeds, "_REVIEW_S", 0.02)
+    room.do(budgets.set_monthly_budget, ADA, MonthlyLimits(budget_tokens=100))
+    room.do(channels.create_channel, ADA, ChannelSpec(name="other", agents=["sam"]))
+    room.say("@sam go", channel="other")
+
+    async def scenario(open_tab):
+        outlet = await open_tab(EVE)
+        await until(outlet, "scene")
+        room.reply("sam", "Done.", usage=Usage(input_tokens=100))
+        await until(outlet, "is spent")
+
+    with_tabs(room, scenario)
+
+
+def test_a_revoked_token_ends_its_connection_even_if_no_bell_rings(room, monkeypatch):
+    monkeypatch.setattr(feeds, "_REVIEW_S", 0.02)
+
+    async def scenario(open_tab):
+        outlet = await open_tab(EVE)
+        await until(outlet, "scene")
+        room.do(lambda act: act.db.delete(Token, digest=outlet.digest))
+        with pytest.raises(Unauthenticated):
+            await outlet.take()
+
+    with_tabs(room, scenario)
+
+
+def test_a_tab_that_catches_up_on_long_messages_does_not_hold_up_the_others(room, monkeypatch):
+    monkeypatch.setattr(channel_feed, "_CATCH_UP_CHARS", 1_500)
+    for number in range(8):
+        room.say(f"number {number}. " + "long " * 200)
+
+    async def scenario(open_tab):
+        await until(await open_tab(CROWD[0]), "scene")
+        late, rounds = await open_tab(EVE, 0), []
+        while not any("7" in each for each in rounds):
+            entries = json.loads(await late.take()).get("entries", "")
+            rounds.append([part[0] for part in entries.split("<p>number ")[1:]])
+        assert ["".join(each) for each in rounds if each] == ["01", "23", "45", "67"]
 
     with_tabs(room, scenario)
 

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from orchestra.actions.act import Actions
 from orchestra.feed.bell import drafts_of
@@ -18,6 +19,8 @@ from orchestra.web.frames import Frames, Picture, draw_shared_entries
 from orchestra.web.renderer import Renderer
 
 _EVENTS_PER_FRAME = 200
+# Of messages, for a tab that is behind others. They wait while it is drawn for.
+_CATCH_UP_CHARS = 20_000
 
 
 class OutOfDate(Exception):
@@ -67,7 +70,8 @@ class ChannelFeed(Broadcast[Tab]):
     async def update(self, subscribers: list[Tab]) -> None:
         """A reply and the end of its draft are in one frame, so a page never shows both or neither."""
         if (news := self._without_reading(subscribers)) is None:
-            news = await self.read(subscribers, self._read)
+            foremost = max((tab.cursor for tab in self.followers), default=0)
+            news = await self.read(subscribers, partial(self._read, foremost=foremost))
             self._renderer.forget_drafts_except(self._drafts.turns())
         drawn: dict[_Shown, _Shown] = {}
         ready = []
@@ -104,13 +108,13 @@ class ChannelFeed(Broadcast[Tab]):
             return None
         return [_News(group, cursor, [], shown) for (shown, cursor), group in alike.items()]
 
-    def _read(self, db: Reader, parties: list[Party[Tab]]) -> list[_News]:
+    def _read(self, db: Reader, parties: list[Party[Tab]], foremost: int) -> list[_News]:
         by_kind: defaultdict[Kind, list[Party[Tab]]] = defaultdict(list)
         for party in parties:
             by_kind[party.kind].append(party)
         news = []
         for kind, kin in by_kind.items():
-            found = [entries_after(db, party.visit, party.cursor, _EVENTS_PER_FRAME) for party in kin]
+            found = [_next_entries(db, party, is_behind=party.cursor < foremost) for party in kin]
             if shown := None if kin[1:] else self._still_true(kin[0], found[0][0]):
                 shown = replace(shown, scene=replace(shown.scene, visit=kin[0].visit), read_in_round=self.round)
             else:
@@ -138,7 +142,8 @@ class ChannelFeed(Broadcast[Tab]):
 
     async def _draw(self, shown: _Shown) -> _Shown:
         scene, texts = shown.scene, {}
-        for work in scene.work:
+        # Drafts are newer than the snapshot, and someone may have been removed since. The next round sends them.
+        for work in scene.work if self.is_directory_unchanged else ():
             if work.is_shown and (draft := self._drafts.get(work.turn)) and draft.attempt == work.attempt:
                 texts[work.turn, work.attempt] = draft.text
         names = mentionable(scene, by_agent=True) if texts else frozenset()
@@ -153,3 +158,14 @@ class ChannelFeed(Broadcast[Tab]):
 
     def _has_text(self, turn: int) -> bool:
         return bool((draft := self._drafts.get(turn)) and draft.text)
+
+
+def _next_entries(db: Reader, party: Party[Tab], *, is_behind: bool) -> tuple[list[Entry], int]:
+    """Also the cursor after them."""
+    entries, end = entries_after(db, party.visit, party.cursor, _EVENTS_PER_FRAME)
+    chars = 0
+    for entry in entries if is_behind else ():
+        chars += len(entry.message.text) if isinstance(entry, Said) else 0
+        if chars >= _CATCH_UP_CHARS and entry.seq and entry.seq < end:
+            return entries_after(db, party.visit, party.cursor, entry.seq - party.cursor)
+    return entries, end

@@ -14,7 +14,7 @@ from typing import TypeVar
 from orchestra.core.errors import NotFound
 from orchestra.feed.bell import DIRECTORY, Ring, events_of
 from orchestra.feed.live.audience import Party, parties_of
-from orchestra.feed.live.feeds import Feed, Follower, Source
+from orchestra.feed.live.feeds import REVIEW, Feed, Follower, Source
 from orchestra.store.rows import Reader
 
 # The cursors that a round serves, beside the one that most readers have.
@@ -58,7 +58,7 @@ class Broadcast(Feed[S]):
         self.round += 1
         if rings:
             self._rang = self.round
-        if Ring(DIRECTORY) in rings:
+        if Ring(DIRECTORY) in rings or REVIEW in rings:
             self.events_rang = self.directory_rang = self.round
         elif Ring(events_of(self.channel_id)) in rings:
             self.events_rang = self.round

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable
 from contextlib import asynccontextmanager
@@ -21,6 +22,9 @@ from orchestra.store.outages import outage_of
 log = logging.getLogger(__name__)
 
 _STIRRED = Ring("stirred")
+# Some changes ring no bell here, such as what another channel spends of a shared budget. So each feed has its own.
+REVIEW = Ring("review")
+_REVIEW_S = 20
 
 
 class Source(Protocol):
@@ -85,9 +89,14 @@ class Feed(ABC, Generic[F]):
         """Asks for another round, with no rest before it."""
         self._is_behind = True
 
+    @property
+    def is_directory_unchanged(self) -> bool:
+        """Since tokens were last checked."""
+        return self._directory_changes == self.source.bell.directory_changes
+
     async def check_tokens(self) -> set[F]:
         """Call it last before sending. Returns those who are no longer who they were, and must be sent nothing."""
-        if self._directory_changes != self.source.bell.directory_changes:
+        if not self.is_directory_unchanged:
             self._directory_changes, self._unchecked = self.source.bell.directory_changes, set(self.followers)
         if not self._unchecked:
             return set()
@@ -118,7 +127,11 @@ class Feed(ABC, Generic[F]):
 
     async def _serve_until_closed(self) -> None:
         bell, rings = self.source.bell, set[Ring]()
+        review_at = time.monotonic() + _REVIEW_S
         while not bell.closed:
+            if time.monotonic() >= review_at:
+                review_at, self._unchecked = time.monotonic() + _REVIEW_S, set(self.followers)
+                rings.add(REVIEW)
             # Nothing is awaited between one round's last wait and the next one's listening, so no ring is lost.
             with bell.listen(DIRECTORY, *self.topics()) as self._listener:
                 self._is_behind = False
@@ -127,7 +140,7 @@ class Feed(ABC, Generic[F]):
                     rings = await self._listener.wait(0)
                     continue
                 await asyncio.sleep(rest_s)
-                rings = await self._listener.wait()
+                rings = await self._listener.wait(review_at - time.monotonic())
                 if self.gather_s:
                     await asyncio.sleep(self.gather_s)
                     rings |= await self._listener.wait(0)
