@@ -96,10 +96,21 @@ def test_reasoning_from_before_a_summary_is_not_sent_after_it():
 def test_of_more_than_a_window_that_leaves_at_once_the_newest_part_is_summarised():
     woken = wake(*(exchange(str(number)) for number in range(50)), NOW)
     window, sent = Window(1000).fit(woken, [])
-    leaving = window.leaving(woken)
+    leaving = window.leaving(woken, 1)
     assert 900 < tokens_of(leaving.history) <= 1000
     assert leaving.history == [entry.content for entry in woken.history[leaving.first - 1 : leaving.up_to]]
     assert sent[0] == woken.history[leaving.up_to].content
+
+
+def test_with_two_requests_the_oldest_turns_go_first_and_none_is_skipped_beside_one_that_is_too_large():
+    small = [exchange(label) for label in "abcde"]
+    woken = wake(*small, [Prompt(text=text(5000, "large")), Response(text="So.")], NOW)
+    window, _ = Window(1000).fit(woken, [])
+    first = window.leaving(woken, 2)
+    assert (first.history, first.first, first.up_to) == ([it for turn in small for it in turn], 1, 10)
+    second = window.leaving(replace(woken, summary=Summary(up_to=10, text="So far.")), 1)
+    assert ([it.text[:5] for it in second.history], second.first, second.up_to) == (["So fa", "large", "So."], 11, 12)
+    assert tokens_of(second.history) <= 1000
 
 
 def test_a_prompt_larger_than_the_window_keeps_both_ends():

@@ -81,12 +81,14 @@ async def test_if_it_fails_the_turn_goes_on_and_the_next_does_not_try_again(link
 
 
 async def test_what_a_failure_left_out_is_in_the_next_summary(link, provider, kept):
-    provider.will(Status(400, "no"), chat("Reply."), chat("Notes."), chat("Reply."))
+    provider.will(Status(400, "no"), chat("Reply."), chat("Older notes."), chat("Notes."), chat("Reply."))
     await link.take(**at(14))
-    await link.take(**at(22))
-    assert b"ask 5 " in provider.requests[2].raw
-    assert b"ask 5 " not in provider.requests[1].raw
-    assert [report.text for report in kept] == ["Notes."]
+    assert (await link.take(**at(22))).response.text == "Reply."
+    _, without, older, newer, then = (request.raw for request in provider.requests)
+    assert b"ask 1 " not in without
+    assert [turn for turn in range(1, 23) if f"ask {turn} ".encode() not in older + newer + then] == []
+    assert (b"<notes>Older notes." in newer, b"<notes>Notes." in then) == (True, True)
+    assert [report.first for report in kept] == [1, kept[0].up_to + 1]
 
 
 async def test_a_stop_ends_the_request_and_the_next_turn_summarises(link, provider, kept):

@@ -80,26 +80,31 @@ class Window:
         window = replace(self, dropped=dropped, _earlier=earlier, _squeeze=squeeze)
         return window, [*summary, *earlier.contents, *current]
 
-    def leaving(self, wake: Wake) -> Leaving | None:
-        """What has been dropped and is in no summary yet.
+    def leaving(self, wake: Wake, requests: int) -> Leaving | None:
+        """For the first of so many requests: the oldest of what has been dropped and is in no summary yet.
 
-        The turns after it go along while they fit. The provider then has all of it cached, from the request before.
+        Where they cannot hold it all, the newest part is taken. The turns that stay go along while they fit: the
+        provider then has all of it cached, from the request before.
         """
         summary = self._summary(wake)
         room, start = self.room - tokens_of(summary), place_after(wake.history, _summarised(wake))
-        split = place_after(wake.history, self.dropped)
-        gone: list[list[Content]] = []
-        first = 0
+        split, spare = place_after(wake.history, self.dropped), room * requests
+        gone: list[tuple[Sequence[Entry], list[Content]]] = []
         for turn in reversed(by_turn(wake.history[start:split])):
             if tokens_of(sent := self._sent(turn, wake)) > room:
-                if gone:
-                    break
                 sent = _squeezed(sent, room, 1)
-            gone.append(sent)
-            room, first = room - tokens_of(sent), turn[0].id
-        history = [content for sent in reversed(gone) for content in sent]
-        if not history:
+            if (spare := spare - tokens_of(sent)) < 0 and gone:
+                break
+            if sent:
+                gone.append((turn, sent))
+        if not gone:
             return None
+        history: list[Content] = []
+        first, up_to = gone[-1][0][0].id, 0
+        for entries, sent in reversed(gone):
+            if (room := room - tokens_of(sent)) < 0 and history:
+                return Leaving([*summary, *history], first, up_to)
+            history, up_to = history + sent, entries[-1].id
         for turn in by_turn(wake.history[split : _start_of_turn(wake)]):
             if (room := room - tokens_of(sent := self._sent(turn, wake))) < 0:
                 break

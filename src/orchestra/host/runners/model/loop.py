@@ -72,13 +72,17 @@ class ModelLoop:
         if wake.summary is None or window.dropped <= max(wake.summary.up_to, self._given_up_at):
             self._window = window
             return wake
-        if window.room >= summarising.LEAST_ROOM and (leaving := window.leaving(wake)):
 
-            def ask(history: Sequence[Content]) -> Awaitable[Answer]:
-                return self._sight.ask(endpoint, Question(self._preamble, self._tools, history), turn, lambda _: None)
+        def ask(history: Sequence[Content]) -> Awaitable[Answer]:
+            return self._sight.ask(endpoint, Question(self._preamble, self._tools, history), turn, lambda _: None)
 
-            if summary := await summarising.summarise(ask, turn, leaving, window.room):
-                return replace(wake, summary=summary)
+        for requests in range(summarising.REQUESTS, 0, -1) if window.room >= summarising.LEAST_ROOM else ():
+            leaving = window.leaving(wake, requests)
+            if not (leaving and (summary := await summarising.summarise(ask, turn, leaving, window.room))):
+                break
+            wake = replace(wake, summary=summary)
+            if summary.up_to >= window.dropped:
+                return wake
         self._given_up_at = window.dropped
         return wake
 

@@ -14,6 +14,8 @@ from orchestra.protocol.summaries import SUMMARY_TOKENS
 
 # With less room for history, a summary would crowd out the turns, and be due again after every one.
 LEAST_ROOM = 600
+# Each holds a window. After a summary that failed, more than one window has none.
+REQUESTS = 2
 # The turn waits meanwhile, and can do without.
 _TRIES = 3
 _LONGEST_WAIT_S = 30
