@@ -14,11 +14,11 @@ from orchestra.core.access import OPERATOR, Caller
 from orchestra.core.errors import NotFound, Unauthenticated
 from orchestra.core.masking import Masks
 from orchestra.feed.access import digest
-from orchestra.feed.bell import Ring, drafts_of
+from orchestra.feed.bell import Ring, drafts_of, events_of
 from orchestra.feed.drafts import Draft
 from orchestra.feed.live import feeds
 from orchestra.feed.live.audience import parties_of
-from orchestra.feed.live.broadcast import Subscriber
+from orchestra.feed.live.broadcast import Broadcast, Subscriber
 from orchestra.feed.live.feeds import Feeds
 from orchestra.feed.live.outlet import Outlet
 from orchestra.feed.scene import scene_of
@@ -221,6 +221,25 @@ def test_a_tab_that_catches_up_on_long_messages_does_not_hold_up_the_others(room
         assert ["".join(each) for each in rounds if each] == ["01", "23", "45", "67"]
 
     with_tabs(room, scenario)
+
+
+def test_a_reader_who_keeps_up_is_in_every_round_and_those_who_are_behind_take_turns(stage):
+    served = []
+
+    class Endless(Broadcast):
+        async def update(self, subscribers):
+            served.append({each.cursor for each in subscribers})
+            self.come_back_to([each for each in subscribers if each.cursor < 100])
+
+    async def scenario():
+        feed = Endless(stage.actions, 1)
+        for cursors in ([100], [1, 1, 2, 3, 4], [], [], []):
+            feed.followers |= {Subscriber(Outlet("a digest"), BOB, cursor) for cursor in cursors}
+            await feed.serve({Ring(events_of(1))})
+
+    asyncio.run(scenario())
+    assert all(100 in cursors for cursors in served)
+    assert served[1] | served[2] == served[3] | served[4] == {1, 2, 3, 4, 100}
 
 
 def test_only_those_whom_something_sets_apart_have_a_party_of_their_own(room):

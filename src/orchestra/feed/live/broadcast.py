@@ -17,7 +17,7 @@ from orchestra.feed.live.audience import Party, parties_of
 from orchestra.feed.live.feeds import REVIEW, Feed, Follower, Source
 from orchestra.store.rows import Reader
 
-# The cursors that a round serves, beside the one that most readers have.
+# The cursors that a round serves, beside the one that most readers keep up at.
 _OTHER_CURSORS = 2
 # What it takes to write to one connection, which happens after the round.
 _SENDING_S = 0.00005
@@ -27,8 +27,9 @@ _LONGEST_REST_S = 0.25
 @dataclass(eq=False)
 class Subscriber(Follower):
     cursor: int
-    # The last round that it was part of, or 0 if that left it behind.
+    # The last round that it was part of, and whether that brought it up to date.
     round: int = 0
+    keeps_up: bool = False
 
 
 S = TypeVar("S", bound=Subscriber)
@@ -83,7 +84,7 @@ class Broadcast(Feed[S]):
     def come_back_to(self, subscribers: list[S]) -> None:
         """There is more to send them, though no bell will ring for it."""
         for subscriber in subscribers:
-            subscriber.round = 0
+            subscriber.keeps_up = False
         self.hurry()
 
     def _next_up(self) -> list[S]:
@@ -91,14 +92,15 @@ class Broadcast(Feed[S]):
         for subscriber in self.followers:
             if not subscriber.outlet.is_open_to_more:
                 subscriber.outlet.when_it_has_room(self.stir)
-            elif subscriber.round < self._rang:
+            elif subscriber.round < self._rang or not subscriber.keeps_up:
                 by_cursor[subscriber.cursor].append(subscriber)
-        # Of equals the newest, so that a lone reader who keeps up never waits behind those who catch up.
-        chosen = by_cursor.pop(max(by_cursor, key=lambda at: (len(by_cursor[at]), at))) if by_cursor else []
+        # A lone reader who keeps up never waits behind those who catch up, however many they are.
+        ranks = {at: (sum(each.keeps_up for each in group), len(group), at) for at, group in by_cursor.items()}
+        chosen = by_cursor.pop(max(ranks, key=ranks.__getitem__)) if ranks else []
         others = sorted(by_cursor.values(), key=lambda group: min(each.round for each in group))
         chosen += [each for group in others[:_OTHER_CURSORS] for each in group]
         if others[_OTHER_CURSORS:]:
             self.hurry()
         for subscriber in chosen:
-            subscriber.round = self.round
+            subscriber.round, subscriber.keeps_up = self.round, True
         return chosen
