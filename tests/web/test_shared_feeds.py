@@ -102,6 +102,7 @@ def test_each_reader_gets_what_would_be_drawn_for_them_alone(room):
 
 def test_a_message_is_read_once_for_all_plain_members_and_leaves_the_scene_unread(room, monkeypatch):
     reads = []
+    monkeypatch.setattr(feeds, "_REVIEW_S", 10 * PATIENCE_S)
 
     def counted(query):
         return lambda *arguments: reads.append(query.__name__) or query(*arguments)
