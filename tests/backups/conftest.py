@@ -2,7 +2,7 @@ import pytest
 
 from orchestra.settings import Settings
 from orchestra.store.engine import open_data
-from support.released import KEY, store_0008
+from support.released import KEY, store_released
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def place(request, tmp_path):
 @pytest.fixture(scope="session")
 def upgraded(tmp_path_factory):
     """The bytes of an up-to-date SQLite database with rows in almost every table."""
-    store_0008(Settings(data=(data := tmp_path_factory.mktemp("upgraded")), database_url=None))
+    store_released(Settings(data=(data := tmp_path_factory.mktemp("upgraded")), database_url=None))
     open_data(data, None, copy_first=False).dispose()
     return (data / "orchestra.db").read_bytes()
 

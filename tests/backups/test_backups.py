@@ -24,7 +24,7 @@ from orchestra.store.engine import open_data
 from orchestra.store.nodes import admitted
 from orchestra.store.vault import Vault
 from orchestra.store.work import Generation
-from support.released import KEY, connected_to, lost_rows, rows_of, store_0008
+from support.released import KEY, connected_to, lost_rows, rows_of, store_released
 from support.stage import ADA, BOB, CHANNEL, HOST, Stage
 
 # What retiring the runners touches.
@@ -84,7 +84,7 @@ def test_a_backup_goes_from_sqlite_to_postgresql_and_back_with_nothing_lost(home
 @pytest.mark.thorough
 def test_postgresql_of_an_older_release_is_backed_up_as_it_is(place, tmp_path):
     old, new = place("old", "postgresql", secret_key=KEY), place("new")
-    store_0008(old)
+    store_released(old)
     stored = rows_of(old)
     back_up(old, tmp_path / "old.tar.gz")
     assert rows_of(old) == stored

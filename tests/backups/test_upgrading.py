@@ -8,12 +8,12 @@ import pytest
 from orchestra.actions.act import Actions
 from orchestra.core.errors import Refusal
 from orchestra.store.sqlite_files import KEEP_DAYS, sweep_copies
-from support.released import rows_of, store_0008
+from support.released import rows_of, store_released
 
 
 @pytest.fixture
 def old(place):
-    store_0008(settings := place("old"))
+    store_released(settings := place("old"))
     return settings
 
 

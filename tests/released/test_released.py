@@ -24,7 +24,7 @@ from orchestra.store.columns import every_table
 from orchestra.store.directory import Agent
 from orchestra.store.jobs import Job
 from orchestra.store.spending import Spending
-from support.released import KEY, connected_to, lost_rows, rows_of, store_0008
+from support.released import KEY, connected_to, lost_rows, rows_of, store_released
 from support.stage import ADA, BOB, CHANNEL, HOST, Stage
 
 HERE = Path(__file__).parent
@@ -87,7 +87,7 @@ def test_the_first_releases_database_opens_whole_and_its_work_goes_on(settings):
         stage.check_promises()
 
 
-def carry_on_from_0008(settings):
+def carry_on(settings):
     """The crew's turn has a card pending and a job running, and a redaction is half done."""
     stage = Stage(settings, is_peopled=True)
     stage.now = datetime(2030, 1, 1, 0, 5, tzinfo=UTC)
@@ -111,17 +111,18 @@ def carry_on_from_0008(settings):
         assert read(breaches) == []
 
 
-def test_a_database_of_revision_0008_opens_whole_and_its_work_goes_on(settings):
-    store_0008(settings)
+@pytest.mark.parametrize("revision", ["0008", "0010"])
+def test_a_later_database_opens_whole_and_its_work_goes_on(settings, revision):
+    store_released(settings, revision)
     stored = rows_of(settings)
     assert [name for name, rows in stored.items() if not rows] == []
     engines.open_data(settings.data, settings.database_url and settings.database_url.get_secret_value()).dispose()
     assert lost_rows(stored, rows_of(settings)) == {}
-    carry_on_from_0008(settings)
+    carry_on(settings)
 
 
 def test_a_backup_of_the_first_format_restores_and_its_work_goes_on(settings):
     settings = settings.model_copy(update={"secret_key": None, "preambles": None})
     restore(settings, HERE / "backup-1.tar.gz")
     assert (settings.data / "preambles/persona.j2").read_text() == "Be kind.\n"
-    carry_on_from_0008(settings)
+    carry_on(settings)

@@ -40,7 +40,11 @@ def test_the_guard_notices_each_kind_of_loss(monkeypatch):
         monkeypatch.delattr(module, "GOODBYE", raising=False)
     monkeypatch.setattr(messages, "HELLO", Request("hello", Demanding, messages.Empty))
     monkeypatch.setattr(preambles, "Person", make_dataclass("Person", ["handle"]))
+    monkeypatch.setattr(listing, "actions", listing.protocol)
+    monkeypatch.setattr(listing, "metrics", messages)
     assert set(breaches(RELEASED[-1], surface())) >= {
+        "has event agent.turn_started : attempt",
+        "has metric orchestra_turns",
         "has route GET /search",
         f"has route GET {POSTING} 200.items[].seq : integer",
         f"has route GET {POSTING} ?lane = backstage",

@@ -1,4 +1,4 @@
-"""The database that the release at revision 0008 wrote, which has rows in every table of its time."""
+"""Databases as the code of their revision wrote them. Each has rows in every table of its time."""
 
 import gzip
 import sqlite3
@@ -15,7 +15,7 @@ from orchestra.store import search
 from orchestra.store.rows import Transaction
 
 KEY = "a test's secret"
-_STORED = Path(__file__).parent.parent / "released/database-0008.db.gz"
+_STORED = Path(__file__).parent.parent / "released"
 
 
 def connected_to(settings):
@@ -23,18 +23,20 @@ def connected_to(settings):
     return connected(settings.data, settings.database_url and settings.database_url.get_secret_value())
 
 
-def store_0008(settings):
+def store_released(settings, revision="0008"):
     settings.data.mkdir(exist_ok=True)
     if not settings.database_url:
-        (settings.data / engines.DATABASE_FILE).write_bytes(gzip.decompress(_STORED.read_bytes()))
+        packed = (_STORED / f"database-{revision}.db.gz").read_bytes()
+        (settings.data / engines.DATABASE_FILE).write_bytes(gzip.decompress(packed))
         return
     with TemporaryDirectory() as folder:
-        store_0008(in_sqlite := settings.model_copy(update={"data": Path(folder), "database_url": None}))
+        in_sqlite = settings.model_copy(update={"data": Path(folder), "database_url": None})
+        store_released(in_sqlite, revision)
         stored = rows_of(in_sqlite)
         with closing(sqlite3.connect(in_sqlite.data / engines.DATABASE_FILE)) as connection:
             counters = dict(connection.execute("SELECT name, seq FROM sqlite_sequence"))
     with connected_to(settings) as engine, engine.begin() as connection:
-        engines.upgrade(connection, "0008")
+        engines.upgrade(connection, revision)
         for table in _tables(connection):
             connection.execute(table.delete())
             connection.execute(table.insert(), stored[table.name])

@@ -4,13 +4,16 @@ A line that starts with `has` must stay for good. One that starts with `needs` n
 none may be added to anything that exists.
 """
 
+import ast
 import dataclasses
 import importlib
 import pkgutil
+import re
+from pathlib import Path
 
 import typer
 
-from orchestra import protocol
+from orchestra import actions, protocol
 from orchestra.api.openapi import describe
 from orchestra.api.routes import OPERATIONS, PREFIX
 from orchestra.bundled import TEMPLATES
@@ -19,10 +22,11 @@ from orchestra.protocol.rpc import Notification, Request
 from orchestra.schemas.tools import TOOLS
 from orchestra.settings import Settings
 from orchestra.text import preambles
+from orchestra.web import metrics
 
 
 def surface():
-    lines = {*_routes(), *_commands(typer.main.get_command(app), "orchestra"), *_link()}
+    lines = {*_routes(), *_commands(typer.main.get_command(app), "orchestra"), *_link(), *_events(), *_metrics()}
     lines |= {f"has setting ORCHESTRA_{name.upper()}" for name in Settings.model_fields}
     for facts in (preambles.Facts, preambles.Person, preambles.Checkout):
         lines |= {f"has preamble {facts.__name__}.{each.name}" for each in dataclasses.fields(facts)}
@@ -65,6 +69,21 @@ def _commands(command, name):
         yield from [f"needs command {name} | {each.name}"] if each.required else []
     for word, inner in getattr(command, "commands", {}).items():
         yield from _commands(inner, f"{name} {word}")
+
+
+def _events():
+    """As far as the source spells out their kinds and fields. They have no schema."""
+    for path in Path(actions.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            match node:
+                case ast.Call(func=ast.Attribute(attr="emit"), args=[ast.Constant(kind)], keywords=given):
+                    yield f"has event {kind}"
+                    fields = {each.arg for each in given} - {None, "lane", "backstage"}
+                    yield from (f"has event {kind} : {name}" for name in fields)
+
+
+def _metrics():
+    return (f"has metric {name}" for name in re.findall(r'"(orchestra_\w+)"', Path(metrics.__file__).read_text()))
 
 
 def protocol_modules():
