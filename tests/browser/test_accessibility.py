@@ -50,6 +50,7 @@ FOR_MEMBERS = {
 # It is a page only for a member who is in no channel.
 HOME = "/"
 NOT_PAGES = {
+    "/healthz",
     "/metrics",
     "/readyz",
     "/manifest.webmanifest",
