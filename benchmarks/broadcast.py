@@ -23,22 +23,23 @@ SETTLE_S = 0.5
 _numbers = itertools.count(1000)
 
 
-def sender(stack: ExitStack, url: str, path: str, token: str, tabs: Tabs) -> Callable[[], float]:
-    """What posts a message, and gives the milliseconds from sending the request until the last socket has it."""
+def sender(stack: ExitStack, url: str, path: str, token: str, tabs: Tabs) -> Callable[[], tuple[float, float]]:
+    """What posts a message, and gives the milliseconds from the request until the first socket has it, and the last."""
     connection = stack.enter_context(closing(http.client.HTTPConnection(url.removeprefix("http://"))))
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
-    def send() -> float:
+    def send() -> tuple[float, float]:
         last_word = f"number{next(_numbers)}"
         body = json.dumps({"text": f"{REPLIES['ping'][6 : -len(last_word)]} and so {last_word}"[-200:]}).encode()
         began = time.perf_counter()
         connection.request("POST", path, body, headers)
+        first = tabs.until_any_has_something()
         done = tabs.until_each_has(last_word)
         answer = connection.getresponse()
         assert answer.status == 201, answer.read()
         answer.read()
         tabs.idle(SETTLE_S)
-        return (done - began) * 1000
+        return (first - began) * 1000, (done - began) * 1000
 
     return send
 
@@ -62,7 +63,8 @@ def measure(bench: Bench) -> Iterator[Row]:
         by_turns(1, *rivals)
         processes: list[psutil.Process] = [server.process, peer]
         before = list(map(cpu_seconds, processes))
-        ms, bare = map(statistics.median, by_turns(messages, *rivals))
+        times = by_turns(messages, *rivals)
+        (first, ms), (bare_first, bare) = (map(statistics.median, zip(*each, strict=True)) for each in times)
         cpu = [(cpu_seconds(each) - used) * 1000 / messages for each, used in zip(processes, before, strict=True)]
     yield Row(
         f"A message to {count:,} open sockets",
@@ -71,6 +73,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         f"at most {MOST}×",
         ms <= MOST * bare,
     )
+    yield Row("Of that, until the first socket has it", f"{first:.1f} ms", f"bare Starlette {bare_first:.1f} ms")
     yield Row(
         "Its processor time, with everyone's new unread count", f"{cpu[0]:.0f} ms", f"bare Starlette {cpu[1]:.0f} ms"
     )

@@ -83,6 +83,11 @@ class Tabs:
             key.data.receive()
             yield key.data
 
+    def until_any_has_something(self) -> float:
+        """Returns `time.perf_counter()`, and reads nothing."""
+        self._selector.select(PATIENCE_S)
+        return time.perf_counter()
+
     def until_each_has(self, text: str, among: Iterable[Tab] | None = None) -> float:
         """Returns `time.perf_counter()` of when the last one got it."""
         waiting, wanted = set(self.all if among is None else among), text.encode()

@@ -1,0 +1,68 @@
+"""Where a hand-off's time goes: by thread in a real server, and within its one action."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from unittest.mock import patch
+
+from benchmarks.handoff import WARM_UP
+from benchmarks.harness import Bench, Row, Server, cpu_seconds
+from benchmarks.harness.rally import FIRST_TURNS, REPLIES, rally, seat_players
+from orchestra.actions.act import Act
+from orchestra.actions.reports import report_end
+from orchestra.protocol.history import Response
+from orchestra.protocol.messages import EndReport
+from orchestra.store.prepared import Prepared
+from orchestra.store.work import Turn
+from support.stage import HOST, Stage
+
+
+def seconds_by_part(server: Server) -> list[float]:
+    """Of the server's event loop, its other threads, and the host."""
+    [loop] = (it.user_time + it.system_time for it in server.process.threads() if it.id == server.process.pid)
+    return [loop, cpu_seconds(server.process) - loop, cpu_seconds(server.host)]
+
+
+def by_thread(bench: Bench, count: int) -> Row:
+    with bench.site() as site, site.serve() as server:
+        seat_players(server)
+        rally(server, WARM_UP)
+        before, ms = seconds_by_part(server), rally(server, count).ms
+        used = zip(before, seconds_by_part(server), strict=True)
+        loop, writer, host = ((late - early) * 1000 / (count + FIRST_TURNS) for early, late in used)
+    parts = f"processor time: database threads {writer:.2f} ms, event loop {loop:.2f} ms, host {host:.2f} ms"
+    return Row(f"A hand-off, over {count:,}", f"{ms:.2f} ms", parts)
+
+
+def one_action(stage: Stage) -> tuple[float, ...]:
+    """The seconds in statements, in the rest of the action and in its commit; and the number of statements."""
+    [turn] = stage.rows(Turn, ended_at=None)
+    report = EndReport(**stage.about(turn), outcome="done", response=Response(text=REPLIES[turn.agent]))
+    statements, run = [], Prepared.run
+
+    def timed_run(*arguments: object) -> object:
+        began = time.perf_counter()
+        rows = run(*arguments)  # type: ignore[arg-type]
+        statements.append(time.perf_counter() - began)
+        return rows
+
+    def timed_action(act: Act) -> tuple[float, float]:
+        with patch.object(Prepared, "run", timed_run):
+            began = time.perf_counter()
+            report_end(act, HOST, report)
+            return began, time.perf_counter()
+
+    began, ended = stage.do(timed_action)
+    return sum(statements), ended - began - sum(statements), time.perf_counter() - ended, len(statements)
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    count = bench.size(2_000, least=10)
+    yield by_thread(bench, count)
+    with bench.site() as site, closing((stage := Stage(site.settings)).actions.database):
+        stage.open(*REPLIES, max_chain_turns=count + 1).say("@ping go")
+        *seconds, statements = map(statistics.median, zip(*(one_action(stage) for _ in range(count)), strict=True))
+    sql, rest, commit = (each * 1000 for each in seconds)
+    parts = f"{statements:.0f} statements {sql:.2f} ms, rules and prompt {rest:.2f} ms, commit {commit:.2f} ms"
+    yield Row("Its action, with no server or host around it", f"{sql + rest + commit:.2f} ms", parts)
