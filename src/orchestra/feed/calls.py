@@ -72,7 +72,8 @@ def tallies(db: Reader, turns: Collection[int]) -> dict[int, Tally]:
     return {turn: Tally(made, ended) for turn, made, ended in rows}
 
 
-def running_call(db: Reader, turn: Turn) -> ToolUse | None:
-    """The newest, if there are several."""
-    unfinished = db.find(ToolUse, turn_id=turn.id, attempt=turn.attempt, ended_at=None)
-    return next((use for use in reversed(unfinished) if use.started_at), None)
+def running_calls(db: Reader, turns: Collection[Turn]) -> dict[int, ToolUse]:
+    """By turn, for those that have any. The newest, if there are several."""
+    attempts = {turn.id: turn.attempt for turn in turns}
+    unfinished = db.find(ToolUse, turn_id=tuple(attempts), ended_at=None) if turns else []
+    return {use.turn_id: use for use in unfinished if use.started_at and use.attempt == attempts[use.turn_id]}

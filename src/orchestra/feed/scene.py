@@ -13,7 +13,7 @@ from orchestra.core.words import Lane, lane_of, tool_lane_of
 from orchestra.feed.access import Visit
 from orchestra.feed.board import Board, board_of
 from orchestra.feed.budgets import budget_views
-from orchestra.feed.calls import Tally, running_call, tallies
+from orchestra.feed.calls import Tally, running_calls, tallies
 from orchestra.feed.directory import members_of
 from orchestra.feed.drafts import Drafts
 from orchestra.feed.hosting import Unsandboxed, unsandboxed
@@ -149,8 +149,11 @@ def scene_of(db: Reader, visit: Visit, drafts: Drafts, now: datetime, authors: I
         )
     cards = pending_cards(db, channel.id)
     awaited = {card.turn_id: card for card in cards}
-    asks = _requests(db, visit, turns)
-    work = [_work(db, it, latest.get(it.id), awaited.get(it.id), asks.get(it.id), visit, drafts) for it in turns]
+    asks, steps = _requests(db, visit, turns), _steps(db, visit, turns)
+    work = [
+        _work(it, latest.get(it.id), awaited.get(it.id), asks.get(it.id), steps.get(it.id), visit, drafts)
+        for it in turns
+    ]
     seated = [agents[seat.agent] for seat in roster]
     exposed, place = unsandboxed(db, seated), whereabouts_of(db, visit, seated)
     online = {host.name for host in db.find(Host, connected=True)}
@@ -171,12 +174,18 @@ def _requests(db: Reader, visit: Visit, turns: list[Turn]) -> dict[int | None, R
     return {turn: readable[message] for turn, message in newest.items() if message in readable}
 
 
+def _steps(db: Reader, visit: Visit, turns: list[Turn]) -> dict[int, Steps]:
+    shown = [turn for turn in turns if turn.state is State.ACTIVE and visit.reads(tool_lane_of(turn.role))]
+    counted, running = tallies(db, [turn.id for turn in shown]), running_calls(db, shown)
+    return {turn.id: Steps(counted.get(turn.id, Tally()), running.get(turn.id), turn.plan) for turn in shown}
+
+
 def _work(
-    db: Reader,
     turn: Turn,
     latest: Event | None,
     card: Card | None,
     request: Request | None,
+    steps: Steps | None,
     visit: Visit,
     drafts: Drafts,
 ) -> Work:
@@ -196,9 +205,6 @@ def _work(
         doing = "retrying"
         cause = (latest.fields | (latest.backstage_fields or {}))["cause"] if readable else ""
     narration = turn.narration[-1] if readable and turn.narration else ""
-    steps = None
-    if turn.state is State.ACTIVE and visit.reads(tool_lane_of(turn.role)):
-        steps = Steps(tallies(db, [turn.id]).get(turn.id, Tally()), running_call(db, turn), turn.plan)
     since = card.created_at if card else turn.started_at or turn.created_at
     texts = (cause, narration, steps)
     return Work(turn.id, turn.attempt, turn.agent, lane, doing, readable, *texts, since, turn.dispatch_id, request)

@@ -22,6 +22,8 @@ _OTHER_CURSORS = 2
 # What it takes to write to one connection, which happens after the round.
 _SENDING_S = 0.00005
 _LONGEST_REST_S = 0.25
+# The work that may go unpaid for by rest. So the end of a stopped turn does not wait for the drawing of the stop.
+_CREDIT_S = 0.1
 
 
 @dataclass(eq=False)
@@ -43,6 +45,8 @@ class Broadcast(Feed[S]):
         super().__init__(source)
         self.channel_id = channel_id
         self.round = 0
+        # When it would have rested for as long as it has worked.
+        self._rested_at = 0.0
         # The last rounds that began with a ring: with any, for events or the directory, and for the directory.
         self._rang = self.events_rang = self.directory_rang = 1
 
@@ -54,7 +58,7 @@ class Broadcast(Feed[S]):
         return [events_of(self.channel_id)]
 
     async def serve(self, rings: set[Ring]) -> float:
-        """It rests as long as it worked, so bursts travel in batches and a crowd cannot take all the server's time."""
+        """In the long run it rests as long as it works, so a crowd cannot take all the server's time."""
         began = time.monotonic()
         self.round += 1
         if rings:
@@ -66,8 +70,10 @@ class Broadcast(Feed[S]):
         await self.check_tokens()
         if subscribers := self._next_up():
             await self.update(subscribers)
-        worked = time.monotonic() - began + _SENDING_S * len(subscribers)
-        return min(max(worked, self.least_rest_s), _LONGEST_REST_S)
+        now = time.monotonic()
+        worked = now - began + _SENDING_S * len(subscribers)
+        self._rested_at = min(max(self._rested_at, began) + 2 * worked, now + _CREDIT_S + _LONGEST_REST_S)
+        return max(self._rested_at - now - _CREDIT_S, self.least_rest_s)
 
     async def read(self, subscribers: list[S], query: Callable[[Reader, list[Party[S]]], T]) -> T:
         """Ends the connections of those who may no longer see the channel."""
