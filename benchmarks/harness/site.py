@@ -79,7 +79,11 @@ class Site:
         command = [*self.command, "serve", *arguments]
         with listening(command, self.environment, self.data.parent / "server.log") as (url, process, seconds):
             headers = {"Authorization": f"Bearer {self.token}"}
-            with httpx2.Client(base_url=f"{url}/api/v1", headers=headers, timeout=PATIENCE_S, trust_env=False) as api:
+            # By default both ends give an idle connection up after five seconds, and a request can cross the closing.
+            limits = httpx2.Limits(keepalive_expiry=2)
+            with httpx2.Client(
+                base_url=f"{url}/api/v1", headers=headers, timeout=PATIENCE_S, limits=limits, trust_env=False
+            ) as api:
                 server = Server(url, api, process, seconds)
                 if "--no-host" not in arguments:
                     until(lambda: any(host["online"] for host in server.get("/hosts")["items"]))
