@@ -15,10 +15,12 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
+
 from benchmarks import ROOT
 from benchmarks.harness import Bench, Row
 from benchmarks.harness.postgres import durable_postgres
-from benchmarks.harness.report import conditions, table
+from benchmarks.harness.report import conditions, stolen_since, table
 
 # In the table's order. Every other module is an extra, which runs when it is named.
 DEFAULT = (
@@ -80,7 +82,7 @@ def main() -> int:
         durable_postgres(given.disk.resolve()) if given.postgres else nullcontext() as postgres,
     ):
         bench = Bench(Path(folder), given.scale, given.runs, postgres, given.peers.absolute())
-        heading = conditions(bench)
+        heading, cpu_times = conditions(bench), psutil.cpu_times()
         for name in dict.fromkeys(given.names):
             began = time.monotonic()
             bench.note(f"Measuring {name}")
@@ -94,7 +96,7 @@ def main() -> int:
                 rows.append(Row(f"`{name}`", "could not be measured"))
                 has_failed = True
             bench.note(f"  That took {time.monotonic() - began:.0f} s")
-    print(f"{heading}\n\n{table(rows)}")
+    print(f"{heading}{stolen_since(cpu_times)}\n\n{table(rows)}")
     return 2 if has_failed else int(any(row.met is False for row in rows))
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import astuple
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -26,6 +27,13 @@ def conditions(bench: Bench) -> str:
     machine = f"{platform.system()} on {os.cpu_count()} cores of {_processor()}, with {disk}"
     trial = "" if bench.scale == 1 else f" Sizes are scaled by {bench.scale:g}, so the results are only a trial."
     return f"{machine}. Python {platform.python_version()}. {_database(bench)}.{trial}"
+
+
+def stolen_since(before: Any) -> str:
+    """`before` is from `psutil.cpu_times()`. A virtual machine's neighbours can slow every figure severalfold."""
+    now = psutil.cpu_times()
+    share = (getattr(now, "steal", 0) - getattr(before, "steal", 0)) / (sum(now) - sum(before))
+    return f" The hypervisor took {share:.0%} of the processors' time." if share >= 0.01 else ""
 
 
 def _processor() -> str:
