@@ -36,7 +36,7 @@ def copy_to_postgres(settings: Settings) -> list[str]:
             engines.lock_schema(target)
             if engines.known_revision(target) and target.scalar(_IN_USE):
                 raise Conflict(f"the database {postgresql.url} holds an installation already")
-            engines.open_data(data, None, copy_first=settings.backup_before_upgrade).dispose()
+            engines.open_data(data, None, copy_first=settings.backup_before_upgrade, is_alone=True).dispose()
             # As a writer, so that no command adds a row that the copy would lack.
             with connected(data, None) as sqlite, engines.for_writing(sqlite).begin() as source:
                 counts = to_postgresql(source, target)

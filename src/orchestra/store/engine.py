@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +23,18 @@ if TYPE_CHECKING:
 # A file that exists while a restore changes the data folder over, when the database and the key may not match.
 UNFINISHED_RESTORE = "unfinished-restore"
 _MIGRATION_LOCK = 0x6F726368_01
-_SERVER_LOCK = 0x6F726368_02
+# A running server holds the file in its data folder, and on PostgreSQL the advisory lock. Nodes share that one.
+# Whatever needs the database to itself, as a server of an earlier release does, takes it whole.
+SERVER_LOCK_FILE = "server.lock"
+SERVER_LOCK = 0x6F726368_02
 _DECODER = json.JSONDecoder()
 
 
-def open_data(data: Path, url: str | None, *, copy_first: bool = True) -> sa.Engine:
-    """Creates the data folder and the database, or upgrades it, as needed. SQLite is copied before an upgrade."""
+def open_data(data: Path, url: str | None, *, copy_first: bool = True, is_alone: bool = False) -> sa.Engine:
+    """Creates the data folder and the database, or upgrades it, as needed. SQLite is copied before an upgrade.
+
+    `is_alone` is for a caller that keeps servers off already.
+    """
     with migration_lock(data):
         require_restored(data)
         engine = connect(data, url)
@@ -36,6 +42,8 @@ def open_data(data: Path, url: str | None, *, copy_first: bool = True) -> sa.Eng
             with for_writing(engine).begin() as connection:
                 lock_schema(connection)
                 if (revision := known_revision(connection)) != revisions()[-1]:
+                    if revision and not is_alone:
+                        _require_no_earlier_server(data, connection)
                     if revision and copy_first and not url:
                         copy_before_upgrade(data, revision)
                     upgrade(connection)
@@ -76,13 +84,13 @@ def no_server(data: Path, postgresql: sa.Engine | None) -> Iterator[None]:
         try:
             with _using(data):
                 data.mkdir(mode=0o700, parents=True, exist_ok=True)
-            held.enter_context(FileLock(data / "server.lock", timeout=0))
+            held.enter_context(FileLock(data / SERVER_LOCK_FILE, timeout=0))
         except Timeout:
             raise Unavailable(f"a server or a restore is running on the data folder {data}; stop it first") from None
         if postgresql:
             connection = held.enter_context(postgresql.connect().execution_options(isolation_level="AUTOCOMMIT"))
             held.callback(connection.invalidate)
-            if not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_SERVER_LOCK))):
+            if not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(SERVER_LOCK))):
                 raise Unavailable(f"a server is running on the database {postgresql.url}; stop every node first")
         yield
 
@@ -146,6 +154,20 @@ def upgrade(connection: sa.Connection, revision: str = "head") -> None:
     if connection.dialect.name == "postgresql" and revision_of(connection) is None:
         _require_unicode(connection)
     command.upgrade(migration_config(connection), revision)
+
+
+def _require_no_earlier_server(data: Path, connection: sa.Connection) -> None:
+    """It would go on writing rows as they were before the upgrade. Nodes may stay: they are upgraded one at a time."""
+    if connection.dialect.name == "postgresql":
+        if connection.scalar(sa.select(sa.func.pg_try_advisory_xact_lock_shared(SERVER_LOCK))):
+            return
+    else:
+        with suppress(Timeout), FileLock(data / SERVER_LOCK_FILE, timeout=2):
+            return
+    raise Unavailable(
+        f"the database {connection.engine.url} needs an upgrade, but a server or command of an earlier release is "
+        "using it. Stop that first; nothing has changed"
+    )
 
 
 def _require_unicode(postgresql: sa.Connection) -> None:

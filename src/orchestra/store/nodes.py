@@ -13,12 +13,11 @@ from filelock import FileLock, Timeout
 
 from orchestra.core.errors import Unavailable
 from orchestra.core.parcels import pieces_of
+from orchestra.store.engine import SERVER_LOCK, SERVER_LOCK_FILE
 from orchestra.store.prepared import Prepared
 from orchestra.store.rows import Reader, Transaction
 from orchestra.store.vault import KEY_FILE, Vault
 
-# Nodes share it. Whatever needs the database to itself, as a server of an earlier release does, takes it whole.
-SERVER_LOCK = 0x6F726368_02
 TIMERS_LOCK = 0x6F726368_03
 _ADMISSION_LOCK = 0x6F726368_04
 # Classes of locks: on a node's id, and on the mark of a secret key.
@@ -70,7 +69,7 @@ def admitted(data: Path, engine: sa.Engine, vault: Vault) -> Iterator[None]:
     """Refuses a server that cannot work beside those that are running."""
     with ExitStack() as held:
         try:
-            held.enter_context(FileLock(data / "server.lock", timeout=2))
+            held.enter_context(FileLock(data / SERVER_LOCK_FILE, timeout=2))
         except Timeout:
             raise Unavailable(f"another server is already running on the data folder {data}") from None
         if engine.name == "postgresql":

@@ -18,7 +18,7 @@ import sqlalchemy as sa
 
 from orchestra.core.errors import Unavailable
 from orchestra.store import nodes
-from orchestra.store.engine import driver_parameters
+from orchestra.store.engine import SERVER_LOCK, driver_parameters
 from orchestra.store.nodes import NODE_LOCKS, SESSION_PREFIX, channel_of, holders_of
 
 _Connection = psycopg.AsyncConnection[Any]
@@ -107,7 +107,7 @@ class Presence:
         )
         await self._voice.execute(f"SET idle_session_timeout = {round(self._patience_s * 1000)}")
         taken = await self._ask(
-            f"SELECT pg_try_advisory_lock_shared({nodes.SERVER_LOCK}), "
+            f"SELECT pg_try_advisory_lock_shared({SERVER_LOCK}), "
             f"pg_try_advisory_lock({NODE_LOCKS}, {self._node}), "
             f"pg_try_advisory_lock_shared({nodes.KEY_LOCKS}, {key_mark})"
         )
