@@ -1,5 +1,6 @@
 """The shipped configuration in a real nginx, with only its addresses and paths changed."""
 
+import asyncio
 import random
 import re
 import shutil
@@ -12,8 +13,8 @@ from urllib.parse import urlsplit
 
 import httpx2
 import pytest
+from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
 
 from orchestra.core import limits, throttle
 from support.installation import PATIENCE_S, Installation, eventually
@@ -102,15 +103,17 @@ def test_someone_signs_in_from_their_own_address_and_only_their_own_page_gets_a_
     position = dict(re.findall(r'data-(cursor|layout)="([\w-]+)"', page), assets=re.search(r"/static/\w+", page)[0])
     url = str(httpx2.URL(f"{site.public}/ui/live", scheme="wss", params=position | {"channel": "tabs"}))
     cookie = {"Cookie": f"orchestra_session={bob.cookies['orchestra_session']}"}
-    with (
-        pytest.raises(InvalidStatus, match="403"),
-        connect(url, origin="https://elsewhere.example", additional_headers=cookie, ssl=site.tls, proxy=None),
-    ):
-        pass
-    with connect(url, origin=site.public, additional_headers=cookie, ssl=site.tls, proxy=None) as tab:
-        site.ada.say("tabs", "Through the proxy")
-        while "Through the proxy" not in tab.recv(PATIENCE_S):
-            pass
+
+    # Not the threaded client: it reads and writes a TLS socket from two threads, and now and then its handshake hangs.
+    async def listen(origin):
+        async with connect(url, origin=origin, additional_headers=cookie, ssl=site.tls, proxy=None) as tab:
+            site.ada.say("tabs", "Through the proxy")
+            while "Through the proxy" not in await asyncio.wait_for(tab.recv(), PATIENCE_S):
+                pass
+
+    with pytest.raises(InvalidStatus, match="403"):
+        asyncio.run(listen("https://elsewhere.example"))
+    asyncio.run(listen(site.public))
 
     bob.get("/search", params={"q": "zebra"})
     log = eventually(lambda: "/search" in (text := (site.folder / "orchestra.log").read_text()) and text)
