@@ -1,5 +1,7 @@
 import json
 import shutil
+import signal
+import time
 from contextlib import suppress
 
 import psutil
@@ -99,13 +101,38 @@ def test_it_runs_a_command_once_approved_hands_off_is_stopped_and_resumes_after_
         crew.ada.say(crew.channel, f"@{first} use the quince database.", steer=True)
         crew.decide("accept")
         eventually(crew.accept_until_it_rests)
-        assert (crew.settled()[-2], model.requests[-1].count("quince")) == (restarted, 1)
+        # This model answers at once, so its next request may cross the message, which is then repeated.
+        copies = 1 + model.requests[-1].count("This will reach you again")
+        assert (crew.settled()[-2], model.requests[-1].count("quince")) == (restarted, copies)
         assert crew.transcript()[-1] == (first, "Changed course.")
 
     home = home_of(crew.installation.data, first)
     texts = (b"tangerine", b"made  here", b"persona of", b"Bearer ")
     files = [path for path in home.rglob("*") if path.is_file() and not path.is_symlink()]
     assert [path for path in files if any(text in path.read_bytes() for text in texts)] == []
+
+
+def test_claude_hears_steering_once_and_in_time_although_it_has_gone_on_to_ask_for_its_next_command(crew):
+    crew = crew("claude")
+    [handle], [model] = crew.handles, crew.models
+    first = model.shell("touch begun; until [ -e go ]; do sleep 0.05; done")
+    model.will(first, model.shell("touch second"), Until("quince", model.shell("ls"), "Changed course."))
+    crew.say("Start on the migration.")
+    crew.decide("accept")
+    eventually((crew.workspace / "begun").exists)
+    crew.ada.say(crew.channel, "Use the quince database.", steer=True)
+
+    # The host cannot fetch the message until Claude has had time to ask for its next command.
+    crew.installation.server.send_signal(signal.SIGSTOP)
+    try:
+        (crew.workspace / "go").touch()
+        eventually(lambda: len(model.requests) > 1)
+        time.sleep(0.5)
+    finally:
+        crew.installation.server.send_signal(signal.SIGCONT)
+    eventually(crew.accept_until_it_rests)
+    assert (len(crew.settled()), model.requests[-1].count("quince")) == (1, 1)
+    assert crew.transcript()[-1] == (handle, "Changed course.")
 
 
 @pytest.mark.parametrize("preset", EACH)

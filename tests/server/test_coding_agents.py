@@ -177,6 +177,19 @@ def test_steering_reaches_it_after_its_command_or_else_as_its_next_turn(ada, fla
     assert last.count('<message from="ada (human)">\nuse staging') == 1
 
 
+def test_steering_that_claude_puts_off_is_repeated_until_no_request_crosses_it(ada):
+    add_coder(ada, "crosser", "--steerable", "--crossing", preset="claude")
+    ada.channel("crossed", ["crosser"])
+    ada.say("crossed", do(["run", "true"], ["repeat_steering"]))
+    pending(ada, "crossed", "approvals")
+    ada.say("crossed", "use staging", steer=True)
+    for _ in range(3):
+        ada.post(f"/approvals/{pending(ada, 'crossed', 'approvals')['id']}", decision="accept")
+    [turn] = ada.settled("crossed")
+    _, heard = ada.transcript("crossed")[-1]
+    assert (turn["state"], heard.count("use staging"), heard.count("will reach you again")) == ("completed", 1, 1)
+
+
 def test_a_jobs_result_comes_with_its_next_tool_result_but_never_goes_to_a_program_in_its_shell(ada):
     add_coder(ada, "waiter", permissions=["shell"], approvals="auto")
     ada.channel("wait", ["waiter"])

@@ -2,7 +2,7 @@
 
 It takes the steps in the last line of its prompt that has the form `DO [[STEP, ARGUMENT, ...], ...]`. To any other
 prompt it answers with that prompt. Its flags: --no-load, --system-prompt, --needs-login, --deaf, and --steerable,
-with which --too-late refuses each steering message.
+with which --too-late refuses each steering message, and --crossing asks to run a command as the first two arrive.
 """
 
 import itertools
@@ -47,6 +47,8 @@ class Agent:
         self.writing = threading.Lock()
         self.cancelled = threading.Event()
         self.steering = queue.Queue()
+        self.crossings = 2 if "--crossing" in sys.argv else 0
+        self.has_asked = threading.Event()
 
     def serve(self):
         for line in sys.stdin:
@@ -71,6 +73,7 @@ class Agent:
     def request(self, method, **params):
         answer = self.answers[number := next(self.numbers)] = queue.Queue()
         self.send(id=number, method=method, params={"sessionId": self.session["id"]} | params)
+        self.has_asked.set()
         return answer.get()
 
     def record(self, event):
@@ -85,6 +88,12 @@ class Agent:
         return {"protocolVersion": 1, "agentCapabilities": can | {"sessionCapabilities": sessions}, "_meta": meta}
 
     def _session_steering(self, prompt, **_):
+        if self.crossings:
+            self.crossings -= 1
+            self.has_asked.clear()
+            threading.Thread(target=self.run, args=["true"], daemon=True).start()
+            self.has_asked.wait()
+            return {"outcome": "injected"}
         is_late = "--too-late" in sys.argv
         self.steering.put("Not steered." if is_late else prompt[0]["text"])
         return {"outcome": "promptRequired" if is_late else "injected"}

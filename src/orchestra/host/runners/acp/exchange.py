@@ -38,6 +38,8 @@ class Exchange:
         self._declined: set[str] = set()
         # An error that came as text, with no word of the model's after it.
         self.error = ""
+        # Counts of the program's requests.
+        self.asked = self.answered = 0
         self._turn = turn
         self._session_id = session_id
         self._dialect = dialect
@@ -75,6 +77,9 @@ class Exchange:
         """Returns once a call has ended and no other runs, if the agent has said nothing since."""
         await self._has_results.wait()
 
+    def forget_result(self) -> None:
+        self._has_results.clear()
+
     async def caught_up(self) -> None:
         await self._updates.join()
 
@@ -86,9 +91,11 @@ class Exchange:
         else:
             form = schema.CreateFormSessionElicitationRequest.model_validate(params)
             asking = self._start(elicitation.fill_in(form, self._ask))
+        self.asked += 1
         try:
             await asyncio.wait([asking])
         finally:
+            self.answered += 1
             asking.cancel()
         return NO_TURN[method] if asking.cancelled() or asking.exception() else asking.result()
 

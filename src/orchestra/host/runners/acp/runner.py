@@ -140,8 +140,9 @@ class CodingAgent:
         unavailable = "" if self._bench.unavailable == self._told_unavailable else self._bench.unavailable
         prompt = prompts.opening(self._session, self._order.preamble, turn.wake, unavailable)
         self._program.listener = exchange = Exchange(turn, self._session.id, self._dialect, self._bench)
+        steered = steering(turn, self._program, self._session.id, exchange, self._dialect)
         try:
-            async with steering(turn, self._program, self._session.id, exchange) if self._can_steer else nullcontext():
+            async with steered if self._can_steer else nullcontext():
                 reason = await exchange.during(self._prompt(prompt, turn, exchange))
         except AgentError as error:
             raise TurnFailed(self._explained(error), self._charge(exchange)) from None

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from orchestra.host.runners.acp.dialects.plain import Dialect
 from orchestra.host.runners.acp.exchange import Exchange
 from orchestra.host.runners.acp.program import AgentProgram
 from orchestra.host.runners.interface import Turn
@@ -12,31 +13,49 @@ METHOD = "_session/steering"
 # Without this, an agent that has just finished would start a turn that nobody listens to.
 _ONLY_WHILE_WORKING = {"steering": {"idleBehavior": "promptRequired"}}
 _ANSWER_S = 10.0
+_AHEAD_OF_ITS_COPY = (
+    "\n\nThis will reach you again after your reply. Act on it now and only once, and then give your whole reply again."
+)
 
 
 @asynccontextmanager
-async def steering(turn: Turn, program: AgentProgram, session_id: str, exchange: Exchange) -> AsyncIterator[None]:
+async def steering(
+    turn: Turn, program: AgentProgram, session_id: str, exchange: Exchange, dialect: Dialect
+) -> AsyncIterator[None]:
     """Waits for a tool's result each time, since Claude Code would push a running command into the background."""
-    giving = asyncio.Lock()
+    sending = asyncio.Lock()
+    # The texts that the program has taken, but will not read until its work is done.
+    put_off: list[str] = []
 
-    async def give(text: str) -> bool:
-        params = {"sessionId": session_id, "prompt": [{"type": "text", "text": text}], "_meta": _ONLY_WHILE_WORKING}
-        if is_taken := (await program.ask_aside(METHOD, params, _ANSWER_S)).get("outcome") == "injected":
-            exchange.stretch.steer()
-        return is_taken
+    async def give(text: str, remark: str = "") -> bool:
+        # The program does not wait for us, and may have begun another call while the text was fetched.
+        await exchange.next_result()
+        prompt = [{"type": "text", "text": text + remark}]
+        params = {"sessionId": session_id, "prompt": prompt, "_meta": _ONLY_WHILE_WORKING}
+        answered = exchange.answered
+        async with sending:
+            if (await program.ask_aside(METHOD, params, _ANSWER_S)).get("outcome") != "injected":
+                return False
+        exchange.stretch.steer()
+        # Even so, a request of its own can cross the text on the way.
+        if dialect.puts_off_steering and exchange.asked > answered:
+            exchange.forget_result()
+            put_off.append(text)
+        return True
 
     async def keep_giving() -> None:
         while await turn.steered():
             await exchange.next_result()
-            async with giving:
-                if not await turn.pass_on_steering(give):
-                    return
+            if not await turn.pass_on_steering(give):
+                return
+            while put_off:
+                await give(put_off.pop(), _AHEAD_OF_ITS_COPY)
 
     task = asyncio.create_task(keep_giving())
     try:
         yield
         # Only the program's answer tells whether it has the text.
-        await giving.acquire()
+        await sending.acquire()
     finally:
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)

@@ -14,6 +14,7 @@ class Claude(Dialect):
     # It starts in `auto`, where a model of its own decides.
     mode = "default"
     cost_restarts_on_load = True
+    puts_off_steering = True
 
     def prepare(self, setup: Setup) -> None:
         setup.keep_apart(*(f".claude/{name}/" for name in _OF_A_CHANNEL.split()), ".claude/history.jsonl")

@@ -13,6 +13,8 @@ class Dialect:
     # The session mode in which the program asks before it acts.
     mode: str | None = None
     cost_restarts_on_load = False
+    # Steering that comes while it awaits an answer is read only at the end of its work.
+    puts_off_steering = False
 
     def prepare(self, setup: Setup) -> None:
         """Adds what the program must start with."""
