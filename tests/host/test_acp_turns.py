@@ -74,6 +74,16 @@ async def test_usage_is_of_one_turn_and_what_is_unknown_is_null(coder):
     assert (await coder.take(cost(0))).usage == Usage()
 
 
+async def test_tokens_reported_for_each_model_call_are_summed_and_counted_once(coder):
+    def call(**usage):
+        return ["update", "token_usage", {"usage": usage}]
+
+    await coder.start()
+    calls = [call(totalTokens=500, inputTokens=480, outputTokens=20), call(totalTokens=350, outputTokens=30)]
+    assert (await coder.take(*calls, tokens(850))).usage == Usage(input_tokens=800, output_tokens=50)
+    assert (await coder.take(call(totalTokens=70))).usage == Usage(input_tokens=70, output_tokens=0)
+
+
 @pytest.mark.parametrize(("preset", "second"), [("opencode", 2), ("claude", 3)])
 async def test_a_running_cost_is_followed_across_a_load(coder, preset, second):
     for total, expected in ((1, 1), (3, second)):

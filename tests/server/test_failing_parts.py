@@ -10,7 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from orchestra.host.folder import SERVER_URL_FILE
-from orchestra.store.presence import Presence
+from orchestra.store.postgres.presence import Presence
 from support.installation import PATIENCE_S, eventually
 
 # The watcher's first tick meets a full disk, and then the loop itself breaks.

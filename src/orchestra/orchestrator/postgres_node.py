@@ -19,7 +19,7 @@ from orchestra.core.parcels import Parcels, pieces_of
 from orchestra.feed.bell import Ring
 from orchestra.orchestrator.node import JOINED, LEFT, STRANDED, Node
 from orchestra.store import nodes
-from orchestra.store.presence import Presence
+from orchestra.store.postgres.presence import Presence
 from orchestra.store.rows import Transaction
 
 log = logging.getLogger(__name__)

@@ -21,8 +21,9 @@ class Product:
 
 PRESETS: dict[Preset, Product] = {
     "claude": Product(
-        "claude-agent-acp", (), "@agentclientprotocol/claude-agent-acp@0.101.0", ("--cli", "auth", "login")
+        "claude-agent-acp", (), "@agentclientprotocol/claude-agent-acp@0.117.1", ("--cli", "auth", "login")
     ),
+    # From 2.14 it needs Node 22.15, and Debian ships Node 20.
     "codex": Product("codex-acp", (), "@agentclientprotocol/codex-acp@2.13.0", ("cli", "login")),
     # It has no command for signing in: its own screen asks when it starts.
     "gemini": Product("gemini", ("--acp",), "@google/gemini-cli@0.72.0", ()),

@@ -33,7 +33,9 @@ class Table(SQLModel):
 def every_table() -> MetaData:
     """A table is known only once its module has been imported."""
     for module in pkgutil.iter_modules(store.__path__, f"{store.__name__}."):
-        importlib.import_module(module.name)
+        # What needs the extra `postgres` is in a package of its own, which has no tables.
+        if not module.ispkg:
+            importlib.import_module(module.name)
     return Table.metadata
 
 

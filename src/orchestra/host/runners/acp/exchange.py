@@ -143,6 +143,8 @@ class Exchange:
                     PlanStep(text=entry.content[:1000], state=entry.status) for entry in entries[: limits.PLAN_STEPS]
                 ]
                 await self._turn.show(plan=steps)
+            case schema.SessionUpdateTokenUsage(usage=tokens):
+                self.tokens.append(tokens)
             case schema.UsageUpdate(cost=cost):
                 self.cost_usd = usage.total_cost(cost) or self.cost_usd
             case schema.SessionInfoUpdate() if cause := self._dialect.retry_cause(update):

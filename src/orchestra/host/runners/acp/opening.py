@@ -45,8 +45,11 @@ class Opening:
         # With no file system and no terminal on offer, the program works by itself, inside its sandbox.
         can = schema.ClientCapabilities(
             elicitation=schema.ElicitationCapabilities(form=schema.ElicitationFormCapabilities()),
-            # Otherwise warnings come as part of the reply.
-            session=schema.ClientSessionCapabilities(notices=schema.NoticeCapabilities()),
+            session=schema.ClientSessionCapabilities(
+                # Otherwise warnings come as part of the reply.
+                notices=schema.NoticeCapabilities(),
+                token_usage=schema.TokenUsageCapabilities(),
+            ),
         )
         we = schema.Implementation(name="orchestra", version=version("orchestra"))
         hello = schema.InitializeRequest(protocol_version=PROTOCOL, client_capabilities=can, client_info=we)

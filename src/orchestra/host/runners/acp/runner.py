@@ -167,10 +167,13 @@ class CodingAgent:
             block = schema.TextContentBlock(type="text", text=text)
             request = schema.PromptRequest(session_id=self._session.id, prompt=[block, *files])
             files = []
+            reported = len(exchange.tokens)
             answer = await self._program.request(
-                PROMPT, request, schema.PromptResponse, self._settings.silence_s, lambda: turn.waiting
+                PROMPT, request, usage.PromptResponse, self._settings.silence_s, lambda: turn.waiting
             )
-            exchange.tokens.append(answer.usage)
+            # A program that reports each model call may also send their sum, which must not count again.
+            if len(exchange.tokens) == reported:
+                exchange.tokens.append(answer.usage)
             if exchange.error:
                 raise AgentError(exchange.error)
             self._heard(turn)

@@ -9,6 +9,12 @@ from pydantic import ValidationError
 from orchestra.protocol.messages import Usage
 
 
+class PromptResponse(schema.PromptResponse):
+    """Adds the prompt's token counts, which the presets send here and ACP's draft has moved to `token_usage`."""
+
+    usage: schema.Usage | None = None
+
+
 def total_cost(cost: schema.Cost | None) -> float | None:
     """A program that does not know a model's price says 0."""
     known = cost is not None and cost.currency.upper() == "USD" and 0 < cost.amount < math.inf
@@ -16,7 +22,7 @@ def total_cost(cost: schema.Cost | None) -> float | None:
 
 
 def of_turn(reports: Sequence[schema.Usage | None], cost_before: float, cost_after: float | None) -> Usage:
-    """One report for each prompt of the turn. Costs are running totals, and a lower one has started again."""
+    """Sums the reports of a turn's prompts or model calls. Costs are running totals; a lower one has restarted."""
     cost = None if cost_after is None else cost_after - (cost_before if cost_after >= cost_before else 0)
     known = [report for report in reports if report is not None and report.total_tokens]
     if not known:
@@ -37,11 +43,17 @@ def of_turn(reports: Sequence[schema.Usage | None], cost_before: float, cost_aft
 
 def _input(report: schema.Usage) -> int:
     """Ours includes the cached tokens. Only the total tells whether a program's does."""
+    output = report.output_tokens or 0
+    if report.input_tokens is None:
+        # Budgets count input plus output, so a total that comes with no split must still be in one of them.
+        return report.total_tokens - output
     whole = report.input_tokens + (report.cached_read_tokens or 0) + (report.cached_write_tokens or 0)
-    return whole if whole + report.output_tokens <= report.total_tokens else report.input_tokens
+    return whole if whole + output <= report.total_tokens else report.input_tokens
 
 
 def _output(report: schema.Usage) -> int:
     """Ours includes the reasoning."""
+    if report.output_tokens is None:
+        return report.total_tokens - _input(report)
     whole = report.output_tokens + (report.thought_tokens or 0)
     return whole if _input(report) + whole <= report.total_tokens else report.output_tokens

@@ -1,4 +1,4 @@
-"""A node's two lasting connections to PostgreSQL. Import it only there, since it needs the extra `postgres`.
+"""A node's two lasting connections to PostgreSQL.
 
 The *voice* holds the node's locks and sends. PostgreSQL ends it once it has been idle for too long, so a node that
 freezes loses its locks as one that dies does. The *ear* listens. It holds no lock, because a session that is blocked
