@@ -3,7 +3,7 @@ from datetime import date
 
 import pytest
 
-from orchestra.actions import budgets, channels, reports
+from orchestra.actions import budgets, channels, removing, reports
 from orchestra.core.budgets import Budget
 from orchestra.core.errors import Forbidden
 from orchestra.feed.budgets import budget_views
@@ -88,6 +88,18 @@ def test_a_task_spends_its_creators_budget(stage):
     assert stage.turns[-2:] == ["a held", "b held"]
     stage.do(channels.update_channel, ADA, CHANNEL, {"budget_tokens": 200})
     assert stage.working == ["a", "b"]
+
+
+def test_deleting_a_channel_releases_the_tasks_that_its_budget_held(stage):
+    paying(stage, "a", "b", permissions=["tasks.create"], budget_tokens=100)
+    stage.say("@a go")
+    stage.call("a", "task_create", name="side", prompt="Do it.", agents=["b"])
+    spend(stage, "a", 10)
+    spend(stage, "b", 90)
+    stage.say("go on", channel="side")
+    assert stage.turns[-1] == "b held"
+    stage.do(removing.delete_channel, ADA, CHANNEL)
+    assert stage.working == ["b"]
 
 
 def test_the_monthly_budget_holds_every_channel_until_it_is_raised_or_the_month_ends(stage):

@@ -30,6 +30,15 @@ def channel_budget_changed(room: Room) -> None:
     _reconsider_in(room.act, with_its_tasks(room.db, room.id)[1:])
 
 
+def detach_tasks(act: Act, channel_id: int) -> None:
+    """Makes a deleted channel's tasks stand alone, and releases the turns that its budget held in them and below."""
+    for task_id in with_its_tasks(act.db, channel_id)[1:]:
+        with locked(act, task_id) as task:
+            if task.channel.parent_id == channel_id and task.channel.deleted_at is None:
+                task.reload(act.db.update(task.channel, parent_id=None))
+            reconsider(task)
+
+
 def reconsider_everywhere(act: Act) -> None:
     """Also when a month begins."""
     act.lock_directory()

@@ -10,6 +10,7 @@ from datetime import datetime
 from orchestra.actions.act import Act
 from orchestra.actions.attachments import discard
 from orchestra.actions.audit import audit
+from orchestra.actions.budgets import detach_tasks
 from orchestra.actions.closing import close
 from orchestra.actions.entering import entered, locked
 from orchestra.actions.generations import retire
@@ -25,7 +26,7 @@ from orchestra.schemas.views import MessageView
 from orchestra.store import search
 from orchestra.store.attention import Alert
 from orchestra.store.automation import Delivery, IncomingWebhook, OutgoingWebhook, Schedule
-from orchestra.store.directory import Channel, Membership
+from orchestra.store.directory import Membership
 from orchestra.store.erasures import Erasure, ErasureKind
 from orchestra.store.projects import Workspace
 from orchestra.store.work import Generation, Message, Turn
@@ -75,9 +76,7 @@ def delete_channel(act: Act, caller: Caller, name: str) -> None:
         for table in (Membership, Workspace, Delivery, OutgoingWebhook, IncomingWebhook, Schedule):
             room.db.delete(table, channel_id=room.id)
         discard(room.db, channel_id=room.id)
-    for task in act.db.find(Channel, parent_id=room.id, deleted_at=None):
-        with locked(act, task.id) as orphan:
-            orphan.reload(act.db.update(orphan.channel, parent_id=None))
+    detach_tasks(act, room.id)
 
 
 def expire(act: Act, channel_id: int, before: datetime, *, has_any: bool) -> None:
