@@ -8,6 +8,7 @@ from orchestra.core.sizes import one_line
 from orchestra.core.words import CardState, Lane, tool_lane_of
 from orchestra.feed import bell
 from orchestra.feed.bell import Ring
+from orchestra.store import search
 from orchestra.store.cards import Card, Grant
 from orchestra.store.directory import Membership
 from orchestra.store.work import Turn
@@ -21,13 +22,17 @@ def seek_approval(room: Room, turn: Turn, call_id: str, action: Action) -> Card:
         # The list may have grown while the card waited.
         if card.state == "accepted" and not card.spent and (pattern := denial(action, agent.deny)):
             card = _apply(room, card, Ruling(False, "deny", pattern))
+            search.index_card(room.db, card)
         return _handed_over(room, card)
     lane = tool_lane_of(turn.role)
     card = _open(room, turn, call_id, lane, kind="approval", effect=action.effect, tool=action.tool, text=action.text)
     grants = [grant.action for grant in room.db.find(Grant, channel_id=room.id, agent=agent.handle)]
-    if ruling := rule_on(action, Policy(agent.deny, agent.allow, grants, agent.approvals == "auto")):
+    ruling = rule_on(action, Policy(agent.deny, agent.allow, grants, agent.approvals == "auto"))
+    humans = [] if ruling else waited_for(room, turn.id, card)
+    search.add_card_item(room.db, card, card.seq, is_response=False, by_rule=not humans)
+    if ruling:
         return _handed_over(room, _apply(room, card, ruling))
-    if not (humans := waited_for(room, turn.id, card)):
+    if not humans:
         room.note(f"@{agent.handle} needs an approval, but none of its approvers is in this channel.", turn_id=turn.id)
         return _handed_over(room, _apply(room, card, Ruling(False, "nobody")))
     _notify(room, card, humans)
@@ -38,6 +43,7 @@ def seek_answer(room: Room, turn: Turn, call_id: str, question: str, options: li
     if card := _card_for(room, turn, call_id, kind="question", text=question, options=options):
         return _handed_over(room, card)
     card = _open(room, turn, call_id, "front", kind="question", text=question, options=options)
+    search.add_card_item(room.db, card, card.seq, is_response=False)
     _notify(room, card, waited_for(room, turn.id, card))
     return card
 
@@ -53,6 +59,8 @@ def unheard_answer(room: Room, turn: Turn, question: str) -> str | None:
 def end_card(room: Room, card: Card, state: CardState, **values: object) -> Card:
     card = room.db.update(card, state=state, ended_at=room.now, **values)
     _emit(room, card, "ended", state=state, by=card.decided_by)
+    if card.basis == "human":
+        search.add_card_item(room.db, card, room.seq, is_response=True)
     return card
 
 

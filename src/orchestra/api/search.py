@@ -14,7 +14,7 @@ route = Operations()
 
 @route("GET", "/search")
 async def search_messages(call: Call, query: Search) -> Page[MessageView]:
-    """The messages that hold every word, in their text or in an attachment's name, and that the caller may read."""
+    """The messages, questions, answers, approvals and decisions that hold every word and that the caller may read."""
     return await call.read(search, call.caller, query)
 
 

@@ -11,6 +11,8 @@ ChannelStatus = Literal["open", Closure]
 Permission = Literal["shell", "memory.read", "memory.write", "publish", "tasks.create", "tasks.close"]
 BackstageReaders = Literal["owner", "members"]
 DispatchState = Literal["open", "completed", "failed", "stopped"]
+# What stands in a conversation: a message, what a card asks, or a human's response to it.
+ItemKind = Literal["message", "question", "answer", "approval", "decision"]
 CardState = Literal["pending", "accepted", "declined", "expired", "withdrawn"]
 Checkouts = Literal["shared", "per-agent"]
 CheckoutState = Literal["cloning", "installing", "ready", "failed"]

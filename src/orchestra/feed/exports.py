@@ -1,21 +1,23 @@
-"""Reads a channel's messages for an export, in pieces that are small whatever the size of each message."""
+"""Reads a channel's messages and card items for an export, in pieces that are small whatever the size of each."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from orchestra.core.errors import Forbidden
 from orchestra.core.words import Lane
 from orchestra.feed.access import Visit
-from orchestra.feed.messages import message_view
+from orchestra.feed.card_items import readable, views_by_id
 from orchestra.schemas.views import MessageView
+from orchestra.store.cards import Card, CardItem
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Message
 
 _OUTLINED = 250
 _PIECE_CHARS = 200_000
 
-_MESSAGES = table_of(Message)
+_MESSAGES, _ITEMS, _CARDS = table_of(Message), table_of(CardItem), table_of(Card)
 _SIZES = (
     sa.select(_MESSAGES.c.seq, _MESSAGES.c.id, sa.func.length(_MESSAGES.c.text))
     .where(
@@ -27,11 +29,22 @@ _SIZES = (
     .order_by(_MESSAGES.c.seq)
     .limit(_OUTLINED)
 )
+_ITEM_SIZES = (
+    sa.select(_ITEMS.c.seq, _ITEMS.c.id, sa.func.length(_CARDS.c.text) + sa.func.length(_CARDS.c.answer))
+    .join_from(_ITEMS, _CARDS)
+    .where(
+        _ITEMS.c.channel_id == sa.bindparam("channel_id"),
+        _ITEMS.c.seq > sa.bindparam("after"),
+        _ITEMS.c.seq <= sa.bindparam("until"),
+    )
+    .order_by(_ITEMS.c.seq)
+    .limit(_OUTLINED)
+)
 
 
 @dataclass(frozen=True)
 class Outline:
-    """The ids of the next messages, and the `seq` of the last of them."""
+    """The ids of the next messages and card items, and the `seq` of the last of them."""
 
     pieces: list[list[int]]
     seq: int
@@ -43,20 +56,21 @@ def lanes_of(visit: Visit) -> tuple[Lane, ...]:
 
 def outline(db: Reader, visit: Visit, lanes: Sequence[Lane], after: int, until: int) -> Outline | None:
     """Each lane has its own run of the index, so they are read apart and merged here."""
-    sizes: list[tuple[int, int, int]] = []
+    values = {"channel_id": visit.channel.id, "after": after, "until": until}
+    items = db.connection.execute(_ITEM_SIZES.where(readable(db, [visit])), values)
+    sizes: list[tuple[int, int, int]] = list(map(tuple, items))
     for lane in lanes:
         visit.require_lane(lane)
-        values = {"channel_id": visit.channel.id, "lane": lane, "after": after, "until": until}
-        sizes += map(tuple, db.connection.execute(_SIZES, values))
+        sizes += map(tuple, db.connection.execute(_SIZES, values | {"lane": lane}))
     sizes = sorted(sizes)[:_OUTLINED]
     return Outline(list(_pieces(sizes)), sizes[-1][0]) if sizes else None
 
 
 def piece(db: Reader, visit: Visit, ids: list[int]) -> list[MessageView]:
-    messages = [each for each in db.find(Message, id=tuple(ids)) if each.channel_id == visit.channel.id]
-    for lane in {message.lane for message in messages}:
-        visit.require_lane(lane)
-    return [message_view(message, visit.channel.name) for message in messages]
+    views = views_by_id(db, {visit.channel.id: visit}, ids)
+    if len(views) < len(ids):
+        raise Forbidden("you may no longer read all that this export holds")
+    return [views[each] for each in ids]
 
 
 def _pieces(sizes: list[tuple[int, int, int]]) -> Iterator[list[int]]:

@@ -19,7 +19,7 @@ from orchestra.store.rows import Reader, table_of
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
-_CURSOR = re.compile(r"([0-9]{1,17})-([01])-([0-9]{1,18})")
+_CURSOR = re.compile(r"([0-9]{1,17})-([0-2])-(-?[0-9]{1,18})")
 _CHANNELS = table_of(Channel)
 
 

@@ -1,7 +1,7 @@
 """Reads what happened across channels, both lanes in one timeline.
 
-Unfiltered, it is every message in the order that it was posted, and each turn that posted none. A filter on turns
-selects whole turns instead, each where it was woken and with all that it posted.
+Unfiltered, it is every message and card item in the order of time, and each turn that posted no message. A filter on
+turns selects whole turns instead, each where it was woken and with all that it posted and asked.
 """
 
 from collections import defaultdict
@@ -13,20 +13,22 @@ import sqlalchemy as sa
 
 from orchestra.core.access import Caller
 from orchestra.core.turns import State
-from orchestra.feed.access import visit, witnessed
+from orchestra.feed.access import visit
+from orchestra.feed.card_items import ids_in_turns, readable, views_by_id, witness_channels
 from orchestra.feed.directory import agent_named, human_named
 from orchestra.feed.merging import Place, Source, Window, merged
-from orchestra.feed.messages import message_view
 from orchestra.feed.reviews import Visits, summaries, visits_by_id
 from orchestra.schemas.reviews import Transcript, TranscriptEntry, WhichTranscripts
+from orchestra.store.cards import PUT_TO_A_HUMAN, Card, CardItem
 from orchestra.store.directory import Handle
 from orchestra.store.reviews import BY_A_HUMAN, LOOKING_BACK, Review
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Chain, Message, Turn
 
 _MESSAGES, _TURNS, _CHAINS, _REVIEWS = table_of(Message), table_of(Turn), table_of(Chain), table_of(Review)
+_ITEMS, _CARDS = table_of(CardItem), table_of(Card)
 # In one commit, a message comes before the turns that it wakes.
-_MESSAGE, _TURN = 0, 1
+_MESSAGE, _TURN, _ITEM = 0, 1, 2
 # With more chains than this, a human's turns are found sooner by walking through everyone's.
 _FEW_CHAINS = 5_000
 
@@ -38,7 +40,7 @@ def transcript(db: Reader, caller: Caller, query: WhichTranscripts) -> Transcrip
     else:
         visits = visits_by_id(db, caller)
     by_turn = query.selects_turns
-    places = merged(db, _turns(db, query) if by_turn else _everything(visits), visits, _window(query))
+    places = merged(db, _turns(db, visits, query) if by_turn else _everything(db, visits), visits, _window(query))
     shown = places[: query.limit]
     return Transcript(
         items=_entries(db, visits, shown, by_turn=by_turn), next=shown[-1].cursor if places[query.limit :] else None
@@ -62,16 +64,24 @@ def _window(query: WhichTranscripts) -> Window:
     return window
 
 
-def _everything(visits: Visits) -> list[Source]:
+def _everything(db: Reader, visits: Visits) -> list[Source]:
     message = _MESSAGES.c
     front_only = [id for id, each in visits.items() if not each.reads_backstage]
-    readable = (message.lane == "front") | message.channel_id.not_in(front_only) if front_only else sa.true()
+    in_lanes = (message.lane == "front") | message.channel_id.not_in(front_only) if front_only else sa.true()
     # A crew's turn is not listed in place of a report that the reader may not read.
     is_silent = ~sa.exists().where(message.turn_id == _TURNS.c.id, message.author_kind == "agent")
-    return [Source(_MESSAGES, _MESSAGE, (readable,)), Source(_TURNS, _TURN, (LOOKING_BACK, is_silent))]
+    return [
+        Source(_MESSAGES, _MESSAGE, (in_lanes,)),
+        Source(_TURNS, _TURN, (LOOKING_BACK, is_silent)),
+        _items(db, visits),
+    ]
 
 
-def _turns(db: Reader, query: WhichTranscripts) -> list[Source]:
+def _items(db: Reader, visits: Visits, *conditions: sa.ColumnElement[bool]) -> Source:
+    return Source(_ITEMS, _ITEM, (PUT_TO_A_HUMAN, readable(db, visits.values()), *conditions))
+
+
+def _turns(db: Reader, visits: Visits, query: WhichTranscripts) -> list[Source]:
     turn, conditions, is_sparse = _TURNS.c, [], bool(query.review)
     if query.agent:
         conditions.append(turn.agent == agent_named(db, query.agent).handle)
@@ -88,28 +98,39 @@ def _turns(db: Reader, query: WhichTranscripts) -> list[Source]:
     theirs = turn.chain_id.in_(chains) if has_few else chains.where(_CHAINS.c.id == turn.chain_id).exists()
     turns = Source(_TURNS, _TURN, (LOOKING_BACK, *conditions, theirs), is_sparse or has_few)
     wrote = (BY_A_HUMAN, _MESSAGES.c.author == human)
-    return [turns] if conditions else [Source(_MESSAGES, _MESSAGE, wrote), turns]
+    # A response in one of their own chains is listed with its turn.
+    in_other_chain = sa.exists().where(
+        _CARDS.c.id == _ITEMS.c.card_id,
+        _CARDS.c.seq < _ITEMS.c.seq,
+        _CARDS.c.decided_by == human,
+        turn.id == _CARDS.c.turn_id,
+        _CHAINS.c.id == turn.chain_id,
+        _CHAINS.c.opener != human,
+    )
+    return [turns] if conditions else [Source(_MESSAGES, _MESSAGE, wrote), turns, _items(db, visits, in_other_chain)]
 
 
 def _entries(db: Reader, visits: Visits, places: list[Place], *, by_turn: bool) -> list[TranscriptEntry]:
-    message_ids, turn_ids = (tuple(place.id for place in places if place.rank == rank) for rank in (_MESSAGE, _TURN))
-    messages = {message.id: message for message in db.find(Message, id=message_ids)}
+    turn_ids = tuple(place.id for place in places if place.rank == _TURN)
+    messages = views_by_id(db, visits, [place.id for place in places if place.rank != _TURN])
     about = (message.turn_id for message in messages.values() if message.turn_id)
     rows = [turn for turn in db.find(Turn, id=(*turn_ids, *about)) if turn.channel_id in visits]
     turns = summaries(db, visits, rows)
-    for channel in {message.channel_id for message in messages.values()} | {turn.channel_id for turn in rows}:
-        witnessed(db, visits[channel])
+    witness_channels(
+        db, visits, {each.channel for each in messages.values()} | {each.channel for each in turns.values()}
+    )
     posted = defaultdict(list)
-    for message in db.find(Message, turn_id=turn_ids) if by_turn else ():
-        if (where := visits.get(message.channel_id)) and where.reads(message.lane):
-            posted[message.turn_id].append(message_view(message, where.channel.name))
+    if by_turn:
+        written = db.connection.scalars(sa.select(_MESSAGES.c.id).where(_MESSAGES.c.turn_id.in_(turn_ids)))
+        views = views_by_id(db, visits, [*written, *ids_in_turns(db, turn_ids)]).values()
+        for view in sorted(views, key=lambda view: (view.created_at, view.seq)):
+            posted[view.turn_id].append(view)
 
     def entry(place: Place) -> TranscriptEntry:
         if place.rank == _TURN:
             turn = turns[place.id]
             return TranscriptEntry(at=place.at, channel=turn.channel, messages=posted[turn.id], turn=turn)
-        message = messages[place.id]
-        view = message_view(message, visits[message.channel_id].channel.name)
+        view = messages[place.id]
         return TranscriptEntry(at=place.at, channel=view.channel, messages=[view], turn=turns.get(view.turn_id or 0))
 
     return [entry(place) for place in places]

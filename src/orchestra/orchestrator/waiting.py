@@ -6,15 +6,18 @@ from orchestra.actions.act import Actions
 from orchestra.actions.telling import with_file_names
 from orchestra.core.turns import State
 from orchestra.feed.bell import events_of
+from orchestra.feed.card_items import lane_after
 from orchestra.feed.paging import rows_after
 from orchestra.protocol.jobs import AwaitedJob
 from orchestra.protocol.messages import Ack, Attempt, Empty
 from orchestra.protocol.rpc import REFUSED, RpcError
 from orchestra.protocol.work import AwaitedCard, Line, Transcript, TranscriptQuery
+from orchestra.schemas.views import MessageView
 from orchestra.store.cards import Card
 from orchestra.store.jobs import Job
 from orchestra.store.rows import Reader
 from orchestra.store.work import Generation, Input, Message, Turn
+from orchestra.text.card_items import for_agents
 
 _QUIET_S = 60
 _SOON_S = 3
@@ -89,14 +92,18 @@ def _reader(db: Reader, host: str, query: TranscriptQuery) -> Generation:
 
 
 def _lines(db: Reader, host: str, query: TranscriptQuery) -> list[Line]:
-    where = {"channel_id": _reader(db, host, query).channel_id, "lane": query.lane}
+    channel_id = _reader(db, host, query).channel_id
+    rows: list[Message | MessageView] = [
+        *rows_after(db, Message, "seq", query.after, _LINES, channel_id=channel_id, lane=query.lane),
+        *lane_after(db, channel_id, query.lane, query.after, _LINES),
+    ]
     return [
         Line(
             seq=row.seq,
             at=row.created_at.isoformat(),
             author=row.author,
             author_kind=row.author_kind,
-            text=with_file_names(row),
+            text=for_agents(row) if isinstance(row, MessageView) else with_file_names(row),
         )
-        for row in rows_after(db, Message, "seq", query.after, _LINES, **where)
+        for row in sorted(rows, key=lambda row: row.seq)[:_LINES]
     ]

@@ -5,6 +5,7 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
+from orchestra.core.approvals import Basis
 from orchestra.core.turns import State
 from orchestra.core.words import (
     AuthorKind,
@@ -12,6 +13,7 @@ from orchestra.core.words import (
     ChannelStatus,
     Checkouts,
     DispatchState,
+    ItemKind,
     Lane,
     Mode,
     Role,
@@ -90,8 +92,17 @@ class AttachmentView(View):
     size: int = Field(description="In bytes")
 
 
+class CardSummary(View):
+    id: int = Field(description="Of the question or the approval")
+    seq: int = Field(description="Where the card stands in its channel")
+    state: Literal["pending", "answered", "accepted", "declined", "expired", "withdrawn"]
+    basis: Basis | None = Field(description="What decided it")
+    tool: str = Field(description="An approval's")
+    options: list[str] = Field(description="A question's")
+
+
 class MessageView(View):
-    id: int
+    id: int = Field(description="Negative for every kind but `message`")
     seq: int
     channel: str
     lane: Lane
@@ -107,6 +118,8 @@ class MessageView(View):
     attachments: list[AttachmentView]
     source: str | None = Field(description="For automated text, the webhook or schedule that it came from")
     redacted_by: str | None = Field(description="Who took its text away")
+    kind: ItemKind = Field("message", description="Only search, exports and transcripts have the other kinds")
+    card: CardSummary | None = Field(None, description="For the other kinds, the question or the approval")
 
 
 class PostedView(MessageView):

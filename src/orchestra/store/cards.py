@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import Index, UniqueConstraint
+from sqlalchemy import ColumnElement, Index, UniqueConstraint, literal_column
 from sqlmodel import Field
 
 from orchestra.core.approvals import Basis, Effect
@@ -47,6 +47,41 @@ class Card(Table, table=True):
     created_at: datetime
     expires_at: datetime
     ended_at: datetime | None = None
+
+
+class CardItem(Table, table=True):
+    """The place in the conversation of what a card asks, or of a human's response to it. The text is the card's."""
+
+    __tablename__ = "card_items"
+    __table_args__ = (
+        Index(None, "channel_id", "seq"),
+        partial_index("card_items_in_time", "channel_id", "created_at", where="NOT by_rule"),
+        partial_index("card_items_among_messages", "after_message", "created_at", where="NOT by_rule"),
+    )
+
+    # From `item_id`.
+    id: int = big(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    card_id: int = big(foreign_key="cards.id", index=True)
+    channel_id: int = big(foreign_key="channels.id")
+    lane: Lane = word()
+    # Of the event that opened the card, or that ended it.
+    seq: int = big()
+    created_at: datetime
+    # The id of the newest message in any channel at that moment. It orders search results.
+    after_message: int = big()
+    # A rule decided the card, so no human was asked. Only exports list such an item.
+    by_rule: bool
+    # The words that search finds it by. They repeat the card's text: see `search.index_card`.
+    terms: str = ""
+
+
+# Spelled as in the partial indexes, or SQLite would not use them.
+PUT_TO_A_HUMAN: ColumnElement[bool] = literal_column("NOT by_rule")
+
+
+def item_id(card_id: int, *, is_response: bool) -> int:
+    """The id of a card's item. It is negative, so that no message has the same one."""
+    return -(2 * card_id + is_response)
 
 
 class Grant(Table, table=True):

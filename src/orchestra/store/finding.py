@@ -1,11 +1,12 @@
-"""Asks one shelf of the index of messages, which `search.py` describes."""
+"""Asks one shelf of the index of messages, or the terms of card items. `search.py` describes both."""
 
 from collections.abc import Collection
 
 import sqlalchemy as sa
 
 from orchestra.core.queries import Phrase, Query
-from orchestra.store.rows import Reader
+from orchestra.store.cards import CardItem
+from orchestra.store.rows import Reader, table_of
 from orchestra.store.search import INDEXED, SCOPE, entry_of, shelf_of
 
 # With more scopes than this, looking each one up costs more than it saves. So it does with more terms that start alike.
@@ -47,6 +48,12 @@ def find(db: Reader, query: Query, scopes: Collection[int] | None, ids: range, l
     if db.connection.dialect.name == "sqlite":
         return _find_in_sqlite(db, query, scopes, ids, limit)
     return _ask(db, query, scopes, ids, limit)
+
+
+def matches_item(query: Query) -> sa.ColumnElement[bool]:
+    """Selects the card items that match."""
+    terms = table_of(CardItem).c.terms
+    return sa.and_(*(sa.or_(*(terms.contains(_spelled(each), autoescape=True) for each in group)) for group in query))
 
 
 def _find_in_sqlite(db: Reader, query: Query, scopes: Collection[int] | None, ids: range, limit: int) -> list[int]:

@@ -9,7 +9,7 @@ from sqlmodel import Field
 from orchestra.core.review import ReviewState
 from orchestra.store.columns import Table, big, word
 from orchestra.store.rows import table_of
-from orchestra.store.work import Chain, HistoryEntry, Message, Turn
+from orchestra.store.work import Chain, HistoryEntry, Input, Message, Turn
 
 
 class Review(Table, table=True):
@@ -40,7 +40,7 @@ class ReviewNote(Table, table=True):
     created_at: datetime
 
 
-_MESSAGE, _TURN = table_of(Message).c, table_of(Turn).c
+_MESSAGE, _TURN, _INPUT = table_of(Message).c, table_of(Turn).c, table_of(Input).c
 # A query must spell one of these out to use the partial indexes below.
 BY_A_HUMAN = _MESSAGE.author_kind == sa.literal_column("'human'")
 # True of every turn. It hides these indexes from the queries that run turns: SQLite would prefer them to
@@ -59,5 +59,6 @@ _partial("turns_in_time", LOOKING_BACK, _TURN.channel_id, _TURN.created_at)
 _partial("turns_of_an_agent", LOOKING_BACK, _TURN.channel_id, _TURN.agent, _TURN.created_at)
 _partial("turns_in_a_state", LOOKING_BACK, _TURN.channel_id, _TURN.state, _TURN.created_at)
 _partial("turns_of_a_chain", LOOKING_BACK, _TURN.chain_id)
+_partial("inputs_of_a_message", _INPUT.message_id.is_not(None), _INPUT.message_id)
 sa.Index("chains_of_a_human", table_of(Chain).c.opener)
 sa.Index("history_of_a_turn", table_of(HistoryEntry).c.turn_id)

@@ -6,6 +6,9 @@ A search asks one shelf after another, and stops when its page is full.
 
 Each message also has a term for its *scope*, which is its channel and lane. With it, the engine skips what a member
 of a few channels may not read. `finding.py` asks the index.
+
+Questions and approvals are far fewer, since each waits for a human. Their terms are a plain column of `card_items`,
+which a search reads through, and which backups copy like any other.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,6 +18,7 @@ import sqlalchemy as sa
 
 from orchestra.core.terms import runs
 from orchestra.core.words import Lane
+from orchestra.store.cards import Card, CardItem, item_id
 from orchestra.store.prepared import command
 from orchestra.store.rows import Reader, Transaction, table_of
 from orchestra.store.work import Message
@@ -30,6 +34,7 @@ _MERGED_PAGES = 1_000
 
 _MESSAGES = table_of(Message)
 INDEXED = sa.select(*(_MESSAGES.c[name] for name in ("id", "channel_id", "lane", "text", "attachments")))
+_NEWEST = sa.select(sa.func.max(_MESSAGES.c.id))
 _ADD = {
     "sqlite": sa.text("INSERT INTO message_index (rowid, terms) VALUES (:id, :terms)"),
     "postgresql": sa.text("INSERT INTO message_index (id, scope, terms) VALUES (:id, :scope, :terms)"),
@@ -47,6 +52,46 @@ def scope_of(channel_id: int, lane: Lane) -> int:
 
 def index(db: Transaction, message: Message) -> None:
     command(db.connection, _ADD[db.connection.dialect.name].text, **entry_of(message))
+
+
+def add_card_item(db: Transaction, card: Card, seq: int, *, is_response: bool, by_rule: bool = False) -> None:
+    """Gives what a card asks, or a human's response to it, its place in the conversation and in searches."""
+    db.insert(
+        CardItem,
+        id=item_id(card.id, is_response=is_response),
+        card_id=card.id,
+        channel_id=card.channel_id,
+        lane=card.lane,
+        seq=seq,
+        created_at=card.ended_at if is_response else card.created_at,
+        after_message=0 if by_rule else db.connection.scalar(_NEWEST) or 0,
+        by_rule=by_rule,
+        terms="" if by_rule else item_terms(card, is_response=is_response),
+    )
+
+
+def index_card(db: Transaction, card: Card) -> None:
+    """Makes search find a card by what it holds now, and by nothing that it held before.
+
+    Call it with the updated row, after its `tool`, `text`, `options` or `answer` changed. It needs no `forget_cards`.
+    """
+    for item in db.find(CardItem, card_id=card.id, by_rule=False):
+        db.update(item, terms=item_terms(card, is_response=item.id == item_id(card.id, is_response=True)))
+
+
+def forget_cards(db: Transaction, card_ids: Sequence[int]) -> None:
+    """Takes cards out of searches, before or after their text changes. `index_card` puts one back."""
+    items = table_of(CardItem)
+    for start in range(0, len(card_ids), _BATCH):
+        db.connection.execute(
+            items.update().where(items.c.card_id.in_(card_ids[start : start + _BATCH])), {"terms": ""}
+        )
+
+
+def item_terms(card: Card | sa.Row[Any], *, is_response: bool) -> str:
+    """The terms of a card's item, each with a space on both sides."""
+    texts = [card.answer] if is_response else [card.tool, card.text, *card.options]
+    return f" {_BREAK}".join(f" {run} " for run in _distinct_runs(texts))
 
 
 def index_all(db: Transaction) -> None:
@@ -115,11 +160,14 @@ def shelf_of(message_id: int) -> str:
 def entry_of(message: Message | sa.Row[Any]) -> dict[str, object]:
     scope, shelf = scope_of(message.channel_id, message.lane), shelf_of(message.id)
     texts = [*(attachment["name"] for attachment in message.attachments or ()), message.text]
-    distinct = dict.fromkeys(" ".join([term for term, _, _ in run]) for text in texts for run in runs(text) if run)
     # The scope comes first and a break last, so that every term of the text has a space on both sides.
-    terms = f" {_BREAK} ".join([f"{SCOPE}{scope}", *distinct, ""]).split()
+    terms = f" {_BREAK} ".join([f"{SCOPE}{scope}", *_distinct_runs(texts), ""]).split()
     fitted = terms if len(terms) < _SURELY_FIT else _fitted(terms)
     return {"id": message.id, "scope": scope, "terms": shelf + f" {shelf}".join(fitted)}
+
+
+def _distinct_runs(texts: Iterable[str]) -> Iterable[str]:
+    return dict.fromkeys(" ".join([term for term, _, _ in run]) for text in texts for run in runs(text) if run)
 
 
 def _fitted(terms: list[str]) -> Iterable[str]:

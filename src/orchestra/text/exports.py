@@ -14,11 +14,13 @@ from orchestra.bundled import TEMPLATES
 from orchestra.core.words import Lane
 from orchestra.schemas.search import Format
 from orchestra.schemas.views import MessageView
+from orchestra.text.card_items import caption, details
 from orchestra.text.markdown import render_markdown
 
 _TIME = "%Y-%m-%d %H:%M:%S UTC"
 _COLUMNS = (
     "id seq channel lane created_at author author_kind text recipients attachments reply_to turn_id source redacted_by"
+    " kind state tool options"
 )
 # A spreadsheet would run it, or turn it into a number or a date that reads differently. A cell that starts with an
 # apostrophe gets another, so that taking one off always gives the text back.
@@ -63,6 +65,9 @@ def _csv_row(message: MessageView) -> str:
         "created_at": message.created_at.isoformat(),
         "recipients": " ".join(message.recipients),
         "attachments": "\n".join(file.name for file in message.attachments),
+        "state": message.card and message.card.state,
+        "tool": message.card and message.card.tool,
+        "options": message.card and "\n".join(message.card.options),
     }
     cells = (fields[name] for name in _COLUMNS.split())
     row = io.StringIO()
@@ -73,15 +78,21 @@ def _csv_row(message: MessageView) -> str:
     return row.getvalue()
 
 
+def _identity(message: MessageView) -> list[str]:
+    if (card := message.card) is None:
+        return [f"message {message.id}", f"in reply to message {message.reply_to}" if message.reply_to else ""]
+    asked = "question" if message.kind in ("question", "answer") else "approval"
+    return [caption(message), f"{'in reply to ' if message.reply_to else ''}{asked} {card.id}"]
+
+
 def _remarks(message: MessageView) -> list[str]:
     remarks = [
         message.author_kind,
         f"{message.created_at:{_TIME}}",
-        f"message {message.id}",
+        *_identity(message),
         message.lane == "backstage" and "backstage",
         message.source and f"from {message.source}",
         message.recipients and f"to {', '.join(message.recipients)}",
-        message.reply_to and f"in reply to message {message.reply_to}",
         message.redacted_by and f"redacted by {message.redacted_by}",
     ]
     return [remark for remark in remarks if isinstance(remark, str) and remark]
@@ -96,14 +107,17 @@ def _markdown_section(message: MessageView) -> str:
     if message.text:
         fence = max(_BACKTICKS.findall(message.text), default="``") + "`"
         blocks.append(f"{fence}text\n{message.text}\n{fence}")
+    blocks += [f"{name}: {_inline(text)}" for name, text in details(message)]
     blocks += [f"Attached: {_inline(file.name)} ({file.size:,} B)" for file in message.attachments]
     return "".join(f"\n{block}\n" for block in blocks)
 
 
 def _html_article(message: MessageView) -> str:
-    is_plain = message.author_kind == "system" or _PLAIN.fullmatch(message.text)
+    is_plain = message.author_kind == "system" or message.card or _PLAIN.fullmatch(message.text)
     prose = None if is_plain else render_markdown(message.text, ())
-    return _template("message.html").render(message=message, remarks=_remarks(message), prose=prose)
+    return _template("message.html").render(
+        message=message, remarks=_remarks(message), prose=prose, details=details(message)
+    )
 
 
 @cache

@@ -18,6 +18,7 @@ from orchestra.schemas.requests import Paging
 from orchestra.schemas.reviews import Transcript, WhichTranscripts
 from orchestra.schemas.views import MessageView, View
 from orchestra.store.rows import Reader
+from orchestra.text.card_items import caption, details
 from orchestra.web.chart import BAR, ROW, chart_of
 from orchestra.web.errors import refused
 from orchestra.web.shell import for_members, page
@@ -54,6 +55,8 @@ async def transcripts(call: Call) -> Response:
         found=found,
         bodies=await _bodies(call, (message for entry in found.items for message in entry.messages), EXCERPT_CHARS),
         excerpt_chars=EXCERPT_CHARS,
+        caption=caption,
+        details=details,
         chosen=filters | (query.model_dump(mode="json", exclude_none=True) if query else {}),
         address=f"/transcripts?{urlencode(filters)}",
         by_turn=query and query.selects_turns,
@@ -103,12 +106,12 @@ def _visit(_: Reader, visit: Visit) -> Visit:
 
 
 async def _bodies(call: Call, messages: Iterable[MessageView], chars: int | None = None) -> dict[int, Markup]:
-    """By id. Orchestra's own notes and automated text are plain, and have none."""
+    """By id. Orchestra's own notes, automated text and card items are plain, and have none."""
     renderer = site_of(call.request).renderer
     return {
         message.id: await renderer.finished(message.text[:chars], frozenset())
         for message in messages
-        if message.author_kind != "system"
+        if message.author_kind != "system" and not message.card
     }
 
 
