@@ -3,16 +3,18 @@ from datetime import date
 
 import pytest
 
-from orchestra.actions import budgets, channels, removing, reports
+from orchestra.actions import budgets, channels, hosts, removing, reports
 from orchestra.core.budgets import Budget
 from orchestra.core.errors import Forbidden
 from orchestra.feed.budgets import budget_views
+from orchestra.feed.drafts import Drafts
+from orchestra.feed.inspection import inspect
 from orchestra.orchestrator.long_limits import LongLimits
-from orchestra.protocol.messages import RetryReport, Usage
+from orchestra.protocol.messages import EndReport, RetryReport, Usage
 from orchestra.schemas.budgets import MonthlyLimits
 from orchestra.store.attention import Alert
 from orchestra.store.spending import Spending
-from orchestra.store.work import Generation
+from orchestra.store.work import Generation, ToolUse
 from support.stage import ADA, BOB, CHANNEL, HOST
 
 MODEL = {"kind": "model", "model": "anthropic:claude-sonnet-4-5"}
@@ -72,8 +74,93 @@ def test_a_turn_in_flight_starts_no_further_request(stage, needs):
     spend(stage, "a", 10)
     retry = RetryReport(**stage.about(stage.turn("b")), cause="429", delay_s=1)
     answer = stage.submit("b", call) if call else stage.do(reports.report_retry, HOST, retry)
-    assert (answer.go_on, stage.turns[1]) == (False, "b failed")
+    assert (answer.go_on, stage.turns[1]) == (False, "b held")
     assert "this channel's budget of 10 tokens is spent" in stage.notes[-1]
+
+
+def held_midway(stage, **fields):
+    """@b has made one call, and @a has spent the budget."""
+    paying(stage, "a", "b", **fields).say("@a @b go")
+    call = stage.ask_for("b", "set_status", status="busy")
+    spend(stage, "a", 10)
+    turn = stage.turn("b")
+    assert not stage.submit("b", call).go_on
+    return turn
+
+
+def test_a_turn_that_was_held_midway_goes_on_from_its_last_result_before_any_other(stage):
+    before = held_midway(stage, budget_tokens=10)
+    stage.say("@b and then this")
+    assert (stage.turns, len(stage.notes), stage.go_on()) == (["a completed", "b held", "b held"], 1, [])
+    stage.change(budget_tokens=1000)
+    # What the host says of the attempt that it was told to drop changes nothing.
+    stage.do(reports.report_end, HOST, EndReport(**stage.about(before), outcome="stopped"))
+    assert (stage.turns[1:], stage.prompt("b")) == (["b active", "b queued"], "")
+    turn = stage.turn("b")
+    stage.reply("b", "Done.")
+    assert (stage.turns[1:], len(stage.rows(ToolUse))) == (["b completed", "b active"], 1)
+    first, second = stage.read(inspect, Drafts(), turn.id).attempts
+    assert ([step.kind for step in first.steps], first.replayed_because, second.steps) == (["prompt", "call"], None, [])
+
+
+def test_a_turn_that_is_resumed_first_hears_the_steering_that_came_while_it_was_held(stage):
+    held_midway(stage, budget_tokens=10)
+    stage.say("@b use the other file", by=BOB, steer=True)
+    stage.change(budget_tokens=None)
+    assert "use the other file" in stage.prompt("b")
+    assert (stage.turn("b").humans, stage.turns) == (["ada", "bob"], ["a completed", "b active"])
+
+
+def test_stop_ends_a_turn_that_is_held_midway_for_good(stage):
+    held_midway(stage, budget_tokens=10)
+    stage.stop()
+    stage.change(budget_tokens=None)
+    assert stage.turns == ["a completed", "b aborted"]
+    stage.say("@b hello")
+    assert "Your last turn was stopped" in stage.prompt("b")
+
+
+def test_a_turn_that_is_held_midway_outlasts_its_host(stage):
+    held_midway(stage, budget_tokens=10)
+    stage.do(hosts.host_arrived, HOST, "local", "another boot", ())
+    stage.change(budget_tokens=None)
+    assert (stage.turn("b").generation, stage.turn("b").losses, stage.prompt("b")) == (2, 0, "")
+    stage.lose("b")
+    assert "You were restarted" in stage.prompt("b")
+
+
+def test_a_message_at_the_start_of_a_month_does_not_overtake_a_held_turn(stage):
+    stage.do(budgets.set_monthly_budget, ADA, MonthlyLimits(budget_tokens=10))
+    held_midway(stage)
+    stage.wait(31 * 24 * 3600)
+    stage.say("@b happy new month")
+    assert stage.turns[1:] == ["b active", "b queued"]
+
+
+@pytest.mark.parametrize("how", ["stopped", "lost", "retried", "failed"])
+def test_a_request_that_is_cut_off_has_an_unknown_cost_and_does_not_blind_a_budget(stage, how):
+    paying(stage, "a", budget_usd=5).say("go")
+    if how == "stopped":
+        stage.stop()
+        stage.reply("a", "", "stopped")
+    elif how == "lost":
+        stage.lose("a")
+    elif how == "failed":
+        stage.reply("a", "", "failed", cause="it broke off", was_cut_off=True)
+    else:
+        for was_cut_off in (False, True):
+            retry = RetryReport(**stage.about(stage.turn("a")), cause="", delay_s=1, was_cut_off=was_cut_off)
+            stage.do(reports.report_retry, HOST, retry)
+    assert [(row.requests, row.uncounted, row.unpriced) for row in stage.rows(Spending)] == [(1, 1, 1)]
+    assert [each.blind_to for each in stage.read(budget_views, stage.now)] == [[]]
+
+
+def test_a_stop_during_a_tool_call_cuts_off_no_request(stage):
+    paying(stage, "a").say("go")
+    stage.call("a", "ask_human", question="Which?")
+    stage.stop()
+    stage.reply("a", "", "stopped")
+    assert [(row.requests, row.cut_off) for row in stage.rows(Spending)] == [(1, 0)]
 
 
 def test_a_task_spends_its_creators_budget(stage):

@@ -9,7 +9,7 @@ from orchestra.feed.promises import PROMISES, breaches, breaches_of
 from orchestra.settings import Settings
 from orchestra.store.jobs import Job
 from orchestra.store.rows import Transaction
-from orchestra.store.work import Dispatch, Event, Input, Message, Turn
+from orchestra.store.work import Dispatch, Event, Input, Message, ToolUse, Turn
 from support.released import rows_of
 from support.stage import CHANNEL, Stage
 
@@ -93,6 +93,10 @@ def plants(db, it):
     def rewrite(event, **fields):
         db.update(event, fields=event.fields | fields)
 
+    def hold_during_a_call():
+        db.update(db.find(ToolUse, turn_id=active.id)[-1], ended_at=None)
+        db.update(append(db, restart), kind="budget.held")
+
     return [
         ("without a gap", lambda: db.delete(Event, seq=1), last),
         ("without a gap", lambda: db.delete(Event, seq=last), last),
@@ -111,6 +115,8 @@ def plants(db, it):
         ("one boundary", lambda: rewrite(append(db, boundary), turn_id=active.id), active.id),
         ("time of ending", lambda: db.update(done, ended_at=None), done.id),
         ("same attempt twice", lambda: append(db, restart), active.id),
+        ("overtaken", lambda: rewrite(append(db, restart), turn_id=answer.turn_id), answer.turn_id),
+        ("a tool call had no result", hold_during_a_call, active.id),
         ("neither interrupted nor aborted", lambda: db.update(stopped, state=done.state), stopped.id),
         ("did not complete", lambda: db.update(answer, turn_id=stopped.id), answer.id),
         ("after it was stopped", lambda: rewrite(append(db, woken), cause_turn_id=stopped.id), stopped.id),

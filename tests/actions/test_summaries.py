@@ -87,11 +87,20 @@ def test_a_summary_is_stored_and_paid_for_once_and_is_no_step_of_the_turn(stage)
     assert stage.turns[-1] == "a failed"
 
 
-def test_a_summary_that_spends_the_budget_is_kept_and_its_turn_fails(stage):
+def test_a_summary_that_spends_the_budget_is_kept_and_its_turn_is_held(stage):
     opened(stage, budget_tokens=50)
     assert not summarise(stage, "So far.").go_on
-    assert (stage.turns[-1], len(stage.rows(HistorySummary))) == ("a failed", 1)
-    assert "budget" in stage.rows(Turn)[-1].error
+    assert (stage.turns[-1], len(stage.rows(HistorySummary))) == ("a held", 1)
+    stage.change(budget_tokens=None)
+    assert "So far." in order(stage).summary.text
+
+
+@pytest.mark.parametrize("skips_a_turn", [False, True])
+def test_a_summary_says_so_if_it_leaves_earlier_turns_out(stage, skips_a_turn):
+    opened(stage)
+    and_then(stage)
+    first = stage.rows(Turn)[skips_a_turn].prompt_id
+    assert ("are missing from these notes" in summarise(stage, "So far.", first=first).summary.text) == skips_a_turn
 
 
 def test_a_summary_that_crosses_a_stop_is_kept_and_revives_nothing(stage):

@@ -26,6 +26,7 @@ def test_the_table_has_exactly_the_arrows_of_the_documented_diagram():
         *("held>queued", "held>aborted"),
         *("queued>held", "queued>active", "queued>aborted"),
         *("active>completed", "active>passed", "active>failed", "active>queued", "active>interrupted"),
+        "active>held",
         "interrupted>aborted",
     }
 

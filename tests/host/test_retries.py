@@ -44,6 +44,7 @@ async def test_a_failure_that_may_pass_is_retried(coder, provider, failure, told
     assert (await coder.take()).response.text == "Whole."
     [retry] = coder.all(RETRY)
     assert told in retry.cause
+    assert retry.was_cut_off == (not isinstance(failure, Status))
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,7 @@ async def test_a_failure_that_may_pass_is_retried(coder, provider, failure, told
 async def test_any_other_failure_ends_the_turn_at_once(coder, provider, failure, told):
     provider.will(failure)
     end = await coder.take()
-    assert (end.outcome, coder.all(RETRY)) == ("failed", [])
+    assert (end.outcome, end.was_cut_off, coder.all(RETRY)) == ("failed", False, [])
     assert told in end.cause
 
 

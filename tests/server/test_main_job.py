@@ -62,6 +62,28 @@ def test_a_model_secretary_dispatches_and_remembers_across_a_restart(on_either_d
     assert not [path for path in orchestra.data.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
 
+def test_a_turn_that_a_budget_held_midway_goes_on_after_a_restart_with_the_very_next_request(tmp_path, model_endpoint):
+    with closing(Installation(tmp_path)) as installation:
+        orchestra = installation.start()
+        ada = orchestra.human("ada", admin=True)
+        add_model(ada, "sam", model_endpoint)
+        ada.channel("room", ["sam"], budget_tokens=500)
+        steps = [chat(calls=[(name, "set_status", json.dumps({"status": name}))]) for name in ("c1", "c2")]
+        model_endpoint.will(*steps, chat("Both are done."))
+        ada.say("room", "Do two things.")
+        eventually(lambda: ada.turns("room")[0]["state"] == "held")
+        # Enough for one more request, on the same runner.
+        ada.patch("/channels/room", budget_tokens=1500)
+        eventually(lambda: len(model_endpoint.requests) == 2 and ada.turns("room")[0]["state"] == "held")
+        orchestra.stop()
+        orchestra.start()
+        ada.patch("/channels/room", budget_tokens=None)
+        assert [turn["state"] for turn in ada.settled("room")] == ["completed"]
+        assert ada.transcript("room")[-1] == ("sam", "Both are done.")
+    roles = [[message["role"] for message in request.body["messages"][1:]] for request in model_endpoint.requests]
+    assert roles == [["user", *["assistant", "tool"] * steps] for steps in range(3)]
+
+
 def test_many_channels_at_once_each_keep_their_order(on_either_database):
     ada = on_either_database.human("ada", admin=True)
     ada.script("a", "@b ping")

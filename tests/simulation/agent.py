@@ -67,6 +67,7 @@ class Agent:
             name, arguments = self._choose_call(turn.wake.turn)
             call = ToolCall(id=f"call-{turn.wake.attempt}-{step}", name=name, arguments=json.dumps(arguments))
             await turn.step(Response(text=self._said("narration"), calls=[call]), _USAGE)
+            attempt.calls.append(call.id)
             result = await turn.call(call)
             self._hear(attempt, result.text if name == "wait_for_job" else "", "a job's result is claimed")
             self._hear(attempt, await turn.news(steering=True), "news reaches a turn midway")

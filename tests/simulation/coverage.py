@@ -44,6 +44,8 @@ STATES = (
     *_BY_ACTION.values(),
     "a host is given up for silent",
     "a message is sent again",
+    "a budget holds a turn midway",
+    "a turn is resumed",
     "a turn is shared",
     "a turn is steered",
     "the mode changes",
@@ -68,6 +70,8 @@ def states_of(event, commit, record):
     match event.kind:
         case "agent.woken" if event.turn_id in record.turns:
             yield "a turn is shared"
+        case "budget.held" if event.attempt:
+            yield "a budget holds a turn midway"
         case "agent.informed" if event.input == "human":
             yield "a turn is steered"
         case "runner.retired" if "silent" in event.reason:

@@ -100,6 +100,8 @@ class Attempt:
         self.channel, self.agent, self.process, self.wake = channel, agent, process, wake
         self.is_running = True
         self.reply = None
+        # The ids of the tool calls that the server has taken.
+        self.calls = []
         # Each word that the agent has been given as an input, ever, with the turn that brought it.
         self.told = [
             (entry.turn, word)

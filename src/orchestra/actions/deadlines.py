@@ -11,10 +11,9 @@ from orchestra.actions.generations import retire
 from orchestra.actions.hosts import resume_channel
 from orchestra.actions.placing import why_it_waits
 from orchestra.actions.room import listed
-from orchestra.actions.spending import charge
+from orchestra.actions.spending import charge_cut_off
 from orchestra.core import limits
 from orchestra.core.turns import IN_FLIGHT, State
-from orchestra.protocol.messages import Usage
 from orchestra.store.cards import Card
 from orchestra.store.jobs import Job
 from orchestra.store.work import Dispatch, Generation, Turn
@@ -50,7 +49,7 @@ def end_overlong_turn(act: Act, channel_id: int, turn_id: int, limit_s: float) -
         for turn in room.unfinished(id=turn_id, state=State.ACTIVE):
             cause = f"it reached the time limit of {limit_s / 60:g} minutes for a coding agent's turn"
             generation = room.db.one(Generation, id=turn.generation_id)
-            charge(room, turn, generation.model or "", Usage())
+            charge_cut_off(room, turn, generation)
             fail(room, turn, cause, act.drafts.text(turn.id, turn.attempt))
             retire(room, generation, "its turn ran out of time")
 

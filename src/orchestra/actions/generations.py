@@ -3,12 +3,10 @@
 from orchestra.actions.ending import abort, fail
 from orchestra.actions.history import answer_open_calls
 from orchestra.actions.room import Room
-from orchestra.actions.spending import charge
+from orchestra.actions.spending import charge_cut_off, may_be_billed
 from orchestra.core import limits
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
 from orchestra.feed.budgets import model_of
-from orchestra.feed.directory import is_coding_agent
-from orchestra.protocol.messages import Usage
 from orchestra.store.directory import Host
 from orchestra.store.work import Generation
 
@@ -46,8 +44,8 @@ def retire(room: Room, generation: Generation, reason: str, *, lost: bool = Fals
         "runner.retired", agent=generation.agent, generation=generation.number, reason=reason, backstage=backstage
     )
     for turn in room.unfinished(agent=generation.agent, state=IN_FLIGHT):
-        if is_coding_agent(room.db, turn.agent):
-            charge(room, turn, generation.model or "", Usage())
+        if may_be_billed(room, turn):
+            charge_cut_off(room, turn, generation)
         if turn.state is State.INTERRUPTED:
             abort(room, turn, Trigger.RETIRE)
         elif lost and turn.losses + 1 >= limits.RUNNER_LOSSES:

@@ -19,11 +19,7 @@ def take_news(act: Act, host: str, report: NewsReport) -> NewsAnswer:
         if reported.is_repeat:
             taken = room.db.find(Input, turn_id=turn.id, handover=handover)
         else:
-            riders = [each for each in riding.riders_for(room, turn) if report.steering or each.kind != "human"]
-            taken = [riding.hand_over(room, turn, each, handover) for each in riders]
-            # The reply answers them too.
-            if steerers := [each.sender for each in taken if each.kind == "human" and not turn.askers]:
-                turn = room.db.update(turn, humans=list(dict.fromkeys([*turn.humans, *steerers])))
+            turn, taken = riding.take_riders(room, turn, handover, steering=report.steering)
         if not taken:
             return NewsAnswer(go_on=True)
         prompt = midway_prompt(room, turn, taken)

@@ -13,7 +13,7 @@ from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.actions.history import answer_open_calls, remember
 from orchestra.actions.room import Room
-from orchestra.actions.spending import charge, spent_budget
+from orchestra.actions.spending import charge, charge_cut_off, hold, may_be_billed, spent_budget
 from orchestra.core import limits
 from orchestra.core.sizes import one_line
 from orchestra.core.turns import IN_FLIGHT, State, Trigger, could_become_pass, judge
@@ -69,6 +69,8 @@ def report_step(act: Act, host: str, report: StepReport) -> Ack:
 def report_retry(act: Act, host: str, report: RetryReport) -> Ack:
     with reported_turn(act, host, report) as reported:
         if reported and reported.go_on and not reported.is_repeat:
+            if report.was_cut_off:
+                charge_cut_off(reported.room, reported.turn, reported.generation)
             if not may_ask_again(reported.room, reported.turn):
                 return Ack(go_on=False)
             turn, cause = reported.turn, {"cause": one_line(report.cause, 500)}
@@ -100,9 +102,12 @@ def narrate(room: Room, turn: Turn, text: str) -> Turn:
 
 
 def may_ask_again(room: Room, turn: Turn) -> bool:
-    """Just before a model's next request. If not, the turn has failed. Coding agents are checked between turns."""
+    """Whether a model may make its next request. If not, its turn is now held.
+
+    Coding agents are checked between turns.
+    """
     if (budget := spent_budget(room)) and not is_coding_agent(room.db, turn.agent):
-        ending.fail(room, turn, f"it needed another model request, and {budget.name} is spent")
+        hold(room, [turn], budget)
         return False
     return True
 
@@ -119,9 +124,10 @@ def _end(reported: Reported, report: EndReport) -> None:
     partial_text = "" if could_become_pass(text) else text[: limits.MESSAGE_CHARS]
     called_a_tool = turn.requests > 0 or bool(not text.strip() and room.db.first(ToolUse, turn_id=turn.id))
     # A request that was refused, or never made, cost nothing. One that was cut short did.
-    was_answered = report.outcome == "done" or bool(text) or report.usage != Usage()
-    was_cut_off = report.outcome == "stopped" and is_coding_agent(room.db, turn.agent)
-    turn = _count_request(reported, report.usage, is_charged=was_answered or was_cut_off)
+    was_answered = report.outcome == "done" or report.usage != Usage()
+    if not was_answered and (text or report.was_cut_off or (report.outcome == "stopped" and may_be_billed(room, turn))):
+        charge_cut_off(room, turn, reported.generation)
+    turn = _count_request(reported, report.usage, is_charged=was_answered)
     _count_response(room, turn)
     trigger, cause = judge(text, called_a_tool=called_a_tool)
     if turn.state is State.INTERRUPTED:

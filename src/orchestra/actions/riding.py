@@ -47,6 +47,15 @@ def hand_over(room: Room, turn: Turn, rider: Input, handover: str) -> Input:
     return room.db.update(rider, turn_id=turn.id, handover=handover)
 
 
+def take_riders(room: Room, turn: Turn, handover: str, *, steering: bool) -> tuple[Turn, list[Input]]:
+    """Gives the turn the inputs that wait for it. Its reply then also answers the humans who steered it."""
+    waiting = [each for each in riders_for(room, turn) if steering or each.kind != "human"]
+    taken = [hand_over(room, turn, each, handover) for each in waiting]
+    if steerers := [each.sender for each in taken if each.kind == "human" and not turn.askers]:
+        turn = room.db.update(turn, humans=list(dict.fromkeys([*turn.humans, *steerers])))
+    return turn, taken
+
+
 def land(room: Room, agent: str) -> None:
     """When its turn ends."""
     if not (waiting := riders(room, agent)) or is_midway(room, agent):

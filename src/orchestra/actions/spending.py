@@ -11,15 +11,15 @@ from orchestra.core.turns import State, Trigger
 from orchestra.feed.budgets import budgets_over
 from orchestra.protocol.messages import Usage
 from orchestra.store.spending import Spending
-from orchestra.store.work import Chain, Turn
+from orchestra.store.work import Chain, Generation, ToolUse, Turn
 
 
 def spent_budget(room: Room) -> Budget | None:
     return first_spent(budgets_over(room.db, room.channel, room.now))
 
 
-def charge(room: Room, turn: Turn, model: str, usage: Usage) -> None:
-    """For one model request, or one turn of a coding agent. Cut off, that has an unknown cost, and not none."""
+def charge(room: Room, turn: Turn, model: str, usage: Usage, *, was_cut_off: bool = False) -> None:
+    """Adds one model request, or one turn of a coding agent, to the day's spending."""
     room.act.tallied.append(usage)
     key = {
         "day": room.now.astimezone(UTC).date(),
@@ -32,6 +32,7 @@ def charge(room: Room, turn: Turn, model: str, usage: Usage) -> None:
         "requests": 1,
         "uncounted": int(usage.input_tokens is None and usage.output_tokens is None),
         "unpriced": int(usage.cost_usd is None),
+        "cut_off": int(was_cut_off),
     }
     if row := room.db.first(Spending, **key):
         room.db.update(row, **{name: getattr(row, name) + amount for name, amount in added.items()})
@@ -43,16 +44,37 @@ def charge(room: Room, turn: Turn, model: str, usage: Usage) -> None:
             _warn(room, budget)
 
 
+def charge_cut_off(room: Room, turn: Turn, generation: Generation) -> None:
+    """Counts a request that ended without reporting its usage. The provider may bill it, so its cost is unknown."""
+    if generation.model != "script":
+        charge(room, turn, generation.model or "", Usage(), was_cut_off=True)
+
+
+def may_be_billed(room: Room, turn: Turn) -> bool:
+    """Whether a turn in flight may have usage that it has not reported.
+
+    A coding agent always has. A model has none while the tool calls of its last response are unanswered.
+    """
+    return not room.db.first(ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=True, ended_at=None)
+
+
 def hold(room: Room, turns: list[Turn], budget: Budget) -> None:
-    """With one note, however many turns come to wait."""
+    """Holds queued turns, or an active one between two requests, with one note however many come to wait.
+
+    Holding an active turn ends its attempt, so whatever its host still reports of that is refused.
+    """
     if not room.unfinished(state=State.HELD, over_budget=True):
         text = f"Work is held, because {budget.name} is spent. It goes on when {budget.raiser} raises the budget."
         note = room.note(text, turn_id=turns[0].id)
         alert(room, "budget", budget_keepers(room, budget), note)
     for turn in turns:
         withdraw_cards(room, turn)
-        room.move(turn, Trigger.HOLD, over_budget=True, awaits_host=False)
-        room.emit("budget.held", turn_id=turn.id, agent=turn.agent, chain=turn.chain_id, scope=budget.scope)
+        ended = turn.attempt if turn.state is State.ACTIVE else None
+        held = room.move(turn, Trigger.HOLD, over_budget=True, awaits_host=False)
+        if ended:
+            room.db.update(held, attempt=ended + 1, held_attempts=[*turn.held_attempts, ended])
+        fields = {"turn_id": turn.id, "agent": turn.agent, "chain": turn.chain_id, "scope": budget.scope}
+        room.emit("budget.held", lane="front", backstage=None, attempt=ended, **fields)
 
 
 def reconsider(room: Room) -> None:

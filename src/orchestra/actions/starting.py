@@ -1,13 +1,14 @@
 """Starts an agent's next turn, if it has one and a host is there to run it."""
 
 from orchestra.actions.agent_secrets import credentials_of
-from orchestra.actions.briefing import brief
+from orchestra.actions.briefing import brief, midway_prompt
 from orchestra.actions.ending import fail
 from orchestra.actions.generations import begin_generation, retire
 from orchestra.actions.history import remember
 from orchestra.actions.placing import host_for
+from orchestra.actions.riding import take_riders
 from orchestra.actions.room import Room
-from orchestra.actions.spending import hold, spent_budget
+from orchestra.actions.spending import hold, reconsider, spent_budget
 from orchestra.actions.telling import Telling
 from orchestra.core.errors import Refusal
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
@@ -42,6 +43,10 @@ def _next_turn(room: Room, agent: str) -> Turn | None:
     if queued and (budget := spent_budget(room)):
         hold(room, queued, budget)
         return None
+    if queued and any(turn.over_budget for turn in turns):
+        # A month has begun, and nothing has released them yet. They were first.
+        reconsider(room)
+        queued = room.unfinished(agent=agent, state=State.QUEUED)
     if any(turn.state in IN_FLIGHT for turn in turns):
         return None
     return min(queued, key=lambda turn: (turn.started_at is None, turn.id), default=None)
@@ -69,19 +74,30 @@ def _fit_generation(room: Room, agent: Agent, generation: Generation | None, hos
 
 
 def _start(room: Room, turn: Turn, agent: Agent, generation: Generation) -> None:
-    telling = Telling(room, turn)
-    text = brief(room, turn, agent, generation.preamble, telling)
-    prompt = remember(room, turn, Prompt(text=text, attachments=telling.attachments()))
+    room.emit(
+        "agent.turn_started", turn_id=turn.id, agent=turn.agent, generation=generation.number, attempt=turn.attempt
+    )
+    # An agent that has become a coding agent since the hold lacks the turn's history, so it gets a replay.
+    if turn.attempt - 1 in turn.held_attempts and agent.runner["kind"] != "acp":
+        turn, prompt = _resume(room, turn, generation)
+    else:
+        telling = Telling(room, turn)
+        text = brief(room, turn, agent, generation.preamble, telling)
+        prompt = Prompt(text=text, attachments=telling.attachments())
     room.move(
         turn,
         Trigger.START,
         generation_id=generation.id,
         generation=generation.number,
-        prompt_id=prompt.id,
+        prompt_id=remember(room, turn, prompt).id,
         awaits_host=False,
         started_at=turn.started_at or room.now,
     )
-    room.emit(
-        "agent.turn_started", turn_id=turn.id, agent=turn.agent, generation=generation.number, attempt=turn.attempt
-    )
     room.order(generation)
+
+
+def _resume(room: Room, turn: Turn, generation: Generation) -> tuple[Turn, Prompt]:
+    """Continues a turn that was held midway. The model gets the request that it was denied, and what came since."""
+    turn, taken = take_riders(room, turn, f"{generation.id}/0", steering=True)
+    prompt = midway_prompt(room, turn, taken) if taken else Prompt(text="")
+    return turn, prompt.model_copy(update={"resumes": True})

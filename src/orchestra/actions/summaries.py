@@ -1,17 +1,28 @@
 """Keeps the summary that a model wrote of the history that is leaving its window."""
 
+import sqlalchemy as sa
+
 from orchestra.actions.act import Act
 from orchestra.actions.reports import Reported, may_ask_again, reported_turn
 from orchestra.actions.spending import charge
 from orchestra.core.sizes import shorten
 from orchestra.feed.summaries import in_use, summary_for
 from orchestra.protocol.summaries import SummaryAnswer, SummaryReport
+from orchestra.store.rows import table_of
 from orchestra.store.summaries import HistorySummary
 from orchestra.store.work import HistoryEntry, Turn
 from orchestra.text import frames
 
 _AUTHOR = "you, as notes on the earlier turns that no longer fit here"
 _ABOUT = "summary of your earlier turns; read_transcript has the messages"
+_GAP = "Some earlier turns could not be summarised, and are missing from these notes. Look them up before you guess."
+_HISTORY = table_of(HistoryEntry)
+_ANY_BETWEEN = (
+    sa.select(_HISTORY.c.id)
+    .filter_by(channel_id=sa.bindparam("channel_id"), agent=sa.bindparam("agent"))
+    .where(_HISTORY.c.id > sa.bindparam("after"), _HISTORY.c.id < sa.bindparam("before"))
+    .limit(1)
+)
 
 
 def report_summary(act: Act, host: str, report: SummaryReport) -> SummaryAnswer:
@@ -41,13 +52,17 @@ def _keep(reported: Reported, report: SummaryReport) -> None:
     previous = in_use(db, turn)
     if previous and previous.up_to >= last.id:
         return
+    text = shorten(report.text.strip(), report.tokens)
+    between = {"after": previous.up_to if previous else 0, "before": first.id}
+    if db.connection.scalar(_ANY_BETWEEN, {"channel_id": turn.channel_id, "agent": turn.agent, **between}):
+        text = f"{_GAP}\n\n{text}"
     db.insert(
         HistorySummary,
         channel_id=turn.channel_id,
         agent=turn.agent,
         prompt_id=turn.prompt_id,
         up_to=last.id,
-        text=frames.envelope(shorten(report.text.strip(), report.tokens), author=_AUTHOR, about=_ABOUT),
+        text=frames.envelope(text, author=_AUTHOR, about=_ABOUT),
         since=previous.since if previous else db.one(Turn, id=first.turn_id).ended_at or reported.room.now,
         created_at=reported.room.now,
     )

@@ -1,5 +1,7 @@
 """The life of a turn.
 
+      ┌─────────────────┐ budget spent
+      ▼                 │
     held ◀▶ queued ─▶ active ─▶ completed | passed | failed
       │       │  ▲──────┤ generation retired: replay
       │       │         ▼ stop
@@ -48,6 +50,7 @@ TRANSITIONS: dict[State, dict[Trigger, State]] = {
         Trigger.FAIL: State.FAILED,
         Trigger.STOP: State.INTERRUPTED,
         Trigger.RETIRE: State.QUEUED,
+        Trigger.HOLD: State.HELD,
     },
     State.INTERRUPTED: {
         Trigger.COMPLETE: State.ABORTED,

@@ -64,11 +64,12 @@ def attempts_of(db: Reader, visit: Visit, turn: Turn, events: list[Event]) -> li
         # Only models, which are named PROVIDER:NAME, are given summaries. They hold what prompts hold.
         if visit.reads_backstage and histories[number] and generation and ":" in (generation.model or ""):
             found = sorted([*_summaries(db, turn, histories[number][0].id, start.at), *found], key=lambda step: step.at)
+        is_replayed = number < turn.attempt and number not in turn.held_attempts
         return AttemptView(
             number=number,
             generation=generation and generation_view(generation),
             started_at=start.at,
-            replayed_because=_why_retired(visit, events, generation) if number < turn.attempt else None,
+            replayed_because=_why_retired(visit, events, generation) if is_replayed else None,
             steps=sorted([*found, *retries[number]], key=lambda step: step.at) if retries[number] else found,
         )
 
@@ -92,9 +93,10 @@ class _Steps:
             now = called[0].created_at if called else now
             if entry.content["kind"] == "prompt":
                 # A prompt in any mode may hold what was carried over from backstage.
-                if self._visit.reads_backstage:
+                if self._visit.reads_backstage and (text or not entry.content.get("resumes")):
                     files = [file["name"] for file in entry.content.get("attachments", [])]
-                    groups.append([Told(at=now, text=text, files=files, midturn=place > 0)])
+                    midturn = place > 0 or entry.content.get("resumes", False)
+                    groups.append([Told(at=now, text=text, files=files, midturn=midturn)])
             elif text.strip() and self._visit.reads(lane_of(self._turn.role)):
                 groups.append([Narrated(at=now, text=text)])
             groups += [list(self._call(use)) for use in called]
@@ -139,7 +141,7 @@ def _by_attempt(turn: Turn, history: list[HistoryEntry]) -> dict[int, list[Histo
     number = 1
     for entry in history:
         is_replay = entry.content["kind"] == "prompt" and entry.content["text"].startswith(_REPLAY)
-        number += bool(attempts) and (is_replay or entry.id == turn.prompt_id)
+        number += bool(attempts) and (is_replay or entry.content.get("resumes", False) or entry.id == turn.prompt_id)
         attempts[number].append(entry)
     return attempts
 

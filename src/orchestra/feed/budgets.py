@@ -28,6 +28,7 @@ _REPORTED = (
     )
     .where(_SPENDING.c.channel_id == sa.bindparam("channel_id"))
     .group_by(_SPENDING.c.agent, _SPENDING.c.model)
+    .having(sa.func.sum(_SPENDING.c.requests - _SPENDING.c.cut_off) > 0)
 )
 # These are known to report no cost before they have spent anything.
 _UNPRICED = ("openai-compatible", "codex", "gemini")

@@ -159,9 +159,9 @@ class RunningAttempt:
     def published(self, project: str, commit: str, pull_request: str | None) -> None:
         self._post(PUBLISHED, project=project, commit=commit, pull_request=pull_request)
 
-    async def retry(self, cause: str, delay_s: float) -> None:
+    async def retry(self, cause: str, delay_s: float, *, was_cut_off: bool = False) -> None:
         self._draft.restart()
-        await self._report(RETRY, cause=self._cause(cause), delay_s=delay_s)
+        await self._report(RETRY, cause=self._cause(cause), delay_s=delay_s, was_cut_off=was_cut_off)
 
     async def _take(self, runner: Runner) -> Answer:
         async with self._bench.serving(self):
@@ -251,7 +251,8 @@ class RunningAttempt:
         if self._fate is _Fate.STOPPED:
             self._end("stopped", Response(text=self._draft.so_far()), Usage())
         elif isinstance(error, TurnFailed):
-            self._end("failed", Response(text=self._draft.so_far()), error.usage, self._cause(str(error)))
+            response, cause = Response(text=self._draft.so_far()), self._cause(str(error))
+            self._end("failed", response, error.usage, cause=cause, was_cut_off=error.was_cut_off)
         elif self._work is None or self._work.cancelled():
             raise RuntimeError("the runner's task was cancelled, and not by the host")
         else:
@@ -259,9 +260,9 @@ class RunningAttempt:
             self._end("done", self._redacted(answer.response), answer.usage)
 
     def _end(
-        self, outcome: Literal["done", "failed", "stopped"], response: Response, usage: Usage, cause: str = ""
+        self, outcome: Literal["done", "failed", "stopped"], response: Response, usage: Usage, **more: object
     ) -> None:
-        self._post(END, outcome=outcome, response=response, usage=usage, cause=cause)
+        self._post(END, outcome=outcome, response=response, usage=usage, **more)
 
     async def _report(self, method: Request[P, A], **fields: Any) -> A:
         if self._fate is _Fate.RUNS and self._is_open():

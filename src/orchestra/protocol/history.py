@@ -37,6 +37,7 @@ class Prompt(Wire):
     kind: Literal["prompt"] = "prompt"
     text: str
     attachments: list[Attached] = []
+    resumes: bool = Field(False, description="It follows a hold. Its text is what came meanwhile, and may be empty")
 
 
 class Response(Wire):

@@ -135,6 +135,7 @@ class CallReport(Report):
 class RetryReport(Report):
     cause: Text
     delay_s: float = Field(ge=0, allow_inf_nan=False)
+    was_cut_off: bool = Field(False, description="The model had begun on the request, so it has an unknown cost")
 
 
 class EndReport(Report):
@@ -144,6 +145,7 @@ class EndReport(Report):
     response: Response = Response()
     usage: Usage = Usage()
     cause: Text = ""
+    was_cut_off: bool = Field(False, description="The model had begun on the request that failed")
 
 
 class LostReport(Wire):

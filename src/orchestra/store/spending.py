@@ -24,6 +24,8 @@ class Spending(Table, table=True):
     # The sums are of what was reported. These count the requests that reported no tokens, and no cost.
     uncounted: int = big(default=0)
     unpriced: int = big(default=0)
+    # Those among both that were cut off, and so say nothing of what the model reports.
+    cut_off: int = big(default=0)
     input_tokens: int = big(default=0)
     output_tokens: int = big(default=0)
     cached_tokens: int = big(default=0)

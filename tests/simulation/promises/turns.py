@@ -11,7 +11,7 @@ _MAY_FOLLOW = {
     "agent.turn_interrupted": ("active",),
     "agent.turn_requeued": ("active",),
     "agent.turn_complete": ("held", "queued", "active", "interrupted"),
-    "budget.held": ("queued",),
+    "budget.held": ("queued", "active"),
 }
 
 
@@ -19,6 +19,23 @@ class TurnsEnd(Promise):
     """Every wake ends in a turn, and every turn in exactly one boundary."""
 
     number = 2
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        # By turn and attempt: those that a budget ended.
+        self._held = set()
+
+    def attempt_began(self, attempt):
+        """One that follows a hold has the result of every call so far, so it has no reason to make one again."""
+        wake = attempt.wake
+        if (wake.turn, wake.attempt - 1) not in self._held:
+            return
+        self.chance.reach("a turn is resumed")
+        contents = [entry.content for entry in wake.history if entry.turn == wake.turn]
+        self.require(contents[-1].resumes, f"turn {wake.turn} was replayed after a hold")
+        answered = {content.call_id for content in contents if content.kind == "tool_result"}
+        calls = self.record.attempts[wake.turn, wake.attempt - 1].calls
+        self.require(answered >= set(calls), f"turn {wake.turn} was resumed without the results of {calls}")
 
     def on(self, event, commit):
         if event.kind not in _MAY_FOLLOW or (turn := self.record.turns.get(event.turn_id)) is None:
@@ -30,6 +47,12 @@ class TurnsEnd(Promise):
             self.require(event.attempt == turn.attempt + 1, f"turn {turn.id} has attempt {event.attempt} out of order")
             busy = [each.agent for each in turn.channel.turns if each.state in ("active", "interrupted")]
             self.require(turn.agent not in busy, f"@{turn.agent} has two turns in flight")
+            begun = [each for each in turn.channel.turns if each.attempt and each.state not in ENDED]
+            overtaken = [each.id for each in begun if each.agent == turn.agent and each is not turn]
+            self.require(not overtaken, f"turn {turn.id} started before the end of turn {overtaken}")
+        elif event.kind == "budget.held" and turn.state == "active":
+            self.require(event.attempt == turn.attempt, f"turn {turn.id} was held, and its attempt was not ended")
+            self._held.add((turn.id, turn.attempt))
         elif event.kind == "agent.turn_complete" and event.outcome in ("completed", "passed"):
             attempt = self.record.attempts.get((turn.id, turn.attempt))
             self.require(attempt, f"turn {turn.id} {event.outcome} without a run")

@@ -56,6 +56,24 @@ ENDED = Promise(
                 FROM events WHERE kind = 'agent.turn_started'
             ) AS starts GROUP BY channel_id, id, attempt HAVING count(*) > 1""",
         ),
+        Rule(
+            "turn {} was overtaken by another turn of its agent between two attempts",
+            """
+            SELECT DISTINCT channel_id, id FROM (
+                SELECT channel_id, number_in(fields, 'turn_id') AS id, number_in(fields, 'attempt') AS attempt,
+                    lag(number_in(fields, 'turn_id')) OVER (
+                        PARTITION BY channel_id, text_in(fields, 'agent') ORDER BY seq
+                    ) AS previous
+                FROM events WHERE kind = 'agent.turn_started'
+            ) AS starts WHERE attempt > 1 AND previous <> id""",
+        ),
+        Rule(
+            "turn {} was held by a budget while a tool call had no result",
+            """
+            SELECT DISTINCT e.channel_id, u.turn_id AS id FROM events e JOIN tool_uses u
+            ON u.turn_id = number_in(e.fields, 'turn_id') AND u.attempt = number_in(e.fields, 'attempt')
+            WHERE e.kind = 'budget.held' AND u.in_history AND u.ended_at IS NULL""",
+        ),
     ),
 )
 

@@ -41,6 +41,8 @@ class TurnFailed(Exception):
     def __init__(self, cause: str, usage: Usage = NO_USAGE) -> None:
         super().__init__(cause)
         self.usage = usage
+        # The model had begun on the request, which may be billed although it reported no usage.
+        self.was_cut_off = False
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class Turn(Protocol):
     def published(self, project: str, commit: str, pull_request: str | None) -> None:
         """Says that a push has landed. Unlike the others, it still gets through after a stop."""
 
-    async def retry(self, cause: str, delay_s: float) -> None:
+    async def retry(self, cause: str, delay_s: float, *, was_cut_off: bool = False) -> None:
         """Says that the runner will try again. The waiting is the runner's to do."""
 
 

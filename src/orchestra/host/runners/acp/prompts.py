@@ -105,7 +105,7 @@ def _retold(turn: Sequence[Entry], session: Session) -> str:
     parts = []
     for entry in turn:
         text = shorten(entry.content.text, RECAP_TOKENS // 8)
-        if isinstance(entry.content, Prompt):
+        if isinstance(entry.content, Prompt) and text:
             parts.append(_framed("told", text))
         elif isinstance(entry.content, Response) and text and entry.turn != session.turn:
             parts.append(_framed("you", text))

@@ -21,7 +21,7 @@ from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 from pydantic_ai.tools import ToolDefinition
 
 from orchestra.core import limits
-from orchestra.host.runners.interface import Answer, TurnFailed
+from orchestra.host.runners.interface import NO_USAGE, Answer, TurnFailed
 from orchestra.host.runners.model import failures, providers, translation
 from orchestra.host.runners.model.bodies import Bodies
 from orchestra.host.runners.model.endpoint import Question
@@ -47,6 +47,14 @@ class Client:
         load_prices()
 
     async def ask(self, question: Question, write: Callable[[str], None]) -> Answer:
+        self._head = None
+        try:
+            return await self._ask(question, write)
+        except TurnFailed as failure:
+            failure.was_cut_off = failure.usage == NO_USAGE and failures.had_begun(self._head, failure)
+            raise
+
+    async def _ask(self, question: Question, write: Callable[[str], None]) -> Answer:
         messages = translation.to_messages(self._bodies.rest_of(question), self._settings.model, self._model.system)
         tools = [
             # Strict mode would rewrite the schemas, and few servers but OpenAI's know it.
@@ -57,7 +65,7 @@ class Client:
         ]
         parameters = ModelRequestParameters(function_tools=tools)
         routing = providers.cache_routing(self._settings, question.preamble)
-        self._head = stream = None
+        stream = None
         try:
             async with model_request_stream(
                 self._model, messages, model_settings=routing, model_request_parameters=parameters, instrument=False

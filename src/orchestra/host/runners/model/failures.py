@@ -66,6 +66,13 @@ def explain(error: Exception, settings: ModelRunner) -> TurnFailed:
     return MayPass(cause, wait_s, fault=message if status in (None, 500, 501) else "")
 
 
+def had_begun(head: httpx2.Response | None, error: BaseException) -> bool:
+    """Whether the provider may have worked on a request that failed: it began a stream, or was silent for too long."""
+    if head is not None:
+        return head.is_success and head.headers.get("Content-Type", "").startswith("text/event-stream")
+    return isinstance(error, httpx2.ReadTimeout) or (error.__cause__ is not None and had_begun(None, error.__cause__))
+
+
 def require_stream(head: httpx2.Response | None, settings: ModelRunner) -> None:
     """For a response in which no event was found. Some servers answer a wrong path with 200 and a page."""
     if head is None:

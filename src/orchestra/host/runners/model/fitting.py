@@ -159,7 +159,9 @@ def _start_of_turn(wake: Wake) -> int:
 
 def _from_a_prompt(contents: Sequence[Content]) -> list[Content]:
     """History that starts in the middle of a turn could open with a result whose call is gone."""
-    return list(dropwhile(lambda content: not isinstance(content, Prompt), contents))
+    # An empty prompt only marks where a held turn was resumed.
+    sent = (it for it in contents if not (isinstance(it, Prompt) and it.resumes and not it.text))
+    return list(dropwhile(lambda content: not isinstance(content, Prompt), sent))
 
 
 def _squeezed(turn: list[Content], room: int, share: float) -> list[Content]:

@@ -100,7 +100,7 @@ class ModelLoop:
                 await turn.retry(f"{overflow} (trying with less history)", 0)
             except MayPass as failure:
                 delay_s = patience.delay_after(failure)
-                await turn.retry(str(failure), delay_s)
+                await turn.retry(str(failure), delay_s, was_cut_off=failure.was_cut_off)
                 await asyncio.sleep(delay_s)
             else:
                 # Only a size that worked is kept, or one hopeless request would cost later ones their history.

@@ -42,16 +42,17 @@ async def summarise(ask: Ask, turn: Turn, leaving: Leaving, room: int) -> Summar
     try:
         answer = await _answered(ask, turn, [*leaving.history, request])
     except TurnFailed as failure:
-        cause = str(failure)
+        cause, was_cut_off = str(failure), failure.was_cut_off
         if failure.usage != NO_USAGE:
             await report("", failure.usage)
     else:
         if not (answer.response.calls or could_become_pass(answer.response.text)):
             summary = await report(answer.response.text, answer.usage)
             return summary if summary.up_to == leaving.up_to else None
-        cause = "the model wrote no summary"
+        cause, was_cut_off = "the model wrote no summary", False
         await report("", answer.usage)
-    await turn.retry(f"its earlier turns could not be summarised, so it goes on without them: {cause}", 0)
+    cause = f"its earlier turns could not be summarised, so it goes on without them: {cause}"
+    await turn.retry(cause, 0, was_cut_off=was_cut_off)
     return None
 
 
@@ -63,6 +64,6 @@ async def _answered(ask: Ask, turn: Turn, history: Sequence[Content]) -> Answer:
         except MayPass as failure:
             if (delay_s := patience.delay_after(failure)) > _LONGEST_WAIT_S:
                 raise
-            await turn.retry(str(failure), delay_s)
+            await turn.retry(str(failure), delay_s, was_cut_off=failure.was_cut_off)
             await asyncio.sleep(delay_s)
     return await ask(history)
