@@ -73,8 +73,9 @@ def hold(room: Room, turns: list[Turn], budget: Budget) -> None:
         held = room.move(turn, Trigger.HOLD, over_budget=True, awaits_host=False)
         if ended:
             room.db.update(held, attempt=ended + 1, held_attempts=[*turn.held_attempts, ended])
-        fields = {"turn_id": turn.id, "agent": turn.agent, "chain": turn.chain_id, "scope": budget.scope}
-        room.emit("budget.held", lane="front", backstage=None, attempt=ended, **fields)
+        room.emit(
+            "budget.held", turn_id=turn.id, agent=turn.agent, chain=turn.chain_id, scope=budget.scope, attempt=ended
+        )
 
 
 def reconsider(room: Room) -> None:
