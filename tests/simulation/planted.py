@@ -19,7 +19,7 @@ PLANTS = {
     "forget-the-client-id": Plant(1, "actions.messages:post_message", "client_id=client_id,", "client_id=None,"),
     "skip-the-boundary-of-a-pass": Plant(2, "actions.ending:let_pass", "_boundary(room, turn)", "pass"),
     "order-a-replay-on-no-host": Plant(2, "actions.hosts:host_arrived", "generation.id not in holds and", "False and"),
-    "replay-a-held-turn": Plant(2, "actions.starting:_start", "turn.attempt - 1 in turn.held_attempts", "False"),
+    "replay-a-held-turn": Plant(2, "actions.starting:_start", "turn.held_attempt == turn.attempt - 1", "False"),
     "leave-jobs-out-of-a-stop": Plant(3, "actions.halting:unfinished_work", "running(room)", "[]"),
     "leave-steering-out-of-a-stop": Plant(3, "actions.halting:unfinished_work", "riding.riders(room)", "[]"),
     "let-a-stopped-turn-go-on": Plant(3, "actions.reports:Reported.go_on", "is State.ACTIVE", "in IN_FLIGHT"),

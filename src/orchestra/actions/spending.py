@@ -72,7 +72,7 @@ def hold(room: Room, turns: list[Turn], budget: Budget) -> None:
         ended = turn.attempt if turn.state is State.ACTIVE else None
         held = room.move(turn, Trigger.HOLD, over_budget=True, awaits_host=False)
         if ended:
-            room.db.update(held, attempt=ended + 1, held_attempts=[*turn.held_attempts, ended])
+            room.db.update(held, attempt=ended + 1, holds=turn.holds + 1, held_attempt=ended)
         room.emit(
             "budget.held", turn_id=turn.id, agent=turn.agent, chain=turn.chain_id, scope=budget.scope, attempt=ended
         )

@@ -78,7 +78,7 @@ def _start(room: Room, turn: Turn, agent: Agent, generation: Generation) -> None
         "agent.turn_started", turn_id=turn.id, agent=turn.agent, generation=generation.number, attempt=turn.attempt
     )
     # An agent that has become a coding agent since the hold lacks the turn's history, so it gets a replay.
-    if turn.attempt - 1 in turn.held_attempts and agent.runner["kind"] != "acp":
+    if turn.held_attempt == turn.attempt - 1 and agent.runner["kind"] != "acp":
         turn, prompt = _resume(room, turn, generation)
     else:
         telling = Telling(room, turn)

@@ -56,6 +56,7 @@ def attempts_of(db: Reader, visit: Visit, turn: Turn, events: list[Event]) -> li
     agent = db.one(Agent, handle=turn.agent)
     cards = [card for card in db.find(Card, turn_id=turn.id) if sees(visit, card.lane, agent)]
     retries = _retries(visit, events)
+    held = {event.fields.get("attempt") for event in events if event.kind == "budget.held"}
 
     def attempt(number: int, start: Event) -> AttemptView:
         steps = _Steps(visit, turn, agent, number, [card for card in cards if card.attempt == number])
@@ -64,7 +65,7 @@ def attempts_of(db: Reader, visit: Visit, turn: Turn, events: list[Event]) -> li
         # Only models, which are named PROVIDER:NAME, are given summaries. They hold what prompts hold.
         if visit.reads_backstage and histories[number] and generation and ":" in (generation.model or ""):
             found = sorted([*_summaries(db, turn, histories[number][0].id, start.at), *found], key=lambda step: step.at)
-        is_replayed = number < turn.attempt and number not in turn.held_attempts
+        is_replayed = number < turn.attempt and number not in held
         return AttemptView(
             number=number,
             generation=generation and generation_view(generation),

@@ -156,8 +156,9 @@ class Turn(Table, table=True):
     over_budget: bool = False
     # For a failed turn: the one that a human had take its inputs again.
     retried_as: int | None = big(default=None)
-    # The attempts that a budget ended. The one after each resumes the turn, and is no replay.
-    held_attempts: list[int] = json(default=[])
+    # How many attempts a budget ended, and the last of them. The one after each resumes the turn, and is no replay.
+    holds: int = 0
+    held_attempt: int | None = None
 
 
 class Input(Table, table=True):
