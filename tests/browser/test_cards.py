@@ -95,7 +95,12 @@ def test_what_is_typed_in_a_question_outlasts_updates_a_reconnect_and_a_reload(s
     late = turn.question("And then?")
     box.fill("A long thought")
     site.admin.post(f"/questions/{late}", answer="Mine")
-    expect(bob.page.locator("#notices")).to_contain_text("ended before you sent this: A long thought")
+    for _ in ("live", "loaded again"):
+        expect(bob.page.locator("#leftovers .label")).to_have_text("the card ended before you sent this")
+        bob.open("/channels/quiz")
+    bob.press("Edit")
+    expect(bob.box).to_have_value("A long thought")
+    expect(bob.page.locator("#leftovers")).to_be_empty()
 
 
 def test_an_approver_on_a_phone_is_led_to_a_backstage_card(site, host, join):

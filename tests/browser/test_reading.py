@@ -212,3 +212,74 @@ def test_a_failed_turn_is_retried_and_a_budget_warns_and_then_holds(site, join, 
     hal.press("Save")
     expect(hal.posted.last).to_have_text("Again.")
     expect(banner).to_have_count(0)
+
+
+def top_of(locator):
+    return round(locator.bounding_box()["y"])
+
+
+def test_a_long_reply_keeps_its_start_in_view_until_the_reader_goes_on(site, host, join):
+    ivy, jo = join("ivy"), join("jo")
+    site.admin.script("author", "unused", host=host.name)
+    site.admin.channel("essay", ["author"], members=["ivy", "jo"])
+    for person in (ivy, jo):
+        person.open("/channels/essay")
+    ivy.say("Write at length.")
+    turn, text = host.turn("author"), ""
+    for end in range(10, 70, 10):
+        text += "".join(f"line {number}\n\n" for number in range(end - 10, end))
+        turn.write(0, text)
+        expect(ivy.draft).to_contain_text(f"line {end - 1}")
+    first = ivy.front.get_by_text("line 0", exact=True)
+    expect(ivy.front.get_by_role("button", name="Jump to the latest")).to_be_visible()
+    expect(first).to_be_in_viewport()
+    place = top_of(first)
+
+    expect(jo.draft).to_contain_text("line 59")
+    jo.press("Jump to the latest")
+    turn.write(len(text), more := "more\n\n" * 30 + "The end.")
+    expect(jo.front.get_by_text("The end.")).to_be_in_viewport()
+    turn.reply(text + more)
+    for person in (ivy, jo):
+        expect(person.posted).to_have_count(2)
+    expect(jo.front.get_by_text("The end.")).to_be_in_viewport()
+    expect(first).to_be_in_viewport()
+    assert abs(top_of(first) - place) <= 1
+
+    scroll_to_the_end(ivy)
+    ivy.say("And all at once?")
+    host.turn("author").reply("\n\n".join(f"## part {number}\nwords" for number in range(13)))
+    expect(ivy.front.get_by_role("button", name="Jump to the latest")).to_be_visible()
+    expect(ivy.front.get_by_text("part 0", exact=True)).to_be_in_viewport()
+
+
+def test_text_before_a_tool_call_stays_folded_and_a_messages_source_is_copied(site, host, join):
+    kim = join("kim", **CLIPBOARD)
+    site.admin.script("thinker", "unused", host=host.name)
+    site.admin.channel("thoughts", ["thinker"], members=["kim"])
+    kim.open("/channels/thoughts")
+    kim.say("Look.")
+    turn = host.turn("thinker")
+    turn.plan({}, narration="I will **read** <b>it</b>.")
+    turn.plan({}, narration="Now the tests.")
+    kim.front.get_by_text("While working").click()
+    expect(kim.front.locator(".narrated")).to_have_text(["I will read <b>it</b>.", "Now the tests."])
+    turn.reply(source := "It is **2*3*4**, in `a`\n\n| x |\n|---|\n| \\@y |")
+    for _ in ("live", "loaded again"):
+        reply = kim.front.locator(".entries .message").nth(1)
+        expect(reply.locator("summary").first).to_have_text("While working:I will read <b>it</b>.")
+        expect(reply.locator(".narrated")).to_have_count(0)
+        reply.get_by_text("While working").click()
+        expect(reply.locator(".narrated").last).to_have_text("Now the tests.")
+        kim.open("/channels/thoughts")
+    reply.get_by_role("button", name="Copy the source").click()
+    has_copied(kim, source)
+
+    kim.say("Again.")
+    host.turn("thinker").write(0, "Half *of* it")
+    expect(kim.draft).to_have_text("Half of it")
+    kim.press("Stop all")
+    # As on a page that is served over plain HTTP.
+    kim.page.evaluate("delete window.ClipboardItem")
+    kim.front.locator(".cut-short").get_by_role("button", name="Copy the source").click()
+    has_copied(kim, "Half *of* it")

@@ -7,7 +7,7 @@ import pytest
 from orchestra.actions import calls, messages
 from orchestra.core.errors import Forbidden
 from orchestra.feed import opening, timeline
-from orchestra.feed.calls import story_of
+from orchestra.feed.calls import ran, story_of
 from orchestra.feed.turns import seats
 from orchestra.protocol.work import AskReport, Permission
 from orchestra.store.work import Message, Turn
@@ -43,7 +43,7 @@ def test_many_cards_are_paged_and_history_agrees_with_the_events(stage, monkeypa
     entries = [entry for page in paged for entry in page]
     assert [entry.kind for entry in entries] == [
         *("said", *["asked"] * 7, "said"),
-        *("said", *["asked"] * 7, "called"),
+        *("said", *["asked"] * 7, "silent", "called"),
     ]
     assert entries == stage.read(timeline.entries_after, 0, 1000)[0]
 
@@ -59,8 +59,8 @@ def test_a_secretarys_work_is_backstage_before_any_dispatch_and_in_front_for_its
 
     assert [seat.waits_for for seat in stage.read(seats)] == [None]
     assert [[entry.kind for entry in page] for page in pages(stage, "backstage")] == [["asked", "called"]]
-    assert [[entry.kind for entry in page] for page in pages(stage, "front")] == [["said"]]
-    assert [[entry.kind for entry in page] for page in pages(stage, "front", BOB)] == [["said", "asked"]]
+    assert [[entry.kind for entry in page] for page in pages(stage, "front")] == [["said", "silent"]]
+    assert [[entry.kind for entry in page] for page in pages(stage, "front", BOB)] == [["said", "asked", "silent"]]
 
 
 def busy_office(stage, rounds):
@@ -117,3 +117,45 @@ def test_only_a_reply_or_a_failures_note_opens_into_its_turn_and_only_backstage_
         assert stage.read(timeline.entries_after, 0, 1000, by=reader)[0][-1].ran.tally.made == calls_shown
     with pytest.raises(Forbidden):
         stage.read(story_of, stage.rows(Turn, agent="coder")[0].id, by=BOB)
+
+
+def shown(stage, kind, by=BOB):
+    """The front lane's entries of one kind, which its history and its live updates must agree on."""
+    entries = stage.read(timeline.history, "front", 1000, 100, by=by).entries
+    assert entries == [it for it in stage.read(timeline.entries_after, 0, 1000, by=by)[0] if it.lane == "front"]
+    return [entry for entry in entries if entry.kind == kind]
+
+
+def test_a_pass_shows_if_a_human_spoke_to_the_agent_and_posts_no_message(stage):
+    stage.open("a", "b").say("@a is it done?")
+    stage.reply("a", "PASS")
+    stage.say("@a ask b")
+    stage.reply("a", "@b anything?")
+    stage.reply("b", "PASS")
+    assert [(entry.author, entry.left_unanswered) for entry in shown(stage, "silent")] == [("a", True)]
+    assert stage.notes == []
+
+
+def test_a_secretarys_silence_shows_unless_it_dispatched_and_what_it_wrote_meanwhile_stays(stage):
+    stage.open("sam", "coder", mode="secretary", secretary="sam").say("Tidy up.")
+    stage.call("sam", "todo_list")
+    stage.reply("sam", "")
+    stage.say("Build it.")
+    stage.call("sam", "dispatch", "I will ask coder.", agents=["coder"], instruction="Build.")
+    stage.reply("sam", "PASS")
+    stage.call("coder", "todo_list", "SECRET plan")
+    stage.reply("coder", "PASS")
+    silent = [(entry.left_unanswered, entry.ran.narration) for entry in shown(stage, "silent")]
+    assert silent == [(True, []), (False, ["I will ask coder."])]
+    assert stage.read(timeline.history, "backstage", 1000, 100).entries[-1].ran.narration == ["SECRET plan"]
+
+    crew_turn = stage.rows(Turn, agent="coder")[0].id
+    assert stage.read(ran, [crew_turn], by=BOB)[crew_turn].narration == []
+
+
+def test_continue_shows_who_released_whom(stage):
+    stage.open("a", "b", max_chain_turns=1).say("@a go")
+    stage.reply("a", "@b your turn")
+    stage.go_on()
+    stage.go_on()
+    assert [(entry.author, entry.agents) for entry in shown(stage, "continued")] == [("ada", ["b"])]

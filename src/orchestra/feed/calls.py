@@ -33,6 +33,8 @@ class Ran:
     turn: Turn
     # Empty for a visitor who may not see its tool calls.
     tally: Tally
+    # What it wrote before its tool calls. Empty for a visitor who does not read the lane that this streamed in.
+    narration: list[str]
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,22 @@ class Story:
 def ran(db: Reader, visit: Visit, ids: Collection[int]) -> dict[int, Ran]:
     turns = db.find(Turn, id=tuple(ids)) if ids else []
     counted = tallies(db, [turn.id for turn in turns if visit.reads(tool_lane_of(turn.role))])
-    return {turn.id: Ran(turn, counted.get(turn.id, Tally())) for turn in turns}
+    return {
+        turn.id: Ran(turn, counted.get(turn.id, Tally()), turn.narration if visit.reads(lane_of(turn.role)) else [])
+        for turn in turns
+    }
 
 
-def story_of(db: Reader, visit: Visit, turn_id: int) -> Story:
+def readable_turn(db: Reader, visit: Visit, turn_id: int) -> Turn:
+    """A turn whose text the visitor may read."""
     if (turn := db.first(Turn, id=turn_id, channel_id=visit.channel.id)) is None:
         raise NotFound(f"there is no turn {turn_id} in this channel")
     visit.require_lane(lane_of(turn.role))
+    return turn
+
+
+def story_of(db: Reader, visit: Visit, turn_id: int) -> Story:
+    turn = readable_turn(db, visit, turn_id)
     generation = db.first(Generation, id=turn.generation_id) if turn.generation_id else None
     agents = askers(db, cards := db.find(Card, turn_id=turn.id))
     return Story(

@@ -1,4 +1,4 @@
-"""What a lane shows: messages, dispatches, cards, replies that were cut short, and turns that only called tools.
+"""What a lane shows: messages, dispatches, cards, presses of Continue, and turns that left no whole reply.
 
 Each entry stands at the seq of the event that began it, and is read as it is now.
 """
@@ -20,7 +20,7 @@ from orchestra.feed.messages import quoted_by
 from orchestra.feed.waits import askers
 from orchestra.store.cards import Card
 from orchestra.store.rows import Reader, table_of
-from orchestra.store.work import Dispatch, Event, Message, Turn
+from orchestra.store.work import Dispatch, Event, Input, Message, Turn
 
 # Between a reply and its boundary lie only the events of that commit: a few for each agent that it wakes.
 _LONGEST_ENDING = 300
@@ -89,7 +89,25 @@ class Called(_Entry):
     ran: Ran
 
 
-Entry = Said | Dispatched | CutShort | Asked | Called
+@dataclass(frozen=True)
+class Silent(_Entry):
+    """A turn that ended well with no reply, after it had written something or been spoken to by a human."""
+
+    kind: ClassVar = "silent"
+    ran: Ran
+    # A human's message woke it, and nothing else shows what became of that.
+    left_unanswered: bool
+
+
+@dataclass(frozen=True)
+class Continued(_Entry):
+    """Its author pressed Continue."""
+
+    kind: ClassVar = "continued"
+    agents: list[str]
+
+
+Entry = Said | Dispatched | CutShort | Asked | Called | Silent | Continued
 
 
 def said(db: Reader, visit: Visit, messages: Sequence[Message], since: int = 0) -> list[Entry]:
@@ -151,7 +169,9 @@ def others(db: Reader, visit: Visit, events: Sequence[Event]) -> list[Entry]:
     entries: list[Entry] = [
         _dispatched(row, opened.get(row.id), with_gist=visit.reads_backstage and row.id not in stale) for row in rows
     ]
-    replied = _replied(db, visit, {turn: seq for turn, seq in ends.items() if turns[turn].tally.made})
+    replied = _replied(db, visit, {turn: seq for turn, seq in ends.items() if _may_lack_a_reply(turns[turn])})
+    silent = [turns[turn] for turn in ends if _may_lack_a_reply(turns[turn]) and turn not in replied]
+    entries += [*_silent(db, silent, ends), *_continued(db, events)]
     for it in turns.values():
         turn, at = it.turn, it.turn.interrupted_at or it.turn.ended_at or it.turn.created_at
         place = (lane_of(turn.role), turn.agent, at)
@@ -168,6 +188,48 @@ def others(db: Reader, visit: Visit, events: Sequence[Event]) -> list[Entry]:
 
 def ids_in(events: Iterable[Event], field: str, *kinds: str) -> tuple[int, ...]:
     return tuple(event.fields[field] for event in events if event.kind in kinds)
+
+
+def _may_lack_a_reply(it: Ran) -> bool:
+    """Whether it is worth looking for the reply of a turn that has ended."""
+    turn = it.turn
+    has_worked = bool(it.tally.made or it.narration) or turn.role == "secretary"
+    return turn.state is State.PASSED or (turn.state is State.COMPLETED and has_worked)
+
+
+def _silent(db: Reader, turns: list[Ran], boundaries: dict[int, int]) -> list[Silent]:
+    """A Secretary's dispatch shows that it has acted, and a peer that ends with no text at all gets a note."""
+    ids = tuple(it.turn.id for it in turns if it.turn.state is State.PASSED or it.turn.role == "secretary")
+    spoken_to = {each.turn_id for each in db.find(Input, turn_id=ids, kind="human", stopped=False)} if ids else set()
+    unanswered = spoken_to - {each.sent_in_turn for each in db.find(Dispatch, sent_in_turn=ids)} if spoken_to else set()
+    return [
+        Silent(
+            f"silent-{turn.id}",
+            boundaries[turn.id],
+            lane_of(turn.role),
+            turn.agent,
+            turn.ended_at or turn.created_at,
+            it,
+            turn.id in unanswered,
+        )
+        for it in turns
+        if (turn := it.turn).id in unanswered or it.narration
+    ]
+
+
+def _continued(db: Reader, events: Sequence[Event]) -> list[Continued]:
+    return [
+        Continued(
+            f"continued-{event.seq}",
+            event.seq,
+            "front",
+            event.fields["by"],
+            event.at,
+            list(dict.fromkeys(turn.agent for turn in db.find(Turn, id=tuple(event.fields["released"])))),
+        )
+        for event in events
+        if event.kind == "chain.continued"
+    ]
 
 
 def _ends(message: Message, turn: Turn) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
+from orchestra.core.errors import NotFound
 from orchestra.core.words import Lane
 from orchestra.feed.access import Visit
 from orchestra.feed.paging import page_of, rows_after
@@ -50,6 +51,13 @@ def message_view(message: Message, channel: str) -> MessageView:
 def posted_view(message: Message, channel: str) -> PostedView:
     routing = {name: message.routing.get(name, []) for name in ("woke", "steered", "unknown_mentions", "not_allowed")}
     return PostedView.model_validate(dict(message_view(message, channel)) | routing)
+
+
+def message_in(db: Reader, visit: Visit, message_id: int) -> Message:
+    message = db.first(Message, id=message_id, channel_id=visit.channel.id)
+    if message is None or not visit.reads(message.lane):
+        raise NotFound(f"there is no message {message_id} in this channel")
+    return message
 
 
 def messages_after(db: Reader, visit: Visit, lane: Lane, after: int, limit: int) -> Page[MessageView]:

@@ -83,7 +83,7 @@ class Work:
     doing: Doing
     readable: bool
     cause: str
-    narration: str
+    narration: list[str]
     steps: Steps | None
     since: datetime
     dispatch: int | None
@@ -204,7 +204,7 @@ def _work(
     elif latest and latest.kind == "agent.retrying" and not drafts.text(turn.id, turn.attempt):
         doing = "retrying"
         cause = (latest.fields | (latest.backstage_fields or {}))["cause"] if readable else ""
-    narration = turn.narration[-1] if readable and turn.narration else ""
+    narration = turn.narration if readable else []
     since = card.created_at if card else turn.started_at or turn.created_at
     texts = (cause, narration, steps)
     return Work(turn.id, turn.attempt, turn.agent, lane, doing, readable, *texts, since, turn.dispatch_id, request)

@@ -22,13 +22,13 @@ CARDS_PER_PAGE = 100
 _BEGINNINGS_PER_PAGE = 300
 
 _EVENTS, _CARDS, _MESSAGES = table_of(Event), table_of(Card), table_of(Message)
-_HAS_FAILED = _EVENTS.c.fields["outcome"].as_string() == "failed"
+_HAS_NO_REPLY = _EVENTS.c.fields["outcome"].as_string().in_(["failed", "passed"])
 _HAS_CALLS = sa.exists().where(table_of(ToolUse).c.turn_id == _EVENTS.c.fields["turn_id"].as_integer())
 _SHOWN: dict[type[Table], sa.ColumnElement[bool]] = {
     Message: _MESSAGES.c.lane == sa.bindparam("lane"),
     Card: (_CARDS.c.lane == sa.bindparam("lane")) | _CARDS.c.agent.in_(sa.bindparam("agents", expanding=True)),
-    Event: _EVENTS.c.kind.in_(["dispatch.opened", "agent.turn_interrupted"])
-    | ((_EVENTS.c.kind == "agent.turn_complete") & (_HAS_FAILED | _HAS_CALLS)),
+    Event: _EVENTS.c.kind.in_(["dispatch.opened", "agent.turn_interrupted", "chain.continued"])
+    | ((_EVENTS.c.kind == "agent.turn_complete") & (_HAS_NO_REPLY | _HAS_CALLS)),
 }
 _LAST_NOTE = (
     sa.select(_MESSAGES)

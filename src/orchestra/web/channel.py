@@ -2,6 +2,7 @@
 
 import asyncio
 
+from markupsafe import Markup
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
@@ -10,9 +11,10 @@ from orchestra.api.operations import Call, Operations
 from orchestra.core import limits
 from orchestra.core.words import Lane
 from orchestra.feed.access import Visit
-from orchestra.feed.calls import story_of
+from orchestra.feed.calls import readable_turn, story_of
 from orchestra.feed.directory import secretary_of
 from orchestra.feed.listing import channel_list
+from orchestra.feed.messages import message_in
 from orchestra.feed.opening import MESSAGES_PER_PAGE, Opening, open_at
 from orchestra.feed.scene import Scene, scene_of
 from orchestra.feed.timeline import History, history, history_from
@@ -23,6 +25,7 @@ from orchestra.schemas.requests import Paging, Query
 from orchestra.schemas.views import View
 from orchestra.store.rows import Reader
 from orchestra.web.fragments import draw_entries, layout_of
+from orchestra.web.quotes import quoted_line
 from orchestra.web.shell import for_members, page
 from orchestra.web.site import private_routes, site_of
 from orchestra.web.templating import render
@@ -49,6 +52,17 @@ class Drawn(View):
 class Stretch(Drawn):
     older: int | None
     newer: int | None
+
+
+class Source(View):
+    # As it was written, Markdown included.
+    text: str
+
+
+class MessageSource(Source):
+    author: str
+    # What a quote of it shows.
+    line: str
 
 
 class AtWork(View):
@@ -87,6 +101,26 @@ async def at_work(call: Call, name: str) -> AtWork:
     scene = await call.read_in(name, scene_of, actions.drafts, actions.clock(), ())
     busy = [seat.agent for seat in scene.seats if scene.busiest(seat.agent) or scene.running_jobs(seat.agent)]
     return AtWork(busy=busy, secretary=secretary_of(scene.visit.channel))
+
+
+@route("GET", "/channels/{name}/messages/{id}/source")
+async def message_source(call: Call, name: str, id: int) -> MessageSource:
+    message = await call.read_in(name, message_in, id)
+    return MessageSource(text=message.text, author=message.source or message.author, line=quoted_line(message))
+
+
+@route("GET", "/channels/{name}/turns/{id}/source")
+async def partial_source(call: Call, name: str, id: int) -> Source:
+    """The partial text of a turn that was stopped or failed."""
+    return Source(text=(await call.read_in(name, readable_turn, id)).partial_text)
+
+
+@route("GET", "/channels/{name}/turns/{id}/narration")
+async def narration(call: Call, name: str, id: int) -> Drawn:
+    """What the turn wrote before each of its tool calls."""
+    turn, renderer = await call.read_in(name, readable_turn, id), site_of(call.request).renderer
+    texts = [await renderer.finished(text, frozenset()) for text in turn.narration]
+    return Drawn(html="".join(Markup('<div class="prose narrated">{}</div>').format(text) for text in texts))
 
 
 @route("GET", "/channels/{name}/turns/{id}/story")

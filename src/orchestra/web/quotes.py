@@ -13,8 +13,13 @@ def quoted_line(original: Message) -> str:
     """Its first words without their Markdown, or else the name of its first file."""
     if original.redacted_by:
         return "This message was redacted."
+    return first_words(original.text) or next((str(file["name"]) for file in original.attachments or ()), "")
+
+
+def first_words(markdown: str) -> str:
+    """How a text begins, in one line and without its Markdown."""
     blocks = [
         "".join(" " if piece.tag == "br" else piece.content for piece in block.children or [block])
-        for block in _PARSER.parse(original.text[:_PARSED_CHARS])
+        for block in _PARSER.parse(markdown[:_PARSED_CHARS])
     ]
-    return one_line(" ".join(blocks)) or next((str(file["name"]) for file in original.attachments or ()), "")
+    return one_line(" ".join(blocks))

@@ -68,6 +68,7 @@ _ENVIRONMENT.filters.update(exact=exact.lines, revealed=exact.revealed, gist=arg
 _ENVIRONMENT.filters.update(
     counted=_counted,
     quoted_line=quotes.quoted_line,
+    first_words=quotes.first_words,
     last_lines=_last_lines,
     one_row=exact.one_row,
     fingerprint=patches.fingerprint,

@@ -1,6 +1,7 @@
 // Pending approvals and questions. The server draws them; this sends what is pressed, and keeps what is typed.
 
 import { api } from "./api.js";
+import { cardTexts, keepCardTexts, optionWith } from "./card-text.js";
 import { isEnterToSend } from "./composer.js";
 import { notify } from "./notices.js";
 
@@ -11,24 +12,24 @@ const BODIES = {
   accept: () => ({ decision: "accept" }),
   remember: () => ({ decision: "accept", remember: true }),
   decline: (text) => ({ decision: "decline", comment: text }),
-  option: (_, button) => ({ answer: button.value }),
+  option: (text, button) => ({ answer: optionWith(button.value, text) }),
   answer: (text) => ({ answer: text }),
 };
 
 export class Cards {
   #root = document.getElementById("asks");
-  #shelf;
-  // By the id of its box.
-  #typed;
-  // The cards whose decision is on its way, or has been taken.
+  #fillBoxes = keepCardTexts(this.#root);
+  #channel;
+  #leftovers;
+  // The cards whose decision is on its way, or has been taken, by the names that their texts are stored as.
   #sent = new Set();
   #shown;
   #settling;
 
-  constructor(shelf) {
-    this.#shelf = shelf;
-    this.#typed = shelf.read() ?? {};
-    this.#root.addEventListener("input", ({ target }) => this.#keep(target.id, target.value));
+  constructor(channel, leftovers) {
+    this.#channel = channel;
+    this.#leftovers = leftovers;
+    cardTexts.onChange(() => this.#showLeftovers());
     this.#root.addEventListener("submit", (event) => {
       event.preventDefault();
       this.#send(event.target.closest("[data-card]"), event.submitter);
@@ -45,24 +46,17 @@ export class Cards {
 
   /** Call it after each update of the page. */
   changed() {
+    this.#fillBoxes();
+    this.#showLeftovers();
     const shown = [...this.#root.querySelectorAll("[data-card]")].map((card) => card.id).join();
-    if (shown === this.#shown) return;
-    if (this.#shown !== undefined) this.#settle();
+    if (shown !== (this.#shown ?? shown)) this.#settle();
     this.#shown = shown;
-    for (const [id, text] of Object.entries(this.#typed)) {
-      const box = document.getElementById(id);
-      if (box) box.value ||= text;
-      else {
-        if (!this.#sent.has(id.replace(/-text$/, ""))) notify(`The card ended before you sent this: ${text}`);
-        this.#keep(id, "");
-      }
-    }
   }
 
-  #keep(id, text) {
-    if (text) this.#typed[id] = text;
-    else delete this.#typed[id];
-    this.#shelf.write(this.#typed);
+  #showLeftovers() {
+    const kept = [...this.#sent, ...[...this.#root.querySelectorAll("textarea")].map((box) => box.dataset.storedAs)];
+    const left = cardTexts.all().filter(([id]) => id.startsWith(`${this.#channel}/`) && !kept.includes(id));
+    this.#leftovers.show(cardTexts, left, "the card ended before you sent this");
   }
 
   #settle() {
@@ -78,23 +72,25 @@ export class Cards {
   }
 
   async #send(card, button) {
-    if (this.#sent.has(card.id)) return;
     const box = card.querySelector("textarea");
+    const { storedAs } = box.dataset;
+    if (this.#sent.has(storedAs)) return;
     const alert = card.querySelector(".alert");
     const text = box.value.trim();
-    const refuse = (words) => (card.isConnected ? (alert.textContent = words) : notify(`${words} ${text}`));
+    const refuse = (words) => (card.isConnected ? (alert.textContent = words) : notify(words));
     if (button.name === "answer" && !text) return refuse("Write an answer first.");
     // "Yes, but only the first part" must not become a plain yes.
     if (text && ["accept", "remember"].includes(button.name)) {
       return refuse("A comment goes only with Decline. Clear it to accept.");
     }
     alert.textContent = "";
-    this.#sent.add(card.id);
+    this.#sent.add(storedAs);
     try {
       await api("POST", card.dataset.card, BODIES[button.name](text, button));
-      this.#keep(box.id, "");
+      cardTexts.write(storedAs, null);
     } catch (problem) {
-      this.#sent.delete(card.id);
+      this.#sent.delete(storedAs);
+      this.#showLeftovers();
       refuse(problem.message);
     }
   }

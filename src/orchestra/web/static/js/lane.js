@@ -19,6 +19,10 @@ export class Lane {
   #onMoved;
   #follows = true;
   #top = 0;
+  // Where it stopped following, to keep the start of a long reply in view.
+  #heldAt;
+  // The newest message of someone else that came while the page was open.
+  #arrived;
   #loading;
   // What came for entries that are not loaded. A page of history that is on its way may be older than this.
   #aside = new Map();
@@ -47,6 +51,7 @@ export class Lane {
     });
     const sizes = new ResizeObserver(() => {
       if (!this.#follows) return this.#follow(root.clientHeight > 0 && this.#isAtEnd);
+      if (this.#holdsAtReply()) return;
       root.scrollTop = root.scrollHeight;
       // What someone has just opened may be taller than the lane. They want its beginning.
       if (!opened?.summary?.isConnected || Date.now() - opened.at > OPENING_MS) return;
@@ -68,7 +73,36 @@ export class Lane {
   }
 
   get #isAtEnd() {
-    return this.#below < NEAR_END_PX && !this.#root.dataset.newer;
+    return this.#below < (this.#root.scrollTop === this.#heldAt ? 2 : NEAR_END_PX) && !this.#root.dataset.newer;
+  }
+
+  /** Stops following where the start of a long reply would leave the view. Whoever scrolls on from there follows again. */
+  #holdsAtReply() {
+    const root = this.#root;
+    const view = root.getBoundingClientRect();
+    const replies = [this.#arrived, ...root.querySelectorAll(".writing")];
+    const start = replies
+      .filter((reply) => reply?.querySelector(":scope > .prose")?.offsetHeight > view.height / 2)
+      .map((reply) => reply.getBoundingClientRect().top - view.top)
+      .find((top) => top > -1 && top < this.#below - 2);
+    this.#arrived = null;
+    if (start === undefined) return false;
+    root.scrollTop += start;
+    this.#heldAt = this.#top = root.scrollTop;
+    this.#follow(false);
+    return true;
+  }
+
+  /** Puts a finished reply where its draft stood, for someone who is reading that. The draft goes with the same frame. */
+  #takePlaceOf(draft, entry) {
+    const view = this.#root.getBoundingClientRect();
+    const { top, bottom } = draft.getBoundingClientRect();
+    const text = entry.querySelector(":scope > .prose");
+    if (this.#follows || !text || bottom < view.top || top > view.bottom) return;
+    queueMicrotask(() => {
+      this.#root.scrollTop += text.getBoundingClientRect().top - top;
+      this.#heldAt = this.#top = this.#root.scrollTop;
+    });
   }
 
   #follow(follows) {
@@ -119,16 +153,21 @@ export class Lane {
     if (known) {
       const hadFocus = known.contains(document.activeElement);
       entry.classList.toggle("linked", known.matches(".linked"));
+      if (known.querySelector(".fold[aria-expanded=true]")) unfold(entry);
       known.replaceWith(entry);
       if (hadFocus) entry.focus({ preventScroll: true });
       return dress(entry);
     }
     if (seq && !this.#follows && entry.matches(".message")) this.#root.querySelector(".latest button").textContent = "New messages";
     if (!seq || this.#root.dataset.newer || seq < this.#root.dataset.older) return this.#aside.set(entry.id, entry);
+    const draft = this.#root.querySelector(`[id^="draft-${entry.dataset.turn}-"]:has(*)`);
+    if (draft) {
+      // It must not fold away from someone who is reading it as it streams.
+      unfold(entry);
+      this.#takePlaceOf(draft, entry);
+    } else if (entry.matches(".message:not([data-client-id])")) this.#arrived = entry;
     this.#list.append(entry);
     dress(entry);
-    // It must not fold away from someone who is reading it as it streams.
-    if (document.querySelector(`[id^="draft-${entry.dataset.turn}-"] > *`)) unfold(entry);
   }
 
   #load(which) {

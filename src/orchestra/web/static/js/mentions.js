@@ -24,11 +24,22 @@ export class Mentions {
     list.addEventListener("click", ({ target }) => target.closest("li") && this.#pick(target.closest("li")));
   }
 
-  /** A quote routes nothing, so a reply starts with a mention that its writer can see and delete. */
-  address(handle) {
+  /**
+   * A quote routes nothing, so a reply starts with a mention that its writer can see and delete. It takes the place of
+   * the one that the quote `before` put there. With no `handle`, that one stays if words were written after it.
+   */
+  async address(handle, before) {
     const box = this.#box;
     box.focus();
-    if (!box.value.trim() && this.#everyone.some((it) => it.dataset.handle === handle)) this.#put(handle, 0);
+    if (!this.#everyone.length) await this.#load();
+    const isKnown = (name) => this.#everyone.some((it) => it.dataset.handle === name);
+    const mentioned = [...box.value.matchAll(/@([\w-]+)/g)].some(([, name]) => isKnown(name.toLowerCase()));
+    const [start, first] = box.value.match(/^@([\w-]+)(?: |$)/) ?? [""];
+    const replaced = first === before ? start : "";
+    if (isKnown(handle) ? mentioned && !replaced : !replaced || box.value.trim() !== replaced.trim()) return;
+    box.setSelectionRange(0, replaced.length);
+    document.execCommand(isKnown(handle) ? "insertText" : "delete", false, `@${handle} `);
+    box.setSelectionRange(box.value.length, box.value.length);
   }
 
   async #load() {

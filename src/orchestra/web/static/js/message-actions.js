@@ -1,26 +1,33 @@
 // What a reader does with an entry: copy, fold, and move from one to the next. The composer handles Reply.
 
+import { Problem, request } from "./api.js";
 import { unfold } from "./dress.js";
 import { notify } from "./notices.js";
 
-async function copy(text, button) {
+/** `wanted` is a text, or the promise of one. */
+async function copy(wanted, button) {
   try {
     // A page that is served over plain HTTP has no `navigator.clipboard`.
-    if (navigator.clipboard) await navigator.clipboard.writeText(text);
-    else {
+    if (navigator.clipboard && window.ClipboardItem) {
+      // Safari allows it only during the click, so the clipboard itself waits for the text.
+      const blob = Promise.resolve(wanted).then((text) => new Blob([text], { type: "text/plain" }));
+      await Promise.all([blob, navigator.clipboard.write([new ClipboardItem({ "text/plain": blob })])]);
+    } else {
+      const text = await wanted;
       addEventListener("copy", (event) => (event.clipboardData.setData("text/plain", text), event.preventDefault()), { once: true });
       document.execCommand("copy");
     }
     button.classList.add("copied");
     setTimeout(() => button.classList.remove("copied"), 1500);
-  } catch {
-    notify("The browser did not allow copying.");
+  } catch (problem) {
+    notify(problem instanceof Problem ? problem.message : "The browser did not allow copying.");
   }
 }
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest(".lane button");
   if (button?.dataset.link) copy(location.origin + button.dataset.link, button);
+  if (button?.dataset.source) copy(request("GET", button.dataset.source).then(({ text }) => text), button);
   if (button?.matches(".copy")) copy(button.previousElementSibling.textContent.replace(/\n$/, ""), button);
   if (button?.matches(".fold")) {
     unfold(button.parentNode, button.ariaExpanded === "false");

@@ -1,66 +1,90 @@
-// Messages on their way. Each keeps its client id through every try, so the server posts it once.
+// Messages on their way. They are stored until they are posted, and any tab of the channel may send them.
+// Each keeps its client id through every try, so the server posts it once.
 
 import { api } from "./api.js";
-import { fromTemplate } from "./dom.js";
 import { notify } from "./notices.js";
-import { showQuote } from "./quote.js";
+import { lastingShelves, newId } from "./shelf.js";
+import { drawUnsent } from "./unsent.js";
 
 const PATIENCE_MS = 15_000;
 const LONGEST_WAIT_MS = 10_000;
+// An older request may no longer be wanted, so a page that finds one asks before it sends it.
+const STALE_MS = 10 * 60_000;
+const STALE = "The page was closed before the server confirmed this.";
 
 export class Outbox {
-  // By client id, oldest first. A state is "waiting", "refused", or "posted" until the socket brings the message.
+  // By client id, oldest first. A state is "waiting", "refused", "stale", or "posted" until the socket brings the message.
   #letters = new Map();
   #isSending = false;
   #failures = 0;
   #timer;
   #page;
+  #shelves;
 
   /** `cursor()` is how far the page has read, and `onEdit` takes back a refused message. */
-  constructor({ channel, shelf, cursor, onEdit }) {
-    this.#page = { channel, shelf, cursor, onEdit };
-    for (const letter of shelf.read() ?? []) this.#add(...letter);
+  constructor({ channel, place, cursor, onEdit }) {
+    this.#page = { channel, cursor, onEdit };
+    this.#shelves = lastingShelves(`outbox/${place}/`);
+    for (const [id] of this.#shelves.all()) this.#load(id);
+    for (const { dataset } of document.querySelectorAll("[data-client-id]")) this.forget(dataset.clientId);
+    this.#shelves.onChange((id) => {
+      this.#load(id);
+      // The tab that wrote it sends it, unless that is closed first.
+      setTimeout(() => this.#flush(), LONGEST_WAIT_MS);
+    });
     addEventListener("online", () => this.#flush());
     this.#flush();
   }
 
+  /** Whether leaving the page would stop a message from being sent, or lose it. */
   get hasUnsent() {
-    return [...this.#letters.values()].some(({ state }) => state === "waiting");
+    return [...this.#letters.values()].some(({ state, isStored }) => state === "waiting" || !isStored);
   }
 
-  send(text, extras) {
-    // `randomUUID` exists only on HTTPS and localhost.
-    this.#add(crypto.getRandomValues(new Uint32Array(4)).join("-"), text, extras);
+  send(message) {
+    this.#store(this.#add(newId(), { ...message, at: Date.now() }));
     this.#flush();
   }
 
-  /** For when the message itself is in the lane. */
+  /** For when the message itself is in the lane, or is given up. */
   forget(id) {
-    this.#letters.get(id)?.element.remove();
-    if (this.#letters.delete(id)) this.#save();
+    if (this.#remove(id)) this.#shelves.write(id, null);
   }
 
-  #add(id, text, extras = {}) {
-    const element = fromTemplate("unsent");
-    const letter = { id, text, extras, element, state: "waiting" };
-    element.querySelector(".plain").textContent = [text, ...(extras.files ?? []).map(({ name }) => name)].join("\n").trim();
-    showQuote(element.querySelector(".quote"), extras.quote);
-    element.querySelector("[name=retry]").addEventListener("click", () => {
-      letter.state = "waiting";
-      this.#flush();
+  #remove(id) {
+    this.#letters.get(id)?.element.remove();
+    return this.#letters.delete(id);
+  }
+
+  /** Brings one letter up to date from the storage. */
+  #load(id) {
+    const message = this.#shelves.read(id);
+    if (!message) return this.#letters.get(id)?.state === "posted" || this.#remove(id);
+    const letter = this.#letters.get(id) ?? this.#add(id, message);
+    letter.message = message;
+    if (message.refusal) show(letter, "refused", message.refusal);
+    else if (Date.now() - message.at > STALE_MS) show(letter, "stale", STALE);
+    else show(letter, "waiting");
+  }
+
+  #add(id, message) {
+    const element = drawUnsent(message, {
+      retry: () => {
+        if (letter.state !== "waiting") this.#store(letter, { refusal: null, at: Date.now() });
+        show(letter, "waiting");
+        this.#flush();
+      },
+      edit: () => (this.#page.onEdit(message), this.forget(id)),
+      discard: () => this.forget(id),
     });
-    element.querySelector("[name=edit]").addEventListener("click", () => {
-      this.#page.onEdit(text, extras);
-      this.forget(id);
-    });
+    const letter = { id, message, element, state: "waiting", isStored: true };
     document.getElementById("outbox").append(element);
     this.#letters.set(id, letter);
-    this.#save();
+    return letter;
   }
 
-  #save() {
-    const unsent = [...this.#letters.values()].filter(({ state }) => state !== "posted");
-    this.#page.shelf.write(unsent.map(({ id, text, extras }) => [id, text, extras]));
+  #store(letter, changes) {
+    letter.isStored = this.#shelves.write(letter.id, Object.assign(letter.message, changes));
   }
 
   /** One at a time, so that they arrive in the order that they were written. */
@@ -77,30 +101,34 @@ export class Outbox {
   /** Returns how long to wait before the next try. */
   async #post(letter) {
     try {
-      const { files, quote, steer } = letter.extras;
-      const body = { text: letter.text, client_id: letter.id, attachments: files?.map(({ id }) => id), reply_to: quote?.id, steer };
+      const { text, files, quote, options } = letter.message;
+      const body = { text, client_id: letter.id, attachments: files?.map(({ id }) => id), reply_to: quote, ...options };
       const posted = await api("POST", `channels/${this.#page.channel}/messages`, body, PATIENCE_MS);
-      letter.state = "posted";
-      showTrouble(letter, null);
-      this.#save();
+      show(letter, "posted");
+      this.#shelves.write(letter.id, null);
       if (posted.seq <= this.#page.cursor()) this.forget(letter.id);
       explain(posted);
     } catch (problem) {
-      showTrouble(letter, problem);
-      if (problem.mayPass) return Math.min(LONGEST_WAIT_MS, 500 * 2 ** this.#failures++);
-      letter.state = "refused";
+      if (problem.mayPass) {
+        show(letter, "waiting", `${problem.message} Trying again…`);
+        return Math.min(LONGEST_WAIT_MS, 500 * 2 ** this.#failures++);
+      }
+      show(letter, "refused", problem.message);
+      if (this.#letters.has(letter.id)) this.#store(letter, { refusal: problem.message });
     }
     return (this.#failures = 0);
   }
 }
 
-function showTrouble({ element }, problem) {
-  element.querySelector("footer").hidden = !problem;
-  element.querySelector(".label").textContent = problem ? "not sent" : "sent";
-  if (!problem) return;
-  element.querySelector("[role=alert]").textContent = problem.message + (problem.mayPass ? " Trying again…" : "");
+function show(letter, state, trouble = "") {
+  const part = (selector) => letter.element.querySelector(selector);
+  letter.state = state;
+  part(".label").textContent = trouble ? "not sent" : state === "posted" ? "sent" : "sending…";
+  part("footer").hidden = !trouble;
+  part("[role=alert]").textContent = trouble;
   // One that got no answer may have been posted, and editing it would post it twice.
-  element.querySelector("[name=edit]").hidden = problem.mayPass;
+  part("[name=edit]").hidden = state !== "refused";
+  part("[name=discard]").hidden = state === "waiting";
 }
 
 function explain({ unknown_mentions: unknown, not_allowed: barred }) {

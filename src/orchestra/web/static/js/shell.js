@@ -3,7 +3,7 @@
 import { update } from "./dom.js";
 import { isAway, onPresence } from "./presence.js";
 import { renew } from "./push.js";
-import { clearLastingShelves } from "./shelf.js";
+import { clearLastingShelves, lastingShelves } from "./shelf.js";
 import "./shortcuts.js";
 import { follow } from "./socket.js";
 
@@ -14,7 +14,7 @@ const title = document.title;
 /** Only a page that `survivesReload` is loaded again unasked: a form would lose what was typed into it. */
 export function startShell({ position = () => ({}), onFrame = () => {}, survivesReload = false } = {}) {
   let hasWorked = false;
-  document.querySelector("form.me").addEventListener("submit", clearLastingShelves);
+  document.querySelector("form.me").addEventListener("submit", signOut);
   follow({
     position: () => ({ assets, path: location.pathname, ...position() }),
     onFrame(frame) {
@@ -44,6 +44,13 @@ export function startShell({ position = () => ({}), onFrame = () => {}, survives
   onPresence(count);
   count();
   renew().catch(console.warn);
+}
+
+function signOut(event) {
+  const unsent = lastingShelves("outbox/").all().map(([id]) => `#${id.split("/")[1]}`);
+  const question = `Signing out discards your unsent messages in ${[...new Set(unsent)].join(", ")}. Sign out anyway?`;
+  if (unsent.length && !confirm(question)) event.preventDefault();
+  else clearLastingShelves();
 }
 
 function count() {

@@ -12,7 +12,6 @@ import { loadOnDemand } from "../on-demand.js";
 import { isAway, onPresence } from "../presence.js";
 import { startPunchList } from "../punch-list.js";
 import { readMark } from "../read-mark.js";
-import { shelf } from "../shelf.js";
 import { startShell } from "../shell.js";
 import { startWriting } from "../writing.js";
 
@@ -27,7 +26,7 @@ const lanes = new Map([...document.querySelectorAll(".lane")].map((root) => [roo
 const front = lanes.get("front");
 const showEnd = () => (changes.showChat(), front.showEnd());
 const writing = startWriting({ channel, me, cursor: () => cursor, onSend: showEnd });
-const cards = new Cards(shelf(`cards/${me}/${channel}`));
+const cards = new Cards(channel, writing.leftovers);
 const loadWhatIsOpen = loadOnDemand(channel);
 const changes = new Changes(channel, { onDrawn: loadWhatIsOpen, onChat: markRead });
 

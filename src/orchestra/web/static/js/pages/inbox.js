@@ -1,4 +1,5 @@
 import { api } from "../api.js";
+import { cardTexts, keepCardTexts, optionWith } from "../card-text.js";
 import { refresh } from "../dom.js";
 import { onSubmit } from "../form.js";
 import { canPush, isOn, turnOff, turnOn } from "../push.js";
@@ -7,6 +8,7 @@ import { startShell } from "../shell.js";
 const inbox = document.getElementById("inbox");
 const push = document.getElementById("push");
 const problem = document.getElementById("problem");
+const fillBoxes = keepCardTexts(inbox);
 let drawn = Promise.resolve();
 let settling;
 
@@ -15,6 +17,7 @@ const order = () => [...inbox.children].map((item) => item.id).join();
 async function draw() {
   const [before, hadFocus] = [order(), inbox.contains(document.activeElement)];
   await refresh("inbox");
+  fillBoxes();
   if (hadFocus && !inbox.contains(document.activeElement)) inbox.focus({ preventScroll: true });
   if (order().startsWith(before)) return;
   // Another card may have moved under a pointer that is about to click.
@@ -28,12 +31,17 @@ const redraw = () => (drawn = drawn.then(draw).catch(console.warn));
 inbox.addEventListener("submit", async (event) => {
   event.preventDefault();
   const { method = "POST", path, body: fixed } = event.target.dataset;
-  const body = fixed ? JSON.parse(fixed) : Object.fromEntries(new FormData(event.target, event.submitter));
+  const { option, ...body } = fixed ? JSON.parse(fixed) : Object.fromEntries(new FormData(event.target, event.submitter));
+  if (option) body.answer = optionWith(option, body.answer);
   problem.textContent = "";
-  await api(method, path, body).then(redraw, ({ message }) => {
+  try {
+    await api(method, path, body);
+    if (body.answer) cardTexts.write(event.target.elements.answer.dataset.storedAs, null);
+    redraw();
+  } catch ({ message }) {
     problem.textContent = `${message} ${body.answer ?? ""}`;
     problem.scrollIntoView();
-  });
+  }
 });
 
 function showPush() {
@@ -48,4 +56,5 @@ onSubmit(push, async () => {
   showPush();
 });
 showPush();
+fillBoxes();
 startShell({ onFrame: (frame) => frame.channels && redraw() });
