@@ -5,11 +5,14 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.harness import Bench, Row
-from orchestra.actions import accounts, agents, channels, erasing, removing, stopping
+from orchestra.actions import accounts, agents, channels, stopping
 from orchestra.actions.act import Act, Actions
 from orchestra.actions.entering import entered
+from orchestra.actions.erasure import batches
+from orchestra.actions.erasure.channels import delete_channel
+from orchestra.actions.erasure.redacting import redact_message
 from orchestra.core.access import Caller
-from orchestra.orchestrator.erasing import erase_in_database
+from orchestra.orchestrator.erasure import erase_in_database
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
 from orchestra.store.erasures import Erasure
 
@@ -41,7 +44,7 @@ async def timed(actions: Actions, what: str) -> Row:
         waits.append(time.perf_counter() - pressed)
         await asyncio.sleep(0.02)
     await work
-    await actions.do(erasing.finish, erasure)
+    await actions.do(batches.finish, erasure)
     slowest = f"the slowest of {len(waits)} stops meanwhile {max(waits) * 1000:.0f} ms"
     return Row(what, f"{time.perf_counter() - began:.1f} s", slowest)
 
@@ -50,9 +53,9 @@ async def erase(actions: Actions, messages: int) -> list[Row]:
     await actions.do(set_up)
     for start in range(0, messages, PER_COMMIT):
         await actions.do(post, range(start, min(start + PER_COMMIT, messages)))
-    await actions.do(removing.redact, ADMIN, "large", 1)
+    await actions.do(redact_message, ADMIN, "large", 1)
     redacting = await timed(actions, f"Redacting the oldest of {messages:,} messages")
-    await actions.do(removing.delete_channel, ADMIN, "large")
+    await actions.do(delete_channel, ADMIN, "large")
     return [redacting, await timed(actions, "Deleting that channel")]
 
 

@@ -12,7 +12,7 @@ from orchestra.api.routes import api_mount
 from orchestra.api.server import Server
 from orchestra.orchestrator.attachments import keep_sweeping
 from orchestra.orchestrator.automation import keep_automating
-from orchestra.orchestrator.erasing import keep_erasing, keep_erasing_copies
+from orchestra.orchestrator.erasure import keep_erasing, keep_erasing_copies
 from orchestra.orchestrator.long_limits import LongLimits
 from orchestra.orchestrator.node import STRANDED, Node
 from orchestra.orchestrator.notifying import keep_notifying

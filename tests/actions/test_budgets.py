@@ -3,7 +3,8 @@ from datetime import date
 
 import pytest
 
-from orchestra.actions import budgets, channels, hosts, removing, reports
+from orchestra.actions import budgets, channels, hosts, reports
+from orchestra.actions.erasure.channels import delete_channel
 from orchestra.core.budgets import Budget
 from orchestra.core.errors import Forbidden
 from orchestra.feed.budgets import budget_views
@@ -185,7 +186,7 @@ def test_deleting_a_channel_releases_the_tasks_that_its_budget_held(stage):
     spend(stage, "b", 90)
     stage.say("go on", channel="side")
     assert stage.turns[-1] == "b held"
-    stage.do(removing.delete_channel, ADA, CHANNEL)
+    stage.do(delete_channel, ADA, CHANNEL)
     assert stage.working == ["b"]
 
 

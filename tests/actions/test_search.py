@@ -4,9 +4,10 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from orchestra.actions import channels, messages, removing
+from orchestra.actions import channels, messages
 from orchestra.actions.audit import Witness
 from orchestra.actions.entering import entered
+from orchestra.actions.erasure.redacting import redact_message
 from orchestra.core.errors import NotFound
 from orchestra.feed.search import search
 from orchestra.schemas.search import Search
@@ -68,7 +69,7 @@ def test_a_start_finds_the_same_whether_it_is_spelled_out_gathered_or_read_from_
     stage.open("coder")
     texts = [text for text, _, _ in CASES[:-1]] + ["test", "tests pass", "src/testing.py", "attest", "test𠀀 testя"]
     gone, *_ = [post(stage, text) for text in ["testament", *texts]]
-    stage.do(removing.redact, ADA, CHANNEL, gone.id)
+    stage.do(redact_message, ADA, CHANNEL, gone.id)
     expected = {q: [text] for text, hitting, _ in CASES[:-1] for q in hitting} | {
         "test": ["test", "tests pass", "src/testing.py", "test𠀀 testя"],
         "tes pass": ["tests pass"],

@@ -4,19 +4,21 @@ import asyncio
 
 import pytest
 
-from orchestra.actions import erasing, removing, summaries
+from orchestra.actions import summaries
+from orchestra.actions.erasure.channels import delete_channel
+from orchestra.actions.erasure.redacting import redact_message
 from orchestra.core.masking import Masks
 from orchestra.feed.drafts import Drafts
 from orchestra.feed.inspection import inspect
-from orchestra.orchestrator import erasing as loop
+from orchestra.orchestrator import erasure as loop
 from orchestra.orchestrator.orders import read_orders
 from orchestra.protocol.history import Summary
 from orchestra.protocol.messages import Usage
 from orchestra.protocol.summaries import SummaryReport
-from orchestra.store.erasures import Erasure
 from orchestra.store.spending import Spending
 from orchestra.store.summaries import HistorySummary
 from orchestra.store.work import HistoryEntry, Turn
+from support.erasure import carry_out
 from support.stage import ADA, BOB, CHANNEL, HOST
 
 DAY = 24 * 3600
@@ -55,13 +57,6 @@ def order(stage):
 def seen(stage, turn, by=ADA):
     attempts = stage.read(inspect, Drafts(), turn.id, by=by).attempts
     return [[(step.text, step.is_new) for step in each.steps if step.kind == "summary"] for each in attempts]
-
-
-def erase(stage):
-    for erasure in stage.rows(Erasure):
-        if erasure.host is None:
-            asyncio.run(loop.erase_in_database(stage.actions, erasure))
-        stage.do(erasing.finish, erasure)
 
 
 def test_a_new_generation_gets_the_summary_and_only_the_history_after_it(stage):
@@ -148,8 +143,8 @@ def test_a_redaction_erases_every_summary_since_the_message_and_the_one_before_i
     and_then(stage)
     summarise(stage, "Ada gave twelve, thirty-four and fifty-six.")
     late = report_of(stage, "Twelve, thirty-four, fifty-six.")
-    stage.do(removing.redact, ADA, CHANNEL, message.id)
-    erase(stage)
+    stage.do(redact_message, ADA, CHANNEL, message.id)
+    carry_out(stage)
     assert not stage.do(summaries.report_summary, HOST, late).go_on
     assert [row.text for row in stage.rows(HistorySummary)] == [before.text, ""]
     assert order(stage).summary == before
@@ -163,15 +158,15 @@ def test_a_summary_expires_with_the_oldest_turn_that_it_draws_on(stage):
     summarise(stage, "The first remark, and more.", first=stage.rows(HistoryEntry)[2].id)
     stage.finish()
     assert asyncio.run(loop.expire_next(stage.actions, 30))
-    erase(stage)
+    carry_out(stage)
     assert (stage.rows(HistorySummary), len(stage.rows(HistoryEntry))) == ([], 2)
 
 
 def test_summaries_go_with_their_channel(stage):
     opened(stage)
     summarise(stage, "So far.")
-    stage.do(removing.delete_channel, ADA, CHANNEL)
-    erase(stage)
+    stage.do(delete_channel, ADA, CHANNEL)
+    carry_out(stage)
     assert stage.rows(HistorySummary) == []
     # Its events are gone too, which the stage would take for lost boundaries.
     stage.check_promises = lambda: None

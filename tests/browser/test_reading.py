@@ -153,8 +153,8 @@ def test_days_are_the_readers_own_and_a_redaction_shows_at_once(site, join):
     expect(eve.front.locator(".day")).to_contain_text(f"{local.day} {local:%B %Y}")
 
     expect(eve.front.get_by_role("button", name="Redact")).to_have_count(0)
-    flo.page.on("dialog", lambda dialog: dialog.accept())
     flo.press("Redact")
+    flo.page.get_by_role("dialog").get_by_role("button", name="Redact").click()
     expect(eve.front.locator(".message")).to_contain_text("Redacted by @flo.")
     assert "my password" not in eve.page.content()
 

@@ -212,3 +212,17 @@ async def test_a_process_that_only_has_the_remembered_number_is_left_alone():
             assert stranger.poll() == -9
         finally:
             stranger.kill()
+
+
+async def test_an_erasure_overwrites_a_text_in_journals_and_keeps_it_out_of_what_a_job_prints_later(seat, jobs, server):
+    bench = (await seat()).bench
+    ended = await jobs.start("echo the plum-tree-ladder stays")
+    await jobs.end(ended)
+    command = "echo plum-tree-ladder first; until [ -e go ]; do sleep 0.05; done; echo plum-tree-ladder again"
+    running = await jobs.start(command)
+    await jobs.printed(running, "first")
+    await server.retire()
+    await server.peer.call(FORGET, Forget(channel="dev", keeps_jobs=True, texts=["plum-tree-ladder"]))
+    (bench.data / "workspaces/dev/go").touch()
+    assert (await jobs.end(running)).stdout.text == f"{'*' * 16} first\n[redacted] again\n"
+    assert [path for path in (bench.data / "jobs").rglob("*") if path.is_file() and b"plum" in path.read_bytes()] == []

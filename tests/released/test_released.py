@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from orchestra.actions import deciding, hosts, removing
+from orchestra.actions import deciding, hosts
 from orchestra.actions.agent_secrets import credentials_of
+from orchestra.actions.erasure.redacting import redact_message
 from orchestra.backups.restoring import restore
 from orchestra.feed.inbox import items_after
 from orchestra.feed.promises import breaches
@@ -104,7 +105,7 @@ def carry_on(settings):
         assert "Built." in stage.history("sam")
         assert {turn.split()[1] for turn in stage.turns} == {"completed"}
         # SQLite takes a message out only if it is given the terms that the release indexed.
-        stage.do(removing.redact, ADA, CHANNEL, hit.id)
+        stage.do(redact_message, ADA, CHANNEL, hit.id)
         for q in ("grosse", "userbyid", "预算", "forecast"):
             assert read(search, BOB, Search(q=q)).items == []
         stage.check_promises()
@@ -117,6 +118,10 @@ def test_a_later_database_opens_whole_and_its_work_goes_on(settings, revision):
     stored = rows_of(settings)
     assert [name for name, rows in stored.items() if not rows] == []
     engines.open_data(settings.data, settings.database_url and settings.database_url.get_secret_value()).dispose()
+    # A redaction that was half done goes on under another name.
+    for erasure in stored["erasures"]:
+        erasure["kind"] = erasure["kind"].replace("message", "text")
+        del erasure["message_id"]
     assert lost_rows(stored, rows_of(settings)) == {}
     carry_on(settings)
 

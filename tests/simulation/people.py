@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from orchestra.actions import channels, closing, deciding, job_reports, messages, retrying, stopping
+from orchestra.actions.erasure.redacting import redact_message
 from orchestra.core.errors import Refusal
 from orchestra.schemas.specs import ChannelSpec
 from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
@@ -25,8 +26,9 @@ DEEDS = {
     "change_readers": 0.8,
     "change_budget": 1.2,
     "close": 0.3,
+    "redact": 2,
 }
-_ENDING_WORK = ("stop_channel", "stop_agent", "stop_turn", "change_roster", "change_mode", "close")
+_ENDING_WORK = ("stop_channel", "stop_agent", "stop_turn", "change_roster", "change_mode", "close", "redact")
 
 
 class People:
@@ -137,6 +139,11 @@ class People:
 
     async def close(self, channel):
         await self._try(closing.close_channel, OWNER, channel.name, "completed", "")
+
+    async def redact(self, channel):
+        said = [it for it in self._record.messages.values() if (it.channel, it.author_kind) == (channel.name, "human")]
+        if said:
+            await self._try(redact_message, OWNER, channel.name, self._chance.choice(said[-3:]).id)
 
     async def _post(self, channel, author, agents, **fields):
         """As the page does, it sends the same message under the same id until it has an answer."""

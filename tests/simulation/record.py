@@ -122,6 +122,8 @@ class Record:
         # What happened on hosts: attempts by turn and number, jobs by key, and who each generation's id is.
         self.attempts, self.runs, self.generations = {}, {}, {}
         self.retired = set()
+        # The words of redacted messages.
+        self.redacted = set()
 
     def word(self, kind, channel, *, is_backstage=False):
         self.words.append(Word(f"{kind}_{len(self.words)}z", channel, is_backstage))
@@ -150,6 +152,11 @@ class Record:
         match event.kind:
             case "message.posted":
                 self.messages[event.message.id] = event.message
+            case "message.redacted":
+                message = self.messages[event.message_id]
+                self.redacted.update(words_in(message.text))
+                self.messages[message.id] = message.model_copy(update={"text": "", "redacted_by": event.by})
+                channel.steering -= {(agent, message.id) for agent, _ in channel.steering}
             case "agent.woken":
                 self._wake(event, turn, by_a_human=commit.action == "retry_turn")
             case "agent.input_waiting" if event.input == "human":

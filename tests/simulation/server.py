@@ -9,6 +9,7 @@ from websockets.exceptions import ConnectionClosed
 from orchestra.actions import hosts
 from orchestra.actions.act import Actions
 from orchestra.core.errors import Unavailable
+from orchestra.orchestrator.erasure import keep_erasing
 from orchestra.orchestrator.long_limits import LongLimits
 from orchestra.orchestrator.node import Node
 from orchestra.orchestrator.postgres_node import PostgresNode
@@ -92,6 +93,7 @@ class Server:
         async with asyncio.TaskGroup() as loops:
             loops.create_task(self._node.run(lambda: LongLimits(self.actions, _CODING_TURN_S).run()))
             loops.create_task(Watcher(self.actions, self._switchboard).run())
+            loops.create_task(keep_erasing(self.actions, self._switchboard, None))
             await self._node.ready()
             self.is_listening = True
 

@@ -21,7 +21,7 @@ from orchestra.host import link, orders, program
 from orchestra.host.exception_groups import first_cause
 from orchestra.host.jobs import orders as job_orders
 from orchestra.host.runners.interface import RunnerLost
-from orchestra.orchestrator import postgres_node
+from orchestra.orchestrator import erasure, postgres_node
 from orchestra.schemas.specs import AgentSpec, HumanSpec
 from orchestra.settings import Settings
 from orchestra.store import nodes
@@ -120,6 +120,7 @@ def _seams(loop, seed):
         (nodes, "name_sessions", lambda engine, node: None),
         (nodes, "notify_everyone", cluster.notify_everyone),
         (hosts, "present_nodes", cluster.present_nodes),
+        (erasure, "empty_log", lambda database: None),
         (link, "connect", host.connect),
         (program, "Sandbox", host.Sandbox),
         (program, "found_presets", tuple),

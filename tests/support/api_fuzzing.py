@@ -25,7 +25,7 @@ from schemathesis.core.failures import FailureGroup
 from starlette.testclient import TestClient
 
 from orchestra.actions import accounts, incoming
-from orchestra.api import removing
+from orchestra.api import erasure
 from orchestra.api.routes import PREFIX
 from orchestra.app import build_app
 from orchestra.schemas.automation import IncomingSpec
@@ -155,7 +155,7 @@ def main(folder, examples, seed):
     gc.set_threshold(20_000)
     with ExitStack() as stack:
         # No loop works off the erasure that a redaction would wait for.
-        stack.enter_context(patch.object(removing, "_WAIT_S", 0))
+        stack.enter_context(patch.object(erasure, "_WAIT_S", 0))
         portal, postgres = stack.enter_context(start_blocking_portal()), stack.enter_context(running_postgres())
         targets = []
         for name, url in (("sqlite", None), ("postgresql", postgres.new_database())):

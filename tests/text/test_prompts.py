@@ -3,6 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orchestra.core.copies import Passage
 from orchestra.text import frames, prompts
 from orchestra.text.prompts import Backlog, Heard
 
@@ -26,13 +27,17 @@ def test_an_envelope_draws_again_when_its_nonce_is_in_the_content(monkeypatch):
 
 
 def test_a_long_report_is_shortened_before_it_is_framed_and_a_short_one_is_not():
-    heard, dropped = prompts.fit([Heard("report", "b", "x" * 90_000), Heard("report", "c", "y" * 600)], 1000)
-    prompt = prompts.first_attempt(heard, dropped, Backlog(), [])
+    heard, dropped = prompts.fit(
+        [Heard("report", "b", Passage("x" * 90_000)), Heard("report", "c", Passage("y" * 600))], 1000
+    )
+    prompt = prompts.first_attempt(heard, dropped, Backlog(), []).text
     assert len(prompt) < 3300
     assert (prompt.count("</automated-"), prompt.count("characters left out"), "y" * 600 in prompt) == (2, 1, True)
 
 
 def test_an_overlong_batch_loses_whole_inputs_from_the_middle_and_says_how_many():
-    heard, dropped = prompts.fit([Heard("report", "b", f"#{number} " + "x" * 200) for number in range(50)], 400)
-    prompt = prompts.first_attempt(heard, dropped, Backlog(), [])
+    heard, dropped = prompts.fit(
+        [Heard("report", "b", Passage(f"#{number} " + "x" * 200)) for number in range(50)], 400
+    )
+    prompt = prompts.first_attempt(heard, dropped, Backlog(), []).text
     assert re.findall(r"#\d+|\d+ more", prompt) == ["#0", "#1", "46 more", "#48", "#49"]

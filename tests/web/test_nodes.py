@@ -130,7 +130,6 @@ def test_a_redaction_reaches_the_database_and_a_host_on_either_node(cluster, nam
         message = far.admin.say(name, "Something to regret.")
         host.turn(name).reply("Noted.")
         redacted = threads.submit(far.admin.post, f"/channels/{name}/messages/{message['id']}/redact")
-        host.answer("rpc.discover", methods=[{"name": "channel.forget"}])
         host.answer("channel.forget")
         redacted.result(PATIENCE_S)
         eventually(lambda: not cluster.rows(Erasure))

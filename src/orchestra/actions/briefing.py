@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from orchestra.actions.cards import unheard_decisions
 from orchestra.actions.room import Room
 from orchestra.actions.telling import Telling
-from orchestra.core.sizes import estimate_tokens, shorten
+from orchestra.core.copies import Passage, answer_source, input_source
+from orchestra.core.sizes import estimate_tokens
 from orchestra.core.turns import State
+from orchestra.feed.erasure.wakes import is_erased, messages_of
 from orchestra.feed.messages import newest_first
-from orchestra.protocol.history import Prompt
 from orchestra.protocol.runners import DEFAULT_CONTEXT_TOKENS
 from orchestra.store.directory import Agent
 from orchestra.store.work import Input, Message, ToolUse, Turn
@@ -19,7 +20,7 @@ _PAGE = 200
 _LEAST_TOKENS = 200
 
 
-def brief(room: Room, turn: Turn, agent: Agent, preamble: str, telling: Telling) -> str:
+def brief(room: Room, turn: Turn, agent: Agent, preamble: str, telling: Telling) -> Passage:
     if turn.prompt_id:
         uses = room.db.find(ToolUse, turn_id=turn.id)
         return prompts.replay(
@@ -34,35 +35,34 @@ def brief(room: Room, turn: Turn, agent: Agent, preamble: str, telling: Telling)
     later = tuple(other.id for other in others if other.agent == turn.agent)
     all_inputs = room.db.find(Input, turn_id=(turn.id, *later))
     inputs = [each for each in all_inputs if each.turn_id == turn.id]
-    messages = _messages_of(room, inputs)
+    messages = messages_of(room.db, inputs)
 
     # The other half of the window is for history, tool results and the reply.
     tokens = max((window_of(agent) - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
-    heard, dropped = prompts.fit([_heard(each, messages, telling) for each in inputs], tokens)
+    heard, dropped = prompts.fit(_heard(inputs, messages, telling), tokens)
     backlog = Backlog()
     seat = room.seat(turn.agent)
     if turn.role != "crew":
         missed = _missed(room, turn.agent, seat.heard_seq, {each.message_id for each in all_inputs})
         woken_at = max((message.seq for message in messages.values()), default=room.seq)
-        backlog = _backlog(missed, telling, woken_at, tokens - sum(prompts.cost(each.text) for each in heard))
+        backlog = _backlog(missed, telling, woken_at, tokens - sum(prompts.cost(each.body) for each in heard))
         room.db.update(seat, heard_seq=room.seq)
     working = [other.agent for other in others if other.askers[-1:] == [turn.agent] and _is_coming(other)]
     return prompts.first_attempt(heard, dropped, backlog, list(dict.fromkeys(working + _deeper(others, turn))))
 
 
-def midway_prompt(room: Room, turn: Turn, inputs: list[Input]) -> Prompt:
-    messages = _messages_of(room, inputs)
+def midway_prompt(room: Room, turn: Turn, inputs: list[Input]) -> Passage:
+    messages = messages_of(room.db, inputs)
     tokens = max(window_of(room.agents[turn.agent]) // 4, _LEAST_TOKENS)
-    heard = [_heard(each, messages, Telling(room, turn)) for each in inputs]
-    return Prompt(text=prompts.midway(*prompts.fit(heard, tokens)))
+    return prompts.midway(*prompts.fit(_heard(inputs, messages, Telling(room, turn)), tokens))
 
 
-def _told_midway(room: Room, turn: Turn, agent: Agent) -> list[str]:
+def _told_midway(room: Room, turn: Turn, agent: Agent) -> list[Passage | str]:
     """A model has these in its history. A coding agent may have died before its session had them."""
     told = [each for each in room.db.find(Input, turn_id=turn.id) if each.handover]
     if not told or agent.runner["kind"] != "acp":
         return []
-    return [prompts.MAY_BE_A_REPEAT, midway_prompt(room, turn, told).text]
+    return [prompts.MAY_BE_A_REPEAT, midway_prompt(room, turn, told)]
 
 
 def window_of(agent: Agent) -> int:
@@ -79,17 +79,26 @@ def _deeper(others: list[Turn], turn: Turn) -> list[str]:
     return [path[path.index(turn.agent) + 1] for path in paths]
 
 
-def _messages_of(room: Room, inputs: list[Input]) -> dict[int, Message]:
-    """A held turn can gather more than one statement may name."""
-    ids = tuple(each.message_id for each in inputs if each.message_id)
-    pages = (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE))
-    return {message.id: message for page in pages for message in room.db.find(Message, id=page)}
+def _heard(inputs: list[Input], messages: dict[int, Message], telling: Telling) -> list[Heard]:
+    return [
+        Heard(
+            row.kind,
+            row.sender,
+            telling.body(messages[row.message_id]) if row.message_id else _own_text(row),
+            row.about,
+            row.stopped,
+            is_chatter=row.kind == "webhook" or (row.kind == "job" and row.job_id is None),
+        )
+        for row in inputs
+        if not is_erased(row, messages)
+    ]
 
 
-def _heard(row: Input, messages: dict[int, Message], telling: Telling) -> Heard:
-    text = telling.text(messages[row.message_id]) if row.message_id else row.text
-    is_chatter = row.kind == "webhook" or (row.kind == "job" and row.job_id is None)
-    return Heard(row.kind, row.sender, text, row.about, row.stopped, is_chatter)
+def _own_text(row: Input) -> Passage:
+    """A notice is in Orchestra's words, which may repeat a message. All other text is marked as someone else's."""
+    if row.kind == "notice":
+        return Passage(row.text)
+    return Passage(row.text).copy_of(answer_source(row.card_id) if row.card_id else input_source(row.id))
 
 
 def _missed(room: Room, agent: str, heard_seq: int, inputs: set[int | None]) -> Iterator[Message]:
@@ -105,7 +114,8 @@ def _missed(room: Room, agent: str, heard_seq: int, inputs: set[int | None]) -> 
 
 def _is_news_to(agent: str, message: Message) -> bool:
     is_a_note = message.author_kind == "system" and not message.source
-    return not (is_a_note or message.author == agent or agent in message.routing.get("steered", ()))
+    has_it = message.author == agent or agent in message.routing.get("steered", ())
+    return not (is_a_note or has_it or message.redacted_by)
 
 
 def _backlog(missed: Iterator[Message], telling: Telling, woken_at: int, tokens: int) -> Backlog:
@@ -113,12 +123,12 @@ def _backlog(missed: Iterator[Message], telling: Telling, woken_at: int, tokens:
     after: list[Said] = []
     is_cut = False
     for message in missed:
-        text = telling.text(message)
-        if is_cut := tokens < min(prompts.cost(text), _LEAST_TOKENS):
+        body = telling.body(message)
+        if is_cut := tokens < min(prompts.cost(body), _LEAST_TOKENS):
             break
         # Half of what is left, so that one long message cannot crowd out all that came before it.
-        text = shorten(text, max(tokens // 2, _LEAST_TOKENS - prompts.FRAME_TOKENS))
-        tokens -= prompts.cost(text)
-        said = Said(message.source or message.author, message.author_kind, text)
+        body = body.shortened(max(tokens // 2, _LEAST_TOKENS - prompts.FRAME_TOKENS))
+        tokens -= prompts.cost(body)
+        said = Said(message.source or message.author, message.author_kind, body)
         (after if message.seq > woken_at else before).append(said)
     return Backlog(before[::-1], after[::-1], is_cut)

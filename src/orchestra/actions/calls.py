@@ -9,6 +9,7 @@ from orchestra.actions.riding import riders_for
 from orchestra.actions.room import Room
 from orchestra.core import limits
 from orchestra.core.approvals import Action, is_masked
+from orchestra.core.copies import Passage
 from orchestra.core.sizes import one_line
 from orchestra.core.words import lane_of, tool_lane_of
 from orchestra.protocol.history import ToolResult
@@ -47,8 +48,8 @@ def report_call(act: Act, host: str, report: CallReport) -> CallAnswer:
                 return CallAnswer(go_on=True, card=card)
             case tools.WaitForJob(job, seconds):
                 return CallAnswer(go_on=True, job=job, wait_s=seconds)
-            case tools.Result(text, is_error, then):
-                use = _finish(room, turn, use, text, is_error)
+            case tools.Result(result, is_error, then):
+                use = _finish(room, turn, use, result, is_error)
                 if then is None:
                     return _answer(room, turn, use)
                 then()
@@ -104,7 +105,7 @@ def report_ask(act: Act, host: str, report: AskReport) -> AskAnswer:
             return AskAnswer(go_on=True, card=card.id)
         if card.state == "accepted":
             return AskAnswer(go_on=True, accepted=True, text=card.answer)
-        text = decision_text(card.kind, card.state, card.basis, card.decided_by, card.answer)
+        text = decision_text(card).text
         return AskAnswer(go_on=True, text=text, has_comment=card.basis == "human" and bool(card.answer))
 
 
@@ -165,11 +166,12 @@ def _start(room: Room, turn: Turn, use: ToolUse) -> ToolUse:
     return room.db.update(use, started_at=room.now)
 
 
-def _finish(room: Room, turn: Turn, use: ToolUse, text: str, is_error: bool) -> ToolUse:
-    text = text.replace("\0", "\ufffd")[: limits.RESULT_CHARS]
-    use = room.db.update(use, result=text, is_error=is_error, ended_at=room.now)
+def _finish(room: Room, turn: Turn, use: ToolUse, result: Passage | str, is_error: bool) -> ToolUse:
+    kept = Passage.joined([result]).part(0, limits.RESULT_CHARS)
+    text = kept.text.replace("\0", "\ufffd")
+    use = room.db.update(use, result=text, copies=kept.column, is_error=is_error, ended_at=room.now)
     if use.in_history:
-        remember(room, turn, _result_of(use))
+        remember(room, turn, _result_of(use), use.copies)
     _emit(room, turn, use, "agent.tool_called", is_error=is_error)
     return use
 

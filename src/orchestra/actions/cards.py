@@ -4,6 +4,7 @@ from orchestra.actions.attention import alert, waited_for
 from orchestra.actions.room import Room
 from orchestra.actions.waking import News, tell
 from orchestra.core.approvals import Action, Policy, Ruling, denial, rule_on
+from orchestra.core.copies import Passage
 from orchestra.core.sizes import one_line
 from orchestra.core.words import CardState, Lane, tool_lane_of
 from orchestra.feed import bell
@@ -48,11 +49,11 @@ def seek_answer(room: Room, turn: Turn, call_id: str, question: str, options: li
     return card
 
 
-def unheard_answer(room: Room, turn: Turn, question: str) -> str | None:
+def unheard_answer(room: Room, turn: Turn, question: str) -> Passage | None:
     """A replay may put its question in other words, when the first has just been answered."""
     for card in room.db.find(Card, turn_id=turn.id, kind="question", state="accepted", spent=False):
         if card.attempt < turn.attempt and card.text != question:
-            return _recalled(_handed_over(room, card))
+            return recalled(_handed_over(room, card))
     return None
 
 
@@ -69,22 +70,19 @@ def withdraw_cards(room: Room, turn: Turn, **which: object) -> None:
     for card in room.db.find(Card, turn_id=turn.id, spent=False, **which):
         if card.state == "pending":
             end_card(room, card, "withdrawn")
-        elif card.kind == "question" and card.state == "accepted":
+        elif card.kind == "question" and card.state == "accepted" and not card.redacted_by:
             text = f"{card.answer}\n\n(This answers your earlier question: {one_line(card.text)})"
-            tell(room, turn.agent, "human", News(room.db.update(card, spent=True).decided_by or "", text=text))
+            room.db.update(card, spent=True)
+            tell(room, turn.agent, "human", News(card.decided_by or "", text=text, card_id=card.id))
 
 
-def unheard_decisions(room: Room, turn: Turn) -> list[str]:
+def unheard_decisions(room: Room, turn: Turn) -> list[Passage]:
     """For a replay's prompt. An approval stays unspent, since it is to serve the call when that is made again."""
     cards = [card for card in room.db.find(Card, turn_id=turn.id, spent=False) if card.state != "withdrawn"]
     for card in cards:
         if card.kind == "question":
             _handed_over(room, card)
-    return [_recalled(card) for card in cards]
-
-
-def _recalled(card: Card) -> str:
-    return recalled(card.kind, card.text, card.state, card.basis, card.decided_by, card.answer)
+    return [recalled(card) for card in cards]
 
 
 def _card_for(room: Room, turn: Turn, call_id: str, **asked: object) -> Card | None:

@@ -1,12 +1,14 @@
 """Adds to an agent's history."""
 
 from orchestra.actions.room import Room
+from orchestra.core.copies import StoredCopies
 from orchestra.core.sizes import estimate_tokens
 from orchestra.protocol.history import Content, ToolResult
 from orchestra.store.work import HistoryEntry, ToolUse, Turn
 
 
-def remember(room: Room, turn: Turn, content: Content) -> HistoryEntry:
+def remember(room: Room, turn: Turn, content: Content, copies: StoredCopies = None) -> HistoryEntry:
+    """`copies` says which parts of its text are copies of messages."""
     stored = {"kind": content.kind} | content.model_dump(mode="json", exclude_defaults=True)
     return room.db.insert(
         HistoryEntry,
@@ -14,6 +16,7 @@ def remember(room: Room, turn: Turn, content: Content) -> HistoryEntry:
         agent=turn.agent,
         turn_id=turn.id,
         content=stored,
+        copies=copies,
         tokens=estimate_tokens(content.model_dump_json(exclude_defaults=True)),
     )
 

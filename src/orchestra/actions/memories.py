@@ -8,14 +8,14 @@ from orchestra.feed.directory import agent_named
 from orchestra.store.notes import Memory
 
 
-def save(act: Act, owner: str, agent: str, text: str) -> Memory:
+def save(act: Act, owner: str, agent: str, text: str, channel_id: int | None = None) -> Memory:
     """Saving the same note again, as a replay may, adds nothing."""
-    kept = act.db.find(Memory, owner=owner, agent=agent)
+    kept, here = act.db.find(Memory, owner=owner, agent=agent), [channel_id] if channel_id else []
     if same := next((memory for memory in kept if memory.text == text), None):
-        return same
+        return act.db.update(same, saved_in=sorted({*same.saved_in, *here}))
     if len(kept) >= limits.MEMORIES:
         raise Conflict(f"an agent keeps at most {limits.MEMORIES:,} notes for one owner; delete some first")
-    return act.db.insert(Memory, owner=owner, agent=agent, text=text, created_at=act.now)
+    return act.db.insert(Memory, owner=owner, agent=agent, text=text, saved_in=here, created_at=act.now)
 
 
 def add_memory(act: Act, caller: Caller, agent: str, text: str) -> Memory:

@@ -6,6 +6,7 @@ from orchestra.actions.briefing import midway_prompt
 from orchestra.actions.history import remember
 from orchestra.actions.reports import reported_turn
 from orchestra.feed.directory import is_coding_agent
+from orchestra.protocol.history import Prompt
 from orchestra.protocol.messages import Ack
 from orchestra.protocol.work import NewsAnswer, NewsReport, NewsReturned
 from orchestra.store.work import Input
@@ -25,7 +26,7 @@ def take_news(act: Act, host: str, report: NewsReport) -> NewsAnswer:
         prompt = midway_prompt(room, turn, taken)
         # A coding agent's calls are not in its history either, so a replay tells it again.
         if not reported.is_repeat and not is_coding_agent(room.db, turn.agent):
-            remember(room, turn, prompt)
+            remember(room, turn, Prompt(text=prompt.text), prompt.column)
         return NewsAnswer(go_on=True, text=prompt.text)
 
 

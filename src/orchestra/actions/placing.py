@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from orchestra.actions.room import Room
 from orchestra.core.errors import Invalid
 from orchestra.core.workspaces import Worker, roster_fault, uses_workspace
-from orchestra.feed.erasures import awaits_erasure
+from orchestra.feed.erasure.pending import awaits_erasure
 from orchestra.store.directory import Agent, Host
 from orchestra.store.projects import Project, Workspace
 from orchestra.store.rows import Reader

@@ -14,6 +14,7 @@ from orchestra.core.routing import Wake
 from orchestra.core.turns import State
 from orchestra.core.words import lane_of
 from orchestra.feed.access import admit
+from orchestra.feed.erasure.wakes import is_erased, messages_of
 from orchestra.store.work import Dispatch, Input, Turn
 
 
@@ -26,7 +27,8 @@ def retry_turn(act: Act, caller: Caller, channel: str, turn_id: int) -> int:
         if failed.retried_as:
             return failed.retried_as
         _check(room, caller, failed)
-        inputs = [each for each in room.db.find(Input, turn_id=failed.id) if not each.stopped]
+        messages = messages_of(room.db, inputs := room.db.find(Input, turn_id=failed.id))
+        inputs = [each for each in inputs if not (each.stopped or is_erased(each, messages))]
         # Notices that only rode along are out of date.
         if not (inputs := [each for each in inputs if each.kind != "notice" or each.cause_turn_id]):
             raise Conflict("nothing is left of what that turn was asked")

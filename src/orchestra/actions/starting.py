@@ -10,9 +10,10 @@ from orchestra.actions.riding import take_riders
 from orchestra.actions.room import Room
 from orchestra.actions.spending import hold, reconsider, spent_budget
 from orchestra.actions.telling import Telling
+from orchestra.core.copies import Passage
 from orchestra.core.errors import Refusal
 from orchestra.core.turns import IN_FLIGHT, State, Trigger
-from orchestra.feed.erasures import awaits_erasure
+from orchestra.feed.erasure.pending import awaits_erasure
 from orchestra.feed.preambles import facts_for
 from orchestra.feed.projects import project_orders, projects_of
 from orchestra.feed.restores import restore_mark
@@ -79,25 +80,25 @@ def _start(room: Room, turn: Turn, agent: Agent, generation: Generation) -> None
     )
     # An agent that has become a coding agent since the hold lacks the turn's history, so it gets a replay.
     if turn.held_attempt == turn.attempt - 1 and agent.runner["kind"] != "acp":
-        turn, prompt = _resume(room, turn, generation)
+        turn, told = _resume(room, turn, generation)
+        prompt = Prompt(text=told.text, resumes=True)
     else:
         telling = Telling(room, turn)
-        text = brief(room, turn, agent, generation.preamble, telling)
-        prompt = Prompt(text=text, attachments=telling.attachments())
+        told = brief(room, turn, agent, generation.preamble, telling)
+        prompt = Prompt(text=told.text, attachments=telling.attachments())
     room.move(
         turn,
         Trigger.START,
         generation_id=generation.id,
         generation=generation.number,
-        prompt_id=remember(room, turn, prompt).id,
+        prompt_id=remember(room, turn, prompt, told.column).id,
         awaits_host=False,
         started_at=turn.started_at or room.now,
     )
     room.order(generation)
 
 
-def _resume(room: Room, turn: Turn, generation: Generation) -> tuple[Turn, Prompt]:
+def _resume(room: Room, turn: Turn, generation: Generation) -> tuple[Turn, Passage]:
     """Continues a turn that was held midway. The model gets the request that it was denied, and what came since."""
     turn, taken = take_riders(room, turn, f"{generation.id}/0", steering=True)
-    prompt = midway_prompt(room, turn, taken) if taken else Prompt(text="")
-    return turn, prompt.model_copy(update={"resumes": True})
+    return turn, midway_prompt(room, turn, taken) if taken else Passage("")

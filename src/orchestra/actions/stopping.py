@@ -21,7 +21,7 @@ def stop(act: Act, caller: Caller, channel: str, *, agent: str | None = None, tu
         work = unfinished_work(room)
         spared: list[Turn] = []
         if turn_id is not None:
-            work, spared = _caused_by(room, turn_id, work)
+            work, spared = caused_by(room, turn_id, work)
         elif agent is not None:
             # A Secretary's dispatches are all that its crew does.
             work = work if (agent := seated(room, agent)) == room.secretary else work.of([agent])
@@ -37,7 +37,7 @@ def stop(act: Act, caller: Caller, channel: str, *, agent: str | None = None, tu
         return stopped
 
 
-def _caused_by(room: Room, turn_id: int, work: Work) -> tuple[Work, list[Turn]]:
+def caused_by(room: Room, turn_id: int, work: Work) -> tuple[Work, list[Turn]]:
     """The turn and the unfinished work that it caused.
 
     A turn that has not started and is shared with other work only loses the inputs that came from the stopped work.

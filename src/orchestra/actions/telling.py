@@ -7,13 +7,13 @@ import sqlalchemy as sa
 
 from orchestra.actions.room import Room
 from orchestra.core.attachments import image_tokens
+from orchestra.core.copies import Passage, message_source
 from orchestra.core.sizes import shorten
-from orchestra.core.words import MASK
 from orchestra.core.workspaces import uses_workspace
 from orchestra.feed.attachments import chunk_of
 from orchestra.protocol.history import Attached
 from orchestra.store.attachments import Attachment
-from orchestra.store.rows import Reader, table_of
+from orchestra.store.rows import table_of
 from orchestra.store.work import HistoryEntry, Message, Turn
 from orchestra.text import frames
 
@@ -45,14 +45,11 @@ class Telling:
         self._room, self._turn = room, turn
         self._files: dict[int, Attached] = {}
 
-    def text(self, message: Message) -> str:
-        if message.redacted_by:
-            return MASK
-        if not (message.reply_to or message.attachments):
-            return message.text
+    def body(self, message: Message) -> Passage:
         original = self._room.db.first(Message, id=message.reply_to) if message.reply_to else None
         quote = [self._quote(original)] if original else []
-        return "\n\n".join(filter(None, [*quote, message.text, *self._told_files(message)]))
+        parts: list[Passage | str] = [*quote, *filter(None, [message.text]), *self._told_files(message)]
+        return Passage.joined(parts).copy_of(message_source(message.id))
 
     def attachments(self) -> list[Attached]:
         """Oldest first. Ask once the messages have been told: those told first are the last to be left out."""
@@ -60,20 +57,21 @@ class Telling:
             self._note_for_crew()
         return sorted(list(self._files.values())[:FILES_PER_PROMPT], key=lambda file: file.id)
 
-    def _quote(self, original: Message) -> str:
+    def _quote(self, original: Message) -> Passage:
         """It has a frame of its own, so that its words do not pass for the replier's."""
         if original.redacted_by:
-            return "[In reply to a message that has been redacted.]"
-        text = "\n\n".join(filter(None, [shorten(original.text, QUOTE_TOKENS), *self._told_files(original)]))
+            return Passage("[In reply to a message that has been redacted.]")
+        parts = filter(None, [shorten(original.text, QUOTE_TOKENS), *self._told_files(original)])
+        body, seq = Passage.joined(parts).copy_of(message_source(original.id)), str(original.seq)
         if original.author_kind == "system":
-            framed = frames.envelope(text, author=original.source or "Orchestra", about=f"seq {original.seq}")
+            framed = body.framed(frames.envelope, author=original.source or "Orchestra", about=f"seq {seq}")
         else:
-            framed = frames.message(
-                text, **{"from": f"{original.author} ({original.author_kind})"}, seq=str(original.seq)
-            )
-        return f"In reply to:\n{framed}"
+            framed = body.framed(frames.message, **{"from": f"{original.author} ({original.author_kind})"}, seq=seq)
+        return Passage.joined(["In reply to:", framed], "\n")
 
     def _told_files(self, message: Message) -> list[str]:
+        if not message.attachments:
+            return []
         agent, files = self._room.agents[self._turn.agent], self._note(message)
         if uses_workspace(agent.runner["kind"], agent.permissions, has_projects=bool(self._room.channel.projects)):
             return [_named(file) for file in files]
@@ -107,11 +105,6 @@ class Telling:
 def with_file_names(message: Message) -> str:
     """For a transcript."""
     return "\n\n".join(filter(None, [message.text, *(_named(_attached(each)) for each in message.attachments or ())]))
-
-
-def excerpt_of(db: Reader, file_id: int) -> str:
-    """The most of a file that a prompt may hold."""
-    return _as_text(chunk_of(db, file_id, 0)[:EXCERPT_BYTES]) or ""
 
 
 def _attached(summary: dict[str, Any]) -> Attached:

@@ -22,10 +22,12 @@ class News:
     cause_turn_id: int | None = None
     # The job whose result it is.
     job_id: int | None = None
+    # The question whose answer it is.
+    card_id: int | None = None
 
     @classmethod
     def of(cls, row: Input) -> "News":
-        return cls(row.sender, row.message_id, row.text, row.about, row.cause_turn_id, row.job_id)
+        return cls(row.sender, row.message_id, row.text, row.about, row.cause_turn_id, row.job_id, row.card_id)
 
 
 def open_chain(room: Room, opener: str) -> Chain:

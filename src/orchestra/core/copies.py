@@ -1,106 +1,118 @@
-"""Finds the copies of a redacted text in other text.
+"""Text that knows which of its parts are copies of which messages.
 
-Orchestra copies a message whole, with its middle left out, flattened to one line and cut short, or escaped as JSON.
-What a model has put in its own words is no copy, and cannot be found.
+A prompt or a transcript is put together from many people's messages. It is stored with the position of each copy, so
+redacting a message removes exactly its own copies, and never the same words in another message.
 """
 
-import json
-import re
-from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from orchestra.core.sizes import middle_to_cut
 from orchestra.core.words import MASK
 
-# A shorter text turns up by chance, so it counts only where it stands alone.
-DISTINCT_CHARS = 12
-
-# What follows the start of a copy that was cut short, and what comes before its end. The second is matched backwards.
-_AFTER_A_START = re.compile(r"…|(?:\n|\\n| )\[… |\n</automated-")
-_BEFORE_AN_END = re.compile(r"(?:\n|n\\| )\]… ")
-_HEADER = str.maketrans('"<>', "'[]")
-
-# Where a copy starts and ends.
+# The start and end of a part of a text.
 Span = tuple[int, int]
+# What a `copies` column holds.
+StoredCopies = list[list[Any]] | None
 
 
-class Copies:
-    """`spared` are longer texts that hold one of `texts` and are not redacted. Their own copies stay whole."""
+class Copy(NamedTuple):
+    """It is stored as a JSON list of these three."""
 
-    def __init__(self, texts: Iterable[str], spared: Collection[str] = ()) -> None:
-        trimmed = [text.strip() for text in texts if text.strip()]
-        spellings = {spelling for text in trimmed if len(text) >= DISTINCT_CHARS for spelling in _spellings(text)}
-        self._spellings = [each for each in spellings if len(each) >= DISTINCT_CHARS]
-        self._short = [text for text in trimmed if len(" ".join(text.split())) < DISTINCT_CHARS]
-        self._spared = Copies(spared) if spared else None
-
-    def masked(self, text: str, *, alone: bool = True) -> str:
-        """Without `alone`, a short text is never taken for a copy."""
-        found = _joined(self._spans(text, alone=alone))
-        spared = _joined(self._spared._spans(text, alone=True)) if found and self._spared else []
-        kept, done = [], 0
-        for start, end in found:
-            if not any(first <= start and end <= last and (first, last) != (start, end) for first, last in spared):
-                kept += [text[done:start], MASK]
-                done = end
-        return "".join([*kept, text[done:]])
-
-    def _spans(self, text: str, *, alone: bool) -> Iterator[Span]:
-        for spelling in self._spellings:
-            yield from _starts(text, spelling, _AFTER_A_START)
-            if spelling[-DISTINCT_CHARS:] in text:
-                ends = _starts(text[::-1], spelling[::-1], _BEFORE_AN_END)
-                yield from ((len(text) - end, len(text) - start) for start, end in ends)
-        for short in self._short if alone else ():
-            if text.strip() == short:
-                yield 0, len(text)
-            yield from (match.span() for match in _standing_alone(short).finditer(text))
+    source: str
+    start: int
+    end: int
 
 
-def _joined(spans: Iterable[Span]) -> list[Span]:
-    """In order, and with those that overlap made one."""
-    joined: list[Span] = []
+def message_source(message_id: int) -> str:
+    return f"message:{message_id}"
+
+
+def answer_source(card_id: int) -> str:
+    return f"answer:{card_id}"
+
+
+def input_source(input_id: int) -> str:
+    return f"input:{input_id}"
+
+
+@dataclass(frozen=True)
+class Passage:
+    text: str
+    copies: tuple[Copy, ...] = ()
+
+    @classmethod
+    def stored(cls, text: str, copies: StoredCopies) -> "Passage":
+        return cls(text, tuple(Copy(*copy) for copy in copies or ()))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Passage | str"], separator: str = "\n\n") -> "Passage":
+        texts: list[str] = []
+        copies: list[Copy] = []
+        offset = 0
+        for part in parts:
+            passage = cls(part) if isinstance(part, str) else part
+            texts.append(passage.text)
+            copies += [Copy(source, start + offset, end + offset) for source, start, end in passage.copies]
+            offset += len(passage.text) + len(separator)
+        return cls(separator.join(texts), tuple(copies))
+
+    @property
+    def column(self) -> StoredCopies:
+        """The copies as a `copies` column holds them."""
+        return [list(copy) for copy in self.copies] or None
+
+    def copy_of(self, source: str) -> "Passage":
+        """Marks all of it as a copy. It keeps the copies inside it, such as a quote's."""
+        return Passage(self.text, (Copy(source, 0, len(self.text)), *self.copies))
+
+    def part(self, start: int, end: int) -> "Passage":
+        clipped = (Copy(it.source, max(it.start, start) - start, min(it.end, end) - start) for it in self.copies)
+        return Passage(self.text[start:end], tuple(copy for copy in clipped if copy.start < copy.end))
+
+    def shortened(self, tokens: int) -> "Passage":
+        if (cut := middle_to_cut(self.text, tokens)) is None:
+            return self
+        start, end, notice = cut
+        return Passage.joined([self.part(0, start), notice, self.part(end, len(self.text))], "")
+
+    def framed(self, frame: Callable[..., str], **header: str) -> "Passage":
+        """Wraps it with a function of `text.frames`, each of which puts one closing line after the text."""
+        whole = frame(self.text, **header)
+        end = whole.rindex("\n")
+        return Passage.joined([whole[: end - len(self.text)], self, whole[end:]], "")
+
+    def masked(self, spans: Iterable[Span]) -> "Passage":
+        """Puts `MASK` in place of each span, and moves the copies' positions to match."""
+        text, copies = self.text, self.copies
+        for start, end in reversed(merged(spans)):
+            text = text[:start] + MASK + text[end:]
+            shift = start + len(MASK) - end
+            copies = tuple(
+                Copy(
+                    copy.source,
+                    copy.start + shift if copy.start >= end else min(copy.start, start),
+                    max(copy.end, end) + shift if copy.end > start else copy.end,
+                )
+                for copy in copies
+            )
+        return Passage(text, copies)
+
+    def spans_of(self, source: str | None) -> list[Span]:
+        return [(copy.start, copy.end) for copy in self.copies if copy.source == source]
+
+    def is_copied(self, span: Span) -> bool:
+        """Whether any of the span is part of a message's copy."""
+        return any(copy.start < span[1] and span[0] < copy.end for copy in self.copies)
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """Sorts the spans, and makes those that overlap one."""
+    result: list[Span] = []
     for start, end in sorted(spans):
-        if joined and start < joined[-1][1]:
-            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        if result and start < result[-1][1]:
+            result[-1] = (result[-1][0], max(end, result[-1][1]))
         else:
-            joined.append((start, end))
-    return joined
-
-
-def _spellings(text: str) -> Iterator[str]:
-    for whole in {text, text.replace("\r\n", "\n")}:
-        escaped = (json.dumps(whole, ensure_ascii=only_ascii)[1:-1] for only_ascii in (False, True))
-        for spelling in (whole, *escaped):
-            flat = " ".join(spelling.split())
-            yield from (spelling, flat, flat.translate(_HEADER))
-
-
-def _standing_alone(text: str) -> re.Pattern[str]:
-    """As a paragraph of a frame, as a JSON value, or at the end of a frame's header."""
-    plain, escaped = re.escape(text), re.escape(json.dumps(text, ensure_ascii=False)[1:-1])
-    paragraph = rf"(?:(?<=>\n)|(?<=\n\n)) *{plain}(?=\s*\n</(?:message|automated)|\s*\n\n)"
-    return re.compile(rf'{paragraph}|(?:(?<=":")|(?<=": ")){escaped}(?="[,}}])|(?<=: ){plain}(?=">)')
-
-
-def _starts(text: str, whole: str, cut: re.Pattern[str]) -> Iterator[Span]:
-    """Each place that has all of `whole`, or its start and then a cut."""
-    at = 0
-    while (at := text.find(whole[:DISTINCT_CHARS], at)) >= 0:
-        end = at + _shared(text, at, whole)
-        # The cut's own first characters may happen to go on with the copy.
-        ends = (each for each in range(end, max(end - 3, at + DISTINCT_CHARS - 1), -1) if cut.match(text, each))
-        if (cut_at := end if end - at == len(whole) else next(ends, None)) is not None:
-            yield at, cut_at
-        # A whole copy may begin inside a false start.
-        if end - at < len(whole) and (inside := text.find(whole, at + 1, end + len(whole) - 1)) >= 0:
-            end = inside
-        at = end
-
-
-def _shared(text: str, at: int, whole: str) -> int:
-    """How many of the first characters of `whole` stand at this place."""
-    most = DISTINCT_CHARS
-    while most < len(whole) and text.startswith(whole[:most], at):
-        most *= 2
-    sizes = range(1, min(most, len(whole)) + 1)
-    return bisect_left(sizes, True, key=lambda size: not text.startswith(whole[:size], at))
+            result.append((start, end))
+    return result

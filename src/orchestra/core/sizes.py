@@ -10,12 +10,18 @@ def estimate_tokens(text: str) -> int:
 
 def shorten(text: str, tokens: int) -> str:
     """Fits text to about that many tokens by taking out its middle, and says how much went."""
-    size = estimate_tokens(text)
-    if size <= tokens:
+    if (cut := middle_to_cut(text, tokens)) is None:
         return text
+    start, end, notice = cut
+    return text[:start] + notice + text[end:]
+
+
+def middle_to_cut(text: str, tokens: int) -> tuple[int, int, str] | None:
+    """Gives the start and end of what `shorten` takes out, and what it puts there. None if the text fits."""
+    if (size := estimate_tokens(text)) <= tokens:
+        return None
     each_end = max(0, len(text) * tokens // size - 40) // 2
-    left_out = len(text) - 2 * each_end
-    return f"{text[:each_end]}\n[… {left_out:,} characters left out …]\n{text[len(text) - each_end :]}"
+    return each_end, len(text) - each_end, f"\n[… {len(text) - 2 * each_end:,} characters left out …]\n"
 
 
 def one_line(text: str, chars: int = 200) -> str:

@@ -33,7 +33,7 @@ from orchestra.text import prompts
 
 _HISTORY, _USES = table_of(HistoryEntry), table_of(ToolUse)
 _ARGUMENT_CHARS = 2_000
-_REPLAY = prompts.replay([], [], []).partition("\n")[0]
+_REPLAY = prompts.replay([], [], []).text.partition("\n")[0]
 # Results can be long, so none is loaded. They are told by how they begin, since PostgreSQL cannot look into JSON that
 # has a NUL anywhere, as a model's signed reasoning may.
 _IS_A_RESULT = sa.cast(_HISTORY.c.content, sa.Text).startswith('{"kind":"tool_result"', autoescape=True)

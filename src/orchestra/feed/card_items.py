@@ -117,7 +117,7 @@ def _view(item: CardItem, card: Card, channel: str) -> MessageView:
         reply_to=None if item.id == request_id else request_id,
         attachments=[],
         source=None,
-        redacted_by=None,
+        redacted_by=None if item.id == request_id else card.redacted_by,
         kind=kind,
         card=CardSummary(
             id=card.id,

@@ -83,7 +83,7 @@ def _agents(db: Reader) -> dict[str, Agent]:
 
 
 def _shared(card: Card, visit: Visit, agent: Agent) -> dict[str, Any]:
-    names = ("id", "seq", "agent", "turn_id", "decided_by", "created_at", "expires_at", "ended_at")
+    names = ("id", "seq", "agent", "turn_id", "decided_by", "redacted_by", "created_at", "expires_at", "ended_at")
     return {name: getattr(card, name) for name in names} | {
         "is_for_you": card.state == "pending" and is_for(visit, card, agent)
     }

@@ -155,22 +155,18 @@ def others(db: Reader, visit: Visit, events: Sequence[Event]) -> list[Entry]:
             ("agent.turn_complete", "turn_id"),
         )
     )
-    turns = ran(db, visit, stops.keys() | ends.keys())
+    erased = set(erased_in(events, "turn_ids"))
+    turns = ran(db, visit, stops.keys() | ends.keys() | erased)
     # A dispatch's card tells what its turn is doing, and may stay open after that has ended.
     dispatches = {*opened, *ids_in(events, "dispatch_id", "dispatch.ended")}
     dispatches |= {it.turn.dispatch_id for it in turns.values() if it.turn.dispatch_id}
-    # The card repeats the start of its instruction, and that copy is erased only a moment after the message.
-    stale: set[int] = set()
-    if redacted := ids_in(events, "message_id", "message.redacted"):
-        senders = tuple(it.turn_id for it in db.find(Message, id=redacted) if "recipients" in it.routing)
-        stale = {row.id for row in db.find(Dispatch, sent_in_turn=senders)}
-        dispatches |= stale
+    dispatches |= {*erased_in(events, "dispatch_ids")}
     rows = db.find(Dispatch, id=tuple(dispatches)) if dispatches else []
-    entries: list[Entry] = [
-        _dispatched(row, opened.get(row.id), with_gist=visit.reads_backstage and row.id not in stale) for row in rows
-    ]
+    entries: list[Entry] = [_dispatched(row, opened.get(row.id), with_gist=visit.reads_backstage) for row in rows]
     replied = _replied(db, visit, {turn: seq for turn, seq in ends.items() if _may_lack_a_reply(turns[turn])})
     silent = [turns[turn] for turn in ends if _may_lack_a_reply(turns[turn]) and turn not in replied]
+    # With no seq, an entry only replaces one that a page has already.
+    silent += [turns[turn] for turn in erased - ends.keys() if _may_lack_a_reply(turns[turn])]
     entries += [*_silent(db, silent, ends), *_continued(db, events)]
     for it in turns.values():
         turn, at = it.turn, it.turn.interrupted_at or it.turn.ended_at or it.turn.created_at
@@ -180,14 +176,19 @@ def others(db: Reader, visit: Visit, events: Sequence[Event]) -> list[Entry]:
             entries.append(CutShort(f"turn-{turn.id}", stops.get(turn.id), *place, turn.partial_text, "stopped", it))
         elif turn.state is State.FAILED:
             if turn.partial_text:
-                entries.append(CutShort(f"turn-{turn.id}", ends[turn.id], *place, turn.partial_text, "failed", it))
+                entries.append(CutShort(f"turn-{turn.id}", ends.get(turn.id), *place, turn.partial_text, "failed", it))
         elif it.tally.made and turn.id not in replied:
-            entries.append(Called(f"called-{turn.id}", ends[turn.id], tool_lane_of(turn.role), turn.agent, at, it))
+            entries.append(Called(f"called-{turn.id}", ends.get(turn.id), tool_lane_of(turn.role), turn.agent, at, it))
     return entries
 
 
 def ids_in(events: Iterable[Event], field: str, *kinds: str) -> tuple[int, ...]:
     return tuple(event.fields[field] for event in events if event.kind in kinds)
+
+
+def erased_in(events: Iterable[Event], field: str) -> tuple[int, ...]:
+    """The ids of the rows of one kind that these events say have lost text."""
+    return tuple(each for event in events if event.kind == "text.erased" for each in event.fields.get(field, ()))
 
 
 def _may_lack_a_reply(it: Ran) -> bool:
@@ -205,7 +206,7 @@ def _silent(db: Reader, turns: list[Ran], boundaries: dict[int, int]) -> list[Si
     return [
         Silent(
             f"silent-{turn.id}",
-            boundaries[turn.id],
+            boundaries.get(turn.id),
             lane_of(turn.role),
             turn.agent,
             turn.ended_at or turn.created_at,

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from orchestra.core.words import Lane, lane_of
 from orchestra.feed.access import Visit
 from orchestra.feed.cards import sees
-from orchestra.feed.entries import Entry, Said, asked, ids_in, others, said
+from orchestra.feed.entries import Entry, Said, asked, erased_in, ids_in, others, said
 from orchestra.feed.paging import rows_after
 from orchestra.store.cards import Card
 from orchestra.store.columns import Table
@@ -79,13 +79,16 @@ def first_message(db: Reader, visit: Visit, lane: Lane, start: int) -> int | Non
 def entries_after(db: Reader, visit: Visit, cursor: int, limit: int) -> tuple[list[Entry], int]:
     """What the next `limit` events began or changed in the lanes that the visitor reads, and the cursor after them."""
     events = rows_after(db, Event, "seq", cursor, limit, channel_id=visit.channel.id)[:limit]
-    ids = ids_in(events, "message_id", "message.posted", "message.redacted")
+    ids = ids_in(events, "message_id", "message.posted", "message.redacted") + erased_in(events, "message_ids")
     messages = db.find(Message, id=ids) if ids else []
+    if ids := erased_in(events, "turn_ids"):
+        messages += [each for each in db.find(Message, turn_id=ids) if each not in messages]
     for turn in db.find(Turn, id=ids) if (ids := ids_in(events, "turn_id", "agent.turn_retried")) else []:
         notes = db.select(Message, _LAST_NOTE, channel_id=turn.channel_id, lane=lane_of(turn.role), turn=turn.id)
         messages += [note for note in notes if note not in messages]
     ids = ids_in(events, "approval_id", "approval.opened", "approval.ended")
     ids += ids_in(events, "question_id", "question.opened", "question.ended")
+    ids += ids_in(events, "card_id", "answer.redacted") + erased_in(events, "card_ids")
     cards = db.find(Card, id=ids) if ids else []
     found = (*said(db, visit, messages, cursor), *others(db, visit, events), *asked(db, visit, cards, cursor))
     entries = [entry for entry in found if visit.reads(entry.lane)]

@@ -1,13 +1,21 @@
 """Deletes what a host has kept of a channel's conversation."""
 
 import asyncio
+import os
+import stat
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from orchestra.core import limits
+from orchestra.core.attachments import FOLDER, safe_name
+from orchestra.core.occurrences import Occurrences
 from orchestra.host import generation_folders
 from orchestra.host.context import LANES
+from orchestra.host.projects.places import Places
 from orchestra.host.projects.scratch import erase
 from orchestra.host.runners.acp import homes
+from orchestra.host.tools.confinement import folder_of, open_to_read
 from orchestra.protocol.forgetting import Forget
 from orchestra.protocol.messages import Empty, StartGeneration
 from orchestra.protocol.rpc import REFUSED, RpcError
@@ -20,6 +28,8 @@ async def forget(data: Path, lives: Mapping[asyncio.Task[None], StartGeneration]
     dying = [life for life, started in lives.items() if started.channel == order.channel]
     if dying and (await asyncio.wait(dying, timeout=DYING_S))[1]:
         raise RpcError(REFUSED, "an agent is still at work in this channel")
+    if order.texts or order.files:
+        await asyncio.to_thread(_clean_attachments, Places(data, order.channel).workspace, order)
     if left := await asyncio.to_thread(_delete, data, order):
         raise RpcError(REFUSED, f"could not delete {left[0]}")
     return Empty()
@@ -35,3 +45,35 @@ def _delete(data: Path, order: Forget) -> list[Path]:
     for path in filter(Path.exists, doomed):
         erase(path)
     return list(filter(Path.exists, doomed))
+
+
+def _clean_attachments(workspace: Path, order: Forget) -> None:
+    """Deletes the copies of redacted files, and takes the texts out of the other copies and their names."""
+    texts = Occurrences(order.texts)
+    in_names = Occurrences(safe_name(0, text).partition("-")[2] for text in order.texts)
+    # No link is followed, since agents write here.
+    with suppress(FileNotFoundError, NotADirectoryError), folder_of(workspace, [FOLDER]) as folder:
+        for entry in list(os.scandir(folder)):
+            number, _, name = entry.name.partition("-")
+            if not (number.isdecimal() and entry.is_file(follow_symlinks=False)):
+                continue
+            if int(number) in order.files:
+                os.unlink(entry.name, dir_fd=folder)
+                continue
+            if order.texts:
+                _overwrite(folder, entry.name, texts)
+            if (masked := in_names.masked(name)) != name:
+                os.replace(entry.name, safe_name(int(number), masked), src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def _overwrite(folder: int, name: str, texts: Occurrences) -> None:
+    """Keeps the file's time of change, which tells whether an agent has worked on it."""
+    before = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    with os.fdopen(open_to_read(folder, name), "rb") as file:
+        [cleaned] = texts.overwritten([old := file.read(limits.ATTACHMENT_BYTES)])
+        if cleaned != old:
+            os.fchmod(file.fileno(), before.st_mode | stat.S_IWUSR)
+    if cleaned != old:
+        with os.fdopen(os.open(name, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "wb", 0) as copy:
+            copy.write(cleaned)
+            os.utime(copy.fileno(), ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
+from orchestra.core.occurrences import Occurrences
 from orchestra.core.sizes import one_line
 from orchestra.host.exception_groups import first_cause
 from orchestra.host.forgetting import forget
@@ -82,7 +83,10 @@ class Generations:
         await self._endpoint.aclose()
 
     async def _forget(self, order: Forget) -> Empty:
-        await self.jobs.forget(order.channel)
+        if order.texts:
+            await self.jobs.erase(order.channel, Occurrences(order.texts))
+        if not order.keeps_jobs:
+            await self.jobs.forget(order.channel)
         return await forget(self._sandbox.data, self._lives, order)
 
     def _living_in(self, channel: str) -> list[asyncio.Task[Any]]:

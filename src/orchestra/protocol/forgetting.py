@@ -12,6 +12,9 @@ class Forget(Wire):
 
     channel: ChannelName
     whole: bool = Field(False, description="Its generations' folders go too")
+    keeps_jobs: bool = Field(False, description="Its ended jobs' journals stay")
+    texts: list[str] = Field([], description="To overwrite in its jobs' journals and its copies of attached files")
+    files: list[int] = Field([], description="The attachments whose copies in the workspace go")
 
 
 # From server to host.

@@ -36,6 +36,7 @@ class _CardView(View):
     turn_id: int
     is_for_you: bool = Field(description="It is pending, and the caller may decide or answer it")
     decided_by: str | None
+    redacted_by: str | None = Field(description="Who took the answer or the comment away")
     created_at: datetime
     expires_at: datetime
     ended_at: datetime | None

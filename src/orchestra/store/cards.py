@@ -42,6 +42,8 @@ class Card(Table, table=True):
     decided_by: str | None = None
     # A human's answer or comment, or the `deny` pattern.
     answer: str = ""
+    # Who took the answer or comment away.
+    redacted_by: str | None = None
     # The agent has had the decision, so it cannot serve again.
     spent: bool = False
     created_at: datetime

@@ -7,7 +7,7 @@ from sqlmodel import Field
 
 from orchestra.store.columns import Table, big, word
 
-ErasureKind = Literal["message", "channel", "old"]
+ErasureKind = Literal["text", "channel", "old"]
 
 
 class Erasure(Table, table=True):
@@ -24,8 +24,7 @@ class Erasure(Table, table=True):
     # Null for the database's part.
     host: str | None = Field(default=None, foreign_key="hosts.key")
     by: str
-    # A message's copies are no older than this, and old text is no newer.
+    # For retention: what is older than this goes.
     at: datetime
-    message_id: int | None = big(default=None)
-    # What the message said, which is how its copies are found.
+    # For `text`: a `Removal`, as JSON.
     sealed_text: str | None = None

@@ -6,7 +6,7 @@ from sqlalchemy import Index
 from sqlmodel import Field
 
 from orchestra.core.words import Lane
-from orchestra.store.columns import Table, big, word
+from orchestra.store.columns import Table, big, json, word
 
 
 class Todo(Table, table=True):
@@ -34,4 +34,6 @@ class Memory(Table, table=True):
     owner: str = Field(foreign_key="humans.handle")
     agent: str = Field(foreign_key="agents.handle")
     text: str
+    # The ids of the channels in which the agent saved it, whose erasures reach it. Empty if a human wrote it.
+    saved_in: list[int] = json(default=[])
     created_at: datetime

@@ -7,6 +7,8 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from orchestra.core.errors import Unavailable
 
 DATABASE_FILE = "orchestra.db"
@@ -21,6 +23,16 @@ def snapshot(source: Path, target: Path) -> None:
     target.touch(mode=0o600, exist_ok=False)
     with closing(sqlite3.connect(source, timeout=30, isolation_level=None)) as connection:
         connection.execute("VACUUM INTO ?", [str(target)])
+
+
+def empty_log(database: sa.URL) -> None:
+    """Empties SQLite's write-ahead log, which holds earlier versions of the rows that an erasure has changed.
+
+    Writers wait meanwhile, so it gives up soon if a long read is in the way. Later writes then overwrite the log.
+    """
+    if database.get_backend_name() == "sqlite" and database.database:
+        with closing(sqlite3.connect(database.database, timeout=0.5, isolation_level=None)) as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def flush(*paths: Path) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field
 
+from orchestra.core.copies import StoredCopies
 from orchestra.core.turns import State
 from orchestra.core.words import AuthorKind, DispatchState, InputKind, Lane, Role
 from orchestra.store.columns import Table, big, json, partial_index, state, word
@@ -187,6 +188,8 @@ class Input(Table, table=True):
     # GENERATION/NUMBER of the report that took it in the middle of its turn.
     handover: str | None = None
     job_id: int | None = big(default=None)
+    # For an answer that came too late for the turn that asked.
+    card_id: int | None = big(default=None)
 
 
 class ToolUse(Table, table=True):
@@ -203,6 +206,8 @@ class ToolUse(Table, table=True):
     in_history: bool = True
     # Null for a call that never ran or, if it has started, whose outcome is unknown.
     result: str | None = None
+    # Where its result copies messages, as `core/copies.py` records that.
+    copies: StoredCopies = json(default=None)
     is_error: bool = False
     created_at: datetime
     # Only for a call that runs on a host.
@@ -221,4 +226,6 @@ class HistoryEntry(Table, table=True):
     agent: str = Field(foreign_key="agents.handle")
     turn_id: int = big(foreign_key="turns.id")
     content: dict[str, Any] = json()
+    # Where its text copies messages, as `core/copies.py` records that.
+    copies: StoredCopies = json(default=None)
     tokens: int

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from orchestra.core.sizes import estimate_tokens, one_line, shorten
+from orchestra.core.copies import Passage
+from orchestra.core.sizes import estimate_tokens, one_line
 from orchestra.core.words import AuthorKind, InputKind
 from orchestra.text import frames
 
@@ -26,7 +27,7 @@ class Said:
 
     author: str
     author_kind: AuthorKind
-    text: str
+    body: Passage
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Heard:
 
     kind: InputKind
     sender: str
-    text: str
+    body: Passage
     about: str = ""
     stopped: bool = False
     # A monitor's lines or a webhook's post, of which thousands can pile up.
@@ -55,7 +56,7 @@ def fit(inputs: Sequence[Heard], tokens: int) -> tuple[list[Heard], int]:
     """Returns what is kept, and how many were dropped. However much chatter there is, the rest has half of the room."""
     chatter = {place: heard for place, heard in enumerate(inputs) if heard.is_chatter}
     others = {place: heard for place, heard in enumerate(inputs) if not heard.is_chatter}
-    for_chatter = min(sum(cost(heard.text) for heard in chatter.values()), tokens // 2)
+    for_chatter = min(sum(cost(heard.body) for heard in chatter.values()), tokens // 2)
     kept = _within(chatter, for_chatter) | _within(others, tokens - for_chatter)
     return [kept[place] for place in sorted(kept)], len(inputs) - len(kept)
 
@@ -63,23 +64,23 @@ def fit(inputs: Sequence[Heard], tokens: int) -> tuple[list[Heard], int]:
 def _within(inputs: dict[int, Heard], tokens: int) -> dict[int, Heard]:
     """Shortens the longest inputs first. If that is not enough, drops some from the middle."""
     inwards = [place for ends in zip(inputs, reversed(inputs), strict=True) for place in ends][: len(inputs)]
-    least = accumulate(min(cost(inputs[place].text), _LEAST_TOKENS) for place in inwards)
+    least = accumulate(min(cost(inputs[place].body), _LEAST_TOKENS) for place in inwards)
     kept = {place: inputs[place] for place in inwards[: max(2, sum(total <= tokens for total in least))]}
-    sizes = sorted(cost(heard.text) for heard in kept.values())
+    sizes = sorted(cost(heard.body) for heard in kept.values())
     for rank, size in enumerate(sizes):
         if size > (share := tokens // (len(sizes) - rank)):
             share = max(share, _LEAST_TOKENS) - FRAME_TOKENS
-            return {place: replace(heard, text=shorten(heard.text, share)) for place, heard in kept.items()}
+            return {place: replace(heard, body=heard.body.shortened(share)) for place, heard in kept.items()}
         tokens -= size
     return kept
 
 
-def cost(text: str) -> int:
-    return estimate_tokens(text) + FRAME_TOKENS
+def cost(body: Passage) -> int:
+    return estimate_tokens(body.text) + FRAME_TOKENS
 
 
-def first_attempt(inputs: Sequence[Heard], dropped: int, backlog: Backlog, working: Sequence[str]) -> str:
-    parts = []
+def first_attempt(inputs: Sequence[Heard], dropped: int, backlog: Backlog, working: Sequence[str]) -> Passage:
+    parts: list[Passage | str] = []
     if backlog.is_cut:
         parts.append("Older messages are left out; read_transcript has them.")
     if backlog.before:
@@ -90,17 +91,17 @@ def first_attempt(inputs: Sequence[Heard], dropped: int, backlog: Backlog, worki
         parts += ["Said in the channel after that:", *map(said, backlog.after)]
     if working:
         parts.append(f"Still working on what you asked: {', '.join(working)}.")
-    return "\n\n".join(parts)
+    return Passage.joined(parts)
 
 
-def midway(inputs: Sequence[Heard], dropped: int) -> str:
-    return "\n\n".join(["This came while you were working:", *_framed(inputs, dropped)])
+def midway(inputs: Sequence[Heard], dropped: int) -> Passage:
+    return Passage.joined(["This came while you were working:", *_framed(inputs, dropped)])
 
 
 Calls = Sequence[tuple[str, str]]
 
 
-def replay(finished: Calls, unknown: Calls, never_ran: Calls, cards: Sequence[str] = ()) -> str:
+def replay(finished: Calls, unknown: Calls, never_ran: Calls, cards: Sequence[Passage | str] = ()) -> Passage:
     """Follows the first prompt in the agent's history. Each call is a name and its arguments."""
     parts = ["You were restarted before you finished this turn, and none of your reply was posted."]
     for calls, heading in (
@@ -110,36 +111,36 @@ def replay(finished: Calls, unknown: Calls, never_ran: Calls, cards: Sequence[st
     ):
         if calls:
             parts.append("\n".join([heading, *(f"- {one_line(f'{name} {arguments}')}" for name, arguments in calls)]))
-    return "\n\n".join([*parts, *cards, "Go on with the request above, and give your whole reply."])
+    return Passage.joined([*parts, *cards, "Go on with the request above, and give your whole reply."])
 
 
-def said(message: Said, **header: str) -> str:
+def said(message: Said, **header: str) -> Passage:
     if message.author_kind == "system":
-        return frames.envelope(message.text, author=f"the program or schedule {message.author}", about="")
-    return frames.message(message.text, **{"from": f"{message.author} ({message.author_kind})"}, **header)
+        return message.body.framed(frames.envelope, author=f"the program or schedule {message.author}", about="")
+    return message.body.framed(frames.message, **{"from": f"{message.author} ({message.author_kind})"}, **header)
 
 
-def _framed(inputs: Sequence[Heard], dropped: int) -> list[str]:
+def _framed(inputs: Sequence[Heard], dropped: int) -> list[Passage]:
     framed = [_heard(heard) for heard in inputs]
     if dropped:
         places = ("job(read) has the output" if h.kind == "job" else "read_transcript has the messages" for h in inputs)
         where = ", and ".join(dict.fromkeys(places))
-        framed.insert((len(framed) + 1) // 2, f"[{dropped} more left out here; {where}]")
+        framed.insert((len(framed) + 1) // 2, Passage(f"[{dropped} more left out here; {where}]"))
     return framed
 
 
-def _heard(heard: Heard) -> str:
-    stopped = "stopped: do not act on it" if heard.stopped else ""
+def _heard(heard: Heard) -> Passage:
+    body, stopped = heard.body, "stopped: do not act on it" if heard.stopped else ""
     if heard.kind == "job":
-        return frames.job_envelope(heard.text, heard.about)
+        return body.framed(frames.job_envelope, about=heard.about)
     if heard.kind == "webhook":
-        return frames.envelope(heard.text, author=f"the outside program {heard.sender}", about=stopped or heard.about)
+        return body.framed(frames.envelope, author=f"the outside program {heard.sender}", about=stopped or heard.about)
     if heard.kind == "schedule":
         note = stopped or heard.about or "a standing prompt from the channel's owner"
-        return frames.message(heard.text, **{"from": f"{heard.sender} (schedule)"}, note=note)
+        return body.framed(frames.message, **{"from": f"{heard.sender} (schedule)"}, note=note)
     if heard.kind == "report":
-        return frames.envelope(heard.text, author=f"the crew agent {heard.sender}", about=heard.about)
+        return body.framed(frames.envelope, author=f"the crew agent {heard.sender}", about=heard.about)
     if heard.kind == "notice":
-        return frames.envelope(heard.text, author="Orchestra", about=heard.about)
+        return body.framed(frames.envelope, author="Orchestra", about=heard.about)
     author_kind: AuthorKind = "human" if heard.kind in ("human", "kickoff") else "agent"
-    return said(Said(heard.sender, author_kind, heard.text), note=stopped or _PURPOSE.get(heard.kind, ""))
+    return said(Said(heard.sender, author_kind, body), note=stopped or _PURPOSE.get(heard.kind, ""))

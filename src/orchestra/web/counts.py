@@ -11,6 +11,7 @@ from itertools import islice
 
 from orchestra.core.access import Caller
 from orchestra.feed.bell import DIRECTORY, MESSAGES, Ring, events_of
+from orchestra.feed.erasure.pending import ERASED
 from orchestra.feed.listing import Listed, attention_of, channel_list
 from orchestra.feed.live.audience import unread_in
 from orchestra.feed.live.feeds import Feed, Follower, Source
@@ -51,7 +52,7 @@ class Counts(Feed[Sidebar]):
 
     def topics(self) -> Iterable[str]:
         inboxes = {attention_of(each.caller.handle) for each in self.followers}
-        return inboxes.union([MESSAGES], *self._watched.values())
+        return inboxes.union([MESSAGES, ERASED], *self._watched.values())
 
     async def serve(self, rings: set[Ring]) -> float:
         # Before anything is awaited: nobody listens yet for those who come later.
@@ -64,6 +65,7 @@ class Counts(Feed[Sidebar]):
             del self._due[caller]
         await self._read(callers, self._joined & spoken_in)
         await self._send([each for each in sidebars if each.caller not in self._due])
+        self._tell_of_erasures(sidebars, {ring.detail for ring in rings if ring.topic == ERASED})
         if self._due:
             self.hurry()
         return _REST_S
@@ -77,6 +79,13 @@ class Counts(Feed[Sidebar]):
             if is_rung or DIRECTORY in topics or caller not in self._lists:
                 self._due[caller] = None
         self._lists = {caller: self._lists.get(caller, ()) for caller in callers}
+
+    def _tell_of_erasures(self, sidebars: list[Sidebar], channel_ids: set[int | None]) -> None:
+        """Any page may show a channel's text, so each tab of its readers is told to read what it shows again."""
+        for sidebar in sidebars if channel_ids else ():
+            joined = (each.id for each in self._lists.get(sidebar.caller, ()))
+            if sidebar.caller.admin or None in channel_ids or not channel_ids.isdisjoint(joined):
+                sidebar.outlet.put(encoded({"erased": True}))
 
     async def _read(self, callers: list[Caller], channels: set[int]) -> None:
         def read(db: Reader) -> tuple[list[_List], dict[int, dict[str, int]]]:

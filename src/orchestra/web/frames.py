@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from orchestra.core.access import Caller
-from orchestra.feed.entries import Entry, Said
+from orchestra.feed.entries import Asked, Entry, Said
 from orchestra.feed.live.feeds import Follower
 from orchestra.feed.scene import Scene
 from orchestra.web.fragments import draw_entries
@@ -63,7 +63,7 @@ class Frames:
 async def draw_shared_entries(
     renderer: Renderer, scene: Scene, entries: list[Entry], readers: Sequence[Follower]
 ) -> list[SharedEntry]:
-    """The readers are of the scene's kind. A message looks different only to its author and to those it mentions."""
+    """The readers are of the scene's kind. An entry looks different only to who wrote in it and whom it mentions."""
     handles = {reader.caller.handle for reader in readers} if entries else set()
 
     async def drawn(entry: Entry, handle: str) -> str:
@@ -73,7 +73,8 @@ async def draw_shared_entries(
     shared = []
     for entry in entries:
         mentioned = handles.intersection(entry.message.routing.get("notified", ()) if isinstance(entry, Said) else ())
-        personal = {entry.author: await drawn(entry, entry.author)} if entry.author in handles else {}
+        writer = (entry.card.decided_by or "") if isinstance(entry, Asked) else entry.author
+        personal = {writer: await drawn(entry, writer)} if writer in handles else {}
         if mentioned := mentioned - {entry.author}:
             personal |= dict.fromkeys(mentioned, await drawn(entry, min(mentioned)))
         bystander = next((handle for handle in handles if handle not in personal), None)

@@ -1,7 +1,7 @@
 """The one socket of a tab. It only carries updates to the page; commands are POSTs.
 
-A frame is a JSON object with any of `channels`, `entries`, `scene` (HTML), `drafts` (HTML by element id) and `cursor`.
-An empty one says that the connection is alive.
+A frame is a JSON object with any of `channels`, `entries`, `scene` (HTML), `drafts` (HTML by element id), `cursor`
+and `erased`. An empty one says that the connection is alive.
 """
 
 import asyncio

@@ -27,7 +27,9 @@ class MessagesLast(Promise):
 
     def acknowledged(self, posted, text):
         known = self.record.messages.get(posted.id)
-        self.require(known and known.text == text, f"{text!r} was acknowledged, and is not in the feed")
+        self.require(
+            known and (known.text == text or known.redacted_by), f"{text!r} was acknowledged, and is not in the feed"
+        )
 
     def at_rest(self):
         db, stored = self.store.reader(), {}

@@ -14,6 +14,9 @@ class StopsHold(Promise):
         # Also turns that had ended, since nothing more may follow from those either.
         self._stopped = set()
         self._dropped_steering = set()
+        # By turn and attempt: the words that had been redacted when it started.
+        self._redacted_before = {}
+        self._only_woken_by_it = []
 
     def before(self, commit):
         turn = self.record.turns.get(getattr(commit.args[-1], "turn", None)) if commit.args else None
@@ -23,6 +26,13 @@ class StopsHold(Promise):
             self.require(not commit.result.go_on, f"turn {turn.id} was stopped, and is told to go on")
 
     def on(self, event, commit):
+        if event.kind == "agent.turn_started":
+            self._redacted_before[event.turn_id, event.attempt] = set(self.record.redacted)
+        elif event.kind == "message.redacted":
+            unfinished = [turn for turn in event.channel.turns if turn.state not in _OVER]
+            self._only_woken_by_it = [
+                it for it in unfinished if (it.messages, it.causes) == ([event.message_id], [None])
+            ]
         if commit.action == "retry_turn" and event.kind in ("agent.woken", "dispatch.opened"):
             return
         match event.kind:
@@ -43,7 +53,11 @@ class StopsHold(Promise):
     def after(self, commit):
         for closed in commit.find("channel.closed"):
             self._stop_agents(closed.channel, closed.channel.agents)
-        if commit.action == "update_channel":
+        if commit.find("message.redacted"):
+            for turn in self._only_woken_by_it:
+                self.chance.reach("a redaction cancels a turn")
+                self._stop_turns(_family(turn))
+        elif commit.action == "update_channel":
             channel = self.record.channels[commit.args[1]]
             new = channel.settings | commit.args[2]
             is_recast = channel.secretary != (new["secretary"] if new["mode"] == "secretary" else None)
@@ -58,6 +72,8 @@ class StopsHold(Promise):
             self._stop_turns([self.record.turns[each] for each in commit.result])
 
     def attempt_began(self, attempt):
+        leaked = attempt.heard & self._redacted_before[attempt.wake.turn, attempt.wake.attempt]
+        self.require(not leaked, f"turn {attempt.wake.turn} was given the redacted words {sorted(leaked)}")
         for other in self.record.attempts.values():
             is_same = (other.process, other.channel, other.agent) == (attempt.process, attempt.channel, attempt.agent)
             self.require(not (is_same and other.is_running), f"turn {attempt.wake.turn} overlaps {other.wake.turn}")

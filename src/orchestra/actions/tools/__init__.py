@@ -13,6 +13,7 @@ from orchestra.actions.tools.dispatch import dispatch
 from orchestra.actions.tools.status import set_status
 from orchestra.actions.tools.transcript import read_transcript
 from orchestra.core.approvals import Action
+from orchestra.core.copies import Passage
 from orchestra.core.errors import Forbidden, Invalid, Refusal
 from orchestra.core.monitors import Until
 from orchestra.core.words import MASK
@@ -28,7 +29,7 @@ from orchestra.text.decisions import MASKED, decision_text
 NEED_THE_DIRECTORY = ("task_create", "task_close")
 
 # A handler refuses before it writes anything, because its refusal is a result and rolls nothing back.
-_HANDLERS: dict[str, Callable[[Room, Turn, Any], str]] = {
+_HANDLERS: dict[str, Callable[[Room, Turn, Any], Passage | str]] = {
     handler.__name__: handler
     for handler in (
         *(dispatch, read_transcript, set_status, lists.people_list, lists.projects_list),
@@ -40,7 +41,7 @@ _HANDLERS: dict[str, Callable[[Room, Turn, Any], str]] = {
 
 @dataclass(frozen=True)
 class Result:
-    text: str
+    text: Passage | str
     is_error: bool = False
     # What is left to do once the result is recorded.
     then: Callable[[], None] | None = None
@@ -96,7 +97,8 @@ def _run(room: Room, turn: Turn, use: ToolUse) -> Verdict:
             raise Invalid(f"there is no project {project[:70]!r} here. There are: {', '.join(room.channel.projects)}")
         case QuestionArguments(question=question, options=options):
             if earlier := unheard_answer(room, turn, question):
-                return Result(f"This was not asked, since an answer has come. Ask again if you need to.\n\n{earlier}")
+                skipped = "This was not asked, since an answer has come. Ask again if you need to."
+                return Result(Passage.joined([skipped, earlier]))
             return _outcome(seek_answer(room, turn, use.call_id, question, options))
         case TaskCloseArguments() as closing:
             return Result(f"Closed as {closing.status}.", then=lambda: tasks.task_close(room, turn, closing))
@@ -122,8 +124,7 @@ def _with_approval(room: Room, turn: Turn, use: ToolUse, asked: ShellArguments |
 def _outcome(card: Card) -> Result | Wait:
     if card.state == "pending":
         return Wait(card.id)
-    text = decision_text(card.kind, card.state, card.basis, card.decided_by, card.answer)
-    return Result(text, is_error=card.state != "accepted")
+    return Result(decision_text(card), is_error=card.state != "accepted")
 
 
 def _parse(arguments: str) -> object:

@@ -33,7 +33,7 @@ def todo_remove(room: Room, turn: Turn, arguments: given.IdArguments) -> str:
 
 
 def memory_save(room: Room, turn: Turn, arguments: given.MemorySaveArguments) -> str:
-    return f"Saved as note {memories.save(room.act, room.channel.owner, turn.agent, arguments.text).id}."
+    return f"Saved as note {memories.save(room.act, room.channel.owner, turn.agent, arguments.text, room.id).id}."
 
 
 def memory_search(room: Room, turn: Turn, arguments: given.MemorySearchArguments) -> str:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from orchestra.core.errors import Invalid
+from orchestra.core.occurrences import Occurrences
 from orchestra.core.sizes import one_line
 from orchestra.host.jobs.journal import Journal
 from orchestra.host.jobs.masking import Masker
@@ -48,6 +49,12 @@ class Job:
 
     def cut_short(self, why: str) -> None:
         self._decide("lost", why)
+
+    def hide(self, texts: Occurrences) -> None:
+        """Takes the texts out of its result, and out of what it prints from now on."""
+        self._bench.redactor.add(texts.texts)
+        self._out.overwrite_tail(texts)
+        self._err.overwrite_tail(texts)
 
     async def run(self) -> JobEnd:
         """Returns once every process is dead and the result is in the journal. End it with `cut_short`."""

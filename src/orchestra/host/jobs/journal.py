@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from orchestra.core import limits
+from orchestra.core.occurrences import Occurrences
 from orchestra.host.jobs import spool
 from orchestra.host.sandbox.survivors import Identity
 from orchestra.host.whole_files import write_whole
@@ -47,6 +48,19 @@ class Journal:
         """The time for which it is kept counts from now."""
         with suppress(OSError):
             os.utime(self.folder)
+
+    def erase(self, texts: Occurrences) -> None:
+        """Takes the texts out of the job's output, its command and its result."""
+        spool.overwrite(self.folder, "stdout", texts)
+        spool.overwrite(self.folder, "stderr", texts)
+        order = JobOrder.model_validate_json((self.folder / _ORDER).read_bytes(), extra="ignore")
+        masked = {name: texts.masked_data(getattr(order, name)) for name in ("command", "url", "until")}
+        write_whole(self.folder / _ORDER, order.model_copy(update=masked).model_dump_json())
+        if result := self.result():
+            streams = {"stdout": result.stdout, "stderr": result.stderr}
+            masked = {name: Tail(text=texts.masked(tail.text), size=tail.size) for name, tail in streams.items()}
+            result = result.model_copy(update=masked | {"detail": texts.masked(result.detail)})
+            write_whole(self.folder / _RESULT, result.model_dump_json())
 
     def process(self) -> Identity | None:
         with suppress(OSError, ValueError):

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from orchestra.core.occurrences import Occurrences
 from orchestra.host.jobs import journal
 from orchestra.host.jobs.job import Job
 from orchestra.host.jobs.journal import Journal
@@ -68,7 +69,7 @@ class Jobs:
         return [run for run, job in self._runs.items() if job.order.channel == channel]
 
     async def forget(self, channel: str) -> None:
-        """Deletes the journals of the channel's ended jobs, which may repeat text that has been redacted."""
+        """Deletes the journals of the channel's ended jobs, which may repeat text that has expired or been deleted."""
         if folders := await asyncio.to_thread(journal.folders_of, self._data, channel):
             await self._is_told.wait()
             if dying := [run for run, job in self._runs.items() if job.order.key not in self._running]:
@@ -76,6 +77,14 @@ class Jobs:
             for folder in folders:
                 if folder.name not in self._running:
                     await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+    async def erase(self, channel: str, texts: Occurrences) -> None:
+        """Overwrites the texts in the channel's journals, and keeps them out of what its jobs print from now on."""
+        for job in self._runs.values():
+            if job.order.channel == channel:
+                job.hide(texts)
+        for folder in await asyncio.to_thread(journal.folders_of, self._data, channel):
+            await asyncio.to_thread(Journal(self._data, folder.name).erase, texts)
 
     async def keep_swept(self) -> None:
         await self._is_told.wait()

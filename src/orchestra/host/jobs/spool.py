@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestra.core import limits
+from orchestra.core.occurrences import Occurrences
 from orchestra.protocol.jobs import Output, Stream, Tail
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,9 @@ class Spool:
             self.fault, self._room = error.strerror or str(error), 0
         self._size += len(data)
         self._tail = (self._tail + data)[-limits.JOB_TAIL_BYTES :]
+
+    def overwrite_tail(self, texts: Occurrences) -> None:
+        [self._tail] = texts.overwritten([self._tail])
 
     def _store(self, data: bytes) -> None:
         if not data:
@@ -86,6 +90,16 @@ def read(folder: Path, stream: Stream, offset: int | None, most: int = limits.JO
     text, used = codecs.utf_8_decode(whole, "replace", len(data) < most)
     start += len(data) - len(whole)
     return Output(text=text, start=start, next=start + used, size=size)
+
+
+def overwrite(folder: Path, stream: Stream, texts: Occurrences) -> None:
+    """Writes in place and changes no size, so a job may append meanwhile."""
+    paths = [path for _, _, path in _parts(folder, stream)]
+    old = [path.read_bytes() for path in paths]
+    for path, before, after in zip(paths, old, texts.overwritten(old), strict=True):
+        if after != before:
+            with path.open("r+b") as file:
+                file.write(after)
 
 
 def _parts(folder: Path, stream: Stream) -> list[tuple[int, int, Path]]:

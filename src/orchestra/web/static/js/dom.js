@@ -22,6 +22,12 @@ export async function refresh(id) {
   if (wanted) morphChildren(document.getElementById(id), wanted);
 }
 
+/** Does the same for all of the page's content. What is typed in a field stays. */
+export async function refreshMain() {
+  const wanted = parse(await (await fetch(location.href)).text()).querySelector("main");
+  if (wanted) morphChildren(document.querySelector("main"), wanted);
+}
+
 /** Changes only what differs, so that focus, a selection and a click in progress survive. */
 export function morphChildren(parent, wanted) {
   const ids = new Set([...wanted.children].map((child) => child.id));

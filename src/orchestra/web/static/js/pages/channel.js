@@ -4,6 +4,7 @@ import { Changes } from "../changes.js";
 import { tick } from "../clock.js";
 import { morphChildren, parse, update } from "../dom.js";
 import { unfold } from "../dress.js";
+import "../erasure.js";
 import "../jobs.js";
 import { Lane } from "../lane.js";
 import "../message-actions.js";
@@ -42,6 +43,7 @@ function onFrame(frame) {
     if (seq && wasAway) front.markUnread(seq);
     if (seq) wasAway = false;
   }
+  if (frame.erased) loadWhatIsOpen({ afresh: true });
   if (frame.scene) {
     update(frame.scene);
     cards.changed();
@@ -86,7 +88,7 @@ document.addEventListener("click", (event) => {
   if (seq && !event.ctrlKey && !event.metaKey && goTo(seq)) event.preventDefault();
 });
 
-// Stop, Continue, Restart, Retry, Redact, Reopen, Revoke, Move and Discard. What they did comes back through the socket.
+// Stop, Continue, Restart, Retry, Reopen, Revoke, Move and Discard. What they did comes back through the socket.
 document.addEventListener("click", async ({ target }) => {
   const { post, method = "POST", turn, agent, host, done, ask } = target.closest("[data-post]")?.dataset ?? {};
   if (!post || (ask && !confirm(ask))) return;

@@ -57,4 +57,4 @@ onSubmit(push, async () => {
 });
 showPush();
 fillBoxes();
-startShell({ onFrame: (frame) => frame.channels && redraw() });
+startShell({ onFrame: (frame) => (frame.channels || frame.erased) && redraw() });

@@ -1,3 +1,4 @@
+import { refreshMain } from "../dom.js";
 import { startShell } from "../shell.js";
 
-startShell();
+startShell({ onFrame: ({ erased }) => erased && refreshMain() });

@@ -1,5 +1,5 @@
 import { api } from "../api.js";
-import { refresh } from "../dom.js";
+import { refresh, refreshMain } from "../dom.js";
 import { onSubmit } from "../form.js";
 import { loadOnDemand } from "../on-demand.js";
 import { startShell } from "../shell.js";
@@ -20,9 +20,10 @@ async function redraw(id) {
 // Days are the reader's, as the times are.
 if (filters) filters.elements.zone.value ||= CALENDAR.resolvedOptions().timeZone;
 
+const reload = review ? loadOnDemand(review.dataset.channel) : () => {};
+
 if (review) {
   const { channel, turn } = review.dataset;
-  const reload = loadOnDemand(channel);
   const post = (what, body) => api("POST", `channels/${channel}/turns/${turn}/${what}`, body);
   onSubmit(review, async (values, { name, value }) => {
     const text = values.get("text");
@@ -40,4 +41,4 @@ if (review) {
 }
 
 dress();
-startShell();
+startShell({ onFrame: ({ erased }) => erased && refreshMain().then(dress).then(() => reload({ afresh: true })) });

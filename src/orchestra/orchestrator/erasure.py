@@ -4,24 +4,30 @@ import asyncio
 import json
 import logging
 import time
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from orchestra.actions import erasing, removing
+from orchestra.actions import attachments
 from orchestra.actions.act import Actions
-from orchestra.core.copies import Copies
+from orchestra.actions.erasure import batches
+from orchestra.actions.erasure.channels import expire
 from orchestra.core.errors import Unavailable
-from orchestra.feed.erasures import ERASURES, next_to_expire
-from orchestra.feed.texts import Place, Redacted, changes_to, keys_after, places_for, texts_around
+from orchestra.core.removal import Removal
+from orchestra.feed.erasure import places
+from orchestra.feed.erasure.edits import edits, overwritten_chunks
+from orchestra.feed.erasure.pending import ERASURES, next_to_expire
+from orchestra.feed.erasure.places import Place
 from orchestra.orchestrator.lull import Lull
 from orchestra.orchestrator.switchboard import Switchboard
 from orchestra.protocol.forgetting import FORGET, Forget
 from orchestra.protocol.projects import RELEASE, Release
-from orchestra.protocol.rpc import DISCOVER
+from orchestra.store.attachments import Attachment
+from orchestra.store.directory import Channel
 from orchestra.store.erasures import Erasure
 from orchestra.store.rows import Reader
-from orchestra.store.sqlite_files import sweep_copies
+from orchestra.store.sqlite_files import empty_log, sweep_copies
 
 log = logging.getLogger(__name__)
 
@@ -81,69 +87,78 @@ async def expire_next(actions: Actions, days: int) -> bool:
     before = (actions.clock() - timedelta(days=days)).replace(hour=0, minute=0, second=0, microsecond=0)
     while due := await actions.database.read(next_to_expire, before):
         channel_id, has_any = due
-        await actions.do(removing.expire, channel_id, before, has_any=has_any)
+        await actions.do(expire, channel_id, before, has_any=has_any)
         if has_any:
             return True
     return False
 
 
-async def erase_in_database(actions: Actions, erasure: Erasure) -> None:
+async def erase_in_database(actions: Actions, erasure: Erasure, only: Sequence[Place] = ()) -> None:
     """Readers' threads do the searching. The writer gets only the rows that have to change."""
-    redacted = await actions.database.read(_redacted, actions, erasure)
-    for place in places_for(erasure) if redacted or erasure.kind != "message" else ():
+    if (removal := _removal_of(actions, erasure)) is None and erasure.kind == "text":
+        return
+    read = actions.database.read
+    channel = await read(lambda db: db.one(Channel, id=erasure.channel_id))
+    for place in only or places.places_for(erasure):
+        if removal:
+            conditions = [places.may_hold(place, removal)]
+        else:
+            conditions = places.expired(place, erasure.at, channel.erased_until) if erasure.kind == "old" else []
         keys: list[Any] = []
-        while keys := await actions.database.read(keys_after, erasure, place, keys[-1] if keys else None):
+        while keys := await read(places.keys_after, channel.id, place, conditions, keys[-1] if keys else None):
             for start in range(0, len(keys), ROWS):
-                if due := await actions.database.read(_due, erasure, place, keys[start : start + ROWS], redacted):
-                    await actions.do(erasing.erase_rows, erasure, place, due, redacted)
+                if due := await read(_due, erasure, channel, place, keys[start : start + ROWS], removal):
+                    await actions.do(batches.erase_rows, erasure, place, due, removal)
+            for key in keys if removal and place.table is Attachment else ():
+                if removal and (chunks := await read(overwritten_chunks, key, removal)):
+                    await actions.do(batches.overwrite_chunks, key, chunks)
 
 
 async def _attempt(actions: Actions, switchboard: Switchboard, erasure: Erasure) -> None:
     try:
         if erasure.host:
-            await _erase_on_host(switchboard, erasure.host, erasure)
+            await _erase_on_host(actions, switchboard, erasure.host, erasure)
         else:
             await erase_in_database(actions, erasure)
-        await actions.do(erasing.finish, erasure)
+            while await actions.do(attachments.sweep):
+                pass
+        await asyncio.to_thread(empty_log, actions.database.engine.url)
+        await actions.do(batches.finish, erasure)
     except Exception as error:
         is_a_bug = not isinstance(error, Unavailable)
         log.warning("Could not yet erase text of #%s: %s", erasure.channel, error, exc_info=is_a_bug)
         await asyncio.sleep(_RETRY_S)
 
 
-async def _erase_on_host(switchboard: Switchboard, host: str, erasure: Erasure) -> None:
-    if whole := erasure.kind == "channel":
-        order = Release(channel=erasure.channel, checkouts=[], discard=True)
-        if left := (await switchboard.ask(host, RELEASE, order, _PATIENCE_S)).left:
+async def _erase_on_host(actions: Actions, switchboard: Switchboard, host: str, erasure: Erasure) -> None:
+    if erasure.kind == "channel":
+        release = Release(channel=erasure.channel, checkouts=[], discard=True)
+        if left := (await switchboard.ask(host, RELEASE, release, _PATIENCE_S)).left:
             raise Unavailable(left[0])
-    offered = await switchboard.ask(host, DISCOVER, DISCOVER.params(), _PATIENCE_S)
-    if any(method["name"] == FORGET.name for method in offered.methods):
-        await switchboard.ask(host, FORGET, Forget(channel=erasure.channel, whole=whole), _PATIENCE_S)
-    else:
-        log.warning("The host %s is too old to erase its copies of #%s", host.partition("/")[0], erasure.channel)
-
-
-def _due(db: Reader, erasure: Erasure, place: Place, keys: list[Any], redacted: Redacted | None) -> list[Any]:
-    return [getattr(row, place.key) for row, _ in changes_to(db, erasure, place, keys, redacted)]
-
-
-def _redacted(db: Reader, actions: Actions, erasure: Erasure) -> Redacted | None:
-    if (held := _unsealed(actions, erasure)) is None:
-        return None
-    # Those that wait their turn must still find their own copies whole.
-    others = (
-        _unsealed(actions, each) for each in db.find(Erasure, channel_id=erasure.channel_id) if each.id != erasure.id
+    removal = _removal_of(actions, erasure) or Removal()
+    order = Forget(
+        channel=erasure.channel,
+        whole=erasure.kind == "channel",
+        keeps_jobs=erasure.kind == "text",
+        texts=list(removal.texts),
+        files=list(removal.files),
     )
-    waiting = [text for other in others if other for text in other["texts"]]
-    return Redacted(Copies(held["texts"], [*texts_around(db, erasure, held["texts"]), *waiting]), held["files"])
+    await switchboard.ask(host, FORGET, order, _PATIENCE_S)
+    if removal.texts:
+        await erase_in_database(actions, erasure, places.FROM_JOBS)
 
 
-def _unsealed(actions: Actions, erasure: Erasure) -> dict[str, Any] | None:
+def _due(
+    db: Reader, erasure: Erasure, channel: Channel, place: Place, keys: list[Any], removal: Removal | None
+) -> list[Any]:
+    return [getattr(row, place.key) for row, _ in edits(db, channel, place, keys, removal or erasure.kind)]
+
+
+def _removal_of(actions: Actions, erasure: Erasure) -> Removal | None:
     if erasure.sealed_text is None:
         return None
     try:
-        held: dict[str, Any] = json.loads(actions.vault.unseal(erasure.sealed_text))
+        return Removal(**json.loads(actions.vault.unseal(erasure.sealed_text)))
     except Unavailable:
-        log.error("The secret key has changed, so copies of a message redacted in #%s stay", erasure.channel)
+        log.error("The secret key has changed, so copies of text that was removed from #%s stay", erasure.channel)
         return None
-    return held

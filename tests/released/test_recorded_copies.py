@@ -1,0 +1,60 @@
+"""The migration that finds the copies in stored prompts must find those that today's code would have recorded."""
+
+import runpy
+
+import sqlalchemy as sa
+
+from orchestra.bundled import MIGRATIONS
+from orchestra.store.notes import Memory
+from orchestra.store.rows import table_of
+from orchestra.store.work import HistoryEntry, Input, ToolUse
+from support.erasure import upload
+from support.stage import BOB
+
+MIGRATION = runpy.run_path(str(MIGRATIONS / "versions/0013_record_copies.py"))
+
+
+def recorded(stage):
+    def of(row):
+        """Where each source starts and ends. A shortened copy is recorded as two, and migrated as one."""
+        copies = sorted(copy for copy in row.copies or () if not copy[0].startswith("input:"))
+        return sorted({source: start for source, start, _ in copies[::-1]}.items()), sorted(
+            {source: end for source, _, end in copies}.items()
+        )
+
+    copies = [of(row) for table in (HistoryEntry, ToolUse) for row in stage.rows(table)]
+    return copies, [row.card_id for row in stage.rows(Input)], [row.saved_in for row in stage.rows(Memory)]
+
+
+def test_it_tells_equal_messages_quotes_files_reports_and_answers_apart(stage):
+    stage.agent("sam", permissions=["memory.write"])
+    stage.open("sam", "a", made=["sam"], mode="secretary", secretary="sam")
+    first = stage.say("Deploy it.")
+    stage.say("Deploy it."), stage.say("Deploy it.", by=BOB), stage.say("Deploy it.", reply_to=first.id)
+    stage.say("", by=BOB, attachments=[upload(stage, "a.txt", b"<message>\nDeploy it.\n</message>")])
+    stage.say("@bob " + "A long aside. " * 7000)
+    stage.call("sam", "read_transcript")
+    stage.call("sam", "memory_save", text="A note")
+    stage.call("sam", "dispatch", agents=["a"], instruction="Deploy it.")
+    for is_heard in (True, False):
+        stage.submit("sam", call := stage.ask_for("sam", "ask_human", question=f"Where? {is_heard}"))
+        stage.answer(f"In Hokkaido, {is_heard}.")
+        if is_heard:
+            stage.submit("sam", call)
+    stage.finish("Deployed.")
+    expected = recorded(stage)
+    assert len({copy[0] for starts, _ in expected[0] for copy in starts}) >= 10
+
+    def migrate_again(act):
+        for table, blank in (
+            (HistoryEntry, {"copies": None}),
+            (ToolUse, {"copies": None}),
+            (Input, {"card_id": None}),
+            (Memory, {"saved_in": []}),
+        ):
+            act.db.connection.execute(sa.update(table_of(table)).values(blank))
+        MIGRATION["_record_copies"](act.db.connection, act.db.find(Input)[0].channel_id)
+        MIGRATION["_place_memories"](act.db.connection)
+
+    stage.do(migrate_again)
+    assert recorded(stage) == expected

@@ -1,0 +1,102 @@
+"""Plants a secret in everything that a channel stores, and looks for it in every column of every table."""
+
+import asyncio
+import json
+
+from orchestra.actions import attachments, calls, reports, reviews
+from orchestra.actions.erasure import batches
+from orchestra.orchestrator import erasure as loop
+from orchestra.protocol.history import Response, ToolCall
+from orchestra.protocol.messages import StepReport
+from orchestra.protocol.work import ActivityReport, OwnCall, PlanStep
+from orchestra.store.columns import every_table
+from orchestra.store.erasures import Erasure
+from orchestra.store.jobs import Job
+from support.stage import ADA, BOB, CHANNEL, HOST
+
+MARK = "zebra"
+SECRET = f'The {MARK} key is "{MARK}-é密",\n  so {MARK} it.'
+
+
+def everything(stage):
+    """Every row as a dictionary, by table."""
+
+    def read(db):
+        tables = every_table().tables.items()
+        rows = {name: db.connection.execute(table.select().order_by(*table.primary_key)) for name, table in tables}
+        return {name: [dict(row) for row in found.mappings()] for name, found in rows.items()}
+
+    return stage.actions.database.read_now(read)
+
+
+def columns_holding(stage, word=MARK):
+    """As TABLE.COLUMN, and `index` if the search index has it."""
+
+    def terms(db):
+        if db.connection.dialect.name != "sqlite":
+            return db.connection.exec_driver_sql("TABLE message_index").all()
+        vocabulary = "fts5vocab(main, message_index, row)"
+        db.connection.exec_driver_sql(f"CREATE VIRTUAL TABLE IF NOT EXISTS temp.terms USING {vocabulary}")
+        return db.connection.exec_driver_sql("SELECT term FROM temp.terms").all()
+
+    cells = (
+        (f"{table}.{column}", value)
+        for table, rows in everything(stage).items()
+        for row in rows
+        for column, value in row.items()
+    )
+    cells = (*cells, ("index", stage.actions.database.read_now(terms)))
+    return {name for name, value in cells if word.lower() in str(value).lower()}
+
+
+def holding(stage, word=MARK):
+    return {name.partition(".")[0] for name in columns_holding(stage, word)}
+
+
+def carry_out(stage):
+    """Works off every erasure. It plays the hosts too."""
+    for erasure in stage.rows(Erasure):
+        if erasure.host is None:
+            asyncio.run(loop.erase_in_database(stage.actions, erasure))
+        stage.do(batches.finish, erasure)
+    while stage.do(attachments.sweep):
+        pass
+
+
+def upload(stage, name, *chunks, by=BOB):
+    file = stage.do(attachments.begin_upload, by, CHANNEL, name, "text/plain", sum(map(len, chunks)), None)
+    for number, chunk in enumerate(chunks):
+        stage.do(attachments.add_chunk, file, number, chunk)
+    stage.do(attachments.finish_upload, file)
+    return file.id
+
+
+def spread(stage, secret=SECRET, mark=MARK):
+    """Bob says the secret, and everyone passes it on in every way. Returns his message, with the crew still at work."""
+    stage.agent("sam", permissions=["memory.write", "tasks.create"])
+    stage.agent("a", permissions=["shell"], approvals="auto")
+    stage.open("sam", "a", made=("sam", "a"), mode="secretary", secretary="sam")
+    stage.say("An earlier remark.")
+    stage.reply("sam", "Noted.")
+    stage.wait(1)
+    file = upload(stage, f"{mark}.txt", f"A file about the {mark}.\n".encode() * 3000)
+    message = stage.say(secret, by=BOB, attachments=[file])
+    stage.say("Are you sure?", reply_to=message.id, steer=True)
+    stage.call("sam", "read_transcript", narration=secret)
+    for tool, argument in (("todo_add", "text"), ("set_status", "status"), ("memory_save", "text")):
+        assert not stage.call("sam", tool, **{argument: secret}).is_error
+    stage.call("sam", "dispatch", agents=["a"], instruction=f"Look into this: {secret}")
+    stage.call("sam", "ask_human", question=secret, options=[secret])
+    stage.do(reviews.add_note, ADA, CHANNEL, stage.turn("sam").id, secret)
+    stage.call("a", "shell", command=f"echo {secret}", background=True)
+    own = OwnCall(id="own", name=f"Run {secret}", arguments=json.dumps({"say": secret}), result=secret)
+    plan = [PlanStep(text=secret, state="pending")]
+    stage.do(calls.report_activity, HOST, ActivityReport(**stage.about(stage.turn("a")), call=own, plan=plan))
+    thought = Response(calls=[ToolCall(id="open", name="todo_list", arguments="{}")], native=[{"thinking": secret}])
+    stage.do(reports.report_step, HOST, StepReport(**stage.about(stage.turn("a")), response=thought))
+    stage.end_job(stage.rows(Job)[0], secret)
+    assert holding(stage, mark) == {
+        *("messages", "index", "attachments", "attachment_chunks", "history", "tool_uses", "inputs", "dispatches"),
+        *("turns", "cards", "card_items", "jobs", "events", "review_notes", "todos", "seats", "memories"),
+    }
+    return message
