@@ -12,7 +12,7 @@ from orchestra.actions.audit import audit
 from orchestra.actions.sessions import Browser, open_session
 from orchestra.core.access import Caller, require_admin
 from orchestra.core.errors import Conflict, Forbidden
-from orchestra.core.identities import Claims, handles_for, may_sign_up
+from orchestra.core.identities import Claims, handles_for, sign_up_obstacle
 from orchestra.feed.accounts import identified, invited_by
 from orchestra.feed.directory import has_admin, human_named
 from orchestra.store.directory import Handle, Human, Token
@@ -58,9 +58,9 @@ def disconnect(act: Act, caller: Caller, handle: str) -> Human:
 
 
 def _sign_up(act: Act, claims: Claims, domains: Collection[str]) -> Human:
-    if not has_admin(act.db) or not may_sign_up(claims, domains):
+    if obstacle := sign_up_obstacle(claims, domains) if has_admin(act.db) else "the server has no admin yet":
         raise Forbidden(
-            "no account here is connected to that identity. Ask an admin for a sign-in link, "
+            f"no account here is connected to that identity, and {obstacle}. Ask an admin for a sign-in link, "
             "or sign in with your password and connect it on your account's page"
         )
     handle = next(each for each in handles_for(claims) if act.db.first(Handle, handle=each) is None)

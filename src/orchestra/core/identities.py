@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 
 from orchestra.core.names import RESERVED
 
 ANYONE = "*"
+GOOGLE = "https://accounts.google.com"
+_GMAIL = ("gmail.com", "googlemail.com")
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,44 @@ class Claims:
     email: str = ""
     username: str = ""
     name: str = ""
+    # Google's `hd`: the domain of the organisation that manages the account.
+    hosted_domain: str = ""
 
 
 def domains_in(typed: str) -> frozenset[str]:
     return frozenset(word.removeprefix("@") for word in re.findall(r"[^\s,;]+", typed.lower()))
 
 
-def may_sign_up(claims: Claims, domains: Collection[str]) -> bool:
-    _, at, domain = claims.email.rpartition("@")
+def is_verified(said: Mapping[str, object]) -> bool | None:
+    """Whether a provider's claims vouch for the address among them. None if they do not say.
+
+    Microsoft Entra sends `xms_edov` in place of `email_verified`. Some providers spell either as a string.
+    """
+    flags = [said[claim] for claim in ("email_verified", "xms_edov") if said.get(claim) is not None]
+    return all(str(flag).lower() in ("true", "1") for flag in flags) if flags else None
+
+
+def sign_up_obstacle(claims: Claims, domains: Collection[str]) -> str | None:
+    """Says why someone gets no account by signing in, or returns None if they get one."""
+    if ANYONE in domains:
+        return None
+    if not domains:
+        return "signing in makes none"
+    if "@" not in claims.email:
+        return "the provider did not say that your e-mail address is verified"
+    domain = claims.email.rpartition("@")[2]
+    if not _is_among(domain, domains):
+        return "your e-mail address is not in a domain that may sign up"
+    # Anyone can open a personal Google account with a work address, and it stays verified after they have left.
+    needs_organisation = claims.hosted_domain or (claims.issuer == GOOGLE and domain.lower() not in _GMAIL)
+    if needs_organisation and not _is_among(claims.hosted_domain, domains):
+        return "your Google account is not managed by an organisation that may sign up"
+    return None
+
+
+def _is_among(domain: str, domains: Collection[str]) -> bool:
     # Lowering other letters can give ASCII ones: the Kelvin sign becomes k.
-    return ANYONE in domains or (bool(at) and domain.isascii() and domain.lower() in domains)
+    return domain.isascii() and domain.lower() in domains
 
 
 def handles_for(claims: Claims) -> Iterator[str]:

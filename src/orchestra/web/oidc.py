@@ -76,9 +76,14 @@ async def come_back(request: Request) -> Response:
     from orchestra.web import provider
 
     errand, callback = _errand(request), public_url(request) + CALLBACK
+
+    async def is_signing_up(claims: Claims) -> bool:
+        is_open = bool(server.settings.oidc_sign_up) and not (errand.link or errand.handle)
+        return is_open and not await server.actions.database.read(identified, claims)
+
     try:
         secrets = errand.code_verifier, errand.nonce
-        claims = await provider.claims_for(server.settings, callback, request.query_params, *secrets)
+        claims = await provider.claims_for(server.settings, callback, request.query_params, *secrets, is_signing_up)
         response = await _admit(request, errand, claims)
     except Refusal:
         handle = await server.actions.database.read(identified, claims) if claims else None

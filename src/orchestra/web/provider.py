@@ -4,7 +4,7 @@ Nothing is cached, so a provider that has changed its keys or addresses is follo
 """
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,7 +14,7 @@ from authlib.integrations.starlette_client import StarletteIntegration, Starlett
 from joserfc.errors import JoseError
 
 from orchestra.core.errors import Forbidden, Invalid, Unavailable
-from orchestra.core.identities import Claims
+from orchestra.core.identities import Claims, is_verified
 from orchestra.core.sizes import one_line
 from orchestra.settings import Settings
 
@@ -29,8 +29,19 @@ async def authorization(settings: Settings, callback: str) -> dict[str, str]:
         return await (await _client(settings)).create_authorization_url(callback)
 
 
-async def claims_for(settings: Settings, callback: str, answer: Mapping[str, str], verifier: str, nonce: str) -> Claims:
-    """`answer` is the query that the browser came back with."""
+async def claims_for(
+    settings: Settings,
+    callback: str,
+    answer: Mapping[str, str],
+    verifier: str,
+    nonce: str,
+    is_signing_up: Callable[[Claims], Awaitable[bool]],
+) -> Claims:
+    """Returns what the provider says of someone. `answer` is the query that their browser came back with.
+
+    Many providers keep the address, or as Okta does its verification, out of the ID token. Only a new account needs
+    those, so nobody else's sign-in depends on the userinfo endpoint.
+    """
     if "code" not in answer:
         raise Forbidden(f"the provider did not sign you in ({one_line(answer.get('error', 'no reason given'), 60)})")
     with _explained():
@@ -41,13 +52,27 @@ async def claims_for(settings: Settings, callback: str, answer: Mapping[str, str
         token = await client.fetch_access_token(callback, code=answer["code"], code_verifier=verifier)
         if not (said := await client.parse_id_token(token, nonce)) or not said["sub"]:
             raise Invalid("there is no ID token with a subject")
-        subject = str(said["sub"])
-        # Many providers keep the profile out of the ID token. It matters only for a new account.
-        if settings.oidc_sign_up and "email" not in said and "userinfo_endpoint" in client.server_metadata:
-            said = await client.userinfo(token=token | {"userinfo": said})
-    # Amazon Cognito spells it as a string.
-    email = _text(said, "email") if said.get("email_verified") in (True, "true") else ""
-    return Claims(issuer, subject, email, _text(said, "preferred_username"), one_line(_text(said, "name")))
+    claims = _claims(issuer, said)
+    is_whole = "email" in said and is_verified(said) is not None
+    if is_whole or "userinfo_endpoint" not in client.server_metadata or not await is_signing_up(claims):
+        return claims
+    with _explained():
+        # Given the ID token's claims, Authlib checks that the subject is the same.
+        profile = await client.userinfo(token=token | {"userinfo": said})
+    # The token's verification says nothing of an address that is not in the token.
+    unvouched = {claim: value for claim, value in said.items() if claim not in ("email_verified", "xms_edov")}
+    return _claims(issuer, unvouched | profile)
+
+
+def _claims(issuer: str, said: Mapping[str, Any]) -> Claims:
+    return Claims(
+        issuer,
+        str(said["sub"]),
+        email=_text(said, "email") if is_verified(said) else "",
+        username=_text(said, "preferred_username"),
+        name=one_line(_text(said, "name")),
+        hosted_domain=_text(said, "hd"),
+    )
 
 
 async def _client(settings: Settings) -> StarletteOAuth2App:
