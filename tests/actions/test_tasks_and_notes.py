@@ -154,3 +154,28 @@ def test_secrets_in_env_and_headers_reach_only_the_host_and_only_their_own_progr
     assert start.mcp_servers["docs"].headers == servers["docs"]["headers"]
     with pytest.raises(Invalid, match=r"runner\.env\.KEY: needs a value"):
         stage.do(agents.update_agent, ADA, "a", {"runner": view.runner | {"command": ["other"]}})
+
+
+def test_a_memory_is_found_by_a_question_in_any_script(room):
+    notes = {
+        "数据库密码是什么？": "生产数据库的密码在保险库里。",
+        "デプロイはいつですか": "金曜日にデプロイしない。",
+        "비밀번호는": "비밀번호를 매달 바꾼다.",
+        "รหัสผ่านอยู่ไหน": "เก็บรหัสผ่านในตู้",
+        "«ПАРОЛЬ»?": "Пароль лежит в сейфе.",
+        "reunion,zurich": "Réunion à Zürich.",
+        "猫": "她的猫叫咪咪。",
+    }
+    room.say("@a go")
+    for text in notes.values():
+        room.call("a", "memory_save", text=text)
+    for query, text in notes.items():
+        found = room.call("a", "memory_search", query=query).text
+        assert (found.count("Note "), text in found) == (1, True), query
+    assert room.call("a", "memory_search", query="天气预报").text.startswith("No note matches")
+
+
+def test_a_transcript_is_searched_in_any_letter_case_of_any_script(stage):
+    stage.open("a").say("Le café (ÉTÉ) ouvre. 预算已批准")
+    for query, is_found in (("CAFÉ (été)", True), ("预算", True), ("café .été", False)):
+        assert ("ouvre" in stage.call("a", "read_transcript", query=query).text) == is_found

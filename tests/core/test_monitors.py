@@ -85,3 +85,19 @@ def test_a_pattern_that_would_backtrack_for_ever_just_does_not_match():
 def test_a_pattern_that_cannot_run_in_bounded_time_is_refused(pattern):
     with pytest.raises(Invalid, match="until"):
         Until(pattern)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line", "other"),
+    [
+        (r"\bготов\b", "сервер готов.", "сервер готовится"),  # noqa: RUF001
+        (r"^\w+ \d+$", "端口 ８０", "端口 八十!"),  # noqa: RUF001
+        (r"prêt\s:", "prêt\xa0:", "prêt:"),
+    ],
+)
+def test_until_knows_the_letters_digits_and_spaces_of_every_script(pattern, line, other):
+    assert Until(pattern).first([other, line]) == line
+
+
+def test_a_pattern_that_backtracks_without_end_still_finds_a_later_line():
+    assert Until(r"^(\w|\w\w)+$").first(["é" * 200 + "!", "done"]) == "done"

@@ -1,13 +1,14 @@
 import os
 
 import pytest
+from pydantic import ValidationError
 
 from orchestra.core import limits
 from orchestra.host.tools import files as file_tools
 from orchestra.host.tools.confinement import locate
 from orchestra.host.tools.files import FILE_BYTES, Files
 from orchestra.host.tools.outcome import ToolFailed
-from orchestra.protocol.host_tools import EditArguments, ReadArguments, WriteArguments
+from orchestra.protocol.host_tools import EditArguments, ReadArguments, ShellArguments, WriteArguments
 
 
 class Desk:
@@ -18,8 +19,8 @@ class Desk:
     def read(self, path, **more):
         return self._files.read(ReadArguments(path=path, **more))
 
-    def write(self, path, content="new"):
-        return self._files.write(WriteArguments(path=path, content=content))
+    def write(self, path, content="new", **more):
+        return self._files.write(WriteArguments(path=path, content=content, **more))
 
     def edit(self, path, old="private", new="new", **more):
         return self._files.edit(EditArguments(path=path, old=old, new=new, **more))
@@ -119,6 +120,82 @@ def test_line_endings_foreign_bytes_and_the_mode_outlast_a_change(desk):
     file.chmod(0o755)
     desk.edit("f", "one\ntwo", "1\n2\n3")
     assert file.read_bytes() == b"caf\xe9\r\n1\r\n2\r\n3\r\n"
-    desk.write("f", "a\nb\n")
+    desk.write("f", "a\nb\n", encoding="cp1252")
     assert file.read_bytes() == b"a\r\nb\r\n" and file.stat().st_mode & 0o777 == 0o755
     assert list(desk.root.iterdir()) == [file]
+
+
+LEGACY = [
+    ("cp1252", "titre=Société à 5 €"),
+    ("shift_jis", "題=表示ソフト"),
+    ("gbk", "标题=数据库"),
+    ("koi8_r", "имя=Пётр"),
+]
+
+
+@pytest.mark.parametrize(("encoding", "line"), LEGACY)
+@pytest.mark.parametrize("lines_before", [0, 50_000])
+def test_a_file_in_another_encoding_is_rewritten_only_once_that_is_named(desk, encoding, line, lines_before):
+    text = "# a\r\n" * lines_before + f"{line}\r\nlimit=10\r\n"
+    (file := desk.root / "f").write_bytes(text.encode(encoding))
+    cause = rf"is not UTF-8 \(byte 0x.. on line {lines_before + 1}\)"
+    assert desk.read("f").startswith("[The file is not UTF-8")
+    for content in (desk.read("f"), text, "plain"):
+        with pytest.raises(ToolFailed, match=cause):
+            desk.write("f", content)
+    with pytest.raises(ToolFailed, match=cause):
+        desk.edit("f", "limit", "é")
+    assert file.read_bytes() == text.encode(encoding)
+
+    assert desk.read("f", encoding=encoding, offset=lines_before + 1).startswith(line)
+    desk.write("f", text.replace("\r", "").replace("10", "20"), encoding=encoding)
+    desk.edit("f", line, line * 2, encoding=encoding)
+    desk.edit("f", "limit", "most")
+    assert file.read_bytes() == text.replace(line, line * 2).replace("limit=10", "most=20").encode(encoding)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_byte_order_mark_names_the_encoding_and_is_kept_once(desk, encoding):
+    (file := desk.root / "f").write_bytes("\ufeffé=1\r\n".encode(encoding))
+    assert desk.read("f") == "é=1\r\n"
+    for content in ("é=2\n", "\ufeffé=2\r\n"):
+        desk.write("f", content)
+        desk.edit("f", "é=2", "é=3\n日")
+        assert file.read_bytes() == "\ufeffé=3\r\n日\r\n".encode(encoding)
+
+
+@pytest.mark.parametrize(
+    ("data", "tool", "arguments", "cause"),
+    [
+        ("表示".encode("shift_jis"), "edit", {"old": "\\", "new": "/"}, "is not UTF-8"),
+        ("a=é".encode("cp1252"), "edit", {"old": "a", "new": "日", "encoding": "cp1252"}, "has no '日'"),
+        ("a=é".encode(), "edit", {"old": "a", "new": "è", "encoding": "cp1252"}, "is UTF-8, not CP1252"),
+        (b"a=\xed\x40", "edit", {"old": "a", "new": "b", "encoding": "ascii"}, "is not ASCII"),
+        (b"a=\x87\x90", "edit", {"old": "a", "new": "b", "encoding": "cp932"}, "would change other bytes"),
+        ("a=1".encode("utf-16-le"), "write", {"content": "a=2"}, "UTF-16 with no byte-order mark"),
+        (b"a\r\nb\n", "write", {"content": "a\nc\n"}, "line endings"),
+        (b"a\rb\r", "write", {"content": "a\nc\n"}, "line endings"),
+        (b"a", "edit", {"old": "a", "new": "caf\ufffd"}, "U\\+FFFD"),
+    ],
+)
+def test_a_change_that_would_damage_other_bytes_is_refused_with_the_cause(desk, data, tool, arguments, cause):
+    (file := desk.root / "f").write_bytes(data)
+    with pytest.raises(ToolFailed, match=cause):
+        getattr(desk, tool)("f", **arguments)
+    assert file.read_bytes() == data
+
+
+def test_text_with_lost_bytes_goes_into_no_new_file_and_no_command(desk):
+    with pytest.raises(ToolFailed, match=r"U\+FFFD"):
+        desk.write("copy", "caf\ufffd")
+    with pytest.raises(ValidationError, match=r"U\+FFFD"):
+        ShellArguments(command="echo caf\ufffd > f")
+    (desk.root / "f").write_text("\ufffd 1")
+    desk.write("f", "\ufffd 2")
+    assert [path.read_text() for path in desk.root.iterdir()] == ["\ufffd 2"]
+
+
+@pytest.mark.parametrize("name", ["ansi", "hex", "punycode", "undefined", "a\0"])
+def test_an_unknown_encoding_is_a_bad_argument(name):
+    with pytest.raises(ValidationError, match="not a known text encoding"):
+        ReadArguments(path="f", encoding=name)

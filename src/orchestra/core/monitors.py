@@ -3,19 +3,25 @@
 Each part holds a bounded amount, however much it is given. Times are seconds on any steady clock.
 """
 
+import re
 from collections import deque
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import re2  # type: ignore[import-untyped]
+import regex  # type: ignore[import-untyped]
 
 from orchestra.core import limits
 from orchestra.core.errors import Invalid
+from orchestra.core.matching import respelled
 
 # How much of a line a pattern sees.
 SEARCHED_CHARS = 64_000
 # RE2's time is linear in the line, and also in this.
 PATTERN_STEPS = 10_000
+# How long the backtracking search of one line may take.
+BACKTRACKING_S = 0.25
 # More than this in a second is flooding, even if none of it is to be reported.
 FLOOD_CHARS = 100_000
 # A flood is over after this long without any.
@@ -31,7 +37,11 @@ def shown(line: str, around: int = 0) -> str:
 
 
 class Until:
-    """A pattern that is looked for in each line. The server makes one to check it."""
+    r"""A pattern that is looked for in each line. The server makes one to check it.
+
+    RE2 takes linear time, but its `\w`, `\b`, `\d` and `\s` know only ASCII. So a line with other characters is also
+    tried with the `regex` library, until that once takes too long.
+    """
 
     def __init__(self, pattern: str) -> None:
         options = re2.Options()
@@ -43,12 +53,24 @@ class Until:
             raise Invalid(f"until is not in RE2's syntax, which has no lookaround or backreference: {fault}") from None
         if self._pattern.programsize > PATTERN_STEPS:
             raise Invalid(f"until compiles to over {PATTERN_STEPS:,} steps; use fewer or smaller counted repeats")
+        self._in_any_script = None
+        if re.search(r"\\[wbds]|\[:", pattern, re.IGNORECASE):
+            with suppress(regex.error):
+                self._in_any_script = regex.compile(respelled(pattern))
 
     def first(self, lines: Iterable[str]) -> str | None:
         """The first line that matches, as it is shown."""
         for line in dict.fromkeys(lines):
-            if match := self._pattern.search(line):
+            if match := self._pattern.search(line) or self._search_in_any_script(line):
                 return shown(line, match.start())
+        return None
+
+    def _search_in_any_script(self, line: str) -> "regex.Match[str] | None":
+        if self._in_any_script and not line.isascii():
+            try:
+                return self._in_any_script.search(line, concurrent=True, timeout=BACKTRACKING_S)
+            except TimeoutError:
+                self._in_any_script = None
         return None
 
 

@@ -73,6 +73,7 @@ def _shape_of(character: str) -> str:
     return "s" if not first.isascii() and (category[0] == "S" or category == "Cn") else "."
 
 
+_BARE = _Table(_bare)
 _SHAPES = _Table(_shape_of)
 _FOLDS = _Table(lambda each: "".join(c for c in _bare(each) if _shape_of(c) not in " .").translate(_WIDE))
 
@@ -81,6 +82,11 @@ def fold(text: str) -> str:
     """Without letter case, accents, white space or punctuation."""
     folded = text.translate(_FOLDS)
     return folded if folded.isascii() else normalize("NFC", folded)
+
+
+def plain(text: str) -> str:
+    """Returns the text without letter case or accents, and with single spaces. Punctuation stays."""
+    return " ".join((text.lower() if text.isascii() else normalize("NFC", text.translate(_BARE))).split())
 
 
 def words(text: str) -> list[Term]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 
 from orchestra.core.errors import NotFound
+from orchestra.core.matching import in_any_case
 from orchestra.core.words import Lane
 from orchestra.feed.access import Visit
 from orchestra.feed.paging import page_of, rows_after
@@ -72,8 +73,10 @@ def newest_first(
     where = {"channel_id": channel_id, "lane": lane, "after": after, "before": before, "limit": limit}
     if not holding:
         return db.fetch(_NEWEST_FIRST, **where)
-    narrowed = _NEWEST_FIRST.statement.where(_MESSAGES.c.text.icontains(holding, autoescape=True))
-    return db.select(Message, narrowed, **where)
+    # SQLite folds only ASCII's letter case, and so does PostgreSQL in some locales.
+    text = _MESSAGES.c.text
+    holds = text.icontains(holding, autoescape=True) if holding.isascii() else text.regexp_match(in_any_case(holding))
+    return db.select(Message, _NEWEST_FIRST.statement.where(holds), **where)
 
 
 def quoted_by(db: Reader, messages: Iterable[Message]) -> dict[int | None, Message]:

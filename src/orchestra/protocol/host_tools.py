@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from orchestra.core import limits
+from orchestra.core.encodings import REPLACEMENT, known_encoding
 from orchestra.core.names import tidy_channel_name
 
 
@@ -27,6 +28,7 @@ def storable(text: str) -> str:
 
 
 FilePath = Annotated[str, Field(min_length=1, max_length=4000), AfterValidator(storable)]
+EncodingName = Annotated[str, AfterValidator(lambda typed: typed and known_encoding(typed))]
 # The upper bound is checked apart, to keep it out of the schema that every request pays for.
 Number = Annotated[int, AfterValidator(lambda number: min(max(number, 0), 2**63 - 1))]
 
@@ -43,6 +45,16 @@ class ShellArguments(Arguments):
         if self.timeout_s > (most := limits.JOB_S if self.background else limits.SHELL_S):
             hint = "" if self.background else ". For longer work, set background"
             raise ValueError(f"timeout_s: must be at most {most}{hint}")
+        return self
+
+    @model_validator(mode="after")
+    def _has_no_lost_bytes(self) -> Self:
+        """A command that repeats undecodable output, such as a here-document, would write it over the real bytes."""
+        if REPLACEMENT in self.command:
+            raise ValueError(
+                "command: holds U+FFFD, which stands for bytes that were not UTF-8. Read them in their own encoding, "
+                "as with iconv. For the character itself, write $'\\ufffd'"
+            )
         return self
 
     @property
@@ -69,11 +81,13 @@ class ReadArguments(Arguments):
     path: FilePath
     offset: int = Field(1, ge=1, description="The first line")
     limit: int = Field(1000, ge=1, description="How many lines")
+    encoding: EncodingName | None = Field(None, description="If not UTF-8")
 
 
 class WriteArguments(Arguments):
     path: FilePath
     content: str
+    encoding: EncodingName | None = None
 
 
 class EditArguments(Arguments):
@@ -81,6 +95,7 @@ class EditArguments(Arguments):
     old: str = Field(min_length=1, description="Exact text that the file holds once")
     new: str
     replace_all: bool = False
+    encoding: EncodingName | None = None
 
 
 class ListArguments(Arguments):
@@ -89,8 +104,9 @@ class ListArguments(Arguments):
 
 class SearchArguments(ListArguments):
     pattern: Annotated[str, Field(min_length=1, max_length=500), AfterValidator(storable)] = Field(
-        description="An extended regular expression, in any letter case"
+        description="A Perl-style regular expression, in any letter case"
     )
+    encoding: EncodingName | None = None
 
 
 class ProjectArguments(Arguments):

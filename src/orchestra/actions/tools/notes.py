@@ -4,6 +4,8 @@ from orchestra.actions import memories
 from orchestra.actions.room import Room
 from orchestra.actions.todos import PunchList
 from orchestra.core.errors import NotFound
+from orchestra.core.matching import keywords
+from orchestra.core.terms import plain
 from orchestra.core.words import lane_of
 from orchestra.schemas import tool_arguments as given
 from orchestra.store.notes import Memory
@@ -38,9 +40,10 @@ def memory_save(room: Room, turn: Turn, arguments: given.MemorySaveArguments) ->
 
 def memory_search(room: Room, turn: Turn, arguments: given.MemorySearchArguments) -> str:
     """Those that hold the most of the words come first, and among them the newest."""
-    words = set(arguments.query.casefold().split())
+    words = keywords(arguments.query)
     kept = room.db.find(Memory, owner=room.channel.owner, agent=turn.agent)
-    scores = {memory.id: sum(word in text for word in words) for memory in kept if (text := memory.text.casefold())}
+    texts = {memory.id: plain(memory.text) for memory in kept}
+    scores = {id: sum(word in text for word in words) for id, text in texts.items()}
     found = [memory for memory in kept if scores[memory.id] or not words]
     found.sort(key=lambda memory: (scores[memory.id], memory.id), reverse=True)
     if not found:

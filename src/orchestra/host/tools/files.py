@@ -3,23 +3,27 @@
 import errno
 import io
 import os
+import re
 import stat
 import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
 from orchestra.core import limits
+from orchestra.core.encodings import REPLACEMENT, Encoding, encoding_of
 from orchestra.core.words import MASK
 from orchestra.host.tools.confinement import folder_of, locate, open_to_read
 from orchestra.host.tools.outcome import ToolFailed
 from orchestra.protocol.host_tools import EditArguments, ReadArguments, WriteArguments
 
 FILE_BYTES = 16 * 1024 * 1024
-PAGE_CHARS = limits.RESULT_CHARS - 200
+PAGE_CHARS = limits.RESULT_CHARS - 400
+_NAME_IT = "Give its `encoding`, such as cp1252 or shift_jis."
 
 # A crew shares its workspace, and of two edits at once one would undo the other.
 _changing = threading.Lock()
@@ -32,7 +36,8 @@ class Files:
 
     def read(self, arguments: ReadArguments) -> str:
         with self._place(arguments.path) as (folder, name):
-            text = _load(folder, name, arguments.path).decode(errors="replace")
+            file = _TextFile.of(_load(folder, name, arguments.path), arguments.encoding, arguments.path)
+        text = file.text
         total = text.count("\n") + (not text.endswith("\n"))
         if not text:
             return "The file is empty."
@@ -45,32 +50,41 @@ class Files:
             page.append(line)
         last = first + len(page) - 1
         more = f" Read on with offset={last + 1}." if last < total else ""
-        return "".join(page) + (f"\n[Lines {first} to {last} of {total}.{more}]" if len(page) < total else "")
+        warning = f"[The file {file.fault}, so some characters show as U+FFFD. {_NAME_IT}]\n" if file.fault else ""
+        return warning + "".join(page) + (f"\n[Lines {first} to {last} of {total}.{more}]" if len(page) < total else "")
 
     def write(self, arguments: WriteArguments) -> str:
-        content, old = arguments.content, ""
-        with _changing, self._place(arguments.path, create=True) as (folder, name):
+        path, data = arguments.path, b""
+        with _changing, self._place(path, create=True) as (folder, name):
             with suppress(FileNotFoundError, PermissionError, ToolFailed):
-                old = _load(folder, name, arguments.path).decode(errors="replace")
-            if old and content.count(MASK) > old.count(MASK):
+                data = _load(folder, name, path)
+            file = _TextFile.of(data, arguments.encoding, path)
+            content = file.without_mark(arguments.content)
+            if file.text and content.count(MASK) > file.text.count(MASK):
                 raise ToolFailed(f"That would write {MASK} over a secret. Use edit_file on the other lines.")
-            _store(folder, name, data := (_with_crlf(content) if _is_crlf(old) else content).encode(), arguments.path)
-        return f"Wrote {len(data):,} bytes to {arguments.path}."
+            data = file.encoded(_with_crlf(content) if _is_crlf(file.text) else content)
+            if _has_odd_line_endings(file.text) and "\r" not in content:
+                raise ToolFailed(f"{path} has mixed or CR line endings, which that would change. Use edit_file.")
+            _store(folder, name, data, path)
+        return f"Wrote {len(data):,} bytes to {path}."
 
     def edit(self, arguments: EditArguments) -> str:
-        path, old, new = arguments.path, arguments.old, arguments.new
+        path = arguments.path
         with _changing, self._place(path) as (folder, name):
-            # Bytes that are not UTF-8 are written back as they were.
-            text = _load(folder, name, path).decode(errors="surrogateescape")
+            file = _TextFile.of(_load(folder, name, path), arguments.encoding, path)
+            old, new = file.without_mark(arguments.old), file.without_mark(arguments.new)
+            if file.fault:
+                file = file.for_ascii_edit(old, new)
+            text = file.text
             if _is_crlf(text) or old not in text:
                 old, new = _with_crlf(old), _with_crlf(new)
-            if not (count := text.count(old)):
+            if not old or not (count := text.count(old)):
                 raise ToolFailed(f"{path} does not hold that text. Read the file, and copy `old` exactly.")
             if count > 1 and not arguments.replace_all:
                 raise ToolFailed(f"{path} holds that text {count} times. Give more of it, or set `replace_all`.")
             if len(text) + count * (len(new) - len(old)) > FILE_BYTES:
                 raise _too_large(path)
-            _store(folder, name, text.replace(old, new).encode(errors="surrogateescape"), path)
+            _store(folder, name, file.encoded(text.replace(old, new)), path)
         return f"Replaced {count} {'occurrence' if count == 1 else 'occurrences'} in {path}."
 
     @contextmanager
@@ -88,6 +102,76 @@ class Files:
             raise ToolFailed(f"{path}: {cause}.") from None
 
 
+@dataclass(frozen=True)
+class _TextFile:
+    """A file's bytes and its text. Changed text is encoded only if all that was not changed keeps its bytes."""
+
+    path: str
+    data: bytes
+    encoding: Encoding
+    text: str
+    # Where the bytes do not fit the encoding, if anywhere.
+    fault: str = ""
+
+    @classmethod
+    def of(cls, data: bytes, named: str | None, path: str) -> Self:
+        encoding, fault = encoding_of(data, named), ""
+        try:
+            text = encoding.decode(data)
+        except UnicodeDecodeError as error:
+            text = encoding.decode(data, "replace")
+            line = error.object[: error.start].decode(encoding.name, "replace").count("\n") + 1
+            fault = f"is not {encoding.name.upper()} (byte 0x{error.object[error.start]:02X} on line {line})"
+        if "\0" in text:
+            raise ToolFailed(
+                f"{path} is a binary file, so use `shell`. If it is UTF-16 with no byte-order mark, "
+                "give `encoding` as utf-16-le or utf-16-be."
+            )
+        return cls(path, data, encoding, text, fault)
+
+    def without_mark(self, text: str) -> str:
+        """A command's output shows the byte-order mark as a character, and it must not be written twice."""
+        return text.removeprefix("\ufeff") if self.encoding.mark else text
+
+    def for_ascii_edit(self, old: str, new: str) -> Self:
+        """Takes each byte for a character, which is safe for an ASCII edit whatever the encoding really is.
+
+        The exception is a match just after a byte that is not ASCII: in Shift-JIS or GBK it may be half a character.
+        """
+        bytewise = Encoding("iso8859-1")
+        text = bytewise.decode(self.data)
+        may_split = old >= "0" and re.search(r"[\x80-\xff]" + re.escape(old.splitlines()[0]), text)
+        if self.encoding.name != "utf-8" or not (old + new).isascii() or may_split:
+            raise self._undecodable()
+        return replace(self, encoding=bytewise, text=text, fault="")
+
+    def encoded(self, text: str) -> bytes:
+        name = self.encoding.name.upper()
+        if self.fault:
+            raise self._undecodable()
+        if text.count(REPLACEMENT) > self.text.count(REPLACEMENT):
+            raise ToolFailed(
+                "That text holds U+FFFD, which stands for bytes that were not UTF-8, so writing it would lose them. "
+                "Read the original with its `encoding`. In source code, write the character as an escape."
+            )
+        is_named = self.encoding.name != "utf-8" and not self.encoding.mark
+        if is_named and not self.data.isascii() and _is_utf8(self.data):
+            raise ToolFailed(f"{self.path} is UTF-8, not {name}. Leave out `encoding`.")
+        if self.data and self.encoding.encode(self.text, "replace") != self.data:
+            raise ToolFailed(f"Saving {self.path} in the encoding {name} would change other bytes too. Use `shell`.")
+        try:
+            return self.encoding.encode(text)
+        except UnicodeEncodeError as error:
+            raise ToolFailed(f"The encoding of {self.path}, {name}, has no {error.object[error.start]!r}.") from None
+
+    def _undecodable(self) -> ToolFailed:
+        return ToolFailed(f"{self.path} {self.fault}, and that change would damage it. {_NAME_IT}")
+
+
+def _is_utf8(data: bytes) -> bool:
+    return b"\0" not in data and data.decode(errors="replace").encode() == data
+
+
 def _load(folder: int, name: str, path: str) -> bytes:
     descriptor = open_to_read(folder, name)
     try:
@@ -98,8 +182,6 @@ def _load(folder: int, name: str, path: str) -> bytes:
         os.close(descriptor)
     if len(data) > FILE_BYTES:
         raise _too_large(path)
-    if b"\0" in data:
-        raise ToolFailed(f"{path} is a binary file. Use `shell` to look at it.")
     return data
 
 
@@ -133,6 +215,10 @@ def _too_large(path: str) -> ToolFailed:
 
 def _is_crlf(text: str) -> bool:
     return 0 < text.count("\r\n") == text.count("\n")
+
+
+def _has_odd_line_endings(text: str) -> bool:
+    return not _is_crlf(text) and ("\r\n" in text or ("\r" in text and "\n" not in text))
 
 
 def _with_crlf(text: str) -> str:
