@@ -126,8 +126,34 @@ def test_a_slack_message_gives_all_its_words_and_shows_where_its_links_go():
 def test_other_json_arrives_whole():
     alert = {"text": "Disk full", "host": "büro", "free": 0}
     assert json.loads(text_of(json.dumps(alert).encode(), JSON)) == alert
-    assert text_of(b"{not json} \x00\xff", "text/plain") == "{not json} \ufffd\ufffd"
+    assert text_of(b"{not json} \x00", "text/plain") == "{not json} \ufffd"
     assert text_of(rb'{"text": "\ud800"}', JSON) == "\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type"),
+    [
+        ('{"text": "db-1", "text": "db-2"}', JSON),
+        ('{"paid": 12345678901234567.89}', JSON),
+        ('payload={"text": "Q&A is down"}', FORM),
+        ("payload=%7B%7D&host=db-1", FORM),
+    ],
+)
+def test_a_post_that_parsing_would_change_arrives_as_it_was_sent(body, content_type):
+    assert text_of(body.encode(), content_type) == body
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type", "shown"),
+    [
+        (b"caf\xe9\r\n", "text/plain", r"caf\xe9"),
+        (b'{"text": "caf\xe9"}', JSON, r'{"text": "caf\xe9"}'),
+        (b"payload=%22caf%E9%22", FORM, "payload=%22caf%E9%22"),
+    ],
+)
+def test_a_post_in_an_unnamed_charset_keeps_its_bytes_and_says_why(body, content_type, shown):
+    text, note = text_of(body, content_type).split("\n\n")
+    assert text == shown and "is not UTF-8" in note
 
 
 @pytest.mark.parametrize(
@@ -138,8 +164,9 @@ def test_other_json_arrives_whole():
         (b" \n", JSON, "no text"),
         (b'{"text": ""}', JSON, "no text"),
         (b"a", "text/plain; charset=hex", "charset"),
+        (b"\xff" * 60_000, "text/plain", "is not UTF-8"),
     ],
-    ids=["cut short", "too deep", "blank", "empty text", "no charset"],
+    ids=["cut short", "too deep", "blank", "empty text", "no charset", "binary"],
 )
 def test_a_post_that_cannot_be_read_is_told_why(body, content_type, complaint):
     with pytest.raises(Invalid, match=complaint):

@@ -1,41 +1,24 @@
 """Reads what a program posted to a webhook as the text of a message. Nothing that it sent is dropped unseen."""
 
-import codecs
 import json
 import re
-from collections.abc import Iterator
+from decimal import Decimal
 from email.message import Message
-from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl
 
-from orchestra.core import limits
+from orchestra.core import limits, slack_messages
+from orchestra.core.encodings import encoding_of, known_encoding
 from orchestra.core.errors import Invalid
-
-# In the order in which Slack shows them.
-_SLACK_WORDS = ("pretext", "title", "title_link", "text", "value", "blocks", "elements", "url", "fields", "attachments")
-_SLACK_KEYS = {"text", "blocks", "attachments", "channel", "username", "icon_emoji", "icon_url", "mrkdwn", "parse"} | {
-    "link_names",
-    "thread_ts",
-    "unfurl_links",
-    "unfurl_media",
-}
-_SLACK_LINK = re.compile(r"<(https?://[^<>|\s]+)(?:\|([^<>]*))?>")
 
 
 def text_of(body: bytes, content_type: str) -> str:
     header = Message()
     header["Content-Type"] = content_type
-    text = _decoded(body, header.get_content_charset())
-    is_json = header.get_content_subtype().endswith("json")
-    # curl calls whatever it sends a form, so only Slack's one field is read as such.
-    if header.get_content_subtype() == "x-www-form-urlencoded" and text.startswith("payload="):
-        text, is_json = parse_qs(text).get("payload", [""])[0], True
-    if text.strip() and (is_json or text.lstrip().startswith("{")):
-        try:
-            text = _from_json(text)
-        except (ValueError, RecursionError) as error:
-            if is_json:
-                raise Invalid(f"the body is not valid JSON: {error}. Send other text as text/plain") from None
+    charset = _charset(body, header)
+    try:
+        text = _unwrapped(body.decode(charset).removeprefix("\ufeff"), header.get_content_subtype(), charset)
+    except UnicodeDecodeError:
+        text = _undecodable(body, charset)
     # Neither a NUL nor half a surrogate pair can be stored, and a log that holds one should still arrive.
     text = re.sub("[\0\ud800-\udfff]", "\ufffd", text).replace("\r\n", "\n").strip()
     if not text:
@@ -43,39 +26,56 @@ def text_of(body: bytes, content_type: str) -> str:
     return text
 
 
-def _decoded(body: bytes, charset: str | None) -> str:
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        charset = "utf-16"
+def _charset(body: bytes, header: Message) -> str:
+    """Returns what the byte-order mark says, else what the header says, else UTF-8."""
+    named = header.get_content_charset()
     try:
-        return body.decode(charset or "utf-8", "replace").removeprefix("\ufeff")
-    except (LookupError, ValueError):
-        raise Invalid(f"the charset {str(charset)[:40]!r} is unknown; send UTF-8") from None
+        return encoding_of(body, named and known_encoding(named)).name
+    except ValueError:
+        raise Invalid(f"the charset {str(named)[:40]!r} is unknown; send UTF-8") from None
+
+
+def _undecodable(body: bytes, charset: str) -> str:
+    """Spells out the bytes that do not fit. Few senders show a refusal to anyone, so that would lose the alert."""
+    cause = f"is not {charset.upper()}. Send UTF-8, or name the charset in Content-Type"
+    text = body.decode(charset, "backslashreplace").strip() + f"\n\n[Bytes show as \\xNN because this post {cause}.]"
+    if len(text) > limits.MESSAGE_CHARS:
+        raise Invalid(f"the body {cause}")
+    return text
+
+
+def _unwrapped(text: str, subtype: str, charset: str) -> str:
+    is_json = subtype.endswith("json")
+    # curl calls whatever it sends a form, so only Slack's one field is read as such.
+    if subtype == "x-www-form-urlencoded" and text.startswith("payload="):
+        fields = parse_qsl(text, keep_blank_values=True, encoding=charset, errors="strict")
+        if len(fields) > 1:
+            # Either there are more fields, or an `&` in the JSON was not escaped.
+            return text
+        text, is_json = fields[0][1], True
+    if text.strip() and (is_json or text.lstrip().startswith("{")):
+        try:
+            return _from_json(text)
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            if is_json:
+                raise Invalid(f"the body is not valid JSON: {error}. Send other text as text/plain") from None
+    return text
 
 
 def _from_json(text: str) -> str:
     value = json.loads(text)
     if isinstance(value, str):
         return value
-    if isinstance(value, dict) and value.keys() <= _SLACK_KEYS:
-        words = "\n".join(map(_without_slack_markup, _slack_words(value)))
+    # Parsing keeps only the last of two equal keys, and rounds a long fraction.
+    if _exactly(json.dumps(value)) != _exactly(text):
+        return text
+    if slack_messages.is_message(value):
+        words = slack_messages.text_of(value)
         if words or not any(value.values()):
             return words
     indented = json.dumps(value, ensure_ascii=False, indent=2)
     return indented if len(indented) <= limits.MESSAGE_CHARS else text
 
 
-def _slack_words(part: Any) -> Iterator[str]:
-    if isinstance(part, list):
-        for each in part:
-            yield from _slack_words(each)
-    elif isinstance(part, dict):
-        said = [words for key in _SLACK_WORDS for words in _slack_words(part.get(key))]
-        yield from said or _slack_words(part.get("fallback"))
-    elif part not in (None, ""):
-        yield str(part)
-
-
-def _without_slack_markup(text: str) -> str:
-    """A link keeps its address in sight."""
-    text = _SLACK_LINK.sub(lambda link: f"{link[2]} ({link[1]})" if link[2] else link[1], text)
-    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+def _exactly(text: str) -> object:
+    return json.loads(text, parse_float=Decimal, parse_constant=str, object_pairs_hook=list)
