@@ -1,6 +1,6 @@
 """A reply that is rendered as it grows looks as it would if rendered whole."""
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from orchestra.text import growing
@@ -23,11 +23,14 @@ LINES = [
     "|a|",
     "|-|",
     "===",
+    "$$",
+    "$$",
 ]
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(LINES), min_size=6, max_size=14), st.sampled_from(["\n", "\n\n", "\r\n"]))
+@example(["$$", "a", "# b", "$$", "c"], "\n\n")
 def test_every_prefix_looks_as_it_would_alone(lines, between):
     text, draft = between.join(lines), Growing()
     for end in range(len(text) + 1):

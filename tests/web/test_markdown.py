@@ -37,7 +37,7 @@ def assert_harmless(html):
             assert re.fullmatch(
                 r"p|[bh]r|a|em|strong|s|code|pre|span|blockquote|[uo]l|li|h\d|t(able|head|body|[rhd])", tag
             )
-            assert dict(attributes).keys() <= {"href", "title", "target", "rel", "class", "align", "start"}
+            assert dict(attributes).keys() <= {"href", "title", "target", "rel", "class", "align", "start", "value"}
             scheme = re.match(r"\s*([a-z]+):", dict(attributes).get("href") or "", re.IGNORECASE)
             assert scheme is None or scheme[1].lower() in ("http", "https", "mailto")
 

@@ -15,12 +15,15 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.utils import EnvType
 
+from orchestra.core import markdown_rules
+
 # For blocks, and again for what is in them. A longest message of ordinary Markdown takes a quarter of each.
 _STEPS = 30_000
 # At 100 the library drops whatever lies deeper.
 _DEPTH = 90
 _LINEAR = MarkdownIt("zero").enable(["newline", "escape", "backticks"])
-_OPENING = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]) +)?(?:(?P<fence>`{3,}(?!.*`)|~{3,})|(?P<quote>> ?))?")
+_LINEAR.inline.ruler.at("escape", markdown_rules.escape)
+_OPENING = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]) +)?(?:(?P<fence>`{3,}(?!.*`)|~{3,})|(?P<quote>>(?!=) ?))?")
 
 
 class _TooIntricate(Exception):
@@ -31,6 +34,7 @@ def markdown_parser() -> MarkdownIt:
     # Without `text_join`, an escaped `\@` stays a token of its own. With `reference`, a line such as
     # `[todo]: @ada` would vanish from the page.
     parser = MarkdownIt("js-default", {"breaks": True}).disable(["text_join", "reference", "image"])
+    markdown_rules.keep_characters(parser)
     parser.core.ruler.at("block", _blocks)
     parser.core.ruler.at("inline", _inlines)
     # `alt` has it asked at each line of a paragraph or a table too.

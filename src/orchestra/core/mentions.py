@@ -81,7 +81,7 @@ def spelling(token: Token) -> str:
     if token.type == "text":
         return token.content
     if token.type == "text_special":
-        # Markdown keeps the backslash before a character that is not ASCII.
-        return "\\" if token.content in ("@", "＠", "\\＠") else token.content
+        # An escaped `@` starts no mention, whether or not its backslash is shown.
+        return "\\" if token.content.endswith(("@", "＠")) else token.content
     # Emphasis parts two words, but does not end a URL that it happens to lie in.
     return "*" if token.tag in ("em", "strong", "s") else " "

@@ -4,6 +4,7 @@ import re
 import time
 
 from orchestra.core.markdown import markdown_parser
+from orchestra.core.markdown_rules import LONE_MATH_OPENER
 from orchestra.text.markdown import render_markdown
 
 _BLOCKS = markdown_parser().disable("inline")
@@ -37,5 +38,11 @@ def _last_fresh_block(text: str) -> int:
     if not _FRESH_START.search(text):
         return 0
     lines = [0, *(found.end() for found in _LINE_BREAK.finditer(text))]
-    starts = (lines[token.map[0]] for token in _BLOCKS.parse(text) if token.level == 0 and token.map)
+    starts = []
+    for token in _BLOCKS.parse(text):
+        if token.level == 0 and token.map:
+            starts.append(lines[token.map[0]])
+        # A formula that is still open may yet take in the blocks after it.
+        if token.type == "inline" and not token.meta.get("is_math") and LONE_MATH_OPENER.search(token.content):
+            break
     return max((start for start in starts if _FRESH_START.match(text, start)), default=0)

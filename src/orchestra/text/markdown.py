@@ -3,6 +3,7 @@
 It uses the parser and the scan that route mentions, so a name is highlighted exactly where it counts as one.
 """
 
+import re
 import time
 from collections.abc import Collection, Iterator, Sequence
 from html import escape
@@ -42,11 +43,13 @@ _COLOURS = {
     Generic.Inserted: "inserted",
     Generic.Deleted: "deleted",
 }
+_LANGUAGE_NAME = re.compile(r"[\w+#.-]*")
 _BOXES = {"[ ] ": "☐", "[x] ": "☑"}
 _CLEANER = nh3.Cleaner(
     tags={"p", "br", "hr", "a", "em", "strong", "s", "code", "pre", "span", "blockquote", "ul", "ol", "li"}
     | {"h1", "h2", "h3", "h4", "h5", "h6", "table", "thead", "tbody", "tr", "th", "td"},
-    attributes={"*": set(), "a": {"href", "title", "target"}, "ol": {"start"}, "th": {"align"}, "td": {"align"}},
+    attributes={"*": set(), "a": {"href", "title", "target"}, "ol": {"start"}, "li": {"value"}}
+    | {"th": {"align"}, "td": {"align"}},
     allowed_classes={"span": {"mention", *_COLOURS.values()}},
     url_schemes={"http", "https", "mailto"},
     link_rel="noopener noreferrer nofollow",
@@ -56,6 +59,7 @@ _CLEANER = nh3.Cleaner(
 def render_markdown(text: str, mentionable: Collection[str]) -> str:
     tokens = _PARSER.parse(text)
     env = {"deadline": time.thread_time() + _EXTRAS_S}
+    _keep_numbers(tokens)
     quotes = 0
     for place, token in enumerate(tokens):
         if token.tag == "blockquote":
@@ -71,6 +75,19 @@ def render_markdown(text: str, mentionable: Collection[str]) -> str:
             if len(token.content) <= _LONGEST_LINKED and time.thread_time() < env["deadline"]:
                 linkify(StateCore("", _LINKER, env, [token]))
     return _CLEANER.clean(_PARSER.renderer.render(tokens, _PARSER.options, env))
+
+
+def _keep_numbers(tokens: list[Token]) -> None:
+    """Shows a list that skips or counts down with the numbers that were typed. One that repeats a number counts up."""
+    previous: dict[int, int] = {}
+    for token in tokens:
+        if token.type == "ordered_list_open":
+            previous.pop(token.level + 1, None)
+        elif token.type == "list_item_open" and token.info:
+            number = int(token.info)
+            if number - previous.get(token.level, number) not in (0, 1):
+                token.attrs["value"] = number
+            previous[token.level] = number
 
 
 def _tick(first: Token) -> None:
@@ -108,6 +125,9 @@ def _link_open(renderer: RendererHTML, tokens: Sequence[Token], index: int, opti
 
 def _fence(_: RendererHTML, tokens: Sequence[Token], index: int, options: OptionsDict, env: EnvType) -> str:
     code, language = tokens[index].content, next(iter(tokens[index].info.lower().split()), "")
+    if not _LANGUAGE_NAME.fullmatch(first_line := tokens[index].info.strip()):
+        # Someone began their code, or named its file, right after the backticks.
+        code = f"{first_line}\n{code}"
     is_short = len(code) <= _LONGEST_COLOURED and max(map(len, code.split("\n"))) <= _LONGEST_COLOURED_LINE
     coloured = _coloured(code, language, env["deadline"]) if is_short and language in _LANGUAGES else None
     return f"<pre><code>{coloured or escape(code)}</code></pre>\n"
