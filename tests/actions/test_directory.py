@@ -95,8 +95,11 @@ def test_a_key_is_stored_encrypted_and_never_follows_an_agent_to_another_address
     runner = {"kind": "model", "model": "openai:other"}
     kept = stage.do(agents.update_agent, ADA, "a", {"runner": runner})
     assert stage.actions.vault.unseal(kept.sealed_api_key) == "dummy-key-1"
-    moved = stage.do(agents.update_agent, ADA, "a", {"runner": runner | {"base_url": "http://127.0.0.1:1"}})
-    assert moved.sealed_api_key is None
+    for moved in (runner | {"base_url": "http://127.0.0.1:1"}, runner | {"model": "xai:other"}):
+        with pytest.raises(Invalid, match=r"runner\.api_key: the (base URL|provider) has changed"):
+            stage.do(agents.update_agent, ADA, "a", {"runner": moved})
+    assert stage.rows(Agent) == [kept]
+    assert stage.do(agents.update_agent, ADA, "a", {"runner": moved | {"api_key": ""}}).sealed_api_key is None
 
 
 def test_a_link_is_stored_hashed_and_ends_when_it_is_renewed_or_a_week_old(stage):

@@ -66,7 +66,7 @@ def test_memories_are_added_corrected_and_deleted(site, join):
     dee.page.get_by_text("Edit or delete").first.click()
     dee.page.get_by_label("Text of the note").first.fill(" ")
     dee.press("Save")
-    expect(dee.page.locator("#notes .alert")).to_be_visible()
+    expect(dee.page.locator("#notes .alert:visible")).to_be_visible()
     dee.page.get_by_label("Text of the note").first.fill("Corrected")
     dee.press("Save")
     expect(notes).to_have_text(["Corrected", hostile])

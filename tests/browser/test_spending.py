@@ -30,7 +30,7 @@ def test_an_admin_reads_the_spending_sets_a_budget_and_exports_a_channel(site, j
     assert site.admin.get("/budget")["budget_usd"] is None
 
     page.locator("#budgets").get_by_role("link", name="#launch").click()
-    page.get_by_text("Search and export").click()
+    page.get_by_text("Search, export and erase").click()
     with page.expect_download() as download:
         page.get_by_role("link", name="Export as Markdown").click()
     assert "for the record" in download.value.path().read_text()

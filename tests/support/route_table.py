@@ -225,6 +225,7 @@ ROUTES = {
     f"POST {API}/hosts": Entry(ADMIN, 201, body={"name": "far"}),
     f"DELETE {API}/hosts/{{name}}/tokens": Entry(ADMIN),
     f"PUT {API}/budget": Entry(ADMIN),
+    f"PATCH {API}/budget": Entry(ADMIN),
     f"POST {API}/projects": Entry(ADMIN, 422, body={"name": "new", "source": "{nowhere}"}),
     f"PATCH {API}/projects/{{project}}": Entry(ADMIN, body={"setup": "make"}),
     f"DELETE {API}/projects/{{project}}": Entry(ADMIN, 409),

@@ -52,7 +52,7 @@ def change_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, An
     old = agent_named(act.db, handle)
     spec = validated(AgentSpec, merged(agent_fields(old), changes))
     if spec.handle != old.handle:
-        raise Invalid("handle: cannot be changed")
+        raise Invalid.at("handle", "cannot be changed")
     agent = act.db.update(old, **(columns := _columns(act, spec, old)))
     if changed := [name.removeprefix("sealed_") for name in columns if columns[name] != getattr(old, name)]:
         rights = {name: columns[name] for name in _RIGHTS if name in changed}
@@ -76,15 +76,21 @@ def require_humans(act: Act, field: str, handles: Iterable[str]) -> None:
     for handle in handles:
         if act.db.first(Human, handle=handle) is None:
             hint = did_you_mean(handle, (human.handle for human in act.db.find(Human)))
-            raise Invalid(f"{field}: there is no human {handle!r}{hint}")
+            raise Invalid.at(field, f"there is no human {handle!r}{hint}")
 
 
 def stored_key_for(runner: ModelRunner, agent: Agent) -> str | None:
-    """The agent's sealed key, if a runner that names no key may use it: it goes only where it went before."""
-    same_provider = agent.runner.get("model", "").partition(":")[0] == runner.provider
-    same_place = same_provider and agent.runner.get("base_url") == runner.base_url
-    is_silent = "api_key" not in runner.model_fields_set and not runner.api_key_env
-    return agent.sealed_api_key if same_place and is_silent else None
+    """The agent's sealed key, for a runner that says nothing about a key.
+
+    A key goes only where it went before, and is never dropped unasked. So a runner with a new address is refused.
+    """
+    if agent.sealed_api_key is None or "api_key" in runner.model_fields_set or runner.api_key_env:
+        return None
+    is_same_provider = agent.runner["model"].partition(":")[0] == runner.provider
+    if is_same_provider and agent.runner.get("base_url") == runner.base_url:
+        return agent.sealed_api_key
+    cause = f"the {'base URL' if is_same_provider else 'provider'} has changed, so give the key again or remove it"
+    raise Invalid.at("runner.api_key", cause, for_programs=' with ""')
 
 
 def _columns(act: Act, spec: AgentSpec, old: Agent | None) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def add(room: Room, caller: Caller, kind: type[A], **values: Any) -> A:
 def respecified(spec: type[M], row: Automation, changes: Mapping[str, Any], **known: object) -> M:
     """A null puts a field back to its default. `known` has the fields that are no columns."""
     if changes.get("name", row.name) != row.name:
-        raise Invalid("name: cannot be changed")
+        raise Invalid.at("name", "cannot be changed")
     fields = {name: getattr(row, name) for name in spec.model_fields if name not in known}
     return validated(spec, merged(fields, changes) | known)
 
@@ -81,8 +81,8 @@ def require_wakeable(room: Room, field: str, agent: str | None) -> None:
     if agent is None:
         return
     if agent not in room.agents:
-        raise Invalid(f"{field}: there is no agent {agent!r} in this channel{did_you_mean(agent, room.agents)}")
+        raise Invalid.at(field, f"there is no agent {agent!r} in this channel{did_you_mean(agent, room.agents)}")
     if room.role(agent) == "crew":
-        raise Invalid(f"{field}: @{agent} is crew. Name the Secretary, @{room.secretary}, who can dispatch to it")
+        raise Invalid.at(field, f"@{agent} is crew. Name the Secretary, @{room.secretary}, who can dispatch to it")
     if not may_use(owner := room.channel.owner, room.agents[agent].users):
-        raise Invalid(f"{field}: it would act for the owner, @{owner}, who is not one of @{agent}'s users")
+        raise Invalid.at(field, f"it would act for the owner, @{owner}, who is not one of @{agent}'s users")

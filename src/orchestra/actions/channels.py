@@ -60,7 +60,7 @@ def update_channel(act: Act, caller: Caller, name: str, changes: Mapping[str, An
         old = channel_fields(act.db, room.channel)
         spec = validated(ChannelSpec, merged(_without_leavers(old, changes), changes))
         if spec.name != old["name"]:
-            raise Invalid("name: cannot be changed")
+            raise Invalid.at("name", "cannot be changed")
         owner = spec.owner or old["owner"]
         joining = [agent for agent in spec.agents if agent not in old["agents"]]
         _check_names(act, caller, spec, owner, joining)
@@ -111,23 +111,23 @@ def _without_leavers(old: dict[str, Any], changes: Mapping[str, Any]) -> dict[st
 def _check_names(act: Act, caller: Caller, spec: ChannelSpec, owner: str, joining: list[str]) -> None:
     require_humans(act, "owner", [owner])
     if act.db.one(Human, handle=owner).disabled_at:
-        raise Invalid(f"owner: @{owner} is disabled")
+        raise Invalid.at("owner", f"@{owner} is disabled")
     require_humans(act, "members", spec.members)
     for handle in joining:
         if (agent := act.db.first(Agent, handle=handle)) is None:
             hint = did_you_mean(handle, (known.handle for known in act.db.find(Agent)))
-            raise Invalid(f"agents: there is no agent {handle!r}{hint}")
+            raise Invalid.at("agents", f"there is no agent {handle!r}{hint}")
         if not caller.admin and not may_use(caller.handle, agent.users):
-            raise Forbidden(f"agents: you are not one of @{handle}'s users, so you may not add it")
+            raise Forbidden.at("agents", f"you are not one of @{handle}'s users, so you may not add it")
 
 
 def _check_projects(act: Act, caller: Caller, added: list[str]) -> None:
     for name in added:
         if (project := act.db.first(Project, name=name)) is None:
             hint = did_you_mean(name, (known.name for known in act.db.find(Project)))
-            raise Invalid(f"projects: there is no project {name!r}{hint}")
+            raise Invalid.at("projects", f"there is no project {name!r}{hint}")
         if not caller.admin and not may_use(caller.handle, project.users):
-            raise Forbidden(f"projects: you are not one of the users of {name!r}, so you may not add it")
+            raise Forbidden.at("projects", f"you are not one of the users of {name!r}, so you may not add it")
 
 
 def _columns(spec: ChannelSpec, owner: str) -> dict[str, Any]:

@@ -27,11 +27,13 @@ def changed_spec(vault: Vault, old: Project, changes: Mapping[str, Any]) -> Proj
     """The stored credential is kept, unless that would send it to another server."""
     spec = validated(ProjectSpec, merged(project_fields(old), changes))
     if spec.name != old.name:
-        raise Invalid("name: cannot be changed")
+        raise Invalid.at("name", "cannot be changed")
     if "credential" in changes or old.sealed_credential is None:
         return spec
     if (server_of(spec.source), spec.github_api) != (server_of(old.source), old.github_api):
-        raise Invalid("credential: the address has changed, so give it again, or null for none")
+        raise Invalid.at(
+            "credential", "the address has changed, so give it again or remove it", for_programs=" with null"
+        )
     return spec.model_copy(update={"credential": vault.unseal(old.sealed_credential)})
 
 

@@ -2,7 +2,7 @@
 
 from starlette.responses import StreamingResponse
 
-from orchestra.actions import channels, closing, messages, stopping
+from orchestra.actions import channels, closing, editing, messages, stopping
 from orchestra.api.event_stream import event_stream
 from orchestra.api.operations import Call, Operations, wants_a_stream
 from orchestra.feed import directory, turns
@@ -49,7 +49,7 @@ async def get_channel(call: Call, name: str) -> ChannelView:
 @route("PATCH", "/channels/{name}")
 async def update_channel(call: Call, name: str, body: requests.ChannelChanges) -> ChannelView:
     """Changes a channel. For its owner and admins. A new mode or Secretary stops all its work."""
-    channel = await call.do(channels.update_channel, name, body.root)
+    channel = await call.do(editing.edit_channel, name, body.edit)
     # Not `read_in`: the caller may just have handed the channel over and left it.
     return await call.read(lambda db: directory.channel_view(db, directory.visit_as_is(db, call.caller, channel)))
 

@@ -2,7 +2,7 @@
 
 import shlex
 
-from orchestra.actions import accounts, agents
+from orchestra.actions import accounts, agents, editing
 from orchestra.api.operations import Call, Operations
 from orchestra.api.server import public_url, sign_in_link
 from orchestra.core.access import require_admin
@@ -66,8 +66,8 @@ async def get_agent(call: Call, handle: str) -> AgentView:
 
 @route("PATCH", "/agents/{handle}")
 async def update_agent(call: Call, handle: str, body: AgentChanges) -> AgentView:
-    """Changes an agent. For admins. A runner with no key keeps the stored one if its provider and address stay."""
-    return directory.agent_view(await call.do(agents.update_agent, handle, body.root), call.caller)
+    """Changes an agent. For admins. A stored secret is kept, but a new provider or address needs it again."""
+    return directory.agent_view(await call.do(editing.edit_agent, handle, body.edit), call.caller)
 
 
 @route("POST", "/models/test")

@@ -14,14 +14,14 @@ from orchestra.api.operations import Operation
 from orchestra.api.problems import MEDIA_TYPE, Problem
 from orchestra.core import limits
 from orchestra.schemas.automation import Received
-from orchestra.schemas.requests import Changes
+from orchestra.schemas.requests import Changes, Conditions
 
 _SCHEMAS = "#/components/schemas/"
 
 
 def describe(operations: Sequence[Operation], prefix: str) -> dict[str, Any]:
     models: set[type[BaseModel]] = {model for each in operations for model in (each.body, each.answer) if model}
-    models |= {Problem, Received}
+    models.update([Problem, Received, Conditions, *(model.spec for model in models if issubclass(model, Changes))])
     references, definitions = models_json_schema(
         [(model, "validation") for model in models], ref_template=_SCHEMAS + "{model}"
     )
@@ -30,7 +30,8 @@ def describe(operations: Sequence[Operation], prefix: str) -> dict[str, Any]:
         if issubclass(model, Changes):
             fields = schemas[model.spec.__name__]["properties"]
             optional = {name: {"anyOf": [schema, {"type": "null"}]} for name, schema in fields.items()}
-            schemas[model.__name__] |= {"properties": optional, "additionalProperties": False}
+            properties = optional | schemas[Conditions.__name__]["properties"]
+            schemas[model.__name__] |= {"properties": properties, "additionalProperties": False}
     reference = {model: references[model, "validation"] for model in models}
     paths: dict[str, dict[str, Any]] = {}
     for operation in operations:

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
+from pydantic import Field
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -32,6 +34,9 @@ class Problem(View):
     title: str
     status: int
     detail: str
+    faults: list[errors.Fault] = Field([], description="The fields that are wrong or that clash, if it names any")
+    current: dict[str, Any] = Field({}, description="After a clash: those fields as they are stored now")
+    consequences: list[errors.Consequence] = Field([], description="What the change would do, for `confirmed`")
 
 
 def status_of(refusal: errors.Refusal) -> int:
@@ -40,7 +45,14 @@ def status_of(refusal: errors.Refusal) -> int:
 
 async def answer_with_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, errors.Refusal):
-        return problem(status := status_of(error), str(error), HEADERS.get(status))
+        return problem(
+            status := status_of(error),
+            str(error),
+            HEADERS.get(status),
+            faults=list(error.faults),
+            current=error.current if isinstance(error, errors.Clash) else {},
+            consequences=error.consequences if isinstance(error, errors.Unconfirmed) else [],
+        )
     if isinstance(error, HTTPException):
         return problem(error.status_code, f"there is no route {request.method} {request.url.path[:200]}", error.headers)
     return problem(500, "the server failed; its log has the cause")
@@ -58,6 +70,6 @@ async def answer_outage(request: Request, error: Exception) -> Response:
     return await answer_with_problem(request, refusal_for_outage(error))
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **more: Any) -> Response:
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, **more)
+    return JSONResponse(body.model_dump(exclude_defaults=True), status, headers, MEDIA_TYPE)

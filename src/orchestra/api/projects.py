@@ -1,6 +1,6 @@
 """Routes for projects and channels' workspaces."""
 
-from orchestra.actions import projects, workspaces
+from orchestra.actions import editing, projects, workspaces
 from orchestra.api.operations import Call, Operations
 from orchestra.core.access import require_admin
 from orchestra.core.errors import Invalid, NotFound
@@ -33,7 +33,8 @@ async def list_projects(call: Call, query: Paging) -> Page[ProjectView]:
 async def create_project(call: Call, body: ProjectSpec) -> ProjectView:
     """Registers a project, once its address, credential and base have proved right. For admins."""
     require_admin(call.caller, "register projects")
-    return await _save(call, body, None)
+    spec = await _checked(call, body, None)
+    return feed.project_view(await call.do(projects.save_project, spec, None), call.caller)
 
 
 @route("GET", "/projects/{project}")
@@ -47,7 +48,9 @@ async def update_project(call: Call, project: str, body: ProjectChanges) -> Proj
     """Changes a project. For admins. The agents that work on it are restarted."""
     require_admin(call.caller, "change projects")
     old = await call.read(feed.project_named, project)
-    return await _save(call, projects.changed_spec(call.server.actions.vault, old, body.root), old)
+    changes = body.edit.over(feed.project_fields(old))
+    spec = await _checked(call, projects.changed_spec(call.server.actions.vault, old, changes), old)
+    return feed.project_view(await call.do(editing.edit_project, spec, old, body.edit), call.caller)
 
 
 @route("DELETE", "/projects/{project}")
@@ -84,7 +87,8 @@ async def get_changes(call: Call, name: str, project: str) -> Changes:
     return await call.server.switchboard.ask(host, CHANGES, query, _PATIENCE_S) if host else Changes(branches=[])
 
 
-async def _save(call: Call, spec: ProjectSpec, old: Project | None) -> ProjectView:
+async def _checked(call: Call, spec: ProjectSpec, old: Project | None) -> ProjectSpec:
+    """Tries the remote, if it is new or changed, and returns the project with the base that was found."""
     if remote := projects.remote_to_check(call.server.actions.vault, spec, old):
         if spec.check_on:
             verdict = await call.server.switchboard.ask(
@@ -95,7 +99,7 @@ async def _save(call: Call, spec: ProjectSpec, old: Project | None) -> ProjectVi
         if verdict.fault:
             raise Invalid(verdict.fault)
         spec = spec.model_copy(update={"base": verdict.base})
-    return feed.project_view(await call.do(projects.save_project, spec, old), call.caller)
+    return spec
 
 
 def _changes_query(db: Reader, visit: Visit, vault: Vault, project: str) -> tuple[str | None, ChangesQuery]:

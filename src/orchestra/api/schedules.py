@@ -1,6 +1,6 @@
 """Routes for schedules and check-ins."""
 
-from orchestra.actions import automation, schedules
+from orchestra.actions import automation, editing, schedules
 from orchestra.api.operations import Call, Operations
 from orchestra.feed import automation as feed
 from orchestra.feed.access import Visit
@@ -39,7 +39,7 @@ async def get_schedule(call: Call, name: str, schedule: str) -> ScheduleView:
 @route("PATCH", "/channels/{name}/schedules/{schedule}")
 async def update_schedule(call: Call, name: str, schedule: str, body: ScheduleChanges) -> ScheduleView:
     """Changes, pauses or resumes a schedule. For its owner and admins."""
-    changed = await call.do(schedules.update_schedule, name, schedule, body.root)
+    changed = await call.do(editing.edit_schedule, name, schedule, body.edit)
     return await call.read_in(name, feed.schedule_view, changed)
 
 

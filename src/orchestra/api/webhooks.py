@@ -1,6 +1,6 @@
 """Routes that manage webhooks. All are for a channel's owner and admins."""
 
-from orchestra.actions import automation, incoming, outgoing
+from orchestra.actions import automation, editing, incoming, outgoing
 from orchestra.api.operations import Call, Operations
 from orchestra.api.server import public_url
 from orchestra.core.errors import Invalid, Refusal
@@ -42,9 +42,7 @@ async def create_incoming_webhook(call: Call, name: str, body: IncomingSpec) -> 
 @route("PATCH", _IN + "/{webhook}")
 async def update_incoming_webhook(call: Call, name: str, webhook: str, body: IncomingChanges) -> IncomingView:
     """Changes whom it wakes, or pauses it."""
-    return await call.read_in(
-        name, feed.incoming_view, await call.do(incoming.update_incoming, name, webhook, body.root)
-    )
+    return await call.read_in(name, feed.incoming_view, await call.do(editing.edit_incoming, name, webhook, body.edit))
 
 
 @route("DELETE", _IN + "/{webhook}")
@@ -78,9 +76,9 @@ async def create_outgoing_webhook(call: Call, name: str, body: OutgoingSpec) -> 
 async def update_outgoing_webhook(call: Call, name: str, webhook: str, body: OutgoingChanges) -> OutgoingView:
     """Changes, pauses or resumes it."""
     old = await call.read_in(name, feed.webhook, OutgoingWebhook, webhook)
-    url = outgoing.changed_outgoing(call.server.actions.vault, old, body.root).url
+    url = outgoing.changed_outgoing(call.server.actions.vault, old, body.edit.changes).url
     internal = None if body.root.get("url") is None else await _is_internal(call, url)
-    changed = await call.do(outgoing.update_outgoing, name, webhook, body.root, is_internal=internal)
+    changed = await call.do(editing.edit_outgoing, name, webhook, body.edit, is_internal=internal)
     return await call.read_in(name, feed.outgoing_view, changed)
 
 
@@ -114,7 +112,7 @@ async def _is_internal(call: Call, url: str) -> bool:
     try:
         return await is_internal(url, call.server.settings, call.caller)
     except Refusal as refusal:
-        raise Invalid(f"url: {refusal}") from None
+        raise Invalid.at("url", str(refusal)) from None
 
 
 async def _new_incoming(call: Call, channel: str, webhook: IncomingWebhook, secret: str) -> NewIncomingView:

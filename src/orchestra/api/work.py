@@ -1,6 +1,6 @@
 """Routes for agents' work: their tool calls, approvals, questions, the punch list and memories."""
 
-from orchestra.actions import deciding, memories, retrying, todos
+from orchestra.actions import deciding, editing, memories, retrying, todos
 from orchestra.api.operations import Call, Operations
 from orchestra.feed import cards, notes, turns
 from orchestra.feed.paging import slice_of
@@ -77,7 +77,7 @@ async def add_todo(call: Call, name: str, body: NewTodo) -> TodoView:
 @route("PATCH", "/channels/{name}/todos/{id}")
 async def update_todo(call: Call, name: str, id: int, body: TodoChanges) -> TodoView:
     """Ticks or rewords an item."""
-    return notes.todo_view(await call.do(todos.update_todo, name, id, body.text, body.done))
+    return notes.todo_view(await call.do(editing.edit_todo, name, id, body.edit))
 
 
 @route("DELETE", "/channels/{name}/todos/{id}")
@@ -102,7 +102,7 @@ async def add_memory(call: Call, body: NewMemory) -> MemoryView:
 @route("PATCH", "/memories/{id}")
 async def update_memory(call: Call, id: int, body: MemoryChanges) -> MemoryView:
     """Corrects a note."""
-    return notes.memory_view(await call.do(memories.update_memory, id, body.text))
+    return notes.memory_view(await call.do(editing.edit_memory, id, body.edit))
 
 
 @route("DELETE", "/memories/{id}")

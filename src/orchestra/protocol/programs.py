@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from orchestra.core.errors import FieldError
+
 
 class Strict(BaseModel):
     # A typo must be an error where people write these. The link overrides this with `extra="ignore"`.
@@ -64,7 +66,7 @@ class McpServer(Program):
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
         if (self.command is None) == (self.url is None):
-            raise ValueError("give either a command or a url")
+            raise FieldError("give either a command or a url", "command", "give either a command or an address")
         if (self.url and (self.env or self.pass_env)) or (self.command and self.headers):
             raise ValueError("env and pass_env go with a command, and headers with a url")
         return self

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, JsonValue, Tag, field_validator, model_validator
 
 from orchestra.core import limits
+from orchestra.core.errors import FieldError
 from orchestra.core.names import did_you_mean
 from orchestra.protocol.programs import Program, Strict, WebAddress
 
@@ -73,15 +74,19 @@ class ModelRunner(Strict):
     @classmethod
     def _variable_name(cls, name: str | None) -> str | None:
         if name is not None and not (name.isascii() and name.isidentifier()):
-            raise ValueError("must be the name of an environment variable; a key itself goes in api_key")
+            raise FieldError(
+                "must be the name of an environment variable; a key itself goes in api_key",
+                "",
+                "must be the name of an environment variable, and not the key itself",
+            )
         return name
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.provider == "openai-compatible" and not self.base_url:
-            raise ValueError("the provider openai-compatible needs a base_url")
+            raise FieldError("the provider openai-compatible needs a base_url", "base_url", "this provider needs one")
         if self.api_key and self.api_key_env:
-            raise ValueError("give api_key or api_key_env, not both")
+            raise FieldError("give api_key or api_key_env, not both", "api_key_env", "give this or a key, not both")
         return self
 
 
@@ -102,7 +107,8 @@ class AcpRunner(Program):
     @model_validator(mode="after")
     def _names_a_program(self) -> Self:
         if not self.preset and not self.command:
-            raise ValueError(f"give a preset ({', '.join(PRESET_NAMES)}) or a command")
+            message = f"give a preset ({', '.join(PRESET_NAMES)}) or a command"
+            raise FieldError(message, "command", "is required for another program")
         return self
 
 

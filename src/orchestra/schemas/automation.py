@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from orchestra.core import limits
 from orchestra.core.automation import DeliveryState, Topic, WebhookFormat
+from orchestra.core.errors import FieldError
 from orchestra.core.names import check_channel_name
 from orchestra.core.turns import State
 from orchestra.schemas.cron import check_cron, check_time_zone
@@ -31,11 +32,13 @@ class ScheduleSpec(Input):
     @model_validator(mode="after")
     def _one_trigger(self) -> Self:
         if (self.cron is None) == (self.quiet_minutes is None):
-            raise ValueError("give either cron, for a schedule, or quiet_minutes, for a check-in")
+            message = "give either cron, for a schedule, or quiet_minutes, for a check-in"
+            raise FieldError(message, "", "it must be either a schedule, with set times, or a check-in")
         if self.cron and not self.prompt:
-            raise ValueError("a schedule needs a prompt: say what the agent is to do")
+            raise FieldError("a schedule needs a prompt: say what the agent is to do", "prompt", "cannot be empty")
         if len(self.prompt) > limits.SCHEDULE_PROMPT_CHARS:
-            raise ValueError(f"a schedule's prompt holds at most {limits.SCHEDULE_PROMPT_CHARS:,} characters")
+            cause = f"holds at most {limits.SCHEDULE_PROMPT_CHARS:,} characters"
+            raise FieldError(f"a schedule's prompt {cause}", "prompt", cause)
         return self
 
 

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from orchestra.core.budgets import Level, Scope, Unit
 from orchestra.schemas.fields import Dollars, Input, Tokens
+from orchestra.schemas.requests import Changes
 from orchestra.schemas.views import View
 
 
@@ -19,6 +20,13 @@ class MonthView(View):
     budget_usd: float | None
     spent_tokens: int = Field(description="This month, of what was reported")
     spent_usd: float
+
+
+class MonthlyChanges(Changes):
+    """Either limit, or both. A null is no limit."""
+
+    spec = MonthlyLimits
+    view = MonthView
 
 
 class BudgetView(View):

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from orchestra.core import limits
 from orchestra.core.words import Lane
 from orchestra.schemas.fields import Handle, Input, Storable, not_blank
-from orchestra.schemas.requests import Paging
+from orchestra.schemas.requests import Conditions, Paging
 from orchestra.schemas.views import View
 
 TodoText = Annotated[
@@ -21,7 +21,7 @@ class NewTodo(Input):
     text: TodoText
 
 
-class TodoChanges(Input):
+class TodoChanges(Conditions):
     text: TodoText | None = None
     done: bool | None = None
 
@@ -34,11 +34,12 @@ class TodoView(View):
     done: bool
 
 
-class MemoryChanges(Input):
+class MemoryChanges(Conditions):
     text: MemoryText
 
 
-class NewMemory(MemoryChanges):
+class NewMemory(Input):
+    text: MemoryText
     agent: Handle
 
 

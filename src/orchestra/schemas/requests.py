@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, Field, RootModel, field_validator, model_validator
 
 from orchestra.core import limits
+from orchestra.core.edits import Edit
 from orchestra.core.words import Closure, Lane
 from orchestra.protocol.runners import ModelRunner
 from orchestra.schemas.fields import Handle, Id, Input, Keyword, Prose, Storable
@@ -12,8 +13,24 @@ from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.views import AgentView, ChannelView, HumanView, View
 
 
+class Conditions(Input):
+    """What a `PATCH` may hold besides the fields that it changes."""
+
+    seen: dict[str, Any] = Field(
+        {}, description="Fields as the caller read them. What others changed since is kept, and a clash is 409"
+    )
+    confirmed: list[str] | None = Field(
+        None, description="If given, a change with `consequences` whose keys are not listed here is 409"
+    )
+
+    @property
+    def edit(self) -> Edit:
+        changes = self.model_dump(exclude=set(Conditions.model_fields), exclude_none=True)
+        return Edit(changes, self.seen, self.confirmed)
+
+
 class Changes(RootModel[dict[str, Any]]):
-    """Some of the fields of `spec`. They are validated once they are merged with the rest."""
+    """Some of the fields of `spec`, and any `Conditions`. The fields are validated once merged with the rest."""
 
     spec: ClassVar[type[BaseModel]]
     view: ClassVar[type[BaseModel]]
@@ -25,7 +42,18 @@ class Changes(RootModel[dict[str, Any]]):
         # Dropping any other status would let someone believe that the channel was closed.
         if changes.get("status", "open") != "open":
             raise ValueError("status: use the routes close and reopen")
+        _conditions_in(changes)
         return {name: value for name, value in changes.items() if name not in read_only}
+
+    @property
+    def edit(self) -> Edit:
+        conditions = _conditions_in(self.root)
+        changes = {name: value for name, value in self.root.items() if name not in Conditions.model_fields}
+        return Edit(changes, conditions.seen, conditions.confirmed)
+
+
+def _conditions_in(body: dict[str, Any]) -> Conditions:
+    return Conditions.model_validate({name: body.get(name) for name in Conditions.model_fields})
 
 
 class AgentChanges(Changes):

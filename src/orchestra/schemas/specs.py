@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from orchestra.core import limits
+from orchestra.core.errors import FieldError
 from orchestra.core.words import BackstageReaders, Checkouts, Mode, Permission
 from orchestra.protocol.programs import McpServer, ServerName
 from orchestra.protocol.runners import Runner
@@ -81,10 +82,15 @@ class ChannelSpec(Input):
     @model_validator(mode="after")
     def _roles_are_on_the_roster(self) -> Self:
         if self.mode == "secretary" and self.secretary is None:
-            raise ValueError("Secretary mode needs a secretary: name one of the agents")
+            raise FieldError(
+                "Secretary mode needs a secretary: name one of the agents",
+                "secretary",
+                "Secretary mode needs a secretary, so tick at least one agent",
+            )
         for role, handle in (("secretary", self.secretary), ("lead", self.lead)):
             if handle is not None and handle not in self.agents:
-                raise ValueError(f"the {role} @{handle} is not one of the channel's agents")
+                cause = f"@{handle} is not one of the channel's agents"
+                raise FieldError(f"the {role} {cause}", role, cause)
         return self
 
 

@@ -33,7 +33,9 @@ async def agent_form(call: Call, handle: str = "") -> Response:
     require_admin(call.caller, "change agents" if handle else "add agents")
     agent = directory.agent_view(await call.read(directory.agent_named, handle), call.caller) if handle else _NEW_AGENT
     people = await call.read(directory.humans)
-    return await page(call, "pages/agent-form.html", agent=agent, people=people, default_silence_s=_SILENCE_S)
+    host_names = sorted({host.name for host in await call.read(directory.hosts)})
+    values = {"agent": agent, "people": people, "host_names": host_names, "default_silence_s": _SILENCE_S}
+    return await page(call, "pages/agent-form.html", **values)
 
 
 @for_members

@@ -6,9 +6,9 @@ const PATIENCE_MS = 90_000;
 
 export class Problem extends Error {
   /** `status` is 0 if no answer came, in which case the server may or may not have acted. */
-  constructor(status, message) {
+  constructor(status, message, { faults, current, consequences } = {}) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, faults, current, consequences });
   }
 
   get mayPass() {
@@ -46,7 +46,7 @@ function answerIn(status, type, text) {
   const answer = type?.includes("json") ? JSON.parse(text) : null;
   if (status < 300 && answer) return answer;
   const detail = answer?.detail ?? (status ? `the server answered with status ${status}` : "the upload broke off");
-  throw new Problem(status, detail[0].toUpperCase() + detail.slice(1).replace(/(?<![.?)])$/, "."));
+  throw new Problem(status, detail[0].toUpperCase() + detail.slice(1).replace(/(?<![.?)])$/, "."), answer ?? {});
 }
 
 export const api = (method, path, ...rest) => request(method, `/api/v1/${path}`, ...rest);

@@ -53,7 +53,8 @@ function removed(node) {
 }
 
 function morph(node, wanted) {
-  if (node.isEqualNode(wanted)) return;
+  // A form that is being edited keeps showing what its editor saw.
+  if (node.isEqualNode(wanted) || node.hasAttribute?.("data-editing")) return;
   if (node.nodeType !== Node.ELEMENT_NODE) {
     if (wanted.data.startsWith(node.data)) node.appendData(wanted.data.slice(node.length));
     else node.data = wanted.data;

@@ -1,5 +1,7 @@
 // What the forms share. A form that is refused shows why, and keeps what was typed.
 
+import { clearFaults, explain, markFaults } from "./faults.js";
+
 /** `act` gets the form's values and the button that was pressed. If it returns an address, the page goes there. */
 export function onSubmit(form, act) {
   const alert = form.querySelector(".alert");
@@ -7,14 +9,15 @@ export function onSubmit(form, act) {
     event.preventDefault();
     const button = event.submitter;
     button.disabled = alert.hidden = true;
+    clearFaults(form);
     try {
       const destination = await act(new FormData(form), button);
       // The button stays off while the next page loads, or a second click would do it all again.
       if (destination) return location.assign(destination);
     } catch (problem) {
-      alert.textContent = problem.message;
+      alert.textContent = explain(form, problem);
       alert.hidden = false;
-      alert.scrollIntoView({ block: "nearest" });
+      if (!markFaults(form, problem)) alert.scrollIntoView({ block: "nearest" });
     }
     button.disabled = false;
   });

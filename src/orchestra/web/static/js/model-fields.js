@@ -1,6 +1,7 @@
 // A model runner's settings, and the call that tests them.
 
 import { api } from "./api.js";
+import { clearFaults, explain, markFaults } from "./faults.js";
 
 export class ModelFields {
   #form;
@@ -23,6 +24,13 @@ export class ModelFields {
       const hint = document.getElementById("without-key");
       if (hint) hint.textContent = variable ? `If empty, the host's ${variable} is used.` : "A local server may need none.";
     }
+
+    // A stored key goes only to the place that it was given for.
+    const place = () => `${provider.value} ${baseUrl.value.trim()}`;
+    const placeOfKey = key.placeholder && place();
+    form.addEventListener("input", () => {
+      if (placeOfKey) key.placeholder = place() === placeOfKey ? "A key is stored" : "Enter the key again, for the new address";
+    });
 
     const suggestion = () => provider.selectedOptions[0].dataset.model;
     let suggested = suggestion();
@@ -67,7 +75,11 @@ export class ModelFields {
     const body = { runner: this.runner, ...this.#context() };
     button.disabled = true;
     show("", "Calling the model…");
-    const { ok, text } = await api("POST", "models/test", body).catch(({ message }) => ({ ok: false, text: message }));
+    clearFaults(this.#form);
+    const { ok, text } = await api("POST", "models/test", body).catch((problem) => {
+      markFaults(this.#form, problem);
+      return { ok: false, text: explain(this.#form, problem) };
+    });
     this.#tested = JSON.stringify(body.runner);
     show(ok ? "good" : "bad", ok ? `It works. The model said: ${text}` : text);
     button.disabled = false;

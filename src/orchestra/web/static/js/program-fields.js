@@ -1,6 +1,7 @@
 // The settings of a coding agent and of MCP servers, as the API takes them.
 
 import { fromTemplate } from "./dom.js";
+import { faultAt } from "./faults.js";
 
 const WORD = /(?:[^\s'"\\]|\\[^]|'[^']*'|"(?:[^"\\]|\\[^])*")+/g;
 const QUOTED = /\\([^])|'([^']*)'|"((?:[^"\\]|\\[^])*)"/g;
@@ -20,7 +21,7 @@ export function editRows(form) {
 }
 
 export function program(root) {
-  const command = words(part(root, "command").value);
+  const command = words(part(root, "command"));
   return {
     command: command.length ? command : undefined,
     env: secrets(part(root, "env")),
@@ -30,19 +31,20 @@ export function program(root) {
 
 export function mcpServers(root) {
   return withoutRepeats(
+    root,
     [...root.querySelectorAll(".server")].map((server) => [
       part(server, "name").value.trim().toLowerCase(),
       part(server, "transport").value === "url"
-        ? { url: part(server, "url").value, headers: secrets(part(server, "headers")) }
+        ? { url: part(server, "url").value.trim() || undefined, headers: secrets(part(server, "headers")) }
         : program(server),
     ]),
   );
 }
 
 /** Splits a command as a shell would, but expands nothing. */
-function words(typed) {
-  const command = typed.trim();
-  if (command.replace(WORD, "").trim()) throw new Error(`This command has a quote or backslash left open: ${command}`);
+function words(control) {
+  const command = control.value.trim();
+  if (command.replace(WORD, "").trim()) throw faultAt(control, "has a quote or backslash left open");
   const unquoted = (_, escaped, single, double) => escaped ?? single ?? double.replace(/\\(["\\$`])/g, "$1");
   return (command.replaceAll(" \\\n", " ").match(WORD) ?? []).map((word) => word.replace(QUOTED, unquoted));
 }
@@ -53,12 +55,12 @@ export function secrets(root) {
     const [name, { value }] = row.querySelectorAll("input");
     return [name.value.trim(), value || ("stored" in row.dataset ? null : "")];
   });
-  if (rows.some(([name, value]) => value && !name)) throw new Error("A variable or header has a value but no name.");
-  return withoutRepeats(rows.filter(([name]) => name));
+  if (rows.some(([name, value]) => value && !name)) throw faultAt(root, "one of them has a value but no name");
+  return withoutRepeats(root, rows.filter(([name]) => name));
 }
 
-function withoutRepeats(entries) {
+function withoutRepeats(root, entries) {
   const repeated = entries.find(([name], index) => entries.findIndex(([other]) => other === name) < index);
-  if (repeated) throw new Error(`The name ${repeated[0]} is given twice.`);
+  if (repeated) throw faultAt(root, `the name ${repeated[0]} is given twice`);
   return Object.fromEntries(entries);
 }

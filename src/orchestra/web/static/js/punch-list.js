@@ -2,20 +2,23 @@
 
 import { api } from "./api.js";
 import { fromTemplate } from "./dom.js";
+import { Editor } from "./editor.js";
+import { explain } from "./faults.js";
 
 export function startPunchList(channel) {
   const root = document.getElementById("todos");
   const alert = document.getElementById("todos-alert");
   const sending = new WeakSet();
+  const editors = new WeakMap();
 
   /** With no `item` it goes to the list itself. Returns whether it worked. */
-  async function send(method, item, body) {
+  async function send(method, item, body, form = root) {
     alert.textContent = "";
     try {
-      await api(method, `channels/${channel}/todos${item ? `/${item.dataset.todo}` : ""}`, body);
-      return true;
+      const path = `channels/${channel}/todos${item ? `/${item.dataset.todo}` : ""}`;
+      return Boolean(await (editors.get(form)?.save(path) ?? api(method, path, body)));
     } catch (problem) {
-      alert.textContent = problem.message;
+      alert.textContent = explain(form, problem);
       alert.scrollIntoView({ block: "nearest" });
       return false;
     }
@@ -31,8 +34,12 @@ export function startPunchList(channel) {
     remove: (item) => send("DELETE", item),
     cancel: closeEditor,
     reword(item) {
-      item.querySelector(".editor").replaceChildren(fromTemplate("reword"));
-      Object.assign(item.querySelector("input"), { value: item.querySelector("bdi").textContent }).focus();
+      const form = fromTemplate("reword");
+      const input = form.querySelector("input");
+      const text = item.querySelector("bdi").textContent;
+      item.querySelector(".editor").replaceChildren(form);
+      Object.assign(input, { name: "text", value: text }).focus();
+      editors.set(form, new Editor(form, Object.fromEntries, { stored: { text } }));
     },
   };
 
@@ -53,7 +60,7 @@ export function startPunchList(channel) {
     const text = input.value;
     if (sending.has(form)) return;
     sending.add(form);
-    if (await send(item ? "PATCH" : "POST", item, { text })) {
+    if (await send(item ? "PATCH" : "POST", item, { text }, form)) {
       if (item) closeEditor(item);
       // The next item may already have been begun.
       else if (input.value.startsWith(text)) input.value = input.value.slice(text.length);

@@ -1,4 +1,6 @@
 import { api } from "../api.js";
+import { Editor } from "../editor.js";
+import { faultAt } from "../faults.js";
 import { lines, onSubmit, showWhatApplies, tidy } from "../form.js";
 import { ModelFields } from "../model-fields.js";
 import { editRows, mcpServers, program } from "../program-fields.js";
@@ -12,7 +14,7 @@ function script(replies) {
   try {
     return { kind: "script", replies: JSON.parse(replies) };
   } catch (error) {
-    throw new Error(`The replies are not valid JSON: ${error.message}`);
+    throw faultAt(form.elements.replies, `they are not valid JSON (${error.message})`);
   }
 }
 
@@ -27,9 +29,9 @@ const RUNNERS = {
   }),
 };
 
-onSubmit(form, async (values) => {
+function settings(values) {
   const texts = ["label", "description", "persona", "kickoff", "host", "approvals"].map((name) => [name, values.get(name)]);
-  const agent = {
+  return {
     ...Object.fromEntries(texts),
     runner: RUNNERS[values.get("kind")](values),
     permissions: values.getAll("permissions"),
@@ -39,11 +41,16 @@ onSubmit(form, async (values) => {
     mcp_servers: mcpServers(document.getElementById("mcp-servers")),
     users: values.get("access") === "some" ? values.getAll("users") : null,
   };
-  if (handle) await api("PATCH", `agents/${handle}`, agent);
-  else await api("POST", "agents", { handle: tidy(values.get("handle")), ...agent });
-  return "/agents";
-});
+}
 
 editRows(form);
 showWhatApplies(form);
+const editor = handle && new Editor(form, settings);
+
+onSubmit(form, async (values) => {
+  if (editor) return (await editor.save(`agents/${handle}`)) && "/agents";
+  await api("POST", "agents", { handle: tidy(values.get("handle")), ...settings(values) });
+  return "/agents";
+});
+
 startShell();

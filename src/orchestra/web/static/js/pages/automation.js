@@ -1,5 +1,6 @@
 import { api } from "../api.js";
 import { refresh } from "../dom.js";
+import { foldedEditors } from "../editor.js";
 import { onSubmit, tidy } from "../form.js";
 import { startShell } from "../shell.js";
 import { shownOnce } from "../shown-once.js";
@@ -9,6 +10,7 @@ const page = document.getElementById("automation");
 const cards = [...page.querySelectorAll("[data-shows]")];
 const show = Object.fromEntries(cards.map((card) => [card.dataset.shows, shownOnce(card)]));
 const bound = new WeakSet();
+const editors = foldedEditors(page, fieldsOf);
 
 function fieldsOf(form, values) {
   const fields = Object.fromEntries([...values].map(([name, value]) => [name, value || null]));
@@ -23,7 +25,11 @@ async function act(form, values, button) {
   const [method, path] = button.value.split(" ");
   const { body } = button.dataset;
   const saves = button.name === "saves";
-  const answer = await api(method, `channels/${page.dataset.channel}/${path}`, saves ? fieldsOf(form, values) : body && JSON.parse(body));
+  const route = `channels/${page.dataset.channel}/${path}`;
+  const answer = editors.has(form)
+    ? await editors.get(form).save(route)
+    : await api(method, route, saves ? fieldsOf(form, values) : body && JSON.parse(body));
+  if (!answer) return;
   button.closest("details")?.removeAttribute("open");
   if (method === "DELETE") for (const card of cards) card.hidden = true;
   await redraw();

@@ -1,4 +1,5 @@
 import { api, request } from "../api.js";
+import { Editor } from "../editor.js";
 import { onSubmit, showWhatApplies, tidy } from "../form.js";
 import { startShell } from "../shell.js";
 
@@ -39,44 +40,30 @@ function settings(values) {
   };
 }
 
-/** Says whose work saving or closing would stop. Returns whether there is something new to say of saving. */
-async function warn() {
-  const { busy, secretary } = await request("GET", `/ui/channels/${name}/at-work`);
-  const wanted = settings(new FormData(form));
-  // Only Secretary mode has a Secretary, so this covers a change of mode.
-  const stopsAll = (wanted.secretary ?? null) !== secretary;
-  say("at-work", "Closing", busy);
-  return say("consequence", "Saving", busy.filter((agent) => stopsAll || !wanted.agents.includes(agent)));
-}
-
-function say(id, deed, agents) {
-  const notice = document.getElementById(id);
-  if (!notice) return false;
-  const before = notice.textContent;
-  const names = new Intl.ListFormat("en").format(agents.map((agent) => `@${agent}`));
+/** Says whose work closing would stop. */
+async function warnOfClosing() {
+  const notice = document.getElementById("at-work");
+  if (!notice) return;
+  const { busy } = await request("GET", `/ui/channels/${name}/at-work`);
+  const names = new Intl.ListFormat("en").format(busy.map((agent) => `@${agent}`));
   notice.hidden = !names;
-  notice.textContent = names && `${deed} stops the unfinished work of ${names}. A stop is final.`;
-  return names && notice.textContent !== before;
+  notice.textContent = names && `Closing stops the unfinished work of ${names}. A stop is final.`;
 }
 
-onSubmit(form, async (values) => {
-  // Work may have begun since the last look. Then it takes a second press.
-  if (name && (await warn())) return;
-  const channel = name
-    ? await api("PATCH", `channels/${name}`, settings(values))
-    : await api("POST", "channels", { name: tidy(values.get("name")), ...settings(values) });
-  // An owner may have just handed the channel over and left it.
-  return channel.members.includes(me) || isAdmin ? `/channels/${channel.name}` : "/";
-});
-
-// If a look fails, the one before saving says why.
-const look = () => name && warn().catch(() => {});
-form.addEventListener("change", ({ target }) => {
-  if (target.name === "agents") offerRoster();
-  if (["agents", "mode", "secretary"].includes(target.name)) look();
-});
+form.addEventListener("change", ({ target }) => target.name === "agents" && offerRoster());
 addEventListener("pageshow", offerRoster);
 offerRoster();
+showWhatApplies(form);
+const editor = name && new Editor(form, settings);
+
+onSubmit(form, async (values) => {
+  const channel = editor
+    ? await editor.save(`channels/${name}`)
+    : await api("POST", "channels", { name: tidy(values.get("name")), ...settings(values) });
+  // An owner may have just handed the channel over and left it.
+  return channel && (channel.members.includes(me) || isAdmin ? `/channels/${channel.name}` : "/");
+});
+
 const closing = document.getElementById("closing");
 if (closing) {
   onSubmit(closing, async (values, { value: status }) => {
@@ -87,6 +74,6 @@ if (closing) {
   });
 }
 
-showWhatApplies(form);
-look();
+// The shell says so when the server cannot be reached.
+warnOfClosing().catch(() => {});
 startShell();

@@ -1,5 +1,6 @@
 import { api } from "../api.js";
 import { refresh } from "../dom.js";
+import { foldedEditors } from "../editor.js";
 import { onSubmit } from "../form.js";
 import { startShell } from "../shell.js";
 
@@ -12,16 +13,30 @@ if (adding) {
     const { agent } = await api("POST", "memories", Object.fromEntries(values));
     adding.elements.text.value = "";
     status.textContent = `Added for ${agent}.`;
-    await refresh("memories");
+    await redraw();
   });
 }
 
-onSubmit(document.getElementById("notes"), async (values, button) => {
+const notes = document.getElementById("memories");
+const editors = foldedEditors(notes, (_, values) => ({ text: values.get("text") }));
+const bound = new WeakSet();
+
+async function act(form, button) {
   const path = `memories/${button.value}`;
   if (button.name === "delete") await api("DELETE", path);
-  else await api("PATCH", path, { text: values.get(`text-${button.value}`) });
+  else if (!(await editors.get(form).save(path))) return;
   button.closest("details").open = false;
-  await refresh("memories");
-});
+  await redraw();
+}
 
+function bind() {
+  for (const form of notes.querySelectorAll("form")) {
+    if (!bound.has(form)) onSubmit(form, (_, button) => act(form, button));
+    bound.add(form);
+  }
+}
+
+const redraw = () => refresh("memories").then(bind);
+
+bind();
 startShell();

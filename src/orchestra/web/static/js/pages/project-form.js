@@ -1,4 +1,5 @@
 import { api } from "../api.js";
+import { Editor } from "../editor.js";
 import { lines, onSubmit, showWhatApplies, tidy } from "../form.js";
 import { editRows, secrets } from "../program-fields.js";
 import { basics, saveProject } from "../project-fields.js";
@@ -8,9 +9,9 @@ const form = document.getElementById("project");
 const status = form.querySelector("[role=status]");
 const { name } = form.dataset;
 
-onSubmit(form, async (values) => {
+function settings(values) {
   const optional = ["base", "github_api", "check_on"].map((field) => [field, values.get(field).trim() || null]);
-  const project = {
+  return {
     ...basics(values),
     ...Object.fromEntries(optional),
     env: secrets(form.querySelector("[data-part=env]")),
@@ -18,8 +19,17 @@ onSubmit(form, async (values) => {
     network: values.has("network"),
     users: values.get("access") === "some" ? values.getAll("users") : null,
   };
-  if (name) await saveProject("PATCH", `projects/${name}`, project, status);
-  else await saveProject("POST", "projects", { name: tidy(values.get("name")), ...project }, status);
+}
+
+editRows(form);
+showWhatApplies(form);
+// A credential is meant for the address that the form showed.
+const editor = name && new Editor(form, settings, { watched: ["source", "github_api"] });
+const send = (...call) => saveProject(...call, status);
+
+onSubmit(form, async (values) => {
+  if (editor) return (await editor.save(`projects/${name}`, send)) && "/projects";
+  await send("POST", "projects", { name: tidy(values.get("name")), ...settings(values) });
   return "/projects";
 });
 
@@ -30,6 +40,4 @@ if (name) {
   });
 }
 
-editRows(form);
-showWhatApplies(form);
 startShell();

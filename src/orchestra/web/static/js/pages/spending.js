@@ -1,10 +1,10 @@
-import { api } from "../api.js";
+import { Editor } from "../editor.js";
 import { onSubmit } from "../form.js";
 import { startShell } from "../shell.js";
 
-onSubmit(document.getElementById("monthly"), async (values) => {
-  await api("PUT", "budget", Object.fromEntries([...values].map(([name, typed]) => [name, typed ? Number(typed) : null])));
-  return location.pathname + location.search;
-});
+const form = document.getElementById("monthly");
+const editor = new Editor(form, (values) => Object.fromEntries([...values].map(([name, typed]) => [name, typed ? Number(typed) : null])));
+
+onSubmit(form, async () => (await editor.save("budget")) && location.pathname + location.search);
 
 startShell();
