@@ -215,6 +215,32 @@ def test_named_approvers_see_it_backstage_and_alone_decide(stage):
     assert stage.do(deciding.decide, BOB, waiting.card, accept=True).state == "accepted"
 
 
+def test_a_pending_approval_goes_to_the_admins_while_no_approver_is_in_the_channel(stage):
+    at_work(stage, approvers=["eve"])
+    stage.change(members=["bob", "eve"])
+    _, waiting = shell(stage)
+    stage.change(members=["bob"])
+    assert stage.notes == ["None of the approvers of @a is left in this channel, so its approval goes to the admins."]
+    assert [each.is_for_you for by in (ADA, BOB) for each in approvals(stage, by)] == [True, False]
+    with pytest.raises(Forbidden, match="is for @ada"):
+        stage.do(deciding.decide, BOB, waiting.card, accept=True)
+    stage.change(members=["bob", "eve"])
+    with pytest.raises(Forbidden, match="is for @eve"):
+        stage.do(deciding.decide, ADA, waiting.card, accept=True)
+    stage.change(members=["bob"])
+    assert stage.do(deciding.decide, ADA, waiting.card, accept=True).state == "accepted"
+
+
+def test_admins_answer_when_the_last_of_an_agents_users_has_left(stage):
+    stage.agent("a", users=["bob"])
+    stage.open("a", made="a").say("Go", by=BOB)
+    card = stage.submit("a", stage.ask_for("a", "ask_human", question="Which?")).card
+    with pytest.raises(Forbidden, match="is for @bob"):
+        stage.do(deciding.answer, ADA, card, "This")
+    stage.change(members=[])
+    assert stage.do(deciding.answer, ADA, card, "This").state == "answered"
+
+
 def test_with_no_approver_in_the_channel_nobody_is_kept_waiting(stage):
     at_work(stage, approvers=["eve"])
     assert shell(stage)[1].result.is_error

@@ -30,16 +30,16 @@ def asked(stage, action, *arguments, **changes):
 def test_a_change_of_roster_names_the_turns_and_jobs_that_it_stops(stage):
     stage.agent("a", permissions=["shell"], approvals="auto")
     stage.open("a", "b", made=["a"]).say("@a @b go", by=BOB)
-    stage.call("a", "shell", command="make", background=True, description="The build")
+    stage.call("a", "shell", command="make", background=True)
     consequences = asked(stage, editing.edit_channel, CHANNEL, agents=["b"])
     assert list(consequences.values()) == [
         "stops the running turn of @a in #room, which @bob asked for. A stop is final",
-        "ends the background job “The build” of @a in #room",
+        "ends the background job “make” of @a in #room",
     ]
     with pytest.raises(Unconfirmed, match="turn of @b"):
         stage.do(editing.edit_channel, ADA, CHANNEL, Edit({"agents": []}, confirmed=list(consequences)))
     stage.do(editing.edit_channel, ADA, CHANNEL, Edit({"agents": ["b"]}, confirmed=list(consequences)))
-    assert "removed and stopped @a" in stage.notes()[-1]
+    assert "removed and stopped @a" in stage.notes[-1]
 
 
 def test_a_change_that_restarts_a_turn_names_it_and_one_that_does_not_asks_nothing(stage):

@@ -1,14 +1,17 @@
 import pytest
 
-from orchestra.actions import accounts, agents, deciding, people, sessions
+from orchestra.actions import accounts, agents, deciding, incoming, people, schedules, sessions
 from orchestra.actions.audit import Witness
-from orchestra.core.access import OPERATOR
-from orchestra.core.errors import Conflict, Forbidden, Invalid
+from orchestra.core.access import OPERATOR, Caller
+from orchestra.core.errors import Conflict, Forbidden, Invalid, Unconfirmed
 from orchestra.feed.directory import channel_view
+from orchestra.feed.inbox import items_after
+from orchestra.schemas.automation import IncomingSpec, ScheduleSpec
+from orchestra.schemas.specs import HumanSpec
 from orchestra.store.audit import AuditEntry
 from orchestra.store.cards import Card
 from orchestra.store.directory import Human, Token
-from support.stage import ADA, BOB
+from support.stage import ADA, BOB, CHANNEL
 
 
 def test_the_last_admin_stays(stage):
@@ -90,3 +93,23 @@ def test_changes_and_approvals_are_recorded_without_their_text(stage):
         "a",
     )
     assert "private" not in str(entries)
+
+
+def test_disabling_someone_first_names_what_it_blocks_and_then_tells_the_channel(stage):
+    stage.do(people.set_admin, ADA, "bob", admin=True)
+    stage.agent("a", permissions=["shell"], approvers=["bob"])
+    stage.open("a", made=["a"], owner="bob").say("Go.", by=(bob := Caller("bob", admin=True)))
+    stage.call("a", "shell", command="make")
+    stage.do(schedules.create_schedule, bob, CHANNEL, ScheduleSpec(name="daily", cron="@daily", prompt="Report."))
+    stage.do(incoming.create_incoming, bob, CHANNEL, IncomingSpec(name="alerts"))
+    stage.do(accounts.add_human, bob, HumanSpec(handle="new"))
+    with pytest.raises(Unconfirmed) as asked:
+        stage.do(people.disable, ADA, "bob", None, [])
+    keys = [each.key for each in asked.value.consequences]
+    assert (keys, stage.notes) == (["block:room/incoming webhook/alerts", "approval:room/a", "link:new"], [])
+
+    stage.do(people.disable, ADA, "bob", None, keys)
+    assert ["goes to the admins" in stage.notes[1], "blocked 1 incoming webhook" in stage.notes[2]] == [True, True]
+    assert stage.rows(Token, subject="new") == []
+    waiting = stage.actions.database.read_now(items_after, ADA, 0, 10).items
+    assert sorted(item.kind for item in waiting) == ["approval", "automation"]

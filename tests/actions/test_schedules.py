@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from orchestra.actions import automation, firing, schedules
+from orchestra.actions import automation, firing, people, schedules
 from orchestra.actions.act import Actions
 from orchestra.actions.closing import close_channel, reopen_channel
 from orchestra.actions.crew_files import apply_crew_file
@@ -130,7 +130,8 @@ def test_the_channel_is_told_once_that_its_agent_has_left(stage):
     add(stage.open("sam", "writer"), agent="writer")
     stage.change(agents=["sam"])
     assert [after(stage, DAY), after(stage, DAY)] == [[], []]
-    assert stage.notes == ["The schedule daily did not run: @writer is not in this channel."]
+    assert "has blocked 1 schedule" in stage.notes[0]
+    assert stage.notes[1:] == ["The schedule daily did not run: @writer is not in this channel."]
     stage.change(agents=["sam", "writer"])
     assert after(stage, DAY) == ["writer"]
 
@@ -146,9 +147,18 @@ def test_in_secretary_mode_only_the_secretary_wakes_and_crew_get_no_check_ins(st
         add(stage, name="other", agent="writer")
 
 
-def test_a_new_owner_is_not_spoken_for_until_they_take_it_over(stage):
-    stage.agent("sam", users=["ada", "bob"])
-    add(stage.open("sam", made=["sam"], owner="bob", members=["ada", "eve"]), by=BOB)
+def test_it_goes_on_for_the_heir_of_someone_who_is_disabled(stage):
+    add(stage.open("sam", owner="bob"), by=BOB)
+    stage.do(people.disable, ADA, "bob")
+    assert (after(stage, DAY), stage.rows(Chain)[-1].opener, view(stage).has_lapsed) == (["sam"], "ada", False)
+
+
+@pytest.mark.parametrize("reached", ["in the roster", "through a task"])
+def test_handing_a_channel_over_reaches_no_agent_that_only_the_new_owner_may_use(stage, reached):
+    stage.agent("sam", users=["ada", "bob"], permissions=["tasks.create"] if reached == "through a task" else [])
+    stage.agent("vault", users=["ada"])
+    roster = ["sam", "vault"] if reached == "in the roster" else ["sam"]
+    add(stage.open(*roster, made=roster, owner="bob", members=["ada", "eve"]), by=BOB)
     stage.change(by=BOB, owner="ada")
     assert after(stage, DAY) == []
     assert view(stage).has_lapsed

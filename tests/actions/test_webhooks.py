@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from orchestra.actions import automation, deliveries, incoming, outgoing
+from orchestra.actions import automation, deliveries, incoming, outgoing, people
 from orchestra.actions.closing import close_channel
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, Forbidden, Throttled, Unauthenticated
@@ -100,7 +100,9 @@ def test_a_post_follows_the_channels_mode_owner_and_status(stage):
     stage.change(mode="secretary", secretary="sam")
     assert stage.do(incoming.receive, secret, "One").woke == ["sam"]
     stage.change(owner="ada")
-    assert stage.do(incoming.receive, secret, "Two").woke == []
+    assert stage.do(incoming.receive, secret, "Two").woke == ["sam"]
+    stage.change(members=[])
+    assert stage.do(incoming.receive, secret, "Bob may still have the secret").woke == []
     stage.do(close_channel, ADA, CHANNEL, "finished", "")
     with pytest.raises(Conflict, match="finished"):
         stage.do(incoming.receive, secret, "Three")
@@ -182,14 +184,24 @@ def test_an_internal_address_is_called_only_on_an_admins_word(stage, receiver):
     assert len(receiver.requests) == 1
 
 
-def test_a_former_owner_hears_no_more(stage, receiver):
+def test_a_former_owner_hears_no_more_once_they_leave(stage, receiver):
     way_out(stage.open("sam", owner="bob", members=["ada"]), receiver.url, by=BOB)
     stage.say("@bob")
     asyncio.run(tick(stage.actions))
     stage.change(owner="ada")
-    stage.say("@bob")
+    assert [each.obstacle for each in stage.read(feed.outgoing)] == [None]
+    stage.change(members=[])
+    stage.say("@ada")
     assert deliver(stage) == [("failed", 0)]
-    assert "no longer manages" in stage.rows(Delivery)[0].result
+    assert "is no longer in this channel" in stage.rows(Delivery)[0].result
+
+
+def test_an_internal_address_lapses_with_the_admin_role_of_whoever_gave_it(stage, receiver):
+    way_out(stage.open("sam"), receiver.url)
+    stage.do(people.set_admin, ADA, "bob", admin=True)
+    stage.do(people.set_admin, ADA, "ada", admin=False)
+    stage.say("@bob")
+    assert (deliver(stage), "blocked 1 outgoing webhook" in stage.notes[-1]) == ([], True)
 
 
 def test_redacted_text_is_not_sent(stage, receiver):

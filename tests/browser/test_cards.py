@@ -195,3 +195,18 @@ def test_a_coding_agent_runs_a_command_in_the_sandbox_once_it_is_accepted(site, 
     fay.front.locator(".entries").get_by_text("1 tool call").click()
     fay.front.locator(".story [id^=call-] > summary").click()
     expect(fay.front.locator(".call dd").last).to_have_text("42")
+
+
+def test_stop_in_the_inbox_ends_every_turn_that_the_chain_holds(site, join):
+    zed = join("zed")
+    site.admin.script("fan", "@left and @right, go on.")
+    for handle in ("left", "right"):
+        site.admin.script(handle, "Done.")
+    site.admin.channel("forked", ["fan", "left", "right"], members=["zed"], max_chain_turns=1)
+    zed.open("/channels/forked")
+    zed.say("@fan go")
+    expect(zed.front).to_contain_text("is held")
+    zed.open("/inbox")
+    zed.press("Stop")
+    expect(zed.page.get_by_text("Nothing needs you")).to_be_visible()
+    assert [turn["state"] for turn in site.admin.turns("forked")] == ["completed", "aborted", "aborted"]

@@ -120,7 +120,7 @@ def test_an_error_uses_the_forms_labels_and_marks_the_field(site, join):
     cy.page.get_by_text("More settings").click()
     field(cy, "api_key_env").fill("sk-not-a-name")
     cy.page.get_by_text("More settings").click()
-    server.get_by_label("Address").fill("nowhere")
+    server.locator("[name=url]").fill("nowhere")
     cy.press("Save")
     expect(cy.page.get_by_role("alert")).to_have_text(
         "Key variable: must be the name of an environment variable, and not the key itself. "
@@ -145,7 +145,7 @@ def test_saving_an_agent_names_the_work_that_it_restarts_and_moves_its_crew(site
     with puppet_host(site, "box") as other:
         field(dee, "host").fill("box")
         dee.page.get_by_role("button", name="Save").dblclick()
-        question = dee.page.get_by_role("group", name="What saving does")
+        question = dee.page.get_by_role("group", name="What this change does")
         expect(question.get_by_role("listitem")).to_have_text(
             [
                 "Cuts off the running turn of @coder in #crew, which @root asked for, and starts it again.",
@@ -168,7 +168,9 @@ def test_a_project_and_the_monthly_budget_keep_what_someone_else_changed(site, b
     field(ann, "network").uncheck()
     save(ann, "/projects")
     ben.press("Add a variable")
-    ben.page.keyboard.type("NEW\ta-dummy-value")
+    ben.page.keyboard.type("NEW")
+    ben.page.keyboard.press("Tab")
+    ben.page.keyboard.type("a-dummy-value")
     save(ben, "/projects")
     saved = site.admin.get("/projects/app")
     assert (saved["env"], saved["network"]) == ({"NEW": None}, False)

@@ -168,16 +168,16 @@ def test_settings_say_whose_work_a_change_will_stop(site, host, join):
     gus.open("/channels/changing/settings")
     gus.page.get_by_label("US dollars").fill("2.50")
     gus.page.get_by_role("checkbox", name="resting").uncheck()
-    with gus.page.expect_response("**/changing/at-work"):
-        gus.page.get_by_role("radio", name="Secretary").check()
-    warning = gus.page.locator("#consequence")
-    expect(warning).to_be_hidden()
-
+    gus.page.get_by_role("radio", name="Secretary").check()
     site.admin.say("changing", "@busy go")
+    warning = gus.page.get_by_role("group", name="What this change does")
+    gus.press("Close as finished")
+    expect(warning).to_contain_text("Stops the running turn of @busy in #changing, which @root asked for.")
+    gus.press("Not now")
     gus.press("Save")
-    expect(warning).to_contain_text("Saving stops the unfinished work of @busy.")
+    expect(warning).to_contain_text("Stops the running turn of @busy")
     assert site.admin.get("/channels/changing")["mode"] == "open"
-    gus.press("Save")
+    gus.press("Save anyway")
     gus.arrives_at("/channels/changing")
     expect(gus.front.locator(".note")).to_contain_text("changed the mode, which stopped @busy")
     expect(gus.page.locator("#seat-stranded")).to_contain_text("host offline")

@@ -18,6 +18,11 @@ UNREACHED = {
     "POST /channels/{name}/workspace/discard": "the channel is open",
     "POST /channels/{name}/workspace/move": "there is no other host",
     "POST /projects": "no remote answers",
+    **{
+        f"{method} /{cards}/{{id}}/redact": "nobody has written on the card"
+        for method in ("GET", "POST")
+        for cards in ("approvals", "questions")
+    },
 }
 
 

@@ -89,7 +89,6 @@ ROUTES = {
     f"GET {PAGE}/jobs/{{id}}/{{stream}}.txt": Entry(OWNER, 503),
     # What pages load
     "SOCKET /ui/live": Entry(MEMBER, backstage=True),
-    f"GET {UI}/at-work": Entry(MEMBER),
     f"GET {UI}/mentionable": Entry(MEMBER),
     f"GET {UI}/changes/{{project}}": Entry(MEMBER, 503),
     f"GET {UI}/changes/{{project}}/lines": Entry(MEMBER, 503, query="patch=x"),
@@ -185,6 +184,7 @@ ROUTES = {
     f"DELETE {ROOM}/outgoing-webhooks/{{webhook}}": Entry(OWNER),
     f"POST {ROOM}/agents/{{handle}}/restart": Entry(MEMBER),
     f"POST {ROOM}/continue": Entry(MEMBER),
+    f"POST {UI}/stop-held": Entry(MEMBER, body={"chain": 1}),
     f"POST {UI}/escape": Entry(MEMBER, body={"chain": 1}),
     f"POST {ROOM}/stop": Entry(MEMBER),
     f"POST {ROOM}/messages": Entry(MEMBER, 201, body={"text": "Hello."}),

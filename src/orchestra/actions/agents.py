@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from orchestra.actions.access_changes import changing_access
 from orchestra.actions.accounts import claim_handle
 from orchestra.actions.act import Act
 from orchestra.actions.agent_secrets import sealed
-from orchestra.actions.attention import hand_on_waits
 from orchestra.actions.audit import audit
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
@@ -53,7 +53,10 @@ def change_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, An
     spec = validated(AgentSpec, merged(agent_fields(old), changes))
     if spec.handle != old.handle:
         raise Invalid.at("handle", "cannot be changed")
-    agent = act.db.update(old, **(columns := _columns(act, spec, old)))
+    columns = _columns(act, spec, old)
+    changes_access = any(columns[name] != getattr(old, name) for name in ("users", "approvers", "permissions"))
+    with changing_access(act, [seat.channel_id for seat in act.db.find(Seat, agent=old.handle) if changes_access]):
+        agent = act.db.update(old, **columns)
     if changed := [name.removeprefix("sealed_") for name in columns if columns[name] != getattr(old, name)]:
         rights = {name: columns[name] for name in _RIGHTS if name in changed}
         audit(act, caller.handle, "agent.changed", subject=agent.handle, changed=changed, **rights)
@@ -63,8 +66,6 @@ def change_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, An
                 room.stirred[agent.handle] = None
                 if generation := room.live_generation(agent.handle):
                     retire(room, generation, "its runner settings changed")
-            if {"users", "approvers"} & set(changed):
-                hand_on_waits(room)
     return agent
 
 

@@ -35,7 +35,7 @@ def alert(room: Room, kind: AlertKind, humans: Iterable[str], about: Message | C
     values = {"seq": about.seq, subject: about.id, "turn_id": about.turn_id}
     due_at = room.now + timedelta(seconds=GRACE_S)
     for human in dict.fromkeys(humans):
-        if kind in ("held", "budget"):
+        if kind in ("held", "budget", "automation"):
             _drop_earlier(room, kind, human, about.turn_id)
         row = room.db.insert(Alert, human=human, channel_id=room.id, kind=kind, created_at=room.now, **values)
         for subscription in room.db.find(Subscription, human=human):
@@ -47,7 +47,8 @@ def able_to_release(room: Room, card: Card | None = None) -> list[str]:
     """Who may decide the card or, with none, continue a chain."""
     humans = room.members | {admin.handle: admin for admin in room.db.find(Human, admin=True)}
     visits = [Visit(Caller(human.handle, human.admin), room.channel, None) for human in humans.values()]
-    return [visit.caller.handle for visit in visits if card is None or is_for(visit, card, room.agents[card.agent])]
+    able = [visit for visit in visits if card is None or is_for(room.db, visit, card, room.agents[card.agent])]
+    return [visit.caller.handle for visit in able]
 
 
 def waited_for(room: Room, turn_id: int, card: Card | None = None) -> list[str]:
@@ -104,7 +105,7 @@ def forget(act: Act, settled: list[int]) -> None:
 
 
 def _drop_earlier(room: Room, kind: AlertKind, human: str, turn_id: int | None) -> None:
-    """A channel's budget is one item, and so is a chain, however often it is held."""
+    """Keeps one item for a channel's budget, one for its automation, and one for each held chain."""
     for earlier in room.db.find(Alert, human=human, kind=kind, channel_id=room.id):
-        if kind == "budget" or len({turn.chain_id for turn in room.db.find(Turn, id=(earlier.turn_id, turn_id))}) == 1:
+        if kind != "held" or len({turn.chain_id for turn in room.db.find(Turn, id=(earlier.turn_id, turn_id))}) == 1:
             room.db.delete(Alert, id=earlier.id)

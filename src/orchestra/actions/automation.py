@@ -15,7 +15,7 @@ from orchestra.core import limits
 from orchestra.core.access import Caller, may_use, require_manager
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.names import did_you_mean
-from orchestra.feed.automation import authority_of, named
+from orchestra.feed.automation import lapse_of, named
 from orchestra.schemas.faults import validated
 from orchestra.store.automation import Automation, Delivery, OutgoingWebhook
 
@@ -52,7 +52,7 @@ def respecified(spec: type[M], row: Automation, changes: Mapping[str, Any], **kn
 def amend(room: Room, caller: Caller, kind: type[A], row: A, values: Mapping[str, Any]) -> tuple[A, set[str]]:
     """Returns the row and what changed. Whoever changes what it does answers for it, as does whoever revives it."""
     changed = {name: value for name, value in values.items() if getattr(row, name) != value}
-    is_revived = not values.get("paused", row.paused) and not authority_of(room.db, room.channel, row)
+    is_revived = not values.get("paused", row.paused) and bool(lapse_of(room.db, room.channel, row))
     if (changed.keys() - {"paused"} or is_revived) and row.set_by != caller.handle:
         changed["set_by"] = caller.handle
     if changed:

@@ -9,6 +9,7 @@ from orchestra.core.sizes import one_line
 from orchestra.core.words import CardState, Lane, tool_lane_of
 from orchestra.feed import bell
 from orchestra.feed.bell import Ring
+from orchestra.feed.cards import falls_to_admins
 from orchestra.store import search
 from orchestra.store.cards import Card, Grant
 from orchestra.store.directory import Membership
@@ -29,13 +30,14 @@ def seek_approval(room: Room, turn: Turn, call_id: str, action: Action) -> Card:
     card = _open(room, turn, call_id, lane, kind="approval", effect=action.effect, tool=action.tool, text=action.text)
     grants = [grant.action for grant in room.db.find(Grant, channel_id=room.id, agent=agent.handle)]
     ruling = rule_on(action, Policy(agent.deny, agent.allow, grants, agent.approvals == "auto"))
-    humans = [] if ruling else waited_for(room, turn.id, card)
+    # Admins take over only the approvals that were pending when the last approver left.
+    is_unattended = not ruling and falls_to_admins(room.db, room.id, "approval", agent)
+    humans = [] if ruling or is_unattended else waited_for(room, turn.id, card)
     search.add_card_item(room.db, card, card.seq, is_response=False, by_rule=not humans)
     if ruling:
         return _handed_over(room, _apply(room, card, ruling))
     if not humans:
-        room.note(f"@{agent.handle} needs an approval, but none of its approvers is in this channel.", turn_id=turn.id)
-        return _handed_over(room, _apply(room, card, Ruling(False, "nobody")))
+        return _handed_over(room, decline_for_want_of_humans(room, card))
     _notify(room, card, humans)
     return card
 
@@ -45,8 +47,19 @@ def seek_answer(room: Room, turn: Turn, call_id: str, question: str, options: li
         return _handed_over(room, card)
     card = _open(room, turn, call_id, "front", kind="question", text=question, options=options)
     search.add_card_item(room.db, card, card.seq, is_response=False)
-    _notify(room, card, waited_for(room, turn.id, card))
+    if not (humans := waited_for(room, turn.id, card)):
+        return _handed_over(room, decline_for_want_of_humans(room, card))
+    _notify(room, card, humans)
     return card
+
+
+def decline_for_want_of_humans(room: Room, card: Card) -> Card:
+    """Ends a card that nobody may decide, with a note, so that its turn does not wait for it to expire."""
+    if card.kind == "question":
+        room.note(f"@{card.agent} has a question, but none of its users is in this channel.", turn_id=card.turn_id)
+        return end_card(room, card, "declined")
+    room.note(f"@{card.agent} needs an approval, but none of its approvers is in this channel.", turn_id=card.turn_id)
+    return _apply(room, card, Ruling(False, "nobody"))
 
 
 def unheard_answer(room: Room, turn: Turn, question: str) -> Passage | None:

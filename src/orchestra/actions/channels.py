@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from orchestra.actions.access_changes import changing_access
 from orchestra.actions.act import Act
 from orchestra.actions.agents import merged, require_humans
-from orchestra.actions.attention import hand_on_waits
 from orchestra.actions.audit import audit
 from orchestra.actions.budgets import channel_budget_changed
 from orchestra.actions.entering import entered, locked
@@ -17,6 +17,7 @@ from orchestra.actions.rosters import kick_off, seat_roster, unseat
 from orchestra.core.access import OPERATOR, Caller, may_use, require_admin, require_manager
 from orchestra.core.errors import Conflict, Forbidden, Invalid
 from orchestra.core.names import did_you_mean, tidy_handle
+from orchestra.feed.access import visit
 from orchestra.feed.directory import channel_fields
 from orchestra.schemas.faults import validated
 from orchestra.schemas.specs import ChannelSpec
@@ -55,7 +56,7 @@ def open_channel(act: Act, caller: Caller, spec: ChannelSpec, *, by: str, **orig
 def update_channel(act: Act, caller: Caller, name: str, changes: Mapping[str, Any]) -> Channel:
     """A null puts a field back to its default."""
     act.lock_directory()
-    with entered(act, caller, name) as room:
+    with changing_access(act, [visit(act.db, caller, name).channel.id]), entered(act, caller, name) as room:
         require_manager(caller, room.channel.owner, "change the channel")
         old = channel_fields(act.db, room.channel)
         spec = validated(ChannelSpec, merged(_without_leavers(old, changes), changes))
@@ -96,7 +97,6 @@ def _change(room: Room, caller: Caller, spec: ChannelSpec, owner: str) -> None:
     room.reload(room.db.update(room.channel, **_columns(spec, owner)))
     _set_members(room, {owner, *spec.members})
     seat_roster(room, spec.agents)
-    hand_on_waits(room)
 
 
 def _without_leavers(old: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,9 @@
 """Closes and reopens channels. The directory must be locked first."""
 
+from collections.abc import Sequence
+
 from orchestra.actions.act import Act
+from orchestra.actions.consequences import asking_first
 from orchestra.actions.entering import entered, locked
 from orchestra.actions.generations import retire
 from orchestra.actions.halting import halt, unfinished_work
@@ -14,9 +17,11 @@ from orchestra.store.projects import Workspace
 from orchestra.store.work import Generation
 
 
-def close_channel(act: Act, caller: Caller, name: str, status: Closure, reason: str) -> Channel:
+def close_channel(
+    act: Act, caller: Caller, name: str, status: Closure, reason: str, confirmed: Sequence[str] | None = None
+) -> Channel:
     act.lock_directory()
-    with entered(act, caller, name) as room:
+    with entered(act, caller, name) as room, asking_first(act, confirmed, [room.id]):
         require_manager(caller, room.channel.owner, "close the channel")
         if room.channel.status != "open":
             raise Conflict(f"the channel is already {room.channel.status}")

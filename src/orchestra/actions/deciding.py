@@ -27,7 +27,7 @@ def decide(
         card = end_card(room, card, state, basis="human", decided_by=caller.handle, answer=comment)
         detail = {"approval": card.id, "turn": card.turn_id, "effect": card.effect, "remembered": remember}
         audit(act, caller.handle, f"approval.{state}", channel=room.channel.name, subject=card.agent, **detail)
-        return cards.approval_view(card, visit, agent)
+        return cards.approval_view(room.db, card, visit, agent)
 
 
 def answer(act: Act, caller: Caller, card_id: int, text: str) -> QuestionView:
@@ -35,7 +35,7 @@ def answer(act: Act, caller: Caller, card_id: int, text: str) -> QuestionView:
         visit, card, agent = _pending(room, caller, card_id)
         card = end_card(room, card, "accepted", basis="human", decided_by=caller.handle, answer=text)
         audit(act, caller.handle, "question.answered", channel=room.channel.name, subject=card.agent, question=card.id)
-        return cards.question_view(card, visit, agent)
+        return cards.question_view(room.db, card, visit, agent)
 
 
 def revoke_grant(act: Act, caller: Caller, channel: str, grant_id: int) -> None:
@@ -61,8 +61,8 @@ def _pending(room: Room, caller: Caller, card_id: int) -> tuple[Visit, Card, Age
     except NotFound:
         raise NotFound(f"there is no {card.kind} {card_id}") from None
     agent = room.db.one(Agent, handle=card.agent)
-    if not cards.is_for(visit, card, agent):
-        named = agent.approvers if card.kind == "approval" else agent.users
+    if not cards.is_for(room.db, visit, card, agent):
+        named = cards.deciders_of(room.db, card, agent)
         raise Forbidden(f"this {card.kind} is for {listed(named) if named else 'others'}, not for you")
     if card.state != "pending" or card.expires_at <= room.now:
         how = "expired" if card.state == "pending" else card.state

@@ -18,7 +18,7 @@ from orchestra.core import limits
 from orchestra.core.automation import RETRY_WAITS_S, retry_wait
 from orchestra.core.errors import Conflict, NotFound, Refusal
 from orchestra.feed.announcements import announcements
-from orchestra.feed.automation import authority_of, lapse_of
+from orchestra.feed.automation import lapse_of
 from orchestra.store.automation import Delivery, OutgoingWebhook
 from orchestra.store.directory import Channel, Installation
 from orchestra.store.rows import table_of
@@ -51,7 +51,7 @@ def follow(act: Act, outgoing_id: int) -> None:
     until = min(channel.seq, webhook.cursor + _EVENTS_AT_ONCE)
     found = announcements(act.db, channel.id, webhook.cursor, until)
     act.db.update(webhook, cursor=until)
-    if (wanted := [news for news in found if news.topic in webhook.events]) and authority_of(act.db, channel, webhook):
+    if (wanted := [news for news in found if news.topic in webhook.events]) and not lapse_of(act.db, channel, webhook):
         for news in wanted:
             queue(act, webhook, news.topic, news.seq)
         for oldest in act.db.select(Delivery, _TOO_MANY, outgoing_id=webhook.id):
@@ -86,8 +86,8 @@ def begin_next(act: Act, outgoing_id: int, public_url: str | None) -> Attempt | 
 
 def begin(act: Act, webhook: OutgoingWebhook, delivery: Delivery, base_url: str) -> Attempt:
     channel = act.db.one(Channel, id=webhook.channel_id)
-    if (authority := authority_of(act.db, channel, webhook)) is None:
-        raise Conflict(lapse_of(act.db, channel, webhook))
+    if lapse := lapse_of(act.db, channel, webhook):
+        raise Conflict(lapse)
     if delivery.attempts > (0 if delivery.event == "test" else len(RETRY_WAITS_S)):
         raise Conflict("the server stopped during the last attempt")
     if delivery.event == "test":
@@ -98,7 +98,7 @@ def begin(act: Act, webhook: OutgoingWebhook, delivery: Delivery, base_url: str)
     url, secret = act.vault.unseal(webhook.sealed_url), act.vault.unseal(webhook.sealed_secret)
     delivery = act.db.update(delivery, attempts=delivery.attempts + 1, next_attempt_at=act.now + _LEASE)
     headers = signed_headers(secret, delivery.webhook_id, act.now, body)
-    return Attempt(delivery, url, body, headers, webhook.is_internal and authority.admin)
+    return Attempt(delivery, url, body, headers, webhook.is_internal)
 
 
 def finish(act: Act, attempted: Delivery, status: int | None, fault: str = "", retry_after_s: float = 0) -> Delivery:

@@ -1,25 +1,21 @@
 """Applies an edit from a form or a `PATCH`: merges it with what others changed, and asks before it stops work.
 
 Each action here takes its lock, reads what is stored, and hands the merged changes to the action that makes them.
-To ask, it makes the change, looks at what that did, and refuses, which rolls it back. So the question names exactly
-what the change does.
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any
 
 from orchestra.actions import agents, budgets, channels, incoming, memories, outgoing, projects, schedules, todos
 from orchestra.actions.act import Act
 from orchestra.actions.agent_secrets import secret_names, with_unmentioned_secrets
 from orchestra.actions.automation import managed
+from orchestra.actions.consequences import asking_first
 from orchestra.actions.entering import entered
 from orchestra.actions.moving import crew_of, move_crew
 from orchestra.core.access import Caller, may_manage, may_read_backstage, require_admin, require_manager
 from orchestra.core.edits import Edit
-from orchestra.core.errors import Consequence, Unconfirmed
-from orchestra.core.sizes import one_line
-from orchestra.core.turns import STOPPABLE, State
+from orchestra.core.errors import Consequence
 from orchestra.feed.automation import named
 from orchestra.feed.budgets import month_view
 from orchestra.feed.directory import agent_fields, agent_named, channel_fields
@@ -29,10 +25,8 @@ from orchestra.schemas.faults import validated
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.store.automation import Automation, IncomingWebhook, OutgoingWebhook, Schedule
 from orchestra.store.directory import Agent, Channel, Seat
-from orchestra.store.jobs import Job
 from orchestra.store.notes import Memory, Todo
 from orchestra.store.projects import Project
-from orchestra.store.work import Turn
 
 
 def edit_agent(act: Act, caller: Caller, handle: str, edit: Edit) -> Agent:
@@ -43,7 +37,7 @@ def edit_agent(act: Act, caller: Caller, handle: str, edit: Edit) -> Agent:
     changes = with_unmentioned_secrets(edit.over(agent_fields(old)), agent_fields(old))
     may_move = edit.confirmed is not None and "host" in changes
     seats = act.db.find(Seat) if may_move else act.db.find(Seat, agent=old.handle)
-    with _asking_first(act, edit, {seat.channel_id for seat in seats}) as consequences:
+    with asking_first(act, edit.confirmed, {seat.channel_id for seat in seats}) as consequences:
         agent = agents.change_agent(act, caller, old.handle, changes)
         if may_move and agent.host != old.host:
             consequences += move_crew(act, caller, crew_of(act.db, agent), agent.host)
@@ -57,14 +51,14 @@ def edit_channel(act: Act, caller: Caller, name: str, edit: Edit) -> Channel:
     with entered(act, caller, name) as room:
         require_manager(caller, room.channel.owner, "change the channel")
         changes = edit.over(channel_fields(act.db, room.channel))
-    with _asking_first(act, edit, [room.id]):
+    with asking_first(act, edit.confirmed, [room.id]):
         return channels.update_channel(act, caller, name, changes)
 
 
 def edit_project(act: Act, caller: Caller, spec: ProjectSpec, old: Project, edit: Edit) -> Project:
     """`spec` has the edit merged with `old` already, since its remote was checked outside any transaction."""
     act.lock_directory()
-    with _asking_first(act, edit, [each.id for each in act.db.find(Channel) if old.name in each.projects]):
+    with asking_first(act, edit.confirmed, [each.id for each in act.db.find(Channel) if old.name in each.projects]):
         return projects.save_project(act, caller, spec, old)
 
 
@@ -117,42 +111,6 @@ def _stored(
     with managed(act, caller, channel) as room:
         row = named(room.db, kind, room.channel, name)
     return {field: getattr(row, field) for field in fields}
-
-
-@contextmanager
-def _asking_first(act: Act, edit: Edit, channel_ids: Collection[int]) -> Iterator[list[Consequence]]:
-    """Refuses a change that stops or restarts work in these channels, unless the editor has confirmed that.
-
-    The change adds any other consequences to the list that it is given.
-    """
-    others: list[Consequence] = []
-    if edit.confirmed is None:
-        yield others
-        return
-    names = {each.id: each.name for number in sorted(channel_ids) if (each := act.db.lock(Channel, id=number))}
-    turns = act.db.find(Turn, ended_at=None, channel_id=tuple(names), state=STOPPABLE)
-    jobs = act.db.find(Job, ended_at=None, channel_id=tuple(names))
-    yield others
-    found = [*_interrupted(act, turns, jobs, names), *others]
-    if {each.key for each in found} - set(edit.confirmed):
-        raise Unconfirmed(found)
-
-
-def _interrupted(act: Act, turns: list[Turn], jobs: list[Job], names: Mapping[int, str]) -> Iterator[Consequence]:
-    """A key names an agent and not its turn, or in a busy channel each confirmation would come too late."""
-    for turn in turns:
-        after, channel = act.db.one(Turn, id=turn.id), names[turn.channel_id]
-        state = "running" if turn.state is State.ACTIVE else "waiting"
-        asked = f", which @{turn.humans[-1]} asked for" if turn.humans else ""
-        what = f"the {state} turn of @{turn.agent} in #{channel}{asked}"
-        if after.state not in STOPPABLE:
-            yield Consequence(f"stop:{channel}/{turn.agent}", f"stops {what}. A stop is final")
-        elif after.attempt != turn.attempt:
-            yield Consequence(f"restart:{channel}/{turn.agent}", f"cuts off {what}, and starts it again")
-    for job in jobs:
-        if act.db.one(Job, id=job.id).ended_at:
-            what = f"the background job “{one_line(job.description, 100)}” of @{job.agent} in #{names[job.channel_id]}"
-            yield Consequence(f"job:{job.id}", f"ends {what}")
 
 
 def _deleted_secrets(old: Agent, new: Agent, changes: Mapping[str, Any]) -> Iterator[Consequence]:

@@ -1,16 +1,22 @@
 """Changes someone's standing: admin or not, disabled or not."""
 
+from collections.abc import Sequence
+
+from orchestra.actions.access_changes import changing_access
 from orchestra.actions.act import Act
-from orchestra.actions.attention import channels_waiting_for, hand_on_waits
+from orchestra.actions.attention import channels_waiting_for
 from orchestra.actions.audit import audit
+from orchestra.actions.consequences import asking_first
 from orchestra.actions.entering import locked
 from orchestra.core.access import Caller, require_admin
-from orchestra.core.errors import Conflict, Invalid
+from orchestra.core.errors import Conflict, Consequence, Invalid
+from orchestra.feed.dependents import channels_depending_on
 from orchestra.feed.directory import human_named
+from orchestra.feed.tokens import links_made_by
 from orchestra.store.directory import Human, Membership, Token
 
 
-def set_admin(act: Act, caller: Caller, handle: str, *, admin: bool) -> Human:
+def set_admin(act: Act, caller: Caller, handle: str, *, admin: bool, confirmed: Sequence[str] | None = None) -> Human:
     human = _subject(act, caller, handle, "change who is an admin")
     if human.admin == admin:
         return human
@@ -19,14 +25,16 @@ def set_admin(act: Act, caller: Caller, handle: str, *, admin: bool) -> Human:
     if not admin:
         _another_admin(act, human)
     audit(act, caller.handle, "admin.granted" if admin else "admin.revoked", subject=human.handle)
-    human = act.db.update(human, admin=admin)
-    for channel_id in sorted(channels_waiting_for(act, human.handle)):
-        with locked(act, channel_id) as room:
-            hand_on_waits(room)
-    return human
+    channel_ids = _channels_of(act, human)
+    with asking_first(act, confirmed, channel_ids) as consequences, changing_access(act, channel_ids):
+        if not admin:
+            consequences += _revoke_links_made_by(act, human)
+        return act.db.update(human, admin=admin)
 
 
-def disable(act: Act, caller: Caller, handle: str, heir: str | None = None) -> Human:
+def disable(
+    act: Act, caller: Caller, handle: str, heir: str | None = None, confirmed: Sequence[str] | None = None
+) -> Human:
     """Their password and identity stay, and open nothing. Push subscriptions go with their sessions."""
     human = _subject(act, caller, handle, "disable people")
     if human.disabled_at:
@@ -38,8 +46,11 @@ def disable(act: Act, caller: Caller, handle: str, heir: str | None = None) -> H
     if heir == human.handle or act.db.first(Human, handle=heir, disabled_at=None) is None:
         raise Invalid(f"heir: {heir!r} is not another human who can sign in")
     revoked = act.db.delete(Token, subject=human.handle, kind=("api", "session", "link"))
-    disabled = act.db.update(human, disabled_at=act.now, admin=False)
-    handed = _tell_channels(act, caller, human.handle, heir)
+    channel_ids = _channels_of(act, human)
+    with asking_first(act, confirmed, channel_ids) as consequences, changing_access(act, channel_ids):
+        consequences += _revoke_links_made_by(act, human)
+        disabled = act.db.update(human, disabled_at=act.now, admin=False)
+        handed = _tell_channels(act, caller, human.handle, heir, channel_ids)
     detail = {"was_admin": human.admin, "tokens": revoked, "channels": handed, "heir": heir if handed else None}
     audit(act, caller.handle, "person.disabled", channel=None, subject=human.handle, **detail)
     return disabled
@@ -49,8 +60,9 @@ def enable(act: Act, caller: Caller, handle: str) -> Human:
     """They are back in their channels, as a plain member."""
     human = _subject(act, caller, handle, "enable people")
     if human.disabled_at:
-        human = act.db.update(human, disabled_at=None)
-        _tell_channels(act, caller, human.handle, human.handle)
+        with changing_access(act, channel_ids := _channels_of(act, human)):
+            human = act.db.update(human, disabled_at=None)
+            _tell_channels(act, caller, human.handle, human.handle, channel_ids)
         audit(act, caller.handle, "person.enabled", subject=human.handle)
     return human
 
@@ -67,11 +79,26 @@ def _another_admin(act: Act, human: Human) -> Human:
     raise Conflict(f"there would be no admin without @{human.handle}; make someone else one first")
 
 
-def _tell_channels(act: Act, caller: Caller, handle: str, heir: str) -> list[str]:
+def _revoke_links_made_by(act: Act, human: Human) -> list[Consequence]:
+    """Whoever made a sign-in link may have kept it, and it would let them in as someone else."""
+    links = links_made_by(act.db, human.handle, act.now)
+    act.db.delete(Token, digest=tuple(link.digest for link in links))
+    return [
+        Consequence(f"link:{link.subject}", f"revokes the sign-in link that they made for @{link.subject}")
+        for link in links
+    ]
+
+
+def _channels_of(act: Act, human: Human) -> list[int]:
+    """The channels in which their standing matters, in the order in which to lock them."""
+    return sorted(channels_depending_on(act.db, human.handle) | channels_waiting_for(act, human.handle))
+
+
+def _tell_channels(act: Act, caller: Caller, handle: str, heir: str, channel_ids: list[int]) -> list[str]:
     """Returns the names of those that changed hands."""
     handed = []
     joined = {membership.channel_id for membership in act.db.find(Membership, human=handle)}
-    for channel_id in sorted(joined | channels_waiting_for(act, handle)):
+    for channel_id in channel_ids:
         with locked(act, channel_id) as room:
             changed = ["members"]
             if room.channel.owner == handle:
@@ -83,5 +110,4 @@ def _tell_channels(act: Act, caller: Caller, handle: str, heir: str) -> list[str
                 changed.append("owner")
             if channel_id in joined:
                 room.emit("channel.updated", by=caller.handle, changed=changed)
-            hand_on_waits(room)
     return handed

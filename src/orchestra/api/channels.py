@@ -57,7 +57,7 @@ async def update_channel(call: Call, name: str, body: requests.ChannelChanges) -
 @route("POST", "/channels/{name}/close")
 async def close_channel(call: Call, name: str, body: requests.Closing) -> ChannelView:
     """Stops all its work, and refuses further messages. For its owner and admins."""
-    await call.do(closing.close_channel, name, body.status, body.reason)
+    await call.do(closing.close_channel, name, body.status, body.reason, body.confirmed)
     return await call.read_in(name, directory.channel_view)
 
 

@@ -18,13 +18,14 @@ route = Operations()
 @route("PATCH", "/people/{handle}")
 async def update_person(call: Call, handle: str, body: control.PersonChanges) -> PersonView:
     """Makes someone an admin, or no longer one. For admins. The last admin stays."""
-    return await call.read(directory.person_view, await call.do(people.set_admin, handle, admin=body.admin))
+    human = await call.do(people.set_admin, handle, admin=body.admin, confirmed=body.confirmed)
+    return await call.read(directory.person_view, human)
 
 
 @route("POST", "/people/{handle}/disable")
 async def disable_person(call: Call, handle: str, body: control.Disabling) -> PersonView:
     """Revokes all their access, and hands their channels to someone else. For admins."""
-    return await call.read(directory.person_view, await call.do(people.disable, handle, body.heir))
+    return await call.read(directory.person_view, await call.do(people.disable, handle, body.heir, body.confirmed))
 
 
 @route("POST", "/people/{handle}/enable")

@@ -1,7 +1,9 @@
 """Routes that take text away."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from orchestra.actions.erasure import channels, exact_text, redacting
 from orchestra.api.operations import Call, Operations
@@ -21,6 +23,8 @@ from orchestra.store.rows import Reader
 from orchestra.store.work import Message
 
 route = Operations()
+
+V = TypeVar("V")
 
 _WAIT_S = 5
 
@@ -49,7 +53,7 @@ async def preview_answer_redaction(call: Call, id: int) -> RedactionPreview:
 @route("POST", "/questions/{id}/redact")
 async def redact_answer(call: Call, id: int, body: Redaction) -> QuestionView:
     """Redacts a question's answer as a message is redacted. For whoever answered, the owner and admins."""
-    return cards.question_view(*await _redact_on_card(call, "question", id, body))
+    return await _redact_on_card(call, "question", id, body, cards.question_view)
 
 
 @route("GET", "/approvals/{id}/redact")
@@ -61,7 +65,7 @@ async def preview_comment_redaction(call: Call, id: int) -> RedactionPreview:
 @route("POST", "/approvals/{id}/redact")
 async def redact_comment(call: Call, id: int, body: Redaction) -> ApprovalView:
     """Redacts the comment with which an approval was declined. For whoever declined, the owner and admins."""
-    return cards.approval_view(*await _redact_on_card(call, "approval", id, body))
+    return await _redact_on_card(call, "approval", id, body, cards.approval_view)
 
 
 @route("POST", "/channels/{name}/erase")
@@ -91,10 +95,12 @@ async def _preview(call: Call, kind: str, card_id: int) -> RedactionPreview:
     )
 
 
-async def _redact_on_card(call: Call, kind: str, card_id: int, body: Redaction) -> tuple[Card, Visit, Agent]:
-    def read(db: Reader) -> tuple[Card, Visit, Agent]:
-        card = db.one(Card, id=card_id)
-        return card, originals.answer_to_redact(db, call.caller, kind, card_id).visit, db.one(Agent, handle=card.agent)
+async def _redact_on_card(
+    call: Call, kind: str, card_id: int, body: Redaction, view: Callable[[Reader, Card, Visit, Agent], V]
+) -> V:
+    def read(db: Reader) -> V:
+        card, visit = db.one(Card, id=card_id), originals.answer_to_redact(db, call.caller, kind, card_id).visit
+        return view(db, card, visit, db.one(Agent, handle=card.agent))
 
     await _wait_for(call, await call.do(redacting.redact_answer, kind, card_id, body.erase))
     return await call.read(read)

@@ -1,5 +1,7 @@
 """The rules of what runs with nobody at the keyboard: schedules, check-ins and webhooks."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from orchestra.core import limits
@@ -15,8 +17,37 @@ RETRY_WAITS_S = (5, 30, 5 * 60, 30 * 60, 2 * 3600, 5 * 3600, 8 * 3600, 8 * 3600)
 _LONGEST_RETRY_AFTER_S = 3600
 
 
+@dataclass(frozen=True)
+class Setter:
+    """The person who last changed a schedule or webhook, as they stand toward its channel now."""
+
+    handle: str
+    is_admin: bool
+    is_owner: bool
+    is_member: bool
+    # The agents that it could reach as the channel's owner, and that this person may not use.
+    barred_from: Sequence[str] = ()
+
+
+def why_lapsed(setter: Setter, owner: str, *, wakes: bool, has_secret: bool, is_internal: bool = False) -> str | None:
+    """Why a schedule or webhook has stopped acting for the person who set it up. None if it goes on.
+
+    It outlasts their ownership or admin role, unless it would give them something that they no longer have.
+    """
+    who, remedy = f"@{setter.handle} set it up", f"@{owner} can take it over"
+    if is_internal and not setter.is_admin:
+        return f"{who} with an internal address, and is no longer an admin; an admin can take it over"
+    if setter.is_admin or setter.is_owner:
+        return None
+    if has_secret and not setter.is_member:
+        return f"{who} and is no longer in this channel, but may still hold its address or secret; {remedy}"
+    if wakes and setter.barred_from:
+        return f"{who} and may not use @{setter.barred_from[0]}, as the owner may; {remedy}"
+    return None
+
+
 def whom_it_wakes(cast: Cast, named: str | None, *, is_check_in: bool = False) -> str | None:
-    """Work for crew goes to the Secretary, as a human's message does. A check-in on crew is no work, and lapses."""
+    """Work for crew goes to the Secretary, as a human's message does. A check-in on crew is no work, and is skipped."""
     if named is not None and named not in cast.agents:
         return None
     if cast.secretary:

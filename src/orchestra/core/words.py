@@ -40,7 +40,7 @@ JobEnding = Literal[
     "stopped",  # by a stop, a change of roster or mode, or the closing of its channel
 ]
 JobState = Literal["running", JobEnding]
-AlertKind = Literal["mention", "approval", "question", "held", "failure", "budget"]
+AlertKind = Literal["mention", "approval", "question", "held", "failure", "budget", "automation"]
 InputKind = Literal[
     "human",  # a human's message
     "kickoff",  # the agent's first prompt in a channel

@@ -42,7 +42,7 @@ _IS_NEEDED = sa.case(
     (_KIND == "mention", sa.func.coalesce(_MEMBERSHIPS.c.read_seq, _ALERTS.c.seq) < _ALERTS.c.seq),
     (_KIND == "failure", _TURNS.c.retried_as.is_(None) & (_CHANNELS.c.status == "open")),
     (_KIND == "held", _HOLDS.where(_HELD.c.chain_id == _TURNS.c.chain_id, ~_HELD.c.over_budget)),
-    # What is left is about a budget: that it is spent, or with no turn, that it soon will be.
+    # What is left is a spent budget or, with no turn, a warning about a budget, a schedule or a webhook.
     (_ALERTS.c.turn_id.is_not(None), _HOLDS.where(_HELD.c.over_budget)),
     else_=sa.func.coalesce(_MEMBERSHIPS.c.read_seq, 0) < _ALERTS.c.seq,
 )
@@ -58,10 +58,10 @@ _OPEN = (
     )
 )
 
-IS_NEWS = _KIND.in_(("mention", "failure")) | ((_KIND == "budget") & _ALERTS.c.turn_id.is_(None))
+IS_NEWS = _KIND.in_(("mention", "failure", "automation")) | ((_KIND == "budget") & _ALERTS.c.turn_id.is_(None))
 
-# There are no more of these than there is unfinished work, besides one warning for each channel.
-WAITS = _OPEN.where(_KIND.in_(("approval", "question", "held", "budget")))
+# There are no more of these than there is unfinished work, besides two warnings for each channel.
+WAITS = _OPEN.where(_KIND.in_(("approval", "question", "held", "budget", "automation")))
 NEWEST_FAILURES = _OPEN.where(_KIND == "failure").order_by(_ALERTS.c.id.desc()).limit(COUNTED)
 NEWEST_MENTIONS = _OPEN.where(_KIND == "mention").order_by(_ALERTS.c.id.desc()).limit(COUNTED)
 AFTER = _OPEN.where(_ALERTS.c.id > sa.bindparam("after")).order_by(_ALERTS.c.id).limit(sa.bindparam("limit"))
@@ -82,7 +82,7 @@ def still_theirs(db: Reader, visits: Sequence[Visit], alerts: list[Alert]) -> li
         return alerts
     cards, by_channel = db.find(Card, id=ids), {visit.channel.id: visit for visit in visits}
     agents = askers(db, cards)
-    theirs = {card.id for card in cards if is_for(by_channel[card.channel_id], card, agents[card.agent])}
+    theirs = {card.id for card in cards if is_for(db, by_channel[card.channel_id], card, agents[card.agent])}
     return [alert for alert in alerts if alert.card_id is None or alert.card_id in theirs]
 
 

@@ -59,7 +59,7 @@ def attempts_of(db: Reader, visit: Visit, turn: Turn, events: list[Event]) -> li
     held = {event.fields.get("attempt") for event in events if event.kind == "budget.held"}
 
     def attempt(number: int, start: Event) -> AttemptView:
-        steps = _Steps(visit, turn, agent, number, [card for card in cards if card.attempt == number])
+        steps = _Steps(db, visit, turn, agent, number, [card for card in cards if card.attempt == number])
         found = steps.of(start.at, histories[number], [use for use in uses if use.attempt == number])
         generation = generations.get(start.fields["generation"])
         # Only models, which are named PROVIDER:NAME, are given summaries. They hold what prompts hold.
@@ -80,8 +80,8 @@ def attempts_of(db: Reader, visit: Visit, turn: Turn, events: list[Event]) -> li
 class _Steps:
     """Of one attempt. A history has an order but no times, so its entries take those of their tool calls."""
 
-    def __init__(self, visit: Visit, turn: Turn, agent: Agent, attempt: int, cards: list[Card]) -> None:
-        self._visit, self._turn, self._agent, self._cards = visit, turn, agent, cards
+    def __init__(self, db: Reader, visit: Visit, turn: Turn, agent: Agent, attempt: int, cards: list[Card]) -> None:
+        self._db, self._visit, self._turn, self._agent, self._cards = db, visit, turn, agent, cards
         self._is_live = turn.state in IN_FLIGHT and attempt == turn.attempt
 
     def of(self, start: datetime, history: list[HistoryEntry], uses: list[ToolUse]) -> list[Step]:
@@ -122,8 +122,8 @@ class _Steps:
 
     def _asked(self, card: Card) -> Step:
         if card.kind == "question":
-            return AskedQuestion(at=card.created_at, question=question_view(card, self._visit, self._agent))
-        return AskedApproval(at=card.created_at, approval=approval_view(card, self._visit, self._agent))
+            return AskedQuestion(at=card.created_at, question=question_view(self._db, card, self._visit, self._agent))
+        return AskedApproval(at=card.created_at, approval=approval_view(self._db, card, self._visit, self._agent))
 
 
 def _summaries(db: Reader, turn: Turn, prompt_id: int, start: datetime) -> list[Step]:

@@ -2,12 +2,12 @@
 
 from datetime import datetime
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import sqlalchemy as sa
 
-from orchestra.core.access import OPERATOR, Caller, may_manage, may_use, require_manager
-from orchestra.core.automation import whom_it_wakes
+from orchestra.core.access import OPERATOR, may_use, require_manager
+from orchestra.core.automation import Setter, whom_it_wakes, why_lapsed
 from orchestra.core.errors import NotFound
 from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
 from orchestra.core.routing import Cast
@@ -18,11 +18,12 @@ from orchestra.schemas.automation import DeliveryView, IncomingView, OutgoingVie
 from orchestra.schemas.cron import in_words, runs_after
 from orchestra.schemas.views import Page
 from orchestra.store.automation import Automation, Delivery, IncomingWebhook, OutgoingWebhook, Schedule
-from orchestra.store.directory import Channel, Human
+from orchestra.store.directory import Agent, Channel, Human, Membership
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Turn
 
 A = TypeVar("A", bound=Automation)
+KINDS: tuple[type[Automation], ...] = (Schedule, IncomingWebhook, OutgoingWebhook)
 
 _DELIVERIES = table_of(Delivery)
 _LAST_DELIVERIES = (
@@ -40,18 +41,41 @@ def named(db: Reader, kind: type[A], channel: Channel, typed: str) -> A:
     raise NotFound(f"there is no {kind.noun} {name[:70]!r} in this channel")
 
 
-def authority_of(db: Reader, channel: Channel, row: Automation) -> Caller | None:
-    """Handing a channel over must neither put words in the new owner's mouth, nor leave the old one listening."""
-    if row.set_by == OPERATOR.handle:
-        return OPERATOR
-    setter = Caller(row.set_by, db.one(Human, handle=row.set_by).admin)
-    return setter if may_manage(setter, channel.owner) else None
-
-
 def lapse_of(db: Reader, channel: Channel, row: Automation) -> str | None:
-    if authority_of(db, channel, row):
+    """Why it needs someone to take it over, if it does."""
+    if row.set_by == OPERATOR.handle:
         return None
-    return f"@{row.set_by} set it up and no longer manages this channel; @{channel.owner} can take it over"
+    human = db.one(Human, handle=row.set_by)
+    is_owner = human.handle == channel.owner
+    is_member = not human.disabled_at and db.first(Membership, channel_id=channel.id, human=human.handle) is not None
+    wakes = _is(row, Schedule) or (_is(row, IncomingWebhook) and row.wakes is not None)
+    barred = () if human.admin or is_owner or not wakes else _only_for_the_owner(db, channel, human.handle)
+    return why_lapsed(
+        Setter(human.handle, human.admin, is_owner, is_member, barred),
+        channel.owner,
+        wakes=wakes,
+        has_secret=not _is(row, Schedule),
+        is_internal=_is(row, OutgoingWebhook) and row.is_internal,
+    )
+
+
+def _only_for_the_owner(db: Reader, channel: Channel, human: str) -> list[str]:
+    """The agents in reach that the channel's owner may use, and this human may not. A task can seat any agent."""
+    agents = roster_of(db, channel.id)
+    if any("tasks.create" in agent.permissions for agent in agents):
+        agents = db.find(Agent)
+    return [each.handle for each in agents if may_use(channel.owner, each.users) and not may_use(human, each.users)]
+
+
+def obstacle_of(db: Reader, channel: Channel, row: Automation) -> str | None:
+    """Why a schedule or webhook cannot do its work at present."""
+    if _is(row, Schedule):
+        return target_of(db, channel, row, row.agent, is_check_in=not row.cron)[1]
+    if not _is(row, IncomingWebhook):
+        return lapse_of(db, channel, row)
+    if row.wakes:
+        return target_of(db, channel, row, row.wakes)[1]
+    return lapse_of(db, channel, row) if channel.status == "open" else f"the channel is {channel.status}"
 
 
 def target_of(
@@ -98,7 +122,7 @@ def schedule_view(db: Reader, visit: Visit, row: Schedule) -> ScheduleView:
     turn = db.first(Turn, id=row.turn_id) if row.turn_id and not row.skipped else None
     return ScheduleView(
         **_fields(db, visit, row, "cron", "time_zone", "quiet_minutes", "agent"),
-        obstacle=target_of(db, visit.channel, row, row.agent, is_check_in=not row.cron)[1],
+        obstacle=obstacle_of(db, visit.channel, row),
         prompt=None if is_hidden else row.prompt,
         when=when_of(row),
         next_runs=_next_runs(row) if visit.channel.status == "open" else [],
@@ -123,7 +147,7 @@ def incoming(db: Reader, visit: Visit) -> list[IncomingView]:
 
 
 def incoming_view(db: Reader, visit: Visit, row: IncomingWebhook) -> IncomingView:
-    obstacle = target_of(db, visit.channel, row, row.wakes)[1] if row.wakes else lapse_of(db, visit.channel, row)
+    obstacle = obstacle_of(db, visit.channel, row)
     return IncomingView(**_fields(db, visit, row, "wakes", "last_post_at"), obstacle=obstacle)
 
 
@@ -148,6 +172,11 @@ def delivery_view(delivery: Delivery) -> DeliveryView:
     return DeliveryView.model_validate(delivery, from_attributes=True)
 
 
+def _is(row: Automation, kind: type[A]) -> TypeGuard[A]:
+    """Rows are named tuples, so `isinstance` cannot tell their table."""
+    return getattr(row, "__model__", None) is kind
+
+
 def _next_runs(row: Schedule) -> list[datetime]:
     if row.due_at is None:
         return []
@@ -155,5 +184,5 @@ def _next_runs(row: Schedule) -> list[datetime]:
 
 
 def _fields(db: Reader, visit: Visit, row: Automation, *names: str) -> dict[str, Any]:
-    has_lapsed = authority_of(db, visit.channel, row) is None
+    has_lapsed = lapse_of(db, visit.channel, row) is not None
     return {"has_lapsed": has_lapsed} | {name: getattr(row, name) for name in ("name", "paused", "set_by", *names)}

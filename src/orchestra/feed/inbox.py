@@ -81,8 +81,9 @@ def _items(db: Reader, visits: Sequence[Visit], found: list[Alert]) -> list[Inbo
             author=turns[alert.turn_id].agent if alert.turn_id else messages[subject.id].author,
             text=one_line(subject.text, EXCERPT_CHARS),
             turn_id=alert.turn_id,
-            approval=approval_view(card, visit, agents[card.agent]) if card and card.kind == "approval" else None,
-            question=question_view(card, visit, agents[card.agent]) if card and card.kind == "question" else None,
+            chain=turns[alert.turn_id].chain_id if alert.turn_id else None,
+            approval=approval_view(db, card, visit, agents[card.agent]) if card and card.kind == "approval" else None,
+            question=question_view(db, card, visit, agents[card.agent]) if card and card.kind == "question" else None,
             created_at=alert.created_at,
         )
 

@@ -5,6 +5,7 @@ from typing import get_args
 
 from orchestra.core.access import Caller, require_admin
 from orchestra.schemas.control import ListedKind, TokenView
+from orchestra.store.audit import AuditEntry
 from orchestra.store.directory import Token
 from orchestra.store.rows import Reader
 
@@ -27,6 +28,17 @@ def tokens_of(db: Reader, caller: Caller, holder: str, now: datetime, in_use: st
     if holder not in ("", caller.handle):
         require_admin(caller, "list other people's tokens")
     return [token_view(token, in_use) for token in reachable(db, caller, now) if holder in ("", token.subject)]
+
+
+def links_made_by(db: Reader, admin: str, now: datetime) -> list[Token]:
+    """The unspent sign-in links that someone made for other people.
+
+    A person has at most one link, so the newest audit entry that made one for them names its maker.
+    """
+    links = [link for link in db.find(Token, kind="link") if link.expires_at is None or now < link.expires_at]
+    made = db.find(AuditEntry, what=("person.added", "link.created"), subject=tuple(link.subject for link in links))
+    makers = {entry.subject: entry.actor for entry in sorted(made, key=lambda entry: entry.id)}
+    return [link for link in links if link.subject != admin and makers.get(link.subject) == admin]
 
 
 def token_view(token: Token, in_use: str = "") -> TokenView:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from orchestra.feed.access import Visit
-from orchestra.feed.cards import approval_view, question_view, sees
+from orchestra.feed.cards import approval_view, deciders_of, question_view, sees
 from orchestra.schemas.cards import ApprovalView, QuestionView
 from orchestra.store.cards import Card
 from orchestra.store.directory import Agent
@@ -14,7 +14,7 @@ from orchestra.store.rows import Reader
 class Pending:
     kind: str
     card: ApprovalView | QuestionView
-    # Those who may decide or answer it, if the agent names them.
+    # Those who may decide or answer it, unless every reader may.
     named: list[str] | None
 
 
@@ -25,9 +25,7 @@ def pending_cards(db: Reader, channel_id: int) -> list[Card]:
 def shown_to(db: Reader, visit: Visit, cards: list[Card]) -> list[Pending]:
     agents = askers(db, cards)
     return [
-        Pending(card.kind, approval_view(card, visit, agent), agent.approvers)
-        if card.kind == "approval"
-        else Pending(card.kind, question_view(card, visit, agent), agent.users)
+        Pending(card.kind, _view(db, card, visit, agent), deciders_of(db, card, agent))
         for card in cards
         if sees(visit, card.lane, agent := agents[card.agent])
     ]
@@ -36,3 +34,7 @@ def shown_to(db: Reader, visit: Visit, cards: list[Card]) -> list[Pending]:
 def askers(db: Reader, cards: list[Card]) -> dict[str, Agent]:
     handles = tuple({card.agent for card in cards})
     return {agent.handle: agent for agent in db.find(Agent, handle=handles)} if handles else {}
+
+
+def _view(db: Reader, card: Card, visit: Visit, agent: Agent) -> ApprovalView | QuestionView:
+    return approval_view(db, card, visit, agent) if card.kind == "approval" else question_view(db, card, visit, agent)

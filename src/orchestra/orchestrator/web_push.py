@@ -23,6 +23,7 @@ _TITLES: dict[AlertKind, str] = {
     "held": "{author} is held in #{channel}",
     "failure": "{author} failed in #{channel}",
     "budget": "A budget needs you in #{channel}",
+    "automation": "A schedule or webhook needs you in #{channel}",
 }
 
 

@@ -21,6 +21,7 @@ class InboxItem(View):
     author: str = Field(description="Who wrote the message; otherwise the agent that it is about, or `system`")
     text: str = Field(description=f"The message, action or question, on one line of at most {EXCERPT_CHARS} characters")
     turn_id: int | None
+    chain: int | None = Field(description="Of that turn. A `held` item stands for all the held turns of its chain")
     approval: ApprovalView | None
     question: QuestionView | None
     created_at: datetime

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from orchestra.core.names import tidy_channel_name, tidy_handle
 from orchestra.schemas.fields import Handle, Id, Input, Line
-from orchestra.schemas.requests import Paging
+from orchestra.schemas.requests import Confirmable, Paging
 from orchestra.schemas.views import HumanView, View
 
 ListedKind = Literal["api", "session", "link", "host"]
@@ -19,11 +19,11 @@ class PersonView(HumanView):
     has_identity: bool = Field(description="They can sign in through the OpenID provider")
 
 
-class PersonChanges(Input):
+class PersonChanges(Confirmable):
     admin: bool
 
 
-class Disabling(Input):
+class Disabling(Confirmable):
     heir: Handle | None = Field(None, description="Who gets their channels. By default the caller, else another admin")
 
 

@@ -13,14 +13,17 @@ from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.views import AgentView, ChannelView, HumanView, View
 
 
-class Conditions(Input):
+class Confirmable(Input):
+    confirmed: list[str] | None = Field(
+        None, description="If given, a change with `consequences` whose keys are not listed here is 409"
+    )
+
+
+class Conditions(Confirmable):
     """What a `PATCH` may hold besides the fields that it changes."""
 
     seen: dict[str, Any] = Field(
         {}, description="Fields as the caller read them. What others changed since is kept, and a clash is 409"
-    )
-    confirmed: list[str] | None = Field(
-        None, description="If given, a change with `consequences` whose keys are not listed here is 409"
     )
 
     @property
@@ -100,7 +103,7 @@ class StopTarget(Input):
         return self
 
 
-class Closing(Input):
+class Closing(Confirmable):
     status: Keyword[Closure]
     reason: Prose = Field("", description="Posted as the caller's message")
 

@@ -19,7 +19,7 @@ class Automation(Table):
     channel_id: int = big(foreign_key="channels.id")
     name: str
     paused: bool
-    # It acts on this person's authority, and so only while they manage the channel. `system` is a crew file.
+    # Who last changed it, which decides whether it lapses (`core/automation.py`). `system` is a crew file.
     set_by: str
 
 

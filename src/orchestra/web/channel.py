@@ -12,7 +12,6 @@ from orchestra.core import limits
 from orchestra.core.words import Lane
 from orchestra.feed.access import Visit
 from orchestra.feed.calls import readable_turn, story_of
-from orchestra.feed.directory import secretary_of
 from orchestra.feed.listing import channel_list
 from orchestra.feed.messages import message_in
 from orchestra.feed.opening import MESSAGES_PER_PAGE, Opening, open_at
@@ -65,12 +64,6 @@ class MessageSource(Source):
     line: str
 
 
-class AtWork(View):
-    # Those with an unfinished turn or a running job.
-    busy: list[str]
-    secretary: str | None
-
-
 @for_members
 async def home(call: Call) -> Response:
     if channels := await call.read(channel_list, call.caller):
@@ -92,15 +85,6 @@ async def channel(call: Call, name: str) -> Response:
 @route("GET", "/channels/{name}/history")
 async def more(call: Call, name: str, query: Which) -> Stretch:
     return await _stretch(call, *await call.read_in(name, _more, call.server.actions, query))
-
-
-@route("GET", "/channels/{name}/at-work")
-async def at_work(call: Call, name: str) -> AtWork:
-    """For the settings, which say beforehand what a change will stop."""
-    actions = call.server.actions
-    scene = await call.read_in(name, scene_of, actions.drafts, actions.clock(), ())
-    busy = [seat.agent for seat in scene.seats if scene.busiest(seat.agent) or scene.running_jobs(seat.agent)]
-    return AtWork(busy=busy, secretary=secretary_of(scene.visit.channel))
 
 
 @route("GET", "/channels/{name}/messages/{id}/source")

@@ -1,8 +1,8 @@
-"""What the composer asks for while someone writes."""
+"""What the composer asks for while someone writes, and the stops that only pages have."""
 
 from pydantic import BaseModel
 
-from orchestra.actions.escaping import stop_awaited
+from orchestra.actions.escaping import stop_awaited, stop_held
 from orchestra.api.operations import Call, Operations
 from orchestra.core.access import may_use
 from orchestra.feed.access import Visit
@@ -49,6 +49,11 @@ async def mentionable(call: Call, name: str) -> Drawn:
 @route("POST", "/channels/{name}/escape", stops=True)
 async def escape(call: Call, name: str, body: Awaited) -> Stopped:
     return Stopped(stopped=await call.do(stop_awaited, name, body.chain))
+
+
+@route("POST", "/channels/{name}/stop-held", stops=True)
+async def stop_held_turns(call: Call, name: str, body: Awaited) -> Stopped:
+    return Stopped(stopped=await call.do(stop_held, name, body.chain))
 
 
 ROUTES = private_routes(route)

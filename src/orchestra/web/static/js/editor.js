@@ -2,7 +2,8 @@
 // keep other people's changes. If the server answers with a clash, or with consequences, the form asks.
 
 import { api } from "./api.js";
-import { annotate, element, locate, removeNote, sentence } from "./faults.js";
+import { askAbout } from "./consequences.js";
+import { annotate, element, locate, removeNote } from "./faults.js";
 
 const isTable = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 const isNames = (value) => Array.isArray(value) && value.every((each) => typeof each === "string");
@@ -114,26 +115,13 @@ export class Editor {
   }
 
   #ask(consequences) {
-    const agree = element("button", { type: "button", className: "small danger" }, "Save anyway");
-    const decline = element("button", { type: "button", className: "small" }, "Not now");
-    agree.addEventListener("click", () => {
-      this.#confirmed = consequences.map(({ key }) => key);
-      this.#form.requestSubmit(this.#form.querySelector("button:not([type=button])"));
-    });
-    decline.addEventListener("click", () => {
+    const save = this.#form.querySelector("button:not([type=button])");
+    this.#question = askAbout(this.#form, consequences, "Save anyway", (keys) => {
       this.#withdrawQuestion();
-      this.#form.querySelector("button:not([type=button])").focus();
+      if (!keys) return save.focus();
+      this.#confirmed = keys;
+      this.#form.requestSubmit(save);
     });
-    this.#question = element(
-      "div",
-      { className: "notice consequences", role: "group", ariaLabel: "What saving does", tabIndex: -1 },
-      element("b", {}, "Nothing is saved yet. This change also:"),
-      element("ul", {}, ...consequences.map(({ text }) => element("li", {}, sentence(text)))),
-      element("div", { className: "row" }, agree, decline),
-    );
-    // Below the Save button, so that the second half of a double click cannot land on it.
-    this.#form.append(this.#question);
-    draw(this.#question);
   }
 
   #withdrawQuestion() {

@@ -1,4 +1,5 @@
-import { api, request } from "../api.js";
+import { api } from "../api.js";
+import { confirming } from "../consequences.js";
 import { Editor } from "../editor.js";
 import { onSubmit, showWhatApplies, tidy } from "../form.js";
 import { startShell } from "../shell.js";
@@ -40,16 +41,6 @@ function settings(values) {
   };
 }
 
-/** Says whose work closing would stop. */
-async function warnOfClosing() {
-  const notice = document.getElementById("at-work");
-  if (!notice) return;
-  const { busy } = await request("GET", `/ui/channels/${name}/at-work`);
-  const names = new Intl.ListFormat("en").format(busy.map((agent) => `@${agent}`));
-  notice.hidden = !names;
-  notice.textContent = names && `Closing stops the unfinished work of ${names}. A stop is final.`;
-}
-
 form.addEventListener("change", ({ target }) => target.name === "agents" && offerRoster());
 addEventListener("pageshow", offerRoster);
 offerRoster();
@@ -68,12 +59,9 @@ const closing = document.getElementById("closing");
 if (closing) {
   onSubmit(closing, async (values, { value: status }) => {
     const path = `channels/${form.dataset.name}`;
-    if (status) await api("POST", `${path}/close`, { status, reason: values.get("reason").trim() });
-    else await api("POST", `${path}/reopen`);
-    return `/${path}`;
+    const close = (confirmed) => api("POST", `${path}/close`, { status, reason: values.get("reason").trim(), confirmed });
+    return (await (status ? confirming(closing, "Close anyway", close) : api("POST", `${path}/reopen`))) && `/${path}`;
   });
 }
 
-// The shell says so when the server cannot be reached.
-warnOfClosing().catch(() => {});
 startShell();

@@ -1,4 +1,4 @@
-import { api } from "../api.js";
+import { request } from "../api.js";
 import { cardTexts, keepCardTexts, optionWith } from "../card-text.js";
 import { refresh } from "../dom.js";
 import { onSubmit } from "../form.js";
@@ -30,12 +30,12 @@ const redraw = () => (drawn = drawn.then(draw).catch(console.warn));
 
 inbox.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const { method = "POST", path, body: fixed } = event.target.dataset;
+  const { method = "POST", root = "/api/v1", path, body: fixed } = event.target.dataset;
   const { option, ...body } = fixed ? JSON.parse(fixed) : Object.fromEntries(new FormData(event.target, event.submitter));
   if (option) body.answer = optionWith(option, body.answer);
   problem.textContent = "";
   try {
-    await api(method, path, body);
+    await request(method, `${root}/${path}`, body);
     if (body.answer) cardTexts.write(event.target.elements.answer.dataset.storedAs, null);
     redraw();
   } catch ({ message }) {
