@@ -37,8 +37,8 @@ from support.stage import ADA, BOB, CHANNEL
 
 # Tables that `PLACES` leaves out, and columns that it leaves as they are, by the reason for that.
 HOLD_NO_CHANNEL = """installation handles humans identities tokens agents projects hosts monthly_budget push_key
-    subscriptions pushes"""
-HOLD_NO_TEXT = "audit chains erasures spending memberships incoming_webhooks outgoing_webhooks"
+    subscriptions pushes home_removals"""
+HOLD_NO_TEXT = "applied_settings audit chains erasures spending memberships incoming_webhooks outgoing_webhooks"
 FOLLOW_ANOTHER_TABLE = "attachment_chunks card_items"
 NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing redacted_by humans askers usage sender
     riding handover interim effect basis decided_by key host ended_by boot_id reason model copies call_id source digest

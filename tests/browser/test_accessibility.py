@@ -24,6 +24,7 @@ FOR_MEMBERS = {
     "/account": ["/account"],
     "/agents": ["/agents"],
     "/agents/{handle}": ["/agents/coder"],
+    "/agents/{handle}/delete": ["/agents/coder/delete"],
     "/audit": ["/audit"],
     "/channels/{name}": ["/channels/build", "/channels/office"],
     "/channels/{name}/automation": ["/channels/build/automation"],

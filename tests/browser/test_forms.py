@@ -1,5 +1,6 @@
 from playwright.sync_api import expect
 
+from support.installation import eventually
 from support.provider_formats import chat
 
 
@@ -145,3 +146,33 @@ def test_a_coding_agent_is_set_up_in_the_form_and_saved_again_without_its_secret
     host.turn("custom")
     assert host.orders["custom"]["runner"]["env"] == {"TOKEN": "a-dummy-token"}
     assert host.orders["custom"]["mcp_servers"]["docs"]["headers"] == {"Authorization": "a-dummy-header"}
+
+
+def test_an_admin_deletes_an_agent_while_someone_reads_its_words(site, join):
+    ina, jo = join("ina", admin=True), join("jo")
+    site.admin.script("grace", "Hello from Grace.")
+    site.admin.channel("farewell", ["grace"], members=["jo"])
+    jo.open("/channels/farewell")
+    jo.say("Hello?")
+    expect(jo.posted).to_have_count(2)
+    home = site.data / "coding-agents/grace/home"
+    home.mkdir(parents=True)
+    ina.open("/agents")
+    ina.page.get_by_role("link", name="Delete grace").click()
+    expect(ina.page.locator("main")).to_contain_text("it is the only agent")
+    ina.page.get_by_label("Type its handle").fill("grace")
+    ina.press("Delete the agent")
+    ina.arrives_at("/agents")
+    expect(jo.front).to_contain_text("@ina deleted the agent @grace.")
+    jo.open("/channels/farewell")
+    expect(jo.front.locator(".message header").last).to_contain_text("deleted agent")
+    eventually(lambda: not home.exists())
+    turn = site.admin.turns("farewell")[0]
+    for path in (
+        f"/channels/farewell/turns/{turn['id']}",
+        f"/channels/farewell/chains/{turn['chain']}",
+        "/transcripts",
+        "/search?q=Grace",
+    ):
+        ina.open(path)
+        expect(ina.page.locator("main")).to_contain_text("grace")

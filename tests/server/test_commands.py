@@ -105,3 +105,16 @@ def test_help_loads_none_of_the_large_libraries(installation):
     loaded = {line.rpartition("|")[2].strip() for line in helped.stderr.splitlines()}
     assert "serve" in helped.stdout and "typer" in loaded
     assert not loaded & {"pydantic", "sqlalchemy", "starlette", "rich", "asyncio"}
+
+
+def test_a_crew_file_takes_its_key_from_the_environment_and_an_export_applies_back(installation):
+    installation.run("user", "add", "ada", "--admin")
+    crew = '[agents.sam]\nrunner = { kind = "model", model = "openai:m", api_key = "${SAM_KEY}" }\nlabel = "Sämi"\n'
+    (installation.folder / "crew.toml").write_text(crew, "utf-8")
+    assert "the variable SAM_KEY is not set" in installation.run("apply", "crew.toml").stderr
+    assert "nothing was applied" in installation.run("apply", "crew.toml", "--dry-run", SAM_KEY="a-dummy-key").stdout
+    assert installation.run("apply", "crew.toml", SAM_KEY="a-dummy-key").stdout == "agent sam: created\n"
+    exported = installation.run("crew", "export").stdout
+    assert ("Sämi" in exported, "a-dummy-key" in exported) == (True, False)
+    (installation.folder / "export.toml").write_text(exported, "utf-8")
+    assert installation.run("apply", "export.toml").stdout == "agent sam: unchanged\n"

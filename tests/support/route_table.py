@@ -85,6 +85,7 @@ ROUTES = {
     f"GET {PAGE}/chains/{{id}}": Entry(MEMBER),
     f"GET {PAGE}/turns/{{id}}": Entry(MEMBER, backstage=True),
     f"GET {PAGE}/delete": Entry(OWNER),
+    "GET /agents/{handle}/delete": Entry(ADMIN),
     f"GET {PAGE}/settings": Entry(OWNER),
     f"GET {PAGE}/jobs/{{id}}/{{stream}}.txt": Entry(OWNER, 503),
     # What pages load
@@ -232,6 +233,7 @@ ROUTES = {
     "POST /ui/tour": Entry(ADMIN),
     "POST /ui/starters/{key}": Entry(ADMIN, 201, body={"runner": _MODEL}),
     "POST /ui/coding-agent": Entry(ADMIN, 201, body={"preset": "claude"}),
+    f"DELETE {API}/agents/{{handle}}": Entry(ADMIN),
     f"DELETE {ROOM}": Entry(OWNER),
     "POST /sign-out": Entry(ANYONE),
 }

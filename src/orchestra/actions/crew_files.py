@@ -1,15 +1,13 @@
 """Applies a crew file: all of it, or nothing.
 
-A file owns the fields that it sets. One that it set last time and no longer has goes back to its default; one that
-it never set, such as members who were added in the page, is left alone.
+`core/crew_merge.py` decides each field that the file sets, or set last time. A field that the file never set is left
+alone, and so is what was changed or deleted elsewhere, unless the file is applied by force.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
-
-from pydantic import BaseModel
 
 from orchestra.actions.act import Act
 from orchestra.actions.agents import change_agent, create_agent, require_fit
@@ -18,21 +16,23 @@ from orchestra.actions.channels import create_channel, update_channel
 from orchestra.actions.projects import changed_spec, remote_to_check, save_project
 from orchestra.actions.schedules import create_schedule, update_schedule
 from orchestra.core.access import OPERATOR
+from orchestra.core.crew_merge import Merge, Secret
 from orchestra.core.errors import Invalid, Refusal
-from orchestra.feed.directory import channel_fields, humans
+from orchestra.feed import crew_settings
+from orchestra.feed.crew_merges import Merger, Row
+from orchestra.feed.directory import humans
 from orchestra.protocol.remotes import Remote
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import CrewFile
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.automation import Schedule
+from orchestra.store.crew_files import AppliedSettings, Kind
 from orchestra.store.directory import Agent, Channel
 from orchestra.store.projects import Project
 from orchestra.store.rows import Reader
 from orchestra.store.vault import Vault
-
-# The one part of a runner that lasts when the rest is replaced, because it may have been entered in the page.
-_KEY = "runner.api_key"
+from orchestra.text.crew_files import FORCE_HINT, KEPT_HEADING, kept_line, merge_lines
 
 
 @dataclass(frozen=True)
@@ -40,94 +40,175 @@ class ProjectPlan:
     """What a project of the file would become. Its `remote` is to be checked before it is applied."""
 
     spec: ProjectSpec
-    old: Project | None
-    remote: Remote | None
-    applied: list[str]
+    old: Project | None = None
+    remote: Remote | None = None
+    # None if it was deleted elsewhere.
+    merge: Merge | None = None
 
 
-def plan_projects(db: Reader, vault: Vault, crew: CrewFile) -> list[ProjectPlan]:
-    plans = []
+class DryRun(Exception):
+    """Rolls a dry run back, and carries its lines."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines
+
+
+def plan_projects(db: Reader, vault: Vault, crew: CrewFile, *, force: bool = False) -> list[ProjectPlan]:
+    plans, merger = [], Merger(db, vault, crew, force)
     for given in crew.projects:
         with at(f"projects.{given.name}"):
             old = db.first(Project, name=given.name)
-            spec = changed_spec(vault, old, _changes(given, old.applied)) if old else given
-            plans.append(ProjectPlan(spec, old, remote_to_check(vault, spec, old), sorted(given.model_fields_set)))
+            if (merge := merger.project(given, old)) is None:
+                plans.append(ProjectPlan(given))
+                continue
+            spec = changed_spec(vault, old, _revealed(merge.values)) if old else given
+            plans.append(ProjectPlan(spec, old, remote_to_check(vault, spec, old), merge))
     return plans
 
 
-def apply_crew_file(act: Act, crew: CrewFile, projects: Sequence[ProjectPlan] = ()) -> list[str]:
-    """Returns a line for each project, agent, channel and schedule, saying what became of it."""
+def apply_crew_file(
+    act: Act, crew: CrewFile, projects: Sequence[ProjectPlan] = (), *, force: bool = False, dry_run: bool = False
+) -> list[str]:
+    """Returns a line for each project, agent, channel and schedule, and under it one for each value that was kept.
+
+    A dry run does all the same, so it meets the same refusals, and then raises `DryRun`.
+    """
     act.lock_directory()
-    lines = []
-    for plan in projects:
-        with at(f"projects.{plan.spec.name}"):
-            project = save_project(act, OPERATOR, plan.spec, plan.old)
-            act.db.update(project, applied=plan.applied)
-            lines.append(f"project {project.name}: {_outcome(plan.old, project)}")
-    for agent in crew.agents:
-        with at(f"agents.{agent.handle}"):
-            lines.append(f"agent {agent.handle}: {_apply_agent(act, agent)}")
-    for channel in crew.channels:
-        with at(f"channels.{channel.name}"):
-            lines.append(f"channel {channel.name}: {_apply_channel(act, channel)}")
-        lines += _apply_schedules(act, channel.name, crew.schedules.get(channel.name, []))
-    for agent in crew.agents:
-        with at(f"agents.{agent.handle}"):
-            require_fit(act, agent.handle)
+    applying = _Applying(act, Merger(act.db, act.vault, crew, force), dry_run)
+    try:
+        applying.crew(crew, projects)
+    except Refusal as refusal:
+        if not applying.kept:
+            raise
+        # The file may be sound, and clash only with what was kept.
+        raise Invalid("\n".join([str(refusal), KEPT_HEADING, *applying.kept, FORCE_HINT])) from None
+    lines = [*applying.lines, *([FORCE_HINT] if applying.kept else [])]
+    if dry_run:
+        raise DryRun(lines)
     return lines
 
 
-def _outcome(old: object, new: object) -> str:
-    return "created" if old is None else "unchanged" if new == old else "updated"
+class _Applying:
+    """Writes what the merges of one file decide, and collects the lines that say so."""
+
+    def __init__(self, act: Act, merger: Merger, dry_run: bool) -> None:
+        self._act, self._merger, self._dry_run = act, merger, dry_run
+        self.lines: list[str] = []
+        # A line for each thing so far that `--force` would overwrite.
+        self.kept: list[str] = []
+
+    def crew(self, crew: CrewFile, projects: Sequence[ProjectPlan]) -> None:
+        for plan in projects:
+            with at(f"projects.{plan.spec.name}"):
+                self.project(plan)
+        for agent in crew.agents:
+            with at(f"agents.{agent.handle}"):
+                self.agent(agent)
+        for spec in crew.channels:
+            with at(f"channels.{spec.name}"):
+                channel = self.channel(spec)
+            if channel:
+                self.schedules(channel, crew.schedules.get(spec.name, []))
+        for agent in crew.agents:
+            with at(f"agents.{agent.handle}"):
+                require_fit(self._act, agent.handle)
+
+    def project(self, plan: ProjectPlan) -> None:
+        if merge := self._noted("project", plan.spec.name, plan.merge):
+            project = save_project(self._act, OPERATOR, plan.spec, plan.old)
+            self._record("project", project.name, merge, plan.old, project)
+
+    def agent(self, spec: AgentSpec) -> None:
+        old = self._act.db.first(Agent, handle=spec.handle)
+        if (merge := self._noted("agent", spec.handle, self._merger.agent(spec, old))) is None:
+            return
+        if old is None:
+            agent = create_agent(self._act, OPERATOR, spec)
+        else:
+            changes = _revealed(merge.values)
+            # For `change_agent`, a null deletes the key, and a runner without one keeps it.
+            if changes.get("runner", {}).get("kind") == "model" and "api_key" not in changes["runner"]:
+                changes["runner"]["api_key"] = None
+            elif merge.values.get("runner", {}).get("api_key") == Secret(None):
+                del changes["runner"]["api_key"]
+            agent = change_agent(self._act, OPERATOR, old.handle, changes) if changes else old
+        self._record("agent", spec.handle, merge, old, agent)
+
+    def channel(self, spec: ChannelSpec) -> Channel | None:
+        act = self._act
+        old = act.db.first(Channel, name=spec.name)
+        if (merge := self._noted("channel", spec.name, self._merger.channel(spec, old))) is None:
+            return None
+        if old:
+            channel = update_channel(act, OPERATOR, old.name, merge.values) if merge.values else old
+        else:
+            owner = spec.owner or next((human.handle for human in humans(act.db) if human.admin), None)
+            if owner is None:
+                raise Invalid(
+                    "owner: there is no admin yet to own it. Add one with `orchestra user add HANDLE --admin`"
+                )
+            channel = create_channel(act, OPERATOR, spec.model_copy(update={"owner": owner}))
+        self._record("channel", spec.name, merge, old, channel)
+        return channel
+
+    def schedules(self, channel: Channel, specs: list[ScheduleSpec]) -> None:
+        act, prefix = self._act, f"{channel.name}/"
+        known = {row.name: row for row in act.db.find(Schedule, channel_id=channel.id)}
+        recorded = [row.name for row in act.db.find(AppliedSettings, kind="schedule") if row.name.startswith(prefix)]
+        for name in sorted({name.removeprefix(prefix) for name in recorded} - {spec.name for spec in specs}):
+            self._drop_schedule(channel, name, known.get(name))
+        for spec in specs:
+            with at(f"channels.{channel.name}.schedules.{spec.name}"):
+                old, name = known.get(spec.name), prefix + spec.name
+                if (merge := self._noted("schedule", name, self._merger.schedule(name, spec, old))) is None:
+                    continue
+                if old is None:
+                    schedule = create_schedule(act, OPERATOR, channel.name, spec)
+                elif merge.values:
+                    schedule = update_schedule(act, OPERATOR, channel.name, spec.name, merge.values)
+                else:
+                    schedule = old
+                self._record("schedule", name, merge, old, schedule)
+
+    def _drop_schedule(self, channel: Channel, name: str, schedule: Schedule | None) -> None:
+        """Deletes a schedule that the file made and no longer has, or it would go on spending."""
+        full_name = f"{channel.name}/{name}"
+        if schedule and schedule.applied:
+            edited = crew_settings.changed_by_people(self._act.db, "schedule", full_name) - {"paused", "set_by"}
+            if edited and not self._merger.force:
+                fields = ", ".join(sorted(edited))
+                self._keep(f"schedule {full_name}: not deleted, because it was changed elsewhere ({fields})")
+                return
+            remove(self._act, OPERATOR, channel.name, Schedule, name)
+            self.lines.append(f"schedule {full_name}: deleted")
+        self._act.db.delete(AppliedSettings, kind="schedule", name=full_name)
+
+    def _noted(self, kind: Kind, name: str, merge: Merge | None) -> Merge | None:
+        """Notes what a merge keeps, before writing it can be refused. None stands for what was deleted elsewhere."""
+        if merge is None:
+            self._keep(f"{kind} {name}: not created, because it was deleted elsewhere")
+        else:
+            self.kept += [f"{kind} {name}: {kept_line(each)}" for each in merge.kept if each.because != "released"]
+        return merge
+
+    def _keep(self, line: str) -> None:
+        self.lines.append(line)
+        self.kept.append(line)
+
+    def _record(self, kind: Kind, name: str, merge: Merge, old: Row | None, row: Row) -> None:
+        db = self._act.db
+        db.update(row, applied=sorted(merge.base))
+        db.delete(AppliedSettings, kind=kind, name=name)
+        db.insert(AppliedSettings, kind=kind, name=name, base=merge.base)
+        outcome = "created" if old is None else "updated" if merge.changes else "unchanged"
+        self.lines += [f"{kind} {name}: {outcome}", *merge_lines(merge, with_changes=self._dry_run)]
 
 
-def _apply_agent(act: Act, spec: AgentSpec) -> str:
-    old = act.db.first(Agent, handle=spec.handle)
-    agent = None
-    if old:
-        changes = _changes(spec, [field for field in old.applied if field != _KEY])
-        if _KEY in old.applied and spec.runner.kind == "model":
-            changes["runner"].setdefault("api_key", None)
-        agent = change_agent(act, OPERATOR, old.handle, changes)
-    applied = sorted(spec.model_fields_set) + ([_KEY] if "api_key" in spec.runner.model_fields_set else [])
-    act.db.update(agent or create_agent(act, OPERATOR, spec), applied=applied)
-    return _outcome(old, agent)
-
-
-def _apply_channel(act: Act, spec: ChannelSpec) -> str:
-    if old := act.db.first(Channel, name=spec.name):
-        before = channel_fields(act.db, old)
-        channel = update_channel(act, OPERATOR, old.name, _changes(spec, old.applied))
-        outcome = "unchanged" if channel_fields(act.db, channel) == before else "updated"
-    else:
-        owner = spec.owner or next((human.handle for human in humans(act.db) if human.admin), None)
-        if owner is None:
-            raise Invalid("owner: there is no admin yet to own it. Add one with `orchestra user add HANDLE --admin`")
-        channel, outcome = create_channel(act, OPERATOR, spec.model_copy(update={"owner": owner})), "created"
-    act.db.update(channel, applied=sorted(spec.model_fields_set))
-    return outcome
-
-
-def _apply_schedules(act: Act, channel: str, specs: list[ScheduleSpec]) -> Iterator[str]:
-    """One that a file made and no longer has is deleted, or it would go on spending."""
-    known = {row.name: row for row in act.db.find(Schedule, channel_id=act.db.one(Channel, name=channel).id)}
-    for name in sorted(known.keys() - {spec.name for spec in specs}):
-        if known[name].applied:
-            remove(act, OPERATOR, channel, Schedule, name)
-            yield f"schedule {channel}/{name}: deleted"
-    for spec in specs:
-        with at(f"channels.{channel}.schedules.{spec.name}"):
-            if old := known.get(spec.name):
-                changes = _changes(spec, [*old.applied, "cron", "quiet_minutes"])
-                schedule = update_schedule(act, OPERATOR, channel, spec.name, changes)
-            else:
-                schedule = create_schedule(act, OPERATOR, channel, spec)
-        act.db.update(schedule, applied=sorted(spec.model_fields_set))
-        yield f"schedule {channel}/{spec.name}: {_outcome(old, schedule)}"
-
-
-def _changes(spec: BaseModel, applied: list[str]) -> dict[str, Any]:
-    return dict.fromkeys(applied) | spec.model_dump(exclude_unset=True)
+def _revealed(value: Any) -> Any:
+    """Settings as the actions take them. A secret that cannot be read becomes a null, which keeps it."""
+    if isinstance(value, dict):
+        return {key: _revealed(each) for key, each in value.items()}
+    return value.text if isinstance(value, Secret) else value
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from orchestra.actions.room import Room
 from orchestra.core.errors import Invalid
 from orchestra.core.workspaces import Worker, roster_fault, uses_workspace
+from orchestra.feed.agent_deletion import awaits_home_removal
 from orchestra.feed.erasure.pending import awaits_erasure
 from orchestra.store.directory import Agent, Host
 from orchestra.store.projects import Project, Workspace
@@ -19,6 +20,8 @@ def needs_workspace(room: Room, agent: Agent) -> bool:
 def host_for(room: Room, agent: Agent, generation: Generation | None) -> Host | None:
     """None if the turn must wait. A live generation keeps its host, and a channel's agents gather on one of a pool."""
     online = room.db.find(Host, name=agent.host, connected=True)
+    if generation is None:
+        online = [host for host in online if not awaits_home_removal(room.db, host.key, agent.handle)]
     if not needs_workspace(room, agent):
         return _choose(room, online, generation)
     if workspace := room.db.first(Workspace, channel_id=room.id):
@@ -33,6 +36,8 @@ def why_it_waits(room: Room, agent: Agent) -> str:
     online = [host.key for host in room.db.find(Host, name=agent.host, connected=True)]
     if awaits_erasure(room.db, room.channel.name, online):
         return "Copies of text that was removed are still being erased."
+    if any(awaits_home_removal(room.db, host, agent.handle) for host in online):
+        return f"The host '{agent.host}' is still deleting the home of an earlier @{agent.handle}."
     workspace = room.db.first(Workspace, channel_id=room.id) if needs_workspace(room, agent) else None
     if workspace is None:
         return f"The host '{agent.host}' is offline."

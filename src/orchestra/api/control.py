@@ -1,6 +1,6 @@
-"""Routes for people's standing, tokens and the audit log."""
+"""Routes for people's standing, deleting agents, tokens and the audit log."""
 
-from orchestra.actions import accounts, identities, people
+from orchestra.actions import accounts, agent_deletion, identities, people
 from orchestra.api.credentials import digest_in_use
 from orchestra.api.operations import Call, Operations
 from orchestra.feed import audit, directory, tokens
@@ -20,6 +20,13 @@ async def update_person(call: Call, handle: str, body: control.PersonChanges) ->
     """Makes someone an admin, or no longer one. For admins. The last admin stays."""
     human = await call.do(people.set_admin, handle, admin=body.admin, confirmed=body.confirmed)
     return await call.read(directory.person_view, human)
+
+
+@route("DELETE", "/agents/{handle}")
+async def delete_agent(call: Call, handle: str) -> Done:
+    """Stops its work, deletes its secrets, memories and homes, and frees its handle. Its messages stay. For admins."""
+    await call.do(agent_deletion.delete_agent, handle)
+    return Done()
 
 
 @route("POST", "/people/{handle}/disable")

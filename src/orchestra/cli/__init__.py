@@ -20,8 +20,10 @@ Data = Annotated[
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 user = typer.Typer(no_args_is_help=True, help="Add and disable people, and make their sign-in links.")
 token = typer.Typer(no_args_is_help=True, help="Make, list and revoke tokens for the API and for hosts.")
+crew = typer.Typer(no_args_is_help=True, help="Write the installation as a crew file.")
 app.add_typer(user, name="user")
 app.add_typer(token, name="token")
+app.add_typer(crew, name="crew")
 
 
 @app.callback()
@@ -172,11 +174,26 @@ def create_token(
 
 
 @app.command()
-def apply(context: typer.Context, file: Path, data: Data = None) -> None:
-    """Create or update the agents and channels of a crew file: all of them, or none."""
+def apply(
+    context: typer.Context,
+    file: Path,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print each field that would change.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Overwrite what was changed or deleted elsewhere.")] = False,
+    data: Data = None,
+) -> None:
+    """Create or update the agents and channels of a crew file. What was changed elsewhere is named and kept."""
     from orchestra.cli import operating
 
-    print("\n".join(operating.apply(data or context.obj, file)))
+    print("\n".join(operating.apply(data or context.obj, file, force=force, dry_run=dry_run)))
+
+
+@crew.command("export")
+def export_crew(context: typer.Context, data: Data = None) -> None:
+    """Print the projects, agents and channels as a crew file, with no secret in it."""
+    from orchestra.cli import operating
+
+    # TOML is UTF-8, whatever the locale.
+    sys.stdout.buffer.write(operating.export_crew(data or context.obj).encode())
 
 
 @app.command()

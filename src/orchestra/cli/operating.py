@@ -1,6 +1,7 @@
 """Commands that work on the database itself, whether or not a server is running."""
 
 import asyncio
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -8,12 +9,13 @@ from pathlib import Path
 
 from orchestra.actions import accounts, people
 from orchestra.actions.act import Actions
-from orchestra.actions.crew_files import ProjectPlan, apply_crew_file, at, plan_projects
+from orchestra.actions.crew_files import DryRun, ProjectPlan, apply_crew_file, at, plan_projects
 from orchestra.api.server import sign_in_link
 from orchestra.cli import DEFAULT_URL
 from orchestra.core.access import OPERATOR
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.core.names import tidy_handle
+from orchestra.feed.crew_settings import installation_settings
 from orchestra.feed.tokens import tokens_of
 from orchestra.git.checking import check_remote
 from orchestra.schemas.control import Disabling, NewToken
@@ -22,6 +24,7 @@ from orchestra.schemas.faults import validated
 from orchestra.schemas.specs import HumanSpec
 from orchestra.settings import load_settings
 from orchestra.store.directory import Installation
+from orchestra.text.crew_files import write_crew_file
 
 
 def add_user(data: Path | None, handle: str, name: str, *, admin: bool) -> str:
@@ -79,22 +82,31 @@ def revoke_token(data: Path | None, token_id: str) -> None:
         actions.do_outside(accounts.revoke_token, OPERATOR, token_id)
 
 
-def apply(data: Path | None, file: Path) -> list[str]:
+def apply(data: Path | None, file: Path, *, force: bool = False, dry_run: bool = False) -> list[str]:
     try:
         saved = file.read_bytes()
     except OSError as error:
         raise Invalid(f"cannot read {file}: {error.strerror}") from None
     with _opened(data) as actions:
         try:
-            crew = read_crew_file(saved, file.parent)
-            plans = [_checked(plan) for plan in actions.database.read_now(plan_projects, actions.vault, crew)]
+            crew = read_crew_file(saved, file.parent, os.environ)
+            planned = actions.database.read_now(plan_projects, actions.vault, crew, force=force)
+            plans = [_checked(plan) for plan in planned]
             unchecked = [plan.spec for plan in plans if plan.remote and plan.spec.check_on]
-            lines = actions.do_outside(apply_crew_file, crew, plans)
-            return lines + [
-                f"project {spec.name}: not checked, since only {spec.check_on} reaches it" for spec in unchecked
-            ]
+            notes = [f"project {spec.name}: not checked, since only {spec.check_on} reaches it" for spec in unchecked]
+            return actions.do_outside(apply_crew_file, crew, plans, force=force, dry_run=dry_run) + notes
+        except DryRun as run:
+            return [*run.lines, *notes, "This was a dry run, so nothing was applied."]
         except Refusal as refusal:
             raise Invalid(f"{file}: {refusal}\nNothing was applied.") from None
+
+
+def export_crew(data: Path | None) -> str:
+    with _opened(data) as actions:
+        sections = actions.database.read_now(installation_settings, actions.vault)
+    if not any(sections.values()):
+        raise Invalid("there is no agent, channel or project to export. Is --data or ORCHESTRA_DATA the right folder?")
+    return write_crew_file(sections)
 
 
 def _checked(plan: ProjectPlan) -> ProjectPlan:

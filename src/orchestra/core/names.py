@@ -6,6 +6,8 @@ from difflib import get_close_matches
 
 RESERVED = frozenset({"you", "all", "system"})
 HANDLE = re.compile(r"[a-z][a-z0-9_-]{0,31}")
+# A handle, or a deleted agent's key.
+AGENT_KEY = re.compile(rf"{HANDLE.pattern}(~[0-9]{{1,9}})?")
 CHANNEL_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
@@ -32,6 +34,16 @@ def check_channel_name(name: str, of: str = "channel") -> str:
             f"{name[:70]!r} is not a {of} name: use 1 to 64 of a-z, 0-9, - and _, starting with a letter or digit"
         )
     return name
+
+
+def deleted_key(handle: str, number: int) -> str:
+    """The key of the `number`th deleted agent that had this handle. It is no handle, so nobody can take it."""
+    return f"{handle}~{number}"
+
+
+def former_handle(key: str) -> str:
+    """The handle that a deleted agent had. Anyone else's handle is returned as it is."""
+    return key.partition("~")[0]
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

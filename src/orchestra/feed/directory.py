@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from orchestra.core.access import Caller
 from orchestra.core.errors import NotFound
-from orchestra.core.names import HANDLE, tidy_handle
+from orchestra.core.names import AGENT_KEY, HANDLE, tidy_handle
 from orchestra.core.turns import IN_FLIGHT
 from orchestra.feed.access import Visit
 from orchestra.feed.paging import page_of
@@ -53,9 +53,9 @@ def is_coding_agent(db: Reader, handle: str) -> bool:
     return bool(db.one(Agent, handle=handle).runner["kind"] == "acp")
 
 
-def agent_named(db: Reader, typed: str) -> Agent:
+def agent_named(db: Reader, typed: str, *, or_deleted: bool = False) -> Agent:
     handle = tidy_handle(typed)
-    if HANDLE.fullmatch(handle) and (agent := db.first(Agent, handle=handle)):
+    if (AGENT_KEY if or_deleted else HANDLE).fullmatch(handle) and (agent := db.first(Agent, handle=handle)):
         return agent
     raise NotFound(f"there is no agent {handle[:40]!r}")
 
@@ -141,7 +141,8 @@ def humans(db: Reader) -> list[PersonView]:
 
 
 def agents(db: Reader, caller: Caller) -> list[AgentView]:
-    return [agent_view(agent, caller) for agent in sorted(db.find(Agent), key=lambda agent: agent.created_at)]
+    existing = db.find(Agent, deleted_at=None)
+    return [agent_view(agent, caller) for agent in sorted(existing, key=lambda agent: agent.created_at)]
 
 
 def hosts(db: Reader) -> list[HostView]:

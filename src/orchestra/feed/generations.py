@@ -29,7 +29,7 @@ def generation_view(generation: Generation) -> GenerationView:
 
 def preamble_view(db: Reader, visit: Visit, handle: str, number: int) -> PreambleView:
     require_manager(visit.caller, visit.channel.owner, "read a preamble")
-    agent = agent_named(db, handle).handle
+    agent = agent_named(db, handle, or_deleted=True).handle
     numbers = (number - 1, number) if number <= _MOST else ()
     found = {row.number: row for row in db.find(Generation, channel_id=visit.channel.id, agent=agent, number=numbers)}
     if (generation := found.get(number)) is None:

@@ -20,7 +20,7 @@ class Unsandboxed:
 def unsandboxed(db: Reader, agents: Iterable[Agent] | None = None) -> list[Unsandboxed]:
     """Of these agents, or of all. Several machines may share a host's name, and any of them may get the turn."""
     by_host: dict[str, list[str]] = {}
-    for agent in filter(_starts_programs, db.find(Agent) if agents is None else agents):
+    for agent in filter(_starts_programs, db.find(Agent, deleted_at=None) if agents is None else agents):
         by_host.setdefault(agent.host, []).append(agent.handle)
     found = []
     for name, handles in by_host.items():

@@ -24,7 +24,8 @@ def pools(db: Reader) -> list[Pool]:
     """A name whose tokens were revoked is left out once no agent and no workspace depends on it."""
     tokens = Counter(token.subject for token in db.find(Token, kind="host"))
     built_in = {token.subject for token in db.find(Token, kind="local-host")}
-    agents, known = db.find(Agent), sorted(hosts(db), key=lambda host: (not host.online, host.id))
+    agents = db.find(Agent, deleted_at=None)
+    known = sorted(hosts(db), key=lambda host: (not host.online, host.id))
     needed = {agent.host for agent in agents} | {host.name for host in known if host.workspaces or host.online}
     return [
         Pool(

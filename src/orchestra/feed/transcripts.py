@@ -84,7 +84,7 @@ def _items(db: Reader, visits: Visits, *conditions: sa.ColumnElement[bool]) -> S
 def _turns(db: Reader, visits: Visits, query: WhichTranscripts) -> list[Source]:
     turn, conditions, is_sparse = _TURNS.c, [], bool(query.review)
     if query.agent:
-        conditions.append(turn.agent == agent_named(db, query.agent).handle)
+        conditions.append(turn.agent == agent_named(db, query.agent, or_deleted=True).handle)
     if query.outcome:
         conditions.append(turn.state == State(query.outcome))
     if query.review:

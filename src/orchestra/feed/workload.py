@@ -17,7 +17,7 @@ _TURNS, _CARDS, _JOBS = table_of(Turn), table_of(Card), table_of(Job)
 _UNFINISHED = sa.select(_TURNS.c.state, _TURNS.c.awaits_host, _TURNS.c.created_at, _TURNS.c.started_at).where(
     _TURNS.c.ended_at.is_(None)
 )
-_POOLS = sa.select(table_of(Agent).c.host).distinct()
+_POOLS = sa.select(table_of(Agent).c.host).filter_by(deleted_at=None).distinct()
 
 
 @dataclass(frozen=True)

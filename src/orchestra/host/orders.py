@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from orchestra.core.occurrences import Occurrences
 from orchestra.core.sizes import one_line
+from orchestra.host.agent_deletion import forget_agent
 from orchestra.host.exception_groups import first_cause
 from orchestra.host.forgetting import forget
 from orchestra.host.generation import Generation
@@ -23,6 +24,7 @@ from orchestra.host.sandbox.starting import Sandbox
 from orchestra.host.tools.endpoint import Endpoint
 from orchestra.host.workbench import Workbench
 from orchestra.protocol import messages
+from orchestra.protocol.agent_deletion import FORGET_AGENT, ForgetAgent
 from orchestra.protocol.forgetting import FORGET, Forget
 from orchestra.protocol.messages import Attempt, Empty, LostReport, RetireGeneration, StartGeneration, StartTurn
 from orchestra.protocol.rpc import Peer, RpcError
@@ -58,6 +60,7 @@ class Generations:
         peer.observe(messages.STOP_TURN, self._stop_turn)
         self.jobs.attach(peer)
         peer.answer(FORGET, self._forget)
+        peer.answer(FORGET_AGENT, self._forget_agent)
         requests.answer_on(peer, self._sandbox, self._living_in, self._starts)
         # The server retires what `hello` leaves out, and one restored from a backup may use those ids again.
         self._gone.clear()
@@ -88,6 +91,10 @@ class Generations:
         if not order.keeps_jobs:
             await self.jobs.forget(order.channel)
         return await forget(self._sandbox.data, self._lives, order)
+
+    async def _forget_agent(self, order: ForgetAgent) -> Empty:
+        lives = [life for life, started in self._lives.items() if started.agent == order.agent]
+        return await forget_agent(self._sandbox.data, order.agent, [*lives, *self.jobs.started_by(order.agent)])
 
     def _living_in(self, channel: str) -> list[asyncio.Task[Any]]:
         lives = [life for life, order in self._lives.items() if order.channel == channel]

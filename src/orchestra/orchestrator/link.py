@@ -13,6 +13,7 @@ from orchestra.feed.restores import unknown_generations
 from orchestra.orchestrator import waiting
 from orchestra.orchestrator.attachments import read_attachment
 from orchestra.orchestrator.draft_relay import DraftRelay
+from orchestra.orchestrator.home_removals import keep_removing_homes
 from orchestra.orchestrator.job_orders import send_jobs
 from orchestra.orchestrator.leaving import let_finish
 from orchestra.orchestrator.masking import Masking
@@ -84,8 +85,8 @@ class Link:
         self._report(messages.LOST, reports.report_lost)
 
     async def run(self, frames: AsyncIterable[str | bytes], revocation: Coroutine[None, None, None]) -> None:
-        duties = (self.peer.serve(self._noting(frames)), self._send_orders(), self._send_jobs(), self._await_hang_up())
-        tasks = [asyncio.create_task(duty) for duty in (*duties, revocation)]
+        duties = (self.peer.serve(self._noting(frames)), self._send_orders(), self._send_jobs(), self._remove_homes())
+        tasks = [asyncio.create_task(duty) for duty in (*duties, self._await_hang_up(), revocation)]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             with suppress(LinkClosed):
@@ -184,6 +185,10 @@ class Link:
     async def _send_jobs(self) -> None:
         await self._greeted.wait()
         await send_jobs(self._actions, self.key, self.peer)
+
+    async def _remove_homes(self) -> None:
+        await self._greeted.wait()
+        await keep_removing_homes(self._actions, self.key, self.peer)
 
     async def _send(self, orders: Orders) -> None:
         if orders.fault:

@@ -3,7 +3,7 @@
 import re
 import tomllib
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from orchestra.core.errors import Invalid
 from orchestra.core.names import tidy_channel_name, tidy_handle
+from orchestra.protocol.programs import SECRET_FIELDS
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.faults import unknown_field, validated
 from orchestra.schemas.projects import ProjectSpec
@@ -22,6 +23,9 @@ M = TypeVar("M", bound=BaseModel)
 _DATA = re.compile(
     r"projects\.[^.]*\.env\.|agents\.[^.]*\.(runner\.(env|replies\.arguments)|mcp_servers\.[^.]*\.(env|headers))\."
 )
+# In place of a secret: the one that the installation holds stays.
+STORED = {"stored": True}
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,12 @@ class CrewFile:
     projects: list[ProjectSpec]
     # By the name of their channel.
     schedules: dict[str, list[ScheduleSpec]] = field(default_factory=dict)
+    # By section and name: the steps to each secret that is written as `STORED`. The specs lack those.
+    stored: dict[tuple[str, str], list[tuple[str, ...]]] = field(default_factory=dict)
 
 
-def read_crew_file(saved: bytes, folder: Path | None = None) -> CrewFile:
-    """A project's source may be a path from `folder`, where the file is."""
+def read_crew_file(saved: bytes, folder: Path | None = None, variables: Mapping[str, str] | None = None) -> CrewFile:
+    """A project's source may be a path from `folder`, where the file is. `${NAME}` is looked up in `variables`."""
     try:
         document = _tidy_keys(tomllib.loads(saved.decode("utf-8-sig")), "")
     except UnicodeDecodeError as error:
@@ -50,16 +56,71 @@ def read_crew_file(saved: bytes, folder: Path | None = None) -> CrewFile:
         for table in projects.values():
             if isinstance(table, dict) and isinstance(source := table.get("source"), str) and ":" not in source:
                 table["source"] = source.strip() and str((folder / Path(source.strip()).expanduser()).resolve())
+    stored = _fill_secrets(document, variables or {})
     schedules = _take_schedules(document.get("channels"))
     crew = CrewFile(
         _tables(document.get("agents", {}), "agents", AgentSpec, "handle", tidy_handle),
         _tables(document.get("channels", {}), "channels", ChannelSpec, "name", tidy_channel_name),
         _tables(document.get("projects", {}), "projects", ProjectSpec, "name", tidy_channel_name),
         schedules,
+        stored,
     )
     if not (crew.agents or crew.channels or crew.projects):
         raise Invalid("there is no [agents.HANDLE], [channels.NAME] or [projects.NAME] table")
     return crew
+
+
+def secret_slots(settings: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], dict[str, Any], str]]:
+    """Finds the secrets in an agent's or a project's settings: the steps to each, its table, and its key there."""
+    holders: dict[tuple[str, ...], Any] = {(): settings, ("runner",): settings.get("runner")}
+    if isinstance(servers := settings.get("mcp_servers"), dict):
+        holders |= {("mcp_servers", name): server for name, server in servers.items()}
+    for steps, holder in holders.items():
+        for key, value in list(holder.items()) if isinstance(holder, dict) else ():
+            if key in ("api_key", "credential"):
+                yield (*steps, key), holder, key
+            elif key in SECRET_FIELDS and isinstance(value, dict):
+                yield from (((*steps, key, name), value, name) for name in list(value))
+
+
+def _fill_secrets(
+    document: dict[str, Any], variables: Mapping[str, str]
+) -> dict[tuple[str, str], list[tuple[str, ...]]]:
+    """Replaces each `${NAME}` in the secrets. Takes out those that are `STORED`, and returns their places."""
+    stored: dict[tuple[str, str], list[tuple[str, ...]]] = {}
+    faults = []
+    for section, tidy in (("agents", tidy_handle), ("projects", tidy_channel_name)):
+        tables = document.get(section)
+        for typed, settings in tables.items() if isinstance(tables, dict) else ():
+            for steps, table, key in secret_slots(settings) if isinstance(settings, dict) else ():
+                if isinstance(table[key], dict) and _tidy_keys(table[key], "") == STORED:
+                    stored.setdefault((section, tidy(typed)), []).append(steps)
+                    del table[key]
+                elif isinstance(table[key], str):
+                    try:
+                        table[key] = _expand(table[key], variables, may_be_empty="env" in steps[-2:-1])
+                    except Invalid as fault:
+                        faults.append(f"{'.'.join((section, tidy(typed), *steps))}: {fault}")
+    if faults:
+        raise Invalid("; ".join(faults))
+    return stored
+
+
+def _expand(text: str, variables: Mapping[str, str], *, may_be_empty: bool) -> str:
+    """An empty variable would erase a key without a word, and CI systems give one for a secret that they lack."""
+
+    def value_of(reference: re.Match[str]) -> str:
+        if reference[0] == "$${":
+            return "${"
+        if (name := reference[1]) is None:
+            raise Invalid("write a variable as ${NAME}, and a plain ${ as $${")
+        if name not in variables:
+            raise Invalid(f"the variable {name} is not set")
+        if not (may_be_empty or variables[name].strip()):
+            raise Invalid(f"the variable {name} is empty")
+        return variables[name]
+
+    return _REFERENCE.sub(value_of, text)
 
 
 def _stray_character(saved: bytes, complaint: str) -> str:

@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field, field_serializer
 
 from orchestra.core.approvals import Basis
+from orchestra.core.names import former_handle
 from orchestra.core.turns import State
 from orchestra.core.words import (
     AuthorKind,
@@ -120,6 +121,16 @@ class MessageView(View):
     redacted_by: str | None = Field(description="Who took its text away")
     kind: ItemKind = Field("message", description="Only search, exports and transcripts have the other kinds")
     card: CardSummary | None = Field(None, description="For the other kinds, the question or the approval")
+
+    @field_serializer("author")
+    def _as_it_was_written(self, author: str) -> str:
+        """A deleted agent's messages keep the handle that they were posted under."""
+        return former_handle(author)
+
+    @computed_field(description="Its author is an agent that was deleted, not whoever has that handle now")  # type: ignore[prop-decorator]
+    @property
+    def author_deleted(self) -> bool:
+        return self.author != former_handle(self.author)
 
 
 class PostedView(MessageView):

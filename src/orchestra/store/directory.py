@@ -76,9 +76,11 @@ class Agent(Table, table=True):
     allow: list[str] = json()
     deny: list[str] = json()
     approvers: list[str] | None = json()
-    # The fields that a crew file last set. One that the file no longer has goes back to its default.
+    # The fields that a crew file last set. `AppliedSettings` has what it set them to.
     applied: list[str] = json(default=[])
     created_at: datetime
+    # A deleted agent's row stays for its past to refer to. Its `handle` is then HANDLE~NUMBER.
+    deleted_at: datetime | None = None
 
 
 class Channel(Table, table=True):
@@ -157,3 +159,12 @@ class Host(Table, table=True):
     # The node that has its link, or had when that node vanished; and the link's number. A later one has a higher.
     node: int | None = big(default=None)
     link: int | None = big(default=None)
+
+
+class HomeRemoval(Table, table=True):
+    """A deleted agent's home that a host has yet to delete. Until then no agent with that handle starts there."""
+
+    __tablename__ = "home_removals"
+
+    host: str = Field(primary_key=True, foreign_key="hosts.key")
+    agent: str = Field(primary_key=True, foreign_key="agents.handle")

@@ -1,4 +1,4 @@
-"""The pages for the audit log, access and deleting a channel. Their script writes through the API."""
+"""The pages for the audit log, access and deleting a channel or an agent. Their script writes through the API."""
 
 from urllib.parse import urlencode
 
@@ -10,6 +10,7 @@ from orchestra.api.operations import Call
 from orchestra.core.access import require_admin, require_manager
 from orchestra.core.names import tidy_handle
 from orchestra.feed import audit, directory
+from orchestra.feed.agent_deletion import preview_deletion
 from orchestra.feed.tokens import tokens_of
 from orchestra.schemas.control import TokenView, WhichEntries
 from orchestra.schemas.faults import validated
@@ -58,6 +59,11 @@ async def deletion(call: Call, name: str) -> Response:
     return await page(call, "pages/delete-channel.html", channel=channel)
 
 
+@for_members
+async def agent_deletion(call: Call, handle: str) -> Response:
+    return await page(call, "pages/delete-agent.html", deletion=await call.read(preview_deletion, call.caller, handle))
+
+
 async def tokens_held_by(call: Call, handle: str) -> list[TokenView]:
     found = await call.read(tokens_of, call.caller, handle, call.server.actions.clock(), digest_in_use(call.request))
     return [token for token in reversed(found) if token.kind != "host"]
@@ -68,4 +74,5 @@ ROUTES = [
     Route("/people/{handle}", person),
     Route("/hosts/{name}/tokens", host_tokens),
     Route("/channels/{name}/delete", deletion),
+    Route("/agents/{handle}/delete", agent_deletion),
 ]

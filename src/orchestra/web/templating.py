@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from orchestra.bundled import TEMPLATES
 from orchestra.core import limits, passwords
-from orchestra.core.names import CHANNEL_NAME
+from orchestra.core.names import CHANNEL_NAME, former_handle
 from orchestra.protocol.presets import PRESETS
 from orchestra.protocol.runners import PRESET_NAMES, PROVIDERS
 from orchestra.web import arguments, assets, exact, patches, publications, quotes
@@ -67,6 +67,7 @@ _ENVIRONMENT.filters.update(hue=_hue, sentence=_sentence, as_json=_as_json, with
 _ENVIRONMENT.filters.update(exact=exact.lines, revealed=exact.revealed, gist=arguments.gist, named=arguments.named)
 _ENVIRONMENT.filters.update(
     counted=_counted,
+    former_handle=former_handle,
     quoted_line=quotes.quoted_line,
     first_words=quotes.first_words,
     last_lines=_last_lines,

@@ -68,6 +68,9 @@ class Jobs:
     def living_in(self, channel: str) -> list[asyncio.Task[JobEnd]]:
         return [run for run, job in self._runs.items() if job.order.channel == channel]
 
+    def started_by(self, agent: str) -> list[asyncio.Task[JobEnd]]:
+        return [run for run, job in self._runs.items() if job.order.agent == agent]
+
     async def forget(self, channel: str) -> None:
         """Deletes the journals of the channel's ended jobs, which may repeat text that has expired or been deleted."""
         if folders := await asyncio.to_thread(journal.folders_of, self._data, channel):
