@@ -180,7 +180,8 @@ def test_a_backup_that_is_ended_by_a_signal_leaves_no_copy_of_the_database(home,
 
 def test_a_backup_without_its_key_does_not_displace_the_right_one_and_the_lack_is_told(home, place, tmp_path):
     file = tmp_path / "file"
-    assert f"Backed up {home.data} to" in back_up(place("home", secret_key="stale"), file)[0]
+    assert f"Backed up {home.data} to" in back_up(home, file)[0]
+    file.write_bytes(repacked(file, **{"secret.key": b"stale"}))
     said = "".join(restore(home, file))
     assert (f"Restored {home.data} to" in said, "Warning" in said) == (True, False)
     assert (home.data / "secret.key").read_text().strip() == KEY
@@ -193,7 +194,8 @@ def test_the_key_that_opens_the_credentials_is_not_lost_unnoticed(home, backup, 
     restore(new := place("new", secret_key=KEY), backup)
     assert not (new.data / "secret.key").exists()
     assert "Warning" not in "".join(back_up(new, backup))
-    assert "lacks the key" in "".join(back_up(place("new"), backup))
+    with pytest.raises(Refusal, match=r"secret\.key is missing"):
+        back_up(place("new"), backup)
 
 
 @pytest.mark.parametrize("kind", ["sqlite", pytest.param("postgresql", marks=pytest.mark.thorough)])

@@ -16,7 +16,7 @@ from support.released import KEY, connected_to, rows_of, store_released
 
 @pytest.fixture
 def old(place):
-    store_released(settings := place("old"))
+    store_released(settings := place("old", secret_key=KEY))
     return settings
 
 
@@ -41,7 +41,7 @@ def test_with_no_room_for_the_copy_nothing_is_upgraded_unless_the_copy_is_waived
         Actions.open(old)
     assert rows_of(old) == stored
     monkeypatch.setenv("ORCHESTRA_BACKUP_BEFORE_UPGRADE", "0")
-    Actions.open(place("old")).database.close()
+    Actions.open(place("old", secret_key=KEY)).database.close()
     assert rows_of(old) != stored
     assert not list(old.data.glob("backups/*/*"))
 
@@ -59,7 +59,7 @@ def earlier_server(settings, lock="pg_advisory_lock"):
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
 def test_nothing_is_upgraded_under_a_server_of_an_earlier_release(place, kind):
-    store_released(old := place("old", kind))
+    store_released(old := place("old", kind, secret_key=KEY))
     stored = rows_of(old)
     with earlier_server(old), pytest.raises(Refusal, match=r"needs an upgrade.*earlier release.*Stop that first"):
         Actions.open(old)
@@ -69,7 +69,7 @@ def test_nothing_is_upgraded_under_a_server_of_an_earlier_release(place, kind):
 
 
 def test_postgresql_is_upgraded_beside_a_node_of_an_earlier_release(place):
-    store_released(old := place("old", "postgresql"))
+    store_released(old := place("old", "postgresql", secret_key=KEY))
     stored = rows_of(old)
     with earlier_server(old, "pg_advisory_lock_shared"):
         Actions.open(old).database.close()

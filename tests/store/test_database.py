@@ -12,7 +12,8 @@ from orchestra.store.columns import every_table
 from orchestra.store.directory import Handle
 from orchestra.store.engine import connect, open_data
 from orchestra.store.search import is_modelled
-from orchestra.store.vault import Vault, secret_of
+from orchestra.store.secret_key import save_key
+from orchestra.store.vault import Vault
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def test_a_read_sees_one_snapshot(database):
 
 def test_sqlite_commits_durably_and_keeps_its_files_private(tmp_path):
     engine = open_data(tmp_path / "data", None)
-    secret_of(tmp_path / "data")
+    save_key(tmp_path / "data", "a key")
     with engine.connect() as connection:
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
     engine.dispose()

@@ -17,7 +17,8 @@ from orchestra.store.directory import Installation
 from orchestra.store.engine import open_data
 from orchestra.store.nodes import nudge_nodes
 from orchestra.store.rows import Reader, Transaction
-from orchestra.store.vault import Vault, secret_of
+from orchestra.store.secret_key import open_vault
+from orchestra.store.vault import Vault
 from orchestra.text.preambles import Preambles
 
 P = ParamSpec("P")
@@ -67,9 +68,13 @@ class Actions:
         """Close its `database` when done."""
         url = settings.database_url.get_secret_value() if settings.database_url else None
         engine = open_data(settings.data, url, copy_first=settings.backup_before_upgrade)
-        secret = settings.secret_key.get_secret_value() if settings.secret_key else secret_of(settings.data)
+        try:
+            vault = open_vault(settings, engine)
+        except BaseException:
+            engine.dispose()
+            raise
         preambles = Preambles(settings.preambles or settings.data / "preambles")
-        return cls(Database(engine), Vault(secret), preambles, timedelta(seconds=settings.approval_timeout))
+        return cls(Database(engine), vault, preambles, timedelta(seconds=settings.approval_timeout))
 
     async def do(self, action: Callable[Concatenate[Act, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         """For the server. Readers are told of the commit even if the caller has stopped waiting."""

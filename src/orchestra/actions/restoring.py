@@ -1,4 +1,4 @@
-"""Readies a database from a backup for hosts that have gone on without it."""
+"""Readies a database after a loss: one from a backup, or one whose secret key is gone."""
 
 from datetime import datetime
 
@@ -7,6 +7,7 @@ from orchestra.actions.audit import audit
 from orchestra.actions.entering import locked
 from orchestra.actions.generations import retire
 from orchestra.actions.hosts import host_link_dropped
+from orchestra.actions.pushes import server_key
 from orchestra.core.access import OPERATOR
 from orchestra.feed.restores import RESTORED
 from orchestra.store.directory import Host
@@ -25,6 +26,12 @@ def restored(act: Act, made_at: datetime) -> None:
             room.stirred.clear()
     _skip_attachment_ids(act)
     audit(act, OPERATOR.handle, RESTORED, made_at=made_at.isoformat(timespec="seconds"))
+
+
+def key_was_reset(act: Act) -> None:
+    """Makes a new Web Push key. That is the first value under the new secret key, which therefore counts as right."""
+    server_key(act)
+    audit(act, OPERATOR.handle, "secret_key.reset")
 
 
 def _skip_attachment_ids(act: Act) -> None:

@@ -11,7 +11,7 @@ import shutil
 import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -66,6 +66,13 @@ def is_backup(path: Path) -> bool:
             return unzipped.read(len(MANIFEST)) == MANIFEST.encode()
     except _DAMAGE:
         return False
+
+
+def key_of(path: Path) -> bytes | None:
+    """Returns the secret key that a backup holds, if it can be read."""
+    with suppress(*_DAMAGE), gzip.GzipFile(path) as unzipped:
+        return next((file.read(_PIECE_BYTES).strip() for name, file in _members(unzipped) if name == KEY_FILE), None)
+    return None
 
 
 def unpack(source: IO[bytes], folder: Path) -> Manifest:

@@ -13,7 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from orchestra.core.errors import Unavailable
+from orchestra.core.errors import Invalid, Unavailable
 from orchestra.store import engine as engines
 from orchestra.store import search
 from orchestra.store.columns import every_table
@@ -31,6 +31,13 @@ def connected(data: Path, url: str | None) -> Iterator[sa.Engine]:
         yield engine
     finally:
         engine.dispose()
+
+
+def require_installation(data: Path, url: str | None) -> None:
+    """Refuses a half-restored data folder, and a mistyped one, in which connecting would create a database."""
+    engines.require_restored(data)
+    if not url and not (data / DATABASE_FILE).exists():
+        raise Invalid(f"there is no database in {data}; give --data, or set ORCHESTRA_DATABASE_URL")
 
 
 def name_of(data: Path, engine: sa.Engine | None) -> str:

@@ -1,41 +1,51 @@
-"""Tells whether a secret key is the one that a database's credentials were sealed with."""
+"""`orchestra key reset`, and the check of a key against a backup's database."""
 
-import re
-from contextlib import suppress
+from contextlib import closing
+from datetime import timedelta
+from itertools import groupby
 from pathlib import Path
 
-import sqlalchemy as sa
-
-from orchestra.backups.copying import connected
-from orchestra.core.errors import Invalid, Unavailable
+from orchestra.actions.act import Actions
+from orchestra.actions.restoring import key_was_reset
+from orchestra.backups.copying import connected, require_installation
+from orchestra.backups.failing import failing_to
+from orchestra.core.errors import Conflict
+from orchestra.settings import Settings
+from orchestra.store import engine as engines
+from orchestra.store import secret_key
+from orchestra.store.database import Database
 from orchestra.store.vault import KEY_FILE, Vault
-
-_WITH_SECRETS = {"agents", "projects", "push_key", "outgoing_webhooks"}
-_SEALED = re.compile(r"gAAAAA[\w-]{90,}=*")
-
-
-def key_in(folder: Path) -> str | None:
-    path = folder / KEY_FILE
-    return (path.read_text("utf-8-sig").strip() or None) if path.exists() else None
+from orchestra.text.preambles import Preambles
 
 
 def fits(key: str | None, folder: Path) -> bool:
-    """To the SQLite database there, of any revision. Every key fits one that has no credentials."""
-    with connected(folder, None) as engine, engine.connect() as connection:
-        tables = _WITH_SECRETS & set(sa.inspect(connection).get_table_names())
-        rows = (row for table in tables for row in connection.exec_driver_sql(f"SELECT * FROM {table}"))
-        sealed = [each for row in rows for value in row for each in _SEALED.findall(str(value))]
-    for each in sealed if key else ():
-        with suppress(Unavailable):
-            Vault(key or "").unseal(each)
-            return True
-    return not sealed
+    """Whether the key is that of the SQLite database in the folder."""
+    with connected(folder, None) as engine:
+        return secret_key.fits(key, engine)
 
 
-def refuse_another(key: str, folder: Path, whose: str) -> None:
-    """ORCHESTRA_SECRET_KEY outranks the folder's own key, so it must not lock away what that one opens."""
-    if not fits(key, folder) and fits(key_in(folder), folder):
-        raise Invalid(
-            "ORCHESTRA_SECRET_KEY is not the key of the stored credentials. "
-            f"Unset it, or set it to the text of {KEY_FILE} in {whose}"
-        )
+def reset_key(settings: Settings) -> list[str]:
+    """Lets an installation whose key is lost go on with another. Returns what to tell the operator.
+
+    The old credentials stay. If they were deleted, an agent would silently use the key in its host's environment.
+    """
+    data, url = settings.data, settings.database_url.get_secret_value() if settings.database_url else None
+    with failing_to("reset the secret key"):
+        require_installation(data, url)
+        with connected(data, url) as engine, engines.no_server(data, engine if url else None):
+            if secret_key.fits(key := secret_key.key_of(settings), engine):
+                raise Conflict("no key is lost, so `orchestra serve` will start as it is")
+            if secret_key.fits(secret_key.key_in(data), engine):
+                raise Conflict(f"{data / KEY_FILE} is the right key. Unset ORCHESTRA_SECRET_KEY")
+            database = Database(engines.open_data(data, url, copy_first=settings.backup_before_upgrade, is_alone=True))
+            with closing(database):
+                if key is None:
+                    secret_key.save_key(data, key := secret_key.new_key())
+                Actions(database, vault := Vault(key), Preambles(data), timedelta()).do_outside(key_was_reset)
+            lost = [each for each in secret_key.credentials_in(engine) if not vault.opens(each.sealed)]
+    owners = groupby(lost, lambda each: each.owner)
+    return [
+        f"The secret key is now the one in {'ORCHESTRA_SECRET_KEY' if settings.secret_key else data / KEY_FILE}.",
+        "Start the server and enter these again. What needs one fails until then:" if lost else "Start the server.",
+        *(f"  {owner}: {', '.join(each.field for each in fields)}" for owner, fields in owners),
+    ]

@@ -9,14 +9,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from orchestra.backups import archive, keys
-from orchestra.backups.copying import connected, dump, name_of
+from orchestra.backups import archive
+from orchestra.backups.copying import connected, dump, name_of, require_installation
 from orchestra.backups.failing import failing_to
 from orchestra.core.errors import Invalid
+from orchestra.disk import flush
 from orchestra.host.folder import ID_FILE
 from orchestra.settings import Settings
-from orchestra.store.engine import require_restored
-from orchestra.store.sqlite_files import DATABASE_FILE, flush
+from orchestra.store.secret_key import key_of, require_key
+from orchestra.store.sqlite_files import DATABASE_FILE
 from orchestra.store.vault import KEY_FILE
 
 PIPE = Path("-")
@@ -27,18 +28,19 @@ def back_up(settings: Settings, file: Path) -> list[str]:
     data, url = settings.data, settings.database_url.get_secret_value() if settings.database_url else None
     place = "standard output" if file == PIPE else file
     with failing_to(f"back up to {place}"):
-        require_restored(data)
-        if not url and not (data / DATABASE_FILE).exists():
-            raise Invalid(f"there is no database in {data}; give --data, or set ORCHESTRA_DATABASE_URL")
-        with _opened(file, data) as (output, scratch), connected(data, url) as engine:
+        require_installation(data, url)
+        key = key_of(settings)
+        spared = _name_to_spare(file, key)
+        with _opened(file, data, spared) as (output, scratch), connected(data, url) as engine:
+            require_key(key, settings, engine)
             made_at = datetime.now(UTC)
             if (revision := dump(engine, scratch)) is None:
                 raise Invalid(f"the database {engine.url} holds no installation of Orchestra")
             files = {DATABASE_FILE: scratch / DATABASE_FILE} | _own_files(settings)
-            if key := settings.secret_key.get_secret_value() if settings.secret_key else keys.key_in(data):
-                files[KEY_FILE] = scratch / KEY_FILE
-                files[KEY_FILE].write_text(f"{key}\n", "utf-8")
-            has_the_key = keys.fits(key, scratch)
+            if key:
+                (scratch / KEY_FILE).write_text(f"{key}\n", "utf-8")
+                # First, so that it is quick to read and survives in a file that is cut short.
+                files = {KEY_FILE: scratch / KEY_FILE} | files
             manifest = archive.Manifest(release=version("orchestra"), revision=revision, made_at=made_at)
             archive.write(output, manifest, files)
     size = f" ({file.stat().st_size / 1e6:,.2f} MB)" if file != PIPE and file.is_file() else ""
@@ -46,12 +48,17 @@ def back_up(settings: Settings, file: Path) -> list[str]:
         f"Backed up {name_of(data, engine)} to {place}{size}.",
         "It holds every message and the secret key, so keep it private.",
     ]
-    if not has_the_key:
-        lines.append(
-            "Warning: the backup lacks the key that opens the stored credentials. "
-            "If the server runs with ORCHESTRA_SECRET_KEY, set it for this command too."
-        )
+    if spared:
+        lines.append(f"The earlier backup of that name holds another secret key, so it is kept as {spared}.")
     return lines
+
+
+def _name_to_spare(file: Path, key: str | None) -> Path | None:
+    """Returns a new name for the backup that would be replaced, if it may hold the last copy of another key."""
+    if file == PIPE or not file.is_file() or archive.key_of(file) in (None, key and key.encode()):
+        return None
+    target = file.resolve()
+    return target.with_name(f"{target.name}.other-key-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}")
 
 
 def _own_files(settings: Settings) -> dict[str, Path]:
@@ -61,7 +68,7 @@ def _own_files(settings: Settings) -> dict[str, Path]:
 
 
 @contextmanager
-def _opened(file: Path, data: Path) -> Iterator[tuple[IO[bytes], Path]]:
+def _opened(file: Path, data: Path, spared: Path | None) -> Iterator[tuple[IO[bytes], Path]]:
     """With a private folder to work in. That is beside the file, so as not to fill the server's own disk."""
     if file != PIPE and file.is_dir():
         raise Invalid(f"that is a folder; name a file, such as {file / 'orchestra.tar.gz'}")
@@ -85,5 +92,7 @@ def _opened(file: Path, data: Path) -> Iterator[tuple[IO[bytes], Path]]:
         with draft.open("wb") as output:
             yield output, Path(scratch)
         flush(draft)
+        if spared:
+            target.rename(spared)
         draft.replace(target)
     flush(target.parent)

@@ -2,12 +2,12 @@
 
 import sqlalchemy as sa
 
-from orchestra.backups import keys
 from orchestra.backups.copying import connected, to_postgresql
 from orchestra.backups.failing import failing_to
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.settings import Settings
 from orchestra.store import engine as engines
+from orchestra.store.secret_key import key_in, key_of, require_key
 from orchestra.store.sqlite_files import DATABASE_FILE
 from orchestra.store.vault import KEY_FILE
 
@@ -26,8 +26,7 @@ def copy_to_postgres(settings: Settings) -> list[str]:
         with connected(data, None) as sqlite, sqlite.connect() as source:
             if engines.known_revision(source) is None:
                 raise Invalid(f"{data / DATABASE_FILE} holds no installation of Orchestra")
-        if settings.secret_key:
-            keys.refuse_another(settings.secret_key.get_secret_value(), data, str(data))
+            require_key(key_of(settings), settings, sqlite)
         with (
             connected(data, settings.database_url.get_secret_value()) as postgresql,
             engines.no_server(data, postgresql),
@@ -46,6 +45,6 @@ def copy_to_postgres(settings: Settings) -> list[str]:
         f"Keep ORCHESTRA_DATABASE_URL set from now on, also for backups. {data / DATABASE_FILE} is no longer used: "
         "delete it once all is well.",
     ]
-    if not settings.secret_key and keys.key_in(data):
+    if not settings.secret_key and key_in(data):
         lines.append(f"The secret key stays in {data / KEY_FILE}. Give it to further nodes as ORCHESTRA_SECRET_KEY.")
     return lines

@@ -26,12 +26,14 @@ from orchestra.backups.copying import connected, dump, name_of, to_postgresql
 from orchestra.backups.failing import failing_to
 from orchestra.backups.making import PIPE
 from orchestra.core.errors import Invalid, Unavailable
+from orchestra.disk import flush
 from orchestra.host.folder import ID_FILE, running_host
 from orchestra.settings import Settings
 from orchestra.store import engine as engines
 from orchestra.store import search
 from orchestra.store.database import Database
-from orchestra.store.sqlite_files import BACKUPS, DATABASE_FILE, flush, snapshot
+from orchestra.store.secret_key import key_in
+from orchestra.store.sqlite_files import BACKUPS, DATABASE_FILE, DURABLE, snapshot
 from orchestra.store.vault import KEY_FILE, Vault
 from orchestra.text.preambles import Preambles
 
@@ -63,7 +65,7 @@ def restore(settings: Settings, file: Path) -> list[str]:
     if not has_the_key:
         lines.append(
             "Warning: no key here opens the stored credentials. Give the server its ORCHESTRA_SECRET_KEY, "
-            f"put its {KEY_FILE} in {data}, or enter the credentials again."
+            f"put its {KEY_FILE} in {data}, or run `orchestra key reset`. Until then it will not start."
         )
     return lines
 
@@ -114,12 +116,17 @@ def _settle_key(settings: Settings, staged: Path) -> bool:
     """Leaves the backup's key staged only if it is to be installed. Returns whether the credentials will open."""
     if settings.secret_key:
         # It outranks the file, and whoever keeps a key in the environment does not want it on the disk.
-        keys.refuse_another(key := settings.secret_key.get_secret_value(), staged, "the backup")
+        is_right = keys.fits(settings.secret_key.get_secret_value(), staged)
+        if not is_right and keys.fits(key_in(staged), staged):
+            raise Invalid(
+                "ORCHESTRA_SECRET_KEY is not the key of the stored credentials. "
+                f"Unset it, or set it to the text of {KEY_FILE} in the backup"
+            )
         (staged / KEY_FILE).unlink(missing_ok=True)
-        return keys.fits(key, staged)
-    if keys.fits(keys.key_in(staged), staged):
+        return is_right
+    if keys.fits(key_in(staged), staged):
         return True
-    if fits_already := keys.fits(keys.key_in(settings.data), staged):
+    if fits_already := keys.fits(key_in(settings.data), staged):
         (staged / KEY_FILE).unlink(missing_ok=True)
     return fits_already
 
@@ -185,7 +192,7 @@ def _require_unused(path: Path) -> None:
     if path.exists():
         with closing(sqlite3.connect(path, timeout=5, isolation_level=None)) as connection:
             try:
-                connection.execute("PRAGMA journal_mode=DELETE")
+                connection.executescript(f"{DURABLE}; PRAGMA journal_mode=DELETE")
             except sqlite3.DatabaseError as error:
                 if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                     raise Unavailable(f"another program has {path} open; let it finish first") from None

@@ -21,9 +21,11 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=N
 user = typer.Typer(no_args_is_help=True, help="Add and disable people, and make their sign-in links.")
 token = typer.Typer(no_args_is_help=True, help="Make, list and revoke tokens for the API and for hosts.")
 crew = typer.Typer(no_args_is_help=True, help="Write the installation as a crew file.")
+key = typer.Typer(no_args_is_help=True, help="Recover from the loss of the secret key.")
 app.add_typer(user, name="user")
 app.add_typer(token, name="token")
 app.add_typer(crew, name="crew")
+app.add_typer(key, name="key")
 
 
 @app.callback()
@@ -256,6 +258,15 @@ def restore(
     from orchestra.settings import load_settings
 
     print(*restoring.restore(load_settings(data or context.obj), file), sep="\n")
+
+
+@key.command("reset")
+def reset_key(context: typer.Context, data: Data = None) -> None:
+    """Go on with a new secret key when the old one is gone for good, and list the credentials to enter again."""
+    from orchestra.backups import keys
+    from orchestra.settings import load_settings
+
+    print(*keys.reset_key(load_settings(data or context.obj)), sep="\n")
 
 
 @app.command()

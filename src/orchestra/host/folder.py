@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from orchestra.core.errors import Conflict, Invalid
+from orchestra.disk import write_durably
 
 LOCK_FILE = "host.lock"
 PID_FILE = "host.pid"
@@ -76,7 +77,9 @@ def occupy(data: Path, *, supervised: bool) -> Iterator[str]:
 def host_id_of(data: Path) -> str:
     host_id = _read(data / ID_FILE)
     if not re.fullmatch(r"[\w-]{1,64}", host_id, re.ASCII):
-        _replace(data / ID_FILE, host_id := uuid.uuid4().hex)
+        # Workspaces belong to this id, so a power cut must not take it.
+        host_id = uuid.uuid4().hex
+        write_durably(data / ID_FILE, f"{host_id}\n")
     return host_id
 
 

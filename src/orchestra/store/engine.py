@@ -15,7 +15,7 @@ from orchestra.bundled import MIGRATIONS
 from orchestra.core.errors import Invalid, Unavailable
 from orchestra.store.prepared import command
 from orchestra.store.sqlite_files import DATABASE_FILE as DATABASE_FILE
-from orchestra.store.sqlite_files import copy_before_upgrade
+from orchestra.store.sqlite_files import DURABLE, copy_before_upgrade
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -205,7 +205,7 @@ def _sqlite(path: Path) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
-        connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+        connection.executescript(f"{DURABLE}; PRAGMA journal_mode=WAL; PRAGMA foreign_keys=ON")
         # Redacted text must not stay in the file's free pages.
         connection.execute("PRAGMA secure_delete=ON")
 

@@ -3,7 +3,7 @@ an advisory lock on its id, and PostgreSQL frees that when the node's session en
 
 import hmac
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,8 @@ _ADMISSION_LOCK = 0x6F726368_04
 # Classes of locks: on a node's id, and on the mark of a secret key.
 NODE_LOCKS = 0x6F726301
 KEY_LOCKS = 0x6F726302
+# On SQLite, the running server keeps the mark of its key in this file instead.
+_MARK_FILE = "server.key-mark"
 
 # The first with `idle_session_timeout`, which frees the locks of a node that is frozen.
 _OLDEST_POSTGRESQL = 14
@@ -76,7 +78,29 @@ def admitted(data: Path, engine: sa.Engine, vault: Vault) -> Iterator[None]:
             connection = held.enter_context(engine.connect())
             held.callback(connection.invalidate)
             _admit(connection, mark_of(vault))
+        else:
+            held.callback((data / _MARK_FILE).unlink, missing_ok=True)
+            # A full disk must not keep a server from starting.
+            with suppress(OSError):
+                (data / _MARK_FILE).write_text(str(mark_of(vault)))
         yield
+
+
+def require_key_of_running_servers(data: Path, engine: sa.Engine, vault: Vault) -> None:
+    """Refuses a key other than a running server's, which could not open what is encrypted with it."""
+    if engine.name == "postgresql":
+        with engine.connect() as connection:
+            _require_same_key(connection, mark_of(vault))
+        return
+    try:
+        if (data / _MARK_FILE).read_text() not in ("", str(mark_of(vault))):
+            # A server that was killed leaves the file, and no lock.
+            with FileLock(data / SERVER_LOCK_FILE, timeout=0):
+                return
+    except Timeout:
+        raise _another_key(f"the data folder {data}") from None
+    except FileNotFoundError:
+        return
 
 
 def present_nodes(db: Reader) -> set[int]:
@@ -124,12 +148,21 @@ def _admit(connection: sa.Connection, mark: int) -> None:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADMISSION_LOCK)))
         if not connection.scalar(sa.select(sa.func.pg_try_advisory_lock_shared(SERVER_LOCK))):
             raise Unavailable(f"a command, or a server of an earlier release, has the database {url} to itself")
-        if set(connection.scalars(sa.text(holders_of(KEY_LOCKS)))) - {mark}:
-            raise Unavailable(
-                f"another server on the database {url} has a different secret key. Give every node the same "
-                f"ORCHESTRA_SECRET_KEY; a server that has none set keeps its key in {KEY_FILE} in its data folder"
-            )
+        _require_same_key(connection, mark)
         connection.execute(sa.text(f"SELECT pg_advisory_lock_shared({KEY_LOCKS}, {mark})"))
+
+
+def _require_same_key(connection: sa.Connection, mark: int) -> None:
+    if set(connection.scalars(sa.text(holders_of(KEY_LOCKS)))) - {mark}:
+        raise _another_key(f"the database {connection.engine.url}")
+
+
+def _another_key(place: str) -> Unavailable:
+    return Unavailable(
+        f"a server on {place} has a different secret key. Give every node and command the same ORCHESTRA_SECRET_KEY. "
+        f"A server that has none set reads {KEY_FILE} in its data folder; if that is lost, "
+        f"`tar -xOf BACKUP {KEY_FILE}` prints it"
+    )
 
 
 @cache

@@ -1,6 +1,5 @@
 """Copies a SQLite database as a file, and keeps the copy from before an upgrade for a week."""
 
-import os
 import shutil
 import sqlite3
 import time
@@ -10,18 +9,22 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from orchestra.core.errors import Unavailable
+from orchestra.disk import flush
 
 DATABASE_FILE = "orchestra.db"
 BACKUPS = "backups"
 # No redaction reaches a copy, so it must not stay for long.
 KEEP_DAYS = 7
 _BEFORE_UPGRADE = "before-upgrade-"
+# For every connection, since any may run a checkpoint. Without the last two, macOS leaves commits in the drive's cache.
+DURABLE = "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA checkpoint_fullfsync=ON"
 
 
 def snapshot(source: Path, target: Path) -> None:
     """Of one moment, without holding up a writer. It has no free pages, and needs no other file."""
     target.touch(mode=0o600, exist_ok=False)
     with closing(sqlite3.connect(source, timeout=30, isolation_level=None)) as connection:
+        connection.executescript(DURABLE)
         connection.execute("VACUUM INTO ?", [str(target)])
 
 
@@ -32,17 +35,7 @@ def empty_log(database: sa.URL) -> None:
     """
     if database.get_backend_name() == "sqlite" and database.database:
         with closing(sqlite3.connect(database.database, timeout=0.5, isolation_level=None)) as connection:
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-
-
-def flush(*paths: Path) -> None:
-    """For a folder, that makes its names last."""
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+            connection.executescript(f"{DURABLE}; PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def copy_before_upgrade(data: Path, revision: str) -> None:

@@ -2,15 +2,11 @@
 
 import base64
 import hashlib
-import os
-import secrets
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken
-from filelock import FileLock
 
 from orchestra.core.errors import Unavailable
 from orchestra.protocol.programs import SECRET_FIELDS
@@ -33,6 +29,12 @@ class Vault:
                 return stored
         return self.seal(text)
 
+    def opens(self, sealed: str) -> bool:
+        with suppress(Unavailable):
+            self.unseal(sealed)
+            return True
+        return False
+
     def unseal_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Of a runner or an MCP server."""
         sealed = SECRET_FIELDS & settings.keys()
@@ -49,16 +51,3 @@ class Vault:
                 "its credential was stored under another secret key. "
                 f"Restore {KEY_FILE} or ORCHESTRA_SECRET_KEY, or enter the credential again"
             ) from None
-
-
-def secret_of(data: Path) -> str:
-    """The data folder's own secret, made on first use."""
-    path = data / KEY_FILE
-    with FileLock(data / "migration.lock"):
-        if not path.exists() or not path.stat().st_size:
-            path.touch(mode=0o600)
-            with path.open("w") as file:
-                file.write(secrets.token_urlsafe(32) + "\n")
-                file.flush()
-                os.fsync(file.fileno())
-        return path.read_text("utf-8-sig").strip()
