@@ -27,8 +27,8 @@ from orchestra.store.work import Generation
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released
 from support.stage import ADA, BOB, CHANNEL, HOST, Stage
 
-# What retiring the runners touches.
-CHANGED_BY_A_RESTORE = {"installation", "hosts", "generations", "channels", "turns", "tool_uses", "cards"}
+# What retiring the runners touches, and the checkouts whose files the backup lacks.
+CHANGED_BY_A_RESTORE = {"checkouts", "installation", "hosts", "generations", "channels", "turns", "tool_uses", "cards"}
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_a_backup_goes_from_sqlite_to_postgresql_and_back_with_nothing_lost(home
     assert lost_rows(rows_of(home), arrived := rows_of(there)).keys() <= CHANGED_BY_A_RESTORE
     back_up(there, backup)
     restore(back, backup)
-    assert lost_rows(arrived, rows_of(back)).keys() == {"installation"}
+    assert lost_rows(arrived, rows_of(back)).keys() == {"installation", "channels"}
     for settings in (there, back):
         kept = {name: content for name, content in files_in(settings.data).items() if name != "orchestra.db"}
         assert kept == {"secret.key": f"{KEY}\n".encode(), "host-id": b"one\n", "preambles/parts/größe.j2": b"Mine."}
@@ -130,7 +130,13 @@ def test_a_bad_file_is_refused_by_its_fault_and_changes_nothing(home, backup, tm
 
 
 def test_a_backup_cannot_write_outside_the_files_that_it_may_hold(backup, place, tmp_path):
-    strays = ["../../stray", f"{tmp_path}/stray", "preambles/../../stray", "workspaces/stray"]
+    strays = [
+        "../../stray",
+        f"{tmp_path}/stray",
+        "preambles/../../stray",
+        "workspaces/stray",
+        "workspaces/a/../../../stray",
+    ]
     backup.write_bytes(repacked(backup, **dict.fromkeys(strays, b"x")))
     restore(place("new"), backup)
     assert not list(tmp_path.rglob("stray"))

@@ -84,6 +84,8 @@ async def test_the_remotes_reason_for_a_refusal_is_passed_on(site):
     site.origin.hook("pre-receive", "echo 'Commits must be signed.'; exit 1")
     result = await publish((await fixed(site))[0])
     assert result.is_error and "Commits must be signed." in result.text and site.published == []
+    [note] = site.notes
+    assert note.startswith("could not push ") and "Commits must be signed." in note
 
 
 async def test_a_stop_at_the_card_prevents_the_push(site):

@@ -81,24 +81,24 @@ async def test_a_checkout_that_hangs_git_gives_a_fault(site, monkeypatch):
         ("touch app@coder/new", "app@coder/ has uncommitted work: new"),
         ("cd app; git update-index --assume-unchanged answer.txt; echo x > answer.txt", "told to overlook"),
         ("cd app; git worktree add -q ignored/tree; touch ignored/tree/new", "another worktree, app/ignored/tree"),
+        ("mkdir app/ignored; touch app/ignored/report", "app/ has files that git ignores: ignored/report"),
+        ("mkdir ~/drafts; touch ~/drafts/plan ~/.history", "in the shell's home: drafts/plan"),
         ("mkdir -p notes/deep; touch notes/deep/plan", "outside the checkouts: notes"),
         ("echo broken > app/.git/index", "app/ could not be examined"),
     ],
 )
 async def test_a_workspace_with_work_is_kept(site, command, left):
     await (await site.agent(checkouts="per-agent")).output(command)
-    [line] = await site.release()
+    *_, line = await site.release()
     assert left in line and (site.workspace / "app/answer.txt").exists()
 
 
 async def test_a_published_workspace_is_deleted_with_its_homes_and_no_link_is_followed(site, tmp_path):
     (outside := tmp_path / "outside").mkdir(mode=0o500)
     await (await site.agent(channel="other")).output("touch ~/mine")
-    agent = await site.agent()
-    await agent.output(
-        f"mkdir empty ~/cache; {FIX}; mkdir -p ignored/a; ln -s {outside} ignored/a/link; ln -s {outside} ~/cache/link;"
-        "chmod 500 ignored/a ~/cache"
-    )
+    setup = f"mkdir -p ignored/a ~/cache; ln -s {outside} ignored/a/link; ln -s {outside} ~/cache/link"
+    agent = await site.agent(setup=setup)
+    await agent.output(f"mkdir empty; {FIX}; chmod 500 ignored/a ~/cache")
     await agent.call("publish", project="app", title="Fix")
     assert await site.release() == []
     assert [path.parent.name for path in site.data.glob("*/dev")] == ["runners"]
@@ -125,3 +125,35 @@ async def test_a_channel_that_is_reopened_while_it_is_examined_keeps_its_workspa
     with pytest.raises(RpcError, match="still at work"):
         await site.release()
     assert (site.workspace / "app/answer.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "kept"),
+    [
+        ("mkdir -p __pycache__ built; touch __pycache__/a built/CACHEDIR.TAG built/b c.pyc", None),
+        ("echo mine > report", "ignored/report"),
+        ("echo more >> deps", "ignored/deps"),
+        ("cp -p deps copy", "ignored/copy"),
+    ],
+)
+async def test_of_ignored_files_only_caches_and_those_of_the_set_up_go_unasked(site, command, kept):
+    await (await site.agent(setup="mkdir ignored; echo 1 > ignored/deps")).output(f"cd app/ignored; {command}")
+    # A later set-up does not take over what it finds.
+    await site.agent("second", setup="touch ignored/more-deps")
+    assert await site.release() == ([f"app/ has files that git ignores: {kept}"] if kept else [])
+
+
+async def test_what_was_pushed_to_an_earlier_address_does_not_count_as_published(site, tmp_path):
+    site.origin.git("clone", "--quiet", "--bare", ".", moved := str(tmp_path / "moved.git"))
+    agent = await site.agent()
+    await agent.output(FIX)
+    await agent.call("publish", project="app", title="Fix")
+
+    async def is_published(source):
+        return (await site.changes(source=source)).branches[0].commits[0].is_published
+
+    assert await is_published(None) and not await is_published(moved)
+    assert "only to the project's earlier address" in (await site.release(source=moved))[0]
+    await site.agent("second", source=moved, credential=None)
+    assert not await is_published(moved)
+    assert await site.release(source=moved) == [f"app/ has 1 commit that is not published, on {BRANCH}"]

@@ -182,3 +182,17 @@ def test_a_credential_can_be_taken_away_and_a_project_deleted_once_no_channel_wo
     ada.post("/channels/old/close", status="finished")
     assert [ada.http.delete("/projects/old").status_code for _ in range(2)] == [200, 404]
     assert ada.get("/channels/old")["projects"] == []
+
+
+def test_after_a_change_of_address_nothing_counts_as_published(ada, team, box, tmp_path):
+    team.origin.git("clone", "--quiet", "--bare", ".", moved := str(tmp_path / "moved.git"))
+    team.register("moving")
+    commit = shell("git -C moving commit -q --allow-empty -m Work")
+    publish = {"tool": "publish", "arguments": {"project": "moving", "title": "Work"}}
+    ada.script("mover", commit, publish, "Done.", host="box", permissions=["shell", "publish"], approvals="auto")
+    ada.channel("moving", ["mover"], projects=["moving"])
+    ada.say("moving", "Go.")
+    ada.settled("moving")
+    assert team.workspace("moving")["checkouts"][0]["published"]
+    ada.patch("/projects/moving", source=moved, credential="")
+    assert team.workspace("moving")["checkouts"][0]["published"] is None

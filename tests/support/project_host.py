@@ -62,14 +62,18 @@ class Site:
     def published(self):
         return [(report.commit, report.pull_request) for report in self.server.all(p.PUBLISHED)]
 
-    async def changes(self, published=None, secrets=()):
-        checkout = p.Checkout(project="app", base="main", published=published)
+    async def changes(self, published=None, secrets=(), source=None):
+        checkout = p.Checkout(project="app", source=source or self.remote.source, base="main", published=published)
         return await self.server.peer.call(p.CHANGES, p.ChangesQuery(channel="dev", checkout=checkout, secrets=secrets))
 
-    async def release(self, *, discard=False, retire=True):
+    async def release(self, *, discard=False, retire=True, source=None):
         for seat in self._seats if retire else ():
             await self.server.retire(seat.generation)
-        order = p.Release(channel="dev", checkouts=[p.Checkout(project="app", base="main")], discard=discard)
+        order = p.Release(
+            channel="dev",
+            checkouts=[p.Checkout(project="app", source=source or self.remote.source, base="main")],
+            discard=discard,
+        )
         return (await self.server.peer.call(p.RELEASE, order)).left
 
 

@@ -71,6 +71,10 @@ def save_project(act: Act, caller: Caller, spec: ProjectSpec, old: Project | Non
     project = act.db.update(old, **columns)
     if changed := [name.removeprefix("sealed_") for name in columns if columns[name] != getattr(old, name)]:
         audit(act, caller.handle, "project.changed", subject=project.name, changed=changed)
+    if project.source != old.source:
+        for checkout in act.db.find(Checkout, project=project.name):
+            with locked(act, checkout.channel_id) as room:
+                room.db.update(checkout, published=None, pull_request=None)
     if any(getattr(project, name) != getattr(old, name) for name in columns.keys() - {"users", "check_on"}):
         for channel in act.db.find(Channel):
             if project.name in channel.projects:
@@ -101,4 +105,6 @@ def _pass_on(act: Act, channel: Channel, *, is_moved: bool) -> None:
         for generation in room.db.find(Generation, channel_id=room.id, retired_at=None):
             retire(room, generation, "a project's settings changed")
         if is_moved and room.db.first(Workspace, channel_id=room.id):
-            room.note("A project's address has changed. This channel keeps its clone, and will publish to the new one.")
+            room.note(
+                "A project's address has changed. This channel keeps its clone, and has yet to publish to the new one."
+            )

@@ -1,5 +1,6 @@
 """Readies a database after a loss: one from a backup, or one whose secret key is gone."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from orchestra.actions.act import Act
@@ -9,12 +10,14 @@ from orchestra.actions.generations import retire
 from orchestra.actions.hosts import host_link_dropped
 from orchestra.actions.pushes import server_key
 from orchestra.core.access import OPERATOR
+from orchestra.core.backup_gaps import Gap
 from orchestra.feed.restores import RESTORED
-from orchestra.store.directory import Host
+from orchestra.store.directory import Channel, Host
+from orchestra.store.projects import Checkout
 from orchestra.store.work import Generation
 
 
-def restored(act: Act, made_at: datetime) -> None:
+def restored(act: Act, made_at: datetime, lacking: Sequence[Gap] = ()) -> None:
     """On SQLite, before any server has it. A runner may be past what the backup knows, so none is kept."""
     act.lock_directory()
     for host in act.db.find(Host):
@@ -24,6 +27,8 @@ def restored(act: Act, made_at: datetime) -> None:
             retire(room, generation, "the installation was restored from a backup")
             # Its turns start when a host arrives.
             room.stirred.clear()
+    for gap in lacking:
+        _name_gap(act, gap)
     _skip_attachment_ids(act)
     audit(act, OPERATOR.handle, RESTORED, made_at=made_at.isoformat(timespec="seconds"))
 
@@ -32,6 +37,14 @@ def key_was_reset(act: Act) -> None:
     """Makes a new Web Push key. That is the first value under the new secret key, which therefore counts as right."""
     server_key(act)
     audit(act, OPERATOR.handle, "secret_key.reset")
+
+
+def _name_gap(act: Act, gap: Gap) -> None:
+    with locked(act, act.db.one(Channel, name=gap.channel).id) as room:
+        room.note(gap.note)
+        for checkout in room.db.find(Checkout, channel_id=room.id) if gap.is_lost else ():
+            room.db.update(checkout, state="cloning", output="")
+        room.stirred.clear()
 
 
 def _skip_attachment_ids(act: Act) -> None:

@@ -110,7 +110,9 @@ def _changes_query(db: Reader, visit: Visit, vault: Vault, project: str) -> tupl
     secrets = [secret for each in orders for secret in secrets_of_project(each.env)]
     query = ChangesQuery(
         channel=visit.channel.name,
-        checkout=Checkout(project=project, base=order.remote.base or "", published=order.published),
+        checkout=Checkout(
+            project=project, source=order.remote.source, base=order.remote.base or "", published=order.published
+        ),
         secrets=[*secrets, *feed.agents_secrets(db, vault, workspace)] if workspace else [],
     )
     return workspace.host if workspace else None, query

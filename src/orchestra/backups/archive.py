@@ -18,6 +18,7 @@ from typing import IO
 
 from pydantic import BaseModel, ValidationError
 
+from orchestra.backups.workspaces import UNREAD_FILE, Member, Packer, Unpacker
 from orchestra.core.errors import Invalid
 from orchestra.host.folder import ID_FILE
 from orchestra.store.engine import revisions
@@ -40,7 +41,7 @@ class Manifest(BaseModel):
     made_at: datetime
 
 
-def write(output: IO[bytes], manifest: Manifest, files: Mapping[str, Path]) -> None:
+def write(output: IO[bytes], manifest: Manifest, files: Mapping[str, Path], work: Packer) -> None:
     with (
         gzip.GzipFile("", "wb", compresslevel=1, fileobj=output) as zipped,
         tarfile.open(fileobj=zipped, mode="w|") as tar,
@@ -57,6 +58,10 @@ def write(output: IO[bytes], manifest: Manifest, files: Mapping[str, Path]) -> N
         for name, path in files.items():
             with path.open("rb") as file:
                 add(name, file)
+        for member, content in work.members():
+            tar.addfile(member, content)
+        if work.unread:
+            add(UNREAD_FILE, io.BytesIO(json.dumps(work.unread).encode()))
 
 
 def is_backup(path: Path) -> bool:
@@ -71,7 +76,9 @@ def is_backup(path: Path) -> bool:
 def key_of(path: Path) -> bytes | None:
     """Returns the secret key that a backup holds, if it can be read."""
     with suppress(*_DAMAGE), gzip.GzipFile(path) as unzipped:
-        return next((file.read(_PIECE_BYTES).strip() for name, file in _members(unzipped) if name == KEY_FILE), None)
+        for member, content in _members(unzipped):
+            if member.name == KEY_FILE and content:
+                return content.read(_PIECE_BYTES).strip()
     return None
 
 
@@ -80,17 +87,20 @@ def unpack(source: IO[bytes], folder: Path) -> Manifest:
     with gzip.GzipFile(fileobj=source, mode="rb") as unzipped:
         members = _members(unzipped)
         with _refusing("it is not an Orchestra backup"):
-            manifest = _manifest(*next(members, ("", io.BytesIO())))
+            manifest = _manifest(*next(members, (tarfile.TarInfo(), None)))
         with _refusing("it is cut short or damaged"):
             (folder / PREAMBLES).mkdir(mode=0o700)
-            for name, content in members:
-                if _belongs(name):
-                    (path := folder / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            work = Unpacker(folder)
+            for member, content in members:
+                work.take(member, content)
+                if content and _belongs(member.name):
+                    (path := folder / member.name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                     path.touch(mode=0o600)
                     with path.open("wb") as file:
                         shutil.copyfileobj(content, file, _PIECE_BYTES)
             while unzipped.read(_PIECE_BYTES):
                 pass
+    work.finish()
     return manifest
 
 
@@ -102,15 +112,14 @@ def require_known(revision: str) -> None:
         )
 
 
-def _members(unzipped: gzip.GzipFile) -> Iterator[tuple[str, IO[bytes]]]:
+def _members(unzipped: gzip.GzipFile) -> Iterator[Member]:
     with tarfile.open(fileobj=unzipped, mode="r|") as tar:
         for member in tar:
-            if member.isfile() and (content := tar.extractfile(member)):
-                yield member.name, content
+            yield member, tar.extractfile(member) if member.isfile() else None
 
 
-def _manifest(name: str, content: IO[bytes]) -> Manifest:
-    fields = json.loads(content.read(_PIECE_BYTES)) if name == MANIFEST else None
+def _manifest(member: tarfile.TarInfo, content: IO[bytes] | None) -> Manifest:
+    fields = json.loads(content.read(_PIECE_BYTES)) if content and member.name == MANIFEST else None
     match fields:
         case {"format": int(number)} if number > FORMAT:
             raise Invalid(
@@ -125,7 +134,7 @@ def _manifest(name: str, content: IO[bytes]) -> Manifest:
 def _belongs(name: str) -> bool:
     parts = PurePosixPath(name).parts
     is_a_preamble = len(parts) > 1 and parts[0] == PREAMBLES and ".." not in parts
-    return is_a_preamble or name in (DATABASE_FILE, KEY_FILE, ID_FILE)
+    return is_a_preamble or name in (DATABASE_FILE, KEY_FILE, ID_FILE, UNREAD_FILE)
 
 
 @contextmanager

@@ -9,9 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from orchestra.backups import archive
+from orchestra.backups import archive, workspaces
 from orchestra.backups.copying import connected, dump, name_of, require_installation
 from orchestra.backups.failing import failing_to
+from orchestra.backups.gaps import gaps, host_id_in
 from orchestra.core.errors import Invalid
 from orchestra.disk import flush
 from orchestra.host.folder import ID_FILE
@@ -42,11 +43,14 @@ def back_up(settings: Settings, file: Path) -> list[str]:
                 # First, so that it is quick to read and survives in a file that is cut short.
                 files = {KEY_FILE: scratch / KEY_FILE} | files
             manifest = archive.Manifest(release=version("orchestra"), revision=revision, made_at=made_at)
-            archive.write(output, manifest, files)
+            held = workspaces.channels_in(data)
+            archive.write(output, manifest, files, work := workspaces.Packer(data, scratch))
+            lacking = gaps(scratch, host_id_in(data), held, work.unread)
     size = f" ({file.stat().st_size / 1e6:,.2f} MB)" if file != PIPE and file.is_file() else ""
     lines = [
         f"Backed up {name_of(data, engine)} to {place}{size}.",
         "It holds every message and the secret key, so keep it private.",
+        *(gap.line for gap in lacking),
     ]
     if spared:
         lines.append(f"The earlier backup of that name holds another secret key, so it is kept as {spared}.")

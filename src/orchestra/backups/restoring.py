@@ -20,11 +20,13 @@ import sqlalchemy as sa
 
 from orchestra.actions.act import Actions
 from orchestra.actions.restoring import restored
-from orchestra.backups import archive, keys
+from orchestra.backups import archive, keys, workspaces
 from orchestra.backups.archive import PREAMBLES
 from orchestra.backups.copying import connected, dump, name_of, to_postgresql
 from orchestra.backups.failing import failing_to
+from orchestra.backups.gaps import gaps, host_id_in, host_ids_known_to
 from orchestra.backups.making import PIPE
+from orchestra.core.backup_gaps import Gap
 from orchestra.core.errors import Invalid, Unavailable
 from orchestra.disk import flush
 from orchestra.host.folder import ID_FILE, running_host
@@ -52,12 +54,16 @@ def restore(settings: Settings, file: Path) -> list[str]:
             with _staging(data) as staged:
                 made_at = _stage(file, staged)
                 has_the_key = _settle_key(settings, staged)
-                _prepare(staged, made_at, needs_index=not url)
+                work, lacking = _settle_workspaces(data, staged)
+                _prepare(staged, made_at, lacking, needs_index=not url)
                 lines = [f"Restored {name_of(data, engine)} to the backup of {made_at:%Y-%m-%d %H:%M:%S} UTC."]
                 if settings.preambles and any((staged / PREAMBLES).glob("*")):
                     lines.append(f"Its preambles are in {data / PREAMBLES}. ORCHESTRA_PREAMBLES still outranks that.")
+                if host_id_in(staged) not in (None, host_id_in(data)) and ID_FILE not in work:
+                    lines.append("This folder is another host's, so the backup's workspaces are not put in it.")
+                lines += [gap.line for gap in lacking]
                 with engines.migration_lock(data):
-                    aside = _install(staged, data, engine)
+                    aside = _install(staged, data, engine, work)
             _stop_local_host(data)
     if aside:
         lines.append(f"What it replaced is in {aside}. Restore that folder to undo this, or delete it.")
@@ -109,6 +115,7 @@ def _stage_folder(folder: Path, staged: Path) -> datetime:
             (staged / name).chmod(0o600)
     if (folder / PREAMBLES).is_dir():
         shutil.copytree(folder / PREAMBLES, staged / PREAMBLES, ignore_dangling_symlinks=True)
+    workspaces.copy(folder, staged)
     return datetime.fromtimestamp(written, UTC)
 
 
@@ -131,21 +138,31 @@ def _settle_key(settings: Settings, staged: Path) -> bool:
     return fits_already
 
 
-def _prepare(staged: Path, made_at: datetime, *, needs_index: bool) -> None:
+def _settle_workspaces(data: Path, staged: Path) -> tuple[list[str], list[Gap]]:
+    """Returns the host's files to install, and what is missing even then. A workspace that is there already stays."""
+    ours, theirs = host_id_in(data), host_id_in(staged)
+    present, brought = workspaces.channels_in(data), workspaces.channels_in(staged)
+    # Workspaces belong to a host's id. One that a server has made here since, and that owns nothing, gives way.
+    is_unused = bool(brought) and not present and ours not in host_ids_known_to(staged)
+    names = [ID_FILE] if theirs not in (None, ours) and (ours is None or is_unused) else []
+    new = [channel for channel in brought if channel not in present] if names or ours == theirs else []
+    names += [name for channel in new for name in workspaces.folders_of(channel) if (staged / name).exists()]
+    unread = {channel: paths for channel, paths in workspaces.unread_in(staged).items() if channel in new}
+    return names, gaps(staged, theirs if ID_FILE in names else ours, [*present, *new], unread)
+
+
+def _prepare(staged: Path, made_at: datetime, lacking: list[Gap], *, needs_index: bool) -> None:
     database = Database(engines.open_data(staged, None, copy_first=False))
     with closing(database):
         # The action starts no turn, so it needs no credential and no preamble.
-        Actions(database, Vault(""), Preambles(staged / PREAMBLES), timedelta()).do_outside(restored, made_at)
+        Actions(database, Vault(""), Preambles(staged / PREAMBLES), timedelta()).do_outside(restored, made_at, lacking)
         if needs_index:
             database.write(search.complete).result()
 
 
-def _install(staged: Path, data: Path, postgresql: sa.Engine | None) -> Path | None:
+def _install(staged: Path, data: Path, postgresql: sa.Engine | None, work: list[str]) -> Path | None:
     """Returns where it has put what it replaced."""
-    names = [name for name in (KEY_FILE, PREAMBLES) if (staged / name).exists()]
-    # Workspaces belong to a host's id, and those in this folder belong to the id that it has.
-    if (staged / ID_FILE).exists() and not (data / ID_FILE).exists():
-        names.append(ID_FILE)
+    names = [*(name for name in (KEY_FILE, PREAMBLES) if (staged / name).exists()), *work]
     (data / BACKUPS).mkdir(mode=0o700, exist_ok=True)
     aside = Path(mkdtemp(prefix=f"before-restore-{datetime.now(UTC):%Y%m%d-%H%M%S}-", dir=data / BACKUPS))
     marker = data / engines.UNFINISHED_RESTORE
@@ -177,12 +194,13 @@ def _install(staged: Path, data: Path, postgresql: sa.Engine | None) -> Path | N
 
 def _change_over(staged: Path, data: Path, aside: Path, names: list[str]) -> None:
     """Several renames are not one step. So no command opens the folder until the caller removes the marker."""
-    flush(*staged.rglob("*"))
+    flush(*(path for path in staged.rglob("*") if not path.is_symlink()))
     (data / engines.UNFINISHED_RESTORE).touch()
     flush(data)
     for source, target in ((data, aside), (staged, data)):
         for name in names:
             if os.path.lexists(source / name):
+                (target / name).parent.mkdir(mode=0o700, exist_ok=True)
                 shutil.move(source / name, target / name)
         flush(target, aside.parent)
 

@@ -76,8 +76,9 @@ def agents_secrets(db: Reader, vault: Vault, workspace: Workspace) -> list[str]:
 
 def checkouts_on_host(db: Reader, channel_id: int) -> list[wire.Checkout]:
     return [
-        wire.Checkout(project=row.project, base=db.one(Project, name=row.project).base, published=row.published)
+        wire.Checkout(project=row.project, source=project.source, base=project.base, published=row.published)
         for row in db.find(Checkout, channel_id=channel_id)
+        for project in db.find(Project, name=row.project)
     ]
 
 

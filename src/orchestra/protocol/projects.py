@@ -40,6 +40,7 @@ class RemoteVerdict(Wire):
 
 class Checkout(Wire):
     project: ProjectName
+    source: str
     base: str
     published: CommitId | None = Field(None, description="The newest commit that this channel has pushed")
 

@@ -28,8 +28,8 @@ FILES = 500
 
 async def read_changes(sandbox: Sandbox, query: ChangesQuery) -> Changes:
     places, reader, faults = Places(sandbox.data, query.channel), _Reader(query), []
-    if record := read_record(places, query.checkout.project):
-        reader.published.append(record.published)
+    if (record := read_record(places, query.checkout.project)) and not record.is_moved(query.checkout.source):
+        reader.published += [record.published, origin(branch_of(query.channel))]
     try:
         async with asyncio.timeout(ANSWER_S):
             for folder in folders_of(places, query.checkout.project):
@@ -91,8 +91,9 @@ class _Reader:
         if not log.is_cut:
             checkout.require(log, "git rev-list")
         rows = [row for line in log.text.split("\n") if len(row := line.split("\0")) == 4]
-        pushed = [*self.published, origin(branch_of(self._query.channel))]
-        unpushed = (await checkout.git(*walk, feed=revisions([tip], [base, *pushed]))).text.split() if rows else []
+        unpushed = (
+            (await checkout.git(*walk, feed=revisions([tip], [base, *self.published]))).text.split() if rows else []
+        )
         found = [
             Commit(
                 id=commit,

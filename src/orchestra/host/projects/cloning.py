@@ -27,7 +27,8 @@ async def clone(sandbox: Sandbox, places: Places, project: ProjectOrder) -> str 
     """Returns the new name of what was in its way."""
     name, base, branch = project.name, project.remote.base or "", branch_of(places.channel)
     fetched = await mirror.fetch(places.data, project.remote, branch)
-    published = project.published or ((old := read_record(places, name)) and old.published) or None
+    old = read_record(places, name)
+    published = project.published or (old.published if old and not old.is_moved(project.remote.source) else None)
     ours = fetched.branch if published else None
     async with scratch_folder(places.data) as staging:
         # Until the rename no agent can reach it, and until the checkout none has written a file of it.
@@ -42,7 +43,9 @@ async def clone(sandbox: Sandbox, places: Places, project: ProjectOrder) -> str 
             await checkout.git("reset", "--quiet", "--hard", ours or fetched.base)
         for folder in ("hooks", "info"):
             (repository / folder).mkdir(exist_ok=True)
-        record = Record(clone=uuid.uuid4().hex, base=base, published=published, fetched_at=time.time())
+        record = Record(
+            clone=uuid.uuid4().hex, source=project.remote.source, base=base, published=published, fetched_at=time.time()
+        )
         record.saw(fetched.base, ours)
         places.workspace.mkdir(mode=0o700, exist_ok=True)
         aside = _move_aside(places, name)
@@ -57,7 +60,9 @@ async def refresh(sandbox: Sandbox, places: Places, project: ProjectOrder) -> mi
     async with entered(sandbox, places.workspace, project.name, writable=True) as checkout:
         await carry_in(places.data, fetched, checkout, base, branch)
     with amending(places, project.name) as record:
-        record.base = base
+        if record.is_moved(project.remote.source):
+            record.published, record.remote_tips = None, []
+        record.source, record.base = project.remote.source, base
         record.saw(*fetched.tips)
     return fetched
 

@@ -4,12 +4,13 @@ import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Collection, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from orchestra.core.sizes import one_line
 from orchestra.git.failures import GitFailed
 from orchestra.host.attachments import holds_only_copies
 from orchestra.host.projects.checkout import Checkout, entered, revisions
+from orchestra.host.projects.ignored_files import home_paths, ignored_paths, made_by_agents, made_by_setup
 from orchestra.host.projects.places import Places
 from orchestra.host.projects.records import folders_of, read_record
 from orchestra.host.sandbox.launch import CannotStart
@@ -22,23 +23,29 @@ LINES = 50
 
 async def leftovers(sandbox: Sandbox, places: Places, order: Release) -> list[str]:
     folders, left = folders_of(places), []
-    published = {checkout.project: checkout.published for checkout in order.checkouts}
+    known = {checkout.project: checkout for checkout in order.checkouts}
     try:
         async with asyncio.timeout(LOOKING_S):
+            by_setup = await asyncio.to_thread(made_by_setup, places)
             for folder in folders:
                 project = folder.partition("@")[0]
-                safe = [
-                    published.get(project),
-                    *(record.remote_tips if (record := read_record(places, project)) else []),
-                ]
+                told, record = known.get(project), read_record(places, project)
+                safe = [told.published if told else None, *(record.remote_tips if record else [])]
+                if folder == project and told and record and record.published and record.is_moved(told.source):
+                    left.append(f"{folder}/ has commits that were published only to the project's earlier address")
                 try:
                     async with entered(sandbox, places.workspace, folder) as checkout:
                         left += [line async for line in _in_files(checkout)]
+                        ignored = await ignored_paths(places, checkout)
+                        if made := await asyncio.to_thread(made_by_agents, places, ignored, by_setup):
+                            left.append(f"{folder}/ has files that git ignores: {_some(_names(made, 3))}")
                         if folder == project or not await _is_worktree_of(checkout, project):
                             left += [line async for line in _in_history(checkout, safe, folders)]
                 except (GitFailed, CannotStart) as failure:
                     left.append(f"{folder}/ could not be examined: {failure}")
             left += await asyncio.to_thread(_outside, places.workspace, folders)
+            if made := await asyncio.to_thread(made_by_agents, places, home_paths(places), by_setup):
+                left.append(f"in the shell's home: {_some(_names(made, 2))}")
     except TimeoutError:
         left.append("examining the workspace took too long")
     except OSError as error:
@@ -101,6 +108,10 @@ def _holds_a_file(path: Path) -> bool:
             return True
         ahead += path.iterdir()
     return False
+
+
+def _names(paths: Sequence[PurePath], skipped_parts: int) -> list[str]:
+    return [os.fsencode("/".join(path.parts[skipped_parts:])).decode(errors="replace") for path in paths]
 
 
 def _entries(output: bytes) -> list[str]:

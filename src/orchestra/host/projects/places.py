@@ -34,6 +34,11 @@ class Places:
     def setup_home(self) -> Path:
         return self.data / "setup-homes" / self.channel
 
+    @property
+    def shell_homes(self) -> list[Path]:
+        """The `shell` tool has the first in a channel with projects. Elsewhere each agent has its own."""
+        return [self.setup_home, *sorted(self.data.glob(f"shell-homes/{self.channel}/*"))]
+
     def everything(self) -> list[Path]:
         """The workspace comes first: checkouts that had lost their records would count as strangers' files."""
         homes = [self.data / kind / self.channel for kind in ("shell-homes", "mcp-homes")]

@@ -11,6 +11,7 @@ from orchestra.core.redaction import Redactor
 from orchestra.core.workspaces import can_write
 from orchestra.git.failures import GitFailed
 from orchestra.host.projects import briefing, cloning
+from orchestra.host.projects.ignored_files import recording_setup
 from orchestra.host.projects.places import Places, lock_on
 from orchestra.host.projects.records import amending, read_record
 from orchestra.host.projects.setup import run_setup
@@ -71,7 +72,9 @@ class Preparation:
             if is_new := not cloning.is_cloned(places, project.name):
                 turn.setup(project.name, "cloning")
                 moved.append(await cloning.clone(sandbox, places, project))
-            elif is_new := bool(record and record.base != project.remote.base):
+            elif is_new := bool(
+                record and (record.base != project.remote.base or record.is_moved(project.remote.source))
+            ):
                 await cloning.refresh(sandbox, places, project)
             elif record and project.published and project.published not in record.remote_tips:
                 # The workspace has been on another host meanwhile.
@@ -128,4 +131,5 @@ class Preparation:
         progress = partial(turn.setup, project.name, "installing")
         progress("")
         folder, agent = self._folder(project), self._order.agent
-        return await run_setup(self._sandbox, self._places, project, folder, agent, self._redactor, progress)
+        async with recording_setup(self._sandbox, self._places, folder):
+            return await run_setup(self._sandbox, self._places, project, folder, agent, self._redactor, progress)

@@ -129,11 +129,17 @@ class Publication:
             await to_the_end(self._settle(pushing, commit))
             raise
         except transfers.Overtaken:
+            await self._note_refusal(commit, "the branch there has other commits")
             raise self._overtaken() from None
         except GitFailed as failure:
             # The connection can break after the remote has taken it.
             if not await self._has_landed(commit, transfers.LISTING_S):
+                await self._note_refusal(commit, str(failure))
                 raise ToolFailed(f"The push failed: {failure}") from None
+
+    async def _note_refusal(self, commit: str, why: str) -> None:
+        """The accepted card would otherwise be all that humans see."""
+        await self.turn.note(f"could not push {commit[:8]} to {self.branch} of {self.project.name}: {why}")
 
     async def _settle(self, pushing: asyncio.Task[None], commit: str) -> None:
         """After a stop. What is under way cannot be called back, so find out how it ends."""
@@ -165,7 +171,7 @@ class Publication:
     def _report(self, commit: str, link: str | None) -> None:
         self.turn.published(self.project.name, commit, link)
         with suppress(OSError), amending(self.places, self.project.name) as record:
-            record.published = commit
+            record.source, record.published = self.project.remote.source, commit
             record.saw(commit)
 
     def _overtaken(self) -> ToolFailed:

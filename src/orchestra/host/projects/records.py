@@ -14,6 +14,8 @@ REMEMBERED_TIPS = 200
 class Record(BaseModel):
     # Names one cloning. A worktree has that of the clone that it belongs to.
     clone: str
+    # The address and the branch that it was last fetched from.
+    source: str = ""
     base: str = ""
     # Commits that were seen on the remote. A checkout's own origin/ branches prove nothing.
     remote_tips: list[str] = []
@@ -24,6 +26,10 @@ class Record(BaseModel):
     setup: str = ""
     setup_failure: str | None = None
     setup_ended: float = 0
+
+    def is_moved(self, source: str) -> bool:
+        """Whether what it knows of the remote is of another address than this."""
+        return self.source not in ("", source)
 
     def saw(self, *commits: str | None) -> None:
         self.remote_tips = list(dict.fromkeys(filter(None, [*commits, *self.remote_tips])))[:REMEMBERED_TIPS]

@@ -1,0 +1,141 @@
+"""The local host's workspaces in a backup: all their files but those that `setup` made and tools' caches.
+
+Agents write these folders, so no link is followed on the way in or out.
+"""
+
+import json
+import os
+import shutil
+import stat
+import tarfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath, PurePosixPath
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from orchestra.core.names import CHANNEL_NAME
+from orchestra.host.projects.ignored_files import MADE_SUFFIX, fingerprint, home_paths, made_by_setup
+from orchestra.host.projects.places import Places
+from orchestra.host.projects.records import amending
+from orchestra.host.projects.walking import Entry, walk
+
+# The paths that could not be read, by channel.
+UNREAD_FILE = "orchestra-unread.json"
+_KINDS = ("workspaces", "checkouts", "setup-homes", "shell-homes")
+_PIECE_BYTES = 1024 * 1024
+
+Member = tuple[tarfile.TarInfo, IO[bytes] | None]
+
+
+def channels_in(data: Path) -> list[str]:
+    return sorted(path.name for path in data.glob("workspaces/*") if CHANNEL_NAME.fullmatch(path.name))
+
+
+def folders_of(channel: str) -> list[str]:
+    return [f"{kind}/{channel}" for kind in _KINDS]
+
+
+@dataclass
+class Packer:
+    data: Path
+    scratch: Path
+    unread: dict[str, list[str]] = field(default_factory=dict)
+
+    def members(self) -> Iterator[Member]:
+        """Each one's content is open until the next is taken."""
+        for channel in channels_in(self.data):
+            places = Places(self.data, channel)
+            by_setup = made_by_setup(places)
+            for root in (PurePath("workspaces", channel), PurePath("checkouts", channel), *home_paths(places)):
+                for entry in walk(self.data, root):
+                    is_a_list = entry.path.parts[0] == "checkouts" and entry.path.suffix == MADE_SUFFIX
+                    if not is_a_list and fingerprint(entry) not in by_setup:
+                        yield from self._member(channel, entry)
+
+    def _member(self, channel: str, entry: Entry) -> Iterator[Member]:
+        # A tar states each size first, and the file may change while it is read.
+        with SpooledTemporaryFile(8 * _PIECE_BYTES, dir=str(self.scratch)) as copy:
+            try:
+                source, member = _opened(entry)
+            except FileNotFoundError:
+                return
+            except OSError:
+                self.unread.setdefault(channel, []).append(bytes(entry.path).decode(errors="replace"))
+                return
+            if source:
+                with source:
+                    shutil.copyfileobj(source, copy, _PIECE_BYTES)
+                member.size = copy.tell()
+                copy.seek(0)
+            yield member, copy if source else None
+
+
+def _opened(entry: Entry) -> tuple[IO[bytes] | None, tarfile.TarInfo]:
+    if entry.status is None:
+        raise PermissionError
+    member, name = tarfile.TarInfo(entry.path.as_posix()), entry.path.name
+    member.mode, member.mtime = stat.S_IMODE(entry.status.st_mode), int(entry.status.st_mtime)
+    if entry.is_folder:
+        member.type = tarfile.DIRTYPE
+    elif stat.S_ISLNK(entry.status.st_mode):
+        member.type, member.linkname = tarfile.SYMTYPE, os.readlink(name, dir_fd=entry.parent)
+    else:
+        return os.fdopen(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=entry.parent), "rb"), member
+    return None, member
+
+
+@dataclass
+class Unpacker:
+    """Makes links last, when every folder is in place, so that nothing is written through one."""
+
+    folder: Path
+    _links: list[tarfile.TarInfo] = field(default_factory=list)
+
+    def take(self, member: tarfile.TarInfo, content: IO[bytes] | None) -> None:
+        """Passes over a member that is no part of a workspace."""
+        parts = PurePosixPath(member.name).parts
+        if (
+            len(parts) < (2 if member.isdir() else 3)
+            or parts[0] not in _KINDS
+            or not CHANNEL_NAME.fullmatch(parts[1])
+            or ".." in parts
+        ):
+            return
+        path = self.folder / member.name
+        (self.folder / parts[0]).mkdir(mode=0o700, exist_ok=True)
+        (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+        if content:
+            with path.open("wb") as file:
+                shutil.copyfileobj(content, file, _PIECE_BYTES)
+            path.chmod(member.mode & 0o777 | 0o600)
+            os.utime(path, (member.mtime, member.mtime))
+        elif member.issym() and parts[0] != "checkouts":
+            self._links.append(member)
+
+    def finish(self) -> None:
+        for channel in channels_in(self.folder):
+            places = Places(self.folder, channel)
+            # What `setup` made was left out, so it has to run again.
+            for path in sorted(places.records.glob("*.json")):
+                with amending(places, path.stem) as record:
+                    record.setup = ""
+            # A lock of a git that was running then would stop every later one.
+            for lock in filter(Path.is_file, places.workspace.glob("*/.git/**/*.lock")):
+                lock.unlink()
+        for link in self._links:
+            (self.folder / link.name).symlink_to(link.linkname)
+
+
+def copy(source: Path, target: Path) -> None:
+    """Copies the workspaces of a data folder as a backup and a restore would."""
+    packer, unpacker = Packer(source, target), Unpacker(target)
+    for member in packer.members():
+        unpacker.take(*member)
+    unpacker.finish()
+    (target / UNREAD_FILE).write_text(json.dumps(packer.unread))
+
+
+def unread_in(folder: Path) -> dict[str, list[str]]:
+    path = folder / UNREAD_FILE
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}

@@ -1,0 +1,75 @@
+"""Tells the files that `setup` made from those that agents made, where git cannot: among ignored files and in homes.
+
+Each file that `setup` makes is recorded by a fingerprint of its path, size and time, which any later write changes.
+"""
+
+import asyncio
+import hashlib
+import os
+import stat
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import PurePath
+
+from orchestra.git.failures import GitFailed
+from orchestra.host.projects.checkout import Checkout, entered
+from orchestra.host.projects.places import Places
+from orchestra.host.projects.walking import Entry, walk
+from orchestra.host.sandbox.starting import Sandbox
+from orchestra.host.whole_files import write_whole
+
+MADE_SUFFIX = ".made"
+# Like the hidden entries of a home, these hold what tools have downloaded.
+_TOOLS_FOLDERS = ("go",)
+
+
+@asynccontextmanager
+async def recording_setup(sandbox: Sandbox, places: Places, folder: str) -> AsyncIterator[None]:
+    """Records what appears or changes while the block runs. If git cannot list it, it counts as agents' work."""
+
+    async def fingerprints() -> set[str] | None:
+        with suppress(GitFailed):
+            async with entered(sandbox, places.workspace, folder) as checkout:
+                paths = [*await ignored_paths(places, checkout), *home_paths(places)]
+            return await asyncio.to_thread(lambda: {fingerprint(entry) for entry in _files(places, paths)} - {""})
+        return None
+
+    before = await fingerprints()
+    yield
+    if before is not None and (after := await fingerprints()) is not None:
+        made = (after - before) | (after & made_by_setup(places))
+        write_whole(places.records / f"{folder}{MADE_SUFFIX}", "\n".join(made))
+
+
+def made_by_setup(places: Places) -> set[str]:
+    return {line for path in places.records.glob(f"*{MADE_SUFFIX}") for line in path.read_text("utf-8").split()}
+
+
+def fingerprint(entry: Entry) -> str:
+    if entry.status is None:
+        return ""
+    facts = f"{entry.path}\0{entry.status.st_size}\0{entry.status.st_mtime_ns}"
+    return hashlib.blake2b(os.fsencode(facts), digest_size=8).hexdigest()
+
+
+async def ignored_paths(places: Places, checkout: Checkout) -> list[PurePath]:
+    """Returns the files and whole folders that git ignores, as paths from the data folder."""
+    command = ("status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all")
+    status = await checkout.git(*command, "--ignore-submodules=all", most_bytes=64 * 1024 * 1024)
+    root = (places.workspace / checkout.folder).relative_to(places.data)
+    return [root / os.fsdecode(line[3:]) for line in status.out.split(b"\0") if line.startswith(b"!! ")]
+
+
+def home_paths(places: Places) -> list[PurePath]:
+    """Returns what may be work in the homes of `setup` and the shell, as paths from the data folder."""
+    found = (path for home in places.shell_homes for path in sorted(home.glob("[!.]*")))
+    return [path.relative_to(places.data) for path in found if path.name not in _TOOLS_FOLDERS]
+
+
+def made_by_agents(places: Places, paths: Iterable[PurePath], by_setup: Collection[str]) -> list[PurePath]:
+    return [entry.path for entry in _files(places, paths) if fingerprint(entry) not in by_setup]
+
+
+def _files(places: Places, paths: Iterable[PurePath]) -> Iterator[Entry]:
+    entries = (entry for path in paths for entry in walk(places.data, path))
+    return (entry for entry in entries if entry.status is None or stat.S_ISREG(entry.status.st_mode))
