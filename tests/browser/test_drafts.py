@@ -195,3 +195,22 @@ def test_the_mention_that_reply_puts_in_follows_the_quote(site, enter):
     expect(lee.box).to_have_value("@critic Why?")
     reply_to("coder")
     expect(lee.box).to_have_value("@critic Why?")
+
+
+def test_what_the_asker_types_in_the_composer_answers_the_question(site, host, enter):
+    site.admin.script("curious", "unused", host=host.name)
+    lea, max_ = enter("curious-room", "lea", "max", agents=["curious"])
+    lea.say("Go.")
+    host.turn("curious").question("Which?")
+    expect(max_.page.get_by_label("Your answer")).to_be_visible()
+    max_.say("Unrelated.")
+    tick = lea.page.get_by_label("Answer the question of @curious")
+    tick.uncheck()
+    lea.box.fill("One moment.")
+    expect(lea.posted).to_have_count(2)
+    lea.box.press("Enter")
+    expect(tick).to_be_checked()
+    lea.say("The second.")
+    expect(max_.front.locator(".ask.ended blockquote")).to_have_text(["The second."])
+    expect(max_.front.locator(".entries .message").last).to_contain_text("answers curious")
+    expect(tick).to_have_count(0)

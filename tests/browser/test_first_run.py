@@ -49,7 +49,9 @@ def test_with_no_key_the_tour_shows_a_hand_off_a_stop_and_a_dispatch(served, arr
     expect(ada.front.locator(".entries header")).to_contain_text("scripted")
 
     ada.say("@tour-guide write me a rhyme")
-    expect(ada.posted.last).to_contain_text("That was a hand-off")
+    # A quick Stop cuts the next reply off before it can say this.
+    expect(ada.posted.last).to_contain_text("Then send one more message")
+    expect(ada.page.get_by_text("After a Stop, send any message to go on.")).to_be_visible()
     expect(ada.front.locator("[data-author=tour-poet]")).to_have_count(1)
 
     ada.say("Ramble")
@@ -64,6 +66,11 @@ def test_with_no_key_the_tour_shows_a_hand_off_a_stop_and_a_dispatch(served, arr
     expect(ada.front.locator(".dispatch .state")).to_have_text("completed")
     expect(ada.backstage.locator(".entries").get_by_role("table")).to_contain_text("missing")
     expect(ada.posted.last).to_contain_text("That was a dispatch")
+
+    expect(ada.posted.get_by_role("link", name="connect a model")).to_have_attribute("href", "/welcome")
+    ada.open("/welcome")
+    ada.press("Take the tour")
+    expect(ada.posted.filter(has_text="Welcome to the tour")).to_have_count(2)
 
 
 def test_a_newcomer_chooses_a_coding_agent_and_learns_how_to_install_it_and_sign_in(installation, arrive):

@@ -71,6 +71,7 @@ def test_memories_are_added_corrected_and_deleted(site, join):
     dee.press("Save")
     expect(notes).to_have_text(["Corrected", hostile])
     dee.page.get_by_text("Edit or delete").first.click()
-    dee.press("Delete")
+    dee.page.get_by_text("Delete…").first.click()
+    dee.press("Delete the note")
     expect(notes).to_have_text([hostile])
     assert [memory["text"] for memory in site.admin.items("/memories")] == [hostile]

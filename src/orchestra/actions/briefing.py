@@ -114,7 +114,7 @@ def _missed(room: Room, agent: str, heard_seq: int, inputs: set[int | None]) -> 
 
 def _is_news_to(agent: str, message: Message) -> bool:
     is_a_note = message.author_kind == "system" and not message.source
-    has_it = message.author == agent or agent in message.routing.get("steered", ())
+    has_it = message.author == agent or any(agent in message.routing.get(how, ()) for how in ("steered", "answered"))
     return not (is_a_note or has_it or message.redacted_by)
 
 

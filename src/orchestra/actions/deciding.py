@@ -33,9 +33,12 @@ def decide(
 def answer(act: Act, caller: Caller, card_id: int, text: str) -> QuestionView:
     with locked(act, _find(act, card_id, "question").channel_id) as room:
         visit, card, agent = _pending(room, caller, card_id)
-        card = end_card(room, card, "accepted", basis="human", decided_by=caller.handle, answer=text)
-        audit(act, caller.handle, "question.answered", channel=room.channel.name, subject=card.agent, question=card.id)
-        return cards.question_view(room.db, card, visit, agent)
+        return cards.question_view(room.db, accept_answer(room, caller, card, text), visit, agent)
+
+
+def accept_answer(room: Room, caller: Caller, card: Card, text: str) -> Card:
+    audit(room.act, caller.handle, "question.answered", channel=room.channel.name, subject=card.agent, question=card.id)
+    return end_card(room, card, "accepted", basis="human", decided_by=caller.handle, answer=text)
 
 
 def revoke_grant(act: Act, caller: Caller, channel: str, grant_id: int) -> None:

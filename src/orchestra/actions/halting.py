@@ -87,6 +87,8 @@ def _halt_turn(room: Room, turn: Turn, by: str) -> None:
         tell(room, turn.agent, "notice", News("system", text=text, about="a stopped request"))
     else:
         for unheard in room.db.find(Input, turn_id=turn.id):
+            if not unheard.stopped:
+                riding.record_outcome(room, unheard, "cancelled")
             tell(room, unheard.agent, unheard.kind, News.of(unheard), stopped=unheard.kind in REQUESTS)
     if turn.askers and not turn.dispatch_id:
         news = News("system", text=_no_answer(turn, by), about=f"your request to {turn.agent}")

@@ -6,6 +6,7 @@ from orchestra.actions.act import Act
 from orchestra.actions.attachments import claim, summary
 from orchestra.actions.attention import alert
 from orchestra.actions.audit import audit
+from orchestra.actions.deciding import accept_answer
 from orchestra.actions.entering import entered
 from orchestra.actions.generations import retire
 from orchestra.actions.riding import is_midway, ride_or_wake
@@ -14,12 +15,14 @@ from orchestra.actions.waking import News, open_chain, release_held, wake
 from orchestra.core.access import Caller
 from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.names import tidy_handle
-from orchestra.feed.access import visit
+from orchestra.core.routing import Route
+from orchestra.feed.access import admit, visit
 from orchestra.feed.bell import DIRECTORY, Ring
 from orchestra.feed.listing import attention_of
 from orchestra.feed.messages import posted_view
-from orchestra.feed.outlook import delivery_of, require_length
+from orchestra.feed.outlook import delivery_of, question_answered_by, require_length
 from orchestra.schemas.views import PostedView
+from orchestra.store.cards import Card
 from orchestra.store.directory import Membership
 from orchestra.store.work import Message
 
@@ -34,6 +37,7 @@ def post_message(
     attachments: Sequence[int] = (),
     reply_to: int | None = None,
     steer: bool = False,
+    answer: bool = False,
 ) -> tuple[PostedView, bool]:
     """Returns the message, and whether it is new."""
     with entered(act, caller, channel) as room:
@@ -53,8 +57,11 @@ def post_message(
         membership = _membership(room, caller)
         delivery = delivery_of(room.cast, room.agents, caller.handle, text, membership.last_agent)
         # A host fetches files at the start of a turn, so a message that brings any waits for one.
-        steers = steer and not (files or (original and original.attachments))
-        steered = [agent for agent in delivery.woke if steers and is_midway(room, agent)]
+        has_files = bool(files or (original and original.attachments))
+        question = _question(room, caller, text, delivery.route) if answer and text.strip() else None
+        if question:
+            delivery = delivery.as_answer_to(question.agent, wakes_it=has_files)
+        steered = [agent for agent in delivery.woke if steer and not has_files and is_midway(room, agent)]
         message = room.post(
             caller.handle,
             "human",
@@ -67,10 +74,17 @@ def post_message(
             steered=steered,
             unknown_mentions=list(delivery.route.unknown),
             not_allowed=delivery.not_allowed,
+            answered=[question.agent] if question else [],
+            question=[str(question.id)] if question else [],
         )
         for file in files:
             room.db.update(file, message_id=message.id)
-        room.db.update(membership, read_seq=message.seq)
+        # A follow-up goes to the same agent, even if that one is stopped before it replies.
+        spoken_to = [question.agent] if question else delivery.woke
+        last_agent = spoken_to[0] if len(spoken_to) == 1 else membership.last_agent
+        room.db.update(membership, read_seq=message.seq, last_agent=last_agent)
+        if question:
+            accept_answer(room, caller, question, text)
         room.reach_humans(message, delivery.route)
         alert(room, "mention", delivery.route.notified, message)
         if delivery.wakes:
@@ -103,6 +117,11 @@ def seated(room: Room, typed: str) -> str:
     if (handle := tidy_handle(typed)) not in room.agents:
         raise NotFound(f"there is no agent {handle[:40]!r} in this channel")
     return handle
+
+
+def _question(room: Room, caller: Caller, text: str, route: Route) -> Card | None:
+    card = question_answered_by(room.db, admit(room.db, caller, room.channel, ""), room.cast, text, route)
+    return card if card and card.expires_at > room.now else None
 
 
 def _quotable(room: Room, message_id: int) -> Message:

@@ -4,12 +4,14 @@ Such an input *rides*: it has no turn yet, and remembers how it would wake the a
 one of three ways. The turn in flight takes it; that turn ends, and it wakes the agent; or a stop grounds it.
 """
 
+from typing import Literal
+
 from orchestra.actions.room import Room
 from orchestra.actions.waking import News, wake
 from orchestra.core.routing import Path, Wake
 from orchestra.core.turns import State
 from orchestra.core.words import REQUESTS
-from orchestra.store.work import Input, Turn
+from orchestra.store.work import Input, Message, Turn
 
 
 def is_midway(room: Room, agent: str) -> bool:
@@ -44,7 +46,16 @@ def dispatch_of(rider: Input) -> int | None:
 def hand_over(room: Room, turn: Turn, rider: Input, handover: str) -> Input:
     """It keeps `riding`, in case it is given back."""
     room.emit("agent.informed", turn_id=turn.id, agent=turn.agent, input=rider.kind, message_id=rider.message_id)
+    record_outcome(room, rider, "heard_midway")
     return room.db.update(rider, turn_id=turn.id, handover=handover)
+
+
+def record_outcome(room: Room, request: Input, outcome: Literal["heard_midway", "cancelled"]) -> None:
+    """Notes on a human's message what became of it for one agent, which the page shows."""
+    if request.kind == "human" and request.message_id:
+        message = room.db.one(Message, id=request.message_id)
+        agents = list(dict.fromkeys([*message.routing.get(outcome, ()), request.agent]))
+        room.db.update(message, routing=message.routing | {outcome: agents})
 
 
 def take_riders(room: Room, turn: Turn, handover: str, *, steering: bool) -> tuple[Turn, list[Input]]:
@@ -68,6 +79,7 @@ def land(room: Room, agent: str) -> None:
 
 def ground(room: Room, rider: Input) -> None:
     """The agent still hears it with its next turn, but it is no longer a reason to take one."""
+    record_outcome(room, rider, "cancelled")
     room.db.update(rider, turn_id=None, riding=None, cause_turn_id=None, stopped=rider.kind in REQUESTS)
 
 

@@ -1,4 +1,4 @@
-"""Adds the crews that come with Orchestra: starters, a coding agent, the tour. Nothing that is there changes."""
+"""Adds the crews that come with Orchestra: starters, a coding agent, the tour."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,16 +7,21 @@ from typing import Any
 
 from orchestra.actions.act import Act
 from orchestra.actions.agents import create_agent
-from orchestra.actions.channels import create_channel
+from orchestra.actions.channels import create_channel, update_channel
+from orchestra.actions.closing import reopen_channel
+from orchestra.actions.entering import entered
+from orchestra.actions.generations import retire
+from orchestra.actions.halting import halt, unfinished_work
+from orchestra.actions.rosters import kick_off
 from orchestra.bundled import TEMPLATES
 from orchestra.core.access import Caller, require_admin
-from orchestra.core.errors import Invalid, NotFound
+from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.words import Mode
 from orchestra.protocol.runners import PRESET_NAMES, Preset
 from orchestra.schemas.crew_file import CrewFile, read_crew_file
 from orchestra.schemas.faults import validated
-from orchestra.schemas.specs import AgentSpec
-from orchestra.store.directory import Channel, Handle
+from orchestra.schemas.specs import AgentSpec, ChannelSpec
+from orchestra.store.directory import Agent, Channel, Handle, Seat
 from orchestra.store.rows import Reader
 
 
@@ -110,17 +115,46 @@ def _add(act: Act, caller: Caller, crew: CrewFile, fields: Mapping[str, Any], pr
 
 
 def add_tour(act: Act, caller: Caller) -> str:
-    """Returns the name of the channel where it begins."""
+    """Adds the tour, or starts it again from its first replies. Returns the name of the channel where it begins."""
     require_admin(caller, "add the tour")
     act.lock_directory()
     tour = _crew("tour")
+    for agent in tour.agents:
+        if (existing := act.db.first(Agent, handle=agent.handle)) is None:
+            create_agent(act, caller, agent)
+        elif existing.runner["kind"] != "script":
+            raise Conflict(f"the tour needs the handle @{agent.handle}, which an agent that is not scripted has")
     for channel in tour.channels:
         if act.db.first(Channel, name=channel.name) is None:
-            for agent in tour.agents:
-                if agent.handle in channel.agents:
-                    create_agent(act, caller, agent)
             create_channel(act, caller, channel)
+        else:
+            _restart_tour_channel(act, caller, channel)
     return tour.channels[0].name
+
+
+def _restart_tour_channel(act: Act, caller: Caller, spec: ChannelSpec) -> None:
+    """Stops the tour's agents, rewinds their scripts and has them greet again. The channel's messages stay."""
+    with entered(act, caller, spec.name) as room:
+        seats = room.db.find(Seat, channel_id=room.id, agent=tuple(spec.agents))
+        if not seats:
+            raise Conflict(f"the tour needs the name #{spec.name}, which another channel has")
+        work = unfinished_work(room).of(spec.agents)
+        if work.turns and not any(seat.responses for seat in seats):
+            return  # The greeting is still being written.
+        halt(room, work, f"@{caller.handle}")
+        for seat in seats:
+            # Otherwise the end of a stopped turn would still be reported, and move the script on by one reply.
+            if generation := room.live_generation(seat.agent):
+                retire(room, generation, "the tour started again")
+            room.db.update(seat, responses=0)
+        room.note(f"@{caller.handle} started the tour again.")
+        roster = list(room.agents)
+    reopen_channel(act, caller, spec.name)
+    settings = spec.model_dump(include={"mode", "secretary", "lead", "mention_only"})
+    update_channel(act, caller, spec.name, settings | {"agents": list(dict.fromkeys([*spec.agents, *roster]))})
+    with entered(act, caller, spec.name) as room:
+        # Those that had left were kicked off as they joined again.
+        kick_off(room, [agent for agent in spec.agents if agent in roster], caller.handle)
 
 
 def _free(name: str, is_taken: Callable[[str], object]) -> str:

@@ -4,6 +4,7 @@ Work carries a return path: the humans at its root, then each agent that waits f
 asker to the path and answering takes a name off it, so a conversation that stops asking ends by itself.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestra.core.mentions import names_in, resolve
@@ -51,7 +52,7 @@ class Route:
 
 
 def route_message(cast: Cast, sender: str, text: str, last_agent: str | None) -> Route:
-    """A human's message. `last_agent` last answered or mentioned the sender."""
+    """A human's message. `last_agent` is the one that the sender last spoke with."""
     known = {*cast.agents, *cast.humans, "all"}
     names = _once([resolve(name, known) for name in names_in(text)])
     humans = tuple(name for name in names if name in cast.humans)
@@ -71,6 +72,17 @@ def route_message(cast: Cast, sender: str, text: str, last_agent: str | None) ->
         notified=tuple(human for human in humans if human != sender),
         unknown=tuple(name for name in names if name not in known and HANDLE.fullmatch(name)),
     )
+
+
+def answered_agent(cast: Cast, text: str, route: Route, asking: Sequence[str]) -> str | None:
+    """Which of the agents that wait for the sender's answer a message answers. It names that one alone, or nobody."""
+    known = {*cast.agents, *cast.humans, "all"}
+    named = {name for typed in names_in(text) if (name := resolve(typed, known)) in known}
+    if not named:
+        woken = [each.agent for each in route.wakes if each.agent in asking]
+        return asking[0] if len(asking) == 1 else next(iter(woken), None)
+    agents = named - set(cast.humans)
+    return next(iter(agents)) if len(agents) == 1 and agents <= set(asking) else None
 
 
 def route_reply(cast: Cast, agent: str, text: str, path: Path, opener: str) -> Route:

@@ -1,6 +1,7 @@
 """Reads the audit log. It is for admins."""
 
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
+from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
@@ -21,10 +22,11 @@ def entries(db: Reader, caller: Caller, which: WhichEntries, *, newest_first: bo
     statement = sa.select(_AUDIT).filter_by(**equal).where(column.id > which.after)
     if which.what:
         statement = statement.where((column.what + ".").startswith(f"{which.what}.", autoescape=True))
-    if which.since:
-        statement = statement.where(column.at >= datetime.combine(which.since, time.min, UTC))
-    if which.until:
-        statement = statement.where(column.at <= datetime.combine(which.until, time.max, UTC))
+    zone = ZoneInfo(which.time_zone)
+    if which.since and which.since > date.min:
+        statement = statement.where(column.at >= datetime.combine(which.since, time.min, zone).astimezone(UTC))
+    if which.until and which.until < date.max:
+        statement = statement.where(column.at <= datetime.combine(which.until, time.max, zone).astimezone(UTC))
     if which.before is not None:
         statement = statement.where(column.id < which.before)
     statement = statement.order_by(column.id.desc() if newest_first else column.id).limit(which.limit + 1)

@@ -50,7 +50,8 @@ def message_view(message: Message, channel: str) -> MessageView:
 
 
 def posted_view(message: Message, channel: str) -> PostedView:
-    routing = {name: message.routing.get(name, []) for name in ("woke", "steered", "unknown_mentions", "not_allowed")}
+    names = ("woke", "steered", "answered", "unknown_mentions", "not_allowed")
+    routing = {name: message.routing.get(name, []) for name in names}
     return PostedView.model_validate(dict(message_view(message, channel)) | routing)
 
 

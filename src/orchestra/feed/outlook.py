@@ -1,19 +1,21 @@
 """What a message would do if it were sent now, and what its writer is waiting for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
 from orchestra.core import limits
 from orchestra.core.access import may_use
 from orchestra.core.errors import TooLarge
-from orchestra.core.routing import Cast, Route, Wake, route_message
+from orchestra.core.routing import Cast, Route, Wake, answered_agent, route_message
 from orchestra.core.turns import STOPPABLE, State
 from orchestra.core.words import FROM_A_HUMAN
 from orchestra.feed.access import Visit
+from orchestra.feed.cards import is_for
 from orchestra.feed.directory import members_of, roster_of, secretary_of
 from orchestra.schemas.requests import Outlook
+from orchestra.store.cards import Card
 from orchestra.store.directory import Agent
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.work import Input, Turn
@@ -42,6 +44,11 @@ class Delivery:
     def not_allowed(self) -> list[str]:
         return [each.agent for each in self.route.wakes if each not in self.wakes]
 
+    def as_answer_to(self, agent: str, *, wakes_it: bool) -> "Delivery":
+        """An answer reaches the turn that asked, and starts no other unless it brings files."""
+        wakes = tuple(replace(each, agent=agent) for each in self.wakes[:1] if wakes_it)
+        return Delivery(replace(self.route, wakes=wakes), wakes)
+
 
 def require_length(text: str) -> None:
     if len(text) > limits.MESSAGE_CHARS:
@@ -54,6 +61,16 @@ def delivery_of(cast: Cast, agents: Mapping[str, Agent], sender: str, text: str,
     return Delivery(route, [each for each in route.wakes if may_use(sender, agents[each.agent].users)])
 
 
+def question_answered_by(db: Reader, visit: Visit, cast: Cast, text: str, route: Route) -> Card | None:
+    """The pending question that a message would answer. Only one that was asked for the sender's own request counts."""
+    waiting: dict[str, Card] = {}
+    for card in db.find(Card, ended_at=None, channel_id=visit.channel.id, kind="question", lane="front"):
+        humans = db.one(Turn, id=card.turn_id).humans
+        if (not humans or visit.caller.handle in humans) and is_for(db, visit, card, db.one(Agent, handle=card.agent)):
+            waiting.setdefault(card.agent, card)
+    return waiting.get(answered_agent(cast, text, route, list(waiting)) or "")
+
+
 def outlook_of(db: Reader, visit: Visit, text: str) -> Outlook:
     require_length(text)
     channel, sender = visit.channel, visit.caller.handle
@@ -63,7 +80,9 @@ def outlook_of(db: Reader, visit: Visit, text: str) -> Outlook:
     cast = Cast(tuple(agents), humans, secretary_of(channel), channel.lead, channel.mention_only)
     delivery = delivery_of(cast, agents, sender, text, visit.membership.last_agent if visit.membership else None)
     active = {turn.agent for turn in db.find(Turn, ended_at=None, channel_id=channel.id, state=State.ACTIVE)}
+    question = question_answered_by(db, visit, cast, text, delivery.route)
     return Outlook(
+        could_answer=question.agent if question else None,
         woke=delivery.woke,
         notified=list(delivery.route.notified),
         unknown_mentions=list(delivery.route.unknown),

@@ -1,5 +1,6 @@
 """Reads a lane's entries: a stretch of its history, or what follows a cursor. Both ways give the same entries."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,7 +16,7 @@ from orchestra.store.cards import Card
 from orchestra.store.columns import Table
 from orchestra.store.directory import Agent
 from orchestra.store.rows import Reader, table_of
-from orchestra.store.work import Event, Message, ToolUse, Turn
+from orchestra.store.work import Event, Input, Message, ToolUse, Turn
 
 # One turn can leave hundreds, with no message among them.
 CARDS_PER_PAGE = 100
@@ -80,6 +81,7 @@ def entries_after(db: Reader, visit: Visit, cursor: int, limit: int) -> tuple[li
     """What the next `limit` events began or changed in the lanes that the visitor reads, and the cursor after them."""
     events = rows_after(db, Event, "seq", cursor, limit, channel_id=visit.channel.id)[:limit]
     ids = ids_in(events, "message_id", "message.posted", "message.redacted") + erased_in(events, "message_ids")
+    ids += tuple(filter(None, ids_in(events, "message_id", "agent.informed"))) + _cancelled(db, visit, events)
     messages = db.find(Message, id=ids) if ids else []
     if ids := erased_in(events, "turn_ids"):
         messages += [each for each in db.find(Message, turn_id=ids) if each not in messages]
@@ -93,6 +95,16 @@ def entries_after(db: Reader, visit: Visit, cursor: int, limit: int) -> tuple[li
     found = (*said(db, visit, messages, cursor), *others(db, visit, events), *asked(db, visit, cards, cursor))
     entries = [entry for entry in found if visit.reads(entry.lane)]
     return sorted(entries, key=lambda entry: entry.seq or 0), events[-1].seq if events else cursor
+
+
+def _cancelled(db: Reader, visit: Visit, events: Sequence[Event]) -> tuple[int, ...]:
+    """The ids of the messages that a stop among these events may have kept from their agent."""
+    stops = [each for each in events if each.kind == "agent.turn_interrupted" or each.fields.get("aborted")]
+    if not stops:
+        return ()
+    inputs = db.find(Input, turn_id=ids_in(stops, "turn_id", "agent.turn_complete"), kind="human")
+    inputs += db.find(Input, turn_id=None, channel_id=visit.channel.id, kind="human", stopped=True)
+    return tuple(each.message_id for each in inputs if each.message_id)
 
 
 def _stretch(

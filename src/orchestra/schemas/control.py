@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from orchestra.core.names import tidy_channel_name, tidy_handle
+from orchestra.schemas.cron import check_time_zone
 from orchestra.schemas.fields import Handle, Id, Input, Line
 from orchestra.schemas.requests import Confirmable, Paging
 from orchestra.schemas.views import HumanView, View
@@ -64,8 +65,9 @@ class WhichEntries(Paging):
     what: Annotated[Line, AfterValidator(str.lower)] = Field("", description="NOUN.VERB, or a NOUN for all its verbs")
     channel: Annotated[Line, AfterValidator(tidy_channel_name)] = ""
     subject: _TypedHandle = ""
-    since: date | None = Field(None, description="The first day, in UTC")
-    until: date | None = Field(None, description="The last day, in UTC")
+    since: date | None = Field(None, description="The first day")
+    until: date | None = Field(None, description="The last day")
+    time_zone: Annotated[Line, AfterValidator(check_time_zone)] = Field("UTC", description="That of those days")
     before: Id | None = Field(None, description="Only entries with a lower id")
 
     @model_validator(mode="before")

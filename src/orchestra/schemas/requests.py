@@ -88,6 +88,7 @@ class NewMessage(Draft):
         description="A working agent gets it at its next tool result. "
         "If its turn ends first, or the message brings files, it gets it as its next turn",
     )
+    answer: bool = Field(False, description="If an agent waits for your answer to a question, this is that answer")
 
 
 class StopTarget(Input):
@@ -145,6 +146,7 @@ class Outlook(View):
     unknown_mentions: list[str]
     not_allowed: list[str]
     working: list[str] = Field(description="Those that it would wake who are taking a turn, and could be steered")
+    could_answer: str | None = Field(description="The agent whose question it would answer, if sent with `answer`")
 
 
 class Stopped(View):

@@ -136,6 +136,7 @@ class MessageView(View):
 class PostedView(MessageView):
     woke: list[str]
     steered: list[str] = Field(description="Those that it woke who get it during the turn that they are taking")
+    answered: list[str] = Field(description="The agent whose question it answered, if any")
     unknown_mentions: list[str]
     not_allowed: list[str] = Field(
         description="Agents that it would have woken, had the sender been one of their users"

@@ -25,7 +25,13 @@ async def audit_log(call: Call) -> Response:
     filters = which.model_dump(mode="json", exclude_defaults=True, exclude={"before"})
     older = found.next and f"/audit?{urlencode(filters | {'before': found.next})}"
     deeds = await call.read(audit.deeds, call.caller)
-    values = {"entries": found.items, "which": which, "is_filtered": bool(filters), "older": older, "deeds": deeds}
+    values = {
+        "entries": found.items,
+        "which": which,
+        "is_filtered": bool(filters.keys() - {"time_zone"}),
+        "older": older,
+        "deeds": deeds,
+    }
     return await page(call, "pages/audit.html", **values)
 
 

@@ -65,6 +65,9 @@ class TurnsEnd(Promise):
                 continue
             channel, kinds = posted.channel, ("agent.woken", "agent.input_waiting")
             woken = sorted(each.agent for kind in kinds for each in commit.find(kind, message_id=message.id))
+            if commit.find("question.ended"):
+                self.require(not woken, f"the answer {message.text!r} also woke {woken}")
+                continue
             named = sorted(channel.agents.intersection(re.findall(r"@(\w+)", message.text)))
             meant = [channel.secretary] if channel.secretary else named
             self.require(woken == meant if meant else len(woken) == 1, f"{message.text!r} woke {woken}")

@@ -56,7 +56,8 @@ def message_to_redact(db: Reader, visit: Visit, message_id: int) -> Original:
         raise NotFound(f"there is no message {message_id} in this channel")
     if (message.author, message.author_kind) != (visit.caller.handle, "human"):
         require_manager(visit.caller, visit.channel.owner, "redact someone else's message")
-    return Original(visit, message, None)
+    cards = [db.first(Card, id=int(each)) for each in message.routing.get("question", ())]
+    return Original(visit, message, next(iter(cards), None))
 
 
 def answer_to_redact(db: Reader, caller: Caller, kind: str, card_id: int) -> Original:
@@ -74,7 +75,10 @@ def answer_to_redact(db: Reader, caller: Caller, kind: str, card_id: int) -> Ori
         require_manager(caller, visit.channel.owner, "redact someone else's answer")
     if not (card.basis == "human" and (card.answer or card.redacted_by)):
         raise Conflict(f"nobody has written anything on this {kind}")
-    return Original(visit, None, card)
+    said = db.find(Message, channel_id=card.channel_id, author=card.decided_by, created_at=card.ended_at)
+    return Original(
+        visit, next((each for each in said if str(card.id) in each.routing.get("question", ())), None), card
+    )
 
 
 def credentials_of(db: Reader, original: Original) -> list[str]:

@@ -1,11 +1,13 @@
 // What every signed-in page has: the list of channels, kept up to date, and the drawers of a narrow screen.
 
 import { update } from "./dom.js";
+import "./double-click.js";
 import { isAway, onPresence } from "./presence.js";
 import { renew } from "./push.js";
 import { clearLastingShelves, lastingShelves } from "./shelf.js";
 import "./shortcuts.js";
 import { follow } from "./socket.js";
+import "./times.js";
 
 const assets = document.querySelector("meta[name=assets]").content;
 const offline = document.getElementById("offline");

@@ -22,8 +22,10 @@ export function startWriting({ channel, me, cursor, onSend }) {
   const composer = new Composer(form, draft.part("text"), (text) => {
     if (uploads.holdsBack() || !(text || uploads.files.length)) return false;
     const steer = form.elements.steer?.checked && !uploads.files.length;
+    // The line under the box may lag behind a question that has just appeared. The server checks whom this answers.
+    const answer = form.elements.answer?.checked ?? Boolean(document.querySelector("#cards .for-me[data-card^=questions]"));
     clearNotices();
-    outbox.send({ text, files: uploads.take(), quote: quote.take(), options: { steer } });
+    outbox.send({ text, files: uploads.take(), quote: quote.take(), options: { steer, answer } });
     form.reset();
     onSend();
     return true;

@@ -25,7 +25,7 @@ async function act(form, button) {
   const path = `memories/${button.value}`;
   if (button.name === "delete") await api("DELETE", path);
   else if (!(await editors.get(form).save(path))) return;
-  button.closest("details").open = false;
+  form.closest("details").open = false;
   await redraw();
 }
 
@@ -39,4 +39,4 @@ function bind() {
 const redraw = () => refresh("memories").then(bind);
 
 bind();
-startShell();
+startShell({ onFrame: (frame) => frame.erased && redraw() });

@@ -1,0 +1,86 @@
+"""A message that answers a question, and what the page is told of a message's fate."""
+
+import pytest
+
+from orchestra.actions import stopping
+from orchestra.actions.erasure.redacting import redact_answer, redact_message
+from orchestra.feed import timeline
+from orchestra.feed.outlook import outlook_of
+from orchestra.store.cards import Card
+from orchestra.store.work import Message
+from support.stage import ADA, BOB, CHANNEL
+
+
+@pytest.fixture
+def asking(stage):
+    """B, which is not the lead, waits for Ada's answer."""
+    stage.open("a", "b", members=["bob"]).say("@b set it up")
+    stage.question = stage.ask_for("b", "ask_human", question="Which database?")
+    stage.submit("b", stage.question)
+    return stage
+
+
+@pytest.mark.parametrize("text", ["PostgreSQL", "@B PostgreSQL", "@b PostgreSQL, says @bob"])
+def test_the_message_is_the_answer_and_starts_no_turn(asking, text):
+    assert asking.read(outlook_of, text).could_answer == "b"
+    posted = asking.say(text, answer=True)
+    assert (posted.answered, posted.woke) == (["b"], [])
+    assert text in asking.submit("b", asking.question).result.text
+    asking.reply("b", "Done.")
+    asking.say("Thanks")
+    assert asking.working == ["b"] and "PostgreSQL" not in asking.prompt("b")
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [
+        ("PostgreSQL", {}),
+        ("@a something else", {"answer": True}),
+        ("@bob what do you think?", {"answer": True}),
+        ("@all stop", {"answer": True}),
+        ("@b my own request", {"answer": True, "by": BOB}),
+    ],
+)
+def test_other_messages_leave_the_question_open(asking, text, fields):
+    assert asking.say(text, **fields).answered == []
+    assert asking.rows(Card)[0].state == "pending"
+
+
+@pytest.mark.parametrize("which", ["message", "answer"])
+def test_redacting_either_removes_both(asking, which):
+    posted = asking.say("The zebra one", answer=True)
+    if which == "message":
+        asking.do(redact_message, ADA, CHANNEL, posted.id)
+    else:
+        asking.do(redact_answer, ADA, "question", asking.rows(Card)[0].id)
+    assert "zebra" not in repr([asking.rows(Card), asking.rows(Message)])
+
+
+def test_a_follow_up_goes_to_the_agent_that_was_stopped(stage):
+    stage.open("a", "b").say("@b do this")
+    stage.do(stopping.stop, ADA, CHANNEL)
+    assert stage.say("No, do that").woke == ["b"]
+
+
+def redrawn(stage, cursor):
+    entries, _ = stage.read(timeline.entries_after, cursor, 100)
+    return {each.message.text: each.message.routing for each in entries if each.kind == "said" and not each.seq}
+
+
+def test_only_a_message_that_was_heard_midway_is_marked_as_steering(stage):
+    stage.open("a").say("go")
+    heard = stage.say("left", steer=True)
+    stage.news("a")
+    assert redrawn(stage, heard.seq + 1)["left"]["heard_midway"] == ["a"]
+    late = stage.say("right", steer=True)
+    stage.reply("a", "Done.")
+    assert "heard_midway" not in stage.rows(Message, id=late.id)[0].routing
+
+
+def test_a_message_that_was_stopped_unread_is_marked(stage):
+    stage.open("a").say("read")
+    stage.say("queued")
+    last = stage.say("riding", steer=True)
+    stage.do(stopping.stop, ADA, CHANNEL)
+    marks = {text: routing.get("cancelled") for text, routing in redrawn(stage, last.seq).items()}
+    assert marks == {"queued": ["a"], "riding": ["a"]}
