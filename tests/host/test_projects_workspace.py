@@ -157,3 +157,10 @@ async def test_what_was_pushed_to_an_earlier_address_does_not_count_as_published
     await site.agent("second", source=moved, credential=None)
     assert not await is_published(moved)
     assert await site.release(source=moved) == [f"app/ has 1 commit that is not published, on {BRANCH}"]
+
+
+async def test_changes_mask_what_the_host_passes_on_from_its_environment(site, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "a-made-up-token")
+    await (await site.agent()).output("echo a-made-up-token > app/leak")
+    [branch] = (await site.changes(passed_variables=["DEPLOY_TOKEN", "UNSET"])).branches
+    assert branch.uncommitted[0].patch.endswith("+[redacted]\n")

@@ -62,9 +62,9 @@ class Site:
     def published(self):
         return [(report.commit, report.pull_request) for report in self.server.all(p.PUBLISHED)]
 
-    async def changes(self, published=None, secrets=(), source=None):
+    async def changes(self, published=None, source=None, **fields):
         checkout = p.Checkout(project="app", source=source or self.remote.source, base="main", published=published)
-        return await self.server.peer.call(p.CHANGES, p.ChangesQuery(channel="dev", checkout=checkout, secrets=secrets))
+        return await self.server.peer.call(p.CHANGES, p.ChangesQuery(channel="dev", checkout=checkout, **fields))
 
     async def release(self, *, discard=False, retire=True, source=None):
         for seat in self._seats if retire else ():

@@ -114,5 +114,6 @@ def _changes_query(db: Reader, visit: Visit, vault: Vault, project: str) -> tupl
             project=project, source=order.remote.source, base=order.remote.base or "", published=order.published
         ),
         secrets=[*secrets, *feed.agents_secrets(db, vault, workspace)] if workspace else [],
+        passed_variables=feed.passed_variables(db, workspace) if workspace else [],
     )
     return workspace.host if workspace else None, query

@@ -69,9 +69,18 @@ def project_orders(db: Reader, vault: Vault, channel: Channel) -> list[ProjectOr
 
 def agents_secrets(db: Reader, vault: Vault, workspace: Workspace) -> list[str]:
     """What its coding agents could have written into a file. Only those that its host runs, and so knows already."""
-    handles = tuple(seat.agent for seat in db.find(Seat, channel_id=workspace.channel_id))
-    agents = db.find(Agent, handle=handles, host=workspace.host.partition("/")[0])
+    agents = _agents_at(db, workspace)
     return [secret for agent in agents for secret in secrets_among(vault.unseal_settings(agent.runner).get("env", {}))]
+
+
+def passed_variables(db: Reader, workspace: Workspace) -> list[str]:
+    """The names of the variables that its coding agents get from their host."""
+    return [name for agent in _agents_at(db, workspace) for name in agent.runner.get("pass_env", ())]
+
+
+def _agents_at(db: Reader, workspace: Workspace) -> list[Agent]:
+    handles = tuple(seat.agent for seat in db.find(Seat, channel_id=workspace.channel_id))
+    return db.find(Agent, handle=handles, host=workspace.host.partition("/")[0])
 
 
 def checkouts_on_host(db: Reader, channel_id: int) -> list[wire.Checkout]:

@@ -49,6 +49,7 @@ class ChangesQuery(Wire):
     channel: ChannelName
     checkout: Checkout
     secrets: list[str] = Field([], repr=False, description="To be masked in the answer")
+    passed_variables: list[str] = Field([], description="Those of the host's own whose values are to be masked too")
 
 
 class Commit(Wire):

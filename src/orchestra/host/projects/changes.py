@@ -5,6 +5,7 @@ import json
 
 from orchestra.core.projects import branch_of
 from orchestra.core.redaction import Redactor
+from orchestra.core.secret_values import secrets_among
 from orchestra.core.sizes import one_line
 from orchestra.git.failures import GitFailed
 from orchestra.host.projects import diffs
@@ -12,6 +13,7 @@ from orchestra.host.projects.checkout import Checkout, entered, revisions
 from orchestra.host.projects.crossing import origin
 from orchestra.host.projects.places import Places
 from orchestra.host.projects.records import folders_of, read_record
+from orchestra.host.sandbox.environment import from_host
 from orchestra.host.sandbox.launch import CannotStart
 from orchestra.host.sandbox.starting import Sandbox
 from orchestra.protocol.projects import BranchChanges, Changes, ChangesQuery, Commit, FileChange
@@ -50,8 +52,9 @@ class _Reader:
         self._query = query
         self._room = ANSWER_BYTES
         self._is_cut = False
+        secrets = [*query.secrets, *secrets_among(from_host(query.passed_variables))]
         # A patch puts a sign before each line, so a secret of several lines is never there in one piece.
-        self._redactor = Redactor([*query.secrets, *(line for each in query.secrets for line in each.splitlines())])
+        self._redactor = Redactor([*secrets, *(line for each in secrets for line in each.splitlines())])
 
     def line(self, text: str, chars: int) -> str:
         return one_line(self._redactor.whole(text), chars)
