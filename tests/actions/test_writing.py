@@ -171,7 +171,7 @@ def test_the_preview_says_what_posting_then_does(stage):
     stage.say("@b first", by=BOB)
     stage.reply("b", "Done.")
     for text, woke in [("plain", ["b"]), ("`@a` @ada", []), ("@ALL, @nobody", ["a", "b"]), ("@hers", [])]:
-        outlook = stage.read(outlook_of, text, by=BOB).model_dump(exclude={"working"})
+        outlook = stage.read(outlook_of, text, by=BOB).model_dump(exclude={"working", "could_answer"})
         assert outlook == stage.say(text, by=BOB).model_dump(include=set(outlook))
         assert outlook["woke"] == woke
     assert stage.read(outlook_of, "@a @hers").working == ["a"]
