@@ -169,3 +169,11 @@ def test_only_an_admin_deletes_an_agent_and_only_once(stage):
     for handle in ("grace", "grace~1", "bob"):
         with pytest.raises(NotFound):
             delete(stage, handle)
+
+
+def test_a_schedule_that_only_mentions_it_pauses_too(stage):
+    stage.open("grace", "sam")
+    for name, prompt in (("hers", "@Grace go"), ("anyones", "Go")):
+        stage.do(schedules.create_schedule, ADA, CHANNEL, ScheduleSpec(name=name, cron="@daily", prompt=prompt))
+    delete(stage)
+    assert [schedule.paused for schedule in stage.rows(Schedule)] == [True, False]

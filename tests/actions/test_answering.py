@@ -17,13 +17,14 @@ def asking(stage):
     stage.open("a", "b", members=["bob"]).say("@b set it up")
     stage.question = stage.ask_for("b", "ask_human", question="Which database?")
     stage.submit("b", stage.question)
+    stage.card = stage.rows(Card)[0].id
     return stage
 
 
 @pytest.mark.parametrize("text", ["PostgreSQL", "@B PostgreSQL", "@b PostgreSQL, says @bob"])
 def test_the_message_is_the_answer_and_starts_no_turn(asking, text):
-    assert asking.read(outlook_of, text).could_answer == "b"
-    posted = asking.say(text, answer=True)
+    assert asking.read(outlook_of, text).could_answer.agent == "b"
+    posted = asking.say(text, answers=asking.card)
     assert (posted.answered, posted.woke) == (["b"], [])
     assert text in asking.submit("b", asking.question).result.text
     asking.reply("b", "Done.")
@@ -31,24 +32,23 @@ def test_the_message_is_the_answer_and_starts_no_turn(asking, text):
     assert asking.working == ["b"] and "PostgreSQL" not in asking.prompt("b")
 
 
-@pytest.mark.parametrize(
-    ("text", "fields"),
-    [
-        ("PostgreSQL", {}),
-        ("@a something else", {"answer": True}),
-        ("@bob what do you think?", {"answer": True}),
-        ("@all stop", {"answer": True}),
-        ("@b my own request", {"answer": True, "by": BOB}),
-    ],
-)
-def test_other_messages_leave_the_question_open(asking, text, fields):
-    assert asking.say(text, **fields).answered == []
+@pytest.mark.parametrize("text", ["@a something else", "@bob what do you think?", "@all stop"])
+def test_a_message_to_others_leaves_the_question_open(asking, text):
+    assert asking.say(text, answers=asking.card).answered == asking.say("Not marked as an answer").answered == []
     assert asking.rows(Card)[0].state == "pending"
+
+
+def test_an_answer_that_comes_too_late_does_not_land_on_the_next_question(asking):
+    assert asking.say("no", answers=asking.card, by=BOB).answered == ["b"]
+    asking.submit("b", asking.question)
+    asking.submit("b", asking.ask_for("b", "ask_human", question="Drop the database?"))
+    assert asking.say("yes", answers=asking.card).answered == []
+    assert [card.state for card in asking.rows(Card)] == ["accepted", "pending"]
 
 
 @pytest.mark.parametrize("which", ["message", "answer"])
 def test_redacting_either_removes_both(asking, which):
-    posted = asking.say("The zebra one", answer=True)
+    posted = asking.say("The zebra one", answers=asking.card)
     if which == "message":
         asking.do(redact_message, ADA, CHANNEL, posted.id)
     else:

@@ -11,6 +11,7 @@ from support.stage import ADA
 INTERRUPTIONS = {
     "left midway": lambda stage: None,
     "stopped": lambda stage: stage.do(stopping.stop, ADA, "tour"),
+    "talking to the poet": lambda stage: stage.say("@tour-poet hello", channel="tour"),
     "closed": lambda stage: stage.do(closing.close_channel, ADA, "tour", "canceled", ""),
     "without its guide": lambda stage: stage.do(channels.update_channel, ADA, "tour", {"agents": ["tour-poet"]}),
 }
@@ -25,6 +26,7 @@ def test_the_tour_starts_again_from_its_first_reply(stage, how):
     assert stage.do(add_tour, ADA) == "tour"
     assert stage.working == ["tour-guide", "tour-sam"] and "Welcome the visitor." in stage.prompt("tour-guide")
     assert [seat.responses for seat in stage.rows(Seat, agent="tour-guide")] == [0]
+    assert stage.say("Next", channel="tour").woke == ["tour-guide"]
     stage.check_promises()
 
 

@@ -15,7 +15,8 @@ from support.released import connected_to, rows_of
 
 WORK = (
     "cd app; echo forty-two > answer.txt; git commit -qam Unpublished; echo draft > new; chmod +x new; ln -s new link;"
-    "echo report > ignored/report; mkdir ignored/__pycache__; touch ignored/__pycache__/x; echo plan > ~/plan"
+    "echo report > ignored/report; mkdir ignored/__pycache__; touch ignored/__pycache__/x; echo plan > ~/plan;"
+    "echo B=2 >> ignored/env"
 )
 LOOK = "cd app; git log -1 --format=%s; git status --short; test -x link && cat link ignored/* ~/plan; ls ignored"
 
@@ -34,7 +35,7 @@ def test_unpublished_work_survives_a_restore_into_a_new_folder(tmp_path):
     with closing(Installation(tmp_path / "old")) as old, closing(Installation(tmp_path / "new")) as new:
         admin = old.start().human("ada", admin=True)
         with team_of(admin, tmp_path / "remotes") as team:
-            team.register("app", setup="mkdir -p ignored; echo installed > ignored/deps")
+            team.register("app", setup="mkdir ignored; echo installed > ignored/deps; echo A=1 > ignored/env")
             admin.script("coder", *shell(WORK), permissions=["shell"], approvals="auto")
             admin.channel("dev", ["coder"], projects=["app"])
             admin.say("dev", "Work.")
@@ -42,7 +43,7 @@ def test_unpublished_work_survives_a_restore_into_a_new_folder(tmp_path):
             old.run("backup", str(backup := tmp_path / "backup.tar.gz"))
             with tarfile.open(backup) as tar:
                 ignored = [name for name in tar.getnames() if name.startswith("workspaces/dev/app/ignored/")]
-            assert ignored == ["workspaces/dev/app/ignored/report"]
+            assert ignored == ["workspaces/dev/app/ignored/env", "workspaces/dev/app/ignored/report"]
 
             # As people do, the new server is tried before the restore.
             new.start().stop()
@@ -50,8 +51,9 @@ def test_unpublished_work_survives_a_restore_into_a_new_folder(tmp_path):
             admin = new.start().human("eve", admin=True)
             admin.patch("/agents/coder", runner={"kind": "script", "replies": shell(LOOK)})
             admin.say("dev", "Look.")
-            expected = "Unpublished ?? link ?? new draft installed report plan deps report"
+            expected = "Unpublished ?? link ?? new draft installed A=1 B=2 report plan deps env report"
             assert " ".join(last_result(admin).split()).endswith(expected)
+            assert [path.name for path in (new.data / "workspaces/dev").glob("*app*")] == ["app"]
             assert not [text for _, text in admin.transcript("dev") if "lacks" in text]
 
 

@@ -96,7 +96,7 @@ class People:
     async def decide(self, channel):
         card, kind = self._chance.choice(list(channel.cards.items()))
         if kind == "question" and self._chance.random() < 0.5:
-            return await self._post(channel, self._someone(), [], answer=True)
+            return await self._post(channel, self._someone(), [], answers=card)
         if kind == "question":
             return await self._try(deciding.answer, OWNER, card, self._record.word("answer", channel.name))
         return await self._try(deciding.decide, OWNER, card, accept=self._chance.random() < 0.8)

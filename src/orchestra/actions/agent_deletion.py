@@ -22,7 +22,7 @@ from orchestra.actions.rosters import unseat
 from orchestra.core.access import Caller, require_admin
 from orchestra.core.errors import Conflict
 from orchestra.core.names import deleted_key, former_handle
-from orchestra.feed.agent_deletion import channels_that_need, homes_for
+from orchestra.feed.agent_deletion import channels_that_need, homes_for, schedules_for
 from orchestra.feed.bell import Ring
 from orchestra.feed.directory import agent_named
 from orchestra.store.automation import IncomingWebhook, Schedule
@@ -102,7 +102,7 @@ def _leave(room: Room, caller: Caller, agent: str) -> None:
         if not room.agents:
             effects.append("No agent is left here; add one in the channel's settings.")
     # With no agent a schedule wakes the lead, which a prompt that was written for another must not do unasked.
-    for schedule in room.db.find(Schedule, channel_id=room.id, agent=agent):
+    for schedule in schedules_for(room.db, room.id, agent):
         plan(room, room.db.update(schedule, agent=None, paused=True))
         record(room, caller, Schedule, schedule, "updated", changed=["agent", "paused"])
         effects.append(f"The schedule {schedule.name} is paused.")

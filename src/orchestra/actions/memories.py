@@ -33,4 +33,4 @@ def delete_memory(act: Act, caller: Caller, memory_id: int) -> None:
 def _own(act: Act, caller: Caller, memory_id: int) -> Memory:
     if (memory := act.db.first(Memory, id=memory_id)) and may_manage(caller, memory.owner):
         return memory
-    raise NotFound(f"you have no memory {memory_id}")
+    raise NotFound(f"the memory {memory_id} has been deleted, or is not yours")

@@ -15,12 +15,12 @@ from orchestra.actions.waking import News, open_chain, release_held, wake
 from orchestra.core.access import Caller
 from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.names import tidy_handle
-from orchestra.core.routing import Route
+from orchestra.core.routing import Route, answered_agent
 from orchestra.feed.access import admit, visit
 from orchestra.feed.bell import DIRECTORY, Ring
 from orchestra.feed.listing import attention_of
 from orchestra.feed.messages import posted_view
-from orchestra.feed.outlook import delivery_of, question_answered_by, require_length
+from orchestra.feed.outlook import delivery_of, open_questions, require_length
 from orchestra.schemas.views import PostedView
 from orchestra.store.cards import Card
 from orchestra.store.directory import Membership
@@ -37,7 +37,7 @@ def post_message(
     attachments: Sequence[int] = (),
     reply_to: int | None = None,
     steer: bool = False,
-    answer: bool = False,
+    answers: int | None = None,
 ) -> tuple[PostedView, bool]:
     """Returns the message, and whether it is new."""
     with entered(act, caller, channel) as room:
@@ -58,7 +58,7 @@ def post_message(
         delivery = delivery_of(room.cast, room.agents, caller.handle, text, membership.last_agent)
         # A host fetches files at the start of a turn, so a message that brings any waits for one.
         has_files = bool(files or (original and original.attachments))
-        question = _question(room, caller, text, delivery.route) if answer and text.strip() else None
+        question = _question(room, caller, answers, text, delivery.route) if answers and text.strip() else None
         if question:
             delivery = delivery.as_answer_to(question.agent, wakes_it=has_files)
         steered = [agent for agent in delivery.woke if steer and not has_files and is_midway(room, agent)]
@@ -119,9 +119,11 @@ def seated(room: Room, typed: str) -> str:
     return handle
 
 
-def _question(room: Room, caller: Caller, text: str, route: Route) -> Card | None:
-    card = question_answered_by(room.db, admit(room.db, caller, room.channel, ""), room.cast, text, route)
-    return card if card and card.expires_at > room.now else None
+def _question(room: Room, caller: Caller, card_id: int, text: str, route: Route) -> Card | None:
+    for card in open_questions(room.db, admit(room.db, caller, room.channel, "")):
+        if card.id == card_id and card.expires_at > room.now and answered_agent(room.cast, text, route, [card.agent]):
+            return card
+    return None
 
 
 def _quotable(room: Room, message_id: int) -> Message:

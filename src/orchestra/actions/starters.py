@@ -21,7 +21,7 @@ from orchestra.protocol.runners import PRESET_NAMES, Preset
 from orchestra.schemas.crew_file import CrewFile, read_crew_file
 from orchestra.schemas.faults import validated
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
-from orchestra.store.directory import Agent, Channel, Handle, Seat
+from orchestra.store.directory import Agent, Channel, Handle, Membership, Seat
 from orchestra.store.rows import Reader
 
 
@@ -147,6 +147,8 @@ def _restart_tour_channel(act: Act, caller: Caller, spec: ChannelSpec) -> None:
             if generation := room.live_generation(seat.agent):
                 retire(room, generation, "the tour started again")
             room.db.update(seat, responses=0)
+        for membership in room.db.find(Membership, channel_id=room.id):
+            room.db.update(membership, last_agent=None)
         room.note(f"@{caller.handle} started the tour again.")
         roster = list(room.agents)
     reopen_channel(act, caller, spec.name)

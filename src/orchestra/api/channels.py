@@ -79,7 +79,7 @@ async def post_message(call: Call, name: str, body: requests.NewMessage) -> Post
         attachments=body.attachments,
         reply_to=body.reply_to,
         steer=body.steer,
-        answer=body.answer,
+        answers=body.answers,
     )
     call.status = 201 if is_new else 200
     return message

@@ -50,7 +50,9 @@ class Packer:
             for root in (PurePath("workspaces", channel), PurePath("checkouts", channel), *home_paths(places)):
                 for entry in walk(self.data, root):
                     is_a_list = entry.path.parts[0] == "checkouts" and entry.path.suffix == MADE_SUFFIX
-                    if not is_a_list and fingerprint(entry) not in by_setup:
+                    # A folder in a home comes back with its files. An empty one could mislead `setup`.
+                    is_in_a_home = entry.path.parts[0].endswith("-homes")
+                    if not (is_a_list or (is_in_a_home and entry.is_folder) or fingerprint(entry) in by_setup):
                         yield from self._member(channel, entry)
 
     def _member(self, channel: str, entry: Entry) -> Iterator[Member]:
@@ -119,7 +121,7 @@ class Unpacker:
             # What `setup` made was left out, so it has to run again.
             for path in sorted(places.records.glob("*.json")):
                 with amending(places, path.stem) as record:
-                    record.setup = ""
+                    record.setup, record.is_restored = "", record.is_restored or bool(record.setup)
             # A lock of a git that was running then would stop every later one.
             for lock in filter(Path.is_file, places.workspace.glob("*/.git/**/*.lock")):
                 lock.unlink()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from orchestra.core.access import Caller, require_admin
+from orchestra.core.mentions import names_in, resolve
 from orchestra.core.names import former_handle
 from orchestra.core.turns import STOPPABLE
 from orchestra.feed.directory import agent_named, roster_of, secretary_of
@@ -92,6 +93,16 @@ def _effect(db: Reader, channel: Channel, handle: str) -> ChannelEffect:
         turns=len(db.find(Turn, **unended, state=STOPPABLE)),
         jobs=len(db.find(Job, **unended)),
         cards=len(db.find(Card, **unended)),
-        schedules=[row.name for row in db.find(Schedule, channel_id=channel.id, agent=handle)],
+        schedules=[row.name for row in schedules_for(db, channel.id, handle)],
         webhooks=[row.name for row in db.find(IncomingWebhook, channel_id=channel.id, wakes=handle)],
     )
+
+
+def schedules_for(db: Reader, channel_id: int, handle: str) -> list[Schedule]:
+    """The schedules that wake an agent, and those that name no agent but mention it in their prompt."""
+    return [
+        row
+        for row in db.find(Schedule, channel_id=channel_id)
+        if row.agent == handle
+        or (not row.agent and handle in {resolve(name, [handle]) for name in names_in(row.prompt)})
+    ]

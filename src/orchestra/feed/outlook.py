@@ -14,7 +14,7 @@ from orchestra.core.words import FROM_A_HUMAN
 from orchestra.feed.access import Visit
 from orchestra.feed.cards import is_for
 from orchestra.feed.directory import members_of, roster_of, secretary_of
-from orchestra.schemas.requests import Outlook
+from orchestra.schemas.requests import OpenQuestion, Outlook
 from orchestra.store.cards import Card
 from orchestra.store.directory import Agent
 from orchestra.store.rows import Reader, table_of
@@ -61,14 +61,19 @@ def delivery_of(cast: Cast, agents: Mapping[str, Agent], sender: str, text: str,
     return Delivery(route, [each for each in route.wakes if may_use(sender, agents[each.agent].users)])
 
 
-def question_answered_by(db: Reader, visit: Visit, cast: Cast, text: str, route: Route) -> Card | None:
-    """The pending question that a message would answer. Only one that was asked for the sender's own request counts."""
-    waiting: dict[str, Card] = {}
-    for card in db.find(Card, ended_at=None, channel_id=visit.channel.id, kind="question", lane="front"):
-        humans = db.one(Turn, id=card.turn_id).humans
-        if (not humans or visit.caller.handle in humans) and is_for(db, visit, card, db.one(Agent, handle=card.agent)):
-            waiting.setdefault(card.agent, card)
-    return waiting.get(answered_agent(cast, text, route, list(waiting)) or "")
+def open_questions(db: Reader, visit: Visit) -> list[Card]:
+    """The pending questions of the front lane that the visitor may answer."""
+    cards = db.find(Card, ended_at=None, channel_id=visit.channel.id, kind="question", lane="front")
+    return [card for card in cards if is_for(db, visit, card, db.one(Agent, handle=card.agent))]
+
+
+def _answerable(db: Reader, visit: Visit, cast: Cast, text: str, route: Route) -> Card | None:
+    """The question that a text would suit. Those that were asked for the visitor's own request come first."""
+    cards = open_questions(db, visit)
+    for among in ([card for card in cards if visit.caller.handle in db.one(Turn, id=card.turn_id).humans], cards):
+        if agent := answered_agent(cast, text, route, list(dict.fromkeys(card.agent for card in among))):
+            return next(card for card in among if card.agent == agent)
+    return None
 
 
 def outlook_of(db: Reader, visit: Visit, text: str) -> Outlook:
@@ -80,9 +85,9 @@ def outlook_of(db: Reader, visit: Visit, text: str) -> Outlook:
     cast = Cast(tuple(agents), humans, secretary_of(channel), channel.lead, channel.mention_only)
     delivery = delivery_of(cast, agents, sender, text, visit.membership.last_agent if visit.membership else None)
     active = {turn.agent for turn in db.find(Turn, ended_at=None, channel_id=channel.id, state=State.ACTIVE)}
-    question = question_answered_by(db, visit, cast, text, delivery.route)
+    question = _answerable(db, visit, cast, text, delivery.route)
     return Outlook(
-        could_answer=question.agent if question else None,
+        could_answer=OpenQuestion(id=question.id, agent=question.agent) if question else None,
         woke=delivery.woke,
         notified=list(delivery.route.notified),
         unknown_mentions=list(delivery.route.unknown),

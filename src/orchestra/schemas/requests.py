@@ -88,7 +88,10 @@ class NewMessage(Draft):
         description="A working agent gets it at its next tool result. "
         "If its turn ends first, or the message brings files, it gets it as its next turn",
     )
-    answer: bool = Field(False, description="If an agent waits for your answer to a question, this is that answer")
+    answers: Id | None = Field(
+        None,
+        description="A question's id. If that has ended, or the text mentions only others, it is an ordinary message",
+    )
 
 
 class StopTarget(Input):
@@ -140,13 +143,18 @@ class Done(View):
     pass
 
 
+class OpenQuestion(View):
+    id: int
+    agent: str
+
+
 class Outlook(View):
     woke: list[str] = Field(description="The agents that it would wake")
     notified: list[str]
     unknown_mentions: list[str]
     not_allowed: list[str]
     working: list[str] = Field(description="Those that it would wake who are taking a turn, and could be steered")
-    could_answer: str | None = Field(description="The agent whose question it would answer, if sent with `answer`")
+    could_answer: OpenQuestion | None = Field(description="A question that it would answer, if named in `answers`")
 
 
 class Stopped(View):

@@ -72,9 +72,9 @@ class Checkout:
             self.require(done, f"git {arguments[0]}")
         return done
 
-    async def program(self, name: str, *operands: str) -> Captured:
+    async def program(self, name: str, *operands: str, feed: bytes = b"") -> Captured:
         launch = self._launch([name], operands, {})
-        return await capture(self._sandbox, launch, timeout_s=LOCAL_S, most_bytes=OUTPUT_BYTES)
+        return await capture(self._sandbox, launch, timeout_s=LOCAL_S, most_bytes=OUTPUT_BYTES, feed=feed)
 
     def require(self, done: Captured, what: str) -> None:
         if done.code != 0:

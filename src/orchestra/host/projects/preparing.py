@@ -14,6 +14,7 @@ from orchestra.host.projects import briefing, cloning
 from orchestra.host.projects.ignored_files import recording_setup
 from orchestra.host.projects.places import Places, lock_on
 from orchestra.host.projects.records import amending, read_record
+from orchestra.host.projects.restored_files import set_aside
 from orchestra.host.projects.setup import run_setup
 from orchestra.host.projects.surroundings import mount_fault
 from orchestra.host.runners.interface import Turn, TurnFailed
@@ -131,5 +132,5 @@ class Preparation:
         progress = partial(turn.setup, project.name, "installing")
         progress("")
         folder, agent = self._folder(project), self._order.agent
-        async with recording_setup(self._sandbox, self._places, folder):
+        async with set_aside(self._sandbox, self._places, folder), recording_setup(self._sandbox, self._places, folder):
             return await run_setup(self._sandbox, self._places, project, folder, agent, self._redactor, progress)

@@ -26,6 +26,8 @@ class Record(BaseModel):
     setup: str = ""
     setup_failure: str | None = None
     setup_ended: float = 0
+    # It came from a backup, which left out what `setup` had made, and `setup` has not run since.
+    is_restored: bool = False
 
     def is_moved(self, source: str) -> bool:
         """Whether what it knows of the remote is of another address than this."""

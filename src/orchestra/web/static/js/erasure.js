@@ -92,6 +92,8 @@ document.addEventListener("click", async ({ target }) => {
     path = wanted;
     showPreview(preview);
     redacting.showModal();
+    // The focus is on Cancel, at its end.
+    redacting.scrollTop = 0;
   } catch (problem) {
     notify(problem.message);
   }

@@ -7,7 +7,7 @@ import { notify } from "./notices.js";
 const REST_MS = 250;
 
 /** Returns a function that brings it up to date. */
-export function startOutlook(box, channel) {
+export function startOutlook(box, channel, onDrawn) {
   const line = document.getElementById("outlook");
   const ask = (what, body) => request("POST", `/ui/channels/${channel}/${what}`, body, 10_000);
   let isStale, isBusy;
@@ -19,6 +19,7 @@ export function startOutlook(box, channel) {
     isBusy = true;
     try {
       morphChildren(line, parse((await ask("outlook", { text: box.value })).html));
+      onDrawn();
     } catch (problem) {
       line.firstElementChild.textContent = problem.mayPass ? "" : problem.message;
     }

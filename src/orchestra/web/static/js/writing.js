@@ -1,5 +1,6 @@
 // Everything about writing a message, as the channel's page sees it.
 
+import { Answering } from "./answering.js";
 import { Composer } from "./composer.js";
 import { Draft } from "./draft.js";
 import { Mentions } from "./mentions.js";
@@ -22,14 +23,13 @@ export function startWriting({ channel, me, cursor, onSend }) {
   const composer = new Composer(form, draft.part("text"), (text) => {
     if (uploads.holdsBack() || !(text || uploads.files.length)) return false;
     const steer = form.elements.steer?.checked && !uploads.files.length;
-    // The line under the box may lag behind a question that has just appeared. The server checks whom this answers.
-    const answer = form.elements.answer?.checked ?? Boolean(document.querySelector("#cards .for-me[data-card^=questions]"));
     clearNotices();
-    outbox.send({ text, files: uploads.take(), quote: quote.take(), options: { steer, answer } });
+    outbox.send({ text, files: uploads.take(), quote: quote.take(), options: { steer, answers: answering.take() } });
     form.reset();
     onSend();
     return true;
   });
+  const answering = new Answering(form, box, me);
   function restore(message) {
     uploads.restore(message.files ?? []);
     if (message.quote) quote.set(message.quote);
@@ -58,7 +58,7 @@ export function startWriting({ channel, me, cursor, onSend }) {
 
   return {
     leftovers,
-    refresh: startOutlook(box, channel),
+    refresh: startOutlook(box, channel, () => answering.show()),
     arrived(entry) {
       outbox.forget(entry.dataset.clientId);
       quote.follow(entry);
