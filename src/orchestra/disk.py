@@ -26,6 +26,7 @@ def write_durably(path: Path, text: str) -> None:
         draft.replace(path)
         flush(path.parent)
     finally:
+        # A process that is restarted again and again on a full disk would leave one each time.
         draft.unlink(missing_ok=True)
 
 

@@ -49,7 +49,7 @@ def running_host(data: Path) -> RunningHost | None:
 def write_server_url(data: Path, *urls: str) -> None:
     """Tells a supervised host what to dial in turn: a restarted server may have another port, or have peers."""
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _replace(data / SERVER_URL_FILE, "\n".join(urls))
+    write_durably(data / SERVER_URL_FILE, "\n".join(urls) + "\n")
 
 
 def read_server_url(data: Path) -> str | None:
@@ -63,7 +63,7 @@ def occupy(data: Path, *, supervised: bool) -> Iterator[str]:
         try:
             data.mkdir(mode=0o700, parents=True, exist_ok=True)
             stack.enter_context(FileLock(data / LOCK_FILE, timeout=LOCK_WAIT_S, poll_interval=_POLL_S))
-            _replace(data / PID_FILE, json.dumps(asdict(RunningHost(os.getpid(), supervised))))
+            write_durably(data / PID_FILE, json.dumps(asdict(RunningHost(os.getpid(), supervised))) + "\n")
             stack.callback((data / PID_FILE).unlink, missing_ok=True)
             host_id = host_id_of(data)
         except Timeout:
@@ -96,14 +96,3 @@ def _read(path: Path) -> str:
         return path.read_text(encoding="utf-8", errors="replace").strip()
     except OSError:
         return ""
-
-
-def _replace(path: Path, text: str) -> None:
-    """Another process may be reading, and must never see half a file."""
-    draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-    try:
-        draft.write_text(text + "\n", encoding="utf-8")
-        draft.replace(path)
-    finally:
-        # A host that is restarted again and again on a full disk would leave one each time.
-        draft.unlink(missing_ok=True)
