@@ -240,3 +240,20 @@ async def test_the_program_gets_its_variables_and_none_of_the_hosts_others(coder
     )
     config = json.loads(told["env"]["OPENCODE_CONFIG_CONTENT"])
     assert (config["model"], config["permission"]["bash"], config["permission"]["read"]) == ("m", "ask", "deny")
+
+
+async def test_claude_code_is_not_charged_again_for_the_total_that_it_saved(coder, tmp_path):
+    await coder.start(preset="claude")
+    await coder.take(cost(1))
+    [record] = (tmp_path / "data").rglob("session.json")
+    project = record.parent / "kept" / ".claude--projects" / "-workspace"
+    project.mkdir()
+    lines = [
+        {"type": "cost-state", "totalCostUSD": 0.5},
+        {"type": "cost-state", "totalCostUSD": 1.25},
+        {"type": "user", "quotes": {"type": "cost-state", "totalCostUSD": 2}},
+    ]
+    transcript = project / f"{json.loads(record.read_text())['id']}.jsonl"
+    transcript.write_text("".join(f"{json.dumps(line)}\n" for line in lines) + '{"type": "cost-state", "total')
+    await coder.start(preset="claude")
+    assert (await coder.take(cost(3))).usage.cost_usd == 1.75

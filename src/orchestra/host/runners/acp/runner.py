@@ -1,5 +1,6 @@
 """The runner whose turns a coding agent takes."""
 
+import asyncio
 import hashlib
 import json
 from contextlib import nullcontext
@@ -112,16 +113,17 @@ class CodingAgent:
             raise
         self._can_close, self._can_steer = opening.can_close, opening.can_steer
         self._sees_images = opening.sees_images and not self._is_blind
-        self._session = await self._open_session(opening, turn)
+        self._session = await self._open_session(opening, setup, turn)
         await opening.set_mode(self._session.id)
 
-    async def _open_session(self, opening: Opening, turn: Turn) -> Session:
+    async def _open_session(self, opening: Opening, setup: Setup, turn: Turn) -> Session:
         old = self._file.read()
         # A session that is ahead of the history belongs to a database that has since been restored or replaced.
         if old is not None and old.key == self._key and old.heard < prompts.newest_id(turn.wake):
+            cost_usd = await asyncio.to_thread(self._dialect.cost_on_load, setup, old)
             try:
                 if await opening.load(old.id):
-                    return old.model_copy(update={"cost_usd": 0}) if self._dialect.cost_restarts_on_load else old
+                    return old.model_copy(update={"cost_usd": cost_usd})
             except AgentLost:
                 # The session itself may be what kills it, and a turn has few attempts.
                 if turn.wake.attempt > 1:

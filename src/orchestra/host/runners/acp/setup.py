@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -51,11 +51,14 @@ class Setup:
     def keep_apart(self, *paths: str) -> None:
         """Gives this channel its own of these in the home. A folder's path ends in a slash."""
         for path in paths if self.is_sandboxed else ():
-            # Flat, so that none lies inside another, where the agent could replace it.
-            source = self._folder / "kept" / path.strip("/").replace("/", "--")
+            source = self._kept(path)
             source.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             source.mkdir(exist_ok=True) if path.endswith("/") else source.touch()
             self._bind(source, f"{HOME}/{path.strip('/')}", writable=True)
+
+    def locate_kept(self, path: str) -> tuple[Path, Sequence[str]]:
+        """Where the host finds a path given to `keep_apart`: a trusted folder, and untrusted names below it."""
+        return (self._kept(path), ()) if self.is_sandboxed else (self._home, PurePosixPath(path).parts)
 
     def own_folder(self, name: str) -> str:
         """A lasting folder for this channel alone, as the program sees it."""
@@ -68,6 +71,10 @@ class Setup:
         for file, text in files.items():
             write_whole(source / file, text)
         return self._bind(source, at or f"{INSIDE}/{name}")
+
+    def _kept(self, path: str) -> Path:
+        # Flat, so that none lies inside another, where the agent could replace it.
+        return self._folder / "kept" / path.strip("/").replace("/", "--")
 
     def _bind(self, source: Path, target: str, *, writable: bool = False) -> str:
         if self.is_sandboxed:

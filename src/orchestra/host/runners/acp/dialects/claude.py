@@ -1,19 +1,34 @@
 """Claude Code."""
 
-from typing import Any
+import os
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
 
 from orchestra.host.runners.acp.dialects.plain import Dialect
+from orchestra.host.runners.acp.sessions import Session
 from orchestra.host.runners.acp.setup import TOOL_WAIT_S, Setup
+from orchestra.host.tools.confinement import folder_of, open_to_read
 
 _OF_A_CHANNEL = """
     projects sessions session-env shell-snapshots file-history todos tasks teams plans debug paste-cache agent-memory
 """
+_LINE_BYTES = 1 << 20
+
+
+class _SavedCost(BaseModel):
+    """The line that Claude Code adds to a session's transcript as it exits, if it has the time."""
+
+    type: Literal["cost-state"]
+    total: float = Field(alias="totalCostUSD", ge=0, allow_inf_nan=False)
 
 
 class Claude(Dialect):
     # It starts in `auto`, where a model of its own decides.
     mode = "default"
-    cost_restarts_on_load = True
     puts_off_steering = True
 
     def prepare(self, setup: Setup) -> None:
@@ -29,6 +44,15 @@ class Claude(Dialect):
             DISABLE_AUTOUPDATER="1",
         )
 
+    def cost_on_load(self, setup: Setup, session: Session) -> float:
+        """Claude Code continues from the last total in its transcript, or from zero. ACP does not say which."""
+        root, names = setup.locate_kept(".claude/projects/")
+        with suppress(OSError), folder_of(root, names) as parent, os.scandir(parent) as projects:
+            for project in projects:
+                with suppress(OSError), folder_of(root, [*names, project.name]) as folder:
+                    return _last_saved_cost(open_to_read(folder, Path(f"{session.id}.jsonl").name))
+        return 0
+
     def session_meta(self) -> dict[str, Any]:
         options = {
             # Not "project" or "local": any agent of the channel can write hooks, rules and servers there.
@@ -41,3 +65,13 @@ class Claude(Dialect):
             "promptSuggestions": False,
         }
         return {"claudeCode": {"options": options}}
+
+
+def _last_saved_cost(descriptor: int) -> float:
+    total = 0.0
+    with open(descriptor, "rb") as transcript:
+        for line in iter(partial(transcript.readline, _LINE_BYTES), b""):
+            if b'"cost-state"' in line:
+                with suppress(ValidationError):
+                    total = _SavedCost.model_validate_json(line).total
+    return total

@@ -5,6 +5,7 @@ from typing import Any
 from acp import schema
 
 from orchestra.host.runners.acp.calls import Call
+from orchestra.host.runners.acp.sessions import Session
 from orchestra.host.runners.acp.setup import Setup
 from orchestra.host.tools.endpoint import NAME
 
@@ -12,12 +13,15 @@ from orchestra.host.tools.endpoint import NAME
 class Dialect:
     # The session mode in which the program asks before it acts.
     mode: str | None = None
-    cost_restarts_on_load = False
     # Steering that comes while it awaits an answer is read only at the end of its work.
     puts_off_steering = False
 
     def prepare(self, setup: Setup) -> None:
         """Adds what the program must start with."""
+
+    def cost_on_load(self, setup: Setup, session: Session) -> float:
+        """The running total of cost that the program continues from when it loads the session. May read files."""
+        return session.cost_usd
 
     def session_meta(self) -> dict[str, Any] | None:
         return None
