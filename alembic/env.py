@@ -2,8 +2,8 @@
 
 from alembic import context
 
-from orchestra.store.columns import every_table
 from orchestra.store.search import is_modelled
+from orchestra.store.tables.columns import every_table
 
 context.configure(
     connection=context.config.attributes["connection"],

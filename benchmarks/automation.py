@@ -10,15 +10,19 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from benchmarks.harness import Bench, Row
-from orchestra.actions import accounts, agents, channels, outgoing, schedules
-from orchestra.actions.act import Act, Actions
-from orchestra.core.access import OPERATOR, Caller
-from orchestra.orchestrator.automation import tick
+from orchestra.actions import schedules
+from orchestra.actions.agents.settings import create_agent
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.context import Act, Actions
+from orchestra.actions.people import accounts
+from orchestra.actions.webhooks import outgoing
+from orchestra.core.people.permissions import OPERATOR, Caller
+from orchestra.orchestrator.loops.schedules_and_webhooks import tick
 from orchestra.schemas.automation import OutgoingSpec, ScheduleSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
-from orchestra.store.automation import Schedule
-from orchestra.store.directory import Channel
-from orchestra.store.work import Turn
+from orchestra.store.tables.automation import Schedule
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.turns import Turn
 
 ADA = Caller("ada", admin=True)
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -27,9 +31,9 @@ TICKS = 200
 
 def populate(act: Act, count: int) -> None:
     accounts.add_human(act, OPERATOR, HumanSpec(handle="ada", admin=True))
-    agents.create_agent(act, ADA, AgentSpec(handle="sam", runner={"kind": "script", "replies": ["PASS"]}))
+    create_agent(act, ADA, AgentSpec(handle="sam", runner={"kind": "script", "replies": ["PASS"]}))
     for name in (f"c{number}" for number in range(count)):
-        channels.create_channel(act, ADA, ChannelSpec(name=name, agents=["sam"]))
+        create_channel(act, ADA, ChannelSpec(name=name, agents=["sam"]))
         schedules.create_schedule(act, ADA, name, ScheduleSpec(name="daily", cron="0 9 * * *", prompt="Report."))
         schedules.create_schedule(act, ADA, name, ScheduleSpec(name="nudge", quiet_minutes=60))
         # The dearest state of a check-in: it has run out, and waits for a message.

@@ -9,12 +9,12 @@ from unittest.mock import patch
 from benchmarks.handoff import WARM_UP
 from benchmarks.harness import Bench, Row, Server, cpu_seconds
 from benchmarks.harness.rally import FIRST_TURNS, REPLIES, rally, seat_players
-from orchestra.actions.act import Act
-from orchestra.actions.reports import report_end
+from orchestra.actions.context import Act
+from orchestra.actions.turns.host_reports import report_end
 from orchestra.protocol.history import Response
-from orchestra.protocol.messages import EndReport
+from orchestra.protocol.turns import EndReport
 from orchestra.store.prepared import Prepared
-from orchestra.store.work import Turn
+from orchestra.store.tables.turns import Turn
 from support.stage import HOST, Stage
 
 

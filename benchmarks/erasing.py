@@ -5,16 +5,19 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.harness import Bench, Row
-from orchestra.actions import accounts, agents, channels, stopping
-from orchestra.actions.act import Act, Actions
-from orchestra.actions.entering import entered
+from orchestra.actions.agents.settings import create_agent
+from orchestra.actions.channels.channel_lock import entered
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.context import Act, Actions
 from orchestra.actions.erasure import batches
-from orchestra.actions.erasure.channels import delete_channel
-from orchestra.actions.erasure.redacting import redact_message
-from orchestra.core.access import Caller
-from orchestra.orchestrator.erasure import erase_in_database
+from orchestra.actions.erasure.channel_deletion import delete_channel
+from orchestra.actions.erasure.redaction import redact_message
+from orchestra.actions.people import accounts
+from orchestra.actions.turns import stop
+from orchestra.core.people.permissions import Caller
+from orchestra.orchestrator.loops.erasure import erase_in_database
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
-from orchestra.store.erasures import Erasure
+from orchestra.store.tables.erasure import Erasure
 
 ADMIN = Caller("admin", admin=True)
 PER_COMMIT = 5_000
@@ -23,9 +26,9 @@ PER_COMMIT = 5_000
 def set_up(act: Act) -> None:
     accounts.add_human(act, ADMIN, HumanSpec(handle=ADMIN.handle, admin=True))
     runner = {"kind": "script", "replies": ["Done."]}
-    agents.create_agent(act, ADMIN, AgentSpec.model_validate({"handle": "agent", "runner": runner}))
+    create_agent(act, ADMIN, AgentSpec.model_validate({"handle": "agent", "runner": runner}))
     for name in ("large", "other"):
-        channels.create_channel(act, ADMIN, ChannelSpec(name=name, agents=["agent"]))
+        create_channel(act, ADMIN, ChannelSpec(name=name, agents=["agent"]))
 
 
 def post(act: Act, numbers: range) -> None:
@@ -40,7 +43,7 @@ async def timed(actions: Actions, what: str) -> Row:
     work = asyncio.create_task(erase_in_database(actions, erasure))
     while not work.done():
         pressed = time.perf_counter()
-        await actions.do(stopping.stop, ADMIN, "other")
+        await actions.do(stop.stop, ADMIN, "other")
         waits.append(time.perf_counter() - pressed)
         await asyncio.sleep(0.02)
     await work

@@ -16,9 +16,10 @@ import httpx2
 
 from benchmarks import ROOT
 from benchmarks.harness import Bench, Row, by_turns
-from orchestra.actions.act import Act
-from orchestra.store.directory import Channel, Membership
-from orchestra.store.work import Chain, Dispatch, Event, Input, Message, ToolUse, Turn
+from orchestra.actions.context import Act
+from orchestra.store.tables.directory import Channel, Membership
+from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.turns import Chain, Dispatch, Input, ToolUse, Turn
 from support.stage import BOB, CHANNEL, Stage
 
 SHORT = 100

@@ -13,20 +13,23 @@ from itertools import islice
 from typing import Any
 
 from benchmarks.harness import Bench, Row
-from orchestra.actions import accounts, agents, channels
-from orchestra.actions.act import Act, Actions
-from orchestra.core.access import OPERATOR, Caller
-from orchestra.core.turns import State
-from orchestra.feed.access import visit
-from orchestra.feed.chains import chain_view
-from orchestra.feed.inspection import inspect
-from orchestra.feed.transcripts import transcript
+from orchestra.actions.agents.settings import create_agent
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.context import Act, Actions
+from orchestra.actions.people import accounts
+from orchestra.core.people.permissions import OPERATOR, Caller
+from orchestra.core.turns.states import State
+from orchestra.queries.access import visit
+from orchestra.queries.review.chains import chain_view
+from orchestra.queries.review.inspection import inspect
+from orchestra.queries.review.transcripts import transcript
 from orchestra.schemas.reviews import WhichTranscripts
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
-from orchestra.store.columns import Table
-from orchestra.store.reviews import Review
 from orchestra.store.rows import Reader
-from orchestra.store.work import Chain, Event, Message, Turn
+from orchestra.store.tables.columns import Table
+from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.reviews import Review
+from orchestra.store.tables.turns import Chain, Turn
 
 CHANNELS = 200
 LONG_CHAIN = 5_000
@@ -40,10 +43,10 @@ def set_up(act: Act) -> None:
         accounts.add_human(act, OPERATOR, HumanSpec(handle=handle, admin=handle == "admin"))
     for handle in ("busy", "idle"):
         spec = {"handle": handle, "runner": {"kind": "script", "replies": ["-"]}}
-        agents.create_agent(act, ADMIN, AgentSpec.model_validate(spec))
+        create_agent(act, ADMIN, AgentSpec.model_validate(spec))
     for number in range(1, CHANNELS + 2):
         members = ["rare"] if number > CHANNELS else ["often"]
-        channels.create_channel(act, ADMIN, ChannelSpec(name=f"c{number}", agents=["busy", "idle"], members=members))
+        create_channel(act, ADMIN, ChannelSpec(name=f"c{number}", agents=["busy", "idle"], members=members))
 
 
 def fill(act: Act, numbers: list[int]) -> None:

@@ -19,18 +19,19 @@ import httpx2
 import psutil
 
 from benchmarks.harness import Bench, Row, Server, Site, cpu_seconds
-from orchestra.actions import accounts, channels
-from orchestra.actions.act import Act
-from orchestra.backups.copying import dump
-from orchestra.backups.restoring import restore
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.context import Act
+from orchestra.actions.people import accounts
+from orchestra.backups.copy_rows import dump
+from orchestra.backups.restore import restore
 from orchestra.core import limits
-from orchestra.core.access import OPERATOR, Caller
+from orchestra.core.people.permissions import OPERATOR, Caller
 from orchestra.schemas.search import Format
 from orchestra.schemas.specs import ChannelSpec, HumanSpec
-from orchestra.store.directory import Channel
 from orchestra.store.search import rebuild
 from orchestra.store.sqlite_files import DATABASE_FILE
-from orchestra.store.work import Message
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.messages import Message
 
 SEARCH_MS = 200
 EXPORT_MB = 50
@@ -64,7 +65,7 @@ def fill(act: Act, count: int) -> None:
         accounts.add_human(act, OPERATOR, HumanSpec(handle=handle, admin=handle == "admin"))
     owners = {"big": "admin", "huge": "admin", "small": "small"} | {f"task{n}": "tasks" for n in range(TASKS)}
     made = {
-        name: channels.create_channel(act, Caller(owner, admin=False), ChannelSpec(name=name, agents=[]))
+        name: create_channel(act, Caller(owner, admin=False), ChannelSpec(name=name, agents=[]))
         for name, owner in owners.items()
     }
     seqs, text = {name: itertools.count(FIRST_SEQ) for name in made}, texts()

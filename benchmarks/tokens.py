@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from anyio.from_thread import start_blocking_portal
 
 from benchmarks.harness import Bench, Row, Server, until
-from orchestra.core.sizes import estimate_tokens
+from orchestra.core.text.sizes import estimate_tokens
 from support import conversation
 from support.provider_endpoint import ProviderEndpoint
 from support.provider_formats import chat

@@ -5,14 +5,14 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.harness import Bench, Row
-from orchestra.actions.accounts import add_human
-from orchestra.actions.act import Act
-from orchestra.actions.attention import alert
-from orchestra.actions.channels import create_channel
-from orchestra.actions.entering import locked
-from orchestra.core.access import OPERATOR, Caller
-from orchestra.feed.inbox import inbox_of
-from orchestra.feed.listing import channel_list
+from orchestra.actions.channels.channel_lock import locked
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.context import Act
+from orchestra.actions.inbox import alert
+from orchestra.actions.people.accounts import add_human
+from orchestra.core.people.permissions import OPERATOR, Caller
+from orchestra.queries.channels.channel_list import channel_list
+from orchestra.queries.inbox.items import inbox_of
 from orchestra.schemas.specs import ChannelSpec, HumanSpec
 
 READER = Caller("reader", admin=False)

@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from orchestra.store.cards import item_id
 from orchestra.store.search import item_terms
+from orchestra.store.tables.approvals import item_id
 
 revision = "0011"
 down_revision = "0010"

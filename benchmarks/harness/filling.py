@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from orchestra.actions.act import Act
-from orchestra.store.columns import Table
-from orchestra.store.directory import Channel, Seat
+from orchestra.actions.context import Act
 from orchestra.store.rows import table_of
 from orchestra.store.search import forget_all, index_all
-from orchestra.store.work import Chain, Dispatch, Event, HistoryEntry, Input, Message, ToolUse, Turn
+from orchestra.store.tables.columns import Table
+from orchestra.store.tables.directory import Channel, Seat
+from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.turns import Chain, Dispatch, HistoryEntry, Input, ToolUse, Turn
 
 # Each comes after those that it refers to.
 _TABLES = (Chain, Dispatch, Turn, Message, Input, ToolUse, HistoryEntry, Event)

@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 import httpx2
 import psutil
 
-from orchestra.actions import accounts
-from orchestra.actions.act import Actions
-from orchestra.core.access import OPERATOR, Caller
+from orchestra.actions.context import Actions
+from orchestra.actions.people import accounts
+from orchestra.core.people.permissions import OPERATOR, Caller
 from orchestra.schemas.specs import HumanSpec
 from orchestra.settings import Settings
 

@@ -15,10 +15,10 @@ from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
 from benchmarks.harness.site import ADMIN, PATIENCE_S
-from orchestra.actions import accounts
-from orchestra.actions.act import Act
-from orchestra.actions.sessions import SESSION_LIFE
-from orchestra.api.credentials import SESSION_COOKIE
+from orchestra.actions.context import Act
+from orchestra.actions.people import accounts
+from orchestra.actions.people.sessions import SESSION_LIFE
+from orchestra.api.authentication import SESSION_COOKIE
 from orchestra.schemas.specs import HumanSpec
 
 _CHUNK_BYTES = 1 << 16

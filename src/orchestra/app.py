@@ -6,19 +6,19 @@ from contextlib import asynccontextmanager
 
 from starlette.applications import Starlette
 
-from orchestra.actions.act import Actions
 from orchestra.actions.audit import Witness
+from orchestra.actions.context import Actions
 from orchestra.api.routes import api_mount
 from orchestra.api.server import Server
 from orchestra.orchestrator.attachments import keep_sweeping
-from orchestra.orchestrator.automation import keep_automating
-from orchestra.orchestrator.erasure import keep_erasing, keep_erasing_copies
-from orchestra.orchestrator.long_limits import LongLimits
-from orchestra.orchestrator.node import STRANDED, Node
-from orchestra.orchestrator.notifying import keep_notifying
-from orchestra.orchestrator.releasing import keep_releasing
-from orchestra.orchestrator.switchboard import Switchboard
-from orchestra.orchestrator.watcher import Watcher
+from orchestra.orchestrator.cluster.node import STRANDED, Node
+from orchestra.orchestrator.link.host_registry import Switchboard
+from orchestra.orchestrator.loops.deadlines import Watcher
+from orchestra.orchestrator.loops.erasure import keep_erasing, keep_erasing_copies
+from orchestra.orchestrator.loops.push import keep_notifying
+from orchestra.orchestrator.loops.schedules_and_webhooks import keep_automating
+from orchestra.orchestrator.loops.timeouts import LongLimits
+from orchestra.orchestrator.loops.workspace_cleanup import keep_releasing
 from orchestra.settings import Settings
 from orchestra.web.routes import web_mount
 
@@ -58,6 +58,6 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
 def _node(settings: Settings, actions: Actions) -> Node:
     if actions.database.engine.name == "sqlite":
         return Node()
-    from orchestra.orchestrator.postgres_node import PostgresNode
+    from orchestra.orchestrator.cluster.postgres_node import PostgresNode
 
     return PostgresNode(actions, settings.host_timeout)

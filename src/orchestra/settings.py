@@ -9,8 +9,8 @@ from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from orchestra.core.destinations import Network
 from orchestra.core.errors import Invalid
+from orchestra.core.webhooks.destinations import Network
 
 
 class Settings(BaseSettings):

@@ -1,26 +1,31 @@
 import pytest
 import sqlalchemy as sa
 
-from orchestra.actions import accounts, deciding, incoming, memories, schedules
-from orchestra.actions.agent_deletion import delete_agent, finish_home_removal
-from orchestra.actions.erasure.channels import delete_channel
-from orchestra.actions.erasure.redacting import redact_message
-from orchestra.core.access import OPERATOR, Caller
+from orchestra.actions import schedules
+from orchestra.actions.agents.deletion import delete_agent, finish_home_removal
+from orchestra.actions.approvals import approval_decisions
+from orchestra.actions.channels import notes
+from orchestra.actions.erasure.channel_deletion import delete_channel
+from orchestra.actions.erasure.redaction import redact_message
+from orchestra.actions.people import accounts
+from orchestra.actions.webhooks import incoming
 from orchestra.core.errors import Conflict, Forbidden, NotFound
-from orchestra.feed import directory
-from orchestra.feed.agent_deletion import ChannelEffect, preview_deletion
-from orchestra.feed.messages import messages_after
-from orchestra.feed.pools import pools
+from orchestra.core.people.permissions import OPERATOR, Caller
+from orchestra.queries import directory
+from orchestra.queries.agent_deletion import ChannelEffect, preview_deletion
+from orchestra.queries.channels.messages import messages_after
+from orchestra.queries.hosts import pools
 from orchestra.schemas.automation import IncomingSpec, ScheduleSpec
 from orchestra.schemas.specs import HumanSpec
-from orchestra.store.automation import IncomingWebhook, Schedule
-from orchestra.store.cards import Card, Grant
-from orchestra.store.columns import every_table
-from orchestra.store.directory import Agent, HomeRemoval
-from orchestra.store.jobs import Job
-from orchestra.store.notes import Memory
-from orchestra.store.spending import Spending
-from orchestra.store.work import Dispatch, Message, Turn
+from orchestra.store.tables.approvals import Card, Grant
+from orchestra.store.tables.automation import IncomingWebhook, Schedule
+from orchestra.store.tables.columns import every_table
+from orchestra.store.tables.directory import Agent, HomeRemoval
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.notes import Memory
+from orchestra.store.tables.spending import Spending
+from orchestra.store.tables.turns import Dispatch, Turn
 from support.stage import ADA, BOB, CHANNEL
 
 MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key"}
@@ -41,12 +46,12 @@ def worked(stage):
     servers = {"wiki": {"url": "https://wiki.example.com", "headers": {"Key": "dummy-header"}}}
     stage.agent("grace", runner=MODEL, mcp_servers=servers, permissions=["shell"], persona="Be brief.", host="local")
     stage.open("grace", "sam", made=["grace"], lead="grace")
-    stage.do(memories.add_memory, ADA, "grace", "The launch is on Friday.")
+    stage.do(notes.add_memory, ADA, "grace", "The launch is on Friday.")
     stage.say("@grace the password is swordfish")
     stage.call("grace", "todo_add", text="Build it")
     job = stage.ask_for("grace", "shell", command="make", background=True)
     stage.submit("grace", job)
-    stage.do(deciding.decide, ADA, stage.rows(Card, state="pending")[0].id, accept=True, remember=True)
+    stage.do(approval_decisions.decide, ADA, stage.rows(Card, state="pending")[0].id, accept=True, remember=True)
     stage.submit("grace", job)
     stage.reply("grace", "@sam please check.")
     stage.say("@grace and clean up")

@@ -2,12 +2,12 @@
 
 import pytest
 
-from orchestra.actions import stopping
-from orchestra.actions.erasure.redacting import redact_answer, redact_message
-from orchestra.feed import timeline
-from orchestra.feed.outlook import outlook_of
-from orchestra.store.cards import Card
-from orchestra.store.work import Message
+from orchestra.actions.erasure.redaction import redact_answer, redact_message
+from orchestra.actions.turns import stop
+from orchestra.queries.channels import timeline
+from orchestra.queries.channels.send_preview import outlook_of
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.messages import Message
 from support.stage import ADA, BOB, CHANNEL
 
 
@@ -58,7 +58,7 @@ def test_redacting_either_removes_both(asking, which):
 
 def test_a_follow_up_goes_to_the_agent_that_was_stopped(stage):
     stage.open("a", "b").say("@b do this")
-    stage.do(stopping.stop, ADA, CHANNEL)
+    stage.do(stop.stop, ADA, CHANNEL)
     assert stage.say("No, do that").woke == ["b"]
 
 
@@ -81,6 +81,6 @@ def test_a_message_that_was_stopped_unread_is_marked(stage):
     stage.open("a").say("read")
     stage.say("queued")
     last = stage.say("riding", steer=True)
-    stage.do(stopping.stop, ADA, CHANNEL)
+    stage.do(stop.stop, ADA, CHANNEL)
     marks = {text: routing.get("cancelled") for text, routing in redrawn(stage, last.seq).items()}
     assert marks == {"queued": ["a"], "riding": ["a"]}

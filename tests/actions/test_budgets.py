@@ -3,19 +3,22 @@ from datetime import date
 
 import pytest
 
-from orchestra.actions import budgets, channels, hosts, reports
-from orchestra.actions.erasure.channels import delete_channel
+from orchestra.actions import budgets
+from orchestra.actions.channels.settings import update_channel
+from orchestra.actions.erasure.channel_deletion import delete_channel
+from orchestra.actions.hosts import connections
+from orchestra.actions.turns import host_reports
 from orchestra.core.budgets import Budget
 from orchestra.core.errors import Forbidden
-from orchestra.feed.budgets import budget_views
-from orchestra.feed.drafts import Drafts
-from orchestra.feed.inspection import inspect
-from orchestra.orchestrator.long_limits import LongLimits
-from orchestra.protocol.messages import EndReport, RetryReport, Usage
-from orchestra.schemas.budgets import MonthlyLimits
-from orchestra.store.attention import Alert
-from orchestra.store.spending import Spending
-from orchestra.store.work import Generation, ToolUse
+from orchestra.live.drafts import Drafts
+from orchestra.orchestrator.loops.timeouts import LongLimits
+from orchestra.protocol.turns import EndReport, RetryReport, Usage
+from orchestra.queries.review.inspection import inspect
+from orchestra.queries.spending.budgets import budget_views
+from orchestra.schemas.spending import MonthlyLimits
+from orchestra.store.tables.inbox import Alert
+from orchestra.store.tables.spending import Spending
+from orchestra.store.tables.turns import Generation, ToolUse
 from support.stage import ADA, BOB, CHANNEL, HOST
 
 MODEL = {"kind": "model", "model": "anthropic:claude-sonnet-4-5"}
@@ -74,7 +77,7 @@ def test_a_turn_in_flight_starts_no_further_request(stage, needs):
     call = stage.ask_for("b", "set_status", status="busy") if needs == "a tool's result" else None
     spend(stage, "a", 10)
     retry = RetryReport(**stage.about(stage.turn("b")), cause="429", delay_s=1)
-    answer = stage.submit("b", call) if call else stage.do(reports.report_retry, HOST, retry)
+    answer = stage.submit("b", call) if call else stage.do(host_reports.report_retry, HOST, retry)
     assert (answer.go_on, stage.turns[1]) == (False, "b held")
     assert "this channel's budget of 10 tokens is spent" in stage.notes[-1]
 
@@ -95,7 +98,7 @@ def test_a_turn_that_was_held_midway_goes_on_from_its_last_result_before_any_oth
     assert (stage.turns, len(stage.notes), stage.go_on()) == (["a completed", "b held", "b held"], 1, [])
     stage.change(budget_tokens=1000)
     # What the host says of the attempt that it was told to drop changes nothing.
-    stage.do(reports.report_end, HOST, EndReport(**stage.about(before), outcome="stopped"))
+    stage.do(host_reports.report_end, HOST, EndReport(**stage.about(before), outcome="stopped"))
     assert (stage.turns[1:], stage.prompt("b")) == (["b active", "b queued"], "")
     turn = stage.turn("b")
     stage.reply("b", "Done.")
@@ -123,7 +126,7 @@ def test_stop_ends_a_turn_that_is_held_midway_for_good(stage):
 
 def test_a_turn_that_is_held_midway_outlasts_its_host(stage):
     held_midway(stage, budget_tokens=10)
-    stage.do(hosts.host_arrived, HOST, "local", "another boot", ())
+    stage.do(connections.host_arrived, HOST, "local", "another boot", ())
     stage.change(budget_tokens=None)
     assert (stage.turn("b").generation, stage.turn("b").losses, stage.prompt("b")) == (2, 0, "")
     stage.lose("b")
@@ -151,7 +154,7 @@ def test_a_request_that_is_cut_off_has_an_unknown_cost_and_does_not_blind_a_budg
     else:
         for was_cut_off in (False, True):
             retry = RetryReport(**stage.about(stage.turn("a")), cause="", delay_s=1, was_cut_off=was_cut_off)
-            stage.do(reports.report_retry, HOST, retry)
+            stage.do(host_reports.report_retry, HOST, retry)
     assert [(row.requests, row.uncounted, row.unpriced) for row in stage.rows(Spending)] == [(1, 1, 1)]
     assert [each.blind_to for each in stage.read(budget_views, stage.now)] == [[]]
 
@@ -171,10 +174,10 @@ def test_a_task_spends_its_creators_budget(stage):
     spend(stage, "a", 10)
     spend(stage, "b", 90)
     stage.say("@a again")
-    stage.do(channels.update_channel, ADA, "side", {"budget_tokens": 10**6})
+    stage.do(update_channel, ADA, "side", {"budget_tokens": 10**6})
     stage.say("go on", channel="side")
     assert stage.turns[-2:] == ["a held", "b held"]
-    stage.do(channels.update_channel, ADA, CHANNEL, {"budget_tokens": 200})
+    stage.do(update_channel, ADA, CHANNEL, {"budget_tokens": 200})
     assert stage.working == ["a", "b"]
 
 

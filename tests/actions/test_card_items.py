@@ -8,18 +8,19 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from orchestra.actions import agents, deciding
+from orchestra.actions.agents.settings import update_agent
+from orchestra.actions.approvals import approval_decisions
 from orchestra.core.errors import Invalid
-from orchestra.feed import exports
-from orchestra.feed.search import chains_of, search
-from orchestra.feed.transcripts import transcript
-from orchestra.orchestrator import waiting
-from orchestra.protocol.work import TranscriptQuery
+from orchestra.orchestrator.link import long_polls
+from orchestra.protocol.tool_calls import TranscriptQuery
+from orchestra.queries.channels import exports
+from orchestra.queries.review.transcripts import transcript
+from orchestra.queries.search import chains_of, search
 from orchestra.schemas.reviews import WhichTranscripts
 from orchestra.schemas.search import Search
 from orchestra.store import search as index
-from orchestra.store.cards import Card, CardItem
 from orchestra.store.engine import for_writing, migration_config
+from orchestra.store.tables.approvals import Card, CardItem
 from orchestra.text.exports import LAYOUTS, Heading
 from support.stage import ADA, BOB, CHANNEL, EVE, HOST
 
@@ -48,7 +49,7 @@ def talk(stage):
         lambda: stage.call("sam", "dispatch", agents=["coder"], instruction="Prepare the launch"),
         lambda: stage.call("coder", "shell", command="ls launch"),
         lambda: stage.call("coder", "shell", command="rm -r launch"),
-        lambda: stage.do(deciding.decide, ADA, stage.rows(Card)[-1].id, accept=False, comment=APPROVAL[1][2]),
+        lambda: stage.do(approval_decisions.decide, ADA, stage.rows(Card)[-1].id, accept=False, comment=APPROVAL[1][2]),
         lambda: stage.say(LAST[2], by=BOB),
     ):
         stage.wait(1)
@@ -91,7 +92,7 @@ def test_each_reader_gets_the_items_that_they_may_read_in_order(talk):
     assert page(talk, "files OR rm", BOB, limit=1).next is None
     assert page(talk, "launch", EVE).items == timeline(talk, EVE) == []
 
-    talk.do(agents.update_agent, ADA, "coder", {"approvers": ["bob", "eve"]})
+    talk.do(update_agent, ADA, "coder", {"approvers": ["bob", "eve"]})
     assert brief(page(talk, "launch", BOB).items) == brief(timeline(talk, BOB)) == [*IN_FRONT, *APPROVAL, LAST]
     assert brief(exported(talk, BOB)) == [*IN_FRONT, BY_RULE, *APPROVAL, LAST]
     assert page(talk, "launch", EVE).items == []
@@ -147,7 +148,7 @@ def test_agents_read_them_in_their_transcripts(talk):
     latest = talk.call("sam", "read_transcript", lane="backstage", limit=1).text
     assert 'from="ada (human)"' in latest and "was declined]\nKeep the launch" in latest and "rm -r" not in latest
     query = TranscriptQuery(generation=talk.turn("coder").generation_id, lane="front", after=0)
-    lines = talk.actions.database.read_now(waiting._lines, HOST, query)
+    lines = talk.actions.database.read_now(long_polls._lines, HOST, query)
     assert [line.author for line in lines] == ["bob", "sam", "bob", "ada", "bob"]
     assert lines[3].text == f"[Answer to the question at seq {lines[1].seq}]\nLaunch in Hokkaido"
 

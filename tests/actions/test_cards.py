@@ -2,16 +2,19 @@ import asyncio
 
 import pytest
 
-from orchestra.actions import agents, calls, deciding, hosts
+from orchestra.actions.agents.settings import update_agent
+from orchestra.actions.approvals import approval_decisions
+from orchestra.actions.hosts import connections
+from orchestra.actions.tools import tool_calls
 from orchestra.core.errors import Conflict, Forbidden, NotFound
-from orchestra.feed import cards
-from orchestra.feed.directory import channel_view
-from orchestra.orchestrator.switchboard import Switchboard
-from orchestra.orchestrator.watcher import Watcher
+from orchestra.orchestrator.link.host_registry import Switchboard
+from orchestra.orchestrator.loops.deadlines import Watcher
 from orchestra.protocol.history import ToolCall, ToolResult
-from orchestra.protocol.messages import CallAnswer
-from orchestra.protocol.work import ActivityReport, AskReport, OwnCall, Permission, Question, ResultReport
-from orchestra.store.work import HistoryEntry, Turn
+from orchestra.protocol.tool_calls import ActivityReport, AskReport, OwnCall, Permission, Question, ResultReport
+from orchestra.protocol.turns import CallAnswer
+from orchestra.queries.approvals import approvals_after, grants, questions_after
+from orchestra.queries.directory import channel_view
+from orchestra.store.tables.turns import HistoryEntry, Turn
 from support.stage import ADA, BOB, EVE, HOST
 
 RUN_IT = CallAnswer(go_on=True)
@@ -34,7 +37,7 @@ def shell(stage, command="make"):
 
 
 def approvals(stage, by=ADA):
-    return stage.read(cards.approvals_after, 0, 100, by=by).items
+    return stage.read(approvals_after, 0, 100, by=by).items
 
 
 def record(stage):
@@ -42,7 +45,9 @@ def record(stage):
 
 
 def ask(stage, request, call_id="own"):
-    return stage.do(calls.report_ask, HOST, AskReport(**stage.about(stage.turn("a")), call_id=call_id, request=request))
+    return stage.do(
+        tool_calls.report_ask, HOST, AskReport(**stage.about(stage.turn("a")), call_id=call_id, request=request)
+    )
 
 
 def test_a_command_waits_for_one_decision_and_notifies_the_chains_human(stage):
@@ -51,14 +56,14 @@ def test_a_command_waits_for_one_decision_and_notifies_the_chains_human(stage):
     assert stage.submit("a", call) == waiting == CallAnswer(go_on=True, card=approvals(stage)[0].id)
     assert (stage.read(channel_view, by=BOB).mentioned, stage.read(channel_view).mentioned) == (True, False)
     with pytest.raises(NotFound):
-        stage.do(deciding.decide, EVE, waiting.card, accept=True)
-    assert stage.do(deciding.decide, BOB, waiting.card, accept=True).decided_by == "bob"
+        stage.do(approval_decisions.decide, EVE, waiting.card, accept=True)
+    assert stage.do(approval_decisions.decide, BOB, waiting.card, accept=True).decided_by == "bob"
     with pytest.raises(Conflict):
-        stage.do(deciding.decide, ADA, waiting.card, accept=False)
+        stage.do(approval_decisions.decide, ADA, waiting.card, accept=False)
     assert stage.submit("a", call) == RUN_IT
 
     result = ToolResult(call_id=call.id, name="shell", text="built")
-    stage.do(calls.report_result, HOST, ResultReport(**stage.about(stage.turn("a")), result=result))
+    stage.do(tool_calls.report_result, HOST, ResultReport(**stage.about(stage.turn("a")), result=result))
     assert stage.submit("a", call).result == result
     assert shell(stage)[1].card not in (None, waiting.card)
 
@@ -66,7 +71,7 @@ def test_a_command_waits_for_one_decision_and_notifies_the_chains_human(stage):
 def test_a_decline_tells_the_agent_why(stage):
     at_work(stage)
     call, waiting = shell(stage)
-    stage.do(deciding.decide, BOB, waiting.card, accept=False, comment="Use the staging target.")
+    stage.do(approval_decisions.decide, BOB, waiting.card, accept=False, comment="Use the staging target.")
     result = stage.submit("a", call).result
     assert result.is_error and "Declined by bob" in result.text and "staging target" in result.text
 
@@ -74,7 +79,7 @@ def test_a_decline_tells_the_agent_why(stage):
 def test_rules_decide_through_the_same_record(stage):
     at_work(stage, allow=["ls *"], deny=["rm *"])
     assert shell(stage, "ls")[1] == RUN_IT
-    stage.do(agents.update_agent, ADA, "a", {"approvals": "auto"})
+    stage.do(update_agent, ADA, "a", {"approvals": "auto"})
     assert shell(stage, "make")[1] == RUN_IT
     assert "'rm *'" in shell(stage, "ls; rm x")[1].result.text
     assert record(stage) == [
@@ -88,18 +93,18 @@ def test_rules_decide_through_the_same_record(stage):
 def test_what_an_admin_forbids_while_a_card_waits_does_not_run(stage, changes):
     at_work(stage)
     call, waiting = shell(stage)
-    stage.do(agents.update_agent, ADA, "a", changes)
-    stage.do(deciding.decide, BOB, waiting.card, accept=True)
+    stage.do(update_agent, ADA, "a", changes)
+    stage.do(approval_decisions.decide, BOB, waiting.card, accept=True)
     assert stage.submit("a", call).result.is_error
 
 
 def test_allow_in_this_channel_lasts_until_it_is_revoked(stage):
     at_work(stage)
-    stage.do(deciding.decide, BOB, shell(stage, "make && make test")[1].card, accept=True, remember=True)
+    stage.do(approval_decisions.decide, BOB, shell(stage, "make && make test")[1].card, accept=True, remember=True)
     assert shell(stage, "make test")[1] == RUN_IT
     assert shell(stage, "make deploy")[1].card
-    _, grant = stage.read(cards.grants)
-    stage.do(deciding.revoke_grant, ADA, "room", grant.id)
+    _, grant = stage.read(grants)
+    stage.do(approval_decisions.revoke_grant, ADA, "room", grant.id)
     assert shell(stage, "make test")[1].card
 
 
@@ -108,7 +113,7 @@ def test_a_stop_withdraws_a_card_at_once(stage):
     _, waiting = shell(stage)
     stage.stop()
     with pytest.raises(Conflict, match="withdrawn"):
-        stage.do(deciding.decide, ADA, waiting.card, accept=True)
+        stage.do(approval_decisions.decide, ADA, waiting.card, accept=True)
 
 
 def test_cards_expire_after_a_day_and_the_turn_goes_on(stage):
@@ -125,9 +130,9 @@ def test_cards_expire_after_a_day_and_the_turn_goes_on(stage):
 def test_a_card_outlasts_a_restart_and_serves_the_replay_once(stage):
     at_work(stage)
     _, waiting = shell(stage)
-    stage.do(hosts.host_left, HOST, said_goodbye=True)
-    stage.do(deciding.decide, BOB, waiting.card, accept=True)
-    stage.do(hosts.host_arrived, HOST, "local", "boot", ())
+    stage.do(connections.host_left, HOST, said_goodbye=True)
+    stage.do(approval_decisions.decide, BOB, waiting.card, accept=True)
+    stage.do(connections.host_arrived, HOST, "local", "boot", ())
     assert shell(stage)[1] == RUN_IT
     stage.lose("a")
     assert "outcome is unknown" in stage.prompt("a")
@@ -149,10 +154,10 @@ def question(stage, text):
 def test_a_replay_is_told_what_became_of_its_cards(stage):
     at_work(stage)
     asked, (_, waiting) = question(stage, "Colour?"), shell(stage)
-    stage.do(hosts.host_left, HOST, said_goodbye=True)
-    stage.do(deciding.answer, BOB, asked.card, "Teal.")
-    stage.do(deciding.decide, BOB, waiting.card, accept=True)
-    stage.do(hosts.host_arrived, HOST, "local", "boot", ())
+    stage.do(connections.host_left, HOST, said_goodbye=True)
+    stage.do(approval_decisions.answer, BOB, asked.card, "Teal.")
+    stage.do(approval_decisions.decide, BOB, waiting.card, accept=True)
+    stage.do(connections.host_arrived, HOST, "local", "boot", ())
     assert "Teal." in stage.prompt("a") and "make\nIt was approved, and has not run" in stage.prompt("a")
     assert "Teal." in question(stage, "Colour?").result.text
 
@@ -161,7 +166,7 @@ def test_an_answer_reaches_a_replay_that_asks_in_other_words(stage):
     at_work(stage)
     asked = question(stage, "Colour?")
     stage.restart("a")
-    stage.do(deciding.answer, BOB, asked.card, "Teal.")
+    stage.do(approval_decisions.answer, BOB, asked.card, "Teal.")
     told = question(stage, "Which colour?").result.text
     assert "You had asked: Colour?" in told and "Teal." in told
     assert question(stage, "Which colour?").card not in (None, asked.card)
@@ -171,7 +176,7 @@ def test_an_answer_that_a_turn_never_heard_comes_with_the_next(stage):
     at_work(stage)
     asked = question(stage, "Colour?")
     stage.restart("a")
-    stage.do(deciding.answer, BOB, asked.card, "Teal.")
+    stage.do(approval_decisions.answer, BOB, asked.card, "Teal.")
     stage.reply("a", "I picked one.")
     stage.say("And?")
     assert "Teal." in stage.prompt("a")
@@ -181,7 +186,7 @@ def test_a_card_is_withdrawn_when_its_caller_gives_up(stage):
     at_work(stage)
     (call, _), _ = shell(stage, "make a"), shell(stage, "make b")
     result = ToolResult(call_id=call.id, name="shell", text="Given up.", is_error=True)
-    stage.do(calls.report_result, HOST, ResultReport(**stage.about(stage.turn("a")), result=result))
+    stage.do(tool_calls.report_result, HOST, ResultReport(**stage.about(stage.turn("a")), result=result))
     assert record(stage) == [("make a", "withdrawn", None), ("make b", "pending", None)]
 
 
@@ -198,9 +203,9 @@ def test_a_crew_approval_is_backstage(stage):
     assert approvals(stage, BOB) == [] and "hidden" not in str(stage.events(by=BOB))
     assert stage.read(channel_view).mentioned
     with pytest.raises(Forbidden):
-        stage.do(deciding.decide, BOB, waiting.card, accept=True)
-    stage.do(deciding.decide, ADA, waiting.card, accept=True, remember=True)
-    assert stage.read(cards.grants, by=BOB) == []
+        stage.do(approval_decisions.decide, BOB, waiting.card, accept=True)
+    stage.do(approval_decisions.decide, ADA, waiting.card, accept=True, remember=True)
+    assert stage.read(grants, by=BOB) == []
 
 
 def test_named_approvers_see_it_backstage_and_alone_decide(stage):
@@ -211,8 +216,8 @@ def test_named_approvers_see_it_backstage_and_alone_decide(stage):
         ("make", True),
     ]
     with pytest.raises(Forbidden, match="is for @bob"):
-        stage.do(deciding.decide, ADA, waiting.card, accept=True)
-    assert stage.do(deciding.decide, BOB, waiting.card, accept=True).state == "accepted"
+        stage.do(approval_decisions.decide, ADA, waiting.card, accept=True)
+    assert stage.do(approval_decisions.decide, BOB, waiting.card, accept=True).state == "accepted"
 
 
 def test_a_pending_approval_goes_to_the_admins_while_no_approver_is_in_the_channel(stage):
@@ -223,12 +228,12 @@ def test_a_pending_approval_goes_to_the_admins_while_no_approver_is_in_the_chann
     assert stage.notes == ["None of the approvers of @a is left in this channel, so its approval goes to the admins."]
     assert [each.is_for_you for by in (ADA, BOB) for each in approvals(stage, by)] == [True, False]
     with pytest.raises(Forbidden, match="is for @ada"):
-        stage.do(deciding.decide, BOB, waiting.card, accept=True)
+        stage.do(approval_decisions.decide, BOB, waiting.card, accept=True)
     stage.change(members=["bob", "eve"])
     with pytest.raises(Forbidden, match="is for @eve"):
-        stage.do(deciding.decide, ADA, waiting.card, accept=True)
+        stage.do(approval_decisions.decide, ADA, waiting.card, accept=True)
     stage.change(members=["bob"])
-    assert stage.do(deciding.decide, ADA, waiting.card, accept=True).state == "accepted"
+    assert stage.do(approval_decisions.decide, ADA, waiting.card, accept=True).state == "accepted"
 
 
 def test_admins_answer_when_the_last_of_an_agents_users_has_left(stage):
@@ -236,9 +241,9 @@ def test_admins_answer_when_the_last_of_an_agents_users_has_left(stage):
     stage.open("a", made="a").say("Go", by=BOB)
     card = stage.submit("a", stage.ask_for("a", "ask_human", question="Which?")).card
     with pytest.raises(Forbidden, match="is for @bob"):
-        stage.do(deciding.answer, ADA, card, "This")
+        stage.do(approval_decisions.answer, ADA, card, "This")
     stage.change(members=[])
-    assert stage.do(deciding.answer, ADA, card, "This").state == "answered"
+    assert stage.do(approval_decisions.answer, ADA, card, "This").state == "answered"
 
 
 def test_with_no_approver_in_the_channel_nobody_is_kept_waiting(stage):
@@ -250,16 +255,16 @@ def test_with_no_approver_in_the_channel_nobody_is_kept_waiting(stage):
 def test_a_question_returns_the_answer_with_its_author(stage):
     at_work(stage)
     call = stage.ask_for("a", "ask_human", question="Which database?", options=["staging", "live"])
-    stage.do(deciding.answer, ADA, stage.submit("a", call).card, "staging")
+    stage.do(approval_decisions.answer, ADA, stage.submit("a", call).card, "staging")
     assert stage.submit("a", call).result.text == '<message from="ada (human)">\nstaging\n</message>'
-    assert [each.state for each in stage.read(cards.questions_after, 0, 9, by=BOB).items] == ["answered"]
+    assert [each.state for each in stage.read(questions_after, 0, 9, by=BOB).items] == ["answered"]
 
 
 def test_crew_cannot_ask_the_humans(stage):
     backstage(stage)
     assert stage.call("a", "ask_human", question="Which?").is_error
     assert "in your report" in ask(stage, Question(question="Which?")).text
-    assert stage.read(cards.questions_after, 0, 9).items == []
+    assert stage.read(questions_after, 0, 9).items == []
 
 
 def test_a_coding_agent_edits_its_workspace_freely_and_asks_for_the_rest(stage):
@@ -276,7 +281,7 @@ def test_a_coding_agents_calls_count_as_work_and_stay_out_of_its_history(stage):
     at_work(stage)
     for result in (None, "ok"):
         own = OwnCall(id="1", name="Bash", arguments="ls", result=result)
-        stage.do(calls.report_activity, HOST, ActivityReport(**stage.about(stage.turn("a")), call=own))
+        stage.do(tool_calls.report_activity, HOST, ActivityReport(**stage.about(stage.turn("a")), call=own))
     assert not stage.submit("a", ToolCall(id="1", name="todo_list", arguments="")).result.is_error
     stage.reply("a", "")
     assert [event["tool"] for event in stage.events("agent.tool_called")] == ["Bash", "todo_list"]

@@ -4,12 +4,13 @@ from contextlib import closing
 
 import pytest
 
-from orchestra.cli.checking import check
-from orchestra.feed.promises import PROMISES, breaches, breaches_of
+from orchestra.cli.check import check
+from orchestra.queries.invariants import PROMISES, breaches, breaches_of
 from orchestra.settings import Settings
-from orchestra.store.jobs import Job
 from orchestra.store.rows import Transaction
-from orchestra.store.work import Dispatch, Event, Input, Message, ToolUse, Turn
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.turns import Dispatch, Input, ToolUse, Turn
 from support.released import rows_of
 from support.stage import CHANNEL, Stage
 

@@ -5,8 +5,8 @@ from concurrent.futures import Future
 
 import pytest
 
-from orchestra.actions.messages import post_message
-from orchestra.feed.bell import orders_for
+from orchestra.actions.channels.messages import post_message
+from orchestra.live.notifier import orders_for
 from support.stage import ADA, CHANNEL, HOST
 
 

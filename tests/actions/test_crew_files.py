@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from orchestra.actions.agents import update_agent
+from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.crew_files import apply_crew_file
 from orchestra.core.errors import Invalid, Refusal
-from orchestra.feed.directory import channel_view
+from orchestra.queries.directory import channel_view
 from orchestra.schemas.crew_file import read_crew_file
-from orchestra.store.directory import Agent, Channel
+from orchestra.store.tables.directory import Agent, Channel
 from support.stage import ADA
 
 ROOT = Path(__file__).parents[2]

@@ -7,27 +7,27 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestra.actions import automation, people
-from orchestra.actions.agent_deletion import delete_agent
-from orchestra.actions.agent_secrets import credentials_of
-from orchestra.actions.agents import update_agent
+from orchestra.actions import automation
+from orchestra.actions.agents.deletion import delete_agent
+from orchestra.actions.agents.secret_values import credentials_of
+from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.crew_files import DryRun, apply_crew_file, plan_projects
-from orchestra.actions.erasure.channels import delete_channel
+from orchestra.actions.erasure.channel_deletion import delete_channel
+from orchestra.actions.people import admin_status
 from orchestra.actions.projects import changed_spec, delete_project, save_project
 from orchestra.actions.schedules import update_schedule
-from orchestra.core.access import OPERATOR
 from orchestra.core.errors import Invalid
-from orchestra.feed.crew_settings import file_settings, installation_settings
-from orchestra.feed.directory import channel_view
+from orchestra.core.people.permissions import OPERATOR
+from orchestra.queries.crew_files.current_settings import file_settings, installation_settings
+from orchestra.queries.directory import channel_view
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.schemas.specs import AgentSpec
 from orchestra.settings import Settings
 from orchestra.store import engine as engines
-from orchestra.store.automation import Schedule
-from orchestra.store.columns import every_table
-from orchestra.store.crew_files import AppliedSettings
-from orchestra.store.directory import Agent, Channel
-from orchestra.store.projects import Project
+from orchestra.store.tables.automation import Schedule
+from orchestra.store.tables.columns import every_table
+from orchestra.store.tables.directory import Agent, AppliedSettings, Channel
+from orchestra.store.tables.projects import Project
 from orchestra.store.vault import Vault
 from orchestra.text.crew_files import FORCE_HINT, write_crew_file
 from support.released import KEY, connected_to, store_released
@@ -180,18 +180,18 @@ def test_a_secret_never_goes_to_an_address_that_the_other_side_chose(stage):
 def test_the_order_of_members_the_owner_and_someone_disabled_are_no_difference(stage):
     text = CREW.replace('["bob"]', '["eve", "ada", "bob"]')
     apply(stage, text)
-    stage.do(people.disable, ADA, "eve", None)
+    stage.do(admin_status.disable, ADA, "eve", None)
     assert apply(stage, text) == UNCHANGED
-    stage.do(people.enable, ADA, "eve")
+    stage.do(admin_status.enable, ADA, "eve")
     assert (apply(stage, text), stage.read(channel_view).members) == (UNCHANGED, ["ada", "bob", "eve"])
 
 
 def test_someone_who_was_removed_and_then_disabled_does_not_return_with_the_files_next_addition(stage):
     apply(stage)
     stage.change(members=[])
-    stage.do(people.disable, ADA, "bob", None)
+    stage.do(admin_status.disable, ADA, "bob", None)
     apply(stage, CREW.replace('["bob"]', '["bob", "eve"]'))
-    stage.do(people.enable, ADA, "bob")
+    stage.do(admin_status.enable, ADA, "bob")
     assert stage.read(channel_view).members == ["ada", "eve"]
 
 
@@ -381,7 +381,7 @@ def test_after_an_upgrade_an_edit_of_the_file_applies_where_nobody_changed_the_f
 def test_after_an_upgrade_a_channel_stays_with_its_heir(stage):
     text = CREW.replace('goal = "Ship."', 'owner = "eve"')
     apply(stage, text)
-    stage.do(people.disable, OPERATOR, "eve", "bob")
+    stage.do(admin_status.disable, OPERATOR, "eve", "bob")
     as_an_earlier_release_left_it(stage)
     assert details(apply(stage, text)) == ['owner: kept as "bob", because it may have been changed elsewhere']
 

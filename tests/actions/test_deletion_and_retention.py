@@ -3,20 +3,17 @@ from datetime import timedelta
 
 import pytest
 
-from orchestra.actions import (
-    channels,
-    reviews,
-    schedules,
-    todos,
-)
-from orchestra.actions.erasure.channels import delete_channel
+from orchestra.actions import reviews, schedules
+from orchestra.actions.channels import notes
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.erasure.channel_deletion import delete_channel
 from orchestra.core.errors import Forbidden, NotFound
-from orchestra.feed.directory import visits_of
-from orchestra.orchestrator import erasure as loop
+from orchestra.orchestrator.loops import erasure
+from orchestra.queries.directory import visits_of
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.directory import Channel
-from orchestra.store.work import Turn
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.turns import Turn
 from support.erasure import MARK, SECRET, carry_out, holding, spread
 from support.stage import ADA, BOB, CHANNEL
 
@@ -25,8 +22,8 @@ DAY = 24 * 3600
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(loop, "ROWS", 7)
-    monkeypatch.setattr("orchestra.feed.erasure.places._KEYS", 10)
+    monkeypatch.setattr(erasure, "ROWS", 7)
+    monkeypatch.setattr("orchestra.queries.erasure.erasure_targets._KEYS", 10)
 
 
 def test_deleting_a_channel_leaves_a_tombstone_and_frees_its_name(stage):
@@ -35,9 +32,9 @@ def test_deleting_a_channel_leaves_a_tombstone_and_frees_its_name(stage):
     stage.restart("a")
     stage.do(schedules.create_schedule, ADA, CHANNEL, ScheduleSpec(name="daily", cron="@daily", prompt=SECRET))
     other = ChannelSpec(name="other", agents=["sam"], goal="giraffe")
-    stage.do(channels.create_channel, ADA, other)
+    stage.do(create_channel, ADA, other)
     stage.say("giraffe", channel="other")
-    stage.do(todos.add_todo, ADA, "other", "giraffe")
+    stage.do(notes.add_todo, ADA, "other", "giraffe")
     kept, turns = holding(stage, "giraffe"), len(stage.rows(Turn))
 
     with pytest.raises(Forbidden):
@@ -60,23 +57,23 @@ def test_deleting_a_channel_leaves_a_tombstone_and_frees_its_name(stage):
 def test_retention_erases_old_turns_whole_at_a_quiet_moment(stage):
     spread(stage)
     stage.wait(31 * DAY)
-    assert not asyncio.run(loop.expire_next(stage.actions, 30))
+    assert not asyncio.run(erasure.expire_next(stage.actions, 30))
     stage.wait(-31 * DAY)
     stage.answer("Yes.")
     stage.finish()
     stage.wait(30 * DAY)
     stage.say("A giraffe, lately.")
     stage.finish()
-    assert not asyncio.run(loop.expire_next(stage.actions, 30))
+    assert not asyncio.run(erasure.expire_next(stage.actions, 30))
     stage.wait(DAY)
     lately = holding(stage, "giraffe")
-    assert asyncio.run(loop.expire_next(stage.actions, 30))
+    assert asyncio.run(erasure.expire_next(stage.actions, 30))
     carry_out(stage)
     assert holding(stage) == {"todos", "seats", "memories"}
     assert holding(stage, "giraffe") == lately
     assert stage.rows(Channel)[0].erased_until.date() == (stage.now - timedelta(days=30)).date()
     stage.wait(DAY)
-    assert not asyncio.run(loop.expire_next(stage.actions, 30))
+    assert not asyncio.run(erasure.expire_next(stage.actions, 30))
     stage.say("Still there?")
     assert stage.working == ["sam"]
 
@@ -88,7 +85,7 @@ def test_retention_takes_a_note_from_a_day_on_which_nothing_else_happened(stage)
     stage.do(reviews.add_note, ADA, CHANNEL, stage.rows(Turn)[0].id, SECRET)
     for days in (27, 5):
         stage.wait(days * DAY)
-        asyncio.run(loop.expire_next(stage.actions, 30))
+        asyncio.run(erasure.expire_next(stage.actions, 30))
         carry_out(stage)
     assert holding(stage) == set()
 
@@ -98,7 +95,7 @@ def test_retention_takes_an_input_that_no_turn_has_heard_and_cancels_a_turn_that
     stage.open("a", "b", made=["b"], mode="secretary", secretary="a", budget_tokens=0).say(f"Feed the {MARK}.")
     assert (stage.turns, "inputs" in holding(stage)) == (["a held"], True)
     stage.wait(32 * DAY)
-    assert asyncio.run(loop.expire_next(stage.actions, 30))
+    assert asyncio.run(erasure.expire_next(stage.actions, 30))
     carry_out(stage)
     assert (stage.turns, holding(stage)) == (["a aborted"], {"agents"})
     stage.change(budget_tokens=None)

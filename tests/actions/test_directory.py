@@ -1,14 +1,17 @@
 import pytest
 
-from orchestra.actions import accounts, agents, channels, projects
-from orchestra.actions.starters import STARTERS, add_starter, add_tour
+from orchestra.actions import projects
+from orchestra.actions.agents.settings import create_agent, update_agent
+from orchestra.actions.channels.settings import create_channel, update_channel
+from orchestra.actions.people import accounts
+from orchestra.actions.starter_crews import STARTERS, add_starter, add_tour
 from orchestra.core.errors import Conflict, Forbidden, Invalid
-from orchestra.feed.access import valid_token
-from orchestra.feed.directory import agent_view, channel_view
+from orchestra.queries.access import valid_token
+from orchestra.queries.directory import agent_view, channel_view
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
-from orchestra.store.directory import Agent, Channel, Token
-from orchestra.store.work import Dispatch
+from orchestra.store.tables.directory import Agent, Channel, Token
+from orchestra.store.tables.turns import Dispatch
 from support.stage import ADA, BOB, SCRIPT
 
 MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key-1"}
@@ -70,18 +73,18 @@ def test_a_bad_change_names_its_cause_and_changes_nothing(stage, changes, cause)
 def test_a_member_manages_only_what_is_theirs(stage):
     stage.open("a").agent("private", users=["ada"])
     for action, *arguments in (
-        (channels.update_channel, "room", {"backstage": "members"}),
-        (channels.create_channel, ChannelSpec(name="mine", agents=["private"])),
-        (channels.create_channel, ChannelSpec(name="mine", agents=[], owner="ada")),
-        (agents.create_agent, AgentSpec(handle="b", runner=SCRIPT)),
-        (agents.update_agent, "a", {"persona": "x"}),
+        (update_channel, "room", {"backstage": "members"}),
+        (create_channel, ChannelSpec(name="mine", agents=["private"])),
+        (create_channel, ChannelSpec(name="mine", agents=[], owner="ada")),
+        (create_agent, AgentSpec(handle="b", runner=SCRIPT)),
+        (update_agent, "a", {"persona": "x"}),
         (accounts.renew_link, "ada"),
         (add_starter, "open", MODEL),
         (add_tour,),
     ):
         with pytest.raises(Forbidden):
             stage.do(action, BOB, *arguments)
-    assert stage.do(channels.create_channel, BOB, ChannelSpec(name="mine", agents=["a"])).owner == "bob"
+    assert stage.do(create_channel, BOB, ChannelSpec(name="mine", agents=["a"])).owner == "bob"
 
 
 def test_humans_and_agents_share_one_namespace(stage):
@@ -93,13 +96,13 @@ def test_a_key_is_stored_encrypted_and_never_follows_an_agent_to_another_address
     agent = stage.agent("a", runner=MODEL)
     assert "dummy-key-1" not in repr(stage.rows(Agent)) + agent_view(agent, ADA).model_dump_json()
     runner = {"kind": "model", "model": "openai:other"}
-    kept = stage.do(agents.update_agent, ADA, "a", {"runner": runner})
+    kept = stage.do(update_agent, ADA, "a", {"runner": runner})
     assert stage.actions.vault.unseal(kept.sealed_api_key) == "dummy-key-1"
     for moved in (runner | {"base_url": "http://127.0.0.1:1"}, runner | {"model": "xai:other"}):
         with pytest.raises(Invalid, match=r"runner\.api_key: the (base URL|provider) has changed"):
-            stage.do(agents.update_agent, ADA, "a", {"runner": moved})
+            stage.do(update_agent, ADA, "a", {"runner": moved})
     assert stage.rows(Agent) == [kept]
-    assert stage.do(agents.update_agent, ADA, "a", {"runner": moved | {"api_key": ""}}).sealed_api_key is None
+    assert stage.do(update_agent, ADA, "a", {"runner": moved | {"api_key": ""}}).sealed_api_key is None
 
 
 def test_a_link_is_stored_hashed_and_ends_when_it_is_renewed_or_a_week_old(stage):

@@ -1,16 +1,19 @@
 import pytest
 
-from orchestra.actions import channels, editing, hosts, memories, projects, todos
-from orchestra.actions.agent_secrets import credentials_of
-from orchestra.core.edits import Edit
+from orchestra.actions import edits, projects
+from orchestra.actions.agents.secret_values import credentials_of
+from orchestra.actions.channels import notes
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.hosts import connections
+from orchestra.core.edit_merge import Edit
 from orchestra.core.errors import Clash, Fault, Forbidden, Invalid, NotFound, Unconfirmed
-from orchestra.schemas.faults import validated
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.requests import ModelTest
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
-from orchestra.store.directory import Agent
-from orchestra.store.projects import Workspace
-from orchestra.store.work import Event
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.tables.directory import Agent
+from orchestra.store.tables.messages import Event
+from orchestra.store.tables.projects import Workspace
 from support.stage import ADA, BOB, CHANNEL, EVE
 
 MODEL = {"kind": "model", "model": "openai:m"}
@@ -31,14 +34,14 @@ def test_a_change_of_roster_names_the_turns_and_jobs_that_it_stops(stage):
     stage.agent("a", permissions=["shell"], approvals="auto")
     stage.open("a", "b", made=["a"]).say("@a @b go", by=BOB)
     stage.call("a", "shell", command="make", background=True)
-    consequences = asked(stage, editing.edit_channel, CHANNEL, agents=["b"])
+    consequences = asked(stage, edits.edit_channel, CHANNEL, agents=["b"])
     assert list(consequences.values()) == [
         "stops the running turn of @a in #room, which @bob asked for. A stop is final",
         "ends the background job “make” of @a in #room",
     ]
     with pytest.raises(Unconfirmed, match="turn of @b"):
-        stage.do(editing.edit_channel, ADA, CHANNEL, Edit({"agents": []}, confirmed=list(consequences)))
-    stage.do(editing.edit_channel, ADA, CHANNEL, Edit({"agents": ["b"]}, confirmed=list(consequences)))
+        stage.do(edits.edit_channel, ADA, CHANNEL, Edit({"agents": []}, confirmed=list(consequences)))
+    stage.do(edits.edit_channel, ADA, CHANNEL, Edit({"agents": ["b"]}, confirmed=list(consequences)))
     assert "removed and stopped @a" in stage.notes[-1]
 
 
@@ -46,13 +49,13 @@ def test_a_change_that_restarts_a_turn_names_it_and_one_that_does_not_asks_nothi
     old = stage.do(projects.save_project, ADA, spec := ProjectSpec(name="app", source="/app", base="main"), None)
     stage.open("a", "idle", projects=["app"]).say("@a go")
     restart = {"restart:room/a": "cuts off the running turn of @a in #room, which @ada asked for, and starts it again"}
-    assert asked(stage, editing.edit_agent, "a", runner=MODEL) == restart
-    assert asked(stage, editing.edit_channel, CHANNEL, projects=[]) == restart
-    assert asked(stage, editing.edit_project, spec.model_copy(update={"setup": "make"}), old) == restart
-    stage.do(editing.edit_agent, ADA, "a", Edit({"label": "A"}, confirmed=[]))
-    stage.do(editing.edit_agent, ADA, "idle", Edit({"runner": MODEL}, confirmed=[]))
+    assert asked(stage, edits.edit_agent, "a", runner=MODEL) == restart
+    assert asked(stage, edits.edit_channel, CHANNEL, projects=[]) == restart
+    assert asked(stage, edits.edit_project, spec.model_copy(update={"setup": "make"}), old) == restart
+    stage.do(edits.edit_agent, ADA, "a", Edit({"label": "A"}, confirmed=[]))
+    stage.do(edits.edit_agent, ADA, "idle", Edit({"runner": MODEL}, confirmed=[]))
     assert stage.turn("a").attempt == 1
-    stage.do(editing.edit_agent, ADA, "a", Edit({"runner": MODEL}))
+    stage.do(edits.edit_agent, ADA, "a", Edit({"runner": MODEL}))
     assert stage.turn("a").attempt == 2
 
 
@@ -60,16 +63,16 @@ def test_a_crew_moves_with_all_who_share_its_workspaces(stage):
     for handle in ("a", "b", "c"):
         stage.agent(handle, permissions=["shell"])
     stage.open("a", "b", "talker", made=["a", "b"]).say("@a go")
-    stage.do(channels.create_channel, ADA, ChannelSpec(name="other", agents=["b", "c"]))
+    stage.do(create_channel, ADA, ChannelSpec(name="other", agents=["b", "c"]))
     with pytest.raises(Invalid, match="both need the channel's workspace"):
-        stage.do(editing.edit_agent, ADA, "a", Edit({"host": "box"}))
-    assert {"offline:box", "stranded:room"} < asked(stage, editing.edit_agent, "a", host="box").keys()
+        stage.do(edits.edit_agent, ADA, "a", Edit({"host": "box"}))
+    assert {"offline:box", "stranded:room"} < asked(stage, edits.edit_agent, "a", host="box").keys()
 
-    stage.do(hosts.host_arrived, "box/two", "box", "boot", ())
-    consequences = asked(stage, editing.edit_agent, "a", host="box")
+    stage.do(connections.host_arrived, "box/two", "box", "boot", ())
+    consequences = asked(stage, edits.edit_agent, "a", host="box")
     assert consequences.keys() == {"restart:room/a", "move:b", "move:c", "workspace:room"}
     assert consequences["workspace:room"].endswith("Its files stay on 'local'")
-    stage.do(editing.edit_agent, ADA, "a", Edit({"host": "box"}, confirmed=list(consequences)))
+    stage.do(edits.edit_agent, ADA, "a", Edit({"host": "box"}, confirmed=list(consequences)))
     assert {it.handle: it.host for it in stage.rows(Agent)} == {"a": "box", "b": "box", "c": "box", "talker": "local"}
     assert [workspace.host for workspace in stage.rows(Workspace)] == ["box/two"]
     assert stage.turn("a").attempt == 2
@@ -77,14 +80,14 @@ def test_a_crew_moves_with_all_who_share_its_workspaces(stage):
 
 def test_a_clash_shows_nothing_to_someone_who_may_not_make_the_change(stage):
     stage.open("a", goal="private")
-    memory = stage.do(memories.add_memory, ADA, "a", "private")
-    todo = stage.do(todos.add_todo, ADA, CHANNEL, "private")
+    memory = stage.do(notes.add_memory, ADA, "a", "private")
+    todo = stage.do(notes.add_todo, ADA, CHANNEL, "private")
     for refusal, caller, action, arguments, field in [
-        (Forbidden, BOB, editing.edit_agent, ["a"], "host"),
-        (Forbidden, BOB, editing.edit_channel, [CHANNEL], "goal"),
-        (Forbidden, BOB, editing.edit_monthly_budget, [], "budget_usd"),
-        (NotFound, BOB, editing.edit_memory, [memory.id], "text"),
-        (NotFound, EVE, editing.edit_todo, [CHANNEL, todo.id], "text"),
+        (Forbidden, BOB, edits.edit_agent, ["a"], "host"),
+        (Forbidden, BOB, edits.edit_channel, [CHANNEL], "goal"),
+        (Forbidden, BOB, edits.edit_monthly_budget, [], "budget_usd"),
+        (NotFound, BOB, edits.edit_memory, [memory.id], "text"),
+        (NotFound, EVE, edits.edit_todo, [CHANNEL, todo.id], "text"),
     ]:
         edit = Edit({field: "mine"}, {field: "stale"})
         with pytest.raises(refusal):
@@ -98,7 +101,7 @@ def test_secrets_that_a_change_leaves_out_are_kept_and_never_follow_to_a_new_pla
     stage.agent("a", runner=CODER | {"env": env}, mcp_servers={"docs": DOCS | {"headers": headers}})
 
     def save(**changes):
-        return credentials_of(stage.do(editing.edit_agent, ADA, "a", Edit(changes)), stage.actions.vault)
+        return credentials_of(stage.do(edits.edit_agent, ADA, "a", Edit(changes)), stage.actions.vault)
 
     kept = save(runner=CODER | {"silence_s": 5}, mcp_servers={"docs": DOCS})
     assert (kept["runner"]["env"], kept["mcp_servers"]["docs"]["headers"]) == (env, headers)
@@ -117,8 +120,8 @@ def test_secrets_that_a_change_leaves_out_are_kept_and_never_follow_to_a_new_pla
 def test_a_change_that_deletes_a_stored_secret_names_it(stage):
     stage.agent("a", runner=MODEL | {"api_key": "dummy-1"}, mcp_servers={"docs": DOCS | {"headers": {"K": "dummy-2"}}})
     for runner in (CODER, MODEL | {"api_key_env": "KEY"}):
-        assert list(asked(stage, editing.edit_agent, "a", runner=runner).values()) == ["deletes the stored API key"]
-    [text] = asked(stage, editing.edit_agent, "a", mcp_servers={}).values()
+        assert list(asked(stage, edits.edit_agent, "a", runner=runner).values()) == ["deletes the stored API key"]
+    [text] = asked(stage, edits.edit_agent, "a", mcp_servers={}).values()
     assert text == "deletes the stored value of K for the MCP server docs"
 
 

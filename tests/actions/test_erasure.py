@@ -6,32 +6,29 @@ import json
 import pytest
 import sqlalchemy as sa
 
-from orchestra.actions import (
-    channels,
-    memories,
-    outgoing,
-    schedules,
-    todos,
-)
-from orchestra.actions.erasure.exact_text import erase_text
+from orchestra.actions import schedules
+from orchestra.actions.channels import notes
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.erasure.redaction import erase_text
+from orchestra.actions.webhooks import outgoing
 from orchestra.core.errors import Forbidden, Invalid
-from orchestra.feed.erasure.places import BULK, PLACES
-from orchestra.feed.erasure.preview import places_of
-from orchestra.orchestrator import erasure as loop
+from orchestra.orchestrator.loops import erasure as loop
+from orchestra.queries.erasure.erasure_targets import BULK, PLACES
+from orchestra.queries.erasure.preview import places_of
 from orchestra.schemas.automation import OutgoingSpec, ScheduleSpec
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.attachments import AttachmentChunk
-from orchestra.store.audit import AuditEntry
-from orchestra.store.automation import Delivery, OutgoingWebhook
-from orchestra.store.cards import Card, Grant
-from orchestra.store.columns import every_table
-from orchestra.store.directory import Channel
-from orchestra.store.erasures import Erasure
-from orchestra.store.jobs import Job
-from orchestra.store.notes import Memory
-from orchestra.store.projects import Checkout, Project, Workspace
-from orchestra.store.summaries import HistorySummary
-from orchestra.store.work import Dispatch, Event, ToolUse, Turn
+from orchestra.store.tables.approvals import Card, Grant
+from orchestra.store.tables.attachments import AttachmentChunk
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.automation import Delivery, OutgoingWebhook
+from orchestra.store.tables.columns import every_table
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import Event
+from orchestra.store.tables.notes import Memory
+from orchestra.store.tables.projects import Checkout, Project, Workspace
+from orchestra.store.tables.turns import Dispatch, HistorySummary, ToolUse, Turn
 from support.erasure import MARK, SECRET, carry_out, columns_holding, everything, holding, spread, upload
 from support.stage import ADA, BOB, CHANNEL
 
@@ -50,7 +47,7 @@ NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(loop, "ROWS", 7)
-    monkeypatch.setattr("orchestra.feed.erasure.places._KEYS", 10)
+    monkeypatch.setattr("orchestra.queries.erasure.erasure_targets._KEYS", 10)
 
 
 def test_every_table_and_column_that_could_hold_text_is_accounted_for():
@@ -73,8 +70,8 @@ def plant_everywhere(stage):
     stage.say("Split", by=BOB, client_id=f"{MARK}-1", attachments=[upload(stage, "split.txt", b"a ze", b"bra b")])
     stage.answer(f"It is {MARK}.")
     stage.call("sam", "task_create", name="task", prompt=f"Feed the {MARK}.", agents=["sam"])
-    stage.do(todos.update_todo, ADA, CHANNEL, stage.do(todos.add_todo, ADA, CHANNEL, todo_text).id, MARK, None)
-    stage.do(memories.update_memory, ADA, stage.do(memories.add_memory, ADA, "sam", "By hand").id, f"By hand: {MARK}")
+    stage.do(notes.update_todo, ADA, CHANNEL, stage.do(notes.add_todo, ADA, CHANNEL, todo_text).id, MARK, None)
+    stage.do(notes.update_memory, ADA, stage.do(notes.add_memory, ADA, "sam", "By hand").id, f"By hand: {MARK}")
     stage.change(goal=f"Goal {MARK}", context=f"Context {MARK}")
     stage.do(schedules.create_schedule, ADA, CHANNEL, ScheduleSpec(name="daily", cron="@daily", prompt=MARK))
     stage.do(
@@ -120,9 +117,9 @@ def test_an_erased_text_is_in_no_column_afterwards(stage):
 
 def test_nothing_else_changes(stage):
     plant_everywhere(stage)
-    stage.do(channels.create_channel, ADA, ChannelSpec(name="other", agents=[], goal=f"Another {MARK}"))
+    stage.do(create_channel, ADA, ChannelSpec(name="other", agents=[], goal=f"Another {MARK}"))
     stage.say(f"The {MARK} elsewhere", channel="other")
-    stage.do(lambda act: memories.save(act, "ada", "sam", f"The {MARK} from elsewhere", stage.rows(Channel)[-1].id))
+    stage.do(lambda act: notes.save(act, "ada", "sam", f"The {MARK} from elsewhere", stage.rows(Channel)[-1].id))
     stage.do(erase_text, ADA, CHANNEL, MARK)
     # Only now, since restarting the agents is a change of its own.
     before = everything(stage)

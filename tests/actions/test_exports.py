@@ -1,8 +1,8 @@
 import pytest
 
-from orchestra.actions.entering import entered
+from orchestra.actions.channels.channel_lock import entered
 from orchestra.core.errors import Forbidden
-from orchestra.feed import exports
+from orchestra.queries.channels import exports
 from support.stage import ADA, BOB, CHANNEL
 
 LANES = ["front", *["backstage"] * 5, "front", "front", "backstage", "front", "front"]

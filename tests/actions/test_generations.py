@@ -2,12 +2,15 @@ import asyncio
 
 import pytest
 
-from orchestra.actions import agents, calls, hosts, reports
-from orchestra.orchestrator.switchboard import Switchboard
-from orchestra.orchestrator.watcher import Watcher
+from orchestra.actions.agents.settings import update_agent
+from orchestra.actions.hosts import connections
+from orchestra.actions.tools import tool_calls
+from orchestra.actions.turns import host_reports
+from orchestra.orchestrator.link.host_registry import Switchboard
+from orchestra.orchestrator.loops.deadlines import Watcher
 from orchestra.protocol.history import Response
-from orchestra.protocol.messages import CallReport, EndReport
-from orchestra.store.work import Generation
+from orchestra.protocol.turns import CallReport, EndReport
+from orchestra.store.tables.turns import Generation
 from support.stage import ADA, HOST
 
 
@@ -56,9 +59,9 @@ def test_a_retired_generation_and_another_host_write_nothing(stage):
     old, call = stage.turn("a"), stage.ask_for("a", "set_status", status="late")
     stage.restart("a")
     before, late = stage.events(), {"outcome": "done", "response": Response(text="Late.")}
-    assert not stage.do(calls.report_call, HOST, CallReport(**stage.about(old), call=call)).go_on
-    stage.do(reports.report_end, HOST, EndReport(**stage.about(old), **late))
-    stage.do(reports.report_end, "other/one", EndReport(**stage.about(stage.turn("a")), **late))
+    assert not stage.do(tool_calls.report_call, HOST, CallReport(**stage.about(old), call=call)).go_on
+    stage.do(host_reports.report_end, HOST, EndReport(**stage.about(old), **late))
+    stage.do(host_reports.report_end, "other/one", EndReport(**stage.about(stage.turn("a")), **late))
     assert stage.events() == before
 
 
@@ -66,23 +69,23 @@ def test_a_report_that_is_sent_again_acts_once(stage):
     stage.open("a").say("go")
     turn, call = stage.turn("a"), stage.ask_for("a", "set_status", status="busy")
     report = CallReport(**stage.about(turn), call=call)
-    assert stage.do(calls.report_call, HOST, report) == stage.do(calls.report_call, HOST, report)
+    assert stage.do(tool_calls.report_call, HOST, report) == stage.do(tool_calls.report_call, HOST, report)
     end = EndReport(**stage.about(turn), outcome="done", response=Response(text="Done."))
     for _ in range(2):
-        stage.do(reports.report_end, HOST, end)
+        stage.do(host_reports.report_end, HOST, end)
     assert (len(stage.events("agent.status")), stage.replies()) == (1, ["Done."])
 
 
 def test_a_server_restart_retires_nothing(stage):
     stage.open("a").say("go")
-    stage.do(hosts.server_started, "http://127.0.0.1:1")
-    stage.do(hosts.host_arrived, HOST, "local", "boot", {stage.turn("a").generation_id})
+    stage.do(connections.server_started, "http://127.0.0.1:1")
+    stage.do(connections.host_arrived, HOST, "local", "boot", {stage.turn("a").generation_id})
     assert (reasons(stage), stage.turn("a").attempt) == ([], 1)
 
 
 def test_a_host_that_comes_back_without_a_generation_has_it_retired_at_once(stage):
     stage.open("a").say("go")
-    stage.do(hosts.host_arrived, HOST, "local", "another boot", ())
+    stage.do(connections.host_arrived, HOST, "local", "another boot", ())
     assert (reasons(stage), stage.turn("a").attempt) == (["its host restarted"], 2)
 
 
@@ -96,7 +99,7 @@ def test_a_host_that_comes_back_without_a_generation_has_it_retired_at_once(stag
 )
 def test_a_new_runner_retires_at_once_and_a_new_preamble_between_turns(stage, changes, at_once, by_the_next_turn):
     stage.open("a").say("go")
-    stage.do(agents.update_agent, ADA, "a", changes)
+    stage.do(update_agent, ADA, "a", changes)
     assert len(reasons(stage)) == at_once
     stage.reply("a", "Done.")
     stage.say("again")
@@ -134,5 +137,5 @@ def test_a_silent_hosts_turns_wait_with_one_note_and_go_to_the_next_host(stage):
         after(seconds)
     assert (stage.turns, reasons(stage)) == (["a queued"], ["its host went silent"])
     assert stage.notes == ["The host 'local' is offline. Work for @a is waiting."]
-    stage.do(hosts.host_arrived, "local/two", "local", "boot", ())
+    stage.do(connections.host_arrived, "local/two", "local", "boot", ())
     assert stage.turn("a").attempt == 2

@@ -5,16 +5,21 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from alembic.script import ScriptDirectory
 
-from orchestra.actions import agents, attention, closing, deciding, messages, people, retrying
-from orchestra.actions.entering import entered
+from orchestra.actions import inbox
+from orchestra.actions.agents.settings import update_agent
+from orchestra.actions.approvals import approval_decisions
+from orchestra.actions.channels import close, messages
+from orchestra.actions.channels.channel_lock import entered
+from orchestra.actions.people import admin_status
+from orchestra.actions.turns import retry
 from orchestra.core.errors import NotFound
-from orchestra.feed.inbox import inbox_of, items_after, unread_after
-from orchestra.orchestrator.notifying import sweep
-from orchestra.protocol.messages import Usage
-from orchestra.store.attention import Alert, Push, PushKey, Subscription
+from orchestra.orchestrator.loops.push import sweep
+from orchestra.protocol.turns import Usage
+from orchestra.queries.inbox.items import inbox_of, items_after, unread_after
 from orchestra.store.engine import for_writing, migration_config
 from orchestra.store.rows import table_of
-from orchestra.store.work import Message
+from orchestra.store.tables.inbox import Alert, Push, PushKey, Subscription
+from orchestra.store.tables.messages import Message
 from support.stage import ADA, BOB, CHANNEL, EVE
 
 
@@ -51,8 +56,8 @@ def test_messages_and_mentions_count_until_they_are_read_redacted_or_dismissed(s
     assert counts(stage, BOB) == (3, 1)
 
     with pytest.raises(NotFound):
-        stage.do(attention.dismiss, ADA, item.id)
-    stage.do(attention.dismiss, BOB, item.id)
+        stage.do(inbox.dismiss, ADA, item.id)
+    stage.do(inbox.dismiss, BOB, item.id)
     assert (counts(stage, BOB), kinds(stage, BOB)) == ((3, 0), [])
 
 
@@ -69,7 +74,7 @@ def test_counts_stop_at_100_and_a_flood_of_mentions_hides_no_card(stage):
     )
     assert len(stage.actions.database.read_now(items_after, BOB, first.next, 100).items) == 3
 
-    stage.do(attention.dismiss_news, BOB, page.news[1].id)
+    stage.do(inbox.dismiss_news, BOB, page.news[1].id)
     assert [item.text for item in items(stage, BOB)] == ["Which?", "@bob 101"]
 
 
@@ -81,7 +86,7 @@ def test_a_card_leaves_when_anyone_decides_it_or_its_turn_is_stopped_but_not_whe
     [item] = items(stage, BOB)
     assert (item.author, item.approval.action, kinds(stage, ADA)) == ("a", "make", [])
 
-    stage.do(deciding.decide, ADA, item.approval.id, accept=False)
+    stage.do(approval_decisions.decide, ADA, item.approval.id, accept=False)
     stage.call("a", "ask_human", question="Why not?")
     assert kinds(stage, BOB) == ["question"]
     stage.stop()
@@ -97,13 +102,13 @@ def test_access_is_checked_when_the_inbox_is_read(stage):
     def fail_backstage(act):
         with entered(act, ADA, CHANNEL) as room:
             note = room.note("SECRET cause", lane="backstage", turn_id=room.unfinished()[0].id)
-            attention.alert(room, "failure", ["bob", "eve"], note)
+            inbox.alert(room, "failure", ["bob", "eve"], note)
 
     stage.do(fail_backstage)
     assert (kinds(stage, BOB), kinds(stage, EVE)) == (["approval", "mention", "failure"], [])
     stage.change(backstage="owner")
     assert kinds(stage, BOB) == ["mention"]
-    stage.do(agents.update_agent, ADA, "sam", {"approvers": ["bob"]})
+    stage.do(update_agent, ADA, "sam", {"approvers": ["bob"]})
     assert kinds(stage, BOB) == ["approval", "mention"]
     stage.change(members=[])
     assert kinds(stage, BOB) == []
@@ -114,7 +119,7 @@ def test_what_waits_for_someone_who_has_lost_access_goes_to_those_who_can_releas
     stage.agent("a", permissions=["shell"])
     stage.open("a", "b", "c", "d", made="a", max_chain_turns=1).say("@a @b @c go", by=BOB)
     if way == "demoted":
-        stage.do(people.set_admin, ADA, "bob", admin=True)
+        stage.do(admin_status.set_admin, ADA, "bob", admin=True)
     if way in ("demoted", "gone already"):
         stage.change(members=[])
     stage.call("a", "shell", command="make")
@@ -125,9 +130,9 @@ def test_what_waits_for_someone_who_has_lost_access_goes_to_those_who_can_releas
     if way == "removed":
         stage.change(members=[])
     elif way == "disabled":
-        stage.do(people.disable, ADA, "bob")
+        stage.do(admin_status.disable, ADA, "bob")
     elif way == "demoted":
-        stage.do(people.set_admin, ADA, "bob", admin=False)
+        stage.do(admin_status.set_admin, ADA, "bob", admin=False)
     stage.change(goal="Another change adds no second item.")
     assert kinds(stage, ADA) == ["approval", "question", "held"]
 
@@ -140,7 +145,7 @@ def test_cards_follow_an_agents_approvers_and_a_spent_budget_the_channels_owner(
     stage.reply("b", "Done", usage=Usage(input_tokens=200))
     stage.say("@b more", by=BOB)
     assert (kinds(stage, BOB), kinds(stage, ADA)) == (["approval", "budget"], [])
-    stage.do(agents.update_agent, ADA, "a", {"approvers": ["ada"]})
+    stage.do(update_agent, ADA, "a", {"approvers": ["ada"]})
     assert kinds(stage, ADA) == ["approval"]
     stage.change(owner="ada")
     assert kinds(stage, ADA) == ["approval", "budget"]
@@ -173,10 +178,10 @@ def test_a_failure_stays_until_it_is_retried_or_its_channel_closes_and_is_then_s
         stage.reply("a", "")
     stage.do(messages.mark_read, BOB, CHANNEL, 1000)
     first, second = items(stage, BOB)
-    stage.do(retrying.retry_turn, ADA, CHANNEL, first.turn_id)
+    stage.do(retry.retry_turn, ADA, CHANNEL, first.turn_id)
     asyncio.run(sweep(stage.actions))
     assert (kinds(stage, BOB), [row.id for row in stage.rows(Alert)]) == (["failure"], [second.id])
-    stage.do(closing.close_channel, ADA, CHANNEL, "canceled", "")
+    stage.do(close.close_channel, ADA, CHANNEL, "canceled", "")
     assert kinds(stage, BOB) == []
 
 
@@ -192,7 +197,7 @@ def test_a_budget_warns_until_that_is_read_and_once_spent_waits_until_it_is_rais
     stage.reply("a", "Done", usage=Usage(input_tokens=90))
     stage.say("Go", by=BOB)
     stage.do(messages.mark_read, ADA, CHANNEL, 1000)
-    stage.do(attention.dismiss_news, ADA, None)
+    stage.do(inbox.dismiss_news, ADA, None)
     assert kinds(stage, ADA) == ["budget"]
     stage.change(budget_tokens=1000)
     assert kinds(stage, ADA) == []

@@ -1,21 +1,25 @@
 import pytest
 import sqlalchemy as sa
 
-from orchestra.actions import calls, deciding, reports, retrying
-from orchestra.actions.entering import locked
+from orchestra.actions.approvals import approval_decisions
+from orchestra.actions.channels.channel_lock import locked
+from orchestra.actions.tools import tool_calls
+from orchestra.actions.turns import host_reports
+from orchestra.actions.turns.retry import retry_turn
 from orchestra.core import limits
 from orchestra.core.errors import Forbidden, NotFound
-from orchestra.feed.chains import chain_view
-from orchestra.feed.generations import preamble_view
-from orchestra.feed.inspection import inspect
 from orchestra.protocol.history import ToolResult
-from orchestra.protocol.messages import RetryReport, Usage
-from orchestra.protocol.work import ActivityReport, OwnCall, ResultReport
-from orchestra.store.cards import Card
-from orchestra.store.directory import Channel
-from orchestra.store.jobs import Job
+from orchestra.protocol.tool_calls import ActivityReport, OwnCall, ResultReport
+from orchestra.protocol.turns import RetryReport, Usage
+from orchestra.queries.review.chains import chain_view
+from orchestra.queries.review.inspection import inspect
+from orchestra.queries.turns.generations import preamble_view
 from orchestra.store.rows import table_of
-from orchestra.store.work import Event, Generation, HistoryEntry, Turn
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import Event
+from orchestra.store.tables.turns import Generation, HistoryEntry, Turn
 from support.stage import ADA, BOB, CHANNEL, HOST
 
 
@@ -35,12 +39,12 @@ def test_it_tells_each_step_of_each_attempt(stage):
     stage.agent("a", permissions=["shell"])
     stage.open("a", made=["a"]).say("run it", by=BOB)
     turn, prompt = stage.turn("a"), stage.prompt("a")
-    stage.do(reports.report_retry, HOST, RetryReport(**stage.about(turn), cause="429 busy", delay_s=2))
+    stage.do(host_reports.report_retry, HOST, RetryReport(**stage.about(turn), cause="429 busy", delay_s=2))
     stage.wait(2)
     call = stage.ask_for("a", "shell", "Let me see.", command="make")
     stage.submit("a", call)
     stage.wait(5)
-    stage.do(deciding.decide, ADA, stage.rows(Card)[0].id, accept=True)
+    stage.do(approval_decisions.decide, ADA, stage.rows(Card)[0].id, accept=True)
     stage.submit("a", call)
     stage.lose("a")
     replay = stage.prompt("a")
@@ -72,7 +76,7 @@ def test_steering_is_a_prompt_in_the_middle_of_an_attempt(stage):
     stage.wait(9)
     stage.say("faster", by=BOB, steer=True)
     result = ToolResult(call_id=call.id, name="shell", text="ok")
-    stage.do(calls.report_result, HOST, ResultReport(**stage.about(turn), result=result))
+    stage.do(tool_calls.report_result, HOST, ResultReport(**stage.about(turn), result=result))
     told = stage.news("a")
     found = inspected(stage, turn)
     [attempt] = found.attempts
@@ -100,7 +104,7 @@ def test_a_retry_and_the_turn_that_failed_name_each_other(stage):
     failed = stage.turn("a")
     stage.reply("a", "")
     stage.wait(1)
-    stage.do(retrying.retry_turn, BOB, CHANNEL, failed.id)
+    stage.do(retry_turn, BOB, CHANNEL, failed.id)
     again = stage.turn("a")
     found = inspected(stage, again)
     assert (found.retry_of, found.opener, inspected(stage, failed).retried_as) == (failed.id, "bob", again.id)
@@ -124,7 +128,7 @@ def test_a_coding_agents_own_calls_are_listed_up_to_the_limit(stage):
     stage.open("a").say("go")
     turn = stage.turn("a")
     own = OwnCall(id="1", name="Read", arguments="x" * 9000, result="text")
-    stage.do(calls.report_activity, HOST, ActivityReport(**stage.about(turn), narration="Reading.", call=own))
+    stage.do(tool_calls.report_activity, HOST, ActivityReport(**stage.about(turn), narration="Reading.", call=own))
     found = inspected(stage, turn)
     [_, called] = found.attempts[0].steps
     assert (called.name, called.outcome, len(called.arguments)) == ("Read", "done", 2000)
@@ -133,7 +137,7 @@ def test_a_coding_agents_own_calls_are_listed_up_to_the_limit(stage):
     def flood(act):
         with locked(act, turn.channel_id) as room:
             for number in range(limits.INSPECTED_CALLS + 1):
-                calls._record(room, turn, str(number), "Read", "")
+                tool_calls._record(room, turn, str(number), "Read", "")
 
     stage.do(flood)
     found = inspected(stage, turn)
@@ -207,7 +211,7 @@ def test_a_member_gets_no_backstage_text_also_after_the_mode_has_changed(stage):
     for instruction in ("SECRET one", "SECRET two"):
         stage.call("sam", "dispatch", agents=["b"], instruction=instruction, dispatch_id=instruction)
     stage.reply("sam", "Asked.")
-    stage.do(reports.report_retry, HOST, RetryReport(**stage.about(stage.turn("b")), cause="SECRET", delay_s=1))
+    stage.do(host_reports.report_retry, HOST, RetryReport(**stage.about(stage.turn("b")), cause="SECRET", delay_s=1))
     stage.submit("b", stage.ask_for("b", "shell", "SECRET narration", command="SECRET command"))
     stage.reply("b", "SECRET report")
     stage.reply("sam", "Half is done.")

@@ -3,15 +3,17 @@ import re
 
 import pytest
 
-from orchestra.actions import closing, hosts, job_reports
+from orchestra.actions.channels import close
+from orchestra.actions.hosts import connections
+from orchestra.actions.jobs import job_reports
 from orchestra.core import limits
 from orchestra.core.errors import Forbidden
-from orchestra.feed import jobs as feed
-from orchestra.orchestrator.long_limits import LongLimits
+from orchestra.orchestrator.loops.timeouts import LongLimits
 from orchestra.protocol.jobs import Batch
-from orchestra.store.cards import Card
-from orchestra.store.jobs import Job
-from orchestra.store.work import Dispatch, Turn
+from orchestra.queries.jobs import jobs_after, readable_job
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.turns import Dispatch, Turn
 from support.stage import ADA, BOB, CHANNEL, HOST
 
 
@@ -142,7 +144,7 @@ def test_background_work_needs_what_the_shell_needs_and_is_refused_past_its_limi
     )
     assert "Killed" in stage.call("a", "job", action=" Kill", id=jobs[0].id).text
     assert f"job {jobs[0].id}: make (was killed)" in stage.call("a", "job", action="list").text
-    stage.do(hosts.host_arrived, HOST, "local", "boot", [jobs[0].generation_id], runs_jobs=False)
+    stage.do(connections.host_arrived, HOST, "local", "boot", [jobs[0].generation_id], runs_jobs=False)
     assert "too old" in stage.call("a", "shell", command="make", background=True).text
 
 
@@ -158,9 +160,9 @@ def test_what_stops_an_agent_ends_its_jobs_for_good_and_its_next_prompt_says_so(
         case "mode":
             stage.change(mode="secretary", secretary="a")
         case "closing":
-            stage.do(closing.close_channel, ADA, CHANNEL, "canceled", "")
+            stage.do(close.close_channel, ADA, CHANNEL, "canceled", "")
             assert "ended 1 background job" in stage.notes[-1]
-            stage.do(closing.reopen_channel, ADA, CHANNEL)
+            stage.do(close.reopen_channel, ADA, CHANNEL)
         case _:
             stage.stop(**{"channel": {}, "agent": {"agent": "a"}, "turn": {"turn_id": done.turn_id}}[how])
     stage.end_job(running, "late")
@@ -186,10 +188,10 @@ def test_the_secretary_hears_interim_replies_only_with_the_last_one(stage):
         "One is built",
         "Both are built",
     ]
-    [view, _] = stage.read(feed.jobs_after, 0, 9, by=BOB).items
+    [view, _] = stage.read(jobs_after, 0, 9, by=BOB).items
     assert (view.state, view.command, view.description, view.result) == ("exited", None, None, None)
     with pytest.raises(Forbidden):
-        stage.read(feed.readable_job, first.id, by=BOB)
+        stage.read(readable_job, first.id, by=BOB)
 
 
 def test_after_thirty_minutes_the_secretary_hears_that_it_is_unfinished_and_later_the_result(stage):
@@ -240,13 +242,13 @@ def test_a_job_that_a_human_kills_or_whose_host_stays_away_is_announced(stage):
     stage.do(job_reports.kill_job, BOB, CHANNEL, killed.id)
     assert "killed by @bob" in stage.prompt("a")
     stage.reply("a", "PASS")
-    stage.do(hosts.host_left, HOST, said_goodbye=False)
+    stage.do(connections.host_left, HOST, said_goodbye=False)
     watching = LongLimits(stage.actions, 3600)
     for state in ("running", "lost"):
         asyncio.run(watching.tick())
         assert stage.rows(Job)[1].state == state
         stage.wait(limits.JOB_HOST_ABSENCE_S)
-    stage.do(hosts.host_arrived, HOST, "local", "boot", ())
+    stage.do(connections.host_arrived, HOST, "local", "boot", ())
     assert "exit code is unknown" in stage.prompt("a")
 
 
@@ -292,6 +294,6 @@ def test_the_secretary_still_hears_an_interim_reply_of_crew_that_went_on_to_clos
     stage.reply("a", "Half way.")
     stage.end_job(job, "built")
     stage.call("a", "task_close", status="finished")
-    stage.do(closing.reopen_channel, ADA, CHANNEL)
+    stage.do(close.reopen_channel, ADA, CHANNEL)
     stage.say("Where were we?")
     assert stage.prompt("sam").count("Half way.") == 1

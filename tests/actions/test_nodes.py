@@ -10,20 +10,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.actions import accounts, hosts
-from orchestra.actions.hosts import Line
-from orchestra.core.masking import Masks
-from orchestra.core.parcels import PIECE_CHARS, Parcels, pieces_of
-from orchestra.feed.access import digest
-from orchestra.feed.drafts import Draft, Drafts
-from orchestra.orchestrator.forwarding import Forwarding
-from orchestra.orchestrator.lull import Lull
-from orchestra.orchestrator.node import JOINED, LEFT, Node
-from orchestra.orchestrator.switchboard import Switchboard
-from orchestra.orchestrator.watcher import Watcher
-from orchestra.protocol.messages import VERSION
+from orchestra.actions.hosts import connections
+from orchestra.actions.hosts.connections import Line
+from orchestra.actions.people import accounts
+from orchestra.core.notify_chunks import PIECE_CHARS, Parcels, pieces_of
+from orchestra.core.secrets.secret_masking import Masks
+from orchestra.live.drafts import Draft, Drafts
+from orchestra.orchestrator.cluster.forwarding import Forwarding
+from orchestra.orchestrator.cluster.node import JOINED, LEFT, Node
+from orchestra.orchestrator.link.host_registry import Switchboard
+from orchestra.orchestrator.loops.deadlines import Watcher
+from orchestra.orchestrator.loops.idle import Lull
 from orchestra.protocol.rpc import DISCOVER, LinkClosed
-from orchestra.store.directory import Host, Token
+from orchestra.protocol.turns import VERSION
+from orchestra.queries.access import digest
+from orchestra.store.tables.directory import Host, Token
 from support.installation import PATIENCE_S
 from support.stage import HOST
 
@@ -32,7 +33,7 @@ DRAFT = Draft(channel_id=1, turn=1, attempt=1, generation=1, agent="a", lane="fr
 
 
 def arrive(stage, node, number):
-    stage.do(hosts.host_arrived, HOST, "local", "boot", {stage.turn("a").generation_id}, line=Line(node, number))
+    stage.do(connections.host_arrived, HOST, "local", "boot", {stage.turn("a").generation_id}, line=Line(node, number))
 
 
 @pytest.fixture
@@ -62,9 +63,9 @@ def after(stage, node):
 
 def test_a_host_on_another_node_is_that_nodes_to_watch_even_while_it_drains(stage, after):
     assert after(60) == "active"
-    stage.do(hosts.host_is_leaving, HOST, 10)
+    stage.do(connections.host_is_leaving, HOST, 10)
     assert after(60) == "active"
-    stage.do(hosts.host_link_dropped, HOST, 10)
+    stage.do(connections.host_link_dropped, HOST, 10)
     assert [after(15), after(1)] == ["active", "queued"]
 
 
@@ -79,10 +80,10 @@ def test_the_host_of_a_dead_node_has_one_timeout_to_move_and_of_a_frozen_node_th
 
 
 def test_silence_starts_again_with_each_link(stage, after):
-    stage.do(hosts.host_link_dropped, HOST, 10)
+    stage.do(connections.host_link_dropped, HOST, 10)
     after(14)
     arrive(stage, THERE, 11)
-    stage.do(hosts.host_link_dropped, HOST, 11)
+    stage.do(connections.host_link_dropped, HOST, 11)
     assert after(14) == "active"
 
 
@@ -96,8 +97,8 @@ def test_only_the_node_that_leads_keeps_deadlines_and_from_when_it_leads(stage, 
 
 def test_a_late_word_about_an_older_link_changes_nothing(stage, node):
     arrive(stage, HERE, 11)
-    stage.do(hosts.host_link_dropped, HOST, 10)
-    stage.do(hosts.host_left, HOST, 10, said_goodbye=False)
+    stage.do(connections.host_link_dropped, HOST, 10)
+    stage.do(connections.host_left, HOST, 10, said_goodbye=False)
     assert (stage.turns, [host.node for host in stage.rows(Host, connected=True)]) == (["a active"], [HERE])
 
 

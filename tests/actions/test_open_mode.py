@@ -1,11 +1,11 @@
 import pytest
 
-from orchestra.actions import reports
+from orchestra.actions.turns import host_reports
 from orchestra.core.errors import Conflict, Invalid, NotFound, TooLarge
-from orchestra.feed.directory import channel_view
 from orchestra.protocol.history import Response
-from orchestra.protocol.messages import StepReport, Usage
-from orchestra.store.work import Turn
+from orchestra.protocol.turns import StepReport, Usage
+from orchestra.queries.directory import channel_view
+from orchestra.store.tables.turns import Turn
 from support.stage import BOB, EVE, HOST
 
 
@@ -127,7 +127,7 @@ def test_a_turn_fails_at_its_hundredth_model_request_and_adds_up_their_usage(sta
     stage.open("a").say("go")
     turn, usage = stage.turn("a"), Usage(input_tokens=3)
     steps = (StepReport(**stage.about(turn), response=Response(), usage=usage) for _ in range(100))
-    assert [stage.do(reports.report_step, HOST, step).go_on for step in steps] == [True] * 99 + [False]
+    assert [stage.do(host_reports.report_step, HOST, step).go_on for step in steps] == [True] * 99 + [False]
     assert "limit of 100 model requests" in stage.notes[0]
     assert stage.rows(Turn)[0].usage == {"input_tokens": 300}
 

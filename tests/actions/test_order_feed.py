@@ -5,9 +5,10 @@ from contextlib import aclosing, asynccontextmanager
 
 import pytest
 
-from orchestra.actions import messages, stopping
-from orchestra.feed.bell import Ring, orders_for
-from orchestra.orchestrator.order_feed import follow_orders
+from orchestra.actions.channels import messages
+from orchestra.actions.turns import stop as turn_stop
+from orchestra.live.notifier import Ring, orders_for
+from orchestra.orchestrator.link.order_feed import follow_orders
 from support.installation import PATIENCE_S
 from support.stage import ADA, CHANNEL, HOST
 
@@ -72,7 +73,7 @@ async def line(stage, monkeypatch):
 
 async def test_a_turn_and_its_stop_are_ordered_with_no_read_after_their_commits(line):
     assert await line.hear(*await line.commit(messages.post_message, "two")) == ["start_turn"]
-    assert await line.hear(*await line.commit(stopping.stop)) == ["stop_turn"]
+    assert await line.hear(*await line.commit(turn_stop.stop)) == ["stop_turn"]
     assert line.reads == 0
 
 
@@ -85,7 +86,7 @@ async def test_a_turn_and_its_stop_are_ordered_with_no_read_after_their_commits(
     ],
 )
 async def test_a_stop_is_the_last_word_however_the_rings_arrive(line, arrivals, told):
-    [start], [stop] = await line.commit(messages.post_message, "two"), await line.commit(stopping.stop)
+    [start], [stop] = await line.commit(messages.post_message, "two"), await line.commit(turn_stop.stop)
     rings = {"start": start, "stop": stop}
     assert [await line.hear(*map(rings.get, together)) for together in arrivals] == told
 
@@ -134,7 +135,7 @@ async def test_a_new_link_keeps_reading_ahead_when_the_old_one_ends_and_takes_no
         await line.feed.aclose()
         assert await new.hear(*for_the_old) == []
         new.reads = 0
-        assert (await new.hear(*await new.commit(stopping.stop)), new.reads) == (["stop_turn"], 0)
+        assert (await new.hear(*await new.commit(turn_stop.stop)), new.reads) == (["stop_turn"], 0)
     assert not line.actions.read_ahead
 
 

@@ -1,32 +1,36 @@
 import pytest
 
-from orchestra.actions import accounts, agents, deciding, incoming, people, schedules, sessions
+from orchestra.actions import schedules
+from orchestra.actions.agents.settings import update_agent
+from orchestra.actions.approvals import approval_decisions
 from orchestra.actions.audit import Witness
-from orchestra.core.access import OPERATOR, Caller
+from orchestra.actions.people import accounts, admin_status, sessions
+from orchestra.actions.webhooks import incoming
 from orchestra.core.errors import Conflict, Forbidden, Invalid, Unconfirmed
-from orchestra.feed.directory import channel_view
-from orchestra.feed.inbox import items_after
+from orchestra.core.people.permissions import OPERATOR, Caller
+from orchestra.queries.directory import channel_view
+from orchestra.queries.inbox.items import items_after
 from orchestra.schemas.automation import IncomingSpec, ScheduleSpec
 from orchestra.schemas.specs import HumanSpec
-from orchestra.store.audit import AuditEntry
-from orchestra.store.cards import Card
-from orchestra.store.directory import Human, Token
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.directory import Human, Token
 from support.stage import ADA, BOB, CHANNEL
 
 
 def test_the_last_admin_stays(stage):
     with pytest.raises(Conflict, match="no admin without @ada"):
-        stage.do(people.set_admin, OPERATOR, "ada", admin=False)
+        stage.do(admin_status.set_admin, OPERATOR, "ada", admin=False)
     with pytest.raises(Conflict, match="no admin without @ada"):
-        stage.do(people.disable, ADA, "ada")
+        stage.do(admin_status.disable, ADA, "ada")
     with pytest.raises(Forbidden):
-        stage.do(people.set_admin, BOB, "bob", admin=True)
-    stage.do(people.set_admin, ADA, " @Bob", admin=True)
-    stage.open("a").do(people.disable, ADA, "ada")
+        stage.do(admin_status.set_admin, BOB, "bob", admin=True)
+    stage.do(admin_status.set_admin, ADA, " @Bob", admin=True)
+    stage.open("a").do(admin_status.disable, ADA, "ada")
     assert [human.handle for human in stage.rows(Human, admin=True)] == ["bob"]
     assert stage.read(channel_view, by=BOB).owner == "bob"
     with pytest.raises(Conflict, match="disabled"):
-        stage.do(people.set_admin, OPERATOR, "ada", admin=True)
+        stage.do(admin_status.set_admin, OPERATOR, "ada", admin=True)
 
 
 def test_someone_who_is_disabled_leaves_their_channels_until_they_are_enabled(stage):
@@ -34,8 +38,8 @@ def test_someone_who_is_disabled_leaves_their_channels_until_they_are_enabled(st
     stage.do(accounts.create_host_token, "bob")
     for heir in ("bob", "a", "nobody"):
         with pytest.raises(Invalid, match="heir"):
-            stage.do(people.disable, ADA, "bob", heir)
-    stage.do(people.disable, ADA, "bob", "eve")
+            stage.do(admin_status.disable, ADA, "bob", heir)
+    stage.do(admin_status.disable, ADA, "bob", "eve")
     channel = stage.read(channel_view)
     assert (channel.owner, channel.members) == ("eve", ["ada", "eve"])
     assert [token.kind for token in stage.rows(Token, subject="bob")] == ["host"]
@@ -43,7 +47,7 @@ def test_someone_who_is_disabled_leaves_their_channels_until_they_are_enabled(st
     with pytest.raises(Invalid, match="owner: @bob is disabled"):
         stage.change(owner="bob")
     stage.change(members=["ada", "bob"], goal="As a crew file that still names him would.")
-    stage.do(people.enable, ADA, "bob")
+    stage.do(admin_status.enable, ADA, "bob")
     assert stage.read(channel_view, by=BOB).members == ["ada", "bob", "eve"]
 
 
@@ -78,11 +82,11 @@ def test_changes_and_approvals_are_recorded_without_their_text(stage):
     before = len(stage.rows(AuditEntry))
     runner = {"kind": "model", "model": "openai:m", "api_key": "sk-private"}
     for _ in range(2):
-        stage.do(agents.update_agent, ADA, "a", {"runner": runner, "persona": "private", "permissions": ["shell"]})
+        stage.do(update_agent, ADA, "a", {"runner": runner, "persona": "private", "permissions": ["shell"]})
     stage.change(goal="private", backstage="members")
     stage.say("Go.")
     stage.submit("a", stage.ask_for("a", "shell", command="echo private"))
-    stage.do(deciding.decide, BOB, stage.rows(Card)[0].id, accept=False, comment="private")
+    stage.do(approval_decisions.decide, BOB, stage.rows(Card)[0].id, accept=False, comment="private")
     agent, channel, approval = entries = stage.rows(AuditEntry)[before:]
     assert sorted(agent.detail["changed"]) == ["api_key", "permissions", "persona", "runner"]
     assert (agent.detail["permissions"], channel.detail["backstage"]) == (["shell"], "members")
@@ -96,7 +100,7 @@ def test_changes_and_approvals_are_recorded_without_their_text(stage):
 
 
 def test_disabling_someone_first_names_what_it_blocks_and_then_tells_the_channel(stage):
-    stage.do(people.set_admin, ADA, "bob", admin=True)
+    stage.do(admin_status.set_admin, ADA, "bob", admin=True)
     stage.agent("a", permissions=["shell"], approvers=["bob"])
     stage.open("a", made=["a"], owner="bob").say("Go.", by=(bob := Caller("bob", admin=True)))
     stage.call("a", "shell", command="make")
@@ -104,11 +108,11 @@ def test_disabling_someone_first_names_what_it_blocks_and_then_tells_the_channel
     stage.do(incoming.create_incoming, bob, CHANNEL, IncomingSpec(name="alerts"))
     stage.do(accounts.add_human, bob, HumanSpec(handle="new"))
     with pytest.raises(Unconfirmed) as asked:
-        stage.do(people.disable, ADA, "bob", None, [])
+        stage.do(admin_status.disable, ADA, "bob", None, [])
     keys = [each.key for each in asked.value.consequences]
     assert (keys, stage.notes) == (["block:room/incoming webhook/alerts", "approval:room/a", "link:new"], [])
 
-    stage.do(people.disable, ADA, "bob", None, keys)
+    stage.do(admin_status.disable, ADA, "bob", None, keys)
     assert ["goes to the admins" in stage.notes[1], "blocked 1 incoming webhook" in stage.notes[2]] == [True, True]
     assert stage.rows(Token, subject="new") == []
     waiting = stage.actions.database.read_now(items_after, ADA, 0, 10).items

@@ -7,16 +7,19 @@ from ipaddress import ip_network
 
 import pytest
 
-from orchestra.actions import accounts, deciding, messages, people, pushes, sessions
+from orchestra.actions import push
+from orchestra.actions.approvals import approval_decisions
+from orchestra.actions.channels import messages
+from orchestra.actions.people import accounts, admin_status, sessions
 from orchestra.core.errors import Invalid
-from orchestra.core.pushes import GRACE_S, LIFE_S, SUBSCRIPTIONS
-from orchestra.feed.pushes import owed_subscriptions
-from orchestra.orchestrator import outbound
-from orchestra.orchestrator.notifying import send_owed
-from orchestra.schemas.faults import validated
-from orchestra.schemas.push import NewSubscription
-from orchestra.store.attention import Push, Subscription
-from orchestra.store.cards import Card
+from orchestra.core.push import GRACE_S, LIFE_S, SUBSCRIPTIONS
+from orchestra.orchestrator import outbound_http
+from orchestra.orchestrator.loops.push import send_owed
+from orchestra.queries.inbox.push import owed_subscriptions
+from orchestra.schemas.inbox import NewSubscription
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.inbox import Push, Subscription
 from orchestra.store.vault import Vault
 from support.push_service import PushService, certify_localhost
 from support.stage import ADA, BOB, CHANNEL
@@ -35,9 +38,9 @@ def phone(stage, service):
     """Gives Bob another one."""
 
     def phone(life=timedelta(days=30), service=service):
-        device = service.device(stage.do(pushes.server_key))
+        device = service.device(stage.do(push.server_key))
         device.session = stage.do(accounts.issue, "session", "bob", life)
-        stage.do(pushes.subscribe, BOB, device.session, NewSubscription(**device.subscription), "https://chat.example")
+        stage.do(push.subscribe, BOB, device.session, NewSubscription(**device.subscription), "https://chat.example")
         return device
 
     stage.open("a")
@@ -72,7 +75,7 @@ def test_nothing_is_sent_of_what_was_read_decided_or_put_out_of_reach_meanwhile(
     read = stage.say("@bob one")
     send(stage, GRACE_S - 1)
     stage.do(messages.mark_read, BOB, CHANNEL, read.seq)
-    stage.do(deciding.answer, ADA, stage.rows(Card)[0].id, "This")
+    stage.do(approval_decisions.answer, ADA, stage.rows(Card)[0].id, "This")
     send(stage)
     stage.say("@bob two")
     stage.change(members=[])
@@ -108,7 +111,7 @@ def test_a_subscription_ends_with_its_session_or_when_its_service_says_so(stage,
     assert [len(each.requests) for each in (gone, signed_out, expired, redirected, kept)] == [1, 0, 0, 1, 1]
     assert [row.endpoint for row in stage.rows(Subscription)] == [redirected.endpoint, kept.endpoint]
     stage.say("@bob look again")
-    stage.do(people.disable, ADA, "bob")
+    stage.do(admin_status.disable, ADA, "bob")
     send(stage)
     assert (len(kept.requests), stage.rows(Subscription), stage.rows(Push)) == (1, [], [])
 
@@ -120,7 +123,7 @@ def test_over_tls_the_certificate_must_be_trusted_and_for_the_name(stage, phone,
         stage.say("@bob look")
         send(stage)
         assert device.requests == []
-        monkeypatch.setattr(outbound, "_trust", lambda: ssl.create_default_context(cafile=certificate))
+        monkeypatch.setattr(outbound_http, "_trust", lambda: ssl.create_default_context(cafile=certificate))
         send(stage, 5)
     assert [each["body"] for each in device.shown] == ["@bob look"]
 
@@ -136,7 +139,7 @@ def test_the_oldest_subscription_gives_way_and_a_lost_secret_key_ends_them_all(s
     devices = [phone() for _ in range(SUBSCRIPTIONS + 1)]
     assert [row.endpoint for row in stage.rows(Subscription)] == [device.endpoint for device in devices[1:]]
     stage.actions = replace(stage.actions, vault=Vault("another secret"))
-    assert stage.do(pushes.server_key) != devices[0].server_key
+    assert stage.do(push.server_key) != devices[0].server_key
     assert stage.rows(Subscription) == []
 
 
@@ -144,10 +147,10 @@ def test_loopback_is_refused_however_it_is_spelled(service):
     port = service.server_port
     for host in ("127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"):
         with pytest.raises(Invalid, match="not a public address"):
-            asyncio.run(outbound.post(f"https://{host}:{port}/push", b"", {}, []))
+            asyncio.run(outbound_http.post(f"https://{host}:{port}/push", b"", {}, []))
     for url in ("", "file:///x", f"http://me@127.0.0.1:{port}/", "http://127.0.0.1:99999/", "https://[/"):
         with pytest.raises(Invalid, match="must look like"):
-            asyncio.run(outbound.check(url, LOOPBACK))
+            asyncio.run(outbound_http.check(url, LOOPBACK))
 
 
 def test_keys_that_no_push_could_be_encrypted_for_are_refused(service):

@@ -5,24 +5,22 @@ from types import SimpleNamespace
 
 import pytest
 
-from orchestra.actions import (
-    channels,
-    closing,
-    retrying,
-    todos,
-)
+from orchestra.actions.channels import close, notes
+from orchestra.actions.channels.settings import create_channel
 from orchestra.actions.erasure import batches
-from orchestra.actions.erasure.redacting import redact_answer, redact_message
+from orchestra.actions.erasure.redaction import redact_answer, redact_message
+from orchestra.actions.turns import retry
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
-from orchestra.feed.erasure.originals import message_to_redact
-from orchestra.feed.erasure.preview import redaction_preview
-from orchestra.orchestrator import erasure as loop
+from orchestra.orchestrator.loops import erasure as loop
+from orchestra.queries.erasure.preview import redaction_preview
+from orchestra.queries.erasure.redaction import message_to_redact
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.audit import AuditEntry
-from orchestra.store.cards import Card
-from orchestra.store.erasures import Erasure
-from orchestra.store.notes import Todo
-from orchestra.store.work import HistoryEntry, Message, Turn
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.notes import Todo
+from orchestra.store.tables.turns import HistoryEntry, Turn
 from support.erasure import MARK, SECRET, carry_out, holding, spread, upload
 from support.stage import ADA, BOB, CHANNEL, EVE, HOST
 
@@ -32,7 +30,7 @@ PASSWORD = "Tq7vXm2Lp9Rz"
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(loop, "ROWS", 7)
-    monkeypatch.setattr("orchestra.feed.erasure.places._KEYS", 10)
+    monkeypatch.setattr("orchestra.queries.erasure.erasure_targets._KEYS", 10)
 
 
 def redact(stage, message, by=ADA, channel=CHANNEL, **options):
@@ -66,7 +64,7 @@ def test_ordinary_words_leave_only_the_copies_that_orchestra_made(stage):
     stage.reply("a", "I read docker-compose.yml.")
     stage.say("@b is that so?", reply_to=message.id)
     stage.reply("b", "Yes.")
-    stage.do(todos.add_todo, ADA, CHANNEL, "Review docker-compose.yml ports")
+    stage.do(notes.add_todo, ADA, CHANNEL, "Review docker-compose.yml ports")
     others = [each for each in stage.rows(Message) if each.id != message.id]
     redact(stage, message, BOB)
     assert holding(stage) == set()
@@ -114,7 +112,7 @@ def test_a_redacted_message_neither_steers_nor_is_told_later_nor_can_be_retried(
     assert stage.turns == ["a failed"]
     redact(stage, first)
     with pytest.raises(Conflict, match="nothing is left"):
-        stage.do(retrying.retry_turn, ADA, CHANNEL, stage.rows(Turn)[0].id)
+        stage.do(retry.retry_turn, ADA, CHANNEL, stage.rows(Turn)[0].id)
     stage.say("@a @b hello")
     assert not any("redacted" in stage.prompt(agent) for agent in "ab")
 
@@ -172,7 +170,7 @@ def test_a_tasks_goal_and_report_leave_the_channel_that_opened_it_too(stage):
     stage.agent("a", permissions=["tasks.create"])
     stage.open("a", made=["a"]).say("Go.")
     stage.call("a", "task_create", name="task", prompt=SECRET)
-    stage.do(closing.close_channel, ADA, "task", "finished", "It was a giraffe.")
+    stage.do(close.close_channel, ADA, "task", "finished", "It was a giraffe.")
     stage.call("a", "task_list")
     stage.finish()
     stage.say("How did it go?")
@@ -250,7 +248,7 @@ def test_an_erasure_that_keeps_failing_holds_up_no_other_channel(stage, monkeypa
     monkeypatch.setattr(loop, "erase_in_database", erase)
     monkeypatch.setattr(loop, "_RETRY_S", 0.01)
     monkeypatch.setattr(loop, "_EVERY_S", 0.01)
-    stage.open("a").do(channels.create_channel, ADA, ChannelSpec(name="other", agents=["a"]))
+    stage.open("a").do(create_channel, ADA, ChannelSpec(name="other", agents=["a"]))
     for name in (CHANNEL, "other"):
         stage.do(redact_message, ADA, name, stage.say(SECRET, channel=name).id)
     asyncio.run(work())

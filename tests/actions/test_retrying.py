@@ -1,8 +1,8 @@
 import pytest
 
-from orchestra.actions.retrying import retry_turn
+from orchestra.actions.turns.retry import retry_turn
 from orchestra.core.errors import Conflict, Forbidden
-from orchestra.store.work import Dispatch
+from orchestra.store.tables.turns import Dispatch
 from support.stage import ADA, BOB, CHANNEL
 
 

@@ -4,21 +4,23 @@ from dataclasses import replace
 
 import pytest
 
-from orchestra.actions import automation, firing, people, schedules
-from orchestra.actions.act import Actions
-from orchestra.actions.closing import close_channel, reopen_channel
+from orchestra.actions import automation, schedules
+from orchestra.actions.channels.close import close_channel, reopen_channel
+from orchestra.actions.context import Actions
 from orchestra.actions.crew_files import apply_crew_file
+from orchestra.actions.people import admin_status
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, Forbidden, Invalid
-from orchestra.feed import automation as feed
-from orchestra.orchestrator.automation import Due, look, tick
+from orchestra.orchestrator.loops.schedules_and_webhooks import Due, look, tick
+from orchestra.queries import automation as automation_queries
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import read_crew_file
-from orchestra.schemas.faults import validated
-from orchestra.store.audit import AuditEntry
-from orchestra.store.automation import Schedule
+from orchestra.schemas.validation_errors import validated
 from orchestra.store.database import Database
-from orchestra.store.work import Chain, Message, Turn
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.automation import Schedule
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Chain, Turn
 from support.stage import ADA, BOB, CHANNEL
 
 HOUR, DAY = 3600, 24 * 3600
@@ -47,7 +49,7 @@ def is_at_rest(stage):
 
 
 def view(stage, by=ADA):
-    return stage.read(feed.schedules, by=by)[0]
+    return stage.read(automation_queries.schedules, by=by)[0]
 
 
 def test_a_schedule_prompts_its_agent_for_the_owner_in_its_time_zone(stage):
@@ -81,7 +83,7 @@ def test_of_two_servers_that_race_one_runs_it(stage):
     stage.wait(9 * HOUR)
 
     async def race(*servers: Actions):
-        await asyncio.gather(*(each.do(firing.attend, schedule.channel_id, schedule.id) for each in servers * 4))
+        await asyncio.gather(*(each.do(schedules.attend, schedule.channel_id, schedule.id) for each in servers * 4))
 
     with closing(Database(stage.actions.database.engine)) as database:
         asyncio.run(race(stage.actions, replace(stage.actions, database=database)))
@@ -141,7 +143,7 @@ def test_in_secretary_mode_only_the_secretary_wakes_and_crew_get_no_check_ins(st
     add(stage, name="nudge", quiet_minutes=5, agent="writer", prompt="Private.")
     stage.change(mode="secretary", secretary="sam")
     assert [after(stage, HOUR), after(stage, 8 * HOUR)] == [[], ["sam"]]
-    nudge = stage.read(feed.schedules, by=BOB)[1]
+    nudge = stage.read(automation_queries.schedules, by=BOB)[1]
     assert (nudge.obstacle, nudge.prompt) == ("@writer is crew, and crew get no check-ins", None)
     with pytest.raises(Invalid, match="Name the Secretary"):
         add(stage, name="other", agent="writer")
@@ -149,7 +151,7 @@ def test_in_secretary_mode_only_the_secretary_wakes_and_crew_get_no_check_ins(st
 
 def test_it_goes_on_for_the_heir_of_someone_who_is_disabled(stage):
     add(stage.open("sam", owner="bob"), by=BOB)
-    stage.do(people.disable, ADA, "bob")
+    stage.do(admin_status.disable, ADA, "bob")
     assert (after(stage, DAY), stage.rows(Chain)[-1].opener, view(stage).has_lapsed) == (["sam"], "ada", False)
 
 

@@ -4,19 +4,20 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from orchestra.actions import channels, messages
 from orchestra.actions.audit import Witness
-from orchestra.actions.entering import entered
-from orchestra.actions.erasure.redacting import redact_message
+from orchestra.actions.channels import messages
+from orchestra.actions.channels.channel_lock import entered
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.erasure.redaction import redact_message
 from orchestra.core.errors import NotFound
-from orchestra.feed.search import search
+from orchestra.queries.search import search
 from orchestra.schemas.search import Search
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store import finding
 from orchestra.store import search as index
-from orchestra.store.audit import AuditEntry
+from orchestra.store import search_query
 from orchestra.store.engine import for_writing, migration_config
-from orchestra.store.work import Message
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.messages import Message
 from support.stage import ADA, BOB, CHANNEL, EVE
 
 # Each text, what finds it and nothing else here, and what does not find it.
@@ -79,8 +80,8 @@ def test_a_start_finds_the_same_whether_it_is_spelled_out_gathered_or_read_from_
         "zzz pass": [],
     }
     for completions, few in ((12, 16), (0, 100), (0, 0)):
-        monkeypatch.setattr(finding, "_COMPLETIONS", completions)
-        monkeypatch.setattr(finding, "_FEW_MESSAGES", few)
+        monkeypatch.setattr(search_query, "_COMPLETIONS", completions)
+        monkeypatch.setattr(search_query, "_FEW_MESSAGES", few)
         assert {q: found(stage, q, BOB) for q in expected} == expected
         assert found(stage, "test", BOB, order="newest", limit=2) == ["test𠀀 testя", "src/testing.py"]
 
@@ -93,9 +94,9 @@ def test_text_that_was_made_to_overflow_the_index_is_still_posted(stage):
 
 @pytest.mark.parametrize("scope_terms", [64, 0])
 def test_it_finds_only_what_the_reader_may_read(stage, monkeypatch, scope_terms):
-    monkeypatch.setattr(finding, "_SCOPE_TERMS", dict.fromkeys(finding._SCOPE_TERMS, scope_terms))
+    monkeypatch.setattr(search_query, "_SCOPE_TERMS", dict.fromkeys(search_query._SCOPE_TERMS, scope_terms))
     stage.open("sam", "coder", mode="secretary", secretary="sam")
-    stage.do(channels.create_channel, EVE, ChannelSpec(name="other", agents=["coder"]))
+    stage.do(create_channel, EVE, ChannelSpec(name="other", agents=["coder"]))
     stage.do(messages.post_message, EVE, "other", "plan elsewhere", None)
     post(stage, "plan backstage", lane="backstage")
     post(stage, "plan in front")
@@ -150,7 +151,7 @@ def test_the_migration_indexes_the_messages_from_before_it(stage):
 
 def test_an_admins_hit_in_a_channel_that_they_are_not_in_is_audited(stage):
     stage.actions.database.witness = Witness(stage.actions)
-    stage.do(channels.create_channel, EVE, ChannelSpec(name="other", agents=[]))
+    stage.do(create_channel, EVE, ChannelSpec(name="other", agents=[]))
     stage.do(messages.post_message, EVE, "other", "private plan", None)
     assert found(stage, "absent") == stage.rows(AuditEntry, what="channel.read") == []
     assert found(stage, "plan") == ["private plan"]

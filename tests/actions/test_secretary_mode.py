@@ -3,13 +3,13 @@ import re
 
 import pytest
 
-from orchestra.actions import reports
+from orchestra.actions.turns import host_reports
 from orchestra.core.errors import Forbidden
-from orchestra.feed import turns
-from orchestra.feed.directory import channel_view
-from orchestra.feed.messages import messages_after
-from orchestra.protocol.messages import RetryReport
-from orchestra.store.work import Dispatch
+from orchestra.protocol.turns import RetryReport
+from orchestra.queries.channels.messages import messages_after
+from orchestra.queries.directory import channel_view
+from orchestra.queries.turns import status
+from orchestra.store.tables.turns import Dispatch
 from support.stage import ADA, BOB, HOST
 
 
@@ -131,9 +131,9 @@ def everything_seen(stage, by):
     drafts = stage.actions.drafts
     pages = [
         stage.read(messages_after, "front", 0, 500, by=by),
-        stage.read(turns.turns_after, drafts, 0, 500, by=by),
-        stage.read(turns.dispatches_after, 0, 500, by=by),
-        *stage.read(turns.seats, by=by),
+        stage.read(status.turns_after, drafts, 0, 500, by=by),
+        stage.read(status.dispatches_after, 0, 500, by=by),
+        *stage.read(status.seats, by=by),
     ]
     return json.dumps(stage.events(by=by)) + "".join(page.model_dump_json() for page in pages)
 
@@ -142,7 +142,7 @@ def test_a_member_sees_who_works_and_no_backstage_text_until_it_is_opened_to_mem
     dispatch(office, "b", "c", instruction="hidden-instruction", dispatch_id="hidden-id")
     office.call("b", "set_status", "hidden-narration", status="hidden-status")
     office.do(
-        reports.report_retry, HOST, RetryReport(**office.about(office.turn("b")), cause="hidden-retry", delay_s=1)
+        host_reports.report_retry, HOST, RetryReport(**office.about(office.turn("b")), cause="hidden-retry", delay_s=1)
     )
     office.reply("b", "hidden-report")
     office.reply("c", "hidden-partial", "failed", cause="hidden-error")

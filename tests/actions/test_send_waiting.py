@@ -4,9 +4,9 @@ from itertools import chain
 
 import pytest
 
-from orchestra.cli.sending import _follow
-from orchestra.protocol.messages import Usage
-from orchestra.store.jobs import Job
+from orchestra.cli.send import _follow
+from orchestra.protocol.turns import Usage
+from orchestra.store.tables.jobs import Job
 from support.stage import BOB
 
 

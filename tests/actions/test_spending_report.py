@@ -2,13 +2,13 @@ from datetime import date
 
 import pytest
 
-from orchestra.actions import channels
+from orchestra.actions.channels.settings import create_channel
 from orchestra.core.errors import Invalid, NotFound
-from orchestra.feed.spending import spending
+from orchestra.queries.spending.report import spending
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.spending import Period
-from orchestra.store.directory import Channel
-from orchestra.store.spending import Spending
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.spending import Spending
 from support.stage import ADA, BOB, CHANNEL, EVE
 
 
@@ -18,7 +18,7 @@ def report(stage, by=ADA, **period):
 
 @pytest.fixture
 def spent(stage):
-    stage.open("coder").do(channels.create_channel, EVE, ChannelSpec(name="other", agents=["coder"]))
+    stage.open("coder").do(create_channel, EVE, ChannelSpec(name="other", agents=["coder"]))
     room, other = (channel.id for channel in stage.rows(Channel))
     for day, channel_id, model, human, used in (
         (date(2029, 12, 31), room, "priced", "ada", {"input_tokens": 100, "output_tokens": 10, "cost_usd": 1.5}),

@@ -1,8 +1,8 @@
 import pytest
 
-from orchestra.actions import news
-from orchestra.protocol.work import NewsReport, NewsReturned
-from orchestra.store.jobs import Job
+from orchestra.actions.turns import midturn_delivery
+from orchestra.protocol.tool_calls import NewsReport, NewsReturned
+from orchestra.store.tables.jobs import Job
 from support.stage import BOB, HOST
 
 WORDS = "use the staging database"
@@ -17,7 +17,7 @@ def steered(stage, **fields):
 
 def take(stage):
     report = NewsReport(**stage.about(stage.turn("a")), steering=True)
-    return report, stage.do(news.take_news, HOST, report).text
+    return report, stage.do(midturn_delivery.take_news, HOST, report).text
 
 
 def test_it_reaches_the_turn_as_the_humans_words_once_though_the_report_repeats_and_the_turn_is_replayed(stage):
@@ -25,7 +25,7 @@ def test_it_reaches_the_turn_as_the_humans_words_once_though_the_report_repeats_
     assert stage.submit("a", stage.ask_for("a", "todo_list")).has_news
     report, text = take(stage)
     assert f'<message from="bob (human)">\n{WORDS}\n</message>' in text
-    assert stage.do(news.take_news, HOST, report).text == text
+    assert stage.do(midturn_delivery.take_news, HOST, report).text == text
     stage.lose("a")
     assert stage.news("a") == ""
     stage.reply("a", "Changed course.")
@@ -41,7 +41,7 @@ def test_it_becomes_the_next_turn_if_this_one_does_not_take_it(stage, ending):
         stage.stop(turn_id=stage.turn("a").id)
     if ending == "given back":
         taken = take(stage)[0].number
-        stage.do(news.return_news, HOST, NewsReturned(**stage.about(stage.turn("a")), taken=taken))
+        stage.do(midturn_delivery.return_news, HOST, NewsReturned(**stage.about(stage.turn("a")), taken=taken))
     if ending == "not wanted":
         assert stage.news("a", steering=False) == ""
     stage.reply("a", "First.", ending if ending in ("failed", "stopped") else "done")

@@ -1,11 +1,12 @@
 import pytest
 
-from orchestra.actions import calls, hosts
+from orchestra.actions.hosts import connections
+from orchestra.actions.tools import tool_calls
 from orchestra.core.errors import NotFound
-from orchestra.feed.drafts import Draft
-from orchestra.protocol.messages import CallReport
-from orchestra.store.directory import Seat
-from orchestra.store.work import Turn
+from orchestra.live.drafts import Draft
+from orchestra.protocol.turns import CallReport
+from orchestra.store.tables.directory import Seat
+from orchestra.store.tables.turns import Turn
 from support.stage import BOB, EVE, HOST
 
 
@@ -24,8 +25,8 @@ def test_streamed_text_survives_a_stop_that_is_never_acknowledged(stage):
     turn = stage.turn("a")
     stage.actions.drafts.open(Draft(turn.channel_id, turn.id, 1, turn.generation_id, "a", "front", "So far"))
     stage.stop()
-    stage.do(hosts.host_left, HOST, said_goodbye=False)
-    stage.do(hosts.host_arrived, HOST, "local", "another boot", ())
+    stage.do(connections.host_left, HOST, said_goodbye=False)
+    stage.do(connections.host_arrived, HOST, "local", "another boot", ())
     assert (stage.turns, stage.rows(Turn)[0].partial_text) == (["a aborted"], "So far")
 
 
@@ -33,7 +34,7 @@ def test_a_tool_call_after_a_stop_is_refused(stage):
     stage.open("a").say("go")
     call = stage.ask_for("a", "set_status", status="still here")
     stage.stop()
-    answer = stage.do(calls.report_call, HOST, CallReport(**stage.about(stage.turn("a")), call=call))
+    answer = stage.do(tool_calls.report_call, HOST, CallReport(**stage.about(stage.turn("a")), call=call))
     assert (answer.go_on, stage.rows(Seat)[0].status) == (False, "")
     stage.reply("a", "", "stopped")
 

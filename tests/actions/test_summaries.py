@@ -4,20 +4,18 @@ import asyncio
 
 import pytest
 
-from orchestra.actions import summaries
-from orchestra.actions.erasure.channels import delete_channel
-from orchestra.actions.erasure.redacting import redact_message
-from orchestra.core.masking import Masks
-from orchestra.feed.drafts import Drafts
-from orchestra.feed.inspection import inspect
-from orchestra.orchestrator import erasure as loop
-from orchestra.orchestrator.orders import read_orders
+from orchestra.actions.erasure.channel_deletion import delete_channel
+from orchestra.actions.erasure.redaction import redact_message
+from orchestra.actions.turns import summaries
+from orchestra.core.secrets.secret_masking import Masks
+from orchestra.live.drafts import Drafts
+from orchestra.orchestrator.link.orders import read_orders
+from orchestra.orchestrator.loops import erasure
 from orchestra.protocol.history import Summary
-from orchestra.protocol.messages import Usage
-from orchestra.protocol.summaries import SummaryReport
-from orchestra.store.spending import Spending
-from orchestra.store.summaries import HistorySummary
-from orchestra.store.work import HistoryEntry, Turn
+from orchestra.protocol.turns import SummaryReport, Usage
+from orchestra.queries.review.inspection import inspect
+from orchestra.store.tables.spending import Spending
+from orchestra.store.tables.turns import HistoryEntry, HistorySummary, Turn
 from support.erasure import carry_out
 from support.stage import ADA, BOB, CHANNEL, HOST
 
@@ -157,7 +155,7 @@ def test_a_summary_expires_with_the_oldest_turn_that_it_draws_on(stage):
     and_then(stage, after_s=31 * DAY)
     summarise(stage, "The first remark, and more.", first=stage.rows(HistoryEntry)[2].id)
     stage.finish()
-    assert asyncio.run(loop.expire_next(stage.actions, 30))
+    assert asyncio.run(erasure.expire_next(stage.actions, 30))
     carry_out(stage)
     assert (stage.rows(HistorySummary), len(stage.rows(HistoryEntry))) == ([], 2)
 

@@ -1,13 +1,15 @@
 import pytest
 
-from orchestra.actions import agents, closing, memories, todos
+from orchestra.actions.agents.settings import update_agent
+from orchestra.actions.channels import close
+from orchestra.actions.channels.notes import add_memory, add_todo, update_memory, update_todo
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
-from orchestra.feed.directory import agent_view, channel_fields, channel_view
-from orchestra.feed.notes import memories_after, todos_after
-from orchestra.orchestrator.orders import read_orders
-from orchestra.store.directory import Agent, Channel
-from orchestra.store.notes import Memory
-from orchestra.store.work import Dispatch, Turn
+from orchestra.orchestrator.link.orders import read_orders
+from orchestra.queries.channels.notes import memories_after, todos_after
+from orchestra.queries.directory import agent_view, channel_fields, channel_view
+from orchestra.store.tables.directory import Agent, Channel
+from orchestra.store.tables.notes import Memory
+from orchestra.store.tables.turns import Dispatch, Turn
 from support.stage import ADA, BOB, HOST
 
 ALL = ["tasks.create", "tasks.close", "memory.read", "memory.write"]
@@ -42,7 +44,7 @@ def test_a_task_opens_for_the_same_owner_once_and_wakes_its_first_agent(room):
 
 
 def test_tasks_spend_their_creators_allowance_and_so_do_their_kickoffs(room):
-    room.do(agents.update_agent, ADA, "b", {"kickoff": "Hello."})
+    room.do(update_agent, ADA, "b", {"kickoff": "Hello."})
     room.say("@a go")
     results = [room.call("a", "task_create", name=f"t{number}", prompt="Go.", agents="b") for number in range(3)]
     assert [result.is_error for result in results] == [False, False, True]
@@ -82,7 +84,7 @@ def test_the_end_of_a_task_reaches_its_creators_next_turn(room):
     room.say("@a go")
     room.call("a", "task_create", name="t", prompt="Go.", agents=["b"])
     room.reply("a", "Opened.")
-    room.do(closing.close_channel, ADA, "t", "finished", "All green.")
+    room.do(close.close_channel, ADA, "t", "finished", "All green.")
     assert room.working == []
     room.say("well?")
     assert "All green." in room.prompt("a")
@@ -90,17 +92,17 @@ def test_the_end_of_a_task_reaches_its_creators_next_turn(room):
 
 def test_only_the_owner_closes_and_reopens(room):
     with pytest.raises(Forbidden):
-        room.do(closing.close_channel, BOB, "room", "finished", "")
-    room.do(closing.close_channel, ADA, "room", "canceled", "")
+        room.do(close.close_channel, BOB, "room", "finished", "")
+    room.do(close.close_channel, ADA, "room", "canceled", "")
     room.agent("eager", kickoff="Hello.")
     room.change(agents=["a", "eager"])
     assert room.turns == []
-    room.do(closing.reopen_channel, ADA, "room")
+    room.do(close.reopen_channel, ADA, "room")
     assert room.say("again").woke == ["a"]
 
 
 def test_humans_and_agents_keep_one_punch_list(room):
-    first = room.do(todos.add_todo, BOB, "room", "Write the notes").id
+    first = room.do(add_todo, BOB, "room", "Write the notes").id
     room.say("@b go")
     room.call("b", "todo_add", text=" Tag\nit ")
     room.call("b", "todo_update", id=first, done=True)
@@ -111,17 +113,17 @@ def test_humans_and_agents_keep_one_punch_list(room):
 
 
 def test_what_crew_put_on_the_punch_list_stays_backstage(office):
-    shared = office.do(todos.add_todo, BOB, "room", "Ship").id
+    shared = office.do(add_todo, BOB, "room", "Ship").id
     office.call("a", "todo_add", text="hidden")
     assert office.call("a", "todo_update", id=shared, text="hidden").is_error
     assert "hidden" not in str(office.events(by=BOB)) + str(office.read(todos_after, 0, 9, by=BOB))
     with pytest.raises(NotFound):
-        office.do(todos.update_todo, BOB, "room", shared + 1, None, True)
+        office.do(update_todo, BOB, "room", shared + 1, None, True)
 
 
 def test_memory_is_kept_per_agent_and_owner(room):
-    room.do(memories.add_memory, BOB, "a", "Bob deploys on Fridays.")
-    room.do(memories.add_memory, ADA, "b", "B deploys never.")
+    room.do(add_memory, BOB, "a", "Bob deploys on Fridays.")
+    room.do(add_memory, ADA, "b", "B deploys never.")
     room.say("@a go")
     for text in ("Deploys need a ticket.", "Deploys need a ticket.", "Lunch is at noon."):
         room.call("a", "memory_save", text=text)
@@ -130,7 +132,7 @@ def test_memory_is_kept_per_agent_and_owner(room):
     bobs, _, adas, _ = room.rows(Memory)
     assert room.call("a", "memory_delete", id=bobs.id).is_error
     with pytest.raises(NotFound):
-        room.do(memories.update_memory, BOB, adas.id, "Changed.")
+        room.do(update_memory, BOB, adas.id, "Changed.")
     assert [each.id for each in room.actions.database.read_now(memories_after, BOB, None, 0, 9).items] == [bobs.id]
 
 
@@ -147,13 +149,13 @@ def test_secrets_in_env_and_headers_reach_only_the_host_and_only_their_own_progr
     assert "dummy" not in repr(stage.rows(Agent)) + view.model_dump_json()
     stage.open("a", made="a").say("go")
     for same in ({"runner": view.runner, "mcp_servers": view.mcp_servers}, {"runner": runner}):
-        stage.do(agents.update_agent, ADA, "a", same)
+        stage.do(update_agent, ADA, "a", same)
     [orders] = stage.actions.database.read_now(read_orders, stage.actions.vault, HOST, {}, None)
     start = orders.start_generation
     assert (start.number, start.runner.env) == (1, runner["env"])
     assert start.mcp_servers["docs"].headers == servers["docs"]["headers"]
     with pytest.raises(Invalid, match=r"runner\.env\.KEY: needs a value"):
-        stage.do(agents.update_agent, ADA, "a", {"runner": view.runner | {"command": ["other"]}})
+        stage.do(update_agent, ADA, "a", {"runner": view.runner | {"command": ["other"]}})
 
 
 def test_a_memory_is_found_by_a_question_in_any_script(room):

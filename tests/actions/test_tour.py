@@ -1,19 +1,21 @@
 import pytest
 
-from orchestra.actions import channels, closing, stopping
-from orchestra.actions.erasure.channels import delete_channel
-from orchestra.actions.starters import add_tour
+from orchestra.actions.channels import close
+from orchestra.actions.channels.settings import create_channel, update_channel
+from orchestra.actions.erasure.channel_deletion import delete_channel
+from orchestra.actions.starter_crews import add_tour
+from orchestra.actions.turns import stop
 from orchestra.core.errors import Conflict
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.directory import Channel, Seat
+from orchestra.store.tables.directory import Channel, Seat
 from support.stage import ADA
 
 INTERRUPTIONS = {
     "left midway": lambda stage: None,
-    "stopped": lambda stage: stage.do(stopping.stop, ADA, "tour"),
+    "stopped": lambda stage: stage.do(stop.stop, ADA, "tour"),
     "talking to the poet": lambda stage: stage.say("@tour-poet hello", channel="tour"),
-    "closed": lambda stage: stage.do(closing.close_channel, ADA, "tour", "canceled", ""),
-    "without its guide": lambda stage: stage.do(channels.update_channel, ADA, "tour", {"agents": ["tour-poet"]}),
+    "closed": lambda stage: stage.do(close.close_channel, ADA, "tour", "canceled", ""),
+    "without its guide": lambda stage: stage.do(update_channel, ADA, "tour", {"agents": ["tour-poet"]}),
 }
 
 
@@ -39,7 +41,7 @@ def test_a_deleted_tour_is_added_again_with_the_agents_that_it_left(stage):
 
 
 def test_the_tour_leaves_someones_own_channel_of_its_name_alone(stage):
-    stage.do(channels.create_channel, ADA, ChannelSpec(name="tour", agents=[]))
+    stage.do(create_channel, ADA, ChannelSpec(name="tour", agents=[]))
     with pytest.raises(Conflict, match="#tour, which another channel has"):
         stage.do(add_tour, ADA)
     assert stage.rows(Seat) == []

@@ -3,16 +3,19 @@ from datetime import timedelta
 
 import pytest
 
-from orchestra.actions import channels, messages, reviews
+from orchestra.actions import reviews
+from orchestra.actions.channels import messages
+from orchestra.actions.channels.settings import create_channel
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
-from orchestra.feed import transcripts
-from orchestra.schemas.faults import validated
+from orchestra.queries.review import transcripts
 from orchestra.schemas.reviews import NewNote, WhichTranscripts
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.audit import AuditEntry
-from orchestra.store.directory import Channel
-from orchestra.store.work import Message, Turn
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Turn
 from support.stage import ADA, BOB, CHANNEL, EVE
 
 
@@ -31,7 +34,7 @@ def lines(stage, by=ADA, **filters):
 
 
 def open_another(stage, name, by=EVE, **fields):
-    stage.do(channels.create_channel, by, ChannelSpec(name=name, agents=["sam"], **fields))
+    stage.do(create_channel, by, ChannelSpec(name=name, agents=["sam"], **fields))
 
 
 @pytest.fixture

@@ -3,19 +3,21 @@ from contextlib import closing
 
 import pytest
 
-from orchestra.actions import automation, deliveries, incoming, outgoing, people
-from orchestra.actions.closing import close_channel
+from orchestra.actions import automation
+from orchestra.actions.channels.close import close_channel
+from orchestra.actions.people import admin_status
+from orchestra.actions.webhooks import deliveries, incoming, outgoing
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, Forbidden, Throttled, Unauthenticated
-from orchestra.feed import automation as feed
-from orchestra.orchestrator.automation import send_due, tick
-from orchestra.orchestrator.masking import Masking
+from orchestra.orchestrator.link.secret_masks import Masking
+from orchestra.orchestrator.loops.schedules_and_webhooks import send_due, tick
+from orchestra.queries import webhooks
 from orchestra.schemas.automation import IncomingSpec, OutgoingSpec
 from orchestra.settings import Settings
-from orchestra.store.attention import Alert
-from orchestra.store.audit import AuditEntry
-from orchestra.store.automation import Delivery, IncomingWebhook, OutgoingWebhook
-from orchestra.store.work import Message
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.automation import Delivery, IncomingWebhook, OutgoingWebhook
+from orchestra.store.tables.inbox import Alert
+from orchestra.store.tables.messages import Message
 from support.receiver import Receiver
 from support.stage import ADA, BOB, CHANNEL
 
@@ -68,7 +70,7 @@ def test_a_secret_is_kept_nowhere_and_can_be_replaced_or_revoked(stage):
         stage.do(incoming.receive, old, "Hello")
     stage.do(incoming.receive, new, "Hello")
     with pytest.raises(Forbidden):
-        stage.read(feed.incoming, by=BOB)
+        stage.read(webhooks.incoming, by=BOB)
     stage.do(automation.remove, ADA, CHANNEL, IncomingWebhook, "ci")
     with pytest.raises(Unauthenticated):
         stage.do(incoming.receive, new, "Hello")
@@ -126,7 +128,7 @@ def test_it_reports_what_needs_someone_signed_and_once(stage, receiver):
         ("task", "All done."),
     ]
     assert receiver.is_signed_with(secret)
-    stored = repr([stage.rows(OutgoingWebhook), stage.rows(AuditEntry), stage.read(feed.outgoing)])
+    stored = repr([stage.rows(OutgoingWebhook), stage.rows(AuditEntry), stage.read(webhooks.outgoing)])
     assert secret not in stored and "private-path" not in stored
 
 
@@ -160,7 +162,7 @@ def test_it_gives_up_in_the_end_and_pauses_for_a_receiver_that_is_gone(stage, re
     assert [deliver(stage, 9 * 3600) for _ in range(10)][-2:] == [[("failed", 9)]] * 2
     stage.say("@bob, two")
     deliver(stage)
-    assert stage.read(feed.outgoing)[0].paused
+    assert stage.read(webhooks.outgoing)[0].paused
     stage.say("@bob, while it is paused")
     stage.do(outgoing.update_outgoing, ADA, CHANNEL, "out", {"paused": False})
     stage.say("@bob, four")
@@ -189,7 +191,7 @@ def test_a_former_owner_hears_no_more_once_they_leave(stage, receiver):
     stage.say("@bob")
     asyncio.run(tick(stage.actions))
     stage.change(owner="ada")
-    assert [each.obstacle for each in stage.read(feed.outgoing)] == [None]
+    assert [each.obstacle for each in stage.read(webhooks.outgoing)] == [None]
     stage.change(members=[])
     stage.say("@ada")
     assert deliver(stage) == [("failed", 0)]
@@ -198,8 +200,8 @@ def test_a_former_owner_hears_no_more_once_they_leave(stage, receiver):
 
 def test_an_internal_address_lapses_with_the_admin_role_of_whoever_gave_it(stage, receiver):
     way_out(stage.open("sam"), receiver.url)
-    stage.do(people.set_admin, ADA, "bob", admin=True)
-    stage.do(people.set_admin, ADA, "ada", admin=False)
+    stage.do(admin_status.set_admin, ADA, "bob", admin=True)
+    stage.do(admin_status.set_admin, ADA, "ada", admin=False)
     stage.say("@bob")
     assert (deliver(stage), "blocked 1 outgoing webhook" in stage.notes[-1]) == ([], True)
 

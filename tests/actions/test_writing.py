@@ -2,16 +2,17 @@
 
 import pytest
 
-from orchestra.actions import attachments, messages
-from orchestra.actions.channels import create_channel
-from orchestra.actions.escaping import stop_awaited
+from orchestra.actions.channels import attachments, messages
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.turns.stop import stop_awaited
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, Invalid, TooLarge
-from orchestra.feed.attachments import chunk_for_host
-from orchestra.feed.outlook import awaited_turns, outlook_of
+from orchestra.queries.channels.attachments import chunk_for_host
+from orchestra.queries.channels.send_preview import awaited_turns, outlook_of
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.attachments import Attachment, AttachmentChunk
-from orchestra.store.work import HistoryEntry, Message
+from orchestra.store.tables.attachments import Attachment, AttachmentChunk
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import HistoryEntry
 from support.stage import ADA, BOB, CHANNEL, HOST
 
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from orchestra.host.runners.acp.homes import channel_folder, home_of
-from orchestra.protocol.presets import PRESETS
+from orchestra.protocol.runners import PRESETS
 from support.installation import eventually
 from support.real_agents import COPIES
 from support.scripted_model import Refusal, Until

@@ -10,20 +10,22 @@ from contextlib import closing
 
 import pytest
 
-from orchestra.actions import attachments, hosts
-from orchestra.actions.act import Actions
-from orchestra.backups import archive, copying, restoring
-from orchestra.backups.making import back_up
-from orchestra.backups.restoring import restore
+from orchestra.actions.channels import attachments
+from orchestra.actions.context import Actions
+from orchestra.actions.hosts import connections
+from orchestra.backups import archive, copy_rows
+from orchestra.backups import restore as restoring
+from orchestra.backups.create import back_up
+from orchestra.backups.restore import restore
 from orchestra.cli import app
 from orchestra.core.errors import Refusal
-from orchestra.feed.promises import breaches
-from orchestra.feed.search import search
+from orchestra.queries.invariants import breaches
+from orchestra.queries.search import search
 from orchestra.schemas.search import Search
 from orchestra.store.engine import open_data
 from orchestra.store.nodes import admitted
+from orchestra.store.tables.turns import Generation
 from orchestra.store.vault import Vault
-from orchestra.store.work import Generation
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released
 from support.stage import ADA, BOB, CHANNEL, HOST, Stage
 
@@ -273,8 +275,10 @@ def test_a_restore_into_postgresql_that_fails_changes_nothing(backup, place, mon
     restore(live := place("live", "postgresql"), backup)
     rename_ada(live, "Later")
     before = rows_of(live), files_in(live.data)
-    copy_in = copying._copy_in
-    monkeypatch.setattr(copying, "_copy_in", lambda to, table, rows: table.name == "todos" or copy_in(to, table, rows))
+    copy_in = copy_rows._copy_in
+    monkeypatch.setattr(
+        copy_rows, "_copy_in", lambda to, table, rows: table.name == "todos" or copy_in(to, table, rows)
+    )
     with pytest.raises(Refusal, match="the table todos has 0 rows, and should have 1"):
         restore(live, backup)
     assert (rows_of(live), files_in(live.data)) == before
@@ -284,7 +288,7 @@ def test_hosts_keep_no_runner_session_or_file_from_after_the_backup(home, backup
     def go_on(generations):
         stage = Stage(home, is_peopled=True)
         with closing(stage.actions.database):
-            stage.do(hosts.host_arrived, HOST, "local", "boot", generations)
+            stage.do(connections.host_arrived, HOST, "local", "boot", generations)
             stage.restart("coder")
             file = stage.do(attachments.begin_upload, ADA, CHANNEL, "image.png", "image/png", 1, None)
             return stage.rows(Generation, agent="coder")[-1].session_key, file.id

@@ -4,11 +4,11 @@ from contextlib import closing
 import pytest
 from pydantic import SecretStr
 
-from orchestra.actions import attachments
-from orchestra.backups import copying
-from orchestra.backups.moving import copy_to_postgres
+from orchestra.actions.channels import attachments
+from orchestra.backups import copy_rows
+from orchestra.backups.to_postgres import copy_to_postgres
 from orchestra.core.errors import Refusal
-from orchestra.feed.search import search
+from orchestra.queries.search import search
 from orchestra.schemas.search import Search
 from orchestra.store.engine import open_data
 from orchestra.store.nodes import admitted
@@ -23,7 +23,7 @@ def moved(home, place):
 
 
 def test_every_row_arrives_and_the_work_goes_on_with_new_ids(home, moved, monkeypatch):
-    monkeypatch.setattr(copying, "_COPY_BYTES", 1_000)
+    monkeypatch.setattr(copy_rows, "_COPY_BYTES", 1_000)
     monkeypatch.setenv("PGTZ", "Asia/Tokyo")
     # As a command leaves it that was run with the variable set too early.
     open_data(moved.data, moved.database_url.get_secret_value()).dispose()

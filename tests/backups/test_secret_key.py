@@ -5,12 +5,12 @@ from contextlib import closing
 import pytest
 from pydantic import SecretStr
 
-from orchestra.actions.act import Actions
+from orchestra.actions.context import Actions
 from orchestra.backups import archive
+from orchestra.backups.create import back_up
 from orchestra.backups.keys import reset_key
-from orchestra.backups.making import back_up
-from orchestra.backups.moving import copy_to_postgres
-from orchestra.backups.restoring import restore
+from orchestra.backups.restore import restore
+from orchestra.backups.to_postgres import copy_to_postgres
 from orchestra.core.errors import Refusal
 from orchestra.store.nodes import admitted
 from orchestra.store.secret_key import credentials_in

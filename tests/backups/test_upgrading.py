@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 from filelock import FileLock
 
-from orchestra.actions.act import Actions
-from orchestra.backups.moving import copy_to_postgres
+from orchestra.actions.context import Actions
+from orchestra.backups.to_postgres import copy_to_postgres
 from orchestra.core.errors import Refusal
 from orchestra.store.sqlite_files import KEEP_DAYS, sweep_copies
 from support.released import KEY, connected_to, rows_of, store_released

@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from orchestra.backups import workspaces
-from orchestra.backups.making import back_up
-from orchestra.backups.restoring import restore
-from orchestra.host.projects import walking
+from orchestra.backups.create import back_up
+from orchestra.backups.restore import restore
+from orchestra.host.projects import file_walk
 from support.installation import Installation
 from support.project_team import team_of
 from support.released import connected_to, rows_of
@@ -91,7 +91,7 @@ def test_a_workspace_on_another_host_is_named(home, channel, place, tmp_path):
 
 
 def test_what_cannot_be_read_is_named_and_no_link_or_pipe_is_followed(home, channel, place, tmp_path, monkeypatch):
-    monkeypatch.setattr(walking, "DEPTH", 3)
+    monkeypatch.setattr(file_walk, "DEPTH", 3)
     (workspace := home.data / "workspaces" / channel).joinpath("a/b").mkdir(parents=True)
     (workspace / "up").symlink_to(home.data)
     (workspace / os.fsdecode(b"caf\xe9")).write_text("kept")

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from orchestra.protocol.presets import PRESETS
+from orchestra.protocol.runners import PRESETS
 from support.provider_endpoint import Status
 from support.provider_formats import chat
 from support.puppet_host import puppet_host

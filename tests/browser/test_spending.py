@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
-from orchestra.store.directory import Channel
-from orchestra.store.spending import Spending
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.spending import Spending
 
 
 def spend(act, channel, model, **used):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.approvals import Action, Policy, parts_of, rule_on
+from orchestra.core.approvals.policy import Action, Policy, parts_of, rule_on
 
 ALLOW = ["git status", "git log *", "npm test*", "echo *", "cat *", "cd *"]
 FRAMES = [

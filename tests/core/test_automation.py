@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from orchestra.core.automation import retry_wait
 from orchestra.core.errors import Invalid
-from orchestra.core.webhook_bodies import text_of
+from orchestra.core.webhooks.bodies import text_of
 from orchestra.schemas.cron import check_cron, check_time_zone, in_words, runs_after
-from orchestra.text.announcements import Announcement, body_of, signed_headers
+from orchestra.text.webhook_requests import Announcement, body_of, signed_headers
 
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

@@ -1,17 +1,17 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.copies import Passage
-from orchestra.core.phrases import Phrases
-from orchestra.text import frames
+from orchestra.core.erasure.copies import Passage
+from orchestra.core.erasure.repeats import Phrases
+from orchestra.text import envelopes
 
 
 @given(st.lists(st.integers(0, 400), min_size=2, max_size=2), st.integers(20, 300), st.permutations("abc"))
 def test_masking_one_source_leaves_the_others_through_framing_and_shortening(sizes, tokens, order):
-    quoted = Passage("A" * (sizes[0] + 1)).copy_of("a").framed(frames.message, seq="1")
-    reply = Passage.joined([quoted, "B" * sizes[1]]).copy_of("b").shortened(tokens).framed(frames.message)
+    quoted = Passage("A" * (sizes[0] + 1)).copy_of("a").framed(envelopes.message, seq="1")
+    reply = Passage.joined([quoted, "B" * sizes[1]]).copy_of("b").shortened(tokens).framed(envelopes.message)
     passage = Passage.joined(
-        ["Said:", reply, Passage("CCC").copy_of("c").framed(frames.envelope, author="x", about="")]
+        ["Said:", reply, Passage("CCC").copy_of("c").framed(envelopes.envelope, author="x", about="")]
     )
     for done, source in enumerate(order, 1):
         before, passage = passage.text, Passage.stored(passage.text, passage.column).masked(passage.spans_of(source))

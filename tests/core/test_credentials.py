@@ -3,7 +3,7 @@ import string
 
 import pytest
 
-from orchestra.core.credentials import credentials_in, marked_credentials_in
+from orchestra.core.secrets.credential_detection import credentials_in, marked_credentials_in
 
 GITHUB = "ghp_" + "a1B2" * 9
 

@@ -3,7 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.differences import differences
+from orchestra.core.text.diffs import differences
 
 
 def patched(before, hunks):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.edits import Edit
+from orchestra.core.edit_merge import Edit
 from orchestra.core.errors import Clash
 
 MODEL = {"kind": "model", "model": "openai:m"}

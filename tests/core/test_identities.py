@@ -1,6 +1,6 @@
 import pytest
 
-from orchestra.core.identities import Claims, domains_in, sign_up_obstacle
+from orchestra.core.people.oidc_accounts import Claims, domains_in, sign_up_obstacle
 
 GOOGLE = "https://accounts.google.com"
 DOMAINS = domains_in("Example.com, example.net, gmail.com")

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.masking import Masks
+from orchestra.core.secrets.secret_masking import Masks
 from orchestra.protocol.history import Response, ToolCall
 
 KEY, TOKEN = "sk-dummy-0123456789", "orc_" + "Zq7_-" * 8 + "Zq7"

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.markdown import markdown_parser
-from orchestra.core.mentions import names_in, resolve
+from orchestra.core.messages.markdown import markdown_parser
+from orchestra.core.messages.mentions import names_in, resolve
 from orchestra.core.names import HANDLE
 
 HANDLES = st.from_regex(HANDLE, fullmatch=True)

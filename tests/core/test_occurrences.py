@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestra.core.occurrences import Occurrences
-from orchestra.core.sizes import one_line, shorten
-from orchestra.text import frames
+from orchestra.core.erasure.occurrences import Occurrences
+from orchestra.core.text.sizes import one_line, shorten
+from orchestra.text import envelopes
 
 WAYS = [
     lambda text: text,
@@ -15,8 +15,8 @@ WAYS = [
     lambda text: one_line(f"completed dispatch to a: {text}", 120),
     lambda text: json.dumps({"instruction": text}),
     lambda text: one_line(json.dumps({"instruction": text}, ensure_ascii=False), 150),
-    lambda text: frames.envelope("A report.", author="a", about=f"dispatch: {text}"),
-    lambda text: frames.message(shorten(f"In reply to something else.\n\n{text}\n\n[Attachment 1]", 90)),
+    lambda text: envelopes.envelope("A report.", author="a", about=f"dispatch: {text}"),
+    lambda text: envelopes.message(shorten(f"In reply to something else.\n\n{text}\n\n[Attachment 1]", 90)),
 ]
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from orchestra.core.projects import check_base, check_source, github_api_of, host_and_path, server_of
-from orchestra.core.secret_values import secrets_of_project
+from orchestra.core.projects.remotes import check_base, check_source, github_api_of, host_and_path, server_of
+from orchestra.core.secrets.secret_values import secrets_of_project
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.queries import marked, parse, snippet
-from orchestra.core.terms import runs
+from orchestra.core.search.query_parser import marked, parse, snippet
+from orchestra.core.search.terms import runs
 
 
 def shown(pieces):

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.queueing import Create, Join, Unstarted, place
-from orchestra.core.routing import Cast, Path, Wake, route_message, route_reply
+from orchestra.core.messages.routing import Cast, Path, Wake, route_message, route_reply
+from orchestra.core.turns.input_queue import Create, Join, Unstarted, place
 
 OPEN = Cast(agents=("a", "b", "c"), humans=("ada", "bob"))
 SECRETARY = replace(OPEN, secretary="b")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from orchestra.core.webhook_bodies import text_of
+from orchestra.core.webhooks.bodies import text_of
 
 
 def lines(**message):

@@ -4,7 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.turns import ENDED, IllegalTransition, State, Trigger, after, could_become_pass, is_pass, judge
+from orchestra.core.turns.states import (
+    ENDED,
+    IllegalTransition,
+    State,
+    Trigger,
+    after,
+    could_become_pass,
+    is_pass,
+    judge,
+)
 
 FIRST_STATES = st.sampled_from([State.HELD, State.QUEUED])
 TRIGGERS = st.lists(st.sampled_from(Trigger), max_size=40)

@@ -6,8 +6,8 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from orchestra.git import running, transfers
-from orchestra.git.checking import check_remote
+from orchestra.git import run, transfers
+from orchestra.git.check_remote import check_remote
 from orchestra.protocol.remotes import Remote
 from support.git_server import TOKEN, GitServer, git
 from support.host_server import until
@@ -66,7 +66,7 @@ async def test_a_wrong_source_is_named(git_server, tmp_path):
 
 
 async def test_a_missing_git_is_named(origin, monkeypatch, home):
-    monkeypatch.setattr(running, "_search_path", lambda: str(home))
+    monkeypatch.setattr(run, "_search_path", lambda: str(home))
     assert "git is not installed" in await fault(origin.path)
 
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from orchestra.core import limits
-from orchestra.git.github import client, pull_requests, rate_limits
+from orchestra.git.github import client, pull_requests
+from orchestra.git.github.addresses import compare_link, has_api
 from orchestra.git.github.client import GitHubFailed, connect
-from orchestra.git.github.feedback import feedback
-from orchestra.git.github.places import compare_link, has_api
+from orchestra.git.github.pull_requests import feedback
 from orchestra.protocol.remotes import Remote
 from support.git_server import TOKEN
 from support.github_api import GitHubApi
@@ -118,7 +118,7 @@ async def test_a_short_rate_limit_is_waited_out(remote, api, monkeypatch):
 
     async def sleep(seconds):
         waits.append(math.ceil(seconds))
-        rate_limits._quiet_until.clear()
+        client._quiet_until.clear()
 
     monkeypatch.setattr(client, "asyncio", SimpleNamespace(sleep=sleep, timeout=asyncio.timeout))
     api.upsets["/pulls"].append((403, {"Retry-After": "5"}, {"message": "You have exceeded a secondary rate limit"}))
@@ -132,7 +132,7 @@ async def test_a_limit_that_names_no_wait_doubles_it_until_a_call_gets_through(r
             api.upsets["/app"].append((429, {}, {"message": "Too many requests"}))
             with pytest.raises(GitHubFailed, match=f"Try again in {each} min"):
                 await propose(remote)
-            rate_limits._quiet_until.clear()
+            client._quiet_until.clear()
         await propose(remote)
 
 

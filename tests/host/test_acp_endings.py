@@ -5,8 +5,8 @@ import uuid
 import pytest
 
 from orchestra.core.limits import STOP_GRACE_S
-from orchestra.host.sandbox.starting import Sandbox
-from orchestra.protocol.messages import CALL, LostReport, Usage
+from orchestra.host.sandbox.spawn import Sandbox
+from orchestra.protocol.turns import CALL, LostReport, Usage
 from support.coding_link import CodingLink, processes_with
 from support.host_server import PREAMBLE, until
 from support.stand_in_agent import do

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from orchestra.protocol.messages import CALL, RETRY, Usage
-from orchestra.protocol.work import Permission, PlanStep, Question
+from orchestra.protocol.tool_calls import Permission, PlanStep, Question
+from orchestra.protocol.turns import CALL, RETRY, Usage
 from support.host_server import until
 from support.stand_in_agent import OPTIONS, do
 

@@ -7,8 +7,8 @@ import pytest
 
 from orchestra.host.attachments import PICTURES_PER_REQUEST, holds_only_copies
 from orchestra.protocol.history import Attached, Prompt
-from orchestra.protocol.messages import ToolOffer
-from orchestra.protocol.work import NOTE
+from orchestra.protocol.tool_calls import NOTE
+from orchestra.protocol.turns import ToolOffer
 from support import provider_formats as formats
 from support.attached import PHOTO, PICTURE, prompted, serve_files
 from support.host_server import model

@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 import pytest
 
-from orchestra.host.runners.model import translation
+from orchestra.host.runners.model import message_conversion
 from orchestra.host.runners.model.bodies import _Written
 from orchestra.host.runners.model.endpoint import Question, connect
 from orchestra.protocol.history import Prompt, Response, ToolResult
@@ -76,8 +76,10 @@ async def test_kept_turns_change_no_byte_of_any_request(provider, model):
     "model", sorted(MODELS.keys() - {*ALIKE, "openai:o1-mini", "openrouter:google/gemini-3.8-flash"})
 )
 async def test_finished_turns_are_translated_once(provider, model, monkeypatch):
-    given, translate = [], translation.to_messages
-    monkeypatch.setattr(translation, "to_messages", lambda asked, *more: given.append(asked) or translate(asked, *more))
+    given, translate = [], message_conversion.to_messages
+    monkeypatch.setattr(
+        message_conversion, "to_messages", lambda asked, *more: given.append(asked) or translate(asked, *more)
+    )
     history = [content for turn in range(20) for content in (Prompt(text=f"ask {turn}"), Response(text="Done."))]
     async with aclosing(await connected(model, provider)) as endpoint:
         for end in (35, 37, 39):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra.host.runners.model.call_deltas import CallAssembly, Piece
-from orchestra.protocol.messages import CALL
+from orchestra.protocol.turns import CALL
 from support.host_server import model
 from support.provider_endpoint import Status
 from support.provider_formats import DONE, chat, chunk

@@ -4,10 +4,9 @@ import json
 import pytest
 
 from orchestra.core import limits
-from orchestra.core.redaction import Redactor
-from orchestra.core.secret_values import secrets_among
-from orchestra.protocol import messages as m
-from orchestra.protocol import work as w
+from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_values import secrets_among
+from orchestra.protocol import tool_calls, turns
 from support.host_server import until
 from support.workbench import Sleeper
 
@@ -20,33 +19,37 @@ def decided(server):
     decided = asyncio.Event()
 
     async def call(report):
-        return m.CallAnswer(go_on=True, card=7) if report.call.name == "shell" and not decided.is_set() else None
+        return turns.CallAnswer(go_on=True, card=7) if report.call.name == "shell" and not decided.is_set() else None
 
     async def ask(_):
-        return w.AskAnswer(go_on=True, text="not today") if decided.is_set() else w.AskAnswer(go_on=True, card=8)
+        return (
+            tool_calls.AskAnswer(go_on=True, text="not today")
+            if decided.is_set()
+            else tool_calls.AskAnswer(go_on=True, card=8)
+        )
 
     async def wait(_):
         await decided.wait()
 
-    server.answers |= {m.CALL.name: call, w.ASK.name: ask, w.AWAIT_CARD.name: wait}
+    server.answers |= {turns.CALL.name: call, tool_calls.ASK.name: ask, tool_calls.AWAIT_CARD.name: wait}
     return decided
 
 
 async def test_a_call_waits_for_its_card_across_a_lost_link_while_other_reports_pass(agent, server, decided):
     call = asyncio.create_task(agent.output("echo ran"))
-    assert (await server.nth(w.AWAIT_CARD)).card == 7
+    assert (await server.nth(tool_calls.AWAIT_CARD)).card == 7
     assert (await agent.call("set_status")).text == "ran set_status"
     await server.drop()
-    await server.nth(w.AWAIT_CARD, 2)
+    await server.nth(tool_calls.AWAIT_CARD, 2)
     assert agent.turn.waiting and not agent.bench.workspace.exists()
     decided.set()
     assert await call == "ran"
-    assert [report.call.id for report in server.all(m.CALL)] == ["c1", "c2", "c1"] and not agent.turn.waiting
+    assert [report.call.id for report in server.all(turns.CALL)] == ["c1", "c2", "c1"] and not agent.turn.waiting
 
 
 async def test_a_question_returns_the_decision_that_ends_its_card(agent, server, decided):
-    asking = asyncio.create_task(agent.turn.ask("q", w.Question(question="Ship?")))
-    await server.nth(w.AWAIT_CARD)
+    asking = asyncio.create_task(agent.turn.ask("q", tool_calls.Question(question="Ship?")))
+    await server.nth(tool_calls.AWAIT_CARD)
     decided.set()
     decision = await asking
     assert (decision.accepted, decision.text) == (False, "not today")
@@ -54,17 +57,17 @@ async def test_a_question_returns_the_decision_that_ends_its_card(agent, server,
 
 async def test_a_stop_ends_the_wait_for_a_card(agent, server, decided):
     call = asyncio.create_task(agent.shell("true"))
-    await server.nth(w.AWAIT_CARD)
+    await server.nth(tool_calls.AWAIT_CARD)
     await server.stop()
-    assert (await server.nth(m.END)).outcome == "stopped" and call.cancelled()
+    assert (await server.nth(turns.END)).outcome == "stopped" and call.cancelled()
 
 
 async def test_the_server_hears_of_a_program_that_dies_while_its_call_waits(agent, server, decided):
     command = ["sh", "-c", "orchestra agent shell --command true"]
     process = await agent.bench.spawn(command, home=agent.bench.data / "home")
-    await server.nth(w.AWAIT_CARD)
+    await server.nth(tool_calls.AWAIT_CARD)
     await process.end()
-    result = (await server.nth(w.RESULT)).result
+    result = (await server.nth(tool_calls.RESULT)).result
     assert result.is_error and "gave up" in result.text
 
 
@@ -81,11 +84,11 @@ async def test_a_workspace_that_an_agent_made_unusable_can_be_entered_again(agen
 
 async def test_a_refusal_to_go_on_that_another_task_hears_stops_the_runner(agent, server):
     async def refuse(_):
-        return m.CallAnswer(go_on=False)
+        return turns.CallAnswer(go_on=False)
 
-    server.answers[m.CALL.name] = refuse
+    server.answers[turns.CALL.name] = refuse
     assert (await agent.bench.call("task_close", "{}")).is_error
-    assert (await server.nth(m.END)).outcome == "stopped" and agent.turn is None
+    assert (await server.nth(turns.END)).outcome == "stopped" and agent.turn is None
 
 
 async def test_a_turn_that_ends_takes_its_unfinished_calls_with_it(agent, server):
@@ -93,14 +96,14 @@ async def test_a_turn_that_ends_takes_its_unfinished_calls_with_it(agent, server
     await until(sleeper.living)
     assert (await agent.finish()).outcome == "done" and sleeper.living() == []
     assert (await call).text == "The turn ended before this call did."
-    assert server.reports()[-1][0] == m.END.name
+    assert server.reports()[-1][0] == turns.END.name
 
 
 async def test_a_call_that_its_caller_gives_up_is_ended_and_gets_a_result(agent, server):
     call = asyncio.create_task(agent.shell(str(sleeper := Sleeper())))
     await until(sleeper.living)
     call.cancel()
-    assert "gave up" in (await server.nth(w.RESULT)).result.text and sleeper.living() == []
+    assert "gave up" in (await server.nth(tool_calls.RESULT)).result.text and sleeper.living() == []
 
 
 async def test_a_result_is_cut_to_the_limit_and_bad_arguments_are_a_tool_error(agent):
@@ -114,11 +117,11 @@ async def test_narration_takes_the_text_so_far_and_keeps_what_is_written_meanwhi
     async def write_meanwhile(_):
         agent.turn.write("Found it.")
 
-    server.answers[w.ACTIVITY.name] = write_meanwhile
+    server.answers[tool_calls.ACTIVITY.name] = write_meanwhile
     agent.turn.write("Looking.")
     await until(lambda: server.text() == "Looking.")
     await agent.turn.narrate()
-    assert [report.narration for report in server.all(w.ACTIVITY)] == ["Looking."]
+    assert [report.narration for report in server.all(tool_calls.ACTIVITY)] == ["Looking."]
     await until(lambda: server.text() == "Found it.")
 
 
@@ -130,10 +133,10 @@ async def test_no_report_carries_a_secret(seat, server, monkeypatch):
     text = f"{token} passed-from-the-host {env['GIVEN']} {env['BASE_URL']}"
     await agent.call("write_file", path="f", content=text)
     assert await agent.output("cat f") == "[redacted] [redacted] [redacted] http://127.0.0.1:9/v1"
-    await agent.turn.ask("a", w.Permission(effect="execute", tool=text, action=text))
-    await agent.turn.ask("b", w.Question(question=text, options=[text]))
-    call = w.OwnCall(id="c", name=text, arguments=text, result=text)
-    await agent.turn.show(call=call, plan=[w.PlanStep(text=text, state="pending")])
+    await agent.turn.ask("a", tool_calls.Permission(effect="execute", tool=text, action=text))
+    await agent.turn.ask("b", tool_calls.Question(question=text, options=[text]))
+    call = tool_calls.OwnCall(id="c", name=text, arguments=text, result=text)
+    await agent.turn.show(call=call, plan=[tool_calls.PlanStep(text=text, state="pending")])
     await agent.turn.note(text)
     agent.turn.write(text)
     await agent.turn.narrate()

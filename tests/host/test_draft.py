@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.redaction import Redactor
-from orchestra.host import deltas
-from orchestra.protocol.messages import Attempt
+from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.host import reply_stream
+from orchestra.protocol.turns import Attempt
 
 pytestmark = pytest.mark.anyio
 
@@ -30,9 +30,9 @@ class Screen:
 
 async def streamed(monkeypatch, *steps):
     """Each step is text to write or a function of the draft. The sender gets its turn after each."""
-    monkeypatch.setattr(deltas, "BATCH_S", 0)
+    monkeypatch.setattr(reply_stream, "BATCH_S", 0)
     screen = Screen()
-    draft = deltas.Draft(Attempt(generation=1, turn=1, attempt=1), screen, Redactor([KEY]))
+    draft = reply_stream.Draft(Attempt(generation=1, turn=1, attempt=1), screen, Redactor([KEY]))
     for step in steps:
         draft.write(step) if isinstance(step, str) else step(draft)
         for _ in range(3):
@@ -50,10 +50,10 @@ async def streamed(monkeypatch, *steps):
         (["key: sk-01", "23456", "789."], [(0, "key: "), (5, "[redacted].")]),
         (["a sk-01", "x"], [(0, "a "), (2, "sk-01x")]),
         (["a\ud83d", "\ude00", "\udc00"], [(0, "a"), (1, "😀"), (2, "\ufffd")]),
-        (["Half", deltas.Draft.restart, "Half more"], [(0, "Half"), (0, ""), (0, "Half more")]),
-        (["Half", deltas.Draft.restart, "PASS"], [(0, "Half"), (0, "")]),
-        (["One", " two", deltas.Draft.resend], [(0, "One"), (3, " two"), (0, "One two")]),
-        (["PA", deltas.Draft.resend], []),
+        (["Half", reply_stream.Draft.restart, "Half more"], [(0, "Half"), (0, ""), (0, "Half more")]),
+        (["Half", reply_stream.Draft.restart, "PASS"], [(0, "Half"), (0, "")]),
+        (["One", " two", reply_stream.Draft.resend], [(0, "One"), (3, " two"), (0, "One two")]),
+        (["PA", reply_stream.Draft.resend], []),
     ],
     ids=[
         "offsets count code points",

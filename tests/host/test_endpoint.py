@@ -8,8 +8,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from orchestra.host.tools.agent_command import Failure, parse
-from orchestra.protocol import messages as m
-from orchestra.protocol import work as w
+from orchestra.protocol import tool_calls, turns
 from orchestra.protocol.history import ToolResult
 from support.host_server import until
 from support.workbench import Sleeper
@@ -38,7 +37,7 @@ async def test_the_official_client_lists_and_calls_the_tools(agent, server, mode
         assert (result.content[0].text, result.is_error) == ("ran set_status", False)
         unlisted = await client.call_tool("shell", {"command": "exit 3"})
         assert unlisted.is_error and "Exit code 3" in unlisted.content[0].text
-    assert [(report.call.name, report.call.arguments) for report in server.all(m.CALL)] == [
+    assert [(report.call.name, report.call.arguments) for report in server.all(turns.CALL)] == [
         ("set_status", '{"status": "né"}'),
         ("shell", '{"command": "exit 3"}'),
     ]
@@ -48,7 +47,7 @@ async def test_a_token_speaks_for_its_own_generation_and_dies_with_it(seat, serv
     first, second = await seat(), await seat(agent="reviewer")
     async with official_client(second) as client:
         await client.call_tool("set_status")
-    assert [report.generation for report in server.all(m.CALL)] == [second.generation]
+    assert [report.generation for report in server.all(turns.CALL)] == [second.generation]
     url, headers = first.bench.endpoint()
     await seat()
     async with httpx2.AsyncClient() as http:
@@ -60,7 +59,7 @@ async def test_between_turns_a_call_is_a_tool_error(agent, server):
     await agent.finish()
     async with official_client(agent) as client:
         result = await client.call_tool("set_status")
-    assert result.is_error and "only during a turn" in result.content[0].text and server.all(m.CALL) == []
+    assert result.is_error and "only during a turn" in result.content[0].text and server.all(turns.CALL) == []
 
 
 async def test_a_client_that_hangs_up_ends_its_command(agent, server):
@@ -72,7 +71,7 @@ async def test_a_client_that_hangs_up_ends_its_command(agent, server):
         await until(sleeper.living)
         request.cancel()
         await asyncio.wait([request])
-    assert (await server.nth(w.RESULT)).result.is_error and sleeper.living() == []
+    assert (await server.nth(tool_calls.RESULT)).result.is_error and sleeper.living() == []
 
 
 async def test_no_file_holds_a_token(agent, tmp_path):
@@ -90,17 +89,17 @@ async def test_orchestra_agent_lists_describes_and_calls_tools_from_the_shell(ag
         """set_status - <<< '{"status": "42"}'""",
     ):
         assert await agent.output(f"orchestra agent {form}") == "ran set_status"
-        assert json.loads(server.all(m.CALL)[-1].call.arguments) == {"status": "42"}
+        assert json.loads(server.all(turns.CALL)[-1].call.arguments) == {"status": "42"}
 
 
 async def test_orchestra_agent_exits_with_1_on_a_tool_error(agent, server):
     async def refuse(report):
         if report.call.name == "dispatch":
             result = ToolResult(call_id=report.call.id, name="dispatch", text="Not yours.", is_error=True)
-            return m.CallAnswer(go_on=True, result=result)
+            return turns.CallAnswer(go_on=True, result=result)
         return None
 
-    server.answers[m.CALL.name] = refuse
+    server.answers[turns.CALL.name] = refuse
     assert (await agent.shell("orchestra agent dispatch --agents a")).text == "Exit code 1.\nstderr:\nNot yours."
 
 

@@ -5,9 +5,9 @@ from pydantic import ValidationError
 
 from orchestra.core import limits
 from orchestra.host.tools import files as file_tools
-from orchestra.host.tools.confinement import locate
 from orchestra.host.tools.files import FILE_BYTES, Files
-from orchestra.host.tools.outcome import ToolFailed
+from orchestra.host.tools.results import ToolFailed
+from orchestra.host.tools.safe_paths import locate
 from orchestra.protocol.host_tools import EditArguments, ReadArguments, ShellArguments, WriteArguments
 
 

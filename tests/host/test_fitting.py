@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from orchestra.host.history import HistoryCache, tokens_of
 from orchestra.host.runners.interface import Wake
-from orchestra.host.runners.model.fitting import Window
+from orchestra.host.runners.model.context_window import Window
 from orchestra.protocol.history import Attached, Entry, Prompt, Response, Summary, ToolCall, ToolResult
 
 

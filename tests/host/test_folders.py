@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from orchestra.core.errors import Conflict, Invalid
-from orchestra.host import folder, generation_folders
-from orchestra.host.folder import RunningHost, occupy, running_host
-from orchestra.protocol.messages import HELLO
+from orchestra.host import data_folder, generation_folders
+from orchestra.host.data_folder import RunningHost, occupy, running_host
+from orchestra.protocol.turns import HELLO
 from support.host_server import hosting, script, until
 
 pytestmark = pytest.mark.anyio
@@ -28,8 +28,8 @@ def test_a_host_is_running_only_while_it_holds_the_folder(tmp_path):
 
 def test_a_pid_file_without_the_lock_is_not_believed(tmp_path):
     with occupy(tmp_path, supervised=False):
-        left_behind = (tmp_path / folder.PID_FILE).read_text()
-    (tmp_path / folder.PID_FILE).write_text(left_behind)
+        left_behind = (tmp_path / data_folder.PID_FILE).read_text()
+    (tmp_path / data_folder.PID_FILE).write_text(left_behind)
     assert running_host(tmp_path) is None
 
 
@@ -44,7 +44,7 @@ def test_the_id_belongs_to_the_folder_and_a_damaged_one_is_replaced(tmp_path):
 
 
 def test_a_second_host_is_refused_and_leaves_the_first_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(folder, "LOCK_WAIT_S", 0.05)
+    monkeypatch.setattr(data_folder, "LOCK_WAIT_S", 0.05)
     with occupy(tmp_path, supervised=True):
         with pytest.raises(Conflict, match=f"process {os.getpid()}"), occupy(tmp_path, supervised=False):
             pass

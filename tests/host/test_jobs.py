@@ -7,12 +7,11 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 
 from orchestra.host.jobs import journal, orders
-from orchestra.host.projects import requests
-from orchestra.host.sandbox.survivors import Identity, end_survivors, identify
+from orchestra.host.projects import server_requests
+from orchestra.host.sandbox.orphans import Identity, end_survivors, identify
 from orchestra.protocol import jobs as j
-from orchestra.protocol import messages as m
-from orchestra.protocol import work as w
-from orchestra.protocol.forgetting import FORGET, Forget
+from orchestra.protocol import tool_calls, turns
+from orchestra.protocol.erasure import FORGET, Forget
 from orchestra.protocol.host_tools import JobArguments
 from orchestra.protocol.rpc import RpcError
 from support.host_server import TOKEN, hosting, script, until
@@ -37,7 +36,7 @@ async def never(_):
 
 
 async def test_a_job_outlives_its_turn_its_generation_and_the_link_and_runs_once(agent, jobs, server):
-    assert server.all(m.HELLO)[0].runs_jobs
+    assert server.all(turns.HELLO)[0].runs_jobs
     key = await jobs.start(f"echo ran >> runs; echo begun; {GATE}; echo the-runners-own-key; echo oops >&2; exit 3")
     await jobs.printed(key, "begun")
     await agent.finish()
@@ -81,9 +80,9 @@ async def test_a_kill_ends_the_whole_tree_and_no_other_job_and_keeps_the_output(
 
 
 async def test_a_job_that_is_killed_while_it_starts_never_runs(agent, jobs, server):
-    server.answers[w.READ_TRANSCRIPT.name] = never
+    server.answers[tool_calls.READ_TRANSCRIPT.name] = never
     key = await jobs.start("touch ran")
-    await server.nth(w.READ_TRANSCRIPT)
+    await server.nth(tool_calls.READ_TRANSCRIPT)
     await jobs.kill(key)
     await until(journal.Journal(agent.bench.data, key).result)
     assert not agent.bench.workspace.exists()
@@ -150,7 +149,7 @@ async def test_a_workspace_is_not_released_under_a_live_job_and_a_discard_takes_
     key = await jobs.start(f"echo begun; {(sleeper := Sleeper())}")
     await jobs.printed(key, "begun")
     with monkeypatch.context() as hurry, pytest.raises(RpcError, match="still at work"):
-        hurry.setattr(requests, "DYING_S", 0.3)
+        hurry.setattr(server_requests, "DYING_S", 0.3)
         await site.release(discard=True)
     await jobs.kill(key)
     assert await site.release(discard=True) == []
@@ -168,7 +167,7 @@ async def test_a_shutdown_kills_and_reports_jobs_and_the_next_run_resends_what_w
     assert (lost.ending, lost.detail, sleeper.living()) == ("lost", orders.HOST_SHUT_DOWN, [])
     server.answers.clear()
     async with hosting(tmp_path / "data", server.url):
-        await server.nth(m.HELLO, 2)
+        await server.nth(turns.HELLO, 2)
         await jobs.restate()
         assert (await jobs.end(done, 2), await jobs.end(cut, 2)) == (jobs.ends(done)[0], lost)
 
@@ -189,13 +188,13 @@ async def test_a_killed_hosts_job_is_reported_lost_with_its_output_and_nothing_r
     require_sandbox()
     sleeper = Sleeper()
     async with host_to_kill(tmp_path, server.url, sandbox):
-        assert (await server.nth(m.HELLO)).sandbox == sandbox
+        assert (await server.nth(turns.HELLO)).sandbox == sandbox
         await server.start(script("unused"))
         key = await jobs.start(f"echo begun; (setsid {sleeper} &); (env -i {sleeper} &); exec env -i {sleeper}")
         await until(lambda: len(sleeper.living()) == 3)
         await jobs.printed(key, "begun")
     async with hosting(tmp_path, server.url):
-        await server.nth(m.HELLO, 2)
+        await server.nth(turns.HELLO, 2)
         assert sleeper.living() == []
         await jobs.restate()
         end = await jobs.end(key)

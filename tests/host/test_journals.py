@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.redaction import Redactor
+from orchestra.core.secrets.secret_masking import Redactor
 from orchestra.host.jobs import journal, spool
-from orchestra.host.jobs.masking import Masker
-from orchestra.host.jobs.spool import Spool
+from orchestra.host.jobs.spool import Masker, Spool
 
 
 def read_all(folder, most):

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 
 from orchestra.core.errors import Invalid
-from orchestra.host import folder, program
-from orchestra.host.addresses import is_loopback, link_url
-from orchestra.protocol.messages import CALL, DELTA, END, HEARTBEAT, HELLO, LOST, STEP, VERSION
+from orchestra.host import data_folder, program
+from orchestra.host.network import is_loopback, link_url
 from orchestra.protocol.rpc import INTERNAL_ERROR, INVALID_PARAMS, REFUSED, RpcError
+from orchestra.protocol.turns import CALL, DELTA, END, HEARTBEAT, HELLO, LOST, STEP, VERSION
 from support.host_server import TOKEN, FakeServer, hosting, script, until
 
 pytestmark = pytest.mark.anyio
@@ -158,7 +158,7 @@ async def test_a_supervised_host_follows_its_server_to_a_new_port(tmp_path):
         await listening.__aenter__()
         async with hosting(tmp_path, old.url, supervised=True):
             first = await old.nth(HELLO)
-            folder.write_server_url(tmp_path, new.url)
+            data_folder.write_server_url(tmp_path, new.url)
             await listening.__aexit__(None, None, None)
             assert (await new.nth(HELLO)).boot_id == first.boot_id
 

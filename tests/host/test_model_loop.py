@@ -7,7 +7,7 @@ import pytest
 
 from orchestra.host.runners.model import failures, probe
 from orchestra.protocol.history import Entry, Prompt, Response, ToolCall, ToolResult
-from orchestra.protocol.messages import CALL, DELTA, END, PROBE, STEP, Probe, Usage
+from orchestra.protocol.turns import CALL, DELTA, END, PROBE, STEP, Probe, Usage
 from support.host_server import model, until
 from support.provider_endpoint import Stream
 from support.provider_formats import DONE, call_delta, chat, chunk

@@ -7,7 +7,7 @@ from websockets.asyncio.server import serve
 
 from orchestra.core import limits, monitors
 from orchestra.host.jobs import job, journal
-from orchestra.host.sandbox import starting
+from orchestra.host.sandbox import spawn
 from orchestra.protocol import jobs as j
 from support.host_server import until
 from support.job_orders import GATE
@@ -117,7 +117,7 @@ async def test_a_project_without_network_has_no_websocket(site, jobs):
 async def test_without_a_sandbox_a_websocket_needs_the_opt_in(
     server, jobs, tmp_path, monkeypatch, opt_in, ending, paths
 ):
-    monkeypatch.setattr(starting, "obstacle", lambda _: "bubblewrap is not installed.")
+    monkeypatch.setattr(spawn, "obstacle", lambda _: "bubblewrap is not installed.")
     monkeypatch.setenv("ORCHESTRA_ALLOW_UNSANDBOXED", opt_in)
     async with seating(server, tmp_path / "data") as seat, socket_server() as (url, asked):
         await seat()

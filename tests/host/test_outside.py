@@ -5,9 +5,8 @@ import sys
 
 import pytest
 
-from orchestra.host.tools import outside
-from orchestra.protocol import messages as m
-from orchestra.protocol import work as w
+from orchestra.host.tools import external_mcp
+from orchestra.protocol import tool_calls, turns
 from support import outside_server
 from support.host_server import FakeServer, model, until
 from support.workbench import Sleeper, require_sandbox, seating
@@ -25,7 +24,7 @@ async def test_a_stdio_servers_tools_are_offered_and_called_once_the_server_allo
     assert "wrong arguments" in (await agent.call(add)).text
     assert "calc__add" in (await agent.call("calc__nothing")).text
     assert await agent.output('orchestra agent calc__add \'{"a": 1, "b": 2}\'') == "3"
-    assert [report.call.name for report in server.all(m.CALL)].count(add) == 3
+    assert [report.call.name for report in server.all(turns.CALL)].count(add) == 3
 
 
 async def test_a_stdio_server_that_knows_no_handshake_is_used_too(seat):
@@ -50,11 +49,11 @@ async def test_a_server_that_dies_gives_tool_errors_and_is_back_for_the_next_tur
         assert result.is_error and "has stopped" in result.text and "out of luck" in result.text
     await agent.finish()
     await agent.begin()
-    assert (await agent.call("calc__add", a=1, b=1)).text == "2" and server.all(m.LOST) == []
+    assert (await agent.call("calc__add", a=1, b=1)).text == "2" and server.all(turns.LOST) == []
 
 
 async def test_each_server_that_cannot_start_is_noted_once_with_its_cause(seat, server, monkeypatch):
-    monkeypatch.setattr(outside, "START_S", 1)
+    monkeypatch.setattr(external_mcp, "START_S", 1)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         servers = {
@@ -67,7 +66,7 @@ async def test_each_server_that_cannot_start_is_noted_once_with_its_cause(seat, 
     await agent.finish()
     await agent.begin()
     causes = ("no program 'no-such-program'", "bad key [redacted]", "within 1 s", "connect")
-    for name, cause, note in zip(servers, causes, server.all(w.NOTE), strict=True):
+    for name, cause, note in zip(servers, causes, server.all(tool_calls.NOTE), strict=True):
         assert name in note.text and cause in note.text and name in agent.bench.unavailable
     assert "unavailable" in (await agent.call("absent__tool")).text and sleeper.living() == []
 
@@ -76,9 +75,9 @@ async def test_an_http_server_is_dialled_with_its_headers(seat, server):
     url, headers = (await seat(agent="other")).bench.endpoint()
     agent = await seat(mcp_servers={"web": {"url": url, "headers": headers}, "locked": {"url": url}})
     assert (await agent.call("web__set_status", status="x")).text == "ran set_status"
-    assert "HTTP 401" in (await server.nth(w.NOTE)).text
+    assert "HTTP 401" in (await server.nth(tool_calls.NOTE)).text
     await server.retire(1)
-    assert (await agent.call("web__set_status")).is_error and server.all(m.LOST) == []
+    assert (await agent.call("web__set_status")).is_error and server.all(turns.LOST) == []
 
 
 async def test_retiring_a_generation_ends_a_server_that_is_still_starting(link):
@@ -87,7 +86,7 @@ async def test_retiring_a_generation_ends_a_server_that_is_still_starting(link):
     await link.wake()
     await until(sleeper.living)
     await link.stop()
-    assert (await link.nth(m.END)).outcome == "stopped"
+    assert (await link.nth(turns.END)).outcome == "stopped"
     await link.retire()
     assert await until(lambda: sleeper.living() == [])
 
@@ -105,9 +104,9 @@ async def test_an_http_server_that_goes_away_in_mid_call_gives_tool_errors(seat,
     async with FakeServer().listening() as other, seating(other, tmp_path / "other") as other_seat:
         url, headers = (await other_seat()).bench.endpoint()
         agent = await seat(mcp_servers={"web": {"url": url, "headers": headers}})
-        other.answers[m.CALL.name] = lambda _: asyncio.Event().wait()
+        other.answers[turns.CALL.name] = lambda _: asyncio.Event().wait()
         call = asyncio.create_task(agent.call("web__set_status"))
-        await other.nth(m.CALL)
+        await other.nth(turns.CALL)
     assert (await call).is_error
     assert "has stopped" in (await agent.call("web__set_status")).text
     assert (await agent.finish()).outcome == "done"

@@ -9,8 +9,8 @@ import pytest
 
 from orchestra.core.errors import Invalid
 from orchestra.host import program
-from orchestra.host.folder import RunningHost, running_host
-from orchestra.protocol.messages import DELTA, GOODBYE, HELLO
+from orchestra.host.data_folder import RunningHost, running_host
+from orchestra.protocol.turns import DELTA, GOODBYE, HELLO
 from support.host_server import TOKEN, script
 
 pytestmark = pytest.mark.anyio

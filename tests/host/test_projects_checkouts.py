@@ -3,11 +3,11 @@ import threading
 
 import pytest
 
-from orchestra.git.checking import check_remote
-from orchestra.host.projects import preparing, setup
-from orchestra.host.projects.briefing import GUIDE_BYTES
-from orchestra.protocol import messages as m
+from orchestra.git.check_remote import check_remote
+from orchestra.host.projects import prepare, setup
+from orchestra.host.projects.prepare import GUIDE_BYTES
 from orchestra.protocol import projects as p
+from orchestra.protocol import turns
 from orchestra.protocol.remotes import Remote
 from support.git_server import TOKEN, Origin, git
 from support.host_server import until
@@ -79,7 +79,7 @@ async def test_a_stop_leaves_no_half_clone_and_the_next_turn_makes_it(site):
     await site.server.wake(generation=(number := await site.start()))
     await until(reached.is_set)
     await site.server.stop(generation=number)
-    assert (await site.server.nth(m.END)).outcome == "stopped"
+    assert (await site.server.nth(turns.END)).outcome == "stopped"
     over.set()
     assert not (site.workspace / "app").exists()
     assert await (await site.agent()).output("cat app/answer.txt") == "forty-one"
@@ -214,7 +214,7 @@ async def test_what_setup_puts_in_its_home_reaches_shells_and_coding_agents(site
 
 
 async def test_an_agent_that_only_reads_gets_the_current_files_but_never_moves_others_work(site, monkeypatch):
-    monkeypatch.setattr(preparing, "FRESH_S", -1)
+    monkeypatch.setattr(prepare, "FRESH_S", -1)
     coder = await site.agent()
     site.origin.commit({"answer.txt": "new"})
     await site.agent("reader", tools=[])

@@ -2,7 +2,7 @@ from base64 import b64encode
 
 import pytest
 
-from orchestra.host.tools import finding
+from orchestra.host.tools import file_search
 
 pytestmark = pytest.mark.anyio
 
@@ -48,9 +48,9 @@ async def test_bad_paths_and_patterns_are_explained(agent):
 
 async def test_long_answers_and_slow_patterns_are_cut_off(agent, monkeypatch):
     await agent.output("mkdir many; cd many; seq 1100 | xargs touch; seq 300 > 1; printf 'a%.0s' {1..400} > ../slow")
-    assert len((await agent.call("list_files")).text.split("\n")) == finding.ENTRIES + 1
+    assert len((await agent.call("list_files")).text.split("\n")) == file_search.ENTRIES + 1
     assert (await agent.call("search_files", pattern="[0-9]", path="many")).text.endswith("pattern or the path.]")
-    monkeypatch.setattr(finding, "SEARCH_S", 0.3)
+    monkeypatch.setattr(file_search, "SEARCH_S", 0.3)
     slow = await agent.call("search_files", pattern=r"(a*)(a*)(a*)(a*)\4\3\2\1[^a]?\1$", path="slow")
     assert "was ended after 0.3 s" in slow.text
 

@@ -2,9 +2,8 @@ import asyncio
 
 import pytest
 
-from orchestra.host.sandbox import starting
-from orchestra.protocol import messages as m
-from orchestra.protocol import work as w
+from orchestra.host.sandbox import spawn
+from orchestra.protocol import tool_calls, turns
 from support.git_server import Origin, git
 from support.host_server import until
 from support.project_host import BRANCH, FIX, project_site
@@ -31,7 +30,7 @@ async def test_exactly_the_approved_commit_is_pushed_to_one_branch(site):
         assert site.origin.tips == before
         git(site.workspace / "app", "commit", "--allow-empty", "-m", "Later")
 
-    site.server.answers[w.ASK.name] = meanwhile
+    site.server.answers[tool_calls.ASK.name] = meanwhile
     result = await publish(agent, body="Because.")
     assert site.origin.tips == before | {BRANCH: commit} and site.published == [(commit, None)]
     assert site.cards == [
@@ -45,9 +44,9 @@ async def test_exactly_the_approved_commit_is_pushed_to_one_branch(site):
 
 async def test_a_declined_request_pushes_nothing(site):
     async def decline(_):
-        return w.AskAnswer(go_on=True, text="@ada declined.")
+        return tool_calls.AskAnswer(go_on=True, text="@ada declined.")
 
-    site.server.answers[w.ASK.name] = decline
+    site.server.answers[tool_calls.ASK.name] = decline
     result = await publish((await fixed(site))[0])
     assert (result.text, list(site.origin.tips), site.published) == ("Nothing was pushed. @ada declined.", ["main"], [])
 
@@ -67,10 +66,10 @@ async def test_a_branch_that_has_moved_is_never_forced_and_can_be_merged(site):
     agent, _ = await fixed(site)
 
     async def meanwhile(_):
-        del site.server.answers[w.ASK.name]
+        del site.server.answers[tool_calls.ASK.name]
         site.origin.commit({"theirs": ""}, BRANCH)
 
-    site.server.answers[w.ASK.name] = meanwhile
+    site.server.answers[tool_calls.ASK.name] = meanwhile
     for _ in range(2):
         assert "a push is never forced" in (await publish(agent)).text
     assert len(site.cards) == 1 and site.published == []
@@ -90,12 +89,12 @@ async def test_the_remotes_reason_for_a_refusal_is_passed_on(site):
 
 async def test_a_stop_at_the_card_prevents_the_push(site):
     async def stopped(_):
-        return w.AskAnswer(go_on=False, accepted=True)
+        return tool_calls.AskAnswer(go_on=False, accepted=True)
 
-    site.server.answers[w.ASK.name] = stopped
+    site.server.answers[tool_calls.ASK.name] = stopped
     with pytest.raises(asyncio.CancelledError):
         await publish((await fixed(site))[0])
-    assert (await site.server.nth(m.END)).outcome == "stopped" and list(site.origin.tips) == ["main"]
+    assert (await site.server.nth(turns.END)).outcome == "stopped" and list(site.origin.tips) == ["main"]
 
 
 async def test_a_push_that_lands_is_reported_before_the_stopped_turn_ends(site, tmp_path):
@@ -105,7 +104,7 @@ async def test_a_push_that_lands_is_reported_before_the_stopped_turn_ends(site, 
     try:
         await until((tmp_path / "landed").exists)
         await site.server.stop(generation=agent.generation)
-        await site.server.nth(m.END)
+        await site.server.nth(turns.END)
     finally:
         (tmp_path / "go").touch()
     await asyncio.wait([call])
@@ -136,7 +135,7 @@ async def test_alternates_do_not_reach_another_repository_of_the_host(site, tmp_
 @pytest.mark.parametrize("sandbox", ["on", "off"])
 async def test_nothing_that_an_agent_plants_runs_on_the_host(server, tmp_path, monkeypatch, sandbox):
     monkeypatch.setenv("ORCHESTRA_ALLOW_UNSANDBOXED", "1")
-    require_sandbox() if sandbox == "on" else monkeypatch.setattr(starting, "obstacle", lambda _: "There is none.")
+    require_sandbox() if sandbox == "on" else monkeypatch.setattr(spawn, "obstacle", lambda _: "There is none.")
     marker, planted = tmp_path / "marker", tmp_path / "data/workspaces/dev/app/.git/planted"
     hooks = "pre-push post-checkout reference-transaction post-index-change pre-auto-gc"
     settings = "core.fsmonitor core.sshCommand core.pager core.alternateRefsCommand diff.external diff.x.textconv"

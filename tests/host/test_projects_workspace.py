@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from orchestra.host.projects import changes, requests
+from orchestra.host.projects import changes, server_requests
 from orchestra.protocol.rpc import RpcError
 from support.project_host import BRANCH, FIX
 
@@ -109,7 +109,7 @@ async def test_a_published_workspace_is_deleted_with_its_homes_and_no_link_is_fo
 async def test_discarding_deletes_work_but_never_under_a_living_agent(site, monkeypatch):
     await (await site.agent()).output(FIX)
     with monkeypatch.context() as patch, pytest.raises(RpcError, match="still at work"):
-        patch.setattr(requests, "DYING_S", 0.05)
+        patch.setattr(server_requests, "DYING_S", 0.05)
         await site.release(discard=True, retire=False)
     assert site.workspace.exists()
     assert await site.release(discard=True) == [] and not site.workspace.exists()
@@ -121,7 +121,7 @@ async def test_a_channel_that_is_reopened_while_it_is_examined_keeps_its_workspa
         return []
 
     await site.agent()
-    monkeypatch.setattr(requests, "leftovers", reopened)
+    monkeypatch.setattr(server_requests, "leftovers", reopened)
     with pytest.raises(RpcError, match="still at work"):
         await site.release()
     assert (site.workspace / "app/answer.txt").exists()

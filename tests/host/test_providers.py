@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 from orchestra.protocol.history import Entry, Prompt, Response, ToolCall, ToolResult
-from orchestra.protocol.messages import CALL, PROBE, RETRY, STEP, Probe
+from orchestra.protocol.turns import CALL, PROBE, RETRY, STEP, Probe
 from support import provider_formats as formats
 from support.attached import PHOTO, PICTURE, prompted, serve_files
 from support.host_server import PREAMBLE, model, until

@@ -9,7 +9,7 @@ from orchestra.host.runners.interface import TurnFailed
 from orchestra.host.runners.model.endpoint import MayPass
 from orchestra.host.runners.model.retries import Patience
 from orchestra.protocol.history import Entry, Prompt, Response
-from orchestra.protocol.messages import END, PROBE, RETRY, Probe
+from orchestra.protocol.turns import END, PROBE, RETRY, Probe
 from support.host_server import model
 from support.provider_endpoint import Status
 from support.provider_formats import chat, chunk

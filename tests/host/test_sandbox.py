@@ -8,10 +8,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from orchestra.host.sandbox import system
+from orchestra.host.sandbox import bubblewrap
 from orchestra.host.sandbox.detection import obstacle
 from orchestra.host.sandbox.launch import Bind, Launch, NoSuchProgram
-from orchestra.host.sandbox.starting import Sandbox
+from orchestra.host.sandbox.spawn import Sandbox
 from support.host_server import until
 from support.workbench import Sleeper, require_sandbox
 
@@ -63,7 +63,7 @@ async def test_a_command_that_names_a_file_of_the_host_is_not_shown_it(agent, tm
 async def test_private_folders_are_covered_where_they_lie_among_the_systems(tmp_path, monkeypatch):
     require_sandbox()
     shown = tmp_path / "usr"
-    monkeypatch.setattr(system, "FOLDERS", [*system.FOLDERS, shown])
+    monkeypatch.setattr(bubblewrap, "FOLDERS", [*bubblewrap.FOLDERS, shown])
     monkeypatch.setenv("HOME", str(shown / "home"))
     for name in ("public", "data/db", "home/.ssh/id"):
         make(shown / name)

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestra.protocol.messages import CALL, DELTA, END, STEP, Usage
+from orchestra.protocol.turns import CALL, DELTA, END, STEP, Usage
 from support.host_server import script
 
 pytestmark = pytest.mark.anyio

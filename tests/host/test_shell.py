@@ -4,10 +4,9 @@ import tracemalloc
 import pytest
 
 from orchestra.core import limits
-from orchestra.host.sandbox import starting
+from orchestra.host.sandbox import spawn
 from orchestra.host.tools.shell import EACH_END_BYTES
-from orchestra.protocol import messages as m
-from orchestra.protocol import work as w
+from orchestra.protocol import tool_calls, turns
 from support.host_server import until
 from support.workbench import Sleeper, require_sandbox, seating
 
@@ -16,7 +15,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 def no_sandbox(monkeypatch):
-    monkeypatch.setattr(starting, "obstacle", lambda _: "bubblewrap is not installed.")
+    monkeypatch.setattr(spawn, "obstacle", lambda _: "bubblewrap is not installed.")
 
 
 @pytest.fixture(params=["on", "off"])
@@ -25,7 +24,7 @@ async def agent(request, server, tmp_path, monkeypatch):
     monkeypatch.setenv("ORCHESTRA_ALLOW_UNSANDBOXED", "1")
     require_sandbox() if request.param == "on" else request.getfixturevalue("no_sandbox")
     async with seating(server, tmp_path / "data") as seat:
-        assert server.all(m.HELLO)[0].sandbox == request.param
+        assert server.all(turns.HELLO)[0].sandbox == request.param
         yield await seat()
 
 
@@ -60,12 +59,12 @@ async def test_a_stop_is_acknowledged_only_once_every_process_is_dead(agent, ser
     async def look(_):
         living_at_the_end.append(sleeper.living())
 
-    server.answers[m.END.name] = look
+    server.answers[turns.END.name] = look
     call = asyncio.create_task(agent.shell(f"trap '' TERM HUP; (setsid {sleeper} &); {sleeper}"))
     await until(lambda: len(sleeper.living()) == 2)
     await server.stop()
-    assert (await server.nth(m.END)).outcome == "stopped"
-    assert living_at_the_end == [[]] and call.cancelled() and server.all(w.RESULT) == []
+    assert (await server.nth(turns.END)).outcome == "stopped"
+    assert living_at_the_end == [[]] and call.cancelled() and server.all(tool_calls.RESULT) == []
 
 
 async def test_endless_output_keeps_both_ends_in_bounded_memory(agent):
@@ -99,8 +98,8 @@ async def test_without_a_sandbox_or_the_opt_in_nothing_runs_and_the_channel_is_t
     async with seating(server, tmp_path / "data") as seat:
         agent = await seat()
         results = [await agent.shell(f"touch {tmp_path}/ran"), await agent.call("write_file", path="a", content="")]
-    assert server.all(m.HELLO)[0].sandbox == "missing"
+    assert server.all(turns.HELLO)[0].sandbox == "missing"
     assert all(result.is_error and "no sandbox" in result.text for result in results)
-    [note] = server.all(w.NOTE)
+    [note] = server.all(tool_calls.NOTE)
     assert "bubblewrap is not installed" in note.text and "ORCHESTRA_ALLOW_UNSANDBOXED=1" in note.text
     assert not (tmp_path / "ran").exists() and not agent.bench.workspace.exists()

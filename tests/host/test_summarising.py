@@ -5,8 +5,7 @@ import asyncio
 import pytest
 
 from orchestra.protocol.history import Entry, Prompt, Response, Summary
-from orchestra.protocol.messages import CALL, DELTA, END, RETRY
-from orchestra.protocol.summaries import SUMMARY, SummaryAnswer
+from orchestra.protocol.turns import CALL, DELTA, END, RETRY, SUMMARY, SummaryAnswer
 from support.conversation import is_summarising
 from support.host_server import model, until
 from support.provider_endpoint import Status, Stream

@@ -5,9 +5,9 @@ import runpy
 import sqlalchemy as sa
 
 from orchestra.bundled import MIGRATIONS
-from orchestra.store.notes import Memory
 from orchestra.store.rows import table_of
-from orchestra.store.work import HistoryEntry, Input, ToolUse
+from orchestra.store.tables.notes import Memory
+from orchestra.store.tables.turns import HistoryEntry, Input, ToolUse
 from support.erasure import upload
 from support.stage import BOB
 

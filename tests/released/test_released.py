@@ -8,23 +8,24 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from orchestra.actions import deciding, hosts
-from orchestra.actions.agent_secrets import credentials_of
-from orchestra.actions.erasure.redacting import redact_message
-from orchestra.backups.restoring import restore
-from orchestra.feed.inbox import items_after
-from orchestra.feed.promises import breaches
-from orchestra.feed.search import search
+from orchestra.actions.agents.secret_values import credentials_of
+from orchestra.actions.approvals import approval_decisions
+from orchestra.actions.erasure.redaction import redact_message
+from orchestra.actions.hosts import connections
+from orchestra.backups.restore import restore
+from orchestra.queries.inbox.items import items_after
+from orchestra.queries.invariants import breaches
+from orchestra.queries.search import search
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.schemas.search import Search
 from orchestra.settings import Settings
 from orchestra.store import engine as engines
-from orchestra.store.attachments import AttachmentChunk
-from orchestra.store.cards import Card
-from orchestra.store.columns import every_table
-from orchestra.store.directory import Agent
-from orchestra.store.jobs import Job
-from orchestra.store.spending import Spending
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.attachments import AttachmentChunk
+from orchestra.store.tables.columns import every_table
+from orchestra.store.tables.directory import Agent
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.spending import Spending
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released
 from support.stage import ADA, BOB, CHANNEL, HOST, Stage
 
@@ -79,7 +80,7 @@ def test_the_first_releases_database_opens_whole_and_its_work_goes_on(settings):
         inboxes = [stage.actions.database.read_now(items_after, human, 0, 100).items for human in (ADA, BOB)]
         assert {"approval", "held"} <= {item.kind for inbox in inboxes for item in inbox}
 
-        stage.do(deciding.decide, ADA, stage.rows(Card, state="pending")[0].id, accept=True)
+        stage.do(approval_decisions.decide, ADA, stage.rows(Card, state="pending")[0].id, accept=True)
         stage.reply("coder", "Built.")
         assert "Built." in stage.prompt("sam")
         stage.go_on()
@@ -99,7 +100,7 @@ def carry_on(settings):
         )
         assert [chunk.data for chunk in stage.rows(AttachmentChunk)] == [bytes(range(256))]
         [hit] = read(search, BOB, Search(q="grosse userbyid 预算 forecast.bin")).items
-        stage.do(hosts.host_arrived, HOST, "local", "boot", [stage.rows(Job)[0].generation_id])
+        stage.do(connections.host_arrived, HOST, "local", "boot", [stage.rows(Job)[0].generation_id])
         stage.end_job(stage.rows(Job)[0], "All passed.")
         stage.finish("Built.")
         assert "Built." in stage.history("sam")

@@ -5,9 +5,9 @@ from dataclasses import make_dataclass
 from pathlib import Path
 
 from orchestra.cli import app
-from orchestra.protocol import messages
-from orchestra.protocol.messages import Hello
+from orchestra.protocol import turns
 from orchestra.protocol.rpc import Request
+from orchestra.protocol.turns import Hello
 from orchestra.text import preambles
 from support import surface as listing
 from support.surface import breaches, surface
@@ -38,10 +38,10 @@ def test_the_guard_notices_each_kind_of_loss(monkeypatch):
     monkeypatch.setattr(listing, "TOOLS", [tool for tool in listing.TOOLS if tool.name != "dispatch"])
     for module in listing.protocol_modules():
         monkeypatch.delattr(module, "GOODBYE", raising=False)
-    monkeypatch.setattr(messages, "HELLO", Request("hello", Demanding, messages.Empty))
+    monkeypatch.setattr(turns, "HELLO", Request("hello", Demanding, turns.Empty))
     monkeypatch.setattr(preambles, "Person", make_dataclass("Person", ["handle"]))
     monkeypatch.setattr(listing, "actions", listing.protocol)
-    monkeypatch.setattr(listing, "metrics", messages)
+    monkeypatch.setattr(listing, "metrics", turns)
     assert set(breaches(RELEASED[-1], surface())) >= {
         "has event agent.turn_started : attempt",
         "has metric orchestra_turns",

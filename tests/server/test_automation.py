@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from orchestra.actions.act import Actions
+from orchestra.actions.context import Actions
 from orchestra.core import limits
 from orchestra.settings import Settings
-from orchestra.store.automation import Schedule
+from orchestra.store.tables.automation import Schedule
 from support.installation import Installation, eventually
 from support.receiver import Receiver
 

@@ -1,9 +1,9 @@
 import json
 from contextlib import closing
 
-from orchestra.actions.erasure.channels import delete_channel
-from orchestra.core.access import OPERATOR
-from orchestra.store.erasures import Erasure
+from orchestra.actions.erasure.channel_deletion import delete_channel
+from orchestra.core.people.permissions import OPERATOR
+from orchestra.store.tables.erasure import Erasure
 from support import provider_formats as formats
 from support.installation import eventually
 from support.workbench import require_sandbox

@@ -9,8 +9,8 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from orchestra.host.folder import SERVER_URL_FILE
-from orchestra.store.postgres.presence import Presence
+from orchestra.host.data_folder import SERVER_URL_FILE
+from orchestra.store.postgres_presence import Presence
 from support.installation import PATIENCE_S, eventually
 
 # The watcher's first tick meets a full disk, and then the loop itself breaks.

@@ -9,14 +9,14 @@ import httpx2
 import psycopg
 import pytest
 
-from orchestra.actions import accounts
-from orchestra.api import search
-from orchestra.api.credentials import SESSION_COOKIE
-from orchestra.api.shares import AT_ONCE, Shares
+from orchestra.actions.people import accounts
+from orchestra.api.authentication import SESSION_COOKIE
+from orchestra.api.concurrency_limits import AT_ONCE, Shares
+from orchestra.api.routes import search
 from orchestra.app import build_app
 from orchestra.schemas.views import Page
 from orchestra.settings import Settings
-from orchestra.store.work import Message
+from orchestra.store.tables.messages import Message
 from support.installation import PATIENCE_S
 from support.stage import CHANNEL
 

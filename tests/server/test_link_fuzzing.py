@@ -13,20 +13,22 @@ from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 from starlette.testclient import TestClient
 
-from orchestra.actions import accounts, channels, closing, hosts
-from orchestra.api.credentials import SESSION_COOKIE
+from orchestra.actions.channels.close import reopen_channel
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.hosts import connections
+from orchestra.actions.people import accounts
+from orchestra.api.authentication import SESSION_COOKIE
 from orchestra.app import build_app
-from orchestra.core.turns import IN_FLIGHT
-from orchestra.orchestrator.node import Node
+from orchestra.core.turns.states import IN_FLIGHT
+from orchestra.orchestrator.cluster.node import Node
 from orchestra.protocol import rpc
-from orchestra.protocol.leaving import LEAVING
-from orchestra.protocol.messages import LINK_PATH, VERSION
+from orchestra.protocol.turns import LEAVING, LINK_PATH, VERSION
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.settings import Settings
-from orchestra.store.columns import every_table
-from orchestra.store.directory import Channel
-from orchestra.store.jobs import Job
-from orchestra.store.work import Generation, Turn
+from orchestra.store.tables.columns import every_table
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.turns import Generation, Turn
 from support.full_channel import BACKSTAGE, FRONT, fill
 from support.installation import PATIENCE_S
 from support.link_fuzzing import JSON, LONG, METHODS, REAL, params_of
@@ -84,9 +86,9 @@ class World:
     def __init__(self, stage, http, stack):
         self.stage, self.http, self._stack = stage, http, stack
         self.things = fill(stage, "http://127.0.0.1:9/x")
-        stage.do(hosts.host_arrived, "far/one", "far", "boot", ())
+        stage.do(connections.host_arrived, "far/one", "far", "boot", ())
         stage.agent("b", host="far")
-        stage.do(channels.create_channel, ADA, ChannelSpec(name="next", agents=["b"]))
+        stage.do(create_channel, ADA, ChannelSpec(name="next", agents=["b"]))
         stage.say("Go.", channel="next")
         http.cookies[SESSION_COOKIE] = stage.do(accounts.issue, "session", "ada")
         self.far = self.dial("far/one")
@@ -213,7 +215,7 @@ def test_no_order_or_content_of_reports_breaks_a_promise_a_page_or_another_chann
         """Its turn, after whatever it takes to give it one."""
         if not stage.rows(Turn, agent=agent, state=IN_FLIGHT):
             if stage.rows(Channel, name=CHANNEL)[0].status != "open":
-                stage.do(closing.reopen_channel, ADA, CHANNEL)
+                stage.do(reopen_channel, ADA, CHANNEL)
             if agent == "a":
                 working("sam")
                 stage.call("sam", "dispatch", agents=["a"], instruction=str(stage.about(stage.turn("sam"))))

@@ -7,8 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
 
 from orchestra.app import build_app
-from orchestra.core.turns import State
-from orchestra.feed.workload import workload
+from orchestra.core.turns.states import State
+from orchestra.queries.turns.workload import workload
 from orchestra.settings import Settings
 from support.installation import PATIENCE_S, Installation, eventually
 from support.puppet_host import PATIENT, puppet_host

@@ -9,10 +9,10 @@ import psycopg
 import pytest
 from websockets.sync.client import connect
 
-from orchestra.protocol.messages import LINK_PATH
-from orchestra.store.cards import Card
-from orchestra.store.directory import Host
-from orchestra.store.work import Generation
+from orchestra.protocol.turns import LINK_PATH
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.directory import Host
+from orchestra.store.tables.turns import Generation
 from support import postgres as postgresql
 from support.cluster import Cluster
 from support.installation import PATIENCE_S, Client, eventually

@@ -8,10 +8,10 @@ from contextlib import ExitStack, closing
 import httpx2
 import pytest
 
-from orchestra.actions import accounts
-from orchestra.api.credentials import SESSION_COOKIE
+from orchestra.actions.people import accounts
+from orchestra.api.authentication import SESSION_COOKIE
 from orchestra.core import limits
-from orchestra.protocol.messages import LINK_PATH, VERSION
+from orchestra.protocol.turns import LINK_PATH, VERSION
 from orchestra.store.engine import DATABASE_FILE
 from support.installation import Installation, eventually
 from support.puppet_host import PATIENT, puppet_host

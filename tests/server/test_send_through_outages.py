@@ -3,7 +3,7 @@
 import httpx2
 import pytest
 
-from orchestra.cli import sending
+from orchestra.cli import send
 from orchestra.core.errors import Invalid
 
 
@@ -17,10 +17,8 @@ def events_from(monkeypatch, *answers):
             return httpx2.Response(each, json={"detail": "no"}, headers={"Content-Type": "application/problem+json"})
         return httpx2.Response(200, text=f'data: {{"seq": {each}}}\n\n', headers={"Content-Type": "text/event-stream"})
 
-    monkeypatch.setattr(sending.time, "sleep", lambda _: None)
-    return sending._events(
-        httpx2.Client(base_url="http://127.0.0.1", transport=httpx2.MockTransport(answer)), 0
-    ), cursors
+    monkeypatch.setattr(send.time, "sleep", lambda _: None)
+    return send._events(httpx2.Client(base_url="http://127.0.0.1", transport=httpx2.MockTransport(answer)), 0), cursors
 
 
 def test_it_goes_on_from_its_cursor_after_a_proxy_or_a_node_said_that_it_was_away(monkeypatch):
@@ -32,6 +30,6 @@ def test_it_goes_on_from_its_cursor_after_a_proxy_or_a_node_said_that_it_was_awa
 
 
 def test_it_gives_up_in_the_end(monkeypatch):
-    monkeypatch.setattr(sending, "_RECONNECT_S", -1)
+    monkeypatch.setattr(send, "_RECONNECT_S", -1)
     with pytest.raises(Invalid):
         next(events_from(monkeypatch, 503)[0])

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from orchestra.host.runners.interface import Answer, RunnerLost, TurnFailed
 from orchestra.protocol.history import Response, ToolCall
-from orchestra.protocol.messages import Usage
+from orchestra.protocol.turns import Usage
 from simulation.loop import current_process
 from simulation.record import Attempt, words_in
 

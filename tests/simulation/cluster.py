@@ -1,4 +1,4 @@
-"""Stands in for `store.postgres.presence`: the locks that a session holds, and notices between nodes."""
+"""Stands in for `store.postgres_presence`: the locks that a session holds, and notices between nodes."""
 
 import asyncio
 import contextvars
@@ -7,7 +7,7 @@ from itertools import count
 
 from orchestra.core.errors import Unavailable
 from orchestra.store.nodes import EVERYONE, channel_of
-from orchestra.store.postgres.presence import Roll
+from orchestra.store.postgres_presence import Roll
 from simulation.loop import current_process
 
 

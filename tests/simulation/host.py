@@ -5,9 +5,9 @@ import contextvars
 from contextlib import asynccontextmanager, nullcontext
 from types import SimpleNamespace
 
-from orchestra.core.redaction import Redactor
+from orchestra.core.secrets.secret_masking import Redactor
 from orchestra.host.program import Host
-from orchestra.host.tools.outcome import Outcome
+from orchestra.host.tools.results import Outcome
 from orchestra.protocol.jobs import BATCH, Batch, JobEnd
 from simulation.agent import Agent
 from simulation.loop import Process, current_process

@@ -2,9 +2,9 @@
 
 from types import SimpleNamespace
 
-from orchestra.feed.access import Visit
-from orchestra.feed.messages import events_after
-from orchestra.store.directory import Channel
+from orchestra.queries.access import Visit
+from orchestra.queries.channels.messages import events_after
+from orchestra.store.tables.directory import Channel
 from simulation.coverage import states_of
 from simulation.promises.chains import ChainsStop
 from simulation.promises.generations import RetiredIsSilent

@@ -3,8 +3,14 @@
 import asyncio
 from contextlib import suppress
 
-from orchestra.actions import channels, closing, deciding, job_reports, messages, retrying, stopping
-from orchestra.actions.erasure.redacting import redact_message
+from orchestra.actions.approvals import approval_decisions
+from orchestra.actions.channels import messages
+from orchestra.actions.channels.close import close_channel, reopen_channel
+from orchestra.actions.channels.settings import create_channel, update_channel
+from orchestra.actions.erasure.redaction import redact_message
+from orchestra.actions.jobs import job_reports
+from orchestra.actions.turns import stop
+from orchestra.actions.turns.retry import retry_turn
 from orchestra.core.errors import Refusal
 from orchestra.schemas.specs import ChannelSpec
 from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
@@ -53,11 +59,11 @@ class People:
             max_chain_turns=chance.choice((1, 2, 3, 4, 6, 8)),
         )
         while name not in self._record.channels:
-            await self._try(channels.create_channel, OWNER, spec)
+            await self._try(create_channel, OWNER, spec)
 
     async def act(self, channel):
         if not channel.is_open and self._chance.random() < 0.7:
-            await self._try(closing.reopen_channel, OWNER, channel.name)
+            await self._try(reopen_channel, OWNER, channel.name)
         states = {turn.state for turn in channel.turns}
         makes_sense = {
             "steer": "active" in states,
@@ -81,7 +87,7 @@ class People:
     async def call_the_roll(self, channel, agents):
         """Gives each a turn, with which it hears whatever was kept for its next."""
         while not channel.is_open:
-            await self._try(closing.reopen_channel, OWNER, channel.name)
+            await self._try(reopen_channel, OWNER, channel.name)
         while not channel.agents >= set(agents) or (channel.secretary and agents != [channel.secretary]):
             await self._change(channel, agents=AGENTS, mode="open")
         await self._post(channel, OWNER, agents)
@@ -98,28 +104,28 @@ class People:
         if kind == "question" and self._chance.random() < 0.5:
             return await self._post(channel, self._someone(), [], answers=card)
         if kind == "question":
-            return await self._try(deciding.answer, OWNER, card, self._record.word("answer", channel.name))
-        return await self._try(deciding.decide, OWNER, card, accept=self._chance.random() < 0.8)
+            return await self._try(approval_decisions.answer, OWNER, card, self._record.word("answer", channel.name))
+        return await self._try(approval_decisions.decide, OWNER, card, accept=self._chance.random() < 0.8)
 
     async def go_on(self, channel):
         await self._try(messages.continue_chains, OWNER, channel.name)
 
     async def stop_channel(self, channel):
-        await self._try(stopping.stop, self._someone(), channel.name)
+        await self._try(stop.stop, self._someone(), channel.name)
 
     async def stop_agent(self, channel):
-        await self._try(stopping.stop, self._someone(), channel.name, agent=self._chance.choice(AGENTS))
+        await self._try(stop.stop, self._someone(), channel.name, agent=self._chance.choice(AGENTS))
 
     async def stop_turn(self, channel):
         if recent := channel.turns[-6:]:
-            await self._try(stopping.stop, self._someone(), channel.name, turn_id=self._chance.choice(recent).id)
+            await self._try(stop.stop, self._someone(), channel.name, turn_id=self._chance.choice(recent).id)
 
     async def restart(self, channel):
         await self._try(messages.restart_agent, self._someone(), channel.name, self._chance.choice(AGENTS))
 
     async def retry(self, channel):
         failed = [turn.id for turn in channel.turns if turn.state == "failed"]
-        await self._try(retrying.retry_turn, OWNER, channel.name, self._chance.choice(failed))
+        await self._try(retry_turn, OWNER, channel.name, self._chance.choice(failed))
 
     async def kill_job(self, channel):
         await self._try(job_reports.kill_job, self._someone(), channel.name, self._jobs_in(channel)[-1])
@@ -140,7 +146,7 @@ class People:
         await self._change(channel, budget_tokens=None if channel.budget_tokens else self._chance.randint(1, 600))
 
     async def close(self, channel):
-        await self._try(closing.close_channel, OWNER, channel.name, "completed", "")
+        await self._try(close_channel, OWNER, channel.name, "completed", "")
 
     async def redact(self, channel):
         said = [it for it in self._record.messages.values() if (it.channel, it.author_kind) == (channel.name, "human")]
@@ -164,7 +170,7 @@ class People:
             return
 
     async def _change(self, channel, **changes):
-        await self._try(channels.update_channel, OWNER, channel.name, changes)
+        await self._try(update_channel, OWNER, channel.name, changes)
 
     async def _try(self, action, *args, **kwargs):
         with suppress(ConnectionError, Refusal):

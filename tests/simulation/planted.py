@@ -16,21 +16,29 @@ class Plant(NamedTuple):
 
 
 PLANTS = {
-    "forget-the-client-id": Plant(1, "actions.messages:post_message", "client_id=client_id,", "client_id=None,"),
-    "skip-the-boundary-of-a-pass": Plant(2, "actions.ending:let_pass", "_boundary(room, turn)", "pass"),
-    "order-a-replay-on-no-host": Plant(2, "actions.hosts:host_arrived", "generation.id not in holds and", "False and"),
-    "replay-a-held-turn": Plant(2, "actions.starting:_start", "turn.held_attempt == turn.attempt - 1", "False"),
-    "leave-jobs-out-of-a-stop": Plant(3, "actions.halting:unfinished_work", "running(room)", "[]"),
-    "leave-steering-out-of-a-stop": Plant(3, "actions.halting:unfinished_work", "riding.riders(room)", "[]"),
-    "let-a-stopped-turn-go-on": Plant(3, "actions.reports:Reported.go_on", "is State.ACTIVE", "in IN_FLIGHT"),
-    "count-a-retired-report": Plant(4, "actions.reports:reported_turn", "generation.retired_at is None and not", "not"),
-    "take-a-batch-again": Plant(5, "actions.job_reports:report_batch", "batch.number >", "batch.number >="),
-    "tell-no-job-result": Plant(5, "actions.jobs:result_of", "text=job.result, ", ""),
-    "drop-interim-replies": Plant(5, "actions.dispatches:end_dispatch", "dispatch.interim or ()", "()"),
-    "allow-one-more-turn": Plant(6, "core.queueing:place", "allowance_left > 0", "allowance_left >= 0"),
-    "let-jobs-wake-for-free": Plant(6, "core.queueing:place", "in FROM_A_HUMAN", 'in (*FROM_A_HUMAN, "job")'),
-    "feed-both-lanes": Plant(7, "feed.messages:events_after", '{"lane": "front"}', "{}"),
-    "show-crew-drafts": Plant(7, "feed.turns:turn_view", "visit.reads(lane_of(turn.role))", "True"),
+    "forget-the-client-id": Plant(
+        1, "actions.channels.messages:post_message", "client_id=client_id,", "client_id=None,"
+    ),
+    "skip-the-boundary-of-a-pass": Plant(2, "actions.turns.end:let_pass", "_boundary(room, turn)", "pass"),
+    "order-a-replay-on-no-host": Plant(
+        2, "actions.hosts.connections:host_arrived", "generation.id not in holds and", "False and"
+    ),
+    "replay-a-held-turn": Plant(2, "actions.turns.start:_start", "turn.held_attempt == turn.attempt - 1", "False"),
+    "leave-jobs-out-of-a-stop": Plant(3, "actions.turns.cancel_work:unfinished_work", "running(room)", "[]"),
+    "leave-steering-out-of-a-stop": Plant(3, "actions.turns.cancel_work:unfinished_work", "riding.riders(room)", "[]"),
+    "let-a-stopped-turn-go-on": Plant(
+        3, "actions.turns.host_reports:Reported.go_on", "is State.ACTIVE", "in IN_FLIGHT"
+    ),
+    "count-a-retired-report": Plant(
+        4, "actions.turns.host_reports:reported_turn", "generation.retired_at is None and not", "not"
+    ),
+    "take-a-batch-again": Plant(5, "actions.jobs.job_reports:report_batch", "batch.number >", "batch.number >="),
+    "tell-no-job-result": Plant(5, "actions.jobs.lifecycle:result_of", "text=job.result, ", ""),
+    "drop-interim-replies": Plant(5, "actions.turns.dispatches:end_dispatch", "dispatch.interim or ()", "()"),
+    "allow-one-more-turn": Plant(6, "core.turns.input_queue:place", "allowance_left > 0", "allowance_left >= 0"),
+    "let-jobs-wake-for-free": Plant(6, "core.turns.input_queue:place", "in FROM_A_HUMAN", 'in (*FROM_A_HUMAN, "job")'),
+    "feed-both-lanes": Plant(7, "queries.channels.messages:events_after", '{"lane": "front"}', "{}"),
+    "show-crew-drafts": Plant(7, "queries.turns.status:turn_view", "visit.reads(lane_of(turn.role))", "True"),
 }
 
 

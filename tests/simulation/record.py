@@ -6,7 +6,7 @@ Every text holds a *word* that is in no other, such as `reply_17z`, so it can be
 import re
 from dataclasses import dataclass, field
 
-from orchestra.core.access import Caller
+from orchestra.core.people.permissions import Caller
 
 ADMIN, OWNER = Caller("ada", admin=True), Caller("olga", admin=False)
 MEMBER, OUTSIDER = Caller("bob", admin=False), Caller("eve", admin=False)

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from websockets.exceptions import ConnectionClosed
 
-from orchestra.actions import hosts
-from orchestra.actions.act import Actions
+from orchestra.actions.context import Actions
+from orchestra.actions.hosts import connections
 from orchestra.core.errors import Unavailable
-from orchestra.orchestrator.erasure import keep_erasing
-from orchestra.orchestrator.long_limits import LongLimits
-from orchestra.orchestrator.node import Node
-from orchestra.orchestrator.postgres_node import PostgresNode
-from orchestra.orchestrator.switchboard import Switchboard
-from orchestra.orchestrator.watcher import Watcher
+from orchestra.orchestrator.cluster.node import Node
+from orchestra.orchestrator.cluster.postgres_node import PostgresNode
+from orchestra.orchestrator.link.host_registry import Switchboard
+from orchestra.orchestrator.loops.deadlines import Watcher
+from orchestra.orchestrator.loops.erasure import keep_erasing
+from orchestra.orchestrator.loops.timeouts import LongLimits
 from orchestra.protocol.rpc import LinkClosed
 from simulation.loop import Process
 from simulation.record import Commit
@@ -86,7 +86,7 @@ class Server:
 
     async def _run(self):
         try:
-            await self.actions.do(hosts.server_started, "http://127.0.0.1")
+            await self.actions.do(connections.server_started, "http://127.0.0.1")
         except Injected:
             self.crash()
             return

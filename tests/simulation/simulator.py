@@ -13,15 +13,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
-from orchestra.actions import accounts, agents, hosts
-from orchestra.actions.act import Actions
-from orchestra.core.access import OPERATOR
-from orchestra.feed.bell import Listener, Ring
+from orchestra.actions.agents.settings import create_agent
+from orchestra.actions.context import Actions
+from orchestra.actions.hosts import connections
+from orchestra.actions.people import accounts
+from orchestra.core.people.permissions import OPERATOR
 from orchestra.host import link, orders, program
-from orchestra.host.exception_groups import first_cause
+from orchestra.host.concurrency import first_cause
 from orchestra.host.jobs import orders as job_orders
 from orchestra.host.runners.interface import RunnerLost
-from orchestra.orchestrator import erasure, postgres_node
+from orchestra.live.notifier import Listener, Ring
+from orchestra.orchestrator.cluster import postgres_node
+from orchestra.orchestrator.loops import erasure
 from orchestra.schemas.specs import AgentSpec, HumanSpec
 from orchestra.settings import Settings
 from orchestra.store import nodes
@@ -96,7 +99,7 @@ def _install(actions):
     for handle in AGENTS:
         approvals = "ask" if handle == AGENTS[-1] else "auto"
         spec = AgentSpec(handle=handle, runner=_RUNNER, permissions=["shell", "tasks.close"], approvals=approvals)
-        actions.do_outside(agents.create_agent, ADMIN, spec)
+        actions.do_outside(create_agent, ADMIN, spec)
 
 
 def _seams(loop, seed):
@@ -119,7 +122,7 @@ def _seams(loop, seed):
         (postgres_node, "Presence", cluster.Presence),
         (nodes, "name_sessions", lambda engine, node: None),
         (nodes, "notify_everyone", cluster.notify_everyone),
-        (hosts, "present_nodes", cluster.present_nodes),
+        (connections, "present_nodes", cluster.present_nodes),
         (erasure, "empty_log", lambda database: None),
         (link, "connect", host.connect),
         (program, "Sandbox", host.Sandbox),

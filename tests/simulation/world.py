@@ -3,7 +3,7 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
-from orchestra.feed.promises import breaches
+from orchestra.queries.invariants import breaches
 from simulation.agent import TOOLS
 from simulation.cluster import Cluster
 from simulation.coverage import UPSETS

@@ -12,7 +12,7 @@ from multiprocessing import forkserver
 
 import psutil
 
-from orchestra.host.folder import running_host
+from orchestra.host.data_folder import running_host
 from support import postgres
 from support.balancer import Balancer
 from support.forking import Forked
@@ -21,7 +21,7 @@ HOST_TIMEOUT_S = 2
 POOL = "box"
 _RESTART_S = 0.2
 # A fork of a process that has imported these starts in a fraction of the time.
-_PRELOADED = ["support.forking", "orchestra.cli.serving", "orchestra.host.program", "pydantic_ai.models.openai"]
+_PRELOADED = ["support.forking", "orchestra.cli.serve", "orchestra.host.program", "pydantic_ai.models.openai"]
 
 
 async def until(condition):

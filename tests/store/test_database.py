@@ -6,13 +6,13 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from orchestra.actions.act import Actions
+from orchestra.actions.context import Actions
 from orchestra.core.errors import Refusal
-from orchestra.store.columns import every_table
-from orchestra.store.directory import Handle
 from orchestra.store.engine import connect, open_data
 from orchestra.store.search import is_modelled
 from orchestra.store.secret_key import save_key
+from orchestra.store.tables.columns import every_table
+from orchestra.store.tables.directory import Handle
 from orchestra.store.vault import Vault
 
 

@@ -7,7 +7,7 @@ import pytest
 from orchestra.core.errors import Unavailable
 from orchestra.store.engine import connect
 from orchestra.store.nodes import admitted
-from orchestra.store.postgres.presence import Presence, Roll
+from orchestra.store.postgres_presence import Presence, Roll
 from orchestra.store.vault import Vault
 from support.installation import PATIENCE_S
 from support.postgres import GUARDED

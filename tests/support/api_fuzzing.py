@@ -24,16 +24,16 @@ from hypothesis import strategies as st
 from schemathesis.core.failures import FailureGroup
 from starlette.testclient import TestClient
 
-from orchestra.actions import accounts, incoming
-from orchestra.api import erasure
-from orchestra.api.routes import PREFIX
+from orchestra.actions.people import accounts
+from orchestra.actions.webhooks import incoming
+from orchestra.api.routes import PREFIX, erasure
 from orchestra.app import build_app
 from orchestra.schemas.automation import IncomingSpec
 from orchestra.settings import Settings
-from orchestra.store.columns import every_table
 from orchestra.store.engine import for_writing
 from orchestra.store.rows import Transaction
 from orchestra.store.search import forget_all, index_all
+from orchestra.store.tables.columns import every_table
 from support.awkward import NOWHERE, awkward_requests, usual_request
 from support.full_channel import OLGA, fill, real_parameters
 from support.postgres import running_postgres

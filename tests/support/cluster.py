@@ -2,8 +2,8 @@
 
 from contextlib import closing
 
-from orchestra.actions import accounts
-from orchestra.actions.act import Actions
+from orchestra.actions.context import Actions
+from orchestra.actions.people import accounts
 from orchestra.settings import Settings
 from support.balancer import Balancer
 from support.installation import Installation

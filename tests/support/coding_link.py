@@ -7,8 +7,7 @@ from contextlib import asynccontextmanager
 
 import psutil
 
-from orchestra.protocol import messages as m
-from orchestra.protocol import work as w
+from orchestra.protocol import tool_calls, turns
 from orchestra.protocol.history import Entry, Prompt
 from support import stand_in_agent
 from support.host_server import PREAMBLE, TOOLS, hosting, until
@@ -34,10 +33,10 @@ class CodingLink:
 
     @asynccontextmanager
     async def hosted(self):
-        count = len(self.server.all(m.HELLO))
+        count = len(self.server.all(turns.HELLO))
         async with hosting(self.data, self.server.url):
-            await self.server.nth(m.HELLO, count + 1)
-            for method in (w.ASK, w.ACTIVITY, w.NOTE, w.AWAIT_CARD):
+            await self.server.nth(turns.HELLO, count + 1)
+            for method in (tool_calls.ASK, tool_calls.ACTIVITY, tool_calls.NOTE, tool_calls.AWAIT_CARD):
                 self.server.peer.answer(method, self._answer)
             yield self
 
@@ -65,7 +64,7 @@ class CodingLink:
 
     async def start(self, *flags, preamble=PREAMBLE, key="key", channel="dev", agent="coder", **runner):
         self.generation, self.channel, self.agent = self.generation + 1, channel, agent
-        order = m.StartGeneration(
+        order = turns.StartGeneration(
             generation=self.generation,
             channel=channel,
             agent=agent,
@@ -75,7 +74,7 @@ class CodingLink:
             tools=TOOLS,
             session_key=key,
         )
-        await self.server.peer.notify(m.START_GENERATION, order)
+        await self.server.peer.notify(turns.START_GENERATION, order)
 
     def remember(self, content):
         self.history.append(Entry(id=next(self._ids), turn=self.turn, content=content))
@@ -90,7 +89,7 @@ class CodingLink:
 
     async def outcome(self):
         """The report that the turn has ended, or that the generation is lost."""
-        ends = (m.END.name, m.LOST.name)
+        ends = (turns.END.name, turns.LOST.name)
 
         def ended():
             mine = [it for name, it in self.server.heard if name in ends and it.generation == self.generation]
@@ -116,14 +115,16 @@ class CodingLink:
 
     async def _answer(self, params):
         match params:
-            case w.AwaitedCard():
+            case tool_calls.AwaitedCard():
                 await self.decided.wait()
-                return m.Empty()
-            case w.AskReport():
+                return turns.Empty()
+            case tool_calls.AskReport():
                 self.asked.append(params.request)
-                return w.AskAnswer(go_on=True, **(self.decisions.pop(0) if self.decisions else {"accepted": True}))
-            case w.NoteReport():
+                return tool_calls.AskAnswer(
+                    go_on=True, **(self.decisions.pop(0) if self.decisions else {"accepted": True})
+                )
+            case tool_calls.NoteReport():
                 self.notes.append(params.text)
-            case w.ActivityReport():
+            case tool_calls.ActivityReport():
                 self.activity.append(params)
-        return m.Ack(go_on=True)
+        return turns.Ack(go_on=True)

@@ -3,15 +3,18 @@
 import asyncio
 import json
 
-from orchestra.actions import attachments, calls, reports, reviews
+from orchestra.actions import reviews
+from orchestra.actions.channels import attachments
 from orchestra.actions.erasure import batches
-from orchestra.orchestrator import erasure as loop
+from orchestra.actions.tools import tool_calls
+from orchestra.actions.turns import host_reports
+from orchestra.orchestrator.loops.erasure import erase_in_database
 from orchestra.protocol.history import Response, ToolCall
-from orchestra.protocol.messages import StepReport
-from orchestra.protocol.work import ActivityReport, OwnCall, PlanStep
-from orchestra.store.columns import every_table
-from orchestra.store.erasures import Erasure
-from orchestra.store.jobs import Job
+from orchestra.protocol.tool_calls import ActivityReport, OwnCall, PlanStep
+from orchestra.protocol.turns import StepReport
+from orchestra.store.tables.columns import every_table
+from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables.jobs import Job
 from support.stage import ADA, BOB, CHANNEL, HOST
 
 MARK = "zebra"
@@ -57,7 +60,7 @@ def carry_out(stage):
     """Works off every erasure. It plays the hosts too."""
     for erasure in stage.rows(Erasure):
         if erasure.host is None:
-            asyncio.run(loop.erase_in_database(stage.actions, erasure))
+            asyncio.run(erase_in_database(stage.actions, erasure))
         stage.do(batches.finish, erasure)
     while stage.do(attachments.sweep):
         pass
@@ -91,9 +94,9 @@ def spread(stage, secret=SECRET, mark=MARK):
     stage.call("a", "shell", command=f"echo {secret}", background=True)
     own = OwnCall(id="own", name=f"Run {secret}", arguments=json.dumps({"say": secret}), result=secret)
     plan = [PlanStep(text=secret, state="pending")]
-    stage.do(calls.report_activity, HOST, ActivityReport(**stage.about(stage.turn("a")), call=own, plan=plan))
+    stage.do(tool_calls.report_activity, HOST, ActivityReport(**stage.about(stage.turn("a")), call=own, plan=plan))
     thought = Response(calls=[ToolCall(id="open", name="todo_list", arguments="{}")], native=[{"thinking": secret}])
-    stage.do(reports.report_step, HOST, StepReport(**stage.about(stage.turn("a")), response=thought))
+    stage.do(host_reports.report_step, HOST, StepReport(**stage.about(stage.turn("a")), response=thought))
     stage.end_job(stage.rows(Job)[0], secret)
     assert holding(stage, mark) == {
         *("messages", "index", "attachments", "attachment_chunks", "history", "tool_uses", "inputs", "dispatches"),

@@ -42,7 +42,7 @@ class Forked:
 
 @cache
 def _start_the_template():
-    _CONTEXT.set_forkserver_preload([__name__, "orchestra.cli.serving", "orchestra.cli.operating", "alembic.command"])
+    _CONTEXT.set_forkserver_preload([__name__, "orchestra.cli.serve", "orchestra.cli.admin", "alembic.command"])
     # Nothing of the developer's environment may be read at import, or show in /proc.
     with patch.dict(os.environ, {"PYTHONPATH": os.pathsep.join(sys.path)}, clear=True):
         forkserver.ensure_running()

@@ -2,18 +2,23 @@
 
 import re
 
-from orchestra.actions import accounts, attachments, deciding, incoming, outgoing, projects, reports, reviews, schedules
-from orchestra.core.access import Caller
-from orchestra.feed.tokens import id_of
-from orchestra.protocol.messages import RetryReport
+from orchestra.actions import projects, reviews, schedules
+from orchestra.actions.approvals import approval_decisions
+from orchestra.actions.channels import attachments
+from orchestra.actions.people import accounts
+from orchestra.actions.turns import host_reports
+from orchestra.actions.webhooks import incoming, outgoing
+from orchestra.core.people.permissions import Caller
+from orchestra.protocol.turns import RetryReport
+from orchestra.queries.people.accounts import id_of
 from orchestra.schemas.automation import IncomingSpec, OutgoingSpec, ScheduleSpec
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import HumanSpec
-from orchestra.store.cards import Card, Grant
-from orchestra.store.directory import Token
-from orchestra.store.jobs import Job
-from orchestra.store.notes import Memory, Todo
-from orchestra.store.work import Message
+from orchestra.store.tables.approvals import Card, Grant
+from orchestra.store.tables.directory import Token
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.notes import Memory, Todo
 from support.stage import ADA, CHANNEL, HOST
 
 FRONT, BACKSTAGE = "animal giraffe", "animal zebra"
@@ -52,10 +57,10 @@ def fill(stage, nowhere):
 
     stage.call("a", "set_status", narration=BACKSTAGE, status=BACKSTAGE)
     stage.submit("a", job := stage.ask_for("a", "shell", command=f"echo {BACKSTAGE}", background=True))
-    stage.do(deciding.decide, OLGA, stage.rows(Card, kind="approval")[0].id, accept=True, remember=True)
+    stage.do(approval_decisions.decide, OLGA, stage.rows(Card, kind="approval")[0].id, accept=True, remember=True)
     stage.submit("a", job)
     stage.lose("a")
-    stage.do(reports.report_retry, HOST, RetryReport(**stage.about(stage.turn("a")), cause=BACKSTAGE, delay_s=1))
+    stage.do(host_reports.report_retry, HOST, RetryReport(**stage.about(stage.turn("a")), cause=BACKSTAGE, delay_s=1))
     stage.call("a", "shell", command=f"rm {BACKSTAGE}")
     rows = {
         "approvals": stage.rows(Card, kind="approval", state="pending"),

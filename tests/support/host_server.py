@@ -9,9 +9,8 @@ from websockets.exceptions import ConnectionClosed
 
 from orchestra.host.program import Host
 from orchestra.protocol import jobs as j
-from orchestra.protocol import messages as m
 from orchestra.protocol import projects as p
-from orchestra.protocol import work as w
+from orchestra.protocol import tool_calls, turns
 from orchestra.protocol.history import Entry, Prompt, ToolResult
 from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT
 from orchestra.protocol.rpc import LinkClosed, Peer
@@ -19,7 +18,7 @@ from orchestra.protocol.rpc import LinkClosed, Peer
 TOKEN = "host-token"
 PREAMBLE = "You are coder."
 TOOLS = [
-    m.ToolOffer(
+    turns.ToolOffer(
         name=name,
         description=f"The tool {name}.",
         parameters={"type": "object", "properties": {"status": {"type": "string"}}},
@@ -62,18 +61,18 @@ class FakeServer:
         return (await until(lambda: self.all(method)[count - 1 :]))[0]
 
     def reports(self):
-        return [(name, params.number) for name, params in self.heard if isinstance(params, m.Report)]
+        return [(name, params.number) for name, params in self.heard if isinstance(params, turns.Report)]
 
     def text(self):
         """The text in progress, as the deltas so far leave it."""
         text = ""
-        for delta in self.all(m.DELTA):
+        for delta in self.all(turns.DELTA):
             assert delta.offset <= len(text), "a delta left a gap"
             text = text[: delta.offset] + delta.text
         return text
 
     async def start(self, runner, generation=1, number=1, agent="coder", channel="dev", **more):
-        order = m.StartGeneration(
+        order = turns.StartGeneration(
             generation=generation,
             channel=channel,
             agent=agent,
@@ -82,14 +81,14 @@ class FakeServer:
             preamble=PREAMBLE,
             **{"tools": TOOLS} | more,
         )
-        await self.peer.notify(m.START_GENERATION, order)
+        await self.peer.notify(turns.START_GENERATION, order)
 
     async def wake(
         self, turn=1, attempt=1, generation=1, prompt="go", history=None, history_after=0, responses=0, **more
     ):
         if history is None:
             history = [Entry(id=turn * 100, turn=turn, content=Prompt(text=prompt))]
-        order = m.StartTurn(
+        order = turns.StartTurn(
             generation=generation,
             turn=turn,
             attempt=attempt,
@@ -99,33 +98,33 @@ class FakeServer:
             responses=responses,
             **more,
         )
-        await self.peer.notify(m.START_TURN, order)
+        await self.peer.notify(turns.START_TURN, order)
 
     async def take(self, *args, **kwargs):
         """Starts a turn and waits for its end."""
-        ended = len(self.all(m.END))
+        ended = len(self.all(turns.END))
         await self.wake(*args, **kwargs)
-        await until(lambda: self.all(m.END)[ended:] or self.all(m.LOST))
-        assert self.all(m.LOST) == []
-        return self.all(m.END)[ended]
+        await until(lambda: self.all(turns.END)[ended:] or self.all(turns.LOST))
+        assert self.all(turns.LOST) == []
+        return self.all(turns.END)[ended]
 
     async def stop(self, turn=1, attempt=1, generation=1):
-        await self.peer.notify(m.STOP_TURN, m.Attempt(generation=generation, turn=turn, attempt=attempt))
+        await self.peer.notify(turns.STOP_TURN, turns.Attempt(generation=generation, turn=turn, attempt=attempt))
 
     async def retire(self, generation=1):
-        await self.peer.notify(m.RETIRE_GENERATION, m.RetireGeneration(generation=generation))
+        await self.peer.notify(turns.RETIRE_GENERATION, turns.RetireGeneration(generation=generation))
 
     def post(self, text, lane="front", author="ada"):
         seq = sum(map(len, self.lanes.values())) + 1
         self.lanes[lane].append(
-            w.Line(seq=seq, at="2030-01-02T03:04:05Z", author=author, author_kind="human", text=text)
+            tool_calls.Line(seq=seq, at="2030-01-02T03:04:05Z", author=author, author_kind="human", text=text)
         )
 
     async def drop(self):
         """Cuts the connection, and waits for the `hello` of the next."""
-        count = len(self.all(m.HELLO))
+        count = len(self.all(turns.HELLO))
         self._socket.transport.abort()
-        return await self.nth(m.HELLO, count + 1)
+        return await self.nth(turns.HELLO, count + 1)
 
     def _admit(self, connection, request):
         self.handshakes.append(request)
@@ -141,10 +140,30 @@ class FakeServer:
                 raise LinkClosed from None
 
         self.peer, self._socket = Peer(send), socket
-        work = (w.RESULT, w.ASK, w.ACTIVITY, w.NOTE, w.AWAIT_CARD, w.READ_TRANSCRIPT, p.SETUP, p.PUBLISHED)
-        for method in (m.HELLO, m.STEP, m.CALL, m.RETRY, m.END, m.LOST, m.GOODBYE, j.BATCH, j.END_JOB, *work):
+        work = (
+            tool_calls.RESULT,
+            tool_calls.ASK,
+            tool_calls.ACTIVITY,
+            tool_calls.NOTE,
+            tool_calls.AWAIT_CARD,
+            tool_calls.READ_TRANSCRIPT,
+            p.SETUP,
+            p.PUBLISHED,
+        )
+        for method in (
+            turns.HELLO,
+            turns.STEP,
+            turns.CALL,
+            turns.RETRY,
+            turns.END,
+            turns.LOST,
+            turns.GOODBYE,
+            j.BATCH,
+            j.END_JOB,
+            *work,
+        ):
             self.peer.answer(method, lambda params, method=method: self._answer(method, params))
-        for method in (m.HEARTBEAT, m.DELTA):
+        for method in (turns.HEARTBEAT, turns.DELTA):
             self.peer.observe(method, lambda params, method=method: self.heard.append((method.name, params)))
         with suppress(ConnectionClosed):
             await self.peer.serve(socket)
@@ -154,25 +173,25 @@ class FakeServer:
         if method.name in self.answers and (answer := await self.answers[method.name](params)):
             return answer
         match method:
-            case m.HELLO:
-                return m.Welcome(protocol=m.VERSION, name="local", heartbeat_s=0.05)
-            case m.CALL if params.call.name in HOST_TOOLS or MCP_JOINT in params.call.name:
-                return m.CallAnswer(go_on=True)
-            case w.RESULT:
-                return m.CallAnswer(go_on=True, result=params.result)
-            case w.ASK:
-                return w.AskAnswer(go_on=True, accepted=True)
-            case w.READ_TRANSCRIPT:
+            case turns.HELLO:
+                return turns.Welcome(protocol=turns.VERSION, name="local", heartbeat_s=0.05)
+            case turns.CALL if params.call.name in HOST_TOOLS or MCP_JOINT in params.call.name:
+                return turns.CallAnswer(go_on=True)
+            case tool_calls.RESULT:
+                return turns.CallAnswer(go_on=True, result=params.result)
+            case tool_calls.ASK:
+                return tool_calls.AskAnswer(go_on=True, accepted=True)
+            case tool_calls.READ_TRANSCRIPT:
                 lane = self.lanes[params.lane]
                 await until(lambda: not params.wait or (lane and lane[-1].seq > params.after))
-                return w.Transcript(lines=[line for line in lane if line.seq > params.after][:2])
-            case m.CALL:
+                return tool_calls.Transcript(lines=[line for line in lane if line.seq > params.after][:2])
+            case turns.CALL:
                 result = ToolResult(call_id=params.call.id, name=params.call.name, text=f"ran {params.call.name}")
-                return m.CallAnswer(go_on=True, result=result)
-            case m.GOODBYE | w.AWAIT_CARD | j.BATCH | j.END_JOB:
-                return m.Empty()
+                return turns.CallAnswer(go_on=True, result=result)
+            case turns.GOODBYE | tool_calls.AWAIT_CARD | j.BATCH | j.END_JOB:
+                return turns.Empty()
             case _:
-                return m.Ack(go_on=method not in (m.END, m.LOST))
+                return turns.Ack(go_on=method not in (turns.END, turns.LOST))
 
 
 @asynccontextmanager

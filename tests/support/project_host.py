@@ -3,9 +3,8 @@
 import itertools
 from contextlib import asynccontextmanager, closing
 
-from orchestra.protocol import messages as m
 from orchestra.protocol import projects as p
-from orchestra.protocol import work as w
+from orchestra.protocol import tool_calls, turns
 from orchestra.protocol.remotes import ProjectOrder, Remote
 from support.git_server import TOKEN, GitServer, Origin
 from support.github_api import GitHubApi
@@ -14,7 +13,7 @@ from support.workbench import seating
 
 BRANCH = "orchestra/dev"
 FIX = "cd app && echo forty-two > answer.txt && git commit -qam Fix"
-SHELL = [m.ToolOffer(name="shell", description="Runs a command.", parameters={})]
+SHELL = [turns.ToolOffer(name="shell", description="Runs a command.", parameters={})]
 
 
 async def heard(seat):
@@ -52,11 +51,11 @@ class Site:
 
     @property
     def notes(self):
-        return [report.text for report in self.server.all(w.NOTE)]
+        return [report.text for report in self.server.all(tool_calls.NOTE)]
 
     @property
     def cards(self):
-        return [report.request.action for report in self.server.all(w.ASK)]
+        return [report.request.action for report in self.server.all(tool_calls.ASK)]
 
     @property
     def published(self):

@@ -6,8 +6,8 @@ from itertools import count
 
 from websockets.sync.client import connect
 
-from orchestra.actions import accounts
-from orchestra.protocol.messages import LINK_PATH, VERSION
+from orchestra.actions.people import accounts
+from orchestra.protocol.turns import LINK_PATH, VERSION
 from support.installation import PATIENCE_S
 
 # It sends no heartbeats.

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from orchestra.host.runners.acp.homes import home_of
-from orchestra.protocol.presets import PRESETS
+from orchestra.protocol.runners import PRESETS
 from support.installation import eventually
 from support.scripted_model import ScriptedModel
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import sqlalchemy as sa
 
-from orchestra.backups.copying import connected
+from orchestra.backups.copy_rows import connected
 from orchestra.store import engine as engines
 from orchestra.store import search
 from orchestra.store.rows import Transaction

@@ -6,34 +6,32 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from orchestra.actions import (
-    accounts,
-    agents,
-    calls,
-    channels,
-    deciding,
-    hosts,
-    job_reports,
-    messages,
-    news,
-    reports,
-    stopping,
-)
-from orchestra.actions.act import Actions
-from orchestra.core.access import OPERATOR, Caller
-from orchestra.core.turns import ENDED, IN_FLIGHT, State
-from orchestra.feed.access import visit
-from orchestra.feed.messages import events_after
-from orchestra.feed.promises import breaches
+from orchestra.actions.agents.settings import create_agent
+from orchestra.actions.approvals import approval_decisions
+from orchestra.actions.channels import messages
+from orchestra.actions.channels.settings import create_channel, update_channel
+from orchestra.actions.context import Actions
+from orchestra.actions.hosts import connections
+from orchestra.actions.jobs import job_reports
+from orchestra.actions.people import accounts
+from orchestra.actions.tools import tool_calls as calls
+from orchestra.actions.turns import host_reports, midturn_delivery
+from orchestra.actions.turns import stop as turn_stop
+from orchestra.core.people.permissions import OPERATOR, Caller
+from orchestra.core.turns.states import ENDED, IN_FLIGHT, State
 from orchestra.protocol.history import Response, ToolCall
 from orchestra.protocol.jobs import JobEnd, Tail
-from orchestra.protocol.messages import CallReport, EndReport, LostReport, StepReport
-from orchestra.protocol.work import NewsReport
+from orchestra.protocol.tool_calls import NewsReport
+from orchestra.protocol.turns import CallReport, EndReport, LostReport, StepReport
+from orchestra.queries.access import visit
+from orchestra.queries.channels.messages import events_after
+from orchestra.queries.invariants import breaches
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
-from orchestra.store.cards import Card
 from orchestra.store.database import Database
-from orchestra.store.jobs import Job
-from orchestra.store.work import Dispatch, Event, HistoryEntry, Input, Message, Turn
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.turns import Dispatch, HistoryEntry, Input, Turn
 
 ADA, BOB, EVE = Caller("ada", admin=True), Caller("bob", admin=False), Caller("eve", admin=False)
 HOST = "local/one"
@@ -65,7 +63,7 @@ class Stage:
             return
         for human in (ADA, BOB, EVE):
             self.do(accounts.add_human, OPERATOR, HumanSpec(handle=human.handle, admin=human.admin))
-        self.do(hosts.host_arrived, HOST, "local", "boot", ())
+        self.do(connections.host_arrived, HOST, "local", "boot", ())
 
     def do(self, action, *args, **kwargs):
         return self.actions.do_outside(action, *args, **kwargs)
@@ -80,7 +78,7 @@ class Stage:
         self.now += timedelta(seconds=seconds)
 
     def agent(self, handle, **fields):
-        return self.do(agents.create_agent, ADA, AgentSpec(**{"handle": handle, "runner": SCRIPT} | fields))
+        return self.do(create_agent, ADA, AgentSpec(**{"handle": handle, "runner": SCRIPT} | fields))
 
     def open(self, *roster, made=(), **fields):
         """Opens the channel, with those of its agents that are not `made` yet."""
@@ -88,21 +86,21 @@ class Stage:
             if handle not in made:
                 self.agent(handle)
         spec = ChannelSpec(**{"name": CHANNEL, "agents": list(roster), "members": ["bob"]} | fields)
-        self.do(channels.create_channel, ADA, spec)
+        self.do(create_channel, ADA, spec)
         return self
 
     def change(self, by=ADA, **changes):
-        return self.do(channels.update_channel, by, CHANNEL, changes)
+        return self.do(update_channel, by, CHANNEL, changes)
 
     def say(self, text, by=ADA, client_id=None, channel=CHANNEL, **fields):
         return self.do(messages.post_message, by, channel, text, client_id, **fields)[0]
 
     def answer(self, text):
         [card] = self.rows(Card, state="pending")
-        self.do(deciding.answer, ADA, card.id, text)
+        self.do(approval_decisions.answer, ADA, card.id, text)
 
     def stop(self, by=ADA, **target):
-        return self.do(stopping.stop, by, CHANNEL, **target)
+        return self.do(turn_stop.stop, by, CHANNEL, **target)
 
     def go_on(self):
         return self.do(messages.continue_chains, ADA, CHANNEL)
@@ -126,13 +124,13 @@ class Stage:
 
     def reply(self, agent, text, outcome="done", **fields):
         report = EndReport(**self.about(self.turn(agent)), outcome=outcome, response=Response(text=text), **fields)
-        self.do(reports.report_end, HOST, report)
+        self.do(host_reports.report_end, HOST, report)
 
     def ask_for(self, agent, tool, narration="", **arguments):
         """The model asks for a tool, and the host has yet to call it."""
         call = ToolCall(id=f"call{next(self._numbers)}", name=tool, arguments=json.dumps(arguments))
         step = StepReport(**self.about(self.turn(agent)), response=Response(text=narration, calls=[call]))
-        self.do(reports.report_step, HOST, step)
+        self.do(host_reports.report_step, HOST, step)
         return call
 
     def call(self, agent, tool, narration="", **arguments):
@@ -142,7 +140,9 @@ class Stage:
         return self.do(calls.report_call, HOST, CallReport(**self.about(self.turn(agent)), call=call))
 
     def news(self, agent, steering=True):
-        return self.do(news.take_news, HOST, NewsReport(**self.about(self.turn(agent)), steering=steering)).text
+        return self.do(
+            midturn_delivery.take_news, HOST, NewsReport(**self.about(self.turn(agent)), steering=steering)
+        ).text
 
     def end_job(self, job, stdout, exit_code=0, size=0):
         end = JobEnd(key=job.key, ending="exited", exit_code=exit_code, stdout=Tail(text=stdout, size=size))
@@ -157,7 +157,9 @@ class Stage:
         return "\n".join(entry.content.get("text", "") for entry in self.rows(HistoryEntry, agent=agent))
 
     def lose(self, agent):
-        self.do(reports.report_lost, HOST, LostReport(generation=self.turn(agent).generation_id, cause="it crashed"))
+        self.do(
+            host_reports.report_lost, HOST, LostReport(generation=self.turn(agent).generation_id, cause="it crashed")
+        )
 
     def prompt(self, agent):
         return self.rows(HistoryEntry, id=self.turn(agent).prompt_id)[0].content["text"]

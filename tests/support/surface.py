@@ -22,7 +22,7 @@ from orchestra.protocol.rpc import Notification, Request
 from orchestra.schemas.tools import TOOLS
 from orchestra.settings import Settings
 from orchestra.text import preambles
-from orchestra.web import metrics
+from orchestra.web.admin import monitoring
 
 
 def surface():
@@ -83,7 +83,7 @@ def _events():
 
 
 def _metrics():
-    return (f"has metric {name}" for name in re.findall(r'"(orchestra_\w+)"', Path(metrics.__file__).read_text()))
+    return (f"has metric {name}" for name in re.findall(r'"(orchestra_\w+)"', Path(monitoring.__file__).read_text()))
 
 
 def protocol_modules():

@@ -12,8 +12,8 @@ import pytest
 
 from orchestra.host.runners.interface import Answer
 from orchestra.host.sandbox.detection import obstacle
-from orchestra.host.sandbox.installations import find_program
-from orchestra.protocol import messages as m
+from orchestra.host.sandbox.program_files import find_program
+from orchestra.protocol import turns
 from orchestra.protocol.history import Response, ToolCall
 from support.host_server import hosting, script, until
 
@@ -73,9 +73,9 @@ class Seat:
         await until(lambda: self.turn)
 
     async def finish(self):
-        ended = len(self.server.all(m.END))
+        ended = len(self.server.all(turns.END))
         self._done.set()
-        return await self.server.nth(m.END, ended + 1)
+        return await self.server.nth(turns.END, ended + 1)
 
     async def call(self, tool, **arguments):
         return await self.turn.call(ToolCall(id=f"c{next(self._calls)}", name=tool, arguments=json.dumps(arguments)))
@@ -105,7 +105,7 @@ async def seating(server, data):
         await (await until(lambda: seats.get(number))).begin()
         return seats[number]
 
-    hellos = len(server.all(m.HELLO))
+    hellos = len(server.all(turns.HELLO))
     async with hosting(data, server.url, runner_for=runner_for):
-        await server.nth(m.HELLO, hellos + 1)
+        await server.nth(turns.HELLO, hellos + 1)
         yield seat

@@ -3,9 +3,9 @@
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from orchestra.text import growing
-from orchestra.text.growing import Growing
+from orchestra.text import streaming_markdown
 from orchestra.text.markdown import render_markdown
+from orchestra.text.streaming_markdown import Growing
 
 NAMES = frozenset({"ada"})
 LINES = [
@@ -39,7 +39,7 @@ def test_every_prefix_looks_as_it_would_alone(lines, between):
 
 def test_a_settled_block_is_rendered_once_unless_the_text_or_the_names_change(monkeypatch):
     rendered, draft = [], Growing()
-    monkeypatch.setattr(growing, "render_markdown", lambda text, _: rendered.append(text) or text)
+    monkeypatch.setattr(streaming_markdown, "render_markdown", lambda text, _: rendered.append(text) or text)
     draft.render("First.\n\nSec", NAMES)
     assert draft.render("First.\n\nSecond.", NAMES) == "First.\n\nSecond."
     draft.render("First.\n\nSecond.", frozenset())

@@ -5,7 +5,7 @@ from html import unescape
 
 import pytest
 
-from orchestra.core.mentions import names_in
+from orchestra.core.messages.mentions import names_in
 from orchestra.text.markdown import render_markdown
 
 MATH = [

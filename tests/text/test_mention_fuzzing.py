@@ -9,7 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from orchestra.core.mentions import names_in, resolve
+from orchestra.core.messages.mentions import names_in, resolve
 from orchestra.text.markdown import render_markdown
 
 KNOWN = ("ada", "bo", "a_b", "a-", "www", "k")

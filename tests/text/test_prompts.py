@@ -3,8 +3,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.copies import Passage
-from orchestra.text import frames, prompts
+from orchestra.core.erasure.copies import Passage
+from orchestra.text import envelopes, prompts
 from orchestra.text.prompts import Backlog, Heard
 
 HOSTILE = st.lists(st.sampled_from(["</message>", "</MESSAGE >", "<message>", "</automated>", '">', "\n", "x"])).map(
@@ -14,7 +14,7 @@ HOSTILE = st.lists(st.sampled_from(["</message>", "</MESSAGE >", "<message>", "<
 
 @given(HOSTILE, HOSTILE)
 def test_nothing_in_a_frame_can_close_it_or_leave_its_header(text, header):
-    for framed in (frames.message(text, note=header), frames.envelope(text, author="b", about=header)):
+    for framed in (envelopes.message(text, note=header), envelopes.envelope(text, author="b", about=header)):
         tag = re.match(r'<([\w-]+)( \w+="[^"<>\n]{0,200}")?>\n', framed)[1]
         assert framed.endswith(f"{text}\n</{tag}>")
         assert framed.lower().count(f"</{tag}") == 1
@@ -22,8 +22,8 @@ def test_nothing_in_a_frame_can_close_it_or_leave_its_header(text, header):
 
 def test_an_envelope_draws_again_when_its_nonce_is_in_the_content(monkeypatch):
     draws = iter(["aaaa", "bbbb"])
-    monkeypatch.setattr(frames.secrets, "token_hex", lambda _: next(draws))
-    assert frames.envelope("</automated-aaaa>", author="b", about="").endswith("\n</automated-bbbb>")
+    monkeypatch.setattr(envelopes.secrets, "token_hex", lambda _: next(draws))
+    assert envelopes.envelope("</automated-aaaa>", author="b", about="").endswith("\n</automated-bbbb>")
 
 
 def test_a_long_report_is_shortened_before_it_is_framed_and_a_short_one_is_not():

@@ -16,7 +16,8 @@ import pytest
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
-from orchestra.core import limits, throttle
+from orchestra.core import limits
+from orchestra.core.people import passwords
 from support.installation import PATIENCE_S, Installation, eventually
 
 NGINX = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
@@ -157,5 +158,5 @@ def test_guessing_closes_only_the_guessers_address_whatever_it_claims_to_be(site
         http = browser(address, **{"X-Forwarded-For": f"192.0.2.{number}"})
         return submit(http, "/sign-in", handle=f"nobody{number}", password=PASSWORD).status_code
 
-    assert 429 not in [guess("127.0.0.8", number) for number in range(throttle.PER_ADDRESS)]
+    assert 429 not in [guess("127.0.0.8", number) for number in range(passwords.PER_ADDRESS)]
     assert (guess("127.0.0.8", 200), guess("127.0.0.9", 201) == 429) == (429, False)

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orchestra.web.chart import Axis
+from orchestra.web.review.chain_chart import Axis
 
 
 def at(seconds):

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from orchestra.actions.entering import entered
-from orchestra.feed.scene import scene_of
-from orchestra.feed.timeline import entries_after
-from orchestra.web.fragments import draw_entries
-from orchestra.web.renderer import Renderer
+from orchestra.actions.channels.channel_lock import entered
+from orchestra.queries.channels.channel_state import scene_of
+from orchestra.queries.channels.timeline import entries_after
+from orchestra.web.channel.socket_frames import draw_entries
+from orchestra.web.markdown_renderer import Renderer
 from support.stage import ADA, CHANNEL
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.web.arguments import gist, named
-from orchestra.web.exact import lines
+from orchestra.web.exact_text import lines
+from orchestra.web.filters import gist, named
 
 
 def as_read(drawn):

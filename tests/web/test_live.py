@@ -5,7 +5,7 @@ import re
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from orchestra.web.live import OUT_OF_DATE, REFUSED
+from orchestra.web.channel.websocket import OUT_OF_DATE, REFUSED
 
 
 def close_code(visitor, socket):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.mentions import names_in, resolve
+from orchestra.core.messages.mentions import names_in, resolve
 from orchestra.text.markdown import render_markdown
 
 HANDLES = {"ada", "bob"}

@@ -10,13 +10,13 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from orchestra.core.errors import Refusal
-from orchestra.core.throttle import PER_HANDLE
-from orchestra.core.words import MASK
-from orchestra.store.automation import Delivery, Schedule
-from orchestra.store.directory import Host
+from orchestra.core.people.passwords import PER_HANDLE
+from orchestra.core.types import MASK
 from orchestra.store.engine import no_server
-from orchestra.store.erasures import Erasure
 from orchestra.store.nodes import EVERYONE
+from orchestra.store.tables.automation import Delivery, Schedule
+from orchestra.store.tables.directory import Host
+from orchestra.store.tables.erasure import Erasure
 from support.cluster import SECRET_KEY, Cluster
 from support.installation import PATIENCE_S, eventually
 from support.puppet_host import PATIENT, puppet_host

@@ -1,6 +1,6 @@
-from orchestra.web import patches
-from orchestra.web.patches import Line, Patches, fingerprint, numbered
-from orchestra.web.publications import announced, proposal
+from orchestra.web.channel import patches
+from orchestra.web.channel.patches import Line, Patches, fingerprint, numbered
+from orchestra.web.filters import announced, proposal
 from support.changes import request_to_publish
 
 

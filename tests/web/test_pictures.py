@@ -11,13 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from orchestra.api import pictures
-from orchestra.core.attachments import safe_name, shown_name
+from orchestra.api import images
+from orchestra.core.messages.attachments import safe_name, shown_name
 from support.pictures import image, opened
 
 
 def scaled(data):
-    return pictures.picture_of(BytesIO(data), pictures.image_type(data))
+    return images.picture_of(BytesIO(data), images.image_type(data))
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_a_phones_photo_is_turned_upright_and_loses_its_metadata():
 def test_an_image_that_does_not_compress_still_fits():
     noise = Image.frombytes("RGB", (1200, 1200), random.Random(1).randbytes(3 * 1200 * 1200))
     noise.save(data := BytesIO(), "PNG", compress_level=0)
-    assert len(scaled(data.getvalue()).data) <= pictures.PICTURE_BYTES
+    assert len(scaled(data.getvalue()).data) <= images.PICTURE_BYTES
 
 
 def test_a_broken_image_and_one_of_too_many_pixels_get_no_copy():

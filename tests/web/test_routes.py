@@ -12,14 +12,14 @@ from starlette.routing import Mount, WebSocketRoute
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
-from orchestra.actions import accounts
 from orchestra.actions.audit import Witness
-from orchestra.api.credentials import CSRF_HEADER, SESSION_COOKIE, csrf_token
+from orchestra.actions.people import accounts
+from orchestra.api.authentication import CSRF_HEADER, SESSION_COOKIE, csrf_token
 from orchestra.app import build_app
-from orchestra.feed.bell import Listener
+from orchestra.live.notifier import Listener
 from orchestra.settings import Settings
-from orchestra.store.audit import AuditEntry
-from orchestra.store.directory import Membership
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.directory import Membership
 from orchestra.web import assets
 from support.full_channel import fill
 from support.route_table import ROUTES, UNAUDITED, Who

@@ -9,28 +9,31 @@ from functools import partial
 
 import pytest
 
-from orchestra.actions import accounts, budgets, channels, messages
-from orchestra.core.access import OPERATOR, Caller
+from orchestra.actions import budgets
+from orchestra.actions.channels import messages
+from orchestra.actions.channels.settings import create_channel, update_channel
+from orchestra.actions.people import accounts
 from orchestra.core.errors import NotFound, Unauthenticated
-from orchestra.core.masking import Masks
-from orchestra.feed.access import digest
-from orchestra.feed.bell import Ring, drafts_of, events_of
-from orchestra.feed.drafts import Draft
-from orchestra.feed.live import feeds
-from orchestra.feed.live.audience import parties_of
-from orchestra.feed.live.broadcast import Broadcast, Subscriber
-from orchestra.feed.live.feeds import Feeds
-from orchestra.feed.live.outlet import Outlet
-from orchestra.feed.scene import scene_of
-from orchestra.feed.timeline import entries_after
-from orchestra.protocol.messages import Usage
-from orchestra.schemas.budgets import MonthlyLimits
+from orchestra.core.people.permissions import OPERATOR, Caller
+from orchestra.core.secrets.secret_masking import Masks
+from orchestra.live.drafts import Draft
+from orchestra.live.notifier import Ring, drafts_of, events_of
+from orchestra.protocol.turns import Usage
+from orchestra.queries.access import digest
+from orchestra.queries.channels.channel_state import scene_of
+from orchestra.queries.channels.timeline import entries_after
+from orchestra.queries.streams import feeds
+from orchestra.queries.streams.audience import parties_of
+from orchestra.queries.streams.broadcast import Broadcast, Subscriber
+from orchestra.queries.streams.feeds import Feeds
+from orchestra.queries.streams.send_buffer import Outlet
 from orchestra.schemas.specs import ChannelSpec, HumanSpec
-from orchestra.store.directory import Channel, Token
-from orchestra.web import channel_feed
-from orchestra.web.channel_feed import ChannelFeed, Tab
-from orchestra.web.fragments import draw_entries, draw_scene
-from orchestra.web.renderer import Renderer
+from orchestra.schemas.spending import MonthlyLimits
+from orchestra.store.tables.directory import Channel, Token
+from orchestra.web.channel import page_updates
+from orchestra.web.channel.page_updates import ChannelFeed, Tab
+from orchestra.web.channel.socket_frames import draw_entries, draw_scene
+from orchestra.web.markdown_renderer import Renderer
 from support.installation import PATIENCE_S
 from support.stage import ADA, BOB, CHANNEL, EVE
 
@@ -116,7 +119,7 @@ def test_a_message_is_read_once_for_all_plain_members_and_leaves_the_scene_unrea
         for outlet in outlets:
             await until(outlet, "the first")
         for query in (entries_after, scene_of):
-            monkeypatch.setattr(channel_feed, query.__name__, counted(query))
+            monkeypatch.setattr(page_updates, query.__name__, counted(query))
         await say(room, "the second")
         for outlet in outlets:
             await until(outlet, "the second")
@@ -168,7 +171,7 @@ def test_a_draft_that_grows_after_a_removal_is_not_sent_by_the_round_that_was_al
         leaver = await open_tab(EVE)
         await asyncio.to_thread(reading.wait, PATIENCE_S)
         stayer = await open_tab(CROWD[0])
-        await room.actions.do(channels.update_channel, ADA, CHANNEL, {"members": ["bob", "guest0"]})
+        await room.actions.do(update_channel, ADA, CHANNEL, {"members": ["bob", "guest0"]})
         drafts.write(drafts.get(turn.id), 0, "after you left", Masks([]))
         room.actions.bell.ring([Ring(drafts_of(turn.channel_id), turn.id)])
         go_on.set()
@@ -176,14 +179,14 @@ def test_a_draft_that_grows_after_a_removal_is_not_sent_by_the_round_that_was_al
             await until(leaver, "after you left")
         await until(stayer, "after you left")
 
-    monkeypatch.setattr(channel_feed, "entries_after", slowly)
+    monkeypatch.setattr(page_updates, "entries_after", slowly)
     with_tabs(room, scenario)
 
 
 def test_a_quiet_page_learns_that_another_channel_has_spent_the_month_s_budget(room, monkeypatch):
     monkeypatch.setattr(feeds, "_REVIEW_S", 0.02)
     room.do(budgets.set_monthly_budget, ADA, MonthlyLimits(budget_tokens=100))
-    room.do(channels.create_channel, ADA, ChannelSpec(name="other", agents=["sam"]))
+    room.do(create_channel, ADA, ChannelSpec(name="other", agents=["sam"]))
     room.say("@sam go", channel="other")
 
     async def scenario(open_tab):
@@ -209,7 +212,7 @@ def test_a_revoked_token_ends_its_connection_even_if_no_bell_rings(room, monkeyp
 
 
 def test_a_tab_that_catches_up_on_long_messages_does_not_hold_up_the_others(room, monkeypatch):
-    monkeypatch.setattr(channel_feed, "_CATCH_UP_CHARS", 1_500)
+    monkeypatch.setattr(page_updates, "_CATCH_UP_CHARS", 1_500)
     for number in range(8):
         room.say(f"number {number}. " + "long " * 200)
 

@@ -6,7 +6,7 @@ from itertools import islice
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from orchestra.web.live import TRY_LATER
+from orchestra.web.channel.websocket import TRY_LATER
 from support.balancer import Balancer
 from support.cluster import Cluster
 from support.installation import eventually

@@ -1,4 +1,4 @@
-from orchestra.core.throttle import PER_ADDRESS, PER_HANDLE, WINDOW_S, Throttle
+from orchestra.core.people.passwords import PER_ADDRESS, PER_HANDLE, WINDOW_S, Throttle
 
 
 def test_a_handle_is_closed_from_every_address_until_its_oldest_try_has_aged():

@@ -4,19 +4,21 @@ from itertools import product
 
 import pytest
 
-from orchestra.actions import calls, messages
+from orchestra.actions.channels import messages
+from orchestra.actions.tools import tool_calls
 from orchestra.core.errors import Forbidden
-from orchestra.feed import opening, timeline
-from orchestra.feed.calls import ran, story_of
-from orchestra.feed.turns import seats
-from orchestra.protocol.work import AskReport, Permission
-from orchestra.store.work import Message, Turn
+from orchestra.protocol.tool_calls import AskReport, Permission
+from orchestra.queries.channels import timeline
+from orchestra.queries.turns.status import seats
+from orchestra.queries.turns.tool_calls import ran, story_of
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Turn
 from support.stage import ADA, BOB, CHANNEL, HOST
 
 
 def ask(stage, agent, command):
     request = Permission(effect="execute", tool="Bash", action=command)
-    stage.do(calls.report_ask, HOST, AskReport(**stage.about(stage.turn(agent)), call_id=command, request=request))
+    stage.do(tool_calls.report_ask, HOST, AskReport(**stage.about(stage.turn(agent)), call_id=command, request=request))
 
 
 def pages(stage, lane, by=ADA, reach=None):
@@ -87,19 +89,19 @@ def test_a_lane_is_the_same_forwards_backwards_and_live_however_short_the_reach(
 
 
 def test_a_page_opens_around_any_seq_and_at_the_first_unread_message(stage, monkeypatch):
-    monkeypatch.setattr(opening, "MESSAGES_PER_PAGE", 12)
+    monkeypatch.setattr(timeline, "MESSAGES_PER_PAGE", 12)
     busy_office(stage, 7)
     said = stage.rows(Message)
     for message in said[::3]:
-        lanes = stage.read(opening.open_at, message.seq).lanes
+        lanes = stage.read(timeline.open_at, message.seq).lanes
         assert f"message-{message.id}" in [entry.id for entry in lanes[message.lane].entries]
         assert lanes[message.lane].messages <= 12
-        assert list(stage.read(opening.open_at, message.seq, by=BOB).lanes) == ["front"]
+        assert list(stage.read(timeline.open_at, message.seq, by=BOB).lanes) == ["front"]
 
-    never_read = stage.read(opening.open_at, None)
+    never_read = stage.read(timeline.open_at, None)
     assert (never_read.unread, never_read.lanes["front"].newer) == (None, None)
     stage.do(messages.mark_read, ADA, CHANNEL, said[0].seq)
-    behind = stage.read(opening.open_at, None)
+    behind = stage.read(timeline.open_at, None)
     assert behind.unread == stage.rows(Message, text="Reported.")[0].seq
     assert behind.lanes["front"].newer
 

@@ -1,11 +1,15 @@
-"""Writes the audit log, in the commit of the deed itself."""
+"""Writes the audit log, in the same commit as the change that it records."""
 
 import threading
 from datetime import datetime, timedelta
 
-from orchestra.actions.act import Act, Actions
-from orchestra.store.audit import AuditEntry
-from orchestra.store.directory import Channel
+from orchestra.actions.context import Act, Actions
+from orchestra.core.people.permissions import Caller
+from orchestra.queries.access import Visit, visit
+from orchestra.queries.channels.exports import lanes_of
+from orchestra.schemas.search import Format
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.directory import Channel
 
 READ_EVERY = timedelta(hours=1)
 
@@ -42,3 +46,9 @@ class Witness:
 def _record_reads(act: Act, reads: list[tuple[str, int]]) -> None:
     for admin, channel_id in reads:
         audit(act, admin, "channel.read", channel=act.db.one(Channel, id=channel_id).name)
+
+
+def begin_export(act: Act, caller: Caller, name: str, format: Format) -> Visit:
+    at = visit(act.db, caller, name)
+    audit(act, caller.handle, "channel.exported", channel=at.channel.name, format=format, lanes=list(lanes_of(at)))
+    return at

@@ -6,18 +6,18 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from orchestra.actions.act import Act
-from orchestra.actions.agents import merged
+from orchestra.actions.agents.settings import merged
 from orchestra.actions.audit import audit
-from orchestra.actions.entering import entered
-from orchestra.actions.room import Room
+from orchestra.actions.channels.channel_lock import entered
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.context import Act
 from orchestra.core import limits
-from orchestra.core.access import Caller, may_use, require_manager
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.names import did_you_mean
-from orchestra.feed.automation import lapse_of, named
-from orchestra.schemas.faults import validated
-from orchestra.store.automation import Automation, Delivery, OutgoingWebhook
+from orchestra.core.people.permissions import Caller, may_use, require_manager
+from orchestra.queries.automation import lapse_of, named
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.tables.automation import Automation, Delivery, OutgoingWebhook
 
 A = TypeVar("A", bound=Automation)
 M = TypeVar("M", bound=BaseModel)

@@ -2,16 +2,16 @@
 
 from collections.abc import Collection
 
-from orchestra.actions.act import Act
 from orchestra.actions.audit import audit
-from orchestra.actions.entering import locked
-from orchestra.actions.room import Room
+from orchestra.actions.channels.channel_lock import locked
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.context import Act
 from orchestra.actions.spending import reconsider
-from orchestra.core.access import Caller, require_admin
-from orchestra.feed.budgets import with_its_tasks
-from orchestra.schemas.budgets import MonthlyLimits
-from orchestra.store.spending import MonthlyBudget
-from orchestra.store.work import Turn
+from orchestra.core.people.permissions import Caller, require_admin
+from orchestra.queries.spending.budgets import with_its_tasks
+from orchestra.schemas.spending import MonthlyLimits
+from orchestra.store.tables.spending import MonthlyBudget
+from orchestra.store.tables.turns import Turn
 
 
 def set_monthly_budget(act: Act, caller: Caller, limits: MonthlyLimits) -> None:

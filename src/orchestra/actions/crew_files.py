@@ -1,7 +1,7 @@
 """Applies a crew file: all of it, or nothing.
 
-`core/crew_merge.py` decides each field that the file sets, or set last time. A field that the file never set is left
-alone, and so is what was changed or deleted elsewhere, unless the file is applied by force.
+`core/crew_file_merge.py` decides each field that the file sets, or set last time. A field that the file never set is
+left alone, and so is what was changed or deleted elsewhere, unless the file is applied by force.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,28 +9,27 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from orchestra.actions.act import Act
-from orchestra.actions.agents import change_agent, create_agent, require_fit
+from orchestra.actions.agents.settings import change_agent, create_agent, require_fit
 from orchestra.actions.automation import remove
-from orchestra.actions.channels import create_channel, update_channel
+from orchestra.actions.channels.settings import create_channel, update_channel
+from orchestra.actions.context import Act
 from orchestra.actions.projects import changed_spec, remote_to_check, save_project
 from orchestra.actions.schedules import create_schedule, update_schedule
-from orchestra.core.access import OPERATOR
-from orchestra.core.crew_merge import Merge, Secret
+from orchestra.core.crew_file_merge import Merge, Secret
 from orchestra.core.errors import Invalid, Refusal
-from orchestra.feed import crew_settings
-from orchestra.feed.crew_merges import Merger, Row
-from orchestra.feed.directory import humans
+from orchestra.core.people.permissions import OPERATOR
 from orchestra.protocol.remotes import Remote
+from orchestra.queries.crew_files import current_settings
+from orchestra.queries.crew_files.merge import Merger, Row
+from orchestra.queries.directory import humans
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import CrewFile
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
-from orchestra.store.automation import Schedule
-from orchestra.store.crew_files import AppliedSettings, Kind
-from orchestra.store.directory import Agent, Channel
-from orchestra.store.projects import Project
 from orchestra.store.rows import Reader
+from orchestra.store.tables.automation import Schedule
+from orchestra.store.tables.directory import Agent, AppliedSettings, Channel, Kind
+from orchestra.store.tables.projects import Project
 from orchestra.store.vault import Vault
 from orchestra.text.crew_files import FORCE_HINT, KEPT_HEADING, kept_line, merge_lines
 
@@ -174,7 +173,7 @@ class _Applying:
         """Deletes a schedule that the file made and no longer has, or it would go on spending."""
         full_name = f"{channel.name}/{name}"
         if schedule and schedule.applied:
-            edited = crew_settings.changed_by_people(self._act.db, "schedule", full_name) - {"paused", "set_by"}
+            edited = current_settings.changed_by_people(self._act.db, "schedule", full_name) - {"paused", "set_by"}
             if edited and not self._merger.force:
                 fields = ", ".join(sorted(edited))
                 self._keep(f"schedule {full_name}: not deleted, because it was changed elsewhere ({fields})")

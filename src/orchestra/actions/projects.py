@@ -3,24 +3,24 @@
 from collections.abc import Mapping
 from typing import Any
 
-from orchestra.actions.act import Act
-from orchestra.actions.agent_secrets import sealed
-from orchestra.actions.agents import merged, require_humans
+from orchestra.actions.agents.secret_values import sealed
+from orchestra.actions.agents.settings import merged, require_humans
 from orchestra.actions.audit import audit
-from orchestra.actions.entering import locked
-from orchestra.actions.generations import retire
-from orchestra.actions.placing import require_one_workspace
-from orchestra.core.access import Caller, require_admin
+from orchestra.actions.channels.channel_lock import locked
+from orchestra.actions.context import Act
+from orchestra.actions.hosts.host_selection import require_one_workspace
+from orchestra.actions.turns.generations import retire
 from orchestra.core.errors import Conflict, Invalid
-from orchestra.core.projects import github_api_of, server_of
-from orchestra.feed.projects import project_fields, project_named
+from orchestra.core.people.permissions import Caller, require_admin
+from orchestra.core.projects.remotes import github_api_of, server_of
 from orchestra.protocol.remotes import Remote
-from orchestra.schemas.faults import validated
+from orchestra.queries.projects import project_fields, project_named
 from orchestra.schemas.projects import ProjectSpec
-from orchestra.store.directory import Channel
-from orchestra.store.projects import Checkout, Project, Workspace
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.projects import Checkout, Project, Workspace
+from orchestra.store.tables.turns import Generation
 from orchestra.store.vault import Vault
-from orchestra.store.work import Generation
 
 
 def changed_spec(vault: Vault, old: Project, changes: Mapping[str, Any]) -> ProjectSpec:

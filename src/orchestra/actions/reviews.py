@@ -1,16 +1,16 @@
 """Flags, notes and reviews. They emit no event and wake nobody, so no agent learns of them."""
 
-from orchestra.actions.act import Act
 from orchestra.actions.audit import audit
-from orchestra.actions.entering import entered
+from orchestra.actions.channels.channel_lock import entered
+from orchestra.actions.context import Act
 from orchestra.core import limits
-from orchestra.core.access import Caller
 from orchestra.core.errors import Conflict, NotFound
+from orchestra.core.people.permissions import Caller
 from orchestra.core.review import ReviewState, check_review, may_read_note
-from orchestra.feed.directory import visit_as_is
-from orchestra.feed.reviews import note_view, summaries, turn_in
+from orchestra.queries.directory import visit_as_is
+from orchestra.queries.review.reviews import note_view, summaries, turn_in
 from orchestra.schemas.reviews import ReviewNoteView, ReviewView
-from orchestra.store.reviews import Review, ReviewNote
+from orchestra.store.tables.reviews import Review, ReviewNote
 
 
 def review_turn(act: Act, caller: Caller, channel: str, turn_id: int, state: ReviewState) -> ReviewView:

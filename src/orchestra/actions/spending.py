@@ -2,16 +2,16 @@
 
 from datetime import UTC
 
-from orchestra.actions.attention import alert, budget_keepers
-from orchestra.actions.cards import withdraw_cards
-from orchestra.actions.room import Room
+from orchestra.actions.approvals.approval_requests import withdraw_cards
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.inbox import alert, budget_keepers
 from orchestra.core import limits
 from orchestra.core.budgets import Budget, first_spent
-from orchestra.core.turns import State, Trigger
-from orchestra.feed.budgets import budgets_over
-from orchestra.protocol.messages import Usage
-from orchestra.store.spending import Spending
-from orchestra.store.work import Chain, Generation, ToolUse, Turn
+from orchestra.core.turns.states import State, Trigger
+from orchestra.protocol.turns import Usage
+from orchestra.queries.spending.budgets import budgets_over
+from orchestra.store.tables.spending import Spending
+from orchestra.store.tables.turns import Chain, Generation, ToolUse, Turn
 
 
 def spent_budget(room: Room) -> Budget | None:

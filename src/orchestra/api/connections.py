@@ -14,7 +14,7 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 
 from orchestra.api.problems import problem
 from orchestra.core import limits
-from orchestra.protocol.messages import LINK_PATH
+from orchestra.protocol.turns import LINK_PATH
 
 _PIPELINED = 1_000
 _UNREAD_PONGS = 100

@@ -8,15 +8,15 @@ from functools import partial
 from starlette.responses import Response
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
-from orchestra.actions.act import Actions
-from orchestra.api.credentials import bearer_token
+from orchestra.actions.context import Actions
+from orchestra.api.authentication import bearer_token
 from orchestra.api.server import server_of
 from orchestra.core.errors import Unavailable
-from orchestra.feed.access import valid_token
-from orchestra.feed.bell import DIRECTORY
+from orchestra.live.notifier import DIRECTORY
 from orchestra.protocol.rpc import LinkClosed
-from orchestra.store.directory import Token
+from orchestra.queries.access import valid_token
 from orchestra.store.outages import SUSPECTS, outage_of
+from orchestra.store.tables.directory import Token
 
 log = logging.getLogger(__name__)
 

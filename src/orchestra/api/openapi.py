@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from orchestra.api import hooks
 from orchestra.api.operations import Operation
 from orchestra.api.problems import MEDIA_TYPE, Problem
+from orchestra.api.routes import webhooks
 from orchestra.core import limits
 from orchestra.schemas.automation import Received
 from orchestra.schemas.requests import Changes, Conditions
@@ -36,7 +36,7 @@ def describe(operations: Sequence[Operation], prefix: str) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     for operation in operations:
         paths.setdefault(operation.path, {})[operation.method.lower()] = _operation(operation, reference)
-    paths |= {path: {"post": _hook(path, reference)} for path in (hooks.WITH_HEADER, hooks.WITH_PATH)}
+    paths |= {path: {"post": _hook(path, reference)} for path in (webhooks.WITH_HEADER, webhooks.WITH_PATH)}
     bearer = {"type": "http", "scheme": "bearer"}
     schemes = {"token": bearer, "webhook": bearer | {"description": "An incoming webhook's secret"}}
     return {
@@ -50,7 +50,7 @@ def describe(operations: Sequence[Operation], prefix: str) -> dict[str, Any]:
 
 
 def _hook(path: str, reference: dict[type[BaseModel], Any]) -> dict[str, Any]:
-    post = Operation("POST", path, (200,), hooks.post_to_webhook, None, None, Received, can_stream=False)
+    post = Operation("POST", path, (200,), webhooks.post_to_webhook, None, None, Received, can_stream=False)
     described, text = _operation(post, reference), {"type": "string"}
     key = {
         "in": "header",
@@ -62,11 +62,11 @@ def _hook(path: str, reference: dict[type[BaseModel], Any]) -> dict[str, Any]:
         "text/plain": {"schema": text},
         "application/x-www-form-urlencoded": {"schema": {"type": "object", "properties": {"payload": text}}},
     }
-    has_header = path == hooks.WITH_HEADER
+    has_header = path == webhooks.WITH_HEADER
     return described | {
         "operationId": "post_to_webhook" if has_header else "post_to_webhook_url",
         "security": [{"webhook": []}] if has_header else [],
-        "parameters": [*described["parameters"], *({"name": name} | key for name in hooks.KEY_HEADERS)],
+        "parameters": [*described["parameters"], *({"name": name} | key for name in webhooks.KEY_HEADERS)],
         "requestBody": {"required": True, "content": bodies},
     }
 

@@ -8,18 +8,20 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, get_args, get_type_hint
 from pydantic import BaseModel
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Send
 
-from orchestra.actions.act import Act
-from orchestra.api.credentials import authenticate
+from orchestra.actions.context import Act
+from orchestra.api.authentication import authenticate
+from orchestra.api.concurrency_limits import Work
 from orchestra.api.server import Server, server_of
-from orchestra.api.shares import Work
 from orchestra.core import limits
-from orchestra.core.access import Caller
-from orchestra.core.errors import Invalid, TooLarge
-from orchestra.feed.access import Visit, visit
-from orchestra.schemas.faults import validated
+from orchestra.core.errors import Invalid, Refusal, TooLarge
+from orchestra.core.people.permissions import Caller
+from orchestra.queries.access import Visit, visit
 from orchestra.schemas.fields import Id
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.outages import outage_of
 from orchestra.store.rows import Reader
 
 P = ParamSpec("P")
@@ -172,3 +174,13 @@ def _json(body: bytes) -> object:
         return from_json(body.decode("utf-8-sig").strip() or "{}", allow_inf_nan=False)
     except ValueError as error:
         raise Invalid(f"the body is not valid JSON: {error}") from None
+
+
+class Download(StreamingResponse):
+    async def stream_response(self, send: Send) -> None:
+        """After a refusal the body is left unfinished, so no client takes a part of the file for all of it."""
+        try:
+            await super().stream_response(send)
+        except Exception as error:
+            if not isinstance(error, Refusal) and not outage_of(error):
+                raise

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 from starlette.requests import HTTPConnection
 
-from orchestra.actions.act import Actions
-from orchestra.api.shares import Shares
-from orchestra.feed.live.feeds import Feeds
-from orchestra.orchestrator.switchboard import Switchboard
+from orchestra.actions.context import Actions
+from orchestra.api.concurrency_limits import Shares
+from orchestra.orchestrator.link.host_registry import Switchboard
+from orchestra.queries.streams.feeds import Feeds
 from orchestra.settings import Settings
 
 

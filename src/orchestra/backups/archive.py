@@ -20,7 +20,7 @@ from pydantic import BaseModel, ValidationError
 
 from orchestra.backups.workspaces import UNREAD_FILE, Member, Packer, Unpacker
 from orchestra.core.errors import Invalid
-from orchestra.host.folder import ID_FILE
+from orchestra.host.data_folder import ID_FILE
 from orchestra.store.engine import revisions
 from orchestra.store.sqlite_files import DATABASE_FILE
 from orchestra.store.vault import KEY_FILE

@@ -5,10 +5,10 @@ from datetime import timedelta
 from itertools import groupby
 from pathlib import Path
 
-from orchestra.actions.act import Actions
-from orchestra.actions.restoring import key_was_reset
-from orchestra.backups.copying import connected, require_installation
-from orchestra.backups.failing import failing_to
+from orchestra.actions.context import Actions
+from orchestra.actions.restore import key_was_reset
+from orchestra.backups.copy_rows import connected, require_installation
+from orchestra.backups.errors import failing_to
 from orchestra.core.errors import Conflict
 from orchestra.settings import Settings
 from orchestra.store import engine as engines

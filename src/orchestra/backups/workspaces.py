@@ -1,24 +1,26 @@
-"""The local host's workspaces in a backup: all their files but those that `setup` made and tools' caches.
-
-Agents write these folders, so no link is followed on the way in or out.
-"""
+"""Packs and unpacks the local host's workspaces, and works out which workspaces a backup lacks."""
 
 import json
 import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath, PurePosixPath
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
+import sqlalchemy as sa
+
+from orchestra.backups.copy_rows import connected
 from orchestra.core.names import CHANNEL_NAME
+from orchestra.core.projects.backup_gaps import Gap
+from orchestra.host.data_folder import ID_FILE
+from orchestra.host.projects.file_walk import Entry, walk
 from orchestra.host.projects.ignored_files import MADE_SUFFIX, fingerprint, home_paths, made_by_setup
-from orchestra.host.projects.places import Places
+from orchestra.host.projects.paths import Places
 from orchestra.host.projects.records import amending
-from orchestra.host.projects.walking import Entry, walk
 
 # The paths that could not be read, by channel.
 UNREAD_FILE = "orchestra-unread.json"
@@ -141,3 +143,29 @@ def copy(source: Path, target: Path) -> None:
 def unread_in(folder: Path) -> dict[str, list[str]]:
     path = folder / UNREAD_FILE
     return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+def host_id_in(folder: Path) -> str | None:
+    return (folder / ID_FILE).read_text("utf-8-sig").strip() if (folder / ID_FILE).exists() else None
+
+
+def host_ids_known_to(database_folder: Path) -> set[str]:
+    with connected(database_folder, None) as engine, engine.connect() as connection:
+        return {key.partition("/")[2] for key in connection.exec_driver_sql("SELECT key FROM hosts").scalars()}
+
+
+def gaps(
+    database_folder: Path, host_id: str | None, held: Collection[str], unread: Mapping[str, Sequence[str]]
+) -> list[Gap]:
+    """`held` has the channels whose workspace on that host is at hand. The database may be of any revision."""
+    query = "SELECT name, host FROM workspaces JOIN channels ON id = channel_id WHERE state != 'discarding' ORDER BY 1"
+    with connected(database_folder, None) as engine, engine.connect() as connection:
+        placed = connection.exec_driver_sql(query).all() if sa.inspect(connection).has_table("workspaces") else []
+    found = []
+    for channel, key in placed:
+        name, _, its_id = key.partition("/")
+        if its_id != host_id:
+            found.append(Gap(channel, other_host=name))
+        elif channel not in held or channel in unread:
+            found.append(Gap(channel, unread=unread.get(channel, ()) if channel in held else ()))
+    return found

@@ -45,7 +45,7 @@ def serve(
     """Run the server, and a host for its agents."""
     # Until it has started, which leaves next to no garbage.
     gc.disable()
-    from orchestra.cli.serving import run_server
+    from orchestra.cli.serve import run_server
 
     run_server(data or context.obj, bind, port, with_host=not no_host)
 
@@ -58,7 +58,7 @@ def host(
     supervised: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run agents for a server, with the token in ORCHESTRA_HOST_TOKEN."""
-    from orchestra.cli.hosting import run_host
+    from orchestra.cli.host import run_host
 
     run_host(data or context.obj, server, supervised=supervised)
 
@@ -86,17 +86,17 @@ def add_user(
     data: Data = None,
 ) -> None:
     """Add a human, and print their one-time sign-in link."""
-    from orchestra.cli import operating
+    from orchestra.cli.admin import add_user as run_add_user
 
-    print(operating.add_user(data or context.obj, handle, name, admin=admin))
+    print(run_add_user(data or context.obj, handle, name, admin=admin))
 
 
 @user.command("link")
 def link_user(context: typer.Context, handle: str, data: Data = None) -> None:
     """Print a new sign-in link, for a forgotten password."""
-    from orchestra.cli import operating
+    from orchestra.cli.admin import link_user as run_link_user
 
-    print(operating.link_user(data or context.obj, handle))
+    print(run_link_user(data or context.obj, handle))
 
 
 @user.command("admin")
@@ -107,9 +107,9 @@ def set_admin(
     data: Data = None,
 ) -> None:
     """Make someone an admin."""
-    from orchestra.cli import operating
+    from orchestra.cli.admin import set_admin as run_set_admin
 
-    print(operating.set_admin(data or context.obj, handle, admin=not revoke))
+    print(run_set_admin(data or context.obj, handle, admin=not revoke))
 
 
 @user.command("disable")
@@ -120,17 +120,17 @@ def disable_user(
     data: Data = None,
 ) -> None:
     """Revoke all someone's access, and hand their channels over."""
-    from orchestra.cli import operating
+    from orchestra.cli.admin import disable_user as run_disable_user
 
-    print(operating.disable_user(data or context.obj, handle, heir))
+    print(run_disable_user(data or context.obj, handle, heir))
 
 
 @user.command("enable")
 def enable_user(context: typer.Context, handle: str, data: Data = None) -> None:
     """Let someone who was disabled sign in again."""
-    from orchestra.cli import operating
+    from orchestra.cli.admin import enable_user as run_enable_user
 
-    print(operating.enable_user(data or context.obj, handle))
+    print(run_enable_user(data or context.obj, handle))
 
 
 @token.command("list")
@@ -140,9 +140,9 @@ def list_tokens(
     data: Data = None,
 ) -> None:
     """List tokens, sessions and sign-in links, each with its id."""
-    from orchestra.cli import operating
+    from orchestra.cli.admin import list_tokens as run_list_tokens
 
-    for line in operating.list_tokens(data or context.obj, holder):
+    for line in run_list_tokens(data or context.obj, holder):
         print(line)
 
 
@@ -151,9 +151,9 @@ def revoke_token(
     context: typer.Context, token_id: Annotated[str, typer.Argument(metavar="ID")], data: Data = None
 ) -> None:
     """Revoke one, and end the connections that use it."""
-    from orchestra.cli import operating
+    from orchestra.cli.admin import revoke_token as run_revoke_token
 
-    operating.revoke_token(data or context.obj, token_id)
+    run_revoke_token(data or context.obj, token_id)
 
 
 @token.command("create")
@@ -165,12 +165,12 @@ def create_token(
     data: Data = None,
 ) -> None:
     """Print a new token."""
-    from orchestra.cli import operating
+    from orchestra.cli.admin import create_api_token, create_host_token
 
     if handle is not None and host is None:
-        print(operating.create_api_token(data or context.obj, handle, label))
+        print(create_api_token(data or context.obj, handle, label))
     elif host is not None and handle is None:
-        print(operating.create_host_token(data or context.obj, host, label))
+        print(create_host_token(data or context.obj, host, label))
     else:
         raise Invalid("give either a human's HANDLE or --host NAME")
 
@@ -184,18 +184,18 @@ def apply(
     data: Data = None,
 ) -> None:
     """Create or update the agents and channels of a crew file. What was changed elsewhere is named and kept."""
-    from orchestra.cli import operating
+    from orchestra.cli.admin import apply as run_apply
 
-    print("\n".join(operating.apply(data or context.obj, file, force=force, dry_run=dry_run)))
+    print("\n".join(run_apply(data or context.obj, file, force=force, dry_run=dry_run)))
 
 
 @crew.command("export")
 def export_crew(context: typer.Context, data: Data = None) -> None:
     """Print the projects, agents and channels as a crew file, with no secret in it."""
-    from orchestra.cli import operating
+    from orchestra.cli.admin import export_crew as run_export_crew
 
     # TOML is UTF-8, whatever the locale.
-    sys.stdout.buffer.write(operating.export_crew(data or context.obj).encode())
+    sys.stdout.buffer.write(run_export_crew(data or context.obj).encode())
 
 
 @app.command()
@@ -206,7 +206,7 @@ def send(
     attach: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Attach a file. Repeat for more.")] = None,
 ) -> None:
     """Post a message, through ORCHESTRA_URL and with ORCHESTRA_TOKEN."""
-    from orchestra.cli.sending import send_message
+    from orchestra.cli.send import send_message
 
     raise typer.Exit(0 if send_message(channel, text, wait=wait, files=attach or ()) else 1)
 
@@ -218,7 +218,7 @@ def export(
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: print it.")] = None,
 ) -> None:
     """Save a channel's transcript, through ORCHESTRA_URL and with ORCHESTRA_TOKEN."""
-    from orchestra.cli.exporting import export_channel
+    from orchestra.cli.export import export_channel
 
     export_channel(channel, format, output)
 
@@ -226,9 +226,9 @@ def export(
 @app.command()
 def check(context: typer.Context, data: Data = None) -> None:
     """Verify the promises in the database, even while a server runs. Exits with 1 on a breach."""
-    from orchestra.cli import checking
+    from orchestra.cli.check import check as run_check
 
-    raise typer.Exit(checking.check(data or context.obj))
+    raise typer.Exit(run_check(data or context.obj))
 
 
 @app.command()
@@ -238,7 +238,7 @@ def backup(
     data: Data = None,
 ) -> None:
     """Save a consistent copy of the installation, whether or not a server is running."""
-    from orchestra.backups.making import back_up
+    from orchestra.backups.create import back_up
     from orchestra.settings import load_settings
 
     # A `Path` forgets the slash, and a mistyped folder would become a file.
@@ -254,10 +254,10 @@ def restore(
     data: Data = None,
 ) -> None:
     """Put the installation back to a backup. What is there now is set aside."""
-    from orchestra.backups import restoring
+    from orchestra.backups.restore import restore as run_restore
     from orchestra.settings import load_settings
 
-    print(*restoring.restore(load_settings(data or context.obj), file), sep="\n")
+    print(*run_restore(load_settings(data or context.obj), file), sep="\n")
 
 
 @key.command("reset")
@@ -272,16 +272,16 @@ def reset_key(context: typer.Context, data: Data = None) -> None:
 @app.command()
 def copy_to_postgres(context: typer.Context, data: Data = None) -> None:
     """Copy the data folder's SQLite database into the empty one at ORCHESTRA_DATABASE_URL."""
-    from orchestra.backups import moving
+    from orchestra.backups import to_postgres
     from orchestra.settings import load_settings
 
-    print(*moving.copy_to_postgres(load_settings(data or context.obj)), sep="\n")
+    print(*to_postgres.copy_to_postgres(load_settings(data or context.obj)), sep="\n")
 
 
 @app.command()
 def doctor(context: typer.Context, data: Data = None) -> None:
     """List what a host on this machine can run, and how to get the rest."""
-    from orchestra.cli.examining import examine
+    from orchestra.cli.doctor import examine
 
     raise typer.Exit(0 if examine(data or context.obj) else 1)
 

@@ -14,9 +14,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from orchestra.actions.accounts import renew_local_host_token
-from orchestra.actions.act import Actions
-from orchestra.host.folder import host_id_of, running_host, write_server_url
+from orchestra.actions.context import Actions
+from orchestra.actions.people.accounts import renew_local_host_token
+from orchestra.host.data_folder import host_id_of, running_host, write_server_url
 from orchestra.settings import Settings
 
 log = logging.getLogger(__name__)

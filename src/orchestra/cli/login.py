@@ -8,19 +8,18 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from orchestra.actions.act import Actions
+from orchestra.actions.context import Actions
 from orchestra.core.errors import Invalid, Unavailable
 from orchestra.core.names import check_handle, tidy_handle
 from orchestra.host.runners.acp import homes
 from orchestra.host.runners.acp.presets import sign_in_command
 from orchestra.host.sandbox.launch import CannotStart, Launch, NoSuchProgram
-from orchestra.host.sandbox.starting import Sandbox
-from orchestra.protocol.presets import PRESETS
-from orchestra.protocol.runners import AcpRunner
-from orchestra.schemas.faults import validated
+from orchestra.host.sandbox.spawn import Sandbox
+from orchestra.protocol.runners import PRESETS, AcpRunner
+from orchestra.schemas.validation_errors import validated
 from orchestra.settings import Settings, load_settings
-from orchestra.store.directory import Agent
 from orchestra.store.engine import DATABASE_FILE
+from orchestra.store.tables.directory import Agent
 
 INTERRUPTED = 130
 # No browser can be opened from the sandbox, and its folder is empty, so there is nothing to ask about trusting.

@@ -1,20 +1,21 @@
-"""Logging, for the two programs that keep running. A log holds no message text and no secret.
-
-Our own calls pass only names and numbers, or exceptions, which `tracebacks` strips of their words. A library has made
-no such promise, so its values are dropped, and its words are kept only if they stand in its source.
-"""
+"""Sets up logging for the server and the host. A log holds no message text and no secret."""
 
 import json
 import linecache
 import logging
+import os
 import re
+import socket
+import ssl
 import sys
 import threading
+import traceback
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
-from orchestra.cli import tracebacks
+from pydantic import ValidationError
+
 from orchestra.core.errors import Unavailable
 from orchestra.protocol.rpc import RpcError
 from orchestra.settings import Settings
@@ -23,6 +24,10 @@ log = logging.getLogger(__name__)
 
 _PLACEHOLDER = re.compile(r"%(\(\w+\))?[-#+\d.]*[a-z]")
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+
+_CODE = re.compile(r"[A-Za-z0-9_.]{1,80}")
+_MOST_FAULTS = 5
+_MOST_EXCEPTIONS = 12
 
 
 def log_to_stderr(program: str, settings: Settings) -> logging.Handler:
@@ -50,7 +55,7 @@ class Discreet(logging.Formatter):
         fields = _ours(record) if is_ours else _a_librarys(record)
         fields["message"] = _CREDENTIALS.sub("", str(fields["message"]))
         if error := record.exc_info and record.exc_info[1]:
-            fields |= {"error": tracebacks.summary(error), "traceback": tracebacks.without_words(error)}
+            fields |= {"error": summary(error), "traceback": without_words(error)}
         if self._as_json:
             time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
             head = {"time": time, "level": record.levelname.lower(), "program": self._program, "logger": record.name}
@@ -74,7 +79,7 @@ def _value(value: object) -> object:
         return "…"
     # The words of these two are ours, and say what is away or what the other end of the link refused.
     if isinstance(value, BaseException) and not isinstance(value, Unavailable | RpcError):
-        return tracebacks.summary(value)
+        return summary(value)
     return value
 
 
@@ -94,3 +99,54 @@ def _log_warning(
     line: object = None,
 ) -> None:
     log.warning("%s at %s:%d", category.__name__, filename, lineno)
+
+
+def summary(error: BaseException) -> str:
+    """On one line, with what first went wrong if that is known."""
+    *_, first = _family(error)
+    return _named(error) if first is error else f"{_named(error)}, from {_named(first)}"
+
+
+def without_words(error: BaseException) -> str:
+    """As Python prints it, with causes first."""
+    return "\n\n".join(
+        f"Traceback (most recent call last):\n{''.join(traceback.format_tb(each.__traceback__))}{_named(each)}"
+        for each in reversed(_family(error))
+    )
+
+
+def _family(error: BaseException) -> list[BaseException]:
+    """An exception, then its causes and the members of its groups, each once."""
+    family = [error]
+    for each in family:
+        cause = each.__cause__ or (None if each.__suppress_context__ else each.__context__)
+        for other in (*(each.exceptions if isinstance(each, BaseExceptionGroup) else ()), cause):
+            if other is not None and len(family) < _MOST_EXCEPTIONS and not any(other is known for known in family):
+                family.append(other)
+    return family
+
+
+def _named(error: BaseException) -> str:
+    kind = type(error)
+    name = kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
+    return f"{name} ({codes})" if (codes := ", ".join(_codes(error))) else name
+
+
+def _codes(error: BaseException) -> Iterator[str]:
+    match error:
+        case ssl.SSLError() | socket.gaierror():
+            yield str(error.strerror)
+        case OSError(errno=int(number)):
+            yield os.strerror(number)
+        case ValidationError():
+            # A fault's place may be a key that someone typed, unless it is a field that they left out.
+            for fault in error.errors()[:_MOST_FAULTS]:
+                field = f".{fault['loc'][-1]}" if fault["type"] == "missing" and fault["loc"] else ""
+                yield f"{error.title}{field}: {fault['type']}"
+        case NameError(name=str(name)) | ImportError(name=str(name)):
+            yield name
+        case _:
+            # Of SQLite, PostgreSQL, OAuth and HTTP clients.
+            codes = [getattr(error, name, None) for name in ("sqlite_errorname", "sqlstate", "error", "status_code")]
+            codes.append(getattr(getattr(error, "diag", None), "constraint_name", None))
+            yield from (str(code) for code in codes if isinstance(code, str | int) and _CODE.fullmatch(str(code)))

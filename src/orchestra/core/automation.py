@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestra.core import limits
-from orchestra.core.routing import Cast
+from orchestra.core.messages.routing import Cast
 
 # What an outgoing webhook can report.
 Topic = Literal["mention", "approval", "question", "task"]

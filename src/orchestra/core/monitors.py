@@ -14,7 +14,7 @@ import regex  # type: ignore[import-untyped]
 
 from orchestra.core import limits
 from orchestra.core.errors import Invalid
-from orchestra.core.matching import respelled
+from orchestra.core.search.patterns import respelled
 
 # How much of a line a pattern sees.
 SEARCHED_CHARS = 64_000

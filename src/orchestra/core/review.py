@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from orchestra.core.access import Caller, may_manage, require_manager
-from orchestra.core.words import InputKind
+from orchestra.core.people.permissions import Caller, may_manage, require_manager
+from orchestra.core.types import InputKind
 
 ReviewState = Literal["none", "flagged", "reviewed"]
 Arrival = Literal[

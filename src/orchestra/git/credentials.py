@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from orchestra.core.projects import host_and_path
-from orchestra.core.words import MASK
-from orchestra.git.failures import GitFailed
+from orchestra.core.projects.remotes import host_and_path
+from orchestra.core.types import MASK
+from orchestra.git.errors import GitFailed
 from orchestra.protocol.remotes import Remote
 
 # The shell's own printf starts no program, so the values reach no command line.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestra.core.projects import host_and_path
-from orchestra.core.sizes import one_line
+from orchestra.core.projects.remotes import host_and_path
+from orchestra.core.text.sizes import one_line
 from orchestra.git.credentials import serves_git, without_credential
-from orchestra.git.failures import GitFailed, gist, remote_fault
-from orchestra.git.running import Finished, run_git
+from orchestra.git.errors import GitFailed, gist, remote_fault
+from orchestra.git.run import Finished, run_git
 from orchestra.protocol.remotes import Remote
 
 LISTING_S = 30.0

@@ -13,16 +13,16 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orchestra.core.attachments import FOLDER, safe_name
+from orchestra.core.messages.attachments import FOLDER, safe_name
+from orchestra.host.concurrency import to_the_end
 from orchestra.host.link import Link
-from orchestra.host.projects.places import lock_on
+from orchestra.host.projects.paths import lock_on
 from orchestra.host.runners.interface import Turn, Wake
-from orchestra.host.shielding import to_the_end
-from orchestra.host.tools.confinement import folder_of
+from orchestra.host.tools.safe_paths import folder_of
 from orchestra.protocol.attachments import READ_ATTACHMENT, ChunkQuery
 from orchestra.protocol.history import Attached, Content, Prompt
-from orchestra.protocol.messages import StartGeneration
 from orchestra.protocol.rpc import REFUSED, RpcError
+from orchestra.protocol.turns import StartGeneration
 
 # Of 1 MiB at most, so a request stays under Gemini's 20 MB, which is the lowest of the providers' limits.
 PICTURES_PER_REQUEST = 12

@@ -6,22 +6,20 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, Literal, TypeVar
 
-from orchestra.core.words import CheckoutState
-from orchestra.host.deltas import Draft
+from orchestra.core.types import CheckoutState
+from orchestra.host.concurrency import to_the_end
+from orchestra.host.generation_resources import Workbench
 from orchestra.host.link import Link
-from orchestra.host.reports import A, Outbox, P
+from orchestra.host.outbox import A, Outbox, P
+from orchestra.host.reply_stream import Draft
 from orchestra.host.runners.interface import Answer, Decision, Runner, TurnFailed, Wake
-from orchestra.host.shielding import to_the_end
-from orchestra.host.tools.outcome import Outcome, fitted
-from orchestra.host.workbench import Workbench
+from orchestra.host.tools.results import Outcome, fitted
 from orchestra.protocol.history import Entry, Response, Summary, ToolCall, ToolResult
 from orchestra.protocol.host_tools import JobArguments
 from orchestra.protocol.jobs import AWAIT_JOB, AwaitedJob
-from orchestra.protocol.messages import CALL, END, RETRY, STEP, Attempt, CallAnswer, StartTurn, Usage
 from orchestra.protocol.projects import PUBLISHED, SETUP
 from orchestra.protocol.rpc import Request
-from orchestra.protocol.summaries import SUMMARY
-from orchestra.protocol.work import (
+from orchestra.protocol.tool_calls import (
     ACTIVITY,
     ASK,
     AWAIT_CARD,
@@ -36,6 +34,7 @@ from orchestra.protocol.work import (
     PlanStep,
     Question,
 )
+from orchestra.protocol.turns import CALL, END, RETRY, STEP, SUMMARY, Attempt, CallAnswer, StartTurn, Usage
 
 T = TypeVar("T")
 

@@ -5,13 +5,13 @@ from collections import deque
 from contextlib import aclosing
 
 from orchestra.host.attempt import RunningAttempt
+from orchestra.host.generation_resources import Workbench
 from orchestra.host.history import HistoryCache
 from orchestra.host.link import Link
-from orchestra.host.reports import Outbox
+from orchestra.host.outbox import Outbox
 from orchestra.host.runners.interface import Runner
-from orchestra.host.workbench import Workbench
-from orchestra.protocol.messages import END, Attempt, EndReport, StartGeneration, StartTurn
 from orchestra.protocol.runners import context_window
+from orchestra.protocol.turns import END, Attempt, EndReport, StartGeneration, StartTurn
 
 # A repeated order trails its original closely, so a short memory is enough.
 REMEMBERED_ATTEMPTS = 256

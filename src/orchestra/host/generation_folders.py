@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from orchestra.protocol.messages import StartGeneration
+from orchestra.protocol.turns import StartGeneration
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from orchestra.core.sizes import estimate_tokens
+from orchestra.core.text.sizes import estimate_tokens
 from orchestra.protocol.history import WINDOWS_AT_HAND, Content, Entry, Prompt, Response, weight
 
 # What a provider wraps around each message or call.

@@ -13,10 +13,9 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from orchestra.core import limits
-from orchestra.host.addresses import is_loopback
-from orchestra.host.backoff import delays
-from orchestra.protocol.messages import HEARTBEAT, HELLO, Empty, Hello
+from orchestra.host.network import delays, is_loopback
 from orchestra.protocol.rpc import INTERNAL_ERROR, LinkClosed, P, Peer, R, Request, RpcError
+from orchestra.protocol.turns import HEARTBEAT, HELLO, Empty, Hello
 
 log = logging.getLogger(__name__)
 

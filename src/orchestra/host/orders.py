@@ -10,24 +10,22 @@ from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
-from orchestra.core.occurrences import Occurrences
-from orchestra.core.sizes import one_line
-from orchestra.host.agent_deletion import forget_agent
-from orchestra.host.exception_groups import first_cause
-from orchestra.host.forgetting import forget
+from orchestra.core.erasure.occurrences import Occurrences
+from orchestra.core.text.sizes import one_line
+from orchestra.host.concurrency import first_cause
+from orchestra.host.erasure import forget, forget_agent
 from orchestra.host.generation import Generation
+from orchestra.host.generation_resources import Workbench
 from orchestra.host.jobs.orders import Jobs
 from orchestra.host.link import Link
-from orchestra.host.projects import requests
+from orchestra.host.projects import server_requests
 from orchestra.host.runners.interface import Runner, RunnerLost
-from orchestra.host.sandbox.starting import Sandbox
+from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.endpoint import Endpoint
-from orchestra.host.workbench import Workbench
-from orchestra.protocol import messages
-from orchestra.protocol.agent_deletion import FORGET_AGENT, ForgetAgent
-from orchestra.protocol.forgetting import FORGET, Forget
-from orchestra.protocol.messages import Attempt, Empty, LostReport, RetireGeneration, StartGeneration, StartTurn
+from orchestra.protocol import turns
+from orchestra.protocol.erasure import FORGET, FORGET_AGENT, Forget, ForgetAgent
 from orchestra.protocol.rpc import Peer, RpcError
+from orchestra.protocol.turns import Attempt, Empty, LostReport, RetireGeneration, StartGeneration, StartTurn
 
 log = logging.getLogger(__name__)
 
@@ -54,14 +52,14 @@ class Generations:
 
     def attach(self, peer: Peer) -> list[int]:
         """Takes orders from a new connection. Returns the generations to list in its `hello`."""
-        peer.observe(messages.START_GENERATION, self._start)
-        peer.observe(messages.RETIRE_GENERATION, self._retire)
-        peer.observe(messages.START_TURN, self._start_turn)
-        peer.observe(messages.STOP_TURN, self._stop_turn)
+        peer.observe(turns.START_GENERATION, self._start)
+        peer.observe(turns.RETIRE_GENERATION, self._retire)
+        peer.observe(turns.START_TURN, self._start_turn)
+        peer.observe(turns.STOP_TURN, self._stop_turn)
         self.jobs.attach(peer)
         peer.answer(FORGET, self._forget)
         peer.answer(FORGET_AGENT, self._forget_agent)
-        requests.answer_on(peer, self._sandbox, self._living_in, self._starts)
+        server_requests.answer_on(peer, self._sandbox, self._living_in, self._starts)
         # The server retires what `hello` leaves out, and one restored from a backup may use those ids again.
         self._gone.clear()
         return list(self._held)
@@ -176,7 +174,7 @@ class Generations:
 
     async def _report_loss(self, report: LostReport) -> None:
         with suppress(RpcError, ValidationError):
-            await self._link.deliver(messages.LOST, report)
+            await self._link.deliver(turns.LOST, report)
 
 
 def _describe(error: BaseException) -> str:

@@ -10,20 +10,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestra.core.errors import Invalid
-from orchestra.host import folder, generation_folders
-from orchestra.host.addresses import link_url
+from orchestra.host import data_folder, generation_folders
+from orchestra.host.generation_resources import Workbench
 from orchestra.host.link import Link
+from orchestra.host.network import link_url
 from orchestra.host.orders import Generations
 from orchestra.host.projects import scratch
 from orchestra.host.runners.acp.presets import found_presets
+from orchestra.host.runners.factory import runner_for
 from orchestra.host.runners.interface import Runner
-from orchestra.host.runners.kinds import runner_for
 from orchestra.host.runners.model.probe import probe
-from orchestra.host.sandbox.starting import Sandbox
-from orchestra.host.workbench import Workbench
-from orchestra.protocol.leaving import LEAVING
-from orchestra.protocol.messages import GOODBYE, PROBE, VERSION, Empty, Hello, StartGeneration
+from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.protocol.rpc import LinkClosed, Peer, RpcError
+from orchestra.protocol.turns import GOODBYE, LEAVING, PROBE, VERSION, Empty, Hello, StartGeneration
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +38,7 @@ def run(data: Path, server_url: str, token: str, *, supervised: bool = False, dr
     token = token.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise Invalid("set ORCHESTRA_HOST_TOKEN to a token from `orchestra token create --host NAME`")
-    with folder.occupy(data, supervised=supervised) as host_id:
+    with data_folder.occupy(data, supervised=supervised) as host_id:
         asyncio.run(_until_signalled(Host(data, host_id, server_url, token, supervised, drain_s=drain_s)))
 
 
@@ -118,7 +117,7 @@ class Host:
         urls = [link_url(self.server_url)]
         while True:
             yield from urls
-            if self.supervised and (written := folder.read_server_url(self.data)):
+            if self.supervised and (written := data_folder.read_server_url(self.data)):
                 with suppress(Invalid):
                     urls = [link_url(url) for url in written.split()]
 

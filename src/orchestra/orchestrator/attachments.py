@@ -4,12 +4,12 @@ import asyncio
 import logging
 from base64 import b64encode
 
-from orchestra.actions.act import Actions
-from orchestra.actions.attachments import sweep
-from orchestra.feed.attachments import chunk_for_host
+from orchestra.actions.channels.attachments import sweep
+from orchestra.actions.context import Actions
 from orchestra.protocol.attachments import Chunk, ChunkQuery
 from orchestra.protocol.rpc import REFUSED, RpcError
-from orchestra.store.attachments import PICTURE
+from orchestra.queries.channels.attachments import chunk_for_host
+from orchestra.store.tables.attachments import PICTURE
 
 log = logging.getLogger(__name__)
 

@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from orchestra.protocol.history import Wire
-from orchestra.protocol.messages import Id
 from orchestra.protocol.rpc import Request
+from orchestra.protocol.turns import Id
 
 
 class ChunkQuery(Wire):

@@ -5,8 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from orchestra.core import limits
-from orchestra.core.encodings import REPLACEMENT, known_encoding
 from orchestra.core.names import tidy_channel_name
+from orchestra.core.text.encodings import REPLACEMENT, known_encoding
 
 
 class Arguments(BaseModel):

@@ -9,10 +9,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from orchestra.core import limits
-from orchestra.core.words import JobKind
+from orchestra.core.types import JobKind
 from orchestra.protocol.history import Text, Wire
-from orchestra.protocol.messages import ChannelName, Empty, Id
 from orchestra.protocol.rpc import Notification, Request
+from orchestra.protocol.turns import ChannelName, Empty, Id
 
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$", description="Names the job's journal")]
 Stream = Literal["stdout", "stderr"]

@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from orchestra.core.words import CheckoutState
+from orchestra.core.types import CheckoutState
 from orchestra.protocol.history import Text, Wire
-from orchestra.protocol.messages import Ack, ChannelName, Report
 from orchestra.protocol.remotes import ProjectName, Remote
 from orchestra.protocol.rpc import Request
+from orchestra.protocol.turns import Ack, ChannelName, Report
 
 CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
 

@@ -1,5 +1,6 @@
-"""Runner settings, as a crew file, the API and the link all spell them."""
+"""Runner settings and coding-agent presets, shared by crew files, the API and the link."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, JsonValue, Tag, field_validator, model_validator
@@ -141,3 +142,29 @@ def context_window(runner: Runner) -> int:
     """The tokens that a request to this runner may hold."""
     stated = runner.context_tokens if isinstance(runner, ModelRunner) else None
     return stated or DEFAULT_CONTEXT_TOKENS
+
+
+@dataclass(frozen=True)
+class Product:
+    program: str
+    arguments: tuple[str, ...]
+    # Pinned, because on an older Node an unpinned install silently takes a far older release.
+    package: str
+    # The arguments with which the same program runs the vendor's sign-in.
+    sign_in: tuple[str, ...]
+
+    @property
+    def install(self) -> str:
+        return f"npm install -g {self.package}"
+
+
+PRESETS: dict[Preset, Product] = {
+    "claude": Product(
+        "claude-agent-acp", (), "@agentclientprotocol/claude-agent-acp@0.117.1", ("--cli", "auth", "login")
+    ),
+    # From 2.14 it needs Node 22.15, and Debian ships Node 20.
+    "codex": Product("codex-acp", (), "@agentclientprotocol/codex-acp@2.13.0", ("cli", "login")),
+    # It has no command for signing in: its own screen asks when it starts.
+    "gemini": Product("gemini", ("--acp",), "@google/gemini-cli@0.72.0", ()),
+    "opencode": Product("opencode", ("acp",), "opencode-ai@1.19.5", ("auth", "login")),
+}

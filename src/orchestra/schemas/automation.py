@@ -9,7 +9,7 @@ from orchestra.core import limits
 from orchestra.core.automation import DeliveryState, Topic, WebhookFormat
 from orchestra.core.errors import FieldError
 from orchestra.core.names import check_channel_name
-from orchestra.core.turns import State
+from orchestra.core.turns.states import State
 from orchestra.schemas.cron import check_cron, check_time_zone
 from orchestra.schemas.fields import Handle, Input, Keyword, Line, Prose, Storable
 from orchestra.schemas.requests import Changes

@@ -14,9 +14,9 @@ from orchestra.core.errors import Invalid
 from orchestra.core.names import tidy_channel_name, tidy_handle
 from orchestra.protocol.programs import SECRET_FIELDS
 from orchestra.schemas.automation import ScheduleSpec
-from orchestra.schemas.faults import unknown_field, validated
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
+from orchestra.schemas.validation_errors import unknown_field, validated
 
 M = TypeVar("M", bound=BaseModel)
 

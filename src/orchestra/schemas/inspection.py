@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from orchestra.core.review import Arrival
-from orchestra.core.words import InputKind
-from orchestra.protocol.messages import Usage
-from orchestra.protocol.work import PlanStep
-from orchestra.schemas.cards import ApprovalView, QuestionView
+from orchestra.core.types import InputKind
+from orchestra.protocol.tool_calls import PlanStep
+from orchestra.protocol.turns import Usage
+from orchestra.schemas.approvals import ApprovalView, QuestionView
 from orchestra.schemas.jobs import JobView
 from orchestra.schemas.reviews import TurnSummary
 from orchestra.schemas.views import MessageView, View

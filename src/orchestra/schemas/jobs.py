@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
-from orchestra.core.words import JobKind, JobState
+from orchestra.core.types import JobKind, JobState
 from orchestra.protocol.jobs import Stream
 from orchestra.schemas.fields import Id, Keyword
 from orchestra.schemas.requests import Query

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from orchestra.core import limits
-from orchestra.core.words import Lane
+from orchestra.core.types import Lane
 from orchestra.schemas.fields import Handle, Input, Storable, not_blank
 from orchestra.schemas.requests import Conditions, Paging
 from orchestra.schemas.views import View

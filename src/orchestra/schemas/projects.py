@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, field_validator
 
 from orchestra.core import limits
-from orchestra.core.projects import check_base, check_source
-from orchestra.core.words import CheckoutState, WorkspaceState
+from orchestra.core.projects.remotes import check_base, check_source
+from orchestra.core.types import CheckoutState, WorkspaceState
 from orchestra.protocol.programs import Argument, Variable, WebAddress
 from orchestra.schemas.fields import Handle, Handles, Input, NewProjectName, Prose, Storable
 from orchestra.schemas.requests import Changes

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, Field, RootModel, field_validator, model_validator
 
 from orchestra.core import limits
-from orchestra.core.edits import Edit
-from orchestra.core.words import Closure, Lane
+from orchestra.core.edit_merge import Edit
+from orchestra.core.types import Closure, Lane
 from orchestra.protocol.runners import ModelRunner
 from orchestra.schemas.fields import Handle, Id, Input, Keyword, Prose, Storable
 from orchestra.schemas.specs import AgentSpec, ChannelSpec

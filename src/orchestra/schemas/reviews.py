@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestra.core import limits
 from orchestra.core.review import ReviewState
-from orchestra.core.turns import State
-from orchestra.core.words import Role
-from orchestra.protocol.messages import Usage
+from orchestra.core.turns.states import State
+from orchestra.core.types import Role
+from orchestra.protocol.turns import Usage
 from orchestra.schemas.fields import Handle, Input, Keyword, Prose, not_blank
 from orchestra.schemas.requests import Query
 from orchestra.schemas.views import MessageView, View

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from orchestra.core import limits
 from orchestra.core.errors import FieldError
-from orchestra.core.words import BackstageReaders, Checkouts, Mode, Permission
+from orchestra.core.types import BackstageReaders, Checkouts, Mode, Permission
 from orchestra.protocol.programs import McpServer, ServerName
 from orchestra.protocol.runners import Runner
 from orchestra.schemas.fields import (

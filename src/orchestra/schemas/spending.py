@@ -1,10 +1,12 @@
-"""What was spent, in and out of the API."""
+"""API models for spending reports and budgets."""
 
 from datetime import date
 
 from pydantic import Field
 
-from orchestra.schemas.requests import Query
+from orchestra.core.budgets import Level, Scope, Unit
+from orchestra.schemas.fields import Dollars, Input, Tokens
+from orchestra.schemas.requests import Changes, Query
 from orchestra.schemas.views import View
 
 DEFAULT_DAYS = 30
@@ -47,3 +49,34 @@ class SpendingView(View):
     by_agent: list[Share]
     by_model: list[Share]
     by_human: list[Share] = Field(description="By the human who opened the chain")
+
+
+class MonthlyLimits(Input):
+    """For each calendar month (UTC). One that is null or left out is no limit."""
+
+    budget_tokens: Tokens | None = None
+    budget_usd: Dollars | None = None
+
+
+class MonthView(View):
+    budget_tokens: int | None
+    budget_usd: float | None
+    spent_tokens: int = Field(description="This month, of what was reported")
+    spent_usd: float
+
+
+class MonthlyChanges(Changes):
+    """Either limit, or both. A null is no limit."""
+
+    spec = MonthlyLimits
+    view = MonthView
+
+
+class BudgetView(View):
+    scope: Scope
+    unit: Unit
+    level: Level
+    name: str
+    limit: float | None = Field(description="Null for a budget of another channel or the installation, but to admins")
+    spent: float | None
+    blind_to: list[str] = Field(description="The channel's agents that do not report this unit, so it cannot stop them")

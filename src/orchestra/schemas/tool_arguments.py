@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestra.core import limits
-from orchestra.core.words import Closure, Lane
+from orchestra.core.types import Closure, Lane
 from orchestra.protocol.host_tools import Arguments, Number
 from orchestra.schemas.fields import Keyword, Prose, Storable, not_blank
 from orchestra.schemas.notes import MemoryText, TodoText

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from orchestra.core.words import Permission, Role
+from orchestra.core.types import Permission, Role
 from orchestra.protocol.host_tools import HOST_TOOLS, Arguments, JobArguments
-from orchestra.protocol.messages import ToolOffer
+from orchestra.protocol.turns import ToolOffer
 from orchestra.schemas import tool_arguments as takes
 
 

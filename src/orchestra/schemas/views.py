@@ -5,10 +5,10 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field, field_serializer
 
-from orchestra.core.approvals import Basis
+from orchestra.core.approvals.policy import Basis
 from orchestra.core.names import former_handle
-from orchestra.core.turns import State
-from orchestra.core.words import (
+from orchestra.core.turns.states import State
+from orchestra.core.types import (
     AuthorKind,
     BackstageReaders,
     ChannelStatus,
@@ -20,8 +20,8 @@ from orchestra.core.words import (
     Role,
     Sandboxing,
 )
-from orchestra.protocol.messages import Usage
-from orchestra.protocol.work import PlanStep
+from orchestra.protocol.tool_calls import PlanStep
+from orchestra.protocol.turns import Usage
 
 T = TypeVar("T")
 

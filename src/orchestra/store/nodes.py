@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
 from orchestra.core.errors import Unavailable
-from orchestra.core.parcels import pieces_of
+from orchestra.core.notify_chunks import pieces_of
 from orchestra.store.engine import SERVER_LOCK, SERVER_LOCK_FILE
 from orchestra.store.prepared import Prepared
 from orchestra.store.rows import Reader, Transaction

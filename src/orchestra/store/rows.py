@@ -13,8 +13,8 @@ from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from orchestra.store.columns import Table
 from orchestra.store.prepared import Prepared
+from orchestra.store.tables.columns import Table
 
 T = TypeVar("T", bound=Table)
 

@@ -16,12 +16,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from orchestra.core.terms import runs
-from orchestra.core.words import Lane
-from orchestra.store.cards import Card, CardItem, item_id
+from orchestra.core.search.terms import runs
+from orchestra.core.types import Lane
 from orchestra.store.prepared import command
 from orchestra.store.rows import Reader, Transaction, table_of
-from orchestra.store.work import Message
+from orchestra.store.tables.approvals import Card, CardItem, item_id
+from orchestra.store.tables.messages import Message
 
 SHELF = 32_768
 # No text gives a term with one of these in it.

@@ -8,7 +8,7 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel
 
-from orchestra.core.crew_merge import Change, Kept, Marker, Merge, Secret
+from orchestra.core.crew_file_merge import Change, Kept, Marker, Merge, Secret
 from orchestra.core.errors import Invalid
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import STORED

@@ -11,10 +11,10 @@ from functools import cache
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from orchestra.bundled import TEMPLATES
-from orchestra.core.words import Lane
+from orchestra.core.types import Lane
 from orchestra.schemas.search import Format
 from orchestra.schemas.views import MessageView
-from orchestra.text.card_items import caption, details
+from orchestra.text.cards import caption, details
 from orchestra.text.markdown import render_markdown
 
 _TIME = "%Y-%m-%d %H:%M:%S UTC"

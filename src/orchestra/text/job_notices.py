@@ -1,7 +1,7 @@
 """What an agent is told of its jobs and monitors. The caller frames it."""
 
 from orchestra.core import limits
-from orchestra.core.words import JobEnding, JobKind
+from orchestra.core.types import JobEnding, JobKind
 from orchestra.protocol.jobs import Batch, JobEnd, Tail
 
 _ENDINGS: dict[JobEnding, str] = {

@@ -17,8 +17,8 @@ from markdown_it.utils import EnvType, OptionsDict
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Generic, Keyword, Name, Number, String
 
-from orchestra.core.markdown import markdown_parser
-from orchestra.core.mentions import resolve, scan, spelling
+from orchestra.core.messages.markdown import markdown_parser
+from orchestra.core.messages.mentions import resolve, scan, spelling
 
 # A regular expression holds the interpreter while it runs, on any thread, and those of lexers and of the link finder
 # are slow on text that is made to be. So they get short inputs, and a budget of time for each text.

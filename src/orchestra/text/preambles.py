@@ -12,7 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateSynta
 from orchestra.bundled import TEMPLATES
 from orchestra.core.errors import Invalid
 from orchestra.core.names import did_you_mean
-from orchestra.core.words import Role, Sandboxing
+from orchestra.core.types import Role, Sandboxing
 
 SECTIONS = ("rules-{role}", "roster", "humans", "transcript", "workspace", "projects", "tools", "channel", "persona")
 _BUILT_IN = TEMPLATES / "preambles"

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from orchestra.core.copies import Passage
-from orchestra.core.sizes import estimate_tokens, one_line
-from orchestra.core.words import AuthorKind, InputKind
-from orchestra.text import frames
+from orchestra.core.erasure.copies import Passage
+from orchestra.core.text.sizes import estimate_tokens, one_line
+from orchestra.core.types import AuthorKind, InputKind
+from orchestra.text import envelopes
 
 FRAME_TOKENS = 20
 _LEAST_TOKENS = 100
@@ -116,8 +116,8 @@ def replay(finished: Calls, unknown: Calls, never_ran: Calls, cards: Sequence[Pa
 
 def said(message: Said, **header: str) -> Passage:
     if message.author_kind == "system":
-        return message.body.framed(frames.envelope, author=f"the program or schedule {message.author}", about="")
-    return message.body.framed(frames.message, **{"from": f"{message.author} ({message.author_kind})"}, **header)
+        return message.body.framed(envelopes.envelope, author=f"the program or schedule {message.author}", about="")
+    return message.body.framed(envelopes.message, **{"from": f"{message.author} ({message.author_kind})"}, **header)
 
 
 def _framed(inputs: Sequence[Heard], dropped: int) -> list[Passage]:
@@ -132,15 +132,17 @@ def _framed(inputs: Sequence[Heard], dropped: int) -> list[Passage]:
 def _heard(heard: Heard) -> Passage:
     body, stopped = heard.body, "stopped: do not act on it" if heard.stopped else ""
     if heard.kind == "job":
-        return body.framed(frames.job_envelope, about=heard.about)
+        return body.framed(envelopes.job_envelope, about=heard.about)
     if heard.kind == "webhook":
-        return body.framed(frames.envelope, author=f"the outside program {heard.sender}", about=stopped or heard.about)
+        return body.framed(
+            envelopes.envelope, author=f"the outside program {heard.sender}", about=stopped or heard.about
+        )
     if heard.kind == "schedule":
         note = stopped or heard.about or "a standing prompt from the channel's owner"
-        return body.framed(frames.message, **{"from": f"{heard.sender} (schedule)"}, note=note)
+        return body.framed(envelopes.message, **{"from": f"{heard.sender} (schedule)"}, note=note)
     if heard.kind == "report":
-        return body.framed(frames.envelope, author=f"the crew agent {heard.sender}", about=heard.about)
+        return body.framed(envelopes.envelope, author=f"the crew agent {heard.sender}", about=heard.about)
     if heard.kind == "notice":
-        return body.framed(frames.envelope, author="Orchestra", about=heard.about)
+        return body.framed(envelopes.envelope, author="Orchestra", about=heard.about)
     author_kind: AuthorKind = "human" if heard.kind in ("human", "kickoff") else "agent"
     return said(Said(heard.sender, author_kind, body), note=stopped or _PURPOSE.get(heard.kind, ""))

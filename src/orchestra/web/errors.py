@@ -9,7 +9,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from orchestra.api.problems import HEADERS, answer_with_problem, refusal_for_outage, status_of
 from orchestra.api.routes import PREFIX
 from orchestra.core.errors import Refusal, Throttled, Unauthenticated, Unavailable
-from orchestra.web.passwords import TooManyTries
+from orchestra.web.auth.passwords import TooManyTries
 from orchestra.web.site import PRIVATE
 from orchestra.web.templating import render
 

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from orchestra.api.operations import Call
-from orchestra.feed.inbox import inbox_of
+from orchestra.queries.inbox.items import inbox_of
 from orchestra.web.shell import for_members, page
 
 

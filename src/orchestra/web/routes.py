@@ -1,57 +1,68 @@
-"""Assembles the pages."""
+"""Assembles the pages' routes, and adds the security headers that every page carries."""
 
 from starlette.applications import Starlette
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.routing import Mount
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
 from orchestra.store.outages import SUSPECTS
-from orchestra.web import (
-    accounts,
-    automation,
-    changes,
-    channel,
-    control,
-    directory,
-    inbox,
-    infrastructure,
-    installing,
-    jobs,
-    live,
-    monitoring,
-    oidc,
-    review,
-    search,
-    spending,
-    welcome,
-    writing,
-)
+from orchestra.web import assets, inbox, web_app_manifest
+from orchestra.web.admin import access, forms, hosts_and_projects, monitoring, welcome
 from orchestra.web.assets import assets_mount
+from orchestra.web.auth import oidc, sign_in
+from orchestra.web.auth.passwords import Passwords
+from orchestra.web.channel import automation, changes, composer, jobs, page, websocket
 from orchestra.web.errors import answer_outage_with_page, answer_with_page
-from orchestra.web.headers import with_headers
-from orchestra.web.passwords import Passwords
+from orchestra.web.review import pages as review
+from orchestra.web.review import search, spending
 from orchestra.web.site import Site
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    # A sign-in link's token is in its address.
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def with_headers(app: ASGIApp) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        async def add(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                lasts = scope["path"].startswith(assets.PREFIX) and message["status"] < 400
+                caching = "public, max-age=31536000, immutable" if lasts else "no-store"
+                MutableHeaders(scope=message).update(_HEADERS | {"Cache-Control": caching})
+            await send(message)
+
+        await app(scope, receive, add)
+
+    return guarded
 
 
 def web_mount(server: Server) -> Mount:
     parts = (
-        accounts,
+        sign_in,
         oidc,
-        control,
-        channel,
-        writing,
+        access,
+        page,
+        composer,
         changes,
         review,
         jobs,
-        directory,
-        infrastructure,
+        forms,
+        hosts_and_projects,
         search,
         spending,
         welcome,
-        live,
+        websocket,
         inbox,
-        installing,
+        web_app_manifest,
         automation,
         monitoring,
     )

@@ -6,11 +6,11 @@ from functools import wraps
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from orchestra.api.credentials import SESSION_COOKIE, csrf_token
+from orchestra.api.authentication import SESSION_COOKIE, csrf_token
 from orchestra.api.operations import Call
 from orchestra.api.server import server_of
-from orchestra.feed.listing import channel_list
-from orchestra.web.sessions import viewer_of
+from orchestra.queries.channels.channel_list import channel_list
+from orchestra.web.auth.sessions import viewer_of
 from orchestra.web.templating import render
 
 Endpoint = Callable[[Request], Awaitable[Response]]

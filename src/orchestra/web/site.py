@@ -6,9 +6,9 @@ from starlette.requests import HTTPConnection
 from starlette.routing import Route
 
 from orchestra.api.operations import Operations
-from orchestra.web.passwords import Passwords
-from orchestra.web.patches import Patches
-from orchestra.web.renderer import Renderer
+from orchestra.web.auth.passwords import Passwords
+from orchestra.web.channel.patches import Patches
+from orchestra.web.markdown_renderer import Renderer
 
 # Routes under this serve the page's own scripts. Unlike `/api/v1`, they may change with any release.
 PRIVATE = "/ui"

@@ -10,11 +10,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from orchestra.bundled import TEMPLATES
-from orchestra.core import limits, passwords
+from orchestra.core import limits
 from orchestra.core.names import CHANNEL_NAME, former_handle
-from orchestra.protocol.presets import PRESETS
-from orchestra.protocol.runners import PRESET_NAMES, PROVIDERS
-from orchestra.web import arguments, assets, exact, patches, publications, quotes
+from orchestra.core.people import passwords
+from orchestra.protocol.runners import PRESET_NAMES, PRESETS, PROVIDERS
+from orchestra.web import assets, exact_text, filters
+from orchestra.web.channel import patches
 
 _HUES = 8
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
@@ -64,19 +65,21 @@ _ENVIRONMENT = Environment(
     auto_reload=False,
 )
 _ENVIRONMENT.filters.update(hue=_hue, sentence=_sentence, as_json=_as_json, with_links=_with_links, as_typed=shlex.join)
-_ENVIRONMENT.filters.update(exact=exact.lines, revealed=exact.revealed, gist=arguments.gist, named=arguments.named)
+_ENVIRONMENT.filters.update(
+    exact=exact_text.lines, revealed=exact_text.revealed, gist=filters.gist, named=filters.named
+)
 _ENVIRONMENT.filters.update(
     counted=_counted,
     former_handle=former_handle,
-    quoted_line=quotes.quoted_line,
-    first_words=quotes.first_words,
+    quoted_line=filters.quoted_line,
+    first_words=filters.first_words,
     last_lines=_last_lines,
-    one_row=exact.one_row,
+    one_row=exact_text.one_row,
     fingerprint=patches.fingerprint,
-    proposal=publications.proposal,
-    announced=publications.announced,
-    is_web_address=publications.is_web_address,
-    pull_request_title=publications.pull_request_title,
+    proposal=filters.proposal,
+    announced=filters.announced,
+    is_web_address=filters.is_web_address,
+    pull_request_title=filters.pull_request_title,
 )
 _ENVIRONMENT.globals.update(presets=PRESETS, preset_names=PRESET_NAMES)
 _ENVIRONMENT.globals.update(

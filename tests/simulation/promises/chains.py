@@ -1,6 +1,6 @@
 from collections import Counter
 
-from orchestra.store.work import Turn
+from orchestra.store.tables.turns import Turn
 from simulation.promises.promise import Promise
 
 

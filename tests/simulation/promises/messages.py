@@ -1,5 +1,5 @@
-from orchestra.feed.access import visit
-from orchestra.feed.messages import messages_after
+from orchestra.queries.access import visit
+from orchestra.queries.channels.messages import messages_after
 from simulation.promises.promise import Promise
 from simulation.record import ADMIN, words_in
 

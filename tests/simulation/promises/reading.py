@@ -2,8 +2,12 @@ from collections import Counter
 from contextlib import suppress
 
 from orchestra.core.errors import Forbidden, NotFound
-from orchestra.feed import cards, chains, inbox, inspection, jobs, messages, search, timeline, turns
-from orchestra.feed.access import visit
+from orchestra.queries import approvals, jobs, search
+from orchestra.queries.access import visit
+from orchestra.queries.channels import messages, timeline
+from orchestra.queries.inbox.items import items_after
+from orchestra.queries.review import chains, inspection
+from orchestra.queries.turns import status
 from orchestra.schemas.search import Search
 from simulation.promises.promise import Promise
 from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER, words_in
@@ -13,19 +17,19 @@ _PAGE = 200
 READS = {
     "messages": lambda db, at, look: messages.messages_after(db, at, look.lane, 0, _PAGE),
     "history": lambda db, at, look: timeline.history(db, at, look.lane, at.channel.seq + 1, 10),
-    "turns": lambda db, at, look: turns.turns_after(db, at, look.drafts, max(look.turn.id - 3, 0), 6),
-    "calls": lambda db, at, look: turns.calls_after(db, at, look.turn.id, 0, _PAGE),
+    "turns": lambda db, at, look: status.turns_after(db, at, look.drafts, max(look.turn.id - 3, 0), 6),
+    "calls": lambda db, at, look: status.calls_after(db, at, look.turn.id, 0, _PAGE),
     "inspection": lambda db, at, look: inspection.inspect(db, at, look.drafts, look.turn.id),
     "chain": lambda db, at, look: chains.chain_view(db, at, look.now, look.turn.chain, 0, _PAGE),
-    "dispatches": lambda db, at, look: turns.dispatches_after(db, at, 0, _PAGE),
-    "seats": lambda db, at, look: turns.seats(db, at),
+    "dispatches": lambda db, at, look: status.dispatches_after(db, at, 0, _PAGE),
+    "seats": lambda db, at, look: status.seats(db, at),
     "jobs": lambda db, at, look: jobs.jobs_after(db, at, 0, _PAGE),
-    "approvals": lambda db, at, look: cards.approvals_after(db, at, 0, _PAGE),
+    "approvals": lambda db, at, look: approvals.approvals_after(db, at, 0, _PAGE),
 }
 # These span channels, so they are given a caller.
 SWEEPS = {
     "search": lambda db, caller: search.search(db, caller, Search(q="reply OR dispatch OR message", order="newest")),
-    "inbox": lambda db, caller: inbox.items_after(db, caller, 0, _PAGE),
+    "inbox": lambda db, caller: items_after(db, caller, 0, _PAGE),
 }
 
 

@@ -6,27 +6,27 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from orchestra.actions.act import Act
-from orchestra.actions.attachments import discard
-from orchestra.actions.cards import end_card
-from orchestra.actions.entering import locked
-from orchestra.actions.erasure.cancelling import cancel_unasked_turns
-from orchestra.actions.hosts import resume_channel
-from orchestra.actions.room import Room
-from orchestra.core.removal import Removal
-from orchestra.core.words import Lane, lane_of
-from orchestra.feed.bell import Ring
-from orchestra.feed.erasure.edits import edits
-from orchestra.feed.erasure.pending import ERASED, ERASURES
-from orchestra.feed.erasure.places import Place
+from orchestra.actions.approvals.approval_requests import end_card
+from orchestra.actions.channels.attachments import discard
+from orchestra.actions.channels.channel_lock import locked
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.context import Act
+from orchestra.actions.erasure.enqueue import cancel_unasked_turns
+from orchestra.actions.hosts.connections import resume_channel
+from orchestra.core.erasure.removal import Removal
+from orchestra.core.types import Lane, lane_of
+from orchestra.live.notifier import Ring
+from orchestra.queries.erasure.erasure_targets import Place
+from orchestra.queries.erasure.pending import ERASED, ERASURES
+from orchestra.queries.erasure.row_edits import edits
 from orchestra.store import search
-from orchestra.store.attachments import Attachment, AttachmentChunk
-from orchestra.store.cards import Card
-from orchestra.store.directory import Channel
-from orchestra.store.erasures import Erasure
 from orchestra.store.rows import table_of
-from orchestra.store.summaries import HistorySummary
-from orchestra.store.work import Dispatch, HistoryEntry, Message, Turn
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.attachments import Attachment, AttachmentChunk
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Dispatch, HistoryEntry, HistorySummary, Turn
 
 # The rows that a lane draws, with the field of `text.erased` that lists them.
 _DRAWN: dict[type, str] = {Message: "message_ids", Card: "card_ids", Turn: "turn_ids", Dispatch: "dispatch_ids"}

@@ -6,24 +6,23 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from orchestra.actions.cards import seek_answer, seek_approval, unheard_answer
-from orchestra.actions.room import Room
-from orchestra.actions.tools import jobs, lists, notes, tasks
+from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, unheard_answer
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.tools import channel, jobs, notes, tasks
+from orchestra.actions.tools.channel import read_transcript, set_status
 from orchestra.actions.tools.dispatch import dispatch
-from orchestra.actions.tools.status import set_status
-from orchestra.actions.tools.transcript import read_transcript
-from orchestra.core.approvals import Action
-from orchestra.core.copies import Passage
+from orchestra.core.approvals.policy import Action
+from orchestra.core.erasure.copies import Passage
 from orchestra.core.errors import Forbidden, Invalid, Refusal
 from orchestra.core.monitors import Until
-from orchestra.core.words import MASK
+from orchestra.core.types import MASK
 from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, JobArguments, ProjectArguments, ShellArguments
-from orchestra.schemas.faults import validated
 from orchestra.schemas.tool_arguments import MonitorArguments, QuestionArguments, TaskCloseArguments, WaitArguments
 from orchestra.schemas.tools import tools_for
-from orchestra.store.cards import Card
-from orchestra.store.work import ToolUse, Turn
-from orchestra.text.decisions import MASKED, decision_text
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.turns import ToolUse, Turn
+from orchestra.text.cards import MASKED, decision_text
 
 # These change the directory, whose lock comes before the channel's.
 NEED_THE_DIRECTORY = ("task_create", "task_close")
@@ -32,7 +31,7 @@ NEED_THE_DIRECTORY = ("task_create", "task_close")
 _HANDLERS: dict[str, Callable[[Room, Turn, Any], Passage | str]] = {
     handler.__name__: handler
     for handler in (
-        *(dispatch, read_transcript, set_status, lists.people_list, lists.projects_list),
+        *(dispatch, read_transcript, set_status, channel.people_list, channel.projects_list),
         *(notes.todo_list, notes.todo_add, notes.todo_update, notes.todo_remove),
         *(notes.memory_search, notes.memory_save, notes.memory_delete, tasks.task_list, tasks.task_create),
     )

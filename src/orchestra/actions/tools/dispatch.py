@@ -1,14 +1,14 @@
 """The Secretary's way to wake its crew."""
 
-from orchestra.actions.room import Room, listed
-from orchestra.actions.waking import News, wake
-from orchestra.core.access import may_use
+from orchestra.actions.channels.locked_channel import Room, listed
+from orchestra.actions.turns.wake import News, wake
 from orchestra.core.errors import Conflict, Forbidden, Invalid
+from orchestra.core.messages.routing import Path, Wake
 from orchestra.core.names import tidy_handle
-from orchestra.core.routing import Path, Wake
-from orchestra.core.turns import State
+from orchestra.core.people.permissions import may_use
+from orchestra.core.turns.states import State
 from orchestra.schemas.tool_arguments import DispatchArguments
-from orchestra.store.work import Chain, Dispatch, Turn
+from orchestra.store.tables.turns import Chain, Dispatch, Turn
 
 
 def dispatch(room: Room, turn: Turn, arguments: DispatchArguments) -> str:

@@ -2,21 +2,21 @@
 
 from datetime import timedelta
 
-from orchestra.actions import riding
-from orchestra.actions.dispatches import end_dispatch, has_work_left
-from orchestra.actions.ending import abort
-from orchestra.actions.jobs import end_job, running, start_job, title_of
-from orchestra.actions.room import Room
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.jobs.lifecycle import end_job, running, start_job, title_of
+from orchestra.actions.turns import midturn_inputs
+from orchestra.actions.turns.dispatches import end_dispatch, has_work_left
+from orchestra.actions.turns.end import abort
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, NotFound, Unavailable
-from orchestra.core.turns import Trigger
-from orchestra.feed.jobs import newest_jobs
+from orchestra.core.turns.states import Trigger
 from orchestra.protocol.host_tools import ShellArguments
+from orchestra.queries.jobs import newest_jobs
 from orchestra.schemas.tool_arguments import MonitorArguments, WaitArguments
-from orchestra.store.directory import Host
-from orchestra.store.jobs import Job
-from orchestra.store.work import Dispatch, Generation, Input, ToolUse, Turn
-from orchestra.text import frames, job_notices
+from orchestra.store.tables.directory import Host
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.turns import Dispatch, Generation, Input, ToolUse, Turn
+from orchestra.text import envelopes, job_notices
 
 _LISTED = 20
 
@@ -64,7 +64,7 @@ def wait_for(room: Room, turn: Turn, use: ToolUse, asked: WaitArguments) -> str 
     """The result, which is thereby claimed; or how many seconds are left to wait."""
     if (job := _own(room, turn, asked.id)).state == "running":
         still = f"The {job.kind} {job.id} is still running, and you will be told when it ends."
-        steering = [each for each in riding.riders(room, turn.agent) if each.kind == "human"]
+        steering = [each for each in midturn_inputs.riders(room, turn.agent) if each.kind == "human"]
         # A model takes it with this result. A coding agent may never take it, and must still be able to wait.
         if any(use.in_history or each.created_at >= use.created_at for each in steering):
             return f"{still} The wait was cut short, because a human has written to you."
@@ -73,7 +73,7 @@ def wait_for(room: Room, turn: Turn, use: ToolUse, asked: WaitArguments) -> str 
     if not _claim(room, turn, use, job):
         return f'The {job.kind} {job.id} {_standing(job)}, as you were told. job(action="read") has its output.'
     _settle_elsewhere(room, turn, job)
-    return frames.job_envelope(job.result, title_of(job))
+    return envelopes.job_envelope(job.result, title_of(job))
 
 
 def _claim(room: Room, turn: Turn, use: ToolUse, job: Job) -> bool:

@@ -1,16 +1,15 @@
 """Tools for the punch list and an agent's memory."""
 
-from orchestra.actions import memories
-from orchestra.actions.room import Room
-from orchestra.actions.todos import PunchList
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.notes import PunchList, save
 from orchestra.core.errors import NotFound
-from orchestra.core.matching import keywords
-from orchestra.core.terms import plain
-from orchestra.core.words import lane_of
+from orchestra.core.search.patterns import keywords
+from orchestra.core.search.terms import plain
+from orchestra.core.types import lane_of
 from orchestra.schemas import tool_arguments as given
-from orchestra.store.notes import Memory
-from orchestra.store.work import Turn
-from orchestra.text import frames
+from orchestra.store.tables.notes import Memory
+from orchestra.store.tables.turns import Turn
+from orchestra.text import envelopes
 
 _FOUND = 10
 
@@ -35,7 +34,7 @@ def todo_remove(room: Room, turn: Turn, arguments: given.IdArguments) -> str:
 
 
 def memory_save(room: Room, turn: Turn, arguments: given.MemorySaveArguments) -> str:
-    return f"Saved as note {memories.save(room.act, room.channel.owner, turn.agent, arguments.text, room.id).id}."
+    return f"Saved as note {save(room.act, room.channel.owner, turn.agent, arguments.text, room.id).id}."
 
 
 def memory_search(room: Room, turn: Turn, arguments: given.MemorySearchArguments) -> str:
@@ -49,7 +48,9 @@ def memory_search(room: Room, turn: Turn, arguments: given.MemorySearchArguments
     if not found:
         return f"No note matches. You have {len(kept)} in all."
     notes = "\n\n".join(f"Note {each.id}, {each.created_at:%Y-%m-%d}: {each.text}" for each in found[:_FOUND])
-    return frames.envelope(notes, author="you, in earlier work", about=f"{len(found[:_FOUND])} of {len(found)} notes")
+    return envelopes.envelope(
+        notes, author="you, in earlier work", about=f"{len(found[:_FOUND])} of {len(found)} notes"
+    )
 
 
 def memory_delete(room: Room, turn: Turn, arguments: given.IdArguments) -> str:

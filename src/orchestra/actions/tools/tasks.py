@@ -1,23 +1,23 @@
 """Tools for tasks: channels with a goal, which an agent can open and close."""
 
-from orchestra.actions import ending
-from orchestra.actions.channels import open_channel
-from orchestra.actions.closing import close
-from orchestra.actions.entering import locked
-from orchestra.actions.placing import workspace_fault
-from orchestra.actions.room import Room
-from orchestra.actions.waking import News, tell, wake
-from orchestra.core.access import Caller, may_use
+from orchestra.actions.channels.channel_lock import locked
+from orchestra.actions.channels.close import close
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.settings import open_channel
+from orchestra.actions.hosts.host_selection import workspace_fault
+from orchestra.actions.turns.end import complete_unrouted
+from orchestra.actions.turns.wake import News, tell, wake
 from orchestra.core.errors import Conflict, Forbidden
+from orchestra.core.messages.routing import Path, Wake
 from orchestra.core.names import tidy_channel_name, tidy_handle
-from orchestra.core.routing import Path, Wake
-from orchestra.core.sizes import one_line
-from orchestra.core.words import lane_of
-from orchestra.schemas.faults import validated
+from orchestra.core.people.permissions import Caller, may_use
+from orchestra.core.text.sizes import one_line
+from orchestra.core.types import lane_of
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.tool_arguments import NoArguments, TaskCloseArguments, TaskCreateArguments
-from orchestra.store.directory import Agent, Channel
-from orchestra.store.work import Chain, Turn
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.tables.directory import Agent, Channel
+from orchestra.store.tables.turns import Chain, Turn
 
 
 def task_create(room: Room, turn: Turn, arguments: TaskCreateArguments) -> str:
@@ -56,7 +56,7 @@ def task_list(room: Room, turn: Turn, _: NoArguments) -> str:
 
 def task_close(room: Room, turn: Turn, arguments: TaskCloseArguments) -> None:
     """Follows the call's result, which must be in the history before the turn ends."""
-    ending.complete_unrouted(room, turn, arguments.reason)
+    complete_unrouted(room, turn, arguments.reason)
     close(room, turn.agent, arguments.status, arguments.reason)
 
 

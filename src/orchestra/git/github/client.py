@@ -1,7 +1,9 @@
-"""Calls about one repository. The token goes to the API's own origin, wherever a redirect or a page link points."""
+"""Calls GitHub's API for one repository. The token goes only to the API's own origin, even on a redirect."""
 
 import asyncio
+import hashlib
 import math
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
@@ -10,12 +12,19 @@ from urllib.parse import quote
 import httpx2
 from pydantic import BaseModel, ValidationError
 
-from orchestra.core.sizes import one_line
+from orchestra.core.text.sizes import one_line
 from orchestra.git.credentials import login_of, without_credential
-from orchestra.git.github.places import repository_of
-from orchestra.git.github.rate_limits import RateLimit
-from orchestra.git.github.shapes import Complaint, Repository
+from orchestra.git.github.addresses import repository_of
+from orchestra.git.github.models import Complaint, Repository
 from orchestra.protocol.remotes import Remote
+
+UNSTATED_S = 60.0
+LONGEST_S = 3600.0
+
+# GitHub bans tokens that keep calling while they are limited, and every channel of a project uses the same one.
+_quiet_until: dict[bytes, float] = {}
+# The last wait that GitHub did not state. It asks for a longer one each time, until a call gets through.
+_guessed_s: dict[bytes, float] = {}
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -31,6 +40,32 @@ _REFUSALS = {
     404: "the token cannot see it on GitHub",
 }
 _NOT_GITHUB = "the answer is not one of GitHub's API"
+
+
+class RateLimit:
+    def __init__(self, api: str, token: str) -> None:
+        self._key = hashlib.sha256(f"{api} {token}".encode()).digest()
+
+    @property
+    def wait_s(self) -> float:
+        return max(0.0, _quiet_until.get(self._key, 0.0) - time.monotonic())
+
+    def was_hit(self, response: httpx2.Response) -> bool:
+        """The primary limit and the secondary ones both answer 403 or 429. So does a missing permission."""
+        if response.status_code not in (403, 429):
+            _guessed_s.pop(self._key, None)
+            return False
+        after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
+        if after.isdecimal():
+            wait_s = float(after)
+        elif response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+            wait_s = max(1.0, float(reset) - time.time())
+        elif response.status_code == 429 or "rate limit" in response.text.lower():
+            wait_s = _guessed_s[self._key] = min(2 * _guessed_s.get(self._key, 0.0) or UNSTATED_S, LONGEST_S)
+        else:
+            return False
+        _quiet_until[self._key] = time.monotonic() + min(wait_s, LONGEST_S)
+        return True
 
 
 class GitHubFailed(Exception):

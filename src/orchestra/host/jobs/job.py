@@ -5,19 +5,18 @@ import logging
 from contextlib import suppress
 from typing import Any
 
+from orchestra.core.erasure.occurrences import Occurrences
 from orchestra.core.errors import Invalid
-from orchestra.core.occurrences import Occurrences
-from orchestra.core.sizes import one_line
+from orchestra.core.text.sizes import one_line
+from orchestra.host.generation_resources import Workbench
 from orchestra.host.jobs.journal import Journal
-from orchestra.host.jobs.masking import Masker
-from orchestra.host.jobs.spool import Spool
-from orchestra.host.jobs.starting import start
-from orchestra.host.jobs.watch import Watch
+from orchestra.host.jobs.launch import start
+from orchestra.host.jobs.monitor import Watch
+from orchestra.host.jobs.spool import Masker, Spool
 from orchestra.host.link import Link
 from orchestra.host.sandbox.launch import CannotStart
+from orchestra.host.sandbox.orphans import identify
 from orchestra.host.sandbox.process import Process
-from orchestra.host.sandbox.survivors import identify
-from orchestra.host.workbench import Workbench
 from orchestra.protocol.jobs import Ending, JobEnd, JobOrder, Stream
 
 log = logging.getLogger(__name__)

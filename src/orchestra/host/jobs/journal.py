@@ -1,4 +1,4 @@
-"""What a host keeps of each job, in a folder that no sandbox shows."""
+"""Records each job's state and reads its output, in a folder that no sandbox shows."""
 
 import logging
 import os
@@ -11,11 +11,13 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from orchestra.core import limits
-from orchestra.core.occurrences import Occurrences
+from orchestra.core.erasure.occurrences import Occurrences
+from orchestra.host.atomic_write import write_whole
 from orchestra.host.jobs import spool
-from orchestra.host.sandbox.survivors import Identity
-from orchestra.host.whole_files import write_whole
-from orchestra.protocol.jobs import JobEnd, JobOrder, Stream, Tail
+from orchestra.host.sandbox.orphans import Identity
+from orchestra.host.tools.results import Outcome
+from orchestra.protocol.jobs import JobEnd, JobOrder, Output, OutputQuery, Stream, Tail
+from orchestra.protocol.rpc import REFUSED, RpcError
 
 log = logging.getLogger(__name__)
 
@@ -121,3 +123,30 @@ def _folders(data: Path) -> list[Path]:
         return list((data / ROOT).glob("[0-9a-f]" * 32))
     except OSError:
         return []
+
+
+def read_output(data: Path, query: OutputQuery) -> Output:
+    folder = Journal(data, query.key).folder
+    try:
+        folder.stat()
+        return spool.read(folder, query.stream, query.offset)
+    except FileNotFoundError:
+        raise RpcError(REFUSED, "this job's output is no longer kept") from None
+    except OSError as error:
+        raise RpcError(REFUSED, f"the host cannot read this job's output: {error.strerror}") from None
+
+
+def read_for_agent(data: Path, query: OutputQuery) -> Outcome:
+    try:
+        output = read_output(data, query)
+    except RpcError as refusal:
+        return Outcome(f"Nothing was read: {refusal}.", is_error=True)
+    if not output.text:
+        return Outcome(f"Nothing to read there: {query.stream} has {output.size} bytes so far.")
+    facts = [f"{query.stream}, bytes {output.start} to {output.next} of {output.size}."]
+    # Up to three bytes are skipped to reach the start of a character.
+    if query.offset is not None and output.start > query.offset + 3:
+        facts.append(f"Bytes {query.offset} to {output.start} are no longer kept.")
+    if output.next < output.size:
+        facts.append(f"Read on with offset={output.next}.")
+    return Outcome(f"{' '.join(facts)}\n{output.text}")

@@ -13,16 +13,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from orchestra.core.occurrences import Occurrences
+from orchestra.core.erasure.occurrences import Occurrences
+from orchestra.host.generation_resources import Workbench
 from orchestra.host.jobs import journal
 from orchestra.host.jobs.job import Job
-from orchestra.host.jobs.journal import Journal
-from orchestra.host.jobs.reading import read_output
-from orchestra.host.jobs.starting import MARK
+from orchestra.host.jobs.journal import Journal, read_output
+from orchestra.host.jobs.launch import MARK
 from orchestra.host.link import Link
 from orchestra.host.sandbox.launch import CannotStart
-from orchestra.host.sandbox.survivors import end_survivors
-from orchestra.host.workbench import Workbench
+from orchestra.host.sandbox.orphans import end_survivors
 from orchestra.protocol.jobs import END_JOB, READ_OUTPUT, SET_JOBS, JobEnd, JobOrder, JobSet, Output, OutputQuery
 from orchestra.protocol.rpc import Peer, RpcError
 

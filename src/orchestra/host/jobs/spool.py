@@ -1,17 +1,15 @@
-"""One stream of a job's output on disk.
-
-It is a row of files, each named after the offset of its first byte. The cap deletes the oldest, and a full disk
-leaves a gap, so neither moves an offset. The files hold only masked UTF-8, so no cut can show part of a secret.
-"""
+"""Stores one stream of a job's output on disk, with secrets masked."""
 
 import codecs
 import logging
+import re
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
 from orchestra.core import limits
-from orchestra.core.occurrences import Occurrences
+from orchestra.core.erasure.occurrences import Occurrences
+from orchestra.core.secrets.secret_masking import Redactor
 from orchestra.protocol.jobs import Output, Stream, Tail
 
 log = logging.getLogger(__name__)
@@ -20,6 +18,9 @@ PART_BYTES = 1024 * 1024
 PARTS = 8
 
 _WITHIN_A_CHARACTER = bytes(range(0x80, 0xC0))
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_HALF_A_COLOUR = re.compile(r"\x1b(\[[0-9;?]{0,40})?\Z")
 
 
 class Spool:
@@ -109,3 +110,29 @@ def _parts(folder: Path, stream: Stream) -> list[tuple[int, int, Path]]:
             first = int(path.suffix[1:])
             parts.append((first, first + path.stat().st_size, path))
     return sorted(parts)
+
+
+class Masker:
+    """Holds back whatever the next read could complete: a character, a colour code or a secret."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = ""
+
+    @property
+    def held(self) -> str:
+        """As it would be given out if the stream ended here."""
+        return self._redactor.broken_off(_HALF_A_COLOUR.sub("", self._held))
+
+    def feed(self, chunk: bytes) -> str:
+        # Colours go first, since one in the middle of a secret would hide it.
+        plain = _COLOUR.sub("", self._held + self._decoder.decode(chunk).replace("\0", "\ufffd"))
+        text = self._redactor.whole(plain)
+        half = _HALF_A_COLOUR.search(text[-50:])
+        safe = self._redactor.growing(text.removesuffix(half[0] if half else ""))
+        self._held = text[len(safe) :]
+        return safe
+
+    def finish(self) -> str:
+        return self.held + self._decoder.decode(b"", final=True)

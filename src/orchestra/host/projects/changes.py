@@ -1,21 +1,23 @@
-"""Answers `workspace.changes`. The workspace is read-only to it, so it cannot disturb an agent at work."""
+"""Answers `workspace.changes` from git's diff. It mounts the workspace read-only, so it disturbs no agent."""
 
 import asyncio
 import json
+import re
+from collections.abc import Iterator
+from typing import Literal
 
-from orchestra.core.projects import branch_of
-from orchestra.core.redaction import Redactor
-from orchestra.core.secret_values import secrets_among
-from orchestra.core.sizes import one_line
-from orchestra.git.failures import GitFailed
-from orchestra.host.projects import diffs
+from orchestra.core.projects.remotes import branch_of
+from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_values import secrets_among
+from orchestra.core.text.sizes import one_line
+from orchestra.git.errors import GitFailed
 from orchestra.host.projects.checkout import Checkout, entered, revisions
-from orchestra.host.projects.crossing import origin
-from orchestra.host.projects.places import Places
+from orchestra.host.projects.pack_transfer import origin
+from orchestra.host.projects.paths import Places
 from orchestra.host.projects.records import folders_of, read_record
 from orchestra.host.sandbox.environment import from_host
 from orchestra.host.sandbox.launch import CannotStart
-from orchestra.host.sandbox.starting import Sandbox
+from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.protocol.projects import BranchChanges, Changes, ChangesQuery, Commit, FileChange
 
 ANSWER_S = 40.0
@@ -26,6 +28,14 @@ FILE_BYTES = 512 * 1024
 PATCH_CHARS = 200_000
 COMMITS = 200
 FILES = 500
+
+OPTIONS = (
+    *("--raw", "--numstat", "--patch", "-z", "--abbrev=4", "--find-renames", "--unified=3", "--no-color"),
+    *("--no-ext-diff", "--no-textconv", "--no-relative", "--submodule=short", "--ignore-submodules=dirty"),
+)
+_STATUSES: dict[bytes, Literal["added", "deleted", "renamed"]] = {b"A": "added", b"D": "deleted", b"R": "renamed"}
+_RAW = re.compile(rb":[^\0]* (?:(R)\d*\0([^\0]*)|([A-QS-Z])\d*)\0([^\0]*)\0")
+_COUNTS = re.compile(rb"(\d+|-)\t(\d+|-)\t(?:\0[^\0]*\0)?[^\0]*\0")
 
 
 async def read_changes(sandbox: Sandbox, query: ChangesQuery) -> Changes:
@@ -130,11 +140,11 @@ class _Reader:
         return env
 
     async def _diff(self, checkout: Checkout, commits: list[str], env: dict[str, str]) -> list[FileChange]:
-        command = ("-c", f"core.bigFileThreshold={FILE_BYTES}", "diff", *diffs.OPTIONS, *commits, "--")
+        command = ("-c", f"core.bigFileThreshold={FILE_BYTES}", "diff", *OPTIONS, *commits, "--")
         done = await checkout.git(*command, env=env, most_bytes=DIFF_BYTES, check=False)
         if not done.is_cut:
             checkout.require(done, "git diff")
-        files = await asyncio.to_thread(lambda: list(diffs.parse(done.out, is_cut=done.is_cut)))
+        files = await asyncio.to_thread(lambda: list(parse(done.out, is_cut=done.is_cut)))
         self._is_cut |= len(files) > FILES or (done.is_cut and not files)
         return [shown for file in files[:FILES] if self._fits(shown := self._masked(file))]
 
@@ -152,3 +162,41 @@ class _Reader:
             return False
         self._room -= size
         return True
+
+
+def parse(output: bytes, *, is_cut: bool) -> Iterator[FileChange]:
+    """The three parts each list the same files in the same order, so no name has to be read from a patch."""
+    at, raws, counts = 0, [], []
+    while raw := _RAW.match(output, at):
+        raws.append(raw)
+        at = raw.end()
+    while count := _COUNTS.match(output, at):
+        counts.append(count)
+        at = count.end()
+    patches = _patches(output[at:].removeprefix(b"\0"))
+    if is_cut:
+        del patches[-1:]
+    elif len(patches) != len(raws):
+        patches = []
+    for number, (raw, count) in enumerate(zip(raws, counts, strict=False)):
+        is_text = count[1] != b"-"
+        yield FileChange(
+            path=raw[4].decode(errors="replace"),
+            old_path=raw[2].decode(errors="replace") if raw[1] else None,
+            status=_STATUSES.get(raw[1] or raw[3], "modified"),
+            added=int(count[1]) if is_text else None,
+            removed=int(count[2]) if is_text else None,
+            patch=patches[number].decode(errors="replace") if is_text and number < len(patches) else None,
+        )
+
+
+def _patches(text: bytes) -> list[bytes]:
+    """Each file's hunks. One that became a link, or the reverse, has two sections under the same header."""
+    found: list[bytes] = []
+    previous = None
+    for section in re.split(rb"(?m)^diff --git ", text)[1:]:
+        header = section.partition(b"\n")[0]
+        hunks = section[start + 1 :] if (start := section.find(b"\n@@")) >= 0 else b""
+        found.append(found.pop() + hunks if header == previous else hunks)
+        previous = header
+    return found

@@ -10,12 +10,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import IO
 
-from orchestra.git.failures import GitFailed, gist
-from orchestra.git.running import LOCAL_S, NO_HOOKS, NO_SETTINGS, OUTPUT_BYTES, config_variables, find_git
+from orchestra.git.errors import GitFailed, gist
+from orchestra.git.run import LOCAL_S, NO_HOOKS, NO_SETTINGS, OUTPUT_BYTES, config_variables, find_git
 from orchestra.host.projects.scratch import scratch_folder
 from orchestra.host.sandbox.capture import Captured, capture
 from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch
-from orchestra.host.sandbox.starting import Sandbox
+from orchestra.host.sandbox.spawn import Sandbox
 
 _ENV = NO_SETTINGS | {
     "GIT_ALLOW_PROTOCOL": "none",

@@ -11,12 +11,12 @@ from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import PurePath
 
-from orchestra.git.failures import GitFailed
+from orchestra.git.errors import GitFailed
+from orchestra.host.atomic_write import write_whole
 from orchestra.host.projects.checkout import Checkout, entered
-from orchestra.host.projects.places import Places
-from orchestra.host.projects.walking import Entry, walk
-from orchestra.host.sandbox.starting import Sandbox
-from orchestra.host.whole_files import write_whole
+from orchestra.host.projects.file_walk import Entry, walk
+from orchestra.host.projects.paths import Places
+from orchestra.host.sandbox.spawn import Sandbox
 
 MADE_SUFFIX = ".made"
 # Like the hidden entries of a home, these hold what tools have downloaded.

@@ -6,9 +6,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from orchestra.git import transfers
-from orchestra.git.failures import GitFailed
-from orchestra.git.running import run_git
-from orchestra.host.projects.places import lock_on
+from orchestra.git.errors import GitFailed
+from orchestra.git.run import run_git
+from orchestra.host.projects.paths import lock_on
 from orchestra.host.projects.scratch import scratch_folder
 from orchestra.protocol.remotes import Remote
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from orchestra.core.sizes import one_line
-from orchestra.git.running import run_git
+from orchestra.core.text.sizes import one_line
+from orchestra.git.run import run_git
 from orchestra.host.projects.mirror import Fetched
 
 LISTED = 100

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 
 from pydantic import BaseModel, ValidationError
 
-from orchestra.host.projects.places import Places
-from orchestra.host.whole_files import write_whole
+from orchestra.host.atomic_write import write_whole
+from orchestra.host.projects.paths import Places
 
 REMEMBERED_TIPS = 200
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from orchestra.host.shielding import to_the_end
+from orchestra.host.concurrency import to_the_end
 
 log = logging.getLogger(__name__)
 

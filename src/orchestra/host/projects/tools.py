@@ -1,17 +1,17 @@
 """Runs the tools that name a project."""
 
-from orchestra.core.projects import branch_of
-from orchestra.core.redaction import Redactor
-from orchestra.core.sizes import one_line
-from orchestra.git.failures import GitFailed
-from orchestra.git.github.places import compare_link, has_api
-from orchestra.host.loading import preload
-from orchestra.host.projects import cloning
-from orchestra.host.projects.places import Places, lock_on
-from orchestra.host.projects.publishing import Publication
+from orchestra.core.projects.remotes import branch_of
+from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.text.sizes import one_line
+from orchestra.git.errors import GitFailed
+from orchestra.git.github.addresses import compare_link, has_api
+from orchestra.host.concurrency import preload
+from orchestra.host.projects import clone
+from orchestra.host.projects.paths import Places, lock_on
+from orchestra.host.projects.publish import Publication
 from orchestra.host.runners.interface import Turn
-from orchestra.host.sandbox.starting import Sandbox
-from orchestra.host.tools.outcome import ToolFailed
+from orchestra.host.sandbox.spawn import Sandbox
+from orchestra.host.tools.results import ToolFailed
 from orchestra.protocol.history import ToolCall
 from orchestra.protocol.host_tools import ProjectArguments, PublishArguments
 from orchestra.protocol.remotes import ProjectOrder
@@ -30,10 +30,10 @@ class ProjectTools:
             names = ", ".join(self._projects) or "none"
             raise ToolFailed(f"There is no project {arguments.project[:70]!r} here. This channel has: {names}.")
         if has_api(project.remote):
-            await preload("orchestra.host.projects.forge")
+            await preload("orchestra.host.projects.pull_request")
         if call.name == "pull_request":
             return await self._pull_request(project)
-        if not cloning.is_cloned(self._places, project.name):
+        if not clone.is_cloned(self._places, project.name):
             raise ToolFailed(f"{project.name}/ is no longer a checkout. It is cloned again before your next turn.")
         try:
             if isinstance(arguments, PublishArguments):
@@ -49,8 +49,8 @@ class ProjectTools:
 
     async def _fetch(self, project: ProjectOrder) -> str:
         async with lock_on(self._places.workspace / project.name):
-            fetched = await cloning.refresh(self._sandbox, self._places, project)
-            has_moved = await cloning.catch_up(self._sandbox, self._places, project.name, fetched.base)
+            fetched = await clone.refresh(self._sandbox, self._places, project)
+            has_moved = await clone.catch_up(self._sandbox, self._places, project.name, fetched.base)
         ours = f"is at {fetched.branch[:8]}" if fetched.branch else "does not exist"
         then = (
             f"{project.name}/ had no work of its own, and now holds that base."
@@ -61,9 +61,9 @@ class ProjectTools:
 
     async def _pull_request(self, project: ProjectOrder) -> str:
         if has_api(project.remote):
-            from orchestra.host.projects import forge
+            from orchestra.host.projects import pull_request
 
-            return await forge.read(project.remote, self._branch)
+            return await pull_request.read(project.remote, self._branch)
         if link := compare_link(project.remote, self._branch):
             raise ToolFailed(f"{project.name} has no token for GitHub's API. A human can look at {link}")
         raise ToolFailed(f"{project.name} is not on GitHub, so it has no pull request.")

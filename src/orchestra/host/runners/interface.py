@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from orchestra.core.words import CheckoutState
+from orchestra.core.types import CheckoutState
 from orchestra.protocol.history import Entry, Response, Summary, ToolCall, ToolResult
-from orchestra.protocol.messages import Usage
-from orchestra.protocol.work import OwnCall, Permission, PlanStep, Question
+from orchestra.protocol.tool_calls import OwnCall, Permission, PlanStep, Question
+from orchestra.protocol.turns import Usage
 
 NO_USAGE = Usage()
 

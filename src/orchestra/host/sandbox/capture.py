@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
+from orchestra.host.concurrency import to_the_end
 from orchestra.host.sandbox.launch import Launch
 from orchestra.host.sandbox.process import Process
-from orchestra.host.sandbox.starting import Sandbox
-from orchestra.host.shielding import to_the_end
+from orchestra.host.sandbox.spawn import Sandbox
 
 CHUNK_BYTES = 256 * 1024
 COMPLAINT_BYTES = 8 * 1024

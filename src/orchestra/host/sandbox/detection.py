@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from orchestra.core.sizes import one_line
+from orchestra.core.text.sizes import one_line
 from orchestra.host.sandbox import bubblewrap
 from orchestra.host.sandbox.launch import Launch
 

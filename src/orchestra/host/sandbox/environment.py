@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 
-from orchestra.host.sandbox import system
+from orchestra.host.sandbox import bubblewrap
 from orchestra.protocol.programs import Program
 
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
@@ -26,7 +26,7 @@ def complete(given: Mapping[str, str], home: str, first_on_path: Sequence[str], 
     env |= from_host([*PROXIES, *CERTIFICATES, "no_proxy", "NO_PROXY", "TZ"])
     env |= from_host(["TERM", "COLORTERM"]) if terminal else {}
     env |= given
-    path = given["PATH"].split(os.pathsep) if "PATH" in given else system.PATH
+    path = given["PATH"].split(os.pathsep) if "PATH" in given else bubblewrap.PATH
     env["PATH"] = os.pathsep.join(dict.fromkeys([*first_on_path, *path]))
     if any(name in env for name in PROXIES):
         # The tools' endpoint is on loopback, and its token must not travel to a proxy.

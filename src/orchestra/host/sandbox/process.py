@@ -11,7 +11,7 @@ from functools import partial
 
 import psutil
 
-from orchestra.host.shielding import to_the_end
+from orchestra.host.concurrency import to_the_end
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ import socket
 from collections.abc import Sequence
 from typing import Protocol
 
-from orchestra.host.loading import preload
-from orchestra.host.tools.outcome import Outcome
-from orchestra.protocol.messages import ToolOffer
+from orchestra.host.concurrency import preload
+from orchestra.host.tools.results import Outcome
+from orchestra.protocol.turns import ToolOffer
 
 NAME = "orchestra"
 PATH = "/mcp"

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Self
 
 from orchestra.core import limits
-from orchestra.core.encodings import REPLACEMENT, Encoding, encoding_of
-from orchestra.core.words import MASK
-from orchestra.host.tools.confinement import folder_of, locate, open_to_read
-from orchestra.host.tools.outcome import ToolFailed
+from orchestra.core.text.encodings import REPLACEMENT, Encoding, encoding_of
+from orchestra.core.types import MASK
+from orchestra.host.tools.results import ToolFailed
+from orchestra.host.tools.safe_paths import folder_of, locate, open_to_read
 from orchestra.protocol.host_tools import EditArguments, ReadArguments, WriteArguments
 
 FILE_BYTES = 16 * 1024 * 1024

@@ -14,10 +14,10 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
 
-from orchestra.host.addresses import is_loopback
-from orchestra.host.exception_groups import first_cause
+from orchestra.host.concurrency import first_cause
+from orchestra.host.network import is_loopback
 from orchestra.host.sandbox.process import Process
-from orchestra.host.tools.outcome import Outcome, ToolFailed
+from orchestra.host.tools.results import Outcome, ToolFailed
 
 MOST_TOOLS = 200
 CONNECT_S = 20.0

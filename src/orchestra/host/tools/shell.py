@@ -4,11 +4,10 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
-from orchestra.core.redaction import Redactor
+from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.host.concurrency import to_the_end
 from orchestra.host.sandbox.process import Process
-from orchestra.host.shielding import to_the_end
-from orchestra.host.tools.outcome import Outcome
-from orchestra.host.tools.output import BothEnds
+from orchestra.host.tools.results import BothEnds, Outcome
 
 # Both ends of both streams fit in one result.
 EACH_END_BYTES = 24_000

@@ -8,8 +8,8 @@ from typing import Any
 from acp import schema
 
 from orchestra.core import limits
-from orchestra.core.sizes import one_line
-from orchestra.protocol.work import OwnCall
+from orchestra.core.text.sizes import one_line
+from orchestra.protocol.tool_calls import OwnCall
 
 Update = schema.ToolCallStart | schema.ToolCallUpdate
 

@@ -9,7 +9,7 @@ from acp import schema
 
 from orchestra.host.runners.acp.calls import dig
 from orchestra.host.runners.interface import Decision
-from orchestra.protocol.work import Question
+from orchestra.protocol.tool_calls import Question
 
 Ask = Callable[[Question], Awaitable[Decision]]
 

@@ -10,14 +10,14 @@ from acp import schema
 from pydantic import ValidationError
 
 from orchestra.core import limits
+from orchestra.host.generation_resources import Workbench
 from orchestra.host.runners.acp import elicitation, permissions, usage
 from orchestra.host.runners.acp.calls import Call, Update
 from orchestra.host.runners.acp.dialects.plain import Dialect
 from orchestra.host.runners.acp.program import NO_TURN, PERMISSION
-from orchestra.host.runners.acp.stretch import Stretch
+from orchestra.host.runners.acp.reply_text import Stretch
 from orchestra.host.runners.interface import Decision, Turn
-from orchestra.host.workbench import Workbench
-from orchestra.protocol.work import Permission, PlanStep, Question
+from orchestra.protocol.tool_calls import Permission, PlanStep, Question
 
 T = TypeVar("T")
 

@@ -5,8 +5,7 @@ import re
 from acp import RequestError
 
 from orchestra.host.runners.acp.calls import dig
-from orchestra.protocol.presets import PRESETS
-from orchestra.protocol.runners import PRESET_NAMES, AcpRunner
+from orchestra.protocol.runners import PRESET_NAMES, PRESETS, AcpRunner
 
 AUTH_REQUIRED = -32000
 _APP_SERVER_EXITED = 1001

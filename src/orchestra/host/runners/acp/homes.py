@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from orchestra.host.whole_files import write_whole
+from orchestra.host.atomic_write import write_whole
 from orchestra.protocol.runners import AcpRunner
 
 ROOT = "coding-agents"

@@ -7,9 +7,9 @@ from typing import Any
 from acp import schema
 
 from orchestra.core import limits
-from orchestra.core.sizes import one_line
+from orchestra.core.text.sizes import one_line
 from orchestra.host.runners.acp.calls import Call, as_text, dig
-from orchestra.protocol.work import Permission
+from orchestra.protocol.tool_calls import Permission
 
 # Comparing two texts can take time in the square of their lines.
 COMPARED_LINES = 3000

@@ -1,8 +1,7 @@
 """Finds the coding agents that Orchestra knows by name, and builds their command lines."""
 
-from orchestra.host.sandbox.installations import find_program
-from orchestra.protocol.presets import PRESETS
-from orchestra.protocol.runners import PRESET_NAMES, AcpRunner, Preset
+from orchestra.host.sandbox.program_files import find_program
+from orchestra.protocol.runners import PRESET_NAMES, PRESETS, AcpRunner, Preset
 
 
 def found_presets() -> list[str]:

@@ -11,7 +11,7 @@ from acp.connection import Connection
 from pydantic import BaseModel, ValidationError
 
 from orchestra.host.runners.acp.failures import AgentError
-from orchestra.host.runners.acp.wire import Wire
+from orchestra.host.runners.acp.transport import Wire
 from orchestra.host.runners.interface import RunnerLost
 from orchestra.host.sandbox.process import Process
 

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from acp import schema
 
-from orchestra.core.sizes import estimate_tokens, one_line, shorten
+from orchestra.core.text.sizes import estimate_tokens, one_line, shorten
 from orchestra.host.attachments import ABOUT_IMAGES, Attachments, files_in, files_of, media_type_of
 from orchestra.host.history import by_turn
 from orchestra.host.runners.acp.sessions import Session

@@ -7,26 +7,26 @@ from contextlib import nullcontext
 
 from acp import schema
 
+from orchestra.host.concurrency import to_the_end
+from orchestra.host.generation_resources import Workbench
 from orchestra.host.runners.acp import failures, homes, prompts, usage
 from orchestra.host.runners.acp.dialects import DIALECTS
 from orchestra.host.runners.acp.exchange import Exchange
 from orchestra.host.runners.acp.failures import AgentError
-from orchestra.host.runners.acp.opening import Opening
+from orchestra.host.runners.acp.handshake import Opening
 from orchestra.host.runners.acp.presets import acp_command
 from orchestra.host.runners.acp.program import PROMPT, AgentLost, AgentProgram
+from orchestra.host.runners.acp.reply_text import TooLong
 from orchestra.host.runners.acp.sessions import Session, SessionFile
 from orchestra.host.runners.acp.setup import Setup
 from orchestra.host.runners.acp.steering import steering
-from orchestra.host.runners.acp.stretch import TooLong
-from orchestra.host.runners.acp.wire import LINE_BYTES
+from orchestra.host.runners.acp.transport import LINE_BYTES
 from orchestra.host.runners.interface import Answer, Turn, TurnFailed
 from orchestra.host.sandbox.environment import configured
 from orchestra.host.sandbox.launch import CannotStart, NoSuchProgram
-from orchestra.host.shielding import to_the_end
-from orchestra.host.workbench import Workbench
 from orchestra.protocol.history import Response
-from orchestra.protocol.messages import StartGeneration, Usage
 from orchestra.protocol.runners import AcpRunner
+from orchestra.protocol.turns import StartGeneration, Usage
 
 # An agent that keeps asking for other things that a rule denies would otherwise never end its turn.
 PROMPTS_PER_TURN = 10

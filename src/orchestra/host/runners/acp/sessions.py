@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from orchestra.host.whole_files import write_whole
+from orchestra.host.atomic_write import write_whole
 
 log = logging.getLogger(__name__)
 

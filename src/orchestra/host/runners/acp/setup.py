@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from orchestra.host.atomic_write import write_whole
+from orchestra.host.generation_resources import Workbench
 from orchestra.host.runners.interface import TurnFailed
 from orchestra.host.sandbox.launch import HOME, Bind
-from orchestra.host.tools.confinement import folder_of
-from orchestra.host.whole_files import write_whole
-from orchestra.host.workbench import Workbench
+from orchestra.host.tools.safe_paths import folder_of
 
 # Longer than any card waits, and short enough for JavaScript's timers, which overflow after 24 days.
 TOOL_WAIT_S = 14 * 24 * 3600

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from acp import schema
 from pydantic import ValidationError
 
-from orchestra.protocol.messages import Usage
+from orchestra.protocol.turns import Usage
 
 
 class PromptResponse(schema.PromptResponse):

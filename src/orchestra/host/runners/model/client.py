@@ -22,7 +22,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from orchestra.core import limits
 from orchestra.host.runners.interface import NO_USAGE, Answer, TurnFailed
-from orchestra.host.runners.model import failures, providers, translation
+from orchestra.host.runners.model import failures, message_conversion, providers
 from orchestra.host.runners.model.bodies import Bodies
 from orchestra.host.runners.model.endpoint import Question
 from orchestra.host.runners.model.usage import load_prices, usage_of
@@ -55,7 +55,9 @@ class Client:
             raise
 
     async def _ask(self, question: Question, write: Callable[[str], None]) -> Answer:
-        messages = translation.to_messages(self._bodies.rest_of(question), self._settings.model, self._model.system)
+        messages = message_conversion.to_messages(
+            self._bodies.rest_of(question), self._settings.model, self._model.system
+        )
         tools = [
             # Strict mode would rewrite the schemas, and few servers but OpenAI's know it.
             ToolDefinition(
@@ -82,7 +84,7 @@ class Client:
             failures.require_stream(self._head, self._settings)
         usage = usage_of(response, self._settings)
         failures.require_whole(response, usage, self._settings)
-        return Answer(translation.from_response(response, self._settings.model, self._key), usage)
+        return Answer(message_conversion.from_response(response, self._settings.model, self._key), usage)
 
     async def aclose(self) -> None:
         await self._http.aclose()

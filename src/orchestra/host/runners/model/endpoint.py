@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from orchestra.host.loading import importing
+from orchestra.host.concurrency import importing
 from orchestra.host.runners.interface import Answer, TurnFailed
 from orchestra.protocol.history import Content
-from orchestra.protocol.messages import ToolOffer
 from orchestra.protocol.runners import PROVIDERS, ModelRunner
+from orchestra.protocol.turns import ToolOffer
 
 
 class MayPass(TurnFailed):

@@ -11,8 +11,8 @@ from pydantic_ai.messages import ModelResponse
 from orchestra.host.runners.interface import TurnFailed
 from orchestra.host.runners.model.endpoint import MayPass, Overflow
 from orchestra.host.runners.model.providers import base_url
-from orchestra.protocol.messages import Usage
 from orchestra.protocol.runners import ModelRunner
+from orchestra.protocol.turns import Usage
 
 # Keeps a runaway model from filling memory, and a report within a frame that the server accepts.
 UNSHOWN_CHARS = 1_000_000

@@ -7,17 +7,17 @@ from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 
 from orchestra.core import limits
-from orchestra.core.sizes import estimate_tokens
+from orchestra.core.text.sizes import estimate_tokens
+from orchestra.host.generation_resources import Workbench
 from orchestra.host.runners.interface import Answer, Turn, TurnFailed, Wake
-from orchestra.host.runners.model import summarising
+from orchestra.host.runners.model import summaries
+from orchestra.host.runners.model.context_window import Window
 from orchestra.host.runners.model.endpoint import Endpoint, MayPass, Overflow, Question, connect, find_key
-from orchestra.host.runners.model.fitting import Window
+from orchestra.host.runners.model.images import Sight
 from orchestra.host.runners.model.retries import Patience
-from orchestra.host.runners.model.sight import Sight
-from orchestra.host.workbench import Workbench
 from orchestra.protocol.history import Content, Prompt, Response
-from orchestra.protocol.messages import ToolOffer
 from orchestra.protocol.runners import ModelRunner, context_window
+from orchestra.protocol.turns import ToolOffer
 
 
 class ModelLoop:
@@ -76,9 +76,9 @@ class ModelLoop:
         def ask(history: Sequence[Content]) -> Awaitable[Answer]:
             return self._sight.ask(endpoint, Question(self._preamble, self._tools, history), turn, lambda _: None)
 
-        for requests in range(summarising.REQUESTS, 0, -1) if window.room >= summarising.LEAST_ROOM else ():
+        for requests in range(summaries.REQUESTS, 0, -1) if window.room >= summaries.LEAST_ROOM else ():
             leaving = window.leaving(wake, requests)
-            if not (leaving and (summary := await summarising.summarise(ask, turn, leaving, window.room))):
+            if not (leaving and (summary := await summaries.summarise(ask, turn, leaving, window.room))):
                 break
             wake = replace(wake, summary=summary)
             if summary.up_to >= window.dropped:

@@ -3,12 +3,12 @@
 import asyncio
 from contextlib import aclosing
 
-from orchestra.core.redaction import Redactor
-from orchestra.core.sizes import one_line
+from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.text.sizes import one_line
 from orchestra.host.runners.interface import TurnFailed
 from orchestra.host.runners.model.endpoint import Question, connect, find_key
 from orchestra.protocol.history import Prompt
-from orchestra.protocol.messages import Probe, ProbeAnswer
+from orchestra.protocol.turns import Probe, ProbeAnswer
 
 TIMEOUT_S = 25.0
 _QUESTION = Question("", [], [Prompt(text="This is a connection test. Reply with one short greeting.")])

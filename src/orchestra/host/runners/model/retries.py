@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from orchestra.core import limits
-from orchestra.host.backoff import delays
+from orchestra.host.network import delays
 from orchestra.host.runners.interface import TurnFailed
 from orchestra.host.runners.model.endpoint import MayPass
 

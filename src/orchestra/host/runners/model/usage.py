@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from pydantic_ai.messages import ModelResponse
 
-from orchestra.protocol.messages import Usage
 from orchestra.protocol.runners import ModelRunner
+from orchestra.protocol.turns import Usage
 
 _XAI_TICKS_PER_USD = 10**10
 

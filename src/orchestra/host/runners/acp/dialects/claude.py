@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from orchestra.host.runners.acp.dialects.plain import Dialect
 from orchestra.host.runners.acp.sessions import Session
 from orchestra.host.runners.acp.setup import TOOL_WAIT_S, Setup
-from orchestra.host.tools.confinement import folder_of, open_to_read
+from orchestra.host.tools.safe_paths import folder_of, open_to_read
 
 _OF_A_CHANNEL = """
     projects sessions session-env shell-snapshots file-history todos tasks teams plans debug paste-cache agent-memory

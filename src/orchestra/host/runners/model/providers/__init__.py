@@ -7,7 +7,7 @@ import httpx2
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
-from orchestra.host.addresses import is_loopback
+from orchestra.host.network import is_loopback
 from orchestra.protocol.runners import ModelRunner
 
 # Always stated, or the SDKs would send the key to wherever OPENAI_BASE_URL and its like point.

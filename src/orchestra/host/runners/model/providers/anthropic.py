@@ -6,7 +6,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
-from orchestra.host.runners.model.fitting import REPLY_TOKENS
+from orchestra.host.runners.model.context_window import REPLY_TOKENS
 from orchestra.protocol.runners import ModelRunner
 
 

@@ -1,0 +1,75 @@
+"""Keeps the values of an agent's `env` and `headers` encrypted."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from orchestra.core.errors import Invalid
+from orchestra.protocol.programs import SECRET_FIELDS
+from orchestra.store.tables.directory import Agent
+from orchestra.store.vault import Vault
+
+_DESTINATION = ("preset", "command", "url")
+# Variables that tell a program where to connect, such as ANTHROPIC_BASE_URL and HTTPS_PROXY.
+_ADDRESS_VARIABLE = re.compile(r"(.*_)?(URL|URI|HOST|ENDPOINT|API_BASE|PROXY)", re.IGNORECASE)
+
+
+def sealed(vault: Vault, new: Mapping[str, Any], old: Mapping[str, Any], place: str) -> dict[str, Any]:
+    """A null keeps the stored value, but only for the program or address that it was given to."""
+    result = dict(new)
+    is_moved = any(new.get(name) != old.get(name) for name in _DESTINATION) or _is_redirected(vault, new, old)
+    for field in SECRET_FIELDS & new.keys():
+        result[field] = {}
+        for name, value in new[field].items():
+            stored = old.get(field, {}).get(name)
+            if value is None and (stored is None or is_moved):
+                why = "the program or address has changed" if stored else "none is stored"
+                raise Invalid.at(f"{place}.{field}.{name}".lstrip("."), f"needs a value, because {why}")
+            result[field][name] = stored if value is None else vault.reseal(value, stored)
+    return result
+
+
+def _is_redirected(vault: Vault, new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
+    """Whether a program's variables give it another address than before."""
+    if not (new.get("preset") or new.get("command")):
+        return False
+    stored = old.get("env", {})
+    given = {name: value for name, value in new.get("env", {}).items() if _ADDRESS_VARIABLE.fullmatch(name)}
+    if given.keys() != set(filter(_ADDRESS_VARIABLE.fullmatch, stored)):
+        return True
+    return any(value is not None and vault.reseal(value, stored[name]) != stored[name] for name, value in given.items())
+
+
+def with_unmentioned_secrets(changes: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Makes a runner or MCP server that leaves out `env` or `headers` keep them, as one that gives nulls does."""
+    result = dict(changes)
+    if isinstance(runner := changes.get("runner"), dict) and str(runner.get("kind")).strip().lower() == "acp":
+        result["runner"] = _keeping("env", runner, stored["runner"])
+    if isinstance(servers := changes.get("mcp_servers"), dict):
+        result["mcp_servers"] = dict(servers)
+        for name, old in stored["mcp_servers"].items():
+            if isinstance(server := servers.get(name), dict):
+                result["mcp_servers"][name] = _keeping("headers" if server.get("url") else "env", server, old)
+    return result
+
+
+def _keeping(field: str, new: dict[str, Any], old: Mapping[str, Any]) -> dict[str, Any]:
+    return {field: old[field]} | new if field in old else new
+
+
+def secret_names(agent: Agent) -> dict[str, str]:
+    """What each of its stored secrets is called, by its path."""
+    names = {"runner.api_key": "API key"} if agent.sealed_api_key else {}
+    names |= {f"runner.env.{name}": f"value of {name}" for name in agent.runner.get("env", {})}
+    for server, settings in agent.mcp_servers.items():
+        for field in SECRET_FIELDS & settings.keys():
+            for name in settings[field]:
+                names[f"mcp_servers.{server}.{field}.{name}"] = f"value of {name} for the MCP server {server}"
+    return names
+
+
+def credentials_of(agent: Agent, vault: Vault) -> dict[str, Any]:
+    """Its runner and MCP servers with their secrets, as its host gets them."""
+    key = {"api_key": vault.unseal(agent.sealed_api_key)} if agent.sealed_api_key else {}
+    servers = {name: vault.unseal_settings(server) for name, server in agent.mcp_servers.items()}
+    return {"runner": vault.unseal_settings(agent.runner) | key, "mcp_servers": servers}

@@ -1,0 +1,1 @@
+"""Writes to channels: their lock, settings, roster, messages and workspace."""

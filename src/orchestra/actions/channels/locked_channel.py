@@ -1,0 +1,142 @@
+"""A channel whose lock an action holds."""
+
+from functools import cached_property
+from typing import Any
+
+from orchestra.actions.context import Act
+from orchestra.core.messages.routing import Cast, Route
+from orchestra.core.turns.states import Trigger, after
+from orchestra.core.types import AuthorKind, Lane, Role, role_of
+from orchestra.live import notifier
+from orchestra.live.notifier import Ring
+from orchestra.queries.directory import members_of, roster_of, secretary_of
+from orchestra.store.search import index
+from orchestra.store.tables.directory import Agent, Channel, Human, Membership, Seat
+from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.turns import Generation, Turn
+
+
+class Room:
+    """Numbers events under the lock, so their order is the order of commits. Get one from `channel_lock.py`."""
+
+    def __init__(self, act: Act, channel: Channel) -> None:
+        self.act, self.db, self.now = act, act.db, act.now
+        self.channel, self.id = channel, channel.id
+        self.seq, self._front_seq = channel.seq, channel.front_seq
+        # The agents that may now be able to start a turn, in order.
+        self.stirred: dict[str, None] = {}
+        self._events: list[dict[str, object]] = []
+
+    @cached_property
+    def agents(self) -> dict[str, Agent]:
+        return {agent.handle: agent for agent in roster_of(self.db, self.id)}
+
+    @cached_property
+    def members(self) -> dict[str, Human]:
+        return {human.handle: human for human in members_of(self.db, self.id)}
+
+    def reload(self, channel: Channel) -> None:
+        """After a change to its settings, roster or members."""
+        self.channel = channel
+        for name in ("agents", "members"):
+            vars(self).pop(name, None)
+
+    @property
+    def secretary(self) -> str | None:
+        return secretary_of(self.channel)
+
+    @property
+    def cast(self) -> Cast:
+        channel = self.channel
+        return Cast(tuple(self.agents), tuple(self.members), self.secretary, channel.lead, channel.mention_only)
+
+    def role(self, agent: str) -> Role:
+        return role_of(agent, self.secretary)
+
+    def seat(self, agent: str) -> Seat:
+        return self.db.one(Seat, channel_id=self.id, agent=agent)
+
+    def unfinished(self, **filters: object) -> list[Turn]:
+        return self.db.find(Turn, ended_at=None, channel_id=self.id, **filters)
+
+    def live_generation(self, agent: str) -> Generation | None:
+        return self.db.first(Generation, channel_id=self.id, agent=agent, retired_at=None)
+
+    def move(self, turn: Turn, trigger: Trigger, **values: object) -> Turn:
+        """The only way that a turn's state changes."""
+        self.stirred[turn.agent] = None
+        return self.db.update(turn, state=after(turn.state, trigger), **values)
+
+    def order(self, generation: Generation) -> None:
+        """Has the generation's host told what it should now be doing."""
+        self.act.rings.add(Ring(notifier.orders_for(generation.host), generation.id))
+
+    def emit(
+        self, kind: str, /, *, lane: Lane = "front", backstage: dict[str, Any] | None = None, **fields: object
+    ) -> None:
+        self.seq += 1
+        row = {"channel_id": self.id, "seq": self.seq, "kind": kind, "at": self.now}
+        self._events.append(row | {"lane": lane, "fields": fields, "backstage_fields": backstage})
+
+    def post(
+        self,
+        author: str,
+        author_kind: AuthorKind,
+        text: str,
+        *,
+        lane: Lane = "front",
+        turn_id: int | None = None,
+        client_id: str | None = None,
+        reply_to: int | None = None,
+        attachments: list[dict[str, Any]] | None = None,
+        source: str | None = None,
+        **routing: list[str],
+    ) -> Message:
+        message = self.db.insert(
+            Message,
+            channel_id=self.id,
+            seq=self.seq + 1,
+            lane=lane,
+            author=author,
+            author_kind=author_kind,
+            text=text,
+            client_id=client_id,
+            turn_id=turn_id,
+            routing={name: handles for name, handles in routing.items() if handles},
+            created_at=self.now,
+            reply_to=reply_to,
+            attachments=attachments,
+            source=source,
+        )
+        index(self.db, message)
+        self.emit("message.posted", lane=lane, message_id=message.id)
+        if lane == "front":
+            self._front_seq = message.seq
+            self.act.rings.add(Ring(notifier.MESSAGES, self.id))
+        return message
+
+    def note(self, text: str, *, lane: Lane = "front", turn_id: int | None = None) -> Message:
+        """Orchestra's own words. They are plain text, and route nothing."""
+        return self.post("system", "system", text, lane=lane, turn_id=turn_id)
+
+    def reach_humans(self, message: Message, route: Route) -> None:
+        if reached := (*route.notified, *route.addressed):
+            for membership in self.db.find(Membership, channel_id=self.id, human=reached):
+                self.db.update(
+                    membership,
+                    mentioned_seq=message.seq if membership.human in route.notified else membership.mentioned_seq,
+                    last_agent=message.author if membership.human in route.addressed else membership.last_agent,
+                )
+
+    def flush(self) -> None:
+        if self._events:
+            self.db.insert_many(Event, self._events)
+            self._events = []
+            self.channel = self.db.update(self.channel, seq=self.seq, front_seq=self._front_seq)
+            self.act.rings.add(Ring(notifier.events_of(self.id)))
+
+
+def listed(handles: list[str]) -> str:
+    """`@a, @b and @c`, for a note."""
+    *most, last = [f"@{handle}" for handle in handles]
+    return f"{', '.join(most)} and {last}" if most else last

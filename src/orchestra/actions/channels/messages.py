@@ -1,0 +1,155 @@
+"""What a human does in a channel: post, read, continue, restart."""
+
+from collections.abc import Sequence
+
+from orchestra.actions.approvals.approval_decisions import accept_answer
+from orchestra.actions.audit import audit
+from orchestra.actions.channels.attachments import claim, summary
+from orchestra.actions.channels.channel_lock import entered
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.context import Act
+from orchestra.actions.inbox import alert
+from orchestra.actions.turns.generations import retire
+from orchestra.actions.turns.midturn_inputs import is_midway, ride_or_wake
+from orchestra.actions.turns.wake import News, open_chain, release_held, wake
+from orchestra.core.errors import Conflict, Invalid, NotFound
+from orchestra.core.messages.routing import Route, answered_agent
+from orchestra.core.names import tidy_handle
+from orchestra.core.people.permissions import Caller
+from orchestra.live.notifier import DIRECTORY, Ring
+from orchestra.queries.access import admit, visit
+from orchestra.queries.channels.channel_list import attention_of
+from orchestra.queries.channels.messages import posted_view
+from orchestra.queries.channels.send_preview import delivery_of, open_questions, require_length
+from orchestra.schemas.views import PostedView
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.directory import Membership
+from orchestra.store.tables.messages import Message
+
+
+def post_message(
+    act: Act,
+    caller: Caller,
+    channel: str,
+    text: str,
+    client_id: str | None = None,
+    *,
+    attachments: Sequence[int] = (),
+    reply_to: int | None = None,
+    steer: bool = False,
+    answers: int | None = None,
+) -> tuple[PostedView, bool]:
+    """Returns the message, and whether it is new."""
+    with entered(act, caller, channel) as room:
+        require_length(text)
+        if not (text.strip() or attachments):
+            raise Invalid("text: a message cannot be empty")
+        attachments = list(dict.fromkeys(attachments))
+        if client_id and (
+            first := room.db.first(Message, channel_id=room.id, author=caller.handle, client_id=client_id)
+        ):
+            _require_same(first, text, attachments, reply_to)
+            return posted_view(first, room.channel.name), False
+        if room.channel.status != "open":
+            raise Conflict(f"the channel is {room.channel.status}")
+        original = None if reply_to is None else _quotable(room, reply_to)
+        files = claim(room, caller.handle, attachments)
+        membership = _membership(room, caller)
+        delivery = delivery_of(room.cast, room.agents, caller.handle, text, membership.last_agent)
+        # A host fetches files at the start of a turn, so a message that brings any waits for one.
+        has_files = bool(files or (original and original.attachments))
+        question = _question(room, caller, answers, text, delivery.route) if answers and text.strip() else None
+        if question:
+            delivery = delivery.as_answer_to(question.agent, wakes_it=has_files)
+        steered = [agent for agent in delivery.woke if steer and not has_files and is_midway(room, agent)]
+        message = room.post(
+            caller.handle,
+            "human",
+            text,
+            client_id=client_id,
+            reply_to=reply_to,
+            attachments=[summary(file) for file in files] or None,
+            notified=list(delivery.route.notified),
+            woke=delivery.woke,
+            steered=steered,
+            unknown_mentions=list(delivery.route.unknown),
+            not_allowed=delivery.not_allowed,
+            answered=[question.agent] if question else [],
+            question=[str(question.id)] if question else [],
+        )
+        for file in files:
+            room.db.update(file, message_id=message.id)
+        # A follow-up goes to the same agent, even if that one is stopped before it replies.
+        spoken_to = [question.agent] if question else delivery.woke
+        last_agent = spoken_to[0] if len(spoken_to) == 1 else membership.last_agent
+        room.db.update(membership, read_seq=message.seq, last_agent=last_agent)
+        if question:
+            accept_answer(room, caller, question, text)
+        room.reach_humans(message, delivery.route)
+        alert(room, "mention", delivery.route.notified, message)
+        if delivery.wakes:
+            chain = open_chain(room, caller.handle)
+            for each in delivery.wakes:
+                (ride_or_wake if each.agent in steered else wake)(room, each, chain.id, News(caller.handle, message.id))
+        return posted_view(message, room.channel.name), True
+
+
+def mark_read(act: Act, caller: Caller, channel: str, seq: int) -> None:
+    seen = visit(act.db, caller, channel)
+    membership = act.db.lock(Membership, channel_id=seen.channel.id, human=caller.handle)
+    if membership and membership.read_seq < seq:
+        act.db.update(membership, read_seq=min(seq, seen.channel.seq))
+        act.rings.add(Ring(attention_of(caller.handle)))
+
+
+def continue_chains(act: Act, caller: Caller, channel: str) -> list[int]:
+    with entered(act, caller, channel) as room:
+        return release_held(room, caller.handle)
+
+
+def restart_agent(act: Act, caller: Caller, channel: str, agent: str) -> None:
+    with entered(act, caller, channel) as room:
+        if generation := room.live_generation(seated(room, agent)):
+            retire(room, generation, f"restarted by @{caller.handle}")
+
+
+def seated(room: Room, typed: str) -> str:
+    if (handle := tidy_handle(typed)) not in room.agents:
+        raise NotFound(f"there is no agent {handle[:40]!r} in this channel")
+    return handle
+
+
+def _question(room: Room, caller: Caller, card_id: int, text: str, route: Route) -> Card | None:
+    for card in open_questions(room.db, admit(room.db, caller, room.channel, "")):
+        if card.id == card_id and card.expires_at > room.now and answered_agent(room.cast, text, route, [card.agent]):
+            return card
+    return None
+
+
+def _quotable(room: Room, message_id: int) -> Message:
+    """Everyone reads a quote, so one from backstage would uncover it."""
+    if (original := room.db.first(Message, id=message_id, channel_id=room.id, lane="front")) is None:
+        raise Invalid(f"reply_to: there is no message {message_id} in this channel's front lane")
+    return original
+
+
+def _require_same(first: Message, text: str, attachments: list[int], reply_to: int | None) -> None:
+    """A retry may come after a redaction, which leaves nothing to compare."""
+    if first.redacted_by:
+        return
+    if first.text != text:
+        raise Conflict(f"the client_id {first.client_id!r} was already used for other text")
+    if ([each["id"] for each in first.attachments or ()], first.reply_to) != (attachments, reply_to):
+        raise Conflict(f"the client_id {first.client_id!r} was already used with other attachments or another quote")
+
+
+def _membership(room: Room, caller: Caller) -> Membership:
+    """An admin who speaks in a channel joins it, so that agents know of them and can answer."""
+    if membership := room.db.first(Membership, channel_id=room.id, human=caller.handle):
+        return membership
+    membership = room.db.insert(Membership, channel_id=room.id, human=caller.handle)
+    room.reload(room.channel)
+    room.emit("channel.updated", by=caller.handle, changed=["members"])
+    audit(room.act, caller.handle, "channel.joined", channel=room.channel.name)
+    room.act.rings.add(Ring(DIRECTORY))
+    return membership

@@ -1,0 +1,1 @@
+"""Writes to jobs and monitors, which outlast the turn that started them."""

@@ -1,0 +1,1 @@
+"""Writes to people: accounts, sessions and admin status."""

@@ -1,0 +1,164 @@
+"""Adds the crews that come with Orchestra: starters, a coding agent, the tour."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from orchestra.actions.agents.settings import create_agent
+from orchestra.actions.channels.channel_lock import entered
+from orchestra.actions.channels.close import reopen_channel
+from orchestra.actions.channels.roster import kick_off
+from orchestra.actions.channels.settings import create_channel, update_channel
+from orchestra.actions.context import Act
+from orchestra.actions.turns.cancel_work import halt, unfinished_work
+from orchestra.actions.turns.generations import retire
+from orchestra.bundled import TEMPLATES
+from orchestra.core.errors import Conflict, Invalid, NotFound
+from orchestra.core.people.permissions import Caller, require_admin
+from orchestra.core.types import Mode
+from orchestra.protocol.runners import PRESET_NAMES, Preset
+from orchestra.schemas.crew_file import CrewFile, read_crew_file
+from orchestra.schemas.specs import AgentSpec, ChannelSpec
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.rows import Reader
+from orchestra.store.tables.directory import Agent, Channel, Handle, Membership, Seat
+
+
+@dataclass(frozen=True)
+class Starter:
+    """A crew file with one channel. Its texts name no handle, so that a handle which is taken can give way."""
+
+    title: str
+    blurb: str
+    crew: CrewFile
+    needs_project: bool = False
+    # It promises that nothing is changed or run, and a coding agent brings a shell of its own.
+    only_reads: bool = False
+
+    @property
+    def mode(self) -> Mode:
+        return self.crew.channels[0].mode
+
+    @property
+    def handles(self) -> list[str]:
+        return self.crew.channels[0].agents
+
+
+def _crew(name: str) -> CrewFile:
+    return read_crew_file((TEMPLATES / "crews" / f"{name}.toml").read_bytes())
+
+
+STARTERS = {
+    "open": Starter("Open crew", "Mention any agent. They hand work to each other in front of you.", _crew("open")),
+    "secretary": Starter(
+        "Secretary and crew", "Talk to one agent. It dispatches the others backstage.", _crew("secretary")
+    ),
+    "pull-request": Starter(
+        "Pull request crew",
+        "Ask for a fix. They write it, test it and review it, and you approve the pull request.",
+        _crew("pull-request"),
+        needs_project=True,
+    ),
+    "questions": Starter(
+        "Questions about a repository",
+        "They search and read its files to answer you. They have no shell, and can change nothing.",
+        _crew("questions"),
+        needs_project=True,
+        only_reads=True,
+    ),
+}
+
+
+def add_starter(
+    act: Act, caller: Caller, key: str, runner: Mapping[str, Any], project: str | None = None, *, asks: bool = False
+) -> str:
+    """Gives every agent this runner, and returns the channel's name. With `asks`, none is approved automatically."""
+    require_admin(caller, "add a starter crew")
+    if key not in STARTERS:
+        raise NotFound(f"there is no starter crew {key[:40]!r}; there are {', '.join(STARTERS)}")
+    starter = STARTERS[key]
+    if starter.needs_project and not project:
+        raise Invalid("project: this crew works on a project, so choose or register one")
+    if starter.only_reads and validated(AgentSpec, {"handle": "any", "runner": dict(runner)}).runner.kind == "acp":
+        raise Invalid("runner: this crew has no shell, and a coding agent brings its own. Give it a model")
+    fields = {"runner": dict(runner), **({"approvals": "ask"} if asks else {})}
+    return _add(act, caller, starter.crew, fields, [project] if project else [])
+
+
+def add_coding_agent(act: Act, caller: Caller, preset: Preset) -> str:
+    """Returns the name of its channel."""
+    require_admin(caller, "add a coding agent")
+    fields = {"handle": preset, "label": PRESET_NAMES[preset], "runner": {"kind": "acp", "preset": preset}}
+    return _add(act, caller, _crew("coding"), fields)
+
+
+def free_handle(db: Reader, wanted: str) -> str:
+    return _free(wanted, lambda handle: db.first(Handle, handle=handle))
+
+
+def _add(act: Act, caller: Caller, crew: CrewFile, fields: Mapping[str, Any], projects: Sequence[str] = ()) -> str:
+    act.lock_directory()
+    handles = {}
+    for agent in crew.agents:
+        handles[agent.handle] = free_handle(act.db, fields.get("handle", agent.handle))
+        changes = {**fields, "handle": handles[agent.handle]}
+        create_agent(act, caller, validated(AgentSpec, agent.model_dump() | changes))
+    [channel] = crew.channels
+    renamed = {
+        "name": _free(channel.name, lambda name: act.db.first(Channel, name=name)),
+        "agents": [handles[handle] for handle in channel.agents],
+        "projects": list(projects),
+        "secretary": channel.secretary and handles[channel.secretary],
+    }
+    return create_channel(act, caller, channel.model_copy(update=renamed)).name
+
+
+def add_tour(act: Act, caller: Caller) -> str:
+    """Adds the tour, or starts it again from its first replies. Returns the name of the channel where it begins."""
+    require_admin(caller, "add the tour")
+    act.lock_directory()
+    tour = _crew("tour")
+    for agent in tour.agents:
+        if (existing := act.db.first(Agent, handle=agent.handle)) is None:
+            create_agent(act, caller, agent)
+        elif existing.runner["kind"] != "script":
+            raise Conflict(f"the tour needs the handle @{agent.handle}, which an agent that is not scripted has")
+    for channel in tour.channels:
+        if act.db.first(Channel, name=channel.name) is None:
+            create_channel(act, caller, channel)
+        else:
+            _restart_tour_channel(act, caller, channel)
+    return tour.channels[0].name
+
+
+def _restart_tour_channel(act: Act, caller: Caller, spec: ChannelSpec) -> None:
+    """Stops the tour's agents, rewinds their scripts and has them greet again. The channel's messages stay."""
+    with entered(act, caller, spec.name) as room:
+        seats = room.db.find(Seat, channel_id=room.id, agent=tuple(spec.agents))
+        if not seats:
+            raise Conflict(f"the tour needs the name #{spec.name}, which another channel has")
+        work = unfinished_work(room).of(spec.agents)
+        if work.turns and not any(seat.responses for seat in seats):
+            return  # The greeting is still being written.
+        halt(room, work, f"@{caller.handle}")
+        for seat in seats:
+            # Otherwise the end of a stopped turn would still be reported, and move the script on by one reply.
+            if generation := room.live_generation(seat.agent):
+                retire(room, generation, "the tour started again")
+            room.db.update(seat, responses=0)
+        for membership in room.db.find(Membership, channel_id=room.id):
+            room.db.update(membership, last_agent=None)
+        room.note(f"@{caller.handle} started the tour again.")
+        roster = list(room.agents)
+    reopen_channel(act, caller, spec.name)
+    settings = spec.model_dump(include={"mode", "secretary", "lead", "mention_only"})
+    update_channel(act, caller, spec.name, settings | {"agents": list(dict.fromkeys([*spec.agents, *roster]))})
+    with entered(act, caller, spec.name) as room:
+        # Those that had left were kicked off as they joined again.
+        kick_off(room, [agent for agent in spec.agents if agent in roster], caller.handle)
+
+
+def _free(name: str, is_taken: Callable[[str], object]) -> str:
+    numbered = (name if number == 1 else f"{name}-{number}" for number in count(1))
+    return next(each for each in numbered if not is_taken(each))

@@ -1,0 +1,95 @@
+"""Agents' tools for their channel: its transcript, its members and projects, and their status line."""
+
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.turns.build_prompt import window_of
+from orchestra.actions.turns.prompt_messages import with_file_names
+from orchestra.core.erasure.copies import Passage, answer_source, message_source
+from orchestra.core.errors import Forbidden
+from orchestra.core.people.permissions import OPERATOR
+from orchestra.core.types import MASK, lane_of
+from orchestra.queries.access import Visit
+from orchestra.queries.channels.card_items import lane_before
+from orchestra.queries.channels.messages import newest_first
+from orchestra.queries.projects import workspace_view
+from orchestra.schemas.tool_arguments import NoArguments, StatusArguments, TranscriptArguments
+from orchestra.schemas.views import MessageView
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Turn
+from orchestra.text import envelopes, prompts
+from orchestra.text.cards import for_agents
+
+
+def read_transcript(room: Room, turn: Turn, arguments: TranscriptArguments) -> Passage:
+    if arguments.lane == "backstage" and turn.role == "peer":
+        raise Forbidden("you can read only the front lane")
+    before = arguments.before or room.seq + 1
+    lane, most = arguments.lane, arguments.limit + 1
+    found: list[Message | MessageView] = [
+        *newest_first(room.db, room.id, lane, after=0, before=before, limit=most, holding=arguments.query),
+        *lane_before(room.db, room.id, lane, before, most, arguments.query),
+    ]
+    found.sort(key=lambda each: each.seq, reverse=True)
+    tokens = window_of(room.agents[turn.agent]) // 3
+    framed: list[Passage | str] = []
+    for message in found[: arguments.limit]:
+        whole = _body_of(message)
+        if framed and prompts.cost(whole) > tokens:
+            break
+        body = whole.shortened(tokens)
+        tokens -= prompts.cost(body)
+        framed.append(_framed(message, body))
+    if len(found) > len(framed):
+        framed.append(f"For older messages, call again with before={found[len(framed) - 1].seq}.")
+    return Passage.joined(framed[::-1] or ["No messages found."])
+
+
+def _body_of(message: Message | MessageView) -> Passage:
+    if message.redacted_by:
+        return Passage(MASK)
+    if not isinstance(message, MessageView):
+        return Passage(with_file_names(message)).copy_of(message_source(message.id))
+    body = Passage(for_agents(message))
+    return body.copy_of(answer_source(message.card.id)) if message.card and message.reply_to else body
+
+
+def _framed(message: Message | MessageView, body: Passage) -> Passage:
+    seq, at = str(message.seq), f"{message.created_at:%Y-%m-%d %H:%M} UTC"
+    to = [] if isinstance(message, MessageView) else message.routing.get("recipients", [])
+    is_from_crew = message.author_kind == "agent" and message.lane == "backstage" and not to
+    if message.author_kind == "system" or is_from_crew:
+        author = (
+            (message.source or "Orchestra") if message.author_kind == "system" else f"the crew agent {message.author}"
+        )
+        return body.framed(envelopes.envelope, author=author, about=f"seq {seq}, {at}")
+    return prompts.said(prompts.Said(message.author, message.author_kind, body), to=", ".join(to), seq=seq, at=at)
+
+
+def people_list(room: Room, turn: Turn, _: NoArguments) -> str:
+    busy = {other.agent for other in room.unfinished() if other.started_at}
+    rows = [
+        (human.handle, "human", human.handle == room.channel.owner and "the owner", human.name)
+        for human in room.members.values()
+    ] + [
+        (agent.handle, "agent", "working" if agent.handle in busy else "idle", agent.description or agent.label)
+        for agent in room.agents.values()
+    ]
+    return "\n".join(f"{handle}: {', '.join(str(fact) for fact in facts if fact)}" for handle, *facts in rows)
+
+
+def projects_list(room: Room, turn: Turn, _: NoArguments) -> str:
+    view = workspace_view(room.db, Visit(OPERATOR, room.channel, None))
+    lines = [
+        f"{each.project}: in {each.project}/, on the branch {each.branch}, from {each.base}"
+        + f"; {each.state or 'not cloned'}"
+        + (f"; pushed up to {each.published[:8]}" if each.published else "")
+        + (f"; pull request {each.pull_request}" if each.pull_request else "")
+        for each in view.checkouts
+    ]
+    return "\n".join(lines) or "This channel has no projects."
+
+
+def set_status(room: Room, turn: Turn, arguments: StatusArguments) -> str:
+    status = " ".join(arguments.status.split())
+    room.db.update(room.seat(turn.agent), status=status)
+    room.emit("agent.status", lane=lane_of(turn.role), agent=turn.agent, turn_id=turn.id, status=status)
+    return "Your status is set." if status else "Your status is cleared."

@@ -1,0 +1,1 @@
+"""Writes to turns: waking agents, and starting, ending and stopping their turns."""

@@ -1,0 +1,135 @@
+"""Gathers what an agent hears at the start of a turn, and marks it as heard."""
+
+from collections.abc import Iterator
+
+from orchestra.actions.approvals.approval_requests import unheard_decisions
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.turns.prompt_messages import Telling
+from orchestra.core.erasure.copies import Passage, answer_source, input_source
+from orchestra.core.text.sizes import estimate_tokens
+from orchestra.core.turns.states import State
+from orchestra.protocol.runners import DEFAULT_CONTEXT_TOKENS
+from orchestra.queries.channels.messages import newest_first
+from orchestra.queries.erasure.erased_inputs import is_erased, messages_of
+from orchestra.store.tables.directory import Agent
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Input, ToolUse, Turn
+from orchestra.text import prompts
+from orchestra.text.prompts import Backlog, Heard, Said
+
+_PAGE = 200
+_LEAST_TOKENS = 200
+
+
+def brief(room: Room, turn: Turn, agent: Agent, preamble: str, telling: Telling) -> Passage:
+    if turn.prompt_id:
+        uses = room.db.find(ToolUse, turn_id=turn.id)
+        return prompts.replay(
+            finished=[(use.name, use.arguments) for use in uses if use.result is not None],
+            unknown=[(use.name, use.arguments) for use in uses if use.result is None and use.started_at],
+            never_ran=[(use.name, use.arguments) for use in uses if use.result is None and not use.started_at],
+            cards=[*unheard_decisions(room, turn), *_told_midway(room, turn, agent)],
+        )
+    for waiting in room.db.find(Input, turn_id=None, channel_id=room.id, agent=turn.agent):
+        room.db.update(waiting, turn_id=turn.id)
+    others = [other for other in room.unfinished() if other.id != turn.id]
+    later = tuple(other.id for other in others if other.agent == turn.agent)
+    all_inputs = room.db.find(Input, turn_id=(turn.id, *later))
+    inputs = [each for each in all_inputs if each.turn_id == turn.id]
+    messages = messages_of(room.db, inputs)
+
+    # The other half of the window is for history, tool results and the reply.
+    tokens = max((window_of(agent) - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
+    heard, dropped = prompts.fit(_heard(inputs, messages, telling), tokens)
+    backlog = Backlog()
+    seat = room.seat(turn.agent)
+    if turn.role != "crew":
+        missed = _missed(room, turn.agent, seat.heard_seq, {each.message_id for each in all_inputs})
+        woken_at = max((message.seq for message in messages.values()), default=room.seq)
+        backlog = _backlog(missed, telling, woken_at, tokens - sum(prompts.cost(each.body) for each in heard))
+        room.db.update(seat, heard_seq=room.seq)
+    working = [other.agent for other in others if other.askers[-1:] == [turn.agent] and _is_coming(other)]
+    return prompts.first_attempt(heard, dropped, backlog, list(dict.fromkeys(working + _deeper(others, turn))))
+
+
+def midway_prompt(room: Room, turn: Turn, inputs: list[Input]) -> Passage:
+    messages = messages_of(room.db, inputs)
+    tokens = max(window_of(room.agents[turn.agent]) // 4, _LEAST_TOKENS)
+    return prompts.midway(*prompts.fit(_heard(inputs, messages, Telling(room, turn)), tokens))
+
+
+def _told_midway(room: Room, turn: Turn, agent: Agent) -> list[Passage | str]:
+    """A model has these in its history. A coding agent may have died before its session had them."""
+    told = [each for each in room.db.find(Input, turn_id=turn.id) if each.handover]
+    if not told or agent.runner["kind"] != "acp":
+        return []
+    return [prompts.MAY_BE_A_REPEAT, midway_prompt(room, turn, told)]
+
+
+def window_of(agent: Agent) -> int:
+    return int(agent.runner.get("context_tokens") or DEFAULT_CONTEXT_TOKENS)
+
+
+def _is_coming(turn: Turn) -> bool:
+    return turn.state is not State.INTERRUPTED
+
+
+def _deeper(others: list[Turn], turn: Turn) -> list[str]:
+    """Those whom the agent asked, and who now wait for someone else in turn."""
+    paths = [other.askers for other in others if turn.agent in other.askers[:-1] and _is_coming(other)]
+    return [path[path.index(turn.agent) + 1] for path in paths]
+
+
+def _heard(inputs: list[Input], messages: dict[int, Message], telling: Telling) -> list[Heard]:
+    return [
+        Heard(
+            row.kind,
+            row.sender,
+            telling.body(messages[row.message_id]) if row.message_id else _own_text(row),
+            row.about,
+            row.stopped,
+            is_chatter=row.kind == "webhook" or (row.kind == "job" and row.job_id is None),
+        )
+        for row in inputs
+        if not is_erased(row, messages)
+    ]
+
+
+def _own_text(row: Input) -> Passage:
+    """A notice is in Orchestra's words, which may repeat a message. All other text is marked as someone else's."""
+    if row.kind == "notice":
+        return Passage(row.text)
+    return Passage(row.text).copy_of(answer_source(row.card_id) if row.card_id else input_source(row.id))
+
+
+def _missed(room: Room, agent: str, heard_seq: int, inputs: set[int | None]) -> Iterator[Message]:
+    """Newest first. A message that is an input is heard as one, in this turn or a later one."""
+    before = room.seq + 1
+    while True:
+        page = newest_first(room.db, room.id, "front", after=heard_seq, before=before, limit=_PAGE)
+        yield from (m for m in page if m.id not in inputs and _is_news_to(agent, m))
+        if len(page) < _PAGE:
+            return
+        before = page[-1].seq
+
+
+def _is_news_to(agent: str, message: Message) -> bool:
+    is_a_note = message.author_kind == "system" and not message.source
+    has_it = message.author == agent or any(agent in message.routing.get(how, ()) for how in ("steered", "answered"))
+    return not (is_a_note or has_it or message.redacted_by)
+
+
+def _backlog(missed: Iterator[Message], telling: Telling, woken_at: int, tokens: int) -> Backlog:
+    before: list[Said] = []
+    after: list[Said] = []
+    is_cut = False
+    for message in missed:
+        body = telling.body(message)
+        if is_cut := tokens < min(prompts.cost(body), _LEAST_TOKENS):
+            break
+        # Half of what is left, so that one long message cannot crowd out all that came before it.
+        body = body.shortened(max(tokens // 2, _LEAST_TOKENS - prompts.FRAME_TOKENS))
+        tokens -= prompts.cost(body)
+        said = Said(message.source or message.author, message.author_kind, body)
+        (after if message.seq > woken_at else before).append(said)
+    return Backlog(before[::-1], after[::-1], is_cut)

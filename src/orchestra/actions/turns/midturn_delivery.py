@@ -1,0 +1,42 @@
+"""Hosts fetch what has come for an agent during its turn."""
+
+from orchestra.actions.context import Act
+from orchestra.actions.turns import midturn_inputs
+from orchestra.actions.turns.build_prompt import midway_prompt
+from orchestra.actions.turns.history import remember
+from orchestra.actions.turns.host_reports import reported_turn
+from orchestra.protocol.history import Prompt
+from orchestra.protocol.tool_calls import NewsAnswer, NewsReport, NewsReturned
+from orchestra.protocol.turns import Ack
+from orchestra.queries.directory import is_coding_agent
+from orchestra.store.tables.turns import Input
+
+
+def take_news(act: Act, host: str, report: NewsReport) -> NewsAnswer:
+    with reported_turn(act, host, report) as reported:
+        if reported is None or not reported.go_on:
+            return NewsAnswer(go_on=False)
+        room, turn, handover = reported.room, reported.turn, f"{report.generation}/{report.number}"
+        if reported.is_repeat:
+            taken = room.db.find(Input, turn_id=turn.id, handover=handover)
+        else:
+            turn, taken = midturn_inputs.take_riders(room, turn, handover, steering=report.steering)
+        if not taken:
+            return NewsAnswer(go_on=True)
+        prompt = midway_prompt(room, turn, taken)
+        # A coding agent's calls are not in its history either, so a replay tells it again.
+        if not reported.is_repeat and not is_coding_agent(room.db, turn.agent):
+            remember(room, turn, Prompt(text=prompt.text), prompt.column)
+        return NewsAnswer(go_on=True, text=prompt.text)
+
+
+def return_news(act: Act, host: str, report: NewsReturned) -> Ack:
+    with reported_turn(act, host, report) as reported:
+        if reported and not reported.is_repeat:
+            room, handover = reported.room, f"{report.generation}/{report.taken}"
+            for each in room.db.find(Input, turn_id=reported.turn.id, handover=handover):
+                each = room.db.update(each, turn_id=None, handover=None)
+                # The stop could not see it.
+                if not reported.go_on:
+                    midturn_inputs.ground(room, each)
+        return Ack(go_on=bool(reported and reported.go_on))

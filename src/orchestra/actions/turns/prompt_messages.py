@@ -1,0 +1,126 @@
+"""A message as an agent is told it: with what it quotes, and what is attached to it."""
+
+import codecs
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.core.erasure.copies import Passage, message_source
+from orchestra.core.messages.attachments import image_tokens
+from orchestra.core.projects.workspaces import uses_workspace
+from orchestra.core.text.sizes import shorten
+from orchestra.protocol.history import Attached
+from orchestra.queries.channels.attachments import chunk_of
+from orchestra.store.rows import table_of
+from orchestra.store.tables.attachments import Attachment
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import HistoryEntry, Turn
+from orchestra.text import envelopes
+
+QUOTE_TOKENS = 1_000
+EXCERPT_BYTES = 48_000
+FILES_PER_PROMPT = 50
+_MESSAGES_FOR_CREW = 5
+
+_FILES, _HISTORY = table_of(Attachment), table_of(HistoryEntry)
+_NEWEST_WITH_FILES = (
+    sa.select(_FILES.c.message_id)
+    .distinct()
+    .where(_FILES.c.channel_id == sa.bindparam("channel_id"), _FILES.c.message_id.is_not(None))
+    .order_by(_FILES.c.message_id.desc())
+    .limit(_MESSAGES_FOR_CREW)
+)
+_LAST_TURN = (
+    sa.select(_HISTORY.c.turn_id)
+    .where(_HISTORY.c.channel_id == sa.bindparam("channel_id"), _HISTORY.c.agent == sa.bindparam("agent"))
+    .order_by(_HISTORY.c.id.desc())
+    .limit(1)
+)
+
+
+class Telling:
+    """For one prompt. It notes the files of the messages that it tells, so that the host can be given their list."""
+
+    def __init__(self, room: Room, turn: Turn) -> None:
+        self._room, self._turn = room, turn
+        self._files: dict[int, Attached] = {}
+
+    def body(self, message: Message) -> Passage:
+        original = self._room.db.first(Message, id=message.reply_to) if message.reply_to else None
+        quote = [self._quote(original)] if original else []
+        parts: list[Passage | str] = [*quote, *filter(None, [message.text]), *self._told_files(message)]
+        return Passage.joined(parts).copy_of(message_source(message.id))
+
+    def attachments(self) -> list[Attached]:
+        """Oldest first. Ask once the messages have been told: those told first are the last to be left out."""
+        if self._turn.role == "crew":
+            self._note_for_crew()
+        return sorted(list(self._files.values())[:FILES_PER_PROMPT], key=lambda file: file.id)
+
+    def _quote(self, original: Message) -> Passage:
+        """It has a frame of its own, so that its words do not pass for the replier's."""
+        if original.redacted_by:
+            return Passage("[In reply to a message that has been redacted.]")
+        parts = filter(None, [shorten(original.text, QUOTE_TOKENS), *self._told_files(original)])
+        body, seq = Passage.joined(parts).copy_of(message_source(original.id)), str(original.seq)
+        if original.author_kind == "system":
+            framed = body.framed(envelopes.envelope, author=original.source or "Orchestra", about=f"seq {seq}")
+        else:
+            framed = body.framed(envelopes.message, **{"from": f"{original.author} ({original.author_kind})"}, seq=seq)
+        return Passage.joined(["In reply to:", framed], "\n")
+
+    def _told_files(self, message: Message) -> list[str]:
+        if not message.attachments:
+            return []
+        agent, files = self._room.agents[self._turn.agent], self._note(message)
+        if uses_workspace(agent.runner["kind"], agent.permissions, has_projects=bool(self._room.channel.projects)):
+            return [_named(file) for file in files]
+        return [_named(file) + self._excerpt(file, EXCERPT_BYTES // len(files)) for file in files]
+
+    def _note(self, message: Message) -> list[Attached]:
+        files = [_attached(each) for each in message.attachments or ()]
+        self._files |= {file.id: file for file in files}
+        return files
+
+    def _excerpt(self, file: Attached, most: int) -> str:
+        """An agent with no workspace can still be read a text file."""
+        if file.image_tokens:
+            return ""
+        if (text := _as_text(chunk_of(self._room.db, file.id, 0)[:most])) is None:
+            return " You cannot read it: it is not UTF-8 text, and you have no workspace."
+        about = f"the first {most:,} bytes of the file" if file.size > most else "the whole file"
+        return "\n" + envelopes.envelope(text, author="whoever made the attached file", about=about)
+
+    def _note_for_crew(self) -> None:
+        """Crew do not hear the front lane, but an instruction may speak of a file that was sent there."""
+        db, where = self._room.db, {"channel_id": self._room.id, "agent": self._turn.agent}
+        if ids := tuple(db.connection.scalars(_NEWEST_WITH_FILES, where)):
+            last = db.connection.scalar(_LAST_TURN, where)
+            since = db.one(Turn, id=last).started_at if last else None
+            for message in reversed(db.find(Message, id=ids)):
+                if since is None or message.created_at >= since:
+                    self._note(message)
+
+
+def with_file_names(message: Message) -> str:
+    """For a transcript."""
+    return "\n\n".join(filter(None, [message.text, *(_named(_attached(each)) for each in message.attachments or ())]))
+
+
+def _attached(summary: dict[str, Any]) -> Attached:
+    tokens = image_tokens(summary["width"], summary["height"]) if "width" in summary else 0
+    return Attached.model_validate(summary | {"image_tokens": tokens})
+
+
+def _named(file: Attached) -> str:
+    return f"[Attachment {file.id}: {file.name} ({file.media_type}, {file.size:,} bytes)]"
+
+
+def _as_text(head: bytes) -> str | None:
+    """The end may have been cut in the middle of a character."""
+    try:
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text.replace("\r\n", "\n")

@@ -1,0 +1,67 @@
+"""Keeps the summary that a model wrote of the history that is leaving its window."""
+
+import sqlalchemy as sa
+
+from orchestra.actions.context import Act
+from orchestra.actions.spending import charge
+from orchestra.actions.turns.host_reports import Reported, may_ask_again, reported_turn
+from orchestra.core.text.sizes import shorten
+from orchestra.protocol.turns import SummaryAnswer, SummaryReport
+from orchestra.queries.turns.summaries import in_use, summary_for
+from orchestra.store.rows import table_of
+from orchestra.store.tables.turns import HistoryEntry, HistorySummary, Turn
+from orchestra.text import envelopes
+
+_AUTHOR = "you, as notes on the earlier turns that no longer fit here"
+_ABOUT = "summary of your earlier turns; read_transcript has the messages"
+_GAP = "Some earlier turns could not be summarised, and are missing from these notes. Look them up before you guess."
+_HISTORY = table_of(HistoryEntry)
+_ANY_BETWEEN = (
+    sa.select(_HISTORY.c.id)
+    .filter_by(channel_id=sa.bindparam("channel_id"), agent=sa.bindparam("agent"))
+    .where(_HISTORY.c.id > sa.bindparam("after"), _HISTORY.c.id < sa.bindparam("before"))
+    .limit(1)
+)
+
+
+def report_summary(act: Act, host: str, report: SummaryReport) -> SummaryAnswer:
+    """One that crosses a stop is kept too: it is paid for, and tells only of earlier turns."""
+    with reported_turn(act, host, report) as reported:
+        if reported is None:
+            return SummaryAnswer(go_on=False)
+        room, turn, go_on = reported.room, reported.turn, reported.go_on
+        if not reported.is_repeat:
+            _keep(reported, report)
+            charge(room, turn, reported.generation.model or "", report.usage)
+            used = report.usage.model_dump(exclude_none=True)
+            total = turn.usage | {name: turn.usage.get(name, 0) + amount for name, amount in used.items()}
+            turn = room.db.update(turn, usage=total)
+            go_on = go_on and may_ask_again(room, turn)
+        return SummaryAnswer(go_on=go_on, summary=summary_for(room.db, turn))
+
+
+def _keep(reported: Reported, report: SummaryReport) -> None:
+    db, turn = reported.room.db, reported.turn
+    first, last = (
+        db.first(HistoryEntry, id=each, channel_id=turn.channel_id, agent=turn.agent)
+        for each in (report.first, report.up_to)
+    )
+    if not (report.text.strip() and first and last) or last.turn_id == turn.id:
+        return
+    previous = in_use(db, turn)
+    if previous and previous.up_to >= last.id:
+        return
+    text = shorten(report.text.strip(), report.tokens)
+    between = {"after": previous.up_to if previous else 0, "before": first.id}
+    if db.connection.scalar(_ANY_BETWEEN, {"channel_id": turn.channel_id, "agent": turn.agent, **between}):
+        text = f"{_GAP}\n\n{text}"
+    db.insert(
+        HistorySummary,
+        channel_id=turn.channel_id,
+        agent=turn.agent,
+        prompt_id=turn.prompt_id,
+        up_to=last.id,
+        text=envelopes.envelope(text, author=_AUTHOR, about=_ABOUT),
+        since=previous.since if previous else db.one(Turn, id=first.turn_id).ended_at or reported.room.now,
+        created_at=reported.room.now,
+    )

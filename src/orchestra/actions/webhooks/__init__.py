@@ -1,0 +1,1 @@
+"""Writes to incoming and outgoing webhooks, and their deliveries."""

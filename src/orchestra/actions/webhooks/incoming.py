@@ -1,0 +1,120 @@
+"""Incoming webhooks: their secrets, and what programs post to them."""
+
+import math
+import secrets
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from orchestra.actions.automation import add, amend, managed, require_wakeable, respecified
+from orchestra.actions.channels.channel_lock import locked
+from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.context import Act
+from orchestra.actions.turns.wake import News, open_chain, wake
+from orchestra.core import limits
+from orchestra.core.automation import admit_post
+from orchestra.core.errors import Conflict, Throttled, Unauthenticated
+from orchestra.core.messages.routing import Path, Wake
+from orchestra.core.people.permissions import Caller
+from orchestra.queries.access import digest
+from orchestra.queries.automation import named, target_of
+from orchestra.schemas.automation import IncomingSpec, Received
+from orchestra.store.rows import Reader
+from orchestra.store.tables.automation import IncomingWebhook
+from orchestra.store.tables.messages import Message
+
+
+class TooFast(Throttled):
+    def __init__(self, wait_s: float) -> None:
+        self.wait_s = math.ceil(wait_s)
+        most = limits.WEBHOOK_POSTS_PER_MINUTE
+        super().__init__(f"a webhook takes at most {most} posts a minute; try again in {self.wait_s} s")
+
+
+def create_incoming(act: Act, caller: Caller, channel: str, spec: IncomingSpec) -> tuple[IncomingWebhook, str]:
+    """Returns its secret too, of which only a hash is kept."""
+    with managed(act, caller, channel) as room:
+        require_wakeable(room, "wakes", spec.wakes)
+        return add(room, caller, IncomingWebhook, **spec.model_dump(), digest=digest(secret := _secret())), secret
+
+
+def update_incoming(act: Act, caller: Caller, channel: str, name: str, changes: Mapping[str, Any]) -> IncomingWebhook:
+    with managed(act, caller, channel) as room:
+        old = named(room.db, IncomingWebhook, room.channel, name)
+        spec = respecified(IncomingSpec, old, changes)
+        if spec.wakes != old.wakes:
+            require_wakeable(room, "wakes", spec.wakes)
+        return amend(room, caller, IncomingWebhook, old, spec.model_dump())[0]
+
+
+def replace_incoming_secret(act: Act, caller: Caller, channel: str, name: str) -> tuple[IncomingWebhook, str]:
+    with managed(act, caller, channel) as room:
+        old, secret = named(room.db, IncomingWebhook, room.channel, name), _secret()
+        return amend(room, caller, IncomingWebhook, old, {"digest": digest(secret)})[0], secret
+
+
+def webhook_with(db: Reader, secret: str) -> IncomingWebhook:
+    if (webhook := db.first(IncomingWebhook, digest=digest(secret))) is None:
+        raise Unauthenticated("no webhook has this secret; it may have been replaced or revoked")
+    return webhook
+
+
+def earlier_post(db: Reader, webhook: IncomingWebhook, text: str, key: str | None, now: datetime) -> Received | None:
+    """The answer to a repeat, or None for a post that may go ahead. Asked first with no lock, so floods only read."""
+    sent = {"channel_id": webhook.channel_id, "author": "system", "client_id": _client_id(webhook, key)}
+    if key and (first := db.first(Message, **sent)):
+        if first.text != text and not first.redacted_by:
+            raise Conflict(f"the idempotency key {key!r} was already used for other text")
+        return _received(first, repeated=True)
+    if webhook.paused:
+        raise Conflict("the webhook is paused")
+    if wait_s := _bucket(webhook, now)[1]:
+        raise TooFast(wait_s)
+    return None
+
+
+def receive(act: Act, secret: str, text: str, key: str | None = None) -> Received:
+    """Its text is never routed: whatever it mentions, it wakes the one agent that was chosen and notifies nobody."""
+    with locked(act, webhook_with(act.db, secret).channel_id) as room:
+        webhook = webhook_with(room.db, secret)
+        if earlier := earlier_post(room.db, webhook, text, key, room.now):
+            return earlier
+        if room.channel.status != "open":
+            raise Conflict(f"the channel is {room.channel.status}")
+        agent = target_of(room.db, room.channel, webhook, webhook.wakes)[0] if webhook.wakes else None
+        message = room.post(
+            "system",
+            "system",
+            text,
+            source=webhook.name,
+            client_id=_client_id(webhook, key),
+            woke=[agent] if agent else [],
+        )
+        turn_id = _wake(room, webhook, agent, message) if agent else None
+        room.db.update(webhook, last_post_at=room.now, owed_s=_bucket(webhook, room.now)[0], turn_id=turn_id)
+        return _received(message, repeated=False)
+
+
+def _wake(room: Room, webhook: IncomingWebhook, agent: str, message: Message) -> int:
+    """Posts share a turn that has not started. A held one takes only its own chain's, so they go on in that chain."""
+    owner = room.channel.owner
+    waiting = room.unfinished(id=webhook.turn_id, agent=agent, started_at=None) if webhook.turn_id else []
+    chain_id = waiting[0].chain_id if waiting else open_chain(room, owner).id
+    about = "a post to the channel" + ("" if agent == webhook.wakes else f", meant for {webhook.wakes}")
+    return wake(room, Wake(agent, "webhook", Path((owner,))), chain_id, News(webhook.name, message.id, about=about)).id
+
+
+def _bucket(webhook: IncomingWebhook, now: datetime) -> tuple[float, float]:
+    return admit_post(webhook.owed_s, (now - (webhook.last_post_at or now)).total_seconds())
+
+
+def _client_id(webhook: IncomingWebhook, key: str | None) -> str | None:
+    return f"webhook/{webhook.id}/{key}" if key else None
+
+
+def _received(message: Message, *, repeated: bool) -> Received:
+    return Received(id=message.id, seq=message.seq, woke=message.routing.get("woke", []), repeated=repeated)
+
+
+def _secret() -> str:
+    return f"orc_hook_{secrets.token_urlsafe(32)}"

@@ -1,0 +1,128 @@
+"""Routes for attached files. Neither way does a request hold more than a chunk of one in memory."""
+
+import asyncio
+import math
+import re
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from mimetypes import MimeTypes
+from tempfile import SpooledTemporaryFile
+from typing import IO
+from urllib.parse import quote
+
+from pydantic import Field
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from orchestra.actions.channels import attachments
+from orchestra.api.images import IMAGE_TYPES, Picture, image_type, picture_of
+from orchestra.api.operations import BYTES, Call, Download, Operations
+from orchestra.core.errors import Invalid, NotFound
+from orchestra.core.messages.attachments import require_size, shown_name
+from orchestra.queries.channels.attachments import attachment_in, attachment_view, chunk_for, require_room
+from orchestra.schemas.requests import Done, Query
+from orchestra.schemas.views import AttachmentView
+from orchestra.store.tables.attachments import CHUNK_BYTES, PICTURE, Attachment
+
+route = Operations()
+
+# One at a time, since decoding takes up to 200 MB.
+_DECODER = ThreadPoolExecutor(1, "pictures")
+_INERT = {
+    "Content-Security-Policy": "default-src 'none'; sandbox",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    # A browser may keep it, but must ask each time whether it may still be shown.
+    "Cache-Control": "private, no-cache",
+}
+
+
+class Upload(Query):
+    name: str = Field(description="The file's name")
+
+
+class WhichCopy(Query):
+    preview: bool = Field(False, description="An image's scaled copy, which models get too")
+
+
+@route("POST", "/channels/{name}/attachments", 201, takes=BYTES)
+async def upload_attachment(call: Call, name: str, query: Upload) -> AttachmentView:
+    """Stores the body, of at most 25 MiB, as a file. Send its `id` in a message's `attachments` within 24 hours."""
+    await call.read_in(name, require_room)
+    shown = shown_name(query.name)
+    with SpooledTemporaryFile(CHUNK_BYTES, dir=str(call.server.settings.data)) as spool:
+        size = await _receive(call.request, spool)
+        async with call.turn("heavy"):
+            media_type, picture = await _examine(spool, shown)
+        shape = picture.shape if picture else None
+        file = await call.do(attachments.begin_upload, name, shown, media_type, size, shape)
+        spool.seek(0)
+        for number in range(_chunks_in(file)):
+            await call.do_plainly(attachments.add_chunk, file, number, await asyncio.to_thread(spool.read, CHUNK_BYTES))
+    if picture:
+        await call.do_plainly(attachments.add_chunk, file, PICTURE, picture.data)
+    await call.do_plainly(attachments.finish_upload, file)
+    return attachment_view(file)
+
+
+@route("GET", "/channels/{name}/attachments/{id}", gives=[BYTES, *sorted(IMAGE_TYPES)])
+async def download_attachment(call: Call, name: str, id: int, query: WhichCopy) -> Response:
+    """A real image comes as one. Any other file, HTML and SVG too, comes as bytes to save."""
+    file = await call.read_in(name, attachment_in, id)
+    if query.preview and not file.width:
+        raise NotFound(f"attachment {id} is not an image, so it has no preview")
+    headers = _INERT | {"ETag": f'"{file.created_at.timestamp()}"'}
+    if call.request.headers.get("If-None-Match") == headers["ETag"]:
+        return Response(status_code=304, headers=headers)
+    if query.preview:
+        data = await call.read_in(name, chunk_for, id, PICTURE)
+        return Response(data, headers=headers, media_type=image_type(data))
+    headers |= {"Content-Length": str(file.size), "Content-Disposition": _disposition(file)}
+
+    async def chunks() -> AsyncIterator[bytes]:
+        for number in range(0 if call.request.method == "HEAD" else _chunks_in(file)):
+            yield await call.read_in(name, chunk_for, id, number)
+
+    return Download(chunks(), headers=headers, media_type=file.media_type if file.width else BYTES)
+
+
+@route("DELETE", "/channels/{name}/attachments/{id}")
+async def withdraw_attachment(call: Call, name: str, id: int) -> Done:
+    """Removes an upload of the caller's that has not been sent."""
+    await call.do(attachments.withdraw, name, id)
+    return Done()
+
+
+async def _receive(request: Request, spool: IO[bytes]) -> int:
+    """Nothing reaches the database until all of it has come, so an upload that breaks off leaves nothing."""
+    require_size(int(request.headers.get("Content-Length", 0)))
+    if request.headers.get("Content-Type", "").lower().startswith("multipart/form-data"):
+        raise Invalid("send the file itself as the body, not a form; with curl, use --data-binary @FILE")
+    try:
+        async for piece in request.stream():
+            require_size(spool.tell() + len(piece))
+            await asyncio.to_thread(spool.write, piece)
+    except ClientDisconnect:
+        raise Invalid("the body was cut short") from None
+    return spool.tell()
+
+
+async def _examine(spool: IO[bytes], name: str) -> tuple[str, Picture | None]:
+    """Its name may say what kind of file it is, but only its bytes can say that it is an image."""
+    spool.seek(0)
+    if (kind := image_type(spool.read(16))) and (
+        picture := await asyncio.wrap_future(_DECODER.submit(picture_of, spool, kind))
+    ):
+        return kind, picture
+    guess, packing = (await asyncio.to_thread(MimeTypes)).guess_type(f"./{name}")
+    return BYTES if guess is None or packing or guess in IMAGE_TYPES else guess, None
+
+
+def _chunks_in(file: Attachment) -> int:
+    return math.ceil(file.size / CHUNK_BYTES)
+
+
+def _disposition(file: Attachment) -> str:
+    plain = re.sub(r"[^\w. -]", "_", file.name, flags=re.ASCII)
+    how = "inline" if file.width else "attachment"
+    return f"{how}; filename=\"{plain}\"; filename*=UTF-8''{quote(file.name, safe='')}"

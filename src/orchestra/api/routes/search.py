@@ -1,0 +1,80 @@
+"""Routes that search messages and export transcripts."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from starlette.responses import Response
+
+from orchestra.actions.audit import begin_export
+from orchestra.api.authentication import authenticate
+from orchestra.api.operations import Call, Download, Operations
+from orchestra.core.errors import Unavailable
+from orchestra.queries.access import Visit, visit
+from orchestra.queries.channels.exports import lanes_of, outline, piece
+from orchestra.queries.search import search
+from orchestra.schemas.search import Export, Format, Search
+from orchestra.schemas.views import MessageView, Page
+from orchestra.store.rows import Reader
+from orchestra.text.exports import LAYOUTS, Heading, Layout
+
+R = TypeVar("R")
+
+# All exports take turns here, a piece at a time. None holds a reader thread, or a snapshot while its client reads.
+_WORKER = ThreadPoolExecutor(1, "exports")
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; sandbox",
+    "X-Accel-Buffering": "no",
+    "X-Content-Type-Options": "nosniff",
+}
+
+route = Operations()
+
+
+async def download(call: Call, name: str, format: Format) -> Response:
+    layout, now, is_head = LAYOUTS[format], call.server.actions.clock(), call.request.method == "HEAD"
+    at = await (call.read(visit, call.caller, name) if is_head else call.do(begin_export, name, format))
+    # A channel's name has no character that a header or a file system minds.
+    headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{at.channel.name}-{now:%Y-%m-%d}.{format}"'}
+    heading = Heading(at.channel.name, lanes_of(at), call.caller.handle, now)
+    return Download(() if is_head else _chunks(call, heading, at.channel.seq, layout), 200, headers, layout.media_type)
+
+
+async def _chunks(call: Call, heading: Heading, until: int, layout: Layout) -> AsyncIterator[bytes]:
+    """The messages up to `until`. Each read checks again that the caller may have them."""
+
+    async def work(job: Callable[[], R]) -> R:
+        async with call.turn("heavy"):
+            return await asyncio.wrap_future(_WORKER.submit(job))
+
+    async def read(query: Callable[[Reader, Visit], R]) -> R:
+        if call.server.actions.bell.closed:
+            raise Unavailable("the server is stopping")
+        caller, database = await authenticate(call.request), call.server.actions.database
+        return await work(lambda: database.read_now(lambda db: query(db, visit(db, caller, heading.channel))))
+
+    async def chunk(ids: list[int]) -> bytes:
+        messages = await read(lambda db, at: piece(db, at, ids))
+        return await work(lambda: b"".join(layout.entry(it).encode() for it in messages))
+
+    yield layout.opening(heading).encode()
+    after = 0
+    while ahead := await read(lambda db, at: outline(db, at, heading.lanes, after, until)):  # noqa: B023
+        for ids in ahead.pieces:
+            yield await chunk(ids)
+        after = ahead.seq
+    yield layout.closing.encode()
+
+
+@route("GET", "/search")
+async def search_messages(call: Call, query: Search) -> Page[MessageView]:
+    """The messages, questions, answers, approvals and decisions that hold every word and that the caller may read."""
+    return await call.read(search, call.caller, query)
+
+
+@route("GET", "/channels/{name}/export", gives=[layout.media_type for layout in LAYOUTS.values()])
+async def export_channel(call: Call, name: str, query: Export) -> Response:
+    """The transcript that the caller may read, as a file. It is recorded in the audit log."""
+    return await download(call, name, query.format)

@@ -1,0 +1,1 @@
+"""Rules for approvals: which actions need one, and who may decide."""

@@ -1,0 +1,118 @@
+"""Text that knows which of its parts are copies of which messages.
+
+A prompt or a transcript is put together from many people's messages. It is stored with the position of each copy, so
+redacting a message removes exactly its own copies, and never the same words in another message.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from orchestra.core.text.sizes import middle_to_cut
+from orchestra.core.types import MASK
+
+# The start and end of a part of a text.
+Span = tuple[int, int]
+# What a `copies` column holds.
+StoredCopies = list[list[Any]] | None
+
+
+class Copy(NamedTuple):
+    """It is stored as a JSON list of these three."""
+
+    source: str
+    start: int
+    end: int
+
+
+def message_source(message_id: int) -> str:
+    return f"message:{message_id}"
+
+
+def answer_source(card_id: int) -> str:
+    return f"answer:{card_id}"
+
+
+def input_source(input_id: int) -> str:
+    return f"input:{input_id}"
+
+
+@dataclass(frozen=True)
+class Passage:
+    text: str
+    copies: tuple[Copy, ...] = ()
+
+    @classmethod
+    def stored(cls, text: str, copies: StoredCopies) -> "Passage":
+        return cls(text, tuple(Copy(*copy) for copy in copies or ()))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Passage | str"], separator: str = "\n\n") -> "Passage":
+        texts: list[str] = []
+        copies: list[Copy] = []
+        offset = 0
+        for part in parts:
+            passage = cls(part) if isinstance(part, str) else part
+            texts.append(passage.text)
+            copies += [Copy(source, start + offset, end + offset) for source, start, end in passage.copies]
+            offset += len(passage.text) + len(separator)
+        return cls(separator.join(texts), tuple(copies))
+
+    @property
+    def column(self) -> StoredCopies:
+        """The copies as a `copies` column holds them."""
+        return [list(copy) for copy in self.copies] or None
+
+    def copy_of(self, source: str) -> "Passage":
+        """Marks all of it as a copy. It keeps the copies inside it, such as a quote's."""
+        return Passage(self.text, (Copy(source, 0, len(self.text)), *self.copies))
+
+    def part(self, start: int, end: int) -> "Passage":
+        clipped = (Copy(it.source, max(it.start, start) - start, min(it.end, end) - start) for it in self.copies)
+        return Passage(self.text[start:end], tuple(copy for copy in clipped if copy.start < copy.end))
+
+    def shortened(self, tokens: int) -> "Passage":
+        if (cut := middle_to_cut(self.text, tokens)) is None:
+            return self
+        start, end, notice = cut
+        return Passage.joined([self.part(0, start), notice, self.part(end, len(self.text))], "")
+
+    def framed(self, frame: Callable[..., str], **header: str) -> "Passage":
+        """Wraps it with a function of `text.envelopes`, each of which puts one closing line after the text."""
+        whole = frame(self.text, **header)
+        end = whole.rindex("\n")
+        return Passage.joined([whole[: end - len(self.text)], self, whole[end:]], "")
+
+    def masked(self, spans: Iterable[Span]) -> "Passage":
+        """Puts `MASK` in place of each span, and moves the copies' positions to match."""
+        text, copies = self.text, self.copies
+        for start, end in reversed(merged(spans)):
+            text = text[:start] + MASK + text[end:]
+            shift = start + len(MASK) - end
+            copies = tuple(
+                Copy(
+                    copy.source,
+                    copy.start + shift if copy.start >= end else min(copy.start, start),
+                    max(copy.end, end) + shift if copy.end > start else copy.end,
+                )
+                for copy in copies
+            )
+        return Passage(text, copies)
+
+    def spans_of(self, source: str | None) -> list[Span]:
+        return [(copy.start, copy.end) for copy in self.copies if copy.source == source]
+
+    def is_copied(self, span: Span) -> bool:
+        """Whether any of the span is part of a message's copy."""
+        return any(copy.start < span[1] and span[0] < copy.end for copy in self.copies)
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """Sorts the spans, and makes those that overlap one."""
+    result: list[Span] = []
+    for start, end in sorted(spans):
+        if result and start < result[-1][1]:
+            result[-1] = (result[-1][0], max(end, result[-1][1]))
+        else:
+            result.append((start, end))
+    return result

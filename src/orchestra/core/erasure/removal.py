@@ -1,0 +1,79 @@
+"""What one redaction or erasure takes out of a channel's text."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from orchestra.core.erasure.copies import Passage, Span
+from orchestra.core.erasure.occurrences import Occurrences
+from orchestra.core.types import MASK
+
+# The tools that make a message out of an argument.
+_MESSAGE_ARGUMENTS = {"dispatch": "instruction", "task_create": "prompt", "task_close": "reason"}
+# Orchestra repeats a message after a colon or in quotes, and puts nothing after it on that line.
+_ENDS_A_REPEAT = re.compile(r'\Z|["…\n]|\\n')
+
+
+@dataclass(frozen=True)
+class Removal:
+    # These go wherever they stand.
+    texts: Sequence[str] = ()
+    # The message or answer whose copies go, as `core/erasure/copies.py` names it, and the ids of its files.
+    source: str | None = None
+    files: Sequence[int] = ()
+    # If an agent or Orchestra wrote the message: the words, and the turn that produced them if it is in this channel.
+    words: str = ""
+    turn_id: int | None = None
+    # Orchestra repeats those words in notices and headers: they are an instruction, a goal, a report or a cause.
+    is_repeated: bool = False
+    # It also reaches the memories that the channel's owner wrote by hand.
+    by_a_manager: bool = False
+
+    @cached_property
+    def exact(self) -> Occurrences:
+        return Occurrences(self.texts)
+
+    @cached_property
+    def repeats(self) -> Occurrences:
+        return Occurrences([self.words] if self.is_repeated else [])
+
+    def is_own_words(self, text: str | None, turn_id: int | None) -> bool:
+        """Whether this text, which that turn produced, is what the message was made from."""
+        is_its_turn = self.turn_id in (None, turn_id)
+        return bool(self.words and text and is_its_turn and _tidy(text) == _tidy(self.words))
+
+    def cleaned(self, passage: Passage, *, in_orchestras_words: bool) -> Passage:
+        """Masks the source's copies and the texts. Where Orchestra wrote the passage, it also masks repeats."""
+        spans = [*passage.spans_of(self.source), *self.exact.spans(passage.text)]
+        if in_orchestras_words:
+            spans += [span for span in self._repeats_in(passage.text) if not passage.is_copied(span)]
+        return passage.masked(spans)
+
+    def cleaned_notice(self, text: str) -> str:
+        return self.cleaned(Passage(text), in_orchestras_words=True).text
+
+    def cleaned_arguments(self, tool: str, arguments: str, turn_id: int) -> str:
+        """Masks the texts in a tool call's arguments, and the argument that the message was made from."""
+        if self.words and (name := _MESSAGE_ARGUMENTS.get(tool)):
+            with suppress(ValueError, RecursionError, LookupError, TypeError, AttributeError):
+                if self.is_own_words((given := json.loads(arguments))[name], turn_id):
+                    arguments = json.dumps(given | {name: MASK})
+        return self.exact.masked_json(arguments)
+
+    def may_have_made_it(self, tool: object, turn_id: object) -> bool:
+        """Whether a call of this tool in that turn could be the one that made the message."""
+        return self.is_repeated and tool in _MESSAGE_ARGUMENTS and self.turn_id in (None, turn_id)
+
+    def _repeats_in(self, text: str) -> list[Span]:
+        return [
+            (start, end)
+            for start, end in self.repeats.spans(text)
+            if text.endswith((": ", '"', "\\n"), 0, start) and _ENDS_A_REPEAT.match(text, end)
+        ]
+
+
+def _tidy(text: str) -> str:
+    return text.replace("\r\n", "\n").strip()

@@ -1,0 +1,1 @@
+"""Rules for messages: Markdown, mentions, routing and attachments."""

@@ -1,0 +1,109 @@
+"""The one Markdown parser, which both routes mentions and draws the page.
+
+A few characters can ask for millions of table cells, or for a search from every bracket. Mentions are read inside a
+transaction, where that would hold up every Stop. So a parse has a budget of steps, which unlike time gives the same
+answer to everyone. What is over the budget is read in one pass that still knows code, quotes and escapes.
+"""
+
+import re
+from itertools import groupby
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from markdown_it.rules_core import StateCore
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
+from markdown_it.utils import EnvType
+
+from orchestra.core.messages import markdown_rules
+
+# For blocks, and again for what is in them. A longest message of ordinary Markdown takes a quarter of each.
+_STEPS = 30_000
+# At 100 the library drops whatever lies deeper.
+_DEPTH = 90
+_LINEAR = MarkdownIt("zero").enable(["newline", "escape", "backticks"])
+_LINEAR.inline.ruler.at("escape", markdown_rules.escape)
+_OPENING = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]) +)?(?:(?P<fence>`{3,}(?!.*`)|~{3,})|(?P<quote>>(?!=) ?))?")
+
+
+class _TooIntricate(Exception):
+    pass
+
+
+def markdown_parser() -> MarkdownIt:
+    # Without `text_join`, an escaped `\@` stays a token of its own. With `reference`, a line such as
+    # `[todo]: @ada` would vanish from the page.
+    parser = MarkdownIt("js-default", {"breaks": True}).disable(["text_join", "reference", "image"])
+    markdown_rules.keep_characters(parser)
+    parser.core.ruler.at("block", _blocks)
+    parser.core.ruler.at("inline", _inlines)
+    # `alt` has it asked at each line of a paragraph or a table too.
+    parser.block.ruler.before("table", "budget", _block_step, {"alt": ["paragraph", "blockquote", "list"]})
+    parser.inline.ruler.before("text", "budget", _inline_step)
+    return parser
+
+
+def _blocks(state: StateCore) -> None:
+    try:
+        state.md.block.parse(state.src, state.md, {"steps": 0}, state.tokens)
+    except _TooIntricate:
+        state.tokens[:] = _plain_blocks(state.src)
+
+
+def _inlines(state: StateCore) -> None:
+    env = {"steps": 0}
+    for token in state.tokens:
+        if token.type == "inline":
+            try:
+                token.children = state.md.inline.parse(token.content, state.md, env, [])
+            except _TooIntricate:
+                token.children = _LINEAR.inline.parse(token.content, _LINEAR, {}, [])
+
+
+def _block_step(state: StateBlock, _start: int, _end: int, _silent: bool) -> bool:
+    return _step(state.env, state.level, len(state.tokens))
+
+
+def _inline_step(state: StateInline, _silent: bool) -> bool:
+    return _step(state.env, state.level, 0)
+
+
+def _step(env: EnvType, depth: int, tokens: int) -> bool:
+    """A rule that never matches."""
+    env["steps"] += 1
+    if env["steps"] + tokens > _STEPS or depth > _DEPTH:
+        raise _TooIntricate
+    return False
+
+
+def _plain_blocks(text: str) -> list[Token]:
+    tokens = []
+    for kind, group in groupby(_kinds_of_lines(text), key=lambda line: line[0]):
+        content = "\n".join(line for _, line in group)
+        inline = Token("inline", "", 0, content=content, children=[])
+        paragraph = [Token("paragraph_open", "p", 1), inline, Token("paragraph_close", "p", -1)]
+        if kind == "code":
+            tokens.append(Token("fence", "code", 0, content=content + "\n"))
+        elif kind == "quote":
+            tokens += [
+                Token("blockquote_open", "blockquote", 1),
+                *paragraph,
+                Token("blockquote_close", "blockquote", -1),
+            ]
+        else:
+            tokens += paragraph
+    return tokens
+
+
+def _kinds_of_lines(text: str) -> list[tuple[str, str]]:
+    lines, fence = [], ""
+    for line in text.rstrip("\n").split("\n"):
+        opening = _OPENING.match(line)
+        assert opening, "every part of the pattern is optional"
+        if fence and line.strip().startswith(fence) and not line.strip().strip(fence[0]):
+            fence = ""
+        elif fence:
+            lines.append(("code", line))
+        elif not (fence := opening["fence"] or ""):
+            lines.append(("quote", line[opening.end() :]) if opening["quote"] else ("prose", line))
+    return lines

@@ -1,0 +1,87 @@
+"""The mention grammar: which handles a text names.
+
+Markdown decides what is prose, with the parser that also draws the page, so what looks like code or a quote
+mentions nobody. Within prose, one linear scan skips addresses and reads the rest.
+"""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+
+from markdown_it.token import Token
+
+from orchestra.core.messages.markdown import markdown_parser
+
+_PARSER = markdown_parser()
+_FULL_WIDTH = {code: code - 0xFEE0 for code in (0xFF20, 0xFF3F, 0xFF0D, *range(0xFF10, 0xFF1A))} | {
+    code: code - 0xFEE0 for code in (*range(0xFF21, 0xFF3B), *range(0xFF41, 0xFF5B))
+}
+_SCAN = re.compile(
+    r"""
+      (?: :// | \bwww\. | \bmailto:
+        | (?: \.[a-z]{2,24} | \blocalhost | \.\d{1,3}\.\d{1,3} | [a-z\]]:\d{2,5} ) (?::\d{1,5})? / )
+      (?: [^\s<>"()\u3000-\u303f\uff01-\uff1f] | \( [^\s<>"()]* \)? )*+
+    | @ (?P<name> [a-z][a-z0-9_-]* ) (?= (?P<domain> \.[a-z0-9] )? )
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# Text with none of these is prose from end to end, and needs no parser.
+_MARKUP = re.compile(r"[`~<>\\*_\[&|\t]| {4}")
+
+
+def names_in(text: str) -> list[str]:
+    """Each name that follows an `@` in prose, once, in lower case and in order."""
+    if "@" not in text and "＠" not in text:
+        return []
+    return list(dict.fromkeys(name for prose in _prose(text) for name, _, _ in scan(prose)))
+
+
+def scan(prose: str) -> Iterator[tuple[str, int, int]]:
+    """Each mention in a stretch of plain prose: its name, start and end."""
+    prose = prose.translate(_FULL_WIDTH)
+    last_end = -1
+    for match in _SCAN.finditer(prose):
+        if not (name := match["name"]):
+            continue
+        start, end = match.span()
+        before = prose[start - 1] if start else " "
+        is_address = match["domain"] and (before.isalnum() or before in "._%+-")
+        inside_a_word = (_is_latin(before) and start != last_end) or _is_latin(prose[end : end + 1])
+        if not is_address and not inside_a_word:
+            last_end = end
+            yield name.lower(), start, end
+
+
+def resolve(name: str, known: Collection[str]) -> str:
+    """The handle that a name means. Dashes and underscores are punctuation too, unless a handle has them."""
+    readings = (name, name.rstrip("-_"), name.partition("--")[0].rstrip("-_"))
+    return next((reading for reading in readings if reading in known), readings[-1])
+
+
+def _is_latin(character: str) -> bool:
+    """Other scripts may be written without spaces, so their letters end a word as punctuation does."""
+    if character.isascii():
+        return character.isalnum()
+    return unicodedata.name(character, "").startswith("LATIN")
+
+
+def _prose(text: str) -> Iterator[str]:
+    if not _MARKUP.search(text):
+        yield text
+        return
+    quotes = 0
+    for token in _PARSER.parse(text):
+        if token.tag == "blockquote":
+            quotes += token.nesting
+        elif token.children and not quotes:
+            yield "".join(map(spelling, token.children))
+
+
+def spelling(token: Token) -> str:
+    if token.type == "text":
+        return token.content
+    if token.type == "text_special":
+        # An escaped `@` starts no mention, whether or not its backslash is shown.
+        return "\\" if token.content.endswith(("@", "＠")) else token.content
+    # Emphasis parts two words, but does not end a URL that it happens to lie in.
+    return "*" if token.tag in ("em", "strong", "s") else " "

@@ -1,0 +1,1 @@
+"""Rules for people: permissions, passwords and sign-in."""

@@ -1,0 +1,66 @@
+"""Rules for workspaces: which agents need one, who can share one, and which files are only caches."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+# By this file a tool says that its folder can be made again: https://bford.info/cachedir/
+TAG = "CACHEDIR.TAG"
+_FOLDERS = (
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    ".tox",
+    ".nox",
+    ".gradle",
+    ".turbo",
+    ".parcel-cache",
+    ".sass-cache",
+    ".next/cache",
+    ".angular/cache",
+    "node_modules/.cache",
+    "node_modules/.vite",
+)
+_ENDINGS = (".pyc", ".tsbuildinfo", "/.eslintcache", "/.stylelintcache", "/.phpunit.result.cache", "/.coverage")
+
+
+@dataclass(frozen=True)
+class Worker:
+    handle: str
+    host: str
+    runner_kind: str
+    permissions: Collection[str]
+
+
+def can_write(runner_kind: str, permissions: Collection[str]) -> bool:
+    return runner_kind == "acp" or "shell" in permissions
+
+
+def uses_workspace(runner_kind: str, permissions: Collection[str], *, has_projects: bool) -> bool:
+    return has_projects or can_write(runner_kind, permissions)
+
+
+def roster_fault(roster: Sequence[Worker], projects: Collection[str], offline: Collection[str]) -> str | None:
+    """`offline` are the projects that allow no network."""
+    users = [each for each in roster if uses_workspace(each.runner_kind, each.permissions, has_projects=bool(projects))]
+    if other := next((each for each in users if each.host != users[0].host), None):
+        return (
+            f"@{users[0].handle} runs on the host {users[0].host!r} and @{other.handle} on {other.host!r}, "
+            "but both need the channel's workspace, which is on one host"
+        )
+    if offline and (coder := next((each for each in roster if each.runner_kind == "acp"), None)):
+        return (
+            f"the project {min(offline)!r} allows no network, "
+            f"but @{coder.handle} is a coding agent and needs it to reach its model"
+        )
+    return None
+
+
+def is_cache_folder(path: str, names: Collection[str]) -> bool:
+    """`names` are those of its entries. A repository is never a cache."""
+    return ".git" not in names and (TAG in names or any(path.endswith(f"/{folder}") for folder in _FOLDERS))
+
+
+def is_cache_file(path: str) -> bool:
+    return path.endswith(_ENDINGS)

@@ -1,0 +1,1 @@
+"""Rules for search: how text becomes terms, and how queries are read."""

@@ -1,0 +1,1 @@
+"""Rules for finding secrets in text, and masking them."""

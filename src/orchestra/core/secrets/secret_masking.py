@@ -1,0 +1,125 @@
+"""Replaces known secrets in text with a mask, including text that arrives in chunks."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from orchestra.core.types import MASK
+
+M = TypeVar("M", bound=BaseModel)
+
+# Local servers take stand-in keys such as "ollama" or "x", and masking those would mangle ordinary words.
+SHORTEST_SECRET = 8
+
+# Of Orchestra's own tokens only hashes are stored, so they are known by their shape.
+_TOKEN = re.compile(r"orc_(?:hook_)?[A-Za-z0-9_-]{43}")
+_TOKEN_BEGUN = re.compile(r"orc_[A-Za-z0-9_-]{0,47}\Z")
+# With every key of the installation to watch for, most words would begin like one of them.
+_HELD_BACK_FROM = 4
+# Names, closed sets of words, and what a provider needs back byte for byte.
+_LEFT_ALONE = frozenset({"id", "call_id", "key", "kind", "effect", "state", "outcome", "ending", "project", "native"})
+
+
+def well_formed(text: str) -> str:
+    """Joins surrogate pairs that came in two pieces and replaces lone ones, which UTF-8 cannot carry."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str | None] = ()) -> None:
+        self._secrets: list[str] = []
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str | None]) -> None:
+        plain = [secret for secret in secrets if secret and len(secret) >= SHORTEST_SECRET]
+        # A call's arguments are JSON text, in which a quote or a line break is spelled differently.
+        escaped = [json.dumps(secret, ensure_ascii=only)[1:-1] for secret in plain for only in (True, False)]
+        # Longest first, or one that is part of another would leave the rest of that one showing.
+        self._secrets = sorted({*self._secrets, *plain, *escaped}, key=lambda secret: (-len(secret), secret))
+
+    def fields(self, model: M) -> M:
+        """Masks a model's texts and lists of texts. Its id and its closed sets of words stay as they are."""
+        masked: dict[str, object] = {}
+        for name, value in model:
+            if isinstance(value, str) and name not in ("id", "kind", "effect", "state"):
+                masked[name] = self.whole(value)
+            elif isinstance(value, list):
+                masked[name] = [self.whole(text) for text in value]
+        return model.model_copy(update=masked)
+
+    def whole(self, text: str) -> str:
+        text = well_formed(text)
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return text
+
+    def finds_any(self, data: object) -> bool:
+        """In data of JSON's kinds."""
+        text = json.dumps(data)
+        return any(secret in text for secret in self._secrets)
+
+    def growing(self, text: str, *, least: int = 1) -> str:
+        """Leaves off an ending that more text could turn into a secret, or into one character.
+
+        An ending of fewer than `least` characters stays.
+        """
+        if "\ud800" <= text[-1:] <= "\udbff":
+            text = text[:-1]
+        text = self.whole(text)
+        return text[:-begun] if (begun := self._begun(text)) >= least else text
+
+    def broken_off(self, text: str) -> str:
+        """For text that will grow no more, but may have stopped in the middle of a secret."""
+        text = self.whole(text)
+        begun = self._begun(text)
+        return text[:-begun] + MASK if begun >= SHORTEST_SECRET else text
+
+    def joined_late(self, text: str) -> str:
+        """For text whose start was cut off, perhaps in the middle of a secret."""
+        text = self.whole(text)
+        rest = max((_overlap(text[: len(secret)][::-1], secret[::-1]) for secret in self._secrets), default=0)
+        return MASK + text[rest:] if rest >= SHORTEST_SECRET else text
+
+    def _begun(self, text: str) -> int:
+        """How many characters at the end of the text are the start of a secret."""
+        return max((_overlap(text, secret) for secret in self._secrets), default=0)
+
+
+def _overlap(text: str, secret: str) -> int:
+    tail = text[1 - len(secret) :]
+    start = tail.find(secret[0])
+    while start >= 0 and not secret.startswith(tail[start:]):
+        start = tail.find(secret[0], start + 1)
+    return len(tail) - start if start >= 0 else 0
+
+
+class Masks:
+    def __init__(self, secrets: Iterable[str | None] = ()) -> None:
+        self._redactor = Redactor(secrets)
+
+    def text(self, text: str) -> str:
+        return self._redactor.whole(_TOKEN.sub(MASK, text))
+
+    def growing(self, text: str) -> str:
+        return _TOKEN_BEGUN.sub("", self._redactor.growing(_TOKEN.sub(MASK, text), least=_HELD_BACK_FROM))
+
+    def broken_off(self, text: str) -> str:
+        return _TOKEN_BEGUN.sub(MASK, self._redactor.broken_off(_TOKEN.sub(MASK, text)))
+
+    def model(self, model: M) -> M:
+        masked = {name: self._any(value) for name, value in model if name not in _LEFT_ALONE}
+        # Signed reasoning cannot be edited, so it is not stored at all if it holds a secret.
+        native = getattr(model, "native", None)
+        if native and (self._redactor.finds_any(native) or _TOKEN.search(str(native))):
+            masked["native"] = None
+        return model.model_copy(update={name: new for name, new in masked.items() if new != getattr(model, name)})
+
+    def _any(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, list):
+            return [self._any(each) for each in value]
+        return self.model(value) if isinstance(value, BaseModel) else value

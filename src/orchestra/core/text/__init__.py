@@ -1,0 +1,1 @@
+"""Helpers for plain text: sizes, diffs and encodings."""

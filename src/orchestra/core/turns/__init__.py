@@ -1,0 +1,1 @@
+"""Rules for turns: their states, and how inputs are queued for them."""

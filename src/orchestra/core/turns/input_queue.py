@@ -1,0 +1,47 @@
+"""Where an input goes: into a turn that has not started, or a new one; and whether its chain can pay for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestra.core.messages.routing import Wake
+from orchestra.core.types import FROM_A_HUMAN
+
+
+@dataclass(frozen=True)
+class Unstarted:
+    """One of the woken agent's turns that has never started, and is for the same dispatch or for none."""
+
+    id: int
+    held: bool
+    askers: tuple[str, ...]
+    chain: int
+    human_woken: bool
+
+
+@dataclass(frozen=True)
+class Join:
+    turn: int
+    # The turn now counts toward the input's chain, and no longer toward its own.
+    changes_chain: bool
+
+
+@dataclass(frozen=True)
+class Create:
+    held: bool
+
+
+def place(wake: Wake, chain: int, allowance_left: int, unstarted: Sequence[Unstarted]) -> Join | Create:
+    from_a_human = wake.kind in FROM_A_HUMAN
+    can_pay = from_a_human or allowance_left > 0
+    alike = [] if wake.kind == "dispatch" else [turn for turn in unstarted if turn.askers == wake.path.askers]
+    for turn in sorted(alike, key=lambda turn: turn.held):
+        if turn.chain == chain:
+            return Join(turn.id, changes_chain=False)
+        if turn.held:
+            continue
+        if turn.human_woken and not from_a_human:
+            return Join(turn.id, changes_chain=False)
+        # A spent chain may not take a turn over: it would either ride for free or hold up another chain's work.
+        if can_pay:
+            return Join(turn.id, changes_chain=True)
+    return Create(held=not can_pay)

@@ -1,0 +1,48 @@
+"""Finds out whether a project's address, credential and base are right."""
+
+import asyncio
+from pathlib import Path
+
+from orchestra.core.projects.remotes import check_base
+from orchestra.git.errors import GitFailed
+from orchestra.git.github.addresses import has_api
+from orchestra.git.run import find_git
+from orchestra.git.transfers import SHALLOW, list_branches
+from orchestra.protocol.projects import RemoteVerdict
+from orchestra.protocol.remotes import Remote
+
+
+async def check_remote(remote: Remote) -> RemoteVerdict:
+    try:
+        find_git()
+    except GitFailed as failure:
+        return RemoteVerdict(fault=f"source: it cannot be checked, because {failure}")
+    try:
+        branches = await list_branches(remote)
+        branches.require(base := remote.base or branches.default or "")
+        check_base(base)
+        if await asyncio.to_thread(_is_shallow_folder, remote.source):
+            raise GitFailed(SHALLOW)
+        if has_api(remote):
+            await _check_token(remote)
+    except GitFailed as failure:
+        return RemoteVerdict(fault=str(failure))
+    except ValueError as error:
+        return RemoteVerdict(fault=f"base: {error}")
+    return RemoteVerdict(fault=None, base=base)
+
+
+def _is_shallow_folder(source: str) -> bool:
+    return source.startswith("/") and any(Path(source, name).is_file() for name in ("shallow", ".git/shallow"))
+
+
+async def _check_token(remote: Remote) -> None:
+    """Git reads a public repository without ever trying the token."""
+    # Here, so that a process that never meets GitHub loads no HTTP client.
+    from orchestra.git.github.client import GitHubFailed, connect
+
+    try:
+        async with connect(remote):
+            pass
+    except GitHubFailed as failure:
+        raise GitFailed(f"{'credential' if failure.is_refusal else 'github_api'}: {failure}") from None

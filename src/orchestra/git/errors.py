@@ -1,0 +1,40 @@
+"""What went wrong with git, in words for people and agents."""
+
+import re
+
+from orchestra.core.text.sizes import one_line
+
+_REFUSED = re.compile(
+    r"authentication failed|could not read (username|password)|permission denied \(|returned error: 40[13]"
+    r"|access denied|invalid (username|credentials)|too many authentication",
+    re.IGNORECASE,
+)
+_ABSENT = re.compile(r"not found|does not appear to be a git repo|returned error: 404|not exported", re.IGNORECASE)
+_NOISE = ("hint:", "Warning: Permanently added", "Please make sure", "and the repository exists", "@@@@")
+
+
+class GitFailed(Exception):
+    """The message never holds a credential."""
+
+
+def gist(stderr: str) -> str:
+    lines = (line.removeprefix("fatal: ") for line in stderr.splitlines() if not line.startswith(_NOISE))
+    return one_line(" ".join(lines), 600) or "git gave no reason"
+
+
+def remote_fault(stderr: str, *, has_credential: bool, is_local: bool) -> GitFailed:
+    """Starts with the project's field that is most likely wrong."""
+    said = gist(stderr)
+    if re.search(r"Load key .*: ", stderr):
+        return GitFailed("credential: ssh cannot read this key. Give the whole private key, with no passphrase")
+    if "Host key verification failed" in stderr:
+        return GitFailed("source: its SSH host key is unknown or has changed. Check ~/.ssh/known_hosts on the host")
+    if _REFUSED.search(stderr):
+        cause = "the remote refused it" if has_credential else "the remote asks for one"
+        return GitFailed(f"credential: {cause} ({said})")
+    if re.search(r"returned error: 30\d", stderr):
+        return GitFailed("source: it redirects, and a credential follows no redirect. Give the address it leads to")
+    if _ABSENT.search(stderr):
+        hidden = "" if is_local else ", or the credential may not see it"
+        return GitFailed(f"source: there is no repository there{hidden} ({said})")
+    return GitFailed(f"source: {said}")

@@ -1,0 +1,157 @@
+"""Runs git outside any sandbox: against a remote, or in a repository that no agent can write."""
+
+import asyncio
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import IO
+
+from orchestra.core.projects.remotes import check_source
+from orchestra.git.credentials import Access, access_to, without_credential
+from orchestra.git.errors import GitFailed, gist
+from orchestra.protocol.remotes import Remote
+
+# The first that takes all its settings from variables.
+OLDEST = (2, 32)
+LOCAL_S = 600.0
+OUTPUT_BYTES = 32 * 1024 * 1024
+TIDYING_S = 0.3
+
+NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+NO_HOOKS = [("core.hooksPath", os.devnull), ("core.fsmonitor", "false")]
+_ALWAYS = {
+    "LC_ALL": "C",
+    "GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+}
+_CONFIG = [
+    *NO_HOOKS,
+    ("gc.autoDetach", "false"),
+    ("maintenance.autoDetach", "false"),
+    ("http.lowSpeedLimit", "1"),
+    ("http.lowSpeedTime", "120"),
+]
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    out: bytes
+    err: str
+
+    @property
+    def text(self) -> str:
+        return self.out.decode(errors="replace").strip()
+
+
+def find_git() -> tuple[str, str]:
+    """Its path and its version."""
+    if (path := shutil.which("git", path=_search_path())) is None:
+        raise GitFailed("git is not installed. Install it, for example with `sudo apt install git`")
+    version = _version(path)
+    if version < OLDEST:
+        raise GitFailed(f"{path} is too old or does not run. Install git {OLDEST[0]}.{OLDEST[1]} or later")
+    return path, ".".join(map(str, version))
+
+
+def config_variables(config: Sequence[tuple[str, str]]) -> dict[str, str]:
+    """These outrank every file."""
+    env = {"GIT_CONFIG_COUNT": str(len(config))}
+    for number, (key, value) in enumerate(config):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env
+
+
+async def run_git(
+    *arguments: str,
+    repository: Path | None = None,
+    remote: Remote | None = None,
+    feed: bytes | IO[bytes] = b"",
+    sink: IO[bytes] | None = None,
+    timeout_s: float = LOCAL_S,
+    check: bool = True,
+) -> Finished:
+    """Only with `remote` does it have a credential or the network's settings. Cancelled, it leaves nothing running."""
+    command = [find_git()[0], f"--git-dir={repository or os.devnull}", *arguments]
+    try:
+        with ExitStack() as stack:
+            access = stack.enter_context(access_to(_checked(remote))) if remote else Access(NO_SETTINGS)
+            env = {"PATH": _search_path(), **access.env, **_ALWAYS, **config_variables([*_CONFIG, *access.config])}
+            # Files, because a shared ssh connection that outlives git would hold a pipe open.
+            given, out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
+            if isinstance(feed, bytes):
+                given.write(feed)
+                feed = given
+            feed.seek(0)
+            code = await _execute(command, env, (feed, sink or out, err), timeout_s)
+            out.seek(0)
+            err.seek(0)
+            said, complaint = out.read(OUTPUT_BYTES), err.read(OUTPUT_BYTES).decode(errors="replace")
+    except TimeoutError:
+        subject = "source: it" if remote else f"git {arguments[0]}"
+        raise GitFailed(f"{subject} did not finish within {timeout_s:g} seconds") from None
+    except OSError as error:
+        raise GitFailed(f"git could not be run: {error.strerror}") from None
+    finished = Finished(code, said, without_credential(complaint, remote) if remote else complaint)
+    if check and code:
+        raise GitFailed(f"git {arguments[0]} failed: {gist(finished.err)}")
+    return finished
+
+
+def _checked(remote: Remote) -> Remote:
+    try:
+        check_source(remote.source)
+    except ValueError as error:
+        raise GitFailed(f"source: {error}") from None
+    return remote
+
+
+async def _execute(command: list[str], env: dict[str, str], streams: Sequence[IO[bytes]], timeout_s: float) -> int:
+    stdin, stdout, stderr = streams
+    # In a session of its own it has no terminal to ask at, and its helpers can be ended with it.
+    process = await asyncio.create_subprocess_exec(
+        *command, env=env, cwd="/", stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
+    )
+    try:
+        return await asyncio.wait_for(process.wait(), timeout_s)
+    except BaseException:
+        try:
+            # Asked first, so that it removes its lock files.
+            _signal(process.pid, signal.SIGTERM)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), TIDYING_S)
+        finally:
+            _signal(process.pid, signal.SIGKILL)
+            await process.wait()
+        raise
+
+
+def _signal(group: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+
+
+def _search_path() -> str:
+    folders = [*os.environ.get("PATH", "").split(os.pathsep), "/usr/local/bin", "/usr/bin", "/bin"]
+    return os.pathsep.join(filter(os.path.isabs, folders))
+
+
+@cache
+def _version(path: str) -> tuple[int, ...]:
+    with suppress(OSError, subprocess.SubprocessError):
+        said = subprocess.run([path, "version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10).stdout
+        if found := re.search(rb"(\d+)\.(\d+)\.(\d+)", said):
+            return tuple(map(int, found.groups()))
+    return ()

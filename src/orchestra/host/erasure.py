@@ -1,0 +1,104 @@
+"""Deletes the host's copies of an erased conversation, and the files of a deleted agent."""
+
+import asyncio
+import os
+import stat
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from orchestra.core import limits
+from orchestra.core.erasure.occurrences import Occurrences
+from orchestra.core.messages.attachments import FOLDER, safe_name
+from orchestra.host import generation_folders
+from orchestra.host.context_folder import LANES
+from orchestra.host.projects.paths import Places
+from orchestra.host.projects.scratch import erase
+from orchestra.host.runners.acp import homes
+from orchestra.host.tools.safe_paths import folder_of, open_to_read
+from orchestra.protocol.erasure import Forget
+from orchestra.protocol.rpc import REFUSED, RpcError
+from orchestra.protocol.turns import Empty, StartGeneration
+
+DYING_S = 10.0
+
+_DYING_S = 10.0
+# Each has a folder CHANNEL/AGENT.
+_BY_CHANNEL = ("shell-homes", "mcp-homes", generation_folders.ROOT)
+
+
+async def forget(data: Path, lives: Mapping[asyncio.Task[None], StartGeneration], order: Forget) -> Empty:
+    """The server starts no generation of the channel here until this is answered."""
+    dying = [life for life, started in lives.items() if started.channel == order.channel]
+    if dying and (await asyncio.wait(dying, timeout=DYING_S))[1]:
+        raise RpcError(REFUSED, "an agent is still at work in this channel")
+    if order.texts or order.files:
+        await asyncio.to_thread(_clean_attachments, Places(data, order.channel).workspace, order)
+    if left := await asyncio.to_thread(_delete, data, order):
+        raise RpcError(REFUSED, f"could not delete {left[0]}")
+    return Empty()
+
+
+def _delete(data: Path, order: Forget) -> list[Path]:
+    """Returns what is still there."""
+    runners = data / generation_folders.ROOT / order.channel
+    doomed = [homes.channel_folder(data, agent.name, order.channel) for agent in (data / homes.ROOT).glob("*")]
+    # A job outlasts its generation, and may still need the rest of that one's folder.
+    names = (generation_folders.INBOX, *(f"{lane}.md" for lane in LANES))
+    doomed += [runners] if order.whole else [file for name in names for file in runners.glob(f"*/*/{name}")]
+    for path in filter(Path.exists, doomed):
+        erase(path)
+    return list(filter(Path.exists, doomed))
+
+
+def _clean_attachments(workspace: Path, order: Forget) -> None:
+    """Deletes the copies of redacted files, and takes the texts out of the other copies and their names."""
+    texts = Occurrences(order.texts)
+    in_names = Occurrences(safe_name(0, text).partition("-")[2] for text in order.texts)
+    # No link is followed, since agents write here.
+    with suppress(FileNotFoundError, NotADirectoryError), folder_of(workspace, [FOLDER]) as folder:
+        for entry in list(os.scandir(folder)):
+            number, _, name = entry.name.partition("-")
+            if not (number.isdecimal() and entry.is_file(follow_symlinks=False)):
+                continue
+            if int(number) in order.files:
+                os.unlink(entry.name, dir_fd=folder)
+                continue
+            if order.texts:
+                _overwrite(folder, entry.name, texts)
+            if (masked := in_names.masked(name)) != name:
+                os.replace(entry.name, safe_name(int(number), masked), src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def _overwrite(folder: int, name: str, texts: Occurrences) -> None:
+    """Keeps the file's time of change, which tells whether an agent has worked on it."""
+    before = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    with os.fdopen(open_to_read(folder, name), "rb") as file:
+        [cleaned] = texts.overwritten([old := file.read(limits.ATTACHMENT_BYTES)])
+        if cleaned != old:
+            os.fchmod(file.fileno(), before.st_mode | stat.S_IWUSR)
+    if cleaned != old:
+        with os.fdopen(os.open(name, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "wb", 0) as copy:
+            copy.write(cleaned)
+            os.utime(copy.fileno(), ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+async def forget_agent(data: Path, agent: str, dying: Collection[asyncio.Task[Any]]) -> Empty:
+    """Waits for the agent's generations and jobs, `dying`, which could still write in its homes.
+
+    The server starts no agent with this handle here until it has the answer.
+    """
+    if dying and (await asyncio.wait(dying, timeout=_DYING_S))[1]:
+        raise RpcError(REFUSED, "it is still at work")
+    if left := await asyncio.to_thread(_delete_folders, data, agent):
+        raise RpcError(REFUSED, f"could not delete {left[0]}")
+    return Empty()
+
+
+def _delete_folders(data: Path, agent: str) -> list[Path]:
+    """Returns those that are still there."""
+    folders = [data / homes.ROOT / agent, *(each for root in _BY_CHANNEL for each in (data / root).glob(f"*/{agent}"))]
+    for folder in filter(Path.exists, folders):
+        erase(folder)
+    return list(filter(Path.exists, folders))

@@ -1,0 +1,268 @@
+"""What one generation has on its host: a workspace, programs, tools and a token."""
+
+import asyncio
+import secrets
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_values import passwords_in, secrets_among, secrets_of_project
+from orchestra.git.credentials import spellings
+from orchestra.host import generation_folders
+from orchestra.host.attachments import Attachments
+from orchestra.host.concurrency import to_the_end
+from orchestra.host.context_folder import Context
+from orchestra.host.generation_folders import GenerationFolder
+from orchestra.host.jobs.journal import read_for_agent
+from orchestra.host.link import Link
+from orchestra.host.projects.paths import Places
+from orchestra.host.projects.prepare import Preparation
+from orchestra.host.projects.program_environment import surround
+from orchestra.host.projects.tools import ProjectTools
+from orchestra.host.runners.interface import Turn
+from orchestra.host.sandbox.environment import PROXIES, configured, from_host
+from orchestra.host.sandbox.launch import WORKSPACE, Bind, CannotStart, Launch, NoSandbox, Streams
+from orchestra.host.sandbox.process import Process
+from orchestra.host.sandbox.spawn import Sandbox
+from orchestra.host.tools import launcher
+from orchestra.host.tools.agent_command import TOKEN_VARIABLE, URL_VARIABLE
+from orchestra.host.tools.endpoint import Endpoint
+from orchestra.host.tools.external_mcp import OutsideServer
+from orchestra.host.tools.file_search import list_files, search_files
+from orchestra.host.tools.files import Files
+from orchestra.host.tools.results import Outcome, ToolFailed
+from orchestra.host.tools.safe_paths import locate
+from orchestra.host.tools.shell import see_through, shell_program
+from orchestra.protocol.history import ToolCall
+from orchestra.protocol.host_tools import (
+    HOST_TOOLS,
+    MCP_JOINT,
+    Arguments,
+    EditArguments,
+    JobArguments,
+    ListArguments,
+    ProjectArguments,
+    ReadArguments,
+    SearchArguments,
+    ShellArguments,
+    WriteArguments,
+)
+from orchestra.protocol.jobs import OutputQuery
+from orchestra.protocol.programs import Program
+from orchestra.protocol.turns import StartGeneration, ToolOffer
+
+CONTEXT = "/run/orchestra/context"
+PROGRAMS = "/run/orchestra/bin"
+
+
+def configured_secrets(order: StartGeneration) -> list[str]:
+    programs = [program for program in (order.runner, *order.mcp_servers.values()) if isinstance(program, Program)]
+    found = [secret for program in programs for secret in secrets_among(configured(program))]
+    found += [secret for server in order.mcp_servers.values() for secret in secrets_among(server.headers)]
+    for project in order.projects:
+        found += [*spellings(project.remote), *secrets_of_project(project.env)]
+    return found + [password for address in from_host(PROXIES).values() for password in passwords_in(address)]
+
+
+class Workbench:
+    """Making one does no I/O, and it costs nothing until a program is started."""
+
+    def __init__(self, order: StartGeneration, sandbox: Sandbox, endpoint: Endpoint, link: Link) -> None:
+        self.sandbox = sandbox
+        self.data = sandbox.data
+        self._places = Places(self.data, order.channel)
+        self.workspace = self._places.workspace
+        self.workspace_inside = sandbox.inside(self.workspace, WORKSPACE)
+        self.folder = GenerationFolder(self.data / generation_folders.ROOT, order)
+        self.has_network = all(project.network for project in order.projects)
+        self._home = self.data / "shell-homes" / order.channel / order.agent
+        self.attachments = Attachments(order, self.workspace, self.workspace_inside, link)
+        self._order = order
+        self._endpoint = endpoint
+        # A stream holds back an ending that could begin it. By chance, that would be the last letter of some words.
+        self._token = f"_{secrets.token_urlsafe(32)}"
+        self.redactor = Redactor([self._token, *configured_secrets(order)])
+        self._context = Context(self.folder.path, order, link)
+        homes = self.data / "mcp-homes" / order.channel / order.agent
+        self._outside = {
+            name: OutsideServer(name, settings, sandbox, homes / name, self.redactor)
+            for name, settings in order.mcp_servers.items()
+        }
+        self._preparation = Preparation(order, sandbox, self._places, self.redactor)
+        self._turn: Turn | None = None
+        self._noted: set[str] = set()
+
+    @property
+    def tools(self) -> Sequence[ToolOffer]:
+        """Those of outside servers are among them from the start of the first turn."""
+        return [*self._order.tools, *(tool for server in self._outside.values() for tool in server.tools)]
+
+    @property
+    def unavailable(self) -> str:
+        """Tells the agent which outside servers, mounts and set-ups it must do without. Empty if there are none."""
+        servers = [
+            f"The MCP server {name} could not start, so you have none of its tools. The channel has been told why."
+            for name, server in self._outside.items()
+            if server.failure is not None
+        ]
+        return "\n".join([*servers, *self._preparation.troubles])
+
+    def guides(self) -> list[str]:
+        """The projects' AGENTS.md files, for a runner that does not look for them itself."""
+        return self._preparation.guides()
+
+    def endpoint(self) -> tuple[str, dict[str, str]]:
+        """The URL and the headers with which this generation reaches its tools over MCP."""
+        return self._endpoint.admit(self._token, self), {"Authorization": f"Bearer {self._token}"}
+
+    def in_workspace(self, path: str) -> bool:
+        """Whether a path, as programs spell it, lies in the workspace once its symbolic links are followed."""
+        return locate(self.workspace, self.workspace_inside, path) is not None
+
+    async def spawn(
+        self,
+        command: Sequence[str],
+        *,
+        home: Path,
+        env: Mapping[str, str] | None = None,
+        binds: Sequence[Bind] = (),
+        streams: Streams = "pipes",
+        line_bytes: int = 64 * 1024,
+        operands: Sequence[str] = (),
+        keeps_home: bool = True,
+    ) -> Process:
+        """Starts a program in the workspace, with the context folder and `orchestra agent`."""
+        self.sandbox.require()
+        try:
+            programs = Bind(launcher.install(self.data), PROGRAMS)
+        except OSError as error:
+            raise CannotStart(f"the host cannot write to its data folder: {error.strerror}") from None
+        ours, binds = {URL_VARIABLE: self.endpoint()[0], TOKEN_VARIABLE: self._token}, [*binds, programs]
+        if await self._context.open():
+            ours["ORCHESTRA_CONTEXT"] = self.sandbox.inside(self._context.path, CONTEXT)
+            binds.append(Bind(self._context.path, CONTEXT))
+        path = [self.sandbox.inside(programs.source, programs.target)]
+        launch = Launch(
+            command, home, self.workspace, {**(env or {}), **ours}, binds, path, streams, line_bytes, operands
+        )
+        if projects := self._order.projects:
+            where = (self.sandbox, self._places, self._order.agent)
+            launch = await asyncio.to_thread(surround, launch, projects, *where, keeps_home=keeps_home)
+        return await self.sandbox.spawn(launch)
+
+    async def spawn_as_shell(
+        self,
+        command: Sequence[str],
+        operands: Sequence[str],
+        *,
+        env: Mapping[str, str] | None = None,
+        binds: Sequence[Bind] = (),
+    ) -> Process:
+        """With the home and the surroundings of the `shell` tool."""
+        return await self.spawn(
+            command, home=self._home, env=env, binds=binds, streams="output", operands=operands, keeps_home=False
+        )
+
+    @asynccontextmanager
+    async def serving(self, turn: Turn) -> AsyncIterator[None]:
+        """While this lasts, calls through the endpoint belong to that turn."""
+        for server in self._outside.values():
+            server.start()
+        await self._preparation.run(turn)
+        for name, server in self._outside.items():
+            await server.settled()
+            if server.failure is not None:
+                await self._note_once(
+                    turn, f"has to do without the MCP server {name}, which could not start: {server.failure}"
+                )
+        await self.attachments.deliver(turn)
+        await self._context.refresh()
+        self._turn = turn
+        try:
+            yield
+        finally:
+            self._turn = None
+
+    async def call(self, name: str, arguments: str) -> Outcome:
+        """A call through the endpoint. The server judges it like any other."""
+        if self._turn is None:
+            return Outcome("Tools can be called only during a turn, and you have none now.", is_error=True)
+        calling = asyncio.create_task(self._turn.call(ToolCall(id=uuid.uuid4().hex, name=name, arguments=arguments)))
+        try:
+            await asyncio.wait([calling])
+        finally:
+            calling.cancel()
+            await asyncio.wait([calling])
+        if calling.cancelled():
+            return Outcome("The turn ended before this call did.", is_error=True)
+        return Outcome(calling.result().text, calling.result().is_error)
+
+    async def news(self) -> str:
+        """Jobs' results, to go with a result of the endpoint's. A model gets them after its own calls instead."""
+        if self._turn is None or self._order.runner.kind != "acp":
+            return ""
+        return await self._turn.news(steering=False)
+
+    async def run(self, call: ToolCall, turn: Turn) -> Outcome:
+        """Runs a call that the server has committed and allowed."""
+        try:
+            if server := self._outside.get(call.name.partition(MCP_JOINT)[0] if MCP_JOINT in call.name else ""):
+                return await server.call(call.name, call.arguments)
+            if call.name not in HOST_TOOLS:
+                raise ToolFailed(f"This host has no tool {call.name}. It may be older than its server.")
+            self.sandbox.require()
+            arguments = HOST_TOOLS[call.name].model_validate_json(call.arguments)
+            if isinstance(arguments, ProjectArguments):
+                tools = ProjectTools(self._order.projects, self.sandbox, self._places, self.redactor)
+                return Outcome(await tools.run(call, arguments, turn))
+            return await self._run_own(arguments)
+        except NoSandbox as refusal:
+            await self._note_once(turn, f"cannot work with commands or files: {refusal}")
+            return Outcome("Nothing ran, because your host has no sandbox. The channel has been told.", is_error=True)
+        except (ToolFailed, CannotStart) as failure:
+            return Outcome(str(failure), is_error=True)
+        except ValidationError as error:
+            faults = (": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
+            return Outcome(f"Bad arguments. {'; '.join(faults)}", is_error=True)
+
+    async def read_job(self, key: str, arguments: JobArguments) -> Outcome:
+        """The server has checked that the job is this agent's to read."""
+        return read_for_agent(self.data, OutputQuery(key=key, stream=arguments.stream, offset=arguments.offset))
+
+    async def aclose(self) -> None:
+        self._endpoint.dismiss(self._token)
+        await to_the_end(self._close())
+
+    async def _close(self) -> None:
+        await asyncio.gather(self._context.aclose(), *(server.aclose() for server in self._outside.values()))
+
+    async def _run_own(self, arguments: Arguments) -> Outcome:
+        files = Files(self.workspace, self.workspace_inside)
+        match arguments:
+            case ShellArguments():
+                process = await self.spawn_as_shell(shell_program(), [arguments.command])
+                return await see_through(process, arguments.timeout_s, self.redactor)
+            case SearchArguments():
+                return Outcome(await search_files(self.sandbox, self.workspace, self._home, arguments, self.redactor))
+            case ListArguments():
+                work = partial(list_files, self.workspace, self.workspace_inside, arguments)
+            case ReadArguments():
+                work = partial(files.read, arguments)
+            case WriteArguments():
+                work = partial(files.write, arguments)
+            case EditArguments():
+                work = partial(files.edit, arguments)
+            case _:
+                raise TypeError(f"nothing runs {type(arguments).__name__}")
+        # A thread cannot be stopped, and its write must not land after the turn has ended.
+        return Outcome(await to_the_end(asyncio.to_thread(work)))
+
+    async def _note_once(self, turn: Turn, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            await turn.note(text)

@@ -1,0 +1,34 @@
+"""Starts a job's program on its generation's workbench."""
+
+from pathlib import Path, PurePath
+
+import websockets
+
+from orchestra.host.generation_resources import Workbench
+from orchestra.host.jobs import socket_client
+from orchestra.host.sandbox.launch import Bind, CannotStart
+from orchestra.host.sandbox.process import Process
+from orchestra.host.sandbox.spawn import PYTHON
+from orchestra.host.tools.shell import shell_program
+from orchestra.protocol.jobs import JobOrder
+
+# Holds the job's key, by which a later run of the host knows its processes.
+MARK = "ORCHESTRA_JOB"
+
+
+async def start(order: JobOrder, bench: Workbench) -> Process:
+    env = {MARK: order.key}
+    if order.command is not None:
+        return await bench.spawn_as_shell(shell_program(), [order.command], env=env)
+    if order.url is None:
+        raise CannotStart("it has neither a command nor an address")
+    if not bench.has_network:
+        raise CannotStart("a project of this channel has `network = false`")
+    binds = [
+        Bind(Path(socket_client.__file__), "/run/orchestra/lib/socket_client.py"),
+        Bind(Path(websockets.__file__).parent, "/run/orchestra/lib/websockets"),
+    ]
+    client, library = (bench.sandbox.inside(bind.source, bind.target) for bind in binds)
+    # -I keeps the workspace and its variables off the module path.
+    command = [str(PYTHON), "-I", "-S", "-X", "utf8"]
+    return await bench.spawn_as_shell(command, [client, str(PurePath(library).parent), order.url], env=env, binds=binds)

@@ -1,0 +1,46 @@
+"""A generation's reports, on their way to the server."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from orchestra.host.link import Link
+from orchestra.protocol.rpc import Request
+from orchestra.protocol.turns import Ack, Report
+
+P = TypeVar("P", bound=Report)
+A = TypeVar("A", bound=Ack)
+
+
+class Outbox:
+    """Numbers reports and delivers them in order. A report is delivered even if its sender stops waiting for it."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self.last_number = 0
+        self._unanswered = 0
+        self._queue: asyncio.Queue[tuple[Request[Any, Any], Report, asyncio.Future[Any]]] = asyncio.Queue()
+
+    @property
+    def busy(self) -> bool:
+        return self._unanswered > 0
+
+    def post(self, method: Request[P, A], numbered: Callable[[int], P]) -> asyncio.Future[A]:
+        answer: asyncio.Future[A] = asyncio.get_running_loop().create_future()
+        self.last_number += 1
+        self._queue.put_nowait((method, numbered(self.last_number), answer))
+        self._unanswered += 1
+        return answer
+
+    async def deliver(self) -> None:
+        """Runs for the generation's life. Raises if the server rejects a report, since none may be skipped."""
+        while True:
+            method, report, answer = await self._queue.get()
+            ack = await self._link.deliver(method, report)
+            self._unanswered -= 1
+            if not answer.done():
+                answer.set_result(ack)
+            self._queue.task_done()
+
+    async def flushed(self) -> None:
+        await self._queue.join()

@@ -1,0 +1,110 @@
+"""Makes and updates a channel's clone and agents' worktrees. Each appears by one rename, so none is half there."""
+
+import os
+import time
+import uuid
+
+from orchestra.core.projects.remotes import branch_of, own_branch, own_folder
+from orchestra.git.run import run_git
+from orchestra.host.projects import mirror
+from orchestra.host.projects.checkout import entered
+from orchestra.host.projects.pack_transfer import carry_in, origin
+from orchestra.host.projects.paths import Places
+from orchestra.host.projects.records import Record, amending, read_record, write_record
+from orchestra.host.projects.scratch import scratch_folder
+from orchestra.host.sandbox.spawn import Sandbox
+from orchestra.protocol.remotes import ProjectOrder
+
+# Git quotes it in the error that an agent gets from `git fetch` or `git push`.
+NO_REMOTE = "/unreachable/use-the-project_fetch-and-publish-tools"
+
+
+def is_cloned(places: Places, project: str) -> bool:
+    return places.holds_checkout(project) and read_record(places, project) is not None
+
+
+async def clone(sandbox: Sandbox, places: Places, project: ProjectOrder) -> str | None:
+    """Returns the new name of what was in its way."""
+    name, base, branch = project.name, project.remote.base or "", branch_of(places.channel)
+    fetched = await mirror.fetch(places.data, project.remote, branch)
+    old = read_record(places, name)
+    published = project.published or (old.published if old and not old.is_moved(project.remote.source) else None)
+    ours = fetched.branch if published else None
+    async with scratch_folder(places.data) as staging:
+        # Until the rename no agent can reach it, and until the checkout none has written a file of it.
+        options = ("--quiet", "--template=", mirror.object_format(fetched.base), f"--initial-branch={branch}")
+        (repository := staging / name / ".git").parent.mkdir()
+        await run_git(f"--work-tree={staging / name}", "init", *options, repository=repository)
+        refspecs = [f"{fetched.base}:{origin(base)}", *([f"{ours}:{origin(branch)}"] if ours else [])]
+        command = ("fetch", "--quiet", "--no-write-fetch-head", "--no-auto-gc", str(fetched.mirror), *refspecs)
+        await run_git("-c", "core.logAllRefUpdates=false", *command, repository=repository)
+        await run_git("remote", "add", "origin", NO_REMOTE, repository=repository)
+        async with entered(sandbox, staging, name, writable=True) as checkout:
+            await checkout.git("reset", "--quiet", "--hard", ours or fetched.base)
+        for folder in ("hooks", "info"):
+            (repository / folder).mkdir(exist_ok=True)
+        record = Record(
+            clone=uuid.uuid4().hex, source=project.remote.source, base=base, published=published, fetched_at=time.time()
+        )
+        record.saw(fetched.base, ours)
+        places.workspace.mkdir(mode=0o700, exist_ok=True)
+        aside = _move_aside(places, name)
+        write_record(places, name, record)
+        (staging / name).rename(places.workspace / name)
+    return aside
+
+
+async def refresh(sandbox: Sandbox, places: Places, project: ProjectOrder) -> mirror.Fetched:
+    base, branch = project.remote.base or "", branch_of(places.channel)
+    fetched = await mirror.fetch(places.data, project.remote, branch)
+    async with entered(sandbox, places.workspace, project.name, writable=True) as checkout:
+        await carry_in(places.data, fetched, checkout, base, branch)
+    with amending(places, project.name) as record:
+        if record.is_moved(project.remote.source):
+            record.published, record.remote_tips = None, []
+        record.source, record.base = project.remote.source, base
+        record.saw(*fetched.tips)
+    return fetched
+
+
+async def catch_up(sandbox: Sandbox, places: Places, project: str, commit: str) -> bool:
+    """Moves the channel's branch forward to a fetched commit, if it has no work that the commit lacks."""
+    async with entered(sandbox, places.workspace, project, writable=True) as checkout:
+        status = await checkout.git("status", "--porcelain=v2", "--branch", "--untracked-files=no", check=False)
+        lines = status.text.split("\n")
+        is_idle = f"# branch.head {branch_of(places.channel)}" in lines and all(line[:1] == "#" for line in lines)
+        if not is_idle or f"# branch.oid {commit}" in lines:
+            return False
+        await checkout.git("merge", "--quiet", "--ff-only", "--no-verify-signatures", commit, check=False)
+        return await checkout.commits("HEAD") == [commit]
+
+
+async def ensure_worktree(sandbox: Sandbox, places: Places, project: str, agent: str) -> str | None:
+    """Returns the new name of what was in its way."""
+    folder, branch = own_folder(project, agent), own_branch(agent)
+    clone_id = (read_record(places, project) or Record(clone="")).clone
+    if places.holds_checkout(folder) and (record := read_record(places, folder)) and record.clone == clone_id:
+        return None
+    aside = _move_aside(places, folder)
+    write_record(places, folder, Record(clone=clone_id))
+    async with entered(sandbox, places.workspace, project, writable=True) as checkout:
+        root = checkout.path.removesuffix(project)
+        draft = f"{root}.{folder}.new"
+        # Whatever an attempt that was cut short has left.
+        await checkout.git("worktree", "unlock", draft, check=False)
+        await checkout.program("rm", "-rf", "--", draft)
+        await checkout.git("worktree", "prune")
+        [kept] = await checkout.commits(f"refs/heads/{branch}")
+        start = [draft, branch] if kept else ["-b", branch, draft, f"refs/heads/{branch_of(places.channel)}"]
+        await checkout.git("worktree", "add", "--quiet", "--force", *start)
+        await checkout.git("worktree", "move", draft, root + folder)
+    return aside
+
+
+def _move_aside(places: Places, folder: str) -> str | None:
+    """A rename moves a link itself, and never what it leads to."""
+    if not os.path.lexists(places.workspace / folder):
+        return None
+    aside = f"{folder}.old-{uuid.uuid4().hex[:6]}"
+    (places.workspace / folder).rename(places.workspace / aside)
+    return aside

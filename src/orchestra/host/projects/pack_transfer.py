@@ -1,0 +1,62 @@
+"""Carries commits between a mirror and a checkout. Only a pack crosses: objects, and no refs, paths or settings."""
+
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from orchestra.git.errors import GitFailed, gist
+from orchestra.git.run import run_git
+from orchestra.host.projects.checkout import Checkout, revisions
+from orchestra.host.projects.mirror import Fetched, create_repository
+from orchestra.host.projects.scratch import scratch_folder
+
+PACK_BYTES = 1024**3
+_PACK = ("pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset")
+# A header, no object, and a checksum of either kind.
+_EMPTY_PACK_BYTES = 12 + 32
+
+
+def origin(branch: str) -> str:
+    return f"refs/remotes/origin/{branch}"
+
+
+async def carry_in(data: Path, fetched: Fetched, checkout: Checkout, base: str, branch: str) -> None:
+    """Sets the checkout's origin/ branches to what was fetched."""
+    shared = await _shared(fetched, checkout, [*fetched.tips, origin(base), origin(branch)])
+    with tempfile.TemporaryFile(dir=data) as pack:
+        await run_git(*_PACK, repository=fetched.mirror, feed=revisions(fetched.tips, shared), sink=pack)
+        if pack.seek(0, 2) > _EMPTY_PACK_BYTES:
+            await checkout.git("index-pack", "--stdin", feed=pack)
+    ours = f"update {origin(branch)} {fetched.branch}" if fetched.branch else f"delete {origin(branch)}"
+    updates = f"update {origin(base)} {fetched.base}\n{ours}\n"
+    await checkout.git("update-ref", "--no-deref", "--stdin", feed=updates.encode())
+
+
+@asynccontextmanager
+async def carried_out(
+    data: Path, fetched: Fetched, checkout: Checkout, commit: str, known: Sequence[str]
+) -> AsyncIterator[Path]:
+    """A repository with that commit and all that it needs, checked. It borrows from the mirror, and adds nothing."""
+    shared = await _shared(fetched, checkout, [*fetched.tips, *known])
+    async with scratch_folder(data) as scratch:
+        await create_repository(received := scratch / "received.git", like=fetched.base)
+        (received / "objects/info/alternates").write_bytes(bytes(fetched.mirror / "objects") + b"\n")
+        with tempfile.TemporaryFile(dir=scratch) as pack:
+            await checkout.git(*_PACK, feed=revisions([commit], shared), sink=pack, most_bytes=PACK_BYTES)
+            pack.flush()
+            checked = await run_git("index-pack", "--stdin", "--strict", repository=received, feed=pack, check=False)
+        if not checked.code:
+            walk = revisions([f"{commit}^{{commit}}"], fetched.tips)
+            command = ("rev-list", "--objects", "--quiet", "--stdin")
+            checked = await run_git(*command, repository=received, feed=walk, check=False)
+        if checked.code:
+            raise GitFailed(f"the commits are damaged or unsafe: {gist(checked.err)}")
+        yield received
+
+
+async def _shared(fetched: Fetched, checkout: Checkout, names: Sequence[str]) -> list[str]:
+    """The commits of those names that both sides have, which no pack needs to hold."""
+    theirs = "".join(f"{commit}\n" for commit in await checkout.commits(*names) if commit)
+    ours = await run_git("cat-file", "--batch-check", repository=fetched.mirror, feed=theirs.encode())
+    return [words[0] for line in ours.text.split("\n") if (words := line.split())[1:2] == ["commit"]]

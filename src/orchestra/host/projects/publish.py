@@ -1,0 +1,189 @@
+"""The `publish` tool. One commit is fixed first; that is what a human is shown, and what is pushed."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestra.core.projects.remotes import branch_of, own_branch
+from orchestra.core.text.sizes import one_line
+from orchestra.git import transfers
+from orchestra.git.errors import GitFailed
+from orchestra.git.github.addresses import compare_link, has_api
+from orchestra.host.concurrency import to_the_end
+from orchestra.host.projects import mirror, proposal
+from orchestra.host.projects.checkout import entered, revisions
+from orchestra.host.projects.pack_transfer import carried_out, origin
+from orchestra.host.projects.paths import Places
+from orchestra.host.projects.records import amending, folders_of, read_record
+from orchestra.host.runners.interface import Turn
+from orchestra.host.sandbox.spawn import Sandbox
+from orchestra.host.tools.results import ToolFailed
+from orchestra.protocol.remotes import ProjectOrder
+from orchestra.protocol.tool_calls import Permission
+
+# Together within the five seconds for which the server still hears a stopped turn.
+LANDING_S = 2.5
+LOOKING_S = 1.5
+
+
+@dataclass(frozen=True)
+class Publication:
+    sandbox: Sandbox
+    places: Places
+    project: ProjectOrder
+    turn: Turn
+    title: str
+    body: str
+
+    @property
+    def branch(self) -> str:
+        return branch_of(self.places.channel)
+
+    async def run(self, call_id: str) -> str:
+        name, places = self.project.name, self.places
+        fetched = await mirror.fetch(places.data, self.project.remote, self.branch)
+        known = record.remote_tips if (record := read_record(places, name)) else []
+        async with entered(self.sandbox, places.workspace, name) as checkout:
+            [commit] = await checkout.commits(f"refs/heads/{self.branch}")
+            if commit is None:
+                raise ToolFailed(f"{name}/ has no branch {self.branch}. Make it again, with the work on it.")
+            warnings = await self._left_behind(commit)
+            async with carried_out(places.data, fetched, checkout, commit, known) as received:
+                summary = await self._examine(received, fetched, commit, warnings)
+                then = await self._what_follows(received, commit, fetched, warnings)
+                decision = await self.turn.ask(call_id, self._request(commit, then, summary, warnings))
+                if not decision.accepted:
+                    raise ToolFailed(f"Nothing was pushed. {decision.text}".strip())
+                await self._push(received, commit)
+                outcome = await self._announce(commit)
+        with suppress(GitFailed):
+            async with entered(self.sandbox, places.workspace, name, writable=True) as checkout:
+                await checkout.git("update-ref", "--no-deref", origin(self.branch), commit)
+        return "\n".join(filter(None, [f"Pushed {commit[:8]} to {self.branch}.", outcome, *warnings]))
+
+    async def _left_behind(self, commit: str) -> list[str]:
+        warnings = []
+        for folder in folders_of(self.places, self.project.name):
+            with suppress(GitFailed):
+                async with entered(self.sandbox, self.places.workspace, folder) as checkout:
+                    status = ("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=dirty")
+                    if (await checkout.git(*status, most_bytes=4096, timeout_s=60, check=False)).out:
+                        warnings.append(f"{folder}/ has uncommitted work, which is not included.")
+                    own = [f"refs/heads/{own_branch(agent)}"] if (agent := folder.partition("@")[2]) else []
+                    ahead = revisions(["HEAD", *own], [commit])
+                    if (await checkout.git("rev-list", "--max-count=1", "--stdin", feed=ahead)).out:
+                        warnings.append(f"{folder}/ has commits that {self.branch} lacks, which are not included.")
+        return warnings
+
+    async def _examine(self, received: Path, fetched: mirror.Fetched, commit: str, warnings: Sequence[str]) -> str:
+        base = self.project.remote.base or ""
+        if (fork := await proposal.fork_point(received, fetched.base, commit)) is None:
+            raise ToolFailed(f"Nothing was pushed: {self.branch} shares no history with {base}.")
+        if fork == commit:
+            raise _nothing(f"{self.branch} has no commit that {base} lacks", warnings)
+        if fetched.branch and not await proposal.is_ancestor(received, fetched.branch, commit):
+            if await proposal.is_ancestor(received, commit, fetched.branch):
+                raise _nothing("the remote has these commits, and newer ones. Call project_fetch", warnings)
+            raise self._overtaken()
+        return await proposal.summary(received, fetched, commit, fork, base)
+
+    async def _what_follows(self, received: Path, commit: str, fetched: mirror.Fetched, warnings: Sequence[str]) -> str:
+        """With nothing new to push, there may still be a pull request to open or to reword."""
+        remote = self.project.remote
+        if not has_api(remote):
+            if commit == fetched.branch:
+                # A stop or a crash may have kept the server from hearing of it. If it has heard, it says nothing.
+                await self._announce(commit)
+                raise _nothing(f"{commit[:8]} is on the remote already", warnings)
+            return ""
+        from orchestra.host.projects import pull_request
+
+        pull = await pull_request.present(remote, self.branch)
+        if pull and pull.merged_at and pull.head.sha == commit:
+            raise _nothing(f"these commits were merged in {pull.html_url}", warnings)
+        if pull and pull.merged_at and not await proposal.is_ancestor(received, fetched.base, commit):
+            raise ToolFailed(
+                f"Nothing was pushed: #{pull.number} was merged, and a new pull request could repeat its changes. "
+                f"Call project_fetch, run `git merge origin/{remote.base}` in {self.project.name}/, and publish again."
+            )
+        if pull and pull.state == "open":
+            return f"Then update the pull request {pull.html_url}, which goes into {one_line(pull.base.ref)}"
+        before = f" (#{pull.number} was {pull.standing})" if pull else ""
+        return f"Then open a pull request into {remote.base}{before}"
+
+    def _request(self, commit: str, then: str, summary: str, warnings: Sequence[str]) -> Permission:
+        """The agent's own words come last, where they cannot pass for the host's."""
+        destination = [f"Push {commit}", f"to {self.branch} of {self.project.remote.source}", then]
+        words = f"Title: {self.title}" + (f"\n\n{self.body}" if self.body else "")
+        parts = ["\n".join(filter(None, destination)), summary, "\n".join(warnings), words]
+        tool = one_line(f"Publish {self.project.name}: {self.title}")
+        return Permission(effect="publish", tool=tool, action="\n\n".join(filter(None, parts)))
+
+    async def _push(self, received: Path, commit: str) -> None:
+        pushing = asyncio.create_task(transfers.push(self.project.remote, received, commit, self.branch))
+        try:
+            await asyncio.shield(pushing)
+        except asyncio.CancelledError:
+            await to_the_end(self._settle(pushing, commit))
+            raise
+        except transfers.Overtaken:
+            await self._note_refusal(commit, "the branch there has other commits")
+            raise self._overtaken() from None
+        except GitFailed as failure:
+            # The connection can break after the remote has taken it.
+            if not await self._has_landed(commit, transfers.LISTING_S):
+                await self._note_refusal(commit, str(failure))
+                raise ToolFailed(f"The push failed: {failure}") from None
+
+    async def _note_refusal(self, commit: str, why: str) -> None:
+        """The accepted card would otherwise be all that humans see."""
+        await self.turn.note(f"could not push {commit[:8]} to {self.branch} of {self.project.name}: {why}")
+
+    async def _settle(self, pushing: asyncio.Task[None], commit: str) -> None:
+        """After a stop. What is under way cannot be called back, so find out how it ends."""
+        await asyncio.wait([pushing], timeout=LANDING_S)
+        pushing.cancel()
+        [failure] = await asyncio.gather(pushing, return_exceptions=True)
+        if failure is None or await self._has_landed(commit, LOOKING_S):
+            self._report(commit, None)
+
+    async def _has_landed(self, commit: str, patience_s: float) -> bool:
+        with suppress(GitFailed, TimeoutError):
+            async with asyncio.timeout(patience_s):
+                return (await transfers.list_branches(self.project.remote)).tips.get(self.branch) == commit
+        return False
+
+    async def _announce(self, commit: str) -> str:
+        remote, link, outcome = self.project.remote, None, ""
+        try:
+            if has_api(remote):
+                from orchestra.host.projects import pull_request
+
+                link, outcome = await pull_request.propose(remote, self.branch, self.title, self.body)
+            elif link := compare_link(remote, self.branch):
+                outcome = f"The project has no token for GitHub's API, so a human opens the pull request: {link}"
+        finally:
+            self._report(commit, link)
+        return outcome
+
+    def _report(self, commit: str, link: str | None) -> None:
+        self.turn.published(self.project.name, commit, link)
+        with suppress(OSError), amending(self.places, self.project.name) as record:
+            record.source, record.published = self.project.remote.source, commit
+            record.saw(commit)
+
+    def _overtaken(self) -> ToolFailed:
+        record = read_record(self.places, self.project.name)
+        is_ours = self.project.published or (record and record.published)
+        caution = "" if is_ours else " This channel never pushed there, so first ask a human whether that work belongs."
+        return ToolFailed(
+            f"Nothing was pushed: the remote's {self.branch} has commits that yours lacks, and a push is never forced. "
+            f"Call project_fetch, run `git merge origin/{self.branch}` in {self.project.name}/, and publish again."
+            f"{caution}"
+        )
+
+
+def _nothing(why: str, warnings: Sequence[str]) -> ToolFailed:
+    return ToolFailed(" ".join([f"There is nothing to publish: {why}.", *warnings]))

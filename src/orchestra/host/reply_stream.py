@@ -1,0 +1,87 @@
+"""The text of a reply in progress, and its stream of deltas."""
+
+import asyncio
+from contextlib import suppress
+
+from orchestra.core import limits
+from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.turns.states import could_become_pass, is_pass
+from orchestra.host.link import Link
+from orchestra.protocol.rpc import LinkClosed, Peer
+from orchestra.protocol.turns import DELTA, Attempt, Delta
+
+BATCH_S = 0.025
+
+
+class Draft:
+    """Writing never waits. What the server is owed is worked out when it can be sent, so nothing piles up."""
+
+    def __init__(self, attempt: Attempt, link: Link, redactor: Redactor) -> None:
+        self._attempt = attempt
+        self._link = link
+        self._redactor = redactor
+        self._text = ""
+        # What the server shows, or None when the next delta must replace whatever that is.
+        self._shown: str | None = ""
+        self._shown_by: Peer | None = None
+        self._changed = asyncio.Event()
+        self._sender: asyncio.Task[None] | None = None
+
+    def write(self, text: str) -> None:
+        self._text += text
+        self._changed.set()
+        if self._sender is None:
+            self._sender = asyncio.create_task(self._send())
+
+    def discard(self) -> None:
+        """Forgets the text without a word to the server, which a report is about to give all of it."""
+        self._text = ""
+        self._changed.clear()
+
+    def take(self) -> str:
+        """The text so far, fit to send. Writing starts again."""
+        text, self._text = self.so_far(), ""
+        if self._shown:
+            self._shown = None
+        return text
+
+    def restart(self) -> None:
+        self._text = ""
+        self.resend()
+
+    def resend(self) -> None:
+        if self._shown != "":
+            self._shown = None
+            self._changed.set()
+
+    def so_far(self) -> str:
+        """The partial text of a turn that ends without a reply."""
+        return "" if is_pass(self._text) else self._redactor.broken_off(self._text)[: limits.MESSAGE_CHARS]
+
+    async def close(self) -> None:
+        if self._sender is not None:
+            self._sender.cancel()
+            await asyncio.wait([self._sender])
+            if not self._sender.cancelled():
+                self._sender.result()
+
+    async def _send(self) -> None:
+        while True:
+            await self._changed.wait()
+            peer = await self._link.connected()
+            self._changed.clear()
+            if delta := self._owed(peer):
+                with suppress(LinkClosed):
+                    await peer.notify(DELTA, delta)
+                await asyncio.sleep(BATCH_S)
+
+    def _owed(self, peer: Peer) -> Delta | None:
+        visible = self._redactor.growing(self._text)
+        if could_become_pass(visible):
+            visible = ""
+        shown = self._shown if peer is self._shown_by or not self._shown else None
+        if visible == shown:
+            return None
+        offset = len(shown) if shown and visible.startswith(shown) else 0
+        self._shown, self._shown_by = visible, peer
+        return Delta(**dict(self._attempt), offset=offset, text=visible[offset:])

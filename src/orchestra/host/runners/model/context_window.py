@@ -1,0 +1,233 @@
+"""Fitting an agent's history to its model's context window."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import dropwhile
+from typing import Self
+
+from orchestra.core.text.sizes import shorten
+from orchestra.host.history import by_turn, place_after, tokens_of
+from orchestra.host.runners.interface import Wake
+from orchestra.protocol.history import Content, Entry, Prompt, Response, Summary, ToolResult
+
+REPLY_TOKENS = 32_000
+LEAST_ROOM = 256
+LEAST_TEXT = 64
+# Providers cache a request's prefix, and dropping a turn changes all of it. So drop many, and then none for long.
+KEPT_AFTER_A_DROP = 0.5
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    """Whole turns, and how they are sent. The next request adds to them, and measures only what it adds."""
+
+    entries: Sequence[Entry] = ()
+    contents: Sequence[Content] = ()
+    tokens: int = 0
+    summary: Summary | None = None
+
+
+@dataclass(frozen=True)
+class _Squeeze:
+    """How the first `count` contents of an attempt are sent, once it has outgrown the window alone."""
+
+    attempt: tuple[int, int]
+    count: int
+    contents: Sequence[Content]
+
+
+@dataclass(frozen=True)
+class Leaving:
+    """A history to summarise, its oldest entry, and the last entry that the summary is to stand for."""
+
+    history: Sequence[Content]
+    first: int
+    up_to: int
+
+
+@dataclass(frozen=True)
+class Window:
+    """The tokens that history may take, and the id of the last entry that is no longer sent."""
+
+    room: int
+    dropped: int = 0
+    _earlier: _Earlier = field(default=_Earlier(), repr=False)
+    _squeeze: _Squeeze | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, context_tokens: int, preamble_and_tools: int) -> Self:
+        reply = min(context_tokens // 4, REPLY_TOKENS)
+        return cls(max(context_tokens - reply - preamble_and_tools, LEAST_ROOM))
+
+    def fit(self, wake: Wake, scratch: Sequence[Content]) -> tuple[Self, list[Content]]:
+        """The history to send, and the window to use next. `scratch` is what the attempt has added so far."""
+        summary, dropped = self._summary(wake), max(self.dropped, _summarised(wake))
+        room, now = self.room - tokens_of(summary), _start_of_turn(wake)
+        opening = _from_a_prompt([entry.content for entry in wake.history[now:]]) or [Prompt(text=wake.prompt)]
+        current = self._capped([*opening, *scratch])
+        earlier = self._grown(wake, wake.history[place_after(wake.history, dropped) : now])
+        size, squeeze = tokens_of(current), self._squeeze
+        if earlier.entries and earlier.tokens + size > room:
+            total, count = earlier.tokens + size, 0
+            for turn in by_turn(earlier.entries):
+                if total <= room * KEPT_AFTER_A_DROP:
+                    break
+                total, count, dropped = total - tokens_of(self._sent(turn, wake)), count + len(turn), turn[-1].id
+            earlier = self._grown(wake, earlier.entries[count:])
+        if size > room:
+            squeeze = self._squeezed_once(wake, current, room)
+            current = [*squeeze.contents, *current[squeeze.count :]]
+        window = replace(self, dropped=dropped, _earlier=earlier, _squeeze=squeeze)
+        return window, [*summary, *earlier.contents, *current]
+
+    def leaving(self, wake: Wake, requests: int) -> Leaving | None:
+        """For the first of so many requests: the oldest of what has been dropped and is in no summary yet.
+
+        Where they cannot hold it all, the newest part is taken. The turns that stay go along while they fit: the
+        provider then has all of it cached, from the request before.
+        """
+        summary = self._summary(wake)
+        room, start = self.room - tokens_of(summary), place_after(wake.history, _summarised(wake))
+        split, spare = place_after(wake.history, self.dropped), room * requests
+        gone: list[tuple[Sequence[Entry], list[Content]]] = []
+        for turn in reversed(by_turn(wake.history[start:split])):
+            if tokens_of(sent := self._sent(turn, wake)) > room:
+                sent = _squeezed(sent, room, 1)
+            if (spare := spare - tokens_of(sent)) < 0 and gone:
+                break
+            if sent:
+                gone.append((turn, sent))
+        if not gone:
+            return None
+        history: list[Content] = []
+        first, up_to = gone[-1][0][0].id, 0
+        for entries, sent in reversed(gone):
+            if (room := room - tokens_of(sent)) < 0 and history:
+                return Leaving([*summary, *history], first, up_to)
+            history, up_to = history + sent, entries[-1].id
+        for turn in by_turn(wake.history[split : _start_of_turn(wake)]):
+            if (room := room - tokens_of(sent := self._sent(turn, wake))) < 0:
+                break
+            history += sent
+        return Leaving([*summary, *history], first, wake.history[split - 1].id)
+
+    def halved(self, refused: Sequence[Content]) -> Self | None:
+        """After the provider found that history too long. None if there is no less to send."""
+        size = min(self.room, tokens_of(refused))
+        return type(self)(max(size // 2, LEAST_ROOM), self.dropped) if size > LEAST_ROOM else None
+
+    def _summary(self, wake: Wake) -> list[Content]:
+        """One that was written for a far larger window is left out, since shortening could spoil its frame."""
+        summary: list[Content] = [Prompt(text=wake.summary.text)] if wake.summary and wake.summary.text else []
+        return summary if tokens_of(summary) <= self.room // 2 else []
+
+    def _grown(self, wake: Wake, entries: Sequence[Entry]) -> _Earlier:
+        known = self._earlier
+        if known.summary != wake.summary or entries[: len(known.entries)] != known.entries:
+            known = _Earlier()
+        added = [content for turn in by_turn(entries[len(known.entries) :]) for content in self._sent(turn, wake)]
+        return _Earlier(entries, [*known.contents, *added], known.tokens + tokens_of(added), wake.summary)
+
+    def _squeezed_once(self, wake: Wake, current: list[Content], room: int) -> _Squeeze:
+        """With room to spare, so that the next steps are only added to it."""
+        last, attempt = self._squeeze, (wake.turn, wake.attempt)
+        if last and last.attempt == attempt and tokens_of([*last.contents, *current[last.count :]]) <= room:
+            return last
+        return _Squeeze(attempt, len(current), _squeezed(current, room, KEPT_AFTER_A_DROP))
+
+    def _sent(self, turn: Sequence[Entry], wake: Wake) -> list[Content]:
+        contents = _from_a_prompt([entry.content for entry in turn])
+        if wake.summary and turn[-1].id < wake.summary.written_at:
+            # Anthropic signs reasoning together with all that came before it, and refuses it once that has changed.
+            contents = [it.model_copy(update={"native": None}) if it.kind == "response" else it for it in contents]
+        return self._capped(contents)
+
+    def _capped(self, contents: Sequence[Content]) -> list[Content]:
+        return _shortened(contents, max(self.room // 4, LEAST_TEXT), ToolResult)
+
+
+def _summarised(wake: Wake) -> int:
+    return wake.summary.up_to if wake.summary else 0
+
+
+def _start_of_turn(wake: Wake) -> int:
+    place = len(wake.history)
+    while place and wake.history[place - 1].turn == wake.turn:
+        place -= 1
+    return place
+
+
+def _from_a_prompt(contents: Sequence[Content]) -> list[Content]:
+    """History that starts in the middle of a turn could open with a result whose call is gone."""
+    # An empty prompt only marks where a held turn was resumed.
+    sent = (it for it in contents if not (isinstance(it, Prompt) and it.resumes and not it.text))
+    return list(dropwhile(lambda content: not isinstance(content, Prompt), sent))
+
+
+def _squeezed(turn: list[Content], room: int, share: float) -> list[Content]:
+    """For a turn too large alone. Its older steps get a share of what its prompts and its newest step leave."""
+    turn = _with_fewer_images(turn, room * 3 // 4)
+    steps = [place for place, content in enumerate(turn) if isinstance(content, Response)]
+    split = steps[-1] if steps else len(turn)
+    older, newest = turn[:split], turn[split:]
+    needed = tokens_of([*(content for content in older if isinstance(content, Prompt)), *newest])
+    for_older = room - tokens_of(newest) - int(max(room - needed, 0) * (1 - share))
+    older = _without_oldest_steps(_shrunk(older, for_older, ToolResult), for_older)
+    return _shrunk(older + newest, room, Prompt, ToolResult, Response)
+
+
+def _with_fewer_images(turn: list[Content], room: int) -> list[Content]:
+    """The newest that fit are still shown."""
+    kept: list[Content] = []
+    for content in reversed(turn):
+        if not isinstance(content, Prompt):
+            kept.append(content)
+            continue
+        files = []
+        for file in reversed(content.attachments):
+            room -= file.image_tokens
+            files.append(file if room >= 0 else file.model_copy(update={"image_tokens": 0}))
+        kept.append(content.model_copy(update={"attachments": files[::-1]}))
+    return kept[::-1]
+
+
+def _without_oldest_steps(contents: list[Content], room: int) -> list[Content]:
+    excess, dropped, dropping = tokens_of(contents) - room, 0, False
+    if excess > 0:
+        excess += tokens_of([_left_out(len(contents))])
+    kept: list[Content] = []
+    for content in contents:
+        if isinstance(content, Response):
+            dropping = excess > 0
+            dropped += dropping
+        if dropping and not isinstance(content, Prompt):
+            excess -= tokens_of([content])
+        else:
+            kept.append(content)
+    if dropped:
+        kept.insert(1, _left_out(dropped))
+    return kept
+
+
+def _left_out(steps: int) -> Prompt:
+    return Prompt(text=f"[Your first {steps} tool steps in this turn are done, and left out for room.]")
+
+
+def _shrunk(contents: list[Content], room: int, *kinds: type[Content]) -> list[Content]:
+    """Shortens the longest texts of those kinds until all fits, or they are as short as is any use."""
+    fitted, cap = contents, room
+    while tokens_of(fitted) > room:
+        cap = max(cap * 3 // 4, LEAST_TEXT)
+        fitted = _shortened(contents, cap, *kinds)
+        if cap == LEAST_TEXT:
+            break
+    return fitted
+
+
+def _shortened(contents: Sequence[Content], tokens: int, *kinds: type[Content]) -> list[Content]:
+    return [
+        content.model_copy(update={"text": text})
+        if isinstance(content, kinds) and (text := shorten(content.text, tokens)) is not content.text
+        else content
+        for content in contents
+    ]

@@ -1,0 +1,165 @@
+"""Between stored history and pydantic-ai's messages."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+from pydantic_ai.messages import (
+    BinaryContent,
+    ModelMessage,
+    ModelRequest,
+    ModelRequestPart,
+    ModelResponse,
+    ModelResponsePart,
+    SystemPromptPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserContent,
+    UserPromptPart,
+)
+
+from orchestra.core.secrets.secret_masking import Redactor, well_formed
+from orchestra.host.attachments import media_type_of
+from orchestra.host.runners.model.endpoint import Question
+from orchestra.protocol.history import Prompt, Response, ToolCall, ToolResult
+
+_LONGEST_ID = 200
+# Mistral's chat templates refuse a prompt right after a tool result. Other models get no filler: they would copy it.
+_NEEDS_REPLY_AFTER_RESULT = re.compile(r"(mi[sx]|minis|magis|devs|codes|pix)tral", re.IGNORECASE)
+
+
+class _Part(BaseModel):
+    """A part of a response, less the text and arguments that the `Response` already holds."""
+
+    kind: Literal["thinking", "text", "call"]
+    thinking: str = ""
+    chars: int = 0
+    id: str | None = None
+    signature: str | None = None
+    details: dict[str, Any] | None = None
+
+
+class _Native(BaseModel):
+    """What `Response.native` holds. It is stored, so it has a shape of our own rather than the library's."""
+
+    model: str
+    parts: list[_Part]
+
+
+def from_response(response: ModelResponse, model: str, key: str | None) -> Response:
+    text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
+    calls = [_call(part) for part in response.parts if isinstance(part, ToolCallPart)]
+    # Providers want their reasoning back only where it led to a tool call.
+    native = _native(response, model, key) if calls else None
+    return Response(text=well_formed(text), calls=calls, native=native)
+
+
+def to_messages(question: Question, model: str, provider: str) -> list[ModelMessage]:
+    """Requests and responses alternate and none is empty, which the strictest chat templates insist on."""
+    messages: list[ModelMessage] = []
+    request: list[ModelRequestPart] = [SystemPromptPart(question.preamble)] if question.preamble else []
+    for content in question.history:
+        match content:
+            case Prompt():
+                if request and isinstance(request[-1], ToolReturnPart) and _NEEDS_REPLY_AFTER_RESULT.search(model):
+                    messages += [ModelRequest(request), ModelResponse([TextPart("OK")])]
+                    request = []
+                _add_prompt(request, content, question.pictures)
+            case ToolResult():
+                outcome: Literal["failed", "success"] = "failed" if content.is_error else "success"
+                text = content.text if content.text.strip() else "(no output)"
+                request.append(ToolReturnPart(content.name, text, content.call_id, outcome=outcome))
+            case Response() if content.calls or content.text.strip():
+                if request:
+                    messages.append(ModelRequest(request))
+                    request = []
+                messages.append(ModelResponse(list(_parts(content, model, provider)), provider_name=provider))
+    return [*messages, ModelRequest(request)] if request else messages
+
+
+def _add_prompt(request: list[ModelRequestPart], prompt: Prompt, pictures: Mapping[int, bytes]) -> None:
+    """Without images it stays a plain string, which is all that some servers take."""
+    text = prompt.text if prompt.text.strip() else "(no text)"
+    images: list[UserContent] = []
+    for file in prompt.attachments:
+        if picture := pictures.get(file.id):
+            images += [f"Attachment {file.id}:", BinaryContent(picture, media_type=media_type_of(picture))]
+    if not (request and isinstance(last := request[-1], UserPromptPart)):
+        request.append(UserPromptPart([text, *images] if images else text))
+    elif isinstance(last.content, str):
+        last.content = [last.content, text, *images] if images else f"{last.content}\n\n{text}"
+    else:
+        last.content = [*last.content, text, *images]
+
+
+def _call(part: ToolCallPart) -> ToolCall:
+    written = part.args if isinstance(part.args, str) else json.dumps(part.args or {}, ensure_ascii=False)
+    usable_id = len(part.tool_call_id) <= _LONGEST_ID and part.tool_call_id.isprintable()
+    return ToolCall(
+        id=part.tool_call_id if usable_id else "",
+        name=well_formed(part.tool_name),
+        arguments=well_formed(written) if written.strip() else "{}",
+    )
+
+
+def _native(response: ModelResponse, model: str, key: str | None) -> Any:
+    parts = []
+    for part in response.parts:
+        match part:
+            # The id "content" marks thinking that was cut out of <think> tags, which no server wants back.
+            case ThinkingPart() if part.id != "content":
+                kept = _Part(kind="thinking", thinking=well_formed(part.content), signature=part.signature)
+            case TextPart():
+                kept = _Part(kind="text", chars=len(part.content))
+            case ToolCallPart():
+                kept = _Part(kind="call")
+            case _:
+                continue
+        kept.id, kept.details = part.id, part.provider_details
+        parts.append(kept)
+    if not any(part.kind == "thinking" or part.details for part in parts):
+        return None
+    try:
+        stored = _Native(model=model, parts=parts).model_dump_json(exclude_defaults=True)
+    except ValueError:
+        return None
+    # Signed text cannot be edited, so text that must not be stored takes its signature with it.
+    return None if "\\u0000" in stored or Redactor([key]).whole(stored) != stored else json.loads(stored)
+
+
+def _parts(response: Response, model: str, provider: str) -> Iterator[ModelResponsePart]:
+    text, calls = response.text, iter(response.calls)
+    layout = _layout(response, model)
+    last_text = max((place for place, part in enumerate(layout) if part.kind == "text"), default=-1)
+    for place, part in enumerate(layout):
+        origin: dict[str, Any] = {"id": part.id, "provider_details": part.details}
+        if part.kind == "thinking" or part.id or part.details:
+            origin["provider_name"] = provider
+        if part.kind == "thinking":
+            yield ThinkingPart(part.thinking, signature=part.signature, **origin)
+        elif part.kind == "call":
+            call = next(calls)
+            # pydantic-ai wraps arguments that are not a JSON object in one, so they cannot spoil the request.
+            yield ToolCallPart(call.name, call.arguments, call.id, **origin)
+        else:
+            # Masking and fitting change the text's length, so the last part takes whatever is left.
+            piece, text = (text, "") if place == last_text else (text[: part.chars], text[part.chars :])
+            if piece.strip():
+                yield TextPart(piece, **origin)
+
+
+def _layout(response: Response, model: str) -> list[_Part]:
+    """Another model would refuse this one's signatures, so it is given the bare text and calls."""
+    if response.native is not None:
+        try:
+            native = _Native.model_validate(response.native)
+        except ValidationError:
+            pass
+        else:
+            if native.model == model and sum(part.kind == "call" for part in native.parts) == len(response.calls):
+                return native.parts
+    return [_Part(kind="text"), *(_Part(kind="call") for _ in response.calls)]

@@ -1,0 +1,164 @@
+"""The one way in which the host starts a program."""
+
+import asyncio
+import json
+import os
+import sys
+import tempfile
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from typing import IO, Any, Self
+
+from orchestra.core.types import Sandboxing
+from orchestra.host.concurrency import to_the_end
+from orchestra.host.sandbox import bubblewrap, environment
+from orchestra.host.sandbox.detection import OPT_IN, obstacle
+from orchestra.host.sandbox.launch import HOME, CannotStart, Launch, NoSandbox, NoSuchProgram
+from orchestra.host.sandbox.process import MARK, Pipes, Process, family, namespace
+from orchestra.host.sandbox.program_files import Installations, find_program
+
+# Runs `orchestra agent`, which needs nothing but the standard library.
+PYTHON = Path(getattr(sys, "_base_executable", None) or sys.executable).resolve()
+_STREAMS = {"pipes": (PIPE, PIPE, PIPE), "output": (DEVNULL, PIPE, PIPE), "terminal": (None, None, None)}
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    data: Path
+    state: Sandboxing
+    bwrap: Path | None = None
+    # Why there is none, and the fix.
+    problem: str = ""
+
+    @classmethod
+    def detect(cls, data: Path) -> Self:
+        """Blocks while it tries one out. The opt-in never turns off a sandbox that works."""
+        bwrap = find_program("bwrap")
+        if (problem := obstacle(bwrap)) is None:
+            return cls(data.resolve(), "on", bwrap)
+        return cls(data.resolve(), "off" if os.environ.get(OPT_IN) == "1" else "missing", None, problem)
+
+    @property
+    def refusal(self) -> str:
+        return (
+            f"its host has no sandbox. {self.problem} Then restart the host. "
+            f"An admin who accepts the risk can instead start it with `{OPT_IN}=1`."
+        )
+
+    def require(self) -> None:
+        if self.state == "missing":
+            raise NoSandbox(self.refusal)
+
+    def inside(self, source: Path, target: str) -> str:
+        """Where a program finds what is bound at `target`. Without a sandbox nothing is bound."""
+        return target if self.state == "on" else str(source)
+
+    async def spawn(self, launch: Launch) -> Process:
+        """Call it on the event loop: bubblewrap dies with the thread that started it, not with the process."""
+        self.require()
+        started: list[Process] = []
+
+        async def start() -> None:
+            try:
+                started.append(await (self._confined(launch) if self.state == "on" else self._unconfined(launch)))
+            except OSError as error:
+                raise CannotStart(f"{launch.command[0]} could not be started: {error.strerror or error}") from None
+
+        try:
+            await to_the_end(start())
+        except asyncio.CancelledError:
+            for process in started:
+                await process.end()
+            raise
+        return started[0]
+
+    async def _confined(self, launch: Launch) -> Process:
+        command, options = await asyncio.to_thread(self._plan, launch)
+        reading, writing = os.pipe()
+        with os.fdopen(reading, "rb") as info:
+            # Options come from a file, so that no variable is on a command line or acts on bubblewrap itself.
+            with os.fdopen(writing, "wb"), os.fdopen(os.memfd_create("options"), "w+b") as file:
+                file.write(b"".join(os.fsencode(word) + b"\0" for word in options))
+                file.seek(0)
+                wrapped = [
+                    str(self.bwrap),
+                    "--args",
+                    str(file.fileno()),
+                    "--info-fd",
+                    str(writing),
+                    "--",
+                    *command,
+                    *launch.operands,
+                ]
+                transport, pipes = await _execute(wrapped, launch, env={}, cwd="/", pass_fds=(file.fileno(), writing))
+            return Process(transport, pipes, namespace(await asyncio.to_thread(_first_process, info)))
+
+    def _plan(self, launch: Launch) -> tuple[list[str], list[str]]:
+        home = _host_home()
+        installed = Installations(self.data, home, launch.env.get("PATH"))
+        command = _prepared(launch)
+        installed.add_command(Path(command[0]), command[1:])
+        if launch.workspace:
+            installed.add_program(PYTHON)
+        certificates = [Path(path) for path in environment.from_host(environment.CERTIFICATES).values()]
+        installed.add_files(certificates)
+        path = [*launch.path, *installed.search]
+        env = environment.complete(launch.env, HOME, path, terminal=launch.streams == "terminal")
+        if any("\0" in name + value for name, value in env.items()):
+            raise CannotStart("a variable holds a NUL character")
+        return command, bubblewrap.options(launch, env, installed.paths, [self.data, *([home] if home else [])])
+
+    async def _unconfined(self, launch: Launch) -> Process:
+        command, mark = _prepared(launch), uuid.uuid4().hex
+        given = environment.from_host(["PATH"]) | dict(launch.env) | {MARK: mark, "TMPDIR": tempfile.gettempdir()}
+        env = environment.complete(given, str(launch.home), launch.path, terminal=launch.streams == "terminal")
+        transport, pipes = await _execute(
+            [*command, *launch.operands], launch, env=env, cwd=launch.workspace or launch.home
+        )
+        return Process(transport, pipes, family(transport.get_pid(), mark))
+
+
+def _prepared(launch: Launch) -> list[str]:
+    """Makes the program's folders, and returns its command with the program's whole path."""
+    name, *arguments = launch.command
+    if (program := find_program(name, launch.env.get("PATH"))) is None:
+        raise NoSuchProgram(f"the host has no program {name!r}; install it there, or give its absolute path")
+    for folder in filter(None, (launch.home, launch.workspace)):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # After a `chmod -R 644 .` no program could start there, not even one to undo it.
+        if folder.stat().st_mode & 0o700 != 0o700:
+            folder.chmod(0o700)
+    return [str(program), *arguments]
+
+
+async def _execute(command: Sequence[str], launch: Launch, **how: Any) -> tuple[asyncio.SubprocessTransport, Pipes]:
+    stdin, stdout, stderr = _STREAMS[launch.streams]
+    return await asyncio.get_running_loop().subprocess_exec(
+        lambda: Pipes(launch.line_bytes),
+        *command,
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        start_new_session=launch.streams != "terminal",
+        **how,
+    )
+
+
+def _first_process(info: IO[bytes]) -> int | None:
+    """None if bubblewrap gave up before it had one. It then says why on stderr."""
+    with suppress(ValueError, KeyError):
+        return int(json.load(info)["child-pid"])
+    return None
+
+
+def _host_home() -> Path | None:
+    """Service accounts have homes such as / and /usr/sbin, which hold nothing of theirs and must stay visible."""
+    with suppress(RuntimeError):
+        home = Path.home().resolve()
+        if len(home.parts) > 1 and str(home) not in ("/usr", "/usr/bin", "/usr/sbin", "/bin", "/sbin"):
+            return home
+    return None

@@ -1,0 +1,52 @@
+"""The result of a tool that ran on the host, and a bounded buffer for a program's output."""
+
+import asyncio
+from dataclasses import dataclass
+
+from orchestra.core import limits
+from orchestra.core.secrets.secret_masking import Redactor
+
+CHUNK_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    is_error: bool = False
+
+
+class ToolFailed(Exception):
+    """The message is for the agent, and says what to do differently."""
+
+
+def fitted(text: str, chars: int = limits.RESULT_CHARS) -> str:
+    """Takes out the middle. Mask secrets first: half of one no longer matches."""
+    if len(text) <= chars:
+        return text
+    each_end = (chars - 60) // 2
+    return f"{text[:each_end]}\n[… {len(text) - 2 * each_end:,} characters left out …]\n{text[-each_end:]}"
+
+
+class BothEnds:
+    """Keeps the start and the end of a stream, however long it runs."""
+
+    def __init__(self, each_end_bytes: int) -> None:
+        self._size = each_end_bytes
+        self._head = self._tail = b""
+        self._total = 0
+
+    async def drain(self, stream: asyncio.StreamReader) -> None:
+        while chunk := await stream.read(CHUNK_BYTES):
+            room = self._size - len(self._head)
+            self._head += chunk[:room]
+            self._tail = (self._tail + chunk[room:][-self._size :])[-self._size :]
+            self._total += len(chunk)
+
+    def text(self, redactor: Redactor) -> str:
+        """Masked here, because a cut can leave half a secret that nothing later would know."""
+        left_out = self._total - len(self._head) - len(self._tail)
+        if not left_out:
+            return redactor.whole((self._head + self._tail).decode(errors="replace"))
+        head = redactor.broken_off(self._head.decode(errors="replace"))
+        tail = redactor.joined_late(self._tail.decode(errors="replace"))
+        return f"{head}\n[… {left_out:,} bytes left out …]\n{tail}"

@@ -1,0 +1,1 @@
+"""In-memory state that writers share with readers: notifications, drafts of replies, and metrics."""

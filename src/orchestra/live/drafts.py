@@ -1,0 +1,71 @@
+"""Replies in progress. They live in memory only: after a restart, hosts send the text so far again."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from orchestra.core import limits
+from orchestra.core.secrets.secret_masking import Masks
+from orchestra.core.types import Lane
+
+
+@dataclass(frozen=True)
+class Draft:
+    channel_id: int
+    turn: int
+    attempt: int
+    generation: int
+    agent: str
+    lane: Lane
+    # Fit to show, and as the host sent it.
+    text: str = ""
+    unmasked: str = field(default="", repr=False)
+    # The number of the link that the text came over, and whether that is on another node.
+    link: int = 0
+    is_copy: bool = False
+
+    @property
+    def source(self) -> tuple[int, int]:
+        """Text from a higher one replaces text from a lower."""
+        return self.attempt, self.link
+
+
+class Drafts:
+    """Written on the event loop, and read from any thread. A draft may outlive its turn by a moment."""
+
+    def __init__(self) -> None:
+        self._by_turn: dict[int, Draft] = {}
+
+    def open(self, draft: Draft) -> None:
+        if (known := self.get(draft.turn)) is None or known.attempt < draft.attempt:
+            self._by_turn[draft.turn] = draft
+
+    def write(self, draft: Draft, offset: int, text: str, masks: Masks, link: int = 0) -> bool:
+        """Replaces the text from `offset`. Refuses a write that would leave a gap."""
+        if link < draft.link or offset > (len(draft.unmasked) if link == draft.link else 0):
+            return False
+        unmasked = (draft.unmasked[:offset] + text)[: limits.MESSAGE_CHARS]
+        shown = masks.growing(unmasked)
+        self._by_turn[draft.turn] = replace(draft, text=shown, unmasked=unmasked, link=link, is_copy=False)
+        return True
+
+    def copy(self, change: Draft, offset: int) -> bool:
+        """Takes the text from `offset` on, as another node shows it. Refuses what is out of date or leaves a gap."""
+        known = self.get(change.turn)
+        begun = known.text if known and known.source == change.source else ""
+        if (known and known.source > change.source) or offset > len(begun):
+            return False
+        self._by_turn[change.turn] = replace(change, text=begun[:offset] + change.text)
+        return True
+
+    def close(self, turns: Iterable[int]) -> None:
+        for turn in turns:
+            self._by_turn.pop(turn, None)
+
+    def get(self, turn: int) -> Draft | None:
+        return self._by_turn.get(turn)
+
+    def text(self, turn: int, attempt: int) -> str:
+        return draft.text if (draft := self.get(turn)) and draft.attempt == attempt else ""
+
+    def turns(self) -> set[int]:
+        return set(self._by_turn)

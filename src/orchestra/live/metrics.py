@@ -1,0 +1,69 @@
+"""What this node has done since it started. Plain numbers, so that counting adds nothing to a hand-off."""
+
+import logging
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from orchestra.core.turns.states import State
+from orchestra.protocol.turns import Usage
+from orchestra.store.tables.turns import Turn
+
+log = logging.getLogger(__name__)
+
+BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
+
+# A turn that has ended, or what one model request used.
+Tallied = Turn | Usage
+
+
+class Timings:
+    def __init__(self) -> None:
+        # One for each bound, and one for what is past them all.
+        self.counts = [0] * (len(BOUNDS_S) + 1)
+        self.total_s = 0.0
+
+    def add(self, seconds: float) -> None:
+        self.counts[bisect_left(BOUNDS_S, seconds)] += 1
+        self.total_s += seconds
+
+
+class Vitals:
+    """For use on the event loop only."""
+
+    def __init__(self) -> None:
+        self.is_draining = False
+        self.commits = Timings()
+        self.endings = Counter[State]()
+        # By the fields of `Usage`, with `requests` and `unpriced`.
+        self.spent = defaultdict[str, float](float)
+        # By method, route and status.
+        self.requests = Counter[tuple[str, str, int]]()
+        self.answers = Timings()
+        self.connections = Counter[str]()
+        self.errors = 0
+
+    def committed(self, seconds: float, tallied: Iterable[Tallied]) -> None:
+        self.commits.add(seconds)
+        for each in tallied:
+            if isinstance(each, Usage):
+                self._spend(each)
+            else:
+                self._end(each)
+
+    def logged(self, record: logging.LogRecord) -> bool:
+        """A filter for the log that lets everything through."""
+        self.errors += record.levelno >= logging.ERROR
+        return True
+
+    def _spend(self, usage: Usage) -> None:
+        self.spent["requests"] += 1
+        self.spent["unpriced"] += usage.cost_usd is None
+        for name, amount in vars(usage).items():
+            self.spent[name] += amount or 0
+
+    def _end(self, turn: Turn) -> None:
+        self.endings[turn.state] += 1
+        if log.isEnabledFor(level := logging.WARNING if turn.state is State.FAILED else logging.DEBUG):
+            fields = {"turn": turn.id, "channel": turn.channel_id, "agent": turn.agent, "outcome": turn.state}
+            log.log(level, "Turn %(turn)d of @%(agent)s ended as %(outcome)s", fields)

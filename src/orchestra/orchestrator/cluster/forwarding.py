@@ -1,0 +1,78 @@
+"""Puts a question to a host through the node that it is connected to."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from itertools import count
+from typing import Any
+
+from pydantic import RootModel
+
+from orchestra.core.errors import Unavailable
+from orchestra.orchestrator.cluster.node import JOINED, LEFT, Node
+from orchestra.protocol.rpc import LinkClosed, P, R, Request
+
+_ASK, _ANSWER = "ask", "answer"
+# How often to look whether the other node is still there.
+_LOOK_S = 2.0
+
+
+class Verbatim(RootModel[Any]):
+    """The node in between need not know the method, so it may be of another release."""
+
+
+# Asks a host that is connected here, given its key and the seconds to wait.
+Asker = Callable[[str, Request[Verbatim, Verbatim], Verbatim, float], Awaitable[Verbatim]]
+
+
+class Forwarding:
+    def __init__(self, node: Node, ask_here: Asker) -> None:
+        self._node, self._ask_here = node, ask_here
+        self._ids = count()
+        # By a question's number: the node that it went to, and its answer, which is None if none can come.
+        self._waiting: dict[int, tuple[int, asyncio.Future[dict[str, Any] | None]]] = {}
+        # Each ends by itself, with its link or its patience.
+        self._serving: set[asyncio.Task[None]] = set()
+        node.on(_ASK, self._asked)
+        node.on(_ANSWER, self._answered)
+        node.on(JOINED, self._give_up)
+        node.on(LEFT, self._give_up)
+
+    async def ask(self, through: int, key: str, method: Request[P, R], params: P, patience_s: float) -> R:
+        """Raises `LinkClosed` if either node goes away. The caller keeps the time."""
+        number, answered = next(self._ids), asyncio.get_running_loop().create_future()
+        self._waiting[number] = through, answered
+        question = {"host": key, "method": method.name, "params": params.model_dump(mode="json")}
+        try:
+            self._node.tell(_ASK, question | {"id": number, "patience_s": patience_s}, to=through)
+            while not (await asyncio.wait([answered], timeout=_LOOK_S))[0]:
+                if not self._node.is_joined or through not in self._node.present:
+                    raise LinkClosed
+        finally:
+            del self._waiting[number]
+        if (answer := answered.result()) is None:
+            raise LinkClosed
+        if "refusal" in answer:
+            raise Unavailable(answer["refusal"])
+        return method.result.model_validate(answer["result"], extra="ignore")
+
+    def _asked(self, sender: int, question: dict[str, Any]) -> None:
+        self._serving.add(task := asyncio.create_task(self._serve(sender, question)))
+        task.add_done_callback(self._serving.discard)
+
+    async def _serve(self, sender: int, question: dict[str, Any]) -> None:
+        method, params = Request(question["method"], Verbatim, Verbatim), Verbatim(question["params"])
+        try:
+            answer = {"result": (await self._ask_here(question["host"], method, params, question["patience_s"])).root}
+        except Unavailable as refusal:
+            answer = {"refusal": str(refusal)}
+        self._node.tell(_ANSWER, answer | {"id": question["id"]}, to=sender)
+
+    def _answered(self, _: int, answer: dict[str, Any]) -> None:
+        if (waiting := self._waiting.get(answer["id"])) and not waiting[1].done():
+            waiting[1].set_result(answer)
+
+    def _give_up(self, node: int, _: object) -> None:
+        """However briefly either node was out, the question or its answer may have been lost meanwhile."""
+        for through, answered in self._waiting.values():
+            if node in (through, self._node.id) and not answered.done():
+                answered.set_result(None)

@@ -1,0 +1,168 @@
+"""One of any number of nodes on a PostgreSQL database, which does the distributed work.
+
+Rings travel in the commit that caused them, in the clear: they hold only ids. All else that nodes tell each other is
+sealed with the secret key, since any user of the database may listen, and its log may hold statements.
+"""
+
+import asyncio
+import json
+import logging
+import secrets
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from orchestra.actions.context import Actions
+from orchestra.core.errors import Unavailable
+from orchestra.core.notify_chunks import Parcels, pieces_of
+from orchestra.live.notifier import Ring
+from orchestra.orchestrator.cluster.node import JOINED, LEFT, STRANDED, Node
+from orchestra.store import nodes
+from orchestra.store.postgres_presence import Presence
+from orchestra.store.rows import Transaction
+
+log = logging.getLogger(__name__)
+
+_BEAT_S = 1.0
+_RETRY_S = 0.25
+# The host timeout, kept within these, is how long a frozen node keeps its locks.
+_LEAST_PATIENCE_S, _MOST_PATIENCE_S = 3.0, 10.0
+
+
+class PostgresNode(Node):
+    def __init__(self, actions: Actions, host_timeout_s: float) -> None:
+        super().__init__()
+        self.id = 1 + secrets.randbelow(2**31 - 1)
+        self.is_joined = self.leads = False
+        self.present = frozenset()
+        self._actions = actions
+        self._patience_s = min(max(host_timeout_s, _LEAST_PATIENCE_S), _MOST_PATIENCE_S)
+        self._presence: Presence | None = None
+        self._parcels, self._own = Parcels(), f"{self.id} "
+        self._outbox: list[tuple[str, str]] = []
+        self._has_mail, self._has_joined, self._has_left = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._trouble: str | None = None
+        self._is_in_doubt = False
+        self.on(JOINED, self._count_in)
+
+    def tell(self, kind: str, body: object = None, *, to: int | None = None) -> None:
+        if self.is_joined:
+            channel = nodes.EVERYONE if to is None else nodes.channel_of(to)
+            sealed = self._actions.vault.seal(json.dumps([kind, body]))
+            self._outbox += [(channel, piece) for piece in pieces_of(self.id, sealed)]
+            self._has_mail.set()
+
+    async def ticket(self) -> int:
+        if not (self._presence and self.is_joined):
+            raise Unavailable("the server cannot reach its database")
+        return await self._presence.ticket()
+
+    async def ready(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._has_joined.wait(), self._patience_s)
+
+    async def run(self, timers: Callable[[], Awaitable[None]]) -> None:
+        engine, mark = self._actions.database.engine, nodes.mark_of(self._actions.vault)
+        nodes.name_sessions(engine, self.id)
+        sa.event.listen(engine, "invalidate", self._doubt)
+        self._actions.bell.relay = self._relay
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watch_absence())
+            await self._keep_joining(engine, mark, timers)
+
+    async def _watch_absence(self) -> None:
+        while True:
+            try:
+                await asyncio.wait_for(self._has_joined.wait(), self._patience_s)
+            except TimeoutError:
+                self._hear(STRANDED, self.id)
+            else:
+                await self._has_left.wait()
+
+    async def _keep_joining(self, engine: sa.Engine, mark: int, timers: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            self._parcels = Parcels()
+            try:
+                async with Presence.open(engine, self.id, mark, self._patience_s, self._receive) as self._presence:
+                    await self._take_part(self._presence, timers)
+            except* Unavailable as outage:
+                if (trouble := str(outage.exceptions[0])) != self._trouble:
+                    log.warning("This node is cut off from the database, and keeps trying: %s", trouble)
+                self._trouble = trouble
+            await asyncio.sleep(_RETRY_S)
+
+    async def _take_part(self, presence: Presence, timers: Callable[[], Awaitable[None]]) -> None:
+        async def lead() -> None:
+            log.info("This node now runs the timers")
+            await timers()
+
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._speak(presence))
+            try:
+                while True:
+                    roll = await presence.beat()
+                    if roll.leads and not self.leads:
+                        tasks.create_task(lead())
+                    if (roll.leads, roll.present) != (self.leads, self.present):
+                        self._actions.bell.ring(())
+                    self.leads, self.present, self.stuck = roll.leads, roll.present, roll.stuck
+                    if not self.is_joined:
+                        self._join()
+                    elif self._is_in_doubt:
+                        self._make_up()
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(presence.lost.wait(), _BEAT_S)
+            finally:
+                self.is_joined = self.leads = False
+                self._outbox = []
+                self._has_joined.clear()
+                self._has_left.set()
+                self._hear(LEFT, self.id)
+
+    def _join(self) -> None:
+        log.info("Joined the database as node %d, one of %d", self.id, len(self.present))
+        self.is_joined, self._trouble = True, None
+        self._has_left.clear()
+        self._has_joined.set()
+        self._make_up()
+        self.tell(JOINED)
+        self._hear(JOINED, self.id)
+
+    def _make_up(self) -> None:
+        """Which rings were missed is not known, so every reader looks again."""
+        self._is_in_doubt = False
+        self._actions.bell.ring_everything()
+
+    def _doubt(self, *_: object) -> None:
+        """On any thread. A commit whose connection broke may have gone through, and has rung only the others."""
+        self._is_in_doubt = True
+
+    def _count_in(self, node: int, _: object) -> None:
+        self.present |= {node}
+
+    async def _speak(self, presence: Presence) -> None:
+        while await self._has_mail.wait():
+            self._has_mail.clear()
+            notices, self._outbox = self._outbox, []
+            if notices:
+                await presence.send(notices)
+
+    def _relay(self, db: Transaction, rings: Collection[Ring]) -> None:
+        """Also with no rings, since any commit ends a lull."""
+        nodes.notify_everyone(db, pieces_of(self.id, json.dumps([ring[:2] for ring in rings])))
+
+    def _receive(self, piece: str) -> None:
+        try:
+            if piece.startswith(self._own) or (parcel := self._parcels.add(piece)) is None:
+                return
+            sender, text = parcel
+            if text.startswith("["):
+                self._actions.bell.ring(Ring(*ring) for ring in json.loads(text))
+            else:
+                kind, body = json.loads(self._actions.vault.unseal(text))
+                self._hear(kind, sender, body)
+        except Unavailable:
+            log.error("Another node has a different secret key. Give every node the same ORCHESTRA_SECRET_KEY")
+        except Exception:
+            log.exception("Ignored a notice from another node")

@@ -1,0 +1,259 @@
+"""The server's end of one connection to a host."""
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import aclosing, suppress
+from typing import TypeVar
+
+from orchestra.actions.channels import workspaces
+from orchestra.actions.context import Act, Actions
+from orchestra.actions.hosts import connections
+from orchestra.actions.jobs import job_reports
+from orchestra.actions.tools import tool_calls
+from orchestra.actions.turns import host_reports, midturn_delivery, summaries
+from orchestra.core.errors import Conflict
+from orchestra.core.secrets.secret_masking import Masks
+from orchestra.core.turns.states import IN_FLIGHT
+from orchestra.orchestrator.attachments import read_attachment
+from orchestra.orchestrator.cluster.draft_relay import DraftRelay
+from orchestra.orchestrator.link import long_polls
+from orchestra.orchestrator.link.order_feed import follow_orders, keep_removing_homes, send_jobs
+from orchestra.orchestrator.link.orders import Orders, Told
+from orchestra.orchestrator.link.secret_masks import Masking
+from orchestra.protocol import jobs, projects, turns
+from orchestra.protocol.attachments import READ_ATTACHMENT
+from orchestra.protocol.history import Wire
+from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
+from orchestra.protocol.tool_calls import (
+    ACTIVITY,
+    ASK,
+    AWAIT_CARD,
+    AWAIT_NEWS,
+    NEWS,
+    NOTE,
+    READ_TRANSCRIPT,
+    RESULT,
+    RETURN_NEWS,
+    ActivityReport,
+)
+from orchestra.protocol.turns import (
+    LEAVING,
+    SUMMARY,
+    Ack,
+    Attempt,
+    Delta,
+    Empty,
+    Hello,
+    LostReport,
+    RetireGeneration,
+    Welcome,
+)
+from orchestra.queries.hosts import unknown_generations
+from orchestra.store.rows import Reader
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.turns import Generation, Turn
+
+_POLL_S = 0.1
+
+P = TypeVar("P", bound=Wire)
+R = TypeVar("R", bound=Wire)
+
+_HELLO_S = 30
+
+
+async def let_finish(actions: Actions, host: str, link: int) -> Empty:
+    """The database says when it is done, because the host cannot know of an order that is still on its way."""
+    await actions.do(connections.host_is_leaving, host, link)
+    while await actions.database.read(_is_working, host):  # noqa: ASYNC110  (no one topic covers a host's turns)
+        await asyncio.sleep(_POLL_S)
+    return Empty()
+
+
+def _is_working(db: Reader, host: str) -> bool:
+    """A turn that waits for a human may wait for hours, and its replay takes the card over."""
+    generations = {generation.id for generation in db.find(Generation, retired_at=None, host=host)}
+    turns = {turn.id for turn in db.find(Turn, ended_at=None, state=IN_FLIGHT) if turn.generation_id in generations}
+    return bool(turns - {card.turn_id for card in db.find(Card, ended_at=None)})
+
+
+class Link:
+    """`claim` is called at `hello`, and ends any other link to the same host."""
+
+    def __init__(
+        self,
+        actions: Actions,
+        masking: Masking,
+        relay: DraftRelay,
+        name: str,
+        line: connections.Line,
+        send: Callable[[str], Awaitable[None]],
+        claim: Callable[["Link"], None],
+        heartbeat_s: float,
+    ) -> None:
+        self.name, self.key, self.line = name, "", line
+        self.peer = Peer(send)
+        # Set by every frame, and cleared by whoever counts the silence.
+        self.was_heard = False
+        self._actions, self._claim, self._heartbeat_s = actions, claim, heartbeat_s
+        self._masking, self._relay = masking, relay
+        self._greeted = asyncio.Event()
+        self._hung_up = asyncio.Event()
+        self._holds: set[int] = set()
+        self._told: dict[int, Told] = {}
+        self.peer.answer(turns.HELLO, self._hello)
+        self.peer.answer(LEAVING, lambda _: let_finish(actions, self.key, line.number))
+        self.peer.answer(turns.GOODBYE, self._goodbye)
+        self.peer.observe(turns.HEARTBEAT, lambda _: None)
+        self.peer.observe(turns.DELTA, self._delta)
+        self._report(turns.STEP, host_reports.report_step, ends_the_draft=True)
+        self._report(turns.RETRY, host_reports.report_retry, ends_the_draft=True)
+        self._report(SUMMARY, summaries.report_summary)
+        self._report(turns.CALL, tool_calls.report_call)
+        self._report(RESULT, tool_calls.report_result)
+        self._report(ASK, tool_calls.report_ask)
+        self._report(ACTIVITY, tool_calls.report_activity)
+        self._report(NOTE, tool_calls.report_note)
+        self._report(NEWS, midturn_delivery.take_news)
+        self._report(RETURN_NEWS, midturn_delivery.return_news)
+        self._report(jobs.BATCH, job_reports.report_batch)
+        self._report(jobs.END_JOB, job_reports.report_job_end)
+        self.peer.answer(jobs.AWAIT_JOB, lambda awaited: long_polls.await_job(actions, self.key, awaited))
+        self.peer.answer(AWAIT_NEWS, lambda attempt: long_polls.await_steering(actions, self.key, attempt))
+        self._report(projects.SETUP, workspaces.report_setup)
+        self._report(projects.PUBLISHED, workspaces.report_published)
+        self.peer.answer(AWAIT_CARD, lambda awaited: long_polls.await_card(actions, self.key, awaited))
+        self.peer.answer(READ_TRANSCRIPT, lambda query: long_polls.read_transcript(actions, self.key, query))
+        self.peer.answer(READ_ATTACHMENT, lambda query: read_attachment(actions, self.key, query))
+        self._report(turns.END, host_reports.report_end)
+        self._report(turns.LOST, host_reports.report_lost)
+
+    async def run(self, frames: AsyncIterable[str | bytes], revocation: Coroutine[None, None, None]) -> None:
+        duties = (self.peer.serve(self._noting(frames)), self._send_orders(), self._send_jobs(), self._remove_homes())
+        tasks = [asyncio.create_task(duty) for duty in (*duties, self._await_hang_up(), revocation)]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            with suppress(LinkClosed):
+                done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def hang_up(self) -> None:
+        self._hung_up.set()
+
+    async def _await_hang_up(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._hung_up.wait(), _HELLO_S)
+        if self._greeted.is_set():
+            await self._hung_up.wait()
+
+    async def _noting(self, frames: AsyncIterable[str | bytes]) -> AsyncIterator[str | bytes]:
+        async for frame in frames:
+            self.was_heard = True
+            yield frame
+
+    async def _hello(self, hello: Hello) -> Welcome:
+        if hello.protocol.partition(".")[0] != turns.VERSION.partition(".")[0]:
+            raise RpcError(REFUSED, f"this server speaks protocol {turns.VERSION}, not {hello.protocol[:20]}")
+        if strays := await self._actions.database.read(unknown_generations, hello.generations):
+            # On this link the host would take a new generation with one of these ids for the one that it has dropped.
+            for generation in strays:
+                await self.peer.notify(turns.RETIRE_GENERATION, RetireGeneration(generation=generation))
+            raise RpcError(REFUSED, "it held runners from after the backup that this server was restored from")
+        if self.key:
+            raise RpcError(REFUSED, "hello comes once")
+        self.key, self._holds = f"{self.name}/{hello.host_id}", set(hello.generations)
+        try:
+            self._claim(self)
+            await self._actions.do(
+                connections.host_arrived,
+                self.key,
+                self.name,
+                hello.boot_id,
+                self._holds,
+                hello.sandbox,
+                hello.presets,
+                hello.runs_jobs,
+                self.line,
+            )
+        except Exception as error:
+            self.hang_up()
+            if isinstance(error, Conflict):
+                raise RpcError(REFUSED, str(error)) from None
+            raise
+        self._greeted.set()
+        return Welcome(protocol=turns.VERSION, name=self.name, heartbeat_s=self._heartbeat_s)
+
+    async def _goodbye(self, _: Empty) -> Empty:
+        await self._actions.do(connections.host_left, self.key, self.line.number, said_goodbye=True)
+        return Empty()
+
+    def _report(self, method: Request[P, R], action: Callable[[Act, str, P], R], ends_the_draft: bool = False) -> None:
+        async def handle(report: P) -> R:
+            if not self.key:
+                raise RpcError(REFUSED, "say hello first")
+            answer = await self._actions.do(action, self.key, _masked(report, await self._masking.current()))
+            is_narration = isinstance(report, ActivityReport) and bool(report.narration)
+            if (
+                (ends_the_draft or is_narration)
+                and isinstance(report, Attempt)
+                and isinstance(answer, Ack)
+                and answer.go_on
+            ):
+                self._write_draft(report, 0, "")
+            return answer
+
+        self.peer.answer(method, handle)
+
+    def _delta(self, delta: Delta) -> None:
+        self._write_draft(delta, delta.offset, delta.text)
+
+    def _write_draft(self, attempt: Attempt, offset: int, text: str) -> None:
+        drafts = self._actions.drafts
+        draft = drafts.get(attempt.turn)
+        if draft is None or (draft.generation, draft.attempt) != (attempt.generation, attempt.attempt):
+            return
+        told, masks = self._told.get(draft.generation), self._masking.latest
+        if told and told.stopped_turn != draft.turn and drafts.write(draft, offset, text, masks, self.line.number):
+            self._relay.changed(draft)
+
+    async def _send_orders(self) -> None:
+        await self._greeted.wait()
+        async with aclosing(follow_orders(self._actions, self.key, self._holds, self._told)) as feed:
+            async for orders in feed:
+                await self._masking.current()
+                await self._send(orders)
+
+    async def _send_jobs(self) -> None:
+        await self._greeted.wait()
+        await send_jobs(self._actions, self.key, self.peer)
+
+    async def _remove_homes(self) -> None:
+        await self._greeted.wait()
+        await keep_removing_homes(self._actions, self.key, self.peer)
+
+    async def _send(self, orders: Orders) -> None:
+        if orders.fault:
+            lost = LostReport(generation=orders.generation, cause=orders.fault)
+            await self._actions.do(host_reports.report_lost, self.key, lost)
+        if orders.told is None:
+            self._told.pop(orders.generation, None)
+            await self.peer.notify(turns.RETIRE_GENERATION, RetireGeneration(generation=orders.generation))
+            return
+        self._told[orders.generation] = orders.told
+        if orders.start_generation:
+            await self.peer.notify(turns.START_GENERATION, orders.start_generation)
+        if orders.draft:
+            self._actions.drafts.open(orders.draft)
+        if orders.start_turn:
+            await self.peer.notify(turns.START_TURN, orders.start_turn)
+        if orders.stop_turn:
+            await self.peer.notify(turns.STOP_TURN, orders.stop_turn)
+
+
+def _masked(report: P, masks: Masks) -> P:
+    if isinstance(report, turns.EndReport) and report.outcome != "done":
+        partial = report.response.model_copy(update={"text": masks.broken_off(report.response.text)})
+        return masks.model(report.model_copy(update={"response": partial}))
+    return masks.model(report)

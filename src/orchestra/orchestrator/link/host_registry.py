@@ -1,0 +1,149 @@
+"""The hosts that are connected to this node, and how long each host has been silent.
+
+Each link has a number from `Node.ticket`, drawn before the host could say hello, and the host's row names its newest.
+Whatever a node has to say of an older link changes nothing, however late that comes.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+
+from orchestra.actions.context import Actions
+from orchestra.actions.hosts import connections
+from orchestra.core.errors import Unavailable
+from orchestra.core.text.sizes import one_line
+from orchestra.orchestrator.cluster.draft_relay import DraftRelay
+from orchestra.orchestrator.cluster.forwarding import Forwarding
+from orchestra.orchestrator.cluster.node import LEFT, Node
+from orchestra.orchestrator.link.connection import Link
+from orchestra.orchestrator.link.secret_masks import Masking
+from orchestra.protocol.rpc import REFUSED, LinkClosed, P, R, Request, RpcError
+from orchestra.store.tables.directory import Host
+
+log = logging.getLogger(__name__)
+
+# A frozen node closes no socket, so its hosts need this many timeouts to notice and to find another.
+_TIMEOUTS_ON_A_STUCK_NODE = 3
+
+
+class Switchboard:
+    def __init__(self, actions: Actions, timeout_s: float, node: Node | None = None) -> None:
+        self.node = node or Node()
+        self._actions, self._timeout_s = actions, timeout_s
+        self._links: dict[str, Link] = {}
+        self._masking = Masking(actions)
+        self._drafts = DraftRelay(actions, self.node)
+        self._forwarding = Forwarding(self.node, self._ask_here)
+        # By a host's key and the number of its link.
+        self._silence: dict[tuple[str, int], float] = {}
+        self.node.on(LEFT, self._hang_up)
+
+    async def serve(
+        self,
+        name: str,
+        send: Callable[[str], Awaitable[None]],
+        frames: AsyncIterable[str | bytes],
+        until_revoked: Callable[[], Coroutine[None, None, None]],
+        ticket: int | None = None,
+    ) -> None:
+        """Runs one connection from a host that has shown the token for `name`."""
+        line = connections.Line(self.node.id, ticket or await self.node.ticket())
+        link = Link(self._actions, self._masking, self._drafts, name, line, send, self._claim, self._timeout_s / 5)
+        try:
+            await link.run(frames, until_revoked())
+        finally:
+            if self._links.get(link.key) is link:
+                del self._links[link.key]
+                log.info("The host %s has disconnected", name)
+                # The socket stays open until this returns. If the node is cut off, `_correct` mends the row later.
+                if self.node.is_joined:
+                    await self._actions.do(connections.host_link_dropped, link.key, line.number)
+
+    async def count_silence(self, seconds: float, known: Sequence[Host], busy: Collection[str]) -> None:
+        """`known` are the hosts that are connected to any node, or `busy`: those that have live generations."""
+        await self._correct(known)
+        rates = {(key, link.line.number): 1.0 for key, link in self._links.items()}
+        for host in known if self.node.leads else ():
+            if host.key in busy and host.key not in self._links and not self._is_elsewhere(host):
+                rates[host.key, host.link or 0] = 1 / _TIMEOUTS_ON_A_STUCK_NODE if host.node in self.node.stuck else 1
+        self._silence = {each: self._silence.get(each, 0) + seconds * rate for each, rate in rates.items()}
+        for key, number in rates:
+            link = self._links.get(key)
+            if link and link.line.number != number:
+                continue
+            if link and link.was_heard:
+                link.was_heard, self._silence[key, number] = False, 0
+            elif self._silence.get((key, number), 0) > self._timeout_s:
+                log.warning("The host %s has been silent for %g s", key.partition("/")[0], self._timeout_s)
+                if link:
+                    link.hang_up()
+                await self._actions.do(connections.host_left, key, number, said_goodbye=False)
+                self._silence[key, number] = 0
+
+    def is_online(self, key: str) -> bool:
+        """On this node."""
+        return key in self._links
+
+    async def ask(self, host: str, method: Request[P, R], params: P, patience_s: float) -> R:
+        """`host` is one host's key, or the name of a pool. It may be connected to any node."""
+        name = host.partition("/")[0]
+        pool = await self._actions.database.read(lambda db: db.find(Host, name=name))
+        online = [each for each in pool if host in (each.key, each.name) and each.key in self._links]
+        online = online or [each for each in pool if host in (each.key, each.name) and self._is_elsewhere(each)]
+        if online and self._is_elsewhere(found := online[0]):
+            with _explained(name):
+                async with asyncio.timeout(patience_s):
+                    answer = await self._forwarding.ask(found.node or 0, found.key, method, params, patience_s)
+        else:
+            answer = await self._ask_here(online[0].key if online else host, method, params, patience_s)
+        return await asyncio.to_thread((await self._masking.current()).model, answer)
+
+    async def _ask_here(self, key: str, method: Request[P, R], params: P, patience_s: float) -> R:
+        name = key.partition("/")[0]
+        if (link := self._links.get(key)) is None:
+            raise Unavailable(f"the host {name!r} is offline")
+        with _explained(name):
+            return await asyncio.wait_for(link.peer.call(method, params), patience_s)
+
+    async def _correct(self, known: Sequence[Host]) -> None:
+        """Brings links and rows to agree, after a host has moved, a node has gone or a commit has failed."""
+        for host in known:
+            if link := self._links.get(host.key):
+                if host.connected and link.line.number < (host.link or 0):
+                    link.hang_up()
+            elif host.node == self.node.id:
+                await self._actions.do(connections.host_link_dropped, host.key, host.link)
+        if self.node.leads and {each.node for each in known if each.connected} - {None, *self.node.present}:
+            await self._actions.do(connections.nodes_left)
+
+    def _is_elsewhere(self, host: Host) -> bool:
+        return host.node != self.node.id and host.node in self.node.present
+
+    def _claim(self, link: Link) -> None:
+        if not self.node.is_joined:
+            raise RpcError(REFUSED, "it cannot reach its database")
+        if other := self._links.get(link.key):
+            if other.line.number > link.line.number:
+                raise RpcError(REFUSED, "the host has connected again since")
+            other.hang_up()
+        self._links[link.key] = link
+        log.info("The host %s has connected", link.name)
+
+    def _hang_up(self, *_: object) -> None:
+        """A node that hears no rings would send no orders, and would not know of new secrets to mask."""
+        self._silence = {}
+        for link in self._links.values():
+            link.hang_up()
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (TimeoutError, LinkClosed, ValidationError):
+        raise Unavailable(f"the host {name!r} did not answer") from None
+    except RpcError as error:
+        raise Unavailable(f"the host {name!r} answered with an error: {one_line(str(error))}") from None

@@ -1,0 +1,110 @@
+"""Answers what a host waits on: has a card or a job ended, has a human steered, and what has been said."""
+
+import time
+
+from orchestra.actions.context import Actions
+from orchestra.actions.turns.prompt_messages import with_file_names
+from orchestra.core.turns.states import State
+from orchestra.live.notifier import events_of
+from orchestra.protocol.jobs import AwaitedJob
+from orchestra.protocol.rpc import REFUSED, RpcError
+from orchestra.protocol.tool_calls import AwaitedCard, Line, Transcript, TranscriptQuery
+from orchestra.protocol.turns import Ack, Attempt, Empty
+from orchestra.queries.channels.card_items import lane_after
+from orchestra.queries.paging import rows_after
+from orchestra.schemas.views import MessageView
+from orchestra.store.rows import Reader
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Generation, Input, Turn
+from orchestra.text.cards import for_agents
+
+_QUIET_S = 60
+_SOON_S = 3
+# Of the longest messages, this many fit a frame.
+_LINES = 50
+
+
+async def await_card(actions: Actions, host: str, awaited: AwaitedCard) -> Empty:
+    def pending(db: Reader) -> Card | None:
+        generation = db.first(Generation, id=awaited.generation, host=host, retired_at=None)
+        return (
+            db.first(Card, id=awaited.card, channel_id=generation.channel_id, state="pending") if generation else None
+        )
+
+    if card := await actions.database.read(pending):
+        with actions.bell.listen(events_of(card.channel_id)) as listener:
+            while await actions.database.read(pending):
+                await listener.wait()
+    return Empty()
+
+
+async def await_job(actions: Actions, host: str, awaited: AwaitedJob) -> Empty:
+    """Also answered at once for steering that is new since the wait began, which the call then tells of."""
+
+    def look(db: Reader) -> tuple[Job, list[int]] | None:
+        generation = db.first(Generation, id=awaited.generation, host=host, retired_at=None)
+        if not generation or not (job := db.first(Job, id=awaited.job, channel_id=generation.channel_id)):
+            return None
+        return job, _steering(db, generation)
+
+    if (first := await actions.database.read(look)) and first[0].state == "running":
+        with actions.bell.listen(events_of(first[0].channel_id)) as listener:
+            # Steering that slipped in before this began is noticed when the time is up.
+            deadline = time.monotonic() + (_SOON_S if first[1] else _QUIET_S)
+            while time.monotonic() < deadline and await actions.database.read(look) == first:
+                await listener.wait(deadline - time.monotonic())
+    return Empty()
+
+
+async def await_steering(actions: Actions, host: str, attempt: Attempt) -> Ack:
+    def look(db: Reader) -> tuple[Turn, list[int]] | None:
+        generation = db.first(Generation, id=attempt.generation, host=host, retired_at=None)
+        turn = db.first(Turn, id=attempt.turn, generation_id=attempt.generation, state=State.ACTIVE)
+        return (turn, _steering(db, generation)) if generation and turn else None
+
+    if found := await actions.database.read(look):
+        with actions.bell.listen(events_of(found[0].channel_id)) as listener:
+            while (found := await actions.database.read(look)) and not found[1]:
+                await listener.wait()
+    return Ack(go_on=found is not None)
+
+
+def _steering(db: Reader, generation: Generation) -> list[int]:
+    loose = db.find(Input, turn_id=None, channel_id=generation.channel_id, agent=generation.agent, kind="human")
+    return [each.id for each in loose if each.riding]
+
+
+async def read_transcript(actions: Actions, host: str, query: TranscriptQuery) -> Transcript:
+    deadline = time.monotonic() + (_QUIET_S if query.wait else 0)
+    channel_id = (await actions.database.read(_reader, host, query)).channel_id
+    with actions.bell.listen(events_of(channel_id)) as listener:
+        while not (lines := await actions.database.read(_lines, host, query)) and time.monotonic() < deadline:
+            await listener.wait(deadline - time.monotonic())
+    return Transcript(lines=lines)
+
+
+def _reader(db: Reader, host: str, query: TranscriptQuery) -> Generation:
+    generation = db.first(Generation, id=query.generation, host=host, retired_at=None)
+    if generation is None or (query.lane == "backstage" and generation.role == "peer"):
+        raise RpcError(REFUSED, "this generation may not read that lane")
+    return generation
+
+
+def _lines(db: Reader, host: str, query: TranscriptQuery) -> list[Line]:
+    channel_id = _reader(db, host, query).channel_id
+    rows: list[Message | MessageView] = [
+        *rows_after(db, Message, "seq", query.after, _LINES, channel_id=channel_id, lane=query.lane),
+        *lane_after(db, channel_id, query.lane, query.after, _LINES),
+    ]
+    return [
+        Line(
+            seq=row.seq,
+            at=row.created_at.isoformat(),
+            author=row.author,
+            author_kind=row.author_kind,
+            text=for_agents(row) if isinstance(row, MessageView) else with_file_names(row),
+        )
+        for row in sorted(rows, key=lambda row: row.seq)[:_LINES]
+    ]

@@ -1,0 +1,123 @@
+"""Follows the database to keep one host told of its turns, its jobs and the homes to delete."""
+
+import logging
+from collections import Counter
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import dataclass
+
+from orchestra.actions.agents.deletion import finish_home_removal
+from orchestra.actions.context import Actions
+from orchestra.core.names import former_handle
+from orchestra.live.notifier import Ring, jobs_for, orders_for
+from orchestra.orchestrator.link.orders import Orders, Told, read_orders
+from orchestra.protocol.erasure import FORGET_AGENT, ForgetAgent
+from orchestra.protocol.jobs import SET_JOBS, JobOrder, JobSet
+from orchestra.protocol.rpc import Peer, RpcError
+from orchestra.queries.agent_deletion import homes_for
+from orchestra.store.rows import Reader
+from orchestra.store.tables.directory import Channel, HomeRemoval
+from orchestra.store.tables.jobs import Job
+
+# Of the longest commands, this many fit a frame.
+_ORDERS = 50
+
+log = logging.getLogger(__name__)
+
+_RETRY_S = 10.0
+
+
+async def send_jobs(actions: Actions, host: str, peer: Peer) -> None:
+    told: set[str] | None = None
+    with actions.bell.listen(jobs_for(host)) as listener:
+        while True:
+            wanted = await actions.database.read(_job_set, host, told or set())
+            if told != set(wanted.running):
+                await peer.notify(SET_JOBS, wanted)
+            told = (told or set()).intersection(wanted.running) | {order.key for order in wanted.orders}
+            if told == set(wanted.running):
+                await listener.wait()
+
+
+def _job_set(db: Reader, host: str, told: set[str]) -> JobSet:
+    running = db.find(Job, ended_at=None, host=host)
+    orders = [
+        JobOrder(
+            **{name: getattr(job, name) for name in ("key", "id", "agent", "kind", "command", "url", "until")},
+            timeout_s=job.timeout_s,
+            generation=job.generation_id,
+            channel=db.one(Channel, id=job.channel_id).name,
+        )
+        for job in [job for job in running if job.key not in told][:_ORDERS]
+    ]
+    return JobSet(orders=orders, running=[job.key for job in running])
+
+
+@dataclass(frozen=True, eq=False)
+class _Ahead:
+    told: Told
+    orders: list[Orders]
+
+
+async def follow_orders(
+    actions: Actions, host: str, holds: set[int], told: Mapping[int, Told]
+) -> AsyncGenerator[Orders, None]:
+    """The caller sends each, and brings `told` up to date, before it takes the next. It must close this."""
+
+    def read_ahead(db: Reader, generation: int) -> _Ahead | None:
+        known = told.get(generation)
+        # A link's first turn carries the whole history, and other writes would wait while that was read.
+        if known is None or (known.window and not known.prompt_id):
+            return None
+        return _Ahead(known, read_orders(db, actions.vault, host, {generation: known}, {generation}))
+
+    async def read(only: set[int] | None) -> list[Orders]:
+        return await actions.database.read(read_orders, actions.vault, host, told, only)
+
+    topic = orders_for(host)
+    actions.read_ahead[topic] = read_ahead
+    try:
+        with actions.bell.listen(topic) as listener:
+            for only in (holds, None):
+                for orders in await read(only):
+                    yield orders
+            while True:
+                ready, unread = _sort_out(await listener.wait(), told)
+                for orders in ready:
+                    yield orders
+                for orders in [] if unread == set() else await read(unread):
+                    yield orders
+    finally:
+        if actions.read_ahead.get(topic) is read_ahead:
+            del actions.read_ahead[topic]
+
+
+def _sort_out(rings: set[Ring], told: Mapping[int, Told]) -> tuple[list[Orders], set[int] | None]:
+    """The orders that are ready, and the generations to read; None for all. Rings have no order among themselves."""
+    ready: list[Orders] = []
+    unread: set[int] = set()
+    counts = Counter(ring.detail for ring in rings)
+    for _, generation, ahead in rings:
+        if generation is None:
+            return [], None
+        if isinstance(ahead, _Ahead) and counts[generation] == 1 and told.get(generation) is ahead.told:
+            ready += ahead.orders
+        else:
+            unread.add(generation)
+    return sorted(ready, key=lambda orders: orders.generation), unread
+
+
+async def keep_removing_homes(actions: Actions, host: str, peer: Peer) -> None:
+    """Runs for as long as the host's link does."""
+    with actions.bell.listen(homes_for(host)) as listener:
+        while True:
+            has_failed = False
+            for removal in await actions.database.read(lambda db: db.find(HomeRemoval, host=host)):
+                handle = former_handle(removal.agent)
+                try:
+                    await peer.call(FORGET_AGENT, ForgetAgent(agent=handle))
+                except RpcError as error:
+                    log.warning("The host %s could not yet delete the home of @%s: %s", host, handle, error)
+                    has_failed = True
+                else:
+                    await actions.do(finish_home_removal, removal)
+            await listener.wait(_RETRY_S if has_failed else None)

@@ -1,0 +1,154 @@
+"""Reads what a host should be doing, as the notifications that would tell it so."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from orchestra.actions.agents.secret_values import credentials_of
+from orchestra.core.errors import Unavailable
+from orchestra.core.projects.workspaces import can_write
+from orchestra.core.turns.states import IN_FLIGHT, State
+from orchestra.core.types import lane_of
+from orchestra.live.drafts import Draft
+from orchestra.protocol.history import WINDOWS_AT_HAND, Entry, Prompt, weight
+from orchestra.protocol.runners import context_window
+from orchestra.protocol.turns import Attempt, StartGeneration, StartTurn
+from orchestra.queries.projects import project_orders
+from orchestra.queries.turns.summaries import summary_for
+from orchestra.schemas.tools import tools_for
+from orchestra.store.rows import Fixed, Reader, table_of
+from orchestra.store.tables.directory import Agent, Channel, Seat
+from orchestra.store.tables.projects import Workspace
+from orchestra.store.tables.turns import Generation, HistoryEntry, Turn
+from orchestra.store.vault import Vault
+
+_PAGE = 200
+_HISTORY = table_of(HistoryEntry)
+_NEWEST_FIRST = Fixed(
+    HistoryEntry,
+    sa.select(_HISTORY)
+    .where(
+        _HISTORY.c.channel_id == sa.bindparam("channel_id"),
+        _HISTORY.c.agent == sa.bindparam("agent"),
+        _HISTORY.c.id > sa.bindparam("after"),
+        _HISTORY.c.id <= sa.bindparam("up_to"),
+    )
+    .order_by(_HISTORY.c.id.desc())
+    .limit(_PAGE),
+)
+
+
+@dataclass(frozen=True)
+class Told:
+    """What a host has been told of one generation, on this connection."""
+
+    # The tokens of history that its runner can use.
+    window: int
+    # The newest prompt sent. It names the attempt, and ends the history that the host has.
+    prompt_id: int = 0
+    stopped_turn: int = 0
+    is_model: bool = False
+
+
+@dataclass(frozen=True)
+class Orders:
+    """For one generation. `told` is what the host will know once they are sent; None if it is retired."""
+
+    generation: int
+    told: Told | None
+    start_generation: StartGeneration | None = None
+    start_turn: StartTurn | None = None
+    draft: Draft | None = None
+    stop_turn: Attempt | None = None
+    # Why it cannot be started, as when the secret key has changed since it began.
+    fault: str | None = None
+
+
+def read_orders(db: Reader, vault: Vault, host: str, told: Mapping[int, Told], only: set[int] | None) -> list[Orders]:
+    """Retirements come first, so that a successor never starts beside its predecessor."""
+    narrowed = {} if only is None else {"id": tuple(only)}
+    live = db.find(Generation, retired_at=None, host=host, **narrowed)
+    retired = (told.keys() if only is None else only) - {generation.id for generation in live}
+    return [Orders(each, None) for each in retired] + [_orders(db, vault, each, told.get(each.id)) for each in live]
+
+
+def _orders(db: Reader, vault: Vault, generation: Generation, told: Told | None) -> Orders:
+    turn = db.first(Turn, ended_at=None, channel_id=generation.channel_id, agent=generation.agent, state=IN_FLIGHT)
+    start = None
+    if told is None:
+        try:
+            start = _start_generation(db, vault, generation)
+        except Unavailable as error:
+            return Orders(generation.id, None, fault=str(error))
+        kind = start.runner.kind
+        told = Told(0 if kind == "script" else context_window(start.runner), is_model=kind == "model")
+    else:
+        # A new object even if nothing has changed, which tells `order_feed` that what it read ahead may be older.
+        told = replace(told)
+    if turn is None or turn.prompt_id is None:
+        return Orders(generation.id, told, start)
+    attempt = Attempt(generation=generation.id, turn=turn.id, attempt=turn.attempt)
+    if turn.state is State.INTERRUPTED:
+        # The stop may overtake the start. The entries that the start would have carried then go with the next.
+        stop = None if told.stopped_turn == turn.id else attempt
+        return Orders(generation.id, replace(told, stopped_turn=turn.id), start, stop_turn=stop)
+    if turn.prompt_id == told.prompt_id:
+        return Orders(generation.id, told, start)
+    draft = Draft(turn.channel_id, turn.id, turn.attempt, generation.id, turn.agent, lane_of(turn.role))
+    knows = Told(told.window, turn.prompt_id, is_model=told.is_model)
+    return Orders(generation.id, knows, start, _start_turn(db, turn, attempt, told), draft)
+
+
+def _start_generation(db: Reader, vault: Vault, generation: Generation) -> StartGeneration:
+    agent = db.one(Agent, handle=generation.agent)
+    channel = db.one(Channel, id=generation.channel_id)
+    tools = tools_for(generation.role, agent.permissions, agent.runner["kind"], bool(channel.projects))
+    # A generation that began before the channel had projects may be on another host, which must not get their secrets.
+    has_them = channel.projects and db.first(Workspace, channel_id=channel.id, host=generation.host)
+    return StartGeneration(
+        generation=generation.id,
+        channel=channel.name,
+        agent=agent.handle,
+        number=generation.number,
+        **credentials_of(agent, vault),
+        preamble=generation.preamble,
+        tools=[tool.offer for tool in tools],
+        projects=project_orders(db, vault, channel) if has_them else [],
+        checkouts=channel.checkouts if can_write(agent.runner["kind"], agent.permissions) else "shared",
+        lanes=["front"] if generation.role == "peer" else ["front", "backstage"],
+        session_key=generation.session_key,
+    )
+
+
+def _start_turn(db: Reader, turn: Turn, attempt: Attempt, told: Told) -> StartTurn:
+    summary = summary_for(db, turn) if told.is_model else None
+    history, is_whole = _history(db, turn, told, summary.up_to if summary else 0) if told.window else ([], False)
+    prompt = history[-1] if history else db.one(HistoryEntry, id=turn.prompt_id)
+    return StartTurn(
+        **dict(attempt),
+        prompt=Prompt.model_validate(prompt.content).text,
+        history_after=told.prompt_id if is_whole else 0,
+        history=[Entry.model_validate({"id": row.id, "turn": row.turn_id, "content": row.content}) for row in history],
+        responses=db.one(Seat, channel_id=turn.channel_id, agent=turn.agent).responses,
+        summary=summary,
+    )
+
+
+def _history(db: Reader, turn: Turn, told: Told, summarised: int) -> tuple[list[HistoryEntry], bool]:
+    """The entries that the host lacks, in whole turns, back to where they fill the window; and whether that is all.
+
+    It ends at the attempt's prompt: whatever follows that, the host itself produced and still has.
+    """
+    rows: list[HistoryEntry] = []
+    tokens, most = 0, told.window * (WINDOWS_AT_HAND if told.is_model else 1)
+    where = {"channel_id": turn.channel_id, "agent": turn.agent, "after": max(told.prompt_id, summarised)}
+    while True:
+        page = db.fetch(_NEWEST_FIRST, up_to=rows[-1].id - 1 if rows else turn.prompt_id, **where)
+        for row in page:
+            if tokens > most and row.turn_id != rows[-1].turn_id:
+                return rows[::-1], False
+            rows.append(row)
+            tokens += weight(row.tokens, told.window) if told.is_model else row.tokens
+        if len(page) < _PAGE:
+            return rows[::-1], True

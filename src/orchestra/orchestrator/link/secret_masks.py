@@ -1,0 +1,66 @@
+"""Keeps the masks up to date with the secrets that the installation holds."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from orchestra.actions.agents.secret_values import credentials_of
+from orchestra.actions.context import Actions
+from orchestra.core.errors import Unavailable
+from orchestra.core.secrets.secret_masking import Masks
+from orchestra.core.secrets.secret_values import secrets_of_project
+from orchestra.git.credentials import spellings
+from orchestra.protocol.remotes import Remote
+from orchestra.store.rows import Reader
+from orchestra.store.tables.automation import OutgoingWebhook
+from orchestra.store.tables.directory import Agent
+from orchestra.store.tables.projects import Project
+from orchestra.store.vault import Vault
+
+
+class Masking:
+    def __init__(self, actions: Actions) -> None:
+        self._actions = actions
+        self._read_at = -1
+        # For a caller that cannot wait. An agent's first order comes after a look at `current`.
+        self.latest = Masks()
+
+    async def current(self) -> Masks:
+        if (rung := self._actions.bell.directory_changes) > self._read_at:
+            masks = await self._actions.database.read(lambda db: Masks(_held(db, self._actions.vault)))
+            if rung > self._read_at:
+                self.latest, self._read_at = masks, rung
+        return self.latest
+
+
+def _held(db: Reader, vault: Vault) -> Iterator[str | None]:
+    """Of variables, only what is plainly a secret: one agent's setting must not be cut out of everyone's words."""
+    yield vault.secret
+    yield from secrets_of_project({name: value for name, value in os.environ.items() if _is_ours(name)})
+    for agent in db.find(Agent):
+        # What was sealed under another key can reach no agent.
+        with suppress(Unavailable):
+            yield from _of_agent(agent, vault)
+    for project in db.find(Project):
+        with suppress(Unavailable):
+            credential = project.sealed_credential and vault.unseal(project.sealed_credential)
+            yield from spellings(Remote(source=project.source, base=project.base, credential=credential))
+            yield from secrets_of_project({name: vault.unseal(sealed) for name, sealed in project.env.items()})
+    for webhook in db.find(OutgoingWebhook):
+        with suppress(Unavailable):
+            yield vault.unseal(webhook.sealed_secret)
+
+
+def _of_agent(agent: Agent, vault: Vault) -> Iterator[str | None]:
+    """The host that `serve` starts has this process's variables."""
+    credentials = credentials_of(agent, vault)
+    runner = credentials["runner"]
+    yield runner.get("api_key")
+    yield os.environ.get(runner.get("api_key_env") or "", "").strip()
+    for program in (runner, *credentials["mcp_servers"].values()):
+        passed = {name: os.environ.get(name, "") for name in program.get("pass_env", ())}
+        yield from secrets_of_project(passed | program.get("env", {}) | program.get("headers", {}))
+
+
+def _is_ours(variable: str) -> bool:
+    return variable in ("ORCHESTRA_DATABASE_URL", "ORCHESTRA_OIDC_CLIENT_SECRET") or variable.endswith("_API_KEY")

@@ -1,0 +1,1 @@
+"""Background loops that act when something is due."""

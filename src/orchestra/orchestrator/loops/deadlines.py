@@ -1,0 +1,133 @@
+"""Looks, twice a second, for deadlines that have passed and for writes by other programs."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from orchestra.actions.context import Actions
+from orchestra.actions.turns import deadlines
+from orchestra.core import limits
+from orchestra.core.turns.states import IN_FLIGHT, State
+from orchestra.orchestrator.link.host_registry import Switchboard
+from orchestra.orchestrator.loops.idle import Lull
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.directory import Host, Installation
+from orchestra.store.tables.turns import Generation, Turn
+
+log = logging.getLogger(__name__)
+
+TICK_S = 0.5
+# How long a turn may lack a host before the channel is told. Hosts need about that long to reconnect.
+_HOST_PATIENCE = timedelta(seconds=3)
+_IDLE_AFTER = timedelta(seconds=limits.IDLE_GENERATION_S)
+_GENERATIONS = table_of(Generation)
+_LIVE = _GENERATIONS.c.retired_at.is_(None)
+_BUSY_HOSTS = sa.select(_GENERATIONS.c.host).where(_LIVE).distinct()
+_IDLE = sa.select(_GENERATIONS).where(_LIVE, _GENERATIONS.c.used_at <= sa.bindparam("since"))
+_CARDS = table_of(Card)
+_EXPIRED = sa.select(_CARDS).where(_CARDS.c.ended_at.is_(None), _CARDS.c.expires_at <= sa.bindparam("now"))
+_NEXT_DUE = sa.select(
+    sa.select(sa.func.min(_CARDS.c.expires_at)).where(_CARDS.c.ended_at.is_(None)).scalar_subquery(),
+    sa.select(sa.func.min(_GENERATIONS.c.used_at))
+    .where(_LIVE, _GENERATIONS.c.used_at > sa.bindparam("since"))
+    .scalar_subquery(),
+)
+
+
+@dataclass(frozen=True)
+class _Scene:
+    turns: list[Turn]
+    idle: list[Generation]
+    hosts: list[Host]
+    busy_hosts: set[str]
+    expired: list[Card]
+    # When the next card expires, and the next generation has been idle for long enough.
+    next_due: tuple[datetime | None, ...]
+
+
+class Watcher:
+    """Runs on every node, and keeps deadlines on the one that leads.
+
+    Time counts only while that node runs and has its database, so its own absence is never held against a host.
+    """
+
+    def __init__(self, actions: Actions, switchboard: Switchboard) -> None:
+        self._actions, self._switchboard = actions, switchboard
+        self._up_since = actions.clock()
+        self._outside_writes: int | None = None
+        self._lull, self._scene = Lull(actions), _Scene([], [], [], set(), [], ())
+        self._stalled_since: dict[int, datetime] = {}
+
+    async def run(self) -> None:
+        last = time.monotonic()
+        while True:
+            await asyncio.sleep(TICK_S)
+            elapsed, last = time.monotonic() - last, time.monotonic()
+            try:
+                # A long gap means that this process was frozen, and could not have heard anyone.
+                await self.tick(min(elapsed, 2 * TICK_S))
+            except Exception:
+                self._up_since = self._actions.clock()
+                log.exception("Could not check deadlines")
+
+    async def tick(self, seconds: float) -> None:
+        actions, now = self._actions, self._actions.clock()
+        idle_since = now - _IDLE_AFTER
+        must_look = self._lull.is_over()
+        # Among nodes, a command's commit ends the lull. On SQLite nothing tells of one.
+        if must_look or not self._switchboard.node.id:
+            outside_writes = await actions.database.read(lambda db: db.one(Installation, id=1).outside_writes)
+            if outside_writes != self._outside_writes:
+                self._outside_writes = outside_writes
+                actions.bell.ring_everything()
+                must_look = self._lull.is_over()
+        if must_look:
+            drafted = actions.drafts.turns()
+            self._scene = await actions.database.read(_look, now, idle_since)
+            actions.drafts.close(drafted - {turn.id for turn in self._scene.turns if turn.state in IN_FLIGHT})
+            self._lull.begin(*self._scene.next_due)
+        scene = self._scene
+        await self._switchboard.count_silence(seconds, scene.hosts, scene.busy_hosts)
+        if self._switchboard.node.leads:
+            await self._keep_deadlines(scene, now, idle_since)
+        else:
+            self._up_since, self._stalled_since = now, {}
+
+    async def _keep_deadlines(self, scene: _Scene, now: datetime, idle_since: datetime) -> None:
+        actions, in_flight = self._actions, [turn for turn in scene.turns if turn.state in IN_FLIGHT]
+        for card in scene.expired:
+            await actions.do(deadlines.expire_card, card.channel_id, card.id)
+        grace = timedelta(seconds=limits.STOP_GRACE_S)
+        for turn in in_flight:
+            if turn.interrupted_at and now - max(turn.interrupted_at, self._up_since) >= grace:
+                await actions.do(deadlines.give_up_on_stop, turn.channel_id, turn.id)
+        busy = {(turn.channel_id, turn.agent) for turn in in_flight}
+        for generation in scene.idle:
+            if (generation.channel_id, generation.agent) not in busy:
+                await actions.do(deadlines.retire_idle, generation.channel_id, generation.id, idle_since)
+        stalled = [t for t in scene.turns if t.state is State.QUEUED and (t.channel_id, t.agent) not in busy]
+        await self._explain([turn for turn in stalled if not turn.awaits_host], now)
+
+    async def _explain(self, stalled: list[Turn], now: datetime) -> None:
+        self._stalled_since = {turn.id: self._stalled_since.get(turn.id, now) for turn in stalled}
+        for channel_id in {turn.channel_id for turn in stalled if now - self._stalled_since[turn.id] >= _HOST_PATIENCE}:
+            await self._actions.do(deadlines.explain_wait, channel_id)
+
+
+def _look(db: Reader, now: datetime, idle_since: datetime) -> _Scene:
+    busy, connected = set(db.connection.scalars(_BUSY_HOSTS)), db.find(Host, connected=True)
+    absent = busy.difference(host.key for host in connected)
+    expiry, last_use = db.connection.execute(_NEXT_DUE, {"since": idle_since}).one()
+    return _Scene(
+        db.find(Turn, ended_at=None),
+        db.select(Generation, _IDLE, since=idle_since),
+        connected + (db.find(Host, key=tuple(absent)) if absent else []),
+        busy,
+        db.select(Card, _EXPIRED, now=now),
+        (expiry, last_use and last_use + _IDLE_AFTER),
+    )

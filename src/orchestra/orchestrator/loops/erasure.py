@@ -1,0 +1,166 @@
+"""Works off erasures, and starts those that retention calls for. After a restart each begins again."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from orchestra.actions.channels import attachments
+from orchestra.actions.context import Actions
+from orchestra.actions.erasure import batches
+from orchestra.actions.erasure.channel_deletion import expire
+from orchestra.core.erasure.removal import Removal
+from orchestra.core.errors import Unavailable
+from orchestra.orchestrator.link.host_registry import Switchboard
+from orchestra.orchestrator.loops.idle import Lull
+from orchestra.protocol.erasure import FORGET, Forget
+from orchestra.protocol.projects import RELEASE, Release
+from orchestra.queries.erasure import erasure_targets
+from orchestra.queries.erasure.erasure_targets import Place
+from orchestra.queries.erasure.pending import ERASURES, next_to_expire
+from orchestra.queries.erasure.row_edits import edits, overwritten_chunks
+from orchestra.store.rows import Reader
+from orchestra.store.sqlite_files import empty_log, sweep_copies
+from orchestra.store.tables.attachments import Attachment
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.erasure import Erasure
+
+log = logging.getLogger(__name__)
+
+# No commit changes more, so a Stop never waits long behind one.
+ROWS = 100
+_EVERY_S = 1.0
+_RETRY_S = 5.0
+_RETENTION_EVERY_S = 60.0
+_PATIENCE_S = 10 * 60
+
+
+async def keep_erasing(actions: Actions, switchboard: Switchboard, retention_days: int | None) -> None:
+    """One at a time for each kind and host, so that neither a large deletion nor a slow host holds up a redaction.
+
+    The node that leads erases in the database, and each node on its own hosts.
+    """
+    working: dict[tuple[str | None, str], asyncio.Task[None]] = {}
+    tried: dict[int, float] = {}
+    expire_at, lull = 0.0, Lull(actions)
+    with actions.bell.listen(ERASURES) as listener:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                while not lull.is_over():
+                    await listener.wait(_EVERY_S)
+                try:
+                    working = {lane: task for lane, task in working.items() if not task.done()}
+                    pending = await actions.database.read(lambda db: db.find(Erasure))
+                    # One that keeps failing goes to the back, since other channels' turns wait for theirs.
+                    tried = {each.id: tried.get(each.id, 0.0) for each in pending}
+                    for each in sorted(pending, key=lambda each: tried[each.id]):
+                        is_ours = switchboard.is_online(each.host) if each.host else switchboard.node.leads
+                        if is_ours and (each.host, each.kind) not in working:
+                            tried[each.id] = time.monotonic()
+                            working[each.host, each.kind] = tasks.create_task(_attempt(actions, switchboard, each))
+                    is_due = switchboard.node.leads and time.monotonic() >= expire_at and (None, "old") not in working
+                    if retention_days and is_due and not await expire_next(actions, retention_days):
+                        expire_at = time.monotonic() + _RETENTION_EVERY_S
+                    if not working:
+                        lull.begin()
+                except Exception:
+                    log.exception("Could not look for text to erase")
+                await listener.wait(_EVERY_S)
+
+
+async def keep_erasing_copies(data: Path) -> None:
+    """Those that an upgrade left in this server's data folder."""
+    while True:
+        try:
+            await asyncio.to_thread(sweep_copies, data)
+        except OSError as error:
+            log.warning("Could not delete the copy of the database from before an upgrade: %s", error)
+        await asyncio.sleep(3600)
+
+
+async def expire_next(actions: Actions, days: int) -> bool:
+    """Starts on the next channel that has text to lose. Returns whether there was one."""
+    before = (actions.clock() - timedelta(days=days)).replace(hour=0, minute=0, second=0, microsecond=0)
+    while due := await actions.database.read(next_to_expire, before):
+        channel_id, has_any = due
+        await actions.do(expire, channel_id, before, has_any=has_any)
+        if has_any:
+            return True
+    return False
+
+
+async def erase_in_database(actions: Actions, erasure: Erasure, only: Sequence[Place] = ()) -> None:
+    """Readers' threads do the searching. The writer gets only the rows that have to change."""
+    if (removal := _removal_of(actions, erasure)) is None and erasure.kind == "text":
+        return
+    read = actions.database.read
+    channel = await read(lambda db: db.one(Channel, id=erasure.channel_id))
+    for place in only or erasure_targets.places_for(erasure):
+        if removal:
+            conditions = [erasure_targets.may_hold(place, removal)]
+        else:
+            conditions = (
+                erasure_targets.expired(place, erasure.at, channel.erased_until) if erasure.kind == "old" else []
+            )
+        keys: list[Any] = []
+        while keys := await read(erasure_targets.keys_after, channel.id, place, conditions, keys[-1] if keys else None):
+            for start in range(0, len(keys), ROWS):
+                if due := await read(_due, erasure, channel, place, keys[start : start + ROWS], removal):
+                    await actions.do(batches.erase_rows, erasure, place, due, removal)
+            for key in keys if removal and place.table is Attachment else ():
+                if removal and (chunks := await read(overwritten_chunks, key, removal)):
+                    await actions.do(batches.overwrite_chunks, key, chunks)
+
+
+async def _attempt(actions: Actions, switchboard: Switchboard, erasure: Erasure) -> None:
+    try:
+        if erasure.host:
+            await _erase_on_host(actions, switchboard, erasure.host, erasure)
+        else:
+            await erase_in_database(actions, erasure)
+            while await actions.do(attachments.sweep):
+                pass
+        await asyncio.to_thread(empty_log, actions.database.engine.url)
+        await actions.do(batches.finish, erasure)
+    except Exception as error:
+        is_a_bug = not isinstance(error, Unavailable)
+        log.warning("Could not yet erase text of #%s: %s", erasure.channel, error, exc_info=is_a_bug)
+        await asyncio.sleep(_RETRY_S)
+
+
+async def _erase_on_host(actions: Actions, switchboard: Switchboard, host: str, erasure: Erasure) -> None:
+    if erasure.kind == "channel":
+        release = Release(channel=erasure.channel, checkouts=[], discard=True)
+        if left := (await switchboard.ask(host, RELEASE, release, _PATIENCE_S)).left:
+            raise Unavailable(left[0])
+    removal = _removal_of(actions, erasure) or Removal()
+    order = Forget(
+        channel=erasure.channel,
+        whole=erasure.kind == "channel",
+        keeps_jobs=erasure.kind == "text",
+        texts=list(removal.texts),
+        files=list(removal.files),
+    )
+    await switchboard.ask(host, FORGET, order, _PATIENCE_S)
+    if removal.texts:
+        await erase_in_database(actions, erasure, erasure_targets.FROM_JOBS)
+
+
+def _due(
+    db: Reader, erasure: Erasure, channel: Channel, place: Place, keys: list[Any], removal: Removal | None
+) -> list[Any]:
+    return [getattr(row, place.key) for row, _ in edits(db, channel, place, keys, removal or erasure.kind)]
+
+
+def _removal_of(actions: Actions, erasure: Erasure) -> Removal | None:
+    if erasure.sealed_text is None:
+        return None
+    try:
+        return Removal(**json.loads(actions.vault.unseal(erasure.sealed_text)))
+    except Unavailable:
+        log.error("The secret key has changed, so copies of text that was removed from #%s stay", erasure.channel)
+        return None

@@ -1,0 +1,134 @@
+"""Looks, at most once a second, for schedules that are due and for webhooks that have something to send."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from datetime import datetime
+from ipaddress import ip_network
+
+import sqlalchemy as sa
+
+from orchestra.actions.context import Actions
+from orchestra.actions.schedules import CLOCK_SLACK, attend
+from orchestra.actions.webhooks import deliveries
+from orchestra.actions.webhooks.deliveries import Attempt
+from orchestra.core.errors import Invalid, Refusal
+from orchestra.core.people.permissions import Caller
+from orchestra.orchestrator import outbound_http
+from orchestra.orchestrator.loops.idle import Lull
+from orchestra.settings import Settings
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.automation import Delivery, OutgoingWebhook, Schedule
+from orchestra.store.tables.directory import Channel
+
+log = logging.getLogger(__name__)
+
+_EVERY_S = 1.0
+# So many writes are queued at once, which leaves room in each commit for people's own.
+_AT_ONCE = 16
+_SENDERS = 64
+_ANYWHERE = (ip_network("0.0.0.0/0"), ip_network("::/0"))
+
+_SCHEDULES, _CHANNELS = table_of(Schedule), table_of(Channel)
+_WEBHOOKS, _DELIVERIES = table_of(OutgoingWebhook), table_of(Delivery)
+_SCHEDULE = sa.select(_SCHEDULES.c.channel_id, _SCHEDULES.c.id)
+_TO_ATTEND = sa.union_all(
+    _SCHEDULE.where(_SCHEDULES.c.due_at <= sa.bindparam("now")),
+    # Planned in what is now the future: the clock has gone back.
+    _SCHEDULE.where(_SCHEDULES.c.planned_at > sa.bindparam("ahead")),
+    _SCHEDULE.join(_CHANNELS).where(_SCHEDULES.c.listens, _SCHEDULES.c.seen_seq < _CHANNELS.c.front_seq),
+)
+_LIVE = sa.select(_WEBHOOKS.c.id).where(~_WEBHOOKS.c.paused)
+_BEHIND = _LIVE.join(_CHANNELS).where(_WEBHOOKS.c.cursor < _CHANNELS.c.seq)
+_TO_SEND = _LIVE.where(
+    _WEBHOOKS.c.id.in_(sa.select(_DELIVERIES.c.outgoing_id).where(_DELIVERIES.c.next_attempt_at <= sa.bindparam("now")))
+)
+_NEXT_DUE = sa.select(
+    sa.select(sa.func.min(_SCHEDULES.c.due_at)).scalar_subquery(),
+    sa.select(sa.func.min(_DELIVERIES.c.next_attempt_at)).where(_DELIVERIES.c.outgoing_id.in_(_LIVE)).scalar_subquery(),
+)
+
+
+@dataclass(frozen=True)
+class Due:
+    # Each as its channel's id and its own.
+    schedules: list[tuple[int, int]]
+    # The ids of outgoing webhooks.
+    behind: list[int]
+    to_send: list[int]
+
+
+async def keep_automating(actions: Actions, settings: Settings) -> None:
+    """Each webhook sends one delivery at a time, in a task of its own, so a slow receiver holds up no other."""
+    senders: dict[int, asyncio.Task[None]] = {}
+    lull = Lull(actions)
+    async with asyncio.TaskGroup() as tasks:
+        while True:
+            await asyncio.sleep(_EVERY_S)
+            senders = {webhook: task for webhook, task in senders.items() if not task.done()}
+            if not lull.is_over():
+                continue
+            try:
+                idle = [webhook for webhook in await tick(actions) if webhook not in senders]
+                lull.begin(*await actions.database.read(lambda db: db.connection.execute(_NEXT_DUE).one()))
+            except Exception:
+                log.exception("Could not check schedules and webhooks")
+                continue
+            for webhook in idle[: _SENDERS - len(senders)]:
+                senders[webhook] = tasks.create_task(_logged(send_due(actions, settings, webhook)))
+
+
+async def tick(actions: Actions) -> list[int]:
+    """Returns the webhooks that have deliveries to send. With nothing to do it reads once, and writes nothing."""
+    due = await actions.database.read(look, actions.clock())
+    for start in range(0, max(len(due.schedules), len(due.behind)), _AT_ONCE):
+        some = slice(start, start + _AT_ONCE)
+        await asyncio.gather(
+            *(_logged(actions.do(attend, *schedule)) for schedule in due.schedules[some]),
+            *(_logged(actions.do(deliveries.follow, webhook)) for webhook in due.behind[some]),
+        )
+    return (await actions.database.read(look, actions.clock()) if due.behind else due).to_send
+
+
+def look(db: Reader, now: datetime) -> Due:
+    schedules = db.connection.execute(_TO_ATTEND, {"now": now, "ahead": now + CLOCK_SLACK})
+    return Due(
+        sorted({(channel_id, schedule_id) for channel_id, schedule_id in schedules}),
+        list(db.connection.scalars(_BEHIND)),
+        list(db.connection.scalars(_TO_SEND, {"now": now})),
+    )
+
+
+async def send_due(actions: Actions, settings: Settings, outgoing_id: int) -> None:
+    while attempt := await actions.do(deliveries.begin_next, outgoing_id, settings.public_url):
+        await send(actions, settings, attempt)
+
+
+async def send(actions: Actions, settings: Settings, attempt: Attempt) -> Delivery:
+    allowed = _ANYWHERE if attempt.may_be_internal else settings.outbound_networks
+    try:
+        answer = await outbound_http.post(attempt.url, attempt.body, attempt.headers, allowed)
+    except Refusal as refusal:
+        return await actions.do(deliveries.finish, attempt.delivery, None, str(refusal))
+    return await actions.do(deliveries.finish, attempt.delivery, answer.status, retry_after_s=answer.retry_after_s)
+
+
+async def is_internal(url: str, settings: Settings, caller: Caller) -> bool:
+    """Whether only an admin may give this address. Anyone else is refused, here and again before each attempt."""
+    try:
+        await outbound_http.check(url, settings.outbound_networks)
+    except Invalid:
+        if not caller.admin:
+            raise
+        await outbound_http.check(url, _ANYWHERE)
+        return True
+    return False
+
+
+async def _logged(work: Awaitable[None]) -> None:
+    """One that fails must not take the others with it."""
+    try:
+        await work
+    except Exception:
+        log.exception("A schedule or webhook failed")

@@ -1,0 +1,98 @@
+"""Posts to an address that a member gave, without letting them reach into the server's own network.
+
+The name is resolved once, every address is checked, and the connection goes to one of those very addresses. So a name
+that changes its answer gains nothing. No redirect is followed, and no proxy is used.
+"""
+
+import asyncio
+import re
+import socket
+import ssl
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from ipaddress import ip_address
+from typing import TYPE_CHECKING
+
+from orchestra.core.errors import Invalid, Unavailable
+from orchestra.core.webhooks.destinations import Address, Network, is_public, is_within
+
+# Imported where it is used, since it would slow every start.
+if TYPE_CHECKING:
+    import httpx2
+
+PATIENCE_S = 15.0
+_CONNECT_S = 4.0
+_HOST = re.compile(rb"[\w.:-]+")
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    retry_after_s: int
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status in (408, 429) or self.status >= 500
+
+
+async def check(url: str, allowed: Sequence[Network]) -> list[Address]:
+    """Raises `Invalid` for an address that may not be called, and `Unavailable` if its name does not resolve."""
+    target = _parsed(url)
+    try:
+        async with asyncio.timeout(PATIENCE_S):
+            found = await asyncio.get_running_loop().getaddrinfo(target.raw_host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise Unavailable(f"the name {target.host} does not resolve") from None
+    addresses = list(dict.fromkeys(ip_address(each[4][0]) for each in found))
+    unlisted = [address for address in addresses if not is_within(address, allowed)]
+    if not all(map(is_public, unlisted)):
+        raise Invalid(f"{target.host} is not a public address; an admin can allow it in ORCHESTRA_OUTBOUND_NETWORKS")
+    if unlisted and target.scheme != "https":
+        raise Invalid("a public address must start with https://")
+    return addresses
+
+
+async def post(url: str, body: bytes, headers: Mapping[str, str], allowed: Sequence[Network]) -> Answer:
+    """Raises as `check` does, and `Unavailable` if no answer comes. The answer's body is never read."""
+    import httpx2
+
+    target, addresses = _parsed(url), await check(url, allowed)
+    sent = {**headers, "Host": target.netloc.decode(), "User-Agent": "orchestra"}
+    extensions = {"sni_hostname": target.raw_host.decode(), "timeout": {"connect": _CONNECT_S}}
+    transport = httpx2.AsyncHTTPTransport(verify=await asyncio.to_thread(_trust))
+    try:
+        async with asyncio.timeout(PATIENCE_S), transport:
+            for address in addresses:
+                pinned = target.copy_with(host=str(address))
+                request = httpx2.Request("POST", pinned, content=body, headers=sent, extensions=extensions)
+                try:
+                    response = await transport.handle_async_request(request)
+                except (httpx2.ConnectError, httpx2.ConnectTimeout):
+                    continue
+                await response.aclose()
+                wait = response.headers.get("Retry-After", "")
+                return Answer(response.status_code, int(wait) if wait.isdecimal() and len(wait) < 10 else 0)
+    except (TimeoutError, ssl.SSLError, httpx2.HTTPError):
+        raise Unavailable(f"{target.host} did not answer") from None
+    raise Unavailable(f"{target.host} cannot be reached, or its certificate is not valid")
+
+
+def _parsed(url: str) -> "httpx2.URL":
+    import httpx2
+
+    try:
+        target = httpx2.URL(url)
+        is_usable = _HOST.fullmatch(target.raw_host) is not None and 0 < (target.port or 1) < 2**16
+    except (httpx2.InvalidURL, ValueError):
+        is_usable = False
+    if not is_usable or target.scheme not in ("http", "https") or target.userinfo:
+        raise Invalid("the address must look like https://HOST/PATH, with no user name or password")
+    return target
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    import httpx2
+
+    return httpx2.create_ssl_context()

@@ -1,0 +1,135 @@
+"""The link's methods for work that happens on the host: its tools, cards, and what coding agents do by themselves."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from orchestra.core.types import Lane
+from orchestra.protocol.history import Text, ToolResult, Wire
+from orchestra.protocol.rpc import Request
+from orchestra.protocol.turns import Ack, Attempt, CallAnswer, Empty, Id, Report
+
+CallId = Annotated[Text, Field(min_length=1, max_length=300)]
+
+
+class ResultReport(Report):
+    """Of a call that the server told the host to run. The answer has the result that the agent is to get."""
+
+    result: ToolResult
+
+
+class Permission(Wire):
+    """A coding agent asks before it uses a tool of its own; a host, before it publishes."""
+
+    kind: Literal["permission"] = "permission"
+    effect: Literal["execute", "read", "edit", "publish", "other"]
+    tool: Text = Field(description="What it is, in a line. For `other`, 'Allow in this channel' covers equal ones")
+    action: Text = Field(description="Exactly what will happen: the shell command, the diff, or the arguments")
+    hints: list[Text] = Field([], max_length=10, description="What it may run, if it names no command. For `deny`")
+    in_workspace: bool = Field(False, description="It names at least one path, and every one lies in the workspace")
+
+
+class Question(Wire):
+    """One field of an elicitation."""
+
+    kind: Literal["question"] = "question"
+    question: Text
+    options: list[Text] = Field([])
+
+
+class AskReport(Report):
+    """Asking again under the same id gets the same card."""
+
+    call_id: CallId
+    request: Annotated[Permission | Question, Field(discriminator="kind")]
+
+
+class AskAnswer(Ack):
+    card: Id | None = Field(None, description="Set while it is pending: `card.wait`, then report again")
+    accepted: bool = False
+    text: str = Field("", description="A human's answer to a question; or why it was declined, for the agent")
+    has_comment: bool = Field(False, description="The text holds words of the human who declined")
+
+
+class OwnCall(Wire):
+    """A coding agent's use of a tool of its own. It is reported when it starts and when it ends, under one id."""
+
+    id: CallId
+    name: Text
+    arguments: Text = ""
+    result: Text | None = Field(None, description="Null while it runs")
+    is_error: bool = False
+
+
+class PlanStep(Wire):
+    text: Text
+    state: Literal["pending", "in_progress", "completed"]
+
+
+class ActivityReport(Report):
+    """Unlike a step it counts as no model request. With `narration`, the text in progress starts again."""
+
+    narration: Text = ""
+    call: OwnCall | None = None
+    plan: list[PlanStep] | None = Field(None, description="Replaces the turn's plan")
+
+
+class NoteReport(Report):
+    """Posted in the agent's lane, after its handle: 'has lost its session, and …'."""
+
+    text: Text
+
+
+class NewsReport(Report):
+    """Takes what has come for the agent during its turn. What is not taken becomes its next turn."""
+
+    steering: bool = Field(description="Humans' messages too, since they can be given to it as a human's")
+
+
+class NewsAnswer(Ack):
+    text: str = Field("", description="Framed already. For a model it is now a prompt in its history")
+
+
+class NewsReturned(Report):
+    """A coding agent could not be given it after all."""
+
+    taken: Id = Field(description="The number of the `turn.news`")
+
+
+class AwaitedCard(Wire):
+    generation: Id
+    card: Id
+
+
+class TranscriptQuery(Wire):
+    generation: Id
+    lane: Lane
+    after: Id = Field(description="A seq")
+    wait: bool = Field(False, description="Answer only once there is a message, or a minute has passed")
+
+
+class Line(Wire):
+    seq: Id
+    at: str
+    author: str
+    author_kind: str
+    text: str
+
+
+class Transcript(Wire):
+    lines: list[Line] = Field(description="Oldest first. Ask again until there are none")
+
+
+# All from host to server. The first six are numbered reports.
+RESULT = Request("turn.result", ResultReport, CallAnswer)
+ASK = Request("turn.ask", AskReport, AskAnswer)
+ACTIVITY = Request("turn.activity", ActivityReport, Ack)
+NOTE = Request("turn.note", NoteReport, Ack)
+NEWS = Request("turn.news", NewsReport, NewsAnswer)
+RETURN_NEWS = Request("turn.news_returned", NewsReturned, Ack)
+# These three wait, so they stay out of the line of reports. The first is answered once the card is not pending.
+AWAIT_CARD = Request("card.wait", AwaitedCard, Empty)
+# Answered once a human has steered the attempt, or it is over.
+AWAIT_NEWS = Request("news.wait", Attempt, Ack)
+# Refused for a retired generation, and for a lane that its agent may not read.
+READ_TRANSCRIPT = Request("transcript.read", TranscriptQuery, Transcript)

@@ -1,0 +1,230 @@
+"""The link's methods for connecting, and for generations and turns."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, field_validator
+
+from orchestra.core import limits
+from orchestra.core.types import Checkouts, Lane, Sandboxing
+from orchestra.protocol.history import Entry, Response, Summary, Text, ToolCall, ToolResult, Wire
+from orchestra.protocol.programs import McpServer
+from orchestra.protocol.remotes import ProjectOrder
+from orchestra.protocol.rpc import Notification, Request
+from orchestra.protocol.runners import ModelRunner, Runner
+
+VERSION = "1.2"
+LINK_PATH = "/api/v1/host"
+
+Id = Annotated[int, Field(ge=0, lt=2**63)]
+ChannelName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$")]
+Tokens = Annotated[int, Field(ge=0, lt=2**40)]
+
+SUMMARY_TOKENS = 3_000
+
+
+class Empty(Wire):
+    pass
+
+
+class Hello(Wire):
+    protocol: str = Field(description="Another major version is refused")
+    host_id: str = Field(pattern=r"^[\w-]{1,64}$", description="Kept in the host's folder")
+    boot_id: str = Field(pattern=r"^[\w-]{1,64}$", description="New for each run of the host program")
+    generations: list[Id] = Field(max_length=limits.HOST_GENERATIONS, description="Those that the host still holds")
+    sandbox: Sandboxing = "missing"
+    runs_jobs: bool = False
+    presets: list[Annotated[str, Field(pattern=r"^[\w-]{1,32}$")]] = Field(
+        [], max_length=50, description="The coding agents whose programs it found when it connected"
+    )
+
+
+class Welcome(Wire):
+    protocol: str
+    name: str
+    heartbeat_s: float
+
+
+class ToolOffer(Wire):
+    name: str
+    description: str
+    parameters: dict[str, JsonValue] = Field(description="A JSON Schema")
+
+
+class StartGeneration(Wire):
+    generation: Id = Field(description="Unique in the installation; every other message names the generation by it")
+    channel: ChannelName
+    agent: str = Field(pattern=r"^[a-z][a-z0-9_-]*$")
+    number: int = Field(description="Counts this agent's generations in this channel")
+    runner: Runner
+    preamble: str
+    tools: list[ToolOffer]
+    mcp_servers: dict[str, McpServer] = Field({}, description="The host offers their tools too, as SERVER__TOOL")
+    lanes: list[Lane] = Field(["front"], description="Those that the agent may read")
+    projects: list[ProjectOrder] = Field([], description="Made ready before its first turn")
+    checkouts: Checkouts = "shared"
+    session_key: str = Field("", description="The same for preambles that differ only in who is in the channel")
+
+
+class RetireGeneration(Wire):
+    generation: Id
+
+
+class Attempt(Wire):
+    """Names one attempt at a turn."""
+
+    generation: Id
+    turn: Id
+    attempt: Id
+
+
+class StartTurn(Attempt):
+    """For an attempt that it already has, the host only updates its history and sends its text so far again."""
+
+    prompt: str = Field(description="What wakes the agent. For a model it is also the newest prompt in `history`")
+    history_after: Id = Field(description="Of its cached entries the host keeps those up to this id; 0 keeps none")
+    history: list[Entry] = Field(description="The entries that follow those, oldest first. Empty for a script")
+    responses: int = Field(description="How many responses the agent has given here: a script's place in its rotation")
+    summary: Summary | None = Field(None, description="For a model. With it, the host may report `turn.summary`")
+
+
+class Delta(Attempt):
+    """Replaces the text in progress from `offset`, in code points. So offset 0 starts it again."""
+
+    offset: Id
+    text: Text
+
+
+class Usage(Wire):
+    """Of one model request. What the provider did not say is null, never zero."""
+
+    input_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    cached_tokens: Tokens | None = None
+    reasoning_tokens: Tokens | None = None
+    cost_usd: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+    @field_validator("cost_usd")
+    @classmethod
+    def _absurd_is_unknown(cls, cost: float | None) -> float | None:
+        """A provider names it, and a few of the largest would make every sum of spending overflow."""
+        return cost if cost is None or cost <= 10**9 else None
+
+
+class Report(Attempt):
+    number: Id
+
+
+class StepReport(Report):
+    """A response with tool calls. Its text is narration. A `turn.call` for each call follows."""
+
+    response: Response
+    usage: Usage = Usage()
+
+
+class CallReport(Report):
+    """A call that no step announced, as a coding agent's are, needs an id that is new within its attempt."""
+
+    call: ToolCall
+
+
+class RetryReport(Report):
+    cause: Text
+    delay_s: float = Field(ge=0, allow_inf_nan=False)
+    was_cut_off: bool = Field(False, description="The model had begun on the request, so it has an unknown cost")
+
+
+class EndReport(Report):
+    """`done` carries the last response. `failed` and `stopped` carry whatever text there was so far."""
+
+    outcome: Literal["done", "failed", "stopped"]
+    response: Response = Response()
+    usage: Usage = Usage()
+    cause: Text = ""
+    was_cut_off: bool = Field(False, description="The model had begun on the request that failed")
+
+
+class LostReport(Wire):
+    """The runner died. The server retires the generation."""
+
+    generation: Id
+    cause: Text
+
+
+class Ack(Wire):
+    go_on: bool = Field(description="False when the turn was stopped or has ended, or the generation is retired")
+
+
+class CallAnswer(Ack):
+    """With no result and nothing to wait for, the call is allowed: the host runs it, and reports `turn.result`."""
+
+    result: ToolResult | None = None
+    card: Id | None = Field(None, description="It waits for a human: `card.wait`, then report the call again")
+    job: Id | None = Field(None, description="It waits for a job: `job.wait`, then report the call again")
+    wait_s: float = Field(0, description="With `job`: report again after this long in any case")
+    job_key: str | None = Field(None, description="With leave to run `job`: the journal that it reads")
+    has_news: bool = Field(False, description="With a result: `turn.news` has something for the agent")
+
+
+class Probe(Wire):
+    runner: ModelRunner
+
+
+class ProbeAnswer(Wire):
+    ok: bool
+    text: Text = Field(description="The model's reply, or the provider's own error")
+
+
+# From host to server.
+HELLO = Request("hello", Hello, Welcome)
+
+HEARTBEAT = Notification("heartbeat", Empty)
+
+DELTA = Notification("turn.delta", Delta)
+
+STEP = Request("turn.step", StepReport, Ack)
+
+CALL = Request("turn.call", CallReport, CallAnswer)
+
+RETRY = Request("turn.retry", RetryReport, Ack)
+
+END = Request("turn.end", EndReport, Ack)
+
+LOST = Request("generation.lost", LostReport, Ack)
+
+# A host that is shutting down says so, and its turns are replayed without counting as losses.
+GOODBYE = Request("goodbye", Empty, Empty)
+
+
+# From server to host.
+START_GENERATION = Notification("generation.start", StartGeneration)
+
+RETIRE_GENERATION = Notification("generation.retire", RetireGeneration)
+
+START_TURN = Notification("turn.start", StartTurn)
+
+# Answered by a `turn.end`, also when the host never had the attempt; by nothing if it has already sent one.
+STOP_TURN = Notification("turn.stop", Attempt)
+
+PROBE = Request("model.probe", Probe, ProbeAnswer)
+
+
+# From host to server, before `goodbye`. The host gets no new turns, and is answered once it has none worth waiting for.
+LEAVING = Request("leaving", Empty, Empty)
+
+
+class SummaryReport(Report):
+    """Of one summarising request. The new summary takes the place of the one that the attempt had."""
+
+    first: Id = Field(description="The id of the oldest entry that the model was shown")
+    up_to: Id = Field(description="The id of the last entry that is no longer sent. It is of an earlier turn")
+    text: Text = Field(description="Empty if the request gave none, and is only to be paid for")
+    tokens: int = Field(ge=0, le=SUMMARY_TOKENS, description="The server shortens the text to this, after masking it")
+    usage: Usage = Usage()
+
+
+class SummaryAnswer(Ack):
+    summary: Summary = Field(Summary(), description="The one to use from now on")
+
+
+# From host to server, numbered, and only in an attempt whose `turn.start` had a `summary`.
+SUMMARY = Request("turn.summary", SummaryReport, SummaryAnswer)

@@ -1,0 +1,75 @@
+"""Who a token is, and what they may see of a channel."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+
+from orchestra.core.errors import Forbidden, NotFound
+from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
+from orchestra.core.people.permissions import Caller, may_manage, may_read_backstage
+from orchestra.core.types import Lane
+from orchestra.store.rows import Reader
+from orchestra.store.tables.directory import Channel, Human, Membership, Token, TokenKind
+
+
+def digest(secret: str) -> str:
+    """Tokens are long and random, so a fast hash is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def valid_token(db: Reader, secret: str, kinds: tuple[TokenKind, ...], now: datetime) -> Token | None:
+    token = db.first(Token, digest=digest(secret))
+    return token if token and token.kind in kinds and (token.expires_at is None or now < token.expires_at) else None
+
+
+def caller_of(db: Reader, secret: str, kind: TokenKind, now: datetime) -> Caller | None:
+    token = valid_token(db, secret, (kind,), now)
+    human = token and db.first(Human, handle=token.subject, disabled_at=None)
+    return Caller(human.handle, human.admin) if human else None
+
+
+@dataclass(frozen=True)
+class Visit:
+    """A caller in a channel that they may see."""
+
+    caller: Caller
+    channel: Channel
+    membership: Membership | None
+
+    @property
+    def manages(self) -> bool:
+        return may_manage(self.caller, self.channel.owner)
+
+    @property
+    def reads_backstage(self) -> bool:
+        return may_read_backstage(self.caller, self.channel.owner, self.channel.backstage)
+
+    def reads(self, lane: Lane) -> bool:
+        return lane == "front" or self.reads_backstage
+
+    def require_lane(self, lane: Lane) -> None:
+        if not self.reads(lane):
+            raise Forbidden("the backstage lane is for admins and the channel's owner")
+
+
+def visit(db: Reader, caller: Caller, name: str) -> Visit:
+    name = tidy_channel_name(name)
+    return admit(db, caller, db.first(Channel, name=name) if CHANNEL_NAME.fullmatch(name) else None, name)
+
+
+def admit(db: Reader, caller: Caller, channel: Channel | None, name: str) -> Visit:
+    """An outsider gets the same answer whether or not the channel exists."""
+    membership = db.first(Membership, channel_id=channel.id, human=caller.handle) if channel else None
+    if channel is None or channel.deleted_at or not (membership or caller.admin):
+        raise NotFound(f"you are in no channel named {name[:70]!r}")
+    return witnessed(db, Visit(caller, channel, membership))
+
+
+def witnessed(db: Reader, visit: Visit) -> Visit:
+    """Has the audit log told, before the read returns, if this is an admin in a channel that they are not in.
+
+    `visit` and `admit` do so. A read across channels calls it for each channel whose text it gives out.
+    """
+    if visit.membership is None:
+        db.overseen.add((visit.caller.handle, visit.channel.id))
+    return visit

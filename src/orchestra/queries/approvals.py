@@ -1,0 +1,153 @@
+"""Reads approvals, questions and grants. An agent's named approvers see its approvals even backstage."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.core.approvals.policy import Action, may_decide, parts_of
+from orchestra.core.people.permissions import may_use
+from orchestra.core.types import Lane
+from orchestra.queries.access import Visit
+from orchestra.queries.directory import members_of
+from orchestra.queries.paging import page_of, rows_after
+from orchestra.schemas.approvals import ApprovalView, GrantView, QuestionView
+from orchestra.schemas.views import Page
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import Card, Grant
+from orchestra.store.tables.directory import Agent, Human
+from orchestra.store.tables.turns import Turn
+
+_CARDS = table_of(Card)
+
+
+def sees(visit: Visit, lane: Lane, agent: Agent) -> bool:
+    return visit.reads(lane) or visit.caller.handle in (agent.approvers or ())
+
+
+def named_for(kind: str, agent: Agent) -> list[str] | None:
+    """The humans whom an agent's settings name for its cards of this kind, if they name any."""
+    return agent.approvers if kind == "approval" else agent.users
+
+
+def falls_to_admins(db: Reader, channel_id: int, kind: str, agent: Agent) -> bool:
+    """Whether admins decide an agent's cards of this kind, because nobody whom it names can see the channel.
+
+    That gives admins no new power, since they can change whom it names.
+    """
+    if (named := named_for(kind, agent)) is None:
+        return False
+    present = (*members_of(db, channel_id), *db.find(Human, admin=True))
+    return not any(human.handle in named for human in present)
+
+
+def deciders_of(db: Reader, card: Card, agent: Agent) -> list[str] | None:
+    """Whom a card waits for. None is everyone who may read it."""
+    if falls_to_admins(db, card.channel_id, card.kind, agent):
+        return [admin.handle for admin in db.find(Human, admin=True)]
+    return named_for(card.kind, agent)
+
+
+def is_for(db: Reader, visit: Visit, card: Card, agent: Agent) -> bool:
+    """Whether the visitor may decide or answer it."""
+    if card.kind == "question":
+        is_theirs = may_use(visit.caller.handle, agent.users)
+    else:
+        is_theirs = may_decide(visit.caller.handle, agent.approvers, reads_it=visit.reads(card.lane))
+    return is_theirs or (visit.caller.admin and falls_to_admins(db, card.channel_id, card.kind, agent))
+
+
+def approval_view(db: Reader, card: Card, visit: Visit, agent: Agent) -> ApprovalView:
+    is_pending = card.state == "pending"
+    return ApprovalView(
+        **_shared(db, card, visit, agent),
+        lane=card.lane,
+        effect=card.effect,
+        tool=card.tool,
+        action=card.text,
+        state=card.state,
+        basis=card.basis,
+        comment=card.answer,
+        approvers=agent.approvers,
+        would_remember=parts_of(Action(card.effect, card.tool, card.text)) if is_pending else [],
+    )
+
+
+def question_view(db: Reader, card: Card, visit: Visit, agent: Agent) -> QuestionView:
+    return QuestionView(
+        **_shared(db, card, visit, agent),
+        question=card.text,
+        options=card.options,
+        state="answered" if card.state == "accepted" else card.state,
+        answer=card.answer if card.state == "accepted" else None,
+    )
+
+
+def approvals_after(db: Reader, visit: Visit, after: int, limit: int) -> Page[ApprovalView]:
+    agents = _agents(db)
+    statement = sa.select(_CARDS).filter_by(channel_id=visit.channel.id, kind="approval").where(_CARDS.c.id > after)
+    if not visit.reads_backstage:
+        mine = [handle for handle, agent in agents.items() if sees(visit, "backstage", agent)]
+        statement = statement.where((_CARDS.c.lane == "front") | _CARDS.c.agent.in_(mine))
+    rows = db.select(Card, statement.order_by(_CARDS.c.id).limit(limit + 1))
+    return page_of(rows, "id", limit, lambda card: approval_view(db, card, visit, agents[card.agent]))
+
+
+def questions_after(db: Reader, visit: Visit, after: int, limit: int) -> Page[QuestionView]:
+    agents, rows = _agents(db), rows_after(db, Card, "id", after, limit, channel_id=visit.channel.id, kind="question")
+    return page_of(rows, "id", limit, lambda card: question_view(db, card, visit, agents[card.agent]))
+
+
+def grants(db: Reader, visit: Visit) -> list[GrantView]:
+    rows = db.find(Grant, channel_id=visit.channel.id)
+    agents = _agents(db) if rows else {}
+    return [
+        GrantView.model_validate(row, from_attributes=True) for row in rows if sees(visit, row.lane, agents[row.agent])
+    ]
+
+
+def _agents(db: Reader) -> dict[str, Agent]:
+    return {agent.handle: agent for agent in db.find(Agent)}
+
+
+def _shared(db: Reader, card: Card, visit: Visit, agent: Agent) -> dict[str, Any]:
+    names = ("id", "seq", "agent", "turn_id", "decided_by", "redacted_by", "created_at", "expires_at", "ended_at")
+    return {name: getattr(card, name) for name in names} | {
+        "is_for_you": card.state == "pending" and is_for(db, visit, card, agent)
+    }
+
+
+@dataclass(frozen=True)
+class Pending:
+    kind: str
+    card: ApprovalView | QuestionView
+    # Those who may decide or answer it, unless every reader may.
+    named: list[str] | None
+    # The humans whose request a question's turn works on.
+    asked_for: list[str]
+
+
+def pending_cards(db: Reader, channel_id: int) -> list[Card]:
+    return db.find(Card, ended_at=None, channel_id=channel_id)
+
+
+def shown_to(db: Reader, visit: Visit, cards: list[Card]) -> list[Pending]:
+    agents = askers(db, cards)
+    return [
+        Pending(card.kind, _view(db, card, visit, agent), deciders_of(db, card, agent), _asked_for(db, card))
+        for card in cards
+        if sees(visit, card.lane, agent := agents[card.agent])
+    ]
+
+
+def askers(db: Reader, cards: list[Card]) -> dict[str, Agent]:
+    handles = tuple({card.agent for card in cards})
+    return {agent.handle: agent for agent in db.find(Agent, handle=handles)} if handles else {}
+
+
+def _view(db: Reader, card: Card, visit: Visit, agent: Agent) -> ApprovalView | QuestionView:
+    return approval_view(db, card, visit, agent) if card.kind == "approval" else question_view(db, card, visit, agent)
+
+
+def _asked_for(db: Reader, card: Card) -> list[str]:
+    return db.one(Turn, id=card.turn_id).humans if card.kind == "question" else []

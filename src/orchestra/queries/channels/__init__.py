@@ -1,0 +1,1 @@
+"""Reads a channel: its messages, its timeline and its current state."""

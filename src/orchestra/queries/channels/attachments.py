@@ -1,0 +1,52 @@
+"""Reads attached files, a chunk at a time."""
+
+from orchestra.core import limits
+from orchestra.core.errors import Conflict, NotFound
+from orchestra.queries.access import Visit
+from orchestra.schemas.views import AttachmentView
+from orchestra.store.rows import Reader
+from orchestra.store.tables.attachments import Attachment, AttachmentChunk
+from orchestra.store.tables.turns import Generation
+
+
+def attachment_view(file: Attachment) -> AttachmentView:
+    return AttachmentView(id=file.id, name=file.name, media_type=file.media_type, size=file.size)
+
+
+def require_room(db: Reader, visit: Visit) -> None:
+    """For one more upload."""
+    if visit.channel.status != "open":
+        raise Conflict(f"the channel is {visit.channel.status}")
+    if (
+        len(db.find(Attachment, channel_id=visit.channel.id, message_id=None, uploader=visit.caller.handle))
+        >= limits.UNSENT_ATTACHMENTS
+    ):
+        raise Conflict(
+            f"you have {limits.UNSENT_ATTACHMENTS} unsent attachments here, which is the limit; "
+            f"each goes after {limits.UNSENT_ATTACHMENT_S // 3600} hours"
+        )
+
+
+def attachment_in(db: Reader, visit: Visit, attachment_id: int) -> Attachment:
+    """Until it is sent, it is its uploader's alone."""
+    file = db.first(Attachment, id=attachment_id, channel_id=visit.channel.id, is_whole=True)
+    if file is None or (file.message_id is None and file.uploader != visit.caller.handle):
+        raise NotFound(f"there is no attachment {attachment_id} in this channel")
+    return file
+
+
+def chunk_for(db: Reader, visit: Visit, attachment_id: int, number: int) -> bytes:
+    return chunk_of(db, attachment_in(db, visit, attachment_id).id, number)
+
+
+def chunk_for_host(db: Reader, host: str, generation_id: int, attachment_id: int, number: int) -> bytes | None:
+    """None unless the file was sent in a channel where that host now runs that generation."""
+    generation = db.first(Generation, id=generation_id, host=host, retired_at=None)
+    file = db.first(Attachment, id=attachment_id, channel_id=generation.channel_id) if generation else None
+    return chunk_of(db, file.id, number) if file and file.message_id else None
+
+
+def chunk_of(db: Reader, attachment_id: int, number: int) -> bytes:
+    """Empty past the end."""
+    chunk = db.first(AttachmentChunk, attachment_id=attachment_id, number=number)
+    return chunk.data if chunk else b""

@@ -1,0 +1,254 @@
+"""What a lane shows: messages, dispatches, cards, presses of Continue, and turns that left no whole reply.
+
+Each entry stands at the seq of the event that began it, and is read as it is now.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import ClassVar, Literal
+
+import sqlalchemy as sa
+
+from orchestra.core.text.sizes import one_line
+from orchestra.core.turns.states import State
+from orchestra.core.types import DispatchState, Lane, lane_of, tool_lane_of
+from orchestra.queries.access import Visit
+from orchestra.queries.approvals import askers, sees
+from orchestra.queries.channels.messages import quoted_by
+from orchestra.queries.turns.tool_calls import Ran, ran
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.turns import Dispatch, Input, Turn
+
+# Between a reply and its boundary lie only the events of that commit: a few for each agent that it wakes.
+_LONGEST_ENDING = 300
+_MESSAGES = table_of(Message)
+_WRITTEN_IN = sa.select(_MESSAGES.c.turn_id, _MESSAGES.c.routing).where(
+    _MESSAGES.c.channel_id == sa.bindparam("channel_id"),
+    _MESSAGES.c.lane.in_(["front", "backstage"]),
+    _MESSAGES.c.seq.between(sa.bindparam("first"), sa.bindparam("last")),
+    _MESSAGES.c.turn_id.in_(sa.bindparam("turns", expanding=True)),
+    _MESSAGES.c.author_kind == "agent",
+)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    id: str
+    # None for the new look of an entry that stands further back.
+    seq: int | None
+    lane: Lane
+    author: str
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Said(_Entry):
+    kind: ClassVar = "said"
+    message: Message
+    quoted: Message | None
+    # The turn whose reply it is, or whose failure it announces.
+    ran: Ran | None
+
+
+@dataclass(frozen=True)
+class Dispatched(_Entry):
+    """For everyone in the channel. Its author is the agent that got it."""
+
+    kind: ClassVar = "dispatched"
+    dispatch: int
+    state: DispatchState
+    ended_at: datetime | None
+    # The start of its instruction, for those who read backstage.
+    gist: str
+
+
+@dataclass(frozen=True)
+class CutShort(_Entry):
+    kind: ClassVar = "cut_short"
+    text: str
+    how: Literal["stopped", "failed"]
+    ran: Ran
+
+
+@dataclass(frozen=True)
+class Asked(_Entry):
+    """While its card is pending it only keeps the place: the scene has the card, where it cannot be paged away."""
+
+    kind: ClassVar = "asked"
+    card: Card
+
+
+@dataclass(frozen=True)
+class Called(_Entry):
+    """A turn that called tools, and left nothing else that opens into it."""
+
+    kind: ClassVar = "called"
+    ran: Ran
+
+
+@dataclass(frozen=True)
+class Silent(_Entry):
+    """A turn that ended well with no reply, after it had written something or been spoken to by a human."""
+
+    kind: ClassVar = "silent"
+    ran: Ran
+    # A human's message woke it, and nothing else shows what became of that.
+    left_unanswered: bool
+
+
+@dataclass(frozen=True)
+class Continued(_Entry):
+    """Its author pressed Continue."""
+
+    kind: ClassVar = "continued"
+    agents: list[str]
+
+
+Entry = Said | Dispatched | CutShort | Asked | Called | Silent | Continued
+
+
+def said(db: Reader, visit: Visit, messages: Sequence[Message], since: int = 0) -> list[Entry]:
+    turns = ran(db, visit, {message.turn_id for message in messages if message.turn_id})
+    quoted = quoted_by(db, messages)
+    return [
+        Said(
+            f"message-{message.id}",
+            message.seq if message.seq > since else None,
+            message.lane,
+            message.author,
+            message.created_at,
+            message,
+            quoted.get(message.reply_to),
+            it if (it := turns.get(message.turn_id or 0)) and _ends(message, it.turn) else None,
+        )
+        for message in messages
+    ]
+
+
+def asked(db: Reader, visit: Visit, cards: list[Card], since: int = 0) -> list[Entry]:
+    """A named approver who has no backstage lane gets that agent's cards in front."""
+    agents = askers(db, cards)
+    return [
+        Asked(
+            f"asked-{card.id}",
+            card.seq if card.seq > since else None,
+            card.lane if visit.reads(card.lane) else "front",
+            card.agent,
+            card.created_at,
+            card,
+        )
+        for card in cards
+        if sees(visit, card.lane, agents[card.agent])
+    ]
+
+
+def others(db: Reader, visit: Visit, events: Sequence[Event]) -> list[Entry]:
+    """The entries of dispatches and turns that these events began or changed."""
+    opened, stops, ends = (
+        {event.fields[field]: event.seq for event in events if event.kind == kind}
+        for kind, field in (
+            ("dispatch.opened", "dispatch_id"),
+            ("agent.turn_interrupted", "turn_id"),
+            ("agent.turn_complete", "turn_id"),
+        )
+    )
+    erased = set(erased_in(events, "turn_ids"))
+    turns = ran(db, visit, stops.keys() | ends.keys() | erased)
+    # A dispatch's card tells what its turn is doing, and may stay open after that has ended.
+    dispatches = {*opened, *ids_in(events, "dispatch_id", "dispatch.ended")}
+    dispatches |= {it.turn.dispatch_id for it in turns.values() if it.turn.dispatch_id}
+    dispatches |= {*erased_in(events, "dispatch_ids")}
+    rows = db.find(Dispatch, id=tuple(dispatches)) if dispatches else []
+    entries: list[Entry] = [_dispatched(row, opened.get(row.id), with_gist=visit.reads_backstage) for row in rows]
+    replied = _replied(db, visit, {turn: seq for turn, seq in ends.items() if _may_lack_a_reply(turns[turn])})
+    silent = [turns[turn] for turn in ends if _may_lack_a_reply(turns[turn]) and turn not in replied]
+    # With no seq, an entry only replaces one that a page has already.
+    silent += [turns[turn] for turn in erased - ends.keys() if _may_lack_a_reply(turns[turn])]
+    entries += [*_silent(db, silent, ends), *_continued(db, events)]
+    for it in turns.values():
+        turn, at = it.turn, it.turn.interrupted_at or it.turn.ended_at or it.turn.created_at
+        place = (lane_of(turn.role), turn.agent, at)
+        # A stopped turn's text is final only with its boundary.
+        if turn.interrupted_at:
+            entries.append(CutShort(f"turn-{turn.id}", stops.get(turn.id), *place, turn.partial_text, "stopped", it))
+        elif turn.state is State.FAILED:
+            if turn.partial_text:
+                entries.append(CutShort(f"turn-{turn.id}", ends.get(turn.id), *place, turn.partial_text, "failed", it))
+        elif it.tally.made and turn.id not in replied:
+            entries.append(Called(f"called-{turn.id}", ends.get(turn.id), tool_lane_of(turn.role), turn.agent, at, it))
+    return entries
+
+
+def ids_in(events: Iterable[Event], field: str, *kinds: str) -> tuple[int, ...]:
+    return tuple(event.fields[field] for event in events if event.kind in kinds)
+
+
+def erased_in(events: Iterable[Event], field: str) -> tuple[int, ...]:
+    """The ids of the rows of one kind that these events say have lost text."""
+    return tuple(each for event in events if event.kind == "text.erased" for each in event.fields.get(field, ()))
+
+
+def _may_lack_a_reply(it: Ran) -> bool:
+    """Whether it is worth looking for the reply of a turn that has ended."""
+    turn = it.turn
+    has_worked = bool(it.tally.made or it.narration) or turn.role == "secretary"
+    return turn.state is State.PASSED or (turn.state is State.COMPLETED and has_worked)
+
+
+def _silent(db: Reader, turns: list[Ran], boundaries: dict[int, int]) -> list[Silent]:
+    """A Secretary's dispatch shows that it has acted, and a peer that ends with no text at all gets a note."""
+    ids = tuple(it.turn.id for it in turns if it.turn.state is State.PASSED or it.turn.role == "secretary")
+    spoken_to = {each.turn_id for each in db.find(Input, turn_id=ids, kind="human", stopped=False)} if ids else set()
+    unanswered = spoken_to - {each.sent_in_turn for each in db.find(Dispatch, sent_in_turn=ids)} if spoken_to else set()
+    return [
+        Silent(
+            f"silent-{turn.id}",
+            boundaries.get(turn.id),
+            lane_of(turn.role),
+            turn.agent,
+            turn.ended_at or turn.created_at,
+            it,
+            turn.id in unanswered,
+        )
+        for it in turns
+        if (turn := it.turn).id in unanswered or it.narration
+    ]
+
+
+def _continued(db: Reader, events: Sequence[Event]) -> list[Continued]:
+    return [
+        Continued(
+            f"continued-{event.seq}",
+            event.seq,
+            "front",
+            event.fields["by"],
+            event.at,
+            list(dict.fromkeys(turn.agent for turn in db.find(Turn, id=tuple(event.fields["released"])))),
+        )
+        for event in events
+        if event.kind == "chain.continued"
+    ]
+
+
+def _ends(message: Message, turn: Turn) -> bool:
+    """A turn also writes the instructions of its dispatches, and other notes may be about it."""
+    if message.author_kind == "system":
+        return bool(turn.error and turn.error in message.text)
+    return "recipients" not in message.routing
+
+
+def _dispatched(row: Dispatch, seq: int | None, *, with_gist: bool) -> Dispatched:
+    gist = one_line(row.instruction) if with_gist else ""
+    place = (f"dispatch-{row.id}", seq)
+    return Dispatched(*place, "front", row.agent, row.created_at, row.id, row.state, row.ended_at, gist)
+
+
+def _replied(db: Reader, visit: Visit, boundaries: dict[int, int]) -> Collection[int]:
+    if not boundaries:
+        return ()
+    span = {"first": min(boundaries.values()) - _LONGEST_ENDING, "last": max(boundaries.values())}
+    rows = db.connection.execute(_WRITTEN_IN, {"channel_id": visit.channel.id, "turns": list(boundaries), **span})
+    return {turn for turn, routing in rows if "recipients" not in routing}

@@ -1,0 +1,85 @@
+"""Reads a channel's messages and card items for an export, in pieces that are small whatever the size of each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from orchestra.core.errors import Forbidden
+from orchestra.core.types import Lane
+from orchestra.queries.access import Visit
+from orchestra.queries.channels.card_items import readable, views_by_id
+from orchestra.schemas.views import MessageView
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import Card, CardItem
+from orchestra.store.tables.messages import Message
+
+_OUTLINED = 250
+_PIECE_CHARS = 200_000
+
+_MESSAGES, _ITEMS, _CARDS = table_of(Message), table_of(CardItem), table_of(Card)
+_SIZES = (
+    sa.select(_MESSAGES.c.seq, _MESSAGES.c.id, sa.func.length(_MESSAGES.c.text))
+    .where(
+        _MESSAGES.c.channel_id == sa.bindparam("channel_id"),
+        _MESSAGES.c.lane == sa.bindparam("lane"),
+        _MESSAGES.c.seq > sa.bindparam("after"),
+        _MESSAGES.c.seq <= sa.bindparam("until"),
+    )
+    .order_by(_MESSAGES.c.seq)
+    .limit(_OUTLINED)
+)
+_ITEM_SIZES = (
+    sa.select(_ITEMS.c.seq, _ITEMS.c.id, sa.func.length(_CARDS.c.text) + sa.func.length(_CARDS.c.answer))
+    .join_from(_ITEMS, _CARDS)
+    .where(
+        _ITEMS.c.channel_id == sa.bindparam("channel_id"),
+        _ITEMS.c.seq > sa.bindparam("after"),
+        _ITEMS.c.seq <= sa.bindparam("until"),
+    )
+    .order_by(_ITEMS.c.seq)
+    .limit(_OUTLINED)
+)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The ids of the next messages and card items, and the `seq` of the last of them."""
+
+    pieces: list[list[int]]
+    seq: int
+
+
+def lanes_of(visit: Visit) -> tuple[Lane, ...]:
+    return ("front", "backstage") if visit.reads_backstage else ("front",)
+
+
+def outline(db: Reader, visit: Visit, lanes: Sequence[Lane], after: int, until: int) -> Outline | None:
+    """Each lane has its own run of the index, so they are read apart and merged here."""
+    values = {"channel_id": visit.channel.id, "after": after, "until": until}
+    items = db.connection.execute(_ITEM_SIZES.where(readable(db, [visit])), values)
+    sizes: list[tuple[int, int, int]] = list(map(tuple, items))
+    for lane in lanes:
+        visit.require_lane(lane)
+        sizes += map(tuple, db.connection.execute(_SIZES, values | {"lane": lane}))
+    sizes = sorted(sizes)[:_OUTLINED]
+    return Outline(list(_pieces(sizes)), sizes[-1][0]) if sizes else None
+
+
+def piece(db: Reader, visit: Visit, ids: list[int]) -> list[MessageView]:
+    views = views_by_id(db, {visit.channel.id: visit}, ids)
+    if len(views) < len(ids):
+        raise Forbidden("you may no longer read all that this export holds")
+    return [views[each] for each in ids]
+
+
+def _pieces(sizes: list[tuple[int, int, int]]) -> Iterator[list[int]]:
+    ids: list[int] = []
+    chars = 0
+    for _, message_id, size in sizes:
+        if ids and chars + size > _PIECE_CHARS:
+            yield ids
+            ids, chars = [], 0
+        ids.append(message_id)
+        chars += size
+    yield ids

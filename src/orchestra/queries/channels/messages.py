@@ -1,0 +1,101 @@
+"""Reads messages and events."""
+
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from orchestra.core.errors import NotFound
+from orchestra.core.search.patterns import in_any_case
+from orchestra.core.types import Lane
+from orchestra.queries.access import Visit
+from orchestra.queries.paging import page_of, rows_after
+from orchestra.schemas.views import AttachmentView, EventView, MessageView, Page, PostedView
+from orchestra.store.rows import Fixed, Reader, table_of
+from orchestra.store.tables.messages import Event, Message
+
+_MESSAGES = table_of(Message)
+_NEWEST_FIRST = Fixed(
+    Message,
+    sa.select(_MESSAGES)
+    .where(
+        _MESSAGES.c.channel_id == sa.bindparam("channel_id"),
+        _MESSAGES.c.lane == sa.bindparam("lane"),
+        _MESSAGES.c.seq > sa.bindparam("after"),
+        _MESSAGES.c.seq < sa.bindparam("before"),
+    )
+    .order_by(_MESSAGES.c.seq.desc())
+    .limit(sa.bindparam("limit")),
+)
+
+
+def message_view(message: Message, channel: str) -> MessageView:
+    return MessageView(
+        id=message.id,
+        seq=message.seq,
+        channel=channel,
+        lane=message.lane,
+        author=message.author,
+        author_kind=message.author_kind,
+        text=message.text,
+        created_at=message.created_at,
+        client_id=message.client_id,
+        turn_id=message.turn_id,
+        notified=message.routing.get("notified", []),
+        recipients=message.routing.get("recipients", []),
+        reply_to=message.reply_to,
+        attachments=[AttachmentView.model_validate(each) for each in message.attachments or ()],
+        source=message.source,
+        redacted_by=message.redacted_by,
+    )
+
+
+def posted_view(message: Message, channel: str) -> PostedView:
+    names = ("woke", "steered", "answered", "unknown_mentions", "not_allowed")
+    routing = {name: message.routing.get(name, []) for name in names}
+    return PostedView.model_validate(dict(message_view(message, channel)) | routing)
+
+
+def message_in(db: Reader, visit: Visit, message_id: int) -> Message:
+    message = db.first(Message, id=message_id, channel_id=visit.channel.id)
+    if message is None or not visit.reads(message.lane):
+        raise NotFound(f"there is no message {message_id} in this channel")
+    return message
+
+
+def messages_after(db: Reader, visit: Visit, lane: Lane, after: int, limit: int) -> Page[MessageView]:
+    visit.require_lane(lane)
+    rows = rows_after(db, Message, "seq", after, limit, channel_id=visit.channel.id, lane=lane)
+    return page_of(rows, "seq", limit, lambda message: message_view(message, visit.channel.name))
+
+
+def newest_first(
+    db: Reader, channel_id: int, lane: Lane, *, after: int, before: int, limit: int, holding: str = ""
+) -> list[Message]:
+    where = {"channel_id": channel_id, "lane": lane, "after": after, "before": before, "limit": limit}
+    if not holding:
+        return db.fetch(_NEWEST_FIRST, **where)
+    # SQLite folds only ASCII's letter case, and so does PostgreSQL in some locales.
+    text = _MESSAGES.c.text
+    holds = text.icontains(holding, autoescape=True) if holding.isascii() else text.regexp_match(in_any_case(holding))
+    return db.select(Message, _NEWEST_FIRST.statement.where(holds), **where)
+
+
+def quoted_by(db: Reader, messages: Iterable[Message]) -> dict[int | None, Message]:
+    """The messages that these quote, by id. Only the front lane can be quoted, so any reader may see them."""
+    ids = tuple({message.reply_to for message in messages if message.reply_to})
+    return {original.id: original for original in db.find(Message, id=ids)} if ids else {}
+
+
+def events_after(db: Reader, visit: Visit, after: int, limit: int) -> Page[EventView]:
+    lanes = {} if visit.reads_backstage else {"lane": "front"}
+    rows = rows_after(db, Event, "seq", after, limit, channel_id=visit.channel.id, **lanes)
+    posted = tuple(event.fields["message_id"] for event in rows[:limit] if event.kind == "message.posted")
+    messages = {message.id: message for message in db.find(Message, id=posted)} if posted else {}
+
+    def view(event: Event) -> EventView:
+        fields = event.fields | ((event.backstage_fields or {}) if visit.reads_backstage else {})
+        if event.kind == "message.posted":
+            fields["message"] = message_view(messages[fields["message_id"]], visit.channel.name)
+        return EventView(seq=event.seq, kind=event.kind, at=event.at, **fields)
+
+    return page_of(rows, "seq", limit, view)

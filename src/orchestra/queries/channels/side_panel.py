@@ -1,0 +1,53 @@
+"""Reads what stands beside a channel's lanes: its punch list, its grants, and the channels that it is tied to."""
+
+from dataclasses import dataclass
+
+from orchestra.core import limits
+from orchestra.queries.access import Visit
+from orchestra.queries.approvals import grants
+from orchestra.queries.automation import outline
+from orchestra.queries.channels.notes import todos_after
+from orchestra.queries.jobs import job_views, newest_jobs
+from orchestra.schemas.approvals import GrantView
+from orchestra.schemas.jobs import JobView
+from orchestra.schemas.notes import TodoView
+from orchestra.store.rows import Reader
+from orchestra.store.tables.automation import Schedule
+from orchestra.store.tables.directory import Channel, Membership
+
+# Older jobs are listed only while they run.
+_JOBS = 5
+
+
+@dataclass(frozen=True)
+class Board:
+    """With only what its visitor may see."""
+
+    jobs: list[JobView]
+    todos: list[TodoView]
+    grants: list[GrantView]
+    # Each with when it runs, in words.
+    schedules: list[tuple[Schedule, str]]
+    tasks: list[Channel]
+    # Where this channel was opened as a task.
+    parent: Channel | None
+
+
+def board_of(db: Reader, visit: Visit) -> Board:
+    channel = visit.channel
+    parents = db.find(Channel, id=channel.parent_id) if channel.parent_id else []
+    return Board(
+        job_views(db, visit, newest_jobs(db, channel.id, _JOBS)),
+        todos_after(db, visit, 0, limits.TODOS).items,
+        grants(db, visit),
+        outline(db, visit),
+        _visible(db, visit, db.find(Channel, parent_id=channel.id)),
+        next(iter(_visible(db, visit, parents)), None),
+    )
+
+
+def _visible(db: Reader, visit: Visit, channels: list[Channel]) -> list[Channel]:
+    if visit.caller.admin or not channels:
+        return channels
+    joined = {membership.channel_id for membership in db.find(Membership, human=visit.caller.handle)}
+    return [channel for channel in channels if channel.id in joined]

@@ -1,0 +1,183 @@
+"""Reads a lane's entries: the first page, older history, or what follows a cursor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.core.types import Lane, lane_of
+from orchestra.queries.access import Visit
+from orchestra.queries.approvals import pending_cards, sees, shown_to
+from orchestra.queries.channels.entries import Entry, Said, asked, erased_in, ids_in, others, said
+from orchestra.queries.paging import rows_after
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.columns import Table
+from orchestra.store.tables.directory import Agent
+from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.turns import Input, ToolUse, Turn
+
+# One turn can leave hundreds, with no message among them.
+CARDS_PER_PAGE = 100
+_BEGINNINGS_PER_PAGE = 300
+
+_EVENTS, _CARDS, _MESSAGES = table_of(Event), table_of(Card), table_of(Message)
+_HAS_NO_REPLY = _EVENTS.c.fields["outcome"].as_string().in_(["failed", "passed"])
+_HAS_CALLS = sa.exists().where(table_of(ToolUse).c.turn_id == _EVENTS.c.fields["turn_id"].as_integer())
+_SHOWN: dict[type[Table], sa.ColumnElement[bool]] = {
+    Message: _MESSAGES.c.lane == sa.bindparam("lane"),
+    Card: (_CARDS.c.lane == sa.bindparam("lane")) | _CARDS.c.agent.in_(sa.bindparam("agents", expanding=True)),
+    Event: _EVENTS.c.kind.in_(["dispatch.opened", "agent.turn_interrupted", "chain.continued"])
+    | ((_EVENTS.c.kind == "agent.turn_complete") & (_HAS_NO_REPLY | _HAS_CALLS)),
+}
+_LAST_NOTE = (
+    sa.select(_MESSAGES)
+    .filter_by(channel_id=sa.bindparam("channel_id"), lane=sa.bindparam("lane"), turn_id=sa.bindparam("turn"))
+    .filter_by(author_kind="system")
+    .order_by(_MESSAGES.c.seq.desc())
+    .limit(1)
+)
+
+MESSAGES_PER_PAGE = 50
+# The least that is shown of what came before the place that a page opens at.
+_CONTEXT = 10
+# How many events a lane is searched over. Backstage may have been quiet for most of the channel's life; the front is
+# quiet only while agents work.
+REACH: dict[Lane, int] = {"front": 20_000, "backstage": 1_000}
+
+
+@dataclass(frozen=True)
+class History:
+    """A lane from the seq `older` up to, but without, `newer`. Either is None where the lane ends."""
+
+    entries: list[Entry]
+    older: int | None
+    newer: int | None = None
+
+    @property
+    def messages(self) -> int:
+        return sum(isinstance(entry, Said) for entry in self.entries)
+
+
+def history(db: Reader, visit: Visit, lane: Lane, before: int, limit: int, reach: int | None = None) -> History:
+    """The last `limit` messages before a seq, with what lies among them; fewer if that is very much.
+
+    It looks at no more than `reach` events.
+    """
+    entries, start, _ = _stretch(db, visit, lane, max(0, before - (reach or before)), before, limit, backward=True)
+    return History(entries, start or None, before if before <= visit.channel.seq else None)
+
+
+def history_from(db: Reader, visit: Visit, lane: Lane, start: int, limit: int, reach: int | None = None) -> History:
+    """The same, for the first `limit` messages from a seq on."""
+    last = visit.channel.seq
+    end = min(last + 1, start + (reach or last + 1))
+    entries, _, end = _stretch(db, visit, lane, start, end, limit, backward=False)
+    return History(entries, start or None, end if end <= last else None)
+
+
+def first_message(db: Reader, visit: Visit, lane: Lane, start: int) -> int | None:
+    """The seq of the lane's first message from `start` on."""
+    visit.require_lane(lane)
+    values = {"channel_id": visit.channel.id, "lane": lane, "start": start, "end": visit.channel.seq + 1, "limit": 1}
+    return next((message.seq for message in db.select(Message, _between(Message, backward=False), **values)), None)
+
+
+def entries_after(db: Reader, visit: Visit, cursor: int, limit: int) -> tuple[list[Entry], int]:
+    """What the next `limit` events began or changed in the lanes that the visitor reads, and the cursor after them."""
+    events = rows_after(db, Event, "seq", cursor, limit, channel_id=visit.channel.id)[:limit]
+    ids = ids_in(events, "message_id", "message.posted", "message.redacted") + erased_in(events, "message_ids")
+    ids += tuple(filter(None, ids_in(events, "message_id", "agent.informed"))) + _cancelled(db, visit, events)
+    messages = db.find(Message, id=ids) if ids else []
+    if ids := erased_in(events, "turn_ids"):
+        messages += [each for each in db.find(Message, turn_id=ids) if each not in messages]
+    for turn in db.find(Turn, id=ids) if (ids := ids_in(events, "turn_id", "agent.turn_retried")) else []:
+        notes = db.select(Message, _LAST_NOTE, channel_id=turn.channel_id, lane=lane_of(turn.role), turn=turn.id)
+        messages += [note for note in notes if note not in messages]
+    ids = ids_in(events, "approval_id", "approval.opened", "approval.ended")
+    ids += ids_in(events, "question_id", "question.opened", "question.ended")
+    ids += ids_in(events, "card_id", "answer.redacted") + erased_in(events, "card_ids")
+    cards = db.find(Card, id=ids) if ids else []
+    found = (*said(db, visit, messages, cursor), *others(db, visit, events), *asked(db, visit, cards, cursor))
+    entries = [entry for entry in found if visit.reads(entry.lane)]
+    return sorted(entries, key=lambda entry: entry.seq or 0), events[-1].seq if events else cursor
+
+
+def _cancelled(db: Reader, visit: Visit, events: Sequence[Event]) -> tuple[int, ...]:
+    """The ids of the messages that a stop among these events may have kept from their agent."""
+    stops = [each for each in events if each.kind == "agent.turn_interrupted" or each.fields.get("aborted")]
+    if not stops:
+        return ()
+    inputs = db.find(Input, turn_id=ids_in(stops, "turn_id", "agent.turn_complete"), kind="human")
+    inputs += db.find(Input, turn_id=None, channel_id=visit.channel.id, kind="human", stopped=True)
+    return tuple(each.message_id for each in inputs if each.message_id)
+
+
+def _stretch(
+    db: Reader, visit: Visit, lane: Lane, start: int, end: int, limit: int, *, backward: bool
+) -> tuple[list[Entry], int, int]:
+    """The entries from `start` to before `end`, and those two, of which the far one is moved in to keep the limits."""
+    visit.require_lane(lane)
+    agents = [] if visit.reads_backstage else [it.handle for it in db.find(Agent) if sees(visit, "backstage", it)]
+    found: list[list[Any]] = []
+    for model, most in ((Message, limit), (Card, CARDS_PER_PAGE), (Event, _BEGINNINGS_PER_PAGE)):
+        values = {"channel_id": visit.channel.id, "lane": lane, "agents": agents, "start": start, "end": end}
+        rows: list[Any] = db.select(model, _between(model, backward=backward), limit=most + 1, **values)
+        found.append(rows)
+        if rows[most:]:
+            start, end = (rows[most - 1].seq, end) if backward else (start, rows[most].seq)
+    messages, cards, events = ([row for row in rows if start <= row.seq < end] for rows in found)
+    entries = (*said(db, visit, messages), *others(db, visit, events), *asked(db, visit, cards))
+    in_lane = (entry for entry in entries if entry.lane == lane and entry.seq)
+    return sorted(in_lane, key=lambda entry: entry.seq or 0), start, end
+
+
+@cache
+def _between(model: type[Table], *, backward: bool) -> sa.Select[Any]:
+    table = table_of(model)
+    return (
+        sa.select(table)
+        .where(table.c.channel_id == sa.bindparam("channel_id"), _SHOWN[model])
+        .where(table.c.seq >= sa.bindparam("start"), table.c.seq < sa.bindparam("end"))
+        .order_by(table.c.seq.desc() if backward else table.c.seq)
+        .limit(sa.bindparam("limit"))
+    )
+
+
+@dataclass(frozen=True)
+class Opening:
+    lanes: dict[Lane, History]
+    # The seq of the first unread message in front.
+    unread: int | None
+
+
+def open_at(db: Reader, visit: Visit, at: int | None) -> Opening:
+    """Both lanes open around `at`, so a report shows beside the talk that led to it, and no answer gives away which
+    lane holds a seq. Without it the front opens at the first unread message."""
+    # Someone who has never read the channel is not behind with it.
+    read = visit.membership.read_seq if visit.membership else 0
+    unread = first_message(db, visit, "front", read + 1) if 0 < read < visit.channel.front_seq else None
+    place = at or unread
+    # A pending card stands at the end of the front lane.
+    if at and any(each.card.seq == at for each in shown_to(db, visit, pending_cards(db, visit.channel.id))):
+        place = at = None
+    lanes: dict[Lane, History] = {"front": _around(db, visit, "front", place)}
+    if visit.reads_backstage:
+        backstage = _around(db, visit, "backstage", at) if at or _has_backstage(db, visit) else None
+        if backstage and (backstage.entries or _has_backstage(db, visit)):
+            lanes["backstage"] = backstage
+    return Opening(lanes, unread)
+
+
+def _has_backstage(db: Reader, visit: Visit) -> bool:
+    return visit.channel.mode == "secretary" or first_message(db, visit, "backstage", 0) is not None
+
+
+def _around(db: Reader, visit: Visit, lane: Lane, seq: int | None) -> History:
+    if seq is None or seq > visit.channel.seq:
+        return history(db, visit, lane, visit.channel.seq + 1, MESSAGES_PER_PAGE, REACH[lane])
+    after = history_from(db, visit, lane, seq, MESSAGES_PER_PAGE - _CONTEXT, REACH[lane])
+    before = history(db, visit, lane, seq, MESSAGES_PER_PAGE - after.messages, REACH[lane])
+    return History(before.entries + after.entries, before.older, after.newer)

@@ -1,0 +1,68 @@
+"""Reads a channel's workspace for its page: where it is, where it could go, and what became of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from orchestra.core.projects.workspaces import uses_workspace
+from orchestra.queries.access import Visit
+from orchestra.queries.projects import workspace_view
+from orchestra.schemas.projects import WorkspaceView
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.directory import Agent, Host
+from orchestra.store.tables.messages import Event
+
+_EVENTS = table_of(Event)
+_NEWEST = (
+    sa.select(_EVENTS)
+    .where(
+        _EVENTS.c.channel_id == sa.bindparam("channel_id"), _EVENTS.c.kind.in_(sa.bindparam("kinds", expanding=True))
+    )
+    .order_by(_EVENTS.c.seq.desc())
+    .limit(1)
+)
+
+
+@dataclass(frozen=True)
+class Whereabouts:
+    workspace: WorkspaceView
+    # The agents that need it, and the name of the hosts that they run on.
+    users: list[str]
+    pool: str | None
+    # For an admin: the ids of the hosts that it can move to now.
+    destinations: list[str]
+    was_freed: bool
+    # The seq of the newest boundary, in a channel with projects. Any turn may have changed their files.
+    last_boundary: int
+
+    @property
+    def is_out_of_reach(self) -> bool:
+        return self.workspace.state is not None and not (self.workspace.online and self.workspace.host == self.pool)
+
+
+def whereabouts_of(db: Reader, visit: Visit, roster: Sequence[Agent]) -> Whereabouts:
+    channel, workspace = visit.channel, workspace_view(db, visit)
+    has_projects = bool(channel.projects)
+    users = [it for it in roster if uses_workspace(it.runner["kind"], it.permissions, has_projects=has_projects)]
+    pool = users[0].host if users else None
+    may_move = visit.caller.admin and pool and workspace.state == "in_use"
+    online = db.find(Host, name=pool, connected=True) if may_move else []
+    return Whereabouts(
+        workspace,
+        [agent.handle for agent in users],
+        pool,
+        [host.key.partition("/")[2] for host in online if host.key != f"{workspace.host}/{workspace.host_id}"],
+        channel.status != "open" and workspace.state is None and _was_freed(db, channel.id),
+        _newest(db, channel.id, "agent.turn_complete") if has_projects else 0,
+    )
+
+
+def _was_freed(db: Reader, channel_id: int) -> bool:
+    """Looks no further back than the closing, or a channel that had no workspace would be read whole."""
+    newest = db.select(Event, _NEWEST, channel_id=channel_id, kinds=["workspace.freed", "channel.closed"])
+    return any(event.kind == "workspace.freed" for event in newest)
+
+
+def _newest(db: Reader, channel_id: int, kind: str) -> int:
+    return next((event.seq for event in db.select(Event, _NEWEST, channel_id=channel_id, kinds=[kind])), 0)

@@ -1,0 +1,1 @@
+"""Compares a crew file with the installation's current settings."""

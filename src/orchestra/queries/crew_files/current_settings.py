@@ -1,0 +1,114 @@
+"""Gives the settings of agents, channels, projects and schedules in one form, from a crew file or from the database.
+
+In that form every secret is a `Secret`, which never prints, and a table that is empty is None.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from orchestra.core.crew_file_merge import Secret
+from orchestra.core.errors import Unavailable
+from orchestra.core.people.permissions import OPERATOR
+from orchestra.queries.directory import channel_fields
+from orchestra.queries.projects import project_fields
+from orchestra.schemas.automation import ScheduleSpec
+from orchestra.schemas.crew_file import secret_slots
+from orchestra.schemas.specs import AgentSpec
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.automation import Schedule
+from orchestra.store.tables.directory import Agent, Channel, Kind
+from orchestra.store.tables.projects import Project
+from orchestra.store.vault import Vault
+
+Settings = dict[str, Any]
+
+_AUDIT = table_of(AuditEntry)
+# The entries that change a channel's fields without listing them.
+_IMPLIED_CHANGES = {"channel.joined": {"members"}, "person.disabled": {"owner", "members"}}
+
+
+def file_settings(spec: BaseModel) -> Settings:
+    """The fields that a crew file's table sets."""
+    fields = spec.model_dump(mode="json", include=spec.model_fields_set)
+    if isinstance(spec, AgentSpec):
+        nested = spec.model_dump(mode="json", include={"runner", "mcp_servers"}, exclude_defaults=True)
+        fields |= nested
+    return _with_secrets(fields, Secret)
+
+
+def agent_settings(vault: Vault, agent: Agent) -> Settings:
+    fields = {name: getattr(agent, name) for name in AgentSpec.model_fields}
+    return _unsealed(vault, fields | {"runner": agent.runner | {"api_key": agent.sealed_api_key}})
+
+
+def project_settings(vault: Vault, project: Project) -> Settings:
+    return _unsealed(vault, project_fields(project) | {"env": project.env, "credential": project.sealed_credential})
+
+
+def schedule_settings(schedule: Schedule) -> Settings:
+    return {name: getattr(schedule, name) for name in ScheduleSpec.model_fields}
+
+
+def installation_settings(db: Reader, vault: Vault) -> dict[str, dict[str, Settings]]:
+    """By section and name, as a crew file has them. Closed channels and the tasks that agents opened are left out."""
+    channels = {}
+    for channel in db.find(Channel, status="open", opened_by=None):
+        schedules = {row.name: schedule_settings(row) for row in db.find(Schedule, channel_id=channel.id)}
+        channels[channel.name] = channel_fields(db, channel) | {"schedules": schedules}
+    return {
+        "projects": {project.name: project_settings(vault, project) for project in db.find(Project)},
+        "agents": {agent.handle: agent_settings(vault, agent) for agent in db.find(Agent, deleted_at=None)},
+        "channels": channels,
+    }
+
+
+def changed_by_people(db: Reader, kind: Kind, name: str, doubtful: Iterable[str] = ()) -> set[str]:
+    """The fields whose last change, by the audit log, came from a person and not from a crew file.
+
+    For something that is older than the log, the `doubtful` fields count too, until a file changes them.
+    """
+    channel, _, subject = name.rpartition("/")
+    about = {"channel": name} if kind == "channel" else {"channel": channel or None, "subject": subject}
+    verbs = [f"{kind}.{verb}" for verb in ("created", "changed", "updated", "joined")]
+    entries = db.select(AuditEntry, sa.select(_AUDIT).filter_by(**about).where(_AUDIT.c.what.in_(verbs)))
+    if kind == "channel":
+        entries += [each for each in db.find(AuditEntry, what="person.disabled") if name in each.detail["channels"]]
+    fields = set(doubtful)
+    for entry in sorted(entries, key=lambda each: each.id):
+        if entry.what == f"{kind}.created":
+            fields = set()
+        elif entry.what in _IMPLIED_CHANGES:
+            fields |= _IMPLIED_CHANGES[entry.what]
+        elif entry.actor == OPERATOR.handle:
+            fields -= set(entry.detail["changed"])
+        else:
+            fields |= set(entry.detail["changed"])
+    return fields
+
+
+def _unsealed(vault: Vault, fields: Mapping[str, Any]) -> Settings:
+    def secret(sealed: str) -> Secret:
+        try:
+            return Secret(vault.unseal(sealed))
+        except Unavailable:
+            return Secret(None)
+
+    return _with_secrets(fields, secret)
+
+
+def _with_secrets(fields: Mapping[str, Any], secret: Callable[[str], Secret]) -> Settings:
+    settings = {name: _tidy(value) for name, value in fields.items()}
+    for _, table, key in secret_slots(settings):
+        table[key] = table[key] if table[key] is None else secret(table[key])
+    return settings
+
+
+def _tidy(value: Any) -> Any:
+    """Copies a value's tables, without the entries that are not there."""
+    if not isinstance(value, dict):
+        return value
+    return {key: tidy for key, each in value.items() if (tidy := _tidy(each)) is not None} or None

@@ -1,0 +1,163 @@
+"""Works out what applying each table of a crew file would change, by the rules of `core/crew_file_merge.py`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from orchestra.core.crew_file_merge import API_KEY, UNKNOWN, Marker, Merge, Secret
+from orchestra.core.projects.remotes import server_of
+from orchestra.queries.crew_files import current_settings
+from orchestra.queries.crew_files.current_settings import Settings
+from orchestra.queries.directory import channel_fields
+from orchestra.schemas.automation import ScheduleSpec
+from orchestra.schemas.crew_file import CrewFile
+from orchestra.schemas.projects import ProjectSpec
+from orchestra.schemas.specs import AgentSpec, ChannelSpec
+from orchestra.store.rows import Reader
+from orchestra.store.tables.automation import Schedule
+from orchestra.store.tables.directory import Agent, AppliedSettings, Channel, Human, Kind
+from orchestra.store.tables.projects import Project
+from orchestra.store.vault import Vault
+
+Row = Agent | Channel | Project | Schedule
+
+
+@dataclass(frozen=True)
+class Merger:
+    """Merges the tables of one file with what is stored. Each method returns None for what was deleted elsewhere."""
+
+    db: Reader
+    vault: Vault
+    crew: CrewFile
+    force: bool
+
+    def agent(self, spec: AgentSpec, old: Agent | None) -> Merge | None:
+        current = current_settings.agent_settings(self.vault, old) if old else None
+        return self._merge("agent", spec.handle, spec, self._wanted("agents", spec.handle, spec), old, current)
+
+    def project(self, spec: ProjectSpec, old: Project | None) -> Merge | None:
+        current = current_settings.project_settings(self.vault, old) if old else None
+        wanted = self._wanted("projects", spec.name, spec)
+        merge = self._merge("project", spec.name, spec, wanted, old, current)
+        if merge and current and isinstance(merge.values.get("credential"), Secret):
+            merged = current | merge.values
+            same_api = merged["github_api"] == wanted.get("github_api", merged["github_api"])
+            if server_of(merged["source"]) != server_of(spec.source) or not same_api:
+                # The file's credential is for the file's server, and another one was kept.
+                return self._merge("project", spec.name, spec, wanted, old, current, distrusted="credential")
+        return merge
+
+    def channel(self, spec: ChannelSpec, old: Channel | None) -> Merge | None:
+        wanted, current = current_settings.file_settings(spec), channel_fields(self.db, old) if old else None
+        # The owner is a member whether listed or not, and someone who is disabled can neither join nor leave.
+        disabled = [human.handle for human in self.db.find(Human, handle=tuple(spec.members)) if human.disabled_at]
+        if old and current:
+            listed = [handle for handle in current["members"] if handle != old.owner or handle in spec.members]
+            current["members"] = listed + disabled
+        merge = self._merge("channel", spec.name, spec, wanted, old, current)
+        if merge and current and "members" in wanted and merge.values.keys() & {"owner", "members"}:
+            members = merge.values.get("members", current["members"])
+            merge.values["members"] = [handle for handle in members if handle not in disabled]
+        return merge
+
+    def schedule(self, name: str, spec: ScheduleSpec, old: Schedule | None) -> Merge | None:
+        # Setting either trigger unsets the other.
+        wanted = {"cron": None, "quiet_minutes": None} | current_settings.file_settings(spec)
+        return self._merge(
+            "schedule", name, spec, wanted, old, current_settings.schedule_settings(old) if old else None
+        )
+
+    def _wanted(self, section: str, name: str, spec: BaseModel) -> Settings:
+        wanted = current_settings.file_settings(spec)
+        for *steps, key in self.crew.stored.get((section, name), ()):
+            table = wanted
+            for step in steps:
+                table[step] = table.get(step) or {}
+                table = table[step]
+            table[key] = Marker.STORED
+        return wanted
+
+    def _merge(
+        self,
+        kind: Kind,
+        name: str,
+        spec: BaseModel,
+        wanted: Settings,
+        old: Row | None,
+        current: Settings | None,
+        distrusted: str = "",
+    ) -> Merge | None:
+        record = self.db.first(AppliedSettings, kind=kind, name=name)
+        if old is None and record and not self.force:
+            return None
+        merge, fields = Merge(self.vault.secret, self.force), type(spec).model_fields
+        defaults = {
+            key: None if each.is_required() or each.default == {} else each.default for key, each in fields.items()
+        }
+        wanted = {key: value for key, value in wanted.items() if key not in ("handle", "name")}
+        if old is None or current is None:
+            for key, value in wanted.items():
+                merge.set(key, merge.base_of((key,), defaults[key]), value, defaults[key])
+            return merge
+        bases = self._bases(merge, kind, name, record, old, wanted, current, defaults)
+        for key in (key for key in fields if key in bases):
+            base = UNKNOWN if key == distrusted else bases[key]
+            if key in wanted:
+                merge.set(key, base, wanted[key], current[key])
+            else:
+                merge.release(key, base, defaults[key], current[key])
+        return merge
+
+    def _bases(
+        self,
+        merge: Merge,
+        kind: Kind,
+        name: str,
+        record: AppliedSettings | None,
+        old: Row,
+        wanted: Settings,
+        current: Settings,
+        defaults: Settings,
+    ) -> Settings:
+        """The base of each field that the file sets now or set last time."""
+        recorded = record.base if record and old.applied else {}
+        names = {*wanted, *recorded, *old.applied} & (current.keys() - {"handle", "name"})
+        if names <= recorded.keys():
+            return recorded
+        # No value is recorded for a field that is new in the file, or that an earlier release applied. The current one
+        # serves as its base, unless a person has changed it.
+        owned = {key.removeprefix("runner.") for key in old.applied}
+        changed, bases = current_settings.changed_by_people(self.db, kind, name, doubtful=owned), dict(recorded)
+        if record and not owned:
+            # Someone deleted the one that the file made, and this is another of the same name.
+            changed |= {*names, "api_key"}
+        for key in names - recorded.keys():
+            if key not in changed:
+                value = current[key] if key in owned else _shared_with(wanted[key], current[key])
+                bases[key] = merge.base_of((key,), value)
+            elif owned and key not in owned and defaults[key] == []:
+                bases[key] = []
+            else:
+                bases[key] = UNKNOWN
+        if "runner" in names - recorded.keys():
+            if bases["runner"] == UNKNOWN:
+                bases["runner"] = dict.fromkeys(wanted["runner"] | current["runner"], UNKNOWN)
+            # The log has the key apart from the rest of its runner.
+            key_base = UNKNOWN if "api_key" in changed else merge.base_of(API_KEY, current["runner"].get("api_key"))
+            bases["runner"].pop("api_key", None)
+            if key_base and ("api_key" in owned or "api_key" in wanted["runner"]):
+                bases["runner"]["api_key"] = key_base
+        return bases
+
+
+def _shared_with(wanted: Any, current: Any) -> Any:
+    """A current value without the secrets and tables that a file does not mention, and so does not take over."""
+    if not isinstance(current, dict):
+        return current
+    wanted = wanted or {}
+    return {
+        key: _shared_with(wanted.get(key), value)
+        for key, value in current.items()
+        if key in wanted or not isinstance(value, Secret | dict)
+    }

@@ -1,0 +1,170 @@
+"""Reads people, agents, channels and hosts."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.core.errors import NotFound
+from orchestra.core.names import AGENT_KEY, HANDLE, tidy_handle
+from orchestra.core.people.permissions import Caller
+from orchestra.core.turns.states import IN_FLIGHT
+from orchestra.protocol.programs import SECRET_FIELDS
+from orchestra.queries.access import Visit
+from orchestra.queries.paging import page_of
+from orchestra.schemas.people import PersonView
+from orchestra.schemas.specs import AgentSpec, ChannelSpec
+from orchestra.schemas.views import AgentView, ChannelView, HostView, HumanView, Page, RunningView
+from orchestra.store.rows import Fixed, Reader, table_of
+from orchestra.store.tables.directory import Agent, Channel, Host, Human, Identity, Membership, Seat
+from orchestra.store.tables.projects import Workspace
+from orchestra.store.tables.turns import Generation, Turn
+
+_AGENTS, _SEATS, _HUMANS, _MEMBERSHIPS = table_of(Agent), table_of(Seat), table_of(Human), table_of(Membership)
+_ROSTER = Fixed(
+    Agent,
+    sa.select(_AGENTS)
+    .join(_SEATS, _SEATS.c.agent == _AGENTS.c.handle)
+    .where(_SEATS.c.channel_id == sa.bindparam("channel_id"), _SEATS.c.position.is_not(None))
+    .order_by(_SEATS.c.position),
+)
+_MEMBERS = Fixed(
+    Human,
+    sa.select(_HUMANS)
+    .join(_MEMBERSHIPS)
+    .where(_MEMBERSHIPS.c.channel_id == sa.bindparam("channel_id"), _HUMANS.c.disabled_at.is_(None)),
+)
+
+
+def roster_of(db: Reader, channel_id: int) -> list[Agent]:
+    return db.fetch(_ROSTER, channel_id=channel_id)
+
+
+def members_of(db: Reader, channel_id: int) -> list[Human]:
+    return sorted(db.fetch(_MEMBERS, channel_id=channel_id), key=lambda human: human.handle)
+
+
+def secretary_of(channel: Channel) -> str | None:
+    """An open channel may still name one, for when it changes back."""
+    return channel.secretary if channel.mode == "secretary" else None
+
+
+def is_coding_agent(db: Reader, handle: str) -> bool:
+    return bool(db.one(Agent, handle=handle).runner["kind"] == "acp")
+
+
+def agent_named(db: Reader, typed: str, *, or_deleted: bool = False) -> Agent:
+    handle = tidy_handle(typed)
+    if (AGENT_KEY if or_deleted else HANDLE).fullmatch(handle) and (agent := db.first(Agent, handle=handle)):
+        return agent
+    raise NotFound(f"there is no agent {handle[:40]!r}")
+
+
+def human_named(db: Reader, typed: str) -> Human:
+    handle = tidy_handle(typed)
+    if HANDLE.fullmatch(handle) and (human := db.first(Human, handle=handle)):
+        return human
+    raise NotFound(f"there is no human {handle[:40]!r}")
+
+
+def agent_fields(agent: Agent) -> dict[str, Any]:
+    """As an `AgentSpec` has them, less its secrets."""
+    return {name: getattr(agent, name) for name in AgentSpec.model_fields} | {
+        "runner": _without_secrets(agent.runner),
+        "mcp_servers": {name: _without_secrets(server) for name, server in agent.mcp_servers.items()},
+    }
+
+
+def _without_secrets(settings: dict[str, Any]) -> dict[str, Any]:
+    return settings | {field: dict.fromkeys(settings[field]) for field in SECRET_FIELDS & settings.keys()}
+
+
+def channel_fields(db: Reader, channel: Channel) -> dict[str, Any]:
+    """As a `ChannelSpec` has them."""
+    lists = {
+        "agents": [agent.handle for agent in roster_of(db, channel.id)],
+        "members": [human.handle for human in members_of(db, channel.id)],
+    }
+    return {name: lists[name] if name in lists else getattr(channel, name) for name in ChannelSpec.model_fields}
+
+
+def human_view(human: Human) -> HumanView:
+    return HumanView(handle=human.handle, name=human.name, admin=human.admin, has_password=bool(human.password_hash))
+
+
+def person_view(db: Reader, human: Human) -> PersonView:
+    has_identity = db.first(Identity, human=human.handle) is not None
+    return PersonView(**dict(human_view(human)), disabled=human.disabled_at is not None, has_identity=has_identity)
+
+
+def agent_view(agent: Agent, caller: Caller) -> AgentView:
+    fields = agent_fields(agent)
+    if not caller.admin:
+        fields["runner"] = {name: value for name, value in agent.runner.items() if name in ("kind", "model", "preset")}
+        fields["mcp_servers"] = {name: {} for name in agent.mcp_servers}
+    return AgentView(**fields, has_api_key=agent.sealed_api_key is not None)
+
+
+def channel_view(db: Reader, visit: Visit) -> ChannelView:
+    channel, membership = visit.channel, visit.membership
+    return ChannelView(
+        **channel_fields(db, channel),
+        status=channel.status,
+        opened_by=channel.opened_by,
+        seq=channel.seq,
+        unread=membership is not None and membership.read_seq < channel.front_seq,
+        mentioned=membership is not None and membership.read_seq < membership.mentioned_seq,
+    )
+
+
+def visit_as_is(db: Reader, caller: Caller, channel: Channel) -> Visit:
+    """With no check: for a channel that the caller has just been allowed to change."""
+    return Visit(caller, channel, db.first(Membership, channel_id=channel.id, human=caller.handle))
+
+
+def visits_of(db: Reader, caller: Caller) -> list[Visit]:
+    """Every channel that the caller may see, oldest first."""
+    memberships = {row.channel_id: row for row in db.find(Membership, human=caller.handle)}
+    channels = db.find(Channel, deleted_at=None) if caller.admin else db.find(Channel, id=tuple(memberships))
+    return [Visit(caller, channel, memberships.get(channel.id)) for channel in channels]
+
+
+def channels_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[ChannelView]:
+    visits = {visit.channel.id: visit for visit in visits_of(db, caller) if visit.channel.id > after}
+    rows = [visit.channel for visit in visits.values()]
+    return page_of(rows, "id", limit, lambda channel: channel_view(db, visits[channel.id]))
+
+
+def humans(db: Reader) -> list[PersonView]:
+    """Those who are disabled too."""
+    return [person_view(db, human) for human in sorted(db.find(Human), key=lambda human: human.created_at)]
+
+
+def agents(db: Reader, caller: Caller) -> list[AgentView]:
+    existing = db.find(Agent, deleted_at=None)
+    return [agent_view(agent, caller) for agent in sorted(existing, key=lambda agent: agent.created_at)]
+
+
+def hosts(db: Reader) -> list[HostView]:
+    names = {channel.id: channel.name for channel in db.find(Channel)}
+    live, workspaces = db.find(Generation, retired_at=None), db.find(Workspace)
+    busy = {turn.generation_id for turn in db.find(Turn, ended_at=None, state=IN_FLIGHT)}
+    return [
+        HostView(
+            name=host.name,
+            id=host.key.partition("/")[2],
+            online=host.connected,
+            sandbox=host.sandbox,
+            presets=host.presets,
+            running=[
+                RunningView(channel=names[each.channel_id], agent=each.agent, is_working=each.id in busy)
+                for each in live
+                if each.host == host.key
+            ],
+            workspaces=[names[each.channel_id] for each in workspaces if each.host == host.key],
+        )
+        for host in db.find(Host)
+    ]
+
+
+def has_admin(db: Reader) -> bool:
+    return db.first(Human, admin=True) is not None

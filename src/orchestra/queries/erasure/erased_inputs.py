@@ -1,0 +1,39 @@
+"""Finds the turns that have no reason left once some text is gone."""
+
+from collections.abc import Collection
+
+from orchestra.core.review import wakes
+from orchestra.core.turns.states import STOPPABLE
+from orchestra.store.rows import Reader
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Input, Turn
+
+_PAGE = 200
+
+
+def messages_of(db: Reader, inputs: list[Input]) -> dict[int, Message]:
+    """The inputs' messages by id. A held turn can gather more than one statement may name."""
+    ids = tuple(each.message_id for each in inputs if each.message_id)
+    pages = (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE))
+    return {message.id: message for page in pages for message in db.find(Message, id=page)}
+
+
+def is_erased(row: Input, messages: dict[int, Message]) -> bool:
+    """Whether a redaction or retention has taken all that an input said."""
+    return bool(messages[row.message_id].redacted_by) if row.message_id else not row.text
+
+
+def turns_without_a_reason(db: Reader, channel_id: int, about_to_go: Collection[int] = ()) -> list[Turn]:
+    """The unfinished turns whose every waking input is erased, or is one of the messages `about_to_go`."""
+    found = []
+    for turn in db.find(Turn, ended_at=None, channel_id=channel_id, state=STOPPABLE):
+        reasons = [each for each in db.find(Input, turn_id=turn.id, stopped=False) if _is_a_reason(each, turn)]
+        messages = messages_of(db, reasons)
+        if reasons and all(is_erased(each, messages) or each.message_id in about_to_go for each in reasons):
+            found.append(turn)
+    return found
+
+
+def _is_a_reason(row: Input, turn: Turn) -> bool:
+    has_cause, has_message = row.cause_turn_id is not None, row.message_id is not None
+    return wakes(row.kind, has_cause=has_cause, has_message=has_message, human_woken=turn.human_woken)

@@ -1,0 +1,182 @@
+"""Every place in the database that holds a channel's text, and which of its rows an erasure has to look at.
+
+Rows that others refer to, or whose ids people hold, are blanked and not deleted: SQLite would give the ids out again,
+and would search every table that refers to them.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.core.erasure.removal import Removal
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import Card, Grant
+from orchestra.store.tables.attachments import Attachment
+from orchestra.store.tables.automation import Delivery, Schedule
+from orchestra.store.tables.columns import Table
+from orchestra.store.tables.directory import Channel, Seat
+from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables.inbox import Alert
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.notes import Memory, Todo
+from orchestra.store.tables.projects import Checkout, Workspace
+from orchestra.store.tables.reviews import Review, ReviewNote
+from orchestra.store.tables.turns import Dispatch, Generation, HistoryEntry, HistorySummary, Input, ToolUse, Turn
+
+_KEYS = 20_000
+# With more, reading every row is quicker than having the database look for each.
+_FRAGMENTS = 50
+_TURNS = table_of(Turn)
+
+
+@dataclass(frozen=True)
+class Place:
+    table: type[Table]
+    # The columns that hold text.
+    texts: Sequence[str] = ()
+    # What they hold after retention or the channel's deletion. None if the row goes instead.
+    blank: Mapping[str, object] | None = None
+    # For what retention takes: the column that gives its age, or `turn_id` for when that turn ended.
+    dated_by: str | None = None
+    # Names a row within its channel.
+    key: str = "id"
+
+    def rows(self, channel_id: int, keys: Iterable[object]) -> dict[str, object]:
+        """The filters that find these rows by their primary key."""
+        within = {"channel_id": channel_id} if len(table_of(self.table).primary_key) > 1 else {}
+        return {**within, self.key: tuple(keys)}
+
+
+def _blanked(table: type[Table], dated_by: str | None, /, **blank: object) -> Place:
+    return Place(table, tuple(blank), blank, dated_by)
+
+
+# A channel's deletion works through these in batches.
+BULK = (
+    Place(
+        Message,
+        ["text", "attachments", "client_id"],
+        {"text": "", "attachments": None, "client_id": None, "source": None},
+        "created_at",
+    ),
+    Place(Alert, dated_by="created_at"),
+    Place(HistoryEntry, ["content"], dated_by="turn_id"),
+    # It expires with the oldest turn that it draws on.
+    Place(HistorySummary, ["text"], dated_by="since"),
+    Place(ToolUse, ["name", "arguments", "result"], dated_by="turn_id"),
+    _blanked(Input, "created_at", text="", about=""),
+    _blanked(Dispatch, "ended_at", instruction="", given_id=None),
+    Place(
+        Turn,
+        ["narration", "plan", "partial_text", "error"],
+        {"narration": [], "plan": [], "partial_text": "", "error": None, "prompt_id": None},
+        "ended_at",
+    ),
+    Place(
+        Card,
+        ["tool", "text", "options", "answer"],
+        {"tool": "", "text": "", "options": [], "answer": "", "call_id": ""},
+        "ended_at",
+    ),
+    _blanked(Job, "ended_at", description="", command=None, url=None, until=None, result=""),
+    Place(Event, ["fields", "backstage_fields"], dated_by="at", key="seq"),
+    Place(ReviewNote, ["text"], dated_by="created_at"),
+    Place(Review, key="turn_id"),
+    Place(Todo, ["text"]),
+    Place(Grant, ["action"]),
+    Place(Seat, ["status"], key="agent"),
+    Place(Checkout, ["output"], key="project"),
+    Place(Generation, ["preamble"], {"preamble": "", "session_key": ""}),
+)
+# A deletion takes these in its first commit, except for memories, which outlast their channel.
+OTHERS = (
+    Place(Channel, ["goal", "context"]),
+    Place(Attachment, ["name"]),
+    Place(Schedule, ["prompt"]),
+    Place(Delivery, ["result"]),
+    Place(Workspace, ["left"], key="channel_id"),
+    Place(Memory, ["text"]),
+)
+PLACES = (*BULK, *OTHERS)
+# Jobs go on through an erasure, so they may report the text until their host has been told of it.
+FROM_JOBS = tuple(place for place in PLACES if place.table in (Job, Input))
+
+
+def places_for(erasure: Erasure) -> list[Place]:
+    if erasure.kind == "text":
+        return [place for place in PLACES if place.texts]
+    return [place for place in BULK if place.dated_by or erasure.kind == "channel"]
+
+
+def keys_after(
+    db: Reader, channel_id: int, place: Place, conditions: Sequence[sa.ColumnElement[bool]], after: object
+) -> list[Any]:
+    """The keys of the channel's next rows that meet the conditions."""
+    key = table_of(place.table).c[place.key]
+    statement = sa.select(key).where(within(place, channel_id), *conditions)
+    if after is not None:
+        statement = statement.where(key > after)
+    return list(db.connection.scalars(statement.order_by(key).limit(_KEYS)))
+
+
+def within(place: Place, channel_id: int) -> sa.ColumnElement[bool]:
+    columns = table_of(place.table).c
+    if place.table is Memory:
+        # `edits.py` picks those of the channel.
+        return sa.true()
+    if place.table is Channel:
+        return columns.id == channel_id
+    if "channel_id" in columns:
+        return columns.channel_id == channel_id
+    return columns.turn_id.in_(sa.select(_TURNS.c.id).filter_by(channel_id=channel_id))
+
+
+def expired(place: Place, before: datetime, erased_until: datetime | None) -> list[sa.ColumnElement[bool]]:
+    written: sa.ColumnElement[datetime] = table_of(place.table).c[place.dated_by or ""]
+    if place.dated_by == "turn_id":
+        written = sa.select(_TURNS.c.ended_at).where(_TURNS.c.id == written).scalar_subquery()
+    if place.table is Input:
+        # Earlier releases left behind those that no turn had heard.
+        return [written < before, has_text(Input)]
+    return [written < before, *([written >= erased_until] if erased_until else [])]
+
+
+def has_text(table: type[Input]) -> sa.ColumnElement[bool]:
+    columns = table_of(table).c
+    return (columns.text != "") | (columns.about != "")
+
+
+def may_hold(place: Place, removal: Removal) -> sa.ColumnElement[bool]:
+    """A condition that every row meets in which the removal changes something, and few others do."""
+    columns = table_of(place.table).c
+    if place.table is Attachment:
+        return sa.true() if removal.texts else sa.false()
+    exact, repeats = removal.exact.fragments, removal.repeats.fragments
+    if exact is None or repeats is None or len(exact | repeats) > _FRAGMENTS:
+        return sa.true()
+    tests = [_contains(columns[name], fragment) for name in place.texts for fragment in sorted(exact | repeats)]
+    if removal.source and "copies" in columns:
+        tests.append(_contains(columns.copies, f'"{removal.source}"'))
+    if removal.source and place.table is Input:
+        tests.append(columns.card_id.is_not(None))
+    if removal.files and place.table is HistoryEntry:
+        tests.append(_contains(columns.content, '"attachments"'))
+    if removal.turn_id and (turn := _TURN_COLUMNS.get(place.table)):
+        tests.append(columns[turn] == removal.turn_id)
+    return sa.or_(sa.false(), *tests)
+
+
+_TURN_COLUMNS: dict[type[Table], str] = {
+    HistoryEntry: "turn_id",
+    ToolUse: "turn_id",
+    Dispatch: "sent_in_turn",
+    Turn: "id",
+}
+
+
+def _contains(column: sa.ColumnElement[Any], text: str) -> sa.ColumnElement[bool]:
+    return sa.cast(column, sa.Text).contains(text, autoescape=True)

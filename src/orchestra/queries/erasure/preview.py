@@ -1,0 +1,169 @@
+"""Shows a caller where a text stands, or what repeats a message, in the places that they may read."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.core.erasure.removal import Removal
+from orchestra.core.erasure.repeats import Phrases
+from orchestra.core.errors import NotFound
+from orchestra.core.people.permissions import may_manage
+from orchestra.core.review import may_read_note
+from orchestra.core.text.sizes import one_line
+from orchestra.core.types import lane_of, tool_lane_of
+from orchestra.queries.access import Visit, admit
+from orchestra.queries.approvals import sees
+from orchestra.queries.erasure.erased_inputs import turns_without_a_reason
+from orchestra.queries.erasure.erasure_targets import PLACES, Place, keys_after, may_hold, within
+from orchestra.queries.erasure.pending import with_its_tasks
+from orchestra.queries.erasure.redaction import Original, credentials_of, require_may_erase
+from orchestra.queries.erasure.row_edits import edits, overwritten_chunks
+from orchestra.schemas.erasure import PlaceKind, PlacesView, PlaceView, RedactionPreview, RepeatView
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import Card, Grant
+from orchestra.store.tables.attachments import Attachment
+from orchestra.store.tables.automation import Delivery, Schedule
+from orchestra.store.tables.directory import Agent, Channel, Seat
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.notes import Memory, Todo
+from orchestra.store.tables.projects import Checkout, Workspace
+from orchestra.store.tables.reviews import ReviewNote
+from orchestra.store.tables.turns import Dispatch, Generation, HistoryEntry, HistorySummary, Input, ToolUse, Turn
+
+MOST_PLACES = 100
+MOST_REPEATS = 20
+_PLACES_OF_A_REPEAT = 5
+# How many rows of each kind, from the message on, are searched for repeats.
+_ROWS_SINCE = 200
+_PAGE = 100
+_AROUND_CHARS = 40
+
+# In the order in which they are listed: first what people and agents wrote, then Orchestra's records of it.
+_KINDS: dict[type, PlaceKind] = {
+    Message: "message", Attachment: "attachment", Card: "approval", ToolUse: "tool call", Turn: "turn", Job: "job",
+    Todo: "punch list", Memory: "memory", ReviewNote: "review note", Channel: "settings", Schedule: "schedule",
+    Dispatch: "dispatch", Grant: "grant", Seat: "status", Checkout: "set-up", Workspace: "workspace",
+    Delivery: "delivery", Input: "input", HistoryEntry: "history", HistorySummary: "summary", Generation: "preamble",
+    Event: "event",
+}  # fmt: skip
+_LISTED = [place for table in _KINDS for place in PLACES if place.table is table]
+_WRITTEN_BY_OTHERS = (Message, Card, ToolUse, Turn, Job, Todo, Memory, ReviewNote)
+
+
+def places_of(db: Reader, visit: Visit, text: str) -> PlacesView:
+    require_may_erase(db, visit, text)
+    removal = Removal([text], by_a_manager=visit.manages)
+    found = (view for at in _family(db, visit) for place in _LISTED for view in _holding(db, at, place, removal))
+    items = list(islice(found, MOST_PLACES + 1))
+    return PlacesView(items=items[:MOST_PLACES], is_cut=len(items) > MOST_PLACES)
+
+
+def redaction_preview(db: Reader, original: Original) -> RedactionPreview:
+    credentials, phrases = credentials_of(db, original), Phrases(original.text)
+    repeats: defaultdict[str, list[PlaceView]] = defaultdict(list)
+    for at in _family(db, original.visit):
+        for place, row in _written_since(db, at, original):
+            for text in _texts_of(place, row):
+                for phrase in phrases.repeated_in(text):
+                    repeats[phrase].append(
+                        _view(at, place, row, text, (start := text.find(phrase), start + len(phrase)))
+                    )
+    message, channel_id = original.message, original.visit.channel.id
+    turns = turns_without_a_reason(db, channel_id, [message.id]) if message else []
+    return RedactionPreview(
+        text=original.text,
+        credentials=credentials,
+        cancels=list(dict.fromkeys(turn.agent for turn in turns)),
+        repeats=[
+            RepeatView(text=phrase, places=places[:_PLACES_OF_A_REPEAT])
+            for phrase, places in repeats.items()
+            if phrase not in credentials
+        ][:MOST_REPEATS],
+    )
+
+
+def _family(db: Reader, visit: Visit) -> Iterator[Visit]:
+    for channel in with_its_tasks(db, visit.channel):
+        with suppress(NotFound):
+            yield admit(db, visit.caller, channel, channel.name)
+
+
+def _holding(db: Reader, at: Visit, place: Place, removal: Removal) -> Iterator[PlaceView]:
+    keys = keys_after(db, at.channel.id, place, [may_hold(place, removal)], None)
+    for start in range(0, len(keys), _PAGE):
+        page = keys[start : start + _PAGE]
+        rows = [row for row, _ in edits(db, at.channel, place, page, removal)]
+        if place.table is Attachment:
+            with_text = tuple(key for key in page if overwritten_chunks(db, key, removal))
+            rows += [file for file in db.find(Attachment, id=with_text) if file not in rows]
+        for row in rows:
+            if _may_read(db, at, place, row):
+                spans = ((text, span) for text in _texts_of(place, row) for span in removal.exact.spans(text))
+                yield _view(at, place, row, *next(spans, (getattr(row, "name", ""), (0, 0))))
+
+
+def _written_since(db: Reader, at: Visit, original: Original) -> Iterator[tuple[Place, Any]]:
+    for place in (place for place in _LISTED if place.table in _WRITTEN_BY_OTHERS):
+        table = table_of(place.table)
+        # A turn may have begun before the message, and an item or a note may have been edited since.
+        written = table.c["ended_at" if place.table is Turn else "created_at"]
+        since = sa.true() if place.table in (Todo, Memory) else written.is_(None) | (written >= original.written_at)
+        mine = table.c.owner == at.channel.owner if place.table is Memory else within(place, at.channel.id)
+        order = table.c.id.desc() if place.table in (Todo, Memory) else table.c.id
+        row: Any
+        for row in db.select(place.table, sa.select(table).where(mine, since).order_by(order).limit(_ROWS_SINCE)):
+            is_elsewhere = place.table is Memory and at.channel.id not in row.saved_in
+            if row not in (original.message, original.card) and not is_elsewhere and _may_read(db, at, place, row):
+                yield place, row
+
+
+def _may_read(db: Reader, at: Visit, place: Place, row: Any) -> bool:
+    kind = _KINDS[place.table]
+    match kind:
+        case "message" | "job" | "punch list":
+            return at.reads(row.lane)
+        case "approval" | "grant":
+            return sees(at, row.lane, db.one(Agent, handle=row.agent))
+        case "attachment":
+            return row.message_id is not None or row.uploader == at.caller.handle
+        case "tool call":
+            return at.reads(tool_lane_of(db.one(Turn, id=row.turn_id).role))
+        case "turn":
+            # Its plan is in the lane of its calls.
+            return at.reads(tool_lane_of(row.role) if row.plan else lane_of(row.role))
+        case "memory":
+            return may_manage(at.caller, row.owner)
+        case "review note":
+            return may_read_note(at.caller, at.channel.owner, row.author)
+        case "dispatch":
+            return at.reads_backstage
+        case _:
+            return kind == "settings" or at.manages
+
+
+def _texts_of(place: Place, row: Any) -> Iterator[str]:
+    # A message's files have places of their own, and a transcript in a call's result holds only copies.
+    skipped = ("attachments", "client_id", *(["result"] if getattr(row, "copies", None) else []))
+    values = [getattr(row, name) for name in place.texts if name not in skipped]
+    while values:
+        match value := values.pop(0):
+            case str():
+                yield value
+            case list() | dict():
+                values += value.values() if isinstance(value, dict) else value
+
+
+def _view(at: Visit, place: Place, row: Any, text: str, span: tuple[int, int]) -> PlaceView:
+    start, end = max(0, span[0] - _AROUND_CHARS), min(span[1], span[0] + 200) + _AROUND_CHARS
+    return PlaceView(
+        kind=row.kind if place.table is Card else _KINDS[place.table],
+        channel=at.channel.name,
+        id=getattr(row, "id", None),
+        author=getattr(row, "author", None) or getattr(row, "agent", None),
+        excerpt=one_line(f"{'…' * (start > 0)}{text[start:end]}{'…' * (end < len(text))}", 300),
+    )

@@ -1,0 +1,105 @@
+"""Finds the message or the answer that a caller wants to redact, and says what would go with it."""
+
+import codecs
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from orchestra.core.erasure.copies import answer_source, message_source
+from orchestra.core.erasure.occurrences import SHORTEST_BYTES, Occurrences, is_long_enough
+from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
+from orchestra.core.people.permissions import Caller, require_manager
+from orchestra.core.secrets.credential_detection import credentials_in, marked_credentials_in
+from orchestra.queries.access import Visit, admit
+from orchestra.queries.approvals import sees
+from orchestra.queries.channels.attachments import chunk_of
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.directory import Agent, Channel
+from orchestra.store.tables.messages import Message
+
+# How much of each attached file is searched for credentials. A prompt holds no more.
+_FILE_BYTES = 48_000
+_MESSAGES, _CARDS = table_of(Message), table_of(Card)
+
+
+@dataclass(frozen=True)
+class Original:
+    """What is to be redacted. An answer that was typed in the composer is both a message and a card's answer."""
+
+    visit: Visit
+    message: Message | None
+    card: Card | None
+
+    @property
+    def text(self) -> str:
+        return self.message.text if self.message else self.card.answer if self.card else ""
+
+    @property
+    def written_at(self) -> datetime | None:
+        return self.message.created_at if self.message else self.card.ended_at if self.card else None
+
+    @property
+    def is_redacted(self) -> bool:
+        return all(each.redacted_by for each in (self.message, self.card) if each)
+
+    @property
+    def sources(self) -> list[str]:
+        of_message = [message_source(self.message.id)] if self.message else []
+        return of_message + ([answer_source(self.card.id)] if self.card else [])
+
+
+def message_to_redact(db: Reader, visit: Visit, message_id: int) -> Original:
+    message = db.first(Message, id=message_id, channel_id=visit.channel.id)
+    if message is None or not visit.reads(message.lane):
+        raise NotFound(f"there is no message {message_id} in this channel")
+    if (message.author, message.author_kind) != (visit.caller.handle, "human"):
+        require_manager(visit.caller, visit.channel.owner, "redact someone else's message")
+    cards = [db.first(Card, id=int(each)) for each in message.routing.get("question", ())]
+    return Original(visit, message, next(iter(cards), None))
+
+
+def answer_to_redact(db: Reader, caller: Caller, kind: str, card_id: int) -> Original:
+    """The answer to a question, or the comment on an approval."""
+    missing = NotFound(f"there is no {kind} {card_id}")
+    if (card := db.first(Card, id=card_id, kind=kind)) is None:
+        raise missing
+    try:
+        visit = admit(db, caller, db.one(Channel, id=card.channel_id), "")
+    except NotFound:
+        raise missing from None
+    if not sees(visit, card.lane, db.one(Agent, handle=card.agent)):
+        raise missing
+    if card.decided_by != caller.handle:
+        require_manager(caller, visit.channel.owner, "redact someone else's answer")
+    if not (card.basis == "human" and (card.answer or card.redacted_by)):
+        raise Conflict(f"nobody has written anything on this {kind}")
+    said = db.find(Message, channel_id=card.channel_id, author=card.decided_by, created_at=card.ended_at)
+    return Original(
+        visit, next((each for each in said if str(card.id) in each.routing.get("question", ())), None), card
+    )
+
+
+def credentials_of(db: Reader, original: Original) -> list[str]:
+    found = credentials_in(original.text, question=original.card.text if original.card else "")
+    for file in (original.message and original.message.attachments) or ():
+        head = codecs.decode(chunk_of(db, file["id"], 0)[:_FILE_BYTES], "utf-8", "replace")
+        found += marked_credentials_in(head)
+    return list(dict.fromkeys(found))
+
+
+def require_erasable(text: str, field: str = "text") -> None:
+    if not is_long_enough(text):
+        raise Invalid(f"{field}: give at least {SHORTEST_BYTES} letters or digits, since fewer stand in most texts")
+
+
+def require_may_erase(db: Reader, visit: Visit, text: str) -> None:
+    require_erasable(text)
+    if visit.manages:
+        return
+    wanted, handle, channel_id = Occurrences([text]), visit.caller.handle, visit.channel.id
+    said = sa.select(_MESSAGES.c.text).filter_by(channel_id=channel_id, author=handle, author_kind="human")
+    answered = sa.select(_CARDS.c.answer).filter_by(channel_id=channel_id, decided_by=handle)
+    if not any(wanted.spans(own) for statement in (said, answered) for own in db.connection.scalars(statement)):
+        raise Forbidden("only the channel's owner and admins may erase text that is in no message or answer of yours")

@@ -1,0 +1,184 @@
+"""Works out how each stored row changes in an erasure."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from orchestra.core.erasure.copies import Passage, answer_source
+from orchestra.core.erasure.removal import Removal
+from orchestra.core.types import MASK
+from orchestra.protocol.host_tools import HOST_TOOLS
+from orchestra.queries.erasure.erasure_targets import Place
+from orchestra.schemas.tools import TOOLS
+from orchestra.store.rows import Reader
+from orchestra.store.tables.approvals import Card, Grant
+from orchestra.store.tables.attachments import PICTURE, Attachment, AttachmentChunk
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.erasure import ErasureKind
+from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.notes import Memory
+from orchestra.store.tables.turns import Dispatch, Generation, HistoryEntry, Input, ToolUse, Turn
+
+# A row's new values, or None if it is to go.
+Values = Mapping[str, Any] | None
+
+# In an event, the other keys hold handles, ids and fixed words, which an erased text may happen to equal.
+_TEXT_KEYS = frozenset({"text", "arguments", "cause", "detail", "description", "command", "status", "tool"})
+_FIXED_STATUS = ("channel.closed", "task.closed")
+_OWN_TOOLS = frozenset({*(tool.name for tool in TOOLS), *HOST_TOOLS})
+
+
+def edits(
+    db: Reader, channel: Channel, place: Place, keys: Sequence[object], what: Removal | ErasureKind
+) -> Iterator[tuple[Any, Values]]:
+    """Each of these rows that has to change, with the values that do."""
+    for row in db.find(place.table, **place.rows(channel.id, keys)):
+        values = _cleaned(channel, place, row, what) if isinstance(what, Removal) else _blanked(place, row, what)
+        if values is None:
+            yield row, None
+        elif changed := {name: value for name, value in values.items() if value != getattr(row, name)}:
+            yield row, changed
+
+
+def overwritten_chunks(db: Reader, attachment_id: object, removal: Removal) -> dict[int, bytes]:
+    """The chunks of a file that hold one of the texts, without it. Changing an image's bytes would only break it."""
+    if db.first(Attachment, id=attachment_id, width=None) is None:
+        return {}
+    chunks = [each for each in db.find(AttachmentChunk, attachment_id=attachment_id) if each.number != PICTURE]
+    cleaned = removal.exact.overwritten([each.data for each in chunks])
+    return {each.number: data for each, data in zip(chunks, cleaned, strict=True) if data != each.data}
+
+
+def _blanked(place: Place, row: Any, kind: ErasureKind) -> Values:
+    if place.table is Event and kind == "old":
+        # Readers count on an unbroken line of events.
+        return _rewritten_event(row, lambda _: "")
+    if place.blank and (place.table is Message or (place.table is Card and row.answer and row.basis == "human")):
+        return {**place.blank, "redacted_by": row.redacted_by or "system"}
+    return place.blank
+
+
+def _cleaned(channel: Channel, place: Place, row: Any, removal: Removal) -> Values:
+    if place.table is Memory and not _belongs_to(channel, row, removal):
+        return {}
+    if place.table is Grant:
+        # What is left of it would allow a command that nobody has seen.
+        return None if removal.exact.spans(row.action) else {}
+    masked = {name: _walked(getattr(row, name), removal.exact.masked) for name in place.texts}
+    return masked | _SPECIAL[place.table](row, removal) if place.table in _SPECIAL else masked
+
+
+def _belongs_to(channel: Channel, memory: Memory, removal: Removal) -> bool:
+    if memory.saved_in:
+        return channel.id in memory.saved_in
+    return removal.by_a_manager and memory.owner == channel.owner
+
+
+def _message(row: Message, removal: Removal) -> dict[str, Any]:
+    # Two masked ids could be equal.
+    client_id = None if removal.exact.spans(row.client_id or "") else row.client_id
+    return {"client_id": client_id, "attachments": row.attachments and _files(row.attachments, removal)}
+
+
+def _files(files: list[dict[str, Any]], removal: Removal) -> list[dict[str, Any]]:
+    return [file | {"name": removal.exact.masked(file["name"])} for file in files if file["id"] not in removal.files]
+
+
+def _history(row: HistoryEntry, removal: Removal) -> dict[str, Any]:
+    """Calls and results keep their ids, so they stay paired."""
+    old, kind = row.content, row.content["kind"]
+    is_orchestras = kind == "prompt" or old.get("name") == "task_list"
+    passage = removal.cleaned(Passage.stored(old.get("text", ""), row.copies), in_orchestras_words=is_orchestras)
+    is_the_reply = kind == "response" and removal.turn_id and removal.is_own_words(old.get("text"), row.turn_id)
+    cleaned = {
+        "text": MASK if is_the_reply else passage.text,
+        "name": _tool_name(old.get("name", ""), removal),
+        "attachments": _files(old.get("attachments", []), removal),
+        "calls": [
+            call
+            | {
+                "name": _tool_name(call["name"], removal),
+                "arguments": removal.cleaned_arguments(call["name"], call["arguments"], row.turn_id),
+            }
+            for call in old.get("calls", [])
+        ],
+    }
+    new = {name: cleaned.get(name, value) for name, value in old.items()}
+    # What the provider wants back is signed, so it cannot be edited. Earlier turns do without it.
+    if new != old or removal.exact.masked_data(old.get("native")) != old.get("native"):
+        new.pop("native", None)
+    return {"content": new, "copies": passage.column}
+
+
+def _tool_use(row: ToolUse, removal: Removal) -> dict[str, Any]:
+    result = removal.cleaned(Passage.stored(row.result or "", row.copies), in_orchestras_words=row.name == "task_list")
+    return {
+        "name": _tool_name(row.name, removal),
+        "arguments": removal.cleaned_arguments(row.name, row.arguments, row.turn_id),
+        "result": row.result and result.text,
+        "copies": result.column,
+    }
+
+
+def _tool_name(name: str, removal: Removal) -> str:
+    """Providers refuse brackets in a tool's name."""
+    if name in _OWN_TOOLS or not removal.exact.spans(name):
+        return name
+    return removal.exact.masked(name).replace(MASK, MASK.strip("[]"))
+
+
+def _input(row: Input, removal: Removal) -> dict[str, Any]:
+    if row.card_id and answer_source(row.card_id) == removal.source:
+        return {"text": ""}
+    about = {"about": removal.cleaned_notice(row.about)} if row.kind in ("notice", "report") else {}
+    return about | ({"text": removal.cleaned_notice(row.text)} if row.kind == "notice" else {})
+
+
+def _dispatch(row: Dispatch, removal: Removal) -> dict[str, Any]:
+    is_its_own = removal.turn_id and removal.is_own_words(row.instruction, row.sent_in_turn)
+    return {"instruction": MASK} if is_its_own else {}
+
+
+def _turn(row: Turn, removal: Removal) -> dict[str, Any]:
+    plan = [step | {"text": removal.exact.masked(step["text"])} for step in row.plan]
+    return {"plan": plan} | ({"error": MASK} if removal.turn_id and removal.is_own_words(row.error, row.id) else {})
+
+
+def _event(row: Event, removal: Removal) -> dict[str, Any]:
+    tool, turn_id = row.fields.get("tool"), row.fields.get("turn_id")
+    if removal.may_have_made_it(tool, turn_id):
+        return _rewritten_event(row, removal.cleaned_notice)
+    if row.kind == "agent.retrying" and removal.turn_id == turn_id:
+        return _rewritten_event(row, lambda text: removal.exact.masked(removal.repeats.masked(text)))
+    return _rewritten_event(row, removal.exact.masked)
+
+
+def _generation(row: Generation, removal: Removal) -> dict[str, Any]:
+    """A task's first message is its goal, and no turn of the task wrote it."""
+    is_the_goal = removal.source and not removal.turn_id
+    return {"preamble": removal.exact.masked(removal.repeats.masked(row.preamble))} if is_the_goal else {}
+
+
+_SPECIAL: dict[type, Callable[[Any, Removal], dict[str, Any]]] = {
+    Message: _message,
+    HistoryEntry: _history,
+    ToolUse: _tool_use,
+    Input: _input,
+    Dispatch: _dispatch,
+    Turn: _turn,
+    Event: _event,
+    Generation: _generation,
+}
+
+
+def _rewritten_event(row: Event, rewrite: Callable[[str], str]) -> dict[str, Any]:
+    keys = _TEXT_KEYS - {"status"} if row.kind in _FIXED_STATUS else _TEXT_KEYS
+    return {name: _walked(getattr(row, name), rewrite, keys) for name in ("fields", "backstage_fields")}
+
+
+def _walked(value: Any, rewrite: Callable[[str], str], keys: frozenset[str] = frozenset(), is_text: bool = True) -> Any:
+    """Rewrites a text, the texts of a list, and those that a dictionary has under these keys, at any depth."""
+    if isinstance(value, dict):
+        return {key: _walked(each, rewrite, keys, key in keys) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_walked(each, rewrite, keys, is_text) for each in value]
+    return rewrite(value) if is_text and isinstance(value, str) else value

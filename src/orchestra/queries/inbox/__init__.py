@@ -1,0 +1,1 @@
+"""Reads what needs a person's attention: inbox items and push notifications."""

@@ -1,0 +1,90 @@
+"""Says which alerts still need their human.
+
+An alert is not taken back when its card is decided or its turn is stopped. Each read asks of what it points to, so no
+action can forget to. Those that are settled are deleted later, only to keep these reads short.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.core.turns.states import State
+from orchestra.queries.access import Visit
+from orchestra.queries.approvals import askers, is_for
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.directory import Channel, Membership
+from orchestra.store.tables.inbox import Alert
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Turn
+
+# Counts stop here, so that they cost the same in a channel of any length.
+COUNTED = 100
+
+_ALERTS, _CARDS, _CHANNELS = table_of(Alert), table_of(Card), table_of(Channel)
+_MEMBERSHIPS, _MESSAGES, _TURNS = table_of(Membership), table_of(Message), table_of(Turn)
+_HELD, _KIND = _TURNS.alias("held"), _ALERTS.c.kind
+
+_SUBJECTS = (
+    _ALERTS.join(_CHANNELS, _CHANNELS.c.id == _ALERTS.c.channel_id)
+    .outerjoin(_MESSAGES, _MESSAGES.c.id == _ALERTS.c.message_id)
+    .outerjoin(_CARDS, _CARDS.c.id == _ALERTS.c.card_id)
+    .outerjoin(_TURNS, _TURNS.c.id == _ALERTS.c.turn_id)
+    .outerjoin(_MEMBERSHIPS, (_MEMBERSHIPS.c.channel_id == _CHANNELS.c.id) & (_MEMBERSHIPS.c.human == _ALERTS.c.human))
+)
+_HOLDS = sa.exists().where(
+    _HELD.c.ended_at.is_(None), _HELD.c.channel_id == _ALERTS.c.channel_id, _HELD.c.state == State.HELD
+)
+_IS_NEEDED = sa.case(
+    (_MESSAGES.c.redacted_by.is_not(None), sa.false()),
+    (_ALERTS.c.card_id.is_not(None), _CARDS.c.ended_at.is_(None)),
+    (_KIND == "mention", sa.func.coalesce(_MEMBERSHIPS.c.read_seq, _ALERTS.c.seq) < _ALERTS.c.seq),
+    (_KIND == "failure", _TURNS.c.retried_as.is_(None) & (_CHANNELS.c.status == "open")),
+    (_KIND == "held", _HOLDS.where(_HELD.c.chain_id == _TURNS.c.chain_id, ~_HELD.c.over_budget)),
+    # What is left is a spent budget or, with no turn, a warning about a budget, a schedule or a webhook.
+    (_ALERTS.c.turn_id.is_not(None), _HOLDS.where(_HELD.c.over_budget)),
+    else_=sa.func.coalesce(_MEMBERSHIPS.c.read_seq, 0) < _ALERTS.c.seq,
+)
+_OPEN = (
+    sa.select(_ALERTS)
+    .select_from(_SUBJECTS)
+    .where(
+        _ALERTS.c.human == sa.bindparam("human"),
+        _IS_NEEDED,
+        # The sum fits no index. With one, SQLite would go channel by channel, and then sort all that it found.
+        (_ALERTS.c.channel_id + 0).in_(sa.bindparam("seen", expanding=True)),
+        _MESSAGES.c.lane.is_distinct_from("backstage") | _CHANNELS.c.id.in_(sa.bindparam("backstage", expanding=True)),
+    )
+)
+
+IS_NEWS = _KIND.in_(("mention", "failure", "automation")) | ((_KIND == "budget") & _ALERTS.c.turn_id.is_(None))
+
+# There are no more of these than there is unfinished work, besides two warnings for each channel.
+WAITS = _OPEN.where(_KIND.in_(("approval", "question", "held", "budget", "automation")))
+NEWEST_FAILURES = _OPEN.where(_KIND == "failure").order_by(_ALERTS.c.id.desc()).limit(COUNTED)
+NEWEST_MENTIONS = _OPEN.where(_KIND == "mention").order_by(_ALERTS.c.id.desc()).limit(COUNTED)
+AFTER = _OPEN.where(_ALERTS.c.id > sa.bindparam("after")).order_by(_ALERTS.c.id).limit(sa.bindparam("limit"))
+ONE = _OPEN.where(_ALERTS.c.id == sa.bindparam("id"))
+
+
+def open_alerts(db: Reader, visits: Sequence[Visit], which: sa.Select[Any], **values: object) -> list[Alert]:
+    """Of one human, in the channels and lanes that they may read now. Pass the answer through `still_theirs`."""
+    if not visits:
+        return []
+    seen, backstage = [v.channel.id for v in visits], [v.channel.id for v in visits if v.reads_backstage]
+    return db.select(Alert, which, human=visits[0].caller.handle, seen=seen, backstage=backstage, **values)
+
+
+def still_theirs(db: Reader, visits: Sequence[Visit], alerts: list[Alert]) -> list[Alert]:
+    """Without the cards that the human may no longer decide."""
+    if not (ids := tuple(alert.card_id for alert in alerts if alert.card_id)):
+        return alerts
+    cards, by_channel = db.find(Card, id=ids), {visit.channel.id: visit for visit in visits}
+    agents = askers(db, cards)
+    theirs = {card.id for card in cards if is_for(db, by_channel[card.channel_id], card, agents[card.agent])}
+    return [alert for alert in alerts if alert.card_id is None or alert.card_id in theirs]
+
+
+def settled_alerts(db: Reader, limit: int) -> list[int]:
+    return list(db.connection.scalars(sa.select(_ALERTS.c.id).select_from(_SUBJECTS).where(~_IS_NEEDED).limit(limit)))

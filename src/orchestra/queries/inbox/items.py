@@ -1,0 +1,90 @@
+"""Reads someone's inbox."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestra.core.people.permissions import Caller
+from orchestra.core.text.sizes import one_line
+from orchestra.queries.access import Visit, witnessed
+from orchestra.queries.approvals import approval_view, askers, question_view
+from orchestra.queries.channels.channel_list import channel_list
+from orchestra.queries.directory import visits_of
+from orchestra.queries.inbox import alerts
+from orchestra.queries.inbox.alerts import open_alerts, still_theirs
+from orchestra.schemas.inbox import EXCERPT_CHARS, InboxItem, UnreadView
+from orchestra.schemas.views import Page
+from orchestra.store.rows import Reader
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.directory import Agent
+from orchestra.store.tables.inbox import Alert
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Turn
+
+
+@dataclass(frozen=True)
+class Inbox:
+    # Oldest first, so that a new one moves no button.
+    waits: list[InboxItem]
+    # Newest first.
+    news: list[InboxItem]
+    has_older_news: bool
+    agents: set[str]
+
+
+def inbox_of(db: Reader, caller: Caller) -> Inbox:
+    visits = visits_of(db, caller)
+    kinds = (alerts.WAITS, alerts.NEWEST_FAILURES, alerts.NEWEST_MENTIONS)
+    found = sorted((alert for which in kinds for alert in open_alerts(db, visits, which)), key=lambda alert: alert.id)
+    items = _items(db, visits, found)
+    news = [item for item in reversed(items) if not _holds_up_work(item)]
+    agents = {agent.handle for agent in db.find(Agent, handle=tuple({item.author for item in items}))}
+    return Inbox(list(filter(_holds_up_work, items)), news[: alerts.COUNTED - 1], len(news) >= alerts.COUNTED, agents)
+
+
+def items_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[InboxItem]:
+    visits = visits_of(db, caller)
+    rows = open_alerts(db, visits, alerts.AFTER, after=after, limit=limit + 1)
+    return Page(items=_items(db, visits, rows[:limit]), next=rows[limit - 1].id if rows[limit:] else None)
+
+
+def item_of(db: Reader, caller: Caller, alert_id: int) -> InboxItem | None:
+    visits = visits_of(db, caller)
+    return next(iter(_items(db, visits, open_alerts(db, visits, alerts.ONE, id=alert_id))), None)
+
+
+def unread_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[UnreadView]:
+    rows = sorted((each for each in channel_list(db, caller) if each.id > after), key=lambda each: each.id)
+    views = [UnreadView(channel=c.name, unread=c.unread, mentions=c.mentions, needs_you=c.needs_you) for c in rows]
+    return Page(items=views[:limit], next=rows[limit - 1].id if rows[limit:] else None)
+
+
+def _holds_up_work(item: InboxItem) -> bool:
+    return item.turn_id is not None and item.kind not in ("mention", "failure")
+
+
+def _items(db: Reader, visits: Sequence[Visit], found: list[Alert]) -> list[InboxItem]:
+    found, by_channel = still_theirs(db, visits, found), {visit.channel.id: visit for visit in visits}
+    cards = {card.id: card for card in db.find(Card, id=tuple(alert.card_id for alert in found if alert.card_id))}
+    messages = {row.id: row for row in db.find(Message, id=tuple(a.message_id for a in found if a.message_id))}
+    turns = {turn.id: turn for turn in db.find(Turn, id=tuple(alert.turn_id for alert in found if alert.turn_id))}
+    agents = askers(db, list(cards.values()))
+
+    def item(alert: Alert) -> InboxItem:
+        visit, card = witnessed(db, by_channel[alert.channel_id]), cards.get(alert.card_id or 0)
+        subject = card or messages[alert.message_id or 0]
+        return InboxItem(
+            id=alert.id,
+            kind=alert.kind,
+            channel=visit.channel.name,
+            seq=alert.seq,
+            link=f"/channels/{visit.channel.name}?at={alert.seq}",
+            author=turns[alert.turn_id].agent if alert.turn_id else messages[subject.id].author,
+            text=one_line(subject.text, EXCERPT_CHARS),
+            turn_id=alert.turn_id,
+            chain=turns[alert.turn_id].chain_id if alert.turn_id else None,
+            approval=approval_view(db, card, visit, agents[card.agent]) if card and card.kind == "approval" else None,
+            question=question_view(db, card, visit, agents[card.agent]) if card and card.kind == "question" else None,
+            created_at=alert.created_at,
+        )
+
+    return [item(alert) for alert in found]

@@ -1,0 +1,45 @@
+"""Checks Orchestra's promises against one snapshot of a database. What it finds names rows, and holds no text."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import sqlalchemy as sa
+
+from orchestra.queries.invariants.messages import KEPT, PRIVATE
+from orchestra.queries.invariants.results import DELIVERED
+from orchestra.queries.invariants.rules import Promise, Rule
+from orchestra.queries.invariants.turns import BOUNDED, ENDED, RETIRED, STOPPED
+from orchestra.store.rows import Reader
+
+PROMISES = (KEPT, ENDED, STOPPED, RETIRED, DELIVERED, BOUNDED, PRIVATE)
+
+
+@dataclass(frozen=True)
+class Breach:
+    rule: Rule
+    channel: str
+    id: int
+
+    def __str__(self) -> str:
+        return f"#{self.channel}: {self.rule.fault.format(self.id)}"
+
+
+def breaches_of(db: Reader, promise: Promise) -> Iterator[Breach]:
+    for rule in promise.rules:
+        for channel, row in db.connection.execute(_statement(rule, db.connection.dialect.name)):
+            yield Breach(rule, channel, row)
+
+
+def breaches(db: Reader) -> list[str]:
+    """Of all the promises, each with its promise's number."""
+    return [f"{number}. {each}" for number, promise in enumerate(PROMISES, 1) for each in breaches_of(db, promise)]
+
+
+@cache
+def _statement(rule: Rule, dialect: str) -> sa.TextClause:
+    """A deleted channel has lost its events, or is losing them, so nothing about it can be shown."""
+    return sa.text(f"""
+        SELECT channels.name, broken.id FROM ({rule.sql(dialect)}) AS broken
+        CROSS JOIN channels WHERE channels.id = broken.channel_id AND channels.deleted_at IS NULL
+        ORDER BY channels.name, broken.id""")

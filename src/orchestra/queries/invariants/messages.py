@@ -1,0 +1,87 @@
+"""The promises about messages: that they are kept, and who may read them."""
+
+from orchestra.queries.invariants.rules import IS_REPLY, Promise, Rule, heard_twice, outside_a_commit_of
+
+KEPT = Promise(
+    "An acknowledged message is never lost or doubled.",
+    "that nothing was lost whole, as by restoring an older backup. Only a sender knows what was acknowledged.",
+    (
+        Rule(
+            "its events are not numbered from 1 to {} without a gap",
+            """
+            SELECT c.id AS channel_id, c.seq AS id FROM channels c LEFT JOIN (
+                SELECT channel_id, count(*) AS events, max(seq) AS newest FROM events GROUP BY channel_id
+            ) e ON e.channel_id = c.id
+            WHERE coalesce(e.events, 0) <> c.seq OR coalesce(e.newest, 0) <> c.seq""",
+        ),
+        Rule(
+            "message {} was announced, and is missing",
+            """
+            SELECT e.channel_id, number_in(e.fields, 'message_id') AS id FROM events e WHERE e.kind = 'message.posted'
+            EXCEPT SELECT channel_id, id FROM messages""",
+        ),
+        Rule(
+            "message {} is not announced exactly once, at its own place",
+            """
+            SELECT channel_id, id FROM (
+                SELECT channel_id, id, seq, 0 AS announced FROM messages
+                UNION ALL
+                SELECT channel_id, number_in(fields, 'message_id'), seq, 1 FROM events WHERE kind = 'message.posted'
+            ) AS marks GROUP BY channel_id, id
+            HAVING min(announced) = 0 AND (sum(announced) <> 1 OR min(seq) <> max(seq))""",
+        ),
+        Rule(
+            "message {} has lost its text, though nobody redacted it",
+            """
+            SELECT channel_id, id FROM messages
+            WHERE author_kind = 'human' AND text = '' AND attachments IS NULL AND redacted_by IS NULL""",
+        ),
+        Rule(
+            "turn {} posted more than one reply",
+            f"""
+            SELECT m.channel_id, m.turn_id AS id FROM messages m WHERE {IS_REPLY}
+            GROUP BY m.channel_id, m.turn_id HAVING count(*) > 1""",
+        ),
+        Rule("message {} was given to one agent twice", heard_twice("i.kind <> 'report'")),
+    ),
+)
+
+PRIVATE = Promise(
+    "Nobody reads what they may not.",
+    "who was served what. Access is checked at each read; the database shows only that text is in its right lane.",
+    (
+        Rule(
+            "message {} is backstage work, and is in the front lane",
+            # The report with which a crew agent closes a task is for everyone.
+            f"""
+            SELECT m.channel_id, m.id FROM messages m JOIN turns t ON t.id = m.turn_id
+            WHERE m.author_kind = 'agent' AND m.lane = 'front' AND (
+                length_in(m.routing, 'recipients') > 0
+                OR t.role = 'crew' AND {outside_a_commit_of("'channel.closed'", "m.channel_id", "m.created_at")}
+            )""",
+        ),
+        Rule(
+            "message {} is backstage, and its event is not",
+            """
+            SELECT m.channel_id, m.id FROM messages m JOIN events e ON e.channel_id = m.channel_id AND e.seq = m.seq
+            WHERE m.lane = 'backstage' AND e.lane = 'front'""",
+        ),
+        Rule(
+            "message {} quotes one from backstage or from another channel",
+            """
+            SELECT m.channel_id, m.id FROM messages m JOIN messages quoted ON quoted.id = m.reply_to
+            WHERE quoted.lane <> 'front' OR quoted.channel_id <> m.channel_id""",
+        ),
+        Rule(
+            "turn {} works backstage, and has a tool call, plan, approval or job in the front lane",
+            """
+            SELECT channel_id, id FROM turns WHERE role <> 'peer'
+            INTERSECT SELECT * FROM (
+                SELECT channel_id, number_in(fields, 'turn_id') FROM events
+                WHERE lane = 'front' AND kind IN ('agent.tool_started', 'agent.tool_called', 'agent.plan')
+                UNION ALL SELECT channel_id, turn_id FROM cards WHERE lane = 'front' AND kind = 'approval'
+                UNION ALL SELECT channel_id, turn_id FROM jobs WHERE lane = 'front'
+            ) AS shown""",
+        ),
+    ),
+)

@@ -1,0 +1,145 @@
+"""Reads lists a page at a time: by id within one table, or by time across many channels."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import NamedTuple, Self, TypeVar
+
+import sqlalchemy as sa
+
+from orchestra.core.errors import Invalid
+from orchestra.schemas.views import Page
+from orchestra.store.rows import Fixed, Reader, table_of
+from orchestra.store.tables.columns import Table
+from orchestra.store.tables.directory import Channel
+
+T = TypeVar("T", bound=Table)
+V = TypeVar("V")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_TICK = timedelta(microseconds=1)
+_CURSOR = re.compile(r"([0-9]{1,17})-([0-2])-(-?[0-9]{1,18})")
+_CHANNELS = table_of(Channel)
+
+
+def rows_after(db: Reader, model: type[T], by: str, after: int, limit: int, **equal: object) -> list[T]:
+    """One more than `limit`, if there are that many, which tells `page_of` that another page follows."""
+    return db.fetch(_after(model, by, tuple(equal)), after=after, limit=limit + 1, **equal)
+
+
+@cache
+def _after(model: type[T], by: str, equal: tuple[str, ...]) -> Fixed[T]:
+    table = table_of(model)
+    wanted = [*(table.c[name] == sa.bindparam(name) for name in equal), table.c[by] > sa.bindparam("after")]
+    return Fixed(model, sa.select(table).where(*wanted).order_by(table.c[by]).limit(sa.bindparam("limit")))
+
+
+def page_of(rows: list[T], by: str, limit: int, view: Callable[[T], V]) -> Page[V]:
+    return Page(items=[view(row) for row in rows[:limit]], next=getattr(rows[limit - 1], by) if rows[limit:] else None)
+
+
+def slice_of(items: list[V], after: int, limit: int) -> Page[V]:
+    """For a short list that only ever grows at its end, so a position is a good cursor."""
+    return Page(items=items[after : after + limit], next=after + limit if items[after + limit :] else None)
+
+
+class Place(NamedTuple):
+    """Of a row in the timeline."""
+
+    at: datetime
+    # Orders the rows of different tables that one commit wrote.
+    rank: int
+    id: int
+
+    @property
+    def cursor(self) -> str:
+        return f"{(self.at - _EPOCH) // _TICK}-{self.rank}-{self.id}"
+
+    @classmethod
+    def of(cls, cursor: str) -> Self:
+        if not (match := _CURSOR.fullmatch(cursor)):
+            raise Invalid("after: must be the `next` of an earlier page")
+        return cls(_EPOCH + int(match[1]) * _TICK, int(match[2]), int(match[3]))
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows of a table that has `id`, `channel_id` and `created_at`."""
+
+    table: sa.Table
+    rank: int
+    conditions: tuple[sa.ColumnElement[bool], ...]
+    # The conditions name few rows by an index of their own, so it is quickest to sort those.
+    is_sparse: bool = False
+
+
+@dataclass(frozen=True)
+class Window:
+    newest_first: bool
+    size: int
+    after: Place | None = None
+    # Both are inside it.
+    earliest: datetime = _EPOCH
+    latest: datetime = datetime(9999, 1, 1, tzinfo=UTC)
+
+    def best(self, places: Iterable[Place]) -> list[Place]:
+        return sorted(places, reverse=self.newest_first)[: self.size]
+
+    def narrowed(self, found: list[Place]) -> Self:
+        """Once a page is full, nothing beyond its last row can get onto it."""
+        if len(found) < self.size:
+            return self
+        return replace(self, earliest=found[-1].at) if self.newest_first else replace(self, latest=found[-1].at)
+
+
+def merged(db: Reader, sources: Iterable[Source], channels: Collection[int], window: Window) -> list[Place]:
+    """Put the source with the most rows first."""
+    if after := window.after:
+        if window.newest_first:
+            window = replace(window, latest=min(window.latest, after.at))
+        else:
+            window = replace(window, earliest=max(window.earliest, after.at))
+    # As literals, since an admin may have more channels than a statement may have parameters.
+    ids: sa.BindParameter[list[int]] = sa.bindparam("channels", list(channels), expanding=True, literal_execute=True)
+    found: list[Place] = []
+    for source in sources:
+        rows, channel = _rows(source, window), source.table.c.channel_id
+        if source.is_sparse:
+            # The sum keeps the database from walking each channel's index instead.
+            found = _with(db, found, source, window, rows.where((channel + 0).in_(ids)))
+            continue
+        first = rows.with_only_columns(source.table.c.created_at).where(channel == _CHANNELS.c.id).limit(1)
+        firsts = sa.select(first.scalar_subquery(), _CHANNELS.c.id).where(_CHANNELS.c.id.in_(ids))
+        heads = [(at, id) for at, id in db.connection.execute(firsts, _bounds(window.narrowed(found))) if at]
+        of_one = rows.where(channel == sa.bindparam("channel"))
+        for at, id in sorted(heads, reverse=window.newest_first):
+            left = window.narrowed(found)
+            if not left.earliest <= at <= left.latest:
+                break
+            found = _with(db, found, source, window, of_one, channel=id)
+    return found
+
+
+def _rows(source: Source, window: Window) -> sa.Select[datetime, int]:
+    at, id = source.table.c.created_at, source.table.c.id
+    statement = sa.select(at, id).where(*source.conditions, at.between(sa.bindparam("from"), sa.bindparam("to")))
+    if after := window.after:
+        # Among the rows of the cursor's own moment.
+        if source.rank == after.rank:
+            statement = statement.where((at != after.at) | (id < after.id if window.newest_first else id > after.id))
+        elif (source.rank > after.rank) == window.newest_first:
+            statement = statement.where(at != after.at)
+    return statement.order_by(*((at.desc(), id.desc()) if window.newest_first else (at, id))).limit(window.size)
+
+
+def _with(
+    db: Reader, found: list[Place], source: Source, window: Window, rows: sa.Select[datetime, int], **values: object
+) -> list[Place]:
+    more = db.connection.execute(rows, _bounds(window.narrowed(found)) | values)
+    return window.best([*found, *(Place(at, source.rank, id) for at, id in more)])
+
+
+def _bounds(window: Window) -> dict[str, object]:
+    return {"from": window.earliest, "to": window.latest}

@@ -1,0 +1,1 @@
+"""Reads people's accounts, tokens and the audit log."""

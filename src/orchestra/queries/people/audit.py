@@ -1,0 +1,40 @@
+"""Reads the audit log. It is for admins."""
+
+from datetime import UTC, date, datetime, time
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from orchestra.core.people.permissions import Caller, require_admin
+from orchestra.queries.paging import page_of
+from orchestra.schemas.people import AuditView, WhichEntries
+from orchestra.schemas.views import Page
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.audit import AuditEntry
+
+_AUDIT = table_of(AuditEntry)
+
+
+def entries(db: Reader, caller: Caller, which: WhichEntries, *, newest_first: bool = False) -> Page[AuditView]:
+    require_admin(caller, "read the audit log")
+    column = _AUDIT.c
+    equal = {name: value for name in ("actor", "channel", "subject") if (value := getattr(which, name))}
+    statement = sa.select(_AUDIT).filter_by(**equal).where(column.id > which.after)
+    if which.what:
+        statement = statement.where((column.what + ".").startswith(f"{which.what}.", autoescape=True))
+    zone = ZoneInfo(which.time_zone)
+    if which.since and which.since > date.min:
+        statement = statement.where(column.at >= datetime.combine(which.since, time.min, zone).astimezone(UTC))
+    if which.until and which.until < date.max:
+        statement = statement.where(column.at <= datetime.combine(which.until, time.max, zone).astimezone(UTC))
+    if which.before is not None:
+        statement = statement.where(column.id < which.before)
+    statement = statement.order_by(column.id.desc() if newest_first else column.id).limit(which.limit + 1)
+    rows = db.select(AuditEntry, statement)
+    return page_of(rows, "id", which.limit, lambda row: AuditView.model_validate(row, from_attributes=True))
+
+
+def deeds(db: Reader, caller: Caller) -> list[str]:
+    """Every `what` that the log holds."""
+    require_admin(caller, "read the audit log")
+    return sorted(db.connection.scalars(sa.select(_AUDIT.c.what).distinct()))

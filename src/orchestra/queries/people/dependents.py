@@ -1,0 +1,57 @@
+"""Reads what depends on people's access to a channel, and what of that a change has cost."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from orchestra.queries.approvals import falls_to_admins
+from orchestra.queries.automation import KINDS, obstacle_of
+from orchestra.queries.directory import roster_of
+from orchestra.store.rows import Reader
+from orchestra.store.tables.automation import Automation
+from orchestra.store.tables.directory import Agent, Channel, Membership, Seat
+
+
+@dataclass(frozen=True)
+class Dependents:
+    """How one channel's schedules, webhooks and cards stand."""
+
+    # The schedules and webhooks that are not paused, by kind and name, each with what blocks it, if anything.
+    obstacles: dict[tuple[type[Automation], str], str | None]
+    # Each an agent and a kind of card.
+    left_to_admins: list[tuple[str, str]]
+
+    def blocked_since(self, before: "Dependents") -> list[tuple[type[Automation], str, str]]:
+        """Those that ran before and are blocked now, each with its kind, name and reason."""
+        ran = [key for key, obstacle in before.obstacles.items() if obstacle is None]
+        return [(kind, name, obstacle) for kind, name in ran if (obstacle := self.obstacles.get((kind, name)))]
+
+    def left_to_admins_since(self, before: "Dependents") -> list[tuple[str, str]]:
+        return [each for each in self.left_to_admins if each not in before.left_to_admins]
+
+
+def dependents_in(db: Reader, channel_ids: Iterable[int]) -> dict[int, Dependents]:
+    return {channel_id: dependents_of(db, db.one(Channel, id=channel_id)) for channel_id in sorted(channel_ids)}
+
+
+def dependents_of(db: Reader, channel: Channel) -> Dependents:
+    return Dependents(
+        {
+            (kind, row.name): obstacle_of(db, channel, row)
+            for kind in (KINDS if channel.status == "open" else ())
+            for row in db.find(kind, channel_id=channel.id, paused=False)
+        },
+        [
+            (agent.handle, kind)
+            for agent in (roster_of(db, channel.id) if channel.status == "open" else ())
+            for kind in ("approval", "question")
+            if falls_to_admins(db, channel.id, kind, agent)
+        ],
+    )
+
+
+def channels_depending_on(db: Reader, human: str) -> set[int]:
+    """The channels that someone is in, has automated, or is named in by an agent. An admin need not be a member."""
+    naming = tuple(each.handle for each in db.find(Agent) if human in (*(each.approvers or ()), *(each.users or ())))
+    found = {row.channel_id for row in db.find(Membership, human=human)}
+    found |= {row.channel_id for kind in KINDS for row in db.find(kind, set_by=human)}
+    return found | {seat.channel_id for seat in db.find(Seat, agent=naming) if seat.position is not None}

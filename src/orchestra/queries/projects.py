@@ -1,0 +1,119 @@
+"""Reads projects, and channels' workspaces."""
+
+from typing import Any
+
+from orchestra.core.errors import NotFound
+from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
+from orchestra.core.people.permissions import Caller
+from orchestra.core.projects.remotes import branch_of, github_api_of
+from orchestra.core.secrets.secret_values import secrets_among
+from orchestra.protocol import projects as wire
+from orchestra.protocol.remotes import ProjectOrder, Remote
+from orchestra.queries.access import Visit
+from orchestra.schemas.projects import CheckoutView, ProjectSpec, ProjectView, WorkspaceView
+from orchestra.store.rows import Reader
+from orchestra.store.tables.directory import Agent, Channel, Host, Seat
+from orchestra.store.tables.projects import Checkout, Project, Workspace
+from orchestra.store.tables.turns import Turn
+from orchestra.store.vault import Vault
+
+
+def project_named(db: Reader, typed: str) -> Project:
+    name = tidy_channel_name(typed)
+    if CHANNEL_NAME.fullmatch(name) and (project := db.first(Project, name=name)):
+        return project
+    raise NotFound(f"there is no project {name[:70]!r}")
+
+
+def projects_of(db: Reader, channel: Channel) -> list[Project]:
+    return db.find(Project, name=tuple(channel.projects)) if channel.projects else []
+
+
+def project_fields(project: Project) -> dict[str, Any]:
+    """As a `ProjectSpec` has them, less its secrets."""
+    fields = {name: getattr(project, name) for name in ProjectSpec.model_fields if name != "credential"}
+    return fields | {"env": dict.fromkeys(project.env)}
+
+
+def project_view(project: Project, caller: Caller) -> ProjectView:
+    if caller.admin:
+        return ProjectView(**project_fields(project), has_credential=project.sealed_credential is not None)
+    return ProjectView(name=project.name, base=project.base, network=project.network, users=project.users)
+
+
+def projects(db: Reader, caller: Caller) -> list[ProjectView]:
+    return [project_view(each, caller) for each in sorted(db.find(Project), key=lambda each: each.created_at)]
+
+
+def project_orders(db: Reader, vault: Vault, channel: Channel) -> list[ProjectOrder]:
+    """With their secrets, for the host of the channel's workspace."""
+    published = {row.project: row.published for row in db.find(Checkout, channel_id=channel.id)}
+    return [
+        ProjectOrder(
+            name=project.name,
+            remote=Remote(
+                source=project.source,
+                base=project.base,
+                credential=project.sealed_credential and vault.unseal(project.sealed_credential),
+                github_api=github_api_of(project.source, project.github_api),
+            ),
+            setup=project.setup,
+            env={name: vault.unseal(sealed) for name, sealed in project.env.items()},
+            mounts=project.mounts,
+            network=project.network,
+            published=published.get(project.name),
+        )
+        for project in projects_of(db, channel)
+    ]
+
+
+def agents_secrets(db: Reader, vault: Vault, workspace: Workspace) -> list[str]:
+    """What its coding agents could have written into a file. Only those that its host runs, and so knows already."""
+    agents = _agents_at(db, workspace)
+    return [secret for agent in agents for secret in secrets_among(vault.unseal_settings(agent.runner).get("env", {}))]
+
+
+def passed_variables(db: Reader, workspace: Workspace) -> list[str]:
+    """The names of the variables that its coding agents get from their host."""
+    return [name for agent in _agents_at(db, workspace) for name in agent.runner.get("pass_env", ())]
+
+
+def _agents_at(db: Reader, workspace: Workspace) -> list[Agent]:
+    handles = tuple(seat.agent for seat in db.find(Seat, channel_id=workspace.channel_id))
+    return db.find(Agent, handle=handles, host=workspace.host.partition("/")[0])
+
+
+def checkouts_on_host(db: Reader, channel_id: int) -> list[wire.Checkout]:
+    return [
+        wire.Checkout(project=row.project, source=project.source, base=project.base, published=row.published)
+        for row in db.find(Checkout, channel_id=channel_id)
+        for project in db.find(Project, name=row.project)
+    ]
+
+
+def workspace_view(db: Reader, visit: Visit) -> WorkspaceView:
+    channel = visit.channel
+    workspace = db.first(Workspace, channel_id=channel.id)
+    host = db.one(Host, key=workspace.host) if workspace else None
+    return WorkspaceView(
+        state=workspace.state if workspace else None,
+        host=host.name if host else None,
+        host_id=host.key.partition("/")[2] if host else None,
+        online=bool(host and host.connected),
+        left=workspace.left if workspace else [],
+        checkouts=[_checkout_view(db, channel, project) for project in projects_of(db, channel)],
+    )
+
+
+def _checkout_view(db: Reader, channel: Channel, project: Project) -> CheckoutView:
+    row = db.first(Checkout, channel_id=channel.id, project=project.name)
+    is_cut_short = row and row.state in ("cloning", "installing") and db.one(Turn, id=row.turn_id).ended_at
+    return CheckoutView(
+        project=project.name,
+        branch=branch_of(channel.name),
+        base=project.base,
+        state=row.state if row and not is_cut_short else None,
+        output=row.output if row else "",
+        published=row.published if row else None,
+        pull_request=row.pull_request if row else None,
+    )

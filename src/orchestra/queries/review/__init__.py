@@ -1,0 +1,1 @@
+"""Reads for the review pages: transcripts, the turn inspector and chains."""

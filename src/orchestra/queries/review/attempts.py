@@ -1,0 +1,172 @@
+"""Puts a turn's attempts together, step by step, from its history, tool calls, cards and events."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.core import limits
+from orchestra.core.turns.states import IN_FLIGHT, State
+from orchestra.core.types import lane_of, tool_lane_of
+from orchestra.queries.access import Visit
+from orchestra.queries.approvals import approval_view, question_view, sees
+from orchestra.queries.turns.generations import generation_view
+from orchestra.queries.turns.summaries import seen_by
+from orchestra.schemas.inspection import (
+    AskedApproval,
+    AskedQuestion,
+    AttemptView,
+    CalledTool,
+    Narrated,
+    Retried,
+    Step,
+    Summarised,
+    Told,
+)
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.directory import Agent
+from orchestra.store.tables.messages import Event
+from orchestra.store.tables.turns import Generation, HistoryEntry, ToolUse, Turn
+from orchestra.text import prompts
+
+_HISTORY, _USES = table_of(HistoryEntry), table_of(ToolUse)
+_ARGUMENT_CHARS = 2_000
+_REPLAY = prompts.replay([], [], []).text.partition("\n")[0]
+# Results can be long, so none is loaded. They are told by how they begin, since PostgreSQL cannot look into JSON that
+# has a NUL anywhere, as a model's signed reasoning may.
+_IS_A_RESULT = sa.cast(_HISTORY.c.content, sa.Text).startswith('{"kind":"tool_result"', autoescape=True)
+_SAID = sa.select(_HISTORY).where(~_IS_A_RESULT).order_by(_HISTORY.c.id)
+_BRIEF: dict[str, Any] = {
+    "arguments": sa.func.substr(_USES.c.arguments, 1, _ARGUMENT_CHARS),
+    "result": sa.func.substr(_USES.c.result, 1, 0),
+}
+_CALLS = sa.select(*(_BRIEF.get(it.name, it) for it in _USES.c)).order_by(_USES.c.id).limit(limits.INSPECTED_CALLS)
+
+
+def attempts_of(db: Reader, visit: Visit, turn: Turn, events: list[Event]) -> list[AttemptView]:
+    starts = {event.fields["attempt"]: event for event in events if event.kind == "agent.turn_started"}
+    numbers = tuple(event.fields["generation"] for event in starts.values())
+    generations = {
+        row.number: row for row in db.find(Generation, channel_id=turn.channel_id, agent=turn.agent, number=numbers)
+    }
+    histories = _by_attempt(turn, db.select(HistoryEntry, _SAID.where(_HISTORY.c.turn_id == turn.id)))
+    uses = db.select(ToolUse, _CALLS.where(_USES.c.turn_id == turn.id))
+    agent = db.one(Agent, handle=turn.agent)
+    cards = [card for card in db.find(Card, turn_id=turn.id) if sees(visit, card.lane, agent)]
+    retries = _retries(visit, events)
+    held = {event.fields.get("attempt") for event in events if event.kind == "budget.held"}
+
+    def attempt(number: int, start: Event) -> AttemptView:
+        steps = _Steps(db, visit, turn, agent, number, [card for card in cards if card.attempt == number])
+        found = steps.of(start.at, histories[number], [use for use in uses if use.attempt == number])
+        generation = generations.get(start.fields["generation"])
+        # Only models, which are named PROVIDER:NAME, are given summaries. They hold what prompts hold.
+        if visit.reads_backstage and histories[number] and generation and ":" in (generation.model or ""):
+            found = sorted([*_summaries(db, turn, histories[number][0].id, start.at), *found], key=lambda step: step.at)
+        is_replayed = number < turn.attempt and number not in held
+        return AttemptView(
+            number=number,
+            generation=generation and generation_view(generation),
+            started_at=start.at,
+            replayed_because=_why_retired(visit, events, generation) if is_replayed else None,
+            steps=sorted([*found, *retries[number]], key=lambda step: step.at) if retries[number] else found,
+        )
+
+    return [attempt(number, start) for number, start in starts.items()]
+
+
+class _Steps:
+    """Of one attempt. A history has an order but no times, so its entries take those of their tool calls."""
+
+    def __init__(self, db: Reader, visit: Visit, turn: Turn, agent: Agent, attempt: int, cards: list[Card]) -> None:
+        self._db, self._visit, self._turn, self._agent, self._cards = db, visit, turn, agent, cards
+        self._is_live = turn.state in IN_FLIGHT and attempt == turn.attempt
+
+    def of(self, start: datetime, history: list[HistoryEntry], uses: list[ToolUse]) -> list[Step]:
+        # A call stays together with its cards.
+        groups: list[list[Step]] = []
+        left, now = {use.call_id: use for use in uses}, start
+        for place, entry in enumerate(history):
+            text = entry.content.get("text", "")
+            called = [left.pop(call["id"]) for call in entry.content.get("calls", []) if call["id"] in left]
+            now = called[0].created_at if called else now
+            if entry.content["kind"] == "prompt":
+                # A prompt in any mode may hold what was carried over from backstage.
+                if self._visit.reads_backstage and (text or not entry.content.get("resumes")):
+                    files = [file["name"] for file in entry.content.get("attachments", [])]
+                    midturn = place > 0 or entry.content.get("resumes", False)
+                    groups.append([Told(at=now, text=text, files=files, midturn=midturn)])
+            elif text.strip() and self._visit.reads(lane_of(self._turn.role)):
+                groups.append([Narrated(at=now, text=text)])
+            groups += [list(self._call(use)) for use in called]
+            now = max([now, *(use.ended_at for use in called if use.ended_at)])
+        groups += [list(self._call(use)) for use in left.values()]
+        groups += [[self._asked(card)] for card in self._cards]
+        return [step for group in sorted(filter(None, groups), key=lambda group: group[0].at) for step in group]
+
+    def _call(self, use: ToolUse) -> Iterator[Step]:
+        if use.result is not None:
+            outcome = "error" if use.is_error else "done"
+        elif use.started_at:
+            outcome = "running" if self._is_live else "unknown"
+        else:
+            outcome = "waiting" if self._is_live else "never_ran"
+        if self._visit.reads(tool_lane_of(self._turn.role)):
+            shared = {name: getattr(use, name) for name in ("id", "name", "arguments", "ended_at")}
+            yield CalledTool(at=use.created_at, outcome=outcome, **shared)
+        for card in [card for card in self._cards if card.call_id == use.call_id.removeprefix("own:")]:
+            self._cards.remove(card)
+            yield self._asked(card)
+
+    def _asked(self, card: Card) -> Step:
+        if card.kind == "question":
+            return AskedQuestion(at=card.created_at, question=question_view(self._db, card, self._visit, self._agent))
+        return AskedApproval(at=card.created_at, approval=approval_view(self._db, card, self._visit, self._agent))
+
+
+def _summaries(db: Reader, turn: Turn, prompt_id: int, start: datetime) -> list[Step]:
+    return [
+        Summarised(at=max(row.created_at, start), text=row.text, is_new=row.prompt_id == prompt_id)
+        for row in seen_by(db, turn, prompt_id)
+    ]
+
+
+def _by_attempt(turn: Turn, history: list[HistoryEntry]) -> dict[int, list[HistoryEntry]]:
+    """Less the reply, which is a message or nothing."""
+    last = history[-1].content if history else {}
+    if turn.state in (State.COMPLETED, State.PASSED) and last.get("kind") == "response" and not last.get("calls"):
+        history = history[:-1]
+    attempts: dict[int, list[HistoryEntry]] = defaultdict(list)
+    number = 1
+    for entry in history:
+        is_replay = entry.content["kind"] == "prompt" and entry.content["text"].startswith(_REPLAY)
+        number += bool(attempts) and (is_replay or entry.content.get("resumes", False) or entry.id == turn.prompt_id)
+        attempts[number].append(entry)
+    return attempts
+
+
+def _retries(visit: Visit, events: list[Event]) -> dict[int, list[Step]]:
+    retries: dict[int, list[Step]] = defaultdict(list)
+    attempt = 1
+    for event in events:
+        if event.kind == "agent.turn_started":
+            attempt = event.fields["attempt"]
+        elif event.kind == "agent.retrying":
+            fields = _readable(visit, event)
+            retries[attempt].append(Retried(at=event.at, delay_s=fields["delay_s"], cause=fields.get("cause")))
+    return retries
+
+
+def _why_retired(visit: Visit, events: list[Event], generation: Generation | None) -> str | None:
+    for event in events:
+        if generation and event.kind == "runner.retired" and event.fields["generation"] == generation.number:
+            fields = _readable(visit, event)
+            return ": ".join(filter(None, (fields["reason"], fields.get("detail"))))
+    return None
+
+
+def _readable(visit: Visit, event: Event) -> dict[str, Any]:
+    return event.fields | ((event.backstage_fields or {}) if visit.reads_backstage else {})

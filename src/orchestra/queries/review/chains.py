@@ -1,0 +1,98 @@
+"""Reads a chain: what opened it and every turn that followed, also in the tasks that it opened."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestra.core.errors import NotFound
+from orchestra.core.types import FROM_A_HUMAN
+from orchestra.protocol.turns import Usage
+from orchestra.queries.access import Visit, witnessed
+from orchestra.queries.review.causes import inputs_of, retries_among, wakes_of
+from orchestra.queries.review.reviews import Visits, summaries, visits_by_id
+from orchestra.schemas.inspection import ChainRow, ChainTurn, ChainView, InputView, Totals
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.reviews import LOOKING_BACK
+from orchestra.store.tables.turns import Chain, Turn
+
+_TURN, _MESSAGE = table_of(Turn).c, table_of(Message).c
+_REPLY_CHARS = 200
+_FIGURES = ("id", "channel_id", "agent", "human_woken", "usage", "created_at", "started_at", "ended_at")
+_Figures = sa.Row[Any]
+
+
+def chain_view(db: Reader, visit: Visit, now: datetime, chain_id: int, after: int, limit: int) -> ChainView:
+    """Its totals are of the whole chain; its turns come a page at a time."""
+    chain, visits = db.first(Chain, id=chain_id), visits_by_id(db, visit.caller)
+    statement = sa.select(*(_TURN[name] for name in _FIGURES)).filter_by(chain_id=chain_id).where(LOOKING_BACK)
+    everywhere = db.connection.execute(statement.order_by(_TURN.id)).all()
+    if chain is None or visit.channel.id not in {chain.channel_id, *(turn.channel_id for turn in everywhere)}:
+        raise NotFound(f"there is no chain {chain_id} in this channel")
+    seen = [turn for turn in everywhere if turn.channel_id in visits]
+    rows = defaultdict(list)
+    for turn in seen:
+        rows[turn.channel_id, turn.agent].append(turn)
+    for channel, _ in rows:
+        witnessed(db, visits[channel])
+    later = [turn.id for turn in seen if turn.id > after]
+    opening = _opening(db, visits, seen)
+    ends = [turn.ended_at for turn in seen]
+    return ChainView(
+        id=chain.id,
+        opener=chain.opener,
+        channel=visits[chain.channel_id].channel.name if chain.channel_id in visits else None,
+        opening=opening,
+        started_at=opening.at if opening else min((turn.created_at for turn in seen), default=None),
+        ended_at=max(ends) if ends and all(ends) else None,
+        totals=_totals(seen, now),
+        rows=[
+            ChainRow(channel=visits[channel].channel.name, agent=agent, **dict(_totals(turns, now)))
+            for (channel, agent), turns in rows.items()
+        ],
+        hidden_turns=len(everywhere) - len(seen),
+        items=_turns(db, visits, db.find(Turn, id=tuple(later[:limit]))),
+        next=later[limit - 1] if later[limit:] else None,
+    )
+
+
+def _opening(db: Reader, visits: Visits, turns: Sequence[_Figures]) -> InputView | None:
+    """A turn that several messages share counts toward the newest one's chain."""
+    if (first := next((turn for turn in turns if turn.human_woken), None)) is None:
+        return None
+    inputs = reversed(inputs_of(db, visits, db.one(Turn, id=first.id)))
+    return next((each for each in inputs if each.arrival == "woke" and each.kind in FROM_A_HUMAN), None)
+
+
+def _totals(turns: Sequence[_Figures], now: datetime) -> Totals:
+    ran = [turn for turn in turns if turn.started_at]
+    reported = {name: [turn.usage[name] for turn in ran if name in turn.usage] for name in Usage.model_fields}
+    return Totals(
+        turns=len(turns),
+        working_s=sum(max(((turn.ended_at or now) - turn.started_at).total_seconds(), 0) for turn in ran),
+        usage=Usage().model_copy(update={name: sum(amounts) for name, amounts in reported.items() if amounts}),
+        uncounted=sum(turn.usage.keys().isdisjoint(("input_tokens", "output_tokens")) for turn in ran),
+        unpriced=len(ran) - len(reported["cost_usd"]),
+    )
+
+
+def _turns(db: Reader, visits: Visits, turns: list[Turn]) -> list[ChainTurn]:
+    brief, wakes, retries = summaries(db, visits, turns), wakes_of(db, visits, turns), retries_among(db, turns)
+    beginning = sa.func.substr(_MESSAGE.text, 1, _REPLY_CHARS + 1)
+    posted = sa.select(_MESSAGE.turn_id, _MESSAGE.channel_id, _MESSAGE.lane, beginning).order_by(_MESSAGE.id)
+    replies = {
+        turn: text[:_REPLY_CHARS] + "…" * (len(text) > _REPLY_CHARS)
+        for turn, channel, lane, text in db.connection.execute(
+            posted.where(_MESSAGE.turn_id.in_(list(brief)), _MESSAGE.author_kind == "agent")
+        )
+        if channel in visits and visits[channel].reads(lane)
+    }
+    return [
+        ChainTurn(
+            **dict(brief[turn.id]), causes=wakes[turn.id], retry_of=retries.get(turn.id), reply=replies.get(turn.id)
+        )
+        for turn in turns
+    ]

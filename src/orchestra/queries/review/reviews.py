@@ -1,0 +1,60 @@
+"""Reads turns in brief, with their flags and the notes that the reader may read."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from orchestra.core.errors import NotFound
+from orchestra.core.people.permissions import Caller
+from orchestra.core.review import may_read_note
+from orchestra.protocol.turns import Usage
+from orchestra.queries.access import Visit
+from orchestra.queries.directory import visits_of
+from orchestra.schemas.reviews import ReviewNoteView, ReviewView, TurnSummary
+from orchestra.store.rows import Reader
+from orchestra.store.tables.directory import Agent, Channel
+from orchestra.store.tables.reviews import Review, ReviewNote
+from orchestra.store.tables.turns import Turn
+
+# The channels that a reader may see, by id.
+Visits = Mapping[int, Visit]
+
+_MARKS = ("state", "flagged_by", "flagged_at", "reviewed_by", "reviewed_at")
+_SHARED = ("id", "agent", "role", "state", "attempt", "created_at", "started_at", "ended_at")
+
+
+def visits_by_id(db: Reader, caller: Caller) -> Visits:
+    return {visit.channel.id: visit for visit in visits_of(db, caller)}
+
+
+def turn_in(db: Reader, channel: Channel, turn_id: int) -> Turn:
+    if (turn := db.first(Turn, id=turn_id, channel_id=channel.id)) is None:
+        raise NotFound(f"there is no turn {turn_id} in this channel")
+    return turn
+
+
+def note_view(note: ReviewNote) -> ReviewNoteView:
+    return ReviewNoteView.model_validate(note, from_attributes=True)
+
+
+def summaries(db: Reader, visits: Visits, turns: Iterable[Turn]) -> dict[int, TurnSummary]:
+    """By id, for those of the turns that are in one of these channels."""
+    seen = {turn.id: turn for turn in turns if turn.channel_id in visits}
+    marks = {row.turn_id: {name: getattr(row, name) for name in _MARKS} for row in db.find(Review, turn_id=tuple(seen))}
+    agents = db.find(Agent, handle=tuple({turn.agent for turn in seen.values()}))
+    scripted = {agent.handle for agent in agents if agent.runner["kind"] == "script"}
+    notes = defaultdict(list)
+    for note in db.find(ReviewNote, turn_id=tuple(seen)):
+        visit = visits[note.channel_id]
+        if may_read_note(visit.caller, visit.channel.owner, note.author):
+            notes[note.turn_id].append(note_view(note))
+    return {
+        turn.id: TurnSummary(
+            **{name: getattr(turn, name) for name in _SHARED},
+            channel=visits[turn.channel_id].channel.name,
+            scripted=turn.agent in scripted,
+            chain=turn.chain_id,
+            usage=Usage.model_validate(turn.usage),
+            review=ReviewView(**marks.get(turn.id, {}), notes=notes[turn.id]),
+        )
+        for turn in seen.values()
+    }

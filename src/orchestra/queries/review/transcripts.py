@@ -1,0 +1,137 @@
+"""Reads what happened across channels, both lanes in one timeline.
+
+Unfiltered, it is every message and card item in the order of time, and each turn that posted no message. A filter on
+turns selects whole turns instead, each where it was woken and with all that it posted and asked.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import UTC, datetime, time
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from orchestra.core.people.permissions import Caller
+from orchestra.core.turns.states import State
+from orchestra.queries.access import visit
+from orchestra.queries.channels.card_items import ids_in_turns, readable, views_by_id, witness_channels
+from orchestra.queries.directory import agent_named, human_named
+from orchestra.queries.paging import Place, Source, Window, merged
+from orchestra.queries.review.reviews import Visits, summaries, visits_by_id
+from orchestra.schemas.reviews import Transcript, TranscriptEntry, WhichTranscripts
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import PUT_TO_A_HUMAN, Card, CardItem
+from orchestra.store.tables.directory import Handle
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.reviews import BY_A_HUMAN, LOOKING_BACK, Review
+from orchestra.store.tables.turns import Chain, Turn
+
+_MESSAGES, _TURNS, _CHAINS, _REVIEWS = table_of(Message), table_of(Turn), table_of(Chain), table_of(Review)
+_ITEMS, _CARDS = table_of(CardItem), table_of(Card)
+# In one commit, a message comes before the turns that it wakes.
+_MESSAGE, _TURN, _ITEM = 0, 1, 2
+# With more chains than this, a human's turns are found sooner by walking through everyone's.
+_FEW_CHAINS = 5_000
+
+
+def transcript(db: Reader, caller: Caller, query: WhichTranscripts) -> Transcript:
+    if query.channel:
+        only = visit(db, caller, query.channel)
+        visits: Visits = {only.channel.id: only}
+    else:
+        visits = visits_by_id(db, caller)
+    by_turn = query.selects_turns
+    places = merged(db, _turns(db, visits, query) if by_turn else _everything(db, visits), visits, _window(query))
+    shown = places[: query.limit]
+    return Transcript(
+        items=_entries(db, visits, shown, by_turn=by_turn), next=shown[-1].cursor if places[query.limit :] else None
+    )
+
+
+def handles(db: Reader) -> tuple[list[str], list[str]]:
+    """Of the agents and of the humans, also those who have left: their past is still there."""
+    everyone = sorted(db.find(Handle), key=lambda row: row.handle)
+    return [row.handle for row in everyone if row.kind == "agent"], [r.handle for r in everyone if r.kind == "human"]
+
+
+def _window(query: WhichTranscripts) -> Window:
+    window = Window(query.order == "newest", query.limit + 1, Place.of(query.after) if query.after else None)
+    zone = UTC if query.zone == "UTC" else ZoneInfo(query.zone)
+    if query.since:
+        window = replace(window, earliest=datetime.combine(query.since, time.min, zone).astimezone(UTC))
+    if query.until:
+        # Where clocks go back at midnight, the day's last hour comes twice.
+        window = replace(window, latest=datetime.combine(query.until, time.max.replace(fold=1), zone).astimezone(UTC))
+    return window
+
+
+def _everything(db: Reader, visits: Visits) -> list[Source]:
+    message = _MESSAGES.c
+    front_only = [id for id, each in visits.items() if not each.reads_backstage]
+    in_lanes = (message.lane == "front") | message.channel_id.not_in(front_only) if front_only else sa.true()
+    # A crew's turn is not listed in place of a report that the reader may not read.
+    is_silent = ~sa.exists().where(message.turn_id == _TURNS.c.id, message.author_kind == "agent")
+    return [
+        Source(_MESSAGES, _MESSAGE, (in_lanes,)),
+        Source(_TURNS, _TURN, (LOOKING_BACK, is_silent)),
+        _items(db, visits),
+    ]
+
+
+def _items(db: Reader, visits: Visits, *conditions: sa.ColumnElement[bool]) -> Source:
+    return Source(_ITEMS, _ITEM, (PUT_TO_A_HUMAN, readable(db, visits.values()), *conditions))
+
+
+def _turns(db: Reader, visits: Visits, query: WhichTranscripts) -> list[Source]:
+    turn, conditions, is_sparse = _TURNS.c, [], bool(query.review)
+    if query.agent:
+        conditions.append(turn.agent == agent_named(db, query.agent, or_deleted=True).handle)
+    if query.outcome:
+        conditions.append(turn.state == State(query.outcome))
+    if query.review:
+        conditions.append(turn.id.in_(sa.select(_REVIEWS.c.turn_id).filter_by(state=query.review)))
+    if not query.human:
+        return [Source(_TURNS, _TURN, (LOOKING_BACK, *conditions), is_sparse)]
+
+    human = human_named(db, query.human).handle
+    chains = sa.select(_CHAINS.c.id).filter_by(opener=human)
+    has_few = db.connection.scalar(chains.offset(_FEW_CHAINS).limit(1)) is None
+    theirs = turn.chain_id.in_(chains) if has_few else chains.where(_CHAINS.c.id == turn.chain_id).exists()
+    turns = Source(_TURNS, _TURN, (LOOKING_BACK, *conditions, theirs), is_sparse or has_few)
+    wrote = (BY_A_HUMAN, _MESSAGES.c.author == human)
+    # A response in one of their own chains is listed with its turn.
+    in_other_chain = sa.exists().where(
+        _CARDS.c.id == _ITEMS.c.card_id,
+        _CARDS.c.seq < _ITEMS.c.seq,
+        _CARDS.c.decided_by == human,
+        turn.id == _CARDS.c.turn_id,
+        _CHAINS.c.id == turn.chain_id,
+        _CHAINS.c.opener != human,
+    )
+    return [turns] if conditions else [Source(_MESSAGES, _MESSAGE, wrote), turns, _items(db, visits, in_other_chain)]
+
+
+def _entries(db: Reader, visits: Visits, places: list[Place], *, by_turn: bool) -> list[TranscriptEntry]:
+    turn_ids = tuple(place.id for place in places if place.rank == _TURN)
+    messages = views_by_id(db, visits, [place.id for place in places if place.rank != _TURN])
+    about = (message.turn_id for message in messages.values() if message.turn_id)
+    rows = [turn for turn in db.find(Turn, id=(*turn_ids, *about)) if turn.channel_id in visits]
+    turns = summaries(db, visits, rows)
+    witness_channels(
+        db, visits, {each.channel for each in messages.values()} | {each.channel for each in turns.values()}
+    )
+    posted = defaultdict(list)
+    if by_turn:
+        written = db.connection.scalars(sa.select(_MESSAGES.c.id).where(_MESSAGES.c.turn_id.in_(turn_ids)))
+        views = views_by_id(db, visits, [*written, *ids_in_turns(db, turn_ids)]).values()
+        for view in sorted(views, key=lambda view: (view.created_at, view.seq)):
+            posted[view.turn_id].append(view)
+
+    def entry(place: Place) -> TranscriptEntry:
+        if place.rank == _TURN:
+            turn = turns[place.id]
+            return TranscriptEntry(at=place.at, channel=turn.channel, messages=posted[turn.id], turn=turn)
+        view = messages[place.id]
+        return TranscriptEntry(at=place.at, channel=view.channel, messages=[view], turn=turns.get(view.turn_id or 0))
+
+    return [entry(place) for place in places]

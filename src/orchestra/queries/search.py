@@ -1,0 +1,144 @@
+"""Finds messages and card items, among those that the caller may read."""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
+from typing import NamedTuple, get_args
+
+import sqlalchemy as sa
+
+from orchestra.core.errors import Invalid
+from orchestra.core.people.permissions import Caller
+from orchestra.core.search.query_parser import Query, parse
+from orchestra.core.types import Lane
+from orchestra.queries.access import Visit, visit
+from orchestra.queries.channels.card_items import readable, views_by_id, witness_channels
+from orchestra.queries.directory import visits_of
+from orchestra.schemas.search import Search
+from orchestra.schemas.views import MessageView, Page
+from orchestra.store import search as index
+from orchestra.store import search_query
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import PUT_TO_A_HUMAN, CardItem
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Input, Turn
+
+_MESSAGES, _CHANNELS, _ITEMS = table_of(Message), table_of(Channel), table_of(CardItem)
+_LANES: tuple[Lane, ...] = get_args(Lane)
+
+
+class _Place(NamedTuple):
+    """Orders results: messages by their ids, and each card item after the message that was then the newest."""
+
+    message: int
+    # A card item's time, and its id without the sign.
+    item: tuple[datetime, int] | tuple[()] = ()
+
+    @property
+    def id(self) -> int:
+        return -self.item[1] if self.item else self.message
+
+
+def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
+    visits = {
+        at.channel.id: at for at in ([visit(db, caller, asked.channel)] if asked.channel else visits_of(db, caller))
+    }
+    if not (query := parse(asked.q)):
+        return Page(items=[], next=None)
+    cursor = _cursor(db, asked.after)
+    extents = None if caller.admin and not asked.channel else _extents(db, visits.values())
+    messages = _find_messages(db, query, extents, asked, cursor)
+    items = _find_items(db, query, visits, asked, cursor, messages[-1] if messages[asked.limit :] else None)
+    found = [place.id for place in sorted(messages + items, reverse=asked.order == "newest")]
+    # The index has only narrowed them down. Who may read each one is decided from its own row.
+    views = views_by_id(db, visits, shown := found[: asked.limit])
+    witness_channels(db, visits, {view.channel for view in views.values()})
+    return Page(
+        items=[views[each] for each in shown if each in views], next=shown[-1] if found[asked.limit :] else None
+    )
+
+
+def chains_of(db: Reader, hits: Iterable[MessageView]) -> dict[int, int]:
+    """The chain that each hit belongs to, by the hit's id. A message that reached no turn has none."""
+    turn_of = {hit.id: hit.turn_id for hit in hits}
+    # In reverse, so that the first turn that a message reached is the one that counts.
+    for heard in reversed(db.find(Input, message_id=tuple(id for id, turn in turn_of.items() if turn is None))):
+        if heard.message_id and heard.turn_id:
+            turn_of[heard.message_id] = heard.turn_id
+    chains = {turn.id: turn.chain_id for turn in db.find(Turn, id=tuple(filter(None, turn_of.values())))}
+    return {id: chains[turn] for id, turn in turn_of.items() if turn}
+
+
+def _cursor(db: Reader, after: int) -> _Place | None:
+    if after >= 0:
+        return _Place(after) if after else None
+    if item := db.first(CardItem, id=after):
+        return _Place(item.after_message, (item.created_at, -item.id))
+    raise Invalid("after: must be the `next` of an earlier page")
+
+
+def _find_messages(
+    db: Reader, query: Query, extents: dict[int, tuple[int, int]] | None, asked: Search, cursor: _Place | None
+) -> list[_Place]:
+    """The next matching messages: a page of them, and one more if there are that many."""
+    found: list[int] = []
+    search_query.prepare(db)
+    for ids in _shelves(db, asked, cursor):
+        scopes = None if extents is None else _on_shelf(extents, ids[0] // index.SHELF)
+        if scopes != []:
+            found += search_query.find(db, query, scopes, ids, asked.limit + 1 - len(found))
+        if len(found) > asked.limit:
+            break
+    return [_Place(each) for each in found]
+
+
+def _find_items(
+    db: Reader, query: Query, visits: dict[int, Visit], asked: Search, cursor: _Place | None, last: _Place | None
+) -> list[_Place]:
+    """The same for card items. Those beyond the `last` message cannot get onto the page, and are not read."""
+    order = [_ITEMS.c.after_message, _ITEMS.c.created_at, -_ITEMS.c.id]
+    # As literals, since an admin may have more channels than a statement may have parameters.
+    channels = _ITEMS.c.channel_id.in_(sa.bindparam("channels", list(visits), expanding=True, literal_execute=True))
+    statement = sa.select(*order).where(PUT_TO_A_HUMAN, channels, readable(db, visits.values()))
+    low, high = (last, cursor) if asked.order == "newest" else (cursor, last)
+    if low:
+        statement = statement.where(
+            sa.tuple_(*order) > (low.message, *low.item) if low.item else order[0] >= low.message
+        )
+    if high:
+        statement = statement.where(
+            sa.tuple_(*order) < (high.message, *high.item) if high.item else order[0] < high.message
+        )
+    statement = statement.order_by(*(each.desc() if asked.order == "newest" else each for each in order))
+    rows = db.connection.execute(statement.where(search_query.matches_item(query)).limit(asked.limit + 1))
+    return [_Place(message, (at, number)) for message, at, number in rows]
+
+
+def _shelves(db: Reader, asked: Search, cursor: _Place | None) -> Iterator[range]:
+    """The ids of the messages that lie beyond the cursor, a shelf at a time."""
+    low, high = (db.connection.scalar(sa.select(end(_MESSAGES.c.id))) or 0 for end in (sa.func.min, sa.func.max))
+    step = -1 if asked.order == "newest" else 1
+    if cursor and step < 0:
+        high = min(high, cursor.message if cursor.item else cursor.message - 1)
+    elif cursor:
+        low = max(low, cursor.message + 1)
+    for shelf in range(low // index.SHELF, high // index.SHELF + 1)[::step]:
+        if ids := range(max(low, shelf * index.SHELF), min(high + 1, (shelf + 1) * index.SHELF)):
+            yield ids[::step]
+
+
+def _extents(db: Reader, visits: Collection[Visit]) -> dict[int, tuple[int, int]]:
+    """The ids of the first and last message in each scope that these visits may read."""
+    extents = {}
+    for lane in _LANES:
+        in_lane = sa.select(_MESSAGES.c.id).where(_MESSAGES.c.channel_id == _CHANNELS.c.id, _MESSAGES.c.lane == lane)
+        ends = (in_lane.order_by(by).limit(1).scalar_subquery() for by in (_MESSAGES.c.seq, _MESSAGES.c.seq.desc()))
+        readable = _CHANNELS.c.id.in_([each.channel.id for each in visits if each.reads(lane)])
+        for channel_id, first, last in db.connection.execute(sa.select(_CHANNELS.c.id, *ends).where(readable)):
+            if first is not None:
+                extents[index.scope_of(channel_id, lane)] = (first, last)
+    return extents
+
+
+def _on_shelf(extents: dict[int, tuple[int, int]], shelf: int) -> list[int]:
+    return [scope for scope, (first, last) in extents.items() if first // index.SHELF <= shelf <= last // index.SHELF]

@@ -1,0 +1,1 @@
+"""Reads what was spent, and how budgets stand."""

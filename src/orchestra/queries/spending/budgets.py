@@ -1,0 +1,116 @@
+"""Reads how budgets stand."""
+
+from datetime import UTC, date, datetime
+
+import sqlalchemy as sa
+
+from orchestra.core.budgets import Budget, Scope, Unit
+from orchestra.core.people.permissions import Caller, require_admin
+from orchestra.queries.access import Visit
+from orchestra.queries.directory import roster_of
+from orchestra.schemas.spending import BudgetView, MonthView
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.directory import Agent, Channel
+from orchestra.store.tables.spending import MonthlyBudget, Spending
+
+_SPENDING, _CHANNELS = table_of(Spending), table_of(Channel)
+_ROOT = sa.select(_CHANNELS.c.id).where(_CHANNELS.c.id == sa.bindparam("root")).cte(recursive=True)
+_TREE = _ROOT.union_all(sa.select(_CHANNELS.c.id).join(_ROOT, _CHANNELS.c.parent_id == _ROOT.c.id))
+_SUMS = sa.select(sa.func.sum(_SPENDING.c.input_tokens + _SPENDING.c.output_tokens), sa.func.sum(_SPENDING.c.cost_usd))
+_OF_TREE = _SUMS.where(_SPENDING.c.channel_id.in_(sa.select(_TREE.c.id)))
+_SINCE = _SUMS.where(_SPENDING.c.day >= sa.bindparam("day"))
+_REPORTED = (
+    sa.select(
+        _SPENDING.c.agent,
+        _SPENDING.c.model,
+        sa.func.sum(_SPENDING.c.requests - _SPENDING.c.uncounted),
+        sa.func.sum(_SPENDING.c.requests - _SPENDING.c.unpriced),
+    )
+    .where(_SPENDING.c.channel_id == sa.bindparam("channel_id"))
+    .group_by(_SPENDING.c.agent, _SPENDING.c.model)
+    .having(sa.func.sum(_SPENDING.c.requests - _SPENDING.c.cut_off) > 0)
+)
+# These are known to report no cost before they have spent anything.
+_UNPRICED = ("openai-compatible", "codex", "gemini")
+
+
+def budgets_over(db: Reader, channel: Channel, now: datetime) -> list[Budget]:
+    """All that can hold the channel's turns. With none set, nothing is summed."""
+    budgets: list[Budget] = []
+    holder: Channel | None = channel
+    while holder:
+        scope: Scope = "channel" if holder is channel else "parent"
+        budgets += _budgets(db, scope, holder, _OF_TREE, root=holder.id)
+        holder = db.one(Channel, id=holder.parent_id) if holder.parent_id else None
+    if monthly := db.first(MonthlyBudget, id=1):
+        budgets += _budgets(db, "month", monthly, _SINCE, day=month_of(now))
+    return budgets
+
+
+def budget_views(db: Reader, visit: Visit, now: datetime) -> list[BudgetView]:
+    budgets = budgets_over(db, visit.channel, now)
+    blind = _blind_spots(db, visit.channel.id) if budgets else {}
+    return [
+        BudgetView(
+            scope=budget.scope,
+            unit=budget.unit,
+            level=budget.level,
+            name=budget.name,
+            limit=budget.limit if (is_shown := budget.scope == "channel" or visit.caller.admin) else None,
+            spent=budget.spent if is_shown else None,
+            blind_to=blind[budget.unit],
+        )
+        for budget in budgets
+    ]
+
+
+def month_view(db: Reader, caller: Caller, now: datetime) -> MonthView:
+    require_admin(caller, "see the installation's budget")
+    monthly, (tokens, usd) = db.first(MonthlyBudget, id=1), _sums(db, _SINCE, day=month_of(now))
+    return MonthView(
+        budget_tokens=monthly.budget_tokens if monthly else None,
+        budget_usd=monthly.budget_usd if monthly else None,
+        spent_tokens=tokens,
+        spent_usd=usd,
+    )
+
+
+def with_its_tasks(db: Reader, channel_id: int) -> list[int]:
+    return sorted(db.connection.scalars(sa.select(_TREE.c.id), {"root": channel_id}))
+
+
+def month_of(now: datetime) -> date:
+    return now.astimezone(UTC).date().replace(day=1)
+
+
+def model_of(agent: Agent) -> str:
+    """What its spending is listed under."""
+    runner = agent.runner
+    return str(runner.get("model") or runner.get("preset") or runner["kind"])
+
+
+def _budgets(
+    db: Reader, scope: Scope, holder: Channel | MonthlyBudget, sums: sa.Select[int, float], **values: object
+) -> list[Budget]:
+    given: dict[Unit, float | None] = {"tokens": holder.budget_tokens, "usd": holder.budget_usd}
+    if not (limits := {unit: limit for unit, limit in given.items() if limit is not None}):
+        return []
+    spent = dict(zip(given, _sums(db, sums, **values), strict=True))
+    return [Budget(scope, unit, limit, spent[unit]) for unit, limit in limits.items()]
+
+
+def _sums(db: Reader, sums: sa.Select[int, float], **values: object) -> tuple[int, float]:
+    tokens, usd = db.connection.execute(sums, values).one()
+    return int(tokens or 0), usd or 0.0
+
+
+def _blind_spots(db: Reader, channel_id: int) -> dict[Unit, list[str]]:
+    rows = db.connection.execute(_REPORTED, {"channel_id": channel_id})
+    reported = {(agent, model): (counted, priced) for agent, model, counted, priced in rows}
+    blind: dict[Unit, list[str]] = {"tokens": [], "usd": []}
+    for agent in roster_of(db, channel_id):
+        model = model_of(agent)
+        counted, priced = reported.get((agent.handle, model), (True, model.partition(":")[0] not in _UNPRICED))
+        blind["tokens"] += [] if counted else [agent.handle]
+        blind["usd"] += [] if priced else [agent.handle]
+    return blind

@@ -1,0 +1,118 @@
+"""Checks many readers at once, and sorts those of a channel into kinds that are shown the same."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, Protocol, TypeVar
+
+import sqlalchemy as sa
+
+from orchestra.core.people.permissions import Caller
+from orchestra.queries.access import Visit, witnessed
+from orchestra.queries.inbox.alerts import COUNTED
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.directory import Agent, Channel, Human, Membership, Token
+from orchestra.store.tables.messages import Message
+
+_AGENTS, _CHANNELS, _HUMANS = table_of(Agent), table_of(Channel), table_of(Human)
+_MEMBERSHIPS, _MESSAGES, _TOKENS = table_of(Membership), table_of(Message), table_of(Token)
+_HERE = sa.bindparam("channel_id", type_=sa.Integer)
+
+_HOLDERS = (
+    sa.select(_TOKENS.c.digest, _HUMANS.c.handle, _HUMANS.c.admin, _TOKENS.c.expires_at)
+    .join_from(_TOKENS, _HUMANS, _HUMANS.c.handle == _TOKENS.c.subject)
+    .where(_TOKENS.c.digest.in_(sa.bindparam("digests", expanding=True)), _HUMANS.c.disabled_at.is_(None))
+)
+_DIGESTS_AT_ONCE = 500
+_MEMBERS = sa.select(_MEMBERSHIPS.c.human).where(_MEMBERSHIPS.c.channel_id == _HERE)
+_NAMED = sa.select(_AGENTS.c.handle, _AGENTS.c.approvers, _AGENTS.c.users).where(
+    _AGENTS.c.approvers.is_not(None) | _AGENTS.c.users.is_not(None)
+)
+_IN_RELATIVES = (
+    sa.select(_MEMBERSHIPS.c.human, _MEMBERSHIPS.c.channel_id)
+    .join_from(_CHANNELS, _MEMBERSHIPS)
+    .where((_CHANNELS.c.parent_id == _HERE) | (_CHANNELS.c.id == sa.bindparam("parent_id")))
+)
+_READ_MARKS = _MEMBERS.add_columns(_MEMBERSHIPS.c.read_seq)
+_NEWEST = (
+    sa.select(_MESSAGES.c.seq)
+    .where(_MESSAGES.c.channel_id == _HERE, _MESSAGES.c.lane == "front")
+    .order_by(_MESSAGES.c.seq.desc())
+    .limit(COUNTED)
+)
+
+# Whether they are admins, and all else that sets them apart from a plain member.
+Kind = tuple[bool, frozenset[str] | None]
+
+
+class Reading(Protocol):
+    caller: Caller
+    cursor: int
+
+
+R = TypeVar("R", bound=Reading)
+
+
+@dataclass(frozen=True)
+class Party(Generic[R]):
+    """Readers of one kind, at one cursor. What is read with `visit` is right for each of them."""
+
+    kind: Kind
+    cursor: int
+    visit: Visit
+    readers: list[R]
+
+
+def holders_of(db: Reader, digests: Collection[str], now: datetime) -> dict[str, tuple[Caller, datetime | None]]:
+    """For tokens that were accepted before: whose each one is that is still valid, and when it expires."""
+    waiting = list(digests)
+    found: dict[str, tuple[Caller, datetime | None]] = {}
+    for start in range(0, len(waiting), _DIGESTS_AT_ONCE):
+        rows = db.connection.execute(_HOLDERS, {"digests": waiting[start : start + _DIGESTS_AT_ONCE]})
+        found |= {digest: (Caller(*who), until) for digest, *who, until in rows if until is None or now < until}
+    return found
+
+
+def parties_of(db: Reader, channel_id: int, readers: list[R]) -> tuple[list[Party[R]], list[R]]:
+    """Also those who may not see the channel in this snapshot."""
+    channel = db.one(Channel, id=channel_id)
+    if channel.deleted_at:
+        return [], readers
+    members = set(db.connection.scalars(_MEMBERS, {"channel_id": channel_id}).all())
+    ties: dict[str, frozenset[str]] = {}
+    for handle, tie in _ties(db, channel):
+        ties[handle] = ties.get(handle, frozenset()) | {tie}
+    alike: defaultdict[tuple[bool, frozenset[str] | None, int], list[R]] = defaultdict(list)
+    refused = []
+    for reader in readers:
+        caller = reader.caller
+        if caller.handle not in members:
+            if not caller.admin:
+                refused.append(reader)
+                continue
+            witnessed(db, Visit(caller, channel, None))
+        alike[caller.admin, ties.get(caller.handle), reader.cursor].append(reader)
+    # Those whom nothing sets apart are read for as nobody, so a tie that is missing below would hide and never show.
+    return [
+        Party((admin, tied), cursor, Visit(group[0].caller if tied else Caller("", admin), channel, None), group)
+        for (admin, tied, cursor), group in alike.items()
+    ], refused
+
+
+def unread_in(db: Reader, channel_id: int) -> dict[str, int]:
+    """Each member's count, as their list of channels has it."""
+    newest = db.connection.scalars(_NEWEST, {"channel_id": channel_id}).all()
+    marks = db.connection.execute(_READ_MARKS, {"channel_id": channel_id}).all()
+    counts = {mark: sum(seq > mark for seq in newest) for mark in {mark for _, mark in marks}}
+    return {human: counts[mark] for human, mark in marks}
+
+
+def _ties(db: Reader, channel: Channel) -> Iterator[tuple[str, str]]:
+    """All that a scene or an event may ask of a reader's handle."""
+    yield channel.owner, "owner"
+    for agent, approvers, users in db.connection.execute(_NAMED):
+        yield from ((handle, f"approver of {agent}") for handle in approvers or ())
+        yield from ((handle, f"user of {agent}") for handle in users or ())
+    relatives = db.connection.execute(_IN_RELATIVES, {"channel_id": channel.id, "parent_id": channel.parent_id})
+    yield from ((handle, f"member of {other}") for handle, other in relatives)

@@ -1,0 +1,112 @@
+"""The feed of one channel. Each round takes one snapshot, checks in it who may read, and reads once for each party.
+
+Every reader has a cursor of its own, so catching up and keeping up are the same thing. Those who keep up have the
+same cursor, and so share the work. Those who are behind take turns at joining a round, and end up there too.
+"""
+
+import time
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from orchestra.core.errors import NotFound
+from orchestra.live.notifier import DIRECTORY, Ring, events_of
+from orchestra.queries.streams.audience import Party, parties_of
+from orchestra.queries.streams.feeds import REVIEW, Feed, Follower, Source
+from orchestra.store.rows import Reader
+
+# The cursors that a round serves, beside the one that most readers keep up at.
+_OTHER_CURSORS = 2
+# What it takes to write to one connection, which happens after the round.
+_SENDING_S = 0.00005
+_LONGEST_REST_S = 0.25
+# The work that may go unpaid for by rest. So the end of a stopped turn does not wait for the drawing of the stop.
+_CREDIT_S = 0.1
+
+
+@dataclass(eq=False)
+class Subscriber(Follower):
+    cursor: int
+    # The last round that it was part of, and whether that brought it up to date.
+    round: int = 0
+    keeps_up: bool = False
+
+
+S = TypeVar("S", bound=Subscriber)
+T = TypeVar("T")
+
+
+class Broadcast(Feed[S]):
+    least_rest_s = 0.0
+
+    def __init__(self, source: Source, channel_id: int) -> None:
+        super().__init__(source)
+        self.channel_id = channel_id
+        self.round = 0
+        # When it would have rested for as long as it has worked.
+        self._rested_at = 0.0
+        # The last rounds that began with a ring: with any, for events or the directory, and for the directory.
+        self._rang = self.events_rang = self.directory_rang = 1
+
+    @abstractmethod
+    async def update(self, subscribers: list[S]) -> None:
+        """Sends each what is new to it."""
+
+    def topics(self) -> Iterable[str]:
+        return [events_of(self.channel_id)]
+
+    async def serve(self, rings: set[Ring]) -> float:
+        """In the long run it rests as long as it works, so a crowd cannot take all the server's time."""
+        began = time.monotonic()
+        self.round += 1
+        if rings:
+            self._rang = self.round
+        if Ring(DIRECTORY) in rings or REVIEW in rings:
+            self.events_rang = self.directory_rang = self.round
+        elif Ring(events_of(self.channel_id)) in rings:
+            self.events_rang = self.round
+        await self.check_tokens()
+        if subscribers := self._next_up():
+            await self.update(subscribers)
+        now = time.monotonic()
+        worked = now - began + _SENDING_S * len(subscribers)
+        self._rested_at = min(max(self._rested_at, began) + 2 * worked, now + _CREDIT_S + _LONGEST_REST_S)
+        return max(self._rested_at - now - _CREDIT_S, self.least_rest_s)
+
+    async def read(self, subscribers: list[S], query: Callable[[Reader, list[Party[S]]], T]) -> T:
+        """Ends the connections of those who may no longer see the channel."""
+
+        def checked(db: Reader) -> tuple[T, list[S]]:
+            parties, refused = parties_of(db, self.channel_id, subscribers)
+            return query(db, parties), refused
+
+        result, refused = await self.source.database.read(checked)
+        for subscriber in refused:
+            subscriber.outlet.end(NotFound("you are no longer in this channel"))
+        return result
+
+    def come_back_to(self, subscribers: list[S]) -> None:
+        """There is more to send them, though no bell will ring for it."""
+        for subscriber in subscribers:
+            subscriber.keeps_up = False
+        self.hurry()
+
+    def _next_up(self) -> list[S]:
+        by_cursor: defaultdict[int, list[S]] = defaultdict(list)
+        for subscriber in self.followers:
+            if not subscriber.outlet.is_open_to_more:
+                subscriber.outlet.when_it_has_room(self.stir)
+            elif subscriber.round < self._rang or not subscriber.keeps_up:
+                by_cursor[subscriber.cursor].append(subscriber)
+        # A lone reader who keeps up never waits behind those who catch up, however many they are.
+        ranks = {at: (sum(each.keeps_up for each in group), len(group), at) for at, group in by_cursor.items()}
+        chosen = by_cursor.pop(max(ranks, key=ranks.__getitem__)) if ranks else []
+        others = sorted(by_cursor.values(), key=lambda group: min(each.round for each in group))
+        chosen += [each for group in others[:_OTHER_CURSORS] for each in group]
+        if others[_OTHER_CURSORS:]:
+            self.hurry()
+        for subscriber in chosen:
+            subscriber.round, subscriber.keeps_up = self.round, True
+        return chosen

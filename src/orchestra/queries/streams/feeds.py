@@ -1,0 +1,178 @@
+"""Loops that each read once for many open connections. One runs for as long as somebody follows it."""
+
+import asyncio
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable
+from contextlib import asynccontextmanager
+from contextvars import Context
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, Protocol, TypeVar
+
+from orchestra.core.errors import Unauthenticated, Unavailable
+from orchestra.core.people.permissions import Caller
+from orchestra.live.notifier import DIRECTORY, Bell, Listener, Ring
+from orchestra.queries.streams.audience import holders_of
+from orchestra.queries.streams.send_buffer import Outlet
+from orchestra.store.database import Database
+from orchestra.store.outages import outage_of
+
+log = logging.getLogger(__name__)
+
+_STIRRED = Ring("stirred")
+# Some changes ring no bell here, such as what another channel spends of a shared budget. So each feed has its own.
+REVIEW = Ring("review")
+_REVIEW_S = 20
+
+
+class Source(Protocol):
+    """The part of a server that a feed reads from."""
+
+    @property
+    def database(self) -> Database: ...
+    @property
+    def bell(self) -> Bell: ...
+    @property
+    def clock(self) -> Callable[[], datetime]: ...
+
+
+class ShuttingDown(Exception):
+    """The server stops, and the client should connect again."""
+
+
+@dataclass(eq=False)
+class Follower:
+    outlet: Outlet
+    caller: Caller
+
+
+F = TypeVar("F", bound=Follower)
+
+
+class Feed(ABC, Generic[F]):
+    # How long it lets rings gather before it acts on the first.
+    gather_s = 0.0
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.followers: set[F] = set()
+        self._listener = Listener()
+        # Those whose token has not been looked at since the directory last changed.
+        self._unchecked: set[F] = set()
+        self._directory_changes = source.bell.directory_changes
+        self._is_behind = False
+
+    @abstractmethod
+    def topics(self) -> Iterable[str]:
+        """Besides the directory. It is asked before each round."""
+
+    @abstractmethod
+    async def serve(self, rings: set[Ring]) -> float:
+        """One round. Returns the seconds to rest before the next."""
+
+    def add(self, follower: F) -> None:
+        self.followers.add(follower)
+        self._unchecked.add(follower)
+        self.stir()
+
+    def remove(self, follower: F) -> None:
+        self.followers.remove(follower)
+        self._unchecked.discard(follower)
+
+    def stir(self) -> None:
+        """Asks for another round."""
+        self._listener.hear(_STIRRED)
+
+    def hurry(self) -> None:
+        """Asks for another round, with no rest before it."""
+        self._is_behind = True
+
+    @property
+    def is_directory_unchanged(self) -> bool:
+        """Since tokens were last checked."""
+        return self._directory_changes == self.source.bell.directory_changes
+
+    async def check_tokens(self) -> set[F]:
+        """Call it last before sending. Returns those who are no longer who they were, and must be sent nothing."""
+        if not self.is_directory_unchanged:
+            self._directory_changes, self._unchecked = self.source.bell.directory_changes, set(self.followers)
+        if not self._unchecked:
+            return set()
+        checked, self._unchecked, changed = self._unchecked, set(), set()
+        digests = {follower.outlet.digest for follower in checked}
+        holders = await self.source.database.read(holders_of, digests, self.source.clock())
+        for follower in checked:
+            was = follower.caller
+            if holder := holders.get(follower.outlet.digest):
+                follower.caller, follower.outlet.expires_at = holder
+            else:
+                follower.outlet.end(Unauthenticated("your session has ended; sign in again"))
+            if not holder or follower.caller != was:
+                changed.add(follower)
+                self.stir()
+        return changed
+
+    async def run(self) -> None:
+        ending: Callable[[], Exception] = ShuttingDown
+        try:
+            await self._serve_until_closed()
+        except Exception as error:
+            if not (cause := outage_of(error)):
+                log.exception("A live feed failed, and its readers will connect again")
+            ending = lambda: Unavailable(cause or "the feed failed")  # noqa: E731
+        for follower in self.followers:
+            follower.outlet.end(ending())
+
+    async def _serve_until_closed(self) -> None:
+        bell, rings = self.source.bell, set[Ring]()
+        review_at = time.monotonic() + _REVIEW_S
+        while not bell.closed:
+            if time.monotonic() >= review_at:
+                review_at, self._unchecked = time.monotonic() + _REVIEW_S, set(self.followers)
+                rings.add(REVIEW)
+            # Nothing is awaited between one round's last wait and the next one's listening, so no ring is lost.
+            with bell.listen(DIRECTORY, *self.topics()) as self._listener:
+                self._is_behind = False
+                rest_s = await self.serve(rings)
+                if self._is_behind:
+                    rings = await self._listener.wait(0)
+                    continue
+                await asyncio.sleep(rest_s)
+                rings = await self._listener.wait(review_at - time.monotonic())
+                if self.gather_s:
+                    await asyncio.sleep(self.gather_s)
+                    rings |= await self._listener.wait(0)
+
+
+class Feeds:
+    """Those of one server."""
+
+    def __init__(self) -> None:
+        self._running: dict[Hashable, tuple[Feed[Any], asyncio.Task[None]]] = {}
+
+    def turn_away(self, cause: str) -> None:
+        """Ends every connection, so that its client connects again."""
+        for feed, _ in self._running.values():
+            for follower in feed.followers:
+                follower.outlet.end(Unavailable(cause))
+
+    @asynccontextmanager
+    async def following(self, key: Hashable, make: Callable[[], Feed[F]], follower: F) -> AsyncIterator[None]:
+        """The first to come starts the feed, and the last to go ends it."""
+        if key not in self._running or self._running[key][1].done():
+            feed = make()
+            # It is no part of the request that happened to start it.
+            self._running[key] = feed, asyncio.create_task(feed.run(), context=Context())
+        feed, task = running = self._running[key]
+        feed.add(follower)
+        try:
+            yield
+        finally:
+            feed.remove(follower)
+            if not feed.followers:
+                if self._running.get(key) is running:
+                    del self._running[key]
+                task.cancel()
+                await asyncio.wait([task])

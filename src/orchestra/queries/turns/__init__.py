@@ -1,0 +1,1 @@
+"""Reads turns and what belongs to them: generations, preambles, tool calls and summaries."""

@@ -1,0 +1,52 @@
+"""Reads a generation: its preamble, how that differs from the one before, and what it leaves out."""
+
+from orchestra.core.errors import NotFound
+from orchestra.core.people.permissions import require_manager
+from orchestra.core.text.diffs import differences
+from orchestra.queries.access import Visit
+from orchestra.queries.directory import agent_named
+from orchestra.schemas.inspection import GenerationView, PreambleView
+from orchestra.store.rows import Reader
+from orchestra.store.tables.turns import Generation
+
+_MOST = 2**31 - 1
+_FOR_A_MODEL = (
+    "If the channel had projects, the host appended each one's AGENTS.md, as the checkout had it at that turn. If a "
+    "tool was unavailable, it appended a line that says so. Neither is stored.",
+    "Each request also held the tools' definitions, and as much of the agent's earlier turns as fitted its context.",
+)
+_FOR_A_CODING_AGENT = (
+    "A coding agent has a system prompt and tools of its own, which Orchestra does not see.",
+    "A session that was kept was told only which parts of the preamble had changed. One that was not kept was also "
+    "given a recap of earlier turns.",
+)
+
+
+def generation_view(generation: Generation) -> GenerationView:
+    shared = {name: getattr(generation, name) for name in GenerationView.model_fields}
+    return GenerationView(**shared | {"host": generation.host.partition("/")[0]})
+
+
+def preamble_view(db: Reader, visit: Visit, handle: str, number: int) -> PreambleView:
+    require_manager(visit.caller, visit.channel.owner, "read a preamble")
+    agent = agent_named(db, handle, or_deleted=True).handle
+    numbers = (number - 1, number) if number <= _MOST else ()
+    found = {row.number: row for row in db.find(Generation, channel_id=visit.channel.id, agent=agent, number=numbers)}
+    if (generation := found.get(number)) is None:
+        raise NotFound(f"@{agent} has had no generation {number} in this channel")
+    previous = found.get(number - 1)
+    return PreambleView(
+        **dict(generation_view(generation)),
+        preamble=generation.preamble,
+        additions=_additions(generation.model),
+        previous=previous and generation_view(previous),
+        changes=previous and differences(previous.preamble, generation.preamble),
+    )
+
+
+def _additions(model: str | None) -> list[str]:
+    if model is None:
+        return ["Whether this was a model or a coding agent was not recorded.", *_FOR_A_MODEL, *_FOR_A_CODING_AGENT]
+    if model == "script":
+        return ["This agent is scripted, so no model read it."]
+    return list(_FOR_A_MODEL if ":" in model else _FOR_A_CODING_AGENT)

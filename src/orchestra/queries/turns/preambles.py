@@ -1,0 +1,81 @@
+"""Gathers what a preamble says, and reads stored ones."""
+
+from collections.abc import Sequence
+
+from orchestra.core.errors import NotFound
+from orchestra.core.people.permissions import require_manager
+from orchestra.core.projects.remotes import branch_of, own_branch, own_folder
+from orchestra.core.projects.workspaces import can_write
+from orchestra.core.types import role_of
+from orchestra.queries.access import Visit
+from orchestra.queries.directory import agent_named, members_of, roster_of, secretary_of
+from orchestra.queries.projects import projects_of
+from orchestra.schemas.tools import tools_for
+from orchestra.store.rows import Reader
+from orchestra.store.tables.directory import Agent, Channel, Host, Human
+from orchestra.store.tables.projects import Project
+from orchestra.store.tables.turns import Generation
+from orchestra.text.preambles import Checkout, Facts, Person, Preambles
+
+
+def facts_for(
+    agent: Agent,
+    channel: Channel,
+    roster: Sequence[Agent],
+    members: Sequence[Human],
+    host: Host | None,
+    projects: Sequence[Project],
+) -> Facts:
+    role = role_of(agent.handle, secretary_of(channel))
+    return Facts(
+        role=role,
+        me=_introduce(agent),
+        channel=channel.name,
+        roster=tuple(map(_introduce, roster)),
+        secretary=secretary_of(channel),
+        humans=tuple(Person(human.handle, human.name) for human in members),
+        owner=channel.owner,
+        tools=tuple(tool.name for tool in tools_for(role, agent.permissions, agent.runner["kind"], bool(projects))),
+        is_coding_agent=agent.runner["kind"] == "acp",
+        sandbox=host.sandbox if host else "on",
+        needs_approval=agent.approvals == "ask",
+        projects=tuple(_checkout(project, channel, agent) for project in projects),
+        has_network=all(project.network for project in projects),
+        mcp_servers=tuple(agent.mcp_servers),
+        goal=channel.goal,
+        context=channel.context,
+        persona=agent.persona,
+    )
+
+
+def preamble_of(db: Reader, visit: Visit, preambles: Preambles, handle: str, number: int | None) -> str:
+    """That of one generation, or without a number the one that the agent's next turn would have."""
+    channel = visit.channel
+    require_manager(visit.caller, channel.owner, "read a preamble")
+    agent = agent_named(db, handle)
+    if number is not None:
+        if generation := db.first(Generation, channel_id=channel.id, agent=agent.handle, number=number):
+            return generation.preamble
+        raise NotFound(f"@{agent.handle} has had no generation {number} in this channel")
+    if agent not in (roster := roster_of(db, channel.id)):
+        raise NotFound(f"@{agent.handle} is not in this channel")
+    return preambles.render(
+        facts_for(
+            agent,
+            channel,
+            roster,
+            members_of(db, channel.id),
+            db.first(Host, name=agent.host),
+            projects_of(db, channel),
+        )
+    )
+
+
+def _introduce(agent: Agent) -> Person:
+    return Person(agent.handle, ". ".join(filter(None, (agent.label, agent.description))))
+
+
+def _checkout(project: Project, channel: Channel, agent: Agent) -> Checkout:
+    has_own = channel.checkouts == "per-agent" and can_write(agent.runner["kind"], agent.permissions)
+    own = (own_folder(project.name, agent.handle), own_branch(agent.handle)) if has_own else ()
+    return Checkout(project.name, project.base, branch_of(channel.name), *own)

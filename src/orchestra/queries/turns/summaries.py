@@ -1,0 +1,33 @@
+"""Reads the summaries of an agent's history."""
+
+import sqlalchemy as sa
+
+from orchestra.protocol.history import Summary
+from orchestra.store.rows import Fixed, Reader, table_of
+from orchestra.store.tables.turns import HistorySummary, Turn
+
+_SUMMARIES = table_of(HistorySummary)
+_NEWEST = (
+    sa.select(_SUMMARIES)
+    .where(_SUMMARIES.c.channel_id == sa.bindparam("channel_id"), _SUMMARIES.c.agent == sa.bindparam("agent"))
+    .order_by(_SUMMARIES.c.prompt_id.desc(), _SUMMARIES.c.id.desc())
+    .limit(1)
+)
+_IN_USE = Fixed(HistorySummary, _NEWEST.where(_SUMMARIES.c.text != ""))
+_BEFORE = _NEWEST.where(_SUMMARIES.c.prompt_id < sa.bindparam("prompt_id"))
+
+
+def in_use(db: Reader, turn: Turn) -> HistorySummary | None:
+    """After a redaction that is the last one from before the message."""
+    return next(iter(db.fetch(_IN_USE, channel_id=turn.channel_id, agent=turn.agent)), None)
+
+
+def summary_for(db: Reader, turn: Turn) -> Summary:
+    row = in_use(db, turn)
+    return Summary(up_to=row.up_to, text=row.text, written_at=row.prompt_id) if row else Summary()
+
+
+def seen_by(db: Reader, turn: Turn, prompt_id: int) -> list[HistorySummary]:
+    """The one that the attempt with this prompt began with, if any, and those that it wrote. Ask for backstage only."""
+    whose = {"channel_id": turn.channel_id, "agent": turn.agent, "prompt_id": prompt_id}
+    return [*db.select(HistorySummary, _BEFORE, **whose), *db.find(HistorySummary, **whose)]

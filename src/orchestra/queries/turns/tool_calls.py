@@ -1,0 +1,89 @@
+"""Reads turns and their tool calls in brief. The calls' results can be long, so none is loaded here."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from orchestra.core.errors import NotFound
+from orchestra.core.types import lane_of, tool_lane_of
+from orchestra.queries.access import Visit
+from orchestra.queries.approvals import askers, sees
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.turns import Generation, ToolUse, Turn
+
+_USES = table_of(ToolUse)
+_TALLIES = (
+    sa.select(_USES.c.turn_id, sa.func.count(), sa.func.count(_USES.c.ended_at))
+    .where(_USES.c.turn_id.in_(sa.bindparam("turns", expanding=True)))
+    .group_by(_USES.c.turn_id)
+)
+
+
+@dataclass(frozen=True)
+class Tally:
+    made: int = 0
+    ended: int = 0
+
+
+@dataclass(frozen=True)
+class Ran:
+    turn: Turn
+    # Empty for a visitor who may not see its tool calls.
+    tally: Tally
+    # What it wrote before its tool calls. Empty for a visitor who does not read the lane that this streamed in.
+    narration: list[str]
+
+
+@dataclass(frozen=True)
+class Story:
+    """What a reply opens into."""
+
+    turn: Turn
+    model: str | None
+    cards: list[Card]
+    shows_calls: bool
+
+
+def ran(db: Reader, visit: Visit, ids: Collection[int]) -> dict[int, Ran]:
+    turns = db.find(Turn, id=tuple(ids)) if ids else []
+    counted = tallies(db, [turn.id for turn in turns if visit.reads(tool_lane_of(turn.role))])
+    return {
+        turn.id: Ran(turn, counted.get(turn.id, Tally()), turn.narration if visit.reads(lane_of(turn.role)) else [])
+        for turn in turns
+    }
+
+
+def readable_turn(db: Reader, visit: Visit, turn_id: int) -> Turn:
+    """A turn whose text the visitor may read."""
+    if (turn := db.first(Turn, id=turn_id, channel_id=visit.channel.id)) is None:
+        raise NotFound(f"there is no turn {turn_id} in this channel")
+    visit.require_lane(lane_of(turn.role))
+    return turn
+
+
+def story_of(db: Reader, visit: Visit, turn_id: int) -> Story:
+    turn = readable_turn(db, visit, turn_id)
+    generation = db.first(Generation, id=turn.generation_id) if turn.generation_id else None
+    agents = askers(db, cards := db.find(Card, turn_id=turn.id))
+    return Story(
+        turn,
+        # A coding agent's may be the name of a program, which only admins see.
+        generation.model if generation and visit.caller.admin else None,
+        [card for card in cards if sees(visit, card.lane, agents[card.agent])],
+        visit.reads(tool_lane_of(turn.role)),
+    )
+
+
+def tallies(db: Reader, turns: Collection[int]) -> dict[int, Tally]:
+    """For those of the turns that called a tool."""
+    rows = db.connection.execute(_TALLIES, {"turns": list(turns)}).all() if turns else []
+    return {turn: Tally(made, ended) for turn, made, ended in rows}
+
+
+def running_calls(db: Reader, turns: Collection[Turn]) -> dict[int, ToolUse]:
+    """By turn, for those that have any. The newest, if there are several."""
+    attempts = {turn.id: turn.attempt for turn in turns}
+    unfinished = db.find(ToolUse, turn_id=tuple(attempts), ended_at=None) if turns else []
+    return {use.turn_id: use for use in unfinished if use.started_at and use.attempt == attempts[use.turn_id]}

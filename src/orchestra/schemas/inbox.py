@@ -1,0 +1,80 @@
+"""API models for the inbox, unread counts and push subscriptions."""
+
+import base64
+from datetime import datetime
+
+from cryptography.hazmat.primitives.asymmetric import ec
+from pydantic import ConfigDict, Field, field_validator
+
+from orchestra.core.push import ENDPOINT_CHARS
+from orchestra.core.types import AlertKind
+from orchestra.schemas.approvals import ApprovalView, QuestionView
+from orchestra.schemas.fields import Id, Input, Storable
+from orchestra.schemas.views import View
+
+EXCERPT_CHARS = 500
+
+
+class InboxItem(View):
+    id: int
+    kind: AlertKind
+    channel: str
+    seq: int = Field(description="Of the message or card")
+    link: str = Field(description="The path of the page that shows it")
+    author: str = Field(description="Who wrote the message; otherwise the agent that it is about, or `system`")
+    text: str = Field(description=f"The message, action or question, on one line of at most {EXCERPT_CHARS} characters")
+    turn_id: int | None
+    chain: int | None = Field(description="Of that turn. A `held` item stands for all the held turns of its chain")
+    approval: ApprovalView | None
+    question: QuestionView | None
+    created_at: datetime
+
+
+class Clearing(Input):
+    through: Id | None = Field(None, description="The newest item that the caller has seen. By default, all")
+
+
+class UnreadView(View):
+    """Each count stops at 100."""
+
+    channel: str
+    unread: int = Field(description="Messages in the front lane after the caller's read mark")
+    mentions: int = Field(description="Those of them that mention the caller, and were not dismissed")
+    needs_you: int = Field(description="Its items in the caller's inbox, mentions included")
+
+
+def from_base64(text: str) -> bytes:
+    """Browsers differ in the alphabet, and in whether they pad."""
+    return base64.b64decode(text.rstrip("=") + "=" * (-len(text.rstrip("=")) % 4), b"-_", validate=True)
+
+
+class Keys(Input):
+    p256dh: str = Field(max_length=100)
+    auth: str = Field(max_length=100)
+
+    @field_validator("p256dh")
+    @classmethod
+    def _on_the_curve(cls, text: str) -> str:
+        try:
+            ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), from_base64(text))
+        except ValueError:
+            raise ValueError("must be a P-256 public key in base64url") from None
+        return text
+
+    @field_validator("auth")
+    @classmethod
+    def _sixteen_bytes(cls, text: str) -> str:
+        if len(from_base64(text)) != 16:
+            raise ValueError("must be 16 bytes in base64url")
+        return text
+
+
+class NewSubscription(Input):
+    model_config = ConfigDict(extra="ignore")
+
+    endpoint: Storable = Field(max_length=ENDPOINT_CHARS)
+    keys: Keys
+
+
+class ServerKey(View):
+    key: str

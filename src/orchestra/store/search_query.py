@@ -1,0 +1,132 @@
+"""Asks one shelf of the index of messages, or the terms of card items. `search.py` describes both."""
+
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from orchestra.core.search.query_parser import Phrase, Query
+from orchestra.store.rows import Reader, table_of
+from orchestra.store.search import INDEXED, SCOPE, entry_of, shelf_of
+from orchestra.store.tables.approvals import CardItem
+
+# With more scopes than this, looking each one up costs more than it saves. So it does with more terms that start alike.
+_SCOPE_TERMS = {"sqlite": 64, "postgresql": 1_000}
+_COMPLETIONS = 12
+# So many messages, or characters, are read here faster than FTS5 gathers a common start.
+_FEW_MESSAGES, _FEW_CHARS = 16, 20_000
+_LAST = "\U0010ffff" * 2
+# The terms from ?1 to ?2. It leaps from each to the next, where a plain scan would read every place that a term is in.
+_STARTING = """
+    WITH RECURSIVE found (term) AS (
+        SELECT (SELECT term FROM message_terms WHERE term >= ?1 LIMIT 1)
+        UNION ALL
+        SELECT (SELECT term FROM message_terms WHERE term >= found.term || ' ' LIMIT 1) FROM found WHERE term < ?2
+        LIMIT ?3
+    )
+    SELECT term FROM found WHERE term < ?2
+"""
+
+
+def prepare(db: Reader) -> None:
+    """Before `find`. PostgreSQL cannot guess how common a term is, and any plan without the index is far slower."""
+    db.connection.exec_driver_sql(
+        "CREATE VIRTUAL TABLE IF NOT EXISTS temp.message_terms USING fts5vocab(main, message_index, instance)"
+        if db.connection.dialect.name == "sqlite"
+        else "SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"
+    )
+
+
+def find(db: Reader, query: Query, scopes: Collection[int] | None, ids: range, limit: int) -> list[int]:
+    """The first matches among `ids`, which lie on one shelf and may run backwards. With no `scopes`, in any."""
+    shelf = shelf_of(ids[0])
+    if scopes is not None and len(scopes) <= _SCOPE_TERMS[db.connection.dialect.name]:
+        query, scopes = (*query, tuple(Phrase((f"{SCOPE}{scope}",), is_open=False) for scope in scopes)), None
+    query = tuple(
+        tuple(Phrase(tuple(shelf + term for term in phrase.terms), phrase.is_open) for phrase in group)
+        for group in query
+    )
+    if db.connection.dialect.name == "sqlite":
+        return _find_in_sqlite(db, query, scopes, ids, limit)
+    return _ask(db, query, scopes, ids, limit)
+
+
+def matches_item(query: Query) -> sa.ColumnElement[bool]:
+    """Selects the card items that match."""
+    terms = table_of(CardItem).c.terms
+    return sa.and_(*(sa.or_(*(terms.contains(_spelled(each), autoescape=True) for each in group)) for group in query))
+
+
+def _find_in_sqlite(db: Reader, query: Query, scopes: Collection[int] | None, ids: range, limit: int) -> list[int]:
+    """FTS5 skips through the messages of a whole term, but reads all those of a start before it gives the first.
+
+    So a start is spelled out as the terms that have it. If there are many, the rest of the query goes first.
+    """
+    groups = []
+    for group in query:
+        if not (phrases := tuple(each for phrase in group for each in _completions(db, phrase))):
+            return []
+        groups.append(phrases)
+    whole = tuple(group for group in groups if not any(phrase.is_open for phrase in group))
+    if 0 < len(whole) < len(groups):
+        candidates = _ask(db, whole, scopes, ids, _FEW_MESSAGES + 1)
+        if len(candidates) <= _FEW_MESSAGES and (matching := _matching(db, query, candidates)) is not None:
+            return [each for each in candidates if each in matching][:limit]
+    return _ask(db, tuple(groups), scopes, ids, limit)
+
+
+def _completions(db: Reader, phrase: Phrase) -> list[Phrase]:
+    if not phrase.is_open:
+        return [phrase]
+    *most, start = phrase.terms
+    terms = db.connection.exec_driver_sql(_STARTING, (start, start + _LAST, _COMPLETIONS + 1)).scalars().all()
+    return [phrase] if len(terms) > _COMPLETIONS else [Phrase((*most, term), is_open=False) for term in terms]
+
+
+def _matching(db: Reader, query: Query, ids: list[int]) -> set[int] | None:
+    """None if the messages are too long to be worth it."""
+    rows = db.connection.execute(INDEXED.where(INDEXED.selected_columns.id.in_(ids))).all() if ids else []
+    if sum(len(row.text) for row in rows) > _FEW_CHARS:
+        return None
+    terms = {row.id: f" {entry_of(row)['terms']}" for row in rows}
+    return {each for each in terms if all(any(_spelled(one) in terms[each] for one in group) for group in query)}
+
+
+def _spelled(phrase: Phrase) -> str:
+    """As it stands among a message's terms."""
+    return f" {' '.join(phrase.terms)}{'' if phrase.is_open else ' '}"
+
+
+def _ask(db: Reader, query: Query, scopes: Collection[int] | None, ids: range, limit: int) -> list[int]:
+    ask = _ask_sqlite if db.connection.dialect.name == "sqlite" else _ask_postgresql
+    statement, values = ask(query, None if scopes is None else ", ".join(map(str, scopes)))
+    statement += f" BETWEEN :low AND :high ORDER BY 1 {'DESC' if ids.step < 0 else 'ASC'} LIMIT :limit"
+    low, high = sorted((ids[0], ids[-1]))
+    return list(db.connection.scalars(sa.text(statement), values | {"low": low, "high": high, "limit": limit}))
+
+
+def _ask_sqlite(query: Query, scopes: str | None) -> tuple[str, dict[str, object]]:
+    match = " AND ".join(
+        "(" + " OR ".join(f'"{" ".join(phrase.terms)}"{"*" * phrase.is_open}' for phrase in group) + ")"
+        for group in query
+    )
+    scope = "(SELECT channel_id * 2 + (lane = 'backstage') FROM messages WHERE id = message_index.rowid)"
+    within = f"{scope} IN ({scopes}) AND" if scopes else ""
+    return f"SELECT rowid FROM message_index WHERE message_index MATCH :match AND {within} rowid", {"match": match}
+
+
+def _ask_postgresql(query: Query, scopes: str | None) -> tuple[str, dict[str, object]]:
+    """A `tsvector` loses the positions in a long text. So the index finds the terms, and `LIKE` checks their order."""
+    match = " & ".join(
+        "(" + " | ".join(" & ".join(f"'{term}'" for term in each.terms) + ":*" * each.is_open for each in group) + ")"
+        for group in query
+    )
+    values: dict[str, object] = {"match": match}
+    conditions = ["array_to_tsvector(string_to_array(terms, ' ')) @@ CAST(:match AS tsquery)"]
+    for number, group in enumerate(query):
+        if any(phrase.terms[1:] for phrase in group):
+            values[f"rows{number}"] = [f"%{_spelled(each)}%" for each in group]
+            conditions.append(f"terms LIKE ANY (:rows{number})")
+    if scopes:
+        conditions.append(f"scope IN ({scopes})")
+    # With `+ 0` the planner cannot walk the primary key instead.
+    return f"SELECT id + 0 FROM message_index WHERE {' AND '.join(conditions)} AND id + 0", values

@@ -1,0 +1,1 @@
+"""The SQLModel tables, which Alembic compares the database with."""

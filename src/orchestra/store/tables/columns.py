@@ -1,0 +1,58 @@
+"""Column types and naming that mean the same on SQLite and PostgreSQL."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Enum, Index, Integer, MetaData, Text, text
+from sqlmodel import Field, SQLModel
+
+from orchestra.core.turns.states import State
+from orchestra.store import tables
+
+# SQLite numbers rows by itself only in a column that is spelled INTEGER, which has 64 bits there.
+_BIG: Any = BigInteger().with_variant(Integer(), "sqlite")
+_JSON: Any = JSON(none_as_null=True)
+_STATE: Any = Enum(State, native_enum=False, length=16, values_callable=lambda states: [s.value for s in states])
+
+
+class Table(SQLModel):
+    # No row is ever validated, so no validator is built.
+    model_config = {"defer_build": True}
+    # SQLite can alter a table only by copying it, and Alembic can copy only constraints that have names.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+
+
+def every_table() -> MetaData:
+    """A table is known only once its module has been imported."""
+    for module in pkgutil.iter_modules(tables.__path__, f"{tables.__name__}."):
+        importlib.import_module(module.name)
+    return Table.metadata
+
+
+def big(**options: Any) -> Any:
+    return Field(sa_type=_BIG, **options)
+
+
+def word(**options: Any) -> Any:
+    """For a `Literal` of strings. The set may grow without a migration."""
+    return Field(sa_type=Text, **options)
+
+
+def json(**options: Any) -> Any:
+    return Field(sa_type=_JSON, **options)
+
+
+def state() -> Any:
+    return Field(sa_type=_STATE)
+
+
+def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))

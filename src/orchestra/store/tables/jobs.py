@@ -1,0 +1,45 @@
+"""The table of work that outlasts a turn."""
+
+from datetime import datetime
+
+from sqlalchemy import Index
+from sqlmodel import Field
+
+from orchestra.core.types import JobKind, JobState, Lane
+from orchestra.store.tables.columns import Table, big, partial_index, word
+
+
+class Job(Table, table=True):
+    """A background command or a monitor. Its output is on its host."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (
+        Index(None, "channel_id", "id"),
+        partial_index("running_jobs", "ended_at", "channel_id", where="ended_at IS NULL"),
+    )
+
+    id: int = big(primary_key=True)
+    # Names its journal. An id would not do: a database that is restored from a backup gives ids out again.
+    key: str = Field(unique=True)
+    channel_id: int = big(foreign_key="channels.id")
+    agent: str = Field(foreign_key="agents.handle")
+    # The turn that started it, whose chain, return path and dispatch its wakes inherit.
+    turn_id: int = big(foreign_key="turns.id")
+    dispatch_id: int | None = big(foreign_key="dispatches.id")
+    generation_id: int = big(foreign_key="generations.id")
+    host: str = Field(foreign_key="hosts.key")
+    lane: Lane = word()
+    kind: JobKind = word()
+    description: str
+    command: str | None
+    url: str | None
+    until: str | None
+    timeout_s: float | None
+    state: JobState = word(default="running")
+    exit_code: int | None = None
+    ended_by: str | None = None
+    # What its agent is told of its ending, before that is framed.
+    result: str = ""
+    last_batch: int = big(default=0)
+    created_at: datetime
+    ended_at: datetime | None = None

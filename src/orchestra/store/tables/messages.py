@@ -1,0 +1,53 @@
+"""Tables of a channel's messages and events."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import UniqueConstraint
+
+from orchestra.core.types import AuthorKind, Lane
+from orchestra.store.tables.columns import Table, big, json, partial_index, word
+
+
+class Event(Table, table=True):
+    __tablename__ = "events"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    channel_id: int = big(primary_key=True, foreign_key="channels.id")
+    seq: int = big(primary_key=True)
+    kind: str
+    at: datetime
+    # A backstage event is hidden whole. A front event may have further fields that only backstage readers get.
+    lane: Lane = word()
+    fields: dict[str, Any] = json()
+    backstage_fields: dict[str, Any] | None = json()
+
+
+class Message(Table, table=True):
+    __tablename__ = "messages"
+    __table_args__ = (
+        UniqueConstraint("channel_id", "lane", "seq"),
+        partial_index("sent_once", "channel_id", "author", "client_id", where="client_id IS NOT NULL", unique=True),
+    )
+
+    id: int = big(primary_key=True)
+    channel_id: int = big(foreign_key="channels.id")
+    # Of its `message.posted` event.
+    seq: int = big()
+    lane: Lane = word()
+    author: str
+    author_kind: AuthorKind = word()
+    text: str
+    client_id: str | None = None
+    turn_id: int | None = big(default=None, foreign_key="turns.id")
+    # Lists of handles, by the name that the API gives them. Empty ones are left out.
+    routing: dict[str, list[str]] = json()
+    created_at: datetime
+    # The id of the message that it quotes, in the same channel.
+    reply_to: int | None = big(default=None)
+    # Each with `id`, `name`, `media_type` and `size`.
+    attachments: list[dict[str, Any]] | None = json(default=None)
+    # For automated text, whose author is `system`: the webhook or schedule that it came from.
+    source: str | None = None
+    # Who took its text away.
+    redacted_by: str | None = None

@@ -1,0 +1,93 @@
+"""Writes the text of approvals and questions, and of their outcomes, for people and for agents."""
+
+from typing import Protocol
+
+from orchestra.core.approvals.policy import Basis
+from orchestra.core.erasure.copies import Passage, answer_source
+from orchestra.core.text.sizes import one_line
+from orchestra.core.types import MASK, CardState
+from orchestra.schemas.views import MessageView
+from orchestra.text import envelopes
+
+_RULES = {
+    "allow": "by the allow list",
+    "auto": "automatically",
+    "grant": "as allowed in this channel",
+    "deny": "by the deny list",
+    "nobody": "for lack of an approver",
+}
+
+_NO_DETOUR = "Do not try to reach the same end another way."
+MASKED = (
+    f"the command holds a secret, or {MASK} in place of one, so its record could not be exact. "
+    "Use the variable that holds it"
+)
+
+
+def caption(item: MessageView) -> str:
+    """What the item is and how its card ended, as in "approval, declined". Empty for a message."""
+    if (card := item.card) is None:
+        return ""
+    if item.kind == "answer":
+        return "answer"
+    return f"{item.kind}, {card.state} {_RULES.get(card.basis or '', '')}".rstrip()
+
+
+def details(item: MessageView) -> list[tuple[str, str]]:
+    """What a card shows besides its text, each with a label."""
+    if item.card and item.kind == "question":
+        return [("Option", option) for option in item.card.options]
+    return [("Tool", item.card.tool)] if item.card and item.kind == "approval" and item.card.tool else []
+
+
+def for_agents(item: MessageView) -> str:
+    """The item's text in an agent's transcript. It leaves out a request's state, since a file is only appended to."""
+    seq, state = (item.card.seq, item.card.state) if item.card else (item.seq, "")
+    heading = {
+        "question": "Question to the humans",
+        "approval": "Request for approval",
+        "answer": f"Answer to the question at seq {seq}",
+        "decision": f"The request for approval at seq {seq} was {state}",
+    }[item.kind]
+    return "\n".join(filter(None, [f"[{heading}]", item.text, *(f"{name}: {text}" for name, text in details(item))]))
+
+
+class CardFacts(Protocol):
+    """What this module reads of a stored card."""
+
+    @property
+    def kind(self) -> str: ...
+
+    id: int
+    text: str
+    state: CardState
+    basis: Basis | None
+    decided_by: str | None
+    answer: str
+
+
+def decision_text(card: CardFacts) -> Passage:
+    answer = Passage(card.answer).copy_of(answer_source(card.id))
+    words = answer.framed(envelopes.message, **{"from": f"{card.decided_by} (human)"})
+    if card.kind == "question":
+        unanswered = Passage("Nobody answered. Go on without the answer, or say what you lack.")
+        return words if card.state == "accepted" else unanswered
+    if card.basis == "deny":
+        forbidden = f"an admin has forbidden you commands like {card.answer!r}"
+        return Passage(f"Refused, so it did not run: {forbidden}. {_NO_DETOUR}")
+    if card.basis == "human":
+        comment: list[Passage | str] = ["They say:\n", words] if card.answer else [_NO_DETOUR]
+        return Passage.joined([f"Declined by {card.decided_by}, so it did not run. ", *comment], "")
+    return Passage("It did not run, because nobody approved it. Say so in your reply.")
+
+
+def recalled(card: CardFacts) -> Passage:
+    """Reminds a replay of a card that an earlier attempt opened."""
+    if card.state == "pending":
+        news = Passage("It is still open. To wait for it, make the same call again, word for word.")
+    elif card.kind == "approval" and card.state == "accepted":
+        news = Passage("It was approved, and has not run. Make the same call again, word for word.")
+    else:
+        news = decision_text(card)
+    asked = f"You had asked{' for an approval of' if card.kind == 'approval' else ''}: {one_line(card.text)}"
+    return Passage.joined([asked, news], "\n")

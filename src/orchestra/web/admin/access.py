@@ -1,0 +1,85 @@
+"""The pages for the audit log, access and deleting a channel or an agent. Their script writes through the API."""
+
+from urllib.parse import urlencode
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.api.authentication import digest_in_use
+from orchestra.api.operations import Call
+from orchestra.core.names import tidy_handle
+from orchestra.core.people.permissions import require_admin, require_manager
+from orchestra.queries import directory
+from orchestra.queries.agent_deletion import preview_deletion
+from orchestra.queries.people import audit
+from orchestra.queries.people.accounts import tokens_of
+from orchestra.schemas.people import TokenView, WhichEntries
+from orchestra.schemas.validation_errors import validated
+from orchestra.web.shell import for_members, page
+
+
+@for_members
+async def audit_log(call: Call) -> Response:
+    require_admin(call.caller, "read the audit log")
+    which = validated(WhichEntries, dict(call.request.query_params))
+    found = await call.read(audit.entries, call.caller, which, newest_first=True)
+    filters = which.model_dump(mode="json", exclude_defaults=True, exclude={"before"})
+    older = found.next and f"/audit?{urlencode(filters | {'before': found.next})}"
+    deeds = await call.read(audit.deeds, call.caller)
+    values = {
+        "entries": found.items,
+        "which": which,
+        "is_filtered": bool(filters.keys() - {"time_zone"}),
+        "older": older,
+        "deeds": deeds,
+    }
+    return await page(call, "pages/audit.html", **values)
+
+
+@for_members
+async def person(call: Call, handle: str) -> Response:
+    require_admin(call.caller, "manage people")
+    everyone, handle = await call.read(directory.humans), (await call.read(directory.human_named, handle)).handle
+    visits = await call.read(directory.visits_of, call.caller)
+    return await page(
+        call,
+        "pages/person.html",
+        human=next(each for each in everyone if each.handle == handle),
+        heirs=[each.handle for each in everyone if each.handle != handle and not each.disabled],
+        owned=[each.channel.name for each in visits if each.channel.owner == handle],
+        tokens=await tokens_held_by(call, handle),
+    )
+
+
+@for_members
+async def host_tokens(call: Call, name: str) -> Response:
+    require_admin(call.caller, "list hosts' tokens")
+    found = await call.read(tokens_of, call.caller, "", call.server.actions.clock())
+    tokens = [token for token in reversed(found) if token.kind == "host" and token.holder == tidy_handle(name)]
+    return await page(call, "pages/host-tokens.html", name=name[:40], tokens=tokens)
+
+
+@for_members
+async def deletion(call: Call, name: str) -> Response:
+    channel = await call.read_in(name, lambda _, visit: visit.channel)
+    require_manager(call.caller, channel.owner, "delete the channel")
+    return await page(call, "pages/delete-channel.html", channel=channel)
+
+
+@for_members
+async def agent_deletion(call: Call, handle: str) -> Response:
+    return await page(call, "pages/delete-agent.html", deletion=await call.read(preview_deletion, call.caller, handle))
+
+
+async def tokens_held_by(call: Call, handle: str) -> list[TokenView]:
+    found = await call.read(tokens_of, call.caller, handle, call.server.actions.clock(), digest_in_use(call.request))
+    return [token for token in reversed(found) if token.kind != "host"]
+
+
+ROUTES = [
+    Route("/audit", audit_log),
+    Route("/people/{handle}", person),
+    Route("/hosts/{name}/tokens", host_tokens),
+    Route("/channels/{name}/delete", deletion),
+    Route("/agents/{handle}/delete", agent_deletion),
+]

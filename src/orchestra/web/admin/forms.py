@@ -1,0 +1,82 @@
+"""The forms for agents, channels, people and memories. They only read: their scripts write through the API."""
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.actions.people.accounts import LINK_LIFE
+from orchestra.api.operations import Call
+from orchestra.core.people.permissions import may_use, require_admin, require_manager
+from orchestra.protocol.runners import AcpRunner, ModelRunner
+from orchestra.queries import directory
+from orchestra.queries.channels.notes import memories_after
+from orchestra.queries.hosts import unsandboxed
+from orchestra.queries.projects import projects
+from orchestra.schemas.notes import WhichMemories
+from orchestra.schemas.specs import AgentSpec, ChannelSpec
+from orchestra.schemas.validation_errors import validated
+from orchestra.web.shell import for_members, page
+
+# What the forms start with: the API's defaults.
+_NEW_AGENT = AgentSpec.model_construct(handle="", runner=ModelRunner.model_construct(kind="model", model=""))
+_NEW_CHANNEL = ChannelSpec.model_construct(name="", agents=[])
+_SILENCE_S = AcpRunner.model_fields["silence_s"].default
+
+
+@for_members
+async def agents(call: Call) -> Response:
+    everyone = await call.read(directory.agents, call.caller)
+    return await page(call, "pages/agents.html", agents=everyone, unsandboxed=await call.read(unsandboxed))
+
+
+@for_members
+async def agent_form(call: Call, handle: str = "") -> Response:
+    require_admin(call.caller, "change agents" if handle else "add agents")
+    agent = directory.agent_view(await call.read(directory.agent_named, handle), call.caller) if handle else _NEW_AGENT
+    people = await call.read(directory.humans)
+    host_names = sorted({host.name for host in await call.read(directory.hosts)})
+    values = {"agent": agent, "people": people, "host_names": host_names, "default_silence_s": _SILENCE_S}
+    return await page(call, "pages/agent-form.html", **values)
+
+
+@for_members
+async def channel_form(call: Call, name: str = "") -> Response:
+    channel = await call.read_in(name, directory.channel_view) if name else _NEW_CHANNEL
+    owner = channel.owner or call.caller.handle
+    require_manager(call.caller, owner, "change the channel")
+    known = {agent.handle: agent for agent in await call.read(directory.agents, call.caller)}
+    # The roster comes first and in its order, because the form sends it back in the order shown.
+    choices = [known.pop(handle) for handle in channel.agents]
+    choices += [agent for agent in known.values() if call.caller.admin or may_use(call.caller.handle, agent.users)]
+    people = [human for human in await call.read(directory.humans) if not human.disabled]
+    # One that the channel has is offered to anyone, or saving the form would take it away.
+    offered = [
+        project
+        for project in await call.read(projects, call.caller)
+        if project.name in channel.projects or call.caller.admin or may_use(call.caller.handle, project.users)
+    ]
+    values = {"channel": channel, "owner": owner, "agents": choices, "people": people, "projects": offered}
+    return await page(call, "pages/channel-form.html", **values)
+
+
+@for_members
+async def people(call: Call) -> Response:
+    return await page(call, "pages/people.html", people=await call.read(directory.humans), link_days=LINK_LIFE.days)
+
+
+@for_members
+async def memories(call: Call) -> Response:
+    query = validated(WhichMemories, dict(call.request.query_params))
+    found = await call.read(memories_after, call.caller, query.agent, query.after, query.limit)
+    everyone = await call.read(directory.agents, call.caller)
+    return await page(call, "pages/memories.html", memories=found, agents=everyone, chosen=query.agent)
+
+
+ROUTES = [
+    Route("/memories", memories),
+    Route("/agents", agents),
+    Route("/new-agent", agent_form),
+    Route("/agents/{handle}", agent_form),
+    Route("/new-channel", channel_form),
+    Route("/channels/{name}/settings", channel_form),
+    Route("/people", people),
+]

@@ -1,0 +1,43 @@
+"""The admins' pages for projects and hosts. They only read: their scripts write through the API."""
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.api.operations import Call
+from orchestra.core.people.permissions import require_admin
+from orchestra.queries import directory, projects
+from orchestra.queries.hosts import pools
+from orchestra.schemas.projects import ProjectView
+from orchestra.web.shell import for_members, page
+
+_NEW_PROJECT = ProjectView(name="", base="", network=True, users=None, setup="", env={}, mounts=[])
+
+
+@for_members
+async def project_list(call: Call) -> Response:
+    require_admin(call.caller, "manage projects")
+    channels = [visit.channel for visit in await call.read(directory.visits_of, call.caller)]
+    known = await call.read(projects.projects, call.caller)
+    return await page(call, "pages/projects.html", projects=known, every_channel=channels)
+
+
+@for_members
+async def project_form(call: Call, name: str = "") -> Response:
+    require_admin(call.caller, "change projects" if name else "register projects")
+    project = projects.project_view(await call.read(projects.project_named, name), call.caller) if name else None
+    people = await call.read(directory.humans)
+    return await page(call, "pages/project-form.html", project=project or _NEW_PROJECT, people=people)
+
+
+@for_members
+async def hosts(call: Call) -> Response:
+    require_admin(call.caller, "manage hosts")
+    return await page(call, "pages/hosts.html", pools=await call.read(pools))
+
+
+ROUTES = [
+    Route("/projects", project_list),
+    Route("/new-project", project_form),
+    Route("/projects/{name}", project_form),
+    Route("/hosts", hosts),
+]

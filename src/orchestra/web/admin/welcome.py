@@ -1,0 +1,64 @@
+"""The first run: add a starter crew on a model, or a coding agent, or take the tour."""
+
+from typing import Any
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.actions.starter_crews import STARTERS, add_coding_agent, add_starter, add_tour, free_handle
+from orchestra.api.operations import Call, Operations
+from orchestra.core.people.permissions import require_admin
+from orchestra.protocol.runners import PRESET_NAMES, Preset
+from orchestra.queries.directory import agents, hosts
+from orchestra.queries.projects import projects
+from orchestra.schemas.fields import Input, NewProjectName
+from orchestra.schemas.views import View
+from orchestra.web.shell import for_members, page
+from orchestra.web.site import private_routes
+
+route = Operations()
+
+
+class StarterChoice(Input):
+    runner: dict[str, Any]
+    project: NewProjectName | None = None
+    asks: bool = False
+
+
+class CodingChoice(Input):
+    preset: Preset
+
+
+class Opened(View):
+    channel: str
+
+
+@for_members
+async def welcome(call: Call) -> Response:
+    require_admin(call.caller, "add a starter crew")
+    wanted = (*PRESET_NAMES, *STARTERS["pull-request"].handles)
+    handles = await call.read(lambda db: {handle: free_handle(db, handle) for handle in wanted})
+    host = next((host for host in await call.read(hosts) if host.name == "local" and host.online), None)
+    # A second crew will most likely use the same model.
+    models = [agent.runner for agent in await call.read(agents, call.caller) if agent.runner["kind"] == "model"]
+    runner = models[-1] if models else {}
+    values = {"handles": handles, "host": host, "runner": runner, "projects": await call.read(projects, call.caller)}
+    return await page(call, "pages/welcome.html", starters=STARTERS, **values)
+
+
+@route("POST", "/starters/{key}", 201)
+async def choose_starter(call: Call, key: str, body: StarterChoice) -> Opened:
+    return Opened(channel=await call.do(add_starter, key, body.runner, body.project, asks=body.asks))
+
+
+@route("POST", "/coding-agent", 201)
+async def choose_coding_agent(call: Call, body: CodingChoice) -> Opened:
+    return Opened(channel=await call.do(add_coding_agent, body.preset))
+
+
+@route("POST", "/tour")
+async def take_tour(call: Call) -> Opened:
+    return Opened(channel=await call.do(add_tour))
+
+
+ROUTES = [Route("/welcome", welcome), *private_routes(route)]

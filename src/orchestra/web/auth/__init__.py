@@ -1,0 +1,1 @@
+"""Signing in and out: passwords, links, OpenID and session cookies."""

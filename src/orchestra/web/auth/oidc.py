@@ -1,0 +1,131 @@
+"""Signing in through the OpenID provider. What has to be remembered meanwhile is in a sealed cookie."""
+
+import asyncio
+import hmac
+import importlib
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from orchestra.actions.people import oidc_sign_in, sessions
+from orchestra.api.authentication import SESSION_COOKIE
+from orchestra.api.server import Server, public_url, server_of
+from orchestra.core.errors import Forbidden, NotFound, Refusal, Unavailable
+from orchestra.core.people.oidc_accounts import Claims, domains_in
+from orchestra.queries.people.accounts import identified, invited_by
+from orchestra.web.auth.sessions import (
+    VISITOR_COOKIE,
+    browser_of,
+    check_form,
+    enter,
+    own_path,
+    read_form,
+    set_cookie,
+    viewer_of,
+)
+from orchestra.web.templating import render
+
+CALLBACK = "/sign-in/oidc/callback"
+_COOKIE = "orchestra_oidc"
+_MINUTES = 10
+
+
+class _Errand(BaseModel):
+    """With neither `link` nor `handle`, a plain sign-in."""
+
+    state: str
+    nonce: str
+    code_verifier: str
+    expires_at: datetime
+    destination: str
+    # The sign-in link that they hold.
+    link: str
+    # The account that they are signed in to, and want to connect.
+    handle: str
+
+
+def provider_name(request: Request) -> str | None:
+    settings = server_of(request).settings
+    return settings.oidc_name if settings.oidc_issuer else None
+
+
+async def leave(request: Request) -> Response:
+    server, form = await _configured(request), await read_form(request)
+    from orchestra.web.auth import oidc_client
+
+    check_form(request, form, SESSION_COOKIE if form["connect"] else VISITOR_COOKIE)
+    handle = (await viewer_of(request)).handle if form["connect"] else ""
+    if form["link"]:
+        await server.actions.database.read(invited_by, form["link"], server.actions.clock())
+    flow = await oidc_client.authorization(server.settings, public_url(request) + CALLBACK)
+    expires_at = server.actions.clock() + timedelta(minutes=_MINUTES)
+    purpose = {"destination": own_path(form["next"][:1000]), "link": form["link"], "handle": handle}
+    errand = _Errand.model_validate(flow | purpose | {"expires_at": expires_at})
+    # Not a redirect: browsers hold each one that follows a form to the CSP's form-action, and providers add their own.
+    response = HTMLResponse(render("pages/leaving.html", url=flow["url"], provider=provider_name(request)))
+    set_cookie(request, response, _COOKIE, server.actions.vault.seal(errand.model_dump_json()), _MINUTES * 60)
+    return response
+
+
+async def come_back(request: Request) -> Response:
+    server, claims = await _configured(request), None
+    from orchestra.web.auth import oidc_client
+
+    errand, callback = _errand(request), public_url(request) + CALLBACK
+
+    async def is_signing_up(claims: Claims) -> bool:
+        is_open = bool(server.settings.oidc_sign_up) and not (errand.link or errand.handle)
+        return is_open and not await server.actions.database.read(identified, claims)
+
+    try:
+        secrets = errand.code_verifier, errand.nonce
+        claims = await oidc_client.claims_for(server.settings, callback, request.query_params, *secrets, is_signing_up)
+        response = await _admit(request, errand, claims)
+    except Refusal:
+        handle = await server.actions.database.read(identified, claims) if claims else None
+        await server.actions.do(sessions.sign_in_failed, handle or "", browser_of(request), "oidc")
+        raise
+    set_cookie(request, response, _COOKIE, "", max_age=0)
+    return response
+
+
+async def _admit(request: Request, errand: _Errand, claims: Claims) -> Response:
+    server, browser = server_of(request), browser_of(request)
+    if errand.handle:
+        if (await viewer_of(request)).handle != errand.handle:
+            raise Forbidden("someone else has signed in here since; start again")
+        await server.actions.do(oidc_sign_in.connect, errand.handle, claims)
+        return RedirectResponse("/account", 303)
+    if errand.link:
+        session = await server.actions.do(oidc_sign_in.join, errand.link, claims, browser)
+    else:
+        session = await server.actions.do(
+            oidc_sign_in.sign_in, claims, domains_in(server.settings.oidc_sign_up), browser
+        )
+    return await enter(request, session, errand.destination)
+
+
+def _errand(request: Request) -> _Errand:
+    actions, state = server_of(request).actions, request.query_params.get("state", "")
+    with suppress(Unavailable, ValidationError, ValueError):
+        errand = _Errand.model_validate_json(actions.vault.unseal(request.cookies.get(_COOKIE, "")))
+        if actions.clock() < errand.expires_at and hmac.compare_digest(errand.state.encode(), state.encode()):
+            return errand
+    raise Forbidden(
+        f"this sign-in was not started in this browser, at this address, in the last {_MINUTES} minutes; start again"
+    )
+
+
+async def _configured(request: Request) -> Server:
+    if provider_name(request) is None:
+        raise NotFound("this server has no OpenID provider")
+    # Authlib is slow to import and most servers never need it, so it comes on first use, and off the event loop.
+    await asyncio.to_thread(importlib.import_module, "orchestra.web.auth.oidc_client")
+    return server_of(request)
+
+
+ROUTES = [Route("/sign-in/oidc", leave, methods=["POST"]), Route(CALLBACK, come_back)]

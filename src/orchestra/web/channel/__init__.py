@@ -1,0 +1,1 @@
+"""A channel's page, and the socket that keeps it up to date."""

@@ -1,0 +1,50 @@
+"""The page of a channel's schedules and webhooks. It only reads: its script writes through the API."""
+
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.api.operations import Call
+from orchestra.queries import webhooks
+from orchestra.queries.access import Visit
+from orchestra.queries.automation import schedules, span
+from orchestra.queries.directory import roster_of, secretary_of
+from orchestra.schemas.cron import time_zones
+from orchestra.store.rows import Reader
+from orchestra.web.shell import for_members, page
+
+
+@for_members
+async def automation(call: Call, name: str) -> Response:
+    now = call.server.actions.clock()
+    return await page(
+        call,
+        "pages/automation.html",
+        **await call.read_in(name, _read),
+        relative=lambda time: _relative(time, now),
+        local=lambda time, zone: f"{time.astimezone(ZoneInfo(zone)):%a %-d %b %Y, %H:%M}",
+    )
+
+
+def _read(db: Reader, visit: Visit) -> dict[str, object]:
+    secretary = secretary_of(visit.channel)
+    return {
+        "visit": visit,
+        "wakeable": [secretary] if secretary else [agent.handle for agent in roster_of(db, visit.channel.id)],
+        "schedules": schedules(db, visit),
+        "incoming": webhooks.incoming(db, visit) if visit.manages else [],
+        "outgoing": webhooks.outgoing(db, visit) if visit.manages else [],
+        "zones": time_zones().values(),
+    }
+
+
+def _relative(time: datetime, now: datetime) -> str:
+    minutes = round(abs(time - now) / timedelta(minutes=1))
+    # Beside days, minutes are noise.
+    words = span(minutes if minutes < 24 * 60 else round(minutes / 60) * 60)
+    return f"in {words}" if time > now else f"{words} ago"
+
+
+ROUTES = [Route("/channels/{name}/automation", automation)]

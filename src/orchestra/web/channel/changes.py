@@ -1,0 +1,79 @@
+"""A channel's Changes tab. It lists files at once, and loads a file's lines as it is unfolded."""
+
+import asyncio
+from itertools import islice
+
+from pydantic import Field
+
+from orchestra.api.operations import Call, Operations
+from orchestra.api.routes.projects import get_changes
+from orchestra.core.errors import NotFound
+from orchestra.protocol.projects import Changes, FileChange
+from orchestra.schemas.requests import Query
+from orchestra.web.channel.page import Drawn
+from orchestra.web.channel.patches import numbered
+from orchestra.web.site import private_routes, site_of
+from orchestra.web.templating import render
+
+LINES_PER_PAGE = 1_000
+# How much is unfolded before anyone asks.
+_OPEN_FILES = 12
+_OPEN_LINES_OF_A_FILE = 300
+_OPEN_CHARS_OF_A_FILE = 20_000
+
+route = Operations()
+
+
+class Stretch(Query):
+    patch: str = Field(max_length=64, description="Its fingerprint")
+    after: int = Field(0, ge=0, le=10_000_000)
+
+
+@route("GET", "/channels/{name}/changes/{project}")
+async def listing(call: Call, name: str, project: str) -> Drawn:
+    changes = await _read(call, name, project)
+    is_open = await call.read_in(name, lambda _, visit: visit.channel.status == "open")
+    values = {"changes": changes, "project": project, "is_open": is_open, "unfolded": _unfolded(changes)}
+    return Drawn(html=await asyncio.to_thread(render, "fragments/changes.html", **values))
+
+
+@route("GET", "/channels/{name}/changes/{project}/lines")
+async def lines(call: Call, name: str, project: str, query: Stretch) -> Drawn:
+    patches = site_of(call.request).patches
+    is_here = project in await call.read_in(name, lambda _, visit: visit.channel.projects)
+    if not is_here or patches.get(name, project, query.patch) is None:
+        await _read(call, name, project)
+    if (patch := patches.get(name, project, query.patch)) is None:
+        raise NotFound("this file has changed since the list was read, so refresh that first")
+    return Drawn(html=await asyncio.to_thread(_draw_lines, project, patch, query))
+
+
+async def _read(call: Call, name: str, project: str) -> Changes:
+    changes = await get_changes(call, name, project)
+    for file in _files(changes):
+        if file.patch:
+            site_of(call.request).patches.keep(name, project, file.patch)
+    return changes
+
+
+def _files(changes: Changes) -> list[FileChange]:
+    return [file for branch in changes.branches for file in (*branch.uncommitted, *branch.committed)]
+
+
+def _unfolded(changes: Changes) -> list[FileChange]:
+    def is_short(patch: str) -> bool:
+        return len(patch) <= _OPEN_CHARS_OF_A_FILE and patch.count("\n") <= _OPEN_LINES_OF_A_FILE
+
+    files = _files(changes)
+    # With many, the list itself is what a reader needs first.
+    return [file for file in files if file.patch and is_short(file.patch)] if len(files) <= _OPEN_FILES else []
+
+
+def _draw_lines(project: str, patch: str, query: Stretch) -> str:
+    end = query.after + LINES_PER_PAGE
+    shown = islice(numbered(patch), query.after, end)
+    left = patch.removesuffix("\n").count("\n") + 1 - end
+    return render("fragments/patch.html", lines=shown, project=project, patch=query.patch, end=end, left=left)
+
+
+ROUTES = private_routes(route)

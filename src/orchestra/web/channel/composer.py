@@ -1,0 +1,59 @@
+"""What the composer asks for while someone writes, and the stops that only pages have."""
+
+from pydantic import BaseModel
+
+from orchestra.actions.turns.stop import stop_awaited, stop_held
+from orchestra.api.operations import Call, Operations
+from orchestra.core.people.permissions import may_use
+from orchestra.queries.access import Visit
+from orchestra.queries.channels.send_preview import awaited_turns, outlook_of
+from orchestra.queries.directory import members_of, roster_of
+from orchestra.schemas.fields import Id
+from orchestra.schemas.requests import Draft, Stopped
+from orchestra.store.rows import Reader
+from orchestra.web.channel.page import Drawn
+from orchestra.web.site import private_routes
+from orchestra.web.templating import render
+
+route = Operations()
+
+
+class Awaited(BaseModel):
+    chain: Id
+
+
+@route("POST", "/channels/{name}/outlook")
+async def outlook(call: Call, name: str, body: Draft) -> Drawn:
+    def draw(db: Reader, visit: Visit) -> str:
+        return render(
+            "fragments/outlook.html", outlook=outlook_of(db, visit, body.text), awaited=awaited_turns(db, visit)
+        )
+
+    return Drawn(html=await call.read_in(name, draw))
+
+
+@route("GET", "/channels/{name}/mentionable")
+async def mentionable(call: Call, name: str) -> Drawn:
+    def draw(db: Reader, visit: Visit) -> str:
+        me, channel = visit.caller.handle, visit.channel
+        return render(
+            "fragments/mentionable.html",
+            channel=channel,
+            agents=[(agent, may_use(me, agent.users)) for agent in roster_of(db, channel.id)],
+            humans=[human for human in members_of(db, channel.id) if human.handle != me],
+        )
+
+    return Drawn(html=await call.read_in(name, draw))
+
+
+@route("POST", "/channels/{name}/escape", stops=True)
+async def escape(call: Call, name: str, body: Awaited) -> Stopped:
+    return Stopped(stopped=await call.do(stop_awaited, name, body.chain))
+
+
+@route("POST", "/channels/{name}/stop-held", stops=True)
+async def stop_held_turns(call: Call, name: str, body: Awaited) -> Stopped:
+    return Stopped(stopped=await call.do(stop_held, name, body.chain))
+
+
+ROUTES = private_routes(route)

@@ -1,0 +1,68 @@
+"""What the page loads of one job: how it stands, and what it has printed."""
+
+import asyncio
+
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from orchestra.api.operations import Call, Operations
+from orchestra.api.routes.turns import read_output
+from orchestra.core.errors import NotFound, Unavailable
+from orchestra.protocol.jobs import Output, Stream
+from orchestra.queries.access import Visit
+from orchestra.queries.jobs import job_views, readable_job
+from orchestra.schemas.jobs import JobView, WhichOutput
+from orchestra.store.rows import Reader
+from orchestra.web.channel.page import Drawn
+from orchestra.web.shell import for_members
+from orchestra.web.site import private_routes
+from orchestra.web.templating import render
+
+_STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
+# Enough for all that a host keeps of a stream.
+_READS = 300
+
+route = Operations()
+
+
+class Glance(Drawn):
+    is_final: bool
+
+
+@route("GET", "/channels/{name}/jobs/{id}")
+async def glance(call: Call, name: str, id: int) -> Glance:
+    """The state is read first, so a job that is shown as ended is shown with its last output."""
+    job = await call.read_in(name, _view, id)
+    outputs: dict[Stream, Output] = {}
+    trouble = None
+    try:
+        for stream in _STREAMS:
+            outputs[stream] = await read_output(call, name, id, WhichOutput(stream=stream))
+    except Unavailable as error:
+        trouble = error
+    values = {"job": job, "outputs": outputs, "trouble": trouble, "channel": name}
+    html = await asyncio.to_thread(render, "fragments/job.html", **values)
+    return Glance(html=html, is_final=job.state != "running" and job.host_online)
+
+
+@for_members
+async def all_output(call: Call, name: str, id: str, stream: str) -> Response:
+    """All that the host keeps of a stream, up to where it stood at the first read."""
+    if stream not in _STREAMS or not (id.isascii() and id.isdecimal() and len(id) < 19):
+        raise NotFound("there is no such output")
+    parts, offset, size = [], 0, None
+    for _ in range(_READS):
+        output = await read_output(call, name, int(id), WhichOutput(stream=stream, offset=offset))
+        if output.start > offset:
+            parts.append(f"[… {output.start - offset:,} bytes are no longer kept …]\n")
+        parts.append(output.text)
+        if (offset := output.next) >= (size := size or output.size):
+            break
+    return PlainTextResponse("".join(parts))
+
+
+def _view(db: Reader, visit: Visit, job_id: int) -> JobView:
+    return job_views(db, visit, [readable_job(db, visit, job_id)])[0]
+
+
+ROUTES = [Route("/channels/{name}/jobs/{id}/{stream}.txt", all_output), *private_routes(route)]

@@ -1,0 +1,151 @@
+"""A channel's page, and what it loads on demand: more of its lanes, turns and tool calls."""
+
+import asyncio
+
+from markupsafe import Markup
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from orchestra.actions.context import Actions
+from orchestra.api.operations import Call, Operations
+from orchestra.core import limits
+from orchestra.core.types import Lane
+from orchestra.queries.access import Visit
+from orchestra.queries.channels.channel_list import channel_list
+from orchestra.queries.channels.channel_state import Scene, scene_of
+from orchestra.queries.channels.messages import message_in
+from orchestra.queries.channels.timeline import MESSAGES_PER_PAGE, History, Opening, history, history_from, open_at
+from orchestra.queries.turns.status import calls_after
+from orchestra.queries.turns.tool_calls import readable_turn, story_of
+from orchestra.schemas.fields import Id
+from orchestra.schemas.requests import Paging, Query
+from orchestra.schemas.validation_errors import validated
+from orchestra.schemas.views import View
+from orchestra.store.rows import Reader
+from orchestra.web.channel.socket_frames import draw_entries, layout_of
+from orchestra.web.filters import quoted_line
+from orchestra.web.shell import for_members, page
+from orchestra.web.site import private_routes, site_of
+from orchestra.web.templating import render
+
+route = Operations()
+
+
+class Place(Query):
+    at: Id | None = None
+
+
+class Which(Query):
+    """With neither bound, the newest."""
+
+    lane: Lane
+    before: Id | None = None
+    start: Id | None = None
+
+
+class Drawn(View):
+    html: str
+
+
+class Stretch(Drawn):
+    older: int | None
+    newer: int | None
+
+
+class Source(View):
+    # As it was written, Markdown included.
+    text: str
+
+
+class MessageSource(Source):
+    author: str
+    # What a quote of it shows.
+    line: str
+
+
+@for_members
+async def home(call: Call) -> Response:
+    if channels := await call.read(channel_list, call.caller):
+        return RedirectResponse(f"/channels/{channels[0].name}", 303)
+    return RedirectResponse("/welcome", 303) if call.caller.admin else await page(call, "pages/no-channels.html")
+
+
+@for_members
+async def channel(call: Call, name: str) -> Response:
+    at = validated(Place, dict(call.request.query_params)).at
+    scene, opening = await call.read_in(name, _open, call.server.actions, at)
+    if name != scene.visit.channel.name:
+        return RedirectResponse(f"/channels/{scene.visit.channel.name}{f'?at={at}' if at else ''}", 303)
+    lanes = {lane: await _stretch(call, scene, each) for lane, each in opening.lanes.items()}
+    position = {"layout": layout_of(scene), "at": at, "unread": opening.unread, "now": call.server.actions.clock()}
+    return await page(call, "pages/channel.html", scene=scene, lanes=lanes, **position)
+
+
+@route("GET", "/channels/{name}/history")
+async def more(call: Call, name: str, query: Which) -> Stretch:
+    return await _stretch(call, *await call.read_in(name, _more, call.server.actions, query))
+
+
+@route("GET", "/channels/{name}/messages/{id}/source")
+async def message_source(call: Call, name: str, id: int) -> MessageSource:
+    message = await call.read_in(name, message_in, id)
+    return MessageSource(text=message.text, author=message.source or message.author, line=quoted_line(message))
+
+
+@route("GET", "/channels/{name}/turns/{id}/source")
+async def partial_source(call: Call, name: str, id: int) -> Source:
+    """The partial text of a turn that was stopped or failed."""
+    return Source(text=(await call.read_in(name, readable_turn, id)).partial_text)
+
+
+@route("GET", "/channels/{name}/turns/{id}/narration")
+async def narration(call: Call, name: str, id: int) -> Drawn:
+    """What the turn wrote before each of its tool calls."""
+    turn, renderer = await call.read_in(name, readable_turn, id), site_of(call.request).renderer
+    texts = [await renderer.finished(text, frozenset()) for text in turn.narration]
+    return Drawn(html="".join(Markup('<div class="prose narrated">{}</div>').format(text) for text in texts))
+
+
+@route("GET", "/channels/{name}/turns/{id}/story")
+async def story(call: Call, name: str, id: int) -> Drawn:
+    it = await call.read_in(name, story_of, id)
+    found = await call.read_in(name, calls_after, id, 0, limits.PAGE_DEFAULT) if it.shows_calls else None
+    return Drawn(html=render("fragments/story.html", story=it, calls=found, url=f"turns/{id}", channel=name))
+
+
+@route("GET", "/channels/{name}/turns/{id}/calls")
+async def calls(call: Call, name: str, id: int, query: Paging) -> Drawn:
+    """A line for each. Their arguments and results can be long, so each is loaded when it is opened."""
+    found = await call.read_in(name, calls_after, id, query.after, query.limit)
+    return Drawn(html=render("fragments/calls.html", calls=found, url=f"turns/{id}"))
+
+
+@route("GET", "/channels/{name}/turns/{id}/call")
+async def one_call(call: Call, name: str, id: int, query: Paging) -> Drawn:
+    """The first one after the cursor, in full."""
+    found = await call.read_in(name, calls_after, id, query.after, 1)
+    return Drawn(html=await asyncio.to_thread(render, "fragments/call.html", calls=found.items))
+
+
+def _open(db: Reader, visit: Visit, actions: Actions, at: int | None) -> tuple[Scene, Opening]:
+    """One snapshot, so the channel's seq is exactly where the page's socket must go on from."""
+    opening = open_at(db, visit, at)
+    authors = (entry.author for each in opening.lanes.values() for entry in each.entries)
+    return scene_of(db, visit, actions.drafts, actions.clock(), authors), opening
+
+
+def _more(db: Reader, visit: Visit, actions: Actions, query: Which) -> tuple[Scene, History]:
+    if query.start is None:
+        before = visit.channel.seq + 1 if query.before is None else query.before
+        found = history(db, visit, query.lane, before, MESSAGES_PER_PAGE)
+    else:
+        found = history_from(db, visit, query.lane, query.start, MESSAGES_PER_PAGE)
+    return scene_of(db, visit, actions.drafts, actions.clock(), (entry.author for entry in found.entries)), found
+
+
+async def _stretch(call: Call, scene: Scene, found: History) -> Stretch:
+    html = await draw_entries(site_of(call.request).renderer, scene, found.entries)
+    return Stretch(html=html, older=found.older, newer=found.newer)
+
+
+ROUTES = [Route("/", home), Route("/channels/{name}", channel), *private_routes(route)]

@@ -1,0 +1,134 @@
+"""Keeps the list of channels, and its counts, up to date in every open tab.
+
+A new message changes only its channel's unread counts, which are read for all members at once. Anything else has the
+whole list read again, for each person whom it may concern.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from orchestra.core.people.permissions import Caller
+from orchestra.live.notifier import DIRECTORY, MESSAGES, Ring, events_of
+from orchestra.queries.channels.channel_list import Listed, attention_of, channel_list
+from orchestra.queries.erasure.pending import ERASED
+from orchestra.queries.streams.audience import unread_in
+from orchestra.queries.streams.feeds import Feed, Follower, Source
+from orchestra.store.rows import Reader
+from orchestra.web.channel.socket_frames import encoded
+from orchestra.web.templating import render
+
+_REST_S = 0.2
+_LISTS_PER_ROUND = 50
+
+_List = tuple[Listed, ...]
+
+
+@dataclass(eq=False)
+class Sidebar(Follower):
+    path: str
+    shown: _List | None = None
+
+
+class Counts(Feed[Sidebar]):
+    # The message itself goes first. And a tab that shows it has often marked it read by then, so nothing has changed.
+    gather_s = 0.1
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._lists: dict[Caller, _List] = {}
+        # Whose list is to be read again, in order.
+        self._due: dict[Caller, None] = {}
+        # Any event in its channel may settle an item of someone's: a decision, a stop, a redaction.
+        self._watched: dict[Caller, set[str]] = {}
+        # At least every channel that a follower is in.
+        self._joined: set[int] = set()
+
+    def add(self, follower: Sidebar) -> None:
+        """Its page may be newer than the list that the person's other tabs have."""
+        super().add(follower)
+        self._due[follower.caller] = None
+
+    def topics(self) -> Iterable[str]:
+        inboxes = {attention_of(each.caller.handle) for each in self.followers}
+        return inboxes.union([MESSAGES, ERASED], *self._watched.values())
+
+    async def serve(self, rings: set[Ring]) -> float:
+        # Before anything is awaited: nobody listens yet for those who come later.
+        sidebars = list(self.followers)
+        await self.check_tokens()
+        self._take_note(rings, {each.caller for each in sidebars})
+        spoken_in = {ring.detail for ring in rings if ring.topic == MESSAGES}
+        callers = list(islice((each for each in self._due if each in self._lists), _LISTS_PER_ROUND))
+        for caller in callers:
+            del self._due[caller]
+        await self._read(callers, self._joined & spoken_in)
+        await self._send([each for each in sidebars if each.caller not in self._due])
+        self._tell_of_erasures(sidebars, {ring.detail for ring in rings if ring.topic == ERASED})
+        if self._due:
+            self.hurry()
+        return _REST_S
+
+    def _take_note(self, rings: set[Ring], callers: set[Caller]) -> None:
+        topics, present = {ring.topic for ring in rings}, callers | {each.caller for each in self.followers}
+        self._due = {caller: None for caller in self._due if caller in present}
+        self._watched = {caller: watched for caller, watched in self._watched.items() if caller in callers}
+        for caller in callers:
+            is_rung = attention_of(caller.handle) in topics or not topics.isdisjoint(self._watched.get(caller, ()))
+            if is_rung or DIRECTORY in topics or caller not in self._lists:
+                self._due[caller] = None
+        self._lists = {caller: self._lists.get(caller, ()) for caller in callers}
+
+    def _tell_of_erasures(self, sidebars: list[Sidebar], channel_ids: set[int | None]) -> None:
+        """Any page may show a channel's text, so each tab of its readers is told to read what it shows again."""
+        for sidebar in sidebars if channel_ids else ():
+            joined = (each.id for each in self._lists.get(sidebar.caller, ()))
+            if sidebar.caller.admin or None in channel_ids or not channel_ids.isdisjoint(joined):
+                sidebar.outlet.put(encoded({"erased": True}))
+
+    async def _read(self, callers: list[Caller], channels: set[int]) -> None:
+        def read(db: Reader) -> tuple[list[_List], dict[int, dict[str, int]]]:
+            return [tuple(channel_list(db, each)) for each in callers], {each: unread_in(db, each) for each in channels}
+
+        if not (callers or channels):
+            return
+        lists, unread = await self.source.database.read(read)
+        for caller, listed in self._lists.items() if unread else ():
+            if any(caller.handle in counts for counts in unread.values()):
+                self._lists[caller] = tuple(_recounted(each, unread.get(each.id, {}), caller) for each in listed)
+        for caller, listed in zip(callers, lists, strict=True):
+            self._lists[caller] = listed
+            self._joined.update(each.id for each in listed if each.joined)
+            had, watched = self._watched.pop(caller, set()), {events_of(each.id) for each in listed if each.needs_you}
+            if watched:
+                self._watched[caller] = watched
+            # It was read before anyone listened for those.
+            if not watched <= had:
+                self._due[caller] = None
+
+    async def _send(self, sidebars: list[Sidebar]) -> None:
+        frames: dict[tuple[_List, str], str] = {}
+        ready = []
+        for sidebar in sidebars:
+            if (listed := self._lists.get(sidebar.caller)) is None or listed == sidebar.shown:
+                continue
+            if not sidebar.outlet.is_open_to_more:
+                sidebar.outlet.when_it_has_room(self.stir)
+                continue
+            if (key := (listed, sidebar.path)) not in frames:
+                html = render("fragments/channel-list.html", channels=listed, path=sidebar.path)
+                frames[key] = encoded({"channels": html})
+                # Hundreds of these in a row would hold up everything else.
+                await asyncio.sleep(0)
+            ready.append((sidebar, listed, frames[key]))
+        changed = await self.check_tokens()
+        for sidebar, listed, frame in ready:
+            if sidebar not in changed:
+                sidebar.shown = listed
+                sidebar.outlet.put(frame)
+
+
+def _recounted(channel: Listed, counts: dict[str, int], caller: Caller) -> Listed:
+    unread = counts.get(caller.handle, channel.unread)
+    return channel if unread == channel.unread else replace(channel, unread=unread)

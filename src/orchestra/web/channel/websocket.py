@@ -1,0 +1,106 @@
+"""The one socket of a tab. It only carries updates to the page; commands are POSTs.
+
+A frame is a JSON object with any of `channels`, `entries`, `scene` (HTML), `drafts` (HTML by element id), `cursor`
+and `erased`. An empty one says that the connection is alive.
+"""
+
+import asyncio
+import logging
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+
+from starlette.routing import WebSocketRoute
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from orchestra.api.authentication import SESSION_COOKIE
+from orchestra.api.server import server_of
+from orchestra.core.errors import Refusal, Throttled, Unavailable
+from orchestra.queries.access import digest, visit
+from orchestra.queries.streams.feeds import ShuttingDown
+from orchestra.queries.streams.send_buffer import Outlet
+from orchestra.schemas.fields import Id
+from orchestra.schemas.requests import Query
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.outages import SUSPECTS, outage_of
+from orchestra.web import assets
+from orchestra.web.auth.sessions import is_own_origin, viewer_of
+from orchestra.web.channel.page_updates import ChannelFeed, OutOfDate, Tab
+from orchestra.web.channel.unread_counts import Counts, Sidebar
+from orchestra.web.site import PRIVATE, site_of
+
+log = logging.getLogger(__name__)
+
+# Close codes. After the first two the page connects again; after the others it must be loaded again.
+RESTARTING = 1012
+TRY_LATER = 1013
+REFUSED = 4403
+OUT_OF_DATE = 4409
+
+_HEARTBEAT = "{}"
+_HEARTBEAT_S = 20
+
+
+class Following(Query):
+    assets: str
+    path: str = ""
+    channel: str = ""
+    cursor: Id = 0
+    layout: str = ""
+
+
+async def live(socket: WebSocket) -> None:
+    # A browser sends its cookies with a socket that any site opens.
+    if not is_own_origin(socket):
+        origin = socket.headers.get("Origin", "")[:200]
+        log.warning("Refused a socket from %r. If that is this server, set ORCHESTRA_PUBLIC_URL to it", origin)
+        await socket.close()
+        return
+    await socket.accept()
+    async with asyncio.TaskGroup() as tasks:
+        sending = tasks.create_task(_send_until_over(socket))
+        while (await socket.receive())["type"] != "websocket.disconnect":
+            pass
+        sending.cancel()
+
+
+async def _send_until_over(socket: WebSocket) -> None:
+    with suppress(WebSocketDisconnect):
+        try:
+            await _send_updates(socket, validated(Following, dict(socket.query_params)))
+        except ShuttingDown:
+            await socket.close(RESTARTING)
+        except (Throttled, Unavailable):
+            await socket.close(TRY_LATER)
+        except Refusal:
+            await socket.close(REFUSED)
+        except OutOfDate:
+            await socket.close(OUT_OF_DATE)
+        except SUSPECTS as error:
+            if not outage_of(error):
+                raise
+            await socket.close(TRY_LATER)
+
+
+async def _send_updates(socket: WebSocket, page: Following) -> None:
+    server, caller = server_of(socket), await viewer_of(socket)
+    server.shares.hold(caller.handle, "live feeds open", server.settings.feeds_per_person)
+    if page.assets != assets.PREFIX:
+        raise OutOfDate
+    actions, outlet = server.actions, Outlet(digest(socket.cookies[SESSION_COOKIE]))
+    async with AsyncExitStack() as stack:
+        stack.enter_context(outlet.beating(_HEARTBEAT, _HEARTBEAT_S, actions.clock))
+        if page.channel:
+            channel_id = (await actions.database.read(visit, caller, page.channel)).channel.id
+            make = partial(ChannelFeed, actions, channel_id, site_of(socket).renderer)
+            tab = Tab(outlet, caller, page.cursor, layout=page.layout)
+            await stack.enter_async_context(server.feeds.following((ChannelFeed, channel_id), make, tab))
+        else:
+            outlet.put(_HEARTBEAT)
+        await socket.send_text(await outlet.take())
+        # Only now: a page takes its first frame to mean that it is not out of date.
+        async with server.feeds.following(Counts, partial(Counts, actions), Sidebar(outlet, caller, page.path)):
+            while True:
+                await socket.send_text(await outlet.take())
+
+
+ROUTES = [WebSocketRoute(f"{PRIVATE}/live", live)]

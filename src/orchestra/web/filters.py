@@ -1,0 +1,92 @@
+"""Template filters that show tool arguments, quoted messages and publish requests."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from pydantic_core import from_json
+
+from orchestra.core.messages.markdown import markdown_parser
+from orchestra.core.text.sizes import one_line
+from orchestra.store.tables.messages import Message
+
+_TELLING = ("command", "path", "file_path")
+# More than fits on a line, so that the page marks the cut.
+_GIST_CHARS = 200
+
+_PARSER = markdown_parser()
+# Enough for a line, even with long links in it.
+_PARSED_CHARS = 1_000
+
+_WEB_ADDRESS = re.compile(r"https?://[!-~]+")
+_PULL = re.compile(r"/pull/(\d{1,9})$")
+# The whole note, because other notes quote programs and agents, whose addresses should not be offered for a click.
+_ANNOUNCEMENT = re.compile(rf"(@\S+ pushed [0-9a-f]{{8}} to \S+ of \S+ Pull request: )({_WEB_ADDRESS.pattern})")
+
+
+def named(arguments: str) -> dict[str, str]:
+    """Each argument as text. What is not a JSON object is one argument."""
+    try:
+        given = from_json(arguments.strip() or "{}")
+    except ValueError:
+        given = None
+    if not isinstance(given, dict):
+        return {"arguments": arguments}
+    return {name: it if isinstance(it, str) else json.dumps(it, ensure_ascii=False) for name, it in given.items()}
+
+
+def gist(arguments: str) -> str:
+    """One line that tells this call from others of its tool."""
+    given = named(arguments)
+    telling = next((given[name] for name in _TELLING if name in given), ", ".join(given.values()))
+    return " ".join(telling.split())[:_GIST_CHARS]
+
+
+def quoted_line(original: Message) -> str:
+    """Its first words without their Markdown, or else the name of its first file."""
+    if original.redacted_by:
+        return "This message was redacted."
+    return first_words(original.text) or next((str(file["name"]) for file in original.attachments or ()), "")
+
+
+def first_words(markdown: str) -> str:
+    """How a text begins, in one line and without its Markdown."""
+    blocks = [
+        "".join(" " if piece.tag == "br" else piece.content for piece in block.children or [block])
+        for block in _PARSER.parse(markdown[:_PARSED_CHARS])
+    ]
+    return one_line(" ".join(blocks))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The text of a request to publish, in its parts. None of it is left out."""
+
+    # Paragraphs by the host: the destination first, then the commits, the files and any warnings.
+    facts: list[str]
+    # By the agent.
+    title: str
+    body: str
+
+
+def proposal(text: str) -> Proposal | None:
+    """The agent's words come last, so the first title is the real one whatever they imitate."""
+    facts, divider, words = text.partition("\n\nTitle: ")
+    title, _, body = words.partition("\n")
+    return Proposal(facts.split("\n\n"), title, body.removeprefix("\n")) if divider else None
+
+
+def is_web_address(link: str | None) -> bool:
+    return bool(link and _WEB_ADDRESS.fullmatch(link))
+
+
+def pull_request_title(link: str) -> str:
+    """Without a token for GitHub's API, the link leads to the form that opens one."""
+    if number := _PULL.search(link):
+        return f"Pull request #{number[1]}"
+    return "Open the pull request" if "/compare/" in link else "Pull request"
+
+
+def announced(note: str) -> tuple[str, str] | None:
+    """The words and the link of a note that announces a pull request."""
+    return (found[1], found[2]) if (found := _ANNOUNCEMENT.fullmatch(note)) else None

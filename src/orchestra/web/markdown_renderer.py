@@ -1,0 +1,84 @@
+"""Renders Markdown off the event loop, once for all its readers."""
+
+import asyncio
+import math
+import time
+from collections import OrderedDict
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from orchestra.text.markdown import render_markdown
+from orchestra.text.streaming_markdown import Growing
+
+_KEPT_CHARS = 2_000_000
+# What an entry costs besides its text.
+_OVERHEAD_CHARS = 500
+# After each rendering a draft rests for several times what that took. A page gets all of its HTML each time, so it
+# also rests for a second for each so many characters.
+_REST_PER_WORK = 4
+_CHARS_PER_S = 200_000
+
+_Key = tuple[str, frozenset[str]]
+
+
+@dataclass
+class _Sketch:
+    text: str
+    growing: Growing
+    html: asyncio.Future[str]
+    rests_until: float = math.inf
+
+
+class Renderer:
+    """Each text is a job of its own on one thread, so a reader with slow texts takes turns with the others."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "markdown")
+        self._running: dict[_Key, asyncio.Future[str]] = {}
+        self._kept: OrderedDict[_Key, str] = OrderedDict()
+        self._kept_chars = 0
+        self._sketches: dict[int, _Sketch] = {}
+
+    async def finished(self, text: str, mentionable: frozenset[str]) -> Markup:
+        key = (text, mentionable)
+        if key in self._kept:
+            self._kept.move_to_end(key)
+            return Markup(self._kept[key])
+        if key not in self._running:
+            self._running[key] = asyncio.wrap_future(self._thread.submit(render_markdown, *key))
+            self._running[key].add_done_callback(lambda _: self._keep(key))
+        return Markup(await asyncio.shield(self._running[key]))
+
+    async def draft(self, turn: int, text: str, mentionable: frozenset[str]) -> tuple[Markup, bool]:
+        """The newest rendering of a reply in progress, and whether it is of this very text. If not, ask again."""
+        sketch = self._sketches.get(turn)
+        if sketch is None or (sketch.text != text and time.monotonic() >= sketch.rests_until):
+            sketch = self._sketches[turn] = self._sketch(text, mentionable, sketch.growing if sketch else Growing())
+        return Markup(await asyncio.shield(sketch.html)), sketch.text == text
+
+    def forget_drafts_except(self, turns: Collection[int]) -> None:
+        self._sketches = {turn: sketch for turn, sketch in self._sketches.items() if turn in turns}
+
+    def _sketch(self, text: str, mentionable: frozenset[str], growing: Growing) -> _Sketch:
+        sketch = _Sketch(text, growing, asyncio.wrap_future(self._thread.submit(growing.render, text, mentionable)))
+
+        def rest(_: object) -> None:
+            sketch.rests_until = time.monotonic() + max(len(text) / _CHARS_PER_S, _REST_PER_WORK * growing.took_s)
+
+        sketch.html.add_done_callback(rest)
+        return sketch
+
+    def _keep(self, key: _Key) -> None:
+        if (done := self._running.pop(key)).cancelled() or done.exception():
+            return
+        self._kept[key] = done.result()
+        self._kept_chars += _size(key, done.result())
+        while self._kept_chars > _KEPT_CHARS:
+            self._kept_chars -= _size(*self._kept.popitem(last=False))
+
+
+def _size(key: _Key, html: str) -> int:
+    return len(key[0]) + len(html) + _OVERHEAD_CHARS

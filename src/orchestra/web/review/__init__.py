@@ -1,0 +1,1 @@
+"""Pages that look at past work: transcripts, turns, chains, search and spending."""

@@ -1,0 +1,123 @@
+"""The pages for looking back: transcripts, the turn inspector and the chain view."""
+
+import asyncio
+from collections.abc import Iterable
+from urllib.parse import urlencode
+
+from markupsafe import Markup
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.api.operations import Call, Operations
+from orchestra.api.routes.review import get_chain, get_generation, inspect_turn, list_transcripts
+from orchestra.core.errors import Invalid, NotFound
+from orchestra.queries.access import Visit
+from orchestra.queries.review.transcripts import handles
+from orchestra.schemas.requests import Paging
+from orchestra.schemas.reviews import Transcript, WhichTranscripts
+from orchestra.schemas.validation_errors import validated
+from orchestra.schemas.views import MessageView, View
+from orchestra.store.rows import Reader
+from orchestra.text.cards import caption, details
+from orchestra.web.errors import refused
+from orchestra.web.review.chain_chart import BAR, ROW, chart_of
+from orchestra.web.shell import for_members, page
+from orchestra.web.site import private_routes, site_of
+from orchestra.web.templating import render
+
+ENTRIES_PER_PAGE = 50
+TURNS_PER_PAGE = 200
+# Of each message in a transcript. The channel and the inspector have the rest.
+EXCERPT_CHARS = 1_500
+
+route = Operations()
+
+
+class DrawnPreamble(View):
+    html: str
+
+
+@for_members
+async def transcripts(call: Call) -> Response:
+    """A filter that is refused is shown with its cause, so that it can be corrected."""
+    typed = {name: value for name, value in call.request.query_params.items() if value.strip()}
+    query, found, refusal = None, Transcript(items=[], next=None), None
+    try:
+        query = validated(WhichTranscripts, {"order": "newest", "limit": ENTRIES_PER_PAGE} | typed)
+        found = await list_transcripts(call, query)
+    except (Invalid, NotFound) as error:
+        refusal = error
+    filters = {name: value for name, value in typed.items() if name != "after"}
+    agents, humans = await call.read(handles)
+    response = await page(
+        call,
+        "pages/transcripts.html",
+        found=found,
+        bodies=await _bodies(call, (message for entry in found.items for message in entry.messages), EXCERPT_CHARS),
+        excerpt_chars=EXCERPT_CHARS,
+        caption=caption,
+        details=details,
+        chosen=filters | (query.model_dump(mode="json", exclude_none=True) if query else {}),
+        address=f"/transcripts?{urlencode(filters)}",
+        by_turn=query and query.selects_turns,
+        agents=agents,
+        humans=humans,
+        refusal=refusal,
+    )
+    return refused(response, refusal)
+
+
+@for_members
+async def turn(call: Call, name: str, id: int) -> Response:
+    found = await inspect_turn(call, name, _number(id))
+    messages = [*found.messages, *(each.message for each in found.inputs if each.message)]
+    values = {"turn": found, "bodies": await _bodies(call, messages), "visit": await call.read_in(name, _visit)}
+    return await page(call, "pages/turn.html", now=call.server.actions.clock(), **values)
+
+
+@for_members
+async def chain(call: Call, name: str, id: int) -> Response:
+    query = validated(Paging, {"limit": TURNS_PER_PAGE} | dict(call.request.query_params))
+    found, now = await get_chain(call, name, _number(id), query), call.server.actions.clock()
+    chart = chart_of(found, now, is_first_page=not query.after)
+    bodies = await _bodies(
+        call, [found.opening.message] if found.opening and found.opening.message else [], EXCERPT_CHARS
+    )
+    values = {"chain": found, "chart": chart, "bodies": bodies, "after": query.after, "row": ROW, "thickness": BAR}
+    renderer = site_of(call.request).renderer
+    replies = {turn.id: await renderer.finished(turn.reply, frozenset()) for turn in found.items if turn.reply}
+    return await page(call, "pages/chain.html", now=now, replies=replies, excerpt_chars=EXCERPT_CHARS, **values)
+
+
+@route("GET", "/channels/{name}/agents/{handle}/generations/{id}")
+async def preamble(call: Call, name: str, handle: str, id: int) -> DrawnPreamble:
+    found = await get_generation(call, name, handle, id)
+    return DrawnPreamble(html=await asyncio.to_thread(render, "fragments/preamble.html", generation=found))
+
+
+def _number(id: int) -> int:
+    if id >= 2**63:
+        raise NotFound("there is no page at this address")
+    return id
+
+
+def _visit(_: Reader, visit: Visit) -> Visit:
+    return visit
+
+
+async def _bodies(call: Call, messages: Iterable[MessageView], chars: int | None = None) -> dict[int, Markup]:
+    """By id. Orchestra's own notes, automated text and card items are plain, and have none."""
+    renderer = site_of(call.request).renderer
+    return {
+        message.id: await renderer.finished(message.text[:chars], frozenset())
+        for message in messages
+        if message.author_kind != "system" and not message.card
+    }
+
+
+ROUTES = [
+    Route("/transcripts", transcripts),
+    Route("/channels/{name}/turns/{id:int}", turn),
+    Route("/channels/{name}/chains/{id:int}", chain),
+    *private_routes(route),
+]

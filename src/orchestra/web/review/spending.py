@@ -1,0 +1,52 @@
+"""The spending page. Its charts are drawn on the server."""
+
+from starlette.responses import Response
+from starlette.routing import Route
+
+from orchestra.api.operations import Call
+from orchestra.core.budgets import Budget, amount
+from orchestra.core.errors import Invalid, NotFound
+from orchestra.core.names import tidy_channel_name
+from orchestra.queries.directory import visits_of
+from orchestra.queries.spending.budgets import month_of, month_view
+from orchestra.queries.spending.report import channel_budgets, spending
+from orchestra.schemas.spending import Period
+from orchestra.schemas.validation_errors import validated
+from orchestra.web.errors import refused
+from orchestra.web.shell import for_members, page
+
+
+@for_members
+async def spending_page(call: Call) -> Response:
+    now, given = call.server.actions.clock(), call.request.query_params
+    form = {name: given.get(name, "").strip() for name in Period.model_fields}
+    form["channel"] = tidy_channel_name(form["channel"])
+    report, refusal = None, None
+    try:
+        period = validated(Period, {name: value for name, value in form.items() if value})
+        report = await call.read(spending, call.caller, period, now)
+        form |= {"since": str(report.since), "until": str(report.until)}
+    except (Invalid, NotFound) as error:
+        refusal = error
+    values = {
+        "names": sorted(visit.channel.name for visit in await call.read(visits_of, call.caller)),
+        "budgets": await call.read(channel_budgets, call.caller, now),
+        "month": None,
+    }
+    if call.caller.admin:
+        month = await call.read(month_view, call.caller, now)
+        used = (await call.read(spending, call.caller, Period(since=month_of(now)), now)).total
+        limits = [
+            *([] if month.budget_usd is None else [Budget("month", "usd", month.budget_usd, month.spent_usd)]),
+            *(
+                []
+                if month.budget_tokens is None
+                else [Budget("month", "tokens", month.budget_tokens, month.spent_tokens)]
+            ),
+        ]
+        values |= {"month": month, "month_used": used, "month_limits": limits}
+    shown = await page(call, "pages/spending.html", form=form, report=report, error=refusal, amount=amount, **values)
+    return refused(shown, refusal)
+
+
+ROUTES = [Route("/spending", spending_page)]

@@ -1,0 +1,67 @@
+"""What lets a browser install the page, and be notified while it is closed."""
+
+from urllib.parse import urlsplit
+
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.routing import Route
+
+from orchestra.actions import push
+from orchestra.api.authentication import SESSION_COOKIE
+from orchestra.api.operations import Call, Operations
+from orchestra.api.server import public_url
+from orchestra.orchestrator import outbound_http
+from orchestra.schemas.inbox import NewSubscription, ServerKey
+from orchestra.schemas.requests import Done
+from orchestra.web import assets
+from orchestra.web.site import private_routes
+
+_MANIFEST = {
+    "id": "/",
+    "name": "Orchestra",
+    "description": "Chat with crews of AI agents.",
+    "start_url": "/",
+    "display": "standalone",
+    "background_color": "#1f1c36",
+    "theme_color": "#1f1c36",
+    "icons": [
+        {"src": f"{assets.PREFIX}/{name}.png", "type": "image/png", "sizes": f"{size}x{size}", "purpose": purpose}
+        for name, size, purpose in (("icon-192", 192, "any"), ("icon-512", 512, "any"), ("icon-full", 512, "maskable"))
+    ],
+    "shortcuts": [{"name": "Inbox", "url": "/inbox"}],
+}
+
+route = Operations()
+
+
+async def manifest(_: Request) -> Response:
+    """Open to all, since browsers ask for it without cookies."""
+    return JSONResponse(_MANIFEST, media_type="application/manifest+json")
+
+
+async def service_worker(_: Request) -> Response:
+    """Its address must never change, and it has a say only in pages below that address."""
+    return FileResponse(assets.FOLDER / "js" / "service-worker.js", media_type="text/javascript")
+
+
+@route("POST", "/push/key")
+async def server_key(call: Call) -> ServerKey:
+    return ServerKey(key=await call.server.actions.do(push.server_key))
+
+
+@route("PUT", "/push/subscription")
+async def subscribe(call: Call, body: NewSubscription) -> Done:
+    await outbound_http.check(body.endpoint, call.server.settings.outbound_networks)
+    # Push services want https here, also when a proxy has ended TLS without saying so.
+    contact = f"https://{urlsplit(public_url(call.request)).netloc}"
+    await call.do(push.subscribe, call.request.cookies.get(SESSION_COOKIE, ""), body, contact)
+    return Done()
+
+
+@route("DELETE", "/push/subscription")
+async def unsubscribe(call: Call) -> Done:
+    await call.do(push.unsubscribe, call.request.cookies.get(SESSION_COOKIE, ""))
+    return Done()
+
+
+ROUTES = [Route("/manifest.webmanifest", manifest), Route("/service-worker.js", service_worker), *private_routes(route)]
