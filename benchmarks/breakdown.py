@@ -15,7 +15,7 @@ from orchestra.protocol.history import Response
 from orchestra.protocol.turns import EndReport
 from orchestra.store.prepared import Prepared
 from orchestra.store.tables.turns import Turn
-from support.stage import HOST, Stage
+from support.action_harness import HOST, Stage
 
 
 def seconds_by_part(server: Server) -> list[float]:

@@ -20,7 +20,7 @@ from orchestra.actions.context import Act
 from orchestra.store.tables.directory import Channel, Membership
 from orchestra.store.tables.messages import Event, Message
 from orchestra.store.tables.turns import Chain, Dispatch, Input, ToolUse, Turn
-from support.stage import BOB, CHANNEL, Stage
+from support.action_harness import BOB, CHANNEL, Stage
 
 SHORT = 100
 RATIO = 1.5

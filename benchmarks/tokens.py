@@ -7,9 +7,9 @@ from anyio.from_thread import start_blocking_portal
 
 from benchmarks.harness import Bench, Row, Server, until
 from orchestra.core.text.sizes import estimate_tokens
-from support import conversation
-from support.provider_endpoint import ProviderEndpoint
-from support.provider_formats import chat
+from support.fakes.provider_endpoint import ProviderEndpoint
+from support.fakes.provider_formats import chat
+from support.samples import conversation
 
 LEAST_SHARE = 0.9
 # Each role's channel and permissions. The first three have only the tools that every agent has.

@@ -8,7 +8,7 @@ from starlette.applications import Starlette
 
 from orchestra.actions.audit import Witness
 from orchestra.actions.context import Actions
-from orchestra.api.routes import api_mount
+from orchestra.api.mount import api_mount
 from orchestra.api.server import Server
 from orchestra.orchestrator.attachments import keep_sweeping
 from orchestra.orchestrator.cluster.node import STRANDED, Node

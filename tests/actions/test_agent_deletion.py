@@ -26,7 +26,7 @@ from orchestra.store.tables.messages import Message
 from orchestra.store.tables.notes import Memory
 from orchestra.store.tables.spending import Spending
 from orchestra.store.tables.turns import Dispatch, Turn
-from support.stage import ADA, BOB, CHANNEL
+from support.action_harness import ADA, BOB, CHANNEL
 
 MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key"}
 

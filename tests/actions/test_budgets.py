@@ -19,7 +19,7 @@ from orchestra.schemas.spending import MonthlyLimits
 from orchestra.store.tables.inbox import Alert
 from orchestra.store.tables.spending import Spending
 from orchestra.store.tables.turns import Generation, ToolUse
-from support.stage import ADA, BOB, CHANNEL, HOST
+from support.action_harness import ADA, BOB, CHANNEL, HOST
 
 MODEL = {"kind": "model", "model": "anthropic:claude-sonnet-4-5"}
 

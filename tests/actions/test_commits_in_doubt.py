@@ -7,7 +7,7 @@ import pytest
 
 from orchestra.actions.channels.messages import post_message
 from orchestra.live.notifier import orders_for
-from support.stage import ADA, CHANNEL, HOST
+from support.action_harness import ADA, CHANNEL, HOST
 
 
 @pytest.mark.anyio

@@ -12,7 +12,7 @@ from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.tables.directory import Agent, Channel, Token
 from orchestra.store.tables.turns import Dispatch
-from support.stage import ADA, BOB, SCRIPT
+from support.action_harness import ADA, BOB, SCRIPT
 
 MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key-1"}
 APP = ProjectSpec(name="app", source="http://127.0.0.1:1/team/app.git", base="main")

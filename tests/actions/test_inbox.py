@@ -20,7 +20,7 @@ from orchestra.store.engine import for_writing, migration_config
 from orchestra.store.rows import table_of
 from orchestra.store.tables.inbox import Alert, Push, PushKey, Subscription
 from orchestra.store.tables.messages import Message
-from support.stage import ADA, BOB, CHANNEL, EVE
+from support.action_harness import ADA, BOB, CHANNEL, EVE
 
 
 def items(stage, by):

@@ -14,7 +14,7 @@ from orchestra.queries.jobs import jobs_after, readable_job
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.turns import Dispatch, Turn
-from support.stage import ADA, BOB, CHANNEL, HOST
+from support.action_harness import ADA, BOB, CHANNEL, HOST
 
 
 def at_work(stage, approvals="auto", agent=None, **fields):

@@ -25,8 +25,8 @@ from orchestra.protocol.rpc import DISCOVER, LinkClosed
 from orchestra.protocol.turns import VERSION
 from orchestra.queries.access import digest
 from orchestra.store.tables.directory import Host, Token
+from support.action_harness import HOST
 from support.installation import PATIENCE_S
-from support.stage import HOST
 
 HERE, THERE = 1, 2
 DRAFT = Draft(channel_id=1, turn=1, attempt=1, generation=1, agent="a", lane="front")

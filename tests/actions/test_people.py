@@ -15,7 +15,7 @@ from orchestra.schemas.specs import HumanSpec
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.audit import AuditEntry
 from orchestra.store.tables.directory import Human, Token
-from support.stage import ADA, BOB, CHANNEL
+from support.action_harness import ADA, BOB, CHANNEL
 
 
 def test_the_last_admin_stays(stage):

@@ -21,8 +21,8 @@ from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.inbox import Push, Subscription
 from orchestra.store.vault import Vault
-from support.push_service import PushService, certify_localhost
-from support.stage import ADA, BOB, CHANNEL
+from support.action_harness import ADA, BOB, CHANNEL
+from support.fakes.push_service import PushService, certify_localhost
 
 LOOPBACK = [ip_network("127.0.0.1"), ip_network("::1")]
 

@@ -21,7 +21,7 @@ from orchestra.store.tables.audit import AuditEntry
 from orchestra.store.tables.automation import Schedule
 from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import Chain, Turn
-from support.stage import ADA, BOB, CHANNEL
+from support.action_harness import ADA, BOB, CHANNEL
 
 HOUR, DAY = 3600, 24 * 3600
 

@@ -10,7 +10,7 @@ from orchestra.queries.directory import agent_view, channel_fields, channel_view
 from orchestra.store.tables.directory import Agent, Channel
 from orchestra.store.tables.notes import Memory
 from orchestra.store.tables.turns import Dispatch, Turn
-from support.stage import ADA, BOB, HOST
+from support.action_harness import ADA, BOB, HOST
 
 ALL = ["tasks.create", "tasks.close", "memory.read", "memory.write"]
 

@@ -8,7 +8,7 @@ from orchestra.actions.turns import stop
 from orchestra.core.errors import Conflict
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.store.tables.directory import Channel, Seat
-from support.stage import ADA
+from support.action_harness import ADA
 
 INTERRUPTIONS = {
     "left midway": lambda stage: None,

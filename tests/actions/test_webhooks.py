@@ -18,8 +18,8 @@ from orchestra.store.tables.audit import AuditEntry
 from orchestra.store.tables.automation import Delivery, IncomingWebhook, OutgoingWebhook
 from orchestra.store.tables.inbox import Alert
 from orchestra.store.tables.messages import Message
-from support.receiver import Receiver
-from support.stage import ADA, BOB, CHANNEL
+from support.action_harness import ADA, BOB, CHANNEL
+from support.fakes.webhook_receiver import Receiver
 
 SETTINGS = Settings(public_url="https://orchestra.example.com", outbound_networks=())
 

@@ -19,7 +19,7 @@ from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.store.tables.projects import Project
 from orchestra.store.tables.turns import Generation
-from support.stage import ADA, BOB, HOST
+from support.action_harness import ADA, BOB, HOST
 
 SOURCE = "http://127.0.0.1:1/team/app.git"
 COMMIT = "a" * 40

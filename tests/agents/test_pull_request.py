@@ -5,11 +5,11 @@ from contextlib import closing
 import pytest
 
 from orchestra.host.runners.acp.homes import home_of
-from support.git_server import TOKEN
+from support.fakes.git_server import TOKEN
+from support.fakes.scripted_model import Call, ScriptedModel
 from support.installation import eventually
 from support.project_team import RemoteHost, team_of
 from support.real_agents import require_program, runner_of
-from support.scripted_model import Call, ScriptedModel
 
 BRANCH = "orchestra/login"
 # Its test cannot run before `setup` has installed what it needs.

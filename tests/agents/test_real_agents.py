@@ -9,9 +9,9 @@ import pytest
 
 from orchestra.host.runners.acp.homes import channel_folder, home_of
 from orchestra.protocol.runners import PRESETS
+from support.fakes.scripted_model import Refusal, Until
 from support.installation import eventually
 from support.real_agents import COPIES
-from support.scripted_model import Refusal, Until
 
 MORE = pytest.mark.more_presets
 EACH = ["claude", "codex", pytest.param("gemini", marks=MORE), pytest.param("opencode", marks=MORE)]

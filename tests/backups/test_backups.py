@@ -26,8 +26,8 @@ from orchestra.store.engine import open_data
 from orchestra.store.nodes import admitted
 from orchestra.store.tables.turns import Generation
 from orchestra.store.vault import Vault
+from support.action_harness import ADA, BOB, CHANNEL, HOST, Stage
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released
-from support.stage import ADA, BOB, CHANNEL, HOST, Stage
 
 # What retiring the runners touches, and the checkouts whose files the backup lacks.
 CHANGED_BY_A_RESTORE = {"checkouts", "installation", "hosts", "generations", "channels", "turns", "tool_uses", "cards"}

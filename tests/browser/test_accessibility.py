@@ -11,8 +11,8 @@ from starlette.routing import Route
 from orchestra import web
 from orchestra.web.site import PRIVATE
 from support.axe import PHONE, WIDE, serious_faults
-from support.changes import branch, file_change
-from support.puppet_host import puppet_host
+from support.fakes.manual_host import puppet_host
+from support.samples.changes import branch, file_change
 
 # Each route, with the addresses that show its states. `{link}` and `{setup}` are tokens.
 FOR_VISITORS = {

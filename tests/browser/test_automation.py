@@ -4,8 +4,8 @@ import httpx2
 import pytest
 from playwright.sync_api import expect
 
+from support.fakes.webhook_receiver import Receiver
 from support.installation import eventually
-from support.receiver import Receiver
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from support import stand_in_agent
+from support.agent_session import require_sandbox
+from support.fakes import fake_agent
 from support.installation import eventually
-from support.workbench import require_sandbox
 
 HOSTILE = '"><img src=x onerror=alert(1)><script>alert(1)</script>'
 PHONE = {"viewport": {"width": 390, "height": 700}, "has_touch": True, "is_mobile": True}
@@ -186,10 +186,10 @@ def test_hostile_text_stays_text_and_a_long_command_is_shown_whole(site, join, w
 def test_a_coding_agent_runs_a_command_in_the_sandbox_once_it_is_accepted(site, join):
     require_sandbox()
     fay = join("fay")
-    site.admin.post("/agents", handle="stand-in", runner={"kind": "acp", "command": stand_in_agent.command()})
+    site.admin.post("/agents", handle="stand-in", runner={"kind": "acp", "command": fake_agent.command()})
     site.admin.channel("real", ["stand-in"], members=["fay"])
     fay.open("/channels/real")
-    fay.say(stand_in_agent.do(["run", "expr 6 + 36"], ["say", "Done."]))
+    fay.say(fake_agent.do(["run", "expr 6 + 36"], ["say", "Done."]))
     expect(pending(fay).locator(".exact")).to_have_text("expr 6 + 36")
     fay.press("Accept")
     fay.front.locator(".entries").get_by_text("1 tool call").click()

@@ -3,9 +3,9 @@ import threading
 
 from playwright.sync_api import expect
 
+from support.fakes.provider_endpoint import Status
+from support.fakes.provider_formats import chat
 from support.installation import PATIENCE_S
-from support.provider_endpoint import Status
-from support.provider_formats import chat
 
 ENDLESS = {"text": "**Counting** " + " ".join(f"n{number}" for number in range(2000)), "wait_s": 100}
 

@@ -1,9 +1,9 @@
 from playwright.sync_api import expect
 
 from orchestra.protocol.runners import PRESETS
-from support.provider_endpoint import Status
-from support.provider_formats import chat
-from support.puppet_host import puppet_host
+from support.fakes.manual_host import puppet_host
+from support.fakes.provider_endpoint import Status
+from support.fakes.provider_formats import chat
 
 
 def test_a_newcomer_connects_a_model_and_talks_to_a_starter_crew(served, arrive, model_endpoint):

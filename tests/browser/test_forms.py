@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
+from support.fakes.provider_formats import chat
 from support.installation import eventually
-from support.provider_formats import chat
 
 
 def field(person, name):

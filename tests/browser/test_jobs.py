@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
+from support.agent_session import Sleeper, require_sandbox
 from support.axe import serious_faults
 from support.installation import eventually
-from support.workbench import Sleeper, require_sandbox
 
 
 def test_a_job_is_listed_followed_and_killed_and_its_text_stays_backstage(site, join):

@@ -7,12 +7,12 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from support.changes import branch, file_change, markup
-from support.git_server import TOKEN
-from support.github_api import GitHubApi
-from support.provider_formats import chat
-from support.puppet_host import puppet_host
-from support.workbench import require_sandbox
+from support.agent_session import require_sandbox
+from support.fakes.git_server import TOKEN
+from support.fakes.github_api import GitHubApi
+from support.fakes.manual_host import puppet_host
+from support.fakes.provider_formats import chat
+from support.samples.changes import branch, file_change, markup
 
 
 @pytest.fixture

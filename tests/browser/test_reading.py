@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
+from support.fakes.provider_endpoint import Status
+from support.fakes.provider_formats import chat
 from support.installation import eventually
-from support.provider_endpoint import Status
-from support.provider_formats import chat
 
 CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}

@@ -12,8 +12,8 @@ from orchestra.git.github.addresses import compare_link, has_api
 from orchestra.git.github.client import GitHubFailed, connect
 from orchestra.git.github.pull_requests import feedback
 from orchestra.protocol.remotes import Remote
-from support.git_server import TOKEN
-from support.github_api import GitHubApi
+from support.fakes.git_server import TOKEN
+from support.fakes.github_api import GitHubApi
 
 pytestmark = pytest.mark.anyio
 

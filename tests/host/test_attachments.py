@@ -9,11 +9,11 @@ from orchestra.host.attachments import PICTURES_PER_REQUEST, holds_only_copies
 from orchestra.protocol.history import Attached, Prompt
 from orchestra.protocol.tool_calls import NOTE
 from orchestra.protocol.turns import ToolOffer
-from support import provider_formats as formats
-from support.attached import PHOTO, PICTURE, prompted, serve_files
-from support.host_server import model
-from support.provider_endpoint import Status
-from support.stand_in_agent import do
+from support.fakes import provider_formats as formats
+from support.fakes.fake_agent import do
+from support.fakes.fake_server import model
+from support.fakes.provider_endpoint import Status
+from support.samples.attachments import PHOTO, PICTURE, prompted, serve_files
 
 pytestmark = pytest.mark.anyio
 

@@ -13,7 +13,7 @@ from orchestra.core.errors import Conflict, Invalid
 from orchestra.host import data_folder, generation_folders
 from orchestra.host.data_folder import RunningHost, occupy, running_host
 from orchestra.protocol.turns import HELLO
-from support.host_server import hosting, script, until
+from support.fakes.fake_server import hosting, script, until
 
 pytestmark = pytest.mark.anyio
 

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from orchestra.host.runners.acp import homes, sessions, setup
-from support.stand_in_agent import do
+from support.fakes.fake_agent import do
 
 pytestmark = pytest.mark.anyio
 

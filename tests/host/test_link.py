@@ -9,7 +9,7 @@ from orchestra.host import data_folder, program
 from orchestra.host.network import is_loopback, link_url
 from orchestra.protocol.rpc import INTERNAL_ERROR, INVALID_PARAMS, REFUSED, RpcError
 from orchestra.protocol.turns import CALL, DELTA, END, HEARTBEAT, HELLO, LOST, STEP, VERSION
-from support.host_server import TOKEN, FakeServer, hosting, script, until
+from support.fakes.fake_server import TOKEN, FakeServer, hosting, script, until
 
 pytestmark = pytest.mark.anyio
 

@@ -9,7 +9,7 @@ from orchestra.host import attempt
 from orchestra.host.runners.interface import Answer
 from orchestra.protocol.history import Response, ToolResult
 from orchestra.protocol.turns import CALL, DELTA, END, GOODBYE, HELLO, LOST, STEP, Ack, CallAnswer
-from support.host_server import hosting, script, until
+from support.fakes.fake_server import hosting, script, until
 
 pytestmark = pytest.mark.anyio
 

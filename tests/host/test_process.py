@@ -11,7 +11,7 @@ from orchestra.core.errors import Invalid
 from orchestra.host import program
 from orchestra.host.data_folder import RunningHost, running_host
 from orchestra.protocol.turns import DELTA, GOODBYE, HELLO
-from support.host_server import TOKEN, script
+from support.fakes.fake_server import TOKEN, script
 
 pytestmark = pytest.mark.anyio
 

@@ -12,8 +12,8 @@ from orchestra.host.sandbox import bubblewrap
 from orchestra.host.sandbox.detection import obstacle
 from orchestra.host.sandbox.launch import Bind, Launch, NoSuchProgram
 from orchestra.host.sandbox.spawn import Sandbox
-from support.host_server import until
-from support.workbench import Sleeper, require_sandbox
+from support.agent_session import Sleeper, require_sandbox
+from support.fakes.fake_server import until
 
 pytestmark = pytest.mark.anyio
 

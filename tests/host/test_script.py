@@ -1,7 +1,7 @@
 import pytest
 
 from orchestra.protocol.turns import CALL, DELTA, END, STEP, Usage
-from support.host_server import script
+from support.fakes.fake_server import script
 
 pytestmark = pytest.mark.anyio
 

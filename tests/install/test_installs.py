@@ -12,10 +12,10 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from support import stand_in_agent
+from support.agent_session import require_sandbox
+from support.fakes import fake_agent
+from support.fakes.provider_formats import chat
 from support.installation import Installation
-from support.provider_formats import chat
-from support.workbench import require_sandbox
 
 ROOT = Path(__file__).parents[2]
 INSTALL_S = 15 * 60
@@ -88,9 +88,7 @@ def do_the_main_job(orchestra, model):
     stylesheet = page.text.partition('rel="stylesheet" href="')[2].partition('"')[0]
     assert httpx2.get(orchestra.url + stylesheet, trust_env=False).headers["Content-Type"].startswith("text/css")
     orchestra.run("user", "add", "ada", "--admin").check_returncode()
-    (orchestra.folder / "crew.toml").write_text(
-        CREW.format(url=model.url, command=json.dumps(stand_in_agent.command()))
-    )
+    (orchestra.folder / "crew.toml").write_text(CREW.format(url=model.url, command=json.dumps(fake_agent.command())))
     orchestra.run("apply", "crew.toml").check_returncode()
     token = orchestra.run("token", "create", "ada").stdout.strip()
 
@@ -99,7 +97,7 @@ def do_the_main_job(orchestra, model):
         return sent.stdout + sent.stderr
 
     usage = ["end", {"usage": {"totalTokens": 30, "inputTokens": 20, "outputTokens": 10}}]
-    write = stand_in_agent.do(["run", "seq 12 > items"], ["say", "Listed."], usage)
+    write = fake_agent.do(["run", "seq 12 > items"], ["say", "Listed."], usage)
     model.will(dispatch("coder", write), chat("Asked."), chat("The list is there."))
     assert ask("List them.") == "sam: Asked.\nsam: The list is there.\n"
 

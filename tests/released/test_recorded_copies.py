@@ -8,8 +8,8 @@ from orchestra.bundled import MIGRATIONS
 from orchestra.store.rows import table_of
 from orchestra.store.tables.notes import Memory
 from orchestra.store.tables.turns import HistoryEntry, Input, ToolUse
+from support.action_harness import BOB
 from support.erasure import upload
-from support.stage import BOB
 
 MIGRATION = runpy.run_path(str(MIGRATIONS / "versions/0013_record_copies.py"))
 

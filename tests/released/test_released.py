@@ -26,8 +26,8 @@ from orchestra.store.tables.columns import every_table
 from orchestra.store.tables.directory import Agent
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.spending import Spending
+from support.action_harness import ADA, BOB, CHANNEL, HOST, Stage
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released
-from support.stage import ADA, BOB, CHANNEL, HOST, Stage
 
 HERE = Path(__file__).parent
 

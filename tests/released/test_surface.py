@@ -41,7 +41,7 @@ def test_the_guard_notices_each_kind_of_loss(monkeypatch):
     monkeypatch.setattr(turns, "HELLO", Request("hello", Demanding, turns.Empty))
     monkeypatch.setattr(preambles, "Person", make_dataclass("Person", ["handle"]))
     monkeypatch.setattr(listing, "actions", listing.protocol)
-    monkeypatch.setattr(listing, "metrics", turns)
+    monkeypatch.setattr(listing, "monitoring", turns)
     assert set(breaches(RELEASED[-1], surface())) >= {
         "has event agent.turn_started : attempt",
         "has metric orchestra_turns",

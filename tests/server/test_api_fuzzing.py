@@ -33,7 +33,14 @@ def test_no_request_that_schemathesis_or_an_awkward_value_makes_gets_a_server_er
     # With only loopback, and no socket of a resolver under /run, no generated address is looked up or contacted.
     apart = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--tmpfs", "/run", "--bind", tmp_path, tmp_path]
     apart += ["--unshare-user", "--uid", "65534", "--gid", "65534", "--unshare-net", "--unshare-pid", "--proc", "/proc"]
-    program = [sys.executable, "-m", "support.api_fuzzing", tmp_path, str(examples), os.environ.get("SEED", "0")]
+    program = [
+        sys.executable,
+        "-m",
+        "support.fuzzing.api_fuzzing",
+        tmp_path,
+        str(examples),
+        os.environ.get("SEED", "0"),
+    ]
     variables = {"PATH": os.environ["PATH"], "PYTHONPATH": TESTS, "PYTHONHASHSEED": "0"}
     done = subprocess.run(
         [*apart, "--die-with-parent", *program],

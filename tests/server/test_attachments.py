@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from orchestra.core import limits
-from support import provider_formats as formats
+from support.agent_session import require_sandbox
+from support.fakes import provider_formats as formats
 from support.installation import Installation
-from support.pictures import image, opened
-from support.workbench import require_sandbox
+from support.samples.images import image, opened
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ from orchestra.actions.context import Actions
 from orchestra.core import limits
 from orchestra.settings import Settings
 from orchestra.store.tables.automation import Schedule
+from support.fakes.webhook_receiver import Receiver
 from support.installation import Installation, eventually
-from support.receiver import Receiver
 
 
 @pytest.fixture(scope="module")

@@ -11,11 +11,11 @@ import pytest
 
 from orchestra.host.runners.acp import homes
 from orchestra.protocol.runners import AcpRunner
-from support import stand_in_agent
+from support.agent_session import require_sandbox
 from support.coding_link import processes_with
+from support.fakes import fake_agent
+from support.fakes.fake_agent import do
 from support.installation import PATIENCE_S, Installation, eventually
-from support.stand_in_agent import do
-from support.workbench import require_sandbox
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def ada(shared):
 
 
 def add_coder(ada, handle, *flags, preset=None, **fields):
-    runner = {"kind": "acp", "preset": preset, "command": stand_in_agent.command(*flags)}
+    runner = {"kind": "acp", "preset": preset, "command": fake_agent.command(*flags)}
     ada.post("/agents", handle=handle, runner=runner, **fields)
 
 

@@ -4,9 +4,9 @@ from contextlib import closing
 from orchestra.actions.erasure.channel_deletion import delete_channel
 from orchestra.core.people.permissions import OPERATOR
 from orchestra.store.tables.erasure import Erasure
-from support import provider_formats as formats
+from support.agent_session import require_sandbox
+from support.fakes import provider_formats as formats
 from support.installation import eventually
-from support.workbench import require_sandbox
 
 
 def test_a_host_forgets_what_is_redacted_and_a_deletion_finishes_after_a_restart(served):

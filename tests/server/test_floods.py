@@ -17,8 +17,8 @@ from orchestra.app import build_app
 from orchestra.schemas.views import Page
 from orchestra.settings import Settings
 from orchestra.store.tables.messages import Message
+from support.action_harness import CHANNEL
 from support.installation import PATIENCE_S
-from support.stage import CHANNEL
 
 pytestmark = pytest.mark.anyio
 ON_SQLITE = pytest.mark.parametrize("new_settings", ["sqlite"], indirect=True)

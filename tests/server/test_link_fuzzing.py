@@ -29,10 +29,10 @@ from orchestra.store.tables.columns import every_table
 from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.turns import Generation, Turn
-from support.full_channel import BACKSTAGE, FRONT, fill
+from support.action_harness import ADA, CHANNEL, HOST
+from support.fuzzing.link_fuzzing import JSON, LONG, METHODS, REAL, params_of
 from support.installation import PATIENCE_S
-from support.link_fuzzing import JSON, LONG, METHODS, REAL, params_of
-from support.stage import ADA, CHANNEL, HOST
+from support.samples.full_channel import BACKSTAGE, FRONT, fill
 
 # These may rightly never be answered.
 WAITS = {"card.wait", "job.wait", "news.wait", "transcript.read"}

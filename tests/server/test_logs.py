@@ -13,9 +13,9 @@ import pytest
 import sqlalchemy as sa
 
 from orchestra.cli.logs import Discreet
+from support.fakes.manual_host import PATIENT, puppet_host
+from support.fakes.provider_endpoint import Status
 from support.installation import PATIENCE_S, Installation, eventually
-from support.provider_endpoint import Status
-from support.puppet_host import PATIENT, puppet_host
 
 TEXT = "ZEBRA"
 EVERYTHING = {"ORCHESTRA_LOG_FORMAT": "JSON", "ORCHESTRA_LOG_LEVEL": "debug"}

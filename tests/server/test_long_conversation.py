@@ -2,9 +2,9 @@
 
 from itertools import islice
 
-from support import conversation
-from support.conversation import CONTEXT_TOKENS, FIRST_FACT, TURNS, converse, is_summarising, repeated_share
-from support.host_server import model
+from support.fakes.fake_server import model
+from support.samples import conversation
+from support.samples.conversation import CONTEXT_TOKENS, FIRST_FACT, TURNS, converse, is_summarising, repeated_share
 
 
 def test_requests_repeat_their_prefix_and_the_agent_keeps_the_thread(served, model_endpoint):

@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 
+from support.fakes.provider_endpoint import Status
+from support.fakes.provider_formats import chat
 from support.installation import Installation, eventually
-from support.provider_endpoint import Status
-from support.provider_formats import chat
 
 KEY = "dummy-key-0123456789"
 

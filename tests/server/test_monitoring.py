@@ -10,8 +10,8 @@ from orchestra.app import build_app
 from orchestra.core.turns.states import State
 from orchestra.queries.turns.workload import workload
 from orchestra.settings import Settings
+from support.fakes.manual_host import PATIENT, puppet_host
 from support.installation import PATIENCE_S, Installation, eventually
-from support.puppet_host import PATIENT, puppet_host
 
 TOKEN = "a-token-for-metrics"
 

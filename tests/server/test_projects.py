@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from support import stand_in_agent
-from support.git_server import TOKEN, git
+from support.agent_session import Sleeper, require_sandbox
+from support.fakes import fake_agent
+from support.fakes.git_server import TOKEN, git
 from support.installation import Installation, eventually
 from support.project_team import RemoteHost, team_of
-from support.workbench import Sleeper, require_sandbox
 
 
 @pytest.fixture(scope="module")
@@ -163,10 +163,10 @@ def test_a_closed_task_keeps_its_workspace_until_its_work_is_published(ada, team
 
 def test_changes_mask_the_projects_and_the_agents_secrets_but_no_plain_setting(ada, team):
     team.register("masked", env={"NODE_ENV": "development", "NPM_TOKEN": "a-registry-secret"})
-    runner = {"kind": "acp", "command": stand_in_agent.command(), "env": {"MODEL_KEY": "the-agents-key"}}
+    runner = {"kind": "acp", "command": fake_agent.command(), "env": {"MODEL_KEY": "the-agents-key"}}
     ada.post("/agents", handle="masked", runner=runner, host="box", approvals="auto")
     ada.channel("masked", ["masked"], projects=["masked"])
-    ada.say("masked", stand_in_agent.do(["run", "echo $NODE_ENV $NPM_TOKEN $MODEL_KEY > masked/env"], ["say", "Done."]))
+    ada.say("masked", fake_agent.do(["run", "echo $NODE_ENV $NPM_TOKEN $MODEL_KEY > masked/env"], ["say", "Done."]))
     ada.settled("masked")
     [branch] = ada.get("/channels/masked/changes/masked")["branches"]
     assert [file["patch"] for file in branch["uncommitted"]] == ["@@ -0,0 +1 @@\n+development [redacted] [redacted]\n"]

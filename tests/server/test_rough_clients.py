@@ -13,8 +13,8 @@ from orchestra.api.authentication import SESSION_COOKIE
 from orchestra.core import limits
 from orchestra.protocol.turns import LINK_PATH, VERSION
 from orchestra.store.engine import DATABASE_FILE
+from support.fakes.manual_host import PATIENT, puppet_host
 from support.installation import Installation, eventually
-from support.puppet_host import PATIENT, puppet_host
 from support.raw_client import UPGRADE, frame_header, head, narrow_connection, read_until
 
 FEEDS, ROOM = 3, "/api/v1/channels/room"

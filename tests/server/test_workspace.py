@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from support import outside_server, stand_in_agent
+from support.agent_session import Sleeper, require_sandbox
+from support.fakes import fake_agent, mcp_server
 from support.installation import eventually
-from support.workbench import Sleeper, require_sandbox
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def test_an_agent_edits_files_reads_its_channel_and_calls_its_tools(ada, install
         {"tool": "edit_file", "arguments": {"path": "run.sh", "old": "broken", "new": "mended"}},
         shell(f"sh run.sh; cat $ORCHESTRA_CONTEXT/front.md; env; ls {installation.data}"),
         shell('orchestra agent calc__add \'{"a": 40, "b": 2}\' && orchestra agent task_close --status finished'),
-        mcp_servers={"calc": {"command": [sys.executable, outside_server.__file__]}, "gone": {"command": ["gone"]}},
+        mcp_servers={"calc": {"command": [sys.executable, mcp_server.__file__]}, "gone": {"command": ["gone"]}},
     )
     _, _, looked, called, *_ = results(ada)
     assert all(part in looked for part in ("mended", "@ada (human)", "> fix the bug", "No such file"))
@@ -60,11 +60,11 @@ def test_a_command_that_is_approved_after_a_crash_of_the_server_runs_once(ada, i
 
 
 def test_a_coding_agent_dispatches_with_orchestra_agent(ada):
-    ada.post("/agents", handle="sam", runner={"kind": "acp", "command": stand_in_agent.command()}, approvals="auto")
+    ada.post("/agents", handle="sam", runner={"kind": "acp", "command": fake_agent.command()}, approvals="auto")
     ada.script("coder", "Fixed.")
     ada.channel("dev", ["sam", "coder"], mode="secretary", secretary="sam")
     command = 'orchestra agent dispatch --agents coder --instruction "Fix the login bug"'
-    ada.say("dev", stand_in_agent.do(["run", command], ["say", "Asked."]))
+    ada.say("dev", fake_agent.do(["run", command], ["say", "Asked."]))
     assert eventually(lambda: ("coder", "Fixed.") in ada.transcript("dev", "backstage"))
 
 

@@ -6,14 +6,14 @@ from orchestra.queries.access import Visit
 from orchestra.queries.channels.messages import events_after
 from orchestra.store.tables.directory import Channel
 from simulation.coverage import states_of
-from simulation.promises.chains import ChainsStop
-from simulation.promises.generations import RetiredIsSilent
-from simulation.promises.messages import MessagesLast
-from simulation.promises.promise import Broken
-from simulation.promises.reading import ReadersAreChecked
-from simulation.promises.results import ResultsArriveOnce
-from simulation.promises.stops import StopsHold
-from simulation.promises.turns import TurnsEnd
+from simulation.invariants.chains import ChainsStop
+from simulation.invariants.generations import RetiredIsSilent
+from simulation.invariants.messages import MessagesLast
+from simulation.invariants.promise import Broken
+from simulation.invariants.reading import ReadersAreChecked
+from simulation.invariants.results import ResultsArriveOnce
+from simulation.invariants.stops import StopsHold
+from simulation.invariants.turns import TurnsEnd
 from simulation.record import ADMIN
 
 

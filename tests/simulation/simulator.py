@@ -30,9 +30,9 @@ from orchestra.settings import Settings
 from orchestra.store import nodes
 from simulation import cluster, host
 from simulation.chance import Chance
+from simulation.invariants.promise import Broken
 from simulation.loop import Loop
 from simulation.people import AGENTS
-from simulation.promises.promise import Broken
 from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
 from simulation.storage import Injected, Store
 from simulation.world import World

@@ -15,7 +15,7 @@ from websockets.exceptions import WebSocketException
 
 from soak import model
 from soak.cluster import POOL, until
-from support import stand_in_agent
+from support.fakes import fake_agent
 
 # Shorter than the longest freeze, so that a request is sent again while its first copy still waits in the server.
 _TIMEOUT_S = 1.5
@@ -96,7 +96,7 @@ class Clients:
             "ping": {"runner": script("@pong Yours.")},
             "pong": {"runner": script("@ping Yours."), "host": POOL},
             "slow": {"runner": script(long_job, {"text": "Nearly there. " * 5, "wait_s": 1}), **shell},
-            "coder": {"runner": {"kind": "acp", "command": stand_in_agent.command(), "silence_s": 6}},
+            "coder": {"runner": {"kind": "acp", "command": fake_agent.command(), "silence_s": 6}},
             "echo": of_model("echo"),
             "secretary": of_model("secretary"),
             "builder": of_model("builder") | shell,
@@ -123,7 +123,7 @@ class Clients:
     async def say(self, channel, *, twice=False, steer=False, padding=""):
         text = mark = f"request-{next(self._numbers)}"
         if channel == "code":
-            text += "\n" + stand_in_agent.do(["say", "Coding. "], ["shell", "sleep 0.5"], ["say", "Done."])
+            text += "\n" + fake_agent.do(["say", "Coding. "], ["shell", "sleep 0.5"], ["say", "Done."])
         path, body = (
             f"/channels/{channel}/messages",
             {"text": f"{text} {padding}".strip(), "client_id": mark, "steer": steer},

@@ -14,7 +14,7 @@ import psutil
 
 from orchestra.host.data_folder import running_host
 from support import postgres
-from support.balancer import Balancer
+from support.fakes.balancer import Balancer
 from support.forking import Forked
 
 HOST_TIMEOUT_S = 2

@@ -11,7 +11,7 @@ import psutil
 
 from orchestra.store.engine import DATABASE_FILE
 from soak.cluster import HOST_TIMEOUT_S, until
-from support import stand_in_agent
+from support.fakes import fake_agent
 
 
 class Faults:
@@ -117,7 +117,7 @@ class Faults:
         for _ in range(30):
             with suppress(psutil.Error):
                 for process in host.children(recursive=True) if (host := self._cluster.local_host.process) else ():
-                    if process.cmdline() == stand_in_agent.command() and process.status() != psutil.STATUS_STOPPED:
+                    if process.cmdline() == fake_agent.command() and process.status() != psutil.STATUS_STOPPED:
                         return process
             await asyncio.sleep(0.1)
         return None

@@ -10,8 +10,8 @@ import json
 import re
 from collections import deque
 
-from support.provider_endpoint import ProviderEndpoint
-from support.provider_formats import chat
+from support.fakes.provider_endpoint import ProviderEndpoint
+from support.fakes.provider_formats import chat
 
 REQUEST = re.compile(r"\brequest-\d+\b")
 REPORT = re.compile(r"\breport-\d+\b")

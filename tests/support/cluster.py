@@ -5,7 +5,7 @@ from contextlib import closing
 from orchestra.actions.context import Actions
 from orchestra.actions.people import accounts
 from orchestra.settings import Settings
-from support.balancer import Balancer
+from support.fakes.balancer import Balancer
 from support.installation import Installation
 
 SECRET_KEY = "the nodes' shared secret"

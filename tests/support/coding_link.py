@@ -9,9 +9,9 @@ import psutil
 
 from orchestra.protocol import tool_calls, turns
 from orchestra.protocol.history import Entry, Prompt
-from support import stand_in_agent
-from support.host_server import PREAMBLE, TOOLS, hosting, until
-from support.stand_in_agent import do
+from support.fakes import fake_agent
+from support.fakes.fake_agent import do
+from support.fakes.fake_server import PREAMBLE, TOOLS, hosting, until
 
 
 def processes_with(word):
@@ -69,7 +69,7 @@ class CodingLink:
             channel=channel,
             agent=agent,
             number=self.generation,
-            runner={"kind": "acp", "command": stand_in_agent.command(*flags)} | runner,
+            runner={"kind": "acp", "command": fake_agent.command(*flags)} | runner,
             preamble=preamble,
             tools=TOOLS,
             session_key=key,

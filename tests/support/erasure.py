@@ -15,7 +15,7 @@ from orchestra.protocol.turns import StepReport
 from orchestra.store.tables.columns import every_table
 from orchestra.store.tables.erasure import Erasure
 from orchestra.store.tables.jobs import Job
-from support.stage import ADA, BOB, CHANNEL, HOST
+from support.action_harness import ADA, BOB, CHANNEL, HOST
 
 MARK = "zebra"
 SECRET = f'The {MARK} key is "{MARK}-é密",\n  so {MARK} it.'

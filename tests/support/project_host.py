@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager, closing
 from orchestra.protocol import projects as p
 from orchestra.protocol import tool_calls, turns
 from orchestra.protocol.remotes import ProjectOrder, Remote
-from support.git_server import TOKEN, GitServer, Origin
-from support.github_api import GitHubApi
-from support.host_server import script, until
-from support.workbench import seating
+from support.agent_session import seating
+from support.fakes.fake_server import script, until
+from support.fakes.git_server import TOKEN, GitServer, Origin
+from support.fakes.github_api import GitHubApi
 
 BRANCH = "orchestra/dev"
 FIX = "cd app && echo forty-two > answer.txt && git commit -qam Fix"

@@ -2,8 +2,8 @@
 
 from contextlib import closing, contextmanager
 
-from support.git_server import TOKEN, GitServer, Origin
-from support.github_api import GitHubApi
+from support.fakes.git_server import TOKEN, GitServer, Origin
+from support.fakes.github_api import GitHubApi
 from support.installation import eventually
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from orchestra.host.runners.acp.homes import home_of
 from orchestra.protocol.runners import PRESETS
+from support.fakes.scripted_model import ScriptedModel
 from support.installation import eventually
-from support.scripted_model import ScriptedModel
 
 COPIES = Path(__file__).parents[2] / ".venv" / "coding-agents" / "node_modules"
 HOW = "run these tests with scripts/test-agents"

@@ -14,8 +14,8 @@ from pathlib import Path
 import typer
 
 from orchestra import actions, protocol
+from orchestra.api.mount import OPERATIONS, PREFIX
 from orchestra.api.openapi import describe
-from orchestra.api.routes import OPERATIONS, PREFIX
 from orchestra.bundled import TEMPLATES
 from orchestra.cli import app
 from orchestra.protocol.rpc import Notification, Request

@@ -3,8 +3,8 @@
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from support.fakes.manual_host import puppet_host
 from support.installation import PATIENCE_S
-from support.puppet_host import puppet_host
 
 
 def write(visitor, method, path, **body):

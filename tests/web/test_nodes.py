@@ -18,9 +18,9 @@ from orchestra.store.tables.automation import Delivery, Schedule
 from orchestra.store.tables.directory import Host
 from orchestra.store.tables.erasure import Erasure
 from support.cluster import SECRET_KEY, Cluster
+from support.fakes.manual_host import PATIENT, puppet_host
+from support.fakes.webhook_receiver import Receiver
 from support.installation import PATIENCE_S, eventually
-from support.puppet_host import PATIENT, puppet_host
-from support.receiver import Receiver
 
 MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key-of-the-test"}
 

@@ -7,10 +7,10 @@ from html import unescape
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from support.changes import COMMIT, branch, file_change, markup, request_to_publish
-from support.git_server import Origin
+from support.fakes.git_server import Origin
+from support.fakes.manual_host import puppet_host
 from support.installation import eventually
-from support.puppet_host import puppet_host
+from support.samples.changes import COMMIT, branch, file_change, markup, request_to_publish
 
 
 @pytest.fixture(scope="module")

@@ -21,9 +21,9 @@ from orchestra.settings import Settings
 from orchestra.store.tables.audit import AuditEntry
 from orchestra.store.tables.directory import Membership
 from orchestra.web import assets
-from support.full_channel import fill
+from support.action_harness import CHANNEL
 from support.route_table import ROUTES, UNAUDITED, Who
-from support.stage import CHANNEL
+from support.samples.full_channel import fill
 
 pytestmark = pytest.mark.parametrize("new_settings", ["sqlite"], indirect=True)
 

@@ -7,8 +7,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from orchestra.web.channel.websocket import TRY_LATER
-from support.balancer import Balancer
 from support.cluster import Cluster
+from support.fakes.balancer import Balancer
 from support.installation import eventually
 
 

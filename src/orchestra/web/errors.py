@@ -6,8 +6,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from orchestra.api.mount import PREFIX
 from orchestra.api.problems import HEADERS, answer_with_problem, refusal_for_outage, status_of
-from orchestra.api.routes import PREFIX
 from orchestra.core.errors import Refusal, Throttled, Unauthenticated, Unavailable
 from orchestra.web.auth.passwords import TooManyTries
 from orchestra.web.site import PRIVATE
@@ -21,12 +21,12 @@ async def answer_with_page(request: Request, error: Exception) -> Response:
         wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
         return RedirectResponse("/sign-in" if wanted == "/" else f"/sign-in?{urlencode({'next': wanted})}", 303)
     if isinstance(error, Refusal):
-        return refused(HTMLResponse(render("pages/error.html", status=status_of(error), cause=error)), error)
+        return refused(HTMLResponse(render("shared/error.html", status=status_of(error), cause=error)), error)
     if isinstance(error, HTTPException):
         cause = "there is no page at this address" if error.status_code == 404 else error.detail
-        html = render("pages/error.html", status=error.status_code, cause=cause)
+        html = render("shared/error.html", status=error.status_code, cause=cause)
         return HTMLResponse(html, error.status_code, error.headers)
-    return HTMLResponse(render("pages/error.html", status=500, cause="the server failed; its log has the cause"), 500)
+    return HTMLResponse(render("shared/error.html", status=500, cause="the server failed; its log has the cause"), 500)
 
 
 async def answer_outage_with_page(request: Request, error: Exception) -> Response:

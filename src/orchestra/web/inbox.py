@@ -14,7 +14,7 @@ from orchestra.web.shell import for_members, page
 @for_members
 async def inbox(call: Call) -> Response:
     found = await call.read(inbox_of, call.caller)
-    return await page(call, "pages/inbox.html", inbox=found, age=partial(_age, call.server.actions.clock()))
+    return await page(call, "inbox.html", inbox=found, age=partial(_age, call.server.actions.clock()))
 
 
 def _age(now: datetime, then: datetime) -> str:

@@ -33,7 +33,7 @@ async def audit_log(call: Call) -> Response:
         "older": older,
         "deeds": deeds,
     }
-    return await page(call, "pages/audit.html", **values)
+    return await page(call, "admin/audit.html", **values)
 
 
 @for_members
@@ -43,7 +43,7 @@ async def person(call: Call, handle: str) -> Response:
     visits = await call.read(directory.visits_of, call.caller)
     return await page(
         call,
-        "pages/person.html",
+        "admin/person.html",
         human=next(each for each in everyone if each.handle == handle),
         heirs=[each.handle for each in everyone if each.handle != handle and not each.disabled],
         owned=[each.channel.name for each in visits if each.channel.owner == handle],
@@ -56,19 +56,19 @@ async def host_tokens(call: Call, name: str) -> Response:
     require_admin(call.caller, "list hosts' tokens")
     found = await call.read(tokens_of, call.caller, "", call.server.actions.clock())
     tokens = [token for token in reversed(found) if token.kind == "host" and token.holder == tidy_handle(name)]
-    return await page(call, "pages/host-tokens.html", name=name[:40], tokens=tokens)
+    return await page(call, "admin/host-tokens.html", name=name[:40], tokens=tokens)
 
 
 @for_members
 async def deletion(call: Call, name: str) -> Response:
     channel = await call.read_in(name, lambda _, visit: visit.channel)
     require_manager(call.caller, channel.owner, "delete the channel")
-    return await page(call, "pages/delete-channel.html", channel=channel)
+    return await page(call, "admin/delete-channel.html", channel=channel)
 
 
 @for_members
 async def agent_deletion(call: Call, handle: str) -> Response:
-    return await page(call, "pages/delete-agent.html", deletion=await call.read(preview_deletion, call.caller, handle))
+    return await page(call, "admin/delete-agent.html", deletion=await call.read(preview_deletion, call.caller, handle))
 
 
 async def tokens_held_by(call: Call, handle: str) -> list[TokenView]:

@@ -25,7 +25,7 @@ _SILENCE_S = AcpRunner.model_fields["silence_s"].default
 @for_members
 async def agents(call: Call) -> Response:
     everyone = await call.read(directory.agents, call.caller)
-    return await page(call, "pages/agents.html", agents=everyone, unsandboxed=await call.read(unsandboxed))
+    return await page(call, "admin/agents.html", agents=everyone, unsandboxed=await call.read(unsandboxed))
 
 
 @for_members
@@ -35,7 +35,7 @@ async def agent_form(call: Call, handle: str = "") -> Response:
     people = await call.read(directory.humans)
     host_names = sorted({host.name for host in await call.read(directory.hosts)})
     values = {"agent": agent, "people": people, "host_names": host_names, "default_silence_s": _SILENCE_S}
-    return await page(call, "pages/agent-form.html", **values)
+    return await page(call, "admin/agent-form.html", **values)
 
 
 @for_members
@@ -55,12 +55,12 @@ async def channel_form(call: Call, name: str = "") -> Response:
         if project.name in channel.projects or call.caller.admin or may_use(call.caller.handle, project.users)
     ]
     values = {"channel": channel, "owner": owner, "agents": choices, "people": people, "projects": offered}
-    return await page(call, "pages/channel-form.html", **values)
+    return await page(call, "admin/channel-form.html", **values)
 
 
 @for_members
 async def people(call: Call) -> Response:
-    return await page(call, "pages/people.html", people=await call.read(directory.humans), link_days=LINK_LIFE.days)
+    return await page(call, "admin/people.html", people=await call.read(directory.humans), link_days=LINK_LIFE.days)
 
 
 @for_members
@@ -68,7 +68,7 @@ async def memories(call: Call) -> Response:
     query = validated(WhichMemories, dict(call.request.query_params))
     found = await call.read(memories_after, call.caller, query.agent, query.after, query.limit)
     everyone = await call.read(directory.agents, call.caller)
-    return await page(call, "pages/memories.html", memories=found, agents=everyone, chosen=query.agent)
+    return await page(call, "admin/memories.html", memories=found, agents=everyone, chosen=query.agent)
 
 
 ROUTES = [

@@ -18,7 +18,7 @@ async def project_list(call: Call) -> Response:
     require_admin(call.caller, "manage projects")
     channels = [visit.channel for visit in await call.read(directory.visits_of, call.caller)]
     known = await call.read(projects.projects, call.caller)
-    return await page(call, "pages/projects.html", projects=known, every_channel=channels)
+    return await page(call, "admin/projects.html", projects=known, every_channel=channels)
 
 
 @for_members
@@ -26,13 +26,13 @@ async def project_form(call: Call, name: str = "") -> Response:
     require_admin(call.caller, "change projects" if name else "register projects")
     project = projects.project_view(await call.read(projects.project_named, name), call.caller) if name else None
     people = await call.read(directory.humans)
-    return await page(call, "pages/project-form.html", project=project or _NEW_PROJECT, people=people)
+    return await page(call, "admin/project-form.html", project=project or _NEW_PROJECT, people=people)
 
 
 @for_members
 async def hosts(call: Call) -> Response:
     require_admin(call.caller, "manage hosts")
-    return await page(call, "pages/hosts.html", pools=await call.read(pools))
+    return await page(call, "admin/hosts.html", pools=await call.read(pools))
 
 
 ROUTES = [

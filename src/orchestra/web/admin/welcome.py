@@ -43,7 +43,7 @@ async def welcome(call: Call) -> Response:
     models = [agent.runner for agent in await call.read(agents, call.caller) if agent.runner["kind"] == "model"]
     runner = models[-1] if models else {}
     values = {"handles": handles, "host": host, "runner": runner, "projects": await call.read(projects, call.caller)}
-    return await page(call, "pages/welcome.html", starters=STARTERS, **values)
+    return await page(call, "admin/welcome.html", starters=STARTERS, **values)
 
 
 @route("POST", "/starters/{key}", 201)

@@ -66,7 +66,7 @@ async def leave(request: Request) -> Response:
     purpose = {"destination": own_path(form["next"][:1000]), "link": form["link"], "handle": handle}
     errand = _Errand.model_validate(flow | purpose | {"expires_at": expires_at})
     # Not a redirect: browsers hold each one that follows a form to the CSP's form-action, and providers add their own.
-    response = HTMLResponse(render("pages/leaving.html", url=flow["url"], provider=provider_name(request)))
+    response = HTMLResponse(render("auth/to-oidc-provider.html", url=flow["url"], provider=provider_name(request)))
     set_cookie(request, response, _COOKIE, server.actions.vault.seal(errand.model_dump_json()), _MINUTES * 60)
     return response
 

@@ -52,7 +52,7 @@ async def setup(request: Request) -> Response:
         return await _spent(request, "setup")
     except Refusal as refusal:
         error = refusal
-    return refused(visitor_page(request, "pages/setup.html", form=form, error=error), error)
+    return refused(visitor_page(request, "auth/setup.html", form=form, error=error), error)
 
 
 async def join(request: Request) -> Response:
@@ -74,7 +74,7 @@ async def join(request: Request) -> Response:
         except Refusal as refusal:
             error = refusal
     values = {"human": human, "error": error, "link": link, "provider": provider_name(request)}
-    return refused(visitor_page(request, "pages/join.html", **values), error)
+    return refused(visitor_page(request, "auth/join.html", **values), error)
 
 
 async def sign_in(request: Request) -> Response:
@@ -90,7 +90,7 @@ async def sign_in(request: Request) -> Response:
         return RedirectResponse(destination, 303)
     is_set_up = await actions.database.read(has_admin)
     values = {"is_set_up": is_set_up, "provider": provider_name(request), "destination": destination}
-    return refused(visitor_page(request, "pages/sign-in.html", form=form, error=error, **values), error)
+    return refused(visitor_page(request, "auth/sign-in.html", form=form, error=error, **values), error)
 
 
 async def sign_out(request: Request) -> Response:
@@ -122,7 +122,7 @@ async def account(call: Call) -> Response:
         "tokens": await tokens_held_by(call, handle),
         "provider": provider_name(request),
     }
-    return refused(await page(call, "pages/account.html", error=error, **values), error)
+    return refused(await page(call, "auth/account.html", error=error, **values), error)
 
 
 async def _session_for(request: Request, form: Mapping[str, str]) -> str:
@@ -147,7 +147,7 @@ async def _checked_hash(request: Request, handle: str, form: Mapping[str, str], 
 
 async def _spent(request: Request, kind: str) -> Response:
     is_set_up = await server_of(request).actions.database.read(has_admin)
-    return HTMLResponse(render("pages/spent-link.html", kind=kind, is_set_up=is_set_up), 410)
+    return HTMLResponse(render("auth/used-link.html", kind=kind, is_set_up=is_set_up), 410)
 
 
 ROUTES = [

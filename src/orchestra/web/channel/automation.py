@@ -21,7 +21,7 @@ async def automation(call: Call, name: str) -> Response:
     now = call.server.actions.clock()
     return await page(
         call,
-        "pages/automation.html",
+        "channel/automation.html",
         **await call.read_in(name, _read),
         relative=lambda time: _relative(time, now),
         local=lambda time, zone: f"{time.astimezone(ZoneInfo(zone)):%a %-d %b %Y, %H:%M}",

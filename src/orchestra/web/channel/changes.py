@@ -34,7 +34,7 @@ async def listing(call: Call, name: str, project: str) -> Drawn:
     changes = await _read(call, name, project)
     is_open = await call.read_in(name, lambda _, visit: visit.channel.status == "open")
     values = {"changes": changes, "project": project, "is_open": is_open, "unfolded": _unfolded(changes)}
-    return Drawn(html=await asyncio.to_thread(render, "fragments/changes.html", **values))
+    return Drawn(html=await asyncio.to_thread(render, "channel/changes.html", **values))
 
 
 @route("GET", "/channels/{name}/changes/{project}/lines")
@@ -73,7 +73,7 @@ def _draw_lines(project: str, patch: str, query: Stretch) -> str:
     end = query.after + LINES_PER_PAGE
     shown = islice(numbered(patch), query.after, end)
     left = patch.removesuffix("\n").count("\n") + 1 - end
-    return render("fragments/patch.html", lines=shown, project=project, patch=query.patch, end=end, left=left)
+    return render("channel/patch.html", lines=shown, project=project, patch=query.patch, end=end, left=left)
 
 
 ROUTES = private_routes(route)

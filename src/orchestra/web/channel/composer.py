@@ -26,7 +26,7 @@ class Awaited(BaseModel):
 async def outlook(call: Call, name: str, body: Draft) -> Drawn:
     def draw(db: Reader, visit: Visit) -> str:
         return render(
-            "fragments/outlook.html", outlook=outlook_of(db, visit, body.text), awaited=awaited_turns(db, visit)
+            "channel/send-preview.html", outlook=outlook_of(db, visit, body.text), awaited=awaited_turns(db, visit)
         )
 
     return Drawn(html=await call.read_in(name, draw))
@@ -37,7 +37,7 @@ async def mentionable(call: Call, name: str) -> Drawn:
     def draw(db: Reader, visit: Visit) -> str:
         me, channel = visit.caller.handle, visit.channel
         return render(
-            "fragments/mentionable.html",
+            "channel/mentionable.html",
             channel=channel,
             agents=[(agent, may_use(me, agent.users)) for agent in roster_of(db, channel.id)],
             humans=[human for human in members_of(db, channel.id) if human.handle != me],

@@ -41,7 +41,7 @@ async def glance(call: Call, name: str, id: int) -> Glance:
     except Unavailable as error:
         trouble = error
     values = {"job": job, "outputs": outputs, "trouble": trouble, "channel": name}
-    html = await asyncio.to_thread(render, "fragments/job.html", **values)
+    html = await asyncio.to_thread(render, "channel/job.html", **values)
     return Glance(html=html, is_final=job.state != "running" and job.host_online)
 
 

@@ -67,7 +67,7 @@ class MessageSource(Source):
 async def home(call: Call) -> Response:
     if channels := await call.read(channel_list, call.caller):
         return RedirectResponse(f"/channels/{channels[0].name}", 303)
-    return RedirectResponse("/welcome", 303) if call.caller.admin else await page(call, "pages/no-channels.html")
+    return RedirectResponse("/welcome", 303) if call.caller.admin else await page(call, "channel/no-channels.html")
 
 
 @for_members
@@ -78,7 +78,7 @@ async def channel(call: Call, name: str) -> Response:
         return RedirectResponse(f"/channels/{scene.visit.channel.name}{f'?at={at}' if at else ''}", 303)
     lanes = {lane: await _stretch(call, scene, each) for lane, each in opening.lanes.items()}
     position = {"layout": layout_of(scene), "at": at, "unread": opening.unread, "now": call.server.actions.clock()}
-    return await page(call, "pages/channel.html", scene=scene, lanes=lanes, **position)
+    return await page(call, "channel/page.html", scene=scene, lanes=lanes, **position)
 
 
 @route("GET", "/channels/{name}/history")
@@ -110,21 +110,21 @@ async def narration(call: Call, name: str, id: int) -> Drawn:
 async def story(call: Call, name: str, id: int) -> Drawn:
     it = await call.read_in(name, story_of, id)
     found = await call.read_in(name, calls_after, id, 0, limits.PAGE_DEFAULT) if it.shows_calls else None
-    return Drawn(html=render("fragments/story.html", story=it, calls=found, url=f"turns/{id}", channel=name))
+    return Drawn(html=render("channel/turn/details.html", story=it, calls=found, url=f"turns/{id}", channel=name))
 
 
 @route("GET", "/channels/{name}/turns/{id}/calls")
 async def calls(call: Call, name: str, id: int, query: Paging) -> Drawn:
     """A line for each. Their arguments and results can be long, so each is loaded when it is opened."""
     found = await call.read_in(name, calls_after, id, query.after, query.limit)
-    return Drawn(html=render("fragments/calls.html", calls=found, url=f"turns/{id}"))
+    return Drawn(html=render("channel/turn/tool-calls.html", calls=found, url=f"turns/{id}"))
 
 
 @route("GET", "/channels/{name}/turns/{id}/call")
 async def one_call(call: Call, name: str, id: int, query: Paging) -> Drawn:
     """The first one after the cursor, in full."""
     found = await call.read_in(name, calls_after, id, query.after, 1)
-    return Drawn(html=await asyncio.to_thread(render, "fragments/call.html", calls=found.items))
+    return Drawn(html=await asyncio.to_thread(render, "channel/turn/tool-call.html", calls=found.items))
 
 
 def _open(db: Reader, visit: Visit, actions: Actions, at: int | None) -> tuple[Scene, Opening]:

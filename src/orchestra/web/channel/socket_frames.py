@@ -16,12 +16,12 @@ from orchestra.web.templating import render
 
 async def draw_entries(renderer: Renderer, scene: Scene, entries: Iterable[Entry]) -> Markup:
     drawn = [(entry, await _body(renderer, scene, entry)) for entry in entries]
-    return Markup(render("fragments/entry.html", entries=drawn, scene=scene))
+    return Markup(render("channel/entry.html", entries=drawn, scene=scene))
 
 
 def draw_scene(scene: Scene) -> list[str]:
     """Its parts, each one element. No value can hold the comment that divides them, since `<` is escaped."""
-    return render("fragments/scene.html", scene=scene).split("<!---->")
+    return render("channel/state.html", scene=scene).split("<!---->")
 
 
 def mentionable(scene: Scene, *, by_agent: bool) -> frozenset[str]:

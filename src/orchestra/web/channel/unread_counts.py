@@ -117,7 +117,7 @@ class Counts(Feed[Sidebar]):
                 sidebar.outlet.when_it_has_room(self.stir)
                 continue
             if (key := (listed, sidebar.path)) not in frames:
-                html = render("fragments/channel-list.html", channels=listed, path=sidebar.path)
+                html = render("shared/channel-list.html", channels=listed, path=sidebar.path)
                 frames[key] = encoded({"channels": html})
                 # Hundreds of these in a row would hold up everything else.
                 await asyncio.sleep(0)

@@ -51,7 +51,7 @@ async def transcripts(call: Call) -> Response:
     agents, humans = await call.read(handles)
     response = await page(
         call,
-        "pages/transcripts.html",
+        "review/transcripts.html",
         found=found,
         bodies=await _bodies(call, (message for entry in found.items for message in entry.messages), EXCERPT_CHARS),
         excerpt_chars=EXCERPT_CHARS,
@@ -72,7 +72,7 @@ async def turn(call: Call, name: str, id: int) -> Response:
     found = await inspect_turn(call, name, _number(id))
     messages = [*found.messages, *(each.message for each in found.inputs if each.message)]
     values = {"turn": found, "bodies": await _bodies(call, messages), "visit": await call.read_in(name, _visit)}
-    return await page(call, "pages/turn.html", now=call.server.actions.clock(), **values)
+    return await page(call, "review/turn.html", now=call.server.actions.clock(), **values)
 
 
 @for_members
@@ -86,13 +86,13 @@ async def chain(call: Call, name: str, id: int) -> Response:
     values = {"chain": found, "chart": chart, "bodies": bodies, "after": query.after, "row": ROW, "thickness": BAR}
     renderer = site_of(call.request).renderer
     replies = {turn.id: await renderer.finished(turn.reply, frozenset()) for turn in found.items if turn.reply}
-    return await page(call, "pages/chain.html", now=now, replies=replies, excerpt_chars=EXCERPT_CHARS, **values)
+    return await page(call, "review/chain.html", now=now, replies=replies, excerpt_chars=EXCERPT_CHARS, **values)
 
 
 @route("GET", "/channels/{name}/agents/{handle}/generations/{id}")
 async def preamble(call: Call, name: str, handle: str, id: int) -> DrawnPreamble:
     found = await get_generation(call, name, handle, id)
-    return DrawnPreamble(html=await asyncio.to_thread(render, "fragments/preamble.html", generation=found))
+    return DrawnPreamble(html=await asyncio.to_thread(render, "review/preamble.html", generation=found))
 
 
 def _number(id: int) -> int:

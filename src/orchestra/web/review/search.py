@@ -48,7 +48,7 @@ async def search_page(call: Call) -> Response:
         refusal = error
     names = sorted(visit.channel.name for visit in await call.read(visits_of, call.caller))
     values = {"form": form, "names": names, "hits": hits, "more": more, "error": refusal}
-    return refused(await page(call, "pages/search.html", **values), refusal)
+    return refused(await page(call, "review/search.html", **values), refusal)
 
 
 def _hits(messages: list[MessageView], typed: str, chains: dict[int, int]) -> list[Hit]:

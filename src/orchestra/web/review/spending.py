@@ -45,7 +45,7 @@ async def spending_page(call: Call) -> Response:
             ),
         ]
         values |= {"month": month, "month_used": used, "month_limits": limits}
-    shown = await page(call, "pages/spending.html", form=form, report=report, error=refusal, amount=amount, **values)
+    shown = await page(call, "review/spending.html", form=form, report=report, error=refusal, amount=amount, **values)
     return refused(shown, refusal)
 
 

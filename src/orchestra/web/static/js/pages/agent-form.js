@@ -1,10 +1,10 @@
-import { api } from "../api.js";
-import { Editor } from "../editor.js";
-import { faultAt } from "../faults.js";
-import { lines, onSubmit, showWhatApplies, tidy } from "../form.js";
-import { ModelFields } from "../model-fields.js";
-import { editRows, mcpServers, program } from "../program-fields.js";
-import { startShell } from "../shell.js";
+import { api } from "../shared/api.js";
+import { Editor } from "../forms/editor.js";
+import { faultAt } from "../forms/field-errors.js";
+import { lines, onSubmit, showWhatApplies, tidy } from "../forms/form.js";
+import { ModelFields } from "../forms/model-fields.js";
+import { editRows, mcpServers, program } from "../forms/program-fields.js";
+import { startShell } from "../shared/navigation.js";
 
 const form = document.getElementById("agent");
 const { handle } = form.dataset;

@@ -1,9 +1,9 @@
-import { api } from "../api.js";
-import { refresh } from "../dom.js";
-import { foldedEditors } from "../editor.js";
-import { onSubmit, tidy } from "../form.js";
-import { startShell } from "../shell.js";
-import { shownOnce } from "../shown-once.js";
+import { api } from "../shared/api.js";
+import { refresh } from "../shared/dom.js";
+import { foldedEditors } from "../forms/editor.js";
+import { onSubmit, tidy } from "../forms/form.js";
+import { startShell } from "../shared/navigation.js";
+import { shownOnce } from "../shared/shown-once.js";
 
 const EVERY_MS = 5_000;
 const page = document.getElementById("automation");

@@ -1,8 +1,8 @@
-import { api } from "../api.js";
-import { confirming } from "../consequences.js";
-import { Editor } from "../editor.js";
-import { onSubmit, showWhatApplies, tidy } from "../form.js";
-import { startShell } from "../shell.js";
+import { api } from "../shared/api.js";
+import { confirming } from "../forms/confirm.js";
+import { Editor } from "../forms/editor.js";
+import { onSubmit, showWhatApplies, tidy } from "../forms/form.js";
+import { startShell } from "../shared/navigation.js";
 
 const form = document.getElementById("channel");
 const { name, me } = form.dataset;

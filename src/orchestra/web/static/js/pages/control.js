@@ -1,12 +1,12 @@
 // In a form with `data-then`, a button's value is a call to the API. `data-body` is its body, else the form's fields are.
 // With `data-anyway`, the form first asks about the call's consequences.
 
-import { api } from "../api.js";
-import { confirming } from "../consequences.js";
-import { refresh } from "../dom.js";
-import { onSubmit } from "../form.js";
-import { startShell } from "../shell.js";
-import { shownOnce } from "../shown-once.js";
+import { api } from "../shared/api.js";
+import { confirming } from "../forms/confirm.js";
+import { refresh } from "../shared/dom.js";
+import { onSubmit } from "../forms/form.js";
+import { startShell } from "../shared/navigation.js";
+import { shownOnce } from "../shared/shown-once.js";
 
 const card = document.getElementById("new-token");
 const show = card && shownOnce(card);

@@ -1,8 +1,8 @@
-import { api } from "../api.js";
-import { refresh } from "../dom.js";
-import { onSubmit, tidy } from "../form.js";
-import { startShell } from "../shell.js";
-import { shownOnce } from "../shown-once.js";
+import { api } from "../shared/api.js";
+import { refresh } from "../shared/dom.js";
+import { onSubmit, tidy } from "../forms/form.js";
+import { startShell } from "../shared/navigation.js";
+import { shownOnce } from "../shared/shown-once.js";
 
 // It asks again and again, because what hosts run changes with every turn of every channel.
 const EVERY_MS = 2_000;

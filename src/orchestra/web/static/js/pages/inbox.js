@@ -1,9 +1,9 @@
-import { request } from "../api.js";
-import { cardTexts, keepCardTexts, optionWith } from "../card-text.js";
-import { refresh } from "../dom.js";
-import { onSubmit } from "../form.js";
-import { canPush, isOn, turnOff, turnOn } from "../push.js";
-import { startShell } from "../shell.js";
+import { request } from "../shared/api.js";
+import { cardTexts, keepCardTexts, optionWith } from "../channel/card-text.js";
+import { refresh } from "../shared/dom.js";
+import { onSubmit } from "../forms/form.js";
+import { canPush, isOn, turnOff, turnOn } from "../shared/push.js";
+import { startShell } from "../shared/navigation.js";
 
 const inbox = document.getElementById("inbox");
 const push = document.getElementById("push");

@@ -1,8 +1,8 @@
-import { api } from "../api.js";
-import { refresh } from "../dom.js";
-import { foldedEditors } from "../editor.js";
-import { onSubmit } from "../form.js";
-import { startShell } from "../shell.js";
+import { api } from "../shared/api.js";
+import { refresh } from "../shared/dom.js";
+import { foldedEditors } from "../forms/editor.js";
+import { onSubmit } from "../forms/form.js";
+import { startShell } from "../shared/navigation.js";
 
 const adding = document.getElementById("new-memory");
 

@@ -1,8 +1,8 @@
-import { api } from "../api.js";
-import { refresh } from "../dom.js";
-import { onSubmit, tidy } from "../form.js";
-import { startShell } from "../shell.js";
-import { shownOnce } from "../shown-once.js";
+import { api } from "../shared/api.js";
+import { refresh } from "../shared/dom.js";
+import { onSubmit, tidy } from "../forms/form.js";
+import { startShell } from "../shared/navigation.js";
+import { shownOnce } from "../shared/shown-once.js";
 
 const invite = document.getElementById("invite");
 const showLink = shownOnce(document.getElementById("invitation"));

@@ -1,4 +1,4 @@
-import { refreshMain } from "../dom.js";
-import { startShell } from "../shell.js";
+import { refreshMain } from "../shared/dom.js";
+import { startShell } from "../shared/navigation.js";
 
 startShell({ onFrame: ({ erased }) => erased && refreshMain() });

@@ -1,9 +1,9 @@
-import { api } from "../api.js";
-import { Editor } from "../editor.js";
-import { lines, onSubmit, showWhatApplies, tidy } from "../form.js";
-import { editRows, secrets } from "../program-fields.js";
-import { basics, saveProject } from "../project-fields.js";
-import { startShell } from "../shell.js";
+import { api } from "../shared/api.js";
+import { Editor } from "../forms/editor.js";
+import { lines, onSubmit, showWhatApplies, tidy } from "../forms/form.js";
+import { editRows, secrets } from "../forms/program-fields.js";
+import { basics, saveProject } from "../forms/project-fields.js";
+import { startShell } from "../shared/navigation.js";
 
 const form = document.getElementById("project");
 const status = form.querySelector("[role=status]");

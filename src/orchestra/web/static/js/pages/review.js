@@ -1,8 +1,8 @@
-import { api } from "../api.js";
-import { refresh, refreshMain } from "../dom.js";
-import { onSubmit } from "../form.js";
-import { loadOnDemand } from "../on-demand.js";
-import { startShell } from "../shell.js";
+import { api } from "../shared/api.js";
+import { refresh, refreshMain } from "../shared/dom.js";
+import { onSubmit } from "../forms/form.js";
+import { loadOnDemand } from "../shared/on-demand.js";
+import { startShell } from "../shared/navigation.js";
 
 const CALENDAR = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const { filters, review } = document.forms;

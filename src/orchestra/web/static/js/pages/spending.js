@@ -1,6 +1,6 @@
-import { Editor } from "../editor.js";
-import { onSubmit } from "../form.js";
-import { startShell } from "../shell.js";
+import { Editor } from "../forms/editor.js";
+import { onSubmit } from "../forms/form.js";
+import { startShell } from "../shared/navigation.js";
 
 const form = document.getElementById("monthly");
 const editor = new Editor(form, (values) => Object.fromEntries([...values].map(([name, typed]) => [name, typed ? Number(typed) : null])));

@@ -1,8 +1,8 @@
-import { request } from "../api.js";
-import { onSubmit, showWhatApplies, tidy } from "../form.js";
-import { ModelFields } from "../model-fields.js";
-import { basics, saveProject } from "../project-fields.js";
-import { startShell } from "../shell.js";
+import { request } from "../shared/api.js";
+import { onSubmit, showWhatApplies, tidy } from "../forms/form.js";
+import { ModelFields } from "../forms/model-fields.js";
+import { basics, saveProject } from "../forms/project-fields.js";
+import { startShell } from "../shared/navigation.js";
 
 const form = document.getElementById("starter");
 const coding = document.getElementById("coding");

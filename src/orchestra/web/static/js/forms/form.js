@@ -1,0 +1,43 @@
+// What the forms share. A form that is refused shows why, and keeps what was typed.
+
+import { clearFaults, explain, markFaults } from "./field-errors.js";
+
+/** `act` gets the form's values and the button that was pressed. If it returns an address, the page goes there. */
+export function onSubmit(form, act) {
+  const alert = form.querySelector(".alert");
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    const button = event.submitter;
+    button.disabled = alert.hidden = true;
+    clearFaults(form);
+    try {
+      const destination = await act(new FormData(form), button);
+      // The button stays off while the next page loads, or a second click would do it all again.
+      if (destination) return location.assign(destination);
+    } catch (problem) {
+      alert.textContent = explain(form, problem);
+      alert.hidden = false;
+      if (!markFaults(form, problem)) alert.scrollIntoView({ block: "nearest" });
+    }
+    button.disabled = false;
+  });
+  addEventListener("pageshow", () => form.querySelectorAll("button").forEach((button) => (button.disabled = false)));
+}
+
+/** Shows each `<fieldset data-when="NAME=ONE|OTHER">` only while that holds. A hidden one is neither checked nor read. */
+export function showWhatApplies(form) {
+  function show() {
+    for (const fieldset of form.querySelectorAll("[data-when]")) {
+      const [name, values] = fieldset.dataset.when.split("=");
+      fieldset.hidden = fieldset.disabled = !values.split("|").includes(form.elements[name].value);
+    }
+  }
+  form.addEventListener("change", show);
+  addEventListener("pageshow", show);
+  show();
+}
+
+export const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+
+/** A new handle or channel name, as people type it. */
+export const tidy = (typed) => typed.trim().replace(/^[@#]/, "").toLowerCase();

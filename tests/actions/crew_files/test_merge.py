@@ -1,0 +1,424 @@
+"""A crew file that meets changes which were made elsewhere; dry runs, variables and exports."""
+
+import tomllib
+from contextlib import closing
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from orchestra.actions import automation
+from orchestra.actions.agents.deletion import delete_agent
+from orchestra.actions.agents.secret_values import credentials_of
+from orchestra.actions.agents.settings import update_agent
+from orchestra.actions.crew_files import DryRun, apply_crew_file, plan_projects
+from orchestra.actions.erasure.channel_deletion import delete_channel
+from orchestra.actions.people import admin_status
+from orchestra.actions.projects import changed_spec, delete_project, save_project
+from orchestra.actions.schedules import update_schedule
+from orchestra.core.errors import Invalid
+from orchestra.core.people.permissions import OPERATOR
+from orchestra.queries.crew_files.current_settings import file_settings, installation_settings
+from orchestra.queries.directory import channel_view
+from orchestra.schemas.crew_file import read_crew_file
+from orchestra.schemas.specs import AgentSpec
+from orchestra.settings import Settings
+from orchestra.store import engine as engines
+from orchestra.store.tables.automation import Schedule
+from orchestra.store.tables.columns import every_table
+from orchestra.store.tables.directory import Agent, AppliedSettings, Channel
+from orchestra.store.tables.projects import Project
+from orchestra.store.vault import Vault
+from orchestra.text.crew_files import FORCE_HINT, write_crew_file
+from support.action_harness import ADA, CHANNEL, Stage
+from support.released import KEY, connected_to, store_released
+
+CREW = """\
+[projects.app]
+source = "https://git.example.com/app.git"
+base = "main"
+credential = "dummy-token"
+env = { TOKEN = "dummy-project-variable" }
+
+[agents.sam]
+label = "Sam"
+deny = ["rm *"]
+runner = { kind = "model", model = "openai:m", api_key = "dummy-key" }
+mcp_servers.wiki = { url = "https://wiki.example.com/mcp", headers = { Authorization = "dummy-header" } }
+
+[agents.kim]
+runner = { kind = "acp", preset = "claude", env = { A = "dummy-variable" } }
+
+[channels.room]
+agents = ["sam", "kim"]
+members = ["bob"]
+goal = "Ship."
+
+[channels.room.schedules.daily]
+cron = "@daily"
+prompt = "Report."
+"""
+UNCHANGED = [f"{each}: unchanged" for each in ("project app", "agent sam", "agent kim", "channel room")] + [
+    "schedule room/daily: unchanged"
+]
+
+
+def apply(stage, text=CREW, *, force=False, dry_run=False):
+    crew = read_crew_file(text.encode())
+    plans = stage.actions.database.read_now(plan_projects, stage.actions.vault, crew, force=force)
+    try:
+        return stage.do(apply_crew_file, crew, plans, force=force, dry_run=dry_run)
+    except DryRun as run:
+        return run.lines
+
+
+def details(lines):
+    return [line.strip() for line in lines if line.startswith(" ")]
+
+
+def state(stage):
+    return stage.actions.database.read_now(installation_settings, stage.actions.vault)
+
+
+def every_row(stage):
+    with stage.actions.database.engine.connect() as connection:
+        return {table.name: connection.execute(table.select()).all() for table in every_table().sorted_tables}
+
+
+def runner_of(stage, handle="sam"):
+    return credentials_of(stage.rows(Agent, handle=handle)[0], stage.actions.vault)["runner"]
+
+
+def change_agent(stage, handle="sam", **changes):
+    stage.do(update_agent, ADA, handle, changes)
+
+
+def change_project(stage, **changes):
+    [old] = stage.rows(Project)
+    stage.do(save_project, ADA, changed_spec(stage.actions.vault, old, changes), old)
+
+
+def model(**fields):
+    return {"kind": "model", "model": "openai:m"} | fields
+
+
+CHANGES = {
+    'members: kept without "bob"': lambda stage: stage.change(members=[]),
+    'members: kept with "eve"': lambda stage: stage.change(members=["bob", "eve"]),
+    'agents: kept as ["kim", "sam"]': lambda stage: stage.change(agents=["kim", "sam"]),
+    'goal: kept as ""': lambda stage: stage.change(goal=""),
+    'deny: kept with "curl *"': lambda stage: change_agent(stage, deny=["rm *", "curl *"]),
+    "runner.api_key: kept": lambda stage: change_agent(stage, runner=model(api_key="dummy-newer")),
+    "runner.api_key: kept unset": lambda stage: change_agent(stage, runner=model(api_key=None)),
+    "runner: kept": lambda stage: change_agent(stage, runner=model(model="xai:m", api_key="dummy-newer")),
+    "mcp_servers.wiki: kept unset": lambda stage: change_agent(stage, mcp_servers={}),
+    "runner.env.A: kept": lambda stage: change_agent(
+        stage, "kim", runner={"kind": "acp", "preset": "claude", "env": {"A": "dummy-newer"}}
+    ),
+    "credential: kept unset": lambda stage: change_project(stage, credential=None),
+    "env.NEW: kept": lambda stage: change_project(stage, env={"TOKEN": None, "NEW": "dummy-newer"}),
+    'cron: kept as "0 0 * * 0"': lambda stage: stage.do(update_schedule, ADA, CHANNEL, "daily", {"cron": "@weekly"}),
+}
+
+
+@pytest.mark.parametrize("named", CHANGES)
+def test_what_was_changed_elsewhere_is_named_and_kept_until_the_file_is_forced(stage, named):
+    apply(stage)
+    as_in_the_file = state(stage)
+    CHANGES[named](stage)
+    changed = state(stage)
+    for _ in range(2):
+        lines = apply(stage)
+        assert (details(lines), lines[-1]) == ([f"{named}, because it was changed elsewhere"], FORCE_HINT)
+        assert state(stage) == changed
+    assert details(apply(stage, force=True)) == []
+    assert (state(stage), apply(stage)) == (as_in_the_file, UNCHANGED)
+
+
+def test_a_list_takes_the_files_additions_and_keeps_the_pages_removals(stage):
+    apply(stage)
+    stage.change(members=[])
+    for _ in range(2):
+        apply(stage, CREW.replace('["bob"]', '["bob", "eve"]'))
+        assert stage.read(channel_view).members == ["ada", "eve"]
+
+
+def test_a_list_that_the_file_drops_loses_only_the_files_items(stage):
+    apply(stage)
+    change_agent(stage, deny=["rm *", "curl *"])
+    without = CREW.replace('deny = ["rm *"]', "")
+    assert "the file no longer sets it" in details(apply(stage, without))[0]
+    assert (stage.rows(Agent, handle="sam")[0].deny, apply(stage, without)) == (["curl *"], UNCHANGED)
+
+
+def test_where_both_changed_a_field_it_is_kept_and_the_rest_of_the_file_applies(stage):
+    apply(stage)
+    change_agent(stage, label="From the page", runner=model(api_key="dummy-newer"))
+    apply(stage, CREW.replace('"Sam"', '"From the file"').replace("openai:m", "openai:better"))
+    assert stage.rows(Agent, handle="sam")[0].label == "From the page"
+    assert runner_of(stage) == model(model="openai:better", api_key="dummy-newer")
+
+
+def test_a_file_that_has_caught_up_owns_the_field_again(stage):
+    apply(stage)
+    stage.change(goal="Wait.")
+    assert apply(stage, CREW.replace("Ship.", "Wait.")) == UNCHANGED
+    apply(stage, CREW.replace("Ship.", "Go."))
+    assert stage.read(channel_view).goal == "Go."
+
+
+def test_a_secret_never_goes_to_an_address_that_the_other_side_chose(stage):
+    apply(stage)
+    change_agent(stage, runner=model(api_key="dummy-newer"))
+    change_project(stage, source="https://other.example.com/app.git", credential="dummy-token")
+    before = state(stage)
+    moved = CREW.replace('"openai:m"', '"openai:m", base_url = "https://other.example.com/v1"')
+    apply(stage, moved.replace("dummy-token", "dummy-rotated"))
+    assert state(stage) == before
+
+
+def test_the_order_of_members_the_owner_and_someone_disabled_are_no_difference(stage):
+    text = CREW.replace('["bob"]', '["eve", "ada", "bob"]')
+    apply(stage, text)
+    stage.do(admin_status.disable, ADA, "eve", None)
+    assert apply(stage, text) == UNCHANGED
+    stage.do(admin_status.enable, ADA, "eve")
+    assert (apply(stage, text), stage.read(channel_view).members) == (UNCHANGED, ["ada", "bob", "eve"])
+
+
+def test_someone_who_was_removed_and_then_disabled_does_not_return_with_the_files_next_addition(stage):
+    apply(stage)
+    stage.change(members=[])
+    stage.do(admin_status.disable, ADA, "bob", None)
+    apply(stage, CREW.replace('["bob"]', '["bob", "eve"]'))
+    stage.do(admin_status.enable, ADA, "bob")
+    assert stage.read(channel_view).members == ["ada", "eve"]
+
+
+def test_a_refusal_names_the_kept_values_that_may_have_caused_it(stage):
+    apply(stage)
+    stage.change(agents=["sam"])
+    led = CREW.replace('goal = "Ship."', 'lead = "kim"')
+    with pytest.raises(Invalid, match=r'(?s)@kim is not one of.*channel room: agents: kept without "kim".*--force'):
+        apply(stage, led)
+    apply(stage, led, force=True)
+    assert stage.read(channel_view).lead == "kim"
+
+
+def test_a_first_file_takes_over_all_but_what_people_changed_since_it_was_created(stage):
+    stage.open("sam", goal="Old.")
+    stage.change(members=[])
+    lines = apply(stage, '[channels.room]\nagents = ["sam"]\nmembers = ["bob"]\ngoal = "New."')
+    assert details(lines) == ['members: kept without "bob", because it may have been changed elsewhere']
+    assert (stage.read(channel_view).goal, stage.read(channel_view).members) == ("New.", ["ada"])
+
+
+DELETIONS = {
+    "project app": (delete_project, ADA, "app"),
+    "agent kim": (delete_agent, ADA, "kim"),
+    "channel room": (delete_channel, ADA, CHANNEL),
+    "schedule room/daily": (automation.remove, ADA, CHANNEL, Schedule, "daily"),
+}
+
+
+@pytest.mark.parametrize("what", DELETIONS)
+def test_what_was_deleted_elsewhere_comes_back_only_by_force(stage, what):
+    apply(stage)
+    whole = state(stage)
+    stage.do(*DELETIONS[what])
+    left = state(stage)
+    assert f"{what}: not created, because it was deleted elsewhere" in apply(stage)
+    assert state(stage) == left
+    assert f"{what}: created" in apply(stage, force=True)
+    assert state(stage) == whole
+
+
+def test_a_file_does_not_take_over_another_agent_that_has_the_handle_now(stage):
+    apply(stage)
+    stage.do(delete_agent, ADA, "kim")
+    stage.agent("kim")
+    before = state(stage)
+    apply(stage)
+    assert state(stage) == before
+
+
+def test_a_schedule_that_someone_rewrote_is_not_deleted_with_its_table(stage):
+    apply(stage)
+    stage.do(update_schedule, ADA, CHANNEL, "daily", {"prompt": "Mine now."})
+    without = CREW.partition("[channels.room.schedules")[0]
+    assert "schedule room/daily: not deleted, because it was changed elsewhere (prompt)" in apply(stage, without)
+    assert "schedule room/daily: deleted" in apply(stage, without, force=True)
+    assert "schedule room/daily: created" in apply(stage)
+
+
+def test_under_a_new_secret_key_a_file_enters_its_secrets_again_and_undoes_nothing(stage):
+    apply(stage)
+    stage.change(members=[], goal="Wait.")
+    object.__setattr__(stage.actions, "vault", Vault("another secret"))
+    apply(stage)
+    assert runner_of(stage)["api_key"] == "dummy-key"
+    assert (stage.read(channel_view).members, stage.read(channel_view).goal) == (["ada"], "Wait.")
+
+
+def test_no_secret_and_no_prose_is_recorded(stage):
+    apply(stage)
+    assert "dummy-" not in repr(every_row(stage))
+    assert "Ship." not in repr(stage.rows(AppliedSettings))
+
+
+def test_a_dry_run_prints_each_field_and_no_secret_and_changes_nothing(stage):
+    before = every_row(stage)
+    lines = apply(stage, dry_run=True)
+    assert {"runner.api_key: (unset) -> (a secret)", 'goal: "" -> "Ship."'} < set(details(lines))
+    assert (every_row(stage), "dummy-" in str(lines)) == (before, False)
+    apply(stage)
+    before = every_row(stage)
+    edited = CREW.replace("dummy-key", "dummy-newer").replace('"bob"', '"eve"').replace("Ship.", "Go\\u001b[2J")
+    assert details(apply(stage, edited, dry_run=True)) == [
+        "runner.api_key: (a secret) -> (another secret)",
+        'members: adds "eve" and removes "bob"',
+        'goal: "Ship." -> "Go\\u001b[2J"',
+    ]
+    assert every_row(stage) == before
+    with pytest.raises(Invalid, match="there is no human 'bbo'"):
+        apply(stage, CREW.replace('"bob"', '"bbo"'), dry_run=True)
+
+
+def test_variables_fill_keys_credentials_env_and_headers_and_nothing_else():
+    text = CREW.replace('"dummy-', '"${A}$${B} $C-').replace("Ship.", "${A}")
+    crew = read_crew_file(text.encode(), variables={"A": "${A}\\1"})
+    [sam, kim], [project] = crew.agents, crew.projects
+    secrets = [sam.runner.api_key, project.credential, project.env["TOKEN"], kim.runner.env["A"]]
+    secrets.append(sam.mcp_servers["wiki"].headers["Authorization"])
+    assert {secret.partition("-")[0] for secret in secrets} == {"${A}\\1${B} $C"}
+    assert crew.channels[0].goal == "${A}"
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        ("${ABSENT}", "the variable ABSENT is not set"),
+        ("${BLANK}", "the variable BLANK is empty"),
+        ("${A:-dummy-fallback}", "write a variable as"),
+        ("dummy-${A", "write a variable as"),
+    ],
+)
+def test_a_variable_that_cannot_be_filled_is_named_with_its_place(written, cause):
+    with pytest.raises(Invalid, match=rf"^agents\.sam\.runner\.api_key: {cause}") as refused:
+        read_crew_file(CREW.replace("dummy-key", written).encode(), variables={"A": "a", "BLANK": ""})
+    assert "dummy" not in str(refused.value)
+
+
+def test_an_export_holds_no_secret_and_applies_back_as_unchanged(stage):
+    apply(stage)
+    stage.agent("gone")
+    stage.do(delete_agent, ADA, "gone")
+    stage.change(members=["eve"], budget_usd=2.5, max_chain_turns=7, projects=["app"])
+    before, exported = state(stage), write_crew_file(state(stage))
+    assert "dummy-" not in exported
+    for force in (False, True):
+        assert (sorted(apply(stage, exported, force=force)), state(stage)) == (sorted(UNCHANGED), before)
+    with pytest.raises(Invalid, match=r"agents\.sam\.runner\.api_key: the program or address has changed"):
+        apply(stage, exported.replace("openai:m", "xai:m"))
+
+
+def test_a_stored_secret_that_the_installation_lacks_is_named(stage):
+    text = CREW.replace('"dummy-key"', "{ stored = true }").replace('"dummy-variable"', "{ Stored = true }")
+    assert [line.partition(",")[0] for line in details(apply(stage, text))] == [
+        "runner.api_key: not set",
+        "runner.env.A: not set",
+    ]
+
+
+AWKWARD = st.lists(st.sampled_from([*"\"'\\\n\r\t\x1b\x7f\u2028\ufeffé预😀 #=[", '"""', "${A}", "\r\n"])).map("".join)
+
+
+@settings(max_examples=60)
+@given(AWKWARD)
+def test_awkward_text_survives_an_export(text):
+    replies = [text, {"tool": "t", "arguments": {"Key " + text: [text]}}]
+    spec = AgentSpec(handle="sam", runner={"kind": "script", "replies": replies}, allow=[f"a{text}z"])
+    fields = file_settings(AgentSpec(**dict(spec)))
+    exported = write_crew_file({"agents": {"sam": fields}})
+    assert read_crew_file(exported.encode()).agents[0].model_dump() == spec.model_dump()
+    assert list(tomllib.loads(exported)) == ["agents"]
+
+
+def as_an_earlier_release_left_it(stage):
+    """It recorded the names of the fields that a file set, and none of their values."""
+
+    def forget(act):
+        for row in act.db.find(AppliedSettings):
+            act.db.update(row, base={})
+        sam = act.db.one(Agent, handle="sam")
+        act.db.update(sam, applied=[*sam.applied, "handle", "runner.api_key"])
+
+    stage.do(forget)
+
+
+@pytest.mark.parametrize("named", CHANGES)
+def test_after_an_upgrade_the_audit_log_tells_what_was_changed_elsewhere(stage, named):
+    apply(stage)
+    CHANGES[named](stage)
+    as_an_earlier_release_left_it(stage)
+    changed = state(stage)
+    for _ in range(2):
+        assert [line.partition(", because")[0] for line in details(apply(stage))] == [named]
+        assert state(stage) == changed
+
+
+def test_after_an_upgrade_an_edit_of_the_file_applies_where_nobody_changed_the_field(stage):
+    apply(stage)
+    change_agent(stage, label="From the page")
+    as_an_earlier_release_left_it(stage)
+    edited = CREW.replace('["bob"]', "[]").replace('goal = "Ship."', "").replace("dummy-key", "dummy-rotated")
+    assert len(details(apply(stage, edited.replace("mcp_servers.wiki", "# mcp_servers.wiki")))) == 1
+    [sam], channel = stage.rows(Agent, handle="sam"), stage.read(channel_view)
+    assert (channel.members, channel.goal, sam.mcp_servers, sam.label) == (["ada"], "", {}, "From the page")
+    assert runner_of(stage)["api_key"] == "dummy-rotated"
+
+
+def test_after_an_upgrade_a_channel_stays_with_its_heir(stage):
+    text = CREW.replace('goal = "Ship."', 'owner = "eve"')
+    apply(stage, text)
+    stage.do(admin_status.disable, OPERATOR, "eve", "bob")
+    as_an_earlier_release_left_it(stage)
+    assert details(apply(stage, text)) == ['owner: kept as "bob", because it may have been changed elsewhere']
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_a_file_undoes_nothing_in_a_released_database_whose_crew_is_older_than_its_audit_log(
+    request, tmp_path, database
+):
+    url = request.getfixturevalue("postgres").new_database() if database == "postgresql" else None
+    released = Settings(data=tmp_path, database_url=url, secret_key=KEY, preambles=tmp_path / "none")
+    store_released(released, "0010")
+    with connected_to(released) as engine, engine.begin() as connection:
+        connection.exec_driver_sql("""UPDATE channels SET applied = '["agents", "goal", "members", "name"]'""")
+        connection.exec_driver_sql("""UPDATE agents SET applied = '["handle", "runner", "runner.api_key"]'""")
+        connection.exec_driver_sql("DELETE FROM audit")
+        connection.exec_driver_sql(
+            "INSERT INTO audit (at, actor, what, channel, detail) VALUES "
+            "('2030-01-01', 'system', 'channel.created', 'gone', '{}'), "
+            "('2030-01-01', 'ada', 'channel.deleted', 'gone', '{}')"
+        )
+    engines.open_data(tmp_path, url).dispose()
+    stage = Stage(released, is_peopled=True)
+    with closing(stage.actions.database):
+        before = state(stage)
+        text = f"""
+            [agents.sam]
+            runner = {{ kind = "model", model = "{runner_of(stage)["model"]}", api_key = "dummy-older" }}
+            [channels.room]
+            agents = {before["channels"]["room"]["agents"]}
+            members = []
+            goal = "Older."
+            [channels.gone]
+            agents = ["sam"]
+        """
+        for _ in range(2):
+            lines = apply(stage, text)
+            assert {"runner.api_key", "members", "goal"} <= {line.partition(":")[0] for line in details(lines)}
+            assert (state(stage), stage.rows(Channel, name="gone")) == (before, [])
+        apply(stage, text, force=True)
+        assert (runner_of(stage)["api_key"], stage.read(channel_view).goal) == ("dummy-older", "Older.")

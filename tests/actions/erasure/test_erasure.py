@@ -1,0 +1,195 @@
+"""Plants a secret in every column that holds text, erases it, and looks for it and for any other change."""
+
+import asyncio
+import json
+
+import pytest
+import sqlalchemy as sa
+
+from orchestra.actions import schedules
+from orchestra.actions.channels import notes
+from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.erasure.redaction import erase_text
+from orchestra.actions.webhooks import outgoing
+from orchestra.core.errors import Forbidden, Invalid
+from orchestra.orchestrator.loops import erasure as loop
+from orchestra.queries.erasure.erasure_targets import BULK, PLACES
+from orchestra.queries.erasure.preview import places_of
+from orchestra.schemas.automation import OutgoingSpec, ScheduleSpec
+from orchestra.schemas.specs import ChannelSpec
+from orchestra.store.tables.approvals import Card, Grant
+from orchestra.store.tables.attachments import AttachmentChunk
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.automation import Delivery, OutgoingWebhook
+from orchestra.store.tables.columns import every_table
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import Event
+from orchestra.store.tables.notes import Memory
+from orchestra.store.tables.projects import Checkout, Project, Workspace
+from orchestra.store.tables.turns import Dispatch, HistorySummary, ToolUse, Turn
+from support.action_harness import ADA, BOB, CHANNEL
+from support.erasure import MARK, SECRET, carry_out, columns_holding, everything, holding, spread, upload
+
+# Tables that `PLACES` leaves out, and columns that it leaves as they are, by the reason for that.
+HOLD_NO_CHANNEL = """installation handles humans identities tokens agents projects hosts monthly_budget push_key
+    subscriptions pushes home_removals"""
+HOLD_NO_TEXT = "applied_settings audit chains erasures spending memberships incoming_webhooks outgoing_webhooks"
+FOLLOW_ANOTHER_TABLE = "attachment_chunks card_items"
+NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing redacted_by humans askers usage sender
+    riding handover interim effect basis decided_by key host ended_by boot_id reason model copies call_id source digest
+    granted_by session_key flagged_by reviewed_by project published pull_request name status owner mode secretary lead
+    backstage projects checkouts opened_by applied uploader media_type set_by cron time_zone skipped webhook_id event
+    saved_in human"""
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(loop, "ROWS", 7)
+    monkeypatch.setattr("orchestra.queries.erasure.erasure_targets._KEYS", 10)
+
+
+def test_every_table_and_column_that_could_hold_text_is_accounted_for():
+    tables = every_table().tables
+    excused = " ".join([HOLD_NO_CHANNEL, HOLD_NO_TEXT, FOLLOW_ANOTHER_TABLE]).split()
+    assert set(tables) == {*(place.table.__tablename__ for place in PLACES), *excused}
+    for place in PLACES:
+        columns = tables[place.table.__tablename__].c
+        texts = {
+            each.name for each in columns if isinstance(getattr(each.type, "impl", each.type), sa.String | sa.JSON)
+        }
+        assert texts <= {*place.texts, *NAMES_AND_FIXED_WORDS.split()}, place.table
+    assert all(place.blank is None or set(place.texts) <= set(place.blank) for place in BULK)
+
+
+def plant_everywhere(stage):
+    """What no action can make on a stage, such as a host's output, is written into its row."""
+    todo_text = "An item from before"
+    spread(stage, f"Use {MARK} for it", MARK)
+    stage.say("Split", by=BOB, client_id=f"{MARK}-1", attachments=[upload(stage, "split.txt", b"a ze", b"bra b")])
+    stage.answer(f"It is {MARK}.")
+    stage.call("sam", "task_create", name="task", prompt=f"Feed the {MARK}.", agents=["sam"])
+    stage.do(notes.update_todo, ADA, CHANNEL, stage.do(notes.add_todo, ADA, CHANNEL, todo_text).id, MARK, None)
+    stage.do(notes.update_memory, ADA, stage.do(notes.add_memory, ADA, "sam", "By hand").id, f"By hand: {MARK}")
+    stage.change(goal=f"Goal {MARK}", context=f"Context {MARK}")
+    stage.do(schedules.create_schedule, ADA, CHANNEL, ScheduleSpec(name="daily", cron="@daily", prompt=MARK))
+    stage.do(
+        outgoing.create_outgoing, ADA, CHANNEL, OutgoingSpec(name="out", url="https://example.com"), is_internal=False
+    )
+
+    def write(act):
+        db, here = act.db, {"channel_id": act.db.one(Channel, name=CHANNEL).id}
+        turn, job, text = db.find(Turn)[0], db.find(Job)[0], f"a {MARK} b"
+        db.update(turn, partial_text=text, error=text)
+        db.update(job, description=text, url=f"ws://example.com/{MARK}", until=text)
+        db.update(db.find(Dispatch)[0], given_id=text)
+        db.update(db.find(Card, kind="approval")[0], tool=text)
+        db.update(db.first(Event, kind="runner.started"), backstage_fields={"detail": text})
+        db.insert(
+            HistorySummary, **here, agent="sam", prompt_id=1, up_to=1, text=text, since=act.now, created_at=act.now
+        )
+        db.insert(
+            Grant, **here, agent="a", lane="backstage", action=text, digest="1", granted_by="ada", created_at=act.now
+        )
+        project = {"source": "s", "base": "main", "setup": "", "env": {}, "mounts": [], "network": False, "users": None}
+        db.insert(
+            Project, name="p", sealed_credential=None, github_api=None, check_on=None, created_at=act.now, **project
+        )
+        db.insert(Checkout, **here, project="p", state="ready", turn_id=turn.id, output=text)
+        db.update(db.one(Workspace, **here), left=[text])
+        hook = {"outgoing_id": db.find(OutgoingWebhook)[0].id, "webhook_id": "w", "event": "test", "seq": 1}
+        db.insert(Delivery, **here, **hook, result=text, created_at=act.now, next_attempt_at=None)
+
+    stage.do(write)
+    assert columns_holding(stage) >= {f"{it.table.__tablename__}.{name}" for it in PLACES for name in it.texts}
+
+
+def test_an_erased_text_is_in_no_column_afterwards(stage):
+    plant_everywhere(stage)
+    stage.do(erase_text, ADA, CHANNEL, MARK)
+    carry_out(stage)
+    assert columns_holding(stage) == set()
+    assert b"".join(chunk.data for chunk in stage.rows(AttachmentChunk)[-2:]) == b"a ***** b"
+    assert all(json.loads(use.arguments) is not None for use in stage.rows(ToolUse))
+    assert sorted(stage.working) == ["a", "sam", "sam"]
+
+
+def test_nothing_else_changes(stage):
+    plant_everywhere(stage)
+    stage.do(create_channel, ADA, ChannelSpec(name="other", agents=[], goal=f"Another {MARK}"))
+    stage.say(f"The {MARK} elsewhere", channel="other")
+    stage.do(lambda act: notes.save(act, "ada", "sam", f"The {MARK} from elsewhere", stage.rows(Channel)[-1].id))
+    stage.do(erase_text, ADA, CHANNEL, MARK)
+    # Only now, since restarting the agents is a change of its own.
+    before = everything(stage)
+    for erasure in stage.rows(Erasure, host=None):
+        asyncio.run(loop.erase_in_database(stage.actions, erasure))
+    after = everything(stage)
+
+    expected_too = {"seq", "terms", "copies", "spent", "outside_writes", "client_id"}
+    assert after.pop("grants") == []
+    for table, rows in after.items():
+        # It adds only events.
+        kept = [row for row in rows if row.get("kind") != "text.erased"]
+        for old, new in zip(before[table], kept, strict=True):
+            is_elsewhere = "elsewhere" in str(old) or old.get("name") == "other"
+            for column in old.keys() - (set() if is_elsewhere else expected_too):
+                if column == "content":
+                    old[column].pop("native", None)
+                wanted = str(old[column]) if is_elsewhere else str(old[column]).replace(MARK, "[redacted]")
+                if column == "data":
+                    assert len(new[column]) == len(old[column])
+                else:
+                    assert (
+                        str(new[column])
+                        .replace("Run redacted", "Run [redacted]")
+                        .replace("Use redacted", "Use [redacted]")
+                        == wanted
+                    ), (table, column)
+    carry_out(stage)
+
+
+def test_a_member_erases_only_what_they_wrote_and_sees_only_the_places_that_they_may_read(stage):
+    plant_everywhere(stage)
+    for refused, refusal in (("An earlier remark", Forbidden), ("it", Invalid)):
+        with pytest.raises(refusal):
+            stage.do(erase_text, BOB, CHANNEL, refused)
+    seen = {by: {each.kind for each in stage.read(places_of, MARK, by=by).items} for by in (BOB, ADA)}
+    assert seen[BOB] == {"message", "attachment", "question", "turn", "punch list", "settings"}
+    assert {"approval", "tool call", "job", "memory", "review note", "history"} <= seen[ADA]
+    assert "Look into" not in str(stage.read(places_of, MARK, by=BOB))
+    stage.do(erase_text, BOB, CHANNEL, MARK)
+    carry_out(stage)
+    # The owner wrote that one, and for all of their channels.
+    assert (columns_holding(stage), stage.rows(Memory)[-1].text) == ({"memories.text"}, f"By hand: {MARK}")
+    assert [entry.detail for entry in stage.rows(AuditEntry, what="text.erased", actor="bob")] == [{"characters": 5}]
+
+
+def test_an_approval_whose_command_changes_can_no_longer_be_accepted(stage):
+    stage.agent("a", permissions=["shell"])
+    stage.open("a", made=["a"]).say("Go.")
+    stage.call("a", "shell", command=f"rm -r /tmp/{MARK}")
+    stage.do(erase_text, ADA, CHANNEL, MARK)
+    carry_out(stage)
+    assert [(card.text, card.state) for card in stage.rows(Card)] == [("rm -r /tmp/[redacted]", "withdrawn")]
+
+
+def test_a_word_that_orchestra_uses_too_leaves_its_records_working(stage):
+    spread(stage)
+    for word in ("todo_list", "pending", "response", "front", "completed", "agents"):
+        stage.do(erase_text, ADA, CHANNEL, word)
+        carry_out(stage)
+    assert stage.rows(ToolUse, name="todo_list")
+    assert stage.turn("a").plan[0]["state"] == "pending"
+    stage.finish()
+
+
+def test_a_memory_is_reached_under_a_new_owner(stage):
+    stage.agent("a", permissions=["memory.write"])
+    stage.open("a", made=["a"]).say(SECRET)
+    stage.call("a", "memory_save", text=SECRET)
+    stage.change(owner="bob")
+    stage.do(erase_text, BOB, CHANNEL, SECRET)
+    carry_out(stage)
+    assert holding(stage) == set()

@@ -1,0 +1,177 @@
+import random
+from datetime import timedelta
+
+import pytest
+
+from orchestra.actions import reviews
+from orchestra.actions.channels import messages
+from orchestra.actions.channels.settings import create_channel
+from orchestra.core import limits
+from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
+from orchestra.queries.review import transcripts
+from orchestra.schemas.reviews import NewNote, WhichTranscripts
+from orchestra.schemas.specs import ChannelSpec
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.directory import Channel
+from orchestra.store.tables.messages import Message
+from orchestra.store.tables.turns import Turn
+from support.action_harness import ADA, BOB, CHANNEL, EVE
+
+
+def page(stage, by=ADA, **filters):
+    return stage.actions.database.read_now(transcripts.transcript, by, validated(WhichTranscripts, filters))
+
+
+def lines(stage, by=ADA, **filters):
+    """Through every page."""
+    found = page(stage, by, **filters)
+    told = [
+        " | ".join(message.text for message in entry.messages) or f"{entry.turn.agent} {entry.turn.state}"
+        for entry in found.items
+    ]
+    return told + (lines(stage, by, **filters | {"after": found.next}) if found.next else [])
+
+
+def open_another(stage, name, by=EVE, **fields):
+    stage.do(create_channel, by, ChannelSpec(name=name, agents=["sam"], **fields))
+
+
+@pytest.fixture
+def office(stage):
+    stage.open("sam", "b", mode="secretary", secretary="sam")
+    open_another(stage, "other", mention_only=True)
+    for step in (
+        lambda: stage.say("please", by=BOB),
+        lambda: stage.call("sam", "dispatch", agents=["b"], instruction="Do it."),
+        lambda: stage.reply("sam", "Asked."),
+        lambda: stage.do(messages.post_message, EVE, "other", "elsewhere"),
+        lambda: stage.reply("b", "Did it."),
+        lambda: stage.reply("sam", "PASS"),
+        lambda: stage.say("again"),
+        lambda: stage.reply("sam", ""),
+    ):
+        stage.wait(4 * 3600)
+        step()
+    return stage
+
+
+FAILURE = "@sam's turn failed: the model's reply was empty"
+
+
+def test_everyone_gets_the_channels_and_lanes_that_they_may_read_in_one_timeline(office):
+    front = ["please", "Asked.", "sam passed", "again", "sam failed", FAILURE]
+    assert lines(office) == ["please", "Do it.", "Asked.", "elsewhere", "Did it.", *front[2:]]
+    assert lines(office, BOB) == front
+    assert lines(office, EVE) == ["elsewhere"]
+    assert lines(office, BOB, agent="b") == ["b completed"]
+    assert lines(office, EVE, human="bob") == []
+    with pytest.raises(NotFound):
+        page(office, EVE, channel=CHANNEL)
+
+
+@pytest.mark.parametrize("few_chains", [0, 10])
+def test_filters_combine_and_take_what_people_type(office, monkeypatch, few_chains):
+    monkeypatch.setattr(transcripts, "_FEW_CHAINS", few_chains)
+    assert lines(office, channel=" #Other", agent="", since="") == ["elsewhere"]
+    assert lines(office, agent="@B") == ["Did it."]
+    assert lines(office, human="bob", limit=1) == ["please", "Do it. | Asked.", "Did it.", "sam passed"]
+    assert lines(office, human="bob", agent="sam", order="newest") == ["sam passed", "Do it. | Asked."]
+    assert lines(office, outcome=" Failed") == [FAILURE]
+    assert lines(office, outcome="failed", human="bob") == lines(office, outcome="Stopped") == []
+    assert lines(office, since="2030-01-02") == ["again", "sam failed", FAILURE]
+    assert lines(office, until="2029-12-31", zone="America/Los_Angeles") == ["please"]
+
+
+def test_an_admin_who_is_shown_a_channel_that_they_are_not_in_is_audited(office):
+    def overseen(**filters):
+        def read(db):
+            transcripts.transcript(db, ADA, WhichTranscripts(**filters))
+            return {channel for _, channel in vars(db).get("overseen", ())}
+
+        return office.actions.database.read_now(read)
+
+    assert (overseen(agent="b"), overseen()) == (set(), {office.rows(Channel, name="other")[0].id})
+
+
+def test_a_bad_filter_is_refused_by_name(office):
+    for name, value in {"outcome": "odd", "since": "soon", "zone": "../x", "after": "1", "until": "9999-12-31"}.items():
+        with pytest.raises(Invalid, match=f"^{name}: "):
+            page(office, **{name: value})
+    with pytest.raises(Invalid, match="is after the last"):
+        page(office, since="2030-01-02", until="2030-01-01")
+    with pytest.raises(NotFound, match="no agent 'bob'"):
+        page(office, agent="bob")
+
+
+def test_pages_of_any_size_give_each_entry_once_whatever_the_clock_did(stage):
+    stage.open("sam", mention_only=True)
+    for name in "xyz":
+        open_another(stage, name, mention_only=True)
+    dice, start = random.Random(1), stage.now
+    for number in range(30):
+        stage.now = start + timedelta(seconds=dice.randrange(6))
+        stage.do(messages.post_message, ADA, dice.choice([CHANNEL, *"xxxyz"]), f"{number}{dice.choice(['', ' @sam'])}")
+    rows = [(row.created_at, 0, row.id, row.text) for row in stage.rows(Message)]
+    rows += [(row.created_at, 1, row.id, f"sam {row.state}") for row in stage.rows(Turn)]
+    expected = [row[-1] for row in sorted(rows)]
+    for limit in (1, 4, 100):
+        assert lines(stage, limit=limit) == expected
+        assert lines(stage, limit=limit, order="newest") == expected[::-1]
+
+
+def test_a_flag_is_anyones_to_raise_and_a_managers_to_settle(office):
+    turn = office.rows(Turn)[0]
+
+    def mark(by, state):
+        return office.do(reviews.review_turn, by, CHANNEL, turn.id, state).state
+
+    assert mark(BOB, "flagged") == mark(ADA, "flagged") == "flagged"
+    assert lines(office, review="flagged") == ["Do it. | Asked."]
+    assert (lines(office, BOB, review="flagged"), lines(office, EVE, review="flagged")) == (["Asked."], [])
+    with pytest.raises(Forbidden):
+        mark(BOB, "reviewed")
+    with pytest.raises(NotFound):
+        mark(EVE, "flagged")
+    assert mark(ADA, "reviewed") == "reviewed"
+    [entry] = page(office, review="reviewed").items
+    assert (entry.turn.review.flagged_by, entry.turn.review.reviewed_by) == ("bob", "ada")
+    assert lines(office, review="flagged") == []
+    with pytest.raises(Forbidden):
+        mark(BOB, "none")
+    assert [mark(BOB, "flagged"), mark(BOB, "none"), mark(ADA, "none")] == ["flagged", "reviewed", "none"]
+    mark(ADA, "flagged")
+    with pytest.raises(Forbidden):
+        mark(BOB, "none")
+    deeds = [(entry.actor, entry.what) for entry in office.rows(AuditEntry) if entry.what.startswith("turn.")]
+    assert deeds[:2] == [("bob", "turn.flagged"), ("ada", "turn.reviewed")]
+
+
+def test_a_note_is_for_its_author_and_the_managers(office, monkeypatch):
+    office.change(backstage="members")
+    turn, seq = office.rows(Turn)[0], office.rows(Channel)[0].seq
+    own, other = (office.do(reviews.add_note, by, CHANNEL, turn.id, f"by {by.handle}") for by in (BOB, ADA))
+
+    def notes(by):
+        return [note.text for note in page(office, by, agent="sam").items[0].turn.review.notes]
+
+    assert (notes(ADA), notes(BOB), office.rows(Channel)[0].seq) == (["by bob", "by ada"], ["by bob"], seq)
+    with pytest.raises(NotFound):
+        office.do(reviews.delete_note, BOB, CHANNEL, other.id)
+    with pytest.raises(NotFound):
+        office.do(reviews.add_note, EVE, "other", turn.id, "through my own channel")
+    monkeypatch.setattr(limits, "REVIEW_NOTES", 1)
+    with pytest.raises(Conflict, match="at most 1 notes"):
+        office.do(reviews.add_note, BOB, CHANNEL, turn.id, "more")
+    with pytest.raises(Invalid, match="at most 5,000 characters"):
+        validated(NewNote, {"text": "x" * 5001})
+    office.do(reviews.delete_note, BOB, CHANNEL, own.id)
+    assert notes(ADA) == ["by ada"]
+
+
+@pytest.mark.parametrize("new_settings", ["sqlite"], indirect=True)
+def test_the_indexes_for_looking_back_do_not_draw_a_wake_away_from_the_unfinished_turns(stage):
+    with stage.actions.database.engine.connect() as connection:
+        for also in ("agent = 'a'", "state = 'held' AND chain_id = 1", "agent = 'a' AND state IN ('queued', 'held')"):
+            query = f"EXPLAIN QUERY PLAN SELECT * FROM turns WHERE ended_at IS NULL AND channel_id = 1 AND {also}"
+            assert "unfinished_turns" in connection.exec_driver_sql(query).one()[-1]

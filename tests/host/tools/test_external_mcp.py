@@ -1,0 +1,112 @@
+import asyncio
+import json
+import socket
+import sys
+
+import pytest
+
+from orchestra.host.tools import external_mcp
+from orchestra.protocol import tool_calls, turns
+from support.agent_session import Sleeper, require_sandbox, seating
+from support.fakes import mcp_server
+from support.fakes.fake_server import FakeServer, model, until
+
+pytestmark = pytest.mark.anyio
+
+CALC = {"command": [sys.executable, "-S", mcp_server.__file__]}
+
+
+async def test_a_stdio_servers_tools_are_offered_and_called_once_the_server_allows_it(seat, server):
+    agent = await seat(mcp_servers={"calc": CALC})
+    *_, add, _, _, odd = (tool.name for tool in agent.bench.tools)
+    assert (add, (await agent.call(add, a=40, b=2)).text) == ("calc__add", "42")
+    assert odd.startswith("calc__odd_name_") and (await agent.call(odd)).text == "odd"
+    assert "wrong arguments" in (await agent.call(add)).text
+    assert "calc__add" in (await agent.call("calc__nothing")).text
+    assert await agent.output('orchestra agent calc__add \'{"a": 1, "b": 2}\'') == "3"
+    assert [report.call.name for report in server.all(turns.CALL)].count(add) == 3
+
+
+async def test_a_stdio_server_that_knows_no_handshake_is_used_too(seat):
+    agent = await seat(mcp_servers={"calc": {"command": [*CALC["command"], "--no-handshake"]}})
+    assert (await agent.call("calc__add", a=40, b=2)).text == "42"
+
+
+async def test_a_stdio_server_and_its_agent_see_nothing_of_each_other(seat, monkeypatch):
+    monkeypatch.setenv("PASSED", "yes")
+    monkeypatch.setenv("NOT_PASSED", "no")
+    agent = await seat(mcp_servers={"calc": CALC | {"env": {"CALC_KEY": "the-servers-key"}, "pass_env": ["PASSED"]}})
+    assert "CALC_KEY" not in (await agent.shell("cat /proc/[0-9]*/environ")).text
+    seen = json.loads((await agent.call("calc__look", path="/workspace")).text)
+    assert (seen["sees"], seen["writable"]) == (False, False)
+    assert (seen["env"]["CALC_KEY"], seen["env"]["PASSED"]) == ("[redacted]", "yes")
+    assert not [name for name in seen["env"] if name.startswith(("ORCHESTRA", "NOT_"))]
+
+
+async def test_a_server_that_dies_gives_tool_errors_and_is_back_for_the_next_turn(seat, server):
+    agent = await seat(mcp_servers={"calc": CALC})
+    for result in (await agent.call("calc__die"), await agent.call("calc__add", a=1, b=1)):
+        assert result.is_error and "has stopped" in result.text and "out of luck" in result.text
+    await agent.finish()
+    await agent.begin()
+    assert (await agent.call("calc__add", a=1, b=1)).text == "2" and server.all(turns.LOST) == []
+
+
+async def test_each_server_that_cannot_start_is_noted_once_with_its_cause(seat, server, monkeypatch):
+    monkeypatch.setattr(external_mcp, "START_S", 1)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        servers = {
+            "absent": {"command": ["no-such-program"]},
+            "crashes": {"command": ["sh", "-c", 'echo "bad key $KEY" >&2; exit 1'], "env": {"KEY": "the-servers-key"}},
+            "silent": {"command": str(sleeper := Sleeper()).split()},
+            "away": {"url": f"http://127.0.0.1:{closed.getsockname()[1]}/mcp"},
+        }
+        agent = await seat(mcp_servers=servers)
+    await agent.finish()
+    await agent.begin()
+    causes = ("no program 'no-such-program'", "bad key [redacted]", "within 1 s", "connect")
+    for name, cause, note in zip(servers, causes, server.all(tool_calls.NOTE), strict=True):
+        assert name in note.text and cause in note.text and name in agent.bench.unavailable
+    assert "unavailable" in (await agent.call("absent__tool")).text and sleeper.living() == []
+
+
+async def test_an_http_server_is_dialled_with_its_headers(seat, server):
+    url, headers = (await seat(agent="other")).bench.endpoint()
+    agent = await seat(mcp_servers={"web": {"url": url, "headers": headers}, "locked": {"url": url}})
+    assert (await agent.call("web__set_status", status="x")).text == "ran set_status"
+    assert "HTTP 401" in (await server.nth(tool_calls.NOTE)).text
+    await server.retire(1)
+    assert (await agent.call("web__set_status")).is_error and server.all(turns.LOST) == []
+
+
+async def test_retiring_a_generation_ends_a_server_that_is_still_starting(link):
+    require_sandbox()
+    await link.start(model("http://127.0.0.1:9"), mcp_servers={"slow": {"command": str(sleeper := Sleeper()).split()}})
+    await link.wake()
+    await until(sleeper.living)
+    await link.stop()
+    assert (await link.nth(turns.END)).outcome == "stopped"
+    await link.retire()
+    assert await until(lambda: sleeper.living() == [])
+
+
+async def test_a_model_is_offered_outside_tools_and_told_of_those_it_lacks(link, provider):
+    require_sandbox()
+    await link.start(model(provider.url), mcp_servers={"calc": CALC, "absent": {"command": ["no-such-program"]}})
+    await link.take()
+    body = provider.requests[0].body
+    assert "calc__add" in [tool["function"]["name"] for tool in body["tools"]]
+    assert "The MCP server absent could not start" in body["messages"][0]["content"]
+
+
+async def test_an_http_server_that_goes_away_in_mid_call_gives_tool_errors(seat, server, tmp_path):
+    async with FakeServer().listening() as other, seating(other, tmp_path / "other") as other_seat:
+        url, headers = (await other_seat()).bench.endpoint()
+        agent = await seat(mcp_servers={"web": {"url": url, "headers": headers}})
+        other.answers[turns.CALL.name] = lambda _: asyncio.Event().wait()
+        call = asyncio.create_task(agent.call("web__set_status"))
+        await other.nth(turns.CALL)
+    assert (await call).is_error
+    assert "has stopped" in (await agent.call("web__set_status")).text
+    assert (await agent.finish()).outcome == "done"

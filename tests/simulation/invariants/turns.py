@@ -1,0 +1,82 @@
+import re
+
+from simulation.invariants.promise import Promise
+from simulation.record import ENDED, words_in
+
+# The states in which a turn may have each event.
+_MAY_FOLLOW = {
+    "agent.woken": ("queued", "held"),
+    "agent.turn_started": ("queued",),
+    "agent.informed": ("active",),
+    "agent.turn_interrupted": ("active",),
+    "agent.turn_requeued": ("active",),
+    "agent.turn_complete": ("held", "queued", "active", "interrupted"),
+    "budget.held": ("queued", "active"),
+}
+
+
+class TurnsEnd(Promise):
+    """Every wake ends in a turn, and every turn in exactly one boundary."""
+
+    number = 2
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        # By turn and attempt: those that a budget ended.
+        self._held = set()
+
+    def attempt_began(self, attempt):
+        """One that follows a hold has the result of every call so far, so it has no reason to make one again."""
+        wake = attempt.wake
+        if (wake.turn, wake.attempt - 1) not in self._held:
+            return
+        self.chance.reach("a turn is resumed")
+        contents = [entry.content for entry in wake.history if entry.turn == wake.turn]
+        self.require(contents[-1].resumes, f"turn {wake.turn} was replayed after a hold")
+        answered = {content.call_id for content in contents if content.kind == "tool_result"}
+        calls = self.record.attempts[wake.turn, wake.attempt - 1].calls
+        self.require(answered >= set(calls), f"turn {wake.turn} was resumed without the results of {calls}")
+
+    def on(self, event, commit):
+        if event.kind not in _MAY_FOLLOW or (turn := self.record.turns.get(event.turn_id)) is None:
+            return
+        self.require(turn.state in _MAY_FOLLOW[event.kind], f"turn {turn.id} is {turn.state}, and has {event.kind}")
+        if event.kind == "agent.woken":
+            self.require(not turn.attempt, f"a wake joined turn {turn.id}, which had begun")
+        elif event.kind == "agent.turn_started":
+            self.require(event.attempt == turn.attempt + 1, f"turn {turn.id} has attempt {event.attempt} out of order")
+            busy = [each.agent for each in turn.channel.turns if each.state in ("active", "interrupted")]
+            self.require(turn.agent not in busy, f"@{turn.agent} has two turns in flight")
+            begun = [each for each in turn.channel.turns if each.attempt and each.state not in ENDED]
+            overtaken = [each.id for each in begun if each.agent == turn.agent and each is not turn]
+            self.require(not overtaken, f"turn {turn.id} started before the end of turn {overtaken}")
+        elif event.kind == "budget.held" and turn.state == "active":
+            self.require(event.attempt == turn.attempt, f"turn {turn.id} was held, and its attempt was not ended")
+            self._held.add((turn.id, turn.attempt))
+        elif event.kind == "agent.turn_complete" and event.outcome in ("completed", "passed"):
+            attempt = self.record.attempts.get((turn.id, turn.attempt))
+            self.require(attempt, f"turn {turn.id} {event.outcome} without a run")
+            for text in (self.record.messages[each].text for each in turn.messages):
+                self.require(attempt.heard >= set(words_in(text)), f"turn {turn.id} was never given {text!r}")
+
+    def after(self, commit):
+        for posted in commit.find("message.posted") if commit.action == "post_message" else ():
+            if (message := posted.message).author_kind != "human":
+                continue
+            channel, kinds = posted.channel, ("agent.woken", "agent.input_waiting")
+            woken = sorted(each.agent for kind in kinds for each in commit.find(kind, message_id=message.id))
+            if commit.find("question.ended"):
+                self.require(not woken, f"the answer {message.text!r} also woke {woken}")
+                continue
+            named = sorted(channel.agents.intersection(re.findall(r"@(\w+)", message.text)))
+            meant = [channel.secretary] if channel.secretary else named
+            self.require(woken == meant if meant else len(woken) == 1, f"{message.text!r} woke {woken}")
+
+    def stuck(self):
+        left = [f"{turn.id} ({turn.state})" for turn in self.record.turns.values() if turn.state not in ENDED]
+        self.require(not left, f"these turns never ended: {', '.join(left)}")
+
+    def at_rest(self):
+        for channel in self.record.channels.values():
+            self.require(not channel.steering, f"steering reached no turn: {sorted(channel.steering)}")
+            self.require(not channel.cards, f"cards outlasted their turns: {channel.cards}")
