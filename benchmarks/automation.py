@@ -13,7 +13,7 @@ from benchmarks.harness import Bench, Row
 from orchestra.actions import schedules
 from orchestra.actions.agents.settings import create_agent
 from orchestra.actions.channels.settings import create_channel
-from orchestra.actions.context import Act, Actions
+from orchestra.actions.context import ActionContext, Actions
 from orchestra.actions.people import accounts
 from orchestra.actions.webhooks import outgoing
 from orchestra.core.people.permissions import OPERATOR, Caller
@@ -29,17 +29,17 @@ START = datetime(2030, 1, 1, tzinfo=UTC)
 TICKS = 200
 
 
-def populate(act: Act, count: int) -> None:
-    accounts.add_human(act, OPERATOR, HumanSpec(handle="ada", admin=True))
-    create_agent(act, ADA, AgentSpec(handle="sam", runner={"kind": "script", "replies": ["PASS"]}))
+def populate(ctx: ActionContext, count: int) -> None:
+    accounts.add_human(ctx, OPERATOR, HumanSpec(handle="ada", admin=True))
+    create_agent(ctx, ADA, AgentSpec(handle="sam", runner={"kind": "script", "replies": ["PASS"]}))
     for name in (f"c{number}" for number in range(count)):
-        create_channel(act, ADA, ChannelSpec(name=name, agents=["sam"]))
-        schedules.create_schedule(act, ADA, name, ScheduleSpec(name="daily", cron="0 9 * * *", prompt="Report."))
-        schedules.create_schedule(act, ADA, name, ScheduleSpec(name="nudge", quiet_minutes=60))
+        create_channel(ctx, ADA, ChannelSpec(name=name, agents=["sam"]))
+        schedules.create_schedule(ctx, ADA, name, ScheduleSpec(name="daily", cron="0 9 * * *", prompt="Report."))
+        schedules.create_schedule(ctx, ADA, name, ScheduleSpec(name="nudge", quiet_minutes=60))
         # The dearest state of a check-in: it has run out, and waits for a message.
-        nudge = act.db.one(Schedule, channel_id=act.db.one(Channel, name=name).id, name="nudge")
-        act.db.update(nudge, due_at=None, in_a_row=3, listens=True)
-        outgoing.create_outgoing(act, ADA, name, OutgoingSpec(name="out", url="http://127.0.0.1/"), is_internal=True)
+        nudge = ctx.db.one(Schedule, channel_id=ctx.db.one(Channel, name=name).id, name="nudge")
+        ctx.db.update(nudge, due_at=None, in_a_row=3, listens=True)
+        outgoing.create_outgoing(ctx, ADA, name, OutgoingSpec(name="out", url="http://127.0.0.1/"), is_internal=True)
 
 
 async def ticking(actions: Actions, count: int) -> list[Row]:

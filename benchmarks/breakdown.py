@@ -8,14 +8,14 @@ from unittest.mock import patch
 
 from benchmarks.handoff import WARM_UP
 from benchmarks.harness import Bench, Row, Server, cpu_seconds
-from benchmarks.harness.rally import FIRST_TURNS, REPLIES, rally, seat_players
-from orchestra.actions.context import Act
+from benchmarks.harness.rally import FIRST_TURNS, REPLIES, add_players, rally
+from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.host_reports import report_end
 from orchestra.protocol.history import Response
 from orchestra.protocol.turns import EndReport
 from orchestra.store.prepared import Prepared
 from orchestra.store.tables.turns import Turn
-from support.action_harness import HOST, Stage
+from support.action_harness import HOST, ActionHarness
 
 
 def seconds_by_part(server: Server) -> list[float]:
@@ -26,7 +26,7 @@ def seconds_by_part(server: Server) -> list[float]:
 
 def by_thread(bench: Bench, count: int) -> Row:
     with bench.site() as site, site.serve() as server:
-        seat_players(server)
+        add_players(server)
         rally(server, WARM_UP)
         before, ms = seconds_by_part(server), rally(server, count).ms
         used = zip(before, seconds_by_part(server), strict=True)
@@ -35,10 +35,10 @@ def by_thread(bench: Bench, count: int) -> Row:
     return Row(f"A hand-off, over {count:,}", f"{ms:.2f} ms", parts)
 
 
-def one_action(stage: Stage) -> tuple[float, ...]:
+def one_action(harness: ActionHarness) -> tuple[float, ...]:
     """The seconds in statements, in the rest of the action and in its commit; and the number of statements."""
-    [turn] = stage.rows(Turn, ended_at=None)
-    report = EndReport(**stage.about(turn), outcome="done", response=Response(text=REPLIES[turn.agent]))
+    [turn] = harness.rows(Turn, ended_at=None)
+    report = EndReport(**harness.about(turn), outcome="done", response=Response(text=REPLIES[turn.agent]))
     statements, run = [], Prepared.run
 
     def timed_run(*arguments: object) -> object:
@@ -47,22 +47,22 @@ def one_action(stage: Stage) -> tuple[float, ...]:
         statements.append(time.perf_counter() - began)
         return rows
 
-    def timed_action(act: Act) -> tuple[float, float]:
+    def timed_action(ctx: ActionContext) -> tuple[float, float]:
         with patch.object(Prepared, "run", timed_run):
             began = time.perf_counter()
-            report_end(act, HOST, report)
+            report_end(ctx, HOST, report)
             return began, time.perf_counter()
 
-    began, ended = stage.do(timed_action)
+    began, ended = harness.do(timed_action)
     return sum(statements), ended - began - sum(statements), time.perf_counter() - ended, len(statements)
 
 
 def measure(bench: Bench) -> Iterator[Row]:
     count = bench.size(2_000, least=10)
     yield by_thread(bench, count)
-    with bench.site() as site, closing((stage := Stage(site.settings)).actions.database):
-        stage.open(*REPLIES, max_chain_turns=count + 1).say("@ping go")
-        *seconds, statements = map(statistics.median, zip(*(one_action(stage) for _ in range(count)), strict=True))
+    with bench.site() as site, closing((harness := ActionHarness(site.settings)).actions.database):
+        harness.open(*REPLIES, max_chain_turns=count + 1).say("@ping go")
+        *seconds, statements = map(statistics.median, zip(*(one_action(harness) for _ in range(count)), strict=True))
     sql, rest, commit = (each * 1000 for each in seconds)
     parts = f"{statements:.0f} statements {sql:.2f} ms, rules and prompt {rest:.2f} ms, commit {commit:.2f} ms"
     yield Row("Its action, with no server or host around it", f"{sql + rest + commit:.2f} ms", parts)

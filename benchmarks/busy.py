@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from benchmarks.handoff import WARM_UP
 from benchmarks.harness import Bench, Row, Server, by_turns
-from benchmarks.harness.rally import allow, await_end, begin, new_channel, rally, replies, seat_players
+from benchmarks.harness.rally import add_players, allow, await_end, begin, new_channel, rally, replies
 
 CHANNELS = 32
 LEAST = 1.5
@@ -24,7 +24,7 @@ def per_second(server: Server, channels: list[str], hand_offs: int) -> float:
 
 def measure(bench: Bench) -> Iterator[Row]:
     with bench.site() as site, site.serve() as server:
-        seat_players(server)
+        add_players(server)
         channels = [new_channel(server) for _ in range(CHANNELS)]
         # Starts every agent's runner.
         per_second(server, channels, 0)

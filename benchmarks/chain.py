@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from benchmarks.handoff import WARM_UP
 from benchmarks.harness import Bench, Row, by_turns
 from benchmarks.harness.peers import langgraph
-from benchmarks.harness.rally import FIRST_TURNS, cpu_of, median_ms, rally, seat_players
+from benchmarks.harness.rally import FIRST_TURNS, add_players, cpu_of, median_ms, rally
 
 STORED_BYTES = 4_000
 
@@ -14,7 +14,7 @@ STORED_BYTES = 4_000
 def measure(bench: Bench) -> Iterator[Row]:
     count, runs = bench.size(2_000, least=20), min(bench.runs, 3)
     with bench.site() as site, site.serve() as server:
-        seat_players(server)
+        add_players(server)
         rally(server, WARM_UP)
         before = site.stored_bytes()
         rivals = lambda: rally(server, count), lambda: langgraph(bench, "delta", count)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from benchmarks.harness import Bench, Row
 from orchestra.actions.agents.settings import create_agent
-from orchestra.actions.channels.channel_lock import entered
+from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.settings import create_channel
-from orchestra.actions.context import Act, Actions
+from orchestra.actions.context import ActionContext, Actions
 from orchestra.actions.erasure import batches
 from orchestra.actions.erasure.channel_deletion import delete_channel
 from orchestra.actions.erasure.redaction import redact_message
@@ -23,18 +23,18 @@ ADMIN = Caller("admin", admin=True)
 PER_COMMIT = 5_000
 
 
-def set_up(act: Act) -> None:
-    accounts.add_human(act, ADMIN, HumanSpec(handle=ADMIN.handle, admin=True))
+def set_up(ctx: ActionContext) -> None:
+    accounts.add_human(ctx, ADMIN, HumanSpec(handle=ADMIN.handle, admin=True))
     runner = {"kind": "script", "replies": ["Done."]}
-    create_agent(act, ADMIN, AgentSpec.model_validate({"handle": "agent", "runner": runner}))
+    create_agent(ctx, ADMIN, AgentSpec.model_validate({"handle": "agent", "runner": runner}))
     for name in ("large", "other"):
-        create_channel(act, ADMIN, ChannelSpec(name=name, agents=["agent"]))
+        create_channel(ctx, ADMIN, ChannelSpec(name=name, agents=["agent"]))
 
 
-def post(act: Act, numbers: range) -> None:
-    with entered(act, ADMIN, "large") as room:
+def post(ctx: ActionContext, numbers: range) -> None:
+    with lock_channel_as(ctx, ADMIN, "large") as locked:
         for number in numbers:
-            room.post("agent", "agent", f"Report {number}: the build of part {number % 997} passed. " * 4)
+            locked.post("agent", "agent", f"Report {number}: the build of part {number % 997} passed. " * 4)
 
 
 async def timed(actions: Actions, what: str) -> Row:

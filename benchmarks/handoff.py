@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.harness import Bench, Row, by_turns
 from benchmarks.harness.peers import langgraph
-from benchmarks.harness.rally import REPLIES, cpu_of, median_ms, rally, seat_players
+from benchmarks.harness.rally import REPLIES, add_players, cpu_of, median_ms, rally
 
 WARM_UP = 20
 
@@ -26,7 +26,7 @@ def commit_ms(path: Path, count: int) -> float:
 def measure(bench: Bench) -> Iterator[Row]:
     count = bench.size(200, least=10)
     with bench.site() as site, site.serve() as server:
-        seat_players(server)
+        add_players(server)
         rally(server, WARM_UP)
         ours, theirs = by_turns(bench.runs, lambda: rally(server, count), lambda: langgraph(bench, "default", count))
     ms, peer = median_ms(ours), statistics.median(each.ms for each in theirs)

@@ -8,7 +8,7 @@ from benchmarks.chain import STORED_BYTES
 from benchmarks.harness import Bench, Row, Site, by_turns
 from benchmarks.harness.filling import lengthen
 from benchmarks.harness.model import stand_in_model
-from benchmarks.harness.rally import FIRST_TURNS, REPLIES, cpu_of, median_ms, new_channel, rally, seat_players
+from benchmarks.harness.rally import FIRST_TURNS, REPLIES, add_players, cpu_of, median_ms, new_channel, rally
 
 MOST = 1.2
 WARM_UP = 10
@@ -18,7 +18,7 @@ WINDOW_MESSAGES = 4_000
 
 def fill(site: Site, messages: int, model_url: str) -> str:
     with site.serve() as server:
-        seat_players(server, model_url)
+        add_players(server, model_url)
         rally(server, 46, channel := new_channel(server))
     with site.actions() as actions:
         actions.do_outside(lengthen, messages)
@@ -37,7 +37,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         for runner, url, count in (("model", model_url, bench.size(50, 4)), ("script", None, bench.size(200, 10))):
             places = list(zip(servers, channels, strict=True))[: 3 if url else 2]
             for server, channel in places:
-                seat_players(server, url)
+                add_players(server, url)
                 rally(server, WARM_UP, channel)
             before = [site.stored_bytes() for site in sites[:2]]
             empty, long, *full = by_turns(bench.runs, *(partial(rally, server, count, at) for server, at in places))

@@ -19,7 +19,11 @@ def measure(bench: Bench) -> Iterator[Row]:
             server.post("/agents", handle=handle, runner=runner, permissions=["shell"])
         server.post("/channels", name="crowd", agents=handles)
         server.post("/channels/crowd/messages", text="@all go")
-        until(lambda: all(seat["state"] == "idle" for seat in server.get("/channels/crowd/agents")["items"]))
+        until(
+            lambda: all(
+                roster_entry["state"] == "idle" for roster_entry in server.get("/channels/crowd/agents")["items"]
+            )
+        )
         assert [turn["state"] for turn in server.items("/channels/crowd/turns")] == ["completed"] * len(handles)
         time.sleep(2)
         idle, host = resident_mb(server.process), resident_mb(server.host)

@@ -16,11 +16,11 @@ import httpx2
 
 from benchmarks import ROOT
 from benchmarks.harness import Bench, Row, by_turns
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.store.tables.directory import Channel, Membership
 from orchestra.store.tables.messages import Event, Message
 from orchestra.store.tables.turns import Chain, Dispatch, Input, ToolUse, Turn
-from support.action_harness import BOB, CHANNEL, Stage
+from support.action_harness import BOB, CHANNEL, ActionHarness
 
 SHORT = 100
 RATIO = 1.5
@@ -32,28 +32,28 @@ IDS = {"id", "turn_id", "chain_id", "chain", "dispatch_id", "message_id", "cause
 TABLES = (Chain, Dispatch, Turn, Message, Input, ToolUse, Event)
 
 
-def answer(stage: Stage) -> None:
-    stage.say(TEXT, by=BOB)
-    stage.reply("sam", TEXT)
+def answer(harness: ActionHarness) -> None:
+    harness.say(TEXT, by=BOB)
+    harness.reply("sam", TEXT)
 
 
-def work(stage: Stage) -> None:
-    stage.say(TEXT, by=BOB)
-    stage.call("sam", "todo_list")
-    stage.reply("sam", TEXT)
+def work(harness: ActionHarness) -> None:
+    harness.say(TEXT, by=BOB)
+    harness.call("sam", "todo_list")
+    harness.reply("sam", TEXT)
 
 
-def dispatch(stage: Stage) -> None:
-    stage.say(TEXT, by=BOB)
-    stage.call("sam", "dispatch", agents=["coder"], instruction=TEXT)
-    stage.reply("sam", TEXT)
-    stage.call("coder", "todo_list")
-    stage.reply("coder", TEXT)
-    stage.reply("sam", TEXT)
+def dispatch(harness: ActionHarness) -> None:
+    harness.say(TEXT, by=BOB)
+    harness.call("sam", "dispatch", agents=["coder"], instruction=TEXT)
+    harness.reply("sam", TEXT)
+    harness.call("coder", "todo_list")
+    harness.reply("coder", TEXT)
+    harness.reply("sam", TEXT)
 
 
 SECRETARY = {"mode": "secretary", "secretary": "sam"}
-KINDS: dict[str, tuple[dict[str, str], Callable[[Stage], None]]] = {
+KINDS: dict[str, tuple[dict[str, str], Callable[[ActionHarness], None]]] = {
     "Open mode": ({}, work),
     "Secretary mode": (SECRETARY, dispatch),
     "Secretary mode, nothing backstage": (SECRETARY, answer),
@@ -69,34 +69,34 @@ def copied(row: dict[str, Any], copy: int, events: int) -> dict[str, Any]:
     return new
 
 
-def repeat(act: Act, messages: int) -> int:
+def repeat(ctx: ActionContext, messages: int) -> int:
     """Copies the one exchange that the real actions wrote. Returns the seq of the channel's second front message."""
-    channel, first = act.db.one(Channel), act.db.find(Message)[0]
-    events, copies = channel.seq - first.seq + 1, range(1, messages // len(act.db.find(Message)))
+    channel, first = ctx.db.one(Channel), ctx.db.find(Message)[0]
+    events, copies = channel.seq - first.seq + 1, range(1, messages // len(ctx.db.find(Message)))
     for table in TABLES:
-        rows = [row._asdict() for row in act.db.find(table) if getattr(row, "seq", first.seq) >= first.seq]
-        act.db.insert_many(table, [copied(row, copy, events) for copy in copies for row in rows])
+        rows = [row._asdict() for row in ctx.db.find(table) if getattr(row, "seq", first.seq) >= first.seq]
+        ctx.db.insert_many(table, [copied(row, copy, events) for copy in copies for row in rows])
     added = len(copies) * events
-    act.db.update(channel, seq=channel.seq + added, front_seq=channel.front_seq + added)
+    ctx.db.update(channel, seq=channel.seq + added, front_seq=channel.front_seq + added)
     return first.seq + events
 
 
-def read_up_to(act: Act, seq: int | None) -> None:
-    act.db.update(act.db.one(Membership, human="ada"), read_seq=seq or act.db.one(Channel).seq)
+def read_up_to(ctx: ActionContext, seq: int | None) -> None:
+    ctx.db.update(ctx.db.one(Membership, human="ada"), read_seq=seq or ctx.db.one(Channel).seq)
 
 
 @contextmanager
-def channel_of(bench: Bench, kind: str, messages: int) -> Iterator[tuple[Stage, httpx2.Client, int]]:
+def channel_of(bench: Bench, kind: str, messages: int) -> Iterator[tuple[ActionHarness, httpx2.Client, int]]:
     settings, exchange = KINDS[kind]
-    with bench.site() as site, closing((stage := Stage(site.settings)).actions.database):
-        exchange(stage.open("sam", "coder", **settings))
-        early = stage.do(repeat, messages)
+    with bench.site() as site, closing((harness := ActionHarness(site.settings)).actions.database):
+        exchange(harness.open("sam", "coder", **settings))
+        early = harness.do(repeat, messages)
         with site.serve("--no-host") as server, httpx2.Client(base_url=server.url, trust_env=False) as browser:
             printed = subprocess.check_output([*site.command, "user", "link", "ada"], env=site.environment, text=True)
             link = httpx2.URL(re.findall(r"http\S+", printed)[0]).raw_path.decode()
             csrf = re.findall(r'name="csrf" value="(\w+)"', browser.get(link).text)[0]
             browser.post(link, data={"csrf": csrf, "password": "a password for one run"})
-            yield stage, browser, early
+            yield harness, browser, early
 
 
 def opening_ms(browser: httpx2.Client, query: str) -> float:
@@ -111,8 +111,8 @@ def compare(bench: Bench, kind: str, messages: int) -> Iterator[tuple[float, flo
     with ExitStack() as stack:
         both = [stack.enter_context(channel_of(bench, kind, size)) for size in (SHORT, messages)]
         for place in ("at its end", "at an old link", "with nearly all unread"):
-            for stage, _, early in both:
-                stage.do(read_up_to, early if "unread" in place else None)
+            for harness, _, early in both:
+                harness.do(read_up_to, early if "unread" in place else None)
             rivals = [partial(opening_ms, it, f"?at={early}" if "link" in place else "") for _, it, early in both]
             short, long = map(statistics.median, by_turns(6 * bench.runs, *rivals))
             bench.note(f"    {kind}, {place}: {short:.1f} ms and {long:.1f} ms")

@@ -15,11 +15,11 @@ from typing import Any
 from benchmarks.harness import Bench, Row
 from orchestra.actions.agents.settings import create_agent
 from orchestra.actions.channels.settings import create_channel
-from orchestra.actions.context import Act, Actions
+from orchestra.actions.context import ActionContext, Actions
 from orchestra.actions.people import accounts
 from orchestra.core.people.permissions import OPERATOR, Caller
 from orchestra.core.turns.states import State
-from orchestra.queries.access import visit
+from orchestra.queries.access import channel_access
 from orchestra.queries.review.chains import chain_view
 from orchestra.queries.review.inspection import inspect
 from orchestra.queries.review.transcripts import transcript
@@ -38,18 +38,18 @@ START = datetime(2025, 1, 1, tzinfo=UTC)
 ADMIN, MEMBER = Caller("admin", admin=True), Caller("rare", admin=False)
 
 
-def set_up(act: Act) -> None:
+def set_up(ctx: ActionContext) -> None:
     for handle in ("admin", "often", "rare"):
-        accounts.add_human(act, OPERATOR, HumanSpec(handle=handle, admin=handle == "admin"))
+        accounts.add_human(ctx, OPERATOR, HumanSpec(handle=handle, admin=handle == "admin"))
     for handle in ("busy", "idle"):
         spec = {"handle": handle, "runner": {"kind": "script", "replies": ["-"]}}
-        create_agent(act, ADMIN, AgentSpec.model_validate(spec))
+        create_agent(ctx, ADMIN, AgentSpec.model_validate(spec))
     for number in range(1, CHANNELS + 2):
         members = ["rare"] if number > CHANNELS else ["often"]
-        create_channel(act, ADMIN, ChannelSpec(name=f"c{number}", agents=["busy", "idle"], members=members))
+        create_channel(ctx, ADMIN, ChannelSpec(name=f"c{number}", agents=["busy", "idle"], members=members))
 
 
-def fill(act: Act, numbers: list[int]) -> None:
+def fill(ctx: ActionContext, numbers: list[int]) -> None:
     """For each number: a human's message, its chain, one turn with its events, and a reply."""
     rows: dict[type[Table], list[dict[str, Any]]] = {Chain: [], Turn: [], Message: [], Event: [], Review: []}
     for id in numbers:
@@ -72,7 +72,7 @@ def fill(act: Act, numbers: list[int]) -> None:
         if id % 500 == 1:
             rows[Review].append({"turn_id": id, "channel_id": channel, "state": "flagged"})
     for table, values in rows.items():
-        act.db.insert_many(table, values)
+        ctx.db.insert_many(table, values)
 
 
 def reads(actions: Actions, turns: int) -> dict[str, Callable[[Reader], object]]:
@@ -92,9 +92,9 @@ def reads(actions: Actions, turns: int) -> dict[str, Callable[[Reader], object]]
         "flagged": page(review="flagged"),
         "a busy agent and an outcome that it never had": page(agent="busy", outcome="failed"),
         "a busy human and a rare agent": page(human="often", agent="idle"),
-        "the inspector": lambda db: inspect(db, visit(db, ADMIN, "c1"), actions.drafts, turns // 2 | 1),
+        "the inspector": lambda db: inspect(db, channel_access(db, ADMIN, "c1"), actions.drafts, turns // 2 | 1),
         f"a chain of {min(LONG_CHAIN, turns - 2 * RARE):,} turns": lambda db: chain_view(
-            db, visit(db, ADMIN, "c1"), START, 2 * RARE + 1, 0, 200
+            db, channel_access(db, ADMIN, "c1"), START, 2 * RARE + 1, 0, 200
         ),
     }
 

@@ -20,7 +20,7 @@ import psutil
 
 from benchmarks.harness import Bench, Row, Server, Site, cpu_seconds
 from orchestra.actions.channels.settings import create_channel
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.actions.people import accounts
 from orchestra.backups.copy_rows import dump
 from orchestra.backups.restore import restore
@@ -59,13 +59,13 @@ def texts() -> Iterator[str]:
         yield " ".join(chance.choices(words, cum_weights=weights, k=30) + extra)
 
 
-def fill(act: Act, count: int) -> None:
+def fill(ctx: ActionContext, count: int) -> None:
     """`count` messages are in one channel, and the others' lie scattered among them."""
     for handle in READERS:
-        accounts.add_human(act, OPERATOR, HumanSpec(handle=handle, admin=handle == "admin"))
+        accounts.add_human(ctx, OPERATOR, HumanSpec(handle=handle, admin=handle == "admin"))
     owners = {"big": "admin", "huge": "admin", "small": "small"} | {f"task{n}": "tasks" for n in range(TASKS)}
     made = {
-        name: create_channel(act, Caller(owner, admin=False), ChannelSpec(name=name, agents=[]))
+        name: create_channel(ctx, Caller(owner, admin=False), ChannelSpec(name=name, agents=[]))
         for name, owner in owners.items()
     }
     seqs, text = {name: itertools.count(FIRST_SEQ) for name in made}, texts()
@@ -78,7 +78,7 @@ def fill(act: Act, count: int) -> None:
             "author_kind": "human",
             "text": body,
             "routing": {},
-            "created_at": act.now,
+            "created_at": ctx.now,
         }
 
     def rows() -> Iterator[dict[str, Any]]:
@@ -93,10 +93,10 @@ def fill(act: Act, count: int) -> None:
 
     waiting = rows()
     while batch := list(itertools.islice(waiting, 2_000)):
-        act.db.insert_many(Message, batch)
+        ctx.db.insert_many(Message, batch)
     for name, channel in made.items():
-        act.db.update(channel, seq=next(seqs[name]))
-    rebuild(act.db)
+        ctx.db.update(channel, seq=next(seqs[name]))
+    rebuild(ctx.db)
 
 
 def prepare(site: Site, count: int) -> dict[str, str]:

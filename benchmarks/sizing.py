@@ -11,7 +11,7 @@ import psycopg
 
 from benchmarks.busy import per_second
 from benchmarks.harness import Bench, Row, Server, Site, cpu_seconds, resident_mb, until
-from benchmarks.harness.rally import FIRST_TURNS, new_channel, seat_players
+from benchmarks.harness.rally import FIRST_TURNS, add_players, new_channel
 
 CHANNELS = 8
 STREAMS = 20
@@ -50,7 +50,7 @@ def beside(site: Site) -> Site:
 
 
 def hand_offs(server: Server, meters: Meters, each: int) -> Row:
-    seat_players(server)
+    add_players(server)
     channels = [new_channel(server) for _ in range(CHANNELS)]
     per_second(server, channels, 10)
     used = used_by(meters, lambda: per_second(server, channels, each))

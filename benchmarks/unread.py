@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.harness import Bench, Row
-from orchestra.actions.channels.channel_lock import locked
+from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.settings import create_channel
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.actions.inbox import alert
 from orchestra.actions.people.accounts import add_human
 from orchestra.core.people.permissions import OPERATOR, Caller
@@ -20,11 +20,11 @@ SHORT = 100
 MOST = 1.5
 
 
-def fill(act: Act, messages: int) -> None:
-    add_human(act, OPERATOR, HumanSpec(handle=READER.handle))
-    with locked(act, create_channel(act, READER, ChannelSpec(name="long", agents=[])).id) as room:
+def fill(ctx: ActionContext, messages: int) -> None:
+    add_human(ctx, OPERATOR, HumanSpec(handle=READER.handle))
+    with lock_channel(ctx, create_channel(ctx, READER, ChannelSpec(name="long", agents=[])).id) as locked:
         for number in range(messages):
-            alert(room, "mention", [READER.handle], room.post("writer", "human", f"@reader number {number}"))
+            alert(locked, "mention", [READER.handle], locked.post("writer", "human", f"@reader number {number}"))
 
 
 def read_ms(bench: Bench, messages: int) -> list[float]:

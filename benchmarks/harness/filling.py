@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.store.rows import table_of
 from orchestra.store.search import forget_all, index_all
 from orchestra.store.tables.columns import Table
-from orchestra.store.tables.directory import Channel, Seat
+from orchestra.store.tables.directory import Channel, RosterEntry
 from orchestra.store.tables.messages import Event, Message
 from orchestra.store.tables.turns import Chain, Dispatch, HistoryEntry, Input, ToolUse, Turn
 
@@ -23,11 +23,11 @@ _REFERENCES: dict[type[Table], tuple[str, ...]] = {
 _ROWS_AT_ONCE = 5_000
 
 
-def lengthen(act: Act, messages: int) -> None:
+def lengthen(ctx: ActionContext, messages: int) -> None:
     """For an installation's one channel, while no turn is unfinished. Its agents have heard all of it afterwards."""
-    channel, first = act.db.one(Channel), act.db.find(Message)[0]
+    channel, first = ctx.db.one(Channel), ctx.db.find(Message)[0]
     originals = {
-        table: [dict(row._asdict()) for row in act.db.find(table) if getattr(row, "seq", first.seq) >= first.seq]
+        table: [dict(row._asdict()) for row in ctx.db.find(table) if getattr(row, "seq", first.seq) >= first.seq]
         for table in _TABLES
     }
     strides = {table: max((row.get("id", 0) for row in rows), default=0) for table, rows in originals.items()}
@@ -37,21 +37,23 @@ def lengthen(act: Act, messages: int) -> None:
     for table, rows in originals.items():
         own, at_once = steps | {"id": strides[table]}, max(_ROWS_AT_ONCE // max(len(rows), 1), 1)
         for start in range(0, len(copies), at_once):
-            act.db.insert_many(table, [_copied(row, n, own) for n in copies[start : start + at_once] for row in rows])
-        if rows and "id" in rows[0] and act.db.connection.dialect.name == "postgresql":
+            ctx.db.insert_many(table, [_copied(row, n, own) for n in copies[start : start + at_once] for row in rows])
+        if rows and "id" in rows[0] and ctx.db.connection.dialect.name == "postgresql":
             name = table_of(table).name
-            act.db.connection.exec_driver_sql(
+            ctx.db.connection.exec_driver_sql(
                 f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), max(id)) FROM {name}"
             )
     added = len(copies) * steps["seq"]
-    act.db.update(channel, seq=channel.seq + added, front_seq=channel.front_seq + added)
-    for seat in act.db.find(Seat):
-        act.db.update(seat, heard_seq=seat.heard_seq + added, responses=seat.responses * (len(copies) + 1))
-    forget_all(act.db)
-    index_all(act.db)
-    if act.db.connection.dialect.name == "postgresql":
+    ctx.db.update(channel, seq=channel.seq + added, front_seq=channel.front_seq + added)
+    for roster_entry in ctx.db.find(RosterEntry):
+        ctx.db.update(
+            roster_entry, heard_seq=roster_entry.heard_seq + added, responses=roster_entry.responses * (len(copies) + 1)
+        )
+    forget_all(ctx.db)
+    index_all(ctx.db)
+    if ctx.db.connection.dialect.name == "postgresql":
         # As autovacuum would have, long before a channel grew so large.
-        act.db.connection.exec_driver_sql("ANALYZE")
+        ctx.db.connection.exec_driver_sql("ANALYZE")
 
 
 def _copied(row: dict[str, Any], copy: int, steps: dict[str, int]) -> dict[str, Any]:

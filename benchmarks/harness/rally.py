@@ -26,7 +26,7 @@ class Rally:
     host_cpu_ms: float
 
 
-def seat_players(server: Server, model_url: str | None = None) -> None:
+def add_players(server: Server, model_url: str | None = None) -> None:
     """Adds the two agents, or changes their runners: to scripts, or to the model at that address."""
     for handle, reply in REPLIES.items():
         model = {"kind": "model", "model": "openai-compatible:stand-in", "base_url": f"{model_url}/{handle}"}
@@ -52,7 +52,7 @@ def begin(server: Server, channel: str) -> int:
 
 def await_end(server: Server, channel: str) -> None:
     def is_over() -> bool:
-        states = {seat["state"] for seat in server.get(f"/channels/{channel}/agents")["items"]}
+        states = {roster_entry["state"] for roster_entry in server.get(f"/channels/{channel}/agents")["items"]}
         assert states != {"idle"}, f"the chain broke off: {list(server.items(f'/channels/{channel}/messages'))[-1]}"
         return "held" in states
 

@@ -15,7 +15,7 @@ from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
 from benchmarks.harness.site import ADMIN, PATIENCE_S
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.actions.people import accounts
 from orchestra.actions.people.sessions import SESSION_LIFE
 from orchestra.api.authentication import SESSION_COOKIE
@@ -24,12 +24,12 @@ from orchestra.schemas.specs import HumanSpec
 _CHUNK_BYTES = 1 << 16
 
 
-def sign_up(act: Act, count: int) -> dict[str, str]:
+def sign_up(ctx: ActionContext, count: int) -> dict[str, str]:
     """Each new person's session, by their handle."""
     handles = [f"person{number}" for number in range(count)]
     for handle in handles:
-        accounts.add_human(act, ADMIN, HumanSpec(handle=handle, name=handle.title()))
-    return {handle: accounts.issue(act, "session", handle, SESSION_LIFE) for handle in handles}
+        accounts.add_human(ctx, ADMIN, HumanSpec(handle=handle, name=handle.title()))
+    return {handle: accounts.issue(ctx, "session", handle, SESSION_LIFE) for handle in handles}
 
 
 def socket_of_page(url: str, channel: str, session: str) -> str:

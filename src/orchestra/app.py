@@ -6,32 +6,32 @@ from contextlib import asynccontextmanager
 
 from starlette.applications import Starlette
 
-from orchestra.actions.audit import Witness
+from orchestra.actions.audit import AdminReadRecorder
 from orchestra.actions.context import Actions
 from orchestra.api.mount import api_mount
 from orchestra.api.server import Server
 from orchestra.orchestrator.attachments import keep_sweeping
 from orchestra.orchestrator.cluster.node import STRANDED, Node
-from orchestra.orchestrator.link.host_registry import Switchboard
-from orchestra.orchestrator.loops.deadlines import Watcher
+from orchestra.orchestrator.link.host_registry import HostRegistry
+from orchestra.orchestrator.loops.deadlines import DeadlineWatcher
 from orchestra.orchestrator.loops.erasure import keep_erasing, keep_erasing_copies
 from orchestra.orchestrator.loops.push import keep_notifying
 from orchestra.orchestrator.loops.schedules_and_webhooks import keep_automating
-from orchestra.orchestrator.loops.timeouts import LongLimits
+from orchestra.orchestrator.loops.timeouts import TimeoutWatcher
 from orchestra.orchestrator.loops.workspace_cleanup import keep_releasing
 from orchestra.settings import Settings
 from orchestra.web.routes import web_mount
 
 
 def build_app(settings: Settings, actions: Actions) -> Starlette:
-    actions.database.witness = Witness(actions)
+    actions.database.on_admin_read = AdminReadRecorder(actions)
     node = _node(settings, actions)
-    server = Server(settings, actions, Switchboard(actions, settings.host_timeout, node))
+    server = Server(settings, actions, HostRegistry(actions, settings.host_timeout, node))
     node.on(STRANDED, lambda *_: server.feeds.turn_away("the server cannot reach its database"))
 
     async def keep_timers() -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(LongLimits(actions, settings.coding_turn_limit).run())
+            tasks.create_task(TimeoutWatcher(actions, settings.coding_turn_limit).run())
             tasks.create_task(keep_sweeping(actions))
             tasks.create_task(keep_notifying(actions, settings.outbound_networks))
             tasks.create_task(keep_automating(actions, settings))
@@ -41,9 +41,9 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
         async with asyncio.TaskGroup() as tasks:
             loops = [
                 node.run(keep_timers),
-                Watcher(actions, server.switchboard).run(),
-                keep_releasing(actions, server.switchboard),
-                keep_erasing(actions, server.switchboard, settings.retention_days),
+                DeadlineWatcher(actions, server.host_registry).run(),
+                keep_releasing(actions, server.host_registry),
+                keep_erasing(actions, server.host_registry, settings.retention_days),
                 keep_erasing_copies(settings.data),
             ]
             running = [tasks.create_task(loop) for loop in loops]

@@ -31,33 +31,33 @@ from support.action_harness import ADA, BOB, CHANNEL
 MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key"}
 
 
-def delete(stage, handle="grace"):
-    stage.do(delete_agent, ADA, handle)
+def delete(harness, handle="grace"):
+    harness.do(delete_agent, ADA, handle)
 
 
-def clear_homes(stage):
-    for removal in stage.rows(HomeRemoval):
-        stage.do(finish_home_removal, removal)
+def clear_homes(harness):
+    for removal in harness.rows(HomeRemoval):
+        harness.do(finish_home_removal, removal)
 
 
 @pytest.fixture
-def worked(stage):
+def worked(harness):
     """Grace has replied and has a memory, a grant, a job and a card that waits. She has asked Sam for something."""
     servers = {"wiki": {"url": "https://wiki.example.com", "headers": {"Key": "dummy-header"}}}
-    stage.agent("grace", runner=MODEL, mcp_servers=servers, permissions=["shell"], persona="Be brief.", host="local")
-    stage.open("grace", "sam", made=["grace"], lead="grace")
-    stage.do(notes.add_memory, ADA, "grace", "The launch is on Friday.")
-    stage.say("@grace the password is swordfish")
-    stage.call("grace", "todo_add", text="Build it")
-    job = stage.ask_for("grace", "shell", command="make", background=True)
-    stage.submit("grace", job)
-    stage.do(approval_decisions.decide, ADA, stage.rows(Card, state="pending")[0].id, accept=True, remember=True)
-    stage.submit("grace", job)
-    stage.reply("grace", "@sam please check.")
-    stage.say("@grace and clean up")
-    stage.submit("grace", stage.ask_for("grace", "shell", command="rm -r build"))
-    assert all(stage.rows(table) for table in (Grant, Job, Memory, Spending))
-    return stage
+    harness.agent("grace", runner=MODEL, mcp_servers=servers, permissions=["shell"], persona="Be brief.", host="local")
+    harness.open("grace", "sam", made=["grace"], lead="grace")
+    harness.do(notes.add_memory, ADA, "grace", "The launch is on Friday.")
+    harness.say("@grace the password is swordfish")
+    harness.call("grace", "todo_add", text="Build it")
+    job = harness.ask_for("grace", "shell", command="make", background=True)
+    harness.submit("grace", job)
+    harness.do(approval_decisions.decide, ADA, harness.rows(Card, state="pending")[0].id, accept=True, remember=True)
+    harness.submit("grace", job)
+    harness.reply("grace", "@sam please check.")
+    harness.say("@grace and clean up")
+    harness.submit("grace", harness.ask_for("grace", "shell", command="rm -r build"))
+    assert all(harness.rows(table) for table in (Grant, Job, Memory, Spending))
+    return harness
 
 
 def test_its_work_stops_and_that_of_others_goes_on(worked):
@@ -131,33 +131,33 @@ def test_the_preview_names_what_would_stop_and_go(worked):
     assert preview.channels == [ChannelEffect(CHANNEL, True, False, False, "sam", 1, 1, 1, ["idle"], [])]
 
 
-def test_its_schedules_pause_and_its_webhooks_wake_nobody(stage):
-    stage.open("sam", "grace")
+def test_its_schedules_pause_and_its_webhooks_wake_nobody(harness):
+    harness.open("sam", "grace")
     daily = ScheduleSpec(name="daily", cron="@daily", prompt="Deploy.", agent="grace")
-    stage.do(schedules.create_schedule, ADA, CHANNEL, daily)
-    stage.do(incoming.create_incoming, ADA, CHANNEL, IncomingSpec(name="alerts", wakes="grace"))
-    stage.change(agents=["sam"])
-    delete(stage)
-    [schedule], [webhook] = stage.rows(Schedule), stage.rows(IncomingWebhook)
+    harness.do(schedules.create_schedule, ADA, CHANNEL, daily)
+    harness.do(incoming.create_incoming, ADA, CHANNEL, IncomingSpec(name="alerts", wakes="grace"))
+    harness.change(agents=["sam"])
+    delete(harness)
+    [schedule], [webhook] = harness.rows(Schedule), harness.rows(IncomingWebhook)
     assert (schedule.paused, schedule.agent, schedule.due_at, webhook.wakes) == (True, None, None, None)
-    assert "The schedule daily is paused. The webhook alerts still posts" in stage.notes[-1]
+    assert "The schedule daily is paused. The webhook alerts still posts" in harness.notes[-1]
 
 
-def test_a_secretary_hears_that_its_crew_agent_is_gone_and_cannot_itself_be_deleted_while_it_has_a_crew(stage):
-    stage.open("sam", "grace", mode="secretary", secretary="sam")
-    stage.say("go")
-    stage.call("sam", "dispatch", agents=["grace"], instruction="Build it.")
-    stage.reply("sam", "On it.")
+def test_a_secretary_hears_that_its_crew_agent_is_gone_and_cannot_itself_be_deleted_while_it_has_a_crew(harness):
+    harness.open("sam", "grace", mode="secretary", secretary="sam")
+    harness.say("go")
+    harness.call("sam", "dispatch", agents=["grace"], instruction="Build it.")
+    harness.reply("sam", "On it.")
     with pytest.raises(Conflict, match="@sam is the Secretary of #room"):
-        delete(stage, "sam")
-    delete(stage)
-    assert (stage.rows(Dispatch)[0].state, "grace was removed" in stage.prompt("sam")) == ("failed", True)
-    assert stage.rows(Message, lane="backstage")[0].routing["recipients"] == ["grace~1"]
-    delete(stage, "sam")
-    channel = stage.read(directory.channel_view)
+        delete(harness, "sam")
+    delete(harness)
+    assert (harness.rows(Dispatch)[0].state, "grace was removed" in harness.prompt("sam")) == ("failed", True)
+    assert harness.rows(Message, lane="backstage")[0].routing["recipients"] == ["grace~1"]
+    delete(harness, "sam")
+    channel = harness.read(directory.channel_view)
     assert (channel.agents, channel.mode, channel.secretary) == ([], "open", None)
-    stage.say("Anyone?")
-    assert stage.working == []
+    harness.say("Anyone?")
+    assert harness.working == []
 
 
 def test_an_agent_that_worked_in_a_deleted_channel_can_be_deleted(worked):
@@ -166,19 +166,19 @@ def test_an_agent_that_worked_in_a_deleted_channel_can_be_deleted(worked):
     assert "grace" not in {row.agent for row in worked.rows(Spending)}
 
 
-def test_only_an_admin_deletes_an_agent_and_only_once(stage):
-    stage.agent("grace")
+def test_only_an_admin_deletes_an_agent_and_only_once(harness):
+    harness.agent("grace")
     with pytest.raises(Forbidden):
-        stage.do(delete_agent, BOB, "grace")
-    delete(stage)
+        harness.do(delete_agent, BOB, "grace")
+    delete(harness)
     for handle in ("grace", "grace~1", "bob"):
         with pytest.raises(NotFound):
-            delete(stage, handle)
+            delete(harness, handle)
 
 
-def test_a_schedule_that_only_mentions_it_pauses_too(stage):
-    stage.open("grace", "sam")
+def test_a_schedule_that_only_mentions_it_pauses_too(harness):
+    harness.open("grace", "sam")
     for name, prompt in (("hers", "@Grace go"), ("anyones", "Go")):
-        stage.do(schedules.create_schedule, ADA, CHANNEL, ScheduleSpec(name=name, cron="@daily", prompt=prompt))
-    delete(stage)
-    assert [schedule.paused for schedule in stage.rows(Schedule)] == [True, False]
+        harness.do(schedules.create_schedule, ADA, CHANNEL, ScheduleSpec(name=name, cron="@daily", prompt=prompt))
+    delete(harness)
+    assert [schedule.paused for schedule in harness.rows(Schedule)] == [True, False]

@@ -11,8 +11,8 @@ from support.action_harness import ADA, CHANNEL, HOST
 
 
 @pytest.mark.anyio
-async def test_a_host_is_ordered_although_the_answer_to_the_commit_was_lost(stage, monkeypatch):
-    actions = stage.open("a").actions
+async def test_a_host_is_ordered_although_the_answer_to_the_commit_was_lost(harness, monkeypatch):
+    actions = harness.open("a").actions
     write = actions.database.write
 
     def write_and_lose_the_answer(change):
@@ -21,8 +21,8 @@ async def test_a_host_is_ordered_although_the_answer_to_the_commit_was_lost(stag
         return lost
 
     monkeypatch.setattr(actions.database, "write", write_and_lose_the_answer)
-    with actions.bell.listen(orders_for(HOST)) as listener:
+    with actions.notifier.listen(orders_for(HOST)) as listener:
         with pytest.raises(ConnectionError):
             await actions.do(post_message, ADA, CHANNEL, "@a go")
-        rings = await asyncio.wait_for(listener.wait(), 60)
-    assert [ring.detail for ring in rings] == [stage.turn("a").generation_id]
+        notifications = await asyncio.wait_for(listener.wait(), 60)
+    assert [notification.detail for notification in notifications] == [harness.turn("a").generation_id]

@@ -18,38 +18,38 @@ MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key-1"}
 APP = ProjectSpec(name="app", source="http://127.0.0.1:1/team/app.git", base="main")
 
 
-def test_a_change_of_mode_stops_the_channel_in_the_same_commit(stage):
-    stage.open("a", "b").say("@all go")
-    stage.change(mode="secretary", secretary="a")
-    assert stage.turns == ["a interrupted", "b interrupted"]
-    assert stage.notes == ["@ada changed the mode, which stopped @a and @b."]
+def test_a_change_of_mode_stops_the_channel_in_the_same_commit(harness):
+    harness.open("a", "b").say("@all go")
+    harness.change(mode="secretary", secretary="a")
+    assert harness.turns == ["a interrupted", "b interrupted"]
+    assert harness.notes == ["@ada changed the mode, which stopped @a and @b."]
 
 
-def test_an_agent_that_is_removed_is_stopped_and_dropped_from_return_paths(stage):
-    stage.open("a", "b", "c").say("@a go")
-    stage.reply("a", "@b help")
-    stage.reply("b", "@c help")
-    stage.say("@b more")
-    stage.change(agents=["a", "c"])
-    stage.reply("c", "Answer.")
-    assert stage.turns == ["a completed", "b completed", "c completed", "b aborted", "a active"]
+def test_an_agent_that_is_removed_is_stopped_and_dropped_from_return_paths(harness):
+    harness.open("a", "b", "c").say("@a go")
+    harness.reply("a", "@b help")
+    harness.reply("b", "@c help")
+    harness.say("@b more")
+    harness.change(agents=["a", "c"])
+    harness.reply("c", "Answer.")
+    assert harness.turns == ["a completed", "b completed", "c completed", "b aborted", "a active"]
 
 
-def test_removing_crew_fails_its_dispatch_and_wakes_the_secretary(stage):
-    stage.open("sam", "b", mode="secretary", secretary="sam").say("go")
-    stage.call("sam", "dispatch", agents=["b"], instruction="Do it.")
-    stage.reply("sam", "Asked.")
-    stage.change(agents=["sam"])
-    assert stage.rows(Dispatch)[0].state == "failed"
-    assert "b was removed" in stage.prompt("sam")
+def test_removing_crew_fails_its_dispatch_and_wakes_the_secretary(harness):
+    harness.open("sam", "b", mode="secretary", secretary="sam").say("go")
+    harness.call("sam", "dispatch", agents=["b"], instruction="Do it.")
+    harness.reply("sam", "Asked.")
+    harness.change(agents=["sam"])
+    assert harness.rows(Dispatch)[0].state == "failed"
+    assert "b was removed" in harness.prompt("sam")
 
 
-def test_a_kickoff_is_taken_on_joining_and_not_on_other_changes(stage):
-    stage.agent("b", kickoff="Introduce yourself.")
-    stage.open("a").change(agents=["a", "b"])
-    assert "Introduce yourself." in stage.prompt("b")
-    stage.change(goal="Ship.", agents=["b", "a"])
-    assert stage.turns == ["b active"]
+def test_a_kickoff_is_taken_on_joining_and_not_on_other_changes(harness):
+    harness.agent("b", kickoff="Introduce yourself.")
+    harness.open("a").change(agents=["a", "b"])
+    assert "Introduce yourself." in harness.prompt("b")
+    harness.change(goal="Ship.", agents=["b", "a"])
+    assert harness.turns == ["b active"]
 
 
 @pytest.mark.parametrize(
@@ -63,15 +63,15 @@ def test_a_kickoff_is_taken_on_joining_and_not_on_other_changes(stage):
         ({"name": "other"}, "cannot be changed"),
     ],
 )
-def test_a_bad_change_names_its_cause_and_changes_nothing(stage, changes, cause):
-    before = stage.open("writer").read(channel_view)
+def test_a_bad_change_names_its_cause_and_changes_nothing(harness, changes, cause):
+    before = harness.open("writer").read(channel_view)
     with pytest.raises(Invalid, match=cause):
-        stage.change(goal="New.", **changes)
-    assert stage.read(channel_view) == before
+        harness.change(goal="New.", **changes)
+    assert harness.read(channel_view) == before
 
 
-def test_a_member_manages_only_what_is_theirs(stage):
-    stage.open("a").agent("private", users=["ada"])
+def test_a_member_manages_only_what_is_theirs(harness):
+    harness.open("a").agent("private", users=["ada"])
     for action, *arguments in (
         (update_channel, "room", {"backstage": "members"}),
         (create_channel, ChannelSpec(name="mine", agents=["private"])),
@@ -83,49 +83,49 @@ def test_a_member_manages_only_what_is_theirs(stage):
         (add_tour,),
     ):
         with pytest.raises(Forbidden):
-            stage.do(action, BOB, *arguments)
-    assert stage.do(create_channel, BOB, ChannelSpec(name="mine", agents=["a"])).owner == "bob"
+            harness.do(action, BOB, *arguments)
+    assert harness.do(create_channel, BOB, ChannelSpec(name="mine", agents=["a"])).owner == "bob"
 
 
-def test_humans_and_agents_share_one_namespace(stage):
+def test_humans_and_agents_share_one_namespace(harness):
     with pytest.raises(Conflict, match="taken by a human"):
-        stage.agent("bob")
+        harness.agent("bob")
 
 
-def test_a_key_is_stored_encrypted_and_never_follows_an_agent_to_another_address(stage):
-    agent = stage.agent("a", runner=MODEL)
-    assert "dummy-key-1" not in repr(stage.rows(Agent)) + agent_view(agent, ADA).model_dump_json()
+def test_a_key_is_stored_encrypted_and_never_follows_an_agent_to_another_address(harness):
+    agent = harness.agent("a", runner=MODEL)
+    assert "dummy-key-1" not in repr(harness.rows(Agent)) + agent_view(agent, ADA).model_dump_json()
     runner = {"kind": "model", "model": "openai:other"}
-    kept = stage.do(update_agent, ADA, "a", {"runner": runner})
-    assert stage.actions.vault.unseal(kept.sealed_api_key) == "dummy-key-1"
+    kept = harness.do(update_agent, ADA, "a", {"runner": runner})
+    assert harness.actions.vault.unseal(kept.sealed_api_key) == "dummy-key-1"
     for moved in (runner | {"base_url": "http://127.0.0.1:1"}, runner | {"model": "xai:other"}):
         with pytest.raises(Invalid, match=r"runner\.api_key: the (base URL|provider) has changed"):
-            stage.do(update_agent, ADA, "a", {"runner": moved})
-    assert stage.rows(Agent) == [kept]
-    assert stage.do(update_agent, ADA, "a", {"runner": moved | {"api_key": ""}}).sealed_api_key is None
+            harness.do(update_agent, ADA, "a", {"runner": moved})
+    assert harness.rows(Agent) == [kept]
+    assert harness.do(update_agent, ADA, "a", {"runner": moved | {"api_key": ""}}).sealed_api_key is None
 
 
-def test_a_link_is_stored_hashed_and_ends_when_it_is_renewed_or_a_week_old(stage):
+def test_a_link_is_stored_hashed_and_ends_when_it_is_renewed_or_a_week_old(harness):
     def works(secret, kind="link"):
-        return stage.actions.database.read_now(valid_token, secret, (kind,), stage.now) is not None
+        return harness.actions.database.read_now(valid_token, secret, (kind,), harness.now) is not None
 
-    old, new = (stage.do(accounts.renew_link, ADA, "bob") for _ in range(2))
-    assert new not in repr(stage.rows(Token))
+    old, new = (harness.do(accounts.renew_link, ADA, "bob") for _ in range(2))
+    assert new not in repr(harness.rows(Token))
     assert (works(old), works(new), works(new, "api")) == (False, True, False)
-    stage.wait(7 * 24 * 3600)
+    harness.wait(7 * 24 * 3600)
     assert not works(new)
 
 
 @pytest.mark.parametrize("key", STARTERS)
-def test_a_starter_crew_gets_the_model_and_gives_way_to_names_that_are_taken(stage, key):
-    project = stage.do(projects.save_project, ADA, APP, None).name if STARTERS[key].needs_project else None
-    first = stage.do(add_starter, ADA, key, MODEL, project)
-    before = stage.rows(Agent)
-    assert stage.do(add_starter, ADA, key, MODEL | {"model": "openai:other"}, project) == f"{first}-2"
-    added = [agent for agent in stage.rows(Agent) if agent not in before]
+def test_a_starter_crew_gets_the_model_and_gives_way_to_names_that_are_taken(harness, key):
+    project = harness.do(projects.save_project, ADA, APP, None).name if STARTERS[key].needs_project else None
+    first = harness.do(add_starter, ADA, key, MODEL, project)
+    before = harness.rows(Agent)
+    assert harness.do(add_starter, ADA, key, MODEL | {"model": "openai:other"}, project) == f"{first}-2"
+    added = [agent for agent in harness.rows(Agent) if agent not in before]
     assert {agent.handle for agent in added} == {f"{handle}-2" for handle in STARTERS[key].handles}
     assert all(agent.runner["model"] == "openai:other" and agent.sealed_api_key for agent in added)
-    channel = stage.rows(Channel)[-1]
+    channel = harness.rows(Channel)[-1]
     assert (channel.mode, channel.projects) == (STARTERS[key].mode, [project] if project else [])
 
 
@@ -137,17 +137,17 @@ def test_a_starter_crew_gets_the_model_and_gives_way_to_names_that_are_taken(sta
         ("questions", {"kind": "acp", "preset": "claude"}, "app", "no shell"),
     ],
 )
-def test_a_starter_that_could_not_keep_its_promise_adds_nothing(stage, key, runner, project, fault):
-    stage.do(projects.save_project, ADA, APP, None)
+def test_a_starter_that_could_not_keep_its_promise_adds_nothing(harness, key, runner, project, fault):
+    harness.do(projects.save_project, ADA, APP, None)
     with pytest.raises(Invalid, match=fault):
-        stage.do(add_starter, ADA, key, runner, project)
-    assert stage.rows(Agent) == stage.rows(Channel) == []
+        harness.do(add_starter, ADA, key, runner, project)
+    assert harness.rows(Agent) == harness.rows(Channel) == []
 
 
-def test_a_starter_can_be_made_to_ask_before_its_commands(stage):
-    stage.do(projects.save_project, ADA, APP, None)
-    stage.do(add_starter, ADA, "pull-request", MODEL, "app", asks=True)
-    assert [agent.approvals for agent in stage.rows(Agent)] == ["ask"] * 3
+def test_a_starter_can_be_made_to_ask_before_its_commands(harness):
+    harness.do(projects.save_project, ADA, APP, None)
+    harness.do(add_starter, ADA, "pull-request", MODEL, "app", asks=True)
+    assert [agent.approvals for agent in harness.rows(Agent)] == ["ask"] * 3
 
 
 def test_no_starter_publishes_unasked_and_the_one_for_questions_may_do_nothing():
@@ -156,18 +156,18 @@ def test_no_starter_publishes_unasked_and_the_one_for_questions_may_do_nothing()
     assert [agent.permissions for agent in STARTERS["questions"].crew.agents] == [[], []]
 
 
-def test_a_starter_with_a_bad_model_adds_nothing(stage):
+def test_a_starter_with_a_bad_model_adds_nothing(harness):
     with pytest.raises(Invalid, match="unknown provider"):
-        stage.do(add_starter, ADA, "open", MODEL | {"model": "opnai:m"})
-    assert stage.rows(Agent) == stage.rows(Channel) == []
+        harness.do(add_starter, ADA, "open", MODEL | {"model": "opnai:m"})
+    assert harness.rows(Agent) == harness.rows(Channel) == []
 
 
-def test_the_tour_is_added_once(stage):
-    assert [stage.do(add_tour, ADA) for _ in range(2)] == ["tour", "tour"]
-    assert stage.turns == ["tour-guide active", "tour-sam active"]
+def test_the_tour_is_added_once(harness):
+    assert [harness.do(add_tour, ADA) for _ in range(2)] == ["tour", "tour"]
+    assert harness.turns == ["tour-guide active", "tour-sam active"]
 
 
-def test_an_owner_who_hands_a_channel_over_cannot_start_work_in_the_new_owners_name(stage):
-    stage.agent("b", kickoff="Hello.")
-    stage.open("a", owner="bob").change(by=BOB, owner="ada", agents=["a", "b"])
-    assert 'from="bob (human)"' in stage.prompt("b")
+def test_an_owner_who_hands_a_channel_over_cannot_start_work_in_the_new_owners_name(harness):
+    harness.agent("b", kickoff="Hello.")
+    harness.open("a", owner="bob").change(by=BOB, owner="ada", agents=["a", "b"])
+    assert 'from="bob (human)"' in harness.prompt("b")

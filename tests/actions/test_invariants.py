@@ -5,43 +5,43 @@ from contextlib import closing
 import pytest
 
 from orchestra.cli.check import check
-from orchestra.queries.invariants import PROMISES, breaches, breaches_of
+from orchestra.queries.invariants import INVARIANTS, breaches, breaches_of
 from orchestra.settings import Settings
 from orchestra.store.rows import Transaction
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.messages import Event, Message
 from orchestra.store.tables.turns import Dispatch, Input, ToolUse, Turn
-from support.action_harness import CHANNEL, Stage
+from support.action_harness import CHANNEL, ActionHarness
 from support.released import rows_of
 
 
-def play(stage):
+def play(harness):
     """Returns some of its rows, by name."""
 
     def newest(table, **filters):
-        return stage.rows(table, **filters)[-1]
+        return harness.rows(table, **filters)[-1]
 
     for agent in ("sam", "coder", "tester"):
-        stage.agent(agent, permissions=["shell"], approvals="auto")
+        harness.agent(agent, permissions=["shell"], approvals="auto")
     roster = ["sam", "coder", "tester"]
-    stage.open(*roster, made=roster, mode="secretary", secretary="sam", max_chain_turns=4)
-    request = stage.say("Build the zebra.")
-    stage.call("sam", "dispatch", agents=["coder"], instruction="Build the zebra.")
-    stage.reply("sam", "On it.")
-    stage.call("coder", "shell", command="make zebra", background=True)
-    stage.reply("coder", "Building the zebra.")
-    stage.end_job(newest(Job), "A zebra.")
-    stage.reply("coder", "Built the zebra.")
-    stage.call("sam", "dispatch", agents=["tester"], instruction="Test the zebra.")
-    stage.reply("sam", "Testing.")
-    stage.go_on()
-    stage.call("tester", "shell", command="test zebra", background=True)
-    stage.stop()
-    stage.reply("tester", "", "stopped")
-    stage.say("Paint the zebra.")
-    stage.restart("sam")
-    stage.call("sam", "dispatch", agents=["coder"], instruction="Paint the zebra.")
-    stage.say("In stripes.", steer=True)
+    harness.open(*roster, made=roster, mode="secretary", secretary="sam", max_chain_turns=4)
+    request = harness.say("Build the zebra.")
+    harness.call("sam", "dispatch", agents=["coder"], instruction="Build the zebra.")
+    harness.reply("sam", "On it.")
+    harness.call("coder", "shell", command="make zebra", background=True)
+    harness.reply("coder", "Building the zebra.")
+    harness.end_job(newest(Job), "A zebra.")
+    harness.reply("coder", "Built the zebra.")
+    harness.call("sam", "dispatch", agents=["tester"], instruction="Test the zebra.")
+    harness.reply("sam", "Testing.")
+    harness.go_on()
+    harness.call("tester", "shell", command="test zebra", background=True)
+    harness.stop()
+    harness.reply("tester", "", "stopped")
+    harness.say("Paint the zebra.")
+    harness.restart("sam")
+    harness.call("sam", "dispatch", agents=["coder"], instruction="Paint the zebra.")
+    harness.say("In stripes.", steer=True)
     report = newest(Message, text="Built the zebra.")
     return {
         "request": newest(Message, id=request.id),
@@ -49,17 +49,17 @@ def play(stage):
         "answer": newest(Message, text="Testing."),
         "done": newest(Turn, id=report.turn_id),
         "stopped": newest(Turn, agent="tester"),
-        "active": stage.turn("sam"),
-        "crew": stage.turn("coder"),
+        "active": harness.turn("sam"),
+        "crew": harness.turn("coder"),
         "rider": newest(Input),
-        "restart": started(stage, "sam"),
-        **dict(zip(("ended_job", "stopped_job"), stage.rows(Job), strict=True)),
-        **dict(zip(("completed", "halted", "open"), stage.rows(Dispatch), strict=True)),
+        "restart": started(harness, "sam"),
+        **dict(zip(("ended_job", "stopped_job"), harness.rows(Job), strict=True)),
+        **dict(zip(("completed", "halted", "open"), harness.rows(Dispatch), strict=True)),
     }
 
 
-def started(stage, agent):
-    return [event for event in stage.rows(Event, kind="agent.turn_started") if event.fields["agent"] == agent][-1]
+def started(harness, agent):
+    return [event for event in harness.rows(Event, kind="agent.turn_started") if event.fields["agent"] == agent][-1]
 
 
 def copy(db, row, **changes):
@@ -146,30 +146,30 @@ def plants(db, it):
     ]
 
 
-def found(stage):
-    return stage.actions.database.read_now(breaches)
+def found(harness):
+    return harness.actions.database.read_now(breaches)
 
 
-def test_each_rule_names_the_row_of_a_planted_breach(stage):
-    rows, tried = play(stage), set()
-    assert found(stage) == []
-    with stage.actions.database.engine.begin() as connection:
+def test_each_rule_names_the_row_of_a_planted_breach(harness):
+    rows, tried = play(harness), set()
+    assert found(harness) == []
+    with harness.actions.database.engine.begin() as connection:
         db = Transaction(connection)
         for fault, plant, row in plants(db, rows):
-            [(promise, rule)] = [(each, rule) for each in PROMISES for rule in each.rules if fault in rule.fault]
+            [(invariant, rule)] = [(each, rule) for each in INVARIANTS for rule in each.rules if fault in rule.fault]
             with connection.begin_nested() as savepoint:
                 plant()
-                assert f"#{CHANNEL}: {rule.fault.format(row)}" in map(str, breaches_of(db, promise)), fault
+                assert f"#{CHANNEL}: {rule.fault.format(row)}" in map(str, breaches_of(db, invariant)), fault
                 savepoint.rollback()
             tried.add(rule)
-    assert tried == {rule for promise in PROMISES for rule in promise.rules}
+    assert tried == {rule for invariant in INVARIANTS for rule in invariant.rules}
 
 
-def test_a_limit_that_was_lowered_afterwards_is_no_breach(stage):
-    play(stage)
-    stage.wait(1)
-    stage.change(max_chain_turns=1)
-    assert found(stage) == []
+def test_a_limit_that_was_lowered_afterwards_is_no_breach(harness):
+    play(harness)
+    harness.wait(1)
+    harness.change(max_chain_turns=1)
+    assert found(harness) == []
 
 
 def test_the_command_fails_on_a_breach_and_prints_no_text(new_settings, monkeypatch, capsys):
@@ -177,8 +177,8 @@ def test_the_command_fails_on_a_breach_and_prints_no_text(new_settings, monkeypa
     monkeypatch.setenv(
         "ORCHESTRA_DATABASE_URL", settings.database_url.get_secret_value() if settings.database_url else ""
     )
-    with closing((stage := Stage(settings)).actions.database) as database:
-        request = play(stage)["request"]
+    with closing((harness := ActionHarness(settings)).actions.database) as database:
+        request = play(harness)["request"]
         assert check(settings.data) == 0
         printed = capsys.readouterr().out
         assert (printed.count("holds"), printed.count("A database cannot show")) == (7, 7)

@@ -11,16 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra.actions.hosts import connections
-from orchestra.actions.hosts.connections import Line
+from orchestra.actions.hosts.connections import HostConnectionId
 from orchestra.actions.people import accounts
-from orchestra.core.notify_chunks import PIECE_CHARS, Parcels, pieces_of
-from orchestra.core.secrets.secret_masking import Masks
-from orchestra.live.drafts import Draft, Drafts
+from orchestra.core.notify_chunks import PIECE_CHARS, ChunkJoiner, pieces_of
+from orchestra.core.secrets.secret_masking import InstallationMasks
+from orchestra.live.drafts import Drafts, ReplyDraft
 from orchestra.orchestrator.cluster.forwarding import Forwarding
 from orchestra.orchestrator.cluster.node import JOINED, LEFT, Node
-from orchestra.orchestrator.link.host_registry import Switchboard
-from orchestra.orchestrator.loops.deadlines import Watcher
-from orchestra.orchestrator.loops.idle import Lull
+from orchestra.orchestrator.link.host_registry import HostRegistry
+from orchestra.orchestrator.loops.deadlines import DeadlineWatcher
+from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.protocol.rpc import DISCOVER, LinkClosed
 from orchestra.protocol.turns import VERSION
 from orchestra.queries.access import digest
@@ -29,83 +29,90 @@ from support.action_harness import HOST
 from support.installation import PATIENCE_S
 
 HERE, THERE = 1, 2
-DRAFT = Draft(channel_id=1, turn=1, attempt=1, generation=1, agent="a", lane="front")
+DRAFT = ReplyDraft(channel_id=1, turn=1, attempt=1, generation=1, agent="a", lane="front")
 
 
-def arrive(stage, node, number):
-    stage.do(connections.host_arrived, HOST, "local", "boot", {stage.turn("a").generation_id}, line=Line(node, number))
+def arrive(harness, node, number):
+    harness.do(
+        connections.host_arrived,
+        HOST,
+        "local",
+        "boot",
+        {harness.turn("a").generation_id},
+        line=HostConnectionId(node, number),
+    )
 
 
 @pytest.fixture
-def node(stage):
+def node(harness):
     """It leads, while the host works on a turn through another node."""
-    stage.open("a").say("go")
-    arrive(stage, THERE, 10)
+    harness.open("a").say("go")
+    arrive(harness, THERE, 10)
     node = Node()
     node.id, node.present = HERE, {HERE, THERE}
     return node
 
 
 @pytest.fixture
-def after(stage, node):
+def after(harness, node):
     """Lets time pass for the node, and returns the turn's state."""
-    watcher = Watcher(stage.actions, Switchboard(stage.actions, 15, node))
+    watcher = DeadlineWatcher(harness.actions, HostRegistry(harness.actions, 15, node))
 
     def after(seconds):
-        stage.wait(seconds)
+        harness.wait(seconds)
         # As the other node's commits would.
-        stage.actions.bell.ring(())
+        harness.actions.notifier.notify(())
         asyncio.run(watcher.tick(seconds))
-        return stage.turns[0].removeprefix("a ")
+        return harness.turns[0].removeprefix("a ")
 
     return after
 
 
-def test_a_host_on_another_node_is_that_nodes_to_watch_even_while_it_drains(stage, after):
+def test_a_host_on_another_node_is_that_nodes_to_watch_even_while_it_drains(harness, after):
     assert after(60) == "active"
-    stage.do(connections.host_is_leaving, HOST, 10)
+    harness.do(connections.host_is_leaving, HOST, 10)
     assert after(60) == "active"
-    stage.do(connections.host_link_dropped, HOST, 10)
+    harness.do(connections.host_link_dropped, HOST, 10)
     assert [after(15), after(1)] == ["active", "queued"]
 
 
 @pytest.mark.parametrize(("stuck", "patience_s"), [(set(), 15), ({THERE}, 45)])
 def test_the_host_of_a_dead_node_has_one_timeout_to_move_and_of_a_frozen_node_three(
-    stage, node, after, stuck, patience_s
+    harness, node, after, stuck, patience_s
 ):
     node.present, node.stuck = {HERE}, stuck
     assert after(0) == "active"
-    assert not stage.rows(Host, connected=True)
+    assert not harness.rows(Host, connected=True)
     assert [after(patience_s - 1), after(2)] == ["active", "queued"]
 
 
-def test_silence_starts_again_with_each_link(stage, after):
-    stage.do(connections.host_link_dropped, HOST, 10)
+def test_silence_starts_again_with_each_link(harness, after):
+    harness.do(connections.host_link_dropped, HOST, 10)
     after(14)
-    arrive(stage, THERE, 11)
-    stage.do(connections.host_link_dropped, HOST, 11)
+    arrive(harness, THERE, 11)
+    harness.do(connections.host_link_dropped, HOST, 11)
     assert after(14) == "active"
 
 
-def test_only_the_node_that_leads_keeps_deadlines_and_from_when_it_leads(stage, node, after):
+def test_only_the_node_that_leads_keeps_deadlines_and_from_when_it_leads(harness, node, after):
     node.leads = False
-    stage.stop()
+    harness.stop()
     assert after(60) == "interrupted"
     node.leads = True
     assert [after(4), after(1)] == ["interrupted", "aborted"]
 
 
-def test_a_late_word_about_an_older_link_changes_nothing(stage, node):
-    arrive(stage, HERE, 11)
-    stage.do(connections.host_link_dropped, HOST, 10)
-    stage.do(connections.host_left, HOST, 10, said_goodbye=False)
-    assert (stage.turns, [host.node for host in stage.rows(Host, connected=True)]) == (["a active"], [HERE])
+def test_a_late_word_about_an_older_link_changes_nothing(harness, node):
+    arrive(harness, HERE, 11)
+    harness.do(connections.host_link_dropped, HOST, 10)
+    harness.do(connections.host_left, HOST, 10, said_goodbye=False)
+    assert (harness.turns, [host.node for host in harness.rows(Host, connected=True)]) == (["a active"], [HERE])
 
 
-def test_a_node_mends_a_row_that_names_a_link_which_it_does_not_have(stage, after):
-    arrive(stage, HERE, 11)
+def test_a_node_mends_a_row_that_names_a_link_which_it_does_not_have(harness, after):
+    arrive(harness, HERE, 11)
     after(0)
-    assert not stage.rows(Host, connected=True)
+    assert not harness.rows(Host, connected=True)
 
 
 @pytest.mark.anyio
@@ -123,9 +130,9 @@ async def test_a_forwarded_question_fails_once_either_node_has_been_out_however_
 
 
 @pytest.mark.anyio
-async def test_a_node_that_is_cut_off_lets_its_host_go_without_waiting_for_the_database(stage, node, monkeypatch):
-    switchboard, welcomed = Switchboard(stage.actions, 15, node), asyncio.Event()
-    held = [stage.turn("a").generation_id]
+async def test_a_node_that_is_cut_off_lets_its_host_go_without_waiting_for_the_database(harness, node, monkeypatch):
+    host_registry, welcomed = HostRegistry(harness.actions, 15, node), asyncio.Event()
+    held = [harness.turn("a").generation_id]
     hello = {"protocol": VERSION, "host_id": "one", "boot_id": "boot", "generations": held, "sandbox": "on"}
 
     async def frames():
@@ -135,33 +142,37 @@ async def test_a_node_that_is_cut_off_lets_its_host_go_without_waiting_for_the_d
     async def send(_):
         welcomed.set()
 
-    serving = asyncio.create_task(switchboard.serve("local", send, frames(), asyncio.Event().wait))
+    serving = asyncio.create_task(host_registry.serve("local", send, frames(), asyncio.Event().wait))
     await asyncio.wait_for(welcomed.wait(), PATIENCE_S)
     with monkeypatch.context() as patch:
-        patch.setattr(stage.actions.database, "write", lambda _: Future())
+        patch.setattr(harness.actions.database, "write", lambda _: Future())
         node.is_joined = False
         node._hear(LEFT, HERE)
         await asyncio.wait_for(serving, PATIENCE_S)
-    assert [host.node for host in stage.rows(Host, connected=True)] == [HERE]
+    assert [host.node for host in harness.rows(Host, connected=True)] == [HERE]
     node.is_joined = True
-    await Watcher(stage.actions, switchboard).tick(0)
-    assert (stage.turns, stage.rows(Host, connected=True)) == (["a active"], [])
+    await DeadlineWatcher(harness.actions, host_registry).tick(0)
+    assert (harness.turns, harness.rows(Host, connected=True)) == (["a active"], [])
 
 
-def test_a_nodes_new_local_token_replaces_its_own_and_no_other_nodes(stage):
-    _, _, *kept = [stage.do(accounts.renew_local_host_token, folder) for folder in ("", "one", "two", "one")]
-    assert {token.digest for token in stage.rows(Token, kind="local-host")} == set(map(digest, kept))
+def test_a_nodes_new_local_token_replaces_its_own_and_no_other_nodes(harness):
+    _, _, *kept = [harness.do(accounts.renew_local_host_token, folder) for folder in ("", "one", "two", "one")]
+    assert {token.digest for token in harness.rows(Token, kind="local-host")} == set(map(digest, kept))
 
 
-def test_a_lull_ends_with_a_commit_when_something_is_due_and_when_the_clock_goes_back(stage):
-    lull = Lull(stage.actions)
-    for end in (lambda: asyncio.run(stage.actions.do(lambda _: None)), lambda: stage.wait(2), lambda: stage.wait(-2)):
-        assert lull.is_over()
-        lull.begin(None, stage.now + timedelta(seconds=3))
-        stage.wait(1)
-        assert not lull.is_over()
+def test_a_lull_ends_with_a_commit_when_something_is_due_and_when_the_clock_goes_back(harness):
+    idle = IdlePeriod(harness.actions)
+    for end in (
+        lambda: asyncio.run(harness.actions.do(lambda _: None)),
+        lambda: harness.wait(2),
+        lambda: harness.wait(-2),
+    ):
+        assert idle.is_over()
+        idle.begin(None, harness.now + timedelta(seconds=3))
+        harness.wait(1)
+        assert not idle.is_over()
         end()
-        assert lull.is_over()
+        assert idle.is_over()
 
 
 def test_a_draft_takes_no_text_from_an_older_link_or_past_a_gap():
@@ -170,7 +181,7 @@ def test_a_draft_takes_no_text_from_an_older_link_or_past_a_gap():
     assert drafts.copy(replace(DRAFT, link=2, text="start "), 0)
     assert drafts.copy(replace(DRAFT, link=2, text="end"), 6)
     assert not drafts.copy(replace(DRAFT, link=1, text="stale"), 0)
-    assert not drafts.write(drafts.get(1), 0, "stale", Masks(), link=1)
+    assert not drafts.write(drafts.get(1), 0, "stale", InstallationMasks(), link=1)
     assert not drafts.copy(replace(DRAFT, link=3, text="another's end"), 6)
     assert drafts.text(1, attempt=1) == "start end"
 
@@ -185,7 +196,7 @@ def test_a_late_order_for_an_earlier_attempt_leaves_the_draft_of_a_later_one():
 
 @given(st.lists(st.integers(1, 3) | st.sampled_from([PIECE_CHARS - 1, PIECE_CHARS, PIECE_CHARS + 1]), min_size=1))
 def test_a_parcel_of_any_length_fits_notices_and_arrives_whole(lengths):
-    parcels, sender = Parcels(), 2**31 - 1
+    parcels, sender = ChunkJoiner(), 2**31 - 1
     text = "".join(" x"[place % 2] * length for place, length in enumerate(lengths))
     pieces = pieces_of(sender, text)
     # PostgreSQL would fold two that are alike into one.

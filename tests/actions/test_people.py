@@ -3,7 +3,7 @@ import pytest
 from orchestra.actions import schedules
 from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.approvals import approval_decisions
-from orchestra.actions.audit import Witness
+from orchestra.actions.audit import AdminReadRecorder
 from orchestra.actions.people import accounts, admin_status, sessions
 from orchestra.actions.webhooks import incoming
 from orchestra.core.errors import Conflict, Forbidden, Invalid, Unconfirmed
@@ -18,76 +18,76 @@ from orchestra.store.tables.directory import Human, Token
 from support.action_harness import ADA, BOB, CHANNEL
 
 
-def test_the_last_admin_stays(stage):
+def test_the_last_admin_stays(harness):
     with pytest.raises(Conflict, match="no admin without @ada"):
-        stage.do(admin_status.set_admin, OPERATOR, "ada", admin=False)
+        harness.do(admin_status.set_admin, OPERATOR, "ada", admin=False)
     with pytest.raises(Conflict, match="no admin without @ada"):
-        stage.do(admin_status.disable, ADA, "ada")
+        harness.do(admin_status.disable, ADA, "ada")
     with pytest.raises(Forbidden):
-        stage.do(admin_status.set_admin, BOB, "bob", admin=True)
-    stage.do(admin_status.set_admin, ADA, " @Bob", admin=True)
-    stage.open("a").do(admin_status.disable, ADA, "ada")
-    assert [human.handle for human in stage.rows(Human, admin=True)] == ["bob"]
-    assert stage.read(channel_view, by=BOB).owner == "bob"
+        harness.do(admin_status.set_admin, BOB, "bob", admin=True)
+    harness.do(admin_status.set_admin, ADA, " @Bob", admin=True)
+    harness.open("a").do(admin_status.disable, ADA, "ada")
+    assert [human.handle for human in harness.rows(Human, admin=True)] == ["bob"]
+    assert harness.read(channel_view, by=BOB).owner == "bob"
     with pytest.raises(Conflict, match="disabled"):
-        stage.do(admin_status.set_admin, OPERATOR, "ada", admin=True)
+        harness.do(admin_status.set_admin, OPERATOR, "ada", admin=True)
 
 
-def test_someone_who_is_disabled_leaves_their_channels_until_they_are_enabled(stage):
-    stage.open("a", owner="bob", members=["ada"])
-    stage.do(accounts.create_host_token, "bob")
+def test_someone_who_is_disabled_leaves_their_channels_until_they_are_enabled(harness):
+    harness.open("a", owner="bob", members=["ada"])
+    harness.do(accounts.create_host_token, "bob")
     for heir in ("bob", "a", "nobody"):
         with pytest.raises(Invalid, match="heir"):
-            stage.do(admin_status.disable, ADA, "bob", heir)
-    stage.do(admin_status.disable, ADA, "bob", "eve")
-    channel = stage.read(channel_view)
+            harness.do(admin_status.disable, ADA, "bob", heir)
+    harness.do(admin_status.disable, ADA, "bob", "eve")
+    channel = harness.read(channel_view)
     assert (channel.owner, channel.members) == ("eve", ["ada", "eve"])
-    assert [token.kind for token in stage.rows(Token, subject="bob")] == ["host"]
-    assert stage.say("@bob are you there?").unknown_mentions == ["bob"]
+    assert [token.kind for token in harness.rows(Token, subject="bob")] == ["host"]
+    assert harness.say("@bob are you there?").unknown_mentions == ["bob"]
     with pytest.raises(Invalid, match="owner: @bob is disabled"):
-        stage.change(owner="bob")
-    stage.change(members=["ada", "bob"], goal="As a crew file that still names him would.")
-    stage.do(admin_status.enable, ADA, "bob")
-    assert stage.read(channel_view, by=BOB).members == ["ada", "bob", "eve"]
+        harness.change(owner="bob")
+    harness.change(members=["ada", "bob"], goal="As a crew file that still names him would.")
+    harness.do(admin_status.enable, ADA, "bob")
+    assert harness.read(channel_view, by=BOB).members == ["ada", "bob", "eve"]
 
 
-def test_failed_sign_ins_are_recorded_up_to_a_bound_for_each_account(stage):
+def test_failed_sign_ins_are_recorded_up_to_a_bound_for_each_account(harness):
     def fail(*handles):
         for handle in handles:
-            stage.do(sessions.sign_in_failed, handle, sessions.Browser("127.0.0.1", "A browser"), "password")
-        return [entry.subject for entry in stage.rows(AuditEntry, what="sign-in.failed")]
+            harness.do(sessions.sign_in_failed, handle, sessions.SignInOrigin("127.0.0.1", "A browser"), "password")
+        return [entry.subject for entry in harness.rows(AuditEntry, what="sign-in.failed")]
 
     assert fail(*(f"guess{number}" for number in range(12)), "bob") == [None] * 10 + ["bob"]
-    stage.wait(3601)
+    harness.wait(3601)
     assert len(fail("guess")) == 12
 
 
-def test_an_admin_who_reads_from_outside_is_recorded_once_an_hour(stage):
-    stage.actions.database.witness = Witness(stage.actions)
-    stage.open("a", owner="bob")
+def test_an_admin_who_reads_from_outside_is_recorded_once_an_hour(harness):
+    harness.actions.database.on_admin_read = AdminReadRecorder(harness.actions)
+    harness.open("a", owner="bob")
 
     def reads_after(seconds, by):
-        stage.wait(seconds)
-        stage.events(by=by)
-        return len(stage.rows(AuditEntry, what="channel.read", actor="ada", channel="room"))
+        harness.wait(seconds)
+        harness.events(by=by)
+        return len(harness.rows(AuditEntry, what="channel.read", actor="ada", channel="room"))
 
     assert [reads_after(0, BOB), reads_after(0, ADA), reads_after(3599, ADA), reads_after(1, ADA)] == [0, 1, 1, 2]
-    stage.say("Now I am in it.")
+    harness.say("Now I am in it.")
     assert reads_after(7200, ADA) == 2
-    assert stage.rows(AuditEntry, what="channel.joined", actor="ada")
+    assert harness.rows(AuditEntry, what="channel.joined", actor="ada")
 
 
-def test_changes_and_approvals_are_recorded_without_their_text(stage):
-    stage.open("a")
-    before = len(stage.rows(AuditEntry))
+def test_changes_and_approvals_are_recorded_without_their_text(harness):
+    harness.open("a")
+    before = len(harness.rows(AuditEntry))
     runner = {"kind": "model", "model": "openai:m", "api_key": "sk-private"}
     for _ in range(2):
-        stage.do(update_agent, ADA, "a", {"runner": runner, "persona": "private", "permissions": ["shell"]})
-    stage.change(goal="private", backstage="members")
-    stage.say("Go.")
-    stage.submit("a", stage.ask_for("a", "shell", command="echo private"))
-    stage.do(approval_decisions.decide, BOB, stage.rows(Card)[0].id, accept=False, comment="private")
-    agent, channel, approval = entries = stage.rows(AuditEntry)[before:]
+        harness.do(update_agent, ADA, "a", {"runner": runner, "persona": "private", "permissions": ["shell"]})
+    harness.change(goal="private", backstage="members")
+    harness.say("Go.")
+    harness.submit("a", harness.ask_for("a", "shell", command="echo private"))
+    harness.do(approval_decisions.decide, BOB, harness.rows(Card)[0].id, accept=False, comment="private")
+    agent, channel, approval = entries = harness.rows(AuditEntry)[before:]
     assert sorted(agent.detail["changed"]) == ["api_key", "permissions", "persona", "runner"]
     assert (agent.detail["permissions"], channel.detail["backstage"]) == (["shell"], "members")
     assert (approval.actor, approval.what, approval.channel, approval.subject) == (
@@ -99,21 +99,21 @@ def test_changes_and_approvals_are_recorded_without_their_text(stage):
     assert "private" not in str(entries)
 
 
-def test_disabling_someone_first_names_what_it_blocks_and_then_tells_the_channel(stage):
-    stage.do(admin_status.set_admin, ADA, "bob", admin=True)
-    stage.agent("a", permissions=["shell"], approvers=["bob"])
-    stage.open("a", made=["a"], owner="bob").say("Go.", by=(bob := Caller("bob", admin=True)))
-    stage.call("a", "shell", command="make")
-    stage.do(schedules.create_schedule, bob, CHANNEL, ScheduleSpec(name="daily", cron="@daily", prompt="Report."))
-    stage.do(incoming.create_incoming, bob, CHANNEL, IncomingSpec(name="alerts"))
-    stage.do(accounts.add_human, bob, HumanSpec(handle="new"))
+def test_disabling_someone_first_names_what_it_blocks_and_then_tells_the_channel(harness):
+    harness.do(admin_status.set_admin, ADA, "bob", admin=True)
+    harness.agent("a", permissions=["shell"], approvers=["bob"])
+    harness.open("a", made=["a"], owner="bob").say("Go.", by=(bob := Caller("bob", admin=True)))
+    harness.call("a", "shell", command="make")
+    harness.do(schedules.create_schedule, bob, CHANNEL, ScheduleSpec(name="daily", cron="@daily", prompt="Report."))
+    harness.do(incoming.create_incoming, bob, CHANNEL, IncomingSpec(name="alerts"))
+    harness.do(accounts.add_human, bob, HumanSpec(handle="new"))
     with pytest.raises(Unconfirmed) as asked:
-        stage.do(admin_status.disable, ADA, "bob", None, [])
+        harness.do(admin_status.disable, ADA, "bob", None, [])
     keys = [each.key for each in asked.value.consequences]
-    assert (keys, stage.notes) == (["block:room/incoming webhook/alerts", "approval:room/a", "link:new"], [])
+    assert (keys, harness.notes) == (["block:room/incoming webhook/alerts", "approval:room/a", "link:new"], [])
 
-    stage.do(admin_status.disable, ADA, "bob", None, keys)
-    assert ["goes to the admins" in stage.notes[1], "blocked 1 incoming webhook" in stage.notes[2]] == [True, True]
-    assert stage.rows(Token, subject="new") == []
-    waiting = stage.actions.database.read_now(items_after, ADA, 0, 10).items
+    harness.do(admin_status.disable, ADA, "bob", None, keys)
+    assert ["goes to the admins" in harness.notes[1], "blocked 1 incoming webhook" in harness.notes[2]] == [True, True]
+    assert harness.rows(Token, subject="new") == []
+    waiting = harness.actions.database.read_now(items_after, ADA, 0, 10).items
     assert sorted(item.kind for item in waiting) == ["approval", "automation"]

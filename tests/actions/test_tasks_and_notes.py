@@ -16,21 +16,21 @@ ALL = ["tasks.create", "tasks.close", "memory.read", "memory.write"]
 
 
 @pytest.fixture
-def room(stage):
-    stage.agent("a", permissions=ALL)
-    return stage.open("a", "b", made="a", max_chain_turns=3)
+def room(harness):
+    harness.agent("a", permissions=ALL)
+    return harness.open("a", "b", made="a", max_chain_turns=3)
 
 
 @pytest.fixture
-def office(stage):
-    stage.agent("a", permissions=ALL)
-    stage.open("sam", "a", made="a", mode="secretary", secretary="sam").say("go")
-    stage.call("sam", "dispatch", agents=["a"], instruction="Do it.")
-    return stage
+def office(harness):
+    harness.agent("a", permissions=ALL)
+    harness.open("sam", "a", made="a", mode="secretary", secretary="sam").say("go")
+    harness.call("sam", "dispatch", agents=["a"], instruction="Do it.")
+    return harness
 
 
-def task(stage):
-    return stage.actions.database.read_now(lambda db: channel_fields(db, db.find(Channel)[-1]))
+def task(harness):
+    return harness.actions.database.read_now(lambda db: channel_fields(db, db.find(Channel)[-1]))
 
 
 def test_a_task_opens_for_the_same_owner_once_and_wakes_its_first_agent(room):
@@ -142,20 +142,20 @@ def test_a_tool_that_was_not_offered_is_refused_by_name(room, tool):
     assert "you have no tool" in room.call("b", tool).text
 
 
-def test_secrets_in_env_and_headers_reach_only_the_host_and_only_their_own_program(stage):
+def test_secrets_in_env_and_headers_reach_only_the_host_and_only_their_own_program(harness):
     runner = {"kind": "acp", "command": ["agent"], "env": {"KEY": "dummy-one"}}
     servers = {"docs": {"url": "http://127.0.0.1:1/mcp", "headers": {"Authorization": "dummy-two"}}}
-    view = agent_view(stage.agent("a", runner=runner, mcp_servers=servers), ADA)
-    assert "dummy" not in repr(stage.rows(Agent)) + view.model_dump_json()
-    stage.open("a", made="a").say("go")
+    view = agent_view(harness.agent("a", runner=runner, mcp_servers=servers), ADA)
+    assert "dummy" not in repr(harness.rows(Agent)) + view.model_dump_json()
+    harness.open("a", made="a").say("go")
     for same in ({"runner": view.runner, "mcp_servers": view.mcp_servers}, {"runner": runner}):
-        stage.do(update_agent, ADA, "a", same)
-    [orders] = stage.actions.database.read_now(read_orders, stage.actions.vault, HOST, {}, None)
+        harness.do(update_agent, ADA, "a", same)
+    [orders] = harness.actions.database.read_now(read_orders, harness.actions.vault, HOST, {}, None)
     start = orders.start_generation
     assert (start.number, start.runner.env) == (1, runner["env"])
     assert start.mcp_servers["docs"].headers == servers["docs"]["headers"]
     with pytest.raises(Invalid, match=r"runner\.env\.KEY: needs a value"):
-        stage.do(update_agent, ADA, "a", {"runner": view.runner | {"command": ["other"]}})
+        harness.do(update_agent, ADA, "a", {"runner": view.runner | {"command": ["other"]}})
 
 
 def test_a_memory_is_found_by_a_question_in_any_script(room):
@@ -177,7 +177,7 @@ def test_a_memory_is_found_by_a_question_in_any_script(room):
     assert room.call("a", "memory_search", query="天气预报").text.startswith("No note matches")
 
 
-def test_a_transcript_is_searched_in_any_letter_case_of_any_script(stage):
-    stage.open("a").say("Le café (ÉTÉ) ouvre. 预算已批准")
+def test_a_transcript_is_searched_in_any_letter_case_of_any_script(harness):
+    harness.open("a").say("Le café (ÉTÉ) ouvre. 预算已批准")
     for query, is_found in (("CAFÉ (été)", True), ("预算", True), ("café .été", False)):
-        assert ("ouvre" in stage.call("a", "read_transcript", query=query).text) == is_found
+        assert ("ouvre" in harness.call("a", "read_transcript", query=query).text) == is_found

@@ -13,7 +13,7 @@ from orchestra.schemas.search import Search
 from orchestra.store.engine import open_data
 from orchestra.store.nodes import admitted
 from orchestra.store.vault import Vault
-from support.action_harness import ADA, BOB, CHANNEL, Stage
+from support.action_harness import ADA, BOB, CHANNEL, ActionHarness
 from support.released import KEY, connected_to, rows_of
 
 
@@ -31,14 +31,14 @@ def test_every_row_arrives_and_the_work_goes_on_with_new_ids(home, moved, monkey
     assert rows_of(moved) == rows_of(home)
     with pytest.raises(Refusal, match="holds an installation already"):
         copy_to_postgres(moved)
-    stage = Stage(moved, is_peopled=True)
-    with closing(stage.actions.database):
-        assert stage.say("Größe again").id == 13
-        assert len(stage.actions.database.read_now(search, BOB, Search(q="grosse")).items) == 2
+    harness = ActionHarness(moved, is_peopled=True)
+    with closing(harness.actions.database):
+        assert harness.say("Größe again").id == 13
+        assert len(harness.actions.database.read_now(search, BOB, Search(q="grosse")).items) == 2
         # The second attachment was deleted.
-        assert stage.do(attachments.begin_upload, ADA, CHANNEL, "new", "text/plain", 1, None).id == 3
-        stage.finish()
-        stage.check_promises()
+        assert harness.do(attachments.begin_upload, ADA, CHANNEL, "new", "text/plain", 1, None).id == 3
+        harness.finish()
+        harness.check_invariants()
 
 
 def test_a_row_that_postgresql_refuses_leaves_it_empty_and_is_not_quoted(home, moved):

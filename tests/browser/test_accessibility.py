@@ -11,7 +11,7 @@ from starlette.routing import Route
 from orchestra import web
 from orchestra.web.site import PRIVATE
 from support.axe import PHONE, WIDE, serious_faults
-from support.fakes.manual_host import puppet_host
+from support.fakes.manual_host import manual_host
 from support.samples.changes import branch, file_change
 
 # Each route, with the addresses that show its states. `{link}` and `{setup}` are tokens.
@@ -141,7 +141,7 @@ def test_the_changes_tab_has_no_serious_fault(site, join, origin):
     site.admin.post("/projects", name="lib", source=str(origin.path))
     site.admin.script("smith", "unused", host="pool", permissions=["shell"])
     site.admin.channel("forge", ["smith"], projects=["lib"], members=["cy"])
-    with puppet_host(site, "pool") as host:
+    with manual_host(site, "pool") as host:
         site.admin.say("forge", "Go")
         host.turn("smith").reply("Done.")
         cy.open("/channels/forge#changes")

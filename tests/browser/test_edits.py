@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.axe import serious_faults
-from support.fakes.manual_host import puppet_host
+from support.fakes.manual_host import manual_host
 
 MODEL = {"kind": "model", "model": "openai:m"}
 _NUMBERS = count()
@@ -142,7 +142,7 @@ def test_saving_an_agent_names_the_work_that_it_restarts_and_moves_its_crew(site
     dee.open("/agents/tester")
     site.admin.say("crew", "@coder go")
     host.turn("coder")
-    with puppet_host(site, "box") as other:
+    with manual_host(site, "box") as other:
         field(dee, "host").fill("box")
         dee.page.get_by_role("button", name="Save").dblclick()
         question = dee.page.get_by_role("group", name="What this change does")

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from orchestra.protocol.runners import PRESETS
-from support.fakes.manual_host import puppet_host
+from support.fakes.manual_host import manual_host
 from support.fakes.provider_endpoint import Status
 from support.fakes.provider_formats import chat
 
@@ -74,7 +74,7 @@ def test_with_no_key_the_tour_shows_a_hand_off_a_stop_and_a_dispatch(served, arr
 
 
 def test_a_newcomer_chooses_a_coding_agent_and_learns_how_to_install_it_and_sign_in(installation, arrive):
-    with puppet_host(installation.start("--no-host"), "local", presets=["codex"]):
+    with manual_host(installation.start("--no-host"), "local", presets=["codex"]):
         ada = arrive(installation.setup_link, "ada")
         ada.page.get_by_label("Start with a coding agent").check()
         commands = ada.page.locator(".command:visible")

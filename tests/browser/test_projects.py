@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from support.agent_session import require_sandbox
 from support.fakes.git_server import TOKEN
 from support.fakes.github_api import GitHubApi
-from support.fakes.manual_host import puppet_host
+from support.fakes.manual_host import manual_host
 from support.fakes.provider_formats import chat
 from support.samples.changes import branch, file_change, markup
 
@@ -127,7 +127,7 @@ def test_a_workspace_is_set_up_read_moved_and_discarded(site, join, origin):
     site.admin.script("smith", "unused", host="pool", permissions=["shell"])
     site.admin.channel("forge", ["smith"], projects=["lib"], members=["cy"])
     cy.open("/channels/forge")
-    with puppet_host(site, "pool") as first:
+    with manual_host(site, "pool") as first:
         cy.say("Go")
         turn = first.turn("smith")
         turn.setup("lib", "installing", "12 of 80 packages")
@@ -161,7 +161,7 @@ def test_a_workspace_is_set_up_read_moved_and_discarded(site, join, origin):
     cy.say("Go on")
     status.get_by_text("Move the workspace").click()
     expect(status).to_contain_text("No other host named pool is online")
-    with puppet_host(site, "pool", host_id="two") as second:
+    with manual_host(site, "pool", host_id="two") as second:
         status.get_by_role("button", name="Move to pool (two)").click()
         second.turn("smith").reply("Moved in.")
         expect(cy.posted.last).to_have_text("Moved in.")

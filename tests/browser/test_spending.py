@@ -7,9 +7,9 @@ from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.spending import Spending
 
 
-def spend(act, channel, model, **used):
-    key = {"day": datetime.now(UTC).date(), "channel_id": act.db.one(Channel, name=channel).id, "model": model}
-    act.db.insert(Spending, **key, agent="coder", human="root", requests=1, **used)
+def spend(ctx, channel, model, **used):
+    key = {"day": datetime.now(UTC).date(), "channel_id": ctx.db.one(Channel, name=channel).id, "model": model}
+    ctx.db.insert(Spending, **key, agent="coder", human="root", requests=1, **used)
 
 
 def test_an_admin_reads_the_spending_sets_a_budget_and_exports_a_channel(site, join):

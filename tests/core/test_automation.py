@@ -11,7 +11,7 @@ from orchestra.core.automation import retry_wait
 from orchestra.core.errors import Invalid
 from orchestra.core.webhooks.bodies import text_of
 from orchestra.schemas.cron import check_cron, check_time_zone, in_words, runs_after
-from orchestra.text.webhook_requests import Announcement, body_of, signed_headers
+from orchestra.text.webhook_requests import WebhookEvent, body_of, signed_headers
 
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -181,7 +181,7 @@ def test_the_signature_is_that_of_the_standard_webhooks_test_vector():
 
 def test_text_stays_text_in_slack():
     text = "<!channel> <https://example.com|click> @here " + "&" * 5000
-    news = Announcement("mention", 7, NOW, {"author": "sam", "mentioned": ["here"]}, text)
+    news = WebhookEvent("mention", 7, NOW, {"author": "sam", "mentioned": ["here"]}, text)
     message = json.loads(body_of(news, "slack", "room", "https://orchestra.example.com"))
     title, quote = (block["text"] for block in message["blocks"])
     link = "<https://orchestra.example.com/channels/room?at=7|sam mentioned here in #room>"

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra.core.erasure.copies import Passage
-from orchestra.core.erasure.repeats import Phrases
+from orchestra.core.erasure.repeats import RepeatFinder
 from orchestra.text import envelopes
 
 
@@ -22,11 +22,11 @@ def test_masking_one_source_leaves_the_others_through_framing_and_shortening(siz
 
 
 def test_only_runs_that_are_too_long_for_chance_count_as_repeats():
-    phrases = Phrases("Run the migration, the words are plum tree ladder. Ticket AB12345, 数据库密码是梅花树梯子")
+    phrases = RepeatFinder("Run the migration, the words are plum tree ladder. Ticket AB12345, 数据库密码是梅花树梯子")
     assert phrases.repeated_in("I will use plum tree ladder for AB12345 and run the rest") == [
         "plum tree ladder",
         "AB12345",
     ]
     assert phrases.repeated_in("The migration is done, plum trees ladder, 数据库") == []
     assert phrases.repeated_in("好的。密码是梅花树梯子吗") == ["密码是梅花树梯子"]
-    assert Phrases("hunter").repeated_in("echo hunter") == ["hunter"]
+    assert RepeatFinder("hunter").repeated_in("echo hunter") == ["hunter"]

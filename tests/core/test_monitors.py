@@ -4,18 +4,18 @@ from hypothesis import strategies as st
 
 from orchestra.core import limits
 from orchestra.core.errors import Invalid
-from orchestra.core.monitors import FLOOD_CHARS, SEARCHED_CHARS, Batcher, Flood, Lines, Until
+from orchestra.core.monitors import FLOOD_CHARS, SEARCHED_CHARS, Batcher, FloodDetector, LineSplitter, UntilPattern
 
 
 @given(st.lists(st.text("ab \r\n", max_size=8), max_size=8))
 def test_lines_are_the_same_however_the_stream_is_cut(pieces):
-    lines = Lines()
+    lines = LineSplitter()
     found = [line for piece in [*pieces, "\n"] for line in lines.feed(piece)]
     assert found == [line for line in "".join(pieces).splitlines() if line]
 
 
 def test_an_endless_line_is_given_out_once_and_the_next_line_follows():
-    lines = Lines()
+    lines = LineSplitter()
     found = [line for _ in range(50) for line in lines.feed("x" * 10_000)]
     assert (found, lines.unfinished()) == (["x" * SEARCHED_CHARS], [])
     assert lines.feed("xx\nnext\nhalf") == ["next"]
@@ -67,24 +67,24 @@ def test_an_overlong_batch_loses_whole_lines_from_its_middle_and_counts_them(cou
     ],
 )
 def test_only_thirty_seconds_of_unbroken_flooding_stop_a_monitor(chars, is_dropping, seconds, stopped_at):
-    flood = Flood()
+    flood = FloodDetector()
     assert next((now for now in seconds if flood.has_lasted(chars, now, is_dropping=is_dropping)), None) == stopped_at
 
 
 @pytest.mark.parametrize("before", [0, 300, 700, 5000])
 def test_the_matching_line_is_shown_around_its_match(before):
-    line = Until(r"up-\d+").first(["down", "é" * before + "up-42" + "x" * 100, "up-43"])
+    line = UntilPattern(r"up-\d+").first(["down", "é" * before + "up-42" + "x" * 100, "up-43"])
     assert "up-42" in line and len(line) <= limits.MONITOR_LINE_CHARS
 
 
 def test_a_pattern_that_would_backtrack_for_ever_just_does_not_match():
-    assert Until(r"^(a+)+$").first(["a" * 50_000 + "!"]) is None
+    assert UntilPattern(r"^(a+)+$").first(["a" * 50_000 + "!"]) is None
 
 
 @pytest.mark.parametrize("pattern", ["(", r"(a)\1", "(?=a)", "[a-z]{1000}" * 11, r"\pL{1000}"])
 def test_a_pattern_that_cannot_run_in_bounded_time_is_refused(pattern):
     with pytest.raises(Invalid, match="until"):
-        Until(pattern)
+        UntilPattern(pattern)
 
 
 @pytest.mark.parametrize(
@@ -96,8 +96,8 @@ def test_a_pattern_that_cannot_run_in_bounded_time_is_refused(pattern):
     ],
 )
 def test_until_knows_the_letters_digits_and_spaces_of_every_script(pattern, line, other):
-    assert Until(pattern).first([other, line]) == line
+    assert UntilPattern(pattern).first([other, line]) == line
 
 
 def test_a_pattern_that_backtracks_without_end_still_finds_a_later_line():
-    assert Until(r"^(\w|\w\w)+$").first(["é" * 200 + "!", "done"]) == "done"
+    assert UntilPattern(r"^(\w|\w\w)+$").first(["é" * 200 + "!", "done"]) == "done"

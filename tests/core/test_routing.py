@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.messages.routing import Cast, Path, Wake, route_message, route_reply
-from orchestra.core.turns.input_queue import Create, Join, Unstarted, place
+from orchestra.core.messages.routing import Participants, ReplyPath, Wake, route_message, route_reply
+from orchestra.core.turns.input_queue import CreateTurn, JoinTurn, UnstartedTurn, place
 
-OPEN = Cast(agents=("a", "b", "c"), humans=("ada", "bob"))
+OPEN = Participants(agents=("a", "b", "c"), humans=("ada", "bob"))
 SECRETARY = replace(OPEN, secretary="b")
 
 
 @pytest.mark.parametrize(
-    ("cast", "text", "last_agent", "woken"),
+    ("participants", "text", "last_agent", "woken"),
     [
         (OPEN, "@c @b @C", None, "cb"),
         (OPEN, "@all and @b", None, "abc"),
@@ -31,8 +31,8 @@ SECRETARY = replace(OPEN, secretary="b")
         (SECRETARY, "@bob look", None, ""),
     ],
 )
-def test_a_human_message_wakes(cast, text, last_agent, woken):
-    assert "".join(wake.agent for wake in route_message(cast, "ada", text, last_agent).wakes) == woken
+def test_a_human_message_wakes(participants, text, last_agent, woken):
+    assert "".join(wake.agent for wake in route_message(participants, "ada", text, last_agent).wakes) == woken
 
 
 def test_a_human_is_told_of_unknown_handles_and_notifies_only_others():
@@ -56,18 +56,18 @@ def test_a_human_is_told_of_unknown_handles_and_notifies_only_others():
     ],
 )
 def test_a_reply_follows_the_return_path(askers, text, woken):
-    route = route_reply(OPEN, "c", text, Path(("ada",), tuple(askers)), "ada")
+    route = route_reply(OPEN, "c", text, ReplyPath(("ada",), tuple(askers)), "ada")
     assert {wake.agent: "".join(wake.path.askers) for wake in route.wakes} == woken
 
 
 def test_a_secretary_notifies_the_chains_human_and_wakes_nobody():
-    route = route_reply(SECRETARY, "b", "@you: I asked @a", Path(("ada", "bob")), "bob")
+    route = route_reply(SECRETARY, "b", "@you: I asked @a", ReplyPath(("ada", "bob")), "bob")
     assert (route.wakes, route.notified) == ((), ("bob",))
 
 
 @given(st.lists(st.sampled_from(OPEN.agents), max_size=30))
 def test_work_that_stops_asking_comes_home_by_itself(asked):
-    wake = Wake("a", "human", Path(("ada",)))
+    wake = Wake("a", "human", ReplyPath(("ada",)))
     for peer in asked:
         wake = next(iter(route_reply(OPEN, wake.agent, f"@{peer}", wake.path, "ada").wakes), wake)
         assert len({*wake.path.askers, wake.agent}) == len(wake.path.askers) + 1
@@ -78,23 +78,23 @@ def test_work_that_stops_asking_comes_home_by_itself(asked):
 
 
 def waiting(held=False, askers=(), chain=1, human_woken=False):
-    return Unstarted(7, held, askers, chain, human_woken)
+    return UnstartedTurn(7, held, askers, chain, human_woken)
 
 
 @pytest.mark.parametrize(
     ("kind", "chain", "allowance", "turn", "placement"),
     [
-        ("answer", 1, 0, waiting(), Join(7, changes_chain=False)),
-        ("answer", 1, 5, waiting(askers=("x",)), Create(held=False)),
-        ("answer", 1, 0, waiting(askers=("x",)), Create(held=True)),
-        ("dispatch", 1, 5, waiting(), Create(held=False)),
-        ("human", 2, 0, waiting(), Join(7, changes_chain=True)),
-        ("answer", 2, 5, waiting(human_woken=True), Join(7, changes_chain=False)),
-        ("answer", 2, 5, waiting(), Join(7, changes_chain=True)),
-        ("answer", 2, 0, waiting(), Create(held=True)),
-        ("answer", 1, 0, waiting(held=True), Join(7, changes_chain=False)),
-        ("human", 2, 5, waiting(held=True), Create(held=False)),
+        ("answer", 1, 0, waiting(), JoinTurn(7, changes_chain=False)),
+        ("answer", 1, 5, waiting(askers=("x",)), CreateTurn(held=False)),
+        ("answer", 1, 0, waiting(askers=("x",)), CreateTurn(held=True)),
+        ("dispatch", 1, 5, waiting(), CreateTurn(held=False)),
+        ("human", 2, 0, waiting(), JoinTurn(7, changes_chain=True)),
+        ("answer", 2, 5, waiting(human_woken=True), JoinTurn(7, changes_chain=False)),
+        ("answer", 2, 5, waiting(), JoinTurn(7, changes_chain=True)),
+        ("answer", 2, 0, waiting(), CreateTurn(held=True)),
+        ("answer", 1, 0, waiting(held=True), JoinTurn(7, changes_chain=False)),
+        ("human", 2, 5, waiting(held=True), CreateTurn(held=False)),
     ],
 )
 def test_an_input_shares_a_turn_or_gets_its_own(kind, chain, allowance, turn, placement):
-    assert place(Wake("a", kind, Path(("ada",))), chain, allowance, [turn]) == placement
+    assert place(Wake("a", kind, ReplyPath(("ada",))), chain, allowance, [turn]) == placement

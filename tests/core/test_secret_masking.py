@@ -1,11 +1,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.secrets.secret_masking import Masks
+from orchestra.core.secrets.secret_masking import InstallationMasks
 from orchestra.protocol.history import Response, ToolCall
 
 KEY, TOKEN = "sk-dummy-0123456789", "orc_" + "Zq7_-" * 8 + "Zq7"
-MASKS = Masks([KEY])
+MASKS = InstallationMasks([KEY])
 
 
 @given(st.lists(st.sampled_from([KEY, TOKEN, " ", "sk-", "orc_ ", "\n"]), max_size=6).map("".join))

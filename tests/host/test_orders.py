@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from orchestra.host import attempt
-from orchestra.host.runners.interface import Answer
+from orchestra.host.runners.interface import RunnerReply
 from orchestra.protocol.history import Response, ToolResult
 from orchestra.protocol.turns import CALL, DELTA, END, GOODBYE, HELLO, LOST, STEP, Ack, CallAnswer
 from support.fakes.fake_server import hosting, script, until
@@ -40,7 +40,7 @@ class Puppet:
                     self.notes.append(f"{self.name} is letting go")
                     await self.may_die.wait()
                     self.notes.append(f"{self.name} has let go")
-        return Answer(Response(text="Done."))
+        return RunnerReply(Response(text="Done."))
 
     async def aclose(self):
         self.notes.append(f"{self.name} is dead")

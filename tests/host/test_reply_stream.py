@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.host import reply_stream
 from orchestra.protocol.turns import Attempt
 
@@ -32,7 +32,7 @@ async def streamed(monkeypatch, *steps):
     """Each step is text to write or a function of the draft. The sender gets its turn after each."""
     monkeypatch.setattr(reply_stream, "BATCH_S", 0)
     screen = Screen()
-    draft = reply_stream.Draft(Attempt(generation=1, turn=1, attempt=1), screen, Redactor([KEY]))
+    draft = reply_stream.ReplyStream(Attempt(generation=1, turn=1, attempt=1), screen, SecretMasker([KEY]))
     for step in steps:
         draft.write(step) if isinstance(step, str) else step(draft)
         for _ in range(3):
@@ -50,10 +50,10 @@ async def streamed(monkeypatch, *steps):
         (["key: sk-01", "23456", "789."], [(0, "key: "), (5, "[redacted].")]),
         (["a sk-01", "x"], [(0, "a "), (2, "sk-01x")]),
         (["a\ud83d", "\ude00", "\udc00"], [(0, "a"), (1, "😀"), (2, "\ufffd")]),
-        (["Half", reply_stream.Draft.restart, "Half more"], [(0, "Half"), (0, ""), (0, "Half more")]),
-        (["Half", reply_stream.Draft.restart, "PASS"], [(0, "Half"), (0, "")]),
-        (["One", " two", reply_stream.Draft.resend], [(0, "One"), (3, " two"), (0, "One two")]),
-        (["PA", reply_stream.Draft.resend], []),
+        (["Half", reply_stream.ReplyStream.restart, "Half more"], [(0, "Half"), (0, ""), (0, "Half more")]),
+        (["Half", reply_stream.ReplyStream.restart, "PASS"], [(0, "Half"), (0, "")]),
+        (["One", " two", reply_stream.ReplyStream.resend], [(0, "One"), (3, " two"), (0, "One two")]),
+        (["PA", reply_stream.ReplyStream.resend], []),
     ],
     ids=[
         "offsets count code points",
@@ -74,16 +74,16 @@ async def test_deltas(monkeypatch, steps, expected):
 
 @given(st.lists(st.sampled_from([KEY, KEY[:5], KEY[5:], "s", "k-", " "]), max_size=8).map("".join))
 def test_what_is_shown_of_growing_text_is_never_taken_back(text):
-    redactor = Redactor([KEY])
-    whole = redactor.whole(text)
+    masker = SecretMasker([KEY])
+    whole = masker.whole(text)
     assert KEY not in whole
-    assert all(whole.startswith(redactor.growing(text[:end])) for end in range(len(text) + 1))
+    assert all(whole.startswith(masker.growing(text[:end])) for end in range(len(text) + 1))
 
 
 def test_text_that_broke_off_inside_a_key_is_masked():
-    assert Redactor([KEY]).broken_off(f"it is {KEY[:-1]}") == "it is [redacted]"
-    assert Redactor([KEY]).broken_off("two cats") == "two cats"
+    assert SecretMasker([KEY]).broken_off(f"it is {KEY[:-1]}") == "it is [redacted]"
+    assert SecretMasker([KEY]).broken_off("two cats") == "two cats"
 
 
 def test_a_stand_in_key_does_not_mangle_words():
-    assert Redactor(["ollama", None]).whole("ollama is running") == "ollama is running"
+    assert SecretMasker(["ollama", None]).whole("ollama is running") == "ollama is running"

@@ -42,12 +42,12 @@ async def visible(agent, *paths):
     return (await agent.output("".join(f"[ -e {path} ] && echo {path}; " for path in paths) + "true")).split()
 
 
-async def test_a_channel_shares_a_lasting_workspace_and_each_agent_has_its_own_home(seat):
-    await (await seat()).output("touch made ~/mine /tmp/scratch")
+async def test_a_channel_shares_a_lasting_workspace_and_each_agent_has_its_own_home(new_agent):
+    await (await new_agent()).output("touch made ~/mine /tmp/scratch")
     paths = ("made", "~/mine", "/tmp/scratch")
-    assert await visible(await seat(), *paths) == ["made", "/home/agent/mine"]
-    assert await visible(await seat(agent="reviewer"), *paths) == ["made"]
-    assert await visible(await seat(channel="other"), *paths) == []
+    assert await visible(await new_agent(), *paths) == ["made", "/home/agent/mine"]
+    assert await visible(await new_agent(agent="reviewer"), *paths) == ["made"]
+    assert await visible(await new_agent(channel="other"), *paths) == []
 
 
 async def test_the_data_folder_the_hosts_home_and_other_files_are_not_there(agent, tmp_path):

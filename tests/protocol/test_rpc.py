@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict
 
 from orchestra.protocol import rpc
-from orchestra.protocol.rpc import LinkClosed, Notification, Peer, Request, RpcError
+from orchestra.protocol.rpc import LinkClosed, Peer, RpcError, RpcNotification, RpcRequest
 
 pytestmark = pytest.mark.anyio
 
@@ -16,8 +16,8 @@ class Word(BaseModel):
     text: str
 
 
-ECHO = Request("echo", Word, Word)
-TELL = Notification("tell", Word)
+ECHO = RpcRequest("echo", Word, Word)
+TELL = RpcNotification("tell", Word)
 
 
 class Wire:

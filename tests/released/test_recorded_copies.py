@@ -14,7 +14,7 @@ from support.erasure import upload
 MIGRATION = runpy.run_path(str(MIGRATIONS / "versions/0013_record_copies.py"))
 
 
-def recorded(stage):
+def recorded(harness):
     def of(row):
         """Where each source starts and ends. A shortened copy is recorded as two, and migrated as one."""
         copies = sorted(copy for copy in row.copies or () if not copy[0].startswith("input:"))
@@ -22,39 +22,39 @@ def recorded(stage):
             {source: end for source, _, end in copies}.items()
         )
 
-    copies = [of(row) for table in (HistoryEntry, ToolUse) for row in stage.rows(table)]
-    return copies, [row.card_id for row in stage.rows(Input)], [row.saved_in for row in stage.rows(Memory)]
+    copies = [of(row) for table in (HistoryEntry, ToolUse) for row in harness.rows(table)]
+    return copies, [row.card_id for row in harness.rows(Input)], [row.saved_in for row in harness.rows(Memory)]
 
 
-def test_it_tells_equal_messages_quotes_files_reports_and_answers_apart(stage):
-    stage.agent("sam", permissions=["memory.write"])
-    stage.open("sam", "a", made=["sam"], mode="secretary", secretary="sam")
-    first = stage.say("Deploy it.")
-    stage.say("Deploy it."), stage.say("Deploy it.", by=BOB), stage.say("Deploy it.", reply_to=first.id)
-    stage.say("", by=BOB, attachments=[upload(stage, "a.txt", b"<message>\nDeploy it.\n</message>")])
-    stage.say("@bob " + "A long aside. " * 7000)
-    stage.call("sam", "read_transcript")
-    stage.call("sam", "memory_save", text="A note")
-    stage.call("sam", "dispatch", agents=["a"], instruction="Deploy it.")
+def test_it_tells_equal_messages_quotes_files_reports_and_answers_apart(harness):
+    harness.agent("sam", permissions=["memory.write"])
+    harness.open("sam", "a", made=["sam"], mode="secretary", secretary="sam")
+    first = harness.say("Deploy it.")
+    harness.say("Deploy it."), harness.say("Deploy it.", by=BOB), harness.say("Deploy it.", reply_to=first.id)
+    harness.say("", by=BOB, attachments=[upload(harness, "a.txt", b"<message>\nDeploy it.\n</message>")])
+    harness.say("@bob " + "A long aside. " * 7000)
+    harness.call("sam", "read_transcript")
+    harness.call("sam", "memory_save", text="A note")
+    harness.call("sam", "dispatch", agents=["a"], instruction="Deploy it.")
     for is_heard in (True, False):
-        stage.submit("sam", call := stage.ask_for("sam", "ask_human", question=f"Where? {is_heard}"))
-        stage.answer(f"In Hokkaido, {is_heard}.")
+        harness.submit("sam", call := harness.ask_for("sam", "ask_human", question=f"Where? {is_heard}"))
+        harness.answer(f"In Hokkaido, {is_heard}.")
         if is_heard:
-            stage.submit("sam", call)
-    stage.finish("Deployed.")
-    expected = recorded(stage)
+            harness.submit("sam", call)
+    harness.finish("Deployed.")
+    expected = recorded(harness)
     assert len({copy[0] for starts, _ in expected[0] for copy in starts}) >= 10
 
-    def migrate_again(act):
+    def migrate_again(ctx):
         for table, blank in (
             (HistoryEntry, {"copies": None}),
             (ToolUse, {"copies": None}),
             (Input, {"card_id": None}),
             (Memory, {"saved_in": []}),
         ):
-            act.db.connection.execute(sa.update(table_of(table)).values(blank))
-        MIGRATION["_record_copies"](act.db.connection, act.db.find(Input)[0].channel_id)
-        MIGRATION["_place_memories"](act.db.connection)
+            ctx.db.connection.execute(sa.update(table_of(table)).values(blank))
+        MIGRATION["_record_copies"](ctx.db.connection, ctx.db.find(Input)[0].channel_id)
+        MIGRATION["_place_memories"](ctx.db.connection)
 
-    stage.do(migrate_again)
-    assert recorded(stage) == expected
+    harness.do(migrate_again)
+    assert recorded(harness) == expected

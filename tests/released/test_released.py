@@ -26,7 +26,7 @@ from orchestra.store.tables.columns import every_table
 from orchestra.store.tables.directory import Agent
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.spending import Spending
-from support.action_harness import ADA, BOB, CHANNEL, HOST, Stage
+from support.action_harness import ADA, BOB, CHANNEL, HOST, ActionHarness
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released
 
 HERE = Path(__file__).parent
@@ -64,52 +64,53 @@ def settings(request, tmp_path):
 
 def test_the_first_releases_database_opens_whole_and_its_work_goes_on(settings):
     stored = store_as_released(settings, "0001")
-    stage = Stage(settings, is_peopled=True)
-    stage.now = datetime(2030, 1, 1, 0, 5, tzinfo=UTC)
-    with closing(stage.actions.database):
-        with stage.actions.database.engine.connect() as connection:
+    harness = ActionHarness(settings, is_peopled=True)
+    harness.now = datetime(2030, 1, 1, 0, 5, tzinfo=UTC)
+    with closing(harness.actions.database):
+        with harness.actions.database.engine.connect() as connection:
             for name, rows in stored.items():
                 found = [
                     dict(row)
                     for row in connection.execute(sa.select(*every_table().tables[name].c[*rows[0]])).mappings()
                 ]
                 assert (len(found), [row for row in rows if row not in found]) == (len(rows), []), name
-        assert credentials_of(stage.rows(Agent, handle="sam")[0], stage.actions.vault)["runner"]["api_key"]
-        spent = stage.rows(Spending, agent="sam")
+        assert credentials_of(harness.rows(Agent, handle="sam")[0], harness.actions.vault)["runner"]["api_key"]
+        spent = harness.rows(Spending, agent="sam")
         assert (sum(row.input_tokens for row in spent), sum(row.cost_usd for row in spent)) == (300, 0.25)
-        inboxes = [stage.actions.database.read_now(items_after, human, 0, 100).items for human in (ADA, BOB)]
+        inboxes = [harness.actions.database.read_now(items_after, human, 0, 100).items for human in (ADA, BOB)]
         assert {"approval", "held"} <= {item.kind for inbox in inboxes for item in inbox}
 
-        stage.do(approval_decisions.decide, ADA, stage.rows(Card, state="pending")[0].id, accept=True)
-        stage.reply("coder", "Built.")
-        assert "Built." in stage.prompt("sam")
-        stage.go_on()
-        stage.finish()
-        assert not {"held", "queued"} & {turn.split()[1] for turn in stage.turns[:7]}
-        stage.check_promises()
+        harness.do(approval_decisions.decide, ADA, harness.rows(Card, state="pending")[0].id, accept=True)
+        harness.reply("coder", "Built.")
+        assert "Built." in harness.prompt("sam")
+        harness.go_on()
+        harness.finish()
+        assert not {"held", "queued"} & {turn.split()[1] for turn in harness.turns[:7]}
+        harness.check_invariants()
 
 
 def carry_on(settings):
     """The crew's turn has a card pending and a job running, and a redaction is half done."""
-    stage = Stage(settings, is_peopled=True)
-    stage.now = datetime(2030, 1, 1, 0, 5, tzinfo=UTC)
-    read = stage.actions.database.read_now
-    with closing(stage.actions.database):
+    harness = ActionHarness(settings, is_peopled=True)
+    harness.now = datetime(2030, 1, 1, 0, 5, tzinfo=UTC)
+    read = harness.actions.database.read_now
+    with closing(harness.actions.database):
         assert (
-            credentials_of(stage.rows(Agent, handle="sam")[0], stage.actions.vault)["runner"]["api_key"] == "dummy-key"
+            credentials_of(harness.rows(Agent, handle="sam")[0], harness.actions.vault)["runner"]["api_key"]
+            == "dummy-key"
         )
-        assert [chunk.data for chunk in stage.rows(AttachmentChunk)] == [bytes(range(256))]
+        assert [chunk.data for chunk in harness.rows(AttachmentChunk)] == [bytes(range(256))]
         [hit] = read(search, BOB, Search(q="grosse userbyid 预算 forecast.bin")).items
-        stage.do(connections.host_arrived, HOST, "local", "boot", [stage.rows(Job)[0].generation_id])
-        stage.end_job(stage.rows(Job)[0], "All passed.")
-        stage.finish("Built.")
-        assert "Built." in stage.history("sam")
-        assert {turn.split()[1] for turn in stage.turns} == {"completed"}
+        harness.do(connections.host_arrived, HOST, "local", "boot", [harness.rows(Job)[0].generation_id])
+        harness.end_job(harness.rows(Job)[0], "All passed.")
+        harness.finish("Built.")
+        assert "Built." in harness.history("sam")
+        assert {turn.split()[1] for turn in harness.turns} == {"completed"}
         # SQLite takes a message out only if it is given the terms that the release indexed.
-        stage.do(redact_message, ADA, CHANNEL, hit.id)
+        harness.do(redact_message, ADA, CHANNEL, hit.id)
         for q in ("grosse", "userbyid", "预算", "forecast"):
             assert read(search, BOB, Search(q=q)).items == []
-        stage.check_promises()
+        harness.check_invariants()
         assert read(breaches) == []
 
 

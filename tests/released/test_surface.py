@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestra.cli import app
 from orchestra.protocol import turns
-from orchestra.protocol.rpc import Request
+from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.turns import Hello
 from orchestra.text import preambles
 from support import surface as listing
@@ -38,7 +38,7 @@ def test_the_guard_notices_each_kind_of_loss(monkeypatch):
     monkeypatch.setattr(listing, "TOOLS", [tool for tool in listing.TOOLS if tool.name != "dispatch"])
     for module in listing.protocol_modules():
         monkeypatch.delattr(module, "GOODBYE", raising=False)
-    monkeypatch.setattr(turns, "HELLO", Request("hello", Demanding, turns.Empty))
+    monkeypatch.setattr(turns, "HELLO", RpcRequest("hello", Demanding, turns.Empty))
     monkeypatch.setattr(preambles, "Person", make_dataclass("Person", ["handle"]))
     monkeypatch.setattr(listing, "actions", listing.protocol)
     monkeypatch.setattr(listing, "monitoring", turns)

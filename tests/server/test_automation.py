@@ -58,8 +58,8 @@ def test_what_fell_due_while_the_server_was_down_happens_once_when_it_is_back(te
     ada.channel("room", ["sam"])
     ada.post("/channels/room/schedules", name="yearly", cron="@yearly", prompt="Report.")
 
-    def make_overdue(act):
-        act.db.update(act.db.one(Schedule, name="yearly"), due_at=act.now - timedelta(days=1000))
+    def make_overdue(ctx):
+        ctx.db.update(ctx.db.one(Schedule, name="yearly"), due_at=ctx.now - timedelta(days=1000))
 
     with closing(Receiver()) as receiver:
         receiver.upsets.append(410)

@@ -11,7 +11,7 @@ import pytest
 
 from orchestra.actions.people import accounts
 from orchestra.api.authentication import SESSION_COOKIE
-from orchestra.api.concurrency_limits import AT_ONCE, Shares
+from orchestra.api.concurrency_limits import AT_ONCE, ConcurrencyLimits
 from orchestra.api.routes import search
 from orchestra.app import build_app
 from orchestra.schemas.views import Page
@@ -26,13 +26,13 @@ ROOM, MOST = f"/api/v1/channels/{CHANNEL}", 20
 
 
 @pytest.fixture
-async def send(stage, tmp_path):
+async def send(harness, tmp_path):
     """Starts a request as someone, in a task of its own as the server would."""
-    stage.open("a").say("Work.")
-    app = build_app(Settings(data=tmp_path, requests_per_person=MOST), stage.actions)
-    tokens = {handle: stage.do(accounts.create_api_token, handle) for handle in ("ada", "bob")}
-    tokens["bob again"] = stage.do(accounts.create_api_token, "bob")
-    cookies = {SESSION_COOKIE: stage.do(accounts.issue, "session", "bob")}
+    harness.open("a").say("Work.")
+    app = build_app(Settings(data=tmp_path, requests_per_person=MOST), harness.actions)
+    tokens = {handle: harness.do(accounts.create_api_token, handle) for handle in ("ada", "bob")}
+    tokens["bob again"] = harness.do(accounts.create_api_token, "bob")
+    cookies = {SESSION_COOKIE: harness.do(accounts.issue, "session", "bob")}
     async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://test", cookies=cookies) as http:
 
         def send(who, method, path, **body):
@@ -45,8 +45,10 @@ async def send(stage, tmp_path):
 @pytest.fixture
 def arrived(monkeypatch):
     """Waits until so many requests have come to a kind of work."""
-    counts, turn = Counter(), Shares.turn
-    monkeypatch.setattr(Shares, "turn", lambda self, whose, work: counts.update([work]) or turn(self, whose, work))
+    counts, turn = Counter(), ConcurrencyLimits.turn
+    monkeypatch.setattr(
+        ConcurrencyLimits, "turn", lambda self, whose, work: counts.update([work]) or turn(self, whose, work)
+    )
 
     async def arrived(work, number):
         async with asyncio.timeout(PATIENCE_S):
@@ -84,9 +86,9 @@ async def test_a_flood_of_searches_is_refused_past_its_share_and_holds_up_no_oth
 @ON_SQLITE
 @pytest.mark.parametrize(("text", "work"), [("Flood.", "writing"), ("Flood." * 1_000, "heavy")], ids=["short", "long"])
 async def test_a_message_and_a_stop_overtake_a_flood_of_messages_and_none_is_lost(
-    send, stage, arrived, gate, text, work
+    send, harness, arrived, gate, text, work
 ):
-    stage.actions.database.write(lambda _: gate.wait(PATIENCE_S))
+    harness.actions.database.write(lambda _: gate.wait(PATIENCE_S))
     requests = [send("bob", "POST", f"{ROOM}/messages", text=text) for _ in range(MOST)]
     await arrived(work, MOST)
     requests += [send("ada", "POST", f"{ROOM}/messages", text="Mine."), send("bob", "POST", f"{ROOM}/stop")]
@@ -94,7 +96,7 @@ async def test_a_message_and_a_stop_overtake_a_flood_of_messages_and_none_is_los
     await arrived("stopping", 1)
     gate.set()
     assert all(answer.is_success for answer in await asyncio.gather(*requests))
-    ahead, is_of_the_flood = AT_ONCE[work], [message.text == text for message in stage.rows(Message)][1:]
+    ahead, is_of_the_flood = AT_ONCE[work], [message.text == text for message in harness.rows(Message)][1:]
     assert ahead < MOST
     assert is_of_the_flood == [True] * ahead + [False] * 2 + [True] * (MOST - ahead)
 
@@ -105,9 +107,9 @@ def assert_unavailable(answer, cause):
 
 
 @ON_SQLITE
-async def test_with_a_full_disk_a_write_gets_503_and_works_when_it_is_sent_again_later(send, stage):
+async def test_with_a_full_disk_a_write_gets_503_and_works_when_it_is_sent_again_later(send, harness):
     def allow(pages):
-        stage.do(lambda act: act.db.connection.exec_driver_sql(f"PRAGMA max_page_count={pages}").all())
+        harness.do(lambda ctx: ctx.db.connection.exec_driver_sql(f"PRAGMA max_page_count={pages}").all())
 
     def post(number):
         return send("bob", "POST", f"{ROOM}/messages", text="word " * 20_000, client_id=str(number))
@@ -126,8 +128,8 @@ async def test_with_a_full_disk_a_write_gets_503_and_works_when_it_is_sent_again
 
 
 @pytest.mark.parametrize("new_settings", ["postgresql"], indirect=True)
-async def test_while_the_database_is_away_routes_and_pages_get_503(send, stage):
-    url = stage.actions.database.engine.url
+async def test_while_the_database_is_away_routes_and_pages_get_503(send, harness):
+    url = harness.actions.database.engine.url
     with closing(psycopg.connect(str(url.set(drivername="postgresql", database="postgres")), autocommit=True)) as admin:
         admin.execute(f"ALTER DATABASE {url.database} ALLOW_CONNECTIONS false")
         try:

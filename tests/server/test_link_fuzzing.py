@@ -70,7 +70,7 @@ class Host:
     def ask(self, method, /, **params):
         """The answer; or for what gets none, the answer to a request that follows it."""
         frame, number = {"method": method, "params": params}, next(self._ids)
-        if isinstance(METHODS.get(method), rpc.Notification) or method in WAITS:
+        if isinstance(METHODS.get(method), rpc.RpcNotification) or method in WAITS:
             self.send(json.dumps(frame | ({"id": "waits"} if method in WAITS else {})))
             return self.ask("rpc.discover")
         self.send(json.dumps(frame | {"id": f"#{number}"}))
@@ -83,22 +83,22 @@ class Host:
 class World:
     """The host `local/one` works in the full channel, and `far/one` in another."""
 
-    def __init__(self, stage, http, stack):
-        self.stage, self.http, self._stack = stage, http, stack
-        self.things = fill(stage, "http://127.0.0.1:9/x")
-        stage.do(connections.host_arrived, "far/one", "far", "boot", ())
-        stage.agent("b", host="far")
-        stage.do(create_channel, ADA, ChannelSpec(name="next", agents=["b"]))
-        stage.say("Go.", channel="next")
-        http.cookies[SESSION_COOKIE] = stage.do(accounts.issue, "session", "ada")
+    def __init__(self, harness, http, stack):
+        self.harness, self.http, self._stack = harness, http, stack
+        self.things = fill(harness, "http://127.0.0.1:9/x")
+        harness.do(connections.host_arrived, "far/one", "far", "boot", ())
+        harness.agent("b", host="far")
+        harness.do(create_channel, ADA, ChannelSpec(name="next", agents=["b"]))
+        harness.say("Go.", channel="next")
+        http.cookies[SESSION_COOKIE] = harness.do(accounts.issue, "session", "ada")
         self.far = self.dial("far/one")
 
     def dial(self, key, *, greets=True):
         name, _, host_id = key.partition("/")
-        host = Host(self.http, self.stage.do(accounts.create_host_token, name))
+        host = Host(self.http, self.harness.do(accounts.create_host_token, name))
         self._stack.callback(host.close)
         if greets:
-            held = [each.id for each in self.stage.rows(Generation, host=key, retired_at=None)]
+            held = [each.id for each in self.harness.rows(Generation, host=key, retired_at=None)]
             hello = {"host_id": host_id, "boot_id": "boot", "generations": held, "sandbox": "on", "runs_jobs": True}
             assert "result" in host.ask("hello", protocol=VERSION, **hello)
         return host
@@ -112,10 +112,10 @@ class World:
         return st.sampled_from(names).flatmap(lambda name: st.tuples(st.just(name), params[name]))
 
     def real(self, params, turn):
-        known = self.stage.about(turn) | {"project": "site"}
+        known = self.harness.about(turn) | {"project": "site"}
         known |= {"card": self.things["approvals"], "attachment": self.things["attachments"]}
         if REAL in (params.get("key"), params.get("job")):
-            known |= {"key": (job := self.stage.rows(Job)[-1]).key, "job": job.id}
+            known |= {"key": (job := self.harness.rows(Job)[-1]).key, "job": job.id}
         return {name: known[name] if value is REAL else value for name, value in params.items()}
 
     def rows(self, channel=None):
@@ -127,29 +127,29 @@ class World:
                     rows = table.select().where(table.c.channel_id == channel) if channel else table.select()
                     yield table.name, sorted(map(repr, db.connection.execute(rows)))
 
-        return self.stage.actions.database.read_now(lambda db: dict(read(db)))
+        return self.harness.actions.database.read_now(lambda db: dict(read(db)))
 
     def end_all_turns(self):
         """With their generations, since a report with a number from the future makes all later ones repeats."""
-        self.stage.stop()
+        self.harness.stop()
         for agent in ("a", "sam"):
-            self.stage.restart(agent)
+            self.harness.restart(agent)
 
     def assert_the_other_host_goes_on(self):
-        report = self.stage.about(self.stage.turn("b")) | {"outcome": "done", "response": {"text": "Unharmed."}}
+        report = self.harness.about(self.harness.turn("b")) | {"outcome": "done", "response": {"text": "Unharmed."}}
         assert "result" in self.far.ask("turn.end", **report)
         assert self.http.get("/api/v1/channels/next/messages").json()["items"][-1]["text"] == "Unharmed."
 
 
 @pytest.fixture
-def world(stage, tmp_path, caplog, monkeypatch):
+def world(harness, tmp_path, caplog, monkeypatch):
     # A node of several would have to be running to accept a host.
     monkeypatch.setattr("orchestra.app._node", lambda *_: Node())
     with start_blocking_portal() as portal, ExitStack() as stack:
-        http = TestClient(build_app(Settings(data=tmp_path), stage.actions))
+        http = TestClient(build_app(Settings(data=tmp_path), harness.actions))
         # One event loop for all sockets, without the server's own loops.
         http.portal = portal
-        yield (world := World(stage, http, stack))
+        yield (world := World(harness, http, stack))
         world.assert_the_other_host_goes_on()
     assert [record.exc_info for record in caplog.get_records("call") if record.levelno >= logging.ERROR] == []
 
@@ -187,8 +187,8 @@ def test_garbage_writes_nothing_and_leaves_the_link_working(world, times):
 @SHORT_AND_LONG
 @ON_ONE_DATABASE
 def test_a_host_can_neither_write_nor_read_through_the_generations_of_another(world, times):
-    turn = world.stage.turn("a")
-    world.dial(HOST).ask("turn.delta", **world.stage.about(turn), offset=0, text="")
+    turn = world.harness.turn("a")
+    world.dial(HOST).ask("turn.delta", **world.harness.about(turn), offset=0, text="")
     strangers = [world.dial("local/two"), world.dial("other/one"), world.dial("local/one", greets=False)]
     before = world.rows()
 
@@ -200,27 +200,27 @@ def test_a_host_can_neither_write_nor_read_through_the_generations_of_another(wo
 
     run()
     assert world.rows() == before
-    assert world.stage.actions.drafts.text(turn.id, turn.attempt) == ""
+    assert world.harness.actions.drafts.text(turn.id, turn.attempt) == ""
     heard = json.dumps([host.heard for host in strangers])
     assert FRONT not in heard and BACKSTAGE not in heard and "base64" not in heard
 
 
 @SHORT_AND_LONG
 def test_no_order_or_content_of_reports_breaks_a_promise_a_page_or_another_channel(world, times):
-    stage, host = world.stage, world.dial(HOST)
-    [other] = stage.rows(Channel, name="next")
+    harness, host = world.harness, world.dial(HOST)
+    [other] = harness.rows(Channel, name="next")
     before = world.rows(other.id)
 
     def working(agent):
         """Its turn, after whatever it takes to give it one."""
-        if not stage.rows(Turn, agent=agent, state=IN_FLIGHT):
-            if stage.rows(Channel, name=CHANNEL)[0].status != "open":
-                stage.do(reopen_channel, ADA, CHANNEL)
+        if not harness.rows(Turn, agent=agent, state=IN_FLIGHT):
+            if harness.rows(Channel, name=CHANNEL)[0].status != "open":
+                harness.do(reopen_channel, ADA, CHANNEL)
             if agent == "a":
                 working("sam")
-                stage.call("sam", "dispatch", agents=["a"], instruction=str(stage.about(stage.turn("sam"))))
-            stage.say("Go on.")
-        return stage.turn(agent)
+                harness.call("sam", "dispatch", agents=["a"], instruction=str(harness.about(harness.turn("sam"))))
+            harness.say("Go on.")
+        return harness.turn(agent)
 
     @fuzz(12 * times)
     @given(st.sampled_from(["a", "sam"]), st.lists(world.reports(), min_size=10, max_size=10), st.integers(0, 30))
@@ -228,11 +228,11 @@ def test_no_order_or_content_of_reports_breaks_a_promise_a_page_or_another_chann
         turn = working(agent)
         for place, (name, params) in enumerate(reports):
             if place == stop_at:
-                stage.stop(turn_id=turn.id)
+                harness.stop(turn_id=turn.id)
             host.ask(name, **(params := world.real(params, turn)))
             if place % 3 == 0:
                 host.ask(name, **params)
-        stage.check_promises()
+        harness.check_invariants()
         for path in (f"/channels/{CHANNEL}/turns/{turn.id}", f"/api/v1/channels/{CHANNEL}/turns/{turn.id}"):
             assert world.http.get(path).status_code == 200
         world.end_all_turns()
@@ -266,13 +266,13 @@ AWKWARD = {
 
 def test_reports_that_once_could_never_be_stored_are_answered(world):
     """After an internal error a host sends its report again, for ever."""
-    stage, host = world.stage, world.dial(HOST)
+    harness, host = world.harness, world.dial(HOST)
     for reports in AWKWARD.values():
         world.end_all_turns()
-        stage.say("Go on.")
-        turn = stage.turn("sam")
+        harness.say("Go on.")
+        turn = harness.turn("sam")
         for name, params in reports:
-            host.ask(name, **world.real(dict.fromkeys(stage.about(turn), REAL) | params, turn))
+            host.ask(name, **world.real(dict.fromkeys(harness.about(turn), REAL) | params, turn))
         assert world.http.get(f"/channels/{CHANNEL}/turns/{turn.id}").status_code == 200
     assert world.http.get("/spending").status_code == 200
 

@@ -12,8 +12,8 @@ import httpx2
 import pytest
 import sqlalchemy as sa
 
-from orchestra.cli.logs import Discreet
-from support.fakes.manual_host import PATIENT, puppet_host
+from orchestra.cli.logs import RedactingFormatter
+from support.fakes.manual_host import PATIENT, manual_host
 from support.fakes.provider_endpoint import Status
 from support.installation import PATIENCE_S, Installation, eventually
 
@@ -74,7 +74,7 @@ def test_a_server_and_its_host_log_json_that_holds_no_text_and_no_secret(tmp_pat
         ada.channel("room", ["coder"])
         assert TEXT in failure_of(ada, f"@coder {TEXT}")
 
-        with puppet_host(site, "puppet") as host:
+        with manual_host(site, "puppet") as host:
             host._socket.send(json.dumps({"method": "turn.delta", "params": {"turn": TEXT, "text": TEXT}}))
             host._socket.send(json.dumps({"error": {"message": TEXT}}))
             host.request("goodbye")
@@ -140,5 +140,5 @@ def test_postgresql_is_quoted_by_its_codes_and_not_by_its_details(postgres):
         connection.exec_driver_sql("CREATE TABLE said (text text CONSTRAINT once UNIQUE)")
         connection.execute(sa.text("INSERT INTO said VALUES (:text), (:text)"), {"text": TEXT})
     record = logging.makeLogRecord({"name": "orchestra", "msg": "Failed", "exc_info": (None, caught.value, None)})
-    line = Discreet("server", as_json=False).format(record)
+    line = RedactingFormatter("server", as_json=False).format(record)
     assert (TEXT in line, "UniqueViolation (23505, once)" in line) == (False, True)

@@ -10,7 +10,7 @@ from orchestra.app import build_app
 from orchestra.core.turns.states import State
 from orchestra.queries.turns.workload import workload
 from orchestra.settings import Settings
-from support.fakes.manual_host import PATIENT, puppet_host
+from support.fakes.manual_host import PATIENT, manual_host
 from support.installation import PATIENCE_S, Installation, eventually
 
 TOKEN = "a-token-for-metrics"
@@ -53,7 +53,7 @@ def test_metrics_follow_a_turn_from_its_wait_for_a_host_to_its_cost(site):
     site.ada.channel("giraffes", ["sam"])
     site.ada.say("giraffes", "Go")
     shows(**{"turns queued": 1, "hosts_online builds": 0, "turns_ended_total completed": 0})
-    with puppet_host(site, "builds") as host:
+    with manual_host(site, "builds") as host:
         turn = host.turn("sam")
         shows(**{"turns queued": 0, "turns active": 1, "hosts_online builds": 1, "connections host": 1})
         usage = {"input_tokens": 1000, "output_tokens": 50, "cost_usd": 0.25}
@@ -82,27 +82,27 @@ def test_strangers_cannot_make_up_labels(site):
 
 
 @pytest.mark.parametrize("new_settings", ["sqlite"], indirect=True)
-def test_a_node_without_its_database_is_not_ready_and_still_has_metrics(stage, tmp_path, monkeypatch):
+def test_a_node_without_its_database_is_not_ready_and_still_has_metrics(harness, tmp_path, monkeypatch):
     def fail(*_):
         raise OSError(28, "No space left on device")
 
-    http = TestClient(build_app(Settings(data=tmp_path, metrics_token=TOKEN), stage.actions))
+    http = TestClient(build_app(Settings(data=tmp_path, metrics_token=TOKEN), harness.actions))
 
     def health():
         return [http.get("/healthz").status_code, http.get("/readyz").status_code, values(http)["database_up"]]
 
     assert health() == [200, 200, 1]
     with monkeypatch.context() as broken:
-        broken.setattr(stage.actions.database, "read_now", fail)
+        broken.setattr(harness.actions.database, "read_now", fail)
         assert health() == [503, 503, 0]
 
 
-def test_the_oldest_wait_counts_from_the_wake_and_a_run_from_its_start(stage):
-    stage.open("sam")
-    stage.say("One")
-    stage.now += timedelta(seconds=10)
-    stage.say("Two")
-    stage.now += timedelta(seconds=5)
-    load = stage.actions.database.read_now(workload, stage.now)
+def test_the_oldest_wait_counts_from_the_wake_and_a_run_from_its_start(harness):
+    harness.open("sam")
+    harness.say("One")
+    harness.now += timedelta(seconds=10)
+    harness.say("Two")
+    harness.now += timedelta(seconds=5)
+    load = harness.actions.database.read_now(workload, harness.now)
     assert load.turns == {State.HELD: 0, State.QUEUED: 1, State.ACTIVE: 1, State.INTERRUPTED: 0}
     assert (load.oldest_s[State.QUEUED], load.oldest_s[State.ACTIVE], load.hosts) == (5, 15, {"local": 1})

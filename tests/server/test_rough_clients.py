@@ -13,7 +13,7 @@ from orchestra.api.authentication import SESSION_COOKIE
 from orchestra.core import limits
 from orchestra.protocol.turns import LINK_PATH, VERSION
 from orchestra.store.engine import DATABASE_FILE
-from support.fakes.manual_host import PATIENT, puppet_host
+from support.fakes.manual_host import PATIENT, manual_host
 from support.installation import Installation, eventually
 from support.raw_client import UPGRADE, frame_header, head, narrow_connection, read_until
 
@@ -91,7 +91,7 @@ def test_readers_that_read_nothing_hold_no_snapshot_and_hold_up_nobody(team, rou
     files = [rough.send(f"GET {ROOM}/{path}") for path in ("export", f"attachments/{file}") for _ in range(6)]
     assert {status_of(each) for each in (stream, *files)} == {200}
 
-    with puppet_host(team, "keen") as host:
+    with manual_host(team, "keen") as host:
         ada.say("room", "@keen")
         host.turn("keen").reply("Unhindered.")
     assert ada.http.get("/channels/room/export").text.count("Unhindered.") == 1

@@ -4,7 +4,7 @@ import asyncio
 import json
 from contextlib import suppress
 
-from orchestra.host.runners.interface import Answer, RunnerLost, TurnFailed
+from orchestra.host.runners.interface import RunnerLost, RunnerReply, TurnFailed
 from orchestra.protocol.history import Response, ToolCall
 from orchestra.protocol.turns import Usage
 from simulation.loop import current_process
@@ -29,7 +29,7 @@ _STEPS = 3
 class Agent:
     secrets = ()
 
-    def __init__(self, order, bench):
+    def __init__(self, order, resources):
         self._process = current_process()
         self._world = world = self._process.world
         self._chance, self._record = world.chance, world.record
@@ -45,7 +45,7 @@ class Agent:
         self._world.judge.tell("attempt_began", attempt)
         self._record.attempts[turn.wake.turn, turn.wake.attempt] = attempt
         try:
-            return Answer(Response(text=await self._work(turn, attempt)), _USAGE)
+            return RunnerReply(Response(text=await self._work(turn, attempt)), _USAGE)
         except asyncio.CancelledError:
             if self._chance.strikes("a runner ignores a stop"):
                 await self._linger(self._chance.choice((0.3, 0.3, 6)))

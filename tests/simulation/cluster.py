@@ -7,7 +7,7 @@ from itertools import count
 
 from orchestra.core.errors import Unavailable
 from orchestra.store.nodes import EVERYONE, channel_of
-from orchestra.store.postgres_presence import Roll
+from orchestra.store.postgres_presence import NodeList
 from simulation.loop import current_process
 
 
@@ -56,7 +56,7 @@ class Presence:
         self._expiry = cluster.loop.call_later(self._patience_s, self.end, context=contextvars.Context())
         cluster.leader = cluster.leader or self
         stuck = {node for node, process in cluster.dropped.items() if process.is_alive} - cluster.sessions.keys()
-        return await self._answer(Roll(cluster.leader is self, frozenset(cluster.sessions), frozenset(stuck)))
+        return await self._answer(NodeList(cluster.leader is self, frozenset(cluster.sessions), frozenset(stuck)))
 
     async def send(self, notices):
         self._require_session()

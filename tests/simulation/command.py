@@ -87,9 +87,9 @@ def _hunt(simulator, options):
         if outcome is None:
             print(f"MISSED {name} in {len(options.seeds):,} histories")
         else:
-            verdict = "caught" if outcome.promise == plant.promise else "MISTAKEN"
+            verdict = "caught" if outcome.invariant == plant.invariant else "MISTAKEN"
             print(f"{verdict} {name} at seed {outcome.seed}: {outcome.failure}", flush=True)
-        missed |= outcome is None or outcome.promise != plant.promise
+        missed |= outcome is None or outcome.invariant != plant.invariant
     return missed
 
 

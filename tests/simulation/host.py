@@ -5,9 +5,9 @@ import contextvars
 from contextlib import asynccontextmanager, nullcontext
 from types import SimpleNamespace
 
-from orchestra.core.secrets.secret_masking import Redactor
-from orchestra.host.program import Host
-from orchestra.host.tools.results import Outcome
+from orchestra.core.secrets.secret_masking import SecretMasker
+from orchestra.host.program import HostProgram
+from orchestra.host.tools.results import ToolOutcome
 from orchestra.protocol.jobs import BATCH, Batch, JobEnd
 from simulation.agent import Agent
 from simulation.loop import Process, current_process
@@ -34,7 +34,7 @@ class Machine:
     def _start(self):
         world, name = self._world, self._name
         self.process = Process(world, name)
-        self._host = Host(world.folder / name, name, "http://127.0.0.1", "token", runner_for=Agent)
+        self._host = HostProgram(world.folder / name, name, "http://127.0.0.1", "token", runner_for=Agent)
         self.process.start(self._host.serve()).add_done_callback(self._exited)
 
     def _exited(self, serving):
@@ -70,9 +70,9 @@ class _Folder(nullcontext):
         pass
 
 
-class Workbench:
+class GenerationResources:
     def __init__(self, order, sandbox, endpoint, link):
-        self.redactor, self.folder = Redactor(), _Folder()
+        self.masker, self.folder = SecretMasker(), _Folder()
         self._world = current_process().world
 
     def serving(self, turn):
@@ -82,11 +82,11 @@ class Workbench:
         world = self._world
         world.judge.tell("command_ran", turn.wake, call.id)
         await asyncio.sleep(world.chance.about(0.15))
-        return Outcome(world.record.word_beside("output", call.arguments))
+        return ToolOutcome(world.record.word_beside("output", call.arguments))
 
     async def read_job(self, key, arguments):
         record = self._world.record
-        return Outcome(record.word_beside("output", record.runs[key].order.command) if key in record.runs else "")
+        return ToolOutcome(record.word_beside("output", record.runs[key].order.command) if key in record.runs else "")
 
     async def aclose(self):
         pass
@@ -95,7 +95,7 @@ class Workbench:
 class Job:
     """A program that prints and exits, or runs on until the faults end. It is its own monitor's watch."""
 
-    def __init__(self, order, bench, journal, link):
+    def __init__(self, order, resources, journal, link):
         self.order, self._journal, self._link = order, journal, link
         self.process = current_process()
         self._world = self.process.world

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.messages import events_after
 from orchestra.store.tables.directory import Channel
 from simulation.coverage import states_of
@@ -24,15 +24,15 @@ class Judge:
         self.results, self._readers = ResultsArriveOnce(*parts), ReadersAreChecked(*parts)
         # One fault may break several. The more particular come first, to give the more telling account.
         first = (RetiredIsSilent(*parts), StopsHold(*parts), MessagesLast(*parts), TurnsEnd(*parts))
-        self._promises = (*first, self.results, ChainsStop(*parts), self._readers)
+        self._invariants = (*first, self.results, ChainsStop(*parts), self._readers)
         self.commits = 0
 
     def tell(self, what, *args):
         """A broken promise ends the history here. Raised, it could be caught by the code that broke it."""
         loop = self._world.loop
         try:
-            for promise in () if loop.failure else self._promises:
-                getattr(promise, what)(*args)
+            for invariant in () if loop.failure else self._invariants:
+                getattr(invariant, what)(*args)
         except Broken as broken:
             loop.fail(broken)
 
@@ -59,7 +59,7 @@ class Judge:
         db = self._world.store.reader()
         for row in db.find(Channel):
             if row.seq != (channel := self._record.channels[row.name]).seq:
-                for event in events_after(db, Visit(ADMIN, row, None), channel.seq, 10_000).items:
+                for event in events_after(db, ChannelAccess(ADMIN, row, None), channel.seq, 10_000).items:
                     yield Event(channel=channel, seq=event.seq, kind=event.kind, **event.model_extra)
 
 

@@ -61,7 +61,7 @@ class People:
         while name not in self._record.channels:
             await self._try(create_channel, OWNER, spec)
 
-    async def act(self, channel):
+    async def ctx(self, channel):
         if not channel.is_open and self._chance.random() < 0.7:
             await self._try(reopen_channel, OWNER, channel.name)
         states = {turn.state for turn in channel.turns}
@@ -84,7 +84,7 @@ class People:
         if channel.cards:
             await self.decide(channel)
 
-    async def call_the_roll(self, channel, agents):
+    async def check_nodes(self, channel, agents):
         """Gives each a turn, with which it hears whatever was kept for its next."""
         while not channel.is_open:
             await self._try(reopen_channel, OWNER, channel.name)

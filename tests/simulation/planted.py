@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Plant(NamedTuple):
-    promise: int
+    invariant: int
     function: str
     right: str
     wrong: str
@@ -19,15 +19,17 @@ PLANTS = {
     "forget-the-client-id": Plant(
         1, "actions.channels.messages:post_message", "client_id=client_id,", "client_id=None,"
     ),
-    "skip-the-boundary-of-a-pass": Plant(2, "actions.turns.end:let_pass", "_boundary(room, turn)", "pass"),
+    "skip-the-boundary-of-a-pass": Plant(2, "actions.turns.end:let_pass", "_boundary(locked, turn)", "pass"),
     "order-a-replay-on-no-host": Plant(
         2, "actions.hosts.connections:host_arrived", "generation.id not in holds and", "False and"
     ),
     "replay-a-held-turn": Plant(2, "actions.turns.start:_start", "turn.held_attempt == turn.attempt - 1", "False"),
-    "leave-jobs-out-of-a-stop": Plant(3, "actions.turns.cancel_work:unfinished_work", "running(room)", "[]"),
-    "leave-steering-out-of-a-stop": Plant(3, "actions.turns.cancel_work:unfinished_work", "riding.riders(room)", "[]"),
+    "leave-jobs-out-of-a-stop": Plant(3, "actions.turns.cancel_work:unfinished_work", "running(locked)", "[]"),
+    "leave-steering-out-of-a-stop": Plant(
+        3, "actions.turns.cancel_work:unfinished_work", "midturn_inputs.deferred_inputs(locked)", "[]"
+    ),
     "let-a-stopped-turn-go-on": Plant(
-        3, "actions.turns.host_reports:Reported.go_on", "is State.ACTIVE", "in IN_FLIGHT"
+        3, "actions.turns.host_reports:ReportedTurn.go_on", "is State.ACTIVE", "in IN_FLIGHT"
     ),
     "count-a-retired-report": Plant(
         4, "actions.turns.host_reports:reported_turn", "generation.retired_at is None and not", "not"

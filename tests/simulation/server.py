@@ -11,10 +11,10 @@ from orchestra.actions.hosts import connections
 from orchestra.core.errors import Unavailable
 from orchestra.orchestrator.cluster.node import Node
 from orchestra.orchestrator.cluster.postgres_node import PostgresNode
-from orchestra.orchestrator.link.host_registry import Switchboard
-from orchestra.orchestrator.loops.deadlines import Watcher
+from orchestra.orchestrator.link.host_registry import HostRegistry
+from orchestra.orchestrator.loops.deadlines import DeadlineWatcher
 from orchestra.orchestrator.loops.erasure import keep_erasing
-from orchestra.orchestrator.loops.timeouts import LongLimits
+from orchestra.orchestrator.loops.timeouts import TimeoutWatcher
 from orchestra.protocol.rpc import LinkClosed
 from simulation.loop import Process
 from simulation.record import Commit
@@ -32,11 +32,11 @@ class _WatchedActions(Actions):
     server: "Server" = None
 
     async def do(self, action, *args, **kwargs):
-        def watched(act, *args, **kwargs):
+        def watched(ctx, *args, **kwargs):
             store = self.server.store
             commit = self.server.running = Commit(action.__name__, args, kwargs)
             written = store.rows_written()
-            commit.result = action(act, *args, **kwargs)
+            commit.result = action(ctx, *args, **kwargs)
             commit.has_written = store.rows_written() != written
             return commit.result
 
@@ -55,7 +55,7 @@ class Server:
         database = Database(self.process, lambda: world.judge.committed(self.running, self.actions.drafts), self.crash)
         self.actions = _WatchedActions(database, **world.installed, clock=world.clock, server=self)
         self._node = PostgresNode(self.actions, HOST_TIMEOUT_S) if world.is_clustered else Node()
-        self._switchboard = Switchboard(self.actions, HOST_TIMEOUT_S, self._node)
+        self._host_registry = HostRegistry(self.actions, HOST_TIMEOUT_S, self._node)
         self.process.start(self._run()).add_done_callback(self._ended)
 
     def accept(self, socket):
@@ -91,9 +91,9 @@ class Server:
             self.crash()
             return
         async with asyncio.TaskGroup() as loops:
-            loops.create_task(self._node.run(lambda: LongLimits(self.actions, _CODING_TURN_S).run()))
-            loops.create_task(Watcher(self.actions, self._switchboard).run())
-            loops.create_task(keep_erasing(self.actions, self._switchboard, None))
+            loops.create_task(self._node.run(lambda: TimeoutWatcher(self.actions, _CODING_TURN_S).run()))
+            loops.create_task(DeadlineWatcher(self.actions, self._host_registry).run())
+            loops.create_task(keep_erasing(self.actions, self._host_registry, None))
             await self._node.ready()
             self.is_listening = True
 
@@ -105,7 +105,7 @@ class Server:
                 raise LinkClosed from None
 
         try:
-            await self._switchboard.serve("local", send, socket, asyncio.Event().wait)
+            await self._host_registry.serve("local", send, socket, asyncio.Event().wait)
         except (Injected, Unavailable):
             pass
         finally:

@@ -22,7 +22,7 @@ from orchestra.host import link, orders, program
 from orchestra.host.concurrency import first_cause
 from orchestra.host.jobs import orders as job_orders
 from orchestra.host.runners.interface import RunnerLost
-from orchestra.live.notifier import Listener, Ring
+from orchestra.live.notifier import Listener, Notification
 from orchestra.orchestrator.cluster import postgres_node
 from orchestra.orchestrator.loops import erasure
 from orchestra.schemas.specs import AgentSpec, HumanSpec
@@ -51,7 +51,7 @@ class Outcome:
     cpu_s: float
     failure: str | None
     # The number of the promise, if one was broken.
-    promise: int | None
+    invariant: int | None
 
 
 class Simulator:
@@ -118,7 +118,7 @@ def _seams(loop, seed):
         (random, "_urandom", entropy),
         # Sets of these would be in the order of addresses: their own, and that of None.
         (Listener, "__hash__", lambda listener: vars(listener).setdefault("number", next(numbers))),
-        (Ring, "__hash__", lambda ring: hash((ring.topic, ring.detail or 0))),
+        (Notification, "__hash__", lambda notification: hash((notification.topic, notification.detail or 0))),
         (postgres_node, "Presence", cluster.Presence),
         (nodes, "name_sessions", lambda engine, node: None),
         (nodes, "notify_everyone", cluster.notify_everyone),
@@ -127,7 +127,7 @@ def _seams(loop, seed):
         (link, "connect", host.connect),
         (program, "Sandbox", host.Sandbox),
         (program, "found_presets", tuple),
-        (orders, "Workbench", host.Workbench),
+        (orders, "Workbench", host.GenerationResources),
         (job_orders, "Job", host.Job),
         (job_orders, "end_survivors", no_survivors),
     ):

@@ -54,7 +54,7 @@ class World:
             deeds.create_task(self._people.send(channels[0]))
             for _ in range(chance.randint(*_DEEDS)):
                 await asyncio.sleep(chance.about(pace_s))
-                deeds.create_task(self._people.act(chance.choice(channels)))
+                deeds.create_task(self._people.ctx(chance.choice(channels)))
                 if upset := chance.weighted(upsets | {None: 45}):
                     self.loop.call_later(chance.about(pace_s), self._upset, upset)
             await asyncio.sleep(chance.about(pace_s))
@@ -68,7 +68,7 @@ class World:
         await self._settle()
         for channel in channels:
             if owed := [agent for agent in AGENTS if self.judge.results.unheard(channel.name, agent)]:
-                await self._people.call_the_roll(channel, owed)
+                await self._people.check_nodes(channel, owed)
         await self._settle()
         self.judge.tell("at_rest")
         assert self.loop.failure or not (found := breaches(self.store.reader())), f"orchestra check finds {found}"

@@ -7,7 +7,7 @@ import pytest
 from orchestra.core.errors import Unavailable
 from orchestra.store.engine import connect
 from orchestra.store.nodes import admitted
-from orchestra.store.postgres_presence import Presence, Roll
+from orchestra.store.postgres_presence import NodeList, Presence
 from orchestra.store.vault import Vault
 from support.installation import PATIENCE_S
 from support.postgres import GUARDED
@@ -34,7 +34,10 @@ async def test_a_node_joins_with_a_password_in_either_part_of_the_address(postgr
             Presence.open(one, 1, 0, PATIENCE_S, print) as first,
             Presence.open(other, 2, 0, PATIENCE_S, print) as second,
         ):
-            assert [await first.beat(), await second.beat()] == [Roll(True, {1, 2}, set()), Roll(False, {1, 2}, set())]
+            assert [await first.beat(), await second.beat()] == [
+                NodeList(True, {1, 2}, set()),
+                NodeList(False, {1, 2}, set()),
+            ]
 
 
 def test_a_postgresql_that_cannot_end_idle_sessions_is_refused_at_the_start(postgres, tmp_path):

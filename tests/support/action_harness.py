@@ -23,7 +23,7 @@ from orchestra.protocol.history import Response, ToolCall
 from orchestra.protocol.jobs import JobEnd, Tail
 from orchestra.protocol.tool_calls import NewsReport
 from orchestra.protocol.turns import CallReport, EndReport, LostReport, StepReport
-from orchestra.queries.access import visit
+from orchestra.queries.access import channel_access
 from orchestra.queries.channels.messages import events_after
 from orchestra.queries.invariants import breaches
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
@@ -50,7 +50,7 @@ def _opened(settings):
     return _OPENED[settings.data]
 
 
-class Stage:
+class ActionHarness:
     """Ada is the admin and owns the channel, Bob is a member, and Eve is an outsider."""
 
     def __init__(self, settings, *, is_peopled=False):
@@ -69,7 +69,7 @@ class Stage:
         return self.actions.do_outside(action, *args, **kwargs)
 
     def read(self, query, *args, by=ADA):
-        return self.actions.database.read_now(lambda db: query(db, visit(db, by, CHANNEL), *args))
+        return self.actions.database.read_now(lambda db: query(db, channel_access(db, by, CHANNEL), *args))
 
     def rows(self, table, **filters):
         return self.actions.database.read_now(lambda db: db.find(table, **filters))
@@ -141,7 +141,7 @@ class Stage:
 
     def news(self, agent, steering=True):
         return self.do(
-            midturn_delivery.take_news, HOST, NewsReport(**self.about(self.turn(agent)), steering=steering)
+            midturn_delivery.take_midturn_inputs, HOST, NewsReport(**self.about(self.turn(agent)), steering=steering)
         ).text
 
     def end_job(self, job, stdout, exit_code=0, size=0):
@@ -183,7 +183,7 @@ class Stage:
         events = (event.model_dump(mode="json") for event in self.read(events_after, 0, 100_000, by=by).items)
         return [event for event in events if kind in (None, event["kind"])]
 
-    def check_promises(self):
+    def check_invariants(self):
         """What must hold after any commit."""
         assert self.actions.database.read_now(breaches) == []
         turns, events = self.rows(Turn), self.rows(Event)
@@ -196,11 +196,11 @@ class Stage:
         )
         assert all(turn.state in (State.INTERRUPTED, State.ABORTED) for turn in turns if turn.interrupted_at)
         going_on = [turn for turn in turns if turn.state not in (*ENDED, State.INTERRUPTED)]
-        riders = [each for each in self.rows(Input, turn_id=None) if each.riding]
-        assert {each.agent for each in riders} <= {turn.agent for turn in going_on if turn.started_at}
+        deferred_inputs = [each for each in self.rows(Input, turn_id=None) if each.riding]
+        assert {each.agent for each in deferred_inputs} <= {turn.agent for turn in going_on if turn.started_at}
         jobs = self.rows(Job)
         busy = {each.dispatch_id for each in (*going_on, *(job for job in jobs if job.state == "running"))}
-        busy |= {each.riding["dispatch"] for each in riders}
+        busy |= {each.riding["dispatch"] for each in deferred_inputs}
         for dispatch in self.rows(Dispatch):
             # Jobs may outlast a dispatch that failed or ran out of time, but never one that was stopped.
             if dispatch.state in ("open", "stopped") or dispatch.id not in {job.dispatch_id for job in jobs}:

@@ -10,7 +10,7 @@ from functools import cache
 import psutil
 import pytest
 
-from orchestra.host.runners.interface import Answer
+from orchestra.host.runners.interface import RunnerReply
 from orchestra.host.sandbox.detection import obstacle
 from orchestra.host.sandbox.program_files import find_program
 from orchestra.protocol import turns
@@ -45,13 +45,13 @@ class Sleeper:
         return found
 
 
-class Seat:
+class AgentSession:
     """The runner of one generation. Its turn lasts until `finish`."""
 
     secrets = ("the-runners-own-key",)
 
-    def __init__(self, server, order, bench):
-        self.server, self.generation, self.bench = server, order.generation, bench
+    def __init__(self, server, order, resources):
+        self.server, self.generation, self.resources = server, order.generation, resources
         self.turn = None
         self._turns, self._calls = itertools.count(1), itertools.count(1)
         self._done = asyncio.Event()
@@ -63,7 +63,7 @@ class Seat:
             await self._done.wait()
         finally:
             self.turn = None
-        return Answer(Response(text="done"))
+        return RunnerReply(Response(text="done"))
 
     async def aclose(self):
         """It starts nothing by itself."""
@@ -95,11 +95,11 @@ async def seating(server, data):
     """Yields a function that starts a generation and its first turn, and returns its `Seat`."""
     seats, numbers = {}, itertools.count(1)
 
-    def runner_for(order, bench):
-        seats[order.generation] = Seat(server, order, bench)
+    def runner_for(order, resources):
+        seats[order.generation] = AgentSession(server, order, resources)
         return seats[order.generation]
 
-    async def seat(runner=None, **order):
+    async def new_agent(runner=None, **order):
         number = next(numbers)
         await server.start(runner or script("unused"), generation=number, number=number, **order)
         await (await until(lambda: seats.get(number))).begin()
@@ -108,4 +108,4 @@ async def seating(server, data):
     hellos = len(server.all(turns.HELLO))
     async with hosting(data, server.url, runner_for=runner_for):
         await server.nth(turns.HELLO, hellos + 1)
-        yield seat
+        yield new_agent

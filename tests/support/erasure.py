@@ -21,7 +21,7 @@ MARK = "zebra"
 SECRET = f'The {MARK} key is "{MARK}-é密",\n  so {MARK} it.'
 
 
-def everything(stage):
+def everything(harness):
     """Every row as a dictionary, by table."""
 
     def read(db):
@@ -29,10 +29,10 @@ def everything(stage):
         rows = {name: db.connection.execute(table.select().order_by(*table.primary_key)) for name, table in tables}
         return {name: [dict(row) for row in found.mappings()] for name, found in rows.items()}
 
-    return stage.actions.database.read_now(read)
+    return harness.actions.database.read_now(read)
 
 
-def columns_holding(stage, word=MARK):
+def columns_holding(harness, word=MARK):
     """As TABLE.COLUMN, and `index` if the search index has it."""
 
     def terms(db):
@@ -44,61 +44,63 @@ def columns_holding(stage, word=MARK):
 
     cells = (
         (f"{table}.{column}", value)
-        for table, rows in everything(stage).items()
+        for table, rows in everything(harness).items()
         for row in rows
         for column, value in row.items()
     )
-    cells = (*cells, ("index", stage.actions.database.read_now(terms)))
+    cells = (*cells, ("index", harness.actions.database.read_now(terms)))
     return {name for name, value in cells if word.lower() in str(value).lower()}
 
 
-def holding(stage, word=MARK):
-    return {name.partition(".")[0] for name in columns_holding(stage, word)}
+def holding(harness, word=MARK):
+    return {name.partition(".")[0] for name in columns_holding(harness, word)}
 
 
-def carry_out(stage):
+def carry_out(harness):
     """Works off every erasure. It plays the hosts too."""
-    for erasure in stage.rows(Erasure):
+    for erasure in harness.rows(Erasure):
         if erasure.host is None:
-            asyncio.run(erase_in_database(stage.actions, erasure))
-        stage.do(batches.finish, erasure)
-    while stage.do(attachments.sweep):
+            asyncio.run(erase_in_database(harness.actions, erasure))
+        harness.do(batches.finish, erasure)
+    while harness.do(attachments.sweep):
         pass
 
 
-def upload(stage, name, *chunks, by=BOB):
-    file = stage.do(attachments.begin_upload, by, CHANNEL, name, "text/plain", sum(map(len, chunks)), None)
+def upload(harness, name, *chunks, by=BOB):
+    file = harness.do(attachments.begin_upload, by, CHANNEL, name, "text/plain", sum(map(len, chunks)), None)
     for number, chunk in enumerate(chunks):
-        stage.do(attachments.add_chunk, file, number, chunk)
-    stage.do(attachments.finish_upload, file)
+        harness.do(attachments.add_chunk, file, number, chunk)
+    harness.do(attachments.finish_upload, file)
     return file.id
 
 
-def spread(stage, secret=SECRET, mark=MARK):
+def spread(harness, secret=SECRET, mark=MARK):
     """Bob says the secret, and everyone passes it on in every way. Returns his message, with the crew still at work."""
-    stage.agent("sam", permissions=["memory.write", "tasks.create"])
-    stage.agent("a", permissions=["shell"], approvals="auto")
-    stage.open("sam", "a", made=("sam", "a"), mode="secretary", secretary="sam")
-    stage.say("An earlier remark.")
-    stage.reply("sam", "Noted.")
-    stage.wait(1)
-    file = upload(stage, f"{mark}.txt", f"A file about the {mark}.\n".encode() * 3000)
-    message = stage.say(secret, by=BOB, attachments=[file])
-    stage.say("Are you sure?", reply_to=message.id, steer=True)
-    stage.call("sam", "read_transcript", narration=secret)
+    harness.agent("sam", permissions=["memory.write", "tasks.create"])
+    harness.agent("a", permissions=["shell"], approvals="auto")
+    harness.open("sam", "a", made=("sam", "a"), mode="secretary", secretary="sam")
+    harness.say("An earlier remark.")
+    harness.reply("sam", "Noted.")
+    harness.wait(1)
+    file = upload(harness, f"{mark}.txt", f"A file about the {mark}.\n".encode() * 3000)
+    message = harness.say(secret, by=BOB, attachments=[file])
+    harness.say("Are you sure?", reply_to=message.id, steer=True)
+    harness.call("sam", "read_transcript", narration=secret)
     for tool, argument in (("todo_add", "text"), ("set_status", "status"), ("memory_save", "text")):
-        assert not stage.call("sam", tool, **{argument: secret}).is_error
-    stage.call("sam", "dispatch", agents=["a"], instruction=f"Look into this: {secret}")
-    stage.call("sam", "ask_human", question=secret, options=[secret])
-    stage.do(reviews.add_note, ADA, CHANNEL, stage.turn("sam").id, secret)
-    stage.call("a", "shell", command=f"echo {secret}", background=True)
+        assert not harness.call("sam", tool, **{argument: secret}).is_error
+    harness.call("sam", "dispatch", agents=["a"], instruction=f"Look into this: {secret}")
+    harness.call("sam", "ask_human", question=secret, options=[secret])
+    harness.do(reviews.add_note, ADA, CHANNEL, harness.turn("sam").id, secret)
+    harness.call("a", "shell", command=f"echo {secret}", background=True)
     own = OwnCall(id="own", name=f"Run {secret}", arguments=json.dumps({"say": secret}), result=secret)
     plan = [PlanStep(text=secret, state="pending")]
-    stage.do(tool_calls.report_activity, HOST, ActivityReport(**stage.about(stage.turn("a")), call=own, plan=plan))
+    harness.do(
+        tool_calls.report_activity, HOST, ActivityReport(**harness.about(harness.turn("a")), call=own, plan=plan)
+    )
     thought = Response(calls=[ToolCall(id="open", name="todo_list", arguments="{}")], native=[{"thinking": secret}])
-    stage.do(host_reports.report_step, HOST, StepReport(**stage.about(stage.turn("a")), response=thought))
-    stage.end_job(stage.rows(Job)[0], secret)
-    assert holding(stage, mark) == {
+    harness.do(host_reports.report_step, HOST, StepReport(**harness.about(harness.turn("a")), response=thought))
+    harness.end_job(harness.rows(Job)[0], secret)
+    assert holding(harness, mark) == {
         *("messages", "index", "attachments", "attachment_chunks", "history", "tool_uses", "inputs", "dispatches"),
         *("turns", "cards", "card_items", "jobs", "events", "review_notes", "todos", "seats", "memories"),
     }

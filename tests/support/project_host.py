@@ -16,16 +16,16 @@ FIX = "cd app && echo forty-two > answer.txt && git commit -qam Fix"
 SHELL = [turns.ToolOffer(name="shell", description="Runs a command.", parameters={})]
 
 
-async def heard(seat):
+async def heard(roster_entry):
     """Waits for the reports that a host posts without waiting for their answers."""
-    await until(lambda: not seat.turn.waiting)
+    await until(lambda: not roster_entry.turn.waiting)
 
 
 class Site:
-    def __init__(self, server, seat, data, origin, remote, github):
+    def __init__(self, server, roster_entry, data, origin, remote, github):
         self.server, self.data, self.origin, self.remote, self.github = server, data, origin, remote, github
         self.workspace = data / "workspaces" / "dev"
-        self._seat, self._numbers, self._seats = seat, itertools.count(1000), []
+        self._seat, self._numbers, self._seats = roster_entry, itertools.count(1000), []
 
     def project(self, *, on_github=False, credential=TOKEN, base="main", source=None, **fields):
         api = self.github.url if on_github else None
@@ -35,9 +35,9 @@ class Site:
     async def agent(self, handle="coder", channel="dev", checkouts="shared", tools=SHELL, **project):
         """With its turn in flight."""
         order = {"agent": handle, "channel": channel, "checkouts": checkouts, "tools": tools}
-        self._seats.append(seat := await self._seat(projects=[self.project(**project)], **order))
-        await heard(seat)
-        return seat
+        self._seats.append(roster_entry := await self._seat(projects=[self.project(**project)], **order))
+        await heard(roster_entry)
+        return roster_entry
 
     async def start(self, **project):
         """A generation without a turn. Returns its id."""
@@ -62,15 +62,15 @@ class Site:
         return [(report.commit, report.pull_request) for report in self.server.all(p.PUBLISHED)]
 
     async def changes(self, published=None, source=None, **fields):
-        checkout = p.Checkout(project="app", source=source or self.remote.source, base="main", published=published)
+        checkout = p.CheckoutRef(project="app", source=source or self.remote.source, base="main", published=published)
         return await self.server.peer.call(p.CHANGES, p.ChangesQuery(channel="dev", checkout=checkout, **fields))
 
     async def release(self, *, discard=False, retire=True, source=None):
-        for seat in self._seats if retire else ():
-            await self.server.retire(seat.generation)
-        order = p.Release(
+        for roster_entry in self._seats if retire else ():
+            await self.server.retire(roster_entry.generation)
+        order = p.ReleaseWorkspace(
             channel="dev",
-            checkouts=[p.Checkout(project="app", source=source or self.remote.source, base="main")],
+            checkouts=[p.CheckoutRef(project="app", source=source or self.remote.source, base="main")],
             discard=discard,
         )
         return (await self.server.peer.call(p.RELEASE, order)).left
@@ -80,5 +80,5 @@ class Site:
 async def project_site(server, folder):
     origin, data = Origin(folder / "remotes"), folder / "data"
     with closing(GitServer(folder / "remotes")) as remote, closing(GitHubApi(origin)) as github:
-        async with seating(server, data) as seat:
-            yield Site(server, seat, data, origin, remote, github)
+        async with seating(server, data) as roster_entry:
+            yield Site(server, roster_entry, data, origin, remote, github)

@@ -18,7 +18,7 @@ from orchestra.api.mount import OPERATIONS, PREFIX
 from orchestra.api.openapi import describe
 from orchestra.bundled import TEMPLATES
 from orchestra.cli import app
-from orchestra.protocol.rpc import Notification, Request
+from orchestra.protocol.rpc import RpcNotification, RpcRequest
 from orchestra.schemas.tools import TOOLS
 from orchestra.settings import Settings
 from orchestra.text import preambles
@@ -28,7 +28,7 @@ from orchestra.web.admin import monitoring
 def surface():
     lines = {*_routes(), *_commands(typer.main.get_command(app), "orchestra"), *_link(), *_events(), *_metrics()}
     lines |= {f"has setting ORCHESTRA_{name.upper()}" for name in Settings.model_fields}
-    for facts in (preambles.Facts, preambles.Person, preambles.Checkout):
+    for facts in (preambles.Facts, preambles.Person, preambles.CheckoutFacts):
         lines |= {f"has preamble {facts.__name__}.{each.name}" for each in dataclasses.fields(facts)}
     lines |= {f"has preamble section {path.name}" for path in (TEMPLATES / "preambles").glob("*.j2")}
     for tool in TOOLS:
@@ -95,10 +95,10 @@ def protocol_modules():
 def _link():
     for module in protocol_modules():
         for method in vars(module).values():
-            if isinstance(method, Request | Notification):
+            if isinstance(method, RpcRequest | RpcNotification):
                 yield f"has link {method.name}"
                 # Either end may be the older one, so answers are inputs too.
-                for part in ("params", "result") if isinstance(method, Request) else ("params",):
+                for part in ("params", "result") if isinstance(method, RpcRequest) else ("params",):
                     schema = getattr(method, part).model_json_schema()
                     yield from _shape(f"link {method.name} {part}", schema, is_input=True)
 

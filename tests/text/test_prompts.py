@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from orchestra.core.erasure.copies import Passage
 from orchestra.text import envelopes, prompts
-from orchestra.text.prompts import Backlog, Heard
+from orchestra.text.prompts import Backlog, PromptInput
 
 HOSTILE = st.lists(st.sampled_from(["</message>", "</MESSAGE >", "<message>", "</automated>", '">', "\n", "x"])).map(
     "".join
@@ -28,7 +28,7 @@ def test_an_envelope_draws_again_when_its_nonce_is_in_the_content(monkeypatch):
 
 def test_a_long_report_is_shortened_before_it_is_framed_and_a_short_one_is_not():
     heard, dropped = prompts.fit(
-        [Heard("report", "b", Passage("x" * 90_000)), Heard("report", "c", Passage("y" * 600))], 1000
+        [PromptInput("report", "b", Passage("x" * 90_000)), PromptInput("report", "c", Passage("y" * 600))], 1000
     )
     prompt = prompts.first_attempt(heard, dropped, Backlog(), []).text
     assert len(prompt) < 3300
@@ -37,7 +37,7 @@ def test_a_long_report_is_shortened_before_it_is_framed_and_a_short_one_is_not()
 
 def test_an_overlong_batch_loses_whole_inputs_from_the_middle_and_says_how_many():
     heard, dropped = prompts.fit(
-        [Heard("report", "b", Passage(f"#{number} " + "x" * 200)) for number in range(50)], 400
+        [PromptInput("report", "b", Passage(f"#{number} " + "x" * 200)) for number in range(50)], 400
     )
     prompt = prompts.first_attempt(heard, dropped, Backlog(), []).text
     assert re.findall(r"#\d+|\d+ more", prompt) == ["#0", "#1", "46 more", "#48", "#49"]

@@ -3,7 +3,7 @@
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from support.fakes.manual_host import puppet_host
+from support.fakes.manual_host import manual_host
 from support.installation import PATIENCE_S
 
 
@@ -23,8 +23,8 @@ def is_refused(socket):
     return closed.value.rcvd.code == 4403
 
 
-def test_revoking_one_token_or_session_ends_its_connections_and_no_others(site, join, visit, fresh):
-    human, laptop = join(), visit(site)
+def test_revoking_one_token_or_session_ends_its_connections_and_no_others(site, join, access, fresh):
+    human, laptop = join(), access(site)
     laptop.http.headers["User-Agent"] = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
     laptop.sign_in(human.handle)
     room = room_for(site, fresh, human)
@@ -56,7 +56,7 @@ def test_revoking_one_token_or_session_ends_its_connections_and_no_others(site, 
 
 def test_a_hosts_token_is_an_admins_to_revoke_even_if_it_has_someones_name(site, join):
     human = join()
-    with puppet_host(site, human.handle) as host:
+    with manual_host(site, human.handle) as host:
         [token] = [each for each in site.admin.items("/tokens", holder=human.handle) if each["kind"] == "host"]
         assert token["id"] not in human.http.get("/api/v1/tokens").text
         assert f"DELETE tokens/{token['id']}" in join(admin=True).http.get(f"/hosts/{human.handle}/tokens").text
@@ -83,8 +83,8 @@ def test_disabling_someone_shuts_every_door_and_enabling_opens_only_the_password
     assert human.http.get(f"/api/v1/channels/{room}").json()["owner"] == "root"
 
 
-def test_the_log_has_sign_ins_and_never_what_a_stranger_typed(site, join, visit):
-    human, stranger = join(), visit(site)
+def test_the_log_has_sign_ins_and_never_what_a_stranger_typed(site, join, access):
+    human, stranger = join(), access(site)
     stranger.sign_in(human.handle, "a wrong password")
     stranger.sign_in("my-password-in-the-wrong-field")
     entries = site.admin.items("/audit", subject=f" @{human.handle.upper()}", since="", what="")

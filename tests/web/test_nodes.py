@@ -18,7 +18,7 @@ from orchestra.store.tables.automation import Delivery, Schedule
 from orchestra.store.tables.directory import Host
 from orchestra.store.tables.erasure import Erasure
 from support.cluster import SECRET_KEY, Cluster
-from support.fakes.manual_host import PATIENT, puppet_host
+from support.fakes.manual_host import PATIENT, manual_host
 from support.fakes.webhook_receiver import Receiver
 from support.installation import PATIENCE_S, eventually
 
@@ -54,12 +54,12 @@ def draft_on(node, channel):
     return node.admin.turns(channel)[-1]["partial_text"]
 
 
-def test_a_browser_that_arrives_mid_reply_on_another_node_sees_it_grow_and_end(cluster, name, visit):
+def test_a_browser_that_arrives_mid_reply_on_another_node_sees_it_grow_and_end(cluster, name, access):
     near, far = cluster.nodes
     near.human(name + "-reader", admin=True)
-    browser = visit(far)
+    browser = access(far)
     browser.submit(near.links[name + "-reader"].removeprefix(near.url), password=browser.password)
-    with puppet_host(near, name) as host:
+    with manual_host(near, name) as host:
         far.admin.say(name, "Go.")
         turn = host.turn(name)
         turn.write(0, "First half. ")
@@ -74,7 +74,7 @@ def test_a_browser_that_arrives_mid_reply_on_another_node_sees_it_grow_and_end(c
 
 def test_a_stop_on_another_node_keeps_the_masked_draft_and_a_listener_learns_no_text(cluster, name):
     near, far = cluster.nodes
-    with psycopg.connect(cluster.database_url, autocommit=True) as listener, puppet_host(near, name) as host:
+    with psycopg.connect(cluster.database_url, autocommit=True) as listener, manual_host(near, name) as host:
         listener.execute(f"LISTEN {EVERYONE}")
         far.admin.say(name, "A private request.")
         host.turn(name).write(0, f"A private {SECRET_KEY}!")
@@ -94,7 +94,7 @@ def test_a_host_is_asked_through_another_node_however_long_its_answer(name, near
 
     assert "is offline" in ask().text
     with ThreadPoolExecutor() as threads:
-        with puppet_host(near, name) as host:
+        with manual_host(near, name) as host:
             asked = threads.submit(ask)
             host.answer("model.probe", ok=True, text=f"{SECRET_KEY} {'ü' * 200_000}")
             assert asked.result().json() == {"ok": True, "text": f"{MASK} {'ü' * 200_000}"}
@@ -105,12 +105,12 @@ def test_a_host_is_asked_through_another_node_however_long_its_answer(name, near
 
 def test_a_host_that_has_moved_is_untouched_by_what_becomes_of_its_old_links(cluster, name, near_and_far):
     old, new = near_and_far
-    with puppet_host(old, name, greets=False) as late, puppet_host(old, name) as before:
+    with manual_host(old, name, greets=False) as late, manual_host(old, name) as before:
         new.admin.say(name, "Go.")
         turn = before.turn(name)
         turn.write(0, "Before the move.")
         eventually(lambda: draft_on(new, name))
-        with puppet_host(new, name, generations=[before.orders[name]["generation"]]) as after:
+        with manual_host(new, name, generations=[before.orders[name]["generation"]]) as after:
             turn = after.turn(name)
             turn.write(0, "After the move.")
             with pytest.raises(ConnectionClosed):
@@ -126,7 +126,7 @@ def test_a_host_that_has_moved_is_untouched_by_what_becomes_of_its_old_links(clu
 
 def test_a_redaction_reaches_the_database_and_a_host_on_either_node(cluster, name, near_and_far):
     near, far = near_and_far
-    with puppet_host(near, name) as host, ThreadPoolExecutor() as threads:
+    with manual_host(near, name) as host, ThreadPoolExecutor() as threads:
         message = far.admin.say(name, "Something to regret.")
         host.turn(name).reply("Noted.")
         redacted = threads.submit(far.admin.post, f"/channels/{name}/messages/{message['id']}/redact")
@@ -139,10 +139,10 @@ def test_a_redaction_reaches_the_database_and_a_host_on_either_node(cluster, nam
 def test_a_schedule_and_its_webhook_fire_once(cluster, name):
     first, second = cluster.nodes
 
-    def make_due(act):
-        act.db.update(act.db.one(Schedule, name="yearly"), due_at=act.now - timedelta(seconds=1))
+    def make_due(ctx):
+        ctx.db.update(ctx.db.one(Schedule, name="yearly"), due_at=ctx.now - timedelta(seconds=1))
 
-    with closing(Receiver()) as receiver, puppet_host(second, name) as host:
+    with closing(Receiver()) as receiver, manual_host(second, name) as host:
         second.admin.post(f"/channels/{name}/outgoing-webhooks", name="out", url=receiver.url)
         second.admin.post(f"/channels/{name}/schedules", name="yearly", cron="@yearly", prompt="Report.")
         cluster.actions.do_outside(make_due)
@@ -160,16 +160,16 @@ def test_a_file_that_is_attached_on_one_node_is_served_by_the_other(cluster, nam
     assert second.admin.http.get(f"/channels/{name}/attachments/{file['id']}").content == b"bytes"
 
 
-def test_wrong_passwords_on_one_node_count_on_the_other(cluster, name, visit):
+def test_wrong_passwords_on_one_node_count_on_the_other(cluster, name, access):
     first, second = cluster.nodes
-    guesser = visit(first)
+    guesser = access(first)
     assert 429 not in {guesser.sign_in("nobody", "a wrong guess").status_code for _ in range(PER_HANDLE)}
     # What a node tells arrives in order, so the tries are there once this draft is.
-    with puppet_host(first, name) as host:
+    with manual_host(first, name) as host:
         first.admin.say(name, "Go.")
         host.turn(name).write(0, "Later.")
         eventually(lambda: draft_on(second, name))
-    assert visit(second).sign_in("nobody", "a wrong guess").status_code == 429
+    assert access(second).sign_in("nobody", "a wrong guess").status_code == 429
 
 
 def test_a_restore_is_kept_off_a_database_that_has_nodes(cluster, tmp_path):

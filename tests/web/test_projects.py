@@ -8,7 +8,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from support.fakes.git_server import Origin
-from support.fakes.manual_host import puppet_host
+from support.fakes.manual_host import manual_host
 from support.installation import eventually
 from support.samples.changes import COMMIT, branch, file_change, markup, request_to_publish
 
@@ -70,13 +70,13 @@ def test_the_channel_form_offers_a_restricted_project_only_to_its_users_and_wher
     assert f'value="{name}" checked' in other.http.get(f"/channels/{channel}/settings").text
 
 
-def test_a_diff_is_read_only_by_members_of_its_own_channel(host, at_work, join, visit, site):
+def test_a_diff_is_read_only_by_members_of_its_own_channel(host, at_work, join, access, site):
     member, outsider = join(), join()
     (channel, _), (elsewhere, _) = at_work(member), at_work(outsider)
     path = lines_path(channel, listing(member, host, channel, branch(file_change("a.txt", "SECRET"))))
     assert "SECRET" in member.http.get(path).text
     for asked in (path, f"/ui/channels/{channel}/changes/app"):
-        assert (outsider.http.get(asked).status_code, visit(site).http.get(asked).status_code) == (404, 401)
+        assert (outsider.http.get(asked).status_code, access(site).http.get(asked).status_code) == (404, 401)
     with ThreadPoolExecutor() as pool:
         response = pool.submit(outsider.http.get, path.replace(channel, elsewhere))
         host.answer("workspace.changes", branches=[])
@@ -136,7 +136,7 @@ def test_revoking_ends_the_links_of_that_name_alone_and_spares_the_servers_own_h
         return {(each["name"], each["id"]) for each in site.admin.items("/hosts") if each["online"]}
 
     own = eventually(lambda: {each for each in online() if each[0] == "local"})
-    with puppet_host(site, "local") as revoked:
+    with manual_host(site, "local") as revoked:
         assert site.admin.http.delete("/hosts/local/tokens").status_code == 200
         with pytest.raises(ConnectionClosed):
             revoked.turn("nobody")

@@ -12,7 +12,7 @@ from starlette.routing import Mount, WebSocketRoute
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
-from orchestra.actions.audit import Witness
+from orchestra.actions.audit import AdminReadRecorder
 from orchestra.actions.people import accounts
 from orchestra.api.authentication import CSRF_HEADER, SESSION_COOKIE, csrf_token
 from orchestra.app import build_app
@@ -31,8 +31,8 @@ HANDLES = {Who.OUTSIDER: "eve", Who.MEMBER: "bob", Who.OWNER: "olga", Who.ADMIN:
 
 
 @pytest.fixture
-def app(stage, tmp_path):
-    return build_app(Settings(data=tmp_path, outbound_networks="127.0.0.1"), stage.actions)
+def app(harness, tmp_path):
+    return build_app(Settings(data=tmp_path, outbound_networks="127.0.0.1"), harness.actions)
 
 
 @pytest.fixture
@@ -63,11 +63,11 @@ def test_every_route_has_an_entry(app):
 
 
 class Walker:
-    def __init__(self, app, stage, who, nowhere):
-        self._things, self._nowhere, self._bell = fill(stage, nowhere), nowhere, stage.actions.bell
+    def __init__(self, app, harness, who, nowhere):
+        self._things, self._nowhere, self._notifier = fill(harness, nowhere), nowhere, harness.actions.notifier
         self._http = TestClient(app, headers={"Origin": "http://testserver"})
         if who is not Who.STRANGER:
-            session = stage.do(accounts.issue, "session", HANDLES[who])
+            session = harness.do(accounts.issue, "session", HANDLES[who])
             self._http.cookies[SESSION_COOKIE], self._http.headers[CSRF_HEADER] = session, csrf_token(session)
 
     def go(self, name, entry):
@@ -80,9 +80,9 @@ class Walker:
             return self._listen(path)
         if method == "STREAM":
             # The client waits for the end, so the server shuts down as soon as the stream has caught up.
-            with patch.object(Listener, "wait", side_effect=lambda _: self._bell.close() or set()):
+            with patch.object(Listener, "wait", side_effect=lambda _: self._notifier.close() or set()):
                 answer = self._http.get(path, headers={"Accept": "text/event-stream"})
-            self._bell.closed = False
+            self._notifier.closed = False
         elif path == "/sign-out":
             answer = self._http.post(path, data={"csrf": self._http.headers.get(CSRF_HEADER, "")})
         else:
@@ -112,15 +112,15 @@ def expected(name, entry, who):
 
 
 @pytest.mark.parametrize("who", Who, ids=lambda who: who.name.lower())
-def test_each_route_lets_through_only_whom_it_should_and_shows_them_only_what_they_may_read(app, stage, who, nowhere):
-    walker, faults = Walker(app, stage, who, nowhere), []
+def test_each_route_lets_through_only_whom_it_should_and_shows_them_only_what_they_may_read(app, harness, who, nowhere):
+    walker, faults = Walker(app, harness, who, nowhere), []
     for name, entry in ROUTES.items():
         # A new one remembers no earlier read.
-        stage.actions.database.witness = Witness(stage.actions)
-        recorded = len(stage.rows(AuditEntry, channel=CHANNEL))
+        harness.actions.database.on_admin_read = AdminReadRecorder(harness.actions)
+        recorded = len(harness.rows(AuditEntry, channel=CHANNEL))
         status, text = walker.go(name, entry)
-        is_recorded = len(stage.rows(AuditEntry, channel=CHANNEL)) > recorded
-        is_from_outside = who is Who.ADMIN and not stage.rows(Membership, human="ada")
+        is_recorded = len(harness.rows(AuditEntry, channel=CHANNEL)) > recorded
+        is_from_outside = who is Who.ADMIN and not harness.rows(Membership, human="ada")
         shows_front, shows_backstage = "giraffe" in text, "zebra" in text
         checks = {
             f"answers {status}: {text[:200]}": status != expected(name, entry, who),

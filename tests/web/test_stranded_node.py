@@ -12,11 +12,11 @@ from support.fakes.balancer import Balancer
 from support.installation import eventually
 
 
-def test_it_lets_go_of_tabs_and_streams_and_serves_them_again_once_it_is_back(postgres, tmp_path, visit):
+def test_it_lets_go_of_tabs_and_streams_and_serves_them_again_once_it_is_back(postgres, tmp_path, access):
     url = postgres.new_database()
     with closing(Cluster(tmp_path, url, ORCHESTRA_HOST_TIMEOUT="3")) as cluster, closing(Balancer(url)) as wire:
         node = cluster.add_node(ORCHESTRA_DATABASE_URL=url.replace(f":{postgres.port}/", f":{wire.port}/"))
-        admin, browser = node.human("ada", admin=True), visit(node)
+        admin, browser = node.human("ada", admin=True), access(node)
         browser.submit(node.links["ada"].removeprefix(node.url), password=browser.password)
         admin.channel("room", [])
         eventually(lambda: browser.http.get("/readyz").is_success)

@@ -3,9 +3,9 @@
 import threading
 from datetime import datetime, timedelta
 
-from orchestra.actions.context import Act, Actions
+from orchestra.actions.context import ActionContext, Actions
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.access import Visit, visit
+from orchestra.queries.access import ChannelAccess, channel_access
 from orchestra.queries.channels.exports import lanes_of
 from orchestra.schemas.search import Format
 from orchestra.store.tables.audit import AuditEntry
@@ -15,13 +15,19 @@ READ_EVERY = timedelta(hours=1)
 
 
 def audit(
-    act: Act, actor: str, what: str, *, channel: str | None = None, subject: str | None = None, **detail: object
+    ctx: ActionContext,
+    actor: str,
+    what: str,
+    *,
+    channel: str | None = None,
+    subject: str | None = None,
+    **detail: object,
 ) -> None:
     """`what` is NOUN.VERB, such as `approval.accepted`."""
-    act.db.insert(AuditEntry, at=act.now, actor=actor, what=what, channel=channel, subject=subject, detail=detail)
+    ctx.db.insert(AuditEntry, at=ctx.now, actor=actor, what=what, channel=channel, subject=subject, detail=detail)
 
 
-class Witness:
+class AdminReadRecorder:
     """Records admins who read channels that they are not in: once an hour for each, however many requests that is.
 
     Every access check reports to it through the database, so no route can forget to. It holds the read back until the
@@ -43,12 +49,12 @@ class Witness:
                 self._recorded = recent | dict.fromkeys(new, now)
 
 
-def _record_reads(act: Act, reads: list[tuple[str, int]]) -> None:
+def _record_reads(ctx: ActionContext, reads: list[tuple[str, int]]) -> None:
     for admin, channel_id in reads:
-        audit(act, admin, "channel.read", channel=act.db.one(Channel, id=channel_id).name)
+        audit(ctx, admin, "channel.read", channel=ctx.db.one(Channel, id=channel_id).name)
 
 
-def begin_export(act: Act, caller: Caller, name: str, format: Format) -> Visit:
-    at = visit(act.db, caller, name)
-    audit(act, caller.handle, "channel.exported", channel=at.channel.name, format=format, lanes=list(lanes_of(at)))
+def begin_export(ctx: ActionContext, caller: Caller, name: str, format: Format) -> ChannelAccess:
+    at = channel_access(ctx.db, caller, name)
+    audit(ctx, caller.handle, "channel.exported", channel=at.channel.name, format=format, lanes=list(lanes_of(at)))
     return at

@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Concatenate, ParamSpec, TypeVar
 
 from orchestra.live.drafts import Drafts
-from orchestra.live.metrics import Tallied, Vitals
-from orchestra.live.notifier import DIRECTORY, Bell, Ring
+from orchestra.live.metrics import Metrics, MetricUpdate
+from orchestra.live.notifier import DIRECTORY, Notification, Notifier
 from orchestra.settings import Settings
 from orchestra.store.database import Database
 from orchestra.store.engine import open_data
@@ -28,7 +28,7 @@ _IN_DOUBT_S = 2.0
 
 
 @dataclass(frozen=True)
-class Act:
+class ActionContext:
     db: Transaction
     now: datetime
     vault: Vault
@@ -36,13 +36,13 @@ class Act:
     drafts: Drafts
     card_life: timedelta
     # Rung once the action is committed.
-    rings: set[Ring] = field(default_factory=set)
+    notifications: set[Notification] = field(default_factory=set)
     # Counted once the action is committed.
-    tallied: list[Tallied] = field(default_factory=list)
+    metric_updates: list[MetricUpdate] = field(default_factory=list)
 
     def lock_directory(self) -> Installation:
         """Before any change to people, agents, tokens or a channel's settings, and before any channel's lock."""
-        self.rings.add(Ring(DIRECTORY))
+        self.notifications.add(Notification(DIRECTORY))
         installation = self.db.lock(Installation, id=1)
         assert installation, "the first migration makes this row"
         return installation
@@ -57,8 +57,8 @@ class Actions:
     preambles: Preambles
     card_life: timedelta
     drafts: Drafts = field(default_factory=Drafts)
-    bell: Bell = field(default_factory=Bell)
-    vitals: Vitals = field(default_factory=Vitals)
+    notifier: Notifier = field(default_factory=Notifier)
+    metrics: Metrics = field(default_factory=Metrics)
     # By topic: what its one listener would read on a ring. The action reads it instead, and the ring carries it.
     read_ahead: dict[str, Callable[[Reader, int], object]] = field(default_factory=dict)
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
@@ -76,32 +76,32 @@ class Actions:
         preambles = Preambles(settings.preambles or settings.data / "preambles")
         return cls(Database(engine), vault, preambles, timedelta(seconds=settings.approval_timeout))
 
-    async def do(self, action: Callable[Concatenate[Act, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+    async def do(self, action: Callable[Concatenate[ActionContext, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         """For the server. Readers are told of the commit even if the caller has stopped waiting."""
         loop, began = asyncio.get_running_loop(), time.perf_counter()
         answer: asyncio.Future[R] = loop.create_future()
-        meant: set[Ring] = set()
+        meant: set[Notification] = set()
 
-        def change(db: Transaction) -> tuple[R, Act, list[Ring]]:
-            act = self._act(db)
-            result = action(act, *args, **kwargs)
-            meant.update(act.rings)
-            if self.bell.relay:
-                self.bell.relay(db, act.rings)
-            return result, act, [self._with_news(db, ring) for ring in act.rings]
+        def change(db: Transaction) -> tuple[R, ActionContext, list[Notification]]:
+            ctx = self._new_context(db)
+            result = action(ctx, *args, **kwargs)
+            meant.update(ctx.notifications)
+            if self.notifier.relay:
+                self.notifier.relay(db, ctx.notifications)
+            return result, ctx, [self._with_read_ahead(db, notification) for notification in ctx.notifications]
 
-        def announce(done: Future[tuple[R, Act, list[Ring]]]) -> None:
+        def announce(done: Future[tuple[R, ActionContext, list[Notification]]]) -> None:
             if error := done.exception():
                 # A commit whose answer was lost may have landed, or be about to. A needless ring costs only a read.
                 if meant:
-                    self.bell.ring(meant)
-                    loop.call_later(_IN_DOUBT_S, self.bell.ring, meant)
+                    self.notifier.notify(meant)
+                    loop.call_later(_IN_DOUBT_S, self.notifier.notify, meant)
                 if not answer.cancelled():
                     answer.set_exception(error)
                 return
-            result, act, rings = done.result()
-            self.bell.ring(rings)
-            self.vitals.committed(time.perf_counter() - began, act.tallied)
+            result, ctx, notifications = done.result()
+            self.notifier.notify(notifications)
+            self.metrics.committed(time.perf_counter() - began, ctx.metric_updates)
             if not answer.cancelled():
                 answer.set_result(result)
 
@@ -112,21 +112,25 @@ class Actions:
         finally:
             future.cancel()
 
-    def do_outside(self, action: Callable[Concatenate[Act, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+    def do_outside(self, action: Callable[Concatenate[ActionContext, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         """For a command. A running server notices the commit at its next tick."""
 
         def change(db: Transaction) -> R:
-            act = self._act(db)
-            installation = act.lock_directory()
+            ctx = self._new_context(db)
+            installation = ctx.lock_directory()
             db.update(installation, outside_writes=installation.outside_writes + 1)
             nudge_nodes(db)
-            return action(act, *args, **kwargs)
+            return action(ctx, *args, **kwargs)
 
         return self.database.write(change).result()
 
-    def _with_news(self, db: Reader, ring: Ring) -> Ring:
-        read = self.read_ahead.get(ring.topic)
-        return Ring(ring.topic, ring.detail, read(db, ring.detail)) if read and ring.detail is not None else ring
+    def _with_read_ahead(self, db: Reader, notification: Notification) -> Notification:
+        read = self.read_ahead.get(notification.topic)
+        return (
+            Notification(notification.topic, notification.detail, read(db, notification.detail))
+            if read and notification.detail is not None
+            else notification
+        )
 
-    def _act(self, db: Transaction) -> Act:
-        return Act(db, self.clock(), self.vault, self.preambles, self.drafts, self.card_life)
+    def _new_context(self, db: Transaction) -> ActionContext:
+        return ActionContext(db, self.clock(), self.vault, self.preambles, self.drafts, self.card_life)

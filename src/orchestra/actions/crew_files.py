@@ -12,7 +12,7 @@ from typing import Any
 from orchestra.actions.agents.settings import change_agent, create_agent, require_fit
 from orchestra.actions.automation import remove
 from orchestra.actions.channels.settings import create_channel, update_channel
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.actions.projects import changed_spec, remote_to_check, save_project
 from orchestra.actions.schedules import create_schedule, update_schedule
 from orchestra.core.crew_file_merge import Merge, Secret
@@ -66,14 +66,19 @@ def plan_projects(db: Reader, vault: Vault, crew: CrewFile, *, force: bool = Fal
 
 
 def apply_crew_file(
-    act: Act, crew: CrewFile, projects: Sequence[ProjectPlan] = (), *, force: bool = False, dry_run: bool = False
+    ctx: ActionContext,
+    crew: CrewFile,
+    projects: Sequence[ProjectPlan] = (),
+    *,
+    force: bool = False,
+    dry_run: bool = False,
 ) -> list[str]:
     """Returns a line for each project, agent, channel and schedule, and under it one for each value that was kept.
 
     A dry run does all the same, so it meets the same refusals, and then raises `DryRun`.
     """
-    act.lock_directory()
-    applying = _Applying(act, Merger(act.db, act.vault, crew, force), dry_run)
+    ctx.lock_directory()
+    applying = _Applying(ctx, Merger(ctx.db, ctx.vault, crew, force), dry_run)
     try:
         applying.crew(crew, projects)
     except Refusal as refusal:
@@ -90,8 +95,8 @@ def apply_crew_file(
 class _Applying:
     """Writes what the merges of one file decide, and collects the lines that say so."""
 
-    def __init__(self, act: Act, merger: Merger, dry_run: bool) -> None:
-        self._act, self._merger, self._dry_run = act, merger, dry_run
+    def __init__(self, ctx: ActionContext, merger: Merger, dry_run: bool) -> None:
+        self._new_context, self._merger, self._dry_run = ctx, merger, dry_run
         self.lines: list[str] = []
         # A line for each thing so far that `--force` would overwrite.
         self.kept: list[str] = []
@@ -110,19 +115,19 @@ class _Applying:
                 self.schedules(channel, crew.schedules.get(spec.name, []))
         for agent in crew.agents:
             with at(f"agents.{agent.handle}"):
-                require_fit(self._act, agent.handle)
+                require_fit(self._new_context, agent.handle)
 
     def project(self, plan: ProjectPlan) -> None:
         if merge := self._noted("project", plan.spec.name, plan.merge):
-            project = save_project(self._act, OPERATOR, plan.spec, plan.old)
+            project = save_project(self._new_context, OPERATOR, plan.spec, plan.old)
             self._record("project", project.name, merge, plan.old, project)
 
     def agent(self, spec: AgentSpec) -> None:
-        old = self._act.db.first(Agent, handle=spec.handle)
+        old = self._new_context.db.first(Agent, handle=spec.handle)
         if (merge := self._noted("agent", spec.handle, self._merger.agent(spec, old))) is None:
             return
         if old is None:
-            agent = create_agent(self._act, OPERATOR, spec)
+            agent = create_agent(self._new_context, OPERATOR, spec)
         else:
             changes = _revealed(merge.values)
             # For `change_agent`, a null deletes the key, and a runner without one keeps it.
@@ -130,30 +135,30 @@ class _Applying:
                 changes["runner"]["api_key"] = None
             elif merge.values.get("runner", {}).get("api_key") == Secret(None):
                 del changes["runner"]["api_key"]
-            agent = change_agent(self._act, OPERATOR, old.handle, changes) if changes else old
+            agent = change_agent(self._new_context, OPERATOR, old.handle, changes) if changes else old
         self._record("agent", spec.handle, merge, old, agent)
 
     def channel(self, spec: ChannelSpec) -> Channel | None:
-        act = self._act
-        old = act.db.first(Channel, name=spec.name)
+        ctx = self._new_context
+        old = ctx.db.first(Channel, name=spec.name)
         if (merge := self._noted("channel", spec.name, self._merger.channel(spec, old))) is None:
             return None
         if old:
-            channel = update_channel(act, OPERATOR, old.name, merge.values) if merge.values else old
+            channel = update_channel(ctx, OPERATOR, old.name, merge.values) if merge.values else old
         else:
-            owner = spec.owner or next((human.handle for human in humans(act.db) if human.admin), None)
+            owner = spec.owner or next((human.handle for human in humans(ctx.db) if human.admin), None)
             if owner is None:
                 raise Invalid(
                     "owner: there is no admin yet to own it. Add one with `orchestra user add HANDLE --admin`"
                 )
-            channel = create_channel(act, OPERATOR, spec.model_copy(update={"owner": owner}))
+            channel = create_channel(ctx, OPERATOR, spec.model_copy(update={"owner": owner}))
         self._record("channel", spec.name, merge, old, channel)
         return channel
 
     def schedules(self, channel: Channel, specs: list[ScheduleSpec]) -> None:
-        act, prefix = self._act, f"{channel.name}/"
-        known = {row.name: row for row in act.db.find(Schedule, channel_id=channel.id)}
-        recorded = [row.name for row in act.db.find(AppliedSettings, kind="schedule") if row.name.startswith(prefix)]
+        ctx, prefix = self._new_context, f"{channel.name}/"
+        known = {row.name: row for row in ctx.db.find(Schedule, channel_id=channel.id)}
+        recorded = [row.name for row in ctx.db.find(AppliedSettings, kind="schedule") if row.name.startswith(prefix)]
         for name in sorted({name.removeprefix(prefix) for name in recorded} - {spec.name for spec in specs}):
             self._drop_schedule(channel, name, known.get(name))
         for spec in specs:
@@ -162,9 +167,9 @@ class _Applying:
                 if (merge := self._noted("schedule", name, self._merger.schedule(name, spec, old))) is None:
                     continue
                 if old is None:
-                    schedule = create_schedule(act, OPERATOR, channel.name, spec)
+                    schedule = create_schedule(ctx, OPERATOR, channel.name, spec)
                 elif merge.values:
-                    schedule = update_schedule(act, OPERATOR, channel.name, spec.name, merge.values)
+                    schedule = update_schedule(ctx, OPERATOR, channel.name, spec.name, merge.values)
                 else:
                     schedule = old
                 self._record("schedule", name, merge, old, schedule)
@@ -173,14 +178,17 @@ class _Applying:
         """Deletes a schedule that the file made and no longer has, or it would go on spending."""
         full_name = f"{channel.name}/{name}"
         if schedule and schedule.applied:
-            edited = current_settings.changed_by_people(self._act.db, "schedule", full_name) - {"paused", "set_by"}
+            edited = current_settings.changed_by_people(self._new_context.db, "schedule", full_name) - {
+                "paused",
+                "set_by",
+            }
             if edited and not self._merger.force:
                 fields = ", ".join(sorted(edited))
                 self._keep(f"schedule {full_name}: not deleted, because it was changed elsewhere ({fields})")
                 return
-            remove(self._act, OPERATOR, channel.name, Schedule, name)
+            remove(self._new_context, OPERATOR, channel.name, Schedule, name)
             self.lines.append(f"schedule {full_name}: deleted")
-        self._act.db.delete(AppliedSettings, kind="schedule", name=full_name)
+        self._new_context.db.delete(AppliedSettings, kind="schedule", name=full_name)
 
     def _noted(self, kind: Kind, name: str, merge: Merge | None) -> Merge | None:
         """Notes what a merge keeps, before writing it can be refused. None stands for what was deleted elsewhere."""
@@ -195,7 +203,7 @@ class _Applying:
         self.kept.append(line)
 
     def _record(self, kind: Kind, name: str, merge: Merge, old: Row | None, row: Row) -> None:
-        db = self._act.db
+        db = self._new_context.db
         db.update(row, applied=sorted(merge.base))
         db.delete(AppliedSettings, kind=kind, name=name)
         db.insert(AppliedSettings, kind=kind, name=name, base=merge.base)

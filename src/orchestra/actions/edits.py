@@ -9,9 +9,9 @@ from orchestra.actions.agents.secret_values import secret_names, with_unmentione
 from orchestra.actions.agents.settings import change_agent, require_fit
 from orchestra.actions.automation import managed
 from orchestra.actions.channels import notes
-from orchestra.actions.channels.channel_lock import entered
+from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.settings import update_channel
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.move_crew import crew_of, move_crew
 from orchestra.actions.webhooks import incoming, outgoing
 from orchestra.core.edit_merge import Edit
@@ -28,7 +28,7 @@ from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.spending import MonthlyLimits
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables.automation import Automation, IncomingWebhook, OutgoingWebhook, Schedule
-from orchestra.store.tables.directory import Agent, Channel, Seat
+from orchestra.store.tables.directory import Agent, Channel, RosterEntry
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.notes import Memory, Todo
 from orchestra.store.tables.projects import Project
@@ -37,7 +37,7 @@ from orchestra.store.tables.turns import Turn
 
 @contextmanager
 def asking_first(
-    act: Act, confirmed: Sequence[str] | None, channel_ids: Collection[int]
+    ctx: ActionContext, confirmed: Sequence[str] | None, channel_ids: Collection[int]
 ) -> Iterator[list[Consequence]]:
     """Refuses a change that has consequences in these channels, unless their keys are `confirmed` or that is None.
 
@@ -47,22 +47,24 @@ def asking_first(
     if confirmed is None:
         yield others
         return
-    names = {each.id: each.name for number in sorted(channel_ids) if (each := act.db.lock(Channel, id=number))}
-    turns = act.db.find(Turn, ended_at=None, channel_id=tuple(names), state=STOPPABLE)
-    jobs = act.db.find(Job, ended_at=None, channel_id=tuple(names))
-    before = dependents_in(act.db, names)
+    names = {each.id: each.name for number in sorted(channel_ids) if (each := ctx.db.lock(Channel, id=number))}
+    turns = ctx.db.find(Turn, ended_at=None, channel_id=tuple(names), state=STOPPABLE)
+    jobs = ctx.db.find(Job, ended_at=None, channel_id=tuple(names))
+    before = dependents_in(ctx.db, names)
     yield others
-    found = [*_interrupted(act, turns, jobs, names)]
-    for channel_id, after in dependents_in(act.db, names).items():
+    found = [*_interrupted(ctx, turns, jobs, names)]
+    for channel_id, after in dependents_in(ctx.db, names).items():
         found += _blocked(names[channel_id], before[channel_id], after)
     if {each.key for each in (*found, *others)} - set(confirmed):
         raise Unconfirmed([*found, *others])
 
 
-def _interrupted(act: Act, turns: list[Turn], jobs: list[Job], names: Mapping[int, str]) -> Iterator[Consequence]:
+def _interrupted(
+    ctx: ActionContext, turns: list[Turn], jobs: list[Job], names: Mapping[int, str]
+) -> Iterator[Consequence]:
     """A key names an agent and not its turn, or in a busy channel each confirmation would come too late."""
     for turn in turns:
-        after, channel = act.db.one(Turn, id=turn.id), names[turn.channel_id]
+        after, channel = ctx.db.one(Turn, id=turn.id), names[turn.channel_id]
         state = "running" if turn.state is State.ACTIVE else "waiting"
         asked = f", which @{turn.humans[-1]} asked for" if turn.humans else ""
         what = f"the {state} turn of @{turn.agent} in #{channel}{asked}"
@@ -71,7 +73,7 @@ def _interrupted(act: Act, turns: list[Turn], jobs: list[Job], names: Mapping[in
         elif after.attempt != turn.attempt:
             yield Consequence(f"restart:{channel}/{turn.agent}", f"cuts off {what}, and starts it again")
     for job in jobs:
-        if act.db.one(Job, id=job.id).ended_at:
+        if ctx.db.one(Job, id=job.id).ended_at:
             what = f"the background job “{one_line(job.description, 100)}” of @{job.agent} in #{names[job.channel_id]}"
             yield Consequence(f"job:{job.id}", f"ends {what}")
 
@@ -89,87 +91,89 @@ def _blocked(channel: str, before: Dependents, after: Dependents) -> Iterator[Co
         yield Consequence(f"{card}:{channel}/{agent}", f"leaves @{agent} in #{channel} with {text}")
 
 
-def edit_agent(act: Act, caller: Caller, handle: str, edit: Edit) -> Agent:
+def edit_agent(ctx: ActionContext, caller: Caller, handle: str, edit: Edit) -> Agent:
     """An editor who can be asked may give it a new host together with the agents that share its workspaces."""
     require_admin(caller, "change agents")
-    act.lock_directory()
-    old = agent_named(act.db, handle)
+    ctx.lock_directory()
+    old = agent_named(ctx.db, handle)
     changes = with_unmentioned_secrets(edit.over(agent_fields(old)), agent_fields(old))
     may_move = edit.confirmed is not None and "host" in changes
-    seats = act.db.find(Seat) if may_move else act.db.find(Seat, agent=old.handle)
-    with asking_first(act, edit.confirmed, {seat.channel_id for seat in seats}) as consequences:
-        agent = change_agent(act, caller, old.handle, changes)
+    roster_entries = ctx.db.find(RosterEntry) if may_move else ctx.db.find(RosterEntry, agent=old.handle)
+    with asking_first(
+        ctx, edit.confirmed, {roster_entry.channel_id for roster_entry in roster_entries}
+    ) as consequences:
+        agent = change_agent(ctx, caller, old.handle, changes)
         if may_move and agent.host != old.host:
-            consequences += move_crew(act, caller, crew_of(act.db, agent), agent.host)
-        require_fit(act, agent.handle)
+            consequences += move_crew(ctx, caller, crew_of(ctx.db, agent), agent.host)
+        require_fit(ctx, agent.handle)
         consequences += _deleted_secrets(old, agent, changes)
     return agent
 
 
-def edit_channel(act: Act, caller: Caller, name: str, edit: Edit) -> Channel:
-    act.lock_directory()
-    with entered(act, caller, name) as room:
-        require_manager(caller, room.channel.owner, "change the channel")
-        changes = edit.over(channel_fields(act.db, room.channel))
-    with asking_first(act, edit.confirmed, [room.id]):
-        return update_channel(act, caller, name, changes)
+def edit_channel(ctx: ActionContext, caller: Caller, name: str, edit: Edit) -> Channel:
+    ctx.lock_directory()
+    with lock_channel_as(ctx, caller, name) as locked:
+        require_manager(caller, locked.channel.owner, "change the channel")
+        changes = edit.over(channel_fields(ctx.db, locked.channel))
+    with asking_first(ctx, edit.confirmed, [locked.id]):
+        return update_channel(ctx, caller, name, changes)
 
 
-def edit_project(act: Act, caller: Caller, spec: ProjectSpec, old: Project, edit: Edit) -> Project:
+def edit_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Project, edit: Edit) -> Project:
     """`spec` has the edit merged with `old` already, since its remote was checked outside any transaction."""
-    act.lock_directory()
-    with asking_first(act, edit.confirmed, [each.id for each in act.db.find(Channel) if old.name in each.projects]):
-        return projects.save_project(act, caller, spec, old)
+    ctx.lock_directory()
+    with asking_first(ctx, edit.confirmed, [each.id for each in ctx.db.find(Channel) if old.name in each.projects]):
+        return projects.save_project(ctx, caller, spec, old)
 
 
-def edit_schedule(act: Act, caller: Caller, channel: str, name: str, edit: Edit) -> Schedule:
-    changes = edit.over(_stored(act, caller, channel, Schedule, name, ScheduleSpec.model_fields))
-    return schedules.update_schedule(act, caller, channel, name, changes)
+def edit_schedule(ctx: ActionContext, caller: Caller, channel: str, name: str, edit: Edit) -> Schedule:
+    changes = edit.over(_stored(ctx, caller, channel, Schedule, name, ScheduleSpec.model_fields))
+    return schedules.update_schedule(ctx, caller, channel, name, changes)
 
 
-def edit_incoming(act: Act, caller: Caller, channel: str, name: str, edit: Edit) -> IncomingWebhook:
-    changes = edit.over(_stored(act, caller, channel, IncomingWebhook, name, IncomingSpec.model_fields))
-    return incoming.update_incoming(act, caller, channel, name, changes)
+def edit_incoming(ctx: ActionContext, caller: Caller, channel: str, name: str, edit: Edit) -> IncomingWebhook:
+    changes = edit.over(_stored(ctx, caller, channel, IncomingWebhook, name, IncomingSpec.model_fields))
+    return incoming.update_incoming(ctx, caller, channel, name, changes)
 
 
 def edit_outgoing(
-    act: Act, caller: Caller, channel: str, name: str, edit: Edit, *, is_internal: bool | None
+    ctx: ActionContext, caller: Caller, channel: str, name: str, edit: Edit, *, is_internal: bool | None
 ) -> OutgoingWebhook:
     changes = edit.over(
-        _stored(act, caller, channel, OutgoingWebhook, name, OutgoingSpec.model_fields.keys() - {"url"})
+        _stored(ctx, caller, channel, OutgoingWebhook, name, OutgoingSpec.model_fields.keys() - {"url"})
     )
-    return outgoing.update_outgoing(act, caller, channel, name, changes, is_internal=is_internal)
+    return outgoing.update_outgoing(ctx, caller, channel, name, changes, is_internal=is_internal)
 
 
-def edit_monthly_budget(act: Act, caller: Caller, edit: Edit) -> None:
-    act.lock_directory()
-    stored = month_view(act.db, caller, act.now).model_dump(include=set(MonthlyLimits.model_fields))
-    budgets.set_monthly_budget(act, caller, validated(MonthlyLimits, stored | edit.over(stored)))
+def edit_monthly_budget(ctx: ActionContext, caller: Caller, edit: Edit) -> None:
+    ctx.lock_directory()
+    stored = month_view(ctx.db, caller, ctx.now).model_dump(include=set(MonthlyLimits.model_fields))
+    budgets.set_monthly_budget(ctx, caller, validated(MonthlyLimits, stored | edit.over(stored)))
 
 
-def edit_todo(act: Act, caller: Caller, channel: str, todo_id: int, edit: Edit) -> Todo:
+def edit_todo(ctx: ActionContext, caller: Caller, channel: str, todo_id: int, edit: Edit) -> Todo:
     changes = edit.changes
-    with entered(act, caller, channel) as room:
-        reads_backstage = may_read_backstage(caller, room.channel.owner, room.channel.backstage)
-        for todo in notes.PunchList(room, caller.handle, reads_backstage).items():
+    with lock_channel_as(ctx, caller, channel) as locked:
+        reads_backstage = may_read_backstage(caller, locked.channel.owner, locked.channel.backstage)
+        for todo in notes.PunchList(locked, caller.handle, reads_backstage).items():
             if todo.id == todo_id:
                 changes = edit.over({"text": todo.text, "done": todo.done})
-    return notes.update_todo(act, caller, channel, todo_id, changes.get("text"), changes.get("done"))
+    return notes.update_todo(ctx, caller, channel, todo_id, changes.get("text"), changes.get("done"))
 
 
-def edit_memory(act: Act, caller: Caller, memory_id: int, edit: Edit) -> Memory:
+def edit_memory(ctx: ActionContext, caller: Caller, memory_id: int, edit: Edit) -> Memory:
     changes = edit.changes
-    if (memory := act.db.lock(Memory, id=memory_id)) and may_manage(caller, memory.owner):
+    if (memory := ctx.db.lock(Memory, id=memory_id)) and may_manage(caller, memory.owner):
         changes = edit.over({"text": memory.text})
-    return notes.update_memory(act, caller, memory_id, changes["text"])
+    return notes.update_memory(ctx, caller, memory_id, changes["text"])
 
 
 def _stored(
-    act: Act, caller: Caller, channel: str, kind: type[Automation], name: str, fields: Collection[str]
+    ctx: ActionContext, caller: Caller, channel: str, kind: type[Automation], name: str, fields: Collection[str]
 ) -> dict[str, Any]:
     """The fields of a schedule or webhook. Its channel stays locked until the commit."""
-    with managed(act, caller, channel) as room:
-        row = named(room.db, kind, room.channel, name)
+    with managed(ctx, caller, channel) as locked:
+        row = named(locked.db, kind, locked.channel, name)
     return {field: getattr(row, field) for field in fields}
 
 

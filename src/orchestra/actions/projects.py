@@ -6,8 +6,8 @@ from typing import Any
 from orchestra.actions.agents.secret_values import sealed
 from orchestra.actions.agents.settings import merged, require_humans
 from orchestra.actions.audit import audit
-from orchestra.actions.channels.channel_lock import locked
-from orchestra.actions.context import Act
+from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.turns.generations import retire
 from orchestra.core.errors import Conflict, Invalid
@@ -49,62 +49,62 @@ def remote_to_check(vault: Vault, spec: ProjectSpec, old: Project | None) -> Rem
     return Remote(source=spec.source, base=spec.base, credential=spec.credential, github_api=api)
 
 
-def save_project(act: Act, caller: Caller, spec: ProjectSpec, old: Project | None) -> Project:
+def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Project | None) -> Project:
     """`old` is the project as it was when the check began, and `spec` has the base that the check found."""
     require_admin(caller, "change projects")
-    act.lock_directory()
-    if act.db.first(Project, name=spec.name) != old:
+    ctx.lock_directory()
+    if ctx.db.first(Project, name=spec.name) != old:
         raise Conflict(
             f"the project {spec.name!r} has just been changed"
             if old
             else f"there is already a project named {spec.name!r}"
         )
-    require_humans(act, "users", spec.users or ())
+    require_humans(ctx, "users", spec.users or ())
     columns = spec.model_dump(exclude={"credential"}) | {
-        **sealed(act.vault, {"env": spec.env}, {"env": old.env} if old else {}, ""),
+        **sealed(ctx.vault, {"env": spec.env}, {"env": old.env} if old else {}, ""),
         "sealed_credential": spec.credential
-        and act.vault.reseal(spec.credential, old.sealed_credential if old else None),
+        and ctx.vault.reseal(spec.credential, old.sealed_credential if old else None),
     }
     if old is None:
-        audit(act, caller.handle, "project.created", subject=spec.name)
-        return act.db.insert(Project, **columns, created_at=act.now)
-    project = act.db.update(old, **columns)
+        audit(ctx, caller.handle, "project.created", subject=spec.name)
+        return ctx.db.insert(Project, **columns, created_at=ctx.now)
+    project = ctx.db.update(old, **columns)
     if changed := [name.removeprefix("sealed_") for name in columns if columns[name] != getattr(old, name)]:
-        audit(act, caller.handle, "project.changed", subject=project.name, changed=changed)
+        audit(ctx, caller.handle, "project.changed", subject=project.name, changed=changed)
     if project.source != old.source:
-        for checkout in act.db.find(Checkout, project=project.name):
-            with locked(act, checkout.channel_id) as room:
-                room.db.update(checkout, published=None, pull_request=None)
+        for checkout in ctx.db.find(Checkout, project=project.name):
+            with lock_channel(ctx, checkout.channel_id) as locked:
+                locked.db.update(checkout, published=None, pull_request=None)
     if any(getattr(project, name) != getattr(old, name) for name in columns.keys() - {"users", "check_on"}):
-        for channel in act.db.find(Channel):
+        for channel in ctx.db.find(Channel):
             if project.name in channel.projects:
-                _pass_on(act, channel, is_moved=project.source != old.source)
+                _pass_on(ctx, channel, is_moved=project.source != old.source)
     return project
 
 
-def delete_project(act: Act, caller: Caller, name: str) -> None:
+def delete_project(ctx: ActionContext, caller: Caller, name: str) -> None:
     """Closed channels forget it. Nothing is deleted on a host or on the remote."""
     require_admin(caller, "delete projects")
-    act.lock_directory()
-    project = project_named(act.db, name)
-    channels = [channel for channel in act.db.find(Channel) if project.name in channel.projects]
-    if busy := [each for each in channels if each.status == "open" or act.db.first(Workspace, channel_id=each.id)]:
+    ctx.lock_directory()
+    project = project_named(ctx.db, name)
+    channels = [channel for channel in ctx.db.find(Channel) if project.name in channel.projects]
+    if busy := [each for each in channels if each.status == "open" or ctx.db.first(Workspace, channel_id=each.id)]:
         names = ", ".join(f"#{channel.name}" for channel in busy[:10])
         raise Conflict(f"it is in use in {names}. Take it out there, or close the channel and free its workspace")
     for channel in channels:
-        with locked(act, channel.id) as room:
-            room.db.update(room.channel, projects=[other for other in channel.projects if other != project.name])
-    act.db.delete(Checkout, project=project.name)
-    act.db.delete(Project, name=project.name)
-    audit(act, caller.handle, "project.deleted", subject=project.name)
+        with lock_channel(ctx, channel.id) as locked:
+            locked.db.update(locked.channel, projects=[other for other in channel.projects if other != project.name])
+    ctx.db.delete(Checkout, project=project.name)
+    ctx.db.delete(Project, name=project.name)
+    audit(ctx, caller.handle, "project.deleted", subject=project.name)
 
 
-def _pass_on(act: Act, channel: Channel, *, is_moved: bool) -> None:
-    with locked(act, channel.id) as room:
-        require_one_workspace(room)
-        for generation in room.db.find(Generation, channel_id=room.id, retired_at=None):
-            retire(room, generation, "a project's settings changed")
-        if is_moved and room.db.first(Workspace, channel_id=room.id):
-            room.note(
+def _pass_on(ctx: ActionContext, channel: Channel, *, is_moved: bool) -> None:
+    with lock_channel(ctx, channel.id) as locked:
+        require_one_workspace(locked)
+        for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):
+            retire(locked, generation, "a project's settings changed")
+        if is_moved and locked.db.first(Workspace, channel_id=locked.id):
+            locked.note(
                 "A project's address has changed. This channel keeps its clone, and has yet to publish to the new one."
             )

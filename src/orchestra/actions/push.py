@@ -7,7 +7,7 @@ from datetime import timedelta
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.core.errors import Unauthenticated, Unavailable
 from orchestra.core.people.permissions import Caller
 from orchestra.core.push import SUBSCRIPTIONS, wait_after
@@ -17,63 +17,63 @@ from orchestra.store.tables.directory import Token
 from orchestra.store.tables.inbox import Push, PushKey, Subscription
 
 
-def server_key(act: Act) -> str:
+def server_key(ctx: ActionContext) -> str:
     """Made on first use, and again if the secret key was lost. A subscription works only with the key it was for."""
-    if public := _usable_key(act):
+    if public := _usable_key(ctx):
         return public
-    act.lock_directory()
-    return _usable_key(act) or _new_key(act)
+    ctx.lock_directory()
+    return _usable_key(ctx) or _new_key(ctx)
 
 
-def _usable_key(act: Act) -> str | None:
+def _usable_key(ctx: ActionContext) -> str | None:
     with suppress(Unavailable):
-        if (stored := act.db.first(PushKey, id=1)) and act.vault.unseal(stored.sealed):
+        if (stored := ctx.db.first(PushKey, id=1)) and ctx.vault.unseal(stored.sealed):
             return stored.public
     return None
 
 
-def _new_key(act: Act) -> str:
-    act.db.delete(PushKey)
-    act.db.delete(Subscription)
+def _new_key(ctx: ActionContext) -> str:
+    ctx.db.delete(PushKey)
+    ctx.db.delete(Subscription)
     key = ec.generate_private_key(ec.SECP256R1())
     point = key.public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
-    sealed = act.vault.seal(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode())
-    return act.db.insert(
+    sealed = ctx.vault.seal(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode())
+    return ctx.db.insert(
         PushKey, id=1, public=base64.urlsafe_b64encode(point).decode().rstrip("="), sealed=sealed
     ).public
 
 
-def subscribe(act: Act, caller: Caller, session: str, new: NewSubscription, contact: str) -> None:
+def subscribe(ctx: ActionContext, caller: Caller, session: str, new: NewSubscription, contact: str) -> None:
     """Past the limit, the browser that subscribed longest ago gives way: it may be lost, with no way to sign it out."""
-    token = act.db.lock(Token, digest=digest(session), kind="session", subject=caller.handle)
+    token = ctx.db.lock(Token, digest=digest(session), kind="session", subject=caller.handle)
     if token is None:
         raise Unauthenticated("a subscription belongs to a browser that is signed in")
     values = {"session": token.digest, "human": caller.handle, "endpoint": new.endpoint, **new.keys.model_dump()}
-    if act.db.first(Subscription, **values):
+    if ctx.db.first(Subscription, **values):
         return
-    act.db.delete(Subscription, session=token.digest)
-    act.db.delete(Subscription, human=caller.handle, endpoint=new.endpoint)
-    act.db.insert(Subscription, **values, contact=contact, created_at=act.now)
-    for oldest in act.db.find(Subscription, human=caller.handle)[:-SUBSCRIPTIONS]:
-        drop_subscription(act, oldest.id)
+    ctx.db.delete(Subscription, session=token.digest)
+    ctx.db.delete(Subscription, human=caller.handle, endpoint=new.endpoint)
+    ctx.db.insert(Subscription, **values, contact=contact, created_at=ctx.now)
+    for oldest in ctx.db.find(Subscription, human=caller.handle)[:-SUBSCRIPTIONS]:
+        drop_subscription(ctx, oldest.id)
 
 
-def unsubscribe(act: Act, caller: Caller, session: str) -> None:
-    act.db.delete(Subscription, session=digest(session), human=caller.handle)
+def unsubscribe(ctx: ActionContext, caller: Caller, session: str) -> None:
+    ctx.db.delete(Subscription, session=digest(session), human=caller.handle)
 
 
-def drop_subscription(act: Act, subscription_id: int) -> None:
-    act.db.delete(Subscription, id=subscription_id)
-    act.db.delete(Push, subscription_id=subscription_id)
+def drop_subscription(ctx: ActionContext, subscription_id: int) -> None:
+    ctx.db.delete(Subscription, id=subscription_id)
+    ctx.db.delete(Push, subscription_id=subscription_id)
 
 
-def finish(act: Act, push: Push) -> None:
-    act.db.delete(Push, subscription_id=push.subscription_id, alert_id=push.alert_id)
+def finish(ctx: ActionContext, push: Push) -> None:
+    ctx.db.delete(Push, subscription_id=push.subscription_id, alert_id=push.alert_id)
 
 
-def postpone(act: Act, push: Push, asked_s: float) -> None:
+def postpone(ctx: ActionContext, push: Push, asked_s: float) -> None:
     """With all that the subscription is owed, which would only fail in the same way."""
     failures = push.failures + 1
-    due_at = act.now + timedelta(seconds=wait_after(failures, asked_s))
-    for owed in act.db.find(Push, subscription_id=push.subscription_id):
-        act.db.update(owed, failures=failures, due_at=due_at)
+    due_at = ctx.now + timedelta(seconds=wait_after(failures, asked_s))
+    for owed in ctx.db.find(Push, subscription_id=push.subscription_id):
+        ctx.db.update(owed, failures=failures, due_at=due_at)

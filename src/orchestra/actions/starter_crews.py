@@ -6,11 +6,11 @@ from itertools import count
 from typing import Any
 
 from orchestra.actions.agents.settings import create_agent
-from orchestra.actions.channels.channel_lock import entered
+from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.close import reopen_channel
 from orchestra.actions.channels.roster import kick_off
 from orchestra.actions.channels.settings import create_channel, update_channel
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.cancel_work import halt, unfinished_work
 from orchestra.actions.turns.generations import retire
 from orchestra.bundled import TEMPLATES
@@ -22,7 +22,7 @@ from orchestra.schemas.crew_file import CrewFile, read_crew_file
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Agent, Channel, Handle, Membership, Seat
+from orchestra.store.tables.directory import Agent, Channel, Handle, Membership, RosterEntry
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,13 @@ STARTERS = {
 
 
 def add_starter(
-    act: Act, caller: Caller, key: str, runner: Mapping[str, Any], project: str | None = None, *, asks: bool = False
+    ctx: ActionContext,
+    caller: Caller,
+    key: str,
+    runner: Mapping[str, Any],
+    project: str | None = None,
+    *,
+    asks: bool = False,
 ) -> str:
     """Gives every agent this runner, and returns the channel's name. With `asks`, none is approved automatically."""
     require_admin(caller, "add a starter crew")
@@ -83,80 +89,82 @@ def add_starter(
     if starter.only_reads and validated(AgentSpec, {"handle": "any", "runner": dict(runner)}).runner.kind == "acp":
         raise Invalid("runner: this crew has no shell, and a coding agent brings its own. Give it a model")
     fields = {"runner": dict(runner), **({"approvals": "ask"} if asks else {})}
-    return _add(act, caller, starter.crew, fields, [project] if project else [])
+    return _add(ctx, caller, starter.crew, fields, [project] if project else [])
 
 
-def add_coding_agent(act: Act, caller: Caller, preset: Preset) -> str:
+def add_coding_agent(ctx: ActionContext, caller: Caller, preset: Preset) -> str:
     """Returns the name of its channel."""
     require_admin(caller, "add a coding agent")
     fields = {"handle": preset, "label": PRESET_NAMES[preset], "runner": {"kind": "acp", "preset": preset}}
-    return _add(act, caller, _crew("coding"), fields)
+    return _add(ctx, caller, _crew("coding"), fields)
 
 
 def free_handle(db: Reader, wanted: str) -> str:
     return _free(wanted, lambda handle: db.first(Handle, handle=handle))
 
 
-def _add(act: Act, caller: Caller, crew: CrewFile, fields: Mapping[str, Any], projects: Sequence[str] = ()) -> str:
-    act.lock_directory()
+def _add(
+    ctx: ActionContext, caller: Caller, crew: CrewFile, fields: Mapping[str, Any], projects: Sequence[str] = ()
+) -> str:
+    ctx.lock_directory()
     handles = {}
     for agent in crew.agents:
-        handles[agent.handle] = free_handle(act.db, fields.get("handle", agent.handle))
+        handles[agent.handle] = free_handle(ctx.db, fields.get("handle", agent.handle))
         changes = {**fields, "handle": handles[agent.handle]}
-        create_agent(act, caller, validated(AgentSpec, agent.model_dump() | changes))
+        create_agent(ctx, caller, validated(AgentSpec, agent.model_dump() | changes))
     [channel] = crew.channels
     renamed = {
-        "name": _free(channel.name, lambda name: act.db.first(Channel, name=name)),
+        "name": _free(channel.name, lambda name: ctx.db.first(Channel, name=name)),
         "agents": [handles[handle] for handle in channel.agents],
         "projects": list(projects),
         "secretary": channel.secretary and handles[channel.secretary],
     }
-    return create_channel(act, caller, channel.model_copy(update=renamed)).name
+    return create_channel(ctx, caller, channel.model_copy(update=renamed)).name
 
 
-def add_tour(act: Act, caller: Caller) -> str:
+def add_tour(ctx: ActionContext, caller: Caller) -> str:
     """Adds the tour, or starts it again from its first replies. Returns the name of the channel where it begins."""
     require_admin(caller, "add the tour")
-    act.lock_directory()
+    ctx.lock_directory()
     tour = _crew("tour")
     for agent in tour.agents:
-        if (existing := act.db.first(Agent, handle=agent.handle)) is None:
-            create_agent(act, caller, agent)
+        if (existing := ctx.db.first(Agent, handle=agent.handle)) is None:
+            create_agent(ctx, caller, agent)
         elif existing.runner["kind"] != "script":
             raise Conflict(f"the tour needs the handle @{agent.handle}, which an agent that is not scripted has")
     for channel in tour.channels:
-        if act.db.first(Channel, name=channel.name) is None:
-            create_channel(act, caller, channel)
+        if ctx.db.first(Channel, name=channel.name) is None:
+            create_channel(ctx, caller, channel)
         else:
-            _restart_tour_channel(act, caller, channel)
+            _restart_tour_channel(ctx, caller, channel)
     return tour.channels[0].name
 
 
-def _restart_tour_channel(act: Act, caller: Caller, spec: ChannelSpec) -> None:
+def _restart_tour_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec) -> None:
     """Stops the tour's agents, rewinds their scripts and has them greet again. The channel's messages stay."""
-    with entered(act, caller, spec.name) as room:
-        seats = room.db.find(Seat, channel_id=room.id, agent=tuple(spec.agents))
-        if not seats:
+    with lock_channel_as(ctx, caller, spec.name) as locked:
+        roster_entries = locked.db.find(RosterEntry, channel_id=locked.id, agent=tuple(spec.agents))
+        if not roster_entries:
             raise Conflict(f"the tour needs the name #{spec.name}, which another channel has")
-        work = unfinished_work(room).of(spec.agents)
-        if work.turns and not any(seat.responses for seat in seats):
+        work = unfinished_work(locked).of(spec.agents)
+        if work.turns and not any(roster_entry.responses for roster_entry in roster_entries):
             return  # The greeting is still being written.
-        halt(room, work, f"@{caller.handle}")
-        for seat in seats:
+        halt(locked, work, f"@{caller.handle}")
+        for roster_entry in roster_entries:
             # Otherwise the end of a stopped turn would still be reported, and move the script on by one reply.
-            if generation := room.live_generation(seat.agent):
-                retire(room, generation, "the tour started again")
-            room.db.update(seat, responses=0)
-        for membership in room.db.find(Membership, channel_id=room.id):
-            room.db.update(membership, last_agent=None)
-        room.note(f"@{caller.handle} started the tour again.")
-        roster = list(room.agents)
-    reopen_channel(act, caller, spec.name)
+            if generation := locked.live_generation(roster_entry.agent):
+                retire(locked, generation, "the tour started again")
+            locked.db.update(roster_entry, responses=0)
+        for membership in locked.db.find(Membership, channel_id=locked.id):
+            locked.db.update(membership, last_agent=None)
+        locked.note(f"@{caller.handle} started the tour again.")
+        roster = list(locked.agents)
+    reopen_channel(ctx, caller, spec.name)
     settings = spec.model_dump(include={"mode", "secretary", "lead", "mention_only"})
-    update_channel(act, caller, spec.name, settings | {"agents": list(dict.fromkeys([*spec.agents, *roster]))})
-    with entered(act, caller, spec.name) as room:
+    update_channel(ctx, caller, spec.name, settings | {"agents": list(dict.fromkeys([*spec.agents, *roster]))})
+    with lock_channel_as(ctx, caller, spec.name) as locked:
         # Those that had left were kicked off as they joined again.
-        kick_off(room, [agent for agent in spec.agents if agent in roster], caller.handle)
+        kick_off(locked, [agent for agent in spec.agents if agent in roster], caller.handle)
 
 
 def _free(name: str, is_taken: Callable[[str], object]) -> str:

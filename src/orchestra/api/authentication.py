@@ -50,5 +50,5 @@ async def authenticate(connection: HTTPConnection) -> Caller:
 async def holder_of(connection: HTTPConnection, secret: str, kind: TokenKind) -> Caller | None:
     """Whose share it is, is not known yet. So until then each secret has one."""
     server = server_of(connection)
-    async with server.shares.turn(secret, "authenticating"):
+    async with server.concurrency_limits.turn(secret, "authenticating"):
         return await server.actions.database.read(caller_of, secret, kind, server.actions.clock())

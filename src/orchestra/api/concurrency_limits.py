@@ -28,7 +28,7 @@ class _Line:
     length: int = 0
 
 
-class Shares:
+class ConcurrencyLimits:
     def __init__(self) -> None:
         self._lines: dict[tuple[str, Work], _Line] = {}
         self._held: Counter[tuple[str, Holding]] = Counter()

@@ -40,7 +40,7 @@ async def _serve(socket: WebSocket) -> None:
     if (token := await _token(actions, secret)) is None:
         return
     try:
-        ticket = await server.switchboard.node.ticket()
+        ticket = await server.host_registry.node.ticket()
     except Unavailable:
         await socket.send_denial_response(Response(status_code=503))
         return
@@ -56,7 +56,7 @@ async def _serve(socket: WebSocket) -> None:
         while (message := await socket.receive())["type"] == "websocket.receive":
             yield message.get("text") or message.get("bytes") or ""
 
-    await server.switchboard.serve(token.subject, send, frames(), partial(_until_revoked, actions, secret), ticket)
+    await server.host_registry.serve(token.subject, send, frames(), partial(_until_revoked, actions, secret), ticket)
 
 
 async def _token(actions: Actions, secret: str) -> Token | None:
@@ -64,6 +64,6 @@ async def _token(actions: Actions, secret: str) -> Token | None:
 
 
 async def _until_revoked(actions: Actions, secret: str) -> None:
-    with actions.bell.listen(DIRECTORY) as listener:
+    with actions.notifier.listen(DIRECTORY) as listener:
         while await _token(actions, secret):
             await listener.wait()

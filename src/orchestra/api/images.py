@@ -23,7 +23,7 @@ IMAGE_TYPES = frozenset(_SIGNATURES)
 
 
 @dataclass(frozen=True)
-class Picture:
+class ScaledImage:
     """Upright, still and without metadata. A PNG or a JPEG, since not every provider takes other formats."""
 
     data: bytes
@@ -34,7 +34,7 @@ def image_type(head: bytes) -> str | None:
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, head, re.DOTALL)), None)
 
 
-def picture_of(file: IO[bytes], media_type: str) -> Picture | None:
+def picture_of(file: IO[bytes], media_type: str) -> ScaledImage | None:
     """None for an image that is broken or too large. It blocks."""
     from PIL import Image, ImageOps
 
@@ -69,14 +69,14 @@ def _on_white(image: "Image") -> "Image":
     return flat
 
 
-def _encoded(image: "Image", *, is_photo: bool) -> Picture:
+def _encoded(image: "Image", *, is_photo: bool) -> ScaledImage:
     """A screenshot's text stays sharp in a PNG."""
     if not is_photo:
         image.save(encoded := BytesIO(), "PNG")
         if encoded.tell() <= PICTURE_BYTES:
-            return Picture(encoded.getvalue(), image.size)
+            return ScaledImage(encoded.getvalue(), image.size)
     for quality in (85, 60, 30, 10):
         image.save(encoded := BytesIO(), "JPEG", quality=quality)
         if encoded.tell() <= PICTURE_BYTES:
             break
-    return Picture(encoded.getvalue(), image.size)
+    return ScaledImage(encoded.getvalue(), image.size)

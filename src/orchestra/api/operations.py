@@ -11,14 +11,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Send
 
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.api.authentication import authenticate
 from orchestra.api.concurrency_limits import Work
 from orchestra.api.server import Server, server_of
 from orchestra.core import limits
 from orchestra.core.errors import Invalid, Refusal, TooLarge
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.access import Visit, visit
+from orchestra.queries.access import ChannelAccess, channel_access
 from orchestra.schemas.fields import Id
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.outages import outage_of
@@ -39,7 +39,7 @@ class _Numbered(BaseModel):
 
 
 @dataclass
-class Call:
+class ApiCall:
     request: Request
     server: Server
     caller: Caller
@@ -49,31 +49,35 @@ class Call:
 
     def admit(self, *, as_feed: bool = False) -> None:
         """Counts it against the caller's share until it has been answered. A stop is never refused."""
-        shares, settings = self.server.shares, self.server.settings
+        concurrency_limits, settings = self.server.concurrency_limits, self.server.settings
         if as_feed:
-            shares.hold(self.caller.handle, "live feeds open", settings.feeds_per_person)
+            concurrency_limits.hold(self.caller.handle, "live feeds open", settings.feeds_per_person)
         elif not self.is_a_stop:
-            shares.hold(self.caller.handle, "requests in progress", settings.requests_per_person)
+            concurrency_limits.hold(self.caller.handle, "requests in progress", settings.requests_per_person)
 
     def turn(self, work: Work) -> AbstractAsyncContextManager[None]:
         """Around any work on a thread that everyone shares. A stop does not wait behind its caller's other work."""
         work = "stopping" if self.is_a_stop else "heavy" if self.has_a_long_body else work
-        return self.server.shares.turn(self.caller.handle, work)
+        return self.server.concurrency_limits.turn(self.caller.handle, work)
 
     async def read(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         async with self.turn("reading"):
             return await self.server.actions.database.read(query, *args, **kwargs)
 
     async def read_in(
-        self, channel: str, query: Callable[Concatenate[Reader, Visit, P], R], *args: P.args, **kwargs: P.kwargs
+        self, channel: str, query: Callable[Concatenate[Reader, ChannelAccess, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
         """Checks that the caller may see the channel, in the snapshot that it reads."""
-        return await self.read(lambda db: query(db, visit(db, self.caller, channel), *args, **kwargs))
+        return await self.read(lambda db: query(db, channel_access(db, self.caller, channel), *args, **kwargs))
 
-    async def do(self, action: Callable[Concatenate[Act, Caller, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+    async def do(
+        self, action: Callable[Concatenate[ActionContext, Caller, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
         return await self.do_plainly(action, self.caller, *args, **kwargs)
 
-    async def do_plainly(self, action: Callable[Concatenate[Act, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+    async def do_plainly(
+        self, action: Callable[Concatenate[ActionContext, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
         """For an action that takes no caller."""
         async with self.turn("writing"):
             return await self.server.actions.do(action, *args, **kwargs)
@@ -81,11 +85,11 @@ class Call:
 
 @dataclass(frozen=True)
 class Operation:
-    """Its handler takes a `Call`, the path's parameters, and `body` and `query` if it has them."""
+    """Its handler takes a `ApiCall`, the path's parameters, and `body` and `query` if it has them."""
 
     method: str
     path: str
-    # The first, unless the handler sets another on its `Call`.
+    # The first, unless the handler sets another on its `ApiCall`.
     statuses: tuple[int, ...]
     handler: Callable[..., Awaitable[Any]]
     body: type[BaseModel] | None
@@ -99,7 +103,7 @@ class Operation:
     stops: bool = False
 
     async def respond(self, request: Request) -> Response:
-        call = Call(request, server_of(request), await authenticate(request), self.statuses[0], self.stops)
+        call = ApiCall(request, server_of(request), await authenticate(request), self.statuses[0], self.stops)
         call.admit(as_feed=self.can_stream and wants_a_stream(request))
         arguments: dict[str, object] = dict(request.path_params)
         try:
@@ -113,7 +117,7 @@ class Operation:
         except Invalid:
             # An outsider gets 404 whatever they send.
             if channel := request.path_params.get("name"):
-                await call.read(visit, call.caller, channel)
+                await call.read(channel_access, call.caller, channel)
             raise
         answer = await self.handler(call, **arguments)
         if isinstance(answer, Response):

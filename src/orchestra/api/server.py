@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from starlette.requests import HTTPConnection
 
 from orchestra.actions.context import Actions
-from orchestra.api.concurrency_limits import Shares
-from orchestra.orchestrator.link.host_registry import Switchboard
+from orchestra.api.concurrency_limits import ConcurrencyLimits
+from orchestra.orchestrator.link.host_registry import HostRegistry
 from orchestra.queries.streams.feeds import Feeds
 from orchestra.settings import Settings
 
@@ -15,8 +15,8 @@ from orchestra.settings import Settings
 class Server:
     settings: Settings
     actions: Actions
-    switchboard: Switchboard
-    shares: Shares = field(default_factory=Shares)
+    host_registry: HostRegistry
+    concurrency_limits: ConcurrencyLimits = field(default_factory=ConcurrencyLimits)
     feeds: Feeds = field(default_factory=Feeds)
 
 

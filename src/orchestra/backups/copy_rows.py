@@ -128,11 +128,11 @@ def _copy_in(target: sa.Connection, table: sa.Table, rows: Iterator[Sequence[obj
     quote = target.dialect.identifier_preparer.quote
     statement = f"COPY {quote(table.name)} ({', '.join(quote(column.name) for column in table.c)}) FROM STDIN"
     for first in rows:
-        room = _COPY_BYTES
+        locked = _COPY_BYTES
         with _psycopg_cursor(target) as cursor, cursor.copy(statement) as copy:
             for row in chain([first], rows):
                 copy.write_row(row)
-                if (room := room - sum(len(each) if isinstance(each, str | bytes) else 8 for each in row)) < 0:
+                if (locked := locked - sum(len(each) if isinstance(each, str | bytes) else 8 for each in row)) < 0:
                     break
 
 

@@ -27,7 +27,7 @@ from orchestra.backups.create import PIPE
 from orchestra.backups.errors import failing_to
 from orchestra.backups.workspaces import gaps, host_id_in, host_ids_known_to
 from orchestra.core.errors import Invalid, Unavailable
-from orchestra.core.projects.backup_gaps import Gap
+from orchestra.core.projects.backup_gaps import BackupGap
 from orchestra.disk import flush
 from orchestra.host.data_folder import ID_FILE, running_host
 from orchestra.settings import Settings
@@ -138,7 +138,7 @@ def _settle_key(settings: Settings, staged: Path) -> bool:
     return fits_already
 
 
-def _settle_workspaces(data: Path, staged: Path) -> tuple[list[str], list[Gap]]:
+def _settle_workspaces(data: Path, staged: Path) -> tuple[list[str], list[BackupGap]]:
     """Returns the host's files to install, and what is missing even then. A workspace that is there already stays."""
     ours, theirs = host_id_in(data), host_id_in(staged)
     present, brought = workspaces.channels_in(data), workspaces.channels_in(staged)
@@ -151,7 +151,7 @@ def _settle_workspaces(data: Path, staged: Path) -> tuple[list[str], list[Gap]]:
     return names, gaps(staged, theirs if ID_FILE in names else ours, [*present, *new], unread)
 
 
-def _prepare(staged: Path, made_at: datetime, lacking: list[Gap], *, needs_index: bool) -> None:
+def _prepare(staged: Path, made_at: datetime, lacking: list[BackupGap], *, needs_index: bool) -> None:
     database = Database(engines.open_data(staged, None, copy_first=False))
     with closing(database):
         # The action starts no turn, so it needs no credential and no preamble.

@@ -15,11 +15,11 @@ import sqlalchemy as sa
 
 from orchestra.backups.copy_rows import connected
 from orchestra.core.names import CHANNEL_NAME
-from orchestra.core.projects.backup_gaps import Gap
+from orchestra.core.projects.backup_gaps import BackupGap
 from orchestra.host.data_folder import ID_FILE
-from orchestra.host.projects.file_walk import Entry, walk
+from orchestra.host.projects.file_walk import FileEntry, walk
 from orchestra.host.projects.ignored_files import MADE_SUFFIX, fingerprint, home_paths, made_by_setup
-from orchestra.host.projects.paths import Places
+from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.records import amending
 
 # The paths that could not be read, by channel.
@@ -47,7 +47,7 @@ class Packer:
     def members(self) -> Iterator[Member]:
         """Each one's content is open until the next is taken."""
         for channel in channels_in(self.data):
-            places = Places(self.data, channel)
+            places = ChannelPaths(self.data, channel)
             by_setup = made_by_setup(places)
             for root in (PurePath("workspaces", channel), PurePath("checkouts", channel), *home_paths(places)):
                 for entry in walk(self.data, root):
@@ -57,7 +57,7 @@ class Packer:
                     if not (is_a_list or (is_in_a_home and entry.is_folder) or fingerprint(entry) in by_setup):
                         yield from self._member(channel, entry)
 
-    def _member(self, channel: str, entry: Entry) -> Iterator[Member]:
+    def _member(self, channel: str, entry: FileEntry) -> Iterator[Member]:
         # A tar states each size first, and the file may change while it is read.
         with SpooledTemporaryFile(8 * _PIECE_BYTES, dir=str(self.scratch)) as copy:
             try:
@@ -75,7 +75,7 @@ class Packer:
             yield member, copy if source else None
 
 
-def _opened(entry: Entry) -> tuple[IO[bytes] | None, tarfile.TarInfo]:
+def _opened(entry: FileEntry) -> tuple[IO[bytes] | None, tarfile.TarInfo]:
     if entry.status is None:
         raise PermissionError
     member, name = tarfile.TarInfo(entry.path.as_posix()), entry.path.name
@@ -119,7 +119,7 @@ class Unpacker:
 
     def finish(self) -> None:
         for channel in channels_in(self.folder):
-            places = Places(self.folder, channel)
+            places = ChannelPaths(self.folder, channel)
             # What `setup` made was left out, so it has to run again.
             for path in sorted(places.records.glob("*.json")):
                 with amending(places, path.stem) as record:
@@ -156,7 +156,7 @@ def host_ids_known_to(database_folder: Path) -> set[str]:
 
 def gaps(
     database_folder: Path, host_id: str | None, held: Collection[str], unread: Mapping[str, Sequence[str]]
-) -> list[Gap]:
+) -> list[BackupGap]:
     """`held` has the channels whose workspace on that host is at hand. The database may be of any revision."""
     query = "SELECT name, host FROM workspaces JOIN channels ON id = channel_id WHERE state != 'discarding' ORDER BY 1"
     with connected(database_folder, None) as engine, engine.connect() as connection:
@@ -165,7 +165,7 @@ def gaps(
     for channel, key in placed:
         name, _, its_id = key.partition("/")
         if its_id != host_id:
-            found.append(Gap(channel, other_host=name))
+            found.append(BackupGap(channel, other_host=name))
         elif channel not in held or channel in unread:
-            found.append(Gap(channel, unread=unread.get(channel, ()) if channel in held else ()))
+            found.append(BackupGap(channel, unread=unread.get(channel, ()) if channel in held else ()))
     return found

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from orchestra.backups.copy_rows import connected
 from orchestra.core.errors import Refusal, Unavailable
-from orchestra.queries.invariants import PROMISES, breaches_of
+from orchestra.queries.invariants import INVARIANTS, breaches_of
 from orchestra.settings import load_settings
 from orchestra.store.database import Database
 from orchestra.store.engine import DATABASE_FILE, open_data, require_restored, revision_of
@@ -51,12 +51,12 @@ def _report(db: Reader) -> int:
     print(f"Checking {db.connection.engine.url}")
     print(", ".join(f"{table}: {count:,}" for table, count in counts.items()).capitalize(), end="\n\n", flush=True)
     total = 0
-    for number, promise in enumerate(PROMISES, 1):
-        found = list(breaches_of(db, promise))
+    for number, invariant in enumerate(INVARIANTS, 1):
+        found = list(breaches_of(db, invariant))
         total += len(found)
-        print(f"{'BROKEN' if found else 'holds':6}  {number}. {promise.text}")
+        print(f"{'BROKEN' if found else 'holds':6}  {number}. {invariant.text}")
         for breach in found:
             print(f"{'':11}{breach}")
-        print(f"{'':11}A database cannot show {promise.unseen}", flush=True)
+        print(f"{'':11}A database cannot show {invariant.unseen}", flush=True)
     print(f"\n{total:,} {'breach' if total == 1 else 'breaches'} found." if total else "\nNo breach found.")
     return total

@@ -32,7 +32,7 @@ _MOST_EXCEPTIONS = 12
 
 def log_to_stderr(program: str, settings: Settings) -> logging.Handler:
     handler = logging.StreamHandler()
-    handler.setFormatter(Discreet(program, as_json=settings.log_format == "json"))
+    handler.setFormatter(RedactingFormatter(program, as_json=settings.log_format == "json"))
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
     logging.getLogger("orchestra").setLevel(level)
@@ -45,7 +45,7 @@ def log_to_stderr(program: str, settings: Settings) -> logging.Handler:
     return handler
 
 
-class Discreet(logging.Formatter):
+class RedactingFormatter(logging.Formatter):
     def __init__(self, program: str, *, as_json: bool) -> None:
         super().__init__()
         self._program, self._as_json = program, as_json

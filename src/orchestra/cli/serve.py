@@ -24,7 +24,7 @@ from orchestra.core.errors import Unavailable
 from orchestra.settings import Settings, load_settings
 from orchestra.store.nodes import admitted
 from orchestra.store.outages import outage_of
-from orchestra.web.request_log import Counting
+from orchestra.web.request_log import RequestLog
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +43,11 @@ def run_server(data: Path | None, bind: str, port: int, *, with_host: bool) -> N
             url = _url_of(listening)
             actions.do_outside(server_started, url)
             greet = partial(_greet, settings, settings.public_url or url, actions.do_outside(open_setup))
-            logs.addFilter(actions.vitals.logged)
+            logs.addFilter(actions.metrics.logged)
             logs.addFilter(_brief_on_outages)
             http, ws = protocols(settings.client_timeout)
             config = uvicorn.Config(
-                Counting(build_app(settings, actions), actions.vitals),
+                RequestLog(build_app(settings, actions), actions.metrics),
                 log_config=None,
                 access_log=False,
                 server_header=False,

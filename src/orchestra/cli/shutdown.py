@@ -56,7 +56,7 @@ class DrainingServer(uvicorn.Server):
     async def on_tick(self, counter: int) -> bool:
         """Uvicorn would serve on without the loops, looking healthy, though no deadline would ever pass again."""
         if isinstance(self.lifespan, LifespanOn) and self.lifespan.shutdown_event.is_set():
-            self.has_failed = self.should_exit = self._actions.vitals.is_draining = True
+            self.has_failed = self.should_exit = self._actions.metrics.is_draining = True
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -71,7 +71,7 @@ class DrainingServer(uvicorn.Server):
         self.config.timeout_lame_duck = max(0, math.ceil(noticed_at - time.monotonic()))
         self.config.timeout_graceful_shutdown = REQUESTS_S + UNWINDING_S
         loop = asyncio.get_running_loop()
-        loop.call_later(self.config.timeout_lame_duck, self._actions.bell.close)
+        loop.call_later(self.config.timeout_lame_duck, self._actions.notifier.close)
         out_of_time = loop.call_later(self.config.timeout_lame_duck + REQUESTS_S, self._hang_up)
         await super().shutdown(sockets)
         out_of_time.cancel()
@@ -90,7 +90,7 @@ class DrainingServer(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         self.force_exit = self.should_exit
-        self.should_exit = self._actions.vitals.is_draining = True
+        self.should_exit = self._actions.metrics.is_draining = True
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

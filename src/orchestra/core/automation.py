@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestra.core import limits
-from orchestra.core.messages.routing import Cast
+from orchestra.core.messages.routing import Participants
 
 # What an outgoing webhook can report.
 Topic = Literal["mention", "approval", "question", "task"]
@@ -18,7 +18,7 @@ _LONGEST_RETRY_AFTER_S = 3600
 
 
 @dataclass(frozen=True)
-class Setter:
+class LastEditor:
     """The person who last changed a schedule or webhook, as they stand toward its channel now."""
 
     handle: str
@@ -29,7 +29,9 @@ class Setter:
     barred_from: Sequence[str] = ()
 
 
-def why_lapsed(setter: Setter, owner: str, *, wakes: bool, has_secret: bool, is_internal: bool = False) -> str | None:
+def why_lapsed(
+    setter: LastEditor, owner: str, *, wakes: bool, has_secret: bool, is_internal: bool = False
+) -> str | None:
     """Why a schedule or webhook has stopped acting for the person who set it up. None if it goes on.
 
     It outlasts their ownership or admin role, unless it would give them something that they no longer have.
@@ -46,13 +48,13 @@ def why_lapsed(setter: Setter, owner: str, *, wakes: bool, has_secret: bool, is_
     return None
 
 
-def whom_it_wakes(cast: Cast, named: str | None, *, is_check_in: bool = False) -> str | None:
+def whom_it_wakes(participants: Participants, named: str | None, *, is_check_in: bool = False) -> str | None:
     """Work for crew goes to the Secretary, as a human's message does. A check-in on crew is no work, and is skipped."""
-    if named is not None and named not in cast.agents:
+    if named is not None and named not in participants.agents:
         return None
-    if cast.secretary:
-        return None if is_check_in and named not in (None, cast.secretary) else cast.secretary
-    return named or cast.lead or next(iter(cast.agents), None)
+    if participants.secretary:
+        return None if is_check_in and named not in (None, participants.secretary) else participants.secretary
+    return named or participants.lead or next(iter(participants.agents), None)
 
 
 def quiet_needed(minutes: int, in_a_row: int) -> int | None:

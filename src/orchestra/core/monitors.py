@@ -36,7 +36,7 @@ def shown(line: str, around: int = 0) -> str:
     return line if len(line) <= room else line[: room - 1] + "…"
 
 
-class Until:
+class UntilPattern:
     r"""A pattern that is looked for in each line. The server makes one to check it.
 
     RE2 takes linear time, but its `\w`, `\b`, `\d` and `\s` know only ASCII. So a line with other characters is also
@@ -74,7 +74,7 @@ class Until:
         return None
 
 
-class Lines:
+class LineSplitter:
     """Splits one stream. A carriage return ends a line too, as in a progress bar, and empty lines are left out."""
 
     def __init__(self) -> None:
@@ -100,7 +100,7 @@ class Lines:
 
 
 @dataclass(frozen=True)
-class Gathered:
+class LineBatch:
     lines: list[str]
     dropped: int
     # How many of `lines` came before those that were dropped.
@@ -146,15 +146,15 @@ class Batcher:
                 self._dropped += 1
         return self._dropped == before
 
-    def take(self, now: float) -> Gathered:
-        batch = Gathered([*self._head, *self._tail], self._dropped, len(self._head) if self._dropped else 0)
+    def take(self, now: float) -> LineBatch:
+        batch = LineBatch([*self._head, *self._tail], self._dropped, len(self._head) if self._dropped else 0)
         self._head, self._tail, self._since = [], deque(), None
         self._head_chars = self._tail_chars = self._dropped = 0
         self._rested_at = max(self._rested_at, now) + limits.MONITOR_REFILL_S
         return batch
 
 
-class Flood:
+class FloodDetector:
     """Output floods while lines are being dropped, or while it comes faster than `FLOOD_CHARS` a second."""
 
     def __init__(self) -> None:

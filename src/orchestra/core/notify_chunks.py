@@ -14,7 +14,7 @@ def pieces_of(sender: int, text: str) -> list[str]:
     return [f"{sender} {len(starts) - done} {text[at : at + PIECE_CHARS]}" for done, at in enumerate(starts, 1)]
 
 
-class Parcels:
+class ChunkJoiner:
     def __init__(self) -> None:
         self._begun: dict[int, list[str]] = {}
 

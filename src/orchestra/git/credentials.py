@@ -29,7 +29,7 @@ _NETWORK = """
 
 
 @dataclass(frozen=True)
-class Access:
+class GitCredentials:
     env: dict[str, str] = field(repr=False)
     config: list[tuple[str, str]] = field(default_factory=list)
 
@@ -89,22 +89,22 @@ def require_usable(remote: Remote) -> None:
 
 
 @contextmanager
-def access_to(remote: Remote) -> Iterator[Access]:
+def access_to(remote: Remote) -> Iterator[GitCredentials]:
     """With a credential, nothing of the user's own set-up takes part: it could store it, or send it elsewhere."""
     require_usable(remote)
     env = _from_environment(_NETWORK)
     if not serves_git(remote):
-        yield Access(env | _from_environment(_OWN_SET_UP))
+        yield GitCredentials(env | _from_environment(_OWN_SET_UP))
         return
     env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "HOME": os.devnull}
     if login := login_of(remote):
         parts = urlsplit(remote.source)
         origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         config = [(f"credential.{origin}.helper", _HELPER), ("http.followRedirects", "false")]
-        yield Access(env | {"GIT_AS_USER": login[0], "GIT_AS_TOKEN": login[1]}, config)
+        yield GitCredentials(env | {"GIT_AS_USER": login[0], "GIT_AS_TOKEN": login[1]}, config)
     else:
         with _key_file(f"{remote.credential}\n") as key:
-            yield Access(env | {"GIT_SSH_COMMAND": _ssh_command(key), "GIT_SSH_VARIANT": "ssh"})
+            yield GitCredentials(env | {"GIT_SSH_COMMAND": _ssh_command(key), "GIT_SSH_VARIANT": "ssh"})
 
 
 def _from_environment(names: str) -> dict[str, str]:

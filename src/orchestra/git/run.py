@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from orchestra.core.projects.remotes import check_source
-from orchestra.git.credentials import Access, access_to, without_credential
+from orchestra.git.credentials import GitCredentials, access_to, without_credential
 from orchestra.git.errors import GitFailed, gist
 from orchestra.protocol.remotes import Remote
 
@@ -46,7 +46,7 @@ _CONFIG = [
 
 
 @dataclass(frozen=True)
-class Finished:
+class GitResult:
     code: int
     out: bytes
     err: str
@@ -82,12 +82,12 @@ async def run_git(
     sink: IO[bytes] | None = None,
     timeout_s: float = LOCAL_S,
     check: bool = True,
-) -> Finished:
+) -> GitResult:
     """Only with `remote` does it have a credential or the network's settings. Cancelled, it leaves nothing running."""
     command = [find_git()[0], f"--git-dir={repository or os.devnull}", *arguments]
     try:
         with ExitStack() as stack:
-            access = stack.enter_context(access_to(_checked(remote))) if remote else Access(NO_SETTINGS)
+            access = stack.enter_context(access_to(_checked(remote))) if remote else GitCredentials(NO_SETTINGS)
             env = {"PATH": _search_path(), **access.env, **_ALWAYS, **config_variables([*_CONFIG, *access.config])}
             # Files, because a shared ssh connection that outlives git would hold a pipe open.
             given, out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
@@ -104,7 +104,7 @@ async def run_git(
         raise GitFailed(f"{subject} did not finish within {timeout_s:g} seconds") from None
     except OSError as error:
         raise GitFailed(f"git could not be run: {error.strerror}") from None
-    finished = Finished(code, said, without_credential(complaint, remote) if remote else complaint)
+    finished = GitResult(code, said, without_credential(complaint, remote) if remote else complaint)
     if check and code:
         raise GitFailed(f"git {arguments[0]} failed: {gist(finished.err)}")
     return finished

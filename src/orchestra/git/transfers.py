@@ -8,7 +8,7 @@ from orchestra.core.projects.remotes import host_and_path
 from orchestra.core.text.sizes import one_line
 from orchestra.git.credentials import serves_git, without_credential
 from orchestra.git.errors import GitFailed, gist, remote_fault
-from orchestra.git.run import Finished, run_git
+from orchestra.git.run import GitResult, run_git
 from orchestra.protocol.remotes import Remote
 
 LISTING_S = 30.0
@@ -18,7 +18,7 @@ SHALLOW = "source: it is a shallow clone. Run `git fetch --unshallow` in it, or 
 _HEADS = "refs/heads/"
 
 
-class Overtaken(GitFailed):
+class NotFastForward(GitFailed):
     """The remote's branch has commits that the pushed one lacks."""
 
 
@@ -73,10 +73,10 @@ async def push(remote: Remote, repository: Path, commit: str, branch: str) -> No
     if verdict is None:
         raise _fault(remote, pushed)
     if verdict.startswith("[rejected]"):
-        raise Overtaken(f"{branch} has moved on the remote")
+        raise NotFastForward(f"{branch} has moved on the remote")
     reasons = "\n".join(line.removeprefix("remote:") for line in pushed.err.splitlines() if line.startswith("remote:"))
     raise GitFailed(f"the remote refused it: {gist(without_credential(verdict, remote) + chr(10) + reasons)}")
 
 
-def _fault(remote: Remote, finished: Finished) -> GitFailed:
+def _fault(remote: Remote, finished: GitResult) -> GitFailed:
     return remote_fault(finished.err, has_credential=serves_git(remote), is_local=not host_and_path(remote.source)[0])

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from orchestra.core.messages.attachments import FOLDER, safe_name
 from orchestra.host.concurrency import to_the_end
-from orchestra.host.link import Link
+from orchestra.host.link import ServerLink
 from orchestra.host.projects.paths import lock_on
-from orchestra.host.runners.interface import Turn, Wake
+from orchestra.host.runners.interface import AttemptInput, TurnContext
 from orchestra.host.tools.safe_paths import folder_of
 from orchestra.protocol.attachments import READ_ATTACHMENT, ChunkQuery
 from orchestra.protocol.history import Attached, Content, Prompt
@@ -32,7 +32,7 @@ _UNTOUCHED_S = 946_684_800
 
 
 class Attachments:
-    def __init__(self, order: StartGeneration, workspace: Path, inside: str, link: Link) -> None:
+    def __init__(self, order: StartGeneration, workspace: Path, inside: str, link: ServerLink) -> None:
         self._generation, self._link = order.generation, link
         self._workspace, self._inside = workspace, inside
         self._opens_files = order.runner.kind == "acp" or any(tool.name == "read_file" for tool in order.tools)
@@ -40,7 +40,7 @@ class Attachments:
         self._troubles: dict[int, str | None] = {}
         self._pictures: dict[int, bytes] = {}
 
-    async def deliver(self, turn: Turn) -> None:
+    async def deliver(self, turn: TurnContext) -> None:
         """Before a turn. Older files are looked for once too, since the workspace may be newer than they are."""
         # One may have been redacted since.
         self._pictures.clear()
@@ -126,7 +126,7 @@ def files_in(contents: Iterable[Content]) -> list[Attached]:
     return list(dict.fromkeys(reversed(files)))[::-1]
 
 
-def files_of(wake: Wake) -> list[Attached]:
+def files_of(wake: AttemptInput) -> list[Attached]:
     """Those that came with this turn."""
     return files_in(entry.content for entry in wake.history if entry.turn == wake.turn)
 

@@ -8,17 +8,17 @@ from typing import Any, Literal, TypeVar
 
 from orchestra.core.types import CheckoutState
 from orchestra.host.concurrency import to_the_end
-from orchestra.host.generation_resources import Workbench
-from orchestra.host.link import Link
+from orchestra.host.generation_resources import GenerationResources
+from orchestra.host.link import ServerLink
 from orchestra.host.outbox import A, Outbox, P
-from orchestra.host.reply_stream import Draft
-from orchestra.host.runners.interface import Answer, Decision, Runner, TurnFailed, Wake
-from orchestra.host.tools.results import Outcome, fitted
+from orchestra.host.reply_stream import ReplyStream
+from orchestra.host.runners.interface import AttemptInput, CardDecision, Runner, RunnerReply, TurnFailed
+from orchestra.host.tools.results import ToolOutcome, fitted
 from orchestra.protocol.history import Entry, Response, Summary, ToolCall, ToolResult
 from orchestra.protocol.host_tools import JobArguments
 from orchestra.protocol.jobs import AWAIT_JOB, AwaitedJob
 from orchestra.protocol.projects import PUBLISHED, SETUP
-from orchestra.protocol.rpc import Request
+from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.tool_calls import (
     ACTIVITY,
     ASK,
@@ -40,7 +40,7 @@ T = TypeVar("T")
 
 CAUSE_CHARS = 2000
 CANCEL_AGAIN_S = 2.0
-GIVEN_UP = Outcome("The caller gave up on this call, so it was ended before it finished.", is_error=True)
+GIVEN_UP = ToolOutcome("The caller gave up on this call, so it was ended before it finished.", is_error=True)
 
 
 class _Fate(Enum):
@@ -55,20 +55,25 @@ class RunningAttempt:
     """The `Turn` that a runner is given. Everything that a runner says is redacted here, on its way out."""
 
     def __init__(
-        self, order: StartTurn, history: Sequence[Entry], link: Link, outbox: Outbox, bench: Workbench
+        self,
+        order: StartTurn,
+        history: Sequence[Entry],
+        link: ServerLink,
+        outbox: Outbox,
+        resources: GenerationResources,
     ) -> None:
         self.name = Attempt(generation=order.generation, turn=order.turn, attempt=order.attempt)
-        self.wake = Wake(order.turn, order.attempt, order.prompt, history, order.responses, order.summary)
+        self.wake = AttemptInput(order.turn, order.attempt, order.prompt, history, order.responses, order.summary)
         self._outbox = outbox
         self._link = link
-        self._bench = bench
-        self._redactor = bench.redactor
-        self._draft = Draft(self.name, link, bench.redactor)
+        self._resources = resources
+        self._masker = resources.masker
+        self._draft = ReplyStream(self.name, link, resources.masker)
         # Calls and questions in flight. Other tasks than the runner's make them too, and none may outlast the attempt.
         self._errands: set[asyncio.Task[Any]] = set()
         self._fate = _Fate.RUNS
         self._has_news = False
-        self._work: asyncio.Task[Answer] | None = None
+        self._work: asyncio.Task[RunnerReply] | None = None
 
     async def run(self, runner: Runner) -> None:
         """Returns once the runner has let go of the turn. Raises whatever it did not expect."""
@@ -108,7 +113,7 @@ class RunningAttempt:
         self._draft.restart()
 
     async def summarised(self, text: str, usage: Usage, *, first: int, up_to: int, tokens: int) -> Summary:
-        text = self._redactor.whole(text)
+        text = self._masker.whole(text)
         return (await self._report(SUMMARY, text=text, usage=usage, first=first, up_to=up_to, tokens=tokens)).summary
 
     async def call(self, call: ToolCall) -> ToolResult:
@@ -134,15 +139,15 @@ class RunningAttempt:
                 self._post(RETURN_NEWS, taken=number)
         return is_given
 
-    async def ask(self, call_id: str, request: Permission | Question) -> Decision:
-        return await self._errand(self._ask(call_id, self._redactor.fields(request)))
+    async def ask(self, call_id: str, request: Permission | Question) -> CardDecision:
+        return await self._errand(self._ask(call_id, self._masker.fields(request)))
 
     async def show(self, *, call: OwnCall | None = None, plan: list[PlanStep] | None = None) -> None:
         if call is not None:
-            call = self._redactor.fields(call)
+            call = self._masker.fields(call)
             result = call.result and fitted(call.result)
             call = call.model_copy(update={"arguments": fitted(call.arguments), "result": result})
-        await self._report(ACTIVITY, call=call, plan=plan and [self._redactor.fields(step) for step in plan])
+        await self._report(ACTIVITY, call=call, plan=plan and [self._masker.fields(step) for step in plan])
 
     async def narrate(self) -> None:
         if text := self._draft.take():
@@ -153,7 +158,7 @@ class RunningAttempt:
         await self._report(NOTE, text=self._cause(text))
 
     def setup(self, project: str, state: CheckoutState, output: str = "") -> None:
-        self._post(SETUP, project=project, state=state, output=self._redactor.whole(output))
+        self._post(SETUP, project=project, state=state, output=self._masker.whole(output))
 
     def published(self, project: str, commit: str, pull_request: str | None) -> None:
         self._post(PUBLISHED, project=project, commit=commit, pull_request=pull_request)
@@ -162,8 +167,8 @@ class RunningAttempt:
         self._draft.restart()
         await self._report(RETRY, cause=self._cause(cause), delay_s=delay_s, was_cut_off=was_cut_off)
 
-    async def _take(self, runner: Runner) -> Answer:
-        async with self._bench.serving(self):
+    async def _take(self, runner: Runner) -> RunnerReply:
+        async with self._resources.serving(self):
             return await runner.take(self)
 
     def _is_open(self) -> bool:
@@ -189,9 +194,11 @@ class RunningAttempt:
                 self._has_news = answer.has_news
                 return answer.result
             if answer.job_key:
-                outcome = await self._bench.read_job(answer.job_key, JobArguments.model_validate_json(call.arguments))
+                outcome = await self._resources.read_job(
+                    answer.job_key, JobArguments.model_validate_json(call.arguments)
+                )
             else:
-                outcome = await self._bench.run(call, self)
+                outcome = await self._resources.run(call, self)
         except asyncio.CancelledError:
             # Only its caller gave up, so the turn goes on, and the server must not think that the call is open.
             if self._fate is _Fate.RUNS and self._is_open():
@@ -215,14 +222,14 @@ class RunningAttempt:
             else:
                 return answer
 
-    def _result(self, call: ToolCall, outcome: Outcome) -> ToolResult:
-        text = fitted(self._redactor.whole(outcome.text).replace("\0", "\ufffd"))
+    def _result(self, call: ToolCall, outcome: ToolOutcome) -> ToolResult:
+        text = fitted(self._masker.whole(outcome.text).replace("\0", "\ufffd"))
         return ToolResult(call_id=call.id, name=call.name, text=text, is_error=outcome.is_error)
 
-    async def _ask(self, call_id: str, request: Permission | Question) -> Decision:
+    async def _ask(self, call_id: str, request: Permission | Question) -> CardDecision:
         while (answer := await self._report(ASK, call_id=call_id, request=request)).card is not None:
             await self._await_card(answer.card)
-        return Decision(answer.accepted, answer.text, answer.has_comment)
+        return CardDecision(answer.accepted, answer.text, answer.has_comment)
 
     async def _await_card(self, card: int) -> None:
         await self._link.deliver(AWAIT_CARD, AwaitedCard(generation=self.name.generation, card=card))
@@ -263,7 +270,7 @@ class RunningAttempt:
     ) -> None:
         self._post(END, outcome=outcome, response=response, usage=usage, **more)
 
-    async def _report(self, method: Request[P, A], **fields: Any) -> A:
+    async def _report(self, method: RpcRequest[P, A], **fields: Any) -> A:
         if self._fate is _Fate.RUNS and self._is_open():
             ack = await self._post(method, **fields)
             if ack.go_on:
@@ -274,18 +281,18 @@ class RunningAttempt:
                 await asyncio.sleep(0)
         raise asyncio.CancelledError
 
-    def _post(self, method: Request[P, A], **fields: Any) -> asyncio.Future[A]:
+    def _post(self, method: RpcRequest[P, A], **fields: Any) -> asyncio.Future[A]:
         return self._outbox.post(method, lambda number: method.params(**dict(self.name), number=number, **fields))
 
     def _redacted(self, response: Response) -> Response:
         calls = [self._redacted_call(call) for call in response.calls]
-        native = None if self._redactor.finds_any(response.native) else response.native
-        return Response(text=self._redactor.whole(response.text), calls=calls, native=native)
+        native = None if self._masker.finds_any(response.native) else response.native
+        return Response(text=self._masker.whole(response.text), calls=calls, native=native)
 
     def _redacted_call(self, call: ToolCall) -> ToolCall:
-        redact = self._redactor.whole
+        redact = self._masker.whole
         return ToolCall(id=call.id, name=redact(call.name), arguments=redact(call.arguments))
 
     def _cause(self, cause: str) -> str:
         # Cut only after masking, or the cut could leave half a key that no longer matches.
-        return self._redactor.whole(cause)[:CAUSE_CHARS]
+        return self._masker.whole(cause)[:CAUSE_CHARS]

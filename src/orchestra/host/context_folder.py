@@ -7,9 +7,9 @@ from pathlib import Path
 
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import Lane
-from orchestra.host.link import Link
+from orchestra.host.link import ServerLink
 from orchestra.protocol.rpc import RpcError
-from orchestra.protocol.tool_calls import READ_TRANSCRIPT, Line, TranscriptQuery
+from orchestra.protocol.tool_calls import READ_TRANSCRIPT, TranscriptLine, TranscriptQuery
 from orchestra.protocol.turns import StartGeneration
 
 log = logging.getLogger(__name__)
@@ -17,10 +17,10 @@ log = logging.getLogger(__name__)
 LANES: tuple[Lane, ...] = ("front", "backstage")
 
 
-class Context:
+class ContextFolder:
     """Asks the server nothing until it is opened."""
 
-    def __init__(self, path: Path, order: StartGeneration, link: Link) -> None:
+    def __init__(self, path: Path, order: StartGeneration, link: ServerLink) -> None:
         self.path = path
         self._generation = order.generation
         self._link = link
@@ -82,7 +82,7 @@ class Context:
             self._file(lane).unlink(missing_ok=True)
 
 
-def entry(line: Line) -> str:
+def entry(line: TranscriptLine) -> str:
     """Every line of the text is quoted, whatever breaks it, so only a real header starts with `##`."""
     header = one_line(f"## {line.seq} @{line.author} ({line.author_kind}) {line.at}")
     quoted = "".join(f"> {part}\n" for part in line.text.splitlines())

@@ -13,7 +13,7 @@ from orchestra.core.erasure.occurrences import Occurrences
 from orchestra.core.messages.attachments import FOLDER, safe_name
 from orchestra.host import generation_folders
 from orchestra.host.context_folder import LANES
-from orchestra.host.projects.paths import Places
+from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.scratch import erase
 from orchestra.host.runners.acp import homes
 from orchestra.host.tools.safe_paths import folder_of, open_to_read
@@ -34,7 +34,7 @@ async def forget(data: Path, lives: Mapping[asyncio.Task[None], StartGeneration]
     if dying and (await asyncio.wait(dying, timeout=DYING_S))[1]:
         raise RpcError(REFUSED, "an agent is still at work in this channel")
     if order.texts or order.files:
-        await asyncio.to_thread(_clean_attachments, Places(data, order.channel).workspace, order)
+        await asyncio.to_thread(_clean_attachments, ChannelPaths(data, order.channel).workspace, order)
     if left := await asyncio.to_thread(_delete, data, order):
         raise RpcError(REFUSED, f"could not delete {left[0]}")
     return Empty()

@@ -5,9 +5,9 @@ from collections import deque
 from contextlib import aclosing
 
 from orchestra.host.attempt import RunningAttempt
-from orchestra.host.generation_resources import Workbench
+from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.history import HistoryCache
-from orchestra.host.link import Link
+from orchestra.host.link import ServerLink
 from orchestra.host.outbox import Outbox
 from orchestra.host.runners.interface import Runner
 from orchestra.protocol.runners import context_window
@@ -17,16 +17,18 @@ from orchestra.protocol.turns import END, Attempt, EndReport, StartGeneration, S
 REMEMBERED_ATTEMPTS = 256
 
 
-class Generation:
+class RunningGeneration:
     """Takes orders at once, in the order that they came. The work that they ask for is done by `live`."""
 
-    def __init__(self, order: StartGeneration, runner: Runner, bench: Workbench, link: Link) -> None:
-        self.redactor = bench.redactor
-        self.redactor.add(runner.secrets)
+    def __init__(
+        self, order: StartGeneration, runner: Runner, resources: GenerationResources, link: ServerLink
+    ) -> None:
+        self.masker = resources.masker
+        self.masker.add(runner.secrets)
         self.outbox = Outbox(link)
         self._runner = runner
-        self._bench = bench
-        self._folder = bench.folder
+        self._resources = resources
+        self._folder = resources.folder
         self._link = link
         self._history = HistoryCache(context_window(order.runner))
         self._waiting: asyncio.Queue[RunningAttempt] = asyncio.Queue()
@@ -36,7 +38,7 @@ class Generation:
     async def live(self) -> None:
         """Runs until it is cancelled or breaks. Either way the runner is dead by the time that it ends."""
         with self._folder:
-            async with aclosing(self._bench), aclosing(self._runner), asyncio.TaskGroup() as tasks:
+            async with aclosing(self._resources), aclosing(self._runner), asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.outbox.deliver())
                 tasks.create_task(self._take_turns())
 
@@ -46,7 +48,7 @@ class Generation:
             running.resend_text()
         elif self._is_new(order):
             self.abandon_turn()
-            self._newest = RunningAttempt(order, history, self._link, self.outbox, self._bench)
+            self._newest = RunningAttempt(order, history, self._link, self.outbox, self._resources)
             self._waiting.put_nowait(self._newest)
 
     def stop_turn(self, order: Attempt) -> None:

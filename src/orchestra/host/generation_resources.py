@@ -10,32 +10,32 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.secrets.secret_values import passwords_in, secrets_among, secrets_of_project
 from orchestra.git.credentials import spellings
 from orchestra.host import generation_folders
 from orchestra.host.attachments import Attachments
 from orchestra.host.concurrency import to_the_end
-from orchestra.host.context_folder import Context
+from orchestra.host.context_folder import ContextFolder
 from orchestra.host.generation_folders import GenerationFolder
 from orchestra.host.jobs.journal import read_for_agent
-from orchestra.host.link import Link
-from orchestra.host.projects.paths import Places
+from orchestra.host.link import ServerLink
+from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.prepare import Preparation
 from orchestra.host.projects.program_environment import surround
 from orchestra.host.projects.tools import ProjectTools
-from orchestra.host.runners.interface import Turn
+from orchestra.host.runners.interface import TurnContext
 from orchestra.host.sandbox.environment import PROXIES, configured, from_host
 from orchestra.host.sandbox.launch import WORKSPACE, Bind, CannotStart, Launch, NoSandbox, Streams
 from orchestra.host.sandbox.process import Process
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools import launcher
 from orchestra.host.tools.agent_command import TOKEN_VARIABLE, URL_VARIABLE
-from orchestra.host.tools.endpoint import Endpoint
-from orchestra.host.tools.external_mcp import OutsideServer
+from orchestra.host.tools.endpoint import McpEndpoint
+from orchestra.host.tools.external_mcp import ExternalMcpServer
 from orchestra.host.tools.file_search import list_files, search_files
 from orchestra.host.tools.files import Files
-from orchestra.host.tools.results import Outcome, ToolFailed
+from orchestra.host.tools.results import ToolFailed, ToolOutcome
 from orchestra.host.tools.safe_paths import locate
 from orchestra.host.tools.shell import see_through, shell_program
 from orchestra.protocol.history import ToolCall
@@ -69,13 +69,13 @@ def configured_secrets(order: StartGeneration) -> list[str]:
     return found + [password for address in from_host(PROXIES).values() for password in passwords_in(address)]
 
 
-class Workbench:
+class GenerationResources:
     """Making one does no I/O, and it costs nothing until a program is started."""
 
-    def __init__(self, order: StartGeneration, sandbox: Sandbox, endpoint: Endpoint, link: Link) -> None:
+    def __init__(self, order: StartGeneration, sandbox: Sandbox, endpoint: McpEndpoint, link: ServerLink) -> None:
         self.sandbox = sandbox
         self.data = sandbox.data
-        self._places = Places(self.data, order.channel)
+        self._places = ChannelPaths(self.data, order.channel)
         self.workspace = self._places.workspace
         self.workspace_inside = sandbox.inside(self.workspace, WORKSPACE)
         self.folder = GenerationFolder(self.data / generation_folders.ROOT, order)
@@ -86,15 +86,15 @@ class Workbench:
         self._endpoint = endpoint
         # A stream holds back an ending that could begin it. By chance, that would be the last letter of some words.
         self._token = f"_{secrets.token_urlsafe(32)}"
-        self.redactor = Redactor([self._token, *configured_secrets(order)])
-        self._context = Context(self.folder.path, order, link)
+        self.masker = SecretMasker([self._token, *configured_secrets(order)])
+        self._context = ContextFolder(self.folder.path, order, link)
         homes = self.data / "mcp-homes" / order.channel / order.agent
         self._outside = {
-            name: OutsideServer(name, settings, sandbox, homes / name, self.redactor)
+            name: ExternalMcpServer(name, settings, sandbox, homes / name, self.masker)
             for name, settings in order.mcp_servers.items()
         }
-        self._preparation = Preparation(order, sandbox, self._places, self.redactor)
-        self._turn: Turn | None = None
+        self._preparation = Preparation(order, sandbox, self._places, self.masker)
+        self._turn: TurnContext | None = None
         self._noted: set[str] = set()
 
     @property
@@ -169,7 +169,7 @@ class Workbench:
         )
 
     @asynccontextmanager
-    async def serving(self, turn: Turn) -> AsyncIterator[None]:
+    async def serving(self, turn: TurnContext) -> AsyncIterator[None]:
         """While this lasts, calls through the endpoint belong to that turn."""
         for server in self._outside.values():
             server.start()
@@ -188,10 +188,10 @@ class Workbench:
         finally:
             self._turn = None
 
-    async def call(self, name: str, arguments: str) -> Outcome:
+    async def call(self, name: str, arguments: str) -> ToolOutcome:
         """A call through the endpoint. The server judges it like any other."""
         if self._turn is None:
-            return Outcome("Tools can be called only during a turn, and you have none now.", is_error=True)
+            return ToolOutcome("Tools can be called only during a turn, and you have none now.", is_error=True)
         calling = asyncio.create_task(self._turn.call(ToolCall(id=uuid.uuid4().hex, name=name, arguments=arguments)))
         try:
             await asyncio.wait([calling])
@@ -199,8 +199,8 @@ class Workbench:
             calling.cancel()
             await asyncio.wait([calling])
         if calling.cancelled():
-            return Outcome("The turn ended before this call did.", is_error=True)
-        return Outcome(calling.result().text, calling.result().is_error)
+            return ToolOutcome("The turn ended before this call did.", is_error=True)
+        return ToolOutcome(calling.result().text, calling.result().is_error)
 
     async def news(self) -> str:
         """Jobs' results, to go with a result of the endpoint's. A model gets them after its own calls instead."""
@@ -208,7 +208,7 @@ class Workbench:
             return ""
         return await self._turn.news(steering=False)
 
-    async def run(self, call: ToolCall, turn: Turn) -> Outcome:
+    async def run(self, call: ToolCall, turn: TurnContext) -> ToolOutcome:
         """Runs a call that the server has committed and allowed."""
         try:
             if server := self._outside.get(call.name.partition(MCP_JOINT)[0] if MCP_JOINT in call.name else ""):
@@ -218,19 +218,21 @@ class Workbench:
             self.sandbox.require()
             arguments = HOST_TOOLS[call.name].model_validate_json(call.arguments)
             if isinstance(arguments, ProjectArguments):
-                tools = ProjectTools(self._order.projects, self.sandbox, self._places, self.redactor)
-                return Outcome(await tools.run(call, arguments, turn))
+                tools = ProjectTools(self._order.projects, self.sandbox, self._places, self.masker)
+                return ToolOutcome(await tools.run(call, arguments, turn))
             return await self._run_own(arguments)
         except NoSandbox as refusal:
             await self._note_once(turn, f"cannot work with commands or files: {refusal}")
-            return Outcome("Nothing ran, because your host has no sandbox. The channel has been told.", is_error=True)
+            return ToolOutcome(
+                "Nothing ran, because your host has no sandbox. The channel has been told.", is_error=True
+            )
         except (ToolFailed, CannotStart) as failure:
-            return Outcome(str(failure), is_error=True)
+            return ToolOutcome(str(failure), is_error=True)
         except ValidationError as error:
             faults = (": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
-            return Outcome(f"Bad arguments. {'; '.join(faults)}", is_error=True)
+            return ToolOutcome(f"Bad arguments. {'; '.join(faults)}", is_error=True)
 
-    async def read_job(self, key: str, arguments: JobArguments) -> Outcome:
+    async def read_job(self, key: str, arguments: JobArguments) -> ToolOutcome:
         """The server has checked that the job is this agent's to read."""
         return read_for_agent(self.data, OutputQuery(key=key, stream=arguments.stream, offset=arguments.offset))
 
@@ -241,14 +243,14 @@ class Workbench:
     async def _close(self) -> None:
         await asyncio.gather(self._context.aclose(), *(server.aclose() for server in self._outside.values()))
 
-    async def _run_own(self, arguments: Arguments) -> Outcome:
+    async def _run_own(self, arguments: Arguments) -> ToolOutcome:
         files = Files(self.workspace, self.workspace_inside)
         match arguments:
             case ShellArguments():
                 process = await self.spawn_as_shell(shell_program(), [arguments.command])
-                return await see_through(process, arguments.timeout_s, self.redactor)
+                return await see_through(process, arguments.timeout_s, self.masker)
             case SearchArguments():
-                return Outcome(await search_files(self.sandbox, self.workspace, self._home, arguments, self.redactor))
+                return ToolOutcome(await search_files(self.sandbox, self.workspace, self._home, arguments, self.masker))
             case ListArguments():
                 work = partial(list_files, self.workspace, self.workspace_inside, arguments)
             case ReadArguments():
@@ -260,9 +262,9 @@ class Workbench:
             case _:
                 raise TypeError(f"nothing runs {type(arguments).__name__}")
         # A thread cannot be stopped, and its write must not land after the turn has ended.
-        return Outcome(await to_the_end(asyncio.to_thread(work)))
+        return ToolOutcome(await to_the_end(asyncio.to_thread(work)))
 
-    async def _note_once(self, turn: Turn, text: str) -> None:
+    async def _note_once(self, turn: TurnContext, text: str) -> None:
         if text not in self._noted:
             self._noted.add(text)
             await turn.note(text)

@@ -14,7 +14,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from orchestra.core import limits
 from orchestra.host.network import delays, is_loopback
-from orchestra.protocol.rpc import INTERNAL_ERROR, LinkClosed, P, Peer, R, Request, RpcError
+from orchestra.protocol.rpc import INTERNAL_ERROR, LinkClosed, P, Peer, R, RpcError, RpcRequest
 from orchestra.protocol.turns import HEARTBEAT, HELLO, Empty, Hello
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ LONGEST_DELAY_S = 2.0
 Greeter = Callable[[Peer], Hello]
 
 
-class Link:
+class ServerLink:
     def __init__(self, token: str) -> None:
         self._token = token
         self._peer: Peer | None = None
@@ -49,7 +49,7 @@ class Link:
             await self._welcomed.wait()
         return self._peer
 
-    async def deliver(self, method: Request[P, R], params: P) -> R:
+    async def deliver(self, method: RpcRequest[P, R], params: P) -> R:
         """Calls until answered, over as many connections as it takes. An error that will not pass is raised."""
         waits = delays(FIRST_DELAY_S, LONGEST_DELAY_S)
         while True:

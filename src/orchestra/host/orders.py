@@ -14,14 +14,14 @@ from orchestra.core.erasure.occurrences import Occurrences
 from orchestra.core.text.sizes import one_line
 from orchestra.host.concurrency import first_cause
 from orchestra.host.erasure import forget, forget_agent
-from orchestra.host.generation import Generation
-from orchestra.host.generation_resources import Workbench
+from orchestra.host.generation import RunningGeneration
+from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.jobs.orders import Jobs
-from orchestra.host.link import Link
+from orchestra.host.link import ServerLink
 from orchestra.host.projects import server_requests
 from orchestra.host.runners.interface import Runner, RunnerLost
 from orchestra.host.sandbox.spawn import Sandbox
-from orchestra.host.tools.endpoint import Endpoint
+from orchestra.host.tools.endpoint import McpEndpoint
 from orchestra.protocol import turns
 from orchestra.protocol.erasure import FORGET, FORGET_AGENT, Forget, ForgetAgent
 from orchestra.protocol.rpc import Peer, RpcError
@@ -34,21 +34,21 @@ REMEMBERED_GENERATIONS = 1024
 
 class Generations:
     def __init__(
-        self, sandbox: Sandbox, link: Link, runner_for: Callable[[StartGeneration, Workbench], Runner]
+        self, sandbox: Sandbox, link: ServerLink, runner_for: Callable[[StartGeneration, GenerationResources], Runner]
     ) -> None:
         self._sandbox = sandbox
-        self._endpoint = Endpoint()
+        self._endpoint = McpEndpoint()
         self._link = link
         self._runner_for = runner_for
-        self._held: dict[int, Generation] = {}
-        self._benches: WeakValueDictionary[int, Workbench] = WeakValueDictionary()
+        self._held: dict[int, RunningGeneration] = {}
+        self._benches: WeakValueDictionary[int, GenerationResources] = WeakValueDictionary()
         # Also those that are retired but not yet dead.
         self._lives: dict[asyncio.Task[None], StartGeneration] = {}
         self._loss_reports: set[asyncio.Task[None]] = set()
         self._gone: deque[int] = deque(maxlen=REMEMBERED_GENERATIONS)
         self._starts: Counter[str] = Counter()
         self._draining = False
-        self.jobs = Jobs(sandbox.data, link, self._bench_of)
+        self.jobs = Jobs(sandbox.data, link, self._resources_of)
 
     def attach(self, peer: Peer) -> list[int]:
         """Takes orders from a new connection. Returns the generations to list in its `hello`."""
@@ -98,7 +98,7 @@ class Generations:
         lives = [life for life, order in self._lives.items() if order.channel == channel]
         return [*lives, *self.jobs.living_in(channel)]
 
-    def _bench_of(self, generation: int) -> Workbench | None:
+    def _resources_of(self, generation: int) -> GenerationResources | None:
         return self._benches.get(generation) if generation in self._held else None
 
     def _start(self, order: StartGeneration) -> None:
@@ -112,13 +112,13 @@ class Generations:
         for predecessor in predecessors.values():
             self._drop(predecessor)
         try:
-            bench = Workbench(order, self._sandbox, self._endpoint, self._link)
-            generation = Generation(order, self._runner_for(order, bench), bench, self._link)
+            resources = GenerationResources(order, self._sandbox, self._endpoint, self._link)
+            generation = RunningGeneration(order, self._runner_for(order, resources), resources, self._link)
         except Exception as error:
             log.exception("Cannot start @%s in #%s.", order.agent, order.channel)
             self._lose(order.generation, f"the runner could not start: {type(error).__name__}")
             return
-        self._held[order.generation], self._benches[order.generation] = generation, bench
+        self._held[order.generation], self._benches[order.generation] = generation, resources
         self._starts[order.channel] += 1
         life = asyncio.create_task(self._live(order, generation, list(predecessors)))
         self._lives[life] = order
@@ -145,14 +145,14 @@ class Generations:
             generation.stop_turn(order)
 
     async def _live(
-        self, order: StartGeneration, generation: Generation, predecessors: list[asyncio.Task[None]]
+        self, order: StartGeneration, generation: RunningGeneration, predecessors: list[asyncio.Task[None]]
     ) -> None:
         if predecessors:
             await asyncio.wait(predecessors)
         try:
             await generation.live()
         except Exception as error:
-            cause = one_line(generation.redactor.whole(_describe(error)), 500)
+            cause = one_line(generation.masker.whole(_describe(error)), 500)
             is_a_bug = not isinstance(first_cause(error), RunnerLost)
             # The cause may quote what the agent wrote, so it goes backstage and not to the log.
             log.error("Lost the runner of @%s in #%s: %s", order.agent, order.channel, error, exc_info=is_a_bug)

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from orchestra.host.link import Link
-from orchestra.protocol.rpc import Request
+from orchestra.host.link import ServerLink
+from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.turns import Ack, Report
 
 P = TypeVar("P", bound=Report)
@@ -15,17 +15,17 @@ A = TypeVar("A", bound=Ack)
 class Outbox:
     """Numbers reports and delivers them in order. A report is delivered even if its sender stops waiting for it."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: ServerLink) -> None:
         self._link = link
         self.last_number = 0
         self._unanswered = 0
-        self._queue: asyncio.Queue[tuple[Request[Any, Any], Report, asyncio.Future[Any]]] = asyncio.Queue()
+        self._queue: asyncio.Queue[tuple[RpcRequest[Any, Any], Report, asyncio.Future[Any]]] = asyncio.Queue()
 
     @property
     def busy(self) -> bool:
         return self._unanswered > 0
 
-    def post(self, method: Request[P, A], numbered: Callable[[int], P]) -> asyncio.Future[A]:
+    def post(self, method: RpcRequest[P, A], numbered: Callable[[int], P]) -> asyncio.Future[A]:
         answer: asyncio.Future[A] = asyncio.get_running_loop().create_future()
         self.last_number += 1
         self._queue.put_nowait((method, numbered(self.last_number), answer))

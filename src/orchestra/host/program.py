@@ -11,8 +11,8 @@ from pathlib import Path
 
 from orchestra.core.errors import Invalid
 from orchestra.host import data_folder, generation_folders
-from orchestra.host.generation_resources import Workbench
-from orchestra.host.link import Link
+from orchestra.host.generation_resources import GenerationResources
+from orchestra.host.link import ServerLink
 from orchestra.host.network import link_url
 from orchestra.host.orders import Generations
 from orchestra.host.projects import scratch
@@ -39,10 +39,10 @@ def run(data: Path, server_url: str, token: str, *, supervised: bool = False, dr
     if not (token and token.isascii() and token.isprintable()):
         raise Invalid("set ORCHESTRA_HOST_TOKEN to a token from `orchestra token create --host NAME`")
     with data_folder.occupy(data, supervised=supervised) as host_id:
-        asyncio.run(_until_signalled(Host(data, host_id, server_url, token, supervised, drain_s=drain_s)))
+        asyncio.run(_until_signalled(HostProgram(data, host_id, server_url, token, supervised, drain_s=drain_s)))
 
 
-async def _until_signalled(host: "Host") -> None:
+async def _until_signalled(host: "HostProgram") -> None:
     def stop_or_hurry() -> None:
         (host.hurried if host.stopping.is_set() else host.stopping).set()
 
@@ -52,13 +52,13 @@ async def _until_signalled(host: "Host") -> None:
 
 
 @dataclass
-class Host:
+class HostProgram:
     data: Path
     host_id: str
     server_url: str
     token: str = field(repr=False)
     supervised: bool = False
-    runner_for: Callable[[StartGeneration, Workbench], Runner] = runner_for
+    runner_for: Callable[[StartGeneration, GenerationResources], Runner] = runner_for
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     # How long its turns may take to finish once it is stopping, unless it is hurried. The rest are replayed.
     drain_s: float = 0
@@ -66,7 +66,7 @@ class Host:
 
     async def serve(self) -> None:
         """Returns after `stopping` is set, however often that is, and the host has drained."""
-        root, link, boot_id = self.data / generation_folders.ROOT, Link(self.token), uuid.uuid4().hex
+        root, link, boot_id = self.data / generation_folders.ROOT, ServerLink(self.token), uuid.uuid4().hex
         generation_folders.remove_stale_links(root)
         debris = scratch.left_by_a_crash(self.data)
         sandbox = await asyncio.to_thread(Sandbox.detect, self.data)
@@ -98,11 +98,11 @@ class Host:
             background = [tasks.create_task(chore) for chore in chores]
             await self.stopping.wait()
             await self._finish_turns(link)
-            await _take_leave(generations, link)
+            await _say_goodbye(generations, link)
             for task in background:
                 task.cancel()
 
-    async def _finish_turns(self, link: Link) -> None:
+    async def _finish_turns(self, link: ServerLink) -> None:
         if not self.drain_s or link.peer is None:
             return
         log.info("Stopping. Turns have %g s to finish; a second signal hands them back at once.", self.drain_s)
@@ -122,7 +122,7 @@ class Host:
                     urls = [link_url(url) for url in written.split()]
 
 
-async def _take_leave(generations: Generations, link: Link) -> None:
+async def _say_goodbye(generations: Generations, link: ServerLink) -> None:
     for drain in (generations.drain, generations.jobs.drain):
         with suppress(TimeoutError):
             async with asyncio.timeout(FLUSH_S):

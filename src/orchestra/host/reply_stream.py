@@ -4,22 +4,22 @@ import asyncio
 from contextlib import suppress
 
 from orchestra.core import limits
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.turns.states import could_become_pass, is_pass
-from orchestra.host.link import Link
+from orchestra.host.link import ServerLink
 from orchestra.protocol.rpc import LinkClosed, Peer
 from orchestra.protocol.turns import DELTA, Attempt, Delta
 
 BATCH_S = 0.025
 
 
-class Draft:
+class ReplyStream:
     """Writing never waits. What the server is owed is worked out when it can be sent, so nothing piles up."""
 
-    def __init__(self, attempt: Attempt, link: Link, redactor: Redactor) -> None:
+    def __init__(self, attempt: Attempt, link: ServerLink, masker: SecretMasker) -> None:
         self._attempt = attempt
         self._link = link
-        self._redactor = redactor
+        self._masker = masker
         self._text = ""
         # What the server shows, or None when the next delta must replace whatever that is.
         self._shown: str | None = ""
@@ -56,7 +56,7 @@ class Draft:
 
     def so_far(self) -> str:
         """The partial text of a turn that ends without a reply."""
-        return "" if is_pass(self._text) else self._redactor.broken_off(self._text)[: limits.MESSAGE_CHARS]
+        return "" if is_pass(self._text) else self._masker.broken_off(self._text)[: limits.MESSAGE_CHARS]
 
     async def close(self) -> None:
         if self._sender is not None:
@@ -76,7 +76,7 @@ class Draft:
                 await asyncio.sleep(BATCH_S)
 
     def _owed(self, peer: Peer) -> Delta | None:
-        visible = self._redactor.growing(self._text)
+        visible = self._masker.growing(self._text)
         if could_become_pass(visible):
             visible = ""
         shown = self._shown if peer is self._shown_by or not self._shown else None

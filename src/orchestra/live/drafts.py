@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from orchestra.core import limits
-from orchestra.core.secrets.secret_masking import Masks
+from orchestra.core.secrets.secret_masking import InstallationMasks
 from orchestra.core.types import Lane
 
 
 @dataclass(frozen=True)
-class Draft:
+class ReplyDraft:
     channel_id: int
     turn: int
     attempt: int
@@ -33,13 +33,13 @@ class Drafts:
     """Written on the event loop, and read from any thread. A draft may outlive its turn by a moment."""
 
     def __init__(self) -> None:
-        self._by_turn: dict[int, Draft] = {}
+        self._by_turn: dict[int, ReplyDraft] = {}
 
-    def open(self, draft: Draft) -> None:
+    def open(self, draft: ReplyDraft) -> None:
         if (known := self.get(draft.turn)) is None or known.attempt < draft.attempt:
             self._by_turn[draft.turn] = draft
 
-    def write(self, draft: Draft, offset: int, text: str, masks: Masks, link: int = 0) -> bool:
+    def write(self, draft: ReplyDraft, offset: int, text: str, masks: InstallationMasks, link: int = 0) -> bool:
         """Replaces the text from `offset`. Refuses a write that would leave a gap."""
         if link < draft.link or offset > (len(draft.unmasked) if link == draft.link else 0):
             return False
@@ -48,7 +48,7 @@ class Drafts:
         self._by_turn[draft.turn] = replace(draft, text=shown, unmasked=unmasked, link=link, is_copy=False)
         return True
 
-    def copy(self, change: Draft, offset: int) -> bool:
+    def copy(self, change: ReplyDraft, offset: int) -> bool:
         """Takes the text from `offset` on, as another node shows it. Refuses what is out of date or leaves a gap."""
         known = self.get(change.turn)
         begun = known.text if known and known.source == change.source else ""
@@ -61,7 +61,7 @@ class Drafts:
         for turn in turns:
             self._by_turn.pop(turn, None)
 
-    def get(self, turn: int) -> Draft | None:
+    def get(self, turn: int) -> ReplyDraft | None:
         return self._by_turn.get(turn)
 
     def text(self, turn: int, attempt: int) -> str:

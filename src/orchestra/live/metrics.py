@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 BOUNDS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 
 # A turn that has ended, or what one model request used.
-Tallied = Turn | Usage
+MetricUpdate = Turn | Usage
 
 
 class Timings:
@@ -28,7 +28,7 @@ class Timings:
         self.total_s += seconds
 
 
-class Vitals:
+class Metrics:
     """For use on the event loop only."""
 
     def __init__(self) -> None:
@@ -43,9 +43,9 @@ class Vitals:
         self.connections = Counter[str]()
         self.errors = 0
 
-    def committed(self, seconds: float, tallied: Iterable[Tallied]) -> None:
+    def committed(self, seconds: float, metric_updates: Iterable[MetricUpdate]) -> None:
         self.commits.add(seconds)
-        for each in tallied:
+        for each in metric_updates:
             if isinstance(each, Usage):
                 self._spend(each)
             else:

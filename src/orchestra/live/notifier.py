@@ -9,7 +9,7 @@ from typing import NamedTuple
 from orchestra.store.rows import Transaction
 
 
-class Ring(NamedTuple):
+class Notification(NamedTuple):
     topic: str
     # Narrows down what to read. None means all that the topic covers.
     detail: int | None = None
@@ -43,24 +43,24 @@ def jobs_for(host_key: str) -> str:
 
 class Listener:
     def __init__(self) -> None:
-        self._rings: set[Ring] = set()
-        self._rung = asyncio.Event()
+        self._notifications: set[Notification] = set()
+        self._notified = asyncio.Event()
 
-    def hear(self, ring: Ring) -> None:
-        self._rings.add(ring)
-        self._rung.set()
+    def hear(self, notification: Notification) -> None:
+        self._notifications.add(notification)
+        self._notified.set()
 
-    async def wait(self, seconds: float | None = None) -> set[Ring]:
+    async def wait(self, seconds: float | None = None) -> set[Notification]:
         """All rings since the last wait; none if the time ran out first."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._rung.wait()
-        self._rung.clear()
-        rings, self._rings = self._rings, set()
-        return rings
+                await self._notified.wait()
+        self._notified.clear()
+        notifications, self._notifications = self._notifications, set()
+        return notifications
 
 
-class Bell:
+class Notifier:
     """For use on the event loop only."""
 
     def __init__(self) -> None:
@@ -69,9 +69,9 @@ class Bell:
         self.closed = False
         self.directory_changes = 0
         # Each commit raises it, also one with no ring.
-        self.times_rung = 0
+        self.times_notified = 0
         # Set where there may be other nodes. It is called in an action's transaction, so that the commit rings theirs.
-        self.relay: Callable[[Transaction, Collection[Ring]], None] | None = None
+        self.relay: Callable[[Transaction, Collection[Notification]], None] | None = None
 
     @contextmanager
     def listen(self, *topics: str) -> Iterator[Listener]:
@@ -87,16 +87,16 @@ class Bell:
                 if not self._listeners[topic]:
                     del self._listeners[topic]
 
-    def ring(self, rings: Iterable[Ring]) -> None:
-        self.times_rung += 1
-        for ring in rings:
-            self.directory_changes += ring.topic == DIRECTORY
-            for listener in self._listeners.get(ring.topic, ()):
-                listener.hear(ring)
+    def notify(self, notifications: Iterable[Notification]) -> None:
+        self.times_notified += 1
+        for notification in notifications:
+            self.directory_changes += notification.topic == DIRECTORY
+            for listener in self._listeners.get(notification.topic, ()):
+                listener.hear(notification)
 
-    def ring_everything(self) -> None:
-        self.ring([Ring(topic) for topic in {DIRECTORY, *self._listeners}])
+    def notify_all(self) -> None:
+        self.notify([Notification(topic) for topic in {DIRECTORY, *self._listeners}])
 
     def close(self) -> None:
         self.closed = True
-        self.ring_everything()
+        self.notify_all()

@@ -27,7 +27,7 @@ _HOST = re.compile(rb"[\w.:-]+")
 
 
 @dataclass(frozen=True)
-class Answer:
+class OutboundResponse:
     status: int
     retry_after_s: int
 
@@ -53,7 +53,7 @@ async def check(url: str, allowed: Sequence[Network]) -> list[Address]:
     return addresses
 
 
-async def post(url: str, body: bytes, headers: Mapping[str, str], allowed: Sequence[Network]) -> Answer:
+async def post(url: str, body: bytes, headers: Mapping[str, str], allowed: Sequence[Network]) -> OutboundResponse:
     """Raises as `check` does, and `Unavailable` if no answer comes. The answer's body is never read."""
     import httpx2
 
@@ -72,7 +72,7 @@ async def post(url: str, body: bytes, headers: Mapping[str, str], allowed: Seque
                     continue
                 await response.aclose()
                 wait = response.headers.get("Retry-After", "")
-                return Answer(response.status_code, int(wait) if wait.isdecimal() and len(wait) < 10 else 0)
+                return OutboundResponse(response.status_code, int(wait) if wait.isdecimal() and len(wait) < 10 else 0)
     except (TimeoutError, ssl.SSLError, httpx2.HTTPError):
         raise Unavailable(f"{target.host} did not answer") from None
     raise Unavailable(f"{target.host} cannot be reached, or its certificate is not valid")

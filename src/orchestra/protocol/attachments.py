@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from orchestra.protocol.history import Wire
-from orchestra.protocol.rpc import Request
+from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.turns import Id
 
 
@@ -19,4 +19,4 @@ class Chunk(Wire):
 
 
 # From host to server. Refused for a retired generation, and for a file that is not in a message of its channel.
-READ_ATTACHMENT = Request("attachment.read", ChunkQuery, Chunk)
+READ_ATTACHMENT = RpcRequest("attachment.read", ChunkQuery, Chunk)

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from orchestra.protocol.history import Wire
-from orchestra.protocol.rpc import Request
+from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.turns import ChannelName, Empty
 
 
@@ -18,7 +18,7 @@ class Forget(Wire):
 
 
 # From server to host.
-FORGET = Request("channel.forget", Forget, Empty)
+FORGET = RpcRequest("channel.forget", Forget, Empty)
 
 
 class ForgetAgent(Wire):
@@ -28,4 +28,4 @@ class ForgetAgent(Wire):
 
 
 # From server to host.
-FORGET_AGENT = Request("agent.forget", ForgetAgent, Empty)
+FORGET_AGENT = RpcRequest("agent.forget", ForgetAgent, Empty)

@@ -11,7 +11,7 @@ from pydantic import Field
 from orchestra.core import limits
 from orchestra.core.types import JobKind
 from orchestra.protocol.history import Text, Wire
-from orchestra.protocol.rpc import Notification, Request
+from orchestra.protocol.rpc import RpcNotification, RpcRequest
 from orchestra.protocol.turns import ChannelName, Empty, Id
 
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$", description="Names the job's journal")]
@@ -87,11 +87,11 @@ class AwaitedJob(Wire):
 
 
 # From server to host. Reading is refused once the journal has been swept.
-SET_JOBS = Notification("jobs.set", JobSet)
-READ_OUTPUT = Request("job.read", OutputQuery, Output)
+SET_JOBS = RpcNotification("jobs.set", JobSet)
+READ_OUTPUT = RpcRequest("job.read", OutputQuery, Output)
 
 # From host to server.
-BATCH = Request("job.batch", Batch, Empty)
-END_JOB = Request("job.end", JobEnd, Empty)
+BATCH = RpcRequest("job.batch", Batch, Empty)
+END_JOB = RpcRequest("job.end", JobEnd, Empty)
 # Answered once the job has ended or there is news for the agent, and after a few seconds in any case.
-AWAIT_JOB = Request("job.wait", AwaitedJob, Empty)
+AWAIT_JOB = RpcRequest("job.wait", AwaitedJob, Empty)

@@ -7,7 +7,7 @@ from pydantic import Field
 from orchestra.core.types import CheckoutState
 from orchestra.protocol.history import Text, Wire
 from orchestra.protocol.remotes import ProjectName, Remote
-from orchestra.protocol.rpc import Request
+from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.turns import Ack, ChannelName, Report
 
 CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
@@ -38,7 +38,7 @@ class RemoteVerdict(Wire):
     base: str | None = Field(None, description="The one asked for, else the remote's default branch")
 
 
-class Checkout(Wire):
+class CheckoutRef(Wire):
     project: ProjectName
     source: str = Field("", description="What was pushed to another address does not count as published")
     base: str
@@ -47,7 +47,7 @@ class Checkout(Wire):
 
 class ChangesQuery(Wire):
     channel: ChannelName
-    checkout: Checkout
+    checkout: CheckoutRef
     secrets: list[str] = Field([], repr=False, description="To be masked in the answer")
     passed_variables: list[str] = Field([], description="Those of the host's own whose values are to be masked too")
 
@@ -80,27 +80,27 @@ class BranchChanges(Wire):
     is_cut: bool = Field(False, description="There are more commits or files than these")
 
 
-class Changes(Wire):
+class WorkspaceChanges(Wire):
     branches: list[BranchChanges] = Field(description="The channel's comes first. None until it is cloned")
     fault: Text | None = None
 
 
-class Release(Wire):
+class ReleaseWorkspace(Wire):
     """Deletes a workspace, once none of its channel's generations lives."""
 
     channel: ChannelName
-    checkouts: list[Checkout]
+    checkouts: list[CheckoutRef]
     discard: bool = Field(False, description="Even if something would be lost")
 
 
-class Released(Wire):
+class ReleaseResult(Wire):
     left: list[Text] = Field(description="What would have been lost, a line each. If there is none, it is deleted")
 
 
 # From host to server, as numbered reports.
-SETUP = Request("turn.setup", SetupReport, Ack)
-PUBLISHED = Request("turn.published", PublishedReport, Ack)
+SETUP = RpcRequest("turn.setup", SetupReport, Ack)
+PUBLISHED = RpcRequest("turn.published", PublishedReport, Ack)
 # From server to host.
-CHECK_REMOTE = Request("project.check", RemoteCheck, RemoteVerdict)
-CHANGES = Request("workspace.changes", ChangesQuery, Changes)
-RELEASE = Request("workspace.release", Release, Released)
+CHECK_REMOTE = RpcRequest("project.check", RemoteCheck, RemoteVerdict)
+CHANGES = RpcRequest("workspace.changes", ChangesQuery, WorkspaceChanges)
+RELEASE = RpcRequest("workspace.release", ReleaseWorkspace, ReleaseResult)

@@ -36,14 +36,14 @@ _ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNOREC
 
 
 @dataclass(frozen=True)
-class Request(Generic[P, R]):
+class RpcRequest(Generic[P, R]):
     name: str
     params: type[P]
     result: type[R]
 
 
 @dataclass(frozen=True)
-class Notification(Generic[P]):
+class RpcNotification(Generic[P]):
     name: str
     params: type[P]
 
@@ -68,7 +68,7 @@ class _Discovery(BaseModel):
     methods: list[dict[str, str]]
 
 
-DISCOVER = Request("rpc.discover", _NoParams, _Discovery)
+DISCOVER = RpcRequest("rpc.discover", _NoParams, _Discovery)
 
 
 class Peer:
@@ -87,18 +87,18 @@ class Peer:
         self._closed = False
         self.answer(DISCOVER, self._discover)
 
-    def answer(self, method: Request[P, R], handler: Callable[[P], Awaitable[R]]) -> None:
+    def answer(self, method: RpcRequest[P, R], handler: Callable[[P], Awaitable[R]]) -> None:
         """Requests are handled concurrently."""
         self._requests[method.name] = (method.params, handler)
 
-    def observe(self, method: Notification[P], handler: Callable[[P], None]) -> None:
+    def observe(self, method: RpcNotification[P], handler: Callable[[P], None]) -> None:
         """Notifications are handled in the order that they were sent, so their handlers cannot wait."""
         self._notifications[method.name] = (method.params, handler)
 
-    async def notify(self, method: Notification[P], params: P) -> None:
+    async def notify(self, method: RpcNotification[P], params: P) -> None:
         await self._write(method=method.name, params=params.model_dump(mode="json"))
 
-    async def call(self, method: Request[P, R], params: P) -> R:
+    async def call(self, method: RpcRequest[P, R], params: P) -> R:
         """A call that is cancelled or times out is forgotten: its late answer is dropped."""
         call_id = next(self._ids)
         self._waiting[call_id] = answered = asyncio.get_running_loop().create_future()

@@ -145,7 +145,7 @@ def context_window(runner: Runner) -> int:
 
 
 @dataclass(frozen=True)
-class Product:
+class PresetProgram:
     program: str
     arguments: tuple[str, ...]
     # Pinned, because on an older Node an unpinned install silently takes a far older release.
@@ -158,13 +158,13 @@ class Product:
         return f"npm install -g {self.package}"
 
 
-PRESETS: dict[Preset, Product] = {
-    "claude": Product(
+PRESETS: dict[Preset, PresetProgram] = {
+    "claude": PresetProgram(
         "claude-agent-acp", (), "@agentclientprotocol/claude-agent-acp@0.117.1", ("--cli", "auth", "login")
     ),
     # From 2.14 it needs Node 22.15, and Debian ships Node 20.
-    "codex": Product("codex-acp", (), "@agentclientprotocol/codex-acp@2.13.0", ("cli", "login")),
+    "codex": PresetProgram("codex-acp", (), "@agentclientprotocol/codex-acp@2.13.0", ("cli", "login")),
     # It has no command for signing in: its own screen asks when it starts.
-    "gemini": Product("gemini", ("--acp",), "@google/gemini-cli@0.72.0", ()),
-    "opencode": Product("opencode", ("acp",), "opencode-ai@1.19.5", ("auth", "login")),
+    "gemini": PresetProgram("gemini", ("--acp",), "@google/gemini-cli@0.72.0", ()),
+    "opencode": PresetProgram("opencode", ("acp",), "opencode-ai@1.19.5", ("auth", "login")),
 }

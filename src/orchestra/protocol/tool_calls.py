@@ -6,7 +6,7 @@ from pydantic import Field
 
 from orchestra.core.types import Lane
 from orchestra.protocol.history import Text, ToolResult, Wire
-from orchestra.protocol.rpc import Request
+from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.turns import Ack, Attempt, CallAnswer, Empty, Id, Report
 
 CallId = Annotated[Text, Field(min_length=1, max_length=300)]
@@ -108,7 +108,7 @@ class TranscriptQuery(Wire):
     wait: bool = Field(False, description="Answer only once there is a message, or a minute has passed")
 
 
-class Line(Wire):
+class TranscriptLine(Wire):
     seq: Id
     at: str
     author: str
@@ -116,20 +116,20 @@ class Line(Wire):
     text: str
 
 
-class Transcript(Wire):
-    lines: list[Line] = Field(description="Oldest first. Ask again until there are none")
+class TranscriptPage(Wire):
+    lines: list[TranscriptLine] = Field(description="Oldest first. Ask again until there are none")
 
 
 # All from host to server. The first six are numbered reports.
-RESULT = Request("turn.result", ResultReport, CallAnswer)
-ASK = Request("turn.ask", AskReport, AskAnswer)
-ACTIVITY = Request("turn.activity", ActivityReport, Ack)
-NOTE = Request("turn.note", NoteReport, Ack)
-NEWS = Request("turn.news", NewsReport, NewsAnswer)
-RETURN_NEWS = Request("turn.news_returned", NewsReturned, Ack)
+RESULT = RpcRequest("turn.result", ResultReport, CallAnswer)
+ASK = RpcRequest("turn.ask", AskReport, AskAnswer)
+ACTIVITY = RpcRequest("turn.activity", ActivityReport, Ack)
+NOTE = RpcRequest("turn.note", NoteReport, Ack)
+NEWS = RpcRequest("turn.news", NewsReport, NewsAnswer)
+RETURN_NEWS = RpcRequest("turn.news_returned", NewsReturned, Ack)
 # These three wait, so they stay out of the line of reports. The first is answered once the card is not pending.
-AWAIT_CARD = Request("card.wait", AwaitedCard, Empty)
+AWAIT_CARD = RpcRequest("card.wait", AwaitedCard, Empty)
 # Answered once a human has steered the attempt, or it is over.
-AWAIT_NEWS = Request("news.wait", Attempt, Ack)
+AWAIT_NEWS = RpcRequest("news.wait", Attempt, Ack)
 # Refused for a retired generation, and for a lane that its agent may not read.
-READ_TRANSCRIPT = Request("transcript.read", TranscriptQuery, Transcript)
+READ_TRANSCRIPT = RpcRequest("transcript.read", TranscriptQuery, TranscriptPage)

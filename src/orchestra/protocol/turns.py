@@ -9,7 +9,7 @@ from orchestra.core.types import Checkouts, Lane, Sandboxing
 from orchestra.protocol.history import Entry, Response, Summary, Text, ToolCall, ToolResult, Wire
 from orchestra.protocol.programs import McpServer
 from orchestra.protocol.remotes import ProjectOrder
-from orchestra.protocol.rpc import Notification, Request
+from orchestra.protocol.rpc import RpcNotification, RpcRequest
 from orchestra.protocol.runners import ModelRunner, Runner
 
 VERSION = "1.2"
@@ -175,41 +175,41 @@ class ProbeAnswer(Wire):
 
 
 # From host to server.
-HELLO = Request("hello", Hello, Welcome)
+HELLO = RpcRequest("hello", Hello, Welcome)
 
-HEARTBEAT = Notification("heartbeat", Empty)
+HEARTBEAT = RpcNotification("heartbeat", Empty)
 
-DELTA = Notification("turn.delta", Delta)
+DELTA = RpcNotification("turn.delta", Delta)
 
-STEP = Request("turn.step", StepReport, Ack)
+STEP = RpcRequest("turn.step", StepReport, Ack)
 
-CALL = Request("turn.call", CallReport, CallAnswer)
+CALL = RpcRequest("turn.call", CallReport, CallAnswer)
 
-RETRY = Request("turn.retry", RetryReport, Ack)
+RETRY = RpcRequest("turn.retry", RetryReport, Ack)
 
-END = Request("turn.end", EndReport, Ack)
+END = RpcRequest("turn.end", EndReport, Ack)
 
-LOST = Request("generation.lost", LostReport, Ack)
+LOST = RpcRequest("generation.lost", LostReport, Ack)
 
 # A host that is shutting down says so, and its turns are replayed without counting as losses.
-GOODBYE = Request("goodbye", Empty, Empty)
+GOODBYE = RpcRequest("goodbye", Empty, Empty)
 
 
 # From server to host.
-START_GENERATION = Notification("generation.start", StartGeneration)
+START_GENERATION = RpcNotification("generation.start", StartGeneration)
 
-RETIRE_GENERATION = Notification("generation.retire", RetireGeneration)
+RETIRE_GENERATION = RpcNotification("generation.retire", RetireGeneration)
 
-START_TURN = Notification("turn.start", StartTurn)
+START_TURN = RpcNotification("turn.start", StartTurn)
 
 # Answered by a `turn.end`, also when the host never had the attempt; by nothing if it has already sent one.
-STOP_TURN = Notification("turn.stop", Attempt)
+STOP_TURN = RpcNotification("turn.stop", Attempt)
 
-PROBE = Request("model.probe", Probe, ProbeAnswer)
+PROBE = RpcRequest("model.probe", Probe, ProbeAnswer)
 
 
 # From host to server, before `goodbye`. The host gets no new turns, and is answered once it has none worth waiting for.
-LEAVING = Request("leaving", Empty, Empty)
+LEAVING = RpcRequest("leaving", Empty, Empty)
 
 
 class SummaryReport(Report):
@@ -227,4 +227,4 @@ class SummaryAnswer(Ack):
 
 
 # From host to server, numbered, and only in an attempt whose `turn.start` had a `summary`.
-SUMMARY = Request("turn.summary", SummaryReport, SummaryAnswer)
+SUMMARY = RpcRequest("turn.summary", SummaryReport, SummaryAnswer)

@@ -29,7 +29,7 @@ def caller_of(db: Reader, secret: str, kind: TokenKind, now: datetime) -> Caller
 
 
 @dataclass(frozen=True)
-class Visit:
+class ChannelAccess:
     """A caller in a channel that they may see."""
 
     caller: Caller
@@ -52,24 +52,24 @@ class Visit:
             raise Forbidden("the backstage lane is for admins and the channel's owner")
 
 
-def visit(db: Reader, caller: Caller, name: str) -> Visit:
+def channel_access(db: Reader, caller: Caller, name: str) -> ChannelAccess:
     name = tidy_channel_name(name)
-    return admit(db, caller, db.first(Channel, name=name) if CHANNEL_NAME.fullmatch(name) else None, name)
+    return require_access(db, caller, db.first(Channel, name=name) if CHANNEL_NAME.fullmatch(name) else None, name)
 
 
-def admit(db: Reader, caller: Caller, channel: Channel | None, name: str) -> Visit:
+def require_access(db: Reader, caller: Caller, channel: Channel | None, name: str) -> ChannelAccess:
     """An outsider gets the same answer whether or not the channel exists."""
     membership = db.first(Membership, channel_id=channel.id, human=caller.handle) if channel else None
     if channel is None or channel.deleted_at or not (membership or caller.admin):
         raise NotFound(f"you are in no channel named {name[:70]!r}")
-    return witnessed(db, Visit(caller, channel, membership))
+    return audit_admin_read(db, ChannelAccess(caller, channel, membership))
 
 
-def witnessed(db: Reader, visit: Visit) -> Visit:
+def audit_admin_read(db: Reader, access: ChannelAccess) -> ChannelAccess:
     """Has the audit log told, before the read returns, if this is an admin in a channel that they are not in.
 
     `visit` and `admit` do so. A read across channels calls it for each channel whose text it gives out.
     """
-    if visit.membership is None:
-        db.overseen.add((visit.caller.handle, visit.channel.id))
-    return visit
+    if access.membership is None:
+        db.overseen.add((access.caller.handle, access.channel.id))
+    return access

@@ -10,7 +10,7 @@ from orchestra.queries.directory import agent_named, roster_of, secretary_of
 from orchestra.store.rows import Reader
 from orchestra.store.tables.approvals import Card, Grant
 from orchestra.store.tables.automation import IncomingWebhook, Schedule
-from orchestra.store.tables.directory import Channel, HomeRemoval, Seat
+from orchestra.store.tables.directory import Channel, HomeRemoval, RosterEntry
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.notes import Memory
 from orchestra.store.tables.turns import Turn
@@ -21,7 +21,7 @@ class ChannelEffect:
     """What deleting an agent would do in one channel."""
 
     name: str
-    is_seated: bool
+    is_on_roster: bool
     is_secretary: bool
     is_only_agent: bool
     # Who would be the lead in its place.
@@ -67,12 +67,12 @@ def channels_that_need(db: Reader, handle: str) -> list[Channel]:
 def preview_deletion(db: Reader, caller: Caller, typed: str) -> Deletion:
     require_admin(caller, "delete agents")
     agent = agent_named(db, typed)
-    seats = tuple(seat.channel_id for seat in db.find(Seat, agent=agent.handle))
-    effects = [_effect(db, channel, agent.handle) for channel in db.find(Channel, id=seats, deleted_at=None)]
+    roster_entries = tuple(roster_entry.channel_id for roster_entry in db.find(RosterEntry, agent=agent.handle))
+    effects = [_effect(db, channel, agent.handle) for channel in db.find(Channel, id=roster_entries, deleted_at=None)]
     return Deletion(
         handle=agent.handle,
         is_coding_agent=agent.runner["kind"] == "acp",
-        channels=[each for each in effects if each.is_seated or each.schedules or each.webhooks],
+        channels=[each for each in effects if each.is_on_roster or each.schedules or each.webhooks],
         blocking=[channel.name for channel in channels_that_need(db, agent.handle)],
         memories=len(db.find(Memory, agent=agent.handle)),
         grants=len(db.find(Grant, agent=agent.handle)),
@@ -86,7 +86,7 @@ def _effect(db: Reader, channel: Channel, handle: str) -> ChannelEffect:
     unended = {"ended_at": None, "channel_id": channel.id, "agent": handle}
     return ChannelEffect(
         name=channel.name,
-        is_seated=handle in roster,
+        is_on_roster=handle in roster,
         is_secretary=secretary_of(channel) == handle,
         is_only_agent=roster == [handle],
         next_lead=others[0] if is_lead else None,

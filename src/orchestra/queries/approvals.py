@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from orchestra.core.approvals.policy import Action, may_decide, parts_of
 from orchestra.core.people.permissions import may_use
 from orchestra.core.types import Lane
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import members_of
 from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas.approvals import ApprovalView, GrantView, QuestionView
@@ -21,8 +21,8 @@ from orchestra.store.tables.turns import Turn
 _CARDS = table_of(Card)
 
 
-def sees(visit: Visit, lane: Lane, agent: Agent) -> bool:
-    return visit.reads(lane) or visit.caller.handle in (agent.approvers or ())
+def sees(access: ChannelAccess, lane: Lane, agent: Agent) -> bool:
+    return access.reads(lane) or access.caller.handle in (agent.approvers or ())
 
 
 def named_for(kind: str, agent: Agent) -> list[str] | None:
@@ -48,19 +48,19 @@ def deciders_of(db: Reader, card: Card, agent: Agent) -> list[str] | None:
     return named_for(card.kind, agent)
 
 
-def is_for(db: Reader, visit: Visit, card: Card, agent: Agent) -> bool:
+def is_for(db: Reader, access: ChannelAccess, card: Card, agent: Agent) -> bool:
     """Whether the visitor may decide or answer it."""
     if card.kind == "question":
-        is_theirs = may_use(visit.caller.handle, agent.users)
+        is_theirs = may_use(access.caller.handle, agent.users)
     else:
-        is_theirs = may_decide(visit.caller.handle, agent.approvers, reads_it=visit.reads(card.lane))
-    return is_theirs or (visit.caller.admin and falls_to_admins(db, card.channel_id, card.kind, agent))
+        is_theirs = may_decide(access.caller.handle, agent.approvers, reads_it=access.reads(card.lane))
+    return is_theirs or (access.caller.admin and falls_to_admins(db, card.channel_id, card.kind, agent))
 
 
-def approval_view(db: Reader, card: Card, visit: Visit, agent: Agent) -> ApprovalView:
+def approval_view(db: Reader, card: Card, access: ChannelAccess, agent: Agent) -> ApprovalView:
     is_pending = card.state == "pending"
     return ApprovalView(
-        **_shared(db, card, visit, agent),
+        **_shared(db, card, access, agent),
         lane=card.lane,
         effect=card.effect,
         tool=card.tool,
@@ -73,9 +73,9 @@ def approval_view(db: Reader, card: Card, visit: Visit, agent: Agent) -> Approva
     )
 
 
-def question_view(db: Reader, card: Card, visit: Visit, agent: Agent) -> QuestionView:
+def question_view(db: Reader, card: Card, access: ChannelAccess, agent: Agent) -> QuestionView:
     return QuestionView(
-        **_shared(db, card, visit, agent),
+        **_shared(db, card, access, agent),
         question=card.text,
         options=card.options,
         state="answered" if card.state == "accepted" else card.state,
@@ -83,26 +83,26 @@ def question_view(db: Reader, card: Card, visit: Visit, agent: Agent) -> Questio
     )
 
 
-def approvals_after(db: Reader, visit: Visit, after: int, limit: int) -> Page[ApprovalView]:
+def approvals_after(db: Reader, access: ChannelAccess, after: int, limit: int) -> Page[ApprovalView]:
     agents = _agents(db)
-    statement = sa.select(_CARDS).filter_by(channel_id=visit.channel.id, kind="approval").where(_CARDS.c.id > after)
-    if not visit.reads_backstage:
-        mine = [handle for handle, agent in agents.items() if sees(visit, "backstage", agent)]
+    statement = sa.select(_CARDS).filter_by(channel_id=access.channel.id, kind="approval").where(_CARDS.c.id > after)
+    if not access.reads_backstage:
+        mine = [handle for handle, agent in agents.items() if sees(access, "backstage", agent)]
         statement = statement.where((_CARDS.c.lane == "front") | _CARDS.c.agent.in_(mine))
     rows = db.select(Card, statement.order_by(_CARDS.c.id).limit(limit + 1))
-    return page_of(rows, "id", limit, lambda card: approval_view(db, card, visit, agents[card.agent]))
+    return page_of(rows, "id", limit, lambda card: approval_view(db, card, access, agents[card.agent]))
 
 
-def questions_after(db: Reader, visit: Visit, after: int, limit: int) -> Page[QuestionView]:
-    agents, rows = _agents(db), rows_after(db, Card, "id", after, limit, channel_id=visit.channel.id, kind="question")
-    return page_of(rows, "id", limit, lambda card: question_view(db, card, visit, agents[card.agent]))
+def questions_after(db: Reader, access: ChannelAccess, after: int, limit: int) -> Page[QuestionView]:
+    agents, rows = _agents(db), rows_after(db, Card, "id", after, limit, channel_id=access.channel.id, kind="question")
+    return page_of(rows, "id", limit, lambda card: question_view(db, card, access, agents[card.agent]))
 
 
-def grants(db: Reader, visit: Visit) -> list[GrantView]:
-    rows = db.find(Grant, channel_id=visit.channel.id)
+def grants(db: Reader, access: ChannelAccess) -> list[GrantView]:
+    rows = db.find(Grant, channel_id=access.channel.id)
     agents = _agents(db) if rows else {}
     return [
-        GrantView.model_validate(row, from_attributes=True) for row in rows if sees(visit, row.lane, agents[row.agent])
+        GrantView.model_validate(row, from_attributes=True) for row in rows if sees(access, row.lane, agents[row.agent])
     ]
 
 
@@ -110,15 +110,15 @@ def _agents(db: Reader) -> dict[str, Agent]:
     return {agent.handle: agent for agent in db.find(Agent)}
 
 
-def _shared(db: Reader, card: Card, visit: Visit, agent: Agent) -> dict[str, Any]:
+def _shared(db: Reader, card: Card, access: ChannelAccess, agent: Agent) -> dict[str, Any]:
     names = ("id", "seq", "agent", "turn_id", "decided_by", "redacted_by", "created_at", "expires_at", "ended_at")
     return {name: getattr(card, name) for name in names} | {
-        "is_for_you": card.state == "pending" and is_for(db, visit, card, agent)
+        "is_for_you": card.state == "pending" and is_for(db, access, card, agent)
     }
 
 
 @dataclass(frozen=True)
-class Pending:
+class PendingCard:
     kind: str
     card: ApprovalView | QuestionView
     # Those who may decide or answer it, unless every reader may.
@@ -131,12 +131,12 @@ def pending_cards(db: Reader, channel_id: int) -> list[Card]:
     return db.find(Card, ended_at=None, channel_id=channel_id)
 
 
-def shown_to(db: Reader, visit: Visit, cards: list[Card]) -> list[Pending]:
+def shown_to(db: Reader, access: ChannelAccess, cards: list[Card]) -> list[PendingCard]:
     agents = askers(db, cards)
     return [
-        Pending(card.kind, _view(db, card, visit, agent), deciders_of(db, card, agent), _asked_for(db, card))
+        PendingCard(card.kind, _view(db, card, access, agent), deciders_of(db, card, agent), _asked_for(db, card))
         for card in cards
-        if sees(visit, card.lane, agent := agents[card.agent])
+        if sees(access, card.lane, agent := agents[card.agent])
     ]
 
 
@@ -145,8 +145,8 @@ def askers(db: Reader, cards: list[Card]) -> dict[str, Agent]:
     return {agent.handle: agent for agent in db.find(Agent, handle=handles)} if handles else {}
 
 
-def _view(db: Reader, card: Card, visit: Visit, agent: Agent) -> ApprovalView | QuestionView:
-    return approval_view(db, card, visit, agent) if card.kind == "approval" else question_view(db, card, visit, agent)
+def _view(db: Reader, card: Card, access: ChannelAccess, agent: Agent) -> ApprovalView | QuestionView:
+    return approval_view(db, card, access, agent) if card.kind == "approval" else question_view(db, card, access, agent)
 
 
 def _asked_for(db: Reader, card: Card) -> list[str]:

@@ -4,12 +4,12 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, TypeGuard, TypeVar
 
-from orchestra.core.automation import Setter, whom_it_wakes, why_lapsed
+from orchestra.core.automation import LastEditor, whom_it_wakes, why_lapsed
 from orchestra.core.errors import NotFound
-from orchestra.core.messages.routing import Cast
+from orchestra.core.messages.routing import Participants
 from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
 from orchestra.core.people.permissions import OPERATOR, may_use
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import roster_of, secretary_of
 from orchestra.schemas.automation import RunView, ScheduleView
 from orchestra.schemas.cron import in_words, runs_after
@@ -39,7 +39,7 @@ def lapse_of(db: Reader, channel: Channel, row: Automation) -> str | None:
     wakes = _is(row, Schedule) or (_is(row, IncomingWebhook) and row.wakes is not None)
     barred = () if human.admin or is_owner or not wakes else _only_for_the_owner(db, channel, human.handle)
     return why_lapsed(
-        Setter(human.handle, human.admin, is_owner, is_member, barred),
+        LastEditor(human.handle, human.admin, is_owner, is_member, barred),
         channel.owner,
         wakes=wakes,
         has_secret=not _is(row, Schedule),
@@ -75,8 +75,8 @@ def target_of(
     if lapse := lapse_of(db, channel, row):
         return None, lapse
     roster = {each.handle: each for each in roster_of(db, channel.id)}
-    cast = Cast(tuple(roster), (), secretary_of(channel), channel.lead)
-    if (woken := whom_it_wakes(cast, agent, is_check_in=is_check_in)) is None:
+    participants = Participants(tuple(roster), (), secretary_of(channel), channel.lead)
+    if (woken := whom_it_wakes(participants, agent, is_check_in=is_check_in)) is None:
         if agent in roster:
             return None, f"@{agent} is crew, and crew get no check-ins"
         return None, f"@{agent} is not in this channel" if agent else "this channel has no agents"
@@ -96,24 +96,24 @@ def span(minutes: int) -> str:
     return " ".join(f"{number} {unit}{'s' if number > 1 else ''}" for number, unit in parts if number) or "a moment"
 
 
-def outline(db: Reader, visit: Visit) -> list[tuple[Schedule, str]]:
+def outline(db: Reader, access: ChannelAccess) -> list[tuple[Schedule, str]]:
     """For the channel's side panel: each schedule, and when it runs."""
-    return [(row, when_of(row)) for row in db.find(Schedule, channel_id=visit.channel.id)]
+    return [(row, when_of(row)) for row in db.find(Schedule, channel_id=access.channel.id)]
 
 
-def schedules(db: Reader, visit: Visit) -> list[ScheduleView]:
-    return [schedule_view(db, visit, row) for row in db.find(Schedule, channel_id=visit.channel.id)]
+def schedules(db: Reader, access: ChannelAccess) -> list[ScheduleView]:
+    return [schedule_view(db, access, row) for row in db.find(Schedule, channel_id=access.channel.id)]
 
 
-def schedule_view(db: Reader, visit: Visit, row: Schedule) -> ScheduleView:
-    is_hidden = not row.cron and visit.channel.mode == "secretary" and not visit.reads_backstage
+def schedule_view(db: Reader, access: ChannelAccess, row: Schedule) -> ScheduleView:
+    is_hidden = not row.cron and access.channel.mode == "secretary" and not access.reads_backstage
     turn = db.first(Turn, id=row.turn_id) if row.turn_id and not row.skipped else None
     return ScheduleView(
-        **common_fields(db, visit, row, "cron", "time_zone", "quiet_minutes", "agent"),
-        obstacle=obstacle_of(db, visit.channel, row),
+        **common_fields(db, access, row, "cron", "time_zone", "quiet_minutes", "agent"),
+        obstacle=obstacle_of(db, access.channel, row),
         prompt=None if is_hidden else row.prompt,
         when=when_of(row),
-        next_runs=_next_runs(row) if visit.channel.status == "open" else [],
+        next_runs=_next_runs(row) if access.channel.status == "open" else [],
         last_run=row.ran_at
         and RunView(at=row.ran_at, skipped=row.skipped, turn_id=turn and turn.id, turn_state=turn and turn.state),
         from_file=bool(row.applied),
@@ -131,6 +131,6 @@ def _next_runs(row: Schedule) -> list[datetime]:
     return [row.due_at, *(islice(runs_after(row.cron, row.time_zone, row.due_at), 2) if row.cron else ())]
 
 
-def common_fields(db: Reader, visit: Visit, row: Automation, *names: str) -> dict[str, Any]:
-    has_lapsed = lapse_of(db, visit.channel, row) is not None
+def common_fields(db: Reader, access: ChannelAccess, row: Automation, *names: str) -> dict[str, Any]:
+    has_lapsed = lapse_of(db, access.channel, row) is not None
     return {"has_lapsed": has_lapsed} | {name: getattr(row, name) for name in ("name", "paused", "set_by", *names)}

@@ -9,25 +9,30 @@ from orchestra.core.names import AGENT_KEY, HANDLE, tidy_handle
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import IN_FLIGHT
 from orchestra.protocol.programs import SECRET_FIELDS
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import page_of
 from orchestra.schemas.people import PersonView
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.views import AgentView, ChannelView, HostView, HumanView, Page, RunningView
-from orchestra.store.rows import Fixed, Reader, table_of
-from orchestra.store.tables.directory import Agent, Channel, Host, Human, Identity, Membership, Seat
+from orchestra.store.rows import CompiledQuery, Reader, table_of
+from orchestra.store.tables.directory import Agent, Channel, Host, Human, Identity, Membership, RosterEntry
 from orchestra.store.tables.projects import Workspace
 from orchestra.store.tables.turns import Generation, Turn
 
-_AGENTS, _SEATS, _HUMANS, _MEMBERSHIPS = table_of(Agent), table_of(Seat), table_of(Human), table_of(Membership)
-_ROSTER = Fixed(
+_AGENTS, _ROSTER_ENTRIES, _HUMANS, _MEMBERSHIPS = (
+    table_of(Agent),
+    table_of(RosterEntry),
+    table_of(Human),
+    table_of(Membership),
+)
+_ROSTER = CompiledQuery(
     Agent,
     sa.select(_AGENTS)
-    .join(_SEATS, _SEATS.c.agent == _AGENTS.c.handle)
-    .where(_SEATS.c.channel_id == sa.bindparam("channel_id"), _SEATS.c.position.is_not(None))
-    .order_by(_SEATS.c.position),
+    .join(_ROSTER_ENTRIES, _ROSTER_ENTRIES.c.agent == _AGENTS.c.handle)
+    .where(_ROSTER_ENTRIES.c.channel_id == sa.bindparam("channel_id"), _ROSTER_ENTRIES.c.position.is_not(None))
+    .order_by(_ROSTER_ENTRIES.c.position),
 )
-_MEMBERS = Fixed(
+_MEMBERS = CompiledQuery(
     Human,
     sa.select(_HUMANS)
     .join(_MEMBERSHIPS)
@@ -104,8 +109,8 @@ def agent_view(agent: Agent, caller: Caller) -> AgentView:
     return AgentView(**fields, has_api_key=agent.sealed_api_key is not None)
 
 
-def channel_view(db: Reader, visit: Visit) -> ChannelView:
-    channel, membership = visit.channel, visit.membership
+def channel_view(db: Reader, access: ChannelAccess) -> ChannelView:
+    channel, membership = access.channel, access.membership
     return ChannelView(
         **channel_fields(db, channel),
         status=channel.status,
@@ -116,22 +121,22 @@ def channel_view(db: Reader, visit: Visit) -> ChannelView:
     )
 
 
-def visit_as_is(db: Reader, caller: Caller, channel: Channel) -> Visit:
+def access_as_is(db: Reader, caller: Caller, channel: Channel) -> ChannelAccess:
     """With no check: for a channel that the caller has just been allowed to change."""
-    return Visit(caller, channel, db.first(Membership, channel_id=channel.id, human=caller.handle))
+    return ChannelAccess(caller, channel, db.first(Membership, channel_id=channel.id, human=caller.handle))
 
 
-def visits_of(db: Reader, caller: Caller) -> list[Visit]:
+def accesses_of(db: Reader, caller: Caller) -> list[ChannelAccess]:
     """Every channel that the caller may see, oldest first."""
     memberships = {row.channel_id: row for row in db.find(Membership, human=caller.handle)}
     channels = db.find(Channel, deleted_at=None) if caller.admin else db.find(Channel, id=tuple(memberships))
-    return [Visit(caller, channel, memberships.get(channel.id)) for channel in channels]
+    return [ChannelAccess(caller, channel, memberships.get(channel.id)) for channel in channels]
 
 
 def channels_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[ChannelView]:
-    visits = {visit.channel.id: visit for visit in visits_of(db, caller) if visit.channel.id > after}
-    rows = [visit.channel for visit in visits.values()]
-    return page_of(rows, "id", limit, lambda channel: channel_view(db, visits[channel.id]))
+    accesses = {access.channel.id: access for access in accesses_of(db, caller) if access.channel.id > after}
+    rows = [access.channel for access in accesses.values()]
+    return page_of(rows, "id", limit, lambda channel: channel_view(db, accesses[channel.id]))
 
 
 def humans(db: Reader) -> list[PersonView]:

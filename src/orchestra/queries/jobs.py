@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from orchestra.core.errors import NotFound
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas.jobs import JobView
 from orchestra.schemas.views import Page
@@ -15,14 +15,14 @@ _JOBS = table_of(Job)
 _TEXTS = ("description", "command", "url", "until", "result")
 
 
-def job_in(db: Reader, visit: Visit, job_id: int) -> Job:
-    if job := db.first(Job, id=job_id, channel_id=visit.channel.id):
+def job_in(db: Reader, access: ChannelAccess, job_id: int) -> Job:
+    if job := db.first(Job, id=job_id, channel_id=access.channel.id):
         return job
     raise NotFound(f"there is no job {job_id} in this channel")
 
 
-def readable_job(db: Reader, visit: Visit, job_id: int) -> Job:
-    visit.require_lane((job := job_in(db, visit, job_id)).lane)
+def readable_job(db: Reader, access: ChannelAccess, job_id: int) -> Job:
+    access.require_lane((job := job_in(db, access, job_id)).lane)
     return job
 
 
@@ -33,23 +33,23 @@ def newest_jobs(db: Reader, channel_id: int, count: int, **equal: object) -> lis
     return sorted({job.id: job for job in found}.values(), key=lambda job: job.id)
 
 
-def job_views(db: Reader, visit: Visit, jobs: list[Job]) -> list[JobView]:
+def job_views(db: Reader, access: ChannelAccess, jobs: list[Job]) -> list[JobView]:
     online = {host.key for host in db.find(Host, connected=True)} if jobs else set()
     return [
         JobView.model_validate(
             {name: getattr(job, name, None) for name in JobView.model_fields}
             | {"host_online": job.host in online}
-            | ({} if visit.reads(job.lane) else dict.fromkeys(_TEXTS))
+            | ({} if access.reads(job.lane) else dict.fromkeys(_TEXTS))
         )
         for job in jobs
     ]
 
 
-def jobs_after(db: Reader, visit: Visit, after: int, limit: int) -> Page[JobView]:
-    rows = rows_after(db, Job, "id", after, limit, channel_id=visit.channel.id)
-    views = {view.id: view for view in job_views(db, visit, rows)}
+def jobs_after(db: Reader, access: ChannelAccess, after: int, limit: int) -> Page[JobView]:
+    rows = rows_after(db, Job, "id", after, limit, channel_id=access.channel.id)
+    views = {view.id: view for view in job_views(db, access, rows)}
     return page_of(rows, "id", limit, lambda job: views[job.id])
 
 
-def job_view(db: Reader, visit: Visit, job_id: int) -> JobView:
-    return job_views(db, visit, [job_in(db, visit, job_id)])[0]
+def job_view(db: Reader, access: ChannelAccess, job_id: int) -> JobView:
+    return job_views(db, access, [job_in(db, access, job_id)])[0]

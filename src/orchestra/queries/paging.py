@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from orchestra.core.errors import Invalid
 from orchestra.schemas.views import Page
-from orchestra.store.rows import Fixed, Reader, table_of
+from orchestra.store.rows import CompiledQuery, Reader, table_of
 from orchestra.store.tables.columns import Table
 from orchestra.store.tables.directory import Channel
 
@@ -30,10 +30,10 @@ def rows_after(db: Reader, model: type[T], by: str, after: int, limit: int, **eq
 
 
 @cache
-def _after(model: type[T], by: str, equal: tuple[str, ...]) -> Fixed[T]:
+def _after(model: type[T], by: str, equal: tuple[str, ...]) -> CompiledQuery[T]:
     table = table_of(model)
     wanted = [*(table.c[name] == sa.bindparam(name) for name in equal), table.c[by] > sa.bindparam("after")]
-    return Fixed(model, sa.select(table).where(*wanted).order_by(table.c[by]).limit(sa.bindparam("limit")))
+    return CompiledQuery(model, sa.select(table).where(*wanted).order_by(table.c[by]).limit(sa.bindparam("limit")))
 
 
 def page_of(rows: list[T], by: str, limit: int, view: Callable[[T], V]) -> Page[V]:
@@ -45,7 +45,7 @@ def slice_of(items: list[V], after: int, limit: int) -> Page[V]:
     return Page(items=items[after : after + limit], next=after + limit if items[after + limit :] else None)
 
 
-class Place(NamedTuple):
+class TimelinePosition(NamedTuple):
     """Of a row in the timeline."""
 
     at: datetime
@@ -65,7 +65,7 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class RowSource:
     """Rows of a table that has `id`, `channel_id` and `created_at`."""
 
     table: sa.Table
@@ -76,25 +76,27 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Window:
+class TimeWindow:
     newest_first: bool
     size: int
-    after: Place | None = None
+    after: TimelinePosition | None = None
     # Both are inside it.
     earliest: datetime = _EPOCH
     latest: datetime = datetime(9999, 1, 1, tzinfo=UTC)
 
-    def best(self, places: Iterable[Place]) -> list[Place]:
+    def best(self, places: Iterable[TimelinePosition]) -> list[TimelinePosition]:
         return sorted(places, reverse=self.newest_first)[: self.size]
 
-    def narrowed(self, found: list[Place]) -> Self:
+    def narrowed(self, found: list[TimelinePosition]) -> Self:
         """Once a page is full, nothing beyond its last row can get onto it."""
         if len(found) < self.size:
             return self
         return replace(self, earliest=found[-1].at) if self.newest_first else replace(self, latest=found[-1].at)
 
 
-def merged(db: Reader, sources: Iterable[Source], channels: Collection[int], window: Window) -> list[Place]:
+def merged(
+    db: Reader, sources: Iterable[RowSource], channels: Collection[int], window: TimeWindow
+) -> list[TimelinePosition]:
     """Put the source with the most rows first."""
     if after := window.after:
         if window.newest_first:
@@ -103,7 +105,7 @@ def merged(db: Reader, sources: Iterable[Source], channels: Collection[int], win
             window = replace(window, earliest=max(window.earliest, after.at))
     # As literals, since an admin may have more channels than a statement may have parameters.
     ids: sa.BindParameter[list[int]] = sa.bindparam("channels", list(channels), expanding=True, literal_execute=True)
-    found: list[Place] = []
+    found: list[TimelinePosition] = []
     for source in sources:
         rows, channel = _rows(source, window), source.table.c.channel_id
         if source.is_sparse:
@@ -122,7 +124,7 @@ def merged(db: Reader, sources: Iterable[Source], channels: Collection[int], win
     return found
 
 
-def _rows(source: Source, window: Window) -> sa.Select[datetime, int]:
+def _rows(source: RowSource, window: TimeWindow) -> sa.Select[datetime, int]:
     at, id = source.table.c.created_at, source.table.c.id
     statement = sa.select(at, id).where(*source.conditions, at.between(sa.bindparam("from"), sa.bindparam("to")))
     if after := window.after:
@@ -135,11 +137,16 @@ def _rows(source: Source, window: Window) -> sa.Select[datetime, int]:
 
 
 def _with(
-    db: Reader, found: list[Place], source: Source, window: Window, rows: sa.Select[datetime, int], **values: object
-) -> list[Place]:
+    db: Reader,
+    found: list[TimelinePosition],
+    source: RowSource,
+    window: TimeWindow,
+    rows: sa.Select[datetime, int],
+    **values: object,
+) -> list[TimelinePosition]:
     more = db.connection.execute(rows, _bounds(window.narrowed(found)) | values)
-    return window.best([*found, *(Place(at, source.rank, id) for at, id in more)])
+    return window.best([*found, *(TimelinePosition(at, source.rank, id) for at, id in more)])
 
 
-def _bounds(window: Window) -> dict[str, object]:
+def _bounds(window: TimeWindow) -> dict[str, object]:
     return {"from": window.earliest, "to": window.latest}

@@ -9,10 +9,10 @@ from orchestra.core.projects.remotes import branch_of, github_api_of
 from orchestra.core.secrets.secret_values import secrets_among
 from orchestra.protocol import projects as wire
 from orchestra.protocol.remotes import ProjectOrder, Remote
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.schemas.projects import CheckoutView, ProjectSpec, ProjectView, WorkspaceView
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Agent, Channel, Host, Seat
+from orchestra.store.tables.directory import Agent, Channel, Host, RosterEntry
 from orchestra.store.tables.projects import Checkout, Project, Workspace
 from orchestra.store.tables.turns import Turn
 from orchestra.store.vault import Vault
@@ -79,20 +79,20 @@ def passed_variables(db: Reader, workspace: Workspace) -> list[str]:
 
 
 def _agents_at(db: Reader, workspace: Workspace) -> list[Agent]:
-    handles = tuple(seat.agent for seat in db.find(Seat, channel_id=workspace.channel_id))
+    handles = tuple(roster_entry.agent for roster_entry in db.find(RosterEntry, channel_id=workspace.channel_id))
     return db.find(Agent, handle=handles, host=workspace.host.partition("/")[0])
 
 
-def checkouts_on_host(db: Reader, channel_id: int) -> list[wire.Checkout]:
+def checkouts_on_host(db: Reader, channel_id: int) -> list[wire.CheckoutRef]:
     return [
-        wire.Checkout(project=row.project, source=project.source, base=project.base, published=row.published)
+        wire.CheckoutRef(project=row.project, source=project.source, base=project.base, published=row.published)
         for row in db.find(Checkout, channel_id=channel_id)
         for project in db.find(Project, name=row.project)
     ]
 
 
-def workspace_view(db: Reader, visit: Visit) -> WorkspaceView:
-    channel = visit.channel
+def workspace_view(db: Reader, access: ChannelAccess) -> WorkspaceView:
+    channel = access.channel
     workspace = db.first(Workspace, channel_id=channel.id)
     host = db.one(Host, key=workspace.host) if workspace else None
     return WorkspaceView(

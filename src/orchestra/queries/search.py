@@ -10,9 +10,9 @@ from orchestra.core.errors import Invalid
 from orchestra.core.people.permissions import Caller
 from orchestra.core.search.query_parser import Query, parse
 from orchestra.core.types import Lane
-from orchestra.queries.access import Visit, visit
-from orchestra.queries.channels.card_items import readable, views_by_id, witness_channels
-from orchestra.queries.directory import visits_of
+from orchestra.queries.access import ChannelAccess, channel_access
+from orchestra.queries.channels.card_items import audit_admin_reads, readable, views_by_id
+from orchestra.queries.directory import accesses_of
 from orchestra.schemas.search import Search
 from orchestra.schemas.views import MessageView, Page
 from orchestra.store import search as index
@@ -40,19 +40,20 @@ class _Place(NamedTuple):
 
 
 def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
-    visits = {
-        at.channel.id: at for at in ([visit(db, caller, asked.channel)] if asked.channel else visits_of(db, caller))
+    accesses = {
+        at.channel.id: at
+        for at in ([channel_access(db, caller, asked.channel)] if asked.channel else accesses_of(db, caller))
     }
     if not (query := parse(asked.q)):
         return Page(items=[], next=None)
     cursor = _cursor(db, asked.after)
-    extents = None if caller.admin and not asked.channel else _extents(db, visits.values())
+    extents = None if caller.admin and not asked.channel else _extents(db, accesses.values())
     messages = _find_messages(db, query, extents, asked, cursor)
-    items = _find_items(db, query, visits, asked, cursor, messages[-1] if messages[asked.limit :] else None)
+    items = _find_items(db, query, accesses, asked, cursor, messages[-1] if messages[asked.limit :] else None)
     found = [place.id for place in sorted(messages + items, reverse=asked.order == "newest")]
     # The index has only narrowed them down. Who may read each one is decided from its own row.
-    views = views_by_id(db, visits, shown := found[: asked.limit])
-    witness_channels(db, visits, {view.channel for view in views.values()})
+    views = views_by_id(db, accesses, shown := found[: asked.limit])
+    audit_admin_reads(db, accesses, {view.channel for view in views.values()})
     return Page(
         items=[views[each] for each in shown if each in views], next=shown[-1] if found[asked.limit :] else None
     )
@@ -83,8 +84,8 @@ def _find_messages(
     """The next matching messages: a page of them, and one more if there are that many."""
     found: list[int] = []
     search_query.prepare(db)
-    for ids in _shelves(db, asked, cursor):
-        scopes = None if extents is None else _on_shelf(extents, ids[0] // index.SHELF)
+    for ids in _partitions(db, asked, cursor):
+        scopes = None if extents is None else _in_partition(extents, ids[0] // index.PARTITION)
         if scopes != []:
             found += search_query.find(db, query, scopes, ids, asked.limit + 1 - len(found))
         if len(found) > asked.limit:
@@ -93,13 +94,18 @@ def _find_messages(
 
 
 def _find_items(
-    db: Reader, query: Query, visits: dict[int, Visit], asked: Search, cursor: _Place | None, last: _Place | None
+    db: Reader,
+    query: Query,
+    accesses: dict[int, ChannelAccess],
+    asked: Search,
+    cursor: _Place | None,
+    last: _Place | None,
 ) -> list[_Place]:
     """The same for card items. Those beyond the `last` message cannot get onto the page, and are not read."""
     order = [_ITEMS.c.after_message, _ITEMS.c.created_at, -_ITEMS.c.id]
     # As literals, since an admin may have more channels than a statement may have parameters.
-    channels = _ITEMS.c.channel_id.in_(sa.bindparam("channels", list(visits), expanding=True, literal_execute=True))
-    statement = sa.select(*order).where(PUT_TO_A_HUMAN, channels, readable(db, visits.values()))
+    channels = _ITEMS.c.channel_id.in_(sa.bindparam("channels", list(accesses), expanding=True, literal_execute=True))
+    statement = sa.select(*order).where(PUT_TO_A_HUMAN, channels, readable(db, accesses.values()))
     low, high = (last, cursor) if asked.order == "newest" else (cursor, last)
     if low:
         statement = statement.where(
@@ -114,7 +120,7 @@ def _find_items(
     return [_Place(message, (at, number)) for message, at, number in rows]
 
 
-def _shelves(db: Reader, asked: Search, cursor: _Place | None) -> Iterator[range]:
+def _partitions(db: Reader, asked: Search, cursor: _Place | None) -> Iterator[range]:
     """The ids of the messages that lie beyond the cursor, a shelf at a time."""
     low, high = (db.connection.scalar(sa.select(end(_MESSAGES.c.id))) or 0 for end in (sa.func.min, sa.func.max))
     step = -1 if asked.order == "newest" else 1
@@ -122,23 +128,27 @@ def _shelves(db: Reader, asked: Search, cursor: _Place | None) -> Iterator[range
         high = min(high, cursor.message if cursor.item else cursor.message - 1)
     elif cursor:
         low = max(low, cursor.message + 1)
-    for shelf in range(low // index.SHELF, high // index.SHELF + 1)[::step]:
-        if ids := range(max(low, shelf * index.SHELF), min(high + 1, (shelf + 1) * index.SHELF)):
+    for partition in range(low // index.PARTITION, high // index.PARTITION + 1)[::step]:
+        if ids := range(max(low, partition * index.PARTITION), min(high + 1, (partition + 1) * index.PARTITION)):
             yield ids[::step]
 
 
-def _extents(db: Reader, visits: Collection[Visit]) -> dict[int, tuple[int, int]]:
+def _extents(db: Reader, accesses: Collection[ChannelAccess]) -> dict[int, tuple[int, int]]:
     """The ids of the first and last message in each scope that these visits may read."""
     extents = {}
     for lane in _LANES:
         in_lane = sa.select(_MESSAGES.c.id).where(_MESSAGES.c.channel_id == _CHANNELS.c.id, _MESSAGES.c.lane == lane)
         ends = (in_lane.order_by(by).limit(1).scalar_subquery() for by in (_MESSAGES.c.seq, _MESSAGES.c.seq.desc()))
-        readable = _CHANNELS.c.id.in_([each.channel.id for each in visits if each.reads(lane)])
+        readable = _CHANNELS.c.id.in_([each.channel.id for each in accesses if each.reads(lane)])
         for channel_id, first, last in db.connection.execute(sa.select(_CHANNELS.c.id, *ends).where(readable)):
             if first is not None:
                 extents[index.scope_of(channel_id, lane)] = (first, last)
     return extents
 
 
-def _on_shelf(extents: dict[int, tuple[int, int]], shelf: int) -> list[int]:
-    return [scope for scope, (first, last) in extents.items() if first // index.SHELF <= shelf <= last // index.SHELF]
+def _in_partition(extents: dict[int, tuple[int, int]], partition: int) -> list[int]:
+    return [
+        scope
+        for scope, (first, last) in extents.items()
+        if first // index.PARTITION <= partition <= last // index.PARTITION
+    ]

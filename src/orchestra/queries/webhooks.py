@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from orchestra.core.automation import Topic
 from orchestra.core.people.permissions import require_manager
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.automation import A, common_fields, lapse_of, named, obstacle_of
 from orchestra.queries.channels.messages import newest_first
 from orchestra.queries.paging import page_of, rows_after
@@ -14,7 +14,7 @@ from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.automation import Delivery, IncomingWebhook, OutgoingWebhook
 from orchestra.store.tables.messages import Event, Message
-from orchestra.text.webhook_requests import Announcement
+from orchestra.text.webhook_requests import WebhookEvent
 
 _DELIVERIES = table_of(Delivery)
 _LAST_DELIVERIES = (
@@ -41,39 +41,39 @@ _CANDIDATES = sa.select(_EVENTS).where(
 )
 
 
-def webhooks(db: Reader, visit: Visit, kind: type[A]) -> list[A]:
-    require_manager(visit.caller, visit.channel.owner, "see its webhooks")
-    return db.find(kind, channel_id=visit.channel.id)
+def webhooks(db: Reader, access: ChannelAccess, kind: type[A]) -> list[A]:
+    require_manager(access.caller, access.channel.owner, "see its webhooks")
+    return db.find(kind, channel_id=access.channel.id)
 
 
-def webhook(db: Reader, visit: Visit, kind: type[A], name: str) -> A:
-    require_manager(visit.caller, visit.channel.owner, "see or change its webhooks")
-    return named(db, kind, visit.channel, name)
+def webhook(db: Reader, access: ChannelAccess, kind: type[A], name: str) -> A:
+    require_manager(access.caller, access.channel.owner, "see or change its webhooks")
+    return named(db, kind, access.channel, name)
 
 
-def incoming(db: Reader, visit: Visit) -> list[IncomingView]:
-    return [incoming_view(db, visit, row) for row in webhooks(db, visit, IncomingWebhook)]
+def incoming(db: Reader, access: ChannelAccess) -> list[IncomingView]:
+    return [incoming_view(db, access, row) for row in webhooks(db, access, IncomingWebhook)]
 
 
-def incoming_view(db: Reader, visit: Visit, row: IncomingWebhook) -> IncomingView:
-    obstacle = obstacle_of(db, visit.channel, row)
-    return IncomingView(**common_fields(db, visit, row, "wakes", "last_post_at"), obstacle=obstacle)
+def incoming_view(db: Reader, access: ChannelAccess, row: IncomingWebhook) -> IncomingView:
+    obstacle = obstacle_of(db, access.channel, row)
+    return IncomingView(**common_fields(db, access, row, "wakes", "last_post_at"), obstacle=obstacle)
 
 
-def outgoing(db: Reader, visit: Visit) -> list[OutgoingView]:
-    return [outgoing_view(db, visit, row) for row in webhooks(db, visit, OutgoingWebhook)]
+def outgoing(db: Reader, access: ChannelAccess) -> list[OutgoingView]:
+    return [outgoing_view(db, access, row) for row in webhooks(db, access, OutgoingWebhook)]
 
 
-def outgoing_view(db: Reader, visit: Visit, row: OutgoingWebhook) -> OutgoingView:
+def outgoing_view(db: Reader, access: ChannelAccess, row: OutgoingWebhook) -> OutgoingView:
     return OutgoingView(
-        **common_fields(db, visit, row, "host", "events", "format"),
-        obstacle=lapse_of(db, visit.channel, row),
+        **common_fields(db, access, row, "host", "events", "format"),
+        obstacle=lapse_of(db, access.channel, row),
         last_deliveries=[delivery_view(each) for each in db.select(Delivery, _LAST_DELIVERIES, outgoing_id=row.id)],
     )
 
 
-def deliveries_after(db: Reader, visit: Visit, name: str, after: int, limit: int) -> Page[DeliveryView]:
-    rows = rows_after(db, Delivery, "id", after, limit, outgoing_id=webhook(db, visit, OutgoingWebhook, name).id)
+def deliveries_after(db: Reader, access: ChannelAccess, name: str, after: int, limit: int) -> Page[DeliveryView]:
+    rows = rows_after(db, Delivery, "id", after, limit, outgoing_id=webhook(db, access, OutgoingWebhook, name).id)
     return page_of(rows, "id", limit, delivery_view)
 
 
@@ -81,7 +81,7 @@ def delivery_view(delivery: Delivery) -> DeliveryView:
     return DeliveryView.model_validate(delivery, from_attributes=True)
 
 
-def announcements(db: Reader, channel_id: int, after: int, until: int) -> list[Announcement]:
+def announcements(db: Reader, channel_id: int, after: int, until: int) -> list[WebhookEvent]:
     events = db.select(Event, _CANDIDATES.order_by(_EVENTS.c.seq), channel_id=channel_id, after=after, until=until)
     posted = tuple(event.fields.get("message_id") for event in events if event.kind == "message.posted")
     messages = {message.seq: message for message in db.find(Message, id=posted)} if posted else {}
@@ -97,26 +97,26 @@ def announcements(db: Reader, channel_id: int, after: int, until: int) -> list[A
     return [each for each in found if each]
 
 
-def _mention(event: Event, message: Message | None) -> Announcement | None:
+def _mention(event: Event, message: Message | None) -> WebhookEvent | None:
     if message is None or message.redacted_by or not (mentioned := message.routing.get("notified")):
         return None
     facts = {"author": message.author, "author_kind": message.author_kind, "mentioned": mentioned}
-    return Announcement("mention", event.seq, event.at, facts, message.text)
+    return WebhookEvent("mention", event.seq, event.at, facts, message.text)
 
 
-def _card(event: Event, card: Card | None) -> Announcement | None:
+def _card(event: Event, card: Card | None) -> WebhookEvent | None:
     """One that a rule decided never needed anyone."""
     if card is None or card.basis not in (None, "human"):
         return None
     facts = {"id": card.id, "agent": card.agent, "state": card.state}
-    return Announcement(card.kind, event.seq, event.at, facts, card.text if card.lane == "front" else None)
+    return WebhookEvent(card.kind, event.seq, event.at, facts, card.text if card.lane == "front" else None)
 
 
-def _task(db: Reader, event: Event) -> Announcement:
+def _task(db: Reader, event: Event) -> WebhookEvent:
     """The channel itself, with the report that closed it, or a task that was opened from it."""
     by, report = event.fields.get("by"), None
     for message in newest_first(db, event.channel_id, "front", after=0, before=event.seq, limit=5) if by else ():
         if (message.author, message.created_at, message.redacted_by) == (by, event.at, None):
             report = message.text
     facts = {"task": event.fields.get("name"), "status": event.fields["status"], "by": by}
-    return Announcement("task", event.seq, event.at, facts, report)
+    return WebhookEvent("task", event.seq, event.at, facts, report)

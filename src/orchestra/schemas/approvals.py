@@ -7,11 +7,11 @@ from pydantic import AfterValidator, Field, model_validator
 
 from orchestra.core.approvals.policy import Basis, Effect
 from orchestra.core.types import CardState, Lane
-from orchestra.schemas.fields import Input, Keyword, Prose, not_blank
+from orchestra.schemas.fields import InputModel, Keyword, Prose, not_blank
 from orchestra.schemas.views import View
 
 
-class Decision(Input):
+class Decision(InputModel):
     decision: Keyword[Literal["accept", "decline"]]
     remember: bool = Field(False, description="Allow in this channel: from now on `would_remember` needs no card")
     comment: Prose = Field("", description="With a decline, it tells the agent why, or what to do instead")
@@ -25,7 +25,7 @@ class Decision(Input):
         return self
 
 
-class Answer(Input):
+class Answer(InputModel):
     answer: Annotated[Prose, AfterValidator(not_blank)] = Field(description="One of the options, or any text")
 
 

@@ -11,14 +11,14 @@ from orchestra.core.errors import FieldError
 from orchestra.core.names import check_channel_name
 from orchestra.core.turns.states import State
 from orchestra.schemas.cron import check_cron, check_time_zone
-from orchestra.schemas.fields import Handle, Input, Keyword, Line, Prose, Storable
+from orchestra.schemas.fields import Handle, InputModel, Keyword, Line, Prose, Storable
 from orchestra.schemas.requests import Changes
 from orchestra.schemas.views import View
 
 WebhookName = Annotated[str, AfterValidator(lambda name: check_channel_name(name, of="webhook"))]
 
 
-class ScheduleSpec(Input):
+class ScheduleSpec(InputModel):
     name: Annotated[str, AfterValidator(lambda name: check_channel_name(name, of="schedule"))]
     cron: Annotated[Line, AfterValidator(check_cron)] | None = Field(None, description="Five fields, or such as @daily")
     time_zone: Annotated[Line, AfterValidator(check_time_zone)] = "UTC"
@@ -42,13 +42,13 @@ class ScheduleSpec(Input):
         return self
 
 
-class IncomingSpec(Input):
+class IncomingSpec(InputModel):
     name: WebhookName
     wakes: Handle | None = Field(None, description="The agent that each post wakes; by default nobody")
     paused: bool = False
 
 
-class OutgoingSpec(Input):
+class OutgoingSpec(InputModel):
     name: WebhookName
     url: Annotated[Storable, Field(max_length=2000, repr=False), AfterValidator(str.strip)] = Field(
         description="Stored encrypted, and never returned"

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from orchestra.schemas.fields import Input, Prose, not_blank
+from orchestra.schemas.fields import InputModel, Prose, not_blank
 from orchestra.schemas.views import View
 
 PlaceKind = Literal[
@@ -14,11 +14,11 @@ PlaceKind = Literal[
 ]  # fmt: skip
 
 
-class Redaction(Input):
+class Redaction(InputModel):
     erase: list[Prose] = Field([], max_length=50, description="Parts of it to erase wherever else they stand")
 
 
-class Erasing(Input):
+class Erasing(InputModel):
     text: Annotated[Prose, AfterValidator(not_blank)] = Field(description="Letter case counts")
     preview: bool = Field(False, description="Only list the places")
 

@@ -11,7 +11,7 @@ from orchestra.protocol.host_tools import storable
 T = TypeVar("T")
 
 
-class Input(BaseModel):
+class InputModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, hide_input_in_errors=True, defer_build=True)
 
     @model_validator(mode="before")

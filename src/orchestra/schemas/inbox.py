@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, field_validator
 from orchestra.core.push import ENDPOINT_CHARS
 from orchestra.core.types import AlertKind
 from orchestra.schemas.approvals import ApprovalView, QuestionView
-from orchestra.schemas.fields import Id, Input, Storable
+from orchestra.schemas.fields import Id, InputModel, Storable
 from orchestra.schemas.views import View
 
 EXCERPT_CHARS = 500
@@ -30,7 +30,7 @@ class InboxItem(View):
     created_at: datetime
 
 
-class Clearing(Input):
+class Clearing(InputModel):
     through: Id | None = Field(None, description="The newest item that the caller has seen. By default, all")
 
 
@@ -48,7 +48,7 @@ def from_base64(text: str) -> bytes:
     return base64.b64decode(text.rstrip("=") + "=" * (-len(text.rstrip("=")) % 4), b"-_", validate=True)
 
 
-class Keys(Input):
+class Keys(InputModel):
     p256dh: str = Field(max_length=100)
     auth: str = Field(max_length=100)
 
@@ -69,7 +69,7 @@ class Keys(Input):
         return text
 
 
-class NewSubscription(Input):
+class NewSubscription(InputModel):
     model_config = ConfigDict(extra="ignore")
 
     endpoint: Storable = Field(max_length=ENDPOINT_CHARS)

@@ -49,7 +49,7 @@ class PreambleView(GenerationView):
     changes: str | None = Field(description="From the previous generation's preamble, as the hunks of a unified diff")
 
 
-class Told(View):
+class PromptStep(View):
     """A prompt, exactly as it is in the agent's history."""
 
     kind: Literal["prompt"] = "prompt"
@@ -106,7 +106,8 @@ class Retried(View):
 
 
 Step = Annotated[
-    Told | Summarised | Narrated | CalledTool | AskedApproval | AskedQuestion | Retried, Field(discriminator="kind")
+    PromptStep | Summarised | Narrated | CalledTool | AskedApproval | AskedQuestion | Retried,
+    Field(discriminator="kind"),
 ]
 
 

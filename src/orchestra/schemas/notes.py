@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from orchestra.core import limits
 from orchestra.core.types import Lane
-from orchestra.schemas.fields import Handle, Input, Storable, not_blank
+from orchestra.schemas.fields import Handle, InputModel, Storable, not_blank
 from orchestra.schemas.requests import Conditions, Paging
 from orchestra.schemas.views import View
 
@@ -17,7 +17,7 @@ TodoText = Annotated[
 MemoryText = Annotated[Storable, Field(max_length=limits.MEMORY_CHARS), AfterValidator(not_blank)]
 
 
-class NewTodo(Input):
+class NewTodo(InputModel):
     text: TodoText
 
 
@@ -38,7 +38,7 @@ class MemoryChanges(Conditions):
     text: MemoryText
 
 
-class NewMemory(Input):
+class NewMemory(InputModel):
     text: MemoryText
     agent: Handle
 

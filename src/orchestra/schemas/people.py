@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from orchestra.core.names import tidy_channel_name, tidy_handle
 from orchestra.schemas.cron import check_time_zone
-from orchestra.schemas.fields import Handle, Id, Input, Line
+from orchestra.schemas.fields import Handle, Id, InputModel, Line
 from orchestra.schemas.requests import Confirmable, Paging
 from orchestra.schemas.views import HumanView, View
 
@@ -28,7 +28,7 @@ class Disabling(Confirmable):
     heir: Handle | None = Field(None, description="Who gets their channels. By default the caller, else another admin")
 
 
-class NewToken(Input):
+class NewToken(InputModel):
     label: Line = Field("", description="What it is for")
 
 

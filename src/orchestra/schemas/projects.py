@@ -8,7 +8,7 @@ from orchestra.core import limits
 from orchestra.core.projects.remotes import check_base, check_source
 from orchestra.core.types import CheckoutState, WorkspaceState
 from orchestra.protocol.programs import Argument, Variable, WebAddress
-from orchestra.schemas.fields import Handle, Handles, Input, NewProjectName, Prose, Storable
+from orchestra.schemas.fields import Handle, Handles, InputModel, NewProjectName, Prose, Storable
 from orchestra.schemas.requests import Changes
 from orchestra.schemas.views import View
 
@@ -20,7 +20,7 @@ def _mount(path: str) -> str:
     return path
 
 
-class ProjectSpec(Input):
+class ProjectSpec(InputModel):
     name: NewProjectName
     source: Annotated[str, Field(max_length=2000), AfterValidator(check_source)]
     base: Annotated[str, Field(max_length=200), AfterValidator(check_base)] | None = Field(
@@ -87,11 +87,11 @@ class WorkspaceView(View):
     checkouts: list[CheckoutView]
 
 
-class Move(Input):
+class Move(InputModel):
     host_id: Storable | None = Field(None, max_length=64, description="By default, any that its agents may run on")
 
 
-class NewHost(Input):
+class NewHost(InputModel):
     name: Handle
 
 

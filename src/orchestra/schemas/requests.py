@@ -8,12 +8,12 @@ from orchestra.core import limits
 from orchestra.core.edit_merge import Edit
 from orchestra.core.types import Closure, Lane
 from orchestra.protocol.runners import ModelRunner
-from orchestra.schemas.fields import Handle, Id, Input, Keyword, Prose, Storable
+from orchestra.schemas.fields import Handle, Id, InputModel, Keyword, Prose, Storable
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.views import AgentView, ChannelView, HumanView, View
 
 
-class Confirmable(Input):
+class Confirmable(InputModel):
     confirmed: list[str] | None = Field(
         None, description="If given, a change with `consequences` whose keys are not listed here is 409"
     )
@@ -73,7 +73,7 @@ class ChannelChanges(Changes):
     view = ChannelView
 
 
-class Draft(Input):
+class Draft(InputModel):
     text: Storable = Field("", description=f"Markdown, at most {limits.MESSAGE_CHARS:,} characters")
 
 
@@ -94,7 +94,7 @@ class NewMessage(Draft):
     )
 
 
-class StopTarget(Input):
+class StopTarget(InputModel):
     """With neither field, the whole channel."""
 
     agent: Handle | None = None
@@ -112,11 +112,11 @@ class Closing(Confirmable):
     reason: Prose = Field("", description="Posted as the caller's message")
 
 
-class ReadMark(Input):
+class ReadMark(InputModel):
     seq: Id
 
 
-class ModelTest(Input):
+class ModelTest(InputModel):
     runner: ModelRunner
     host: Handle = "local"
     agent: Handle | None = Field(None, description="If the runner has no key, this agent's stored one is used")
@@ -148,7 +148,7 @@ class OpenQuestion(View):
     agent: str
 
 
-class Outlook(View):
+class SendPreview(View):
     woke: list[str] = Field(description="The agents that it would wake")
     notified: list[str]
     unknown_mentions: list[str]

@@ -12,7 +12,7 @@ from orchestra.core.review import ReviewState
 from orchestra.core.turns.states import State
 from orchestra.core.types import Role
 from orchestra.protocol.turns import Usage
-from orchestra.schemas.fields import Handle, Input, Keyword, Prose, not_blank
+from orchestra.schemas.fields import Handle, InputModel, Keyword, Prose, not_blank
 from orchestra.schemas.requests import Query
 from orchestra.schemas.views import MessageView, View
 
@@ -71,11 +71,11 @@ class WhichTranscripts(Query):
         return self
 
 
-class NewReview(Input):
+class NewReview(InputModel):
     state: Keyword[ReviewState]
 
 
-class NewNote(Input):
+class NewNote(InputModel):
     text: Annotated[Prose, AfterValidator(not_blank), AfterValidator(_short_enough)]
 
 

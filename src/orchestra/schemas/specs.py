@@ -13,7 +13,7 @@ from orchestra.schemas.fields import (
     Dollars,
     Handle,
     Handles,
-    Input,
+    InputModel,
     Keyword,
     Line,
     NewChannelName,
@@ -30,7 +30,7 @@ Patterns = Annotated[
 ]
 
 
-class AgentSpec(Input):
+class AgentSpec(InputModel):
     handle: NewHandle
     runner: Runner
     label: Line = ""
@@ -54,7 +54,7 @@ class AgentSpec(Input):
         return runner
 
 
-class ChannelSpec(Input):
+class ChannelSpec(InputModel):
     name: NewChannelName
     agents: Handles = Field(description=f"The roster: at most {limits.ROSTER}")
     mode: Keyword[Mode] = "open"
@@ -94,7 +94,7 @@ class ChannelSpec(Input):
         return self
 
 
-class HumanSpec(Input):
+class HumanSpec(InputModel):
     handle: NewHandle
     name: Line = ""
     admin: bool = False

@@ -5,7 +5,7 @@ from datetime import date
 from pydantic import Field
 
 from orchestra.core.budgets import Level, Scope, Unit
-from orchestra.schemas.fields import Dollars, Input, Tokens
+from orchestra.schemas.fields import Dollars, InputModel, Tokens
 from orchestra.schemas.requests import Changes, Query
 from orchestra.schemas.views import View
 
@@ -51,7 +51,7 @@ class SpendingView(View):
     by_human: list[Share] = Field(description="By the human who opened the chain")
 
 
-class MonthlyLimits(Input):
+class MonthlyLimits(InputModel):
     """For each calendar month (UTC). One that is null or left out is no limit."""
 
     budget_tokens: Tokens | None = None

@@ -191,7 +191,7 @@ class DispatchView(View):
     ended_at: datetime | None
 
 
-class SeatView(View):
+class RosterEntryView(View):
     """An agent in a channel."""
 
     agent: str

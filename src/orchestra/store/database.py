@@ -29,7 +29,7 @@ class Database:
     def __init__(self, engine: sa.Engine) -> None:
         self.engine = engine
         # Is told, on the reader's thread, of what a read showed to admins from outside a channel.
-        self.witness: Callable[[set[tuple[str, int]]], None] = lambda _: None
+        self.on_admin_read: Callable[[set[tuple[str, int]]], None] = lambda _: None
         self._reading, self._writing = for_reading(engine), for_writing(engine)
         writers, self._batch_size = (1, 64) if engine.name == "sqlite" else (4, 1)
         # SQLite empties a connection's cache whenever another has written, so the one writer keeps to its own.
@@ -47,7 +47,7 @@ class Database:
         with self._reading.begin() as connection:
             result = query(reader := Reader(connection), *args, **kwargs)
         if reader.overseen:
-            self.witness(reader.overseen)
+            self.on_admin_read(reader.overseen)
         return result
 
     async def read(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:

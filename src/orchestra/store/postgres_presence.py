@@ -35,7 +35,7 @@ _SEND = "SELECT count(pg_notify(channel, payload)) FROM unnest(%s::text[], %s::t
 
 
 @dataclass(frozen=True)
-class Roll:
+class NodeList:
     leads: bool
     present: frozenset[int]
     # Nodes that have lost their lock and still have sessions: frozen or cut off, and not dead.
@@ -77,13 +77,13 @@ class Presence:
         except psycopg.Error as error:
             raise _outage(error) from None
 
-    async def beat(self) -> Roll:
+    async def beat(self) -> NodeList:
         """Keeps the locks, takes the timers' if it is free, and ends the transactions of nodes that are stuck."""
         leads, present, named, _ = await self._ask(_BEAT, {"leads": self._leads, "channel": channel_of(self._node)})
         self._leads = leads
         if stuck := frozenset(int(node) for node in named if node).difference(present):
             await self._ask(_FENCE, [[f"{SESSION_PREFIX}{node}" for node in stuck]])
-        return Roll(leads, frozenset(present), stuck)
+        return NodeList(leads, frozenset(present), stuck)
 
     async def send(self, notices: Sequence[tuple[str, str]]) -> None:
         """Each a channel and a payload. They are one transaction, so they arrive together and in order."""

@@ -29,7 +29,7 @@ def table_of(model: type[Table]) -> sa.Table:
 
 
 @dataclass(frozen=True, eq=False)
-class Fixed(Generic[T]):
+class CompiledQuery(Generic[T]):
     """A statement that is made once and runs often. It selects all of the table's columns, and has no expanding IN."""
 
     model: type[T]
@@ -60,7 +60,7 @@ class Reader:
         """For a statement that selects all of the table's columns."""
         return _layout(model).rows(self.connection.execute(statement, values).all())
 
-    def fetch(self, query: Fixed[T], /, **values: object) -> list[T]:
+    def fetch(self, query: CompiledQuery[T], /, **values: object) -> list[T]:
         found = _prepare(self._dialect, query, tuple(values)).run(self._cursor, values.values())
         return _layout(query.model).rows(found)
 
@@ -177,7 +177,7 @@ def _where(model: type[Table], shape: _Shape) -> tuple[list[sa.ColumnElement[boo
 
 
 @lru_cache(_STATEMENTS)
-def _prepare(dialect: sa.Dialect, query: Fixed[Any], names: tuple[str, ...]) -> Prepared:
+def _prepare(dialect: sa.Dialect, query: CompiledQuery[Any], names: tuple[str, ...]) -> Prepared:
     return Prepared(query.statement, dialect, names, list(table_of(query.model).c))
 
 

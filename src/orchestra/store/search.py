@@ -23,7 +23,7 @@ from orchestra.store.rows import Reader, Transaction, table_of
 from orchestra.store.tables.approvals import Card, CardItem, item_id
 from orchestra.store.tables.messages import Message
 
-SHELF = 32_768
+PARTITION = 32_768
 # No text gives a term with one of these in it.
 _BREAK, SCOPE = "\u2016", "\u2020"
 # PostgreSQL refuses a `tsvector` of 1 MiB.
@@ -153,17 +153,17 @@ def forget_all(db: Transaction) -> None:
     )
 
 
-def shelf_of(message_id: int) -> str:
-    return chr(0x100 + message_id // SHELF)
+def partition_of(message_id: int) -> str:
+    return chr(0x100 + message_id // PARTITION)
 
 
 def entry_of(message: Message | sa.Row[Any]) -> dict[str, object]:
-    scope, shelf = scope_of(message.channel_id, message.lane), shelf_of(message.id)
+    scope, partition = scope_of(message.channel_id, message.lane), partition_of(message.id)
     texts = [*(attachment["name"] for attachment in message.attachments or ()), message.text]
     # The scope comes first and a break last, so that every term of the text has a space on both sides.
     terms = f" {_BREAK} ".join([f"{SCOPE}{scope}", *_distinct_runs(texts), ""]).split()
     fitted = terms if len(terms) < _SURELY_FIT else _fitted(terms)
-    return {"id": message.id, "scope": scope, "terms": shelf + f" {shelf}".join(fitted)}
+    return {"id": message.id, "scope": scope, "terms": partition + f" {partition}".join(fitted)}
 
 
 def _distinct_runs(texts: Iterable[str]) -> Iterable[str]:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from orchestra.core.search.query_parser import Phrase, Query
 from orchestra.store.rows import Reader, table_of
-from orchestra.store.search import INDEXED, SCOPE, entry_of, shelf_of
+from orchestra.store.search import INDEXED, SCOPE, entry_of, partition_of
 from orchestra.store.tables.approvals import CardItem
 
 # With more scopes than this, looking each one up costs more than it saves. So it does with more terms that start alike.
@@ -38,11 +38,11 @@ def prepare(db: Reader) -> None:
 
 def find(db: Reader, query: Query, scopes: Collection[int] | None, ids: range, limit: int) -> list[int]:
     """The first matches among `ids`, which lie on one shelf and may run backwards. With no `scopes`, in any."""
-    shelf = shelf_of(ids[0])
+    partition = partition_of(ids[0])
     if scopes is not None and len(scopes) <= _SCOPE_TERMS[db.connection.dialect.name]:
         query, scopes = (*query, tuple(Phrase((f"{SCOPE}{scope}",), is_open=False) for scope in scopes)), None
     query = tuple(
-        tuple(Phrase(tuple(shelf + term for term in phrase.terms), phrase.is_open) for phrase in group)
+        tuple(Phrase(tuple(partition + term for term in phrase.terms), phrase.is_open) for phrase in group)
         for group in query
     )
     if db.connection.dialect.name == "sqlite":

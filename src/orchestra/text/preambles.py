@@ -26,7 +26,7 @@ class Person:
 
 
 @dataclass(frozen=True)
-class Checkout:
+class CheckoutFacts:
     name: str
     base: str
     branch: str
@@ -54,7 +54,7 @@ class Facts:
     sandbox: Sandboxing = "on"
     needs_approval: bool = True
     mcp_servers: tuple[str, ...] = ()
-    projects: tuple[Checkout, ...] = ()
+    projects: tuple[CheckoutFacts, ...] = ()
     has_network: bool = True
 
 

@@ -22,7 +22,7 @@ MAY_BE_A_REPEAT = "This came before the restart. If you have it already, it is t
 
 
 @dataclass(frozen=True)
-class Said:
+class BacklogMessage:
     """A message that was not for the agent."""
 
     author: str
@@ -31,7 +31,7 @@ class Said:
 
 
 @dataclass(frozen=True)
-class Heard:
+class PromptInput:
     """An input."""
 
     kind: InputKind
@@ -47,12 +47,12 @@ class Heard:
 class Backlog:
     """What was said since the agent's last turn: before the newest message that wakes it, and after."""
 
-    before: Sequence[Said] = ()
-    after: Sequence[Said] = ()
+    before: Sequence[BacklogMessage] = ()
+    after: Sequence[BacklogMessage] = ()
     is_cut: bool = False
 
 
-def fit(inputs: Sequence[Heard], tokens: int) -> tuple[list[Heard], int]:
+def fit(inputs: Sequence[PromptInput], tokens: int) -> tuple[list[PromptInput], int]:
     """Returns what is kept, and how many were dropped. However much chatter there is, the rest has half of the room."""
     chatter = {place: heard for place, heard in enumerate(inputs) if heard.is_chatter}
     others = {place: heard for place, heard in enumerate(inputs) if not heard.is_chatter}
@@ -61,7 +61,7 @@ def fit(inputs: Sequence[Heard], tokens: int) -> tuple[list[Heard], int]:
     return [kept[place] for place in sorted(kept)], len(inputs) - len(kept)
 
 
-def _within(inputs: dict[int, Heard], tokens: int) -> dict[int, Heard]:
+def _within(inputs: dict[int, PromptInput], tokens: int) -> dict[int, PromptInput]:
     """Shortens the longest inputs first. If that is not enough, drops some from the middle."""
     inwards = [place for ends in zip(inputs, reversed(inputs), strict=True) for place in ends][: len(inputs)]
     least = accumulate(min(cost(inputs[place].body), _LEAST_TOKENS) for place in inwards)
@@ -79,7 +79,7 @@ def cost(body: Passage) -> int:
     return estimate_tokens(body.text) + FRAME_TOKENS
 
 
-def first_attempt(inputs: Sequence[Heard], dropped: int, backlog: Backlog, working: Sequence[str]) -> Passage:
+def first_attempt(inputs: Sequence[PromptInput], dropped: int, backlog: Backlog, working: Sequence[str]) -> Passage:
     parts: list[Passage | str] = []
     if backlog.is_cut:
         parts.append("Older messages are left out; read_transcript has them.")
@@ -94,7 +94,7 @@ def first_attempt(inputs: Sequence[Heard], dropped: int, backlog: Backlog, worki
     return Passage.joined(parts)
 
 
-def midway(inputs: Sequence[Heard], dropped: int) -> Passage:
+def midway(inputs: Sequence[PromptInput], dropped: int) -> Passage:
     return Passage.joined(["This came while you were working:", *_framed(inputs, dropped)])
 
 
@@ -114,13 +114,13 @@ def replay(finished: Calls, unknown: Calls, never_ran: Calls, cards: Sequence[Pa
     return Passage.joined([*parts, *cards, "Go on with the request above, and give your whole reply."])
 
 
-def said(message: Said, **header: str) -> Passage:
+def said(message: BacklogMessage, **header: str) -> Passage:
     if message.author_kind == "system":
         return message.body.framed(envelopes.envelope, author=f"the program or schedule {message.author}", about="")
     return message.body.framed(envelopes.message, **{"from": f"{message.author} ({message.author_kind})"}, **header)
 
 
-def _framed(inputs: Sequence[Heard], dropped: int) -> list[Passage]:
+def _framed(inputs: Sequence[PromptInput], dropped: int) -> list[Passage]:
     framed = [_heard(heard) for heard in inputs]
     if dropped:
         places = ("job(read) has the output" if h.kind == "job" else "read_transcript has the messages" for h in inputs)
@@ -129,7 +129,7 @@ def _framed(inputs: Sequence[Heard], dropped: int) -> list[Passage]:
     return framed
 
 
-def _heard(heard: Heard) -> Passage:
+def _heard(heard: PromptInput) -> Passage:
     body, stopped = heard.body, "stopped: do not act on it" if heard.stopped else ""
     if heard.kind == "job":
         return body.framed(envelopes.job_envelope, about=heard.about)
@@ -145,4 +145,4 @@ def _heard(heard: Heard) -> Passage:
     if heard.kind == "notice":
         return body.framed(envelopes.envelope, author="Orchestra", about=heard.about)
     author_kind: AuthorKind = "human" if heard.kind in ("human", "kickoff") else "agent"
-    return said(Said(heard.sender, author_kind, body), note=stopped or _PURPOSE.get(heard.kind, ""))
+    return said(BacklogMessage(heard.sender, author_kind, body), note=stopped or _PURPOSE.get(heard.kind, ""))

@@ -13,7 +13,7 @@ _LINE_BREAK = re.compile(r"\r\n?|\n")
 _FRESH_START = re.compile(r"(?<=\n\n)[^\s\d*+-]")
 
 
-class Growing:
+class StreamingMarkdown:
     def __init__(self) -> None:
         # The processor time of the last rendering.
         self.took_s = 0.0

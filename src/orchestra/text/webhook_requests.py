@@ -17,7 +17,7 @@ _EXCERPT_CHARS = 590
 
 
 @dataclass(frozen=True)
-class Announcement:
+class WebhookEvent:
     topic: Topic | Literal["test"]
     seq: int
     at: datetime
@@ -26,7 +26,7 @@ class Announcement:
     text: str | None = None
 
 
-def body_of(news: Announcement, form: WebhookFormat, channel: str, base_url: str) -> bytes:
+def body_of(news: WebhookEvent, form: WebhookFormat, channel: str, base_url: str) -> bytes:
     link = f"{base_url}/channels/{channel}?at={news.seq}"
     headline = _headline(news, channel)
     if form == "slack":
@@ -52,7 +52,7 @@ def signed_headers(secret: str, webhook_id: str, now: datetime, body: bytes) -> 
     }
 
 
-def _headline(news: Announcement, channel: str) -> str:
+def _headline(news: WebhookEvent, channel: str) -> str:
     """With no @, since `here` and `channel` are fine handles."""
     facts = news.facts
     match news.topic:

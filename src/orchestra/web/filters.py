@@ -59,7 +59,7 @@ def first_words(markdown: str) -> str:
 
 
 @dataclass(frozen=True)
-class Proposal:
+class PublishRequest:
     """The text of a request to publish, in its parts. None of it is left out."""
 
     # Paragraphs by the host: the destination first, then the commits, the files and any warnings.
@@ -69,11 +69,11 @@ class Proposal:
     body: str
 
 
-def proposal(text: str) -> Proposal | None:
+def proposal(text: str) -> PublishRequest | None:
     """The agent's words come last, so the first title is the real one whatever they imitate."""
     facts, divider, words = text.partition("\n\nTitle: ")
     title, _, body = words.partition("\n")
-    return Proposal(facts.split("\n\n"), title, body.removeprefix("\n")) if divider else None
+    return PublishRequest(facts.split("\n\n"), title, body.removeprefix("\n")) if divider else None
 
 
 def is_web_address(link: str | None) -> bool:

@@ -6,13 +6,13 @@ from functools import partial
 from starlette.responses import Response
 from starlette.routing import Route
 
-from orchestra.api.operations import Call
+from orchestra.api.operations import ApiCall
 from orchestra.queries.inbox.items import inbox_of
 from orchestra.web.shell import for_members, page
 
 
 @for_members
-async def inbox(call: Call) -> Response:
+async def inbox(call: ApiCall) -> Response:
     found = await call.read(inbox_of, call.caller)
     return await page(call, "inbox.html", inbox=found, age=partial(_age, call.server.actions.clock()))
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from orchestra.text.markdown import render_markdown
-from orchestra.text.streaming_markdown import Growing
+from orchestra.text.streaming_markdown import StreamingMarkdown
 
 _KEPT_CHARS = 2_000_000
 # What an entry costs besides its text.
@@ -27,7 +27,7 @@ _Key = tuple[str, frozenset[str]]
 @dataclass
 class _Sketch:
     text: str
-    growing: Growing
+    growing: StreamingMarkdown
     html: asyncio.Future[str]
     rests_until: float = math.inf
 
@@ -56,13 +56,15 @@ class Renderer:
         """The newest rendering of a reply in progress, and whether it is of this very text. If not, ask again."""
         sketch = self._sketches.get(turn)
         if sketch is None or (sketch.text != text and time.monotonic() >= sketch.rests_until):
-            sketch = self._sketches[turn] = self._sketch(text, mentionable, sketch.growing if sketch else Growing())
+            sketch = self._sketches[turn] = self._sketch(
+                text, mentionable, sketch.growing if sketch else StreamingMarkdown()
+            )
         return Markup(await asyncio.shield(sketch.html)), sketch.text == text
 
     def forget_drafts_except(self, turns: Collection[int]) -> None:
         self._sketches = {turn: sketch for turn, sketch in self._sketches.items() if turn in turns}
 
-    def _sketch(self, text: str, mentionable: frozenset[str], growing: Growing) -> _Sketch:
+    def _sketch(self, text: str, mentionable: frozenset[str], growing: StreamingMarkdown) -> _Sketch:
         sketch = _Sketch(text, growing, asyncio.wrap_future(self._thread.submit(growing.render, text, mentionable)))
 
         def rest(_: object) -> None:

@@ -9,16 +9,16 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.utils import ClientDisconnected
 
-from orchestra.live.metrics import Vitals
+from orchestra.live.metrics import Metrics
 from orchestra.protocol.turns import LINK_PATH
 from orchestra.web import assets
 
 log = logging.getLogger(__name__)
 
 
-class Counting:
-    def __init__(self, app: ASGIApp, vitals: Vitals) -> None:
-        self._app, self._vitals = app, vitals
+class RequestLog:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app, self._vitals = app, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:

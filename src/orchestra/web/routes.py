@@ -69,5 +69,5 @@ def web_mount(server: Server) -> Mount:
     routes = [*(route for part in parts for route in part.ROUTES), assets_mount()]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
     pages = Starlette(routes=routes, exception_handlers=handlers | dict.fromkeys(SUSPECTS, answer_outage_with_page))
-    pages.state.server, pages.state.site = server, Site(Passwords(server.switchboard.node))
+    pages.state.server, pages.state.site = server, Site(Passwords(server.host_registry.node))
     return Mount("", with_headers(pages))

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from orchestra.api.authentication import SESSION_COOKIE, csrf_token
-from orchestra.api.operations import Call
+from orchestra.api.operations import ApiCall
 from orchestra.api.server import server_of
 from orchestra.queries.channels.channel_list import channel_list
 from orchestra.web.auth.sessions import viewer_of
@@ -17,18 +17,18 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def for_members(handler: Callable[..., Awaitable[Response]]) -> Endpoint:
-    """The handler takes a `Call` and the path's parameters, as the API's do."""
+    """The handler takes a `ApiCall` and the path's parameters, as the API's do."""
 
     @wraps(handler)
     async def endpoint(request: Request) -> Response:
-        call = Call(request, server_of(request), await viewer_of(request), 200)
+        call = ApiCall(request, server_of(request), await viewer_of(request), 200)
         call.admit()
         return await handler(call, **request.path_params)
 
     return endpoint
 
 
-async def page(call: Call, template: str, /, **values: object) -> Response:
+async def page(call: ApiCall, template: str, /, **values: object) -> Response:
     channels = await call.read(channel_list, call.caller)
     csrf = csrf_token(call.request.cookies[SESSION_COOKIE])
     path = call.request.url.path

@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from orchestra.actions import push
 from orchestra.api.authentication import SESSION_COOKIE
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.api.server import public_url
 from orchestra.orchestrator import outbound_http
 from orchestra.schemas.inbox import NewSubscription, ServerKey
@@ -45,12 +45,12 @@ async def service_worker(_: Request) -> Response:
 
 
 @route("POST", "/push/key")
-async def server_key(call: Call) -> ServerKey:
+async def server_key(call: ApiCall) -> ServerKey:
     return ServerKey(key=await call.server.actions.do(push.server_key))
 
 
 @route("PUT", "/push/subscription")
-async def subscribe(call: Call, body: NewSubscription) -> Done:
+async def subscribe(call: ApiCall, body: NewSubscription) -> Done:
     await outbound_http.check(body.endpoint, call.server.settings.outbound_networks)
     # Push services want https here, also when a proxy has ended TLS without saying so.
     contact = f"https://{urlsplit(public_url(call.request)).netloc}"
@@ -59,7 +59,7 @@ async def subscribe(call: Call, body: NewSubscription) -> Done:
 
 
 @route("DELETE", "/push/subscription")
-async def unsubscribe(call: Call) -> Done:
+async def unsubscribe(call: ApiCall) -> Done:
     await call.do(push.unsubscribe, call.request.cookies.get(SESSION_COOKIE, ""))
     return Done()
 

@@ -5,25 +5,25 @@ import pytest
 from orchestra.actions.erasure.redaction import redact_answer, redact_message
 from orchestra.actions.turns import stop
 from orchestra.queries.channels import timeline
-from orchestra.queries.channels.send_preview import outlook_of
+from orchestra.queries.channels.send_preview import send_preview_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.messages import Message
 from support.action_harness import ADA, BOB, CHANNEL
 
 
 @pytest.fixture
-def asking(stage):
+def asking(harness):
     """B, which is not the lead, waits for Ada's answer."""
-    stage.open("a", "b", members=["bob"]).say("@b set it up")
-    stage.question = stage.ask_for("b", "ask_human", question="Which database?")
-    stage.submit("b", stage.question)
-    stage.card = stage.rows(Card)[0].id
-    return stage
+    harness.open("a", "b", members=["bob"]).say("@b set it up")
+    harness.question = harness.ask_for("b", "ask_human", question="Which database?")
+    harness.submit("b", harness.question)
+    harness.card = harness.rows(Card)[0].id
+    return harness
 
 
 @pytest.mark.parametrize("text", ["PostgreSQL", "@B PostgreSQL", "@b PostgreSQL, says @bob"])
 def test_the_message_is_the_answer_and_starts_no_turn(asking, text):
-    assert asking.read(outlook_of, text).could_answer.agent == "b"
+    assert asking.read(send_preview_of, text).could_answer.agent == "b"
     posted = asking.say(text, answers=asking.card)
     assert (posted.answered, posted.woke) == (["b"], [])
     assert text in asking.submit("b", asking.question).result.text
@@ -56,31 +56,31 @@ def test_redacting_either_removes_both(asking, which):
     assert "zebra" not in repr([asking.rows(Card), asking.rows(Message)])
 
 
-def test_a_follow_up_goes_to_the_agent_that_was_stopped(stage):
-    stage.open("a", "b").say("@b do this")
-    stage.do(stop.stop, ADA, CHANNEL)
-    assert stage.say("No, do that").woke == ["b"]
+def test_a_follow_up_goes_to_the_agent_that_was_stopped(harness):
+    harness.open("a", "b").say("@b do this")
+    harness.do(stop.stop, ADA, CHANNEL)
+    assert harness.say("No, do that").woke == ["b"]
 
 
-def redrawn(stage, cursor):
-    entries, _ = stage.read(timeline.entries_after, cursor, 100)
+def redrawn(harness, cursor):
+    entries, _ = harness.read(timeline.entries_after, cursor, 100)
     return {each.message.text: each.message.routing for each in entries if each.kind == "said" and not each.seq}
 
 
-def test_only_a_message_that_was_heard_midway_is_marked_as_steering(stage):
-    stage.open("a").say("go")
-    heard = stage.say("left", steer=True)
-    stage.news("a")
-    assert redrawn(stage, heard.seq + 1)["left"]["heard_midway"] == ["a"]
-    late = stage.say("right", steer=True)
-    stage.reply("a", "Done.")
-    assert "heard_midway" not in stage.rows(Message, id=late.id)[0].routing
+def test_only_a_message_that_was_heard_midway_is_marked_as_steering(harness):
+    harness.open("a").say("go")
+    heard = harness.say("left", steer=True)
+    harness.news("a")
+    assert redrawn(harness, heard.seq + 1)["left"]["heard_midway"] == ["a"]
+    late = harness.say("right", steer=True)
+    harness.reply("a", "Done.")
+    assert "heard_midway" not in harness.rows(Message, id=late.id)[0].routing
 
 
-def test_a_message_that_was_stopped_unread_is_marked(stage):
-    stage.open("a").say("read")
-    stage.say("queued")
-    last = stage.say("riding", steer=True)
-    stage.do(stop.stop, ADA, CHANNEL)
-    marks = {text: routing.get("cancelled") for text, routing in redrawn(stage, last.seq).items()}
+def test_a_message_that_was_stopped_unread_is_marked(harness):
+    harness.open("a").say("read")
+    harness.say("queued")
+    last = harness.say("riding", steer=True)
+    harness.do(stop.stop, ADA, CHANNEL)
+    marks = {text: routing.get("cancelled") for text, routing in redrawn(harness, last.seq).items()}
     assert marks == {"queued": ["a"], "riding": ["a"]}

@@ -37,46 +37,48 @@ LAST = ("message", "bob", "@ada launch done?")
 
 
 @pytest.fixture
-def talk(stage):
+def talk(harness):
     """A Secretary's question in front, and two of its crew's approvals backstage."""
-    stage.agent("coder", permissions=["shell"], allow=["ls *"])
-    stage.open("sam", "coder", made=["coder"], mode="secretary", secretary="sam")
+    harness.agent("coder", permissions=["shell"], allow=["ls *"])
+    harness.open("sam", "coder", made=["coder"], mode="secretary", secretary="sam")
     for step in (
-        lambda: stage.say("Plan the launch", by=BOB),
-        lambda: stage.call("sam", "ask_human", question="Which launch region?", options=["Kyūshū", "=Honshu"]),
-        lambda: stage.say("@ada the launch is yours", by=BOB),
-        lambda: stage.answer("Launch in Hokkaido"),
-        lambda: stage.call("sam", "dispatch", agents=["coder"], instruction="Prepare the launch"),
-        lambda: stage.call("coder", "shell", command="ls launch"),
-        lambda: stage.call("coder", "shell", command="rm -r launch"),
-        lambda: stage.do(approval_decisions.decide, ADA, stage.rows(Card)[-1].id, accept=False, comment=APPROVAL[1][2]),
-        lambda: stage.say(LAST[2], by=BOB),
+        lambda: harness.say("Plan the launch", by=BOB),
+        lambda: harness.call("sam", "ask_human", question="Which launch region?", options=["Kyūshū", "=Honshu"]),
+        lambda: harness.say("@ada the launch is yours", by=BOB),
+        lambda: harness.answer("Launch in Hokkaido"),
+        lambda: harness.call("sam", "dispatch", agents=["coder"], instruction="Prepare the launch"),
+        lambda: harness.call("coder", "shell", command="ls launch"),
+        lambda: harness.call("coder", "shell", command="rm -r launch"),
+        lambda: harness.do(
+            approval_decisions.decide, ADA, harness.rows(Card)[-1].id, accept=False, comment=APPROVAL[1][2]
+        ),
+        lambda: harness.say(LAST[2], by=BOB),
     ):
-        stage.wait(1)
+        harness.wait(1)
         step()
-    return stage
+    return harness
 
 
 def brief(items):
     return [(item.kind, item.author, item.text) for item in items]
 
 
-def page(stage, q, by=ADA, **options):
-    return stage.actions.database.read_now(search, by, Search(q=q, **options))
+def page(harness, q, by=ADA, **options):
+    return harness.actions.database.read_now(search, by, Search(q=q, **options))
 
 
-def exported(stage, by=ADA):
-    def read(db, visit):
-        ahead = exports.outline(db, visit, exports.lanes_of(visit), 0, visit.channel.seq)
-        return [item for ids in ahead.pieces for item in exports.piece(db, visit, ids)]
+def exported(harness, by=ADA):
+    def read(db, access):
+        ahead = exports.outline(db, access, exports.lanes_of(access), 0, access.channel.seq)
+        return [item for ids in ahead.pieces for item in exports.piece(db, access, ids)]
 
-    return stage.read(read, by=by)
+    return harness.read(read, by=by)
 
 
-def timeline(stage, by=ADA, **filters):
+def timeline(harness, by=ADA, **filters):
     items, after = [], {}
     while True:
-        found = stage.actions.database.read_now(transcript, by, WhichTranscripts(limit=1, **filters, **after))
+        found = harness.actions.database.read_now(transcript, by, WhichTranscripts(limit=1, **filters, **after))
         items += [message for entry in found.items for message in entry.messages]
         if not found.next:
             return items
@@ -155,9 +157,9 @@ def test_agents_read_them_in_their_transcripts(talk):
 
 def test_a_card_is_taken_out_of_the_index_and_put_back_with_its_new_text(talk):
     question = talk.rows(Card)[0]
-    talk.do(lambda act: index.forget_cards(act.db, [question.id]))
+    talk.do(lambda ctx: index.forget_cards(ctx.db, [question.id]))
     assert page(talk, "region OR hokkaido OR honshu").items == []
-    talk.do(lambda act: index.index_card(act.db, act.db.update(question, answer="Okinawa", options=[])))
+    talk.do(lambda ctx: index.index_card(ctx.db, ctx.db.update(question, answer="Okinawa", options=[])))
     assert [item.text for item in page(talk, "region OR okinawa").items] == ["Which launch region?", "Okinawa"]
     assert not any("hokkaido" in item.terms or "honshu" in item.terms for item in talk.rows(CardItem))
 

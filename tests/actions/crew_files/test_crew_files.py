@@ -25,8 +25,8 @@ goal = "Ship."
 '''
 
 
-def apply(stage, text):
-    return stage.do(apply_crew_file, read_crew_file(text.encode()))
+def apply(harness, text):
+    return harness.do(apply_crew_file, read_crew_file(text.encode()))
 
 
 @pytest.mark.parametrize(
@@ -68,33 +68,33 @@ def test_a_fault_is_named_with_its_place(saved, cause):
     assert "dummy-key" not in str(refused.value)
 
 
-def test_a_fault_in_the_last_table_applies_nothing(stage):
+def test_a_fault_in_the_last_table_applies_nothing(harness):
     with pytest.raises(Refusal, match=r"channels\.room\.members: there is no human 'bbo'"):
-        apply(stage, CREW + 'members = ["bbo"]')
-    assert stage.rows(Agent) == stage.rows(Channel) == []
+        apply(harness, CREW + 'members = ["bbo"]')
+    assert harness.rows(Agent) == harness.rows(Channel) == []
 
 
-def test_applying_again_changes_nothing_and_disturbs_no_turn(stage):
-    assert apply(stage, CREW) == ["agent sam: created", "channel room: created"]
-    stage.say("go")
-    before = stage.events()
-    assert apply(stage, CREW) == ["agent sam: unchanged", "channel room: unchanged"]
-    assert stage.events() == before
+def test_applying_again_changes_nothing_and_disturbs_no_turn(harness):
+    assert apply(harness, CREW) == ["agent sam: created", "channel room: created"]
+    harness.say("go")
+    before = harness.events()
+    assert apply(harness, CREW) == ["agent sam: unchanged", "channel room: unchanged"]
+    assert harness.events() == before
 
 
-def test_a_file_owns_the_fields_that_it_sets_and_no_others(stage):
-    apply(stage, CREW)
-    stage.change(members=["bob"])
-    assert apply(stage, CREW.replace('goal = "Ship."', ""))[1] == "channel room: updated"
-    channel = stage.read(channel_view)
+def test_a_file_owns_the_fields_that_it_sets_and_no_others(harness):
+    apply(harness, CREW)
+    harness.change(members=["bob"])
+    assert apply(harness, CREW.replace('goal = "Ship."', ""))[1] == "channel room: updated"
+    channel = harness.read(channel_view)
     assert (channel.owner, channel.members, channel.goal) == ("ada", ["ada", "bob"], "")
 
 
 @pytest.mark.parametrize(
     "file", sorted([*ROOT.glob("examples/*.toml"), *ROOT.glob("templates/crews/*.toml")]), ids=lambda file: file.name
 )
-def test_every_crew_file_that_comes_with_orchestra_applies(stage, file):
-    assert {line.split()[-1] for line in apply(stage, file.read_text("utf-8"))} == {"created"}
+def test_every_crew_file_that_comes_with_orchestra_applies(harness, file):
+    assert {line.split()[-1] for line in apply(harness, file.read_text("utf-8"))} == {"created"}
 
 
 def test_the_names_of_variables_and_headers_keep_their_case():
@@ -108,11 +108,11 @@ def test_the_names_of_variables_and_headers_keep_their_case():
     assert agent.mcp_servers["docs"].headers == {"X-Key": "2"}
 
 
-def test_a_key_goes_when_the_file_drops_it_and_stays_when_it_came_from_the_page(stage):
+def test_a_key_goes_when_the_file_drops_it_and_stays_when_it_came_from_the_page(harness):
     keyless = CREW.replace(', api_key = "dummy-key"', "")
-    apply(stage, CREW)
-    apply(stage, keyless)
-    assert stage.rows(Agent)[0].sealed_api_key is None
-    stage.do(update_agent, ADA, "sam", {"runner": {"kind": "model", "model": "openai:m", "api_key": "typed"}})
-    apply(stage, keyless)
-    assert stage.rows(Agent)[0].sealed_api_key
+    apply(harness, CREW)
+    apply(harness, keyless)
+    assert harness.rows(Agent)[0].sealed_api_key is None
+    harness.do(update_agent, ADA, "sam", {"runner": {"kind": "model", "model": "openai:m", "api_key": "typed"}})
+    apply(harness, keyless)
+    assert harness.rows(Agent)[0].sealed_api_key

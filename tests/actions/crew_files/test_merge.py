@@ -30,7 +30,7 @@ from orchestra.store.tables.directory import Agent, AppliedSettings, Channel
 from orchestra.store.tables.projects import Project
 from orchestra.store.vault import Vault
 from orchestra.text.crew_files import FORCE_HINT, write_crew_file
-from support.action_harness import ADA, CHANNEL, Stage
+from support.action_harness import ADA, CHANNEL, ActionHarness
 from support.released import KEY, connected_to, store_released
 
 CREW = """\
@@ -63,11 +63,11 @@ UNCHANGED = [f"{each}: unchanged" for each in ("project app", "agent sam", "agen
 ]
 
 
-def apply(stage, text=CREW, *, force=False, dry_run=False):
+def apply(harness, text=CREW, *, force=False, dry_run=False):
     crew = read_crew_file(text.encode())
-    plans = stage.actions.database.read_now(plan_projects, stage.actions.vault, crew, force=force)
+    plans = harness.actions.database.read_now(plan_projects, harness.actions.vault, crew, force=force)
     try:
-        return stage.do(apply_crew_file, crew, plans, force=force, dry_run=dry_run)
+        return harness.do(apply_crew_file, crew, plans, force=force, dry_run=dry_run)
     except DryRun as run:
         return run.lines
 
@@ -76,26 +76,26 @@ def details(lines):
     return [line.strip() for line in lines if line.startswith(" ")]
 
 
-def state(stage):
-    return stage.actions.database.read_now(installation_settings, stage.actions.vault)
+def state(harness):
+    return harness.actions.database.read_now(installation_settings, harness.actions.vault)
 
 
-def every_row(stage):
-    with stage.actions.database.engine.connect() as connection:
+def every_row(harness):
+    with harness.actions.database.engine.connect() as connection:
         return {table.name: connection.execute(table.select()).all() for table in every_table().sorted_tables}
 
 
-def runner_of(stage, handle="sam"):
-    return credentials_of(stage.rows(Agent, handle=handle)[0], stage.actions.vault)["runner"]
+def runner_of(harness, handle="sam"):
+    return credentials_of(harness.rows(Agent, handle=handle)[0], harness.actions.vault)["runner"]
 
 
-def change_agent(stage, handle="sam", **changes):
-    stage.do(update_agent, ADA, handle, changes)
+def change_agent(harness, handle="sam", **changes):
+    harness.do(update_agent, ADA, handle, changes)
 
 
-def change_project(stage, **changes):
-    [old] = stage.rows(Project)
-    stage.do(save_project, ADA, changed_spec(stage.actions.vault, old, changes), old)
+def change_project(harness, **changes):
+    [old] = harness.rows(Project)
+    harness.do(save_project, ADA, changed_spec(harness.actions.vault, old, changes), old)
 
 
 def model(**fields):
@@ -103,114 +103,116 @@ def model(**fields):
 
 
 CHANGES = {
-    'members: kept without "bob"': lambda stage: stage.change(members=[]),
-    'members: kept with "eve"': lambda stage: stage.change(members=["bob", "eve"]),
-    'agents: kept as ["kim", "sam"]': lambda stage: stage.change(agents=["kim", "sam"]),
-    'goal: kept as ""': lambda stage: stage.change(goal=""),
-    'deny: kept with "curl *"': lambda stage: change_agent(stage, deny=["rm *", "curl *"]),
-    "runner.api_key: kept": lambda stage: change_agent(stage, runner=model(api_key="dummy-newer")),
-    "runner.api_key: kept unset": lambda stage: change_agent(stage, runner=model(api_key=None)),
-    "runner: kept": lambda stage: change_agent(stage, runner=model(model="xai:m", api_key="dummy-newer")),
-    "mcp_servers.wiki: kept unset": lambda stage: change_agent(stage, mcp_servers={}),
-    "runner.env.A: kept": lambda stage: change_agent(
-        stage, "kim", runner={"kind": "acp", "preset": "claude", "env": {"A": "dummy-newer"}}
+    'members: kept without "bob"': lambda harness: harness.change(members=[]),
+    'members: kept with "eve"': lambda harness: harness.change(members=["bob", "eve"]),
+    'agents: kept as ["kim", "sam"]': lambda harness: harness.change(agents=["kim", "sam"]),
+    'goal: kept as ""': lambda harness: harness.change(goal=""),
+    'deny: kept with "curl *"': lambda harness: change_agent(harness, deny=["rm *", "curl *"]),
+    "runner.api_key: kept": lambda harness: change_agent(harness, runner=model(api_key="dummy-newer")),
+    "runner.api_key: kept unset": lambda harness: change_agent(harness, runner=model(api_key=None)),
+    "runner: kept": lambda harness: change_agent(harness, runner=model(model="xai:m", api_key="dummy-newer")),
+    "mcp_servers.wiki: kept unset": lambda harness: change_agent(harness, mcp_servers={}),
+    "runner.env.A: kept": lambda harness: change_agent(
+        harness, "kim", runner={"kind": "acp", "preset": "claude", "env": {"A": "dummy-newer"}}
     ),
-    "credential: kept unset": lambda stage: change_project(stage, credential=None),
-    "env.NEW: kept": lambda stage: change_project(stage, env={"TOKEN": None, "NEW": "dummy-newer"}),
-    'cron: kept as "0 0 * * 0"': lambda stage: stage.do(update_schedule, ADA, CHANNEL, "daily", {"cron": "@weekly"}),
+    "credential: kept unset": lambda harness: change_project(harness, credential=None),
+    "env.NEW: kept": lambda harness: change_project(harness, env={"TOKEN": None, "NEW": "dummy-newer"}),
+    'cron: kept as "0 0 * * 0"': lambda harness: harness.do(
+        update_schedule, ADA, CHANNEL, "daily", {"cron": "@weekly"}
+    ),
 }
 
 
 @pytest.mark.parametrize("named", CHANGES)
-def test_what_was_changed_elsewhere_is_named_and_kept_until_the_file_is_forced(stage, named):
-    apply(stage)
-    as_in_the_file = state(stage)
-    CHANGES[named](stage)
-    changed = state(stage)
+def test_what_was_changed_elsewhere_is_named_and_kept_until_the_file_is_forced(harness, named):
+    apply(harness)
+    as_in_the_file = state(harness)
+    CHANGES[named](harness)
+    changed = state(harness)
     for _ in range(2):
-        lines = apply(stage)
+        lines = apply(harness)
         assert (details(lines), lines[-1]) == ([f"{named}, because it was changed elsewhere"], FORCE_HINT)
-        assert state(stage) == changed
-    assert details(apply(stage, force=True)) == []
-    assert (state(stage), apply(stage)) == (as_in_the_file, UNCHANGED)
+        assert state(harness) == changed
+    assert details(apply(harness, force=True)) == []
+    assert (state(harness), apply(harness)) == (as_in_the_file, UNCHANGED)
 
 
-def test_a_list_takes_the_files_additions_and_keeps_the_pages_removals(stage):
-    apply(stage)
-    stage.change(members=[])
+def test_a_list_takes_the_files_additions_and_keeps_the_pages_removals(harness):
+    apply(harness)
+    harness.change(members=[])
     for _ in range(2):
-        apply(stage, CREW.replace('["bob"]', '["bob", "eve"]'))
-        assert stage.read(channel_view).members == ["ada", "eve"]
+        apply(harness, CREW.replace('["bob"]', '["bob", "eve"]'))
+        assert harness.read(channel_view).members == ["ada", "eve"]
 
 
-def test_a_list_that_the_file_drops_loses_only_the_files_items(stage):
-    apply(stage)
-    change_agent(stage, deny=["rm *", "curl *"])
+def test_a_list_that_the_file_drops_loses_only_the_files_items(harness):
+    apply(harness)
+    change_agent(harness, deny=["rm *", "curl *"])
     without = CREW.replace('deny = ["rm *"]', "")
-    assert "the file no longer sets it" in details(apply(stage, without))[0]
-    assert (stage.rows(Agent, handle="sam")[0].deny, apply(stage, without)) == (["curl *"], UNCHANGED)
+    assert "the file no longer sets it" in details(apply(harness, without))[0]
+    assert (harness.rows(Agent, handle="sam")[0].deny, apply(harness, without)) == (["curl *"], UNCHANGED)
 
 
-def test_where_both_changed_a_field_it_is_kept_and_the_rest_of_the_file_applies(stage):
-    apply(stage)
-    change_agent(stage, label="From the page", runner=model(api_key="dummy-newer"))
-    apply(stage, CREW.replace('"Sam"', '"From the file"').replace("openai:m", "openai:better"))
-    assert stage.rows(Agent, handle="sam")[0].label == "From the page"
-    assert runner_of(stage) == model(model="openai:better", api_key="dummy-newer")
+def test_where_both_changed_a_field_it_is_kept_and_the_rest_of_the_file_applies(harness):
+    apply(harness)
+    change_agent(harness, label="From the page", runner=model(api_key="dummy-newer"))
+    apply(harness, CREW.replace('"Sam"', '"From the file"').replace("openai:m", "openai:better"))
+    assert harness.rows(Agent, handle="sam")[0].label == "From the page"
+    assert runner_of(harness) == model(model="openai:better", api_key="dummy-newer")
 
 
-def test_a_file_that_has_caught_up_owns_the_field_again(stage):
-    apply(stage)
-    stage.change(goal="Wait.")
-    assert apply(stage, CREW.replace("Ship.", "Wait.")) == UNCHANGED
-    apply(stage, CREW.replace("Ship.", "Go."))
-    assert stage.read(channel_view).goal == "Go."
+def test_a_file_that_has_caught_up_owns_the_field_again(harness):
+    apply(harness)
+    harness.change(goal="Wait.")
+    assert apply(harness, CREW.replace("Ship.", "Wait.")) == UNCHANGED
+    apply(harness, CREW.replace("Ship.", "Go."))
+    assert harness.read(channel_view).goal == "Go."
 
 
-def test_a_secret_never_goes_to_an_address_that_the_other_side_chose(stage):
-    apply(stage)
-    change_agent(stage, runner=model(api_key="dummy-newer"))
-    change_project(stage, source="https://other.example.com/app.git", credential="dummy-token")
-    before = state(stage)
+def test_a_secret_never_goes_to_an_address_that_the_other_side_chose(harness):
+    apply(harness)
+    change_agent(harness, runner=model(api_key="dummy-newer"))
+    change_project(harness, source="https://other.example.com/app.git", credential="dummy-token")
+    before = state(harness)
     moved = CREW.replace('"openai:m"', '"openai:m", base_url = "https://other.example.com/v1"')
-    apply(stage, moved.replace("dummy-token", "dummy-rotated"))
-    assert state(stage) == before
+    apply(harness, moved.replace("dummy-token", "dummy-rotated"))
+    assert state(harness) == before
 
 
-def test_the_order_of_members_the_owner_and_someone_disabled_are_no_difference(stage):
+def test_the_order_of_members_the_owner_and_someone_disabled_are_no_difference(harness):
     text = CREW.replace('["bob"]', '["eve", "ada", "bob"]')
-    apply(stage, text)
-    stage.do(admin_status.disable, ADA, "eve", None)
-    assert apply(stage, text) == UNCHANGED
-    stage.do(admin_status.enable, ADA, "eve")
-    assert (apply(stage, text), stage.read(channel_view).members) == (UNCHANGED, ["ada", "bob", "eve"])
+    apply(harness, text)
+    harness.do(admin_status.disable, ADA, "eve", None)
+    assert apply(harness, text) == UNCHANGED
+    harness.do(admin_status.enable, ADA, "eve")
+    assert (apply(harness, text), harness.read(channel_view).members) == (UNCHANGED, ["ada", "bob", "eve"])
 
 
-def test_someone_who_was_removed_and_then_disabled_does_not_return_with_the_files_next_addition(stage):
-    apply(stage)
-    stage.change(members=[])
-    stage.do(admin_status.disable, ADA, "bob", None)
-    apply(stage, CREW.replace('["bob"]', '["bob", "eve"]'))
-    stage.do(admin_status.enable, ADA, "bob")
-    assert stage.read(channel_view).members == ["ada", "eve"]
+def test_someone_who_was_removed_and_then_disabled_does_not_return_with_the_files_next_addition(harness):
+    apply(harness)
+    harness.change(members=[])
+    harness.do(admin_status.disable, ADA, "bob", None)
+    apply(harness, CREW.replace('["bob"]', '["bob", "eve"]'))
+    harness.do(admin_status.enable, ADA, "bob")
+    assert harness.read(channel_view).members == ["ada", "eve"]
 
 
-def test_a_refusal_names_the_kept_values_that_may_have_caused_it(stage):
-    apply(stage)
-    stage.change(agents=["sam"])
+def test_a_refusal_names_the_kept_values_that_may_have_caused_it(harness):
+    apply(harness)
+    harness.change(agents=["sam"])
     led = CREW.replace('goal = "Ship."', 'lead = "kim"')
     with pytest.raises(Invalid, match=r'(?s)@kim is not one of.*channel room: agents: kept without "kim".*--force'):
-        apply(stage, led)
-    apply(stage, led, force=True)
-    assert stage.read(channel_view).lead == "kim"
+        apply(harness, led)
+    apply(harness, led, force=True)
+    assert harness.read(channel_view).lead == "kim"
 
 
-def test_a_first_file_takes_over_all_but_what_people_changed_since_it_was_created(stage):
-    stage.open("sam", goal="Old.")
-    stage.change(members=[])
-    lines = apply(stage, '[channels.room]\nagents = ["sam"]\nmembers = ["bob"]\ngoal = "New."')
+def test_a_first_file_takes_over_all_but_what_people_changed_since_it_was_created(harness):
+    harness.open("sam", goal="Old.")
+    harness.change(members=[])
+    lines = apply(harness, '[channels.room]\nagents = ["sam"]\nmembers = ["bob"]\ngoal = "New."')
     assert details(lines) == ['members: kept without "bob", because it may have been changed elsewhere']
-    assert (stage.read(channel_view).goal, stage.read(channel_view).members) == ("New.", ["ada"])
+    assert (harness.read(channel_view).goal, harness.read(channel_view).members) == ("New.", ["ada"])
 
 
 DELETIONS = {
@@ -222,66 +224,66 @@ DELETIONS = {
 
 
 @pytest.mark.parametrize("what", DELETIONS)
-def test_what_was_deleted_elsewhere_comes_back_only_by_force(stage, what):
-    apply(stage)
-    whole = state(stage)
-    stage.do(*DELETIONS[what])
-    left = state(stage)
-    assert f"{what}: not created, because it was deleted elsewhere" in apply(stage)
-    assert state(stage) == left
-    assert f"{what}: created" in apply(stage, force=True)
-    assert state(stage) == whole
+def test_what_was_deleted_elsewhere_comes_back_only_by_force(harness, what):
+    apply(harness)
+    whole = state(harness)
+    harness.do(*DELETIONS[what])
+    left = state(harness)
+    assert f"{what}: not created, because it was deleted elsewhere" in apply(harness)
+    assert state(harness) == left
+    assert f"{what}: created" in apply(harness, force=True)
+    assert state(harness) == whole
 
 
-def test_a_file_does_not_take_over_another_agent_that_has_the_handle_now(stage):
-    apply(stage)
-    stage.do(delete_agent, ADA, "kim")
-    stage.agent("kim")
-    before = state(stage)
-    apply(stage)
-    assert state(stage) == before
+def test_a_file_does_not_take_over_another_agent_that_has_the_handle_now(harness):
+    apply(harness)
+    harness.do(delete_agent, ADA, "kim")
+    harness.agent("kim")
+    before = state(harness)
+    apply(harness)
+    assert state(harness) == before
 
 
-def test_a_schedule_that_someone_rewrote_is_not_deleted_with_its_table(stage):
-    apply(stage)
-    stage.do(update_schedule, ADA, CHANNEL, "daily", {"prompt": "Mine now."})
+def test_a_schedule_that_someone_rewrote_is_not_deleted_with_its_table(harness):
+    apply(harness)
+    harness.do(update_schedule, ADA, CHANNEL, "daily", {"prompt": "Mine now."})
     without = CREW.partition("[channels.room.schedules")[0]
-    assert "schedule room/daily: not deleted, because it was changed elsewhere (prompt)" in apply(stage, without)
-    assert "schedule room/daily: deleted" in apply(stage, without, force=True)
-    assert "schedule room/daily: created" in apply(stage)
+    assert "schedule room/daily: not deleted, because it was changed elsewhere (prompt)" in apply(harness, without)
+    assert "schedule room/daily: deleted" in apply(harness, without, force=True)
+    assert "schedule room/daily: created" in apply(harness)
 
 
-def test_under_a_new_secret_key_a_file_enters_its_secrets_again_and_undoes_nothing(stage):
-    apply(stage)
-    stage.change(members=[], goal="Wait.")
-    object.__setattr__(stage.actions, "vault", Vault("another secret"))
-    apply(stage)
-    assert runner_of(stage)["api_key"] == "dummy-key"
-    assert (stage.read(channel_view).members, stage.read(channel_view).goal) == (["ada"], "Wait.")
+def test_under_a_new_secret_key_a_file_enters_its_secrets_again_and_undoes_nothing(harness):
+    apply(harness)
+    harness.change(members=[], goal="Wait.")
+    object.__setattr__(harness.actions, "vault", Vault("another secret"))
+    apply(harness)
+    assert runner_of(harness)["api_key"] == "dummy-key"
+    assert (harness.read(channel_view).members, harness.read(channel_view).goal) == (["ada"], "Wait.")
 
 
-def test_no_secret_and_no_prose_is_recorded(stage):
-    apply(stage)
-    assert "dummy-" not in repr(every_row(stage))
-    assert "Ship." not in repr(stage.rows(AppliedSettings))
+def test_no_secret_and_no_prose_is_recorded(harness):
+    apply(harness)
+    assert "dummy-" not in repr(every_row(harness))
+    assert "Ship." not in repr(harness.rows(AppliedSettings))
 
 
-def test_a_dry_run_prints_each_field_and_no_secret_and_changes_nothing(stage):
-    before = every_row(stage)
-    lines = apply(stage, dry_run=True)
+def test_a_dry_run_prints_each_field_and_no_secret_and_changes_nothing(harness):
+    before = every_row(harness)
+    lines = apply(harness, dry_run=True)
     assert {"runner.api_key: (unset) -> (a secret)", 'goal: "" -> "Ship."'} < set(details(lines))
-    assert (every_row(stage), "dummy-" in str(lines)) == (before, False)
-    apply(stage)
-    before = every_row(stage)
+    assert (every_row(harness), "dummy-" in str(lines)) == (before, False)
+    apply(harness)
+    before = every_row(harness)
     edited = CREW.replace("dummy-key", "dummy-newer").replace('"bob"', '"eve"').replace("Ship.", "Go\\u001b[2J")
-    assert details(apply(stage, edited, dry_run=True)) == [
+    assert details(apply(harness, edited, dry_run=True)) == [
         "runner.api_key: (a secret) -> (another secret)",
         'members: adds "eve" and removes "bob"',
         'goal: "Ship." -> "Go\\u001b[2J"',
     ]
-    assert every_row(stage) == before
+    assert every_row(harness) == before
     with pytest.raises(Invalid, match="there is no human 'bbo'"):
-        apply(stage, CREW.replace('"bob"', '"bbo"'), dry_run=True)
+        apply(harness, CREW.replace('"bob"', '"bbo"'), dry_run=True)
 
 
 def test_variables_fill_keys_credentials_env_and_headers_and_nothing_else():
@@ -309,22 +311,22 @@ def test_a_variable_that_cannot_be_filled_is_named_with_its_place(written, cause
     assert "dummy" not in str(refused.value)
 
 
-def test_an_export_holds_no_secret_and_applies_back_as_unchanged(stage):
-    apply(stage)
-    stage.agent("gone")
-    stage.do(delete_agent, ADA, "gone")
-    stage.change(members=["eve"], budget_usd=2.5, max_chain_turns=7, projects=["app"])
-    before, exported = state(stage), write_crew_file(state(stage))
+def test_an_export_holds_no_secret_and_applies_back_as_unchanged(harness):
+    apply(harness)
+    harness.agent("gone")
+    harness.do(delete_agent, ADA, "gone")
+    harness.change(members=["eve"], budget_usd=2.5, max_chain_turns=7, projects=["app"])
+    before, exported = state(harness), write_crew_file(state(harness))
     assert "dummy-" not in exported
     for force in (False, True):
-        assert (sorted(apply(stage, exported, force=force)), state(stage)) == (sorted(UNCHANGED), before)
+        assert (sorted(apply(harness, exported, force=force)), state(harness)) == (sorted(UNCHANGED), before)
     with pytest.raises(Invalid, match=r"agents\.sam\.runner\.api_key: the program or address has changed"):
-        apply(stage, exported.replace("openai:m", "xai:m"))
+        apply(harness, exported.replace("openai:m", "xai:m"))
 
 
-def test_a_stored_secret_that_the_installation_lacks_is_named(stage):
+def test_a_stored_secret_that_the_installation_lacks_is_named(harness):
     text = CREW.replace('"dummy-key"', "{ stored = true }").replace('"dummy-variable"', "{ Stored = true }")
-    assert [line.partition(",")[0] for line in details(apply(stage, text))] == [
+    assert [line.partition(",")[0] for line in details(apply(harness, text))] == [
         "runner.api_key: not set",
         "runner.env.A: not set",
     ]
@@ -344,46 +346,46 @@ def test_awkward_text_survives_an_export(text):
     assert list(tomllib.loads(exported)) == ["agents"]
 
 
-def as_an_earlier_release_left_it(stage):
+def as_an_earlier_release_left_it(harness):
     """It recorded the names of the fields that a file set, and none of their values."""
 
-    def forget(act):
-        for row in act.db.find(AppliedSettings):
-            act.db.update(row, base={})
-        sam = act.db.one(Agent, handle="sam")
-        act.db.update(sam, applied=[*sam.applied, "handle", "runner.api_key"])
+    def forget(ctx):
+        for row in ctx.db.find(AppliedSettings):
+            ctx.db.update(row, base={})
+        sam = ctx.db.one(Agent, handle="sam")
+        ctx.db.update(sam, applied=[*sam.applied, "handle", "runner.api_key"])
 
-    stage.do(forget)
+    harness.do(forget)
 
 
 @pytest.mark.parametrize("named", CHANGES)
-def test_after_an_upgrade_the_audit_log_tells_what_was_changed_elsewhere(stage, named):
-    apply(stage)
-    CHANGES[named](stage)
-    as_an_earlier_release_left_it(stage)
-    changed = state(stage)
+def test_after_an_upgrade_the_audit_log_tells_what_was_changed_elsewhere(harness, named):
+    apply(harness)
+    CHANGES[named](harness)
+    as_an_earlier_release_left_it(harness)
+    changed = state(harness)
     for _ in range(2):
-        assert [line.partition(", because")[0] for line in details(apply(stage))] == [named]
-        assert state(stage) == changed
+        assert [line.partition(", because")[0] for line in details(apply(harness))] == [named]
+        assert state(harness) == changed
 
 
-def test_after_an_upgrade_an_edit_of_the_file_applies_where_nobody_changed_the_field(stage):
-    apply(stage)
-    change_agent(stage, label="From the page")
-    as_an_earlier_release_left_it(stage)
+def test_after_an_upgrade_an_edit_of_the_file_applies_where_nobody_changed_the_field(harness):
+    apply(harness)
+    change_agent(harness, label="From the page")
+    as_an_earlier_release_left_it(harness)
     edited = CREW.replace('["bob"]', "[]").replace('goal = "Ship."', "").replace("dummy-key", "dummy-rotated")
-    assert len(details(apply(stage, edited.replace("mcp_servers.wiki", "# mcp_servers.wiki")))) == 1
-    [sam], channel = stage.rows(Agent, handle="sam"), stage.read(channel_view)
+    assert len(details(apply(harness, edited.replace("mcp_servers.wiki", "# mcp_servers.wiki")))) == 1
+    [sam], channel = harness.rows(Agent, handle="sam"), harness.read(channel_view)
     assert (channel.members, channel.goal, sam.mcp_servers, sam.label) == (["ada"], "", {}, "From the page")
-    assert runner_of(stage)["api_key"] == "dummy-rotated"
+    assert runner_of(harness)["api_key"] == "dummy-rotated"
 
 
-def test_after_an_upgrade_a_channel_stays_with_its_heir(stage):
+def test_after_an_upgrade_a_channel_stays_with_its_heir(harness):
     text = CREW.replace('goal = "Ship."', 'owner = "eve"')
-    apply(stage, text)
-    stage.do(admin_status.disable, OPERATOR, "eve", "bob")
-    as_an_earlier_release_left_it(stage)
-    assert details(apply(stage, text)) == ['owner: kept as "bob", because it may have been changed elsewhere']
+    apply(harness, text)
+    harness.do(admin_status.disable, OPERATOR, "eve", "bob")
+    as_an_earlier_release_left_it(harness)
+    assert details(apply(harness, text)) == ['owner: kept as "bob", because it may have been changed elsewhere']
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
@@ -403,12 +405,12 @@ def test_a_file_undoes_nothing_in_a_released_database_whose_crew_is_older_than_i
             "('2030-01-01', 'ada', 'channel.deleted', 'gone', '{}')"
         )
     engines.open_data(tmp_path, url).dispose()
-    stage = Stage(released, is_peopled=True)
-    with closing(stage.actions.database):
-        before = state(stage)
+    harness = ActionHarness(released, is_peopled=True)
+    with closing(harness.actions.database):
+        before = state(harness)
         text = f"""
             [agents.sam]
-            runner = {{ kind = "model", model = "{runner_of(stage)["model"]}", api_key = "dummy-older" }}
+            runner = {{ kind = "model", model = "{runner_of(harness)["model"]}", api_key = "dummy-older" }}
             [channels.room]
             agents = {before["channels"]["room"]["agents"]}
             members = []
@@ -417,8 +419,8 @@ def test_a_file_undoes_nothing_in_a_released_database_whose_crew_is_older_than_i
             agents = ["sam"]
         """
         for _ in range(2):
-            lines = apply(stage, text)
+            lines = apply(harness, text)
             assert {"runner.api_key", "members", "goal"} <= {line.partition(":")[0] for line in details(lines)}
-            assert (state(stage), stage.rows(Channel, name="gone")) == (before, [])
-        apply(stage, text, force=True)
-        assert (runner_of(stage)["api_key"], stage.read(channel_view).goal) == ("dummy-older", "Older.")
+            assert (state(harness), harness.rows(Channel, name="gone")) == (before, [])
+        apply(harness, text, force=True)
+        assert (runner_of(harness)["api_key"], harness.read(channel_view).goal) == ("dummy-older", "Older.")

@@ -63,23 +63,23 @@ def test_every_table_and_column_that_could_hold_text_is_accounted_for():
     assert all(place.blank is None or set(place.texts) <= set(place.blank) for place in BULK)
 
 
-def plant_everywhere(stage):
+def plant_everywhere(harness):
     """What no action can make on a stage, such as a host's output, is written into its row."""
     todo_text = "An item from before"
-    spread(stage, f"Use {MARK} for it", MARK)
-    stage.say("Split", by=BOB, client_id=f"{MARK}-1", attachments=[upload(stage, "split.txt", b"a ze", b"bra b")])
-    stage.answer(f"It is {MARK}.")
-    stage.call("sam", "task_create", name="task", prompt=f"Feed the {MARK}.", agents=["sam"])
-    stage.do(notes.update_todo, ADA, CHANNEL, stage.do(notes.add_todo, ADA, CHANNEL, todo_text).id, MARK, None)
-    stage.do(notes.update_memory, ADA, stage.do(notes.add_memory, ADA, "sam", "By hand").id, f"By hand: {MARK}")
-    stage.change(goal=f"Goal {MARK}", context=f"Context {MARK}")
-    stage.do(schedules.create_schedule, ADA, CHANNEL, ScheduleSpec(name="daily", cron="@daily", prompt=MARK))
-    stage.do(
+    spread(harness, f"Use {MARK} for it", MARK)
+    harness.say("Split", by=BOB, client_id=f"{MARK}-1", attachments=[upload(harness, "split.txt", b"a ze", b"bra b")])
+    harness.answer(f"It is {MARK}.")
+    harness.call("sam", "task_create", name="task", prompt=f"Feed the {MARK}.", agents=["sam"])
+    harness.do(notes.update_todo, ADA, CHANNEL, harness.do(notes.add_todo, ADA, CHANNEL, todo_text).id, MARK, None)
+    harness.do(notes.update_memory, ADA, harness.do(notes.add_memory, ADA, "sam", "By hand").id, f"By hand: {MARK}")
+    harness.change(goal=f"Goal {MARK}", context=f"Context {MARK}")
+    harness.do(schedules.create_schedule, ADA, CHANNEL, ScheduleSpec(name="daily", cron="@daily", prompt=MARK))
+    harness.do(
         outgoing.create_outgoing, ADA, CHANNEL, OutgoingSpec(name="out", url="https://example.com"), is_internal=False
     )
 
-    def write(act):
-        db, here = act.db, {"channel_id": act.db.one(Channel, name=CHANNEL).id}
+    def write(ctx):
+        db, here = ctx.db, {"channel_id": ctx.db.one(Channel, name=CHANNEL).id}
         turn, job, text = db.find(Turn)[0], db.find(Job)[0], f"a {MARK} b"
         db.update(turn, partial_text=text, error=text)
         db.update(job, description=text, url=f"ws://example.com/{MARK}", until=text)
@@ -87,45 +87,45 @@ def plant_everywhere(stage):
         db.update(db.find(Card, kind="approval")[0], tool=text)
         db.update(db.first(Event, kind="runner.started"), backstage_fields={"detail": text})
         db.insert(
-            HistorySummary, **here, agent="sam", prompt_id=1, up_to=1, text=text, since=act.now, created_at=act.now
+            HistorySummary, **here, agent="sam", prompt_id=1, up_to=1, text=text, since=ctx.now, created_at=ctx.now
         )
         db.insert(
-            Grant, **here, agent="a", lane="backstage", action=text, digest="1", granted_by="ada", created_at=act.now
+            Grant, **here, agent="a", lane="backstage", action=text, digest="1", granted_by="ada", created_at=ctx.now
         )
         project = {"source": "s", "base": "main", "setup": "", "env": {}, "mounts": [], "network": False, "users": None}
         db.insert(
-            Project, name="p", sealed_credential=None, github_api=None, check_on=None, created_at=act.now, **project
+            Project, name="p", sealed_credential=None, github_api=None, check_on=None, created_at=ctx.now, **project
         )
         db.insert(Checkout, **here, project="p", state="ready", turn_id=turn.id, output=text)
         db.update(db.one(Workspace, **here), left=[text])
         hook = {"outgoing_id": db.find(OutgoingWebhook)[0].id, "webhook_id": "w", "event": "test", "seq": 1}
-        db.insert(Delivery, **here, **hook, result=text, created_at=act.now, next_attempt_at=None)
+        db.insert(Delivery, **here, **hook, result=text, created_at=ctx.now, next_attempt_at=None)
 
-    stage.do(write)
-    assert columns_holding(stage) >= {f"{it.table.__tablename__}.{name}" for it in PLACES for name in it.texts}
-
-
-def test_an_erased_text_is_in_no_column_afterwards(stage):
-    plant_everywhere(stage)
-    stage.do(erase_text, ADA, CHANNEL, MARK)
-    carry_out(stage)
-    assert columns_holding(stage) == set()
-    assert b"".join(chunk.data for chunk in stage.rows(AttachmentChunk)[-2:]) == b"a ***** b"
-    assert all(json.loads(use.arguments) is not None for use in stage.rows(ToolUse))
-    assert sorted(stage.working) == ["a", "sam", "sam"]
+    harness.do(write)
+    assert columns_holding(harness) >= {f"{it.table.__tablename__}.{name}" for it in PLACES for name in it.texts}
 
 
-def test_nothing_else_changes(stage):
-    plant_everywhere(stage)
-    stage.do(create_channel, ADA, ChannelSpec(name="other", agents=[], goal=f"Another {MARK}"))
-    stage.say(f"The {MARK} elsewhere", channel="other")
-    stage.do(lambda act: notes.save(act, "ada", "sam", f"The {MARK} from elsewhere", stage.rows(Channel)[-1].id))
-    stage.do(erase_text, ADA, CHANNEL, MARK)
+def test_an_erased_text_is_in_no_column_afterwards(harness):
+    plant_everywhere(harness)
+    harness.do(erase_text, ADA, CHANNEL, MARK)
+    carry_out(harness)
+    assert columns_holding(harness) == set()
+    assert b"".join(chunk.data for chunk in harness.rows(AttachmentChunk)[-2:]) == b"a ***** b"
+    assert all(json.loads(use.arguments) is not None for use in harness.rows(ToolUse))
+    assert sorted(harness.working) == ["a", "sam", "sam"]
+
+
+def test_nothing_else_changes(harness):
+    plant_everywhere(harness)
+    harness.do(create_channel, ADA, ChannelSpec(name="other", agents=[], goal=f"Another {MARK}"))
+    harness.say(f"The {MARK} elsewhere", channel="other")
+    harness.do(lambda ctx: notes.save(ctx, "ada", "sam", f"The {MARK} from elsewhere", harness.rows(Channel)[-1].id))
+    harness.do(erase_text, ADA, CHANNEL, MARK)
     # Only now, since restarting the agents is a change of its own.
-    before = everything(stage)
-    for erasure in stage.rows(Erasure, host=None):
-        asyncio.run(loop.erase_in_database(stage.actions, erasure))
-    after = everything(stage)
+    before = everything(harness)
+    for erasure in harness.rows(Erasure, host=None):
+        asyncio.run(loop.erase_in_database(harness.actions, erasure))
+    after = everything(harness)
 
     expected_too = {"seq", "terms", "copies", "spent", "outside_writes", "client_id"}
     assert after.pop("grants") == []
@@ -147,49 +147,49 @@ def test_nothing_else_changes(stage):
                         .replace("Use redacted", "Use [redacted]")
                         == wanted
                     ), (table, column)
-    carry_out(stage)
+    carry_out(harness)
 
 
-def test_a_member_erases_only_what_they_wrote_and_sees_only_the_places_that_they_may_read(stage):
-    plant_everywhere(stage)
+def test_a_member_erases_only_what_they_wrote_and_sees_only_the_places_that_they_may_read(harness):
+    plant_everywhere(harness)
     for refused, refusal in (("An earlier remark", Forbidden), ("it", Invalid)):
         with pytest.raises(refusal):
-            stage.do(erase_text, BOB, CHANNEL, refused)
-    seen = {by: {each.kind for each in stage.read(places_of, MARK, by=by).items} for by in (BOB, ADA)}
+            harness.do(erase_text, BOB, CHANNEL, refused)
+    seen = {by: {each.kind for each in harness.read(places_of, MARK, by=by).items} for by in (BOB, ADA)}
     assert seen[BOB] == {"message", "attachment", "question", "turn", "punch list", "settings"}
     assert {"approval", "tool call", "job", "memory", "review note", "history"} <= seen[ADA]
-    assert "Look into" not in str(stage.read(places_of, MARK, by=BOB))
-    stage.do(erase_text, BOB, CHANNEL, MARK)
-    carry_out(stage)
+    assert "Look into" not in str(harness.read(places_of, MARK, by=BOB))
+    harness.do(erase_text, BOB, CHANNEL, MARK)
+    carry_out(harness)
     # The owner wrote that one, and for all of their channels.
-    assert (columns_holding(stage), stage.rows(Memory)[-1].text) == ({"memories.text"}, f"By hand: {MARK}")
-    assert [entry.detail for entry in stage.rows(AuditEntry, what="text.erased", actor="bob")] == [{"characters": 5}]
+    assert (columns_holding(harness), harness.rows(Memory)[-1].text) == ({"memories.text"}, f"By hand: {MARK}")
+    assert [entry.detail for entry in harness.rows(AuditEntry, what="text.erased", actor="bob")] == [{"characters": 5}]
 
 
-def test_an_approval_whose_command_changes_can_no_longer_be_accepted(stage):
-    stage.agent("a", permissions=["shell"])
-    stage.open("a", made=["a"]).say("Go.")
-    stage.call("a", "shell", command=f"rm -r /tmp/{MARK}")
-    stage.do(erase_text, ADA, CHANNEL, MARK)
-    carry_out(stage)
-    assert [(card.text, card.state) for card in stage.rows(Card)] == [("rm -r /tmp/[redacted]", "withdrawn")]
+def test_an_approval_whose_command_changes_can_no_longer_be_accepted(harness):
+    harness.agent("a", permissions=["shell"])
+    harness.open("a", made=["a"]).say("Go.")
+    harness.call("a", "shell", command=f"rm -r /tmp/{MARK}")
+    harness.do(erase_text, ADA, CHANNEL, MARK)
+    carry_out(harness)
+    assert [(card.text, card.state) for card in harness.rows(Card)] == [("rm -r /tmp/[redacted]", "withdrawn")]
 
 
-def test_a_word_that_orchestra_uses_too_leaves_its_records_working(stage):
-    spread(stage)
+def test_a_word_that_orchestra_uses_too_leaves_its_records_working(harness):
+    spread(harness)
     for word in ("todo_list", "pending", "response", "front", "completed", "agents"):
-        stage.do(erase_text, ADA, CHANNEL, word)
-        carry_out(stage)
-    assert stage.rows(ToolUse, name="todo_list")
-    assert stage.turn("a").plan[0]["state"] == "pending"
-    stage.finish()
+        harness.do(erase_text, ADA, CHANNEL, word)
+        carry_out(harness)
+    assert harness.rows(ToolUse, name="todo_list")
+    assert harness.turn("a").plan[0]["state"] == "pending"
+    harness.finish()
 
 
-def test_a_memory_is_reached_under_a_new_owner(stage):
-    stage.agent("a", permissions=["memory.write"])
-    stage.open("a", made=["a"]).say(SECRET)
-    stage.call("a", "memory_save", text=SECRET)
-    stage.change(owner="bob")
-    stage.do(erase_text, BOB, CHANNEL, SECRET)
-    carry_out(stage)
-    assert holding(stage) == set()
+def test_a_memory_is_reached_under_a_new_owner(harness):
+    harness.agent("a", permissions=["memory.write"])
+    harness.open("a", made=["a"]).say(SECRET)
+    harness.call("a", "memory_save", text=SECRET)
+    harness.change(owner="bob")
+    harness.do(erase_text, BOB, CHANNEL, SECRET)
+    carry_out(harness)
+    assert holding(harness) == set()

@@ -4,9 +4,9 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from orchestra.actions.audit import Witness
+from orchestra.actions.audit import AdminReadRecorder
 from orchestra.actions.channels import messages
-from orchestra.actions.channels.channel_lock import entered
+from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.settings import create_channel
 from orchestra.actions.erasure.redaction import redact_message
 from orchestra.core.errors import NotFound
@@ -39,38 +39,38 @@ CASES = [
 ]
 
 
-def page(stage, q, by=ADA, **options):
-    return stage.actions.database.read_now(search, by, Search(q=q, **options))
+def page(harness, q, by=ADA, **options):
+    return harness.actions.database.read_now(search, by, Search(q=q, **options))
 
 
-def found(stage, q, by=ADA, **options):
-    return [message.text for message in page(stage, q, by, **options).items]
+def found(harness, q, by=ADA, **options):
+    return [message.text for message in page(harness, q, by, **options).items]
 
 
-def post(stage, text, **fields):
-    def action(act):
-        with entered(act, ADA, CHANNEL) as room:
-            return room.post("ada", "human", text, **fields)
+def post(harness, text, **fields):
+    def action(ctx):
+        with lock_channel_as(ctx, ADA, CHANNEL) as locked:
+            return locked.post("ada", "human", text, **fields)
 
-    return stage.do(action)
+    return harness.do(action)
 
 
-def test_it_takes_whatever_people_type(stage):
-    stage.open("coder")
+def test_it_takes_whatever_people_type(harness):
+    harness.open("coder")
     for text, _, _ in CASES:
-        post(stage, text)
+        post(harness, text)
     for text, hitting, missing in CASES:
-        assert [q for q in hitting if found(stage, q) != [text]] == []
-        assert [q for q in missing if text in found(stage, q)] == []
+        assert [q for q in hitting if found(harness, q) != [text]] == []
+        assert [q for q in missing if text in found(harness, q)] == []
     for q in ("", "  ", '"', '""', "\0", "_", "'", "OR", "AND OR", "\\", "\ud7ff", "a OR " * 200):
-        assert found(stage, q) == []
+        assert found(harness, q) == []
 
 
-def test_a_start_finds_the_same_whether_it_is_spelled_out_gathered_or_read_from_the_messages(stage, monkeypatch):
-    stage.open("coder")
+def test_a_start_finds_the_same_whether_it_is_spelled_out_gathered_or_read_from_the_messages(harness, monkeypatch):
+    harness.open("coder")
     texts = [text for text, _, _ in CASES[:-1]] + ["test", "tests pass", "src/testing.py", "attest", "test𠀀 testя"]
-    gone, *_ = [post(stage, text) for text in ["testament", *texts]]
-    stage.do(redact_message, ADA, CHANNEL, gone.id)
+    gone, *_ = [post(harness, text) for text in ["testament", *texts]]
+    harness.do(redact_message, ADA, CHANNEL, gone.id)
     expected = {q: [text] for text, hitting, _ in CASES[:-1] for q in hitting} | {
         "test": ["test", "tests pass", "src/testing.py", "test𠀀 testя"],
         "tes pass": ["tests pass"],
@@ -82,77 +82,79 @@ def test_a_start_finds_the_same_whether_it_is_spelled_out_gathered_or_read_from_
     for completions, few in ((12, 16), (0, 100), (0, 0)):
         monkeypatch.setattr(search_query, "_COMPLETIONS", completions)
         monkeypatch.setattr(search_query, "_FEW_MESSAGES", few)
-        assert {q: found(stage, q, BOB) for q in expected} == expected
-        assert found(stage, "test", BOB, order="newest", limit=2) == ["test𠀀 testя", "src/testing.py"]
+        assert {q: found(harness, q, BOB) for q in expected} == expected
+        assert found(harness, "test", BOB, order="newest", limit=2) == ["test𠀀 testя", "src/testing.py"]
 
 
-def test_text_that_was_made_to_overflow_the_index_is_still_posted(stage):
+def test_text_that_was_made_to_overflow_the_index_is_still_posted(harness):
     text = "needle " + " ".join(f"{chr(0x430 + n % 32)}{chr(0x430 + n // 32 % 32)}{n // 1024}ﷺ" for n in range(30_000))
-    post(stage.open("coder"), text)
-    assert found(stage, "needle") == [text]
+    post(harness.open("coder"), text)
+    assert found(harness, "needle") == [text]
 
 
 @pytest.mark.parametrize("scope_terms", [64, 0])
-def test_it_finds_only_what_the_reader_may_read(stage, monkeypatch, scope_terms):
+def test_it_finds_only_what_the_reader_may_read(harness, monkeypatch, scope_terms):
     monkeypatch.setattr(search_query, "_SCOPE_TERMS", dict.fromkeys(search_query._SCOPE_TERMS, scope_terms))
-    stage.open("sam", "coder", mode="secretary", secretary="sam")
-    stage.do(create_channel, EVE, ChannelSpec(name="other", agents=["coder"]))
-    stage.do(messages.post_message, EVE, "other", "plan elsewhere", None)
-    post(stage, "plan backstage", lane="backstage")
-    post(stage, "plan in front")
-    assert found(stage, "plan") == ["plan elsewhere", "plan backstage", "plan in front"]
-    assert found(stage, "plan", channel="#Other") == found(stage, "plan", EVE) == ["plan elsewhere"]
-    assert found(stage, "plan", BOB, limit=1) == ["plan in front"]
-    assert page(stage, "backstage", BOB, limit=1).next is None
+    harness.open("sam", "coder", mode="secretary", secretary="sam")
+    harness.do(create_channel, EVE, ChannelSpec(name="other", agents=["coder"]))
+    harness.do(messages.post_message, EVE, "other", "plan elsewhere", None)
+    post(harness, "plan backstage", lane="backstage")
+    post(harness, "plan in front")
+    assert found(harness, "plan") == ["plan elsewhere", "plan backstage", "plan in front"]
+    assert found(harness, "plan", channel="#Other") == found(harness, "plan", EVE) == ["plan elsewhere"]
+    assert found(harness, "plan", BOB, limit=1) == ["plan in front"]
+    assert page(harness, "backstage", BOB, limit=1).next is None
     with pytest.raises(NotFound):
-        found(stage, "plan", EVE, channel=CHANNEL)
-    stage.change(backstage="members")
-    assert found(stage, "plan", BOB) == ["plan backstage", "plan in front"]
+        found(harness, "plan", EVE, channel=CHANNEL)
+    harness.change(backstage="members")
+    assert found(harness, "plan", BOB) == ["plan backstage", "plan in front"]
 
 
 @pytest.mark.parametrize("order", ["oldest", "newest"])
-def test_pages_go_on_from_shelf_to_shelf(stage, monkeypatch, order):
+def test_pages_go_on_from_shelf_to_shelf(harness, monkeypatch, order):
     monkeypatch.setattr(index, "SHELF", 4)
-    stage.open("coder")
-    posted = [post(stage, f"{'tick' if number % 3 else 'tock'} {number}").text for number in range(14)]
+    harness.open("coder")
+    posted = [post(harness, f"{'tick' if number % 3 else 'tock'} {number}").text for number in range(14)]
     for reader in (ADA, BOB):
-        pages = [page(stage, "tick", reader, order=order, limit=3)]
+        pages = [page(harness, "tick", reader, order=order, limit=3)]
         while pages[-1].next:
-            pages.append(page(stage, "tick", reader, order=order, limit=3, after=pages[-1].next))
+            pages.append(page(harness, "tick", reader, order=order, limit=3, after=pages[-1].next))
         texts = [message.text for each in pages for message in each.items][:: 1 if order == "oldest" else -1]
         assert (len(pages), texts) == (3, [text for text in posted if "tick" in text])
 
 
-def test_a_forgotten_message_leaves_no_term_behind(stage):
-    stage.open("coder")
+def test_a_forgotten_message_leaves_no_term_behind(harness):
+    harness.open("coder")
     file = {"id": 1, "name": "Q3-forecast.xlsx", "media_type": "text/plain", "size": 1}
-    secret, kept = post(stage, "swordfish is the word", attachments=[file]), post(stage, "another word")
-    assert found(stage, "forecast.xlsx") == [secret.text]
+    secret, kept = post(harness, "swordfish is the word", attachments=[file]), post(harness, "another word")
+    assert found(harness, "forecast.xlsx") == [secret.text]
     for _ in range(2):
-        stage.do(lambda act: index.forget(act.db, [secret.id]))
-    assert (found(stage, "swordfish OR forecast"), found(stage, "word")) == ([], [kept.text])
-    with stage.actions.database.engine.connect() as connection:
+        harness.do(lambda ctx: index.forget(ctx.db, [secret.id]))
+    assert (found(harness, "swordfish OR forecast"), found(harness, "word")) == ([], [kept.text])
+    with harness.actions.database.engine.connect() as connection:
         is_sqlite = connection.dialect.name == "sqlite"
         stored = "SELECT block FROM message_index_data" if is_sqlite else "SELECT terms FROM message_index"
         left = repr(connection.scalars(sa.text(stored)).all())
     assert "nother" in left and "wordfish" not in left
 
 
-def test_the_migration_indexes_the_messages_from_before_it(stage):
-    post(stage.open("coder"), "from the old days")
-    with for_writing(stage.actions.database.engine).begin() as connection:
+def test_the_migration_indexes_the_messages_from_before_it(harness):
+    post(harness.open("coder"), "from the old days")
+    with for_writing(harness.actions.database.engine).begin() as connection:
         head = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
         connection.execute(sa.text("DROP TABLE message_index"))
         command.stamp(migration_config(connection), "0005")
         command.upgrade(migration_config(connection), "0006")
         command.stamp(migration_config(connection), head)
-    assert found(stage, "old days") == [message.text for message in stage.rows(Message)] != []
+    assert found(harness, "old days") == [message.text for message in harness.rows(Message)] != []
 
 
-def test_an_admins_hit_in_a_channel_that_they_are_not_in_is_audited(stage):
-    stage.actions.database.witness = Witness(stage.actions)
-    stage.do(create_channel, EVE, ChannelSpec(name="other", agents=[]))
-    stage.do(messages.post_message, EVE, "other", "private plan", None)
-    assert found(stage, "absent") == stage.rows(AuditEntry, what="channel.read") == []
-    assert found(stage, "plan") == ["private plan"]
-    assert [(entry.actor, entry.channel) for entry in stage.rows(AuditEntry, what="channel.read")] == [("ada", "other")]
+def test_an_admins_hit_in_a_channel_that_they_are_not_in_is_audited(harness):
+    harness.actions.database.on_admin_read = AdminReadRecorder(harness.actions)
+    harness.do(create_channel, EVE, ChannelSpec(name="other", agents=[]))
+    harness.do(messages.post_message, EVE, "other", "private plan", None)
+    assert found(harness, "absent") == harness.rows(AuditEntry, what="channel.read") == []
+    assert found(harness, "plan") == ["private plan"]
+    assert [(entry.actor, entry.channel) for entry in harness.rows(AuditEntry, what="channel.read")] == [
+        ("ada", "other")
+    ]

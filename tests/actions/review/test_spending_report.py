@@ -12,14 +12,14 @@ from orchestra.store.tables.spending import Spending
 from support.action_harness import ADA, BOB, CHANNEL, EVE
 
 
-def report(stage, by=ADA, **period):
-    return stage.actions.database.read_now(spending, by, Period(**period), stage.now)
+def report(harness, by=ADA, **period):
+    return harness.actions.database.read_now(spending, by, Period(**period), harness.now)
 
 
 @pytest.fixture
-def spent(stage):
-    stage.open("coder").do(create_channel, EVE, ChannelSpec(name="other", agents=["coder"]))
-    room, other = (channel.id for channel in stage.rows(Channel))
+def spent(harness):
+    harness.open("coder").do(create_channel, EVE, ChannelSpec(name="other", agents=["coder"]))
+    room, other = (channel.id for channel in harness.rows(Channel))
     for day, channel_id, model, human, used in (
         (date(2029, 12, 31), room, "priced", "ada", {"input_tokens": 100, "output_tokens": 10, "cost_usd": 1.5}),
         (date(2030, 1, 1), room, "local", "bob", {"input_tokens": 7, "unpriced": 2}),
@@ -27,8 +27,8 @@ def spent(stage):
         (date(2029, 12, 2), room, "too old", "ada", {"cost_usd": 9.0}),
     ):
         row = {"day": day, "channel_id": channel_id, "agent": "coder", "model": model, "human": human} | used
-        stage.do(lambda act, row=row: act.db.insert(Spending, requests=2, **row))
-    return stage
+        harness.do(lambda ctx, row=row: ctx.db.insert(Spending, requests=2, **row))
+    return harness
 
 
 def test_what_nobody_reported_is_unknown_and_a_partly_known_sum_says_so(spent):

@@ -19,41 +19,41 @@ from orchestra.store.tables.turns import Turn
 from support.action_harness import ADA, BOB, CHANNEL, EVE
 
 
-def page(stage, by=ADA, **filters):
-    return stage.actions.database.read_now(transcripts.transcript, by, validated(WhichTranscripts, filters))
+def page(harness, by=ADA, **filters):
+    return harness.actions.database.read_now(transcripts.transcript, by, validated(WhichTranscripts, filters))
 
 
-def lines(stage, by=ADA, **filters):
+def lines(harness, by=ADA, **filters):
     """Through every page."""
-    found = page(stage, by, **filters)
+    found = page(harness, by, **filters)
     told = [
         " | ".join(message.text for message in entry.messages) or f"{entry.turn.agent} {entry.turn.state}"
         for entry in found.items
     ]
-    return told + (lines(stage, by, **filters | {"after": found.next}) if found.next else [])
+    return told + (lines(harness, by, **filters | {"after": found.next}) if found.next else [])
 
 
-def open_another(stage, name, by=EVE, **fields):
-    stage.do(create_channel, by, ChannelSpec(name=name, agents=["sam"], **fields))
+def open_another(harness, name, by=EVE, **fields):
+    harness.do(create_channel, by, ChannelSpec(name=name, agents=["sam"], **fields))
 
 
 @pytest.fixture
-def office(stage):
-    stage.open("sam", "b", mode="secretary", secretary="sam")
-    open_another(stage, "other", mention_only=True)
+def office(harness):
+    harness.open("sam", "b", mode="secretary", secretary="sam")
+    open_another(harness, "other", mention_only=True)
     for step in (
-        lambda: stage.say("please", by=BOB),
-        lambda: stage.call("sam", "dispatch", agents=["b"], instruction="Do it."),
-        lambda: stage.reply("sam", "Asked."),
-        lambda: stage.do(messages.post_message, EVE, "other", "elsewhere"),
-        lambda: stage.reply("b", "Did it."),
-        lambda: stage.reply("sam", "PASS"),
-        lambda: stage.say("again"),
-        lambda: stage.reply("sam", ""),
+        lambda: harness.say("please", by=BOB),
+        lambda: harness.call("sam", "dispatch", agents=["b"], instruction="Do it."),
+        lambda: harness.reply("sam", "Asked."),
+        lambda: harness.do(messages.post_message, EVE, "other", "elsewhere"),
+        lambda: harness.reply("b", "Did it."),
+        lambda: harness.reply("sam", "PASS"),
+        lambda: harness.say("again"),
+        lambda: harness.reply("sam", ""),
     ):
-        stage.wait(4 * 3600)
+        harness.wait(4 * 3600)
         step()
-    return stage
+    return harness
 
 
 FAILURE = "@sam's turn failed: the model's reply was empty"
@@ -104,20 +104,22 @@ def test_a_bad_filter_is_refused_by_name(office):
         page(office, agent="bob")
 
 
-def test_pages_of_any_size_give_each_entry_once_whatever_the_clock_did(stage):
-    stage.open("sam", mention_only=True)
+def test_pages_of_any_size_give_each_entry_once_whatever_the_clock_did(harness):
+    harness.open("sam", mention_only=True)
     for name in "xyz":
-        open_another(stage, name, mention_only=True)
-    dice, start = random.Random(1), stage.now
+        open_another(harness, name, mention_only=True)
+    dice, start = random.Random(1), harness.now
     for number in range(30):
-        stage.now = start + timedelta(seconds=dice.randrange(6))
-        stage.do(messages.post_message, ADA, dice.choice([CHANNEL, *"xxxyz"]), f"{number}{dice.choice(['', ' @sam'])}")
-    rows = [(row.created_at, 0, row.id, row.text) for row in stage.rows(Message)]
-    rows += [(row.created_at, 1, row.id, f"sam {row.state}") for row in stage.rows(Turn)]
+        harness.now = start + timedelta(seconds=dice.randrange(6))
+        harness.do(
+            messages.post_message, ADA, dice.choice([CHANNEL, *"xxxyz"]), f"{number}{dice.choice(['', ' @sam'])}"
+        )
+    rows = [(row.created_at, 0, row.id, row.text) for row in harness.rows(Message)]
+    rows += [(row.created_at, 1, row.id, f"sam {row.state}") for row in harness.rows(Turn)]
     expected = [row[-1] for row in sorted(rows)]
     for limit in (1, 4, 100):
-        assert lines(stage, limit=limit) == expected
-        assert lines(stage, limit=limit, order="newest") == expected[::-1]
+        assert lines(harness, limit=limit) == expected
+        assert lines(harness, limit=limit, order="newest") == expected[::-1]
 
 
 def test_a_flag_is_anyones_to_raise_and_a_managers_to_settle(office):
@@ -170,8 +172,8 @@ def test_a_note_is_for_its_author_and_the_managers(office, monkeypatch):
 
 
 @pytest.mark.parametrize("new_settings", ["sqlite"], indirect=True)
-def test_the_indexes_for_looking_back_do_not_draw_a_wake_away_from_the_unfinished_turns(stage):
-    with stage.actions.database.engine.connect() as connection:
+def test_the_indexes_for_looking_back_do_not_draw_a_wake_away_from_the_unfinished_turns(harness):
+    with harness.actions.database.engine.connect() as connection:
         for also in ("agent = 'a'", "state = 'held' AND chain_id = 1", "agent = 'a' AND state IN ('queued', 'held')"):
             query = f"EXPLAIN QUERY PLAN SELECT * FROM turns WHERE ended_at IS NULL AND channel_id = 1 AND {also}"
             assert "unfinished_turns" in connection.exec_driver_sql(query).one()[-1]

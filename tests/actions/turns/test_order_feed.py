@@ -7,7 +7,7 @@ import pytest
 
 from orchestra.actions.channels import messages
 from orchestra.actions.turns import stop as turn_stop
-from orchestra.live.notifier import Ring, orders_for
+from orchestra.live.notifier import Notification, orders_for
 from orchestra.orchestrator.link.order_feed import follow_orders
 from support.action_harness import ADA, CHANNEL, HOST
 from support.installation import PATIENCE_S
@@ -20,8 +20,8 @@ MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key-of-the-test
 class Line:
     """Takes orders as a link does. The test decides when, and in what order, the rings of commits arrive."""
 
-    def __init__(self, stage, monkeypatch):
-        self.stage, self.actions, self.told = stage, stage.actions, {}
+    def __init__(self, harness, monkeypatch):
+        self.harness, self.actions, self.told = harness, harness.actions, {}
         self.feed = follow_orders(self.actions, HOST, set(), self.told)
         self.reads = 0
         read = self.actions.database.read
@@ -36,12 +36,12 @@ class Line:
         """Returns its rings, which nobody has heard yet."""
         held = []
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(self.actions.bell, "ring", held.extend)
+            patch.setattr(self.actions.notifier, "notify", held.extend)
             await self.actions.do(action, ADA, CHANNEL, *arguments)
-        return [ring for ring in held if ring.topic == orders_for(HOST)]
+        return [notification for notification in held if notification.topic == orders_for(HOST)]
 
-    async def hear(self, *rings):
-        self.actions.bell.ring(rings)
+    async def hear(self, *notifications):
+        self.actions.notifier.notify(notifications)
         return await self.next()
 
     async def next(self):
@@ -55,18 +55,18 @@ class Line:
 
 
 @asynccontextmanager
-async def linked(stage, monkeypatch):
-    async with aclosing((line := Line(stage, monkeypatch)).feed):
+async def linked(harness, monkeypatch):
+    async with aclosing((line := Line(harness, monkeypatch)).feed):
         yield line
 
 
 @pytest.fixture
-async def line(stage, monkeypatch):
+async def line(harness, monkeypatch):
     """The host has the agent's generation, which is idle."""
-    stage.open("a").say("one")
-    async with linked(stage, monkeypatch) as line:
+    harness.open("a").say("one")
+    async with linked(harness, monkeypatch) as line:
         assert await line.next() == ["start_generation", "start_turn"]
-        stage.reply("a", "Done.")
+        harness.reply("a", "Done.")
         line.reads = 0
         yield line
 
@@ -87,27 +87,27 @@ async def test_a_turn_and_its_stop_are_ordered_with_no_read_after_their_commits(
 )
 async def test_a_stop_is_the_last_word_however_the_rings_arrive(line, arrivals, told):
     [start], [stop] = await line.commit(messages.post_message, "two"), await line.commit(turn_stop.stop)
-    rings = {"start": start, "stop": stop}
-    assert [await line.hear(*map(rings.get, together)) for together in arrivals] == told
+    notifications = {"start": start, "stop": stop}
+    assert [await line.hear(*map(notifications.get, together)) for together in arrivals] == told
 
 
 async def test_a_start_is_not_used_beside_the_ring_of_a_stop_on_another_node(line):
     [start] = await line.commit(messages.post_message, "two")
-    line.stage.stop()
-    assert await line.hear(start, Ring(start.topic, start.detail)) == ["stop_turn"]
+    line.harness.stop()
+    assert await line.hear(start, Notification(start.topic, start.detail)) == ["stop_turn"]
 
 
 async def test_a_turn_that_a_full_read_has_found_is_not_ordered_again_by_its_late_ring(line):
     [start] = await line.commit(messages.post_message, "two")
-    assert await line.hear(Ring(start.topic)) == ["start_turn"]
+    assert await line.hear(Notification(start.topic)) == ["start_turn"]
     assert await line.hear(start) == []
 
 
 async def test_a_late_start_is_dropped_even_if_the_newer_read_had_nothing_to_tell(line):
     [start] = await line.commit(messages.post_message, "two")
     # Over another link.
-    line.stage.reply("a", "Done.")
-    assert await line.hear(Ring(start.topic)) == []
+    line.harness.reply("a", "Done.")
+    assert await line.hear(Notification(start.topic)) == []
     assert await line.hear(start) == []
 
 
@@ -119,18 +119,18 @@ async def test_a_generation_is_retired_before_its_successor_starts_and_a_late_st
 
 
 async def test_an_action_that_fails_orders_nothing(line):
-    def post_and_fail(act, *arguments):
-        messages.post_message(act, *arguments, "two")
+    def post_and_fail(ctx, *arguments):
+        messages.post_message(ctx, *arguments, "two")
         raise LookupError
 
     with pytest.raises(LookupError):
         await line.actions.do(post_and_fail, ADA, CHANNEL)
-    assert await line.hear(Ring(orders_for(HOST))) == []
+    assert await line.hear(Notification(orders_for(HOST))) == []
 
 
 async def test_a_new_link_keeps_reading_ahead_when_the_old_one_ends_and_takes_nothing_read_for_that(line, monkeypatch):
     for_the_old = await line.commit(messages.post_message, "two")
-    async with linked(line.stage, monkeypatch) as new:
+    async with linked(line.harness, monkeypatch) as new:
         assert await new.next() == ["start_generation", "start_turn"]
         await line.feed.aclose()
         assert await new.hear(*for_the_old) == []
@@ -139,16 +139,16 @@ async def test_a_new_link_keeps_reading_ahead_when_the_old_one_ends_and_takes_no
     assert not line.actions.read_ahead
 
 
-async def test_a_whole_history_is_not_read_while_other_writes_wait(stage, monkeypatch):
-    stage.agent("a", runner=MODEL)
-    stage.open("a", made=["a"]).say("one")
-    stage.reply("a", "Done.")
-    async with linked(stage, monkeypatch) as line:
+async def test_a_whole_history_is_not_read_while_other_writes_wait(harness, monkeypatch):
+    harness.agent("a", runner=MODEL)
+    harness.open("a", made=["a"]).say("one")
+    harness.reply("a", "Done.")
+    async with linked(harness, monkeypatch) as line:
         assert await line.next() == ["start_generation"]
         reads = []
         for text in ("two", "three"):
             line.reads = 0
             assert await line.hear(*await line.commit(messages.post_message, text)) == ["start_turn"]
-            stage.reply("a", "Done.")
+            harness.reply("a", "Done.")
             reads.append(line.reads)
     assert reads == [1, 0]

@@ -14,18 +14,18 @@ from support.action_harness import ADA, BOB, HOST
 
 
 @pytest.fixture
-def office(stage):
+def office(harness):
     """Sam is at work on a request."""
-    stage.open("sam", "b", "c", mode="secretary", secretary="sam").say("@b please do it")
-    return stage
+    harness.open("sam", "b", "c", mode="secretary", secretary="sam").say("@b please do it")
+    return harness
 
 
-def dispatch(stage, *agents, instruction="Do it.", **more):
-    return stage.call("sam", "dispatch", agents=list(agents), instruction=instruction, **more)
+def dispatch(harness, *agents, instruction="Do it.", **more):
+    return harness.call("sam", "dispatch", agents=list(agents), instruction=instruction, **more)
 
 
-def states(stage):
-    return [f"{each.agent} {each.state}" for each in stage.rows(Dispatch)]
+def states(harness):
+    return [f"{each.agent} {each.state}" for each in harness.rows(Dispatch)]
 
 
 def test_only_a_dispatch_wakes_crew(office):
@@ -117,25 +117,25 @@ def test_stopping_the_secretary_ends_its_dispatches_and_keeps_results_it_had_not
     assert office.prompt("sam").count("The answer is 4.") == 1
 
 
-def test_a_crew_kickoff_comes_with_its_first_dispatch(stage):
-    stage.agent("sam", kickoff="Greet them.")
-    stage.agent("b", kickoff="Learn the house style.")
-    stage.open("sam", "b", made=["sam", "b"], mode="secretary", secretary="sam")
-    assert stage.turns == ["sam active"]
-    assert "Greet them." in stage.prompt("sam")
-    dispatch(stage, "b")
-    assert re.findall("house style|Do it", stage.prompt("b")) == ["house style", "Do it"]
+def test_a_crew_kickoff_comes_with_its_first_dispatch(harness):
+    harness.agent("sam", kickoff="Greet them.")
+    harness.agent("b", kickoff="Learn the house style.")
+    harness.open("sam", "b", made=["sam", "b"], mode="secretary", secretary="sam")
+    assert harness.turns == ["sam active"]
+    assert "Greet them." in harness.prompt("sam")
+    dispatch(harness, "b")
+    assert re.findall("house style|Do it", harness.prompt("b")) == ["house style", "Do it"]
 
 
-def everything_seen(stage, by):
-    drafts = stage.actions.drafts
+def everything_seen(harness, by):
+    drafts = harness.actions.drafts
     pages = [
-        stage.read(messages_after, "front", 0, 500, by=by),
-        stage.read(status.turns_after, drafts, 0, 500, by=by),
-        stage.read(status.dispatches_after, 0, 500, by=by),
-        *stage.read(status.seats, by=by),
+        harness.read(messages_after, "front", 0, 500, by=by),
+        harness.read(status.turns_after, drafts, 0, 500, by=by),
+        harness.read(status.dispatches_after, 0, 500, by=by),
+        *harness.read(status.roster_entries, by=by),
     ]
-    return json.dumps(stage.events(by=by)) + "".join(page.model_dump_json() for page in pages)
+    return json.dumps(harness.events(by=by)) + "".join(page.model_dump_json() for page in pages)
 
 
 def test_a_member_sees_who_works_and_no_backstage_text_until_it_is_opened_to_members(office):

@@ -8,7 +8,7 @@ import pytest
 
 from orchestra.host.jobs import journal, orders
 from orchestra.host.projects import server_requests
-from orchestra.host.sandbox.orphans import Identity, end_survivors, identify
+from orchestra.host.sandbox.orphans import ProcessIdentity, end_survivors, identify
 from orchestra.protocol import jobs as j
 from orchestra.protocol import tool_calls, turns
 from orchestra.protocol.erasure import FORGET, Forget
@@ -44,7 +44,7 @@ async def test_a_job_outlives_its_turn_its_generation_and_the_link_and_runs_once
     await server.drop()
     await jobs.restate()
     await jobs.read(key)
-    (agent.bench.workspace / "go").touch()
+    (agent.resources.workspace / "go").touch()
     end = await jobs.end(key)
     assert (end.ending, end.exit_code) == ("exited", 3)
     assert (end.stdout, end.stderr) == (j.Tail(text="begun\n[redacted]\n", size=17), j.Tail(text="oops\n", size=5))
@@ -52,7 +52,7 @@ async def test_a_job_outlives_its_turn_its_generation_and_the_link_and_runs_once
     await server.drop()
     await jobs.restate()
     assert await jobs.end(key, 2) == end
-    assert (agent.bench.workspace / "runs").read_text() == "ran\n"
+    assert (agent.resources.workspace / "runs").read_text() == "ran\n"
 
 
 async def test_a_job_has_the_surroundings_of_the_shell_and_cannot_see_its_journal(site, jobs):
@@ -66,7 +66,7 @@ async def test_a_job_has_the_surroundings_of_the_shell_and_cannot_see_its_journa
 async def test_a_job_whose_generation_is_gone_fails_and_runs_nothing(agent, jobs, server):
     await server.retire()
     end = await jobs.end(await jobs.start("touch ran"))
-    assert end.ending == "failed" and "restarted" in end.detail and not agent.bench.workspace.exists()
+    assert end.ending == "failed" and "restarted" in end.detail and not agent.resources.workspace.exists()
 
 
 async def test_a_kill_ends_the_whole_tree_and_no_other_job_and_keeps_the_output(agent, jobs):
@@ -84,8 +84,8 @@ async def test_a_job_that_is_killed_while_it_starts_never_runs(agent, jobs, serv
     key = await jobs.start("touch ran")
     await server.nth(tool_calls.READ_TRANSCRIPT)
     await jobs.kill(key)
-    await until(journal.Journal(agent.bench.data, key).result)
-    assert not agent.bench.workspace.exists()
+    await until(journal.Journal(agent.resources.data, key).result)
+    assert not agent.resources.workspace.exists()
 
 
 async def test_a_time_limit_ends_a_job(agent, jobs):
@@ -98,12 +98,12 @@ async def test_long_output_has_its_tail_in_the_result_and_is_read_from_any_offse
     end = await jobs.end(key)
     assert len(end.stdout.text) == 8192 and end.stdout.text.endswith("\n1500000\n") and end.stdout.size == 10_888_896
     first = await jobs.read(key, offset=0)
-    told = await agent.bench.read_job(key, JobArguments(action="read", id=1, offset=0))
+    told = await agent.resources.read_job(key, JobArguments(action="read", id=1, offset=0))
     assert told.text == (
         f"stdout, bytes {first.start} to {first.start + 32768} of 10888896. Bytes 0 to {first.start} are no longer"
         f" kept. Read on with offset={first.next}.\n{first.text}"
     )
-    assert (await agent.bench.read_job("0" * 32, JobArguments(action="read", id=1, offset=0))).is_error
+    assert (await agent.resources.read_job("0" * 32, JobArguments(action="read", id=1, offset=0))).is_error
 
 
 async def test_on_a_full_disk_a_running_job_still_reports_and_a_new_one_fails(agent, jobs, monkeypatch):
@@ -114,11 +114,11 @@ async def test_on_a_full_disk_a_running_job_still_reports_and_a_new_one_fails(ag
     await jobs.printed(key, "begun")
     monkeypatch.setattr(journal, "write_whole", full)
     monkeypatch.setattr("orchestra.host.jobs.spool.Spool._store", full)
-    (agent.bench.workspace / "go").touch()
+    (agent.resources.workspace / "go").touch()
     end, refused = await jobs.end(key), await jobs.end(await jobs.start("touch ran"))
     assert (end.exit_code, end.stdout.text, refused.ending) == (0, "begun\ndone\n", "failed")
     assert "No space left" in end.detail and "No space left" in refused.detail
-    assert not (agent.bench.workspace / "ran").exists()
+    assert not (agent.resources.workspace / "ran").exists()
 
 
 async def test_a_journal_is_swept_only_once_the_server_has_its_result(agent, jobs, monkeypatch):
@@ -128,15 +128,15 @@ async def test_a_journal_is_swept_only_once_the_server_has_its_result(agent, job
     heard, owed = await jobs.start("echo one"), await jobs.start("echo two")
     await jobs.end(heard), await jobs.end(owed)
     await jobs.kill(heard)
-    await until(lambda: not (agent.bench.data / "jobs" / heard).exists())
+    await until(lambda: not (agent.resources.data / "jobs" / heard).exists())
     assert (await jobs.read(owed)).text == "two\n"
     with pytest.raises(RpcError, match="no longer kept"):
         await jobs.read(heard)
 
 
-async def test_forgetting_a_channel_deletes_only_its_ended_jobs_journals(seat, jobs, server):
-    data = (await seat()).bench.data
-    await seat(channel="other")
+async def test_forgetting_a_channel_deletes_only_its_ended_jobs_journals(new_agent, jobs, server):
+    data = (await new_agent()).resources.data
+    await new_agent(channel="other")
     ended, running = await jobs.start("true"), await jobs.start(str(Sleeper()))
     other = await jobs.start("true", generation=2, channel="other")
     await jobs.kill(ended), await jobs.kill(other), await server.retire()
@@ -159,8 +159,8 @@ async def test_a_workspace_is_not_released_under_a_live_job_and_a_discard_takes_
 async def test_a_shutdown_kills_and_reports_jobs_and_the_next_run_resends_what_was_not_answered(server, jobs, tmp_path):
     require_sandbox()
     server.answers[j.END_JOB.name] = never
-    async with seating(server, tmp_path / "data") as seat:
-        await seat()
+    async with seating(server, tmp_path / "data") as new_agent:
+        await new_agent()
         done, cut = await jobs.start("echo built"), await jobs.start(f"echo begun; {(sleeper := Sleeper())}")
         await jobs.end(done), await jobs.printed(cut, "begun")
     [lost] = jobs.ends(cut)
@@ -205,7 +205,7 @@ async def test_a_process_that_only_has_the_remembered_number_is_left_alone():
     with subprocess.Popen(["/bin/sleep", "600"], start_new_session=True) as stranger:  # noqa: ASYNC220
         try:
             real = identify(stranger.pid)
-            await end_survivors(Identity(pid=real.pid, started=real.started - 5), "ORCHESTRA_JOB", "0" * 32)
+            await end_survivors(ProcessIdentity(pid=real.pid, started=real.started - 5), "ORCHESTRA_JOB", "0" * 32)
             assert stranger.poll() is None
             await end_survivors(real, "ORCHESTRA_JOB", "0" * 32)
             assert stranger.poll() == -9
@@ -213,8 +213,10 @@ async def test_a_process_that_only_has_the_remembered_number_is_left_alone():
             stranger.kill()
 
 
-async def test_an_erasure_overwrites_a_text_in_journals_and_keeps_it_out_of_what_a_job_prints_later(seat, jobs, server):
-    bench = (await seat()).bench
+async def test_an_erasure_overwrites_a_text_in_journals_and_keeps_it_out_of_what_a_job_prints_later(
+    new_agent, jobs, server
+):
+    resources = (await new_agent()).resources
     ended = await jobs.start("echo the plum-tree-ladder stays")
     await jobs.end(ended)
     command = "echo plum-tree-ladder first; until [ -e go ]; do sleep 0.05; done; echo plum-tree-ladder again"
@@ -222,6 +224,8 @@ async def test_an_erasure_overwrites_a_text_in_journals_and_keeps_it_out_of_what
     await jobs.printed(running, "first")
     await server.retire()
     await server.peer.call(FORGET, Forget(channel="dev", keeps_jobs=True, texts=["plum-tree-ladder"]))
-    (bench.data / "workspaces/dev/go").touch()
+    (resources.data / "workspaces/dev/go").touch()
     assert (await jobs.end(running)).stdout.text == f"{'*' * 16} first\n[redacted] again\n"
-    assert [path for path in (bench.data / "jobs").rglob("*") if path.is_file() and b"plum" in path.read_bytes()] == []
+    assert [
+        path for path in (resources.data / "jobs").rglob("*") if path.is_file() and b"plum" in path.read_bytes()
+    ] == []

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.host.jobs import journal, spool
-from orchestra.host.jobs.spool import Masker, Spool
+from orchestra.host.jobs.spool import Spool, StreamMasker
 
 
 def read_all(folder, most):
@@ -23,7 +23,7 @@ def read_all(folder, most):
 @given(st.lists(st.integers(0, 80), max_size=12))
 def test_secrets_characters_and_colours_come_out_the_same_wherever_reads_divide_them(cuts):
     raw = "é key-è-12345 key-\x1b[1;31mè-12\x1b[0m345\0 key 😀 key-è-123".encode()
-    masker, edges = Masker(Redactor(["key-è-12345"])), [0, *sorted(cuts), len(raw)]
+    masker, edges = StreamMasker(SecretMasker(["key-è-12345"])), [0, *sorted(cuts), len(raw)]
     text = "".join(masker.feed(raw[start:end]) for start, end in pairwise(edges))
     assert text + masker.finish() == "é [redacted] [redacted]\ufffd key 😀 [redacted]"
 

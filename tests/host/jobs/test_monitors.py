@@ -41,7 +41,7 @@ async def socket_server(*frames):
 async def test_lines_of_both_streams_come_in_batches_before_the_ending(agent, jobs, server):
     key = await jobs.watch(f"printf 'one\\n\\nthe-runners-own-key\\n'; {GATE}; printf 'no newline' >&2; exit 4")
     await until(lambda: jobs.batches(key))
-    (agent.bench.workspace / "go").touch()
+    (agent.resources.workspace / "go").touch()
     end = await jobs.end(key)
     assert (end.ending, end.exit_code) == ("exited", 4)
     batches = [(batch.number, batch.lines) for batch in jobs.batches(key)]
@@ -81,8 +81,8 @@ async def test_a_flood_is_stopped_in_flat_memory(agent, jobs, server, monkeypatc
         dropping = asyncio.create_task(server.drop())
     tracemalloc.start()
     try:
-        (agent.bench.workspace / "go").touch()
-        await until((agent.bench.data / journal.ROOT / key / "result.json").exists)
+        (agent.resources.workspace / "go").touch()
+        await until((agent.resources.data / journal.ROOT / key / "result.json").exists)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -119,6 +119,6 @@ async def test_without_a_sandbox_a_websocket_needs_the_opt_in(
 ):
     monkeypatch.setattr(spawn, "obstacle", lambda _: "bubblewrap is not installed.")
     monkeypatch.setenv("ORCHESTRA_ALLOW_UNSANDBOXED", opt_in)
-    async with seating(server, tmp_path / "data") as seat, socket_server() as (url, asked):
-        await seat()
+    async with seating(server, tmp_path / "data") as new_agent, socket_server() as (url, asked):
+        await new_agent()
         assert ((await jobs.end(await jobs.watch(url=url))).ending, asked) == (ending, paths)

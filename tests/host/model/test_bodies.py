@@ -8,7 +8,7 @@ import pytest
 
 from orchestra.host.runners.model import message_conversion
 from orchestra.host.runners.model.bodies import _Written
-from orchestra.host.runners.model.endpoint import Question, connect
+from orchestra.host.runners.model.endpoint import ModelQuery, connect
 from orchestra.protocol.history import Prompt, Response, ToolResult
 from orchestra.protocol.runners import ModelRunner
 from support.fakes import provider_formats as formats
@@ -52,7 +52,7 @@ async def test_kept_turns_change_no_byte_of_any_request(provider, model):
     async with aclosing(await connected(model, provider)) as keeps, aclosing(await connected(model, provider)) as anew:
 
         async def ask(*texts, **options):
-            question = Question(PREAMBLE, TOOLS, list(history), {PHOTO.id: PICTURE})
+            question = ModelQuery(PREAMBLE, TOOLS, list(history), {PHOTO.id: PICTURE})
             provider.will(*[MODELS[model](*texts, **options)] * 2)
             anew._bodies._written = _Written()
             await anew.ask(question, print)
@@ -84,6 +84,6 @@ async def test_finished_turns_are_translated_once(provider, model, monkeypatch):
     async with aclosing(await connected(model, provider)) as endpoint:
         for end in (35, 37, 39):
             provider.will(MODELS[model]("Done."))
-            await endpoint.ask(Question(PREAMBLE, TOOLS, history[:end]), print)
+            await endpoint.ask(ModelQuery(PREAMBLE, TOOLS, history[:end]), print)
     assert [len(question.history) for question in given] == [35, 3, 3]
     assert provider.requests[-1].raw.count(b"ask ") == 20

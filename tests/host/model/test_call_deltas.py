@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.host.runners.model.call_deltas import CallAssembly, Piece
+from orchestra.host.runners.model.call_deltas import CallAssembly, CallDelta
 from orchestra.protocol.turns import CALL
 from support.fakes.fake_server import model
 from support.fakes.provider_endpoint import Status
@@ -103,5 +103,5 @@ def test_any_mix_of_habits_gives_back_the_calls(calls, habit, size):
         call_id = {"own": f"call_{number}", "shared": "call", "none": ""}[ids]
         for start in range(0, len(text), size):
             piece_id, piece_name = call_id * (repeats_id or not start), name * (repeats_name or not start)
-            assembly.add(Piece(index, piece_id, piece_name, text[start : start + size]))
+            assembly.add(CallDelta(index, piece_id, piece_name, text[start : start + size]))
     assert [(call.name, call.arguments) for call in assembly.calls] == calls

@@ -6,8 +6,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from orchestra.host.history import HistoryCache, tokens_of
-from orchestra.host.runners.interface import Wake
-from orchestra.host.runners.model.context_window import Window
+from orchestra.host.runners.interface import AttemptInput
+from orchestra.host.runners.model.context_window import ContextWindow
 from orchestra.protocol.history import Attached, Entry, Prompt, Response, Summary, ToolCall, ToolResult
 
 
@@ -26,7 +26,7 @@ def entries(*turns):
 
 
 def wake(*turns):
-    return Wake(turn=len(turns), attempt=1, prompt="now", history=entries(*turns), responses=0)
+    return AttemptInput(turn=len(turns), attempt=1, prompt="now", history=entries(*turns), responses=0)
 
 
 def exchange(label):
@@ -37,16 +37,16 @@ NOW = [Prompt(text="now")]
 
 
 def test_room_is_left_for_the_preamble_the_tools_and_the_reply():
-    assert Window.of(8000, 1500).room == 4500
-    assert Window.of(1_000_000, 1500).room == 966_500
+    assert ContextWindow.of(8000, 1500).room == 4500
+    assert ContextWindow.of(1_000_000, 1500).room == 966_500
 
 
 def test_history_that_fits_is_sent_as_it_is():
-    assert Window(1000).fit(wake(exchange("a"), NOW), step("1", 10))[1] == [*exchange("a"), *NOW, *step("1", 10)]
+    assert ContextWindow(1000).fit(wake(exchange("a"), NOW), step("1", 10))[1] == [*exchange("a"), *NOW, *step("1", 10)]
 
 
 def test_old_turns_go_in_large_steps_so_that_the_start_seldom_moves():
-    window, turns, starts = Window(2000), [], []
+    window, turns, starts = ContextWindow(2000), [], []
     for number in range(100):
         window, sent = window.fit(wake(*turns, NOW), [])
         assert tokens_of(sent) <= 2000
@@ -56,21 +56,21 @@ def test_old_turns_go_in_large_steps_so_that_the_start_seldom_moves():
 
 
 def test_an_oversized_result_loses_its_middle_and_costs_no_turn():
-    _, sent = Window(1000).fit(wake(exchange("a"), NOW), step("1", 5000))
+    _, sent = ContextWindow(1000).fit(wake(exchange("a"), NOW), step("1", 5000))
     assert sent[:3] == [*exchange("a"), *NOW]
     assert "characters left out" in sent[-1].text
 
 
 def test_a_turn_of_many_steps_keeps_its_prompt_and_newest_step_and_is_told_of_the_rest():
     scratch = [content for number in range(60) for content in step(str(number), 200)]
-    _, sent = Window(1000).fit(wake(exchange("a"), NOW), scratch)
+    _, sent = ContextWindow(1000).fit(wake(exchange("a"), NOW), scratch)
     assert (sent[0], sent[-2]) == (NOW[0], scratch[-2])
     assert "tool steps in this turn are done" in sent[1].text
     assert tokens_of(sent) <= 1000
 
 
 def test_a_turn_that_outgrows_the_window_alone_still_mostly_adds_to_its_last_request():
-    window, scratch, last, rewrites = Window(4000), [], [], 0
+    window, scratch, last, rewrites = ContextWindow(4000), [], [], 0
     for number in range(90):
         scratch += step(str(number), 200)
         window, sent = window.fit(wake(NOW), scratch)
@@ -82,20 +82,20 @@ def test_a_turn_that_outgrows_the_window_alone_still_mostly_adds_to_its_last_req
 
 def test_a_summary_stands_for_the_turns_that_it_covers():
     woken = replace(wake(exchange("a"), exchange("b"), NOW), summary=Summary(up_to=2, text="So far."))
-    assert Window(1000).fit(woken, [])[1] == [Prompt(text="So far."), *exchange("b"), *NOW]
+    assert ContextWindow(1000).fit(woken, [])[1] == [Prompt(text="So far."), *exchange("b"), *NOW]
 
 
 def test_reasoning_from_before_a_summary_is_not_sent_after_it():
     thought = [Prompt(text="think"), Response(text="So.", native={"signature": "signed"})]
     woken = wake(exchange("a"), thought, thought, NOW)
-    window, _ = Window(1000, dropped=2).fit(woken, [])
+    window, _ = ContextWindow(1000, dropped=2).fit(woken, [])
     _, sent = window.fit(replace(woken, summary=Summary(up_to=2, text="So far.", written_at=5)), [])
     assert sent[1:] == [thought[0], Response(text="So."), *thought, *NOW]
 
 
 def test_of_more_than_a_window_that_leaves_at_once_the_newest_part_is_summarised():
     woken = wake(*(exchange(str(number)) for number in range(50)), NOW)
-    window, sent = Window(1000).fit(woken, [])
+    window, sent = ContextWindow(1000).fit(woken, [])
     leaving = window.leaving(woken, 1)
     assert 900 < tokens_of(leaving.history) <= 1000
     assert leaving.history == [entry.content for entry in woken.history[leaving.first - 1 : leaving.up_to]]
@@ -105,7 +105,7 @@ def test_of_more_than_a_window_that_leaves_at_once_the_newest_part_is_summarised
 def test_with_two_requests_the_oldest_turns_go_first_and_none_is_skipped_beside_one_that_is_too_large():
     small = [exchange(label) for label in "abcde"]
     woken = wake(*small, [Prompt(text=text(5000, "large")), Response(text="So.")], NOW)
-    window, _ = Window(1000).fit(woken, [])
+    window, _ = ContextWindow(1000).fit(woken, [])
     first = window.leaving(woken, 2)
     assert (first.history, first.first, first.up_to) == ([it for turn in small for it in turn], 1, 10)
     second = window.leaving(replace(woken, summary=Summary(up_to=10, text="So far.")), 1)
@@ -114,14 +114,14 @@ def test_with_two_requests_the_oldest_turns_go_first_and_none_is_skipped_beside_
 
 
 def test_a_prompt_larger_than_the_window_keeps_both_ends():
-    _, [prompt] = Window(500).fit(wake([Prompt(text=text(5000, "first") + "last")]), [])
+    _, [prompt] = ContextWindow(500).fit(wake([Prompt(text=text(5000, "first") + "last")]), [])
     assert prompt.text.startswith("first")
     assert prompt.text.endswith("last")
     assert tokens_of([prompt]) <= 500
 
 
 def test_history_that_starts_in_the_middle_of_a_turn_loses_that_part():
-    assert Window(1000).fit(wake(step("1", 10)[1:], NOW), [])[1] == NOW
+    assert ContextWindow(1000).fit(wake(step("1", 10)[1:], NOW), [])[1] == NOW
 
 
 sizes = st.integers(1, 3000)
@@ -134,7 +134,7 @@ def test_what_is_sent_fits_opens_with_a_prompt_and_pairs_every_call(shapes, room
         [Prompt(text=text(size, f"turn {n}")), *(c for k, tokens in enumerate(steps) for c in step(f"{n}.{k}", tokens))]
         for n, (size, steps) in enumerate(shapes)
     ]
-    _, sent = Window(room).fit(wake(*turns), [])
+    _, sent = ContextWindow(room).fit(wake(*turns), [])
     assert tokens_of(sent) <= room
     assert isinstance(sent[0], Prompt)
     assert any(content.text.startswith(f"turn {len(turns) - 1}") for content in sent)
@@ -164,5 +164,5 @@ def test_a_result_that_will_be_shortened_costs_the_cache_no_turn():
 def test_images_take_room_and_a_turn_with_too_many_keeps_its_words_and_the_newest():
     images = [Attached(id=n, name="a", media_type="image/png", size=1, image_tokens=2000) for n in range(3)]
     asked = Prompt(text=text(300), attachments=images)
-    _, [sent] = Window(6000).fit(wake(exchange("old"), [asked]), [])
+    _, [sent] = ContextWindow(6000).fit(wake(exchange("old"), [asked]), [])
     assert (sent.text, [file.image_tokens for file in sent.attachments]) == (asked.text, [0, 2000, 2000])

@@ -6,8 +6,8 @@ import socket
 import pytest
 
 from orchestra.host.runners.interface import TurnFailed
-from orchestra.host.runners.model.endpoint import MayPass
-from orchestra.host.runners.model.retries import Patience
+from orchestra.host.runners.model.endpoint import RetryableError
+from orchestra.host.runners.model.retries import RetryPolicy
 from orchestra.protocol.history import Entry, Prompt, Response
 from orchestra.protocol.turns import END, PROBE, RETRY, Probe
 from support.fakes.fake_server import model
@@ -122,10 +122,10 @@ async def test_an_overflow_that_no_cut_cures_fails_and_costs_later_turns_nothing
 
 def test_waits_grow_with_jitter_and_end_after_ten_minutes():
     waits = []
-    patience = Patience(clock=lambda: sum(waits))
+    patience = RetryPolicy(clock=lambda: sum(waits))
     with pytest.raises(TurnFailed, match=r"Busy\. \(retries stop after 10 minutes\)"):
         for _ in itertools.count():
-            waits.append(patience.delay_after(MayPass("Busy.")))
+            waits.append(patience.delay_after(RetryableError("Busy.")))
     assert sum(waits) == pytest.approx(600)
     assert waits[0] <= 1 < waits[4] <= max(waits) <= 30
     assert len(set(waits)) == len(waits)
@@ -133,4 +133,4 @@ def test_waits_grow_with_jitter_and_end_after_ten_minutes():
 
 def test_a_wait_that_outlasts_our_patience_fails_at_once():
     with pytest.raises(TurnFailed, match="a wait of 60 minutes"):
-        Patience().delay_after(MayPass("Later.", retry_after_s=3600))
+        RetryPolicy().delay_after(RetryableError("Later.", retry_after_s=3600))

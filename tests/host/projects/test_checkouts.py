@@ -116,12 +116,12 @@ async def test_setup_runs_again_only_when_it_changes_or_has_failed(site):
     env = {"NPM_TOKEN": "a-registry-secret"}
     agent = await site.agent(setup=failing, env=env)
     assert site.server.all(p.SETUP)[-1].output == "[redacted] is wrong (setup exited with code 1)"
-    assert "Setting up app/ failed" in agent.bench.unavailable and "is wrong" in agent.bench.unavailable
+    assert "Setting up app/ failed" in agent.resources.unavailable and "is wrong" in agent.resources.unavailable
     await agent.finish()
     await agent.begin()
     for command in (failing, "echo b >> ../log", "echo b >> ../log"):
         agent = await site.agent(setup=command, env=env)
-    assert (await agent.output("cat log"), agent.bench.unavailable) == ("a\na\nb", "")
+    assert (await agent.output("cat log"), agent.resources.unavailable) == ("a\na\nb", "")
 
 
 async def test_a_setup_that_is_stopped_is_run_again_by_the_agent_that_waited_for_it(site):
@@ -176,12 +176,12 @@ async def test_the_credential_is_nowhere_in_the_sandbox_or_the_data_folder(site)
 async def test_the_repositorys_guide_is_marked_bounded_and_confined(site, tmp_path):
     site.origin.commit({"AGENTS.md": "Use tabs.\n" + "x" * GUIDE_BYTES + "the end"})
     agent = await site.agent()
-    [guide] = agent.bench.guides()
+    [guide] = agent.resources.guides()
     assert "the repository's text" in guide and "Use tabs." in guide and "the end" not in guide
     (tmp_path / "private").write_text("mine")
     for command in (f"ln -sf {tmp_path}/private app/AGENTS.md", "rm app/AGENTS.md; mkfifo app/AGENTS.md"):
         await agent.output(command)
-        assert agent.bench.guides() == [""]
+        assert agent.resources.guides() == [""]
 
 
 async def test_a_fetch_moves_only_the_origin_branches(site):
@@ -208,7 +208,7 @@ async def test_what_setup_puts_in_its_home_reaches_shells_and_coding_agents(site
     command = ". ~/.nvm/nvm.sh; mkdir -p ~/.local/bin; echo echo $VERSION > ~/.local/bin/made; chmod +x ~/.local/bin/*"
     agent = await site.agent(mounts=["~/.nvm"], env={"NVM_DIR": "$HOME/.nvm"}, setup=command)
     assert await agent.output("made; echo; cat $NVM_DIR/nvm.sh") == "22\n\nVERSION=22"
-    own = await agent.bench.spawn(["sh", "-c", "echo $HOME; $PYTHONUSERBASE/bin/made"], home=site.data / "own")
+    own = await agent.resources.spawn(["sh", "-c", "echo $HOME; $PYTHONUSERBASE/bin/made"], home=site.data / "own")
     assert await own.stdout.read() == b"/home/agent\n22\n"
     await own.end()
 

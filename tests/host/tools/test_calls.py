@@ -4,7 +4,7 @@ import json
 import pytest
 
 from orchestra.core import limits
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.secrets.secret_values import secrets_among
 from orchestra.protocol import tool_calls, turns
 from support.agent_session import Sleeper
@@ -41,7 +41,7 @@ async def test_a_call_waits_for_its_card_across_a_lost_link_while_other_reports_
     assert (await agent.call("set_status")).text == "ran set_status"
     await server.drop()
     await server.nth(tool_calls.AWAIT_CARD, 2)
-    assert agent.turn.waiting and not agent.bench.workspace.exists()
+    assert agent.turn.waiting and not agent.resources.workspace.exists()
     decided.set()
     assert await call == "ran"
     assert [report.call.id for report in server.all(turns.CALL)] == ["c1", "c2", "c1"] and not agent.turn.waiting
@@ -64,7 +64,7 @@ async def test_a_stop_ends_the_wait_for_a_card(agent, server, decided):
 
 async def test_the_server_hears_of_a_program_that_dies_while_its_call_waits(agent, server, decided):
     command = ["sh", "-c", "orchestra agent shell --command true"]
-    process = await agent.bench.spawn(command, home=agent.bench.data / "home")
+    process = await agent.resources.spawn(command, home=agent.resources.data / "home")
     await server.nth(tool_calls.AWAIT_CARD)
     await process.end()
     result = (await server.nth(tool_calls.RESULT)).result
@@ -87,12 +87,12 @@ async def test_a_refusal_to_go_on_that_another_task_hears_stops_the_runner(agent
         return turns.CallAnswer(go_on=False)
 
     server.answers[turns.CALL.name] = refuse
-    assert (await agent.bench.call("task_close", "{}")).is_error
+    assert (await agent.resources.call("task_close", "{}")).is_error
     assert (await server.nth(turns.END)).outcome == "stopped" and agent.turn is None
 
 
 async def test_a_turn_that_ends_takes_its_unfinished_calls_with_it(agent, server):
-    call = asyncio.create_task(agent.bench.call("shell", json.dumps({"command": str(sleeper := Sleeper())})))
+    call = asyncio.create_task(agent.resources.call("shell", json.dumps({"command": str(sleeper := Sleeper())})))
     await until(sleeper.living)
     assert (await agent.finish()).outcome == "done" and sleeper.living() == []
     assert (await call).text == "The turn ended before this call did."
@@ -125,11 +125,11 @@ async def test_narration_takes_the_text_so_far_and_keeps_what_is_written_meanwhi
     await until(lambda: server.text() == "Found it.")
 
 
-async def test_no_report_carries_a_secret(seat, server, monkeypatch):
+async def test_no_report_carries_a_secret(new_agent, server, monkeypatch):
     monkeypatch.setenv("PASSED_KEY", "passed-from-the-host")
     env = {"GIVEN": 'given "by" an admin', "BASE_URL": "http://127.0.0.1:9/v1"}
-    agent = await seat({"kind": "acp", "command": ["unused"], "env": env, "pass_env": ["PASSED_KEY"]})
-    token = agent.bench.endpoint()[1]["Authorization"].split()[1]
+    agent = await new_agent({"kind": "acp", "command": ["unused"], "env": env, "pass_env": ["PASSED_KEY"]})
+    token = agent.resources.endpoint()[1]["Authorization"].split()[1]
     text = f"{token} passed-from-the-host {env['GIVEN']} {env['BASE_URL']}"
     await agent.call("write_file", path="f", content=text)
     assert await agent.output("cat f") == "[redacted] [redacted] [redacted] http://127.0.0.1:9/v1"
@@ -161,9 +161,9 @@ async def test_no_report_carries_a_secret(seat, server, monkeypatch):
     ],
 )
 def test_what_is_plainly_a_setting_is_not_masked(name, value, shown):
-    assert Redactor(secrets_among({name: value})).whole(value) == shown
+    assert SecretMasker(secrets_among({name: value})).whole(value) == shown
 
 
 def test_the_secret_part_of_a_header_or_an_address_is_masked_by_itself_too():
     values = {"Authorization": "Bearer abcd-1234", "DATABASE": "postgresql://app:pass%20word1@db/app"}
-    assert Redactor(secrets_among(values)).whole("abcd-1234, pass word1") == "[redacted], [redacted]"
+    assert SecretMasker(secrets_among(values)).whole("abcd-1234, pass word1") == "[redacted], [redacted]"

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.anyio
 
 @asynccontextmanager
 async def official_client(agent, mode="auto"):
-    url, headers = agent.bench.endpoint()
+    url, headers = agent.resources.endpoint()
     async with (
         httpx2.AsyncClient(headers=headers, timeout=45) as http,
         Client(streamable_http_client(url, http_client=http), mode=mode) as client,
@@ -43,13 +43,13 @@ async def test_the_official_client_lists_and_calls_the_tools(agent, server, mode
     ]
 
 
-async def test_a_token_speaks_for_its_own_generation_and_dies_with_it(seat, server):
-    first, second = await seat(), await seat(agent="reviewer")
+async def test_a_token_speaks_for_its_own_generation_and_dies_with_it(new_agent, server):
+    first, second = await new_agent(), await new_agent(agent="reviewer")
     async with official_client(second) as client:
         await client.call_tool("set_status")
     assert [report.generation for report in server.all(turns.CALL)] == [second.generation]
-    url, headers = first.bench.endpoint()
-    await seat()
+    url, headers = first.resources.endpoint()
+    await new_agent()
     async with httpx2.AsyncClient() as http:
         for given in (headers, {}, {"Authorization": "Bearer guess"}):
             assert (await http.post(url, headers=given, json={})).status_code == 401
@@ -63,7 +63,7 @@ async def test_between_turns_a_call_is_a_tool_error(agent, server):
 
 
 async def test_a_client_that_hangs_up_ends_its_command(agent, server):
-    url, headers = agent.bench.endpoint()
+    url, headers = agent.resources.endpoint()
     params = {"name": "shell", "arguments": {"command": str(sleeper := Sleeper())}}
     async with httpx2.AsyncClient(headers=headers, timeout=45) as http:
         body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
@@ -76,7 +76,7 @@ async def test_a_client_that_hangs_up_ends_its_command(agent, server):
 
 async def test_no_file_holds_a_token(agent, tmp_path):
     await agent.output("orchestra agent")
-    token = agent.bench.endpoint()[1]["Authorization"].split()[1].encode()
+    token = agent.resources.endpoint()[1]["Authorization"].split()[1].encode()
     assert [path for path in tmp_path.rglob("*") if path.is_file() and token in path.read_bytes()] == []
 
 

@@ -16,9 +16,9 @@ pytestmark = pytest.mark.anyio
 CALC = {"command": [sys.executable, "-S", mcp_server.__file__]}
 
 
-async def test_a_stdio_servers_tools_are_offered_and_called_once_the_server_allows_it(seat, server):
-    agent = await seat(mcp_servers={"calc": CALC})
-    *_, add, _, _, odd = (tool.name for tool in agent.bench.tools)
+async def test_a_stdio_servers_tools_are_offered_and_called_once_the_server_allows_it(new_agent, server):
+    agent = await new_agent(mcp_servers={"calc": CALC})
+    *_, add, _, _, odd = (tool.name for tool in agent.resources.tools)
     assert (add, (await agent.call(add, a=40, b=2)).text) == ("calc__add", "42")
     assert odd.startswith("calc__odd_name_") and (await agent.call(odd)).text == "odd"
     assert "wrong arguments" in (await agent.call(add)).text
@@ -27,15 +27,17 @@ async def test_a_stdio_servers_tools_are_offered_and_called_once_the_server_allo
     assert [report.call.name for report in server.all(turns.CALL)].count(add) == 3
 
 
-async def test_a_stdio_server_that_knows_no_handshake_is_used_too(seat):
-    agent = await seat(mcp_servers={"calc": {"command": [*CALC["command"], "--no-handshake"]}})
+async def test_a_stdio_server_that_knows_no_handshake_is_used_too(new_agent):
+    agent = await new_agent(mcp_servers={"calc": {"command": [*CALC["command"], "--no-handshake"]}})
     assert (await agent.call("calc__add", a=40, b=2)).text == "42"
 
 
-async def test_a_stdio_server_and_its_agent_see_nothing_of_each_other(seat, monkeypatch):
+async def test_a_stdio_server_and_its_agent_see_nothing_of_each_other(new_agent, monkeypatch):
     monkeypatch.setenv("PASSED", "yes")
     monkeypatch.setenv("NOT_PASSED", "no")
-    agent = await seat(mcp_servers={"calc": CALC | {"env": {"CALC_KEY": "the-servers-key"}, "pass_env": ["PASSED"]}})
+    agent = await new_agent(
+        mcp_servers={"calc": CALC | {"env": {"CALC_KEY": "the-servers-key"}, "pass_env": ["PASSED"]}}
+    )
     assert "CALC_KEY" not in (await agent.shell("cat /proc/[0-9]*/environ")).text
     seen = json.loads((await agent.call("calc__look", path="/workspace")).text)
     assert (seen["sees"], seen["writable"]) == (False, False)
@@ -43,8 +45,8 @@ async def test_a_stdio_server_and_its_agent_see_nothing_of_each_other(seat, monk
     assert not [name for name in seen["env"] if name.startswith(("ORCHESTRA", "NOT_"))]
 
 
-async def test_a_server_that_dies_gives_tool_errors_and_is_back_for_the_next_turn(seat, server):
-    agent = await seat(mcp_servers={"calc": CALC})
+async def test_a_server_that_dies_gives_tool_errors_and_is_back_for_the_next_turn(new_agent, server):
+    agent = await new_agent(mcp_servers={"calc": CALC})
     for result in (await agent.call("calc__die"), await agent.call("calc__add", a=1, b=1)):
         assert result.is_error and "has stopped" in result.text and "out of luck" in result.text
     await agent.finish()
@@ -52,7 +54,7 @@ async def test_a_server_that_dies_gives_tool_errors_and_is_back_for_the_next_tur
     assert (await agent.call("calc__add", a=1, b=1)).text == "2" and server.all(turns.LOST) == []
 
 
-async def test_each_server_that_cannot_start_is_noted_once_with_its_cause(seat, server, monkeypatch):
+async def test_each_server_that_cannot_start_is_noted_once_with_its_cause(new_agent, server, monkeypatch):
     monkeypatch.setattr(external_mcp, "START_S", 1)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -62,18 +64,18 @@ async def test_each_server_that_cannot_start_is_noted_once_with_its_cause(seat, 
             "silent": {"command": str(sleeper := Sleeper()).split()},
             "away": {"url": f"http://127.0.0.1:{closed.getsockname()[1]}/mcp"},
         }
-        agent = await seat(mcp_servers=servers)
+        agent = await new_agent(mcp_servers=servers)
     await agent.finish()
     await agent.begin()
     causes = ("no program 'no-such-program'", "bad key [redacted]", "within 1 s", "connect")
     for name, cause, note in zip(servers, causes, server.all(tool_calls.NOTE), strict=True):
-        assert name in note.text and cause in note.text and name in agent.bench.unavailable
+        assert name in note.text and cause in note.text and name in agent.resources.unavailable
     assert "unavailable" in (await agent.call("absent__tool")).text and sleeper.living() == []
 
 
-async def test_an_http_server_is_dialled_with_its_headers(seat, server):
-    url, headers = (await seat(agent="other")).bench.endpoint()
-    agent = await seat(mcp_servers={"web": {"url": url, "headers": headers}, "locked": {"url": url}})
+async def test_an_http_server_is_dialled_with_its_headers(new_agent, server):
+    url, headers = (await new_agent(agent="other")).resources.endpoint()
+    agent = await new_agent(mcp_servers={"web": {"url": url, "headers": headers}, "locked": {"url": url}})
     assert (await agent.call("web__set_status", status="x")).text == "ran set_status"
     assert "HTTP 401" in (await server.nth(tool_calls.NOTE)).text
     await server.retire(1)
@@ -100,10 +102,10 @@ async def test_a_model_is_offered_outside_tools_and_told_of_those_it_lacks(link,
     assert "The MCP server absent could not start" in body["messages"][0]["content"]
 
 
-async def test_an_http_server_that_goes_away_in_mid_call_gives_tool_errors(seat, server, tmp_path):
-    async with FakeServer().listening() as other, seating(other, tmp_path / "other") as other_seat:
-        url, headers = (await other_seat()).bench.endpoint()
-        agent = await seat(mcp_servers={"web": {"url": url, "headers": headers}})
+async def test_an_http_server_that_goes_away_in_mid_call_gives_tool_errors(new_agent, server, tmp_path):
+    async with FakeServer().listening() as other, seating(other, tmp_path / "other") as other_agent:
+        url, headers = (await other_agent()).resources.endpoint()
+        agent = await new_agent(mcp_servers={"web": {"url": url, "headers": headers}})
         other.answers[turns.CALL.name] = lambda _: asyncio.Event().wait()
         call = asyncio.create_task(agent.call("web__set_status"))
         await other.nth(turns.CALL)

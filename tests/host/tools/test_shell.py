@@ -23,9 +23,9 @@ async def agent(request, server, tmp_path, monkeypatch):
     """The shell keeps these promises with or without a sandbox."""
     monkeypatch.setenv("ORCHESTRA_ALLOW_UNSANDBOXED", "1")
     require_sandbox() if request.param == "on" else request.getfixturevalue("no_sandbox")
-    async with seating(server, tmp_path / "data") as seat:
+    async with seating(server, tmp_path / "data") as new_agent:
         assert server.all(turns.HELLO)[0].sandbox == request.param
-        yield await seat()
+        yield await new_agent()
 
 
 async def test_a_failure_keeps_both_streams_and_the_exit_code(agent):
@@ -48,7 +48,7 @@ async def test_what_a_command_leaves_running_is_ended_and_not_waited_for(agent):
     leave = f"(setsid {sleeper} &); env -i {sleeper} & until [ -e go ]; do sleep 0.01; done; echo left"
     call = asyncio.create_task(agent.output(leave))
     await until(lambda: len(sleeper.living()) == 2)
-    (agent.bench.workspace / "go").touch()
+    (agent.resources.workspace / "go").touch()
     assert await call == "left"
     assert sleeper.living() == []
 
@@ -95,11 +95,11 @@ async def test_the_hosts_variables_stay_out_but_its_proxy_is_passed_on(agent, mo
 
 
 async def test_without_a_sandbox_or_the_opt_in_nothing_runs_and_the_channel_is_told_once(no_sandbox, server, tmp_path):
-    async with seating(server, tmp_path / "data") as seat:
-        agent = await seat()
+    async with seating(server, tmp_path / "data") as new_agent:
+        agent = await new_agent()
         results = [await agent.shell(f"touch {tmp_path}/ran"), await agent.call("write_file", path="a", content="")]
     assert server.all(turns.HELLO)[0].sandbox == "missing"
     assert all(result.is_error and "no sandbox" in result.text for result in results)
     [note] = server.all(tool_calls.NOTE)
     assert "bubblewrap is not installed" in note.text and "ORCHESTRA_ALLOW_UNSANDBOXED=1" in note.text
-    assert not (tmp_path / "ran").exists() and not agent.bench.workspace.exists()
+    assert not (tmp_path / "ran").exists() and not agent.resources.workspace.exists()

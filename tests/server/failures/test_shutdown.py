@@ -10,7 +10,7 @@ import httpx2
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from support.fakes.manual_host import PATIENT, puppet_host
+from support.fakes.manual_host import PATIENT, manual_host
 from support.installation import PATIENCE_S, Installation, eventually
 from support.raw_client import head, narrow_connection, read_until
 
@@ -92,7 +92,7 @@ def test_a_request_in_flight_finishes_while_sockets_and_streams_are_sent_elsewhe
         with (
             socket.create_connection(("127.0.0.1", urlsplit(site.url).port), PATIENCE_S) as posting,
             ada.http.stream("GET", "/channels/room/events", headers={"Accept": "text/event-stream"}) as stream,
-            puppet_host(site, "puppet") as host,
+            manual_host(site, "puppet") as host,
         ):
             posting.sendall(
                 f"POST /api/v1/channels/room/messages HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ada.token}\r\n"

@@ -1,10 +1,10 @@
 from collections import Counter
 
 from orchestra.store.tables.turns import Turn
-from simulation.invariants.promise import Promise
+from simulation.invariants.promise import Invariant
 
 
-class ChainsStop(Promise):
+class ChainsStop(Invariant):
     """No chain passes its limit without a human."""
 
     number = 6

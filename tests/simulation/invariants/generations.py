@@ -1,7 +1,7 @@
-from simulation.invariants.promise import Promise
+from simulation.invariants.promise import Invariant
 
 
-class RetiredIsSilent(Promise):
+class RetiredIsSilent(Invariant):
     """A retired generation writes nothing."""
 
     number = 4

@@ -1,10 +1,10 @@
-from orchestra.queries.access import visit
+from orchestra.queries.access import channel_access
 from orchestra.queries.channels.messages import messages_after
-from simulation.invariants.promise import Promise
+from simulation.invariants.promise import Invariant
 from simulation.record import ADMIN, words_in
 
 
-class MessagesLast(Promise):
+class MessagesLast(Invariant):
     """An acknowledged message is never lost or doubled."""
 
     number = 1
@@ -35,7 +35,7 @@ class MessagesLast(Promise):
         db, stored = self.store.reader(), {}
         for name in self.record.channels:
             for lane in ("front", "backstage"):
-                page = messages_after(db, visit(db, ADMIN, name), lane, 0, 10_000)
+                page = messages_after(db, channel_access(db, ADMIN, name), lane, 0, 10_000)
                 stored |= {message.id: message for message in page.items}
         changed = [key for key in stored | self.record.messages if stored.get(key) != self.record.messages.get(key)]
         self.require(not changed, f"the messages {changed} are not stored as they were posted")

@@ -2,12 +2,12 @@
 
 
 class Broken(Exception):
-    def __init__(self, promise, how):
-        super().__init__(f"promise {promise.number} ({promise.__doc__.rstrip('.')}): {how}")
-        self.number = promise.number
+    def __init__(self, invariant, how):
+        super().__init__(f"promise {invariant.number} ({invariant.__doc__.rstrip('.')}): {how}")
+        self.number = invariant.number
 
 
-class Promise:
+class Invariant:
     number = 0
 
     def __init__(self, record, chance, store):

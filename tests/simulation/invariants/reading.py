@@ -3,13 +3,13 @@ from contextlib import suppress
 
 from orchestra.core.errors import Forbidden, NotFound
 from orchestra.queries import approvals, jobs, search
-from orchestra.queries.access import visit
+from orchestra.queries.access import channel_access
 from orchestra.queries.channels import messages, timeline
 from orchestra.queries.inbox.items import items_after
 from orchestra.queries.review import chains, inspection
 from orchestra.queries.turns import status
 from orchestra.schemas.search import Search
-from simulation.invariants.promise import Promise
+from simulation.invariants.promise import Invariant
 from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER, words_in
 
 _PAGE = 200
@@ -22,7 +22,7 @@ READS = {
     "inspection": lambda db, at, look: inspection.inspect(db, at, look.drafts, look.turn.id),
     "chain": lambda db, at, look: chains.chain_view(db, at, look.now, look.turn.chain, 0, _PAGE),
     "dispatches": lambda db, at, look: status.dispatches_after(db, at, 0, _PAGE),
-    "seats": lambda db, at, look: status.seats(db, at),
+    "seats": lambda db, at, look: status.roster_entries(db, at),
     "jobs": lambda db, at, look: jobs.jobs_after(db, at, 0, _PAGE),
     "approvals": lambda db, at, look: approvals.approvals_after(db, at, 0, _PAGE),
 }
@@ -39,7 +39,7 @@ class Look:
         self.drafts, self.now = drafts, now
 
 
-class ReadersAreChecked(Promise):
+class ReadersAreChecked(Invariant):
     """Nobody reads what they may not."""
 
     number = 7
@@ -53,14 +53,14 @@ class ReadersAreChecked(Promise):
         chance, db = self.chance, self.store.reader()
         for channel in dict.fromkeys(event.channel for event in commit.events):
             for caller in (MEMBER, OUTSIDER):
-                if at := self._visit(db, caller, channel):
+                if at := self._access(db, caller, channel):
                     self._follow(db, at, channel, commit)
             if channel.turns and chance.random() < 0.15:
                 caller = chance.weighted({MEMBER: 12, OUTSIDER: 2, OWNER: 1, ADMIN: 1})
                 name = chance.choice([*READS, *SWEEPS])
                 if name in SWEEPS:
                     self._check(caller, name, SWEEPS[name](db, caller))
-                elif at := self._visit(db, caller, channel):
+                elif at := self._access(db, caller, channel):
                     with suppress(Forbidden):
                         self._check(caller, name, READS[name](db, at, Look(chance, channel, drafts, now)))
 
@@ -68,9 +68,9 @@ class ReadersAreChecked(Promise):
         for word in (self.record.words[each] for each in attempt.heard):
             self.require(word.channel == attempt.channel, f"@{attempt.agent} was given {word.text} of #{word.channel}")
 
-    def _visit(self, db, caller, channel):
+    def _access(self, db, caller, channel):
         try:
-            at = visit(db, caller, channel.name)
+            at = channel_access(db, caller, channel.name)
         except NotFound:
             at = None
         self.require(bool(at) == _may_enter(caller, channel), f"@{caller.handle} and #{channel.name}: admitted is {at}")

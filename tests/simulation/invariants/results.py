@@ -1,10 +1,10 @@
 from collections import Counter, defaultdict
 
-from simulation.invariants.promise import Promise
+from simulation.invariants.promise import Invariant
 from simulation.record import words_in
 
 
-class ResultsArriveOnce(Promise):
+class ResultsArriveOnce(Invariant):
     """Every dispatch and job result is delivered exactly once."""
 
     number = 5

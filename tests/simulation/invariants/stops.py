@@ -1,10 +1,10 @@
-from simulation.invariants.promise import Promise
+from simulation.invariants.promise import Invariant
 from simulation.record import ENDED
 
 _OVER = (*ENDED, "interrupted")
 
 
-class StopsHold(Promise):
+class StopsHold(Invariant):
     """Stopped work never comes back, and wakes nobody."""
 
     number = 3

@@ -1,6 +1,6 @@
 import re
 
-from simulation.invariants.promise import Promise
+from simulation.invariants.promise import Invariant
 from simulation.record import ENDED, words_in
 
 # The states in which a turn may have each event.
@@ -15,7 +15,7 @@ _MAY_FOLLOW = {
 }
 
 
-class TurnsEnd(Promise):
+class TurnsEnd(Invariant):
     """Every wake ends in a turn, and every turn in exactly one boundary."""
 
     number = 2

@@ -7,7 +7,7 @@ from pathlib import Path
 from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
-from orchestra.host.program import Host
+from orchestra.host.program import HostProgram
 from orchestra.protocol import jobs as j
 from orchestra.protocol import projects as p
 from orchestra.protocol import tool_calls, turns
@@ -117,7 +117,7 @@ class FakeServer:
     def post(self, text, lane="front", author="ada"):
         seq = sum(map(len, self.lanes.values())) + 1
         self.lanes[lane].append(
-            tool_calls.Line(seq=seq, at="2030-01-02T03:04:05Z", author=author, author_kind="human", text=text)
+            tool_calls.TranscriptLine(seq=seq, at="2030-01-02T03:04:05Z", author=author, author_kind="human", text=text)
         )
 
     async def drop(self):
@@ -184,7 +184,7 @@ class FakeServer:
             case tool_calls.READ_TRANSCRIPT:
                 lane = self.lanes[params.lane]
                 await until(lambda: not params.wait or (lane and lane[-1].seq > params.after))
-                return tool_calls.Transcript(lines=[line for line in lane if line.seq > params.after][:2])
+                return tool_calls.TranscriptPage(lines=[line for line in lane if line.seq > params.after][:2])
             case turns.CALL:
                 result = ToolResult(call_id=params.call.id, name=params.call.name, text=f"ran {params.call.name}")
                 return turns.CallAnswer(go_on=True, result=result)
@@ -197,7 +197,7 @@ class FakeServer:
 @asynccontextmanager
 async def hosting(data: Path, url: str, **options):
     """Runs a host in this process, and yields its task. It shuts down as it does on a signal."""
-    host = Host(data, "test-host", url, TOKEN, **options)
+    host = HostProgram(data, "test-host", url, TOKEN, **options)
     task = asyncio.create_task(host.serve())
     try:
         yield task

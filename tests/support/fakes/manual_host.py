@@ -15,18 +15,18 @@ PATIENT = {"ORCHESTRA_HOST_TIMEOUT": "600"}
 
 
 @contextmanager
-def puppet_host(installation, name, *, greets=True, **hello):
+def manual_host(installation, name, *, greets=True, **hello):
     with closing((actions := installation._actions()).database):
         token = actions.do_outside(accounts.create_host_token, name)
     url = f"ws{installation.url.removeprefix('http')}{LINK_PATH}"
     with connect(url, additional_headers={"Authorization": f"Bearer {token}"}, proxy=None, max_queue=None) as socket:
-        host = PuppetHost(socket, name)
+        host = ManualHost(socket, name)
         if greets:
             host.greet(**hello)
         yield host
 
 
-class PuppetHost:
+class ManualHost:
     def __init__(self, socket, name):
         self.name, self.numbers = name, count(1)
         # By agent, the order that started its newest generation.
@@ -53,7 +53,7 @@ class PuppetHost:
         while not (turn := next((each for each in self._turns if self._agents[each["generation"]] == agent), None)):
             self._receive()
         self._turns.remove(turn)
-        return PuppetTurn(self, {name: turn[name] for name in ("generation", "turn", "attempt")})
+        return ManualTurn(self, {name: turn[name] for name in ("generation", "turn", "attempt")})
 
     def answer(self, method, **result):
         self._socket.send(json.dumps({"jsonrpc": "2.0", "id": self.asked(method)["id"], "result": result}))
@@ -77,7 +77,7 @@ class PuppetHost:
         return message
 
 
-class PuppetTurn:
+class ManualTurn:
     def __init__(self, host, attempt):
         self._host, self._attempt, self.id = host, attempt, attempt["turn"]
 

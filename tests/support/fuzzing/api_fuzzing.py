@@ -34,7 +34,7 @@ from orchestra.store.engine import for_writing
 from orchestra.store.rows import Transaction
 from orchestra.store.search import forget_all, index_all
 from orchestra.store.tables.columns import every_table
-from support.action_harness import CHANNEL, Stage
+from support.action_harness import CHANNEL, ActionHarness
 from support.fuzzing.edge_values import NOWHERE, awkward_requests, usual_request
 from support.postgres import running_postgres
 from support.samples.full_channel import OLGA, fill, real_parameters
@@ -44,12 +44,12 @@ class Target:
     """An admin's client of a full installation, which is put back as it was when a request has used something up."""
 
     def __init__(self, settings, portal):
-        self.stage = stage = Stage(settings)
-        self.things = fill(stage, NOWHERE)
-        self.things["hooks"] = stage.do(incoming.create_incoming, OLGA, CHANNEL, IncomingSpec(name="fuzzed"))[1]
-        stage.do(accounts.create_host_token, "far")
-        self._token, self._engine = stage.do(accounts.create_api_token, "ada"), stage.actions.database.engine
-        self._http = TestClient(build_app(settings, stage.actions), follow_redirects=False)
+        self.harness = harness = ActionHarness(settings)
+        self.things = fill(harness, NOWHERE)
+        self.things["hooks"] = harness.do(incoming.create_incoming, OLGA, CHANNEL, IncomingSpec(name="fuzzed"))[1]
+        harness.do(accounts.create_host_token, "far")
+        self._token, self._engine = harness.do(accounts.create_api_token, "ada"), harness.actions.database.engine
+        self._http = TestClient(build_app(settings, harness.actions), follow_redirects=False)
         # One event loop for all requests, without the server's own loops.
         self._http.portal = portal
         tables = [table.name for table in every_table().sorted_tables]
@@ -161,7 +161,7 @@ def main(folder, examples, seed):
         for name, url in (("sqlite", None), ("postgresql", postgres.new_database())):
             settings = Settings(data=folder / name, database_url=url, secret_key="s", outbound_networks="127.0.0.1")
             targets.append(Target(settings, portal))
-            stack.enter_context(closing(targets[-1].stage.actions.database))
+            stack.enter_context(closing(targets[-1].harness.actions.database))
         description = targets[0].send("GET", "/openapi.json", {}, "", None, {}).json()
         schema = schemathesis.openapi.from_dict(description)
         # Halves of surrogate pairs too.

@@ -7,14 +7,14 @@ import pkgutil
 from hypothesis import strategies as st
 
 from orchestra import protocol
-from orchestra.protocol.rpc import Notification, Request
+from orchestra.protocol.rpc import RpcNotification, RpcRequest
 from orchestra.schemas.tools import TOOLS
 
 METHODS = {
     method.name: method
     for found in pkgutil.iter_modules(protocol.__path__, "orchestra.protocol.")
     for method in vars(importlib.import_module(found.name)).values()
-    if isinstance(method, Request | Notification)
+    if isinstance(method, RpcRequest | RpcNotification)
 }
 # Stands for the right value of its field, which only the test knows.
 REAL = object()

@@ -25,51 +25,53 @@ FRONT, BACKSTAGE = "animal giraffe", "animal zebra"
 OLGA = Caller("olga", admin=False)
 
 
-def fill(stage, nowhere):
+def fill(harness, nowhere):
     """Returns what each parameter stands for, by the word before it in a path."""
     for handle in ("olga", "pat"):
-        stage.do(accounts.add_human, ADA, HumanSpec(handle=handle))
-    stage.do(accounts.create_api_token, "olga")
-    stage.do(projects.save_project, ADA, ProjectSpec(name="site", source=nowhere, base="main"), None)
-    stage.agent("sam")
-    stage.agent("a", permissions=["shell", "memory.write"])
+        harness.do(accounts.add_human, ADA, HumanSpec(handle=handle))
+    harness.do(accounts.create_api_token, "olga")
+    harness.do(projects.save_project, ADA, ProjectSpec(name="site", source=nowhere, base="main"), None)
+    harness.agent("sam")
+    harness.agent("a", permissions=["shell", "memory.write"])
     roles = {"mode": "secretary", "secretary": "sam", "owner": "olga"}
-    stage.open("sam", "a", made=("sam", "a"), goal=FRONT, projects=["site"], **roles)
-    stage.do(schedules.create_schedule, OLGA, CHANNEL, ScheduleSpec(name="check", quiet_minutes=60, prompt=BACKSTAGE))
-    stage.do(incoming.create_incoming, OLGA, CHANNEL, IncomingSpec(name="hook"))
-    stage.do(outgoing.create_outgoing, OLGA, CHANNEL, OutgoingSpec(name="hook", url=nowhere), is_internal=False)
-    file = stage.do(attachments.begin_upload, OLGA, CHANNEL, "a.txt", "text/plain", len(FRONT), None)
-    stage.do(attachments.add_chunk, file, 0, FRONT.encode())
-    stage.do(attachments.finish_upload, file)
+    harness.open("sam", "a", made=("sam", "a"), goal=FRONT, projects=["site"], **roles)
+    harness.do(schedules.create_schedule, OLGA, CHANNEL, ScheduleSpec(name="check", quiet_minutes=60, prompt=BACKSTAGE))
+    harness.do(incoming.create_incoming, OLGA, CHANNEL, IncomingSpec(name="hook"))
+    harness.do(outgoing.create_outgoing, OLGA, CHANNEL, OutgoingSpec(name="hook", url=nowhere), is_internal=False)
+    file = harness.do(attachments.begin_upload, OLGA, CHANNEL, "a.txt", "text/plain", len(FRONT), None)
+    harness.do(attachments.add_chunk, file, 0, FRONT.encode())
+    harness.do(attachments.finish_upload, file)
 
-    stage.say(FRONT, by=Caller("bob", admin=False))
-    stage.say(FRONT, by=OLGA, attachments=[file.id])
+    harness.say(FRONT, by=Caller("bob", admin=False))
+    harness.say(FRONT, by=OLGA, attachments=[file.id])
     for number in range(3):
-        stage.call("sam", "dispatch", agents=["a"], instruction=BACKSTAGE, dispatch_id=f"{BACKSTAGE} {number}")
-    stage.reply("sam", FRONT)
-    stage.call("sam", "ask_human", question=FRONT)
-    stage.reply("a", BACKSTAGE)
-    failed = stage.turn("a")
+        harness.call("sam", "dispatch", agents=["a"], instruction=BACKSTAGE, dispatch_id=f"{BACKSTAGE} {number}")
+    harness.reply("sam", FRONT)
+    harness.call("sam", "ask_human", question=FRONT)
+    harness.reply("a", BACKSTAGE)
+    failed = harness.turn("a")
     for tool, argument in (("todo_add", "text"), ("memory_save", "text")):
-        stage.call("a", tool, narration=BACKSTAGE, **{argument: BACKSTAGE})
-    stage.reply("a", BACKSTAGE, outcome="failed", error=BACKSTAGE)
-    note = stage.do(reviews.add_note, OLGA, CHANNEL, failed.id, BACKSTAGE)
+        harness.call("a", tool, narration=BACKSTAGE, **{argument: BACKSTAGE})
+    harness.reply("a", BACKSTAGE, outcome="failed", error=BACKSTAGE)
+    note = harness.do(reviews.add_note, OLGA, CHANNEL, failed.id, BACKSTAGE)
 
-    stage.call("a", "set_status", narration=BACKSTAGE, status=BACKSTAGE)
-    stage.submit("a", job := stage.ask_for("a", "shell", command=f"echo {BACKSTAGE}", background=True))
-    stage.do(approval_decisions.decide, OLGA, stage.rows(Card, kind="approval")[0].id, accept=True, remember=True)
-    stage.submit("a", job)
-    stage.lose("a")
-    stage.do(host_reports.report_retry, HOST, RetryReport(**stage.about(stage.turn("a")), cause=BACKSTAGE, delay_s=1))
-    stage.call("a", "shell", command=f"rm {BACKSTAGE}")
+    harness.call("a", "set_status", narration=BACKSTAGE, status=BACKSTAGE)
+    harness.submit("a", job := harness.ask_for("a", "shell", command=f"echo {BACKSTAGE}", background=True))
+    harness.do(approval_decisions.decide, OLGA, harness.rows(Card, kind="approval")[0].id, accept=True, remember=True)
+    harness.submit("a", job)
+    harness.lose("a")
+    harness.do(
+        host_reports.report_retry, HOST, RetryReport(**harness.about(harness.turn("a")), cause=BACKSTAGE, delay_s=1)
+    )
+    harness.call("a", "shell", command=f"rm {BACKSTAGE}")
     rows = {
-        "approvals": stage.rows(Card, kind="approval", state="pending"),
-        "questions": stage.rows(Card, kind="question"),
-        "messages": stage.rows(Message, lane="backstage"),
-        "grants": stage.rows(Grant),
-        "jobs": stage.rows(Job),
-        "todos": stage.rows(Todo),
-        "memories": stage.rows(Memory),
+        "approvals": harness.rows(Card, kind="approval", state="pending"),
+        "questions": harness.rows(Card, kind="question"),
+        "messages": harness.rows(Message, lane="backstage"),
+        "grants": harness.rows(Grant),
+        "jobs": harness.rows(Job),
+        "todos": harness.rows(Todo),
+        "memories": harness.rows(Memory),
         "turns": [failed],
         "attachments": [file],
         "review-notes": [note],
@@ -91,7 +93,7 @@ def fill(stage, nowhere):
         "setup": "x",
         "join": "x",
         "hooks": "x",
-        "tokens": id_of(stage.rows(Token, kind="api")[0]),
+        "tokens": id_of(harness.rows(Token, kind="api")[0]),
     }
 
 

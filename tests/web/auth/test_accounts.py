@@ -5,9 +5,9 @@ import pytest
 from support.installation import Installation
 
 
-def test_the_setup_link_creates_one_admin_and_keeps_what_was_typed_until_then(installation, visit):
+def test_the_setup_link_creates_one_admin_and_keeps_what_was_typed_until_then(installation, access):
     link = installation.start("--no-host").setup_link
-    first, second = visit(installation), visit(installation)
+    first, second = access(installation), access(installation)
     assert "There is no admin yet" in first.http.get("/sign-in").text
     late = {"csrf": second.csrf(link), "handle": "late", "password": second.password}
 
@@ -24,19 +24,19 @@ def test_the_setup_link_creates_one_admin_and_keeps_what_was_typed_until_then(in
     assert not second.is_signed_in
 
 
-def test_an_invitation_survives_a_preview_and_a_short_password_and_then_works_once(site, visit, fresh):
-    link, guest = site.admin.post("/people", handle=fresh("guest"))["link"], visit(site)
-    assert visit(site).http.get(link).status_code == 200
+def test_an_invitation_survives_a_preview_and_a_short_password_and_then_works_once(site, access, fresh):
+    link, guest = site.admin.post("/people", handle=fresh("guest"))["link"], access(site)
+    assert access(site).http.get(link).status_code == 200
     assert "at least 8 characters" in guest.submit(link, password="short").text
     assert not guest.is_signed_in
 
     guest.submit(link, password=guest.password)
     assert "You are in no channel yet" in guest.http.get("/").text
-    assert visit(site).http.get(link).status_code == 410
+    assert access(site).http.get(link).status_code == 410
 
 
-def test_a_new_link_replaces_the_last_link_and_once_used_the_password_and_sessions(site, visit, join):
-    before, after = join(), visit(site)
+def test_a_new_link_replaces_the_last_link_and_once_used_the_password_and_sessions(site, access, join):
+    before, after = join(), access(site)
     replaced, link = (site.admin.post(f"/people/{before.handle}/link")["link"] for _ in range(2))
     assert after.http.get(replaced).status_code == 410
     assert before.is_signed_in
@@ -47,23 +47,23 @@ def test_a_new_link_replaces_the_last_link_and_once_used_the_password_and_sessio
     assert before.sign_in(before.handle).status_code == 403
 
 
-def test_a_token_of_another_kind_is_no_link_and_no_session(site, visit):
-    visitor = visit(site)
+def test_a_token_of_another_kind_is_no_link_and_no_session(site, access):
+    visitor = access(site)
     assert visitor.http.get(f"/join/{site.admin.token}").status_code == 410
     assert visitor.http.get(f"/setup/{site.admin.token}").status_code == 410
     visitor.http.cookies.set("orchestra_session", site.admin.token)
     assert not visitor.is_signed_in
 
 
-def test_a_wrong_password_and_an_unknown_handle_get_the_same_answer(site, visit, join):
+def test_a_wrong_password_and_an_unknown_handle_get_the_same_answer(site, access, join):
     for handle in (join().handle, "nobody-here", "not a\0handle"):
-        answer = visit(site).sign_in(handle, "not the password")
+        answer = access(site).sign_in(handle, "not the password")
         assert answer.status_code == 403
         assert "The handle or the password is wrong." in answer.text
 
 
-def test_signing_in_reads_a_handle_as_typed_and_returns_to_the_page_that_was_wanted(site, visit, join):
-    handle, visitor = join().handle, visit(site)
+def test_signing_in_reads_a_handle_as_typed_and_returns_to_the_page_that_was_wanted(site, access, join):
+    handle, visitor = join().handle, access(site)
     form = visitor.http.get("/people").headers["Location"]
     answer = visitor.submit(form, handle=f" @{handle.upper()}", password=visitor.password)
     assert answer.headers["Location"] == "/people"
@@ -76,16 +76,16 @@ def test_signing_in_never_leads_to_another_site(join):
         assert visitor.http.get("/sign-in", params={"next": wanted}).headers["Location"] == "/"
 
 
-def test_signing_out_ends_the_session_on_the_server(site, visit, join):
-    visitor, copy = join(), visit(site)
+def test_signing_out_ends_the_session_on_the_server(site, access, join):
+    visitor, copy = join(), access(site)
     copy.http.cookies.update(visitor.http.cookies)
     assert copy.is_signed_in
     visitor.http.post("/sign-out", data={"csrf": visitor.csrf()})
     assert not copy.is_signed_in
 
 
-def test_changing_a_password_needs_the_old_one_and_signs_other_browsers_out(site, visit, join):
-    here, there = join(), visit(site)
+def test_changing_a_password_needs_the_old_one_and_signs_other_browsers_out(site, access, join):
+    here, there = join(), access(site)
     there.sign_in(here.handle)
     assert here.submit("/account", password="not the password", new_password="cafe\u0301 au lait").status_code == 403
     assert there.is_signed_in
@@ -96,23 +96,23 @@ def test_changing_a_password_needs_the_old_one_and_signs_other_browsers_out(site
     assert there.sign_in(here.handle, "caf\u00e9 au lait").status_code == 303
 
 
-def test_guessing_is_throttled_until_a_new_link_is_used(site, visit, join):
-    handle, guesser = join().handle, visit(site)
+def test_guessing_is_throttled_until_a_new_link_is_used(site, access, join):
+    handle, guesser = join().handle, access(site)
     assert [guesser.sign_in(handle, f"guess {number}").status_code for number in range(10)] == [403] * 10
     refused = guesser.sign_in(handle)
     assert refused.status_code == 429
     assert "try again in 10 minutes" in refused.text
     assert 0 < int(refused.headers["Retry-After"]) <= 600
-    assert visit(site).sign_in(join().handle).status_code == 303
+    assert access(site).sign_in(join().handle).status_code == 303
 
-    visit(site).submit(site.admin.post(f"/people/{handle}/link")["link"], password="another password")
+    access(site).submit(site.admin.post(f"/people/{handle}/link")["link"], password="another password")
     assert guesser.sign_in(handle, "another password").status_code == 303
 
 
-def test_behind_a_tls_proxy_cookies_are_secure_and_sockets_may_come_from_the_public_address(tmp_path, visit):
+def test_behind_a_tls_proxy_cookies_are_secure_and_sockets_may_come_from_the_public_address(tmp_path, access):
     public = "https://orchestra.example"
     with closing(Installation(tmp_path, ORCHESTRA_PUBLIC_URL=public)) as installation:
-        visitor = visit(installation.start("--no-host"))
+        visitor = access(installation.start("--no-host"))
         assert installation.setup_link.startswith(f"{public}/setup/")
         assert "Secure" in visitor.http.get("/sign-in").headers["Set-Cookie"]
         with visitor.socket(origin=public) as socket:

@@ -8,20 +8,20 @@ from websockets.exceptions import InvalidStatus
 FORM_PAGES = ["/people", "/agents", "/new-agent", "/new-channel", "/welcome", "/account"]
 
 
-def test_no_form_works_without_its_own_browsers_token(site, visit, join, fresh):
-    member, visitor = join(), visit(site)
+def test_no_form_works_without_its_own_browsers_token(site, access, join, fresh):
+    member, visitor = join(), access(site)
     link = site.admin.post("/people", handle=fresh("guest"))["link"]
     visitor.http.get("/sign-in")
     fields = {"handle": member.handle, "password": member.password, "new_password": "another password"}
-    for token in ("", "é", visit(site).csrf("/sign-in"), join().csrf()):
+    for token in ("", "é", access(site).csrf("/sign-in"), join().csrf()):
         for browser, path in ((visitor, "/sign-in"), (visitor, link), (member, "/account"), (member, "/sign-out")):
             assert browser.http.post(path, data=fields | {"csrf": token}).status_code == 403
     assert member.is_signed_in
     assert not visitor.is_signed_in
 
 
-def test_the_setup_form_needs_its_token(installation, visit):
-    visitor = visit(installation.start("--no-host"))
+def test_the_setup_form_needs_its_token(installation, access):
+    visitor = access(installation.start("--no-host"))
     visitor.http.get(installation.setup_link)
     answer = visitor.http.post(installation.setup_link, data={"handle": "ada", "password": visitor.password})
     assert answer.status_code == 403
@@ -48,10 +48,10 @@ def test_a_socket_from_another_origin_is_refused(join, origin):
         pass
 
 
-def test_every_page_forbids_inline_code_and_has_none(site, visit, join, fresh):
+def test_every_page_forbids_inline_code_and_has_none(site, access, join, fresh):
     admin, room = join(admin=True), site.admin.channel(fresh("room"), [])["name"]
     pages = [admin.http.get(path) for path in (*FORM_PAGES, f"/channels/{room}", f"/channels/{room}/settings")]
-    pages += [visit(site).http.get(path) for path in ("/sign-in", "/join/spent", "/nowhere")]
+    pages += [access(site).http.get(path) for path in ("/sign-in", "/join/spent", "/nowhere")]
     assert [page.status_code for page in pages] == [200] * 9 + [410, 404]
     for page in pages:
         assert page.headers["Content-Security-Policy"].startswith("default-src 'none'; script-src 'self'; ")

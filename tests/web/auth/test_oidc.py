@@ -44,8 +44,8 @@ def me(visitor):
     return visitor.http.get("/api/v1/me").json().get("handle")
 
 
-def test_a_verified_address_in_a_listed_domain_gets_one_account_that_outlasts_its_claims(site, visit):
-    first, later = visit(site), visit(site)
+def test_a_verified_address_in_a_listed_domain_gets_one_account_that_outlasts_its_claims(site, access):
+    first, later = access(site), access(site)
     url = leave(first, next="/agents")
     assert parse_qs(urlsplit(url).query)["code_challenge_method"] == ["S256"]
     claims = staff("1", preferred_username="Zoë.Ray", name="Zoë Ray", email="zoe@EXAMPLE.com")
@@ -74,20 +74,20 @@ def test_a_verified_address_in_a_listed_domain_gets_one_account_that_outlasts_it
         None,
     ],
 )
-def test_nobody_else_gets_an_account(site, visit, claims):
-    visitor, people = visit(site), site.admin.items("/people")
+def test_nobody_else_gets_an_account(site, access, claims):
+    visitor, people = access(site), site.admin.items("/people")
     assert sign_in(visitor, claims).status_code == 403
     assert not visitor.is_signed_in
     assert site.admin.items("/people") == people
 
 
-def test_claiming_someones_name_or_address_gives_another_account(site, visit):
-    sign_in(visitor := visit(site), staff("6", preferred_username="root", email="root@example.com"))
+def test_claiming_someones_name_or_address_gives_another_account(site, access):
+    sign_in(visitor := access(site), staff("6", preferred_username="root", email="root@example.com"))
     assert me(visitor) == "root-2"
 
 
-def test_an_answer_serves_only_the_browser_and_the_request_that_asked_for_it(site, visit):
-    asker, other = visit(site), visit(site)
+def test_an_answer_serves_only_the_browser_and_the_request_that_asked_for_it(site, access):
+    asker, other = access(site), access(site)
     back = vouched(leave(asker), staff("seven"))
     assert other.http.get(back).status_code == 403
     own_state = parse_qs(urlsplit(leave(other)).query)["state"][0]
@@ -101,8 +101,8 @@ def test_an_answer_serves_only_the_browser_and_the_request_that_asked_for_it(sit
     assert not other.is_signed_in
 
 
-def test_a_link_or_a_session_connects_an_identity_to_one_account(site, visit, join, fresh):
-    outsider, guest = {"sub": "8"}, visit(site)
+def test_a_link_or_a_session_connects_an_identity_to_one_account(site, access, join, fresh):
+    outsider, guest = {"sub": "8"}, access(site)
     link = site.admin.post("/people", handle=(handle := fresh("guest")))["link"]
     sign_in(guest, outsider, link, link=link.rpartition("/")[2])
     assert me(guest) == handle
@@ -112,14 +112,14 @@ def test_a_link_or_a_session_connects_an_identity_to_one_account(site, visit, jo
     member = join()
     assert sign_in(member, outsider, "/account", connect="yes").status_code == 409
     assert sign_in(member, {"sub": "9"}, "/account", connect="yes").headers["Location"] == "/account"
-    sign_in(elsewhere := visit(site), {"sub": "9"})
+    sign_in(elsewhere := access(site), {"sub": "9"})
     assert me(elsewhere) == member.handle
     assert not disconnect(member, member.handle).json()["has_identity"]
-    assert sign_in(visit(site), {"sub": "9"}).status_code == 403
+    assert sign_in(access(site), {"sub": "9"}).status_code == 403
 
 
-def test_someone_who_is_disabled_gets_neither_in_nor_a_new_account(site, visit):
-    sign_in(visitor := visit(site), staff("ten"))
+def test_someone_who_is_disabled_gets_neither_in_nor_a_new_account(site, access):
+    sign_in(visitor := access(site), staff("ten"))
     site.admin.post("/people/ten/disable")
     assert "has been disabled" in sign_in(visitor, staff("ten")).text
     assert not visitor.is_signed_in

@@ -58,7 +58,7 @@ def site(tmp_path_factory, provider):
 
 
 @pytest.fixture
-def sign_in(site, provider, visit, fresh):
+def sign_in(site, provider, access, fresh):
     issuer, subject = provider.url, fresh("subject")
 
     def sign_in(in_token, in_userinfo=None):
@@ -69,7 +69,7 @@ def sign_in(site, provider, visit, fresh):
             "/keys": {"keys": [KEY.as_dict(private=False)]},
             "/userinfo": in_userinfo and {"sub": subject} | in_userinfo,
         }
-        visitor = visit(site)
+        visitor = access(site)
         page = visitor.http.post("/sign-in/oidc", data={"csrf": visitor.csrf("/sign-in")}).text
         asked = dict(parse_qsl(urlsplit(html.unescape(re.search(r'content="0; url=(.*?)"', page)[1])).query))
         now = int(time.time())

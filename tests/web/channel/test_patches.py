@@ -1,5 +1,5 @@
 from orchestra.web.channel import patches
-from orchestra.web.channel.patches import Line, Patches, fingerprint, numbered
+from orchestra.web.channel.patches import Patches, PatchLine, fingerprint, numbered
 from orchestra.web.filters import announced, proposal
 from support.samples.changes import request_to_publish
 
@@ -7,11 +7,11 @@ from support.samples.changes import request_to_publish
 def test_lines_are_numbered_on_both_sides_and_end_only_at_a_line_feed():
     patch = "@@ -9,2 +19,2 @@ def f():\n same\n--- gone\n+@@ -1 +1 @@\u2028\r\n\\ No newline at end of file\n"
     assert list(numbered(patch)) == [
-        Line("hunk", "@@ -9,2 +19,2 @@ def f():"),
-        Line("same", "same", 9, 19),
-        Line("deleted", "-- gone", old=10),
-        Line("inserted", "@@ -1 +1 @@\u2028\r", new=20),
-        Line("remark", "No newline at end of file"),
+        PatchLine("hunk", "@@ -9,2 +19,2 @@ def f():"),
+        PatchLine("same", "same", 9, 19),
+        PatchLine("deleted", "-- gone", old=10),
+        PatchLine("inserted", "@@ -1 +1 @@\u2028\r", new=20),
+        PatchLine("remark", "No newline at end of file"),
     ]
 
 

@@ -15,24 +15,24 @@ from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.people import accounts
 from orchestra.core.errors import NotFound, Unauthenticated
 from orchestra.core.people.permissions import OPERATOR, Caller
-from orchestra.core.secrets.secret_masking import Masks
-from orchestra.live.drafts import Draft
-from orchestra.live.notifier import Ring, drafts_of, events_of
+from orchestra.core.secrets.secret_masking import InstallationMasks
+from orchestra.live.drafts import ReplyDraft
+from orchestra.live.notifier import Notification, drafts_of, events_of
 from orchestra.protocol.turns import Usage
 from orchestra.queries.access import digest
-from orchestra.queries.channels.channel_state import scene_of
+from orchestra.queries.channels.channel_state import channel_state_of
 from orchestra.queries.channels.timeline import entries_after
 from orchestra.queries.streams import feeds
-from orchestra.queries.streams.audience import parties_of
+from orchestra.queries.streams.audience import reader_groups_of
 from orchestra.queries.streams.broadcast import Broadcast, Subscriber
 from orchestra.queries.streams.feeds import Feeds
-from orchestra.queries.streams.send_buffer import Outlet
+from orchestra.queries.streams.send_buffer import SendBuffer
 from orchestra.schemas.specs import ChannelSpec, HumanSpec
 from orchestra.schemas.spending import MonthlyLimits
 from orchestra.store.tables.directory import Channel, Token
 from orchestra.web.channel import page_updates
 from orchestra.web.channel.page_updates import ChannelFeed, Tab
-from orchestra.web.channel.socket_frames import draw_entries, draw_scene
+from orchestra.web.channel.socket_frames import draw_entries, render_channel_state
 from orchestra.web.markdown_renderer import Renderer
 from support.action_harness import ADA, BOB, CHANNEL, EVE
 from support.installation import PATIENCE_S
@@ -41,38 +41,38 @@ CROWD = [Caller(f"guest{number}", admin=False) for number in range(6)]
 
 
 @pytest.fixture
-def room(stage):
+def room(harness):
     for guest in CROWD:
-        stage.do(accounts.add_human, OPERATOR, HumanSpec(handle=guest.handle))
-    stage.agent("sam", users=["ada", "bob"])
-    return stage.open("sam", made=["sam"], mention_only=True, members=[each.handle for each in (BOB, EVE, *CROWD)])
+        harness.do(accounts.add_human, OPERATOR, HumanSpec(handle=guest.handle))
+    harness.agent("sam", users=["ada", "bob"])
+    return harness.open("sam", made=["sam"], mention_only=True, members=[each.handle for each in (BOB, EVE, *CROWD)])
 
 
-def with_tabs(stage, scenario):
+def with_tabs(harness, scenario):
     """Runs the scenario, which is given a way to open a tab."""
-    [channel] = stage.rows(Channel, name=CHANNEL)
+    [channel] = harness.rows(Channel, name=CHANNEL)
 
     async def run():
-        running, make = Feeds(), partial(ChannelFeed, stage.actions, channel.id, Renderer())
+        running, make = Feeds(), partial(ChannelFeed, harness.actions, channel.id, Renderer())
         async with asyncio.timeout(PATIENCE_S), AsyncExitStack() as stack:
 
             async def open_tab(caller, cursor=channel.seq):
-                outlet = Outlet(digest(stage.do(accounts.issue, "session", caller.handle)))
-                tab = Tab(outlet, caller, cursor, layout="open-both" if caller.admin else "open-front")
+                buffer = SendBuffer(digest(harness.do(accounts.issue, "session", caller.handle)))
+                tab = Tab(buffer, caller, cursor, layout="open-both" if caller.admin else "open-front")
                 await stack.enter_async_context(running.following("room", make, tab))
-                return outlet
+                return buffer
 
             await scenario(open_tab)
 
     asyncio.run(run())
 
 
-async def until(outlet, text):
-    """The entries, and the scene's parts, up to the frame that has the text."""
-    frames = [await outlet.take()]
+async def until(buffer, text):
+    """The entries, and the state's parts, up to the frame that has the text."""
+    frames = [await buffer.take()]
     while text not in frames[-1]:
-        frames.append(await outlet.take())
-    return ["".join(json.loads(frame).get(part, "") for frame in frames) for part in ("entries", "scene")]
+        frames.append(await buffer.take())
+    return ["".join(json.loads(frame).get(part, "") for frame in frames) for part in ("entries", "state")]
 
 
 def squeezed(html):
@@ -80,8 +80,8 @@ def squeezed(html):
     return str(html).replace("<", " <").split()
 
 
-def say(stage, text, by=BOB):
-    return stage.actions.do(messages.post_message, by, CHANNEL, text, "a-client-id-" + text[-9:].replace(" ", "-"))
+def say(harness, text, by=BOB):
+    return harness.actions.do(messages.post_message, by, CHANNEL, text, "a-client-id-" + text[-9:].replace(" ", "-"))
 
 
 def test_each_reader_gets_what_would_be_drawn_for_them_alone(room):
@@ -93,12 +93,12 @@ def test_each_reader_gets_what_would_be_drawn_for_them_alone(room):
 
     async def scenario(open_tab):
         outlets = {caller: await open_tab(caller, 0) for caller in (ADA, BOB, EVE, *CROWD)}
-        for caller, outlet in outlets.items():
+        for caller, buffer in outlets.items():
             entries, _ = room.read(entries_after, 0, 200, by=caller)
-            scene = room.read(scene_of, room.actions.drafts, room.now, [it.author for it in entries], by=caller)
-            alone = [await draw_entries(Renderer(), scene, entries), "".join(draw_scene(scene))]
-            assert scene.pending
-            assert list(map(squeezed, await until(outlet, "The end"))) == list(map(squeezed, alone))
+            state = room.read(channel_state_of, room.actions.drafts, room.now, [it.author for it in entries], by=caller)
+            alone = [await draw_entries(Renderer(), state, entries), "".join(render_channel_state(state))]
+            assert state.pending
+            assert list(map(squeezed, await until(buffer, "The end"))) == list(map(squeezed, alone))
 
     with_tabs(room, scenario)
 
@@ -112,17 +112,17 @@ def test_a_message_is_read_once_for_all_plain_members_and_leaves_the_scene_unrea
 
     async def scenario(open_tab):
         outlets = [await open_tab(guest) for guest in CROWD]
-        for outlet in outlets:
-            await until(outlet, "scene")
-        # In the same round for all, which leaves them with the same scene.
+        for buffer in outlets:
+            await until(buffer, "state")
+        # In the same round for all, which leaves them with the same state.
         await say(room, "the first")
-        for outlet in outlets:
-            await until(outlet, "the first")
-        for query in (entries_after, scene_of):
+        for buffer in outlets:
+            await until(buffer, "the first")
+        for query in (entries_after, channel_state_of):
             monkeypatch.setattr(page_updates, query.__name__, counted(query))
         await say(room, "the second")
-        for outlet in outlets:
-            await until(outlet, "the second")
+        for buffer in outlets:
+            await until(buffer, "the second")
 
     with_tabs(room, scenario)
     # A round may see the first message before its bell has rung, and then looks once more.
@@ -132,7 +132,7 @@ def test_a_message_is_read_once_for_all_plain_members_and_leaves_the_scene_unrea
 def test_someone_who_was_removed_gets_no_later_message_though_no_bell_has_rung_for_it(room):
     async def scenario(open_tab):
         leaver, stayer = await open_tab(EVE), await open_tab(CROWD[0])
-        await until(leaver, "scene")
+        await until(leaver, "state")
         room.change(members=["bob", "guest0"])
         await say(room, "after you left")
         await until(stayer, "after you left")
@@ -150,8 +150,8 @@ def test_readers_at_many_cursors_and_one_who_stalls_each_get_every_message_once(
         stalled.put(json.dumps({"padding": "x" * 100_000}))
         outlets = [await open_tab(guest, seq - 1) for guest, seq in zip(CROWD, seqs, strict=False)]
         await say(room, "number 8.")
-        for first, outlet in (*enumerate(outlets), (0, stalled)):
-            entries, _ = await until(outlet, "number 8.")
+        for first, buffer in (*enumerate(outlets), (0, stalled)):
+            entries, _ = await until(buffer, "number 8.")
             assert [part[0] for part in entries.split("<p>number ")[1:]] == [str(n) for n in range(first, 9)]
 
     with_tabs(room, scenario)
@@ -160,7 +160,7 @@ def test_readers_at_many_cursors_and_one_who_stalls_each_get_every_message_once(
 def test_a_draft_that_grows_after_a_removal_is_not_sent_by_the_round_that_was_already_reading(room, monkeypatch):
     room.say("@sam go", by=BOB)
     turn, drafts, reading, go_on = room.turn("sam"), room.actions.drafts, threading.Event(), threading.Event()
-    drafts.open(Draft(turn.channel_id, turn.id, turn.attempt, turn.generation_id, "sam", "front"))
+    drafts.open(ReplyDraft(turn.channel_id, turn.id, turn.attempt, turn.generation_id, "sam", "front"))
 
     def slowly(*arguments):
         reading.set()
@@ -172,8 +172,8 @@ def test_a_draft_that_grows_after_a_removal_is_not_sent_by_the_round_that_was_al
         await asyncio.to_thread(reading.wait, PATIENCE_S)
         stayer = await open_tab(CROWD[0])
         await room.actions.do(update_channel, ADA, CHANNEL, {"members": ["bob", "guest0"]})
-        drafts.write(drafts.get(turn.id), 0, "after you left", Masks([]))
-        room.actions.bell.ring([Ring(drafts_of(turn.channel_id), turn.id)])
+        drafts.write(drafts.get(turn.id), 0, "after you left", InstallationMasks([]))
+        room.actions.notifier.notify([Notification(drafts_of(turn.channel_id), turn.id)])
         go_on.set()
         with pytest.raises(NotFound):
             await until(leaver, "after you left")
@@ -190,10 +190,10 @@ def test_a_quiet_page_learns_that_another_channel_has_spent_the_month_s_budget(r
     room.say("@sam go", channel="other")
 
     async def scenario(open_tab):
-        outlet = await open_tab(EVE)
-        await until(outlet, "scene")
+        buffer = await open_tab(EVE)
+        await until(buffer, "state")
         room.reply("sam", "Done.", usage=Usage(input_tokens=100))
-        await until(outlet, "is spent")
+        await until(buffer, "is spent")
 
     with_tabs(room, scenario)
 
@@ -202,11 +202,11 @@ def test_a_revoked_token_ends_its_connection_even_if_no_bell_rings(room, monkeyp
     monkeypatch.setattr(feeds, "_REVIEW_S", 0.02)
 
     async def scenario(open_tab):
-        outlet = await open_tab(EVE)
-        await until(outlet, "scene")
-        room.do(lambda act: act.db.delete(Token, digest=outlet.digest))
+        buffer = await open_tab(EVE)
+        await until(buffer, "state")
+        room.do(lambda ctx: ctx.db.delete(Token, digest=buffer.digest))
         with pytest.raises(Unauthenticated):
-            await outlet.take()
+            await buffer.take()
 
     with_tabs(room, scenario)
 
@@ -217,7 +217,7 @@ def test_a_tab_that_catches_up_on_long_messages_does_not_hold_up_the_others(room
         room.say(f"number {number}. " + "long " * 200)
 
     async def scenario(open_tab):
-        await until(await open_tab(CROWD[0]), "scene")
+        await until(await open_tab(CROWD[0]), "state")
         late, rounds = await open_tab(EVE, 0), []
         while not any("7" in each for each in rounds):
             entries = json.loads(await late.take()).get("entries", "")
@@ -227,7 +227,7 @@ def test_a_tab_that_catches_up_on_long_messages_does_not_hold_up_the_others(room
     with_tabs(room, scenario)
 
 
-def test_a_reader_who_keeps_up_is_in_every_round_and_those_who_are_behind_take_turns(stage):
+def test_a_reader_who_keeps_up_is_in_every_round_and_those_who_are_behind_take_turns(harness):
     served = []
 
     class Endless(Broadcast):
@@ -236,10 +236,10 @@ def test_a_reader_who_keeps_up_is_in_every_round_and_those_who_are_behind_take_t
             self.come_back_to([each for each in subscribers if each.cursor < 100])
 
     async def scenario():
-        feed = Endless(stage.actions, 1)
+        feed = Endless(harness.actions, 1)
         for cursors in ([100], [1, 1, 2, 3, 4], [], [], []):
-            feed.followers |= {Subscriber(Outlet("a digest"), BOB, cursor) for cursor in cursors}
-            await feed.serve({Ring(events_of(1))})
+            feed.followers |= {Subscriber(SendBuffer("a digest"), BOB, cursor) for cursor in cursors}
+            await feed.serve({Notification(events_of(1))})
 
     asyncio.run(scenario())
     assert all(100 in cursors for cursors in served)
@@ -248,19 +248,19 @@ def test_a_reader_who_keeps_up_is_in_every_round_and_those_who_are_behind_take_t
 
 def test_only_those_whom_something_sets_apart_have_a_party_of_their_own(room):
     readers = [Subscriber(None, caller, 0) for caller in (ADA, BOB, EVE, *CROWD, Caller("outsider", admin=False))]
-    parties, refused = room.actions.database.read_now(parties_of, room.rows(Channel)[0].id, readers)
-    assert [(party.visit.caller.handle, len(party.readers)) for party in parties] == [("ada", 1), ("bob", 1), ("", 7)]
+    groups, refused = room.actions.database.read_now(reader_groups_of, room.rows(Channel)[0].id, readers)
+    assert [(group.access.caller.handle, len(group.readers)) for group in groups] == [("ada", 1), ("bob", 1), ("", 7)]
     assert refused == readers[-1:]
 
 
-def test_a_session_that_expires_ends_its_connection_at_the_next_heartbeat(stage):
+def test_a_session_that_expires_ends_its_connection_at_the_next_heartbeat(harness):
     async def scenario():
-        outlet = Outlet("a digest")
-        outlet.expires_at = stage.now + timedelta(seconds=10)
-        with outlet.beating("{}", 0.001, lambda: stage.now):
-            assert await outlet.take() == "{}"
-            stage.wait(10)
+        buffer = SendBuffer("a digest")
+        buffer.expires_at = harness.now + timedelta(seconds=10)
+        with buffer.beating("{}", 0.001, lambda: harness.now):
+            assert await buffer.take() == "{}"
+            harness.wait(10)
             with pytest.raises(Unauthenticated):
-                await outlet.take()
+                await buffer.take()
 
     asyncio.run(scenario())

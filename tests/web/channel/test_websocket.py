@@ -98,7 +98,7 @@ def test_a_socket_ends_when_its_reader_loses_the_backstage_lane(site, member, of
 
 def test_a_socket_ends_with_its_session(member, room):
     with member.follow(room) as socket:
-        member.frames_until(socket, "scene")
+        member.frames_until(socket, "state")
         member.http.post("/sign-out", data={"csrf": member.csrf()})
         assert close_code(member, socket) == REFUSED
     with member.socket() as socket:
@@ -107,7 +107,7 @@ def test_a_socket_ends_with_its_session(member, room):
 
 def test_someone_who_is_removed_loses_the_socket_the_page_and_the_history(site, member, room):
     with member.follow(room) as socket:
-        member.frames_until(socket, "scene")
+        member.frames_until(socket, "state")
         site.admin.patch(f"/channels/{room}", members=[])
         assert close_code(member, socket) == REFUSED
     with member.socket(channel=room) as socket:
@@ -122,8 +122,8 @@ def test_a_page_from_another_release_or_ahead_of_the_database_is_told_to_reload(
         assert close_code(member, socket) == OUT_OF_DATE
 
 
-def test_a_server_that_stops_ends_its_sockets_cleanly(installation, visit):
-    visitor = visit(installation.start("--no-host"))
+def test_a_server_that_stops_ends_its_sockets_cleanly(installation, access):
+    visitor = access(installation.start("--no-host"))
     visitor.submit(installation.setup_link, handle="ada", password=visitor.password)
     with visitor.socket() as socket:
         visitor.frames_until(socket, "channels")

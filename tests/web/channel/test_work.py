@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.fakes.manual_host import puppet_host
+from support.fakes.manual_host import manual_host
 
 ON_CARDS = {"ruled", "granted", "pending", "comment"}
 BACKSTAGE = ON_CARDS | {"item", "plan", "running", "task", "secretarys"}
@@ -97,10 +97,10 @@ def test_members_are_told_which_agents_have_no_sandbox(site, join, fresh, sandbo
     site.admin.script(talker, "unused", host=box)
     site.admin.channel(room, handles, members=[member.handle])
 
-    with member.follow(room) as socket, puppet_host(site, box, sandbox=sandbox):
+    with member.follow(room) as socket, manual_host(site, box, sandbox=sandbox):
         pages = [member.http.get(path).text for path in (f"/channels/{room}", "/agents")]
         if words:
-            pages.append(member.frames_until(socket, words)[-1]["scene"])
+            pages.append(member.frames_until(socket, words)[-1]["state"])
     for page in pages:
         if words:
             assert f"<b>{coding}, {mcp}, {shell}</b> {words}" in " ".join(page.split())
@@ -130,5 +130,5 @@ def test_only_an_admin_adds_a_coding_agent_and_a_taken_handle_gives_way(site, jo
     assert site.admin.get(f"/channels/{add(admin, 'gemini').json()['channel']}")["agents"] == ["gemini-2"]
 
 
-def test_the_root_of_the_api_is_a_problem_and_not_a_page(site, visit):
-    assert visit(site).http.get("/api/v1").headers["Content-Type"] == "application/problem+json"
+def test_the_root_of_the_api_is_a_problem_and_not_a_page(site, access):
+    assert access(site).http.get("/api/v1").headers["Content-Type"] == "application/problem+json"

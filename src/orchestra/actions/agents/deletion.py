@@ -12,24 +12,24 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from orchestra.actions.audit import audit
 from orchestra.actions.automation import record
-from orchestra.actions.channels.channel_lock import locked
-from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.channels.roster import unseat
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.connections import resume_channel
 from orchestra.actions.inbox import hand_on_waits
 from orchestra.actions.schedules import plan
 from orchestra.core.errors import Conflict
 from orchestra.core.names import deleted_key, former_handle
 from orchestra.core.people.permissions import Caller, require_admin
-from orchestra.live.notifier import Ring
+from orchestra.live.notifier import Notification
 from orchestra.queries.agent_deletion import channels_that_need, homes_for, schedules_for
 from orchestra.queries.directory import agent_named
 from orchestra.store.rows import Transaction, table_of
 from orchestra.store.tables.approvals import Grant
 from orchestra.store.tables.automation import IncomingWebhook, Schedule
 from orchestra.store.tables.columns import every_table
-from orchestra.store.tables.directory import Agent, Channel, Handle, HomeRemoval, Host, Membership, Seat
+from orchestra.store.tables.directory import Agent, Channel, Handle, HomeRemoval, Host, Membership, RosterEntry
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.messages import Event, Message
 from orchestra.store.tables.notes import Memory, Todo
@@ -47,86 +47,92 @@ _NAMING = (
 _EVENTS, _INPUTS, _MESSAGES, _TURNS = table_of(Event), table_of(Input), table_of(Message), table_of(Turn)
 
 
-def delete_agent(act: Act, caller: Caller, typed: str) -> None:
+def delete_agent(ctx: ActionContext, caller: Caller, typed: str) -> None:
     """Stops the agent's work, takes it out of its channels, and deletes its settings, memories and grants."""
     require_admin(caller, "delete agents")
-    act.lock_directory()
-    agent = agent_named(act.db, typed)
-    if needing := channels_that_need(act.db, agent.handle):
+    ctx.lock_directory()
+    agent = agent_named(ctx.db, typed)
+    if needing := channels_that_need(ctx.db, agent.handle):
         names = ", ".join(f"#{channel.name}" for channel in needing)
         raise Conflict(
             f"@{agent.handle} is the Secretary of {names}. Choose another Secretary or open mode there first"
         )
     # A deleted channel has no seats, but still has its turns and its spending.
-    worked_in = act.db.connection.scalars(sa.select(_TURNS.c.channel_id).filter_by(agent=agent.handle).distinct())
-    channel_ids = sorted({*worked_in, *(seat.channel_id for seat in act.db.find(Seat, agent=agent.handle))})
+    worked_in = ctx.db.connection.scalars(sa.select(_TURNS.c.channel_id).filter_by(agent=agent.handle).distinct())
+    channel_ids = sorted(
+        {*worked_in, *(roster_entry.channel_id for roster_entry in ctx.db.find(RosterEntry, agent=agent.handle))}
+    )
     for channel_id in channel_ids:
-        with locked(act, channel_id) as room:
-            if room.channel.deleted_at is None:
-                _leave(room, caller, agent.handle)
+        with lock_channel(ctx, channel_id) as locked:
+            if locked.channel.deleted_at is None:
+                _leave(locked, caller, agent.handle)
     for table in (Memory, Grant):
-        act.db.delete(table, agent=agent.handle)
-    key = _insert_tombstone(act, agent)
-    _rename(act.db, agent.handle, key, channel_ids)
-    act.db.delete(Agent, handle=agent.handle)
-    act.db.delete(Handle, handle=agent.handle)
+        ctx.db.delete(table, agent=agent.handle)
+    key = _insert_tombstone(ctx, agent)
+    _rename(ctx.db, agent.handle, key, channel_ids)
+    ctx.db.delete(Agent, handle=agent.handle)
+    ctx.db.delete(Handle, handle=agent.handle)
     # `orchestra login` may have made a home on a host that never ran the agent.
-    for host in act.db.find(Host):
-        act.db.insert(HomeRemoval, host=host.key, agent=key)
-        act.rings.add(Ring(homes_for(host.key)))
-    audit(act, caller.handle, "agent.deleted", subject=agent.handle, kept_as=key)
+    for host in ctx.db.find(Host):
+        ctx.db.insert(HomeRemoval, host=host.key, agent=key)
+        ctx.notifications.add(Notification(homes_for(host.key)))
+    audit(ctx, caller.handle, "agent.deleted", subject=agent.handle, kept_as=key)
 
 
-def finish_home_removal(act: Act, removal: HomeRemoval) -> None:
+def finish_home_removal(ctx: ActionContext, removal: HomeRemoval) -> None:
     """Starts the turns of a new agent with the same handle, which have waited for this."""
     # A turn that is being woken must not find the removal while this misses the turn, so its channel is locked.
-    act.lock_directory()
-    act.db.delete(HomeRemoval, host=removal.host, agent=removal.agent)
-    for channel_id in sorted(seat.channel_id for seat in act.db.find(Seat, agent=former_handle(removal.agent))):
-        resume_channel(act, channel_id)
+    ctx.lock_directory()
+    ctx.db.delete(HomeRemoval, host=removal.host, agent=removal.agent)
+    for channel_id in sorted(
+        roster_entry.channel_id for roster_entry in ctx.db.find(RosterEntry, agent=former_handle(removal.agent))
+    ):
+        resume_channel(ctx, channel_id)
 
 
-def _leave(room: Room, caller: Caller, agent: str) -> None:
+def _leave(locked: LockedChannel, caller: Caller, agent: str) -> None:
     effects = []
-    if is_seated := agent in room.agents:
-        channel = room.channel
-        unseat(room, [agent], f"@{caller.handle}")
+    if is_on_roster := agent in locked.agents:
+        channel = locked.channel
+        unseat(locked, [agent], f"@{caller.handle}")
         cleared: dict[str, object] = {role: None for role in ("lead", "secretary") if getattr(channel, role) == agent}
-        if room.secretary == agent:
+        if locked.secretary == agent:
             cleared["mode"] = "open"
             effects.append("The channel is now in open mode.")
-        room.reload(room.db.update(room.channel, **cleared) if cleared else room.channel)
-        hand_on_waits(room)
-        room.emit("channel.updated", by=caller.handle, changed=(changed := ["agents", *cleared]))
-        values = {"agents": list(room.agents), **cleared}
-        audit(room.act, caller.handle, "channel.changed", channel=channel.name, subject=None, changed=changed, **values)
-        if not room.agents:
+        locked.reload(locked.db.update(locked.channel, **cleared) if cleared else locked.channel)
+        hand_on_waits(locked)
+        locked.emit("channel.updated", by=caller.handle, changed=(changed := ["agents", *cleared]))
+        values = {"agents": list(locked.agents), **cleared}
+        audit(
+            locked.ctx, caller.handle, "channel.changed", channel=channel.name, subject=None, changed=changed, **values
+        )
+        if not locked.agents:
             effects.append("No agent is left here; add one in the channel's settings.")
     # With no agent a schedule wakes the lead, which a prompt that was written for another must not do unasked.
-    for schedule in schedules_for(room.db, room.id, agent):
-        plan(room, room.db.update(schedule, agent=None, paused=True))
-        record(room, caller, Schedule, schedule, "updated", changed=["agent", "paused"])
+    for schedule in schedules_for(locked.db, locked.id, agent):
+        plan(locked, locked.db.update(schedule, agent=None, paused=True))
+        record(locked, caller, Schedule, schedule, "updated", changed=["agent", "paused"])
         effects.append(f"The schedule {schedule.name} is paused.")
-    for webhook in room.db.find(IncomingWebhook, channel_id=room.id, wakes=agent):
-        record(room, caller, IncomingWebhook, room.db.update(webhook, wakes=None), "updated", changed=["wakes"])
+    for webhook in locked.db.find(IncomingWebhook, channel_id=locked.id, wakes=agent):
+        record(locked, caller, IncomingWebhook, locked.db.update(webhook, wakes=None), "updated", changed=["wakes"])
         effects.append(f"The webhook {webhook.name} still posts, but wakes nobody.")
-    for membership in room.db.find(Membership, channel_id=room.id, last_agent=agent):
-        room.db.update(membership, last_agent=None)
-    if effects or (is_seated and room.channel.status == "open"):
-        room.note(" ".join([f"@{caller.handle} deleted the agent @{agent}.", *effects]))
+    for membership in locked.db.find(Membership, channel_id=locked.id, last_agent=agent):
+        locked.db.update(membership, last_agent=None)
+    if effects or (is_on_roster and locked.channel.status == "open"):
+        locked.note(" ".join([f"@{caller.handle} deleted the agent @{agent}.", *effects]))
 
 
-def _insert_tombstone(act: Act, agent: Agent) -> str:
+def _insert_tombstone(ctx: ActionContext, agent: Agent) -> str:
     """Adds the row that the agent's past will refer to, and returns its key. It holds no secret and no instruction."""
     keys = (deleted_key(agent.handle, number) for number in count(1))
-    key = next(each for each in keys if act.db.first(Handle, handle=each) is None)
-    act.db.insert(Handle, handle=key, kind="agent")
+    key = next(each for each in keys if ctx.db.first(Handle, handle=each) is None)
+    ctx.db.insert(Handle, handle=key, kind="agent")
     columns = {name: getattr(agent, name) for name in table_of(Agent).c.keys()}  # noqa: SIM118
     blank = dict.fromkeys(("description", "persona", "kickoff"), "")
     blank_lists: dict[str, list[str]] = {name: [] for name in ("permissions", "allow", "deny", "applied")}
     runner = {name: value for name, value in agent.runner.items() if name in ("kind", "model", "preset")}
-    changes = {"handle": key, "runner": runner, "mcp_servers": {}, "sealed_api_key": None, "deleted_at": act.now}
-    act.db.insert(Agent, **{**columns, **blank, **blank_lists, **changes})
+    changes = {"handle": key, "runner": runner, "mcp_servers": {}, "sealed_api_key": None, "deleted_at": ctx.now}
+    ctx.db.insert(Agent, **{**columns, **blank, **blank_lists, **changes})
     return key
 
 
@@ -159,9 +165,9 @@ def _rename_in_lists(db: Transaction, old: str, new: str, channel_id: int) -> No
 
     for turn in db.select(Turn, holding(_TURNS, _TURNS.c.askers)):
         db.update(turn, askers=renamed(turn.askers))
-    for rider in db.select(Input, holding(_INPUTS, _INPUTS.c.riding["askers"])):
-        assert rider.riding
-        db.update(rider, riding=rider.riding | {"askers": renamed(rider.riding["askers"])})
+    for deferred in db.select(Input, holding(_INPUTS, _INPUTS.c.riding["askers"])):
+        assert deferred.riding
+        db.update(deferred, riding=deferred.riding | {"askers": renamed(deferred.riding["askers"])})
     routing = _MESSAGES.c.routing
     for message in db.select(Message, holding(_MESSAGES, routing["recipients"], routing["steered"])):
         db.update(message, routing={name: renamed(handles) for name, handles in message.routing.items()})

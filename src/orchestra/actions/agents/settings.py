@@ -5,8 +5,8 @@ from typing import Any
 
 from orchestra.actions.agents.secret_values import sealed
 from orchestra.actions.audit import audit
-from orchestra.actions.channels.channel_lock import locked
-from orchestra.actions.context import Act
+from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.people.access_changes import changing_access
 from orchestra.actions.people.accounts import claim_handle
@@ -18,54 +18,56 @@ from orchestra.protocol.runners import ModelRunner
 from orchestra.queries.directory import agent_fields, agent_named
 from orchestra.schemas.specs import AgentSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables.directory import Agent, Human, Seat
+from orchestra.store.tables.directory import Agent, Human, RosterEntry
 
 # The audit log has the values of these. Of the others it has only the names, since they may hold secrets.
 _RIGHTS = ("permissions", "approvals", "approvers", "users", "host")
 
 
-def create_agent(act: Act, caller: Caller, spec: AgentSpec) -> Agent:
+def create_agent(ctx: ActionContext, caller: Caller, spec: AgentSpec) -> Agent:
     require_admin(caller, "add agents")
-    claim_handle(act, spec.handle, "agent")
-    agent = act.db.insert(Agent, **_columns(act, spec, None), created_at=act.now)
-    audit(act, caller.handle, "agent.created", subject=agent.handle, **{name: getattr(agent, name) for name in _RIGHTS})
+    claim_handle(ctx, spec.handle, "agent")
+    agent = ctx.db.insert(Agent, **_columns(ctx, spec, None), created_at=ctx.now)
+    audit(ctx, caller.handle, "agent.created", subject=agent.handle, **{name: getattr(agent, name) for name in _RIGHTS})
     return agent
 
 
-def update_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
+def update_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
     """A null puts a field back to its default."""
-    agent = change_agent(act, caller, handle, changes)
-    require_fit(act, agent.handle)
+    agent = change_agent(ctx, caller, handle, changes)
+    require_fit(ctx, agent.handle)
     return agent
 
 
-def require_fit(act: Act, agent: str) -> None:
+def require_fit(ctx: ActionContext, agent: str) -> None:
     """Apart from the change, so that a crew file can move several agents to another host together."""
-    for seat in act.db.find(Seat, agent=agent):
-        with locked(act, seat.channel_id) as room:
-            require_one_workspace(room)
+    for roster_entry in ctx.db.find(RosterEntry, agent=agent):
+        with lock_channel(ctx, roster_entry.channel_id) as locked:
+            require_one_workspace(locked)
 
 
-def change_agent(act: Act, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
+def change_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
     require_admin(caller, "change agents")
-    act.lock_directory()
-    old = agent_named(act.db, handle)
+    ctx.lock_directory()
+    old = agent_named(ctx.db, handle)
     spec = validated(AgentSpec, merged(agent_fields(old), changes))
     if spec.handle != old.handle:
         raise Invalid.at("handle", "cannot be changed")
-    columns = _columns(act, spec, old)
+    columns = _columns(ctx, spec, old)
     changes_access = any(columns[name] != getattr(old, name) for name in ("users", "approvers", "permissions"))
-    with changing_access(act, [seat.channel_id for seat in act.db.find(Seat, agent=old.handle) if changes_access]):
-        agent = act.db.update(old, **columns)
+    with changing_access(
+        ctx, [roster_entry.channel_id for roster_entry in ctx.db.find(RosterEntry, agent=old.handle) if changes_access]
+    ):
+        agent = ctx.db.update(old, **columns)
     if changed := [name.removeprefix("sealed_") for name in columns if columns[name] != getattr(old, name)]:
         rights = {name: columns[name] for name in _RIGHTS if name in changed}
-        audit(act, caller.handle, "agent.changed", subject=agent.handle, changed=changed, **rights)
-    for seat in act.db.find(Seat, agent=agent.handle):
-        with locked(act, seat.channel_id) as room:
+        audit(ctx, caller.handle, "agent.changed", subject=agent.handle, changed=changed, **rights)
+    for roster_entry in ctx.db.find(RosterEntry, agent=agent.handle):
+        with lock_channel(ctx, roster_entry.channel_id) as locked:
             if {"runner", "api_key", "mcp_servers", "host"} & set(changed):
-                room.stirred[agent.handle] = None
-                if generation := room.live_generation(agent.handle):
-                    retire(room, generation, "its runner settings changed")
+                locked.agents_to_start[agent.handle] = None
+                if generation := locked.live_generation(agent.handle):
+                    retire(locked, generation, "its runner settings changed")
     return agent
 
 
@@ -73,10 +75,10 @@ def merged(fields: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
     return {name: value for name, value in {**fields, **changes}.items() if value is not None or name not in fields}
 
 
-def require_humans(act: Act, field: str, handles: Iterable[str]) -> None:
+def require_humans(ctx: ActionContext, field: str, handles: Iterable[str]) -> None:
     for handle in handles:
-        if act.db.first(Human, handle=handle) is None:
-            hint = did_you_mean(handle, (human.handle for human in act.db.find(Human)))
+        if ctx.db.first(Human, handle=handle) is None:
+            hint = did_you_mean(handle, (human.handle for human in ctx.db.find(Human)))
             raise Invalid.at(field, f"there is no human {handle!r}{hint}")
 
 
@@ -94,13 +96,13 @@ def stored_key_for(runner: ModelRunner, agent: Agent) -> str | None:
     raise Invalid.at("runner.api_key", cause, for_programs=' with ""')
 
 
-def _columns(act: Act, spec: AgentSpec, old: Agent | None) -> dict[str, Any]:
-    require_humans(act, "users", spec.users or ())
-    require_humans(act, "approvers", spec.approvers or ())
+def _columns(ctx: ActionContext, spec: AgentSpec, old: Agent | None) -> dict[str, Any]:
+    require_humans(ctx, "users", spec.users or ())
+    require_humans(ctx, "approvers", spec.approvers or ())
     runner = spec.runner.model_dump(mode="json", exclude={"api_key"}, exclude_defaults=True)
     servers = {
         name: sealed(
-            act.vault,
+            ctx.vault,
             server.model_dump(exclude_defaults=True),
             old.mcp_servers.get(name, {}) if old else {},
             f"mcp_servers.{name}",
@@ -108,13 +110,13 @@ def _columns(act: Act, spec: AgentSpec, old: Agent | None) -> dict[str, Any]:
         for name, server in spec.mcp_servers.items()
     }
     return spec.model_dump() | {
-        "runner": sealed(act.vault, runner, old.runner if old else {}, "runner"),
+        "runner": sealed(ctx.vault, runner, old.runner if old else {}, "runner"),
         "mcp_servers": servers,
-        "sealed_api_key": _sealed_key(act, spec.runner, old) if isinstance(spec.runner, ModelRunner) else None,
+        "sealed_api_key": _sealed_key(ctx, spec.runner, old) if isinstance(spec.runner, ModelRunner) else None,
     }
 
 
-def _sealed_key(act: Act, runner: ModelRunner, old: Agent | None) -> str | None:
+def _sealed_key(ctx: ActionContext, runner: ModelRunner, old: Agent | None) -> str | None:
     if runner.api_key is None:
         return stored_key_for(runner, old) if old else None
-    return act.vault.reseal(runner.api_key, old.sealed_api_key if old else None)
+    return ctx.vault.reseal(runner.api_key, old.sealed_api_key if old else None)

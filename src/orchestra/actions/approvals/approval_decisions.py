@@ -2,86 +2,93 @@
 
 from orchestra.actions.approvals.approval_requests import end_card
 from orchestra.actions.audit import audit
-from orchestra.actions.channels.channel_lock import entered, locked
-from orchestra.actions.channels.locked_channel import Room, listed
-from orchestra.actions.context import Act
+from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
+from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
+from orchestra.actions.context import ActionContext
 from orchestra.core.approvals.policy import Action, unallowed_parts
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.core.people.permissions import Caller
 from orchestra.core.types import CardState
 from orchestra.queries import approvals
-from orchestra.queries.access import Visit, admit, digest
+from orchestra.queries.access import ChannelAccess, digest, require_access
 from orchestra.schemas.approvals import ApprovalView, QuestionView
 from orchestra.store.tables.approvals import Card, Grant
 from orchestra.store.tables.directory import Agent
 
 
 def decide(
-    act: Act, caller: Caller, card_id: int, *, accept: bool, remember: bool = False, comment: str = ""
+    ctx: ActionContext, caller: Caller, card_id: int, *, accept: bool, remember: bool = False, comment: str = ""
 ) -> ApprovalView:
-    with locked(act, _find(act, card_id, "approval").channel_id) as room:
-        visit, card, agent = _pending(room, caller, card_id)
+    with lock_channel(ctx, _find(ctx, card_id, "approval").channel_id) as locked:
+        access, card, agent = _pending(locked, caller, card_id)
         if remember:
-            _grant(room, caller, card, agent)
+            _grant(locked, caller, card, agent)
         state: CardState = "accepted" if accept else "declined"
-        card = end_card(room, card, state, basis="human", decided_by=caller.handle, answer=comment)
+        card = end_card(locked, card, state, basis="human", decided_by=caller.handle, answer=comment)
         detail = {"approval": card.id, "turn": card.turn_id, "effect": card.effect, "remembered": remember}
-        audit(act, caller.handle, f"approval.{state}", channel=room.channel.name, subject=card.agent, **detail)
-        return approvals.approval_view(room.db, card, visit, agent)
+        audit(ctx, caller.handle, f"approval.{state}", channel=locked.channel.name, subject=card.agent, **detail)
+        return approvals.approval_view(locked.db, card, access, agent)
 
 
-def answer(act: Act, caller: Caller, card_id: int, text: str) -> QuestionView:
-    with locked(act, _find(act, card_id, "question").channel_id) as room:
-        visit, card, agent = _pending(room, caller, card_id)
-        return approvals.question_view(room.db, accept_answer(room, caller, card, text), visit, agent)
+def answer(ctx: ActionContext, caller: Caller, card_id: int, text: str) -> QuestionView:
+    with lock_channel(ctx, _find(ctx, card_id, "question").channel_id) as locked:
+        access, card, agent = _pending(locked, caller, card_id)
+        return approvals.question_view(locked.db, accept_answer(locked, caller, card, text), access, agent)
 
 
-def accept_answer(room: Room, caller: Caller, card: Card, text: str) -> Card:
-    audit(room.act, caller.handle, "question.answered", channel=room.channel.name, subject=card.agent, question=card.id)
-    return end_card(room, card, "accepted", basis="human", decided_by=caller.handle, answer=text)
+def accept_answer(locked: LockedChannel, caller: Caller, card: Card, text: str) -> Card:
+    audit(
+        locked.ctx,
+        caller.handle,
+        "question.answered",
+        channel=locked.channel.name,
+        subject=card.agent,
+        question=card.id,
+    )
+    return end_card(locked, card, "accepted", basis="human", decided_by=caller.handle, answer=text)
 
 
-def revoke_grant(act: Act, caller: Caller, channel: str, grant_id: int) -> None:
+def revoke_grant(ctx: ActionContext, caller: Caller, channel: str, grant_id: int) -> None:
     """Anyone who sees a grant may take it back: that only makes the agent ask again."""
-    with entered(act, caller, channel) as room:
+    with lock_channel_as(ctx, caller, channel) as locked:
         if grant_id not in [
-            grant.id for grant in approvals.grants(act.db, admit(act.db, caller, room.channel, channel))
+            grant.id for grant in approvals.grants(ctx.db, require_access(ctx.db, caller, locked.channel, channel))
         ]:
             raise NotFound(f"there is no grant {grant_id} in this channel")
-        room.db.delete(Grant, id=grant_id)
-        room.emit("grant.revoked", grant_id=grant_id, by=caller.handle)
-        audit(act, caller.handle, "grant.revoked", channel=room.channel.name, grant=grant_id)
+        locked.db.delete(Grant, id=grant_id)
+        locked.emit("grant.revoked", grant_id=grant_id, by=caller.handle)
+        audit(ctx, caller.handle, "grant.revoked", channel=locked.channel.name, grant=grant_id)
 
 
-def _find(act: Act, card_id: int, kind: str) -> Card:
-    if card := act.db.first(Card, id=card_id, kind=kind):
+def _find(ctx: ActionContext, card_id: int, kind: str) -> Card:
+    if card := ctx.db.first(Card, id=card_id, kind=kind):
         return card
     raise NotFound(f"there is no {kind} {card_id}")
 
 
-def _pending(room: Room, caller: Caller, card_id: int) -> tuple[Visit, Card, Agent]:
-    card = room.db.one(Card, id=card_id)
+def _pending(locked: LockedChannel, caller: Caller, card_id: int) -> tuple[ChannelAccess, Card, Agent]:
+    card = locked.db.one(Card, id=card_id)
     try:
-        visit = admit(room.db, caller, room.channel, "")
+        access = require_access(locked.db, caller, locked.channel, "")
     except NotFound:
         raise NotFound(f"there is no {card.kind} {card_id}") from None
-    agent = room.db.one(Agent, handle=card.agent)
-    if not approvals.is_for(room.db, visit, card, agent):
-        named = approvals.deciders_of(room.db, card, agent)
-        raise Forbidden(f"this {card.kind} is for {listed(named) if named else 'others'}, not for you")
-    if card.state != "pending" or card.expires_at <= room.now:
+    agent = locked.db.one(Agent, handle=card.agent)
+    if not approvals.is_for(locked.db, access, card, agent):
+        named = approvals.deciders_of(locked.db, card, agent)
+        raise Forbidden(f"this {card.kind} is for {join_mentions(named) if named else 'others'}, not for you")
+    if card.state != "pending" or card.expires_at <= locked.now:
         how = "expired" if card.state == "pending" else card.state
         raise Conflict(f"this {card.kind} is no longer pending: it is {how}")
-    return visit, card, agent
+    return access, card, agent
 
 
-def _grant(room: Room, caller: Caller, card: Card, agent: Agent) -> None:
+def _grant(locked: LockedChannel, caller: Caller, card: Card, agent: Agent) -> None:
     if (parts := unallowed_parts(Action(card.effect, card.tool, card.text), agent.allow)) is None:
         raise Invalid("remember: this action needs a look each time")
     for part in parts:
-        known = {"channel_id": room.id, "agent": agent.handle, "digest": digest(part)}
-        if not room.db.first(Grant, **known):
-            grant = room.db.insert(
-                Grant, **known, lane=card.lane, action=part, granted_by=caller.handle, created_at=room.now
+        known = {"channel_id": locked.id, "agent": agent.handle, "digest": digest(part)}
+        if not locked.db.first(Grant, **known):
+            grant = locked.db.insert(
+                Grant, **known, lane=card.lane, action=part, granted_by=caller.handle, created_at=locked.now
             )
-            room.emit("grant.given", grant_id=grant.id, agent=agent.handle, by=caller.handle)
+            locked.emit("grant.given", grant_id=grant.id, agent=agent.handle, by=caller.handle)

@@ -6,12 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from orchestra.actions.channels.locked_channel import Room
-from orchestra.actions.context import Act
+from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.context import ActionContext
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, Invalid, NotFound, TooLarge
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.access import visit
+from orchestra.queries.access import channel_access
 from orchestra.queries.channels.attachments import attachment_in, attachment_view, require_room
 from orchestra.store.rows import Transaction, table_of
 from orchestra.store.tables.attachments import Attachment, AttachmentChunk
@@ -22,12 +22,18 @@ _SWEPT_CHUNKS = 4
 
 
 def begin_upload(
-    act: Act, caller: Caller, channel: str, name: str, media_type: str, size: int, shape: tuple[int, int] | None
+    ctx: ActionContext,
+    caller: Caller,
+    channel: str,
+    name: str,
+    media_type: str,
+    size: int,
+    shape: tuple[int, int] | None,
 ) -> Attachment:
     """`shape` is the width and height of an image's scaled copy."""
-    require_room(act.db, seen := visit(act.db, caller, channel))
+    require_room(ctx.db, seen := channel_access(ctx.db, caller, channel))
     width, height = shape or (None, None)
-    return act.db.insert(
+    return ctx.db.insert(
         Attachment,
         channel_id=seen.channel.id,
         uploader=caller.handle,
@@ -36,32 +42,32 @@ def begin_upload(
         size=size,
         width=width,
         height=height,
-        created_at=act.now,
+        created_at=ctx.now,
     )
 
 
-def add_chunk(act: Act, file: Attachment, number: int, data: bytes) -> None:
-    act.db.insert(AttachmentChunk, attachment_id=_still_there(act, file).id, number=number, data=data)
+def add_chunk(ctx: ActionContext, file: Attachment, number: int, data: bytes) -> None:
+    ctx.db.insert(AttachmentChunk, attachment_id=_still_there(ctx, file).id, number=number, data=data)
 
 
-def finish_upload(act: Act, file: Attachment) -> None:
-    act.db.update(_still_there(act, file), is_whole=True)
+def finish_upload(ctx: ActionContext, file: Attachment) -> None:
+    ctx.db.update(_still_there(ctx, file), is_whole=True)
 
 
-def withdraw(act: Act, caller: Caller, channel: str, attachment_id: int) -> None:
-    act.db.lock(Attachment, id=attachment_id)
-    if attachment_in(act.db, visit(act.db, caller, channel), attachment_id).message_id:
+def withdraw(ctx: ActionContext, caller: Caller, channel: str, attachment_id: int) -> None:
+    ctx.db.lock(Attachment, id=attachment_id)
+    if attachment_in(ctx.db, channel_access(ctx.db, caller, channel), attachment_id).message_id:
         raise Conflict("it was sent, so it goes only with its message")
-    discard(act.db, id=attachment_id)
+    discard(ctx.db, id=attachment_id)
 
 
-def claim(room: Room, sender: str, ids: Sequence[int]) -> list[Attachment]:
+def claim(locked: LockedChannel, sender: str, ids: Sequence[int]) -> list[Attachment]:
     """The sender's unsent uploads, held until the commit."""
     if len(ids) > limits.ATTACHMENTS:
         raise TooLarge(f"a message holds at most {limits.ATTACHMENTS} attachments, not {len(ids):,}")
     files = []
     for each in ids:
-        file = room.db.lock(Attachment, id=each, channel_id=room.id, uploader=sender, is_whole=True)
+        file = locked.db.lock(Attachment, id=each, channel_id=locked.id, uploader=sender, is_whole=True)
         if file is None:
             raise Invalid(
                 f"attachments: {each} is no upload of yours in this channel, or went unsent for "
@@ -85,21 +91,21 @@ def discard(db: Transaction, **filters: int | tuple[int, ...]) -> None:
     db.connection.execute(_DISCARD.where(*where))
 
 
-def sweep(act: Act) -> bool:
+def sweep(ctx: ActionContext) -> bool:
     """Frees a little of what was discarded or never sent. Returns whether there may be more."""
-    expired = _FILES.c.created_at <= act.now - timedelta(seconds=limits.UNSENT_ATTACHMENT_S)
-    act.db.connection.execute(_DISCARD.where(_FILES.c.message_id.is_(None), _FILES.c.channel_id.is_not(None), expired))
-    if (doomed := act.db.connection.scalar(sa.select(_FILES.c.id).filter_by(channel_id=None).limit(1))) is None:
+    expired = _FILES.c.created_at <= ctx.now - timedelta(seconds=limits.UNSENT_ATTACHMENT_S)
+    ctx.db.connection.execute(_DISCARD.where(_FILES.c.message_id.is_(None), _FILES.c.channel_id.is_not(None), expired))
+    if (doomed := ctx.db.connection.scalar(sa.select(_FILES.c.id).filter_by(channel_id=None).limit(1))) is None:
         return False
     some = sa.select(_CHUNKS.c.number).filter_by(attachment_id=doomed).limit(_SWEPT_CHUNKS)
-    if numbers := tuple(act.db.connection.scalars(some)):
-        act.db.delete(AttachmentChunk, attachment_id=doomed, number=numbers)
+    if numbers := tuple(ctx.db.connection.scalars(some)):
+        ctx.db.delete(AttachmentChunk, attachment_id=doomed, number=numbers)
     else:
-        act.db.delete(Attachment, id=doomed)
+        ctx.db.delete(Attachment, id=doomed)
     return True
 
 
-def _still_there(act: Act, file: Attachment) -> Attachment:
-    if (held := act.db.lock(Attachment, id=file.id, channel_id=file.channel_id)) is None:
+def _still_there(ctx: ActionContext, file: Attachment) -> Attachment:
+    if (held := ctx.db.lock(Attachment, id=file.id, channel_id=file.channel_id)) is None:
         raise NotFound("the channel was deleted during the upload")
     return held

@@ -7,31 +7,31 @@ start the next turn.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestra.actions.channels.locked_channel import Room
-from orchestra.actions.context import Act
+from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.start import start_next_turn
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.access import admit, visit
+from orchestra.queries.access import channel_access, require_access
 from orchestra.store.tables.directory import Channel
 
 
 @contextmanager
-def locked(act: Act, channel_id: int) -> Iterator[Room]:
+def lock_channel(ctx: ActionContext, channel_id: int) -> Iterator[LockedChannel]:
     """An action that locks several channels takes them in the order of their ids."""
-    channel = act.db.lock(Channel, id=channel_id)
+    channel = ctx.db.lock(Channel, id=channel_id)
     assert channel, "channels are never deleted"
-    room = Room(act, channel)
-    yield room
-    while room.stirred:
-        agent = next(iter(room.stirred))
-        start_next_turn(room, agent)
-        del room.stirred[agent]
-    room.flush()
+    locked = LockedChannel(ctx, channel)
+    yield locked
+    while locked.agents_to_start:
+        agent = next(iter(locked.agents_to_start))
+        start_next_turn(locked, agent)
+        del locked.agents_to_start[agent]
+    locked.flush()
 
 
 @contextmanager
-def entered(act: Act, caller: Caller, name: str) -> Iterator[Room]:
-    with locked(act, visit(act.db, caller, name).channel.id) as room:
+def lock_channel_as(ctx: ActionContext, caller: Caller, name: str) -> Iterator[LockedChannel]:
+    with lock_channel(ctx, channel_access(ctx.db, caller, name).channel.id) as locked:
         # The caller may have been removed while this waited for the lock.
-        admit(act.db, caller, room.channel, name)
-        yield room
+        require_access(ctx.db, caller, locked.channel, name)
+        yield locked

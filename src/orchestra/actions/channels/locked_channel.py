@@ -3,28 +3,28 @@
 from functools import cached_property
 from typing import Any
 
-from orchestra.actions.context import Act
-from orchestra.core.messages.routing import Cast, Route
+from orchestra.actions.context import ActionContext
+from orchestra.core.messages.routing import Participants, Route
 from orchestra.core.turns.states import Trigger, after
 from orchestra.core.types import AuthorKind, Lane, Role, role_of
 from orchestra.live import notifier
-from orchestra.live.notifier import Ring
+from orchestra.live.notifier import Notification
 from orchestra.queries.directory import members_of, roster_of, secretary_of
 from orchestra.store.search import index
-from orchestra.store.tables.directory import Agent, Channel, Human, Membership, Seat
+from orchestra.store.tables.directory import Agent, Channel, Human, Membership, RosterEntry
 from orchestra.store.tables.messages import Event, Message
 from orchestra.store.tables.turns import Generation, Turn
 
 
-class Room:
+class LockedChannel:
     """Numbers events under the lock, so their order is the order of commits. Get one from `channel_lock.py`."""
 
-    def __init__(self, act: Act, channel: Channel) -> None:
-        self.act, self.db, self.now = act, act.db, act.now
+    def __init__(self, ctx: ActionContext, channel: Channel) -> None:
+        self.ctx, self.db, self.now = ctx, ctx.db, ctx.now
         self.channel, self.id = channel, channel.id
         self.seq, self._front_seq = channel.seq, channel.front_seq
         # The agents that may now be able to start a turn, in order.
-        self.stirred: dict[str, None] = {}
+        self.agents_to_start: dict[str, None] = {}
         self._events: list[dict[str, object]] = []
 
     @cached_property
@@ -46,15 +46,15 @@ class Room:
         return secretary_of(self.channel)
 
     @property
-    def cast(self) -> Cast:
+    def participants(self) -> Participants:
         channel = self.channel
-        return Cast(tuple(self.agents), tuple(self.members), self.secretary, channel.lead, channel.mention_only)
+        return Participants(tuple(self.agents), tuple(self.members), self.secretary, channel.lead, channel.mention_only)
 
     def role(self, agent: str) -> Role:
         return role_of(agent, self.secretary)
 
-    def seat(self, agent: str) -> Seat:
-        return self.db.one(Seat, channel_id=self.id, agent=agent)
+    def roster_entry(self, agent: str) -> RosterEntry:
+        return self.db.one(RosterEntry, channel_id=self.id, agent=agent)
 
     def unfinished(self, **filters: object) -> list[Turn]:
         return self.db.find(Turn, ended_at=None, channel_id=self.id, **filters)
@@ -64,12 +64,12 @@ class Room:
 
     def move(self, turn: Turn, trigger: Trigger, **values: object) -> Turn:
         """The only way that a turn's state changes."""
-        self.stirred[turn.agent] = None
+        self.agents_to_start[turn.agent] = None
         return self.db.update(turn, state=after(turn.state, trigger), **values)
 
     def order(self, generation: Generation) -> None:
         """Has the generation's host told what it should now be doing."""
-        self.act.rings.add(Ring(notifier.orders_for(generation.host), generation.id))
+        self.ctx.notifications.add(Notification(notifier.orders_for(generation.host), generation.id))
 
     def emit(
         self, kind: str, /, *, lane: Lane = "front", backstage: dict[str, Any] | None = None, **fields: object
@@ -112,7 +112,7 @@ class Room:
         self.emit("message.posted", lane=lane, message_id=message.id)
         if lane == "front":
             self._front_seq = message.seq
-            self.act.rings.add(Ring(notifier.MESSAGES, self.id))
+            self.ctx.notifications.add(Notification(notifier.MESSAGES, self.id))
         return message
 
     def note(self, text: str, *, lane: Lane = "front", turn_id: int | None = None) -> Message:
@@ -133,10 +133,10 @@ class Room:
             self.db.insert_many(Event, self._events)
             self._events = []
             self.channel = self.db.update(self.channel, seq=self.seq, front_seq=self._front_seq)
-            self.act.rings.add(Ring(notifier.events_of(self.id)))
+            self.ctx.notifications.add(Notification(notifier.events_of(self.id)))
 
 
-def listed(handles: list[str]) -> str:
+def join_mentions(handles: list[str]) -> str:
     """`@a, @b and @c`, for a note."""
     *most, last = [f"@{handle}" for handle in handles]
     return f"{', '.join(most)} and {last}" if most else last

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from orchestra.actions.approvals.approval_decisions import accept_answer
 from orchestra.actions.audit import audit
 from orchestra.actions.channels.attachments import claim, summary
-from orchestra.actions.channels.channel_lock import entered
-from orchestra.actions.channels.locked_channel import Room
-from orchestra.actions.context import Act
+from orchestra.actions.channels.channel_lock import lock_channel_as
+from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.context import ActionContext
 from orchestra.actions.inbox import alert
 from orchestra.actions.turns.generations import retire
-from orchestra.actions.turns.midturn_inputs import is_midway, ride_or_wake
-from orchestra.actions.turns.wake import News, open_chain, release_held, wake
+from orchestra.actions.turns.midturn_inputs import defer_or_wake, is_midway
+from orchestra.actions.turns.wake import InputContent, open_chain, release_held, wake
 from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.messages.routing import Route, answered_agent
 from orchestra.core.names import tidy_handle
 from orchestra.core.people.permissions import Caller
-from orchestra.live.notifier import DIRECTORY, Ring
-from orchestra.queries.access import admit, visit
+from orchestra.live.notifier import DIRECTORY, Notification
+from orchestra.queries.access import channel_access, require_access
 from orchestra.queries.channels.channel_list import attention_of
 from orchestra.queries.channels.messages import posted_view
 from orchestra.queries.channels.send_preview import delivery_of, open_questions, require_length
@@ -28,7 +28,7 @@ from orchestra.store.tables.messages import Message
 
 
 def post_message(
-    act: Act,
+    ctx: ActionContext,
     caller: Caller,
     channel: str,
     text: str,
@@ -40,29 +40,29 @@ def post_message(
     answers: int | None = None,
 ) -> tuple[PostedView, bool]:
     """Returns the message, and whether it is new."""
-    with entered(act, caller, channel) as room:
+    with lock_channel_as(ctx, caller, channel) as locked:
         require_length(text)
         if not (text.strip() or attachments):
             raise Invalid("text: a message cannot be empty")
         attachments = list(dict.fromkeys(attachments))
         if client_id and (
-            first := room.db.first(Message, channel_id=room.id, author=caller.handle, client_id=client_id)
+            first := locked.db.first(Message, channel_id=locked.id, author=caller.handle, client_id=client_id)
         ):
             _require_same(first, text, attachments, reply_to)
-            return posted_view(first, room.channel.name), False
-        if room.channel.status != "open":
-            raise Conflict(f"the channel is {room.channel.status}")
-        original = None if reply_to is None else _quotable(room, reply_to)
-        files = claim(room, caller.handle, attachments)
-        membership = _membership(room, caller)
-        delivery = delivery_of(room.cast, room.agents, caller.handle, text, membership.last_agent)
+            return posted_view(first, locked.channel.name), False
+        if locked.channel.status != "open":
+            raise Conflict(f"the channel is {locked.channel.status}")
+        original = None if reply_to is None else _quotable(locked, reply_to)
+        files = claim(locked, caller.handle, attachments)
+        membership = _membership(locked, caller)
+        delivery = delivery_of(locked.participants, locked.agents, caller.handle, text, membership.last_agent)
         # A host fetches files at the start of a turn, so a message that brings any waits for one.
         has_files = bool(files or (original and original.attachments))
-        question = _question(room, caller, answers, text, delivery.route) if answers and text.strip() else None
+        question = _question(locked, caller, answers, text, delivery.route) if answers and text.strip() else None
         if question:
             delivery = delivery.as_answer_to(question.agent, wakes_it=has_files)
-        steered = [agent for agent in delivery.woke if steer and not has_files and is_midway(room, agent)]
-        message = room.post(
+        steered = [agent for agent in delivery.woke if steer and not has_files and is_midway(locked, agent)]
+        message = locked.post(
             caller.handle,
             "human",
             text,
@@ -78,57 +78,63 @@ def post_message(
             question=[str(question.id)] if question else [],
         )
         for file in files:
-            room.db.update(file, message_id=message.id)
+            locked.db.update(file, message_id=message.id)
         # A follow-up goes to the same agent, even if that one is stopped before it replies.
         spoken_to = [question.agent] if question else delivery.woke
         last_agent = spoken_to[0] if len(spoken_to) == 1 else membership.last_agent
-        room.db.update(membership, read_seq=message.seq, last_agent=last_agent)
+        locked.db.update(membership, read_seq=message.seq, last_agent=last_agent)
         if question:
-            accept_answer(room, caller, question, text)
-        room.reach_humans(message, delivery.route)
-        alert(room, "mention", delivery.route.notified, message)
+            accept_answer(locked, caller, question, text)
+        locked.reach_humans(message, delivery.route)
+        alert(locked, "mention", delivery.route.notified, message)
         if delivery.wakes:
-            chain = open_chain(room, caller.handle)
+            chain = open_chain(locked, caller.handle)
             for each in delivery.wakes:
-                (ride_or_wake if each.agent in steered else wake)(room, each, chain.id, News(caller.handle, message.id))
-        return posted_view(message, room.channel.name), True
+                (defer_or_wake if each.agent in steered else wake)(
+                    locked, each, chain.id, InputContent(caller.handle, message.id)
+                )
+        return posted_view(message, locked.channel.name), True
 
 
-def mark_read(act: Act, caller: Caller, channel: str, seq: int) -> None:
-    seen = visit(act.db, caller, channel)
-    membership = act.db.lock(Membership, channel_id=seen.channel.id, human=caller.handle)
+def mark_read(ctx: ActionContext, caller: Caller, channel: str, seq: int) -> None:
+    seen = channel_access(ctx.db, caller, channel)
+    membership = ctx.db.lock(Membership, channel_id=seen.channel.id, human=caller.handle)
     if membership and membership.read_seq < seq:
-        act.db.update(membership, read_seq=min(seq, seen.channel.seq))
-        act.rings.add(Ring(attention_of(caller.handle)))
+        ctx.db.update(membership, read_seq=min(seq, seen.channel.seq))
+        ctx.notifications.add(Notification(attention_of(caller.handle)))
 
 
-def continue_chains(act: Act, caller: Caller, channel: str) -> list[int]:
-    with entered(act, caller, channel) as room:
-        return release_held(room, caller.handle)
+def continue_chains(ctx: ActionContext, caller: Caller, channel: str) -> list[int]:
+    with lock_channel_as(ctx, caller, channel) as locked:
+        return release_held(locked, caller.handle)
 
 
-def restart_agent(act: Act, caller: Caller, channel: str, agent: str) -> None:
-    with entered(act, caller, channel) as room:
-        if generation := room.live_generation(seated(room, agent)):
-            retire(room, generation, f"restarted by @{caller.handle}")
+def restart_agent(ctx: ActionContext, caller: Caller, channel: str, agent: str) -> None:
+    with lock_channel_as(ctx, caller, channel) as locked:
+        if generation := locked.live_generation(on_roster(locked, agent)):
+            retire(locked, generation, f"restarted by @{caller.handle}")
 
 
-def seated(room: Room, typed: str) -> str:
-    if (handle := tidy_handle(typed)) not in room.agents:
+def on_roster(locked: LockedChannel, typed: str) -> str:
+    if (handle := tidy_handle(typed)) not in locked.agents:
         raise NotFound(f"there is no agent {handle[:40]!r} in this channel")
     return handle
 
 
-def _question(room: Room, caller: Caller, card_id: int, text: str, route: Route) -> Card | None:
-    for card in open_questions(room.db, admit(room.db, caller, room.channel, "")):
-        if card.id == card_id and card.expires_at > room.now and answered_agent(room.cast, text, route, [card.agent]):
+def _question(locked: LockedChannel, caller: Caller, card_id: int, text: str, route: Route) -> Card | None:
+    for card in open_questions(locked.db, require_access(locked.db, caller, locked.channel, "")):
+        if (
+            card.id == card_id
+            and card.expires_at > locked.now
+            and answered_agent(locked.participants, text, route, [card.agent])
+        ):
             return card
     return None
 
 
-def _quotable(room: Room, message_id: int) -> Message:
+def _quotable(locked: LockedChannel, message_id: int) -> Message:
     """Everyone reads a quote, so one from backstage would uncover it."""
-    if (original := room.db.first(Message, id=message_id, channel_id=room.id, lane="front")) is None:
+    if (original := locked.db.first(Message, id=message_id, channel_id=locked.id, lane="front")) is None:
         raise Invalid(f"reply_to: there is no message {message_id} in this channel's front lane")
     return original
 
@@ -143,13 +149,13 @@ def _require_same(first: Message, text: str, attachments: list[int], reply_to: i
         raise Conflict(f"the client_id {first.client_id!r} was already used with other attachments or another quote")
 
 
-def _membership(room: Room, caller: Caller) -> Membership:
+def _membership(locked: LockedChannel, caller: Caller) -> Membership:
     """An admin who speaks in a channel joins it, so that agents know of them and can answer."""
-    if membership := room.db.first(Membership, channel_id=room.id, human=caller.handle):
+    if membership := locked.db.first(Membership, channel_id=locked.id, human=caller.handle):
         return membership
-    membership = room.db.insert(Membership, channel_id=room.id, human=caller.handle)
-    room.reload(room.channel)
-    room.emit("channel.updated", by=caller.handle, changed=["members"])
-    audit(room.act, caller.handle, "channel.joined", channel=room.channel.name)
-    room.act.rings.add(Ring(DIRECTORY))
+    membership = locked.db.insert(Membership, channel_id=locked.id, human=caller.handle)
+    locked.reload(locked.channel)
+    locked.emit("channel.updated", by=caller.handle, changed=["members"])
+    audit(locked.ctx, caller.handle, "channel.joined", channel=locked.channel.name)
+    locked.ctx.notifications.add(Notification(DIRECTORY))
     return membership

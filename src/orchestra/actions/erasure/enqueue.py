@@ -6,16 +6,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from datetime import datetime
 
-from orchestra.actions.channels.channel_lock import locked
-from orchestra.actions.channels.locked_channel import Room, listed
-from orchestra.actions.context import Act
+from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
+from orchestra.actions.context import ActionContext
 from orchestra.actions.turns import midturn_inputs
 from orchestra.actions.turns.cancel_work import halt, unfinished_work
 from orchestra.actions.turns.generations import retire
 from orchestra.actions.turns.stop import caused_by
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.types import Lane
-from orchestra.live.notifier import Ring
+from orchestra.live.notifier import Notification
 from orchestra.queries.erasure.erased_inputs import is_erased, messages_of, turns_without_a_reason
 from orchestra.queries.erasure.pending import ERASURES, hosts_that_had
 from orchestra.store.tables.erasure import Erasure, ErasureKind
@@ -23,47 +23,51 @@ from orchestra.store.tables.turns import Generation
 
 
 @contextmanager
-def all_locked(act: Act, channel_ids: Iterable[int]) -> Iterator[dict[int, Room]]:
+def all_locked(ctx: ActionContext, channel_ids: Iterable[int]) -> Iterator[dict[int, LockedChannel]]:
     """Lock the directory first, so that no task is opened meanwhile."""
     with ExitStack() as stack:
-        yield {each: stack.enter_context(locked(act, each)) for each in sorted(channel_ids)}
+        yield {each: stack.enter_context(lock_channel(ctx, each)) for each in sorted(channel_ids)}
 
 
-def queue_removal(room: Room, by: str, removal: Removal, reason: str) -> list[int]:
+def queue_removal(locked: LockedChannel, by: str, removal: Removal, reason: str) -> list[int]:
     """Returns the ids of the erasures. `reason` tells the channel why its agents restart."""
-    sealed = room.act.vault.seal(json.dumps(asdict(removal)))
-    hosts = [None, *hosts_that_had(room.db, room.id)]
-    queued = [queue(room, "text", by, room.now, host=host, sealed_text=sealed) for host in hosts]
-    retire_all(room, reason)
+    sealed = locked.ctx.vault.seal(json.dumps(asdict(removal)))
+    hosts = [None, *hosts_that_had(locked.db, locked.id)]
+    queued = [queue(locked, "text", by, locked.now, host=host, sealed_text=sealed) for host in hosts]
+    retire_all(locked, reason)
     return queued
 
 
-def queue_on_hosts(room: Room, kind: ErasureKind, by: str) -> None:
-    for host in hosts_that_had(room.db, room.id):
+def queue_on_hosts(locked: LockedChannel, kind: ErasureKind, by: str) -> None:
+    for host in hosts_that_had(locked.db, locked.id):
         # Nothing new has reached a host that still has one to do.
-        if room.db.first(Erasure, channel=room.channel.name, host=host, kind=kind) is None:
-            queue(room, kind, by, room.now, host=host)
+        if locked.db.first(Erasure, channel=locked.channel.name, host=host, kind=kind) is None:
+            queue(locked, kind, by, locked.now, host=host)
 
 
-def queue(room: Room, kind: ErasureKind, by: str, at: datetime, **values: object) -> int:
-    room.act.rings.add(Ring(ERASURES))
-    return room.db.insert(Erasure, kind=kind, channel_id=room.id, channel=room.channel.name, by=by, at=at, **values).id
+def queue(locked: LockedChannel, kind: ErasureKind, by: str, at: datetime, **values: object) -> int:
+    locked.ctx.notifications.add(Notification(ERASURES))
+    return locked.db.insert(
+        Erasure, kind=kind, channel_id=locked.id, channel=locked.channel.name, by=by, at=at, **values
+    ).id
 
 
-def retire_all(room: Room, reason: str) -> None:
+def retire_all(locked: LockedChannel, reason: str) -> None:
     """Retires the channel's generations, since their hosts hold histories and transcripts."""
-    for generation in room.db.find(Generation, channel_id=room.id, retired_at=None):
-        retire(room, generation, reason)
+    for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):
+        retire(locked, generation, reason)
 
 
-def cancel_unasked_turns(room: Room, by: str, because: str, lane: Lane = "front") -> None:
+def cancel_unasked_turns(locked: LockedChannel, by: str, because: str, lane: Lane = "front") -> None:
     """Stops each turn that has no reason left, with all the work that it caused."""
-    messages = messages_of(room.db, waiting := midturn_inputs.riders(room))
-    for rider in waiting:
-        if is_erased(rider, messages):
-            midturn_inputs.ground(room, rider)
+    messages = messages_of(locked.db, waiting := midturn_inputs.deferred_inputs(locked))
+    for deferred in waiting:
+        if is_erased(deferred, messages):
+            midturn_inputs.cancel_deferred(locked, deferred)
     stopped: list[str] = []
-    for turn in turns_without_a_reason(room.db, room.id):
-        stopped += halt(room, caused_by(room, turn.id, unfinished_work(room))[0], f"@{by}").agents
+    for turn in turns_without_a_reason(locked.db, locked.id):
+        stopped += halt(locked, caused_by(locked, turn.id, unfinished_work(locked))[0], f"@{by}").agents
     if stopped:
-        room.note(f"The work of {listed(list(dict.fromkeys(stopped)))} was cancelled, because {because}.", lane=lane)
+        locked.note(
+            f"The work of {join_mentions(list(dict.fromkeys(stopped)))} was cancelled, because {because}.", lane=lane
+        )

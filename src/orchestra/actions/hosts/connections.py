@@ -3,42 +3,42 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from orchestra.actions.channels.channel_lock import locked
-from orchestra.actions.context import Act
+from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.generations import retire
 from orchestra.core.errors import Conflict
 from orchestra.core.turns.states import State
 from orchestra.core.types import Sandboxing
-from orchestra.live.notifier import DIRECTORY, Ring
+from orchestra.live.notifier import DIRECTORY, Notification
 from orchestra.store.nodes import present_nodes
 from orchestra.store.tables.directory import Host
 from orchestra.store.tables.turns import Generation, Turn
 
 
-class Line(NamedTuple):
+class HostConnectionId(NamedTuple):
     """One connection of a host."""
 
     node: int
     number: int
 
 
-def server_started(act: Act, url: str) -> None:
+def server_started(ctx: ActionContext, url: str) -> None:
     """No link of the last server has survived, whatever it left in the table. Generations have."""
-    act.db.update(act.lock_directory(), url=url)
-    nodes_left(act)
+    ctx.db.update(ctx.lock_directory(), url=url)
+    nodes_left(ctx)
 
 
-def nodes_left(act: Act) -> None:
+def nodes_left(ctx: ActionContext) -> None:
     """Disconnects the hosts of every node that is not present."""
-    act.lock_directory()
-    connected, present = act.db.find(Host, connected=True), present_nodes(act.db)
+    ctx.lock_directory()
+    connected, present = ctx.db.find(Host, connected=True), present_nodes(ctx.db)
     for host in connected:
         if host.node not in present:
-            host_is_leaving(act, host.key)
+            host_is_leaving(ctx, host.key)
 
 
 def host_arrived(
-    act: Act,
+    ctx: ActionContext,
     key: str,
     name: str,
     boot_id: str,
@@ -46,9 +46,9 @@ def host_arrived(
     sandbox: Sandboxing = "on",
     presets: Collection[str] = (),
     runs_jobs: bool = True,
-    line: Line | None = None,
+    line: HostConnectionId | None = None,
 ) -> None:
-    act.lock_directory()
+    ctx.lock_directory()
     state = {
         "boot_id": boot_id,
         "connected": True,
@@ -58,54 +58,56 @@ def host_arrived(
         "node": line and line.node,
         "link": line and line.number,
     }
-    if host := act.db.lock(Host, key=key):
+    if host := ctx.db.lock(Host, key=key):
         # A node that was frozen may come to a hello long after. What that says the host holds is out of date.
         if line and host.connected and (host.link or 0) > line.number:
             raise Conflict("the host has connected again since")
-        act.db.update(host, **state)
+        ctx.db.update(host, **state)
     else:
-        act.db.insert(Host, key=key, name=name, **state)
+        ctx.db.insert(Host, key=key, name=name, **state)
 
     def is_gone(generation: Generation) -> bool:
         # A running host that lacks a generation which never reported simply has not had the order yet.
         never_ordered = generation.boot_id == boot_id and generation.last_report == 0
         return generation.id not in holds and not never_ordered
 
-    _retire_and_resume(act, key, is_gone, "its host restarted", lost=True)
+    _retire_and_resume(ctx, key, is_gone, "its host restarted", lost=True)
 
 
-def host_is_leaving(act: Act, key: str, link: int | None = None) -> Host | None:
+def host_is_leaving(ctx: ActionContext, key: str, link: int | None = None) -> Host | None:
     """It gets no new turns. Returns None, and does nothing, if `link` is not the number of its newest link."""
-    if (host := act.db.lock(Host, key=key)) is None or link not in (None, host.link or 0):
+    if (host := ctx.db.lock(Host, key=key)) is None or link not in (None, host.link or 0):
         return None
-    act.rings.add(Ring(DIRECTORY))
-    return act.db.update(host, connected=False)
+    ctx.notifications.add(Notification(DIRECTORY))
+    return ctx.db.update(host, connected=False)
 
 
-def host_link_dropped(act: Act, key: str, link: int | None = None) -> Host | None:
+def host_link_dropped(ctx: ActionContext, key: str, link: int | None = None) -> Host | None:
     """Its turns in flight go on, until it has been silent for too long."""
-    return (host := host_is_leaving(act, key, link)) and act.db.update(host, node=None)
+    return (host := host_is_leaving(ctx, key, link)) and ctx.db.update(host, node=None)
 
 
-def host_left(act: Act, key: str, link: int | None = None, *, said_goodbye: bool) -> None:
-    act.lock_directory()
-    if not host_link_dropped(act, key, link):
+def host_left(ctx: ActionContext, key: str, link: int | None = None, *, said_goodbye: bool) -> None:
+    ctx.lock_directory()
+    if not host_link_dropped(ctx, key, link):
         return
     reason = "its host shut down" if said_goodbye else "its host went silent"
-    _retire_and_resume(act, key, lambda _: True, reason, lost=not said_goodbye)
+    _retire_and_resume(ctx, key, lambda _: True, reason, lost=not said_goodbye)
 
 
-def resume_channel(act: Act, channel_id: int) -> None:
-    with locked(act, channel_id) as room:
-        room.stirred |= dict.fromkeys(turn.agent for turn in room.unfinished(state=State.QUEUED))
+def resume_channel(ctx: ActionContext, channel_id: int) -> None:
+    with lock_channel(ctx, channel_id) as locked:
+        locked.agents_to_start |= dict.fromkeys(turn.agent for turn in locked.unfinished(state=State.QUEUED))
 
 
-def _retire_and_resume(act: Act, key: str, is_gone: Callable[[Generation], bool], reason: str, *, lost: bool) -> None:
-    bereft = {each.channel_id for each in act.db.find(Generation, retired_at=None, host=key) if is_gone(each)}
-    waiting = {turn.channel_id for turn in act.db.find(Turn, ended_at=None, state=State.QUEUED)}
+def _retire_and_resume(
+    ctx: ActionContext, key: str, is_gone: Callable[[Generation], bool], reason: str, *, lost: bool
+) -> None:
+    bereft = {each.channel_id for each in ctx.db.find(Generation, retired_at=None, host=key) if is_gone(each)}
+    waiting = {turn.channel_id for turn in ctx.db.find(Turn, ended_at=None, state=State.QUEUED)}
     for channel_id in sorted(bereft | waiting):
-        with locked(act, channel_id) as room:
-            for generation in room.db.find(Generation, channel_id=channel_id, retired_at=None, host=key):
+        with lock_channel(ctx, channel_id) as locked:
+            for generation in locked.db.find(Generation, channel_id=channel_id, retired_at=None, host=key):
                 if is_gone(generation):
-                    retire(room, generation, reason, lost=lost)
-        resume_channel(act, channel_id)
+                    retire(locked, generation, reason, lost=lost)
+        resume_channel(ctx, channel_id)

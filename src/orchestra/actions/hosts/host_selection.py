@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.core.errors import Invalid
-from orchestra.core.projects.workspaces import Worker, roster_fault, uses_workspace
+from orchestra.core.projects.workspaces import WorkspaceAgent, roster_fault, uses_workspace
 from orchestra.queries.agent_deletion import awaits_home_removal
 from orchestra.queries.erasure.pending import awaits_erasure
 from orchestra.store.rows import Reader
@@ -13,32 +13,32 @@ from orchestra.store.tables.projects import Project, Workspace
 from orchestra.store.tables.turns import Generation
 
 
-def needs_workspace(room: Room, agent: Agent) -> bool:
-    return uses_workspace(agent.runner["kind"], agent.permissions, has_projects=bool(room.channel.projects))
+def needs_workspace(locked: LockedChannel, agent: Agent) -> bool:
+    return uses_workspace(agent.runner["kind"], agent.permissions, has_projects=bool(locked.channel.projects))
 
 
-def host_for(room: Room, agent: Agent, generation: Generation | None) -> Host | None:
+def host_for(locked: LockedChannel, agent: Agent, generation: Generation | None) -> Host | None:
     """None if the turn must wait. A live generation keeps its host, and a channel's agents gather on one of a pool."""
-    online = room.db.find(Host, name=agent.host, connected=True)
+    online = locked.db.find(Host, name=agent.host, connected=True)
     if generation is None:
-        online = [host for host in online if not awaits_home_removal(room.db, host.key, agent.handle)]
-    if not needs_workspace(room, agent):
-        return _choose(room, online, generation)
-    if workspace := room.db.first(Workspace, channel_id=room.id):
+        online = [host for host in online if not awaits_home_removal(locked.db, host.key, agent.handle)]
+    if not needs_workspace(locked, agent):
+        return _choose(locked, online, generation)
+    if workspace := locked.db.first(Workspace, channel_id=locked.id):
         return next((host for host in online if host.key == workspace.host), None)
-    if host := _choose(room, online, generation):
-        room.db.insert(Workspace, channel_id=room.id, host=host.key)
-        room.emit("workspace.placed", host=host.name)
+    if host := _choose(locked, online, generation):
+        locked.db.insert(Workspace, channel_id=locked.id, host=host.key)
+        locked.emit("workspace.placed", host=host.name)
     return host
 
 
-def why_it_waits(room: Room, agent: Agent) -> str:
-    online = [host.key for host in room.db.find(Host, name=agent.host, connected=True)]
-    if awaits_erasure(room.db, room.channel.name, online):
+def why_it_waits(locked: LockedChannel, agent: Agent) -> str:
+    online = [host.key for host in locked.db.find(Host, name=agent.host, connected=True)]
+    if awaits_erasure(locked.db, locked.channel.name, online):
         return "Copies of text that was removed are still being erased."
-    if any(awaits_home_removal(room.db, host, agent.handle) for host in online):
+    if any(awaits_home_removal(locked.db, host, agent.handle) for host in online):
         return f"The host '{agent.host}' is still deleting the home of an earlier @{agent.handle}."
-    workspace = room.db.first(Workspace, channel_id=room.id) if needs_workspace(room, agent) else None
+    workspace = locked.db.first(Workspace, channel_id=locked.id) if needs_workspace(locked, agent) else None
     if workspace is None:
         return f"The host '{agent.host}' is offline."
     name, _, host_id = workspace.host.partition("/")
@@ -48,20 +48,20 @@ def why_it_waits(room: Room, agent: Agent) -> str:
 
 
 def workspace_fault(db: Reader, agents: Iterable[Agent], projects: list[str]) -> str | None:
-    roster = [Worker(each.handle, each.host, each.runner["kind"], each.permissions) for each in agents]
+    roster = [WorkspaceAgent(each.handle, each.host, each.runner["kind"], each.permissions) for each in agents]
     offline = [project.name for project in db.find(Project, name=tuple(projects), network=False)]
     return roster_fault(roster, projects, offline)
 
 
-def require_one_workspace(room: Room) -> None:
-    if fault := workspace_fault(room.db, room.agents.values(), room.channel.projects):
-        raise Invalid(f"in #{room.channel.name}, {fault}")
+def require_one_workspace(locked: LockedChannel) -> None:
+    if fault := workspace_fault(locked.db, locked.agents.values(), locked.channel.projects):
+        raise Invalid(f"in #{locked.channel.name}, {fault}")
 
 
-def _choose(room: Room, online: list[Host], generation: Generation | None) -> Host | None:
+def _choose(locked: LockedChannel, online: list[Host], generation: Generation | None) -> Host | None:
     if generation:
         return next((host for host in online if host.key == generation.host), None)
     if len(online) > 1:
-        in_use = {other.host for other in room.db.find(Generation, channel_id=room.id, retired_at=None)}
+        in_use = {other.host for other in locked.db.find(Generation, channel_id=locked.id, retired_at=None)}
         online = [host for host in online if host.key in in_use] or online
-    return online[room.id % len(online)] if online else None
+    return online[locked.id % len(online)] if online else None

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 from orchestra.actions.agents.settings import change_agent, require_fit
 from orchestra.actions.channels.workspaces import move_workspace
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.core.errors import Consequence
 from orchestra.core.people.permissions import Caller
 from orchestra.core.projects.workspaces import uses_workspace
 from orchestra.queries.directory import roster_of
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Agent, Channel, Host, Seat
+from orchestra.store.tables.directory import Agent, Channel, Host, RosterEntry
 from orchestra.store.tables.projects import Workspace
 
 
 @dataclass(frozen=True)
-class Crew:
+class ColocatedCrew:
     """What has to be on the same host as one agent."""
 
     # The other agents, each with the name of a channel whose workspace ties it to the rest.
@@ -23,12 +23,12 @@ class Crew:
     channels: list[Channel]
 
 
-def crew_of(db: Reader, first: Agent) -> Crew:
+def crew_of(db: Reader, first: Agent) -> ColocatedCrew:
     """Follows workspaces from agent to agent, since each of them may work in further channels."""
-    handles, crew = [first.handle], Crew({}, [])
+    handles, crew = [first.handle], ColocatedCrew({}, [])
     for handle in handles:
-        for seat in db.find(Seat, agent=handle):
-            channel = db.one(Channel, id=seat.channel_id)
+        for roster_entry in db.find(RosterEntry, agent=handle):
+            channel = db.one(Channel, id=roster_entry.channel_id)
             users = [
                 agent.handle
                 for agent in roster_of(db, channel.id)
@@ -42,24 +42,24 @@ def crew_of(db: Reader, first: Agent) -> Crew:
     return crew
 
 
-def move_crew(act: Act, caller: Caller, crew: Crew, host: str) -> list[Consequence]:
+def move_crew(ctx: ActionContext, caller: Caller, crew: ColocatedCrew, host: str) -> list[Consequence]:
     """Gives the agents this host, moves their open channels' workspaces if it is online, and says what it did."""
     done = []
     for handle, shared in crew.agents.items():
-        change_agent(act, caller, handle, {"host": host})
+        change_agent(ctx, caller, handle, {"host": host})
         text = f"moves @{handle} to the host {host!r} too, because it shares the workspace of #{shared}"
         done.append(Consequence(f"move:{handle}", text))
     for handle in crew.agents:
-        require_fit(act, handle)
-    is_online = act.db.first(Host, name=host, connected=True) is not None
+        require_fit(ctx, handle)
+    is_online = ctx.db.first(Host, name=host, connected=True) is not None
     if not is_online:
         done.append(Consequence(f"offline:{host}", f"leaves turns waiting, since no host named {host!r} is online"))
     for channel in crew.channels:
-        workspace = act.db.first(Workspace, channel_id=channel.id)
+        workspace = ctx.db.first(Workspace, channel_id=channel.id)
         if workspace is None or channel.status != "open" or (old := workspace.host.partition("/")[0]) == host:
             continue
         if is_online:
-            move_workspace(act, caller, channel.name, None)
+            move_workspace(ctx, caller, channel.name, None)
             left = "Work that was not published stays" if channel.projects else "Its files stay"
             text = f"moves the workspace of #{channel.name} to {host!r}. No file is copied. {left} on {old!r}"
             done.append(Consequence(f"workspace:{channel.name}", text))

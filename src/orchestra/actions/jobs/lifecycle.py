@@ -2,24 +2,24 @@
 
 from uuid import uuid4
 
-from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.turns.dispatches import path_of
-from orchestra.actions.turns.midturn_inputs import ride_or_wake
-from orchestra.actions.turns.wake import News
+from orchestra.actions.turns.midturn_inputs import defer_or_wake
+from orchestra.actions.turns.wake import InputContent
 from orchestra.core.messages.routing import Wake
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import JobEnding, JobKind, tool_lane_of
-from orchestra.live.notifier import Ring, jobs_for
+from orchestra.live.notifier import Notification, jobs_for
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.turns import Generation, Turn
 
 
-def running(room: Room, **filters: object) -> list[Job]:
-    return room.db.find(Job, ended_at=None, channel_id=room.id, **filters)
+def running(locked: LockedChannel, **filters: object) -> list[Job]:
+    return locked.db.find(Job, ended_at=None, channel_id=locked.id, **filters)
 
 
 def start_job(
-    room: Room,
+    locked: LockedChannel,
     turn: Turn,
     kind: JobKind,
     description: str,
@@ -29,15 +29,15 @@ def start_job(
     url: str | None = None,
     until: str | None = None,
 ) -> Job:
-    job = room.db.insert(
+    job = locked.db.insert(
         Job,
         key=uuid4().hex,
-        channel_id=room.id,
+        channel_id=locked.id,
         agent=turn.agent,
         turn_id=turn.id,
         dispatch_id=turn.dispatch_id,
         generation_id=turn.generation_id,
-        host=room.db.one(Generation, id=turn.generation_id).host,
+        host=locked.db.one(Generation, id=turn.generation_id).host,
         lane=tool_lane_of(turn.role),
         kind=kind,
         description=one_line(description),
@@ -45,35 +45,41 @@ def start_job(
         url=url,
         until=until,
         timeout_s=timeout_s,
-        created_at=room.now,
+        created_at=locked.now,
     )
-    _announce(room, job, "job.started")
+    _announce(locked, job, "job.started")
     return job
 
 
 def end_job(
-    room: Room, job: Job, ending: JobEnding, result: str, *, exit_code: int | None = None, by: str | None = None
+    locked: LockedChannel,
+    job: Job,
+    ending: JobEnding,
+    result: str,
+    *,
+    exit_code: int | None = None,
+    by: str | None = None,
 ) -> Job:
     """The caller sees to it that the agent hears the result."""
-    job = room.db.update(job, state=ending, result=result, exit_code=exit_code, ended_by=by, ended_at=room.now)
-    _announce(room, job, "job.ended")
+    job = locked.db.update(job, state=ending, result=result, exit_code=exit_code, ended_by=by, ended_at=locked.now)
+    _announce(locked, job, "job.ended")
     return job
 
 
-def deliver(room: Room, job: Job, news: News) -> None:
-    turn = room.db.one(Turn, id=job.turn_id)
-    ride_or_wake(room, Wake(job.agent, "job", path_of(room, turn)), turn.chain_id, news, job.dispatch_id)
+def deliver(locked: LockedChannel, job: Job, news: InputContent) -> None:
+    turn = locked.db.one(Turn, id=job.turn_id)
+    defer_or_wake(locked, Wake(job.agent, "job", path_of(locked, turn)), turn.chain_id, news, job.dispatch_id)
 
 
-def result_of(job: Job) -> News:
-    return News("system", text=job.result, about=title_of(job), cause_turn_id=job.turn_id, job_id=job.id)
+def result_of(job: Job) -> InputContent:
+    return InputContent("system", text=job.result, about=title_of(job), cause_turn_id=job.turn_id, job_id=job.id)
 
 
 def title_of(job: Job) -> str:
     return one_line(f"{job.kind} {job.id}: {job.description}", 120)
 
 
-def _announce(room: Room, job: Job, kind: str) -> None:
+def _announce(locked: LockedChannel, job: Job, kind: str) -> None:
     """Everyone sees that there is a job. What it runs may be backstage."""
-    room.emit(kind, job_id=job.id, agent=job.agent, turn_id=job.turn_id, state=job.state)
-    room.act.rings.add(Ring(jobs_for(job.host)))
+    locked.emit(kind, job_id=job.id, agent=job.agent, turn_id=job.turn_id, state=job.state)
+    locked.ctx.notifications.add(Notification(jobs_for(job.host)))

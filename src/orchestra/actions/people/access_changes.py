@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from orchestra.actions.approvals.approval_requests import decline_for_want_of_humans
-from orchestra.actions.channels.channel_lock import locked
-from orchestra.actions.channels.locked_channel import Room
-from orchestra.actions.context import Act
+from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.context import ActionContext
 from orchestra.actions.inbox import able_to_release, alert, hand_on_waits
 from orchestra.queries.approvals import pending_cards
 from orchestra.queries.people.dependents import Dependents, dependents_in, dependents_of
@@ -18,41 +18,41 @@ from orchestra.store.tables.inbox import Alert
 
 
 @contextmanager
-def changing_access(act: Act, channel_ids: Iterable[int]) -> Iterator[None]:
+def changing_access(ctx: ActionContext, channel_ids: Iterable[int]) -> Iterator[None]:
     """Tells each channel what a change has blocked there, and which of its cards now go to the admins.
 
     Put it around the whole change, so that what is blocked only between two of its steps is not reported.
     The directory must be locked.
     """
-    snapshots = dependents_in(act.db, channel_ids)
+    snapshots = dependents_in(ctx.db, channel_ids)
     yield
     for channel_id, before in snapshots.items():
-        with locked(act, channel_id) as room:
-            after = dependents_of(room.db, room.channel)
-            hand_on_waits(room)
-            _hand_on_cards(room, after.left_to_admins_since(before))
-            _report_blocked(room, before, after)
+        with lock_channel(ctx, channel_id) as locked:
+            after = dependents_of(locked.db, locked.channel)
+            hand_on_waits(locked)
+            _hand_on_cards(locked, after.left_to_admins_since(before))
+            _report_blocked(locked, before, after)
 
 
-def _hand_on_cards(room: Room, newly_left: list[tuple[str, str]]) -> None:
-    for card in pending_cards(room.db, room.id):
+def _hand_on_cards(locked: LockedChannel, newly_left: list[tuple[str, str]]) -> None:
+    for card in pending_cards(locked.db, locked.id):
         if (card.agent, card.kind) not in newly_left:
             continue
-        if not (admins := able_to_release(room, card)):
-            decline_for_want_of_humans(room, card)
+        if not (admins := able_to_release(locked, card)):
+            decline_for_want_of_humans(locked, card)
             continue
         named = "approvers" if card.kind == "approval" else "users"
-        room.note(
+        locked.note(
             f"None of the {named} of @{card.agent} is left in this channel, so its {card.kind} goes to the admins."
         )
         # Whoever it waited for may have dismissed it, which leaves no item to hand on.
-        if room.db.first(Alert, channel_id=room.id, card_id=card.id) is None:
-            alert(room, card.kind, admins, card)
+        if locked.db.first(Alert, channel_id=locked.id, card_id=card.id) is None:
+            alert(locked, card.kind, admins, card)
 
 
-def _report_blocked(room: Room, before: Dependents, after: Dependents) -> None:
+def _report_blocked(locked: LockedChannel, before: Dependents, after: Dependents) -> None:
     """Members may not see a channel's webhooks, so the note gives only numbers."""
     if counts := Counter(kind.noun for kind, _, _ in after.blocked_since(before)):
         what = " and ".join(f"{count} {noun}{'s' if count > 1 else ''}" for noun, count in counts.items())
         text = f"A change of settings or access has blocked {what}. The owner sees why under Schedules and webhooks."
-        alert(room, "automation", [room.channel.owner], room.note(text))
+        alert(locked, "automation", [locked.channel.owner], locked.note(text))

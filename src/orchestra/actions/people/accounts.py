@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Literal
 
 from orchestra.actions.audit import audit
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.names import check_handle, tidy_handle
 from orchestra.core.people.permissions import OPERATOR, Caller, require_admin
@@ -20,102 +20,102 @@ LOCAL_HOST = "local"
 API_TOKENS = 100
 
 
-def add_human(act: Act, caller: Caller, spec: HumanSpec) -> tuple[Human, str]:
+def add_human(ctx: ActionContext, caller: Caller, spec: HumanSpec) -> tuple[Human, str]:
     """Returns the human, and the token of their one-time sign-in link."""
     require_admin(caller, "invite people")
-    claim_handle(act, spec.handle, "human")
-    human = act.db.insert(Human, **spec.model_dump(), created_at=act.now)
-    audit(act, caller.handle, "person.added", subject=human.handle, admin=human.admin)
-    return human, issue(act, "link", human.handle, LINK_LIFE)
+    claim_handle(ctx, spec.handle, "human")
+    human = ctx.db.insert(Human, **spec.model_dump(), created_at=ctx.now)
+    audit(ctx, caller.handle, "person.added", subject=human.handle, admin=human.admin)
+    return human, issue(ctx, "link", human.handle, LINK_LIFE)
 
 
-def renew_link(act: Act, caller: Caller, handle: str) -> str:
+def renew_link(ctx: ActionContext, caller: Caller, handle: str) -> str:
     """Earlier links stop working."""
     require_admin(caller, "make sign-in links")
-    human = _enabled(act, handle)
-    act.db.delete(Token, subject=human.handle, kind="link")
-    audit(act, caller.handle, "link.created", subject=human.handle)
-    return issue(act, "link", human.handle, LINK_LIFE)
+    human = _enabled(ctx, handle)
+    ctx.db.delete(Token, subject=human.handle, kind="link")
+    audit(ctx, caller.handle, "link.created", subject=human.handle)
+    return issue(ctx, "link", human.handle, LINK_LIFE)
 
 
-def open_setup(act: Act) -> str | None:
+def open_setup(ctx: ActionContext) -> str | None:
     """The token of a link that creates the first admin, unless there is one. Earlier links stop working."""
-    act.lock_directory()
-    act.db.delete(Token, subject="", kind="setup")
-    return None if has_admin(act.db) else issue(act, "setup", "", LINK_LIFE)
+    ctx.lock_directory()
+    ctx.db.delete(Token, subject="", kind="setup")
+    return None if has_admin(ctx.db) else issue(ctx, "setup", "", LINK_LIFE)
 
 
-def create_api_token(act: Act, handle: str, *, label: str = "", by: str = OPERATOR.handle) -> str:
-    holder = _enabled(act, handle).handle
-    if by == holder and len(act.db.find(Token, subject=holder, kind="api")) >= API_TOKENS:
+def create_api_token(ctx: ActionContext, handle: str, *, label: str = "", by: str = OPERATOR.handle) -> str:
+    holder = _enabled(ctx, handle).handle
+    if by == holder and len(ctx.db.find(Token, subject=holder, kind="api")) >= API_TOKENS:
         raise Conflict(f"you may hold at most {API_TOKENS} API tokens; revoke one first")
-    return _issue_lasting(act, "api", holder, label, by)
+    return _issue_lasting(ctx, "api", holder, label, by)
 
 
-def create_host_token(act: Act, name: str, *, label: str = "", by: str = OPERATOR.handle) -> str:
+def create_host_token(ctx: ActionContext, name: str, *, label: str = "", by: str = OPERATOR.handle) -> str:
     try:
-        return _issue_lasting(act, "host", check_handle(tidy_handle(name)), label, by)
+        return _issue_lasting(ctx, "host", check_handle(tidy_handle(name)), label, by)
     except ValueError as error:
         raise Invalid(f"a host's name is written as a handle is. {error}") from None
 
 
-def revoke_token(act: Act, caller: Caller, typed: str) -> None:
+def revoke_token(ctx: ActionContext, caller: Caller, typed: str) -> None:
     """Locking the directory has every socket and stream check its token again."""
-    act.lock_directory()
+    ctx.lock_directory()
     wanted = typed.strip().lower()
-    if (token := next((each for each in reachable(act.db, caller, act.now) if id_of(each) == wanted), None)) is None:
+    if (token := next((each for each in reachable(ctx.db, caller, ctx.now) if id_of(each) == wanted), None)) is None:
         # What was typed is not repeated, since it may be the token itself.
         raise NotFound("there is no token with that id; the list of tokens has their ids")
-    _revoke(act, caller, token)
+    _revoke(ctx, caller, token)
 
 
-def revoke_host_tokens(act: Act, caller: Caller, typed: str) -> None:
+def revoke_host_tokens(ctx: ActionContext, caller: Caller, typed: str) -> None:
     """All that were made for this name. The host that `serve` starts has a token of another kind, and keeps it."""
     require_admin(caller, "revoke hosts' tokens")
-    act.lock_directory()
+    ctx.lock_directory()
     name = tidy_handle(typed)
-    if name not in {token.subject for token in act.db.find(Token, kind="host")}:
+    if name not in {token.subject for token in ctx.db.find(Token, kind="host")}:
         raise NotFound(f"there is no token for a host named {name[:70]!r}")
-    for token in act.db.find(Token, subject=name, kind="host"):
-        _revoke(act, caller, token)
+    for token in ctx.db.find(Token, subject=name, kind="host"):
+        _revoke(ctx, caller, token)
 
 
-def renew_local_host_token(act: Act, host_id: str = "") -> str:
+def renew_local_host_token(ctx: ActionContext, host_id: str = "") -> str:
     """For the host that `serve` is about to start, which alone ever holds it. Other nodes' hosts keep theirs."""
-    for token in act.db.find(Token, subject=LOCAL_HOST, kind="local-host"):
+    for token in ctx.db.find(Token, subject=LOCAL_HOST, kind="local-host"):
         if token.label in (host_id, "", None):
-            act.db.delete(Token, digest=token.digest)
-    return issue(act, "local-host", LOCAL_HOST, label=host_id)
+            ctx.db.delete(Token, digest=token.digest)
+    return issue(ctx, "local-host", LOCAL_HOST, label=host_id)
 
 
-def claim_handle(act: Act, handle: str, kind: Literal["human", "agent"]) -> None:
-    act.lock_directory()
-    if taken := act.db.first(Handle, handle=handle):
+def claim_handle(ctx: ActionContext, handle: str, kind: Literal["human", "agent"]) -> None:
+    ctx.lock_directory()
+    if taken := ctx.db.first(Handle, handle=handle):
         raise Conflict(f"the handle {handle!r} is taken by {'a human' if taken.kind == 'human' else 'an agent'}")
-    act.db.insert(Handle, handle=handle, kind=kind)
+    ctx.db.insert(Handle, handle=handle, kind=kind)
 
 
-def issue(act: Act, kind: TokenKind, subject: str, life: timedelta | None = None, label: str = "") -> str:
+def issue(ctx: ActionContext, kind: TokenKind, subject: str, life: timedelta | None = None, label: str = "") -> str:
     # The prefix lets secret scanners know one, and keeps a leading dash from reading as a flag.
     secret = f"orc_{secrets.token_urlsafe(32)}"
-    times = {"created_at": act.now, "expires_at": act.now + life if life else None}
-    act.db.insert(Token, digest=digest(secret), kind=kind, subject=subject, label=label, **times)
+    times = {"created_at": ctx.now, "expires_at": ctx.now + life if life else None}
+    ctx.db.insert(Token, digest=digest(secret), kind=kind, subject=subject, label=label, **times)
     return secret
 
 
-def _issue_lasting(act: Act, kind: TokenKind, holder: str, label: str, by: str) -> str:
-    secret = issue(act, kind, holder, label=label)
-    audit(act, by, "token.created", subject=holder, kind=kind, id=id_of(act.db.one(Token, digest=digest(secret))))
+def _issue_lasting(ctx: ActionContext, kind: TokenKind, holder: str, label: str, by: str) -> str:
+    secret = issue(ctx, kind, holder, label=label)
+    audit(ctx, by, "token.created", subject=holder, kind=kind, id=id_of(ctx.db.one(Token, digest=digest(secret))))
     return secret
 
 
-def _revoke(act: Act, caller: Caller, token: Token) -> None:
-    act.db.delete(Token, digest=token.digest)
-    audit(act, caller.handle, "token.revoked", subject=token.subject, kind=token.kind, id=id_of(token))
+def _revoke(ctx: ActionContext, caller: Caller, token: Token) -> None:
+    ctx.db.delete(Token, digest=token.digest)
+    audit(ctx, caller.handle, "token.revoked", subject=token.subject, kind=token.kind, id=id_of(token))
 
 
-def _enabled(act: Act, handle: str) -> Human:
-    act.lock_directory()
-    if (human := human_named(act.db, handle)).disabled_at:
+def _enabled(ctx: ActionContext, handle: str) -> Human:
+    ctx.lock_directory()
+    if (human := human_named(ctx.db, handle)).disabled_at:
         raise Conflict(f"@{human.handle} is disabled; enable them first")
     return human

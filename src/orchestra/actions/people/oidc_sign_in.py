@@ -7,9 +7,9 @@ connected the two. No claim ever matches it to one.
 from collections.abc import Collection
 
 from orchestra.actions.audit import audit
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.actions.people.accounts import claim_handle
-from orchestra.actions.people.sessions import Browser, open_session
+from orchestra.actions.people.sessions import SignInOrigin, open_session
 from orchestra.core.errors import Conflict, Forbidden
 from orchestra.core.people.oidc_accounts import Claims, handles_for, sign_up_obstacle
 from orchestra.core.people.permissions import Caller, require_admin
@@ -18,53 +18,53 @@ from orchestra.queries.people.accounts import identified, invited_by
 from orchestra.store.tables.directory import Handle, Human, Identity, Token
 
 
-def sign_in(act: Act, claims: Claims, sign_up: Collection[str], browser: Browser) -> str:
-    act.lock_directory()
-    handle = identified(act.db, claims)
-    human = act.db.one(Human, handle=handle) if handle else _sign_up(act, claims, sign_up)
-    return open_session(act, human, browser, "oidc")
+def sign_in(ctx: ActionContext, claims: Claims, sign_up: Collection[str], browser: SignInOrigin) -> str:
+    ctx.lock_directory()
+    handle = identified(ctx.db, claims)
+    human = ctx.db.one(Human, handle=handle) if handle else _sign_up(ctx, claims, sign_up)
+    return open_session(ctx, human, browser, "oidc")
 
 
-def join(act: Act, link: str, claims: Claims, browser: Browser) -> str:
+def join(ctx: ActionContext, link: str, claims: Claims, browser: SignInOrigin) -> str:
     """As when the link sets a password, whoever had the account before is out."""
-    act.lock_directory()
-    human = act.db.update(invited_by(act.db, link, act.now), password_hash=None)
-    act.db.delete(Token, subject=human.handle, kind=("session", "link"))
-    connect(act, human.handle, claims)
-    return open_session(act, human, browser, "oidc")
+    ctx.lock_directory()
+    human = ctx.db.update(invited_by(ctx.db, link, ctx.now), password_hash=None)
+    ctx.db.delete(Token, subject=human.handle, kind=("session", "link"))
+    connect(ctx, human.handle, claims)
+    return open_session(ctx, human, browser, "oidc")
 
 
-def connect(act: Act, handle: str, claims: Claims) -> None:
+def connect(ctx: ActionContext, handle: str, claims: Claims) -> None:
     """In place of any identity that they had."""
-    act.lock_directory()
-    if identified(act.db, claims) not in (None, handle):
+    ctx.lock_directory()
+    if identified(ctx.db, claims) not in (None, handle):
         raise Conflict("that identity is connected to another account here")
-    act.db.delete(Identity, human=handle)
-    act.db.insert(Identity, issuer=claims.issuer, subject=claims.subject, human=handle, created_at=act.now)
-    audit(act, handle, "identity.connected", subject=handle, issuer=claims.issuer, sub=claims.subject)
+    ctx.db.delete(Identity, human=handle)
+    ctx.db.insert(Identity, issuer=claims.issuer, subject=claims.subject, human=handle, created_at=ctx.now)
+    audit(ctx, handle, "identity.connected", subject=handle, issuer=claims.issuer, sub=claims.subject)
 
 
-def disconnect(act: Act, caller: Caller, handle: str) -> Human:
-    act.lock_directory()
-    human = human_named(act.db, handle)
+def disconnect(ctx: ActionContext, caller: Caller, handle: str) -> Human:
+    ctx.lock_directory()
+    human = human_named(ctx.db, handle)
     if human.handle != caller.handle:
         require_admin(caller, "disconnect someone else's identity")
     elif not human.password_hash:
         raise Conflict("you have no password, so you could not sign in again")
-    if act.db.delete(Identity, human=human.handle):
-        audit(act, caller.handle, "identity.disconnected", subject=human.handle)
+    if ctx.db.delete(Identity, human=human.handle):
+        audit(ctx, caller.handle, "identity.disconnected", subject=human.handle)
     return human
 
 
-def _sign_up(act: Act, claims: Claims, domains: Collection[str]) -> Human:
-    if obstacle := sign_up_obstacle(claims, domains) if has_admin(act.db) else "the server has no admin yet":
+def _sign_up(ctx: ActionContext, claims: Claims, domains: Collection[str]) -> Human:
+    if obstacle := sign_up_obstacle(claims, domains) if has_admin(ctx.db) else "the server has no admin yet":
         raise Forbidden(
             f"no account here is connected to that identity, and {obstacle}. Ask an admin for a sign-in link, "
             "or sign in with your password and connect it on your account's page"
         )
-    handle = next(each for each in handles_for(claims) if act.db.first(Handle, handle=each) is None)
-    claim_handle(act, handle, "human")
-    human = act.db.insert(Human, handle=handle, name=claims.name, admin=False, created_at=act.now)
-    audit(act, handle, "person.added", subject=handle, admin=False)
-    connect(act, handle, claims)
+    handle = next(each for each in handles_for(claims) if ctx.db.first(Handle, handle=each) is None)
+    claim_handle(ctx, handle, "human")
+    human = ctx.db.insert(Human, handle=handle, name=claims.name, admin=False, created_at=ctx.now)
+    audit(ctx, handle, "person.added", subject=handle, admin=False)
+    connect(ctx, handle, claims)
     return human

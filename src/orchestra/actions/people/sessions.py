@@ -10,7 +10,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from orchestra.actions.audit import audit
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.actions.people.accounts import claim_handle, issue
 from orchestra.core.errors import Forbidden
 from orchestra.core.names import HANDLE
@@ -27,7 +27,7 @@ _TOKENS, _AUDIT = table_of(Token), table_of(AuditEntry)
 
 
 @dataclass(frozen=True)
-class Browser:
+class SignInOrigin:
     """Where a sign-in comes from."""
 
     address: str
@@ -35,67 +35,69 @@ class Browser:
     name: str
 
 
-def create_admin(act: Act, link: str, spec: HumanSpec, password_hash: str, browser: Browser) -> str:
-    act.lock_directory()
-    require_setup_link(act.db, link, act.now)
-    act.db.delete(Token, digest=digest(link))
-    claim_handle(act, spec.handle, "human")
-    human = act.db.insert(Human, **spec.model_dump() | {"admin": True}, created_at=act.now)
-    audit(act, human.handle, "person.added", subject=human.handle, admin=True)
-    return _set_password(act, human, password_hash, browser, "link")
+def create_admin(ctx: ActionContext, link: str, spec: HumanSpec, password_hash: str, browser: SignInOrigin) -> str:
+    ctx.lock_directory()
+    require_setup_link(ctx.db, link, ctx.now)
+    ctx.db.delete(Token, digest=digest(link))
+    claim_handle(ctx, spec.handle, "human")
+    human = ctx.db.insert(Human, **spec.model_dump() | {"admin": True}, created_at=ctx.now)
+    audit(ctx, human.handle, "person.added", subject=human.handle, admin=True)
+    return _set_password(ctx, human, password_hash, browser, "link")
 
 
-def join(act: Act, link: str, password_hash: str, browser: Browser) -> str:
-    act.lock_directory()
-    return _set_password(act, invited_by(act.db, link, act.now), password_hash, browser, "link")
+def join(ctx: ActionContext, link: str, password_hash: str, browser: SignInOrigin) -> str:
+    ctx.lock_directory()
+    return _set_password(ctx, invited_by(ctx.db, link, ctx.now), password_hash, browser, "link")
 
 
-def sign_in(act: Act, handle: str, checked_hash: str, browser: Browser) -> str:
-    act.lock_directory()
-    return open_session(act, _still_holding(act, handle, checked_hash), browser, "password")
+def sign_in(ctx: ActionContext, handle: str, checked_hash: str, browser: SignInOrigin) -> str:
+    ctx.lock_directory()
+    return open_session(ctx, _still_holding(ctx, handle, checked_hash), browser, "password")
 
 
-def change_password(act: Act, handle: str, checked_hash: str, password_hash: str, browser: Browser) -> str:
-    act.lock_directory()
-    return _set_password(act, _still_holding(act, handle, checked_hash), password_hash, browser, "password")
+def change_password(
+    ctx: ActionContext, handle: str, checked_hash: str, password_hash: str, browser: SignInOrigin
+) -> str:
+    ctx.lock_directory()
+    return _set_password(ctx, _still_holding(ctx, handle, checked_hash), password_hash, browser, "password")
 
 
-def sign_out(act: Act, session: str) -> None:
-    act.lock_directory()
-    act.db.delete(Token, digest=digest(session), kind="session")
+def sign_out(ctx: ActionContext, session: str) -> None:
+    ctx.lock_directory()
+    ctx.db.delete(Token, digest=digest(session), kind="session")
 
 
-def sign_in_failed(act: Act, handle: str, browser: Browser, method: str) -> None:
+def sign_in_failed(ctx: ActionContext, handle: str, browser: SignInOrigin, method: str) -> None:
     """Bounded for each account, so guessing can neither fill the log nor hide the guesses at another.
 
     What is no one's handle is not stored: it may be a password, typed in the wrong field.
     """
-    subject = handle if HANDLE.fullmatch(handle) and act.db.first(Human, handle=handle) else None
+    subject = handle if HANDLE.fullmatch(handle) and ctx.db.first(Human, handle=handle) else None
     same = sa.select(sa.func.count()).select_from(_AUDIT).filter_by(what="sign-in.failed", subject=subject)
-    recent = act.db.connection.execute(same.where(_AUDIT.c.at > act.now - timedelta(hours=1))).scalar_one()
+    recent = ctx.db.connection.execute(same.where(_AUDIT.c.at > ctx.now - timedelta(hours=1))).scalar_one()
     if recent < FAILURES_PER_HOUR:
         last = {"note": "no more are recorded for up to an hour"} if recent + 1 == FAILURES_PER_HOUR else {}
-        audit(act, "", "sign-in.failed", channel=None, subject=subject, address=browser.address, method=method, **last)
+        audit(ctx, "", "sign-in.failed", channel=None, subject=subject, address=browser.address, method=method, **last)
 
 
-def open_session(act: Act, human: Human, browser: Browser, method: str) -> str:
+def open_session(ctx: ActionContext, human: Human, browser: SignInOrigin, method: str) -> str:
     """Every way of signing in ends here."""
     if human.disabled_at:
         raise Forbidden("this account has been disabled; an admin can enable it again")
     # Swept where they are made, expired rows cannot pile up.
-    act.db.connection.execute(sa.delete(_TOKENS).where(_TOKENS.c.expires_at <= act.now))
-    audit(act, human.handle, "sign-in.succeeded", subject=human.handle, address=browser.address, method=method)
-    return issue(act, "session", human.handle, SESSION_LIFE, f"{browser.name}, from {browser.address}")
+    ctx.db.connection.execute(sa.delete(_TOKENS).where(_TOKENS.c.expires_at <= ctx.now))
+    audit(ctx, human.handle, "sign-in.succeeded", subject=human.handle, address=browser.address, method=method)
+    return issue(ctx, "session", human.handle, SESSION_LIFE, f"{browser.name}, from {browser.address}")
 
 
-def _still_holding(act: Act, handle: str, checked_hash: str) -> Human:
-    if human := act.db.first(Human, handle=handle, password_hash=checked_hash):
+def _still_holding(ctx: ActionContext, handle: str, checked_hash: str) -> Human:
+    if human := ctx.db.first(Human, handle=handle, password_hash=checked_hash):
         return human
     raise Forbidden("the password has just been changed; use the new one")
 
 
-def _set_password(act: Act, human: Human, password_hash: str, browser: Browser, method: str) -> str:
+def _set_password(ctx: ActionContext, human: Human, password_hash: str, browser: SignInOrigin, method: str) -> str:
     """Whoever knew the old password, or holds a link, is out."""
-    act.db.delete(Token, subject=human.handle, kind=("session", "link"))
-    audit(act, human.handle, "password.set", subject=human.handle)
-    return open_session(act, act.db.update(human, password_hash=password_hash), browser, method)
+    ctx.db.delete(Token, subject=human.handle, kind=("session", "link"))
+    audit(ctx, human.handle, "password.set", subject=human.handle)
+    return open_session(ctx, ctx.db.update(human, password_hash=password_hash), browser, method)

@@ -7,14 +7,14 @@ from typing import Any
 from pydantic_core import from_json
 
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, unheard_answer
-from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.tools import channel, jobs, notes, tasks
 from orchestra.actions.tools.channel import read_transcript, set_status
 from orchestra.actions.tools.dispatch import dispatch
 from orchestra.core.approvals.policy import Action
 from orchestra.core.erasure.copies import Passage
 from orchestra.core.errors import Forbidden, Invalid, Refusal
-from orchestra.core.monitors import Until
+from orchestra.core.monitors import UntilPattern
 from orchestra.core.types import MASK
 from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, JobArguments, ProjectArguments, ShellArguments
 from orchestra.schemas.tool_arguments import MonitorArguments, QuestionArguments, TaskCloseArguments, WaitArguments
@@ -28,7 +28,7 @@ from orchestra.text.cards import MASKED, decision_text
 NEED_THE_DIRECTORY = ("task_create", "task_close")
 
 # A handler refuses before it writes anything, because its refusal is a result and rolls nothing back.
-_HANDLERS: dict[str, Callable[[Room, Turn, Any], Passage | str]] = {
+_HANDLERS: dict[str, Callable[[LockedChannel, Turn, Any], Passage | str]] = {
     handler.__name__: handler
     for handler in (
         *(dispatch, read_transcript, set_status, channel.people_list, channel.projects_list),
@@ -39,7 +39,7 @@ _HANDLERS: dict[str, Callable[[Room, Turn, Any], Passage | str]] = {
 
 
 @dataclass(frozen=True)
-class Result:
+class FinishedCall:
     text: Passage | str
     is_error: bool = False
     # What is left to do once the result is recorded.
@@ -47,7 +47,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Wait:
+class WaitForCard:
     card: int
 
 
@@ -62,49 +62,53 @@ class RunOnHost:
     job_key: str | None = None
 
 
-Verdict = Result | Wait | WaitForJob | RunOnHost
+Verdict = FinishedCall | WaitForCard | WaitForJob | RunOnHost
 
 
-def run_tool(room: Room, turn: Turn, use: ToolUse) -> Verdict:
+def run_tool(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
     """A call that waits comes here again, and so is checked against the permissions of that moment."""
     try:
-        return _run(room, turn, use)
+        return _run(locked, turn, use)
     except Refusal as refusal:
-        return Result(f"Error: {refusal}", is_error=True)
+        return FinishedCall(f"Error: {refusal}", is_error=True)
 
 
-def _run(room: Room, turn: Turn, use: ToolUse) -> Verdict:
-    agent = room.agents[turn.agent]
+def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
+    agent = locked.agents[turn.agent]
     server, joint, _ = use.name.partition(MCP_JOINT)
     if joint and server in agent.mcp_servers:
         return RunOnHost()
-    tools = tools_for(room.role(turn.agent), agent.permissions, agent.runner["kind"], bool(room.channel.projects))
+    tools = tools_for(locked.role(turn.agent), agent.permissions, agent.runner["kind"], bool(locked.channel.projects))
     offered = {tool.name: tool for tool in tools}
     if use.name not in offered:
         raise Forbidden(f"you have no tool {use.name[:100]!r}. Yours are {', '.join(offered)}")
     match arguments := validated(offered[use.name].arguments, _parse(use.arguments)):
         case ShellArguments() | MonitorArguments():
-            return _with_approval(room, turn, use, arguments)
+            return _with_approval(locked, turn, use, arguments)
         case JobArguments(action="read"):
-            return RunOnHost(jobs.journal_of(room, turn, arguments.id))
+            return RunOnHost(jobs.journal_of(locked, turn, arguments.id))
         case JobArguments(action=action):
-            return Result(jobs.list_jobs(room, turn) if action == "list" else jobs.kill(room, turn, arguments.id))
+            return FinishedCall(
+                jobs.list_jobs(locked, turn) if action == "list" else jobs.kill(locked, turn, arguments.id)
+            )
         case WaitArguments():
-            waited = jobs.wait_for(room, turn, use, arguments)
-            return Result(waited) if isinstance(waited, str) else WaitForJob(arguments.id, waited)
-        case ProjectArguments(project=project) if project not in room.channel.projects:
-            raise Invalid(f"there is no project {project[:70]!r} here. There are: {', '.join(room.channel.projects)}")
+            waited = jobs.wait_for(locked, turn, use, arguments)
+            return FinishedCall(waited) if isinstance(waited, str) else WaitForJob(arguments.id, waited)
+        case ProjectArguments(project=project) if project not in locked.channel.projects:
+            raise Invalid(f"there is no project {project[:70]!r} here. There are: {', '.join(locked.channel.projects)}")
         case QuestionArguments(question=question, options=options):
-            if earlier := unheard_answer(room, turn, question):
+            if earlier := unheard_answer(locked, turn, question):
                 skipped = "This was not asked, since an answer has come. Ask again if you need to."
-                return Result(Passage.joined([skipped, earlier]))
-            return _outcome(seek_answer(room, turn, use.call_id, question, options))
+                return FinishedCall(Passage.joined([skipped, earlier]))
+            return _outcome(seek_answer(locked, turn, use.call_id, question, options))
         case TaskCloseArguments() as closing:
-            return Result(f"Closed as {closing.status}.", then=lambda: tasks.task_close(room, turn, closing))
-    return RunOnHost() if use.name in HOST_TOOLS else Result(_HANDLERS[use.name](room, turn, arguments))
+            return FinishedCall(f"Closed as {closing.status}.", then=lambda: tasks.task_close(locked, turn, closing))
+    return RunOnHost() if use.name in HOST_TOOLS else FinishedCall(_HANDLERS[use.name](locked, turn, arguments))
 
 
-def _with_approval(room: Room, turn: Turn, use: ToolUse, asked: ShellArguments | MonitorArguments) -> Verdict:
+def _with_approval(
+    locked: LockedChannel, turn: Turn, use: ToolUse, asked: ShellArguments | MonitorArguments
+) -> Verdict:
     if isinstance(asked, MonitorArguments) and asked.url:
         action = Action("other", f"monitor {asked.url}", asked.url, [asked.url])
     else:
@@ -112,18 +116,18 @@ def _with_approval(room: Room, turn: Turn, use: ToolUse, asked: ShellArguments |
     if MASK in action.text:
         raise Invalid(MASKED)
     if isinstance(asked, MonitorArguments) and asked.until:
-        Until(asked.until)
+        UntilPattern(asked.until)
     if is_a_job := isinstance(asked, MonitorArguments) or asked.background:
-        jobs.require_room_for_a_job(room, turn)
-    if (card := seek_approval(room, turn, use.call_id, action)).state != "accepted":
+        jobs.require_room_for_a_job(locked, turn)
+    if (card := seek_approval(locked, turn, use.call_id, action)).state != "accepted":
         return _outcome(card)
-    return Result(jobs.start(room, turn, asked)) if is_a_job else RunOnHost()
+    return FinishedCall(jobs.start(locked, turn, asked)) if is_a_job else RunOnHost()
 
 
-def _outcome(card: Card) -> Result | Wait:
+def _outcome(card: Card) -> FinishedCall | WaitForCard:
     if card.state == "pending":
-        return Wait(card.id)
-    return Result(decision_text(card), is_error=card.state != "accepted")
+        return WaitForCard(card.id)
+    return FinishedCall(decision_text(card), is_error=card.state != "accepted")
 
 
 def _parse(arguments: str) -> object:

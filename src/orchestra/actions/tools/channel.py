@@ -1,13 +1,13 @@
 """Agents' tools for their channel: its transcript, its members and projects, and their status line."""
 
-from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.turns.build_prompt import window_of
 from orchestra.actions.turns.prompt_messages import with_file_names
 from orchestra.core.erasure.copies import Passage, answer_source, message_source
 from orchestra.core.errors import Forbidden
 from orchestra.core.people.permissions import OPERATOR
 from orchestra.core.types import MASK, lane_of
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.card_items import lane_before
 from orchestra.queries.channels.messages import newest_first
 from orchestra.queries.projects import workspace_view
@@ -19,17 +19,17 @@ from orchestra.text import envelopes, prompts
 from orchestra.text.cards import for_agents
 
 
-def read_transcript(room: Room, turn: Turn, arguments: TranscriptArguments) -> Passage:
+def read_transcript(locked: LockedChannel, turn: Turn, arguments: TranscriptArguments) -> Passage:
     if arguments.lane == "backstage" and turn.role == "peer":
         raise Forbidden("you can read only the front lane")
-    before = arguments.before or room.seq + 1
+    before = arguments.before or locked.seq + 1
     lane, most = arguments.lane, arguments.limit + 1
     found: list[Message | MessageView] = [
-        *newest_first(room.db, room.id, lane, after=0, before=before, limit=most, holding=arguments.query),
-        *lane_before(room.db, room.id, lane, before, most, arguments.query),
+        *newest_first(locked.db, locked.id, lane, after=0, before=before, limit=most, holding=arguments.query),
+        *lane_before(locked.db, locked.id, lane, before, most, arguments.query),
     ]
     found.sort(key=lambda each: each.seq, reverse=True)
-    tokens = window_of(room.agents[turn.agent]) // 3
+    tokens = window_of(locked.agents[turn.agent]) // 3
     framed: list[Passage | str] = []
     for message in found[: arguments.limit]:
         whole = _body_of(message)
@@ -61,23 +61,25 @@ def _framed(message: Message | MessageView, body: Passage) -> Passage:
             (message.source or "Orchestra") if message.author_kind == "system" else f"the crew agent {message.author}"
         )
         return body.framed(envelopes.envelope, author=author, about=f"seq {seq}, {at}")
-    return prompts.said(prompts.Said(message.author, message.author_kind, body), to=", ".join(to), seq=seq, at=at)
+    return prompts.said(
+        prompts.BacklogMessage(message.author, message.author_kind, body), to=", ".join(to), seq=seq, at=at
+    )
 
 
-def people_list(room: Room, turn: Turn, _: NoArguments) -> str:
-    busy = {other.agent for other in room.unfinished() if other.started_at}
+def people_list(locked: LockedChannel, turn: Turn, _: NoArguments) -> str:
+    busy = {other.agent for other in locked.unfinished() if other.started_at}
     rows = [
-        (human.handle, "human", human.handle == room.channel.owner and "the owner", human.name)
-        for human in room.members.values()
+        (human.handle, "human", human.handle == locked.channel.owner and "the owner", human.name)
+        for human in locked.members.values()
     ] + [
         (agent.handle, "agent", "working" if agent.handle in busy else "idle", agent.description or agent.label)
-        for agent in room.agents.values()
+        for agent in locked.agents.values()
     ]
     return "\n".join(f"{handle}: {', '.join(str(fact) for fact in facts if fact)}" for handle, *facts in rows)
 
 
-def projects_list(room: Room, turn: Turn, _: NoArguments) -> str:
-    view = workspace_view(room.db, Visit(OPERATOR, room.channel, None))
+def projects_list(locked: LockedChannel, turn: Turn, _: NoArguments) -> str:
+    view = workspace_view(locked.db, ChannelAccess(OPERATOR, locked.channel, None))
     lines = [
         f"{each.project}: in {each.project}/, on the branch {each.branch}, from {each.base}"
         + f"; {each.state or 'not cloned'}"
@@ -88,8 +90,8 @@ def projects_list(room: Room, turn: Turn, _: NoArguments) -> str:
     return "\n".join(lines) or "This channel has no projects."
 
 
-def set_status(room: Room, turn: Turn, arguments: StatusArguments) -> str:
+def set_status(locked: LockedChannel, turn: Turn, arguments: StatusArguments) -> str:
     status = " ".join(arguments.status.split())
-    room.db.update(room.seat(turn.agent), status=status)
-    room.emit("agent.status", lane=lane_of(turn.role), agent=turn.agent, turn_id=turn.id, status=status)
+    locked.db.update(locked.roster_entry(turn.agent), status=status)
+    locked.emit("agent.status", lane=lane_of(turn.role), agent=turn.agent, turn_id=turn.id, status=status)
     return "Your status is set." if status else "Your status is cleared."

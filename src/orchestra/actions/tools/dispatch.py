@@ -1,9 +1,9 @@
 """The Secretary's way to wake its crew."""
 
-from orchestra.actions.channels.locked_channel import Room, listed
-from orchestra.actions.turns.wake import News, wake
+from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
+from orchestra.actions.turns.wake import InputContent, wake
 from orchestra.core.errors import Conflict, Forbidden, Invalid
-from orchestra.core.messages.routing import Path, Wake
+from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.names import tidy_handle
 from orchestra.core.people.permissions import may_use
 from orchestra.core.turns.states import State
@@ -11,58 +11,64 @@ from orchestra.schemas.tool_arguments import DispatchArguments
 from orchestra.store.tables.turns import Chain, Dispatch, Turn
 
 
-def dispatch(room: Room, turn: Turn, arguments: DispatchArguments) -> str:
+def dispatch(locked: LockedChannel, turn: Turn, arguments: DispatchArguments) -> str:
     instruction, given_id = arguments.instruction.strip(), arguments.dispatch_id.strip() or None
     if not instruction:
         raise Invalid("instruction: cannot be empty")
-    recipients = _recipients(room, turn, arguments.agents)
-    repeats = _repeats(room, turn, recipients, instruction, given_id)
+    recipients = _recipients(locked, turn, arguments.agents)
+    repeats = _repeats(locked, turn, recipients, instruction, given_id)
     results = [f"Already dispatched to @{old.agent} ({old.state}), so it was not woken again." for old in repeats]
     fresh = [agent for agent in recipients if agent not in {old.agent for old in repeats}]
     if not fresh:
         return " ".join(results)
 
-    message = room.post(turn.agent, "agent", instruction, lane="backstage", turn_id=turn.id, recipients=fresh)
-    news = News(turn.agent, message.id, cause_turn_id=turn.id)
+    message = locked.post(turn.agent, "agent", instruction, lane="backstage", turn_id=turn.id, recipients=fresh)
+    news = InputContent(turn.agent, message.id, cause_turn_id=turn.id)
     held = []
     for agent in fresh:
-        row = open_dispatch(room, agent, instruction, given_id, turn.id)
+        row = open_dispatch(locked, agent, instruction, given_id, turn.id)
         woken = wake(
-            room, Wake(agent, "dispatch", Path(tuple(turn.humans), (turn.agent,))), turn.chain_id, news, row.id
+            locked, Wake(agent, "dispatch", ReplyPath(tuple(turn.humans), (turn.agent,))), turn.chain_id, news, row.id
         )
         held += [agent] if woken.state is State.HELD else []
-    results.append(f"Dispatched to {listed(fresh)}. Each report will wake you, so do not wait for it in this turn.")
+    results.append(
+        f"Dispatched to {join_mentions(fresh)}. Each report will wake you, so do not wait for it in this turn."
+    )
     if held:
         results.append(
-            f"This work has used its allowance of turns: {listed(held)} will start once a human continues it."
+            f"This work has used its allowance of turns: {join_mentions(held)} will start once a human continues it."
         )
     return " ".join(results)
 
 
-def open_dispatch(room: Room, agent: str, instruction: str, given_id: str | None, sent_in_turn: int) -> Dispatch:
+def open_dispatch(
+    locked: LockedChannel, agent: str, instruction: str, given_id: str | None, sent_in_turn: int
+) -> Dispatch:
     said = {"sent_in_turn": sent_in_turn, "given_id": given_id, "instruction": instruction}
-    row = room.db.insert(Dispatch, channel_id=room.id, agent=agent, created_at=room.now, **said)
-    room.emit("dispatch.opened", dispatch_id=row.id, agent=agent, cause_turn_id=sent_in_turn)
+    row = locked.db.insert(Dispatch, channel_id=locked.id, agent=agent, created_at=locked.now, **said)
+    locked.emit("dispatch.opened", dispatch_id=row.id, agent=agent, cause_turn_id=sent_in_turn)
     return row
 
 
-def _recipients(room: Room, turn: Turn, typed: list[str]) -> list[str]:
+def _recipients(locked: LockedChannel, turn: Turn, typed: list[str]) -> list[str]:
     recipients = list(dict.fromkeys(map(tidy_handle, typed)))
-    crew = [handle for handle in room.agents if handle != turn.agent]
+    crew = [handle for handle in locked.agents if handle != turn.agent]
     if strangers := [repr(handle[:40]) for handle in recipients if handle not in crew]:
-        who = f"Your crew: {listed(crew)}" if crew else "You have no crew"
+        who = f"Your crew: {join_mentions(crew)}" if crew else "You have no crew"
         raise Invalid(f"nothing was dispatched. Not in your crew: {', '.join(strangers)}. {who}.")
-    opener = room.db.one(Chain, id=turn.chain_id).opener
-    if barred := [handle for handle in recipients if not may_use(opener, room.agents[handle].users)]:
-        raise Forbidden(f"nothing was dispatched. This work is for @{opener}, who may not use {listed(barred)}.")
+    opener = locked.db.one(Chain, id=turn.chain_id).opener
+    if barred := [handle for handle in recipients if not may_use(opener, locked.agents[handle].users)]:
+        raise Forbidden(f"nothing was dispatched. This work is for @{opener}, who may not use {join_mentions(barred)}.")
     return recipients
 
 
-def _repeats(room: Room, turn: Turn, recipients: list[str], instruction: str, given_id: str | None) -> list[Dispatch]:
+def _repeats(
+    locked: LockedChannel, turn: Turn, recipients: list[str], instruction: str, given_id: str | None
+) -> list[Dispatch]:
     if given_id is None:
-        in_this_turn = room.db.find(Dispatch, sent_in_turn=turn.id)
+        in_this_turn = locked.db.find(Dispatch, sent_in_turn=turn.id)
         return [old for old in in_this_turn if old.agent in recipients and old.instruction == instruction]
-    earlier = room.db.find(Dispatch, channel_id=room.id, given_id=given_id)
+    earlier = locked.db.find(Dispatch, channel_id=locked.id, given_id=given_id)
     if earlier and ({old.agent for old in earlier} != set(recipients) or earlier[0].instruction != instruction):
         raise Conflict(
             f"nothing was dispatched. The dispatch_id {given_id!r} was already used for other recipients "

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.jobs.lifecycle import end_job, running, start_job, title_of
 from orchestra.actions.turns import midturn_inputs
 from orchestra.actions.turns.dispatches import end_dispatch, has_work_left
@@ -21,85 +21,89 @@ from orchestra.text import envelopes, job_notices
 _LISTED = 20
 
 
-def require_room_for_a_job(room: Room, turn: Turn) -> None:
+def require_room_for_a_job(locked: LockedChannel, turn: Turn) -> None:
     """Before anyone is asked to approve it."""
-    host = room.db.one(Host, key=_host_of(room, turn))
+    host = locked.db.one(Host, key=_host_of(locked, turn))
     if not host.runs_jobs:
         raise Unavailable("your host is too old to run anything in the background. An admin should upgrade it")
     if host.sandbox == "missing":
         raise Unavailable("nothing ran, because your host has no sandbox")
-    if len(running(room, agent=turn.agent)) >= limits.LIVE_JOBS:
+    if len(running(locked, agent=turn.agent)) >= limits.LIVE_JOBS:
         raise Conflict(f"you have {limits.LIVE_JOBS} jobs and monitors running, which is the limit. Kill one, or wait")
 
 
-def start(room: Room, turn: Turn, asked: ShellArguments | MonitorArguments) -> str:
+def start(locked: LockedChannel, turn: Turn, asked: ShellArguments | MonitorArguments) -> str:
     if isinstance(asked, ShellArguments):
-        job = start_job(room, turn, "job", asked.command, command=asked.command, timeout_s=asked.background_timeout_s)
+        job = start_job(locked, turn, "job", asked.command, command=asked.command, timeout_s=asked.background_timeout_s)
         return f"Started job {job.id}. You will be told its result, so you may end your turn; or use wait_for_job."
-    job = start_job(room, turn, "monitor", **dict(asked))
+    job = start_job(locked, turn, "monitor", **dict(asked))
     what = "once: of the match, the timeout or an early exit" if asked.until else "of its lines, and of its end"
     return f"Started monitor {job.id}. You will be told {what}. You may end your turn."
 
 
-def list_jobs(room: Room, turn: Turn) -> str:
-    lines = [f"{title_of(job)} ({_standing(job)})" for job in newest_jobs(room.db, room.id, _LISTED, **_whose(turn))]
+def list_jobs(locked: LockedChannel, turn: Turn) -> str:
+    lines = [
+        f"{title_of(job)} ({_standing(job)})" for job in newest_jobs(locked.db, locked.id, _LISTED, **_whose(turn))
+    ]
     return "\n".join(lines) or "You have started no job or monitor in this channel."
 
 
-def journal_of(room: Room, turn: Turn, job_id: int | None) -> str:
-    if (job := _own(room, turn, job_id)).host != _host_of(room, turn):
+def journal_of(locked: LockedChannel, turn: Turn, job_id: int | None) -> str:
+    if (job := _own(locked, turn, job_id)).host != _host_of(locked, turn):
         raise Unavailable(f"the output of {job.kind} {job.id} is on another host than the one that you are on now")
     return job.key
 
 
-def kill(room: Room, turn: Turn, job_id: int | None) -> str:
-    if (job := _own(room, turn, job_id)).state != "running":
+def kill(locked: LockedChannel, turn: Turn, job_id: int | None) -> str:
+    if (job := _own(locked, turn, job_id)).state != "running":
         return f"The {job.kind} {job.id} had already ended: it {_standing(job)}."
-    job = end_job(room, job, "killed", f"The {job.kind} {job.id} was killed by its agent.", by=turn.agent)
-    _settle_elsewhere(room, turn, job)
+    job = end_job(locked, job, "killed", f"The {job.kind} {job.id} was killed by its agent.", by=turn.agent)
+    _settle_elsewhere(locked, turn, job)
     return f'Killed {job.kind} {job.id}. job(action="read") has what it printed.'
 
 
-def wait_for(room: Room, turn: Turn, use: ToolUse, asked: WaitArguments) -> str | float:
+def wait_for(locked: LockedChannel, turn: Turn, use: ToolUse, asked: WaitArguments) -> str | float:
     """The result, which is thereby claimed; or how many seconds are left to wait."""
-    if (job := _own(room, turn, asked.id)).state == "running":
+    if (job := _own(locked, turn, asked.id)).state == "running":
         still = f"The {job.kind} {job.id} is still running, and you will be told when it ends."
-        steering = [each for each in midturn_inputs.riders(room, turn.agent) if each.kind == "human"]
+        steering = [each for each in midturn_inputs.deferred_inputs(locked, turn.agent) if each.kind == "human"]
         # A model takes it with this result. A coding agent may never take it, and must still be able to wait.
         if any(use.in_history or each.created_at >= use.created_at for each in steering):
             return f"{still} The wait was cut short, because a human has written to you."
-        left = use.created_at + timedelta(seconds=asked.timeout_s) - room.now
+        left = use.created_at + timedelta(seconds=asked.timeout_s) - locked.now
         return left.total_seconds() if left > timedelta(0) else still
-    if not _claim(room, turn, use, job):
+    if not _claim(locked, turn, use, job):
         return f'The {job.kind} {job.id} {_standing(job)}, as you were told. job(action="read") has its output.'
-    _settle_elsewhere(room, turn, job)
+    _settle_elsewhere(locked, turn, job)
     return envelopes.job_envelope(job.result, title_of(job))
 
 
-def _claim(room: Room, turn: Turn, use: ToolUse, job: Job) -> bool:
+def _claim(locked: LockedChannel, turn: Turn, use: ToolUse, job: Job) -> bool:
     """Takes the job's input from wherever it waits. False if the agent has had it."""
-    unstarted = {each.id: each for each in room.unfinished(agent=turn.agent, started_at=None)}
-    loose = room.db.find(Input, turn_id=None, channel_id=room.id, agent=turn.agent)
-    waiting = [*loose, *room.db.find(Input, turn_id=tuple(unstarted))]
+    unstarted = {each.id: each for each in locked.unfinished(agent=turn.agent, started_at=None)}
+    loose = locked.db.find(Input, turn_id=None, channel_id=locked.id, agent=turn.agent)
+    waiting = [*loose, *locked.db.find(Input, turn_id=tuple(unstarted))]
     if (notice := next((each for each in waiting if each.job_id == job.id), None)) is None:
         return False
-    room.db.update(notice, turn_id=turn.id, handover=f"call/{use.id}", riding=None)
+    locked.db.update(notice, turn_id=turn.id, handover=f"call/{use.id}", riding=None)
     if notice.turn_id and not any(each.turn_id == notice.turn_id for each in waiting if each is not notice):
-        abort(room, unstarted[notice.turn_id], Trigger.STOP, by="wait_for_job, which took its only input")
+        abort(locked, unstarted[notice.turn_id], Trigger.STOP, by="wait_for_job, which took its only input")
     return True
 
 
-def _settle_elsewhere(room: Room, turn: Turn, job: Job) -> None:
+def _settle_elsewhere(locked: LockedChannel, turn: Turn, job: Job) -> None:
     """No turn of the job's own dispatch will follow, so that one must not wait for a reply."""
     if job.dispatch_id in (None, turn.dispatch_id):
         return
-    if (dispatch := room.db.first(Dispatch, id=job.dispatch_id, state="open")) and not has_work_left(room, dispatch):
+    if (dispatch := locked.db.first(Dispatch, id=job.dispatch_id, state="open")) and not has_work_left(
+        locked, dispatch
+    ):
         text = f"Its last {job.kind} {_standing(job)}. {turn.agent} learned that during another dispatch."
-        end_dispatch(room, room.db.one(Turn, id=job.turn_id), "completed", "notice", text=text)
+        end_dispatch(locked, locked.db.one(Turn, id=job.turn_id), "completed", "notice", text=text)
 
 
-def _own(room: Room, turn: Turn, job_id: int | None) -> Job:
-    if job_id is not None and (job := room.db.first(Job, id=job_id, channel_id=room.id, **_whose(turn))):
+def _own(locked: LockedChannel, turn: Turn, job_id: int | None) -> Job:
+    if job_id is not None and (job := locked.db.first(Job, id=job_id, channel_id=locked.id, **_whose(turn))):
         return job
     raise NotFound(f'you have no job {job_id} in this channel. job(action="list") shows yours')
 
@@ -113,5 +117,5 @@ def _standing(job: Job) -> str:
     return "running" if job.state == "running" else job_notices.outcome(job.state, job.exit_code)
 
 
-def _host_of(room: Room, turn: Turn) -> str:
-    return room.db.one(Generation, id=turn.generation_id).host
+def _host_of(locked: LockedChannel, turn: Turn) -> str:
+    return locked.db.one(Generation, id=turn.generation_id).host

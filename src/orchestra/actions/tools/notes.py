@@ -1,6 +1,6 @@
 """Tools for the punch list and an agent's memory."""
 
-from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.channels.notes import PunchList, save
 from orchestra.core.errors import NotFound
 from orchestra.core.search.patterns import keywords
@@ -14,33 +14,33 @@ from orchestra.text import envelopes
 _FOUND = 10
 
 
-def todo_list(room: Room, turn: Turn, _: given.NoArguments) -> str:
-    lines = [f"{todo.id}. [{'x' if todo.done else ' '}] {todo.text}" for todo in _punch_list(room, turn).items()]
+def todo_list(locked: LockedChannel, turn: Turn, _: given.NoArguments) -> str:
+    lines = [f"{todo.id}. [{'x' if todo.done else ' '}] {todo.text}" for todo in _punch_list(locked, turn).items()]
     return "\n".join(lines) or "The punch list is empty."
 
 
-def todo_add(room: Room, turn: Turn, arguments: given.TodoAddArguments) -> str:
-    return f"Added as item {_punch_list(room, turn).add(arguments.text).id}."
+def todo_add(locked: LockedChannel, turn: Turn, arguments: given.TodoAddArguments) -> str:
+    return f"Added as item {_punch_list(locked, turn).add(arguments.text).id}."
 
 
-def todo_update(room: Room, turn: Turn, arguments: given.TodoUpdateArguments) -> str:
-    todo = _punch_list(room, turn).update(arguments.id, arguments.text, arguments.done)
+def todo_update(locked: LockedChannel, turn: Turn, arguments: given.TodoUpdateArguments) -> str:
+    todo = _punch_list(locked, turn).update(arguments.id, arguments.text, arguments.done)
     return f"Item {todo.id} is {'done' if todo.done else 'open'}."
 
 
-def todo_remove(room: Room, turn: Turn, arguments: given.IdArguments) -> str:
-    _punch_list(room, turn).remove(arguments.id)
+def todo_remove(locked: LockedChannel, turn: Turn, arguments: given.IdArguments) -> str:
+    _punch_list(locked, turn).remove(arguments.id)
     return f"Item {arguments.id} is removed."
 
 
-def memory_save(room: Room, turn: Turn, arguments: given.MemorySaveArguments) -> str:
-    return f"Saved as note {save(room.act, room.channel.owner, turn.agent, arguments.text, room.id).id}."
+def memory_save(locked: LockedChannel, turn: Turn, arguments: given.MemorySaveArguments) -> str:
+    return f"Saved as note {save(locked.ctx, locked.channel.owner, turn.agent, arguments.text, locked.id).id}."
 
 
-def memory_search(room: Room, turn: Turn, arguments: given.MemorySearchArguments) -> str:
+def memory_search(locked: LockedChannel, turn: Turn, arguments: given.MemorySearchArguments) -> str:
     """Those that hold the most of the words come first, and among them the newest."""
     words = keywords(arguments.query)
-    kept = room.db.find(Memory, owner=room.channel.owner, agent=turn.agent)
+    kept = locked.db.find(Memory, owner=locked.channel.owner, agent=turn.agent)
     texts = {memory.id: plain(memory.text) for memory in kept}
     scores = {id: sum(word in text for word in words) for id, text in texts.items()}
     found = [memory for memory in kept if scores[memory.id] or not words]
@@ -53,11 +53,11 @@ def memory_search(room: Room, turn: Turn, arguments: given.MemorySearchArguments
     )
 
 
-def memory_delete(room: Room, turn: Turn, arguments: given.IdArguments) -> str:
-    if not room.db.delete(Memory, id=arguments.id, owner=room.channel.owner, agent=turn.agent):
+def memory_delete(locked: LockedChannel, turn: Turn, arguments: given.IdArguments) -> str:
+    if not locked.db.delete(Memory, id=arguments.id, owner=locked.channel.owner, agent=turn.agent):
         raise NotFound(f"you have no note {arguments.id}")
     return f"Note {arguments.id} is deleted."
 
 
-def _punch_list(room: Room, turn: Turn) -> PunchList:
-    return PunchList(room, turn.agent, reads_backstage=turn.role != "peer", writes_in=lane_of(turn.role))
+def _punch_list(locked: LockedChannel, turn: Turn) -> PunchList:
+    return PunchList(locked, turn.agent, reads_backstage=turn.role != "peer", writes_in=lane_of(turn.role))

@@ -2,11 +2,11 @@
 
 from orchestra.actions import tools
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, withdraw_cards
-from orchestra.actions.channels.locked_channel import Room
-from orchestra.actions.context import Act
+from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.history import remember
 from orchestra.actions.turns.host_reports import may_ask_again, narrate, reported_turn
-from orchestra.actions.turns.midturn_inputs import riders_for
+from orchestra.actions.turns.midturn_inputs import deferred_inputs_for
 from orchestra.core import limits
 from orchestra.core.approvals.policy import Action, is_masked
 from orchestra.core.erasure.copies import Passage
@@ -32,72 +32,72 @@ _OVER = "Refused: the turn is over."
 _FOREIGN = {"pull_request": "people and checks on GitHub", "job": envelopes.JOB_AUTHOR}
 
 
-def report_call(act: Act, host: str, report: CallReport) -> CallAnswer:
+def report_call(ctx: ActionContext, host: str, report: CallReport) -> CallAnswer:
     call = report.call
     if call.name in tools.NEED_THE_DIRECTORY:
-        act.lock_directory()
-    with reported_turn(act, host, report) as reported:
+        ctx.lock_directory()
+    with reported_turn(ctx, host, report) as reported:
         if reported is None or not reported.go_on:
             return CallAnswer(
                 go_on=False, result=ToolResult(call_id=call.id, name=call.name, text=_OVER, is_error=True)
             )
-        room, turn = reported.room, reported.turn
+        locked, turn = reported.locked, reported.turn
         if len(call.id) > limits.CALL_ID_CHARS:
             text = f"Refused: a call's id holds at most {limits.CALL_ID_CHARS} characters."
             return CallAnswer(go_on=True, result=ToolResult(call_id=call.id, name=call.name, text=text, is_error=True))
-        use = _use(room, turn, call.id) or _record(room, turn, call.id, call.name, call.arguments)
+        use = _use(locked, turn, call.id) or _record(locked, turn, call.id, call.name, call.arguments)
         if use.result is not None:
-            return _answer(room, turn, use)
+            return _answer(locked, turn, use)
         # Reading a journal changes nothing, and its leave has to name the journal again.
         if use.started_at and use.name != "job":
             return CallAnswer(go_on=True)
-        match tools.run_tool(room, turn, use):
-            case tools.Wait(card):
+        match tools.run_tool(locked, turn, use):
+            case tools.WaitForCard(card):
                 return CallAnswer(go_on=True, card=card)
             case tools.WaitForJob(job, seconds):
                 return CallAnswer(go_on=True, job=job, wait_s=seconds)
-            case tools.Result(result, is_error, then):
-                use = _finish(room, turn, use, result, is_error)
+            case tools.FinishedCall(result, is_error, then):
+                use = _finish(locked, turn, use, result, is_error)
                 if then is None:
-                    return _answer(room, turn, use)
+                    return _answer(locked, turn, use)
                 then()
                 return CallAnswer(go_on=False, result=_result_of(use))
             case tools.RunOnHost(job_key):
                 if not use.started_at:
-                    _start(room, turn, use)
+                    _start(locked, turn, use)
                 return CallAnswer(go_on=True, job_key=job_key)
 
 
-def report_result(act: Act, host: str, report: ResultReport) -> CallAnswer:
+def report_result(ctx: ActionContext, host: str, report: ResultReport) -> CallAnswer:
     """Also after a stop, since what happened is then known. A call that was given no leave can only be given up."""
     result = report.result
-    with reported_turn(act, host, report) as reported:
-        use = _use(reported.room, reported.turn, result.call_id) if reported else None
+    with reported_turn(ctx, host, report) as reported:
+        use = _use(reported.locked, reported.turn, result.call_id) if reported else None
         if reported is None or use is None or not (use.started_at or result.is_error):
             return CallAnswer(go_on=False, result=result)
         if use.result is None:
-            withdraw_cards(reported.room, reported.turn, attempt=use.attempt, call_id=use.call_id)
+            withdraw_cards(reported.locked, reported.turn, attempt=use.attempt, call_id=use.call_id)
             text = result.text
             if (author := _FOREIGN.get(use.name)) and not result.is_error:
                 text = envelopes.envelope(text[: limits.RESULT_CHARS - 500], author=author, about=use.name)
-            use = _finish(reported.room, reported.turn, use, text, result.is_error)
+            use = _finish(reported.locked, reported.turn, use, text, result.is_error)
         if not reported.go_on:
             return CallAnswer(go_on=False, result=_result_of(use))
-        return _answer(reported.room, reported.turn, use)
+        return _answer(reported.locked, reported.turn, use)
 
 
-def report_ask(act: Act, host: str, report: AskReport) -> AskAnswer:
+def report_ask(ctx: ActionContext, host: str, report: AskReport) -> AskAnswer:
     request = report.request
-    with reported_turn(act, host, report) as reported:
+    with reported_turn(ctx, host, report) as reported:
         if reported is None or not reported.go_on:
             return AskAnswer(go_on=False, text=_OVER)
-        room, turn = reported.room, reported.turn
+        locked, turn = reported.locked, reported.turn
         if isinstance(request, Question):
             if turn.role == "crew":
                 return AskAnswer(go_on=True, text="Crew cannot ask the humans. Put the question in your report.")
             options = [option[: limits.OPTION_CHARS] for option in request.options[: limits.ELICITED_OPTIONS]]
-            card = seek_answer(room, turn, report.call_id, request.question[: limits.QUESTION_CHARS], options)
-        elif request.effect == "publish" and "publish" not in room.agents[turn.agent].permissions:
+            card = seek_answer(locked, turn, report.call_id, request.question[: limits.QUESTION_CHARS], options)
+        elif request.effect == "publish" and "publish" not in locked.agents[turn.agent].permissions:
             return AskAnswer(go_on=True, text="Refused: you no longer have the permission to publish.")
         elif request.effect in ("read", "edit") and request.in_workspace:
             return AskAnswer(go_on=True, accepted=True)
@@ -108,7 +108,7 @@ def report_ask(act: Act, host: str, report: AskReport) -> AskAnswer:
         elif is_masked(action := Action(request.effect, one_line(request.tool), request.action, request.hints)):
             return AskAnswer(go_on=True, text=f"Refused: {MASKED}.")
         else:
-            card = seek_approval(room, turn, report.call_id, action)
+            card = seek_approval(locked, turn, report.call_id, action)
         if card.state == "pending":
             return AskAnswer(go_on=True, card=card.id)
         if card.state == "accepted":
@@ -117,70 +117,72 @@ def report_ask(act: Act, host: str, report: AskReport) -> AskAnswer:
         return AskAnswer(go_on=True, text=text, has_comment=card.basis == "human" and bool(card.answer))
 
 
-def report_activity(act: Act, host: str, report: ActivityReport) -> Ack:
-    with reported_turn(act, host, report) as reported:
+def report_activity(ctx: ActionContext, host: str, report: ActivityReport) -> Ack:
+    with reported_turn(ctx, host, report) as reported:
         if reported and reported.go_on and not reported.is_repeat:
-            room, turn = reported.room, narrate(reported.room, reported.turn, report.narration)
+            locked, turn = reported.locked, narrate(reported.locked, reported.turn, report.narration)
             if report.call:
-                _own_call(room, turn, report.call)
+                _own_call(locked, turn, report.call)
             if report.plan is not None:
                 plan = [{"text": one_line(step.text), "state": step.state} for step in report.plan[: limits.PLAN_STEPS]]
-                room.db.update(turn, plan=plan)
-                room.emit("agent.plan", lane=tool_lane_of(turn.role), turn_id=turn.id, agent=turn.agent, plan=plan)
+                locked.db.update(turn, plan=plan)
+                locked.emit("agent.plan", lane=tool_lane_of(turn.role), turn_id=turn.id, agent=turn.agent, plan=plan)
         return Ack(go_on=bool(reported and reported.go_on))
 
 
-def report_note(act: Act, host: str, report: NoteReport) -> Ack:
-    with reported_turn(act, host, report) as reported:
+def report_note(ctx: ActionContext, host: str, report: NoteReport) -> Ack:
+    with reported_turn(ctx, host, report) as reported:
         if reported and reported.go_on and not reported.is_repeat:
             turn = reported.turn
-            reported.room.note(f"@{turn.agent} {one_line(report.text, 1000)}", lane=lane_of(turn.role), turn_id=turn.id)
+            reported.locked.note(
+                f"@{turn.agent} {one_line(report.text, 1000)}", lane=lane_of(turn.role), turn_id=turn.id
+            )
         return Ack(go_on=bool(reported and reported.go_on))
 
 
-def _answer(room: Room, turn: Turn, use: ToolUse) -> CallAnswer:
+def _answer(locked: LockedChannel, turn: Turn, use: ToolUse) -> CallAnswer:
     """After the last result of a step, a model is asked again."""
-    ends_a_step = use.in_history and not room.db.first(
+    ends_a_step = use.in_history and not locked.db.first(
         ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=True, ended_at=None
     )
-    if ends_a_step and not may_ask_again(room, turn):
+    if ends_a_step and not may_ask_again(locked, turn):
         return CallAnswer(go_on=False, result=_result_of(use))
-    return CallAnswer(go_on=True, result=_result_of(use), has_news=bool(riders_for(room, turn)))
+    return CallAnswer(go_on=True, result=_result_of(use), has_news=bool(deferred_inputs_for(locked, turn)))
 
 
-def _own_call(room: Room, turn: Turn, call: OwnCall) -> None:
+def _own_call(locked: LockedChannel, turn: Turn, call: OwnCall) -> None:
     call_id, said = f"own:{call.id}", {"name": one_line(call.name), "arguments": call.arguments[: limits.RESULT_CHARS]}
-    if use := _use(room, turn, call_id):
-        use = room.db.update(use, **said)
+    if use := _use(locked, turn, call_id):
+        use = locked.db.update(use, **said)
     else:
-        use = _start(room, turn, _record(room, turn, call_id, **said))
+        use = _start(locked, turn, _record(locked, turn, call_id, **said))
     if call.result is not None and use.result is None:
-        _finish(room, turn, use, call.result, call.is_error)
+        _finish(locked, turn, use, call.result, call.is_error)
 
 
-def _use(room: Room, turn: Turn, call_id: str) -> ToolUse | None:
-    return room.db.first(ToolUse, turn_id=turn.id, attempt=turn.attempt, call_id=call_id)
+def _use(locked: LockedChannel, turn: Turn, call_id: str) -> ToolUse | None:
+    return locked.db.first(ToolUse, turn_id=turn.id, attempt=turn.attempt, call_id=call_id)
 
 
-def _record(room: Room, turn: Turn, call_id: str, name: str, arguments: str) -> ToolUse:
+def _record(locked: LockedChannel, turn: Turn, call_id: str, name: str, arguments: str) -> ToolUse:
     names = {"call_id": call_id, "name": name, "arguments": arguments}
-    return room.db.insert(
-        ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=False, created_at=room.now, **names
+    return locked.db.insert(
+        ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=False, created_at=locked.now, **names
     )
 
 
-def _start(room: Room, turn: Turn, use: ToolUse) -> ToolUse:
-    _emit(room, turn, use, "agent.tool_started")
-    return room.db.update(use, started_at=room.now)
+def _start(locked: LockedChannel, turn: Turn, use: ToolUse) -> ToolUse:
+    _emit(locked, turn, use, "agent.tool_started")
+    return locked.db.update(use, started_at=locked.now)
 
 
-def _finish(room: Room, turn: Turn, use: ToolUse, result: Passage | str, is_error: bool) -> ToolUse:
+def _finish(locked: LockedChannel, turn: Turn, use: ToolUse, result: Passage | str, is_error: bool) -> ToolUse:
     kept = Passage.joined([result]).part(0, limits.RESULT_CHARS)
     text = kept.text.replace("\0", "\ufffd")
-    use = room.db.update(use, result=text, copies=kept.column, is_error=is_error, ended_at=room.now)
+    use = locked.db.update(use, result=text, copies=kept.column, is_error=is_error, ended_at=locked.now)
     if use.in_history:
-        remember(room, turn, _result_of(use), use.copies)
-    _emit(room, turn, use, "agent.tool_called", is_error=is_error)
+        remember(locked, turn, _result_of(use), use.copies)
+    _emit(locked, turn, use, "agent.tool_called", is_error=is_error)
     return use
 
 
@@ -188,6 +190,6 @@ def _result_of(use: ToolUse) -> ToolResult:
     return ToolResult(call_id=use.call_id, name=use.name, text=use.result or "", is_error=use.is_error)
 
 
-def _emit(room: Room, turn: Turn, use: ToolUse, kind: str, **fields: object) -> None:
+def _emit(locked: LockedChannel, turn: Turn, use: ToolUse, kind: str, **fields: object) -> None:
     said = {"call": use.id, "tool": one_line(use.name), "arguments": one_line(use.arguments, 500)}
-    room.emit(kind, lane=tool_lane_of(turn.role), backstage=None, turn_id=turn.id, agent=turn.agent, **said, **fields)
+    locked.emit(kind, lane=tool_lane_of(turn.role), backstage=None, turn_id=turn.id, agent=turn.agent, **said, **fields)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from orchestra.actions.approvals.approval_requests import unheard_decisions
-from orchestra.actions.channels.locked_channel import Room
-from orchestra.actions.turns.prompt_messages import Telling
+from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.turns.prompt_messages import PromptMessages
 from orchestra.core.erasure.copies import Passage, answer_source, input_source
 from orchestra.core.text.sizes import estimate_tokens
 from orchestra.core.turns.states import State
@@ -15,55 +15,55 @@ from orchestra.store.tables.directory import Agent
 from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import Input, ToolUse, Turn
 from orchestra.text import prompts
-from orchestra.text.prompts import Backlog, Heard, Said
+from orchestra.text.prompts import Backlog, BacklogMessage, PromptInput
 
 _PAGE = 200
 _LEAST_TOKENS = 200
 
 
-def brief(room: Room, turn: Turn, agent: Agent, preamble: str, telling: Telling) -> Passage:
+def brief(locked: LockedChannel, turn: Turn, agent: Agent, preamble: str, telling: PromptMessages) -> Passage:
     if turn.prompt_id:
-        uses = room.db.find(ToolUse, turn_id=turn.id)
+        uses = locked.db.find(ToolUse, turn_id=turn.id)
         return prompts.replay(
             finished=[(use.name, use.arguments) for use in uses if use.result is not None],
             unknown=[(use.name, use.arguments) for use in uses if use.result is None and use.started_at],
             never_ran=[(use.name, use.arguments) for use in uses if use.result is None and not use.started_at],
-            cards=[*unheard_decisions(room, turn), *_told_midway(room, turn, agent)],
+            cards=[*unheard_decisions(locked, turn), *_told_midway(locked, turn, agent)],
         )
-    for waiting in room.db.find(Input, turn_id=None, channel_id=room.id, agent=turn.agent):
-        room.db.update(waiting, turn_id=turn.id)
-    others = [other for other in room.unfinished() if other.id != turn.id]
+    for waiting in locked.db.find(Input, turn_id=None, channel_id=locked.id, agent=turn.agent):
+        locked.db.update(waiting, turn_id=turn.id)
+    others = [other for other in locked.unfinished() if other.id != turn.id]
     later = tuple(other.id for other in others if other.agent == turn.agent)
-    all_inputs = room.db.find(Input, turn_id=(turn.id, *later))
+    all_inputs = locked.db.find(Input, turn_id=(turn.id, *later))
     inputs = [each for each in all_inputs if each.turn_id == turn.id]
-    messages = messages_of(room.db, inputs)
+    messages = messages_of(locked.db, inputs)
 
     # The other half of the window is for history, tool results and the reply.
     tokens = max((window_of(agent) - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
     heard, dropped = prompts.fit(_heard(inputs, messages, telling), tokens)
     backlog = Backlog()
-    seat = room.seat(turn.agent)
+    roster_entry = locked.roster_entry(turn.agent)
     if turn.role != "crew":
-        missed = _missed(room, turn.agent, seat.heard_seq, {each.message_id for each in all_inputs})
-        woken_at = max((message.seq for message in messages.values()), default=room.seq)
+        missed = _missed(locked, turn.agent, roster_entry.heard_seq, {each.message_id for each in all_inputs})
+        woken_at = max((message.seq for message in messages.values()), default=locked.seq)
         backlog = _backlog(missed, telling, woken_at, tokens - sum(prompts.cost(each.body) for each in heard))
-        room.db.update(seat, heard_seq=room.seq)
+        locked.db.update(roster_entry, heard_seq=locked.seq)
     working = [other.agent for other in others if other.askers[-1:] == [turn.agent] and _is_coming(other)]
     return prompts.first_attempt(heard, dropped, backlog, list(dict.fromkeys(working + _deeper(others, turn))))
 
 
-def midway_prompt(room: Room, turn: Turn, inputs: list[Input]) -> Passage:
-    messages = messages_of(room.db, inputs)
-    tokens = max(window_of(room.agents[turn.agent]) // 4, _LEAST_TOKENS)
-    return prompts.midway(*prompts.fit(_heard(inputs, messages, Telling(room, turn)), tokens))
+def midway_prompt(locked: LockedChannel, turn: Turn, inputs: list[Input]) -> Passage:
+    messages = messages_of(locked.db, inputs)
+    tokens = max(window_of(locked.agents[turn.agent]) // 4, _LEAST_TOKENS)
+    return prompts.midway(*prompts.fit(_heard(inputs, messages, PromptMessages(locked, turn)), tokens))
 
 
-def _told_midway(room: Room, turn: Turn, agent: Agent) -> list[Passage | str]:
+def _told_midway(locked: LockedChannel, turn: Turn, agent: Agent) -> list[Passage | str]:
     """A model has these in its history. A coding agent may have died before its session had them."""
-    told = [each for each in room.db.find(Input, turn_id=turn.id) if each.handover]
+    told = [each for each in locked.db.find(Input, turn_id=turn.id) if each.handover]
     if not told or agent.runner["kind"] != "acp":
         return []
-    return [prompts.MAY_BE_A_REPEAT, midway_prompt(room, turn, told)]
+    return [prompts.MAY_BE_A_REPEAT, midway_prompt(locked, turn, told)]
 
 
 def window_of(agent: Agent) -> int:
@@ -80,9 +80,9 @@ def _deeper(others: list[Turn], turn: Turn) -> list[str]:
     return [path[path.index(turn.agent) + 1] for path in paths]
 
 
-def _heard(inputs: list[Input], messages: dict[int, Message], telling: Telling) -> list[Heard]:
+def _heard(inputs: list[Input], messages: dict[int, Message], telling: PromptMessages) -> list[PromptInput]:
     return [
-        Heard(
+        PromptInput(
             row.kind,
             row.sender,
             telling.body(messages[row.message_id]) if row.message_id else _own_text(row),
@@ -102,11 +102,11 @@ def _own_text(row: Input) -> Passage:
     return Passage(row.text).copy_of(answer_source(row.card_id) if row.card_id else input_source(row.id))
 
 
-def _missed(room: Room, agent: str, heard_seq: int, inputs: set[int | None]) -> Iterator[Message]:
+def _missed(locked: LockedChannel, agent: str, heard_seq: int, inputs: set[int | None]) -> Iterator[Message]:
     """Newest first. A message that is an input is heard as one, in this turn or a later one."""
-    before = room.seq + 1
+    before = locked.seq + 1
     while True:
-        page = newest_first(room.db, room.id, "front", after=heard_seq, before=before, limit=_PAGE)
+        page = newest_first(locked.db, locked.id, "front", after=heard_seq, before=before, limit=_PAGE)
         yield from (m for m in page if m.id not in inputs and _is_news_to(agent, m))
         if len(page) < _PAGE:
             return
@@ -119,9 +119,9 @@ def _is_news_to(agent: str, message: Message) -> bool:
     return not (is_a_note or has_it or message.redacted_by)
 
 
-def _backlog(missed: Iterator[Message], telling: Telling, woken_at: int, tokens: int) -> Backlog:
-    before: list[Said] = []
-    after: list[Said] = []
+def _backlog(missed: Iterator[Message], telling: PromptMessages, woken_at: int, tokens: int) -> Backlog:
+    before: list[BacklogMessage] = []
+    after: list[BacklogMessage] = []
     is_cut = False
     for message in missed:
         body = telling.body(message)
@@ -130,6 +130,6 @@ def _backlog(missed: Iterator[Message], telling: Telling, woken_at: int, tokens:
         # Half of what is left, so that one long message cannot crowd out all that came before it.
         body = body.shortened(max(tokens // 2, _LEAST_TOKENS - prompts.FRAME_TOKENS))
         tokens -= prompts.cost(body)
-        said = Said(message.source or message.author, message.author_kind, body)
+        said = BacklogMessage(message.source or message.author, message.author_kind, body)
         (after if message.seq > woken_at else before).append(said)
     return Backlog(before[::-1], after[::-1], is_cut)

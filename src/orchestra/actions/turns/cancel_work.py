@@ -4,12 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from orchestra.actions.approvals.approval_requests import withdraw_cards
-from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.jobs.lifecycle import end_job, result_of, running
 from orchestra.actions.turns import midturn_inputs
 from orchestra.actions.turns.dispatches import end_dispatch
 from orchestra.actions.turns.end import abort
-from orchestra.actions.turns.wake import News, tell
+from orchestra.actions.turns.wake import InputContent, tell
 from orchestra.core.turns.states import STOPPABLE, State, Trigger
 from orchestra.core.types import REQUESTS
 from orchestra.store.tables.jobs import Job
@@ -18,16 +18,18 @@ from orchestra.text import job_notices
 
 
 @dataclass(frozen=True)
-class Work:
+class UnfinishedWork:
     """All that could still make an agent act."""
 
     turns: list[Turn]
     jobs: list[Job]
-    riders: list[Input]
+    deferred_inputs: list[Input]
 
     @property
     def agents(self) -> list[str]:
-        return list(dict.fromkeys(each.agent for kind in (self.turns, self.jobs, self.riders) for each in kind))
+        return list(
+            dict.fromkeys(each.agent for kind in (self.turns, self.jobs, self.deferred_inputs) for each in kind)
+        )
 
     @property
     def and_jobs(self) -> str:
@@ -35,77 +37,85 @@ class Work:
         count = len(self.jobs)
         return f", and ended {count} background {'job' if count == 1 else 'jobs'}" if count else ""
 
-    def of(self, agents: Collection[str]) -> "Work":
-        return Work(
+    def of(self, agents: Collection[str]) -> "UnfinishedWork":
+        return UnfinishedWork(
             [turn for turn in self.turns if turn.agent in agents],
             [job for job in self.jobs if job.agent in agents],
-            [rider for rider in self.riders if rider.agent in agents],
+            [deferred for deferred in self.deferred_inputs if deferred.agent in agents],
         )
 
 
-def unfinished_work(room: Room) -> Work:
-    return Work(room.unfinished(state=STOPPABLE), running(room), midturn_inputs.riders(room))
+def unfinished_work(locked: LockedChannel) -> UnfinishedWork:
+    return UnfinishedWork(locked.unfinished(state=STOPPABLE), running(locked), midturn_inputs.deferred_inputs(locked))
 
 
-def halt(room: Room, work: Work, by: str) -> Work:
+def halt(locked: LockedChannel, work: UnfinishedWork, by: str) -> UnfinishedWork:
     """Returns what it stopped, which may be more: a dispatch is stopped whole."""
-    dispatched = turn_of_each_dispatch(room, work)
+    dispatched = turn_of_each_dispatch(locked, work)
     if dispatched:
-        work = _with_all_of(dispatched, work, unfinished_work(room))
-    for rider in work.riders:
-        midturn_inputs.ground(room, rider)
+        work = _with_all_of(dispatched, work, unfinished_work(locked))
+    for deferred in work.deferred_inputs:
+        midturn_inputs.cancel_deferred(locked, deferred)
     for job in work.jobs:
-        job = end_job(room, job, "stopped", job_notices.cut_off(job.kind, job.id, "stopped", by), by=by.lstrip("@"))
-        tell(room, job.agent, "notice", result_of(job))
+        job = end_job(locked, job, "stopped", job_notices.cut_off(job.kind, job.id, "stopped", by), by=by.lstrip("@"))
+        tell(locked, job.agent, "notice", result_of(job))
     for turn in dispatched.values():
-        end_dispatch(room, turn, "stopped", "notice", text=_no_answer(turn, by))
+        end_dispatch(locked, turn, "stopped", "notice", text=_no_answer(turn, by))
     # Those that have not started go first, or what an ending wakes could join one that is about to be stopped.
     for turn in sorted(work.turns, key=lambda turn: turn.started_at is not None):
-        _halt_turn(room, turn, by)
+        _halt_turn(locked, turn, by)
     return work
 
 
-def turn_of_each_dispatch(room: Room, work: Work) -> dict[int, Turn]:
+def turn_of_each_dispatch(locked: LockedChannel, work: UnfinishedWork) -> dict[int, Turn]:
     """By the dispatch's id."""
-    ids = {job.turn_id for job in work.jobs} | {rider.cause_turn_id for rider in work.riders if rider.cause_turn_id}
-    starters = room.db.find(Turn, id=tuple(ids)) if ids else []
+    ids = {job.turn_id for job in work.jobs} | {
+        deferred.cause_turn_id for deferred in work.deferred_inputs if deferred.cause_turn_id
+    }
+    starters = locked.db.find(Turn, id=tuple(ids)) if ids else []
     return {turn.dispatch_id: turn for turn in (*starters, *work.turns) if turn.dispatch_id}
 
 
-def _with_all_of(dispatches: Collection[int], work: Work, everything: Work) -> Work:
-    return Work(
+def _with_all_of(dispatches: Collection[int], work: UnfinishedWork, everything: UnfinishedWork) -> UnfinishedWork:
+    return UnfinishedWork(
         [turn for turn in everything.turns if turn in work.turns or turn.dispatch_id in dispatches],
         [job for job in everything.jobs if job in work.jobs or job.dispatch_id in dispatches],
-        [each for each in everything.riders if each in work.riders or midturn_inputs.dispatch_of(each) in dispatches],
+        [
+            each
+            for each in everything.deferred_inputs
+            if each in work.deferred_inputs or midturn_inputs.dispatch_of(each) in dispatches
+        ],
     )
 
 
-def _halt_turn(room: Room, turn: Turn, by: str) -> None:
+def _halt_turn(locked: LockedChannel, turn: Turn, by: str) -> None:
     if turn.started_at:
         text = f"Your last turn was stopped by {by}, and none of your reply was posted."
         text += " That request is cancelled: do not go on with it unless you are asked again."
-        tell(room, turn.agent, "notice", News("system", text=text, about="a stopped request"))
+        tell(locked, turn.agent, "notice", InputContent("system", text=text, about="a stopped request"))
     else:
-        for unheard in room.db.find(Input, turn_id=turn.id):
+        for unheard in locked.db.find(Input, turn_id=turn.id):
             if not unheard.stopped:
-                midturn_inputs.record_outcome(room, unheard, "cancelled")
-            tell(room, unheard.agent, unheard.kind, News.of(unheard), stopped=unheard.kind in REQUESTS)
+                midturn_inputs.record_outcome(locked, unheard, "cancelled")
+            tell(locked, unheard.agent, unheard.kind, InputContent.of(unheard), stopped=unheard.kind in REQUESTS)
     if turn.askers and not turn.dispatch_id:
-        news = News("system", text=_no_answer(turn, by), about=f"your request to {turn.agent}")
-        tell(room, turn.askers[-1], "notice", news)
+        news = InputContent("system", text=_no_answer(turn, by), about=f"your request to {turn.agent}")
+        tell(locked, turn.askers[-1], "notice", news)
     if turn.state is State.ACTIVE:
-        _interrupt(room, turn, by)
+        _interrupt(locked, turn, by)
     else:
-        abort(room, turn, Trigger.STOP, by=by)
+        abort(locked, turn, Trigger.STOP, by=by)
 
 
-def _interrupt(room: Room, turn: Turn, by: str) -> None:
-    room.move(turn, Trigger.STOP, interrupted_at=room.now, partial_text=room.act.drafts.text(turn.id, turn.attempt))
-    withdraw_cards(room, turn)
-    room.emit("agent.turn_interrupted", turn_id=turn.id, agent=turn.agent, by=by)
-    room.order(room.db.one(Generation, id=turn.generation_id))
+def _interrupt(locked: LockedChannel, turn: Turn, by: str) -> None:
+    locked.move(
+        turn, Trigger.STOP, interrupted_at=locked.now, partial_text=locked.ctx.drafts.text(turn.id, turn.attempt)
+    )
+    withdraw_cards(locked, turn)
+    locked.emit("agent.turn_interrupted", turn_id=turn.id, agent=turn.agent, by=by)
+    locked.order(locked.db.one(Generation, id=turn.generation_id))
     # What still rides is other work, and as a queued turn a later stop can see it.
-    midturn_inputs.land(room, turn.agent)
+    midturn_inputs.requeue(locked, turn.agent)
 
 
 def _no_answer(turn: Turn, by: str) -> str:

@@ -3,9 +3,9 @@
 from datetime import datetime
 
 from orchestra.actions.approvals.approval_requests import end_card
-from orchestra.actions.channels.channel_lock import locked
-from orchestra.actions.channels.locked_channel import listed
-from orchestra.actions.context import Act
+from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.locked_channel import join_mentions
+from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.connections import resume_channel
 from orchestra.actions.hosts.host_selection import why_it_waits
 from orchestra.actions.spending import charge_cut_off
@@ -19,63 +19,65 @@ from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.turns import Dispatch, Generation, Turn
 
 
-def give_up_on_stop(act: Act, channel_id: int, turn_id: int) -> None:
-    with locked(act, channel_id) as room:
-        for turn in room.unfinished(id=turn_id, state=State.INTERRUPTED):
-            retire(room, room.db.one(Generation, id=turn.generation_id), "it did not acknowledge a stop")
+def give_up_on_stop(ctx: ActionContext, channel_id: int, turn_id: int) -> None:
+    with lock_channel(ctx, channel_id) as locked:
+        for turn in locked.unfinished(id=turn_id, state=State.INTERRUPTED):
+            retire(locked, locked.db.one(Generation, id=turn.generation_id), "it did not acknowledge a stop")
 
 
-def expire_card(act: Act, channel_id: int, card_id: int) -> None:
-    with locked(act, channel_id) as room:
-        if card := room.db.first(Card, id=card_id, state="pending"):
-            end_card(room, card, "expired")
+def expire_card(ctx: ActionContext, channel_id: int, card_id: int) -> None:
+    with lock_channel(ctx, channel_id) as locked:
+        if card := locked.db.first(Card, id=card_id, state="pending"):
+            end_card(locked, card, "expired")
 
 
-def give_up_on_jobs(act: Act, channel_id: int, dispatch_id: int) -> None:
+def give_up_on_jobs(ctx: ActionContext, channel_id: int, dispatch_id: int) -> None:
     """The Secretary gets the interim replies. The jobs go on, and what follows from them reaches it later."""
-    with locked(act, channel_id) as room:
-        if room.db.first(Dispatch, id=dispatch_id, state="open"):
-            turn = room.db.one(Turn, id=room.db.find(Job, channel_id=channel_id, dispatch_id=dispatch_id)[0].turn_id)
+    with lock_channel(ctx, channel_id) as locked:
+        if locked.db.first(Dispatch, id=dispatch_id, state="open"):
+            turn = locked.db.one(
+                Turn, id=locked.db.find(Job, channel_id=channel_id, dispatch_id=dispatch_id)[0].turn_id
+            )
             text = (
                 f"Unfinished: after {limits.INTERIM_S / 60:g} minutes, {turn.agent} still has work in the background. "
                 "What it reports later will wake you."
             )
-            end_dispatch(room, turn, "completed", "notice", text=text, label="unfinished")
+            end_dispatch(locked, turn, "completed", "notice", text=text, label="unfinished")
 
 
-def end_overlong_turn(act: Act, channel_id: int, turn_id: int, limit_s: float) -> None:
+def end_overlong_turn(ctx: ActionContext, channel_id: int, turn_id: int, limit_s: float) -> None:
     """A coding agent tells what it spent only at the end of a turn, so time is what bounds that."""
-    with locked(act, channel_id) as room:
-        for turn in room.unfinished(id=turn_id, state=State.ACTIVE):
+    with lock_channel(ctx, channel_id) as locked:
+        for turn in locked.unfinished(id=turn_id, state=State.ACTIVE):
             cause = f"it reached the time limit of {limit_s / 60:g} minutes for a coding agent's turn"
-            generation = room.db.one(Generation, id=turn.generation_id)
-            charge_cut_off(room, turn, generation)
-            fail(room, turn, cause, act.drafts.text(turn.id, turn.attempt))
-            retire(room, generation, "its turn ran out of time")
+            generation = locked.db.one(Generation, id=turn.generation_id)
+            charge_cut_off(locked, turn, generation)
+            fail(locked, turn, cause, ctx.drafts.text(turn.id, turn.attempt))
+            retire(locked, generation, "its turn ran out of time")
 
 
-def retire_idle(act: Act, channel_id: int, generation_id: int, unused_since: datetime) -> None:
-    with locked(act, channel_id) as room:
-        generation = room.db.one(Generation, id=generation_id)
-        is_busy = room.unfinished(agent=generation.agent, state=IN_FLIGHT)
+def retire_idle(ctx: ActionContext, channel_id: int, generation_id: int, unused_since: datetime) -> None:
+    with lock_channel(ctx, channel_id) as locked:
+        generation = locked.db.one(Generation, id=generation_id)
+        is_busy = locked.unfinished(agent=generation.agent, state=IN_FLIGHT)
         if generation.retired_at is None and generation.used_at <= unused_since and not is_busy:
-            retire(room, generation, "it was idle")
+            retire(locked, generation, "it was idle")
 
 
-def explain_wait(act: Act, channel_id: int) -> None:
+def explain_wait(ctx: ActionContext, channel_id: int) -> None:
     """Says, once per outage, that turns are waiting for a host."""
-    resume_channel(act, channel_id)
-    with locked(act, channel_id) as room:
-        turns = room.unfinished()
+    resume_channel(ctx, channel_id)
+    with lock_channel(ctx, channel_id) as locked:
+        turns = locked.unfinished()
         busy = {turn.agent for turn in turns if turn.state in IN_FLIGHT}
-        explained = {why_it_waits(room, room.agents[turn.agent]) for turn in turns if turn.awaits_host}
+        explained = {why_it_waits(locked, locked.agents[turn.agent]) for turn in turns if turn.awaits_host}
         waiting: dict[str, dict[str, None]] = {}
         for turn in turns:
             if turn.state is State.QUEUED and turn.agent not in busy and not turn.awaits_host:
-                room.db.update(turn, awaits_host=True)
-                host = room.agents[turn.agent].host
-                room.emit("agent.awaiting_host", turn_id=turn.id, agent=turn.agent, host=host)
-                waiting.setdefault(why_it_waits(room, room.agents[turn.agent]), {})[turn.agent] = None
+                locked.db.update(turn, awaits_host=True)
+                host = locked.agents[turn.agent].host
+                locked.emit("agent.awaiting_host", turn_id=turn.id, agent=turn.agent, host=host)
+                waiting.setdefault(why_it_waits(locked, locked.agents[turn.agent]), {})[turn.agent] = None
         for why, agents in waiting.items():
             if why not in explained:
-                room.note(f"{why} Work for {listed(list(agents))} is waiting.")
+                locked.note(f"{why} Work for {join_mentions(list(agents))} is waiting.")

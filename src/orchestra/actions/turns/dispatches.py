@@ -4,10 +4,10 @@ A dispatch may take several turns, since its jobs wake its agent again. Until th
 *interim*, and wait on the dispatch.
 """
 
-from orchestra.actions.channels.locked_channel import Room
-from orchestra.actions.turns.midturn_inputs import dispatch_of, riders
-from orchestra.actions.turns.wake import News, tell, wake
-from orchestra.core.messages.routing import Path, hand_back
+from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.turns.midturn_inputs import deferred_inputs, dispatch_of
+from orchestra.actions.turns.wake import InputContent, tell, wake
+from orchestra.core.messages.routing import ReplyPath, hand_back
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import DispatchState, InputKind
 from orchestra.store.tables.jobs import Job
@@ -15,29 +15,31 @@ from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import Dispatch, Turn
 
 
-def report_back(room: Room, turn: Turn, reply: Message | None) -> None:
+def report_back(locked: LockedChannel, turn: Turn, reply: Message | None) -> None:
     """For a crew agent's turn that has ended well."""
-    dispatch = room.db.one(Dispatch, id=turn.dispatch_id)
-    if dispatch.state == "open" and has_work_left(room, dispatch):
+    dispatch = locked.db.one(Dispatch, id=turn.dispatch_id)
+    if dispatch.state == "open" and has_work_left(locked, dispatch):
         interim = [*(dispatch.interim or ()), *([reply.id] if reply else ())]
-        room.db.update(dispatch, interim=interim, interim_since=dispatch.interim_since or room.now)
+        locked.db.update(dispatch, interim=interim, interim_since=dispatch.interim_since or locked.now)
     elif reply:
-        end_dispatch(room, turn, "completed", "report", message_id=reply.id)
+        end_dispatch(locked, turn, "completed", "report", message_id=reply.id)
     elif dispatch.state == "open":
         more = " more" if dispatch.interim else ""
-        end_dispatch(room, turn, "completed", "notice", text=f"{turn.agent} finished, and had nothing{more} to report.")
+        end_dispatch(
+            locked, turn, "completed", "notice", text=f"{turn.agent} finished, and had nothing{more} to report."
+        )
 
 
-def has_work_left(room: Room, dispatch: Dispatch) -> bool:
+def has_work_left(locked: LockedChannel, dispatch: Dispatch) -> bool:
     return bool(
-        room.db.find(Job, ended_at=None, channel_id=room.id, dispatch_id=dispatch.id)
-        or room.unfinished(dispatch_id=dispatch.id)
-        or any(dispatch_of(rider) == dispatch.id for rider in riders(room, dispatch.agent))
+        locked.db.find(Job, ended_at=None, channel_id=locked.id, dispatch_id=dispatch.id)
+        or locked.unfinished(dispatch_id=dispatch.id)
+        or any(dispatch_of(deferred) == dispatch.id for deferred in deferred_inputs(locked, dispatch.agent))
     )
 
 
 def end_dispatch(
-    room: Room,
+    locked: LockedChannel,
     turn: Turn,
     state: DispatchState,
     kind: InputKind,
@@ -50,39 +52,39 @@ def end_dispatch(
 
     A job can outlast its dispatch. What its agent then reports still reaches the Secretary.
     """
-    dispatch = room.db.one(Dispatch, id=turn.dispatch_id)
+    dispatch = locked.db.one(Dispatch, id=turn.dispatch_id)
     if dispatch.state != "open" and "stopped" in (state, dispatch.state):
         return
-    close_dispatch(room, turn, state)
+    close_dispatch(locked, turn, state)
     subject = f"dispatch to {dispatch.agent}: {dispatch.given_id or dispatch.instruction}"
     label = label or (state if dispatch.state == "open" else "later news of the")
-    told: list[tuple[InputKind, News]] = [
-        ("report", News(turn.agent, earlier, "", one_line(f"interim reply to the {subject}", 120), turn.id))
+    told: list[tuple[InputKind, InputContent]] = [
+        ("report", InputContent(turn.agent, earlier, "", one_line(f"interim reply to the {subject}", 120), turn.id))
         for earlier in dispatch.interim or ()
     ]
-    told.append((kind, News(turn.agent, message_id, text, one_line(f"{label} {subject}", 120), turn.id)))
+    told.append((kind, InputContent(turn.agent, message_id, text, one_line(f"{label} {subject}", 120), turn.id)))
     for each, news in told:
-        for back in hand_back(path_of(room, turn), each):
+        for back in hand_back(path_of(locked, turn), each):
             if state == "stopped":
-                tell(room, back.agent, each, news)
+                tell(locked, back.agent, each, news)
             else:
-                wake(room, back, turn.chain_id, news)
+                wake(locked, back, turn.chain_id, news)
 
 
-def complete_quietly(room: Room, turn: Turn) -> None:
+def complete_quietly(locked: LockedChannel, turn: Turn) -> None:
     """For a crew agent that closes the channel. If it is reopened, the Secretary still hears the interim replies."""
-    for earlier in room.db.one(Dispatch, id=turn.dispatch_id).interim or ():
-        for back in hand_back(path_of(room, turn), "report"):
-            tell(room, back.agent, "report", News(turn.agent, earlier, about="interim reply to a dispatch"))
-    close_dispatch(room, turn, "completed")
+    for earlier in locked.db.one(Dispatch, id=turn.dispatch_id).interim or ():
+        for back in hand_back(path_of(locked, turn), "report"):
+            tell(locked, back.agent, "report", InputContent(turn.agent, earlier, about="interim reply to a dispatch"))
+    close_dispatch(locked, turn, "completed")
 
 
-def close_dispatch(room: Room, turn: Turn, state: DispatchState) -> None:
-    if dispatch := room.db.first(Dispatch, id=turn.dispatch_id, state="open"):
-        room.db.update(dispatch, state=state, ended_at=room.now, interim=None, interim_since=None)
-        room.emit("dispatch.ended", dispatch_id=dispatch.id, agent=dispatch.agent, state=state, turn_id=turn.id)
+def close_dispatch(locked: LockedChannel, turn: Turn, state: DispatchState) -> None:
+    if dispatch := locked.db.first(Dispatch, id=turn.dispatch_id, state="open"):
+        locked.db.update(dispatch, state=state, ended_at=locked.now, interim=None, interim_since=None)
+        locked.emit("dispatch.ended", dispatch_id=dispatch.id, agent=dispatch.agent, state=state, turn_id=turn.id)
 
 
-def path_of(room: Room, turn: Turn) -> Path:
+def path_of(locked: LockedChannel, turn: Turn) -> ReplyPath:
     """A turn that has ended still names the agents that have left since."""
-    return Path(tuple(turn.humans), tuple(asker for asker in turn.askers if asker in room.agents))
+    return ReplyPath(tuple(turn.humans), tuple(asker for asker in turn.askers if asker in locked.agents))

@@ -1,12 +1,12 @@
 """Ends turns: what follows from each outcome, and the one boundary."""
 
 from orchestra.actions.approvals.approval_requests import withdraw_cards
-from orchestra.actions.channels.locked_channel import Room, listed
+from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.inbox import alert
 from orchestra.actions.turns.dispatches import complete_quietly, end_dispatch, path_of, report_back
 from orchestra.actions.turns.history import answer_open_calls
-from orchestra.actions.turns.midturn_inputs import land
-from orchestra.actions.turns.wake import News, tell, wake
+from orchestra.actions.turns.midturn_inputs import requeue
+from orchestra.actions.turns.wake import InputContent, tell, wake
 from orchestra.core.messages.routing import Wake, hand_back, route_reply
 from orchestra.core.people.permissions import may_use
 from orchestra.core.text.sizes import one_line
@@ -17,104 +17,104 @@ from orchestra.store.tables.turns import Chain, Turn
 _CAUSE_CHARS = 1000
 
 
-def complete(room: Room, turn: Turn, reply: str) -> None:
-    turn = _end(room, turn, Trigger.COMPLETE, partial_text="")
+def complete(locked: LockedChannel, turn: Turn, reply: str) -> None:
+    turn = _end(locked, turn, Trigger.COMPLETE, partial_text="")
     if not reply.strip():
-        _hand_back_silence(room, turn)
+        _hand_back_silence(locked, turn)
     elif turn.dispatch_id:
-        report_back(room, turn, room.post(turn.agent, "agent", reply, lane="backstage", turn_id=turn.id))
+        report_back(locked, turn, locked.post(turn.agent, "agent", reply, lane="backstage", turn_id=turn.id))
     else:
-        _post_and_route(room, turn, reply)
-    _boundary(room, turn)
+        _post_and_route(locked, turn, reply)
+    _boundary(locked, turn)
 
 
-def complete_unrouted(room: Room, turn: Turn, report: str) -> None:
+def complete_unrouted(locked: LockedChannel, turn: Turn, report: str) -> None:
     """For the turn that closes its channel: the report is posted in front, and wakes nobody."""
-    answer_open_calls(room, turn, "the task was closed")
-    turn = _end(room, turn, Trigger.COMPLETE, partial_text="")
+    answer_open_calls(locked, turn, "the task was closed")
+    turn = _end(locked, turn, Trigger.COMPLETE, partial_text="")
     if report:
-        room.post(turn.agent, "agent", report, turn_id=turn.id)
+        locked.post(turn.agent, "agent", report, turn_id=turn.id)
     if turn.dispatch_id:
-        complete_quietly(room, turn)
-    _boundary(room, turn)
+        complete_quietly(locked, turn)
+    _boundary(locked, turn)
 
 
-def let_pass(room: Room, turn: Turn) -> None:
-    turn = _end(room, turn, Trigger.PASS, partial_text="")
+def let_pass(locked: LockedChannel, turn: Turn) -> None:
+    turn = _end(locked, turn, Trigger.PASS, partial_text="")
     if turn.dispatch_id:
-        _hand_back_silence(room, turn)
-    _boundary(room, turn)
+        _hand_back_silence(locked, turn)
+    _boundary(locked, turn)
 
 
-def fail(room: Room, turn: Turn, cause: str, partial_text: str = "") -> None:
+def fail(locked: LockedChannel, turn: Turn, cause: str, partial_text: str = "") -> None:
     cause = one_line(cause, _CAUSE_CHARS)
-    answer_open_calls(room, turn, "the turn failed")
-    turn = _end(room, turn, Trigger.FAIL, partial_text=partial_text, error=cause)
-    note = room.note(f"@{turn.agent}'s turn failed: {cause}", lane=lane_of(turn.role), turn_id=turn.id)
+    answer_open_calls(locked, turn, "the turn failed")
+    turn = _end(locked, turn, Trigger.FAIL, partial_text=partial_text, error=cause)
+    note = locked.note(f"@{turn.agent}'s turn failed: {cause}", lane=lane_of(turn.role), turn_id=turn.id)
     # An agent that asked hears of it instead, and may cope.
     if not turn.askers:
-        alert(room, "failure", turn.humans, note)
+        alert(locked, "failure", turn.humans, note)
     if turn.prompt_id:
         text = "Your last turn failed, and none of your reply was posted."
-        tell(room, turn.agent, "notice", News("system", text=text, about="your last turn"))
+        tell(locked, turn.agent, "notice", InputContent("system", text=text, about="your last turn"))
     if turn.dispatch_id:
-        end_dispatch(room, turn, "failed", "notice", text=f"{turn.agent} failed, and sent no report. Cause: {cause}")
+        end_dispatch(locked, turn, "failed", "notice", text=f"{turn.agent} failed, and sent no report. Cause: {cause}")
     else:
-        _notify_asker(room, turn, f"{turn.agent} failed, and gave you no answer. Cause: {cause}")
-    _boundary(room, turn)
+        _notify_asker(locked, turn, f"{turn.agent} failed, and gave you no answer. Cause: {cause}")
+    _boundary(locked, turn)
 
 
-def abort(room: Room, turn: Turn, trigger: Trigger, partial_text: str = "", *, by: str = "") -> None:
+def abort(locked: LockedChannel, turn: Turn, trigger: Trigger, partial_text: str = "", *, by: str = "") -> None:
     """For a turn that is being stopped before it runs, or that was interrupted and is now known to be over."""
     if turn.state is State.INTERRUPTED:
-        answer_open_calls(room, turn, "the turn was stopped")
-    _boundary(room, _end(room, turn, trigger, partial_text=partial_text or turn.partial_text), by)
+        answer_open_calls(locked, turn, "the turn was stopped")
+    _boundary(locked, _end(locked, turn, trigger, partial_text=partial_text or turn.partial_text), by)
 
 
-def _post_and_route(room: Room, turn: Turn, reply: str) -> None:
-    opener = room.db.one(Chain, id=turn.chain_id).opener
-    route = route_reply(room.cast, turn.agent, reply, path_of(room, turn), opener)
-    message = room.post(turn.agent, "agent", reply, turn_id=turn.id, notified=list(route.notified))
-    room.reach_humans(message, route)
-    alert(room, "mention", route.notified, message)
-    barred = [ask.agent for ask in route.wakes if _is_barred(room, ask, opener)]
+def _post_and_route(locked: LockedChannel, turn: Turn, reply: str) -> None:
+    opener = locked.db.one(Chain, id=turn.chain_id).opener
+    route = route_reply(locked.participants, turn.agent, reply, path_of(locked, turn), opener)
+    message = locked.post(turn.agent, "agent", reply, turn_id=turn.id, notified=list(route.notified))
+    locked.reach_humans(message, route)
+    alert(locked, "mention", route.notified, message)
+    barred = [ask.agent for ask in route.wakes if _is_barred(locked, ask, opener)]
     for woken in route.wakes:
         if woken.agent not in barred:
-            wake(room, woken, turn.chain_id, News(turn.agent, message.id, cause_turn_id=turn.id))
+            wake(locked, woken, turn.chain_id, InputContent(turn.agent, message.id, cause_turn_id=turn.id))
     if barred:
-        text = f"{listed(barred)} did not wake: this is work for @{opener}, who is not among the users."
-        room.note(text, turn_id=turn.id)
-        tell(room, turn.agent, "notice", News("system", text=text, about="your last reply"))
+        text = f"{join_mentions(barred)} did not wake: this is work for @{opener}, who is not among the users."
+        locked.note(text, turn_id=turn.id)
+        tell(locked, turn.agent, "notice", InputContent("system", text=text, about="your last reply"))
 
 
-def _is_barred(room: Room, woken: Wake, opener: str) -> bool:
+def _is_barred(locked: LockedChannel, woken: Wake, opener: str) -> bool:
     """An agent that a human may not wake cannot be reached through another agent either."""
-    return woken.kind == "ask" and not may_use(opener, room.agents[woken.agent].users)
+    return woken.kind == "ask" and not may_use(opener, locked.agents[woken.agent].users)
 
 
-def _hand_back_silence(room: Room, turn: Turn) -> None:
+def _hand_back_silence(locked: LockedChannel, turn: Turn) -> None:
     if turn.dispatch_id:
-        report_back(room, turn, None)
+        report_back(locked, turn, None)
     elif turn.askers:
-        _notify_asker(room, turn, f"{turn.agent} finished its turn without a reply.")
+        _notify_asker(locked, turn, f"{turn.agent} finished its turn without a reply.")
     elif turn.role == "peer":
-        room.note(f"@{turn.agent} finished without a reply.", turn_id=turn.id)
+        locked.note(f"@{turn.agent} finished without a reply.", turn_id=turn.id)
 
 
-def _notify_asker(room: Room, turn: Turn, text: str) -> None:
-    for back in hand_back(path_of(room, turn), "notice"):
-        news = News("system", text=text, about=f"your request to {turn.agent}", cause_turn_id=turn.id)
-        wake(room, back, turn.chain_id, news)
+def _notify_asker(locked: LockedChannel, turn: Turn, text: str) -> None:
+    for back in hand_back(path_of(locked, turn), "notice"):
+        news = InputContent("system", text=text, about=f"your request to {turn.agent}", cause_turn_id=turn.id)
+        wake(locked, back, turn.chain_id, news)
 
 
-def _end(room: Room, turn: Turn, trigger: Trigger, **values: object) -> Turn:
-    withdraw_cards(room, turn)
-    return room.move(turn, trigger, ended_at=room.now, awaits_host=False, over_budget=False, **values)
+def _end(locked: LockedChannel, turn: Turn, trigger: Trigger, **values: object) -> Turn:
+    withdraw_cards(locked, turn)
+    return locked.move(turn, trigger, ended_at=locked.now, awaits_host=False, over_budget=False, **values)
 
 
-def _boundary(room: Room, turn: Turn, by: str = "") -> None:
+def _boundary(locked: LockedChannel, turn: Turn, by: str = "") -> None:
     """Comes after the reply and the wakes, so a reader who follows a chain never sees it end too soon."""
-    land(room, turn.agent)
-    room.act.tallied.append(turn)
+    requeue(locked, turn.agent)
+    locked.ctx.metric_updates.append(turn)
     fields = {"outcome": turn.state, "aborted": turn.state is State.ABORTED} | ({"by": by} if by else {})
-    room.emit("agent.turn_complete", lane="front", backstage=None, turn_id=turn.id, agent=turn.agent, **fields)
+    locked.emit("agent.turn_complete", lane="front", backstage=None, turn_id=turn.id, agent=turn.agent, **fields)

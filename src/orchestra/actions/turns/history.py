@@ -1,18 +1,18 @@
 """Adds to an agent's history."""
 
-from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.core.erasure.copies import StoredCopies
 from orchestra.core.text.sizes import estimate_tokens
 from orchestra.protocol.history import Content, ToolResult
 from orchestra.store.tables.turns import HistoryEntry, ToolUse, Turn
 
 
-def remember(room: Room, turn: Turn, content: Content, copies: StoredCopies = None) -> HistoryEntry:
+def remember(locked: LockedChannel, turn: Turn, content: Content, copies: StoredCopies = None) -> HistoryEntry:
     """`copies` says which parts of its text are copies of messages."""
     stored = {"kind": content.kind} | content.model_dump(mode="json", exclude_defaults=True)
-    return room.db.insert(
+    return locked.db.insert(
         HistoryEntry,
-        channel_id=room.id,
+        channel_id=locked.id,
         agent=turn.agent,
         turn_id=turn.id,
         content=stored,
@@ -21,10 +21,10 @@ def remember(room: Room, turn: Turn, content: Content, copies: StoredCopies = No
     )
 
 
-def answer_open_calls(room: Room, turn: Turn, because: str) -> None:
+def answer_open_calls(locked: LockedChannel, turn: Turn, because: str) -> None:
     """When an attempt ends. Providers refuse a history in which a tool call has no result."""
     if turn.requests:
-        for use in room.db.find(ToolUse, turn_id=turn.id, attempt=turn.attempt, result=None, in_history=True):
+        for use in locked.db.find(ToolUse, turn_id=turn.id, attempt=turn.attempt, result=None, in_history=True):
             fate = "was cut short, and its outcome is unknown" if use.started_at else "did not run"
             text = f"This call {fate}: {because}."
-            remember(room, turn, ToolResult(call_id=use.call_id, name=use.name, text=text, is_error=True))
+            remember(locked, turn, ToolResult(call_id=use.call_id, name=use.name, text=text, is_error=True))

@@ -1,6 +1,6 @@
 """Hosts fetch what has come for an agent during its turn."""
 
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.actions.turns import midturn_inputs
 from orchestra.actions.turns.build_prompt import midway_prompt
 from orchestra.actions.turns.history import remember
@@ -12,31 +12,31 @@ from orchestra.queries.directory import is_coding_agent
 from orchestra.store.tables.turns import Input
 
 
-def take_news(act: Act, host: str, report: NewsReport) -> NewsAnswer:
-    with reported_turn(act, host, report) as reported:
+def take_midturn_inputs(ctx: ActionContext, host: str, report: NewsReport) -> NewsAnswer:
+    with reported_turn(ctx, host, report) as reported:
         if reported is None or not reported.go_on:
             return NewsAnswer(go_on=False)
-        room, turn, handover = reported.room, reported.turn, f"{report.generation}/{report.number}"
+        locked, turn, handover = reported.locked, reported.turn, f"{report.generation}/{report.number}"
         if reported.is_repeat:
-            taken = room.db.find(Input, turn_id=turn.id, handover=handover)
+            taken = locked.db.find(Input, turn_id=turn.id, handover=handover)
         else:
-            turn, taken = midturn_inputs.take_riders(room, turn, handover, steering=report.steering)
+            turn, taken = midturn_inputs.take_deferred_inputs(locked, turn, handover, steering=report.steering)
         if not taken:
             return NewsAnswer(go_on=True)
-        prompt = midway_prompt(room, turn, taken)
+        prompt = midway_prompt(locked, turn, taken)
         # A coding agent's calls are not in its history either, so a replay tells it again.
-        if not reported.is_repeat and not is_coding_agent(room.db, turn.agent):
-            remember(room, turn, Prompt(text=prompt.text), prompt.column)
+        if not reported.is_repeat and not is_coding_agent(locked.db, turn.agent):
+            remember(locked, turn, Prompt(text=prompt.text), prompt.column)
         return NewsAnswer(go_on=True, text=prompt.text)
 
 
-def return_news(act: Act, host: str, report: NewsReturned) -> Ack:
-    with reported_turn(act, host, report) as reported:
+def return_midturn_inputs(ctx: ActionContext, host: str, report: NewsReturned) -> Ack:
+    with reported_turn(ctx, host, report) as reported:
         if reported and not reported.is_repeat:
-            room, handover = reported.room, f"{report.generation}/{report.taken}"
-            for each in room.db.find(Input, turn_id=reported.turn.id, handover=handover):
-                each = room.db.update(each, turn_id=None, handover=None)
+            locked, handover = reported.locked, f"{report.generation}/{report.taken}"
+            for each in locked.db.find(Input, turn_id=reported.turn.id, handover=handover):
+                each = locked.db.update(each, turn_id=None, handover=None)
                 # The stop could not see it.
                 if not reported.go_on:
-                    midturn_inputs.ground(room, each)
+                    midturn_inputs.cancel_deferred(locked, each)
         return Ack(go_on=bool(reported and reported.go_on))

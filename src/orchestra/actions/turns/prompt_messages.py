@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from orchestra.actions.channels.locked_channel import Room
+from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.core.erasure.copies import Passage, message_source
 from orchestra.core.messages.attachments import image_tokens
 from orchestra.core.projects.workspaces import uses_workspace
@@ -39,15 +39,15 @@ _LAST_TURN = (
 )
 
 
-class Telling:
+class PromptMessages:
     """For one prompt. It notes the files of the messages that it tells, so that the host can be given their list."""
 
-    def __init__(self, room: Room, turn: Turn) -> None:
-        self._room, self._turn = room, turn
+    def __init__(self, locked: LockedChannel, turn: Turn) -> None:
+        self._locked, self._turn = locked, turn
         self._files: dict[int, Attached] = {}
 
     def body(self, message: Message) -> Passage:
-        original = self._room.db.first(Message, id=message.reply_to) if message.reply_to else None
+        original = self._locked.db.first(Message, id=message.reply_to) if message.reply_to else None
         quote = [self._quote(original)] if original else []
         parts: list[Passage | str] = [*quote, *filter(None, [message.text]), *self._told_files(message)]
         return Passage.joined(parts).copy_of(message_source(message.id))
@@ -73,8 +73,8 @@ class Telling:
     def _told_files(self, message: Message) -> list[str]:
         if not message.attachments:
             return []
-        agent, files = self._room.agents[self._turn.agent], self._note(message)
-        if uses_workspace(agent.runner["kind"], agent.permissions, has_projects=bool(self._room.channel.projects)):
+        agent, files = self._locked.agents[self._turn.agent], self._note(message)
+        if uses_workspace(agent.runner["kind"], agent.permissions, has_projects=bool(self._locked.channel.projects)):
             return [_named(file) for file in files]
         return [_named(file) + self._excerpt(file, EXCERPT_BYTES // len(files)) for file in files]
 
@@ -87,14 +87,14 @@ class Telling:
         """An agent with no workspace can still be read a text file."""
         if file.image_tokens:
             return ""
-        if (text := _as_text(chunk_of(self._room.db, file.id, 0)[:most])) is None:
+        if (text := _as_text(chunk_of(self._locked.db, file.id, 0)[:most])) is None:
             return " You cannot read it: it is not UTF-8 text, and you have no workspace."
         about = f"the first {most:,} bytes of the file" if file.size > most else "the whole file"
         return "\n" + envelopes.envelope(text, author="whoever made the attached file", about=about)
 
     def _note_for_crew(self) -> None:
         """Crew do not hear the front lane, but an instruction may speak of a file that was sent there."""
-        db, where = self._room.db, {"channel_id": self._room.id, "agent": self._turn.agent}
+        db, where = self._locked.db, {"channel_id": self._locked.id, "agent": self._turn.agent}
         if ids := tuple(db.connection.scalars(_NEWEST_WITH_FILES, where)):
             last = db.connection.scalar(_LAST_TURN, where)
             since = db.one(Turn, id=last).started_at if last else None

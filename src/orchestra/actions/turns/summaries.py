@@ -2,9 +2,9 @@
 
 import sqlalchemy as sa
 
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.actions.spending import charge
-from orchestra.actions.turns.host_reports import Reported, may_ask_again, reported_turn
+from orchestra.actions.turns.host_reports import ReportedTurn, may_ask_again, reported_turn
 from orchestra.core.text.sizes import shorten
 from orchestra.protocol.turns import SummaryAnswer, SummaryReport
 from orchestra.queries.turns.summaries import in_use, summary_for
@@ -24,24 +24,24 @@ _ANY_BETWEEN = (
 )
 
 
-def report_summary(act: Act, host: str, report: SummaryReport) -> SummaryAnswer:
+def report_summary(ctx: ActionContext, host: str, report: SummaryReport) -> SummaryAnswer:
     """One that crosses a stop is kept too: it is paid for, and tells only of earlier turns."""
-    with reported_turn(act, host, report) as reported:
+    with reported_turn(ctx, host, report) as reported:
         if reported is None:
             return SummaryAnswer(go_on=False)
-        room, turn, go_on = reported.room, reported.turn, reported.go_on
+        locked, turn, go_on = reported.locked, reported.turn, reported.go_on
         if not reported.is_repeat:
             _keep(reported, report)
-            charge(room, turn, reported.generation.model or "", report.usage)
+            charge(locked, turn, reported.generation.model or "", report.usage)
             used = report.usage.model_dump(exclude_none=True)
             total = turn.usage | {name: turn.usage.get(name, 0) + amount for name, amount in used.items()}
-            turn = room.db.update(turn, usage=total)
-            go_on = go_on and may_ask_again(room, turn)
-        return SummaryAnswer(go_on=go_on, summary=summary_for(room.db, turn))
+            turn = locked.db.update(turn, usage=total)
+            go_on = go_on and may_ask_again(locked, turn)
+        return SummaryAnswer(go_on=go_on, summary=summary_for(locked.db, turn))
 
 
-def _keep(reported: Reported, report: SummaryReport) -> None:
-    db, turn = reported.room.db, reported.turn
+def _keep(reported: ReportedTurn, report: SummaryReport) -> None:
+    db, turn = reported.locked.db, reported.turn
     first, last = (
         db.first(HistoryEntry, id=each, channel_id=turn.channel_id, agent=turn.agent)
         for each in (report.first, report.up_to)
@@ -62,6 +62,6 @@ def _keep(reported: Reported, report: SummaryReport) -> None:
         prompt_id=turn.prompt_id,
         up_to=last.id,
         text=envelopes.envelope(text, author=_AUTHOR, about=_ABOUT),
-        since=previous.since if previous else db.one(Turn, id=first.turn_id).ended_at or reported.room.now,
-        created_at=reported.room.now,
+        since=previous.since if previous else db.one(Turn, id=first.turn_id).ended_at or reported.locked.now,
+        created_at=reported.locked.now,
     )

@@ -13,7 +13,7 @@ from http import HTTPStatus
 import sqlalchemy as sa
 
 from orchestra.actions.audit import audit
-from orchestra.actions.context import Act
+from orchestra.actions.context import ActionContext
 from orchestra.core import limits
 from orchestra.core.automation import RETRY_WAITS_S, retry_wait
 from orchestra.core.errors import Conflict, NotFound, Refusal
@@ -22,7 +22,7 @@ from orchestra.queries.webhooks import announcements
 from orchestra.store.rows import table_of
 from orchestra.store.tables.automation import Delivery, OutgoingWebhook
 from orchestra.store.tables.directory import Channel, Installation
-from orchestra.text.webhook_requests import Announcement, body_of, signed_headers
+from orchestra.text.webhook_requests import WebhookEvent, body_of, signed_headers
 
 _EVENTS_AT_ONCE = 1_000
 _LEASE = timedelta(seconds=60)
@@ -36,7 +36,7 @@ _TOO_OLD = _NEWEST_FIRST.where(_DELIVERIES.c.state != "pending").offset(limits.K
 
 
 @dataclass(frozen=True)
-class Attempt:
+class DeliveryAttempt:
     delivery: Delivery
     url: str = field(repr=False)
     body: bytes
@@ -44,67 +44,69 @@ class Attempt:
     may_be_internal: bool
 
 
-def follow(act: Act, outgoing_id: int) -> None:
-    if (webhook := act.db.lock(OutgoingWebhook, id=outgoing_id, paused=False)) is None:
+def follow(ctx: ActionContext, outgoing_id: int) -> None:
+    if (webhook := ctx.db.lock(OutgoingWebhook, id=outgoing_id, paused=False)) is None:
         return
-    channel = act.db.one(Channel, id=webhook.channel_id)
+    channel = ctx.db.one(Channel, id=webhook.channel_id)
     until = min(channel.seq, webhook.cursor + _EVENTS_AT_ONCE)
-    found = announcements(act.db, channel.id, webhook.cursor, until)
-    act.db.update(webhook, cursor=until)
-    if (wanted := [news for news in found if news.topic in webhook.events]) and not lapse_of(act.db, channel, webhook):
+    found = announcements(ctx.db, channel.id, webhook.cursor, until)
+    ctx.db.update(webhook, cursor=until)
+    if (wanted := [news for news in found if news.topic in webhook.events]) and not lapse_of(ctx.db, channel, webhook):
         for news in wanted:
-            queue(act, webhook, news.topic, news.seq)
-        for oldest in act.db.select(Delivery, _TOO_MANY, outgoing_id=webhook.id):
-            _give_up(act, oldest, f"dropped, since at most {limits.WAITING_DELIVERIES:,} deliveries may wait")
+            queue(ctx, webhook, news.topic, news.seq)
+        for oldest in ctx.db.select(Delivery, _TOO_MANY, outgoing_id=webhook.id):
+            _give_up(ctx, oldest, f"dropped, since at most {limits.WAITING_DELIVERIES:,} deliveries may wait")
 
 
-def queue(act: Act, webhook: OutgoingWebhook, event: str, seq: int) -> Delivery:
-    return act.db.insert(
+def queue(ctx: ActionContext, webhook: OutgoingWebhook, event: str, seq: int) -> Delivery:
+    return ctx.db.insert(
         Delivery,
         outgoing_id=webhook.id,
         channel_id=webhook.channel_id,
         webhook_id=f"msg_{secrets.token_hex(16)}",
         event=event,
         seq=seq,
-        created_at=act.now,
-        next_attempt_at=act.now,
+        created_at=ctx.now,
+        next_attempt_at=ctx.now,
     )
 
 
-def begin_next(act: Act, outgoing_id: int, public_url: str | None) -> Attempt | None:
+def begin_next(ctx: ActionContext, outgoing_id: int, public_url: str | None) -> DeliveryAttempt | None:
     """The oldest of its deliveries that are due."""
-    if (webhook := act.db.lock(OutgoingWebhook, id=outgoing_id, paused=False)) is None:
+    if (webhook := ctx.db.lock(OutgoingWebhook, id=outgoing_id, paused=False)) is None:
         return None
-    base_url = public_url or act.db.one(Installation, id=1).url or ""
-    while due := act.db.select(Delivery, _DUE, outgoing_id=webhook.id, now=act.now):
+    base_url = public_url or ctx.db.one(Installation, id=1).url or ""
+    while due := ctx.db.select(Delivery, _DUE, outgoing_id=webhook.id, now=ctx.now):
         try:
-            return begin(act, webhook, due[0], base_url)
+            return begin(ctx, webhook, due[0], base_url)
         except Refusal as refusal:
-            _give_up(act, due[0], f"not sent: {refusal}")
+            _give_up(ctx, due[0], f"not sent: {refusal}")
     return None
 
 
-def begin(act: Act, webhook: OutgoingWebhook, delivery: Delivery, base_url: str) -> Attempt:
-    channel = act.db.one(Channel, id=webhook.channel_id)
-    if lapse := lapse_of(act.db, channel, webhook):
+def begin(ctx: ActionContext, webhook: OutgoingWebhook, delivery: Delivery, base_url: str) -> DeliveryAttempt:
+    channel = ctx.db.one(Channel, id=webhook.channel_id)
+    if lapse := lapse_of(ctx.db, channel, webhook):
         raise Conflict(lapse)
     if delivery.attempts > (0 if delivery.event == "test" else len(RETRY_WAITS_S)):
         raise Conflict("the server stopped during the last attempt")
     if delivery.event == "test":
-        found = [Announcement("test", delivery.seq, delivery.created_at, {})]
-    elif not (found := announcements(act.db, channel.id, delivery.seq - 1, delivery.seq)):
+        found = [WebhookEvent("test", delivery.seq, delivery.created_at, {})]
+    elif not (found := announcements(ctx.db, channel.id, delivery.seq - 1, delivery.seq)):
         raise NotFound("what it reported has been removed")
     body = body_of(found[0], webhook.format, channel.name, base_url)
-    url, secret = act.vault.unseal(webhook.sealed_url), act.vault.unseal(webhook.sealed_secret)
-    delivery = act.db.update(delivery, attempts=delivery.attempts + 1, next_attempt_at=act.now + _LEASE)
-    headers = signed_headers(secret, delivery.webhook_id, act.now, body)
-    return Attempt(delivery, url, body, headers, webhook.is_internal)
+    url, secret = ctx.vault.unseal(webhook.sealed_url), ctx.vault.unseal(webhook.sealed_secret)
+    delivery = ctx.db.update(delivery, attempts=delivery.attempts + 1, next_attempt_at=ctx.now + _LEASE)
+    headers = signed_headers(secret, delivery.webhook_id, ctx.now, body)
+    return DeliveryAttempt(delivery, url, body, headers, webhook.is_internal)
 
 
-def finish(act: Act, attempted: Delivery, status: int | None, fault: str = "", retry_after_s: float = 0) -> Delivery:
+def finish(
+    ctx: ActionContext, attempted: Delivery, status: int | None, fault: str = "", retry_after_s: float = 0
+) -> Delivery:
     """With the receiver's status, or else the reason why there is none."""
-    webhook = act.db.lock(OutgoingWebhook, id=attempted.outgoing_id)
-    if not (webhook and act.db.first(Delivery, id=attempted.id, state="pending", attempts=attempted.attempts)):
+    webhook = ctx.db.lock(OutgoingWebhook, id=attempted.outgoing_id)
+    if not (webhook and ctx.db.first(Delivery, id=attempted.id, state="pending", attempts=attempted.attempts)):
         return attempted
     result = fault if status is None else f"{status} {_PHRASES.get(status, '')}".strip()
     wait_s = None if attempted.event == "test" else retry_wait(attempted.attempts, retry_after_s, random.random())
@@ -112,16 +114,16 @@ def finish(act: Act, attempted: Delivery, status: int | None, fault: str = "", r
         result += "; redirects are not followed"
     if status == HTTPStatus.GONE and attempted.event != "test":
         result, wait_s = f"{result}; the webhook was paused", None
-        act.db.update(webhook, paused=True)
-        channel = act.db.one(Channel, id=webhook.channel_id).name
-        audit(act, "system", "outgoing_webhook.updated", channel=channel, subject=webhook.name, changed=["paused"])
+        ctx.db.update(webhook, paused=True)
+        channel = ctx.db.one(Channel, id=webhook.channel_id).name
+        audit(ctx, "system", "outgoing_webhook.updated", channel=channel, subject=webhook.name, changed=["paused"])
     state = "delivered" if status and 200 <= status < 300 else "failed" if wait_s is None else "pending"
-    next_attempt_at = act.now + timedelta(seconds=wait_s) if wait_s and state == "pending" else None
-    delivery = act.db.update(attempted, state=state, status=status, result=result, next_attempt_at=next_attempt_at)
-    if old := act.db.select(Delivery, _TOO_OLD, outgoing_id=webhook.id):
-        act.db.delete(Delivery, id=tuple(each.id for each in old))
+    next_attempt_at = ctx.now + timedelta(seconds=wait_s) if wait_s and state == "pending" else None
+    delivery = ctx.db.update(attempted, state=state, status=status, result=result, next_attempt_at=next_attempt_at)
+    if old := ctx.db.select(Delivery, _TOO_OLD, outgoing_id=webhook.id):
+        ctx.db.delete(Delivery, id=tuple(each.id for each in old))
     return delivery
 
 
-def _give_up(act: Act, delivery: Delivery, result: str) -> None:
-    act.db.update(delivery, state="failed", result=result, next_attempt_at=None)
+def _give_up(ctx: ActionContext, delivery: Delivery, result: str) -> None:
+    ctx.db.update(delivery, state="failed", result=result, next_attempt_at=None)

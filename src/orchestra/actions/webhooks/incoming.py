@@ -7,14 +7,14 @@ from datetime import datetime
 from typing import Any
 
 from orchestra.actions.automation import add, amend, managed, require_wakeable, respecified
-from orchestra.actions.channels.channel_lock import locked
-from orchestra.actions.channels.locked_channel import Room
-from orchestra.actions.context import Act
-from orchestra.actions.turns.wake import News, open_chain, wake
+from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.context import ActionContext
+from orchestra.actions.turns.wake import InputContent, open_chain, wake
 from orchestra.core import limits
 from orchestra.core.automation import admit_post
 from orchestra.core.errors import Conflict, Throttled, Unauthenticated
-from orchestra.core.messages.routing import Path, Wake
+from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import digest
 from orchestra.queries.automation import named, target_of
@@ -31,26 +31,30 @@ class TooFast(Throttled):
         super().__init__(f"a webhook takes at most {most} posts a minute; try again in {self.wait_s} s")
 
 
-def create_incoming(act: Act, caller: Caller, channel: str, spec: IncomingSpec) -> tuple[IncomingWebhook, str]:
+def create_incoming(
+    ctx: ActionContext, caller: Caller, channel: str, spec: IncomingSpec
+) -> tuple[IncomingWebhook, str]:
     """Returns its secret too, of which only a hash is kept."""
-    with managed(act, caller, channel) as room:
-        require_wakeable(room, "wakes", spec.wakes)
-        return add(room, caller, IncomingWebhook, **spec.model_dump(), digest=digest(secret := _secret())), secret
+    with managed(ctx, caller, channel) as locked:
+        require_wakeable(locked, "wakes", spec.wakes)
+        return add(locked, caller, IncomingWebhook, **spec.model_dump(), digest=digest(secret := _secret())), secret
 
 
-def update_incoming(act: Act, caller: Caller, channel: str, name: str, changes: Mapping[str, Any]) -> IncomingWebhook:
-    with managed(act, caller, channel) as room:
-        old = named(room.db, IncomingWebhook, room.channel, name)
+def update_incoming(
+    ctx: ActionContext, caller: Caller, channel: str, name: str, changes: Mapping[str, Any]
+) -> IncomingWebhook:
+    with managed(ctx, caller, channel) as locked:
+        old = named(locked.db, IncomingWebhook, locked.channel, name)
         spec = respecified(IncomingSpec, old, changes)
         if spec.wakes != old.wakes:
-            require_wakeable(room, "wakes", spec.wakes)
-        return amend(room, caller, IncomingWebhook, old, spec.model_dump())[0]
+            require_wakeable(locked, "wakes", spec.wakes)
+        return amend(locked, caller, IncomingWebhook, old, spec.model_dump())[0]
 
 
-def replace_incoming_secret(act: Act, caller: Caller, channel: str, name: str) -> tuple[IncomingWebhook, str]:
-    with managed(act, caller, channel) as room:
-        old, secret = named(room.db, IncomingWebhook, room.channel, name), _secret()
-        return amend(room, caller, IncomingWebhook, old, {"digest": digest(secret)})[0], secret
+def replace_incoming_secret(ctx: ActionContext, caller: Caller, channel: str, name: str) -> tuple[IncomingWebhook, str]:
+    with managed(ctx, caller, channel) as locked:
+        old, secret = named(locked.db, IncomingWebhook, locked.channel, name), _secret()
+        return amend(locked, caller, IncomingWebhook, old, {"digest": digest(secret)})[0], secret
 
 
 def webhook_with(db: Reader, secret: str) -> IncomingWebhook:
@@ -73,16 +77,16 @@ def earlier_post(db: Reader, webhook: IncomingWebhook, text: str, key: str | Non
     return None
 
 
-def receive(act: Act, secret: str, text: str, key: str | None = None) -> Received:
+def receive(ctx: ActionContext, secret: str, text: str, key: str | None = None) -> Received:
     """Its text is never routed: whatever it mentions, it wakes the one agent that was chosen and notifies nobody."""
-    with locked(act, webhook_with(act.db, secret).channel_id) as room:
-        webhook = webhook_with(room.db, secret)
-        if earlier := earlier_post(room.db, webhook, text, key, room.now):
+    with lock_channel(ctx, webhook_with(ctx.db, secret).channel_id) as locked:
+        webhook = webhook_with(locked.db, secret)
+        if earlier := earlier_post(locked.db, webhook, text, key, locked.now):
             return earlier
-        if room.channel.status != "open":
-            raise Conflict(f"the channel is {room.channel.status}")
-        agent = target_of(room.db, room.channel, webhook, webhook.wakes)[0] if webhook.wakes else None
-        message = room.post(
+        if locked.channel.status != "open":
+            raise Conflict(f"the channel is {locked.channel.status}")
+        agent = target_of(locked.db, locked.channel, webhook, webhook.wakes)[0] if webhook.wakes else None
+        message = locked.post(
             "system",
             "system",
             text,
@@ -90,18 +94,23 @@ def receive(act: Act, secret: str, text: str, key: str | None = None) -> Receive
             client_id=_client_id(webhook, key),
             woke=[agent] if agent else [],
         )
-        turn_id = _wake(room, webhook, agent, message) if agent else None
-        room.db.update(webhook, last_post_at=room.now, owed_s=_bucket(webhook, room.now)[0], turn_id=turn_id)
+        turn_id = _wake(locked, webhook, agent, message) if agent else None
+        locked.db.update(webhook, last_post_at=locked.now, owed_s=_bucket(webhook, locked.now)[0], turn_id=turn_id)
         return _received(message, repeated=False)
 
 
-def _wake(room: Room, webhook: IncomingWebhook, agent: str, message: Message) -> int:
+def _wake(locked: LockedChannel, webhook: IncomingWebhook, agent: str, message: Message) -> int:
     """Posts share a turn that has not started. A held one takes only its own chain's, so they go on in that chain."""
-    owner = room.channel.owner
-    waiting = room.unfinished(id=webhook.turn_id, agent=agent, started_at=None) if webhook.turn_id else []
-    chain_id = waiting[0].chain_id if waiting else open_chain(room, owner).id
+    owner = locked.channel.owner
+    waiting = locked.unfinished(id=webhook.turn_id, agent=agent, started_at=None) if webhook.turn_id else []
+    chain_id = waiting[0].chain_id if waiting else open_chain(locked, owner).id
     about = "a post to the channel" + ("" if agent == webhook.wakes else f", meant for {webhook.wakes}")
-    return wake(room, Wake(agent, "webhook", Path((owner,))), chain_id, News(webhook.name, message.id, about=about)).id
+    return wake(
+        locked,
+        Wake(agent, "webhook", ReplyPath((owner,))),
+        chain_id,
+        InputContent(webhook.name, message.id, about=about),
+    ).id
 
 
 def _bucket(webhook: IncomingWebhook, now: datetime) -> tuple[float, float]:

@@ -5,12 +5,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from orchestra.actions.automation import add, amend, managed, record, respecified
-from orchestra.actions.channels.locked_channel import Room
-from orchestra.actions.context import Act
-from orchestra.actions.webhooks.deliveries import Attempt, begin, queue
+from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.context import ActionContext
+from orchestra.actions.webhooks.deliveries import DeliveryAttempt, begin, queue
 from orchestra.core.errors import Conflict, Throttled
 from orchestra.core.people.permissions import Caller, require_admin
-from orchestra.live.notifier import DIRECTORY, Ring
+from orchestra.live.notifier import DIRECTORY, Notification
 from orchestra.queries.automation import lapse_of, named
 from orchestra.schemas.automation import OutgoingSpec
 from orchestra.store.tables.automation import Delivery, OutgoingWebhook
@@ -19,13 +19,13 @@ from orchestra.text.webhook_requests import new_secret
 
 
 def create_outgoing(
-    act: Act, caller: Caller, channel: str, spec: OutgoingSpec, *, is_internal: bool
+    ctx: ActionContext, caller: Caller, channel: str, spec: OutgoingSpec, *, is_internal: bool
 ) -> tuple[OutgoingWebhook, str]:
     """Returns its secret too. It reports what happens from now on."""
-    with managed(act, caller, channel) as room:
-        secret, columns = _secret(act), _columns(act.vault, spec, None) | {"is_internal": is_internal}
-        sealed_secret = act.vault.seal(secret)
-        return add(room, caller, OutgoingWebhook, **columns, sealed_secret=sealed_secret, cursor=room.seq), secret
+    with managed(ctx, caller, channel) as locked:
+        secret, columns = _secret(ctx), _columns(ctx.vault, spec, None) | {"is_internal": is_internal}
+        sealed_secret = ctx.vault.seal(secret)
+        return add(locked, caller, OutgoingWebhook, **columns, sealed_secret=sealed_secret, cursor=locked.seq), secret
 
 
 def changed_outgoing(vault: Vault, old: OutgoingWebhook, changes: Mapping[str, Any]) -> OutgoingSpec:
@@ -34,46 +34,52 @@ def changed_outgoing(vault: Vault, old: OutgoingWebhook, changes: Mapping[str, A
 
 
 def update_outgoing(
-    act: Act, caller: Caller, channel: str, name: str, changes: Mapping[str, Any], *, is_internal: bool | None = None
+    ctx: ActionContext,
+    caller: Caller,
+    channel: str,
+    name: str,
+    changes: Mapping[str, Any],
+    *,
+    is_internal: bool | None = None,
 ) -> OutgoingWebhook:
     """`is_internal` comes with a new address. What happened during a pause is not sent; what already waited is."""
-    with managed(act, caller, channel) as room:
-        old = _locked(room, name)
-        columns = _columns(act.vault, changed_outgoing(act.vault, old, changes), old.sealed_url)
+    with managed(ctx, caller, channel) as locked:
+        old = _locked(locked, name)
+        columns = _columns(ctx.vault, changed_outgoing(ctx.vault, old, changes), old.sealed_url)
         columns["is_internal"] = old.is_internal if is_internal is None else is_internal
-        webhook, changed = amend(room, caller, OutgoingWebhook, old, columns)
+        webhook, changed = amend(locked, caller, OutgoingWebhook, old, columns)
         if webhook.is_internal and changed - {"paused"}:
             require_admin(caller, "change a webhook that has an internal address")
-        return room.db.update(webhook, cursor=room.seq) if old.paused else webhook
+        return locked.db.update(webhook, cursor=locked.seq) if old.paused else webhook
 
 
-def replace_outgoing_secret(act: Act, caller: Caller, channel: str, name: str) -> tuple[OutgoingWebhook, str]:
-    with managed(act, caller, channel) as room:
-        webhook, secret = _locked(room, name), _secret(act)
-        record(room, caller, OutgoingWebhook, webhook, "updated", changed=["secret"])
-        return room.db.update(webhook, sealed_secret=act.vault.seal(secret)), secret
+def replace_outgoing_secret(ctx: ActionContext, caller: Caller, channel: str, name: str) -> tuple[OutgoingWebhook, str]:
+    with managed(ctx, caller, channel) as locked:
+        webhook, secret = _locked(locked, name), _secret(ctx)
+        record(locked, caller, OutgoingWebhook, webhook, "updated", changed=["secret"])
+        return locked.db.update(webhook, sealed_secret=ctx.vault.seal(secret)), secret
 
 
-def begin_test(act: Act, caller: Caller, channel: str, name: str, base_url: str) -> Attempt:
-    with managed(act, caller, channel) as room:
-        webhook = _locked(room, name)
-        if lapse := lapse_of(room.db, room.channel, webhook):
+def begin_test(ctx: ActionContext, caller: Caller, channel: str, name: str, base_url: str) -> DeliveryAttempt:
+    with managed(ctx, caller, channel) as locked:
+        webhook = _locked(locked, name)
+        if lapse := lapse_of(locked.db, locked.channel, webhook):
             raise Conflict(lapse)
-        tests = room.db.find(Delivery, outgoing_id=webhook.id, event="test", state="pending")
-        if any(test.next_attempt_at and room.now < test.next_attempt_at for test in tests):
+        tests = locked.db.find(Delivery, outgoing_id=webhook.id, event="test", state="pending")
+        if any(test.next_attempt_at and locked.now < test.next_attempt_at for test in tests):
             raise Throttled("the last test is still waiting for its answer")
-        return begin(act, webhook, queue(act, webhook, "test", room.channel.front_seq), base_url)
+        return begin(ctx, webhook, queue(ctx, webhook, "test", locked.channel.front_seq), base_url)
 
 
-def _secret(act: Act) -> str:
+def _secret(ctx: ActionContext) -> str:
     """The ring has the masks read again."""
-    act.rings.add(Ring(DIRECTORY))
+    ctx.notifications.add(Notification(DIRECTORY))
     return new_secret()
 
 
-def _locked(room: Room, name: str) -> OutgoingWebhook:
+def _locked(locked: LockedChannel, name: str) -> OutgoingWebhook:
     """Deliveries take this lock, and not the channel's."""
-    webhook = room.db.lock(OutgoingWebhook, id=named(room.db, OutgoingWebhook, room.channel, name).id)
+    webhook = locked.db.lock(OutgoingWebhook, id=named(locked.db, OutgoingWebhook, locked.channel, name).id)
     assert webhook, "deleting one takes the channel's lock"
     return webhook
 

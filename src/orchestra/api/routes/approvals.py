@@ -1,7 +1,7 @@
 """Routes for approvals, questions and grants."""
 
 from orchestra.actions.approvals import approval_decisions
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.queries import approvals
 from orchestra.queries.paging import slice_of
 from orchestra.schemas.approvals import Answer, ApprovalView, Decision, GrantView, QuestionView
@@ -12,38 +12,38 @@ route = Operations()
 
 
 @route("GET", "/channels/{name}/approvals")
-async def list_approvals(call: Call, name: str, query: Paging) -> Page[ApprovalView]:
+async def list_approvals(call: ApiCall, name: str, query: Paging) -> Page[ApprovalView]:
     """Its approvals that the caller may read, also those that a rule decided."""
     return await call.read_in(name, approvals.approvals_after, query.after, query.limit)
 
 
 @route("POST", "/approvals/{id}")
-async def decide(call: Call, id: int, body: Decision) -> ApprovalView:
+async def decide(call: ApiCall, id: int, body: Decision) -> ApprovalView:
     """Accepts or declines an approval that is pending."""
     accept = body.decision == "accept"
     return await call.do(approval_decisions.decide, id, accept=accept, remember=body.remember, comment=body.comment)
 
 
 @route("GET", "/channels/{name}/questions")
-async def list_questions(call: Call, name: str, query: Paging) -> Page[QuestionView]:
+async def list_questions(call: ApiCall, name: str, query: Paging) -> Page[QuestionView]:
     """What its agents have asked."""
     return await call.read_in(name, approvals.questions_after, query.after, query.limit)
 
 
 @route("POST", "/questions/{id}")
-async def answer(call: Call, id: int, body: Answer) -> QuestionView:
+async def answer(call: ApiCall, id: int, body: Answer) -> QuestionView:
     """Answers a question that is pending."""
     return await call.do(approval_decisions.answer, id, body.answer)
 
 
 @route("GET", "/channels/{name}/grants")
-async def list_grants(call: Call, name: str, query: Paging) -> Page[GrantView]:
+async def list_grants(call: ApiCall, name: str, query: Paging) -> Page[GrantView]:
     """What has been allowed in this channel."""
     return slice_of(await call.read_in(name, approvals.grants), query.after, query.limit)
 
 
 @route("DELETE", "/channels/{name}/grants/{id}")
-async def revoke_grant(call: Call, name: str, id: int) -> Done:
+async def revoke_grant(call: ApiCall, name: str, id: int) -> Done:
     """Makes the agent ask again."""
     await call.do(approval_decisions.revoke_grant, name, id)
     return Done()

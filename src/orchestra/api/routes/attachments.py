@@ -15,8 +15,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from orchestra.actions.channels import attachments
-from orchestra.api.images import IMAGE_TYPES, Picture, image_type, picture_of
-from orchestra.api.operations import BYTES, Call, Download, Operations
+from orchestra.api.images import IMAGE_TYPES, ScaledImage, image_type, picture_of
+from orchestra.api.operations import BYTES, ApiCall, Download, Operations
 from orchestra.core.errors import Invalid, NotFound
 from orchestra.core.messages.attachments import require_size, shown_name
 from orchestra.queries.channels.attachments import attachment_in, attachment_view, chunk_for, require_room
@@ -46,7 +46,7 @@ class WhichCopy(Query):
 
 
 @route("POST", "/channels/{name}/attachments", 201, takes=BYTES)
-async def upload_attachment(call: Call, name: str, query: Upload) -> AttachmentView:
+async def upload_attachment(call: ApiCall, name: str, query: Upload) -> AttachmentView:
     """Stores the body, of at most 25 MiB, as a file. Send its `id` in a message's `attachments` within 24 hours."""
     await call.read_in(name, require_room)
     shown = shown_name(query.name)
@@ -66,7 +66,7 @@ async def upload_attachment(call: Call, name: str, query: Upload) -> AttachmentV
 
 
 @route("GET", "/channels/{name}/attachments/{id}", gives=[BYTES, *sorted(IMAGE_TYPES)])
-async def download_attachment(call: Call, name: str, id: int, query: WhichCopy) -> Response:
+async def download_attachment(call: ApiCall, name: str, id: int, query: WhichCopy) -> Response:
     """A real image comes as one. Any other file, HTML and SVG too, comes as bytes to save."""
     file = await call.read_in(name, attachment_in, id)
     if query.preview and not file.width:
@@ -87,7 +87,7 @@ async def download_attachment(call: Call, name: str, id: int, query: WhichCopy) 
 
 
 @route("DELETE", "/channels/{name}/attachments/{id}")
-async def withdraw_attachment(call: Call, name: str, id: int) -> Done:
+async def withdraw_attachment(call: ApiCall, name: str, id: int) -> Done:
     """Removes an upload of the caller's that has not been sent."""
     await call.do(attachments.withdraw, name, id)
     return Done()
@@ -107,7 +107,7 @@ async def _receive(request: Request, spool: IO[bytes]) -> int:
     return spool.tell()
 
 
-async def _examine(spool: IO[bytes], name: str) -> tuple[str, Picture | None]:
+async def _examine(spool: IO[bytes], name: str) -> tuple[str, ScaledImage | None]:
     """Its name may say what kind of file it is, but only its bytes can say that it is an image."""
     spool.seek(0)
     if (kind := image_type(spool.read(16))) and (

@@ -6,11 +6,11 @@ from orchestra.actions import edits
 from orchestra.actions.channels import close, messages
 from orchestra.actions.channels import settings as channels
 from orchestra.actions.turns import stop as turn_stop
-from orchestra.api.operations import Call, Operations, wants_a_stream
+from orchestra.api.operations import ApiCall, Operations, wants_a_stream
 from orchestra.api.routes.event_stream import event_stream
 from orchestra.queries import directory
 from orchestra.queries.channels.messages import events_after, messages_after
-from orchestra.queries.channels.send_preview import outlook_of
+from orchestra.queries.channels.send_preview import send_preview_of
 from orchestra.queries.paging import slice_of
 from orchestra.queries.turns import status
 from orchestra.queries.turns.preambles import preamble_of
@@ -24,7 +24,7 @@ from orchestra.schemas.views import (
     MessageView,
     Page,
     PostedView,
-    SeatView,
+    RosterEntryView,
     TurnView,
 )
 
@@ -32,48 +32,48 @@ route = Operations()
 
 
 @route("GET", "/channels")
-async def list_channels(call: Call, query: Paging) -> Page[ChannelView]:
+async def list_channels(call: ApiCall, query: Paging) -> Page[ChannelView]:
     """The channels that the caller is in; for an admin, all."""
     return await call.read(directory.channels_after, call.caller, query.after, query.limit)
 
 
 @route("POST", "/channels", 201)
-async def create_channel(call: Call, body: ChannelSpec) -> ChannelView:
+async def create_channel(call: ApiCall, body: ChannelSpec) -> ChannelView:
     """Opens a channel."""
     channel = await call.do(channels.create_channel, body)
     return await call.read_in(channel.name, directory.channel_view)
 
 
 @route("GET", "/channels/{name}")
-async def get_channel(call: Call, name: str) -> ChannelView:
+async def get_channel(call: ApiCall, name: str) -> ChannelView:
     """One channel."""
     return await call.read_in(name, directory.channel_view)
 
 
 @route("PATCH", "/channels/{name}")
-async def update_channel(call: Call, name: str, body: requests.ChannelChanges) -> ChannelView:
+async def update_channel(call: ApiCall, name: str, body: requests.ChannelChanges) -> ChannelView:
     """Changes a channel. For its owner and admins. A new mode or Secretary stops all its work."""
     channel = await call.do(edits.edit_channel, name, body.edit)
     # Not `read_in`: the caller may just have handed the channel over and left it.
-    return await call.read(lambda db: directory.channel_view(db, directory.visit_as_is(db, call.caller, channel)))
+    return await call.read(lambda db: directory.channel_view(db, directory.access_as_is(db, call.caller, channel)))
 
 
 @route("POST", "/channels/{name}/close")
-async def close_channel(call: Call, name: str, body: requests.Closing) -> ChannelView:
+async def close_channel(call: ApiCall, name: str, body: requests.Closing) -> ChannelView:
     """Stops all its work, and refuses further messages. For its owner and admins."""
     await call.do(close.close_channel, name, body.status, body.reason, body.confirmed)
     return await call.read_in(name, directory.channel_view)
 
 
 @route("POST", "/channels/{name}/reopen")
-async def reopen_channel(call: Call, name: str) -> ChannelView:
+async def reopen_channel(call: ApiCall, name: str) -> ChannelView:
     """Opens a closed channel again. For its owner and admins."""
     await call.do(close.reopen_channel, name)
     return await call.read_in(name, directory.channel_view)
 
 
 @route("POST", "/channels/{name}/messages", 201, 200)
-async def post_message(call: Call, name: str, body: requests.NewMessage) -> PostedView:
+async def post_message(call: ApiCall, name: str, body: requests.NewMessage) -> PostedView:
     """Posts a message. Repeating a `client_id` answers 200 with the first one."""
     message, is_new = await call.do(
         messages.post_message,
@@ -90,19 +90,19 @@ async def post_message(call: Call, name: str, body: requests.NewMessage) -> Post
 
 
 @route("POST", "/channels/{name}/messages/preview")
-async def preview_message(call: Call, name: str, body: requests.Draft) -> requests.Outlook:
+async def preview_message(call: ApiCall, name: str, body: requests.Draft) -> requests.SendPreview:
     """Whom this text would wake and notify if the caller posted it now. It posts nothing."""
-    return await call.read_in(name, outlook_of, body.text)
+    return await call.read_in(name, send_preview_of, body.text)
 
 
 @route("GET", "/channels/{name}/messages")
-async def list_messages(call: Call, name: str, query: LanePaging) -> Page[MessageView]:
+async def list_messages(call: ApiCall, name: str, query: LanePaging) -> Page[MessageView]:
     """The messages of one lane."""
     return await call.read_in(name, messages_after, query.lane, query.after, query.limit)
 
 
 @route("GET", "/channels/{name}/events")
-async def list_events(call: Call, name: str, query: Paging) -> Page[EventView] | StreamingResponse:
+async def list_events(call: ApiCall, name: str, query: Paging) -> Page[EventView] | StreamingResponse:
     """Events after a `seq`. With `Accept: text/event-stream` it stays open, and honours `Last-Event-ID`."""
     if wants_a_stream(call.request):
         return await event_stream(call, name, query.after)
@@ -110,51 +110,51 @@ async def list_events(call: Call, name: str, query: Paging) -> Page[EventView] |
 
 
 @route("GET", "/channels/{name}/turns")
-async def list_turns(call: Call, name: str, query: Paging) -> Page[TurnView]:
+async def list_turns(call: ApiCall, name: str, query: Paging) -> Page[TurnView]:
     """Its turns."""
     return await call.read_in(name, status.turns_after, call.server.actions.drafts, query.after, query.limit)
 
 
 @route("GET", "/channels/{name}/dispatches")
-async def list_dispatches(call: Call, name: str, query: Paging) -> Page[DispatchView]:
+async def list_dispatches(call: ApiCall, name: str, query: Paging) -> Page[DispatchView]:
     """Its dispatches."""
     return await call.read_in(name, status.dispatches_after, query.after, query.limit)
 
 
 @route("GET", "/channels/{name}/agents")
-async def list_seats(call: Call, name: str, query: Paging) -> Page[SeatView]:
+async def list_roster(call: ApiCall, name: str, query: Paging) -> Page[RosterEntryView]:
     """Its roster, and what each agent is doing."""
-    return slice_of(await call.read_in(name, status.seats), query.after, query.limit)
+    return slice_of(await call.read_in(name, status.roster_entries), query.after, query.limit)
 
 
 @route("POST", "/channels/{name}/stop", stops=True)
-async def stop(call: Call, name: str, body: requests.StopTarget) -> requests.Stopped:
+async def stop(call: ApiCall, name: str, body: requests.StopTarget) -> requests.Stopped:
     """Stops a turn, an agent or the channel, for good."""
     return requests.Stopped(stopped=await call.do(turn_stop.stop, name, agent=body.agent, turn_id=body.turn_id))
 
 
 @route("POST", "/channels/{name}/continue")
-async def continue_chains(call: Call, name: str) -> requests.Released:
+async def continue_chains(call: ApiCall, name: str) -> requests.Released:
     """Releases held turns out of a fresh allowance."""
     return requests.Released(released=await call.do(messages.continue_chains, name))
 
 
 @route("POST", "/channels/{name}/read")
-async def mark_read(call: Call, name: str, body: requests.ReadMark) -> Done:
+async def mark_read(call: ApiCall, name: str, body: requests.ReadMark) -> Done:
     """Marks the channel as read by the caller, up to a `seq`."""
     await call.do(messages.mark_read, name, body.seq)
     return Done()
 
 
 @route("POST", "/channels/{name}/agents/{handle}/restart")
-async def restart_agent(call: Call, name: str, handle: str) -> Done:
+async def restart_agent(call: ApiCall, name: str, handle: str) -> Done:
     """Retires the agent's generation. An active turn is replayed on the next."""
     await call.do(messages.restart_agent, name, handle)
     return Done()
 
 
 @route("GET", "/channels/{name}/agents/{handle}/preamble")
-async def get_preamble(call: Call, name: str, handle: str, query: requests.WhichGeneration) -> requests.Preamble:
+async def get_preamble(call: ApiCall, name: str, handle: str, query: requests.WhichGeneration) -> requests.Preamble:
     """The agent's system prompt here. For the owner and admins."""
     preambles = call.server.actions.preambles
     return requests.Preamble(text=await call.read_in(name, preamble_of, preambles, handle, query.generation))

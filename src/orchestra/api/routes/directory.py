@@ -5,7 +5,7 @@ import shlex
 from orchestra.actions import edits
 from orchestra.actions.agents import settings as agents
 from orchestra.actions.people import accounts
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.api.server import public_url, sign_in_link
 from orchestra.core.people.permissions import require_admin
 from orchestra.protocol.turns import PROBE, Probe, ProbeAnswer
@@ -23,74 +23,74 @@ _PROBE_S = 60
 
 
 @route("GET", "/me")
-async def get_me(call: Call) -> HumanView:
+async def get_me(call: ApiCall) -> HumanView:
     """The caller."""
     return directory.human_view(await call.read(directory.human_named, call.caller.handle))
 
 
 @route("GET", "/people")
-async def list_people(call: Call, query: Paging) -> Page[PersonView]:
+async def list_people(call: ApiCall, query: Paging) -> Page[PersonView]:
     """Every human."""
     return slice_of(await call.read(directory.humans), query.after, query.limit)
 
 
 @route("POST", "/people", 201)
-async def invite(call: Call, body: HumanSpec) -> Invitation:
+async def invite(call: ApiCall, body: HumanSpec) -> Invitation:
     """Adds a human. For admins."""
     human, token = await call.do(accounts.add_human, body)
     return Invitation(**dict(directory.human_view(human)), link=sign_in_link(public_url(call.request), token))
 
 
 @route("POST", "/people/{handle}/link")
-async def renew_link(call: Call, handle: str) -> Invitation:
+async def renew_link(call: ApiCall, handle: str) -> Invitation:
     """Makes a new sign-in link, for a forgotten password. For admins."""
     link = sign_in_link(public_url(call.request), await call.do(accounts.renew_link, handle))
     return Invitation(**dict(directory.human_view(await call.read(directory.human_named, handle))), link=link)
 
 
 @route("GET", "/agents")
-async def list_agents(call: Call, query: Paging) -> Page[AgentView]:
+async def list_agents(call: ApiCall, query: Paging) -> Page[AgentView]:
     """Every agent."""
     return slice_of(await call.read(directory.agents, call.caller), query.after, query.limit)
 
 
 @route("POST", "/agents", 201)
-async def create_agent(call: Call, body: AgentSpec) -> AgentView:
+async def create_agent(call: ApiCall, body: AgentSpec) -> AgentView:
     """Adds an agent. For admins."""
     return directory.agent_view(await call.do(agents.create_agent, body), call.caller)
 
 
 @route("GET", "/agents/{handle}")
-async def get_agent(call: Call, handle: str) -> AgentView:
+async def get_agent(call: ApiCall, handle: str) -> AgentView:
     """One agent."""
     return directory.agent_view(await call.read(directory.agent_named, handle), call.caller)
 
 
 @route("PATCH", "/agents/{handle}")
-async def update_agent(call: Call, handle: str, body: AgentChanges) -> AgentView:
+async def update_agent(call: ApiCall, handle: str, body: AgentChanges) -> AgentView:
     """Changes an agent. For admins. A stored secret is kept, but a new provider or address needs it again."""
     return directory.agent_view(await call.do(edits.edit_agent, handle, body.edit), call.caller)
 
 
 @route("POST", "/models/test")
-async def test_model(call: Call, body: ModelTest) -> ProbeAnswer:
+async def test_model(call: ApiCall, body: ModelTest) -> ProbeAnswer:
     """Makes one small call to a model, from a host. For admins."""
     require_admin(call.caller, "test a model")
     runner = body.runner
     if body.agent and (sealed := agents.stored_key_for(runner, await call.read(directory.agent_named, body.agent))):
         runner = runner.model_copy(update={"api_key": call.server.actions.vault.unseal(sealed)})
-    return await call.server.switchboard.ask(body.host, PROBE, Probe(runner=runner), _PROBE_S)
+    return await call.server.host_registry.ask(body.host, PROBE, Probe(runner=runner), _PROBE_S)
 
 
 @route("GET", "/hosts")
-async def list_hosts(call: Call, query: Paging) -> Page[HostView]:
+async def list_hosts(call: ApiCall, query: Paging) -> Page[HostView]:
     """Every host that has ever connected. For admins."""
     require_admin(call.caller, "list hosts")
     return slice_of(await call.read(directory.hosts), query.after, query.limit)
 
 
 @route("POST", "/hosts", 201)
-async def create_host_token(call: Call, body: NewHost) -> HostToken:
+async def create_host_token(call: ApiCall, body: NewHost) -> HostToken:
     """Makes a token for a host, or for a pool of them. For admins."""
     require_admin(call.caller, "add hosts")
     token = await call.do_plainly(accounts.create_host_token, body.name, by=call.caller.handle)
@@ -99,7 +99,7 @@ async def create_host_token(call: Call, body: NewHost) -> HostToken:
 
 
 @route("DELETE", "/hosts/{name}/tokens")
-async def revoke_host_tokens(call: Call, name: str) -> Done:
+async def revoke_host_tokens(call: ApiCall, name: str) -> Done:
     """Revokes every token of a host or a pool, and ends the links that use them. For admins."""
     await call.do(accounts.revoke_host_tokens, name)
     return Done()

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import TypeVar
 
 from orchestra.actions.erasure import channel_deletion, redaction
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.queries import approvals
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.messages import message_view
 from orchestra.queries.erasure import preview
 from orchestra.queries.erasure.pending import ERASURES
@@ -31,44 +31,44 @@ _WAIT_S = 5
 
 
 @route("GET", "/channels/{name}/messages/{id}/redact")
-async def preview_message_redaction(call: Call, name: str, id: int) -> RedactionPreview:
+async def preview_message_redaction(call: ApiCall, name: str, id: int) -> RedactionPreview:
     """Says what redacting the message would erase and cancel, and what else repeats it."""
     return await call.read_in(name, lambda db, at: preview.redaction_preview(db, message_to_redact(db, at, id)))
 
 
 @route("POST", "/channels/{name}/messages/{id}/redact")
-async def redact_message(call: Call, name: str, id: int, body: Redaction) -> MessageView:
+async def redact_message(call: ApiCall, name: str, id: int, body: Redaction) -> MessageView:
     """Removes a message, Orchestra's copies of it and the credentials in it. For its author, the owner and admins."""
     await _wait_for(call, await call.do(redaction.redact_message, name, id, body.erase))
     return await call.read_in(name, lambda db, at: message_view(db.one(Message, id=id), at.channel.name))
 
 
 @route("GET", "/questions/{id}/redact")
-async def preview_answer_redaction(call: Call, id: int) -> RedactionPreview:
+async def preview_answer_redaction(call: ApiCall, id: int) -> RedactionPreview:
     """Says what redacting the answer would erase, and what else repeats it."""
     return await _preview(call, "question", id)
 
 
 @route("POST", "/questions/{id}/redact")
-async def redact_answer(call: Call, id: int, body: Redaction) -> QuestionView:
+async def redact_answer(call: ApiCall, id: int, body: Redaction) -> QuestionView:
     """Redacts a question's answer as a message is redacted. For whoever answered, the owner and admins."""
     return await _redact_on_card(call, "question", id, body, approvals.question_view)
 
 
 @route("GET", "/approvals/{id}/redact")
-async def preview_comment_redaction(call: Call, id: int) -> RedactionPreview:
+async def preview_comment_redaction(call: ApiCall, id: int) -> RedactionPreview:
     """Says what redacting the comment would erase, and what else repeats it."""
     return await _preview(call, "approval", id)
 
 
 @route("POST", "/approvals/{id}/redact")
-async def redact_comment(call: Call, id: int, body: Redaction) -> ApprovalView:
+async def redact_comment(call: ApiCall, id: int, body: Redaction) -> ApprovalView:
     """Redacts the comment with which an approval was declined. For whoever declined, the owner and admins."""
     return await _redact_on_card(call, "approval", id, body, approvals.approval_view)
 
 
 @route("POST", "/channels/{name}/erase")
-async def erase_text(call: Call, name: str, body: Erasing) -> PlacesView:
+async def erase_text(call: ApiCall, name: str, body: Erasing) -> PlacesView:
     """Erases an exact text from all that the channel and its tasks hold.
 
     For the owner and admins, and for anyone whose own message or answer holds the text.
@@ -81,36 +81,36 @@ async def erase_text(call: Call, name: str, body: Erasing) -> PlacesView:
 
 
 @route("DELETE", "/channels/{name}")
-async def delete_channel(call: Call, name: str) -> Done:
+async def delete_channel(call: ApiCall, name: str) -> Done:
     """Stops its work, erases its text and its workspace, and frees its name. For its owner and admins."""
     await call.do(channel_deletion.delete_channel, name)
     return Done()
 
 
-async def _preview(call: Call, kind: str, card_id: int) -> RedactionPreview:
+async def _preview(call: ApiCall, kind: str, card_id: int) -> RedactionPreview:
     caller = call.caller
     return await call.read(lambda db: preview.redaction_preview(db, answer_to_redact(db, caller, kind, card_id)))
 
 
 async def _redact_on_card(
-    call: Call, kind: str, card_id: int, body: Redaction, view: Callable[[Reader, Card, Visit, Agent], V]
+    call: ApiCall, kind: str, card_id: int, body: Redaction, view: Callable[[Reader, Card, ChannelAccess, Agent], V]
 ) -> V:
     def read(db: Reader) -> V:
-        card, visit = db.one(Card, id=card_id), answer_to_redact(db, call.caller, kind, card_id).visit
-        return view(db, card, visit, db.one(Agent, handle=card.agent))
+        card, access = db.one(Card, id=card_id), answer_to_redact(db, call.caller, kind, card_id).access
+        return view(db, card, access, db.one(Agent, handle=card.agent))
 
     await _wait_for(call, await call.do(redaction.redact_answer, kind, card_id, body.erase))
     return await call.read(read)
 
 
-async def _wait_for(call: Call, erasure_ids: list[int]) -> None:
+async def _wait_for(call: ApiCall, erasure_ids: list[int]) -> None:
     """A script that reads on at once should not find the copies. In a large channel it may, for a while."""
 
     def is_under_way(db: Reader) -> bool:
         offline = {host.key for host in db.find(Host, connected=False)}
         return any(each.id in erasure_ids and each.host not in offline for each in db.find(Erasure))
 
-    with call.server.actions.bell.listen(ERASURES) as listener, suppress(TimeoutError):
+    with call.server.actions.notifier.listen(ERASURES) as listener, suppress(TimeoutError):
         async with asyncio.timeout(_WAIT_S):
             while await call.read(is_under_way):
                 await listener.wait()

@@ -7,15 +7,15 @@ from functools import partial
 from starlette.responses import StreamingResponse
 
 from orchestra.api.authentication import digest_in_use
-from orchestra.api.operations import Call
+from orchestra.api.operations import ApiCall
 from orchestra.core import limits
 from orchestra.core.errors import Refusal
-from orchestra.queries.access import visit
+from orchestra.queries.access import channel_access
 from orchestra.queries.channels.messages import events_after
-from orchestra.queries.streams.audience import Party
+from orchestra.queries.streams.audience import ReaderGroup
 from orchestra.queries.streams.broadcast import Broadcast, Subscriber
 from orchestra.queries.streams.feeds import ShuttingDown
-from orchestra.queries.streams.send_buffer import Outlet
+from orchestra.queries.streams.send_buffer import SendBuffer
 from orchestra.schemas.requests import Paging
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.rows import Reader
@@ -27,40 +27,40 @@ class EventFeed(Broadcast[Subscriber]):
     async def update(self, subscribers: list[Subscriber]) -> None:
         pages = await self.read(subscribers, _pages)
         changed = await self.check_tokens()
-        for party, text, cursor in pages:
-            for subscriber in party.readers:
+        for group, text, cursor in pages:
+            for subscriber in group.readers:
                 if subscriber not in changed:
                     subscriber.cursor = cursor
                     if text:
-                        subscriber.outlet.put(text)
-            if cursor < party.visit.channel.seq:
-                self.come_back_to(party.readers)
+                        subscriber.buffer.put(text)
+            if cursor < group.access.channel.seq:
+                self.come_back_to(group.readers)
 
 
-def _pages(db: Reader, parties: list[Party[Subscriber]]) -> list[tuple[Party[Subscriber], str, int]]:
+def _pages(db: Reader, groups: list[ReaderGroup[Subscriber]]) -> list[tuple[ReaderGroup[Subscriber], str, int]]:
     """For each party, the text of its next events and the cursor after them."""
     pages = []
-    for party in parties:
-        page = events_after(db, party.visit, party.cursor, limits.PAGE)
+    for group in groups:
+        page = events_after(db, group.access, group.cursor, limits.PAGE)
         text = "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in page.items)
         # Past any last events that it may not read, so that all who keep up have one cursor.
-        pages.append((party, text, page.items[-1].seq if page.next else max(party.cursor, party.visit.channel.seq)))
+        pages.append((group, text, page.items[-1].seq if page.next else max(group.cursor, group.access.channel.seq)))
     return pages
 
 
-async def event_stream(call: Call, name: str, after: int) -> StreamingResponse:
+async def event_stream(call: ApiCall, name: str, after: int) -> StreamingResponse:
     if resumed := call.request.headers.get("Last-Event-ID"):
         after = validated(Paging, {"after": resumed}, "Last-Event-ID").after
-    channel = (await call.read(visit, call.caller, name)).channel
+    channel = (await call.read(channel_access, call.caller, name)).channel
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return StreamingResponse(_frames(call, channel.id, after), headers=headers, media_type="text/event-stream")
 
 
-async def _frames(call: Call, channel_id: int, after: int) -> AsyncIterator[str]:
+async def _frames(call: ApiCall, channel_id: int, after: int) -> AsyncIterator[str]:
     """Ends as soon as the caller may no longer read the channel."""
-    actions, outlet = call.server.actions, Outlet(digest_in_use(call.request))
-    make, subscriber = partial(EventFeed, actions, channel_id), Subscriber(outlet, call.caller, after)
-    with outlet.beating(": still here\n\n", _KEEP_ALIVE_S, actions.clock), suppress(Refusal, ShuttingDown):
+    actions, buffer = call.server.actions, SendBuffer(digest_in_use(call.request))
+    make, subscriber = partial(EventFeed, actions, channel_id), Subscriber(buffer, call.caller, after)
+    with buffer.beating(": still here\n\n", _KEEP_ALIVE_S, actions.clock), suppress(Refusal, ShuttingDown):
         async with call.server.feeds.following((EventFeed, channel_id), make, subscriber):
             while True:
-                yield await outlet.take()
+                yield await buffer.take()

@@ -1,7 +1,7 @@
 """Routes for what needs the caller."""
 
 from orchestra.actions.inbox import dismiss, dismiss_news
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.queries.inbox.items import items_after, unread_after
 from orchestra.schemas.inbox import Clearing, InboxItem, UnreadView
 from orchestra.schemas.requests import Done, Paging
@@ -11,26 +11,26 @@ route = Operations()
 
 
 @route("GET", "/unread")
-async def list_unread(call: Call, query: Paging) -> Page[UnreadView]:
+async def list_unread(call: ApiCall, query: Paging) -> Page[UnreadView]:
     """What is new for the caller in each channel."""
     return await call.read(unread_after, call.caller, query.after, query.limit)
 
 
 @route("GET", "/inbox")
-async def list_inbox(call: Call, query: Paging) -> Page[InboxItem]:
+async def list_inbox(call: ApiCall, query: Paging) -> Page[InboxItem]:
     """The mentions, approvals, questions, held chains, failures and budgets that need the caller now."""
     return await call.read(items_after, call.caller, query.after, query.limit)
 
 
 @route("POST", "/inbox/clear")
-async def clear_inbox(call: Call, body: Clearing) -> Done:
+async def clear_inbox(call: ApiCall, body: Clearing) -> Done:
     """Dismisses the mentions, failures and warnings. What holds up an agent stays."""
     await call.do(dismiss_news, body.through)
     return Done()
 
 
 @route("DELETE", "/inbox/{id}")
-async def dismiss_item(call: Call, id: int) -> Done:
+async def dismiss_item(call: ApiCall, id: int) -> Done:
     """Takes an item out of the caller's inbox. A card stays pending in its channel."""
     await call.do(dismiss, id)
     return Done()

@@ -2,7 +2,7 @@
 
 from orchestra.actions import edits
 from orchestra.actions.channels import notes as note_actions
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.queries.channels import notes
 from orchestra.schemas.notes import MemoryChanges, MemoryView, NewMemory, NewTodo, TodoChanges, TodoView, WhichMemories
 from orchestra.schemas.requests import Done, Paging
@@ -12,50 +12,50 @@ route = Operations()
 
 
 @route("GET", "/channels/{name}/todos")
-async def list_todos(call: Call, name: str, query: Paging) -> Page[TodoView]:
+async def list_todos(call: ApiCall, name: str, query: Paging) -> Page[TodoView]:
     """Its punch list."""
     return await call.read_in(name, notes.todos_after, query.after, query.limit)
 
 
 @route("POST", "/channels/{name}/todos", 201)
-async def add_todo(call: Call, name: str, body: NewTodo) -> TodoView:
+async def add_todo(call: ApiCall, name: str, body: NewTodo) -> TodoView:
     """Adds an item."""
     return notes.todo_view(await call.do(note_actions.add_todo, name, body.text))
 
 
 @route("PATCH", "/channels/{name}/todos/{id}")
-async def update_todo(call: Call, name: str, id: int, body: TodoChanges) -> TodoView:
+async def update_todo(call: ApiCall, name: str, id: int, body: TodoChanges) -> TodoView:
     """Ticks or rewords an item."""
     return notes.todo_view(await call.do(edits.edit_todo, name, id, body.edit))
 
 
 @route("DELETE", "/channels/{name}/todos/{id}")
-async def remove_todo(call: Call, name: str, id: int) -> Done:
+async def remove_todo(call: ApiCall, name: str, id: int) -> Done:
     """Removes an item."""
     await call.do(note_actions.remove_todo, name, id)
     return Done()
 
 
 @route("GET", "/memories")
-async def list_memories(call: Call, query: WhichMemories) -> Page[MemoryView]:
+async def list_memories(call: ApiCall, query: WhichMemories) -> Page[MemoryView]:
     """What agents have noted in the caller's channels; for an admin, in all."""
     return await call.read(notes.memories_after, call.caller, query.agent, query.after, query.limit)
 
 
 @route("POST", "/memories", 201)
-async def add_memory(call: Call, body: NewMemory) -> MemoryView:
+async def add_memory(call: ApiCall, body: NewMemory) -> MemoryView:
     """Gives an agent a note, for the channels that the caller owns."""
     return notes.memory_view(await call.do(note_actions.add_memory, body.agent, body.text))
 
 
 @route("PATCH", "/memories/{id}")
-async def update_memory(call: Call, id: int, body: MemoryChanges) -> MemoryView:
+async def update_memory(call: ApiCall, id: int, body: MemoryChanges) -> MemoryView:
     """Corrects a note."""
     return notes.memory_view(await call.do(edits.edit_memory, id, body.edit))
 
 
 @route("DELETE", "/memories/{id}")
-async def delete_memory(call: Call, id: int) -> Done:
+async def delete_memory(call: ApiCall, id: int) -> Done:
     """Deletes a note."""
     await call.do(note_actions.delete_memory, id)
     return Done()

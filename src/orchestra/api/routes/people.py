@@ -3,7 +3,7 @@
 from orchestra.actions.agents import deletion
 from orchestra.actions.people import accounts, admin_status, oidc_sign_in
 from orchestra.api.authentication import digest_in_use
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.queries import directory
 from orchestra.queries.access import digest
 from orchestra.queries.paging import slice_of
@@ -28,21 +28,21 @@ route = Operations()
 
 
 @route("PATCH", "/people/{handle}")
-async def update_person(call: Call, handle: str, body: PersonChanges) -> PersonView:
+async def update_person(call: ApiCall, handle: str, body: PersonChanges) -> PersonView:
     """Makes someone an admin, or no longer one. For admins. The last admin stays."""
     human = await call.do(admin_status.set_admin, handle, admin=body.admin, confirmed=body.confirmed)
     return await call.read(directory.person_view, human)
 
 
 @route("DELETE", "/agents/{handle}")
-async def delete_agent(call: Call, handle: str) -> Done:
+async def delete_agent(call: ApiCall, handle: str) -> Done:
     """Stops its work, deletes its secrets, memories and homes, and frees its handle. Its messages stay. For admins."""
     await call.do(deletion.delete_agent, handle)
     return Done()
 
 
 @route("POST", "/people/{handle}/disable")
-async def disable_person(call: Call, handle: str, body: Disabling) -> PersonView:
+async def disable_person(call: ApiCall, handle: str, body: Disabling) -> PersonView:
     """Revokes all their access, and hands their channels to someone else. For admins."""
     return await call.read(
         directory.person_view, await call.do(admin_status.disable, handle, body.heir, body.confirmed)
@@ -50,26 +50,26 @@ async def disable_person(call: Call, handle: str, body: Disabling) -> PersonView
 
 
 @route("POST", "/people/{handle}/enable")
-async def enable_person(call: Call, handle: str) -> PersonView:
+async def enable_person(call: ApiCall, handle: str) -> PersonView:
     """Lets them sign in again, as a member of the channels that they were in. For admins."""
     return await call.read(directory.person_view, await call.do(admin_status.enable, handle))
 
 
 @route("DELETE", "/people/{handle}/identity")
-async def disconnect_identity(call: Call, handle: str) -> PersonView:
+async def disconnect_identity(call: ApiCall, handle: str) -> PersonView:
     """Ends their sign-in through the OpenID provider. For themselves and admins."""
     return await call.read(directory.person_view, await call.do(oidc_sign_in.disconnect, handle))
 
 
 @route("GET", "/tokens")
-async def list_tokens(call: Call, query: WhichTokens) -> Page[TokenView]:
+async def list_tokens(call: ApiCall, query: WhichTokens) -> Page[TokenView]:
     """The caller's API tokens, sessions and sign-in links; for an admin, everyone's and hosts' tokens."""
     now, in_use = call.server.actions.clock(), digest_in_use(call.request)
     return slice_of(await call.read(tokens_of, call.caller, query.holder, now, in_use), query.after, query.limit)
 
 
 @route("POST", "/tokens", 201)
-async def create_token(call: Call, body: NewToken) -> CreatedToken:
+async def create_token(call: ApiCall, body: NewToken) -> CreatedToken:
     """Makes an API token that acts as the caller."""
     handle = call.caller.handle
     secret = await call.do_plainly(accounts.create_api_token, handle, label=body.label, by=handle)
@@ -78,13 +78,13 @@ async def create_token(call: Call, body: NewToken) -> CreatedToken:
 
 
 @route("DELETE", "/tokens/{token_id}")
-async def revoke_token(call: Call, token_id: str) -> Done:
+async def revoke_token(call: ApiCall, token_id: str) -> Done:
     """Revokes one, and ends the connections that use it. For its holder and admins."""
     await call.do(accounts.revoke_token, token_id)
     return Done()
 
 
 @route("GET", "/audit")
-async def list_audit_entries(call: Call, query: WhichEntries) -> Page[AuditView]:
+async def list_audit_entries(call: ApiCall, query: WhichEntries) -> Page[AuditView]:
     """Who did what. For admins."""
     return await call.read(audit.entries, call.caller, query)

@@ -2,15 +2,15 @@
 
 from orchestra.actions import edits, projects
 from orchestra.actions.channels import workspaces
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.core.errors import Invalid, NotFound
 from orchestra.core.names import tidy_channel_name
 from orchestra.core.people.permissions import require_admin
 from orchestra.core.secrets.secret_values import secrets_of_project
 from orchestra.git.check_remote import check_remote
-from orchestra.protocol.projects import CHANGES, CHECK_REMOTE, Changes, ChangesQuery, Checkout, RemoteCheck
+from orchestra.protocol.projects import CHANGES, CHECK_REMOTE, ChangesQuery, CheckoutRef, RemoteCheck, WorkspaceChanges
 from orchestra.queries import projects as project_queries
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import slice_of
 from orchestra.schemas.projects import Move, ProjectChanges, ProjectSpec, ProjectView, WorkspaceView
 from orchestra.schemas.requests import Done, Paging
@@ -25,13 +25,13 @@ _PATIENCE_S = 60
 
 
 @route("GET", "/projects")
-async def list_projects(call: Call, query: Paging) -> Page[ProjectView]:
+async def list_projects(call: ApiCall, query: Paging) -> Page[ProjectView]:
     """Every project."""
     return slice_of(await call.read(project_queries.projects, call.caller), query.after, query.limit)
 
 
 @route("POST", "/projects", 201)
-async def create_project(call: Call, body: ProjectSpec) -> ProjectView:
+async def create_project(call: ApiCall, body: ProjectSpec) -> ProjectView:
     """Registers a project, once its address, credential and base have proved right. For admins."""
     require_admin(call.caller, "register projects")
     spec = await _checked(call, body, None)
@@ -39,13 +39,13 @@ async def create_project(call: Call, body: ProjectSpec) -> ProjectView:
 
 
 @route("GET", "/projects/{project}")
-async def get_project(call: Call, project: str) -> ProjectView:
+async def get_project(call: ApiCall, project: str) -> ProjectView:
     """One project."""
     return project_queries.project_view(await call.read(project_queries.project_named, project), call.caller)
 
 
 @route("PATCH", "/projects/{project}")
-async def update_project(call: Call, project: str, body: ProjectChanges) -> ProjectView:
+async def update_project(call: ApiCall, project: str, body: ProjectChanges) -> ProjectView:
     """Changes a project. For admins. The agents that work on it are restarted."""
     require_admin(call.caller, "change projects")
     old = await call.read(project_queries.project_named, project)
@@ -55,44 +55,48 @@ async def update_project(call: Call, project: str, body: ProjectChanges) -> Proj
 
 
 @route("DELETE", "/projects/{project}")
-async def delete_project(call: Call, project: str) -> Done:
+async def delete_project(call: ApiCall, project: str) -> Done:
     """Forgets a project and its credential, once no channel works on it. For admins."""
     await call.do(projects.delete_project, project)
     return Done()
 
 
 @route("GET", "/channels/{name}/workspace")
-async def get_workspace(call: Call, name: str) -> WorkspaceView:
+async def get_workspace(call: ApiCall, name: str) -> WorkspaceView:
     """Where its files are, and how each project's checkout stands."""
     return await call.read_in(name, project_queries.workspace_view)
 
 
 @route("POST", "/channels/{name}/workspace/move")
-async def move_workspace(call: Call, name: str, body: Move) -> WorkspaceView:
+async def move_workspace(call: ApiCall, name: str, body: Move) -> WorkspaceView:
     """Starts a new workspace on another host, from what was published. For admins."""
     await call.do(workspaces.move_workspace, name, body.host_id)
     return await call.read_in(name, project_queries.workspace_view)
 
 
 @route("POST", "/channels/{name}/workspace/discard")
-async def discard_workspace(call: Call, name: str) -> WorkspaceView:
+async def discard_workspace(call: ApiCall, name: str) -> WorkspaceView:
     """Deletes a closed channel's workspace, with whatever is left in it. For its owner and admins."""
     await call.do(workspaces.discard_workspace, name)
     return await call.read_in(name, project_queries.workspace_view)
 
 
 @route("GET", "/channels/{name}/changes/{project}")
-async def get_changes(call: Call, name: str, project: str) -> Changes:
+async def get_changes(call: ApiCall, name: str, project: str) -> WorkspaceChanges:
     """The commits and the diff of a project's branches here, read from the workspace's host."""
     host, query = await call.read_in(name, _changes_query, call.server.actions.vault, tidy_channel_name(project))
-    return await call.server.switchboard.ask(host, CHANGES, query, _PATIENCE_S) if host else Changes(branches=[])
+    return (
+        await call.server.host_registry.ask(host, CHANGES, query, _PATIENCE_S)
+        if host
+        else WorkspaceChanges(branches=[])
+    )
 
 
-async def _checked(call: Call, spec: ProjectSpec, old: Project | None) -> ProjectSpec:
+async def _checked(call: ApiCall, spec: ProjectSpec, old: Project | None) -> ProjectSpec:
     """Tries the remote, if it is new or changed, and returns the project with the base that was found."""
     if remote := projects.remote_to_check(call.server.actions.vault, spec, old):
         if spec.check_on:
-            verdict = await call.server.switchboard.ask(
+            verdict = await call.server.host_registry.ask(
                 spec.check_on, CHECK_REMOTE, RemoteCheck(remote=remote), _PATIENCE_S
             )
         else:
@@ -103,15 +107,15 @@ async def _checked(call: Call, spec: ProjectSpec, old: Project | None) -> Projec
     return spec
 
 
-def _changes_query(db: Reader, visit: Visit, vault: Vault, project: str) -> tuple[str | None, ChangesQuery]:
-    orders = project_queries.project_orders(db, vault, visit.channel)
+def _changes_query(db: Reader, access: ChannelAccess, vault: Vault, project: str) -> tuple[str | None, ChangesQuery]:
+    orders = project_queries.project_orders(db, vault, access.channel)
     if (order := next((order for order in orders if order.name == project), None)) is None:
         raise NotFound(f"there is no project {project[:70]!r} in this channel")
-    workspace = db.first(Workspace, channel_id=visit.channel.id)
+    workspace = db.first(Workspace, channel_id=access.channel.id)
     secrets = [secret for each in orders for secret in secrets_of_project(each.env)]
     query = ChangesQuery(
-        channel=visit.channel.name,
-        checkout=Checkout(
+        channel=access.channel.name,
+        checkout=CheckoutRef(
             project=project, source=order.remote.source, base=order.remote.base or "", published=order.published
         ),
         secrets=[*secrets, *project_queries.agents_secrets(db, vault, workspace)] if workspace else [],

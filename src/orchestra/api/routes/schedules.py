@@ -1,9 +1,9 @@
 """Routes for schedules and check-ins."""
 
 from orchestra.actions import automation, edits, schedules
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.queries import automation as queries
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import slice_of
 from orchestra.schemas.automation import ScheduleChanges, ScheduleSpec, ScheduleView
 from orchestra.schemas.requests import Done, Paging
@@ -15,42 +15,42 @@ route = Operations()
 
 
 @route("GET", "/channels/{name}/schedules")
-async def list_schedules(call: Call, name: str, query: Paging) -> Page[ScheduleView]:
+async def list_schedules(call: ApiCall, name: str, query: Paging) -> Page[ScheduleView]:
     """Its schedules and check-ins, with their last and next runs."""
     return slice_of(await call.read_in(name, queries.schedules), query.after, query.limit)
 
 
 @route("POST", "/channels/{name}/schedules", 201)
-async def create_schedule(call: Call, name: str, body: ScheduleSpec) -> ScheduleView:
+async def create_schedule(call: ApiCall, name: str, body: ScheduleSpec) -> ScheduleView:
     """Adds a schedule or a check-in. For its owner and admins."""
     return await call.read_in(name, queries.schedule_view, await call.do(schedules.create_schedule, name, body))
 
 
 @route("GET", "/channels/{name}/schedules/{schedule}")
-async def get_schedule(call: Call, name: str, schedule: str) -> ScheduleView:
+async def get_schedule(call: ApiCall, name: str, schedule: str) -> ScheduleView:
     """One schedule."""
 
-    def read(db: Reader, visit: Visit) -> ScheduleView:
-        return queries.schedule_view(db, visit, queries.named(db, Schedule, visit.channel, schedule))
+    def read(db: Reader, access: ChannelAccess) -> ScheduleView:
+        return queries.schedule_view(db, access, queries.named(db, Schedule, access.channel, schedule))
 
     return await call.read_in(name, read)
 
 
 @route("PATCH", "/channels/{name}/schedules/{schedule}")
-async def update_schedule(call: Call, name: str, schedule: str, body: ScheduleChanges) -> ScheduleView:
+async def update_schedule(call: ApiCall, name: str, schedule: str, body: ScheduleChanges) -> ScheduleView:
     """Changes, pauses or resumes a schedule. For its owner and admins."""
     changed = await call.do(edits.edit_schedule, name, schedule, body.edit)
     return await call.read_in(name, queries.schedule_view, changed)
 
 
 @route("DELETE", "/channels/{name}/schedules/{schedule}")
-async def delete_schedule(call: Call, name: str, schedule: str) -> Done:
+async def delete_schedule(call: ApiCall, name: str, schedule: str) -> Done:
     """Deletes a schedule. A run that has started goes on. For its owner and admins."""
     await call.do(automation.remove, name, Schedule, schedule)
     return Done()
 
 
 @route("POST", "/channels/{name}/schedules/{schedule}/run")
-async def run_schedule(call: Call, name: str, schedule: str) -> ScheduleView:
+async def run_schedule(call: ApiCall, name: str, schedule: str) -> ScheduleView:
     """Runs it now, even if it is paused; 409 while its last run has not ended. For its owner and admins."""
     return await call.read_in(name, queries.schedule_view, await call.do(schedules.run_schedule, name, schedule))

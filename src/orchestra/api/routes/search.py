@@ -9,9 +9,9 @@ from starlette.responses import Response
 
 from orchestra.actions.audit import begin_export
 from orchestra.api.authentication import authenticate
-from orchestra.api.operations import Call, Download, Operations
+from orchestra.api.operations import ApiCall, Download, Operations
 from orchestra.core.errors import Unavailable
-from orchestra.queries.access import Visit, visit
+from orchestra.queries.access import ChannelAccess, channel_access
 from orchestra.queries.channels.exports import lanes_of, outline, piece
 from orchestra.queries.search import search
 from orchestra.schemas.search import Export, Format, Search
@@ -33,27 +33,27 @@ _HEADERS = {
 route = Operations()
 
 
-async def download(call: Call, name: str, format: Format) -> Response:
+async def download(call: ApiCall, name: str, format: Format) -> Response:
     layout, now, is_head = LAYOUTS[format], call.server.actions.clock(), call.request.method == "HEAD"
-    at = await (call.read(visit, call.caller, name) if is_head else call.do(begin_export, name, format))
+    at = await (call.read(channel_access, call.caller, name) if is_head else call.do(begin_export, name, format))
     # A channel's name has no character that a header or a file system minds.
     headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{at.channel.name}-{now:%Y-%m-%d}.{format}"'}
     heading = Heading(at.channel.name, lanes_of(at), call.caller.handle, now)
     return Download(() if is_head else _chunks(call, heading, at.channel.seq, layout), 200, headers, layout.media_type)
 
 
-async def _chunks(call: Call, heading: Heading, until: int, layout: Layout) -> AsyncIterator[bytes]:
+async def _chunks(call: ApiCall, heading: Heading, until: int, layout: Layout) -> AsyncIterator[bytes]:
     """The messages up to `until`. Each read checks again that the caller may have them."""
 
     async def work(job: Callable[[], R]) -> R:
         async with call.turn("heavy"):
             return await asyncio.wrap_future(_WORKER.submit(job))
 
-    async def read(query: Callable[[Reader, Visit], R]) -> R:
-        if call.server.actions.bell.closed:
+    async def read(query: Callable[[Reader, ChannelAccess], R]) -> R:
+        if call.server.actions.notifier.closed:
             raise Unavailable("the server is stopping")
         caller, database = await authenticate(call.request), call.server.actions.database
-        return await work(lambda: database.read_now(lambda db: query(db, visit(db, caller, heading.channel))))
+        return await work(lambda: database.read_now(lambda db: query(db, channel_access(db, caller, heading.channel))))
 
     async def chunk(ids: list[int]) -> bytes:
         messages = await read(lambda db, at: piece(db, at, ids))
@@ -69,12 +69,12 @@ async def _chunks(call: Call, heading: Heading, until: int, layout: Layout) -> A
 
 
 @route("GET", "/search")
-async def search_messages(call: Call, query: Search) -> Page[MessageView]:
+async def search_messages(call: ApiCall, query: Search) -> Page[MessageView]:
     """The messages, questions, answers, approvals and decisions that hold every word and that the caller may read."""
     return await call.read(search, call.caller, query)
 
 
 @route("GET", "/channels/{name}/export", gives=[layout.media_type for layout in LAYOUTS.values()])
-async def export_channel(call: Call, name: str, query: Export) -> Response:
+async def export_channel(call: ApiCall, name: str, query: Export) -> Response:
     """The transcript that the caller may read, as a file. It is recorded in the audit log."""
     return await download(call, name, query.format)

@@ -2,7 +2,7 @@
 
 from orchestra.actions.jobs import job_reports
 from orchestra.actions.turns import retry
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.protocol.jobs import READ_OUTPUT, Output, OutputQuery
 from orchestra.queries import jobs
 from orchestra.queries.turns.status import calls_after
@@ -16,34 +16,34 @@ _PATIENCE_S = 10
 
 
 @route("GET", "/channels/{name}/turns/{id}/calls")
-async def list_calls(call: Call, name: str, id: int, query: Paging) -> Page[CallView]:
+async def list_calls(call: ApiCall, name: str, id: int, query: Paging) -> Page[CallView]:
     """A turn's tool calls, in all its attempts. In Secretary mode they are backstage."""
     return await call.read_in(name, calls_after, id, query.after, query.limit)
 
 
 @route("POST", "/channels/{name}/turns/{id}/retry")
-async def retry_turn(call: Call, name: str, id: int) -> RetriedView:
+async def retry_turn(call: ApiCall, name: str, id: int) -> RetriedView:
     """Has the agent take a failed turn's inputs again, in a new turn. A repeat answers with the same one."""
     return RetriedView(turn_id=await call.do(retry.retry_turn, name, id))
 
 
 @route("GET", "/channels/{name}/jobs")
-async def list_jobs(call: Call, name: str, query: Paging) -> Page[JobView]:
+async def list_jobs(call: ApiCall, name: str, query: Paging) -> Page[JobView]:
     """Its jobs and monitors."""
     return await call.read_in(name, jobs.jobs_after, query.after, query.limit)
 
 
 @route("GET", "/channels/{name}/jobs/{id}/output")
-async def read_output(call: Call, name: str, id: int, query: WhichOutput) -> Output:
+async def read_output(call: ApiCall, name: str, id: int, query: WhichOutput) -> Output:
     """Part of what it has printed, from its host. In Secretary mode this is backstage."""
     job = await call.read_in(name, jobs.readable_job, id)
-    return await call.server.switchboard.ask(
+    return await call.server.host_registry.ask(
         job.host, READ_OUTPUT, OutputQuery(key=job.key, **dict(query)), _PATIENCE_S
     )
 
 
 @route("POST", "/channels/{name}/jobs/{id}/kill")
-async def kill_job(call: Call, name: str, id: int) -> JobView:
+async def kill_job(call: ApiCall, name: str, id: int) -> JobView:
     """Ends it, and tells its agent. A stop would end it and wake nobody."""
     await call.do(job_reports.kill_job, name, id)
     return await call.read_in(name, jobs.job_view, id)

@@ -8,7 +8,7 @@ from orchestra.actions import automation, edits
 from orchestra.actions.webhooks import incoming, outgoing
 from orchestra.actions.webhooks.incoming import TooFast, earlier_post, receive, webhook_with
 from orchestra.api.authentication import bearer_token
-from orchestra.api.operations import Call, Operations, read_body
+from orchestra.api.operations import ApiCall, Operations, read_body
 from orchestra.api.problems import answer_with_problem
 from orchestra.api.server import public_url, server_of
 from orchestra.core import limits
@@ -43,19 +43,19 @@ _TOO_LARGE = f"a post to a webhook holds at most {limits.WEBHOOK_BYTES // 1024} 
 
 
 @route("GET", _IN)
-async def list_incoming_webhooks(call: Call, name: str, query: Paging) -> Page[IncomingView]:
+async def list_incoming_webhooks(call: ApiCall, name: str, query: Paging) -> Page[IncomingView]:
     """The webhooks through which programs post to it."""
     return slice_of(await call.read_in(name, webhooks.incoming), query.after, query.limit)
 
 
 @route("POST", _IN, 201)
-async def create_incoming_webhook(call: Call, name: str, body: IncomingSpec) -> NewIncomingView:
+async def create_incoming_webhook(call: ApiCall, name: str, body: IncomingSpec) -> NewIncomingView:
     """Adds one. A program then posts text or JSON to its `url`, with no other credential."""
     return await _new_incoming(call, name, *await call.do(incoming.create_incoming, name, body))
 
 
 @route("PATCH", _IN + "/{webhook}")
-async def update_incoming_webhook(call: Call, name: str, webhook: str, body: IncomingChanges) -> IncomingView:
+async def update_incoming_webhook(call: ApiCall, name: str, webhook: str, body: IncomingChanges) -> IncomingView:
     """Changes whom it wakes, or pauses it."""
     return await call.read_in(
         name, webhooks.incoming_view, await call.do(edits.edit_incoming, name, webhook, body.edit)
@@ -63,26 +63,26 @@ async def update_incoming_webhook(call: Call, name: str, webhook: str, body: Inc
 
 
 @route("DELETE", _IN + "/{webhook}")
-async def delete_incoming_webhook(call: Call, name: str, webhook: str) -> Done:
+async def delete_incoming_webhook(call: ApiCall, name: str, webhook: str) -> Done:
     """Revokes it. What it posted stays."""
     await call.do(automation.remove, name, IncomingWebhook, webhook)
     return Done()
 
 
 @route("POST", _IN + "/{webhook}/secret")
-async def replace_incoming_secret(call: Call, name: str, webhook: str) -> NewIncomingView:
+async def replace_incoming_secret(call: ApiCall, name: str, webhook: str) -> NewIncomingView:
     """Gives it a new secret. The old one stops working at once."""
     return await _new_incoming(call, name, *await call.do(incoming.replace_incoming_secret, name, webhook))
 
 
 @route("GET", _OUT)
-async def list_outgoing_webhooks(call: Call, name: str, query: Paging) -> Page[OutgoingView]:
+async def list_outgoing_webhooks(call: ApiCall, name: str, query: Paging) -> Page[OutgoingView]:
     """The webhooks that report on it, with their last deliveries."""
     return slice_of(await call.read_in(name, webhooks.outgoing), query.after, query.limit)
 
 
 @route("POST", _OUT, 201)
-async def create_outgoing_webhook(call: Call, name: str, body: OutgoingSpec) -> NewOutgoingView:
+async def create_outgoing_webhook(call: ApiCall, name: str, body: OutgoingSpec) -> NewOutgoingView:
     """Adds one. Only an admin may give an internal address."""
     await call.read_in(name, webhooks.webhooks, OutgoingWebhook)
     made = await call.do(outgoing.create_outgoing, name, body, is_internal=await _is_internal(call, body.url))
@@ -90,7 +90,7 @@ async def create_outgoing_webhook(call: Call, name: str, body: OutgoingSpec) -> 
 
 
 @route("PATCH", _OUT + "/{webhook}")
-async def update_outgoing_webhook(call: Call, name: str, webhook: str, body: OutgoingChanges) -> OutgoingView:
+async def update_outgoing_webhook(call: ApiCall, name: str, webhook: str, body: OutgoingChanges) -> OutgoingView:
     """Changes, pauses or resumes it."""
     old = await call.read_in(name, webhooks.webhook, OutgoingWebhook, webhook)
     url = outgoing.changed_outgoing(call.server.actions.vault, old, body.edit.changes).url
@@ -100,57 +100,57 @@ async def update_outgoing_webhook(call: Call, name: str, webhook: str, body: Out
 
 
 @route("DELETE", _OUT + "/{webhook}")
-async def delete_outgoing_webhook(call: Call, name: str, webhook: str) -> Done:
+async def delete_outgoing_webhook(call: ApiCall, name: str, webhook: str) -> Done:
     """Deletes it, with the deliveries that still wait."""
     await call.do(automation.remove, name, OutgoingWebhook, webhook)
     return Done()
 
 
 @route("POST", _OUT + "/{webhook}/secret")
-async def replace_outgoing_secret(call: Call, name: str, webhook: str) -> NewOutgoingView:
+async def replace_outgoing_secret(call: ApiCall, name: str, webhook: str) -> NewOutgoingView:
     """Gives it a new secret, which signs every attempt from now on."""
     return await _new_outgoing(call, name, *await call.do(outgoing.replace_outgoing_secret, name, webhook))
 
 
 @route("POST", _OUT + "/{webhook}/test")
-async def test_outgoing_webhook(call: Call, name: str, webhook: str) -> DeliveryView:
+async def test_outgoing_webhook(call: ApiCall, name: str, webhook: str) -> DeliveryView:
     """Sends a test, once, and answers with how it went."""
     attempt = await call.do(outgoing.begin_test, name, webhook, public_url(call.request))
     return webhooks.delivery_view(await send(call.server.actions, call.server.settings, attempt))
 
 
 @route("GET", _OUT + "/{webhook}/deliveries")
-async def list_deliveries(call: Call, name: str, webhook: str, query: Paging) -> Page[DeliveryView]:
+async def list_deliveries(call: ApiCall, name: str, webhook: str, query: Paging) -> Page[DeliveryView]:
     """Those that wait, and the last that ended."""
     return await call.read_in(name, webhooks.deliveries_after, webhook, query.after, query.limit)
 
 
-async def _is_internal(call: Call, url: str) -> bool:
+async def _is_internal(call: ApiCall, url: str) -> bool:
     try:
         return await is_internal(url, call.server.settings, call.caller)
     except Refusal as refusal:
         raise Invalid.at("url", str(refusal)) from None
 
 
-async def _new_incoming(call: Call, channel: str, webhook: IncomingWebhook, secret: str) -> NewIncomingView:
+async def _new_incoming(call: ApiCall, channel: str, webhook: IncomingWebhook, secret: str) -> NewIncomingView:
     view = await call.read_in(channel, webhooks.incoming_view, webhook)
     return NewIncomingView(**dict(view), secret=secret, url=f"{public_url(call.request)}/api/v1/hooks/{secret}")
 
 
-async def _new_outgoing(call: Call, channel: str, webhook: OutgoingWebhook, secret: str) -> NewOutgoingView:
+async def _new_outgoing(call: ApiCall, channel: str, webhook: OutgoingWebhook, secret: str) -> NewOutgoingView:
     return NewOutgoingView(**dict(await call.read_in(channel, webhooks.outgoing_view, webhook)), secret=secret)
 
 
 async def post_to_webhook(request: Request) -> Response:
     """Posts to an incoming webhook's channel: up to 64 KiB of plain text, any JSON, or a message written for Slack."""
-    actions, shares = server_of(request).actions, server_of(request).shares
+    actions, concurrency_limits = server_of(request).actions, server_of(request).concurrency_limits
     secret = (request.path_params.get("secret") or bearer_token(request) or "").strip()
-    async with shares.turn(secret, "authenticating"):
+    async with concurrency_limits.turn(secret, "authenticating"):
         webhook = await actions.database.read(webhook_with, secret)
     key, body = _key(request), await read_body(request, limits.WEBHOOK_BYTES, _TOO_LARGE)
     text = text_of(body, request.headers.get("Content-Type", ""))
     try:
-        async with shares.turn(secret, "reading"):
+        async with concurrency_limits.turn(secret, "reading"):
             earlier = await actions.database.read(earlier_post, webhook, text, key, actions.clock())
             answer = earlier or await actions.do(receive, secret, text, key)
     except TooFast as refusal:

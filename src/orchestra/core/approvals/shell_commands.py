@@ -25,14 +25,14 @@ Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedCommand:
     # Each command of its lists, pipelines and substitutions, without quotes and redirections.
     commands: tuple[Words, ...]
     # False if it may do more than those commands say.
     is_plain: bool
 
 
-def read_command(text: str, depth: int = 0) -> Reading:
+def read_command(text: str, depth: int = 0) -> ParsedCommand:
     root = _parse(text)
     commands: list[Words] = []
     is_plain = not root.has_error and not re.search(r"\S\\\n\S|\n\\|\r", text)
@@ -44,7 +44,7 @@ def read_command(text: str, depth: int = 0) -> Reading:
             is_plain &= inner.is_plain
         elif words:
             commands.append(words)
-    return Reading(tuple(commands), is_plain and bool(commands))
+    return ParsedCommand(tuple(commands), is_plain and bool(commands))
 
 
 def statements(text: str, depth: int = 0) -> list[str]:

@@ -15,7 +15,7 @@ _PLACES_OF_A_WORD = 20
 _CHARS = 20_000
 
 
-class Phrases:
+class RepeatFinder:
     def __init__(self, text: str) -> None:
         self._text = text.strip()
         self._words = list(_WORD.finditer(self._text, 0, _CHARS))

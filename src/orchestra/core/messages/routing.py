@@ -13,7 +13,7 @@ from orchestra.core.types import InputKind
 
 
 @dataclass(frozen=True)
-class Cast:
+class Participants:
     """Who is in a channel, and how it routes."""
 
     agents: tuple[str, ...]
@@ -24,22 +24,22 @@ class Cast:
 
 
 @dataclass(frozen=True)
-class Path:
+class ReplyPath:
     humans: tuple[str, ...]
     askers: tuple[str, ...] = ()
 
-    def asked_by(self, agent: str) -> "Path":
-        return Path(self.humans, (*self.askers, agent))
+    def asked_by(self, agent: str) -> "ReplyPath":
+        return ReplyPath(self.humans, (*self.askers, agent))
 
-    def cut_before(self, asker: str) -> "Path":
-        return Path(self.humans, self.askers[: self.askers.index(asker)])
+    def cut_before(self, asker: str) -> "ReplyPath":
+        return ReplyPath(self.humans, self.askers[: self.askers.index(asker)])
 
 
 @dataclass(frozen=True)
 class Wake:
     agent: str
     kind: InputKind
-    path: Path
+    path: ReplyPath
 
 
 @dataclass(frozen=True)
@@ -51,51 +51,51 @@ class Route:
     unknown: tuple[str, ...] = ()
 
 
-def route_message(cast: Cast, sender: str, text: str, last_agent: str | None) -> Route:
+def route_message(participants: Participants, sender: str, text: str, last_agent: str | None) -> Route:
     """A human's message. `last_agent` is the one that the sender last spoke with."""
-    known = {*cast.agents, *cast.humans, "all"}
+    known = {*participants.agents, *participants.humans, "all"}
     names = _once([resolve(name, known) for name in names_in(text)])
-    humans = tuple(name for name in names if name in cast.humans)
-    agents = cast.agents if "all" in names else tuple(name for name in names if name in cast.agents)
+    humans = tuple(name for name in names if name in participants.humans)
+    agents = participants.agents if "all" in names else tuple(name for name in names if name in participants.agents)
     if humans and not agents:
         woken: tuple[str, ...] = ()
-    elif cast.secretary:
-        woken = (cast.secretary,)
-    elif agents or cast.mention_only:
+    elif participants.secretary:
+        woken = (participants.secretary,)
+    elif agents or participants.mention_only:
         woken = agents
-    elif last_agent is not None and last_agent in cast.agents:
+    elif last_agent is not None and last_agent in participants.agents:
         woken = (last_agent,)
     else:
-        woken = (cast.lead,) if cast.lead else cast.agents[:1]
+        woken = (participants.lead,) if participants.lead else participants.agents[:1]
     return Route(
-        wakes=tuple(Wake(agent, "human", Path((sender,))) for agent in woken),
+        wakes=tuple(Wake(agent, "human", ReplyPath((sender,))) for agent in woken),
         notified=tuple(human for human in humans if human != sender),
         unknown=tuple(name for name in names if name not in known and HANDLE.fullmatch(name)),
     )
 
 
-def answered_agent(cast: Cast, text: str, route: Route, asking: Sequence[str]) -> str | None:
+def answered_agent(participants: Participants, text: str, route: Route, asking: Sequence[str]) -> str | None:
     """Which of the agents that wait for the sender's answer a message answers. It names that one alone, or nobody."""
-    known = {*cast.agents, *cast.humans, "all"}
+    known = {*participants.agents, *participants.humans, "all"}
     named = {name for typed in names_in(text) if (name := resolve(typed, known)) in known}
     if not named:
         woken = [each.agent for each in route.wakes if each.agent in asking]
         return asking[0] if len(asking) == 1 else next(iter(woken), None)
-    agents = named - set(cast.humans)
+    agents = named - set(participants.humans)
     return next(iter(agents)) if len(agents) == 1 and agents <= set(asking) else None
 
 
-def route_reply(cast: Cast, agent: str, text: str, path: Path, opener: str) -> Route:
+def route_reply(participants: Participants, agent: str, text: str, path: ReplyPath, opener: str) -> Route:
     """A reply in the front lane. `opener` is the human who opened the chain."""
-    known = {*cast.agents, *cast.humans, "you"}
+    known = {*participants.agents, *participants.humans, "you"}
     names = _once([opener if (name := resolve(typed, known)) == "you" else name for typed in names_in(text)])
-    humans = tuple(name for name in names if name in cast.humans)
-    if cast.secretary:
+    humans = tuple(name for name in names if name in participants.humans)
+    if participants.secretary:
         return Route(notified=humans)
     wakes = tuple(
         Wake(peer, "answer", path.cut_before(peer)) if peer in path.askers else Wake(peer, "ask", path.asked_by(agent))
         for peer in names
-        if peer in cast.agents and peer != agent
+        if peer in participants.agents and peer != agent
     )
     if not wakes and not humans:
         wakes = hand_back(path, "answer")
@@ -103,7 +103,7 @@ def route_reply(cast: Cast, agent: str, text: str, path: Path, opener: str) -> R
     return Route(wakes=wakes, notified=humans, addressed=_once([*humans, *answered]))
 
 
-def hand_back(path: Path, kind: InputKind) -> tuple[Wake, ...]:
+def hand_back(path: ReplyPath, kind: InputKind) -> tuple[Wake, ...]:
     """Wakes the last name on the path, unless that is a human."""
     return tuple(Wake(asker, kind, path.cut_before(asker)) for asker in path.askers[-1:])
 

@@ -7,7 +7,7 @@ from orchestra.core.text.sizes import one_line
 
 
 @dataclass(frozen=True)
-class Gap:
+class BackupGap:
     """With neither `other_host` nor `unread`, the local host's workspace is missing as a whole."""
 
     channel: str

@@ -26,7 +26,7 @@ _ENDINGS = (".pyc", ".tsbuildinfo", "/.eslintcache", "/.stylelintcache", "/.phpu
 
 
 @dataclass(frozen=True)
-class Worker:
+class WorkspaceAgent:
     handle: str
     host: str
     runner_kind: str
@@ -41,7 +41,7 @@ def uses_workspace(runner_kind: str, permissions: Collection[str], *, has_projec
     return has_projects or can_write(runner_kind, permissions)
 
 
-def roster_fault(roster: Sequence[Worker], projects: Collection[str], offline: Collection[str]) -> str | None:
+def roster_fault(roster: Sequence[WorkspaceAgent], projects: Collection[str], offline: Collection[str]) -> str | None:
     """`offline` are the projects that allow no network."""
     users = [each for each in roster if uses_workspace(each.runner_kind, each.permissions, has_projects=bool(projects))]
     if other := next((each for each in users if each.host != users[0].host), None):

@@ -28,7 +28,7 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-class Redactor:
+class SecretMasker:
     def __init__(self, secrets: Iterable[str | None] = ()) -> None:
         self._secrets: list[str] = []
         self.add(secrets)
@@ -96,24 +96,24 @@ def _overlap(text: str, secret: str) -> int:
     return len(tail) - start if start >= 0 else 0
 
 
-class Masks:
+class InstallationMasks:
     def __init__(self, secrets: Iterable[str | None] = ()) -> None:
-        self._redactor = Redactor(secrets)
+        self._masker = SecretMasker(secrets)
 
     def text(self, text: str) -> str:
-        return self._redactor.whole(_TOKEN.sub(MASK, text))
+        return self._masker.whole(_TOKEN.sub(MASK, text))
 
     def growing(self, text: str) -> str:
-        return _TOKEN_BEGUN.sub("", self._redactor.growing(_TOKEN.sub(MASK, text), least=_HELD_BACK_FROM))
+        return _TOKEN_BEGUN.sub("", self._masker.growing(_TOKEN.sub(MASK, text), least=_HELD_BACK_FROM))
 
     def broken_off(self, text: str) -> str:
-        return _TOKEN_BEGUN.sub(MASK, self._redactor.broken_off(_TOKEN.sub(MASK, text)))
+        return _TOKEN_BEGUN.sub(MASK, self._masker.broken_off(_TOKEN.sub(MASK, text)))
 
     def model(self, model: M) -> M:
         masked = {name: self._any(value) for name, value in model if name not in _LEFT_ALONE}
         # Signed reasoning cannot be edited, so it is not stored at all if it holds a secret.
         native = getattr(model, "native", None)
-        if native and (self._redactor.finds_any(native) or _TOKEN.search(str(native))):
+        if native and (self._masker.finds_any(native) or _TOKEN.search(str(native))):
             masked["native"] = None
         return model.model_copy(update={name: new for name, new in masked.items() if new != getattr(model, name)})
 

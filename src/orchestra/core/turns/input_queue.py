@@ -8,7 +8,7 @@ from orchestra.core.types import FROM_A_HUMAN
 
 
 @dataclass(frozen=True)
-class Unstarted:
+class UnstartedTurn:
     """One of the woken agent's turns that has never started, and is for the same dispatch or for none."""
 
     id: int
@@ -19,29 +19,29 @@ class Unstarted:
 
 
 @dataclass(frozen=True)
-class Join:
+class JoinTurn:
     turn: int
     # The turn now counts toward the input's chain, and no longer toward its own.
     changes_chain: bool
 
 
 @dataclass(frozen=True)
-class Create:
+class CreateTurn:
     held: bool
 
 
-def place(wake: Wake, chain: int, allowance_left: int, unstarted: Sequence[Unstarted]) -> Join | Create:
+def place(wake: Wake, chain: int, allowance_left: int, unstarted: Sequence[UnstartedTurn]) -> JoinTurn | CreateTurn:
     from_a_human = wake.kind in FROM_A_HUMAN
     can_pay = from_a_human or allowance_left > 0
     alike = [] if wake.kind == "dispatch" else [turn for turn in unstarted if turn.askers == wake.path.askers]
     for turn in sorted(alike, key=lambda turn: turn.held):
         if turn.chain == chain:
-            return Join(turn.id, changes_chain=False)
+            return JoinTurn(turn.id, changes_chain=False)
         if turn.held:
             continue
         if turn.human_woken and not from_a_human:
-            return Join(turn.id, changes_chain=False)
+            return JoinTurn(turn.id, changes_chain=False)
         # A spent chain may not take a turn over: it would either ride for free or hold up another chain's work.
         if can_pay:
-            return Join(turn.id, changes_chain=True)
-    return Create(held=not can_pay)
+            return JoinTurn(turn.id, changes_chain=True)
+    return CreateTurn(held=not can_pay)

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from orchestra.core.text.sizes import one_line
 from orchestra.git.credentials import login_of, without_credential
 from orchestra.git.github.addresses import repository_of
-from orchestra.git.github.models import Complaint, Repository
+from orchestra.git.github.models import ErrorResponse, Repository
 from orchestra.protocol.remotes import Remote
 
 UNSTATED_S = 60.0
@@ -138,7 +138,7 @@ class GitHub:
 
     def _failure(self, response: httpx2.Response) -> GitHubFailed:
         try:
-            said = str(Complaint.model_validate_json(response.content))
+            said = str(ErrorResponse.model_validate_json(response.content))
         except ValidationError:
             said = response.reason_phrase
         status, said = response.status_code, one_line(without_credential(said, self._remote), 400)

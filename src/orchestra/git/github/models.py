@@ -59,7 +59,7 @@ class Status(BaseModel):
     target_url: Text | None = None
 
 
-class Remark(BaseModel):
+class Comment(BaseModel):
     """A review, a comment on a line, or one on the whole pull request."""
 
     # Null for an account that was deleted.
@@ -73,15 +73,15 @@ class Remark(BaseModel):
     in_reply_to_id: int | None = None
 
 
-class Detail(BaseModel):
+class ErrorDetail(BaseModel):
     message: Text = ""
     field: Text = ""
     code: Text = ""
 
 
-class Complaint(BaseModel):
+class ErrorResponse(BaseModel):
     message: Text
-    errors: list[Detail | Text] = []
+    errors: list[ErrorDetail | Text] = []
 
     def __str__(self) -> str:
         details = (

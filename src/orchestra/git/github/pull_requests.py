@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from orchestra.core.text.sizes import one_line
 from orchestra.git.github.client import GitHub, GitHubFailed
-from orchestra.git.github.models import CheckRun, PullRequest, Remark, Status
+from orchestra.git.github.models import CheckRun, Comment, PullRequest, Status
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -55,9 +55,9 @@ async def feedback(github: GitHub, pull: PullRequest) -> str:
             f"#{number} {one_line(pull.title, 300)}\n{pull.html_url}\nIt is {pull.standing}, at {pull.head.sha[:8]}.",
             await section("Checks", f"{commit}/check-runs", CheckRun, _checks, "check_runs"),
             await section("Statuses", f"{commit}/status", Status, _statuses, "statuses"),
-            await section("Reviews", f"/pulls/{number}/reviews", Remark, _remarks, ""),
-            await section("Comments on lines", f"/pulls/{number}/comments", Remark, _remarks, ""),
-            await section("Comments", f"/issues/{number}/comments", Remark, _remarks, ""),
+            await section("Reviews", f"/pulls/{number}/reviews", Comment, _remarks, ""),
+            await section("Comments on lines", f"/pulls/{number}/comments", Comment, _remarks, ""),
+            await section("Comments", f"/issues/{number}/comments", Comment, _remarks, ""),
         ]
     )
 
@@ -78,7 +78,7 @@ def _statuses(statuses: list[Status]) -> list[str]:
     ]
 
 
-def _remarks(remarks: list[Remark]) -> list[str]:
+def _remarks(remarks: list[Comment]) -> list[str]:
     shown = []
     for remark in remarks:
         head = f"{remark.user.login if remark.user else 'a deleted account'} ({remark.author_association.lower()})"

@@ -8,12 +8,12 @@ from typing import Any
 from orchestra.core.erasure.occurrences import Occurrences
 from orchestra.core.errors import Invalid
 from orchestra.core.text.sizes import one_line
-from orchestra.host.generation_resources import Workbench
+from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.jobs.journal import Journal
 from orchestra.host.jobs.launch import start
-from orchestra.host.jobs.monitor import Watch
-from orchestra.host.jobs.spool import Masker, Spool
-from orchestra.host.link import Link
+from orchestra.host.jobs.monitor import Monitor
+from orchestra.host.jobs.spool import Spool, StreamMasker
+from orchestra.host.link import ServerLink
 from orchestra.host.sandbox.launch import CannotStart
 from orchestra.host.sandbox.orphans import identify
 from orchestra.host.sandbox.process import Process
@@ -28,18 +28,18 @@ QUIET_S = 1.0
 DRAIN_S = 3.0
 
 
-class Job:
+class RunningJob:
     """The first verdict stands, whoever gives it: the program, its watch, its time limit or the host."""
 
-    def __init__(self, order: JobOrder, bench: Workbench, journal: Journal, link: Link) -> None:
+    def __init__(self, order: JobOrder, resources: GenerationResources, journal: Journal, link: ServerLink) -> None:
         """Raises `CannotStart` unless its journal is begun."""
         self.order = order
-        self._bench = bench
+        self._resources = resources
         self._journal = journal
         self._verdict: asyncio.Future[JobEnd] = asyncio.get_running_loop().create_future()
         self._out, self._err = Spool(journal.folder, "stdout"), Spool(journal.folder, "stderr")
         try:
-            self.watch = Watch(order, link, self._verdict) if order.kind == "monitor" else None
+            self.watch = Monitor(order, link, self._verdict) if order.kind == "monitor" else None
             journal.begin(order)
         except Invalid as fault:
             raise CannotStart(str(fault)) from None
@@ -51,7 +51,7 @@ class Job:
 
     def hide(self, texts: Occurrences) -> None:
         """Takes the texts out of its result, and out of what it prints from now on."""
-        self._bench.redactor.add(texts.texts)
+        self._resources.masker.add(texts.texts)
         self._out.overwrite_tail(texts)
         self._err.overwrite_tail(texts)
 
@@ -68,7 +68,7 @@ class Job:
         if self.watch:
             self.watch.close()
         verdict = self._verdict.result()
-        detail = self._bench.redactor.whole(verdict.detail)
+        detail = self._resources.masker.whole(verdict.detail)
         if (fault := self._out.fault or self._err.fault) and not detail:
             detail = f"Part of its output could not be stored: {fault}."
         result = verdict.model_copy(update={"detail": detail, "stdout": self._out.tail, "stderr": self._err.tail})
@@ -77,7 +77,7 @@ class Job:
 
     async def _start(self) -> Process | None:
         """Starting can wait for the server, and a verdict does not wait for that."""
-        starting = asyncio.create_task(start(self.order, self._bench))
+        starting = asyncio.create_task(start(self.order, self._resources))
         await self._until(starting)
         starting.cancel()
         await asyncio.wait([starting])
@@ -108,8 +108,8 @@ class Job:
             last_words = one_line(self._err.tail.text.strip().rpartition("\n")[2], 500)
             self._decide("exited" if code == 0 else "failed", last_words)
 
-    async def _pump(self, pipe: asyncio.StreamReader, spool: Spool, stream: Stream, watch: Watch | None) -> None:
-        masker = Masker(self._bench.redactor)
+    async def _pump(self, pipe: asyncio.StreamReader, spool: Spool, stream: Stream, watch: Monitor | None) -> None:
+        masker = StreamMasker(self._resources.masker)
         while True:
             chunk = None
             with suppress(TimeoutError):

@@ -14,8 +14,8 @@ from orchestra.core import limits
 from orchestra.core.erasure.occurrences import Occurrences
 from orchestra.host.atomic_write import write_whole
 from orchestra.host.jobs import spool
-from orchestra.host.sandbox.orphans import Identity
-from orchestra.host.tools.results import Outcome
+from orchestra.host.sandbox.orphans import ProcessIdentity
+from orchestra.host.tools.results import ToolOutcome
 from orchestra.protocol.jobs import JobEnd, JobOrder, Output, OutputQuery, Stream, Tail
 from orchestra.protocol.rpc import REFUSED, RpcError
 
@@ -39,7 +39,7 @@ class Journal:
         self.folder.parent.mkdir(mode=0o700, exist_ok=True)
         write_whole(self.folder / _ORDER, order.model_dump_json())
 
-    def note_process(self, process: Identity | None) -> None:
+    def note_process(self, process: ProcessIdentity | None) -> None:
         if process is not None:
             self._try_to_write(_PROCESS, process)
 
@@ -64,9 +64,9 @@ class Journal:
             result = result.model_copy(update=masked | {"detail": texts.masked(result.detail)})
             write_whole(self.folder / _RESULT, result.model_dump_json())
 
-    def process(self) -> Identity | None:
+    def process(self) -> ProcessIdentity | None:
         with suppress(OSError, ValueError):
-            return Identity.model_validate_json((self.folder / _PROCESS).read_bytes())
+            return ProcessIdentity.model_validate_json((self.folder / _PROCESS).read_bytes())
         return None
 
     def result(self) -> JobEnd | None:
@@ -136,17 +136,17 @@ def read_output(data: Path, query: OutputQuery) -> Output:
         raise RpcError(REFUSED, f"the host cannot read this job's output: {error.strerror}") from None
 
 
-def read_for_agent(data: Path, query: OutputQuery) -> Outcome:
+def read_for_agent(data: Path, query: OutputQuery) -> ToolOutcome:
     try:
         output = read_output(data, query)
     except RpcError as refusal:
-        return Outcome(f"Nothing was read: {refusal}.", is_error=True)
+        return ToolOutcome(f"Nothing was read: {refusal}.", is_error=True)
     if not output.text:
-        return Outcome(f"Nothing to read there: {query.stream} has {output.size} bytes so far.")
+        return ToolOutcome(f"Nothing to read there: {query.stream} has {output.size} bytes so far.")
     facts = [f"{query.stream}, bytes {output.start} to {output.next} of {output.size}."]
     # Up to three bytes are skipped to reach the start of a character.
     if query.offset is not None and output.start > query.offset + 3:
         facts.append(f"Bytes {query.offset} to {output.start} are no longer kept.")
     if output.next < output.size:
         facts.append(f"Read on with offset={output.next}.")
-    return Outcome(f"{' '.join(facts)}\n{output.text}")
+    return ToolOutcome(f"{' '.join(facts)}\n{output.text}")

@@ -4,7 +4,7 @@ from pathlib import Path, PurePath
 
 import websockets
 
-from orchestra.host.generation_resources import Workbench
+from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.jobs import socket_client
 from orchestra.host.sandbox.launch import Bind, CannotStart
 from orchestra.host.sandbox.process import Process
@@ -16,19 +16,21 @@ from orchestra.protocol.jobs import JobOrder
 MARK = "ORCHESTRA_JOB"
 
 
-async def start(order: JobOrder, bench: Workbench) -> Process:
+async def start(order: JobOrder, resources: GenerationResources) -> Process:
     env = {MARK: order.key}
     if order.command is not None:
-        return await bench.spawn_as_shell(shell_program(), [order.command], env=env)
+        return await resources.spawn_as_shell(shell_program(), [order.command], env=env)
     if order.url is None:
         raise CannotStart("it has neither a command nor an address")
-    if not bench.has_network:
+    if not resources.has_network:
         raise CannotStart("a project of this channel has `network = false`")
     binds = [
         Bind(Path(socket_client.__file__), "/run/orchestra/lib/socket_client.py"),
         Bind(Path(websockets.__file__).parent, "/run/orchestra/lib/websockets"),
     ]
-    client, library = (bench.sandbox.inside(bind.source, bind.target) for bind in binds)
+    client, library = (resources.sandbox.inside(bind.source, bind.target) for bind in binds)
     # -I keeps the workspace and its variables off the module path.
     command = [str(PYTHON), "-I", "-S", "-X", "utf8"]
-    return await bench.spawn_as_shell(command, [client, str(PurePath(library).parent), order.url], env=env, binds=binds)
+    return await resources.spawn_as_shell(
+        command, [client, str(PurePath(library).parent), order.url], env=env, binds=binds
+    )

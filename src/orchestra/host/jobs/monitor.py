@@ -7,33 +7,33 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
-from orchestra.core.monitors import Batcher, Flood, Lines, Until
-from orchestra.host.link import Link
+from orchestra.core.monitors import Batcher, FloodDetector, LineSplitter, UntilPattern
+from orchestra.host.link import ServerLink
 from orchestra.protocol.jobs import BATCH, Batch, JobEnd, JobOrder, Stream
 from orchestra.protocol.rpc import RpcError
 
 log = logging.getLogger(__name__)
 
 
-class Watch:
+class Monitor:
     """Settles `verdict` on a match or a flood. Nothing queues: while the link is down, one batch keeps filling."""
 
-    def __init__(self, order: JobOrder, link: Link, verdict: asyncio.Future[JobEnd]) -> None:
+    def __init__(self, order: JobOrder, link: ServerLink, verdict: asyncio.Future[JobEnd]) -> None:
         self._key = order.key
         self._link = link
         self._verdict = verdict
-        self._until = None if order.until is None else Until(order.until)
-        self._lines: defaultdict[Stream, Lines] = defaultdict(Lines)
+        self._until = None if order.until is None else UntilPattern(order.until)
+        self._lines: defaultdict[Stream, LineSplitter] = defaultdict(LineSplitter)
         self._batcher = Batcher()
-        self._flood = Flood()
-        self._stirred = asyncio.Event()
+        self._flood = FloodDetector()
+        self._changed = asyncio.Event()
         self._is_over = False
 
     async def take(self, stream: Stream, text: str) -> None:
         lines, fits = self._lines[stream].feed(text), True
         if self._until is None:
             fits = self._batcher.add(lines, time.monotonic())
-            self._stirred.set()
+            self._changed.set()
         else:
             await self._search(lines)
         # Lines that are dropped for want of a server are not the monitor's fault.
@@ -47,7 +47,7 @@ class Watch:
 
     def close(self) -> None:
         self._is_over = True
-        self._stirred.set()
+        self._changed.set()
 
     async def report(self) -> None:
         """Sends batches until it is closed. The last one does not wait for its time."""
@@ -60,10 +60,10 @@ class Watch:
                 except RpcError as refusal:
                     log.warning("The server refused a monitor's lines: %s", refusal)
                 continue
-            self._stirred.clear()
+            self._changed.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if due is None else due - time.monotonic()):
-                    await self._stirred.wait()
+                    await self._changed.wait()
 
     async def _search(self, lines: list[str]) -> None:
         if self._until is None or not lines or self._verdict.done():

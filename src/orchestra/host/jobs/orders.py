@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from orchestra.core.erasure.occurrences import Occurrences
-from orchestra.host.generation_resources import Workbench
+from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.jobs import journal
-from orchestra.host.jobs.job import Job
+from orchestra.host.jobs.job import RunningJob
 from orchestra.host.jobs.journal import Journal, read_output
 from orchestra.host.jobs.launch import MARK
-from orchestra.host.link import Link
+from orchestra.host.link import ServerLink
 from orchestra.host.sandbox.launch import CannotStart
 from orchestra.host.sandbox.orphans import end_survivors
 from orchestra.protocol.jobs import END_JOB, READ_OUTPUT, SET_JOBS, JobEnd, JobOrder, JobSet, Output, OutputQuery
@@ -38,12 +38,12 @@ NO_RECORD = "Its host has no record of how it ended."
 
 
 class Jobs:
-    def __init__(self, data: Path, link: Link, bench_of: Callable[[int], Workbench | None]) -> None:
+    def __init__(self, data: Path, link: ServerLink, resources_of: Callable[[int], GenerationResources | None]) -> None:
         self._data = data
         self._link = link
-        self._bench_of = bench_of
+        self._resources_of = resources_of
         # Those that may still have a process.
-        self._runs: dict[asyncio.Task[JobEnd], Job] = {}
+        self._runs: dict[asyncio.Task[JobEnd], RunningJob] = {}
         # By key: what sees a job's reports to the server.
         self._reports: dict[str, asyncio.Task[None]] = {}
         # For one whose journal could not be written, or is swept already.
@@ -137,9 +137,9 @@ class Jobs:
             return
         self._seen.append(order.key)
         try:
-            if (bench := self._bench_of(order.generation)) is None:
+            if (resources := self._resources_of(order.generation)) is None:
                 raise CannotStart("its agent was restarted first")
-            job = Job(order, bench, kept, self._link)
+            job = RunningJob(order, resources, kept, self._link)
         except CannotStart as failure:
             kept.conclude(result := JobEnd(key=order.key, ending="failed", detail=f"The cause: {failure}"))
             self._report(kept, self._deliver(result))
@@ -156,7 +156,7 @@ class Jobs:
         self._reports[kept.key] = asyncio.create_task(reporting)
         self._reports[kept.key].add_done_callback(settle)
 
-    async def _follow(self, job: Job, run: asyncio.Task[JobEnd]) -> None:
+    async def _follow(self, job: RunningJob, run: asyncio.Task[JobEnd]) -> None:
         if job.watch:
             await job.watch.report()
         await self._deliver(await asyncio.shield(run))

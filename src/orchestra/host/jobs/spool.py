@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestra.core import limits
 from orchestra.core.erasure.occurrences import Occurrences
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.protocol.jobs import Output, Stream, Tail
 
 log = logging.getLogger(__name__)
@@ -112,25 +112,25 @@ def _parts(folder: Path, stream: Stream) -> list[tuple[int, int, Path]]:
     return sorted(parts)
 
 
-class Masker:
+class StreamMasker:
     """Holds back whatever the next read could complete: a character, a colour code or a secret."""
 
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor = redactor
+    def __init__(self, masker: SecretMasker) -> None:
+        self._masker = masker
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
 
     @property
     def held(self) -> str:
         """As it would be given out if the stream ended here."""
-        return self._redactor.broken_off(_HALF_A_COLOUR.sub("", self._held))
+        return self._masker.broken_off(_HALF_A_COLOUR.sub("", self._held))
 
     def feed(self, chunk: bytes) -> str:
         # Colours go first, since one in the middle of a secret would hide it.
         plain = _COLOUR.sub("", self._held + self._decoder.decode(chunk).replace("\0", "\ufffd"))
-        text = self._redactor.whole(plain)
+        text = self._masker.whole(plain)
         half = _HALF_A_COLOUR.search(text[-50:])
-        safe = self._redactor.growing(text.removesuffix(half[0] if half else ""))
+        safe = self._masker.growing(text.removesuffix(half[0] if half else ""))
         self._held = text[len(safe) :]
         return safe
 

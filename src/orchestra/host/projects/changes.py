@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from typing import Literal
 
 from orchestra.core.projects.remotes import branch_of
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.secrets.secret_values import secrets_among
 from orchestra.core.text.sizes import one_line
 from orchestra.git.errors import GitFailed
-from orchestra.host.projects.checkout import Checkout, entered, revisions
+from orchestra.host.projects.checkout import SandboxedCheckout, entered, revisions
 from orchestra.host.projects.pack_transfer import origin
-from orchestra.host.projects.paths import Places
+from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.records import folders_of, read_record
 from orchestra.host.sandbox.environment import from_host
 from orchestra.host.sandbox.launch import CannotStart
 from orchestra.host.sandbox.spawn import Sandbox
-from orchestra.protocol.projects import BranchChanges, Changes, ChangesQuery, Commit, FileChange
+from orchestra.protocol.projects import BranchChanges, ChangesQuery, Commit, FileChange, WorkspaceChanges
 
 ANSWER_S = 40.0
 # As JSON. The rest of a 16 MiB frame is for what is not counted: a few short fields for each branch.
@@ -38,8 +38,8 @@ _RAW = re.compile(rb":[^\0]* (?:(R)\d*\0([^\0]*)|([A-QS-Z])\d*)\0([^\0]*)\0")
 _COUNTS = re.compile(rb"(\d+|-)\t(\d+|-)\t(?:\0[^\0]*\0)?[^\0]*\0")
 
 
-async def read_changes(sandbox: Sandbox, query: ChangesQuery) -> Changes:
-    places, reader, faults = Places(sandbox.data, query.channel), _Reader(query), []
+async def read_changes(sandbox: Sandbox, query: ChangesQuery) -> WorkspaceChanges:
+    places, reader, faults = ChannelPaths(sandbox.data, query.channel), _Reader(query), []
     if (record := read_record(places, query.checkout.project)) and not record.is_moved(query.checkout.source):
         reader.published += [record.published, origin(branch_of(query.channel))]
     try:
@@ -52,7 +52,7 @@ async def read_changes(sandbox: Sandbox, query: ChangesQuery) -> Changes:
                     faults.append(str(failure))
     except TimeoutError:
         faults.append(f"reading the changes took more than {ANSWER_S:g} seconds")
-    return Changes(branches=reader.branches, fault=reader.line("; ".join(faults), 2000) or None)
+    return WorkspaceChanges(branches=reader.branches, fault=reader.line("; ".join(faults), 2000) or None)
 
 
 class _Reader:
@@ -64,12 +64,12 @@ class _Reader:
         self._is_cut = False
         secrets = [*query.secrets, *secrets_among(from_host(query.passed_variables))]
         # A patch puts a sign before each line, so a secret of several lines is never there in one piece.
-        self._redactor = Redactor([*secrets, *(line for each in secrets for line in each.splitlines())])
+        self._masker = SecretMasker([*secrets, *(line for each in secrets for line in each.splitlines())])
 
     def line(self, text: str, chars: int) -> str:
-        return one_line(self._redactor.whole(text), chars)
+        return one_line(self._masker.whole(text), chars)
 
-    async def read(self, checkout: Checkout) -> None:
+    async def read(self, checkout: SandboxedCheckout) -> None:
         ours, base_name = branch_of(self._query.channel), self._query.checkout.base
         head, tip, base = await checkout.commits("HEAD", f"refs/heads/{ours}", origin(base_name))
         if base is None:
@@ -80,7 +80,9 @@ class _Reader:
         if head:
             await self._branch(checkout, current or "a detached HEAD", head, base, is_checked_out=True)
 
-    async def _branch(self, checkout: Checkout, name: str, tip: str, base: str, *, is_checked_out: bool) -> None:
+    async def _branch(
+        self, checkout: SandboxedCheckout, name: str, tip: str, base: str, *, is_checked_out: bool
+    ) -> None:
         self._is_cut = False
         commits = await self._commits(checkout, tip, base)
         fork = (await checkout.git("merge-base", base, tip, check=False)).text or base
@@ -97,7 +99,7 @@ class _Reader:
             )
         )
 
-    async def _commits(self, checkout: Checkout, tip: str, base: str) -> list[Commit]:
+    async def _commits(self, checkout: SandboxedCheckout, tip: str, base: str) -> list[Commit]:
         walk = ("rev-list", "--ignore-missing", f"--max-count={COMMITS + 1}", "--stdin")
         form = "--format=%H%x00%aI%x00%an%x00%s"
         log = await checkout.git(*walk, form, feed=revisions([tip], [base]), most_bytes=DIFF_BYTES, check=False)
@@ -120,7 +122,7 @@ class _Reader:
         self._is_cut |= log.is_cut or len(rows) > COMMITS
         return [commit for commit in found if self._fits(commit)]
 
-    async def _with_new_files(self, checkout: Checkout) -> dict[str, str]:
+    async def _with_new_files(self, checkout: SandboxedCheckout) -> dict[str, str]:
         """The variables of a throwaway index that also names the untracked files."""
         paths = ("rev-parse", "--path-format=absolute", "--git-path", "index", "--git-path", "objects")
         index, _, objects = (await checkout.git(*paths)).text.partition("\n")
@@ -139,7 +141,7 @@ class _Reader:
             self._is_cut |= len(files) < len(new) or added.code != 0
         return env
 
-    async def _diff(self, checkout: Checkout, commits: list[str], env: dict[str, str]) -> list[FileChange]:
+    async def _diff(self, checkout: SandboxedCheckout, commits: list[str], env: dict[str, str]) -> list[FileChange]:
         command = ("-c", f"core.bigFileThreshold={FILE_BYTES}", "diff", *OPTIONS, *commits, "--")
         done = await checkout.git(*command, env=env, most_bytes=DIFF_BYTES, check=False)
         if not done.is_cut:
@@ -149,7 +151,7 @@ class _Reader:
         return [shown for file in files[:FILES] if self._fits(shown := self._masked(file))]
 
     def _masked(self, file: FileChange) -> FileChange:
-        mask, patch = self._redactor.whole, file.patch
+        mask, patch = self._masker.whole, file.patch
         # The last of the room is kept for names, which say more than one more patch would.
         if patch and (len(patch) > PATCH_CHARS or len(json.dumps(patch)) > self._room - ANSWER_BYTES // 8):
             patch = None

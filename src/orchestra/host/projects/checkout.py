@@ -43,7 +43,7 @@ _NO_FILTER = {"clean": "", "smudge": "", "process": "", "required": "false"}
 _FILTERS_S = 20.0
 
 
-class Checkout:
+class SandboxedCheckout:
     def __init__(self, sandbox: Sandbox, workspace: Path, folder: str, home: Path, *, writable: bool) -> None:
         self.folder = folder
         # Both as git sees them. The home is thrown away afterwards.
@@ -102,9 +102,11 @@ class Checkout:
 
 
 @asynccontextmanager
-async def entered(sandbox: Sandbox, workspace: Path, folder: str, *, writable: bool = False) -> AsyncIterator[Checkout]:
+async def entered(
+    sandbox: Sandbox, workspace: Path, folder: str, *, writable: bool = False
+) -> AsyncIterator[SandboxedCheckout]:
     async with scratch_folder(sandbox.data) as home:
-        checkout = Checkout(sandbox, workspace, folder, home, writable=writable)
+        checkout = SandboxedCheckout(sandbox, workspace, folder, home, writable=writable)
         await checkout.switch_filters_off()
         yield checkout
 

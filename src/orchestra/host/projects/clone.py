@@ -9,8 +9,8 @@ from orchestra.git.run import run_git
 from orchestra.host.projects import mirror
 from orchestra.host.projects.checkout import entered
 from orchestra.host.projects.pack_transfer import carry_in, origin
-from orchestra.host.projects.paths import Places
-from orchestra.host.projects.records import Record, amending, read_record, write_record
+from orchestra.host.projects.paths import ChannelPaths
+from orchestra.host.projects.records import CheckoutRecord, amending, read_record, write_record
 from orchestra.host.projects.scratch import scratch_folder
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.protocol.remotes import ProjectOrder
@@ -19,11 +19,11 @@ from orchestra.protocol.remotes import ProjectOrder
 NO_REMOTE = "/unreachable/use-the-project_fetch-and-publish-tools"
 
 
-def is_cloned(places: Places, project: str) -> bool:
+def is_cloned(places: ChannelPaths, project: str) -> bool:
     return places.holds_checkout(project) and read_record(places, project) is not None
 
 
-async def clone(sandbox: Sandbox, places: Places, project: ProjectOrder) -> str | None:
+async def clone(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder) -> str | None:
     """Returns the new name of what was in its way."""
     name, base, branch = project.name, project.remote.base or "", branch_of(places.channel)
     fetched = await mirror.fetch(places.data, project.remote, branch)
@@ -43,7 +43,7 @@ async def clone(sandbox: Sandbox, places: Places, project: ProjectOrder) -> str 
             await checkout.git("reset", "--quiet", "--hard", ours or fetched.base)
         for folder in ("hooks", "info"):
             (repository / folder).mkdir(exist_ok=True)
-        record = Record(
+        record = CheckoutRecord(
             clone=uuid.uuid4().hex, source=project.remote.source, base=base, published=published, fetched_at=time.time()
         )
         record.saw(fetched.base, ours)
@@ -54,7 +54,7 @@ async def clone(sandbox: Sandbox, places: Places, project: ProjectOrder) -> str 
     return aside
 
 
-async def refresh(sandbox: Sandbox, places: Places, project: ProjectOrder) -> mirror.Fetched:
+async def refresh(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder) -> mirror.Fetched:
     base, branch = project.remote.base or "", branch_of(places.channel)
     fetched = await mirror.fetch(places.data, project.remote, branch)
     async with entered(sandbox, places.workspace, project.name, writable=True) as checkout:
@@ -67,7 +67,7 @@ async def refresh(sandbox: Sandbox, places: Places, project: ProjectOrder) -> mi
     return fetched
 
 
-async def catch_up(sandbox: Sandbox, places: Places, project: str, commit: str) -> bool:
+async def catch_up(sandbox: Sandbox, places: ChannelPaths, project: str, commit: str) -> bool:
     """Moves the channel's branch forward to a fetched commit, if it has no work that the commit lacks."""
     async with entered(sandbox, places.workspace, project, writable=True) as checkout:
         status = await checkout.git("status", "--porcelain=v2", "--branch", "--untracked-files=no", check=False)
@@ -79,14 +79,14 @@ async def catch_up(sandbox: Sandbox, places: Places, project: str, commit: str) 
         return await checkout.commits("HEAD") == [commit]
 
 
-async def ensure_worktree(sandbox: Sandbox, places: Places, project: str, agent: str) -> str | None:
+async def ensure_worktree(sandbox: Sandbox, places: ChannelPaths, project: str, agent: str) -> str | None:
     """Returns the new name of what was in its way."""
     folder, branch = own_folder(project, agent), own_branch(agent)
-    clone_id = (read_record(places, project) or Record(clone="")).clone
+    clone_id = (read_record(places, project) or CheckoutRecord(clone="")).clone
     if places.holds_checkout(folder) and (record := read_record(places, folder)) and record.clone == clone_id:
         return None
     aside = _move_aside(places, folder)
-    write_record(places, folder, Record(clone=clone_id))
+    write_record(places, folder, CheckoutRecord(clone=clone_id))
     async with entered(sandbox, places.workspace, project, writable=True) as checkout:
         root = checkout.path.removesuffix(project)
         draft = f"{root}.{folder}.new"
@@ -101,7 +101,7 @@ async def ensure_worktree(sandbox: Sandbox, places: Places, project: str, agent:
     return aside
 
 
-def _move_aside(places: Places, folder: str) -> str | None:
+def _move_aside(places: ChannelPaths, folder: str) -> str | None:
     """A rename moves a link itself, and never what it leads to."""
     if not os.path.lexists(places.workspace / folder):
         return None

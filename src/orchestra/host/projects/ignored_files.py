@@ -13,9 +13,9 @@ from pathlib import PurePath
 
 from orchestra.git.errors import GitFailed
 from orchestra.host.atomic_write import write_whole
-from orchestra.host.projects.checkout import Checkout, entered
-from orchestra.host.projects.file_walk import Entry, walk
-from orchestra.host.projects.paths import Places
+from orchestra.host.projects.checkout import SandboxedCheckout, entered
+from orchestra.host.projects.file_walk import FileEntry, walk
+from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.sandbox.spawn import Sandbox
 
 MADE_SUFFIX = ".made"
@@ -24,7 +24,7 @@ _TOOLS_FOLDERS = ("go",)
 
 
 @asynccontextmanager
-async def recording_setup(sandbox: Sandbox, places: Places, folder: str) -> AsyncIterator[None]:
+async def recording_setup(sandbox: Sandbox, places: ChannelPaths, folder: str) -> AsyncIterator[None]:
     """Records what appears or changes while the block runs. If git cannot list it, it counts as agents' work."""
 
     async def fingerprints() -> set[str] | None:
@@ -41,18 +41,18 @@ async def recording_setup(sandbox: Sandbox, places: Places, folder: str) -> Asyn
         write_whole(places.records / f"{folder}{MADE_SUFFIX}", "\n".join(made))
 
 
-def made_by_setup(places: Places) -> set[str]:
+def made_by_setup(places: ChannelPaths) -> set[str]:
     return {line for path in places.records.glob(f"*{MADE_SUFFIX}") for line in path.read_text("utf-8").split()}
 
 
-def fingerprint(entry: Entry) -> str:
+def fingerprint(entry: FileEntry) -> str:
     if entry.status is None:
         return ""
     facts = f"{entry.path}\0{entry.status.st_size}\0{entry.status.st_mtime_ns}"
     return hashlib.blake2b(os.fsencode(facts), digest_size=8).hexdigest()
 
 
-async def ignored_paths(places: Places, checkout: Checkout) -> list[PurePath]:
+async def ignored_paths(places: ChannelPaths, checkout: SandboxedCheckout) -> list[PurePath]:
     """Returns the files and whole folders that git ignores, as paths from the data folder."""
     command = ("status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all")
     status = await checkout.git(*command, "--ignore-submodules=all", most_bytes=64 * 1024 * 1024)
@@ -60,16 +60,16 @@ async def ignored_paths(places: Places, checkout: Checkout) -> list[PurePath]:
     return [root / os.fsdecode(line[3:]) for line in status.out.split(b"\0") if line.startswith(b"!! ")]
 
 
-def home_paths(places: Places) -> list[PurePath]:
+def home_paths(places: ChannelPaths) -> list[PurePath]:
     """Returns what may be work in the homes of `setup` and the shell, as paths from the data folder."""
     found = (path for home in places.shell_homes for path in sorted(home.glob("[!.]*")))
     return [path.relative_to(places.data) for path in found if path.name not in _TOOLS_FOLDERS]
 
 
-def made_by_agents(places: Places, paths: Iterable[PurePath], by_setup: Collection[str]) -> list[PurePath]:
+def made_by_agents(places: ChannelPaths, paths: Iterable[PurePath], by_setup: Collection[str]) -> list[PurePath]:
     return [entry.path for entry in _files(places, paths) if fingerprint(entry) not in by_setup]
 
 
-def _files(places: Places, paths: Iterable[PurePath]) -> Iterator[Entry]:
+def _files(places: ChannelPaths, paths: Iterable[PurePath]) -> Iterator[FileEntry]:
     entries = (entry for path in paths for entry in walk(places.data, path))
     return (entry for entry in entries if entry.status is None or stat.S_ISREG(entry.status.st_mode))

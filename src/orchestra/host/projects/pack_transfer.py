@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestra.git.errors import GitFailed, gist
 from orchestra.git.run import run_git
-from orchestra.host.projects.checkout import Checkout, revisions
+from orchestra.host.projects.checkout import SandboxedCheckout, revisions
 from orchestra.host.projects.mirror import Fetched, create_repository
 from orchestra.host.projects.scratch import scratch_folder
 
@@ -21,7 +21,7 @@ def origin(branch: str) -> str:
     return f"refs/remotes/origin/{branch}"
 
 
-async def carry_in(data: Path, fetched: Fetched, checkout: Checkout, base: str, branch: str) -> None:
+async def carry_in(data: Path, fetched: Fetched, checkout: SandboxedCheckout, base: str, branch: str) -> None:
     """Sets the checkout's origin/ branches to what was fetched."""
     shared = await _shared(fetched, checkout, [*fetched.tips, origin(base), origin(branch)])
     with tempfile.TemporaryFile(dir=data) as pack:
@@ -35,7 +35,7 @@ async def carry_in(data: Path, fetched: Fetched, checkout: Checkout, base: str, 
 
 @asynccontextmanager
 async def carried_out(
-    data: Path, fetched: Fetched, checkout: Checkout, commit: str, known: Sequence[str]
+    data: Path, fetched: Fetched, checkout: SandboxedCheckout, commit: str, known: Sequence[str]
 ) -> AsyncIterator[Path]:
     """A repository with that commit and all that it needs, checked. It borrows from the mirror, and adds nothing."""
     shared = await _shared(fetched, checkout, [*fetched.tips, *known])
@@ -55,7 +55,7 @@ async def carried_out(
         yield received
 
 
-async def _shared(fetched: Fetched, checkout: Checkout, names: Sequence[str]) -> list[str]:
+async def _shared(fetched: Fetched, checkout: SandboxedCheckout, names: Sequence[str]) -> list[str]:
     """The commits of those names that both sides have, which no pack needs to hold."""
     theirs = "".join(f"{commit}\n" for commit in await checkout.commits(*names) if commit)
     ours = await run_git("cat-file", "--batch-check", repository=fetched.mirror, feed=theirs.encode())

@@ -18,7 +18,7 @@ def lock_on(path: Path) -> asyncio.Lock:
 
 
 @dataclass(frozen=True)
-class Places:
+class ChannelPaths:
     data: Path
     channel: str
 

@@ -11,15 +11,15 @@ from pathlib import Path
 
 from orchestra.core.projects.remotes import own_folder
 from orchestra.core.projects.workspaces import can_write
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.git.errors import GitFailed
 from orchestra.host.projects import clone
 from orchestra.host.projects.ignored_files import recording_setup
-from orchestra.host.projects.paths import Places, lock_on
+from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.program_environment import mount_fault
 from orchestra.host.projects.records import amending, read_record
 from orchestra.host.projects.setup import run_setup, set_aside
-from orchestra.host.runners.interface import Turn, TurnFailed
+from orchestra.host.runners.interface import TurnContext, TurnFailed
 from orchestra.host.sandbox.launch import WORKSPACE, CannotStart
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.safe_paths import folder_of, locate, open_to_read
@@ -33,11 +33,11 @@ GUIDE_BYTES = 16 * 1024
 
 
 class Preparation:
-    def __init__(self, order: StartGeneration, sandbox: Sandbox, places: Places, redactor: Redactor) -> None:
+    def __init__(self, order: StartGeneration, sandbox: Sandbox, places: ChannelPaths, masker: SecretMasker) -> None:
         self._order = order
         self._sandbox = sandbox
         self._places = places
-        self._redactor = redactor
+        self._masker = masker
         self._began = time.time()
         # One that only reads has no use for a worktree or for dependencies, and need not wait for them.
         self._works = can_write(order.runner.kind, [tool.name for tool in order.tools])
@@ -51,9 +51,9 @@ class Preparation:
     def guides(self) -> list[str]:
         workspace = self._places.workspace
         read = partial(repository_guide, workspace, self._sandbox.inside(workspace, WORKSPACE))
-        return [self._redactor.whole(read(self._folder(project))) for project in self._order.projects]
+        return [self._masker.whole(read(self._folder(project))) for project in self._order.projects]
 
-    async def run(self, turn: Turn) -> None:
+    async def run(self, turn: TurnContext) -> None:
         """Before every turn, since an agent can delete a checkout. When all is ready it starts no program."""
         for project in self._order.projects:
             try:
@@ -72,7 +72,7 @@ class Preparation:
         has_own = self._works and self._order.checkouts == "per-agent"
         return own_folder(project.name, self._order.agent) if has_own else project.name
 
-    async def _check_out(self, project: ProjectOrder, turn: Turn) -> bool:
+    async def _check_out(self, project: ProjectOrder, turn: TurnContext) -> bool:
         sandbox, places, moved = self._sandbox, self._places, []
         async with lock_on(places.workspace / project.name):
             record = read_record(places, project.name)
@@ -105,13 +105,13 @@ class Preparation:
             fetched = await clone.refresh(self._sandbox, self._places, project)
             await clone.catch_up(self._sandbox, self._places, project.name, fetched.base)
 
-    async def _note_mounts(self, project: ProjectOrder, turn: Turn) -> None:
+    async def _note_mounts(self, project: ProjectOrder, turn: TurnContext) -> None:
         for mount in project.mounts:
             if mount not in self._missing_mounts and (fault := mount_fault(mount, self._places.data)):
                 self._missing_mounts[mount] = f"{mount} is not mounted for {project.name}: {fault}."
                 await turn.note(f"has to do without the mount `{mount}` of {project.name}: {fault}.")
 
-    async def _set_up(self, project: ProjectOrder, turn: Turn) -> bool:
+    async def _set_up(self, project: ProjectOrder, turn: TurnContext) -> bool:
         """True if it has reported how the checkout stands."""
         folder, places = self._folder(project), self._places
         recipe = json.dumps([project.setup, project.env, project.mounts], sort_keys=True)
@@ -134,12 +134,12 @@ class Preparation:
             self._failed_setups[folder] = failed_setup(folder, failure)
         return not is_done
 
-    async def _install(self, project: ProjectOrder, turn: Turn) -> tuple[bool, str]:
+    async def _install(self, project: ProjectOrder, turn: TurnContext) -> tuple[bool, str]:
         progress = partial(turn.setup, project.name, "installing")
         progress("")
         folder, agent = self._folder(project), self._order.agent
         async with set_aside(self._sandbox, self._places, folder), recording_setup(self._sandbox, self._places, folder):
-            return await run_setup(self._sandbox, self._places, project, folder, agent, self._redactor, progress)
+            return await run_setup(self._sandbox, self._places, project, folder, agent, self._masker, progress)
 
 
 def repository_guide(workspace: Path, inside: str, folder: str) -> str:

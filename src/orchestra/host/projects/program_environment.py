@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from orchestra.host.projects.paths import Places
+from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch
 from orchestra.host.sandbox.program_files import find_program
 from orchestra.host.sandbox.spawn import Sandbox
@@ -29,7 +29,13 @@ _THE_SANDBOXES_OWN = [Path(name) for name in ("/proc", "/sys", "/dev", "/run/orc
 
 
 def surround(
-    launch: Launch, projects: Sequence[ProjectOrder], sandbox: Sandbox, places: Places, agent: str, *, keeps_home: bool
+    launch: Launch,
+    projects: Sequence[ProjectOrder],
+    sandbox: Sandbox,
+    places: ChannelPaths,
+    agent: str,
+    *,
+    keeps_home: bool,
 ) -> Launch:
     """Blocks. The launch's own variables outrank the projects'."""
     home = sandbox.inside(places.setup_home, SETUP_HOME)

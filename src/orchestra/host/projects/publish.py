@@ -15,9 +15,9 @@ from orchestra.host.concurrency import to_the_end
 from orchestra.host.projects import mirror, proposal
 from orchestra.host.projects.checkout import entered, revisions
 from orchestra.host.projects.pack_transfer import carried_out, origin
-from orchestra.host.projects.paths import Places
+from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.records import amending, folders_of, read_record
-from orchestra.host.runners.interface import Turn
+from orchestra.host.runners.interface import TurnContext
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import ToolFailed
 from orchestra.protocol.remotes import ProjectOrder
@@ -31,9 +31,9 @@ LOOKING_S = 1.5
 @dataclass(frozen=True)
 class Publication:
     sandbox: Sandbox
-    places: Places
+    places: ChannelPaths
     project: ProjectOrder
-    turn: Turn
+    turn: TurnContext
     title: str
     body: str
 
@@ -128,7 +128,7 @@ class Publication:
         except asyncio.CancelledError:
             await to_the_end(self._settle(pushing, commit))
             raise
-        except transfers.Overtaken:
+        except transfers.NotFastForward:
             await self._note_refusal(commit, "the branch there has other commits")
             raise self._overtaken() from None
         except GitFailed as failure:

@@ -6,12 +6,12 @@ from contextlib import contextmanager, suppress
 from pydantic import BaseModel, ValidationError
 
 from orchestra.host.atomic_write import write_whole
-from orchestra.host.projects.paths import Places
+from orchestra.host.projects.paths import ChannelPaths
 
 REMEMBERED_TIPS = 200
 
 
-class Record(BaseModel):
+class CheckoutRecord(BaseModel):
     # Names one cloning. A worktree has that of the clone that it belongs to.
     clone: str
     # The address and the branch that it was last fetched from.
@@ -37,25 +37,25 @@ class Record(BaseModel):
         self.remote_tips = list(dict.fromkeys(filter(None, [*commits, *self.remote_tips])))[:REMEMBERED_TIPS]
 
 
-def read_record(places: Places, folder: str) -> Record | None:
+def read_record(places: ChannelPaths, folder: str) -> CheckoutRecord | None:
     with suppress(OSError, ValidationError):
-        return Record.model_validate_json((places.records / f"{folder}.json").read_bytes())
+        return CheckoutRecord.model_validate_json((places.records / f"{folder}.json").read_bytes())
     return None
 
 
-def write_record(places: Places, folder: str, record: Record) -> None:
+def write_record(places: ChannelPaths, folder: str, record: CheckoutRecord) -> None:
     write_whole(places.records / f"{folder}.json", record.model_dump_json())
 
 
 @contextmanager
-def amending(places: Places, folder: str) -> Iterator[Record]:
+def amending(places: ChannelPaths, folder: str) -> Iterator[CheckoutRecord]:
     """Await nothing inside, or another generation's change is lost."""
-    record = read_record(places, folder) or Record(clone="")
+    record = read_record(places, folder) or CheckoutRecord(clone="")
     yield record
     write_record(places, folder, record)
 
 
-def folders_of(places: Places, project: str = "") -> list[str]:
+def folders_of(places: ChannelPaths, project: str = "") -> list[str]:
     """Those that are still there, each clone before its worktrees."""
     names = sorted(path.stem for path in places.records.glob("*.json"))
     return [name for name in names if project in ("", name.partition("@")[0]) and places.holds_checkout(name)]

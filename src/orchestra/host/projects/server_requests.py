@@ -9,11 +9,11 @@ from typing import Any
 from orchestra.git.check_remote import check_remote
 from orchestra.host.jobs import journal
 from orchestra.host.projects.changes import read_changes
-from orchestra.host.projects.paths import Places, lock_on
+from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.scratch import scratch_folder
 from orchestra.host.projects.unsaved_work import leftovers
 from orchestra.host.sandbox.spawn import Sandbox
-from orchestra.protocol.projects import CHANGES, CHECK_REMOTE, RELEASE, Release, Released
+from orchestra.protocol.projects import CHANGES, CHECK_REMOTE, RELEASE, ReleaseResult, ReleaseWorkspace
 from orchestra.protocol.rpc import REFUSED, Peer, RpcError
 
 DYING_S = 5.0
@@ -29,8 +29,10 @@ def answer_on(peer: Peer, sandbox: Sandbox, living: Living, starts: Mapping[str,
     peer.answer(RELEASE, partial(_release, sandbox, living, starts))
 
 
-async def _release(sandbox: Sandbox, living: Living, starts: Mapping[str, int], order: Release) -> Released:
-    places, started = Places(sandbox.data, order.channel), starts.get(order.channel)
+async def _release(
+    sandbox: Sandbox, living: Living, starts: Mapping[str, int], order: ReleaseWorkspace
+) -> ReleaseResult:
+    places, started = ChannelPaths(sandbox.data, order.channel), starts.get(order.channel)
 
     def require_vacant() -> None:
         if living(order.channel) or starts.get(order.channel) != started:
@@ -41,7 +43,7 @@ async def _release(sandbox: Sandbox, living: Living, starts: Mapping[str, int], 
     async with lock_on(places.workspace):
         require_vacant()
         if not order.discard and (left := await leftovers(sandbox, places, order)):
-            return Released(left=left)
+            return ReleaseResult(left=left)
         # Otherwise they stay until they are swept, so that a closed channel's jobs can still be read.
         journals = await asyncio.to_thread(journal.folders_of, sandbox.data, order.channel) if order.discard else []
         try:
@@ -50,8 +52,8 @@ async def _release(sandbox: Sandbox, living: Living, starts: Mapping[str, int], 
                 require_vacant()
                 _move([*places.everything(), *journals], bin_)
         except OSError as error:
-            return Released(left=[f"the host could not delete {error.filename}: {error.strerror}"])
-    return Released(left=[])
+            return ReleaseResult(left=[f"the host could not delete {error.filename}: {error.strerror}"])
+    return ReleaseResult(left=[])
 
 
 def _move(folders: list[Path], bin_: Path) -> None:

@@ -7,10 +7,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.host.concurrency import to_the_end
-from orchestra.host.projects.checkout import Checkout, entered
-from orchestra.host.projects.paths import Places
+from orchestra.host.projects.checkout import SandboxedCheckout, entered
+from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.program_environment import surround
 from orchestra.host.projects.records import amending, read_record
 from orchestra.host.sandbox.launch import WORKSPACE, Launch
@@ -30,8 +30,8 @@ _LIST_BYTES = 256 * 1024 * 1024
 
 
 class _Tail:
-    def __init__(self, redactor: Redactor) -> None:
-        self._redactor = redactor
+    def __init__(self, masker: SecretMasker) -> None:
+        self._masker = masker
         self._kept = b""
 
     async def drain(self, stream: asyncio.StreamReader) -> None:
@@ -41,17 +41,17 @@ class _Tail:
     def text(self) -> str:
         """Either end may fall in the middle of a secret."""
         plain = _COLOURS.sub("", self._kept.decode(errors="replace"))
-        masked = self._redactor.broken_off(self._redactor.joined_late(plain))
+        masked = self._masker.broken_off(self._masker.joined_late(plain))
         return re.sub(r"\r\n?", "\n", masked).replace("\0", "\ufffd")[-TAIL_CHARS:].strip()
 
 
 async def run_setup(
     sandbox: Sandbox,
-    places: Places,
+    places: ChannelPaths,
     project: ProjectOrder,
     folder: str,
     agent: str,
-    redactor: Redactor,
+    masker: SecretMasker,
     progress: Callable[[str], None],
 ) -> tuple[bool, str]:
     """Whether it succeeded, and the tail of its output. The last line of a failure's says how it ended."""
@@ -64,7 +64,7 @@ async def run_setup(
         operands=[f"{sandbox.inside(places.workspace, WORKSPACE)}/{folder}", project.setup],
     )
     launch = await asyncio.to_thread(surround, launch, [project], sandbox, places, agent, keeps_home=False)
-    tail, code, reported = _Tail(redactor), None, ""
+    tail, code, reported = _Tail(masker), None, ""
     process = await sandbox.spawn(replace(launch, network=True))
     readers = asyncio.gather(tail.drain(process.stdout), tail.drain(process.stderr))
 
@@ -90,7 +90,7 @@ async def run_setup(
 
 
 @asynccontextmanager
-async def set_aside(sandbox: Sandbox, places: Places, folder: str) -> AsyncIterator[None]:
+async def set_aside(sandbox: Sandbox, places: ChannelPaths, folder: str) -> AsyncIterator[None]:
     """The block finds no ignored file, as in a new clone. Afterwards every uncommitted file is as it was before.
 
     Meanwhile they are in a tar in the workspace. If the block is cut short, the next run goes on with that tar.
@@ -114,16 +114,16 @@ async def set_aside(sandbox: Sandbox, places: Places, folder: str) -> AsyncItera
         await _run(checkout, "rm", "-f", "--", tar)
 
 
-async def _uncommitted(checkout: Checkout) -> bytes:
+async def _uncommitted(checkout: SandboxedCheckout) -> bytes:
     others = await checkout.git("ls-files", "-z", "--others", most_bytes=_LIST_BYTES)
     command = ("diff", "-z", "--name-only", "--no-renames", "--diff-filter=d", "--ignore-submodules", "HEAD", "--")
     changed = await checkout.git(*command, most_bytes=_LIST_BYTES)
     return b"".join(b"./%s\0" % path for path in (others.out + changed.out).split(b"\0") if path)
 
 
-async def _run(checkout: Checkout, program: str, *operands: str, feed: bytes = b"") -> None:
+async def _run(checkout: SandboxedCheckout, program: str, *operands: str, feed: bytes = b"") -> None:
     checkout.require(await checkout.program(program, *operands, feed=feed), program)
 
 
-def _exists(places: Places, name: str) -> bool:
+def _exists(places: ChannelPaths, name: str) -> bool:
     return os.path.lexists(places.workspace / name)

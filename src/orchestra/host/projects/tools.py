@@ -1,15 +1,15 @@
 """Runs the tools that name a project."""
 
 from orchestra.core.projects.remotes import branch_of
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.sizes import one_line
 from orchestra.git.errors import GitFailed
 from orchestra.git.github.addresses import compare_link, has_api
 from orchestra.host.concurrency import preload
 from orchestra.host.projects import clone
-from orchestra.host.projects.paths import Places, lock_on
+from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.publish import Publication
-from orchestra.host.runners.interface import Turn
+from orchestra.host.runners.interface import TurnContext
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import ToolFailed
 from orchestra.protocol.history import ToolCall
@@ -18,14 +18,16 @@ from orchestra.protocol.remotes import ProjectOrder
 
 
 class ProjectTools:
-    def __init__(self, projects: list[ProjectOrder], sandbox: Sandbox, places: Places, redactor: Redactor) -> None:
+    def __init__(
+        self, projects: list[ProjectOrder], sandbox: Sandbox, places: ChannelPaths, masker: SecretMasker
+    ) -> None:
         self._projects = {project.name: project for project in projects}
         self._sandbox = sandbox
         self._places = places
-        self._redactor = redactor
+        self._masker = masker
         self._branch = branch_of(places.channel)
 
-    async def run(self, call: ToolCall, arguments: ProjectArguments, turn: Turn) -> str:
+    async def run(self, call: ToolCall, arguments: ProjectArguments, turn: TurnContext) -> str:
         if (project := self._projects.get(arguments.project)) is None:
             names = ", ".join(self._projects) or "none"
             raise ToolFailed(f"There is no project {arguments.project[:70]!r} here. This channel has: {names}.")
@@ -38,7 +40,7 @@ class ProjectTools:
         try:
             if isinstance(arguments, PublishArguments):
                 # Masked here as well, so that GitHub gets the same words as the human who approves them.
-                title, body = (self._redactor.whole(text) for text in (arguments.title, arguments.body))
+                title, body = (self._masker.whole(text) for text in (arguments.title, arguments.body))
                 publication = Publication(self._sandbox, self._places, project, turn, one_line(title, 256), body)
                 return await publication.run(call.id[:300])
             return await self._fetch(project)

@@ -9,19 +9,19 @@ from pathlib import Path, PurePath
 from orchestra.core.text.sizes import one_line
 from orchestra.git.errors import GitFailed
 from orchestra.host.attachments import holds_only_copies
-from orchestra.host.projects.checkout import Checkout, entered, revisions
+from orchestra.host.projects.checkout import SandboxedCheckout, entered, revisions
 from orchestra.host.projects.ignored_files import home_paths, ignored_paths, made_by_agents, made_by_setup
-from orchestra.host.projects.paths import Places
+from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.records import folders_of, read_record
 from orchestra.host.sandbox.launch import CannotStart
 from orchestra.host.sandbox.spawn import Sandbox
-from orchestra.protocol.projects import Release
+from orchestra.protocol.projects import ReleaseWorkspace
 
 LOOKING_S = 5 * 60.0
 LINES = 50
 
 
-async def leftovers(sandbox: Sandbox, places: Places, order: Release) -> list[str]:
+async def leftovers(sandbox: Sandbox, places: ChannelPaths, order: ReleaseWorkspace) -> list[str]:
     folders, left = folders_of(places), []
     known = {checkout.project: checkout for checkout in order.checkouts}
     try:
@@ -53,7 +53,7 @@ async def leftovers(sandbox: Sandbox, places: Places, order: Release) -> list[st
     return [one_line(line, 500) for line in left[:LINES]]
 
 
-async def _in_files(checkout: Checkout) -> AsyncIterator[str]:
+async def _in_files(checkout: SandboxedCheckout) -> AsyncIterator[str]:
     command = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
     status = await checkout.git(*command)
     if changed := [entry[3:] for entry in _entries(status.out)]:
@@ -71,7 +71,9 @@ async def _in_files(checkout: Checkout) -> AsyncIterator[str]:
             yield f"{checkout.folder}/ has submodules that are checked out, and may hold work"
 
 
-async def _in_history(checkout: Checkout, safe: Sequence[str | None], folders: Collection[str]) -> AsyncIterator[str]:
+async def _in_history(
+    checkout: SandboxedCheckout, safe: Sequence[str | None], folders: Collection[str]
+) -> AsyncIterator[str]:
     walk = ("log", "--ignore-missing", "--exclude=refs/stash", "--all", "--source", "--format=%S", "--stdin")
     if sources := (await checkout.git(*walk, feed=revisions([], safe))).text.split():
         count = "1 commit that is" if len(sources) == 1 else f"{len(sources):,} commits that are"
@@ -86,7 +88,7 @@ async def _in_history(checkout: Checkout, safe: Sequence[str | None], folders: C
             yield f"{checkout.folder}/ has another worktree, {name}, which may hold work"
 
 
-async def _is_worktree_of(checkout: Checkout, project: str) -> bool:
+async def _is_worktree_of(checkout: SandboxedCheckout, project: str) -> bool:
     shared = (await checkout.git("rev-parse", "--path-format=absolute", "--git-common-dir")).text
     return shared == f"{checkout.path.removesuffix(checkout.folder)}{project}/.git"
 

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, assert_never
 
 from orchestra.host.concurrency import preload
-from orchestra.host.generation_resources import Workbench
-from orchestra.host.runners.interface import Answer, Runner, Turn
+from orchestra.host.generation_resources import GenerationResources
+from orchestra.host.runners.interface import Runner, RunnerReply, TurnContext
 from orchestra.host.runners.model.loop import ModelLoop
 from orchestra.host.runners.script import Script
 from orchestra.protocol.runners import AcpRunner, ModelRunner, ScriptRunner
@@ -18,11 +18,11 @@ class LazyCodingAgent:
     # The workbench masks the values of `env` itself.
     secrets = ()
 
-    def __init__(self, order: StartGeneration, settings: AcpRunner, bench: Workbench) -> None:
-        self._given = order, settings, bench
+    def __init__(self, order: StartGeneration, settings: AcpRunner, resources: GenerationResources) -> None:
+        self._given = order, settings, resources
         self._agent: CodingAgent | None = None
 
-    async def take(self, turn: Turn) -> Answer:
+    async def take(self, turn: TurnContext) -> RunnerReply:
         if self._agent is None:
             await preload("orchestra.host.runners.acp.runner")
             from orchestra.host.runners.acp import runner
@@ -35,12 +35,12 @@ class LazyCodingAgent:
             await self._agent.aclose()
 
 
-def runner_for(order: StartGeneration, bench: Workbench) -> Runner:
+def runner_for(order: StartGeneration, resources: GenerationResources) -> Runner:
     match order.runner:
         case ModelRunner():
-            return ModelLoop(order.runner, order.preamble, bench)
+            return ModelLoop(order.runner, order.preamble, resources)
         case AcpRunner():
-            return LazyCodingAgent(order, order.runner, bench)
+            return LazyCodingAgent(order, order.runner, resources)
         case ScriptRunner():
             return Script(order.runner)
         case _:

@@ -13,7 +13,7 @@ NO_USAGE = Usage()
 
 
 @dataclass(frozen=True)
-class Wake:
+class AttemptInput:
     """What an attempt starts from. `history` ends with the prompt, and does not change while the attempt runs."""
 
     turn: int
@@ -26,7 +26,7 @@ class Wake:
 
 
 @dataclass(frozen=True)
-class Answer:
+class RunnerReply:
     response: Response
     usage: Usage = NO_USAGE
 
@@ -46,18 +46,18 @@ class TurnFailed(Exception):
 
 
 @dataclass(frozen=True)
-class Decision:
+class CardDecision:
     accepted: bool
     # A human's answer to a question, or why it was declined.
     text: str
     has_comment: bool = False
 
 
-class Turn(Protocol):
+class TurnContext(Protocol):
     """A runner's way to the server. The coroutines wait while the link is down."""
 
     @property
-    def wake(self) -> Wake: ...
+    def wake(self) -> AttemptInput: ...
 
     @property
     def waiting(self) -> bool:
@@ -84,7 +84,7 @@ class Turn(Protocol):
     async def pass_on_steering(self, give: Callable[[str], Awaitable[bool]]) -> bool:
         """Unless `give` returns True, the text goes back to the server, and becomes the next turn."""
 
-    async def ask(self, call_id: str, request: Permission | Question) -> Decision:
+    async def ask(self, call_id: str, request: Permission | Question) -> CardDecision:
         """Returns once the server has committed the decision."""
 
     async def show(self, *, call: OwnCall | None = None, plan: list[PlanStep] | None = None) -> None:
@@ -113,7 +113,7 @@ class Runner(Protocol):
     def secrets(self) -> Sequence[str]:
         """What the host must mask in all that this runner says."""
 
-    async def take(self, turn: Turn) -> Answer:
+    async def take(self, turn: TurnContext) -> RunnerReply:
         """A stop cancels this. Any exception but `TurnFailed` means that the runner is lost."""
 
     async def aclose(self) -> None:

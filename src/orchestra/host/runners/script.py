@@ -5,7 +5,7 @@ import json
 import re
 
 from orchestra.core import limits
-from orchestra.host.runners.interface import NO_USAGE, Answer, Turn, TurnFailed
+from orchestra.host.runners.interface import NO_USAGE, RunnerReply, TurnContext, TurnFailed
 from orchestra.protocol.history import Response, ToolCall
 from orchestra.protocol.runners import ScriptRunner, ScriptStep
 
@@ -18,14 +18,14 @@ class Script:
     def __init__(self, settings: ScriptRunner) -> None:
         self._replies = settings.replies
 
-    async def take(self, turn: Turn) -> Answer:
+    async def take(self, turn: TurnContext) -> RunnerReply:
         for step in range(limits.REQUESTS_PER_TURN):
             reply = self._replies[(turn.wake.responses + step) % len(self._replies)]
             if isinstance(reply, str):
-                return Answer(Response(text=reply))
+                return RunnerReply(Response(text=reply))
             await _stream(reply, turn)
             if not reply.tool:
-                return Answer(Response(text=reply.text))
+                return RunnerReply(Response(text=reply.text))
             arguments = json.dumps(reply.arguments, ensure_ascii=False)
             call = ToolCall(
                 id=f"script_{turn.wake.turn}_{turn.wake.attempt}_{step}", name=reply.tool, arguments=arguments
@@ -39,7 +39,7 @@ class Script:
         """A script holds nothing."""
 
 
-async def _stream(reply: ScriptStep, turn: Turn) -> None:
+async def _stream(reply: ScriptStep, turn: TurnContext) -> None:
     if not reply.wait_s:
         return
     words = re.findall(r"\S{1,12}\s*|\s+", reply.text) or [""]

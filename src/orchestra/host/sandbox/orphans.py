@@ -11,25 +11,25 @@ from pydantic import BaseModel
 from orchestra.host.sandbox.process import kill_all
 
 
-class Identity(BaseModel):
+class ProcessIdentity(BaseModel):
     """A number alone may be another process's by now."""
 
     pid: int
     started: float
 
 
-def identify(pid: int) -> Identity | None:
+def identify(pid: int) -> ProcessIdentity | None:
     with suppress(psutil.Error):
-        return Identity(pid=pid, started=psutil.Process(pid).create_time())
+        return ProcessIdentity(pid=pid, started=psutil.Process(pid).create_time())
     return None
 
 
-async def end_survivors(root: Identity | None, variable: str, mark: str) -> None:
+async def end_survivors(root: ProcessIdentity | None, variable: str, mark: str) -> None:
     """The root, whatever has the mark in that variable, all in a session with one of those, and their descendants."""
     await kill_all(partial(asyncio.to_thread, _survivors, root, variable, mark))
 
 
-def _survivors(root: Identity | None, variable: str, mark: str) -> list[psutil.Process]:
+def _survivors(root: ProcessIdentity | None, variable: str, mark: str) -> list[psutil.Process]:
     sessions: dict[psutil.Process, int] = {}
     proven = set()
     for pid in psutil.pids():

@@ -24,7 +24,7 @@ def find_program(name: str, path: str | None = None) -> Path | None:
     return Path(os.path.normpath(found)) if found and Path(found).is_absolute() else None
 
 
-class Installations:
+class ProgramFiles:
     """Collects paths to show read-only. None lies in the data folder, or is a folder as broad as a home."""
 
     def __init__(self, data: Path, home: Path | None, path: str | None = None) -> None:

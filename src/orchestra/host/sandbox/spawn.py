@@ -19,7 +19,7 @@ from orchestra.host.sandbox import bubblewrap, environment
 from orchestra.host.sandbox.detection import OPT_IN, obstacle
 from orchestra.host.sandbox.launch import HOME, CannotStart, Launch, NoSandbox, NoSuchProgram
 from orchestra.host.sandbox.process import MARK, Pipes, Process, family, namespace
-from orchestra.host.sandbox.program_files import Installations, find_program
+from orchestra.host.sandbox.program_files import ProgramFiles, find_program
 
 # Runs `orchestra agent`, which needs nothing but the standard library.
 PYTHON = Path(getattr(sys, "_base_executable", None) or sys.executable).resolve()
@@ -99,7 +99,7 @@ class Sandbox:
 
     def _plan(self, launch: Launch) -> tuple[list[str], list[str]]:
         home = _host_home()
-        installed = Installations(self.data, home, launch.env.get("PATH"))
+        installed = ProgramFiles(self.data, home, launch.env.get("PATH"))
         command = _prepared(launch)
         installed.add_command(Path(command[0]), command[1:])
         if launch.workspace:

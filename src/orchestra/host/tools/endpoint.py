@@ -7,34 +7,34 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from orchestra.host.concurrency import preload
-from orchestra.host.tools.results import Outcome
+from orchestra.host.tools.results import ToolOutcome
 from orchestra.protocol.turns import ToolOffer
 
 NAME = "orchestra"
 PATH = "/mcp"
 
 
-class Caller(Protocol):
+class ToolCaller(Protocol):
     """The generation behind a token."""
 
     @property
     def tools(self) -> Sequence[ToolOffer]: ...
 
-    async def call(self, name: str, arguments: str) -> Outcome: ...
+    async def call(self, name: str, arguments: str) -> ToolOutcome: ...
 
     async def news(self) -> str: ...
 
 
-class Endpoint:
+class McpEndpoint:
     """Its port opens with the first token, and the server behind it is loaded when someone first connects."""
 
     def __init__(self) -> None:
-        self._callers: dict[bytes, Caller] = {}
+        self._callers: dict[bytes, ToolCaller] = {}
         self._listener: socket.socket | None = None
         self._serving: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
 
-    def admit(self, token: str, caller: Caller) -> str:
+    def admit(self, token: str, caller: ToolCaller) -> str:
         """Returns the endpoint's URL."""
         if self._listener is None:
             self._listener = socket.create_server(("127.0.0.1", 0))
@@ -45,7 +45,7 @@ class Endpoint:
     def dismiss(self, token: str) -> None:
         self._callers.pop(_digest(token), None)
 
-    def caller(self, token: str) -> Caller | None:
+    def caller(self, token: str) -> ToolCaller | None:
         return self._callers.get(_digest(token))
 
     async def aclose(self) -> None:

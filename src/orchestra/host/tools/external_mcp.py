@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestra.core import limits
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.sizes import one_line
 from orchestra.host.concurrency import first_cause, preload, to_the_end
 from orchestra.host.sandbox.environment import configured
 from orchestra.host.sandbox.launch import Launch
 from orchestra.host.sandbox.process import Process
 from orchestra.host.sandbox.spawn import Sandbox
-from orchestra.host.tools.results import BothEnds, Outcome, ToolFailed
+from orchestra.host.tools.results import HeadAndTail, ToolFailed, ToolOutcome
 from orchestra.protocol.host_tools import MCP_JOINT
 from orchestra.protocol.programs import McpServer
 from orchestra.protocol.turns import ToolOffer
 
 if TYPE_CHECKING:
-    from orchestra.host.tools.mcp_client import Connection
+    from orchestra.host.tools.mcp_client import McpConnection
 
 # Long enough for `npx` or `uvx` to download a server.
 START_S = 60.0
@@ -32,8 +32,8 @@ MESSAGE_BYTES = 16 * 1024 * 1024
 NAME_CHARS = 64
 
 
-class OutsideServer:
-    def __init__(self, name: str, settings: McpServer, sandbox: Sandbox, home: Path, redactor: Redactor) -> None:
+class ExternalMcpServer:
+    def __init__(self, name: str, settings: McpServer, sandbox: Sandbox, home: Path, masker: SecretMasker) -> None:
         self.name = name
         self.tools: list[ToolOffer] = []
         # Why it could not start. Then it is not tried again, since each try may hold up a turn.
@@ -41,9 +41,9 @@ class OutsideServer:
         self._settings = settings
         self._sandbox = sandbox
         self._home = home
-        self._redactor = redactor
+        self._masker = masker
         self._own_names: dict[str, str] = {}
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._life: asyncio.Task[str] | None = None
         self._settled = asyncio.Event()
 
@@ -56,7 +56,7 @@ class OutsideServer:
     async def settled(self) -> None:
         await self._settled.wait()
 
-    async def call(self, name: str, arguments: str) -> Outcome:
+    async def call(self, name: str, arguments: str) -> ToolOutcome:
         if self.failure is not None or self._life is None:
             raise ToolFailed(f"The MCP server {self.name} is unavailable: {self.failure}")
         if name not in self._own_names:
@@ -87,20 +87,20 @@ class OutsideServer:
 
     async def _live(self) -> str:
         """Returns why it ended."""
-        complaints, cause = BothEnds(2000), "it exited"
+        complaints, cause = HeadAndTail(2000), "it exited"
         try:
             await preload("orchestra.host.tools.mcp_client")
             await self._serve_either_way(complaints)
         except Exception as error:
             cause = _describe(error)
-        said = complaints.text(self._redactor).strip()[-300:]
-        cause = one_line(self._redactor.whole(f"{cause} (it said: {said})" if said else cause), 700)
+        said = complaints.text(self._masker).strip()[-300:]
+        cause = one_line(self._masker.whole(f"{cause} (it said: {said})" if said else cause), 700)
         if not self._settled.is_set():
             self.failure, self.tools = cause, []
             self._settled.set()
         return cause
 
-    async def _serve_either_way(self, complaints: BothEnds) -> None:
+    async def _serve_either_way(self, complaints: HeadAndTail) -> None:
         """Many programs exit or fall silent unless `initialize` comes first. The newest may know nothing of it."""
         from orchestra.host.tools import mcp_client
 
@@ -114,7 +114,7 @@ class OutsideServer:
         async with AsyncExitStack() as stack:
             return await self._serve(stack, complaints, by_handshake=False)
 
-    async def _serve(self, stack: AsyncExitStack, complaints: BothEnds, *, by_handshake: bool) -> None:
+    async def _serve(self, stack: AsyncExitStack, complaints: HeadAndTail, *, by_handshake: bool) -> None:
         from orchestra.host.tools import mcp_client
 
         process = await self._spawn(stack, complaints) if self._settings.command else None
@@ -132,7 +132,7 @@ class OutsideServer:
             self.tools = [
                 ToolOffer(
                     name=name,
-                    description=self._redactor.whole(tool.description or ""),
+                    description=self._masker.whole(tool.description or ""),
                     parameters={"type": "object", "properties": {}} | tool.input_schema,
                 )
                 for name, tool in tools.items()
@@ -144,7 +144,7 @@ class OutsideServer:
             finally:
                 self._connection = None
 
-    async def _spawn(self, stack: AsyncExitStack, complaints: BothEnds) -> Process:
+    async def _spawn(self, stack: AsyncExitStack, complaints: HeadAndTail) -> Process:
         """It gets no workspace: what an agent wrote there could otherwise run with this server's credentials."""
         command, env = self._settings.command or [], configured(self._settings)
         process = await self._sandbox.spawn(Launch(command, self._home, env=env, line_bytes=MESSAGE_BYTES))

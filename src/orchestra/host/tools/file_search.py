@@ -11,7 +11,7 @@ from pathlib import Path
 import regex  # type: ignore[import-untyped]
 
 from orchestra.core.search.patterns import respelled
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.encodings import BYTE_ORDER_MARKS
 from orchestra.host.sandbox.capture import capture
 from orchestra.host.sandbox.launch import WORKSPACE, Bind, Launch
@@ -65,7 +65,7 @@ def list_files(workspace: Path, inside: str, arguments: ListArguments) -> str:
 
 
 async def search_files(
-    sandbox: Sandbox, workspace: Path, home: Path, arguments: SearchArguments, redactor: Redactor
+    sandbox: Sandbox, workspace: Path, home: Path, arguments: SearchArguments, masker: SecretMasker
 ) -> str:
     """Searches in a process of its own, which can be ended. The answer names whatever was not searched."""
     inside = sandbox.inside(workspace, WORKSPACE)
@@ -91,7 +91,7 @@ async def search_files(
     found = await capture(sandbox, launch, timeout_s=SEARCH_S, most_bytes=SEARCH_BYTES, feed=feed)
     if found.code:
         raise ToolFailed(f"The search failed: {found.err.strip() or f'exit code {found.code}'}.")
-    matches, others = _read_reports(found.out, redactor)
+    matches, others = _read_reports(found.out, masker)
     shown = matches[:MATCHES]
     if found.is_cut or len(matches) > MATCHES:
         shown.append("[There are more. Narrow the pattern or the path.]")
@@ -103,22 +103,22 @@ async def search_files(
     return "\n".join([*shown, *(_note(words, others[kind]) for kind, words in _NOTES.items() if kind in others)])
 
 
-def _read_reports(output: bytes, redactor: Redactor) -> tuple[list[str], dict[str, list[str]]]:
+def _read_reports(output: bytes, masker: SecretMasker) -> tuple[list[str], dict[str, list[str]]]:
     """Returns the matching lines, and the other paths by their kind. A last line that was cut short is left out."""
     matches, others = [], defaultdict(list)
     for report in map(json.loads, output.split(b"\n")[:-1]):
         path = _printable(report["path"])
         if report["kind"] == "match":
-            matches.append(f"{path}:{report['line']}:{_excerpt(report['text'], report['column'], redactor)}")
+            matches.append(f"{path}:{report['line']}:{_excerpt(report['text'], report['column'], masker)}")
         else:
             others[report["kind"]].append(path)
     return matches, others
 
 
-def _excerpt(line: str, column: int, redactor: Redactor) -> str:
+def _excerpt(line: str, column: int, masker: SecretMasker) -> str:
     """Cuts a line around its match. Mask first, or the cut could leave half a secret that no longer matches."""
-    masked = redactor.broken_off(redactor.joined_late(line))
-    start = max(0, min(len(redactor.whole(line[:column])) - LINE_CHARS // 3, len(masked) - LINE_CHARS))
+    masked = masker.broken_off(masker.joined_late(line))
+    start = max(0, min(len(masker.whole(line[:column])) - LINE_CHARS // 3, len(masked) - LINE_CHARS))
     end = start + LINE_CHARS
     return "[…] " * (start > 0) + masked[start:end] + " […]" * (end < len(masked))
 

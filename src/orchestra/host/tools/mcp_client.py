@@ -17,13 +17,13 @@ from mcp.shared.message import SessionMessage
 from orchestra.host.concurrency import first_cause
 from orchestra.host.network import is_loopback
 from orchestra.host.sandbox.process import Process
-from orchestra.host.tools.results import Outcome, ToolFailed
+from orchestra.host.tools.results import ToolFailed, ToolOutcome
 
 MOST_TOOLS = 200
 CONNECT_S = 20.0
 
 
-class Connection:
+class McpConnection:
     def __init__(self, client: Client) -> None:
         self._client = client
 
@@ -37,19 +37,19 @@ class Connection:
             if not (cursor := page.next_cursor):
                 return tools
 
-    async def call(self, name: str, arguments: dict[str, Any]) -> Outcome:
+    async def call(self, name: str, arguments: dict[str, Any]) -> ToolOutcome:
         result = await self._client.call_tool(name, arguments)
         text = "\n".join(map(_as_text, result.content))
         if not text and result.structured_content is not None:
             text = json.dumps(result.structured_content, ensure_ascii=False)
-        return Outcome(text or "No output.", result.is_error)
+        return ToolOutcome(text or "No output.", result.is_error)
 
 
 @asynccontextmanager
-async def connect(transport: Transport, *, by_handshake: bool) -> AsyncIterator[Connection]:
+async def connect(transport: Transport, *, by_handshake: bool) -> AsyncIterator[McpConnection]:
     mode = "legacy" if by_handshake else "auto"
     async with Client(transport, mode=mode, validate_tool_results=False, cache=None) as client:
-        yield Connection(client)
+        yield McpConnection(client)
 
 
 def refuses_the_handshake(error: BaseException) -> bool:

@@ -17,7 +17,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from orchestra.host.tools.agent_command import FROM_A_PROGRAM
-from orchestra.host.tools.endpoint import NAME, PATH, Caller
+from orchestra.host.tools.endpoint import NAME, PATH, ToolCaller
 
 # Without it, Claude Code hides a tool until the model searches for it.
 _ALWAYS_LOAD = {"anthropic/alwaysLoad": True}
@@ -31,7 +31,9 @@ class _Uvicorn(uvicorn.Server):
         yield
 
 
-async def serve(listener: socket.socket, find_caller: Callable[[str], Caller | None], closing: asyncio.Event) -> None:
+async def serve(
+    listener: socket.socket, find_caller: Callable[[str], ToolCaller | None], closing: asyncio.Event
+) -> None:
     # Stateless, so the token alone says who calls. Answers are event streams, whose pings keep a long call open.
     sessions = StreamableHTTPSessionManager(Server(NAME, on_list_tools=_list, on_call_tool=_call), stateless=True)
 
@@ -70,7 +72,7 @@ async def _call(context: ServerRequestContext[Any], params: types.CallToolReques
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=outcome.is_error)
 
 
-def _caller(context: ServerRequestContext[Any]) -> Caller:
+def _caller(context: ServerRequestContext[Any]) -> ToolCaller:
     assert context.request is not None
-    caller: Caller = context.request.scope[_CALLER]
+    caller: ToolCaller = context.request.scope[_CALLER]
     return caller

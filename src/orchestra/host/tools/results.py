@@ -4,13 +4,13 @@ import asyncio
 from dataclasses import dataclass
 
 from orchestra.core import limits
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 
 CHUNK_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ToolOutcome:
     text: str
     is_error: bool = False
 
@@ -27,7 +27,7 @@ def fitted(text: str, chars: int = limits.RESULT_CHARS) -> str:
     return f"{text[:each_end]}\n[… {len(text) - 2 * each_end:,} characters left out …]\n{text[-each_end:]}"
 
 
-class BothEnds:
+class HeadAndTail:
     """Keeps the start and the end of a stream, however long it runs."""
 
     def __init__(self, each_end_bytes: int) -> None:
@@ -42,11 +42,11 @@ class BothEnds:
             self._tail = (self._tail + chunk[room:][-self._size :])[-self._size :]
             self._total += len(chunk)
 
-    def text(self, redactor: Redactor) -> str:
+    def text(self, masker: SecretMasker) -> str:
         """Masked here, because a cut can leave half a secret that nothing later would know."""
         left_out = self._total - len(self._head) - len(self._tail)
         if not left_out:
-            return redactor.whole((self._head + self._tail).decode(errors="replace"))
-        head = redactor.broken_off(self._head.decode(errors="replace"))
-        tail = redactor.joined_late(self._tail.decode(errors="replace"))
+            return masker.whole((self._head + self._tail).decode(errors="replace"))
+        head = masker.broken_off(self._head.decode(errors="replace"))
+        tail = masker.joined_late(self._tail.decode(errors="replace"))
         return f"{head}\n[… {left_out:,} bytes left out …]\n{tail}"

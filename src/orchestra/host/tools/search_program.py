@@ -25,7 +25,7 @@ BINARY_BYTES = 16 * 1024**2
 MARGIN_CHARS = 2_000
 
 
-class Search:
+class FileSearch:
     def __init__(self, request: dict[str, Any], find: Callable[[str], Any]) -> None:
         self._find = find
         self._bulky: list[str] = request["bulky"]
@@ -131,7 +131,7 @@ def main() -> None:
     except (regex.error, ValueError, OverflowError, RecursionError, MemoryError) as error:
         sys.exit(f"the pattern is not a valid regular expression: {getattr(error, 'msg', 'it is too complex')}")
     os.chdir(request["workspace"])
-    Search(request, pattern.search).run(Path(request["path"]))
+    FileSearch(request, pattern.search).run(Path(request["path"]))
 
 
 if __name__ == "__main__":

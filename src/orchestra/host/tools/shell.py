@@ -4,10 +4,10 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.host.concurrency import to_the_end
 from orchestra.host.sandbox.process import Process
-from orchestra.host.tools.results import BothEnds, Outcome
+from orchestra.host.tools.results import HeadAndTail, ToolOutcome
 
 # Both ends of both streams fit in one result.
 EACH_END_BYTES = 24_000
@@ -18,9 +18,9 @@ def shell_program() -> list[str]:
     return [next((path for path in ("/bin/bash", "/usr/bin/bash") if Path(path).exists()), "/bin/sh"), "-c"]
 
 
-async def see_through(process: Process, timeout_s: float, redactor: Redactor) -> Outcome:
+async def see_through(process: Process, timeout_s: float, masker: SecretMasker) -> ToolOutcome:
     """Whether it exits, times out or is cancelled, nothing that the command started is left."""
-    out, err, code = BothEnds(EACH_END_BYTES), BothEnds(EACH_END_BYTES), None
+    out, err, code = HeadAndTail(EACH_END_BYTES), HeadAndTail(EACH_END_BYTES), None
     readers = asyncio.gather(out.drain(process.stdout), err.drain(process.stderr))
 
     async def finish() -> None:
@@ -34,6 +34,6 @@ async def see_through(process: Process, timeout_s: float, redactor: Redactor) ->
     finally:
         await to_the_end(finish())
     verdict = f"The command timed out after {timeout_s:g} s, and was killed." if code is None else f"Exit code {code}."
-    streams = (("stdout", out.text(redactor)), ("stderr", err.text(redactor)))
+    streams = (("stdout", out.text(masker)), ("stderr", err.text(masker)))
     shown = [f"{name}:\n{text.removesuffix(chr(10))}" for name, text in streams if text]
-    return Outcome("\n".join([verdict, *(shown or ["No output."])]), is_error=code != 0)
+    return ToolOutcome("\n".join([verdict, *(shown or ["No output."])]), is_error=code != 0)

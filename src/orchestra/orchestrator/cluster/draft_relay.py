@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from orchestra.actions.context import Actions
-from orchestra.live.drafts import Draft
-from orchestra.live.notifier import Ring, drafts_of
+from orchestra.live.drafts import ReplyDraft
+from orchestra.live.notifier import Notification, drafts_of
 from orchestra.orchestrator.cluster.node import JOINED, Node
 
 _DRAFTS = "drafts"
@@ -18,14 +18,14 @@ class DraftRelay:
     def __init__(self, actions: Actions, node: Node) -> None:
         self._actions, self._node = actions, node
         # Of the drafts that are written here: what the others have, and the turns whose text has changed since.
-        self._sent: dict[int, Draft] = {}
+        self._sent: dict[int, ReplyDraft] = {}
         self._changed: set[int] = set()
         self._is_resting = False
         node.on(_DRAFTS, self._copy)
         node.on(JOINED, self._send_whole)
 
-    def changed(self, draft: Draft) -> None:
-        self._actions.bell.ring([Ring(drafts_of(draft.channel_id), draft.turn)])
+    def changed(self, draft: ReplyDraft) -> None:
+        self._actions.notifier.notify([Notification(drafts_of(draft.channel_id), draft.turn)])
         if self._node.id:
             self._changed.add(draft.turn)
             if not self._is_resting:
@@ -46,7 +46,7 @@ class DraftRelay:
             self._node.tell(_DRAFTS, changes)
             asyncio.get_running_loop().call_later(_REST_S, self._send)
 
-    def _change(self, draft: Draft) -> dict[str, Any]:
+    def _change(self, draft: ReplyDraft) -> dict[str, Any]:
         sent, self._sent[draft.turn] = self._sent.get(draft.turn), draft
         offset = len(sent.text) if sent and sent.source == draft.source and draft.text.startswith(sent.text) else 0
         shown = replace(draft, text=draft.text[offset:], unmasked="", is_copy=True)
@@ -54,5 +54,5 @@ class DraftRelay:
 
     def _copy(self, _: int, changes: list[dict[str, Any]]) -> None:
         for change in changes:
-            if self._actions.drafts.copy(draft := Draft(**change["draft"]), change["offset"]):
-                self._actions.bell.ring([Ring(drafts_of(draft.channel_id), draft.turn)])
+            if self._actions.drafts.copy(draft := ReplyDraft(**change["draft"]), change["offset"]):
+                self._actions.notifier.notify([Notification(drafts_of(draft.channel_id), draft.turn)])

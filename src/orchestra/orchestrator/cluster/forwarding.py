@@ -9,7 +9,7 @@ from pydantic import RootModel
 
 from orchestra.core.errors import Unavailable
 from orchestra.orchestrator.cluster.node import JOINED, LEFT, Node
-from orchestra.protocol.rpc import LinkClosed, P, R, Request
+from orchestra.protocol.rpc import LinkClosed, P, R, RpcRequest
 
 _ASK, _ANSWER = "ask", "answer"
 # How often to look whether the other node is still there.
@@ -21,7 +21,7 @@ class Verbatim(RootModel[Any]):
 
 
 # Asks a host that is connected here, given its key and the seconds to wait.
-Asker = Callable[[str, Request[Verbatim, Verbatim], Verbatim, float], Awaitable[Verbatim]]
+Asker = Callable[[str, RpcRequest[Verbatim, Verbatim], Verbatim, float], Awaitable[Verbatim]]
 
 
 class Forwarding:
@@ -37,7 +37,7 @@ class Forwarding:
         node.on(JOINED, self._give_up)
         node.on(LEFT, self._give_up)
 
-    async def ask(self, through: int, key: str, method: Request[P, R], params: P, patience_s: float) -> R:
+    async def ask(self, through: int, key: str, method: RpcRequest[P, R], params: P, patience_s: float) -> R:
         """Raises `LinkClosed` if either node goes away. The caller keeps the time."""
         number, answered = next(self._ids), asyncio.get_running_loop().create_future()
         self._waiting[number] = through, answered
@@ -60,7 +60,7 @@ class Forwarding:
         task.add_done_callback(self._serving.discard)
 
     async def _serve(self, sender: int, question: dict[str, Any]) -> None:
-        method, params = Request(question["method"], Verbatim, Verbatim), Verbatim(question["params"])
+        method, params = RpcRequest(question["method"], Verbatim, Verbatim), Verbatim(question["params"])
         try:
             answer = {"result": (await self._ask_here(question["host"], method, params, question["patience_s"])).root}
         except Unavailable as refusal:

@@ -15,8 +15,8 @@ import sqlalchemy as sa
 
 from orchestra.actions.context import Actions
 from orchestra.core.errors import Unavailable
-from orchestra.core.notify_chunks import Parcels, pieces_of
-from orchestra.live.notifier import Ring
+from orchestra.core.notify_chunks import ChunkJoiner, pieces_of
+from orchestra.live.notifier import Notification
 from orchestra.orchestrator.cluster.node import JOINED, LEFT, STRANDED, Node
 from orchestra.store import nodes
 from orchestra.store.postgres_presence import Presence
@@ -39,7 +39,7 @@ class PostgresNode(Node):
         self._actions = actions
         self._patience_s = min(max(host_timeout_s, _LEAST_PATIENCE_S), _MOST_PATIENCE_S)
         self._presence: Presence | None = None
-        self._parcels, self._own = Parcels(), f"{self.id} "
+        self._chunks, self._own = ChunkJoiner(), f"{self.id} "
         self._outbox: list[tuple[str, str]] = []
         self._has_mail, self._has_joined, self._has_left = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._trouble: str | None = None
@@ -66,7 +66,7 @@ class PostgresNode(Node):
         engine, mark = self._actions.database.engine, nodes.mark_of(self._actions.vault)
         nodes.name_sessions(engine, self.id)
         sa.event.listen(engine, "invalidate", self._doubt)
-        self._actions.bell.relay = self._relay
+        self._actions.notifier.relay = self._relay
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._watch_absence())
             await self._keep_joining(engine, mark, timers)
@@ -82,7 +82,7 @@ class PostgresNode(Node):
 
     async def _keep_joining(self, engine: sa.Engine, mark: int, timers: Callable[[], Awaitable[None]]) -> None:
         while True:
-            self._parcels = Parcels()
+            self._chunks = ChunkJoiner()
             try:
                 async with Presence.open(engine, self.id, mark, self._patience_s, self._receive) as self._presence:
                     await self._take_part(self._presence, timers)
@@ -101,12 +101,12 @@ class PostgresNode(Node):
             tasks.create_task(self._speak(presence))
             try:
                 while True:
-                    roll = await presence.beat()
-                    if roll.leads and not self.leads:
+                    nodes = await presence.beat()
+                    if nodes.leads and not self.leads:
                         tasks.create_task(lead())
-                    if (roll.leads, roll.present) != (self.leads, self.present):
-                        self._actions.bell.ring(())
-                    self.leads, self.present, self.stuck = roll.leads, roll.present, roll.stuck
+                    if (nodes.leads, nodes.present) != (self.leads, self.present):
+                        self._actions.notifier.notify(())
+                    self.leads, self.present, self.stuck = nodes.leads, nodes.present, nodes.stuck
                     if not self.is_joined:
                         self._join()
                     elif self._is_in_doubt:
@@ -132,7 +132,7 @@ class PostgresNode(Node):
     def _make_up(self) -> None:
         """Which rings were missed is not known, so every reader looks again."""
         self._is_in_doubt = False
-        self._actions.bell.ring_everything()
+        self._actions.notifier.notify_all()
 
     def _doubt(self, *_: object) -> None:
         """On any thread. A commit whose connection broke may have gone through, and has rung only the others."""
@@ -148,17 +148,17 @@ class PostgresNode(Node):
             if notices:
                 await presence.send(notices)
 
-    def _relay(self, db: Transaction, rings: Collection[Ring]) -> None:
+    def _relay(self, db: Transaction, notifications: Collection[Notification]) -> None:
         """Also with no rings, since any commit ends a lull."""
-        nodes.notify_everyone(db, pieces_of(self.id, json.dumps([ring[:2] for ring in rings])))
+        nodes.notify_everyone(db, pieces_of(self.id, json.dumps([notification[:2] for notification in notifications])))
 
     def _receive(self, piece: str) -> None:
         try:
-            if piece.startswith(self._own) or (parcel := self._parcels.add(piece)) is None:
+            if piece.startswith(self._own) or (chunk := self._chunks.add(piece)) is None:
                 return
-            sender, text = parcel
+            sender, text = chunk
             if text.startswith("["):
-                self._actions.bell.ring(Ring(*ring) for ring in json.loads(text))
+                self._actions.notifier.notify(Notification(*notification) for notification in json.loads(text))
             else:
                 kind, body = json.loads(self._actions.vault.unseal(text))
                 self._hear(kind, sender, body)

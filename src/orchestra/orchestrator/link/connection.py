@@ -6,24 +6,24 @@ from contextlib import aclosing, suppress
 from typing import TypeVar
 
 from orchestra.actions.channels import workspaces
-from orchestra.actions.context import Act, Actions
+from orchestra.actions.context import ActionContext, Actions
 from orchestra.actions.hosts import connections
 from orchestra.actions.jobs import job_reports
 from orchestra.actions.tools import tool_calls
 from orchestra.actions.turns import host_reports, midturn_delivery, summaries
 from orchestra.core.errors import Conflict
-from orchestra.core.secrets.secret_masking import Masks
+from orchestra.core.secrets.secret_masking import InstallationMasks
 from orchestra.core.turns.states import IN_FLIGHT
 from orchestra.orchestrator.attachments import read_attachment
 from orchestra.orchestrator.cluster.draft_relay import DraftRelay
 from orchestra.orchestrator.link import long_polls
 from orchestra.orchestrator.link.order_feed import follow_orders, keep_removing_homes, send_jobs
-from orchestra.orchestrator.link.orders import Orders, Told
-from orchestra.orchestrator.link.secret_masks import Masking
+from orchestra.orchestrator.link.orders import Orders, SentOrders
+from orchestra.orchestrator.link.secret_masks import MaskCache
 from orchestra.protocol import jobs, projects, turns
 from orchestra.protocol.attachments import READ_ATTACHMENT
 from orchestra.protocol.history import Wire
-from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, Request, RpcError
+from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, RpcError, RpcRequest
 from orchestra.protocol.tool_calls import (
     ACTIVITY,
     ASK,
@@ -76,18 +76,18 @@ def _is_working(db: Reader, host: str) -> bool:
     return bool(turns - {card.turn_id for card in db.find(Card, ended_at=None)})
 
 
-class Link:
+class HostLink:
     """`claim` is called at `hello`, and ends any other link to the same host."""
 
     def __init__(
         self,
         actions: Actions,
-        masking: Masking,
+        masking: MaskCache,
         relay: DraftRelay,
         name: str,
-        line: connections.Line,
+        line: connections.HostConnectionId,
         send: Callable[[str], Awaitable[None]],
-        claim: Callable[["Link"], None],
+        claim: Callable[["HostLink"], None],
         heartbeat_s: float,
     ) -> None:
         self.name, self.key, self.line = name, "", line
@@ -99,7 +99,7 @@ class Link:
         self._greeted = asyncio.Event()
         self._hung_up = asyncio.Event()
         self._holds: set[int] = set()
-        self._told: dict[int, Told] = {}
+        self._told: dict[int, SentOrders] = {}
         self.peer.answer(turns.HELLO, self._hello)
         self.peer.answer(LEAVING, lambda _: let_finish(actions, self.key, line.number))
         self.peer.answer(turns.GOODBYE, self._goodbye)
@@ -113,8 +113,8 @@ class Link:
         self._report(ASK, tool_calls.report_ask)
         self._report(ACTIVITY, tool_calls.report_activity)
         self._report(NOTE, tool_calls.report_note)
-        self._report(NEWS, midturn_delivery.take_news)
-        self._report(RETURN_NEWS, midturn_delivery.return_news)
+        self._report(NEWS, midturn_delivery.take_midturn_inputs)
+        self._report(RETURN_NEWS, midturn_delivery.return_midturn_inputs)
         self._report(jobs.BATCH, job_reports.report_batch)
         self._report(jobs.END_JOB, job_reports.report_job_end)
         self.peer.answer(jobs.AWAIT_JOB, lambda awaited: long_polls.await_job(actions, self.key, awaited))
@@ -189,7 +189,9 @@ class Link:
         await self._actions.do(connections.host_left, self.key, self.line.number, said_goodbye=True)
         return Empty()
 
-    def _report(self, method: Request[P, R], action: Callable[[Act, str, P], R], ends_the_draft: bool = False) -> None:
+    def _report(
+        self, method: RpcRequest[P, R], action: Callable[[ActionContext, str, P], R], ends_the_draft: bool = False
+    ) -> None:
         async def handle(report: P) -> R:
             if not self.key:
                 raise RpcError(REFUSED, "say hello first")
@@ -252,7 +254,7 @@ class Link:
             await self.peer.notify(turns.STOP_TURN, orders.stop_turn)
 
 
-def _masked(report: P, masks: Masks) -> P:
+def _masked(report: P, masks: InstallationMasks) -> P:
     if isinstance(report, turns.EndReport) and report.outcome != "done":
         partial = report.response.model_copy(update={"text": masks.broken_off(report.response.text)})
         return masks.model(report.model_copy(update={"response": partial}))

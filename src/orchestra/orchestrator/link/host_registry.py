@@ -18,9 +18,9 @@ from orchestra.core.text.sizes import one_line
 from orchestra.orchestrator.cluster.draft_relay import DraftRelay
 from orchestra.orchestrator.cluster.forwarding import Forwarding
 from orchestra.orchestrator.cluster.node import LEFT, Node
-from orchestra.orchestrator.link.connection import Link
-from orchestra.orchestrator.link.secret_masks import Masking
-from orchestra.protocol.rpc import REFUSED, LinkClosed, P, R, Request, RpcError
+from orchestra.orchestrator.link.connection import HostLink
+from orchestra.orchestrator.link.secret_masks import MaskCache
+from orchestra.protocol.rpc import REFUSED, LinkClosed, P, R, RpcError, RpcRequest
 from orchestra.store.tables.directory import Host
 
 log = logging.getLogger(__name__)
@@ -29,12 +29,12 @@ log = logging.getLogger(__name__)
 _TIMEOUTS_ON_A_STUCK_NODE = 3
 
 
-class Switchboard:
+class HostRegistry:
     def __init__(self, actions: Actions, timeout_s: float, node: Node | None = None) -> None:
         self.node = node or Node()
         self._actions, self._timeout_s = actions, timeout_s
-        self._links: dict[str, Link] = {}
-        self._masking = Masking(actions)
+        self._links: dict[str, HostLink] = {}
+        self._masking = MaskCache(actions)
         self._drafts = DraftRelay(actions, self.node)
         self._forwarding = Forwarding(self.node, self._ask_here)
         # By a host's key and the number of its link.
@@ -50,8 +50,8 @@ class Switchboard:
         ticket: int | None = None,
     ) -> None:
         """Runs one connection from a host that has shown the token for `name`."""
-        line = connections.Line(self.node.id, ticket or await self.node.ticket())
-        link = Link(self._actions, self._masking, self._drafts, name, line, send, self._claim, self._timeout_s / 5)
+        line = connections.HostConnectionId(self.node.id, ticket or await self.node.ticket())
+        link = HostLink(self._actions, self._masking, self._drafts, name, line, send, self._claim, self._timeout_s / 5)
         try:
             await link.run(frames, until_revoked())
         finally:
@@ -87,7 +87,7 @@ class Switchboard:
         """On this node."""
         return key in self._links
 
-    async def ask(self, host: str, method: Request[P, R], params: P, patience_s: float) -> R:
+    async def ask(self, host: str, method: RpcRequest[P, R], params: P, patience_s: float) -> R:
         """`host` is one host's key, or the name of a pool. It may be connected to any node."""
         name = host.partition("/")[0]
         pool = await self._actions.database.read(lambda db: db.find(Host, name=name))
@@ -101,7 +101,7 @@ class Switchboard:
             answer = await self._ask_here(online[0].key if online else host, method, params, patience_s)
         return await asyncio.to_thread((await self._masking.current()).model, answer)
 
-    async def _ask_here(self, key: str, method: Request[P, R], params: P, patience_s: float) -> R:
+    async def _ask_here(self, key: str, method: RpcRequest[P, R], params: P, patience_s: float) -> R:
         name = key.partition("/")[0]
         if (link := self._links.get(key)) is None:
             raise Unavailable(f"the host {name!r} is offline")
@@ -122,7 +122,7 @@ class Switchboard:
     def _is_elsewhere(self, host: Host) -> bool:
         return host.node != self.node.id and host.node in self.node.present
 
-    def _claim(self, link: Link) -> None:
+    def _claim(self, link: HostLink) -> None:
         if not self.node.is_joined:
             raise RpcError(REFUSED, "it cannot reach its database")
         if other := self._links.get(link.key):

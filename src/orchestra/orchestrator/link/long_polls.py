@@ -8,7 +8,7 @@ from orchestra.core.turns.states import State
 from orchestra.live.notifier import events_of
 from orchestra.protocol.jobs import AwaitedJob
 from orchestra.protocol.rpc import REFUSED, RpcError
-from orchestra.protocol.tool_calls import AwaitedCard, Line, Transcript, TranscriptQuery
+from orchestra.protocol.tool_calls import AwaitedCard, TranscriptLine, TranscriptPage, TranscriptQuery
 from orchestra.protocol.turns import Ack, Attempt, Empty
 from orchestra.queries.channels.card_items import lane_after
 from orchestra.queries.paging import rows_after
@@ -34,7 +34,7 @@ async def await_card(actions: Actions, host: str, awaited: AwaitedCard) -> Empty
         )
 
     if card := await actions.database.read(pending):
-        with actions.bell.listen(events_of(card.channel_id)) as listener:
+        with actions.notifier.listen(events_of(card.channel_id)) as listener:
             while await actions.database.read(pending):
                 await listener.wait()
     return Empty()
@@ -50,7 +50,7 @@ async def await_job(actions: Actions, host: str, awaited: AwaitedJob) -> Empty:
         return job, _steering(db, generation)
 
     if (first := await actions.database.read(look)) and first[0].state == "running":
-        with actions.bell.listen(events_of(first[0].channel_id)) as listener:
+        with actions.notifier.listen(events_of(first[0].channel_id)) as listener:
             # Steering that slipped in before this began is noticed when the time is up.
             deadline = time.monotonic() + (_SOON_S if first[1] else _QUIET_S)
             while time.monotonic() < deadline and await actions.database.read(look) == first:
@@ -65,7 +65,7 @@ async def await_steering(actions: Actions, host: str, attempt: Attempt) -> Ack:
         return (turn, _steering(db, generation)) if generation and turn else None
 
     if found := await actions.database.read(look):
-        with actions.bell.listen(events_of(found[0].channel_id)) as listener:
+        with actions.notifier.listen(events_of(found[0].channel_id)) as listener:
             while (found := await actions.database.read(look)) and not found[1]:
                 await listener.wait()
     return Ack(go_on=found is not None)
@@ -76,13 +76,13 @@ def _steering(db: Reader, generation: Generation) -> list[int]:
     return [each.id for each in loose if each.riding]
 
 
-async def read_transcript(actions: Actions, host: str, query: TranscriptQuery) -> Transcript:
+async def read_transcript(actions: Actions, host: str, query: TranscriptQuery) -> TranscriptPage:
     deadline = time.monotonic() + (_QUIET_S if query.wait else 0)
     channel_id = (await actions.database.read(_reader, host, query)).channel_id
-    with actions.bell.listen(events_of(channel_id)) as listener:
+    with actions.notifier.listen(events_of(channel_id)) as listener:
         while not (lines := await actions.database.read(_lines, host, query)) and time.monotonic() < deadline:
             await listener.wait(deadline - time.monotonic())
-    return Transcript(lines=lines)
+    return TranscriptPage(lines=lines)
 
 
 def _reader(db: Reader, host: str, query: TranscriptQuery) -> Generation:
@@ -92,14 +92,14 @@ def _reader(db: Reader, host: str, query: TranscriptQuery) -> Generation:
     return generation
 
 
-def _lines(db: Reader, host: str, query: TranscriptQuery) -> list[Line]:
+def _lines(db: Reader, host: str, query: TranscriptQuery) -> list[TranscriptLine]:
     channel_id = _reader(db, host, query).channel_id
     rows: list[Message | MessageView] = [
         *rows_after(db, Message, "seq", query.after, _LINES, channel_id=channel_id, lane=query.lane),
         *lane_after(db, channel_id, query.lane, query.after, _LINES),
     ]
     return [
-        Line(
+        TranscriptLine(
             seq=row.seq,
             at=row.created_at.isoformat(),
             author=row.author,

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from orchestra.actions.agents.deletion import finish_home_removal
 from orchestra.actions.context import Actions
 from orchestra.core.names import former_handle
-from orchestra.live.notifier import Ring, jobs_for, orders_for
-from orchestra.orchestrator.link.orders import Orders, Told, read_orders
+from orchestra.live.notifier import Notification, jobs_for, orders_for
+from orchestra.orchestrator.link.orders import Orders, SentOrders, read_orders
 from orchestra.protocol.erasure import FORGET_AGENT, ForgetAgent
 from orchestra.protocol.jobs import SET_JOBS, JobOrder, JobSet
 from orchestra.protocol.rpc import Peer, RpcError
@@ -28,7 +28,7 @@ _RETRY_S = 10.0
 
 async def send_jobs(actions: Actions, host: str, peer: Peer) -> None:
     told: set[str] | None = None
-    with actions.bell.listen(jobs_for(host)) as listener:
+    with actions.notifier.listen(jobs_for(host)) as listener:
         while True:
             wanted = await actions.database.read(_job_set, host, told or set())
             if told != set(wanted.running):
@@ -54,12 +54,12 @@ def _job_set(db: Reader, host: str, told: set[str]) -> JobSet:
 
 @dataclass(frozen=True, eq=False)
 class _Ahead:
-    told: Told
+    told: SentOrders
     orders: list[Orders]
 
 
 async def follow_orders(
-    actions: Actions, host: str, holds: set[int], told: Mapping[int, Told]
+    actions: Actions, host: str, holds: set[int], told: Mapping[int, SentOrders]
 ) -> AsyncGenerator[Orders, None]:
     """The caller sends each, and brings `told` up to date, before it takes the next. It must close this."""
 
@@ -76,7 +76,7 @@ async def follow_orders(
     topic = orders_for(host)
     actions.read_ahead[topic] = read_ahead
     try:
-        with actions.bell.listen(topic) as listener:
+        with actions.notifier.listen(topic) as listener:
             for only in (holds, None):
                 for orders in await read(only):
                     yield orders
@@ -91,12 +91,12 @@ async def follow_orders(
             del actions.read_ahead[topic]
 
 
-def _sort_out(rings: set[Ring], told: Mapping[int, Told]) -> tuple[list[Orders], set[int] | None]:
+def _sort_out(notifications: set[Notification], told: Mapping[int, SentOrders]) -> tuple[list[Orders], set[int] | None]:
     """The orders that are ready, and the generations to read; None for all. Rings have no order among themselves."""
     ready: list[Orders] = []
     unread: set[int] = set()
-    counts = Counter(ring.detail for ring in rings)
-    for _, generation, ahead in rings:
+    counts = Counter(notification.detail for notification in notifications)
+    for _, generation, ahead in notifications:
         if generation is None:
             return [], None
         if isinstance(ahead, _Ahead) and counts[generation] == 1 and told.get(generation) is ahead.told:
@@ -108,7 +108,7 @@ def _sort_out(rings: set[Ring], told: Mapping[int, Told]) -> tuple[list[Orders],
 
 async def keep_removing_homes(actions: Actions, host: str, peer: Peer) -> None:
     """Runs for as long as the host's link does."""
-    with actions.bell.listen(homes_for(host)) as listener:
+    with actions.notifier.listen(homes_for(host)) as listener:
         while True:
             has_failed = False
             for removal in await actions.database.read(lambda db: db.find(HomeRemoval, host=host)):

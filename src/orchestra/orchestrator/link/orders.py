@@ -10,22 +10,22 @@ from orchestra.core.errors import Unavailable
 from orchestra.core.projects.workspaces import can_write
 from orchestra.core.turns.states import IN_FLIGHT, State
 from orchestra.core.types import lane_of
-from orchestra.live.drafts import Draft
+from orchestra.live.drafts import ReplyDraft
 from orchestra.protocol.history import WINDOWS_AT_HAND, Entry, Prompt, weight
 from orchestra.protocol.runners import context_window
 from orchestra.protocol.turns import Attempt, StartGeneration, StartTurn
 from orchestra.queries.projects import project_orders
 from orchestra.queries.turns.summaries import summary_for
 from orchestra.schemas.tools import tools_for
-from orchestra.store.rows import Fixed, Reader, table_of
-from orchestra.store.tables.directory import Agent, Channel, Seat
+from orchestra.store.rows import CompiledQuery, Reader, table_of
+from orchestra.store.tables.directory import Agent, Channel, RosterEntry
 from orchestra.store.tables.projects import Workspace
 from orchestra.store.tables.turns import Generation, HistoryEntry, Turn
 from orchestra.store.vault import Vault
 
 _PAGE = 200
 _HISTORY = table_of(HistoryEntry)
-_NEWEST_FIRST = Fixed(
+_NEWEST_FIRST = CompiledQuery(
     HistoryEntry,
     sa.select(_HISTORY)
     .where(
@@ -40,7 +40,7 @@ _NEWEST_FIRST = Fixed(
 
 
 @dataclass(frozen=True)
-class Told:
+class SentOrders:
     """What a host has been told of one generation, on this connection."""
 
     # The tokens of history that its runner can use.
@@ -56,16 +56,18 @@ class Orders:
     """For one generation. `told` is what the host will know once they are sent; None if it is retired."""
 
     generation: int
-    told: Told | None
+    told: SentOrders | None
     start_generation: StartGeneration | None = None
     start_turn: StartTurn | None = None
-    draft: Draft | None = None
+    draft: ReplyDraft | None = None
     stop_turn: Attempt | None = None
     # Why it cannot be started, as when the secret key has changed since it began.
     fault: str | None = None
 
 
-def read_orders(db: Reader, vault: Vault, host: str, told: Mapping[int, Told], only: set[int] | None) -> list[Orders]:
+def read_orders(
+    db: Reader, vault: Vault, host: str, told: Mapping[int, SentOrders], only: set[int] | None
+) -> list[Orders]:
     """Retirements come first, so that a successor never starts beside its predecessor."""
     narrowed = {} if only is None else {"id": tuple(only)}
     live = db.find(Generation, retired_at=None, host=host, **narrowed)
@@ -73,7 +75,7 @@ def read_orders(db: Reader, vault: Vault, host: str, told: Mapping[int, Told], o
     return [Orders(each, None) for each in retired] + [_orders(db, vault, each, told.get(each.id)) for each in live]
 
 
-def _orders(db: Reader, vault: Vault, generation: Generation, told: Told | None) -> Orders:
+def _orders(db: Reader, vault: Vault, generation: Generation, told: SentOrders | None) -> Orders:
     turn = db.first(Turn, ended_at=None, channel_id=generation.channel_id, agent=generation.agent, state=IN_FLIGHT)
     start = None
     if told is None:
@@ -82,7 +84,7 @@ def _orders(db: Reader, vault: Vault, generation: Generation, told: Told | None)
         except Unavailable as error:
             return Orders(generation.id, None, fault=str(error))
         kind = start.runner.kind
-        told = Told(0 if kind == "script" else context_window(start.runner), is_model=kind == "model")
+        told = SentOrders(0 if kind == "script" else context_window(start.runner), is_model=kind == "model")
     else:
         # A new object even if nothing has changed, which tells `order_feed` that what it read ahead may be older.
         told = replace(told)
@@ -95,8 +97,8 @@ def _orders(db: Reader, vault: Vault, generation: Generation, told: Told | None)
         return Orders(generation.id, replace(told, stopped_turn=turn.id), start, stop_turn=stop)
     if turn.prompt_id == told.prompt_id:
         return Orders(generation.id, told, start)
-    draft = Draft(turn.channel_id, turn.id, turn.attempt, generation.id, turn.agent, lane_of(turn.role))
-    knows = Told(told.window, turn.prompt_id, is_model=told.is_model)
+    draft = ReplyDraft(turn.channel_id, turn.id, turn.attempt, generation.id, turn.agent, lane_of(turn.role))
+    knows = SentOrders(told.window, turn.prompt_id, is_model=told.is_model)
     return Orders(generation.id, knows, start, _start_turn(db, turn, attempt, told), draft)
 
 
@@ -121,7 +123,7 @@ def _start_generation(db: Reader, vault: Vault, generation: Generation) -> Start
     )
 
 
-def _start_turn(db: Reader, turn: Turn, attempt: Attempt, told: Told) -> StartTurn:
+def _start_turn(db: Reader, turn: Turn, attempt: Attempt, told: SentOrders) -> StartTurn:
     summary = summary_for(db, turn) if told.is_model else None
     history, is_whole = _history(db, turn, told, summary.up_to if summary else 0) if told.window else ([], False)
     prompt = history[-1] if history else db.one(HistoryEntry, id=turn.prompt_id)
@@ -130,12 +132,12 @@ def _start_turn(db: Reader, turn: Turn, attempt: Attempt, told: Told) -> StartTu
         prompt=Prompt.model_validate(prompt.content).text,
         history_after=told.prompt_id if is_whole else 0,
         history=[Entry.model_validate({"id": row.id, "turn": row.turn_id, "content": row.content}) for row in history],
-        responses=db.one(Seat, channel_id=turn.channel_id, agent=turn.agent).responses,
+        responses=db.one(RosterEntry, channel_id=turn.channel_id, agent=turn.agent).responses,
         summary=summary,
     )
 
 
-def _history(db: Reader, turn: Turn, told: Told, summarised: int) -> tuple[list[HistoryEntry], bool]:
+def _history(db: Reader, turn: Turn, told: SentOrders, summarised: int) -> tuple[list[HistoryEntry], bool]:
     """The entries that the host lacks, in whole turns, back to where they fill the window; and whether that is all.
 
     It ends at the attempt's prompt: whatever follows that, the host itself produced and still has.

@@ -7,7 +7,7 @@ from contextlib import suppress
 from orchestra.actions.agents.secret_values import credentials_of
 from orchestra.actions.context import Actions
 from orchestra.core.errors import Unavailable
-from orchestra.core.secrets.secret_masking import Masks
+from orchestra.core.secrets.secret_masking import InstallationMasks
 from orchestra.core.secrets.secret_values import secrets_of_project
 from orchestra.git.credentials import spellings
 from orchestra.protocol.remotes import Remote
@@ -18,18 +18,18 @@ from orchestra.store.tables.projects import Project
 from orchestra.store.vault import Vault
 
 
-class Masking:
+class MaskCache:
     def __init__(self, actions: Actions) -> None:
         self._actions = actions
         self._read_at = -1
         # For a caller that cannot wait. An agent's first order comes after a look at `current`.
-        self.latest = Masks()
+        self.latest = InstallationMasks()
 
-    async def current(self) -> Masks:
-        if (rung := self._actions.bell.directory_changes) > self._read_at:
-            masks = await self._actions.database.read(lambda db: Masks(_held(db, self._actions.vault)))
-            if rung > self._read_at:
-                self.latest, self._read_at = masks, rung
+    async def current(self) -> InstallationMasks:
+        if (notified := self._actions.notifier.directory_changes) > self._read_at:
+            masks = await self._actions.database.read(lambda db: InstallationMasks(_held(db, self._actions.vault)))
+            if notified > self._read_at:
+                self.latest, self._read_at = masks, notified
         return self.latest
 
 

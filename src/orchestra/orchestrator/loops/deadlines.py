@@ -12,8 +12,8 @@ from orchestra.actions.context import Actions
 from orchestra.actions.turns import deadlines
 from orchestra.core import limits
 from orchestra.core.turns.states import IN_FLIGHT, State
-from orchestra.orchestrator.link.host_registry import Switchboard
-from orchestra.orchestrator.loops.idle import Lull
+from orchestra.orchestrator.link.host_registry import HostRegistry
+from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.directory import Host, Installation
@@ -50,17 +50,17 @@ class _Scene:
     next_due: tuple[datetime | None, ...]
 
 
-class Watcher:
+class DeadlineWatcher:
     """Runs on every node, and keeps deadlines on the one that leads.
 
     Time counts only while that node runs and has its database, so its own absence is never held against a host.
     """
 
-    def __init__(self, actions: Actions, switchboard: Switchboard) -> None:
-        self._actions, self._switchboard = actions, switchboard
+    def __init__(self, actions: Actions, host_registry: HostRegistry) -> None:
+        self._actions, self._host_registry = actions, host_registry
         self._up_since = actions.clock()
         self._outside_writes: int | None = None
-        self._lull, self._scene = Lull(actions), _Scene([], [], [], set(), [], ())
+        self._idle, self._scene = IdlePeriod(actions), _Scene([], [], [], set(), [], ())
         self._stalled_since: dict[int, datetime] = {}
 
     async def run(self) -> None:
@@ -78,22 +78,22 @@ class Watcher:
     async def tick(self, seconds: float) -> None:
         actions, now = self._actions, self._actions.clock()
         idle_since = now - _IDLE_AFTER
-        must_look = self._lull.is_over()
+        must_look = self._idle.is_over()
         # Among nodes, a command's commit ends the lull. On SQLite nothing tells of one.
-        if must_look or not self._switchboard.node.id:
+        if must_look or not self._host_registry.node.id:
             outside_writes = await actions.database.read(lambda db: db.one(Installation, id=1).outside_writes)
             if outside_writes != self._outside_writes:
                 self._outside_writes = outside_writes
-                actions.bell.ring_everything()
-                must_look = self._lull.is_over()
+                actions.notifier.notify_all()
+                must_look = self._idle.is_over()
         if must_look:
             drafted = actions.drafts.turns()
             self._scene = await actions.database.read(_look, now, idle_since)
             actions.drafts.close(drafted - {turn.id for turn in self._scene.turns if turn.state in IN_FLIGHT})
-            self._lull.begin(*self._scene.next_due)
+            self._idle.begin(*self._scene.next_due)
         scene = self._scene
-        await self._switchboard.count_silence(seconds, scene.hosts, scene.busy_hosts)
-        if self._switchboard.node.leads:
+        await self._host_registry.count_silence(seconds, scene.hosts, scene.busy_hosts)
+        if self._host_registry.node.leads:
             await self._keep_deadlines(scene, now, idle_since)
         else:
             self._up_since, self._stalled_since = now, {}

@@ -15,12 +15,12 @@ from orchestra.actions.erasure import batches
 from orchestra.actions.erasure.channel_deletion import expire
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.errors import Unavailable
-from orchestra.orchestrator.link.host_registry import Switchboard
-from orchestra.orchestrator.loops.idle import Lull
+from orchestra.orchestrator.link.host_registry import HostRegistry
+from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.protocol.erasure import FORGET, Forget
-from orchestra.protocol.projects import RELEASE, Release
+from orchestra.protocol.projects import RELEASE, ReleaseWorkspace
 from orchestra.queries.erasure import erasure_targets
-from orchestra.queries.erasure.erasure_targets import Place
+from orchestra.queries.erasure.erasure_targets import ErasureTarget
 from orchestra.queries.erasure.pending import ERASURES, next_to_expire
 from orchestra.queries.erasure.row_edits import edits, overwritten_chunks
 from orchestra.store.rows import Reader
@@ -39,18 +39,18 @@ _RETENTION_EVERY_S = 60.0
 _PATIENCE_S = 10 * 60
 
 
-async def keep_erasing(actions: Actions, switchboard: Switchboard, retention_days: int | None) -> None:
+async def keep_erasing(actions: Actions, host_registry: HostRegistry, retention_days: int | None) -> None:
     """One at a time for each kind and host, so that neither a large deletion nor a slow host holds up a redaction.
 
     The node that leads erases in the database, and each node on its own hosts.
     """
     working: dict[tuple[str | None, str], asyncio.Task[None]] = {}
     tried: dict[int, float] = {}
-    expire_at, lull = 0.0, Lull(actions)
-    with actions.bell.listen(ERASURES) as listener:
+    expire_at, idle = 0.0, IdlePeriod(actions)
+    with actions.notifier.listen(ERASURES) as listener:
         async with asyncio.TaskGroup() as tasks:
             while True:
-                while not lull.is_over():
+                while not idle.is_over():
                     await listener.wait(_EVERY_S)
                 try:
                     working = {lane: task for lane, task in working.items() if not task.done()}
@@ -58,15 +58,15 @@ async def keep_erasing(actions: Actions, switchboard: Switchboard, retention_day
                     # One that keeps failing goes to the back, since other channels' turns wait for theirs.
                     tried = {each.id: tried.get(each.id, 0.0) for each in pending}
                     for each in sorted(pending, key=lambda each: tried[each.id]):
-                        is_ours = switchboard.is_online(each.host) if each.host else switchboard.node.leads
+                        is_ours = host_registry.is_online(each.host) if each.host else host_registry.node.leads
                         if is_ours and (each.host, each.kind) not in working:
                             tried[each.id] = time.monotonic()
-                            working[each.host, each.kind] = tasks.create_task(_attempt(actions, switchboard, each))
-                    is_due = switchboard.node.leads and time.monotonic() >= expire_at and (None, "old") not in working
+                            working[each.host, each.kind] = tasks.create_task(_attempt(actions, host_registry, each))
+                    is_due = host_registry.node.leads and time.monotonic() >= expire_at and (None, "old") not in working
                     if retention_days and is_due and not await expire_next(actions, retention_days):
                         expire_at = time.monotonic() + _RETENTION_EVERY_S
                     if not working:
-                        lull.begin()
+                        idle.begin()
                 except Exception:
                     log.exception("Could not look for text to erase")
                 await listener.wait(_EVERY_S)
@@ -93,7 +93,7 @@ async def expire_next(actions: Actions, days: int) -> bool:
     return False
 
 
-async def erase_in_database(actions: Actions, erasure: Erasure, only: Sequence[Place] = ()) -> None:
+async def erase_in_database(actions: Actions, erasure: Erasure, only: Sequence[ErasureTarget] = ()) -> None:
     """Readers' threads do the searching. The writer gets only the rows that have to change."""
     if (removal := _removal_of(actions, erasure)) is None and erasure.kind == "text":
         return
@@ -116,10 +116,10 @@ async def erase_in_database(actions: Actions, erasure: Erasure, only: Sequence[P
                     await actions.do(batches.overwrite_chunks, key, chunks)
 
 
-async def _attempt(actions: Actions, switchboard: Switchboard, erasure: Erasure) -> None:
+async def _attempt(actions: Actions, host_registry: HostRegistry, erasure: Erasure) -> None:
     try:
         if erasure.host:
-            await _erase_on_host(actions, switchboard, erasure.host, erasure)
+            await _erase_on_host(actions, host_registry, erasure.host, erasure)
         else:
             await erase_in_database(actions, erasure)
             while await actions.do(attachments.sweep):
@@ -132,10 +132,10 @@ async def _attempt(actions: Actions, switchboard: Switchboard, erasure: Erasure)
         await asyncio.sleep(_RETRY_S)
 
 
-async def _erase_on_host(actions: Actions, switchboard: Switchboard, host: str, erasure: Erasure) -> None:
+async def _erase_on_host(actions: Actions, host_registry: HostRegistry, host: str, erasure: Erasure) -> None:
     if erasure.kind == "channel":
-        release = Release(channel=erasure.channel, checkouts=[], discard=True)
-        if left := (await switchboard.ask(host, RELEASE, release, _PATIENCE_S)).left:
+        release = ReleaseWorkspace(channel=erasure.channel, checkouts=[], discard=True)
+        if left := (await host_registry.ask(host, RELEASE, release, _PATIENCE_S)).left:
             raise Unavailable(left[0])
     removal = _removal_of(actions, erasure) or Removal()
     order = Forget(
@@ -145,13 +145,13 @@ async def _erase_on_host(actions: Actions, switchboard: Switchboard, host: str, 
         texts=list(removal.texts),
         files=list(removal.files),
     )
-    await switchboard.ask(host, FORGET, order, _PATIENCE_S)
+    await host_registry.ask(host, FORGET, order, _PATIENCE_S)
     if removal.texts:
         await erase_in_database(actions, erasure, erasure_targets.FROM_JOBS)
 
 
 def _due(
-    db: Reader, erasure: Erasure, channel: Channel, place: Place, keys: list[Any], removal: Removal | None
+    db: Reader, erasure: Erasure, channel: Channel, place: ErasureTarget, keys: list[Any], removal: Removal | None
 ) -> list[Any]:
     return [getattr(row, place.key) for row, _ in edits(db, channel, place, keys, removal or erasure.kind)]
 

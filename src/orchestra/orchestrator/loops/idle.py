@@ -8,20 +8,20 @@ from orchestra.actions.context import Actions
 _LONGEST = timedelta(seconds=10)
 
 
-class Lull:
+class IdlePeriod:
     """Any commit on any node ends it."""
 
     def __init__(self, actions: Actions) -> None:
         self._actions = actions
-        self._rung = actions.bell.times_rung
+        self._notified = actions.notifier.times_notified
         self._since = self._until = actions.clock()
 
     def is_over(self) -> bool:
         """Ask before looking. It stays over until `begin` is called."""
-        now, rung = self._actions.clock(), self._actions.bell.times_rung
-        if rung == self._rung and self._since <= now < self._until:
+        now, notified = self._actions.clock(), self._actions.notifier.times_notified
+        if notified == self._notified and self._since <= now < self._until:
             return False
-        self._rung, self._since, self._until = rung, now, now
+        self._notified, self._since, self._until = notified, now, now
         return True
 
     def begin(self, *due: datetime | None) -> None:

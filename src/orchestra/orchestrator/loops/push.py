@@ -20,9 +20,9 @@ from orchestra.core.text.sizes import one_line
 from orchestra.core.types import AlertKind
 from orchestra.core.webhooks.destinations import Network
 from orchestra.orchestrator import outbound_http
-from orchestra.orchestrator.loops.idle import Lull
+from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.queries.inbox.alerts import settled_alerts
-from orchestra.queries.inbox.push import Due, Recipient, next_due, owed_subscriptions
+from orchestra.queries.inbox.push import DuePush, Recipient, next_due, owed_subscriptions
 from orchestra.schemas.inbox import InboxItem, from_base64
 from orchestra.store.rows import table_of
 from orchestra.store.tables.inbox import Push
@@ -94,17 +94,17 @@ def _notification(item: InboxItem) -> dict[str, object]:
 async def keep_notifying(actions: Actions, allowed: Sequence[Network]) -> None:
     """Each subscription has a task of its own, so a slow service holds up no other."""
     sending: dict[int, asyncio.Task[None]] = {}
-    lull = Lull(actions)
+    idle = IdlePeriod(actions)
     async with asyncio.TaskGroup() as tasks:
         for tick in count():
             await asyncio.sleep(_TICK_S)
             sending = {each: task for each, task in sending.items() if not task.done()}
             try:
-                if lull.is_over():
+                if idle.is_over():
                     for each in await actions.database.read(owed_subscriptions, actions.clock()):
                         if each not in sending and len(sending) < _SENDERS:
                             sending[each] = tasks.create_task(send_owed(actions, each, allowed))
-                    lull.begin(await actions.database.read(lambda db: db.connection.scalar(_NEXT_DUE)))
+                    idle.begin(await actions.database.read(lambda db: db.connection.scalar(_NEXT_DUE)))
                 if tick % _TICKS_PER_SWEEP == 0:
                     await sweep(actions)
             except Exception:
@@ -125,7 +125,7 @@ async def send_owed(actions: Actions, subscription_id: int, allowed: Sequence[Ne
         await asyncio.sleep(_REST_AFTER_FAULT_S)
 
 
-async def _send(actions: Actions, due: Due, allowed: Sequence[Network]) -> None:
+async def _send(actions: Actions, due: DuePush, allowed: Sequence[Network]) -> None:
     push, to, item, now = due.push, due.recipient, due.item, actions.clock()
     if to is None:
         return await actions.do(drop_subscription, push.subscription_id)

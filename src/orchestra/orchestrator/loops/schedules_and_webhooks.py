@@ -12,11 +12,11 @@ import sqlalchemy as sa
 from orchestra.actions.context import Actions
 from orchestra.actions.schedules import CLOCK_SLACK, attend
 from orchestra.actions.webhooks import deliveries
-from orchestra.actions.webhooks.deliveries import Attempt
+from orchestra.actions.webhooks.deliveries import DeliveryAttempt
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.core.people.permissions import Caller
 from orchestra.orchestrator import outbound_http
-from orchestra.orchestrator.loops.idle import Lull
+from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.settings import Settings
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.automation import Delivery, OutgoingWebhook, Schedule
@@ -51,7 +51,7 @@ _NEXT_DUE = sa.select(
 
 
 @dataclass(frozen=True)
-class Due:
+class DueAutomation:
     # Each as its channel's id and its own.
     schedules: list[tuple[int, int]]
     # The ids of outgoing webhooks.
@@ -62,20 +62,20 @@ class Due:
 async def keep_automating(actions: Actions, settings: Settings) -> None:
     """Each webhook sends one delivery at a time, in a task of its own, so a slow receiver holds up no other."""
     senders: dict[int, asyncio.Task[None]] = {}
-    lull = Lull(actions)
+    idle = IdlePeriod(actions)
     async with asyncio.TaskGroup() as tasks:
         while True:
             await asyncio.sleep(_EVERY_S)
             senders = {webhook: task for webhook, task in senders.items() if not task.done()}
-            if not lull.is_over():
+            if not idle.is_over():
                 continue
             try:
-                idle = [webhook for webhook in await tick(actions) if webhook not in senders]
-                lull.begin(*await actions.database.read(lambda db: db.connection.execute(_NEXT_DUE).one()))
+                waiting = [webhook for webhook in await tick(actions) if webhook not in senders]
+                idle.begin(*await actions.database.read(lambda db: db.connection.execute(_NEXT_DUE).one()))
             except Exception:
                 log.exception("Could not check schedules and webhooks")
                 continue
-            for webhook in idle[: _SENDERS - len(senders)]:
+            for webhook in waiting[: _SENDERS - len(senders)]:
                 senders[webhook] = tasks.create_task(_logged(send_due(actions, settings, webhook)))
 
 
@@ -91,9 +91,9 @@ async def tick(actions: Actions) -> list[int]:
     return (await actions.database.read(look, actions.clock()) if due.behind else due).to_send
 
 
-def look(db: Reader, now: datetime) -> Due:
+def look(db: Reader, now: datetime) -> DueAutomation:
     schedules = db.connection.execute(_TO_ATTEND, {"now": now, "ahead": now + CLOCK_SLACK})
-    return Due(
+    return DueAutomation(
         sorted({(channel_id, schedule_id) for channel_id, schedule_id in schedules}),
         list(db.connection.scalars(_BEHIND)),
         list(db.connection.scalars(_TO_SEND, {"now": now})),
@@ -105,7 +105,7 @@ async def send_due(actions: Actions, settings: Settings, outgoing_id: int) -> No
         await send(actions, settings, attempt)
 
 
-async def send(actions: Actions, settings: Settings, attempt: Attempt) -> Delivery:
+async def send(actions: Actions, settings: Settings, attempt: DeliveryAttempt) -> Delivery:
     allowed = _ANYWHERE if attempt.may_be_internal else settings.outbound_networks
     try:
         answer = await outbound_http.post(attempt.url, attempt.body, attempt.headers, allowed)

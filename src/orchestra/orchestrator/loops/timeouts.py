@@ -28,7 +28,7 @@ _DISPATCHES = table_of(Dispatch)
 _OVERDUE = sa.select(_DISPATCHES).where(_DISPATCHES.c.interim_since <= sa.bindparam("since"))
 
 
-class LongLimits:
+class TimeoutWatcher:
     def __init__(self, actions: Actions, coding_turn_s: float) -> None:
         self._actions, self._coding_turn_s = actions, coding_turn_s
         self._month: date | None = None

@@ -7,9 +7,9 @@ from contextlib import suppress
 from orchestra.actions.channels.workspaces import workspace_released
 from orchestra.actions.context import Actions
 from orchestra.core.errors import Unavailable
-from orchestra.orchestrator.link.host_registry import Switchboard
-from orchestra.orchestrator.loops.idle import Lull
-from orchestra.protocol.projects import RELEASE, Release
+from orchestra.orchestrator.link.host_registry import HostRegistry
+from orchestra.orchestrator.loops.idle import IdlePeriod
+from orchestra.protocol.projects import RELEASE, ReleaseWorkspace
 from orchestra.queries.projects import checkouts_on_host
 from orchestra.store.rows import Reader
 from orchestra.store.tables.directory import Channel
@@ -21,32 +21,32 @@ _EVERY_S = 1.0
 _PATIENCE_S = 10 * 60
 
 
-async def keep_releasing(actions: Actions, switchboard: Switchboard) -> None:
+async def keep_releasing(actions: Actions, host_registry: HostRegistry) -> None:
     """Apart from the watcher, because deleting a workspace can take minutes. Each node asks its own hosts."""
-    lull = Lull(actions)
+    idle = IdlePeriod(actions)
     while True:
         await asyncio.sleep(_EVERY_S)
         try:
-            if lull.is_over() and not await release_due(actions, switchboard):
-                lull.begin()
+            if idle.is_over() and not await release_due(actions, host_registry):
+                idle.begin()
         except Exception:
             log.exception("Could not release workspaces")
 
 
-async def release_due(actions: Actions, switchboard: Switchboard) -> bool:
+async def release_due(actions: Actions, host_registry: HostRegistry) -> bool:
     """Returns whether any was due on a host that is connected here."""
     found = await actions.database.read(lambda db: db.find(Workspace, state=("releasing", "discarding")))
-    for due in (ours := [each for each in found if switchboard.is_online(each.host)]):
+    for due in (ours := [each for each in found if host_registry.is_online(each.host)]):
         if order := await actions.database.read(_order, due.channel_id):
             with suppress(Unavailable):
-                answer = await switchboard.ask(due.host, RELEASE, order, _PATIENCE_S)
+                answer = await host_registry.ask(due.host, RELEASE, order, _PATIENCE_S)
                 await actions.do(workspace_released, due.channel_id, due.host, answer.left)
     return bool(ours)
 
 
-def _order(db: Reader, channel_id: int) -> Release | None:
+def _order(db: Reader, channel_id: int) -> ReleaseWorkspace | None:
     """Read afresh, since an earlier release may have taken long."""
     if (workspace := db.first(Workspace, channel_id=channel_id, state=("releasing", "discarding"))) is None:
         return None
     name, checkouts = db.one(Channel, id=channel_id).name, checkouts_on_host(db, channel_id)
-    return Release(channel=name, checkouts=checkouts, discard=workspace.state == "discarding")
+    return ReleaseWorkspace(channel=name, checkouts=checkouts, discard=workspace.state == "discarding")

@@ -2,7 +2,7 @@
 
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, NotFound
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.schemas.views import AttachmentView
 from orchestra.store.rows import Reader
 from orchestra.store.tables.attachments import Attachment, AttachmentChunk
@@ -13,12 +13,12 @@ def attachment_view(file: Attachment) -> AttachmentView:
     return AttachmentView(id=file.id, name=file.name, media_type=file.media_type, size=file.size)
 
 
-def require_room(db: Reader, visit: Visit) -> None:
+def require_room(db: Reader, access: ChannelAccess) -> None:
     """For one more upload."""
-    if visit.channel.status != "open":
-        raise Conflict(f"the channel is {visit.channel.status}")
+    if access.channel.status != "open":
+        raise Conflict(f"the channel is {access.channel.status}")
     if (
-        len(db.find(Attachment, channel_id=visit.channel.id, message_id=None, uploader=visit.caller.handle))
+        len(db.find(Attachment, channel_id=access.channel.id, message_id=None, uploader=access.caller.handle))
         >= limits.UNSENT_ATTACHMENTS
     ):
         raise Conflict(
@@ -27,16 +27,16 @@ def require_room(db: Reader, visit: Visit) -> None:
         )
 
 
-def attachment_in(db: Reader, visit: Visit, attachment_id: int) -> Attachment:
+def attachment_in(db: Reader, access: ChannelAccess, attachment_id: int) -> Attachment:
     """Until it is sent, it is its uploader's alone."""
-    file = db.first(Attachment, id=attachment_id, channel_id=visit.channel.id, is_whole=True)
-    if file is None or (file.message_id is None and file.uploader != visit.caller.handle):
+    file = db.first(Attachment, id=attachment_id, channel_id=access.channel.id, is_whole=True)
+    if file is None or (file.message_id is None and file.uploader != access.caller.handle):
         raise NotFound(f"there is no attachment {attachment_id} in this channel")
     return file
 
 
-def chunk_for(db: Reader, visit: Visit, attachment_id: int, number: int) -> bytes:
-    return chunk_of(db, attachment_in(db, visit, attachment_id).id, number)
+def chunk_for(db: Reader, access: ChannelAccess, attachment_id: int, number: int) -> bytes:
+    return chunk_of(db, attachment_in(db, access, attachment_id).id, number)
 
 
 def chunk_for_host(db: Reader, host: str, generation_id: int, attachment_id: int, number: int) -> bytes | None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 import sqlalchemy as sa
 
 from orchestra.core.types import AuthorKind, ItemKind, Lane
-from orchestra.queries.access import Visit, witnessed
+from orchestra.queries.access import ChannelAccess, audit_admin_read
 from orchestra.queries.approvals import askers, sees
 from orchestra.queries.channels.messages import message_view
 from orchestra.queries.paging import rows_after
@@ -19,9 +19,9 @@ _ITEMS, _CARDS = table_of(CardItem), table_of(Card)
 _BATCH = 100
 
 
-def readable(db: Reader, visits: Collection[Visit]) -> sa.ColumnElement[bool]:
+def readable(db: Reader, accesses: Collection[ChannelAccess]) -> sa.ColumnElement[bool]:
     """Selects, among the items of these channels, those that the visitor may read. It is `cards.sees` in SQL."""
-    if not (front_only := [each for each in visits if not each.reads_backstage]):
+    if not (front_only := [each for each in accesses if not each.reads_backstage]):
         return sa.true()
     approved = [agent.handle for agent in db.find(Agent) if sees(front_only[0], "backstage", agent)]
     return sa.or_(
@@ -31,12 +31,12 @@ def readable(db: Reader, visits: Collection[Visit]) -> sa.ColumnElement[bool]:
     )
 
 
-def views_by_id(db: Reader, visits: Mapping[int, Visit], ids: Collection[int]) -> dict[int, MessageView]:
+def views_by_id(db: Reader, accesses: Mapping[int, ChannelAccess], ids: Collection[int]) -> dict[int, MessageView]:
     """Those of these messages and card items that the visitor may read. `visits` is keyed by the channel's id."""
     views = {
         message.id: message_view(message, at.channel.name)
         for message in db.find(Message, id=tuple(each for each in ids if each > 0))
-        if (at := visits.get(message.channel_id)) and at.reads(message.lane)
+        if (at := accesses.get(message.channel_id)) and at.reads(message.lane)
     }
     items = db.find(CardItem, id=negative) if (negative := tuple(each for each in ids if each < 0)) else []
     cards = _cards_of(db, items)
@@ -44,15 +44,15 @@ def views_by_id(db: Reader, visits: Mapping[int, Visit], ids: Collection[int]) -
     return views | {
         item.id: _view(item, card, at.channel.name)
         for item in items
-        if (at := visits.get(item.channel_id)) and sees(at, item.lane, agents[(card := cards[item.card_id]).agent])
+        if (at := accesses.get(item.channel_id)) and sees(at, item.lane, agents[(card := cards[item.card_id]).agent])
     }
 
 
-def witness_channels(db: Reader, visits: Mapping[int, Visit], names: Collection[str]) -> None:
+def audit_admin_reads(db: Reader, accesses: Mapping[int, ChannelAccess], names: Collection[str]) -> None:
     """Tells the audit log of each named channel that an admin is shown without being in it."""
-    for at in visits.values():
+    for at in accesses.values():
         if at.channel.name in names:
-            witnessed(db, at)
+            audit_admin_read(db, at)
 
 
 def ids_in_turns(db: Reader, turn_ids: Collection[int]) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.directory import visits_of
+from orchestra.queries.directory import accesses_of
 from orchestra.queries.inbox.alerts import COUNTED, NEWEST_FAILURES, WAITS, open_alerts, still_theirs
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.directory import Channel, Membership
@@ -23,7 +23,7 @@ def attention_of(human: str) -> str:
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedChannel:
     id: int
     name: str
     # An admin sees every channel, and has nothing unread in those that they are not in.
@@ -58,16 +58,18 @@ _COUNTS = (
 )
 
 
-def channel_list(db: Reader, caller: Caller) -> list[Listed]:
-    visits = visits_of(db, caller)
+def channel_list(db: Reader, caller: Caller) -> list[ListedChannel]:
+    accesses = accesses_of(db, caller)
     counts = {row[0]: row[1:] for row in db.connection.execute(_COUNTS, {"human": caller.handle})}
     alerts: defaultdict[int, list[int]] = defaultdict(list)
-    for alert in still_theirs(db, visits, open_alerts(db, visits, WAITS)) + open_alerts(db, visits, NEWEST_FAILURES):
+    for alert in still_theirs(db, accesses, open_alerts(db, accesses, WAITS)) + open_alerts(
+        db, accesses, NEWEST_FAILURES
+    ):
         alerts[alert.channel_id].append(alert.id)
     listed = []
-    for visit in visits:
-        channel, joined = visit.channel, visit.membership is not None
+    for access in accesses:
+        channel, joined = access.channel, access.membership is not None
         unread, mentions = counts.get(channel.id, (0, 0))
         closed, others = channel.status != "open", tuple(sorted(alerts[channel.id]))
-        listed.append(Listed(channel.id, channel.name, joined, closed, unread, mentions, others))
+        listed.append(ListedChannel(channel.id, channel.name, joined, closed, unread, mentions, others))
     return sorted(listed, key=lambda channel: (channel.closed, not channel.joined, channel.name))

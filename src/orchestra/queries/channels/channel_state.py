@@ -11,17 +11,17 @@ from orchestra.core.text.sizes import one_line
 from orchestra.core.turns.states import State
 from orchestra.core.types import Lane, lane_of, tool_lane_of
 from orchestra.live.drafts import Drafts
-from orchestra.queries.access import Visit
-from orchestra.queries.approvals import Pending, pending_cards, shown_to
-from orchestra.queries.channels.side_panel import Board, board_of
-from orchestra.queries.channels.workspace_status import Whereabouts, whereabouts_of
+from orchestra.queries.access import ChannelAccess
+from orchestra.queries.approvals import PendingCard, pending_cards, shown_to
+from orchestra.queries.channels.side_panel import SidePanel, side_panel_of
+from orchestra.queries.channels.workspace_status import WorkspaceStatus, workspace_status_of
 from orchestra.queries.directory import members_of
 from orchestra.queries.hosts import Unsandboxed, unsandboxed
 from orchestra.queries.spending.budgets import budget_views
-from orchestra.queries.turns.status import seats
-from orchestra.queries.turns.tool_calls import Tally, running_calls, tallies
+from orchestra.queries.turns.status import roster_entries
+from orchestra.queries.turns.tool_calls import CallCounts, running_calls, tallies
 from orchestra.schemas.spending import BudgetView
-from orchestra.schemas.views import SeatView
+from orchestra.schemas.views import RosterEntryView
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.directory import Agent, Host, Human
@@ -56,16 +56,16 @@ _PROGRESS = (
 
 
 @dataclass(frozen=True)
-class Steps:
+class TurnProgress:
     """How a turn goes about its work. In Secretary mode this is backstage, the Secretary's too."""
 
-    tally: Tally
+    tally: CallCounts
     running: ToolUse | None
     plan: list[dict[str, str]]
 
 
 @dataclass(frozen=True)
-class Request:
+class TurnRequest:
     """The newest message that a turn is to answer."""
 
     sender: str
@@ -74,7 +74,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Work:
+class UnfinishedTurn:
     """An unfinished turn. Its texts are empty for a visitor who does not read its lane."""
 
     turn: int
@@ -85,10 +85,10 @@ class Work:
     readable: bool
     cause: str
     narration: list[str]
-    steps: Steps | None
+    steps: TurnProgress | None
     since: datetime
     dispatch: int | None
-    request: Request | None
+    request: TurnRequest | None
 
     @property
     def is_shown(self) -> bool:
@@ -97,7 +97,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Name:
+class DisplayName:
     """How someone is introduced beside their handle."""
 
     label: str
@@ -108,90 +108,96 @@ class Name:
 
 
 @dataclass(frozen=True)
-class Scene:
-    visit: Visit
-    seats: list[SeatView]
+class ChannelState:
+    access: ChannelAccess
+    roster_entries: list[RosterEntryView]
     members: list[str]
-    work: list[Work]
-    names: dict[str, Name]
-    pending: list[Pending]
+    work: list[UnfinishedTurn]
+    names: dict[str, DisplayName]
+    pending: list[PendingCard]
     unsandboxed: list[Unsandboxed]
-    board: Board
-    place: Whereabouts
+    side_panel: SidePanel
+    place: WorkspaceStatus
     # The agents that no connected host runs.
     hostless: frozenset[str]
     budgets: list[BudgetView]
 
-    def busiest(self, agent: str) -> Work | None:
+    def busiest(self, agent: str) -> UnfinishedTurn | None:
         own = (work for work in self.work if work.agent == agent)
         return min(own, key=lambda work: _BUSIEST_FIRST.index(work.doing), default=None)
 
     def running_jobs(self, agent: str) -> int:
-        return sum(job.agent == agent and job.state == "running" for job in self.board.jobs)
+        return sum(job.agent == agent and job.state == "running" for job in self.side_panel.jobs)
 
     @property
     def handles(self) -> frozenset[str]:
-        return frozenset([*self.members, *(seat.agent for seat in self.seats)])
+        return frozenset([*self.members, *(roster_entry.agent for roster_entry in self.roster_entries)])
 
 
-def scene_of(db: Reader, visit: Visit, drafts: Drafts, now: datetime, authors: Iterable[str]) -> Scene:
+def channel_state_of(
+    db: Reader, access: ChannelAccess, drafts: Drafts, now: datetime, authors: Iterable[str]
+) -> ChannelState:
     """`authors` get a name too, though they may have left."""
-    channel = visit.channel
+    channel = access.channel
     turns = db.find(Turn, ended_at=None, channel_id=channel.id)
     progress = db.select(Event, _PROGRESS, channel_id=channel.id, after=channel.seq - _RECENT_EVENTS) if turns else []
     latest = {event.fields["turn_id"]: event for event in progress}
-    roster, members = seats(db, visit), [human.handle for human in members_of(db, channel.id)]
-    everyone = (*{*authors, *members, *(seat.agent for seat in roster), *(turn.agent for turn in turns)},)
-    names = {human.handle: Name(human.name) for human in db.find(Human, handle=everyone)}
+    roster, members = roster_entries(db, access), [human.handle for human in members_of(db, channel.id)]
+    everyone = (
+        *{*authors, *members, *(roster_entry.agent for roster_entry in roster), *(turn.agent for turn in turns)},
+    )
+    names = {human.handle: DisplayName(human.name) for human in db.find(Human, handle=everyone)}
     agents = {agent.handle: agent for agent in db.find(Agent, handle=everyone)}
     for agent in agents.values():
-        names[agent.handle] = Name(
+        names[agent.handle] = DisplayName(
             agent.label, True, agent.runner["kind"] == "script", bool(agent.runner.get("preset"))
         )
     cards = pending_cards(db, channel.id)
     awaited = {card.turn_id: card for card in cards}
-    asks, steps = _requests(db, visit, turns), _steps(db, visit, turns)
+    asks, steps = _requests(db, access, turns), _steps(db, access, turns)
     work = [
-        _work(it, latest.get(it.id), awaited.get(it.id), asks.get(it.id), steps.get(it.id), visit, drafts)
+        _work(it, latest.get(it.id), awaited.get(it.id), asks.get(it.id), steps.get(it.id), access, drafts)
         for it in turns
     ]
-    seated = [agents[seat.agent] for seat in roster]
-    exposed, place = unsandboxed(db, seated), whereabouts_of(db, visit, seated)
+    on_roster = [agents[roster_entry.agent] for roster_entry in roster]
+    exposed, place = unsandboxed(db, on_roster), workspace_status_of(db, access, on_roster)
     online = {host.name for host in db.find(Host, connected=True)}
-    hostless = frozenset(agent.handle for agent in seated if agent.host not in online)
-    pending, board, budgets = shown_to(db, visit, cards), board_of(db, visit), budget_views(db, visit, now)
-    return Scene(visit, roster, members, work, names, pending, exposed, board, place, hostless, budgets)
+    hostless = frozenset(agent.handle for agent in on_roster if agent.host not in online)
+    pending, side_panel, budgets = shown_to(db, access, cards), side_panel_of(db, access), budget_views(db, access, now)
+    return ChannelState(access, roster, members, work, names, pending, exposed, side_panel, place, hostless, budgets)
 
 
-def _requests(db: Reader, visit: Visit, turns: list[Turn]) -> dict[int | None, Request]:
+def _requests(db: Reader, access: ChannelAccess, turns: list[Turn]) -> dict[int | None, TurnRequest]:
     inputs = db.find(Input, turn_id=tuple(turn.id for turn in turns)) if turns else []
     newest = {each.turn_id: each.message_id for each in inputs if each.message_id}
     messages = db.find(Message, id=tuple(newest.values())) if newest else []
     readable = {
-        it.id: Request(it.source or it.author, it.seq, one_line(it.text[:1000], 140))
+        it.id: TurnRequest(it.source or it.author, it.seq, one_line(it.text[:1000], 140))
         for it in messages
-        if visit.reads(it.lane)
+        if access.reads(it.lane)
     }
     return {turn: readable[message] for turn, message in newest.items() if message in readable}
 
 
-def _steps(db: Reader, visit: Visit, turns: list[Turn]) -> dict[int, Steps]:
-    shown = [turn for turn in turns if turn.state is State.ACTIVE and visit.reads(tool_lane_of(turn.role))]
+def _steps(db: Reader, access: ChannelAccess, turns: list[Turn]) -> dict[int, TurnProgress]:
+    shown = [turn for turn in turns if turn.state is State.ACTIVE and access.reads(tool_lane_of(turn.role))]
     counted, running = tallies(db, [turn.id for turn in shown]), running_calls(db, shown)
-    return {turn.id: Steps(counted.get(turn.id, Tally()), running.get(turn.id), turn.plan) for turn in shown}
+    return {
+        turn.id: TurnProgress(counted.get(turn.id, CallCounts()), running.get(turn.id), turn.plan) for turn in shown
+    }
 
 
 def _work(
     turn: Turn,
     latest: Event | None,
     card: Card | None,
-    request: Request | None,
-    steps: Steps | None,
-    visit: Visit,
+    request: TurnRequest | None,
+    steps: TurnProgress | None,
+    access: ChannelAccess,
     drafts: Drafts,
-) -> Work:
+) -> UnfinishedTurn:
     lane = lane_of(turn.role)
-    readable, cause = visit.reads(lane), ""
+    readable, cause = access.reads(lane), ""
     doing: Doing = "working"
     if turn.state is State.HELD:
         doing = "over_budget" if turn.over_budget else "held"
@@ -208,4 +214,6 @@ def _work(
     narration = turn.narration if readable else []
     since = card.created_at if card else turn.started_at or turn.created_at
     texts = (cause, narration, steps)
-    return Work(turn.id, turn.attempt, turn.agent, lane, doing, readable, *texts, since, turn.dispatch_id, request)
+    return UnfinishedTurn(
+        turn.id, turn.attempt, turn.agent, lane, doing, readable, *texts, since, turn.dispatch_id, request
+    )

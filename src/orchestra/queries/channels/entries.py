@@ -13,10 +13,10 @@ import sqlalchemy as sa
 from orchestra.core.text.sizes import one_line
 from orchestra.core.turns.states import State
 from orchestra.core.types import DispatchState, Lane, lane_of, tool_lane_of
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import askers, sees
 from orchestra.queries.channels.messages import quoted_by
-from orchestra.queries.turns.tool_calls import Ran, ran
+from orchestra.queries.turns.tool_calls import TurnActivity, ran
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.messages import Event, Message
@@ -45,16 +45,16 @@ class _Entry:
 
 
 @dataclass(frozen=True)
-class Said(_Entry):
+class MessageEntry(_Entry):
     kind: ClassVar = "said"
     message: Message
     quoted: Message | None
     # The turn whose reply it is, or whose failure it announces.
-    ran: Ran | None
+    ran: TurnActivity | None
 
 
 @dataclass(frozen=True)
-class Dispatched(_Entry):
+class DispatchEntry(_Entry):
     """For everyone in the channel. Its author is the agent that got it."""
 
     kind: ClassVar = "dispatched"
@@ -66,15 +66,15 @@ class Dispatched(_Entry):
 
 
 @dataclass(frozen=True)
-class CutShort(_Entry):
+class CutShortEntry(_Entry):
     kind: ClassVar = "cut_short"
     text: str
     how: Literal["stopped", "failed"]
-    ran: Ran
+    ran: TurnActivity
 
 
 @dataclass(frozen=True)
-class Asked(_Entry):
+class CardEntry(_Entry):
     """While its card is pending it only keeps the place: the scene has the card, where it cannot be paged away."""
 
     kind: ClassVar = "asked"
@@ -82,39 +82,39 @@ class Asked(_Entry):
 
 
 @dataclass(frozen=True)
-class Called(_Entry):
+class ToolCallsEntry(_Entry):
     """A turn that called tools, and left nothing else that opens into it."""
 
     kind: ClassVar = "called"
-    ran: Ran
+    ran: TurnActivity
 
 
 @dataclass(frozen=True)
-class Silent(_Entry):
+class NoReplyEntry(_Entry):
     """A turn that ended well with no reply, after it had written something or been spoken to by a human."""
 
     kind: ClassVar = "silent"
-    ran: Ran
+    ran: TurnActivity
     # A human's message woke it, and nothing else shows what became of that.
     left_unanswered: bool
 
 
 @dataclass(frozen=True)
-class Continued(_Entry):
+class ContinueEntry(_Entry):
     """Its author pressed Continue."""
 
     kind: ClassVar = "continued"
     agents: list[str]
 
 
-Entry = Said | Dispatched | CutShort | Asked | Called | Silent | Continued
+Entry = MessageEntry | DispatchEntry | CutShortEntry | CardEntry | ToolCallsEntry | NoReplyEntry | ContinueEntry
 
 
-def said(db: Reader, visit: Visit, messages: Sequence[Message], since: int = 0) -> list[Entry]:
-    turns = ran(db, visit, {message.turn_id for message in messages if message.turn_id})
+def said(db: Reader, access: ChannelAccess, messages: Sequence[Message], since: int = 0) -> list[Entry]:
+    turns = ran(db, access, {message.turn_id for message in messages if message.turn_id})
     quoted = quoted_by(db, messages)
     return [
-        Said(
+        MessageEntry(
             f"message-{message.id}",
             message.seq if message.seq > since else None,
             message.lane,
@@ -128,24 +128,24 @@ def said(db: Reader, visit: Visit, messages: Sequence[Message], since: int = 0) 
     ]
 
 
-def asked(db: Reader, visit: Visit, cards: list[Card], since: int = 0) -> list[Entry]:
+def asked(db: Reader, access: ChannelAccess, cards: list[Card], since: int = 0) -> list[Entry]:
     """A named approver who has no backstage lane gets that agent's cards in front."""
     agents = askers(db, cards)
     return [
-        Asked(
+        CardEntry(
             f"asked-{card.id}",
             card.seq if card.seq > since else None,
-            card.lane if visit.reads(card.lane) else "front",
+            card.lane if access.reads(card.lane) else "front",
             card.agent,
             card.created_at,
             card,
         )
         for card in cards
-        if sees(visit, card.lane, agents[card.agent])
+        if sees(access, card.lane, agents[card.agent])
     ]
 
 
-def others(db: Reader, visit: Visit, events: Sequence[Event]) -> list[Entry]:
+def others(db: Reader, access: ChannelAccess, events: Sequence[Event]) -> list[Entry]:
     """The entries of dispatches and turns that these events began or changed."""
     opened, stops, ends = (
         {event.fields[field]: event.seq for event in events if event.kind == kind}
@@ -156,14 +156,14 @@ def others(db: Reader, visit: Visit, events: Sequence[Event]) -> list[Entry]:
         )
     )
     erased = set(erased_in(events, "turn_ids"))
-    turns = ran(db, visit, stops.keys() | ends.keys() | erased)
+    turns = ran(db, access, stops.keys() | ends.keys() | erased)
     # A dispatch's card tells what its turn is doing, and may stay open after that has ended.
     dispatches = {*opened, *ids_in(events, "dispatch_id", "dispatch.ended")}
     dispatches |= {it.turn.dispatch_id for it in turns.values() if it.turn.dispatch_id}
     dispatches |= {*erased_in(events, "dispatch_ids")}
     rows = db.find(Dispatch, id=tuple(dispatches)) if dispatches else []
-    entries: list[Entry] = [_dispatched(row, opened.get(row.id), with_gist=visit.reads_backstage) for row in rows]
-    replied = _replied(db, visit, {turn: seq for turn, seq in ends.items() if _may_lack_a_reply(turns[turn])})
+    entries: list[Entry] = [_dispatched(row, opened.get(row.id), with_gist=access.reads_backstage) for row in rows]
+    replied = _replied(db, access, {turn: seq for turn, seq in ends.items() if _may_lack_a_reply(turns[turn])})
     silent = [turns[turn] for turn in ends if _may_lack_a_reply(turns[turn]) and turn not in replied]
     # With no seq, an entry only replaces one that a page has already.
     silent += [turns[turn] for turn in erased - ends.keys() if _may_lack_a_reply(turns[turn])]
@@ -173,12 +173,18 @@ def others(db: Reader, visit: Visit, events: Sequence[Event]) -> list[Entry]:
         place = (lane_of(turn.role), turn.agent, at)
         # A stopped turn's text is final only with its boundary.
         if turn.interrupted_at:
-            entries.append(CutShort(f"turn-{turn.id}", stops.get(turn.id), *place, turn.partial_text, "stopped", it))
+            entries.append(
+                CutShortEntry(f"turn-{turn.id}", stops.get(turn.id), *place, turn.partial_text, "stopped", it)
+            )
         elif turn.state is State.FAILED:
             if turn.partial_text:
-                entries.append(CutShort(f"turn-{turn.id}", ends.get(turn.id), *place, turn.partial_text, "failed", it))
+                entries.append(
+                    CutShortEntry(f"turn-{turn.id}", ends.get(turn.id), *place, turn.partial_text, "failed", it)
+                )
         elif it.tally.made and turn.id not in replied:
-            entries.append(Called(f"called-{turn.id}", ends.get(turn.id), tool_lane_of(turn.role), turn.agent, at, it))
+            entries.append(
+                ToolCallsEntry(f"called-{turn.id}", ends.get(turn.id), tool_lane_of(turn.role), turn.agent, at, it)
+            )
     return entries
 
 
@@ -191,20 +197,20 @@ def erased_in(events: Iterable[Event], field: str) -> tuple[int, ...]:
     return tuple(each for event in events if event.kind == "text.erased" for each in event.fields.get(field, ()))
 
 
-def _may_lack_a_reply(it: Ran) -> bool:
+def _may_lack_a_reply(it: TurnActivity) -> bool:
     """Whether it is worth looking for the reply of a turn that has ended."""
     turn = it.turn
     has_worked = bool(it.tally.made or it.narration) or turn.role == "secretary"
     return turn.state is State.PASSED or (turn.state is State.COMPLETED and has_worked)
 
 
-def _silent(db: Reader, turns: list[Ran], boundaries: dict[int, int]) -> list[Silent]:
+def _silent(db: Reader, turns: list[TurnActivity], boundaries: dict[int, int]) -> list[NoReplyEntry]:
     """A Secretary's dispatch shows that it has acted, and a peer that ends with no text at all gets a note."""
     ids = tuple(it.turn.id for it in turns if it.turn.state is State.PASSED or it.turn.role == "secretary")
     spoken_to = {each.turn_id for each in db.find(Input, turn_id=ids, kind="human", stopped=False)} if ids else set()
     unanswered = spoken_to - {each.sent_in_turn for each in db.find(Dispatch, sent_in_turn=ids)} if spoken_to else set()
     return [
-        Silent(
+        NoReplyEntry(
             f"silent-{turn.id}",
             boundaries.get(turn.id),
             lane_of(turn.role),
@@ -218,9 +224,9 @@ def _silent(db: Reader, turns: list[Ran], boundaries: dict[int, int]) -> list[Si
     ]
 
 
-def _continued(db: Reader, events: Sequence[Event]) -> list[Continued]:
+def _continued(db: Reader, events: Sequence[Event]) -> list[ContinueEntry]:
     return [
-        Continued(
+        ContinueEntry(
             f"continued-{event.seq}",
             event.seq,
             "front",
@@ -240,15 +246,15 @@ def _ends(message: Message, turn: Turn) -> bool:
     return "recipients" not in message.routing
 
 
-def _dispatched(row: Dispatch, seq: int | None, *, with_gist: bool) -> Dispatched:
+def _dispatched(row: Dispatch, seq: int | None, *, with_gist: bool) -> DispatchEntry:
     gist = one_line(row.instruction) if with_gist else ""
     place = (f"dispatch-{row.id}", seq)
-    return Dispatched(*place, "front", row.agent, row.created_at, row.id, row.state, row.ended_at, gist)
+    return DispatchEntry(*place, "front", row.agent, row.created_at, row.id, row.state, row.ended_at, gist)
 
 
-def _replied(db: Reader, visit: Visit, boundaries: dict[int, int]) -> Collection[int]:
+def _replied(db: Reader, access: ChannelAccess, boundaries: dict[int, int]) -> Collection[int]:
     if not boundaries:
         return ()
     span = {"first": min(boundaries.values()) - _LONGEST_ENDING, "last": max(boundaries.values())}
-    rows = db.connection.execute(_WRITTEN_IN, {"channel_id": visit.channel.id, "turns": list(boundaries), **span})
+    rows = db.connection.execute(_WRITTEN_IN, {"channel_id": access.channel.id, "turns": list(boundaries), **span})
     return {turn for turn, routing in rows if "recipients" not in routing}

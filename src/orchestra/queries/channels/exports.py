@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from orchestra.core.errors import Forbidden
 from orchestra.core.types import Lane
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.card_items import readable, views_by_id
 from orchestra.schemas.views import MessageView
 from orchestra.store.rows import Reader, table_of
@@ -43,31 +43,31 @@ _ITEM_SIZES = (
 
 
 @dataclass(frozen=True)
-class Outline:
+class ExportBatch:
     """The ids of the next messages and card items, and the `seq` of the last of them."""
 
     pieces: list[list[int]]
     seq: int
 
 
-def lanes_of(visit: Visit) -> tuple[Lane, ...]:
-    return ("front", "backstage") if visit.reads_backstage else ("front",)
+def lanes_of(access: ChannelAccess) -> tuple[Lane, ...]:
+    return ("front", "backstage") if access.reads_backstage else ("front",)
 
 
-def outline(db: Reader, visit: Visit, lanes: Sequence[Lane], after: int, until: int) -> Outline | None:
+def outline(db: Reader, access: ChannelAccess, lanes: Sequence[Lane], after: int, until: int) -> ExportBatch | None:
     """Each lane has its own run of the index, so they are read apart and merged here."""
-    values = {"channel_id": visit.channel.id, "after": after, "until": until}
-    items = db.connection.execute(_ITEM_SIZES.where(readable(db, [visit])), values)
+    values = {"channel_id": access.channel.id, "after": after, "until": until}
+    items = db.connection.execute(_ITEM_SIZES.where(readable(db, [access])), values)
     sizes: list[tuple[int, int, int]] = list(map(tuple, items))
     for lane in lanes:
-        visit.require_lane(lane)
+        access.require_lane(lane)
         sizes += map(tuple, db.connection.execute(_SIZES, values | {"lane": lane}))
     sizes = sorted(sizes)[:_OUTLINED]
-    return Outline(list(_pieces(sizes)), sizes[-1][0]) if sizes else None
+    return ExportBatch(list(_pieces(sizes)), sizes[-1][0]) if sizes else None
 
 
-def piece(db: Reader, visit: Visit, ids: list[int]) -> list[MessageView]:
-    views = views_by_id(db, {visit.channel.id: visit}, ids)
+def piece(db: Reader, access: ChannelAccess, ids: list[int]) -> list[MessageView]:
+    views = views_by_id(db, {access.channel.id: access}, ids)
     if len(views) < len(ids):
         raise Forbidden("you may no longer read all that this export holds")
     return [views[each] for each in ids]

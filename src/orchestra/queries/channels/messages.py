@@ -7,14 +7,14 @@ import sqlalchemy as sa
 from orchestra.core.errors import NotFound
 from orchestra.core.search.patterns import in_any_case
 from orchestra.core.types import Lane
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas.views import AttachmentView, EventView, MessageView, Page, PostedView
-from orchestra.store.rows import Fixed, Reader, table_of
+from orchestra.store.rows import CompiledQuery, Reader, table_of
 from orchestra.store.tables.messages import Event, Message
 
 _MESSAGES = table_of(Message)
-_NEWEST_FIRST = Fixed(
+_NEWEST_FIRST = CompiledQuery(
     Message,
     sa.select(_MESSAGES)
     .where(
@@ -55,17 +55,17 @@ def posted_view(message: Message, channel: str) -> PostedView:
     return PostedView.model_validate(dict(message_view(message, channel)) | routing)
 
 
-def message_in(db: Reader, visit: Visit, message_id: int) -> Message:
-    message = db.first(Message, id=message_id, channel_id=visit.channel.id)
-    if message is None or not visit.reads(message.lane):
+def message_in(db: Reader, access: ChannelAccess, message_id: int) -> Message:
+    message = db.first(Message, id=message_id, channel_id=access.channel.id)
+    if message is None or not access.reads(message.lane):
         raise NotFound(f"there is no message {message_id} in this channel")
     return message
 
 
-def messages_after(db: Reader, visit: Visit, lane: Lane, after: int, limit: int) -> Page[MessageView]:
-    visit.require_lane(lane)
-    rows = rows_after(db, Message, "seq", after, limit, channel_id=visit.channel.id, lane=lane)
-    return page_of(rows, "seq", limit, lambda message: message_view(message, visit.channel.name))
+def messages_after(db: Reader, access: ChannelAccess, lane: Lane, after: int, limit: int) -> Page[MessageView]:
+    access.require_lane(lane)
+    rows = rows_after(db, Message, "seq", after, limit, channel_id=access.channel.id, lane=lane)
+    return page_of(rows, "seq", limit, lambda message: message_view(message, access.channel.name))
 
 
 def newest_first(
@@ -86,16 +86,16 @@ def quoted_by(db: Reader, messages: Iterable[Message]) -> dict[int | None, Messa
     return {original.id: original for original in db.find(Message, id=ids)} if ids else {}
 
 
-def events_after(db: Reader, visit: Visit, after: int, limit: int) -> Page[EventView]:
-    lanes = {} if visit.reads_backstage else {"lane": "front"}
-    rows = rows_after(db, Event, "seq", after, limit, channel_id=visit.channel.id, **lanes)
+def events_after(db: Reader, access: ChannelAccess, after: int, limit: int) -> Page[EventView]:
+    lanes = {} if access.reads_backstage else {"lane": "front"}
+    rows = rows_after(db, Event, "seq", after, limit, channel_id=access.channel.id, **lanes)
     posted = tuple(event.fields["message_id"] for event in rows[:limit] if event.kind == "message.posted")
     messages = {message.id: message for message in db.find(Message, id=posted)} if posted else {}
 
     def view(event: Event) -> EventView:
-        fields = event.fields | ((event.backstage_fields or {}) if visit.reads_backstage else {})
+        fields = event.fields | ((event.backstage_fields or {}) if access.reads_backstage else {})
         if event.kind == "message.posted":
-            fields["message"] = message_view(messages[fields["message_id"]], visit.channel.name)
+            fields["message"] = message_view(messages[fields["message_id"]], access.channel.name)
         return EventView(seq=event.seq, kind=event.kind, at=event.at, **fields)
 
     return page_of(rows, "seq", limit, view)

@@ -1,7 +1,7 @@
 """Reads the punch list and agents' memories."""
 
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas.notes import MemoryView, TodoView
 from orchestra.schemas.views import Page
@@ -17,10 +17,10 @@ def memory_view(memory: Memory) -> MemoryView:
     return MemoryView.model_validate(memory, from_attributes=True)
 
 
-def todos_after(db: Reader, visit: Visit, after: int, limit: int) -> Page[TodoView]:
-    lanes = {} if visit.reads_backstage else {"lane": "front"}
+def todos_after(db: Reader, access: ChannelAccess, after: int, limit: int) -> Page[TodoView]:
+    lanes = {} if access.reads_backstage else {"lane": "front"}
     return page_of(
-        rows_after(db, Todo, "id", after, limit, channel_id=visit.channel.id, **lanes), "id", limit, todo_view
+        rows_after(db, Todo, "id", after, limit, channel_id=access.channel.id, **lanes), "id", limit, todo_view
     )
 
 

@@ -7,14 +7,14 @@ import sqlalchemy as sa
 
 from orchestra.core import limits
 from orchestra.core.errors import TooLarge
-from orchestra.core.messages.routing import Cast, Route, Wake, answered_agent, route_message
+from orchestra.core.messages.routing import Participants, Route, Wake, answered_agent, route_message
 from orchestra.core.people.permissions import may_use
 from orchestra.core.turns.states import STOPPABLE, State
 from orchestra.core.types import FROM_A_HUMAN
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import is_for
 from orchestra.queries.directory import members_of, roster_of, secretary_of
-from orchestra.schemas.requests import OpenQuestion, Outlook
+from orchestra.schemas.requests import OpenQuestion, SendPreview
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.directory import Agent
@@ -31,7 +31,7 @@ _OPENING_TURN = (
 
 
 @dataclass(frozen=True)
-class Delivery:
+class PlannedRoute:
     route: Route
     # Those of the route's wakes that the sender may cause.
     wakes: Sequence[Wake]
@@ -44,10 +44,10 @@ class Delivery:
     def not_allowed(self) -> list[str]:
         return [each.agent for each in self.route.wakes if each not in self.wakes]
 
-    def as_answer_to(self, agent: str, *, wakes_it: bool) -> "Delivery":
+    def as_answer_to(self, agent: str, *, wakes_it: bool) -> "PlannedRoute":
         """An answer reaches the turn that asked, and starts no other unless it brings files."""
         wakes = tuple(replace(each, agent=agent) for each in self.wakes[:1] if wakes_it)
-        return Delivery(replace(self.route, wakes=wakes), wakes)
+        return PlannedRoute(replace(self.route, wakes=wakes), wakes)
 
 
 def require_length(text: str) -> None:
@@ -55,38 +55,42 @@ def require_length(text: str) -> None:
         raise TooLarge(f"a message holds at most {limits.MESSAGE_CHARS:,} characters, not {len(text):,}")
 
 
-def delivery_of(cast: Cast, agents: Mapping[str, Agent], sender: str, text: str, last_agent: str | None) -> Delivery:
+def delivery_of(
+    participants: Participants, agents: Mapping[str, Agent], sender: str, text: str, last_agent: str | None
+) -> PlannedRoute:
     """Posting and previewing both ask this, so they cannot disagree."""
-    route = route_message(cast, sender, text, last_agent)
-    return Delivery(route, [each for each in route.wakes if may_use(sender, agents[each.agent].users)])
+    route = route_message(participants, sender, text, last_agent)
+    return PlannedRoute(route, [each for each in route.wakes if may_use(sender, agents[each.agent].users)])
 
 
-def open_questions(db: Reader, visit: Visit) -> list[Card]:
+def open_questions(db: Reader, access: ChannelAccess) -> list[Card]:
     """The pending questions of the front lane that the visitor may answer."""
-    cards = db.find(Card, ended_at=None, channel_id=visit.channel.id, kind="question", lane="front")
-    return [card for card in cards if is_for(db, visit, card, db.one(Agent, handle=card.agent))]
+    cards = db.find(Card, ended_at=None, channel_id=access.channel.id, kind="question", lane="front")
+    return [card for card in cards if is_for(db, access, card, db.one(Agent, handle=card.agent))]
 
 
-def _answerable(db: Reader, visit: Visit, cast: Cast, text: str, route: Route) -> Card | None:
+def _answerable(db: Reader, access: ChannelAccess, participants: Participants, text: str, route: Route) -> Card | None:
     """The question that a text would suit. Those that were asked for the visitor's own request come first."""
-    cards = open_questions(db, visit)
-    for among in ([card for card in cards if visit.caller.handle in db.one(Turn, id=card.turn_id).humans], cards):
-        if agent := answered_agent(cast, text, route, list(dict.fromkeys(card.agent for card in among))):
+    cards = open_questions(db, access)
+    for among in ([card for card in cards if access.caller.handle in db.one(Turn, id=card.turn_id).humans], cards):
+        if agent := answered_agent(participants, text, route, list(dict.fromkeys(card.agent for card in among))):
             return next(card for card in among if card.agent == agent)
     return None
 
 
-def outlook_of(db: Reader, visit: Visit, text: str) -> Outlook:
+def send_preview_of(db: Reader, access: ChannelAccess, text: str) -> SendPreview:
     require_length(text)
-    channel, sender = visit.channel, visit.caller.handle
+    channel, sender = access.channel, access.caller.handle
     agents = {agent.handle: agent for agent in roster_of(db, channel.id)}
     # An admin who is not a member becomes one by posting.
     humans = (*(human.handle for human in members_of(db, channel.id)), sender)
-    cast = Cast(tuple(agents), humans, secretary_of(channel), channel.lead, channel.mention_only)
-    delivery = delivery_of(cast, agents, sender, text, visit.membership.last_agent if visit.membership else None)
+    participants = Participants(tuple(agents), humans, secretary_of(channel), channel.lead, channel.mention_only)
+    delivery = delivery_of(
+        participants, agents, sender, text, access.membership.last_agent if access.membership else None
+    )
     active = {turn.agent for turn in db.find(Turn, ended_at=None, channel_id=channel.id, state=State.ACTIVE)}
-    question = _answerable(db, visit, cast, text, delivery.route)
-    return Outlook(
+    question = _answerable(db, access, participants, text, delivery.route)
+    return SendPreview(
         could_answer=OpenQuestion(id=question.id, agent=question.agent) if question else None,
         woke=delivery.woke,
         notified=list(delivery.route.notified),
@@ -96,12 +100,12 @@ def outlook_of(db: Reader, visit: Visit, text: str) -> Outlook:
     )
 
 
-def awaited_turns(db: Reader, visit: Visit, chain: int | None = None) -> list[Turn]:
+def awaited_turns(db: Reader, access: ChannelAccess, chain: int | None = None) -> list[Turn]:
     """The unfinished turns of one chain that a message of the visitor's opened, and that nobody else waits for.
 
     By default it is the chain that is being worked on, or else the newest that is queued.
     """
-    me, channel_id = visit.caller.handle, visit.channel.id
+    me, channel_id = access.caller.handle, access.channel.id
 
     def sources(turn: Turn) -> set[tuple[str, str]]:
         return {(each.kind, each.sender) for each in db.find(Input, turn_id=turn.id) if each.kind in FROM_A_HUMAN}

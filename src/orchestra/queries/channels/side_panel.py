@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from orchestra.core import limits
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import grants
 from orchestra.queries.automation import outline
 from orchestra.queries.channels.notes import todos_after
@@ -20,7 +20,7 @@ _JOBS = 5
 
 
 @dataclass(frozen=True)
-class Board:
+class SidePanel:
     """With only what its visitor may see."""
 
     jobs: list[JobView]
@@ -33,21 +33,21 @@ class Board:
     parent: Channel | None
 
 
-def board_of(db: Reader, visit: Visit) -> Board:
-    channel = visit.channel
+def side_panel_of(db: Reader, access: ChannelAccess) -> SidePanel:
+    channel = access.channel
     parents = db.find(Channel, id=channel.parent_id) if channel.parent_id else []
-    return Board(
-        job_views(db, visit, newest_jobs(db, channel.id, _JOBS)),
-        todos_after(db, visit, 0, limits.TODOS).items,
-        grants(db, visit),
-        outline(db, visit),
-        _visible(db, visit, db.find(Channel, parent_id=channel.id)),
-        next(iter(_visible(db, visit, parents)), None),
+    return SidePanel(
+        job_views(db, access, newest_jobs(db, channel.id, _JOBS)),
+        todos_after(db, access, 0, limits.TODOS).items,
+        grants(db, access),
+        outline(db, access),
+        _visible(db, access, db.find(Channel, parent_id=channel.id)),
+        next(iter(_visible(db, access, parents)), None),
     )
 
 
-def _visible(db: Reader, visit: Visit, channels: list[Channel]) -> list[Channel]:
-    if visit.caller.admin or not channels:
+def _visible(db: Reader, access: ChannelAccess, channels: list[Channel]) -> list[Channel]:
+    if access.caller.admin or not channels:
         return channels
-    joined = {membership.channel_id for membership in db.find(Membership, human=visit.caller.handle)}
+    joined = {membership.channel_id for membership in db.find(Membership, human=access.caller.handle)}
     return [channel for channel in channels if channel.id in joined]

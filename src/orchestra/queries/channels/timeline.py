@@ -8,9 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestra.core.types import Lane, lane_of
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import pending_cards, sees, shown_to
-from orchestra.queries.channels.entries import Entry, Said, asked, erased_in, ids_in, others, said
+from orchestra.queries.channels.entries import Entry, MessageEntry, asked, erased_in, ids_in, others, said
 from orchestra.queries.paging import rows_after
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
@@ -49,7 +49,7 @@ REACH: dict[Lane, int] = {"front": 20_000, "backstage": 1_000}
 
 
 @dataclass(frozen=True)
-class History:
+class LanePage:
     """A lane from the seq `older` up to, but without, `newer`. Either is None where the lane ends."""
 
     entries: list[Entry]
@@ -58,38 +58,42 @@ class History:
 
     @property
     def messages(self) -> int:
-        return sum(isinstance(entry, Said) for entry in self.entries)
+        return sum(isinstance(entry, MessageEntry) for entry in self.entries)
 
 
-def history(db: Reader, visit: Visit, lane: Lane, before: int, limit: int, reach: int | None = None) -> History:
+def history(
+    db: Reader, access: ChannelAccess, lane: Lane, before: int, limit: int, reach: int | None = None
+) -> LanePage:
     """The last `limit` messages before a seq, with what lies among them; fewer if that is very much.
 
     It looks at no more than `reach` events.
     """
-    entries, start, _ = _stretch(db, visit, lane, max(0, before - (reach or before)), before, limit, backward=True)
-    return History(entries, start or None, before if before <= visit.channel.seq else None)
+    entries, start, _ = _stretch(db, access, lane, max(0, before - (reach or before)), before, limit, backward=True)
+    return LanePage(entries, start or None, before if before <= access.channel.seq else None)
 
 
-def history_from(db: Reader, visit: Visit, lane: Lane, start: int, limit: int, reach: int | None = None) -> History:
+def history_from(
+    db: Reader, access: ChannelAccess, lane: Lane, start: int, limit: int, reach: int | None = None
+) -> LanePage:
     """The same, for the first `limit` messages from a seq on."""
-    last = visit.channel.seq
+    last = access.channel.seq
     end = min(last + 1, start + (reach or last + 1))
-    entries, _, end = _stretch(db, visit, lane, start, end, limit, backward=False)
-    return History(entries, start or None, end if end <= last else None)
+    entries, _, end = _stretch(db, access, lane, start, end, limit, backward=False)
+    return LanePage(entries, start or None, end if end <= last else None)
 
 
-def first_message(db: Reader, visit: Visit, lane: Lane, start: int) -> int | None:
+def first_message(db: Reader, access: ChannelAccess, lane: Lane, start: int) -> int | None:
     """The seq of the lane's first message from `start` on."""
-    visit.require_lane(lane)
-    values = {"channel_id": visit.channel.id, "lane": lane, "start": start, "end": visit.channel.seq + 1, "limit": 1}
+    access.require_lane(lane)
+    values = {"channel_id": access.channel.id, "lane": lane, "start": start, "end": access.channel.seq + 1, "limit": 1}
     return next((message.seq for message in db.select(Message, _between(Message, backward=False), **values)), None)
 
 
-def entries_after(db: Reader, visit: Visit, cursor: int, limit: int) -> tuple[list[Entry], int]:
+def entries_after(db: Reader, access: ChannelAccess, cursor: int, limit: int) -> tuple[list[Entry], int]:
     """What the next `limit` events began or changed in the lanes that the visitor reads, and the cursor after them."""
-    events = rows_after(db, Event, "seq", cursor, limit, channel_id=visit.channel.id)[:limit]
+    events = rows_after(db, Event, "seq", cursor, limit, channel_id=access.channel.id)[:limit]
     ids = ids_in(events, "message_id", "message.posted", "message.redacted") + erased_in(events, "message_ids")
-    ids += tuple(filter(None, ids_in(events, "message_id", "agent.informed"))) + _cancelled(db, visit, events)
+    ids += tuple(filter(None, ids_in(events, "message_id", "agent.informed"))) + _cancelled(db, access, events)
     messages = db.find(Message, id=ids) if ids else []
     if ids := erased_in(events, "turn_ids"):
         messages += [each for each in db.find(Message, turn_id=ids) if each not in messages]
@@ -100,36 +104,36 @@ def entries_after(db: Reader, visit: Visit, cursor: int, limit: int) -> tuple[li
     ids += ids_in(events, "question_id", "question.opened", "question.ended")
     ids += ids_in(events, "card_id", "answer.redacted") + erased_in(events, "card_ids")
     cards = db.find(Card, id=ids) if ids else []
-    found = (*said(db, visit, messages, cursor), *others(db, visit, events), *asked(db, visit, cards, cursor))
-    entries = [entry for entry in found if visit.reads(entry.lane)]
+    found = (*said(db, access, messages, cursor), *others(db, access, events), *asked(db, access, cards, cursor))
+    entries = [entry for entry in found if access.reads(entry.lane)]
     return sorted(entries, key=lambda entry: entry.seq or 0), events[-1].seq if events else cursor
 
 
-def _cancelled(db: Reader, visit: Visit, events: Sequence[Event]) -> tuple[int, ...]:
+def _cancelled(db: Reader, access: ChannelAccess, events: Sequence[Event]) -> tuple[int, ...]:
     """The ids of the messages that a stop among these events may have kept from their agent."""
     stops = [each for each in events if each.kind == "agent.turn_interrupted" or each.fields.get("aborted")]
     if not stops:
         return ()
     inputs = db.find(Input, turn_id=ids_in(stops, "turn_id", "agent.turn_complete"), kind="human")
-    inputs += db.find(Input, turn_id=None, channel_id=visit.channel.id, kind="human", stopped=True)
+    inputs += db.find(Input, turn_id=None, channel_id=access.channel.id, kind="human", stopped=True)
     return tuple(each.message_id for each in inputs if each.message_id)
 
 
 def _stretch(
-    db: Reader, visit: Visit, lane: Lane, start: int, end: int, limit: int, *, backward: bool
+    db: Reader, access: ChannelAccess, lane: Lane, start: int, end: int, limit: int, *, backward: bool
 ) -> tuple[list[Entry], int, int]:
     """The entries from `start` to before `end`, and those two, of which the far one is moved in to keep the limits."""
-    visit.require_lane(lane)
-    agents = [] if visit.reads_backstage else [it.handle for it in db.find(Agent) if sees(visit, "backstage", it)]
+    access.require_lane(lane)
+    agents = [] if access.reads_backstage else [it.handle for it in db.find(Agent) if sees(access, "backstage", it)]
     found: list[list[Any]] = []
     for model, most in ((Message, limit), (Card, CARDS_PER_PAGE), (Event, _BEGINNINGS_PER_PAGE)):
-        values = {"channel_id": visit.channel.id, "lane": lane, "agents": agents, "start": start, "end": end}
+        values = {"channel_id": access.channel.id, "lane": lane, "agents": agents, "start": start, "end": end}
         rows: list[Any] = db.select(model, _between(model, backward=backward), limit=most + 1, **values)
         found.append(rows)
         if rows[most:]:
             start, end = (rows[most - 1].seq, end) if backward else (start, rows[most].seq)
     messages, cards, events = ([row for row in rows if start <= row.seq < end] for rows in found)
-    entries = (*said(db, visit, messages), *others(db, visit, events), *asked(db, visit, cards))
+    entries = (*said(db, access, messages), *others(db, access, events), *asked(db, access, cards))
     in_lane = (entry for entry in entries if entry.lane == lane and entry.seq)
     return sorted(in_lane, key=lambda entry: entry.seq or 0), start, end
 
@@ -147,37 +151,37 @@ def _between(model: type[Table], *, backward: bool) -> sa.Select[Any]:
 
 
 @dataclass(frozen=True)
-class Opening:
-    lanes: dict[Lane, History]
+class FirstPage:
+    lanes: dict[Lane, LanePage]
     # The seq of the first unread message in front.
     unread: int | None
 
 
-def open_at(db: Reader, visit: Visit, at: int | None) -> Opening:
+def open_at(db: Reader, access: ChannelAccess, at: int | None) -> FirstPage:
     """Both lanes open around `at`, so a report shows beside the talk that led to it, and no answer gives away which
     lane holds a seq. Without it the front opens at the first unread message."""
     # Someone who has never read the channel is not behind with it.
-    read = visit.membership.read_seq if visit.membership else 0
-    unread = first_message(db, visit, "front", read + 1) if 0 < read < visit.channel.front_seq else None
+    read = access.membership.read_seq if access.membership else 0
+    unread = first_message(db, access, "front", read + 1) if 0 < read < access.channel.front_seq else None
     place = at or unread
     # A pending card stands at the end of the front lane.
-    if at and any(each.card.seq == at for each in shown_to(db, visit, pending_cards(db, visit.channel.id))):
+    if at and any(each.card.seq == at for each in shown_to(db, access, pending_cards(db, access.channel.id))):
         place = at = None
-    lanes: dict[Lane, History] = {"front": _around(db, visit, "front", place)}
-    if visit.reads_backstage:
-        backstage = _around(db, visit, "backstage", at) if at or _has_backstage(db, visit) else None
-        if backstage and (backstage.entries or _has_backstage(db, visit)):
+    lanes: dict[Lane, LanePage] = {"front": _around(db, access, "front", place)}
+    if access.reads_backstage:
+        backstage = _around(db, access, "backstage", at) if at or _has_backstage(db, access) else None
+        if backstage and (backstage.entries or _has_backstage(db, access)):
             lanes["backstage"] = backstage
-    return Opening(lanes, unread)
+    return FirstPage(lanes, unread)
 
 
-def _has_backstage(db: Reader, visit: Visit) -> bool:
-    return visit.channel.mode == "secretary" or first_message(db, visit, "backstage", 0) is not None
+def _has_backstage(db: Reader, access: ChannelAccess) -> bool:
+    return access.channel.mode == "secretary" or first_message(db, access, "backstage", 0) is not None
 
 
-def _around(db: Reader, visit: Visit, lane: Lane, seq: int | None) -> History:
-    if seq is None or seq > visit.channel.seq:
-        return history(db, visit, lane, visit.channel.seq + 1, MESSAGES_PER_PAGE, REACH[lane])
-    after = history_from(db, visit, lane, seq, MESSAGES_PER_PAGE - _CONTEXT, REACH[lane])
-    before = history(db, visit, lane, seq, MESSAGES_PER_PAGE - after.messages, REACH[lane])
-    return History(before.entries + after.entries, before.older, after.newer)
+def _around(db: Reader, access: ChannelAccess, lane: Lane, seq: int | None) -> LanePage:
+    if seq is None or seq > access.channel.seq:
+        return history(db, access, lane, access.channel.seq + 1, MESSAGES_PER_PAGE, REACH[lane])
+    after = history_from(db, access, lane, seq, MESSAGES_PER_PAGE - _CONTEXT, REACH[lane])
+    before = history(db, access, lane, seq, MESSAGES_PER_PAGE - after.messages, REACH[lane])
+    return LanePage(before.entries + after.entries, before.older, after.newer)

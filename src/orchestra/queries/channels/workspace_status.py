@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from orchestra.core.projects.workspaces import uses_workspace
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.projects import workspace_view
 from orchestra.schemas.projects import WorkspaceView
 from orchestra.store.rows import Reader, table_of
@@ -25,7 +25,7 @@ _NEWEST = (
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class WorkspaceStatus:
     workspace: WorkspaceView
     # The agents that need it, and the name of the hosts that they run on.
     users: list[str]
@@ -41,14 +41,14 @@ class Whereabouts:
         return self.workspace.state is not None and not (self.workspace.online and self.workspace.host == self.pool)
 
 
-def whereabouts_of(db: Reader, visit: Visit, roster: Sequence[Agent]) -> Whereabouts:
-    channel, workspace = visit.channel, workspace_view(db, visit)
+def workspace_status_of(db: Reader, access: ChannelAccess, roster: Sequence[Agent]) -> WorkspaceStatus:
+    channel, workspace = access.channel, workspace_view(db, access)
     has_projects = bool(channel.projects)
     users = [it for it in roster if uses_workspace(it.runner["kind"], it.permissions, has_projects=has_projects)]
     pool = users[0].host if users else None
-    may_move = visit.caller.admin and pool and workspace.state == "in_use"
+    may_move = access.caller.admin and pool and workspace.state == "in_use"
     online = db.find(Host, name=pool, connected=True) if may_move else []
-    return Whereabouts(
+    return WorkspaceStatus(
         workspace,
         [agent.handle for agent in users],
         pool,

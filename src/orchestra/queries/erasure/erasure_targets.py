@@ -17,7 +17,7 @@ from orchestra.store.tables.approvals import Card, Grant
 from orchestra.store.tables.attachments import Attachment
 from orchestra.store.tables.automation import Delivery, Schedule
 from orchestra.store.tables.columns import Table
-from orchestra.store.tables.directory import Channel, Seat
+from orchestra.store.tables.directory import Channel, RosterEntry
 from orchestra.store.tables.erasure import Erasure
 from orchestra.store.tables.inbox import Alert
 from orchestra.store.tables.jobs import Job
@@ -34,7 +34,7 @@ _TURNS = table_of(Turn)
 
 
 @dataclass(frozen=True)
-class Place:
+class ErasureTarget:
     table: type[Table]
     # The columns that hold text.
     texts: Sequence[str] = ()
@@ -51,69 +51,69 @@ class Place:
         return {**within, self.key: tuple(keys)}
 
 
-def _blanked(table: type[Table], dated_by: str | None, /, **blank: object) -> Place:
-    return Place(table, tuple(blank), blank, dated_by)
+def _blanked(table: type[Table], dated_by: str | None, /, **blank: object) -> ErasureTarget:
+    return ErasureTarget(table, tuple(blank), blank, dated_by)
 
 
 # A channel's deletion works through these in batches.
 BULK = (
-    Place(
+    ErasureTarget(
         Message,
         ["text", "attachments", "client_id"],
         {"text": "", "attachments": None, "client_id": None, "source": None},
         "created_at",
     ),
-    Place(Alert, dated_by="created_at"),
-    Place(HistoryEntry, ["content"], dated_by="turn_id"),
+    ErasureTarget(Alert, dated_by="created_at"),
+    ErasureTarget(HistoryEntry, ["content"], dated_by="turn_id"),
     # It expires with the oldest turn that it draws on.
-    Place(HistorySummary, ["text"], dated_by="since"),
-    Place(ToolUse, ["name", "arguments", "result"], dated_by="turn_id"),
+    ErasureTarget(HistorySummary, ["text"], dated_by="since"),
+    ErasureTarget(ToolUse, ["name", "arguments", "result"], dated_by="turn_id"),
     _blanked(Input, "created_at", text="", about=""),
     _blanked(Dispatch, "ended_at", instruction="", given_id=None),
-    Place(
+    ErasureTarget(
         Turn,
         ["narration", "plan", "partial_text", "error"],
         {"narration": [], "plan": [], "partial_text": "", "error": None, "prompt_id": None},
         "ended_at",
     ),
-    Place(
+    ErasureTarget(
         Card,
         ["tool", "text", "options", "answer"],
         {"tool": "", "text": "", "options": [], "answer": "", "call_id": ""},
         "ended_at",
     ),
     _blanked(Job, "ended_at", description="", command=None, url=None, until=None, result=""),
-    Place(Event, ["fields", "backstage_fields"], dated_by="at", key="seq"),
-    Place(ReviewNote, ["text"], dated_by="created_at"),
-    Place(Review, key="turn_id"),
-    Place(Todo, ["text"]),
-    Place(Grant, ["action"]),
-    Place(Seat, ["status"], key="agent"),
-    Place(Checkout, ["output"], key="project"),
-    Place(Generation, ["preamble"], {"preamble": "", "session_key": ""}),
+    ErasureTarget(Event, ["fields", "backstage_fields"], dated_by="at", key="seq"),
+    ErasureTarget(ReviewNote, ["text"], dated_by="created_at"),
+    ErasureTarget(Review, key="turn_id"),
+    ErasureTarget(Todo, ["text"]),
+    ErasureTarget(Grant, ["action"]),
+    ErasureTarget(RosterEntry, ["status"], key="agent"),
+    ErasureTarget(Checkout, ["output"], key="project"),
+    ErasureTarget(Generation, ["preamble"], {"preamble": "", "session_key": ""}),
 )
 # A deletion takes these in its first commit, except for memories, which outlast their channel.
 OTHERS = (
-    Place(Channel, ["goal", "context"]),
-    Place(Attachment, ["name"]),
-    Place(Schedule, ["prompt"]),
-    Place(Delivery, ["result"]),
-    Place(Workspace, ["left"], key="channel_id"),
-    Place(Memory, ["text"]),
+    ErasureTarget(Channel, ["goal", "context"]),
+    ErasureTarget(Attachment, ["name"]),
+    ErasureTarget(Schedule, ["prompt"]),
+    ErasureTarget(Delivery, ["result"]),
+    ErasureTarget(Workspace, ["left"], key="channel_id"),
+    ErasureTarget(Memory, ["text"]),
 )
 PLACES = (*BULK, *OTHERS)
 # Jobs go on through an erasure, so they may report the text until their host has been told of it.
 FROM_JOBS = tuple(place for place in PLACES if place.table in (Job, Input))
 
 
-def places_for(erasure: Erasure) -> list[Place]:
+def places_for(erasure: Erasure) -> list[ErasureTarget]:
     if erasure.kind == "text":
         return [place for place in PLACES if place.texts]
     return [place for place in BULK if place.dated_by or erasure.kind == "channel"]
 
 
 def keys_after(
-    db: Reader, channel_id: int, place: Place, conditions: Sequence[sa.ColumnElement[bool]], after: object
+    db: Reader, channel_id: int, place: ErasureTarget, conditions: Sequence[sa.ColumnElement[bool]], after: object
 ) -> list[Any]:
     """The keys of the channel's next rows that meet the conditions."""
     key = table_of(place.table).c[place.key]
@@ -123,7 +123,7 @@ def keys_after(
     return list(db.connection.scalars(statement.order_by(key).limit(_KEYS)))
 
 
-def within(place: Place, channel_id: int) -> sa.ColumnElement[bool]:
+def within(place: ErasureTarget, channel_id: int) -> sa.ColumnElement[bool]:
     columns = table_of(place.table).c
     if place.table is Memory:
         # `edits.py` picks those of the channel.
@@ -135,7 +135,7 @@ def within(place: Place, channel_id: int) -> sa.ColumnElement[bool]:
     return columns.turn_id.in_(sa.select(_TURNS.c.id).filter_by(channel_id=channel_id))
 
 
-def expired(place: Place, before: datetime, erased_until: datetime | None) -> list[sa.ColumnElement[bool]]:
+def expired(place: ErasureTarget, before: datetime, erased_until: datetime | None) -> list[sa.ColumnElement[bool]]:
     written: sa.ColumnElement[datetime] = table_of(place.table).c[place.dated_by or ""]
     if place.dated_by == "turn_id":
         written = sa.select(_TURNS.c.ended_at).where(_TURNS.c.id == written).scalar_subquery()
@@ -150,7 +150,7 @@ def has_text(table: type[Input]) -> sa.ColumnElement[bool]:
     return (columns.text != "") | (columns.about != "")
 
 
-def may_hold(place: Place, removal: Removal) -> sa.ColumnElement[bool]:
+def may_hold(place: ErasureTarget, removal: Removal) -> sa.ColumnElement[bool]:
     """A condition that every row meets in which the removal changes something, and few others do."""
     columns = table_of(place.table).c
     if place.table is Attachment:

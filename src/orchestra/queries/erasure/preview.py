@@ -9,16 +9,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestra.core.erasure.removal import Removal
-from orchestra.core.erasure.repeats import Phrases
+from orchestra.core.erasure.repeats import RepeatFinder
 from orchestra.core.errors import NotFound
 from orchestra.core.people.permissions import may_manage
 from orchestra.core.review import may_read_note
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import lane_of, tool_lane_of
-from orchestra.queries.access import Visit, admit
+from orchestra.queries.access import ChannelAccess, require_access
 from orchestra.queries.approvals import sees
 from orchestra.queries.erasure.erased_inputs import turns_without_a_reason
-from orchestra.queries.erasure.erasure_targets import PLACES, Place, keys_after, may_hold, within
+from orchestra.queries.erasure.erasure_targets import PLACES, ErasureTarget, keys_after, may_hold, within
 from orchestra.queries.erasure.pending import with_its_tasks
 from orchestra.queries.erasure.redaction import Original, credentials_of, require_may_erase
 from orchestra.queries.erasure.row_edits import edits, overwritten_chunks
@@ -27,7 +27,7 @@ from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card, Grant
 from orchestra.store.tables.attachments import Attachment
 from orchestra.store.tables.automation import Delivery, Schedule
-from orchestra.store.tables.directory import Agent, Channel, Seat
+from orchestra.store.tables.directory import Agent, Channel, RosterEntry
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.messages import Event, Message
 from orchestra.store.tables.notes import Memory, Todo
@@ -47,7 +47,7 @@ _AROUND_CHARS = 40
 _KINDS: dict[type, PlaceKind] = {
     Message: "message", Attachment: "attachment", Card: "approval", ToolUse: "tool call", Turn: "turn", Job: "job",
     Todo: "punch list", Memory: "memory", ReviewNote: "review note", Channel: "settings", Schedule: "schedule",
-    Dispatch: "dispatch", Grant: "grant", Seat: "status", Checkout: "set-up", Workspace: "workspace",
+    Dispatch: "dispatch", Grant: "grant", RosterEntry: "status", Checkout: "set-up", Workspace: "workspace",
     Delivery: "delivery", Input: "input", HistoryEntry: "history", HistorySummary: "summary", Generation: "preamble",
     Event: "event",
 }  # fmt: skip
@@ -55,25 +55,25 @@ _LISTED = [place for table in _KINDS for place in PLACES if place.table is table
 _WRITTEN_BY_OTHERS = (Message, Card, ToolUse, Turn, Job, Todo, Memory, ReviewNote)
 
 
-def places_of(db: Reader, visit: Visit, text: str) -> PlacesView:
-    require_may_erase(db, visit, text)
-    removal = Removal([text], by_a_manager=visit.manages)
-    found = (view for at in _family(db, visit) for place in _LISTED for view in _holding(db, at, place, removal))
+def places_of(db: Reader, access: ChannelAccess, text: str) -> PlacesView:
+    require_may_erase(db, access, text)
+    removal = Removal([text], by_a_manager=access.manages)
+    found = (view for at in _family(db, access) for place in _LISTED for view in _holding(db, at, place, removal))
     items = list(islice(found, MOST_PLACES + 1))
     return PlacesView(items=items[:MOST_PLACES], is_cut=len(items) > MOST_PLACES)
 
 
 def redaction_preview(db: Reader, original: Original) -> RedactionPreview:
-    credentials, phrases = credentials_of(db, original), Phrases(original.text)
+    credentials, phrases = credentials_of(db, original), RepeatFinder(original.text)
     repeats: defaultdict[str, list[PlaceView]] = defaultdict(list)
-    for at in _family(db, original.visit):
+    for at in _family(db, original.access):
         for place, row in _written_since(db, at, original):
             for text in _texts_of(place, row):
                 for phrase in phrases.repeated_in(text):
                     repeats[phrase].append(
                         _view(at, place, row, text, (start := text.find(phrase), start + len(phrase)))
                     )
-    message, channel_id = original.message, original.visit.channel.id
+    message, channel_id = original.message, original.access.channel.id
     turns = turns_without_a_reason(db, channel_id, [message.id]) if message else []
     return RedactionPreview(
         text=original.text,
@@ -87,13 +87,13 @@ def redaction_preview(db: Reader, original: Original) -> RedactionPreview:
     )
 
 
-def _family(db: Reader, visit: Visit) -> Iterator[Visit]:
-    for channel in with_its_tasks(db, visit.channel):
+def _family(db: Reader, access: ChannelAccess) -> Iterator[ChannelAccess]:
+    for channel in with_its_tasks(db, access.channel):
         with suppress(NotFound):
-            yield admit(db, visit.caller, channel, channel.name)
+            yield require_access(db, access.caller, channel, channel.name)
 
 
-def _holding(db: Reader, at: Visit, place: Place, removal: Removal) -> Iterator[PlaceView]:
+def _holding(db: Reader, at: ChannelAccess, place: ErasureTarget, removal: Removal) -> Iterator[PlaceView]:
     keys = keys_after(db, at.channel.id, place, [may_hold(place, removal)], None)
     for start in range(0, len(keys), _PAGE):
         page = keys[start : start + _PAGE]
@@ -107,7 +107,7 @@ def _holding(db: Reader, at: Visit, place: Place, removal: Removal) -> Iterator[
                 yield _view(at, place, row, *next(spans, (getattr(row, "name", ""), (0, 0))))
 
 
-def _written_since(db: Reader, at: Visit, original: Original) -> Iterator[tuple[Place, Any]]:
+def _written_since(db: Reader, at: ChannelAccess, original: Original) -> Iterator[tuple[ErasureTarget, Any]]:
     for place in (place for place in _LISTED if place.table in _WRITTEN_BY_OTHERS):
         table = table_of(place.table)
         # A turn may have begun before the message, and an item or a note may have been edited since.
@@ -122,7 +122,7 @@ def _written_since(db: Reader, at: Visit, original: Original) -> Iterator[tuple[
                 yield place, row
 
 
-def _may_read(db: Reader, at: Visit, place: Place, row: Any) -> bool:
+def _may_read(db: Reader, at: ChannelAccess, place: ErasureTarget, row: Any) -> bool:
     kind = _KINDS[place.table]
     match kind:
         case "message" | "job" | "punch list":
@@ -146,7 +146,7 @@ def _may_read(db: Reader, at: Visit, place: Place, row: Any) -> bool:
             return kind == "settings" or at.manages
 
 
-def _texts_of(place: Place, row: Any) -> Iterator[str]:
+def _texts_of(place: ErasureTarget, row: Any) -> Iterator[str]:
     # A message's files have places of their own, and a transcript in a call's result holds only copies.
     skipped = ("attachments", "client_id", *(["result"] if getattr(row, "copies", None) else []))
     values = [getattr(row, name) for name in place.texts if name not in skipped]
@@ -158,7 +158,7 @@ def _texts_of(place: Place, row: Any) -> Iterator[str]:
                 values += value.values() if isinstance(value, dict) else value
 
 
-def _view(at: Visit, place: Place, row: Any, text: str, span: tuple[int, int]) -> PlaceView:
+def _view(at: ChannelAccess, place: ErasureTarget, row: Any, text: str, span: tuple[int, int]) -> PlaceView:
     start, end = max(0, span[0] - _AROUND_CHARS), min(span[1], span[0] + 200) + _AROUND_CHARS
     return PlaceView(
         kind=row.kind if place.table is Card else _KINDS[place.table],

@@ -11,7 +11,7 @@ from orchestra.core.erasure.occurrences import SHORTEST_BYTES, Occurrences, is_l
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.core.people.permissions import Caller, require_manager
 from orchestra.core.secrets.credential_detection import credentials_in, marked_credentials_in
-from orchestra.queries.access import Visit, admit
+from orchestra.queries.access import ChannelAccess, require_access
 from orchestra.queries.approvals import sees
 from orchestra.queries.channels.attachments import chunk_of
 from orchestra.store.rows import Reader, table_of
@@ -28,7 +28,7 @@ _MESSAGES, _CARDS = table_of(Message), table_of(Card)
 class Original:
     """What is to be redacted. An answer that was typed in the composer is both a message and a card's answer."""
 
-    visit: Visit
+    access: ChannelAccess
     message: Message | None
     card: Card | None
 
@@ -50,14 +50,14 @@ class Original:
         return of_message + ([answer_source(self.card.id)] if self.card else [])
 
 
-def message_to_redact(db: Reader, visit: Visit, message_id: int) -> Original:
-    message = db.first(Message, id=message_id, channel_id=visit.channel.id)
-    if message is None or not visit.reads(message.lane):
+def message_to_redact(db: Reader, access: ChannelAccess, message_id: int) -> Original:
+    message = db.first(Message, id=message_id, channel_id=access.channel.id)
+    if message is None or not access.reads(message.lane):
         raise NotFound(f"there is no message {message_id} in this channel")
-    if (message.author, message.author_kind) != (visit.caller.handle, "human"):
-        require_manager(visit.caller, visit.channel.owner, "redact someone else's message")
+    if (message.author, message.author_kind) != (access.caller.handle, "human"):
+        require_manager(access.caller, access.channel.owner, "redact someone else's message")
     cards = [db.first(Card, id=int(each)) for each in message.routing.get("question", ())]
-    return Original(visit, message, next(iter(cards), None))
+    return Original(access, message, next(iter(cards), None))
 
 
 def answer_to_redact(db: Reader, caller: Caller, kind: str, card_id: int) -> Original:
@@ -66,18 +66,18 @@ def answer_to_redact(db: Reader, caller: Caller, kind: str, card_id: int) -> Ori
     if (card := db.first(Card, id=card_id, kind=kind)) is None:
         raise missing
     try:
-        visit = admit(db, caller, db.one(Channel, id=card.channel_id), "")
+        access = require_access(db, caller, db.one(Channel, id=card.channel_id), "")
     except NotFound:
         raise missing from None
-    if not sees(visit, card.lane, db.one(Agent, handle=card.agent)):
+    if not sees(access, card.lane, db.one(Agent, handle=card.agent)):
         raise missing
     if card.decided_by != caller.handle:
-        require_manager(caller, visit.channel.owner, "redact someone else's answer")
+        require_manager(caller, access.channel.owner, "redact someone else's answer")
     if not (card.basis == "human" and (card.answer or card.redacted_by)):
         raise Conflict(f"nobody has written anything on this {kind}")
     said = db.find(Message, channel_id=card.channel_id, author=card.decided_by, created_at=card.ended_at)
     return Original(
-        visit, next((each for each in said if str(card.id) in each.routing.get("question", ())), None), card
+        access, next((each for each in said if str(card.id) in each.routing.get("question", ())), None), card
     )
 
 
@@ -94,11 +94,11 @@ def require_erasable(text: str, field: str = "text") -> None:
         raise Invalid(f"{field}: give at least {SHORTEST_BYTES} letters or digits, since fewer stand in most texts")
 
 
-def require_may_erase(db: Reader, visit: Visit, text: str) -> None:
+def require_may_erase(db: Reader, access: ChannelAccess, text: str) -> None:
     require_erasable(text)
-    if visit.manages:
+    if access.manages:
         return
-    wanted, handle, channel_id = Occurrences([text]), visit.caller.handle, visit.channel.id
+    wanted, handle, channel_id = Occurrences([text]), access.caller.handle, access.channel.id
     said = sa.select(_MESSAGES.c.text).filter_by(channel_id=channel_id, author=handle, author_kind="human")
     answered = sa.select(_CARDS.c.answer).filter_by(channel_id=channel_id, decided_by=handle)
     if not any(wanted.spans(own) for statement in (said, answered) for own in db.connection.scalars(statement)):

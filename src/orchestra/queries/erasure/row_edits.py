@@ -7,7 +7,7 @@ from orchestra.core.erasure.copies import Passage, answer_source
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.types import MASK
 from orchestra.protocol.host_tools import HOST_TOOLS
-from orchestra.queries.erasure.erasure_targets import Place
+from orchestra.queries.erasure.erasure_targets import ErasureTarget
 from orchestra.schemas.tools import TOOLS
 from orchestra.store.rows import Reader
 from orchestra.store.tables.approvals import Card, Grant
@@ -28,7 +28,7 @@ _OWN_TOOLS = frozenset({*(tool.name for tool in TOOLS), *HOST_TOOLS})
 
 
 def edits(
-    db: Reader, channel: Channel, place: Place, keys: Sequence[object], what: Removal | ErasureKind
+    db: Reader, channel: Channel, place: ErasureTarget, keys: Sequence[object], what: Removal | ErasureKind
 ) -> Iterator[tuple[Any, Values]]:
     """Each of these rows that has to change, with the values that do."""
     for row in db.find(place.table, **place.rows(channel.id, keys)):
@@ -48,7 +48,7 @@ def overwritten_chunks(db: Reader, attachment_id: object, removal: Removal) -> d
     return {each.number: data for each, data in zip(chunks, cleaned, strict=True) if data != each.data}
 
 
-def _blanked(place: Place, row: Any, kind: ErasureKind) -> Values:
+def _blanked(place: ErasureTarget, row: Any, kind: ErasureKind) -> Values:
     if place.table is Event and kind == "old":
         # Readers count on an unbroken line of events.
         return _rewritten_event(row, lambda _: "")
@@ -57,7 +57,7 @@ def _blanked(place: Place, row: Any, kind: ErasureKind) -> Values:
     return place.blank
 
 
-def _cleaned(channel: Channel, place: Place, row: Any, removal: Removal) -> Values:
+def _cleaned(channel: Channel, place: ErasureTarget, row: Any, removal: Removal) -> Values:
     if place.table is Memory and not _belongs_to(channel, row, removal):
         return {}
     if place.table is Grant:

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestra.core.turns.states import State
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import askers, is_for
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
@@ -68,19 +68,19 @@ AFTER = _OPEN.where(_ALERTS.c.id > sa.bindparam("after")).order_by(_ALERTS.c.id)
 ONE = _OPEN.where(_ALERTS.c.id == sa.bindparam("id"))
 
 
-def open_alerts(db: Reader, visits: Sequence[Visit], which: sa.Select[Any], **values: object) -> list[Alert]:
+def open_alerts(db: Reader, accesses: Sequence[ChannelAccess], which: sa.Select[Any], **values: object) -> list[Alert]:
     """Of one human, in the channels and lanes that they may read now. Pass the answer through `still_theirs`."""
-    if not visits:
+    if not accesses:
         return []
-    seen, backstage = [v.channel.id for v in visits], [v.channel.id for v in visits if v.reads_backstage]
-    return db.select(Alert, which, human=visits[0].caller.handle, seen=seen, backstage=backstage, **values)
+    seen, backstage = [v.channel.id for v in accesses], [v.channel.id for v in accesses if v.reads_backstage]
+    return db.select(Alert, which, human=accesses[0].caller.handle, seen=seen, backstage=backstage, **values)
 
 
-def still_theirs(db: Reader, visits: Sequence[Visit], alerts: list[Alert]) -> list[Alert]:
+def still_theirs(db: Reader, accesses: Sequence[ChannelAccess], alerts: list[Alert]) -> list[Alert]:
     """Without the cards that the human may no longer decide."""
     if not (ids := tuple(alert.card_id for alert in alerts if alert.card_id)):
         return alerts
-    cards, by_channel = db.find(Card, id=ids), {visit.channel.id: visit for visit in visits}
+    cards, by_channel = db.find(Card, id=ids), {access.channel.id: access for access in accesses}
     agents = askers(db, cards)
     theirs = {card.id for card in cards if is_for(db, by_channel[card.channel_id], card, agents[card.agent])}
     return [alert for alert in alerts if alert.card_id is None or alert.card_id in theirs]

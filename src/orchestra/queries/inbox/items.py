@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from orchestra.core.people.permissions import Caller
 from orchestra.core.text.sizes import one_line
-from orchestra.queries.access import Visit, witnessed
+from orchestra.queries.access import ChannelAccess, audit_admin_read
 from orchestra.queries.approvals import approval_view, askers, question_view
 from orchestra.queries.channels.channel_list import channel_list
-from orchestra.queries.directory import visits_of
+from orchestra.queries.directory import accesses_of
 from orchestra.queries.inbox import alerts
 from orchestra.queries.inbox.alerts import open_alerts, still_theirs
 from orchestra.schemas.inbox import EXCERPT_CHARS, InboxItem, UnreadView
@@ -32,24 +32,24 @@ class Inbox:
 
 
 def inbox_of(db: Reader, caller: Caller) -> Inbox:
-    visits = visits_of(db, caller)
+    accesses = accesses_of(db, caller)
     kinds = (alerts.WAITS, alerts.NEWEST_FAILURES, alerts.NEWEST_MENTIONS)
-    found = sorted((alert for which in kinds for alert in open_alerts(db, visits, which)), key=lambda alert: alert.id)
-    items = _items(db, visits, found)
+    found = sorted((alert for which in kinds for alert in open_alerts(db, accesses, which)), key=lambda alert: alert.id)
+    items = _items(db, accesses, found)
     news = [item for item in reversed(items) if not _holds_up_work(item)]
     agents = {agent.handle for agent in db.find(Agent, handle=tuple({item.author for item in items}))}
     return Inbox(list(filter(_holds_up_work, items)), news[: alerts.COUNTED - 1], len(news) >= alerts.COUNTED, agents)
 
 
 def items_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[InboxItem]:
-    visits = visits_of(db, caller)
-    rows = open_alerts(db, visits, alerts.AFTER, after=after, limit=limit + 1)
-    return Page(items=_items(db, visits, rows[:limit]), next=rows[limit - 1].id if rows[limit:] else None)
+    accesses = accesses_of(db, caller)
+    rows = open_alerts(db, accesses, alerts.AFTER, after=after, limit=limit + 1)
+    return Page(items=_items(db, accesses, rows[:limit]), next=rows[limit - 1].id if rows[limit:] else None)
 
 
 def item_of(db: Reader, caller: Caller, alert_id: int) -> InboxItem | None:
-    visits = visits_of(db, caller)
-    return next(iter(_items(db, visits, open_alerts(db, visits, alerts.ONE, id=alert_id))), None)
+    accesses = accesses_of(db, caller)
+    return next(iter(_items(db, accesses, open_alerts(db, accesses, alerts.ONE, id=alert_id))), None)
 
 
 def unread_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[UnreadView]:
@@ -62,28 +62,28 @@ def _holds_up_work(item: InboxItem) -> bool:
     return item.turn_id is not None and item.kind not in ("mention", "failure")
 
 
-def _items(db: Reader, visits: Sequence[Visit], found: list[Alert]) -> list[InboxItem]:
-    found, by_channel = still_theirs(db, visits, found), {visit.channel.id: visit for visit in visits}
+def _items(db: Reader, accesses: Sequence[ChannelAccess], found: list[Alert]) -> list[InboxItem]:
+    found, by_channel = still_theirs(db, accesses, found), {access.channel.id: access for access in accesses}
     cards = {card.id: card for card in db.find(Card, id=tuple(alert.card_id for alert in found if alert.card_id))}
     messages = {row.id: row for row in db.find(Message, id=tuple(a.message_id for a in found if a.message_id))}
     turns = {turn.id: turn for turn in db.find(Turn, id=tuple(alert.turn_id for alert in found if alert.turn_id))}
     agents = askers(db, list(cards.values()))
 
     def item(alert: Alert) -> InboxItem:
-        visit, card = witnessed(db, by_channel[alert.channel_id]), cards.get(alert.card_id or 0)
+        access, card = audit_admin_read(db, by_channel[alert.channel_id]), cards.get(alert.card_id or 0)
         subject = card or messages[alert.message_id or 0]
         return InboxItem(
             id=alert.id,
             kind=alert.kind,
-            channel=visit.channel.name,
+            channel=access.channel.name,
             seq=alert.seq,
-            link=f"/channels/{visit.channel.name}?at={alert.seq}",
+            link=f"/channels/{access.channel.name}?at={alert.seq}",
             author=turns[alert.turn_id].agent if alert.turn_id else messages[subject.id].author,
             text=one_line(subject.text, EXCERPT_CHARS),
             turn_id=alert.turn_id,
             chain=turns[alert.turn_id].chain_id if alert.turn_id else None,
-            approval=approval_view(db, card, visit, agents[card.agent]) if card and card.kind == "approval" else None,
-            question=question_view(db, card, visit, agents[card.agent]) if card and card.kind == "question" else None,
+            approval=approval_view(db, card, access, agents[card.agent]) if card and card.kind == "approval" else None,
+            question=question_view(db, card, access, agents[card.agent]) if card and card.kind == "question" else None,
             created_at=alert.created_at,
         )
 

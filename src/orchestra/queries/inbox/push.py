@@ -30,7 +30,7 @@ class Recipient:
 
 
 @dataclass(frozen=True)
-class Due:
+class DuePush:
     push: Push
     # None if the subscription or its session has ended.
     recipient: Recipient | None = None
@@ -42,13 +42,13 @@ def owed_subscriptions(db: Reader, now: datetime) -> list[int]:
     return list(db.connection.scalars(_OWED, {"now": now}))
 
 
-def next_due(db: Reader, subscription_id: int, now: datetime) -> Due | None:
+def next_due(db: Reader, subscription_id: int, now: datetime) -> DuePush | None:
     if not (found := db.select(Push, _NEXT, subscription_id=subscription_id, now=now)):
         return None
     subscription, key = db.first(Subscription, id=subscription_id), db.first(PushKey, id=1)
     if not (subscription and key and (caller := _holder(db, subscription, now))):
-        return Due(found[0])
-    return Due(found[0], Recipient(subscription, key), item_of(db, caller, found[0].alert_id))
+        return DuePush(found[0])
+    return DuePush(found[0], Recipient(subscription, key), item_of(db, caller, found[0].alert_id))
 
 
 def _holder(db: Reader, subscription: Subscription, now: datetime) -> Caller | None:

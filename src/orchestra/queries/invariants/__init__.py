@@ -8,11 +8,11 @@ import sqlalchemy as sa
 
 from orchestra.queries.invariants.messages import KEPT, PRIVATE
 from orchestra.queries.invariants.results import DELIVERED
-from orchestra.queries.invariants.rules import Promise, Rule
+from orchestra.queries.invariants.rules import Invariant, Rule
 from orchestra.queries.invariants.turns import BOUNDED, ENDED, RETIRED, STOPPED
 from orchestra.store.rows import Reader
 
-PROMISES = (KEPT, ENDED, STOPPED, RETIRED, DELIVERED, BOUNDED, PRIVATE)
+INVARIANTS = (KEPT, ENDED, STOPPED, RETIRED, DELIVERED, BOUNDED, PRIVATE)
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,17 @@ class Breach:
         return f"#{self.channel}: {self.rule.fault.format(self.id)}"
 
 
-def breaches_of(db: Reader, promise: Promise) -> Iterator[Breach]:
-    for rule in promise.rules:
+def breaches_of(db: Reader, invariant: Invariant) -> Iterator[Breach]:
+    for rule in invariant.rules:
         for channel, row in db.connection.execute(_statement(rule, db.connection.dialect.name)):
             yield Breach(rule, channel, row)
 
 
 def breaches(db: Reader) -> list[str]:
     """Of all the promises, each with its promise's number."""
-    return [f"{number}. {each}" for number, promise in enumerate(PROMISES, 1) for each in breaches_of(db, promise)]
+    return [
+        f"{number}. {each}" for number, invariant in enumerate(INVARIANTS, 1) for each in breaches_of(db, invariant)
+    ]
 
 
 @cache

@@ -1,8 +1,8 @@
 """The promises about messages: that they are kept, and who may read them."""
 
-from orchestra.queries.invariants.rules import IS_REPLY, Promise, Rule, heard_twice, outside_a_commit_of
+from orchestra.queries.invariants.rules import IS_REPLY, Invariant, Rule, heard_twice, outside_a_commit_of
 
-KEPT = Promise(
+KEPT = Invariant(
     "An acknowledged message is never lost or doubled.",
     "that nothing was lost whole, as by restoring an older backup. Only a sender knows what was acknowledged.",
     (
@@ -46,7 +46,7 @@ KEPT = Promise(
     ),
 )
 
-PRIVATE = Promise(
+PRIVATE = Invariant(
     "Nobody reads what they may not.",
     "who was served what. Access is checked at each read; the database shows only that text is in its right lane.",
     (

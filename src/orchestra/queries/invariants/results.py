@@ -1,11 +1,18 @@
 """The promise about the results of dispatches and jobs."""
 
-from orchestra.queries.invariants.rules import IS_REPLY, WAS_HANDED_ON, Promise, Rule, heard_twice, outside_a_commit_of
+from orchestra.queries.invariants.rules import (
+    IS_REPLY,
+    WAS_HANDED_ON,
+    Invariant,
+    Rule,
+    heard_twice,
+    outside_a_commit_of,
+)
 
 # These may end a dispatch and leave no Secretary to tell.
 _UPHEAVALS = "'channel.closed', 'channel.updated'"
 
-DELIVERED = Promise(
+DELIVERED = Invariant(
     "Every dispatch and job result is delivered exactly once.",
     "that a job which is recorded as running still runs, or that each of a monitor's lines came.",
     (

@@ -35,7 +35,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Promise:
+class Invariant:
     text: str
     # The part of it that a database alone cannot show.
     unseen: str

@@ -1,11 +1,11 @@
 """The promises about turns: that they end, that stops and retirements hold, and that chains keep to their limit."""
 
-from orchestra.queries.invariants.rules import IS_REPLY, Promise, Rule
+from orchestra.queries.invariants.rules import IS_REPLY, Invariant, Rule
 
 _HAS_ENDED = "state IN ('completed', 'passed', 'failed', 'aborted')"
 _IS_STOPPED = "t.state IN ('interrupted', 'aborted')"
 
-ENDED = Promise(
+ENDED = Invariant(
     "Every wake ends in a turn, and every turn in exactly one boundary.",
     "that a turn which is still queued, held or running will end.",
     (
@@ -77,7 +77,7 @@ ENDED = Promise(
     ),
 )
 
-STOPPED = Promise(
+STOPPED = Invariant(
     "Stopped work never comes back, and wakes nobody.",
     "that the processes of stopped work have ended on their host.",
     (
@@ -130,7 +130,7 @@ STOPPED = Promise(
     ),
 )
 
-RETIRED = Promise(
+RETIRED = Invariant(
     "A retired generation writes nothing.",
     "which generation wrote a report once its successor had started, or what a cut-off command did to its files.",
     (
@@ -164,7 +164,7 @@ RETIRED = Promise(
     ),
 )
 
-BOUNDED = Promise(
+BOUNDED = Invariant(
     "No chain passes its limit without a human.",
     "the limit that a chain ran under, if it was changed afterwards. Such a chain is passed over.",
     (

@@ -8,7 +8,7 @@ from orchestra.queries.automation import KINDS, obstacle_of
 from orchestra.queries.directory import roster_of
 from orchestra.store.rows import Reader
 from orchestra.store.tables.automation import Automation
-from orchestra.store.tables.directory import Agent, Channel, Membership, Seat
+from orchestra.store.tables.directory import Agent, Channel, Membership, RosterEntry
 
 
 @dataclass(frozen=True)
@@ -54,4 +54,8 @@ def channels_depending_on(db: Reader, human: str) -> set[int]:
     naming = tuple(each.handle for each in db.find(Agent) if human in (*(each.approvers or ()), *(each.users or ())))
     found = {row.channel_id for row in db.find(Membership, human=human)}
     found |= {row.channel_id for kind in KINDS for row in db.find(kind, set_by=human)}
-    return found | {seat.channel_id for seat in db.find(Seat, agent=naming) if seat.position is not None}
+    return found | {
+        roster_entry.channel_id
+        for roster_entry in db.find(RosterEntry, agent=naming)
+        if roster_entry.position is not None
+    }

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from orchestra.core import limits
 from orchestra.core.turns.states import IN_FLIGHT, State
 from orchestra.core.types import lane_of, tool_lane_of
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import approval_view, question_view, sees
 from orchestra.queries.turns.generations import generation_view
 from orchestra.queries.turns.summaries import seen_by
@@ -20,10 +20,10 @@ from orchestra.schemas.inspection import (
     AttemptView,
     CalledTool,
     Narrated,
+    PromptStep,
     Retried,
     Step,
     Summarised,
-    Told,
 )
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
@@ -46,7 +46,7 @@ _BRIEF: dict[str, Any] = {
 _CALLS = sa.select(*(_BRIEF.get(it.name, it) for it in _USES.c)).order_by(_USES.c.id).limit(limits.INSPECTED_CALLS)
 
 
-def attempts_of(db: Reader, visit: Visit, turn: Turn, events: list[Event]) -> list[AttemptView]:
+def attempts_of(db: Reader, access: ChannelAccess, turn: Turn, events: list[Event]) -> list[AttemptView]:
     starts = {event.fields["attempt"]: event for event in events if event.kind == "agent.turn_started"}
     numbers = tuple(event.fields["generation"] for event in starts.values())
     generations = {
@@ -55,23 +55,23 @@ def attempts_of(db: Reader, visit: Visit, turn: Turn, events: list[Event]) -> li
     histories = _by_attempt(turn, db.select(HistoryEntry, _SAID.where(_HISTORY.c.turn_id == turn.id)))
     uses = db.select(ToolUse, _CALLS.where(_USES.c.turn_id == turn.id))
     agent = db.one(Agent, handle=turn.agent)
-    cards = [card for card in db.find(Card, turn_id=turn.id) if sees(visit, card.lane, agent)]
-    retries = _retries(visit, events)
+    cards = [card for card in db.find(Card, turn_id=turn.id) if sees(access, card.lane, agent)]
+    retries = _retries(access, events)
     held = {event.fields.get("attempt") for event in events if event.kind == "budget.held"}
 
     def attempt(number: int, start: Event) -> AttemptView:
-        steps = _Steps(db, visit, turn, agent, number, [card for card in cards if card.attempt == number])
+        steps = _Steps(db, access, turn, agent, number, [card for card in cards if card.attempt == number])
         found = steps.of(start.at, histories[number], [use for use in uses if use.attempt == number])
         generation = generations.get(start.fields["generation"])
         # Only models, which are named PROVIDER:NAME, are given summaries. They hold what prompts hold.
-        if visit.reads_backstage and histories[number] and generation and ":" in (generation.model or ""):
+        if access.reads_backstage and histories[number] and generation and ":" in (generation.model or ""):
             found = sorted([*_summaries(db, turn, histories[number][0].id, start.at), *found], key=lambda step: step.at)
         is_replayed = number < turn.attempt and number not in held
         return AttemptView(
             number=number,
             generation=generation and generation_view(generation),
             started_at=start.at,
-            replayed_because=_why_retired(visit, events, generation) if is_replayed else None,
+            replayed_because=_why_retired(access, events, generation) if is_replayed else None,
             steps=sorted([*found, *retries[number]], key=lambda step: step.at) if retries[number] else found,
         )
 
@@ -81,8 +81,10 @@ def attempts_of(db: Reader, visit: Visit, turn: Turn, events: list[Event]) -> li
 class _Steps:
     """Of one attempt. A history has an order but no times, so its entries take those of their tool calls."""
 
-    def __init__(self, db: Reader, visit: Visit, turn: Turn, agent: Agent, attempt: int, cards: list[Card]) -> None:
-        self._db, self._visit, self._turn, self._agent, self._cards = db, visit, turn, agent, cards
+    def __init__(
+        self, db: Reader, access: ChannelAccess, turn: Turn, agent: Agent, attempt: int, cards: list[Card]
+    ) -> None:
+        self._db, self._access, self._turn, self._agent, self._cards = db, access, turn, agent, cards
         self._is_live = turn.state in IN_FLIGHT and attempt == turn.attempt
 
     def of(self, start: datetime, history: list[HistoryEntry], uses: list[ToolUse]) -> list[Step]:
@@ -95,11 +97,11 @@ class _Steps:
             now = called[0].created_at if called else now
             if entry.content["kind"] == "prompt":
                 # A prompt in any mode may hold what was carried over from backstage.
-                if self._visit.reads_backstage and (text or not entry.content.get("resumes")):
+                if self._access.reads_backstage and (text or not entry.content.get("resumes")):
                     files = [file["name"] for file in entry.content.get("attachments", [])]
                     midturn = place > 0 or entry.content.get("resumes", False)
-                    groups.append([Told(at=now, text=text, files=files, midturn=midturn)])
-            elif text.strip() and self._visit.reads(lane_of(self._turn.role)):
+                    groups.append([PromptStep(at=now, text=text, files=files, midturn=midturn)])
+            elif text.strip() and self._access.reads(lane_of(self._turn.role)):
                 groups.append([Narrated(at=now, text=text)])
             groups += [list(self._call(use)) for use in called]
             now = max([now, *(use.ended_at for use in called if use.ended_at)])
@@ -114,7 +116,7 @@ class _Steps:
             outcome = "running" if self._is_live else "unknown"
         else:
             outcome = "waiting" if self._is_live else "never_ran"
-        if self._visit.reads(tool_lane_of(self._turn.role)):
+        if self._access.reads(tool_lane_of(self._turn.role)):
             shared = {name: getattr(use, name) for name in ("id", "name", "arguments", "ended_at")}
             yield CalledTool(at=use.created_at, outcome=outcome, **shared)
         for card in [card for card in self._cards if card.call_id == use.call_id.removeprefix("own:")]:
@@ -123,8 +125,8 @@ class _Steps:
 
     def _asked(self, card: Card) -> Step:
         if card.kind == "question":
-            return AskedQuestion(at=card.created_at, question=question_view(self._db, card, self._visit, self._agent))
-        return AskedApproval(at=card.created_at, approval=approval_view(self._db, card, self._visit, self._agent))
+            return AskedQuestion(at=card.created_at, question=question_view(self._db, card, self._access, self._agent))
+        return AskedApproval(at=card.created_at, approval=approval_view(self._db, card, self._access, self._agent))
 
 
 def _summaries(db: Reader, turn: Turn, prompt_id: int, start: datetime) -> list[Step]:
@@ -148,25 +150,25 @@ def _by_attempt(turn: Turn, history: list[HistoryEntry]) -> dict[int, list[Histo
     return attempts
 
 
-def _retries(visit: Visit, events: list[Event]) -> dict[int, list[Step]]:
+def _retries(access: ChannelAccess, events: list[Event]) -> dict[int, list[Step]]:
     retries: dict[int, list[Step]] = defaultdict(list)
     attempt = 1
     for event in events:
         if event.kind == "agent.turn_started":
             attempt = event.fields["attempt"]
         elif event.kind == "agent.retrying":
-            fields = _readable(visit, event)
+            fields = _readable(access, event)
             retries[attempt].append(Retried(at=event.at, delay_s=fields["delay_s"], cause=fields.get("cause")))
     return retries
 
 
-def _why_retired(visit: Visit, events: list[Event], generation: Generation | None) -> str | None:
+def _why_retired(access: ChannelAccess, events: list[Event], generation: Generation | None) -> str | None:
     for event in events:
         if generation and event.kind == "runner.retired" and event.fields["generation"] == generation.number:
-            fields = _readable(visit, event)
+            fields = _readable(access, event)
             return ": ".join(filter(None, (fields["reason"], fields.get("detail"))))
     return None
 
 
-def _readable(visit: Visit, event: Event) -> dict[str, Any]:
-    return event.fields | ((event.backstage_fields or {}) if visit.reads_backstage else {})
+def _readable(access: ChannelAccess, event: Event) -> dict[str, Any]:
+    return event.fields | ((event.backstage_fields or {}) if access.reads_backstage else {})

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from orchestra.core.review import Arrival, wakes
 from orchestra.core.turns.states import State
 from orchestra.queries.channels.messages import message_view
-from orchestra.queries.review.reviews import Visits
+from orchestra.queries.review.reviews import AccessById
 from orchestra.schemas.inspection import Cause, InputView
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.messages import Message
@@ -18,42 +18,42 @@ from orchestra.store.tables.turns import Input, Turn
 _TURNS, _INPUTS = table_of(Turn), table_of(Input)
 
 
-def inputs_of(db: Reader, visits: Visits, turn: Turn) -> list[InputView]:
+def inputs_of(db: Reader, accesses: AccessById, turn: Turn) -> list[InputView]:
     """Text that is no message is for backstage readers, in any mode: it may have been carried over from backstage."""
-    visit, inputs = visits[turn.channel_id], db.find(Input, turn_id=turn.id)
+    access, inputs = accesses[turn.channel_id], db.find(Input, turn_id=turn.id)
     messages = {
-        message.id: message_view(message, visit.channel.name)
+        message.id: message_view(message, access.channel.name)
         for message in db.find(Message, id=tuple(each.message_id for each in inputs if each.message_id))
-        if visit.reads(message.lane)
+        if access.reads(message.lane)
     }
     return [
         InputView(
             **dict(cause),
             stopped=each.stopped,
             message=messages.get(each.message_id or 0),
-            about=each.about if visit.reads_backstage else None,
-            text=each.text if visit.reads_backstage and not each.message_id else None,
+            about=each.about if access.reads_backstage else None,
+            text=each.text if access.reads_backstage and not each.message_id else None,
         )
-        for each, cause in zip(inputs, _causes(db, visits, {turn.id: turn}, inputs), strict=True)
+        for each, cause in zip(inputs, _causes(db, accesses, {turn.id: turn}, inputs), strict=True)
     ]
 
 
-def wakes_of(db: Reader, visits: Visits, turns: Sequence[Turn]) -> dict[int | None, list[Cause]]:
+def wakes_of(db: Reader, accesses: AccessById, turns: Sequence[Turn]) -> dict[int | None, list[Cause]]:
     """By turn."""
     inputs, found = db.find(Input, turn_id=tuple(turn.id for turn in turns)), defaultdict(list)
-    for each, cause in zip(inputs, _causes(db, visits, {turn.id: turn for turn in turns}, inputs), strict=True):
+    for each, cause in zip(inputs, _causes(db, accesses, {turn.id: turn for turn in turns}, inputs), strict=True):
         if cause.arrival == "woke":
             found[each.turn_id].append(cause)
     return found
 
 
-def woken_by(db: Reader, visits: Visits, turn: Turn) -> list[Turn]:
+def woken_by(db: Reader, accesses: AccessById, turn: Turn) -> list[Turn]:
     ids = {each.turn_id for each in db.find(Input, cause_turn_id=turn.id)}
-    if tasks := [id for id, visit in visits.items() if visit.channel.parent_id == turn.channel_id]:
+    if tasks := [id for id, access in accesses.items() if access.channel.parent_id == turn.channel_id]:
         in_tasks = sa.select(_TURNS.c.id).filter_by(chain_id=turn.chain_id).where(LOOKING_BACK)
         in_tasks = in_tasks.where((_TURNS.c.channel_id + 0).in_(tasks))
         for task in db.select(Input, sa.select(_INPUTS).where(_INPUTS.c.turn_id.in_(in_tasks)).filter_by(kind="task")):
-            if _task_opener(db, visits, db.one(Turn, id=task.turn_id), task) == turn.id:
+            if _task_opener(db, accesses, db.one(Turn, id=task.turn_id), task) == turn.id:
                 ids.add(task.turn_id)
     return db.find(Turn, id=tuple(id for id in ids if id and id != turn.id))
 
@@ -66,14 +66,14 @@ def retries_among(db: Reader, turns: Collection[Turn]) -> dict[int, int]:
     return dict(db.connection.execute(failed.where(row.channel_id.in_(channels), row.retried_as.in_(ids))).all())
 
 
-def _causes(db: Reader, visits: Visits, turns: dict[int, Turn], inputs: list[Input]) -> list[Cause]:
+def _causes(db: Reader, accesses: AccessById, turns: dict[int, Turn], inputs: list[Input]) -> list[Cause]:
     causes, retries = [], retries_among(db, turns.values())
     for each in inputs:
         turn = turns[each.turn_id or 0]
-        cause, source = each.cause_turn_id, visits.get(turn.channel_id)
+        cause, source = each.cause_turn_id, accesses.get(turn.channel_id)
         if each.kind == "task":
-            source = visits.get(visits[turn.channel_id].channel.parent_id or 0)
-            cause = _task_opener(db, visits, turn, each) if source else None
+            source = accesses.get(accesses[turn.channel_id].channel.parent_id or 0)
+            cause = _task_opener(db, accesses, turn, each) if source else None
         where = {"turn_id": cause, "channel": source.channel.name if cause and source else None}
         how = _arrival(each, turn, is_retry=turn.id in retries)
         causes.append(Cause(kind=each.kind, sender=each.sender, arrival=how, at=each.created_at, **where))
@@ -92,9 +92,9 @@ def _arrival(each: Input, turn: Turn, *, is_retry: bool) -> Arrival:
     return "woke" if wakes(each.kind, human_woken=turn.human_woken, **has) else "carried"
 
 
-def _task_opener(db: Reader, visits: Visits, turn: Turn, task: Input) -> int | None:
+def _task_opener(db: Reader, accesses: AccessById, turn: Turn, task: Input) -> int | None:
     """A task's input names no cause, since a stop must not follow it. But an agent has only one turn in flight."""
-    parent, row = visits[turn.channel_id].channel.parent_id, _TURNS.c
+    parent, row = accesses[turn.channel_id].channel.parent_id, _TURNS.c
     candidates = sa.select(row.id).filter_by(channel_id=parent, agent=task.sender).where(LOOKING_BACK)
     candidates = candidates.where(
         row.id < turn.id, row.created_at <= task.created_at, row.started_at <= task.created_at

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from orchestra.core.errors import NotFound
 from orchestra.core.types import FROM_A_HUMAN
 from orchestra.protocol.turns import Usage
-from orchestra.queries.access import Visit, witnessed
+from orchestra.queries.access import ChannelAccess, audit_admin_read
 from orchestra.queries.review.causes import inputs_of, retries_among, wakes_of
-from orchestra.queries.review.reviews import Visits, summaries, visits_by_id
+from orchestra.queries.review.reviews import AccessById, access_by_id, summaries
 from orchestra.schemas.inspection import ChainRow, ChainTurn, ChainView, InputView, Totals
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.messages import Message
@@ -25,45 +25,45 @@ _FIGURES = ("id", "channel_id", "agent", "human_woken", "usage", "created_at", "
 _Figures = sa.Row[Any]
 
 
-def chain_view(db: Reader, visit: Visit, now: datetime, chain_id: int, after: int, limit: int) -> ChainView:
+def chain_view(db: Reader, access: ChannelAccess, now: datetime, chain_id: int, after: int, limit: int) -> ChainView:
     """Its totals are of the whole chain; its turns come a page at a time."""
-    chain, visits = db.first(Chain, id=chain_id), visits_by_id(db, visit.caller)
+    chain, accesses = db.first(Chain, id=chain_id), access_by_id(db, access.caller)
     statement = sa.select(*(_TURN[name] for name in _FIGURES)).filter_by(chain_id=chain_id).where(LOOKING_BACK)
     everywhere = db.connection.execute(statement.order_by(_TURN.id)).all()
-    if chain is None or visit.channel.id not in {chain.channel_id, *(turn.channel_id for turn in everywhere)}:
+    if chain is None or access.channel.id not in {chain.channel_id, *(turn.channel_id for turn in everywhere)}:
         raise NotFound(f"there is no chain {chain_id} in this channel")
-    seen = [turn for turn in everywhere if turn.channel_id in visits]
+    seen = [turn for turn in everywhere if turn.channel_id in accesses]
     rows = defaultdict(list)
     for turn in seen:
         rows[turn.channel_id, turn.agent].append(turn)
     for channel, _ in rows:
-        witnessed(db, visits[channel])
+        audit_admin_read(db, accesses[channel])
     later = [turn.id for turn in seen if turn.id > after]
-    opening = _opening(db, visits, seen)
+    opening = _opening(db, accesses, seen)
     ends = [turn.ended_at for turn in seen]
     return ChainView(
         id=chain.id,
         opener=chain.opener,
-        channel=visits[chain.channel_id].channel.name if chain.channel_id in visits else None,
+        channel=accesses[chain.channel_id].channel.name if chain.channel_id in accesses else None,
         opening=opening,
         started_at=opening.at if opening else min((turn.created_at for turn in seen), default=None),
         ended_at=max(ends) if ends and all(ends) else None,
         totals=_totals(seen, now),
         rows=[
-            ChainRow(channel=visits[channel].channel.name, agent=agent, **dict(_totals(turns, now)))
+            ChainRow(channel=accesses[channel].channel.name, agent=agent, **dict(_totals(turns, now)))
             for (channel, agent), turns in rows.items()
         ],
         hidden_turns=len(everywhere) - len(seen),
-        items=_turns(db, visits, db.find(Turn, id=tuple(later[:limit]))),
+        items=_turns(db, accesses, db.find(Turn, id=tuple(later[:limit]))),
         next=later[limit - 1] if later[limit:] else None,
     )
 
 
-def _opening(db: Reader, visits: Visits, turns: Sequence[_Figures]) -> InputView | None:
+def _opening(db: Reader, accesses: AccessById, turns: Sequence[_Figures]) -> InputView | None:
     """A turn that several messages share counts toward the newest one's chain."""
     if (first := next((turn for turn in turns if turn.human_woken), None)) is None:
         return None
-    inputs = reversed(inputs_of(db, visits, db.one(Turn, id=first.id)))
+    inputs = reversed(inputs_of(db, accesses, db.one(Turn, id=first.id)))
     return next((each for each in inputs if each.arrival == "woke" and each.kind in FROM_A_HUMAN), None)
 
 
@@ -79,8 +79,8 @@ def _totals(turns: Sequence[_Figures], now: datetime) -> Totals:
     )
 
 
-def _turns(db: Reader, visits: Visits, turns: list[Turn]) -> list[ChainTurn]:
-    brief, wakes, retries = summaries(db, visits, turns), wakes_of(db, visits, turns), retries_among(db, turns)
+def _turns(db: Reader, accesses: AccessById, turns: list[Turn]) -> list[ChainTurn]:
+    brief, wakes, retries = summaries(db, accesses, turns), wakes_of(db, accesses, turns), retries_among(db, turns)
     beginning = sa.func.substr(_MESSAGE.text, 1, _REPLY_CHARS + 1)
     posted = sa.select(_MESSAGE.turn_id, _MESSAGE.channel_id, _MESSAGE.lane, beginning).order_by(_MESSAGE.id)
     replies = {
@@ -88,7 +88,7 @@ def _turns(db: Reader, visits: Visits, turns: list[Turn]) -> list[ChainTurn]:
         for turn, channel, lane, text in db.connection.execute(
             posted.where(_MESSAGE.turn_id.in_(list(brief)), _MESSAGE.author_kind == "agent")
         )
-        if channel in visits and visits[channel].reads(lane)
+        if channel in accesses and accesses[channel].reads(lane)
     }
     return [
         ChainTurn(

@@ -7,8 +7,8 @@ from orchestra.core.errors import NotFound
 from orchestra.core.people.permissions import Caller
 from orchestra.core.review import may_read_note
 from orchestra.protocol.turns import Usage
-from orchestra.queries.access import Visit
-from orchestra.queries.directory import visits_of
+from orchestra.queries.access import ChannelAccess
+from orchestra.queries.directory import accesses_of
 from orchestra.schemas.reviews import ReviewNoteView, ReviewView, TurnSummary
 from orchestra.store.rows import Reader
 from orchestra.store.tables.directory import Agent, Channel
@@ -16,14 +16,14 @@ from orchestra.store.tables.reviews import Review, ReviewNote
 from orchestra.store.tables.turns import Turn
 
 # The channels that a reader may see, by id.
-Visits = Mapping[int, Visit]
+AccessById = Mapping[int, ChannelAccess]
 
 _MARKS = ("state", "flagged_by", "flagged_at", "reviewed_by", "reviewed_at")
 _SHARED = ("id", "agent", "role", "state", "attempt", "created_at", "started_at", "ended_at")
 
 
-def visits_by_id(db: Reader, caller: Caller) -> Visits:
-    return {visit.channel.id: visit for visit in visits_of(db, caller)}
+def access_by_id(db: Reader, caller: Caller) -> AccessById:
+    return {access.channel.id: access for access in accesses_of(db, caller)}
 
 
 def turn_in(db: Reader, channel: Channel, turn_id: int) -> Turn:
@@ -36,21 +36,21 @@ def note_view(note: ReviewNote) -> ReviewNoteView:
     return ReviewNoteView.model_validate(note, from_attributes=True)
 
 
-def summaries(db: Reader, visits: Visits, turns: Iterable[Turn]) -> dict[int, TurnSummary]:
+def summaries(db: Reader, accesses: AccessById, turns: Iterable[Turn]) -> dict[int, TurnSummary]:
     """By id, for those of the turns that are in one of these channels."""
-    seen = {turn.id: turn for turn in turns if turn.channel_id in visits}
+    seen = {turn.id: turn for turn in turns if turn.channel_id in accesses}
     marks = {row.turn_id: {name: getattr(row, name) for name in _MARKS} for row in db.find(Review, turn_id=tuple(seen))}
     agents = db.find(Agent, handle=tuple({turn.agent for turn in seen.values()}))
     scripted = {agent.handle for agent in agents if agent.runner["kind"] == "script"}
     notes = defaultdict(list)
     for note in db.find(ReviewNote, turn_id=tuple(seen)):
-        visit = visits[note.channel_id]
-        if may_read_note(visit.caller, visit.channel.owner, note.author):
+        access = accesses[note.channel_id]
+        if may_read_note(access.caller, access.channel.owner, note.author):
             notes[note.turn_id].append(note_view(note))
     return {
         turn.id: TurnSummary(
             **{name: getattr(turn, name) for name in _SHARED},
-            channel=visits[turn.channel_id].channel.name,
+            channel=accesses[turn.channel_id].channel.name,
             scripted=turn.agent in scripted,
             chain=turn.chain_id,
             usage=Usage.model_validate(turn.usage),

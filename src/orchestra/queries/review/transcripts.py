@@ -13,11 +13,11 @@ import sqlalchemy as sa
 
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import State
-from orchestra.queries.access import visit
-from orchestra.queries.channels.card_items import ids_in_turns, readable, views_by_id, witness_channels
+from orchestra.queries.access import channel_access
+from orchestra.queries.channels.card_items import audit_admin_reads, ids_in_turns, readable, views_by_id
 from orchestra.queries.directory import agent_named, human_named
-from orchestra.queries.paging import Place, Source, Window, merged
-from orchestra.queries.review.reviews import Visits, summaries, visits_by_id
+from orchestra.queries.paging import RowSource, TimelinePosition, TimeWindow, merged
+from orchestra.queries.review.reviews import AccessById, access_by_id, summaries
 from orchestra.schemas.reviews import Transcript, TranscriptEntry, WhichTranscripts
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import PUT_TO_A_HUMAN, Card, CardItem
@@ -36,15 +36,15 @@ _FEW_CHAINS = 5_000
 
 def transcript(db: Reader, caller: Caller, query: WhichTranscripts) -> Transcript:
     if query.channel:
-        only = visit(db, caller, query.channel)
-        visits: Visits = {only.channel.id: only}
+        only = channel_access(db, caller, query.channel)
+        accesses: AccessById = {only.channel.id: only}
     else:
-        visits = visits_by_id(db, caller)
+        accesses = access_by_id(db, caller)
     by_turn = query.selects_turns
-    places = merged(db, _turns(db, visits, query) if by_turn else _everything(db, visits), visits, _window(query))
+    places = merged(db, _turns(db, accesses, query) if by_turn else _everything(db, accesses), accesses, _window(query))
     shown = places[: query.limit]
     return Transcript(
-        items=_entries(db, visits, shown, by_turn=by_turn), next=shown[-1].cursor if places[query.limit :] else None
+        items=_entries(db, accesses, shown, by_turn=by_turn), next=shown[-1].cursor if places[query.limit :] else None
     )
 
 
@@ -54,8 +54,10 @@ def handles(db: Reader) -> tuple[list[str], list[str]]:
     return [row.handle for row in everyone if row.kind == "agent"], [r.handle for r in everyone if r.kind == "human"]
 
 
-def _window(query: WhichTranscripts) -> Window:
-    window = Window(query.order == "newest", query.limit + 1, Place.of(query.after) if query.after else None)
+def _window(query: WhichTranscripts) -> TimeWindow:
+    window = TimeWindow(
+        query.order == "newest", query.limit + 1, TimelinePosition.of(query.after) if query.after else None
+    )
     zone = UTC if query.zone == "UTC" else ZoneInfo(query.zone)
     if query.since:
         window = replace(window, earliest=datetime.combine(query.since, time.min, zone).astimezone(UTC))
@@ -65,24 +67,24 @@ def _window(query: WhichTranscripts) -> Window:
     return window
 
 
-def _everything(db: Reader, visits: Visits) -> list[Source]:
+def _everything(db: Reader, accesses: AccessById) -> list[RowSource]:
     message = _MESSAGES.c
-    front_only = [id for id, each in visits.items() if not each.reads_backstage]
+    front_only = [id for id, each in accesses.items() if not each.reads_backstage]
     in_lanes = (message.lane == "front") | message.channel_id.not_in(front_only) if front_only else sa.true()
     # A crew's turn is not listed in place of a report that the reader may not read.
     is_silent = ~sa.exists().where(message.turn_id == _TURNS.c.id, message.author_kind == "agent")
     return [
-        Source(_MESSAGES, _MESSAGE, (in_lanes,)),
-        Source(_TURNS, _TURN, (LOOKING_BACK, is_silent)),
-        _items(db, visits),
+        RowSource(_MESSAGES, _MESSAGE, (in_lanes,)),
+        RowSource(_TURNS, _TURN, (LOOKING_BACK, is_silent)),
+        _items(db, accesses),
     ]
 
 
-def _items(db: Reader, visits: Visits, *conditions: sa.ColumnElement[bool]) -> Source:
-    return Source(_ITEMS, _ITEM, (PUT_TO_A_HUMAN, readable(db, visits.values()), *conditions))
+def _items(db: Reader, accesses: AccessById, *conditions: sa.ColumnElement[bool]) -> RowSource:
+    return RowSource(_ITEMS, _ITEM, (PUT_TO_A_HUMAN, readable(db, accesses.values()), *conditions))
 
 
-def _turns(db: Reader, visits: Visits, query: WhichTranscripts) -> list[Source]:
+def _turns(db: Reader, accesses: AccessById, query: WhichTranscripts) -> list[RowSource]:
     turn, conditions, is_sparse = _TURNS.c, [], bool(query.review)
     if query.agent:
         conditions.append(turn.agent == agent_named(db, query.agent, or_deleted=True).handle)
@@ -91,13 +93,13 @@ def _turns(db: Reader, visits: Visits, query: WhichTranscripts) -> list[Source]:
     if query.review:
         conditions.append(turn.id.in_(sa.select(_REVIEWS.c.turn_id).filter_by(state=query.review)))
     if not query.human:
-        return [Source(_TURNS, _TURN, (LOOKING_BACK, *conditions), is_sparse)]
+        return [RowSource(_TURNS, _TURN, (LOOKING_BACK, *conditions), is_sparse)]
 
     human = human_named(db, query.human).handle
     chains = sa.select(_CHAINS.c.id).filter_by(opener=human)
     has_few = db.connection.scalar(chains.offset(_FEW_CHAINS).limit(1)) is None
     theirs = turn.chain_id.in_(chains) if has_few else chains.where(_CHAINS.c.id == turn.chain_id).exists()
-    turns = Source(_TURNS, _TURN, (LOOKING_BACK, *conditions, theirs), is_sparse or has_few)
+    turns = RowSource(_TURNS, _TURN, (LOOKING_BACK, *conditions, theirs), is_sparse or has_few)
     wrote = (BY_A_HUMAN, _MESSAGES.c.author == human)
     # A response in one of their own chains is listed with its turn.
     in_other_chain = sa.exists().where(
@@ -108,26 +110,30 @@ def _turns(db: Reader, visits: Visits, query: WhichTranscripts) -> list[Source]:
         _CHAINS.c.id == turn.chain_id,
         _CHAINS.c.opener != human,
     )
-    return [turns] if conditions else [Source(_MESSAGES, _MESSAGE, wrote), turns, _items(db, visits, in_other_chain)]
+    return (
+        [turns] if conditions else [RowSource(_MESSAGES, _MESSAGE, wrote), turns, _items(db, accesses, in_other_chain)]
+    )
 
 
-def _entries(db: Reader, visits: Visits, places: list[Place], *, by_turn: bool) -> list[TranscriptEntry]:
+def _entries(
+    db: Reader, accesses: AccessById, places: list[TimelinePosition], *, by_turn: bool
+) -> list[TranscriptEntry]:
     turn_ids = tuple(place.id for place in places if place.rank == _TURN)
-    messages = views_by_id(db, visits, [place.id for place in places if place.rank != _TURN])
+    messages = views_by_id(db, accesses, [place.id for place in places if place.rank != _TURN])
     about = (message.turn_id for message in messages.values() if message.turn_id)
-    rows = [turn for turn in db.find(Turn, id=(*turn_ids, *about)) if turn.channel_id in visits]
-    turns = summaries(db, visits, rows)
-    witness_channels(
-        db, visits, {each.channel for each in messages.values()} | {each.channel for each in turns.values()}
+    rows = [turn for turn in db.find(Turn, id=(*turn_ids, *about)) if turn.channel_id in accesses]
+    turns = summaries(db, accesses, rows)
+    audit_admin_reads(
+        db, accesses, {each.channel for each in messages.values()} | {each.channel for each in turns.values()}
     )
     posted = defaultdict(list)
     if by_turn:
         written = db.connection.scalars(sa.select(_MESSAGES.c.id).where(_MESSAGES.c.turn_id.in_(turn_ids)))
-        views = views_by_id(db, visits, [*written, *ids_in_turns(db, turn_ids)]).values()
+        views = views_by_id(db, accesses, [*written, *ids_in_turns(db, turn_ids)]).values()
         for view in sorted(views, key=lambda view: (view.created_at, view.seq)):
             posted[view.turn_id].append(view)
 
-    def entry(place: Place) -> TranscriptEntry:
+    def entry(place: TimelinePosition) -> TranscriptEntry:
         if place.rank == _TURN:
             turn = turns[place.id]
             return TranscriptEntry(at=place.at, channel=turn.channel, messages=posted[turn.id], turn=turn)

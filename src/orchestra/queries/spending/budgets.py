@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from orchestra.core.budgets import Budget, Scope, Unit
 from orchestra.core.people.permissions import Caller, require_admin
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import roster_of
 from orchestra.schemas.spending import BudgetView, MonthView
 from orchestra.store.rows import Reader, table_of
@@ -47,16 +47,16 @@ def budgets_over(db: Reader, channel: Channel, now: datetime) -> list[Budget]:
     return budgets
 
 
-def budget_views(db: Reader, visit: Visit, now: datetime) -> list[BudgetView]:
-    budgets = budgets_over(db, visit.channel, now)
-    blind = _blind_spots(db, visit.channel.id) if budgets else {}
+def budget_views(db: Reader, access: ChannelAccess, now: datetime) -> list[BudgetView]:
+    budgets = budgets_over(db, access.channel, now)
+    blind = _blind_spots(db, access.channel.id) if budgets else {}
     return [
         BudgetView(
             scope=budget.scope,
             unit=budget.unit,
             level=budget.level,
             name=budget.name,
-            limit=budget.limit if (is_shown := budget.scope == "channel" or visit.caller.admin) else None,
+            limit=budget.limit if (is_shown := budget.scope == "channel" or access.caller.admin) else None,
             spent=budget.spent if is_shown else None,
             blind_to=blind[budget.unit],
         )

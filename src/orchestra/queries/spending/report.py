@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from orchestra.core.errors import Invalid
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.access import visit
-from orchestra.queries.directory import visits_of
+from orchestra.queries.access import channel_access
+from orchestra.queries.directory import accesses_of
 from orchestra.queries.spending.budgets import budget_views
 from orchestra.schemas.spending import DEFAULT_DAYS, MOST_DAYS, BudgetView, Period, Share, SpendingView, Spent
 from orchestra.store.rows import Reader, table_of
@@ -26,16 +26,16 @@ def spending(db: Reader, caller: Caller, period: Period, now: datetime) -> Spend
     sums = sa.select(*(sa.func.sum(_SPENDING.c[name]) for name in _SUMMED)).select_from(_SPENDING)
     sums = sums.where(_SPENDING.c.day.between(days[0], days[-1]))
     if period.channel or not caller.admin:
-        visits = [visit(db, caller, period.channel)] if period.channel else visits_of(db, caller)
-        sums = sums.where(_SPENDING.c.channel_id.in_([each.channel.id for each in visits]))
+        accesses = [channel_access(db, caller, period.channel)] if period.channel else accesses_of(db, caller)
+        sums = sums.where(_SPENDING.c.channel_id.in_([each.channel.id for each in accesses]))
 
     def grouped(by: sa.Column[Any]) -> dict[Any, Sequence[Any]]:
         source = sums.join(_CHANNELS) if by.table is _CHANNELS else sums
         return {row[-1]: row[:-1] for row in db.connection.execute(source.add_columns(by).group_by(by))}
 
     def ranked(by: sa.Column[Any]) -> list[Share]:
-        shares = (Share(name=name, **_known(row)) for name, row in grouped(by).items())
-        return sorted(shares, key=lambda share: (-(share.cost_usd or 0), -(share.tokens or 0), share.name))
+        concurrency_limits = (Share(name=name, **_known(row)) for name, row in grouped(by).items())
+        return sorted(concurrency_limits, key=lambda share: (-(share.cost_usd or 0), -(share.tokens or 0), share.name))
 
     daily = grouped(_SPENDING.c.day)
     return SpendingView(
@@ -54,7 +54,7 @@ def channel_budgets(db: Reader, caller: Caller, now: datetime) -> list[tuple[str
     """The budgets that the caller's open channels have of their own."""
     return [
         (at.channel.name, budget)
-        for at in visits_of(db, caller)
+        for at in accesses_of(db, caller)
         if at.channel.status == "open" and (at.channel.budget_tokens, at.channel.budget_usd) != (None, None)
         for budget in budget_views(db, at, now)
         if budget.scope == "channel"

@@ -9,7 +9,7 @@ from typing import Generic, Protocol, TypeVar
 import sqlalchemy as sa
 
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.access import Visit, witnessed
+from orchestra.queries.access import ChannelAccess, audit_admin_read
 from orchestra.queries.inbox.alerts import COUNTED
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.directory import Agent, Channel, Human, Membership, Token
@@ -46,21 +46,21 @@ _NEWEST = (
 Kind = tuple[bool, frozenset[str] | None]
 
 
-class Reading(Protocol):
+class ReaderCursor(Protocol):
     caller: Caller
     cursor: int
 
 
-R = TypeVar("R", bound=Reading)
+R = TypeVar("R", bound=ReaderCursor)
 
 
 @dataclass(frozen=True)
-class Party(Generic[R]):
+class ReaderGroup(Generic[R]):
     """Readers of one kind, at one cursor. What is read with `visit` is right for each of them."""
 
     kind: Kind
     cursor: int
-    visit: Visit
+    access: ChannelAccess
     readers: list[R]
 
 
@@ -74,7 +74,7 @@ def holders_of(db: Reader, digests: Collection[str], now: datetime) -> dict[str,
     return found
 
 
-def parties_of(db: Reader, channel_id: int, readers: list[R]) -> tuple[list[Party[R]], list[R]]:
+def reader_groups_of(db: Reader, channel_id: int, readers: list[R]) -> tuple[list[ReaderGroup[R]], list[R]]:
     """Also those who may not see the channel in this snapshot."""
     channel = db.one(Channel, id=channel_id)
     if channel.deleted_at:
@@ -91,11 +91,13 @@ def parties_of(db: Reader, channel_id: int, readers: list[R]) -> tuple[list[Part
             if not caller.admin:
                 refused.append(reader)
                 continue
-            witnessed(db, Visit(caller, channel, None))
+            audit_admin_read(db, ChannelAccess(caller, channel, None))
         alike[caller.admin, ties.get(caller.handle), reader.cursor].append(reader)
     # Those whom nothing sets apart are read for as nobody, so a tie that is missing below would hide and never show.
     return [
-        Party((admin, tied), cursor, Visit(group[0].caller if tied else Caller("", admin), channel, None), group)
+        ReaderGroup(
+            (admin, tied), cursor, ChannelAccess(group[0].caller if tied else Caller("", admin), channel, None), group
+        )
         for (admin, tied, cursor), group in alike.items()
     ], refused
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from orchestra.core.errors import NotFound
-from orchestra.live.notifier import DIRECTORY, Ring, events_of
-from orchestra.queries.streams.audience import Party, parties_of
-from orchestra.queries.streams.feeds import REVIEW, Feed, Follower, Source
+from orchestra.live.notifier import DIRECTORY, Notification, events_of
+from orchestra.queries.streams.audience import ReaderGroup, reader_groups_of
+from orchestra.queries.streams.feeds import REVIEW, Feed, FeedSource, Follower
 from orchestra.store.rows import Reader
 
 # The cursors that a round serves, beside the one that most readers keep up at.
@@ -41,7 +41,7 @@ T = TypeVar("T")
 class Broadcast(Feed[S]):
     least_rest_s = 0.0
 
-    def __init__(self, source: Source, channel_id: int) -> None:
+    def __init__(self, source: FeedSource, channel_id: int) -> None:
         super().__init__(source)
         self.channel_id = channel_id
         self.round = 0
@@ -57,15 +57,15 @@ class Broadcast(Feed[S]):
     def topics(self) -> Iterable[str]:
         return [events_of(self.channel_id)]
 
-    async def serve(self, rings: set[Ring]) -> float:
+    async def serve(self, notifications: set[Notification]) -> float:
         """In the long run it rests as long as it works, so a crowd cannot take all the server's time."""
         began = time.monotonic()
         self.round += 1
-        if rings:
+        if notifications:
             self._rang = self.round
-        if Ring(DIRECTORY) in rings or REVIEW in rings:
+        if Notification(DIRECTORY) in notifications or REVIEW in notifications:
             self.events_rang = self.directory_rang = self.round
-        elif Ring(events_of(self.channel_id)) in rings:
+        elif Notification(events_of(self.channel_id)) in notifications:
             self.events_rang = self.round
         await self.check_tokens()
         if subscribers := self._next_up():
@@ -75,16 +75,16 @@ class Broadcast(Feed[S]):
         self._rested_at = min(max(self._rested_at, began) + 2 * worked, now + _CREDIT_S + _LONGEST_REST_S)
         return max(self._rested_at - now - _CREDIT_S, self.least_rest_s)
 
-    async def read(self, subscribers: list[S], query: Callable[[Reader, list[Party[S]]], T]) -> T:
+    async def read(self, subscribers: list[S], query: Callable[[Reader, list[ReaderGroup[S]]], T]) -> T:
         """Ends the connections of those who may no longer see the channel."""
 
         def checked(db: Reader) -> tuple[T, list[S]]:
-            parties, refused = parties_of(db, self.channel_id, subscribers)
-            return query(db, parties), refused
+            groups, refused = reader_groups_of(db, self.channel_id, subscribers)
+            return query(db, groups), refused
 
         result, refused = await self.source.database.read(checked)
         for subscriber in refused:
-            subscriber.outlet.end(NotFound("you are no longer in this channel"))
+            subscriber.buffer.end(NotFound("you are no longer in this channel"))
         return result
 
     def come_back_to(self, subscribers: list[S]) -> None:
@@ -96,8 +96,8 @@ class Broadcast(Feed[S]):
     def _next_up(self) -> list[S]:
         by_cursor: defaultdict[int, list[S]] = defaultdict(list)
         for subscriber in self.followers:
-            if not subscriber.outlet.is_open_to_more:
-                subscriber.outlet.when_it_has_room(self.stir)
+            if not subscriber.buffer.is_open_to_more:
+                subscriber.buffer.when_drained(self.wake)
             elif subscriber.round < self._rang or not subscriber.keeps_up:
                 by_cursor[subscriber.cursor].append(subscriber)
         # A lone reader who keeps up never waits behind those who catch up, however many they are.

@@ -13,27 +13,27 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from orchestra.core.errors import Unauthenticated, Unavailable
 from orchestra.core.people.permissions import Caller
-from orchestra.live.notifier import DIRECTORY, Bell, Listener, Ring
+from orchestra.live.notifier import DIRECTORY, Listener, Notification, Notifier
 from orchestra.queries.streams.audience import holders_of
-from orchestra.queries.streams.send_buffer import Outlet
+from orchestra.queries.streams.send_buffer import SendBuffer
 from orchestra.store.database import Database
 from orchestra.store.outages import outage_of
 
 log = logging.getLogger(__name__)
 
-_STIRRED = Ring("stirred")
+_WOKEN = Notification("stirred")
 # Some changes ring no bell here, such as what another channel spends of a shared budget. So each feed has its own.
-REVIEW = Ring("review")
+REVIEW = Notification("review")
 _REVIEW_S = 20
 
 
-class Source(Protocol):
+class FeedSource(Protocol):
     """The part of a server that a feed reads from."""
 
     @property
     def database(self) -> Database: ...
     @property
-    def bell(self) -> Bell: ...
+    def notifier(self) -> Notifier: ...
     @property
     def clock(self) -> Callable[[], datetime]: ...
 
@@ -44,7 +44,7 @@ class ShuttingDown(Exception):
 
 @dataclass(eq=False)
 class Follower:
-    outlet: Outlet
+    buffer: SendBuffer
     caller: Caller
 
 
@@ -55,13 +55,13 @@ class Feed(ABC, Generic[F]):
     # How long it lets rings gather before it acts on the first.
     gather_s = 0.0
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: FeedSource) -> None:
         self.source = source
         self.followers: set[F] = set()
         self._listener = Listener()
         # Those whose token has not been looked at since the directory last changed.
         self._unchecked: set[F] = set()
-        self._directory_changes = source.bell.directory_changes
+        self._directory_changes = source.notifier.directory_changes
         self._is_behind = False
 
     @abstractmethod
@@ -69,21 +69,21 @@ class Feed(ABC, Generic[F]):
         """Besides the directory. It is asked before each round."""
 
     @abstractmethod
-    async def serve(self, rings: set[Ring]) -> float:
+    async def serve(self, notifications: set[Notification]) -> float:
         """One round. Returns the seconds to rest before the next."""
 
     def add(self, follower: F) -> None:
         self.followers.add(follower)
         self._unchecked.add(follower)
-        self.stir()
+        self.wake()
 
     def remove(self, follower: F) -> None:
         self.followers.remove(follower)
         self._unchecked.discard(follower)
 
-    def stir(self) -> None:
+    def wake(self) -> None:
         """Asks for another round."""
-        self._listener.hear(_STIRRED)
+        self._listener.hear(_WOKEN)
 
     def hurry(self) -> None:
         """Asks for another round, with no rest before it."""
@@ -92,26 +92,26 @@ class Feed(ABC, Generic[F]):
     @property
     def is_directory_unchanged(self) -> bool:
         """Since tokens were last checked."""
-        return self._directory_changes == self.source.bell.directory_changes
+        return self._directory_changes == self.source.notifier.directory_changes
 
     async def check_tokens(self) -> set[F]:
         """Call it last before sending. Returns those who are no longer who they were, and must be sent nothing."""
         if not self.is_directory_unchanged:
-            self._directory_changes, self._unchecked = self.source.bell.directory_changes, set(self.followers)
+            self._directory_changes, self._unchecked = self.source.notifier.directory_changes, set(self.followers)
         if not self._unchecked:
             return set()
         checked, self._unchecked, changed = self._unchecked, set(), set()
-        digests = {follower.outlet.digest for follower in checked}
+        digests = {follower.buffer.digest for follower in checked}
         holders = await self.source.database.read(holders_of, digests, self.source.clock())
         for follower in checked:
             was = follower.caller
-            if holder := holders.get(follower.outlet.digest):
-                follower.caller, follower.outlet.expires_at = holder
+            if holder := holders.get(follower.buffer.digest):
+                follower.caller, follower.buffer.expires_at = holder
             else:
-                follower.outlet.end(Unauthenticated("your session has ended; sign in again"))
+                follower.buffer.end(Unauthenticated("your session has ended; sign in again"))
             if not holder or follower.caller != was:
                 changed.add(follower)
-                self.stir()
+                self.wake()
         return changed
 
     async def run(self) -> None:
@@ -123,27 +123,27 @@ class Feed(ABC, Generic[F]):
                 log.exception("A live feed failed, and its readers will connect again")
             ending = lambda: Unavailable(cause or "the feed failed")  # noqa: E731
         for follower in self.followers:
-            follower.outlet.end(ending())
+            follower.buffer.end(ending())
 
     async def _serve_until_closed(self) -> None:
-        bell, rings = self.source.bell, set[Ring]()
+        notifier, notifications = self.source.notifier, set[Notification]()
         review_at = time.monotonic() + _REVIEW_S
-        while not bell.closed:
+        while not notifier.closed:
             if time.monotonic() >= review_at:
                 review_at, self._unchecked = time.monotonic() + _REVIEW_S, set(self.followers)
-                rings.add(REVIEW)
+                notifications.add(REVIEW)
             # Nothing is awaited between one round's last wait and the next one's listening, so no ring is lost.
-            with bell.listen(DIRECTORY, *self.topics()) as self._listener:
+            with notifier.listen(DIRECTORY, *self.topics()) as self._listener:
                 self._is_behind = False
-                rest_s = await self.serve(rings)
+                rest_s = await self.serve(notifications)
                 if self._is_behind:
-                    rings = await self._listener.wait(0)
+                    notifications = await self._listener.wait(0)
                     continue
                 await asyncio.sleep(rest_s)
-                rings = await self._listener.wait(review_at - time.monotonic())
+                notifications = await self._listener.wait(review_at - time.monotonic())
                 if self.gather_s:
                     await asyncio.sleep(self.gather_s)
-                    rings |= await self._listener.wait(0)
+                    notifications |= await self._listener.wait(0)
 
 
 class Feeds:
@@ -156,7 +156,7 @@ class Feeds:
         """Ends every connection, so that its client connects again."""
         for feed, _ in self._running.values():
             for follower in feed.followers:
-                follower.outlet.end(Unavailable(cause))
+                follower.buffer.end(Unavailable(cause))
 
     @asynccontextmanager
     async def following(self, key: Hashable, make: Callable[[], Feed[F]], follower: F) -> AsyncIterator[None]:

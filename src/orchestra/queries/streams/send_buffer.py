@@ -12,7 +12,7 @@ from orchestra.core.errors import Unauthenticated
 _FULL_CHARS = 64_000
 
 
-class Outlet:
+class SendBuffer:
     def __init__(self, digest: str) -> None:
         # Of the token or session that it was opened with.
         self.digest = digest
@@ -22,7 +22,7 @@ class Outlet:
         self._waiting: deque[str] = deque()
         self._waiting_chars = 0
         self._arrival: asyncio.Future[None] | None = None
-        self._on_room: set[Callable[[], None]] = set()
+        self._on_drained: set[Callable[[], None]] = set()
         self._ending: Exception | None = None
 
     def put(self, text: str) -> None:
@@ -37,8 +37,8 @@ class Outlet:
         self._ending, self.is_open_to_more = self._ending or reason, False
         self._wake()
 
-    def when_it_has_room(self, call: Callable[[], None]) -> None:
-        self._on_room.add(call)
+    def when_drained(self, call: Callable[[], None]) -> None:
+        self._on_drained.add(call)
 
     async def take(self) -> str:
         """Raises the reason that it has ended for."""
@@ -51,8 +51,8 @@ class Outlet:
         self._waiting_chars -= len(text)
         if not self.is_open_to_more and self._waiting_chars < _FULL_CHARS:
             self.is_open_to_more = True
-            while self._on_room:
-                self._on_room.pop()()
+            while self._on_drained:
+                self._on_drained.pop()()
         return text
 
     @contextmanager

@@ -3,7 +3,7 @@
 from orchestra.core.errors import NotFound
 from orchestra.core.people.permissions import require_manager
 from orchestra.core.text.diffs import differences
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import agent_named
 from orchestra.schemas.inspection import GenerationView, PreambleView
 from orchestra.store.rows import Reader
@@ -27,11 +27,11 @@ def generation_view(generation: Generation) -> GenerationView:
     return GenerationView(**shared | {"host": generation.host.partition("/")[0]})
 
 
-def preamble_view(db: Reader, visit: Visit, handle: str, number: int) -> PreambleView:
-    require_manager(visit.caller, visit.channel.owner, "read a preamble")
+def preamble_view(db: Reader, access: ChannelAccess, handle: str, number: int) -> PreambleView:
+    require_manager(access.caller, access.channel.owner, "read a preamble")
     agent = agent_named(db, handle, or_deleted=True).handle
     numbers = (number - 1, number) if number <= _MOST else ()
-    found = {row.number: row for row in db.find(Generation, channel_id=visit.channel.id, agent=agent, number=numbers)}
+    found = {row.number: row for row in db.find(Generation, channel_id=access.channel.id, agent=agent, number=numbers)}
     if (generation := found.get(number)) is None:
         raise NotFound(f"@{agent} has had no generation {number} in this channel")
     previous = found.get(number - 1)

@@ -7,7 +7,7 @@ from orchestra.core.people.permissions import require_manager
 from orchestra.core.projects.remotes import branch_of, own_branch, own_folder
 from orchestra.core.projects.workspaces import can_write
 from orchestra.core.types import role_of
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import agent_named, members_of, roster_of, secretary_of
 from orchestra.queries.projects import projects_of
 from orchestra.schemas.tools import tools_for
@@ -15,7 +15,7 @@ from orchestra.store.rows import Reader
 from orchestra.store.tables.directory import Agent, Channel, Host, Human
 from orchestra.store.tables.projects import Project
 from orchestra.store.tables.turns import Generation
-from orchestra.text.preambles import Checkout, Facts, Person, Preambles
+from orchestra.text.preambles import CheckoutFacts, Facts, Person, Preambles
 
 
 def facts_for(
@@ -48,10 +48,10 @@ def facts_for(
     )
 
 
-def preamble_of(db: Reader, visit: Visit, preambles: Preambles, handle: str, number: int | None) -> str:
+def preamble_of(db: Reader, access: ChannelAccess, preambles: Preambles, handle: str, number: int | None) -> str:
     """That of one generation, or without a number the one that the agent's next turn would have."""
-    channel = visit.channel
-    require_manager(visit.caller, channel.owner, "read a preamble")
+    channel = access.channel
+    require_manager(access.caller, channel.owner, "read a preamble")
     agent = agent_named(db, handle)
     if number is not None:
         if generation := db.first(Generation, channel_id=channel.id, agent=agent.handle, number=number):
@@ -75,7 +75,7 @@ def _introduce(agent: Agent) -> Person:
     return Person(agent.handle, ". ".join(filter(None, (agent.label, agent.description))))
 
 
-def _checkout(project: Project, channel: Channel, agent: Agent) -> Checkout:
+def _checkout(project: Project, channel: Channel, agent: Agent) -> CheckoutFacts:
     has_own = channel.checkouts == "per-agent" and can_write(agent.runner["kind"], agent.permissions)
     own = (own_folder(project.name, agent.handle), own_branch(agent.handle)) if has_own else ()
-    return Checkout(project.name, project.base, branch_of(channel.name), *own)
+    return CheckoutFacts(project.name, project.base, branch_of(channel.name), *own)

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from orchestra.protocol.history import Summary
-from orchestra.store.rows import Fixed, Reader, table_of
+from orchestra.store.rows import CompiledQuery, Reader, table_of
 from orchestra.store.tables.turns import HistorySummary, Turn
 
 _SUMMARIES = table_of(HistorySummary)
@@ -13,7 +13,7 @@ _NEWEST = (
     .order_by(_SUMMARIES.c.prompt_id.desc(), _SUMMARIES.c.id.desc())
     .limit(1)
 )
-_IN_USE = Fixed(HistorySummary, _NEWEST.where(_SUMMARIES.c.text != ""))
+_IN_USE = CompiledQuery(HistorySummary, _NEWEST.where(_SUMMARIES.c.text != ""))
 _BEFORE = _NEWEST.where(_SUMMARIES.c.prompt_id < sa.bindparam("prompt_id"))
 
 

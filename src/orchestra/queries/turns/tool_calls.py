@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from orchestra.core.errors import NotFound
 from orchestra.core.types import lane_of, tool_lane_of
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import askers, sees
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
@@ -22,22 +22,22 @@ _TALLIES = (
 
 
 @dataclass(frozen=True)
-class Tally:
+class CallCounts:
     made: int = 0
     ended: int = 0
 
 
 @dataclass(frozen=True)
-class Ran:
+class TurnActivity:
     turn: Turn
     # Empty for a visitor who may not see its tool calls.
-    tally: Tally
+    tally: CallCounts
     # What it wrote before its tool calls. Empty for a visitor who does not read the lane that this streamed in.
     narration: list[str]
 
 
 @dataclass(frozen=True)
-class Story:
+class TurnDetails:
     """What a reply opens into."""
 
     turn: Turn
@@ -46,40 +46,42 @@ class Story:
     shows_calls: bool
 
 
-def ran(db: Reader, visit: Visit, ids: Collection[int]) -> dict[int, Ran]:
+def ran(db: Reader, access: ChannelAccess, ids: Collection[int]) -> dict[int, TurnActivity]:
     turns = db.find(Turn, id=tuple(ids)) if ids else []
-    counted = tallies(db, [turn.id for turn in turns if visit.reads(tool_lane_of(turn.role))])
+    counted = tallies(db, [turn.id for turn in turns if access.reads(tool_lane_of(turn.role))])
     return {
-        turn.id: Ran(turn, counted.get(turn.id, Tally()), turn.narration if visit.reads(lane_of(turn.role)) else [])
+        turn.id: TurnActivity(
+            turn, counted.get(turn.id, CallCounts()), turn.narration if access.reads(lane_of(turn.role)) else []
+        )
         for turn in turns
     }
 
 
-def readable_turn(db: Reader, visit: Visit, turn_id: int) -> Turn:
+def readable_turn(db: Reader, access: ChannelAccess, turn_id: int) -> Turn:
     """A turn whose text the visitor may read."""
-    if (turn := db.first(Turn, id=turn_id, channel_id=visit.channel.id)) is None:
+    if (turn := db.first(Turn, id=turn_id, channel_id=access.channel.id)) is None:
         raise NotFound(f"there is no turn {turn_id} in this channel")
-    visit.require_lane(lane_of(turn.role))
+    access.require_lane(lane_of(turn.role))
     return turn
 
 
-def story_of(db: Reader, visit: Visit, turn_id: int) -> Story:
-    turn = readable_turn(db, visit, turn_id)
+def turn_details_of(db: Reader, access: ChannelAccess, turn_id: int) -> TurnDetails:
+    turn = readable_turn(db, access, turn_id)
     generation = db.first(Generation, id=turn.generation_id) if turn.generation_id else None
     agents = askers(db, cards := db.find(Card, turn_id=turn.id))
-    return Story(
+    return TurnDetails(
         turn,
         # A coding agent's may be the name of a program, which only admins see.
-        generation.model if generation and visit.caller.admin else None,
-        [card for card in cards if sees(visit, card.lane, agents[card.agent])],
-        visit.reads(tool_lane_of(turn.role)),
+        generation.model if generation and access.caller.admin else None,
+        [card for card in cards if sees(access, card.lane, agents[card.agent])],
+        access.reads(tool_lane_of(turn.role)),
     )
 
 
-def tallies(db: Reader, turns: Collection[int]) -> dict[int, Tally]:
+def tallies(db: Reader, turns: Collection[int]) -> dict[int, CallCounts]:
     """For those of the turns that called a tool."""
     rows = db.connection.execute(_TALLIES, {"turns": list(turns)}).all() if turns else []
-    return {turn: Tally(made, ended) for turn, made, ended in rows}
+    return {turn: CallCounts(made, ended) for turn, made, ended in rows}
 
 
 def running_calls(db: Reader, turns: Collection[Turn]) -> dict[int, ToolUse]:

@@ -131,7 +131,7 @@ class Membership(Table, table=True):
     mentioned_seq: int = big(default=0)
 
 
-class Seat(Table, table=True):
+class RosterEntry(Table, table=True):
     """An agent in a channel. It stays when the agent leaves, so that one who returns goes on where it was."""
 
     __tablename__ = "seats"

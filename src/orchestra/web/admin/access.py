@@ -6,7 +6,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from orchestra.api.authentication import digest_in_use
-from orchestra.api.operations import Call
+from orchestra.api.operations import ApiCall
 from orchestra.core.names import tidy_handle
 from orchestra.core.people.permissions import require_admin, require_manager
 from orchestra.queries import directory
@@ -19,7 +19,7 @@ from orchestra.web.shell import for_members, page
 
 
 @for_members
-async def audit_log(call: Call) -> Response:
+async def audit_log(call: ApiCall) -> Response:
     require_admin(call.caller, "read the audit log")
     which = validated(WhichEntries, dict(call.request.query_params))
     found = await call.read(audit.entries, call.caller, which, newest_first=True)
@@ -37,22 +37,22 @@ async def audit_log(call: Call) -> Response:
 
 
 @for_members
-async def person(call: Call, handle: str) -> Response:
+async def person(call: ApiCall, handle: str) -> Response:
     require_admin(call.caller, "manage people")
     everyone, handle = await call.read(directory.humans), (await call.read(directory.human_named, handle)).handle
-    visits = await call.read(directory.visits_of, call.caller)
+    accesses = await call.read(directory.accesses_of, call.caller)
     return await page(
         call,
         "admin/person.html",
         human=next(each for each in everyone if each.handle == handle),
         heirs=[each.handle for each in everyone if each.handle != handle and not each.disabled],
-        owned=[each.channel.name for each in visits if each.channel.owner == handle],
+        owned=[each.channel.name for each in accesses if each.channel.owner == handle],
         tokens=await tokens_held_by(call, handle),
     )
 
 
 @for_members
-async def host_tokens(call: Call, name: str) -> Response:
+async def host_tokens(call: ApiCall, name: str) -> Response:
     require_admin(call.caller, "list hosts' tokens")
     found = await call.read(tokens_of, call.caller, "", call.server.actions.clock())
     tokens = [token for token in reversed(found) if token.kind == "host" and token.holder == tidy_handle(name)]
@@ -60,18 +60,18 @@ async def host_tokens(call: Call, name: str) -> Response:
 
 
 @for_members
-async def deletion(call: Call, name: str) -> Response:
-    channel = await call.read_in(name, lambda _, visit: visit.channel)
+async def deletion(call: ApiCall, name: str) -> Response:
+    channel = await call.read_in(name, lambda _, access: access.channel)
     require_manager(call.caller, channel.owner, "delete the channel")
     return await page(call, "admin/delete-channel.html", channel=channel)
 
 
 @for_members
-async def agent_deletion(call: Call, handle: str) -> Response:
+async def agent_deletion(call: ApiCall, handle: str) -> Response:
     return await page(call, "admin/delete-agent.html", deletion=await call.read(preview_deletion, call.caller, handle))
 
 
-async def tokens_held_by(call: Call, handle: str) -> list[TokenView]:
+async def tokens_held_by(call: ApiCall, handle: str) -> list[TokenView]:
     found = await call.read(tokens_of, call.caller, handle, call.server.actions.clock(), digest_in_use(call.request))
     return [token for token in reversed(found) if token.kind != "host"]
 

@@ -4,7 +4,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from orchestra.actions.people.accounts import LINK_LIFE
-from orchestra.api.operations import Call
+from orchestra.api.operations import ApiCall
 from orchestra.core.people.permissions import may_use, require_admin, require_manager
 from orchestra.protocol.runners import AcpRunner, ModelRunner
 from orchestra.queries import directory
@@ -23,13 +23,13 @@ _SILENCE_S = AcpRunner.model_fields["silence_s"].default
 
 
 @for_members
-async def agents(call: Call) -> Response:
+async def agents(call: ApiCall) -> Response:
     everyone = await call.read(directory.agents, call.caller)
     return await page(call, "admin/agents.html", agents=everyone, unsandboxed=await call.read(unsandboxed))
 
 
 @for_members
-async def agent_form(call: Call, handle: str = "") -> Response:
+async def agent_form(call: ApiCall, handle: str = "") -> Response:
     require_admin(call.caller, "change agents" if handle else "add agents")
     agent = directory.agent_view(await call.read(directory.agent_named, handle), call.caller) if handle else _NEW_AGENT
     people = await call.read(directory.humans)
@@ -39,7 +39,7 @@ async def agent_form(call: Call, handle: str = "") -> Response:
 
 
 @for_members
-async def channel_form(call: Call, name: str = "") -> Response:
+async def channel_form(call: ApiCall, name: str = "") -> Response:
     channel = await call.read_in(name, directory.channel_view) if name else _NEW_CHANNEL
     owner = channel.owner or call.caller.handle
     require_manager(call.caller, owner, "change the channel")
@@ -59,12 +59,12 @@ async def channel_form(call: Call, name: str = "") -> Response:
 
 
 @for_members
-async def people(call: Call) -> Response:
+async def people(call: ApiCall) -> Response:
     return await page(call, "admin/people.html", people=await call.read(directory.humans), link_days=LINK_LIFE.days)
 
 
 @for_members
-async def memories(call: Call) -> Response:
+async def memories(call: ApiCall) -> Response:
     query = validated(WhichMemories, dict(call.request.query_params))
     found = await call.read(memories_after, call.caller, query.agent, query.after, query.limit)
     everyone = await call.read(directory.agents, call.caller)

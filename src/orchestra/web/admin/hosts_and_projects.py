@@ -3,7 +3,7 @@
 from starlette.responses import Response
 from starlette.routing import Route
 
-from orchestra.api.operations import Call
+from orchestra.api.operations import ApiCall
 from orchestra.core.people.permissions import require_admin
 from orchestra.queries import directory, projects
 from orchestra.queries.hosts import pools
@@ -14,15 +14,15 @@ _NEW_PROJECT = ProjectView(name="", base="", network=True, users=None, setup="",
 
 
 @for_members
-async def project_list(call: Call) -> Response:
+async def project_list(call: ApiCall) -> Response:
     require_admin(call.caller, "manage projects")
-    channels = [visit.channel for visit in await call.read(directory.visits_of, call.caller)]
+    channels = [access.channel for access in await call.read(directory.accesses_of, call.caller)]
     known = await call.read(projects.projects, call.caller)
     return await page(call, "admin/projects.html", projects=known, every_channel=channels)
 
 
 @for_members
-async def project_form(call: Call, name: str = "") -> Response:
+async def project_form(call: ApiCall, name: str = "") -> Response:
     require_admin(call.caller, "change projects" if name else "register projects")
     project = projects.project_view(await call.read(projects.project_named, name), call.caller) if name else None
     people = await call.read(directory.humans)
@@ -30,7 +30,7 @@ async def project_form(call: Call, name: str = "") -> Response:
 
 
 @for_members
-async def hosts(call: Call) -> Response:
+async def hosts(call: ApiCall) -> Response:
     require_admin(call.caller, "manage hosts")
     return await page(call, "admin/hosts.html", pools=await call.read(pools))
 

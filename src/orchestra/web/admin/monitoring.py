@@ -21,7 +21,7 @@ from orchestra.api.problems import answer_outage, answer_with_problem
 from orchestra.api.server import server_of
 from orchestra.core.errors import Forbidden, Refusal, Unauthenticated
 from orchestra.core.turns.states import ENDED
-from orchestra.live.metrics import BOUNDS_S, Timings, Vitals
+from orchestra.live.metrics import BOUNDS_S, Metrics, Timings
 from orchestra.orchestrator.cluster.node import Node
 from orchestra.queries.turns.workload import Workload, workload
 from orchestra.store.outages import SUSPECTS
@@ -44,9 +44,9 @@ async def healthz(request: Request) -> Response:
 
 async def readyz(request: Request) -> Response:
     server = server_of(request)
-    if server.actions.vitals.is_draining:
+    if server.actions.metrics.is_draining:
         return JSONResponse({"status": "draining"}, 503)
-    if not server.switchboard.node.is_joined or not await _has_a_database(request):
+    if not server.host_registry.node.is_joined or not await _has_a_database(request):
         return JSONResponse({"status": "no database"}, 503)
     return JSONResponse({"status": "ready"})
 
@@ -63,7 +63,7 @@ async def metrics(request: Request) -> Response:
 
     server = server_of(request)
     load = await _read(request, lambda db: workload(db, server.actions.clock()))
-    return Response(exposition(server.actions.vitals, server.switchboard.node, load), media_type=MEDIA_TYPE)
+    return Response(exposition(server.actions.metrics, server.host_registry.node, load), media_type=MEDIA_TYPE)
 
 
 async def _admit(request: Request) -> None:
@@ -94,21 +94,21 @@ async def _read(request: Request, query: Callable[[Reader], R]) -> R | None:
 ROUTES = [Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics", metrics)]
 
 
-def exposition(vitals: Vitals, node: Node, load: Workload | None) -> bytes:
+def exposition(metrics: Metrics, node: Node, load: Workload | None) -> bytes:
     """`load` is None if the database did not answer."""
-    return generate_latest(_Scrape(vitals, node, load))
+    return generate_latest(_Scrape(metrics, node, load))
 
 
 @dataclass(frozen=True)
 class _Scrape(Collector):
-    vitals: Vitals
+    metrics: Metrics
     node: Node
     load: Workload | None
 
     def collect(self) -> Iterable[Metric]:
         yield Gauge("orchestra_database_up", "Whether the database answered this scrape", self.load is not None)
         yield from _of_the_installation(self.load) if self.load else ()
-        yield from _of_the_node(self.vitals)
+        yield from _of_the_node(self.metrics)
         yield Gauge("orchestra_nodes", "Nodes that this one knows to be present", len(self.node.present))
         yield Gauge("orchestra_leading", "Whether this node runs the timers", self.node.leads)
         yield from _PROCESS.collect()
@@ -123,25 +123,25 @@ def _of_the_installation(load: Workload) -> Iterator[Metric]:
     yield _by("pool", Gauge, "orchestra_hosts_online", "Hosts that take turns", load.hosts)
 
 
-def _of_the_node(vitals: Vitals) -> Iterator[Metric]:
+def _of_the_node(metrics: Metrics) -> Iterator[Metric]:
     # A series that is known beforehand starts at zero, or Prometheus would miss its first increase.
-    endings = {state: vitals.endings[state] for state in sorted(ENDED)}
-    tokens = {kind: vitals.spent[f"{kind}_tokens"] for kind in ("input", "output", "cached", "reasoning")}
-    connections = {kind: vitals.connections[kind] for kind in ("tab", "host", "stream")}
+    endings = {state: metrics.endings[state] for state in sorted(ENDED)}
+    tokens = {kind: metrics.spent[f"{kind}_tokens"] for kind in ("input", "output", "cached", "reasoning")}
+    connections = {kind: metrics.connections[kind] for kind in ("tab", "host", "stream")}
     yield _by("outcome", Counter, "orchestra_turns_ended", "Turns that have ended", endings)
-    yield Counter("orchestra_model_requests", "Model requests and coding agents' turns", vitals.spent["requests"])
-    yield Counter("orchestra_unpriced_requests", "Those whose cost is unknown", vitals.spent["unpriced"])
+    yield Counter("orchestra_model_requests", "Model requests and coding agents' turns", metrics.spent["requests"])
+    yield Counter("orchestra_unpriced_requests", "Those whose cost is unknown", metrics.spent["unpriced"])
     yield _by("kind", Counter, "orchestra_tokens", "Tokens that were reported", tokens)
-    yield Counter("orchestra_cost_usd", "Cost that is known", vitals.spent["cost_usd"])
-    yield _histogram("orchestra_commit_seconds", "From asking for a write to its commit", vitals.commits)
+    yield Counter("orchestra_cost_usd", "Cost that is known", metrics.spent["cost_usd"])
+    yield _histogram("orchestra_commit_seconds", "From asking for a write to its commit", metrics.commits)
     yield _by("kind", Gauge, "orchestra_connections", "Open sockets and event streams", connections)
     requests = Counter("orchestra_http_requests", "Requests that were answered", labels=["method", "route", "status"])
-    for (method, route, status), count in vitals.requests.items():
+    for (method, route, status), count in metrics.requests.items():
         requests.add_metric([method, route, str(status)], count)
     yield requests
-    yield _histogram("orchestra_http_answer_seconds", "From a request's head to its answer's", vitals.answers)
-    yield Counter("orchestra_logged_errors", "Errors in the server's log", vitals.errors)
-    yield Gauge("orchestra_draining", "Whether this node is shutting down", vitals.is_draining)
+    yield _histogram("orchestra_http_answer_seconds", "From a request's head to its answer's", metrics.answers)
+    yield Counter("orchestra_logged_errors", "Errors in the server's log", metrics.errors)
+    yield Gauge("orchestra_draining", "Whether this node is shutting down", metrics.is_draining)
 
 
 def _by(label: str, kind: type[Counter | Gauge], name: str, meaning: str, values: Mapping[Any, float]) -> Metric:

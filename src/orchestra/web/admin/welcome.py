@@ -6,12 +6,12 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from orchestra.actions.starter_crews import STARTERS, add_coding_agent, add_starter, add_tour, free_handle
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.core.people.permissions import require_admin
 from orchestra.protocol.runners import PRESET_NAMES, Preset
 from orchestra.queries.directory import agents, hosts
 from orchestra.queries.projects import projects
-from orchestra.schemas.fields import Input, NewProjectName
+from orchestra.schemas.fields import InputModel, NewProjectName
 from orchestra.schemas.views import View
 from orchestra.web.shell import for_members, page
 from orchestra.web.site import private_routes
@@ -19,13 +19,13 @@ from orchestra.web.site import private_routes
 route = Operations()
 
 
-class StarterChoice(Input):
+class StarterChoice(InputModel):
     runner: dict[str, Any]
     project: NewProjectName | None = None
     asks: bool = False
 
 
-class CodingChoice(Input):
+class CodingChoice(InputModel):
     preset: Preset
 
 
@@ -34,7 +34,7 @@ class Opened(View):
 
 
 @for_members
-async def welcome(call: Call) -> Response:
+async def welcome(call: ApiCall) -> Response:
     require_admin(call.caller, "add a starter crew")
     wanted = (*PRESET_NAMES, *STARTERS["pull-request"].handles)
     handles = await call.read(lambda db: {handle: free_handle(db, handle) for handle in wanted})
@@ -47,17 +47,17 @@ async def welcome(call: Call) -> Response:
 
 
 @route("POST", "/starters/{key}", 201)
-async def choose_starter(call: Call, key: str, body: StarterChoice) -> Opened:
+async def choose_starter(call: ApiCall, key: str, body: StarterChoice) -> Opened:
     return Opened(channel=await call.do(add_starter, key, body.runner, body.project, asks=body.asks))
 
 
 @route("POST", "/coding-agent", 201)
-async def choose_coding_agent(call: Call, body: CodingChoice) -> Opened:
+async def choose_coding_agent(call: ApiCall, body: CodingChoice) -> Opened:
     return Opened(channel=await call.do(add_coding_agent, body.preset))
 
 
 @route("POST", "/tour")
-async def take_tour(call: Call) -> Opened:
+async def take_tour(call: ApiCall) -> Opened:
     return Opened(channel=await call.do(add_tour))
 
 

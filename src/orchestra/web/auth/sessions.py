@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from orchestra.actions.people.sessions import SESSION_LIFE, Browser, sign_out
+from orchestra.actions.people.sessions import SESSION_LIFE, SignInOrigin, sign_out
 from orchestra.api.authentication import SESSION_COOKIE, check_csrf, csrf_token, holder_of
 from orchestra.api.operations import read_body
 from orchestra.api.server import public_url, server_of
@@ -87,8 +87,8 @@ def own_path(wanted: str) -> str:
     return wanted if _OWN_PATH.fullmatch(wanted) else "/"
 
 
-def browser_of(request: Request) -> Browser:
-    return Browser(address_of(request), browser_name(request.headers.get("User-Agent", "")))
+def browser_of(request: Request) -> SignInOrigin:
+    return SignInOrigin(address_of(request), browser_name(request.headers.get("User-Agent", "")))
 
 
 def address_of(request: Request) -> str:

@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from orchestra.actions.people import sessions
 from orchestra.api.authentication import SESSION_COOKIE
-from orchestra.api.operations import Call
+from orchestra.api.operations import ApiCall
 from orchestra.api.server import server_of
 from orchestra.core.errors import Forbidden, Refusal
 from orchestra.core.names import tidy_handle
@@ -103,7 +103,7 @@ async def sign_out(request: Request) -> Response:
 
 
 @for_members
-async def account(call: Call) -> Response:
+async def account(call: ApiCall) -> Response:
     request, handle, error = call.request, call.caller.handle, None
     if request.method == "POST":
         form = await read_form(request)

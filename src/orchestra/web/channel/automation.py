@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 from starlette.responses import Response
 from starlette.routing import Route
 
-from orchestra.api.operations import Call
+from orchestra.api.operations import ApiCall
 from orchestra.queries import webhooks
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.automation import schedules, span
 from orchestra.queries.directory import roster_of, secretary_of
 from orchestra.schemas.cron import time_zones
@@ -17,7 +17,7 @@ from orchestra.web.shell import for_members, page
 
 
 @for_members
-async def automation(call: Call, name: str) -> Response:
+async def automation(call: ApiCall, name: str) -> Response:
     now = call.server.actions.clock()
     return await page(
         call,
@@ -28,14 +28,14 @@ async def automation(call: Call, name: str) -> Response:
     )
 
 
-def _read(db: Reader, visit: Visit) -> dict[str, object]:
-    secretary = secretary_of(visit.channel)
+def _read(db: Reader, access: ChannelAccess) -> dict[str, object]:
+    secretary = secretary_of(access.channel)
     return {
-        "visit": visit,
-        "wakeable": [secretary] if secretary else [agent.handle for agent in roster_of(db, visit.channel.id)],
-        "schedules": schedules(db, visit),
-        "incoming": webhooks.incoming(db, visit) if visit.manages else [],
-        "outgoing": webhooks.outgoing(db, visit) if visit.manages else [],
+        "access": access,
+        "wakeable": [secretary] if secretary else [agent.handle for agent in roster_of(db, access.channel.id)],
+        "schedules": schedules(db, access),
+        "incoming": webhooks.incoming(db, access) if access.manages else [],
+        "outgoing": webhooks.outgoing(db, access) if access.manages else [],
         "zones": time_zones().values(),
     }
 

@@ -5,12 +5,12 @@ from itertools import islice
 
 from pydantic import Field
 
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.api.routes.projects import get_changes
 from orchestra.core.errors import NotFound
-from orchestra.protocol.projects import Changes, FileChange
+from orchestra.protocol.projects import FileChange, WorkspaceChanges
 from orchestra.schemas.requests import Query
-from orchestra.web.channel.page import Drawn
+from orchestra.web.channel.page import RenderedHtml
 from orchestra.web.channel.patches import numbered
 from orchestra.web.site import private_routes, site_of
 from orchestra.web.templating import render
@@ -24,31 +24,31 @@ _OPEN_CHARS_OF_A_FILE = 20_000
 route = Operations()
 
 
-class Stretch(Query):
+class PatchQuery(Query):
     patch: str = Field(max_length=64, description="Its fingerprint")
     after: int = Field(0, ge=0, le=10_000_000)
 
 
 @route("GET", "/channels/{name}/changes/{project}")
-async def listing(call: Call, name: str, project: str) -> Drawn:
+async def listing(call: ApiCall, name: str, project: str) -> RenderedHtml:
     changes = await _read(call, name, project)
-    is_open = await call.read_in(name, lambda _, visit: visit.channel.status == "open")
+    is_open = await call.read_in(name, lambda _, access: access.channel.status == "open")
     values = {"changes": changes, "project": project, "is_open": is_open, "unfolded": _unfolded(changes)}
-    return Drawn(html=await asyncio.to_thread(render, "channel/changes.html", **values))
+    return RenderedHtml(html=await asyncio.to_thread(render, "channel/changes.html", **values))
 
 
 @route("GET", "/channels/{name}/changes/{project}/lines")
-async def lines(call: Call, name: str, project: str, query: Stretch) -> Drawn:
+async def lines(call: ApiCall, name: str, project: str, query: PatchQuery) -> RenderedHtml:
     patches = site_of(call.request).patches
-    is_here = project in await call.read_in(name, lambda _, visit: visit.channel.projects)
+    is_here = project in await call.read_in(name, lambda _, access: access.channel.projects)
     if not is_here or patches.get(name, project, query.patch) is None:
         await _read(call, name, project)
     if (patch := patches.get(name, project, query.patch)) is None:
         raise NotFound("this file has changed since the list was read, so refresh that first")
-    return Drawn(html=await asyncio.to_thread(_draw_lines, project, patch, query))
+    return RenderedHtml(html=await asyncio.to_thread(_draw_lines, project, patch, query))
 
 
-async def _read(call: Call, name: str, project: str) -> Changes:
+async def _read(call: ApiCall, name: str, project: str) -> WorkspaceChanges:
     changes = await get_changes(call, name, project)
     for file in _files(changes):
         if file.patch:
@@ -56,11 +56,11 @@ async def _read(call: Call, name: str, project: str) -> Changes:
     return changes
 
 
-def _files(changes: Changes) -> list[FileChange]:
+def _files(changes: WorkspaceChanges) -> list[FileChange]:
     return [file for branch in changes.branches for file in (*branch.uncommitted, *branch.committed)]
 
 
-def _unfolded(changes: Changes) -> list[FileChange]:
+def _unfolded(changes: WorkspaceChanges) -> list[FileChange]:
     def is_short(patch: str) -> bool:
         return len(patch) <= _OPEN_CHARS_OF_A_FILE and patch.count("\n") <= _OPEN_LINES_OF_A_FILE
 
@@ -69,7 +69,7 @@ def _unfolded(changes: Changes) -> list[FileChange]:
     return [file for file in files if file.patch and is_short(file.patch)] if len(files) <= _OPEN_FILES else []
 
 
-def _draw_lines(project: str, patch: str, query: Stretch) -> str:
+def _draw_lines(project: str, patch: str, query: PatchQuery) -> str:
     end = query.after + LINES_PER_PAGE
     shown = islice(numbered(patch), query.after, end)
     left = patch.removesuffix("\n").count("\n") + 1 - end

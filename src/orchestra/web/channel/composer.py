@@ -3,15 +3,15 @@
 from pydantic import BaseModel
 
 from orchestra.actions.turns.stop import stop_awaited, stop_held
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.core.people.permissions import may_use
-from orchestra.queries.access import Visit
-from orchestra.queries.channels.send_preview import awaited_turns, outlook_of
+from orchestra.queries.access import ChannelAccess
+from orchestra.queries.channels.send_preview import awaited_turns, send_preview_of
 from orchestra.queries.directory import members_of, roster_of
 from orchestra.schemas.fields import Id
 from orchestra.schemas.requests import Draft, Stopped
 from orchestra.store.rows import Reader
-from orchestra.web.channel.page import Drawn
+from orchestra.web.channel.page import RenderedHtml
 from orchestra.web.site import private_routes
 from orchestra.web.templating import render
 
@@ -23,19 +23,21 @@ class Awaited(BaseModel):
 
 
 @route("POST", "/channels/{name}/outlook")
-async def outlook(call: Call, name: str, body: Draft) -> Drawn:
-    def draw(db: Reader, visit: Visit) -> str:
+async def preview(call: ApiCall, name: str, body: Draft) -> RenderedHtml:
+    def draw(db: Reader, access: ChannelAccess) -> str:
         return render(
-            "channel/send-preview.html", outlook=outlook_of(db, visit, body.text), awaited=awaited_turns(db, visit)
+            "channel/send-preview.html",
+            preview=send_preview_of(db, access, body.text),
+            awaited=awaited_turns(db, access),
         )
 
-    return Drawn(html=await call.read_in(name, draw))
+    return RenderedHtml(html=await call.read_in(name, draw))
 
 
 @route("GET", "/channels/{name}/mentionable")
-async def mentionable(call: Call, name: str) -> Drawn:
-    def draw(db: Reader, visit: Visit) -> str:
-        me, channel = visit.caller.handle, visit.channel
+async def mentionable(call: ApiCall, name: str) -> RenderedHtml:
+    def draw(db: Reader, access: ChannelAccess) -> str:
+        me, channel = access.caller.handle, access.channel
         return render(
             "channel/mentionable.html",
             channel=channel,
@@ -43,16 +45,16 @@ async def mentionable(call: Call, name: str) -> Drawn:
             humans=[human for human in members_of(db, channel.id) if human.handle != me],
         )
 
-    return Drawn(html=await call.read_in(name, draw))
+    return RenderedHtml(html=await call.read_in(name, draw))
 
 
 @route("POST", "/channels/{name}/escape", stops=True)
-async def escape(call: Call, name: str, body: Awaited) -> Stopped:
+async def escape(call: ApiCall, name: str, body: Awaited) -> Stopped:
     return Stopped(stopped=await call.do(stop_awaited, name, body.chain))
 
 
 @route("POST", "/channels/{name}/stop-held", stops=True)
-async def stop_held_turns(call: Call, name: str, body: Awaited) -> Stopped:
+async def stop_held_turns(call: ApiCall, name: str, body: Awaited) -> Stopped:
     return Stopped(stopped=await call.do(stop_held, name, body.chain))
 
 

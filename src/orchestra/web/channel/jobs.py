@@ -5,15 +5,15 @@ import asyncio
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.api.routes.turns import read_output
 from orchestra.core.errors import NotFound, Unavailable
 from orchestra.protocol.jobs import Output, Stream
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.jobs import job_views, readable_job
 from orchestra.schemas.jobs import JobView, WhichOutput
 from orchestra.store.rows import Reader
-from orchestra.web.channel.page import Drawn
+from orchestra.web.channel.page import RenderedHtml
 from orchestra.web.shell import for_members
 from orchestra.web.site import private_routes
 from orchestra.web.templating import render
@@ -25,12 +25,12 @@ _READS = 300
 route = Operations()
 
 
-class Glance(Drawn):
+class JobQuery(RenderedHtml):
     is_final: bool
 
 
 @route("GET", "/channels/{name}/jobs/{id}")
-async def glance(call: Call, name: str, id: int) -> Glance:
+async def glance(call: ApiCall, name: str, id: int) -> JobQuery:
     """The state is read first, so a job that is shown as ended is shown with its last output."""
     job = await call.read_in(name, _view, id)
     outputs: dict[Stream, Output] = {}
@@ -42,11 +42,11 @@ async def glance(call: Call, name: str, id: int) -> Glance:
         trouble = error
     values = {"job": job, "outputs": outputs, "trouble": trouble, "channel": name}
     html = await asyncio.to_thread(render, "channel/job.html", **values)
-    return Glance(html=html, is_final=job.state != "running" and job.host_online)
+    return JobQuery(html=html, is_final=job.state != "running" and job.host_online)
 
 
 @for_members
-async def all_output(call: Call, name: str, id: str, stream: str) -> Response:
+async def all_output(call: ApiCall, name: str, id: str, stream: str) -> Response:
     """All that the host keeps of a stream, up to where it stood at the first read."""
     if stream not in _STREAMS or not (id.isascii() and id.isdecimal() and len(id) < 19):
         raise NotFound("there is no such output")
@@ -61,8 +61,8 @@ async def all_output(call: Call, name: str, id: str, stream: str) -> Response:
     return PlainTextResponse("".join(parts))
 
 
-def _view(db: Reader, visit: Visit, job_id: int) -> JobView:
-    return job_views(db, visit, [readable_job(db, visit, job_id)])[0]
+def _view(db: Reader, access: ChannelAccess, job_id: int) -> JobView:
+    return job_views(db, access, [readable_job(db, access, job_id)])[0]
 
 
 ROUTES = [Route("/channels/{name}/jobs/{id}/{stream}.txt", all_output), *private_routes(route)]

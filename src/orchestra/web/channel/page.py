@@ -7,16 +7,16 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from orchestra.actions.context import Actions
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.core import limits
 from orchestra.core.types import Lane
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.channel_list import channel_list
-from orchestra.queries.channels.channel_state import Scene, scene_of
+from orchestra.queries.channels.channel_state import ChannelState, channel_state_of
 from orchestra.queries.channels.messages import message_in
-from orchestra.queries.channels.timeline import MESSAGES_PER_PAGE, History, Opening, history, history_from, open_at
+from orchestra.queries.channels.timeline import MESSAGES_PER_PAGE, FirstPage, LanePage, history, history_from, open_at
 from orchestra.queries.turns.status import calls_after
-from orchestra.queries.turns.tool_calls import readable_turn, story_of
+from orchestra.queries.turns.tool_calls import readable_turn, turn_details_of
 from orchestra.schemas.fields import Id
 from orchestra.schemas.requests import Paging, Query
 from orchestra.schemas.validation_errors import validated
@@ -31,11 +31,11 @@ from orchestra.web.templating import render
 route = Operations()
 
 
-class Place(Query):
+class PageAnchor(Query):
     at: Id | None = None
 
 
-class Which(Query):
+class LaneQuery(Query):
     """With neither bound, the newest."""
 
     lane: Lane
@@ -43,109 +43,113 @@ class Which(Query):
     start: Id | None = None
 
 
-class Drawn(View):
+class RenderedHtml(View):
     html: str
 
 
-class Stretch(Drawn):
+class RenderedLanePage(RenderedHtml):
     older: int | None
     newer: int | None
 
 
-class Source(View):
+class SourceText(View):
     # As it was written, Markdown included.
     text: str
 
 
-class MessageSource(Source):
+class MessageSource(SourceText):
     author: str
     # What a quote of it shows.
     line: str
 
 
 @for_members
-async def home(call: Call) -> Response:
+async def home(call: ApiCall) -> Response:
     if channels := await call.read(channel_list, call.caller):
         return RedirectResponse(f"/channels/{channels[0].name}", 303)
     return RedirectResponse("/welcome", 303) if call.caller.admin else await page(call, "channel/no-channels.html")
 
 
 @for_members
-async def channel(call: Call, name: str) -> Response:
-    at = validated(Place, dict(call.request.query_params)).at
-    scene, opening = await call.read_in(name, _open, call.server.actions, at)
-    if name != scene.visit.channel.name:
-        return RedirectResponse(f"/channels/{scene.visit.channel.name}{f'?at={at}' if at else ''}", 303)
-    lanes = {lane: await _stretch(call, scene, each) for lane, each in opening.lanes.items()}
-    position = {"layout": layout_of(scene), "at": at, "unread": opening.unread, "now": call.server.actions.clock()}
-    return await page(call, "channel/page.html", scene=scene, lanes=lanes, **position)
+async def channel(call: ApiCall, name: str) -> Response:
+    at = validated(PageAnchor, dict(call.request.query_params)).at
+    state, opening = await call.read_in(name, _open, call.server.actions, at)
+    if name != state.access.channel.name:
+        return RedirectResponse(f"/channels/{state.access.channel.name}{f'?at={at}' if at else ''}", 303)
+    lanes = {lane: await _stretch(call, state, each) for lane, each in opening.lanes.items()}
+    position = {"layout": layout_of(state), "at": at, "unread": opening.unread, "now": call.server.actions.clock()}
+    return await page(call, "channel/page.html", state=state, lanes=lanes, **position)
 
 
 @route("GET", "/channels/{name}/history")
-async def more(call: Call, name: str, query: Which) -> Stretch:
+async def more(call: ApiCall, name: str, query: LaneQuery) -> RenderedLanePage:
     return await _stretch(call, *await call.read_in(name, _more, call.server.actions, query))
 
 
 @route("GET", "/channels/{name}/messages/{id}/source")
-async def message_source(call: Call, name: str, id: int) -> MessageSource:
+async def message_source(call: ApiCall, name: str, id: int) -> MessageSource:
     message = await call.read_in(name, message_in, id)
     return MessageSource(text=message.text, author=message.source or message.author, line=quoted_line(message))
 
 
 @route("GET", "/channels/{name}/turns/{id}/source")
-async def partial_source(call: Call, name: str, id: int) -> Source:
+async def partial_source(call: ApiCall, name: str, id: int) -> SourceText:
     """The partial text of a turn that was stopped or failed."""
-    return Source(text=(await call.read_in(name, readable_turn, id)).partial_text)
+    return SourceText(text=(await call.read_in(name, readable_turn, id)).partial_text)
 
 
 @route("GET", "/channels/{name}/turns/{id}/narration")
-async def narration(call: Call, name: str, id: int) -> Drawn:
+async def narration(call: ApiCall, name: str, id: int) -> RenderedHtml:
     """What the turn wrote before each of its tool calls."""
     turn, renderer = await call.read_in(name, readable_turn, id), site_of(call.request).renderer
     texts = [await renderer.finished(text, frozenset()) for text in turn.narration]
-    return Drawn(html="".join(Markup('<div class="prose narrated">{}</div>').format(text) for text in texts))
+    return RenderedHtml(html="".join(Markup('<div class="prose narrated">{}</div>').format(text) for text in texts))
 
 
 @route("GET", "/channels/{name}/turns/{id}/story")
-async def story(call: Call, name: str, id: int) -> Drawn:
-    it = await call.read_in(name, story_of, id)
+async def details(call: ApiCall, name: str, id: int) -> RenderedHtml:
+    it = await call.read_in(name, turn_details_of, id)
     found = await call.read_in(name, calls_after, id, 0, limits.PAGE_DEFAULT) if it.shows_calls else None
-    return Drawn(html=render("channel/turn/details.html", story=it, calls=found, url=f"turns/{id}", channel=name))
+    return RenderedHtml(
+        html=render("channel/turn/details.html", details=it, calls=found, url=f"turns/{id}", channel=name)
+    )
 
 
 @route("GET", "/channels/{name}/turns/{id}/calls")
-async def calls(call: Call, name: str, id: int, query: Paging) -> Drawn:
+async def calls(call: ApiCall, name: str, id: int, query: Paging) -> RenderedHtml:
     """A line for each. Their arguments and results can be long, so each is loaded when it is opened."""
     found = await call.read_in(name, calls_after, id, query.after, query.limit)
-    return Drawn(html=render("channel/turn/tool-calls.html", calls=found, url=f"turns/{id}"))
+    return RenderedHtml(html=render("channel/turn/tool-calls.html", calls=found, url=f"turns/{id}"))
 
 
 @route("GET", "/channels/{name}/turns/{id}/call")
-async def one_call(call: Call, name: str, id: int, query: Paging) -> Drawn:
+async def one_call(call: ApiCall, name: str, id: int, query: Paging) -> RenderedHtml:
     """The first one after the cursor, in full."""
     found = await call.read_in(name, calls_after, id, query.after, 1)
-    return Drawn(html=await asyncio.to_thread(render, "channel/turn/tool-call.html", calls=found.items))
+    return RenderedHtml(html=await asyncio.to_thread(render, "channel/turn/tool-call.html", calls=found.items))
 
 
-def _open(db: Reader, visit: Visit, actions: Actions, at: int | None) -> tuple[Scene, Opening]:
+def _open(db: Reader, access: ChannelAccess, actions: Actions, at: int | None) -> tuple[ChannelState, FirstPage]:
     """One snapshot, so the channel's seq is exactly where the page's socket must go on from."""
-    opening = open_at(db, visit, at)
+    opening = open_at(db, access, at)
     authors = (entry.author for each in opening.lanes.values() for entry in each.entries)
-    return scene_of(db, visit, actions.drafts, actions.clock(), authors), opening
+    return channel_state_of(db, access, actions.drafts, actions.clock(), authors), opening
 
 
-def _more(db: Reader, visit: Visit, actions: Actions, query: Which) -> tuple[Scene, History]:
+def _more(db: Reader, access: ChannelAccess, actions: Actions, query: LaneQuery) -> tuple[ChannelState, LanePage]:
     if query.start is None:
-        before = visit.channel.seq + 1 if query.before is None else query.before
-        found = history(db, visit, query.lane, before, MESSAGES_PER_PAGE)
+        before = access.channel.seq + 1 if query.before is None else query.before
+        found = history(db, access, query.lane, before, MESSAGES_PER_PAGE)
     else:
-        found = history_from(db, visit, query.lane, query.start, MESSAGES_PER_PAGE)
-    return scene_of(db, visit, actions.drafts, actions.clock(), (entry.author for entry in found.entries)), found
+        found = history_from(db, access, query.lane, query.start, MESSAGES_PER_PAGE)
+    return channel_state_of(
+        db, access, actions.drafts, actions.clock(), (entry.author for entry in found.entries)
+    ), found
 
 
-async def _stretch(call: Call, scene: Scene, found: History) -> Stretch:
-    html = await draw_entries(site_of(call.request).renderer, scene, found.entries)
-    return Stretch(html=html, older=found.older, newer=found.newer)
+async def _stretch(call: ApiCall, state: ChannelState, found: LanePage) -> RenderedLanePage:
+    html = await draw_entries(site_of(call.request).renderer, state, found.entries)
+    return RenderedLanePage(html=html, older=found.older, newer=found.newer)
 
 
 ROUTES = [Route("/", home), Route("/channels/{name}", channel), *private_routes(route)]

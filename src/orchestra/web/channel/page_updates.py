@@ -8,13 +8,20 @@ from functools import partial
 
 from orchestra.actions.context import Actions
 from orchestra.live.notifier import drafts_of
-from orchestra.queries.channels.channel_state import Scene, scene_of
-from orchestra.queries.channels.entries import Entry, Said
+from orchestra.queries.channels.channel_state import ChannelState, channel_state_of
+from orchestra.queries.channels.entries import Entry, MessageEntry
 from orchestra.queries.channels.timeline import entries_after
-from orchestra.queries.streams.audience import Kind, Party
+from orchestra.queries.streams.audience import Kind, ReaderGroup
 from orchestra.queries.streams.broadcast import Broadcast, Subscriber
 from orchestra.store.rows import Reader
-from orchestra.web.channel.socket_frames import Frames, Picture, draw_scene, draw_shared_entries, layout_of, mentionable
+from orchestra.web.channel.socket_frames import (
+    Frames,
+    PageSnapshot,
+    draw_shared_entries,
+    layout_of,
+    mentionable,
+    render_channel_state,
+)
 from orchestra.web.markdown_renderer import Renderer
 
 _EVENTS_PER_FRAME = 200
@@ -31,8 +38,8 @@ class _Shown:
     """What pages have, and what it was drawn from. All of one kind that keep up hold the same one."""
 
     kind: Kind
-    scene: Scene
-    picture: Picture
+    state: ChannelState
+    picture: PageSnapshot
     read_in_round: int
     # No event says that a retry has worked, or that its text was cleared. The scene tells by which turns have text.
     writing: frozenset[int]
@@ -76,12 +83,12 @@ class ChannelFeed(Broadcast[Tab]):
         ready = []
         for each in news:
             shown = drawn[each.shown] = drawn.get(each.shown) or await self._draw(each.shown)
-            entries = await draw_shared_entries(self._renderer, shown.scene, each.entries, each.tabs)
+            entries = await draw_shared_entries(self._renderer, shown.state, each.entries, each.tabs)
             cursor = each.cursor if each.cursor != each.tabs[0].cursor else None
             ready.append((each, shown, Frames(shown.picture, entries, cursor)))
         changed = await self.check_tokens()
         for each, shown, frames in ready:
-            layout, seq = layout_of(shown.scene), shown.scene.visit.channel.seq
+            layout, seq = layout_of(shown.state), shown.state.access.channel.seq
             if each.cursor < seq:
                 self.come_back_to(each.tabs)
             for tab in each.tabs:
@@ -89,10 +96,10 @@ class ChannelFeed(Broadcast[Tab]):
                     tab.shown = None
                 # A cursor from the future means that the database was put back to an earlier copy.
                 elif tab.layout != layout or each.cursor > seq:
-                    tab.outlet.end(OutOfDate())
+                    tab.buffer.end(OutOfDate())
                 else:
                     if frame := frames.to(tab.caller.handle, tab.shown.picture if tab.shown else None):
-                        tab.outlet.put(frame)
+                        tab.buffer.put(frame)
                     tab.cursor, tab.shown = each.cursor, shown
 
     def _without_reading(self, tabs: list[Tab]) -> list[_News] | None:
@@ -100,71 +107,71 @@ class ChannelFeed(Broadcast[Tab]):
         alike: defaultdict[tuple[_Shown, int], list[Tab]] = defaultdict(list)
         for tab in tabs:
             shown = tab.shown
-            if shown is None or shown.read_in_round < self.events_rang or tab.cursor < shown.scene.visit.channel.seq:
+            if shown is None or shown.read_in_round < self.events_rang or tab.cursor < shown.state.access.channel.seq:
                 return None
             alike[shown, tab.cursor].append(tab)
-        if any(shown.writing != self._writing(shown.scene) for shown, _ in alike):
+        if any(shown.writing != self._writing(shown.state) for shown, _ in alike):
             return None
         return [_News(group, cursor, [], shown) for (shown, cursor), group in alike.items()]
 
-    def _read(self, db: Reader, parties: list[Party[Tab]], foremost: int) -> list[_News]:
-        by_kind: defaultdict[Kind, list[Party[Tab]]] = defaultdict(list)
-        for party in parties:
-            by_kind[party.kind].append(party)
+    def _read(self, db: Reader, groups: list[ReaderGroup[Tab]], foremost: int) -> list[_News]:
+        by_kind: defaultdict[Kind, list[ReaderGroup[Tab]]] = defaultdict(list)
+        for group in groups:
+            by_kind[group.kind].append(group)
         news = []
         for kind, kin in by_kind.items():
-            found = [_next_entries(db, party, is_behind=party.cursor < foremost) for party in kin]
+            found = [_next_entries(db, group, is_behind=group.cursor < foremost) for group in kin]
             if shown := None if kin[1:] else self._still_true(kin[0], found[0][0]):
-                shown = replace(shown, scene=replace(shown.scene, visit=kin[0].visit), read_in_round=self.round)
+                shown = replace(shown, state=replace(shown.state, access=kin[0].access), read_in_round=self.round)
             else:
                 authors = (entry.author for entries, _ in found for entry in entries)
                 # Before the scene, so that a draft which begins meanwhile has it read again.
                 with_text = {turn for turn in self._drafts.turns() if self._has_text(turn)}
-                scene = scene_of(db, kin[0].visit, self._drafts, self.source.clock(), authors)
-                shown = _Shown(kind, scene, Picture([], {}), self.round, self._writing(scene) & with_text)
+                state = channel_state_of(db, kin[0].access, self._drafts, self.source.clock(), authors)
+                shown = _Shown(kind, state, PageSnapshot([], {}), self.round, self._writing(state) & with_text)
             news += [_News(it.readers, end, entries, shown) for it, (entries, end) in zip(kin, found, strict=True)]
         return news
 
-    def _still_true(self, party: Party[Tab], entries: list[Entry]) -> _Shown | None:
+    def _still_true(self, group: ReaderGroup[Tab], entries: list[Entry]) -> _Shown | None:
         """The scene that the party has, if all that has happened since is that people in it wrote to each other."""
-        shown = party.readers[0].shown
-        if shown is None or shown.kind != party.kind or shown.read_in_round < self.directory_rang:
+        shown = group.readers[0].shown
+        if shown is None or shown.kind != group.kind or shown.read_in_round < self.directory_rang:
             return None
-        chat = [it for it in entries if isinstance(it, Said) and it.seq and it.message.author_kind == "human"]
+        chat = [it for it in entries if isinstance(it, MessageEntry) and it.seq and it.message.author_kind == "human"]
         is_true = (
-            party.visit.channel.seq - len(chat) == party.cursor == shown.scene.visit.channel.seq
-            and all(entry.author in shown.scene.names for entry in chat)
-            and shown.writing == self._writing(shown.scene)
-            and all(tab.shown is shown for tab in party.readers)
+            group.access.channel.seq - len(chat) == group.cursor == shown.state.access.channel.seq
+            and all(entry.author in shown.state.names for entry in chat)
+            and shown.writing == self._writing(shown.state)
+            and all(tab.shown is shown for tab in group.readers)
         )
         return shown if is_true else None
 
     async def _draw(self, shown: _Shown) -> _Shown:
-        scene, texts = shown.scene, {}
+        state, texts = shown.state, {}
         # Drafts are newer than the snapshot, and someone may have been removed since. The next round sends them.
-        for work in scene.work if self.is_directory_unchanged else ():
+        for work in state.work if self.is_directory_unchanged else ():
             if work.is_shown and (draft := self._drafts.get(work.turn)) and draft.attempt == work.attempt:
                 texts[work.turn, work.attempt] = draft.text
-        names = mentionable(scene, by_agent=True) if texts else frozenset()
+        names = mentionable(state, by_agent=True) if texts else frozenset()
         sketches = await asyncio.gather(*(self._renderer.draft(turn, text, names) for (turn, _), text in texts.items()))
         if not all(is_newest for _, is_newest in sketches):
-            self.stir()
+            self.wake()
         drafts = {f"draft-{turn}-{attempt}": html for (turn, attempt), (html, _) in zip(texts, sketches, strict=True)}
-        return replace(shown, picture=Picture(shown.picture.parts or draw_scene(scene), drafts))
+        return replace(shown, picture=PageSnapshot(shown.picture.parts or render_channel_state(state), drafts))
 
-    def _writing(self, scene: Scene) -> frozenset[int]:
-        return frozenset(work.turn for work in scene.work if self._drafts.text(work.turn, work.attempt))
+    def _writing(self, state: ChannelState) -> frozenset[int]:
+        return frozenset(work.turn for work in state.work if self._drafts.text(work.turn, work.attempt))
 
     def _has_text(self, turn: int) -> bool:
         return bool((draft := self._drafts.get(turn)) and draft.text)
 
 
-def _next_entries(db: Reader, party: Party[Tab], *, is_behind: bool) -> tuple[list[Entry], int]:
+def _next_entries(db: Reader, group: ReaderGroup[Tab], *, is_behind: bool) -> tuple[list[Entry], int]:
     """Also the cursor after them."""
-    entries, end = entries_after(db, party.visit, party.cursor, _EVENTS_PER_FRAME)
+    entries, end = entries_after(db, group.access, group.cursor, _EVENTS_PER_FRAME)
     chars = 0
     for entry in entries if is_behind else ():
-        chars += len(entry.message.text) if isinstance(entry, Said) else 0
+        chars += len(entry.message.text) if isinstance(entry, MessageEntry) else 0
         if chars >= _CATCH_UP_CHARS and entry.seq and entry.seq < end:
-            return entries_after(db, party.visit, party.cursor, entry.seq - party.cursor)
+            return entries_after(db, group.access, group.cursor, entry.seq - group.cursor)
     return entries, end

@@ -14,31 +14,31 @@ _OVERHEAD_CHARS = 300
 
 
 @dataclass(frozen=True)
-class Line:
+class PatchLine:
     kind: Literal["hunk", "remark", "inserted", "deleted", "same"]
     text: str
     old: int | None = None
     new: int | None = None
 
 
-def numbered(patch: str) -> Iterator[Line]:
+def numbered(patch: str) -> Iterator[PatchLine]:
     old = new = 0
     # Git ends a line at a line feed alone, unlike `splitlines`.
     for line in patch.removesuffix("\n").split("\n"):
         if hunk := _HUNK.match(line):
             old, new = int(hunk[1]), int(hunk[2])
-            yield Line("hunk", line)
+            yield PatchLine("hunk", line)
         elif line.startswith("+"):
-            yield Line("inserted", line[1:], new=new)
+            yield PatchLine("inserted", line[1:], new=new)
             new += 1
         elif line.startswith("-"):
-            yield Line("deleted", line[1:], old=old)
+            yield PatchLine("deleted", line[1:], old=old)
             old += 1
         elif line[:1] in (" ", ""):
-            yield Line("same", line[1:], old, new)
+            yield PatchLine("same", line[1:], old, new)
             old, new = old + 1, new + 1
         else:
-            yield Line("remark", line.removeprefix("\\ "))
+            yield PatchLine("remark", line.removeprefix("\\ "))
 
 
 def fingerprint(*texts: str) -> str:

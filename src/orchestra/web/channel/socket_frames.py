@@ -7,42 +7,42 @@ from dataclasses import dataclass, replace
 from markupsafe import Markup
 
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.channels.channel_state import Scene
-from orchestra.queries.channels.entries import Asked, CutShort, Entry, Said
+from orchestra.queries.channels.channel_state import ChannelState
+from orchestra.queries.channels.entries import CardEntry, CutShortEntry, Entry, MessageEntry
 from orchestra.queries.streams.feeds import Follower
 from orchestra.web.markdown_renderer import Renderer
 from orchestra.web.templating import render
 
 
-async def draw_entries(renderer: Renderer, scene: Scene, entries: Iterable[Entry]) -> Markup:
-    drawn = [(entry, await _body(renderer, scene, entry)) for entry in entries]
-    return Markup(render("channel/entry.html", entries=drawn, scene=scene))
+async def draw_entries(renderer: Renderer, state: ChannelState, entries: Iterable[Entry]) -> Markup:
+    drawn = [(entry, await _body(renderer, state, entry)) for entry in entries]
+    return Markup(render("channel/entry.html", entries=drawn, state=state))
 
 
-def draw_scene(scene: Scene) -> list[str]:
+def render_channel_state(state: ChannelState) -> list[str]:
     """Its parts, each one element. No value can hold the comment that divides them, since `<` is escaped."""
-    return render("channel/state.html", scene=scene).split("<!---->")
+    return render("channel/state.html", state=state).split("<!---->")
 
 
-def mentionable(scene: Scene, *, by_agent: bool) -> frozenset[str]:
-    return scene.handles | {"you" if by_agent else "all"}
+def mentionable(state: ChannelState, *, by_agent: bool) -> frozenset[str]:
+    return state.handles | {"you" if by_agent else "all"}
 
 
-def layout_of(scene: Scene) -> str:
+def layout_of(state: ChannelState) -> str:
     """What a page cannot change in place. When this changes, the page is loaded again."""
-    return f"{scene.visit.channel.mode}-{'both' if scene.visit.reads_backstage else 'front'}"
+    return f"{state.access.channel.mode}-{'both' if state.access.reads_backstage else 'front'}"
 
 
-async def _body(renderer: Renderer, scene: Scene, entry: Entry) -> Markup | None:
-    if isinstance(entry, CutShort):
+async def _body(renderer: Renderer, state: ChannelState, entry: Entry) -> Markup | None:
+    if isinstance(entry, CutShortEntry):
         return await renderer.finished(entry.text, frozenset())
-    if isinstance(entry, Said) and (kind := entry.message.author_kind) != "system":
-        return await renderer.finished(entry.message.text, mentionable(scene, by_agent=kind == "agent"))
+    if isinstance(entry, MessageEntry) and (kind := entry.message.author_kind) != "system":
+        return await renderer.finished(entry.message.text, mentionable(state, by_agent=kind == "agent"))
     return None
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class PageSnapshot:
     """A page besides its entries: the parts of its scene, and its drafts by their elements' ids."""
 
     parts: Sequence[str]
@@ -56,7 +56,7 @@ class SharedEntry:
     personal: Mapping[str, str]
 
 
-_BLANK = Picture([], {})
+_BLANK = PageSnapshot([], {})
 
 
 def encoded(frame: Mapping[str, object]) -> str:
@@ -66,43 +66,45 @@ def encoded(frame: Mapping[str, object]) -> str:
 class Frames:
     """Those that bring pages of one party to `picture`, with these entries and, if it has moved, this cursor."""
 
-    def __init__(self, picture: Picture, entries: list[SharedEntry], cursor: int | None) -> None:
+    def __init__(self, picture: PageSnapshot, entries: list[SharedEntry], cursor: int | None) -> None:
         self._picture, self._entries, self._cursor = picture, entries, cursor
         self._involved = {handle for entry in entries for handle in entry.personal}
-        self._written: dict[tuple[str, Picture | None], str] = {}
+        self._written: dict[tuple[str, PageSnapshot | None], str] = {}
 
-    def to(self, handle: str, had: Picture | None) -> str:
+    def to(self, handle: str, had: PageSnapshot | None) -> str:
         """Empty if there is nothing to say."""
         key = (handle if handle in self._involved else "", had)
         if (frame := self._written.get(key)) is None:
             frame = self._written[key] = self._write(handle, had or _BLANK)
         return frame
 
-    def _write(self, handle: str, had: Picture) -> str:
+    def _write(self, handle: str, had: PageSnapshot) -> str:
         frame = {
             "entries": "".join(entry.personal.get(handle, entry.html) for entry in self._entries),
             "cursor": self._cursor,
             # Part by part, or each tool call would send a long diff or punch list again.
-            "scene": "".join(part for part in self._picture.parts if part not in had.parts),
+            "state": "".join(part for part in self._picture.parts if part not in had.parts),
             "drafts": {name: html for name, html in self._picture.drafts.items() if had.drafts.get(name) != html},
         }
         return encoded(news) if (news := {name: value for name, value in frame.items() if value}) else ""
 
 
 async def draw_shared_entries(
-    renderer: Renderer, scene: Scene, entries: list[Entry], readers: Sequence[Follower]
+    renderer: Renderer, state: ChannelState, entries: list[Entry], readers: Sequence[Follower]
 ) -> list[SharedEntry]:
     """The readers are of the scene's kind. An entry looks different only to who wrote in it and whom it mentions."""
     handles = {reader.caller.handle for reader in readers} if entries else set()
 
     async def drawn(entry: Entry, handle: str) -> str:
-        visit = replace(scene.visit, caller=Caller(handle, scene.visit.caller.admin))
-        return await draw_entries(renderer, replace(scene, visit=visit), [entry])
+        access = replace(state.access, caller=Caller(handle, state.access.caller.admin))
+        return await draw_entries(renderer, replace(state, access=access), [entry])
 
     shared = []
     for entry in entries:
-        mentioned = handles.intersection(entry.message.routing.get("notified", ()) if isinstance(entry, Said) else ())
-        writer = (entry.card.decided_by or "") if isinstance(entry, Asked) else entry.author
+        mentioned = handles.intersection(
+            entry.message.routing.get("notified", ()) if isinstance(entry, MessageEntry) else ()
+        )
+        writer = (entry.card.decided_by or "") if isinstance(entry, CardEntry) else entry.author
         personal = {writer: await drawn(entry, writer)} if writer in handles else {}
         if mentioned := mentioned - {entry.author}:
             personal |= dict.fromkeys(mentioned, await drawn(entry, min(mentioned)))

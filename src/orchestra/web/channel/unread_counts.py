@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from orchestra.core.people.permissions import Caller
-from orchestra.live.notifier import DIRECTORY, MESSAGES, Ring, events_of
-from orchestra.queries.channels.channel_list import Listed, attention_of, channel_list
+from orchestra.live.notifier import DIRECTORY, MESSAGES, Notification, events_of
+from orchestra.queries.channels.channel_list import ListedChannel, attention_of, channel_list
 from orchestra.queries.erasure.pending import ERASED
 from orchestra.queries.streams.audience import unread_in
-from orchestra.queries.streams.feeds import Feed, Follower, Source
+from orchestra.queries.streams.feeds import Feed, FeedSource, Follower
 from orchestra.store.rows import Reader
 from orchestra.web.channel.socket_frames import encoded
 from orchestra.web.templating import render
@@ -22,7 +22,7 @@ from orchestra.web.templating import render
 _REST_S = 0.2
 _LISTS_PER_ROUND = 50
 
-_List = tuple[Listed, ...]
+_List = tuple[ListedChannel, ...]
 
 
 @dataclass(eq=False)
@@ -35,7 +35,7 @@ class Counts(Feed[Sidebar]):
     # The message itself goes first. And a tab that shows it has often marked it read by then, so nothing has changed.
     gather_s = 0.1
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: FeedSource) -> None:
         super().__init__(source)
         self._lists: dict[Caller, _List] = {}
         # Whose list is to be read again, in order.
@@ -54,29 +54,34 @@ class Counts(Feed[Sidebar]):
         inboxes = {attention_of(each.caller.handle) for each in self.followers}
         return inboxes.union([MESSAGES, ERASED], *self._watched.values())
 
-    async def serve(self, rings: set[Ring]) -> float:
+    async def serve(self, notifications: set[Notification]) -> float:
         # Before anything is awaited: nobody listens yet for those who come later.
         sidebars = list(self.followers)
         await self.check_tokens()
-        self._take_note(rings, {each.caller for each in sidebars})
-        spoken_in = {ring.detail for ring in rings if ring.topic == MESSAGES}
+        self._take_note(notifications, {each.caller for each in sidebars})
+        spoken_in = {notification.detail for notification in notifications if notification.topic == MESSAGES}
         callers = list(islice((each for each in self._due if each in self._lists), _LISTS_PER_ROUND))
         for caller in callers:
             del self._due[caller]
         await self._read(callers, self._joined & spoken_in)
         await self._send([each for each in sidebars if each.caller not in self._due])
-        self._tell_of_erasures(sidebars, {ring.detail for ring in rings if ring.topic == ERASED})
+        self._tell_of_erasures(
+            sidebars, {notification.detail for notification in notifications if notification.topic == ERASED}
+        )
         if self._due:
             self.hurry()
         return _REST_S
 
-    def _take_note(self, rings: set[Ring], callers: set[Caller]) -> None:
-        topics, present = {ring.topic for ring in rings}, callers | {each.caller for each in self.followers}
+    def _take_note(self, notifications: set[Notification], callers: set[Caller]) -> None:
+        topics, present = (
+            {notification.topic for notification in notifications},
+            callers | {each.caller for each in self.followers},
+        )
         self._due = {caller: None for caller in self._due if caller in present}
         self._watched = {caller: watched for caller, watched in self._watched.items() if caller in callers}
         for caller in callers:
-            is_rung = attention_of(caller.handle) in topics or not topics.isdisjoint(self._watched.get(caller, ()))
-            if is_rung or DIRECTORY in topics or caller not in self._lists:
+            is_notified = attention_of(caller.handle) in topics or not topics.isdisjoint(self._watched.get(caller, ()))
+            if is_notified or DIRECTORY in topics or caller not in self._lists:
                 self._due[caller] = None
         self._lists = {caller: self._lists.get(caller, ()) for caller in callers}
 
@@ -85,7 +90,7 @@ class Counts(Feed[Sidebar]):
         for sidebar in sidebars if channel_ids else ():
             joined = (each.id for each in self._lists.get(sidebar.caller, ()))
             if sidebar.caller.admin or None in channel_ids or not channel_ids.isdisjoint(joined):
-                sidebar.outlet.put(encoded({"erased": True}))
+                sidebar.buffer.put(encoded({"erased": True}))
 
     async def _read(self, callers: list[Caller], channels: set[int]) -> None:
         def read(db: Reader) -> tuple[list[_List], dict[int, dict[str, int]]]:
@@ -113,8 +118,8 @@ class Counts(Feed[Sidebar]):
         for sidebar in sidebars:
             if (listed := self._lists.get(sidebar.caller)) is None or listed == sidebar.shown:
                 continue
-            if not sidebar.outlet.is_open_to_more:
-                sidebar.outlet.when_it_has_room(self.stir)
+            if not sidebar.buffer.is_open_to_more:
+                sidebar.buffer.when_drained(self.wake)
                 continue
             if (key := (listed, sidebar.path)) not in frames:
                 html = render("shared/channel-list.html", channels=listed, path=sidebar.path)
@@ -126,9 +131,9 @@ class Counts(Feed[Sidebar]):
         for sidebar, listed, frame in ready:
             if sidebar not in changed:
                 sidebar.shown = listed
-                sidebar.outlet.put(frame)
+                sidebar.buffer.put(frame)
 
 
-def _recounted(channel: Listed, counts: dict[str, int], caller: Caller) -> Listed:
+def _recounted(channel: ListedChannel, counts: dict[str, int], caller: Caller) -> ListedChannel:
     unread = counts.get(caller.handle, channel.unread)
     return channel if unread == channel.unread else replace(channel, unread=unread)

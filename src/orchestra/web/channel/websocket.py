@@ -15,9 +15,9 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from orchestra.api.authentication import SESSION_COOKIE
 from orchestra.api.server import server_of
 from orchestra.core.errors import Refusal, Throttled, Unavailable
-from orchestra.queries.access import digest, visit
+from orchestra.queries.access import channel_access, digest
 from orchestra.queries.streams.feeds import ShuttingDown
-from orchestra.queries.streams.send_buffer import Outlet
+from orchestra.queries.streams.send_buffer import SendBuffer
 from orchestra.schemas.fields import Id
 from orchestra.schemas.requests import Query
 from orchestra.schemas.validation_errors import validated
@@ -40,7 +40,7 @@ _HEARTBEAT = "{}"
 _HEARTBEAT_S = 20
 
 
-class Following(Query):
+class FollowRequest(Query):
     assets: str
     path: str = ""
     channel: str = ""
@@ -66,7 +66,7 @@ async def live(socket: WebSocket) -> None:
 async def _send_until_over(socket: WebSocket) -> None:
     with suppress(WebSocketDisconnect):
         try:
-            await _send_updates(socket, validated(Following, dict(socket.query_params)))
+            await _send_updates(socket, validated(FollowRequest, dict(socket.query_params)))
         except ShuttingDown:
             await socket.close(RESTARTING)
         except (Throttled, Unavailable):
@@ -81,26 +81,26 @@ async def _send_until_over(socket: WebSocket) -> None:
             await socket.close(TRY_LATER)
 
 
-async def _send_updates(socket: WebSocket, page: Following) -> None:
+async def _send_updates(socket: WebSocket, page: FollowRequest) -> None:
     server, caller = server_of(socket), await viewer_of(socket)
-    server.shares.hold(caller.handle, "live feeds open", server.settings.feeds_per_person)
+    server.concurrency_limits.hold(caller.handle, "live feeds open", server.settings.feeds_per_person)
     if page.assets != assets.PREFIX:
         raise OutOfDate
-    actions, outlet = server.actions, Outlet(digest(socket.cookies[SESSION_COOKIE]))
+    actions, buffer = server.actions, SendBuffer(digest(socket.cookies[SESSION_COOKIE]))
     async with AsyncExitStack() as stack:
-        stack.enter_context(outlet.beating(_HEARTBEAT, _HEARTBEAT_S, actions.clock))
+        stack.enter_context(buffer.beating(_HEARTBEAT, _HEARTBEAT_S, actions.clock))
         if page.channel:
-            channel_id = (await actions.database.read(visit, caller, page.channel)).channel.id
+            channel_id = (await actions.database.read(channel_access, caller, page.channel)).channel.id
             make = partial(ChannelFeed, actions, channel_id, site_of(socket).renderer)
-            tab = Tab(outlet, caller, page.cursor, layout=page.layout)
+            tab = Tab(buffer, caller, page.cursor, layout=page.layout)
             await stack.enter_async_context(server.feeds.following((ChannelFeed, channel_id), make, tab))
         else:
-            outlet.put(_HEARTBEAT)
-        await socket.send_text(await outlet.take())
+            buffer.put(_HEARTBEAT)
+        await socket.send_text(await buffer.take())
         # Only now: a page takes its first frame to mean that it is not out of date.
-        async with server.feeds.following(Counts, partial(Counts, actions), Sidebar(outlet, caller, page.path)):
+        async with server.feeds.following(Counts, partial(Counts, actions), Sidebar(buffer, caller, page.path)):
             while True:
-                await socket.send_text(await outlet.take())
+                await socket.send_text(await buffer.take())
 
 
 ROUTES = [WebSocketRoute(f"{PRIVATE}/live", live)]

@@ -8,10 +8,10 @@ from markupsafe import Markup
 from starlette.responses import Response
 from starlette.routing import Route
 
-from orchestra.api.operations import Call, Operations
+from orchestra.api.operations import ApiCall, Operations
 from orchestra.api.routes.review import get_chain, get_generation, inspect_turn, list_transcripts
 from orchestra.core.errors import Invalid, NotFound
-from orchestra.queries.access import Visit
+from orchestra.queries.access import ChannelAccess
 from orchestra.queries.review.transcripts import handles
 from orchestra.schemas.requests import Paging
 from orchestra.schemas.reviews import Transcript, WhichTranscripts
@@ -38,7 +38,7 @@ class DrawnPreamble(View):
 
 
 @for_members
-async def transcripts(call: Call) -> Response:
+async def transcripts(call: ApiCall) -> Response:
     """A filter that is refused is shown with its cause, so that it can be corrected."""
     typed = {name: value for name, value in call.request.query_params.items() if value.strip()}
     query, found, refusal = None, Transcript(items=[], next=None), None
@@ -68,15 +68,15 @@ async def transcripts(call: Call) -> Response:
 
 
 @for_members
-async def turn(call: Call, name: str, id: int) -> Response:
+async def turn(call: ApiCall, name: str, id: int) -> Response:
     found = await inspect_turn(call, name, _number(id))
     messages = [*found.messages, *(each.message for each in found.inputs if each.message)]
-    values = {"turn": found, "bodies": await _bodies(call, messages), "visit": await call.read_in(name, _visit)}
+    values = {"turn": found, "bodies": await _bodies(call, messages), "access": await call.read_in(name, _access)}
     return await page(call, "review/turn.html", now=call.server.actions.clock(), **values)
 
 
 @for_members
-async def chain(call: Call, name: str, id: int) -> Response:
+async def chain(call: ApiCall, name: str, id: int) -> Response:
     query = validated(Paging, {"limit": TURNS_PER_PAGE} | dict(call.request.query_params))
     found, now = await get_chain(call, name, _number(id), query), call.server.actions.clock()
     chart = chart_of(found, now, is_first_page=not query.after)
@@ -90,7 +90,7 @@ async def chain(call: Call, name: str, id: int) -> Response:
 
 
 @route("GET", "/channels/{name}/agents/{handle}/generations/{id}")
-async def preamble(call: Call, name: str, handle: str, id: int) -> DrawnPreamble:
+async def preamble(call: ApiCall, name: str, handle: str, id: int) -> DrawnPreamble:
     found = await get_generation(call, name, handle, id)
     return DrawnPreamble(html=await asyncio.to_thread(render, "review/preamble.html", generation=found))
 
@@ -101,11 +101,11 @@ def _number(id: int) -> int:
     return id
 
 
-def _visit(_: Reader, visit: Visit) -> Visit:
-    return visit
+def _access(_: Reader, access: ChannelAccess) -> ChannelAccess:
+    return access
 
 
-async def _bodies(call: Call, messages: Iterable[MessageView], chars: int | None = None) -> dict[int, Markup]:
+async def _bodies(call: ApiCall, messages: Iterable[MessageView], chars: int | None = None) -> dict[int, Markup]:
     """By id. Orchestra's own notes, automated text and card items are plain, and have none."""
     renderer = site_of(call.request).renderer
     return {

@@ -7,11 +7,11 @@ from urllib.parse import urlencode
 from starlette.responses import Response
 from starlette.routing import Route
 
-from orchestra.api.operations import Call
+from orchestra.api.operations import ApiCall
 from orchestra.core.errors import Invalid, NotFound
 from orchestra.core.names import tidy_channel_name
 from orchestra.core.search.query_parser import Marked, marked, parse, snippet
-from orchestra.queries.directory import visits_of
+from orchestra.queries.directory import accesses_of
 from orchestra.queries.search import chains_of, search
 from orchestra.schemas.search import Search
 from orchestra.schemas.validation_errors import validated
@@ -34,7 +34,7 @@ class Hit:
 
 
 @for_members
-async def search_page(call: Call) -> Response:
+async def search_page(call: ApiCall) -> Response:
     given = call.request.query_params
     form = {"q": given.get("q", ""), "channel": tidy_channel_name(given.get("channel", ""))}
     form["order"] = given.get("order", "newest")
@@ -46,7 +46,7 @@ async def search_page(call: Call) -> Response:
         more = found.next and f"/search?{urlencode(form | {'after': found.next})}"
     except (Invalid, NotFound) as error:
         refusal = error
-    names = sorted(visit.channel.name for visit in await call.read(visits_of, call.caller))
+    names = sorted(access.channel.name for access in await call.read(accesses_of, call.caller))
     values = {"form": form, "names": names, "hits": hits, "more": more, "error": refusal}
     return refused(await page(call, "review/search.html", **values), refusal)
 

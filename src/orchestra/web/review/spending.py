@@ -3,11 +3,11 @@
 from starlette.responses import Response
 from starlette.routing import Route
 
-from orchestra.api.operations import Call
+from orchestra.api.operations import ApiCall
 from orchestra.core.budgets import Budget, amount
 from orchestra.core.errors import Invalid, NotFound
 from orchestra.core.names import tidy_channel_name
-from orchestra.queries.directory import visits_of
+from orchestra.queries.directory import accesses_of
 from orchestra.queries.spending.budgets import month_of, month_view
 from orchestra.queries.spending.report import channel_budgets, spending
 from orchestra.schemas.spending import Period
@@ -17,7 +17,7 @@ from orchestra.web.shell import for_members, page
 
 
 @for_members
-async def spending_page(call: Call) -> Response:
+async def spending_page(call: ApiCall) -> Response:
     now, given = call.server.actions.clock(), call.request.query_params
     form = {name: given.get(name, "").strip() for name in Period.model_fields}
     form["channel"] = tidy_channel_name(form["channel"])
@@ -29,7 +29,7 @@ async def spending_page(call: Call) -> Response:
     except (Invalid, NotFound) as error:
         refusal = error
     values = {
-        "names": sorted(visit.channel.name for visit in await call.read(visits_of, call.caller)),
+        "names": sorted(access.channel.name for access in await call.read(accesses_of, call.caller)),
         "budgets": await call.read(channel_budgets, call.caller, now),
         "month": None,
     }

@@ -15,7 +15,7 @@ Update = schema.ToolCallStart | schema.ToolCallUpdate
 
 
 @dataclass
-class Call:
+class AgentToolCall:
     # Ours, because some models give the same id to several calls.
     id: str
     # The tool's name as the program dispatches it. The title, in contrast, may be the model's own words.

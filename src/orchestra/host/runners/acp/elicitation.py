@@ -8,10 +8,10 @@ from typing import Any
 from acp import schema
 
 from orchestra.host.runners.acp.calls import dig
-from orchestra.host.runners.interface import Decision
+from orchestra.host.runners.interface import CardDecision
 from orchestra.protocol.tool_calls import Question
 
-Ask = Callable[[Question], Awaitable[Decision]]
+Ask = Callable[[Question], Awaitable[CardDecision]]
 
 MOST_FIELDS = 20
 TRIES = 3

@@ -10,13 +10,13 @@ from acp import schema
 from pydantic import ValidationError
 
 from orchestra.core import limits
-from orchestra.host.generation_resources import Workbench
+from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.runners.acp import elicitation, permissions, usage
-from orchestra.host.runners.acp.calls import Call, Update
+from orchestra.host.runners.acp.calls import AgentToolCall, Update
 from orchestra.host.runners.acp.dialects.plain import Dialect
 from orchestra.host.runners.acp.program import NO_TURN, PERMISSION
-from orchestra.host.runners.acp.reply_text import Stretch
-from orchestra.host.runners.interface import Decision, Turn
+from orchestra.host.runners.acp.reply_text import ReplyText
+from orchestra.host.runners.interface import CardDecision, TurnContext
 from orchestra.protocol.tool_calls import Permission, PlanStep, Question
 
 T = TypeVar("T")
@@ -28,13 +28,13 @@ OPEN_REQUESTS = 100
 class Exchange:
     """Updates are taken in order by one task. Each request has a task of its own, since a human may take hours."""
 
-    def __init__(self, turn: Turn, session_id: str, dialect: Dialect, bench: Workbench) -> None:
-        self.stretch = Stretch(turn)
+    def __init__(self, turn: TurnContext, session_id: str, dialect: Dialect, resources: GenerationResources) -> None:
+        self.stretch = ReplyText(turn)
         self.tokens: list[schema.Usage | None] = []
         # The program's running total.
         self.cost_usd: float | None = None
         # By action, those whose reasons the agent has yet to hear.
-        self.declines: dict[str, Decision] = {}
+        self.declines: dict[str, CardDecision] = {}
         self._declined: set[str] = set()
         # An error that came as text, with no word of the model's after it.
         self.error = ""
@@ -43,8 +43,8 @@ class Exchange:
         self._turn = turn
         self._session_id = session_id
         self._dialect = dialect
-        self._bench = bench
-        self._calls: dict[str, Call] = {}
+        self._resources = resources
+        self._calls: dict[str, AgentToolCall] = {}
         self._numbers = itertools.count(1)
         self._has_results = asyncio.Event()
         self._updates: asyncio.Queue[Any] = asyncio.Queue()
@@ -151,7 +151,7 @@ class Exchange:
                 self.stretch.forget()
                 await self._turn.retry(cause, 0)
 
-    async def _call(self, update: Update, *, is_request: bool = False) -> Call:
+    async def _call(self, update: Update, *, is_request: bool = False) -> AgentToolCall:
         call = self._calls.get(update.tool_call_id)
         # Under the id of a call that has ended, this is another call, and must inherit nothing.
         is_new = call is None or (call.has_ended and (is_request or isinstance(update, schema.ToolCallStart)))
@@ -159,7 +159,7 @@ class Exchange:
             if len(self._calls) >= REMEMBERED_CALLS:
                 # The oldest that has ended, or else the oldest.
                 del self._calls[max(self._calls, key=lambda key: self._calls[key].has_ended)]
-            call = self._calls[update.tool_call_id] = Call(self._new_id())
+            call = self._calls[update.tool_call_id] = AgentToolCall(self._new_id())
         call.merge(update)
         # An update for an unknown call is the late end of a command from an earlier turn, and ends no stretch.
         if is_new and not isinstance(update, schema.ToolCallProgress):
@@ -168,7 +168,7 @@ class Exchange:
             await self.stretch.narrate()
         return call
 
-    async def _show(self, call: Call) -> None:
+    async def _show(self, call: AgentToolCall) -> None:
         """A call to one of our tools is reported by the endpoint that serves it."""
         if (
             not self._dialect.is_reported(call)
@@ -181,22 +181,24 @@ class Exchange:
         call = await self._call(request.tool_call, is_request=True)
         if self._dialect.is_ours(call):
             return permissions.choose(request.options, accepted=True)
-        permission = permissions.describe(call, self._dialect.command_of(call), self._bench.in_workspace)
+        permission = permissions.describe(call, self._dialect.command_of(call), self._resources.in_workspace)
         await self._show(call)
         if permission.action in self._declined:
             return permissions.choose(request.options, accepted=False)
         if not any(option.kind == "allow_once" for option in request.options):
-            decision = Decision(False, "it could only be allowed for good, and permission is given one call at a time")
+            decision = CardDecision(
+                False, "it could only be allowed for good, and permission is given one call at a time"
+            )
         else:
             # The server shows no human an action that is over this limit, so it need not have the rest.
-            action = self._bench.redactor.whole(permission.action)[: limits.RESULT_CHARS + 1]
+            action = self._resources.masker.whole(permission.action)[: limits.RESULT_CHARS + 1]
             decision = await self._ask(permission.model_copy(update={"action": action}))
         if not decision.accepted:
             self.declines[permission.action] = decision
             self._declined.add(permission.action)
         return permissions.choose(request.options, accepted=decision.accepted)
 
-    async def _ask(self, request: Permission | Question) -> Decision:
+    async def _ask(self, request: Permission | Question) -> CardDecision:
         return await self._turn.ask(self._new_id(), request)
 
     def _new_id(self) -> str:

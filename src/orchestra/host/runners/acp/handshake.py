@@ -19,7 +19,7 @@ PROTOCOL = 1
 SILENCE_S = 180.0
 
 
-class Opening:
+class Handshake:
     def __init__(self, program: AgentProgram, dialect: Dialect, setup: Setup, silence_s: float) -> None:
         self._program = program
         self._dialect = dialect

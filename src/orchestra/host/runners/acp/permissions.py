@@ -8,14 +8,14 @@ from acp import schema
 
 from orchestra.core import limits
 from orchestra.core.text.sizes import one_line
-from orchestra.host.runners.acp.calls import Call, as_text, dig
+from orchestra.host.runners.acp.calls import AgentToolCall, as_text, dig
 from orchestra.protocol.tool_calls import Permission
 
 # Comparing two texts can take time in the square of their lines.
 COMPARED_LINES = 3000
 
 
-def describe(call: Call, command: str, in_workspace: Callable[[str], bool]) -> Permission:
+def describe(call: AgentToolCall, command: str, in_workspace: Callable[[str], bool]) -> Permission:
     """A call that does not show its command counts as no command, so that no pattern can allow it by its title."""
     if command:
         folder = dig(call.arguments, "cwd")

@@ -11,7 +11,7 @@ from acp.connection import Connection
 from pydantic import BaseModel, ValidationError
 
 from orchestra.host.runners.acp.failures import AgentError
-from orchestra.host.runners.acp.transport import Wire
+from orchestra.host.runners.acp.transport import LineTransport
 from orchestra.host.runners.interface import RunnerLost
 from orchestra.host.sandbox.process import Process
 
@@ -40,7 +40,7 @@ class AgentLost(RunnerLost):
     """The program died, hung or broke the protocol."""
 
 
-class Listener(Protocol):
+class UpdateListener(Protocol):
     def hear(self, params: Any) -> None: ...
 
     async def caught_up(self) -> None: ...
@@ -53,13 +53,13 @@ class AgentProgram:
 
     def __init__(self, name: str, process: Process, redact: Callable[[str], str]) -> None:
         # Set only during a turn. A load replays history as updates, and others come between turns.
-        self.listener: Listener | None = None
+        self.listener: UpdateListener | None = None
         self._name = name
         self._process = process
         self._redact = redact
         self._stderr = b""
         self._reading_stderr = asyncio.create_task(self._keep_stderr())
-        self._wire = Wire(process, self._caught_up)
+        self._wire = LineTransport(process, self._caught_up)
         self._connection = Connection(self._handle, self._wire)
         self._request: asyncio.Task[Any] | None = None
         self._method = ""

@@ -11,7 +11,7 @@ from orchestra.core.text.sizes import estimate_tokens, one_line, shorten
 from orchestra.host.attachments import ABOUT_IMAGES, Attachments, files_in, files_of, media_type_of
 from orchestra.host.history import by_turn
 from orchestra.host.runners.acp.sessions import Session
-from orchestra.host.runners.interface import Wake
+from orchestra.host.runners.interface import AttemptInput
 from orchestra.protocol.history import Entry, Prompt, Response
 
 RECAP_TOKENS = 30_000
@@ -19,15 +19,15 @@ RECAP_TOKENS = 30_000
 Block = schema.TextContentBlock | schema.ImageContentBlock
 
 
-def newest_id(wake: Wake) -> int:
+def newest_id(wake: AttemptInput) -> int:
     return wake.history[-1].id if wake.history else 0
 
 
-def has_answered_before(wake: Wake) -> bool:
+def has_answered_before(wake: AttemptInput) -> bool:
     return any(isinstance(entry.content, Response) and entry.turn != wake.turn for entry in wake.history)
 
 
-def opening(session: Session, preamble: str, wake: Wake, unavailable: str) -> str:
+def opening(session: Session, preamble: str, wake: AttemptInput, unavailable: str) -> str:
     # A replay's own prompt says only that it is one, and the agent may have died before it stored the request.
     request = [
         entry.content.text
@@ -38,7 +38,7 @@ def opening(session: Session, preamble: str, wake: Wake, unavailable: str) -> st
     return "\n\n".join(filter(None, parts))
 
 
-async def attached(attachments: Attachments, session: Session, wake: Wake, *, sees_images: bool) -> list[Block]:
+async def attached(attachments: Attachments, session: Session, wake: AttemptInput, *, sees_images: bool) -> list[Block]:
     """Follows the opening: where the files are that the session has not heard of, and this turn's images."""
     unheard = files_in(entry.content for entry in wake.history if entry.id > session.heard or entry.turn == wake.turn)
     pictures = await attachments.pictures(files_of(wake)) if sees_images else {}
@@ -52,7 +52,7 @@ async def attached(attachments: Attachments, session: Session, wake: Wake, *, se
     return blocks
 
 
-def blames_images(cause: str, wake: Wake) -> bool:
+def blames_images(cause: str, wake: AttemptInput) -> bool:
     """A program may take images though the model behind it does not."""
     return any(file.image_tokens for file in files_of(wake)) and bool(ABOUT_IMAGES.search(cause))
 
@@ -87,7 +87,7 @@ def _instructions(known: str, preamble: str) -> str:
     return _framed("instructions", "\n\n".join(parts)) if parts else ""
 
 
-def _recap(session: Session, wake: Wake) -> str:
+def _recap(session: Session, wake: AttemptInput) -> str:
     missed = [entry for entry in wake.history if entry.id > session.heard and entry.turn != wake.turn]
     turns = [told for turn in by_turn(missed) if (told := _retold(turn, session))]
     kept: list[str] = []

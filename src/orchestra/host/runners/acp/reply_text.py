@@ -1,15 +1,15 @@
 """A turn's text. The reply is its last stretch, and all before a tool call is narration."""
 
 from orchestra.core import limits
-from orchestra.host.runners.interface import Turn
+from orchestra.host.runners.interface import TurnContext
 
 
 class TooLong(Exception):
     pass
 
 
-class Stretch:
-    def __init__(self, turn: Turn) -> None:
+class ReplyText:
+    def __init__(self, turn: TurnContext) -> None:
         self._turn = turn
         self._parts: list[str] = []
         self._chars = 0

@@ -8,12 +8,12 @@ from contextlib import nullcontext
 from acp import schema
 
 from orchestra.host.concurrency import to_the_end
-from orchestra.host.generation_resources import Workbench
+from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.runners.acp import failures, homes, prompts, usage
 from orchestra.host.runners.acp.dialects import DIALECTS
 from orchestra.host.runners.acp.exchange import Exchange
 from orchestra.host.runners.acp.failures import AgentError
-from orchestra.host.runners.acp.handshake import Opening
+from orchestra.host.runners.acp.handshake import Handshake
 from orchestra.host.runners.acp.presets import acp_command
 from orchestra.host.runners.acp.program import PROMPT, AgentLost, AgentProgram
 from orchestra.host.runners.acp.reply_text import TooLong
@@ -21,7 +21,7 @@ from orchestra.host.runners.acp.sessions import Session, SessionFile
 from orchestra.host.runners.acp.setup import Setup
 from orchestra.host.runners.acp.steering import steering
 from orchestra.host.runners.acp.transport import LINE_BYTES
-from orchestra.host.runners.interface import Answer, Turn, TurnFailed
+from orchestra.host.runners.interface import RunnerReply, TurnContext, TurnFailed
 from orchestra.host.sandbox.environment import configured
 from orchestra.host.sandbox.launch import CannotStart, NoSuchProgram
 from orchestra.protocol.history import Response
@@ -44,12 +44,12 @@ _CUT_SHORT = {
 class CodingAgent:
     """Keeps one process from turn to turn, but none after a turn that did not end well: its state is unknown."""
 
-    def __init__(self, order: StartGeneration, settings: AcpRunner, bench: Workbench) -> None:
+    def __init__(self, order: StartGeneration, settings: AcpRunner, resources: GenerationResources) -> None:
         self._order = order
         self._settings = settings
-        self._bench = bench
+        self._resources = resources
         self._dialect = DIALECTS[settings.preset]
-        self._folder = homes.channel_folder(bench.data, order.agent, order.channel)
+        self._folder = homes.channel_folder(resources.data, order.agent, order.channel)
         self._file = SessionFile(self._folder)
         key = [order.session_key or order.preamble, settings.preset or settings.command]
         self._key = hashlib.sha256(json.dumps(key).encode()).hexdigest()
@@ -59,7 +59,7 @@ class CodingAgent:
         self._can_close = self._can_steer = self._sees_images = self._is_blind = False
         self._told_unavailable = ""
 
-    async def take(self, turn: Turn) -> Answer:
+    async def take(self, turn: TurnContext) -> RunnerReply:
         try:
             return await self._take(turn)
         except TurnFailed as failure:
@@ -72,7 +72,7 @@ class CodingAgent:
             await turn.note(f"cannot see the attached images, and goes on without them: {failure}")
         return await self._take(turn)
 
-    async def _take(self, turn: Turn) -> Answer:
+    async def _take(self, turn: TurnContext) -> RunnerReply:
         try:
             if self._program is None or not self._program.is_sound:
                 await to_the_end(self._end())
@@ -87,24 +87,24 @@ class CodingAgent:
     async def aclose(self) -> None:
         await to_the_end(self._end())
 
-    async def _start(self, turn: Turn) -> None:
-        order, settings, bench = self._order, self._settings, self._bench
-        home = homes.home_of(bench.data, order.agent)
-        homes.remember_program(bench.data, order.agent, settings)
+    async def _start(self, turn: TurnContext) -> None:
+        order, settings, resources = self._order, self._settings, self._resources
+        home = homes.home_of(resources.data, order.agent)
+        homes.remember_program(resources.data, order.agent, settings)
         try:
-            setup = Setup(bench, home, self._folder, configured(settings), order.preamble)
+            setup = Setup(resources, home, self._folder, configured(settings), order.preamble)
             self._dialect.prepare(setup)
         except OSError as error:
             raise TurnFailed(f"its host cannot write to its data folder: {error.strerror}") from None
         command = acp_command(settings)
         try:
-            process = await bench.spawn(command, home=home, env=setup.env, binds=setup.binds, line_bytes=LINE_BYTES)
+            process = await resources.spawn(command, home=home, env=setup.env, binds=setup.binds, line_bytes=LINE_BYTES)
         except NoSuchProgram as error:
             raise TurnFailed(failures.not_installed(settings, str(error))) from None
         except CannotStart as error:
             raise TurnFailed(str(error)) from None
-        self._program = program = AgentProgram(failures.name_of(settings), process, bench.redactor.whole)
-        opening = Opening(program, self._dialect, setup, settings.silence_s)
+        self._program = program = AgentProgram(failures.name_of(settings), process, resources.masker.whole)
+        opening = Handshake(program, self._dialect, setup, settings.silence_s)
         try:
             await opening.initialize()
         except AgentLost as error:
@@ -116,7 +116,7 @@ class CodingAgent:
         self._session = await self._open_session(opening, setup, turn)
         await opening.set_mode(self._session.id)
 
-    async def _open_session(self, opening: Opening, setup: Setup, turn: Turn) -> Session:
+    async def _open_session(self, opening: Handshake, setup: Setup, turn: TurnContext) -> Session:
         old = self._file.read()
         # A session that is ahead of the history belongs to a database that has since been restored or replaced.
         if old is not None and old.key == self._key and old.heard < prompts.newest_id(turn.wake):
@@ -137,11 +137,11 @@ class CodingAgent:
             await turn.note(_NEW_SESSION)
         return session
 
-    async def _converse(self, turn: Turn) -> Answer:
+    async def _converse(self, turn: TurnContext) -> RunnerReply:
         assert self._program is not None and self._session is not None
-        unavailable = "" if self._bench.unavailable == self._told_unavailable else self._bench.unavailable
+        unavailable = "" if self._resources.unavailable == self._told_unavailable else self._resources.unavailable
         prompt = prompts.opening(self._session, self._order.preamble, turn.wake, unavailable)
-        self._program.listener = exchange = Exchange(turn, self._session.id, self._dialect, self._bench)
+        self._program.listener = exchange = Exchange(turn, self._session.id, self._dialect, self._resources)
         steered = steering(turn, self._program, self._session.id, exchange, self._dialect)
         try:
             async with steered if self._can_steer else nullcontext():
@@ -152,18 +152,20 @@ class CodingAgent:
             raise TurnFailed(str(error), self._charge(exchange)) from None
         finally:
             self._program.listener = None
-        self._told_unavailable = self._bench.unavailable
+        self._told_unavailable = self._resources.unavailable
         name, used = failures.name_of(self._settings), self._charge(exchange)
         if exchange.declines and not exchange.stretch.text.strip():
             raise TurnFailed(f"{name} went on asking for what was declined, {PROMPTS_PER_TURN} times", used)
         if reason != "end_turn":
             raise TurnFailed(f"{name} {_CUT_SHORT[reason]}", used)
-        return Answer(Response(text=exchange.stretch.text), used)
+        return RunnerReply(Response(text=exchange.stretch.text), used)
 
-    async def _prompt(self, text: str, turn: Turn, exchange: Exchange) -> str:
+    async def _prompt(self, text: str, turn: TurnContext, exchange: Exchange) -> str:
         """Prompts again if a decline cut it short, or came with a human's words. Returns why it stopped in the end."""
         assert self._program is not None and self._session is not None
-        files = await prompts.attached(self._bench.attachments, self._session, turn.wake, sees_images=self._sees_images)
+        files = await prompts.attached(
+            self._resources.attachments, self._session, turn.wake, sees_images=self._sees_images
+        )
         for _ in range(PROMPTS_PER_TURN):
             exchange.declines.clear()
             block = schema.TextContentBlock(type="text", text=text)
@@ -193,7 +195,7 @@ class CodingAgent:
             self._update(cost_usd=exchange.cost_usd)
         return used
 
-    def _heard(self, turn: Turn) -> None:
+    def _heard(self, turn: TurnContext) -> None:
         self._update(heard=prompts.newest_id(turn.wake), turn=turn.wake.turn, preamble=self._order.preamble)
 
     def _update(self, **fields: object) -> None:
@@ -204,7 +206,7 @@ class CodingAgent:
     def _explained(self, error: AgentError) -> str:
         return failures.explained(error, self._settings, self._order.agent)
 
-    async def _end(self, turn: Turn | None = None, *, gently: bool = True) -> None:
+    async def _end(self, turn: TurnContext | None = None, *, gently: bool = True) -> None:
         if (program := self._program) is None:
             return
         try:

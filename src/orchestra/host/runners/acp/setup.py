@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from orchestra.host.atomic_write import write_whole
-from orchestra.host.generation_resources import Workbench
+from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.runners.interface import TurnFailed
 from orchestra.host.sandbox.launch import HOME, Bind
 from orchestra.host.tools.safe_paths import folder_of
@@ -20,16 +20,18 @@ INSIDE = "/run/coding-agent"
 class Setup:
     """A dialect fills this in. Its methods write files."""
 
-    def __init__(self, bench: Workbench, home: Path, folder: Path, env: Mapping[str, str], preamble: str) -> None:
+    def __init__(
+        self, resources: GenerationResources, home: Path, folder: Path, env: Mapping[str, str], preamble: str
+    ) -> None:
         self.env = dict(env)
         self.binds: list[Bind] = []
         self.preamble = preamble
-        self.url, self.headers = bench.endpoint()
-        self.workspace = bench.workspace_inside
-        self.is_sandboxed = bench.sandbox.state == "on"
+        self.url, self.headers = resources.endpoint()
+        self.workspace = resources.workspace_inside
+        self.is_sandboxed = resources.sandbox.state == "on"
         # Whether the program has these without being sent them over ACP.
         self.has_preamble = self.has_tools = False
-        self._bench = bench
+        self._resources = resources
         self._home = home
         self._folder = folder
         self.by_default(NO_BROWSER="1")
@@ -78,11 +80,11 @@ class Setup:
 
     def _bind(self, source: Path, target: str, *, writable: bool = False) -> str:
         if self.is_sandboxed:
-            for root, inside in ((self._home, HOME), (self._bench.workspace, self.workspace)):
+            for root, inside in ((self._home, HOME), (self._resources.workspace, self.workspace)):
                 if PurePosixPath(target).is_relative_to(inside):
                     _make_mount_point(root, PurePosixPath(target).relative_to(inside), is_folder=source.is_dir())
             self.binds.append(Bind(source, target, writable))
-        return self._bench.sandbox.inside(source, target)
+        return self._resources.sandbox.inside(source, target)
 
 
 def _make_mount_point(root: Path, path: PurePosixPath, *, is_folder: bool) -> None:

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from orchestra.host.runners.acp.dialects.plain import Dialect
 from orchestra.host.runners.acp.exchange import Exchange
 from orchestra.host.runners.acp.program import AgentProgram
-from orchestra.host.runners.interface import Turn
+from orchestra.host.runners.interface import TurnContext
 
 METHOD = "_session/steering"
 # Without this, an agent that has just finished would start a turn that nobody listens to.
@@ -20,7 +20,7 @@ _AHEAD_OF_ITS_COPY = (
 
 @asynccontextmanager
 async def steering(
-    turn: Turn, program: AgentProgram, session_id: str, exchange: Exchange, dialect: Dialect
+    turn: TurnContext, program: AgentProgram, session_id: str, exchange: Exchange, dialect: Dialect
 ) -> AsyncIterator[None]:
     """Waits for a tool's result each time, since Claude Code would push a running command into the background."""
     sending = asyncio.Lock()

@@ -12,7 +12,7 @@ LINE_BYTES = 16 * 1024 * 1024
 _QUOTED_BYTES = 2000
 
 
-class Wire:
+class LineTransport:
     """A transport for the library, whose own reads a line of any length and skips one that is broken."""
 
     def __init__(self, process: Process, caught_up: Callable[[], Awaitable[None]]) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 import httpx2
 
-from orchestra.host.runners.model.endpoint import Question
+from orchestra.host.runners.model.endpoint import ModelQuery
 from orchestra.protocol.history import Content, Prompt, Response
 from orchestra.protocol.runners import ModelRunner
 
@@ -42,7 +42,7 @@ class Bodies:
         self._written = self._left_out = _Written()
         self._history: Sequence[Content] = ()
 
-    def rest_of(self, question: Question) -> Question:
+    def rest_of(self, question: ModelQuery) -> ModelQuery:
         """What the libraries have to write of the next request."""
         history, written = question.history, self._written
         rest = history[len(written.contents) :]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass
-class Piece:
+class CallDelta:
     """One delta, or the call that several add up to."""
 
     index: int | None = None
@@ -24,10 +24,10 @@ class Piece:
 
 class CallAssembly:
     def __init__(self, offered: Collection[str]) -> None:
-        self.calls: list[Piece] = []
+        self.calls: list[CallDelta] = []
         self._offered = offered
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: CallDelta) -> None:
         if not (piece.id or piece.name or piece.arguments or piece.extras):
             return
         call = self._nearest(piece)
@@ -37,7 +37,7 @@ class CallAssembly:
             # That was a stand-in for the arguments that come now.
             call.arguments = piece.arguments
         elif _starts_afresh(call, piece):
-            self.calls.append(Piece(call.index, piece.id or call.id, call.name, piece.arguments, piece.extras))
+            self.calls.append(CallDelta(call.index, piece.id or call.id, call.name, piece.arguments, piece.extras))
         else:
             call.is_over |= bool(piece.name) and _is_object(call.arguments)
             if piece.name and (not call.name or self._continues_name(call, piece)):
@@ -46,15 +46,15 @@ class CallAssembly:
             call.arguments += piece.arguments
             call.extras |= piece.extras
 
-    def _nearest(self, piece: Piece) -> Piece | None:
+    def _nearest(self, piece: CallDelta) -> CallDelta | None:
         """The call that the piece would belong to: the newest of those that agree with it most."""
 
-        def agreement(call: Piece) -> tuple[bool, bool]:
+        def agreement(call: CallDelta) -> tuple[bool, bool]:
             return bool(piece.id) and call.id == piece.id, piece.index is not None and call.index == piece.index
 
         return max(reversed(self.calls), key=agreement, default=None)
 
-    def _is_another(self, call: Piece, piece: Piece) -> bool:
+    def _is_another(self, call: CallDelta, piece: CallDelta) -> bool:
         other_index = None not in (piece.index, call.index) and piece.index != call.index
         other_id = bool(piece.id and call.id) and piece.id != call.id
         if piece.name and call.name and piece.name != call.name:
@@ -68,12 +68,12 @@ class CallAssembly:
             (other_index or other_id) and _opens(piece) and _is_object(call.arguments)
         )
 
-    def _continues_name(self, call: Piece, piece: Piece) -> bool:
+    def _continues_name(self, call: CallDelta, piece: CallDelta) -> bool:
         joined = call.name + piece.name
         return call.name not in self._offered and any(name.startswith(joined) for name in self._offered)
 
 
-def _starts_afresh(call: Piece, piece: Piece) -> bool:
+def _starts_afresh(call: CallDelta, piece: CallDelta) -> bool:
     """Whether the piece starts a second call under the same index, id and name."""
     before = call.arguments.rstrip()
     if not before or not _opens(piece):
@@ -84,7 +84,7 @@ def _starts_afresh(call: Piece, piece: Piece) -> bool:
     return bool(piece.name) and '"' in piece.arguments and _is_object(piece.arguments) and before[-1] not in ":,["
 
 
-def _opens(piece: Piece) -> bool:
+def _opens(piece: CallDelta) -> bool:
     return piece.arguments.lstrip().startswith("{")
 
 

@@ -21,10 +21,10 @@ from pydantic_ai.models import ModelRequestParameters, StreamedResponse
 from pydantic_ai.tools import ToolDefinition
 
 from orchestra.core import limits
-from orchestra.host.runners.interface import NO_USAGE, Answer, TurnFailed
+from orchestra.host.runners.interface import NO_USAGE, RunnerReply, TurnFailed
 from orchestra.host.runners.model import failures, message_conversion, providers
 from orchestra.host.runners.model.bodies import Bodies
-from orchestra.host.runners.model.endpoint import Question
+from orchestra.host.runners.model.endpoint import ModelQuery
 from orchestra.host.runners.model.usage import load_prices, usage_of
 from orchestra.protocol.runners import ModelRunner
 
@@ -46,7 +46,7 @@ class Client:
             raise failures.explain(error, settings) from error
         load_prices()
 
-    async def ask(self, question: Question, write: Callable[[str], None]) -> Answer:
+    async def ask(self, question: ModelQuery, write: Callable[[str], None]) -> RunnerReply:
         self._head = None
         try:
             return await self._ask(question, write)
@@ -54,7 +54,7 @@ class Client:
             failure.was_cut_off = failure.usage == NO_USAGE and failures.had_begun(self._head, failure)
             raise
 
-    async def _ask(self, question: Question, write: Callable[[str], None]) -> Answer:
+    async def _ask(self, question: ModelQuery, write: Callable[[str], None]) -> RunnerReply:
         messages = message_conversion.to_messages(
             self._bodies.rest_of(question), self._settings.model, self._model.system
         )
@@ -84,7 +84,7 @@ class Client:
             failures.require_stream(self._head, self._settings)
         usage = usage_of(response, self._settings)
         failures.require_whole(response, usage, self._settings)
-        return Answer(message_conversion.from_response(response, self._settings.model, self._key), usage)
+        return RunnerReply(message_conversion.from_response(response, self._settings.model, self._key), usage)
 
     async def aclose(self) -> None:
         await self._http.aclose()

@@ -7,7 +7,7 @@ from typing import Self
 
 from orchestra.core.text.sizes import shorten
 from orchestra.host.history import by_turn, place_after, tokens_of
-from orchestra.host.runners.interface import Wake
+from orchestra.host.runners.interface import AttemptInput
 from orchestra.protocol.history import Content, Entry, Prompt, Response, Summary, ToolResult
 
 REPLY_TOKENS = 32_000
@@ -37,7 +37,7 @@ class _Squeeze:
 
 
 @dataclass(frozen=True)
-class Leaving:
+class HistoryToSummarise:
     """A history to summarise, its oldest entry, and the last entry that the summary is to stand for."""
 
     history: Sequence[Content]
@@ -46,7 +46,7 @@ class Leaving:
 
 
 @dataclass(frozen=True)
-class Window:
+class ContextWindow:
     """The tokens that history may take, and the id of the last entry that is no longer sent."""
 
     room: int
@@ -59,7 +59,7 @@ class Window:
         reply = min(context_tokens // 4, REPLY_TOKENS)
         return cls(max(context_tokens - reply - preamble_and_tools, LEAST_ROOM))
 
-    def fit(self, wake: Wake, scratch: Sequence[Content]) -> tuple[Self, list[Content]]:
+    def fit(self, wake: AttemptInput, scratch: Sequence[Content]) -> tuple[Self, list[Content]]:
         """The history to send, and the window to use next. `scratch` is what the attempt has added so far."""
         summary, dropped = self._summary(wake), max(self.dropped, _summarised(wake))
         room, now = self.room - tokens_of(summary), _start_of_turn(wake)
@@ -80,7 +80,7 @@ class Window:
         window = replace(self, dropped=dropped, _earlier=earlier, _squeeze=squeeze)
         return window, [*summary, *earlier.contents, *current]
 
-    def leaving(self, wake: Wake, requests: int) -> Leaving | None:
+    def leaving(self, wake: AttemptInput, requests: int) -> HistoryToSummarise | None:
         """For the first of so many requests: the oldest of what has been dropped and is in no summary yet.
 
         Where they cannot hold it all, the newest part is taken. The turns that stay go along while they fit: the
@@ -103,39 +103,39 @@ class Window:
         first, up_to = gone[-1][0][0].id, 0
         for entries, sent in reversed(gone):
             if (room := room - tokens_of(sent)) < 0 and history:
-                return Leaving([*summary, *history], first, up_to)
+                return HistoryToSummarise([*summary, *history], first, up_to)
             history, up_to = history + sent, entries[-1].id
         for turn in by_turn(wake.history[split : _start_of_turn(wake)]):
             if (room := room - tokens_of(sent := self._sent(turn, wake))) < 0:
                 break
             history += sent
-        return Leaving([*summary, *history], first, wake.history[split - 1].id)
+        return HistoryToSummarise([*summary, *history], first, wake.history[split - 1].id)
 
     def halved(self, refused: Sequence[Content]) -> Self | None:
         """After the provider found that history too long. None if there is no less to send."""
         size = min(self.room, tokens_of(refused))
         return type(self)(max(size // 2, LEAST_ROOM), self.dropped) if size > LEAST_ROOM else None
 
-    def _summary(self, wake: Wake) -> list[Content]:
+    def _summary(self, wake: AttemptInput) -> list[Content]:
         """One that was written for a far larger window is left out, since shortening could spoil its frame."""
         summary: list[Content] = [Prompt(text=wake.summary.text)] if wake.summary and wake.summary.text else []
         return summary if tokens_of(summary) <= self.room // 2 else []
 
-    def _grown(self, wake: Wake, entries: Sequence[Entry]) -> _Earlier:
+    def _grown(self, wake: AttemptInput, entries: Sequence[Entry]) -> _Earlier:
         known = self._earlier
         if known.summary != wake.summary or entries[: len(known.entries)] != known.entries:
             known = _Earlier()
         added = [content for turn in by_turn(entries[len(known.entries) :]) for content in self._sent(turn, wake)]
         return _Earlier(entries, [*known.contents, *added], known.tokens + tokens_of(added), wake.summary)
 
-    def _squeezed_once(self, wake: Wake, current: list[Content], room: int) -> _Squeeze:
+    def _squeezed_once(self, wake: AttemptInput, current: list[Content], room: int) -> _Squeeze:
         """With room to spare, so that the next steps are only added to it."""
         last, attempt = self._squeeze, (wake.turn, wake.attempt)
         if last and last.attempt == attempt and tokens_of([*last.contents, *current[last.count :]]) <= room:
             return last
         return _Squeeze(attempt, len(current), _squeezed(current, room, KEPT_AFTER_A_DROP))
 
-    def _sent(self, turn: Sequence[Entry], wake: Wake) -> list[Content]:
+    def _sent(self, turn: Sequence[Entry], wake: AttemptInput) -> list[Content]:
         contents = _from_a_prompt([entry.content for entry in turn])
         if wake.summary and turn[-1].id < wake.summary.written_at:
             # Anthropic signs reasoning together with all that came before it, and refuses it once that has changed.
@@ -146,11 +146,11 @@ class Window:
         return _shortened(contents, max(self.room // 4, LEAST_TEXT), ToolResult)
 
 
-def _summarised(wake: Wake) -> int:
+def _summarised(wake: AttemptInput) -> int:
     return wake.summary.up_to if wake.summary else 0
 
 
-def _start_of_turn(wake: Wake) -> int:
+def _start_of_turn(wake: AttemptInput) -> int:
     place = len(wake.history)
     while place and wake.history[place - 1].turn == wake.turn:
         place -= 1

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from orchestra.host.concurrency import importing
-from orchestra.host.runners.interface import Answer, TurnFailed
+from orchestra.host.runners.interface import RunnerReply, TurnFailed
 from orchestra.protocol.history import Content
 from orchestra.protocol.runners import PROVIDERS, ModelRunner
 from orchestra.protocol.turns import ToolOffer
 
 
-class MayPass(TurnFailed):
+class RetryableError(TurnFailed):
     """The same request may work later. `fault` is what a server said that blamed itself, and not its load."""
 
     def __init__(self, cause: str, retry_after_s: float | None = None, fault: str = "") -> None:
@@ -21,12 +21,12 @@ class MayPass(TurnFailed):
         self.retry_after_s, self.fault = retry_after_s, fault
 
 
-class Overflow(TurnFailed):
+class ContextOverflow(TurnFailed):
     """The request is too large for the model."""
 
 
 @dataclass(frozen=True)
-class Question:
+class ModelQuery:
     preamble: str
     tools: Sequence[ToolOffer]
     history: Sequence[Content]
@@ -34,8 +34,8 @@ class Question:
     pictures: Mapping[int, bytes] = field(default_factory=dict)
 
 
-class Endpoint(Protocol):
-    async def ask(self, question: Question, write: Callable[[str], None]) -> Answer:
+class ModelEndpoint(Protocol):
+    async def ask(self, question: ModelQuery, write: Callable[[str], None]) -> RunnerReply:
         """One request, never retried. Returns a whole response or raises `TurnFailed`."""
 
     async def aclose(self) -> None: ...
@@ -46,7 +46,7 @@ def find_key(settings: ModelRunner) -> str | None:
     return settings.api_key or (variable and os.environ.get(variable, "").strip()) or None
 
 
-async def connect(settings: ModelRunner, key: str | None) -> Endpoint:
+async def connect(settings: ModelRunner, key: str | None) -> ModelEndpoint:
     variable = _key_variable(settings)
     if key is None and variable:
         raise TurnFailed(
@@ -62,7 +62,7 @@ def _key_variable(settings: ModelRunner) -> str | None:
     return settings.api_key_env or PROVIDERS[settings.provider]
 
 
-def _load(settings: ModelRunner, key: str | None) -> Endpoint:
+def _load(settings: ModelRunner, key: str | None) -> ModelEndpoint:
     with importing:
         from orchestra.host.runners.model.client import Client
 

@@ -9,7 +9,7 @@ from pydantic_ai import exceptions
 from pydantic_ai.messages import ModelResponse
 
 from orchestra.host.runners.interface import TurnFailed
-from orchestra.host.runners.model.endpoint import MayPass, Overflow
+from orchestra.host.runners.model.endpoint import ContextOverflow, RetryableError
 from orchestra.host.runners.model.providers import base_url
 from orchestra.protocol.runners import ModelRunner
 from orchestra.protocol.turns import Usage
@@ -40,9 +40,9 @@ _NATURAL_ENDS = {"stop", "eos", "eos_token", "end", "end_turn", "stop_sequence",
 def explain(error: Exception, settings: ModelRunner) -> TurnFailed:
     status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else None
     if status is None and isinstance(error, exceptions.ModelConnectionError | httpx2.TransportError):
-        return MayPass(f"the connection to {base_url(settings)} failed: {_innermost(error)}")
+        return RetryableError(f"the connection to {base_url(settings)} failed: {_innermost(error)}")
     if isinstance(error.__cause__, json.JSONDecodeError) and status is None:
-        return MayPass(f"the stream from {settings.model} broke off in the middle of an event")
+        return RetryableError(f"the stream from {settings.model} broke off in the middle of an event")
     if not isinstance(error, exceptions.ModelAPIError):
         return TurnFailed(f"the request to {settings.model} failed: {type(error).__name__}: {error}")
     message = _message_in(error.body) or ("no message" if status else error.message)
@@ -50,9 +50,9 @@ def explain(error: Exception, settings: ModelRunner) -> TurnFailed:
     if isinstance(error, exceptions.ModelQuotaExceededError) or _SPENT_QUOTA.search(str(error.body)):
         return TurnFailed(cause)
     if isinstance(error, exceptions.ModelContextWindowExceededError) or status == 413:
-        return Overflow(cause)
+        return ContextOverflow(cause)
     if status != 429 and _OVERFLOW.search(message):
-        return Overflow(cause)
+        return ContextOverflow(cause)
     if status is None:
         # An error in the middle of a stream that names no status is a stream that broke off.
         passing = isinstance(error, _PASSING) or (
@@ -63,7 +63,7 @@ def explain(error: Exception, settings: ModelRunner) -> TurnFailed:
     if not passing:
         return TurnFailed(cause)
     wait_s = error.retry_after if error.retry_after and math.isfinite(error.retry_after) else None
-    return MayPass(cause, wait_s, fault=message if status in (None, 500, 501) else "")
+    return RetryableError(cause, wait_s, fault=message if status in (None, 500, 501) else "")
 
 
 def had_begun(head: httpx2.Response | None, error: BaseException) -> bool:
@@ -100,7 +100,7 @@ def require_whole(response: ModelResponse, usage: Usage, settings: ModelRunner) 
             reason = details.get("refusal") or stated or "no reason given"
             raise TurnFailed(f"{settings.model} refused, or a content filter cut its reply: {reason}", usage)
         case None if not stated:
-            raise MayPass(f"the stream from {settings.model} ended before the reply did")
+            raise RetryableError(f"the stream from {settings.model} ended before the reply did")
         case finish if finish == "error" or stated.lower() not in _NATURAL_ENDS:
             raise TurnFailed(f"{settings.model} did not finish its reply: {stated or 'error'}", usage)
 

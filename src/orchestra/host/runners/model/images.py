@@ -8,21 +8,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from orchestra.host.attachments import ABOUT_IMAGES, Attachments, files_in, files_of
-from orchestra.host.runners.interface import NO_USAGE, Answer, Turn, TurnFailed
-from orchestra.host.runners.model.endpoint import Endpoint, MayPass, Question
+from orchestra.host.runners.interface import NO_USAGE, RunnerReply, TurnContext, TurnFailed
+from orchestra.host.runners.model.endpoint import ModelEndpoint, ModelQuery, RetryableError
 from orchestra.protocol.history import Content, Prompt
 
 # Some local servers refuse with status 500, which otherwise means a fault that may pass.
 _FAULTS_BEFORE_DOUBT = 3
 
 
-class Sight:
+class ImageFallback:
     def __init__(self, attachments: Attachments) -> None:
         self._attachments = attachments
         self._refused: set[int] = set()
         self._faults = 0
 
-    async def ask(self, endpoint: Endpoint, question: Question, turn: Turn, show: Callable[[str], None]) -> Answer:
+    async def ask(
+        self, endpoint: ModelEndpoint, question: ModelQuery, turn: TurnContext, show: Callable[[str], None]
+    ) -> RunnerReply:
         with_files = [content for content in question.history if content.kind == "prompt" and content.attachments]
         if not with_files:
             return await endpoint.ask(question, show)
@@ -47,14 +49,14 @@ class Sight:
         return answer
 
     def _may_be_the_images(self, failure: TurnFailed) -> bool:
-        if not isinstance(failure, MayPass):
+        if not isinstance(failure, RetryableError):
             return failure.usage == NO_USAGE
         if not failure.fault:
             return False
         self._faults += 1
         return bool(ABOUT_IMAGES.search(failure.fault)) or self._faults >= _FAULTS_BEFORE_DOUBT
 
-    def _showing(self, question: Question, pictures: Mapping[int, bytes]) -> Question:
+    def _showing(self, question: ModelQuery, pictures: Mapping[int, bytes]) -> ModelQuery:
         """An image that two prompts have is shown with the later one."""
         unshown, history = dict(pictures), list[Content]()
         for content in reversed(question.history):

@@ -8,36 +8,45 @@ from dataclasses import replace
 
 from orchestra.core import limits
 from orchestra.core.text.sizes import estimate_tokens
-from orchestra.host.generation_resources import Workbench
-from orchestra.host.runners.interface import Answer, Turn, TurnFailed, Wake
+from orchestra.host.generation_resources import GenerationResources
+from orchestra.host.runners.interface import AttemptInput, RunnerReply, TurnContext, TurnFailed
 from orchestra.host.runners.model import summaries
-from orchestra.host.runners.model.context_window import Window
-from orchestra.host.runners.model.endpoint import Endpoint, MayPass, Overflow, Question, connect, find_key
-from orchestra.host.runners.model.images import Sight
-from orchestra.host.runners.model.retries import Patience
+from orchestra.host.runners.model.context_window import ContextWindow
+from orchestra.host.runners.model.endpoint import (
+    ContextOverflow,
+    ModelEndpoint,
+    ModelQuery,
+    RetryableError,
+    connect,
+    find_key,
+)
+from orchestra.host.runners.model.images import ImageFallback
+from orchestra.host.runners.model.retries import RetryPolicy
 from orchestra.protocol.history import Content, Prompt, Response
 from orchestra.protocol.runners import ModelRunner, context_window
 from orchestra.protocol.turns import ToolOffer
 
 
 class ModelLoop:
-    def __init__(self, settings: ModelRunner, preamble: str, bench: Workbench) -> None:
+    def __init__(self, settings: ModelRunner, preamble: str, resources: GenerationResources) -> None:
         self._settings = settings
         self._given_preamble = preamble
-        self._bench = bench
+        self._resources = resources
         self._key = find_key(settings)
-        self._endpoint: Endpoint | None = None
-        self._sight = Sight(bench.attachments)
+        self._endpoint: ModelEndpoint | None = None
+        self._images = ImageFallback(resources.attachments)
         self._given_up_at = 0
-        self._equip(preamble, bench.tools)
+        self._equip(preamble, resources.tools)
         self.secrets = [self._key] if self._key else []
 
-    async def take(self, turn: Turn) -> Answer:
+    async def take(self, turn: TurnContext) -> RunnerReply:
         if self._endpoint is None:
             self._endpoint = await connect(self._settings, self._key)
-        preamble = "\n\n".join(filter(None, [self._given_preamble, *self._bench.guides(), self._bench.unavailable]))
-        if (preamble, self._bench.tools) != (self._preamble, self._tools):
-            self._equip(preamble, self._bench.tools)
+        preamble = "\n\n".join(
+            filter(None, [self._given_preamble, *self._resources.guides(), self._resources.unavailable])
+        )
+        if (preamble, self._resources.tools) != (self._preamble, self._tools):
+            self._equip(preamble, self._resources.tools)
         wake = turn.wake
         call_ids: set[str] = set()
         scratch: list[Content] = []
@@ -64,17 +73,19 @@ class ModelLoop:
         """What outside servers offer is known only once they have started."""
         self._preamble, self._tools = preamble, tools
         fixed = estimate_tokens(preamble + json.dumps([tool.model_dump() for tool in tools]))
-        self._window = Window.of(context_window(self._settings), fixed)
+        self._window = ContextWindow.of(context_window(self._settings), fixed)
 
-    async def _summarised(self, endpoint: Endpoint, turn: Turn, wake: Wake, scratch: Sequence[Content]) -> Wake:
+    async def _summarised(
+        self, endpoint: ModelEndpoint, turn: TurnContext, wake: AttemptInput, scratch: Sequence[Content]
+    ) -> AttemptInput:
         """With a new summary, if the next request leaves turns out. After a failure, not until more have to go."""
         window, _ = self._window.fit(wake, scratch)
         if wake.summary is None or window.dropped <= max(wake.summary.up_to, self._given_up_at):
             self._window = window
             return wake
 
-        def ask(history: Sequence[Content]) -> Awaitable[Answer]:
-            return self._sight.ask(endpoint, Question(self._preamble, self._tools, history), turn, lambda _: None)
+        def ask(history: Sequence[Content]) -> Awaitable[RunnerReply]:
+            return self._images.ask(endpoint, ModelQuery(self._preamble, self._tools, history), turn, lambda _: None)
 
         for requests in range(summaries.REQUESTS, 0, -1) if window.room >= summaries.LEAST_ROOM else ():
             leaving = window.leaving(wake, requests)
@@ -86,19 +97,21 @@ class ModelLoop:
         self._given_up_at = window.dropped
         return wake
 
-    async def _ask(self, endpoint: Endpoint, turn: Turn, wake: Wake, scratch: Sequence[Content]) -> Answer:
-        patience, window = Patience(), self._window
+    async def _ask(
+        self, endpoint: ModelEndpoint, turn: TurnContext, wake: AttemptInput, scratch: Sequence[Content]
+    ) -> RunnerReply:
+        patience, window = RetryPolicy(), self._window
         while True:
             window, history = window.fit(wake, scratch)
             try:
-                question = Question(self._preamble, self._tools, history)
-                answer = await self._sight.ask(endpoint, question, turn, turn.write)
-            except Overflow as overflow:
+                question = ModelQuery(self._preamble, self._tools, history)
+                answer = await self._images.ask(endpoint, question, turn, turn.write)
+            except ContextOverflow as overflow:
                 if (halved := window.halved(history)) is None:
                     raise TurnFailed(f"{overflow} (even with the history cut to the least)") from None
                 window = halved
                 await turn.retry(f"{overflow} (trying with less history)", 0)
-            except MayPass as failure:
+            except RetryableError as failure:
                 delay_s = patience.delay_after(failure)
                 await turn.retry(str(failure), delay_s, was_cut_off=failure.was_cut_off)
                 await asyncio.sleep(delay_s)
@@ -108,7 +121,7 @@ class ModelLoop:
                 return answer
 
 
-def _call_ids_in(wake: Wake) -> set[str]:
+def _call_ids_in(wake: AttemptInput) -> set[str]:
     return {call.id for entry in wake.history if entry.content.kind == "response" for call in entry.content.calls}
 
 

@@ -22,9 +22,9 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from orchestra.core.secrets.secret_masking import Redactor, well_formed
+from orchestra.core.secrets.secret_masking import SecretMasker, well_formed
 from orchestra.host.attachments import media_type_of
-from orchestra.host.runners.model.endpoint import Question
+from orchestra.host.runners.model.endpoint import ModelQuery
 from orchestra.protocol.history import Prompt, Response, ToolCall, ToolResult
 
 _LONGEST_ID = 200
@@ -58,7 +58,7 @@ def from_response(response: ModelResponse, model: str, key: str | None) -> Respo
     return Response(text=well_formed(text), calls=calls, native=native)
 
 
-def to_messages(question: Question, model: str, provider: str) -> list[ModelMessage]:
+def to_messages(question: ModelQuery, model: str, provider: str) -> list[ModelMessage]:
     """Requests and responses alternate and none is empty, which the strictest chat templates insist on."""
     messages: list[ModelMessage] = []
     request: list[ModelRequestPart] = [SystemPromptPart(question.preamble)] if question.preamble else []
@@ -128,7 +128,7 @@ def _native(response: ModelResponse, model: str, key: str | None) -> Any:
     except ValueError:
         return None
     # Signed text cannot be edited, so text that must not be stored takes its signature with it.
-    return None if "\\u0000" in stored or Redactor([key]).whole(stored) != stored else json.loads(stored)
+    return None if "\\u0000" in stored or SecretMasker([key]).whole(stored) != stored else json.loads(stored)
 
 
 def _parts(response: Response, model: str, provider: str) -> Iterator[ModelResponsePart]:

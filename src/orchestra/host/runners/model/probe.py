@@ -3,15 +3,15 @@
 import asyncio
 from contextlib import aclosing
 
-from orchestra.core.secrets.secret_masking import Redactor
+from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.sizes import one_line
 from orchestra.host.runners.interface import TurnFailed
-from orchestra.host.runners.model.endpoint import Question, connect, find_key
+from orchestra.host.runners.model.endpoint import ModelQuery, connect, find_key
 from orchestra.protocol.history import Prompt
 from orchestra.protocol.turns import Probe, ProbeAnswer
 
 TIMEOUT_S = 25.0
-_QUESTION = Question("", [], [Prompt(text="This is a connection test. Reply with one short greeting.")])
+_QUESTION = ModelQuery("", [], [Prompt(text="This is a connection test. Reply with one short greeting.")])
 
 
 async def probe(order: Probe) -> ProbeAnswer:
@@ -24,4 +24,4 @@ async def probe(order: Probe) -> ProbeAnswer:
         ok, text = False, str(failure)
     except TimeoutError:
         ok, text = False, f"{order.runner.model} did not answer within {TIMEOUT_S:.0f} seconds"
-    return ProbeAnswer(ok=ok, text=one_line(Redactor([key]).whole(text), 1000))
+    return ProbeAnswer(ok=ok, text=one_line(SecretMasker([key]).whole(text), 1000))

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from orchestra.core import limits
 from orchestra.host.network import delays
 from orchestra.host.runners.interface import TurnFailed
-from orchestra.host.runners.model.endpoint import MayPass
+from orchestra.host.runners.model.endpoint import RetryableError
 
 FIRST_DELAY_S = 1.0
 LONGEST_DELAY_S = 30.0
 
 
-class Patience:
+class RetryPolicy:
     """For one request and its retries, counted from the first failure."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
@@ -21,7 +21,7 @@ class Patience:
         self._delays = delays(FIRST_DELAY_S, LONGEST_DELAY_S)
         self._deadline: float | None = None
 
-    def delay_after(self, failure: MayPass) -> float:
+    def delay_after(self, failure: RetryableError) -> float:
         """Raises `TurnFailed` if the next try would come too late."""
         now = self._clock()
         if self._deadline is None:

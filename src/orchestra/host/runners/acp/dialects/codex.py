@@ -6,7 +6,7 @@ import shlex
 
 from acp import schema
 
-from orchestra.host.runners.acp.calls import Call, dig
+from orchestra.host.runners.acp.calls import AgentToolCall, dig
 from orchestra.host.runners.acp.dialects.plain import Dialect
 from orchestra.host.runners.acp.setup import TOOL_WAIT_S, Setup
 from orchestra.host.tools.endpoint import NAME
@@ -38,11 +38,11 @@ class Codex(Dialect):
         distrust = f'[projects.{json.dumps(setup.workspace, ensure_ascii=False)}]\ntrust_level = "untrusted"\n'
         setup.settings("codex", {"managed_config.toml": distrust}, at="/etc/codex")
 
-    def is_ours(self, call: Call) -> bool:
+    def is_ours(self, call: AgentToolCall) -> bool:
         # The adapter writes both of these. The model's own arguments lie one level down.
         return call.meta.get("is_mcp_tool_call") is True and dig(call.arguments, "server") == NAME
 
-    def command_of(self, call: Call) -> str:
+    def command_of(self, call: AgentToolCall) -> str:
         """The adapter takes `bash -lc` off a script, but leaves its quoting on when that is of more than one kind."""
         return shlex.split(call.command)[0] if _QUOTED_IN_PIECES.fullmatch(call.command) else call.command
 

@@ -2,7 +2,7 @@
 
 import json
 
-from orchestra.host.runners.acp.calls import Call, dig
+from orchestra.host.runners.acp.calls import AgentToolCall, dig
 from orchestra.host.runners.acp.dialects.plain import Dialect
 from orchestra.host.runners.acp.setup import TOOL_WAIT_S, Setup
 from orchestra.host.sandbox.launch import HOME
@@ -26,10 +26,10 @@ class Gemini(Dialect):
             setup.settings("gemini", files, at=f"{HOME}/.gemini/extensions/{NAME}")
             setup.has_tools = setup.has_preamble = True
 
-    def is_ours(self, call: Call) -> bool:
+    def is_ours(self, call: AgentToolCall) -> bool:
         return bool(dig(call.meta, "gemini-cli", "mcp", "server_name") == NAME)
 
-    def command_of(self, call: Call) -> str:
+    def command_of(self, call: AgentToolCall) -> str:
         """It sends no arguments, but the title of a shell call is the command itself."""
         return call.command or (call.title if call.kind == "execute" else "")
 

@@ -1,6 +1,6 @@
 """OpenCode."""
 
-from orchestra.host.runners.acp.calls import Call
+from orchestra.host.runners.acp.calls import AgentToolCall
 from orchestra.host.runners.acp.dialects.plain import Dialect
 from orchestra.host.runners.acp.setup import TOOL_WAIT_S, Setup
 from orchestra.host.tools.endpoint import NAME
@@ -29,9 +29,9 @@ class OpenCode(Dialect):
         setup.merge_json("OPENCODE_CONFIG_CONTENT", config)
         setup.has_preamble = True
 
-    def is_ours(self, call: Call) -> bool:
+    def is_ours(self, call: AgentToolCall) -> bool:
         return False
 
-    def is_reported(self, call: Call) -> bool:
+    def is_reported(self, call: AgentToolCall) -> bool:
         """A call is announced under its tool's name, before the model has written any argument."""
         return call.kind == "other" and call.first_title.startswith(f"{NAME}_")

@@ -4,7 +4,7 @@ from typing import Any
 
 from acp import schema
 
-from orchestra.host.runners.acp.calls import Call
+from orchestra.host.runners.acp.calls import AgentToolCall
 from orchestra.host.runners.acp.sessions import Session
 from orchestra.host.runners.acp.setup import Setup
 from orchestra.host.tools.endpoint import NAME
@@ -26,14 +26,14 @@ class Dialect:
     def session_meta(self) -> dict[str, Any] | None:
         return None
 
-    def is_ours(self, call: Call) -> bool:
+    def is_ours(self, call: AgentToolCall) -> bool:
         """Whether it calls a tool of Orchestra's. This grants permission, so it trusts nothing that a model writes."""
         return call.name.startswith(f"mcp__{NAME}__")
 
-    def is_reported(self, call: Call) -> bool:
+    def is_reported(self, call: AgentToolCall) -> bool:
         return self.is_ours(call)
 
-    def command_of(self, call: Call) -> str:
+    def command_of(self, call: AgentToolCall) -> str:
         return call.command
 
     def is_error_text(self, chunk: schema.AgentMessageChunk) -> bool:

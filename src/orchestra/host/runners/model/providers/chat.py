@@ -10,7 +10,7 @@ from openai.types.chat.chat_completion_chunk import ChoiceDelta, ChoiceDeltaTool
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 
-from orchestra.host.runners.model.call_deltas import CallAssembly, Piece
+from orchestra.host.runners.model.call_deltas import CallAssembly, CallDelta
 from orchestra.host.runners.model.failures import require_bounded
 from orchestra.host.runners.model.providers import XAI_CONVERSATION
 
@@ -66,16 +66,16 @@ async def mended(
         yield carrier.model_copy(update={"choices": [choice], "usage": None})
 
 
-def _piece(delta: ChoiceDeltaToolCall) -> Piece:
+def _piece(delta: ChoiceDeltaToolCall) -> CallDelta:
     # The SDK does not validate chunks, so a field holds whatever the server sent.
     name = delta.function.name if delta.function else None
     arguments: object = delta.function.arguments if delta.function else None
     if not isinstance(arguments, str):
         arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
-    return Piece(delta.index, str(delta.id or ""), str(name or ""), arguments, dict(delta.model_extra or {}))
+    return CallDelta(delta.index, str(delta.id or ""), str(name or ""), arguments, dict(delta.model_extra or {}))
 
 
-def _whole(index: int, call: Piece) -> ChoiceDeltaToolCall:
+def _whole(index: int, call: CallDelta) -> ChoiceDeltaToolCall:
     # pydantic-ai drops a call that has no name. With one, the model is told of its mistake.
     function = {"name": call.name or "unnamed", "arguments": call.arguments}
     fields = {"index": index, "id": call.id or None, "type": "function", "function": function}

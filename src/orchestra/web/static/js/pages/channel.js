@@ -44,8 +44,8 @@ function onFrame(frame) {
     if (seq) wasAway = false;
   }
   if (frame.erased) loadWhatIsOpen({ afresh: true });
-  if (frame.scene) {
-    update(frame.scene);
+  if (frame.state) {
+    update(frame.state);
     cards.changed();
     changes.update();
     loadWhatIsOpen();
@@ -60,7 +60,7 @@ function onFrame(frame) {
     shown = cursor;
     markRead();
   }
-  if (frame.entries || frame.scene) tick();
+  if (frame.entries || frame.state) tick();
 }
 
 /** Highlights the message or card, if it is loaded. */
