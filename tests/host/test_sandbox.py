@@ -157,7 +157,7 @@ async def test_a_start_that_is_cancelled_at_any_moment_leaves_nothing(sandbox):
 async def test_programs_die_with_a_host_that_is_killed(sandbox):
     host = """if True:
         import asyncio, pathlib, sys
-        from orchestra.host.sandbox.starting import Launch, Sandbox
+        from orchestra.host.sandbox.spawn import Launch, Sandbox
         async def main(data):
             await (await Sandbox.detect(data).spawn(Launch(sys.argv[2:], data / "home"))).wait()
         asyncio.run(main(pathlib.Path(sys.argv[1])))"""

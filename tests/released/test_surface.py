@@ -22,9 +22,6 @@ def test_nothing_that_programs_rely_on_is_gone_and_nothing_more_is_required_of_t
 
 
 def test_the_guard_notices_each_kind_of_loss(monkeypatch):
-    class Demanding(Hello):
-        password: str
-
     changed = copy.deepcopy(listing.describe(listing.OPERATIONS, listing.PREFIX))
     del changed["paths"]["/search"]
     del changed["components"]["schemas"]["MessageView"]["properties"]["seq"]
@@ -36,9 +33,6 @@ def test_the_guard_notices_each_kind_of_loss(monkeypatch):
         app, "registered_commands", [c for c in app.registered_commands if c.callback.__name__ != "send"]
     )
     monkeypatch.setattr(listing, "TOOLS", [tool for tool in listing.TOOLS if tool.name != "dispatch"])
-    for module in listing.protocol_modules():
-        monkeypatch.delattr(module, "GOODBYE", raising=False)
-    monkeypatch.setattr(turns, "HELLO", RpcRequest("hello", Demanding, turns.Empty))
     monkeypatch.setattr(preambles, "Person", make_dataclass("Person", ["handle"]))
     monkeypatch.setattr(listing, "actions", listing.protocol)
     monkeypatch.setattr(listing, "monitoring", turns)
@@ -53,7 +47,15 @@ def test_the_guard_notices_each_kind_of_loss(monkeypatch):
         "has command orchestra send --wait",
         "has tool dispatch",
         "has preamble Person.about",
-        "has link goodbye",
-        "has link hello result.heartbeat_s : number",
-        "needs link hello params | password",
     }
+
+
+def test_the_link_may_change_only_with_its_version(monkeypatch):
+    class Longer(Hello):
+        region: str = ""
+
+    released = surface()
+    monkeypatch.setattr(turns, "HELLO", RpcRequest("hello", Longer, turns.Welcome))
+    assert breaches(released, surface()) == [f"link {turns.VERSION} has hello params.region : string"]
+    monkeypatch.setattr(listing, "VERSION", "next")
+    assert breaches(released, surface()) == []

@@ -35,7 +35,7 @@ from support.installation import PATIENCE_S
 from support.samples.full_channel import BACKSTAGE, FRONT, fill
 
 # These may rightly never be answered.
-WAITS = {"card.wait", "job.wait", "news.wait", "transcript.read"}
+WAITS = {"card.wait", "job.wait", "steering.wait", "transcript.read"}
 COMINGS_AND_GOINGS = {"hello", "goodbye", LEAVING.name}
 ON_ONE_DATABASE = pytest.mark.parametrize("new_settings", ["sqlite"], indirect=True)
 SHORT_AND_LONG = pytest.mark.parametrize("times", [1, pytest.param(30, marks=pytest.mark.thorough)])
@@ -99,7 +99,7 @@ class World:
         self._stack.callback(host.close)
         if greets:
             held = [each.id for each in self.harness.rows(Generation, host=key, retired_at=None)]
-            hello = {"host_id": host_id, "boot_id": "boot", "generations": held, "sandbox": "on", "runs_jobs": True}
+            hello = {"host_id": host_id, "boot_id": "boot", "generations": held, "sandbox": "on"}
             assert "result" in host.ask("hello", protocol=VERSION, **hello)
         return host
 
@@ -286,3 +286,14 @@ def test_no_hello_breaks_the_server(world):
         world.dial("other/one", greets=False).ask("hello", **hello | {"protocol": VERSION})
 
     run()
+
+
+@ON_ONE_DATABASE
+@pytest.mark.parametrize("protocol", ["1.0", "1.2", f"{VERSION}.1", "99"])
+def test_a_host_of_another_protocol_is_told_to_upgrade(world, protocol):
+    host = world.dial("other/one", greets=False)
+    answer = host.ask("hello", protocol=protocol, host_id="stale", boot_id="b", generations=[], runs_jobs=True)
+    assert (
+        f"speaks protocol {protocol}, and this server speaks {VERSION}. Upgrade the host" in answer["error"]["message"]
+    )
+    assert "stale" not in world.http.get("/hosts").text

@@ -70,7 +70,7 @@ class Agent:
             attempt.calls.append(call.id)
             result = await turn.call(call)
             self._hear(attempt, result.text if name == "wait_for_job" else "", "a job's result is claimed")
-            self._hear(attempt, await turn.news(steering=True), "news reaches a turn midway")
+            self._hear(attempt, await turn.midturn_inputs(steering=True), "news reaches a turn midway")
         attempt.reply = self._reply()
         return attempt.reply
 

@@ -127,8 +127,8 @@ def _seams(loop, seed):
         (link, "connect", host.connect),
         (program, "Sandbox", host.Sandbox),
         (program, "found_presets", tuple),
-        (orders, "Workbench", host.GenerationResources),
-        (job_orders, "Job", host.Job),
+        (orders, "GenerationResources", host.GenerationResources),
+        (job_orders, "RunningJob", host.Job),
         (job_orders, "end_survivors", no_survivors),
     ):
         seams.enter_context(patch.object(owner, name, replacement))

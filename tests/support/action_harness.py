@@ -21,7 +21,7 @@ from orchestra.core.people.permissions import OPERATOR, Caller
 from orchestra.core.turns.states import ENDED, IN_FLIGHT, State
 from orchestra.protocol.history import Response, ToolCall
 from orchestra.protocol.jobs import JobEnd, Tail
-from orchestra.protocol.tool_calls import NewsReport
+from orchestra.protocol.tool_calls import TakeInputs
 from orchestra.protocol.turns import CallReport, EndReport, LostReport, StepReport
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.messages import events_after
@@ -139,9 +139,9 @@ class ActionHarness:
     def submit(self, agent, call):
         return self.do(calls.report_call, HOST, CallReport(**self.about(self.turn(agent)), call=call))
 
-    def news(self, agent, steering=True):
+    def midturn_inputs(self, agent, steering=True):
         return self.do(
-            midturn_delivery.take_midturn_inputs, HOST, NewsReport(**self.about(self.turn(agent)), steering=steering)
+            midturn_delivery.take_midturn_inputs, HOST, TakeInputs(**self.about(self.turn(agent)), steering=steering)
         ).text
 
     def end_job(self, job, stdout, exit_code=0, size=0):

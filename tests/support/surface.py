@@ -1,7 +1,7 @@
 """What programs can rely on, as lines of text. `python tests/support/surface.py` prints them.
 
 A line that starts with `has` must stay for good. One that starts with `needs` names an input that is required, and
-none may be added to anything that exists.
+none may be added to anything that exists. Lines that start with `link` may change only with the link's version.
 """
 
 import ast
@@ -19,6 +19,7 @@ from orchestra.api.openapi import describe
 from orchestra.bundled import TEMPLATES
 from orchestra.cli import app
 from orchestra.protocol.rpc import RpcNotification, RpcRequest
+from orchestra.protocol.turns import VERSION
 from orchestra.schemas.tools import TOOLS
 from orchestra.settings import Settings
 from orchestra.text import preambles
@@ -26,10 +27,15 @@ from orchestra.web.admin import monitoring
 
 
 def surface():
-    lines = {*_routes(), *_commands(typer.main.get_command(app), "orchestra"), *_link(), *_events(), *_metrics()}
+    lines = {*_routes(), *_commands(typer.main.get_command(app), "orchestra"), *_events(), *_metrics()}
+    lines |= {f"link {VERSION} {line}" for line in _link()}
     lines |= {f"has setting ORCHESTRA_{name.upper()}" for name in Settings.model_fields}
-    for facts in (preambles.Facts, preambles.Person, preambles.CheckoutFacts):
-        lines |= {f"has preamble {facts.__name__}.{each.name}" for each in dataclasses.fields(facts)}
+    for name, facts in {
+        "Facts": preambles.Facts,
+        "Person": preambles.Person,
+        "Checkout": preambles.CheckoutFacts,
+    }.items():
+        lines |= {f"has preamble {name}.{each.name}" for each in dataclasses.fields(facts)}
     lines |= {f"has preamble section {path.name}" for path in (TEMPLATES / "preambles").glob("*.j2")}
     for tool in TOOLS:
         lines |= {f"has tool {tool.name}", *_shape(f"tool {tool.name}", tool.offer.parameters, is_input=True)}
@@ -41,6 +47,9 @@ def breaches(released, now):
     old_things = {line.removeprefix("has ").partition(" : ")[0] for line in released}
     demands = (line for line in now - released if line.startswith("needs"))
     gone = [line for line in released - now if line.startswith("has")]
+    link = f"link {VERSION} "
+    if any(line.startswith(link) for line in released):
+        gone += [line for line in released ^ now if line.startswith(link)]
     return sorted(gone + [line for line in demands if line.removeprefix("needs ").partition(" | ")[0] in old_things])
 
 
@@ -96,11 +105,10 @@ def _link():
     for module in protocol_modules():
         for method in vars(module).values():
             if isinstance(method, RpcRequest | RpcNotification):
-                yield f"has link {method.name}"
-                # Either end may be the older one, so answers are inputs too.
+                yield f"has {method.name}"
                 for part in ("params", "result") if isinstance(method, RpcRequest) else ("params",):
                     schema = getattr(method, part).model_json_schema()
-                    yield from _shape(f"link {method.name} {part}", schema, is_input=True)
+                    yield from _shape(f"{method.name} {part}", schema, is_input=True)
 
 
 def _shape(place, schema, named=None, *, is_input=False):

@@ -23,11 +23,11 @@ from orchestra.protocol.tool_calls import (
     ACTIVITY,
     ASK,
     AWAIT_CARD,
-    AWAIT_NEWS,
-    NEWS,
+    AWAIT_STEERING,
     NOTE,
     RESULT,
-    RETURN_NEWS,
+    RETURN_INPUTS,
+    TAKE_INPUTS,
     AwaitedCard,
     OwnCall,
     Permission,
@@ -72,7 +72,7 @@ class RunningAttempt:
         # Calls and questions in flight. Other tasks than the runner's make them too, and none may outlast the attempt.
         self._errands: set[asyncio.Task[Any]] = set()
         self._fate = _Fate.RUNS
-        self._has_news = False
+        self._has_inputs = False
         self._work: asyncio.Task[RunnerReply] | None = None
 
     async def run(self, runner: Runner) -> None:
@@ -119,24 +119,24 @@ class RunningAttempt:
     async def call(self, call: ToolCall) -> ToolResult:
         return await self._errand(self._call(call))
 
-    async def news(self, *, steering: bool) -> str:
-        if not self._has_news:
+    async def midturn_inputs(self, *, steering: bool) -> str:
+        if not self._has_inputs:
             return ""
-        self._has_news = False
-        return (await self._report(NEWS, steering=steering)).text
+        self._has_inputs = False
+        return (await self._report(TAKE_INPUTS, steering=steering)).text
 
     async def steered(self) -> bool:
-        return (await self._link.deliver(AWAIT_NEWS, self.name)).go_on
+        return (await self._link.deliver(AWAIT_STEERING, self.name)).go_on
 
     async def pass_on_steering(self, give: Callable[[str], Awaitable[bool]]) -> bool:
-        taking = self._post(NEWS, steering=True)
+        taking = self._post(TAKE_INPUTS, steering=True)
         number, is_given = self._outbox.last_number, False
         try:
             answer = await taking
             is_given = not answer.text or await give(answer.text)
         finally:
             if not is_given:
-                self._post(RETURN_NEWS, taken=number)
+                self._post(RETURN_INPUTS, taken=number)
         return is_given
 
     async def ask(self, call_id: str, request: Permission | Question) -> CardDecision:
@@ -191,7 +191,7 @@ class RunningAttempt:
         try:
             answer = await self._judged(reported)
             if answer.result is not None:
-                self._has_news = answer.has_news
+                self._has_inputs = answer.has_inputs
                 return answer.result
             if answer.job_key:
                 outcome = await self._resources.read_job(
@@ -206,7 +206,7 @@ class RunningAttempt:
             raise
         result = self._result(reported, outcome)
         answer = await self._report(RESULT, result=result)
-        self._has_news = answer.has_news
+        self._has_inputs = answer.has_inputs
         return answer.result or result
 
     async def _judged(self, call: ToolCall) -> CallAnswer:

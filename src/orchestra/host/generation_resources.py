@@ -202,11 +202,11 @@ class GenerationResources:
             return ToolOutcome("The turn ended before this call did.", is_error=True)
         return ToolOutcome(calling.result().text, calling.result().is_error)
 
-    async def news(self) -> str:
+    async def midturn_inputs(self) -> str:
         """Jobs' results, to go with a result of the endpoint's. A model gets them after its own calls instead."""
         if self._turn is None or self._order.runner.kind != "acp":
             return ""
-        return await self._turn.news(steering=False)
+        return await self._turn.midturn_inputs(steering=False)
 
     async def run(self, call: ToolCall, turn: TurnContext) -> ToolOutcome:
         """Runs a call that the server has committed and allowed."""
@@ -214,7 +214,7 @@ class GenerationResources:
             if server := self._outside.get(call.name.partition(MCP_JOINT)[0] if MCP_JOINT in call.name else ""):
                 return await server.call(call.name, call.arguments)
             if call.name not in HOST_TOOLS:
-                raise ToolFailed(f"This host has no tool {call.name}. It may be older than its server.")
+                raise ToolFailed(f"This host has no tool {call.name}.")
             self.sandbox.require()
             arguments = HOST_TOOLS[call.name].model_validate_json(call.arguments)
             if isinstance(arguments, ProjectArguments):

@@ -84,7 +84,6 @@ class HostProgram:
                 boot_id=boot_id,
                 generations=generations.attach(peer),
                 sandbox=sandbox.state,
-                runs_jobs=True,
                 presets=list(found_presets()),
             )
 
@@ -110,7 +109,6 @@ class HostProgram:
         await asyncio.wait(waits, timeout=self.drain_s, return_when=asyncio.FIRST_COMPLETED)
         for wait in waits:
             wait.cancel()
-        # An older server answers that it has no such method.
         await asyncio.gather(*waits, return_exceptions=True)
 
     def _urls(self) -> Iterator[str]:

@@ -69,7 +69,7 @@ class Entry(Wire):
 
 
 class Summary(Wire):
-    """Stands for the entries that have left a model's window. It is no entry, since older hosts could not read it."""
+    """Stands for the entries that have left a model's window. It is stored beside them, not among them."""
 
     up_to: int = Field(0, description="The id of the last entry that it stands for; 0 while there is none")
     text: str = Field("", description="Framed already")

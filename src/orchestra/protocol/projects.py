@@ -40,7 +40,7 @@ class RemoteVerdict(Wire):
 
 class CheckoutRef(Wire):
     project: ProjectName
-    source: str = Field("", description="What was pushed to another address does not count as published")
+    source: str = Field(description="What was pushed to another address does not count as published")
     base: str
     published: CommitId | None = Field(None, description="The newest commit that this channel has pushed")
 

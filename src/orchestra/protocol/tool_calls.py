@@ -80,20 +80,20 @@ class NoteReport(Report):
     text: Text
 
 
-class NewsReport(Report):
+class TakeInputs(Report):
     """Takes what has come for the agent during its turn. What is not taken becomes its next turn."""
 
     steering: bool = Field(description="Humans' messages too, since they can be given to it as a human's")
 
 
-class NewsAnswer(Ack):
+class TakenInputs(Ack):
     text: str = Field("", description="Framed already. For a model it is now a prompt in its history")
 
 
-class NewsReturned(Report):
+class ReturnInputs(Report):
     """A coding agent could not be given it after all."""
 
-    taken: Id = Field(description="The number of the `turn.news`")
+    taken: Id = Field(description="The number of the `turn.take_inputs`")
 
 
 class AwaitedCard(Wire):
@@ -125,11 +125,11 @@ RESULT = RpcRequest("turn.result", ResultReport, CallAnswer)
 ASK = RpcRequest("turn.ask", AskReport, AskAnswer)
 ACTIVITY = RpcRequest("turn.activity", ActivityReport, Ack)
 NOTE = RpcRequest("turn.note", NoteReport, Ack)
-NEWS = RpcRequest("turn.news", NewsReport, NewsAnswer)
-RETURN_NEWS = RpcRequest("turn.news_returned", NewsReturned, Ack)
+TAKE_INPUTS = RpcRequest("turn.take_inputs", TakeInputs, TakenInputs)
+RETURN_INPUTS = RpcRequest("turn.return_inputs", ReturnInputs, Ack)
 # These three wait, so they stay out of the line of reports. The first is answered once the card is not pending.
 AWAIT_CARD = RpcRequest("card.wait", AwaitedCard, Empty)
 # Answered once a human has steered the attempt, or it is over.
-AWAIT_NEWS = RpcRequest("news.wait", Attempt, Ack)
+AWAIT_STEERING = RpcRequest("steering.wait", Attempt, Ack)
 # Refused for a retired generation, and for a lane that its agent may not read.
 READ_TRANSCRIPT = RpcRequest("transcript.read", TranscriptQuery, TranscriptPage)

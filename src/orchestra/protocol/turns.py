@@ -12,7 +12,8 @@ from orchestra.protocol.remotes import ProjectOrder
 from orchestra.protocol.rpc import RpcNotification, RpcRequest
 from orchestra.protocol.runners import ModelRunner, Runner
 
-VERSION = "1.2"
+# Raise it with every change to the link after a release. A server and its hosts must speak the same version.
+VERSION = "2"
 LINK_PATH = "/api/v1/host"
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
@@ -27,12 +28,11 @@ class Empty(Wire):
 
 
 class Hello(Wire):
-    protocol: str = Field(description="Another major version is refused")
+    protocol: str = Field(description="The server refuses any version but its own")
     host_id: str = Field(pattern=r"^[\w-]{1,64}$", description="Kept in the host's folder")
     boot_id: str = Field(pattern=r"^[\w-]{1,64}$", description="New for each run of the host program")
     generations: list[Id] = Field(max_length=limits.HOST_GENERATIONS, description="Those that the host still holds")
     sandbox: Sandboxing = "missing"
-    runs_jobs: bool = False
     presets: list[Annotated[str, Field(pattern=r"^[\w-]{1,32}$")]] = Field(
         [], max_length=50, description="The coding agents whose programs it found when it connected"
     )
@@ -162,7 +162,7 @@ class CallAnswer(Ack):
     job: Id | None = Field(None, description="It waits for a job: `job.wait`, then report the call again")
     wait_s: float = Field(0, description="With `job`: report again after this long in any case")
     job_key: str | None = Field(None, description="With leave to run `job`: the journal that it reads")
-    has_news: bool = Field(False, description="With a result: `turn.news` has something for the agent")
+    has_inputs: bool = Field(False, description="With a result: `turn.take_inputs` has something for the agent")
 
 
 class Probe(Wire):

@@ -70,7 +70,7 @@ def redrawn(harness, cursor):
 def test_only_a_message_that_was_heard_midway_is_marked_as_steering(harness):
     harness.open("a").say("go")
     heard = harness.say("left", steer=True)
-    harness.news("a")
+    harness.midturn_inputs("a")
     assert redrawn(harness, heard.seq + 1)["left"]["heard_midway"] == ["a"]
     late = harness.say("right", steer=True)
     harness.reply("a", "Done.")

@@ -107,7 +107,7 @@ def test_a_turn_that_only_it_woke_is_cancelled_with_the_work_that_it_gave_out(ha
 def test_a_redacted_message_neither_steers_nor_is_told_later_nor_can_be_retried(harness):
     first = harness.open("a", "b").say("@a go.")
     redact(harness, harness.say(f"@a mind the {MARK}", steer=True))
-    assert harness.news("a") == ""
+    assert harness.midturn_inputs("a") == ""
     harness.reply("a", "", "failed", cause="it broke")
     assert harness.turns == ["a failed"]
     redact(harness, first)

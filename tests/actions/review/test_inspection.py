@@ -77,7 +77,7 @@ def test_steering_is_a_prompt_in_the_middle_of_an_attempt(harness):
     harness.say("faster", by=BOB, steer=True)
     result = ToolResult(call_id=call.id, name="shell", text="ok")
     harness.do(tool_calls.report_result, HOST, ResultReport(**harness.about(turn), result=result))
-    told = harness.news("a")
+    told = harness.midturn_inputs("a")
     found = inspected(harness, turn)
     [attempt] = found.attempts
     assert kinds(attempt) == ["prompt", "call", "approval", "prompt"]

@@ -111,8 +111,8 @@ def test_it_finds_only_what_the_reader_may_read(harness, monkeypatch, scope_term
 
 
 @pytest.mark.parametrize("order", ["oldest", "newest"])
-def test_pages_go_on_from_shelf_to_shelf(harness, monkeypatch, order):
-    monkeypatch.setattr(index, "SHELF", 4)
+def test_pages_go_on_from_partition_to_partition(harness, monkeypatch, order):
+    monkeypatch.setattr(index, "PARTITION", 4)
     harness.open("coder")
     posted = [post(harness, f"{'tick' if number % 3 else 'tock'} {number}").text for number in range(14)]
     for reader in (ADA, BOB):

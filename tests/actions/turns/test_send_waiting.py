@@ -34,7 +34,7 @@ def test_it_waits_for_what_follows_from_a_job(harness, capsys, how):
         harness.say("something else", by=BOB)
     harness.end_job(harness.rows(Job)[0], "built")
     if how == "rides":
-        harness.news("a")
+        harness.midturn_inputs("a")
     harness.finish("It is built.")
     assert went_well(harness, message) == (how != "stopped")
     assert capsys.readouterr().out.count("It is built.") == (how != "stopped")

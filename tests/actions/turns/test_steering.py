@@ -1,7 +1,7 @@
 import pytest
 
 from orchestra.actions.turns import midturn_delivery
-from orchestra.protocol.tool_calls import NewsReport, NewsReturned
+from orchestra.protocol.tool_calls import ReturnInputs, TakeInputs
 from orchestra.store.tables.jobs import Job
 from support.action_harness import BOB, HOST
 
@@ -16,18 +16,18 @@ def steered(harness, **fields):
 
 
 def take(harness):
-    report = NewsReport(**harness.about(harness.turn("a")), steering=True)
+    report = TakeInputs(**harness.about(harness.turn("a")), steering=True)
     return report, harness.do(midturn_delivery.take_midturn_inputs, HOST, report).text
 
 
 def test_it_reaches_the_turn_as_the_humans_words_once_though_the_report_repeats_and_the_turn_is_replayed(harness):
     steered(harness)
-    assert harness.submit("a", harness.ask_for("a", "todo_list")).has_news
+    assert harness.submit("a", harness.ask_for("a", "todo_list")).has_inputs
     report, text = take(harness)
     assert f'<message from="bob (human)">\n{WORDS}\n</message>' in text
     assert harness.do(midturn_delivery.take_midturn_inputs, HOST, report).text == text
     harness.lose("a")
-    assert harness.news("a") == ""
+    assert harness.midturn_inputs("a") == ""
     harness.reply("a", "Changed course.")
     assert harness.turns == ["a completed"]
     harness.say("thanks")
@@ -42,10 +42,10 @@ def test_it_becomes_the_next_turn_if_this_one_does_not_take_it(harness, ending):
     if ending == "given back":
         taken = take(harness)[0].number
         harness.do(
-            midturn_delivery.return_midturn_inputs, HOST, NewsReturned(**harness.about(harness.turn("a")), taken=taken)
+            midturn_delivery.return_midturn_inputs, HOST, ReturnInputs(**harness.about(harness.turn("a")), taken=taken)
         )
     if ending == "not wanted":
-        assert harness.news("a", steering=False) == ""
+        assert harness.midturn_inputs("a", steering=False) == ""
     harness.reply("a", "First.", ending if ending in ("failed", "stopped") else "done")
     assert (harness.turn("a").humans, harness.history("a").count(WORDS)) == (["bob"], 1)
 
@@ -62,7 +62,7 @@ def test_stopping_the_agent_stops_it_too_but_loses_nothing(harness):
 def test_it_waits_through_a_replay_and_a_restarted_coding_agent_is_told_that_it_may_be_a_repeat(harness):
     steered(harness, runner=CODER)
     harness.lose("a")
-    assert (WORDS in harness.prompt("a"), WORDS in harness.news("a")) == (False, True)
+    assert (WORDS in harness.prompt("a"), WORDS in harness.midturn_inputs("a")) == (False, True)
     harness.lose("a")
     assert all(text in harness.prompt("a") for text in (WORDS, "the same and not a new one"))
 
@@ -75,7 +75,7 @@ def test_to_an_idle_agent_it_is_a_plain_message_and_it_cuts_a_wait_for_a_job_sho
     assert harness.submit("a", call).wait_s == 600
     harness.say(WORDS, steer=True)
     answer = harness.submit("a", call)
-    assert ("still running" in answer.result.text, answer.has_news) == (True, True)
+    assert ("still running" in answer.result.text, answer.has_inputs) == (True, True)
 
 
 def test_it_also_cuts_short_a_wait_that_the_model_was_just_asking_for(harness):
@@ -84,7 +84,7 @@ def test_it_also_cuts_short_a_wait_that_the_model_was_just_asking_for(harness):
     harness.call("a", "shell", command="make", background=True)
     harness.say(WORDS, steer=True)
     harness.wait(2)
-    assert harness.submit("a", harness.ask_for("a", "wait_for_job", id=harness.rows(Job)[0].id)).has_news
+    assert harness.submit("a", harness.ask_for("a", "wait_for_job", id=harness.rows(Job)[0].id)).has_inputs
 
 
 def test_in_the_next_turn_it_still_comes_before_what_was_written_after_it(harness):
@@ -97,6 +97,6 @@ def test_in_the_next_turn_it_still_comes_before_what_was_written_after_it(harnes
 def test_the_reply_answers_whoever_steered_too(harness):
     harness.open("lead", "a").say("@a go")
     harness.say(f"@a {WORDS}", by=BOB, steer=True)
-    harness.news("a")
+    harness.midturn_inputs("a")
     harness.reply("a", "Changed course.")
     assert harness.say("thanks", by=BOB).woke == ["a"]

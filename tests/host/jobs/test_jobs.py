@@ -36,7 +36,6 @@ async def never(_):
 
 
 async def test_a_job_outlives_its_turn_its_generation_and_the_link_and_runs_once(agent, jobs, server):
-    assert server.all(turns.HELLO)[0].runs_jobs
     key = await jobs.start(f"echo ran >> runs; echo begun; {GATE}; echo the-runners-own-key; echo oops >&2; exit 3")
     await jobs.printed(key, "begun")
     await agent.finish()

@@ -17,7 +17,7 @@ from support.installation import PATIENCE_S, eventually
 BREAKING = """
 import asyncio, errno, logging
 from orchestra.cli import main
-from orchestra.orchestrator.watcher import Watcher
+from orchestra.orchestrator.loops.deadlines import DeadlineWatcher
 
 async def run(_):
     full = ExceptionGroup("", [OSError(errno.ENOSPC, "")])
@@ -25,7 +25,7 @@ async def run(_):
     logging.getLogger("orchestra.watcher").error("Could not check", exc_info=full)
     raise RuntimeError
 
-Watcher.run = run
+DeadlineWatcher.run = run
 main()
 """
 

@@ -45,7 +45,6 @@ def host_arrived(
     holds: Collection[int],
     sandbox: Sandboxing = "on",
     presets: Collection[str] = (),
-    runs_jobs: bool = True,
     line: HostConnectionId | None = None,
 ) -> None:
     ctx.lock_directory()
@@ -54,7 +53,6 @@ def host_arrived(
         "connected": True,
         "sandbox": sandbox,
         "presets": list(presets),
-        "runs_jobs": runs_jobs,
         "node": line and line.node,
         "link": line and line.number,
     }

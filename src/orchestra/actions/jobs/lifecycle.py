@@ -66,9 +66,9 @@ def end_job(
     return job
 
 
-def deliver(locked: LockedChannel, job: Job, news: InputContent) -> None:
+def deliver(locked: LockedChannel, job: Job, content: InputContent) -> None:
     turn = locked.db.one(Turn, id=job.turn_id)
-    defer_or_wake(locked, Wake(job.agent, "job", path_of(locked, turn)), turn.chain_id, news, job.dispatch_id)
+    defer_or_wake(locked, Wake(job.agent, "job", path_of(locked, turn)), turn.chain_id, content, job.dispatch_id)
 
 
 def result_of(job: Job) -> InputContent:

@@ -23,12 +23,16 @@ def dispatch(locked: LockedChannel, turn: Turn, arguments: DispatchArguments) ->
         return " ".join(results)
 
     message = locked.post(turn.agent, "agent", instruction, lane="backstage", turn_id=turn.id, recipients=fresh)
-    news = InputContent(turn.agent, message.id, cause_turn_id=turn.id)
+    content = InputContent(turn.agent, message.id, cause_turn_id=turn.id)
     held = []
     for agent in fresh:
         row = open_dispatch(locked, agent, instruction, given_id, turn.id)
         woken = wake(
-            locked, Wake(agent, "dispatch", ReplyPath(tuple(turn.humans), (turn.agent,))), turn.chain_id, news, row.id
+            locked,
+            Wake(agent, "dispatch", ReplyPath(tuple(turn.humans), (turn.agent,))),
+            turn.chain_id,
+            content,
+            row.id,
         )
         held += [agent] if woken.state is State.HELD else []
     results.append(

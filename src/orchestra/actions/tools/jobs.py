@@ -24,8 +24,6 @@ _LISTED = 20
 def require_room_for_a_job(locked: LockedChannel, turn: Turn) -> None:
     """Before anyone is asked to approve it."""
     host = locked.db.one(Host, key=_host_of(locked, turn))
-    if not host.runs_jobs:
-        raise Unavailable("your host is too old to run anything in the background. An admin should upgrade it")
     if host.sandbox == "missing":
         raise Unavailable("nothing ran, because your host has no sandbox")
     if len(running(locked, agent=turn.agent)) >= limits.LIVE_JOBS:

@@ -147,7 +147,7 @@ def _answer(locked: LockedChannel, turn: Turn, use: ToolUse) -> CallAnswer:
     )
     if ends_a_step and not may_ask_again(locked, turn):
         return CallAnswer(go_on=False, result=_result_of(use))
-    return CallAnswer(go_on=True, result=_result_of(use), has_news=bool(deferred_inputs_for(locked, turn)))
+    return CallAnswer(go_on=True, result=_result_of(use), has_inputs=bool(deferred_inputs_for(locked, turn)))
 
 
 def _own_call(locked: LockedChannel, turn: Turn, call: OwnCall) -> None:

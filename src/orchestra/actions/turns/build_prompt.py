@@ -107,13 +107,13 @@ def _missed(locked: LockedChannel, agent: str, heard_seq: int, inputs: set[int |
     before = locked.seq + 1
     while True:
         page = newest_first(locked.db, locked.id, "front", after=heard_seq, before=before, limit=_PAGE)
-        yield from (m for m in page if m.id not in inputs and _is_news_to(agent, m))
+        yield from (m for m in page if m.id not in inputs and _is_new_to(agent, m))
         if len(page) < _PAGE:
             return
         before = page[-1].seq
 
 
-def _is_news_to(agent: str, message: Message) -> bool:
+def _is_new_to(agent: str, message: Message) -> bool:
     is_a_note = message.author_kind == "system" and not message.source
     has_it = message.author == agent or any(agent in message.routing.get(how, ()) for how in ("steered", "answered"))
     return not (is_a_note or has_it or message.redacted_by)

@@ -99,8 +99,8 @@ def _halt_turn(locked: LockedChannel, turn: Turn, by: str) -> None:
                 midturn_inputs.record_outcome(locked, unheard, "cancelled")
             tell(locked, unheard.agent, unheard.kind, InputContent.of(unheard), stopped=unheard.kind in REQUESTS)
     if turn.askers and not turn.dispatch_id:
-        news = InputContent("system", text=_no_answer(turn, by), about=f"your request to {turn.agent}")
-        tell(locked, turn.askers[-1], "notice", news)
+        content = InputContent("system", text=_no_answer(turn, by), about=f"your request to {turn.agent}")
+        tell(locked, turn.askers[-1], "notice", content)
     if turn.state is State.ACTIVE:
         _interrupt(locked, turn, by)
     else:

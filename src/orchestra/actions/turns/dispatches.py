@@ -63,12 +63,12 @@ def end_dispatch(
         for earlier in dispatch.interim or ()
     ]
     told.append((kind, InputContent(turn.agent, message_id, text, one_line(f"{label} {subject}", 120), turn.id)))
-    for each, news in told:
+    for each, content in told:
         for back in hand_back(path_of(locked, turn), each):
             if state == "stopped":
-                tell(locked, back.agent, each, news)
+                tell(locked, back.agent, each, content)
             else:
-                wake(locked, back, turn.chain_id, news)
+                wake(locked, back, turn.chain_id, content)
 
 
 def complete_quietly(locked: LockedChannel, turn: Turn) -> None:

@@ -103,8 +103,8 @@ def _hand_back_silence(locked: LockedChannel, turn: Turn) -> None:
 
 def _notify_asker(locked: LockedChannel, turn: Turn, text: str) -> None:
     for back in hand_back(path_of(locked, turn), "notice"):
-        news = InputContent("system", text=text, about=f"your request to {turn.agent}", cause_turn_id=turn.id)
-        wake(locked, back, turn.chain_id, news)
+        content = InputContent("system", text=text, about=f"your request to {turn.agent}", cause_turn_id=turn.id)
+        wake(locked, back, turn.chain_id, content)
 
 
 def _end(locked: LockedChannel, turn: Turn, trigger: Trigger, **values: object) -> Turn:

@@ -6,31 +6,31 @@ from orchestra.actions.turns.build_prompt import midway_prompt
 from orchestra.actions.turns.history import remember
 from orchestra.actions.turns.host_reports import reported_turn
 from orchestra.protocol.history import Prompt
-from orchestra.protocol.tool_calls import NewsAnswer, NewsReport, NewsReturned
+from orchestra.protocol.tool_calls import ReturnInputs, TakeInputs, TakenInputs
 from orchestra.protocol.turns import Ack
 from orchestra.queries.directory import is_coding_agent
 from orchestra.store.tables.turns import Input
 
 
-def take_midturn_inputs(ctx: ActionContext, host: str, report: NewsReport) -> NewsAnswer:
+def take_midturn_inputs(ctx: ActionContext, host: str, report: TakeInputs) -> TakenInputs:
     with reported_turn(ctx, host, report) as reported:
         if reported is None or not reported.go_on:
-            return NewsAnswer(go_on=False)
+            return TakenInputs(go_on=False)
         locked, turn, handover = reported.locked, reported.turn, f"{report.generation}/{report.number}"
         if reported.is_repeat:
             taken = locked.db.find(Input, turn_id=turn.id, handover=handover)
         else:
             turn, taken = midturn_inputs.take_deferred_inputs(locked, turn, handover, steering=report.steering)
         if not taken:
-            return NewsAnswer(go_on=True)
+            return TakenInputs(go_on=True)
         prompt = midway_prompt(locked, turn, taken)
         # A coding agent's calls are not in its history either, so a replay tells it again.
         if not reported.is_repeat and not is_coding_agent(locked.db, turn.agent):
             remember(locked, turn, Prompt(text=prompt.text), prompt.column)
-        return NewsAnswer(go_on=True, text=prompt.text)
+        return TakenInputs(go_on=True, text=prompt.text)
 
 
-def return_midturn_inputs(ctx: ActionContext, host: str, report: NewsReturned) -> Ack:
+def return_midturn_inputs(ctx: ActionContext, host: str, report: ReturnInputs) -> Ack:
     with reported_turn(ctx, host, report) as reported:
         if reported and not reported.is_repeat:
             locked, handover = reported.locked, f"{report.generation}/{report.taken}"

@@ -21,15 +21,15 @@ def is_midway(locked: LockedChannel, agent: str) -> bool:
 
 
 def defer_or_wake(
-    locked: LockedChannel, how: Wake, chain_id: int, news: InputContent, dispatch_id: int | None = None
+    locked: LockedChannel, how: Wake, chain_id: int, content: InputContent, dispatch_id: int | None = None
 ) -> None:
     if not is_midway(locked, how.agent):
-        wake(locked, how, chain_id, news, dispatch_id)
+        wake(locked, how, chain_id, content, dispatch_id)
         return
     riding = {"chain": chain_id, "humans": how.path.humans, "askers": how.path.askers, "dispatch": dispatch_id}
-    values = vars(news) | {"riding": riding, "created_at": locked.now}
+    values = vars(content) | {"riding": riding, "created_at": locked.now}
     locked.db.insert(Input, channel_id=locked.id, agent=how.agent, turn_id=None, kind=how.kind, **values)
-    locked.emit("agent.input_waiting", agent=how.agent, input=how.kind, message_id=news.message_id)
+    locked.emit("agent.input_waiting", agent=how.agent, input=how.kind, message_id=content.message_id)
 
 
 def deferred_inputs(locked: LockedChannel, agent: str | None = None) -> list[Input]:

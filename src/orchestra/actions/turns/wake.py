@@ -38,7 +38,7 @@ def wake(
     locked: LockedChannel,
     wake: Wake,
     chain_id: int,
-    news: InputContent,
+    content: InputContent,
     dispatch_id: int | None = None,
     *,
     deferred: Input | None = None,
@@ -65,15 +65,15 @@ def wake(
     if deferred:
         locked.db.update(deferred, riding=None, **placed)
     else:
-        locked.db.insert(Input, channel_id=locked.id, agent=wake.agent, kind=wake.kind, **placed, **vars(news))
+        locked.db.insert(Input, channel_id=locked.id, agent=wake.agent, kind=wake.kind, **placed, **vars(content))
     locked.emit(
         "agent.woken",
         turn_id=turn.id,
         agent=turn.agent,
         state=turn.state,
         chain=turn.chain_id,
-        cause_turn_id=news.cause_turn_id,
-        message_id=news.message_id,
+        cause_turn_id=content.cause_turn_id,
+        message_id=content.message_id,
     )
     if turn.state is State.HELD and not isinstance(placement, JoinTurn):
         _announce_hold(locked, chain, turn)
@@ -81,9 +81,9 @@ def wake(
     return turn
 
 
-def tell(locked: LockedChannel, agent: str, kind: InputKind, news: InputContent, *, stopped: bool = False) -> None:
+def tell(locked: LockedChannel, agent: str, kind: InputKind, content: InputContent, *, stopped: bool = False) -> None:
     """Wakes nobody: the agent hears it with its next turn."""
-    values = asdict(news) | {"cause_turn_id": None, "stopped": stopped}
+    values = asdict(content) | {"cause_turn_id": None, "stopped": stopped}
     locked.db.insert(Input, channel_id=locked.id, agent=agent, turn_id=None, kind=kind, created_at=locked.now, **values)
 
 

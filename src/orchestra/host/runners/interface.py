@@ -75,7 +75,7 @@ class TurnContext(Protocol):
     async def call(self, call: ToolCall) -> ToolResult:
         """Wherever the tool runs, and however long a human takes over it. Calls may overlap."""
 
-    async def news(self, *, steering: bool) -> str:
+    async def midturn_inputs(self, *, steering: bool) -> str:
         """After a call: what has come for the agent meanwhile. It is given once, so the runner must pass it on."""
 
     async def steered(self) -> bool:

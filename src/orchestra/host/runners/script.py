@@ -32,7 +32,7 @@ class Script:
             )
             await turn.step(Response(text=reply.text, calls=[call]), NO_USAGE)
             await turn.call(call)
-            await turn.news(steering=True)
+            await turn.midturn_inputs(steering=True)
         raise TurnFailed(f"the script called tools {limits.REQUESTS_PER_TURN} times in one turn, which is the limit")
 
     async def aclose(self) -> None:

@@ -67,8 +67,8 @@ async def _list(context: ServerRequestContext[Any], _: types.PaginatedRequestPar
 async def _call(context: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
     outcome = await _caller(context).call(params.name, json.dumps(params.arguments or {}, ensure_ascii=False))
     # What a program in the shell gets may never reach the agent.
-    news = "" if (params.meta or {}).get(FROM_A_PROGRAM) else await _caller(context).news()
-    text = f"{outcome.text}\n\n{news}" if news else outcome.text
+    midturn_inputs = "" if (params.meta or {}).get(FROM_A_PROGRAM) else await _caller(context).midturn_inputs()
+    text = f"{outcome.text}\n\n{midturn_inputs}" if midturn_inputs else outcome.text
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=outcome.is_error)
 
 

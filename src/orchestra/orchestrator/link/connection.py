@@ -28,12 +28,12 @@ from orchestra.protocol.tool_calls import (
     ACTIVITY,
     ASK,
     AWAIT_CARD,
-    AWAIT_NEWS,
-    NEWS,
+    AWAIT_STEERING,
     NOTE,
     READ_TRANSCRIPT,
     RESULT,
-    RETURN_NEWS,
+    RETURN_INPUTS,
+    TAKE_INPUTS,
     ActivityReport,
 )
 from orchestra.protocol.turns import (
@@ -113,12 +113,12 @@ class HostLink:
         self._report(ASK, tool_calls.report_ask)
         self._report(ACTIVITY, tool_calls.report_activity)
         self._report(NOTE, tool_calls.report_note)
-        self._report(NEWS, midturn_delivery.take_midturn_inputs)
-        self._report(RETURN_NEWS, midturn_delivery.return_midturn_inputs)
+        self._report(TAKE_INPUTS, midturn_delivery.take_midturn_inputs)
+        self._report(RETURN_INPUTS, midturn_delivery.return_midturn_inputs)
         self._report(jobs.BATCH, job_reports.report_batch)
         self._report(jobs.END_JOB, job_reports.report_job_end)
         self.peer.answer(jobs.AWAIT_JOB, lambda awaited: long_polls.await_job(actions, self.key, awaited))
-        self.peer.answer(AWAIT_NEWS, lambda attempt: long_polls.await_steering(actions, self.key, attempt))
+        self.peer.answer(AWAIT_STEERING, lambda attempt: long_polls.await_steering(actions, self.key, attempt))
         self._report(projects.SETUP, workspaces.report_setup)
         self._report(projects.PUBLISHED, workspaces.report_published)
         self.peer.answer(AWAIT_CARD, lambda awaited: long_polls.await_card(actions, self.key, awaited))
@@ -154,8 +154,12 @@ class HostLink:
             yield frame
 
     async def _hello(self, hello: Hello) -> Welcome:
-        if hello.protocol.partition(".")[0] != turns.VERSION.partition(".")[0]:
-            raise RpcError(REFUSED, f"this server speaks protocol {turns.VERSION}, not {hello.protocol[:20]}")
+        if hello.protocol != turns.VERSION:
+            raise RpcError(
+                REFUSED,
+                f"the host speaks protocol {hello.protocol[:20]}, and this server speaks {turns.VERSION}. Upgrade "
+                f"the host, or the server if that is the older, so that both run the same release of Orchestra",
+            )
         if strays := await self._actions.database.read(unknown_generations, hello.generations):
             # On this link the host would take a new generation with one of these ids for the one that it has dropped.
             for generation in strays:
@@ -174,7 +178,6 @@ class HostLink:
                 self._holds,
                 hello.sandbox,
                 hello.presets,
-                hello.runs_jobs,
                 self.line,
             )
         except Exception as error:

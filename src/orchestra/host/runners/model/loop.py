@@ -61,8 +61,8 @@ class ModelLoop:
             scratch.append(response)
             for call in response.calls:
                 scratch.append(await turn.call(call))
-            if news := await turn.news(steering=True):
-                scratch.append(Prompt(text=news))
+            if midturn_inputs := await turn.midturn_inputs(steering=True):
+                scratch.append(Prompt(text=midturn_inputs))
         raise TurnFailed(f"the turn reached the limit of {limits.REQUESTS_PER_TURN} model requests")
 
     async def aclose(self) -> None:
