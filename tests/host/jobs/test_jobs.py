@@ -24,9 +24,9 @@ HOST = """
 import os, sys
 from pathlib import Path
 from orchestra.host.program import run
-from orchestra.host.sandbox import starting
+from orchestra.host.sandbox import spawn
 if sys.argv[4] == "off":
-    os.environ["ORCHESTRA_ALLOW_UNSANDBOXED"], starting.obstacle = "1", lambda _: "None."
+    os.environ["ORCHESTRA_ALLOW_UNSANDBOXED"], spawn.obstacle = "1", lambda _: "None."
 run(Path(sys.argv[1]), sys.argv[2], sys.argv[3])
 """
 
