@@ -8,9 +8,9 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from support.agent_session import require_sandbox
+from support.fakes.provider_formats import anthropic
 from support.installation import PATIENCE_S, eventually
-from support.provider_formats import anthropic
-from support.workbench import require_sandbox
 
 ROOT = Path(__file__).parents[2]
 SHOWN_URL = "http://127.0.0.1:8420"
