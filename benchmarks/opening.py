@@ -18,7 +18,7 @@ from benchmarks import ROOT
 from benchmarks.harness import Bench, Row, by_turns
 from orchestra.actions.context import ActionContext
 from orchestra.store.tables.directory import Channel, Membership
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.turns import Chain, Dispatch, Input, ToolUse, Turn
 from support.action_harness import BOB, CHANNEL, ActionHarness
 
@@ -29,7 +29,7 @@ TEXT = "The **build** passes, and `pytest -q` takes a minute. " * 4
 # A copy of an exchange has its ids raised by a multiple of this.
 STRIDE = 100
 IDS = {"id", "turn_id", "chain_id", "chain", "dispatch_id", "message_id", "cause_turn_id", "sent_in_turn"}
-TABLES = (Chain, Dispatch, Turn, Message, Input, ToolUse, Event)
+TABLES = (Chain, Dispatch, Turn, Message, Input, ToolUse, EventRow)
 
 
 def answer(harness: ActionHarness) -> None:

@@ -27,7 +27,7 @@ from orchestra.schemas.reviews import WhichTranscripts
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
 from orchestra.store.rows import Reader
 from orchestra.store.tables.columns import Table
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.reviews import Review
 from orchestra.store.tables.turns import Chain, Turn
 
@@ -51,7 +51,7 @@ def set_up(ctx: ActionContext) -> None:
 
 def fill(ctx: ActionContext, numbers: list[int]) -> None:
     """For each number: a human's message, its chain, one turn with its events, and a reply."""
-    rows: dict[type[Table], list[dict[str, Any]]] = {Chain: [], Turn: [], Message: [], Event: [], Review: []}
+    rows: dict[type[Table], list[dict[str, Any]]] = {Chain: [], Turn: [], Message: [], EventRow: [], Review: []}
     for id in numbers:
         is_rare, at = id <= 2 * RARE, START + timedelta(seconds=30 * id)
         channel = 1 if id % 2 else CHANNELS + 1 if is_rare else 2 + id // 2 % (CHANNELS - 1)
@@ -68,7 +68,7 @@ def fill(ctx: ActionContext, numbers: list[int]) -> None:
         fields = {"turn_id": id, "state": "queued", "outcome": "completed", "aborted": False}
         for seq, kind in ((9 * id + 1, "agent.woken"), (9 * id + 3, "agent.turn_complete")):
             event = {"channel_id": channel, "seq": seq, "kind": kind, "at": at, "lane": "front"}
-            rows[Event].append(event | {"fields": fields})
+            rows[EventRow].append(event | {"fields": fields})
         if id % 500 == 1:
             rows[Review].append({"turn_id": id, "channel_id": channel, "state": "flagged"})
     for table, values in rows.items():

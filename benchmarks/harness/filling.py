@@ -7,11 +7,11 @@ from orchestra.store.rows import table_of
 from orchestra.store.search import forget_all, index_all
 from orchestra.store.tables.columns import Table
 from orchestra.store.tables.directory import Channel, RosterEntry
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.turns import Chain, Dispatch, HistoryEntry, Input, ToolUse, Turn
 
 # Each comes after those that it refers to.
-_TABLES = (Chain, Dispatch, Turn, Message, Input, ToolUse, HistoryEntry, Event)
+_TABLES = (Chain, Dispatch, Turn, Message, Input, ToolUse, HistoryEntry, EventRow)
 # The columns, and the fields of events, that hold another row's id.
 _REFERENCES: dict[type[Table], tuple[str, ...]] = {
     Chain: ("chain_id", "chain"),

@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager
 
 from starlette.applications import Starlette
 
-from orchestra.actions.audit import AdminReadRecorder
 from orchestra.actions.context import Actions
 from orchestra.api.mount import api_mount
 from orchestra.api.server import Server
@@ -24,7 +23,6 @@ from orchestra.web.routes import web_mount
 
 
 def build_app(settings: Settings, actions: Actions) -> Starlette:
-    actions.database.on_admin_read = AdminReadRecorder(actions)
     node = _node(settings, actions)
     server = Server(settings, actions, HostRegistry(actions, settings.host_timeout, node))
     node.on(STRANDED, lambda *_: server.feeds.turn_away("the server cannot reach its database"))

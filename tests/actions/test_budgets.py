@@ -126,7 +126,7 @@ def test_stop_ends_a_turn_that_is_held_midway_for_good(harness):
 
 def test_a_turn_that_is_held_midway_outlasts_its_host(harness):
     held_midway(harness, budget_tokens=10)
-    harness.do(connections.host_arrived, HOST, "local", "another boot", ())
+    harness.do(connections.host_arrived, "local", "one", "another boot", ())
     harness.change(budget_tokens=None)
     assert (harness.turn("b").generation, harness.turn("b").losses, harness.prompt("b")) == (2, 0, "")
     harness.lose("b")

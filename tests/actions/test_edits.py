@@ -12,7 +12,7 @@ from orchestra.schemas.requests import ModelTest
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.messages import Event
+from orchestra.store.tables.messages import EventRow
 from orchestra.store.tables.projects import Workspace
 from support.action_harness import ADA, BOB, CHANNEL, EVE
 
@@ -23,10 +23,10 @@ DOCS = {"url": "https://docs.test/mcp"}
 
 def asked(harness, action, *arguments, **changes):
     """Returns the consequences that a change is refused with, having checked that it changed nothing."""
-    before = harness.rows(Agent), harness.rows(Event)
+    before = harness.rows(Agent), harness.rows(EventRow)
     with pytest.raises(Unconfirmed) as refusal:
         harness.do(action, ADA, *arguments, Edit(changes, confirmed=[]))
-    assert (harness.rows(Agent), harness.rows(Event)) == before
+    assert (harness.rows(Agent), harness.rows(EventRow)) == before
     return {each.key: each.text for each in refusal.value.consequences}
 
 
@@ -68,7 +68,7 @@ def test_a_crew_moves_with_all_who_share_its_workspaces(harness):
         harness.do(edits.edit_agent, ADA, "a", Edit({"host": "box"}))
     assert {"offline:box", "stranded:room"} < asked(harness, edits.edit_agent, "a", host="box").keys()
 
-    harness.do(connections.host_arrived, "box/two", "box", "boot", ())
+    harness.do(connections.host_arrived, "box", "two", "boot", ())
     consequences = asked(harness, edits.edit_agent, "a", host="box")
     assert consequences.keys() == {"restart:room/a", "move:b", "move:c", "workspace:room"}
     assert consequences["workspace:room"].endswith("Its files stay on 'local'")

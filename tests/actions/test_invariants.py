@@ -9,7 +9,7 @@ from orchestra.queries.invariants import INVARIANTS, breaches, breaches_of
 from orchestra.settings import Settings
 from orchestra.store.rows import Transaction
 from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.turns import Dispatch, Input, ToolUse, Turn
 from support.action_harness import CHANNEL, ActionHarness
 from support.released import rows_of
@@ -59,7 +59,7 @@ def play(harness):
 
 
 def started(harness, agent):
-    return [event for event in harness.rows(Event, kind="agent.turn_started") if event.fields["agent"] == agent][-1]
+    return [event for event in harness.rows(EventRow, kind="agent.turn_started") if event.fields["agent"] == agent][-1]
 
 
 def copy(db, row, **changes):
@@ -69,11 +69,11 @@ def copy(db, row, **changes):
 
 
 def events(db, kind, **fields):
-    return [event for event in db.find(Event, kind=kind) if fields.items() <= event.fields.items()]
+    return [event for event in db.find(EventRow, kind=kind) if fields.items() <= event.fields.items()]
 
 
 def append(db, event):
-    return copy(db, event, seq=db.find(Event)[-1].seq + 1)
+    return copy(db, event, seq=db.find(EventRow)[-1].seq + 1)
 
 
 def sql(db, statement):
@@ -85,7 +85,7 @@ def plants(db, it):
     request, report, answer, done, stopped, active = (
         it[name] for name in ("request", "report", "answer", "done", "stopped", "active")
     )
-    last, [boundary] = db.find(Event)[-1].seq, events(db, "agent.turn_complete", turn_id=done.id)
+    last, [boundary] = db.find(EventRow)[-1].seq, events(db, "agent.turn_complete", turn_id=done.id)
     [asked], [reported] = (db.find(Input, message_id=message.id) for message in (request, report))
     [woken] = events(db, "agent.woken", message_id=report.id)[:1]
     [ended] = events(db, "dispatch.ended", turn_id=done.id)
@@ -99,18 +99,18 @@ def plants(db, it):
         db.update(append(db, restart), kind="budget.held")
 
     return [
-        ("without a gap", lambda: db.delete(Event, seq=1), last),
-        ("without a gap", lambda: db.delete(Event, seq=last), last),
+        ("without a gap", lambda: db.delete(EventRow, seq=1), last),
+        ("without a gap", lambda: db.delete(EventRow, seq=last), last),
         ("announced, and is missing", lambda: db.delete(Message, id=answer.id), answer.id),
-        ("not announced exactly once", lambda: db.delete(Event, seq=request.seq), request.id),
-        ("not announced exactly once", lambda: append(db, db.one(Event, seq=request.seq)), request.id),
+        ("not announced exactly once", lambda: db.delete(EventRow, seq=request.seq), request.id),
+        ("not announced exactly once", lambda: append(db, db.one(EventRow, seq=request.seq)), request.id),
         ("lost its text", lambda: db.update(request, text=""), request.id),
         ("more than one reply", lambda: copy(db, answer, seq=last + 1), answer.turn_id),
         ("to one agent twice", lambda: copy(db, asked, turn_id=active.id), request.id),
         ("every agent that it woke", lambda: db.delete(Input, id=asked.id), request.id),
         ("woken, and is missing", lambda: rewrite(woken, turn_id=999_999), 999_999),
         ("its agent has none", lambda: db.update(it["rider"], agent="tester"), it["rider"].id),
-        ("one boundary", lambda: db.delete(Event, seq=boundary.seq), done.id),
+        ("one boundary", lambda: db.delete(EventRow, seq=boundary.seq), done.id),
         ("one boundary", lambda: append(db, boundary), done.id),
         ("one boundary", lambda: rewrite(boundary, outcome="failed"), done.id),
         ("one boundary", lambda: rewrite(append(db, boundary), turn_id=active.id), active.id),
@@ -137,9 +137,9 @@ def plants(db, it):
         ("the Secretary twice", lambda: copy(db, reported), report.id),
         ("one result", lambda: db.delete(Input, id=result.id), it["ended_job"].id),
         ("one result", lambda: copy(db, result), it["ended_job"].id),
-        ("allowances", lambda: db.delete(Event, kind="chain.continued"), done.chain_id),
+        ("allowances", lambda: db.delete(EventRow, kind="chain.continued"), done.chain_id),
         ("is in the front lane", lambda: db.update(report, lane="front"), report.id),
-        ("its event is not", lambda: db.update(db.one(Event, seq=report.seq), lane="front"), report.id),
+        ("its event is not", lambda: db.update(db.one(EventRow, seq=report.seq), lane="front"), report.id),
         ("quotes one", lambda: db.update(request, reply_to=report.id), request.id),
         ("works backstage", lambda: sql(db, "UPDATE events SET lane = 'front'"), active.id),
         ("works backstage", lambda: db.update(it["stopped_job"], lane="front"), stopped.id),

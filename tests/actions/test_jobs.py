@@ -246,7 +246,7 @@ def test_a_job_that_a_human_kills_or_whose_host_stays_away_is_announced(harness)
         asyncio.run(watching.tick())
         assert harness.rows(Job)[1].state == state
         harness.wait(limits.JOB_HOST_ABSENCE_S)
-    harness.do(connections.host_arrived, HOST, "local", "boot", ())
+    harness.do(connections.host_arrived, "local", "one", "boot", ())
     assert "exit code is unknown" in harness.prompt("a")
 
 

@@ -35,8 +35,8 @@ DRAFT = ReplyDraft(channel_id=1, turn=1, attempt=1, generation=1, agent="a", lan
 def arrive(harness, node, number):
     harness.do(
         connections.host_arrived,
-        HOST,
         "local",
+        "one",
         "boot",
         {harness.turn("a").generation_id},
         line=HostConnectionId(node, number),

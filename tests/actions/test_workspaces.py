@@ -51,7 +51,7 @@ def apply(harness, text):
 
 
 def test_a_projects_secrets_reach_only_the_host_of_its_workspace(harness):
-    harness.do(connections.host_arrived, "box/one", "box", "boot", ())
+    harness.do(connections.host_arrived, "box", "one", "boot", ())
     at_work(harness)
     harness.agent("far", host="box")
     harness.do(create_channel, ADA, ChannelSpec(name="other", agents=["far"]))
@@ -138,7 +138,7 @@ def test_a_coding_agent_cannot_join_a_project_that_allows_no_network(harness):
 
 def test_turns_wait_for_the_workspaces_host_until_an_admin_moves_it(harness):
     at_work(harness)
-    harness.do(connections.host_arrived, "local/two", "local", "boot", ())
+    harness.do(connections.host_arrived, "local", "two", "boot", ())
     harness.do(connections.host_left, HOST, said_goodbye=True)
     harness.do(deadlines.explain_wait, harness.rows(Generation)[0].channel_id)
     assert harness.turns == ["a queued"] and "which has this channel's workspace" in harness.notes[0]

@@ -26,7 +26,7 @@ from orchestra.store.engine import open_data
 from orchestra.store.nodes import admitted
 from orchestra.store.tables.turns import Generation
 from orchestra.store.vault import Vault
-from support.action_harness import ADA, BOB, CHANNEL, HOST, ActionHarness
+from support.action_harness import ADA, BOB, CHANNEL, ActionHarness
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released
 
 # What retiring the runners touches, and the checkouts whose files the backup lacks.
@@ -288,7 +288,7 @@ def test_hosts_keep_no_runner_session_or_file_from_after_the_backup(home, backup
     def go_on(generations):
         harness = ActionHarness(home, is_peopled=True)
         with closing(harness.actions.database):
-            harness.do(connections.host_arrived, HOST, "local", "boot", generations)
+            harness.do(connections.host_arrived, "local", "one", "boot", generations)
             harness.restart("coder")
             file = harness.do(attachments.begin_upload, ADA, CHANNEL, "image.png", "image/png", 1, None)
             return harness.rows(Generation, agent="coder")[-1].session_key, file.id

@@ -26,7 +26,7 @@ from orchestra.store.tables.columns import every_table
 from orchestra.store.tables.directory import Agent
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.spending import Spending
-from support.action_harness import ADA, BOB, CHANNEL, HOST, ActionHarness
+from support.action_harness import ADA, BOB, CHANNEL, ActionHarness
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released
 
 HERE = Path(__file__).parent
@@ -101,7 +101,7 @@ def carry_on(settings):
         )
         assert [chunk.data for chunk in harness.rows(AttachmentChunk)] == [bytes(range(256))]
         [hit] = read(search, BOB, Search(q="grosse userbyid 预算 forecast.bin")).items
-        harness.do(connections.host_arrived, HOST, "local", "boot", [harness.rows(Job)[0].generation_id])
+        harness.do(connections.host_arrived, "local", "one", "boot", [harness.rows(Job)[0].generation_id])
         harness.end_job(harness.rows(Job)[0], "All passed.")
         harness.finish("Built.")
         assert "Built." in harness.history("sam")

@@ -86,7 +86,7 @@ class World:
     def __init__(self, harness, http, stack):
         self.harness, self.http, self._stack = harness, http, stack
         self.things = fill(harness, "http://127.0.0.1:9/x")
-        harness.do(connections.host_arrived, "far/one", "far", "boot", ())
+        harness.do(connections.host_arrived, "far", "one", "boot", ())
         harness.agent("b", host="far")
         harness.do(create_channel, ADA, ChannelSpec(name="next", agents=["b"]))
         harness.say("Go.", channel="next")

@@ -30,7 +30,7 @@ from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
 from orchestra.store.database import Database
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.turns import Dispatch, HistoryEntry, Input, Turn
 
 ADA, BOB, EVE = Caller("ada", admin=True), Caller("bob", admin=False), Caller("eve", admin=False)
@@ -63,7 +63,7 @@ class ActionHarness:
             return
         for human in (ADA, BOB, EVE):
             self.do(accounts.add_human, OPERATOR, HumanSpec(handle=human.handle, admin=human.admin))
-        self.do(connections.host_arrived, HOST, "local", "boot", ())
+        self.do(connections.host_arrived, "local", "one", "boot", ())
 
     def do(self, action, *args, **kwargs):
         return self.actions.do_outside(action, *args, **kwargs)
@@ -186,7 +186,7 @@ class ActionHarness:
     def check_invariants(self):
         """What must hold after any commit."""
         assert self.actions.database.read_now(breaches) == []
-        turns, events = self.rows(Turn), self.rows(Event)
+        turns, events = self.rows(Turn), self.rows(EventRow)
         for channel in {event.channel_id for event in events}:
             numbers = [event.seq for event in events if event.channel_id == channel]
             assert numbers == list(range(1, len(numbers) + 1))
@@ -196,11 +196,11 @@ class ActionHarness:
         )
         assert all(turn.state in (State.INTERRUPTED, State.ABORTED) for turn in turns if turn.interrupted_at)
         going_on = [turn for turn in turns if turn.state not in (*ENDED, State.INTERRUPTED)]
-        deferred_inputs = [each for each in self.rows(Input, turn_id=None) if each.riding]
+        deferred_inputs = [each for each in self.rows(Input, turn_id=None) if each.deferred_wake]
         assert {each.agent for each in deferred_inputs} <= {turn.agent for turn in going_on if turn.started_at}
         jobs = self.rows(Job)
         busy = {each.dispatch_id for each in (*going_on, *(job for job in jobs if job.state == "running"))}
-        busy |= {each.riding["dispatch"] for each in deferred_inputs}
+        busy |= {each.deferred_wake["dispatch"] for each in deferred_inputs}
         for dispatch in self.rows(Dispatch):
             # Jobs may outlast a dispatch that failed or ran out of time, but never one that was stopped.
             if dispatch.state in ("open", "stopped") or dispatch.id not in {job.dispatch_id for job in jobs}:

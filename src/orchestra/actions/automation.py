@@ -16,6 +16,7 @@ from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.names import did_you_mean
 from orchestra.core.people.permissions import Caller, may_use, require_manager
 from orchestra.queries.automation import lapse_of, named
+from orchestra.schemas import events
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables.automation import Automation, Delivery, OutgoingWebhook
 
@@ -78,7 +79,8 @@ def record(
 ) -> None:
     what = f"{kind.noun.replace(' ', '_')}.{verb}"
     audit(locked.ctx, caller.handle, what, channel=locked.channel.name, subject=row.name, **detail)
-    locked.emit(what, lane="front" if kind.noun == "schedule" else "backstage", name=row.name, by=caller.handle)
+    event = events.BY_KIND[what].model_validate({"name": row.name, "by": caller.handle})
+    locked.emit(event, lane="front" if kind.noun == "schedule" else "backstage")
 
 
 def require_wakeable(locked: LockedChannel, field: str, agent: str | None) -> None:

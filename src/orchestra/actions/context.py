@@ -8,16 +8,17 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Concatenate, ParamSpec, TypeVar
 
+from orchestra.actions.admin_reads import AdminReadRecorder
 from orchestra.live.drafts import Drafts
 from orchestra.live.metrics import Metrics, MetricUpdate
 from orchestra.live.notifier import DIRECTORY, Notification, Notifier
 from orchestra.settings import Settings
+from orchestra.store import nodes
 from orchestra.store.database import Database
 from orchestra.store.engine import open_data
-from orchestra.store.nodes import nudge_nodes
-from orchestra.store.rows import Reader, Transaction
+from orchestra.store.rows import Transaction
 from orchestra.store.secret_key import open_vault
-from orchestra.store.tables.directory import Installation
+from orchestra.store.tables.directory import Channel, Installation
 from orchestra.store.vault import Vault
 from orchestra.text.preambles import Preambles
 
@@ -25,6 +26,10 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _IN_DOUBT_S = 2.0
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
 
 
 @dataclass(frozen=True)
@@ -39,13 +44,25 @@ class ActionContext:
     notifications: set[Notification] = field(default_factory=set)
     # Counted once the action is committed.
     metric_updates: list[MetricUpdate] = field(default_factory=list)
+    # The locks that the action holds: DIRECTORY, and the ids of channels.
+    _locks: set[str | int] = field(default_factory=set)
 
     def lock_directory(self) -> Installation:
-        """Before any change to people, agents, tokens or a channel's settings, and before any channel's lock."""
+        """Locks the installation's row, which any change to people, agents, tokens or a channel's settings needs."""
+        assert DIRECTORY in self._locks or not self._locks, "lock the directory before any channel"
+        self._locks.add(DIRECTORY)
         self.notifications.add(Notification(DIRECTORY))
         installation = self.db.lock(Installation, id=1)
         assert installation, "the first migration makes this row"
         return installation
+
+    def lock_channel_row(self, channel_id: int) -> Channel:
+        """Locks a channel's row. Only the directory's holder may lock several, so no two actions can deadlock."""
+        assert DIRECTORY in self._locks or self._locks <= {channel_id}, "lock the directory before several channels"
+        self._locks.add(channel_id)
+        channel = self.db.lock(Channel, id=channel_id)
+        assert channel, "channels are never deleted"
+        return channel
 
 
 @dataclass(frozen=True)
@@ -59,9 +76,9 @@ class Actions:
     drafts: Drafts = field(default_factory=Drafts)
     notifier: Notifier = field(default_factory=Notifier)
     metrics: Metrics = field(default_factory=Metrics)
-    # By topic: what its one listener would read on a ring. The action reads it instead, and the ring carries it.
-    read_ahead: dict[str, Callable[[Reader, int], object]] = field(default_factory=dict)
-    clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+    clock: Callable[[], datetime] = _now
+    # Set on PostgreSQL, where each commit's notifications also go to the other nodes.
+    node_id: int = 0
 
     @classmethod
     def open(cls, settings: Settings) -> "Actions":
@@ -74,7 +91,8 @@ class Actions:
             engine.dispose()
             raise
         preambles = Preambles(settings.preambles or settings.data / "preambles")
-        return cls(Database(engine), vault, preambles, timedelta(seconds=settings.approval_timeout))
+        database, card_life = Database(engine, AdminReadRecorder(_now)), timedelta(seconds=settings.approval_timeout)
+        return cls(database, vault, preambles, card_life, node_id=0 if engine.name == "sqlite" else nodes.new_id())
 
     async def do(self, action: Callable[Concatenate[ActionContext, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         """For the server. Readers are told of the commit even if the caller has stopped waiting."""
@@ -86,9 +104,9 @@ class Actions:
             ctx = self._new_context(db)
             result = action(ctx, *args, **kwargs)
             meant.update(ctx.notifications)
-            if self.notifier.relay:
-                self.notifier.relay(db, ctx.notifications)
-            return result, ctx, [self._with_read_ahead(db, notification) for notification in ctx.notifications]
+            if self.node_id:
+                nodes.relay(db, self.node_id, [(each.topic, each.detail) for each in ctx.notifications])
+            return result, ctx, [self.notifier.with_read_ahead(db, notification) for notification in ctx.notifications]
 
         def announce(done: Future[tuple[R, ActionContext, list[Notification]]]) -> None:
             if error := done.exception():
@@ -119,18 +137,10 @@ class Actions:
             ctx = self._new_context(db)
             installation = ctx.lock_directory()
             db.update(installation, outside_writes=installation.outside_writes + 1)
-            nudge_nodes(db)
+            nodes.relay(db, 0, [])
             return action(ctx, *args, **kwargs)
 
         return self.database.write(change).result()
-
-    def _with_read_ahead(self, db: Reader, notification: Notification) -> Notification:
-        read = self.read_ahead.get(notification.topic)
-        return (
-            Notification(notification.topic, notification.detail, read(db, notification.detail))
-            if read and notification.detail is not None
-            else notification
-        )
 
     def _new_context(self, db: Transaction) -> ActionContext:
         return ActionContext(db, self.clock(), self.vault, self.preambles, self.drafts, self.card_life)

@@ -96,7 +96,7 @@ class _Applying:
     """Writes what the merges of one file decide, and collects the lines that say so."""
 
     def __init__(self, ctx: ActionContext, merger: Merger, dry_run: bool) -> None:
-        self._new_context, self._merger, self._dry_run = ctx, merger, dry_run
+        self._ctx, self._merger, self._dry_run = ctx, merger, dry_run
         self.lines: list[str] = []
         # A line for each thing so far that `--force` would overwrite.
         self.kept: list[str] = []
@@ -115,19 +115,19 @@ class _Applying:
                 self.schedules(channel, crew.schedules.get(spec.name, []))
         for agent in crew.agents:
             with at(f"agents.{agent.handle}"):
-                require_fit(self._new_context, agent.handle)
+                require_fit(self._ctx, agent.handle)
 
     def project(self, plan: ProjectPlan) -> None:
         if merge := self._noted("project", plan.spec.name, plan.merge):
-            project = save_project(self._new_context, OPERATOR, plan.spec, plan.old)
+            project = save_project(self._ctx, OPERATOR, plan.spec, plan.old)
             self._record("project", project.name, merge, plan.old, project)
 
     def agent(self, spec: AgentSpec) -> None:
-        old = self._new_context.db.first(Agent, handle=spec.handle)
+        old = self._ctx.db.first(Agent, handle=spec.handle)
         if (merge := self._noted("agent", spec.handle, self._merger.agent(spec, old))) is None:
             return
         if old is None:
-            agent = create_agent(self._new_context, OPERATOR, spec)
+            agent = create_agent(self._ctx, OPERATOR, spec)
         else:
             changes = _revealed(merge.values)
             # For `change_agent`, a null deletes the key, and a runner without one keeps it.
@@ -135,11 +135,11 @@ class _Applying:
                 changes["runner"]["api_key"] = None
             elif merge.values.get("runner", {}).get("api_key") == Secret(None):
                 del changes["runner"]["api_key"]
-            agent = change_agent(self._new_context, OPERATOR, old.handle, changes) if changes else old
+            agent = change_agent(self._ctx, OPERATOR, old.handle, changes) if changes else old
         self._record("agent", spec.handle, merge, old, agent)
 
     def channel(self, spec: ChannelSpec) -> Channel | None:
-        ctx = self._new_context
+        ctx = self._ctx
         old = ctx.db.first(Channel, name=spec.name)
         if (merge := self._noted("channel", spec.name, self._merger.channel(spec, old))) is None:
             return None
@@ -156,7 +156,7 @@ class _Applying:
         return channel
 
     def schedules(self, channel: Channel, specs: list[ScheduleSpec]) -> None:
-        ctx, prefix = self._new_context, f"{channel.name}/"
+        ctx, prefix = self._ctx, f"{channel.name}/"
         known = {row.name: row for row in ctx.db.find(Schedule, channel_id=channel.id)}
         recorded = [row.name for row in ctx.db.find(AppliedSettings, kind="schedule") if row.name.startswith(prefix)]
         for name in sorted({name.removeprefix(prefix) for name in recorded} - {spec.name for spec in specs}):
@@ -178,7 +178,7 @@ class _Applying:
         """Deletes a schedule that the file made and no longer has, or it would go on spending."""
         full_name = f"{channel.name}/{name}"
         if schedule and schedule.applied:
-            edited = current_settings.changed_by_people(self._new_context.db, "schedule", full_name) - {
+            edited = current_settings.changed_by_people(self._ctx.db, "schedule", full_name) - {
                 "paused",
                 "set_by",
             }
@@ -186,9 +186,9 @@ class _Applying:
                 fields = ", ".join(sorted(edited))
                 self._keep(f"schedule {full_name}: not deleted, because it was changed elsewhere ({fields})")
                 return
-            remove(self._new_context, OPERATOR, channel.name, Schedule, name)
+            remove(self._ctx, OPERATOR, channel.name, Schedule, name)
             self.lines.append(f"schedule {full_name}: deleted")
-        self._new_context.db.delete(AppliedSettings, kind="schedule", name=full_name)
+        self._ctx.db.delete(AppliedSettings, kind="schedule", name=full_name)
 
     def _noted(self, kind: Kind, name: str, merge: Merge | None) -> Merge | None:
         """Notes what a merge keeps, before writing it can be refused. None stands for what was deleted elsewhere."""
@@ -203,7 +203,7 @@ class _Applying:
         self.kept.append(line)
 
     def _record(self, kind: Kind, name: str, merge: Merge, old: Row | None, row: Row) -> None:
-        db = self._new_context.db
+        db = self._ctx.db
         db.update(row, applied=sorted(merge.base))
         db.delete(AppliedSettings, kind=kind, name=name)
         db.insert(AppliedSettings, kind=kind, name=name, base=merge.base)
@@ -223,5 +223,5 @@ def at(place: str) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        names_a_field = str(refusal).partition(" ")[0].endswith(":")
+        names_a_field = bool(refusal.faults and refusal.faults[0].field)
         raise type(refusal)(f"{place}{'.' if names_a_field else ': '}{refusal}") from None

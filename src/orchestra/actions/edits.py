@@ -47,7 +47,7 @@ def asking_first(
     if confirmed is None:
         yield others
         return
-    names = {each.id: each.name for number in sorted(channel_ids) if (each := ctx.db.lock(Channel, id=number))}
+    names = {each: ctx.lock_channel_row(each).name for each in sorted(channel_ids)}
     turns = ctx.db.find(Turn, ended_at=None, channel_id=tuple(names), state=STOPPABLE)
     jobs = ctx.db.find(Job, ended_at=None, channel_id=tuple(names))
     before = dependents_in(ctx.db, names)

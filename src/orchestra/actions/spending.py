@@ -10,6 +10,7 @@ from orchestra.core.budgets import Budget, first_spent
 from orchestra.core.turns.states import State, Trigger
 from orchestra.protocol.turns import Usage
 from orchestra.queries.spending.budgets import budgets_over
+from orchestra.schemas import events
 from orchestra.store.tables.spending import Spending
 from orchestra.store.tables.turns import Chain, Generation, ToolUse, Turn
 
@@ -74,7 +75,7 @@ def hold(locked: LockedChannel, turns: list[Turn], budget: Budget) -> None:
         if ended:
             locked.db.update(held, attempt=ended + 1, holds=turn.holds + 1, held_attempt=ended)
         locked.emit(
-            "budget.held", turn_id=turn.id, agent=turn.agent, chain=turn.chain_id, scope=budget.scope, attempt=ended
+            events.BudgetHeld(turn_id=turn.id, agent=turn.agent, chain=turn.chain_id, scope=budget.scope, attempt=ended)
         )
 
 
@@ -82,12 +83,13 @@ def reconsider(locked: LockedChannel) -> None:
     """After a budget has changed: held turns go on if they may, and queued ones are looked at again."""
     if (held := locked.unfinished(state=State.HELD, over_budget=True)) and not spent_budget(locked):
         released = [locked.move(turn, Trigger.RELEASE, over_budget=False).id for turn in held]
-        locked.emit("budget.released", released=released)
+        locked.emit(events.BudgetReleased(released=released))
     _queue_starts(locked)
 
 
 def _warn(locked: LockedChannel, budget: Budget) -> None:
-    locked.emit(f"budget.{budget.level}", scope=budget.scope, unit=budget.unit)
+    kind = events.BudgetSpent if budget.level == "spent" else events.BudgetNear
+    locked.emit(kind(scope=budget.scope, unit=budget.unit))
     if budget.level == "spent":
         _queue_starts(locked)
     else:

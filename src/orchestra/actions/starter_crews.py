@@ -16,6 +16,7 @@ from orchestra.actions.turns.generations import retire
 from orchestra.bundled import TEMPLATES
 from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.people.permissions import Caller, require_admin
+from orchestra.core.turns.states import StopCause
 from orchestra.core.types import Mode
 from orchestra.protocol.runners import PRESET_NAMES, Preset
 from orchestra.schemas.crew_file import CrewFile, read_crew_file
@@ -149,7 +150,7 @@ def _restart_tour_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec)
         work = unfinished_work(locked).of(spec.agents)
         if work.turns and not any(roster_entry.responses for roster_entry in roster_entries):
             return  # The greeting is still being written.
-        halt(locked, work, f"@{caller.handle}")
+        halt(locked, work, StopCause(caller.handle))
         for roster_entry in roster_entries:
             # Otherwise the end of a stopped turn would still be reported, and move the script on by one reply.
             if generation := locked.live_generation(roster_entry.agent):

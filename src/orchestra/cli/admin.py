@@ -112,7 +112,7 @@ def export_crew(data: Path | None) -> str:
 def _checked(plan: ProjectPlan) -> ProjectPlan:
     with at(f"projects.{plan.spec.name}"):
         if plan.spec.check_on and plan.spec.base is None:
-            raise Invalid("base: is required with check_on, because a command cannot ask that host")
+            raise Invalid.at("base", "is required with check_on, because a command cannot ask that host")
         if plan.remote is None or plan.spec.check_on:
             return plan
         if (verdict := asyncio.run(check_remote(plan.remote))).fault:

@@ -40,6 +40,9 @@ JobEnding = Literal[
     "stopped",  # by a stop, a change of roster or mode, or the closing of its channel
 ]
 JobState = Literal["running", JobEnding]
+# The notes from Orchestra that pages treat specially: a turn failed, or an agent pushed a commit.
+NoteKind = Literal["failure", "published"]
+RunnerKind = Literal["model", "acp", "script"]
 AlertKind = Literal["mention", "approval", "question", "held", "failure", "budget", "automation"]
 InputKind = Literal[
     "human",  # a human's message

@@ -2,20 +2,22 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from orchestra.store.rows import Transaction
+from orchestra.store.rows import Reader
 
 
 class Notification(NamedTuple):
     topic: str
     # Narrows down what to read. None means all that the topic covers.
     detail: int | None = None
-    # Only for a topic in `Actions.read_ahead`, and only on the node that made the commit.
+    # The result of the listener's `read_ahead`. Only the node that made the commit has it.
     ahead: object = None
 
+
+ReadAhead = Callable[[Reader, int], object]
 
 # People, agents, channels' settings or tokens have changed.
 DIRECTORY = "directory"
@@ -70,12 +72,16 @@ class Notifier:
         self.directory_changes = 0
         # Each commit raises it, also one with no ring.
         self.times_notified = 0
-        # Set where there may be other nodes. It is called in an action's transaction, so that the commit rings theirs.
-        self.relay: Callable[[Transaction, Collection[Notification]], None] | None = None
+        self._read_ahead: dict[str, ReadAhead] = {}
 
     @contextmanager
-    def listen(self, *topics: str) -> Iterator[Listener]:
-        """Listen first and read second, or a ring may fall between the two."""
+    def listen(self, *topics: str, read_ahead: ReadAhead | None = None) -> Iterator[Listener]:
+        """Collects the notifications of these topics. Listen first and read second, or one may fall between the two.
+
+        `read_ahead` is what the listener would read on a notification with a detail. The action then reads that in its
+        own transaction, and the notification carries the result. Only a topic's newest listener gets this.
+        """
+        self._read_ahead |= dict.fromkeys(topics, read_ahead) if read_ahead else {}
         listener = Listener()
         for topic in topics:
             self._listeners[topic].add(listener)
@@ -86,6 +92,14 @@ class Notifier:
                 self._listeners[topic].discard(listener)
                 if not self._listeners[topic]:
                     del self._listeners[topic]
+                if read_ahead and self._read_ahead.get(topic) is read_ahead:
+                    del self._read_ahead[topic]
+
+    def with_read_ahead(self, db: Reader, notification: Notification) -> Notification:
+        """Adds what the topic's listener asked to have read. Unlike the other methods, it runs on a writer's thread."""
+        topic, detail, _ = notification
+        read = self._read_ahead.get(topic)
+        return Notification(topic, detail, read(db, detail)) if read and detail is not None else notification
 
     def notify(self, notifications: Iterable[Notification]) -> None:
         self.times_notified += 1

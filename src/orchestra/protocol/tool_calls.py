@@ -18,6 +18,26 @@ class ResultReport(Report):
     result: ToolResult
 
 
+class Publication(Wire):
+    """The parts of a request to publish, which its card lays out. The agent wrote only `title` and `body`."""
+
+    destination: Text
+    commits_heading: Text
+    commits: list[Text]
+    files_heading: Text
+    files: list[Text]
+    warnings: list[Text]
+    title: Text
+    body: Text
+
+    @property
+    def text(self) -> str:
+        """The whole request as text. The agent's words come last, where they cannot pass for the host's."""
+        lists = ["\n  ".join([self.commits_heading, *self.commits]), "\n  ".join([self.files_heading, *self.files])]
+        parts = [self.destination, *lists, "\n".join(self.warnings), f"Title: {self.title}", self.body]
+        return "\n\n".join(filter(None, parts))
+
+
 class Permission(Wire):
     """A coding agent asks before it uses a tool of its own; a host, before it publishes."""
 
@@ -27,6 +47,7 @@ class Permission(Wire):
     action: Text = Field(description="Exactly what will happen: the shell command, the diff, or the arguments")
     hints: list[Text] = Field([], max_length=10, description="What it may run, if it names no command. For `deny`")
     in_workspace: bool = Field(False, description="It names at least one path, and every one lies in the workspace")
+    publication: Publication | None = Field(None, description="For `publish`: what `action` is the text of")
 
 
 class Question(Wire):

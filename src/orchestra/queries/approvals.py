@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from orchestra.core.approvals.policy import Action, may_decide, parts_of
 from orchestra.core.people.permissions import may_use
 from orchestra.core.types import Lane
+from orchestra.protocol.tool_calls import Publication
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import members_of
 from orchestra.queries.paging import page_of, rows_after
@@ -65,6 +66,7 @@ def approval_view(db: Reader, card: Card, access: ChannelAccess, agent: Agent) -
         effect=card.effect,
         tool=card.tool,
         action=card.text,
+        publication=Publication(**card.publication) if card.publication else None,
         state=card.state,
         basis=card.basis,
         comment=card.answer,

@@ -1,5 +1,6 @@
 """Reads people, agents, channels and hosts."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -79,7 +80,7 @@ def agent_fields(agent: Agent) -> dict[str, Any]:
     }
 
 
-def _without_secrets(settings: dict[str, Any]) -> dict[str, Any]:
+def _without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
     return settings | {field: dict.fromkeys(settings[field]) for field in SECRET_FIELDS & settings.keys()}
 
 
@@ -156,7 +157,7 @@ def hosts(db: Reader) -> list[HostView]:
     return [
         HostView(
             name=host.name,
-            id=host.key.partition("/")[2],
+            id=host.host_id,
             online=host.connected,
             sandbox=host.sandbox,
             presets=host.presets,

@@ -80,7 +80,7 @@ def passed_variables(db: Reader, workspace: Workspace) -> list[str]:
 
 def _agents_at(db: Reader, workspace: Workspace) -> list[Agent]:
     handles = tuple(roster_entry.agent for roster_entry in db.find(RosterEntry, channel_id=workspace.channel_id))
-    return db.find(Agent, handle=handles, host=workspace.host.partition("/")[0])
+    return db.find(Agent, handle=handles, host=db.one(Host, key=workspace.host).name)
 
 
 def checkouts_on_host(db: Reader, channel_id: int) -> list[wire.CheckoutRef]:
@@ -98,7 +98,7 @@ def workspace_view(db: Reader, access: ChannelAccess) -> WorkspaceView:
     return WorkspaceView(
         state=workspace.state if workspace else None,
         host=host.name if host else None,
-        host_id=host.key.partition("/")[2] if host else None,
+        host_id=host.host_id if host else None,
         online=bool(host and host.connected),
         left=workspace.left if workspace else [],
         checkouts=[_checkout_view(db, channel, project) for project in projects_of(db, channel)],

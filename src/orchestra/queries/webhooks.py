@@ -13,7 +13,7 @@ from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.automation import Delivery, IncomingWebhook, OutgoingWebhook
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.text.webhook_requests import WebhookEvent
 
 _DELIVERIES = table_of(Delivery)
@@ -31,7 +31,7 @@ _TOPICS: dict[str, Topic] = {
     "channel.closed": "task",
     "task.closed": "task",
 }
-_EVENTS = table_of(Event)
+_EVENTS = table_of(EventRow)
 _CANDIDATES = sa.select(_EVENTS).where(
     _EVENTS.c.channel_id == sa.bindparam("channel_id"),
     _EVENTS.c.seq > sa.bindparam("after"),
@@ -82,7 +82,7 @@ def delivery_view(delivery: Delivery) -> DeliveryView:
 
 
 def announcements(db: Reader, channel_id: int, after: int, until: int) -> list[WebhookEvent]:
-    events = db.select(Event, _CANDIDATES.order_by(_EVENTS.c.seq), channel_id=channel_id, after=after, until=until)
+    events = db.select(EventRow, _CANDIDATES.order_by(_EVENTS.c.seq), channel_id=channel_id, after=after, until=until)
     posted = tuple(event.fields.get("message_id") for event in events if event.kind == "message.posted")
     messages = {message.seq: message for message in db.find(Message, id=posted)} if posted else {}
     found = []
@@ -97,14 +97,14 @@ def announcements(db: Reader, channel_id: int, after: int, until: int) -> list[W
     return [each for each in found if each]
 
 
-def _mention(event: Event, message: Message | None) -> WebhookEvent | None:
+def _mention(event: EventRow, message: Message | None) -> WebhookEvent | None:
     if message is None or message.redacted_by or not (mentioned := message.routing.get("notified")):
         return None
     facts = {"author": message.author, "author_kind": message.author_kind, "mentioned": mentioned}
     return WebhookEvent("mention", event.seq, event.at, facts, message.text)
 
 
-def _card(event: Event, card: Card | None) -> WebhookEvent | None:
+def _card(event: EventRow, card: Card | None) -> WebhookEvent | None:
     """One that a rule decided never needed anyone."""
     if card is None or card.basis not in (None, "human"):
         return None
@@ -112,7 +112,7 @@ def _card(event: Event, card: Card | None) -> WebhookEvent | None:
     return WebhookEvent(card.kind, event.seq, event.at, facts, card.text if card.lane == "front" else None)
 
 
-def _task(db: Reader, event: Event) -> WebhookEvent:
+def _task(db: Reader, event: EventRow) -> WebhookEvent:
     """The channel itself, with the report that closed it, or a task that was opened from it."""
     by, report = event.fields.get("by"), None
     for message in newest_first(db, event.channel_id, "front", after=0, before=event.seq, limit=5) if by else ():

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from orchestra.core.review import Arrival
+from orchestra.core.turns.states import StopReason
 from orchestra.core.types import InputKind
 from orchestra.protocol.tool_calls import PlanStep
 from orchestra.protocol.turns import Usage
@@ -128,7 +129,8 @@ class Hold(View):
 
 class Stop(View):
     at: datetime
-    by: str | None = Field(description="Such as `@ada` or `a change of mode`. Null if it is not known")
+    by: str | None = Field(description="A handle, or `system` for a crew file. Null if it is not known")
+    reason: StopReason | None
 
 
 class Boundary(View):

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from orchestra.core.turns.states import StopReason
 from orchestra.core.types import JobKind, JobState
 from orchestra.protocol.jobs import Stream
 from orchestra.schemas.fields import Id, Keyword
@@ -27,7 +28,8 @@ class JobView(View):
     until: str | None
     timeout_s: float | None
     exit_code: int | None
-    ended_by: str | None
+    ended_by: str | None = Field(description="The handle of who killed or stopped it")
+    end_reason: StopReason | None = Field(description="Why, if it was stopped")
     result: str | None = Field(description="What its agent was told of its ending. It outlasts the host's journal")
     created_at: datetime
     ended_at: datetime | None

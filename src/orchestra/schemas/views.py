@@ -1,9 +1,10 @@
 """What the API answers with. Backstage text is null or absent for a caller who may not read it."""
 
 from datetime import datetime
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, Required, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, computed_field, field_serializer
+from typing_extensions import TypedDict
 
 from orchestra.core.approvals.policy import Basis
 from orchestra.core.names import former_handle
@@ -18,8 +19,10 @@ from orchestra.core.types import (
     Lane,
     Mode,
     Role,
+    RunnerKind,
     Sandboxing,
 )
+from orchestra.protocol.runners import Preset
 from orchestra.protocol.tool_calls import PlanStep
 from orchestra.protocol.turns import Usage
 
@@ -42,11 +45,26 @@ class HumanView(View):
     has_password: bool
 
 
+class RunnerSettings(TypedDict, total=False):
+    """An agent's runner as it is stored and shown: the fields of its kind that differ from their defaults."""
+
+    kind: Required[RunnerKind]
+    model: str
+    base_url: str
+    api_key_env: str
+    context_tokens: int
+    preset: Preset
+    command: list[str]
+    # Its values are encrypted in the database, and null in the API.
+    env: dict[str, str | None]
+    pass_env: list[str]
+    silence_s: float
+    replies: list[JsonValue]
+
+
 class AgentView(View):
     handle: str
-    runner: dict[str, JsonValue] = Field(
-        description="With no secret. Only admins see more than its kind, model and preset"
-    )
+    runner: RunnerSettings = Field(description="With no secret. Only admins see more than its kind, model and preset")
     mcp_servers: dict[str, JsonValue] = Field(description="With no secret. Only admins see more than their names")
     has_api_key: bool
     label: str
@@ -217,13 +235,3 @@ class HostView(View):
     presets: list[str] = Field(description="The coding agents that it found when it connected")
     running: list[RunningView] = Field(description="Its live generations")
     workspaces: list[str] = Field(description="The channels whose files it has")
-
-
-class EventView(View):
-    """With the fields of its kind."""
-
-    model_config = ConfigDict(extra="allow")
-
-    seq: int
-    kind: str
-    at: datetime

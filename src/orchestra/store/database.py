@@ -16,7 +16,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from orchestra.store.engine import for_reading, for_writing
-from orchestra.store.prepared import command
 from orchestra.store.rows import Reader, Transaction
 
 P = ParamSpec("P")
@@ -26,10 +25,12 @@ _Write = tuple[Callable[[Transaction], Any], Future[Any]]
 
 
 class Database:
-    def __init__(self, engine: sa.Engine) -> None:
-        self.engine = engine
-        # Is told, on the reader's thread, of what a read showed to admins from outside a channel.
-        self.on_admin_read: Callable[[set[tuple[str, int]]], None] = lambda _: None
+    """`on_admin_read` is called, on the reader's thread, when a read showed an admin a channel that they are not in."""
+
+    def __init__(
+        self, engine: sa.Engine, on_admin_read: Callable[["Database", set[tuple[str, int]]], None] | None = None
+    ) -> None:
+        self.engine, self._on_admin_read = engine, on_admin_read
         self._reading, self._writing = for_reading(engine), for_writing(engine)
         writers, self._batch_size = (1, 64) if engine.name == "sqlite" else (4, 1)
         # SQLite empties a connection's cache whenever another has written, so the one writer keeps to its own.
@@ -46,8 +47,8 @@ class Database:
     def read_now(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         with self._reading.begin() as connection:
             result = query(reader := Reader(connection), *args, **kwargs)
-        if reader.overseen:
-            self.on_admin_read(reader.overseen)
+        if reader.overseen and self._on_admin_read:
+            self._on_admin_read(self, reader.overseen)
         return result
 
     async def read(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
@@ -97,8 +98,9 @@ class Database:
             with self._transaction() as connection:
                 for change, future in batch:
                     try:
-                        with nullcontext() if alone else _savepoint(connection):
-                            results.append((future, change(Transaction(connection))))
+                        transaction = Transaction(connection)
+                        with nullcontext() if alone else transaction.savepoint():
+                            results.append((future, change(transaction)))
                     except Exception as error:
                         # After a full disk or an I/O error, SQLite may have rolled back the whole transaction.
                         if alone or isinstance(error, sa.exc.OperationalError):
@@ -111,17 +113,3 @@ class Database:
         else:
             for future, result in results:
                 future.set_result(result)
-
-
-@contextmanager
-def _savepoint(connection: sa.Connection) -> Iterator[None]:
-    """SQLAlchemy would name each one anew, and SQLite would then compile it anew."""
-    command(connection, "SAVEPOINT change")
-    try:
-        yield
-    except Exception as error:
-        if not isinstance(error, sa.exc.OperationalError):
-            command(connection, "ROLLBACK TO change")
-            command(connection, "RELEASE change")
-        raise
-    command(connection, "RELEASE change")

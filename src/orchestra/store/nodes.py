@@ -2,6 +2,8 @@
 an advisory lock on its id, and PostgreSQL frees that when the node's session ends."""
 
 import hmac
+import json
+import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -55,6 +57,10 @@ def holders_of(locks: int) -> str:
         f"SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = {locks} AND objsubid = 2 "
         "AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
     )
+
+
+def new_id() -> int:
+    return 1 + secrets.randbelow(2**31 - 1)
 
 
 def channel_of(node: int) -> str:
@@ -131,10 +137,10 @@ def notify_everyone(db: Transaction, payloads: Iterable[str]) -> None:
         _notify(db.connection.dialect).run(cursor, [payload])
 
 
-def nudge_nodes(db: Transaction) -> None:
-    """For a command: a parcel with no rings, from no node, has every node look at what has changed."""
+def relay(db: Transaction, node: int, notifications: list[tuple[str, int | None]]) -> None:
+    """Passes a commit's notifications to the other nodes. Even an empty list tells their idle loops to look again."""
     if db.connection.dialect.name == "postgresql":
-        notify_everyone(db, pieces_of(0, "[]"))
+        notify_everyone(db, pieces_of(node, json.dumps(notifications)))
 
 
 def _admit(connection: sa.Connection, mark: int) -> None:

@@ -6,6 +6,7 @@ returns a new one, and any other copy is then out of date.
 
 from collections import namedtuple
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from operator import itemgetter
@@ -13,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from orchestra.store.prepared import Prepared
+from orchestra.store.prepared import Prepared, command
 from orchestra.store.tables.columns import Table
 
 T = TypeVar("T", bound=Table)
@@ -75,6 +76,20 @@ class Reader:
 
 
 class Transaction(Reader):
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Rolls back the writes of a block that raises, and leaves the transaction open. Savepoints may be nested."""
+        # SQLAlchemy would give each a new name, and SQLite would then compile each statement anew.
+        command(self.connection, "SAVEPOINT change")
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, sa.exc.OperationalError):
+                command(self.connection, "ROLLBACK TO change")
+                command(self.connection, "RELEASE change")
+            raise
+        command(self.connection, "RELEASE change")
+
     def lock(self, model: type[T], /, **filters: object) -> T | None:
         """Reads a row and holds it until the commit. On SQLite the transaction already holds everything."""
         return rows[0] if (rows := self._find(model, filters, True)) else None

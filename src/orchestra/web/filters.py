@@ -1,8 +1,7 @@
-"""Template filters that show tool arguments, quoted messages and publish requests."""
+"""Template filters that show tool arguments, quoted messages and links to pull requests."""
 
 import json
 import re
-from dataclasses import dataclass
 
 from pydantic_core import from_json
 
@@ -20,8 +19,6 @@ _PARSED_CHARS = 1_000
 
 _WEB_ADDRESS = re.compile(r"https?://[!-~]+")
 _PULL = re.compile(r"/pull/(\d{1,9})$")
-# The whole note, because other notes quote programs and agents, whose addresses should not be offered for a click.
-_ANNOUNCEMENT = re.compile(rf"(@\S+ pushed [0-9a-f]{{8}} to \S+ of \S+ Pull request: )({_WEB_ADDRESS.pattern})")
 
 
 def named(arguments: str) -> dict[str, str]:
@@ -58,24 +55,6 @@ def first_words(markdown: str) -> str:
     return one_line(" ".join(blocks))
 
 
-@dataclass(frozen=True)
-class PublishRequest:
-    """The text of a request to publish, in its parts. None of it is left out."""
-
-    # Paragraphs by the host: the destination first, then the commits, the files and any warnings.
-    facts: list[str]
-    # By the agent.
-    title: str
-    body: str
-
-
-def proposal(text: str) -> PublishRequest | None:
-    """The agent's words come last, so the first title is the real one whatever they imitate."""
-    facts, divider, words = text.partition("\n\nTitle: ")
-    title, _, body = words.partition("\n")
-    return PublishRequest(facts.split("\n\n"), title, body.removeprefix("\n")) if divider else None
-
-
 def is_web_address(link: str | None) -> bool:
     return bool(link and _WEB_ADDRESS.fullmatch(link))
 
@@ -85,8 +64,3 @@ def pull_request_title(link: str) -> str:
     if number := _PULL.search(link):
         return f"Pull request #{number[1]}"
     return "Open the pull request" if "/compare/" in link else "Pull request"
-
-
-def announced(note: str) -> tuple[str, str] | None:
-    """The words and the link of a note that announces a pull request."""
-    return (found[1], found[2]) if (found := _ANNOUNCEMENT.fullmatch(note)) else None

@@ -13,6 +13,7 @@ from orchestra.bundled import TEMPLATES
 from orchestra.core import limits
 from orchestra.core.names import CHANNEL_NAME, former_handle
 from orchestra.core.people import passwords
+from orchestra.core.turns.states import StopCause
 from orchestra.protocol.runners import PRESET_NAMES, PRESETS, PROVIDERS
 from orchestra.web import assets, exact_text, filters
 from orchestra.web.channel import patches
@@ -76,12 +77,10 @@ _ENVIRONMENT.filters.update(
     last_lines=_last_lines,
     one_row=exact_text.one_row,
     fingerprint=patches.fingerprint,
-    proposal=filters.proposal,
-    announced=filters.announced,
     is_web_address=filters.is_web_address,
     pull_request_title=filters.pull_request_title,
 )
-_ENVIRONMENT.globals.update(presets=PRESETS, preset_names=PRESET_NAMES)
+_ENVIRONMENT.globals.update(stopped_by=StopCause, presets=PRESETS, preset_names=PRESET_NAMES)
 _ENVIRONMENT.globals.update(
     static=assets.PREFIX, limits=limits, shortest_password=passwords.SHORTEST, providers=PROVIDERS
 )

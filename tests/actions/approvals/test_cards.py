@@ -132,7 +132,7 @@ def test_a_card_outlasts_a_restart_and_serves_the_replay_once(harness):
     _, waiting = shell(harness)
     harness.do(connections.host_left, HOST, said_goodbye=True)
     harness.do(approval_decisions.decide, BOB, waiting.card, accept=True)
-    harness.do(connections.host_arrived, HOST, "local", "boot", ())
+    harness.do(connections.host_arrived, "local", "one", "boot", ())
     assert shell(harness)[1] == RUN_IT
     harness.lose("a")
     assert "outcome is unknown" in harness.prompt("a")
@@ -157,7 +157,7 @@ def test_a_replay_is_told_what_became_of_its_cards(harness):
     harness.do(connections.host_left, HOST, said_goodbye=True)
     harness.do(approval_decisions.answer, BOB, asked.card, "Teal.")
     harness.do(approval_decisions.decide, BOB, waiting.card, accept=True)
-    harness.do(connections.host_arrived, HOST, "local", "boot", ())
+    harness.do(connections.host_arrived, "local", "one", "boot", ())
     assert "Teal." in harness.prompt("a") and "make\nIt was approved, and has not run" in harness.prompt("a")
     assert "Teal." in question(harness, "Colour?").result.text
 

@@ -25,7 +25,7 @@ from orchestra.store.tables.columns import every_table
 from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.erasure import Erasure
 from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Event
+from orchestra.store.tables.messages import EventRow
 from orchestra.store.tables.notes import Memory
 from orchestra.store.tables.projects import Checkout, Project, Workspace
 from orchestra.store.tables.turns import Dispatch, HistorySummary, ToolUse, Turn
@@ -38,7 +38,8 @@ HOLD_NO_CHANNEL = """installation handles humans identities tokens agents projec
 HOLD_NO_TEXT = "applied_settings audit chains erasures spending memberships incoming_webhooks outgoing_webhooks"
 FOLLOW_ANOTHER_TABLE = "attachment_chunks card_items"
 NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing redacted_by humans askers usage sender
-    riding handover interim effect basis decided_by key host ended_by boot_id reason model copies call_id source digest
+    deferred_wake note end_reason runner_kind host_id
+    handover interim effect basis decided_by key host ended_by boot_id reason model copies call_id source digest
     granted_by session_key flagged_by reviewed_by project published pull_request name status owner mode secretary lead
     backstage projects checkouts opened_by applied uploader media_type set_by cron time_zone skipped webhook_id event
     saved_in human"""
@@ -85,7 +86,7 @@ def plant_everywhere(harness):
         db.update(job, description=text, url=f"ws://example.com/{MARK}", until=text)
         db.update(db.find(Dispatch)[0], given_id=text)
         db.update(db.find(Card, kind="approval")[0], tool=text)
-        db.update(db.first(Event, kind="runner.started"), backstage_fields={"detail": text})
+        db.update(db.first(EventRow, kind="runner.started"), backstage_fields={"detail": text})
         db.insert(
             HistorySummary, **here, agent="sam", prompt_id=1, up_to=1, text=text, since=ctx.now, created_at=ctx.now
         )

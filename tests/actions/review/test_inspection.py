@@ -18,7 +18,7 @@ from orchestra.store.rows import table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Event
+from orchestra.store.tables.messages import EventRow
 from orchestra.store.tables.turns import Generation, HistoryEntry, Turn
 from support.action_harness import ADA, BOB, CHANNEL, HOST
 
@@ -155,7 +155,7 @@ def test_it_names_who_stopped_a_turn_also_one_stored_by_the_first_release(harnes
     harness.reply("a", "half a rep")
 
     def age(ctx):
-        for event in ctx.db.find(Event):
+        for event in ctx.db.find(EventRow):
             ctx.db.update(event, fields={name: value for name, value in event.fields.items() if name != "by"})
         ctx.db.connection.execute(sa.update(table_of(Generation)).values(model=None))
 

@@ -79,13 +79,13 @@ def test_a_report_that_is_sent_again_acts_once(harness):
 def test_a_server_restart_retires_nothing(harness):
     harness.open("a").say("go")
     harness.do(connections.server_started, "http://127.0.0.1:1")
-    harness.do(connections.host_arrived, HOST, "local", "boot", {harness.turn("a").generation_id})
+    harness.do(connections.host_arrived, "local", "one", "boot", {harness.turn("a").generation_id})
     assert (reasons(harness), harness.turn("a").attempt) == ([], 1)
 
 
 def test_a_host_that_comes_back_without_a_generation_has_it_retired_at_once(harness):
     harness.open("a").say("go")
-    harness.do(connections.host_arrived, HOST, "local", "another boot", ())
+    harness.do(connections.host_arrived, "local", "one", "another boot", ())
     assert (reasons(harness), harness.turn("a").attempt) == (["its host restarted"], 2)
 
 
@@ -137,5 +137,5 @@ def test_a_silent_hosts_turns_wait_with_one_note_and_go_to_the_next_host(harness
         after(seconds)
     assert (harness.turns, reasons(harness)) == (["a queued"], ["its host went silent"])
     assert harness.notes == ["The host 'local' is offline. Work for @a is waiting."]
-    harness.do(connections.host_arrived, "local/two", "local", "boot", ())
+    harness.do(connections.host_arrived, "local", "two", "boot", ())
     assert harness.turn("a").attempt == 2

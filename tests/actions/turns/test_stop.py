@@ -26,7 +26,7 @@ def test_streamed_text_survives_a_stop_that_is_never_acknowledged(harness):
     harness.actions.drafts.open(ReplyDraft(turn.channel_id, turn.id, 1, turn.generation_id, "a", "front", "So far"))
     harness.stop()
     harness.do(connections.host_left, HOST, said_goodbye=False)
-    harness.do(connections.host_arrived, HOST, "local", "another boot", ())
+    harness.do(connections.host_arrived, "local", "one", "another boot", ())
     assert (harness.turns, harness.rows(Turn)[0].partial_text) == (["a aborted"], "So far")
 
 

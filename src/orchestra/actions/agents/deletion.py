@@ -5,7 +5,7 @@ starts with nothing, and no read or access check has to tell the two apart.
 """
 
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
@@ -25,13 +25,14 @@ from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.live.notifier import Notification
 from orchestra.queries.agent_deletion import channels_that_need, homes_for, schedules_for
 from orchestra.queries.directory import agent_named
+from orchestra.schemas import events
 from orchestra.store.rows import Transaction, table_of
 from orchestra.store.tables.approvals import Grant
 from orchestra.store.tables.automation import IncomingWebhook, Schedule
 from orchestra.store.tables.columns import every_table
 from orchestra.store.tables.directory import Agent, Channel, Handle, HomeRemoval, Host, Membership, RosterEntry
 from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message, Routing
 from orchestra.store.tables.notes import Memory, Todo
 from orchestra.store.tables.spending import Spending
 from orchestra.store.tables.turns import Input, Turn
@@ -44,7 +45,7 @@ _NAMING = (
     (Job, "ended_by"),
     (Spending, "agent"),
 )
-_EVENTS, _INPUTS, _MESSAGES, _TURNS = table_of(Event), table_of(Input), table_of(Message), table_of(Turn)
+_EVENTS, _INPUTS, _MESSAGES, _TURNS = table_of(EventRow), table_of(Input), table_of(Message), table_of(Turn)
 
 
 def delete_agent(ctx: ActionContext, caller: Caller, typed: str) -> None:
@@ -94,14 +95,14 @@ def _leave(locked: LockedChannel, caller: Caller, agent: str) -> None:
     effects = []
     if is_on_roster := agent in locked.agents:
         channel = locked.channel
-        unseat(locked, [agent], f"@{caller.handle}")
+        unseat(locked, [agent], caller.handle)
         cleared: dict[str, object] = {role: None for role in ("lead", "secretary") if getattr(channel, role) == agent}
         if locked.secretary == agent:
             cleared["mode"] = "open"
             effects.append("The channel is now in open mode.")
         locked.reload(locked.db.update(locked.channel, **cleared) if cleared else locked.channel)
         hand_on_waits(locked)
-        locked.emit("channel.updated", by=caller.handle, changed=(changed := ["agents", *cleared]))
+        locked.emit(events.ChannelUpdated(by=caller.handle, changed=(changed := ["agents", *cleared])))
         values = {"agents": list(locked.agents), **cleared}
         audit(
             locked.ctx, caller.handle, "channel.changed", channel=channel.name, subject=None, changed=changed, **values
@@ -165,12 +166,15 @@ def _rename_in_lists(db: Transaction, old: str, new: str, channel_id: int) -> No
 
     for turn in db.select(Turn, holding(_TURNS, _TURNS.c.askers)):
         db.update(turn, askers=renamed(turn.askers))
-    for deferred in db.select(Input, holding(_INPUTS, _INPUTS.c.riding["askers"])):
-        assert deferred.riding
-        db.update(deferred, riding=deferred.riding | {"askers": renamed(deferred.riding["askers"])})
+    for deferred in db.select(Input, holding(_INPUTS, _INPUTS.c.deferred_wake["askers"])):
+        assert deferred.deferred_wake
+        db.update(
+            deferred, deferred_wake=deferred.deferred_wake | {"askers": renamed(deferred.deferred_wake["askers"])}
+        )
     routing = _MESSAGES.c.routing
     for message in db.select(Message, holding(_MESSAGES, routing["recipients"], routing["steered"])):
-        db.update(message, routing={name: renamed(handles) for name, handles in message.routing.items()})
+        lists = cast(dict[str, list[str]], message.routing)
+        db.update(message, routing=cast(Routing, {name: renamed(handles) for name, handles in lists.items()}))
 
 
 def _with_value(db: Transaction, column: sa.ColumnElement[Any], key: str, value: str) -> sa.ColumnElement[Any]:

@@ -11,6 +11,7 @@ from orchestra.core.people.permissions import Caller
 from orchestra.core.types import CardState
 from orchestra.queries import approvals
 from orchestra.queries.access import ChannelAccess, digest, require_access
+from orchestra.schemas import events
 from orchestra.schemas.approvals import ApprovalView, QuestionView
 from orchestra.store.tables.approvals import Card, Grant
 from orchestra.store.tables.directory import Agent
@@ -56,7 +57,7 @@ def revoke_grant(ctx: ActionContext, caller: Caller, channel: str, grant_id: int
         ]:
             raise NotFound(f"there is no grant {grant_id} in this channel")
         locked.db.delete(Grant, id=grant_id)
-        locked.emit("grant.revoked", grant_id=grant_id, by=caller.handle)
+        locked.emit(events.GrantRevoked(grant_id=grant_id, by=caller.handle))
         audit(ctx, caller.handle, "grant.revoked", channel=locked.channel.name, grant=grant_id)
 
 
@@ -91,4 +92,4 @@ def _grant(locked: LockedChannel, caller: Caller, card: Card, agent: Agent) -> N
             grant = locked.db.insert(
                 Grant, **known, lane=card.lane, action=part, granted_by=caller.handle, created_at=locked.now
             )
-            locked.emit("grant.given", grant_id=grant.id, agent=agent.handle, by=caller.handle)
+            locked.emit(events.GrantGiven(grant_id=grant.id, agent=agent.handle, by=caller.handle))

@@ -1,5 +1,7 @@
 """Cards, from the side of the turn that waits for one."""
 
+from typing import Any
+
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.inbox import alert, waited_for
 from orchestra.actions.turns.wake import InputContent, tell
@@ -9,7 +11,9 @@ from orchestra.core.text.sizes import one_line
 from orchestra.core.types import CardState, Lane, tool_lane_of
 from orchestra.live import notifier
 from orchestra.live.notifier import Notification
+from orchestra.protocol.tool_calls import Publication
 from orchestra.queries.approvals import falls_to_admins
+from orchestra.schemas import events
 from orchestra.store import search
 from orchestra.store.tables.approvals import Card, Grant
 from orchestra.store.tables.directory import Membership
@@ -17,7 +21,9 @@ from orchestra.store.tables.turns import Turn
 from orchestra.text.cards import recalled
 
 
-def seek_approval(locked: LockedChannel, turn: Turn, call_id: str, action: Action) -> Card:
+def seek_approval(
+    locked: LockedChannel, turn: Turn, call_id: str, action: Action, publication: Publication | None = None
+) -> Card:
     """The card of this call, as it stands. The caller passes a decision on to the agent."""
     agent = locked.agents[turn.agent]
     if card := _card_for(locked, turn, call_id, kind="approval", tool=action.tool, text=action.text):
@@ -28,6 +34,8 @@ def seek_approval(locked: LockedChannel, turn: Turn, call_id: str, action: Actio
         return _handed_over(locked, card)
     lane = tool_lane_of(turn.role)
     card = _open(locked, turn, call_id, lane, kind="approval", effect=action.effect, tool=action.tool, text=action.text)
+    if publication:
+        card = locked.db.update(card, publication=publication.model_dump())
     grants = [grant.action for grant in locked.db.find(Grant, channel_id=locked.id, agent=agent.handle)]
     ruling = rule_on(action, Policy(agent.deny, agent.allow, grants, agent.approvals == "auto"))
     # Admins take over only the approvals that were pending when the last approver left.
@@ -72,7 +80,11 @@ def unheard_answer(locked: LockedChannel, turn: Turn, question: str) -> Passage 
 
 def end_card(locked: LockedChannel, card: Card, state: CardState, **values: object) -> Card:
     card = locked.db.update(card, state=state, ended_at=locked.now, **values)
-    _emit(locked, card, "ended", state=state, by=card.decided_by)
+    ended: dict[str, Any] = {"turn_id": card.turn_id, "agent": card.agent, "state": state, "by": card.decided_by}
+    if card.kind == "approval":
+        locked.emit(events.ApprovalEnded(approval_id=card.id, **ended))
+    else:
+        locked.emit(events.QuestionEnded(question_id=card.id, **ended))
     if card.basis == "human":
         search.add_card_item(locked.db, card, locked.seq, is_response=True)
     return card
@@ -128,7 +140,11 @@ def _open(locked: LockedChannel, turn: Turn, call_id: str, lane: Lane, **values:
         expires_at=locked.now + locked.ctx.card_life,
         **values,
     )
-    _emit(locked, card, "opened")
+    # These events are in front: everyone sees that an agent waits. Only the card says what it waits for.
+    if card.kind == "approval":
+        locked.emit(events.ApprovalOpened(approval_id=card.id, turn_id=turn.id, agent=turn.agent))
+    else:
+        locked.emit(events.QuestionOpened(question_id=card.id, turn_id=turn.id, agent=turn.agent))
     return card
 
 
@@ -150,9 +166,3 @@ def _notify(locked: LockedChannel, card: Card, humans: list[str]) -> None:
         locked.db.update(membership, mentioned_seq=card.seq)
     alert(locked, card.kind, humans, card)
     locked.ctx.notifications.add(Notification(notifier.MESSAGES, locked.id))
-
-
-def _emit(locked: LockedChannel, card: Card, what: str, **fields: object) -> None:
-    """Everyone sees that an agent waits. What it waits for is on the card."""
-    ids = {f"{card.kind}_id": card.id, "turn_id": card.turn_id, "agent": card.agent}
-    locked.emit(f"{card.kind}.{what}", lane="front", backstage=None, **ids, **fields)

@@ -12,15 +12,12 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.start import start_next_turn
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import channel_access, require_access
-from orchestra.store.tables.directory import Channel
 
 
 @contextmanager
 def lock_channel(ctx: ActionContext, channel_id: int) -> Iterator[LockedChannel]:
-    """An action that locks several channels takes them in the order of their ids."""
-    channel = ctx.db.lock(Channel, id=channel_id)
-    assert channel, "channels are never deleted"
-    locked = LockedChannel(ctx, channel)
+    """Locks a channel for the rest of the action. When the block ends, starts the turns that can now start."""
+    locked = LockedChannel(ctx, ctx.lock_channel_row(channel_id))
     yield locked
     while locked.agents_to_start:
         agent = next(iter(locked.agents_to_start))

@@ -11,7 +11,9 @@ from orchestra.actions.turns.generations import retire
 from orchestra.actions.turns.wake import InputContent, tell
 from orchestra.core.errors import Conflict
 from orchestra.core.people.permissions import Caller, require_manager
+from orchestra.core.turns.states import StopCause
 from orchestra.core.types import Closure, Lane, WorkspaceState
+from orchestra.schemas import events
 from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.projects import Workspace
 from orchestra.store.tables.turns import Generation
@@ -38,27 +40,27 @@ def reopen_channel(ctx: ActionContext, caller: Caller, name: str) -> Channel:
         if locked.channel.status != "open":
             locked.reload(locked.db.update(locked.channel, status="open"))
             _set_workspace(locked, "in_use")
-            locked.emit("channel.reopened", by=caller.handle)
+            locked.emit(events.ChannelReopened(by=caller.handle))
             locked.note(f"@{caller.handle} reopened this channel.")
     return locked.channel
 
 
 def close(locked: LockedChannel, by: str, status: Closure, reason: str) -> None:
     """Retiring every generation writes the stopped turns' boundaries in this same commit."""
-    stopped = halt(locked, unfinished_work(locked), f"@{by}, who closed the channel")
+    stopped = halt(locked, unfinished_work(locked), StopCause(by, "channel_closed"))
     for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):
         retire(locked, generation, "the channel was closed")
     channel = locked.db.update(locked.channel, status=status)
     locked.reload(channel)
     _set_workspace(locked, "releasing")
-    locked.emit("channel.closed", by=by, status=status)
+    locked.emit(events.ChannelClosed(by=by, status=status))
     locked.note(f"@{by} closed this channel as {status}{stopped.and_jobs}.")
     if channel.parent_id and channel.opened_by:
         with lock_channel(locked.ctx, channel.parent_id) as parent:
             # Someone who is not in the task learns neither its name nor its report.
             is_shared = parent.members.keys() <= locked.members.keys()
             lane: Lane = "front" if is_shared else "backstage"
-            parent.emit("task.closed", lane=lane, name=channel.name, status=status)
+            parent.emit(events.TaskClosed(name=channel.name, status=status), lane=lane)
             report = f" Its report: {reason}" if reason and is_shared else ""
             news = InputContent("system", text=f"The task is {status}.{report}", about=f"the task #{channel.name}")
             tell(parent, channel.opened_by, "notice", news)

@@ -1,18 +1,21 @@
 """A channel whose lock an action holds."""
 
+from collections.abc import Iterator, Set
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack, cast
 
 from orchestra.actions.context import ActionContext
 from orchestra.core.messages.routing import Participants, Route
 from orchestra.core.turns.states import Trigger, after
-from orchestra.core.types import AuthorKind, Lane, Role, role_of
+from orchestra.core.types import AuthorKind, Lane, NoteKind, Role, role_of
 from orchestra.live import notifier
 from orchestra.live.notifier import Notification
 from orchestra.queries.directory import members_of, roster_of, secretary_of
+from orchestra.schemas import events
 from orchestra.store.search import index
 from orchestra.store.tables.directory import Agent, Channel, Human, Membership, RosterEntry
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message, Routing
 from orchestra.store.tables.turns import Generation, Turn
 
 
@@ -71,12 +74,26 @@ class LockedChannel:
         """Has the generation's host told what it should now be doing."""
         self.ctx.notifications.add(Notification(notifier.orders_for(generation.host), generation.id))
 
-    def emit(
-        self, kind: str, /, *, lane: Lane = "front", backstage: dict[str, Any] | None = None, **fields: object
-    ) -> None:
+    def emit(self, event: events.Event, *, lane: Lane = "front", backstage: Set[str] = frozenset()) -> None:
+        """Appends an event. `backstage` names the fields of a front event that only backstage readers get."""
         self.seq += 1
-        row = {"channel_id": self.id, "seq": self.seq, "kind": kind, "at": self.now}
-        self._events.append(row | {"lane": lane, "fields": fields, "backstage_fields": backstage})
+        fields = event.model_dump(mode="json", exclude_unset=True)
+        hidden = {name: fields.pop(name) for name in backstage & fields.keys()}
+        row = {"channel_id": self.id, "seq": self.seq, "kind": event.kind, "at": self.now}
+        self._events.append(row | {"lane": lane, "fields": fields, "backstage_fields": hidden or None})
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undoes the rows and events of a block that raises, so that the action can go on without them."""
+        before = vars(self) | {"_events": list(self._events), "agents_to_start": dict(self.agents_to_start)}
+        updates = len(self.ctx.metric_updates)
+        try:
+            with self.db.savepoint():
+                yield
+        except Exception:
+            self.__dict__ = before
+            del self.ctx.metric_updates[updates:]
+            raise
 
     def post(
         self,
@@ -90,7 +107,9 @@ class LockedChannel:
         reply_to: int | None = None,
         attachments: list[dict[str, Any]] | None = None,
         source: str | None = None,
-        **routing: list[str],
+        note: NoteKind | None = None,
+        link: str | None = None,
+        **routing: Unpack[Routing],
     ) -> Message:
         message = self.db.insert(
             Message,
@@ -102,22 +121,26 @@ class LockedChannel:
             text=text,
             client_id=client_id,
             turn_id=turn_id,
-            routing={name: handles for name, handles in routing.items() if handles},
+            routing=cast(Routing, {name: handles for name, handles in routing.items() if handles}),
             created_at=self.now,
             reply_to=reply_to,
             attachments=attachments,
             source=source,
+            note=note,
+            link=link,
         )
         index(self.db, message)
-        self.emit("message.posted", lane=lane, message_id=message.id)
+        self.emit(events.MessagePosted(message_id=message.id), lane=lane)
         if lane == "front":
             self._front_seq = message.seq
             self.ctx.notifications.add(Notification(notifier.MESSAGES, self.id))
         return message
 
-    def note(self, text: str, *, lane: Lane = "front", turn_id: int | None = None) -> Message:
-        """Orchestra's own words. They are plain text, and route nothing."""
-        return self.post("system", "system", text, lane=lane, turn_id=turn_id)
+    def note(
+        self, text: str, *, lane: Lane = "front", turn_id: int | None = None, kind: NoteKind | None = None
+    ) -> Message:
+        """Posts a message from Orchestra itself. It is plain text, and wakes nobody."""
+        return self.post("system", "system", text, lane=lane, turn_id=turn_id, note=kind)
 
     def reach_humans(self, message: Message, route: Route) -> None:
         if reached := (*route.notified, *route.addressed):
@@ -130,7 +153,7 @@ class LockedChannel:
 
     def flush(self) -> None:
         if self._events:
-            self.db.insert_many(Event, self._events)
+            self.db.insert_many(EventRow, self._events)
             self._events = []
             self.channel = self.db.update(self.channel, seq=self.seq, front_seq=self._front_seq)
             self.ctx.notifications.add(Notification(notifier.events_of(self.id)))

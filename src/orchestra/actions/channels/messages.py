@@ -21,6 +21,7 @@ from orchestra.queries.access import channel_access, require_access
 from orchestra.queries.channels.channel_list import attention_of
 from orchestra.queries.channels.messages import posted_view
 from orchestra.queries.channels.send_preview import delivery_of, open_questions, require_length
+from orchestra.schemas import events
 from orchestra.schemas.views import PostedView
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.directory import Membership
@@ -155,7 +156,7 @@ def _membership(locked: LockedChannel, caller: Caller) -> Membership:
         return membership
     membership = locked.db.insert(Membership, channel_id=locked.id, human=caller.handle)
     locked.reload(locked.channel)
-    locked.emit("channel.updated", by=caller.handle, changed=["members"])
+    locked.emit(events.ChannelUpdated(by=caller.handle, changed=["members"]))
     audit(locked.ctx, caller.handle, "channel.joined", channel=locked.channel.name)
     locked.ctx.notifications.add(Notification(DIRECTORY))
     return membership

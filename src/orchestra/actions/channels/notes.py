@@ -12,6 +12,7 @@ from orchestra.core.errors import Conflict, Forbidden, NotFound
 from orchestra.core.people.permissions import Caller, may_manage, may_read_backstage
 from orchestra.core.types import Lane
 from orchestra.queries.directory import agent_named
+from orchestra.schemas import events
 from orchestra.store.tables.notes import Memory, Todo
 
 
@@ -32,27 +33,25 @@ class PunchList:
         if len(self.locked.db.find(Todo, channel_id=self.locked.id)) >= limits.TODOS:
             raise Conflict(f"a punch list holds at most {limits.TODOS} items; remove some that are done")
         values = {"lane": self.writes_in, "author": self.author, "text": text, "created_at": self.locked.now}
-        return self._told(self.locked.db.insert(Todo, channel_id=self.locked.id, **values), "added")
+        return self._announce(self.locked.db.insert(Todo, channel_id=self.locked.id, **values), events.TodoAdded)
 
     def update(self, todo_id: int, text: str | None, done: bool | None) -> Todo:
         todo = self._item(todo_id)
         if text is not None and (self.writes_in, todo.lane) == ("backstage", "front"):
             raise Forbidden("you cannot reword an item that everyone reads; tick it, or add one of your own")
         changed = self.locked.db.update(todo, text=text or todo.text, done=todo.done if done is None else done)
-        return self._told(changed, "changed")
+        return self._announce(changed, events.TodoChanged)
 
     def remove(self, todo_id: int) -> None:
-        self.locked.db.delete(Todo, id=self._told(self._item(todo_id), "removed").id)
+        self.locked.db.delete(Todo, id=self._announce(self._item(todo_id), events.TodoRemoved).id)
 
     def _item(self, todo_id: int) -> Todo:
         if todo := next((todo for todo in self.items() if todo.id == todo_id), None):
             return todo
         raise NotFound(f"there is no item {todo_id} on the punch list")
 
-    def _told(self, todo: Todo, what: str) -> Todo:
-        self.locked.emit(
-            f"todo.{what}", lane=todo.lane, todo_id=todo.id, by=self.author, text=todo.text, done=todo.done
-        )
+    def _announce(self, todo: Todo, kind: type[events.TodoAdded | events.TodoChanged | events.TodoRemoved]) -> Todo:
+        self.locked.emit(kind(todo_id=todo.id, by=self.author, text=todo.text, done=todo.done), lane=todo.lane)
         return todo
 
 

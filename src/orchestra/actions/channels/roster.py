@@ -6,7 +6,8 @@ from orchestra.actions.turns.dispatches import end_dispatch
 from orchestra.actions.turns.generations import retire
 from orchestra.actions.turns.wake import InputContent, open_chain, tell, wake
 from orchestra.core.messages.routing import ReplyPath, Wake
-from orchestra.core.people.permissions import may_use
+from orchestra.core.people.permissions import OPERATOR, may_use
+from orchestra.core.turns.states import StopCause
 from orchestra.store.tables.directory import RosterEntry
 
 
@@ -34,13 +35,13 @@ def kick_off(locked: LockedChannel, joined: list[str], owner: str) -> None:
             wake(locked, Wake(agent.handle, "kickoff", ReplyPath((owner,))), open_chain(locked, owner).id, news)
 
 
-def unseat(locked: LockedChannel, leaving: list[str], who: str) -> None:
+def unseat(locked: LockedChannel, leaving: list[str], by: str) -> None:
     if not leaving:
         return
     work = unfinished_work(locked).of(leaving)
     for turn in turn_of_each_dispatch(locked, work).values():
         end_dispatch(locked, turn, "failed", "notice", text=f"{turn.agent} was removed from the channel.")
-    halt(locked, work, "a change of roster")
+    halt(locked, work, StopCause(by, "roster_changed"))
     for agent in leaving:
         if generation := locked.live_generation(agent):
             retire(locked, generation, "it was removed from the channel")
@@ -49,4 +50,9 @@ def unseat(locked: LockedChannel, leaving: list[str], who: str) -> None:
         if (askers := [asker for asker in turn.askers if asker not in leaving]) != turn.askers:
             locked.db.update(turn, askers=askers)
     if work.agents:
-        locked.note(f"{who} removed and stopped {join_mentions(work.agents)}{work.and_jobs}.")
+        locked.note(f"{subject_for(by)} removed and stopped {join_mentions(work.agents)}{work.and_jobs}.")
+
+
+def subject_for(handle: str) -> str:
+    """Names whoever made a change, at the start of a note. The operator changes channels only through crew files."""
+    return "A crew file" if handle == OPERATOR.handle else f"@{handle}"

@@ -8,7 +8,7 @@ from orchestra.actions.audit import audit
 from orchestra.actions.budgets import channel_budget_changed
 from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
-from orchestra.actions.channels.roster import kick_off, set_roster, unseat
+from orchestra.actions.channels.roster import kick_off, set_roster, subject_for, unseat
 from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.people.access_changes import changing_access
@@ -16,9 +16,11 @@ from orchestra.actions.turns.cancel_work import halt, unfinished_work
 from orchestra.actions.turns.generations import retire
 from orchestra.core.errors import Conflict, Forbidden, Invalid
 from orchestra.core.names import did_you_mean, tidy_handle
-from orchestra.core.people.permissions import OPERATOR, Caller, may_use, require_admin, require_manager
+from orchestra.core.people.permissions import Caller, may_use, require_admin, require_manager
+from orchestra.core.turns.states import StopCause
 from orchestra.queries.access import channel_access
 from orchestra.queries.directory import channel_fields
+from orchestra.schemas import events
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables.directory import Agent, Channel, Human, Membership, RosterEntry
@@ -48,7 +50,7 @@ def open_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec, *, by: s
         _set_members(locked, {owner, *spec.members})
         set_roster(locked, spec.agents)
         require_one_workspace(locked)
-        locked.emit("channel.created", by=by)
+        locked.emit(events.ChannelCreated(by=by))
     audit(ctx, by, "channel.created", channel=channel.name, owner=owner, members=list(locked.members))
     return locked.channel
 
@@ -77,7 +79,7 @@ def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mappi
             if {"projects", "checkouts"} & set(changed):
                 for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):
                     retire(locked, generation, "the channel's projects changed")
-            locked.emit("channel.updated", by=caller.handle, changed=changed)
+            locked.emit(events.ChannelUpdated(by=caller.handle, changed=changed))
             values = {field: new[field] for field in changed if field not in ("goal", "context")}
             audit(ctx, caller.handle, "channel.changed", channel=spec.name, subject=None, changed=changed, **values)
             if {"budget_tokens", "budget_usd"} & set(changed):
@@ -88,15 +90,16 @@ def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mappi
 
 
 def _change(locked: LockedChannel, caller: Caller, spec: ChannelSpec, owner: str) -> None:
-    who = "A crew file" if caller == OPERATOR else f"@{caller.handle}"
     if (spec.secretary if spec.mode == "secretary" else None) != locked.secretary:
         what = "mode" if spec.mode != locked.channel.mode else "Secretary"
-        if (work := halt(locked, unfinished_work(locked), f"a change of {what}")).agents:
-            locked.note(f"{who} changed the {what}, which stopped {join_mentions(work.agents)}{work.and_jobs}.")
+        stop = StopCause(caller.handle, "mode_changed" if what == "mode" else "secretary_changed")
+        if (work := halt(locked, unfinished_work(locked), stop)).agents:
+            stopped = f"{join_mentions(work.agents)}{work.and_jobs}"
+            locked.note(f"{subject_for(caller.handle)} changed the {what}, which stopped {stopped}.")
         # A status that was set backstage must not show once its agent is in front.
         for roster_entry in locked.db.find(RosterEntry, channel_id=locked.id):
             locked.db.update(roster_entry, status="")
-    unseat(locked, [agent for agent in locked.agents if agent not in spec.agents], who)
+    unseat(locked, [agent for agent in locked.agents if agent not in spec.agents], caller.handle)
     locked.reload(locked.db.update(locked.channel, **_columns(spec, owner)))
     _set_members(locked, {owner, *spec.members})
     set_roster(locked, spec.agents)

@@ -12,6 +12,7 @@ from orchestra.core.projects.remotes import branch_of
 from orchestra.core.text.sizes import one_line
 from orchestra.protocol.projects import PublishedReport, SetupReport
 from orchestra.protocol.turns import Ack
+from orchestra.schemas import events
 from orchestra.store.tables.directory import Host
 from orchestra.store.tables.projects import Checkout, Workspace
 from orchestra.store.tables.turns import Turn
@@ -26,7 +27,9 @@ def report_setup(ctx: ActionContext, host: str, report: SetupReport) -> Ack:
             locked, turn = reported.locked, reported.turn
             old = _checkout(locked, turn, report.project)
             locked.db.update(old, state=report.state, turn_id=turn.id, output=report.output[-_OUTPUT_CHARS:])
-            locked.emit("project.setup", project=report.project, state=report.state, agent=turn.agent, turn_id=turn.id)
+            locked.emit(
+                events.ProjectSetup(project=report.project, state=report.state, agent=turn.agent, turn_id=turn.id)
+            )
             # A clone that fails takes its turn with it, and that has a note of its own.
             if report.state == "failed" and old.state != "cloning" and (old.state, old.turn_id) != ("failed", turn.id):
                 last_line = one_line(report.output.strip().rpartition("\n")[2], 300)
@@ -43,12 +46,16 @@ def report_published(ctx: ActionContext, host: str, report: PublishedReport) -> 
             if (report.commit, link) == (old.published, old.pull_request):
                 return Ack(go_on=reported.go_on)
             locked.db.update(old, published=report.commit, pull_request=link)
-            fields = {"project": report.project, "commit": report.commit, "pull_request": link}
-            locked.emit("project.published", lane="front", backstage=None, agent=turn.agent, turn_id=turn.id, **fields)
+            locked.emit(
+                events.ProjectPublished(
+                    project=report.project, commit=report.commit, pull_request=link, agent=turn.agent, turn_id=turn.id
+                )
+            )
             pushed = (
                 f"@{turn.agent} pushed {report.commit[:8]} to {branch_of(locked.channel.name)} of {report.project}."
             )
-            locked.note(f"{pushed} Pull request: {link}" if link else pushed, turn_id=turn.id)
+            text = f"{pushed} Pull request: {link}" if link else pushed
+            locked.post("system", "system", text, turn_id=turn.id, note="published", link=link)
         return Ack(go_on=bool(reported and reported.go_on))
 
 
@@ -63,7 +70,7 @@ def move_workspace(ctx: ActionContext, caller: Caller, channel: str, host_id: st
         others = [
             host for host in locked.db.find(Host, name=users[0].host, connected=True) if host.key != workspace.host
         ]
-        if (host := next((host for host in others if host_id in (None, host.key.partition("/")[2])), None)) is None:
+        if (host := next((host for host in others if host_id in (None, host.host_id)), None)) is None:
             which = f"with the id {host_id!r} " if host_id else ""
             raise Invalid(f"no other host named {users[0].host!r} {which}is online, so there is nowhere to move it")
         locked.db.update(workspace, host=host.key, state="in_use", left=[])
@@ -71,7 +78,7 @@ def move_workspace(ctx: ActionContext, caller: Caller, channel: str, host_id: st
             locked.agents_to_start[agent.handle] = None
             if generation := locked.live_generation(agent.handle):
                 retire(locked, generation, "the workspace was moved")
-        locked.emit("workspace.placed", host=host.name, by=caller.handle)
+        locked.emit(events.WorkspacePlaced(host=host.name, by=caller.handle))
         locked.note(
             f"@{caller.handle} moved the workspace to '{host.name}'. What was not published stays on the old host."
         )
@@ -83,7 +90,7 @@ def discard_workspace(ctx: ActionContext, caller: Caller, channel: str) -> None:
         if locked.channel.status == "open":
             raise Conflict("close the channel first")
         locked.db.update(_workspace(locked), state="discarding")
-        locked.emit("workspace.discarding", by=caller.handle)
+        locked.emit(events.WorkspaceDiscarding(by=caller.handle))
 
 
 def workspace_released(ctx: ActionContext, channel_id: int, host: str, left: list[str]) -> None:
@@ -94,10 +101,10 @@ def workspace_released(ctx: ActionContext, channel_id: int, host: str, left: lis
             return
         if not left:
             locked.db.delete(Workspace, channel_id=channel_id)
-            locked.emit("workspace.freed")
+            locked.emit(events.WorkspaceFreed())
         elif workspace.state == "releasing":
             locked.db.update(workspace, state="kept", left=[one_line(line) for line in left[:_LEFT_LINES]])
-            locked.emit("workspace.kept")
+            locked.emit(events.WorkspaceKept())
             locked.note("The workspace is kept, because it holds work that was not published.")
 
 

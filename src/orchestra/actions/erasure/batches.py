@@ -19,6 +19,7 @@ from orchestra.live.notifier import Notification
 from orchestra.queries.erasure.erasure_targets import ErasureTarget
 from orchestra.queries.erasure.pending import ERASED, ERASURES
 from orchestra.queries.erasure.row_edits import edits
+from orchestra.schemas import events
 from orchestra.store import search
 from orchestra.store.rows import table_of
 from orchestra.store.tables.approvals import Card
@@ -75,7 +76,7 @@ def _conclude(locked: LockedChannel, erasure: Erasure) -> None:
         locked.reload(locked.db.update(locked.channel, erased_until=erasure.at))
         cancel_unasked_turns(locked, erasure.by, "what asked for it has expired")
     else:
-        locked.emit("text.erased", by=erasure.by)
+        locked.emit(events.TextErased(by=erasure.by))
         locked.ctx.notifications.add(Notification(ERASED, locked.id))
 
 
@@ -112,4 +113,4 @@ def _announce(locked: LockedChannel, place: ErasureTarget, rows: Sequence[Any], 
     for row in rows:
         ids[lane_of(row.role) if place.table is Turn else getattr(row, "lane", "backstage")].append(row.id)
     for lane, changed in ids.items():
-        locked.emit("text.erased", lane=lane, backstage=None, by=by, **{_DRAWN[place.table]: changed})
+        locked.emit(events.TextErased.model_validate({"by": by, _DRAWN[place.table]: changed}), lane=lane)

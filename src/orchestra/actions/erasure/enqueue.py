@@ -14,6 +14,7 @@ from orchestra.actions.turns.cancel_work import halt, unfinished_work
 from orchestra.actions.turns.generations import retire
 from orchestra.actions.turns.stop import caused_by
 from orchestra.core.erasure.removal import Removal
+from orchestra.core.turns.states import StopCause
 from orchestra.core.types import Lane
 from orchestra.live.notifier import Notification
 from orchestra.queries.erasure.erased_inputs import is_erased, messages_of, turns_without_a_reason
@@ -66,7 +67,9 @@ def cancel_unasked_turns(locked: LockedChannel, by: str, because: str, lane: Lan
             midturn_inputs.cancel_deferred(locked, deferred)
     stopped: list[str] = []
     for turn in turns_without_a_reason(locked.db, locked.id):
-        stopped += halt(locked, caused_by(locked, turn.id, unfinished_work(locked))[0], f"@{by}").agents
+        stopped += halt(
+            locked, caused_by(locked, turn.id, unfinished_work(locked))[0], StopCause(by, "text_erased")
+        ).agents
     if stopped:
         locked.note(
             f"The work of {join_mentions(list(dict.fromkeys(stopped)))} was cancelled, because {because}.", lane=lane

@@ -17,6 +17,7 @@ from orchestra.queries.access import channel_access
 from orchestra.queries.erasure import redaction
 from orchestra.queries.erasure.pending import with_its_tasks
 from orchestra.queries.erasure.redaction import Original, require_may_erase
+from orchestra.schemas import events
 from orchestra.store import search
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.inbox import Alert
@@ -89,7 +90,7 @@ def _with_own_words(locked: LockedChannel, removal: Removal, message: Message) -
         is_a_report = message.turn_id and locked.db.first(ToolUse, turn_id=message.turn_id, name="task_close")
         is_repeated = bool(_is_the_goal(message) or "recipients" in message.routing or is_a_report)
         return replace(removal, words=message.text, turn_id=message.turn_id, is_repeated=is_repeated)
-    if message.turn_id and (cause := locked.db.one(Turn, id=message.turn_id).error) and cause in message.text:
+    if message.note == "failure" and (cause := locked.db.one(Turn, id=message.turn_id).error):
         return replace(removal, words=cause, turn_id=message.turn_id, is_repeated=True)
     return removal
 
@@ -100,8 +101,8 @@ def _blank_message(locked: LockedChannel, message: Message, by: str) -> None:
     search.forget(locked.db, [message.id])
     discard(locked.db, message_id=message.id)
     locked.db.delete(Alert, channel_id=locked.id, message_id=message.id)
-    locked.db.update(message, text="", attachments=None, redacted_by=by)
-    locked.emit("message.redacted", lane=message.lane, message_id=message.id, message_seq=message.seq, by=by)
+    locked.db.update(message, text="", note=None, link=None, attachments=None, redacted_by=by)
+    locked.emit(events.MessageRedacted(message_id=message.id, message_seq=message.seq, by=by), lane=message.lane)
     locked.ctx.notifications.add(Notification(MESSAGES, locked.id))
     detail = {"message": message.id, "seq": message.seq}
     audit(locked.ctx, by, "message.redacted", channel=locked.channel.name, subject=message.author, **detail)
@@ -110,7 +111,7 @@ def _blank_message(locked: LockedChannel, message: Message, by: str) -> None:
 def _blank_answer(locked: LockedChannel, card: Card, by: str) -> None:
     card = locked.db.update(locked.db.again(card), answer=MASK, redacted_by=by)
     search.index_card(locked.db, card)
-    locked.emit("answer.redacted", lane=card.lane, card_id=card.id, by=by)
+    locked.emit(events.AnswerRedacted(card_id=card.id, by=by), lane=card.lane)
     audit(locked.ctx, by, "answer.redacted", channel=locked.channel.name, subject=card.decided_by, card=card.id)
 
 

@@ -11,7 +11,7 @@ from orchestra.core.turns.states import State
 from orchestra.core.types import Sandboxing
 from orchestra.live.notifier import DIRECTORY, Notification
 from orchestra.store.nodes import present_nodes
-from orchestra.store.tables.directory import Host
+from orchestra.store.tables.directory import Host, host_key
 from orchestra.store.tables.turns import Generation, Turn
 
 
@@ -39,8 +39,8 @@ def nodes_left(ctx: ActionContext) -> None:
 
 def host_arrived(
     ctx: ActionContext,
-    key: str,
     name: str,
+    host_id: str,
     boot_id: str,
     holds: Collection[int],
     sandbox: Sandboxing = "on",
@@ -48,6 +48,7 @@ def host_arrived(
     line: HostConnectionId | None = None,
 ) -> None:
     ctx.lock_directory()
+    key = host_key(name, host_id)
     state = {
         "boot_id": boot_id,
         "connected": True,
@@ -62,7 +63,7 @@ def host_arrived(
             raise Conflict("the host has connected again since")
         ctx.db.update(host, **state)
     else:
-        ctx.db.insert(Host, key=key, name=name, **state)
+        ctx.db.insert(Host, key=key, name=name, host_id=host_id, **state)
 
     def is_gone(generation: Generation) -> bool:
         # A running host that lacks a generation which never reported simply has not had the order yet.

@@ -7,6 +7,7 @@ from orchestra.core.errors import Invalid
 from orchestra.core.projects.workspaces import WorkspaceAgent, roster_fault, uses_workspace
 from orchestra.queries.agent_deletion import awaits_home_removal
 from orchestra.queries.erasure.pending import awaits_erasure
+from orchestra.schemas import events
 from orchestra.store.rows import Reader
 from orchestra.store.tables.directory import Agent, Host
 from orchestra.store.tables.projects import Project, Workspace
@@ -28,7 +29,7 @@ def host_for(locked: LockedChannel, agent: Agent, generation: Generation | None)
         return next((host for host in online if host.key == workspace.host), None)
     if host := _choose(locked, online, generation):
         locked.db.insert(Workspace, channel_id=locked.id, host=host.key)
-        locked.emit("workspace.placed", host=host.name)
+        locked.emit(events.WorkspacePlaced(host=host.name))
     return host
 
 
@@ -41,7 +42,8 @@ def why_it_waits(locked: LockedChannel, agent: Agent) -> str:
     workspace = locked.db.first(Workspace, channel_id=locked.id) if needs_workspace(locked, agent) else None
     if workspace is None:
         return f"The host '{agent.host}' is offline."
-    name, _, host_id = workspace.host.partition("/")
+    host = locked.db.one(Host, key=workspace.host)
+    name, host_id = host.name, host.host_id
     if name != agent.host:
         return f"This channel's workspace is on the host '{name}', not on '{agent.host}'. An admin can move it."
     return f"The host '{name}' ({host_id[:8]}), which has this channel's workspace, is offline. An admin can move it."

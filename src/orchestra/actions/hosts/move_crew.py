@@ -56,7 +56,7 @@ def move_crew(ctx: ActionContext, caller: Caller, crew: ColocatedCrew, host: str
         done.append(Consequence(f"offline:{host}", f"leaves turns waiting, since no host named {host!r} is online"))
     for channel in crew.channels:
         workspace = ctx.db.first(Workspace, channel_id=channel.id)
-        if workspace is None or channel.status != "open" or (old := workspace.host.partition("/")[0]) == host:
+        if workspace is None or channel.status != "open" or (old := ctx.db.one(Host, key=workspace.host).name) == host:
             continue
         if is_online:
             move_workspace(ctx, caller, channel.name, None)

@@ -8,8 +8,10 @@ from orchestra.actions.turns.midturn_inputs import defer_or_wake
 from orchestra.actions.turns.wake import InputContent
 from orchestra.core.messages.routing import Wake
 from orchestra.core.text.sizes import one_line
+from orchestra.core.turns.states import StopReason
 from orchestra.core.types import JobEnding, JobKind, tool_lane_of
 from orchestra.live.notifier import Notification, jobs_for
+from orchestra.schemas import events
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.turns import Generation, Turn
 
@@ -47,7 +49,7 @@ def start_job(
         timeout_s=timeout_s,
         created_at=locked.now,
     )
-    _announce(locked, job, "job.started")
+    _announce(locked, job, events.JobStarted)
     return job
 
 
@@ -59,10 +61,13 @@ def end_job(
     *,
     exit_code: int | None = None,
     by: str | None = None,
+    reason: StopReason | None = None,
 ) -> Job:
     """The caller sees to it that the agent hears the result."""
-    job = locked.db.update(job, state=ending, result=result, exit_code=exit_code, ended_by=by, ended_at=locked.now)
-    _announce(locked, job, "job.ended")
+    job = locked.db.update(
+        job, state=ending, result=result, exit_code=exit_code, ended_by=by, end_reason=reason, ended_at=locked.now
+    )
+    _announce(locked, job, events.JobEnded)
     return job
 
 
@@ -79,7 +84,7 @@ def title_of(job: Job) -> str:
     return one_line(f"{job.kind} {job.id}: {job.description}", 120)
 
 
-def _announce(locked: LockedChannel, job: Job, kind: str) -> None:
+def _announce(locked: LockedChannel, job: Job, kind: type[events.JobStarted | events.JobEnded]) -> None:
     """Everyone sees that there is a job. What it runs may be backstage."""
-    locked.emit(kind, job_id=job.id, agent=job.agent, turn_id=job.turn_id, state=job.state)
+    locked.emit(kind(job_id=job.id, agent=job.agent, turn_id=job.turn_id, state=job.state))
     locked.ctx.notifications.add(Notification(jobs_for(job.host)))

@@ -13,6 +13,7 @@ from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.queries.directory import human_named
 from orchestra.queries.people.accounts import links_made_by
 from orchestra.queries.people.dependents import channels_depending_on
+from orchestra.schemas import events
 from orchestra.store.tables.directory import Human, Membership, Token
 
 
@@ -111,5 +112,5 @@ def _tell_channels(ctx: ActionContext, caller: Caller, handle: str, heir: str, c
                 handed.append(locked.channel.name)
                 changed.append("owner")
             if channel_id in joined:
-                locked.emit("channel.updated", by=caller.handle, changed=changed)
+                locked.emit(events.ChannelUpdated(by=caller.handle, changed=changed))
     return handed

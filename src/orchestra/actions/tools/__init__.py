@@ -27,7 +27,6 @@ from orchestra.text.cards import MASKED, decision_text
 # These change the directory, whose lock comes before the channel's.
 NEED_THE_DIRECTORY = ("task_create", "task_close")
 
-# A handler refuses before it writes anything, because its refusal is a result and rolls nothing back.
 _HANDLERS: dict[str, Callable[[LockedChannel, Turn, Any], Passage | str]] = {
     handler.__name__: handler
     for handler in (
@@ -66,9 +65,13 @@ Verdict = FinishedCall | WaitForCard | WaitForJob | RunOnHost
 
 
 def run_tool(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
-    """A call that waits comes here again, and so is checked against the permissions of that moment."""
+    """Checks a tool call, and runs it if it is the server's. A refusal undoes its writes and becomes its result.
+
+    A call that waits comes here again, and so is checked against the permissions of that moment.
+    """
     try:
-        return _run(locked, turn, use)
+        with locked.savepoint():
+            return _run(locked, turn, use)
     except Refusal as refusal:
         return FinishedCall(f"Error: {refusal}", is_error=True)
 

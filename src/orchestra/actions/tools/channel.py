@@ -11,6 +11,7 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.card_items import lane_before
 from orchestra.queries.channels.messages import newest_first
 from orchestra.queries.projects import workspace_view
+from orchestra.schemas import events
 from orchestra.schemas.tool_arguments import NoArguments, StatusArguments, TranscriptArguments
 from orchestra.schemas.views import MessageView
 from orchestra.store.tables.messages import Message
@@ -93,5 +94,5 @@ def projects_list(locked: LockedChannel, turn: Turn, _: NoArguments) -> str:
 def set_status(locked: LockedChannel, turn: Turn, arguments: StatusArguments) -> str:
     status = " ".join(arguments.status.split())
     locked.db.update(locked.roster_entry(turn.agent), status=status)
-    locked.emit("agent.status", lane=lane_of(turn.role), agent=turn.agent, turn_id=turn.id, status=status)
+    locked.emit(events.StatusChanged(agent=turn.agent, turn_id=turn.id, status=status), lane=lane_of(turn.role))
     return "Your status is set." if status else "Your status is cleared."

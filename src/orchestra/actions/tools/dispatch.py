@@ -7,6 +7,7 @@ from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.names import tidy_handle
 from orchestra.core.people.permissions import may_use
 from orchestra.core.turns.states import State
+from orchestra.schemas import events
 from orchestra.schemas.tool_arguments import DispatchArguments
 from orchestra.store.tables.turns import Chain, Dispatch, Turn
 
@@ -50,7 +51,7 @@ def open_dispatch(
 ) -> Dispatch:
     said = {"sent_in_turn": sent_in_turn, "given_id": given_id, "instruction": instruction}
     row = locked.db.insert(Dispatch, channel_id=locked.id, agent=agent, created_at=locked.now, **said)
-    locked.emit("dispatch.opened", dispatch_id=row.id, agent=agent, cause_turn_id=sent_in_turn)
+    locked.emit(events.DispatchOpened(dispatch_id=row.id, agent=agent, cause_turn_id=sent_in_turn))
     return row
 
 

@@ -9,7 +9,7 @@ from orchestra.actions.turns.dispatches import end_dispatch, has_work_left
 from orchestra.actions.turns.end import abort
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, NotFound, Unavailable
-from orchestra.core.turns.states import Trigger
+from orchestra.core.turns.states import StopCause, Trigger
 from orchestra.protocol.host_tools import ShellArguments
 from orchestra.queries.jobs import newest_jobs
 from orchestra.schemas.tool_arguments import MonitorArguments, WaitArguments
@@ -83,9 +83,9 @@ def _claim(locked: LockedChannel, turn: Turn, use: ToolUse, job: Job) -> bool:
     waiting = [*loose, *locked.db.find(Input, turn_id=tuple(unstarted))]
     if (notice := next((each for each in waiting if each.job_id == job.id), None)) is None:
         return False
-    locked.db.update(notice, turn_id=turn.id, handover=f"call/{use.id}", riding=None)
+    locked.db.update(notice, turn_id=turn.id, handover=f"call/{use.id}", deferred_wake=None)
     if notice.turn_id and not any(each.turn_id == notice.turn_id for each in waiting if each is not notice):
-        abort(locked, unstarted[notice.turn_id], Trigger.STOP, by="wait_for_job, which took its only input")
+        abort(locked, unstarted[notice.turn_id], Trigger.STOP, stop=StopCause(turn.agent, "result_taken"))
     return True
 
 

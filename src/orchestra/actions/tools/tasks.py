@@ -13,6 +13,7 @@ from orchestra.core.names import tidy_channel_name, tidy_handle
 from orchestra.core.people.permissions import Caller, may_use
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import lane_of
+from orchestra.schemas import events
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.tool_arguments import NoArguments, TaskCloseArguments, TaskCreateArguments
 from orchestra.schemas.validation_errors import validated
@@ -42,7 +43,7 @@ def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArgument
                 tell(task, agent.handle, "kickoff", InputContent(owner.handle, text=agent.kickoff))
         first, message = task.secretary or spec.agents[0], task.post(turn.agent, "agent", spec.goal)
         wake(task, Wake(first, "task", ReplyPath((chain.opener,))), chain.id, InputContent(turn.agent, message.id))
-    locked.emit("task.opened", lane=lane_of(turn.role), name=channel.name, agent=turn.agent, turn_id=turn.id)
+    locked.emit(events.TaskOpened(name=channel.name, agent=turn.agent, turn_id=turn.id), lane=lane_of(turn.role))
     locked.note(f"@{turn.agent} opened the task #{channel.name}.", lane=lane_of(turn.role), turn_id=turn.id)
     return f"Opened #{channel.name}, where @{first} now starts. Its end will not wake you; your next turn is told."
 

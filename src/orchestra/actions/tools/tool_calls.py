@@ -1,5 +1,7 @@
 """What hosts report of tool calls. A call is committed before it runs, and runs once per id."""
 
+from typing import Any
+
 from orchestra.actions import tools
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel
@@ -23,6 +25,7 @@ from orchestra.protocol.tool_calls import (
     ResultReport,
 )
 from orchestra.protocol.turns import Ack, CallAnswer, CallReport
+from orchestra.schemas import events
 from orchestra.store.tables.turns import ToolUse, Turn
 from orchestra.text import envelopes
 from orchestra.text.cards import MASKED, decision_text
@@ -48,7 +51,7 @@ def report_call(ctx: ActionContext, host: str, report: CallReport) -> CallAnswer
         use = _use(locked, turn, call.id) or _record(locked, turn, call.id, call.name, call.arguments)
         if use.result is not None:
             return _answer(locked, turn, use)
-        # Reading a journal changes nothing, and its leave has to name the journal again.
+        # A repeated report must not run a call twice. Reading a job's output is safe to repeat, and needs its key.
         if use.started_at and use.name != "job":
             return CallAnswer(go_on=True)
         match tools.run_tool(locked, turn, use):
@@ -108,7 +111,7 @@ def report_ask(ctx: ActionContext, host: str, report: AskReport) -> AskAnswer:
         elif is_masked(action := Action(request.effect, one_line(request.tool), request.action, request.hints)):
             return AskAnswer(go_on=True, text=f"Refused: {MASKED}.")
         else:
-            card = seek_approval(locked, turn, report.call_id, action)
+            card = seek_approval(locked, turn, report.call_id, action, request.publication)
         if card.state == "pending":
             return AskAnswer(go_on=True, card=card.id)
         if card.state == "accepted":
@@ -126,7 +129,9 @@ def report_activity(ctx: ActionContext, host: str, report: ActivityReport) -> Ac
             if report.plan is not None:
                 plan = [{"text": one_line(step.text), "state": step.state} for step in report.plan[: limits.PLAN_STEPS]]
                 locked.db.update(turn, plan=plan)
-                locked.emit("agent.plan", lane=tool_lane_of(turn.role), turn_id=turn.id, agent=turn.agent, plan=plan)
+                locked.emit(
+                    events.PlanChanged(turn_id=turn.id, agent=turn.agent, plan=plan), lane=tool_lane_of(turn.role)
+                )
         return Ack(go_on=bool(reported and reported.go_on))
 
 
@@ -172,7 +177,7 @@ def _record(locked: LockedChannel, turn: Turn, call_id: str, name: str, argument
 
 
 def _start(locked: LockedChannel, turn: Turn, use: ToolUse) -> ToolUse:
-    _emit(locked, turn, use, "agent.tool_started")
+    _announce(locked, turn, use)
     return locked.db.update(use, started_at=locked.now)
 
 
@@ -182,7 +187,7 @@ def _finish(locked: LockedChannel, turn: Turn, use: ToolUse, result: Passage | s
     use = locked.db.update(use, result=text, copies=kept.column, is_error=is_error, ended_at=locked.now)
     if use.in_history:
         remember(locked, turn, _result_of(use), use.copies)
-    _emit(locked, turn, use, "agent.tool_called", is_error=is_error)
+    _announce(locked, turn, use)
     return use
 
 
@@ -190,6 +195,9 @@ def _result_of(use: ToolUse) -> ToolResult:
     return ToolResult(call_id=use.call_id, name=use.name, text=use.result or "", is_error=use.is_error)
 
 
-def _emit(locked: LockedChannel, turn: Turn, use: ToolUse, kind: str, **fields: object) -> None:
-    said = {"call": use.id, "tool": one_line(use.name), "arguments": one_line(use.arguments, 500)}
-    locked.emit(kind, lane=tool_lane_of(turn.role), backstage=None, turn_id=turn.id, agent=turn.agent, **said, **fields)
+def _announce(locked: LockedChannel, turn: Turn, use: ToolUse) -> None:
+    """Emits the event for a call that has just started on its host, or has just got its result."""
+    call: dict[str, Any] = {"call": use.id, "tool": one_line(use.name), "arguments": one_line(use.arguments, 500)}
+    call |= {"turn_id": turn.id, "agent": turn.agent}
+    event = events.ToolStarted(**call) if use.result is None else events.ToolCalled(**call, is_error=use.is_error)
+    locked.emit(event, lane=tool_lane_of(turn.role))

@@ -115,7 +115,9 @@ def _missed(locked: LockedChannel, agent: str, heard_seq: int, inputs: set[int |
 
 def _is_new_to(agent: str, message: Message) -> bool:
     is_a_note = message.author_kind == "system" and not message.source
-    has_it = message.author == agent or any(agent in message.routing.get(how, ()) for how in ("steered", "answered"))
+    has_it = message.author == agent or agent in message.routing.get("steered", []) + message.routing.get(
+        "answered", []
+    )
     return not (is_a_note or has_it or message.redacted_by)
 
 

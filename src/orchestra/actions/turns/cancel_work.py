@@ -10,8 +10,9 @@ from orchestra.actions.turns import midturn_inputs
 from orchestra.actions.turns.dispatches import end_dispatch
 from orchestra.actions.turns.end import abort
 from orchestra.actions.turns.wake import InputContent, tell
-from orchestra.core.turns.states import STOPPABLE, State, Trigger
+from orchestra.core.turns.states import STOPPABLE, State, StopCause, Trigger
 from orchestra.core.types import REQUESTS
+from orchestra.schemas import events
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.turns import Generation, Input, Turn
 from orchestra.text import job_notices
@@ -49,7 +50,7 @@ def unfinished_work(locked: LockedChannel) -> UnfinishedWork:
     return UnfinishedWork(locked.unfinished(state=STOPPABLE), running(locked), midturn_inputs.deferred_inputs(locked))
 
 
-def halt(locked: LockedChannel, work: UnfinishedWork, by: str) -> UnfinishedWork:
+def halt(locked: LockedChannel, work: UnfinishedWork, stop: StopCause) -> UnfinishedWork:
     """Returns what it stopped, which may be more: a dispatch is stopped whole."""
     dispatched = turn_of_each_dispatch(locked, work)
     if dispatched:
@@ -57,13 +58,14 @@ def halt(locked: LockedChannel, work: UnfinishedWork, by: str) -> UnfinishedWork
     for deferred in work.deferred_inputs:
         midturn_inputs.cancel_deferred(locked, deferred)
     for job in work.jobs:
-        job = end_job(locked, job, "stopped", job_notices.cut_off(job.kind, job.id, "stopped", by), by=by.lstrip("@"))
+        result = job_notices.cut_off(job.kind, job.id, "stopped", str(stop))
+        job = end_job(locked, job, "stopped", result, by=stop.by, reason=stop.reason)
         tell(locked, job.agent, "notice", result_of(job))
     for turn in dispatched.values():
-        end_dispatch(locked, turn, "stopped", "notice", text=_no_answer(turn, by))
+        end_dispatch(locked, turn, "stopped", "notice", text=_no_answer(turn, stop))
     # Those that have not started go first, or what an ending wakes could join one that is about to be stopped.
     for turn in sorted(work.turns, key=lambda turn: turn.started_at is not None):
-        _halt_turn(locked, turn, by)
+        _halt_turn(locked, turn, stop)
     return work
 
 
@@ -88,9 +90,9 @@ def _with_all_of(dispatches: Collection[int], work: UnfinishedWork, everything: 
     )
 
 
-def _halt_turn(locked: LockedChannel, turn: Turn, by: str) -> None:
+def _halt_turn(locked: LockedChannel, turn: Turn, stop: StopCause) -> None:
     if turn.started_at:
-        text = f"Your last turn was stopped by {by}, and none of your reply was posted."
+        text = f"Your last turn was stopped by {stop}, and none of your reply was posted."
         text += " That request is cancelled: do not go on with it unless you are asked again."
         tell(locked, turn.agent, "notice", InputContent("system", text=text, about="a stopped request"))
     else:
@@ -99,24 +101,24 @@ def _halt_turn(locked: LockedChannel, turn: Turn, by: str) -> None:
                 midturn_inputs.record_outcome(locked, unheard, "cancelled")
             tell(locked, unheard.agent, unheard.kind, InputContent.of(unheard), stopped=unheard.kind in REQUESTS)
     if turn.askers and not turn.dispatch_id:
-        content = InputContent("system", text=_no_answer(turn, by), about=f"your request to {turn.agent}")
+        content = InputContent("system", text=_no_answer(turn, stop), about=f"your request to {turn.agent}")
         tell(locked, turn.askers[-1], "notice", content)
     if turn.state is State.ACTIVE:
-        _interrupt(locked, turn, by)
+        _interrupt(locked, turn, stop)
     else:
-        abort(locked, turn, Trigger.STOP, by=by)
+        abort(locked, turn, Trigger.STOP, stop=stop)
 
 
-def _interrupt(locked: LockedChannel, turn: Turn, by: str) -> None:
+def _interrupt(locked: LockedChannel, turn: Turn, stop: StopCause) -> None:
     locked.move(
         turn, Trigger.STOP, interrupted_at=locked.now, partial_text=locked.ctx.drafts.text(turn.id, turn.attempt)
     )
     withdraw_cards(locked, turn)
-    locked.emit("agent.turn_interrupted", turn_id=turn.id, agent=turn.agent, by=by)
+    locked.emit(events.TurnInterrupted(turn_id=turn.id, agent=turn.agent, by=stop.by, reason=stop.reason))
     locked.order(locked.db.one(Generation, id=turn.generation_id))
     # What still rides is other work, and as a queued turn a later stop can see it.
     midturn_inputs.requeue(locked, turn.agent)
 
 
-def _no_answer(turn: Turn, by: str) -> str:
-    return f"{turn.agent} was stopped by {by}, so no answer will come. Do not ask again unless a human wants it."
+def _no_answer(turn: Turn, stop: StopCause) -> str:
+    return f"{turn.agent} was stopped by {stop}, so no answer will come. Do not ask again unless a human wants it."

@@ -14,6 +14,7 @@ from orchestra.actions.turns.end import fail
 from orchestra.actions.turns.generations import retire
 from orchestra.core import limits
 from orchestra.core.turns.states import IN_FLIGHT, State
+from orchestra.schemas import events
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.turns import Dispatch, Generation, Turn
@@ -76,7 +77,7 @@ def explain_wait(ctx: ActionContext, channel_id: int) -> None:
             if turn.state is State.QUEUED and turn.agent not in busy and not turn.awaits_host:
                 locked.db.update(turn, awaits_host=True)
                 host = locked.agents[turn.agent].host
-                locked.emit("agent.awaiting_host", turn_id=turn.id, agent=turn.agent, host=host)
+                locked.emit(events.AwaitingHost(turn_id=turn.id, agent=turn.agent, host=host))
                 waiting.setdefault(why_it_waits(locked, locked.agents[turn.agent]), {})[turn.agent] = None
         for why, agents in waiting.items():
             if why not in explained:

@@ -10,6 +10,7 @@ from orchestra.actions.turns.wake import InputContent, tell, wake
 from orchestra.core.messages.routing import ReplyPath, hand_back
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import DispatchState, InputKind
+from orchestra.schemas import events
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import Dispatch, Turn
@@ -82,7 +83,7 @@ def complete_quietly(locked: LockedChannel, turn: Turn) -> None:
 def close_dispatch(locked: LockedChannel, turn: Turn, state: DispatchState) -> None:
     if dispatch := locked.db.first(Dispatch, id=turn.dispatch_id, state="open"):
         locked.db.update(dispatch, state=state, ended_at=locked.now, interim=None, interim_since=None)
-        locked.emit("dispatch.ended", dispatch_id=dispatch.id, agent=dispatch.agent, state=state, turn_id=turn.id)
+        locked.emit(events.DispatchEnded(dispatch_id=dispatch.id, agent=dispatch.agent, state=state, turn_id=turn.id))
 
 
 def path_of(locked: LockedChannel, turn: Turn) -> ReplyPath:

@@ -10,8 +10,9 @@ from orchestra.actions.turns.wake import InputContent, tell, wake
 from orchestra.core.messages.routing import Wake, hand_back, route_reply
 from orchestra.core.people.permissions import may_use
 from orchestra.core.text.sizes import one_line
-from orchestra.core.turns.states import State, Trigger
+from orchestra.core.turns.states import State, StopCause, Trigger
 from orchestra.core.types import lane_of
+from orchestra.schemas import events
 from orchestra.store.tables.turns import Chain, Turn
 
 _CAUSE_CHARS = 1000
@@ -50,7 +51,9 @@ def fail(locked: LockedChannel, turn: Turn, cause: str, partial_text: str = "") 
     cause = one_line(cause, _CAUSE_CHARS)
     answer_open_calls(locked, turn, "the turn failed")
     turn = _end(locked, turn, Trigger.FAIL, partial_text=partial_text, error=cause)
-    note = locked.note(f"@{turn.agent}'s turn failed: {cause}", lane=lane_of(turn.role), turn_id=turn.id)
+    note = locked.note(
+        f"@{turn.agent}'s turn failed: {cause}", lane=lane_of(turn.role), turn_id=turn.id, kind="failure"
+    )
     # An agent that asked hears of it instead, and may cope.
     if not turn.askers:
         alert(locked, "failure", turn.humans, note)
@@ -64,11 +67,13 @@ def fail(locked: LockedChannel, turn: Turn, cause: str, partial_text: str = "") 
     _boundary(locked, turn)
 
 
-def abort(locked: LockedChannel, turn: Turn, trigger: Trigger, partial_text: str = "", *, by: str = "") -> None:
+def abort(
+    locked: LockedChannel, turn: Turn, trigger: Trigger, partial_text: str = "", *, stop: StopCause | None = None
+) -> None:
     """For a turn that is being stopped before it runs, or that was interrupted and is now known to be over."""
     if turn.state is State.INTERRUPTED:
         answer_open_calls(locked, turn, "the turn was stopped")
-    _boundary(locked, _end(locked, turn, trigger, partial_text=partial_text or turn.partial_text), by)
+    _boundary(locked, _end(locked, turn, trigger, partial_text=partial_text or turn.partial_text), stop)
 
 
 def _post_and_route(locked: LockedChannel, turn: Turn, reply: str) -> None:
@@ -112,9 +117,14 @@ def _end(locked: LockedChannel, turn: Turn, trigger: Trigger, **values: object) 
     return locked.move(turn, trigger, ended_at=locked.now, awaits_host=False, over_budget=False, **values)
 
 
-def _boundary(locked: LockedChannel, turn: Turn, by: str = "") -> None:
+def _boundary(locked: LockedChannel, turn: Turn, stop: StopCause | None = None) -> None:
     """Comes after the reply and the wakes, so a reader who follows a chain never sees it end too soon."""
     requeue(locked, turn.agent)
     locked.ctx.metric_updates.append(turn)
-    fields = {"outcome": turn.state, "aborted": turn.state is State.ABORTED} | ({"by": by} if by else {})
-    locked.emit("agent.turn_complete", lane="front", backstage=None, turn_id=turn.id, agent=turn.agent, **fields)
+    by, reason = stop or (None, None)
+    is_aborted = turn.state is State.ABORTED
+    locked.emit(
+        events.TurnComplete(
+            turn_id=turn.id, agent=turn.agent, outcome=turn.state, aborted=is_aborted, by=by, reason=reason
+        )
+    )

@@ -7,6 +7,7 @@ from orchestra.actions.turns.history import answer_open_calls
 from orchestra.core import limits
 from orchestra.core.turns.states import IN_FLIGHT, State, Trigger
 from orchestra.queries.spending.budgets import model_of
+from orchestra.schemas import events
 from orchestra.store.tables.directory import Host
 from orchestra.store.tables.turns import Generation
 
@@ -14,7 +15,7 @@ from orchestra.store.tables.turns import Generation
 def begin_generation(locked: LockedChannel, agent: str, host: Host, preamble: str, session_key: str) -> Generation:
     roster_entry = locked.roster_entry(agent)
     roster_entry = locked.db.update(roster_entry, generations=roster_entry.generations + 1)
-    locked.emit("runner.started", agent=agent, generation=roster_entry.generations, host=host.name)
+    locked.emit(events.RunnerStarted(agent=agent, generation=roster_entry.generations, host=host.name))
     return locked.db.insert(
         Generation,
         channel_id=locked.id,
@@ -25,6 +26,7 @@ def begin_generation(locked: LockedChannel, agent: str, host: Host, preamble: st
         role=locked.role(agent),
         preamble=preamble,
         session_key=session_key,
+        runner_kind=locked.agents[agent].runner["kind"],
         model=model_of(locked.agents[agent]),
         started_at=locked.now,
         used_at=locked.now,
@@ -39,10 +41,10 @@ def retire(locked: LockedChannel, generation: Generation, reason: str, *, lost: 
     locked.db.update(generation, retired_at=locked.now, reason=reason)
     locked.order(generation)
     locked.agents_to_start[generation.agent] = None
-    backstage = {"detail": detail} if detail else None
-    locked.emit(
-        "runner.retired", agent=generation.agent, generation=generation.number, reason=reason, backstage=backstage
+    event = events.RunnerRetired(
+        agent=generation.agent, generation=generation.number, reason=reason, detail=detail or None
     )
+    locked.emit(event, backstage={"detail"})
     for turn in locked.unfinished(agent=generation.agent, state=IN_FLIGHT):
         if may_be_billed(locked, turn):
             charge_cut_off(locked, turn, generation)
@@ -55,4 +57,4 @@ def retire(locked: LockedChannel, generation: Generation, reason: str, *, lost: 
             turn = locked.move(
                 turn, Trigger.RETIRE, attempt=turn.attempt + 1, losses=turn.losses + lost, partial_text=""
             )
-            locked.emit("agent.turn_requeued", turn_id=turn.id, agent=turn.agent, attempt=turn.attempt)
+            locked.emit(events.TurnRequeued(turn_id=turn.id, agent=turn.agent, attempt=turn.attempt))

@@ -15,6 +15,8 @@ def remember(locked: LockedChannel, turn: Turn, content: Content, copies: Stored
         channel_id=locked.id,
         agent=turn.agent,
         turn_id=turn.id,
+        attempt=turn.attempt,
+        kind=content.kind,
         content=stored,
         copies=copies,
         tokens=estimate_tokens(content.model_dump_json(exclude_defaults=True)),

@@ -20,6 +20,7 @@ from orchestra.core.turns.states import IN_FLIGHT, State, Trigger, could_become_
 from orchestra.core.types import lane_of
 from orchestra.protocol.turns import Ack, EndReport, LostReport, Report, RetryReport, StepReport, Usage
 from orchestra.queries.directory import is_coding_agent
+from orchestra.schemas import events
 from orchestra.store.tables.turns import Generation, ToolUse, Turn
 
 
@@ -65,10 +66,9 @@ def report_retry(ctx: ActionContext, host: str, report: RetryReport) -> Ack:
                 charge_cut_off(reported.locked, reported.turn, reported.generation)
             if not may_ask_again(reported.locked, reported.turn):
                 return Ack(go_on=False)
-            turn, cause = reported.turn, {"cause": one_line(report.cause, 500)}
-            public, backstage = ({}, cause) if lane_of(turn.role) == "backstage" else (cause, None)
-            fields = {"turn_id": turn.id, "agent": turn.agent, "delay_s": report.delay_s, **public}
-            reported.locked.emit("agent.retrying", lane="front", backstage=backstage, **fields)
+            turn, cause = reported.turn, one_line(report.cause, 500)
+            event = events.RequestRetrying(turn_id=turn.id, agent=turn.agent, delay_s=report.delay_s, cause=cause)
+            reported.locked.emit(event, backstage={"cause"} if lane_of(turn.role) == "backstage" else set())
         return Ack(go_on=bool(reported and reported.go_on))
 
 

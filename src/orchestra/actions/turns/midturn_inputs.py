@@ -11,8 +11,9 @@ from orchestra.actions.turns.wake import InputContent, wake
 from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.turns.states import State
 from orchestra.core.types import REQUESTS
+from orchestra.schemas import events
 from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Input, Turn
+from orchestra.store.tables.turns import DeferredWake, Input, Turn
 
 
 def is_midway(locked: LockedChannel, agent: str) -> bool:
@@ -26,15 +27,16 @@ def defer_or_wake(
     if not is_midway(locked, how.agent):
         wake(locked, how, chain_id, content, dispatch_id)
         return
-    riding = {"chain": chain_id, "humans": how.path.humans, "askers": how.path.askers, "dispatch": dispatch_id}
-    values = vars(content) | {"riding": riding, "created_at": locked.now}
+    path = how.path
+    later = DeferredWake(chain=chain_id, dispatch=dispatch_id, humans=list(path.humans), askers=list(path.askers))
+    values = vars(content) | {"deferred_wake": later, "created_at": locked.now}
     locked.db.insert(Input, channel_id=locked.id, agent=how.agent, turn_id=None, kind=how.kind, **values)
-    locked.emit("agent.input_waiting", agent=how.agent, input=how.kind, message_id=content.message_id)
+    locked.emit(events.InputWaiting(agent=how.agent, input=how.kind, message_id=content.message_id))
 
 
 def deferred_inputs(locked: LockedChannel, agent: str | None = None) -> list[Input]:
     whose = {} if agent is None else {"agent": agent}
-    return [row for row in locked.db.find(Input, turn_id=None, channel_id=locked.id, **whose) if row.riding]
+    return [row for row in locked.db.find(Input, turn_id=None, channel_id=locked.id, **whose) if row.deferred_wake]
 
 
 def deferred_inputs_for(locked: LockedChannel, turn: Turn) -> list[Input]:
@@ -45,13 +47,13 @@ def deferred_inputs_for(locked: LockedChannel, turn: Turn) -> list[Input]:
 
 
 def dispatch_of(deferred: Input) -> int | None:
-    return deferred.riding["dispatch"] if deferred.riding else None
+    return deferred.deferred_wake["dispatch"] if deferred.deferred_wake else None
 
 
 def hand_over(locked: LockedChannel, turn: Turn, deferred: Input, handover: str) -> Input:
-    """It keeps `riding`, in case it is given back."""
+    """It keeps `deferred_wake`, in case it is given back."""
     locked.emit(
-        "agent.informed", turn_id=turn.id, agent=turn.agent, input=deferred.kind, message_id=deferred.message_id
+        events.AgentInformed(turn_id=turn.id, agent=turn.agent, input=deferred.kind, message_id=deferred.message_id)
     )
     record_outcome(locked, deferred, "heard_midway")
     return locked.db.update(deferred, turn_id=turn.id, handover=handover)
@@ -81,15 +83,22 @@ def requeue(locked: LockedChannel, agent: str) -> None:
     if not (waiting := deferred_inputs(locked, agent)) or is_midway(locked, agent):
         return
     for deferred in waiting:
-        assert deferred.riding
-        how = Wake(agent, deferred.kind, ReplyPath(tuple(deferred.riding["humans"]), _askers(locked, deferred)))
-        wake(locked, how, deferred.riding["chain"], InputContent.of(deferred), dispatch_of(deferred), deferred=deferred)
+        assert deferred.deferred_wake
+        how = Wake(agent, deferred.kind, ReplyPath(tuple(deferred.deferred_wake["humans"]), _askers(locked, deferred)))
+        wake(
+            locked,
+            how,
+            deferred.deferred_wake["chain"],
+            InputContent.of(deferred),
+            dispatch_of(deferred),
+            deferred=deferred,
+        )
 
 
 def cancel_deferred(locked: LockedChannel, deferred: Input) -> None:
     """The agent still hears it with its next turn, but it is no longer a reason to take one."""
     record_outcome(locked, deferred, "cancelled")
-    locked.db.update(deferred, turn_id=None, riding=None, cause_turn_id=None, stopped=deferred.kind in REQUESTS)
+    locked.db.update(deferred, turn_id=None, deferred_wake=None, cause_turn_id=None, stopped=deferred.kind in REQUESTS)
 
 
 def _shares_path(locked: LockedChannel, deferred: Input, turn: Turn) -> bool:
@@ -97,4 +106,5 @@ def _shares_path(locked: LockedChannel, deferred: Input, turn: Turn) -> bool:
 
 
 def _askers(locked: LockedChannel, deferred: Input) -> tuple[str, ...]:
-    return tuple(asker for asker in (deferred.riding or {})["askers"] if asker in locked.agents)
+    assert deferred.deferred_wake
+    return tuple(asker for asker in deferred.deferred_wake["askers"] if asker in locked.agents)

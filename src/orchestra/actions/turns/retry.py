@@ -15,6 +15,7 @@ from orchestra.core.turns.states import State
 from orchestra.core.types import lane_of
 from orchestra.queries.access import require_access
 from orchestra.queries.erasure.erased_inputs import is_erased, messages_of
+from orchestra.schemas import events
 from orchestra.store.tables.turns import Dispatch, Input, Turn
 
 
@@ -43,7 +44,7 @@ def retry_turn(ctx: ActionContext, caller: Caller, channel: str, turn_id: int) -
             values = vars(_again(each)) | {"turn_id": turn.id, "kind": each.kind, "created_at": locked.now}
             locked.db.insert(Input, channel_id=locked.id, agent=turn.agent, **values)
         locked.db.update(failed, retried_as=turn.id)
-        locked.emit("agent.turn_retried", turn_id=failed.id, agent=failed.agent, retried_as=turn.id, by=caller.handle)
+        locked.emit(events.TurnRetried(turn_id=failed.id, agent=failed.agent, retried_as=turn.id, by=caller.handle))
         return turn.id
 
 

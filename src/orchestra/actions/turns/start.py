@@ -18,6 +18,7 @@ from orchestra.queries.erasure.pending import awaits_erasure
 from orchestra.queries.hosts import restore_mark
 from orchestra.queries.projects import project_orders, projects_of
 from orchestra.queries.turns.preambles import facts_for
+from orchestra.schemas import events
 from orchestra.store.tables.directory import Agent, Host
 from orchestra.store.tables.turns import Generation, Turn
 
@@ -76,7 +77,7 @@ def _fit_generation(locked: LockedChannel, agent: Agent, generation: Generation 
 
 def _start(locked: LockedChannel, turn: Turn, agent: Agent, generation: Generation) -> None:
     locked.emit(
-        "agent.turn_started", turn_id=turn.id, agent=turn.agent, generation=generation.number, attempt=turn.attempt
+        events.TurnStarted(turn_id=turn.id, agent=turn.agent, generation=generation.number, attempt=turn.attempt)
     )
     # An agent that has become a coding agent since the hold lacks the turn's history, so it gets a replay.
     if turn.held_attempt == turn.attempt - 1 and agent.runner["kind"] != "acp":

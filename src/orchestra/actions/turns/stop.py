@@ -10,7 +10,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.cancel_work import UnfinishedWork, halt, unfinished_work
 from orchestra.core.errors import NotFound
 from orchestra.core.people.permissions import Caller
-from orchestra.core.turns.states import State
+from orchestra.core.turns.states import State, StopCause
 from orchestra.core.types import REQUESTS
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.send_preview import awaited_turns
@@ -30,7 +30,7 @@ def stop(
         elif agent is not None:
             # A Secretary's dispatches are all that its crew does.
             work = work if (agent := on_roster(locked, agent)) == locked.secretary else work.of([agent])
-        work = halt(locked, work, f"@{caller.handle}")
+        work = halt(locked, work, StopCause(caller.handle))
         stopped = [turn.id for turn in work.turns]
         if work.agents:
             locked.note(f"@{caller.handle} stopped {join_mentions(work.agents)}{work.and_jobs}.")
@@ -107,7 +107,7 @@ def stop_held(ctx: ActionContext, caller: Caller, channel: str, chain: int) -> l
     with lock_channel_as(ctx, caller, channel) as locked:
         if not (held := locked.unfinished(state=State.HELD, over_budget=False, chain_id=chain)):
             return []
-        work = halt(locked, UnfinishedWork(held, [], []), f"@{caller.handle}")
+        work = halt(locked, UnfinishedWork(held, [], []), StopCause(caller.handle))
         stopped = [turn.id for turn in work.turns]
         locked.note(f"@{caller.handle} stopped {join_mentions(work.agents)}{work.and_jobs}.")
         audit(ctx, caller.handle, "channel.stopped", channel=locked.channel.name, subject=None, turns=stopped)

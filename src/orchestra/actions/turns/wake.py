@@ -8,6 +8,7 @@ from orchestra.core.messages.routing import Wake
 from orchestra.core.turns.input_queue import JoinTurn, UnstartedTurn, place
 from orchestra.core.turns.states import State, Trigger
 from orchestra.core.types import FROM_A_HUMAN, InputKind
+from orchestra.schemas import events
 from orchestra.store.tables.turns import Chain, Input, Turn
 
 
@@ -63,17 +64,18 @@ def wake(
         turn = _create(locked, wake, chain, dispatch_id, held=placement.held)
     placed = {"turn_id": turn.id, "created_at": locked.now}
     if deferred:
-        locked.db.update(deferred, riding=None, **placed)
+        locked.db.update(deferred, deferred_wake=None, **placed)
     else:
         locked.db.insert(Input, channel_id=locked.id, agent=wake.agent, kind=wake.kind, **placed, **vars(content))
     locked.emit(
-        "agent.woken",
-        turn_id=turn.id,
-        agent=turn.agent,
-        state=turn.state,
-        chain=turn.chain_id,
-        cause_turn_id=content.cause_turn_id,
-        message_id=content.message_id,
+        events.AgentWoken(
+            turn_id=turn.id,
+            agent=turn.agent,
+            state=turn.state,
+            chain=turn.chain_id,
+            cause_turn_id=content.cause_turn_id,
+            message_id=content.message_id,
+        )
     )
     if turn.state is State.HELD and not isinstance(placement, JoinTurn):
         _announce_hold(locked, chain, turn)
@@ -95,7 +97,7 @@ def release_held(locked: LockedChannel, by: str) -> list[int]:
         waiting = [turn for turn in held if turn.chain_id == chain.id]
         paid = [locked.move(turn, Trigger.RELEASE).id for turn in waiting[: locked.channel.max_chain_turns]]
         locked.db.update(chain, spent=len(paid))
-        locked.emit("chain.continued", chain=chain.id, by=by, released=paid)
+        locked.emit(events.ChainContinued(chain=chain.id, by=by, released=paid))
         if left := waiting[len(paid) :]:
             _note_hold(locked, chain, left[0])
         released += paid
@@ -147,7 +149,7 @@ def _announce_hold(locked: LockedChannel, chain: Chain, turn: Turn) -> None:
 
 def _note_hold(locked: LockedChannel, chain: Chain, turn: Turn) -> None:
     limit = locked.channel.max_chain_turns
-    locked.emit("chain.held", chain=chain.id, turn_id=turn.id, agent=turn.agent, limit=limit)
+    locked.emit(events.ChainHeld(chain=chain.id, turn_id=turn.id, agent=turn.agent, limit=limit))
     note = locked.note(
         f"This work has used its allowance of {limit:,} {'turn' if limit == 1 else 'turns'}, so @{turn.agent} is held. "
         "Continue lets it go on; Stop ends it.",

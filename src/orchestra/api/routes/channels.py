@@ -15,12 +15,12 @@ from orchestra.queries.paging import slice_of
 from orchestra.queries.turns import status
 from orchestra.queries.turns.preambles import preamble_of
 from orchestra.schemas import requests
+from orchestra.schemas.events import AnyEvent
 from orchestra.schemas.requests import Done, LanePaging, Paging
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.views import (
     ChannelView,
     DispatchView,
-    EventView,
     MessageView,
     Page,
     PostedView,
@@ -102,7 +102,7 @@ async def list_messages(call: ApiCall, name: str, query: LanePaging) -> Page[Mes
 
 
 @route("GET", "/channels/{name}/events")
-async def list_events(call: ApiCall, name: str, query: Paging) -> Page[EventView] | StreamingResponse:
+async def list_events(call: ApiCall, name: str, query: Paging) -> Page[AnyEvent] | StreamingResponse:
     """Events after a `seq`. With `Accept: text/event-stream` it stays open, and honours `Last-Event-ID`."""
     if wants_a_stream(call.request):
         return await event_stream(call, name, query.after)

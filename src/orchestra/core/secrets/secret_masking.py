@@ -48,6 +48,8 @@ class SecretMasker:
                 masked[name] = self.whole(value)
             elif isinstance(value, list):
                 masked[name] = [self.whole(text) for text in value]
+            elif isinstance(value, BaseModel):
+                masked[name] = self.fields(value)
         return model.model_copy(update=masked)
 
     def whole(self, text: str) -> str:

@@ -13,6 +13,7 @@ Every way out of `interrupted` leads to `aborted`, so a stop holds whatever the 
 """
 
 from enum import StrEnum
+from typing import Literal, NamedTuple
 
 from orchestra.core import limits
 
@@ -95,3 +96,25 @@ def judge(reply: str, *, called_a_tool: bool) -> tuple[Trigger, str | None]:
     if reply.strip() or called_a_tool:
         return Trigger.COMPLETE, None
     return Trigger.FAIL, "the model's reply was empty"
+
+
+StopReason = Literal[
+    "stop", "text_erased", "channel_closed", "roster_changed", "mode_changed", "secretary_changed", "result_taken"
+]
+_STOPPED_BY: dict[StopReason, str] = {
+    "channel_closed": "@{}, who closed the channel",
+    "roster_changed": "a change of roster",
+    "mode_changed": "a change of mode",
+    "secretary_changed": "a change of Secretary",
+    "result_taken": "wait_for_job, which took its only input",
+}
+
+
+class StopCause(NamedTuple):
+    """Who stopped some work, and why. As text it continues "stopped by …"."""
+
+    by: str
+    reason: StopReason = "stop"
+
+    def __str__(self) -> str:
+        return _STOPPED_BY.get(self.reason, "@{}").format(self.by)

@@ -21,7 +21,7 @@ from orchestra.host.runners.interface import TurnContext
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import ToolFailed
 from orchestra.protocol.remotes import ProjectOrder
-from orchestra.protocol.tool_calls import Permission
+from orchestra.protocol.tool_calls import Permission, Publication
 
 # Together within the five seconds for which the server still hears a stopped turn.
 LANDING_S = 2.5
@@ -29,7 +29,7 @@ LOOKING_S = 1.5
 
 
 @dataclass(frozen=True)
-class Publication:
+class PublishCall:
     sandbox: Sandbox
     places: ChannelPaths
     project: ProjectOrder
@@ -77,7 +77,9 @@ class Publication:
                         warnings.append(f"{folder}/ has commits that {self.branch} lacks, which are not included.")
         return warnings
 
-    async def _examine(self, received: Path, fetched: mirror.Fetched, commit: str, warnings: Sequence[str]) -> str:
+    async def _examine(
+        self, received: Path, fetched: mirror.Fetched, commit: str, warnings: Sequence[str]
+    ) -> proposal.Summary:
         base = self.project.remote.base or ""
         if (fork := await proposal.fork_point(received, fetched.base, commit)) is None:
             raise ToolFailed(f"Nothing was pushed: {self.branch} shares no history with {base}.")
@@ -113,13 +115,12 @@ class Publication:
         before = f" (#{pull.number} was {pull.standing})" if pull else ""
         return f"Then open a pull request into {remote.base}{before}"
 
-    def _request(self, commit: str, then: str, summary: str, warnings: Sequence[str]) -> Permission:
-        """The agent's own words come last, where they cannot pass for the host's."""
-        destination = [f"Push {commit}", f"to {self.branch} of {self.project.remote.source}", then]
-        words = f"Title: {self.title}" + (f"\n\n{self.body}" if self.body else "")
-        parts = ["\n".join(filter(None, destination)), summary, "\n".join(warnings), words]
+    def _request(self, commit: str, then: str, summary: proposal.Summary, warnings: list[str]) -> Permission:
+        lines = [f"Push {commit}", f"to {self.branch} of {self.project.remote.source}", then]
+        destination = "\n".join(filter(None, lines))
+        parts = Publication(destination=destination, warnings=warnings, title=self.title, body=self.body, **summary)
         tool = one_line(f"Publish {self.project.name}: {self.title}")
-        return Permission(effect="publish", tool=tool, action="\n\n".join(filter(None, parts)))
+        return Permission(effect="publish", tool=tool, action=parts.text, publication=parts)
 
     async def _push(self, received: Path, commit: str) -> None:
         pushing = asyncio.create_task(transfers.push(self.project.remote, received, commit, self.branch))

@@ -8,7 +8,7 @@ from orchestra.git.github.addresses import compare_link, has_api
 from orchestra.host.concurrency import preload
 from orchestra.host.projects import clone
 from orchestra.host.projects.paths import ChannelPaths, lock_on
-from orchestra.host.projects.publish import Publication
+from orchestra.host.projects.publish import PublishCall
 from orchestra.host.runners.interface import TurnContext
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import ToolFailed
@@ -41,7 +41,7 @@ class ProjectTools:
             if isinstance(arguments, PublishArguments):
                 # Masked here as well, so that GitHub gets the same words as the human who approves them.
                 title, body = (self._masker.whole(text) for text in (arguments.title, arguments.body))
-                publication = Publication(self._sandbox, self._places, project, turn, one_line(title, 256), body)
+                publication = PublishCall(self._sandbox, self._places, project, turn, one_line(title, 256), body)
                 return await publication.run(call.id[:300])
             return await self._fetch(project)
         except GitFailed as failure:

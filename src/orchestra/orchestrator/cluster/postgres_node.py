@@ -7,8 +7,7 @@ sealed with the secret key, since any user of the database may listen, and its l
 import asyncio
 import json
 import logging
-import secrets
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import sqlalchemy as sa
@@ -20,7 +19,6 @@ from orchestra.live.notifier import Notification
 from orchestra.orchestrator.cluster.node import JOINED, LEFT, STRANDED, Node
 from orchestra.store import nodes
 from orchestra.store.postgres_presence import Presence
-from orchestra.store.rows import Transaction
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +31,7 @@ _LEAST_PATIENCE_S, _MOST_PATIENCE_S = 3.0, 10.0
 class PostgresNode(Node):
     def __init__(self, actions: Actions, host_timeout_s: float) -> None:
         super().__init__()
-        self.id = 1 + secrets.randbelow(2**31 - 1)
+        self.id = actions.node_id
         self.is_joined = self.leads = False
         self.present = frozenset()
         self._actions = actions
@@ -66,7 +64,6 @@ class PostgresNode(Node):
         engine, mark = self._actions.database.engine, nodes.mark_of(self._actions.vault)
         nodes.name_sessions(engine, self.id)
         sa.event.listen(engine, "invalidate", self._doubt)
-        self._actions.notifier.relay = self._relay
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._watch_absence())
             await self._keep_joining(engine, mark, timers)
@@ -147,10 +144,6 @@ class PostgresNode(Node):
             notices, self._outbox = self._outbox, []
             if notices:
                 await presence.send(notices)
-
-    def _relay(self, db: Transaction, notifications: Collection[Notification]) -> None:
-        """Also with no rings, since any commit ends a lull."""
-        nodes.notify_everyone(db, pieces_of(self.id, json.dumps([notification[:2] for notification in notifications])))
 
     def _receive(self, piece: str) -> None:
         try:

@@ -51,6 +51,7 @@ from orchestra.protocol.turns import (
 from orchestra.queries.hosts import unknown_generations
 from orchestra.store.rows import Reader
 from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.directory import host_key
 from orchestra.store.tables.turns import Generation, Turn
 
 _POLL_S = 0.1
@@ -167,13 +168,13 @@ class HostLink:
             raise RpcError(REFUSED, "it held runners from after the backup that this server was restored from")
         if self.key:
             raise RpcError(REFUSED, "hello comes once")
-        self.key, self._holds = f"{self.name}/{hello.host_id}", set(hello.generations)
+        self.key, self._holds = host_key(self.name, hello.host_id), set(hello.generations)
         try:
             self._claim(self)
             await self._actions.do(
                 connections.host_arrived,
-                self.key,
                 self.name,
+                hello.host_id,
                 hello.boot_id,
                 self._holds,
                 hello.sandbox,

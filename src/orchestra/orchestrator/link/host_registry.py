@@ -70,6 +70,7 @@ class HostRegistry:
             if host.key in busy and host.key not in self._links and not self._is_elsewhere(host):
                 rates[host.key, host.link or 0] = 1 / _TIMEOUTS_ON_A_STUCK_NODE if host.node in self.node.stuck else 1
         self._silence = {each: self._silence.get(each, 0) + seconds * rate for each, rate in rates.items()}
+        names = {host.key: host.name for host in known}
         for key, number in rates:
             link = self._links.get(key)
             if link and link.line.number != number:
@@ -77,7 +78,7 @@ class HostRegistry:
             if link and link.was_heard:
                 link.was_heard, self._silence[key, number] = False, 0
             elif self._silence.get((key, number), 0) > self._timeout_s:
-                log.warning("The host %s has been silent for %g s", key.partition("/")[0], self._timeout_s)
+                log.warning("The host %s has been silent for %g s", names.get(key, key), self._timeout_s)
                 if link:
                     link.hang_up()
                 await self._actions.do(connections.host_left, key, number, said_goodbye=False)
@@ -89,23 +90,25 @@ class HostRegistry:
 
     async def ask(self, host: str, method: RpcRequest[P, R], params: P, patience_s: float) -> R:
         """`host` is one host's key, or the name of a pool. It may be connected to any node."""
-        name = host.partition("/")[0]
-        pool = await self._actions.database.read(lambda db: db.find(Host, name=name))
-        online = [each for each in pool if host in (each.key, each.name) and each.key in self._links]
-        online = online or [each for each in pool if host in (each.key, each.name) and self._is_elsewhere(each)]
+        pool = await self._actions.database.read(lambda db: db.find(Host, key=host) or db.find(Host, name=host))
+        name = pool[0].name if pool else host
+        online = [each for each in pool if each.key in self._links]
+        online = online or [each for each in pool if self._is_elsewhere(each)]
         if online and self._is_elsewhere(found := online[0]):
             with _explained(name):
                 async with asyncio.timeout(patience_s):
                     answer = await self._forwarding.ask(found.node or 0, found.key, method, params, patience_s)
+        elif online:
+            answer = await self._ask_here(online[0].key, method, params, patience_s)
         else:
-            answer = await self._ask_here(online[0].key if online else host, method, params, patience_s)
+            raise Unavailable(f"the host {name!r} is offline")
         return await asyncio.to_thread((await self._masking.current()).model, answer)
 
     async def _ask_here(self, key: str, method: RpcRequest[P, R], params: P, patience_s: float) -> R:
-        name = key.partition("/")[0]
         if (link := self._links.get(key)) is None:
-            raise Unavailable(f"the host {name!r} is offline")
-        with _explained(name):
+            host = await self._actions.database.read(lambda db: db.one(Host, key=key))
+            raise Unavailable(f"the host {host.name!r} is offline")
+        with _explained(link.name):
             return await asyncio.wait_for(link.peer.call(method, params), patience_s)
 
     async def _correct(self, known: Sequence[Host]) -> None:

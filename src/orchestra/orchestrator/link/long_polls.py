@@ -73,7 +73,7 @@ async def await_steering(actions: Actions, host: str, attempt: Attempt) -> Ack:
 
 def _steering(db: Reader, generation: Generation) -> list[int]:
     loose = db.find(Input, turn_id=None, channel_id=generation.channel_id, agent=generation.agent, kind="human")
-    return [each.id for each in loose if each.riding]
+    return [each.id for each in loose if each.deferred_wake]
 
 
 async def read_transcript(actions: Actions, host: str, query: TranscriptQuery) -> TranscriptPage:

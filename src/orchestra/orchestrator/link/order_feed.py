@@ -73,22 +73,16 @@ async def follow_orders(
     async def read(only: set[int] | None) -> list[Orders]:
         return await actions.database.read(read_orders, actions.vault, host, told, only)
 
-    topic = orders_for(host)
-    actions.read_ahead[topic] = read_ahead
-    try:
-        with actions.notifier.listen(topic) as listener:
-            for only in (holds, None):
-                for orders in await read(only):
-                    yield orders
-            while True:
-                ready, unread = _sort_out(await listener.wait(), told)
-                for orders in ready:
-                    yield orders
-                for orders in [] if unread == set() else await read(unread):
-                    yield orders
-    finally:
-        if actions.read_ahead.get(topic) is read_ahead:
-            del actions.read_ahead[topic]
+    with actions.notifier.listen(orders_for(host), read_ahead=read_ahead) as listener:
+        for only in (holds, None):
+            for orders in await read(only):
+                yield orders
+        while True:
+            ready, unread = _sort_out(await listener.wait(), told)
+            for orders in ready:
+                yield orders
+            for orders in [] if unread == set() else await read(unread):
+                yield orders
 
 
 def _sort_out(notifications: set[Notification], told: Mapping[int, SentOrders]) -> tuple[list[Orders], set[int] | None]:

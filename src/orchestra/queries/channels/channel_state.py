@@ -25,7 +25,7 @@ from orchestra.schemas.views import RosterEntryView
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.directory import Agent, Host, Human
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.turns import Input, ToolUse, Turn
 
 Doing = Literal[
@@ -43,7 +43,7 @@ _BUSIEST_FIRST: tuple[Doing, ...] = get_args(Doing)
 
 # A turn that is retrying says so again with each try, so its last word is never far back.
 _RECENT_EVENTS = 500
-_EVENTS = table_of(Event)
+_EVENTS = table_of(EventRow)
 _PROGRESS = (
     sa.select(_EVENTS)
     .where(
@@ -140,7 +140,9 @@ def channel_state_of(
     """`authors` get a name too, though they may have left."""
     channel = access.channel
     turns = db.find(Turn, ended_at=None, channel_id=channel.id)
-    progress = db.select(Event, _PROGRESS, channel_id=channel.id, after=channel.seq - _RECENT_EVENTS) if turns else []
+    progress = (
+        db.select(EventRow, _PROGRESS, channel_id=channel.id, after=channel.seq - _RECENT_EVENTS) if turns else []
+    )
     latest = {event.fields["turn_id"]: event for event in progress}
     roster, members = roster_entries(db, access), [human.handle for human in members_of(db, channel.id)]
     everyone = (
@@ -189,7 +191,7 @@ def _steps(db: Reader, access: ChannelAccess, turns: list[Turn]) -> dict[int, Tu
 
 def _work(
     turn: Turn,
-    latest: Event | None,
+    latest: EventRow | None,
     card: Card | None,
     request: TurnRequest | None,
     steps: TurnProgress | None,

@@ -19,7 +19,7 @@ from orchestra.queries.channels.messages import quoted_by
 from orchestra.queries.turns.tool_calls import TurnActivity, ran
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.turns import Dispatch, Input, Turn
 
 # Between a reply and its boundary lie only the events of that commit: a few for each agent that it wakes.
@@ -122,7 +122,7 @@ def said(db: Reader, access: ChannelAccess, messages: Sequence[Message], since: 
             message.created_at,
             message,
             quoted.get(message.reply_to),
-            it if (it := turns.get(message.turn_id or 0)) and _ends(message, it.turn) else None,
+            it if (it := turns.get(message.turn_id or 0)) and _ends_its_turn(message) else None,
         )
         for message in messages
     ]
@@ -145,7 +145,7 @@ def asked(db: Reader, access: ChannelAccess, cards: list[Card], since: int = 0) 
     ]
 
 
-def others(db: Reader, access: ChannelAccess, events: Sequence[Event]) -> list[Entry]:
+def others(db: Reader, access: ChannelAccess, events: Sequence[EventRow]) -> list[Entry]:
     """The entries of dispatches and turns that these events began or changed."""
     opened, stops, ends = (
         {event.fields[field]: event.seq for event in events if event.kind == kind}
@@ -188,11 +188,11 @@ def others(db: Reader, access: ChannelAccess, events: Sequence[Event]) -> list[E
     return entries
 
 
-def ids_in(events: Iterable[Event], field: str, *kinds: str) -> tuple[int, ...]:
+def ids_in(events: Iterable[EventRow], field: str, *kinds: str) -> tuple[int, ...]:
     return tuple(event.fields[field] for event in events if event.kind in kinds)
 
 
-def erased_in(events: Iterable[Event], field: str) -> tuple[int, ...]:
+def erased_in(events: Iterable[EventRow], field: str) -> tuple[int, ...]:
     """The ids of the rows of one kind that these events say have lost text."""
     return tuple(each for event in events if event.kind == "text.erased" for each in event.fields.get(field, ()))
 
@@ -224,7 +224,7 @@ def _silent(db: Reader, turns: list[TurnActivity], boundaries: dict[int, int]) -
     ]
 
 
-def _continued(db: Reader, events: Sequence[Event]) -> list[ContinueEntry]:
+def _continued(db: Reader, events: Sequence[EventRow]) -> list[ContinueEntry]:
     return [
         ContinueEntry(
             f"continued-{event.seq}",
@@ -239,10 +239,10 @@ def _continued(db: Reader, events: Sequence[Event]) -> list[ContinueEntry]:
     ]
 
 
-def _ends(message: Message, turn: Turn) -> bool:
+def _ends_its_turn(message: Message) -> bool:
     """A turn also writes the instructions of its dispatches, and other notes may be about it."""
     if message.author_kind == "system":
-        return bool(turn.error and turn.error in message.text)
+        return message.note == "failure"
     return "recipients" not in message.routing
 
 

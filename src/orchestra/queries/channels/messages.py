@@ -9,9 +9,10 @@ from orchestra.core.search.patterns import in_any_case
 from orchestra.core.types import Lane
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import page_of, rows_after
-from orchestra.schemas.views import AttachmentView, EventView, MessageView, Page, PostedView
+from orchestra.schemas import events
+from orchestra.schemas.views import AttachmentView, MessageView, Page, PostedView
 from orchestra.store.rows import CompiledQuery, Reader, table_of
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 
 _MESSAGES = table_of(Message)
 _NEWEST_FIRST = CompiledQuery(
@@ -86,16 +87,22 @@ def quoted_by(db: Reader, messages: Iterable[Message]) -> dict[int | None, Messa
     return {original.id: original for original in db.find(Message, id=ids)} if ids else {}
 
 
-def events_after(db: Reader, access: ChannelAccess, after: int, limit: int) -> Page[EventView]:
+def events_after(db: Reader, access: ChannelAccess, after: int, limit: int) -> Page[events.AnyEvent]:
     lanes = {} if access.reads_backstage else {"lane": "front"}
-    rows = rows_after(db, Event, "seq", after, limit, channel_id=access.channel.id, **lanes)
-    posted = tuple(event.fields["message_id"] for event in rows[:limit] if event.kind == "message.posted")
+    rows = rows_after(db, EventRow, "seq", after, limit, channel_id=access.channel.id, **lanes)
+    posted = tuple(row.fields["message_id"] for row in rows[:limit] if row.kind == "message.posted")
     messages = {message.id: message for message in db.find(Message, id=posted)} if posted else {}
 
-    def view(event: Event) -> EventView:
-        fields = event.fields | ((event.backstage_fields or {}) if access.reads_backstage else {})
-        if event.kind == "message.posted":
-            fields["message"] = message_view(messages[fields["message_id"]], access.channel.name)
-        return EventView(seq=event.seq, kind=event.kind, at=event.at, **fields)
+    def view(row: EventRow) -> events.Event:
+        event = typed_event(row, with_backstage=access.reads_backstage)
+        if isinstance(event, events.MessagePosted):
+            return event.model_copy(update={"message": message_view(messages[event.message_id], access.channel.name)})
+        return event
 
     return page_of(rows, "seq", limit, view)
+
+
+def typed_event(row: EventRow, *, with_backstage: bool = False) -> events.Event:
+    """Reads a stored event into the model of its kind."""
+    fields = row.fields | ((row.backstage_fields or {}) if with_backstage else {})
+    return events.BY_KIND[row.kind].model_validate(fields | {"seq": row.seq, "at": row.at}, extra="ignore")

@@ -16,20 +16,20 @@ from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.columns import Table
 from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.turns import Input, ToolUse, Turn
 
 # One turn can leave hundreds, with no message among them.
 CARDS_PER_PAGE = 100
 _BEGINNINGS_PER_PAGE = 300
 
-_EVENTS, _CARDS, _MESSAGES = table_of(Event), table_of(Card), table_of(Message)
+_EVENTS, _CARDS, _MESSAGES = table_of(EventRow), table_of(Card), table_of(Message)
 _HAS_NO_REPLY = _EVENTS.c.fields["outcome"].as_string().in_(["failed", "passed"])
 _HAS_CALLS = sa.exists().where(table_of(ToolUse).c.turn_id == _EVENTS.c.fields["turn_id"].as_integer())
 _SHOWN: dict[type[Table], sa.ColumnElement[bool]] = {
     Message: _MESSAGES.c.lane == sa.bindparam("lane"),
     Card: (_CARDS.c.lane == sa.bindparam("lane")) | _CARDS.c.agent.in_(sa.bindparam("agents", expanding=True)),
-    Event: _EVENTS.c.kind.in_(["dispatch.opened", "agent.turn_interrupted", "chain.continued"])
+    EventRow: _EVENTS.c.kind.in_(["dispatch.opened", "agent.turn_interrupted", "chain.continued"])
     | ((_EVENTS.c.kind == "agent.turn_complete") & (_HAS_NO_REPLY | _HAS_CALLS)),
 }
 _LAST_NOTE = (
@@ -91,7 +91,7 @@ def first_message(db: Reader, access: ChannelAccess, lane: Lane, start: int) -> 
 
 def entries_after(db: Reader, access: ChannelAccess, cursor: int, limit: int) -> tuple[list[Entry], int]:
     """What the next `limit` events began or changed in the lanes that the visitor reads, and the cursor after them."""
-    events = rows_after(db, Event, "seq", cursor, limit, channel_id=access.channel.id)[:limit]
+    events = rows_after(db, EventRow, "seq", cursor, limit, channel_id=access.channel.id)[:limit]
     ids = ids_in(events, "message_id", "message.posted", "message.redacted") + erased_in(events, "message_ids")
     ids += tuple(filter(None, ids_in(events, "message_id", "agent.informed"))) + _cancelled(db, access, events)
     messages = db.find(Message, id=ids) if ids else []
@@ -109,7 +109,7 @@ def entries_after(db: Reader, access: ChannelAccess, cursor: int, limit: int) ->
     return sorted(entries, key=lambda entry: entry.seq or 0), events[-1].seq if events else cursor
 
 
-def _cancelled(db: Reader, access: ChannelAccess, events: Sequence[Event]) -> tuple[int, ...]:
+def _cancelled(db: Reader, access: ChannelAccess, events: Sequence[EventRow]) -> tuple[int, ...]:
     """The ids of the messages that a stop among these events may have kept from their agent."""
     stops = [each for each in events if each.kind == "agent.turn_interrupted" or each.fields.get("aborted")]
     if not stops:
@@ -126,7 +126,7 @@ def _stretch(
     access.require_lane(lane)
     agents = [] if access.reads_backstage else [it.handle for it in db.find(Agent) if sees(access, "backstage", it)]
     found: list[list[Any]] = []
-    for model, most in ((Message, limit), (Card, CARDS_PER_PAGE), (Event, _BEGINNINGS_PER_PAGE)):
+    for model, most in ((Message, limit), (Card, CARDS_PER_PAGE), (EventRow, _BEGINNINGS_PER_PAGE)):
         values = {"channel_id": access.channel.id, "lane": lane, "agents": agents, "start": start, "end": end}
         rows: list[Any] = db.select(model, _between(model, backward=backward), limit=most + 1, **values)
         found.append(rows)

@@ -11,9 +11,9 @@ from orchestra.queries.projects import workspace_view
 from orchestra.schemas.projects import WorkspaceView
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.directory import Agent, Host
-from orchestra.store.tables.messages import Event
+from orchestra.store.tables.messages import EventRow
 
-_EVENTS = table_of(Event)
+_EVENTS = table_of(EventRow)
 _NEWEST = (
     sa.select(_EVENTS)
     .where(
@@ -52,7 +52,7 @@ def workspace_status_of(db: Reader, access: ChannelAccess, roster: Sequence[Agen
         workspace,
         [agent.handle for agent in users],
         pool,
-        [host.key.partition("/")[2] for host in online if host.key != f"{workspace.host}/{workspace.host_id}"],
+        [host.host_id for host in online if (host.name, host.host_id) != (workspace.host, workspace.host_id)],
         channel.status != "open" and workspace.state is None and _was_freed(db, channel.id),
         _newest(db, channel.id, "agent.turn_complete") if has_projects else 0,
     )
@@ -60,9 +60,9 @@ def workspace_status_of(db: Reader, access: ChannelAccess, roster: Sequence[Agen
 
 def _was_freed(db: Reader, channel_id: int) -> bool:
     """Looks no further back than the closing, or a channel that had no workspace would be read whole."""
-    newest = db.select(Event, _NEWEST, channel_id=channel_id, kinds=["workspace.freed", "channel.closed"])
+    newest = db.select(EventRow, _NEWEST, channel_id=channel_id, kinds=["workspace.freed", "channel.closed"])
     return any(event.kind == "workspace.freed" for event in newest)
 
 
 def _newest(db: Reader, channel_id: int, kind: str) -> int:
-    return next((event.seq for event in db.select(Event, _NEWEST, channel_id=channel_id, kinds=[kind])), 0)
+    return next((event.seq for event in db.select(EventRow, _NEWEST, channel_id=channel_id, kinds=[kind])), 0)

@@ -21,7 +21,7 @@ from orchestra.store.tables.directory import Channel, RosterEntry
 from orchestra.store.tables.erasure import Erasure
 from orchestra.store.tables.inbox import Alert
 from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.notes import Memory, Todo
 from orchestra.store.tables.projects import Checkout, Workspace
 from orchestra.store.tables.reviews import Review, ReviewNote
@@ -59,8 +59,8 @@ def _blanked(table: type[Table], dated_by: str | None, /, **blank: object) -> Er
 BULK = (
     ErasureTarget(
         Message,
-        ["text", "attachments", "client_id"],
-        {"text": "", "attachments": None, "client_id": None, "source": None},
+        ["text", "link", "attachments", "client_id"],
+        {"text": "", "note": None, "link": None, "attachments": None, "client_id": None, "source": None},
         "created_at",
     ),
     ErasureTarget(Alert, dated_by="created_at"),
@@ -78,12 +78,12 @@ BULK = (
     ),
     ErasureTarget(
         Card,
-        ["tool", "text", "options", "answer"],
-        {"tool": "", "text": "", "options": [], "answer": "", "call_id": ""},
+        ["tool", "text", "publication", "options", "answer"],
+        {"tool": "", "text": "", "publication": None, "options": [], "answer": "", "call_id": ""},
         "ended_at",
     ),
     _blanked(Job, "ended_at", description="", command=None, url=None, until=None, result=""),
-    ErasureTarget(Event, ["fields", "backstage_fields"], dated_by="at", key="seq"),
+    ErasureTarget(EventRow, ["fields", "backstage_fields"], dated_by="at", key="seq"),
     ErasureTarget(ReviewNote, ["text"], dated_by="created_at"),
     ErasureTarget(Review, key="turn_id"),
     ErasureTarget(Todo, ["text"]),

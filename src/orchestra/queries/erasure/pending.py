@@ -10,7 +10,7 @@ from orchestra.queries.erasure.erasure_targets import has_text
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.erasure import Erasure
-from orchestra.store.tables.messages import Event
+from orchestra.store.tables.messages import EventRow
 from orchestra.store.tables.projects import Workspace
 from orchestra.store.tables.reviews import ReviewNote
 from orchestra.store.tables.turns import Generation, Input, Turn
@@ -22,7 +22,7 @@ ERASED = "erased"
 
 # Expiry restarts a channel's agents, so it waits for a quiet moment until it is this far behind.
 _PATIENCE = timedelta(days=2)
-_CHANNELS, _EVENTS, _GENERATIONS = table_of(Channel), table_of(Event), table_of(Generation)
+_CHANNELS, _EVENTS, _GENERATIONS = table_of(Channel), table_of(EventRow), table_of(Generation)
 _NOTES, _INPUTS = table_of(ReviewNote), table_of(Input)
 
 

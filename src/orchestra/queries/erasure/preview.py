@@ -29,7 +29,7 @@ from orchestra.store.tables.attachments import Attachment
 from orchestra.store.tables.automation import Delivery, Schedule
 from orchestra.store.tables.directory import Agent, Channel, RosterEntry
 from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.notes import Memory, Todo
 from orchestra.store.tables.projects import Checkout, Workspace
 from orchestra.store.tables.reviews import ReviewNote
@@ -49,7 +49,7 @@ _KINDS: dict[type, PlaceKind] = {
     Todo: "punch list", Memory: "memory", ReviewNote: "review note", Channel: "settings", Schedule: "schedule",
     Dispatch: "dispatch", Grant: "grant", RosterEntry: "status", Checkout: "set-up", Workspace: "workspace",
     Delivery: "delivery", Input: "input", HistoryEntry: "history", HistorySummary: "summary", Generation: "preamble",
-    Event: "event",
+    EventRow: "event",
 }  # fmt: skip
 _LISTED = [place for table in _KINDS for place in PLACES if place.table is table]
 _WRITTEN_BY_OTHERS = (Message, Card, ToolUse, Turn, Job, Todo, Memory, ReviewNote)

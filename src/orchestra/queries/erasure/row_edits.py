@@ -14,7 +14,7 @@ from orchestra.store.tables.approvals import Card, Grant
 from orchestra.store.tables.attachments import PICTURE, Attachment, AttachmentChunk
 from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.erasure import ErasureKind
-from orchestra.store.tables.messages import Event, Message
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.notes import Memory
 from orchestra.store.tables.turns import Dispatch, Generation, HistoryEntry, Input, ToolUse, Turn
 
@@ -49,7 +49,7 @@ def overwritten_chunks(db: Reader, attachment_id: object, removal: Removal) -> d
 
 
 def _blanked(place: ErasureTarget, row: Any, kind: ErasureKind) -> Values:
-    if place.table is Event and kind == "old":
+    if place.table is EventRow and kind == "old":
         # Readers count on an unbroken line of events.
         return _rewritten_event(row, lambda _: "")
     if place.blank and (place.table is Message or (place.table is Card and row.answer and row.basis == "human")):
@@ -76,16 +76,22 @@ def _belongs_to(channel: Channel, memory: Memory, removal: Removal) -> bool:
 def _message(row: Message, removal: Removal) -> dict[str, Any]:
     # Two masked ids could be equal.
     client_id = None if removal.exact.spans(row.client_id or "") else row.client_id
-    return {"client_id": client_id, "attachments": row.attachments and _files(row.attachments, removal)}
+    link = None if removal.exact.spans(row.text) else row.link
+    return {"client_id": client_id, "link": link, "attachments": row.attachments and _files(row.attachments, removal)}
 
 
 def _files(files: list[dict[str, Any]], removal: Removal) -> list[dict[str, Any]]:
     return [file | {"name": removal.exact.masked(file["name"])} for file in files if file["id"] not in removal.files]
 
 
+def _card(row: Card, removal: Removal) -> dict[str, Any]:
+    """Drops a publish request's parts if its text changes, since an erased text may span two of them."""
+    return {"publication": None if removal.exact.spans(row.text) else row.publication}
+
+
 def _history(row: HistoryEntry, removal: Removal) -> dict[str, Any]:
     """Calls and results keep their ids, so they stay paired."""
-    old, kind = row.content, row.content["kind"]
+    old, kind = row.content, row.kind
     is_orchestras = kind == "prompt" or old.get("name") == "task_list"
     passage = removal.cleaned(Passage.stored(old.get("text", ""), row.copies), in_orchestras_words=is_orchestras)
     is_the_reply = kind == "response" and removal.turn_id and removal.is_own_words(old.get("text"), row.turn_id)
@@ -143,7 +149,7 @@ def _turn(row: Turn, removal: Removal) -> dict[str, Any]:
     return {"plan": plan} | ({"error": MASK} if removal.turn_id and removal.is_own_words(row.error, row.id) else {})
 
 
-def _event(row: Event, removal: Removal) -> dict[str, Any]:
+def _event(row: EventRow, removal: Removal) -> dict[str, Any]:
     tool, turn_id = row.fields.get("tool"), row.fields.get("turn_id")
     if removal.may_have_made_it(tool, turn_id):
         return _rewritten_event(row, removal.cleaned_notice)
@@ -160,17 +166,18 @@ def _generation(row: Generation, removal: Removal) -> dict[str, Any]:
 
 _SPECIAL: dict[type, Callable[[Any, Removal], dict[str, Any]]] = {
     Message: _message,
+    Card: _card,
     HistoryEntry: _history,
     ToolUse: _tool_use,
     Input: _input,
     Dispatch: _dispatch,
     Turn: _turn,
-    Event: _event,
+    EventRow: _event,
     Generation: _generation,
 }
 
 
-def _rewritten_event(row: Event, rewrite: Callable[[str], str]) -> dict[str, Any]:
+def _rewritten_event(row: EventRow, rewrite: Callable[[str], str]) -> dict[str, Any]:
     keys = _TEXT_KEYS - {"status"} if row.kind in _FIXED_STATUS else _TEXT_KEYS
     return {name: _walked(getattr(row, name), rewrite, keys) for name in ("fields", "backstage_fields")}
 

@@ -32,7 +32,7 @@ DELIVERED = Invariant(
             SELECT channel_id, id FROM dispatches WHERE state = 'open'
             EXCEPT SELECT channel_id, dispatch_id FROM turns WHERE ended_at IS NULL AND state <> 'interrupted'
             EXCEPT SELECT channel_id, dispatch_id FROM jobs WHERE ended_at IS NULL
-            EXCEPT SELECT channel_id, number_in(riding, 'dispatch') FROM inputs WHERE turn_id IS NULL""",
+            EXCEPT SELECT channel_id, number_in(deferred_wake, 'dispatch') FROM inputs WHERE turn_id IS NULL""",
         ),
         Rule(
             "turn {} ended its dispatch, and did not wake the Secretary",

@@ -29,7 +29,8 @@ ENDED = Invariant(
         Rule(
             "input {} waits for the end of a turn, and its agent has none",
             """
-            SELECT i.channel_id, i.id FROM inputs i WHERE i.turn_id IS NULL AND i.riding IS NOT NULL AND NOT EXISTS (
+            SELECT i.channel_id, i.id FROM inputs i
+            WHERE i.turn_id IS NULL AND i.deferred_wake IS NOT NULL AND NOT EXISTS (
                 SELECT 1 FROM turns t WHERE t.ended_at IS NULL AND t.channel_id = i.channel_id AND t.agent = i.agent
                 AND t.started_at IS NOT NULL AND t.state <> 'interrupted'
             )""",

@@ -14,6 +14,7 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import approval_view, question_view, sees
 from orchestra.queries.turns.generations import generation_view
 from orchestra.queries.turns.summaries import seen_by
+from orchestra.schemas.events import BudgetHeld, Event, RequestRetrying, RunnerRetired, TurnStarted
 from orchestra.schemas.inspection import (
     AskedApproval,
     AskedQuestion,
@@ -28,17 +29,12 @@ from orchestra.schemas.inspection import (
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.messages import Event
 from orchestra.store.tables.turns import Generation, HistoryEntry, ToolUse, Turn
-from orchestra.text import prompts
 
 _HISTORY, _USES = table_of(HistoryEntry), table_of(ToolUse)
 _ARGUMENT_CHARS = 2_000
-_REPLAY = prompts.replay([], [], []).text.partition("\n")[0]
-# Results can be long, so none is loaded. They are told by how they begin, since PostgreSQL cannot look into JSON that
-# has a NUL anywhere, as a model's signed reasoning may.
-_IS_A_RESULT = sa.cast(_HISTORY.c.content, sa.Text).startswith('{"kind":"tool_result"', autoescape=True)
-_SAID = sa.select(_HISTORY).where(~_IS_A_RESULT).order_by(_HISTORY.c.id)
+# Tool results can be long, so they are not loaded.
+_SAID = sa.select(_HISTORY).where(_HISTORY.c.kind != "tool_result").order_by(_HISTORY.c.id)
 _BRIEF: dict[str, Any] = {
     "arguments": sa.func.substr(_USES.c.arguments, 1, _ARGUMENT_CHARS),
     "result": sa.func.substr(_USES.c.result, 1, 0),
@@ -47,8 +43,8 @@ _CALLS = sa.select(*(_BRIEF.get(it.name, it) for it in _USES.c)).order_by(_USES.
 
 
 def attempts_of(db: Reader, access: ChannelAccess, turn: Turn, events: list[Event]) -> list[AttemptView]:
-    starts = {event.fields["attempt"]: event for event in events if event.kind == "agent.turn_started"}
-    numbers = tuple(event.fields["generation"] for event in starts.values())
+    starts = {event.attempt: event for event in events if isinstance(event, TurnStarted)}
+    numbers = tuple(event.generation for event in starts.values())
     generations = {
         row.number: row for row in db.find(Generation, channel_id=turn.channel_id, agent=turn.agent, number=numbers)
     }
@@ -56,22 +52,22 @@ def attempts_of(db: Reader, access: ChannelAccess, turn: Turn, events: list[Even
     uses = db.select(ToolUse, _CALLS.where(_USES.c.turn_id == turn.id))
     agent = db.one(Agent, handle=turn.agent)
     cards = [card for card in db.find(Card, turn_id=turn.id) if sees(access, card.lane, agent)]
-    retries = _retries(access, events)
-    held = {event.fields.get("attempt") for event in events if event.kind == "budget.held"}
+    retries = _retries(events)
+    held = {event.attempt for event in events if isinstance(event, BudgetHeld)}
 
-    def attempt(number: int, start: Event) -> AttemptView:
+    def attempt(number: int, start: TurnStarted) -> AttemptView:
         steps = _Steps(db, access, turn, agent, number, [card for card in cards if card.attempt == number])
         found = steps.of(start.at, histories[number], [use for use in uses if use.attempt == number])
-        generation = generations.get(start.fields["generation"])
-        # Only models, which are named PROVIDER:NAME, are given summaries. They hold what prompts hold.
-        if access.reads_backstage and histories[number] and generation and ":" in (generation.model or ""):
+        generation = generations.get(start.generation)
+        # Only models are given summaries. Like a prompt, a summary may hold backstage text.
+        if access.reads_backstage and histories[number] and generation and generation.runner_kind == "model":
             found = sorted([*_summaries(db, turn, histories[number][0].id, start.at), *found], key=lambda step: step.at)
         is_replayed = number < turn.attempt and number not in held
         return AttemptView(
             number=number,
-            generation=generation and generation_view(generation),
+            generation=generation and generation_view(db, generation),
             started_at=start.at,
-            replayed_because=_why_retired(access, events, generation) if is_replayed else None,
+            replayed_because=_why_retired(events, generation) if is_replayed else None,
             steps=sorted([*found, *retries[number]], key=lambda step: step.at) if retries[number] else found,
         )
 
@@ -95,7 +91,7 @@ class _Steps:
             text = entry.content.get("text", "")
             called = [left.pop(call["id"]) for call in entry.content.get("calls", []) if call["id"] in left]
             now = called[0].created_at if called else now
-            if entry.content["kind"] == "prompt":
+            if entry.kind == "prompt":
                 # A prompt in any mode may hold what was carried over from backstage.
                 if self._access.reads_backstage and (text or not entry.content.get("resumes")):
                     files = [file["name"] for file in entry.content.get("attachments", [])]
@@ -142,33 +138,24 @@ def _by_attempt(turn: Turn, history: list[HistoryEntry]) -> dict[int, list[Histo
     if turn.state in (State.COMPLETED, State.PASSED) and last.get("kind") == "response" and not last.get("calls"):
         history = history[:-1]
     attempts: dict[int, list[HistoryEntry]] = defaultdict(list)
-    number = 1
     for entry in history:
-        is_replay = entry.content["kind"] == "prompt" and entry.content["text"].startswith(_REPLAY)
-        number += bool(attempts) and (is_replay or entry.content.get("resumes", False) or entry.id == turn.prompt_id)
-        attempts[number].append(entry)
+        attempts[entry.attempt].append(entry)
     return attempts
 
 
-def _retries(access: ChannelAccess, events: list[Event]) -> dict[int, list[Step]]:
+def _retries(events: list[Event]) -> dict[int, list[Step]]:
     retries: dict[int, list[Step]] = defaultdict(list)
     attempt = 1
     for event in events:
-        if event.kind == "agent.turn_started":
-            attempt = event.fields["attempt"]
-        elif event.kind == "agent.retrying":
-            fields = _readable(access, event)
-            retries[attempt].append(Retried(at=event.at, delay_s=fields["delay_s"], cause=fields.get("cause")))
+        if isinstance(event, TurnStarted):
+            attempt = event.attempt
+        elif isinstance(event, RequestRetrying):
+            retries[attempt].append(Retried(at=event.at, delay_s=event.delay_s, cause=event.cause))
     return retries
 
 
-def _why_retired(access: ChannelAccess, events: list[Event], generation: Generation | None) -> str | None:
+def _why_retired(events: list[Event], generation: Generation | None) -> str | None:
     for event in events:
-        if generation and event.kind == "runner.retired" and event.fields["generation"] == generation.number:
-            fields = _readable(access, event)
-            return ": ".join(filter(None, (fields["reason"], fields.get("detail"))))
+        if generation and isinstance(event, RunnerRetired) and event.generation == generation.number:
+            return ": ".join(filter(None, (event.reason, event.detail)))
     return None
-
-
-def _readable(access: ChannelAccess, event: Event) -> dict[str, Any]:
-    return event.fields | ((event.backstage_fields or {}) if access.reads_backstage else {})

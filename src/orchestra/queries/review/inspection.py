@@ -21,7 +21,11 @@ from orchestra.store.tables.turns import Chain
 
 def inspect(db: Reader, access: ChannelAccess, drafts: Drafts, turn_id: int) -> Inspection:
     turn = turn_in(db, access.channel, turn_id)
-    accesses, events, text = access_by_id(db, access.caller), events_of(db, turn), turn_view(turn, access, drafts)
+    accesses, events, text = (
+        access_by_id(db, access.caller),
+        events_of(db, turn, with_backstage=access.reads_backstage),
+        turn_view(turn, access, drafts),
+    )
     woken = [each for each in woken_by(db, accesses, turn) if each.channel_id in accesses]
     for each in woken:
         audit_admin_read(db, accesses[each.channel_id])
@@ -52,7 +56,7 @@ def inspect(db: Reader, access: ChannelAccess, drafts: Drafts, turn_id: int) -> 
         ],
         partial_text=text.partial_text,
         error=text.error,
-        stop=stop_of(db, events),
+        stop=stop_of(events),
         boundary=boundary_of(events),
         woke=list(brief.values()),
         retry_of=retries_among(db, [turn]).get(turn.id),

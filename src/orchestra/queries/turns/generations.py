@@ -7,6 +7,7 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import agent_named
 from orchestra.schemas.inspection import GenerationView, PreambleView
 from orchestra.store.rows import Reader
+from orchestra.store.tables.directory import Host
 from orchestra.store.tables.turns import Generation
 
 _MOST = 2**31 - 1
@@ -22,9 +23,9 @@ _FOR_A_CODING_AGENT = (
 )
 
 
-def generation_view(generation: Generation) -> GenerationView:
+def generation_view(db: Reader, generation: Generation) -> GenerationView:
     shared = {name: getattr(generation, name) for name in GenerationView.model_fields}
-    return GenerationView(**shared | {"host": generation.host.partition("/")[0]})
+    return GenerationView(**shared | {"host": db.one(Host, key=generation.host).name})
 
 
 def preamble_view(db: Reader, access: ChannelAccess, handle: str, number: int) -> PreambleView:
@@ -36,10 +37,10 @@ def preamble_view(db: Reader, access: ChannelAccess, handle: str, number: int) -
         raise NotFound(f"@{agent} has had no generation {number} in this channel")
     previous = found.get(number - 1)
     return PreambleView(
-        **dict(generation_view(generation)),
+        **dict(generation_view(db, generation)),
         preamble=generation.preamble,
         additions=_additions(generation.model),
-        previous=previous and generation_view(previous),
+        previous=previous and generation_view(db, previous),
         changes=previous and differences(previous.preamble, generation.preamble),
     )
 

@@ -1,7 +1,7 @@
 """Tables of what agents ask of humans."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Index, UniqueConstraint, literal_column
 from sqlmodel import Field
@@ -36,6 +36,8 @@ class Card(Table, table=True):
     tool: str = ""
     # The action or the question.
     text: str
+    # For a request to publish: the parts that `text` is made of, as the fields of a `Publication`.
+    publication: dict[str, Any] | None = json(default=None)
     options: list[str] = json(default=[])
     state: CardState = word(default="pending")
     basis: Basis | None = word(default=None)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from sqlmodel import Field
 
 from orchestra.core.types import BackstageReaders, ChannelStatus, Checkouts, Mode, Sandboxing
+from orchestra.schemas.views import RunnerSettings
 from orchestra.store.tables.columns import Table, big, json, word
 
 TokenKind = Literal["api", "host", "local-host", "session", "link", "setup"]
@@ -64,7 +65,7 @@ class Agent(Table, table=True):
 
     handle: str = Field(primary_key=True, foreign_key="handles.handle")
     # In these two, the values of `env` and `headers` are sealed.
-    runner: dict[str, Any] = json()
+    runner: RunnerSettings = json()
     mcp_servers: dict[str, Any] = json()
     sealed_api_key: str | None
     label: str
@@ -153,14 +154,18 @@ class Host(Table, table=True):
     # NAME/ID. The name comes from the token, so a host cannot pose as one of another pool.
     key: str = Field(primary_key=True)
     name: str = Field(index=True)
+    host_id: str
     boot_id: str
     connected: bool
     sandbox: Sandboxing = word(default="missing")
     presets: list[str] = json(default=[])
-    runs_jobs: bool = False
     # The node that has its link, or had when that node vanished; and the link's number. A later one has a higher.
     node: int | None = big(default=None)
     link: int | None = big(default=None)
+
+
+def host_key(name: str, host_id: str) -> str:
+    return f"{name}/{host_id}"
 
 
 class HomeRemoval(Table, table=True):

@@ -5,6 +5,7 @@ from datetime import datetime
 from sqlalchemy import Index
 from sqlmodel import Field
 
+from orchestra.core.turns.states import StopReason
 from orchestra.core.types import JobKind, JobState, Lane
 from orchestra.store.tables.columns import Table, big, partial_index, word
 
@@ -37,7 +38,9 @@ class Job(Table, table=True):
     timeout_s: float | None
     state: JobState = word(default="running")
     exit_code: int | None = None
+    # The handle of who killed or stopped it, and the reason for a stop.
     ended_by: str | None = None
+    end_reason: StopReason | None = word(default=None)
     # What its agent is told of its ending, before that is framed.
     result: str = ""
     last_batch: int = big(default=0)

@@ -4,12 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import UniqueConstraint
+from typing_extensions import TypedDict
 
-from orchestra.core.types import AuthorKind, Lane
+from orchestra.core.types import AuthorKind, Lane, NoteKind
 from orchestra.store.tables.columns import Table, big, json, partial_index, word
 
 
-class Event(Table, table=True):
+class EventRow(Table, table=True):
     __tablename__ = "events"
     __table_args__ = ({"sqlite_with_rowid": False},)
 
@@ -21,6 +22,26 @@ class Event(Table, table=True):
     lane: Lane = word()
     fields: dict[str, Any] = json()
     backstage_fields: dict[str, Any] | None = json()
+
+
+class Routing(TypedDict, total=False):
+    """Where a message went, as lists of handles. Empty lists are left out."""
+
+    # The humans that it mentions.
+    notified: list[str]
+    # The crew agents that a dispatch's instruction is for.
+    recipients: list[str]
+    # What a human's message did when it was posted. `PostedView` describes these.
+    woke: list[str]
+    steered: list[str]
+    answered: list[str]
+    unknown_mentions: list[str]
+    not_allowed: list[str]
+    # The agents that later took it in the middle of a turn, or were stopped before they heard it.
+    heard_midway: list[str]
+    cancelled: list[str]
+    # Not a handle: the id of the question that it answers.
+    question: list[str]
 
 
 class Message(Table, table=True):
@@ -40,8 +61,7 @@ class Message(Table, table=True):
     text: str
     client_id: str | None = None
     turn_id: int | None = big(default=None, foreign_key="turns.id")
-    # Lists of handles, by the name that the API gives them. Empty ones are left out.
-    routing: dict[str, list[str]] = json()
+    routing: Routing = json()
     created_at: datetime
     # The id of the message that it quotes, in the same channel.
     reply_to: int | None = big(default=None)
@@ -51,3 +71,6 @@ class Message(Table, table=True):
     source: str | None = None
     # Who took its text away.
     redacted_by: str | None = None
+    # For some of Orchestra's own notes: what it announces, and the pull request's address that its text ends with.
+    note: NoteKind | None = word(default=None)
+    link: str | None = None

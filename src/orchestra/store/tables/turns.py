@@ -1,14 +1,15 @@
 """Tables of agents' work: generations, chains, dispatches, turns, inputs, tool calls and history."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field
+from typing_extensions import TypedDict
 
 from orchestra.core.erasure.copies import StoredCopies
 from orchestra.core.turns.states import State
-from orchestra.core.types import DispatchState, InputKind, Role
+from orchestra.core.types import DispatchState, InputKind, Role, RunnerKind
 from orchestra.store.tables.columns import Table, big, json, partial_index, state, word
 
 
@@ -35,6 +36,7 @@ class Generation(Table, table=True):
     reason: str | None = None
     # PROVIDER:NAME, a coding agent's preset or program, or `script`. Null in rows from before it was recorded.
     model: str | None = None
+    runner_kind: RunnerKind | None = word(default=None)
 
 
 class Chain(Table, table=True):
@@ -118,6 +120,16 @@ class Turn(Table, table=True):
     held_attempt: int | None = None
 
 
+class DeferredWake(TypedDict):
+    """How an input is to wake its agent, should the running turn end without taking it."""
+
+    chain: int
+    dispatch: int | None
+    # The return path.
+    humans: list[str]
+    askers: list[str]
+
+
 class Input(Table, table=True):
     """Something for an agent to hear. One with no turn wakes nobody, and rides on the agent's next turn."""
 
@@ -139,8 +151,8 @@ class Input(Table, table=True):
     cause_turn_id: int | None = big(default=None, foreign_key="turns.id", index=True)
     stopped: bool = False
     created_at: datetime
-    # While it waits for the next tool result of a turn in flight: how it is to wake the agent if that ends first.
-    riding: dict[str, Any] | None = json(default=None)
+    # Set for an input that arrived in the middle of a turn, and waits for that turn to take it.
+    deferred_wake: DeferredWake | None = json(default=None)
     # GENERATION/NUMBER of the report that took it in the middle of its turn.
     handover: str | None = None
     job_id: int | None = big(default=None)
@@ -181,6 +193,9 @@ class HistoryEntry(Table, table=True):
     channel_id: int = big(foreign_key="channels.id")
     agent: str = Field(foreign_key="agents.handle")
     turn_id: int = big(foreign_key="turns.id")
+    attempt: int
+    kind: Literal["prompt", "response", "tool_result"] = word()
+    # A `Content` of `protocol/history.py`.
     content: dict[str, Any] = json()
     # Where its text copies messages, as `core/erasure/copies.py` records that.
     copies: StoredCopies = json(default=None)
