@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+from contextlib import aclosing
 
 import pytest
 
-from orchestra.host.runners.model import failures, probe
+from orchestra.host.runners.model import failures, message_conversion, probe
+from orchestra.host.runners.model.endpoint import ModelQuery, connect
 from orchestra.protocol.history import Entry, Prompt, Response, ToolCall, ToolResult
+from orchestra.protocol.runners import ModelRunner
 from orchestra.protocol.turns import CALL, DELTA, END, PROBE, STEP, Probe, Usage
 from support.fakes.fake_server import model, until
 from support.fakes.provider_endpoint import Stream
@@ -202,6 +205,22 @@ async def test_a_call_that_was_cut_short_is_not_made(coder, provider):
     provider.will(chat(calls=[("1", "set_status", '{"status": "bu')], finish="length"))
     assert (await coder.take()).outcome == "failed"
     assert coder.reports() == [(END.name, 1)]
+
+
+async def test_other_work_runs_between_requests_that_start_together(provider, monkeypatch):
+    happened, convert = [], message_conversion.to_messages
+
+    def record(*arguments):
+        happened.append("request")
+        asyncio.get_running_loop().call_soon(happened.append, "other work")
+        return convert(*arguments)
+
+    monkeypatch.setattr(message_conversion, "to_messages", record)
+    provider.will(chat("One."), chat("Two."))
+    settings, query = ModelRunner(**model(provider.url)), ModelQuery("", [], [Prompt(text="Hello.")])
+    async with aclosing(await connect(settings, None)) as one, aclosing(await connect(settings, None)) as two:
+        await asyncio.gather(one.ask(query, print), two.ask(query, print))
+    assert happened == ["request", "other work"] * 2
 
 
 async def test_a_probe_of_a_silent_server_gives_up(link, provider, monkeypatch):

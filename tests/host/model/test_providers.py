@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -101,6 +102,18 @@ async def test_a_request_carries_the_key_preamble_prompt_and_tools(link, provide
     assert PREAMBLE in json.dumps(request.body)
     assert "say hello" in json.dumps(request.body[dialect.talk][-1])
     assert "The tool set_status." in json.dumps(request.body["tools"])
+
+
+async def test_each_request_repeats_the_one_before_as_its_prefix(link, provider, dialect):
+    provider.will(dialect.says(calls=[A_CALL]), dialect.says("Done."))
+    await link.take()
+    first, second = (request.body for request in provider.requests)
+    before, after = first.pop(dialect.talk), second.pop(dialect.talk)
+    assert first == second
+    # A cache marker moves to the newest message, and is no part of what is cached.
+    unmarked = re.sub(r', "prompt_cache_breakpoint": \{.*?\}', "", json.dumps([before, after[: len(before)]]))
+    sent, repeated = json.loads(unmarked)
+    assert sent == repeated
 
 
 async def test_a_request_carries_an_attached_image(link, provider, dialect):

@@ -28,6 +28,7 @@ class Received:
     path: str
     headers: dict
     body: dict
+    # The body with its conversation last, which is the order in which a provider matches its prompt cache.
     raw: bytes
 
 
@@ -62,7 +63,10 @@ class ProviderEndpoint:
             first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
             headers = {name.lower(): value for name, _, value in (line.partition(": ") for line in lines)}
             raw = await reader.readexactly(int(headers["content-length"]))
-            self.requests.append(request := Received(first.split()[1], headers, json.loads(raw), raw))
+            body = json.loads(raw)
+            in_order = dict(sorted(body.items(), key=lambda item: item[0] in ("messages", "input", "contents")))
+            raw = json.dumps(in_order, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+            self.requests.append(request := Received(first.split()[1], headers, body, raw))
             reply = self._replies.popleft() if self._replies else Status(418, "the test expected no more requests")
             reply = reply(request) if callable(reply) else reply
             if isinstance(reply, Status):

@@ -1,7 +1,9 @@
 """One streamed request to a provider, through pydantic-ai's direct API."""
 
+import asyncio
 import json
 from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 import httpx2
 from pydantic_ai.direct import model_request_stream
@@ -23,10 +25,11 @@ from pydantic_ai.tools import ToolDefinition
 from orchestra.core import limits
 from orchestra.host.runners.interface import NO_USAGE, RunnerReply, TurnFailed
 from orchestra.host.runners.model import failures, message_conversion, providers
-from orchestra.host.runners.model.bodies import Bodies
 from orchestra.host.runners.model.endpoint import ModelQuery
 from orchestra.host.runners.model.usage import load_prices, usage_of
 from orchestra.protocol.runners import ModelRunner
+
+_start_locks: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
 
 
 class Client:
@@ -37,8 +40,6 @@ class Client:
         self._key = key
         self._http = providers.http_client(settings)
         self._head: httpx2.Response | None = None
-        self._bodies = Bodies(settings)
-        self._http.event_hooks["request"].append(self._bodies.complete)
         self._http.event_hooks["response"].append(self._note_head)
         try:
             self._model = providers.model_for(settings, key, self._http)
@@ -47,6 +48,10 @@ class Client:
         load_prices()
 
     async def ask(self, question: ModelQuery, write: Callable[[str], None]) -> RunnerReply:
+        # An SDK blocks the event loop while it serialises a long history. Start requests one at a time and yield
+        # between them, or many agents' requests would add up to one stall that delays the host's heartbeats.
+        async with _start_locks.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+            await asyncio.sleep(0)
         self._head = None
         try:
             return await self._ask(question, write)
@@ -55,9 +60,7 @@ class Client:
             raise
 
     async def _ask(self, question: ModelQuery, write: Callable[[str], None]) -> RunnerReply:
-        messages = message_conversion.to_messages(
-            self._bodies.rest_of(question), self._settings.model, self._model.system
-        )
+        messages = message_conversion.to_messages(question, self._settings.model, self._model.system)
         tools = [
             # Strict mode would rewrite the schemas, and few servers but OpenAI's know it.
             ToolDefinition(
