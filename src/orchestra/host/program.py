@@ -19,7 +19,7 @@ from orchestra.host.projects import scratch
 from orchestra.host.runners.acp.presets import found_presets
 from orchestra.host.runners.factory import runner_for
 from orchestra.host.runners.interface import Runner
-from orchestra.host.runners.model.probe import probe
+from orchestra.host.runners.model.connection import probe
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.protocol.rpc import LinkClosed, Peer, RpcError
 from orchestra.protocol.turns import GOODBYE, LEAVING, PROBE, VERSION, Empty, Hello, StartGeneration
