@@ -8,9 +8,8 @@ from typing import Annotated
 import typer
 
 from orchestra.core.errors import Invalid, Refusal
-
-DEFAULT_PORT = 8420
-DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
+from orchestra.protocol import DEFAULT_PORT
+from orchestra.protocol import DEFAULT_URL as DEFAULT_URL
 
 Data = Annotated[
     Path | None,

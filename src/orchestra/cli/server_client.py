@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 import httpx2
 
-from orchestra.cli import DEFAULT_URL
 from orchestra.core.errors import Invalid, Unavailable
 from orchestra.core.names import tidy_channel_name
+from orchestra.protocol import DEFAULT_URL
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

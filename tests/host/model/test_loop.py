@@ -7,7 +7,8 @@ from contextlib import aclosing
 import pytest
 
 from orchestra.host.runners.model import connection, failures, message_conversion
-from orchestra.host.runners.model.endpoint import ModelQuery, connect
+from orchestra.host.runners.model.connection import connect
+from orchestra.host.runners.model.endpoint import ModelQuery
 from orchestra.protocol.history import Entry, Prompt, Response, ToolCall, ToolResult
 from orchestra.protocol.runners import ModelRunner
 from orchestra.protocol.turns import CALL, DELTA, END, PROBE, STEP, Probe, Usage

@@ -3,26 +3,12 @@
 import asyncio
 import hashlib
 import socket
-from collections.abc import Sequence
-from typing import Protocol
 
 from orchestra.host.concurrency import preload
-from orchestra.host.tools.results import ToolOutcome
-from orchestra.protocol.turns import ToolOffer
+from orchestra.host.tools.results import ToolCaller
 
 NAME = "orchestra"
 PATH = "/mcp"
-
-
-class ToolCaller(Protocol):
-    """The generation behind a token."""
-
-    @property
-    def tools(self) -> Sequence[ToolOffer]: ...
-
-    async def call(self, name: str, arguments: str) -> ToolOutcome: ...
-
-    async def midturn_inputs(self) -> str: ...
 
 
 class McpEndpoint:
@@ -65,7 +51,7 @@ class McpEndpoint:
         await preload("orchestra.host.tools.mcp_server")
         from orchestra.host.tools.mcp_server import serve
 
-        await serve(listener, self.caller, self._closing)
+        await serve(listener, NAME, PATH, self.caller, self._closing)
 
 
 def _digest(token: str) -> bytes:

@@ -17,7 +17,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from orchestra.host.tools.agent_command import FROM_A_PROGRAM
-from orchestra.host.tools.endpoint import NAME, PATH, ToolCaller
+from orchestra.host.tools.results import ToolCaller
 
 # Without it, Claude Code hides a tool until the model searches for it.
 _ALWAYS_LOAD = {"anthropic/alwaysLoad": True}
@@ -32,15 +32,19 @@ class _Uvicorn(uvicorn.Server):
 
 
 async def serve(
-    listener: socket.socket, find_caller: Callable[[str], ToolCaller | None], closing: asyncio.Event
+    listener: socket.socket,
+    name: str,
+    path: str,
+    find_caller: Callable[[str], ToolCaller | None],
+    closing: asyncio.Event,
 ) -> None:
     # Stateless, so the token alone says who calls. Answers are event streams, whose pings keep a long call open.
-    sessions = StreamableHTTPSessionManager(Server(NAME, on_list_tools=_list, on_call_tool=_call), stateless=True)
+    sessions = StreamableHTTPSessionManager(Server(name, on_list_tools=_list, on_call_tool=_call), stateless=True)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, token = Headers(scope=scope).get("authorization", "").partition(" ")
-        if scope["path"].rstrip("/") != PATH:
-            await PlainTextResponse(f"The endpoint is {PATH}.", 404)(scope, receive, send)
+        if scope["path"].rstrip("/") != path:
+            await PlainTextResponse(f"The endpoint is {path}.", 404)(scope, receive, send)
         elif scheme.lower() != "bearer" or (caller := find_caller(token.strip())) is None:
             await PlainTextResponse("This is not the token of a living generation.", 401)(scope, receive, send)
         else:

@@ -1,10 +1,13 @@
 """The result of a tool that ran on the host, and a bounded buffer for a program's output."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from orchestra.core import limits
 from orchestra.core.secrets.secret_masking import SecretMasker
+from orchestra.protocol.turns import ToolOffer
 
 CHUNK_BYTES = 256 * 1024
 
@@ -13,6 +16,17 @@ CHUNK_BYTES = 256 * 1024
 class ToolOutcome:
     text: str
     is_error: bool = False
+
+
+class ToolCaller(Protocol):
+    """The generation behind a token."""
+
+    @property
+    def tools(self) -> Sequence[ToolOffer]: ...
+
+    async def call(self, name: str, arguments: str) -> ToolOutcome: ...
+
+    async def midturn_inputs(self) -> str: ...
 
 
 class ToolFailed(Exception):

@@ -1,17 +1,48 @@
 """A test call, for someone who is connecting a model."""
 
 import asyncio
+import os
 from contextlib import aclosing
 
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.sizes import one_line
+from orchestra.host.concurrency import importing
 from orchestra.host.runners.interface import TurnFailed
-from orchestra.host.runners.model.endpoint import ModelQuery, connect, find_key
+from orchestra.host.runners.model.endpoint import ModelEndpoint, ModelQuery
 from orchestra.protocol.history import Prompt
+from orchestra.protocol.runners import PROVIDERS, ModelRunner
 from orchestra.protocol.turns import Probe, ProbeAnswer
 
 TIMEOUT_S = 25.0
 _QUESTION = ModelQuery("", [], [Prompt(text="This is a connection test. Reply with one short greeting.")])
+
+
+def find_key(settings: ModelRunner) -> str | None:
+    variable = _key_variable(settings)
+    return settings.api_key or (variable and os.environ.get(variable, "").strip()) or None
+
+
+async def connect(settings: ModelRunner, key: str | None) -> ModelEndpoint:
+    variable = _key_variable(settings)
+    if key is None and variable:
+        raise TurnFailed(
+            f"there is no API key for {settings.model}: give the agent an api_key, "
+            f"or set {variable} in the host's environment and restart the host"
+        )
+    if key and not (key.isascii() and key.isprintable()):
+        raise TurnFailed(f"{variable} on the host has a line break or a character that is not ASCII")
+    return await asyncio.to_thread(_load, settings, key)
+
+
+def _key_variable(settings: ModelRunner) -> str | None:
+    return settings.api_key_env or PROVIDERS[settings.provider]
+
+
+def _load(settings: ModelRunner, key: str | None) -> ModelEndpoint:
+    with importing:
+        from orchestra.host.runners.model.client import Client
+
+        return Client(settings, key)
 
 
 async def probe(order: Probe) -> ProbeAnswer:

@@ -1,16 +1,23 @@
 """A model as the tool loop sees it, whoever provides it."""
 
-import asyncio
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from orchestra.host.concurrency import importing
 from orchestra.host.runners.interface import RunnerReply, TurnFailed
 from orchestra.protocol.history import Content
-from orchestra.protocol.runners import PROVIDERS, ModelRunner
+from orchestra.protocol.runners import ModelRunner
 from orchestra.protocol.turns import ToolOffer
+
+# Always stated, or the SDKs would send the key to wherever OPENAI_BASE_URL and its like point.
+_BASE_URLS = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com/v1",
+    "google": "https://generativelanguage.googleapis.com",
+    "xai": "https://api.x.ai/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+}
+XAI_CONVERSATION = "x-grok-conv-id"
 
 
 class RetryableError(TurnFailed):
@@ -41,29 +48,5 @@ class ModelEndpoint(Protocol):
     async def aclose(self) -> None: ...
 
 
-def find_key(settings: ModelRunner) -> str | None:
-    variable = _key_variable(settings)
-    return settings.api_key or (variable and os.environ.get(variable, "").strip()) or None
-
-
-async def connect(settings: ModelRunner, key: str | None) -> ModelEndpoint:
-    variable = _key_variable(settings)
-    if key is None and variable:
-        raise TurnFailed(
-            f"there is no API key for {settings.model}: give the agent an api_key, "
-            f"or set {variable} in the host's environment and restart the host"
-        )
-    if key and not (key.isascii() and key.isprintable()):
-        raise TurnFailed(f"{variable} on the host has a line break or a character that is not ASCII")
-    return await asyncio.to_thread(_load, settings, key)
-
-
-def _key_variable(settings: ModelRunner) -> str | None:
-    return settings.api_key_env or PROVIDERS[settings.provider]
-
-
-def _load(settings: ModelRunner, key: str | None) -> ModelEndpoint:
-    with importing:
-        from orchestra.host.runners.model.client import Client
-
-        return Client(settings, key)
+def base_url(settings: ModelRunner) -> str:
+    return settings.base_url or _BASE_URLS[settings.provider]

@@ -9,8 +9,7 @@ from pydantic_ai import exceptions
 from pydantic_ai.messages import ModelResponse
 
 from orchestra.host.runners.interface import TurnFailed
-from orchestra.host.runners.model.endpoint import ContextOverflow, RetryableError
-from orchestra.host.runners.model.providers import base_url
+from orchestra.host.runners.model.endpoint import ContextOverflow, RetryableError, base_url
 from orchestra.protocol.runners import ModelRunner
 from orchestra.protocol.turns import Usage
 

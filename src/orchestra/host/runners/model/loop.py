@@ -11,15 +11,9 @@ from orchestra.core.text.sizes import estimate_tokens
 from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.runners.interface import AttemptInput, RunnerReply, TurnContext, TurnFailed
 from orchestra.host.runners.model import summaries
+from orchestra.host.runners.model.connection import connect, find_key
 from orchestra.host.runners.model.context_window import ContextWindow
-from orchestra.host.runners.model.endpoint import (
-    ContextOverflow,
-    ModelEndpoint,
-    ModelQuery,
-    RetryableError,
-    connect,
-    find_key,
-)
+from orchestra.host.runners.model.endpoint import ContextOverflow, ModelEndpoint, ModelQuery, RetryableError
 from orchestra.host.runners.model.images import ImageFallback
 from orchestra.host.runners.model.retries import RetryPolicy
 from orchestra.protocol.history import Content, Prompt, Response

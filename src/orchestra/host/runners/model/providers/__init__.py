@@ -8,23 +8,11 @@ from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
 from orchestra.host.network import is_loopback
+from orchestra.host.runners.model.endpoint import XAI_CONVERSATION, base_url
 from orchestra.protocol.runners import ModelRunner
 
-# Always stated, or the SDKs would send the key to wherever OPENAI_BASE_URL and its like point.
-_BASE_URLS = {
-    "anthropic": "https://api.anthropic.com",
-    "openai": "https://api.openai.com/v1",
-    "google": "https://generativelanguage.googleapis.com",
-    "xai": "https://api.x.ai/v1",
-    "openrouter": "https://openrouter.ai/api/v1",
-}
-XAI_CONVERSATION = "x-grok-conv-id"
 # A model that thinks, or reads a long prompt on a CPU, is silent for minutes.
 _TIMEOUT = httpx2.Timeout(600, connect=10)
-
-
-def base_url(settings: ModelRunner) -> str:
-    return settings.base_url or _BASE_URLS[settings.provider]
 
 
 def http_client(settings: ModelRunner) -> httpx2.AsyncClient:

@@ -11,8 +11,8 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 
 from orchestra.host.runners.model.call_deltas import CallAssembly, CallDelta
+from orchestra.host.runners.model.endpoint import XAI_CONVERSATION
 from orchestra.host.runners.model.failures import require_bounded
-from orchestra.host.runners.model.providers import XAI_CONVERSATION
 
 PROFILE = OpenAIModelProfile(
     # Or a stream that just stops would pass for a finished reply.
