@@ -151,20 +151,22 @@ def host_id_in(folder: Path) -> str | None:
 
 def host_ids_known_to(database_folder: Path) -> set[str]:
     with connected(database_folder, None) as engine, engine.connect() as connection:
-        return {key.partition("/")[2] for key in connection.exec_driver_sql("SELECT key FROM hosts").scalars()}
+        return {key.removeprefix(f"{name}/") for key, name in connection.exec_driver_sql("SELECT key, name FROM hosts")}
 
 
 def gaps(
     database_folder: Path, host_id: str | None, held: Collection[str], unread: Mapping[str, Sequence[str]]
 ) -> list[BackupGap]:
     """`held` has the channels whose workspace on that host is at hand. The database may be of any revision."""
-    query = "SELECT name, host FROM workspaces JOIN channels ON id = channel_id WHERE state != 'discarding' ORDER BY 1"
+    query = (
+        "SELECT channels.name, hosts.name, hosts.key FROM workspaces JOIN channels ON channels.id = channel_id "
+        "JOIN hosts ON hosts.key = workspaces.host WHERE workspaces.state != 'discarding' ORDER BY 1"
+    )
     with connected(database_folder, None) as engine, engine.connect() as connection:
         placed = connection.exec_driver_sql(query).all() if sa.inspect(connection).has_table("workspaces") else []
     found = []
-    for channel, key in placed:
-        name, _, its_id = key.partition("/")
-        if its_id != host_id:
+    for channel, name, key in placed:
+        if host_id is None or key != f"{name}/{host_id}":
             found.append(BackupGap(channel, other_host=name))
         elif channel not in held or channel in unread:
             found.append(BackupGap(channel, unread=unread.get(channel, ()) if channel in held else ()))
