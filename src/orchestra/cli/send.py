@@ -24,10 +24,9 @@ def send_message(channel: str, text: str, *, wait: bool, files: Sequence[Path] =
     """Returns False if work that it waited for failed, was stopped or is held."""
     try:
         with channel_client(channel) as client:
-            body = {"text": text, "client_id": uuid.uuid4().hex}
-            # A server from before attachments would refuse the field.
-            attached = {"attachments": [_upload(client, file) for file in files]} if files else {}
-            message = checked(client.post("/messages", json=body | attached)).json()
+            attachments = [_upload(client, file) for file in files]
+            body = {"text": text, "client_id": uuid.uuid4().hex, "attachments": attachments}
+            message = checked(client.post("/messages", json=body)).json()
             _warn_about(message)
             return _follow(message, _events(client, message["seq"])) if wait and message["woke"] else True
     except UnicodeEncodeError:

@@ -23,7 +23,6 @@ from orchestra.protocol.turns import Empty, StartGeneration
 
 DYING_S = 10.0
 
-_DYING_S = 10.0
 # Each has a folder CHANNEL/AGENT.
 _BY_CHANNEL = ("shell-homes", "mcp-homes", generation_folders.ROOT)
 
@@ -89,7 +88,7 @@ async def forget_agent(data: Path, agent: str, dying: Collection[asyncio.Task[An
 
     The server starts no agent with this handle here until it has the answer.
     """
-    if dying and (await asyncio.wait(dying, timeout=_DYING_S))[1]:
+    if dying and (await asyncio.wait(dying, timeout=DYING_S))[1]:
         raise RpcError(REFUSED, "it is still at work")
     if left := await asyncio.to_thread(_delete_folders, data, agent):
         raise RpcError(REFUSED, f"could not delete {left[0]}")

@@ -86,11 +86,11 @@ def read(folder: Path, stream: Stream, offset: int | None, most: int = limits.JO
             with path.open("rb") as file:
                 file.seek(at - first)
                 data += file.read(most - len(data))
-    whole = data.lstrip(_WITHIN_A_CHARACTER)
+    whole, decoder = data.lstrip(_WITHIN_A_CHARACTER), codecs.getincrementaldecoder("utf-8")("replace")
     # Only a read that was cut for its size has the rest of its last character to come.
-    text, used = codecs.utf_8_decode(whole, "replace", len(data) < most)
+    text = decoder.decode(whole, final=len(data) < most)
     start += len(data) - len(whole)
-    return Output(text=text, start=start, next=start + used, size=size)
+    return Output(text=text, start=start, next=start + len(whole) - len(decoder.getstate()[0]), size=size)
 
 
 def overwrite(folder: Path, stream: Stream, texts: Occurrences) -> None:
