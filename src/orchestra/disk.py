@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def flush(*paths: Path) -> None:
-    """Returns once these files are on the disk. For a folder, that means the names in it."""
+    """Flushes these files to the disk. For a folder, that flushes the names in it."""
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -17,7 +17,10 @@ def flush(*paths: Path) -> None:
 
 
 def write_durably(path: Path, text: str) -> None:
-    """Replaces a small private file. Readers, and a machine that lost power, find the old text or the new."""
+    """Replaces a small private file atomically.
+
+    Readers, and a machine that lost power, find the old text or the new.
+    """
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     try:
         draft.touch(mode=0o600)
@@ -26,7 +29,7 @@ def write_durably(path: Path, text: str) -> None:
         draft.replace(path)
         flush(path.parent)
     finally:
-        # A process that is restarted again and again on a full disk would leave one each time.
+        # Otherwise a process that keeps restarting on a full disk would leave a temporary file each time.
         draft.unlink(missing_ok=True)
 
 

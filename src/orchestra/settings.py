@@ -1,4 +1,4 @@
-"""Settings, from `ORCHESTRA_*` variables."""
+"""Reads the settings of the server and the host from `ORCHESTRA_*` variables."""
 
 from ipaddress import ip_network
 from pathlib import Path
@@ -24,9 +24,9 @@ class Settings(BaseSettings):
     host_timeout: float = Field(15, gt=0, allow_inf_nan=False)
     approval_timeout: float = Field(24 * 3600, gt=0, le=365 * 24 * 3600)
     coding_turn_limit: float = Field(3600, ge=1, le=365 * 24 * 3600)
-    # How long a client may send nothing of its request, or take nothing of its answer.
+    # How long a client may stall while sending its request or reading the response.
     client_timeout: float = Field(60, gt=0, allow_inf_nan=False)
-    # What one person may have at once on one server.
+    # The most concurrent requests and live feeds that one person may have on one server.
     requests_per_person: int = Field(256, ge=1)
     feeds_per_person: int = Field(2_500, ge=1)
     # On shutdown: how long a server that is no longer ready goes on serving, and how long a host's turns may take.

@@ -1,4 +1,4 @@
-"""The backup file: a gzipped tar of a manifest and of the files of a data folder.
+"""Reads and writes the backup file: a gzipped tar of a manifest and of the files of a data folder.
 
 Its database is a SQLite file, whichever engine it came from. So the migrations that upgrade an installation also
 upgrade an old backup, and either engine restores any backup.
@@ -25,7 +25,7 @@ from orchestra.store.engine import revisions
 from orchestra.store.sqlite_files import DATABASE_FILE
 from orchestra.store.vault import KEY_FILE
 
-# Raise it only for a change that an older release would misread. Unknown fields and files are passed over.
+# Raise this version only for a change that an older release would misread. Unknown fields and files are ignored.
 FORMAT = 1
 MANIFEST = "orchestra-backup.json"
 PREAMBLES = "preambles"
@@ -65,7 +65,7 @@ def write(output: IO[bytes], manifest: Manifest, files: Mapping[str, Path], work
 
 
 def is_backup(path: Path) -> bool:
-    """Whether it starts as one."""
+    """Returns whether a file begins as a backup does. The rest of it is not checked."""
     try:
         with gzip.open(path) as unzipped:
             return unzipped.read(len(MANIFEST)) == MANIFEST.encode()
@@ -83,7 +83,7 @@ def key_of(path: Path) -> bytes | None:
 
 
 def unpack(source: IO[bytes], folder: Path) -> Manifest:
-    """Trust nothing in the folder until this returns: the checksum comes last."""
+    """Extracts a backup into a folder and returns its manifest. Trust no file before then: the checksum comes last."""
     with gzip.GzipFile(fileobj=source, mode="rb") as unzipped:
         members = _members(unzipped)
         with _refusing("it is not an Orchestra backup"):
@@ -105,6 +105,7 @@ def unpack(source: IO[bytes], folder: Path) -> Manifest:
 
 
 def require_known(revision: str) -> None:
+    """Refuses a database revision that this release does not know."""
     if revision not in revisions():
         raise Invalid(
             f"it is from a newer release of Orchestra: its database is at revision {revision[:20]!r}, and this release "

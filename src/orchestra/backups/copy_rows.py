@@ -20,7 +20,7 @@ from orchestra.store.rows import Transaction
 from orchestra.store.sqlite_files import DATABASE_FILE, snapshot
 from orchestra.store.tables.columns import every_table
 
-# The driver holds what PostgreSQL has yet to take of one COPY.
+# The most data in one COPY statement, because the driver buffers whatever PostgreSQL has not read yet.
 _COPY_BYTES = 8 * 1024 * 1024
 
 
@@ -41,12 +41,12 @@ def require_installation(data: Path, url: str | None) -> None:
 
 
 def name_of(data: Path, engine: sa.Engine | None) -> str:
-    """For the operator, who may have left a setting out and so be working on another installation."""
+    """Describes an installation for the operator, who may have omitted a setting and be working on another one."""
     return f"{engine.url} with the data folder {data}" if engine and engine.name == "postgresql" else str(data)
 
 
 def dump(engine: sa.Engine, folder: Path) -> str | None:
-    """Writes one moment of the database into the folder, as SQLite. Returns its revision, or None if it is empty."""
+    """Writes a snapshot of the database into the folder, as SQLite. Returns its revision, or None if it is empty."""
     if engine.name == "sqlite":
         snapshot(Path(engine.url.database or ""), folder / DATABASE_FILE)
         with connected(folder, None) as copy, copy.connect() as connection:
@@ -60,12 +60,12 @@ def dump(engine: sa.Engine, folder: Path) -> str | None:
 
 
 def to_postgresql(source: sa.Connection, target: sa.Connection) -> dict[str, int]:
-    """Replaces all that the target holds, in its transaction. Returns the number of rows in each table."""
+    """Replaces all of a PostgreSQL database with a SQLite one, in the target's transaction. Returns the row counts."""
     engines.lock_schema(target)
     engines.known_revision(target)
     engines.upgrade(target)
     tables, quote = every_table().sorted_tables, target.dialect.identifier_preparer.quote
-    # SQLite's times are in UTC, and do not say so.
+    # SQLite's timestamps are in UTC, but carry no time zone.
     target.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")
     target.exec_driver_sql(f"TRUNCATE {', '.join(quote(table.name) for table in tables)}")
     counters = {row.name: row.seq for row in source.exec_driver_sql("SELECT name, seq FROM sqlite_sequence")}
@@ -86,7 +86,10 @@ def to_postgresql(source: sa.Connection, target: sa.Connection) -> dict[str, int
 
 
 def _to_sqlite(source: sa.Connection, target: sa.Connection) -> None:
-    """Leaves the search index empty. Filling it takes longer than all the rest, and a restore does that."""
+    """Copies every table from PostgreSQL to SQLite.
+
+    The search index stays empty. Filling it takes longer than all the rest, and a restore does that.
+    """
     schema = sa.MetaData()
     schema.reflect(target, only=lambda name, _: name != "alembic_version" and search.is_modelled(name, "table", None))
     for table in schema.sorted_tables:
@@ -106,7 +109,7 @@ def _to_sqlite(source: sa.Connection, target: sa.Connection) -> None:
 
 
 def _count_from(sqlite: sa.Connection, table: str, last: int) -> None:
-    """Only a table that must never use an id again has a counter."""
+    """Sets a SQLite table's AUTOINCREMENT counter. Only tables that must never reuse an id have one."""
     schema = sqlite.exec_driver_sql("SELECT sql FROM sqlite_master WHERE name = ?", (table,)).scalar_one()
     if "AUTOINCREMENT" in schema:
         sqlite.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
@@ -114,7 +117,7 @@ def _count_from(sqlite: sa.Connection, table: str, last: int) -> None:
 
 
 def _in_order(table: sa.Table, columns: Iterable[sa.ColumnElement[Any]]) -> sa.Select[Any]:
-    """A channel then comes after the one that it refers to."""
+    """Selects a table's rows in key order, so that a channel comes after the channel that it refers to."""
     return sa.select(*columns).order_by(*table.primary_key)
 
 
@@ -164,5 +167,5 @@ def _naming(table: sa.Table, postgresql: sa.Connection) -> Iterator[None]:
     try:
         yield
     except postgresql.dialect.loaded_dbapi.Error as error:
-        # Further lines may quote the row.
+        # Keep only the error's first line, because further lines may quote the row.
         raise Unavailable(f"cannot copy the table {table.name}: {str(error).partition(chr(10))[0]}") from None

@@ -1,4 +1,4 @@
-"""`orchestra backup`. It neither creates nor upgrades the database, which an older release may be serving."""
+"""The `orchestra backup` command. It never creates or upgrades the database, which an older release may be serving."""
 
 import sys
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ PIPE = Path("-")
 
 
 def back_up(settings: Settings, file: Path) -> list[str]:
-    """Returns what to tell the operator."""
+    """Writes a backup of the installation, and returns the lines to print for the operator."""
     data, url = settings.data, settings.database_url.get_secret_value() if settings.database_url else None
     place = "standard output" if file == PIPE else file
     with failing_to(f"back up to {place}"):
@@ -40,7 +40,7 @@ def back_up(settings: Settings, file: Path) -> list[str]:
             files = {DATABASE_FILE: scratch / DATABASE_FILE} | _own_files(settings)
             if key:
                 (scratch / KEY_FILE).write_text(f"{key}\n", "utf-8")
-                # First, so that it is quick to read and survives in a file that is cut short.
+                # The key goes first, so that it is quick to read and survives in a truncated file.
                 files = {KEY_FILE: scratch / KEY_FILE} | files
             manifest = archive.Manifest(release=version("orchestra"), revision=revision, made_at=made_at)
             held = workspaces.channels_in(data)
@@ -73,7 +73,10 @@ def _own_files(settings: Settings) -> dict[str, Path]:
 
 @contextmanager
 def _opened(file: Path, data: Path, spared: Path | None) -> Iterator[tuple[IO[bytes], Path]]:
-    """With a private folder to work in. That is beside the file, so as not to fill the server's own disk."""
+    """Opens the backup's destination, and yields it with a private scratch folder.
+
+    For a regular file, that folder is beside the file, so that the backup does not fill the server's own disk.
+    """
     if file != PIPE and file.is_dir():
         raise Invalid(f"that is a folder; name a file, such as {file / 'orchestra.tar.gz'}")
     if file == PIPE or (file.exists() and not file.is_file()):

@@ -1,4 +1,4 @@
-"""How these commands end when they cannot go on."""
+"""Error and signal handling for the backup, restore and copy commands."""
 
 import signal
 import sqlite3
@@ -14,12 +14,15 @@ from orchestra.core.errors import Refusal, Unavailable
 
 @contextmanager
 def failing_to(deed: str) -> Iterator[None]:
-    """Turns a disk's or a database's error into a refusal. A signal unwinds, so that no draft is left behind."""
+    """Turns a disk or database error into a refusal that starts "cannot {deed}".
+
+    Meanwhile SIGTERM and SIGHUP unwind the stack, so that no temporary file is left behind.
+    """
     is_main = threading.current_thread() is threading.main_thread()
     before = {
         ending: signal.signal(ending, lambda number, _: sys.exit(128 + number))
         for ending in (signal.SIGTERM, signal.SIGHUP)
-        # As `nohup` leaves it.
+        # A signal that is ignored, as under `nohup`, stays ignored.
         if is_main and signal.getsignal(ending) != signal.SIG_IGN
     }
     try:

@@ -1,4 +1,4 @@
-"""`orchestra key reset`, and the check of a key against a backup's database."""
+"""The `orchestra key reset` command, and the check of a secret key against a backup's database."""
 
 from contextlib import closing
 from datetime import timedelta
@@ -19,13 +19,13 @@ from orchestra.text.preambles import Preambles
 
 
 def fits(key: str | None, folder: Path) -> bool:
-    """Whether the key is that of the SQLite database in the folder."""
+    """Returns whether the secret key belongs to the SQLite database in the folder."""
     with connected(folder, None) as engine:
         return secret_key.fits(key, engine)
 
 
 def reset_key(settings: Settings) -> list[str]:
-    """Lets an installation whose key is lost go on with another. Returns what to tell the operator.
+    """Gives a new secret key to an installation that has lost its own. Returns the lines to print for the operator.
 
     The old credentials stay. If they were deleted, an agent would silently use the key in its host's environment.
     """

@@ -1,4 +1,4 @@
-"""`orchestra copy-to-postgres`."""
+"""The `orchestra copy-to-postgres` command, which moves an installation from SQLite to PostgreSQL."""
 
 import sqlalchemy as sa
 
@@ -11,12 +11,15 @@ from orchestra.store.secret_key import key_in, key_of, require_key
 from orchestra.store.sqlite_files import DATABASE_FILE
 from orchestra.store.vault import KEY_FILE
 
-# A database that a command has only opened has the tables, and nothing in these.
+# Finds a row in a database that is in use. One that a command has only opened has these tables, but they are empty.
 _IN_USE = sa.text("SELECT 1 FROM handles UNION ALL SELECT 1 FROM channels UNION ALL SELECT 1 FROM projects LIMIT 1")
 
 
 def copy_to_postgres(settings: Settings) -> list[str]:
-    """Returns what to tell the operator. Every id stays, so hosts go on as after a restart of the server."""
+    """Copies the SQLite database into an empty PostgreSQL one, and returns the lines to print for the operator.
+
+    Every id is kept, so hosts continue as they do after a restart of the server.
+    """
     data = settings.data
     with failing_to("copy to PostgreSQL"):
         if not settings.database_url:
@@ -36,7 +39,7 @@ def copy_to_postgres(settings: Settings) -> list[str]:
             if engines.known_revision(target) and target.scalar(_IN_USE):
                 raise Conflict(f"the database {postgresql.url} holds an installation already")
             engines.open_data(data, None, copy_first=settings.backup_before_upgrade, is_alone=True).dispose()
-            # As a writer, so that no command adds a row that the copy would lack.
+            # Hold the write lock, so that no command adds a row that the copy would lack.
             with connected(data, None) as sqlite, engines.for_writing(sqlite).begin() as source:
                 counts = to_postgresql(source, target)
     lines = [

@@ -22,7 +22,7 @@ from orchestra.host.projects.ignored_files import MADE_SUFFIX, fingerprint, home
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.records import amending
 
-# The paths that could not be read, by channel.
+# The file in a backup that lists the paths that could not be read, by channel.
 UNREAD_FILE = "orchestra-unread.json"
 _KINDS = ("workspaces", "checkouts", "setup-homes", "shell-homes")
 _PIECE_BYTES = 1024 * 1024
@@ -40,25 +40,27 @@ def folders_of(channel: str) -> list[str]:
 
 @dataclass
 class Packer:
+    """Reads the workspaces for a backup, without what `setup` made. `unread` collects the paths that failed."""
+
     data: Path
     scratch: Path
     unread: dict[str, list[str]] = field(default_factory=dict)
 
     def members(self) -> Iterator[Member]:
-        """Each one's content is open until the next is taken."""
+        """Yields a tar member for each entry of the workspaces. Its content stays open only until the next is taken."""
         for channel in channels_in(self.data):
             places = ChannelPaths(self.data, channel)
             by_setup = made_by_setup(places)
             for root in (PurePath("workspaces", channel), PurePath("checkouts", channel), *home_paths(places)):
                 for entry in walk(self.data, root):
                     is_a_list = entry.path.parts[0] == "checkouts" and entry.path.suffix == MADE_SUFFIX
-                    # A folder in a home comes back with its files. An empty one could mislead `setup`.
+                    # Folders in a home are skipped: their files recreate them, and an empty one could mislead `setup`.
                     is_in_a_home = entry.path.parts[0].endswith("-homes")
                     if not (is_a_list or (is_in_a_home and entry.is_folder) or fingerprint(entry) in by_setup):
                         yield from self._member(channel, entry)
 
     def _member(self, channel: str, entry: FileEntry) -> Iterator[Member]:
-        # A tar states each size first, and the file may change while it is read.
+        # Copy the file first, because a tar header states the size and the file may change while it is read.
         with SpooledTemporaryFile(8 * _PIECE_BYTES, dir=str(self.scratch)) as copy:
             try:
                 source, member = _opened(entry)
@@ -91,13 +93,13 @@ def _opened(entry: FileEntry) -> tuple[IO[bytes] | None, tarfile.TarInfo]:
 
 @dataclass
 class Unpacker:
-    """Makes links last, when every folder is in place, so that nothing is written through one."""
+    """Extracts workspaces from a backup. It creates symbolic links last, so that nothing is written through one."""
 
     folder: Path
     _links: list[tarfile.TarInfo] = field(default_factory=list)
 
     def take(self, member: tarfile.TarInfo, content: IO[bytes] | None) -> None:
-        """Passes over a member that is no part of a workspace."""
+        """Extracts one tar member, or ignores it if it is not part of a workspace."""
         parts = PurePosixPath(member.name).parts
         if (
             len(parts) < (2 if member.isdir() else 3)
@@ -124,7 +126,7 @@ class Unpacker:
             for path in sorted(places.records.glob("*.json")):
                 with amending(places, path.stem) as record:
                     record.setup, record.is_restored = "", record.is_restored or bool(record.setup)
-            # A lock of a git that was running then would stop every later one.
+            # A lock file of a git that was running during the backup would block every later git command.
             for lock in filter(Path.is_file, places.workspace.glob("*/.git/**/*.lock")):
                 lock.unlink()
         for link in self._links:
@@ -150,6 +152,7 @@ def host_id_in(folder: Path) -> str | None:
 
 
 def host_ids_known_to(database_folder: Path) -> set[str]:
+    """Returns the ids of all hosts in the folder's SQLite database."""
     with connected(database_folder, None) as engine, engine.connect() as connection:
         return {key.removeprefix(f"{name}/") for key, name in connection.exec_driver_sql("SELECT key, name FROM hosts")}
 
@@ -157,7 +160,10 @@ def host_ids_known_to(database_folder: Path) -> set[str]:
 def gaps(
     database_folder: Path, host_id: str | None, held: Collection[str], unread: Mapping[str, Sequence[str]]
 ) -> list[BackupGap]:
-    """`held` has the channels whose workspace on that host is at hand. The database may be of any revision."""
+    """Lists the workspaces that a backup lacks, in whole or in part. The database may be of any revision.
+
+    `held` names the channels whose workspaces on the host `host_id` are available.
+    """
     query = (
         "SELECT channels.name, hosts.name, hosts.key FROM workspaces JOIN channels ON channels.id = channel_id "
         "JOIN hosts ON hosts.key = workspaces.host WHERE workspaces.state != 'discarding' ORDER BY 1"

@@ -42,7 +42,7 @@ def serve(
     data: Data = None,
 ) -> None:
     """Run the server, and a host for its agents."""
-    # Until it has started, which leaves next to no garbage.
+    # Start-up leaves almost no garbage, so collection stays off until the server is running.
     gc.disable()
     from orchestra.cli.serve import run_server
 
@@ -240,7 +240,7 @@ def backup(
     from orchestra.backups.create import back_up
     from orchestra.settings import load_settings
 
-    # A `Path` forgets the slash, and a mistyped folder would become a file.
+    # Check the string: a `Path` drops the trailing slash, and a mistyped folder would become a file.
     if file.endswith("/"):
         raise Invalid(f"cannot back up to {file}: name a file, such as {file}orchestra.tar.gz")
     print(*back_up(load_settings(data or context.obj), Path(file)), sep="\n", file=sys.stderr)
@@ -294,7 +294,7 @@ def agent(context: typer.Context) -> None:
 
 
 def main() -> None:
-    # At the default of 700, a fifth of the start goes to collecting garbage among freshly imported modules.
+    # At the default threshold of 700, a fifth of start-up goes to garbage collection among freshly imported modules.
     gc.set_threshold(20_000)
     try:
         app(prog_name="orchestra")

@@ -1,4 +1,4 @@
-"""`orchestra doctor`: what a host that is started from this shell can run."""
+"""The `orchestra doctor` command, which reports what a host started from this shell could run."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from orchestra.settings import load_settings
 
 
 def examine(data: Path | None) -> bool:
-    """Prints the findings. False if the host would refuse every program."""
+    """Prints what this machine has and lacks. Returns False if a host would refuse to run any program."""
     sandbox = Sandbox.detect(load_settings(data).data)
     findings = [("Sandbox", _sandbox(sandbox)), ("Git", _git()), ("Node.js", _node()), *_coding_agents(), *_keys()]
     width = max(len(subject) for subject, _ in findings)

@@ -1,4 +1,4 @@
-"""`orchestra export`."""
+"""The `orchestra export` command, which saves a channel's transcript from a running server."""
 
 import sys
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def export_channel(channel: str, format: str | None, output: Path | None) -> Non
 
 @contextmanager
 def _opened(output: Path | None) -> Iterator[BinaryIO]:
-    """A file is replaced only by a whole export."""
+    """Opens the export's destination. An existing file is replaced only once the export is complete."""
     if output is None:
         yield sys.stdout.buffer
         return

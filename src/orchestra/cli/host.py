@@ -1,4 +1,4 @@
-"""`orchestra host`."""
+"""The `orchestra host` command, which runs a host for a server."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from orchestra.settings import load_settings
 
 
 def run_host(data: Path | None, server_url: str, *, supervised: bool) -> None:
-    # Taken out of the environment, so that nothing that the host runs can find it there.
+    # Remove the token from the environment, so that no program that the host runs can find it there.
     token = os.environ.pop("ORCHESTRA_HOST_TOKEN", "").strip()
     if not token:
         raise Invalid("set ORCHESTRA_HOST_TOKEN; on the server, `orchestra token create --host NAME` makes a token")

@@ -1,7 +1,7 @@
 """Keeps the host named `local` running beside `orchestra serve`.
 
-It is a process of its own in a session of its own, so it outlives a crash of the server and no Ctrl-C reaches it
-directly. Its folder's lock tells whether it is alive, which also finds one that an earlier server left running.
+The host is a separate process in its own session, so it outlives a crash of the server and no Ctrl-C reaches it
+directly. The lock on its folder tells whether it is alive, which also finds a host that an earlier server left running.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from orchestra.settings import Settings
 log = logging.getLogger(__name__)
 
 _POLL_S = 1.0
-# After its turns have had their time: for its last reports, and to end its programs.
+# The time that a host gets, after the drain timeout, to send its last reports and end its programs.
 _GRACE_S = 8.0
 _SERVER_ONLY = {
     f"ORCHESTRA_{name}" for name in ("DATABASE_URL", "SECRET_KEY", "TOKEN", "METRICS_TOKEN", "OIDC_CLIENT_SECRET")
@@ -51,7 +51,10 @@ class LocalHost:
             await asyncio.sleep(_POLL_S)
 
     async def stop(self, is_hurried: Callable[[], bool]) -> None:
-        """While the server still answers, so that the host can finish its turns and hand in its last reports."""
+        """Stops the local host, with stronger signals as each timeout passes.
+
+        Call it while the server still answers, so that the host can finish its turns and send its last reports.
+        """
         await self._signal(signal.SIGTERM, self._drain_s, is_hurried)
         await self._signal(signal.SIGTERM, _GRACE_S)
         await self._signal(signal.SIGKILL, _GRACE_S)
@@ -62,14 +65,14 @@ class LocalHost:
         with suppress(ProcessLookupError):
             os.kill(pid, how)
         deadline = time.monotonic() + wait_s
-        # It may not be our child. The first sleep also keeps two signals from arriving as one.
+        # Poll, because the host may not be our child. The first sleep also keeps two signals from arriving as one.
         while True:
             await asyncio.sleep(0.02)
             if is_hurried() or time.monotonic() > deadline or await self._pid(ours_only=True) is None:
                 return
 
     async def _pid(self, *, ours_only: bool = False) -> int | None:
-        """A host that someone started by hand on this folder is theirs to stop."""
+        """Returns the pid of the host on this data folder, if any. `ours_only` ignores one that was started by hand."""
         if self._child and self._child.poll() is None:
             return self._child.pid
         found = await asyncio.to_thread(running_host, self._data)

@@ -1,4 +1,4 @@
-"""`orchestra login`."""
+"""The `orchestra login` command, which runs a coding agent's own sign-in in that agent's home."""
 
 import asyncio
 import shlex
@@ -22,12 +22,12 @@ from orchestra.store.engine import DATABASE_FILE
 from orchestra.store.tables.directory import Agent
 
 INTERRUPTED = 130
-# No browser can be opened from the sandbox, and its folder is empty, so there is nothing to ask about trusting.
+# The sandbox cannot open a browser, and its working folder is empty, so there is no need to ask about trusting it.
 _VARIABLES = {"NO_BROWSER": "1", "GEMINI_CLI_TRUST_WORKSPACE": "true"}
 
 
 def sign_in(data: Path | None, agent: str, preset: str | None, command: list[str]) -> int:
-    """Returns the exit code of what it ran."""
+    """Runs an agent's sign-in, or `command`, in the sandbox with the agent's home. Returns the exit code."""
     settings = load_settings(data)
     try:
         handle = check_handle(tidy_handle(agent))
@@ -85,7 +85,7 @@ async def _run(sandbox: Sandbox, launch: Launch) -> int:
 
 @contextmanager
 def _terminal_restored() -> Iterator[None]:
-    """A program that is killed leaves the terminal in whatever mode it had set."""
+    """Restores the terminal's modes afterwards, because a killed program leaves whatever mode it had set."""
     modes = termios.tcgetattr(sys.stdin) if sys.stdin.isatty() else None
     try:
         yield

@@ -36,7 +36,7 @@ def log_to_stderr(program: str, settings: Settings) -> logging.Handler:
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
     logging.getLogger("orchestra").setLevel(level)
-    # Python's own reports would print words and values, and not as JSON.
+    # Python's own error reports would print exception messages and values, and not as JSON.
     logging.raiseExceptions = False
     sys.excepthook = lambda _, error, __: log.critical("The %s crashed", program, exc_info=error)
     threading.excepthook = lambda ended: log.error("A thread crashed", exc_info=ended.exc_value)
@@ -46,6 +46,8 @@ def log_to_stderr(program: str, settings: Settings) -> logging.Handler:
 
 
 class RedactingFormatter(logging.Formatter):
+    """Formats log records without exception messages, libraries' arguments or credentials in URLs."""
+
     def __init__(self, program: str, *, as_json: bool) -> None:
         super().__init__()
         self._program, self._as_json = program, as_json
@@ -66,7 +68,7 @@ class RedactingFormatter(logging.Formatter):
 
 
 def _ours(record: logging.LogRecord) -> dict[str, object]:
-    """Values that are passed by name become fields."""
+    """Returns the fields of a log record from Orchestra's own code. Arguments passed by name become fields."""
     if isinstance(record.args, Mapping) and "%(" in record.msg:
         named = {name: _value(value) for name, value in record.args.items()}
         return {"message": record.msg % named} | named
@@ -77,13 +79,14 @@ def _ours(record: logging.LogRecord) -> dict[str, object]:
 def _value(value: object) -> object:
     if isinstance(value, Mapping | bytes):
         return "…"
-    # The words of these two are ours, and say what is away or what the other end of the link refused.
+    # Orchestra writes the messages of these two errors, which say what is unavailable or what the link's peer refused.
     if isinstance(value, BaseException) and not isinstance(value, Unavailable | RpcError):
         return summary(value)
     return value
 
 
 def _a_librarys(record: logging.LogRecord) -> dict[str, object]:
+    """Returns the fields of a library's log record. Its message is kept only if it is a literal in that library."""
     words = str(record.msg).strip()
     if words and words in "".join(linecache.getlines(record.pathname)):
         return {"message": f"{record.name}: {_PLACEHOLDER.sub('…', words)}"}
@@ -102,13 +105,13 @@ def _log_warning(
 
 
 def summary(error: BaseException) -> str:
-    """On one line, with what first went wrong if that is known."""
+    """Describes an exception and its root cause on one line, without their messages."""
     *_, first = _family(error)
     return _named(error) if first is error else f"{_named(error)}, from {_named(first)}"
 
 
 def without_words(error: BaseException) -> str:
-    """As Python prints it, with causes first."""
+    """Formats a traceback as Python does, causes first, but without the exceptions' messages."""
     return "\n\n".join(
         f"Traceback (most recent call last):\n{''.join(traceback.format_tb(each.__traceback__))}{_named(each)}"
         for each in reversed(_family(error))
@@ -116,7 +119,7 @@ def without_words(error: BaseException) -> str:
 
 
 def _family(error: BaseException) -> list[BaseException]:
-    """An exception, then its causes and the members of its groups, each once."""
+    """Returns an exception, followed by its causes and the members of its groups, each once."""
     family = [error]
     for each in family:
         cause = each.__cause__ or (None if each.__suppress_context__ else each.__context__)
@@ -139,14 +142,14 @@ def _codes(error: BaseException) -> Iterator[str]:
         case OSError(errno=int(number)):
             yield os.strerror(number)
         case ValidationError():
-            # A fault's place may be a key that someone typed, unless it is a field that they left out.
+            # An error's location may be a key that a user typed, so only the name of a missing field is logged.
             for fault in error.errors()[:_MOST_FAULTS]:
                 field = f".{fault['loc'][-1]}" if fault["type"] == "missing" and fault["loc"] else ""
                 yield f"{error.title}{field}: {fault['type']}"
         case NameError(name=str(name)) | ImportError(name=str(name)):
             yield name
         case _:
-            # Of SQLite, PostgreSQL, OAuth and HTTP clients.
+            # The error codes of SQLite, PostgreSQL, OAuth and HTTP clients.
             codes = [getattr(error, name, None) for name in ("sqlite_errorname", "sqlstate", "error", "status_code")]
             codes.append(getattr(getattr(error, "diag", None), "constraint_name", None))
             yield from (str(code) for code in codes if isinstance(code, str | int) and _CODE.fullmatch(str(code)))

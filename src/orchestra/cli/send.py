@@ -1,4 +1,4 @@
-"""`orchestra send`."""
+"""The `orchestra send` command, which posts a message and can wait for the replies."""
 
 import json
 import os
@@ -16,12 +16,15 @@ from orchestra.core.errors import Invalid, TooLarge
 from orchestra.core.messages.attachments import require_size
 
 _RECONNECT_S = 60
-# From a proxy that finds no server, or a server that finds no database.
+# The statuses of a proxy that finds no server, or of a server that finds no database.
 _AWAY = (502, 503, 504)
 
 
 def send_message(channel: str, text: str, *, wait: bool, files: Sequence[Path] = ()) -> bool:
-    """Returns False if work that it waited for failed, was stopped or is held."""
+    """Posts a message, and with `wait` prints the replies.
+
+    Returns False if that work failed, was stopped or is held.
+    """
     try:
         with channel_client(channel) as client:
             attachments = [_upload(client, file) for file in files]
@@ -57,7 +60,11 @@ def _warn_about(message: dict[str, Any]) -> None:
 
 
 def _follow(message: dict[str, Any], events: Iterator[dict[str, Any]]) -> bool:
-    """Follows causes, not the chain's id: a turn that is shared with a later message moves to that one's chain."""
+    """Prints the replies that a message causes until that work ends, and returns whether it all succeeded.
+
+    It follows causes rather than the chain's id, because a turn that is shared with a later message moves to that
+    message's chain.
+    """
     ours: set[int] = set()
     running: set[int] = set()
     held: set[int] = set()
@@ -102,7 +109,7 @@ def _follow(message: dict[str, Any], events: Iterator[dict[str, Any]]) -> bool:
                     print(f"@{event['agent']} was stopped.", file=sys.stderr)
         if event["kind"] == "agent.turn_complete":
             owed.discard(event["agent"])
-        # Other events may be in the middle of a commit that wakes someone.
+        # Stop only after these events. Others may come in the middle of a commit that wakes another agent.
         is_settled = event["kind"] in ("agent.turn_complete", "budget.held", "message.posted")
         if is_settled and ours and not running and (held or not (jobs or owed)):
             break
@@ -118,7 +125,7 @@ def _show(message: dict[str, Any]) -> None:
 
 
 def _events(client: httpx2.Client, after: int) -> Iterator[dict[str, Any]]:
-    """Resumes from its cursor, so it rides out a restart of the server or its database, also behind a proxy."""
+    """Yields a channel's events after a cursor, and reconnects through a restart of the server or its database."""
     lost_at: float | None = None
     while True:
         try:

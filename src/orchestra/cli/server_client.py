@@ -1,4 +1,4 @@
-"""How commands reach a running server: through ORCHESTRA_URL, with ORCHESTRA_TOKEN."""
+"""The HTTP client with which commands reach a running server, at ORCHESTRA_URL and with ORCHESTRA_TOKEN."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 @contextmanager
 def channel_client(channel: str) -> Iterator[httpx2.Client]:
-    """Its paths start at the channel."""
+    """Yields an authenticated client whose paths are relative to the channel's API address."""
     url, token = (os.environ.get(name, "").strip() for name in ("ORCHESTRA_URL", "ORCHESTRA_TOKEN"))
     url = url.rstrip("/") or DEFAULT_URL
     if not token or not (token.isascii() and token.isprintable()):
@@ -31,6 +31,7 @@ def channel_client(channel: str) -> Iterator[httpx2.Client]:
 
 
 def checked(response: httpx2.Response) -> httpx2.Response:
+    """Returns a successful response, and raises a refusal with the server's explanation for any other."""
     if response.is_success:
         return response
     response.read()
@@ -40,5 +41,5 @@ def checked(response: httpx2.Response) -> httpx2.Response:
 
 
 def for_terminal(text: str) -> str:
-    """An agent's text must not drive the terminal."""
+    """Replaces control characters, so that an agent's text cannot send escape sequences to the terminal."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))

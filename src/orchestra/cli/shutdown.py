@@ -1,8 +1,10 @@
-"""Uvicorn's server, with a shutdown that drains. It runs once, whoever asks; asking again only hurries it.
+"""Uvicorn's server, extended with a shutdown that drains. A second signal only hurries the shutdown.
 
-1. The node is no longer ready, but serves on while its host finishes its turns and load balancers notice.
-2. It stops listening, and closes sockets and streams, whose clients go on elsewhere from their cursors.
-3. Requests in flight finish or lose their connections, and then the loops end.
+1. The node reports that it is not ready, but keeps serving while its host finishes turns and load balancers notice.
+2. It stops listening, and closes sockets and streams, whose clients resume elsewhere from their cursors.
+3. Requests in flight finish or lose their connections, and then the background loops end.
+
+Uvicorn has no public hook before it stops listening, so this overrides its methods and depends on its minor version.
 """
 
 import asyncio
@@ -24,9 +26,9 @@ from orchestra.cli.local_host import LocalHost
 
 log = logging.getLogger(__name__)
 
-# How long requests in flight may take.
+# How long requests in flight may take during a shutdown.
 REQUESTS_S = 10
-# Then how long they have to notice that their clients are gone, before they are cancelled.
+# How long those requests then have to notice that their connections are closed, before they are cancelled.
 UNWINDING_S = 5
 
 
@@ -49,12 +51,15 @@ class DrainingServer(uvicorn.Server):
         if self._host:
             self._supervising = asyncio.create_task(self._host.keep_running())
         self._greet()
-        # What was loaded so far stays for good, and no later collection need look at it.
+        # Everything loaded so far lives until exit, so later garbage collections can skip it.
         gc.freeze()
         gc.enable()
 
     async def on_tick(self, counter: int) -> bool:
-        """Uvicorn would serve on without the loops, looking healthy, though no deadline would ever pass again."""
+        """Shuts the server down if the background loops have ended.
+
+        Uvicorn would keep serving and look healthy, although no deadline would ever be enforced again.
+        """
         if isinstance(self.lifespan, LifespanOn) and self.lifespan.shutdown_event.is_set():
             self.has_failed = self.should_exit = self._actions.metrics.is_draining = True
         return await super().on_tick(counter)
@@ -67,7 +72,7 @@ class DrainingServer(uvicorn.Server):
             with suppress(asyncio.CancelledError):
                 await self._supervising
             await self._host.stop(is_hurried=lambda: self.force_exit)
-        # Meanwhile each answer closes its connection, so no proxy is left with one that it believes to be open.
+        # During the lame-duck period each response closes its connection, so no proxy is left with a dead one.
         self.config.timeout_lame_duck = max(0, math.ceil(noticed_at - time.monotonic()))
         self.config.timeout_graceful_shutdown = REQUESTS_S + UNWINDING_S
         loop = asyncio.get_running_loop()
@@ -82,7 +87,7 @@ class DrainingServer(uvicorn.Server):
             await self.lifespan.shutdown()
 
     def _hang_up(self) -> None:
-        """Uvicorn would cancel their requests, and log each as a fault of ours."""
+        """Aborts the connections that are still open. Uvicorn would cancel their requests, and log each as an error."""
         if connections := list(self.server_state.connections):
             log.warning("Dropped %d connection(s) that had not finished", len(connections))
         for connection in connections:
@@ -94,7 +99,10 @@ class DrainingServer(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Uvicorn's own raises the signal again on its way out, before the database is closed."""
+        """Installs the signal handlers.
+
+        Uvicorn's version raises the signal again on exit, before the database closes.
+        """
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self.handle_exit)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:

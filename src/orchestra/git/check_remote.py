@@ -37,8 +37,8 @@ def _is_shallow_folder(source: str) -> bool:
 
 
 async def _check_token(remote: Remote) -> None:
-    """Git reads a public repository without ever trying the token."""
-    # Here, so that a process that never meets GitHub loads no HTTP client.
+    """Checks the token against GitHub's API, because git reads a public repository without ever trying it."""
+    # Imported here, so that a process that never calls GitHub loads no HTTP client.
     from orchestra.git.github.client import GitHubFailed, connect
 
     try:

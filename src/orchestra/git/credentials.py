@@ -1,4 +1,4 @@
-"""Handing a project's credential to git: by variable and by nameless file, and for the source's own host alone."""
+"""Passes a project's credential to git, through a variable or an unnamed file, and only for the source's own host."""
 
 import base64
 import os
@@ -47,12 +47,12 @@ def is_ssh(source: str) -> bool:
 
 
 def serves_git(remote: Remote) -> bool:
-    """Beside an SSH address, a token serves only GitHub's API."""
+    """Returns whether git itself uses the credential. With an SSH address, a token serves only GitHub's API."""
     return bool(remote.credential) and (is_ssh if is_key(remote.credential) else is_web)(remote.source)
 
 
 def login_of(remote: Remote) -> tuple[str, str] | None:
-    """The user and the token. None if the credential is not a token."""
+    """Returns the user name and token of a credential, or None if it is not a token."""
     if not remote.credential or is_key(remote.credential):
         return None
     user, colon, token = remote.credential.partition(":")
@@ -63,7 +63,7 @@ def login_of(remote: Remote) -> tuple[str, str] | None:
 
 
 def spellings(remote: Remote) -> list[str]:
-    """Every form in which the credential could show in a text, longest first."""
+    """Returns every form in which the credential could appear in a text, longest first."""
     found = [remote.credential or ""]
     if login := login_of(remote):
         found += [login[1], base64.b64encode(":".join(login).encode()).decode()]
@@ -90,7 +90,11 @@ def require_usable(remote: Remote) -> None:
 
 @contextmanager
 def access_to(remote: Remote) -> Iterator[GitCredentials]:
-    """With a credential, nothing of the user's own set-up takes part: it could store it, or send it elsewhere."""
+    """Yields the environment and configuration with which git reaches a remote.
+
+    If git uses the credential, the user's own git configuration is ignored: it could store the credential, or send it
+    elsewhere.
+    """
     require_usable(remote)
     env = _from_environment(_NETWORK)
     if not serves_git(remote):
@@ -122,12 +126,12 @@ def _ssh_command(key: str) -> str:
 
 @contextmanager
 def _key_file(key: str) -> Iterator[str]:
-    """On Linux it is only in memory, so not even a crash leaves it behind."""
+    """Yields the path of a temporary file with an SSH key. On Linux it is only in memory, so a crash leaves nothing."""
     if sys.platform == "linux":
         with os.fdopen(os.memfd_create("key"), "w", encoding="utf-8") as file:
             os.fchmod(file.fileno(), 0o600)
             print(key, end="", file=file, flush=True)
-            # ssh closes the descriptors that it inherits, so it has to open ours.
+            # ssh closes the descriptors that it inherits, so it has to open this process's through /proc.
             yield f"/proc/{os.getpid()}/fd/{file.fileno()}"
     else:
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:

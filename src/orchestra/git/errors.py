@@ -1,4 +1,4 @@
-"""What went wrong with git, in words for people and agents."""
+"""Turns git's errors into messages for people and agents."""
 
 import re
 
@@ -14,16 +14,20 @@ _NOISE = ("hint:", "Warning: Permanently added", "Please make sure", "and the re
 
 
 class GitFailed(Exception):
-    """The message never holds a credential."""
+    """A git operation failed. The message never holds a credential."""
 
 
 def gist(stderr: str) -> str:
+    """Condenses git's stderr to one line, without its hints."""
     lines = (line.removeprefix("fatal: ") for line in stderr.splitlines() if not line.startswith(_NOISE))
     return one_line(" ".join(lines), 600) or "git gave no reason"
 
 
 def remote_fault(stderr: str, *, has_credential: bool, is_local: bool) -> GitFailed:
-    """Starts with the project's field that is most likely wrong."""
+    """Builds the error for a failed remote operation.
+
+    Its message starts with the project field most likely at fault.
+    """
     said = gist(stderr)
     if re.search(r"Load key .*: ", stderr):
         return GitFailed("credential: ssh cannot read this key. Give the whole private key, with no passphrase")

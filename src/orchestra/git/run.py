@@ -19,7 +19,7 @@ from orchestra.git.credentials import GitCredentials, access_to, without_credent
 from orchestra.git.errors import GitFailed, gist
 from orchestra.protocol.remotes import Remote
 
-# The first that takes all its settings from variables.
+# The oldest supported git, which is the first that can take all its settings from environment variables.
 OLDEST = (2, 32)
 LOCAL_S = 600.0
 OUTPUT_BYTES = 32 * 1024 * 1024
@@ -57,7 +57,7 @@ class GitResult:
 
 
 def find_git() -> tuple[str, str]:
-    """Its path and its version."""
+    """Returns git's path and version. Raises `GitFailed` if it is missing or too old."""
     if (path := shutil.which("git", path=_search_path())) is None:
         raise GitFailed("git is not installed. Install it, for example with `sudo apt install git`")
     version = _version(path)
@@ -67,7 +67,7 @@ def find_git() -> tuple[str, str]:
 
 
 def config_variables(config: Sequence[tuple[str, str]]) -> dict[str, str]:
-    """These outrank every file."""
+    """Returns the environment variables that give git this configuration. They override every configuration file."""
     env = {"GIT_CONFIG_COUNT": str(len(config))}
     for number, (key, value) in enumerate(config):
         env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
@@ -83,13 +83,16 @@ async def run_git(
     timeout_s: float = LOCAL_S,
     check: bool = True,
 ) -> GitResult:
-    """Only with `remote` does it have a credential or the network's settings. Cancelled, it leaves nothing running."""
+    """Runs git and returns its output. Cancelling it kills git and its helpers.
+
+    Git gets a credential and the network's settings only if `remote` is given.
+    """
     command = [find_git()[0], f"--git-dir={repository or os.devnull}", *arguments]
     try:
         with ExitStack() as stack:
             access = stack.enter_context(access_to(_checked(remote))) if remote else GitCredentials(NO_SETTINGS)
             env = {"PATH": _search_path(), **access.env, **_ALWAYS, **config_variables([*_CONFIG, *access.config])}
-            # Files, because a shared ssh connection that outlives git would hold a pipe open.
+            # Use files and not pipes, because a shared ssh connection that outlives git would hold a pipe open.
             given, out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
             if isinstance(feed, bytes):
                 given.write(feed)
@@ -120,7 +123,7 @@ def _checked(remote: Remote) -> Remote:
 
 async def _execute(command: list[str], env: dict[str, str], streams: Sequence[IO[bytes]], timeout_s: float) -> int:
     stdin, stdout, stderr = streams
-    # In a session of its own it has no terminal to ask at, and its helpers can be ended with it.
+    # In its own session, git has no terminal to prompt at, and its helpers can be killed with it.
     process = await asyncio.create_subprocess_exec(
         *command, env=env, cwd="/", stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
     )
@@ -128,7 +131,7 @@ async def _execute(command: list[str], env: dict[str, str], streams: Sequence[IO
         return await asyncio.wait_for(process.wait(), timeout_s)
     except BaseException:
         try:
-            # Asked first, so that it removes its lock files.
+            # Send SIGTERM first, so that git removes its lock files.
             _signal(process.pid, signal.SIGTERM)
             with suppress(TimeoutError):
                 await asyncio.wait_for(process.wait(), TIDYING_S)

@@ -1,4 +1,4 @@
-"""The three things that are asked of a remote: its branches, a fetch and a push."""
+"""The three operations on a remote: listing its branches, fetching and pushing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ async def fetch(remote: Remote, repository: Path, refspecs: Sequence[str]) -> No
 
 
 async def push(remote: Remote, repository: Path, commit: str, branch: str) -> None:
-    """Moves that one branch, and only forward."""
+    """Pushes a commit to one branch, as a fast-forward only. It refuses to push to the project's base."""
     if branch == remote.base:
         raise GitFailed(f"{branch} is the project's base, which is never pushed to")
     options = ("--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")

@@ -1,1 +1,1 @@
-"""The host: the program that dials the server and runs agents' turns."""
+"""The host: the program that connects to the server and runs agents' turns."""

@@ -1,10 +1,10 @@
-"""Writes a small file so that it is whole or not there."""
+"""Writes small files atomically."""
 
 from pathlib import Path
 
 
 def write_whole(path: Path, text: str) -> None:
-    """A host can be killed at any moment, and its successor must not find half a file."""
+    """Replaces a private file by a rename, so that a host that is killed never leaves half of it."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.tmp")
     draft.touch(mode=0o600)

@@ -1,6 +1,6 @@
-"""Brings attached files to an agent: into its workspace, and as pictures for its prompt.
+"""Delivers attached files to an agent: into its workspace, and as images for its prompt.
 
-The host says where a file is, not the server, because only the host knows whether it got there.
+The host tells the agent where a file is, because the server does not know whether it arrived.
 """
 
 import asyncio
@@ -24,10 +24,10 @@ from orchestra.protocol.history import Attached, Content, Prompt
 from orchestra.protocol.rpc import REFUSED, RpcError
 from orchestra.protocol.turns import StartGeneration
 
-# Of 1 MiB at most, so a request stays under Gemini's 20 MB, which is the lowest of the providers' limits.
+# Each image is at most 1 MiB, so a request stays under Gemini's 20 MB, the lowest of the providers' limits.
 PICTURES_PER_REQUEST = 12
 ABOUT_IMAGES = re.compile(r"image|\bvision|multi-?modal|mmproj", re.IGNORECASE)
-# A copy gets this time of change, 1 January 2000. One that still has it holds no work of an agent's.
+# Each copy gets this modification time, 1 January 2000. One that still has it has not been changed by an agent.
 _UNTOUCHED_S = 946_684_800
 
 
@@ -36,13 +36,16 @@ class Attachments:
         self._generation, self._link = order.generation, link
         self._workspace, self._inside = workspace, inside
         self._opens_files = order.runner.kind == "acp" or any(tool.name == "read_file" for tool in order.tools)
-        # By id: why it is not in the workspace, or None once it is.
+        # For each attachment id: why the file is not in the workspace, or None once it is.
         self._troubles: dict[int, str | None] = {}
         self._pictures: dict[int, bytes] = {}
 
     async def deliver(self, turn: TurnContext) -> None:
-        """Before a turn. Older files are looked for once too, since the workspace may be newer than they are."""
-        # One may have been redacted since.
+        """Copies attached files into the workspace before a turn.
+
+        Files of earlier turns are checked once too, because the workspace may be newer than they are.
+        """
+        # A cached image may have been redacted since the last turn.
         self._pictures.clear()
         if not self._opens_files:
             return
@@ -54,7 +57,7 @@ class Attachments:
                     await turn.note(f"did not get the attachment {file.name}: {trouble}.")
 
     async def pictures(self, files: Sequence[Attached]) -> dict[int, bytes]:
-        """The scaled copies of the last few images among these, by id."""
+        """Returns the scaled copies of the last few images among these files, by id."""
         wanted = [file.id for file in files if file.image_tokens][-PICTURES_PER_REQUEST:]
         for each in wanted:
             if each not in self._pictures:
@@ -64,7 +67,10 @@ class Attachments:
         return {each: self._pictures[each] for each in wanted if self._pictures[each]}
 
     def told(self, files: Sequence[Attached], shown: Collection[int]) -> str:
-        """Follows the prompt that has these files. It holds no name as a person gave it, since it is in no frame."""
+        """Returns the note that tells an agent where these files are, and which are shown as images.
+
+        The note is not marked as untrusted, so it holds only sanitised file names.
+        """
         lines = []
         for file in files:
             name, facts = safe_name(file.id, file.name), []
@@ -80,7 +86,10 @@ class Attachments:
         return "\n".join(["Files that people attached in this channel:", *lines]) if lines else ""
 
     async def _place(self, file: Attached) -> str | None:
-        """No link is followed: one in the folder's place is an error, and one in the file's is replaced."""
+        """Copies a file into the workspace unless it is there. Returns the cause of a failure, or None.
+
+        No link is followed: one in the folder's place is an error, and one in the file's place is replaced.
+        """
         name = safe_name(file.id, file.name)
         try:
             self._workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -121,13 +130,13 @@ class Attachments:
 
 
 def files_in(contents: Iterable[Content]) -> list[Attached]:
-    """Each once, where it comes last."""
+    """Returns the files attached to these contents, each once, in the order of their last appearance."""
     files = [file for content in contents if isinstance(content, Prompt) for file in content.attachments]
     return list(dict.fromkeys(reversed(files)))[::-1]
 
 
 def files_of(wake: AttemptInput) -> list[Attached]:
-    """Those that came with this turn."""
+    """Returns the files attached to the current turn's prompts."""
     return files_in(entry.content for entry in wake.history if entry.turn == wake.turn)
 
 
@@ -136,7 +145,7 @@ def media_type_of(picture: bytes) -> str:
 
 
 def holds_only_copies(path: Path) -> bool:
-    """Whether this is the folder of attachments, with nothing in it that the server does not have."""
+    """Returns whether a path is the attachments folder, and holds only unchanged copies of the server's files."""
     if path.name != FOLDER or path.is_symlink() or not path.is_dir():
         return False
     return all(stat.S_ISREG(it.st_mode) and it.st_mtime == _UNTOUCHED_S for it in map(Path.lstat, path.iterdir()))

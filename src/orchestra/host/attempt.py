@@ -1,4 +1,4 @@
-"""One attempt at a turn: what a runner does, turned into reports."""
+"""Runs one attempt at a turn, and turns what the runner does into reports to the server."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
@@ -45,14 +45,14 @@ GIVEN_UP = ToolOutcome("The caller gave up on this call, so it was ended before 
 
 class _Fate(Enum):
     RUNS = auto()
-    # The server waits to hear that it has ended.
+    # The server has stopped the attempt, and waits for the report of its end.
     STOPPED = auto()
-    # The server has moved on or will replay it, and must hear nothing.
+    # The server has moved on or will replay the turn, so nothing more may be reported.
     ABANDONED = auto()
 
 
 class RunningAttempt:
-    """The `Turn` that a runner is given. Everything that a runner says is redacted here, on its way out."""
+    """The `TurnContext` that a runner is given. It masks secrets in everything that it sends for the runner."""
 
     def __init__(
         self,
@@ -69,14 +69,15 @@ class RunningAttempt:
         self._resources = resources
         self._masker = resources.masker
         self._draft = ReplyStream(self.name, link, resources.masker)
-        # Calls and questions in flight. Other tasks than the runner's make them too, and none may outlast the attempt.
+        # The calls and questions in flight. Tasks other than the runner's make them too, and none may outlast the
+        # attempt.
         self._errands: set[asyncio.Task[Any]] = set()
         self._fate = _Fate.RUNS
         self._has_inputs = False
         self._work: asyncio.Task[RunnerReply] | None = None
 
     async def run(self, runner: Runner) -> None:
-        """Returns once the runner has let go of the turn. Raises whatever it did not expect."""
+        """Has the runner take the turn, and reports how it ended. Raises any runner error other than `TurnFailed`."""
         if self._fate is _Fate.RUNS:
             self._work = asyncio.create_task(self._take(runner))
             try:
@@ -200,7 +201,7 @@ class RunningAttempt:
             else:
                 outcome = await self._resources.run(call, self)
         except asyncio.CancelledError:
-            # Only its caller gave up, so the turn goes on, and the server must not think that the call is open.
+            # Only the caller was cancelled and the turn continues, so the server must be told that the call has ended.
             if self._fate is _Fate.RUNS and self._is_open():
                 self._post(RESULT, result=self._result(reported, GIVEN_UP))
             raise
@@ -210,7 +211,7 @@ class RunningAttempt:
         return answer.result or result
 
     async def _judged(self, call: ToolCall) -> CallAnswer:
-        """Reports the call until it has nothing left to wait for."""
+        """Reports a call, and again after each card or job that it must wait for. Returns the server's final answer."""
         while True:
             answer = await self._report(CALL, call=call)
             if answer.card is not None:
@@ -237,13 +238,16 @@ class RunningAttempt:
     def _cut_short(self, fate: _Fate) -> None:
         if self._fate is _Fate.RUNS:
             self._cancel_work()
-            # At once: a coding agent may take seconds to let go of its turn.
+            # Cancel the calls at once, because a coding agent may take seconds to end its turn.
             for errand in self._errands:
                 errand.cancel()
         self._fate = fate
 
     def _cancel_work(self) -> None:
-        """Libraries can swallow a cancellation, so it is repeated, but late enough to let a runner close its stream."""
+        """Cancels the runner's task repeatedly until it ends, because libraries can swallow a cancellation.
+
+        The interval is long enough for a runner to close its stream.
+        """
         if self._work is not None and self._work.cancel():
             again = asyncio.get_running_loop().call_later(CANCEL_AGAIN_S, self._cancel_work)
             self._work.add_done_callback(lambda _: again.cancel())
@@ -277,7 +281,8 @@ class RunningAttempt:
                 return ack
             if self._is_open():
                 self.stop()
-                # Takes the cancellation that this task may just have sent to itself, or it would hit its clean-up.
+                # Absorb the cancellation that `stop` may just have sent to this task, or it would interrupt the
+                # clean-up.
                 await asyncio.sleep(0)
         raise asyncio.CancelledError
 

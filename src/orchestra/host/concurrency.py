@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-# Two threads that import the same circular packages can each be handed a half-made module.
+# Serialises imports in threads. Two threads that import the same circular packages can each get a half-built module.
 importing = threading.Lock()
 
 
@@ -27,12 +27,15 @@ async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
 
 
 def first_cause(error: BaseException) -> BaseException:
+    """Returns the first exception inside nested exception groups."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
 
 
 async def preload(module: str) -> None:
+    """Imports a module in a thread, so that a slow import does not block the event loop."""
+
     def load() -> None:
         with importing:
             importlib.import_module(module)

@@ -1,4 +1,4 @@
-"""The folder in which an agent's programs read the channel: its generation's folder, with transcripts added."""
+"""Maintains the folder in which an agent's programs read the channel's transcripts. It is the generation's folder."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ LANES: tuple[Lane, ...] = ("front", "backstage")
 
 
 class ContextFolder:
-    """Asks the server nothing until it is opened."""
+    """Keeps a transcript file for each lane that the agent may read. It fetches nothing until it is opened."""
 
     def __init__(self, path: Path, order: StartGeneration, link: ServerLink) -> None:
         self.path = path
@@ -28,7 +28,10 @@ class ContextFolder:
         self._followers: list[asyncio.Task[None]] | None = None
 
     async def open(self) -> bool:
-        """Brings it up to date, and keeps it so. False if there is no folder to show, which stops no program."""
+        """Writes the transcripts and keeps them up to date.
+
+        Returns False if it cannot, and programs then run without them.
+        """
         if self._followers is None:
             try:
                 self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -64,7 +67,7 @@ class ContextFolder:
                 lines = (await self._link.deliver(READ_TRANSCRIPT, query)).lines
                 if not (lines or follow):
                     return
-                # A refresh and the follower may both have been given these.
+                # A refresh and the follower may both have fetched these lines.
                 if new := [line for line in lines if line.seq > self._written[lane]]:
                     with self._file(lane).open("a", encoding="utf-8", errors="replace") as file:
                         file.write("".join(map(entry, new)))
@@ -83,7 +86,7 @@ class ContextFolder:
 
 
 def entry(line: TranscriptLine) -> str:
-    """Every line of the text is quoted, whatever breaks it, so only a real header starts with `##`."""
+    """Formats a message for a transcript. Every line of its text is quoted, so only a real header starts with `##`."""
     header = one_line(f"## {line.seq} @{line.author} ({line.author_kind}) {line.at}")
     quoted = "".join(f"> {part}\n" for part in line.text.splitlines())
     return f"{header}\n{quoted}\n"

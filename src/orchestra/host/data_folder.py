@@ -1,4 +1,7 @@
-"""The host's files in the data folder. The server imports this to supervise its own host, so it stays light."""
+"""Manages the host's lock, pid and id files.
+
+The server imports this to supervise its host, so keep its imports light.
+"""
 
 import json
 import os
@@ -20,7 +23,7 @@ PID_FILE = "host.pid"
 ID_FILE = "host-id"
 SERVER_URL_FILE = "host-server-url"
 
-# `running_host` takes the lock for an instant, and that must not turn a starting host away.
+# How long a starting host waits for the lock, which `running_host` takes for an instant.
 LOCK_WAIT_S = 2.0
 _POLL_S = 0.02
 
@@ -32,7 +35,10 @@ class RunningHost:
 
 
 def running_host(data: Path) -> RunningHost | None:
-    """The host that holds this folder. A pid file alone proves nothing: its number may be another process's by now."""
+    """Returns the host that holds the data folder's lock, if any.
+
+    A pid file alone proves nothing, as pids are reused.
+    """
     if not (data / LOCK_FILE).exists():
         return None
     deadline = time.monotonic() + LOCK_WAIT_S
@@ -47,7 +53,7 @@ def running_host(data: Path) -> RunningHost | None:
 
 
 def write_server_url(data: Path, *urls: str) -> None:
-    """Tells a supervised host what to dial in turn: a restarted server may have another port, or have peers."""
+    """Writes the addresses that a supervised host tries in turn. A restarted server may have another port, or peers."""
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_durably(data / SERVER_URL_FILE, "\n".join(urls) + "\n")
 
@@ -58,7 +64,7 @@ def read_server_url(data: Path) -> str | None:
 
 @contextmanager
 def occupy(data: Path, *, supervised: bool) -> Iterator[str]:
-    """Holds the folder for one run of the host, and yields the host's lasting id."""
+    """Locks the data folder for one run of the host, and yields the host's persistent id."""
     with ExitStack() as stack:
         try:
             data.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -75,9 +81,10 @@ def occupy(data: Path, *, supervised: bool) -> Iterator[str]:
 
 
 def host_id_of(data: Path) -> str:
+    """Returns the id of the data folder's host, and creates one if there is none."""
     host_id = _read(data / ID_FILE)
     if not re.fullmatch(r"[\w-]{1,64}", host_id, re.ASCII):
-        # Workspaces belong to this id, so a power cut must not take it.
+        # Workspaces belong to this id, so it must survive a power cut.
         host_id = uuid.uuid4().hex
         write_durably(data / ID_FILE, f"{host_id}\n")
     return host_id

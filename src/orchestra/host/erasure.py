@@ -23,12 +23,15 @@ from orchestra.protocol.turns import Empty, StartGeneration
 
 DYING_S = 10.0
 
-# Each has a folder CHANNEL/AGENT.
+# The top-level folders that have a subfolder CHANNEL/AGENT.
 _BY_CHANNEL = ("shell-homes", "mcp-homes", generation_folders.ROOT)
 
 
 async def forget(data: Path, lives: Mapping[asyncio.Task[None], StartGeneration], order: Forget) -> Empty:
-    """The server starts no generation of the channel here until this is answered."""
+    """Deletes a channel's copies of erased text, once its generations have ended.
+
+    The server starts no generation of the channel on this host until it has the answer.
+    """
     dying = [life for life, started in lives.items() if started.channel == order.channel]
     if dying and (await asyncio.wait(dying, timeout=DYING_S))[1]:
         raise RpcError(REFUSED, "an agent is still at work in this channel")
@@ -40,10 +43,10 @@ async def forget(data: Path, lives: Mapping[asyncio.Task[None], StartGeneration]
 
 
 def _delete(data: Path, order: Forget) -> list[Path]:
-    """Returns what is still there."""
+    """Deletes a channel's sessions, inboxes and transcripts. Returns the paths that could not be deleted."""
     runners = data / generation_folders.ROOT / order.channel
     doomed = [homes.channel_folder(data, agent.name, order.channel) for agent in (data / homes.ROOT).glob("*")]
-    # A job outlasts its generation, and may still need the rest of that one's folder.
+    # A job outlasts its generation, and may still need the rest of that generation's folder.
     names = (generation_folders.INBOX, *(f"{lane}.md" for lane in LANES))
     doomed += [runners] if order.whole else [file for name in names for file in runners.glob(f"*/*/{name}")]
     for path in filter(Path.exists, doomed):
@@ -71,7 +74,10 @@ def _clean_attachments(workspace: Path, order: Forget) -> None:
 
 
 def _overwrite(folder: int, name: str, texts: Occurrences) -> None:
-    """Keeps the file's time of change, which tells whether an agent has worked on it."""
+    """Masks these texts in a file.
+
+    It keeps the modification time, which tells whether an agent has changed the file.
+    """
     before = os.stat(name, dir_fd=folder, follow_symlinks=False)
     with os.fdopen(open_to_read(folder, name), "rb") as file:
         [cleaned] = texts.overwritten([old := file.read(limits.ATTACHMENT_BYTES)])
@@ -84,9 +90,9 @@ def _overwrite(folder: int, name: str, texts: Occurrences) -> None:
 
 
 async def forget_agent(data: Path, agent: str, dying: Collection[asyncio.Task[Any]]) -> Empty:
-    """Waits for the agent's generations and jobs, `dying`, which could still write in its homes.
+    """Deletes an agent's files, once its generations and jobs (`dying`) can no longer write to them.
 
-    The server starts no agent with this handle here until it has the answer.
+    The server starts no agent with this handle on this host until it has the answer.
     """
     if dying and (await asyncio.wait(dying, timeout=DYING_S))[1]:
         raise RpcError(REFUSED, "it is still at work")
@@ -96,7 +102,7 @@ async def forget_agent(data: Path, agent: str, dying: Collection[asyncio.Task[An
 
 
 def _delete_folders(data: Path, agent: str) -> list[Path]:
-    """Returns those that are still there."""
+    """Deletes an agent's folders, and returns those that could not be deleted."""
     folders = [data / homes.ROOT / agent, *(each for root in _BY_CHANNEL for each in (data / root).glob(f"*/{agent}"))]
     for folder in filter(Path.exists, folders):
         erase(folder)

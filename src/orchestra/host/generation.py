@@ -1,4 +1,4 @@
-"""One life of a runner: its turns, one after another, and its reports."""
+"""Runs one generation, which is the lifetime of one runner: its turns, one after another, and its reports."""
 
 import asyncio
 from collections import deque
@@ -13,12 +13,15 @@ from orchestra.host.runners.interface import Runner
 from orchestra.protocol.runners import context_window
 from orchestra.protocol.turns import END, Attempt, EndReport, StartGeneration, StartTurn
 
-# A repeated order trails its original closely, so a short memory is enough.
+# A repeated order comes soon after the original, so only recent attempts need to be remembered.
 REMEMBERED_ATTEMPTS = 256
 
 
 class RunningGeneration:
-    """Takes orders at once, in the order that they came. The work that they ask for is done by `live`."""
+    """A generation on the host.
+
+    It accepts orders at once and in sequence, and `live` does the work that they ask for.
+    """
 
     def __init__(
         self, order: StartGeneration, runner: Runner, resources: GenerationResources, link: ServerLink
@@ -36,7 +39,10 @@ class RunningGeneration:
         self._known: deque[tuple[int, int]] = deque(maxlen=REMEMBERED_ATTEMPTS)
 
     async def live(self) -> None:
-        """Runs until it is cancelled or breaks. Either way the runner is dead by the time that it ends."""
+        """Takes turns and delivers reports until it is cancelled or fails.
+
+        Either way, it closes the runner before it ends.
+        """
         with self._folder:
             async with aclosing(self._resources), aclosing(self._runner), asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.outbox.deliver())
@@ -72,7 +78,7 @@ class RunningGeneration:
         return newest if newest and (newest.name.turn, newest.name.attempt) == (order.turn, order.attempt) else None
 
     def _is_new(self, order: Attempt) -> bool:
-        """True only the first time that any order names this attempt."""
+        """Records an attempt as known, and returns True if no order has named it before."""
         if (order.turn, order.attempt) in self._known:
             return False
         self._known.append((order.turn, order.attempt))

@@ -1,4 +1,4 @@
-"""Generations' folders. They are for diagnosis only, so no failure to write one reaches a caller."""
+"""Manages each generation's folder. They are for diagnosis only, so a failure to write one is never raised."""
 
 import json
 import logging
@@ -19,7 +19,7 @@ CURRENT = "current"
 INBOX = "inbox.jsonl"
 KEEP_S = 7 * 24 * 3600.0
 KEEP_PER_AGENT = 20
-# In a channel that is never idle, one generation lives for months.
+# The size at which an inbox file loses its older half. In a channel that is never idle, a generation lives for months.
 INBOX_BYTES = 8 * 1024 * 1024
 
 
@@ -31,11 +31,11 @@ class GenerationFolder:
 
     def __enter__(self) -> None:
         with self._best_effort():
-            # The inbox holds backstage text.
+            # The folder is private, because the inbox holds backstage text.
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._link.unlink(missing_ok=True)
             self._link.symlink_to(self.path.name, target_is_directory=True)
-            # A runner that keeps dying would leave thousands between two sweeps.
+            # Prune now, because a runner that keeps dying would leave thousands of folders between two sweeps.
             for surplus in _newest_first(self.path.parent)[KEEP_PER_AGENT:]:
                 if surplus != self.path:
                     shutil.rmtree(surplus, ignore_errors=True)
@@ -65,7 +65,7 @@ class GenerationFolder:
 
 
 def remove_stale_links(root: Path) -> None:
-    """At boot no generation lives, so any link was left by a host that was killed."""
+    """Deletes the `current` links that a killed host left. Call it at boot, when no generation is running."""
     for agent in _agent_folders(root):
         with suppress(OSError):
             (agent / CURRENT).unlink()

@@ -1,4 +1,4 @@
-"""What one generation has on its host: a workspace, programs, tools and a token."""
+"""The resources of one generation on its host: a workspace, programs, tools and a token."""
 
 import asyncio
 import secrets
@@ -70,7 +70,7 @@ def configured_secrets(order: StartGeneration) -> list[str]:
 
 
 class GenerationResources:
-    """Making one does no I/O, and it costs nothing until a program is started."""
+    """Starts a generation's programs and runs its tools. Creating one does no I/O."""
 
     def __init__(self, order: StartGeneration, sandbox: Sandbox, endpoint: McpEndpoint, link: ServerLink) -> None:
         self.sandbox = sandbox
@@ -84,7 +84,8 @@ class GenerationResources:
         self.attachments = Attachments(order, self.workspace, self.workspace_inside, link)
         self._order = order
         self._endpoint = endpoint
-        # A stream holds back an ending that could begin it. By chance, that would be the last letter of some words.
+        # The token starts with "_" because streaming holds back any ending that could begin a secret, and a letter
+        # would often end a word.
         self._token = f"_{secrets.token_urlsafe(32)}"
         self.masker = SecretMasker([self._token, *configured_secrets(order)])
         self._context = ContextFolder(self.folder.path, order, link)
@@ -99,12 +100,15 @@ class GenerationResources:
 
     @property
     def tools(self) -> Sequence[ToolOffer]:
-        """Those of outside servers are among them from the start of the first turn."""
+        """The tools that the agent is offered.
+
+        Those of external MCP servers are included from the first turn's start.
+        """
         return [*self._order.tools, *(tool for server in self._outside.values() for tool in server.tools)]
 
     @property
     def unavailable(self) -> str:
-        """Tells the agent which outside servers, mounts and set-ups it must do without. Empty if there are none."""
+        """A note to the agent on the MCP servers, mounts and setups that have failed. Empty if none has."""
         servers = [
             f"The MCP server {name} could not start, so you have none of its tools. The channel has been told why."
             for name, server in self._outside.items()
@@ -113,15 +117,15 @@ class GenerationResources:
         return "\n".join([*servers, *self._preparation.troubles])
 
     def guides(self) -> list[str]:
-        """The projects' AGENTS.md files, for a runner that does not look for them itself."""
+        """Returns the projects' AGENTS.md files, for a runner that does not read them itself."""
         return self._preparation.guides()
 
     def endpoint(self) -> tuple[str, dict[str, str]]:
-        """The URL and the headers with which this generation reaches its tools over MCP."""
+        """Registers this generation with the MCP endpoint, and returns the URL and headers for its calls."""
         return self._endpoint.admit(self._token, self), {"Authorization": f"Bearer {self._token}"}
 
     def in_workspace(self, path: str) -> bool:
-        """Whether a path, as programs spell it, lies in the workspace once its symbolic links are followed."""
+        """Returns whether a path, as a sandboxed program writes it, is in the workspace once its links are followed."""
         return locate(self.workspace, self.workspace_inside, path) is not None
 
     async def spawn(
@@ -163,14 +167,14 @@ class GenerationResources:
         env: Mapping[str, str] | None = None,
         binds: Sequence[Bind] = (),
     ) -> Process:
-        """With the home and the surroundings of the `shell` tool."""
+        """Starts a program with the home and the environment of the `shell` tool."""
         return await self.spawn(
             command, home=self._home, env=env, binds=binds, streams="output", operands=operands, keeps_home=False
         )
 
     @asynccontextmanager
     async def serving(self, turn: TurnContext) -> AsyncIterator[None]:
-        """While this lasts, calls through the endpoint belong to that turn."""
+        """Prepares MCP servers, checkouts and attachments, and routes MCP calls to this turn during the block."""
         for server in self._outside.values():
             server.start()
         await self._preparation.run(turn)
@@ -189,7 +193,7 @@ class GenerationResources:
             self._turn = None
 
     async def call(self, name: str, arguments: str) -> ToolOutcome:
-        """A call through the endpoint. The server judges it like any other."""
+        """Makes a tool call that came through the MCP endpoint. The server checks it like any other."""
         if self._turn is None:
             return ToolOutcome("Tools can be called only during a turn, and you have none now.", is_error=True)
         calling = asyncio.create_task(self._turn.call(ToolCall(id=uuid.uuid4().hex, name=name, arguments=arguments)))
@@ -203,7 +207,7 @@ class GenerationResources:
         return ToolOutcome(calling.result().text, calling.result().is_error)
 
     async def midturn_inputs(self) -> str:
-        """Jobs' results, to go with a result of the endpoint's. A model gets them after its own calls instead."""
+        """Takes the job results to append to an MCP call's result. A model gets them after its own calls instead."""
         if self._turn is None or self._order.runner.kind != "acp":
             return ""
         return await self._turn.midturn_inputs(steering=False)
@@ -233,7 +237,7 @@ class GenerationResources:
             return ToolOutcome(f"Bad arguments. {'; '.join(faults)}", is_error=True)
 
     async def read_job(self, key: str, arguments: JobArguments) -> ToolOutcome:
-        """The server has checked that the job is this agent's to read."""
+        """Reads a job's output for the agent. The server has already checked that the agent may read it."""
         return read_for_agent(self.data, OutputQuery(key=key, stream=arguments.stream, offset=arguments.offset))
 
     async def aclose(self) -> None:
@@ -261,7 +265,7 @@ class GenerationResources:
                 work = partial(files.edit, arguments)
             case _:
                 raise TypeError(f"nothing runs {type(arguments).__name__}")
-        # A thread cannot be stopped, and its write must not land after the turn has ended.
+        # A thread cannot be cancelled, so wait for it: its write must not land after the turn has ended.
         return ToolOutcome(await to_the_end(asyncio.to_thread(work)))
 
     async def _note_once(self, turn: TurnContext, text: str) -> None:

@@ -1,4 +1,4 @@
-"""The host's cache of what the server has stored of an agent's history."""
+"""Caches on the host the history that the server has stored for an agent, and estimates its tokens."""
 
 import json
 from bisect import bisect_right
@@ -8,9 +8,9 @@ from itertools import groupby
 from orchestra.core.text.sizes import estimate_tokens
 from orchestra.protocol.history import WINDOWS_AT_HAND, Content, Entry, Prompt, Response, weight
 
-# What a provider wraps around each message or call.
+# The tokens that a provider adds around each message or call.
 _FRAMING_TOKENS = 8
-# The line that says where a file is.
+# The tokens of the line that tells the agent where an attached file is.
 _FILE_TOKENS = 40
 
 
@@ -31,11 +31,12 @@ def by_turn(entries: Iterable[Entry]) -> list[list[Entry]]:
 
 
 def place_after(entries: Sequence[Entry], entry_id: int) -> int:
+    """Returns the index of the first entry whose id is greater than `entry_id`."""
     return bisect_right(entries, entry_id, key=lambda entry: entry.id)
 
 
 class HistoryCache:
-    """Holds only entries that the server sent, so it never disagrees with the database."""
+    """Caches an agent's recent history. It holds only entries that the server sent, so it agrees with the database."""
 
     def __init__(self, window: int) -> None:
         self._window = window
@@ -43,7 +44,10 @@ class HistoryCache:
         self._weights: list[int] = []
 
     def update(self, after: int, entries: Sequence[Entry]) -> Sequence[Entry]:
-        """Returns a snapshot: later updates do not change what a running attempt sees."""
+        """Replaces the entries after the id `after`, evicts old turns beyond the limit, and returns the history.
+
+        The result is a snapshot: later updates do not change what a running attempt sees.
+        """
         kept = place_after(self._entries, after) if after else 0
         held = [*self._entries[:kept], *entries]
         weights = self._weights[:kept] + [weight(tokens_of([entry.content]), self._window) for entry in entries]

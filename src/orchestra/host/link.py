@@ -1,4 +1,4 @@
-"""The host's end of the link: one connection after another, and calls that outlast them."""
+"""The host's end of the link to the server. It reconnects, and repeats calls until they are answered."""
 
 import asyncio
 import logging
@@ -21,14 +21,15 @@ log = logging.getLogger(__name__)
 
 FRAME_BYTES = 64 * 1024 * 1024
 HELLO_TIMEOUT_S = 30.0
-# A frozen node still accepts connections, and closes none. Behind a load balancer, the next try may reach another.
+# These timeouts are short because a frozen node still accepts connections, and closes none. Behind a load balancer, the
+# next try may reach another node.
 OPEN_TIMEOUT_S = 5.0
 PING_EVERY_S = 3.0
 PING_TIMEOUT_S = 12.0
 FIRST_DELAY_S = 0.05
 LONGEST_DELAY_S = 2.0
 
-# Readies a new connection for the server's orders, and says what to open it with.
+# Registers the handlers on a new connection, and returns the `hello` to open it with.
 Greeter = Callable[[Peer], Hello]
 
 
@@ -50,7 +51,10 @@ class ServerLink:
         return self._peer
 
     async def deliver(self, method: RpcRequest[P, R], params: P) -> R:
-        """Calls until answered, over as many connections as it takes. An error that will not pass is raised."""
+        """Calls a method until it is answered, across reconnections.
+
+        An internal error is retried, and any other raised.
+        """
         waits = delays(FIRST_DELAY_S, LONGEST_DELAY_S)
         while True:
             peer = await self.connected()
@@ -64,7 +68,10 @@ class ServerLink:
                 await asyncio.sleep(next(waits))
 
     async def keep_up(self, urls: Iterator[str], greet: Greeter, patience_s: float | None) -> None:
-        """Dials and redials. Returns only once no server has had this host for `patience_s`."""
+        """Connects and reconnects to the server.
+
+        Returns only after `patience_s` without a connection, if that is set.
+        """
         waits, last_trouble = delays(FIRST_DELAY_S, LONGEST_DELAY_S), None
         while patience_s is None or time.monotonic() - self._last_seen < patience_s:
             url = next(urls)
@@ -80,7 +87,7 @@ class ServerLink:
             await asyncio.sleep(next(waits))
 
     async def _converse(self, url: str, greet: Greeter) -> None:
-        """Raises if the server never welcomed this connection, and returns when one that it did welcome ends."""
+        """Serves one connection until it ends. Raises if the server never accepted its `hello`."""
         async with connect(
             url,
             additional_headers={"Authorization": f"Bearer {self._token}"},

@@ -1,4 +1,4 @@
-"""The addresses that a host dials, and how long it waits before it dials again."""
+"""Helpers for the host's connections: the link's address, loopback detection and backoff."""
 
 import random
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
 
 
 def link_url(server_url: str) -> str:
-    """The link's WebSocket address. A path is kept, for a server behind a prefix."""
+    """Returns the link's WebSocket URL for a server's address. A path is kept, for a server behind a prefix."""
     try:
         parts = urlsplit(server_url.strip())
         usable = parts.scheme in _SCHEMES and parts.hostname and parts.hostname.encode("idna") and parts.port != 0
@@ -26,7 +26,7 @@ def link_url(server_url: str) -> str:
 
 
 def is_loopback(url: str) -> bool:
-    """Such an address must bypass the environment's proxy, which would look for it on its own machine."""
+    """Returns whether a URL is on this machine. Such a URL must bypass a proxy, which would look on its own machine."""
     name = urlsplit(url).hostname or ""
     try:
         address = ip_address(name)
@@ -36,7 +36,7 @@ def is_loopback(url: str) -> bool:
 
 
 def delays(first_s: float, longest_s: float) -> Iterator[float]:
-    """Doubling waits, jittered so that those who failed together do not return together."""
+    """Yields delays for exponential backoff, with jitter so that clients that failed together do not retry together."""
     delay = first_s
     while True:
         yield delay * random.uniform(0.5, 1)

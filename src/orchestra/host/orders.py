@@ -1,4 +1,4 @@
-"""The generations that a host holds, and the server's orders to them."""
+"""Keeps a host's generations in line with the server's orders."""
 
 import asyncio
 import logging
@@ -42,7 +42,7 @@ class Generations:
         self._runner_for = runner_for
         self._held: dict[int, RunningGeneration] = {}
         self._benches: WeakValueDictionary[int, GenerationResources] = WeakValueDictionary()
-        # Also those that are retired but not yet dead.
+        # The task of each generation, including those that are retired but still shutting down.
         self._lives: dict[asyncio.Task[None], StartGeneration] = {}
         self._loss_reports: set[asyncio.Task[None]] = set()
         self._gone: deque[int] = deque(maxlen=REMEMBERED_GENERATIONS)
@@ -51,7 +51,7 @@ class Generations:
         self.jobs = Jobs(sandbox.data, link, self._resources_of)
 
     def attach(self, peer: Peer) -> list[int]:
-        """Takes orders from a new connection. Returns the generations to list in its `hello`."""
+        """Registers the handlers of orders on a new connection. Returns the generations to list in its `hello`."""
         peer.observe(turns.START_GENERATION, self._start)
         peer.observe(turns.RETIRE_GENERATION, self._retire)
         peer.observe(turns.START_TURN, self._start_turn)
@@ -65,7 +65,7 @@ class Generations:
         return list(self._held)
 
     async def drain(self) -> None:
-        """Drops every turn unreported, for the server to replay, and waits for the reports already made."""
+        """Abandons every turn for the server to replay, and waits until the reports already queued are delivered."""
         self._draining = True
         held = list(self._held.values())
         for generation in held:

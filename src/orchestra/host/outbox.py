@@ -1,4 +1,4 @@
-"""A generation's reports, on their way to the server."""
+"""Queues a generation's reports to the server."""
 
 import asyncio
 from collections.abc import Callable
@@ -26,6 +26,7 @@ class Outbox:
         return self._unanswered > 0
 
     def post(self, method: RpcRequest[P, A], numbered: Callable[[int], P]) -> asyncio.Future[A]:
+        """Queues a report, which `numbered` builds from its number. Returns a future of the server's answer."""
         answer: asyncio.Future[A] = asyncio.get_running_loop().create_future()
         self.last_number += 1
         self._queue.put_nowait((method, numbered(self.last_number), answer))
@@ -33,7 +34,10 @@ class Outbox:
         return answer
 
     async def deliver(self) -> None:
-        """Runs for the generation's life. Raises if the server rejects a report, since none may be skipped."""
+        """Sends the queued reports until it is cancelled.
+
+        Raises if the server rejects one, because none may be skipped.
+        """
         while True:
             method, report, answer = await self._queue.get()
             ack = await self._link.deliver(method, report)

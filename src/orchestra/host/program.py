@@ -60,12 +60,12 @@ class HostProgram:
     supervised: bool = False
     runner_for: Callable[[StartGeneration, GenerationResources], Runner] = runner_for
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
-    # How long its turns may take to finish once it is stopping, unless it is hurried. The rest are replayed.
+    # How long turns may take to finish during a shutdown that is not hurried. The server replays the rest.
     drain_s: float = 0
     hurried: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def serve(self) -> None:
-        """Returns after `stopping` is set, however often that is, and the host has drained."""
+        """Runs the host until `stopping` is set, and then drains it."""
         root, link, boot_id = self.data / generation_folders.ROOT, ServerLink(self.token), uuid.uuid4().hex
         generation_folders.remove_stale_links(root)
         debris = scratch.left_by_a_crash(self.data)

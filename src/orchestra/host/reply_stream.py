@@ -1,4 +1,4 @@
-"""The text of a reply in progress, and its stream of deltas."""
+"""Streams the text of a reply in progress to the server, as deltas."""
 
 import asyncio
 from contextlib import suppress
@@ -14,7 +14,10 @@ BATCH_S = 0.025
 
 
 class ReplyStream:
-    """Writing never waits. What the server is owed is worked out when it can be sent, so nothing piles up."""
+    """Holds a reply in progress, and sends its changes to the server.
+
+    Writing never blocks. Each delta is computed when it can be sent, so nothing piles up.
+    """
 
     def __init__(self, attempt: Attempt, link: ServerLink, masker: SecretMasker) -> None:
         self._attempt = attempt
@@ -34,12 +37,12 @@ class ReplyStream:
             self._sender = asyncio.create_task(self._send())
 
     def discard(self) -> None:
-        """Forgets the text without a word to the server, which a report is about to give all of it."""
+        """Clears the text without telling the server, for when a report is about to carry all of it."""
         self._text = ""
         self._changed.clear()
 
     def take(self) -> str:
-        """The text so far, fit to send. Writing starts again."""
+        """Returns the masked text so far, and clears it."""
         text, self._text = self.so_far(), ""
         if self._shown:
             self._shown = None
@@ -55,7 +58,7 @@ class ReplyStream:
             self._changed.set()
 
     def so_far(self) -> str:
-        """The partial text of a turn that ends without a reply."""
+        """Returns the masked text so far, as for a turn that ends without a reply. A PASS counts as no text."""
         return "" if is_pass(self._text) else self._masker.broken_off(self._text)[: limits.MESSAGE_CHARS]
 
     async def close(self) -> None:

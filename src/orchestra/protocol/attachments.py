@@ -10,13 +10,13 @@ from orchestra.protocol.turns import Id
 class ChunkQuery(Wire):
     generation: Id
     attachment: Id
-    number: int = Field(0, ge=0, lt=2**31, description="Ask for each in turn, until the file has its size")
-    picture: bool = Field(False, description="An image's scaled copy instead, whole: a PNG or a JPEG")
+    number: int = Field(0, ge=0, lt=2**31, description="The chunk's index. Ask for each until the file is complete")
+    picture: bool = Field(False, description="Return the image's whole scaled copy instead: a PNG or a JPEG")
 
 
 class Chunk(Wire):
-    base64: str = Field(description="Empty past the end")
+    base64: str = Field(description="The chunk's bytes. Empty past the end of the file")
 
 
-# From host to server. Refused for a retired generation, and for a file that is not in a message of its channel.
+# From host to server. Refused for a retired generation, and for a file that is in no message of its channel.
 READ_ATTACHMENT = RpcRequest("attachment.read", ChunkQuery, Chunk)

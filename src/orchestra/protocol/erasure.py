@@ -1,4 +1,4 @@
-"""The link's methods that make a host delete its copies: of erased text, or of a deleted agent."""
+"""The link's methods that make a host delete its copies of erased text, or a deleted agent's files."""
 
 from pydantic import Field
 
@@ -8,13 +8,13 @@ from orchestra.protocol.turns import ChannelName, Empty
 
 
 class Forget(Wire):
-    """Deletes a channel's inboxes, transcripts and coding agents' sessions, once none of its generations lives."""
+    """Tells a host to delete a channel's inboxes, transcripts and coding agents' sessions, once no generation runs."""
 
     channel: ChannelName
-    whole: bool = Field(False, description="Its generations' folders go too")
-    keeps_jobs: bool = Field(False, description="Its ended jobs' journals stay")
-    texts: list[str] = Field([], description="To overwrite in its jobs' journals and its copies of attached files")
-    files: list[int] = Field([], description="The attachments whose copies in the workspace go")
+    whole: bool = Field(False, description="Also delete the channel's generation folders")
+    keeps_jobs: bool = Field(False, description="Keep the journals of the channel's ended jobs")
+    texts: list[str] = Field([], description="Texts to mask in job journals and in copies of attached files")
+    files: list[int] = Field([], description="The attachments whose copies to delete from the workspace")
 
 
 # From server to host.
@@ -22,7 +22,7 @@ FORGET = RpcRequest("channel.forget", Forget, Empty)
 
 
 class ForgetAgent(Wire):
-    """Deletes an agent's homes, sign-in, sessions and generations' folders, once none of its generations lives."""
+    """Tells a host to delete an agent's homes, sign-in, sessions and generation folders, once no generation runs."""
 
     agent: str = Field(pattern=r"^[a-z][a-z0-9_-]*$")
 

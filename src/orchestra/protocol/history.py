@@ -1,6 +1,6 @@
-"""An agent's memory of a channel, in a form that belongs to no provider.
+"""An agent's history in a channel, in a form that is independent of any provider.
 
-The server stores these entries, so the format is part of what later releases must open.
+The server stores these entries, so later releases must be able to read this format.
 """
 
 from typing import Annotated, Literal
@@ -12,6 +12,8 @@ Text = Annotated[str, AfterValidator(lambda text: text.replace("\0", "\ufffd"))]
 
 
 class Wire(BaseModel):
+    """The base of the link's messages."""
+
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
 
 
@@ -22,13 +24,13 @@ class ToolCall(Wire):
 
 
 class Attached(Wire):
-    """A file that a message has. Its bytes come from `attachment.read`."""
+    """A file that is attached to a message. Its bytes come from `attachment.read`."""
 
     id: int
     name: str
     media_type: str
     size: int
-    image_tokens: int = Field(0, description="About what it costs a model to see it; 0 if there is no picture to show")
+    image_tokens: int = Field(0, description="The estimated tokens of the image; 0 if there is none to show")
 
 
 class Prompt(Wire):
@@ -37,11 +39,11 @@ class Prompt(Wire):
     kind: Literal["prompt"] = "prompt"
     text: str
     attachments: list[Attached] = []
-    resumes: bool = Field(False, description="It follows a hold. Its text is what came meanwhile, and may be empty")
+    resumes: bool = Field(False, description="The prompt resumes a held turn, with any text that came meanwhile")
 
 
 class Response(Wire):
-    """One whole answer from the model."""
+    """One complete response from the model."""
 
     kind: Literal["response"] = "response"
     text: Text = ""
@@ -69,18 +71,18 @@ class Entry(Wire):
 
 
 class Summary(Wire):
-    """Stands for the entries that have left a model's window. It is stored beside them, not among them."""
+    """A summary of the entries that have left a model's context window. It is stored apart from the entries."""
 
-    up_to: int = Field(0, description="The id of the last entry that it stands for; 0 while there is none")
-    text: str = Field("", description="Framed already")
+    up_to: int = Field(0, description="The id of the last entry that the summary covers; 0 while there is none")
+    text: str = Field("", description="The summary with its delimiters, ready to send to the model")
     written_at: int = Field(0, description="The id of the prompt of the attempt that wrote it")
 
 
-# How many context windows of history a model's host is sent and keeps. More than one, so that only the model's
-# window decides where a request starts, and what leaves that can still be summarised.
+# How many context windows of history a model's host is sent and keeps. It is more than one, so that only the model's
+# window decides where a request starts, and what leaves that window can still be summarised.
 WINDOWS_AT_HAND = 2
 
 
 def weight(tokens: int, window: int) -> int:
-    """What an entry counts toward those. One that is larger is shortened before it is sent."""
+    """Returns the tokens that an entry counts toward the cached history. A large one is capped, as it is when sent."""
     return min(tokens, window // 4)

@@ -17,7 +17,7 @@ class Arguments(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _null_is_absent(cls, given: Any) -> Any:
-        """Models write null for an optional argument that they do not want."""
+        """Drops null arguments, which models write for an optional argument that they do not want."""
         return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
@@ -29,7 +29,7 @@ def storable(text: str) -> str:
 
 FilePath = Annotated[str, Field(min_length=1, max_length=4000), AfterValidator(storable)]
 EncodingName = Annotated[str, AfterValidator(lambda typed: typed and known_encoding(typed))]
-# The upper bound is checked apart, to keep it out of the schema that every request pays for.
+# The upper bound is applied in a validator, to keep it out of the schema that every request pays for.
 Number = Annotated[int, AfterValidator(lambda number: min(max(number, 0), 2**63 - 1))]
 
 
@@ -49,7 +49,7 @@ class ShellArguments(Arguments):
 
     @model_validator(mode="after")
     def _has_no_lost_bytes(self) -> Self:
-        """A command that repeats undecodable output, such as a here-document, would write it over the real bytes."""
+        """Refuses a command that holds U+FFFD. One that repeats undecodable output would overwrite the real bytes."""
         if REPLACEMENT in self.command:
             raise ValueError(
                 "command: holds U+FFFD, which stands for bytes that were not UTF-8. Read them in their own encoding, "
@@ -131,5 +131,5 @@ HOST_TOOLS: dict[str, type[Arguments]] = {
     "publish": PublishArguments,
     "pull_request": ProjectArguments,
 }
-# Between the names of an outside MCP server and of its tool. No server's name holds it.
+# Separates an external MCP server's name from its tool's name. No server's name contains it.
 MCP_JOINT = "__"

@@ -21,40 +21,41 @@ Ending = Literal["exited", "matched", "timed_out", "flooded", "failed", "lost"]
 
 class JobOrder(Wire):
     key: Key
-    id: Id = Field(description="What agents and people call it")
-    generation: Id = Field(description="It starts with this one's sandbox, projects and secrets")
+    id: Id = Field(description="The job's number, as agents and people see it")
+    generation: Id = Field(description="The generation whose sandbox, projects and secrets the job starts with")
     channel: ChannelName
     agent: str = Field(pattern=r"^[a-z][a-z0-9_-]*$")
     kind: JobKind
     command: str | None = None
     url: str | None = Field(None, description="A monitor's WebSocket, in place of a command")
-    until: str | None = Field(None, description="RE2 syntax. With it a monitor sends no batch, only its ending")
-    timeout_s: float | None = Field(None, description="A job may have none")
+    until: str | None = Field(None, description="An RE2 pattern that ends a monitor, which then sends no batches")
+    timeout_s: float | None = Field(None, description="Null for a job with no time limit")
 
 
 class JobSet(Wire):
-    """The host starts each order that has no journal yet, and answers one that has ended with its result.
+    """Tells a host which jobs it should be running.
 
-    It kills every job that is not among `running`, and reports no more of it.
+    The host starts each order that has no journal yet, and answers one that has ended with its result. It kills every
+    job that is not in `running`, and reports no more of it.
     """
 
-    orders: list[JobOrder] = Field(description="Those that it has not had on this connection")
+    orders: list[JobOrder] = Field(description="The running jobs that the host has not been sent on this connection")
     running: list[Key]
 
 
 class Batch(Wire):
-    """A monitor's lines or frames. Batches come in order, and before the ending."""
+    """A batch of a monitor's lines or frames. Batches arrive in order, and before the job's end."""
 
     key: Key
     number: Id = Field(description="Counts from 1. The server drops repeats")
     lines: list[Text] = Field(max_length=limits.MONITOR_BATCH_CHARS)
-    dropped: Id = Field(0, description="How many were left out since the last batch, for want of room or rate")
-    dropped_at: Id = Field(0, description="How many of `lines` came before those")
+    dropped: Id = Field(0, description="Lines dropped since the last batch, by the size or rate limit")
+    dropped_at: Id = Field(0, description="How many of `lines` came before the dropped ones")
 
 
 class Tail(Wire):
     text: Text = ""
-    size: Id = Field(0, description="Bytes that the stream has had in all")
+    size: Id = Field(0, description="The total bytes written to the stream")
 
 
 class JobEnd(Wire):
@@ -73,7 +74,7 @@ class OutputQuery(Wire):
 
 
 class Output(Wire):
-    """At most 32 KiB. It starts later than was asked if the cap on disk has taken that part."""
+    """A piece of a job's output, of at most 32 KiB. It starts later than requested if that part is no longer kept."""
 
     text: Text
     start: Id
@@ -86,12 +87,12 @@ class AwaitedJob(Wire):
     job: Id
 
 
-# From server to host. Reading is refused once the journal has been swept.
+# From server to host. Reading is refused once the job's journal has been deleted.
 SET_JOBS = RpcNotification("jobs.set", JobSet)
 READ_OUTPUT = RpcRequest("job.read", OutputQuery, Output)
 
 # From host to server.
 BATCH = RpcRequest("job.batch", Batch, Empty)
 END_JOB = RpcRequest("job.end", JobEnd, Empty)
-# Answered once the job has ended or there is news for the agent, and after a few seconds in any case.
+# Answered once the job has ended or the agent has a new input, and after a few seconds in any case.
 AWAIT_JOB = RpcRequest("job.wait", AwaitedJob, Empty)

@@ -1,4 +1,4 @@
-"""Settings for the programs and servers that a host starts or dials for an agent."""
+"""Settings for the programs and servers that a host starts or connects to for an agent."""
 
 import re
 from typing import Annotated, Any, Self
@@ -10,7 +10,9 @@ from orchestra.core.errors import FieldError
 
 
 class Strict(BaseModel):
-    # A typo must be an error where people write these. The link overrides this with `extra="ignore"`.
+    """The base of the settings that people write, which refuses unknown fields."""
+
+    # A typo must be an error where people write these settings. The link overrides this with `extra="ignore"`.
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
 
 

@@ -14,7 +14,7 @@ CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
 
 
 class SetupReport(Report):
-    """How far a checkout is. While it installs, a host reports at most every few seconds."""
+    """Reports the progress of a checkout. During `setup`, a host sends one at most every few seconds."""
 
     project: ProjectName
     state: CheckoutState
@@ -22,7 +22,7 @@ class SetupReport(Report):
 
 
 class PublishedReport(Report):
-    """Sent once the push has landed, also if the pull request then fails or the turn was stopped meanwhile."""
+    """Reports that a push has landed, even if the pull request then fails or the turn was stopped meanwhile."""
 
     project: ProjectName
     commit: CommitId
@@ -35,12 +35,12 @@ class RemoteCheck(Wire):
 
 class RemoteVerdict(Wire):
     fault: Text | None = Field(description="What is wrong with the address, the credential or `base`")
-    base: str | None = Field(None, description="The one asked for, else the remote's default branch")
+    base: str | None = Field(None, description="The requested base branch, or else the remote's default branch")
 
 
 class CheckoutRef(Wire):
     project: ProjectName
-    source: str = Field(description="What was pushed to another address does not count as published")
+    source: str = Field(description="The project's address. What was pushed to another does not count as published")
     base: str
     published: CommitId | None = Field(None, description="The newest commit that this channel has pushed")
 
@@ -48,8 +48,8 @@ class CheckoutRef(Wire):
 class ChangesQuery(Wire):
     channel: ChannelName
     checkout: CheckoutRef
-    secrets: list[str] = Field([], repr=False, description="To be masked in the answer")
-    passed_variables: list[str] = Field([], description="Those of the host's own whose values are to be masked too")
+    secrets: list[str] = Field([], repr=False, description="Secrets to mask in the answer")
+    passed_variables: list[str] = Field([], description="The host's variables whose values to mask too")
 
 
 class Commit(Wire):
@@ -64,37 +64,37 @@ class FileChange(Wire):
     path: Text
     old_path: Text | None = None
     status: Literal["added", "modified", "deleted", "renamed"]
-    added: int | None = Field(description="Lines; null for a binary file")
+    added: int | None = Field(description="Lines added; null for a binary file")
     removed: int | None
     patch: Text | None = Field(description="Its hunks, from the first `@@`. Null if it is binary or too large")
 
 
 class BranchChanges(Wire):
-    """Of one folder: the channel's checkout, or an agent's worktree."""
+    """The changes on one branch of one folder: the channel's checkout, or an agent's worktree."""
 
     folder: Text
     branch: Text
-    commits: list[Commit] = Field(description="Those that `base` lacks, newest first")
-    committed: list[FileChange] = Field(description="From where it left `base` to its newest commit")
-    uncommitted: list[FileChange] = Field(description="From there to the files as they are, new ones included")
+    commits: list[Commit] = Field(description="The commits that `base` lacks, newest first")
+    committed: list[FileChange] = Field(description="The changes from the merge base to the newest commit")
+    uncommitted: list[FileChange] = Field(description="The changes since the newest commit, untracked files included")
     is_cut: bool = Field(False, description="There are more commits or files than these")
 
 
 class WorkspaceChanges(Wire):
-    branches: list[BranchChanges] = Field(description="The channel's comes first. None until it is cloned")
+    branches: list[BranchChanges] = Field(description="The channel's branch first. Empty until the project is cloned")
     fault: Text | None = None
 
 
 class ReleaseWorkspace(Wire):
-    """Deletes a workspace, once none of its channel's generations lives."""
+    """Tells a host to delete a workspace, once none of its channel's generations is running."""
 
     channel: ChannelName
     checkouts: list[CheckoutRef]
-    discard: bool = Field(False, description="Even if something would be lost")
+    discard: bool = Field(False, description="Delete the workspace even if work would be lost")
 
 
 class ReleaseResult(Wire):
-    left: list[Text] = Field(description="What would have been lost, a line each. If there is none, it is deleted")
+    left: list[Text] = Field(description="The work that would be lost, a line each. Empty if the workspace was deleted")
 
 
 # From host to server, as numbered reports.

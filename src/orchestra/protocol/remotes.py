@@ -18,9 +18,9 @@ class Remote(Wire):
 
 class ProjectOrder(Wire):
     name: ProjectName
-    remote: Remote = Field(description="Its `base` is always set")
+    remote: Remote = Field(description="The project's remote, whose `base` is always set")
     setup: str = ""
     env: dict[str, str] = Field({}, repr=False)
-    mounts: list[str] = Field([], description="Absolute or from `~/`; read-only, at the same path")
-    network: bool = Field(True, description="If false, only `setup` has it")
-    published: str | None = Field(None, description="If the channel has pushed before, a new clone goes on from there")
+    mounts: list[str] = Field([], description="Host folders, absolute or from `~/`, to mount read-only in place")
+    network: bool = Field(True, description="If false, only `setup` can use the network")
+    published: str | None = Field(None, description="The channel's last pushed commit. A new clone resumes its branch")

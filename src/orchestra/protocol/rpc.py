@@ -27,11 +27,11 @@ INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 REFUSED = -32000
 
-# Of the peer's requests that are not answered yet. Each working agent may have a few that wait for hours.
+# Limits on the peer's unanswered requests. Each working agent may have a few that wait for hours.
 UNANSWERED = 10_000
 UNANSWERED_BYTES = 8 * limits.HOST_FRAME_BYTES
 _CAUSE_CHARS = 10_000
-# Escapes that a text may hold, and in its group the one kind that cannot be stored: half of a surrogate pair.
+# Matches JSON escapes. Its group matches the one kind that cannot be stored: half of a surrogate pair.
 _ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
 
 
@@ -49,7 +49,7 @@ class RpcNotification(Generic[P]):
 
 
 class RpcError(Exception):
-    """An error answer. A handler raises one to send it."""
+    """A JSON-RPC error response. A handler raises one to send it, and `call` raises one that it receives."""
 
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
@@ -72,10 +72,10 @@ DISCOVER = RpcRequest("rpc.discover", _NoParams, _Discovery)
 
 
 class Peer:
-    """One end of one connection. `send` must raise `LinkClosed` once the transport is gone.
+    """One end of a JSON-RPC connection. `send` must raise `LinkClosed` once the transport is gone.
 
-    The other end would hang up on a frame of more than `frame_bytes`, and again each time that it was resent. So such
-    a call or answer fails here, alone.
+    A call or answer of more than `frame_bytes` fails here, by itself. If it were sent, the other end would close the
+    connection, and again each time that it was resent.
     """
 
     def __init__(self, send: Callable[[str], Awaitable[None]], frame_bytes: int | None = None) -> None:
@@ -88,18 +88,21 @@ class Peer:
         self.answer(DISCOVER, self._discover)
 
     def answer(self, method: RpcRequest[P, R], handler: Callable[[P], Awaitable[R]]) -> None:
-        """Requests are handled concurrently."""
+        """Registers the handler of a request. Requests are handled concurrently."""
         self._requests[method.name] = (method.params, handler)
 
     def observe(self, method: RpcNotification[P], handler: Callable[[P], None]) -> None:
-        """Notifications are handled in the order that they were sent, so their handlers cannot wait."""
+        """Registers the handler of a notification.
+
+        Handlers are synchronous, so that they run in the order of sending.
+        """
         self._notifications[method.name] = (method.params, handler)
 
     async def notify(self, method: RpcNotification[P], params: P) -> None:
         await self._write(method=method.name, params=params.model_dump(mode="json"))
 
     async def call(self, method: RpcRequest[P, R], params: P) -> R:
-        """A call that is cancelled or times out is forgotten: its late answer is dropped."""
+        """Sends a request and returns its result. If the call is cancelled, its late answer is dropped."""
         call_id = next(self._ids)
         self._waiting[call_id] = answered = asyncio.get_running_loop().create_future()
         try:
@@ -127,7 +130,8 @@ class Peer:
                 if not (request := await self._receive(text)):
                     continue
                 if len(handlers) >= UNANSWERED or held >= UNANSWERED_BYTES:
-                    # After this code a host tries again. One that reads no answers is read no further.
+                    # A host retries after this error code. A peer that reads no answers blocks this send, and so is
+                    # read no further.
                     await self._refuse(request["id"], INTERNAL_ERROR, "too many requests are unanswered")
                     continue
                 handlers[task := asyncio.create_task(self._handle(request))] = len(text)
@@ -143,7 +147,7 @@ class Peer:
             await asyncio.gather(*handlers, return_exceptions=True)
 
     async def _receive(self, text: str | bytes) -> dict[str, Any] | None:
-        """Deals with anything but a request, which it returns."""
+        """Parses a frame and returns it if it is a request. Any other frame is handled here."""
         try:
             frame = _parsed(text)
         except (ValueError, RecursionError):
@@ -213,7 +217,10 @@ class Peer:
 
 
 def _parsed(frame: str | bytes) -> Any:
-    """Mends what Python's JSON allows and no database stores, since a report that fails is resent for ever."""
+    """Parses a JSON frame, and replaces lone surrogates and non-finite numbers.
+
+    No database stores those, and a report that fails to commit would be resent for ever.
+    """
     text = frame if isinstance(frame, str) else frame.decode()
     return _DECODER.decode(_ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text))
 

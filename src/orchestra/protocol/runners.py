@@ -139,7 +139,7 @@ Runner = Annotated[ModelRunner | AcpRunner | ScriptRunner, Field(discriminator="
 
 
 def context_window(runner: Runner) -> int:
-    """The tokens that a request to this runner may hold."""
+    """Returns the number of tokens that a request to this runner may hold."""
     stated = runner.context_tokens if isinstance(runner, ModelRunner) else None
     return stated or DEFAULT_CONTEXT_TOKENS
 
@@ -148,7 +148,7 @@ def context_window(runner: Runner) -> int:
 class PresetProgram:
     program: str
     arguments: tuple[str, ...]
-    # Pinned, because on an older Node an unpinned install silently takes a far older release.
+    # The npm package. Its version is pinned, because on an older Node an unpinned install takes a far older release.
     package: str
     # The arguments with which the same program runs the vendor's sign-in.
     sign_in: tuple[str, ...]
@@ -162,9 +162,9 @@ PRESETS: dict[Preset, PresetProgram] = {
     "claude": PresetProgram(
         "claude-agent-acp", (), "@agentclientprotocol/claude-agent-acp@0.117.1", ("--cli", "auth", "login")
     ),
-    # From 2.14 it needs Node 22.15, and Debian ships Node 20.
+    # From 2.14 this package needs Node 22.15, and Debian ships Node 20.
     "codex": PresetProgram("codex-acp", (), "@agentclientprotocol/codex-acp@2.13.0", ("cli", "login")),
-    # It has no command for signing in: its own screen asks when it starts.
+    # Gemini CLI has no sign-in command: it asks when it starts.
     "gemini": PresetProgram("gemini", ("--acp",), "@google/gemini-cli@0.72.0", ()),
     "opencode": PresetProgram("opencode", ("acp",), "opencode-ai@1.19.5", ("auth", "login")),
 }

@@ -12,7 +12,7 @@ from orchestra.protocol.remotes import ProjectOrder
 from orchestra.protocol.rpc import RpcNotification, RpcRequest
 from orchestra.protocol.runners import ModelRunner, Runner
 
-# Raise it with every change to the link after a release. A server and its hosts must speak the same version.
+# Raise this with every change to the link after a release. A server and its hosts must speak the same version.
 VERSION = "2"
 LINK_PATH = "/api/v1/host"
 
@@ -29,9 +29,9 @@ class Empty(Wire):
 
 class Hello(Wire):
     protocol: str = Field(description="The server refuses any version but its own")
-    host_id: str = Field(pattern=r"^[\w-]{1,64}$", description="Kept in the host's folder")
+    host_id: str = Field(pattern=r"^[\w-]{1,64}$", description="The host's persistent id, kept in its data folder")
     boot_id: str = Field(pattern=r"^[\w-]{1,64}$", description="New for each run of the host program")
-    generations: list[Id] = Field(max_length=limits.HOST_GENERATIONS, description="Those that the host still holds")
+    generations: list[Id] = Field(max_length=limits.HOST_GENERATIONS, description="The generations that the host holds")
     sandbox: Sandboxing = "missing"
     presets: list[Annotated[str, Field(pattern=r"^[\w-]{1,32}$")]] = Field(
         [], max_length=50, description="The coding agents whose programs it found when it connected"
@@ -59,10 +59,12 @@ class StartGeneration(Wire):
     preamble: str
     tools: list[ToolOffer]
     mcp_servers: dict[str, McpServer] = Field({}, description="The host offers their tools too, as SERVER__TOOL")
-    lanes: list[Lane] = Field(["front"], description="Those that the agent may read")
-    projects: list[ProjectOrder] = Field([], description="Made ready before its first turn")
+    lanes: list[Lane] = Field(["front"], description="The lanes that the agent may read")
+    projects: list[ProjectOrder] = Field([], description="The projects to check out before the first turn")
     checkouts: Checkouts = "shared"
-    session_key: str = Field("", description="The same for preambles that differ only in who is in the channel")
+    session_key: str = Field(
+        "", description="Lets a coding agent keep its session when only the channel's members change"
+    )
 
 
 class RetireGeneration(Wire):
@@ -70,7 +72,7 @@ class RetireGeneration(Wire):
 
 
 class Attempt(Wire):
-    """Names one attempt at a turn."""
+    """Identifies one attempt at a turn."""
 
     generation: Id
     turn: Id
@@ -78,24 +80,24 @@ class Attempt(Wire):
 
 
 class StartTurn(Attempt):
-    """For an attempt that it already has, the host only updates its history and sends its text so far again."""
+    """Orders a host to run an attempt. If it has that attempt, it only updates its history and resends its text."""
 
     prompt: str = Field(description="What wakes the agent. For a model it is also the newest prompt in `history`")
-    history_after: Id = Field(description="Of its cached entries the host keeps those up to this id; 0 keeps none")
-    history: list[Entry] = Field(description="The entries that follow those, oldest first. Empty for a script")
+    history_after: Id = Field(description="The host keeps its cached entries up to this id; 0 keeps none")
+    history: list[Entry] = Field(description="The entries after `history_after`, oldest first. Empty for a script")
     responses: int = Field(description="How many responses the agent has given here: a script's place in its rotation")
-    summary: Summary | None = Field(None, description="For a model. With it, the host may report `turn.summary`")
+    summary: Summary | None = Field(None, description="A model's summary. If set, the host may report `turn.summary`")
 
 
 class Delta(Attempt):
-    """Replaces the text in progress from `offset`, in code points. So offset 0 starts it again."""
+    """Replaces the reply in progress from `offset`, in code points. Offset 0 replaces all of it."""
 
     offset: Id
     text: Text
 
 
 class Usage(Wire):
-    """Of one model request. What the provider did not say is null, never zero."""
+    """The tokens and cost of one model request. A count that the provider did not report is null, never zero."""
 
     input_tokens: Tokens | None = None
     output_tokens: Tokens | None = None
@@ -106,23 +108,25 @@ class Usage(Wire):
     @field_validator("cost_usd")
     @classmethod
     def _absurd_is_unknown(cls, cost: float | None) -> float | None:
-        """A provider names it, and a few of the largest would make every sum of spending overflow."""
+        """Treats an absurd cost as unknown. A provider states it, and a few huge ones would overflow every sum."""
         return cost if cost is None or cost <= 10**9 else None
 
 
 class Report(Attempt):
+    """The base of a host's reports on an attempt. `number` counts a generation's reports, so a repeat is recognised."""
+
     number: Id
 
 
 class StepReport(Report):
-    """A response with tool calls. Its text is narration. A `turn.call` for each call follows."""
+    """Reports a response with tool calls, whose text is narration. A `turn.call` follows for each call."""
 
     response: Response
     usage: Usage = Usage()
 
 
 class CallReport(Report):
-    """A call that no step announced, as a coding agent's are, needs an id that is new within its attempt."""
+    """Reports a tool call. One that no step announced, such as a coding agent's, needs an id new to its attempt."""
 
     call: ToolCall
 
@@ -130,21 +134,21 @@ class CallReport(Report):
 class RetryReport(Report):
     cause: Text
     delay_s: float = Field(ge=0, allow_inf_nan=False)
-    was_cut_off: bool = Field(False, description="The model had begun on the request, so it has an unknown cost")
+    was_cut_off: bool = Field(False, description="The provider had begun the request, so its cost is unknown")
 
 
 class EndReport(Report):
-    """`done` carries the last response. `failed` and `stopped` carry whatever text there was so far."""
+    """Reports the end of an attempt. `done` carries the last response, and `failed` and `stopped` the text so far."""
 
     outcome: Literal["done", "failed", "stopped"]
     response: Response = Response()
     usage: Usage = Usage()
     cause: Text = ""
-    was_cut_off: bool = Field(False, description="The model had begun on the request that failed")
+    was_cut_off: bool = Field(False, description="The provider had begun the request that failed")
 
 
 class LostReport(Wire):
-    """The runner died. The server retires the generation."""
+    """Reports that a runner has died. The server retires the generation."""
 
     generation: Id
     cause: Text
@@ -155,13 +159,16 @@ class Ack(Wire):
 
 
 class CallAnswer(Ack):
-    """With no result and nothing to wait for, the call is allowed: the host runs it, and reports `turn.result`."""
+    """The server's answer to a tool call.
+
+    If it has no result and nothing to wait for, the call is allowed: the host runs it, and reports `turn.result`.
+    """
 
     result: ToolResult | None = None
-    card: Id | None = Field(None, description="It waits for a human: `card.wait`, then report the call again")
-    job: Id | None = Field(None, description="It waits for a job: `job.wait`, then report the call again")
+    card: Id | None = Field(None, description="The card to wait for with `card.wait`, before reporting the call again")
+    job: Id | None = Field(None, description="The job to wait for with `job.wait`, before reporting the call again")
     wait_s: float = Field(0, description="With `job`: report again after this long in any case")
-    job_key: str | None = Field(None, description="With leave to run `job`: the journal that it reads")
+    job_key: str | None = Field(None, description="For an allowed call of the `job` tool: the journal to read")
     has_inputs: bool = Field(False, description="With a result: `turn.take_inputs` has something for the agent")
 
 
@@ -191,7 +198,7 @@ END = RpcRequest("turn.end", EndReport, Ack)
 
 LOST = RpcRequest("generation.lost", LostReport, Ack)
 
-# A host that is shutting down says so, and its turns are replayed without counting as losses.
+# A host that is shutting down sends this, and its turns are replayed without counting as losses.
 GOODBYE = RpcRequest("goodbye", Empty, Empty)
 
 
@@ -202,7 +209,7 @@ RETIRE_GENERATION = RpcNotification("generation.retire", RetireGeneration)
 
 START_TURN = RpcNotification("turn.start", StartTurn)
 
-# Answered by a `turn.end`, also when the host never had the attempt; by nothing if it has already sent one.
+# The host answers with a `turn.end`, even if it never had the attempt, unless it has already sent one.
 STOP_TURN = RpcNotification("turn.stop", Attempt)
 
 PROBE = RpcRequest("model.probe", Probe, ProbeAnswer)
@@ -213,17 +220,17 @@ LEAVING = RpcRequest("leaving", Empty, Empty)
 
 
 class SummaryReport(Report):
-    """Of one summarising request. The new summary takes the place of the one that the attempt had."""
+    """Reports one summary request. The new summary replaces the one that the attempt had."""
 
     first: Id = Field(description="The id of the oldest entry that the model was shown")
     up_to: Id = Field(description="The id of the last entry that is no longer sent. It is of an earlier turn")
-    text: Text = Field(description="Empty if the request gave none, and is only to be paid for")
+    text: Text = Field(description="The summary. Empty if the request gave none, and only its usage is reported")
     tokens: int = Field(ge=0, le=SUMMARY_TOKENS, description="The server shortens the text to this, after masking it")
     usage: Usage = Usage()
 
 
 class SummaryAnswer(Ack):
-    summary: Summary = Field(Summary(), description="The one to use from now on")
+    summary: Summary = Field(Summary(), description="The summary to use from now on")
 
 
 # From host to server, numbered, and only in an attempt whose `turn.start` had a `summary`.

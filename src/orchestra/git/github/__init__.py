@@ -1,1 +1,1 @@
-"""Pull requests, through GitHub's REST API."""
+"""Works with pull requests through GitHub's REST API."""

@@ -1,4 +1,4 @@
-"""Where a project lies on GitHub."""
+"""Derives a project's GitHub repository and links from its remote."""
 
 from urllib.parse import quote, unquote, urlsplit
 
@@ -8,7 +8,7 @@ from orchestra.protocol.remotes import Remote
 
 
 def repository_of(remote: Remote) -> str | None:
-    """`owner/name`, fit for a URL. None if it is not on GitHub."""
+    """Returns the repository's `owner/name`, quoted for a URL, or None if it is not on GitHub."""
     names = unquote(host_and_path(remote.source)[1]).removesuffix(".git").split("/")[-2:]
     if not remote.github_api or len(names) < 2 or {"", ".", ".."} & set(names):
         return None
@@ -16,12 +16,12 @@ def repository_of(remote: Remote) -> str | None:
 
 
 def has_api(remote: Remote) -> bool:
-    """An SSH key can push, but the API takes only tokens."""
+    """Returns whether GitHub's API can be used for a remote. An SSH key can push, but the API takes only tokens."""
     return bool(repository_of(remote) and login_of(remote))
 
 
 def compare_link(remote: Remote, branch: str) -> str | None:
-    """The page on which a person opens the pull request."""
+    """Returns the URL of the page on which a person opens the branch's pull request, or None if it is not on GitHub."""
     if (repository := repository_of(remote)) is None:
         return None
     site = f"https://{host_and_path(remote.source)[0].replace('ssh.github.com', 'github.com')}"

@@ -21,9 +21,10 @@ from orchestra.protocol.remotes import Remote
 UNSTATED_S = 60.0
 LONGEST_S = 3600.0
 
-# GitHub bans tokens that keep calling while they are limited, and every channel of a project uses the same one.
+# When each rate-limited token may call again. GitHub bans tokens that keep calling while they are limited, and every
+# channel of a project uses the same token.
 _quiet_until: dict[bytes, float] = {}
-# The last wait that GitHub did not state. It asks for a longer one each time, until a call gets through.
+# Each token's last wait where GitHub stated none. GitHub asks for a longer one each time, until a call succeeds.
 _guessed_s: dict[bytes, float] = {}
 
 M = TypeVar("M", bound=BaseModel)
@@ -51,7 +52,10 @@ class RateLimit:
         return max(0.0, _quiet_until.get(self._key, 0.0) - time.monotonic())
 
     def was_hit(self, response: httpx2.Response) -> bool:
-        """The primary limit and the secondary ones both answer 403 or 429. So does a missing permission."""
+        """Returns whether a response is a rate limit, and if so records how long to wait.
+
+        The primary and secondary limits both answer 403 or 429. So does a missing permission.
+        """
         if response.status_code not in (403, 429):
             _guessed_s.pop(self._key, None)
             return False
@@ -84,7 +88,7 @@ class GitHub:
         self._limit = RateLimit(self._api, token)
 
     async def find_repository(self) -> None:
-        """It may have been renamed or moved, and pull requests are found by its present owner."""
+        """Looks up the repository's current owner and name. It may have moved, and pull requests are found by owner."""
         repository = await self.call("GET", "", Repository)
         self.owner = repository.owner.login
         self._root = f"{self._api}/repos/{quote(self.owner, safe='')}/{quote(repository.name, safe='')}"
@@ -97,7 +101,7 @@ class GitHub:
             raise GitHubFailed(_NOT_GITHUB) from None
 
     async def pages(self, path: str, shape: type[M], *, under: str = "", **query: str) -> tuple[list[M], bool]:
-        """The items, and whether they are all that there are."""
+        """Fetches a paginated list. Returns its items, and whether they are complete."""
         items: list[M] = []
         url = httpx2.URL(self._root + path, params={**query, "per_page": PAGE_SIZE})
         for _ in range(PAGES):
@@ -148,11 +152,14 @@ class GitHub:
 
 @asynccontextmanager
 async def connect(remote: Remote) -> AsyncIterator[GitHub]:
-    """For a remote that `has_api`. Whatever fails on the way is raised as `GitHubFailed`."""
+    """Yields a client for a remote that `has_api`.
+
+    Timeouts and HTTP errors in the block are raised as `GitHubFailed`.
+    """
     _, token = login_of(remote) or ("", "")
     headers = _HEADERS | {"Authorization": f"Bearer {token}"}
     try:
-        # A proxy would look for such an address on its own machine.
+        # Bypass the proxy for a loopback address, which it would look for on its own machine.
         is_remote = httpx2.URL(remote.github_api or "").host not in ("localhost", "127.0.0.1", "::1")
         async with httpx2.AsyncClient(headers=headers, timeout=None, trust_env=is_remote) as http:
             github = GitHub(http, remote, token)

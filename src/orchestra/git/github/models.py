@@ -1,4 +1,4 @@
-"""The parts of GitHub's answers that are used."""
+"""Models of the parts of GitHub's responses that Orchestra uses."""
 
 from typing import Annotated
 

@@ -12,23 +12,26 @@ from orchestra.git.github.models import CheckRun, Comment, PullRequest, Status
 
 M = TypeVar("M", bound=BaseModel)
 
-# Five sections fit in one tool result.
+# Sized so that five sections fit in one tool result.
 SECTION_CHARS = 18_000
 ITEM_CHARS = 4_000
 _FINE = ("success", "neutral", "skipped")
 
 
 async def find(github: GitHub, branch: str) -> PullRequest | None:
-    """The open one, else the newest."""
+    """Returns the branch's open pull request, or else its newest, or None."""
     query = {"head": f"{github.owner}:{branch}", "state": "all", "sort": "created", "direction": "desc"}
     found, _ = await github.pages("/pulls", PullRequest, **query)
-    # A filter that matches nothing of GitHub's must not hand us a stranger's pull request.
+    # Check the branch again, so that a filter that GitHub ignores cannot return someone else's pull request.
     ours = [each for each in found if each.head.ref == branch]
     return next((each for each in ours if each.state == "open"), ours[0] if ours else None)
 
 
 async def open_or_update(github: GitHub, branch: str, base: str, title: str, body: str) -> tuple[PullRequest, str]:
-    """Also says what was done. One that people closed or merged stays so, and an empty body erases nothing."""
+    """Updates the branch's open pull request, or opens a new one. Returns it with a sentence that says which.
+
+    A closed or merged pull request is not reopened, and an empty body does not erase the existing one.
+    """
     old = await find(github, branch)
     if old and old.state == "open":
         changes = {"title": title} | ({"body": body} if body else {})
@@ -38,7 +41,10 @@ async def open_or_update(github: GitHub, branch: str, base: str, title: str, bod
 
 
 async def feedback(github: GitHub, pull: PullRequest) -> str:
-    """One call after another, as GitHub's secondary rate limits ask."""
+    """Returns a pull request's checks, reviews and comments as text for an agent.
+
+    The calls are made one after another, as GitHub's secondary rate limits require.
+    """
 
     async def section(title: str, path: str, shape: type[M], show: Callable[[list[M]], list[str]], key: str) -> str:
         try:
@@ -95,14 +101,14 @@ def _remarks(remarks: list[Comment]) -> list[str]:
 
 
 def _item(head: str, body: str) -> str:
-    """Indented, so that nobody's comment can pass for another's."""
+    """Formats one list item. Its body is indented, so that nobody's comment can pass for another person's."""
     body = indent(body.strip(), "    ")
     cut = " […]" if len(body) > ITEM_CHARS else ""
     return f"- {one_line(head, 500)}\n{body[:ITEM_CHARS]}{cut}".rstrip()
 
 
 def _fitting(items: list[str]) -> list[str]:
-    """Keeps the last, which are the newest remarks and the failed checks."""
+    """Drops items from the front until the rest fit in a section. The last are the newest comments or failed checks."""
     size = 0
     for count, item in enumerate(reversed(items)):
         if (size := size + len(item) + 1) > SECTION_CHARS:

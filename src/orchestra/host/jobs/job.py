@@ -1,4 +1,4 @@
-"""One job or monitor, from its start to its result."""
+"""Runs one job or monitor, from its start to its result."""
 
 import asyncio
 import logging
@@ -22,17 +22,20 @@ from orchestra.protocol.jobs import Ending, JobEnd, JobOrder, Stream
 log = logging.getLogger(__name__)
 
 CHUNK_BYTES = 64 * 1024
-# A stream is read no faster, so a program that writes more waits for the host, and the host has time for others.
+# The fastest that a stream is read. A program that writes faster blocks, which leaves the host time for others.
 BYTES_PER_S = {"job": 32 * 1024 * 1024, "monitor": 2 * 1024 * 1024}
 QUIET_S = 1.0
 DRAIN_S = 3.0
 
 
 class RunningJob:
-    """The first verdict stands, whoever gives it: the program, its watch, its time limit or the host."""
+    """A running job or monitor.
+
+    The first ending wins, whether from the program, its monitor, its timeout or the host.
+    """
 
     def __init__(self, order: JobOrder, resources: GenerationResources, journal: Journal, link: ServerLink) -> None:
-        """Raises `CannotStart` unless its journal is begun."""
+        """Creates the job's journal. Raises `CannotStart` if it cannot, or if a monitor's pattern is invalid."""
         self.order = order
         self._resources = resources
         self._journal = journal
@@ -50,13 +53,16 @@ class RunningJob:
         self._decide("lost", why)
 
     def hide(self, texts: Occurrences) -> None:
-        """Takes the texts out of its result, and out of what it prints from now on."""
+        """Masks these texts in the job's result, and in all that it prints from now on."""
         self._resources.masker.add(texts.texts)
         self._out.overwrite_tail(texts)
         self._err.overwrite_tail(texts)
 
     async def run(self) -> JobEnd:
-        """Returns once every process is dead and the result is in the journal. End it with `cut_short`."""
+        """Runs the job, and returns its result once every process is dead and the journal has it.
+
+        `cut_short` stops it.
+        """
         try:
             if process := await self._start():
                 await self._see_through(process)
@@ -76,7 +82,10 @@ class RunningJob:
         return result
 
     async def _start(self) -> Process | None:
-        """Starting can wait for the server, and a verdict does not wait for that."""
+        """Starts the job's process, or returns None if the job is ended first.
+
+        Starting may have to wait for the server.
+        """
         starting = asyncio.create_task(start(self.order, self._resources))
         await self._until(starting)
         starting.cancel()
@@ -86,7 +95,7 @@ class RunningJob:
     async def _see_through(self, process: Process) -> None:
         pumps = asyncio.gather(
             self._pump(process.stdout, self._out, "stdout", self.watch),
-            # A WebSocket's stderr is only its client's.
+            # A WebSocket monitor's stderr comes from the client program and not from the peer, so it is not watched.
             self._pump(process.stderr, self._err, "stderr", None if self.order.command is None else self.watch),
         )
         exiting = asyncio.create_task(process.wait())
@@ -101,7 +110,7 @@ class RunningJob:
             await process.end()
             code = await exiting
             await pumps
-        # Only now, since its last line may have been the match.
+        # Decide only after the output is drained, because a monitor's last line may have been the match.
         if self.order.command is not None:
             self._decide("exited", exit_code=code)
         else:

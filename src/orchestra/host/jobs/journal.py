@@ -30,12 +30,17 @@ _ORDER, _PROCESS, _RESULT = "order.json", "process.json", "result.json"
 
 
 class Journal:
+    """The folder that holds one job's order, process id, output and result."""
+
     def __init__(self, data: Path, key: str) -> None:
         self.key = key
         self.folder = data / ROOT / key
 
     def begin(self, order: JobOrder) -> None:
-        """Before anything runs. It raises if it cannot write, since a job with no journal could not be traced."""
+        """Creates the journal before anything runs.
+
+        Raises if it cannot, since a job without one could not be traced.
+        """
         self.folder.parent.mkdir(mode=0o700, exist_ok=True)
         write_whole(self.folder / _ORDER, order.model_dump_json())
 
@@ -47,12 +52,12 @@ class Journal:
         self._try_to_write(_RESULT, result)
 
     def note_delivery(self) -> None:
-        """The time for which it is kept counts from now."""
+        """Marks the job's result as delivered. The journal's retention period counts from now."""
         with suppress(OSError):
             os.utime(self.folder)
 
     def erase(self, texts: Occurrences) -> None:
-        """Takes the texts out of the job's output, its command and its result."""
+        """Masks these texts in the job's output, its command and its result."""
         spool.overwrite(self.folder, "stdout", texts)
         spool.overwrite(self.folder, "stderr", texts)
         order = JobOrder.model_validate_json((self.folder / _ORDER).read_bytes(), extra="ignore")
@@ -91,7 +96,7 @@ class Journal:
 
 
 def unfinished(data: Path) -> list[Journal]:
-    """At boot, these are the jobs of a host that was killed."""
+    """Returns the journals that have no result. At boot, these are the jobs of a host that was killed."""
     return [Journal(data, folder.name) for folder in _folders(data) if not (folder / _RESULT).exists()]
 
 
@@ -105,7 +110,10 @@ def folders_of(data: Path, channel: str) -> list[Path]:
 
 
 def sweep(data: Path, owed: Collection[str]) -> None:
-    """Blocks. Of the journals whose results are not `owed` to the server, it keeps the newest that fit."""
+    """Deletes the journals beyond the limits of age, size and number, except those `owed` to the server.
+
+    This blocks.
+    """
     found = []
     for folder in _folders(data):
         with suppress(OSError):

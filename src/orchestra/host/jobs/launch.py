@@ -1,4 +1,4 @@
-"""Starts a job's program on its generation's workbench."""
+"""Starts a job's program with its generation's sandbox and environment."""
 
 from pathlib import Path, PurePath
 
@@ -12,7 +12,7 @@ from orchestra.host.sandbox.spawn import PYTHON
 from orchestra.host.tools.shell import shell_program
 from orchestra.protocol.jobs import JobOrder
 
-# Holds the job's key, by which a later run of the host knows its processes.
+# The variable that holds the job's key, by which a later run of the host recognises the job's processes.
 MARK = "ORCHESTRA_JOB"
 
 

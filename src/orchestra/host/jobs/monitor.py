@@ -1,4 +1,4 @@
-"""A monitor's eye on its output. `core/monitors.py` has the rules."""
+"""Watches a monitor's output, to batch its lines or match its pattern. `core/monitors.py` has the rules."""
 
 import asyncio
 import itertools
@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 
 
 class Monitor:
-    """Settles `verdict` on a match or a flood. Nothing queues: while the link is down, one batch keeps filling."""
+    """Sends a monitor's lines to the server in batches, and sets `verdict` on a match or a flood.
+
+    Nothing queues up: while the link is down, one batch keeps filling.
+    """
 
     def __init__(self, order: JobOrder, link: ServerLink, verdict: asyncio.Future[JobEnd]) -> None:
         self._key = order.key
@@ -36,13 +39,13 @@ class Monitor:
             self._changed.set()
         else:
             await self._search(lines)
-        # Lines that are dropped for want of a server are not the monitor's fault.
+        # Lines that are dropped while the server is unreachable do not count as a flood.
         is_dropping = not fits and self._link.peer is not None
         if self._flood.has_lasted(len(text), time.monotonic(), is_dropping=is_dropping) and not self._verdict.done():
             self._verdict.set_result(JobEnd(key=self._key, ending="flooded"))
 
     async def pause(self, stream: Stream, held: str) -> None:
-        """The stream has gone quiet, perhaps at a prompt that no newline will follow."""
+        """Searches the unfinished last line of a stream that has gone quiet, perhaps at a prompt with no newline."""
         await self._search(self._lines[stream].unfinished(held))
 
     def close(self) -> None:
@@ -50,7 +53,7 @@ class Monitor:
         self._changed.set()
 
     async def report(self) -> None:
-        """Sends batches until it is closed. The last one does not wait for its time."""
+        """Sends batches as they fall due, until the monitor is closed. The last batch is sent at once."""
         numbers = itertools.count(1)
         while (due := self._batcher.due) is not None or not self._is_over:
             if due is not None and (self._is_over or due <= time.monotonic()):
@@ -69,10 +72,10 @@ class Monitor:
         if self._until is None or not lines or self._verdict.done():
             return
         began = time.monotonic()
-        # RE2 lets go of the interpreter, so even the slowest pattern leaves the event loop free.
+        # RE2 releases the GIL, so even the slowest pattern leaves the event loop free.
         line = await asyncio.to_thread(self._until.first, lines)
         if line is None:
-            # So that no pattern takes a whole core.
+            # Rest for as long as the search took, so that no pattern takes a whole core.
             await asyncio.wait([self._verdict], timeout=time.monotonic() - began)
         elif not self._verdict.done():
             self._verdict.set_result(JobEnd(key=self._key, ending="matched", detail=line))

@@ -1,7 +1,7 @@
-"""The jobs that a host holds, and the server's orders to them.
+"""Keeps a host's jobs in line with the server's orders.
 
-The server orders every job that it takes to be running again on each connection. One that has a journal is never
-started: it is answered with its result. So a result outlasts the run of the host that could not deliver it.
+On each connection, the server orders again every job that it believes is running. A job that has a journal is never
+started again, but is answered with its result. So a result outlasts a run of the host that could not deliver it.
 """
 
 import asyncio
@@ -42,11 +42,11 @@ class Jobs:
         self._data = data
         self._link = link
         self._resources_of = resources_of
-        # Those that may still have a process.
+        # The jobs that may still have a process.
         self._runs: dict[asyncio.Task[JobEnd], RunningJob] = {}
-        # By key: what sees a job's reports to the server.
+        # The task that delivers each job's reports to the server, by the job's key.
         self._reports: dict[str, asyncio.Task[None]] = {}
-        # For one whose journal could not be written, or is swept already.
+        # The keys of recent jobs, so that one whose journal was never written or is already deleted does not run twice.
         self._seen: deque[str] = deque(maxlen=REMEMBERED_JOBS)
         self._running: set[str] = set()
         # Until the server has said which results it still waits for, no journal may be deleted.
@@ -55,7 +55,10 @@ class Jobs:
         self._draining = False
 
     async def recover(self) -> None:
-        """Before the first connection: ends what a killed host left running, and gives its jobs a result."""
+        """Kills the jobs that a killed host left running, and records them as lost.
+
+        Call it before the first connection.
+        """
         for left in await asyncio.to_thread(journal.unfinished, self._data):
             await end_survivors(left.process(), MARK, left.key)
             left.conclude(left.as_lost(HOST_KILLED))
@@ -100,7 +103,7 @@ class Jobs:
                     await self._has_changed.wait()
 
     async def drain(self) -> None:
-        """Kills every job, and waits until the server has heard, if there is one."""
+        """Kills every job and, if the link is up, waits until the server has their results."""
         self._shut_down()
         if self._reports and self._link.peer is not None:
             await asyncio.wait(self._reports.values())

@@ -1,7 +1,7 @@
 """Prints a WebSocket's frames, for a monitor. Arguments: the folder that holds `websockets`, and the address.
 
-It runs in the agent's sandbox, so it reaches only what the agent's shell could, and a hostile peer can busy only
-this process. Nothing else of Orchestra is there. Its last line on stderr says how the connection ended.
+It runs in the agent's sandbox, so it reaches only what the agent's shell could, and a hostile peer can overload only
+this process. The sandbox has nothing else of Orchestra. The last line on stderr says how the connection ended.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ async def listen(url: str) -> int:
 
     class connect_directly(connect):
         def process_redirect(self, exc: Exception) -> Exception:
-            """Only the address as it was given has been approved."""
+            """Refuses every redirect, because only the given address was approved. `connect` has no option for this."""
             return exc
 
     try:

@@ -24,7 +24,10 @@ _HALF_A_COLOUR = re.compile(r"\x1b(\[[0-9;?]{0,40})?\Z")
 
 
 class Spool:
-    """The writing end. It keeps the tail in memory too, so that a result has it whatever the disk does."""
+    """Writes one stream of a job's output to disk.
+
+    It keeps the tail in memory too, so a result survives a disk error.
+    """
 
     def __init__(self, folder: Path, stream: Stream) -> None:
         self._folder = folder
@@ -32,7 +35,7 @@ class Spool:
         self._parts: deque[Path] = deque()
         self._room = self._size = 0
         self._tail = b""
-        # Why some of it is not on disk.
+        # Why part of the output could not be written. Empty if all of it was.
         self.fault = ""
 
     @property
@@ -62,7 +65,7 @@ class Spool:
             with part.open("ab") as file:
                 file.write(data)
         except OSError:
-            # Or attempts that stored nothing would pile up.
+            # Remove the new file, or failed writes would pile up empty ones.
             if is_new:
                 part.unlink(missing_ok=True)
             raise
@@ -75,7 +78,7 @@ class Spool:
 
 
 def read(folder: Path, stream: Stream, offset: int | None, most: int = limits.JOB_READ_BYTES) -> Output:
-    """Whole characters from the first stored byte at or after `offset`, up to any gap. None reads the end."""
+    """Reads whole characters from the first stored byte at or after `offset`, up to any gap. None reads the end."""
     parts = _parts(folder, stream)
     size = parts[-1][1] if parts else 0
     start, data = min(size, max(0, size - most) if offset is None else offset), b""
@@ -87,14 +90,14 @@ def read(folder: Path, stream: Stream, offset: int | None, most: int = limits.JO
                 file.seek(at - first)
                 data += file.read(most - len(data))
     whole, decoder = data.lstrip(_WITHIN_A_CHARACTER), codecs.getincrementaldecoder("utf-8")("replace")
-    # Only a read that was cut for its size has the rest of its last character to come.
+    # An incomplete last character is left for the next read only if this read stopped at its size limit.
     text = decoder.decode(whole, final=len(data) < most)
     start += len(data) - len(whole)
     return Output(text=text, start=start, next=start + len(whole) - len(decoder.getstate()[0]), size=size)
 
 
 def overwrite(folder: Path, stream: Stream, texts: Occurrences) -> None:
-    """Writes in place and changes no size, so a job may append meanwhile."""
+    """Masks these texts in a stream's files. It writes in place and changes no size, so a job may append meanwhile."""
     paths = [path for _, _, path in _parts(folder, stream)]
     old = [path.read_bytes() for path in paths]
     for path, before, after in zip(paths, old, texts.overwritten(old), strict=True):
@@ -113,7 +116,10 @@ def _parts(folder: Path, stream: Stream) -> list[tuple[int, int, Path]]:
 
 
 class StreamMasker:
-    """Holds back whatever the next read could complete: a character, a colour code or a secret."""
+    """Decodes a stream, strips its colour codes and masks its secrets.
+
+    It holds back whatever the next chunk could complete: a character, a colour code or a secret.
+    """
 
     def __init__(self, masker: SecretMasker) -> None:
         self._masker = masker
@@ -122,11 +128,11 @@ class StreamMasker:
 
     @property
     def held(self) -> str:
-        """As it would be given out if the stream ended here."""
+        """The text that is held back, masked as it would be if the stream ended here."""
         return self._masker.broken_off(_HALF_A_COLOUR.sub("", self._held))
 
     def feed(self, chunk: bytes) -> str:
-        # Colours go first, since one in the middle of a secret would hide it.
+        # Strip colours first, because a colour code in the middle of a secret would hide it from the masker.
         plain = _COLOUR.sub("", self._held + self._decoder.decode(chunk).replace("\0", "\ufffd"))
         text = self._masker.whole(plain)
         half = _HALF_A_COLOUR.search(text[-50:])

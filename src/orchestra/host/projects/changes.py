@@ -21,7 +21,7 @@ from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.protocol.projects import BranchChanges, ChangesQuery, Commit, FileChange, WorkspaceChanges
 
 ANSWER_S = 40.0
-# As JSON. The rest of a 16 MiB frame is for what is not counted: a few short fields for each branch.
+# The most JSON in one answer. The rest of a 16 MiB frame is for a few short uncounted fields of each branch.
 ANSWER_BYTES = 8 * 1024 * 1024
 DIFF_BYTES = 4 * 1024 * 1024
 FILE_BYTES = 512 * 1024
@@ -123,7 +123,7 @@ class _Reader:
         return [commit for commit in found if self._fits(commit)]
 
     async def _with_new_files(self, checkout: SandboxedCheckout) -> dict[str, str]:
-        """The variables of a throwaway index that also names the untracked files."""
+        """Builds a temporary index that also lists untracked files, and returns the variables that select it."""
         paths = ("rev-parse", "--path-format=absolute", "--git-path", "index", "--git-path", "objects")
         index, _, objects = (await checkout.git(*paths)).text.partition("\n")
         env = {
@@ -131,7 +131,7 @@ class _Reader:
             "GIT_OBJECT_DIRECTORY": checkout.home,
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": json.dumps(objects, ensure_ascii=False),
         }
-        # With its time, by which git knows which entries it cannot trust.
+        # Keep the index's modification time, by which git knows which entries it cannot trust.
         await checkout.program("cp", "-p", "--", index, env["GIT_INDEX_FILE"])
         others = await checkout.git("ls-files", "-z", "-o", "--exclude-standard", most_bytes=DIFF_BYTES, check=False)
         if new := others.out.split(b"\0")[:-1]:
@@ -152,7 +152,7 @@ class _Reader:
 
     def _masked(self, file: FileChange) -> FileChange:
         mask, patch = self._masker.whole, file.patch
-        # The last of the room is kept for names, which say more than one more patch would.
+        # The last eighth of the answer is reserved for file names, which say more than one more patch would.
         if patch and (len(patch) > PATCH_CHARS or len(json.dumps(patch)) > self._room - ANSWER_BYTES // 8):
             patch = None
         old_path = file.old_path and mask(file.old_path)
@@ -167,7 +167,10 @@ class _Reader:
 
 
 def parse(output: bytes, *, is_cut: bool) -> Iterator[FileChange]:
-    """The three parts each list the same files in the same order, so no name has to be read from a patch."""
+    """Parses the output of `git diff --raw --numstat --patch -z` into one change for each file.
+
+    The three parts list the same files in the same order, so no name has to be read from a patch.
+    """
     at, raws, counts = 0, [], []
     while raw := _RAW.match(output, at):
         raws.append(raw)
@@ -193,7 +196,10 @@ def parse(output: bytes, *, is_cut: bool) -> Iterator[FileChange]:
 
 
 def _patches(text: bytes) -> list[bytes]:
-    """Each file's hunks. One that became a link, or the reverse, has two sections under the same header."""
+    """Splits a patch into each file's hunks.
+
+    A file that became a link, or the reverse, has two sections, which are joined.
+    """
     found: list[bytes] = []
     previous = None
     for section in re.split(rb"(?m)^diff --git ", text)[1:]:

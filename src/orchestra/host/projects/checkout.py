@@ -1,7 +1,7 @@
-"""Git in a checkout. It runs in the sandbox, with no network and no secret, since agents write what git obeys there.
+"""Runs git in a checkout. Agents control its settings there, so it runs in the sandbox, with no network or secret.
 
-Hooks, filters and monitors are switched off besides. They would garble or stall the answers, and on a host that was
-told to do without a sandbox, that is the only guard.
+Hooks, filters and fsmonitor are also switched off. They would garble or stall the output, and on a host that runs
+without a sandbox, that is the only guard.
 """
 
 import os
@@ -46,7 +46,7 @@ _FILTERS_S = 20.0
 class SandboxedCheckout:
     def __init__(self, sandbox: Sandbox, workspace: Path, folder: str, home: Path, *, writable: bool) -> None:
         self.folder = folder
-        # Both as git sees them. The home is thrown away afterwards.
+        # Both paths are as git sees them. The home is temporary.
         self.path = f"{sandbox.inside(workspace, WORKSPACE)}/{folder}"
         self.home = sandbox.inside(home, HOME)
         self._sandbox = sandbox
@@ -64,7 +64,7 @@ class SandboxedCheckout:
         timeout_s: float = LOCAL_S,
         check: bool = True,
     ) -> Captured:
-        # Named outright, so that neither a setting nor a search upwards leads git elsewhere.
+        # Name the repository explicitly, so that neither a setting nor a search of parent folders leads git elsewhere.
         operands = ["-C", self.path, f"--git-dir={self.path}/.git", f"--work-tree={self.path}", *arguments]
         launch = self._launch([find_git()[0]], operands, env or {})
         done = await capture(self._sandbox, launch, timeout_s=timeout_s, most_bytes=most_bytes, feed=feed, sink=sink)
@@ -82,7 +82,7 @@ class SandboxedCheckout:
             raise GitFailed(f"{what} failed in {self.folder}/: {cause}")
 
     async def commits(self, *names: str) -> list[str | None]:
-        """The id that each name has here, if it names a commit."""
+        """Resolves each name to a commit id, or to None if it names no commit here."""
         asked = "".join(f"{name}^{{commit}}\n" for name in names).encode()
         lines = (await self.git("cat-file", "--batch-check=%(objectname)", feed=asked)).text.split("\n")
         found = [line if len(line) in (40, 64) and line.isalnum() else None for line in lines]
@@ -105,6 +105,7 @@ class SandboxedCheckout:
 async def entered(
     sandbox: Sandbox, workspace: Path, folder: str, *, writable: bool = False
 ) -> AsyncIterator[SandboxedCheckout]:
+    """Yields a checkout in which to run git, with a temporary home and with its filters switched off."""
     async with scratch_folder(sandbox.data) as home:
         checkout = SandboxedCheckout(sandbox, workspace, folder, home, writable=writable)
         await checkout.switch_filters_off()
@@ -112,5 +113,5 @@ async def entered(
 
 
 def revisions(wanted: Sequence[str], unwanted: Sequence[str | None]) -> bytes:
-    """For git's standard input."""
+    """Formats revisions to include and to exclude as input for git's `--stdin`."""
     return "".join(f"{line}\n" for line in [*wanted, *(f"^{each}" for each in unwanted if each)]).encode()

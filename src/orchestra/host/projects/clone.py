@@ -1,4 +1,7 @@
-"""Makes and updates a channel's clone and agents' worktrees. Each appears by one rename, so none is half there."""
+"""Creates and updates a channel's clone and agents' worktrees.
+
+Each appears by one rename, so none is left half made.
+"""
 
 import os
 import time
@@ -15,7 +18,7 @@ from orchestra.host.projects.scratch import scratch_folder
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.protocol.remotes import ProjectOrder
 
-# Git quotes it in the error that an agent gets from `git fetch` or `git push`.
+# The checkout's `origin` URL. Git quotes it in the error that an agent gets from `git fetch` or `git push`.
 NO_REMOTE = "/unreachable/use-the-project_fetch-and-publish-tools"
 
 
@@ -24,14 +27,14 @@ def is_cloned(places: ChannelPaths, project: str) -> bool:
 
 
 async def clone(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder) -> str | None:
-    """Returns the new name of what was in its way."""
+    """Clones a project into the channel's workspace. Returns the new name of anything that had to be moved aside."""
     name, base, branch = project.name, project.remote.base or "", branch_of(places.channel)
     fetched = await mirror.fetch(places.data, project.remote, branch)
     old = read_record(places, name)
     published = project.published or (old.published if old and not old.is_moved(project.remote.source) else None)
     ours = fetched.branch if published else None
     async with scratch_folder(places.data) as staging:
-        # Until the rename no agent can reach it, and until the checkout none has written a file of it.
+        # No agent can reach the staging folder, and it has no files until the reset, so git may run here unsandboxed.
         options = ("--quiet", "--template=", mirror.object_format(fetched.base), f"--initial-branch={branch}")
         (repository := staging / name / ".git").parent.mkdir()
         await run_git(f"--work-tree={staging / name}", "init", *options, repository=repository)
@@ -55,6 +58,7 @@ async def clone(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder) -
 
 
 async def refresh(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder) -> mirror.Fetched:
+    """Fetches the remote, and updates the checkout's origin/ branches and its record. No file changes."""
     base, branch = project.remote.base or "", branch_of(places.channel)
     fetched = await mirror.fetch(places.data, project.remote, branch)
     async with entered(sandbox, places.workspace, project.name, writable=True) as checkout:
@@ -80,7 +84,7 @@ async def catch_up(sandbox: Sandbox, places: ChannelPaths, project: str, commit:
 
 
 async def ensure_worktree(sandbox: Sandbox, places: ChannelPaths, project: str, agent: str) -> str | None:
-    """Returns the new name of what was in its way."""
+    """Creates an agent's worktree if it has none. Returns the new name of anything that had to be moved aside."""
     folder, branch = own_folder(project, agent), own_branch(agent)
     clone_id = (read_record(places, project) or CheckoutRecord(clone="")).clone
     if places.holds_checkout(folder) and (record := read_record(places, folder)) and record.clone == clone_id:
@@ -90,7 +94,7 @@ async def ensure_worktree(sandbox: Sandbox, places: ChannelPaths, project: str, 
     async with entered(sandbox, places.workspace, project, writable=True) as checkout:
         root = checkout.path.removesuffix(project)
         draft = f"{root}.{folder}.new"
-        # Whatever an attempt that was cut short has left.
+        # Clean up whatever an interrupted attempt has left.
         await checkout.git("worktree", "unlock", draft, check=False)
         await checkout.program("rm", "-rf", "--", draft)
         await checkout.git("worktree", "prune")
@@ -102,7 +106,7 @@ async def ensure_worktree(sandbox: Sandbox, places: ChannelPaths, project: str, 
 
 
 def _move_aside(places: ChannelPaths, folder: str) -> str | None:
-    """A rename moves a link itself, and never what it leads to."""
+    """Renames whatever is at this name in the workspace, and returns its new name. A link is moved, not followed."""
     if not os.path.lexists(places.workspace / folder):
         return None
     aside = f"{folder}.old-{uuid.uuid4().hex[:6]}"

@@ -16,7 +16,7 @@ class FileEntry(NamedTuple):
     path: PurePath
     # None for what could not be read.
     status: os.stat_result | None
-    # The descriptor of its folder, which is open until the next entry is taken.
+    # The descriptor of the entry's folder, which stays open only until the next entry is taken.
     parent: int
 
     @property

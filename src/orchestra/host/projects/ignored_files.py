@@ -1,4 +1,4 @@
-"""Tells the files that `setup` made from those that agents made, where git cannot: among ignored files and in homes.
+"""Distinguishes files that `setup` made from agents' work where git cannot: among ignored files and in homes.
 
 Each file that `setup` makes is recorded by a fingerprint of its path, size and time, which any later write changes.
 """
@@ -19,13 +19,16 @@ from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.sandbox.spawn import Sandbox
 
 MADE_SUFFIX = ".made"
-# Like the hidden entries of a home, these hold what tools have downloaded.
+# Folders of a home that hold tools' downloads, as its hidden entries do, and so are not agents' work.
 _TOOLS_FOLDERS = ("go",)
 
 
 @asynccontextmanager
 async def recording_setup(sandbox: Sandbox, places: ChannelPaths, folder: str) -> AsyncIterator[None]:
-    """Records what appears or changes while the block runs. If git cannot list it, it counts as agents' work."""
+    """Records the files that appear or change during the block as made by `setup`.
+
+    If git cannot list them, they count as agents' work.
+    """
 
     async def fingerprints() -> set[str] | None:
         with suppress(GitFailed):

@@ -1,4 +1,4 @@
-"""The host's copy of a remote. It spares downloads, and holds only what came from that remote."""
+"""Keeps the host's mirror of a remote, which saves downloads and holds only what came from that remote."""
 
 import hashlib
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from orchestra.protocol.remotes import Remote
 
 @dataclass(frozen=True)
 class Fetched:
-    """Where the remote's branches stood."""
+    """The result of a fetch: the mirror, and the tips of the remote's base and of the channel's branch."""
 
     mirror: Path
     base: str
@@ -27,12 +27,12 @@ class Fetched:
 
 
 async def fetch(data: Path, remote: Remote, branch: str) -> Fetched:
-    """Brings in `base`, and the channel's branch if the remote has it."""
+    """Fetches `base` into the mirror, and also the channel's branch if the remote has it."""
     _require_outside(data, remote.source)
     mirror, base = data / "mirrors" / f"{_digest(remote.source)}.git", remote.base or ""
     branches = await transfers.list_branches(remote)
     branches.require(base)
-    # Flat, since `release` may one day give way to `release/1`, and git cannot hold both.
+    # Ref names are hashed, because `release` may one day be replaced by `release/1`, and git cannot hold both.
     refs = {name: f"refs/fetched/{_digest(name)}" for name in (base, branch) if name in branches.tips}
     async with lock_on(mirror):
         if not mirror.exists():
@@ -47,7 +47,7 @@ async def fetch(data: Path, remote: Remote, branch: str) -> Fetched:
 
 
 async def create_repository(path: Path, *, like: str) -> None:
-    """Bare, without hooks, and with ids of the same kind as that commit's."""
+    """Creates a bare repository without hooks, with the same hash algorithm as the commit id `like`."""
     await run_git("init", "--quiet", "--bare", "--template=", object_format(like), repository=path)
 
 
@@ -60,13 +60,13 @@ def _digest(name: str) -> str:
 
 
 def _remove_stale_locks(mirror: Path) -> None:
-    """Under our own lock, any of git's is from a process that was killed."""
+    """Deletes git's lock files in a mirror. The caller holds the mirror's lock, so they are from a killed process."""
     for stale in (*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")):
         stale.unlink(missing_ok=True)
 
 
 def _require_outside(data: Path, source: str) -> None:
-    """A push to a path runs that repository's hooks, outside the sandbox."""
+    """Refuses a source inside the data folder, because a push to a path runs its hooks outside the sandbox."""
     path = unquote(urlsplit(source).path) if source.startswith("file:") else source
     if path.startswith("/") and Path(path).resolve().is_relative_to(data):
         raise GitFailed("source: it lies in the host's data folder, where agents write")

@@ -1,4 +1,4 @@
-"""Carries commits between a mirror and a checkout. Only a pack crosses: objects, and no refs, paths or settings."""
+"""Transfers commits between a mirror and a checkout. Only a pack of objects crosses: no refs, paths or settings."""
 
 import tempfile
 from collections.abc import AsyncIterator, Sequence
@@ -13,7 +13,7 @@ from orchestra.host.projects.scratch import scratch_folder
 
 PACK_BYTES = 1024**3
 _PACK = ("pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset")
-# A header, no object, and a checksum of either kind.
+# The size of a pack with no object: a header, and the longer kind of checksum.
 _EMPTY_PACK_BYTES = 12 + 32
 
 
@@ -22,7 +22,7 @@ def origin(branch: str) -> str:
 
 
 async def carry_in(data: Path, fetched: Fetched, checkout: SandboxedCheckout, base: str, branch: str) -> None:
-    """Sets the checkout's origin/ branches to what was fetched."""
+    """Copies the fetched commits into a checkout, and points its origin/ branches at them."""
     shared = await _shared(fetched, checkout, [*fetched.tips, origin(base), origin(branch)])
     with tempfile.TemporaryFile(dir=data) as pack:
         await run_git(*_PACK, repository=fetched.mirror, feed=revisions(fetched.tips, shared), sink=pack)
@@ -37,7 +37,10 @@ async def carry_in(data: Path, fetched: Fetched, checkout: SandboxedCheckout, ba
 async def carried_out(
     data: Path, fetched: Fetched, checkout: SandboxedCheckout, commit: str, known: Sequence[str]
 ) -> AsyncIterator[Path]:
-    """A repository with that commit and all that it needs, checked. It borrows from the mirror, and adds nothing."""
+    """Copies a commit out of a checkout, and yields a temporary repository that holds it and its verified history.
+
+    The repository borrows objects from the mirror, and adds none to it.
+    """
     shared = await _shared(fetched, checkout, [*fetched.tips, *known])
     async with scratch_folder(data) as scratch:
         await create_repository(received := scratch / "received.git", like=fetched.base)
@@ -56,7 +59,7 @@ async def carried_out(
 
 
 async def _shared(fetched: Fetched, checkout: SandboxedCheckout, names: Sequence[str]) -> list[str]:
-    """The commits of those names that both sides have, which no pack needs to hold."""
+    """Returns the commits among these names that both the checkout and the mirror have, which a pack can omit."""
     theirs = "".join(f"{commit}\n" for commit in await checkout.commits(*names) if commit)
     ours = await run_git("cat-file", "--batch-check", repository=fetched.mirror, feed=theirs.encode())
     return [words[0] for line in ours.text.split("\n") if (words := line.split())[1:2] == ["commit"]]

@@ -1,4 +1,4 @@
-"""What a host keeps for a channel, and the locks on it."""
+"""The paths of a channel's files on a host, and the locks on them."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from orchestra.host.tools.safe_paths import folder_of
 
-# One host program holds a data folder, so locks in its memory are enough.
+# Only one host process uses a data folder, so locks in its memory are enough.
 _locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
@@ -36,17 +36,20 @@ class ChannelPaths:
 
     @property
     def shell_homes(self) -> list[Path]:
-        """The `shell` tool has the first in a channel with projects. Elsewhere each agent has its own."""
+        """The homes of the `shell` tool: the one shared in a channel with projects, then each agent's own."""
         return [self.setup_home, *sorted(self.data.glob(f"shell-homes/{self.channel}/*"))]
 
     def everything(self) -> list[Path]:
-        """The workspace comes first: checkouts that had lost their records would count as strangers' files."""
+        """Returns every folder of the channel, in the order in which to delete them.
+
+        The workspace comes first, because a checkout that had lost its record would count as unknown files.
+        """
         homes = [self.data / kind / self.channel for kind in ("shell-homes", "mcp-homes")]
         sessions = [agent / "channels" / self.channel for agent in (self.data / "coding-agents").glob("*")]
         return [self.workspace, self.records, self.setup_home, *homes, *sessions]
 
     def holds_checkout(self, folder: str) -> bool:
-        """A real folder with a `.git`. A link in its place is not followed."""
+        """Returns whether the workspace has a real folder of this name with a `.git`. Links are not followed."""
         try:
             with folder_of(self.workspace, [folder]) as descriptor:
                 return not stat.S_ISLNK(os.stat(".git", dir_fd=descriptor, follow_symlinks=False).st_mode)

@@ -39,7 +39,7 @@ class Preparation:
         self._places = places
         self._masker = masker
         self._began = time.time()
-        # One that only reads has no use for a worktree or for dependencies, and need not wait for them.
+        # An agent that only reads needs no worktree or dependencies, and need not wait for them.
         self._works = can_write(order.runner.kind, [tool.name for tool in order.tools])
         self._failed_setups: dict[str, str] = {}
         self._missing_mounts: dict[str, str] = {}
@@ -54,7 +54,10 @@ class Preparation:
         return [self._masker.whole(read(self._folder(project))) for project in self._order.projects]
 
     async def run(self, turn: TurnContext) -> None:
-        """Before every turn, since an agent can delete a checkout. When all is ready it starts no program."""
+        """Clones and sets up whichever projects need it. If all are ready, it starts no program.
+
+        It runs before every turn, because an agent can delete a checkout.
+        """
         for project in self._order.projects:
             try:
                 self._sandbox.require()
@@ -98,7 +101,10 @@ class Preparation:
         return is_new
 
     async def _freshen(self, project: ProjectOrder) -> None:
-        """An agent with no shell cannot merge. If the remote is away, old files are better than a failed turn."""
+        """Fast-forwards the checkout for an agent that has no shell, and so cannot merge.
+
+        A failed fetch is ignored, because old files are better than a failed turn.
+        """
         with amending(self._places, project.name) as record:
             record.fetched_at = time.time()
         with suppress(GitFailed):
@@ -112,13 +118,13 @@ class Preparation:
                 await turn.note(f"has to do without the mount `{mount}` of {project.name}: {fault}.")
 
     async def _set_up(self, project: ProjectOrder, turn: TurnContext) -> bool:
-        """True if it has reported how the checkout stands."""
+        """Runs the project's `setup` if it is due. Returns True if it has reported the checkout's state."""
         folder, places = self._folder(project), self._places
         recipe = json.dumps([project.setup, project.env, project.mounts], sort_keys=True)
         digest = hashlib.sha256(recipe.encode()).hexdigest() if project.setup.strip() else ""
         async with lock_on(places.records / folder):
             old = read_record(places, folder)
-            # A failure that this generation has lived through is its own too, or a crew would each try in turn.
+            # A failure since this generation began is not retried, or every agent of a crew would try in turn.
             is_done = old and old.setup == digest and (old.setup_failure is None or old.setup_ended >= self._began)
             failure = old.setup_failure if old else None
             if not is_done:
@@ -143,7 +149,10 @@ class Preparation:
 
 
 def repository_guide(workspace: Path, inside: str, folder: str) -> str:
-    """Empty if the checkout has none that can be read. It is often a link to another file, which may be followed."""
+    """Returns a checkout's AGENTS.md, quoted for the preamble, or an empty string if it cannot be read.
+
+    The file is often a link, which is followed within the workspace.
+    """
     if not (names := locate(workspace, inside, f"{folder}/{GUIDE}")):
         return ""
     content = b""
@@ -168,6 +177,9 @@ def failed_setup(folder: str, output: str) -> str:
 
 
 def _framed(text: str) -> str:
-    """No text holds its own digest, so none can close the frame. And the same text keeps a provider's cache warm."""
+    """Wraps a text in a tag that holds the text's digest, so that the text cannot close the tag.
+
+    The same text always gets the same tag, which keeps a provider's prompt cache valid.
+    """
     tag = f"text-{hashlib.sha256(text.encode()).hexdigest()[:24]}"
     return f"<{tag}>\n{text}\n</{tag}>"

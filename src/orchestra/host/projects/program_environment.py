@@ -1,4 +1,4 @@
-"""What a channel's projects add to the programs that agents run: variables, mounts, and a name to commit under."""
+"""Adds a channel's project settings to the programs that agents run: variables, mounts and a git identity."""
 
 import os
 import re
@@ -14,9 +14,9 @@ from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.safe_paths import folder_of
 from orchestra.protocol.remotes import ProjectOrder
 
-# `setup` runs once for a whole crew, so its home is that of their shells too.
+# `setup` runs once for a whole crew, so its home is also the home of their shells.
 SETUP_HOME = "/home/setup"
-# A coding agent keeps a home of its own, and these lead its commands to what `setup` has installed.
+# A coding agent keeps its own home, so these variables point its commands to what `setup` has installed.
 _IN_THE_HOME = {
     "PYTHONUSERBASE": ".local",
     "GOPATH": "go",
@@ -37,7 +37,10 @@ def surround(
     *,
     keeps_home: bool,
 ) -> Launch:
-    """Blocks. The launch's own variables outrank the projects'."""
+    """Returns a launch with the projects' variables, mounts and network setting added. This function blocks.
+
+    The launch's own variables override the projects'.
+    """
     home = sandbox.inside(places.setup_home, SETUP_HOME)
     given = {name: _expanded(value, project, home) for project in projects for name, value in project.env.items()}
     env = {name: f"{home}/{folder}" for name, folder in _IN_THE_HOME.items()} if keeps_home else {"HOME": home}
@@ -63,6 +66,7 @@ def surround(
 
 
 def mount_fault(mount: str, data: Path) -> str | None:
+    """Returns why a project's mount cannot be used, or None if it can."""
     try:
         named = _on_host(mount)
         real, home = named.resolve(strict=True), Path.home().resolve()
@@ -84,7 +88,10 @@ def _on_host(mount: str) -> Path:
 
 
 def _link_into(home: Path, mount: str) -> None:
-    """So that `. ~/.nvm/nvm.sh` works. A link and no mount, since agents could replace a mount point's folders."""
+    """Links a mount below `~` into the shared home, so that `. ~/.nvm/nvm.sh` works.
+
+    It is a link and not a mount, because agents could replace a mount point's parent folders.
+    """
     start, *names = Path(os.path.normpath(mount)).parts
     if start == "~" and names:
         with suppress(OSError), folder_of(home, names[:-1], create=True) as folder:
@@ -92,7 +99,7 @@ def _link_into(home: Path, mount: str) -> None:
 
 
 def _expanded(value: str, project: ProjectOrder, home: str) -> str:
-    """In the sandbox `~` is another folder, and a mount lies where it does on the host."""
+    """Expands a leading `~` in a value: to the host's home for a path in a mount, and otherwise to the shared home."""
     if not (value := _HOME_PREFIX.sub("~", value)).startswith("~/"):
         return value
     in_a_mount = any(f"{value}/".startswith(f"{mount}/") for mount in project.mounts)
@@ -100,7 +107,10 @@ def _expanded(value: str, project: ProjectOrder, home: str) -> str:
 
 
 def _with_its_interpreter(launch: Launch) -> Sequence[str]:
-    """A coding agent that starts with `#!/usr/bin/env node` needs the host's Node, whichever the project wants."""
+    """Returns the command with its `#!/usr/bin/env` interpreter resolved on the host.
+
+    A coding agent needs the host's Node, whichever version the project puts on PATH.
+    """
     name, *arguments = launch.command
     if (program := find_program(name, launch.env.get("PATH"))) is None:
         return launch.command

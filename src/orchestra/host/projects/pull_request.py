@@ -1,4 +1,4 @@
-"""A project's pull request. Loaded on first need, since it brings an HTTP client."""
+"""Finds, opens and reads a project's pull request. Import it only on first use, because it loads an HTTP client."""
 
 from contextlib import suppress
 
@@ -12,7 +12,7 @@ from orchestra.protocol.remotes import Remote
 
 
 async def present(remote: Remote, branch: str) -> PullRequest | None:
-    """None also if GitHub does not say: a push must not depend on it."""
+    """Returns the branch's pull request. Returns None if there is none or GitHub fails, which must not stop a push."""
     with suppress(GitHubFailed):
         async with connect(remote) as github:
             return await pull_requests.find(github, branch)
@@ -20,7 +20,10 @@ async def present(remote: Remote, branch: str) -> PullRequest | None:
 
 
 async def propose(remote: Remote, branch: str, title: str, body: str) -> tuple[str | None, str]:
-    """Its link, and a sentence for the agent."""
+    """Opens or updates the branch's pull request.
+
+    Returns its link, or None on failure, and a sentence for the agent.
+    """
     try:
         async with connect(remote) as github:
             pull, done = await pull_requests.open_or_update(github, branch, remote.base or "", title, body)

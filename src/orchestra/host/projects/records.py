@@ -1,4 +1,4 @@
-"""What the host knows of each folder that it has checked out. Agents cannot write here."""
+"""Stores the host's record of each folder that it has checked out. Agents cannot write these records."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +12,7 @@ REMEMBERED_TIPS = 200
 
 
 class CheckoutRecord(BaseModel):
-    # Names one cloning. A worktree has that of the clone that it belongs to.
+    # A random id for each clone. A worktree has the id of the clone that it belongs to.
     clone: str
     # The address and the branch that it was last fetched from.
     source: str = ""
@@ -20,20 +20,21 @@ class CheckoutRecord(BaseModel):
     # Commits that were seen on the remote. A checkout's own origin/ branches prove nothing.
     remote_tips: list[str] = []
     published: str | None = None
-    # When it was cloned, or last brought up to date unasked.
+    # When it was cloned, or last updated automatically.
     fetched_at: float = 0
-    # The digest of the `setup` that last ran to its end, and how that went.
+    # The digest of the `setup` that last ran to its end, its output if it failed, and when it ended.
     setup: str = ""
     setup_failure: str | None = None
     setup_ended: float = 0
-    # It came from a backup, which left out what `setup` had made, and `setup` has not run since.
+    # True if it came from a backup, which omits what `setup` made, and `setup` has not run since.
     is_restored: bool = False
 
     def is_moved(self, source: str) -> bool:
-        """Whether what it knows of the remote is of another address than this."""
+        """Returns whether the checkout was last fetched from an address other than `source`."""
         return self.source not in ("", source)
 
     def saw(self, *commits: str | None) -> None:
+        """Records that these commits were seen on the remote."""
         self.remote_tips = list(dict.fromkeys(filter(None, [*commits, *self.remote_tips])))[:REMEMBERED_TIPS]
 
 
@@ -49,13 +50,13 @@ def write_record(places: ChannelPaths, folder: str, record: CheckoutRecord) -> N
 
 @contextmanager
 def amending(places: ChannelPaths, folder: str) -> Iterator[CheckoutRecord]:
-    """Await nothing inside, or another generation's change is lost."""
+    """Yields a record, and saves it afterwards. Await nothing inside, or another generation's change may be lost."""
     record = read_record(places, folder) or CheckoutRecord(clone="")
     yield record
     write_record(places, folder, record)
 
 
 def folders_of(places: ChannelPaths, project: str = "") -> list[str]:
-    """Those that are still there, each clone before its worktrees."""
+    """Returns the recorded checkouts that still exist, each clone before its worktrees."""
     names = sorted(path.stem for path in places.records.glob("*.json"))
     return [name for name in names if project in ("", name.partition("@")[0]) and places.holds_checkout(name)]

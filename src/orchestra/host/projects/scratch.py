@@ -1,4 +1,4 @@
-"""Folders that are being made or thrown away. They lie beside the workspaces, so one rename moves them."""
+"""Manages scratch folders, which are being built or deleted. They are beside the workspaces, so a rename moves them."""
 
 import asyncio
 import logging
@@ -28,12 +28,15 @@ async def scratch_folder(data: Path) -> AsyncIterator[Path]:
 
 
 def left_by_a_crash(data: Path) -> list[Path]:
-    """Ask before any generation starts."""
+    """Returns the scratch folders that an earlier run of the host left. Call it before any generation starts."""
     return list((data / ROOT).glob("*"))
 
 
 def erase(folder: Path) -> None:
-    """Blocks. Unlike `shutil.rmtree`, these take any depth; and neither follows a link."""
+    """Deletes a file or folder without following links. This function blocks.
+
+    It runs `rm`, which unlike `shutil.rmtree` copes with any depth.
+    """
     with suppress(OSError):
         folder.rmdir()
         return

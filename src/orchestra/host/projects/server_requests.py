@@ -18,12 +18,12 @@ from orchestra.protocol.rpc import REFUSED, Peer, RpcError
 
 DYING_S = 5.0
 
-# The tasks of a channel's generations and jobs, those that are ended but not yet dead included.
+# Returns the tasks of a channel's generations and jobs, including those that are still shutting down.
 Living = Callable[[str], list[asyncio.Task[Any]]]
 
 
 def answer_on(peer: Peer, sandbox: Sandbox, living: Living, starts: Mapping[str, int]) -> None:
-    """`starts` counts the generations that each channel has ever had here."""
+    """Registers the handlers of the server's project requests. `starts` counts each channel's generations so far."""
     peer.answer(CHECK_REMOTE, lambda query: check_remote(query.remote))
     peer.answer(CHANGES, partial(read_changes, sandbox))
     peer.answer(RELEASE, partial(_release, sandbox, living, starts))
@@ -44,7 +44,7 @@ async def _release(
         require_vacant()
         if not order.discard and (left := await leftovers(sandbox, places, order)):
             return ReleaseResult(left=left)
-        # Otherwise they stay until they are swept, so that a closed channel's jobs can still be read.
+        # Without `discard`, journals stay until they expire, so that a closed channel's jobs can still be read.
         journals = await asyncio.to_thread(journal.folders_of, sandbox.data, order.channel) if order.discard else []
         try:
             async with scratch_folder(sandbox.data) as bin_:

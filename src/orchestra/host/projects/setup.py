@@ -1,4 +1,4 @@
-"""Runs a project's `setup` in a checkout. After a restore it keeps the agents' files out of its way."""
+"""Runs a project's `setup` in a checkout. After a restore, it protects the agents' files from that run."""
 
 import asyncio
 import os
@@ -23,7 +23,7 @@ REPORT_EVERY_S = 3.0
 TAIL_BYTES = 64 * 1024
 TAIL_CHARS = 6_000
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# The command is a script of its own, so that it stops at the first line that fails.
+# The `setup` command runs in its own shell with `-e`, so that it stops at the first line that fails.
 _IN_ITS_FOLDER = 'exec 2>&1; cd "$1" && exec "$0" -ec "$2"'
 
 _LIST_BYTES = 256 * 1024 * 1024
@@ -39,7 +39,7 @@ class _Tail:
             self._kept = (self._kept + chunk)[-TAIL_BYTES:]
 
     def text(self) -> str:
-        """Either end may fall in the middle of a secret."""
+        """Returns the kept output with secrets masked, including one that is cut off at either end."""
         plain = _COLOURS.sub("", self._kept.decode(errors="replace"))
         masked = self._masker.broken_off(self._masker.joined_late(plain))
         return re.sub(r"\r\n?", "\n", masked).replace("\0", "\ufffd")[-TAIL_CHARS:].strip()
@@ -54,7 +54,10 @@ async def run_setup(
     masker: SecretMasker,
     progress: Callable[[str], None],
 ) -> tuple[bool, str]:
-    """Whether it succeeded, and the tail of its output. The last line of a failure's says how it ended."""
+    """Runs a project's `setup`, and returns whether it succeeded and the tail of its output.
+
+    After a failure, the output ends with the exit code or the timeout.
+    """
     shell = shell_program()[0]
     launch = Launch(
         [shell, "-c", _IN_ITS_FOLDER, shell],
@@ -91,9 +94,10 @@ async def run_setup(
 
 @asynccontextmanager
 async def set_aside(sandbox: Sandbox, places: ChannelPaths, folder: str) -> AsyncIterator[None]:
-    """The block finds no ignored file, as in a new clone. Afterwards every uncommitted file is as it was before.
+    """Protects a restored checkout's uncommitted files while the block runs. Other checkouts are left alone.
 
-    Meanwhile they are in a tar in the workspace. If the block is cut short, the next run goes on with that tar.
+    The block finds no ignored file, as in a new clone, and afterwards every uncommitted file is as it was before.
+    Meanwhile they are in a tar in the workspace. If the block is interrupted, the next run continues with that tar.
     """
     if not ((record := read_record(places, folder)) and record.is_restored):
         yield

@@ -39,7 +39,7 @@ class ProjectTools:
             raise ToolFailed(f"{project.name}/ is no longer a checkout. It is cloned again before your next turn.")
         try:
             if isinstance(arguments, PublishArguments):
-                # Masked here as well, so that GitHub gets the same words as the human who approves them.
+                # Mask here too, so that GitHub gets the same text that the human approves.
                 title, body = (self._masker.whole(text) for text in (arguments.title, arguments.body))
                 publication = PublishCall(self._sandbox, self._places, project, turn, one_line(title, 256), body)
                 return await publication.run(call.id[:300])

@@ -1,4 +1,4 @@
-"""What deleting a workspace would lose. Whatever cannot be told for sure counts."""
+"""Lists the work that deleting a workspace would lose. Whatever cannot be checked counts as unsaved."""
 
 import asyncio
 import os
@@ -22,6 +22,7 @@ LINES = 50
 
 
 async def leftovers(sandbox: Sandbox, places: ChannelPaths, order: ReleaseWorkspace) -> list[str]:
+    """Returns one line for each kind of work that deleting the workspace would lose."""
     folders, left = folders_of(places), []
     known = {checkout.project: checkout for checkout in order.checkouts}
     try:
@@ -63,7 +64,7 @@ async def _in_files(checkout: SandboxedCheckout) -> AsyncIterator[str]:
     index = (await checkout.git("ls-files", "-z", "-v", "--stage", most_bytes=256 * 1024 * 1024)).out
     if hidden := _matches(rb"(?:^|\0)[a-zS] [^\t]*\t([^\0]*)", index):
         yield f"{checkout.folder}/ has files whose changes git was told to overlook: {_some(hidden)}"
-    # Their commits and changes are in repositories of their own.
+    # Submodules keep their commits and changes in their own repositories, which the checks above do not see.
     if modules := _matches(rb"(?:^|\0). 160000 [^\t]*\t([^\0]*)", index):
         paths = (f"{checkout.path}/{module}" for module in modules)
         inside = await checkout.program("find", *paths, "-mindepth", "1", "-print", "-quit")
@@ -94,7 +95,7 @@ async def _is_worktree_of(checkout: SandboxedCheckout, project: str) -> bool:
 
 
 def _outside(workspace: Path, folders: Collection[str]) -> list[str]:
-    """Empty folders do not count: a sandbox leaves them where it mounted something."""
+    """Describes the workspace's files outside its checkouts. Empty folders, such as old mount points, do not count."""
     if not workspace.exists():
         return []
     others = (path for path in workspace.iterdir() if path.name not in folders and not holds_only_copies(path))

@@ -1,1 +1,1 @@
-"""What takes an agent's turns. `interface` says what a runner is, and `kinds` picks one."""
+"""The runners, which take an agent's turns. `interface` defines a runner, and `factory` creates one."""

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 
 class LazyCodingAgent:
-    # The workbench masks the values of `env` itself.
+    """A `CodingAgent` that imports the ACP library in a thread on its first turn."""
+
+    # `GenerationResources` already masks the values of `env`.
     secrets = ()
 
     def __init__(self, order: StartGeneration, settings: AcpRunner, resources: GenerationResources) -> None:

@@ -1,4 +1,4 @@
-"""What the host asks of a runner, and what it offers one."""
+"""The interface between the host and a runner: what each offers the other."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -14,14 +14,14 @@ NO_USAGE = Usage()
 
 @dataclass(frozen=True)
 class AttemptInput:
-    """What an attempt starts from. `history` ends with the prompt, and does not change while the attempt runs."""
+    """The input of one attempt at a turn. `history` ends with the prompt, and does not change during the attempt."""
 
     turn: int
     attempt: int
     prompt: str
     history: Sequence[Entry]
     responses: int
-    # For a model. None if the server keeps no summaries.
+    # The summary of a model's older turns. Without one, the runner asks for no new summary.
     summary: Summary | None = None
 
 
@@ -32,16 +32,16 @@ class RunnerReply:
 
 
 class RunnerLost(Exception):
-    """Its program is gone or useless, through no fault of the host's. The turn is replayed."""
+    """The runner's program has died or become unusable, through no fault of the host. The turn is replayed."""
 
 
 class TurnFailed(Exception):
-    """The turn cannot be finished, for a cause that people will read. The runner lives on."""
+    """The turn cannot be finished. People will read the cause, and the runner stays usable."""
 
     def __init__(self, cause: str, usage: Usage = NO_USAGE) -> None:
         super().__init__(cause)
         self.usage = usage
-        # The model had begun on the request, which may be billed although it reported no usage.
+        # True if the provider had begun the request, which may be billed although it reported no usage.
         self.was_cut_off = False
 
 
@@ -54,7 +54,7 @@ class CardDecision:
 
 
 class TurnContext(Protocol):
-    """A runner's way to the server. The coroutines wait while the link is down."""
+    """What a runner uses to report to the server during a turn. The coroutines wait while the link is down."""
 
     @property
     def wake(self) -> AttemptInput: ...
@@ -64,57 +64,66 @@ class TurnContext(Protocol):
         """Whether a call, a question or a report is in flight, whoever made it."""
 
     def write(self, text: str) -> None:
-        """Adds to the text in progress. A step or a retry starts it again."""
+        """Appends to the reply in progress. A step or a retry clears that text."""
 
     async def step(self, response: Response, usage: Usage) -> None:
-        """Reports a response that has tool calls. Each is then made with `call`."""
+        """Reports a response that has tool calls. The runner then makes each one with `call`."""
 
     async def summarised(self, text: str, usage: Usage, *, first: int, up_to: int, tokens: int) -> Summary:
         """Reports a summarising request, even one that gave no text. Returns the summary to use from now on."""
 
     async def call(self, call: ToolCall) -> ToolResult:
-        """Wherever the tool runs, and however long a human takes over it. Calls may overlap."""
+        """Makes a tool call and returns its result, wherever it runs and however long approval takes.
+
+        Calls may overlap.
+        """
 
     async def midturn_inputs(self, *, steering: bool) -> str:
-        """After a call: what has come for the agent meanwhile. It is given once, so the runner must pass it on."""
+        """Takes the inputs that arrived for the agent during a call.
+
+        They are given once, so the runner must deliver them.
+        """
 
     async def steered(self) -> bool:
-        """Waits until a human has steered the turn. False if the turn is over instead."""
+        """Waits until a human steers the turn. Returns False if the turn ends first."""
 
     async def pass_on_steering(self, give: Callable[[str], Awaitable[bool]]) -> bool:
-        """Unless `give` returns True, the text goes back to the server, and becomes the next turn."""
+        """Takes the steering text and passes it to `give`. Unless that returns True, the server requeues the text."""
 
     async def ask(self, call_id: str, request: Permission | Question) -> CardDecision:
-        """Returns once the server has committed the decision."""
+        """Asks for a permission or an answer, and returns the decision once the server has committed it."""
 
     async def show(self, *, call: OwnCall | None = None, plan: list[PlanStep] | None = None) -> None:
-        """Reports what a coding agent does by itself."""
+        """Reports a coding agent's own tool call or plan."""
 
     async def narrate(self) -> None:
-        """Makes the text in progress narration, and starts it again. What is written meanwhile is kept."""
+        """Reports the text in progress as narration, and clears it. Text that is written meanwhile is kept."""
 
     async def note(self, text: str) -> None:
-        """Tells the channel. The text follows the agent's handle."""
+        """Posts a note to the channel. The text is shown after the agent's handle."""
 
     def setup(self, project: str, state: CheckoutState, output: str = "") -> None:
-        """Says how far a checkout is."""
+        """Reports the progress of a project's clone and setup."""
 
     def published(self, project: str, commit: str, pull_request: str | None) -> None:
-        """Says that a push has landed. Unlike the others, it still gets through after a stop."""
+        """Reports that a push has landed. Unlike most reports, it is still delivered after a stop."""
 
     async def retry(self, cause: str, delay_s: float, *, was_cut_off: bool = False) -> None:
-        """Says that the runner will try again. The waiting is the runner's to do."""
+        """Reports that the runner will try again after `delay_s`. The runner does the waiting itself."""
 
 
 class Runner(Protocol):
-    """Making one does no I/O, because its predecessor may still be alive. It is given one turn at a time."""
+    """Takes an agent's turns, one at a time. Creating one must do no I/O: its predecessor may still be running."""
 
     @property
     def secrets(self) -> Sequence[str]:
-        """What the host must mask in all that this runner says."""
+        """The secrets that the host must mask in all of this runner's output."""
 
     async def take(self, turn: TurnContext) -> RunnerReply:
-        """A stop cancels this. Any exception but `TurnFailed` means that the runner is lost."""
+        """Takes one turn and returns the reply.
+
+        A stop cancels it, and any exception but `TurnFailed` loses the runner.
+        """
 
     async def aclose(self) -> None:
-        """Returns once nothing of the runner is left running."""
+        """Stops the runner, and returns once nothing of it is left running."""

@@ -1,4 +1,4 @@
-"""The runner that answers with set replies."""
+"""The runner that answers with scripted replies."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from orchestra.protocol.runners import ScriptRunner, ScriptStep
 
 
 class Script:
-    """Keeps no place of its own: the server's count of responses is one that survives a restart."""
+    """Gives its replies in rotation. Its position is the server's count of responses, which survives a restart."""
 
     secrets = ()
 
@@ -36,7 +36,7 @@ class Script:
         raise TurnFailed(f"the script called tools {limits.REQUESTS_PER_TURN} times in one turn, which is the limit")
 
     async def aclose(self) -> None:
-        """A script holds nothing."""
+        """Does nothing, because a script holds no resources."""
 
 
 async def _stream(reply: ScriptStep, turn: TurnContext) -> None:
@@ -47,5 +47,5 @@ async def _stream(reply: ScriptStep, turn: TurnContext) -> None:
     start = clock()
     for count, word in enumerate(words, 1):
         turn.write(word)
-        # Against the clock, so that many short sleeps do not add up to more than was asked.
+        # Sleep until a deadline, so that many short sleeps do not add up to more than `wait_s`.
         await asyncio.sleep(start + reply.wait_s * count / len(words) - clock())

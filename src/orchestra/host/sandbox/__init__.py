@@ -1,1 +1,1 @@
-"""Starting programs where they see their workspace and little else, and ending all that they started."""
+"""Starts programs in a sandbox that shows their workspace and little else, and kills all that they started."""

@@ -9,15 +9,16 @@ from pathlib import Path
 from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch
 
 EMPTY = "/run/empty"
-# Without a session of its own, a program could type into the terminal that the host was started from.
+# Without `--new-session`, a program could type into the terminal that the host was started from.
 _ISOLATION = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-# Root without capabilities cannot make a sandbox within this one, as Codex does. Outside, the files stay root's.
+# Root without capabilities cannot create a nested sandbox, as Codex does. Outside, the files still belong to root.
 _NOT_ROOT = ["--uid", "65534", "--gid", "65534"]
 
 FOLDERS = [Path(name) for name in ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")]
 PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
 
-# A list of what to show, because services keep their passwords in /etc under any name, often readable by all.
+# The entries of /etc that a sandbox shows. It is an allowlist, because services keep their passwords in /etc under any
+# name, often readable by all.
 _ETC = """
     alternatives ca-certificates crypto-policies debian_version fonts gai.conf group host.conf hosts java java-*
     ld.so.cache ld.so.conf ld.so.conf.d locale.alias localtime magic mime.types nsswitch.conf os-release passwd perl
@@ -30,7 +31,11 @@ _LOCAL_SETTINGS = Path("/usr/local/etc")
 
 
 def options(launch: Launch, env: Mapping[str, str], installed: Sequence[Path], hidden: Sequence[Path]) -> list[str]:
-    """`installed` is shown read-only where it lies. `hidden` is covered wherever it would show through."""
+    """Returns bubblewrap's options for a launch.
+
+    `installed` paths are mounted read-only at their host paths. `hidden` paths are covered wherever a mount would
+    expose them.
+    """
     links = [folder for folder in FOLDERS if folder.is_symlink()]
     folders = [folder for folder in FOLDERS if folder.is_dir() and folder not in links]
     hidden = [*hidden, *private()]
@@ -63,7 +68,10 @@ def options(launch: Launch, env: Mapping[str, str], installed: Sequence[Path], h
 
 
 def _outermost(paths: Sequence[Path], hidden: Sequence[Path]) -> list[Path]:
-    """Leaves out what another path shows already. Mounting on a symbolic link inside that one would fail."""
+    """Drops each path that a parent's mount already shows.
+
+    Mounting on a symbolic link inside that parent would fail.
+    """
     kept: dict[Path, None] = {}
     covered = set(hidden)
     for path in sorted(paths, key=lambda path: len(path.parts)):
@@ -83,12 +91,15 @@ def _covers(shown: Sequence[Path], hidden: Sequence[Path]) -> Iterator[tuple[Pat
 
 
 def settings() -> list[Path]:
-    """Looked up for each program, because a laptop's resolv.conf comes and goes."""
+    """Returns the system configuration to mount. It is checked each time, as a laptop's resolv.conf comes and goes."""
     return [path for path in _settings() if path.exists()]
 
 
 def private() -> list[Path]:
-    """What lies among the settings and is not for everyone. Root owns it, and needs no capability to read it."""
+    """Returns the paths to hide among the system configuration, mainly those that are not world-readable.
+
+    A host that runs as root owns them, so its programs would need no capability to read them.
+    """
     return [path for path in _private() if path.exists()]
 
 

@@ -1,4 +1,4 @@
-"""Running a short program for its output, within a time and a size."""
+"""Runs a short program and captures its output, within limits of time and size."""
 
 import asyncio
 import io
@@ -17,7 +17,7 @@ COMPLAINT_BYTES = 8 * 1024
 
 @dataclass(frozen=True)
 class Captured:
-    # None if it was ended, for its time or for its output.
+    # The exit code. None if the program was killed for taking too long or writing too much.
     code: int | None
     out: bytes
     err: str
@@ -37,7 +37,10 @@ async def capture(
     feed: bytes | IO[bytes] = b"",
     sink: IO[bytes] | None = None,
 ) -> Captured:
-    """With a `sink`, the output goes there instead."""
+    """Runs a program with `feed` on its stdin, and returns its output.
+
+    With a `sink`, stdout is written there instead.
+    """
     out, err, code, is_cut = io.BytesIO(), io.BytesIO(), None, False
     process = await sandbox.spawn(launch)
     reading = asyncio.create_task(_copy(process.stdout, sink or out, most_bytes))
@@ -61,7 +64,7 @@ async def capture(
 
 
 async def _copy(stream: asyncio.StreamReader, sink: IO[bytes], room: int, *, to_its_end: bool = False) -> bool:
-    """True if there was more than fits."""
+    """Copies up to `room` bytes of a stream to `sink`. Returns True if the stream had more."""
     while (room >= 0 or to_its_end) and (chunk := await stream.read(CHUNK_BYTES)):
         sink.write(chunk[: max(room, 0)])
         room -= len(chunk)

@@ -1,4 +1,4 @@
-"""Whether this machine offers a sandbox, and what to do if it does not."""
+"""Detects whether this machine can run a sandbox, and explains the fix if it cannot."""
 
 import subprocess
 import sys
@@ -13,7 +13,7 @@ from orchestra.host.sandbox.launch import Launch
 OPT_IN = "ORCHESTRA_ALLOW_UNSANDBOXED"
 TRIAL_S = 10.0
 
-# Each kernel setting that denies user namespaces, the value with which it does, and the way out.
+# Each kernel setting that can deny user namespaces, the value with which it does, and the fix.
 _RESTRICTIONS = [
     (
         "kernel/apparmor_restrict_unprivileged_userns",
@@ -27,7 +27,7 @@ _RESTRICTIONS = [
 
 
 def obstacle(bwrap: Path | None, kernel_settings: Path = Path("/proc/sys")) -> str | None:
-    """None if a trial sandbox ran a program. Otherwise the cause and its fix, in sentences."""
+    """Returns why no sandbox can run here and how to fix that, or None if a trial sandbox ran a program."""
     if not sys.platform.startswith("linux"):
         return "The sandbox needs Linux. Run the host on a Linux machine or in a Linux virtual machine."
     if bwrap is None:

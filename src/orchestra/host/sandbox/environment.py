@@ -1,4 +1,4 @@
-"""The variables that a program starts with."""
+"""Builds the environment variables that a program starts with."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -17,11 +17,12 @@ def from_host(names: Sequence[str]) -> dict[str, str]:
 
 
 def configured(program: Program) -> dict[str, str]:
-    """What the settings give a program: its `pass_env` and its `env`."""
+    """Returns the variables that a program's settings give it through `pass_env` and `env`."""
     return from_host(program.pass_env) | {name: value for name, value in program.env.items() if value is not None}
 
 
 def complete(given: Mapping[str, str], home: str, first_on_path: Sequence[str], *, terminal: bool) -> dict[str, str]:
+    """Returns a program's whole environment: defaults, the host's proxy and certificate settings, and `given`."""
     env = {"HOME": home, "LANG": "C.UTF-8", "TERM": "dumb"}
     env |= from_host([*PROXIES, *CERTIFICATES, "no_proxy", "NO_PROXY", "TZ"])
     env |= from_host(["TERM", "COLORTERM"]) if terminal else {}

@@ -1,4 +1,4 @@
-"""What to start, and what it may see."""
+"""Describes a program to start and what it may see, and defines the errors of starting one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,11 +16,11 @@ Streams = Literal[
 
 
 class CannotStart(Exception):
-    """The program did not start. The message is fit for people and agents."""
+    """A program did not start. The message can be shown to people and agents."""
 
 
 class NoSandbox(CannotStart):
-    """This host runs no program at all."""
+    """The host has no sandbox, so it refuses to run any program."""
 
 
 class NoSuchProgram(CannotStart):
@@ -29,7 +29,7 @@ class NoSuchProgram(CannotStart):
 
 @dataclass(frozen=True)
 class Bind:
-    """Shows a file or folder of the host at `target`. No part of `source` may be one that an agent can replace."""
+    """A bind mount of a host file or folder at `target`. An agent must not be able to replace any part of `source`."""
 
     source: Path
     target: str
@@ -38,19 +38,23 @@ class Bind:
 
 @dataclass(frozen=True)
 class Launch:
-    """The program starts in the workspace, or without one in an empty folder that no other program can write."""
+    """A program to start, with its environment and mounts.
+
+    It starts in the workspace. Without one, it starts in an empty folder that no other program can write.
+    """
 
     command: Sequence[str]
     home: Path
     workspace: Path | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     binds: Sequence[Bind] = ()
-    # Folders to put first on its PATH, as it sees them.
+    # Folders to put first on the program's PATH, as the program sees them.
     path: Sequence[str] = ()
     streams: Streams = "pipes"
     line_bytes: int = 64 * 1024
-    # An agent's words, which follow the command. A file that `command` names is shown, and one that these name is not.
+    # Untrusted arguments, which follow `command`. A file that `command` names is mounted, and one that these name is
+    # not.
     operands: Sequence[str] = ()
-    # Folders of the host to show read-only where they lie.
+    # Folders of the host to mount read-only at the same path.
     shown: Sequence[Path] = ()
     network: bool = True

@@ -1,4 +1,4 @@
-"""Ending what an earlier run of the host left behind. A sandbox dies with its host, but a bare program does not."""
+"""Kills processes that an earlier run of the host left. A sandbox dies with its host, but a bare program does not."""
 
 import asyncio
 import os
@@ -12,7 +12,7 @@ from orchestra.host.sandbox.process import kill_all
 
 
 class ProcessIdentity(BaseModel):
-    """A number alone may be another process's by now."""
+    """Identifies a process by its pid and start time, because a pid alone may have been reused."""
 
     pid: int
     started: float
@@ -25,7 +25,11 @@ def identify(pid: int) -> ProcessIdentity | None:
 
 
 async def end_survivors(root: ProcessIdentity | None, variable: str, mark: str) -> None:
-    """The root, whatever has the mark in that variable, all in a session with one of those, and their descendants."""
+    """Kills a program that an earlier run of the host started, with all its processes.
+
+    Those are `root`, every process whose `variable` equals `mark`, all that share a session with one of them, and their
+    descendants.
+    """
     await kill_all(partial(asyncio.to_thread, _survivors, root, variable, mark))
 
 
@@ -38,7 +42,7 @@ def _survivors(root: ProcessIdentity | None, variable: str, mark: str) -> list[p
             sessions[process] = os.getsid(pid)
             if (root and root.pid == pid and root == identify(pid)) or process.environ().get(variable) == mark:
                 proven.add(process)
-    # The root began a session, and no process can join another's. But a job may have started this very host.
+    # The root began a session, and no process can join another's. Spare our own: a job may have started this host.
     theirs = {sessions[process] for process in proven} - {0, os.getsid(0)}
     found = {process for process, session in sessions.items() if session in theirs}
     for parent in list(found):

@@ -1,4 +1,4 @@
-"""A running program, and the ending of all that it started."""
+"""Represents a running program, and kills every process that it started."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from orchestra.host.concurrency import to_the_end
 
 log = logging.getLogger(__name__)
 
-# Outside a sandbox, this variable is all that still ties a daemon to the program that started it.
+# Outside a sandbox, this environment variable is all that ties a daemon to the program that started it.
 MARK = "ORCHESTRA_PROCESS"
 DYING_S = 10.0
 DRAIN_S = 0.5
@@ -24,7 +24,11 @@ Members = Callable[[], Awaitable[list[psutil.Process]]]
 
 
 class Pipes(SubprocessStreamProtocol):
-    """asyncio's own `wait` also waits for the pipes, which a program's children can hold open for ever."""
+    """A subprocess protocol that signals a program's exit separately from the closing of its pipes.
+
+    The public `asyncio.subprocess.Process.wait` also waits for the pipes, which a program's children can hold open for
+    ever, and that class offers no way to close them. So this extends its undocumented protocol.
+    """
 
     def __init__(self, line_bytes: int) -> None:
         super().__init__(line_bytes, asyncio.get_running_loop())
@@ -40,7 +44,7 @@ class Pipes(SubprocessStreamProtocol):
 
 
 class Process:
-    """Whoever starts one must `end` it, also after it has exited by itself."""
+    """A running program. Whoever starts one must call `end`, even after it has exited by itself."""
 
     def __init__(self, transport: asyncio.SubprocessTransport, pipes: Pipes, members: Members) -> None:
         self._transport = transport
@@ -70,22 +74,22 @@ class Process:
 
     @property
     def returncode(self) -> int | None:
-        """As a shell gives it: 128 and the number for a signal."""
+        """The exit code as a shell reports it, so 128 plus the signal's number if it was killed. None while it runs."""
         code = self._transport.get_returncode()
         return 128 - code if code is not None and code < 0 else code
 
     async def wait(self) -> int:
-        """Until the program itself exits, whatever its children do."""
+        """Waits until the program itself exits, whatever its children do, and returns its exit code."""
         await self._pipes.exited.wait()
         assert self.returncode is not None
         return self.returncode
 
     async def kill(self) -> None:
-        """Kills the whole tree but leaves the pipes, for a slow reader to empty before `end`."""
+        """Kills the whole process tree but leaves the pipes open, so that a slow reader can empty them before `end`."""
         await kill_all(self._members)
 
     async def end(self) -> None:
-        """Kills the whole tree, and returns once it is dead. Then the readers reach their ends."""
+        """Kills the whole process tree, waits until it is dead, and closes the pipes."""
         await to_the_end(self._end())
 
     async def _end(self) -> None:
@@ -102,7 +106,10 @@ class Process:
 
 
 def namespace(init_pid: int | None) -> Members:
-    """The kernel kills a PID namespace with its first process, which is the last of them to die."""
+    """Returns a function that lists the processes to kill in a sandbox, which is only its init process.
+
+    The kernel kills a PID namespace with its init process, which is the last of them to die.
+    """
     init = _identify(init_pid)
 
     async def members() -> list[psutil.Process]:
@@ -112,14 +119,17 @@ def namespace(init_pid: int | None) -> Members:
 
 
 def family(pid: int, mark: str) -> Members:
-    """Without a namespace: the program, whatever carries its mark or is in its session, and their descendants."""
+    """Returns a function that lists the processes to kill for a program that has no sandbox.
+
+    Those are the program, every process that has its mark or is in its session, and their descendants.
+    """
     root = _identify(pid)
-    # Start times are coarse, and shift when the clock is set.
+    # Allow a margin, because start times are coarse and shift when the clock is set.
     started = time.time() - 60
 
     def members() -> list[psutil.Process]:
         found = set(root)
-        # A session's number is given to no new process while the session has a member.
+        # A session's id is not reused as a pid while the session has a member.
         session = pid if any(process.is_running() for process in root) or not psutil.pid_exists(pid) else None
         for other in psutil.pids():
             with suppress(psutil.Error, OSError):
@@ -136,7 +146,7 @@ def family(pid: int, mark: str) -> Members:
 
 
 def _identify(pid: int | None) -> list[psutil.Process]:
-    """psutil remembers when a process started, so it never signals a later one that has the same number."""
+    """Returns the process with this pid in a list, or an empty list. psutil never confuses it with a later one."""
     try:
         return [psutil.Process(pid)] if pid else []
     except psutil.Error:

@@ -1,4 +1,4 @@
-"""What a program needs in order to start, when it is installed outside the system's folders."""
+"""Finds the files that a sandbox must mount for a program that is installed outside the system's folders."""
 
 import os
 import re
@@ -11,25 +11,25 @@ from pathlib import Path
 from orchestra.host.sandbox import bubblewrap
 
 _SCRIPTS = {".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".sh", ".jar"}
-# Not the whole prefix: ~/.cargo, for one, keeps credentials beside its bin.
+# The parts of an installation prefix to mount. Not all of it: ~/.cargo, for one, keeps credentials beside its bin.
 _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "ssl/cacert.pem", "ssl/cert.pem", "pyvenv.cfg")
 _SHARED_IN_A_HOME = (".local", ".local/share", ".config", ".cache", "Desktop", "Documents", "Downloads")
 _NOT_FROM_THE_HOST = [Path(name) for name in ("/proc", "/dev", "/sys", "/workspace")]
 
 
 def find_program(name: str, path: str | None = None) -> Path | None:
-    """Where the host would find it. `path` is searched first."""
+    """Finds a program on the host. It searches `path`, then the host's PATH, then the system's folders."""
     folders = [*(path or "").split(os.pathsep), *os.environ.get("PATH", "").split(os.pathsep), *bubblewrap.PATH]
     found = shutil.which(name, path=os.pathsep.join(filter(os.path.isabs, folders)))
     return Path(os.path.normpath(found)) if found and Path(found).is_absolute() else None
 
 
 class ProgramFiles:
-    """Collects paths to show read-only. None lies in the data folder, or is a folder as broad as a home."""
+    """Collects the paths to mount read-only for a program. None is in the data folder, or as broad as a home folder."""
 
     def __init__(self, data: Path, home: Path | None, path: str | None = None) -> None:
         self.paths: list[Path] = []
-        # The folders in which programs will look for their interpreters and companions.
+        # The folders to add to PATH, so that programs find their interpreters and helpers.
         self.search: list[str] = []
         self._data = data
         self._home = home
@@ -103,7 +103,7 @@ class ProgramFiles:
             self.search.append(str(program.parent))
 
     def _is_system(self, path: Path) -> bool:
-        """Whether every sandbox shows it already. A home is covered even where it lies under /usr."""
+        """Returns whether every sandbox already shows a path. The host's home is hidden even if it is under /usr."""
         in_home = self._home is not None and path.is_relative_to(self._home)
         return not in_home and any(path.is_relative_to(folder) for folder in bubblewrap.FOLDERS)
 
@@ -120,7 +120,7 @@ def _is_package(folder: Path, file: Path) -> bool:
 
 
 def _beyond_a_venv(environment: Path) -> Iterator[Path]:
-    """The Python that it was made from, and the sources of its editable packages."""
+    """Yields what a virtual environment needs outside itself: its base Python, and its editable packages' sources."""
     settings = (environment / "pyvenv.cfg").read_text(encoding="utf-8", errors="replace")
     if base := re.search(r"^home *= *(/.*)/bin$", settings, re.MULTILINE):
         yield from (Path(base[1], part) for part in _PREFIX_PARTS)

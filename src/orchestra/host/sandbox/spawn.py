@@ -1,4 +1,4 @@
-"""The one way in which the host starts a program."""
+"""Starts programs for agents, in a sandbox where the machine has one. All such programs start here."""
 
 import asyncio
 import json
@@ -21,7 +21,8 @@ from orchestra.host.sandbox.launch import HOME, CannotStart, Launch, NoSandbox, 
 from orchestra.host.sandbox.process import MARK, Pipes, Process, family, namespace
 from orchestra.host.sandbox.program_files import ProgramFiles, find_program
 
-# Runs `orchestra agent`, which needs nothing but the standard library.
+# The Python that runs Orchestra's helper scripts in a sandbox. `sys.executable` is only the fallback: in a virtual
+# environment made with `--copies` it would get that whole environment mounted.
 PYTHON = Path(getattr(sys, "_base_executable", None) or sys.executable).resolve()
 _STREAMS = {"pipes": (PIPE, PIPE, PIPE), "output": (DEVNULL, PIPE, PIPE), "terminal": (None, None, None)}
 
@@ -31,12 +32,15 @@ class Sandbox:
     data: Path
     state: Sandboxing
     bwrap: Path | None = None
-    # Why there is none, and the fix.
+    # Why the machine has no sandbox, and how to fix that.
     problem: str = ""
 
     @classmethod
     def detect(cls, data: Path) -> Self:
-        """Blocks while it tries one out. The opt-in never turns off a sandbox that works."""
+        """Detects the sandbox by trying one, which blocks.
+
+        The opt-in to run without one never disables one that works.
+        """
         bwrap = find_program("bwrap")
         if (problem := obstacle(bwrap)) is None:
             return cls(data.resolve(), "on", bwrap)
@@ -54,11 +58,14 @@ class Sandbox:
             raise NoSandbox(self.refusal)
 
     def inside(self, source: Path, target: str) -> str:
-        """Where a program finds what is bound at `target`. Without a sandbox nothing is bound."""
+        """Returns the path at which a program finds `source`: `target` in a sandbox, and otherwise `source`."""
         return target if self.state == "on" else str(source)
 
     async def spawn(self, launch: Launch) -> Process:
-        """Call it on the event loop: bubblewrap dies with the thread that started it, not with the process."""
+        """Starts a program.
+
+        Call it on the event loop's thread, because bubblewrap dies with the thread that started it.
+        """
         self.require()
         started: list[Process] = []
 
@@ -123,7 +130,7 @@ class Sandbox:
 
 
 def _prepared(launch: Launch) -> list[str]:
-    """Makes the program's folders, and returns its command with the program's whole path."""
+    """Creates the program's folders, and returns its command with the program's absolute path."""
     name, *arguments = launch.command
     if (program := find_program(name, launch.env.get("PATH"))) is None:
         raise NoSuchProgram(f"the host has no program {name!r}; install it there, or give its absolute path")
@@ -149,14 +156,17 @@ async def _execute(command: Sequence[str], launch: Launch, **how: Any) -> tuple[
 
 
 def _first_process(info: IO[bytes]) -> int | None:
-    """None if bubblewrap gave up before it had one. It then says why on stderr."""
+    """Reads the pid of the sandbox's init process. Returns None if bubblewrap failed first, and said why on stderr."""
     with suppress(ValueError, KeyError):
         return int(json.load(info)["child-pid"])
     return None
 
 
 def _host_home() -> Path | None:
-    """Service accounts have homes such as / and /usr/sbin, which hold nothing of theirs and must stay visible."""
+    """Returns the host user's home, which sandboxes hide, or None if it is a system folder.
+
+    Service accounts have homes such as / and /usr/sbin, which hold nothing of theirs and must stay visible.
+    """
     with suppress(RuntimeError):
         home = Path.home().resolve()
         if len(home.parts) > 1 and str(home) not in ("/usr", "/usr/bin", "/usr/sbin", "/bin", "/sbin"):

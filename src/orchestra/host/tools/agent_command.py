@@ -1,6 +1,6 @@
-"""`orchestra agent`: an agent's tools from its shell.
+"""The `orchestra agent` command, with which an agent lists and calls its tools from its shell.
 
-A copy of this file runs in the sandbox, where nothing else of Orchestra is. So it imports only the standard library.
+A copy of this file runs in the sandbox, which has nothing else of Orchestra. So it imports only the standard library.
 """
 
 import http.client
@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 URL_VARIABLE = "ORCHESTRA_AGENT_URL"
-# Coding agents keep from their commands any variable with TOKEN, KEY or SECRET in its name.
+# Named TICKET because coding agents hide from their commands any variable with TOKEN, KEY or SECRET in its name.
 TOKEN_VARIABLE = "ORCHESTRA_AGENT_TICKET"
 FROM_A_PROGRAM = "orchestra/program"
 USAGE = """\
@@ -30,7 +30,7 @@ class Failure(Exception):
 
 
 def main(words: Sequence[str]) -> int:
-    """Exits with 1 if the tool answered with an error, and with 2 if there was no answer."""
+    """Runs the command. Returns exit code 1 if the tool answered with an error, and 2 if there was no answer."""
     try:
         return _run(words)
     except Failure as failure:
@@ -63,7 +63,7 @@ def _run(words: Sequence[str]) -> int:
 
 
 def parse(words: Sequence[str], schema: Json) -> Json:
-    """The schema says which values are text, so that `--status 42` stays text."""
+    """Parses a tool's arguments from the command line. The schema gives their types, so `--status 42` stays text."""
     if len(words) == 1 and not words[0].startswith("--"):
         with suppress(ValueError):
             if isinstance(given := json.loads(sys.stdin.read() if words[0] == "-" else words[0]), dict):
@@ -95,7 +95,7 @@ def parse(words: Sequence[str], schema: Json) -> Json:
 
 
 def _shape(field: object, schema: Json) -> Json:
-    """A field's schema, with its reference followed and its null taken out."""
+    """Returns a field's schema, with its `$ref` resolved and its null alternative removed."""
     if not isinstance(field, dict):
         return {}
     if isinstance(reference := field.get("$ref"), str):
@@ -108,7 +108,7 @@ def _shape(field: object, schema: Json) -> Json:
 
 
 def _typed(value: str, shape: Json) -> Any:
-    """What does not parse goes as text, for the tool to refuse in its own words."""
+    """Converts a value to its field's type. One that does not parse stays text, for the tool to refuse."""
     if shape.get("type") in ("integer", "number", "boolean", "object", "array"):
         with suppress(ValueError):
             return json.loads(value, parse_constant=str)
@@ -128,7 +128,7 @@ def _help(tool: Json) -> str:
 
 
 def _request(method: str, params: Json) -> Json:
-    """The endpoint keeps no session, so one POST is a whole conversation."""
+    """Sends one JSON-RPC request to the host's MCP endpoint. The endpoint is stateless, so no handshake is needed."""
     url, token = urlsplit(os.environ.get(URL_VARIABLE, "")), os.environ.get(TOKEN_VARIABLE)
     if not (url.hostname and token):
         raise Failure("this command is for agents, and works only in the programs that a host starts for one")

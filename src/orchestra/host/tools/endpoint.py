@@ -1,4 +1,4 @@
-"""The host's MCP endpoint: who may call it, and when it runs."""
+"""The host's MCP endpoint, through which coding agents and `orchestra agent` call tools."""
 
 import asyncio
 import hashlib
@@ -12,7 +12,10 @@ PATH = "/mcp"
 
 
 class McpEndpoint:
-    """Its port opens with the first token, and the server behind it is loaded when someone first connects."""
+    """Maps tokens to generations, and serves their tools on a loopback port.
+
+    The port opens when the first token is registered, and the MCP server is loaded on the first connection.
+    """
 
     def __init__(self) -> None:
         self._callers: dict[bytes, ToolCaller] = {}
@@ -21,7 +24,7 @@ class McpEndpoint:
         self._closing = asyncio.Event()
 
     def admit(self, token: str, caller: ToolCaller) -> str:
-        """Returns the endpoint's URL."""
+        """Registers a generation's token, and returns the endpoint's URL."""
         if self._listener is None:
             self._listener = socket.create_server(("127.0.0.1", 0))
             asyncio.get_running_loop().add_reader(self._listener, self._on_first_connection, self._listener)
@@ -55,5 +58,5 @@ class McpEndpoint:
 
 
 def _digest(token: str) -> bytes:
-    """How long a look-up takes then says nothing about any token."""
+    """Hashes a token, so that the time that a lookup takes reveals nothing about any token."""
     return hashlib.sha256(token.encode()).digest()

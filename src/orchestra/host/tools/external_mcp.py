@@ -1,4 +1,4 @@
-"""An outside MCP server in one generation: its life, its tools, and calls to them."""
+"""Starts and stops a generation's external MCP servers, lists their tools and calls them."""
 
 import asyncio
 import hashlib
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 START_S = 60.0
 CALL_S = float(limits.SHELL_S)
 MESSAGE_BYTES = 16 * 1024 * 1024
-# What every provider accepts as a tool's name.
+# The longest tool name that every provider accepts.
 NAME_CHARS = 64
 
 
@@ -36,7 +36,7 @@ class ExternalMcpServer:
     def __init__(self, name: str, settings: McpServer, sandbox: Sandbox, home: Path, masker: SecretMasker) -> None:
         self.name = name
         self.tools: list[ToolOffer] = []
-        # Why it could not start. Then it is not tried again, since each try may hold up a turn.
+        # Why the server could not start. It is then not tried again, because each try may delay a turn.
         self.failure: str | None = None
         self._settings = settings
         self._sandbox = sandbox
@@ -48,12 +48,16 @@ class ExternalMcpServer:
         self._settled = asyncio.Event()
 
     def start(self) -> None:
-        """Also starts one again that worked and has died."""
+        """Starts the server in the background, unless it is running or has failed to start.
+
+        One that died is restarted.
+        """
         if self.failure is None and (self._life is None or self._life.done()):
             self._settled.clear()
             self._life = asyncio.create_task(self._live())
 
     async def settled(self) -> None:
+        """Waits until the server is ready or has failed to start."""
         await self._settled.wait()
 
     async def call(self, name: str, arguments: str) -> ToolOutcome:
@@ -71,22 +75,22 @@ class ExternalMcpServer:
             except TimeoutError:
                 raise ToolFailed(f"The call timed out after {CALL_S:g} s.") from None
             except Exception as error:
-                # Whatever a server's bytes make the library raise is this call's failure, and not the runner's.
+                # Any error that a server's response causes in the library fails this call, and not the runner.
                 if self._connection is not None and not _is_closed(error):
                     raise ToolFailed(f"The MCP server {self.name} failed: {_describe(error)}") from None
         await asyncio.wait([life], timeout=2)
-        # It may have closed its end and live on.
+        # The server may have closed its connection and still be running.
         life.cancel()
         cause = f": {life.result()}" if life.done() and not life.cancelled() else ""
         raise ToolFailed(f"The MCP server {self.name} has stopped{cause}. It is started again for your next turn.")
 
     async def aclose(self) -> None:
-        # Libraries can swallow a cancellation.
+        # Cancel repeatedly, because libraries can swallow a cancellation.
         while self._life is not None and self._life.cancel():
             await asyncio.wait([self._life], timeout=2)
 
     async def _live(self) -> str:
-        """Returns why it ended."""
+        """Runs the server until it ends, and returns the cause."""
         complaints, cause = HeadAndTail(2000), "it exited"
         try:
             await preload("orchestra.host.tools.mcp_client")
@@ -101,7 +105,11 @@ class ExternalMcpServer:
         return cause
 
     async def _serve_either_way(self, complaints: HeadAndTail) -> None:
-        """Many programs exit or fall silent unless `initialize` comes first. The newest may know nothing of it."""
+        """Connects to a program with the `initialize` handshake, and without it if that is refused.
+
+        Many programs exit or hang unless `initialize` comes first, and the newest may not support it. For an HTTP
+        server the library chooses.
+        """
         from orchestra.host.tools import mcp_client
 
         if self._settings.command:
@@ -145,7 +153,10 @@ class ExternalMcpServer:
                 self._connection = None
 
     async def _spawn(self, stack: AsyncExitStack, complaints: HeadAndTail) -> Process:
-        """It gets no workspace: what an agent wrote there could otherwise run with this server's credentials."""
+        """Starts the server's program in a sandbox without the workspace.
+
+        Otherwise code that an agent wrote there could run with this server's credentials.
+        """
         command, env = self._settings.command or [], configured(self._settings)
         process = await self._sandbox.spawn(Launch(command, self._home, env=env, line_bytes=MESSAGE_BYTES))
         reader = asyncio.create_task(complaints.drain(process.stderr))
@@ -159,6 +170,7 @@ class ExternalMcpServer:
 
 
 def offered_name(server: str, tool: str) -> str:
+    """Returns the name SERVER__TOOL. One that a provider would refuse is cleaned up, and ends in a hash."""
     name = f"{server}{MCP_JOINT}{tool}"
     fit = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if fit == name and len(name) <= NAME_CHARS:

@@ -26,11 +26,11 @@ LINE_CHARS = 300
 SEARCH_S = 20.0
 NAMED_PATHS = 10
 SEARCH_BYTES = 16 * 1024 * 1024
-# Entered only when the path names them.
+# Folders that are listed or searched only when the requested path names them.
 BULKY = (".git", "node_modules", ".venv", "__pycache__")
 _PROGRAM = Bind(Path(__file__).with_name("search_program.py"), "/run/orchestra/search/search_program.py")
 _LIBRARY = Bind(Path(regex.__file__).parent, "/run/orchestra/search/regex")
-# What to say of each kind of path that the program could not search in full.
+# The note to the agent for each kind of path that the program could not search in full.
 _NOTES = {
     "binary": "Binary files that match",
     "undecodable": "Not UTF-8, so only their ASCII can match unless you give their `encoding`",
@@ -43,7 +43,7 @@ _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 def list_files(workspace: Path, inside: str, arguments: ListArguments) -> str:
-    """Blocks. Goes level by level, so that what a limit leaves out is the deepest."""
+    """Lists a folder breadth first, so that the limit leaves out the deepest entries. This function blocks."""
     start = tuple(_names(workspace, inside, arguments.path))
     found: list[str] = []
     ahead = deque([start])
@@ -67,7 +67,7 @@ def list_files(workspace: Path, inside: str, arguments: ListArguments) -> str:
 async def search_files(
     sandbox: Sandbox, workspace: Path, home: Path, arguments: SearchArguments, masker: SecretMasker
 ) -> str:
-    """Searches in a process of its own, which can be ended. The answer names whatever was not searched."""
+    """Searches files in a separate process, which can be killed. The result names whatever was not searched."""
     inside = sandbox.inside(workspace, WORKSPACE)
     names = _names(workspace, inside, arguments.path)
     request = {

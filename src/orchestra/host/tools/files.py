@@ -25,12 +25,14 @@ FILE_BYTES = 16 * 1024 * 1024
 PAGE_CHARS = limits.RESULT_CHARS - 400
 _NAME_IT = "Give its `encoding`, such as cp1252 or shift_jis."
 
-# A crew shares its workspace, and of two edits at once one would undo the other.
+# A crew shares its workspace, and without this lock one of two concurrent edits would undo the other.
 _changing = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Files:
+    """The file tools for one workspace. `inside` is the workspace's path as sandboxed programs see it."""
+
     workspace: Path
     inside: str
 
@@ -104,13 +106,13 @@ class Files:
 
 @dataclass(frozen=True)
 class _TextFile:
-    """A file's bytes and its text. Changed text is encoded only if all that was not changed keeps its bytes."""
+    """A file's bytes and its decoded text. An edit is encoded only if the unchanged parts keep their bytes."""
 
     path: str
     data: bytes
     encoding: Encoding
     text: str
-    # Where the bytes do not fit the encoding, if anywhere.
+    # Describes the first byte that is invalid in the encoding. Empty if there is none.
     fault: str = ""
 
     @classmethod
@@ -130,13 +132,14 @@ class _TextFile:
         return cls(path, data, encoding, text, fault)
 
     def without_mark(self, text: str) -> str:
-        """A command's output shows the byte-order mark as a character, and it must not be written twice."""
+        """Strips a leading byte-order mark if the encoding adds one. Agents copy it from a command's output."""
         return text.removeprefix("\ufeff") if self.encoding.mark else text
 
     def for_ascii_edit(self, old: str, new: str) -> Self:
-        """Takes each byte for a character, which is safe for an ASCII edit whatever the encoding really is.
+        """Returns the file decoded as one character per byte, which is safe for an ASCII edit in any real encoding.
 
-        The exception is a match just after a byte that is not ASCII: in Shift-JIS or GBK it may be half a character.
+        Refuses a match just after a byte that is not ASCII: in Shift-JIS or GBK it may be the second half of a
+        character.
         """
         bytewise = Encoding("iso8859-1")
         text = bytewise.decode(self.data)
@@ -146,6 +149,7 @@ class _TextFile:
         return replace(self, encoding=bytewise, text=text, fault="")
 
     def encoded(self, text: str) -> bytes:
+        """Encodes the file's new text. Raises `ToolFailed` if that would lose or change other bytes."""
         name = self.encoding.name.upper()
         if self.fault:
             raise self._undecodable()

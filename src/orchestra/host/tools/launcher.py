@@ -1,4 +1,4 @@
-"""The folder that puts `orchestra agent` on a program's PATH. It holds no token, so all generations share it."""
+"""Installs the folder that puts `orchestra agent` on a program's PATH. It holds no token, so generations share it."""
 
 import shlex
 from importlib.resources import files
@@ -21,7 +21,7 @@ def install(data: Path) -> Path:
 
 
 def _keep(path: Path, content: bytes, mode: int) -> None:
-    """A program may be reading it, and must never see half a file."""
+    """Writes a file atomically if its content differs, because a running program may be reading it."""
     if not path.exists() or path.read_bytes() != content:
         draft = path.with_name(f".{path.name}.tmp")
         draft.write_bytes(content)

@@ -1,4 +1,4 @@
-"""The host's connection to one outside MCP server."""
+"""The host's connection to one external MCP server."""
 
 import asyncio
 import json
@@ -65,7 +65,7 @@ async def over_http(url: str, headers: Mapping[str, str], message_bytes: int) ->
         if response.request.method == "POST":
             statuses[:] = [response.status_code]
 
-    # Making a client reads the certificates.
+    # Create the client in a thread, because that reads the certificates.
     http = await asyncio.to_thread(
         httpx2.AsyncClient,
         headers=headers,
@@ -85,7 +85,10 @@ async def over_http(url: str, headers: Mapping[str, str], message_bytes: int) ->
 
 @asynccontextmanager
 async def over_pipes(process: Process) -> AsyncIterator[Any]:
-    """The library's stdio transport insists on starting the program itself, with part of the host's environment."""
+    """Provides an MCP transport over a running process's standard streams.
+
+    The library's stdio transport insists on starting the program itself, with part of the host's environment.
+    """
     heard, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, to_say = anyio.create_memory_object_stream[SessionMessage]()
 

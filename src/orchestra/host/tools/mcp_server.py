@@ -27,7 +27,7 @@ _CALLER = "orchestra.caller"
 class _Uvicorn(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are the host's to handle."""
+        """Leaves signals to the host. Uvicorn has no setting for this, and would replace the host's handlers."""
         yield
 
 
@@ -38,7 +38,8 @@ async def serve(
     find_caller: Callable[[str], ToolCaller | None],
     closing: asyncio.Event,
 ) -> None:
-    # Stateless, so the token alone says who calls. Answers are event streams, whose pings keep a long call open.
+    # The server is stateless, so the token alone identifies the caller. Answers are event streams, whose pings keep a
+    # long call open.
     sessions = StreamableHTTPSessionManager(Server(name, on_list_tools=_list, on_call_tool=_call), stateless=True)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
@@ -70,7 +71,7 @@ async def _list(context: ServerRequestContext[Any], _: types.PaginatedRequestPar
 
 async def _call(context: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
     outcome = await _caller(context).call(params.name, json.dumps(params.arguments or {}, ensure_ascii=False))
-    # What a program in the shell gets may never reach the agent.
+    # Mid-turn inputs are delivered once, and output that goes to a program in the shell may never reach the agent.
     midturn_inputs = "" if (params.meta or {}).get(FROM_A_PROGRAM) else await _caller(context).midturn_inputs()
     text = f"{outcome.text}\n\n{midturn_inputs}" if midturn_inputs else outcome.text
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=outcome.is_error)

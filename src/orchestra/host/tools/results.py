@@ -1,4 +1,4 @@
-"""The result of a tool that ran on the host, and a bounded buffer for a program's output."""
+"""Types shared by the host's tools: results, errors and callers, and a bounded buffer for a program's output."""
 
 import asyncio
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class ToolOutcome:
 
 
 class ToolCaller(Protocol):
-    """The generation behind a token."""
+    """The generation that a token belongs to, as the MCP endpoint sees it."""
 
     @property
     def tools(self) -> Sequence[ToolOffer]: ...
@@ -30,11 +30,11 @@ class ToolCaller(Protocol):
 
 
 class ToolFailed(Exception):
-    """The message is for the agent, and says what to do differently."""
+    """A tool call failed. The message is for the agent, and says what to do differently."""
 
 
 def fitted(text: str, chars: int = limits.RESULT_CHARS) -> str:
-    """Takes out the middle. Mask secrets first: half of one no longer matches."""
+    """Shortens a text to `chars` by cutting out its middle. Mask secrets first: half of one no longer matches."""
     if len(text) <= chars:
         return text
     each_end = (chars - 60) // 2
@@ -57,7 +57,7 @@ class HeadAndTail:
             self._total += len(chunk)
 
     def text(self, masker: SecretMasker) -> str:
-        """Masked here, because a cut can leave half a secret that nothing later would know."""
+        """Returns the kept output with secrets masked, including any that the cut has split."""
         left_out = self._total - len(self._head) - len(self._tail)
         if not left_out:
             return masker.whole((self._head + self._tail).decode(errors="replace"))

@@ -1,7 +1,8 @@
-"""Paths in a workspace, as the programs in its sandbox spell them.
+"""Resolves and opens paths in a workspace without letting a symbolic link lead outside it.
 
-The host must not let the kernel follow a link that an agent made: the target would be read among the host's files.
-So links are followed here, and what comes out is opened one name at a time with following turned off.
+The kernel must not follow a link that an agent made, because it would look for the target among the host's files. So
+links are resolved here, as the sandbox would see them, and the result is opened one component at a time with
+O_NOFOLLOW.
 """
 
 import os
@@ -14,7 +15,10 @@ MOST_LINKS = 40
 
 
 def locate(workspace: Path, inside: str, path: str) -> Sequence[str] | None:
-    """The names that lead from the workspace to the path, with no link among them. None if it leads outside."""
+    """Resolves a path to its components below the workspace, none of them a link. Returns None if it leads outside.
+
+    `inside` is the workspace's path as sandboxed programs see it.
+    """
     if re.match(r"~([\w.-]*/|$)", path):
         return None
     root = list(PurePosixPath(inside).parts[1:])
@@ -38,7 +42,7 @@ def locate(workspace: Path, inside: str, path: str) -> Sequence[str] | None:
 
 @contextmanager
 def folder_of(workspace: Path, names: Sequence[str], *, create: bool = False) -> Iterator[int]:
-    """A descriptor of the folder that those names lead to. Raises if one of them has become a link."""
+    """Opens the folder at these path components, and yields its descriptor. Raises if one has become a link."""
     folder = os.open(workspace, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for name in names:
@@ -53,7 +57,7 @@ def folder_of(workspace: Path, names: Sequence[str], *, create: bool = False) ->
 
 
 def open_to_read(folder: int, name: str) -> int:
-    """A descriptor for the caller to close. It follows no link, and does not wait for a FIFO's writer."""
+    """Opens a file without following a link or waiting for a FIFO's writer. The caller closes the descriptor."""
     return os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
 
 

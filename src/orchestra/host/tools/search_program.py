@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from unicodedata import normalize
 
-# A short pattern can ask for gigabytes, as well as for hours.
+# A short pattern can consume gigabytes of memory, as well as hours.
 MEMORY_BYTES = 1024**3
 CHUNK_BYTES = 1024**2
 BINARY_BYTES = 16 * 1024**2
@@ -81,7 +81,11 @@ class FileSearch:
                     return
 
     def _search_line(self, path: Path, number: int, line: str) -> None:
-        """A lone carriage return ends a line for the pattern, but is not counted, since `read_file` does not."""
+        """Reports the matches in a line.
+
+        A lone carriage return ends a line for the pattern, but does not advance the line number, to agree with
+        `read_file`.
+        """
         for piece in line.split("\r"):
             if self._room and (match := self._match(piece)):
                 start = max(0, match.start() - MARGIN_CHARS)
@@ -99,7 +103,7 @@ class FileSearch:
             _report("binary", path)
 
     def _match(self, line: str) -> Any:
-        """An accent may be a character of its own, as macOS writes it, in the line or in the pattern."""
+        """Searches a line in NFC form, because an accent may be a separate character, as macOS writes it."""
         return self._find(line if line.isascii() else normalize("NFC", line))
 
 

@@ -9,17 +9,23 @@ from orchestra.host.concurrency import to_the_end
 from orchestra.host.sandbox.process import Process
 from orchestra.host.tools.results import HeadAndTail, ToolOutcome
 
-# Both ends of both streams fit in one result.
+# Sized so that both ends of both streams fit in one tool result.
 EACH_END_BYTES = 24_000
 
 
 def shell_program() -> list[str]:
-    """Never one from the host's PATH, whose folder would then be shown to every command."""
+    """Returns the command prefix that runs a shell script.
+
+    The shell never comes from the host's PATH, because its folder would then be mounted for every command.
+    """
     return [next((path for path in ("/bin/bash", "/usr/bin/bash") if Path(path).exists()), "/bin/sh"), "-c"]
 
 
 async def see_through(process: Process, timeout_s: float, masker: SecretMasker) -> ToolOutcome:
-    """Whether it exits, times out or is cancelled, nothing that the command started is left."""
+    """Waits for a command, and returns its exit code and output.
+
+    Whether the command exits, times out or is cancelled, every process that it started is killed.
+    """
     out, err, code = HeadAndTail(EACH_END_BYTES), HeadAndTail(EACH_END_BYTES), None
     readers = asyncio.gather(out.drain(process.stdout), err.drain(process.stderr))
 

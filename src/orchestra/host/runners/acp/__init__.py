@@ -1,1 +1,1 @@
-"""Coding agents, over the Agent Client Protocol. Only `lazy`, `presets` and `homes` are light to import."""
+"""Runs coding agents over the Agent Client Protocol (ACP). Only `presets` and `homes` are cheap to import."""

@@ -1,4 +1,4 @@
-"""A coding agent's own tool calls, put together from its updates."""
+"""Assembles a coding agent's own tool calls from its ACP updates."""
 
 import json
 import shlex
@@ -16,7 +16,7 @@ Update = schema.ToolCallStart | schema.ToolCallUpdate
 
 @dataclass
 class AgentToolCall:
-    # Ours, because some models give the same id to several calls.
+    # An id that Orchestra assigns, because some models give the same id to several calls.
     id: str
     # The tool's name as the program dispatches it. The title, in contrast, may be the model's own words.
     name: str = ""
@@ -31,11 +31,11 @@ class AgentToolCall:
     text: str = ""
     output: Any = None
     terminal: str = ""
-    # What the server was last told of it.
+    # The last report of this call that the server was sent.
     shown: OwnCall | None = None
 
     def merge(self, update: Update) -> None:
-        """An update leaves out what has not changed, and so may a request for permission."""
+        """Applies an update or a permission request to the call. Either may omit the fields that have not changed."""
         self.name = update.name or self.name
         self.title = update.title or self.title
         self.first_title = self.first_title or self.title
@@ -63,7 +63,7 @@ class AgentToolCall:
 
     @property
     def argued_command(self) -> str:
-        """In a call of another kind, an argument of this name can mean anything."""
+        """The call's `command` or `cmd` argument. Unless the call is of the kind "execute", it may mean anything."""
         given = dig(self.arguments, "command") or dig(self.arguments, "cmd")
         if isinstance(given, list) and all(isinstance(word, str) for word in given):
             return shlex.join(given)
@@ -87,6 +87,7 @@ class AgentToolCall:
 
 
 def dig(value: Any, *keys: str) -> Any:
+    """Returns the value at these keys in nested dicts, or None if there is none."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value

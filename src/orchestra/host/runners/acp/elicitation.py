@@ -1,4 +1,4 @@
-"""An agent's form, asked as one question for each field."""
+"""Fills in a coding agent's form (an ACP elicitation) by asking a human one question for each field."""
 
 import math
 from collections.abc import Awaitable, Callable
@@ -18,7 +18,7 @@ TRIES = 3
 DECLINED = {"action": "decline"}
 _YES_OR_NO = {"type": "boolean"}
 _HINTS = {"integer": "Answer with a whole number.", "number": "Answer with a number."}
-# Claude Code and Codex follow a choice with a field for an answer in the human's own words. A card takes either.
+# The suffixes of the free-text field that Claude Code and Codex put after a choice. One card takes either answer.
 _OWN_WORDS = ("_custom", "_note")
 
 
@@ -50,7 +50,7 @@ async def fill_in(form: schema.CreateFormSessionElicitationRequest, ask: Ask) ->
 
 
 async def _answer(text: str, field: dict[str, Any], ask: Ask, *, own_words: bool) -> tuple[Any, bool] | None:
-    """The value, and whether it is one that the field takes."""
+    """Asks a human for a field's value. Returns the answer and whether the field accepts it, or None without one."""
     options = list(_choices(field))
     hint = "You can name several, with commas." if field["type"] == "array" else _HINTS.get(field["type"], "")
     question = "\n\n".join(filter(None, [text, hint]))
@@ -67,7 +67,7 @@ async def _answer(text: str, field: dict[str, Any], ask: Ask, *, own_words: bool
 
 
 def _choices(field: dict[str, Any]) -> dict[str, Any]:
-    """Values by their labels."""
+    """Returns a field's allowed values by their labels."""
     if field["type"] == "boolean":
         return {"Yes": True, "No": False}
     listing = field.get("items", field)

@@ -1,4 +1,4 @@
-"""What a coding agent says and asks during one turn, passed on to the server."""
+"""Forwards a coding agent's updates and requests to the server during one turn."""
 
 import asyncio
 import itertools
@@ -26,19 +26,22 @@ OPEN_REQUESTS = 100
 
 
 class Exchange:
-    """Updates are taken in order by one task. Each request has a task of its own, since a human may take hours."""
+    """Handles the ACP messages that a coding agent sends in one turn.
+
+    One task processes the updates in order. Each request has its own task, because a human may take hours to answer.
+    """
 
     def __init__(self, turn: TurnContext, session_id: str, dialect: Dialect, resources: GenerationResources) -> None:
         self.stretch = ReplyText(turn)
         self.tokens: list[schema.Usage | None] = []
-        # The program's running total.
+        # The program's running total of cost.
         self.cost_usd: float | None = None
-        # By action, those whose reasons the agent has yet to hear.
+        # The declined actions whose reasons the agent has not been told yet.
         self.declines: dict[str, CardDecision] = {}
         self._declined: set[str] = set()
-        # An error that came as text, with no word of the model's after it.
+        # An error that arrived as message text. Any later output from the model clears it.
         self.error = ""
-        # Counts of the program's requests.
+        # How many requests the program has made, and how many of them have been answered.
         self.asked = self.answered = 0
         self._turn = turn
         self._session_id = session_id
@@ -52,7 +55,7 @@ class Exchange:
         self._running: set[asyncio.Task[Any]] = set()
 
     async def during(self, work: Coroutine[Any, Any, T]) -> T:
-        """Passes things on for as long as the work lasts. Raises the first error of either."""
+        """Awaits `work`, and forwards the agent's updates meanwhile. Raises the first error of either."""
         try:
             async with asyncio.TaskGroup() as self._tasks:
                 self._start(self._pass_on())
@@ -74,7 +77,7 @@ class Exchange:
             self._updates.put_nowait(params)
 
     async def next_result(self) -> None:
-        """Returns once a call has ended and no other runs, if the agent has said nothing since."""
+        """Waits until a tool call has ended, no other is running, and the agent has written nothing since."""
         await self._has_results.wait()
 
     def forget_result(self) -> None:
@@ -115,7 +118,7 @@ class Exchange:
                 self._updates.task_done()
 
     def _parsed(self, params: Any) -> object:
-        """A newer agent may send kinds that the library does not know."""
+        """Parses an update of this session, or returns None. A newer agent may send kinds that the library lacks."""
         with suppress(ValidationError):
             notification = schema.SessionNotification.model_validate(params)
             return notification.update if notification.session_id == self._session_id else None
@@ -132,7 +135,7 @@ class Exchange:
                     await self.stretch.add(text, update.message_id)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 call = await self._call(update)
-                # Until then its arguments are still being written, or nothing tells whose tool it is.
+                # Before then the call's arguments are still being written, or nothing tells whose tool it is.
                 if call.status != "pending" or (call.name and call.arguments):
                     await self._show(call)
                 if all(each.has_ended for each in self._calls.values()):
@@ -153,15 +156,16 @@ class Exchange:
 
     async def _call(self, update: Update, *, is_request: bool = False) -> AgentToolCall:
         call = self._calls.get(update.tool_call_id)
-        # Under the id of a call that has ended, this is another call, and must inherit nothing.
+        # A start or request that reuses the id of an ended call is a new call, and must inherit nothing.
         is_new = call is None or (call.has_ended and (is_request or isinstance(update, schema.ToolCallStart)))
         if call is None or is_new:
             if len(self._calls) >= REMEMBERED_CALLS:
-                # The oldest that has ended, or else the oldest.
+                # Evict the oldest call that has ended, or else the oldest.
                 del self._calls[max(self._calls, key=lambda key: self._calls[key].has_ended)]
             call = self._calls[update.tool_call_id] = AgentToolCall(self._new_id())
         call.merge(update)
-        # An update for an unknown call is the late end of a command from an earlier turn, and ends no stretch.
+        # Progress of an unknown call is the late end of a command from an earlier turn, and does not turn the text so
+        # far into narration.
         if is_new and not isinstance(update, schema.ToolCallProgress):
             self.error = ""
             self._has_results.clear()
@@ -169,7 +173,10 @@ class Exchange:
         return call
 
     async def _show(self, call: AgentToolCall) -> None:
-        """A call to one of our tools is reported by the endpoint that serves it."""
+        """Reports a call to the server if it has changed.
+
+        The MCP endpoint reports calls to Orchestra's tools itself.
+        """
         if (
             not self._dialect.is_reported(call)
             and (report := call.report(self._dialect.command_of(call))) != call.shown
@@ -190,7 +197,7 @@ class Exchange:
                 False, "it could only be allowed for good, and permission is given one call at a time"
             )
         else:
-            # The server shows no human an action that is over this limit, so it need not have the rest.
+            # The server never shows a human an action over this limit, so it does not need the rest.
             action = self._resources.masker.whole(permission.action)[: limits.RESULT_CHARS + 1]
             decision = await self._ask(permission.model_copy(update={"action": action}))
         if not decision.accepted:

@@ -1,4 +1,4 @@
-"""Why a coding agent could not take its turn, in words that say what to do."""
+"""Classifies a coding agent's errors, and explains each with what to do about it."""
 
 import re
 
@@ -9,7 +9,7 @@ from orchestra.protocol.runners import PRESET_NAMES, PRESETS, AcpRunner
 
 AUTH_REQUIRED = -32000
 _APP_SERVER_EXITED = 1001
-# Only Claude Code gives a kind of error, and only for some. The rest must be told by their words.
+# Only Claude Code reports a kind of error, and only for some. The rest must be recognised by their messages.
 _SIGNED_OUT = re.compile(
     r"authenticat|unauthori[sz]ed|\b401\b|not (logged|signed) in|/login|(log|sign) in again"
     r"|(invalid|incorrect|missing)[ _-](x-)?api[ _-]?key|api[ _]key (is )?(not valid|missing|invalid)"
@@ -25,7 +25,7 @@ _DIED = re.compile(r"process (exited|terminated)", re.IGNORECASE)
 
 
 class AgentError(Exception):
-    """The program is alive, and says that it cannot go on."""
+    """The coding agent is running, but reports that it cannot continue."""
 
     def __init__(self, text: str, code: object = None, kind: str = "") -> None:
         super().__init__(text.strip())
@@ -50,7 +50,7 @@ class AgentError(Exception):
 
     @property
     def is_death(self) -> bool:
-        """An adapter outlives the program that it wraps."""
+        """Whether the error says that the program behind an ACP adapter has died. The adapter outlives it."""
         return self.code == _APP_SERVER_EXITED or bool(_DIED.search(self._words))
 
 
@@ -59,7 +59,7 @@ def name_of(runner: AcpRunner) -> str:
 
 
 def explained(error: AgentError, runner: AcpRunner, handle: str) -> str:
-    """The advice comes first, because a long cause is cut."""
+    """Returns a message for the channel about an agent's error. Advice comes first, because a long message is cut."""
     name = name_of(runner)
     login = f"`orchestra login {handle}{'' if runner.preset else ' -- COMMAND'}`"
     if error.is_signed_out:

@@ -1,4 +1,4 @@
-"""The calls that take a new process as far as an open session."""
+"""Makes the ACP calls that initialise a new process and open its session."""
 
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from orchestra.host.tools.endpoint import NAME
 A = TypeVar("A", bound=BaseModel)
 
 PROTOCOL = 1
-# No step of a start has a model or a command to wait for.
+# How long a program may be silent during the handshake, in which it waits for no model or command.
 SILENCE_S = 180.0
 
 
@@ -38,11 +38,11 @@ class Handshake:
 
     @property
     def gives_preamble(self) -> bool:
-        """If not, the preamble has to go in the session's first prompt."""
+        """Whether the program gets the preamble as instructions. If not, it must go in the session's first prompt."""
         return self._setup.has_preamble or self._sessions.system_prompt is not None
 
     async def initialize(self) -> None:
-        # With no file system and no terminal on offer, the program works by itself, inside its sandbox.
+        # The client offers no file system and no terminal, so the program does that work itself, inside its sandbox.
         can = schema.ClientCapabilities(
             elicitation=schema.ElicitationCapabilities(form=schema.ElicitationFormCapabilities()),
             session=schema.ClientSessionCapabilities(
@@ -61,13 +61,14 @@ class Handshake:
         self.can_steer = isinstance(steering, dict) and steering.get("supported") is True
 
     async def load(self, session_id: str) -> bool:
+        """Loads a stored session. Returns False if the program cannot, so that a new one is needed."""
         if not self._can.load_session:
             return False
         request = schema.LoadSessionRequest(session_id=session_id, **self._session_fields())
         try:
             await self._request("session/load", request, schema.LoadSessionResponse)
         except AgentError as error:
-            # The session may be whole, and will load once these have been put right.
+            # The session may be intact, and will load once the sign-in or the quota has been fixed.
             if error.is_signed_out or error.is_spent:
                 raise
             return False

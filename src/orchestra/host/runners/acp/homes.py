@@ -1,4 +1,4 @@
-"""What a host keeps of a coding agent: one home for its sign-in, and a folder for each channel.
+"""Locates a coding agent's files on the host: one home for its sign-in, and a folder for each channel.
 
     coding-agents/AGENT/home/                     its HOME, in every channel
     coding-agents/AGENT/program.json              what it last ran as, for `orchestra login`
@@ -29,7 +29,7 @@ def channel_folder(data: Path, agent: str, channel: str) -> Path:
 
 
 def remember_program(data: Path, agent: str, runner: AcpRunner) -> None:
-    """Only `orchestra login` reads it, so no turn fails for it."""
+    """Records which program an agent runs. Only `orchestra login` reads that, so a failed write is ignored."""
     with suppress(OSError):
         write_whole(data / ROOT / agent / "program.json", runner.model_dump_json(include={"kind", "preset", "command"}))
 

@@ -1,4 +1,4 @@
-"""A request for permission as the server and a human need it: exactly what will happen."""
+"""Translates between ACP's permission requests and Orchestra's, which say exactly what a call will do."""
 
 from collections.abc import Callable, Iterator, Sequence
 from difflib import unified_diff
@@ -11,12 +11,15 @@ from orchestra.core.text.sizes import one_line
 from orchestra.host.runners.acp.calls import AgentToolCall, as_text, dig
 from orchestra.protocol.tool_calls import Permission
 
-# Comparing two texts can take time in the square of their lines.
+# The most lines that get a real diff, whose time can grow with the square of their number.
 COMPARED_LINES = 3000
 
 
 def describe(call: AgentToolCall, command: str, in_workspace: Callable[[str], bool]) -> Permission:
-    """A call that does not show its command counts as no command, so that no pattern can allow it by its title."""
+    """Builds the permission request for a tool call.
+
+    A call that does not show its command is not treated as a command, so that no pattern can allow it by its title.
+    """
     if command:
         folder = dig(call.arguments, "cwd")
         tool = f"Shell, in {folder}" if isinstance(folder, str) else "Shell"
@@ -33,13 +36,16 @@ def describe(call: AgentToolCall, command: str, in_workspace: Callable[[str], bo
     if call.kind in ("read", "search"):
         return Permission(effect="read", tool=tool, action=details, in_workspace=inside)
     hints = [text[: limits.COMMAND_CHARS] for text in (call.title.strip("`"), call.argued_command) if text]
-    # With no tool, it cannot be allowed for good: that would allow every command.
+    # A request without a tool name cannot be allowed permanently, which here would allow every command.
     tool = "" if call.kind == "execute" or call.argued_command else tool
     return Permission(effect="other", tool=tool, action=details or call.name, hints=hints)
 
 
 def choose(options: Sequence[schema.PermissionOption], *, accepted: bool) -> dict[str, Any]:
-    """By kind, because ids differ. Never "always": the program would stop asking, and no record would be kept."""
+    """Builds the ACP answer that allows or rejects a call once. It picks the option by kind, because ids differ.
+
+    It never picks "always": the program would stop asking, and no record would be kept.
+    """
     for option in options:
         if option.kind == ("allow_once" if accepted else "reject_once"):
             return {"outcome": {"outcome": "selected", "optionId": option.option_id}}

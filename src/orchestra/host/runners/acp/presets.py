@@ -5,7 +5,7 @@ from orchestra.protocol.runners import PRESET_NAMES, PRESETS, AcpRunner, Preset
 
 
 def found_presets() -> list[str]:
-    """Those whose program this host has."""
+    """Returns the presets whose programs are installed on this host."""
     return [preset for preset in PRESET_NAMES if find_program(PRESETS[preset].program)]
 
 

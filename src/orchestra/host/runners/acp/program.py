@@ -1,4 +1,4 @@
-"""A coding agent's running process, and the calls that go to it and come from it."""
+"""Manages a coding agent's process, and the JSON-RPC calls to it and from it."""
 
 import asyncio
 import time
@@ -22,14 +22,14 @@ CAUSE_CHARS = 350
 LOOK_EVERY_S = 0.25
 QUIET_S = 0.2
 SETTLE_S = 10.0
-# Together well within the five seconds that the server gives a stop.
+# Together these two timeouts are well within the five seconds that the server allows for a stop.
 CANCEL_S = 1.0
 CLOSE_S = 1.0
 
 PROMPT = "session/prompt"
 PERMISSION = "session/request_permission"
 ELICITATION = "elicitation/create"
-# The requests that we take, each with its answer when there is no turn for it to belong to.
+# The requests that Orchestra handles, each with the answer that it gets outside a turn.
 NO_TURN: dict[str, dict[str, Any]] = {
     PERMISSION: {"outcome": {"outcome": "cancelled"}},
     ELICITATION: {"action": "cancel"},
@@ -49,10 +49,10 @@ class UpdateListener(Protocol):
 
 
 class AgentProgram:
-    """Whoever makes one must `end` it."""
+    """A coding agent's process with its ACP connection. Whoever creates one must call `end`."""
 
     def __init__(self, name: str, process: Process, redact: Callable[[str], str]) -> None:
-        # Set only during a turn. A load replays history as updates, and others come between turns.
+        # Set only during a turn. Other updates, such as the history that loading a session replays, are dropped.
         self.listener: UpdateListener | None = None
         self._name = name
         self._process = process
@@ -75,7 +75,10 @@ class AgentProgram:
     async def request(
         self, method: str, params: BaseModel, answer: type[A], silence_s: float, excused: Callable[[], bool]
     ) -> A:
-        """One at a time. Cancelled, it leaves the request open for `interrupt`."""
+        """Sends a request and returns its answer. Only one may be open, and cancelling leaves it open for `interrupt`.
+
+        Raises `AgentLost` if the program dies, or is silent for `silence_s` while `excused` returns False.
+        """
         sent = params.model_dump(mode="json", by_alias=True, exclude_none=True)
         self._method = method
         self._request = request = asyncio.create_task(self._connection.send_request(method, sent))
@@ -84,7 +87,7 @@ class AgentProgram:
             if excused():
                 self._wire.heard_at = time.monotonic()
             elif exited:
-                # A child holds the pipe open, and what the program wrote has had time to arrive.
+                # The program has exited and its output has had time to arrive, but a child holds the pipe open.
                 raise await self._lost()
             elif time.monotonic() - self._wire.heard_at > silence_s:
                 raise await self._lost(f"said nothing for {silence_s:g} seconds")
@@ -100,7 +103,7 @@ class AgentProgram:
             raise await self._lost(f"gave an answer to {method} that is not ACP") from None
 
     async def ask_aside(self, method: str, params: dict[str, Any], patience_s: float) -> dict[str, Any]:
-        """Beside the open request. The answer is empty if the program refused, or gave none."""
+        """Sends a request while another is open. Returns an empty answer if the program refuses or times out."""
         with suppress(TimeoutError, ConnectionError, RequestError):
             async with asyncio.timeout(patience_s):
                 if isinstance(answer := await self._connection.send_request(method, params), dict):
@@ -108,13 +111,16 @@ class AgentProgram:
         return {}
 
     async def fall_quiet(self) -> None:
-        """Some programs go on replaying a session's history after they have answered its load."""
+        """Waits until the program stops sending. Some keep replaying a session's history after answering its load."""
         deadline = time.monotonic() + SETTLE_S
         while (rest := min(self._wire.heard_at + QUIET_S, deadline) - time.monotonic()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(rest)
 
     async def interrupt(self, session_id: str, *, close: bool) -> bool:
-        """Lets the program store its session before it is killed. True if it answered an open prompt in time."""
+        """Cancels the open prompt and may close the session, so that the program saves it before it is killed.
+
+        Returns True if the program answered the open prompt in time.
+        """
         answered = False
         with suppress(TimeoutError, ConnectionError, RequestError):
             if self._method == PROMPT and self._request is not None and not self._request.done():

@@ -1,4 +1,4 @@
-"""What a session must be told beside the server's prompt: whatever it does not hold yet."""
+"""Builds a coding agent's prompt: the server's text, plus whatever its session does not hold yet."""
 
 import secrets
 from base64 import b64encode
@@ -28,7 +28,9 @@ def has_answered_before(wake: AttemptInput) -> bool:
 
 
 def opening(session: Session, preamble: str, wake: AttemptInput, unavailable: str) -> str:
-    # A replay's own prompt says only that it is one, and the agent may have died before it stored the request.
+    """Returns the text of a turn's first prompt: new instructions, missed turns, and then the server's prompt."""
+    # A replay's prompt says only that it is a replay, so the turn's original prompt is repeated. The agent may have
+    # died before it stored that.
     request = [
         entry.content.text
         for entry in wake.history[:-1]
@@ -39,7 +41,7 @@ def opening(session: Session, preamble: str, wake: AttemptInput, unavailable: st
 
 
 async def attached(attachments: Attachments, session: Session, wake: AttemptInput, *, sees_images: bool) -> list[Block]:
-    """Follows the opening: where the files are that the session has not heard of, and this turn's images."""
+    """Returns the blocks that follow a prompt's text: the paths of files new to the session, and this turn's images."""
     unheard = files_in(entry.content for entry in wake.history if entry.id > session.heard or entry.turn == wake.turn)
     pictures = await attachments.pictures(files_of(wake)) if sees_images else {}
     told = attachments.told(unheard, pictures)
@@ -53,12 +55,15 @@ async def attached(attachments: Attachments, session: Session, wake: AttemptInpu
 
 
 def blames_images(cause: str, wake: AttemptInput) -> bool:
-    """A program may take images though the model behind it does not."""
+    """Returns whether a failure seems to be due to this turn's images. A program may accept what its model does not."""
     return any(file.image_tokens for file in files_of(wake)) and bool(ABOUT_IMAGES.search(cause))
 
 
 def after_declines(declines: Sequence[tuple[str, str]]) -> str:
-    """Each is an action and the reason. ACP has no place for a reason in the answer to a request."""
+    """Builds the prompt that tells an agent why its requests were declined, from pairs of action and reason.
+
+    ACP's answer to a permission request has no field for a reason.
+    """
     lines = [f"- {one_line(action)}\n  Why: {one_line(why, 4000) or 'no reason was given'}" for action, why in declines]
     return "\n".join(
         [
@@ -71,6 +76,7 @@ def after_declines(declines: Sequence[tuple[str, str]]) -> str:
 
 
 def _instructions(known: str, preamble: str) -> str:
+    """Returns the whole preamble for a new session, or the paragraphs that differ from the `known` one."""
     if known == preamble:
         return ""
     if not known:
@@ -88,6 +94,7 @@ def _instructions(known: str, preamble: str) -> str:
 
 
 def _recap(session: Session, wake: AttemptInput) -> str:
+    """Retells the newest earlier turns that the session does not hold."""
     missed = [entry for entry in wake.history if entry.id > session.heard and entry.turn != wake.turn]
     turns = [told for turn in by_turn(missed) if (told := _retold(turn, session))]
     kept: list[str] = []
@@ -113,6 +120,6 @@ def _retold(turn: Sequence[Entry], session: Session) -> str:
 
 
 def _framed(name: str, text: str) -> str:
-    """The text cannot close its frame, because it was written before the tag was."""
+    """Wraps a text in a tag with a random suffix, so that the text cannot close the tag."""
     tag = f"{name}-{secrets.token_hex(4)}"
     return f"<{tag}>\n{text}\n</{tag}>"

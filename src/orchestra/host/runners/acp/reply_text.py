@@ -1,4 +1,4 @@
-"""A turn's text. The reply is its last stretch, and all before a tool call is narration."""
+"""Collects a coding agent's text in a turn. Text before a tool call is narration, and the last part is the reply."""
 
 from orchestra.core import limits
 from orchestra.host.runners.interface import TurnContext
@@ -35,11 +35,17 @@ class ReplyText:
         self._turn.write(text)
 
     def pause(self) -> None:
-        """The text so far becomes narration if more follows, and is the reply if none does."""
+        """Marks a break in the text.
+
+        The text so far becomes narration if more follows, and is the reply if none does.
+        """
         self._paused = True
 
     def steer(self) -> None:
-        """An answer that was already on its way may still come, so from now on each message replaces the one before."""
+        """Notes that the turn was steered, so that from now on each message replaces the one before as the reply.
+
+        An answer that the agent began before the steering may still arrive.
+        """
         self._is_steered = True
         if self._message is None:
             self.pause()

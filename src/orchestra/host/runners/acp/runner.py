@@ -1,4 +1,4 @@
-"""The runner whose turns a coding agent takes."""
+"""The runner that takes an agent's turns through a coding agent's process."""
 
 import asyncio
 import hashlib
@@ -28,9 +28,9 @@ from orchestra.protocol.history import Response
 from orchestra.protocol.runners import AcpRunner
 from orchestra.protocol.turns import StartGeneration, Usage
 
-# An agent that keeps asking for other things that a rule denies would otherwise never end its turn.
+# Without this limit, an agent that keeps asking for new things that a rule denies would never end its turn.
 PROMPTS_PER_TURN = 10
-# What a shell, `env` and bubblewrap exit with when the program or its interpreter is missing.
+# The exit codes of a shell, `env` and bubblewrap when the program or its interpreter is missing.
 _NOT_RUNNABLE = (126, 127)
 _NEW_SESSION = "could not keep its session, and has started a new one from its recent turns in this channel."
 _CUT_SHORT = {
@@ -42,7 +42,11 @@ _CUT_SHORT = {
 
 
 class CodingAgent:
-    """Keeps one process from turn to turn, but none after a turn that did not end well: its state is unknown."""
+    """Takes turns by prompting a coding agent over ACP.
+
+    The process is kept from turn to turn, but not after a turn that failed or was stopped, because its state is then
+    unknown.
+    """
 
     def __init__(self, order: StartGeneration, settings: AcpRunner, resources: GenerationResources) -> None:
         self._order = order
@@ -54,7 +58,7 @@ class CodingAgent:
         key = [order.session_key or order.preamble, settings.preset or settings.command]
         self._key = hashlib.sha256(json.dumps(key).encode()).hexdigest()
         self._program: AgentProgram | None = None
-        # The one that is open in the process.
+        # The session that is open in the process.
         self._session: Session | None = None
         self._can_close = self._can_steer = self._sees_images = self._is_blind = False
         self._told_unavailable = ""
@@ -125,14 +129,14 @@ class CodingAgent:
                 if await opening.load(old.id):
                     return old.model_copy(update={"cost_usd": cost_usd})
             except AgentLost:
-                # The session itself may be what kills it, and a turn has few attempts.
+                # The session itself may be what crashes the program, and a turn has few attempts.
                 if turn.wake.attempt > 1:
                     self._file.forget()
                 raise
         preamble = self._order.preamble if opening.gives_preamble else ""
         session = Session(id=await opening.new(), key=self._key, preamble=preamble)
         self._file.write(session)
-        # A session that never heard a prompt was no loss, and the channel has been told of the one before it.
+        # Losing a session that never got a prompt needs no note: the channel was told of the loss before it.
         if prompts.has_answered_before(turn.wake) and (old is None or old.heard):
             await turn.note(_NEW_SESSION)
         return session
@@ -161,7 +165,10 @@ class CodingAgent:
         return RunnerReply(Response(text=exchange.stretch.text), used)
 
     async def _prompt(self, text: str, turn: TurnContext, exchange: Exchange) -> str:
-        """Prompts again if a decline cut it short, or came with a human's words. Returns why it stopped in the end."""
+        """Prompts the agent, and returns its final stop reason.
+
+        It prompts again if a declined request left the agent without a reply, or came with a human's comment.
+        """
         assert self._program is not None and self._session is not None
         files = await prompts.attached(
             self._resources.attachments, self._session, turn.wake, sees_images=self._sees_images

@@ -1,4 +1,4 @@
-"""What the host knows of an agent's ACP session in one channel."""
+"""Stores what the host knows of an agent's ACP session in one channel."""
 
 import logging
 from contextlib import suppress
@@ -15,14 +15,14 @@ class Session(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     id: str
-    # It can be kept for as long as this stays the same.
+    # A hash of the agent's program and instructions. The session is reused only while this stays the same.
     key: str
     # The preamble as the session knows it, changes included. Empty until it has been given one.
     preamble: str = ""
-    # The id of the newest prompt that it is known to hold, and that prompt's turn.
+    # The id of the newest prompt that the session is known to hold, and that prompt's turn.
     heard: int = 0
     turn: int | None = None
-    # The agent's running total, as far as it has been charged to turns.
+    # The part of the agent's running cost total that has been charged to turns.
     cost_usd: float = 0
 
 
@@ -36,7 +36,10 @@ class SessionFile:
         return None
 
     def write(self, session: Session) -> None:
-        """A full disk must not cost the reply. A record that is behind is also what a crash leaves."""
+        """Saves the record, and only logs a failure so that a full disk does not cost the reply.
+
+        A stale record is safe, because a crash can leave one too.
+        """
         try:
             write_whole(self._path, session.model_dump_json())
         except OSError as error:

@@ -1,4 +1,4 @@
-"""What a coding agent's process starts with: its variables, and the files that it is shown."""
+"""Prepares the environment variables and mounts that a coding agent's process starts with."""
 
 import json
 import os
@@ -12,13 +12,14 @@ from orchestra.host.runners.interface import TurnFailed
 from orchestra.host.sandbox.launch import HOME, Bind
 from orchestra.host.tools.safe_paths import folder_of
 
-# Longer than any card waits, and short enough for JavaScript's timers, which overflow after 24 days.
+# The timeout for a call to Orchestra's tools. It is longer than any card waits, and short enough for JavaScript's
+# timers, which overflow after 24 days.
 TOOL_WAIT_S = 14 * 24 * 3600
 INSIDE = "/run/coding-agent"
 
 
 class Setup:
-    """A dialect fills this in. Its methods write files."""
+    """The environment and mounts of a coding agent's process, which a dialect fills in. Its methods write files."""
 
     def __init__(
         self, resources: GenerationResources, home: Path, folder: Path, env: Mapping[str, str], preamble: str
@@ -29,7 +30,7 @@ class Setup:
         self.url, self.headers = resources.endpoint()
         self.workspace = resources.workspace_inside
         self.is_sandboxed = resources.sandbox.state == "on"
-        # Whether the program has these without being sent them over ACP.
+        # Whether the program gets the preamble and the tools from its configuration, and not over ACP.
         self.has_preamble = self.has_tools = False
         self._resources = resources
         self._home = home
@@ -41,7 +42,7 @@ class Setup:
         self.env = variables | self.env
 
     def merge_json(self, variable: str, ours: Mapping[str, Any]) -> None:
-        """Lays our settings over those that the runner's `env` has in the same variable."""
+        """Merges Orchestra's settings over the JSON object that the runner's `env` has in the same variable."""
         try:
             theirs = json.loads(self.env.get(variable) or "{}")
         except ValueError:
@@ -51,7 +52,10 @@ class Setup:
         self.env[variable] = json.dumps(_merged(theirs, ours))
 
     def keep_apart(self, *paths: str) -> None:
-        """Gives this channel its own of these in the home. A folder's path ends in a slash."""
+        """Mounts a per-channel file or folder over each of these paths in the shared home.
+
+        A folder's ends in a slash.
+        """
         for path in paths if self.is_sandboxed else ():
             source = self._kept(path)
             source.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -59,23 +63,26 @@ class Setup:
             self._bind(source, f"{HOME}/{path.strip('/')}", writable=True)
 
     def locate_kept(self, path: str) -> tuple[Path, Sequence[str]]:
-        """Where the host finds a path given to `keep_apart`: a trusted folder, and untrusted names below it."""
+        """Locates on the host a path given to `keep_apart`.
+
+        Returns a trusted folder, and the untrusted names below it.
+        """
         return (self._kept(path), ()) if self.is_sandboxed else (self._home, PurePosixPath(path).parts)
 
     def own_folder(self, name: str) -> str:
-        """A lasting folder for this channel alone, as the program sees it."""
+        """Mounts a persistent folder for this channel alone, and returns its path as the program sees it."""
         (source := self._folder / "kept" / name).mkdir(mode=0o700, parents=True, exist_ok=True)
         return self._bind(source, f"{INSIDE}/{name}", writable=True)
 
     def settings(self, name: str, files: Mapping[str, str], *, at: str = "") -> str:
-        """A folder that only this agent, in this channel, can read. Returns it as the program sees it."""
+        """Mounts these files read-only for this agent and channel, and returns their folder as the program sees it."""
         (source := self._folder / "settings" / name).mkdir(mode=0o700, parents=True, exist_ok=True)
         for file, text in files.items():
             write_whole(source / file, text)
         return self._bind(source, at or f"{INSIDE}/{name}")
 
     def _kept(self, path: str) -> Path:
-        # Flat, so that none lies inside another, where the agent could replace it.
+        # The layout is flat, so that no mount source is inside another, where the agent could replace it.
         return self._folder / "kept" / path.strip("/").replace("/", "--")
 
     def _bind(self, source: Path, target: str, *, writable: bool = False) -> str:
@@ -88,7 +95,7 @@ class Setup:
 
 
 def _make_mount_point(root: Path, path: PurePosixPath, *, is_folder: bool) -> None:
-    """Left to itself, bubblewrap would follow a link that an agent had put in the way."""
+    """Creates a mount point without following links. Bubblewrap would follow a link that an agent had put there."""
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         with folder_of(root, path.parts if is_folder else path.parent.parts, create=True) as folder:

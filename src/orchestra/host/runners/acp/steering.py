@@ -1,4 +1,4 @@
-"""Gives a working coding agent what a human has written, through the `_session/steering` extension."""
+"""Delivers a human's message to a coding agent in mid-turn, through the `_session/steering` extension."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -22,9 +22,12 @@ _AHEAD_OF_ITS_COPY = (
 async def steering(
     turn: TurnContext, program: AgentProgram, session_id: str, exchange: Exchange, dialect: Dialect
 ) -> AsyncIterator[None]:
-    """Waits for a tool's result each time, since Claude Code would push a running command into the background."""
+    """Forwards steering messages to the agent while the block runs.
+
+    Each waits for a tool call's result, because Claude Code would move a running command into the background.
+    """
     sending = asyncio.Lock()
-    # The texts that the program has taken, but will not read until its work is done.
+    # The texts that the program has accepted, but will not read until its work is done.
     put_off: list[str] = []
 
     async def give(text: str, remark: str = "") -> bool:
@@ -37,7 +40,7 @@ async def steering(
             if (await program.ask_aside(METHOD, params, _ANSWER_S)).get("outcome") != "injected":
                 return False
         exchange.stretch.steer()
-        # Even so, a request of its own can cross the text on the way.
+        # A request from the program can still cross the text on its way.
         if dialect.puts_off_steering and exchange.asked > answered:
             exchange.forget_result()
             put_off.append(text)
@@ -54,7 +57,7 @@ async def steering(
     task = asyncio.create_task(keep_giving())
     try:
         yield
-        # Only the program's answer tells whether it has the text.
+        # Wait for a send in progress: only the program's answer tells whether it has the text.
         await sending.acquire()
     finally:
         task.cancel()

@@ -1,4 +1,4 @@
-"""ACP's lines on a program's standard streams."""
+"""Carries ACP messages as lines of JSON on a program's standard streams."""
 
 import asyncio
 import json
@@ -13,13 +13,16 @@ _QUOTED_BYTES = 2000
 
 
 class LineTransport:
-    """A transport for the library, whose own reads a line of any length and skips one that is broken."""
+    """A transport for the ACP library that limits a line's length and stops at a broken line.
+
+    The library's own transport reads a line of any length, and skips one that is broken.
+    """
 
     def __init__(self, process: Process, caught_up: Callable[[], Awaitable[None]]) -> None:
         self._process = process
         self._caught_up = caught_up
         self.heard_at = time.monotonic()
-        # What the program did that ended the reading.
+        # Describes the protocol violation that ended the reading, if there was one.
         self.fault = ""
 
     async def send(self, message: dict[str, Any]) -> None:
@@ -27,10 +30,13 @@ class LineTransport:
         await self._process.stdin.drain()
 
     async def receive(self) -> dict[str, Any] | None:
-        """Reads on only once the last message has been dealt with. That keeps their order, and bounds a flood."""
+        """Returns the next message, or None at the end of the stream or after a protocol violation.
+
+        It reads only once the previous message has been handled, which keeps their order and bounds a flood.
+        """
         line = b""
         while not line.strip():
-            # The library hands each message to a new task, which must get its turn first.
+            # Yield, so that the task to which the library handed the previous message runs first.
             await asyncio.sleep(0)
             await self._caught_up()
             try:
@@ -51,4 +57,4 @@ class LineTransport:
         return message
 
     async def close(self) -> None:
-        """The pipes end with the process."""
+        """Does nothing, because the pipes close with the process."""

@@ -1,4 +1,4 @@
-"""A turn's usage, from what the programs report in their several ways."""
+"""Works out a turn's tokens and cost from the different ways in which coding agents report them."""
 
 import math
 from collections.abc import Sequence
@@ -10,19 +10,22 @@ from orchestra.protocol.turns import Usage
 
 
 class PromptResponse(schema.PromptResponse):
-    """Adds the prompt's token counts, which the presets send here and ACP's draft has moved to `token_usage`."""
+    """ACP's prompt response plus its token counts. The presets send them here, though ACP's draft has moved them."""
 
     usage: schema.Usage | None = None
 
 
 def total_cost(cost: schema.Cost | None) -> float | None:
-    """A program that does not know a model's price says 0."""
+    """Returns a reported cost in US dollars, or None if it is unknown. A program that lacks a model's price says 0."""
     known = cost is not None and cost.currency.upper() == "USD" and 0 < cost.amount < math.inf
     return cost.amount if cost is not None and known else None
 
 
 def of_turn(reports: Sequence[schema.Usage | None], cost_before: float, cost_after: float | None) -> Usage:
-    """Sums the reports of a turn's prompts or model calls. Costs are running totals; a lower one has restarted."""
+    """Sums the usage reports of a turn's prompts or model calls.
+
+    The costs are running totals. A total that is lower than before has restarted from zero.
+    """
     cost = None if cost_after is None else cost_after - (cost_before if cost_after >= cost_before else 0)
     known = [report for report in reports if report is not None and report.total_tokens]
     if not known:
@@ -42,7 +45,7 @@ def of_turn(reports: Sequence[schema.Usage | None], cost_before: float, cost_aft
 
 
 def _input(report: schema.Usage) -> int:
-    """Ours includes the cached tokens. Only the total tells whether a program's does."""
+    """Returns the input tokens, cached ones included. Only the total tells whether a program has counted those."""
     output = report.output_tokens or 0
     if report.input_tokens is None:
         # Budgets count input plus output, so a total that comes with no split must still be in one of them.
@@ -52,7 +55,7 @@ def _input(report: schema.Usage) -> int:
 
 
 def _output(report: schema.Usage) -> int:
-    """Ours includes the reasoning."""
+    """Returns the output tokens, reasoning included."""
     if report.output_tokens is None:
         return report.total_tokens - _input(report)
     whole = report.output_tokens + (report.thought_tokens or 0)

@@ -1,5 +1,5 @@
-"""The model runner.
+"""The runner that takes an agent's turns by calling a model's API.
 
-Importing pydantic-ai and a provider's SDK takes seconds. So `client`, and all that only it imports, is loaded by
-`endpoint.connect` in a thread, and no other module here may import those at the top.
+Importing pydantic-ai and a provider's SDK takes seconds. So `connection.connect` loads `client`, and all that only
+`client` imports, in a thread. No other module here may import those at the top.
 """

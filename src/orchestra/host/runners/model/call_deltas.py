@@ -1,7 +1,7 @@
-"""Putting streamed tool calls together, however a Chat Completions server has bent their deltas.
+"""Assembles streamed tool calls, even from a Chat Completions server whose deltas break the format.
 
-The format gives each call its own index, and its id and name once. Local servers leave out or repeat any of the
-three. No one field can then be trusted, so the arguments have a say too: a finished JSON object cannot go on.
+The format gives each call its own index, and sends its id and name once. Local servers omit or repeat any of the three.
+No single field can be trusted, so the arguments count as evidence too: a finished JSON object cannot continue.
 """
 
 import json
@@ -11,18 +11,20 @@ from dataclasses import dataclass, field
 
 @dataclass
 class CallDelta:
-    """One delta, or the call that several add up to."""
+    """A fragment of a streamed tool call, or the call that several fragments add up to."""
 
     index: int | None = None
     id: str = ""
     name: str = ""
     arguments: str = ""
     extras: dict[str, object] = field(default_factory=dict)
-    # Its name came again after whole arguments, so any more arguments are another call's.
+    # True once the name has been repeated after complete arguments. Any further arguments belong to another call.
     is_over: bool = False
 
 
 class CallAssembly:
+    """Builds whole tool calls from their deltas. `offered` holds the tools' names, by which a split name is joined."""
+
     def __init__(self, offered: Collection[str]) -> None:
         self.calls: list[CallDelta] = []
         self._offered = offered
@@ -34,7 +36,7 @@ class CallAssembly:
         if call is None or self._is_another(call, piece):
             self.calls.append(piece)
         elif call.arguments.strip() == "{}" and _opens(piece) and not (piece.name or call.is_over):
-            # That was a stand-in for the arguments that come now.
+            # The empty object was a placeholder for the arguments that arrive now.
             call.arguments = piece.arguments
         elif _starts_afresh(call, piece):
             self.calls.append(CallDelta(call.index, piece.id or call.id, call.name, piece.arguments, piece.extras))
@@ -47,7 +49,7 @@ class CallAssembly:
             call.extras |= piece.extras
 
     def _nearest(self, piece: CallDelta) -> CallDelta | None:
-        """The call that the piece would belong to: the newest of those that agree with it most."""
+        """Returns the call that a delta most likely continues: the newest of those that best match its id and index."""
 
         def agreement(call: CallDelta) -> tuple[bool, bool]:
             return bool(piece.id) and call.id == piece.id, piece.index is not None and call.index == piece.index
@@ -74,13 +76,13 @@ class CallAssembly:
 
 
 def _starts_afresh(call: CallDelta, piece: CallDelta) -> bool:
-    """Whether the piece starts a second call under the same index, id and name."""
+    """Returns whether a delta starts a second call under the same index, id and name."""
     before = call.arguments.rstrip()
     if not before or not _opens(piece):
         return False
     if _is_object(before):
         return True
-    # The call before has broken JSON. An object with keys could continue it only where a value is due.
+    # The previous call has broken JSON. An object with keys could continue it only where a value is expected.
     return bool(piece.name) and '"' in piece.arguments and _is_object(piece.arguments) and before[-1] not in ":,["
 
 

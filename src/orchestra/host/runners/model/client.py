@@ -1,4 +1,4 @@
-"""One streamed request to a provider, through pydantic-ai's direct API."""
+"""Makes streamed requests to a model provider, through pydantic-ai's direct API."""
 
 import asyncio
 import json
@@ -33,7 +33,7 @@ _start_locks: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = Wea
 
 
 class Client:
-    """Making one imports an SDK and reads certificates, so it is done off the event loop."""
+    """The `ModelEndpoint` for every provider. Create it in a thread: that imports an SDK and reads certificates."""
 
     def __init__(self, settings: ModelRunner, key: str | None) -> None:
         self._settings = settings
@@ -62,7 +62,7 @@ class Client:
     async def _ask(self, question: ModelQuery, write: Callable[[str], None]) -> RunnerReply:
         messages = message_conversion.to_messages(question, self._settings.model, self._model.system)
         tools = [
-            # Strict mode would rewrite the schemas, and few servers but OpenAI's know it.
+            # Strict mode would rewrite the schemas, and few servers but OpenAI's support it.
             ToolDefinition(
                 name=tool.name, description=tool.description, parameters_json_schema=tool.parameters, strict=False
             )
@@ -81,7 +81,7 @@ class Client:
         except Exception as error:
             if stream is None:
                 failures.require_stream(self._head, self._settings)
-            # Whatever a provider's bytes make its SDK raise is that request's failure, and not the runner's.
+            # Any error that a provider's response causes in its SDK fails this request, and not the runner.
             raise failures.explain(error, self._settings) from error
         if not (response.parts or response.finish_reason):
             failures.require_stream(self._head, self._settings)
@@ -110,7 +110,7 @@ async def _read(stream: StreamedResponse, write: Callable[[str], None]) -> Model
 
 
 def _added_by(event: ModelResponseStreamEvent) -> tuple[str, str]:
-    """The reply text that an event adds, and the thinking or arguments."""
+    """Returns what a stream event adds: its reply text, and its thinking or tool arguments."""
     match event:
         case PartStartEvent(part=TextPart(content=text)) | PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
             return text, ""

@@ -1,4 +1,4 @@
-"""A test call, for someone who is connecting a model."""
+"""Connects to a model's provider with the agent's API key, and tests such a connection."""
 
 import asyncio
 import os
@@ -23,6 +23,7 @@ def find_key(settings: ModelRunner) -> str | None:
 
 
 async def connect(settings: ModelRunner, key: str | None) -> ModelEndpoint:
+    """Checks the API key, and loads the provider's client in a thread. It makes no request."""
     variable = _key_variable(settings)
     if key is None and variable:
         raise TurnFailed(
@@ -46,6 +47,7 @@ def _load(settings: ModelRunner, key: str | None) -> ModelEndpoint:
 
 
 async def probe(order: Probe) -> ProbeAnswer:
+    """Asks a model for a greeting, and returns its reply or its error, so that an admin can test its settings."""
     key = find_key(order.runner)
     try:
         async with asyncio.timeout(TIMEOUT_S), aclosing(await connect(order.runner, key)) as endpoint:

@@ -1,4 +1,4 @@
-"""Fitting an agent's history to its model's context window."""
+"""Fits an agent's history to its model's context window."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,13 +13,14 @@ from orchestra.protocol.history import Content, Entry, Prompt, Response, Summary
 REPLY_TOKENS = 32_000
 LEAST_ROOM = 256
 LEAST_TEXT = 64
-# Providers cache a request's prefix, and dropping a turn changes all of it. So drop many, and then none for long.
+# The share of the window that stays filled when old turns are dropped. Providers cache a request's prefix, and dropping
+# a turn changes all of it, so many turns are dropped at once and then none for a long time.
 KEPT_AFTER_A_DROP = 0.5
 
 
 @dataclass(frozen=True)
 class _Earlier:
-    """Whole turns, and how they are sent. The next request adds to them, and measures only what it adds."""
+    """Caches earlier turns in the form in which they are sent, so that a request measures only the new ones."""
 
     entries: Sequence[Entry] = ()
     contents: Sequence[Content] = ()
@@ -29,7 +30,7 @@ class _Earlier:
 
 @dataclass(frozen=True)
 class _Squeeze:
-    """How the first `count` contents of an attempt are sent, once it has outgrown the window alone."""
+    """Caches the shortened form of an attempt's first `count` contents, once that attempt alone exceeds the window."""
 
     attempt: tuple[int, int]
     count: int
@@ -38,7 +39,7 @@ class _Squeeze:
 
 @dataclass(frozen=True)
 class HistoryToSummarise:
-    """A history to summarise, its oldest entry, and the last entry that the summary is to stand for."""
+    """The history for one summary request, with the ids of the first and last entries that the summary covers."""
 
     history: Sequence[Content]
     first: int
@@ -47,7 +48,11 @@ class HistoryToSummarise:
 
 @dataclass(frozen=True)
 class ContextWindow:
-    """The tokens that history may take, and the id of the last entry that is no longer sent."""
+    """Chooses the part of an agent's history that each request sends.
+
+    `room` is the number of tokens that history may take, and `dropped` is the id of the last entry that is no longer
+    sent.
+    """
 
     room: int
     dropped: int = 0
@@ -60,7 +65,7 @@ class ContextWindow:
         return cls(max(context_tokens - reply - preamble_and_tools, LEAST_ROOM))
 
     def fit(self, wake: AttemptInput, scratch: Sequence[Content]) -> tuple[Self, list[Content]]:
-        """The history to send, and the window to use next. `scratch` is what the attempt has added so far."""
+        """Returns the window to use next, and the history to send. `scratch` is what the attempt has added so far."""
         summary, dropped = self._summary(wake), max(self.dropped, _summarised(wake))
         room, now = self.room - tokens_of(summary), _start_of_turn(wake)
         opening = _from_a_prompt([entry.content for entry in wake.history[now:]]) or [Prompt(text=wake.prompt)]
@@ -81,10 +86,10 @@ class ContextWindow:
         return window, [*summary, *earlier.contents, *current]
 
     def leaving(self, wake: AttemptInput, requests: int) -> HistoryToSummarise | None:
-        """For the first of so many requests: the oldest of what has been dropped and is in no summary yet.
+        """Returns the oldest dropped turns that no summary covers yet, for the first of `requests` summary requests.
 
-        Where they cannot hold it all, the newest part is taken. The turns that stay go along while they fit: the
-        provider then has all of it cached, from the request before.
+        If that many requests cannot hold all such turns, the oldest are skipped. Turns that stay in the window are
+        included while they fit, because the provider has that whole prefix cached from the previous request.
         """
         summary = self._summary(wake)
         room, start = self.room - tokens_of(summary), place_after(wake.history, _summarised(wake))
@@ -112,12 +117,16 @@ class ContextWindow:
         return HistoryToSummarise([*summary, *history], first, wake.history[split - 1].id)
 
     def halved(self, refused: Sequence[Content]) -> Self | None:
-        """After the provider found that history too long. None if there is no less to send."""
+        """Returns a window half the size of a history that the provider found too long, or None at the minimum size."""
         size = min(self.room, tokens_of(refused))
         return type(self)(max(size // 2, LEAST_ROOM), self.dropped) if size > LEAST_ROOM else None
 
     def _summary(self, wake: AttemptInput) -> list[Content]:
-        """One that was written for a far larger window is left out, since shortening could spoil its frame."""
+        """Returns the stored summary as a prompt, if there is one.
+
+        A summary that was written for a far larger window is left out, because shortening it could break its
+        delimiters.
+        """
         summary: list[Content] = [Prompt(text=wake.summary.text)] if wake.summary and wake.summary.text else []
         return summary if tokens_of(summary) <= self.room // 2 else []
 
@@ -129,7 +138,7 @@ class ContextWindow:
         return _Earlier(entries, [*known.contents, *added], known.tokens + tokens_of(added), wake.summary)
 
     def _squeezed_once(self, wake: AttemptInput, current: list[Content], room: int) -> _Squeeze:
-        """With room to spare, so that the next steps are only added to it."""
+        """Shortens an attempt that exceeds the window, with room to spare so that later steps keep the same prefix."""
         last, attempt = self._squeeze, (wake.turn, wake.attempt)
         if last and last.attempt == attempt and tokens_of([*last.contents, *current[last.count :]]) <= room:
             return last
@@ -158,14 +167,17 @@ def _start_of_turn(wake: AttemptInput) -> int:
 
 
 def _from_a_prompt(contents: Sequence[Content]) -> list[Content]:
-    """History that starts in the middle of a turn could open with a result whose call is gone."""
+    """Returns the contents from the first prompt on, so that no tool result is sent without its call."""
     # An empty prompt only marks where a held turn was resumed.
     sent = (it for it in contents if not (isinstance(it, Prompt) and it.resumes and not it.text))
     return list(dropwhile(lambda content: not isinstance(content, Prompt), sent))
 
 
 def _squeezed(turn: list[Content], room: int, share: float) -> list[Content]:
-    """For a turn too large alone. Its older steps get a share of what its prompts and its newest step leave."""
+    """Shortens a turn that is too large for the window by itself.
+
+    Its older steps get `share` of the room that its prompts and its newest step leave.
+    """
     turn = _with_fewer_images(turn, room * 3 // 4)
     steps = [place for place, content in enumerate(turn) if isinstance(content, Response)]
     split = steps[-1] if steps else len(turn)
@@ -177,7 +189,7 @@ def _squeezed(turn: list[Content], room: int, share: float) -> list[Content]:
 
 
 def _with_fewer_images(turn: list[Content], room: int) -> list[Content]:
-    """The newest that fit are still shown."""
+    """Keeps the newest images that fit in `room`, and marks the others as not to be shown."""
     kept: list[Content] = []
     for content in reversed(turn):
         if not isinstance(content, Prompt):
@@ -214,7 +226,7 @@ def _left_out(steps: int) -> Prompt:
 
 
 def _shrunk(contents: list[Content], room: int, *kinds: type[Content]) -> list[Content]:
-    """Shortens the longest texts of those kinds until all fits, or they are as short as is any use."""
+    """Shortens the longest texts of the given kinds until the contents fit or the texts reach the minimum length."""
     fitted, cap = contents, room
     while tokens_of(fitted) > room:
         cap = max(cap * 3 // 4, LEAST_TEXT)

@@ -1,4 +1,4 @@
-"""A model as the tool loop sees it, whoever provides it."""
+"""The provider-independent interface to a model: its query, its errors and its address."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from orchestra.protocol.history import Content
 from orchestra.protocol.runners import ModelRunner
 from orchestra.protocol.turns import ToolOffer
 
-# Always stated, or the SDKs would send the key to wherever OPENAI_BASE_URL and its like point.
+# A base URL is always passed, or the SDKs would send the key to wherever variables such as OPENAI_BASE_URL point.
 _BASE_URLS = {
     "anthropic": "https://api.anthropic.com",
     "openai": "https://api.openai.com/v1",
@@ -21,7 +21,10 @@ XAI_CONVERSATION = "x-grok-conv-id"
 
 
 class RetryableError(TurnFailed):
-    """The same request may work later. `fault` is what a server said that blamed itself, and not its load."""
+    """A request failed in a way that may pass, so the same request can be tried again.
+
+    `fault` is the server's message if it reported an internal error rather than overload.
+    """
 
     def __init__(self, cause: str, retry_after_s: float | None = None, fault: str = "") -> None:
         super().__init__(cause)
@@ -37,13 +40,16 @@ class ModelQuery:
     preamble: str
     tools: Sequence[ToolOffer]
     history: Sequence[Content]
-    # The images among its prompts' attachments that the model is to see, by id.
+    # The attached images to show to the model, by attachment id.
     pictures: Mapping[int, bytes] = field(default_factory=dict)
 
 
 class ModelEndpoint(Protocol):
     async def ask(self, question: ModelQuery, write: Callable[[str], None]) -> RunnerReply:
-        """One request, never retried. Returns a whole response or raises `TurnFailed`."""
+        """Makes one request, without retries, and streams its text to `write`.
+
+        Raises `TurnFailed` unless it completes.
+        """
 
     async def aclose(self) -> None: ...
 

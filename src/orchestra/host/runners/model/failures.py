@@ -1,4 +1,4 @@
-"""What went wrong with a request, and whether trying again can help."""
+"""Turns a failed model request into an error that says what went wrong and whether a retry can help."""
 
 import json
 import math
@@ -13,11 +13,12 @@ from orchestra.host.runners.model.endpoint import ContextOverflow, RetryableErro
 from orchestra.protocol.runners import ModelRunner
 from orchestra.protocol.turns import Usage
 
-# Keeps a runaway model from filling memory, and a report within a frame that the server accepts.
+# The limit on a response's thinking and tool calls. It keeps a runaway model from filling memory, and keeps a report
+# within the frame size that the server accepts.
 UNSHOWN_CHARS = 1_000_000
 
-# pydantic-ai knows the large providers' words for these. Local servers have their own, under any status.
-# In Go, which many are written in, a "context deadline" is a timeout.
+# Matches local servers' messages for a context overflow, which come under any status. pydantic-ai recognises those of
+# the large providers. In Go, which many local servers are written in, a "context deadline" is a timeout.
 _OVERFLOW = re.compile(
     r"(exceed|overflow|greater than|longer than|larger than).{0,80}"
     r"(context(?! deadline| cancel)|model length|max_model_len)"
@@ -32,11 +33,12 @@ _PASSING = (
     exceptions.ModelServerError,
     exceptions.ModelEmptyResponseError,
 )
-# What local servers call a natural end, where the format says "stop" or "tool_calls".
+# The finish reasons that local servers give for a normal end, where the format says "stop" or "tool_calls".
 _NATURAL_ENDS = {"stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "tool_call", "tool_calls", "tool_use"}
 
 
 def explain(error: Exception, settings: ModelRunner) -> TurnFailed:
+    """Converts an SDK's exception to a `TurnFailed`, whose subclass says whether a retry or less history can help."""
     status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else None
     if status is None and isinstance(error, exceptions.ModelConnectionError | httpx2.TransportError):
         return RetryableError(f"the connection to {base_url(settings)} failed: {_innermost(error)}")
@@ -53,7 +55,7 @@ def explain(error: Exception, settings: ModelRunner) -> TurnFailed:
     if status != 429 and _OVERFLOW.search(message):
         return ContextOverflow(cause)
     if status is None:
-        # An error in the middle of a stream that names no status is a stream that broke off.
+        # An error in the middle of a stream that has no status counts as a broken stream, which is worth a retry.
         passing = isinstance(error, _PASSING) or (
             error.in_stream and not isinstance(error, exceptions.ModelRequestRejectedError)
         )
@@ -66,14 +68,17 @@ def explain(error: Exception, settings: ModelRunner) -> TurnFailed:
 
 
 def had_begun(head: httpx2.Response | None, error: BaseException) -> bool:
-    """Whether the provider may have worked on a request that failed: it began a stream, or was silent for too long."""
+    """Returns whether the provider may have worked on a failed request: it began a stream, or the read timed out."""
     if head is not None:
         return head.is_success and head.headers.get("Content-Type", "").startswith("text/event-stream")
     return isinstance(error, httpx2.ReadTimeout) or (error.__cause__ is not None and had_begun(None, error.__cause__))
 
 
 def require_stream(head: httpx2.Response | None, settings: ModelRunner) -> None:
-    """For a response in which no event was found. Some servers answer a wrong path with 200 and a page."""
+    """Fails the turn if a response without events was a redirect, a web page or plain JSON.
+
+    Some servers answer a wrong path with status 200 and a page.
+    """
     if head is None:
         return
     kind = head.headers.get("Content-Type", "").partition(";")[0]
@@ -87,7 +92,7 @@ def require_stream(head: httpx2.Response | None, settings: ModelRunner) -> None:
 
 
 def require_whole(response: ModelResponse, usage: Usage, settings: ModelRunner) -> None:
-    """Half a reply is never a reply, and half a tool call must not run."""
+    """Raises unless the model finished its response. Half a reply must not be posted, nor half a tool call run."""
     details = response.provider_details or {}
     stated = str(details.get("finish_reason") or details.get("block_reason") or "")
     match response.finish_reason:
@@ -110,7 +115,7 @@ def require_bounded(unshown_chars: int) -> None:
 
 
 def _message_in(body: object) -> str:
-    """The provider's own words, from any of the shapes that error bodies come in."""
+    """Extracts the provider's message from an error body of any known shape."""
     match body:
         case None:
             return ""
@@ -125,7 +130,7 @@ def _message_in(body: object) -> str:
 
 
 def _innermost(error: BaseException) -> str:
-    """SDKs wrap the telling error, such as a refused connection or a bad certificate, in "Connection error."."""
+    """Returns the message of an error's root cause, such as a bad certificate. SDKs say only "Connection error"."""
     told = str(error) or type(error).__name__
     while error.__cause__ is not None:
         error = error.__cause__

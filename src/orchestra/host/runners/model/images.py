@@ -1,7 +1,7 @@
-"""Shows images to a model, and does without them if it will not have them.
+"""Sends images to a model, and falls back to text if the model rejects them.
 
-No list says which models can see, least of all on a local server. So a request that fails with images is made again
-without, and if that works, those images are not sent again.
+There is no list of the models that accept images, least of all on local servers. So a request that fails with images is
+repeated without them. If that works, those images are not sent again.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,7 +12,8 @@ from orchestra.host.runners.interface import NO_USAGE, RunnerReply, TurnContext,
 from orchestra.host.runners.model.endpoint import ModelEndpoint, ModelQuery, RetryableError
 from orchestra.protocol.history import Content, Prompt
 
-# Some local servers refuse with status 500, which otherwise means a fault that may pass.
+# How many internal server errors it takes to suspect the images. Some local servers reject images with status 500,
+# which otherwise means a temporary fault.
 _FAULTS_BEFORE_DOUBT = 3
 
 
@@ -57,7 +58,10 @@ class ImageFallback:
         return bool(ABOUT_IMAGES.search(failure.fault)) or self._faults >= _FAULTS_BEFORE_DOUBT
 
     def _showing(self, question: ModelQuery, pictures: Mapping[int, bytes]) -> ModelQuery:
-        """An image that two prompts have is shown with the later one."""
+        """Returns the query with these images, and with a note on each prompt's files.
+
+        An image that is attached to two prompts is shown with the later one.
+        """
         unshown, history = dict(pictures), list[Content]()
         for content in reversed(question.history):
             if not (content.kind == "prompt" and content.attachments):

@@ -1,4 +1,4 @@
-"""The tool loop: ask the model, make its calls, and ask again until it replies."""
+"""The tool loop, which asks the model, runs its tool calls, and asks again until the model replies."""
 
 import asyncio
 import json
@@ -64,7 +64,7 @@ class ModelLoop:
             await self._endpoint.aclose()
 
     def _equip(self, preamble: str, tools: Sequence[ToolOffer]) -> None:
-        """What outside servers offer is known only once they have started."""
+        """Sets the preamble and tools, and sizes the window to match. External servers' tools are known only later."""
         self._preamble, self._tools = preamble, tools
         fixed = estimate_tokens(preamble + json.dumps([tool.model_dump() for tool in tools]))
         self._window = ContextWindow.of(context_window(self._settings), fixed)
@@ -72,7 +72,10 @@ class ModelLoop:
     async def _summarised(
         self, endpoint: ModelEndpoint, turn: TurnContext, wake: AttemptInput, scratch: Sequence[Content]
     ) -> AttemptInput:
-        """With a new summary, if the next request leaves turns out. After a failure, not until more have to go."""
+        """Returns the attempt's input, with a new summary if the next request would drop turns.
+
+        After a failed summary, no other is tried until more turns have to be dropped.
+        """
         window, _ = self._window.fit(wake, scratch)
         if wake.summary is None or window.dropped <= max(wake.summary.up_to, self._given_up_at):
             self._window = window
@@ -110,7 +113,7 @@ class ModelLoop:
                 await turn.retry(str(failure), delay_s, was_cut_off=failure.was_cut_off)
                 await asyncio.sleep(delay_s)
             else:
-                # Only a size that worked is kept, or one hopeless request would cost later ones their history.
+                # Keep only a window that worked, or one hopeless request would cost later ones their history.
                 self._window = window
                 return answer
 
@@ -120,7 +123,10 @@ def _call_ids_in(wake: AttemptInput) -> set[str]:
 
 
 def _with_unique_ids(response: Response, taken: set[str]) -> Response:
-    """The server runs a call once per id, and some providers refuse a history in which an id comes twice."""
+    """Replaces missing or repeated call ids.
+
+    The server runs a call once per id, and some providers refuse a history in which an id appears twice.
+    """
     calls = []
     for call in response.calls:
         call_id = call.id

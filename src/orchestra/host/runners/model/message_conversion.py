@@ -1,4 +1,4 @@
-"""Between stored history and pydantic-ai's messages."""
+"""Converts between stored history and pydantic-ai's messages."""
 
 import json
 import re
@@ -33,7 +33,7 @@ _NEEDS_REPLY_AFTER_RESULT = re.compile(r"(mi[sx]|minis|magis|devs|codes|pix)tral
 
 
 class _Part(BaseModel):
-    """A part of a response, less the text and arguments that the `Response` already holds."""
+    """One part of a stored response, without the text and arguments that the `Response` already holds."""
 
     kind: Literal["thinking", "text", "call"]
     thinking: str = ""
@@ -44,13 +44,14 @@ class _Part(BaseModel):
 
 
 class _Native(BaseModel):
-    """What `Response.native` holds. It is stored, so it has a shape of our own rather than the library's."""
+    """The content of `Response.native`. It is stored, so its shape is Orchestra's own rather than the library's."""
 
     model: str
     parts: list[_Part]
 
 
 def from_response(response: ModelResponse, model: str, key: str | None) -> Response:
+    """Converts a pydantic-ai response to its stored form. `key` is the API key, which must not be stored."""
     text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
     calls = [_call(part) for part in response.parts if isinstance(part, ToolCallPart)]
     # Providers want their reasoning back only where it led to a tool call.
@@ -59,7 +60,10 @@ def from_response(response: ModelResponse, model: str, key: str | None) -> Respo
 
 
 def to_messages(question: ModelQuery, model: str, provider: str) -> list[ModelMessage]:
-    """Requests and responses alternate and none is empty, which the strictest chat templates insist on."""
+    """Converts a query to pydantic-ai messages.
+
+    Requests and responses alternate and none is empty, because the strictest chat templates insist on that.
+    """
     messages: list[ModelMessage] = []
     request: list[ModelRequestPart] = [SystemPromptPart(question.preamble)] if question.preamble else []
     for content in question.history:
@@ -82,7 +86,7 @@ def to_messages(question: ModelQuery, model: str, provider: str) -> list[ModelMe
 
 
 def _add_prompt(request: list[ModelRequestPart], prompt: Prompt, pictures: Mapping[int, bytes]) -> None:
-    """Without images it stays a plain string, which is all that some servers take."""
+    """Appends a prompt to a request. Without images it stays a plain string, which is all that some servers accept."""
     text = prompt.text if prompt.text.strip() else "(no text)"
     images: list[UserContent] = []
     for file in prompt.attachments:
@@ -127,7 +131,7 @@ def _native(response: ModelResponse, model: str, key: str | None) -> Any:
         stored = _Native(model=model, parts=parts).model_dump_json(exclude_defaults=True)
     except ValueError:
         return None
-    # Signed text cannot be edited, so text that must not be stored takes its signature with it.
+    # Signed text cannot be masked, so reasoning that holds a NUL or the API key is dropped with its signature.
     return None if "\\u0000" in stored or SecretMasker([key]).whole(stored) != stored else json.loads(stored)
 
 
@@ -153,7 +157,11 @@ def _parts(response: Response, model: str, provider: str) -> Iterator[ModelRespo
 
 
 def _layout(response: Response, model: str) -> list[_Part]:
-    """Another model would refuse this one's signatures, so it is given the bare text and calls."""
+    """Returns the parts in which to send a response back to a model.
+
+    Only the model that wrote it gets its reasoning and signatures. Another would refuse them, and gets just the text
+    and calls.
+    """
     if response.native is not None:
         try:
             native = _Native.model_validate(response.native)

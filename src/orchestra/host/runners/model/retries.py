@@ -1,4 +1,4 @@
-"""How long a turn keeps trying a provider that is failing."""
+"""Decides how long a turn keeps retrying a provider that is failing."""
 
 import random
 import time
@@ -14,7 +14,7 @@ LONGEST_DELAY_S = 30.0
 
 
 class RetryPolicy:
-    """For one request and its retries, counted from the first failure."""
+    """Computes the backoff between retries of one request. Its time limit counts from the first failure."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -22,7 +22,7 @@ class RetryPolicy:
         self._deadline: float | None = None
 
     def delay_after(self, failure: RetryableError) -> float:
-        """Raises `TurnFailed` if the next try would come too late."""
+        """Returns the seconds to wait before the next try. Raises `TurnFailed` if that would pass the time limit."""
         now = self._clock()
         if self._deadline is None:
             self._deadline = now + limits.RETRY_S

@@ -1,4 +1,4 @@
-"""Has a model sum up the turns that are leaving its window."""
+"""Asks a model to summarise the turns that are leaving its context window."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,14 +12,15 @@ from orchestra.host.runners.model.retries import RetryPolicy
 from orchestra.protocol.history import Content, Prompt, Summary
 from orchestra.protocol.turns import SUMMARY_TOKENS
 
-# With less room for history, a summary would crowd out the turns, and be due again after every one.
+# With fewer tokens than this for history, a summary would crowd out the turns and be due again after each one.
 LEAST_ROOM = 600
-# Each holds a window. After a summary that failed, more than one window has none.
+# The most summary requests in a row. Each holds one window of history, and after a failed summary more than one window
+# is waiting.
 REQUESTS = 2
-# The turn waits meanwhile, and can do without.
+# Retries are few and short, because the turn waits meanwhile and can do without a summary.
 _TRIES = 3
 _LONGEST_WAIT_S = 30
-# As tokens are estimated, and with a margin: models overshoot.
+# In Orchestra's estimate of tokens, with a margin because models overshoot.
 _TOKENS_PER_WORD = 3
 
 _REQUEST = """\
@@ -35,7 +36,10 @@ Ask = Callable[[Sequence[Content]], Awaitable[RunnerReply]]
 
 
 async def summarise(ask: Ask, turn: TurnContext, leaving: HistoryToSummarise, room: int) -> Summary | None:
-    """None if that fails, which never fails the turn. The request follows the history, so the provider's cache hits."""
+    """Asks the model for a summary and reports it. Returns None on failure, which never fails the turn.
+
+    The instruction comes after the history, so that the provider's prompt cache is hit.
+    """
     tokens = min(room // 6, SUMMARY_TOKENS)
     report = partial(turn.summarised, first=leaving.first, up_to=leaving.up_to, tokens=tokens)
     request = Prompt(text=_REQUEST.format(words=tokens // _TOKENS_PER_WORD))

@@ -1,4 +1,4 @@
-"""What a request used and cost."""
+"""Works out the tokens that a model request used, and its cost."""
 
 import math
 from contextlib import suppress
@@ -12,17 +12,18 @@ _XAI_TICKS_PER_USD = 10**10
 
 
 def load_prices() -> None:
-    """The bundled price table loads when it is first asked, which must not be left to the event loop."""
+    """Loads pydantic-ai's price table now, so that the first lookup does not block the event loop."""
     with suppress(LookupError):
         ModelResponse([], model_name="none", provider_name="openai").cost()
 
 
 def usage_of(response: ModelResponse, settings: ModelRunner) -> Usage:
     used = response.usage
-    # No request has no input, so a server that says zero is filling in fields that it does not count.
+    # Every request has input, so a server that reports zero is filling in fields that it does not count.
     if used.unmeasured_requests or not (used.input_tokens or used.output_tokens):
         return Usage()
-    # A count that the provider left out is a default of the class, and not an attribute of the object.
+    # pydantic-ai has no public way to tell an omitted count from zero. An omitted one is only a default of the class,
+    # so it is missing from the object's own attributes.
     said = vars(used)
     return Usage(
         input_tokens=_count(said.get("input_tokens") or None),

@@ -1,4 +1,4 @@
-"""What differs between the programs, one module for each."""
+"""The adaptations that each known coding agent needs, one module for each program."""
 
 from orchestra.host.runners.acp.dialects.claude import Claude
 from orchestra.host.runners.acp.dialects.codex import Codex

@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""Adapts Orchestra to Claude Code."""
 
 import os
 from contextlib import suppress
@@ -27,7 +27,7 @@ class _SavedCost(BaseModel):
 
 
 class Claude(Dialect):
-    # It starts in `auto`, where a model of its own decides.
+    # Claude Code starts in `auto` mode, where its own model decides on permissions.
     mode = "default"
     puts_off_steering = True
 
@@ -37,7 +37,7 @@ class Claude(Dialect):
             MCP_TOOL_TIMEOUT=str(TOOL_WAIT_S * 1000),
             CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT="0",
             CLAUDE_CODE_USER_DIALOG_TIMEOUT_MS=str(TOOL_WAIT_S * 1000),
-            # What these finish would wake the agent between turns, when nobody hears it.
+            # Background work would wake the agent between turns, when nothing reads its output.
             CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS="0",
             CLAUDE_CODE_DISABLE_BACKGROUND_TASKS="1",
             CLAUDE_CODE_DISABLE_CRON="1",
@@ -45,7 +45,10 @@ class Claude(Dialect):
         )
 
     def cost_on_load(self, setup: Setup, session: Session) -> float:
-        """Claude Code continues from the last total in its transcript, or from zero. ACP does not say which."""
+        """Returns the last cost total in the session's transcript, or zero. Claude Code resumes from that total.
+
+        ACP does not report it.
+        """
         root, names = setup.locate_kept(".claude/projects/")
         with suppress(OSError), folder_of(root, names) as parent, os.scandir(parent) as projects:
             for project in projects:
@@ -59,9 +62,10 @@ class Claude(Dialect):
             "settingSources": ["user"],
             "strictMcpConfig": True,
             "allowDangerouslySkipPermissions": False,
-            # Leaving plan mode chooses a new permission mode, and nobody hears an agent that wakes itself.
+            # Leaving plan mode chooses a new permission mode, and nothing reads the output of an agent that wakes
+            # itself.
             "disallowedTools": ["EnterPlanMode", "ExitPlanMode", "ScheduleWakeup"],
-            # Each costs a request, and nobody would see it.
+            # Each suggestion costs a request, and nobody would see it.
             "promptSuggestions": False,
         }
         return {"claudeCode": {"options": options}}

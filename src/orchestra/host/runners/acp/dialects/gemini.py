@@ -1,4 +1,4 @@
-"""Gemini CLI."""
+"""Adapts Orchestra to Gemini CLI."""
 
 import json
 
@@ -14,12 +14,13 @@ class Gemini(Dialect):
 
     def prepare(self, setup: Setup) -> None:
         setup.keep_apart(".gemini/tmp/", ".gemini/history/", ".gemini/GEMINI.md")
-        # In a workspace that it does not trust it calls no MCP server, so the settings there are hidden instead.
-        # It reads only the first .env that it finds, and looks in this folder first.
+        # Gemini CLI calls no MCP server in an untrusted workspace, so the workspace is trusted and its settings are
+        # hidden. It reads only the first .env that it finds, and looks in this folder first.
         setup.by_default(GEMINI_CLI_TRUST_WORKSPACE="true")
         setup.settings("gemini-workspace", {".env": ""}, at=f"{setup.workspace}/.gemini")
         if setup.is_sandboxed:
-            # A server that is given in `session/new` can have no timeout, and settings.json belongs to the sign-in.
+            # An MCP server that is passed in `session/new` cannot be given a timeout, and settings.json belongs to the
+            # sign-in. So the server goes in an extension.
             server = {"httpUrl": setup.url, "headers": setup.headers, "timeout": TOOL_WAIT_S * 1000}
             manifest = json.dumps({"name": NAME, "version": "1.0.0", "mcpServers": {NAME: server}})
             files = {"gemini-extension.json": manifest, "GEMINI.md": _without_imports(setup.preamble)}
@@ -30,12 +31,12 @@ class Gemini(Dialect):
         return bool(dig(call.meta, "gemini-cli", "mcp", "server_name") == NAME)
 
     def command_of(self, call: AgentToolCall) -> str:
-        """It sends no arguments, but the title of a shell call is the command itself."""
+        """Returns the call's shell command. Gemini CLI sends no arguments, but a shell call's title is the command."""
         return call.command or (call.title if call.kind == "execute" else "")
 
 
 def _without_imports(text: str) -> str:
-    """Outside a code block, it takes each @word for a file to put in that place."""
+    """Wraps a text in a code fence. Outside one, Gemini CLI treats each @word as a file to import."""
     fence = "`" * 3
     while fence in text:
         fence += "`"

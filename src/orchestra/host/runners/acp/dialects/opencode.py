@@ -1,4 +1,4 @@
-"""OpenCode."""
+"""Adapts Orchestra to OpenCode."""
 
 from orchestra.host.runners.acp.calls import AgentToolCall
 from orchestra.host.runners.acp.dialects.plain import Dialect
@@ -21,8 +21,8 @@ class OpenCode(Dialect):
         config = {
             "instructions": [f"{folder}/preamble.md"],
             "share": "disabled",
-            # Its requests name a tool only in their title, so ours are allowed here, by their true names.
-            # It passes on no request from a subagent, which would then wait for ever.
+            # OpenCode's permission requests name a tool only in their title, so Orchestra's tools are allowed here by
+            # name. Subagents are denied: OpenCode forwards none of their requests, so they would wait for ever.
             "permission": {"bash": "ask", "edit": "ask", "webfetch": "ask", "task": "deny", f"{NAME}_*": "allow"},
             "experimental": {"mcp_timeout": TOOL_WAIT_S * 1000, "continue_loop_on_deny": True},
         }
@@ -33,5 +33,5 @@ class OpenCode(Dialect):
         return False
 
     def is_reported(self, call: AgentToolCall) -> bool:
-        """A call is announced under its tool's name, before the model has written any argument."""
+        """Recognises a call to an Orchestra tool by its first title, which is the tool's name."""
         return call.kind == "other" and call.first_title.startswith(f"{NAME}_")

@@ -1,4 +1,4 @@
-"""A program of which we know only that it speaks ACP."""
+"""The base dialect, for a program of which Orchestra knows only that it speaks ACP."""
 
 from typing import Any
 
@@ -11,26 +11,32 @@ from orchestra.host.tools.endpoint import NAME
 
 
 class Dialect:
+    """Hooks for the behaviour that differs between coding agents. These defaults suit any ACP program."""
+
     # The session mode in which the program asks before it acts.
     mode: str | None = None
-    # Steering that comes while it awaits an answer is read only at the end of its work.
+    # True if steering that arrives while the program awaits an answer is read only at the end of its work.
     puts_off_steering = False
 
     def prepare(self, setup: Setup) -> None:
-        """Adds what the program must start with."""
+        """Adds the variables, files and mounts that the program must start with."""
 
     def cost_on_load(self, setup: Setup, session: Session) -> float:
-        """The running total of cost that the program continues from when it loads the session. May read files."""
+        """Returns the running cost total that the program resumes from when it loads the session. May read files."""
         return session.cost_usd
 
     def session_meta(self) -> dict[str, Any] | None:
         return None
 
     def is_ours(self, call: AgentToolCall) -> bool:
-        """Whether it calls a tool of Orchestra's. This grants permission, so it trusts nothing that a model writes."""
+        """Returns whether a call is to one of Orchestra's tools.
+
+        The answer grants permission, so it must not depend on anything that a model writes.
+        """
         return call.name.startswith(f"mcp__{NAME}__")
 
     def is_reported(self, call: AgentToolCall) -> bool:
+        """Returns whether the MCP endpoint reports this call, so that it must not be reported again."""
         return self.is_ours(call)
 
     def command_of(self, call: AgentToolCall) -> str:
@@ -40,4 +46,5 @@ class Dialect:
         return False
 
     def retry_cause(self, update: schema.SessionInfoUpdate) -> str:
+        """Returns why the program is retrying a model request, or an empty string if the update is not about that."""
         return ""

@@ -1,4 +1,4 @@
-"""Each provider's model. A module here imports its SDK, so it is imported only when an agent needs it."""
+"""Builds the pydantic-ai model for each provider. A module here imports its SDK, so it is loaded only on need."""
 
 import hashlib
 from typing import cast
@@ -20,9 +20,10 @@ def http_client(settings: ModelRunner) -> httpx2.AsyncClient:
 
 
 def cache_routing(settings: ModelRunner, preamble: str) -> ModelSettings | None:
-    """Some providers cache on each machine, and send requests that bear the same key to the same one.
+    """Returns the settings that route an agent's requests to the same prompt cache, for providers that need them.
 
-    A preamble names its agent and channel, and changes only when the cache is lost anyway.
+    Such providers cache on each machine, and send requests with the same key to the same machine. The key is a hash of
+    the preamble, which names the agent and channel, and changes only when the cache is lost anyway.
     """
     key = hashlib.sha256(preamble.encode()).hexdigest()[:32]
     match settings.provider:
@@ -35,7 +36,7 @@ def cache_routing(settings: ModelRunner, preamble: str) -> ModelSettings | None:
 
 
 def model_for(settings: ModelRunner, key: str | None, http: httpx2.AsyncClient) -> Model:
-    """With the SDK's own retries off: ours are shown to the channel, and can be stopped."""
+    """Builds the provider's model with its SDK's retries off. Orchestra's own are reported, and can be stopped."""
     match settings.provider:
         case "anthropic":
             from orchestra.host.runners.model.providers.anthropic import build

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""Builds a model for Anthropic's Messages API."""
 
 import httpx2
 from anthropic import AsyncAnthropic
@@ -14,7 +14,7 @@ def build(settings: ModelRunner, url: str, key: str | None, http: httpx2.AsyncCl
     # The SDK adds /v1 itself, and people write it because every other base URL has it.
     url = url.rstrip("/").removesuffix("/v1")
     client = AsyncAnthropic(api_key=key, base_url=url, http_client=http, max_retries=0)
-    # The SDK imports a resource when it is first named, which must not be left to the event loop.
+    # The SDK imports a resource on first access. Do that here, in a thread, and not on the event loop.
     _ = client.beta.messages
     # pydantic-ai lowers max_tokens for a model that allows fewer.
     return AnthropicModel(

@@ -1,4 +1,4 @@
-"""What the providers that speak streamed Chat Completions share."""
+"""Code shared by the providers that use streamed Chat Completions."""
 
 import json
 from collections.abc import AsyncIterable, AsyncIterator
@@ -15,17 +15,19 @@ from orchestra.host.runners.model.endpoint import XAI_CONVERSATION
 from orchestra.host.runners.model.failures import require_bounded
 
 PROFILE = OpenAIModelProfile(
-    # Or a stream that just stops would pass for a finished reply.
+    # Otherwise a stream that just stops would count as a finished reply.
     openai_chat_streaming_requires_finish_reason=True,
     # Some servers put the running total in every chunk. For the rest, the last total is the only one.
     openai_chat_streaming_repeats_usage_totals=True,
 )
 _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-type", "content-length", "user-agent"}
-# Weighs each delta for the size limit, so that endless empty calls meet it too.
+# Each delta adds this much toward the size limit, so that an endless run of empty calls reaches it too.
 _DELTA_CHARS = 4
 
 
 def sdk_client(url: str, key: str | None, http: httpx2.AsyncClient) -> AsyncOpenAI:
+    """Returns an OpenAI client for another provider's server. It sends none of the host's OPENAI_* settings."""
+
     async def keep_only_our_headers(request: httpx2.Request) -> None:
         # The SDK adds an organisation, a project and custom headers from OPENAI_* variables. Those are for OpenAI.
         for name in set(request.headers) - _PLAIN_HEADERS - {XAI_CONVERSATION}:
@@ -36,7 +38,7 @@ def sdk_client(url: str, key: str | None, http: httpx2.AsyncClient) -> AsyncOpen
     http.event_hooks["request"].append(keep_only_our_headers)
     # Given no key, the SDK would take OPENAI_API_KEY.
     client = AsyncOpenAI(api_key="unused", base_url=url, http_client=http, max_retries=0)
-    # The SDK imports a resource when it is first named, which must not be left to the event loop.
+    # The SDK imports a resource on first access. Do that here, in a thread, and not on the event loop.
     _ = client.chat.completions
     return client
 
@@ -44,7 +46,7 @@ def sdk_client(url: str, key: str | None, http: httpx2.AsyncClient) -> AsyncOpen
 async def mended(
     chunks: AsyncIterable[ChatCompletionChunk], parameters: ModelRequestParameters
 ) -> AsyncIterator[ChatCompletionChunk]:
-    """Takes the tool calls out of a stream, and gives them back whole in one last chunk."""
+    """Removes the tool call deltas from a stream, and yields the assembled calls in one last chunk."""
     assembly = CallAssembly([tool.name for tool in parameters.function_tools])
     carrier, size = None, 0
     async for chunk in chunks:

@@ -1,4 +1,4 @@
-"""Any server that speaks streamed Chat Completions: xAI, Ollama, vLLM, llama.cpp."""
+"""Builds a model for any server that speaks streamed Chat Completions: xAI, Ollama, vLLM, llama.cpp."""
 
 import re
 from collections.abc import AsyncIterable, AsyncIterator
@@ -20,13 +20,16 @@ _STOP = b'data: {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]
 
 
 async def mend_events(response: httpx2.Response) -> None:
-    """A response hook."""
+    """Wraps a response's body so that its events are repaired as they arrive. This is an httpx response hook."""
     if isinstance(response.stream, httpx2.AsyncByteStream) and "Content-Encoding" not in response.headers:
         response.stream = _Mended(response.stream)
 
 
 class _Mended(httpx2.AsyncByteStream):
-    """Drops empty keep-alive events. Takes `[DONE]` for a finish reason, unlike a stream that merely ends."""
+    """An event stream without empty keep-alive events, and with a finish reason before `[DONE]` if it had none.
+
+    A stream that ends without `[DONE]` gets no finish reason, so it still counts as broken.
+    """
 
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream

@@ -1,4 +1,4 @@
-"""Google's Gemini API."""
+"""Builds a model for Google's Gemini API."""
 
 import httpx2
 from pydantic_ai.models import Model

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API. Its newer models refuse tools over Chat Completions while they reason."""
+"""Builds a model for OpenAI's Responses API. Newer models refuse tools over Chat Completions while they reason."""
 
 import httpx2
 from openai import AsyncOpenAI
@@ -11,7 +11,7 @@ from orchestra.protocol.runners import ModelRunner
 
 def build(settings: ModelRunner, url: str, key: str | None, http: httpx2.AsyncClient) -> Model:
     client = AsyncOpenAI(api_key=key, base_url=url, http_client=http, max_retries=0)
-    # The SDK imports a resource when it is first named, which must not be left to the event loop.
+    # The SDK imports a resource on first access. Do that here, in a thread, and not on the event loop.
     _ = client.responses
     return OpenAIResponsesModel(
         settings.model_name,

@@ -1,4 +1,4 @@
-"""OpenRouter: Chat Completions, with reasoning details and the cost of each request."""
+"""Builds a model for OpenRouter, which adds reasoning details and each request's cost to Chat Completions."""
 
 from collections.abc import AsyncIterable
 
