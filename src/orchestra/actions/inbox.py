@@ -27,7 +27,7 @@ from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import Chain, Turn
 
 _ALERTS = table_of(Alert)
-_WAITS = ("approval", "question", "held", "budget")
+_WAITS: tuple[AlertKind, ...] = ("approval", "question", "held", "budget")
 
 
 def alert(locked: LockedChannel, kind: AlertKind, humans: Iterable[str], about: Message | Card) -> None:
@@ -108,5 +108,6 @@ def forget(ctx: ActionContext, settled: list[int]) -> None:
 def _drop_earlier(locked: LockedChannel, kind: AlertKind, human: str, turn_id: int | None) -> None:
     """Keeps one item for a channel's budget, one for its automation, and one for each held chain."""
     for earlier in locked.db.find(Alert, human=human, kind=kind, channel_id=locked.id):
-        if kind != "held" or len({turn.chain_id for turn in locked.db.find(Turn, id=(earlier.turn_id, turn_id))}) == 1:
+        turns = tuple(filter(None, (earlier.turn_id, turn_id)))
+        if kind != "held" or len({turn.chain_id for turn in locked.db.find(Turn, id=turns)}) == 1:
             locked.db.delete(Alert, id=earlier.id)

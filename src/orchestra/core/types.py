@@ -43,6 +43,7 @@ JobState = Literal["running", JobEnding]
 # The notes from Orchestra that pages treat specially: a turn failed, or an agent pushed a commit.
 NoteKind = Literal["failure", "published"]
 RunnerKind = Literal["model", "acp", "script"]
+CardKind = Literal["approval", "question"]
 AlertKind = Literal["mention", "approval", "question", "held", "failure", "budget", "automation"]
 InputKind = Literal[
     "human",  # a human's message

@@ -81,7 +81,7 @@ def agent_fields(agent: Agent) -> dict[str, Any]:
 
 
 def _without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return settings | {field: dict.fromkeys(settings[field]) for field in SECRET_FIELDS & settings.keys()}
+    return {name: dict.fromkeys(value) if name in SECRET_FIELDS else value for name, value in settings.items()}
 
 
 def channel_fields(db: Reader, channel: Channel) -> dict[str, Any]:

@@ -83,7 +83,7 @@ def delivery_view(delivery: Delivery) -> DeliveryView:
 
 def announcements(db: Reader, channel_id: int, after: int, until: int) -> list[WebhookEvent]:
     events = db.select(EventRow, _CANDIDATES.order_by(_EVENTS.c.seq), channel_id=channel_id, after=after, until=until)
-    posted = tuple(event.fields.get("message_id") for event in events if event.kind == "message.posted")
+    posted = tuple(event.fields["message_id"] for event in events if event.kind == "message.posted")
     messages = {message.seq: message for message in db.find(Message, id=posted)} if posted else {}
     found = []
     for event in events:

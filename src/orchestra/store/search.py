@@ -63,7 +63,7 @@ def add_card_item(db: Transaction, card: Card, seq: int, *, is_response: bool, b
         channel_id=card.channel_id,
         lane=card.lane,
         seq=seq,
-        created_at=card.ended_at if is_response else card.created_at,
+        created_at=(card.ended_at if is_response else None) or card.created_at,
         after_message=0 if by_rule else db.connection.scalar(_NEWEST) or 0,
         by_rule=by_rule,
         terms="" if by_rule else item_terms(card, is_response=is_response),

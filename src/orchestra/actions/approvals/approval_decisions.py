@@ -8,7 +8,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.core.approvals.policy import Action, unallowed_parts
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.core.people.permissions import Caller
-from orchestra.core.types import CardState
+from orchestra.core.types import CardKind, CardState
 from orchestra.queries import approvals
 from orchestra.queries.access import ChannelAccess, digest, require_access
 from orchestra.schemas import events
@@ -61,7 +61,7 @@ def revoke_grant(ctx: ActionContext, caller: Caller, channel: str, grant_id: int
         audit(ctx, caller.handle, "grant.revoked", channel=locked.channel.name, grant=grant_id)
 
 
-def _find(ctx: ActionContext, card_id: int, kind: str) -> Card:
+def _find(ctx: ActionContext, card_id: int, kind: CardKind) -> Card:
     if card := ctx.db.first(Card, id=card_id, kind=kind):
         return card
     raise NotFound(f"there is no {kind} {card_id}")

@@ -11,7 +11,7 @@ from orchestra.actions.erasure.enqueue import all_locked, cancel_unasked_turns, 
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.errors import Invalid
 from orchestra.core.people.permissions import Caller
-from orchestra.core.types import MASK
+from orchestra.core.types import MASK, CardKind
 from orchestra.live.notifier import MESSAGES, Notification
 from orchestra.queries.access import channel_access
 from orchestra.queries.erasure import redaction
@@ -36,7 +36,9 @@ def redact_message(
     )
 
 
-def redact_answer(ctx: ActionContext, caller: Caller, kind: str, card_id: int, erase: Sequence[str] = ()) -> list[int]:
+def redact_answer(
+    ctx: ActionContext, caller: Caller, kind: CardKind, card_id: int, erase: Sequence[str] = ()
+) -> list[int]:
     return _redact(ctx, lambda: redaction.answer_to_redact(ctx.db, caller, kind, card_id), erase)
 
 

@@ -31,6 +31,7 @@ def start_job(
     url: str | None = None,
     until: str | None = None,
 ) -> Job:
+    generation = locked.db.one(Generation, id=turn.generation_id)
     job = locked.db.insert(
         Job,
         key=uuid4().hex,
@@ -38,8 +39,8 @@ def start_job(
         agent=turn.agent,
         turn_id=turn.id,
         dispatch_id=turn.dispatch_id,
-        generation_id=turn.generation_id,
-        host=locked.db.one(Generation, id=turn.generation_id).host,
+        generation_id=generation.id,
+        host=generation.host,
         lane=tool_lane_of(turn.role),
         kind=kind,
         description=one_line(description),

@@ -63,8 +63,9 @@ def record_outcome(locked: LockedChannel, request: Input, outcome: Literal["hear
     """Notes on a human's message what became of it for one agent, which the page shows."""
     if request.kind == "human" and request.message_id:
         message = locked.db.one(Message, id=request.message_id)
-        agents = list(dict.fromkeys([*message.routing.get(outcome, ()), request.agent]))
-        locked.db.update(message, routing=message.routing | {outcome: agents})
+        routing = message.routing.copy()
+        routing[outcome] = list(dict.fromkeys([*routing.get(outcome, ()), request.agent]))
+        locked.db.update(message, routing=routing)
 
 
 def take_deferred_inputs(

@@ -55,6 +55,7 @@ def _keep(reported: ReportedTurn, report: SummaryReport) -> None:
     between = {"after": previous.up_to if previous else 0, "before": first.id}
     if db.connection.scalar(_ANY_BETWEEN, {"channel_id": turn.channel_id, "agent": turn.agent, **between}):
         text = f"{_GAP}\n\n{text}"
+    assert turn.prompt_id is not None, "a turn that reports has started"
     db.insert(
         HistorySummary,
         channel_id=turn.channel_id,

@@ -9,13 +9,14 @@ import secrets
 from dataclasses import dataclass, field
 from datetime import timedelta
 from http import HTTPStatus
+from typing import Literal
 
 import sqlalchemy as sa
 
 from orchestra.actions.audit import audit
 from orchestra.actions.context import ActionContext
 from orchestra.core import limits
-from orchestra.core.automation import RETRY_WAITS_S, retry_wait
+from orchestra.core.automation import RETRY_WAITS_S, DeliveryState, Topic, retry_wait
 from orchestra.core.errors import Conflict, NotFound, Refusal
 from orchestra.queries.automation import lapse_of
 from orchestra.queries.webhooks import announcements
@@ -58,7 +59,7 @@ def follow(ctx: ActionContext, outgoing_id: int) -> None:
             _give_up(ctx, oldest, f"dropped, since at most {limits.WAITING_DELIVERIES:,} deliveries may wait")
 
 
-def queue(ctx: ActionContext, webhook: OutgoingWebhook, event: str, seq: int) -> Delivery:
+def queue(ctx: ActionContext, webhook: OutgoingWebhook, event: Topic | Literal["test"], seq: int) -> Delivery:
     return ctx.db.insert(
         Delivery,
         outgoing_id=webhook.id,
@@ -117,7 +118,7 @@ def finish(
         ctx.db.update(webhook, paused=True)
         channel = ctx.db.one(Channel, id=webhook.channel_id).name
         audit(ctx, "system", "outgoing_webhook.updated", channel=channel, subject=webhook.name, changed=["paused"])
-    state = "delivered" if status and 200 <= status < 300 else "failed" if wait_s is None else "pending"
+    state: DeliveryState = "delivered" if status and 200 <= status < 300 else "failed" if wait_s is None else "pending"
     next_attempt_at = ctx.now + timedelta(seconds=wait_s) if wait_s and state == "pending" else None
     delivery = ctx.db.update(attempted, state=state, status=status, result=result, next_attempt_at=next_attempt_at)
     if old := ctx.db.select(Delivery, _TOO_OLD, outgoing_id=webhook.id):

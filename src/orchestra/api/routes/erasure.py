@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from orchestra.actions.erasure import channel_deletion, redaction
 from orchestra.api.operations import ApiCall, Operations
+from orchestra.core.types import CardKind
 from orchestra.queries import approvals
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.messages import message_view
@@ -87,13 +88,17 @@ async def delete_channel(call: ApiCall, name: str) -> Done:
     return Done()
 
 
-async def _preview(call: ApiCall, kind: str, card_id: int) -> RedactionPreview:
+async def _preview(call: ApiCall, kind: CardKind, card_id: int) -> RedactionPreview:
     caller = call.caller
     return await call.read(lambda db: preview.redaction_preview(db, answer_to_redact(db, caller, kind, card_id)))
 
 
 async def _redact_on_card(
-    call: ApiCall, kind: str, card_id: int, body: Redaction, view: Callable[[Reader, Card, ChannelAccess, Agent], V]
+    call: ApiCall,
+    kind: CardKind,
+    card_id: int,
+    body: Redaction,
+    view: Callable[[Reader, Card, ChannelAccess, Agent], V],
 ) -> V:
     def read(db: Reader) -> V:
         card, access = db.one(Card, id=card_id), answer_to_redact(db, call.caller, kind, card_id).access

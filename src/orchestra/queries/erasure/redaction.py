@@ -11,6 +11,7 @@ from orchestra.core.erasure.occurrences import SHORTEST_BYTES, Occurrences, is_l
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.core.people.permissions import Caller, require_manager
 from orchestra.core.secrets.credential_detection import credentials_in, marked_credentials_in
+from orchestra.core.types import CardKind
 from orchestra.queries.access import ChannelAccess, require_access
 from orchestra.queries.approvals import sees
 from orchestra.queries.channels.attachments import chunk_of
@@ -60,7 +61,7 @@ def message_to_redact(db: Reader, access: ChannelAccess, message_id: int) -> Ori
     return Original(access, message, next(iter(cards), None))
 
 
-def answer_to_redact(db: Reader, caller: Caller, kind: str, card_id: int) -> Original:
+def answer_to_redact(db: Reader, caller: Caller, kind: CardKind, card_id: int) -> Original:
     """The answer to a question, or the comment on an approval."""
     missing = NotFound(f"there is no {kind} {card_id}")
     if (card := db.first(Card, id=card_id, kind=kind)) is None:

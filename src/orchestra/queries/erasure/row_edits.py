@@ -39,7 +39,7 @@ def edits(
             yield row, changed
 
 
-def overwritten_chunks(db: Reader, attachment_id: object, removal: Removal) -> dict[int, bytes]:
+def overwritten_chunks(db: Reader, attachment_id: int, removal: Removal) -> dict[int, bytes]:
     """The chunks of a file that hold one of the texts, without it. Changing an image's bytes would only break it."""
     if db.first(Attachment, id=attachment_id, width=None) is None:
         return {}

@@ -1,13 +1,13 @@
 """Tables of what agents ask of humans."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import ColumnElement, Index, UniqueConstraint, literal_column
 from sqlmodel import Field
 
 from orchestra.core.approvals.policy import Basis, Effect
-from orchestra.core.types import CardState, Lane
+from orchestra.core.types import CardKind, CardState, Lane
 from orchestra.store.tables.columns import Table, big, json, partial_index, word
 
 
@@ -26,7 +26,7 @@ class Card(Table, table=True):
     # Of the event that announced it.
     seq: int = big()
     lane: Lane = word()
-    kind: Literal["approval", "question"] = word()
+    kind: CardKind = word()
     agent: str = Field(foreign_key="agents.handle")
     turn_id: int = big(foreign_key="turns.id", index=True)
     # The call that waits for it. A replay that asks for the same thing takes the card over.

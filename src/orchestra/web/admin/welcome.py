@@ -41,7 +41,7 @@ async def welcome(call: ApiCall) -> Response:
     host = next((host for host in await call.read(hosts) if host.name == "local" and host.online), None)
     # A second crew will most likely use the same model.
     models = [agent.runner for agent in await call.read(agents, call.caller) if agent.runner["kind"] == "model"]
-    runner = models[-1] if models else {}
+    runner = dict(models[-1]) if models else {}
     values = {"handles": handles, "host": host, "runner": runner, "projects": await call.read(projects, call.caller)}
     return await page(call, "admin/welcome.html", starters=STARTERS, **values)
 
