@@ -59,8 +59,7 @@ def upgrade() -> None:
     op.add_column("history", sa.Column("attempt", sa.Integer(), nullable=False, server_default="1"))
     op.add_column("history", sa.Column("kind", sa.Text(), nullable=False, server_default="prompt"))
     op.add_column("hosts", sa.Column("host_id", sa.String(), nullable=False, server_default=""))
-    with op.batch_alter_table("hosts") as hosts:
-        hosts.drop_column("runs_jobs")
+    op.drop_column("hosts", "runs_jobs")
 
     run = op.get_bind().execute
     run(HOSTS.update().values(host_id=sa.func.substr(HOSTS.c.key, sa.func.length(HOSTS.c.name) + 2)))

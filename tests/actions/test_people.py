@@ -3,7 +3,6 @@ import pytest
 from orchestra.actions import schedules
 from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.approvals import approval_decisions
-from orchestra.actions.audit import AdminReadRecorder
 from orchestra.actions.people import accounts, admin_status, sessions
 from orchestra.actions.webhooks import incoming
 from orchestra.core.errors import Conflict, Forbidden, Invalid, Unconfirmed
@@ -63,7 +62,7 @@ def test_failed_sign_ins_are_recorded_up_to_a_bound_for_each_account(harness):
 
 
 def test_an_admin_who_reads_from_outside_is_recorded_once_an_hour(harness):
-    harness.actions.database.on_admin_read = AdminReadRecorder(harness.actions)
+    harness.audit_admin_reads()
     harness.open("a", owner="bob")
 
     def reads_after(seconds, by):

@@ -23,7 +23,8 @@ KEY = (
 
 
 async def fault(source, **fields):
-    return (await check_remote(Remote(source=str(source), **fields))).fault
+    verdict = await check_remote(Remote(source=str(source), **fields))
+    return verdict.fault and f"{verdict.field}: {verdict.fault}"
 
 
 @pytest.mark.parametrize(("credential", "login"), [(TOKEN, f"x-access-token:{TOKEN}"), (f"a b$c:{TOKEN}", None)])

@@ -52,6 +52,19 @@ def store_as_released(settings, revision):
     return stored
 
 
+def as_migrated(stored):
+    """Applies to released rows the few changes that migrations make on purpose."""
+    for erasure in stored.get("erasures", ()):
+        erasure["kind"] = erasure["kind"].replace("message", "text")
+        del erasure["message_id"]
+    for host in stored["hosts"]:
+        host.pop("runs_jobs", None)
+    for each in stored["inputs"]:
+        if "riding" in each:
+            each["deferred_wake"] = each.pop("riding")
+    return stored
+
+
 def is_a_time(column):
     return column == "at" or column.endswith("_at")
 
@@ -63,7 +76,7 @@ def settings(request, tmp_path):
 
 
 def test_the_first_releases_database_opens_whole_and_its_work_goes_on(settings):
-    stored = store_as_released(settings, "0001")
+    stored = as_migrated(store_as_released(settings, "0001"))
     harness = ActionHarness(settings, is_peopled=True)
     harness.now = datetime(2030, 1, 1, 0, 5, tzinfo=UTC)
     with closing(harness.actions.database):
@@ -120,11 +133,7 @@ def test_a_later_database_opens_whole_and_its_work_goes_on(settings, revision):
     stored = rows_of(settings)
     assert [name for name, rows in stored.items() if not rows] == []
     engines.open_data(settings.data, settings.database_url and settings.database_url.get_secret_value()).dispose()
-    # A redaction that was half done goes on under another name.
-    for erasure in stored["erasures"]:
-        erasure["kind"] = erasure["kind"].replace("message", "text")
-        del erasure["message_id"]
-    assert lost_rows(stored, rows_of(settings)) == {}
+    assert lost_rows(as_migrated(stored), rows_of(settings)) == {}
     carry_on(settings)
 
 

@@ -16,6 +16,7 @@ from orchestra.orchestrator.loops.deadlines import DeadlineWatcher
 from orchestra.orchestrator.loops.erasure import keep_erasing
 from orchestra.orchestrator.loops.timeouts import TimeoutWatcher
 from orchestra.protocol.rpc import LinkClosed
+from orchestra.store import nodes
 from simulation.loop import Process
 from simulation.record import Commit
 from simulation.storage import Database, Injected
@@ -53,7 +54,8 @@ class Server:
         self.is_listening = False
         self._requests = []
         database = Database(self.process, lambda: world.judge.committed(self.running, self.actions.drafts), self.crash)
-        self.actions = _WatchedActions(database, **world.installed, clock=world.clock, server=self)
+        node_id = nodes.new_id() if world.is_clustered else 0
+        self.actions = _WatchedActions(database, **world.installed, clock=world.clock, node_id=node_id, server=self)
         self._node = PostgresNode(self.actions, HOST_TIMEOUT_S) if world.is_clustered else Node()
         self._host_registry = HostRegistry(self.actions, HOST_TIMEOUT_S, self._node)
         self.process.start(self._run()).add_done_callback(self._ended)

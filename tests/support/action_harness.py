@@ -6,6 +6,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
+from orchestra.actions.admin_reads import AdminReadRecorder
 from orchestra.actions.agents.settings import create_agent
 from orchestra.actions.approvals import approval_decisions
 from orchestra.actions.channels import messages
@@ -56,7 +57,9 @@ class ActionHarness:
     def __init__(self, settings, *, is_peopled=False):
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         engine, vault, preambles, card_life = _opened(settings)
-        self.actions = Actions(Database(engine), vault, preambles, card_life, clock=lambda: self.now)
+        self._on_admin_read = lambda *_: None
+        database = Database(engine, lambda *args: self._on_admin_read(*args))
+        self.actions = Actions(database, vault, preambles, card_life, clock=lambda: self.now)
         # Past those of any stored history.
         self._numbers = count(1000)
         if is_peopled:
@@ -64,6 +67,10 @@ class ActionHarness:
         for human in (ADA, BOB, EVE):
             self.do(accounts.add_human, OPERATOR, HumanSpec(handle=human.handle, admin=human.admin))
         self.do(connections.host_arrived, "local", "one", "boot", ())
+
+    def audit_admin_reads(self):
+        """From now on audits reads as a server does, remembering no earlier read."""
+        self._on_admin_read = AdminReadRecorder(lambda: self.now)
 
     def do(self, action, *args, **kwargs):
         return self.actions.do_outside(action, *args, **kwargs)

@@ -4,7 +4,6 @@ A line that starts with `has` must stay for good. One that starts with `needs` n
 none may be added to anything that exists. Lines that start with `link` may change only with the link's version.
 """
 
-import ast
 import dataclasses
 import importlib
 import pkgutil
@@ -13,13 +12,14 @@ from pathlib import Path
 
 import typer
 
-from orchestra import actions, protocol
+from orchestra import protocol
 from orchestra.api.mount import OPERATIONS, PREFIX
 from orchestra.api.openapi import describe
 from orchestra.bundled import TEMPLATES
 from orchestra.cli import app
 from orchestra.protocol.rpc import RpcNotification, RpcRequest
 from orchestra.protocol.turns import VERSION
+from orchestra.schemas.events import BY_KIND
 from orchestra.schemas.tools import TOOLS
 from orchestra.settings import Settings
 from orchestra.text import preambles
@@ -68,7 +68,9 @@ def _routes():
                 yield from _shape(f"{route} body", body.get("schema", {}), named, is_input=True)
             for status, answer in operation["responses"].items():
                 if status.startswith("2") and (body := answer.get("content", {}).get("application/json")):
-                    yield from _shape(f"{route} {status}", body.get("schema", {}), named)
+                    shape = _shape(f"{route} {status}", body.get("schema", {}), named)
+                    # `_events` lists the fields of each kind.
+                    yield from (re.sub(r"<[\w.]+>", "", line) for line in shape) if path.endswith("/events") else shape
 
 
 def _commands(command, name):
@@ -81,14 +83,9 @@ def _commands(command, name):
 
 
 def _events():
-    """As far as the source spells out their kinds and fields. They have no schema."""
-    for path in Path(actions.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            match node:
-                case ast.Call(func=ast.Attribute(attr="emit"), args=[ast.Constant(kind)], keywords=given):
-                    yield f"has event {kind}"
-                    fields = {each.arg for each in given} - {None, "lane", "backstage"}
-                    yield from (f"has event {kind} : {name}" for name in fields)
+    for kind, model in BY_KIND.items():
+        yield f"has event {kind}"
+        yield from (f"has event {kind} : {name}" for name in model.model_fields)
 
 
 def _metrics():

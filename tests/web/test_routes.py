@@ -12,7 +12,6 @@ from starlette.routing import Mount, WebSocketRoute
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
-from orchestra.actions.audit import AdminReadRecorder
 from orchestra.actions.people import accounts
 from orchestra.api.authentication import CSRF_HEADER, SESSION_COOKIE, csrf_token
 from orchestra.app import build_app
@@ -115,8 +114,7 @@ def expected(name, entry, who):
 def test_each_route_lets_through_only_whom_it_should_and_shows_them_only_what_they_may_read(app, harness, who, nowhere):
     walker, faults = Walker(app, harness, who, nowhere), []
     for name, entry in ROUTES.items():
-        # A new one remembers no earlier read.
-        harness.actions.database.on_admin_read = AdminReadRecorder(harness.actions)
+        harness.audit_admin_reads()
         recorded = len(harness.rows(AuditEntry, channel=CHANNEL))
         status, text = walker.go(name, entry)
         is_recorded = len(harness.rows(AuditEntry, channel=CHANNEL)) > recorded

@@ -116,7 +116,7 @@ def _checked(plan: ProjectPlan) -> ProjectPlan:
         if plan.remote is None or plan.spec.check_on:
             return plan
         if (verdict := asyncio.run(check_remote(plan.remote))).fault:
-            raise Invalid(verdict.fault)
+            raise Invalid.at(verdict.field, verdict.fault)
         return replace(plan, spec=plan.spec.model_copy(update={"base": verdict.base}))
 
 

@@ -151,7 +151,7 @@ class Merge:
         """For a value that replaces the current one whole, and so cannot keep any of its secrets."""
         if wanted is Marker.STORED:
             if current is not None:
-                raise Invalid(f"{'.'.join(path)}: the program or address has changed, so give its value again")
+                raise Invalid.at(".".join(path), "the program or address has changed, so give its value again")
             self.missing.append(path)
             return None
         if not isinstance(wanted, dict):

@@ -16,19 +16,19 @@ async def check_remote(remote: Remote) -> RemoteVerdict:
     try:
         find_git()
     except GitFailed as failure:
-        return RemoteVerdict(fault=f"source: it cannot be checked, because {failure}")
+        return RemoteVerdict(fault=f"it cannot be checked, because {failure}")
     try:
         branches = await list_branches(remote)
         branches.require(base := remote.base or branches.default or "")
         check_base(base)
         if await asyncio.to_thread(_is_shallow_folder, remote.source):
-            raise GitFailed(SHALLOW)
+            raise GitFailed(SHALLOW, "source")
         if has_api(remote):
             await _check_token(remote)
     except GitFailed as failure:
-        return RemoteVerdict(fault=str(failure))
+        return RemoteVerdict(fault=failure.cause, field=failure.field or "source")
     except ValueError as error:
-        return RemoteVerdict(fault=f"base: {error}")
+        return RemoteVerdict(fault=str(error), field="base")
     return RemoteVerdict(fault=None, base=base)
 
 
@@ -45,4 +45,4 @@ async def _check_token(remote: Remote) -> None:
         async with connect(remote):
             pass
     except GitHubFailed as failure:
-        raise GitFailed(f"{'credential' if failure.is_refusal else 'github_api'}: {failure}") from None
+        raise GitFailed(str(failure), "credential" if failure.is_refusal else "github_api") from None

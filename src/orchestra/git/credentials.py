@@ -80,12 +80,12 @@ def without_credential(text: str, remote: Remote) -> str:
 
 def require_usable(remote: Remote) -> None:
     if is_key(remote.credential) and is_web(remote.source):
-        raise GitFailed("credential: an SSH key needs an SSH address as the source. For this one, give a token")
+        raise GitFailed("an SSH key needs an SSH address as the source. For this one, give a token", "credential")
     if login := login_of(remote):
         if login[0].startswith(("ssh-", "ecdsa-")) or login[1].startswith(("ssh-rsa ", "ssh-ed25519 ", "ecdsa-sha2-")):
-            raise GitFailed("credential: this is a public SSH key. Give the private one")
+            raise GitFailed("this is a public SSH key. Give the private one", "credential")
         if not (login[1] and login[1].isascii() and "".join(login).isprintable()):
-            raise GitFailed("credential: must be a token or user:token on one line, or a whole private SSH key")
+            raise GitFailed("must be a token or user:token on one line, or a whole private SSH key", "credential")
 
 
 @contextmanager

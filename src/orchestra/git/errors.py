@@ -16,6 +16,11 @@ _NOISE = ("hint:", "Warning: Permanently added", "Please make sure", "and the re
 class GitFailed(Exception):
     """A git operation failed. The message never holds a credential."""
 
+    def __init__(self, cause: str, field: str = "") -> None:
+        """`field` is the project's setting that is most likely at fault, if any. The message starts with it."""
+        super().__init__(f"{field}: {cause}" if field else cause)
+        self.cause, self.field = cause, field
+
 
 def gist(stderr: str) -> str:
     """Condenses git's stderr to one line, without its hints."""
@@ -24,21 +29,18 @@ def gist(stderr: str) -> str:
 
 
 def remote_fault(stderr: str, *, has_credential: bool, is_local: bool) -> GitFailed:
-    """Builds the error for a failed remote operation.
-
-    Its message starts with the project field most likely at fault.
-    """
+    """Builds the error for a failed remote operation from git's stderr."""
     said = gist(stderr)
     if re.search(r"Load key .*: ", stderr):
-        return GitFailed("credential: ssh cannot read this key. Give the whole private key, with no passphrase")
+        return GitFailed("ssh cannot read this key. Give the whole private key, with no passphrase", "credential")
     if "Host key verification failed" in stderr:
-        return GitFailed("source: its SSH host key is unknown or has changed. Check ~/.ssh/known_hosts on the host")
+        return GitFailed("its SSH host key is unknown or has changed. Check ~/.ssh/known_hosts on the host", "source")
     if _REFUSED.search(stderr):
         cause = "the remote refused it" if has_credential else "the remote asks for one"
-        return GitFailed(f"credential: {cause} ({said})")
+        return GitFailed(f"{cause} ({said})", "credential")
     if re.search(r"returned error: 30\d", stderr):
-        return GitFailed("source: it redirects, and a credential follows no redirect. Give the address it leads to")
+        return GitFailed("it redirects, and a credential follows no redirect. Give the address it leads to", "source")
     if _ABSENT.search(stderr):
         hidden = "" if is_local else ", or the credential may not see it"
-        return GitFailed(f"source: there is no repository there{hidden} ({said})")
-    return GitFailed(f"source: {said}")
+        return GitFailed(f"there is no repository there{hidden} ({said})", "source")
+    return GitFailed(said, "source")

@@ -103,8 +103,8 @@ async def run_git(
             err.seek(0)
             said, complaint = out.read(OUTPUT_BYTES), err.read(OUTPUT_BYTES).decode(errors="replace")
     except TimeoutError:
-        subject = "source: it" if remote else f"git {arguments[0]}"
-        raise GitFailed(f"{subject} did not finish within {timeout_s:g} seconds") from None
+        subject, field = ("it", "source") if remote else (f"git {arguments[0]}", "")
+        raise GitFailed(f"{subject} did not finish within {timeout_s:g} seconds", field) from None
     except OSError as error:
         raise GitFailed(f"git could not be run: {error.strerror}") from None
     finished = GitResult(code, said, without_credential(complaint, remote) if remote else complaint)
@@ -117,7 +117,7 @@ def _checked(remote: Remote) -> Remote:
     try:
         check_source(remote.source)
     except ValueError as error:
-        raise GitFailed(f"source: {error}") from None
+        raise GitFailed(str(error), "source") from None
     return remote
 
 

@@ -14,7 +14,7 @@ from orchestra.protocol.remotes import Remote
 LISTING_S = 30.0
 FETCH_S = 30 * 60.0
 PUSH_S = 10 * 60.0
-SHALLOW = "source: it is a shallow clone. Run `git fetch --unshallow` in it, or name the repository that it came from"
+SHALLOW = "it is a shallow clone. Run `git fetch --unshallow` in it, or name the repository that it came from"
 _HEADS = "refs/heads/"
 
 
@@ -29,12 +29,12 @@ class Branches:
 
     def require(self, base: str) -> None:
         if not self.tips:
-            raise GitFailed("source: the repository is empty. Push a first commit to it")
+            raise GitFailed("the repository is empty. Push a first commit to it", "source")
         if base not in self.tips:
             names = sorted(self.tips, key=lambda name: (name != self.default, "/" in name, name))
             more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
             fault = f"there is no branch {base!r}" if base else "the remote has no default branch, so name one"
-            raise GitFailed(f"base: {fault}. It has {one_line(', '.join(names[:20]), 1000)}{more}")
+            raise GitFailed(f"{fault}. It has {one_line(', '.join(names[:20]), 1000)}{more}", "base")
 
 
 async def list_branches(remote: Remote) -> Branches:
@@ -57,7 +57,7 @@ async def fetch(remote: Remote, repository: Path, refspecs: Sequence[str]) -> No
     if fetched.code:
         raise _fault(remote, fetched)
     if "shallow roots are not allowed" in fetched.err:
-        raise GitFailed(SHALLOW)
+        raise GitFailed(SHALLOW, "source")
 
 
 async def push(remote: Remote, repository: Path, commit: str, branch: str) -> None:

@@ -34,7 +34,8 @@ class RemoteCheck(Wire):
 
 
 class RemoteVerdict(Wire):
-    fault: Text | None = Field(description="What is wrong with the address, the credential or `base`")
+    fault: Text | None = Field(description="What is wrong with the project's settings, if anything")
+    field: str = Field("source", description="The setting that is at fault")
     base: str | None = Field(None, description="The requested base branch, or else the remote's default branch")
 
 

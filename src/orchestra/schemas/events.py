@@ -479,6 +479,12 @@ class ScheduleUpdated(_OfAutomation):
     kind: Literal["schedule.updated"] = "schedule.updated"
 
 
+class ScheduleRun(_OfAutomation):
+    """Someone ran a schedule ahead of its time."""
+
+    kind: Literal["schedule.run"] = "schedule.run"
+
+
 class ScheduleDeleted(_OfAutomation):
     """A schedule was deleted."""
 

@@ -13,6 +13,7 @@ from orchestra.actions.erasure.redaction import erase_text
 from orchestra.actions.webhooks import outgoing
 from orchestra.core.errors import Forbidden, Invalid
 from orchestra.orchestrator.loops import erasure as loop
+from orchestra.protocol.tool_calls import Publication
 from orchestra.queries.erasure.erasure_targets import BULK, PLACES
 from orchestra.queries.erasure.preview import places_of
 from orchestra.schemas.automation import OutgoingSpec, ScheduleSpec
@@ -25,7 +26,7 @@ from orchestra.store.tables.columns import every_table
 from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.erasure import Erasure
 from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import EventRow
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.notes import Memory
 from orchestra.store.tables.projects import Checkout, Project, Workspace
 from orchestra.store.tables.turns import Dispatch, HistorySummary, ToolUse, Turn
@@ -85,7 +86,18 @@ def plant_everywhere(harness):
         db.update(turn, partial_text=text, error=text)
         db.update(job, description=text, url=f"ws://example.com/{MARK}", until=text)
         db.update(db.find(Dispatch)[0], given_id=text)
-        db.update(db.find(Card, kind="approval")[0], tool=text)
+        publication = Publication(
+            destination="To main",
+            commits_heading="Commits",
+            commits=[text],
+            files_heading="Files",
+            files=[],
+            warnings=[],
+            title=text,
+            body=text,
+        )
+        db.update(db.find(Card, kind="approval")[0], tool=text, publication=publication.model_dump())
+        db.update(db.find(Message)[0], link=f"https://example.com/{MARK}")
         db.update(db.first(EventRow, kind="runner.started"), backstage_fields={"detail": text})
         db.insert(
             HistorySummary, **here, agent="sam", prompt_id=1, up_to=1, text=text, since=ctx.now, created_at=ctx.now

@@ -1,5 +1,4 @@
 import pytest
-import sqlalchemy as sa
 
 from orchestra.actions.approvals import approval_decisions
 from orchestra.actions.channels.channel_lock import lock_channel
@@ -14,11 +13,9 @@ from orchestra.protocol.turns import RetryReport, Usage
 from orchestra.queries.review.chains import chain_view
 from orchestra.queries.review.inspection import inspect
 from orchestra.queries.turns.generations import preamble_view
-from orchestra.store.rows import table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import EventRow
 from orchestra.store.tables.turns import Generation, HistoryEntry, Turn
 from support.action_harness import ADA, BOB, CHANNEL, HOST
 
@@ -144,8 +141,7 @@ def test_a_coding_agents_own_calls_are_listed_up_to_the_limit(harness):
     assert (kinds(found.attempts[0]).count("call"), found.calls_left_out) == (limits.INSPECTED_CALLS, 2)
 
 
-@pytest.mark.parametrize("is_old", [False, True])
-def test_it_names_who_stopped_a_turn_also_one_stored_by_the_first_release(harness, is_old):
+def test_it_names_who_stopped_a_turn(harness):
     harness.open("a").say("one")
     running = harness.turn("a")
     harness.say("two")
@@ -153,17 +149,9 @@ def test_it_names_who_stopped_a_turn_also_one_stored_by_the_first_release(harnes
     harness.stop(by=BOB)
     harness.wait(1)
     harness.reply("a", "half a rep")
-
-    def age(ctx):
-        for event in ctx.db.find(EventRow):
-            ctx.db.update(event, fields={name: value for name, value in event.fields.items() if name != "by"})
-        ctx.db.connection.execute(sa.update(table_of(Generation)).values(model=None))
-
-    if is_old:
-        harness.do(age)
     cut, unstarted = (inspected(harness, turn) for turn in harness.rows(Turn))
-    assert (cut.id, cut.stop.by, cut.partial_text, cut.boundary.aborted) == (running.id, "@bob", "half a rep", True)
-    assert (unstarted.stop.by, unstarted.attempts) == ("@bob", [])
+    assert (cut.id, cut.stop.by, cut.partial_text, cut.boundary.aborted) == (running.id, "bob", "half a rep", True)
+    assert (unstarted.stop.by, unstarted.attempts) == ("bob", [])
     harness.say("three")
     heard = [(each.kind, each.arrival, each.stopped) for each in inspected(harness, harness.turn("a")).inputs]
     assert sorted(heard) == [("human", "carried", True), ("human", "woke", False), ("notice", "carried", False)]

@@ -4,7 +4,6 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from orchestra.actions.audit import AdminReadRecorder
 from orchestra.actions.channels import messages
 from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.settings import create_channel
@@ -150,7 +149,7 @@ def test_the_migration_indexes_the_messages_from_before_it(harness):
 
 
 def test_an_admins_hit_in_a_channel_that_they_are_not_in_is_audited(harness):
-    harness.actions.database.on_admin_read = AdminReadRecorder(harness.actions)
+    harness.audit_admin_reads()
     harness.do(create_channel, EVE, ChannelSpec(name="other", agents=[]))
     harness.do(messages.post_message, EVE, "other", "private plan", None)
     assert found(harness, "absent") == harness.rows(AuditEntry, what="channel.read") == []

@@ -136,7 +136,7 @@ async def test_a_new_link_keeps_reading_ahead_when_the_old_one_ends_and_takes_no
         assert await new.hear(*for_the_old) == []
         new.reads = 0
         assert (await new.hear(*await new.commit(turn_stop.stop)), new.reads) == (["stop_turn"], 0)
-    assert not line.actions.read_ahead
+    assert not line.actions.notifier._read_ahead
 
 
 async def test_a_whole_history_is_not_read_while_other_writes_wait(harness, monkeypatch):

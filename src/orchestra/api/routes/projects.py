@@ -102,7 +102,7 @@ async def _checked(call: ApiCall, spec: ProjectSpec, old: Project | None) -> Pro
         else:
             verdict = await check_remote(remote)
         if verdict.fault:
-            raise Invalid(verdict.fault)
+            raise Invalid.at(verdict.field, verdict.fault)
         spec = spec.model_copy(update={"base": verdict.base})
     return spec
 

@@ -69,4 +69,4 @@ def _require_outside(data: Path, source: str) -> None:
     """Refuses a source inside the data folder, because a push to a path runs its hooks outside the sandbox."""
     path = unquote(urlsplit(source).path) if source.startswith("file:") else source
     if path.startswith("/") and Path(path).resolve().is_relative_to(data):
-        raise GitFailed("source: it lies in the host's data folder, where agents write")
+        raise GitFailed("it lies in the host's data folder, where agents write", "source")
