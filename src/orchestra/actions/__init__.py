@@ -1,5 +1,5 @@
-"""Every write.
+"""Holds the actions, which make every write to the database.
 
-An action is a plain function whose first argument is an `Act`. It runs in one transaction: it locks what it
+An action is a plain function whose first argument is an `ActionContext`. It runs in one transaction: it locks what it
 changes, asks `core` what follows, and writes rows and events together. If it raises, nothing was written.
 """

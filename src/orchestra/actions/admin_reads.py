@@ -13,9 +13,9 @@ READ_EVERY = timedelta(hours=1)
 
 
 class AdminReadRecorder:
-    """Records one entry an hour for each admin and channel, however many requests they make.
+    """Records one audit entry an hour for each admin and channel, however many requests the admin makes.
 
-    Every access check reports to it through the database, so no route can forget to. It holds the read back until the
+    Every access check reports to it through the database, so no route can forget to. The read does not return until the
     entry is committed. Each node counts its own hour, so several may record the same visit.
     """
 

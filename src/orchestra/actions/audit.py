@@ -17,11 +17,12 @@ def audit(
     subject: str | None = None,
     **detail: object,
 ) -> None:
-    """`what` is NOUN.VERB, such as `approval.accepted`."""
+    """Adds an entry to the audit log. `what` has the form NOUN.VERB, such as `approval.accepted`."""
     ctx.db.insert(AuditEntry, at=ctx.now, actor=actor, what=what, channel=channel, subject=subject, detail=detail)
 
 
 def begin_export(ctx: ActionContext, caller: Caller, name: str, format: Format) -> ChannelAccess:
+    """Records a channel's export in the audit log, and returns the caller's access to the channel."""
     at = channel_access(ctx.db, caller, name)
     audit(ctx, caller.handle, "channel.exported", channel=at.channel.name, format=format, lanes=list(lanes_of(at)))
     return at

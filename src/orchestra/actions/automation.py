@@ -1,4 +1,4 @@
-"""What changing a schedule and changing a webhook have in common."""
+"""Holds the steps that schedules and webhooks share when they are created, changed or deleted."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -26,12 +26,14 @@ M = TypeVar("M", bound=BaseModel)
 
 @contextmanager
 def managed(ctx: ActionContext, caller: Caller, channel: str) -> Iterator[LockedChannel]:
+    """Locks a channel, and requires that the caller may manage its schedules and webhooks."""
     with lock_channel_as(ctx, caller, channel) as locked:
         require_manager(caller, locked.channel.owner, "manage its schedules and webhooks")
         yield locked
 
 
 def add(locked: LockedChannel, caller: Caller, kind: type[A], **values: Any) -> A:
+    """Inserts a schedule or webhook, unless its name is taken or the channel has too many of its kind."""
     others = locked.db.find(kind, channel_id=locked.id)
     if any(other.name == values["name"] for other in others):
         raise Conflict(f"the {kind.noun} {values['name']!r} is already in this channel")
@@ -43,7 +45,10 @@ def add(locked: LockedChannel, caller: Caller, kind: type[A], **values: Any) -> 
 
 
 def respecified(spec: type[M], row: Automation, changes: Mapping[str, Any], **known: object) -> M:
-    """A null puts a field back to its default. `known` has the fields that are no columns."""
+    """Returns the validated spec of a schedule or webhook with `changes` applied.
+
+    A null resets a field to its default. `known` supplies the fields that are not columns of the row.
+    """
     if changes.get("name", row.name) != row.name:
         raise Invalid.at("name", "cannot be changed")
     fields = {name: getattr(row, name) for name in spec.model_fields if name not in known}
@@ -53,7 +58,11 @@ def respecified(spec: type[M], row: Automation, changes: Mapping[str, Any], **kn
 def amend(
     locked: LockedChannel, caller: Caller, kind: type[A], row: A, values: Mapping[str, Any]
 ) -> tuple[A, set[str]]:
-    """Returns the row and what changed. Whoever changes what it does answers for it, as does whoever revives it."""
+    """Updates a schedule or webhook, and returns the row and the names of the columns that changed.
+
+    The caller becomes responsible for it (`set_by`) by changing anything but `paused`, or by reviving it after it
+    lapsed because its last editor lost access.
+    """
     changed = {name: value for name, value in values.items() if getattr(row, name) != value}
     is_revived = not values.get("paused", row.paused) and bool(lapse_of(locked.db, locked.channel, row))
     if (changed.keys() - {"paused"} or is_revived) and row.set_by != caller.handle:
@@ -65,6 +74,7 @@ def amend(
 
 
 def remove(ctx: ActionContext, caller: Caller, channel: str, kind: type[Automation], name: str) -> None:
+    """Deletes a schedule or webhook, and the deliveries of an outgoing webhook."""
     with managed(ctx, caller, channel) as locked:
         row = named(locked.db, kind, locked.channel, name)
         if kind is OutgoingWebhook:
@@ -77,6 +87,7 @@ def remove(ctx: ActionContext, caller: Caller, channel: str, kind: type[Automati
 def record(
     locked: LockedChannel, caller: Caller, kind: type[Automation], row: Automation, verb: str, **detail: object
 ) -> None:
+    """Writes the audit entry and the event for a change to a schedule or webhook."""
     what = f"{kind.noun.replace(' ', '_')}.{verb}"
     audit(locked.ctx, caller.handle, what, channel=locked.channel.name, subject=row.name, **detail)
     event = events.BY_KIND[what].model_validate({"name": row.name, "by": caller.handle})
@@ -84,6 +95,7 @@ def record(
 
 
 def require_wakeable(locked: LockedChannel, field: str, agent: str | None) -> None:
+    """Raises `Invalid` if a schedule or webhook in this channel may not wake the agent."""
     if agent is None:
         return
     if agent not in locked.agents:

@@ -1,4 +1,4 @@
-"""Changes to budgets, which release or hold work in the same commit."""
+"""Changes budgets, and releases or holds work accordingly in the same commit."""
 
 from collections.abc import Collection
 
@@ -25,7 +25,10 @@ def set_monthly_budget(ctx: ActionContext, caller: Caller, limits: MonthlyLimits
 
 
 def channel_budget_changed(locked: LockedChannel) -> None:
-    """The directory must be locked. Tasks are younger than their channel, so the locks come in order."""
+    """Releases or holds the turns of a channel and its tasks after the channel's budget has changed.
+
+    The directory must be locked. Tasks have higher ids than their channel, so the locks are taken in order.
+    """
     reconsider(locked)
     _reconsider_in(locked.ctx, with_its_tasks(locked.db, locked.id)[1:])
 
@@ -40,9 +43,9 @@ def detach_tasks(ctx: ActionContext, channel_id: int) -> None:
 
 
 def reconsider_everywhere(ctx: ActionContext) -> None:
-    """Also when a month begins."""
+    """Checks every channel's turns against its budgets, after the monthly budget changes or a month begins."""
     ctx.lock_directory()
-    # Every channel with work, so that one which is holding a turn at this moment is seen once it has.
+    # Lock every channel that has work, not only those with held turns: another action may be holding one right now.
     _reconsider_in(ctx, {turn.channel_id for turn in ctx.db.find(Turn, ended_at=None)})
 
 

@@ -1,4 +1,4 @@
-"""What an action is given, and how one is run."""
+"""Defines the context that an action is given, and runs actions in transactions."""
 
 import asyncio
 import time
@@ -34,21 +34,26 @@ def _now() -> datetime:
 
 @dataclass(frozen=True)
 class ActionContext:
+    """The transaction, time and services that one action works with."""
+
     db: Transaction
     now: datetime
     vault: Vault
     preambles: Preambles
     drafts: Drafts
     card_life: timedelta
-    # Rung once the action is committed.
+    # Sent to listeners once the action is committed.
     notifications: set[Notification] = field(default_factory=set)
-    # Counted once the action is committed.
+    # Added to the metrics once the action is committed.
     metric_updates: list[MetricUpdate] = field(default_factory=list)
     # The locks that the action holds: DIRECTORY, and the ids of channels.
     _locks: set[str | int] = field(default_factory=set)
 
     def lock_directory(self) -> Installation:
-        """Locks the installation's row, which any change to people, agents, tokens or a channel's settings needs."""
+        """Takes the directory lock, which is the installation's row.
+
+        Any change to people, agents, tokens or a channel's settings needs it.
+        """
         assert DIRECTORY in self._locks or not self._locks, "lock the directory before any channel"
         self._locks.add(DIRECTORY)
         self.notifications.add(Notification(DIRECTORY))
@@ -57,7 +62,7 @@ class ActionContext:
         return installation
 
     def lock_channel_row(self, channel_id: int) -> Channel:
-        """Locks a channel's row. Only the directory's holder may lock several, so no two actions can deadlock."""
+        """Locks a channel's row. Locking several takes the directory lock first, so that actions cannot deadlock."""
         assert DIRECTORY in self._locks or self._locks <= {channel_id}, "lock the directory before several channels"
         self._locks.add(channel_id)
         channel = self.db.lock(Channel, id=channel_id)
@@ -77,12 +82,12 @@ class Actions:
     notifier: Notifier = field(default_factory=Notifier)
     metrics: Metrics = field(default_factory=Metrics)
     clock: Callable[[], datetime] = _now
-    # Set on PostgreSQL, where each commit's notifications also go to the other nodes.
+    # This node's id on PostgreSQL, where each commit's notifications also go to the other nodes. Zero on SQLite.
     node_id: int = 0
 
     @classmethod
     def open(cls, settings: Settings) -> "Actions":
-        """Close its `database` when done."""
+        """Opens the database and vault that the settings name. The caller must close `database` when done."""
         url = settings.database_url.get_secret_value() if settings.database_url else None
         engine = open_data(settings.data, url, copy_first=settings.backup_before_upgrade)
         try:
@@ -95,7 +100,10 @@ class Actions:
         return cls(database, vault, preambles, card_life, node_id=0 if engine.name == "sqlite" else nodes.new_id())
 
     async def do(self, action: Callable[Concatenate[ActionContext, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
-        """For the server. Readers are told of the commit even if the caller has stopped waiting."""
+        """Runs an action from the server's event loop, and returns its result once it is committed.
+
+        Listeners are notified of the commit even if the caller has stopped waiting.
+        """
         loop, began = asyncio.get_running_loop(), time.perf_counter()
         answer: asyncio.Future[R] = loop.create_future()
         meant: set[Notification] = set()
@@ -110,7 +118,8 @@ class Actions:
 
         def announce(done: Future[tuple[R, ActionContext, list[Notification]]]) -> None:
             if error := done.exception():
-                # A commit whose answer was lost may have landed, or be about to. A needless ring costs only a read.
+                # If the connection broke, the commit may have succeeded or be about to. So notify now and again
+                # shortly: a needless notification costs only a read.
                 if meant:
                     self.notifier.notify(meant)
                     loop.call_later(_IN_DOUBT_S, self.notifier.notify, meant)
@@ -131,7 +140,10 @@ class Actions:
             future.cancel()
 
     def do_outside(self, action: Callable[Concatenate[ActionContext, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
-        """For a command. A running server notices the commit at its next tick."""
+        """Runs an action from outside the server, such as from the command line, and blocks until it is committed.
+
+        A running server notices the commit at its next tick.
+        """
 
         def change(db: Transaction) -> R:
             ctx = self._new_context(db)

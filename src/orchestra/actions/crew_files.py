@@ -1,4 +1,4 @@
-"""Applies a crew file: all of it, or nothing.
+"""Applies a crew file in one transaction, so that either all of it takes effect or none does.
 
 `core/crew_file_merge.py` decides each field that the file sets, or set last time. A field that the file never set is
 left alone, and so is what was changed or deleted elsewhere, unless the file is applied by force.
@@ -36,23 +36,24 @@ from orchestra.text.crew_files import FORCE_HINT, KEPT_HEADING, kept_line, merge
 
 @dataclass(frozen=True)
 class ProjectPlan:
-    """What a project of the file would become. Its `remote` is to be checked before it is applied."""
+    """The settings that a crew file would give one project. Check its `remote` before applying it."""
 
     spec: ProjectSpec
     old: Project | None = None
     remote: Remote | None = None
-    # None if it was deleted elsewhere.
+    # None if the project was deleted elsewhere, and so is not to be created again.
     merge: Merge | None = None
 
 
 class DryRun(Exception):
-    """Rolls a dry run back, and carries its lines."""
+    """Raised to roll back a dry run. It carries the lines that report what would have changed."""
 
     def __init__(self, lines: list[str]) -> None:
         self.lines = lines
 
 
 def plan_projects(db: Reader, vault: Vault, crew: CrewFile, *, force: bool = False) -> list[ProjectPlan]:
+    """Merges the file's projects with the stored ones, so that their remotes can be checked outside a transaction."""
     plans, merger = [], Merger(db, vault, crew, force)
     for given in crew.projects:
         with at(f"projects.{given.name}"):
@@ -73,9 +74,10 @@ def apply_crew_file(
     force: bool = False,
     dry_run: bool = False,
 ) -> list[str]:
-    """Returns a line for each project, agent, channel and schedule, and under it one for each value that was kept.
+    """Applies a crew file, and returns the lines of a report.
 
-    A dry run does all the same, so it meets the same refusals, and then raises `DryRun`.
+    The report has a line for each project, agent, channel and schedule, and under it one for each value that was kept.
+    A dry run makes the same writes, so that it meets the same refusals, and then raises `DryRun`.
     """
     ctx.lock_directory()
     applying = _Applying(ctx, Merger(ctx.db, ctx.vault, crew, force), dry_run)
@@ -84,7 +86,7 @@ def apply_crew_file(
     except Refusal as refusal:
         if not applying.kept:
             raise
-        # The file may be sound, and clash only with what was kept.
+        # The file may be valid in itself, and conflict only with the values that were kept, so list those.
         raise Invalid("\n".join([str(refusal), KEPT_HEADING, *applying.kept, FORCE_HINT])) from None
     lines = [*applying.lines, *([FORCE_HINT] if applying.kept else [])]
     if dry_run:
@@ -93,7 +95,7 @@ def apply_crew_file(
 
 
 class _Applying:
-    """Writes what the merges of one file decide, and collects the lines that say so."""
+    """Writes the merged settings of one crew file, and collects the lines of the report."""
 
     def __init__(self, ctx: ActionContext, merger: Merger, dry_run: bool) -> None:
         self._ctx, self._merger, self._dry_run = ctx, merger, dry_run
@@ -130,7 +132,7 @@ class _Applying:
             agent = create_agent(self._ctx, OPERATOR, spec)
         else:
             changes = _revealed(merge.values)
-            # For `change_agent`, a null deletes the key, and a runner without one keeps it.
+            # `change_agent` deletes the API key if it is null, and keeps it if the runner leaves it out.
             if changes.get("runner", {}).get("kind") == "model" and "api_key" not in changes["runner"]:
                 changes["runner"]["api_key"] = None
             elif merge.values.get("runner", {}).get("api_key") == Secret(None):
@@ -175,7 +177,7 @@ class _Applying:
                 self._record("schedule", name, merge, old, schedule)
 
     def _drop_schedule(self, channel: Channel, name: str, schedule: Schedule | None) -> None:
-        """Deletes a schedule that the file made and no longer has, or it would go on spending."""
+        """Deletes a schedule that the file created and no longer has, since it would otherwise go on spending."""
         full_name = f"{channel.name}/{name}"
         if schedule and schedule.applied:
             edited = current_settings.changed_by_people(self._ctx.db, "schedule", full_name) - {
@@ -191,7 +193,10 @@ class _Applying:
         self._ctx.db.delete(AppliedSettings, kind="schedule", name=full_name)
 
     def _noted(self, kind: Kind, name: str, merge: Merge | None) -> Merge | None:
-        """Notes what a merge keeps, before writing it can be refused. None stands for what was deleted elsewhere."""
+        """Records the values that a merge keeps, and returns the merge, which is None for a thing deleted elsewhere.
+
+        Call it before the write, so that a refusal can list what was kept.
+        """
         if merge is None:
             self._keep(f"{kind} {name}: not created, because it was deleted elsewhere")
         else:
@@ -212,7 +217,7 @@ class _Applying:
 
 
 def _revealed(value: Any) -> Any:
-    """Settings as the actions take them. A secret that cannot be read becomes a null, which keeps it."""
+    """Replaces each `Secret` in the settings with its text. An unreadable one becomes a null, which keeps it stored."""
     if isinstance(value, dict):
         return {key: _revealed(each) for key, each in value.items()}
     return value.text if isinstance(value, Secret) else value
@@ -220,6 +225,7 @@ def _revealed(value: Any) -> Any:
 
 @contextmanager
 def at(place: str) -> Iterator[None]:
+    """Prefixes any refusal raised in the block with its place in the crew file, such as `agents.grace`."""
     try:
         yield
     except Refusal as refusal:

@@ -39,9 +39,11 @@ from orchestra.store.tables.turns import Turn
 def asking_first(
     ctx: ActionContext, confirmed: Sequence[str] | None, channel_ids: Collection[int]
 ) -> Iterator[list[Consequence]]:
-    """Refuses a change that has consequences in these channels, unless their keys are `confirmed` or that is None.
+    """Raises `Unconfirmed` if the block's change has consequences in these channels that are not yet `confirmed`.
 
-    The change adds any other consequences to the list that it is given. The directory must be locked.
+    `confirmed` holds the keys of the consequences that the editor agreed to, and None skips the check. Stopped turns,
+    ended jobs, blocked automation and cards left to admins are found here. The block adds any other consequences to the
+    yielded list. The directory must be locked.
     """
     others: list[Consequence] = []
     if confirmed is None:
@@ -62,7 +64,10 @@ def asking_first(
 def _interrupted(
     ctx: ActionContext, turns: list[Turn], jobs: list[Job], names: Mapping[int, str]
 ) -> Iterator[Consequence]:
-    """A key names an agent and not its turn, or in a busy channel each confirmation would come too late."""
+    """Yields a consequence for each of these turns and jobs that the change has stopped or restarted.
+
+    A turn's key names its agent and not the turn, or in a busy channel each confirmation would come too late.
+    """
     for turn in turns:
         after, channel = ctx.db.one(Turn, id=turn.id), names[turn.channel_id]
         state = "running" if turn.state is State.ACTIVE else "waiting"
@@ -79,6 +84,7 @@ def _interrupted(
 
 
 def _blocked(channel: str, before: Dependents, after: Dependents) -> Iterator[Consequence]:
+    """Yields a consequence for each schedule or webhook newly blocked, and each agent whose cards now go to admins."""
     for kind, name, obstacle in after.blocked_since(before):
         yield Consequence(
             f"block:{channel}/{kind.noun}/{name}", f"blocks the {kind.noun} {name} in #{channel}: {obstacle}"
@@ -92,7 +98,10 @@ def _blocked(channel: str, before: Dependents, after: Dependents) -> Iterator[Co
 
 
 def edit_agent(ctx: ActionContext, caller: Caller, handle: str, edit: Edit) -> Agent:
-    """An editor who can be asked may give it a new host together with the agents that share its workspaces."""
+    """Applies an edit to an agent.
+
+    If the edit changes its host and the editor can confirm consequences, the agents that share its workspaces move too.
+    """
     require_admin(caller, "change agents")
     ctx.lock_directory()
     old = agent_named(ctx.db, handle)
@@ -120,7 +129,10 @@ def edit_channel(ctx: ActionContext, caller: Caller, name: str, edit: Edit) -> C
 
 
 def edit_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Project, edit: Edit) -> Project:
-    """`spec` has the edit merged with `old` already, since its remote was checked outside any transaction."""
+    """Saves an edit to a project.
+
+    `spec` already has the edit merged with `old`, because its remote had to be checked outside any transaction.
+    """
     ctx.lock_directory()
     with asking_first(ctx, edit.confirmed, [each.id for each in ctx.db.find(Channel) if old.name in each.projects]):
         return projects.save_project(ctx, caller, spec, old)
@@ -171,14 +183,14 @@ def edit_memory(ctx: ActionContext, caller: Caller, memory_id: int, edit: Edit) 
 def _stored(
     ctx: ActionContext, caller: Caller, channel: str, kind: type[Automation], name: str, fields: Collection[str]
 ) -> dict[str, Any]:
-    """The fields of a schedule or webhook. Its channel stays locked until the commit."""
+    """Returns the stored fields of a schedule or webhook. Its channel stays locked until the commit."""
     with managed(ctx, caller, channel) as locked:
         row = named(locked.db, kind, locked.channel, name)
     return {field: getattr(row, field) for field in fields}
 
 
 def _deleted_secrets(old: Agent, new: Agent, changes: Mapping[str, Any]) -> Iterator[Consequence]:
-    """The secrets that a change deletes, but for a key whose removal it spells out."""
+    """Yields a consequence for each secret that a change deletes, except an API key that it removes explicitly."""
     kept = secret_names(new)
     is_key_removed = "api_key" in changes.get("runner", {})
     for place, name in secret_names(old).items():

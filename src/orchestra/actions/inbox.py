@@ -1,4 +1,4 @@
-"""Puts things in people's inboxes, and takes them out."""
+"""Adds items to people's inboxes, and removes them."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -31,7 +31,10 @@ _WAITS: tuple[AlertKind, ...] = ("approval", "question", "held", "budget")
 
 
 def alert(locked: LockedChannel, kind: AlertKind, humans: Iterable[str], about: Message | Card) -> None:
-    """`about` is the card of an approval or question, and otherwise the message or note."""
+    """Adds an item to each human's inbox, and queues a push for each of their subscriptions.
+
+    `about` is the card of an approval or question, and otherwise the message or note.
+    """
     subject = "card_id" if kind in ("approval", "question") else "message_id"
     values = {"seq": about.seq, subject: about.id, "turn_id": about.turn_id}
     due_at = locked.now + timedelta(seconds=GRACE_S)
@@ -45,7 +48,7 @@ def alert(locked: LockedChannel, kind: AlertKind, humans: Iterable[str], about: 
 
 
 def able_to_release(locked: LockedChannel, card: Card | None = None) -> list[str]:
-    """Who may decide the card or, with none, continue a chain."""
+    """Returns the handles of those who may decide the card or, without a card, continue a held chain."""
     humans = locked.members | {admin.handle: admin for admin in locked.db.find(Human, admin=True)}
     accesses = [ChannelAccess(Caller(human.handle, human.admin), locked.channel, None) for human in humans.values()]
     able = [access for access in accesses if card is None or is_for(locked.db, access, card, locked.agents[card.agent])]
@@ -53,14 +56,21 @@ def able_to_release(locked: LockedChannel, card: Card | None = None) -> list[str
 
 
 def waited_for(locked: LockedChannel, turn_id: int, card: Card | None = None) -> list[str]:
-    """Whoever opened the turn's chain, if they can release it. Otherwise all who can for a card, or else the owner."""
+    """Returns the humans to alert when a turn waits for a card or is held.
+
+    That is the chain's opener, if they can release the turn. Otherwise it is everyone who can decide the card or,
+    without a card, the channel's owner.
+    """
     opener = locked.db.one(Chain, id=locked.db.one(Turn, id=turn_id).chain_id).opener
     able = able_to_release(locked, card)
     return [opener] if opener in able else able if card else [locked.channel.owner]
 
 
 def hand_on_waits(locked: LockedChannel) -> None:
-    """After a change of who may do what. Work must not wait in the inboxes of only those who cannot release it."""
+    """Alerts other people about waiting work that nobody who was alerted can release any more.
+
+    Call it after any change of access.
+    """
     alerted: defaultdict[tuple[AlertKind, int, int | None, int | None], set[str]] = defaultdict(set)
     for each in locked.db.find(Alert, channel_id=locked.id, kind=_WAITS) if locked.unfinished() else ():
         if each.turn_id:
@@ -79,34 +89,41 @@ def hand_on_waits(locked: LockedChannel) -> None:
 
 
 def budget_keepers(locked: LockedChannel, budget: Budget | None) -> list[str]:
+    """Returns the humans to alert about a budget: the admins for the monthly one, and otherwise the channel's owner."""
     if budget and budget.scope == "month":
         return [admin.handle for admin in locked.db.find(Human, admin=True)]
     return [locked.channel.owner]
 
 
 def channels_waiting_for(ctx: ActionContext, human: str) -> set[int]:
+    """Returns the ids of the channels for which the human's inbox has a card, held chain or budget item."""
     return {each.channel_id for each in ctx.db.find(Alert, human=human, kind=_WAITS)}
 
 
 def dismiss(ctx: ActionContext, caller: Caller, alert_id: int) -> None:
-    """What it is about stays as it is: a card stays pending."""
+    """Removes one item from the caller's inbox. Its subject is unchanged, so a card stays pending."""
     if not ctx.db.delete(Alert, id=alert_id, human=caller.handle):
         raise NotFound(f"there is no item {alert_id} in your inbox")
     ctx.notifications.add(Notification(attention_of(caller.handle)))
 
 
 def dismiss_news(ctx: ActionContext, caller: Caller, through: int | None) -> None:
+    """Removes the caller's inbox items that no work waits on, up to the id `through` if it is given."""
     statement = sa.delete(_ALERTS).where(_ALERTS.c.human == caller.handle, IS_NEWS)
     ctx.db.connection.execute(statement if through is None else statement.where(_ALERTS.c.id <= through))
     ctx.notifications.add(Notification(attention_of(caller.handle)))
 
 
 def forget(ctx: ActionContext, settled: list[int]) -> None:
+    """Deletes the inbox items with these ids, which no longer need anyone's attention."""
     ctx.db.delete(Alert, id=tuple(settled))
 
 
 def _drop_earlier(locked: LockedChannel, kind: AlertKind, human: str, turn_id: int | None) -> None:
-    """Keeps one item for a channel's budget, one for its automation, and one for each held chain."""
+    """Deletes the human's earlier inbox items that a new one replaces.
+
+    A channel gets one item for its budget, one for its automation, and one for each held chain.
+    """
     for earlier in locked.db.find(Alert, human=human, kind=kind, channel_id=locked.id):
         turns = tuple(filter(None, (earlier.turn_id, turn_id)))
         if kind != "held" or len({turn.chain_id for turn in locked.db.find(Turn, id=turns)}) == 1:

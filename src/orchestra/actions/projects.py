@@ -1,4 +1,7 @@
-"""Registers, changes and deletes projects. A remote is too slow for a transaction, so callers check it first."""
+"""Registers, changes and deletes projects.
+
+Checking a remote is too slow for a transaction, so callers check it first.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +27,10 @@ from orchestra.store.vault import Vault
 
 
 def changed_spec(vault: Vault, old: Project, changes: Mapping[str, Any]) -> ProjectSpec:
-    """The stored credential is kept, unless that would send it to another server."""
+    """Returns a project's validated spec with `changes` applied.
+
+    The stored credential is kept. A change that would send it to another server is refused.
+    """
     spec = validated(ProjectSpec, merged(project_fields(old), changes))
     if spec.name != old.name:
         raise Invalid.at("name", "cannot be changed")
@@ -38,7 +44,10 @@ def changed_spec(vault: Vault, old: Project, changes: Mapping[str, Any]) -> Proj
 
 
 def remote_to_check(vault: Vault, spec: ProjectSpec, old: Project | None) -> Remote | None:
-    """None if nothing about the remote has changed. A credential can always be taken away, since it may have leaked."""
+    """Returns the remote to check before a project is saved, or None if nothing about the remote has changed.
+
+    Removing a credential needs no check: it may have leaked, so removing it must always be possible.
+    """
     if old:
         credential = spec.credential and vault.reseal(spec.credential, old.sealed_credential)
         names = ("source", "base", "github_api")
@@ -50,7 +59,10 @@ def remote_to_check(vault: Vault, spec: ProjectSpec, old: Project | None) -> Rem
 
 
 def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Project | None) -> Project:
-    """`old` is the project as it was when the check began, and `spec` has the base that the check found."""
+    """Creates or updates a project whose remote has been checked.
+
+    `old` is the project as it was when the check began, and `spec` has the base branch that the check found.
+    """
     require_admin(caller, "change projects")
     ctx.lock_directory()
     if ctx.db.first(Project, name=spec.name) != old:
@@ -78,12 +90,12 @@ def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Pro
     if any(getattr(project, name) != getattr(old, name) for name in columns.keys() - {"users", "check_on"}):
         for channel in ctx.db.find(Channel):
             if project.name in channel.projects:
-                _pass_on(ctx, channel, is_moved=project.source != old.source)
+                _restart_runners(ctx, channel, is_moved=project.source != old.source)
     return project
 
 
 def delete_project(ctx: ActionContext, caller: Caller, name: str) -> None:
-    """Closed channels forget it. Nothing is deleted on a host or on the remote."""
+    """Deletes a project, and removes it from closed channels. Nothing is deleted on a host or on the remote."""
     require_admin(caller, "delete projects")
     ctx.lock_directory()
     project = project_named(ctx.db, name)
@@ -99,7 +111,8 @@ def delete_project(ctx: ActionContext, caller: Caller, name: str) -> None:
     audit(ctx, caller.handle, "project.deleted", subject=project.name)
 
 
-def _pass_on(ctx: ActionContext, channel: Channel, *, is_moved: bool) -> None:
+def _restart_runners(ctx: ActionContext, channel: Channel, *, is_moved: bool) -> None:
+    """Restarts a channel's runners, so that they get a project's new settings."""
     with lock_channel(ctx, channel.id) as locked:
         require_one_workspace(locked)
         for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):

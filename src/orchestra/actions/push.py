@@ -1,4 +1,4 @@
-"""Keeps browsers' subscriptions, and the pushes that they are still owed."""
+"""Stores browsers' Web Push subscriptions, and the pushes that are still to be sent to them."""
 
 import base64
 from contextlib import suppress
@@ -18,7 +18,10 @@ from orchestra.store.tables.inbox import Push, PushKey, Subscription
 
 
 def server_key(ctx: ActionContext) -> str:
-    """Made on first use, and again if the secret key was lost. A subscription works only with the key it was for."""
+    """Returns the server's public Web Push key, which is created on first use and again if the secret key was lost.
+
+    A subscription works only with the key that it was made for, so creating a key deletes all subscriptions.
+    """
     if public := _usable_key(ctx):
         return public
     ctx.lock_directory()
@@ -44,7 +47,10 @@ def _new_key(ctx: ActionContext) -> str:
 
 
 def subscribe(ctx: ActionContext, caller: Caller, session: str, new: NewSubscription, contact: str) -> None:
-    """Past the limit, the browser that subscribed longest ago gives way: it may be lost, with no way to sign it out."""
+    """Stores the push subscription of a signed-in browser.
+
+    Past the limit the oldest subscription is dropped, since its browser may be lost, with no way to sign it out.
+    """
     token = ctx.db.lock(Token, digest=digest(session), kind="session", subject=caller.handle)
     if token is None:
         raise Unauthenticated("a subscription belongs to a browser that is signed in")
@@ -68,11 +74,12 @@ def drop_subscription(ctx: ActionContext, subscription_id: int) -> None:
 
 
 def finish(ctx: ActionContext, push: Push) -> None:
+    """Removes a push from the queue, whether it was sent or given up."""
     ctx.db.delete(Push, subscription_id=push.subscription_id, alert_id=push.alert_id)
 
 
 def postpone(ctx: ActionContext, push: Push, asked_s: float) -> None:
-    """With all that the subscription is owed, which would only fail in the same way."""
+    """Postpones a failed push, and the subscription's other pushes, which would only fail in the same way."""
     failures = push.failures + 1
     due_at = ctx.now + timedelta(seconds=wait_after(failures, asked_s))
     for owed in ctx.db.find(Push, subscription_id=push.subscription_id):

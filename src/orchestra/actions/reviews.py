@@ -1,4 +1,4 @@
-"""Flags, notes and reviews. They emit no event and wake nobody, so no agent learns of them."""
+"""Flags, annotates and reviews turns. This emits no event and wakes nobody, so no agent learns of it."""
 
 from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel_as
@@ -14,7 +14,7 @@ from orchestra.store.tables.reviews import Review, ReviewNote
 
 
 def review_turn(ctx: ActionContext, caller: Caller, channel: str, turn_id: int, state: ReviewState) -> ReviewView:
-    """Flagging a turn that was reviewed puts it on the list again."""
+    """Sets a turn's review state. Flagging a turn that was reviewed puts it on the review list again."""
     with lock_channel_as(ctx, caller, channel) as locked:
         turn = turn_in(ctx.db, locked.channel, turn_id)
         review = ctx.db.first(Review, turn_id=turn.id)

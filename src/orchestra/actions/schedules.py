@@ -25,9 +25,10 @@ from orchestra.store.tables.automation import Schedule
 from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import Turn
 
-# A clock that goes back by less is waited for. By more, and it may have been ahead, so runs are planned again.
+# If the clock goes back by less than this, schedules wait for it. If by more, it may have been wrong before, so their
+# runs are planned again.
 CLOCK_SLACK = timedelta(hours=3)
-# A run that the clock puts further ahead than this was made by a clock that was wrong, and holds nothing back.
+# A last run that lies further in the future than this was recorded by a wrong clock, and does not delay the next.
 _CREDIBLE = timedelta(days=7)
 _LATE = timedelta(minutes=2)
 _STILL_GOING = "its last run has not ended"
@@ -48,11 +49,12 @@ _TIMING = {"cron", "time_zone", "quiet_minutes", "paused"}
 
 
 def attend(ctx: ActionContext, channel_id: int, schedule_id: int) -> None:
+    """Runs a schedule or check-in if it is due, and plans its next run."""
     with lock_channel(ctx, channel_id) as locked:
         if (schedule := locked.db.first(Schedule, id=schedule_id, channel_id=locked.id, paused=False)) is None:
             return
         if locked.channel.status != "open":
-            _rest(locked, schedule)
+            _unschedule(locked, schedule)
         elif schedule.planned_at is None:
             plan(locked, schedule)
         elif schedule.cron:
@@ -62,7 +64,7 @@ def attend(ctx: ActionContext, channel_id: int, schedule_id: int) -> None:
 
 
 def plan(locked: LockedChannel, schedule: Schedule) -> Schedule:
-    """From now on. Whatever was missed before stays missed."""
+    """Sets a schedule's next run, counting from now. Runs that were missed before are not made up."""
     if schedule.paused:
         return locked.db.update(schedule, due_at=None, planned_at=None, listens=False)
     if not schedule.cron:
@@ -74,12 +76,16 @@ def plan(locked: LockedChannel, schedule: Schedule) -> Schedule:
 
 
 def obstacle_to(locked: LockedChannel, schedule: Schedule) -> str | None:
-    """One run at a time, with all the work that it caused: a slow or held agent gets no pile of them."""
+    """Returns why a schedule cannot run now, or None if it can.
+
+    The last run and all the work that it caused must have ended, so that runs do not pile up for a slow or held agent.
+    """
     is_going = any(turn.id == schedule.turn_id or turn.chain_id == schedule.chain_id for turn in locked.unfinished())
     return _target(locked, schedule)[1] or (_STILL_GOING if is_going else None)
 
 
 def fire(locked: LockedChannel, schedule: Schedule, occasion: str) -> Schedule:
+    """Wakes a schedule's agent with its prompt, in a new chain of the owner's. Check `obstacle_to` first."""
     agent, owner = _target(locked, schedule)[0], locked.channel.owner
     assert agent, "the caller has asked for obstacles"
     about = f"{occasion}; it is {_local(schedule, locked.now)}"
@@ -89,7 +95,7 @@ def fire(locked: LockedChannel, schedule: Schedule, occasion: str) -> Schedule:
         message = locked.post("system", "system", schedule.prompt, source=schedule.name)
         news = InputContent(schedule.name, message.id, about=f"the owner's standing prompt, {about}")
     else:
-        # With no message, a PASS leaves nothing in the channel.
+        # A check-in posts no message, so a PASS leaves nothing in the channel.
         news = InputContent(
             schedule.name, text=f"{schedule.prompt or _CHECK_IN}\n\n{_OR_PASS}", about=f"a check-in, {about}"
         )
@@ -98,7 +104,7 @@ def fire(locked: LockedChannel, schedule: Schedule, occasion: str) -> Schedule:
 
 
 def _attend_cron(locked: LockedChannel, schedule: Schedule, planned_at: datetime) -> None:
-    """However many runs were missed, there is one."""
+    """Runs a cron schedule if it is due. It runs once, however many runs were missed."""
     if (due_at := schedule.due_at) and due_at <= locked.now:
         late = f"late, since it was due at {_local(schedule, due_at)}"
         schedule = _run(locked, schedule, late if locked.now - due_at > _LATE else "on schedule")
@@ -108,6 +114,7 @@ def _attend_cron(locked: LockedChannel, schedule: Schedule, planned_at: datetime
 
 
 def _attend_check_in(locked: LockedChannel, schedule: Schedule, quiet_since: datetime) -> None:
+    """Runs a check-in if its channel has been quiet for long enough, and otherwise moves its due time."""
     in_a_row = schedule.in_a_row
     for message in newest_first(locked.db, locked.id, "front", after=schedule.seen_seq, before=locked.seq + 1, limit=1):
         quiet_since = max(quiet_since, message.created_at)
@@ -124,7 +131,11 @@ def _attend_check_in(locked: LockedChannel, schedule: Schedule, quiet_since: dat
 
 
 def _await_quiet(locked: LockedChannel, schedule: Schedule, since: datetime, in_a_row: int) -> Schedule:
-    """At first a message can only put it off, which is found out when it is due. Later one can bring it forward."""
+    """Sets a check-in's due time, given when the quiet began and how many check-ins have run since a human wrote.
+
+    Before the first check-in, a message can only postpone it, which is discovered when it falls due. After that the
+    wait is longer and a human's message shortens it, so the check-in `listens` for messages.
+    """
     minutes = quiet_needed(schedule.quiet_minutes or 0, in_a_row)
     return locked.db.update(
         schedule,
@@ -144,8 +155,8 @@ def _run(locked: LockedChannel, schedule: Schedule, occasion: str) -> Schedule:
     return locked.db.update(schedule, ran_at=locked.now, skipped=obstacle)
 
 
-def _rest(locked: LockedChannel, schedule: Schedule) -> None:
-    """It costs nothing until the note that says that the channel was reopened."""
+def _unschedule(locked: LockedChannel, schedule: Schedule) -> None:
+    """Unschedules a closed channel's schedule until the next message, such as the note that it was reopened."""
     locked.db.update(schedule, due_at=None, planned_at=None, seen_seq=locked.seq, listens=True)
 
 
@@ -172,12 +183,12 @@ def update_schedule(
         if spec.agent != old.agent:
             require_wakeable(locked, "agent", spec.agent)
         schedule, changed = amend(locked, caller, Schedule, old, spec.model_dump())
-        # A new prompt must not cost a run that is just due.
+        # Plan a cron schedule again only if its timing changed, or a new prompt could skip a run that is just due.
         return plan(locked, schedule) if changed & _TIMING or (changed and not spec.cron) else schedule
 
 
 def run_schedule(ctx: ActionContext, caller: Caller, channel: str, name: str) -> Schedule:
-    """Also while it is paused. Its next run stays where it is."""
+    """Runs a schedule now, even if it is paused. A cron schedule's next run stays where it is."""
     with managed(ctx, caller, channel) as locked:
         schedule = named(locked.db, Schedule, locked.channel, name)
         if obstacle := obstacle_to(locked, schedule):

@@ -52,17 +52,18 @@ def charge_cut_off(locked: LockedChannel, turn: Turn, generation: Generation) ->
 
 
 def may_be_billed(locked: LockedChannel, turn: Turn) -> bool:
-    """Whether a turn in flight may have usage that it has not reported.
+    """Returns whether a turn in flight may have usage that it has not reported.
 
-    A coding agent always has. A model has none while the tool calls of its last response are unanswered.
+    A coding agent always may. A model has none while the tool calls of its last response are unanswered.
     """
     return not locked.db.first(ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=True, ended_at=None)
 
 
 def hold(locked: LockedChannel, turns: list[Turn], budget: Budget) -> None:
-    """Holds queued turns, or an active one between two requests, with one note however many come to wait.
+    """Holds queued turns, or an active one between two requests, because a budget is spent.
 
-    Holding an active turn ends its attempt, so whatever its host still reports of that is refused.
+    The channel gets one note, however many turns come to wait. Holding an active turn ends its attempt, so whatever its
+    host still reports of that attempt is refused.
     """
     if not locked.unfinished(state=State.HELD, over_budget=True):
         text = f"Work is held, because {budget.name} is spent. It goes on when {budget.raiser} raises the budget."
@@ -80,7 +81,7 @@ def hold(locked: LockedChannel, turns: list[Turn], budget: Budget) -> None:
 
 
 def reconsider(locked: LockedChannel) -> None:
-    """After a budget has changed: held turns go on if they may, and queued ones are looked at again."""
+    """Releases the turns that a budget holds if none is spent any more, and has the queued turns checked again."""
     if (held := locked.unfinished(state=State.HELD, over_budget=True)) and not spent_budget(locked):
         released = [locked.move(turn, Trigger.RELEASE, over_budget=False).id for turn in held]
         locked.emit(events.BudgetReleased(released=released))

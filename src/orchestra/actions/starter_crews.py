@@ -1,4 +1,4 @@
-"""Adds the crews that come with Orchestra: starters, a coding agent, the tour."""
+"""Adds the crews that come with Orchestra: a starter crew, a coding agent or the tour."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -28,13 +28,13 @@ from orchestra.store.tables.directory import Agent, Channel, Handle, Membership,
 
 @dataclass(frozen=True)
 class Starter:
-    """A crew file with one channel. Its texts name no handle, so that a handle which is taken can give way."""
+    """A built-in crew file with one channel. Its texts name no handle, so that a taken handle can be replaced."""
 
     title: str
     blurb: str
     crew: CrewFile
     needs_project: bool = False
-    # It promises that nothing is changed or run, and a coding agent brings a shell of its own.
+    # The crew promises to change and run nothing, so it cannot use a coding agent, which brings its own shell.
     only_reads: bool = False
 
     @property
@@ -80,7 +80,10 @@ def add_starter(
     *,
     asks: bool = False,
 ) -> str:
-    """Gives every agent this runner, and returns the channel's name. With `asks`, none is approved automatically."""
+    """Adds a starter crew whose agents all use `runner`, and returns the name of its channel.
+
+    With `asks`, no agent's actions are approved automatically.
+    """
     require_admin(caller, "add a starter crew")
     if key not in STARTERS:
         raise NotFound(f"there is no starter crew {key[:40]!r}; there are {', '.join(STARTERS)}")
@@ -94,13 +97,14 @@ def add_starter(
 
 
 def add_coding_agent(ctx: ActionContext, caller: Caller, preset: Preset) -> str:
-    """Returns the name of its channel."""
+    """Adds a coding agent with a channel of its own, and returns the channel's name."""
     require_admin(caller, "add a coding agent")
     fields = {"handle": preset, "label": PRESET_NAMES[preset], "runner": {"kind": "acp", "preset": preset}}
     return _add(ctx, caller, _crew("coding"), fields)
 
 
 def free_handle(db: Reader, wanted: str) -> str:
+    """Returns the wanted handle, with a number appended if it is taken."""
     return _free(wanted, lambda handle: db.first(Handle, handle=handle))
 
 
@@ -152,7 +156,8 @@ def _restart_tour_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec)
             return  # The greeting is still being written.
         halt(locked, work, StopCause(caller.handle))
         for roster_entry in roster_entries:
-            # Otherwise the end of a stopped turn would still be reported, and move the script on by one reply.
+            # Retire the runner, or it would still report the stopped turn's end, which advances the script by one
+            # reply.
             if generation := locked.live_generation(roster_entry.agent):
                 retire(locked, generation, "the tour started again")
             locked.db.update(roster_entry, responses=0)
@@ -164,7 +169,7 @@ def _restart_tour_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec)
     settings = spec.model_dump(include={"mode", "secretary", "lead", "mention_only"})
     update_channel(ctx, caller, spec.name, settings | {"agents": list(dict.fromkeys([*spec.agents, *roster]))})
     with lock_channel_as(ctx, caller, spec.name) as locked:
-        # Those that had left were kicked off as they joined again.
+        # Agents that had left the channel got their kickoff when `update_channel` added them again.
         kick_off(locked, [agent for agent in spec.agents if agent in roster], caller.handle)
 
 

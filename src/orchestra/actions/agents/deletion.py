@@ -1,7 +1,7 @@
 """Deletes an agent, and frees its handle.
 
-What the agent did stays, under a key that nobody can take: `grace` becomes `grace~1`. So whoever takes the handle next
-starts with nothing, and no read or access check has to tell the two apart.
+What the agent did stays, under a tombstone key that nobody can take: `grace` becomes `grace~1`. So whoever takes the
+handle next starts with nothing, and no read or access check has to tell the two apart.
 """
 
 from itertools import count
@@ -58,7 +58,7 @@ def delete_agent(ctx: ActionContext, caller: Caller, typed: str) -> None:
         raise Conflict(
             f"@{agent.handle} is the Secretary of {names}. Choose another Secretary or open mode there first"
         )
-    # A deleted channel has no seats, but still has its turns and its spending.
+    # A deleted channel has no roster entries, but still has its turns and its spending.
     worked_in = ctx.db.connection.scalars(sa.select(_TURNS.c.channel_id).filter_by(agent=agent.handle).distinct())
     channel_ids = sorted(
         {*worked_in, *(roster_entry.channel_id for roster_entry in ctx.db.find(RosterEntry, agent=agent.handle))}
@@ -81,8 +81,8 @@ def delete_agent(ctx: ActionContext, caller: Caller, typed: str) -> None:
 
 
 def finish_home_removal(ctx: ActionContext, removal: HomeRemoval) -> None:
-    """Starts the turns of a new agent with the same handle, which have waited for this."""
-    # A turn that is being woken must not find the removal while this misses the turn, so its channel is locked.
+    """Records that a host has deleted an agent's home, and starts the waiting turns of a new agent with that handle."""
+    # Lock the agent's channels, or a concurrent wake could still see the removal while this action misses its turn.
     ctx.lock_directory()
     ctx.db.delete(HomeRemoval, host=removal.host, agent=removal.agent)
     for channel_id in sorted(
@@ -92,6 +92,7 @@ def finish_home_removal(ctx: ActionContext, removal: HomeRemoval) -> None:
 
 
 def _leave(locked: LockedChannel, caller: Caller, agent: str) -> None:
+    """Removes a deleted agent from a channel's roster, roles, schedules and webhooks, and posts a note about it."""
     effects = []
     if is_on_roster := agent in locked.agents:
         channel = locked.channel
@@ -109,7 +110,7 @@ def _leave(locked: LockedChannel, caller: Caller, agent: str) -> None:
         )
         if not locked.agents:
             effects.append("No agent is left here; add one in the channel's settings.")
-    # With no agent a schedule wakes the lead, which a prompt that was written for another must not do unasked.
+    # Pause the agent's schedules, or they would wake the lead with a prompt that was written for another agent.
     for schedule in schedules_for(locked.db, locked.id, agent):
         plan(locked, locked.db.update(schedule, agent=None, paused=True))
         record(locked, caller, Schedule, schedule, "updated", changed=["agent", "paused"])
@@ -124,7 +125,10 @@ def _leave(locked: LockedChannel, caller: Caller, agent: str) -> None:
 
 
 def _insert_tombstone(ctx: ActionContext, agent: Agent) -> str:
-    """Adds the row that the agent's past will refer to, and returns its key. It holds no secret and no instruction."""
+    """Inserts the row that a deleted agent's records will refer to, and returns its key.
+
+    The row holds no secret and no instruction.
+    """
     keys = (deleted_key(agent.handle, number) for number in count(1))
     key = next(each for each in keys if ctx.db.first(Handle, handle=each) is None)
     ctx.db.insert(Handle, handle=key, kind="agent")
@@ -155,7 +159,10 @@ def _rename(db: Transaction, old: str, new: str, channel_ids: list[int]) -> None
 
 
 def _rename_in_lists(db: Transaction, old: str, new: str, channel_id: int) -> None:
-    """Return paths and recipients. A job's late result would otherwise be handed back to whoever has the handle."""
+    """Replaces an agent's handle in the reply paths and recipient lists of one channel.
+
+    Otherwise a job's late result would be handed back to whoever has the handle next.
+    """
 
     def holding(table: sa.Table, *lists: sa.ColumnElement[Any]) -> sa.Select[Any]:
         found = (sa.cast(each, sa.Text).contains(f'"{old}"', autoescape=True) for each in lists)
@@ -178,7 +185,7 @@ def _rename_in_lists(db: Transaction, old: str, new: str, channel_id: int) -> No
 
 
 def _with_value(db: Transaction, column: sa.ColumnElement[Any], key: str, value: str) -> sa.ColumnElement[Any]:
-    """A JSON column with one of its keys set."""
+    """Returns the SQL for a JSON column with one of its keys set to `value`."""
     if db.connection.dialect.name == "sqlite":
         return sa.func.json_set(column, f"$.{key}", value)
     return sa.cast(sa.cast(column, JSONB).concat(sa.literal({key: value}, JSONB)), sa.JSON)

@@ -15,7 +15,10 @@ _ADDRESS_VARIABLE = re.compile(r"(.*_)?(URL|URI|HOST|ENDPOINT|API_BASE|PROXY)", 
 
 
 def sealed(vault: Vault, new: Mapping[str, Any], old: Mapping[str, Any], place: str) -> dict[str, Any]:
-    """A null keeps the stored value, but only for the program or address that it was given to."""
+    """Returns settings with the values of their `env` and `headers` encrypted.
+
+    A null keeps the stored value, but only for the program or address that the value was given to.
+    """
     result = dict(new)
     is_moved = any(new.get(name) != old.get(name) for name in _DESTINATION) or _is_redirected(vault, new, old)
     for field in SECRET_FIELDS & new.keys():
@@ -30,7 +33,7 @@ def sealed(vault: Vault, new: Mapping[str, Any], old: Mapping[str, Any], place: 
 
 
 def _is_redirected(vault: Vault, new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
-    """Whether a program's variables give it another address than before."""
+    """Returns whether a program's environment variables give it another address than before."""
     if not (new.get("preset") or new.get("command")):
         return False
     stored = old.get("env", {})
@@ -41,7 +44,10 @@ def _is_redirected(vault: Vault, new: Mapping[str, Any], old: Mapping[str, Any])
 
 
 def with_unmentioned_secrets(changes: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Makes a runner or MCP server that leaves out `env` or `headers` keep them, as one that gives nulls does."""
+    """Returns `changes` with the stored `env` or `headers` filled in where a runner or MCP server leaves them out.
+
+    Leaving them out thus keeps the secrets, just as giving nulls does.
+    """
     result = dict(changes)
     if isinstance(runner := changes.get("runner"), dict) and str(runner.get("kind")).strip().lower() == "acp":
         result["runner"] = _keeping("env", runner, stored["runner"])
@@ -58,7 +64,7 @@ def _keeping(field: str, new: dict[str, Any], old: Mapping[str, Any]) -> dict[st
 
 
 def secret_names(agent: Agent) -> dict[str, str]:
-    """What each of its stored secrets is called, by its path."""
+    """Returns a readable name for each of an agent's stored secrets, keyed by its path in the settings."""
     names = {"runner.api_key": "API key"} if agent.sealed_api_key else {}
     names |= {f"runner.env.{name}": f"value of {name}" for name in agent.runner.get("env", {})}
     for server, settings in agent.mcp_servers.items():
@@ -69,7 +75,7 @@ def secret_names(agent: Agent) -> dict[str, str]:
 
 
 def credentials_of(agent: Agent, vault: Vault) -> dict[str, Any]:
-    """Its runner and MCP servers with their secrets, as its host gets them."""
+    """Returns an agent's runner and MCP servers with their secrets decrypted, as its host gets them."""
     key = {"api_key": vault.unseal(agent.sealed_api_key)} if agent.sealed_api_key else {}
     servers = {name: vault.unseal_settings(server) for name, server in agent.mcp_servers.items()}
     return {"runner": vault.unseal_settings(agent.runner) | key, "mcp_servers": servers}

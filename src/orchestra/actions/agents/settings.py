@@ -20,7 +20,7 @@ from orchestra.schemas.specs import AgentSpec
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables.directory import Agent, Human, RosterEntry
 
-# The audit log has the values of these. Of the others it has only the names, since they may hold secrets.
+# The audit log records the values of these fields. It only names the others, since they may hold secrets.
 _RIGHTS = ("permissions", "approvals", "approvers", "users", "host")
 
 
@@ -33,20 +33,24 @@ def create_agent(ctx: ActionContext, caller: Caller, spec: AgentSpec) -> Agent:
 
 
 def update_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
-    """A null puts a field back to its default."""
+    """Changes an agent, and checks that it still fits its channels. A null resets a field to its default."""
     agent = change_agent(ctx, caller, handle, changes)
     require_fit(ctx, agent.handle)
     return agent
 
 
 def require_fit(ctx: ActionContext, agent: str) -> None:
-    """Apart from the change, so that a crew file can move several agents to another host together."""
+    """Raises `Invalid` if the agents of any of this agent's channels cannot share one workspace.
+
+    This is separate from `change_agent`, so that a crew file can move several agents to another host together.
+    """
     for roster_entry in ctx.db.find(RosterEntry, agent=agent):
         with lock_channel(ctx, roster_entry.channel_id) as locked:
             require_one_workspace(locked)
 
 
 def change_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
+    """Changes an agent, and restarts its runners if their settings changed. Call `require_fit` afterwards."""
     require_admin(caller, "change agents")
     ctx.lock_directory()
     old = agent_named(ctx.db, handle)
@@ -72,6 +76,7 @@ def change_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mappi
 
 
 def merged(fields: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns `fields` with `changes` applied. A field that is null is dropped, so that it gets its default."""
     return {name: value for name, value in {**fields, **changes}.items() if value is not None or name not in fields}
 
 
@@ -83,9 +88,9 @@ def require_humans(ctx: ActionContext, field: str, handles: Iterable[str]) -> No
 
 
 def stored_key_for(runner: ModelRunner, agent: Agent) -> str | None:
-    """The agent's sealed key, for a runner that says nothing about a key.
+    """Returns the agent's encrypted API key if a new runner, which says nothing about a key, should keep it.
 
-    A key goes only where it went before, and is never dropped unasked. So a runner with a new address is refused.
+    A key is sent only where it went before, and is never dropped unasked. So a runner with a new address is refused.
     """
     if agent.sealed_api_key is None or "api_key" in runner.model_fields_set or runner.api_key_env:
         return None

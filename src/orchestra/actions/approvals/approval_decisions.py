@@ -1,4 +1,4 @@
-"""Cards, from the side of the humans."""
+"""Lets humans decide approvals, answer questions and revoke grants."""
 
 from orchestra.actions.approvals.approval_requests import end_card
 from orchestra.actions.audit import audit
@@ -20,6 +20,7 @@ from orchestra.store.tables.directory import Agent
 def decide(
     ctx: ActionContext, caller: Caller, card_id: int, *, accept: bool, remember: bool = False, comment: str = ""
 ) -> ApprovalView:
+    """Accepts or declines an approval. With `remember`, it also grants the action for the future."""
     with lock_channel(ctx, _find(ctx, card_id, "approval").channel_id) as locked:
         access, card, agent = _pending(locked, caller, card_id)
         if remember:
@@ -50,7 +51,7 @@ def accept_answer(locked: LockedChannel, caller: Caller, card: Card, text: str) 
 
 
 def revoke_grant(ctx: ActionContext, caller: Caller, channel: str, grant_id: int) -> None:
-    """Anyone who sees a grant may take it back: that only makes the agent ask again."""
+    """Deletes a grant. Anyone who can see it may do so, since that only makes the agent ask again."""
     with lock_channel_as(ctx, caller, channel) as locked:
         if grant_id not in [
             grant.id for grant in approvals.grants(ctx.db, require_access(ctx.db, caller, locked.channel, channel))
@@ -68,6 +69,7 @@ def _find(ctx: ActionContext, card_id: int, kind: CardKind) -> Card:
 
 
 def _pending(locked: LockedChannel, caller: Caller, card_id: int) -> tuple[ChannelAccess, Card, Agent]:
+    """Returns the caller's access, a card and its agent. Raises unless the card is pending and theirs to decide."""
     card = locked.db.one(Card, id=card_id)
     try:
         access = require_access(locked.db, caller, locked.channel, "")

@@ -1,4 +1,4 @@
-"""Cards, from the side of the turn that waits for one."""
+"""Opens and ends the cards that a turn waits for, and hands their outcomes to its agent."""
 
 from typing import Any
 
@@ -24,10 +24,13 @@ from orchestra.text.cards import recalled
 def seek_approval(
     locked: LockedChannel, turn: Turn, call_id: str, action: Action, publication: Publication | None = None
 ) -> Card:
-    """The card of this call, as it stands. The caller passes a decision on to the agent."""
+    """Returns the approval card of a tool call, opening it and applying the rules if there is none yet.
+
+    A decided card is marked as spent, so the caller must pass the decision on to the agent.
+    """
     agent = locked.agents[turn.agent]
     if card := _card_for(locked, turn, call_id, kind="approval", tool=action.tool, text=action.text):
-        # The list may have grown while the card waited.
+        # The agent's deny list may have grown while the card waited.
         if card.state == "accepted" and not card.spent and (pattern := denial(action, agent.deny)):
             card = _apply(locked, card, Ruling(False, "deny", pattern))
             search.index_card(locked.db, card)
@@ -51,6 +54,7 @@ def seek_approval(
 
 
 def seek_answer(locked: LockedChannel, turn: Turn, call_id: str, question: str, options: list[str]) -> Card:
+    """Returns the question card of a tool call, opening it if there is none yet."""
     if card := _card_for(locked, turn, call_id, kind="question", text=question, options=options):
         return _handed_over(locked, card)
     card = _open(locked, turn, call_id, "front", kind="question", text=question, options=options)
@@ -71,7 +75,10 @@ def decline_for_want_of_humans(locked: LockedChannel, card: Card) -> Card:
 
 
 def unheard_answer(locked: LockedChannel, turn: Turn, question: str) -> Passage | None:
-    """A replay may put its question in other words, when the first has just been answered."""
+    """Returns the answer to a differently worded question of an earlier attempt, if the agent has not had it yet.
+
+    A replay may ask its question again in other words, just after the first was answered.
+    """
     for card in locked.db.find(Card, turn_id=turn.id, kind="question", state="accepted", spent=False):
         if card.attempt < turn.attempt and card.text != question:
             return recalled(_handed_over(locked, card))
@@ -91,7 +98,7 @@ def end_card(locked: LockedChannel, card: Card, state: CardState, **values: obje
 
 
 def withdraw_cards(locked: LockedChannel, turn: Turn, **which: object) -> None:
-    """An answer that has not reached the agent rides on its next turn."""
+    """Withdraws a turn's pending cards. An answer that has not reached the agent is saved for its next turn."""
     for card in locked.db.find(Card, turn_id=turn.id, spent=False, **which):
         if card.state == "pending":
             end_card(locked, card, "withdrawn")
@@ -102,7 +109,10 @@ def withdraw_cards(locked: LockedChannel, turn: Turn, **which: object) -> None:
 
 
 def unheard_decisions(locked: LockedChannel, turn: Turn) -> list[Passage]:
-    """For a replay's prompt. An approval stays unspent, since it is to serve the call when that is made again."""
+    """Describes a turn's cards that are pending or whose outcome the agent has not had, for the prompt of a replay.
+
+    An approval stays unspent, so that it can serve the call when the replay makes that again.
+    """
     cards = [card for card in locked.db.find(Card, turn_id=turn.id, spent=False) if card.state != "withdrawn"]
     for card in cards:
         if card.kind == "question":
@@ -111,7 +121,10 @@ def unheard_decisions(locked: LockedChannel, turn: Turn) -> list[Passage]:
 
 
 def _card_for(locked: LockedChannel, turn: Turn, call_id: str, **asked: object) -> Card | None:
-    """A card outlasts a restart of its agent, so that a human who was about to decide still can."""
+    """Returns the existing card of a call, or adopts one for the same request from an earlier attempt.
+
+    A card thus outlasts a restart of its agent, so that a human who was about to decide still can.
+    """
     cards = locked.db.find(Card, turn_id=turn.id, attempt=turn.attempt, call_id=call_id)
     if own := next((card for card in cards if _is_for(card, asked)), None):
         return own
@@ -140,7 +153,7 @@ def _open(locked: LockedChannel, turn: Turn, call_id: str, lane: Lane, **values:
         expires_at=locked.now + locked.ctx.card_life,
         **values,
     )
-    # These events are in front: everyone sees that an agent waits. Only the card says what it waits for.
+    # These events go to the front lane, so everyone sees that an agent waits. Only the card says what it waits for.
     if card.kind == "approval":
         locked.emit(events.ApprovalOpened(approval_id=card.id, turn_id=turn.id, agent=turn.agent))
     else:
@@ -154,11 +167,12 @@ def _apply(locked: LockedChannel, card: Card, ruling: Ruling) -> Card:
 
 
 def _handed_over(locked: LockedChannel, card: Card) -> Card:
+    """Marks a card that has ended as spent, which means that its agent has been given the outcome."""
     return card if card.state == "pending" or card.spent else locked.db.update(card, spent=True)
 
 
 def _notify(locked: LockedChannel, card: Card, humans: list[str]) -> None:
-    """It now needs a human, so cards that an earlier attempt left would only be in the way."""
+    """Alerts humans to a card, and withdraws the pending cards of earlier attempts, which would be in the way."""
     for orphan in locked.db.find(Card, turn_id=card.turn_id, state="pending"):
         if orphan.attempt < card.attempt:
             end_card(locked, orphan, "withdrawn")

@@ -1,4 +1,4 @@
-"""The life of an attached file: uploaded in chunks, sent with a message, discarded, swept."""
+"""Uploads attached files in chunks, ties them to messages, and discards and deletes them."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -30,7 +30,7 @@ def begin_upload(
     size: int,
     shape: tuple[int, int] | None,
 ) -> Attachment:
-    """`shape` is the width and height of an image's scaled copy."""
+    """Creates an attachment that has no content yet. `shape` is the width and height of an image's scaled copy."""
     require_room(ctx.db, seen := channel_access(ctx.db, caller, channel))
     width, height = shape or (None, None)
     return ctx.db.insert(
@@ -55,6 +55,7 @@ def finish_upload(ctx: ActionContext, file: Attachment) -> None:
 
 
 def withdraw(ctx: ActionContext, caller: Caller, channel: str, attachment_id: int) -> None:
+    """Discards an upload that has not been sent with a message."""
     ctx.db.lock(Attachment, id=attachment_id)
     if attachment_in(ctx.db, channel_access(ctx.db, caller, channel), attachment_id).message_id:
         raise Conflict("it was sent, so it goes only with its message")
@@ -62,7 +63,7 @@ def withdraw(ctx: ActionContext, caller: Caller, channel: str, attachment_id: in
 
 
 def claim(locked: LockedChannel, sender: str, ids: Sequence[int]) -> list[Attachment]:
-    """The sender's unsent uploads, held until the commit."""
+    """Returns the sender's unsent uploads with these ids, locked until the commit."""
     if len(ids) > limits.ATTACHMENTS:
         raise TooLarge(f"a message holds at most {limits.ATTACHMENTS} attachments, not {len(ids):,}")
     files = []
@@ -80,19 +81,19 @@ def claim(locked: LockedChannel, sender: str, ids: Sequence[int]) -> list[Attach
 
 
 def summary(file: Attachment) -> dict[str, Any]:
-    """What a message keeps of it."""
+    """Returns the details of an attachment that are stored with its message."""
     return attachment_view(file).model_dump() | ({"width": file.width, "height": file.height} if file.width else {})
 
 
 def discard(db: Transaction, **filters: int | tuple[int, ...]) -> None:
-    """Puts files out of everyone's reach at once, however large they are. `sweep` frees their room."""
+    """Makes files unreachable at once, however large they are. `sweep` frees their space later."""
     assert filters, "with none it would discard every file"
     where = (_FILES.c[name].in_(ids if isinstance(ids, tuple) else [ids]) for name, ids in filters.items())
     db.connection.execute(_DISCARD.where(*where))
 
 
 def sweep(ctx: ActionContext) -> bool:
-    """Frees a little of what was discarded or never sent. Returns whether there may be more."""
+    """Deletes a few chunks of files that were discarded or never sent. Returns whether there may be more."""
     expired = _FILES.c.created_at <= ctx.now - timedelta(seconds=limits.UNSENT_ATTACHMENT_S)
     ctx.db.connection.execute(_DISCARD.where(_FILES.c.message_id.is_(None), _FILES.c.channel_id.is_not(None), expired))
     if (doomed := ctx.db.connection.scalar(sa.select(_FILES.c.id).filter_by(channel_id=None).limit(1))) is None:

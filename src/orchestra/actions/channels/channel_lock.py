@@ -1,7 +1,7 @@
-"""Locks a channel for an action, and on the way out starts whatever turns can now start.
+"""Locks a channel for an action, and at the end of the block starts whatever turns can now start.
 
-So a reply, its boundary and the start of the turn that it wakes are one commit, and no action can forget to
-start the next turn.
+So a reply, its boundary and the start of the turn that it wakes are one commit, and no action can forget to start the
+next turn.
 """
 
 from collections.abc import Iterator
@@ -28,6 +28,7 @@ def lock_channel(ctx: ActionContext, channel_id: int) -> Iterator[LockedChannel]
 
 @contextmanager
 def lock_channel_as(ctx: ActionContext, caller: Caller, name: str) -> Iterator[LockedChannel]:
+    """Locks the channel with this name, and requires that the caller has access to it."""
     with lock_channel(ctx, channel_access(ctx.db, caller, name).channel.id) as locked:
         # The caller may have been removed while this waited for the lock.
         require_access(ctx.db, caller, locked.channel, name)

@@ -46,7 +46,10 @@ def reopen_channel(ctx: ActionContext, caller: Caller, name: str) -> Channel:
 
 
 def close(locked: LockedChannel, by: str, status: Closure, reason: str) -> None:
-    """Retiring every generation writes the stopped turns' boundaries in this same commit."""
+    """Stops all of a channel's work, closes it, and tells the parent channel if it is a task.
+
+    It retires every generation, which writes the stopped turns' boundaries in this same commit.
+    """
     stopped = halt(locked, unfinished_work(locked), StopCause(by, "channel_closed"))
     for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):
         retire(locked, generation, "the channel was closed")

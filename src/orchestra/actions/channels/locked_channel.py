@@ -1,4 +1,4 @@
-"""A channel whose lock an action holds."""
+"""Defines `LockedChannel`, through which an action writes a channel's messages, events and turn states."""
 
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
@@ -20,7 +20,10 @@ from orchestra.store.tables.turns import Generation, Turn
 
 
 class LockedChannel:
-    """Numbers events under the lock, so their order is the order of commits. Get one from `channel_lock.py`."""
+    """A channel whose lock an action holds. Get one from `lock_channel`.
+
+    Events are numbered under the lock, so their order is the order of commits.
+    """
 
     def __init__(self, ctx: ActionContext, channel: Channel) -> None:
         self.ctx, self.db, self.now = ctx, ctx.db, ctx.now
@@ -39,7 +42,7 @@ class LockedChannel:
         return {human.handle: human for human in members_of(self.db, self.id)}
 
     def reload(self, channel: Channel) -> None:
-        """After a change to its settings, roster or members."""
+        """Replaces the channel's row and drops the cached roster and members. Call it after changing any of them."""
         self.channel = channel
         for name in ("agents", "members"):
             vars(self).pop(name, None)
@@ -60,18 +63,19 @@ class LockedChannel:
         return self.db.one(RosterEntry, channel_id=self.id, agent=agent)
 
     def unfinished(self, **filters: object) -> list[Turn]:
+        """Returns the channel's turns that have not ended and match the filters."""
         return self.db.find(Turn, ended_at=None, channel_id=self.id, **filters)
 
     def live_generation(self, agent: str) -> Generation | None:
         return self.db.first(Generation, channel_id=self.id, agent=agent, retired_at=None)
 
     def move(self, turn: Turn, trigger: Trigger, **values: object) -> Turn:
-        """The only way that a turn's state changes."""
+        """Moves a turn to the state that `trigger` leads to. This is the only way that a turn's state changes."""
         self.agents_to_start[turn.agent] = None
         return self.db.update(turn, state=after(turn.state, trigger), **values)
 
     def order(self, generation: Generation) -> None:
-        """Has the generation's host told what it should now be doing."""
+        """Has the generation's host sent its current orders once the action is committed."""
         self.ctx.notifications.add(Notification(notifier.orders_for(generation.host), generation.id))
 
     def emit(self, event: events.Event, *, lane: Lane = "front", backstage: Set[str] = frozenset()) -> None:
@@ -143,6 +147,7 @@ class LockedChannel:
         return self.post("system", "system", text, lane=lane, turn_id=turn_id, note=kind)
 
     def reach_humans(self, message: Message, route: Route) -> None:
+        """Records which members a message mentions, and makes its author the last agent of those it addresses."""
         if reached := (*route.notified, *route.addressed):
             for membership in self.db.find(Membership, channel_id=self.id, human=reached):
                 self.db.update(
@@ -152,6 +157,7 @@ class LockedChannel:
                 )
 
     def flush(self) -> None:
+        """Writes the events emitted so far, and has the channel's listeners notified."""
         if self._events:
             self.db.insert_many(EventRow, self._events)
             self._events = []
@@ -160,6 +166,6 @@ class LockedChannel:
 
 
 def join_mentions(handles: list[str]) -> str:
-    """`@a, @b and @c`, for a note."""
+    """Formats handles as `@a, @b and @c`."""
     *most, last = [f"@{handle}" for handle in handles]
     return f"{', '.join(most)} and {last}" if most else last

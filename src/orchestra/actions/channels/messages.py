@@ -1,4 +1,4 @@
-"""What a human does in a channel: post, read, continue, restart."""
+"""Lets a human post in a channel, mark it as read, continue held chains and restart an agent."""
 
 from collections.abc import Sequence
 
@@ -40,7 +40,10 @@ def post_message(
     steer: bool = False,
     answers: int | None = None,
 ) -> tuple[PostedView, bool]:
-    """Returns the message, and whether it is new."""
+    """Posts a human's message, and wakes the agents that it is for.
+
+    Returns the message and whether it is new. A retry with the same `client_id` returns the first message.
+    """
     with lock_channel_as(ctx, caller, channel) as locked:
         require_length(text)
         if not (text.strip() or attachments):
@@ -57,7 +60,7 @@ def post_message(
         files = claim(locked, caller.handle, attachments)
         membership = _membership(locked, caller)
         delivery = delivery_of(locked.participants, locked.agents, caller.handle, text, membership.last_agent)
-        # A host fetches files at the start of a turn, so a message that brings any waits for one.
+        # A host fetches files only at the start of a turn, so a message that has any must wait for a new turn.
         has_files = bool(files or (original and original.attachments))
         question = _question(locked, caller, answers, text, delivery.route) if answers and text.strip() else None
         if question:
@@ -117,12 +120,14 @@ def restart_agent(ctx: ActionContext, caller: Caller, channel: str, agent: str) 
 
 
 def on_roster(locked: LockedChannel, typed: str) -> str:
+    """Returns the normalised handle of an agent on the roster, or raises `NotFound`."""
     if (handle := tidy_handle(typed)) not in locked.agents:
         raise NotFound(f"there is no agent {handle[:40]!r} in this channel")
     return handle
 
 
 def _question(locked: LockedChannel, caller: Caller, card_id: int, text: str, route: Route) -> Card | None:
+    """Returns the open question with this id, if the message counts as an answer to it."""
     for card in open_questions(locked.db, require_access(locked.db, caller, locked.channel, "")):
         if (
             card.id == card_id
@@ -134,14 +139,14 @@ def _question(locked: LockedChannel, caller: Caller, card_id: int, text: str, ro
 
 
 def _quotable(locked: LockedChannel, message_id: int) -> Message:
-    """Everyone reads a quote, so one from backstage would uncover it."""
+    """Returns the message to quote, which must be in the front lane because every member reads the quote."""
     if (original := locked.db.first(Message, id=message_id, channel_id=locked.id, lane="front")) is None:
         raise Invalid(f"reply_to: there is no message {message_id} in this channel's front lane")
     return original
 
 
 def _require_same(first: Message, text: str, attachments: list[int], reply_to: int | None) -> None:
-    """A retry may come after a redaction, which leaves nothing to compare."""
+    """Raises `Conflict` if a retry differs from the first message. A redacted one leaves nothing to compare."""
     if first.redacted_by:
         return
     if first.text != text:
@@ -151,7 +156,7 @@ def _require_same(first: Message, text: str, attachments: list[int], reply_to: i
 
 
 def _membership(locked: LockedChannel, caller: Caller) -> Membership:
-    """An admin who speaks in a channel joins it, so that agents know of them and can answer."""
+    """Returns the caller's membership. An admin who has none joins, so that agents know of them and can answer."""
     if membership := locked.db.first(Membership, channel_id=locked.id, human=caller.handle):
         return membership
     membership = locked.db.insert(Membership, channel_id=locked.id, human=caller.handle)

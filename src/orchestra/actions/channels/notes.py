@@ -18,7 +18,7 @@ from orchestra.store.tables.notes import Memory, Todo
 
 @dataclass(frozen=True)
 class PunchList:
-    """As one human or agent may use it."""
+    """A channel's punch list, limited to what one human or agent may read and write."""
 
     locked: LockedChannel
     author: str
@@ -81,7 +81,7 @@ def _list_for(ctx: ActionContext, caller: Caller, channel: str) -> Iterator[Punc
 
 
 def save(ctx: ActionContext, owner: str, agent: str, text: str, channel_id: int | None = None) -> Memory:
-    """Saving the same note again, as a replay may, adds nothing."""
+    """Saves a note in an agent's memory. Saving the same text again, as a replay may, adds no second note."""
     kept, here = ctx.db.find(Memory, owner=owner, agent=agent), [channel_id] if channel_id else []
     if same := next((memory for memory in kept if memory.text == text), None):
         return ctx.db.update(same, saved_in=sorted({*same.saved_in, *here}))

@@ -1,4 +1,4 @@
-"""Agents joining and leaving a channel."""
+"""Adds agents to a channel's roster, and removes them from it."""
 
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.turns.cancel_work import halt, turn_of_each_dispatch, unfinished_work
@@ -24,7 +24,10 @@ def set_roster(locked: LockedChannel, roster: list[str]) -> None:
 
 
 def kick_off(locked: LockedChannel, joined: list[str], owner: str) -> None:
-    """Each kickoff opens a chain as if from the owner. A crew agent's waits for its first dispatch."""
+    """Gives the agents that have joined their kickoff prompts, each in a new chain opened by `owner`.
+
+    In a closed channel, or for a crew agent, the kickoff wakes nobody and waits for the agent's next turn.
+    """
     for agent in (locked.agents[handle] for handle in joined):
         if not agent.kickoff or not may_use(owner, agent.users):
             continue
@@ -36,6 +39,7 @@ def kick_off(locked: LockedChannel, joined: list[str], owner: str) -> None:
 
 
 def unseat(locked: LockedChannel, leaving: list[str], by: str) -> None:
+    """Removes agents from the roster, stops their work and fails their dispatches."""
     if not leaving:
         return
     work = unfinished_work(locked).of(leaving)

@@ -35,7 +35,7 @@ def create_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec) -> Cha
 
 
 def open_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec, *, by: str, **origin: object) -> Channel:
-    """Wakes nobody."""
+    """Creates a channel with its members and roster, but wakes nobody. `origin` links a task to its parent."""
     ctx.lock_directory()
     owner = spec.owner or caller.handle
     if owner != caller.handle:
@@ -56,7 +56,7 @@ def open_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec, *, by: s
 
 
 def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mapping[str, Any]) -> Channel:
-    """A null puts a field back to its default."""
+    """Changes a channel's settings, members and roster. A null resets a field to its default."""
     ctx.lock_directory()
     with (
         changing_access(ctx, [channel_access(ctx.db, caller, name).channel.id]),
@@ -84,7 +84,7 @@ def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mappi
             audit(ctx, caller.handle, "channel.changed", channel=spec.name, subject=None, changed=changed, **values)
             if {"budget_tokens", "budget_usd"} & set(changed):
                 channel_budget_changed(locked)
-            # Handing a channel over must not put words in the new owner's mouth.
+            # Kick off in a non-admin's own name, or by handing the channel over they could act as its new owner.
             kick_off(locked, joining, owner if caller.admin else caller.handle)
     return locked.channel
 
@@ -96,7 +96,7 @@ def _change(locked: LockedChannel, caller: Caller, spec: ChannelSpec, owner: str
         if (work := halt(locked, unfinished_work(locked), stop)).agents:
             stopped = f"{join_mentions(work.agents)}{work.and_jobs}"
             locked.note(f"{subject_for(caller.handle)} changed the {what}, which stopped {stopped}.")
-        # A status that was set backstage must not show once its agent is in front.
+        # A status that was set backstage must not show once its agent works in the front lane.
         for roster_entry in locked.db.find(RosterEntry, channel_id=locked.id):
             locked.db.update(roster_entry, status="")
     unseat(locked, [agent for agent in locked.agents if agent not in spec.agents], caller.handle)
@@ -106,7 +106,7 @@ def _change(locked: LockedChannel, caller: Caller, spec: ChannelSpec, owner: str
 
 
 def _without_leavers(old: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A new roster takes the roles of those who leave it away with them."""
+    """Returns the old settings, with the lead or Secretary cleared if the new roster drops that agent."""
     roster = changes.get("agents")
     if not isinstance(roster, list):
         return old
@@ -141,7 +141,10 @@ def _columns(spec: ChannelSpec, owner: str) -> dict[str, Any]:
 
 
 def _set_members(locked: LockedChannel, members: set[str]) -> None:
-    """A disabled person is not among the room's members, so their membership stays for when they are enabled."""
+    """Replaces a channel's members.
+
+    A disabled person is not in `locked.members`, so their membership stays for when they are enabled again.
+    """
     locked.db.delete(Membership, channel_id=locked.id, human=tuple(locked.members.keys() - members))
     for human in members - {each.human for each in locked.db.find(Membership, channel_id=locked.id)}:
         locked.db.insert(Membership, channel_id=locked.id, human=human)

@@ -1,4 +1,4 @@
-"""What becomes of a channel's workspace and checkouts."""
+"""Records the state of a channel's checkouts, and moves, discards and frees its workspace."""
 
 from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel
@@ -30,7 +30,7 @@ def report_setup(ctx: ActionContext, host: str, report: SetupReport) -> Ack:
             locked.emit(
                 events.ProjectSetup(project=report.project, state=report.state, agent=turn.agent, turn_id=turn.id)
             )
-            # A clone that fails takes its turn with it, and that has a note of its own.
+            # A failed clone fails its turn, which posts a note of its own.
             if report.state == "failed" and old.state != "cloning" and (old.state, old.turn_id) != ("failed", turn.id):
                 last_line = one_line(report.output.strip().rpartition("\n")[2], 300)
                 locked.note(f"Setting up {report.project} failed: {last_line}", turn_id=turn.id)
@@ -60,7 +60,10 @@ def report_published(ctx: ActionContext, host: str, report: PublishedReport) -> 
 
 
 def move_workspace(ctx: ActionContext, caller: Caller, channel: str, host_id: str | None) -> None:
-    """No file moves. The new host clones each project again, from what the channel has published."""
+    """Assigns a channel's workspace to another host.
+
+    No file is copied. The new host clones each project again, from what the channel has published.
+    """
     with lock_channel_as(ctx, caller, channel) as locked:
         require_admin(caller, "move a workspace")
         workspace = _workspace(locked)
@@ -94,7 +97,10 @@ def discard_workspace(ctx: ActionContext, caller: Caller, channel: str) -> None:
 
 
 def workspace_released(ctx: ActionContext, channel_id: int, host: str, left: list[str]) -> None:
-    """The channel may have been reopened while its host looked."""
+    """Records that a host has freed a workspace, or has kept it because of the unpublished work in `left`.
+
+    Does nothing if the channel was reopened meanwhile.
+    """
     with lock_channel(ctx, channel_id) as locked:
         workspace = locked.db.first(Workspace, channel_id=channel_id, host=host)
         if workspace is None or workspace.state == "in_use":

@@ -1,5 +1,5 @@
-"""Takes text away: redacting, erasing, deleting a channel, and retention.
+"""Removes text, through redaction, erasure, the deletion of a channel, and retention.
 
-Each takes the original from its readers in one short commit, and leaves an `Erasure` for the copies, which
-`orchestrator/loops/erasure.py` works off in batches.
+Each hides the original from its readers in one short commit, and queues an `Erasure` for the copies, which
+`orchestrator/loops/erasure.py` carries out in batches.
 """

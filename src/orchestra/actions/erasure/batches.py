@@ -29,8 +29,13 @@ from orchestra.store.tables.erasure import Erasure
 from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import Dispatch, HistoryEntry, HistorySummary, Turn
 
-# The rows that a lane draws, with the field of `text.erased` that lists them.
-_DRAWN: dict[type, str] = {Message: "message_ids", Card: "card_ids", Turn: "turn_ids", Dispatch: "dispatch_ids"}
+# The kinds of row that the page shows in a lane, each with the field of the `text.erased` event that lists their ids.
+_SHOWN_IN_LANES: dict[type, str] = {
+    Message: "message_ids",
+    Card: "card_ids",
+    Turn: "turn_ids",
+    Dispatch: "dispatch_ids",
+}
 _SUMMARIES = table_of(HistorySummary)
 
 
@@ -48,7 +53,7 @@ def erase_rows(
         updated = [_update(locked, place, row, values, removal) for row, values in changes if values]
         if doomed := tuple(getattr(row, place.key) for row, values in changes if values is None):
             ctx.db.delete(place.table, **place.rows(locked.id, doomed))
-        if removal and place.table in _DRAWN:
+        if removal and place.table in _SHOWN_IN_LANES:
             _announce(locked, place, updated, erasure.by)
 
 
@@ -59,10 +64,10 @@ def overwrite_chunks(ctx: ActionContext, attachment_id: int, chunks: Mapping[int
 
 
 def finish(ctx: ActionContext, erasure: Erasure) -> None:
-    """Starts the turns that waited for it, which may be in a new channel of the same name."""
+    """Deletes a completed erasure, and starts the turns that waited for it, even in a new channel of the same name."""
     ctx.notifications.add(Notification(ERASURES))
     if channel := ctx.db.first(Channel, name=erasure.channel):
-        # Locked first, or a turn that is being woken could find this erasure, and this could miss that turn.
+        # Lock the channel first, or a concurrent wake could still see this erasure while this action misses its turn.
         with lock_channel(ctx, channel.id) as locked:
             if erasure.host is None and channel.id == erasure.channel_id:
                 _conclude(locked, erasure)
@@ -89,7 +94,7 @@ def _update(
     elif place.table is Message and removal:
         search.index(locked.db, row)
     elif place.table is HistoryEntry and removal:
-        _drop_what_drew_on(locked, row, with_summaries=bool(removal.source or removal.words))
+        _drop_derived_text(locked, row, with_summaries=bool(removal.source or removal.words))
     elif place.table is Card:
         search.index_card(locked.db, row)
         # Nobody may approve a command that is no longer shown whole, and no approval may serve another command.
@@ -98,8 +103,11 @@ def _update(
     return row
 
 
-def _drop_what_drew_on(locked: LockedChannel, entry: HistoryEntry, *, with_summaries: bool) -> None:
-    """A model's reasoning and its summaries are in its own words, so no search would find a copy in them."""
+def _drop_derived_text(locked: LockedChannel, entry: HistoryEntry, *, with_summaries: bool) -> None:
+    """Drops the model's later reasoning in a history entry's turn and, if asked, the summaries that cover the entry.
+
+    Both are in the model's own words, so no search would find the erased text in them.
+    """
     for later in locked.db.find(HistoryEntry, turn_id=entry.turn_id):
         if later.id > entry.id and "native" in later.content:
             locked.db.update(later, content={name: value for name, value in later.content.items() if name != "native"})
@@ -113,4 +121,4 @@ def _announce(locked: LockedChannel, place: ErasureTarget, rows: Sequence[Any], 
     for row in rows:
         ids[lane_of(row.role) if place.table is Turn else getattr(row, "lane", "backstage")].append(row.id)
     for lane, changed in ids.items():
-        locked.emit(events.TextErased.model_validate({"by": by, _DRAWN[place.table]: changed}), lane=lane)
+        locked.emit(events.TextErased.model_validate({"by": by, _SHOWN_IN_LANES[place.table]: changed}), lane=lane)

@@ -34,6 +34,7 @@ def delete_channel(ctx: ActionContext, caller: Caller, name: str) -> None:
 
 
 def expire(ctx: ActionContext, channel_id: int, before: datetime, *, has_any: bool) -> None:
+    """Queues the erasure of a channel's text that is older than `before`. If it has none, only records the date."""
     with lock_channel(ctx, channel_id) as locked:
         if has_any and locked.channel.deleted_at is None:
             queue(locked, "old", OPERATOR.handle, before)

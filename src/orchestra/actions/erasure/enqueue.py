@@ -25,13 +25,16 @@ from orchestra.store.tables.turns import Generation
 
 @contextmanager
 def all_locked(ctx: ActionContext, channel_ids: Iterable[int]) -> Iterator[dict[int, LockedChannel]]:
-    """Lock the directory first, so that no task is opened meanwhile."""
+    """Locks several channels in order of id. Lock the directory first, so that no task is opened meanwhile."""
     with ExitStack() as stack:
         yield {each: stack.enter_context(lock_channel(ctx, each)) for each in sorted(channel_ids)}
 
 
 def queue_removal(locked: LockedChannel, by: str, removal: Removal, reason: str) -> list[int]:
-    """Returns the ids of the erasures. `reason` tells the channel why its agents restart."""
+    """Queues a removal in the database and on each host that had the channel, and returns the erasures' ids.
+
+    It also restarts the channel's agents, and `reason` tells the channel why.
+    """
     sealed = locked.ctx.vault.seal(json.dumps(asdict(removal)))
     hosts = [None, *hosts_that_had(locked.db, locked.id)]
     queued = [queue(locked, "text", by, locked.now, host=host, sealed_text=sealed) for host in hosts]
@@ -41,7 +44,7 @@ def queue_removal(locked: LockedChannel, by: str, removal: Removal, reason: str)
 
 def queue_on_hosts(locked: LockedChannel, kind: ErasureKind, by: str) -> None:
     for host in hosts_that_had(locked.db, locked.id):
-        # Nothing new has reached a host that still has one to do.
+        # One pending erasure is enough, since a host gets nothing new for the channel until it has done that one.
         if locked.db.first(Erasure, channel=locked.channel.name, host=host, kind=kind) is None:
             queue(locked, kind, by, locked.now, host=host)
 
@@ -60,7 +63,7 @@ def retire_all(locked: LockedChannel, reason: str) -> None:
 
 
 def cancel_unasked_turns(locked: LockedChannel, by: str, because: str, lane: Lane = "front") -> None:
-    """Stops each turn that has no reason left, with all the work that it caused."""
+    """Stops each turn that only erased text asked for, with all the work that it caused."""
     messages = messages_of(locked.db, waiting := midturn_inputs.deferred_inputs(locked))
     for deferred in waiting:
         if is_erased(deferred, messages):

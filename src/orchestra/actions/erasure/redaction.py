@@ -30,7 +30,10 @@ _REASON = "a message was redacted"
 def redact_message(
     ctx: ActionContext, caller: Caller, channel: str, message_id: int, erase: Sequence[str] = ()
 ) -> list[int]:
-    """Returns the ids of the erasures that are left to do. `erase` has parts that are to go wherever they stand."""
+    """Redacts a message, and returns the ids of the erasures queued for its copies.
+
+    `erase` lists parts of the message that are also to be erased wherever else they occur.
+    """
     return _redact(
         ctx, lambda: redaction.message_to_redact(ctx.db, channel_access(ctx.db, caller, channel), message_id), erase
     )
@@ -73,7 +76,7 @@ def _redact(ctx: ActionContext, find: Callable[[], Original], erase: Sequence[st
 
 
 def _parent_repeats(ctx: ActionContext, original: Original) -> bool:
-    """Whether it is a task's goal or its report, both of which the channel that opened the task holds too."""
+    """Returns whether the original is a task's goal or report, both of which the parent channel holds too."""
     channel, message = original.access.channel, original.message
     if not (message and message.text):
         return False
@@ -82,12 +85,15 @@ def _parent_repeats(ctx: ActionContext, original: Original) -> bool:
 
 
 def _is_the_goal(message: Message) -> bool:
-    """Every other message of an agent's comes from a turn in its own channel."""
+    """Returns whether a message is a task's goal, which is the only message of an agent's that has no turn."""
     return message.author_kind == "agent" and message.turn_id is None
 
 
 def _with_own_words(locked: LockedChannel, removal: Removal, message: Message) -> Removal:
-    """An agent's message was made from a response or a tool call, and a failure's note from its turn's error."""
+    """Extends a removal to the text that a message was made from.
+
+    An agent's message was made from a response or a tool call, and a failure's note from its turn's error.
+    """
     if message.author_kind == "agent":
         is_a_report = message.turn_id and locked.db.first(ToolUse, turn_id=message.turn_id, name="task_close")
         is_repeated = bool(_is_the_goal(message) or "recipients" in message.routing or is_a_report)
@@ -118,7 +124,7 @@ def _blank_answer(locked: LockedChannel, card: Card, by: str) -> None:
 
 
 def erase_text(ctx: ActionContext, caller: Caller, channel: str, text: str) -> list[int]:
-    """Returns the ids of the erasures that are left to do."""
+    """Queues the erasure of an exact text from a channel and its tasks, and returns the erasures' ids."""
     ctx.lock_directory()
     require_may_erase(ctx.db, at := channel_access(ctx.db, caller, channel), text)
     audit(ctx, caller.handle, "text.erased", channel=at.channel.name, characters=len(text))

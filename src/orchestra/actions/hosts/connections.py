@@ -1,4 +1,4 @@
-"""Hosts coming and going."""
+"""Records that hosts have connected or disconnected, and retires the generations that they have lost."""
 
 from collections.abc import Callable, Collection
 from typing import NamedTuple
@@ -16,14 +16,17 @@ from orchestra.store.tables.turns import Generation, Turn
 
 
 class HostConnectionId(NamedTuple):
-    """One connection of a host."""
+    """Identifies one connection of a host by its node and its number. A newer connection has a higher number."""
 
     node: int
     number: int
 
 
 def server_started(ctx: ActionContext, url: str) -> None:
-    """No link of the last server has survived, whatever it left in the table. Generations have."""
+    """Records the server's URL, and disconnects the hosts that an earlier server left marked as connected.
+
+    Their generations stay live, since runners survive a restart of the server.
+    """
     ctx.db.update(ctx.lock_directory(), url=url)
     nodes_left(ctx)
 
@@ -47,6 +50,7 @@ def host_arrived(
     presets: Collection[str] = (),
     line: HostConnectionId | None = None,
 ) -> None:
+    """Marks a host as connected, retires the generations that it no longer `holds`, and starts waiting turns."""
     ctx.lock_directory()
     key = host_key(name, host_id)
     state = {
@@ -58,7 +62,7 @@ def host_arrived(
         "link": line and line.number,
     }
     if host := ctx.db.lock(Host, key=key):
-        # A node that was frozen may come to a hello long after. What that says the host holds is out of date.
+        # A node that was frozen may handle a hello long after it was sent, when its `holds` is out of date.
         if line and host.connected and (host.link or 0) > line.number:
             raise Conflict("the host has connected again since")
         ctx.db.update(host, **state)
@@ -66,7 +70,8 @@ def host_arrived(
         ctx.db.insert(Host, key=key, name=name, host_id=host_id, **state)
 
     def is_gone(generation: Generation) -> bool:
-        # A running host that lacks a generation which never reported simply has not had the order yet.
+        # If the host has not restarted and the generation never reported, the host has yet to get the order to start
+        # it.
         never_ordered = generation.boot_id == boot_id and generation.last_report == 0
         return generation.id not in holds and not never_ordered
 
@@ -74,7 +79,10 @@ def host_arrived(
 
 
 def host_is_leaving(ctx: ActionContext, key: str, link: int | None = None) -> Host | None:
-    """It gets no new turns. Returns None, and does nothing, if `link` is not the number of its newest link."""
+    """Marks a host as disconnected, so that it gets no new turns.
+
+    Does nothing and returns None if `link` is given and is not the number of the host's newest connection.
+    """
     if (host := ctx.db.lock(Host, key=key)) is None or link not in (None, host.link or 0):
         return None
     ctx.notifications.add(Notification(DIRECTORY))
@@ -82,11 +90,12 @@ def host_is_leaving(ctx: ActionContext, key: str, link: int | None = None) -> Ho
 
 
 def host_link_dropped(ctx: ActionContext, key: str, link: int | None = None) -> Host | None:
-    """Its turns in flight go on, until it has been silent for too long."""
+    """Records that a host's connection has closed. Its turns in flight go on until it has been silent for too long."""
     return (host := host_is_leaving(ctx, key, link)) and ctx.db.update(host, node=None)
 
 
 def host_left(ctx: ActionContext, key: str, link: int | None = None, *, said_goodbye: bool) -> None:
+    """Disconnects a host that has shut down or timed out, and retires all of its generations."""
     ctx.lock_directory()
     if not host_link_dropped(ctx, key, link):
         return
@@ -95,6 +104,7 @@ def host_left(ctx: ActionContext, key: str, link: int | None = None, *, said_goo
 
 
 def resume_channel(ctx: ActionContext, channel_id: int) -> None:
+    """Starts whichever of a channel's queued turns can now start."""
     with lock_channel(ctx, channel_id) as locked:
         locked.agents_to_start |= dict.fromkeys(turn.agent for turn in locked.unfinished(state=State.QUEUED))
 
@@ -102,9 +112,11 @@ def resume_channel(ctx: ActionContext, channel_id: int) -> None:
 def _retire_and_resume(
     ctx: ActionContext, key: str, is_gone: Callable[[Generation], bool], reason: str, *, lost: bool
 ) -> None:
-    bereft = {each.channel_id for each in ctx.db.find(Generation, retired_at=None, host=key) if is_gone(each)}
+    with_lost_generations = {
+        each.channel_id for each in ctx.db.find(Generation, retired_at=None, host=key) if is_gone(each)
+    }
     waiting = {turn.channel_id for turn in ctx.db.find(Turn, ended_at=None, state=State.QUEUED)}
-    for channel_id in sorted(bereft | waiting):
+    for channel_id in sorted(with_lost_generations | waiting):
         with lock_channel(ctx, channel_id) as locked:
             for generation in locked.db.find(Generation, channel_id=channel_id, retired_at=None, host=key):
                 if is_gone(generation):

@@ -19,7 +19,10 @@ def needs_workspace(locked: LockedChannel, agent: Agent) -> bool:
 
 
 def host_for(locked: LockedChannel, agent: Agent, generation: Generation | None) -> Host | None:
-    """None if the turn must wait. A live generation keeps its host, and a channel's agents gather on one of a pool."""
+    """Returns the host for an agent's turn, or None if the turn must wait. Assigns the workspace if it is needed.
+
+    A live generation keeps its host, and within a pool a channel's agents gather on one host.
+    """
     online = locked.db.find(Host, name=agent.host, connected=True)
     if generation is None:
         online = [host for host in online if not awaits_home_removal(locked.db, host.key, agent.handle)]
@@ -34,6 +37,7 @@ def host_for(locked: LockedChannel, agent: Agent, generation: Generation | None)
 
 
 def why_it_waits(locked: LockedChannel, agent: Agent) -> str:
+    """Returns a sentence that tells the channel why no host can start the agent's turn."""
     online = [host.key for host in locked.db.find(Host, name=agent.host, connected=True)]
     if awaits_erasure(locked.db, locked.channel.name, online):
         return "Copies of text that was removed are still being erased."
@@ -50,6 +54,7 @@ def why_it_waits(locked: LockedChannel, agent: Agent) -> str:
 
 
 def workspace_fault(db: Reader, agents: Iterable[Agent], projects: list[str]) -> str | None:
+    """Returns why these agents and projects cannot share one workspace, or None if they can."""
     roster = [WorkspaceAgent(each.handle, each.host, each.runner["kind"], each.permissions) for each in agents]
     offline = [project.name for project in db.find(Project, name=tuple(projects), network=False)]
     return roster_fault(roster, projects, offline)

@@ -16,7 +16,7 @@ from orchestra.store.tables.projects import Workspace
 
 @dataclass(frozen=True)
 class ColocatedCrew:
-    """What has to be on the same host as one agent."""
+    """The agents and channels that must be on the same host as one agent, because they share workspaces."""
 
     # The other agents, each with the name of a channel whose workspace ties it to the rest.
     agents: dict[str, str]
@@ -24,7 +24,7 @@ class ColocatedCrew:
 
 
 def crew_of(db: Reader, first: Agent) -> ColocatedCrew:
-    """Follows workspaces from agent to agent, since each of them may work in further channels."""
+    """Returns the agents and channels that are tied to an agent by shared workspaces, directly or through others."""
     handles, crew = [first.handle], ColocatedCrew({}, [])
     for handle in handles:
         for roster_entry in db.find(RosterEntry, agent=handle):

@@ -1,4 +1,4 @@
-"""What ends a job from outside its agent's turn: its host's report, a human, or its host's long absence."""
+"""Handles a job's output and its end when they come from outside a turn: from its host, a human or a timeout."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,7 +44,7 @@ def report_job_end(ctx: ActionContext, host: str, end: JobEnd) -> Empty:
 
 
 def kill_job(ctx: ActionContext, caller: Caller, channel: str, job_id: int) -> None:
-    """Unlike a stop, it wakes the agent, which may owe someone an answer."""
+    """Kills a job at a human's request. Unlike a stop, this wakes the agent, which may owe someone an answer."""
     with lock_channel_as(ctx, caller, channel) as locked:
         job = job_in(locked.db, require_access(locked.db, caller, locked.channel, channel), job_id)
         if job.state != "running":
@@ -57,7 +57,7 @@ def kill_job(ctx: ActionContext, caller: Caller, channel: str, job_id: int) -> N
 
 @contextmanager
 def _running(ctx: ActionContext, host: str, key: str) -> Iterator[tuple[LockedChannel, Job] | None]:
-    """None for a job that has ended, so a late or repeated report changes nothing."""
+    """Locks a job's channel and yields both. Yields None if the job has ended, so a late report changes nothing."""
     if (job := ctx.db.first(Job, key=key, host=host, ended_at=None)) is None:
         yield None
         return

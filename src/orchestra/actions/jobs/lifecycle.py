@@ -1,4 +1,7 @@
-"""The life of a job or monitor. It ends once, and the commit that ends it makes the one input that tells of it."""
+"""Starts and ends jobs and monitors.
+
+A job ends once, and the commit that ends it creates the one input that tells its agent.
+"""
 
 from uuid import uuid4
 
@@ -64,7 +67,7 @@ def end_job(
     by: str | None = None,
     reason: StopReason | None = None,
 ) -> Job:
-    """The caller sees to it that the agent hears the result."""
+    """Marks a job as ended. The caller must see to it that the agent gets the result."""
     job = locked.db.update(
         job, state=ending, result=result, exit_code=exit_code, ended_by=by, end_reason=reason, ended_at=locked.now
     )
@@ -73,6 +76,7 @@ def end_job(
 
 
 def deliver(locked: LockedChannel, job: Job, content: InputContent) -> None:
+    """Gives a job's output or result to its agent, mid-turn if it is in a turn and otherwise by waking it."""
     turn = locked.db.one(Turn, id=job.turn_id)
     defer_or_wake(locked, Wake(job.agent, "job", path_of(locked, turn)), turn.chain_id, content, job.dispatch_id)
 
@@ -86,6 +90,6 @@ def title_of(job: Job) -> str:
 
 
 def _announce(locked: LockedChannel, job: Job, kind: type[events.JobStarted | events.JobEnded]) -> None:
-    """Everyone sees that there is a job. What it runs may be backstage."""
+    """Emits a job's event, and notifies its host. Every member reads the event, so it omits what the job runs."""
     locked.emit(kind(job_id=job.id, agent=job.agent, turn_id=job.turn_id, state=job.state))
     locked.ctx.notifications.add(Notification(jobs_for(job.host)))

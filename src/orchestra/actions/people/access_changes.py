@@ -1,6 +1,7 @@
-"""Keeps cards, inboxes, schedules and webhooks right after a change of who may do what.
+"""Updates cards, inboxes, schedules and webhooks after a change of access.
 
-Such a change is a new owner, member list or roster, an agent's `users` or `approvers`, or someone's standing.
+Such a change is a new owner, member list or roster, a change to an agent's `users` or `approvers`, or a change in
+whether someone is an admin or is disabled.
 """
 
 from collections import Counter
@@ -45,13 +46,16 @@ def _hand_on_cards(locked: LockedChannel, newly_left: list[tuple[str, str]]) -> 
         locked.note(
             f"None of the {named} of @{card.agent} is left in this channel, so its {card.kind} goes to the admins."
         )
-        # Whoever it waited for may have dismissed it, which leaves no item to hand on.
+        # Whoever was alerted may have dismissed the inbox item, in which case `hand_on_waits` alerted nobody.
         if locked.db.first(Alert, channel_id=locked.id, card_id=card.id) is None:
             alert(locked, card.kind, admins, card)
 
 
 def _report_blocked(locked: LockedChannel, before: Dependents, after: Dependents) -> None:
-    """Members may not see a channel's webhooks, so the note gives only numbers."""
+    """Posts a note about newly blocked schedules and webhooks.
+
+    It gives only counts, since members may not see a channel's webhooks.
+    """
     if counts := Counter(kind.noun for kind, _, _ in after.blocked_since(before)):
         what = " and ".join(f"{count} {noun}{'s' if count > 1 else ''}" for noun, count in counts.items())
         text = f"A change of settings or access has blocked {what}. The owner sees why under Schedules and webhooks."

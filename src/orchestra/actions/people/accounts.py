@@ -1,4 +1,4 @@
-"""People and their tokens. A token is shown once; only its hash is stored."""
+"""Adds people, and issues and revokes tokens. A token is shown once, and only its hash is stored."""
 
 import secrets
 from datetime import timedelta
@@ -21,7 +21,7 @@ API_TOKENS = 100
 
 
 def add_human(ctx: ActionContext, caller: Caller, spec: HumanSpec) -> tuple[Human, str]:
-    """Returns the human, and the token of their one-time sign-in link."""
+    """Adds a human, and returns them with the token of their one-time sign-in link."""
     require_admin(caller, "invite people")
     claim_handle(ctx, spec.handle, "human")
     human = ctx.db.insert(Human, **spec.model_dump(), created_at=ctx.now)
@@ -30,7 +30,7 @@ def add_human(ctx: ActionContext, caller: Caller, spec: HumanSpec) -> tuple[Huma
 
 
 def renew_link(ctx: ActionContext, caller: Caller, handle: str) -> str:
-    """Earlier links stop working."""
+    """Returns the token of a new sign-in link for a human. Their earlier links stop working."""
     require_admin(caller, "make sign-in links")
     human = _enabled(ctx, handle)
     ctx.db.delete(Token, subject=human.handle, kind="link")
@@ -39,7 +39,7 @@ def renew_link(ctx: ActionContext, caller: Caller, handle: str) -> str:
 
 
 def open_setup(ctx: ActionContext) -> str | None:
-    """The token of a link that creates the first admin, unless there is one. Earlier links stop working."""
+    """Returns the token of a link that creates the first admin, or None if there is one. Earlier links stop working."""
     ctx.lock_directory()
     ctx.db.delete(Token, subject="", kind="setup")
     return None if has_admin(ctx.db) else issue(ctx, "setup", "", LINK_LIFE)
@@ -60,7 +60,7 @@ def create_host_token(ctx: ActionContext, name: str, *, label: str = "", by: str
 
 
 def revoke_token(ctx: ActionContext, caller: Caller, typed: str) -> None:
-    """Locking the directory has every socket and stream check its token again."""
+    """Revokes a token by its id. Locking the directory makes every socket and stream check its token again."""
     ctx.lock_directory()
     wanted = typed.strip().lower()
     if (token := next((each for each in reachable(ctx.db, caller, ctx.now) if id_of(each) == wanted), None)) is None:
@@ -70,7 +70,7 @@ def revoke_token(ctx: ActionContext, caller: Caller, typed: str) -> None:
 
 
 def revoke_host_tokens(ctx: ActionContext, caller: Caller, typed: str) -> None:
-    """All that were made for this name. The host that `serve` starts has a token of another kind, and keeps it."""
+    """Revokes all the tokens of a host name. The host that `serve` starts keeps its token, which is of another kind."""
     require_admin(caller, "revoke hosts' tokens")
     ctx.lock_directory()
     name = tidy_handle(typed)
@@ -81,7 +81,10 @@ def revoke_host_tokens(ctx: ActionContext, caller: Caller, typed: str) -> None:
 
 
 def renew_local_host_token(ctx: ActionContext, host_id: str = "") -> str:
-    """For the host that `serve` is about to start, which alone ever holds it. Other nodes' hosts keep theirs."""
+    """Returns a new token for the host that `serve` is about to start, and revokes its old ones.
+
+    Only that host ever holds the token. Other nodes' local hosts keep theirs.
+    """
     for token in ctx.db.find(Token, subject=LOCAL_HOST, kind="local-host"):
         if token.label in (host_id, "", None):
             ctx.db.delete(Token, digest=token.digest)
@@ -96,7 +99,8 @@ def claim_handle(ctx: ActionContext, handle: str, kind: Literal["human", "agent"
 
 
 def issue(ctx: ActionContext, kind: TokenKind, subject: str, life: timedelta | None = None, label: str = "") -> str:
-    # The prefix lets secret scanners know one, and keeps a leading dash from reading as a flag.
+    """Creates a token, stores its hash and returns its secret."""
+    # The prefix lets secret scanners recognise a token, and keeps a leading dash from reading as a flag.
     secret = f"orc_{secrets.token_urlsafe(32)}"
     times = {"created_at": ctx.now, "expires_at": ctx.now + life if life else None}
     ctx.db.insert(Token, digest=digest(secret), kind=kind, subject=subject, label=label, **times)

@@ -1,4 +1,4 @@
-"""Changes someone's standing: admin or not, disabled or not."""
+"""Grants and revokes admin status, and disables and enables people."""
 
 from collections.abc import Sequence
 
@@ -38,7 +38,10 @@ def set_admin(
 def disable(
     ctx: ActionContext, caller: Caller, handle: str, heir: str | None = None, confirmed: Sequence[str] | None = None
 ) -> Human:
-    """Their password and identity stay, and open nothing. Push subscriptions go with their sessions."""
+    """Disables a human, revokes their tokens, and gives the channels that they own to `heir`.
+
+    Their password and OpenID identity stay, but no longer sign them in. Push subscriptions end with their sessions.
+    """
     human = _subject(ctx, caller, handle, "disable people")
     if human.disabled_at:
         return human
@@ -60,7 +63,7 @@ def disable(
 
 
 def enable(ctx: ActionContext, caller: Caller, handle: str) -> Human:
-    """They are back in their channels, as a plain member."""
+    """Enables a disabled human, who is back in their channels but regains neither admin status nor ownership."""
     human = _subject(ctx, caller, handle, "enable people")
     if human.disabled_at:
         with changing_access(ctx, channel_ids := _channels_of(ctx, human)):
@@ -77,13 +80,14 @@ def _subject(ctx: ActionContext, caller: Caller, handle: str, to: str) -> Human:
 
 
 def _another_admin(ctx: ActionContext, human: Human) -> Human:
+    """Returns the oldest admin account other than this human's, or raises `Conflict` if there is none."""
     if others := [each for each in ctx.db.find(Human, admin=True) if each.handle != human.handle]:
         return min(others, key=lambda each: each.created_at)
     raise Conflict(f"there would be no admin without @{human.handle}; make someone else one first")
 
 
 def _revoke_links_made_by(ctx: ActionContext, human: Human) -> list[Consequence]:
-    """Whoever made a sign-in link may have kept it, and it would let them in as someone else."""
+    """Revokes the sign-in links that a human made, since they could use a copy to sign in as someone else."""
     links = links_made_by(ctx.db, human.handle, ctx.now)
     ctx.db.delete(Token, digest=tuple(link.digest for link in links))
     return [
@@ -93,12 +97,15 @@ def _revoke_links_made_by(ctx: ActionContext, human: Human) -> list[Consequence]
 
 
 def _channels_of(ctx: ActionContext, human: Human) -> list[int]:
-    """The channels in which their standing matters, in the order in which to lock them."""
+    """Returns the ids of the channels that depend on a human's access, in the order in which to lock them."""
     return sorted(channels_depending_on(ctx.db, human.handle) | channels_waiting_for(ctx, human.handle))
 
 
 def _tell_channels(ctx: ActionContext, caller: Caller, handle: str, heir: str, channel_ids: list[int]) -> list[str]:
-    """Returns the names of those that changed hands."""
+    """Announces a change to a human's access in their channels, and gives those that they own to `heir`.
+
+    Returns the names of the channels that got a new owner.
+    """
     handed = []
     joined = {membership.channel_id for membership in ctx.db.find(Membership, human=handle)}
     for channel_id in channel_ids:

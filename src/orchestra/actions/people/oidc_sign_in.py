@@ -1,7 +1,7 @@
-"""Signing in through the OpenID provider, once it has vouched for someone.
+"""Signs people in through the OpenID provider, once it has authenticated them.
 
-An identity reaches an account only if it made that account, or if whoever held the account's session or sign-in link
-connected the two. No claim ever matches it to one.
+An identity reaches an account only if it created that account, or if whoever held the account's session or sign-in link
+connected the two. No claim, such as an email address, ever matches it to an account.
 """
 
 from collections.abc import Collection
@@ -26,7 +26,10 @@ def sign_in(ctx: ActionContext, claims: Claims, sign_up: Collection[str], browse
 
 
 def join(ctx: ActionContext, link: str, claims: Claims, browser: SignInOrigin) -> str:
-    """As when the link sets a password, whoever had the account before is out."""
+    """Connects an identity to the account of a sign-in link, and returns the secret of a new session.
+
+    The account's password, sessions and links stop working, as when the link sets a password.
+    """
     ctx.lock_directory()
     human = ctx.db.update(invited_by(ctx.db, link, ctx.now), password_hash=None)
     ctx.db.delete(Token, subject=human.handle, kind=("session", "link"))
@@ -35,7 +38,7 @@ def join(ctx: ActionContext, link: str, claims: Claims, browser: SignInOrigin) -
 
 
 def connect(ctx: ActionContext, handle: str, claims: Claims) -> None:
-    """In place of any identity that they had."""
+    """Connects an identity to a human's account, in place of any that it had."""
     ctx.lock_directory()
     if identified(ctx.db, claims) not in (None, handle):
         raise Conflict("that identity is connected to another account here")

@@ -1,4 +1,4 @@
-"""Signing in and out. Each action that signs someone in returns the secret of their new session.
+"""Signs people in and out. Each action that signs someone in returns the secret of their new session.
 
 Hashing is too slow for a transaction, so it is done beforehand. An action is told which hash was checked, and refuses
 if the password has changed since.
@@ -31,7 +31,7 @@ class SignInOrigin:
     """Where a sign-in comes from."""
 
     address: str
-    # Such as "Firefox on Linux".
+    # The browser and its system, such as "Firefox on Linux".
     name: str
 
 
@@ -46,6 +46,7 @@ def create_admin(ctx: ActionContext, link: str, spec: HumanSpec, password_hash: 
 
 
 def join(ctx: ActionContext, link: str, password_hash: str, browser: SignInOrigin) -> str:
+    """Sets the password of the account that a sign-in link is for, and signs it in."""
     ctx.lock_directory()
     return _set_password(ctx, invited_by(ctx.db, link, ctx.now), password_hash, browser, "link")
 
@@ -68,9 +69,10 @@ def sign_out(ctx: ActionContext, session: str) -> None:
 
 
 def sign_in_failed(ctx: ActionContext, handle: str, browser: SignInOrigin, method: str) -> None:
-    """Bounded for each account, so guessing can neither fill the log nor hide the guesses at another.
+    """Records a failed sign-in in the audit log, up to a limit for each account and hour.
 
-    What is no one's handle is not stored: it may be a password, typed in the wrong field.
+    So guessing can neither fill the log nor hide the guesses at another account. A handle that belongs to nobody is not
+    stored: it may be a password, typed in the wrong field.
     """
     subject = handle if HANDLE.fullmatch(handle) and ctx.db.first(Human, handle=handle) else None
     same = sa.select(sa.func.count()).select_from(_AUDIT).filter_by(what="sign-in.failed", subject=subject)
@@ -81,10 +83,10 @@ def sign_in_failed(ctx: ActionContext, handle: str, browser: SignInOrigin, metho
 
 
 def open_session(ctx: ActionContext, human: Human, browser: SignInOrigin, method: str) -> str:
-    """Every way of signing in ends here."""
+    """Creates a session and returns its secret, unless the human is disabled. Every way of signing in calls this."""
     if human.disabled_at:
         raise Forbidden("this account has been disabled; an admin can enable it again")
-    # Swept where they are made, expired rows cannot pile up.
+    # Delete expired tokens whenever a session is created, so that they cannot pile up.
     ctx.db.connection.execute(sa.delete(_TOKENS).where(_TOKENS.c.expires_at <= ctx.now))
     audit(ctx, human.handle, "sign-in.succeeded", subject=human.handle, address=browser.address, method=method)
     return issue(ctx, "session", human.handle, SESSION_LIFE, f"{browser.name}, from {browser.address}")
@@ -97,7 +99,7 @@ def _still_holding(ctx: ActionContext, handle: str, checked_hash: str) -> Human:
 
 
 def _set_password(ctx: ActionContext, human: Human, password_hash: str, browser: SignInOrigin, method: str) -> str:
-    """Whoever knew the old password, or holds a link, is out."""
+    """Sets a human's password, revokes their sessions and sign-in links, and opens a new session."""
     ctx.db.delete(Token, subject=human.handle, kind=("session", "link"))
     audit(ctx, human.handle, "password.set", subject=human.handle)
     return open_session(ctx, ctx.db.update(human, password_hash=password_hash), browser, method)

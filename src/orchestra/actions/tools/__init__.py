@@ -1,4 +1,4 @@
-"""Judges the agents' tool calls, and runs those that belong to the server."""
+"""Checks agents' tool calls, and runs the tools that belong to the server."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.turns import ToolUse, Turn
 from orchestra.text.cards import MASKED, decision_text
 
-# These change the directory, whose lock comes before the channel's.
+# These tools need the directory lock, which must be taken before the channel's.
 NEED_THE_DIRECTORY = ("task_create", "task_close")
 
 _HANDLERS: dict[str, Callable[[LockedChannel, Turn, Any], Passage | str]] = {
@@ -67,7 +67,7 @@ Verdict = FinishedCall | WaitForCard | WaitForJob | RunOnHost
 def run_tool(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
     """Checks a tool call, and runs it if it is the server's. A refusal undoes its writes and becomes its result.
 
-    A call that waits comes here again, and so is checked against the permissions of that moment.
+    A call that waited passes through here again, and so is checked against the agent's current permissions.
     """
     try:
         with locked.savepoint():

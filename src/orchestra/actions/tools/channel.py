@@ -1,4 +1,4 @@
-"""Agents' tools for their channel: its transcript, its members and projects, and their status line."""
+"""Implements the tools that read a channel's transcript, members and projects, and set an agent's status."""
 
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.turns.build_prompt import window_of

@@ -1,4 +1,4 @@
-"""The Secretary's way to wake its crew."""
+"""Implements the `dispatch` tool, with which the Secretary wakes its crew."""
 
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.turns.wake import InputContent, wake
@@ -70,6 +70,7 @@ def _recipients(locked: LockedChannel, turn: Turn, typed: list[str]) -> list[str
 def _repeats(
     locked: LockedChannel, turn: Turn, recipients: list[str], instruction: str, given_id: str | None
 ) -> list[Dispatch]:
+    """Returns the dispatches that this one repeats, matched by `given_id` or else by instruction in this turn."""
     if given_id is None:
         in_this_turn = locked.db.find(Dispatch, sent_in_turn=turn.id)
         return [old for old in in_this_turn if old.agent in recipients and old.instruction == instruction]

@@ -1,4 +1,4 @@
-"""Tools for work in the background."""
+"""Implements the tools that start, list, kill and wait for jobs and monitors."""
 
 from datetime import timedelta
 
@@ -22,7 +22,7 @@ _LISTED = 20
 
 
 def require_room_for_a_job(locked: LockedChannel, turn: Turn) -> None:
-    """Before anyone is asked to approve it."""
+    """Raises if the agent cannot start another job. Call it before anyone is asked to approve the job."""
     host = locked.db.one(Host, key=_host_of(locked, turn))
     if host.sandbox == "missing":
         raise Unavailable("nothing ran, because your host has no sandbox")
@@ -41,12 +41,14 @@ def start(locked: LockedChannel, turn: Turn, asked: ShellArguments | MonitorArgu
 
 def list_jobs(locked: LockedChannel, turn: Turn) -> str:
     lines = [
-        f"{title_of(job)} ({_standing(job)})" for job in newest_jobs(locked.db, locked.id, _LISTED, **_whose(turn))
+        f"{title_of(job)} ({_state_text(job)})"
+        for job in newest_jobs(locked.db, locked.id, _LISTED, **_visible_job_filters(turn))
     ]
     return "\n".join(lines) or "You have started no job or monitor in this channel."
 
 
 def journal_of(locked: LockedChannel, turn: Turn, job_id: int | None) -> str:
+    """Returns the key of a job's journal, which must be on the host that runs the turn."""
     if (job := _own(locked, turn, job_id)).host != _host_of(locked, turn):
         raise Unavailable(f"the output of {job.kind} {job.id} is on another host than the one that you are on now")
     return job.key
@@ -54,30 +56,37 @@ def journal_of(locked: LockedChannel, turn: Turn, job_id: int | None) -> str:
 
 def kill(locked: LockedChannel, turn: Turn, job_id: int | None) -> str:
     if (job := _own(locked, turn, job_id)).state != "running":
-        return f"The {job.kind} {job.id} had already ended: it {_standing(job)}."
+        return f"The {job.kind} {job.id} had already ended: it {_state_text(job)}."
     job = end_job(locked, job, "killed", f"The {job.kind} {job.id} was killed by its agent.", by=turn.agent)
     _settle_elsewhere(locked, turn, job)
     return f'Killed {job.kind} {job.id}. job(action="read") has what it printed.'
 
 
 def wait_for(locked: LockedChannel, turn: Turn, use: ToolUse, asked: WaitArguments) -> str | float:
-    """The result, which is thereby claimed; or how many seconds are left to wait."""
+    """Returns the result of a `wait_for_job` call, or else the seconds that are left to wait.
+
+    A job's result that is returned here is claimed, so that the agent is not told it again.
+    """
     if (job := _own(locked, turn, asked.id)).state == "running":
         still = f"The {job.kind} {job.id} is still running, and you will be told when it ends."
         steering = [each for each in midturn_inputs.deferred_inputs(locked, turn.agent) if each.kind == "human"]
-        # A model takes it with this result. A coding agent may never take it, and must still be able to wait.
+        # A model gets the steering with this result. A coding agent may never fetch it and must still be able to wait,
+        # so only steering that is newer than the call ends its wait.
         if any(use.in_history or each.created_at >= use.created_at for each in steering):
             return f"{still} The wait was cut short, because a human has written to you."
         left = use.created_at + timedelta(seconds=asked.timeout_s) - locked.now
         return left.total_seconds() if left > timedelta(0) else still
     if not _claim(locked, turn, use, job):
-        return f'The {job.kind} {job.id} {_standing(job)}, as you were told. job(action="read") has its output.'
+        return f'The {job.kind} {job.id} {_state_text(job)}, as you were told. job(action="read") has its output.'
     _settle_elsewhere(locked, turn, job)
     return envelopes.job_envelope(job.result, title_of(job))
 
 
 def _claim(locked: LockedChannel, turn: Turn, use: ToolUse, job: Job) -> bool:
-    """Takes the job's input from wherever it waits. False if the agent has had it."""
+    """Moves the input that holds a job's result to this turn. Returns False if the agent has already had it.
+
+    A turn that was queued only for that input is aborted.
+    """
     unstarted = {each.id: each for each in locked.unfinished(agent=turn.agent, started_at=None)}
     loose = locked.db.find(Input, turn_id=None, channel_id=locked.id, agent=turn.agent)
     waiting = [*loose, *locked.db.find(Input, turn_id=tuple(unstarted))]
@@ -90,28 +99,36 @@ def _claim(locked: LockedChannel, turn: Turn, use: ToolUse, job: Job) -> bool:
 
 
 def _settle_elsewhere(locked: LockedChannel, turn: Turn, job: Job) -> None:
-    """No turn of the job's own dispatch will follow, so that one must not wait for a reply."""
+    """Ends a job's dispatch if it has no work left and the agent learned of the job's end in another dispatch.
+
+    No turn of the job's own dispatch will follow, so that dispatch must not wait for a reply.
+    """
     if job.dispatch_id in (None, turn.dispatch_id):
         return
     if (dispatch := locked.db.first(Dispatch, id=job.dispatch_id, state="open")) and not has_work_left(
         locked, dispatch
     ):
-        text = f"Its last {job.kind} {_standing(job)}. {turn.agent} learned that during another dispatch."
+        text = f"Its last {job.kind} {_state_text(job)}. {turn.agent} learned that during another dispatch."
         end_dispatch(locked, locked.db.one(Turn, id=job.turn_id), "completed", "notice", text=text)
 
 
 def _own(locked: LockedChannel, turn: Turn, job_id: int | None) -> Job:
-    if job_id is not None and (job := locked.db.first(Job, id=job_id, channel_id=locked.id, **_whose(turn))):
+    if job_id is not None and (
+        job := locked.db.first(Job, id=job_id, channel_id=locked.id, **_visible_job_filters(turn))
+    ):
         return job
     raise NotFound(f'you have no job {job_id} in this channel. job(action="list") shows yours')
 
 
-def _whose(turn: Turn) -> dict[str, object]:
-    """Every member reads a peer's tool results, so a job that it started backstage must not show in one."""
+def _visible_job_filters(turn: Turn) -> dict[str, object]:
+    """Returns the filters for the jobs that a turn may see.
+
+    Every member reads a peer's tool results, so a job that the agent started backstage must not show in one.
+    """
     return {"agent": turn.agent} | ({"lane": "front"} if turn.role == "peer" else {})
 
 
-def _standing(job: Job) -> str:
+def _state_text(job: Job) -> str:
     return "running" if job.state == "running" else job_notices.outcome(job.state, job.exit_code)
 
 

@@ -1,4 +1,4 @@
-"""Tools for the punch list and an agent's memory."""
+"""Implements the tools for the punch list and an agent's memory."""
 
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.channels.notes import PunchList, save
@@ -38,7 +38,7 @@ def memory_save(locked: LockedChannel, turn: Turn, arguments: given.MemorySaveAr
 
 
 def memory_search(locked: LockedChannel, turn: Turn, arguments: given.MemorySearchArguments) -> str:
-    """Those that hold the most of the words come first, and among them the newest."""
+    """Searches an agent's notes, ranking them by how many of the query's words they hold, then newest first."""
     words = keywords(arguments.query)
     kept = locked.db.find(Memory, owner=locked.channel.owner, agent=turn.agent)
     texts = {memory.id: plain(memory.text) for memory in kept}

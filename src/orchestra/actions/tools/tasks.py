@@ -1,4 +1,4 @@
-"""Tools for tasks: channels with a goal, which an agent can open and close."""
+"""Implements the tools that open, list and close tasks, which are channels with a goal."""
 
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.close import close
@@ -22,7 +22,10 @@ from orchestra.store.tables.turns import Chain, Turn
 
 
 def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArguments) -> str:
-    """The task's turns belong to the creator's chain, so opening tasks is no way around its allowance."""
+    """Opens a task, and wakes its Secretary or first agent with the goal.
+
+    The task's turns belong to the creator's chain, so opening tasks is no way around the chain's allowance.
+    """
     chain, spec = locked.db.one(Chain, id=turn.chain_id), _spec(locked, turn, arguments)
     if (old := locked.db.first(Channel, name=spec.name, parent_id=locked.id)) and old.goal == spec.goal:
         return f"The task #{old.name} is already there, and is {old.status}. Nobody was woken again."
@@ -32,13 +35,13 @@ def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArgument
         if not may_use(chain.opener, agent.users):
             raise Forbidden(f"no task was opened. This work is for @{chain.opener}, who may not use @{agent.handle}")
     owner = Caller(locked.channel.owner, admin=False)
-    # Asked first, because a tool's refusal rolls nothing back.
+    # Checked before the channel is created, so that the refusal says that no task was opened.
     if fault := workspace_fault(locked.db, locked.db.find(Agent, handle=tuple(spec.agents)), spec.projects):
         raise Conflict(f"no task was opened: {fault}")
     channel = open_channel(locked.ctx, owner, spec, by=turn.agent, parent_id=locked.id, opened_by=turn.agent)
     with lock_channel(locked.ctx, channel.id) as task:
         for agent in task.agents.values():
-            # As a wake, a kickoff would open a chain with a fresh allowance.
+            # A kickoff must not wake its agent here, since that would open a chain with a fresh allowance.
             if agent.kickoff:
                 tell(task, agent.handle, "kickoff", InputContent(owner.handle, text=agent.kickoff))
         first, message = task.secretary or spec.agents[0], task.post(turn.agent, "agent", spec.goal)
@@ -49,14 +52,17 @@ def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArgument
 
 
 def task_list(locked: LockedChannel, turn: Turn, _: NoArguments) -> str:
-    """Only this channel's own: the names and goals of its owner's other channels are not for its members."""
+    """Lists the tasks opened from this channel only, since its members may not see its owner's other channels."""
     tasks = locked.db.find(Channel, parent_id=locked.id, deleted_at=None)
     lines = [f"#{task.name} ({task.status}): {one_line(task.goal)}" for task in tasks[-100:]]
     return "\n".join(lines) or "No task has been opened from this channel."
 
 
 def task_close(locked: LockedChannel, turn: Turn, arguments: TaskCloseArguments) -> None:
-    """Follows the call's result, which must be in the history before the turn ends."""
+    """Completes the turn and closes its channel.
+
+    It runs after the call's result is recorded, because that must be in the history before the turn ends.
+    """
     complete_unrouted(locked, turn, arguments.reason)
     close(locked, turn.agent, arguments.status, arguments.reason)
 
@@ -64,7 +70,7 @@ def task_close(locked: LockedChannel, turn: Turn, arguments: TaskCloseArguments)
 def _spec(locked: LockedChannel, turn: Turn, arguments: TaskCreateArguments) -> ChannelSpec:
     channel = locked.channel
     roster = [tidy_handle(typed) for typed in arguments.agents] or [turn.agent, *locked.agents]
-    # What crew write is not for every member.
+    # A crew agent writes backstage, so its task gets the channel's members only if they may read that lane.
     is_private = turn.role == "crew" and channel.backstage != "members"
     fields = {
         "name": "-".join(tidy_channel_name(arguments.name).split()),

@@ -1,4 +1,4 @@
-"""What hosts report of tool calls. A call is committed before it runs, and runs once per id."""
+"""Handles hosts' reports of tool calls. A call is committed before it runs, and runs once per id."""
 
 from typing import Any
 
@@ -31,11 +31,12 @@ from orchestra.text import envelopes
 from orchestra.text.cards import MASKED, decision_text
 
 _OVER = "Refused: the turn is over."
-# The tools whose results are automated text, with its authors.
+# The tools whose results are wrapped in an envelope, each with the author that the envelope names.
 _FOREIGN = {"pull_request": "people and checks on GitHub", "job": envelopes.JOB_AUTHOR}
 
 
 def report_call(ctx: ActionContext, host: str, report: CallReport) -> CallAnswer:
+    """Records a tool call, and answers with its result, what it must wait for, or permission to run it on the host."""
     call = report.call
     if call.name in tools.NEED_THE_DIRECTORY:
         ctx.lock_directory()
@@ -72,7 +73,10 @@ def report_call(ctx: ActionContext, host: str, report: CallReport) -> CallAnswer
 
 
 def report_result(ctx: ActionContext, host: str, report: ResultReport) -> CallAnswer:
-    """Also after a stop, since what happened is then known. A call that was given no leave can only be given up."""
+    """Records the result of a call that ran on the host, even after a stop, so that its outcome is known.
+
+    For a call that never got permission to run, only an error is accepted.
+    """
     result = report.result
     with reported_turn(ctx, host, report) as reported:
         use = _use(reported.locked, reported.turn, result.call_id) if reported else None
@@ -90,6 +94,7 @@ def report_result(ctx: ActionContext, host: str, report: ResultReport) -> CallAn
 
 
 def report_ask(ctx: ActionContext, host: str, report: AskReport) -> AskAnswer:
+    """Handles a question or a request for approval that a host raises during a turn."""
     request = report.request
     with reported_turn(ctx, host, report) as reported:
         if reported is None or not reported.go_on:
@@ -121,6 +126,7 @@ def report_ask(ctx: ActionContext, host: str, report: AskReport) -> AskAnswer:
 
 
 def report_activity(ctx: ActionContext, host: str, report: ActivityReport) -> Ack:
+    """Records a coding agent's narration, its plan and the calls that it makes to its own tools."""
     with reported_turn(ctx, host, report) as reported:
         if reported and reported.go_on and not reported.is_repeat:
             locked, turn = reported.locked, narrate(reported.locked, reported.turn, report.narration)
@@ -146,7 +152,10 @@ def report_note(ctx: ActionContext, host: str, report: NoteReport) -> Ack:
 
 
 def _answer(locked: LockedChannel, turn: Turn, use: ToolUse) -> CallAnswer:
-    """After the last result of a step, a model is asked again."""
+    """Returns a finished call's result to the host.
+
+    The last result of a step leads to another model request, so the turn is held here if a budget is spent.
+    """
     ends_a_step = use.in_history and not locked.db.first(
         ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=True, ended_at=None
     )
@@ -156,6 +165,7 @@ def _answer(locked: LockedChannel, turn: Turn, use: ToolUse) -> CallAnswer:
 
 
 def _own_call(locked: LockedChannel, turn: Turn, call: OwnCall) -> None:
+    """Records the start or the result of a call that a coding agent makes to one of its own tools."""
     call_id, said = f"own:{call.id}", {"name": one_line(call.name), "arguments": call.arguments[: limits.RESULT_CHARS]}
     if use := _use(locked, turn, call_id):
         use = locked.db.update(use, **said)

@@ -1,4 +1,4 @@
-"""Gathers what an agent hears at the start of a turn, and marks it as heard."""
+"""Builds the prompt that starts a turn, and marks the inputs and messages in it as heard."""
 
 from collections.abc import Iterator
 
@@ -22,6 +22,11 @@ _LEAST_TOKENS = 200
 
 
 def brief(locked: LockedChannel, turn: Turn, agent: Agent, preamble: str, telling: PromptMessages) -> Passage:
+    """Returns the prompt for a turn's attempt.
+
+    A first attempt gets its inputs and the messages that the agent has missed. A replay is told what became of the tool
+    calls and cards of earlier attempts.
+    """
     if turn.prompt_id:
         uses = locked.db.find(ToolUse, turn_id=turn.id)
         return prompts.replay(
@@ -49,17 +54,23 @@ def brief(locked: LockedChannel, turn: Turn, agent: Agent, preamble: str, tellin
         backlog = _backlog(missed, telling, woken_at, tokens - sum(prompts.cost(each.body) for each in heard))
         locked.db.update(roster_entry, heard_seq=locked.seq)
     working = [other.agent for other in others if other.askers[-1:] == [turn.agent] and _is_coming(other)]
-    return prompts.first_attempt(heard, dropped, backlog, list(dict.fromkeys(working + _deeper(others, turn))))
+    return prompts.first_attempt(
+        heard, dropped, backlog, list(dict.fromkeys(working + _waiting_for_others(others, turn)))
+    )
 
 
 def midway_prompt(locked: LockedChannel, turn: Turn, inputs: list[Input]) -> Passage:
+    """Returns the prompt that gives mid-turn inputs to an agent."""
     messages = messages_of(locked.db, inputs)
     tokens = max(window_of(locked.agents[turn.agent]) // 4, _LEAST_TOKENS)
     return prompts.midway(*prompts.fit(_heard(inputs, messages, PromptMessages(locked, turn)), tokens))
 
 
 def _told_midway(locked: LockedChannel, turn: Turn, agent: Agent) -> list[Passage | str]:
-    """A model has these in its history. A coding agent may have died before its session had them."""
+    """Returns the mid-turn inputs that a coding agent's replay must repeat.
+
+    A model has them in its history, but a coding agent may have died before its session stored them.
+    """
     told = [each for each in locked.db.find(Input, turn_id=turn.id) if each.handover]
     if not told or agent.runner["kind"] != "acp":
         return []
@@ -67,6 +78,7 @@ def _told_midway(locked: LockedChannel, turn: Turn, agent: Agent) -> list[Passag
 
 
 def window_of(agent: Agent) -> int:
+    """Returns the size of an agent's context window in tokens."""
     return int(agent.runner.get("context_tokens") or DEFAULT_CONTEXT_TOKENS)
 
 
@@ -74,8 +86,8 @@ def _is_coming(turn: Turn) -> bool:
     return turn.state is not State.INTERRUPTED
 
 
-def _deeper(others: list[Turn], turn: Turn) -> list[str]:
-    """Those whom the agent asked, and who now wait for someone else in turn."""
+def _waiting_for_others(others: list[Turn], turn: Turn) -> list[str]:
+    """Returns the agents that this turn's agent asked, and that are now waiting for another agent themselves."""
     paths = [other.askers for other in others if turn.agent in other.askers[:-1] and _is_coming(other)]
     return [path[path.index(turn.agent) + 1] for path in paths]
 
@@ -96,14 +108,20 @@ def _heard(inputs: list[Input], messages: dict[int, Message], telling: PromptMes
 
 
 def _own_text(row: Input) -> Passage:
-    """A notice is in Orchestra's words, which may repeat a message. All other text is marked as someone else's."""
+    """Returns the text of an input that has no message, marked as a copy of its source for erasure.
+
+    A notice is not marked: it is in Orchestra's own words, which may repeat a message.
+    """
     if row.kind == "notice":
         return Passage(row.text)
     return Passage(row.text).copy_of(answer_source(row.card_id) if row.card_id else input_source(row.id))
 
 
 def _missed(locked: LockedChannel, agent: str, heard_seq: int, inputs: set[int | None]) -> Iterator[Message]:
-    """Newest first. A message that is an input is heard as one, in this turn or a later one."""
+    """Yields the front-lane messages that an agent has not heard, newest first.
+
+    It skips the messages in `inputs`, which the agent gets as inputs in this turn or a later one.
+    """
     before = locked.seq + 1
     while True:
         page = newest_first(locked.db, locked.id, "front", after=heard_seq, before=before, limit=_PAGE)
@@ -129,7 +147,7 @@ def _backlog(missed: Iterator[Message], telling: PromptMessages, woken_at: int, 
         body = telling.body(message)
         if is_cut := tokens < min(prompts.cost(body), _LEAST_TOKENS):
             break
-        # Half of what is left, so that one long message cannot crowd out all that came before it.
+        # Give a message at most half of the tokens left, so that a long one cannot crowd out all the older ones.
         body = body.shortened(max(tokens // 2, _LEAST_TOKENS - prompts.FRAME_TOKENS))
         tokens -= prompts.cost(body)
         said = BacklogMessage(message.source or message.author, message.author_kind, body)

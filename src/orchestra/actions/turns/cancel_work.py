@@ -1,4 +1,4 @@
-"""Ends work for good, and wakes nobody. Each agent concerned hears of it with its next turn."""
+"""Cancels work for good, and wakes nobody. Each agent concerned is told with its next turn."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from orchestra.text import job_notices
 
 @dataclass(frozen=True)
 class UnfinishedWork:
-    """All that could still make an agent act."""
+    """The turns, jobs and deferred inputs that could still make an agent act."""
 
     turns: list[Turn]
     jobs: list[Job]
@@ -34,7 +34,7 @@ class UnfinishedWork:
 
     @property
     def and_jobs(self) -> str:
-        """For the end of a note."""
+        """A clause for the end of a note, such as ", and ended 2 background jobs". Empty if there are no jobs."""
         count = len(self.jobs)
         return f", and ended {count} background {'job' if count == 1 else 'jobs'}" if count else ""
 
@@ -51,7 +51,7 @@ def unfinished_work(locked: LockedChannel) -> UnfinishedWork:
 
 
 def halt(locked: LockedChannel, work: UnfinishedWork, stop: StopCause) -> UnfinishedWork:
-    """Returns what it stopped, which may be more: a dispatch is stopped whole."""
+    """Stops the work and returns what it stopped, which may be more, since a dispatch is always stopped as a whole."""
     dispatched = turn_of_each_dispatch(locked, work)
     if dispatched:
         work = _with_all_of(dispatched, work, unfinished_work(locked))
@@ -63,14 +63,14 @@ def halt(locked: LockedChannel, work: UnfinishedWork, stop: StopCause) -> Unfini
         tell(locked, job.agent, "notice", result_of(job))
     for turn in dispatched.values():
         end_dispatch(locked, turn, "stopped", "notice", text=_no_answer(turn, stop))
-    # Those that have not started go first, or what an ending wakes could join one that is about to be stopped.
+    # Stop unstarted turns first, or an input requeued by a turn's end could join one that is about to be stopped.
     for turn in sorted(work.turns, key=lambda turn: turn.started_at is not None):
         _halt_turn(locked, turn, stop)
     return work
 
 
 def turn_of_each_dispatch(locked: LockedChannel, work: UnfinishedWork) -> dict[int, Turn]:
-    """By the dispatch's id."""
+    """Returns one turn of each dispatch that the work belongs to, keyed by the dispatch's id."""
     ids = {job.turn_id for job in work.jobs} | {
         deferred.cause_turn_id for deferred in work.deferred_inputs if deferred.cause_turn_id
     }
@@ -116,7 +116,7 @@ def _interrupt(locked: LockedChannel, turn: Turn, stop: StopCause) -> None:
     withdraw_cards(locked, turn)
     locked.emit(events.TurnInterrupted(turn_id=turn.id, agent=turn.agent, by=stop.by, reason=stop.reason))
     locked.order(locked.db.one(Generation, id=turn.generation_id))
-    # What still rides is other work, and as a queued turn a later stop can see it.
+    # The deferred inputs that remain belong to other work. Queue them as turns, so that a later stop can find them.
     midturn_inputs.requeue(locked, turn.agent)
 
 

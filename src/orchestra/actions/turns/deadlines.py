@@ -1,4 +1,4 @@
-"""What happens when time runs out. Each action checks again under the lock what the watcher saw without it."""
+"""Acts on deadlines that have passed. Each action checks again under the lock what a watcher saw without it."""
 
 from datetime import datetime
 
@@ -21,6 +21,7 @@ from orchestra.store.tables.turns import Dispatch, Generation, Turn
 
 
 def give_up_on_stop(ctx: ActionContext, channel_id: int, turn_id: int) -> None:
+    """Retires the generation of a turn that has not acknowledged a stop in time."""
     with lock_channel(ctx, channel_id) as locked:
         for turn in locked.unfinished(id=turn_id, state=State.INTERRUPTED):
             retire(locked, locked.db.one(Generation, id=turn.generation_id), "it did not acknowledge a stop")
@@ -33,7 +34,10 @@ def expire_card(ctx: ActionContext, channel_id: int, card_id: int) -> None:
 
 
 def give_up_on_jobs(ctx: ActionContext, channel_id: int, dispatch_id: int) -> None:
-    """The Secretary gets the interim replies. The jobs go on, and what follows from them reaches it later."""
+    """Ends a dispatch that has waited too long for its jobs, and gives the Secretary the interim replies.
+
+    The jobs go on, and what their agent reports of them reaches the Secretary later.
+    """
     with lock_channel(ctx, channel_id) as locked:
         if locked.db.first(Dispatch, id=dispatch_id, state="open"):
             turn = locked.db.one(
@@ -47,7 +51,10 @@ def give_up_on_jobs(ctx: ActionContext, channel_id: int, dispatch_id: int) -> No
 
 
 def end_overlong_turn(ctx: ActionContext, channel_id: int, turn_id: int, limit_s: float) -> None:
-    """A coding agent tells what it spent only at the end of a turn, so time is what bounds that."""
+    """Fails a coding agent's turn that has reached its time limit, and retires its generation.
+
+    A coding agent reports its usage only at the end of a turn, so only time can limit what one turn spends.
+    """
     with lock_channel(ctx, channel_id) as locked:
         for turn in locked.unfinished(id=turn_id, state=State.ACTIVE):
             cause = f"it reached the time limit of {limit_s / 60:g} minutes for a coding agent's turn"
@@ -66,7 +73,7 @@ def retire_idle(ctx: ActionContext, channel_id: int, generation_id: int, unused_
 
 
 def explain_wait(ctx: ActionContext, channel_id: int) -> None:
-    """Says, once per outage, that turns are waiting for a host."""
+    """Posts a note, once per outage, that explains why turns are waiting for a host."""
     resume_channel(ctx, channel_id)
     with lock_channel(ctx, channel_id) as locked:
         turns = locked.unfinished()

@@ -1,7 +1,7 @@
-"""How a crew agent's replies reach the Secretary, and how a dispatch ends.
+"""Passes a crew agent's replies to the Secretary, and ends dispatches.
 
 A dispatch may take several turns, since its jobs wake its agent again. Until the last of them its replies are
-*interim*, and wait on the dispatch.
+*interim*, and are stored on the dispatch.
 """
 
 from orchestra.actions.channels.locked_channel import LockedChannel
@@ -17,7 +17,7 @@ from orchestra.store.tables.turns import Dispatch, Turn
 
 
 def report_back(locked: LockedChannel, turn: Turn, reply: Message | None) -> None:
-    """For a crew agent's turn that has ended well."""
+    """Passes the reply of a crew agent's successful turn to the Secretary, or stores it as interim if work is left."""
     dispatch = locked.db.one(Dispatch, id=turn.dispatch_id)
     if dispatch.state == "open" and has_work_left(locked, dispatch):
         interim = [*(dispatch.interim or ()), *([reply.id] if reply else ())]
@@ -49,7 +49,7 @@ def end_dispatch(
     text: str = "",
     label: str = "",
 ) -> None:
-    """Tells the Secretary of it, once: by waking it, unless the dispatch was stopped.
+    """Ends a dispatch and tells the Secretary once, waking it unless the dispatch was stopped.
 
     A job can outlast its dispatch. What its agent then reports still reaches the Secretary.
     """
@@ -73,7 +73,10 @@ def end_dispatch(
 
 
 def complete_quietly(locked: LockedChannel, turn: Turn) -> None:
-    """For a crew agent that closes the channel. If it is reopened, the Secretary still hears the interim replies."""
+    """Completes the dispatch of a crew agent that closes the channel, and wakes nobody.
+
+    If the channel is reopened, the Secretary still gets the interim replies.
+    """
     for earlier in locked.db.one(Dispatch, id=turn.dispatch_id).interim or ():
         for back in hand_back(path_of(locked, turn), "report"):
             tell(locked, back.agent, "report", InputContent(turn.agent, earlier, about="interim reply to a dispatch"))
@@ -81,11 +84,12 @@ def complete_quietly(locked: LockedChannel, turn: Turn) -> None:
 
 
 def close_dispatch(locked: LockedChannel, turn: Turn, state: DispatchState) -> None:
+    """Marks a turn's dispatch as ended, if it is open, without telling the Secretary."""
     if dispatch := locked.db.first(Dispatch, id=turn.dispatch_id, state="open"):
         locked.db.update(dispatch, state=state, ended_at=locked.now, interim=None, interim_since=None)
         locked.emit(events.DispatchEnded(dispatch_id=dispatch.id, agent=dispatch.agent, state=state, turn_id=turn.id))
 
 
 def path_of(locked: LockedChannel, turn: Turn) -> ReplyPath:
-    """A turn that has ended still names the agents that have left since."""
+    """Returns a turn's reply path without the agents that have left the channel, which an ended turn still names."""
     return ReplyPath(tuple(turn.humans), tuple(asker for asker in turn.askers if asker in locked.agents))

@@ -1,4 +1,4 @@
-"""Ends turns: what follows from each outcome, and the one boundary."""
+"""Ends turns, acts on each outcome, and emits each turn's one boundary event."""
 
 from orchestra.actions.approvals.approval_requests import withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
@@ -30,7 +30,7 @@ def complete(locked: LockedChannel, turn: Turn, reply: str) -> None:
 
 
 def complete_unrouted(locked: LockedChannel, turn: Turn, report: str) -> None:
-    """For the turn that closes its channel: the report is posted in front, and wakes nobody."""
+    """Completes the turn that closes its channel. The report is posted in the front lane, and wakes nobody."""
     answer_open_calls(locked, turn, "the task was closed")
     turn = _end(locked, turn, Trigger.COMPLETE, partial_text="")
     if report:
@@ -41,6 +41,7 @@ def complete_unrouted(locked: LockedChannel, turn: Turn, report: str) -> None:
 
 
 def let_pass(locked: LockedChannel, turn: Turn) -> None:
+    """Ends a turn whose agent replied PASS."""
     turn = _end(locked, turn, Trigger.PASS, partial_text="")
     if turn.dispatch_id:
         _hand_back_silence(locked, turn)
@@ -54,7 +55,7 @@ def fail(locked: LockedChannel, turn: Turn, cause: str, partial_text: str = "") 
     note = locked.note(
         f"@{turn.agent}'s turn failed: {cause}", lane=lane_of(turn.role), turn_id=turn.id, kind="failure"
     )
-    # An agent that asked hears of it instead, and may cope.
+    # If an agent asked for the turn, it is told instead of the humans, and may handle the failure itself.
     if not turn.askers:
         alert(locked, "failure", turn.humans, note)
     if turn.prompt_id:
@@ -70,7 +71,7 @@ def fail(locked: LockedChannel, turn: Turn, cause: str, partial_text: str = "") 
 def abort(
     locked: LockedChannel, turn: Turn, trigger: Trigger, partial_text: str = "", *, stop: StopCause | None = None
 ) -> None:
-    """For a turn that is being stopped before it runs, or that was interrupted and is now known to be over."""
+    """Ends a turn that is stopped before it runs, or that was interrupted and is now known to be over."""
     if turn.state is State.INTERRUPTED:
         answer_open_calls(locked, turn, "the turn was stopped")
     _boundary(locked, _end(locked, turn, trigger, partial_text=partial_text or turn.partial_text), stop)
@@ -93,7 +94,7 @@ def _post_and_route(locked: LockedChannel, turn: Turn, reply: str) -> None:
 
 
 def _is_barred(locked: LockedChannel, woken: Wake, opener: str) -> bool:
-    """An agent that a human may not wake cannot be reached through another agent either."""
+    """Returns whether a wake asks an agent that the chain's opener may not use, even through another agent."""
     return woken.kind == "ask" and not may_use(opener, locked.agents[woken.agent].users)
 
 
@@ -118,7 +119,10 @@ def _end(locked: LockedChannel, turn: Turn, trigger: Trigger, **values: object) 
 
 
 def _boundary(locked: LockedChannel, turn: Turn, stop: StopCause | None = None) -> None:
-    """Comes after the reply and the wakes, so a reader who follows a chain never sees it end too soon."""
+    """Requeues the agent's deferred inputs, and emits the event that marks the end of its turn.
+
+    Call it after the reply and the wakes, so that a reader who follows a chain never sees it end too soon.
+    """
     requeue(locked, turn.agent)
     locked.ctx.metric_updates.append(turn)
     by, reason = stop or (None, None)

@@ -34,9 +34,10 @@ def begin_generation(locked: LockedChannel, agent: str, host: Host, preamble: st
 
 
 def retire(locked: LockedChannel, generation: Generation, reason: str, *, lost: bool = False, detail: str = "") -> None:
-    """`lost` counts toward the limit on a turn's losses; a deliberate restart does not.
+    """Retires a generation, and requeues its turn in flight for a replay unless that turn was stopped.
 
-    Everyone in the channel reads `reason`, so what a runner said goes in `detail`.
+    A `lost` runner counts toward the limit at which the turn fails instead, and a deliberate restart does not. Everyone
+    in the channel reads `reason`, so what a runner said goes in `detail`.
     """
     locked.db.update(generation, retired_at=locked.now, reason=reason)
     locked.order(generation)

@@ -8,7 +8,7 @@ from orchestra.store.tables.turns import HistoryEntry, ToolUse, Turn
 
 
 def remember(locked: LockedChannel, turn: Turn, content: Content, copies: StoredCopies = None) -> HistoryEntry:
-    """`copies` says which parts of its text are copies of messages."""
+    """Appends an entry to an agent's history. `copies` says which parts of its text are copies of messages."""
     stored = {"kind": content.kind} | content.model_dump(mode="json", exclude_defaults=True)
     return locked.db.insert(
         HistoryEntry,
@@ -24,7 +24,10 @@ def remember(locked: LockedChannel, turn: Turn, content: Content, copies: Stored
 
 
 def answer_open_calls(locked: LockedChannel, turn: Turn, because: str) -> None:
-    """When an attempt ends. Providers refuse a history in which a tool call has no result."""
+    """Adds an error result to the history for each tool call that is unanswered when an attempt ends.
+
+    Providers refuse a history in which a tool call has no result.
+    """
     if turn.requests:
         for use in locked.db.find(ToolUse, turn_id=turn.id, attempt=turn.attempt, result=None, in_history=True):
             fate = "was cut short, and its outcome is unknown" if use.started_at else "did not run"

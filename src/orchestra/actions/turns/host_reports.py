@@ -1,6 +1,6 @@
-"""What hosts report of their turns.
+"""Handles what hosts report of their turns.
 
-Only the current attempt on a live generation may write, and each numbered report acts once.
+Only the current attempt on a live generation may write, and each numbered report takes effect once.
 """
 
 from collections.abc import Iterator
@@ -37,6 +37,7 @@ class ReportedTurn:
 
 
 def report_step(ctx: ActionContext, host: str, report: StepReport) -> Ack:
+    """Records a model response that calls tools, and counts its usage."""
     with reported_turn(ctx, host, report) as reported:
         if reported is None or reported.is_repeat:
             return Ack(go_on=bool(reported and reported.go_on))
@@ -88,15 +89,16 @@ def report_lost(ctx: ActionContext, host: str, report: LostReport) -> Ack:
 
 
 def narrate(locked: LockedChannel, turn: Turn, text: str) -> Turn:
+    """Appends to a turn's narration what its agent said between tool calls, unless that could be a PASS."""
     if could_become_pass(text):
         return turn
     return locked.db.update(turn, narration=[*turn.narration, text[: limits.MESSAGE_CHARS]])
 
 
 def may_ask_again(locked: LockedChannel, turn: Turn) -> bool:
-    """Whether a model may make its next request. If not, its turn is now held.
+    """Returns whether a model may make its next request, and holds its turn if a spent budget forbids that.
 
-    Coding agents are checked between turns.
+    A coding agent always may, since its budget is checked between turns.
     """
     if (budget := spent_budget(locked)) and not is_coding_agent(locked.db, turn.agent):
         hold(locked, [turn], budget)
@@ -144,7 +146,7 @@ def _end(reported: ReportedTurn, report: EndReport) -> None:
 
 @contextmanager
 def reported_turn(ctx: ActionContext, host: str, report: Report) -> Iterator[ReportedTurn | None]:
-    """Gives None for a report that must be refused."""
+    """Locks the channel that a report is about and yields its turn, or None if the report must be refused."""
     if (generation := ctx.db.first(Generation, id=report.generation, host=host)) is None:
         yield None
         return
@@ -159,7 +161,10 @@ def reported_turn(ctx: ActionContext, host: str, report: Report) -> Iterator[Rep
 
 
 def _count_request(reported: ReportedTurn, usage: Usage, *, is_charged: bool = True) -> Turn:
-    """A total is null only if no request reported that figure."""
+    """Counts a model request, and adds its usage to the turn's totals and to the day's spending.
+
+    A total is missing only if no request reported that figure.
+    """
     locked, turn, model = reported.locked, reported.turn, reported.generation.model or ""
     if is_charged and (model != "script" or usage != Usage()):
         charge(locked, turn, model, usage)

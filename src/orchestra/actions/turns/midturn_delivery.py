@@ -1,4 +1,4 @@
-"""Hosts fetch what has come for an agent during its turn."""
+"""Lets hosts fetch the inputs that have arrived for an agent during its turn, and give them back."""
 
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns import midturn_inputs
@@ -24,19 +24,20 @@ def take_midturn_inputs(ctx: ActionContext, host: str, report: TakeInputs) -> Ta
         if not taken:
             return TakenInputs(go_on=True)
         prompt = midway_prompt(locked, turn, taken)
-        # A coding agent's calls are not in its history either, so a replay tells it again.
+        # A coding agent's history omits these, as it does its tool calls, so a replay's prompt repeats them.
         if not reported.is_repeat and not is_coding_agent(locked.db, turn.agent):
             remember(locked, turn, Prompt(text=prompt.text), prompt.column)
         return TakenInputs(go_on=True, text=prompt.text)
 
 
 def return_midturn_inputs(ctx: ActionContext, host: str, report: ReturnInputs) -> Ack:
+    """Defers again the inputs that a host took but could not give to its agent."""
     with reported_turn(ctx, host, report) as reported:
         if reported and not reported.is_repeat:
             locked, handover = reported.locked, f"{report.generation}/{report.taken}"
             for each in locked.db.find(Input, turn_id=reported.turn.id, handover=handover):
                 each = locked.db.update(each, turn_id=None, handover=None)
-                # The stop could not see it.
+                # The turn was stopped while the host had this input, so the stop missed it.
                 if not reported.go_on:
                     midturn_inputs.cancel_deferred(locked, each)
         return Ack(go_on=bool(reported and reported.go_on))

@@ -1,7 +1,7 @@
-"""Inputs that reach an agent in the middle of its turn: steering, and what its jobs report.
+"""Manages the inputs that arrive in the middle of an agent's turn: steering, and what its jobs report.
 
-Such an input *rides*: it has no turn yet, and remembers how it would wake the agent. It leaves that state once, in
-one of three ways. The turn in flight takes it; that turn ends, and it wakes the agent; or a stop grounds it.
+Such an input is *deferred*: it has no turn yet, and stores how it would wake the agent. It leaves that state in one of
+three ways. The turn in flight takes it; that turn ends, and the input wakes the agent; or a stop cancels it.
 """
 
 from typing import Literal
@@ -17,13 +17,14 @@ from orchestra.store.tables.turns import DeferredWake, Input, Turn
 
 
 def is_midway(locked: LockedChannel, agent: str) -> bool:
-    """It has begun a turn that will go on, if only as a replay."""
+    """Returns whether an agent has started a turn that will go on, if only as a replay."""
     return any(turn.started_at and turn.state is not State.INTERRUPTED for turn in locked.unfinished(agent=agent))
 
 
 def defer_or_wake(
     locked: LockedChannel, how: Wake, chain_id: int, content: InputContent, dispatch_id: int | None = None
 ) -> None:
+    """Defers an input if its agent is in the middle of a turn, and otherwise wakes the agent with it."""
     if not is_midway(locked, how.agent):
         wake(locked, how, chain_id, content, dispatch_id)
         return
@@ -40,7 +41,10 @@ def deferred_inputs(locked: LockedChannel, agent: str | None = None) -> list[Inp
 
 
 def deferred_inputs_for(locked: LockedChannel, turn: Turn) -> list[Input]:
-    """A result that is owed to someone else waits for a turn of its own, whose reply will go to them."""
+    """Returns the deferred inputs that a turn may take: steering, and job reports with the turn's own reply path.
+
+    A report that is owed to someone else waits for a turn of its own, whose reply will go to them.
+    """
     return [
         row for row in deferred_inputs(locked, turn.agent) if row.kind == "human" or _shares_path(locked, row, turn)
     ]
@@ -51,7 +55,7 @@ def dispatch_of(deferred: Input) -> int | None:
 
 
 def hand_over(locked: LockedChannel, turn: Turn, deferred: Input, handover: str) -> Input:
-    """It keeps `deferred_wake`, in case it is given back."""
+    """Assigns a deferred input to a turn. The input keeps its `deferred_wake`, in case the host gives it back."""
     locked.emit(
         events.AgentInformed(turn_id=turn.id, agent=turn.agent, input=deferred.kind, message_id=deferred.message_id)
     )
@@ -80,7 +84,7 @@ def take_deferred_inputs(
 
 
 def requeue(locked: LockedChannel, agent: str) -> None:
-    """When its turn ends."""
+    """Wakes an agent with the deferred inputs that its turn did not take before it ended."""
     if not (waiting := deferred_inputs(locked, agent)) or is_midway(locked, agent):
         return
     for deferred in waiting:
@@ -97,7 +101,7 @@ def requeue(locked: LockedChannel, agent: str) -> None:
 
 
 def cancel_deferred(locked: LockedChannel, deferred: Input) -> None:
-    """The agent still hears it with its next turn, but it is no longer a reason to take one."""
+    """Keeps a deferred input from waking its agent, which still gets it with its next turn."""
     record_outcome(locked, deferred, "cancelled")
     locked.db.update(deferred, turn_id=None, deferred_wake=None, cause_turn_id=None, stopped=deferred.kind in REQUESTS)
 

@@ -1,4 +1,4 @@
-"""A message as an agent is told it: with what it quotes, and what is attached to it."""
+"""Formats a message for an agent's prompt, with what it quotes and what is attached to it."""
 
 import codecs
 from typing import Any
@@ -40,7 +40,7 @@ _LAST_TURN = (
 
 
 class PromptMessages:
-    """For one prompt. It notes the files of the messages that it tells, so that the host can be given their list."""
+    """Formats the messages of one prompt, and collects their attachments so that the host can be given the list."""
 
     def __init__(self, locked: LockedChannel, turn: Turn) -> None:
         self._locked, self._turn = locked, turn
@@ -53,13 +53,16 @@ class PromptMessages:
         return Passage.joined(parts).copy_of(message_source(message.id))
 
     def attachments(self) -> list[Attached]:
-        """Oldest first. Ask once the messages have been told: those told first are the last to be left out."""
+        """Returns the prompt's attachments, oldest first. Call it after all the messages have been formatted.
+
+        If there are too many, those of the messages that were formatted first are kept.
+        """
         if self._turn.role == "crew":
             self._note_for_crew()
         return sorted(list(self._files.values())[:FILES_PER_PROMPT], key=lambda file: file.id)
 
     def _quote(self, original: Message) -> Passage:
-        """It has a frame of its own, so that its words do not pass for the replier's."""
+        """Formats a quoted message in a tag of its own, so that its words do not pass for the replier's."""
         if original.redacted_by:
             return Passage("[In reply to a message that has been redacted.]")
         parts = filter(None, [shorten(original.text, QUOTE_TOKENS), *self._told_files(original)])
@@ -84,7 +87,7 @@ class PromptMessages:
         return files
 
     def _excerpt(self, file: Attached, most: int) -> str:
-        """An agent with no workspace can still be read a text file."""
+        """Returns the start of a text file for the prompt, since an agent with no workspace cannot open it."""
         if file.image_tokens:
             return ""
         if (text := _as_text(chunk_of(self._locked.db, file.id, 0)[:most])) is None:
@@ -93,7 +96,10 @@ class PromptMessages:
         return "\n" + envelopes.envelope(text, author="whoever made the attached file", about=about)
 
     def _note_for_crew(self) -> None:
-        """Crew do not hear the front lane, but an instruction may speak of a file that was sent there."""
+        """Adds the files that were posted since a crew agent's last turn to the prompt's attachments.
+
+        Crew agents do not get the front lane's messages, but an instruction may mention a file that was sent there.
+        """
         db, where = self._locked.db, {"channel_id": self._locked.id, "agent": self._turn.agent}
         if ids := tuple(db.connection.scalars(_NEWEST_WITH_FILES, where)):
             last = db.connection.scalar(_LAST_TURN, where)
@@ -104,7 +110,7 @@ class PromptMessages:
 
 
 def with_file_names(message: Message) -> str:
-    """For a transcript."""
+    """Returns a message's text followed by the names of its attachments, for a transcript."""
     return "\n\n".join(filter(None, [message.text, *(_named(_attached(each)) for each in message.attachments or ())]))
 
 
@@ -118,7 +124,7 @@ def _named(file: Attached) -> str:
 
 
 def _as_text(head: bytes) -> str | None:
-    """The end may have been cut in the middle of a character."""
+    """Decodes the start of a file, which may end in the middle of a character. Returns None if it is not UTF-8 text."""
     try:
         text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
     except UnicodeDecodeError:

@@ -1,4 +1,4 @@
-"""A human has an agent take a failed turn's inputs again."""
+"""Retries a failed turn at a human's request."""
 
 from dataclasses import replace
 
@@ -20,7 +20,10 @@ from orchestra.store.tables.turns import Dispatch, Input, Turn
 
 
 def retry_turn(ctx: ActionContext, caller: Caller, channel: str, turn_id: int) -> int:
-    """Returns the new turn's id. It opens a chain of the caller's, and its reply goes where the first would have."""
+    """Wakes an agent with the inputs of its failed turn, and returns the new turn's id.
+
+    The new turn opens a chain of the caller's, and its reply goes where the failed turn's would have gone.
+    """
     with lock_channel_as(ctx, caller, channel) as locked:
         if (failed := locked.db.first(Turn, id=turn_id, channel_id=locked.id)) is None:
             raise NotFound(f"there is no turn {turn_id} in this channel")
@@ -30,7 +33,7 @@ def retry_turn(ctx: ActionContext, caller: Caller, channel: str, turn_id: int) -
         _check(locked, caller, failed)
         messages = messages_of(locked.db, inputs := locked.db.find(Input, turn_id=failed.id))
         inputs = [each for each in inputs if not (each.stopped or is_erased(each, messages))]
-        # Notices that only rode along are out of date.
+        # Drop the notices that came with the turn but did not wake it, since they are out of date.
         if not (inputs := [each for each in inputs if each.kind != "notice" or each.cause_turn_id]):
             raise Conflict("nothing is left of what that turn was asked")
         dispatch_id = None
@@ -62,5 +65,8 @@ def _check(locked: LockedChannel, caller: Caller, turn: Turn) -> None:
 
 
 def _again(heard: Input) -> InputContent:
-    """A notice keeps a cause, the failed turn, or another retry would take it for one that only rode along."""
+    """Returns a copy of a failed turn's input for the retry.
+
+    A notice gets the failed turn as its cause, or a second retry would drop it as one that woke nobody.
+    """
     return replace(InputContent.of(heard), cause_turn_id=heard.turn_id if heard.kind == "notice" else None, job_id=None)

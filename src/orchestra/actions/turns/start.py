@@ -31,7 +31,7 @@ def start_next_turn(locked: LockedChannel, handle: str) -> None:
         if host is None or awaits_erasure(locked.db, locked.channel.name, [host.key]):
             return
         try:
-            generation = _fit_generation(locked, agent, generation, host)
+            generation = _ensure_generation(locked, agent, generation, host)
         except Refusal as refusal:
             fail(locked, locked.move(turn, Trigger.START, started_at=turn.started_at or locked.now), str(refusal))
         else:
@@ -46,7 +46,7 @@ def _next_turn(locked: LockedChannel, agent: str) -> Turn | None:
         hold(locked, queued, budget)
         return None
     if queued and any(turn.over_budget for turn in turns):
-        # A month has begun, and nothing has released them yet. They were first.
+        # A new month has renewed the budget, but the held turns are not yet released. They must start first.
         reconsider(locked)
         queued = locked.unfinished(agent=agent, state=State.QUEUED)
     if any(turn.state in IN_FLIGHT for turn in turns):
@@ -54,7 +54,8 @@ def _next_turn(locked: LockedChannel, agent: str) -> Turn | None:
     return min(queued, key=lambda turn: (turn.started_at is None, turn.id), default=None)
 
 
-def _fit_generation(locked: LockedChannel, agent: Agent, generation: Generation | None, host: Host) -> Generation:
+def _ensure_generation(locked: LockedChannel, agent: Agent, generation: Generation | None, host: Host) -> Generation:
+    """Returns the agent's live generation, or a new one if it has none or its preamble, role or host changed."""
     facts = facts_for(
         agent,
         locked.channel,
@@ -66,7 +67,8 @@ def _fit_generation(locked: LockedChannel, agent: Agent, generation: Generation 
     preamble = locked.ctx.preambles.render(facts)
     if generation and (generation.preamble, generation.role, generation.host) == (preamble, facts.role, host.key):
         return generation
-    # Fails here, where the channel can be told, and not when the order is sent.
+    # Decrypt the secrets now, so that a failure comes here, where the channel can be told, and not when the order is
+    # sent.
     credentials_of(agent, locked.ctx.vault)
     project_orders(locked.db, locked.ctx.vault, locked.channel)
     if generation:
@@ -100,6 +102,9 @@ def _start(locked: LockedChannel, turn: Turn, agent: Agent, generation: Generati
 
 
 def _resume(locked: LockedChannel, turn: Turn, generation: Generation) -> tuple[Turn, Passage]:
-    """Continues a turn that was held midway. The model gets the request that it was denied, and what came since."""
+    """Continues a turn that a budget held midway, and returns it with a prompt of the inputs that have come since.
+
+    The model then makes the request that it was denied.
+    """
     turn, taken = take_deferred_inputs(locked, turn, f"{generation.id}/0", steering=True)
     return turn, midway_prompt(locked, turn, taken) if taken else Passage("")

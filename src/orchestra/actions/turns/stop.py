@@ -28,7 +28,7 @@ def stop(
         if turn_id is not None:
             work, spared = caused_by(locked, turn_id, work)
         elif agent is not None:
-            # A Secretary's dispatches are all that its crew does.
+            # Stopping the Secretary stops the whole channel, since its crew works only on its dispatches.
             work = work if (agent := on_roster(locked, agent)) == locked.secretary else work.of([agent])
         work = halt(locked, work, StopCause(caller.handle))
         stopped = [turn.id for turn in work.turns]
@@ -43,10 +43,10 @@ def stop(
 
 
 def caused_by(locked: LockedChannel, turn_id: int, work: UnfinishedWork) -> tuple[UnfinishedWork, list[Turn]]:
-    """The turn and the unfinished work that it caused.
+    """Returns the part of `work` that is a turn or was caused by it, and the shared turns that are spared.
 
-    A turn that has not started and is shared with other work only loses the inputs that came from the stopped work.
-    Such turns are returned beside the work.
+    A turn that has not started and is shared with other work is spared. It loses, here, only the inputs that came from
+    the stopped work.
     """
     if locked.db.first(Turn, id=turn_id, channel_id=locked.id) is None:
         raise NotFound(f"there is no turn {turn_id} in this channel")
@@ -70,7 +70,7 @@ def caused_by(locked: LockedChannel, turn_id: int, work: UnfinishedWork) -> tupl
 
 
 def _detach(locked: LockedChannel, turn: Turn, stopped: list[Input], left: list[Input]) -> None:
-    """The agent still hears them with its next turn, but they are no longer a reason to take one."""
+    """Takes stopped inputs off a shared turn. The agent still gets them with its next turn, but they wake nobody."""
     for each in stopped:
         locked.db.update(each, turn_id=None, cause_turn_id=None, stopped=each.kind in REQUESTS)
     if not turn.human_woken and left[-1].cause_turn_id:
@@ -78,7 +78,10 @@ def _detach(locked: LockedChannel, turn: Turn, stopped: list[Input], left: list[
 
 
 def _family() -> sa.Select[int]:
-    """Follows causes down from a turn. It does not enter a shared turn that counts as a human's or another chain's."""
+    """Builds the query for a turn and all the turns that it caused, directly or not.
+
+    It does not follow a shared turn that a human also woke, or that belongs to another chain.
+    """
     turns, inputs = table_of(Turn), table_of(Input)
     family = sa.select(turns.c.id, turns.c.chain_id).where(turns.c.id == sa.bindparam("root")).cte(recursive=True)
     children = (
@@ -95,10 +98,13 @@ _FAMILY = _family()
 
 
 def stop_awaited(ctx: ActionContext, caller: Caller, channel: str, chain: int) -> list[int]:
-    """The turns are chosen under the lock: since the page was drawn, someone else's message may have joined one."""
+    """Stops the turns of a chain that only the caller waits for, and returns their ids.
+
+    They are chosen under the lock, because someone else's message may have joined one since the page was drawn.
+    """
     with lock_channel_as(ctx, caller, channel):
         turns = awaited_turns(ctx.db, channel_access(ctx.db, caller, channel), chain)
-    # Newest first, so that none starts because the one ahead of it has gone.
+    # Stop the newest first, so that no queued turn starts because the one ahead of it was stopped.
     return sorted(stopped for turn in reversed(turns) for stopped in stop(ctx, caller, channel, turn_id=turn.id))
 
 

@@ -1,4 +1,4 @@
-"""Keeps the summary that a model wrote of the history that is leaving its window."""
+"""Stores a model's summary of the history that no longer fits in its context window."""
 
 import sqlalchemy as sa
 
@@ -25,7 +25,10 @@ _ANY_BETWEEN = (
 
 
 def report_summary(ctx: ActionContext, host: str, report: SummaryReport) -> SummaryAnswer:
-    """One that crosses a stop is kept too: it is paid for, and tells only of earlier turns."""
+    """Stores a summary, and charges its usage to the turn.
+
+    One that arrives after a stop is stored too, since it is paid for and covers only earlier turns.
+    """
     with reported_turn(ctx, host, report) as reported:
         if reported is None:
             return SummaryAnswer(go_on=False)

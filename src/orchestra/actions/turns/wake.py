@@ -14,16 +14,16 @@ from orchestra.store.tables.turns import Chain, Input, Turn
 
 @dataclass(frozen=True)
 class InputContent:
-    """What an input says: a message, or text of its own."""
+    """The content of an input, which is either a message or text of its own."""
 
     sender: str
     message_id: int | None = None
     text: str = ""
     about: str = ""
     cause_turn_id: int | None = None
-    # The job whose result it is.
+    # The job, if the input is a job's result.
     job_id: int | None = None
-    # The question whose answer it is.
+    # The question's card, if the input is an answer.
     card_id: int | None = None
 
     @classmethod
@@ -44,7 +44,11 @@ def wake(
     *,
     deferred: Input | None = None,
 ) -> Turn:
-    """A `rider` already holds the news, and keeps its place in the order of inputs."""
+    """Gives an agent an input, and returns the turn that will take it, which is new or has not yet started.
+
+    A new turn is held if the chain's allowance is spent. If `deferred` is given, that row becomes the input, and so
+    keeps its place in the order of inputs.
+    """
     chain = _chain(locked, chain_id)
     unstarted = {
         turn.id: turn for turn in locked.unfinished(agent=wake.agent, started_at=None, dispatch_id=dispatch_id)
@@ -84,7 +88,7 @@ def wake(
 
 
 def tell(locked: LockedChannel, agent: str, kind: InputKind, content: InputContent, *, stopped: bool = False) -> None:
-    """Wakes nobody: the agent hears it with its next turn."""
+    """Stores an input that an agent will get with its next turn, without waking it."""
     values = asdict(content) | {"cause_turn_id": None, "stopped": stopped}
     locked.db.insert(Input, channel_id=locked.id, agent=agent, turn_id=None, kind=kind, created_at=locked.now, **values)
 
@@ -105,7 +109,7 @@ def release_held(locked: LockedChannel, by: str) -> list[int]:
 
 
 def _chain(locked: LockedChannel, chain_id: int) -> Chain:
-    """A chain may span a channel and its tasks, so the channel's lock does not cover it."""
+    """Locks a chain's row. A chain may span a channel and its tasks, so the channel's lock does not cover it."""
     chain = locked.db.lock(Chain, id=chain_id)
     assert chain, "chains are never deleted"
     return chain

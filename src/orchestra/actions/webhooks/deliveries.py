@@ -1,7 +1,7 @@
-"""Turns a channel's events into deliveries, and keeps count of the attempts at each.
+"""Turns a channel's events into deliveries, and counts the attempts at each.
 
-These take the webhook's lock and never the channel's, so no turn waits for them. An attempt is committed before it is
-made. One that a crash cuts short is made again, under the same `webhook-id`.
+These actions take the webhook's lock and never the channel's, so no turn waits for them. An attempt is committed before
+it is made. One that a crash cuts short is made again, under the same `webhook-id`.
 """
 
 import random
@@ -46,6 +46,7 @@ class DeliveryAttempt:
 
 
 def follow(ctx: ActionContext, outgoing_id: int) -> None:
+    """Queues a delivery for each new event that a webhook subscribes to, and advances its cursor."""
     if (webhook := ctx.db.lock(OutgoingWebhook, id=outgoing_id, paused=False)) is None:
         return
     channel = ctx.db.one(Channel, id=webhook.channel_id)
@@ -73,7 +74,7 @@ def queue(ctx: ActionContext, webhook: OutgoingWebhook, event: Topic | Literal["
 
 
 def begin_next(ctx: ActionContext, outgoing_id: int, public_url: str | None) -> DeliveryAttempt | None:
-    """The oldest of its deliveries that are due."""
+    """Begins an attempt at a webhook's oldest due delivery. Returns None if none is due."""
     if (webhook := ctx.db.lock(OutgoingWebhook, id=outgoing_id, paused=False)) is None:
         return None
     base_url = public_url or ctx.db.one(Installation, id=1).url or ""
@@ -86,6 +87,7 @@ def begin_next(ctx: ActionContext, outgoing_id: int, public_url: str | None) -> 
 
 
 def begin(ctx: ActionContext, webhook: OutgoingWebhook, delivery: Delivery, base_url: str) -> DeliveryAttempt:
+    """Counts an attempt at a delivery, and returns the signed request to send."""
     channel = ctx.db.one(Channel, id=webhook.channel_id)
     if lapse := lapse_of(ctx.db, channel, webhook):
         raise Conflict(lapse)
@@ -105,7 +107,10 @@ def begin(ctx: ActionContext, webhook: OutgoingWebhook, delivery: Delivery, base
 def finish(
     ctx: ActionContext, attempted: Delivery, status: int | None, fault: str = "", retry_after_s: float = 0
 ) -> Delivery:
-    """With the receiver's status, or else the reason why there is none."""
+    """Records an attempt's outcome, and schedules a retry if one is called for.
+
+    `status` is the receiver's HTTP status. If there is none, `fault` says why.
+    """
     webhook = ctx.db.lock(OutgoingWebhook, id=attempted.outgoing_id)
     if not (webhook and ctx.db.first(Delivery, id=attempted.id, state="pending", attempts=attempted.attempts)):
         return attempted

@@ -1,4 +1,4 @@
-"""Incoming webhooks: their secrets, and what programs post to them."""
+"""Creates and changes incoming webhooks, and receives what programs post to them."""
 
 import math
 import secrets
@@ -34,7 +34,7 @@ class TooFast(Throttled):
 def create_incoming(
     ctx: ActionContext, caller: Caller, channel: str, spec: IncomingSpec
 ) -> tuple[IncomingWebhook, str]:
-    """Returns its secret too, of which only a hash is kept."""
+    """Creates an incoming webhook, and returns it with its secret, of which only a hash is stored."""
     with managed(ctx, caller, channel) as locked:
         require_wakeable(locked, "wakes", spec.wakes)
         return add(locked, caller, IncomingWebhook, **spec.model_dump(), digest=digest(secret := _secret())), secret
@@ -64,7 +64,11 @@ def webhook_with(db: Reader, secret: str) -> IncomingWebhook:
 
 
 def earlier_post(db: Reader, webhook: IncomingWebhook, text: str, key: str | None, now: datetime) -> Received | None:
-    """The answer to a repeat, or None for a post that may go ahead. Asked first with no lock, so floods only read."""
+    """Returns the earlier answer if a post repeats an idempotency key, or None if the post may go ahead.
+
+    Raises if the webhook is paused or over its rate limit. It is called first without a lock, so a flood costs only
+    reads.
+    """
     sent = {"channel_id": webhook.channel_id, "author": "system", "client_id": _client_id(webhook, key)}
     if key and (first := db.first(Message, **sent)):
         if first.text != text and not first.redacted_by:
@@ -78,7 +82,10 @@ def earlier_post(db: Reader, webhook: IncomingWebhook, text: str, key: str | Non
 
 
 def receive(ctx: ActionContext, secret: str, text: str, key: str | None = None) -> Received:
-    """Its text is never routed: whatever it mentions, it wakes the one agent that was chosen and notifies nobody."""
+    """Posts a webhook's text to its channel.
+
+    Mentions in the text have no effect: it wakes only the agent that the webhook names, and notifies nobody.
+    """
     with lock_channel(ctx, webhook_with(ctx.db, secret).channel_id) as locked:
         webhook = webhook_with(locked.db, secret)
         if earlier := earlier_post(locked.db, webhook, text, key, locked.now):
@@ -100,7 +107,10 @@ def receive(ctx: ActionContext, secret: str, text: str, key: str | None = None) 
 
 
 def _wake(locked: LockedChannel, webhook: IncomingWebhook, agent: str, message: Message) -> int:
-    """Posts share a turn that has not started. A held one takes only its own chain's, so they go on in that chain."""
+    """Wakes an agent with a webhook's post, and returns the turn's id.
+
+    Posts share a turn that has not started. A held turn takes only its own chain's inputs, so they reuse that chain.
+    """
     owner = locked.channel.owner
     waiting = locked.unfinished(id=webhook.turn_id, agent=agent, started_at=None) if webhook.turn_id else []
     chain_id = waiting[0].chain_id if waiting else open_chain(locked, owner).id

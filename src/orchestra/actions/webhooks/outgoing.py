@@ -1,4 +1,7 @@
-"""What an owner does with outgoing webhooks. The caller has checked the address, which takes a name server."""
+"""Creates, changes and tests outgoing webhooks.
+
+Callers check the address first, because that needs a DNS lookup, which is too slow for a transaction.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +24,7 @@ from orchestra.text.webhook_requests import new_secret
 def create_outgoing(
     ctx: ActionContext, caller: Caller, channel: str, spec: OutgoingSpec, *, is_internal: bool
 ) -> tuple[OutgoingWebhook, str]:
-    """Returns its secret too. It reports what happens from now on."""
+    """Creates an outgoing webhook that reports events from now on, and returns it with its secret."""
     with managed(ctx, caller, channel) as locked:
         secret, columns = _secret(ctx), _columns(ctx.vault, spec, None) | {"is_internal": is_internal}
         sealed_secret = ctx.vault.seal(secret)
@@ -42,7 +45,10 @@ def update_outgoing(
     *,
     is_internal: bool | None = None,
 ) -> OutgoingWebhook:
-    """`is_internal` comes with a new address. What happened during a pause is not sent; what already waited is."""
+    """Changes an outgoing webhook. Pass `is_internal` together with a new address.
+
+    Events from during a pause are never sent, but deliveries that were already queued are.
+    """
     with managed(ctx, caller, channel) as locked:
         old = _locked(locked, name)
         columns = _columns(ctx.vault, changed_outgoing(ctx.vault, old, changes), old.sealed_url)
@@ -72,13 +78,13 @@ def begin_test(ctx: ActionContext, caller: Caller, channel: str, name: str, base
 
 
 def _secret(ctx: ActionContext) -> str:
-    """The ring has the masks read again."""
+    """Returns a new signing secret, and sends the directory notification so that the secret masks are reloaded."""
     ctx.notifications.add(Notification(DIRECTORY))
     return new_secret()
 
 
 def _locked(locked: LockedChannel, name: str) -> OutgoingWebhook:
-    """Deliveries take this lock, and not the channel's."""
+    """Locks and returns an outgoing webhook. Deliveries take this lock, and not the channel's."""
     webhook = locked.db.lock(OutgoingWebhook, id=named(locked.db, OutgoingWebhook, locked.channel, name).id)
     assert webhook, "deleting one takes the channel's lock"
     return webhook
