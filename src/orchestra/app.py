@@ -1,4 +1,4 @@
-"""Builds the server, and owns what runs beside its requests."""
+"""Builds the server's ASGI app, and owns the background tasks that run beside its requests."""
 
 import asyncio
 from collections.abc import AsyncIterator

@@ -1,1 +1,1 @@
-"""In-memory state that writers share with readers: notifications, drafts of replies, and metrics."""
+"""Holds the in-memory state that writers share with readers: notifications, drafts of replies, and metrics."""

@@ -1,4 +1,4 @@
-"""Replies in progress. They live in memory only: after a restart, hosts send the text so far again."""
+"""Holds replies in progress, in memory only. After a restart, hosts send the text so far again."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,7 @@ class ReplyDraft:
     generation: int
     agent: str
     lane: Lane
-    # Fit to show, and as the host sent it.
+    # `text` has secrets masked and is safe to show. `unmasked` is as the host sent it.
     text: str = ""
     unmasked: str = field(default="", repr=False)
     # The number of the link that the text came over, and whether that is on another node.
@@ -25,12 +25,15 @@ class ReplyDraft:
 
     @property
     def source(self) -> tuple[int, int]:
-        """Text from a higher one replaces text from a lower."""
+        """The attempt and link that the text came from. Text from a higher source replaces text from a lower one."""
         return self.attempt, self.link
 
 
 class Drafts:
-    """Written on the event loop, and read from any thread. A draft may outlive its turn by a moment."""
+    """The reply drafts of the turns in flight, written on the event loop and read from any thread.
+
+    A draft may outlive its turn by a moment.
+    """
 
     def __init__(self) -> None:
         self._by_turn: dict[int, ReplyDraft] = {}
@@ -40,7 +43,7 @@ class Drafts:
             self._by_turn[draft.turn] = draft
 
     def write(self, draft: ReplyDraft, offset: int, text: str, masks: InstallationMasks, link: int = 0) -> bool:
-        """Replaces the text from `offset`. Refuses a write that would leave a gap."""
+        """Replaces a draft's text from `offset` on. Returns False for an older link, or if it would leave a gap."""
         if link < draft.link or offset > (len(draft.unmasked) if link == draft.link else 0):
             return False
         unmasked = (draft.unmasked[:offset] + text)[: limits.MESSAGE_CHARS]
@@ -49,7 +52,7 @@ class Drafts:
         return True
 
     def copy(self, change: ReplyDraft, offset: int) -> bool:
-        """Takes the text from `offset` on, as another node shows it. Refuses what is out of date or leaves a gap."""
+        """Applies another node's masked text from `offset` on. Returns False if it is out of date or leaves a gap."""
         known = self.get(change.turn)
         begun = known.text if known and known.source == change.source else ""
         if (known and known.source > change.source) or offset > len(begun):

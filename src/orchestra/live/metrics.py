@@ -1,4 +1,4 @@
-"""What this node has done since it started. Plain numbers, so that counting adds nothing to a hand-off."""
+"""Counts what this node has done since it started, in plain numbers so that counting does not slow a hand-off."""
 
 import logging
 from bisect import bisect_left
@@ -18,8 +18,10 @@ MetricUpdate = Turn | Usage
 
 
 class Timings:
+    """A histogram of durations, with the buckets of `BOUNDS_S`."""
+
     def __init__(self) -> None:
-        # One for each bound, and one for what is past them all.
+        # One count for each bound, and one for the durations above them all.
         self.counts = [0] * (len(BOUNDS_S) + 1)
         self.total_s = 0.0
 
@@ -29,15 +31,15 @@ class Timings:
 
 
 class Metrics:
-    """For use on the event loop only."""
+    """This node's counters and timings. Use it on the event loop only."""
 
     def __init__(self) -> None:
         self.is_draining = False
         self.commits = Timings()
         self.endings = Counter[State]()
-        # By the fields of `Usage`, with `requests` and `unpriced`.
+        # Totals keyed by the field names of `Usage`, and by `requests` and `unpriced`.
         self.spent = defaultdict[str, float](float)
-        # By method, route and status.
+        # HTTP requests, counted by method, route and status.
         self.requests = Counter[tuple[str, str, int]]()
         self.answers = Timings()
         self.connections = Counter[str]()
@@ -52,7 +54,7 @@ class Metrics:
                 self._end(each)
 
     def logged(self, record: logging.LogRecord) -> bool:
-        """A filter for the log that lets everything through."""
+        """Counts logged errors. It is a logging filter that lets every record through."""
         self.errors += record.levelno >= logging.ERROR
         return True
 

@@ -30,12 +30,12 @@ def events_of(channel_id: int) -> str:
 
 
 def drafts_of(channel_id: int) -> str:
-    """The detail is a turn's id."""
+    """Returns the topic for changes to a channel's reply drafts. The detail is a turn's id."""
     return f"drafts/{channel_id}"
 
 
 def orders_for(host_key: str) -> str:
-    """The detail is a generation's id."""
+    """Returns the topic for changes to a host's orders. The detail is a generation's id."""
     return f"orders/{host_key}"
 
 
@@ -53,7 +53,7 @@ class Listener:
         self._notified.set()
 
     async def wait(self, seconds: float | None = None) -> set[Notification]:
-        """All rings since the last wait; none if the time ran out first."""
+        """Waits for notifications, and returns all since the last wait. The set is empty if the time ran out first."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._notified.wait()
@@ -63,14 +63,14 @@ class Listener:
 
 
 class Notifier:
-    """For use on the event loop only."""
+    """Passes notifications to the listeners of their topics. Use it on the event loop only."""
 
     def __init__(self) -> None:
         self._listeners: defaultdict[str, set[Listener]] = defaultdict(set)
         # Streams end when they see this, so that they do not hold up a shutdown.
         self.closed = False
         self.directory_changes = 0
-        # Each commit raises it, also one with no ring.
+        # Every commit increments this, even one that has no notifications.
         self.times_notified = 0
         self._read_ahead: dict[str, ReadAhead] = {}
 

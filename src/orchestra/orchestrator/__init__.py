@@ -1,1 +1,1 @@
-"""Carries out what the database says: sends hosts their orders, and watches the clock. It decides nothing."""
+"""Carries out what the database says: sends hosts their orders, and watches deadlines. Only actions decide."""

@@ -1,4 +1,4 @@
-"""Hands attached files to hosts, and sweeps away those that nobody can reach."""
+"""Serves attached files to hosts, and deletes those that were discarded or never sent."""
 
 import asyncio
 import logging

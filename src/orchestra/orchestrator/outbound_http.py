@@ -1,7 +1,7 @@
 """Posts to an address that a member gave, without letting them reach into the server's own network.
 
-The name is resolved once, every address is checked, and the connection goes to one of those very addresses. So a name
-that changes its answer gains nothing. No redirect is followed, and no proxy is used.
+The name is resolved once, every address is checked, and the connection goes to one of those very addresses. So DNS
+rebinding gains nothing. No redirect is followed, and no proxy is used.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from orchestra.core.errors import Invalid, Unavailable
 from orchestra.core.webhooks.destinations import Address, Network, is_public, is_within
 
-# Imported where it is used, since it would slow every start.
+# httpx2 is imported where it is used, since importing it here would slow the server's start.
 if TYPE_CHECKING:
     import httpx2
 
@@ -33,11 +33,15 @@ class OutboundResponse:
 
     @property
     def may_pass(self) -> bool:
+        """Whether the status is a temporary failure, so that a retry may succeed."""
         return self.status in (408, 429) or self.status >= 500
 
 
 async def check(url: str, allowed: Sequence[Network]) -> list[Address]:
-    """Raises `Invalid` for an address that may not be called, and `Unavailable` if its name does not resolve."""
+    """Resolves a URL's host, and returns its addresses if all of them may be called.
+
+    Raises `Invalid` for an address that may not be called, and `Unavailable` if the name does not resolve.
+    """
     target = _parsed(url)
     try:
         async with asyncio.timeout(PATIENCE_S):
@@ -54,7 +58,10 @@ async def check(url: str, allowed: Sequence[Network]) -> list[Address]:
 
 
 async def post(url: str, body: bytes, headers: Mapping[str, str], allowed: Sequence[Network]) -> OutboundResponse:
-    """Raises as `check` does, and `Unavailable` if no answer comes. The answer's body is never read."""
+    """Checks a URL and posts to it. The response's body is never read.
+
+    Raises as `check` does, and `Unavailable` if no response comes.
+    """
     import httpx2
 
     target, addresses = _parsed(url), await check(url, allowed)

@@ -1,1 +1,1 @@
-"""How a server shares one database with other servers, each of which is a node."""
+"""Lets several servers, called nodes, share one database."""

@@ -10,14 +10,14 @@ from orchestra.live.notifier import Notification, drafts_of
 from orchestra.orchestrator.cluster.node import JOINED, Node
 
 _DRAFTS = "drafts"
-# Between notices, so that the tokens of many agents travel together.
+# The pause between messages to other nodes, so that the tokens of many agents are sent together.
 _REST_S = 0.02
 
 
 class DraftRelay:
     def __init__(self, actions: Actions, node: Node) -> None:
         self._actions, self._node = actions, node
-        # Of the drafts that are written here: what the others have, and the turns whose text has changed since.
+        # For the drafts written on this node: what the other nodes have, and the turns whose text has changed since.
         self._sent: dict[int, ReplyDraft] = {}
         self._changed: set[int] = set()
         self._is_resting = False

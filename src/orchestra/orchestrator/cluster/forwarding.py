@@ -1,4 +1,4 @@
-"""Puts a question to a host through the node that it is connected to."""
+"""Forwards a request to a host through the node that the host is connected to."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -12,15 +12,15 @@ from orchestra.orchestrator.cluster.node import JOINED, LEFT, Node
 from orchestra.protocol.rpc import LinkClosed, P, R, RpcRequest
 
 _ASK, _ANSWER = "ask", "answer"
-# How often to look whether the other node is still there.
+# How often to check that the other node is still present.
 _LOOK_S = 2.0
 
 
 class Verbatim(RootModel[Any]):
-    """The node in between need not know the method, so it may be of another release."""
+    """JSON that is forwarded unvalidated, so that the forwarding node may be of a release that lacks the method."""
 
 
-# Asks a host that is connected here, given its key and the seconds to wait.
+# Sends a request to a host that is connected to this node, given the host's key and a timeout in seconds.
 Asker = Callable[[str, RpcRequest[Verbatim, Verbatim], Verbatim, float], Awaitable[Verbatim]]
 
 
@@ -28,9 +28,10 @@ class Forwarding:
     def __init__(self, node: Node, ask_here: Asker) -> None:
         self._node, self._ask_here = node, ask_here
         self._ids = count()
-        # By a question's number: the node that it went to, and its answer, which is None if none can come.
+        # For each request's number: the node that it went to, and its answer, which is None if none can come.
         self._waiting: dict[int, tuple[int, asyncio.Future[dict[str, Any] | None]]] = {}
-        # Each ends by itself, with its link or its patience.
+        # The tasks that serve other nodes' requests. Each ends by itself, at the latest when its link closes or it
+        # times out.
         self._serving: set[asyncio.Task[None]] = set()
         node.on(_ASK, self._asked)
         node.on(_ANSWER, self._answered)
@@ -38,7 +39,10 @@ class Forwarding:
         node.on(LEFT, self._give_up)
 
     async def ask(self, through: int, key: str, method: RpcRequest[P, R], params: P, patience_s: float) -> R:
-        """Raises `LinkClosed` if either node goes away. The caller keeps the time."""
+        """Sends a request to the host `key` through the node `through`, and returns the result.
+
+        Raises `LinkClosed` if either node goes away. The caller must enforce the timeout.
+        """
         number, answered = next(self._ids), asyncio.get_running_loop().create_future()
         self._waiting[number] = through, answered
         question = {"host": key, "method": method.name, "params": params.model_dump(mode="json")}
@@ -72,7 +76,10 @@ class Forwarding:
             waiting[1].set_result(answer)
 
     def _give_up(self, node: int, _: object) -> None:
-        """However briefly either node was out, the question or its answer may have been lost meanwhile."""
+        """Fails the waiting requests that involve a node which has left or joined.
+
+        However briefly that node was away, a request or its answer may have been lost meanwhile.
+        """
         for through, answered in self._waiting.values():
             if node in (through, self._node.id) and not answered.done():
                 answered.set_result(None)

@@ -1,7 +1,7 @@
-"""One of any number of nodes on a PostgreSQL database, which does the distributed work.
+"""Runs one of several nodes, using PostgreSQL for presence, leader election and messages between them.
 
-Rings travel in the commit that caused them, in the clear: they hold only ids. All else that nodes tell each other is
-sealed with the secret key, since any user of the database may listen, and its log may hold statements.
+Notifications are sent unencrypted in the commit that caused them, since they hold only ids. All other messages are
+encrypted with the secret key, since any user of the database may listen, and its log may hold statements.
 """
 
 import asyncio
@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 
 _BEAT_S = 1.0
 _RETRY_S = 0.25
-# The host timeout, kept within these, is how long a frozen node keeps its locks.
-_LEAST_PATIENCE_S, _MOST_PATIENCE_S = 3.0, 10.0
+# A frozen node keeps its locks for the host timeout, clamped to this range.
+_MIN_TIMEOUT_S, _MAX_TIMEOUT_S = 3.0, 10.0
 
 
 class PostgresNode(Node):
@@ -35,21 +35,21 @@ class PostgresNode(Node):
         self.is_joined = self.leads = False
         self.present = frozenset()
         self._actions = actions
-        self._patience_s = min(max(host_timeout_s, _LEAST_PATIENCE_S), _MOST_PATIENCE_S)
+        self._timeout_s = min(max(host_timeout_s, _MIN_TIMEOUT_S), _MAX_TIMEOUT_S)
         self._presence: Presence | None = None
         self._chunks, self._own = ChunkJoiner(), f"{self.id} "
         self._outbox: list[tuple[str, str]] = []
-        self._has_mail, self._has_joined, self._has_left = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._has_outgoing, self._has_joined, self._has_left = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._trouble: str | None = None
         self._is_in_doubt = False
-        self.on(JOINED, self._count_in)
+        self.on(JOINED, self._mark_present)
 
     def tell(self, kind: str, body: object = None, *, to: int | None = None) -> None:
         if self.is_joined:
             channel = nodes.EVERYONE if to is None else nodes.channel_of(to)
             sealed = self._actions.vault.seal(json.dumps([kind, body]))
             self._outbox += [(channel, piece) for piece in pieces_of(self.id, sealed)]
-            self._has_mail.set()
+            self._has_outgoing.set()
 
     async def ticket(self) -> int:
         if not (self._presence and self.is_joined):
@@ -58,7 +58,7 @@ class PostgresNode(Node):
 
     async def ready(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._has_joined.wait(), self._patience_s)
+            await asyncio.wait_for(self._has_joined.wait(), self._timeout_s)
 
     async def run(self, timers: Callable[[], Awaitable[None]]) -> None:
         engine, mark = self._actions.database.engine, nodes.mark_of(self._actions.vault)
@@ -71,7 +71,7 @@ class PostgresNode(Node):
     async def _watch_absence(self) -> None:
         while True:
             try:
-                await asyncio.wait_for(self._has_joined.wait(), self._patience_s)
+                await asyncio.wait_for(self._has_joined.wait(), self._timeout_s)
             except TimeoutError:
                 self._hear(STRANDED, self.id)
             else:
@@ -81,7 +81,7 @@ class PostgresNode(Node):
         while True:
             self._chunks = ChunkJoiner()
             try:
-                async with Presence.open(engine, self.id, mark, self._patience_s, self._receive) as self._presence:
+                async with Presence.open(engine, self.id, mark, self._timeout_s, self._receive) as self._presence:
                     await self._take_part(self._presence, timers)
             except* Unavailable as outage:
                 if (trouble := str(outage.exceptions[0])) != self._trouble:
@@ -95,7 +95,7 @@ class PostgresNode(Node):
             await timers()
 
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._speak(presence))
+            tasks.create_task(self._send_outbox(presence))
             try:
                 while True:
                     nodes = await presence.beat()
@@ -107,7 +107,7 @@ class PostgresNode(Node):
                     if not self.is_joined:
                         self._join()
                     elif self._is_in_doubt:
-                        self._make_up()
+                        self._notify_all_listeners()
                     with suppress(TimeoutError):
                         await asyncio.wait_for(presence.lost.wait(), _BEAT_S)
             finally:
@@ -122,25 +122,28 @@ class PostgresNode(Node):
         self.is_joined, self._trouble = True, None
         self._has_left.clear()
         self._has_joined.set()
-        self._make_up()
+        self._notify_all_listeners()
         self.tell(JOINED)
         self._hear(JOINED, self.id)
 
-    def _make_up(self) -> None:
-        """Which rings were missed is not known, so every reader looks again."""
+    def _notify_all_listeners(self) -> None:
+        """Notifies every listener, since it is not known which notifications were missed."""
         self._is_in_doubt = False
         self._actions.notifier.notify_all()
 
     def _doubt(self, *_: object) -> None:
-        """On any thread. A commit whose connection broke may have gone through, and has rung only the others."""
+        """Notes that notifications may have been missed because a database connection broke. It may run on any thread.
+
+        That connection's commit may have succeeded, in which case only the other nodes were notified.
+        """
         self._is_in_doubt = True
 
-    def _count_in(self, node: int, _: object) -> None:
+    def _mark_present(self, node: int, _: object) -> None:
         self.present |= {node}
 
-    async def _speak(self, presence: Presence) -> None:
-        while await self._has_mail.wait():
-            self._has_mail.clear()
+    async def _send_outbox(self, presence: Presence) -> None:
+        while await self._has_outgoing.wait():
+            self._has_outgoing.clear()
             notices, self._outbox = self._outbox, []
             if notices:
                 await presence.send(notices)

@@ -1,1 +1,1 @@
-"""The server's side of the link to hosts."""
+"""Implements the server's side of the link to hosts."""

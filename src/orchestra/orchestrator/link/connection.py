@@ -1,4 +1,4 @@
-"""The server's end of one connection to a host."""
+"""Runs the server's end of one connection to a host."""
 
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine
@@ -63,7 +63,10 @@ _HELLO_S = 30
 
 
 async def let_finish(actions: Actions, host: str, link: int) -> Empty:
-    """The database says when it is done, because the host cannot know of an order that is still on its way."""
+    """Stops giving a host new turns, and returns once its turns in flight have finished.
+
+    The database decides when that is, because the host cannot know of an order that is still on its way.
+    """
     await actions.do(connections.host_is_leaving, host, link)
     while await actions.database.read(_is_working, host):  # noqa: ASYNC110  (no one topic covers a host's turns)
         await asyncio.sleep(_POLL_S)
@@ -71,14 +74,20 @@ async def let_finish(actions: Actions, host: str, link: int) -> Empty:
 
 
 def _is_working(db: Reader, host: str) -> bool:
-    """A turn that waits for a human may wait for hours, and its replay takes the card over."""
+    """Returns whether a host has a turn in flight that is not waiting for a card.
+
+    A turn may wait hours for a human, and its replay takes the card over, so a drain does not wait for it.
+    """
     generations = {generation.id for generation in db.find(Generation, retired_at=None, host=host)}
     turns = {turn.id for turn in db.find(Turn, ended_at=None, state=IN_FLIGHT) if turn.generation_id in generations}
     return bool(turns - {card.turn_id for card in db.find(Card, ended_at=None)})
 
 
 class HostLink:
-    """`claim` is called at `hello`, and ends any other link to the same host."""
+    """One connection to a host, which handles its reports and sends it its orders.
+
+    `claim` is called at `hello`, and ends any other link to the same host.
+    """
 
     def __init__(
         self,
@@ -93,7 +102,7 @@ class HostLink:
     ) -> None:
         self.name, self.key, self.line = name, "", line
         self.peer = Peer(send)
-        # Set by every frame, and cleared by whoever counts the silence.
+        # Set by every frame, and cleared by `HostRegistry.count_silence`.
         self.was_heard = False
         self._actions, self._claim, self._heartbeat_s = actions, claim, heartbeat_s
         self._masking, self._relay = masking, relay
@@ -162,7 +171,8 @@ class HostLink:
                 f"the host, or the server if that is the older, so that both run the same release of Orchestra",
             )
         if strays := await self._actions.database.read(unknown_generations, hello.generations):
-            # On this link the host would take a new generation with one of these ids for the one that it has dropped.
+            # Refuse this link, since on it the host would mistake a new generation with one of these ids for the
+            # retired one.
             for generation in strays:
                 await self.peer.notify(turns.RETIRE_GENERATION, RetireGeneration(generation=generation))
             raise RpcError(REFUSED, "it held runners from after the backup that this server was restored from")

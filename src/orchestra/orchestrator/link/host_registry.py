@@ -1,7 +1,7 @@
-"""The hosts that are connected to this node, and how long each host has been silent.
+"""Tracks the hosts that are connected to this node, and how long each host has been silent.
 
-Each link has a number from `Node.ticket`, drawn before the host could say hello, and the host's row names its newest.
-Whatever a node has to say of an older link changes nothing, however late that comes.
+Each link has a number from `Node.ticket`, drawn before the host could say hello, and the host's row names its newest
+link. A node's writes about an older link change nothing, however late they come.
 """
 
 import asyncio
@@ -37,7 +37,7 @@ class HostRegistry:
         self._masking = MaskCache(actions)
         self._drafts = DraftRelay(actions, self.node)
         self._forwarding = Forwarding(self.node, self._ask_here)
-        # By a host's key and the number of its link.
+        # The seconds of silence, keyed by a host's key and the number of its link.
         self._silence: dict[tuple[str, int], float] = {}
         self.node.on(LEFT, self._hang_up)
 
@@ -58,12 +58,17 @@ class HostRegistry:
             if self._links.get(link.key) is link:
                 del self._links[link.key]
                 log.info("The host %s has disconnected", name)
-                # The socket stays open until this returns. If the node is cut off, `_correct` mends the row later.
+                # The socket stays open until this returns, so skip the write if the node is cut off. `_correct` fixes
+                # the row later.
                 if self.node.is_joined:
                     await self._actions.do(connections.host_link_dropped, link.key, line.number)
 
     async def count_silence(self, seconds: float, known: Sequence[Host], busy: Collection[str]) -> None:
-        """`known` are the hosts that are connected to any node, or `busy`: those that have live generations."""
+        """Adds `seconds` to each silent host's count, and disconnects the hosts that have passed the timeout.
+
+        `busy` has the keys of the hosts with live generations. `known` has those hosts and all that are connected to
+        any node.
+        """
         await self._correct(known)
         rates = {(key, link.line.number): 1.0 for key, link in self._links.items()}
         for host in known if self.node.leads else ():
@@ -85,11 +90,15 @@ class HostRegistry:
                 self._silence[key, number] = 0
 
     def is_online(self, key: str) -> bool:
-        """On this node."""
+        """Returns whether a host is connected to this node."""
         return key in self._links
 
     async def ask(self, host: str, method: RpcRequest[P, R], params: P, patience_s: float) -> R:
-        """`host` is one host's key, or the name of a pool. It may be connected to any node."""
+        """Sends a request to a host on any node, and returns its answer with secrets masked.
+
+        `host` is one host's key, or the name of a pool. Raises `Unavailable` if the host is offline or the request
+        fails.
+        """
         pool = await self._actions.database.read(lambda db: db.find(Host, key=host) or db.find(Host, name=host))
         name = pool[0].name if pool else host
         online = [each for each in pool if each.key in self._links]
@@ -112,7 +121,7 @@ class HostRegistry:
             return await asyncio.wait_for(link.peer.call(method, params), patience_s)
 
     async def _correct(self, known: Sequence[Host]) -> None:
-        """Brings links and rows to agree, after a host has moved, a node has gone or a commit has failed."""
+        """Reconciles links with the hosts' rows, after a host has moved, a node has gone or a commit has failed."""
         for host in known:
             if link := self._links.get(host.key):
                 if host.connected and link.line.number < (host.link or 0):
@@ -136,7 +145,10 @@ class HostRegistry:
         log.info("The host %s has connected", link.name)
 
     def _hang_up(self, *_: object) -> None:
-        """A node that hears no rings would send no orders, and would not know of new secrets to mask."""
+        """Closes every host's link when this node is cut off from the database.
+
+        Without notifications it would send no orders, and would not know of new secrets to mask.
+        """
         self._silence = {}
         for link in self._links.values():
             link.hang_up()
@@ -144,6 +156,7 @@ class HostRegistry:
 
 @contextmanager
 def _explained(name: str) -> Iterator[None]:
+    """Turns a failed request to a host into an `Unavailable` that names the host."""
     try:
         yield
     except (TimeoutError, LinkClosed, ValidationError):

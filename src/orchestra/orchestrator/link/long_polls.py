@@ -1,4 +1,4 @@
-"""Answers what a host waits on: has a card or a job ended, has a human steered, and what has been said."""
+"""Answers hosts' long polls for the end of a card or job, for steering, and for new transcript lines."""
 
 import time
 
@@ -22,7 +22,7 @@ from orchestra.text.cards import for_agents
 
 _QUIET_S = 60
 _SOON_S = 3
-# Of the longest messages, this many fit a frame.
+# This many messages fit in one frame, even if all are of the maximum length.
 _LINES = 50
 
 
@@ -41,7 +41,10 @@ async def await_card(actions: Actions, host: str, awaited: AwaitedCard) -> Empty
 
 
 async def await_job(actions: Actions, host: str, awaited: AwaitedJob) -> Empty:
-    """Also answered at once for steering that is new since the wait began, which the call then tells of."""
+    """Waits until a job ends, a human steers its agent, or the poll times out.
+
+    The host then repeats the tool call, whose result says which of these happened.
+    """
 
     def look(db: Reader) -> tuple[Job, list[int]] | None:
         generation = db.first(Generation, id=awaited.generation, host=host, retired_at=None)
@@ -51,7 +54,7 @@ async def await_job(actions: Actions, host: str, awaited: AwaitedJob) -> Empty:
 
     if (first := await actions.database.read(look)) and first[0].state == "running":
         with actions.notifier.listen(events_of(first[0].channel_id)) as listener:
-            # Steering that slipped in before this began is noticed when the time is up.
+            # Steering that arrived just before this poll shows as no change, so time out soon if there is any.
             deadline = time.monotonic() + (_SOON_S if first[1] else _QUIET_S)
             while time.monotonic() < deadline and await actions.database.read(look) == first:
                 await listener.wait(deadline - time.monotonic())

@@ -1,4 +1,4 @@
-"""Follows the database to keep one host told of its turns, its jobs and the homes to delete."""
+"""Follows the database to keep one host informed of its turns, its jobs and the agents' homes to delete."""
 
 import logging
 from collections import Counter
@@ -18,7 +18,7 @@ from orchestra.store.rows import Reader
 from orchestra.store.tables.directory import Channel, HomeRemoval
 from orchestra.store.tables.jobs import Job
 
-# Of the longest commands, this many fit a frame.
+# This many job orders fit in one frame, even if all their commands are of the maximum length.
 _ORDERS = 50
 
 log = logging.getLogger(__name__)
@@ -54,6 +54,8 @@ def _job_set(db: Reader, host: str, told: set[str]) -> JobSet:
 
 @dataclass(frozen=True, eq=False)
 class _Ahead:
+    """The orders that an action read in its own transaction, and the `SentOrders` that they were based on."""
+
     told: SentOrders
     orders: list[Orders]
 
@@ -61,7 +63,10 @@ class _Ahead:
 async def follow_orders(
     actions: Actions, host: str, holds: set[int], told: Mapping[int, SentOrders]
 ) -> AsyncGenerator[Orders, None]:
-    """The caller sends each, and brings `told` up to date, before it takes the next. It must close this."""
+    """Yields the orders for a host as its generations and turns change.
+
+    The caller must send each and update `told` before taking the next, and must close the generator.
+    """
 
     def read_ahead(db: Reader, generation: int) -> _Ahead | None:
         known = told.get(generation)
@@ -86,7 +91,10 @@ async def follow_orders(
 
 
 def _sort_out(notifications: set[Notification], told: Mapping[int, SentOrders]) -> tuple[list[Orders], set[int] | None]:
-    """The orders that are ready, and the generations to read; None for all. Rings have no order among themselves."""
+    """Splits notifications into the orders that were read ahead and the generations still to read, or None for all.
+
+    Notifications are unordered, so a generation that has several is read again.
+    """
     ready: list[Orders] = []
     unread: set[int] = set()
     counts = Counter(notification.detail for notification in notifications)
@@ -101,7 +109,7 @@ def _sort_out(notifications: set[Notification], told: Mapping[int, SentOrders]) 
 
 
 async def keep_removing_homes(actions: Actions, host: str, peer: Peer) -> None:
-    """Runs for as long as the host's link does."""
+    """Asks a host to delete the homes of deleted agents, retrying failures, for as long as its link lasts."""
     with actions.notifier.listen(homes_for(host)) as listener:
         while True:
             has_failed = False

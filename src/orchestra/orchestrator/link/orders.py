@@ -1,4 +1,4 @@
-"""Reads what a host should be doing, as the notifications that would tell it so."""
+"""Reads what a host should be doing, and returns it as the orders to send."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -45,7 +45,7 @@ class SentOrders:
 
     # The tokens of history that its runner can use.
     window: int
-    # The newest prompt sent. It names the attempt, and ends the history that the host has.
+    # The id of the newest prompt sent. It identifies the attempt, and is the last history entry that the host was sent.
     prompt_id: int = 0
     stopped_turn: int = 0
     is_model: bool = False
@@ -53,7 +53,7 @@ class SentOrders:
 
 @dataclass(frozen=True)
 class Orders:
-    """For one generation. `told` is what the host will know once they are sent; None if it is retired."""
+    """The orders for one generation. `told` is what the host will know once they are sent, or None if it is retired."""
 
     generation: int
     told: SentOrders | None
@@ -61,14 +61,17 @@ class Orders:
     start_turn: StartTurn | None = None
     draft: ReplyDraft | None = None
     stop_turn: Attempt | None = None
-    # Why it cannot be started, as when the secret key has changed since it began.
+    # Why the generation cannot be started, for example because the secret key has changed since it began.
     fault: str | None = None
 
 
 def read_orders(
     db: Reader, vault: Vault, host: str, told: Mapping[int, SentOrders], only: set[int] | None
 ) -> list[Orders]:
-    """Retirements come first, so that a successor never starts beside its predecessor."""
+    """Returns the orders for a host's generations, or for those in `only`.
+
+    Retirements come first, so that a successor never starts beside its predecessor.
+    """
     narrowed = {} if only is None else {"id": tuple(only)}
     live = db.find(Generation, retired_at=None, host=host, **narrowed)
     retired = (told.keys() if only is None else only) - {generation.id for generation in live}
@@ -86,13 +89,14 @@ def _orders(db: Reader, vault: Vault, generation: Generation, told: SentOrders |
         kind = start.runner.kind
         told = SentOrders(0 if kind == "script" else context_window(start.runner), is_model=kind == "model")
     else:
-        # A new object even if nothing has changed, which tells `order_feed` that what it read ahead may be older.
+        # Make a new object even if nothing has changed. `order_feed` compares identity to detect a stale read-ahead.
         told = replace(told)
     if turn is None or turn.prompt_id is None:
         return Orders(generation.id, told, start)
     attempt = Attempt(generation=generation.id, turn=turn.id, attempt=turn.attempt)
     if turn.state is State.INTERRUPTED:
-        # The stop may overtake the start. The entries that the start would have carried then go with the next.
+        # The turn may be stopped before its start was sent. The history that the start would have carried goes with the
+        # next turn.
         stop = None if told.stopped_turn == turn.id else attempt
         return Orders(generation.id, replace(told, stopped_turn=turn.id), start, stop_turn=stop)
     if turn.prompt_id == told.prompt_id:
@@ -138,9 +142,10 @@ def _start_turn(db: Reader, turn: Turn, attempt: Attempt, told: SentOrders) -> S
 
 
 def _history(db: Reader, turn: Turn, told: SentOrders, summarised: int) -> tuple[list[HistoryEntry], bool]:
-    """The entries that the host lacks, in whole turns, back to where they fill the window; and whether that is all.
+    """Returns the history entries that a host lacks, and whether that is all of them.
 
-    It ends at the attempt's prompt: whatever follows that, the host itself produced and still has.
+    They come in whole turns, back to where they fill the window. They end at the attempt's prompt, since the host
+    itself produced whatever follows and still has it.
     """
     rows: list[HistoryEntry] = []
     tokens, most = 0, told.window * (WINDOWS_AT_HAND if told.is_model else 1)

@@ -19,10 +19,12 @@ from orchestra.store.vault import Vault
 
 
 class MaskCache:
+    """Caches the masks for the installation's secrets, and reloads them after the directory has changed."""
+
     def __init__(self, actions: Actions) -> None:
         self._actions = actions
         self._read_at = -1
-        # For a caller that cannot wait. An agent's first order comes after a look at `current`.
+        # The masks last loaded, for a caller that cannot await. `current` is always awaited before an order is sent.
         self.latest = InstallationMasks()
 
     async def current(self) -> InstallationMasks:
@@ -34,7 +36,10 @@ class MaskCache:
 
 
 def _held(db: Reader, vault: Vault) -> Iterator[str | None]:
-    """Of variables, only what is plainly a secret: one agent's setting must not be cut out of everyone's words."""
+    """Yields every secret that the installation holds.
+
+    It takes only the variables that are plainly secrets, or one agent's setting would be masked in everyone's text.
+    """
     yield vault.secret
     yield from secrets_of_project({name: value for name, value in os.environ.items() if _is_ours(name)})
     for agent in db.find(Agent):
@@ -52,7 +57,7 @@ def _held(db: Reader, vault: Vault) -> Iterator[str | None]:
 
 
 def _of_agent(agent: Agent, vault: Vault) -> Iterator[str | None]:
-    """The host that `serve` starts has this process's variables."""
+    """Yields an agent's secrets, including those in this process's environment, which the local host inherits."""
     credentials = credentials_of(agent, vault)
     runner = credentials["runner"]
     yield runner.get("api_key")

@@ -1,1 +1,1 @@
-"""Background loops that act when something is due."""
+"""Holds the background loops that act when something is due."""

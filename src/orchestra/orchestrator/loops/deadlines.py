@@ -1,4 +1,4 @@
-"""Looks, twice a second, for deadlines that have passed and for writes by other programs."""
+"""Checks twice a second for deadlines that have passed, and for writes by other programs."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 TICK_S = 0.5
 # How long a turn may lack a host before the channel is told. Hosts need about that long to reconnect.
-_HOST_PATIENCE = timedelta(seconds=3)
+_HOST_GRACE = timedelta(seconds=3)
 _IDLE_AFTER = timedelta(seconds=limits.IDLE_GENERATION_S)
 _GENERATIONS = table_of(Generation)
 _LIVE = _GENERATIONS.c.retired_at.is_(None)
@@ -40,7 +40,7 @@ _NEXT_DUE = sa.select(
 
 
 @dataclass(frozen=True)
-class _Scene:
+class _Snapshot:
     turns: list[Turn]
     idle: list[Generation]
     hosts: list[Host]
@@ -51,16 +51,16 @@ class _Scene:
 
 
 class DeadlineWatcher:
-    """Runs on every node, and keeps deadlines on the one that leads.
+    """Counts hosts' silence on every node, and enforces deadlines on the node that leads.
 
-    Time counts only while that node runs and has its database, so its own absence is never held against a host.
+    Time counts only while this node runs and reaches its database, so its own outage is never held against a host.
     """
 
     def __init__(self, actions: Actions, host_registry: HostRegistry) -> None:
         self._actions, self._host_registry = actions, host_registry
         self._up_since = actions.clock()
         self._outside_writes: int | None = None
-        self._idle, self._scene = IdlePeriod(actions), _Scene([], [], [], set(), [], ())
+        self._idle, self._snapshot = IdlePeriod(actions), _Snapshot([], [], [], set(), [], ())
         self._stalled_since: dict[int, datetime] = {}
 
     async def run(self) -> None:
@@ -69,7 +69,8 @@ class DeadlineWatcher:
             await asyncio.sleep(TICK_S)
             elapsed, last = time.monotonic() - last, time.monotonic()
             try:
-                # A long gap means that this process was frozen, and could not have heard anyone.
+                # A long gap means that this process was frozen and could not have heard any host, so do not count it
+                # all.
                 await self.tick(min(elapsed, 2 * TICK_S))
             except Exception:
                 self._up_since = self._actions.clock()
@@ -79,7 +80,7 @@ class DeadlineWatcher:
         actions, now = self._actions, self._actions.clock()
         idle_since = now - _IDLE_AFTER
         must_look = self._idle.is_over()
-        # Among nodes, a command's commit ends the lull. On SQLite nothing tells of one.
+        # On PostgreSQL a command's commit ends the idle period. SQLite sends no notification, so poll on every tick.
         if must_look or not self._host_registry.node.id:
             outside_writes = await actions.database.read(lambda db: db.one(Installation, id=1).outside_writes)
             if outside_writes != self._outside_writes:
@@ -88,42 +89,42 @@ class DeadlineWatcher:
                 must_look = self._idle.is_over()
         if must_look:
             drafted = actions.drafts.turns()
-            self._scene = await actions.database.read(_look, now, idle_since)
-            actions.drafts.close(drafted - {turn.id for turn in self._scene.turns if turn.state in IN_FLIGHT})
-            self._idle.begin(*self._scene.next_due)
-        scene = self._scene
-        await self._host_registry.count_silence(seconds, scene.hosts, scene.busy_hosts)
+            self._snapshot = await actions.database.read(_look, now, idle_since)
+            actions.drafts.close(drafted - {turn.id for turn in self._snapshot.turns if turn.state in IN_FLIGHT})
+            self._idle.begin(*self._snapshot.next_due)
+        snapshot = self._snapshot
+        await self._host_registry.count_silence(seconds, snapshot.hosts, snapshot.busy_hosts)
         if self._host_registry.node.leads:
-            await self._keep_deadlines(scene, now, idle_since)
+            await self._keep_deadlines(snapshot, now, idle_since)
         else:
             self._up_since, self._stalled_since = now, {}
 
-    async def _keep_deadlines(self, scene: _Scene, now: datetime, idle_since: datetime) -> None:
-        actions, in_flight = self._actions, [turn for turn in scene.turns if turn.state in IN_FLIGHT]
-        for card in scene.expired:
+    async def _keep_deadlines(self, snapshot: _Snapshot, now: datetime, idle_since: datetime) -> None:
+        actions, in_flight = self._actions, [turn for turn in snapshot.turns if turn.state in IN_FLIGHT]
+        for card in snapshot.expired:
             await actions.do(deadlines.expire_card, card.channel_id, card.id)
         grace = timedelta(seconds=limits.STOP_GRACE_S)
         for turn in in_flight:
             if turn.interrupted_at and now - max(turn.interrupted_at, self._up_since) >= grace:
                 await actions.do(deadlines.give_up_on_stop, turn.channel_id, turn.id)
         busy = {(turn.channel_id, turn.agent) for turn in in_flight}
-        for generation in scene.idle:
+        for generation in snapshot.idle:
             if (generation.channel_id, generation.agent) not in busy:
                 await actions.do(deadlines.retire_idle, generation.channel_id, generation.id, idle_since)
-        stalled = [t for t in scene.turns if t.state is State.QUEUED and (t.channel_id, t.agent) not in busy]
+        stalled = [t for t in snapshot.turns if t.state is State.QUEUED and (t.channel_id, t.agent) not in busy]
         await self._explain([turn for turn in stalled if not turn.awaits_host], now)
 
     async def _explain(self, stalled: list[Turn], now: datetime) -> None:
         self._stalled_since = {turn.id: self._stalled_since.get(turn.id, now) for turn in stalled}
-        for channel_id in {turn.channel_id for turn in stalled if now - self._stalled_since[turn.id] >= _HOST_PATIENCE}:
+        for channel_id in {turn.channel_id for turn in stalled if now - self._stalled_since[turn.id] >= _HOST_GRACE}:
             await self._actions.do(deadlines.explain_wait, channel_id)
 
 
-def _look(db: Reader, now: datetime, idle_since: datetime) -> _Scene:
+def _look(db: Reader, now: datetime, idle_since: datetime) -> _Snapshot:
     busy, connected = set(db.connection.scalars(_BUSY_HOSTS)), db.find(Host, connected=True)
     absent = busy.difference(host.key for host in connected)
     expiry, last_use = db.connection.execute(_NEXT_DUE, {"since": idle_since}).one()
-    return _Scene(
+    return _Snapshot(
         db.find(Turn, ended_at=None),
         db.select(Generation, _IDLE, since=idle_since),
         connected + (db.find(Host, key=tuple(absent)) if absent else []),

@@ -1,4 +1,4 @@
-"""Works off erasures, and starts those that retention calls for. After a restart each begins again."""
+"""Carries out queued erasures, and queues those that retention calls for. After a restart each starts over."""
 
 import asyncio
 import json
@@ -31,18 +31,19 @@ from orchestra.store.tables.erasure import Erasure
 
 log = logging.getLogger(__name__)
 
-# No commit changes more, so a Stop never waits long behind one.
+# The most rows that one commit changes, so that a Stop never waits long behind an erasure.
 ROWS = 100
 _EVERY_S = 1.0
 _RETRY_S = 5.0
 _RETENTION_EVERY_S = 60.0
-_PATIENCE_S = 10 * 60
+_HOST_TIMEOUT_S = 10 * 60
 
 
 async def keep_erasing(actions: Actions, host_registry: HostRegistry, retention_days: int | None) -> None:
-    """One at a time for each kind and host, so that neither a large deletion nor a slow host holds up a redaction.
+    """Runs queued erasures and applies retention, until it is cancelled.
 
-    The node that leads erases in the database, and each node on its own hosts.
+    One erasure runs at a time for each kind and host, so that neither a large deletion nor a slow host holds up a
+    redaction. The node that leads erases in the database, and each node on its own hosts.
     """
     working: dict[tuple[str | None, str], asyncio.Task[None]] = {}
     tried: dict[int, float] = {}
@@ -55,7 +56,8 @@ async def keep_erasing(actions: Actions, host_registry: HostRegistry, retention_
                 try:
                     working = {lane: task for lane, task in working.items() if not task.done()}
                     pending = await actions.database.read(lambda db: db.find(Erasure))
-                    # One that keeps failing goes to the back, since other channels' turns wait for theirs.
+                    # An erasure that keeps failing goes to the back, since other channels' turns are waiting for their
+                    # own.
                     tried = {each.id: tried.get(each.id, 0.0) for each in pending}
                     for each in sorted(pending, key=lambda each: tried[each.id]):
                         is_ours = host_registry.is_online(each.host) if each.host else host_registry.node.leads
@@ -73,7 +75,7 @@ async def keep_erasing(actions: Actions, host_registry: HostRegistry, retention_
 
 
 async def keep_erasing_copies(data: Path) -> None:
-    """Those that an upgrade left in this server's data folder."""
+    """Checks hourly for expired pre-upgrade backups in this server's data folder, and deletes them."""
     while True:
         try:
             await asyncio.to_thread(sweep_copies, data)
@@ -83,7 +85,7 @@ async def keep_erasing_copies(data: Path) -> None:
 
 
 async def expire_next(actions: Actions, days: int) -> bool:
-    """Starts on the next channel that has text to lose. Returns whether there was one."""
+    """Queues the erasure of the next channel that has expired text. Returns whether there was one."""
     before = (actions.clock() - timedelta(days=days)).replace(hour=0, minute=0, second=0, microsecond=0)
     while due := await actions.database.read(next_to_expire, before):
         channel_id, has_any = due
@@ -94,7 +96,10 @@ async def expire_next(actions: Actions, days: int) -> bool:
 
 
 async def erase_in_database(actions: Actions, erasure: Erasure, only: Sequence[ErasureTarget] = ()) -> None:
-    """Readers' threads do the searching. The writer gets only the rows that have to change."""
+    """Carries out an erasure in the database, in batches.
+
+    The search runs on reader threads, so the writer gets only the rows that have to change.
+    """
     if (removal := _removal_of(actions, erasure)) is None and erasure.kind == "text":
         return
     read = actions.database.read
@@ -135,7 +140,7 @@ async def _attempt(actions: Actions, host_registry: HostRegistry, erasure: Erasu
 async def _erase_on_host(actions: Actions, host_registry: HostRegistry, host: str, erasure: Erasure) -> None:
     if erasure.kind == "channel":
         release = ReleaseWorkspace(channel=erasure.channel, checkouts=[], discard=True)
-        if left := (await host_registry.ask(host, RELEASE, release, _PATIENCE_S)).left:
+        if left := (await host_registry.ask(host, RELEASE, release, _HOST_TIMEOUT_S)).left:
             raise Unavailable(left[0])
     removal = _removal_of(actions, erasure) or Removal()
     order = Forget(
@@ -145,7 +150,7 @@ async def _erase_on_host(actions: Actions, host_registry: HostRegistry, host: st
         texts=list(removal.texts),
         files=list(removal.files),
     )
-    await host_registry.ask(host, FORGET, order, _PATIENCE_S)
+    await host_registry.ask(host, FORGET, order, _HOST_TIMEOUT_S)
     if removal.texts:
         await erase_in_database(actions, erasure, erasure_targets.FROM_JOBS)
 

@@ -4,12 +4,12 @@ from datetime import datetime, timedelta
 
 from orchestra.actions.context import Actions
 
-# It looks this often in any case, which also retries whatever failed without a commit.
+# A loop reads at least this often, which also retries whatever failed without a commit.
 _LONGEST = timedelta(seconds=10)
 
 
 class IdlePeriod:
-    """Any commit on any node ends it."""
+    """A period in which a loop need not read the database. Any commit on any node ends it."""
 
     def __init__(self, actions: Actions) -> None:
         self._actions = actions
@@ -17,7 +17,7 @@ class IdlePeriod:
         self._since = self._until = actions.clock()
 
     def is_over(self) -> bool:
-        """Ask before looking. It stays over until `begin` is called."""
+        """Returns whether the loop must read again. Call it before reading. It stays true until `begin` is called."""
         now, notified = self._actions.clock(), self._actions.notifier.times_notified
         if notified == self._notified and self._since <= now < self._until:
             return False
@@ -25,5 +25,5 @@ class IdlePeriod:
         return True
 
     def begin(self, *due: datetime | None) -> None:
-        """After a look. It lasts until the first of these times, which may have passed already."""
+        """Starts an idle period after a read. It lasts at most until the earliest `due` time, which may have passed."""
         self._until = min([self._since + _LONGEST, *filter(None, due)])

@@ -53,7 +53,10 @@ _NEXT_DUE = sa.select(sa.func.min(table_of(Push).c.due_at))
 def request_for(
     to: Recipient, item: InboxItem, vault: Vault, now: datetime, life_s: int
 ) -> tuple[bytes, dict[str, str]]:
-    """Its body and headers. The libraries are imported here, since they would slow every start."""
+    """Returns the encrypted body and the signed headers of a push.
+
+    The libraries are imported here, since they would slow the server's start.
+    """
     import http_ece  # type: ignore[import-untyped]
     from joserfc import jwt
     from joserfc.jwk import ECKey
@@ -82,7 +85,7 @@ def request_for(
 
 
 def _notification(item: InboxItem) -> dict[str, object]:
-    """As `service-worker.js` reads it. One with the tag of another takes its place on the screen."""
+    """Returns the payload that `service-worker.js` reads. A notification replaces an earlier one with the same tag."""
     return {
         "title": _TITLES[item.kind].format(author=item.author, channel=item.channel),
         "body": one_line(item.text, TEXT_CHARS),
@@ -92,7 +95,7 @@ def _notification(item: InboxItem) -> dict[str, object]:
 
 
 async def keep_notifying(actions: Actions, allowed: Sequence[Network]) -> None:
-    """Each subscription has a task of its own, so a slow service holds up no other."""
+    """Sends pushes as they fall due. Each subscription has its own task, so a slow service holds up no other."""
     sending: dict[int, asyncio.Task[None]] = {}
     idle = IdlePeriod(actions)
     async with asyncio.TaskGroup() as tasks:
@@ -112,6 +115,7 @@ async def keep_notifying(actions: Actions, allowed: Sequence[Network]) -> None:
 
 
 async def sweep(actions: Actions) -> None:
+    """Deletes the inbox items that no longer need anyone's attention."""
     while settled := await actions.database.read(settled_alerts, _SWEPT_AT_ONCE):
         await actions.do(inbox.forget, settled)
 
@@ -131,7 +135,7 @@ async def _send(actions: Actions, due: DuePush, allowed: Sequence[Network]) -> N
         return await actions.do(drop_subscription, push.subscription_id)
     if item is None or (life_s := LIFE_S - int((now - item.created_at).total_seconds())) <= 0:
         return await actions.do(finish, push)
-    # The rest of an endpoint is a secret.
+    # Log only the endpoint's host name, since the rest of it is a secret.
     whose = f"A push for @{to.subscription.human} at {urlsplit(to.subscription.endpoint).hostname}"
     try:
         body, headers = await asyncio.to_thread(request_for, to, item, actions.vault, now, life_s)

@@ -25,7 +25,7 @@ from orchestra.store.tables.directory import Channel
 log = logging.getLogger(__name__)
 
 _EVERY_S = 1.0
-# So many writes are queued at once, which leaves room in each commit for people's own.
+# Only this many writes are queued at once, which leaves room in each commit for people's own writes.
 _AT_ONCE = 16
 _SENDERS = 64
 _ANYWHERE = (ip_network("0.0.0.0/0"), ip_network("::/0"))
@@ -35,7 +35,7 @@ _WEBHOOKS, _DELIVERIES = table_of(OutgoingWebhook), table_of(Delivery)
 _SCHEDULE = sa.select(_SCHEDULES.c.channel_id, _SCHEDULES.c.id)
 _TO_ATTEND = sa.union_all(
     _SCHEDULE.where(_SCHEDULES.c.due_at <= sa.bindparam("now")),
-    # Planned in what is now the future: the clock has gone back.
+    # A schedule that was planned in what is now the future shows that the clock has gone back.
     _SCHEDULE.where(_SCHEDULES.c.planned_at > sa.bindparam("ahead")),
     _SCHEDULE.join(_CHANNELS).where(_SCHEDULES.c.listens, _SCHEDULES.c.seen_seq < _CHANNELS.c.front_seq),
 )
@@ -52,15 +52,18 @@ _NEXT_DUE = sa.select(
 
 @dataclass(frozen=True)
 class DueAutomation:
-    # Each as its channel's id and its own.
+    # Each schedule is a pair of its channel's id and its own.
     schedules: list[tuple[int, int]]
-    # The ids of outgoing webhooks.
+    # The ids of the outgoing webhooks that have new events to queue, and of those that have deliveries due.
     behind: list[int]
     to_send: list[int]
 
 
 async def keep_automating(actions: Actions, settings: Settings) -> None:
-    """Each webhook sends one delivery at a time, in a task of its own, so a slow receiver holds up no other."""
+    """Runs due schedules and sends webhook deliveries, until it is cancelled.
+
+    Each webhook sends one delivery at a time, in a task of its own, so a slow receiver holds up no other.
+    """
     senders: dict[int, asyncio.Task[None]] = {}
     idle = IdlePeriod(actions)
     async with asyncio.TaskGroup() as tasks:
@@ -80,7 +83,10 @@ async def keep_automating(actions: Actions, settings: Settings) -> None:
 
 
 async def tick(actions: Actions) -> list[int]:
-    """Returns the webhooks that have deliveries to send. With nothing to do it reads once, and writes nothing."""
+    """Runs due schedules, queues new deliveries, and returns the ids of the webhooks that have deliveries to send.
+
+    With nothing to do it reads once, and writes nothing.
+    """
     due = await actions.database.read(look, actions.clock())
     for start in range(0, max(len(due.schedules), len(due.behind)), _AT_ONCE):
         some = slice(start, start + _AT_ONCE)
@@ -115,7 +121,10 @@ async def send(actions: Actions, settings: Settings, attempt: DeliveryAttempt) -
 
 
 async def is_internal(url: str, settings: Settings, caller: Caller) -> bool:
-    """Whether only an admin may give this address. Anyone else is refused, here and again before each attempt."""
+    """Returns whether a URL is outside the allowed networks, so that only an admin may give it.
+
+    Anyone else is refused here, and their address is checked again before each attempt.
+    """
     try:
         await outbound_http.check(url, settings.outbound_networks)
     except Invalid:
@@ -127,7 +136,7 @@ async def is_internal(url: str, settings: Settings, caller: Caller) -> bool:
 
 
 async def _logged(work: Awaitable[None]) -> None:
-    """One that fails must not take the others with it."""
+    """Awaits one schedule's or webhook's work and logs a failure, so that it cannot stop the others."""
     try:
         await work
     except Exception:

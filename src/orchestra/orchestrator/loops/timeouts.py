@@ -1,4 +1,4 @@
-"""Watches the limits that are measured in minutes: on coding agents' turns, dispatches, absent hosts and the month."""
+"""Enforces the long time limits on coding agents' turns, dispatches and offline hosts, and starts each month."""
 
 import asyncio
 import logging
@@ -32,7 +32,8 @@ class TimeoutWatcher:
     def __init__(self, actions: Actions, coding_turn_s: float) -> None:
         self._actions, self._coding_turn_s = actions, coding_turn_s
         self._month: date | None = None
-        # Counted only while this server runs, as a host's silence is.
+        # When each host with running jobs was first seen offline. Like its silence, this counts only while this server
+        # runs.
         self._absent_since: dict[str, datetime] = {}
 
     async def run(self) -> None:
@@ -72,7 +73,7 @@ class TimeoutWatcher:
 
 
 def _worked(db: Reader, turn: Turn, now: datetime) -> timedelta:
-    """In this attempt, less the time that it waited for humans. Cards may overlap."""
+    """Returns how long a turn's attempt has run, less the time that it waited for cards, which may overlap."""
     assert turn.started_at
     since, worked = max(turn.started_at, db.one(Generation, id=turn.generation_id).started_at), timedelta(0)
     for card in db.find(Card, turn_id=turn.id):

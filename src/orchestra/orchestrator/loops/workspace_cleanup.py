@@ -18,11 +18,14 @@ from orchestra.store.tables.projects import Workspace
 log = logging.getLogger(__name__)
 
 _EVERY_S = 1.0
-_PATIENCE_S = 10 * 60
+_RELEASE_TIMEOUT_S = 10 * 60
 
 
 async def keep_releasing(actions: Actions, host_registry: HostRegistry) -> None:
-    """Apart from the watcher, because deleting a workspace can take minutes. Each node asks its own hosts."""
+    """Asks this node's hosts to free workspaces as their channels close, until it is cancelled.
+
+    This is separate from `DeadlineWatcher`, because deleting a workspace can take minutes.
+    """
     idle = IdlePeriod(actions)
     while True:
         await asyncio.sleep(_EVERY_S)
@@ -34,18 +37,21 @@ async def keep_releasing(actions: Actions, host_registry: HostRegistry) -> None:
 
 
 async def release_due(actions: Actions, host_registry: HostRegistry) -> bool:
-    """Returns whether any was due on a host that is connected here."""
+    """Releases the workspaces that are due on hosts connected to this node, and returns whether there were any."""
     found = await actions.database.read(lambda db: db.find(Workspace, state=("releasing", "discarding")))
     for due in (ours := [each for each in found if host_registry.is_online(each.host)]):
         if order := await actions.database.read(_order, due.channel_id):
             with suppress(Unavailable):
-                answer = await host_registry.ask(due.host, RELEASE, order, _PATIENCE_S)
+                answer = await host_registry.ask(due.host, RELEASE, order, _RELEASE_TIMEOUT_S)
                 await actions.do(workspace_released, due.channel_id, due.host, answer.left)
     return bool(ours)
 
 
 def _order(db: Reader, channel_id: int) -> ReleaseWorkspace | None:
-    """Read afresh, since an earlier release may have taken long."""
+    """Returns the order to release a workspace, or None if it is no longer due.
+
+    The row is read again, since an earlier release may have taken a long time.
+    """
     if (workspace := db.first(Workspace, channel_id=channel_id, state=("releasing", "discarding"))) is None:
         return None
     name, checkouts = db.one(Channel, id=channel_id).name, checkouts_on_host(db, channel_id)
