@@ -1,1 +1,1 @@
-"""The database: its tables, and how they are read and written."""
+"""Defines the database's tables, and how they are read and written."""

@@ -25,7 +25,10 @@ _Write = tuple[Callable[[Transaction], Any], Future[Any]]
 
 
 class Database:
-    """`on_admin_read` is called, on the reader's thread, when a read showed an admin a channel that they are not in."""
+    """Runs reads on a pool of threads, and queues writes for the writer threads.
+
+    `on_admin_read` is called, on the reader's thread, when a read showed an admin a channel that they are not in.
+    """
 
     def __init__(
         self, engine: sa.Engine, on_admin_read: Callable[["Database", set[tuple[str, int]]], None] | None = None
@@ -33,10 +36,10 @@ class Database:
         self.engine, self._on_admin_read = engine, on_admin_read
         self._reading, self._writing = for_reading(engine), for_writing(engine)
         writers, self._batch_size = (1, 64) if engine.name == "sqlite" else (4, 1)
-        # SQLite empties a connection's cache whenever another has written, so the one writer keeps to its own.
+        # SQLite empties a connection's cache whenever another has written, so the one writer keeps one connection.
         self._own = self._writing.connect() if engine.name == "sqlite" else None
         if self._own:
-            # Or each savepoint's journal would be a new file.
+            # Keep savepoints' journals in memory, or each would be a new file.
             self._own.connection.cursor().execute("PRAGMA temp_store=MEMORY")
         self._readers = ThreadPoolExecutor(4, "read")
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
@@ -55,13 +58,16 @@ class Database:
         return await asyncio.wrap_future(self._readers.submit(lambda: self.read_now(query, *args, **kwargs)))
 
     def write(self, change: Callable[[Transaction], R]) -> Future[R]:
-        """The future is done once the change is committed, or has raised and left nothing behind."""
+        """Queues a change and returns a future for its result.
+
+        The future is done once the change is committed, or has raised and been rolled back.
+        """
         future: Future[R] = Future()
         self._queue.put((change, future))
         return future
 
     def close(self) -> None:
-        """Finishes the writes that are waiting."""
+        """Finishes the queued writes, then stops the threads and closes the connections."""
         self._queue.put(None)
         for writer in self._writers:
             writer.join()

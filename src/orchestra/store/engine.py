@@ -20,20 +20,21 @@ from orchestra.store.sqlite_files import DURABLE, copy_before_upgrade
 if TYPE_CHECKING:
     from alembic.config import Config
 
-# A file that exists while a restore changes the data folder over, when the database and the key may not match.
+# This file exists while a restore replaces the data folder's contents, when the database and the key may not match.
 UNFINISHED_RESTORE = "unfinished-restore"
 _MIGRATION_LOCK = 0x6F726368_01
-# A running server holds the file in its data folder, and on PostgreSQL the advisory lock. Nodes share that one.
-# Whatever needs the database to itself, as a server of an earlier release does, takes it whole.
+# A running server locks this file in its data folder, and on PostgreSQL also holds this advisory lock, in shared mode.
+# A command that needs the database to itself takes it exclusively, and so does a server of an earlier release.
 SERVER_LOCK_FILE = "server.lock"
 SERVER_LOCK = 0x6F726368_02
 _DECODER = json.JSONDecoder()
 
 
 def open_data(data: Path, url: str | None, *, copy_first: bool = True, is_alone: bool = False) -> sa.Engine:
-    """Creates the data folder and the database, or upgrades it, as needed. SQLite is copied before an upgrade.
+    """Opens the database, after creating it and the data folder or upgrading its schema, as needed.
 
-    `is_alone` is for a caller that keeps servers off already.
+    With `copy_first`, a SQLite database is backed up before an upgrade. `is_alone` skips the check for running servers,
+    for a caller that has already locked them out.
     """
     with migration_lock(data):
         require_restored(data)
@@ -57,14 +58,14 @@ def open_data(data: Path, url: str | None, *, copy_first: bool = True, is_alone:
 
 
 def connect(data: Path, url: str | None) -> sa.Engine:
-    """To the database as it is."""
+    """Returns an engine for the database, without checking or upgrading its schema."""
     with _using(data):
         return _postgres(url) if url else _sqlite(data / DATABASE_FILE)
 
 
 @contextmanager
 def migration_lock(data: Path) -> Iterator[None]:
-    """While it is held, no command opens the data folder."""
+    """Holds the lock that keeps other commands from opening the data folder, and creates the folder if needed."""
     with ExitStack() as held:
         with _using(data):
             data.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -79,7 +80,7 @@ def require_restored(data: Path) -> None:
 
 @contextmanager
 def no_server(data: Path, postgresql: sa.Engine | None) -> Iterator[None]:
-    """Keeps every server off the data folder and the database."""
+    """Locks servers out of the data folder and the database, or raises `Unavailable` if one is running."""
     with ExitStack() as held:
         try:
             with _using(data):
@@ -96,7 +97,10 @@ def no_server(data: Path, postgresql: sa.Engine | None) -> Iterator[None]:
 
 
 def driver_parameters(engine: sa.Engine) -> dict[str, Any]:
-    """For a connection to PostgreSQL outside the pool. The engine's address alone may lack the passwords."""
+    """Returns the driver's parameters for a connection to PostgreSQL outside the pool.
+
+    They include the passwords, which the engine's URL may lack.
+    """
     passwords = engine.get_execution_options().get("passwords", {})
     return {**engine.dialect.create_connect_args(engine.url)[1], **passwords}
 
@@ -106,7 +110,7 @@ def for_writing(engine: sa.Engine) -> sa.Engine:
 
 
 def for_reading(engine: sa.Engine) -> sa.Engine:
-    """A read sees one snapshot, so a cursor always matches the rows that it came with."""
+    """Returns an engine whose transactions each see one snapshot, so a cursor matches the rows that it came with."""
     return engine if engine.name == "sqlite" else engine.execution_options(isolation_level="REPEATABLE READ")
 
 
@@ -119,19 +123,20 @@ def migration_config(connection: sa.Connection) -> "Config":
 
 
 def revisions() -> list[str]:
-    """Oldest first. A migration's file is named after its revision."""
+    """Lists the schema's revisions, oldest first, from the names of the migration files."""
     return sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/*.py"))
 
 
 def revision_of(connection: sa.Connection) -> str | None:
-    """None for an empty database."""
+    """Returns the database's schema revision, or None if the database is empty."""
     is_new = not sa.inspect(connection).has_table("alembic_version")
     return None if is_new else connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
 
 
 def known_revision(connection: sa.Connection) -> str | None:
+    """Returns the database's schema revision, and refuses a database from a newer release or another program."""
     if (revision := revision_of(connection)) is not None and revision not in revisions():
-        # Other programs use Alembic too, and theirs are seldom plain numbers.
+        # Other programs use Alembic too, but their revisions are seldom plain numbers.
         if not re.fullmatch(r"\d{4}", revision):
             raise Unavailable(f"the database {connection.engine.url} is another program's; give Orchestra an empty one")
         raise Unavailable(
@@ -142,13 +147,16 @@ def known_revision(connection: sa.Connection) -> str | None:
 
 
 def lock_schema(connection: sa.Connection) -> None:
-    """Until the commit. On SQLite a transaction that writes holds everything."""
+    """Keeps other processes from migrating the schema until this transaction commits.
+
+    SQLite needs no extra lock, because a write transaction locks the whole database.
+    """
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
 
 
 def upgrade(connection: sa.Connection, revision: str = "head") -> None:
-    """Alembic is loaded only now, when there is something to do."""
+    """Migrates the schema to a revision. Alembic is imported here, so that it is loaded only when it is needed."""
     from alembic import command
 
     if connection.dialect.name == "postgresql" and revision_of(connection) is None:
@@ -157,7 +165,10 @@ def upgrade(connection: sa.Connection, revision: str = "head") -> None:
 
 
 def _require_no_earlier_server(data: Path, connection: sa.Connection) -> None:
-    """It would go on writing rows as they were before the upgrade. Nodes may stay: they are upgraded one at a time."""
+    """Refuses an upgrade while a server of an earlier release runs, since it would keep writing old-style rows.
+
+    Nodes that hold the server lock in shared mode may keep running, because they are upgraded one at a time.
+    """
     if connection.dialect.name == "postgresql":
         if connection.scalar(sa.select(sa.func.pg_try_advisory_xact_lock_shared(SERVER_LOCK))):
             return
@@ -171,7 +182,7 @@ def _require_no_earlier_server(data: Path, connection: sa.Connection) -> None:
 
 
 def _require_unicode(postgresql: sa.Connection) -> None:
-    """A cluster that was made in the C locale gives its databases SQL_ASCII."""
+    """Refuses a database that is not in UTF-8. A cluster created in the C locale gives its databases SQL_ASCII."""
     if (encoding := postgresql.scalar(sa.text("SHOW server_encoding"))) != "UTF8":
         raise Unavailable(
             f"the database {postgresql.engine.url} has the encoding {encoding}, and Orchestra needs UTF8. "
@@ -211,7 +222,7 @@ def _sqlite(path: Path) -> sa.Engine:
 
     @sa.event.listens_for(engine, "begin")
     def begin(connection: sa.Connection) -> None:
-        # A writer that began as a reader could not wait for the lock: SQLite would fail it at once.
+        # Writers take the lock up front. If a read transaction needed it later, SQLite would fail it without waiting.
         command(connection, "BEGIN IMMEDIATE" if connection.get_execution_options().get("writing") else "BEGIN")
 
     return engine
@@ -225,9 +236,9 @@ def _postgres(url: str) -> sa.Engine:
     if address is None or address.get_backend_name() not in ("postgresql", "postgres"):
         raise Invalid("ORCHESTRA_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/NAME; unset, it is SQLite")
     if "@" in (address.host or ""):
-        # The rest of the password would pass for the host's name, which messages quote.
+        # The rest of the password would be parsed as the host's name, which error messages quote.
         raise Invalid("in the password of ORCHESTRA_DATABASE_URL, write each @ as %40")
-    # Messages name the address, and it hides only a password that stands before the `@`.
+    # Error messages quote the URL, and SQLAlchemy hides only the password before the `@`, not one in the query string.
     passwords = {name: value for name, value in address.query.items() if name.endswith("password")}
     try:
         return sa.create_engine(

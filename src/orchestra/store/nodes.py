@@ -1,5 +1,8 @@
-"""What lets several servers share one PostgreSQL database. There is no table of nodes: one is present while it holds
-an advisory lock on its id, and PostgreSQL frees that when the node's session ends."""
+"""Provides the locks and notifications that let several servers (nodes) share one PostgreSQL database.
+
+There is no table of nodes. A node is present while it holds an advisory lock on its id, and PostgreSQL releases that
+lock when the node's session ends.
+"""
 
 import hmac
 import json
@@ -22,21 +25,21 @@ from orchestra.store.vault import KEY_FILE, Vault
 
 TIMERS_LOCK = 0x6F726368_03
 _ADMISSION_LOCK = 0x6F726368_04
-# Classes of locks: on a node's id, and on the mark of a secret key.
+# The classes of advisory locks: one for nodes' ids, and one for the fingerprints ("marks") of secret keys.
 NODE_LOCKS = 0x6F726301
 KEY_LOCKS = 0x6F726302
-# On SQLite, the running server keeps the mark of its key in this file instead.
+# On SQLite, the running server writes its key's fingerprint to this file, in place of taking a lock.
 _MARK_FILE = "server.key-mark"
 
-# The first with `idle_session_timeout`, which frees the locks of a node that is frozen.
+# This is the first version with `idle_session_timeout`, which releases the locks of a frozen node.
 _OLDEST_POSTGRESQL = 14
 
-# The channel that every node listens on. Each also has one of its own.
+# The NOTIFY channel that every node listens on. Each node also has one of its own.
 EVERYONE = "orchestra"
-# With its id, the `application_name` of a node's sessions.
+# The `application_name` of a node's sessions is this prefix followed by the node's id.
 SESSION_PREFIX = "orchestra node "
 
-# Neither end may wait for ever on a machine that has vanished.
+# These timeouts keep a node from waiting for ever on a database machine that has vanished.
 CLIENT_TIMEOUTS = {
     "connect_timeout": 10,
     "keepalives_idle": 10,
@@ -44,7 +47,8 @@ CLIENT_TIMEOUTS = {
     "keepalives_count": 4,
     "tcp_user_timeout": 30_000,
 }
-# The other nodes end a frozen node's transactions much sooner. This is for when there are none.
+# These keep PostgreSQL from waiting for ever on a frozen or vanished node. They matter when it is the only node, since
+# other nodes end its transactions much sooner.
 SESSION_TIMEOUTS = (
     "SET idle_in_transaction_session_timeout = '60s'; "
     "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3"
@@ -52,7 +56,7 @@ SESSION_TIMEOUTS = (
 
 
 def holders_of(locks: int) -> str:
-    """SQL for the numbers that are locked in this class."""
+    """Returns SQL that selects the keys of the advisory locks that are held in one class."""
     return (
         f"SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = {locks} AND objsubid = 2 "
         "AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
@@ -68,13 +72,13 @@ def channel_of(node: int) -> str:
 
 
 def mark_of(vault: Vault) -> int:
-    """Tells one secret key from another, in the 31 bits that name a lock."""
+    """Returns a fingerprint of the secret key that fits in the 31 bits of an advisory lock's key."""
     return int.from_bytes(hmac.digest(vault.secret.encode(), b"node", "sha256")[:4]) >> 1
 
 
 @contextmanager
 def admitted(data: Path, engine: sa.Engine, vault: Vault) -> Iterator[None]:
-    """Refuses a server that cannot work beside those that are running."""
+    """Holds a running server's locks, or refuses a server that cannot work beside those that are already running."""
     with ExitStack() as held:
         try:
             held.enter_context(FileLock(data / SERVER_LOCK_FILE, timeout=2))
@@ -93,14 +97,14 @@ def admitted(data: Path, engine: sa.Engine, vault: Vault) -> Iterator[None]:
 
 
 def require_key_of_running_servers(data: Path, engine: sa.Engine, vault: Vault) -> None:
-    """Refuses a key other than a running server's, which could not open what is encrypted with it."""
+    """Refuses a secret key that differs from a running server's, which could not decrypt what that key encrypts."""
     if engine.name == "postgresql":
         with engine.connect() as connection:
             _require_same_key(connection, mark_of(vault))
         return
     try:
         if (data / _MARK_FILE).read_text() not in ("", str(mark_of(vault))):
-            # A server that was killed leaves the file, and no lock.
+            # A killed server leaves the file behind, so only the lock shows whether one is still running.
             with FileLock(data / SERVER_LOCK_FILE, timeout=0):
                 return
     except Timeout:
@@ -110,13 +114,16 @@ def require_key_of_running_servers(data: Path, engine: sa.Engine, vault: Vault) 
 
 
 def present_nodes(db: Reader) -> set[int]:
-    """As of now, whatever the snapshot. SQLite has none."""
+    """Returns the ids of the nodes that are present now, regardless of the snapshot. On SQLite there are none."""
     is_shared = db.connection.dialect.name == "postgresql"
     return set(db.connection.scalars(sa.text(holders_of(NODE_LOCKS)))) if is_shared else set()
 
 
 def name_sessions(engine: sa.Engine, node: int) -> None:
-    """From now on, so that other nodes can find this one's transactions if it freezes."""
+    """Gives the engine's future connections the node's name and timeouts, and drops those already in the pool.
+
+    The name lets other nodes find this one's transactions if it freezes.
+    """
 
     @sa.event.listens_for(engine, "do_connect")
     def name(_: object, __: object, ___: object, parameters: dict[str, Any]) -> None:
@@ -131,7 +138,7 @@ def name_sessions(engine: sa.Engine, node: int) -> None:
 
 
 def notify_everyone(db: Transaction, payloads: Iterable[str]) -> None:
-    """They arrive if the transaction commits, together and in order."""
+    """Sends payloads to every node. They arrive together and in order, and only if the transaction commits."""
     cursor = db.connection.connection.cursor()
     for payload in payloads:
         _notify(db.connection.dialect).run(cursor, [payload])

@@ -1,11 +1,11 @@
-"""Tells a database that is away or a disk that is full from a fault of ours."""
+"""Tells an outage, such as an unreachable database or a full disk, from a bug in Orchestra."""
 
 import errno
 import sqlite3
 
 import sqlalchemy as sa
 
-# The kinds of error that may be one.
+# The types of exception that may indicate an outage.
 SUSPECTS = (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError)
 
 _FULL = "the server's disk is full"
@@ -20,7 +20,7 @@ _OF_SQLITE = {
     sqlite3.SQLITE_BUSY: _BUSY,
     sqlite3.SQLITE_READONLY: _UNWRITABLE,
 }
-# By SQLSTATE, or its class.
+# The keys are SQLSTATE codes, or their two-character classes.
 _OF_POSTGRESQL = {
     "08": _AWAY,
     "25006": _UNWRITABLE,
@@ -34,7 +34,7 @@ _OF_POSTGRESQL = {
 
 
 def outage_of(error: BaseException) -> str | None:
-    """Its cause, in words that anyone may be shown. None for an error that waiting will not mend."""
+    """Describes the outage behind an error, in words that are safe to show anyone. None if waiting would not help."""
     match error:
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return _FULL
@@ -45,6 +45,6 @@ def outage_of(error: BaseException) -> str | None:
         case sa.exc.DBAPIError() if state := getattr(error.orig, "sqlstate", None):
             return _OF_POSTGRESQL.get(state) or _OF_POSTGRESQL.get(state[:2])
         case sa.exc.OperationalError():
-            # It has no state because PostgreSQL never answered.
+            # There is no SQLSTATE, because PostgreSQL never answered.
             return _AWAY
     return None

@@ -1,4 +1,7 @@
-"""Keeps a node's two long-lived connections to PostgreSQL. Import it only there: it needs the `postgres` extra."""
+"""Keeps a node's two long-lived connections to PostgreSQL: one holds its locks, and one listens for notifications.
+
+Import this module only when the database is PostgreSQL, because it needs the `postgres` extra.
+"""
 
 import asyncio
 import os
@@ -26,7 +29,8 @@ _BEAT = f"""
         ARRAY(SELECT DISTINCT substring(application_name FROM '^{SESSION_PREFIX}([0-9]+)$') FROM {_SESSIONS}),
         pg_notify(%(channel)s, '')
 """
-# A node that is only reconnecting has short transactions, and reads what it is sent.
+# Ends the sessions of stuck nodes. It spares a node that is only reconnecting, whose transactions are short and which
+# still reads what it is sent.
 _FENCE = f"""
     SELECT pg_terminate_backend(pid) FROM {_SESSIONS} AND usename = current_user AND application_name = ANY(%s)
     AND (xact_start < now() - interval '2 seconds' OR wait_event = 'ClientWrite')
@@ -38,26 +42,33 @@ _SEND = "SELECT count(pg_notify(channel, payload)) FROM unnest(%s::text[], %s::t
 class NodeList:
     leads: bool
     present: frozenset[int]
-    # Nodes that have lost their lock and still have sessions: frozen or cut off, and not dead.
+    # The nodes that have lost their lock but still have sessions, which means that they are frozen or cut off, not
+    # dead.
     stuck: frozenset[int]
 
 
 class Presence:
-    """Once the connection is lost, each method raises `Unavailable`."""
+    """A node's membership of the cluster. Once the connection is lost, each method raises `Unavailable`.
 
-    def __init__(self, voice: _Connection, ear: _Connection, node: int, patience_s: float) -> None:
+    `voice` is the connection that holds the locks and runs statements, and `ear` is the one that listens.
+    """
+
+    def __init__(self, voice: _Connection, ear: _Connection, node: int, timeout_s: float) -> None:
         self.lost = asyncio.Event()
-        self._voice, self._ear, self._node, self._patience_s = voice, ear, node, patience_s
+        self._voice, self._ear, self._node, self._timeout_s = voice, ear, node, timeout_s
         self._leads = False
         self._loop = asyncio.get_running_loop()
-        self._watchdog = self._loop.call_later(patience_s, self._cut)
+        self._watchdog = self._loop.call_later(timeout_s, self._cut)
 
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, engine: sa.Engine, node: int, key_mark: int, patience_s: float, hear: Callable[[str], None]
+        cls, engine: sa.Engine, node: int, key_mark: int, timeout_s: float, hear: Callable[[str], None]
     ) -> AsyncIterator["Presence"]:
-        """`beat` must be called well within `patience_s`, again and again."""
+        """Connects and takes the node's locks, then passes the payload of each notification to `hear`.
+
+        The caller must keep calling `beat`, at intervals well below `timeout_s`, or the connection is dropped.
+        """
         given = driver_parameters(engine)
         parameters: dict[str, Any] = nodes.CLIENT_TIMEOUTS | {**given, "application_name": f"{SESSION_PREFIX}{node}"}
         try:
@@ -66,10 +77,11 @@ class Presence:
                 for _ in ("voice", "ear"):
                     connections.append(connection := await _Connection.connect(autocommit=True, **parameters))
                     stack.push_async_callback(connection.close)
-                presence = cls(connections[0], connections[1], node, patience_s)
+                presence = cls(connections[0], connections[1], node, timeout_s)
                 stack.callback(lambda: presence._watchdog.cancel())
                 await presence._join(key_mark)
-                # libpq closes its own when the connection breaks, and that number may be another socket's at once.
+                # Watch a duplicate of the descriptor. libpq closes its own when the connection breaks, and another
+                # socket may get that number at once.
                 stack.callback(os.close, descriptor := os.dup(presence._ear.fileno()))
                 presence._loop.add_reader(descriptor, presence._read, descriptor, hear)
                 stack.callback(presence._loop.remove_reader, descriptor)
@@ -78,7 +90,10 @@ class Presence:
             raise _outage(error) from None
 
     async def beat(self) -> NodeList:
-        """Keeps the locks, takes the timers' if it is free, and ends the transactions of nodes that are stuck."""
+        """Sends a heartbeat, which keeps the node's locks, and returns which nodes are present.
+
+        It also takes the timers' lock if that is free, and ends the transactions of stuck nodes.
+        """
         leads, present, named, _ = await self._ask(_BEAT, {"leads": self._leads, "channel": channel_of(self._node)})
         self._leads = leads
         if stuck := frozenset(int(node) for node in named if node).difference(present):
@@ -86,21 +101,21 @@ class Presence:
         return NodeList(leads, frozenset(present), stuck)
 
     async def send(self, notices: Sequence[tuple[str, str]]) -> None:
-        """Each a channel and a payload. They are one transaction, so they arrive together and in order."""
+        """Sends (channel, payload) notifications in one transaction, so that they arrive together and in order."""
         await self._ask(_SEND, [list(column) for column in zip(*notices, strict=True)])
 
     async def ticket(self) -> int:
-        """Higher than any that a node was given before."""
+        """Returns a number that is higher than any that this method has returned before, on any node."""
         [number] = await self._ask("SELECT txid_current()")
         return int(number)
 
     async def _join(self, key_mark: int) -> None:
-        # Listening comes first: what others send once they see this node must reach it.
+        # Listen before taking the locks, so that nothing is missed that other nodes send once they see this one.
         await self._ear.execute(
             f"{nodes.SESSION_TIMEOUTS}; SET idle_session_timeout = 0; "
             f"LISTEN {nodes.EVERYONE}; LISTEN {channel_of(self._node)}"
         )
-        await self._voice.execute(f"SET idle_session_timeout = {round(self._patience_s * 1000)}")
+        await self._voice.execute(f"SET idle_session_timeout = {round(self._timeout_s * 1000)}")
         taken = await self._ask(
             f"SELECT pg_try_advisory_lock_shared({SERVER_LOCK}), "
             f"pg_try_advisory_lock({NODE_LOCKS}, {self._node}), "
@@ -117,7 +132,7 @@ class Presence:
             raise _outage(error) from None
 
     def _read(self, descriptor: int, hear: Callable[[str], None]) -> None:
-        """Straight from libpq, since psycopg's own generator wakes ten times a second."""
+        """Reads notifications straight from libpq, because psycopg's own generator wakes ten times a second."""
         connection = self._ear.pgconn
         try:
             connection.consume_input()
@@ -129,12 +144,15 @@ class Presence:
             if notice.extra:
                 hear(notice.extra.decode(errors="replace"))
             else:
-                # The echo of a beat, which shows that both connections work.
+                # An empty payload is this node's own heartbeat, which shows that both connections work.
                 self._watchdog.cancel()
-                self._watchdog = self._loop.call_later(self._patience_s, self._cut)
+                self._watchdog = self._loop.call_later(self._timeout_s, self._cut)
 
     def _cut(self) -> None:
-        """Unlike closing, this also ends a statement that waits for a database that will never answer."""
+        """Marks the connection as lost, and shuts down the socket of the connection that holds the locks.
+
+        Unlike closing, a shutdown also ends a statement that is waiting for a database that will never answer.
+        """
         self.lost.set()
         with suppress(psycopg.Error, OSError), socket.socket(fileno=os.dup(self._voice.fileno())) as end:
             end.shutdown(socket.SHUT_RDWR)

@@ -1,14 +1,14 @@
-"""The index of messages: FTS5 on SQLite, and a GIN index of `tsvector` on PostgreSQL.
+"""Maintains the full-text index of messages: FTS5 on SQLite, and a GIN index of `tsvector` on PostgreSQL.
 
 Neither engine can stop early on a common word: GIN has no order, and both gather every term that starts with a prefix
-before they give a row. So messages stand on *shelves* by their ids, and every term starts with its shelf's character.
-A search asks one shelf after another, and stops when its page is full.
+before they return a row. So messages are divided into *partitions* by their ids, and every term starts with its
+partition's character. A search queries one partition after another, and stops when its page is full.
 
-Each message also has a term for its *scope*, which is its channel and lane. With it, the engine skips what a member
-of a few channels may not read. `finding.py` asks the index.
+Each message also has a term for its *scope*, which is its channel and lane. With it, the engine skips what a member of
+a few channels may not read. `search_query.py` queries the index.
 
 Questions and approvals are far fewer, since each waits for a human. Their terms are a plain column of `card_items`,
-which a search reads through, and which backups copy like any other.
+which a search scans, and which backups copy like any other.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ from orchestra.store.tables.approvals import Card, CardItem, item_id
 from orchestra.store.tables.messages import Message
 
 PARTITION = 32_768
-# No text gives a term with one of these in it.
+# These characters are safe as markers, because no term that comes from text contains them.
 _BREAK, SCOPE = "\u2016", "\u2020"
 # PostgreSQL refuses a `tsvector` of 1 MiB.
 _DISTINCT_BYTES = 900_000
@@ -42,7 +42,7 @@ _ADD = {
 
 
 def is_modelled(name: str | None, kind: str, _parents: object) -> bool:
-    """For Alembic, which would drop the index because no class describes it."""
+    """Tells Alembic to ignore the index's tables, which it would otherwise drop because no class describes them."""
     return not (kind == "table" and name and name.startswith("message_index"))
 
 
@@ -55,7 +55,7 @@ def index(db: Transaction, message: Message) -> None:
 
 
 def add_card_item(db: Transaction, card: Card, seq: int, *, is_response: bool, by_rule: bool = False) -> None:
-    """Gives what a card asks, or a human's response to it, its place in the conversation and in searches."""
+    """Records a card's request, or a human's response to it, as an item that transcripts list and search can find."""
     db.insert(
         CardItem,
         id=item_id(card.id, is_response=is_response),
@@ -71,16 +71,17 @@ def add_card_item(db: Transaction, card: Card, seq: int, *, is_response: bool, b
 
 
 def index_card(db: Transaction, card: Card) -> None:
-    """Makes search find a card by what it holds now, and by nothing that it held before.
+    """Replaces a card's search terms with those of its current text.
 
-    Call it with the updated row, after its `tool`, `text`, `options` or `answer` changed. It needs no `forget_cards`.
+    Call it with the updated row, after its `tool`, `text`, `options` or `answer` changed. There is no need to call
+    `forget_cards` first.
     """
     for item in db.find(CardItem, card_id=card.id, by_rule=False):
         db.update(item, terms=item_terms(card, is_response=item.id == item_id(card.id, is_response=True)))
 
 
 def forget_cards(db: Transaction, card_ids: Sequence[int]) -> None:
-    """Takes cards out of searches, before or after their text changes. `index_card` puts one back."""
+    """Clears the search terms of cards, before or after their text changes. `index_card` restores them."""
     items = table_of(CardItem)
     for start in range(0, len(card_ids), _BATCH):
         db.connection.execute(
@@ -89,13 +90,13 @@ def forget_cards(db: Transaction, card_ids: Sequence[int]) -> None:
 
 
 def item_terms(card: Card | sa.Row[Any], *, is_response: bool) -> str:
-    """The terms of a card's item, each with a space on both sides."""
+    """Returns the search terms of a card's request or response as one string, with a space on both sides of each."""
     texts = [card.answer] if is_response else [card.tool, card.text, *card.options]
     return f" {_BREAK}".join(f" {run} " for run in _distinct_runs(texts))
 
 
 def index_all(db: Transaction) -> None:
-    """Fills an empty index."""
+    """Adds every message to the index, which must be empty."""
     after = 0
     in_order = INDEXED.order_by(_MESSAGES.c.id).limit(_BATCH)
     while rows := db.connection.execute(in_order.where(_MESSAGES.c.id > after)).all():
@@ -104,13 +105,13 @@ def index_all(db: Transaction) -> None:
 
 
 def size(db: Reader) -> int:
-    """The number of messages in the index."""
+    """Counts the messages in the index."""
     table = "message_index_docsize" if db.connection.dialect.name == "sqlite" else "message_index"
     return db.connection.execute(sa.select(sa.func.count()).select_from(sa.table(table))).scalar_one()
 
 
 def complete(db: Transaction) -> None:
-    """For a copy of a database that may have come without its index."""
+    """Rebuilds the index unless it has as many entries as there are messages. A restored database may lack it."""
     if size(db) != db.connection.scalar(sa.select(sa.func.count()).select_from(_MESSAGES)):
         rebuild(db)
 
@@ -120,7 +121,7 @@ def rebuild(db: Transaction) -> None:
     if db.connection.dialect.name == "sqlite":
         index_all(db)
         return
-    # GIN is built from all rows at once many times faster than it is added to.
+    # Building a GIN index over all rows at once is many times faster than adding them to an existing one.
     execute = db.connection.exec_driver_sql
     definition = execute("SELECT pg_get_indexdef('message_terms'::regclass)").scalar_one()
     execute("DROP INDEX message_terms")
@@ -129,7 +130,10 @@ def rebuild(db: Transaction) -> None:
 
 
 def forget(db: Transaction, message_ids: Sequence[int]) -> None:
-    """Call it before the messages' text or attachments change, or their rows go. A second call does nothing."""
+    """Removes messages from the index, and skips those that are not in it.
+
+    Call it before their text or attachments change or their rows are deleted, because FTS5 needs the old terms.
+    """
     is_sqlite, execute = db.connection.dialect.name == "sqlite", db.connection.execute
     entries = sa.table("message_index", sa.column("rowid" if is_sqlite else "id"))
     [key] = entries.c
@@ -171,7 +175,7 @@ def _distinct_runs(texts: Iterable[str]) -> Iterable[str]:
 
 
 def _fitted(terms: list[str]) -> Iterable[str]:
-    """Only text that was made to overflow does."""
+    """Truncates a message's terms to fit in a `tsvector`. Only text that was crafted to overflow one is affected."""
     room, seen = _DISTINCT_BYTES, set()
     for term in terms:
         if term not in seen:

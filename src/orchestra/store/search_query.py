@@ -1,4 +1,4 @@
-"""Asks one shelf of the index of messages, or the terms of card items. `search.py` describes both."""
+"""Searches one partition of the message index, or the terms of card items. `search.py` describes both."""
 
 from collections.abc import Collection
 
@@ -9,13 +9,13 @@ from orchestra.store.rows import Reader, table_of
 from orchestra.store.search import INDEXED, SCOPE, entry_of, partition_of
 from orchestra.store.tables.approvals import CardItem
 
-# With more scopes than this, looking each one up costs more than it saves. So it does with more terms that start alike.
+# Looking up each scope as a term, or each completion of a prefix, costs more than it saves beyond these numbers.
 _SCOPE_TERMS = {"sqlite": 64, "postgresql": 1_000}
 _COMPLETIONS = 12
-# So many messages, or characters, are read here faster than FTS5 gathers a common start.
+# Up to this many messages and characters, matching in Python is faster than having FTS5 expand a common prefix.
 _FEW_MESSAGES, _FEW_CHARS = 16, 20_000
 _LAST = "\U0010ffff" * 2
-# The terms from ?1 to ?2. It leaps from each to the next, where a plain scan would read every place that a term is in.
+# Selects the distinct terms from ?1 to ?2. It seeks from each to the next, since a scan would read every occurrence.
 _STARTING = """
     WITH RECURSIVE found (term) AS (
         SELECT (SELECT term FROM message_terms WHERE term >= ?1 LIMIT 1)
@@ -28,7 +28,11 @@ _STARTING = """
 
 
 def prepare(db: Reader) -> None:
-    """Before `find`. PostgreSQL cannot guess how common a term is, and any plan without the index is far slower."""
+    """Sets up the connection for `find`, which must not be called without it.
+
+    SQLite gets a table of the index's terms. PostgreSQL is made to use the index: it cannot estimate how common a term
+    is, and any other plan is far slower.
+    """
     db.connection.exec_driver_sql(
         "CREATE VIRTUAL TABLE IF NOT EXISTS temp.message_terms USING fts5vocab(main, message_index, instance)"
         if db.connection.dialect.name == "sqlite"
@@ -37,7 +41,10 @@ def prepare(db: Reader) -> None:
 
 
 def find(db: Reader, query: Query, scopes: Collection[int] | None, ids: range, limit: int) -> list[int]:
-    """The first matches among `ids`, which lie on one shelf and may run backwards. With no `scopes`, in any."""
+    """Returns the ids of the first `limit` matching messages among `ids`, in that range's order.
+
+    `ids` must lie within one partition, and may run backwards. If `scopes` is None, every scope is searched.
+    """
     partition = partition_of(ids[0])
     if scopes is not None and len(scopes) <= _SCOPE_TERMS[db.connection.dialect.name]:
         query, scopes = (*query, tuple(Phrase((f"{SCOPE}{scope}",), is_open=False) for scope in scopes)), None
@@ -51,15 +58,17 @@ def find(db: Reader, query: Query, scopes: Collection[int] | None, ids: range, l
 
 
 def matches_item(query: Query) -> sa.ColumnElement[bool]:
-    """Selects the card items that match."""
+    """Returns a condition that selects the card items that match a query."""
     terms = table_of(CardItem).c.terms
     return sa.and_(*(sa.or_(*(terms.contains(_spelled(each), autoescape=True) for each in group)) for group in query))
 
 
 def _find_in_sqlite(db: Reader, query: Query, scopes: Collection[int] | None, ids: range, limit: int) -> list[int]:
-    """FTS5 skips through the messages of a whole term, but reads all those of a start before it gives the first.
+    """Searches FTS5, and avoids prefix queries where it can.
 
-    So a start is spelled out as the terms that have it. If there are many, the rest of the query goes first.
+    FTS5 skips through the matches of a whole term, but reads all those of a prefix before it returns the first. So a
+    prefix is expanded into the terms that start with it. If there are too many, the rest of the query runs first, and a
+    few candidates are checked in Python.
     """
     groups = []
     for group in query:
@@ -83,7 +92,7 @@ def _completions(db: Reader, phrase: Phrase) -> list[Phrase]:
 
 
 def _matching(db: Reader, query: Query, ids: list[int]) -> set[int] | None:
-    """None if the messages are too long to be worth it."""
+    """Checks in Python which of these messages match the query. Returns None if they are too long to be worth it."""
     rows = db.connection.execute(INDEXED.where(INDEXED.selected_columns.id.in_(ids))).all() if ids else []
     if sum(len(row.text) for row in rows) > _FEW_CHARS:
         return None
@@ -92,7 +101,7 @@ def _matching(db: Reader, query: Query, ids: list[int]) -> set[int] | None:
 
 
 def _spelled(phrase: Phrase) -> str:
-    """As it stands among a message's terms."""
+    """Returns a phrase as the substring to look for in a string of space-separated terms."""
     return f" {' '.join(phrase.terms)}{'' if phrase.is_open else ' '}"
 
 
@@ -115,7 +124,10 @@ def _ask_sqlite(query: Query, scopes: str | None) -> tuple[str, dict[str, object
 
 
 def _ask_postgresql(query: Query, scopes: str | None) -> tuple[str, dict[str, object]]:
-    """A `tsvector` loses the positions in a long text. So the index finds the terms, and `LIKE` checks their order."""
+    """Builds the first part of the search statement for PostgreSQL, with its parameters.
+
+    A `tsvector` loses the positions in a long text. So the index finds the terms, and `LIKE` checks their order.
+    """
     match = " & ".join(
         "(" + " | ".join(" & ".join(f"'{term}'" for term in each.terms) + ":*" * each.is_open for each in group) + ")"
         for group in query

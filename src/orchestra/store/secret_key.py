@@ -1,4 +1,4 @@
-"""Finds the installation's secret key, and refuses one that does not open what the database holds."""
+"""Finds the installation's secret key, and refuses one that does not decrypt the stored credentials."""
 
 import json
 import secrets
@@ -16,7 +16,7 @@ from orchestra.store.engine import migration_lock
 from orchestra.store.nodes import require_key_of_running_servers
 from orchestra.store.vault import KEY_FILE, Vault
 
-# The tables that hold credentials, each with the words for one of its rows.
+# The tables that hold credentials, each with a template that names one of its rows for a person.
 _OWNERS = {
     "agents": "the agent @{handle}",
     "projects": "the project {name}",
@@ -71,7 +71,10 @@ def save_key(data: Path, key: str) -> None:
 
 
 def fits(key: str | None, engine: sa.Engine) -> bool:
-    """Whether the key opens any stored credential, or none is stored. After a reset, some stay under the lost key."""
+    """Whether the key decrypts at least one stored credential, or none is stored.
+
+    One is enough, because after a key reset some credentials remain encrypted with the lost key.
+    """
     stored, vault = credentials_in(engine), Vault(key or "")
     return not stored or (key is not None and any(vault.opens(each.sealed) for each in stored))
 

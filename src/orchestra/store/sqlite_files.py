@@ -1,4 +1,4 @@
-"""Copies a SQLite database as a file, and keeps the copy from before an upgrade for a week."""
+"""Copies a SQLite database as a file, and keeps the backup from before an upgrade for a week."""
 
 import shutil
 import sqlite3
@@ -13,15 +13,19 @@ from orchestra.disk import flush
 
 DATABASE_FILE = "orchestra.db"
 BACKUPS = "backups"
-# No redaction reaches a copy, so it must not stay for long.
+# Redactions do not reach a backup, so it must not be kept for long.
 KEEP_DAYS = 7
 _BEFORE_UPGRADE = "before-upgrade-"
-# For every connection, since any may run a checkpoint. Without the last two, macOS leaves commits in the drive's cache.
+# Every connection needs these settings, since any may run a checkpoint. Without the last two, macOS leaves commits in
+# the drive's cache.
 DURABLE = "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA checkpoint_fullfsync=ON"
 
 
 def snapshot(source: Path, target: Path) -> None:
-    """Of one moment, without holding up a writer. It has no free pages, and needs no other file."""
+    """Writes a consistent copy of a SQLite database, without blocking its writers.
+
+    The copy has no free pages and needs no write-ahead log.
+    """
     target.touch(mode=0o600, exist_ok=False)
     with closing(sqlite3.connect(source, timeout=30, isolation_level=None)) as connection:
         connection.executescript(DURABLE)
@@ -31,7 +35,7 @@ def snapshot(source: Path, target: Path) -> None:
 def empty_log(database: sa.URL) -> None:
     """Empties SQLite's write-ahead log, which holds earlier versions of the rows that an erasure has changed.
 
-    Writers wait meanwhile, so it gives up soon if a long read is in the way. Later writes then overwrite the log.
+    Writers wait meanwhile, so it gives up quickly if a long read is in the way. Later writes then overwrite the log.
     """
     if database.get_backend_name() == "sqlite" and database.database:
         with closing(sqlite3.connect(database.database, timeout=0.5, isolation_level=None)) as connection:
@@ -39,7 +43,10 @@ def empty_log(database: sa.URL) -> None:
 
 
 def copy_before_upgrade(data: Path, revision: str) -> None:
-    """The caller holds the database's write lock, so the copy has every commit of the old release."""
+    """Backs up the SQLite database before its schema is upgraded.
+
+    The caller must hold the database's write lock, so that the backup has every commit of the old release.
+    """
     source, folder = data / DATABASE_FILE, data / BACKUPS / f"{_BEFORE_UPGRADE}{revision}"
     draft, size = folder / "draft", source.stat().st_size
     try:

@@ -1,4 +1,4 @@
-"""Encrypts provider keys, so that a copy of the database alone gives none away."""
+"""Encrypts ("seals") stored credentials, so that a copy of the database alone reveals none of them."""
 
 import base64
 import hashlib
@@ -23,7 +23,10 @@ class Vault:
         return self._fernet.encrypt(text.encode()).decode()
 
     def reseal(self, text: str, stored: str | None) -> str:
-        """Sealing gives other bytes each time, which would look like a new credential."""
+        """Encrypts a text, but returns the `stored` ciphertext if that already holds the same text.
+
+        Encryption gives different bytes each time, which would look like a changed credential.
+        """
         with suppress(Unavailable):
             if stored and self.unseal(stored) == text:
                 return stored
@@ -36,7 +39,7 @@ class Vault:
         return False
 
     def unseal_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """Of a runner or an MCP server."""
+        """Returns the settings of a runner or an MCP server with their secret values decrypted."""
         sealed = SECRET_FIELDS & settings.keys()
         return {
             **settings,

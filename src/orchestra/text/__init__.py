@@ -1,1 +1,1 @@
-"""Text for models and pages: preambles, prompts, envelopes and Markdown."""
+"""Writes text for models and pages: preambles, prompts, envelopes and Markdown."""

@@ -25,7 +25,7 @@ MASKED = (
 
 
 def caption(item: MessageView) -> str:
-    """What the item is and how its card ended, as in "approval, declined". Empty for a message."""
+    """Returns a card item's kind and its card's outcome, as in "approval, declined". Empty for a plain message."""
     if (card := item.card) is None:
         return ""
     if item.kind == "answer":
@@ -34,14 +34,17 @@ def caption(item: MessageView) -> str:
 
 
 def details(item: MessageView) -> list[tuple[str, str]]:
-    """What a card shows besides its text, each with a label."""
+    """Returns what a card shows besides its text, as (label, text) pairs."""
     if item.card and item.kind == "question":
         return [("Option", option) for option in item.card.options]
     return [("Tool", item.card.tool)] if item.card and item.kind == "approval" and item.card.tool else []
 
 
 def for_agents(item: MessageView) -> str:
-    """The item's text in an agent's transcript. It leaves out a request's state, since a file is only appended to."""
+    """Formats a card item for an agent's transcript.
+
+    A request's state is left out, because it can change and a transcript file is only ever appended to.
+    """
     seq, state = (item.card.seq, item.card.state) if item.card else (item.seq, "")
     heading = {
         "question": "Question to the humans",
@@ -53,7 +56,7 @@ def for_agents(item: MessageView) -> str:
 
 
 class CardFacts(Protocol):
-    """What this module reads of a stored card."""
+    """The fields of a stored card that this module reads."""
 
     @property
     def kind(self) -> str: ...
@@ -82,7 +85,7 @@ def decision_text(card: CardFacts) -> Passage:
 
 
 def recalled(card: CardFacts) -> Passage:
-    """Reminds a replay of a card that an earlier attempt opened."""
+    """Writes the text that tells a replayed turn about a card that an earlier attempt opened."""
     if card.state == "pending":
         news = Passage("It is still open. To wait for it, make the same call again, word for word.")
     elif card.kind == "approval" and card.state == "accepted":

@@ -33,7 +33,7 @@ _WHY_KEPT = {
 
 
 def write_crew_file(sections: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> str:
-    """Fields that have their default are left out."""
+    """Writes settings as the TOML text of a crew file, leaving out the fields that have their default value."""
     parts = []
     for section, tables in sections.items():
         for name, settings in tables.items():
@@ -48,7 +48,7 @@ def write_crew_file(sections: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> 
 
 
 def merge_lines(merge: Merge, *, with_changes: bool) -> list[str]:
-    """The indented lines under an agent, channel, project or schedule."""
+    """Returns the indented lines that `orchestra apply` prints under an agent, channel, project or schedule."""
     lines = [_change(change) for change in merge.changes] if with_changes else []
     lines += [kept_line(kept) for kept in merge.kept]
     lines += [f"{'.'.join(path)}: not set, because no value is stored. Give it one" for path in merge.missing]
@@ -56,7 +56,10 @@ def merge_lines(merge: Merge, *, with_changes: bool) -> list[str]:
 
 
 def _toml(document: dict[str, Any]) -> str:
-    """A string of several lines is easier to edit, but it cannot hold a carriage return before a line feed."""
+    """Serialises a document as TOML, with multi-line strings unless they would change a value.
+
+    A multi-line string is easier to edit, but it cannot hold a carriage return before a line feed.
+    """
     readable = tomli_w.dumps(document, multiline_strings=True)
     return readable if tomllib.loads(readable) == document else tomli_w.dumps(document)
 
@@ -100,7 +103,7 @@ def kept_line(kept: Kept) -> str:
 
 
 def _items(old: Any, new: Any, more: str, fewer: str) -> str:
-    """How one list differs from another. Empty if they are not lists, or have the same items."""
+    """Describes how one list differs from another. Empty if they are not both lists, or have the same items."""
     if not (isinstance(old, list) and isinstance(new, list)):
         return ""
     groups = {more: [item for item in new if item not in old], fewer: [item for item in old if item not in new]}
@@ -112,7 +115,7 @@ def _shown(value: Any) -> str:
         return "(unset)"
     if isinstance(value, Secret | Marker):
         return "(a secret)"
-    # It is someone's text, and must not drive the terminal.
+    # Escape unprintable characters, so that someone's text cannot send control sequences to the terminal.
     written = json.dumps(value, ensure_ascii=False)
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in written)
 

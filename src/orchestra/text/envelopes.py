@@ -1,4 +1,4 @@
-"""Frames foreign text for a model, so that nothing inside can pose as something outside."""
+"""Wraps untrusted text in tags for a model, so that nothing inside them can pose as something outside."""
 
 import secrets
 
@@ -8,13 +8,19 @@ JOB_AUTHOR = "a program that you started"
 
 
 def message(text: str, **header: str) -> str:
-    """The plain tag costs fewer tokens; a nonce is needed only when the text could close or imitate it."""
+    """Wraps a message in a `message` tag, with `header` as its attributes.
+
+    The plain tag costs fewer tokens, so a nonce is added only when the text could close or imitate it.
+    """
     tag = f"message-{_nonce(text)}" if "message" in text.lower() and "<" in text else "message"
     return f"<{tag}{_attributes(header)}>\n{text}\n</{tag}>"
 
 
 def envelope(text: str, *, author: str, about: str) -> str:
-    """For automated text: crew reports, notices, webhooks and what jobs print."""
+    """Wraps automated text in a tag that says that no human wrote it.
+
+    Crew reports, notices, webhooks' posts and jobs' output are all automated text.
+    """
     tag = f"automated-{_nonce(text + about)}"
     return (
         f"<{tag}{_attributes({'about': about})}>\n"

@@ -1,4 +1,4 @@
-"""A transcript as a file. In every format, what people and agents wrote cannot become the file's structure."""
+"""Formats a transcript as a file. In every format, what people and agents wrote cannot alter the file's structure."""
 
 import csv
 import io
@@ -22,14 +22,15 @@ _COLUMNS = (
     "id seq channel lane created_at author author_kind text recipients attachments reply_to turn_id source redacted_by"
     " kind state tool options"
 )
-# A spreadsheet would run it, or turn it into a number or a date that reads differently. A cell that starts with an
-# apostrophe gets another, so that taking one off always gives the text back.
+# Matches a cell that needs a leading apostrophe, because a spreadsheet would run it as a formula, or turn it into a
+# number or a date that reads differently. A cell that starts with an apostrophe gets another, so that taking one off
+# always gives the text back.
 _NOT_KEPT = re.compile(
     r"[\t\r\n']|[\s\ufeff\u200b]*[-=+@\uff0b\uff0d\uff1d\uff20]|(?![1-9]\d{0,10}\Z|0\Z)[\d\s.,:/%$eE+-]+\Z"
 )
 _MARKUP = re.compile(r"[\\`*_\[\]<>&~|#$]")
 _BACKTICKS = re.compile(r"`{3,}")
-# Markdown would make one paragraph of this, and nothing more.
+# Matches text that Markdown would render as one plain paragraph, so that rendering can be skipped.
 _PLAIN = re.compile(r"[^\W\d_](?:[^\W_]|[ ,.;!?'\"()@-])*")
 
 
@@ -55,7 +56,7 @@ class Layout:
 
 
 def _json_line(message: MessageView) -> str:
-    """Some readers end a line at these three as well."""
+    """Formats a message as one line of JSON, escaping three Unicode characters at which some readers split lines."""
     line = message.model_dump_json()
     return line.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029") + "\n"
 
@@ -129,7 +130,7 @@ def _template(name: str) -> Template:
 LAYOUTS: dict[Format, Layout] = {
     "jsonl": Layout("application/x-ndjson", lambda _: "", _json_line),
     "md": Layout("text/markdown", lambda it: f"# {_inline(it.channel)}\n\n{_inline(it.summary)}\n", _markdown_section),
-    # Without the byte order mark, Excel does not read it as UTF-8.
+    # Without the byte order mark, Excel does not read the file as UTF-8.
     "csv": Layout("text/csv", lambda _: f"\ufeff{_COLUMNS.replace(' ', ',')}\r\n", _csv_row),
     "html": Layout(
         "text/html",

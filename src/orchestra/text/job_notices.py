@@ -1,4 +1,4 @@
-"""What an agent is told of its jobs and monitors. The caller frames it."""
+"""Writes the notices that tell an agent about its jobs and monitors. The caller wraps them in an envelope."""
 
 from orchestra.core import limits
 from orchestra.core.types import JobEnding, JobKind
@@ -24,7 +24,7 @@ def outcome(ending: JobEnding, exit_code: int | None) -> str:
 def ended(kind: JobKind, job_id: int, end: JobEnd, *, has_pattern: bool) -> str:
     unmatched = ", before its pattern matched" if has_pattern and end.ending in ("exited", "timed_out") else ""
     parts = [f"The {kind} {job_id} {outcome(end.ending, end.exit_code)}{unmatched}.", end.detail[:_DETAIL_CHARS]]
-    # Batches have told a monitor's lines already, unless the last of them died with the host.
+    # The agent has already had a monitor's lines in batches, unless the last batch was lost with the host.
     if kind == "job" or has_pattern or end.ending in ("lost", "failed"):
         parts += [_tail(job_id, "stdout", end.stdout), _tail(job_id, "stderr", end.stderr)]
     return "\n\n".join(filter(None, parts))

@@ -1,6 +1,6 @@
-"""Markdown as HTML that is safe to put in a page.
+"""Renders Markdown as HTML that is safe to put in a page.
 
-It uses the parser and the scan that route mentions, so a name is highlighted exactly where it counts as one.
+It uses the same parser and scan as the routing of mentions, so a name is highlighted exactly where it counts as one.
 """
 
 import re
@@ -20,8 +20,8 @@ from pygments.token import Comment, Generic, Keyword, Name, Number, String
 from orchestra.core.messages.markdown import markdown_parser
 from orchestra.core.messages.mentions import resolve, scan, spelling
 
-# A regular expression holds the interpreter while it runs, on any thread, and those of lexers and of the link finder
-# are slow on text that is made to be. So they get short inputs, and a budget of time for each text.
+# A regular expression holds the GIL while it runs, on any thread, and those of the lexers and the link finder are slow
+# on crafted text. So they get only short inputs, and a time budget for each text.
 _LONGEST_COLOURED = 12_000
 _LONGEST_COLOURED_LINE = 400
 _LONGEST_LINKED = 3_000
@@ -65,7 +65,7 @@ def render_markdown(text: str, mentionable: Collection[str]) -> str:
         if token.tag == "blockquote":
             quotes += token.nesting
         elif style := token.attrs.pop("style", None):
-            # The page's policy allows no inline style.
+            # The page's Content Security Policy allows no inline style.
             token.attrs["align"] = str(style).removeprefix("text-align:")
         elif token.children:
             if not quotes:
@@ -78,7 +78,7 @@ def render_markdown(text: str, mentionable: Collection[str]) -> str:
 
 
 def _keep_numbers(tokens: list[Token]) -> None:
-    """Shows a list that skips or counts down with the numbers that were typed. One that repeats a number counts up."""
+    """Keeps the typed numbers of an ordered list that skips or counts down. A list that repeats a number counts up."""
     previous: dict[int, int] = {}
     for token in tokens:
         if token.type == "ordered_list_open":
@@ -91,7 +91,7 @@ def _keep_numbers(tokens: list[Token]) -> None:
 
 
 def _tick(first: Token) -> None:
-    """Draws the box of a task list's item."""
+    """Replaces the `[ ]` or `[x]` at the start of a task list's item with a checkbox character."""
     if first.type == "text" and (box := _BOXES.get(first.content[:4].lower())):
         first.content = box + first.content[3:]
 
@@ -153,7 +153,10 @@ def _parser() -> MarkdownIt:
 
 
 def _linker() -> MarkdownIt:
-    """Bare addresses become links only after parsing, so that they cannot change what counts as prose."""
+    """Builds the parser that turns bare URLs into links.
+
+    It runs only after the main parse, so that a URL cannot change what counts as prose.
+    """
     linker = MarkdownIt("js-default", {"linkify": True})
     assert linker.linkify, "linkify-it-py is a dependency"
     # Otherwise `setup.py` and `README.md` would be links.

@@ -30,14 +30,14 @@ class CheckoutFacts:
     name: str
     base: str
     branch: str
-    # The reader's own worktree, if it has one.
+    # The folder and branch of the agent's own worktree, if it has one.
     own_folder: str = ""
     own_branch: str = ""
 
 
 @dataclass(frozen=True)
 class Facts:
-    """The variables of every section. Admins' own sections use them, so none may be renamed."""
+    """The template variables of every preamble section. Admins' overrides use them, so none may be renamed."""
 
     role: Role
     me: Person
@@ -72,7 +72,11 @@ class Preambles:
         self._files = self._look()
 
     def render(self, facts: Facts) -> str:
-        """Before every turn, so it costs one look at the overrides unless they or the facts have changed."""
+        """Renders the preamble for these facts.
+
+        This runs before every turn, so it is cached: unless the overrides or the facts have changed, it only scans the
+        overrides' folder.
+        """
         if (files := self._look()) != self._files:
             self._templates.cache.clear()  # type: ignore[union-attr]
             self._rendered.cache_clear()
@@ -80,7 +84,10 @@ class Preambles:
         return self._rendered(facts)
 
     def session_key(self, facts: Facts) -> str:
-        """Changes with the preamble, except for who is in the channel. A coding agent keeps its session meanwhile."""
+        """Returns a hash of the preamble that ignores who is in the channel.
+
+        A coding agent keeps its session for as long as this hash stays the same.
+        """
         anyone = replace(facts, roster=(facts.me,), humans=(Person("human"),), owner="human")
         return hashlib.sha256(self.render(anyone).encode()).hexdigest()
 
@@ -102,7 +109,7 @@ class Preambles:
     def _look(self) -> set[tuple[str, str, int, int]]:
         files = set()
         for folder, folders, names in os.walk(self._overrides):
-            # Such as the .git of a folder that is kept in a repository.
+            # Skip hidden folders, such as the .git of overrides that are kept in a repository.
             folders[:] = [name for name in folders if not name.startswith(".")]
             for name in names:
                 with suppress(OSError):

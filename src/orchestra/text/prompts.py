@@ -23,7 +23,7 @@ MAY_BE_A_REPEAT = "This came before the restart. If you have it already, it is t
 
 @dataclass(frozen=True)
 class BacklogMessage:
-    """A message that was not for the agent."""
+    """A message in the channel that was not addressed to the agent."""
 
     author: str
     author_kind: AuthorKind
@@ -32,20 +32,20 @@ class BacklogMessage:
 
 @dataclass(frozen=True)
 class PromptInput:
-    """An input."""
+    """An input, with the text and details that a prompt needs to present it."""
 
     kind: InputKind
     sender: str
     body: Passage
     about: str = ""
     stopped: bool = False
-    # A monitor's lines or a webhook's post, of which thousands can pile up.
+    # Whether this is a monitor's lines or a webhook's post, of which thousands can pile up.
     is_chatter: bool = False
 
 
 @dataclass(frozen=True)
 class Backlog:
-    """What was said since the agent's last turn: before the newest message that wakes it, and after."""
+    """The messages since the agent's last turn, split into those before and after the newest one that wakes it."""
 
     before: Sequence[BacklogMessage] = ()
     after: Sequence[BacklogMessage] = ()
@@ -53,7 +53,10 @@ class Backlog:
 
 
 def fit(inputs: Sequence[PromptInput], tokens: int) -> tuple[list[PromptInput], int]:
-    """Returns what is kept, and how many were dropped. However much chatter there is, the rest has half of the room."""
+    """Shortens or drops inputs to fit a number of tokens, and returns those kept and the number dropped.
+
+    Inputs marked `is_chatter` get at most half of the tokens, so that they cannot crowd out the others.
+    """
     chatter = {place: heard for place, heard in enumerate(inputs) if heard.is_chatter}
     others = {place: heard for place, heard in enumerate(inputs) if not heard.is_chatter}
     for_chatter = min(sum(cost(heard.body) for heard in chatter.values()), tokens // 2)
@@ -62,7 +65,7 @@ def fit(inputs: Sequence[PromptInput], tokens: int) -> tuple[list[PromptInput], 
 
 
 def _within(inputs: dict[int, PromptInput], tokens: int) -> dict[int, PromptInput]:
-    """Shortens the longest inputs first. If that is not enough, drops some from the middle."""
+    """Fits inputs into `tokens` by shortening the longest first and, if need be, dropping some from the middle."""
     inwards = [place for ends in zip(inputs, reversed(inputs), strict=True) for place in ends][: len(inputs)]
     least = accumulate(min(cost(inputs[place].body), _LEAST_TOKENS) for place in inwards)
     kept = {place: inputs[place] for place in inwards[: max(2, sum(total <= tokens for total in least))]}
@@ -102,7 +105,10 @@ Calls = Sequence[tuple[str, str]]
 
 
 def replay(finished: Calls, unknown: Calls, never_ran: Calls, cards: Sequence[Passage | str] = ()) -> Passage:
-    """Follows the first prompt in the agent's history. Each call is a name and its arguments."""
+    """Writes the prompt for a replayed turn, which says what became of the interrupted attempt's tool calls.
+
+    It follows the turn's first prompt in the agent's history. Each call is a tool's name and its arguments.
+    """
     parts = ["You were restarted before you finished this turn, and none of your reply was posted."]
     for calls, heading in (
         (finished, "These tool calls finished, so do not repeat them:"),

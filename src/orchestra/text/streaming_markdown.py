@@ -9,13 +9,13 @@ from orchestra.text.markdown import render_markdown
 
 _BLOCKS = markdown_parser().disable("inline")
 _LINE_BREAK = re.compile(r"\r\n?|\n")
-# After a blank line, a start that cannot turn out to continue a list or a block of indented code.
+# Matches a character after a blank line that cannot turn out to continue a list or a block of indented code.
 _FRESH_START = re.compile(r"(?<=\n\n)[^\s\d*+-]")
 
 
 class StreamingMarkdown:
     def __init__(self) -> None:
-        # The processor time of the last rendering.
+        # The CPU time that the last call of `render` took.
         self.took_s = 0.0
         self._mentionable: frozenset[str] = frozenset()
         self._settled = self._settled_html = ""
@@ -34,7 +34,10 @@ class StreamingMarkdown:
 
 
 def _last_fresh_block(text: str) -> int:
-    """Where it starts, or 0. Only the parser knows whether a blank line is inside a fence."""
+    """Returns the offset of the last block that is independent of the text before it, or 0 if there is none.
+
+    This needs the parser, because only it knows whether a blank line is inside a code fence.
+    """
     if not _FRESH_START.search(text):
         return 0
     lines = [0, *(found.end() for found in _LINE_BREAK.finditer(text))]
@@ -42,7 +45,7 @@ def _last_fresh_block(text: str) -> int:
     for token in _BLOCKS.parse(text):
         if token.level == 0 and token.map:
             starts.append(lines[token.map[0]])
-        # A formula that is still open may yet take in the blocks after it.
+        # A math block that has not been closed may still absorb the blocks after it.
         if token.type == "inline" and not token.meta.get("is_math") and LONE_MATH_OPENER.search(token.content):
             break
     return max((start for start in starts if _FRESH_START.match(text, start)), default=0)

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from orchestra.core.automation import Topic, WebhookFormat
 
 _SECRET_PREFIX = "whsec_"
-# A block of Slack's holds 3,000 characters, and escaping can make five of one.
+# A Slack block holds 3,000 characters, and escaping can turn one character into five.
 _EXCERPT_CHARS = 590
 
 
@@ -21,7 +21,7 @@ class WebhookEvent:
     topic: Topic | Literal["test"]
     seq: int
     at: datetime
-    # Handles, names and keywords. Whatever someone was free to write is in `text`.
+    # `facts` holds only handles, names and keywords. Any free-form text goes in `text`.
     facts: dict[str, Any]
     text: str | None = None
 
@@ -53,7 +53,10 @@ def signed_headers(secret: str, webhook_id: str, now: datetime, body: bytes) -> 
 
 
 def _headline(news: WebhookEvent, channel: str) -> str:
-    """With no @, since `here` and `channel` are fine handles."""
+    """Writes a one-line summary of an event.
+
+    Handles get no @, because `here` and `channel` are valid handles, and `@here` could notify everyone in a chat app.
+    """
     facts = news.facts
     match news.topic:
         case "mention":
@@ -71,7 +74,10 @@ def _headline(news: WebhookEvent, channel: str) -> str:
 
 
 def _for_slack(headline: str, text: str | None, link: str) -> dict[str, Any]:
-    """Foreign text goes only into a plain block, where Slack reads no markup, and is escaped all the same."""
+    """Builds the payload for Slack.
+
+    Untrusted text goes only into a plain-text block, in which Slack reads no markup, and is escaped all the same.
+    """
     title = f"<{escape(link, quote=False)}|{headline}>"
     blocks = [{"type": "section", "text": {"type": "mrkdwn", "text": title, "verbatim": True}}]
     if text and (text := text.strip()):

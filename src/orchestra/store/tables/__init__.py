@@ -1,1 +1,1 @@
-"""The SQLModel tables, which Alembic compares the database with."""
+"""Defines the SQLModel tables, against which Alembic compares the database."""

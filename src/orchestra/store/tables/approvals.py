@@ -1,4 +1,4 @@
-"""Tables of what agents ask of humans."""
+"""Tables of the approvals and questions that agents put to humans, and of standing grants."""
 
 from datetime import datetime
 from typing import Any
@@ -12,7 +12,7 @@ from orchestra.store.tables.columns import Table, big, json, partial_index, word
 
 
 class Card(Table, table=True):
-    """An approval or a question. One that a rule decided is recorded too."""
+    """An agent's request for approval, or its question. A request that a rule decided is recorded too."""
 
     __tablename__ = "cards"
     __table_args__ = (
@@ -23,18 +23,18 @@ class Card(Table, table=True):
 
     id: int = big(primary_key=True)
     channel_id: int = big(foreign_key="channels.id")
-    # Of the event that announced it.
+    # The seq of the event that announced the card.
     seq: int = big()
     lane: Lane = word()
     kind: CardKind = word()
     agent: str = Field(foreign_key="agents.handle")
     turn_id: int = big(foreign_key="turns.id", index=True)
-    # The call that waits for it. A replay that asks for the same thing takes the card over.
+    # These two identify the tool call that waits for the card. A replay that asks for the same thing takes it over.
     attempt: int
     call_id: str
     effect: Effect = word(default="other")
     tool: str = ""
-    # The action or the question.
+    # The action to approve, or the question.
     text: str
     # For a request to publish: the parts that `text` is made of, as the fields of a `Publication`.
     publication: dict[str, Any] | None = json(default=None)
@@ -42,11 +42,11 @@ class Card(Table, table=True):
     state: CardState = word(default="pending")
     basis: Basis | None = word(default=None)
     decided_by: str | None = None
-    # A human's answer or comment, or the `deny` pattern.
+    # A human's answer or comment, or the `deny` pattern that refused the action.
     answer: str = ""
-    # Who took the answer or comment away.
+    # The handle of whoever redacted the answer or comment.
     redacted_by: str | None = None
-    # The agent has had the decision, so it cannot serve again.
+    # Whether the agent has been given the decision, which can be used only once.
     spent: bool = False
     created_at: datetime
     expires_at: datetime
@@ -54,7 +54,7 @@ class Card(Table, table=True):
 
 
 class CardItem(Table, table=True):
-    """The place in the conversation of what a card asks, or of a human's response to it. The text is the card's."""
+    """The position in the conversation of a card's request, or of a human's response. The text is in the card."""
 
     __tablename__ = "card_items"
     __table_args__ = (
@@ -63,28 +63,28 @@ class CardItem(Table, table=True):
         partial_index("card_items_among_messages", "after_message", "created_at", where="NOT by_rule"),
     )
 
-    # From `item_id`.
+    # The id is computed by `item_id`.
     id: int = big(primary_key=True, sa_column_kwargs={"autoincrement": False})
     card_id: int = big(foreign_key="cards.id", index=True)
     channel_id: int = big(foreign_key="channels.id")
     lane: Lane = word()
-    # Of the event that opened the card, or that ended it.
+    # The seq of the event that opened the card or, for a response, of the one that ended it.
     seq: int = big()
     created_at: datetime
-    # The id of the newest message in any channel at that moment. It orders search results.
+    # The id of the newest message in any channel when the item was created. It orders search results.
     after_message: int = big()
-    # A rule decided the card, so no human was asked. Only exports list such an item.
+    # Whether a rule decided the card, so that no human was asked. Only exports list such an item.
     by_rule: bool
-    # The words that search finds it by. They repeat the card's text: see `search.index_card`.
+    # The item's search terms. They repeat the card's text, and `search.index_card` keeps them up to date.
     terms: str = ""
 
 
-# Spelled as in the partial indexes, or SQLite would not use them.
+# This condition must be spelled exactly as in the partial indexes, or SQLite would not use them.
 PUT_TO_A_HUMAN: ColumnElement[bool] = literal_column("NOT by_rule")
 
 
 def item_id(card_id: int, *, is_response: bool) -> int:
-    """The id of a card's item. It is negative, so that no message has the same one."""
+    """Returns the id of a card's request or response item. It is negative, so that no message has the same id."""
     return -(2 * card_id + is_response)
 
 
@@ -92,7 +92,7 @@ class Grant(Table, table=True):
     """One command or tool that an agent may use in a channel without a card."""
 
     __tablename__ = "grants"
-    # By digest, since PostgreSQL cannot index a long text.
+    # The constraint uses the action's digest, because PostgreSQL cannot index a long text.
     __table_args__ = (UniqueConstraint("channel_id", "agent", "digest"), {"sqlite_autoincrement": True})
 
     id: int = big(primary_key=True)

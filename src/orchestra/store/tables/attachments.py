@@ -1,4 +1,4 @@
-"""Tables of attached files. Their bytes are here too, so that every node has them, and so does a backup."""
+"""Tables of attached files. Their bytes are in the database too, so that every node and every backup has them."""
 
 from datetime import datetime
 
@@ -7,9 +7,9 @@ from sqlmodel import Field
 
 from orchestra.store.tables.columns import Table, big
 
-# No write holds up the others for longer than this many bytes take.
+# Files are written in chunks of this size, so that a large upload does not block other writes for long.
 CHUNK_BYTES = 512 * 1024
-# The number of the chunk that holds an image's scaled copy, whole.
+# The number of the special chunk that holds the whole of an image's scaled copy.
 PICTURE = -1
 
 
@@ -19,15 +19,15 @@ class Attachment(Table, table=True):
     __table_args__ = (Index(None, "channel_id", "message_id"), {"sqlite_autoincrement": True})
 
     id: int = big(primary_key=True)
-    # Null once it is discarded: nobody can reach it, and its chunks wait to be swept.
+    # Null once the file is discarded. Nobody can then reach it, and its chunks are deleted later.
     channel_id: int | None = big(foreign_key="channels.id")
-    # Null until it is sent.
+    # Null until the file is sent in a message.
     message_id: int | None = big(default=None, foreign_key="messages.id", index=True)
     uploader: str
     name: str
     media_type: str
     size: int
-    # Of the scaled copy, which only a real image has.
+    # The dimensions of the scaled copy. Null unless the file is a valid image.
     width: int | None = None
     height: int | None = None
     is_whole: bool = False

@@ -1,4 +1,4 @@
-"""The table of who did what."""
+"""The table of the audit log."""
 
 from datetime import datetime
 from typing import Any
@@ -9,7 +9,7 @@ from orchestra.store.tables.columns import Table, big, json
 
 
 class AuditEntry(Table, table=True):
-    """Rows are only ever added, and hold no message text and no secret."""
+    """A record of who did what. Rows are only ever added, and hold no message text and no secret."""
 
     __tablename__ = "audit"
     __table_args__ = (Index(None, "what", "at"),)

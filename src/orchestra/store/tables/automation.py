@@ -11,7 +11,7 @@ from orchestra.store.tables.columns import Table, big, json, word
 
 
 class Automation(Table):
-    """What the three kinds share."""
+    """The columns that schedules, incoming webhooks and outgoing webhooks share."""
 
     noun: ClassVar[str]
 
@@ -19,12 +19,13 @@ class Automation(Table):
     channel_id: int = big(foreign_key="channels.id")
     name: str
     paused: bool
-    # Who last changed it, which decides whether it lapses (`core/automation.py`). `system` is a crew file.
+    # The handle of its last editor, or `system` for a crew file. It stops working ("lapses") if that person loses the
+    # access that it needs: see `core/automation.py`.
     set_by: str
 
 
 class Schedule(Automation, table=True):
-    """With `cron`, or a check-in with `quiet_minutes`."""
+    """A prompt that wakes an agent, either at the times in `cron` or, as a check-in, after `quiet_minutes` of quiet."""
 
     __tablename__ = "schedules"
     __table_args__ = (UniqueConstraint("channel_id", "name"),)
@@ -37,19 +38,20 @@ class Schedule(Automation, table=True):
     prompt: str
     # The fields that a crew file last set.
     applied: list[str] = json(default=[])
-    # When to look at it next, and the time that this was reckoned from: for a check-in, the start of the quiet.
+    # When the schedule is next due, and the time from which that was computed. For a check-in, the latter is when the
+    # channel fell quiet.
     due_at: datetime | None = Field(None, index=True)
     planned_at: datetime | None = Field(None, index=True)
-    # The channel's newest message when it was last looked at, and whether a newer one calls for another look.
+    # The channel's seq when the schedule was last evaluated, and whether a newer message triggers another evaluation.
     seen_seq: int = big(default=0)
     listens: bool = Field(False, index=True)
-    # The last `due_at` that was acted on. A clock that goes back does not bring it round again.
+    # The last `due_at` that was acted on. It keeps a run from being repeated if the clock is set back.
     spent_at: datetime | None = None
-    # Check-ins since a human last wrote.
+    # The number of check-ins since a human last wrote.
     in_a_row: int = 0
     ran_at: datetime | None = None
     skipped: str | None = None
-    # Of the last run that woke an agent.
+    # The chain and the turn of the last run that woke an agent.
     chain_id: int | None = big(default=None)
     turn_id: int | None = big(default=None)
 
@@ -63,7 +65,7 @@ class IncomingWebhook(Automation, table=True):
     digest: str = Field(unique=True)
     wakes: str | None
     last_post_at: datetime | None = None
-    # The rate limit's bucket, as of that post.
+    # The level of the rate limit's leaky bucket at `last_post_at`, in the seconds that it takes to drain.
     owed_s: float = 0
     turn_id: int | None = big(default=None)
 
@@ -75,17 +77,20 @@ class OutgoingWebhook(Automation, table=True):
 
     sealed_url: str
     host: str
-    # An admin gave an address that nobody else may. One that was public then must stay public.
+    # Whether the URL is an internal address, which only an admin may set. Any other must stay public at each delivery.
     is_internal: bool
     sealed_secret: str
     events: list[Topic] = json()
     format: WebhookFormat = word()
-    # The channel's events up to here have their deliveries.
+    # The seq up to which deliveries have been created for the channel's events.
     cursor: int = big()
 
 
 class Delivery(Table, table=True):
-    """Its body is written for each attempt, so text that has been redacted or erased since is not sent."""
+    """One event that an outgoing webhook has to report, and the outcome of its attempts.
+
+    The request's body is not stored but built for each attempt, so text that was redacted or erased since is not sent.
+    """
 
     __tablename__ = "deliveries"
     __table_args__ = (Index(None, "outgoing_id", "id"), {"sqlite_autoincrement": True})
@@ -95,12 +100,12 @@ class Delivery(Table, table=True):
     channel_id: int = big(foreign_key="channels.id")
     webhook_id: str
     event: Topic | Literal["test"] = word()
-    # Of the event that it reports.
+    # The seq of the event that the delivery reports.
     seq: int = big()
     state: DeliveryState = word(default="pending")
     attempts: int = 0
     status: int | None = None
     result: str = ""
     created_at: datetime
-    # Null once it has ended. During an attempt: when that may be taken for lost.
+    # When to try next, or null once the delivery has ended. During an attempt, it is when that attempt counts as lost.
     next_attempt_at: datetime | None = Field(index=True)

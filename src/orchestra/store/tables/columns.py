@@ -1,4 +1,4 @@
-"""Column types and naming that mean the same on SQLite and PostgreSQL."""
+"""Defines column types and a naming convention that work the same on SQLite and PostgreSQL."""
 
 import importlib
 import pkgutil
@@ -31,7 +31,7 @@ class Table(SQLModel):
 
 
 def every_table() -> MetaData:
-    """A table is known only once its module has been imported."""
+    """Returns the metadata of all tables, after importing their modules, which is what registers them."""
     for module in pkgutil.iter_modules(tables.__path__, f"{tables.__name__}."):
         importlib.import_module(module.name)
     return Table.metadata
@@ -42,7 +42,7 @@ def big(**options: Any) -> Any:
 
 
 def word(**options: Any) -> Any:
-    """For a `Literal` of strings. The set may grow without a migration."""
+    """Declares a text column for a `Literal` of strings, so that values can be added without a migration."""
     return Field(sa_type=Text, **options)
 
 

@@ -15,14 +15,14 @@ Kind = Literal["agent", "channel", "project", "schedule"]
 
 
 class Installation(Table, table=True):
-    """One row. Locking it orders the changes to the directory."""
+    """The single row of installation-wide state. Locking it serialises changes to people, agents and other settings."""
 
     __tablename__ = "installation"
 
     id: int = Field(primary_key=True)
-    # Raised by each command that writes beside a running server, which watches it.
+    # A counter that commands increment when they write to the database directly. A running server watches it.
     outside_writes: int = big(default=0)
-    # Where a server last listened, for the links that commands print.
+    # The URL at which a server last listened, for the links that commands print.
     url: str | None = None
 
 
@@ -43,7 +43,7 @@ class Human(Table, table=True):
     admin: bool
     password_hash: str | None = None
     created_at: datetime
-    # Someone who is disabled has no token, is no admin and owns no channel. Their memberships lie dormant.
+    # A disabled person has no token, is no admin and owns no channel. Their memberships are kept but have no effect.
     disabled_at: datetime | None = None
 
 
@@ -64,7 +64,7 @@ class Agent(Table, table=True):
     __tablename__ = "agents"
 
     handle: str = Field(primary_key=True, foreign_key="handles.handle")
-    # In these two, the values of `env` and `headers` are sealed.
+    # In `runner` and `mcp_servers`, the values of `env` and `headers` are encrypted.
     runner: RunnerSettings = json()
     mcp_servers: dict[str, Any] = json()
     sealed_api_key: str | None
@@ -82,12 +82,12 @@ class Agent(Table, table=True):
     # The fields that a crew file last set. `AppliedSettings` has what it set them to.
     applied: list[str] = json(default=[])
     created_at: datetime
-    # A deleted agent's row stays for its past to refer to. Its `handle` is then HANDLE~NUMBER.
+    # A deleted agent's row is kept, because its past work refers to it. Its `handle` becomes HANDLE~NUMBER.
     deleted_at: datetime | None = None
 
 
 class Channel(Table, table=True):
-    """Locking its row orders everything that happens in it."""
+    """A conversation between people and agents. Locking its row serialises everything that happens in it."""
 
     __tablename__ = "channels"
 
@@ -105,11 +105,11 @@ class Channel(Table, table=True):
     context: str
     projects: list[str] = json(default=[])
     checkouts: Checkouts = word(default="shared")
-    # For a task that an agent opened: where, and which agent.
+    # For a task: the channel from which it was opened, and the agent that opened it.
     parent_id: int | None = big(default=None, foreign_key="channels.id", index=True)
     opened_by: str | None = None
     applied: list[str] = json(default=[])
-    # Of its newest event, and of the newest message in its front lane.
+    # The seq of the channel's newest event, and that of the newest message in its front lane.
     seq: int = big(default=0)
     front_seq: int = big(default=0)
     created_at: datetime
@@ -117,7 +117,7 @@ class Channel(Table, table=True):
     budget_usd: float | None = None
     # A deleted channel is a closed one with no members and no text, named NAME~ID, which no route can ask for.
     deleted_at: datetime | None = None
-    # Retention has erased what is older than this.
+    # Retention has erased the channel's text up to this time.
     erased_until: datetime | None = None
 
 
@@ -133,16 +133,16 @@ class Membership(Table, table=True):
 
 
 class RosterEntry(Table, table=True):
-    """An agent in a channel. It stays when the agent leaves, so that one who returns goes on where it was."""
+    """An agent's place in a channel. The row is kept when the agent leaves, so that it can resume if it returns."""
 
     __tablename__ = "seats"
 
     channel_id: int = big(primary_key=True, foreign_key="channels.id")
     agent: str = Field(primary_key=True, foreign_key="agents.handle", index=True)
-    # Its place on the roster; null once it has left.
+    # The agent's position on the roster, or null once it has left.
     position: int | None
     generations: int = 0
-    # Its prompts have covered the channel up to here.
+    # The seq up to which the agent's prompts have included the channel's messages.
     heard_seq: int = big(default=0)
     responses: int = big(default=0)
     status: str = ""
@@ -151,7 +151,7 @@ class RosterEntry(Table, table=True):
 class Host(Table, table=True):
     __tablename__ = "hosts"
 
-    # NAME/ID. The name comes from the token, so a host cannot pose as one of another pool.
+    # The key is NAME/ID. The name comes from the token, so a host cannot pose as a member of another pool.
     key: str = Field(primary_key=True)
     name: str = Field(index=True)
     host_id: str
@@ -159,7 +159,8 @@ class Host(Table, table=True):
     connected: bool
     sandbox: Sandboxing = word(default="missing")
     presets: list[str] = json(default=[])
-    # The node that has its link, or had when that node vanished; and the link's number. A later one has a higher.
+    # The node that holds the host's connection (or held it when the node vanished), and that connection's number. A
+    # later connection has a higher number.
     node: int | None = big(default=None)
     link: int | None = big(default=None)
 
@@ -178,7 +179,10 @@ class HomeRemoval(Table, table=True):
 
 
 class Identity(Table, table=True):
-    """Only these two claims are sure to name one person for good. A name or an e-mail address can change hands."""
+    """Connects a person to their account at an OpenID Connect provider.
+
+    Only the issuer and subject claims identify a person for good. A name or an e-mail address can change hands.
+    """
 
     __tablename__ = "identities"
 
@@ -189,15 +193,15 @@ class Identity(Table, table=True):
 
 
 class AppliedSettings(Table, table=True):
-    """What a crew file last set in one agent, channel, project or schedule.
+    """The values that a crew file last set in one agent, channel, project or schedule.
 
-    The row outlasts what it describes, which is how `apply` knows that this was deleted elsewhere.
+    The row outlasts the thing that it describes, which is how `apply` knows that the thing was deleted elsewhere.
     """
 
     __tablename__ = "applied_settings"
 
     kind: Kind = word(primary_key=True)
-    # For a schedule, CHANNEL/NAME.
+    # The handle or name. For a schedule it is CHANNEL/NAME.
     name: str = Field(primary_key=True)
-    # By field, as `core/crew_file_merge.py` records them: the items of lists, and digests of all else.
+    # Each field's applied value, as `core/crew_file_merge.py` records it: the items of a list, or else a digest.
     base: dict[str, Any] = json()

@@ -11,7 +11,10 @@ ErasureKind = Literal["text", "channel", "old"]
 
 
 class Erasure(Table, table=True):
-    """Work for the database or for one host. The row goes when it is done; until then no turn starts there."""
+    """A pending erasure in the database or on one host.
+
+    The row is deleted when the work is done. Until then, no turn that could still be given the text starts.
+    """
 
     __tablename__ = "erasures"
     __table_args__ = ({"sqlite_autoincrement": True},)
@@ -19,12 +22,13 @@ class Erasure(Table, table=True):
     id: int = big(primary_key=True)
     kind: ErasureKind = word()
     channel_id: int = big(foreign_key="channels.id")
-    # The name that it holds up. A host knows a channel by that alone, so a new one of the same name waits too.
+    # The name of the channel whose turns must wait. Hosts know a channel only by name, so a new channel with the same
+    # name waits too.
     channel: str = Field(index=True)
-    # Null for the database's part.
+    # The host that has to erase its files, or null if the work is in the database.
     host: str | None = Field(default=None, foreign_key="hosts.key")
     by: str
-    # For retention: what is older than this goes.
+    # For retention (the kind `old`): text that is older than this time is erased.
     at: datetime
-    # For `text`: a `Removal`, as JSON.
+    # For the kind `text`: a `Removal`, as encrypted JSON.
     sealed_text: str | None = None

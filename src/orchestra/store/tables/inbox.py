@@ -1,4 +1,4 @@
-"""Tables of what needs a human."""
+"""Tables of people's inboxes and their push notifications."""
 
 from datetime import datetime
 
@@ -10,9 +10,9 @@ from orchestra.store.tables.columns import Table, big, word
 
 
 class Alert(Table, table=True):
-    """An item of someone's inbox, for as long as `queries.inbox.alerts` finds that it needs them.
+    """An item in someone's inbox. It is shown for as long as `queries.inbox.alerts` finds that it needs attention.
 
-    It holds no text: that is read, with its access check, from what it points to.
+    It holds no text. The text is read, with an access check, from the message or card that the alert points to.
     """
 
     __tablename__ = "alerts"
@@ -27,7 +27,7 @@ class Alert(Table, table=True):
     human: str = Field(foreign_key="humans.handle")
     channel_id: int = big(foreign_key="channels.id")
     kind: AlertKind = word()
-    # Of the message or card that it is about.
+    # The seq of the message or card that the alert is about.
     seq: int = big()
     message_id: int | None = big(default=None, foreign_key="messages.id")
     card_id: int | None = big(default=None, foreign_key="cards.id")
@@ -36,7 +36,7 @@ class Alert(Table, table=True):
 
 
 class PushKey(Table, table=True):
-    """At most one row: the key by which push services know this installation (RFC 8292)."""
+    """The key pair by which push services identify this installation (RFC 8292). There is at most one row."""
 
     __tablename__ = "push_key"
 
@@ -46,7 +46,7 @@ class PushKey(Table, table=True):
 
 
 class Subscription(Table, table=True):
-    """Where a browser takes pushes. It belongs to a session, and goes with it."""
+    """A browser's Web Push subscription. It belongs to a session, and is deleted with it."""
 
     __tablename__ = "subscriptions"
     __table_args__ = ({"sqlite_autoincrement": True},)
@@ -63,9 +63,10 @@ class Subscription(Table, table=True):
 
 
 class Push(Table, table=True):
-    """An alert that a subscription has yet to be sent.
+    """An alert that has yet to be sent to one subscription.
 
-    With no foreign keys, so that someone who signs out at that moment cannot fail the commit of an agent's reply.
+    The table has no foreign keys, so that someone signing out at that moment cannot fail the commit of an agent's
+    reply.
     """
 
     __tablename__ = "pushes"

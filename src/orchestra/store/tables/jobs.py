@@ -1,4 +1,4 @@
-"""The table of work that outlasts a turn."""
+"""The table of jobs and monitors, which keep running after their turn has ended."""
 
 from datetime import datetime
 
@@ -20,11 +20,11 @@ class Job(Table, table=True):
     )
 
     id: int = big(primary_key=True)
-    # Names its journal. An id would not do: a database that is restored from a backup gives ids out again.
+    # The name of the job's journal on its host. The id would not do, because a restored database reuses ids.
     key: str = Field(unique=True)
     channel_id: int = big(foreign_key="channels.id")
     agent: str = Field(foreign_key="agents.handle")
-    # The turn that started it, whose chain, return path and dispatch its wakes inherit.
+    # The turn that started the job. The turns that the job wakes inherit its chain, return path and dispatch.
     turn_id: int = big(foreign_key="turns.id")
     dispatch_id: int | None = big(foreign_key="dispatches.id")
     generation_id: int = big(foreign_key="generations.id")
@@ -41,7 +41,7 @@ class Job(Table, table=True):
     # The handle of who killed or stopped it, and the reason for a stop.
     ended_by: str | None = None
     end_reason: StopReason | None = word(default=None)
-    # What its agent is told of its ending, before that is framed.
+    # The text that tells the agent how the job ended, without its envelope.
     result: str = ""
     last_batch: int = big(default=0)
     created_at: datetime

@@ -37,10 +37,11 @@ class Routing(TypedDict, total=False):
     answered: list[str]
     unknown_mentions: list[str]
     not_allowed: list[str]
-    # The agents that later took it in the middle of a turn, or were stopped before they heard it.
+    # The agents that later received the message in the middle of a turn, and those that were stopped before they
+    # received it.
     heard_midway: list[str]
     cancelled: list[str]
-    # Not a handle: the id of the question that it answers.
+    # The id of the question that the message answers. This is the one list that does not hold handles.
     question: list[str]
 
 
@@ -53,7 +54,7 @@ class Message(Table, table=True):
 
     id: int = big(primary_key=True)
     channel_id: int = big(foreign_key="channels.id")
-    # Of its `message.posted` event.
+    # The seq of the message's `message.posted` event.
     seq: int = big()
     lane: Lane = word()
     author: str
@@ -65,12 +66,12 @@ class Message(Table, table=True):
     created_at: datetime
     # The id of the message that it quotes, in the same channel.
     reply_to: int | None = big(default=None)
-    # Each with `id`, `name`, `media_type` and `size`.
+    # The attached files, each with `id`, `name`, `media_type` and `size`.
     attachments: list[dict[str, Any]] | None = json(default=None)
     # For automated text, whose author is `system`: the webhook or schedule that it came from.
     source: str | None = None
-    # Who took its text away.
+    # The handle of whoever redacted the message.
     redacted_by: str | None = None
-    # For some of Orchestra's own notes: what it announces, and the pull request's address that its text ends with.
+    # For some of Orchestra's own notes: what the note announces, and the pull request URL that its text ends with.
     note: NoteKind | None = word(default=None)
     link: str | None = None

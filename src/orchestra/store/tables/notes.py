@@ -1,4 +1,4 @@
-"""Tables of what agents and humans note down. Rows are deleted, and an id that someone remembers is never reused."""
+"""Tables of punch lists and agents' memories. A deleted row's id is never reused, since someone may remember it."""
 
 from datetime import datetime
 
@@ -34,6 +34,7 @@ class Memory(Table, table=True):
     owner: str = Field(foreign_key="humans.handle")
     agent: str = Field(foreign_key="agents.handle")
     text: str
-    # The ids of the channels in which the agent saved it, whose erasures reach it. Empty if a human wrote it.
+    # The ids of the channels in which the agent saved the note. An erasure in any of them applies to it. Empty if a
+    # human wrote it.
     saved_in: list[int] = json(default=[])
     created_at: datetime

@@ -1,4 +1,4 @@
-"""Tables of projects, and of where channels' work on them stands."""
+"""Tables of projects, and of channels' checkouts and workspaces."""
 
 from datetime import datetime
 
@@ -18,7 +18,7 @@ class Project(Table, table=True):
     github_api: str | None
     check_on: str | None
     setup: str
-    # Its values are sealed.
+    # The values of these environment variables are encrypted.
     env: dict[str, str] = json()
     mounts: list[str] = json()
     network: bool
@@ -28,14 +28,15 @@ class Project(Table, table=True):
 
 
 class Checkout(Table, table=True):
-    """A project in a channel, from its first clone. It stays if the project leaves, as its files do."""
+    """A channel's clone of a project. Like its files, the row is kept if the project is removed from the channel."""
 
     __tablename__ = "checkouts"
 
     channel_id: int = big(primary_key=True, foreign_key="channels.id")
     project: str = Field(primary_key=True, foreign_key="projects.name")
     state: CheckoutState = word()
-    # The turn that last reported on it. If that has ended while it was cloning or installing, it was cut short.
+    # The turn that last reported the state. If it has ended and the state is `cloning` or `installing`, the set-up was
+    # interrupted.
     turn_id: int = big(foreign_key="turns.id")
     output: str = ""
     published: str | None = None
@@ -43,12 +44,12 @@ class Checkout(Table, table=True):
 
 
 class Workspace(Table, table=True):
-    """Where a channel's files are. The row goes when they do."""
+    """Records which host has a channel's files. The row is deleted when the files are."""
 
     __tablename__ = "workspaces"
 
     channel_id: int = big(primary_key=True, foreign_key="channels.id")
     host: str = Field(foreign_key="hosts.key")
     state: WorkspaceState = word(default="in_use", index=True)
-    # For one that is kept: what deleting it would lose.
+    # For a workspace that was kept rather than freed: the unsaved work that deleting it would lose.
     left: list[str] = json(default=[])

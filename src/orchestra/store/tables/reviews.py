@@ -1,4 +1,4 @@
-"""Tables of what humans think of turns, and the indexes that reviewing needs."""
+"""Tables of flags and review notes on turns, and the indexes that the review pages need."""
 
 from datetime import datetime
 from typing import Any
@@ -14,7 +14,7 @@ from orchestra.store.tables.turns import Chain, HistoryEntry, Input, Turn
 
 
 class Review(Table, table=True):
-    """A turn that is flagged or reviewed. Each mark stays on record when the other follows it."""
+    """Records that a turn was flagged or reviewed. Setting either mark keeps the record of the other."""
 
     __tablename__ = "reviews"
 
@@ -28,7 +28,7 @@ class Review(Table, table=True):
 
 
 class ReviewNote(Table, table=True):
-    """No agent reads one."""
+    """A person's note on a turn. Agents never see these notes."""
 
     __tablename__ = "review_notes"
     __table_args__ = ({"sqlite_autoincrement": True},)
@@ -42,10 +42,10 @@ class ReviewNote(Table, table=True):
 
 
 _MESSAGE, _TURN, _INPUT = table_of(Message).c, table_of(Turn).c, table_of(Input).c
-# A query must spell one of these out to use the partial indexes below.
+# A query must include `BY_A_HUMAN` or `LOOKING_BACK` to use the partial indexes below.
 BY_A_HUMAN = _MESSAGE.author_kind == sa.literal_column("'human'")
-# True of every turn. It hides these indexes from the queries that run turns: SQLite would prefer them to
-# `unfinished_turns`, and read an agent's whole past at each wake.
+# This condition is true of every turn. It hides the review indexes from the queries that run turns: SQLite would prefer
+# them to `unfinished_turns`, and read an agent's whole past at each wake.
 LOOKING_BACK = _TURN.attempt > sa.literal_column("0")
 
 

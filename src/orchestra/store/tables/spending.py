@@ -1,4 +1,4 @@
-"""Tables of what was spent, and of how much may be."""
+"""Tables of spending and of the monthly budget."""
 
 from datetime import date
 
@@ -17,14 +17,15 @@ class Spending(Table, table=True):
     day: date = Field(primary_key=True)
     channel_id: int = big(primary_key=True, foreign_key="channels.id")
     agent: str = Field(primary_key=True)
-    # Empty if it is not known.
+    # Empty if the model is not known.
     model: str = Field(primary_key=True)
     human: str = Field(primary_key=True)
     requests: int = big(default=0)
-    # The sums are of what was reported. These count the requests that reported no tokens, and no cost.
+    # The numbers of requests that reported no tokens, and that reported no cost. The sums below leave those out.
     uncounted: int = big(default=0)
     unpriced: int = big(default=0)
-    # Those among both that were cut off, and so say nothing of what the model reports.
+    # The number of requests that were cut off. They count as both uncounted and unpriced, but say nothing about what
+    # the model reports.
     cut_off: int = big(default=0)
     input_tokens: int = big(default=0)
     output_tokens: int = big(default=0)
@@ -34,7 +35,7 @@ class Spending(Table, table=True):
 
 
 class MonthlyBudget(Table, table=True):
-    """At most one row: the installation's budget for each calendar month (UTC)."""
+    """The installation's budget for each calendar month (UTC). There is at most one row."""
 
     __tablename__ = "monthly_budget"
 

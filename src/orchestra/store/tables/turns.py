@@ -34,7 +34,7 @@ class Generation(Table, table=True):
     used_at: datetime
     retired_at: datetime | None = None
     reason: str | None = None
-    # PROVIDER:NAME, a coding agent's preset or program, or `script`. Null in rows from before it was recorded.
+    # The model as PROVIDER:NAME, a coding agent's preset or program, or `script`. Null if it was not recorded.
     model: str | None = None
     runner_kind: RunnerKind | None = word(default=None)
 
@@ -45,7 +45,7 @@ class Chain(Table, table=True):
     id: int = big(primary_key=True)
     channel_id: int = big(foreign_key="channels.id")
     opener: str = Field(foreign_key="humans.handle")
-    # Turns created since it opened or was last continued.
+    # The number of turns created since the chain opened or was last continued.
     spent: int = 0
 
 
@@ -67,7 +67,8 @@ class Dispatch(Table, table=True):
     instruction: str
     created_at: datetime
     ended_at: datetime | None = None
-    # Since when the Secretary has not been given an interim reply, and the messages that are such replies.
+    # A turn that ends while its dispatch has work left gives an interim reply, which the Secretary gets only when the
+    # dispatch ends. These hold when the first such turn ended, and the ids of those replies' messages.
     interim_since: datetime | None = None
     interim: list[int] | None = json(default=None)
 
@@ -85,12 +86,12 @@ class Turn(Table, table=True):
     id: int = big(primary_key=True)
     channel_id: int = big(foreign_key="channels.id")
     agent: str = Field(foreign_key="agents.handle")
-    # As it was then: a later change of mode must not uncover what was backstage.
+    # The agent's role at the time of the turn. A later change of mode must not reveal what was backstage.
     role: Role = word()
     state: State = state()
     chain_id: int = big(foreign_key="chains.id")
     dispatch_id: int | None = big(default=None, foreign_key="dispatches.id")
-    # The return path.
+    # The return path: the humans at the root of the work, then the agents that wait for an answer.
     humans: list[str] = json()
     askers: list[str] = json()
     human_woken: bool
@@ -99,7 +100,7 @@ class Turn(Table, table=True):
     losses: int = 0
     generation_id: int | None = big(default=None, foreign_key="generations.id")
     generation: int | None = None
-    # The history entry that this attempt started with.
+    # The id of the history entry that holds the current attempt's first prompt.
     prompt_id: int | None = big(default=None)
     requests: int = 0
     narration: list[str] = json(default=[])
@@ -111,27 +112,28 @@ class Turn(Table, table=True):
     started_at: datetime | None = None
     interrupted_at: datetime | None = None
     ended_at: datetime | None = None
-    # It is held by a budget, and not by its chain's allowance.
+    # Whether the turn is held by a budget, rather than by its chain's allowance.
     over_budget: bool = False
-    # For a failed turn: the one that a human had take its inputs again.
+    # For a failed turn that a human retried: the id of the new turn.
     retried_as: int | None = big(default=None)
-    # How many attempts a budget ended, and the last of them. The one after each resumes the turn, and is no replay.
+    # How many attempts a budget has ended, and the number of the last such attempt. The attempt that follows one
+    # resumes the turn, and is not a replay.
     holds: int = 0
     held_attempt: int | None = None
 
 
 class DeferredWake(TypedDict):
-    """How an input is to wake its agent, should the running turn end without taking it."""
+    """Describes the turn that a deferred input is to start, if the running turn ends without taking the input."""
 
     chain: int
     dispatch: int | None
-    # The return path.
+    # The return path: the humans at the root of the work, then the agents that wait for an answer.
     humans: list[str]
     askers: list[str]
 
 
 class Input(Table, table=True):
-    """Something for an agent to hear. One with no turn wakes nobody, and rides on the agent's next turn."""
+    """Something to tell an agent in a prompt. An input with no turn waits for the agent's running or next turn."""
 
     __tablename__ = "inputs"
     __table_args__ = (Index(None, "turn_id", "channel_id", "agent"),)
@@ -142,21 +144,22 @@ class Input(Table, table=True):
     turn_id: int | None = big(foreign_key="turns.id")
     kind: InputKind = word()
     sender: str
-    # Its text is that of the message, if it has one.
+    # If the input has a message, its text is the message's and `text` is unused.
     message_id: int | None = big(default=None, foreign_key="messages.id")
     text: str = ""
-    # What it is about, for an envelope's header.
+    # What the input is about, for an envelope's header.
     about: str = ""
-    # The turn whose work it is. A stop follows these.
+    # The turn that caused this input. A stop follows these links to find the work that it must cancel.
     cause_turn_id: int | None = big(default=None, foreign_key="turns.id", index=True)
     stopped: bool = False
     created_at: datetime
     # Set for an input that arrived in the middle of a turn, and waits for that turn to take it.
     deferred_wake: DeferredWake | None = json(default=None)
-    # GENERATION/NUMBER of the report that took it in the middle of its turn.
+    # Set if the input was delivered in the middle of its turn: GENERATION/NUMBER of the host's report that took it, or
+    # call/ID of the tool call that returned it.
     handover: str | None = None
     job_id: int | None = big(default=None)
-    # For an answer that came too late for the turn that asked.
+    # The question's card, if the input is an answer that came too late for the turn that asked.
     card_id: int | None = big(default=None)
 
 
@@ -170,21 +173,21 @@ class ToolUse(Table, table=True):
     call_id: str
     name: str
     arguments: str
-    # A coding agent's calls are in its own session instead.
+    # Whether the call is in the agent's history. A coding agent's calls are in its own session instead.
     in_history: bool = True
-    # Null for a call that never ran or, if it has started, whose outcome is unknown.
+    # Null if the call never ran, or if it started and its outcome is unknown.
     result: str | None = None
-    # Where its result copies messages, as `core/erasure/copies.py` records that.
+    # The positions in `result` that are copies of messages, as `core/erasure/copies.py` records them.
     copies: StoredCopies = json(default=None)
     is_error: bool = False
     created_at: datetime
-    # Only for a call that runs on a host.
+    # Set only for a call that runs on a host.
     started_at: datetime | None = None
     ended_at: datetime | None = None
 
 
 class HistoryEntry(Table, table=True):
-    """An agent's memory of a channel. Only an erasure changes or deletes a row."""
+    """A prompt, response or tool result in an agent's history in a channel. Only an erasure changes or deletes one."""
 
     __tablename__ = "history"
     __table_args__ = (Index(None, "channel_id", "agent", "id"),)
@@ -197,13 +200,13 @@ class HistoryEntry(Table, table=True):
     kind: Literal["prompt", "response", "tool_result"] = word()
     # A `Content` of `protocol/history.py`.
     content: dict[str, Any] = json()
-    # Where its text copies messages, as `core/erasure/copies.py` records that.
+    # The positions in the text that are copies of messages, as `core/erasure/copies.py` records them.
     copies: StoredCopies = json(default=None)
     tokens: int
 
 
 class HistorySummary(Table, table=True):
-    """An agent's newest is the one in use. The others are what earlier turns saw."""
+    """A summary of an agent's older history. The newest is in use, and the others record what earlier turns saw."""
 
     __tablename__ = "summaries"
     __table_args__ = (Index(None, "channel_id", "agent", "prompt_id"),)
@@ -211,11 +214,11 @@ class HistorySummary(Table, table=True):
     id: int = big(primary_key=True)
     channel_id: int = big(foreign_key="channels.id")
     agent: str = Field(foreign_key="agents.handle")
-    # History entries: the prompt of the attempt that wrote it, and the last one that it stands for.
+    # The ids of two history entries: the prompt of the attempt that wrote the summary, and the last one that it covers.
     prompt_id: int = big()
     up_to: int = big()
-    # In its frame, as the model gets it. Empty once it is erased.
+    # The summary as the model gets it, with its surrounding tags. Empty once it is erased.
     text: str
-    # When the oldest turn ended that it draws on, itself or through the summaries before it.
+    # The end time of the oldest turn that the summary draws on, directly or through earlier summaries.
     since: datetime
     created_at: datetime
