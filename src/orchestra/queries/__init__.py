@@ -1,1 +1,1 @@
-"""Reading: queries from a cursor, replies in progress, and the bell that says when to read again."""
+"""Reads the database on behalf of pages, the API and actions, and shares those reads among live connections."""

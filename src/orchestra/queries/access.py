@@ -1,4 +1,4 @@
-"""Who a token is, and what they may see of a channel."""
+"""Resolves a token to its caller, and checks what a caller may see of a channel."""
 
 import hashlib
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from orchestra.store.tables.directory import Channel, Human, Membership, Token, 
 
 
 def digest(secret: str) -> str:
-    """Tokens are long and random, so a fast hash is enough."""
+    """Returns the hash under which a token is stored. Tokens are long and random, so a fast hash is enough."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
@@ -30,7 +30,7 @@ def caller_of(db: Reader, secret: str, kind: TokenKind, now: datetime) -> Caller
 
 @dataclass(frozen=True)
 class ChannelAccess:
-    """A caller in a channel that they may see."""
+    """A caller together with a channel that they may see, which says what they may read and manage there."""
 
     caller: Caller
     channel: Channel
@@ -58,7 +58,10 @@ def channel_access(db: Reader, caller: Caller, name: str) -> ChannelAccess:
 
 
 def require_access(db: Reader, caller: Caller, channel: Channel | None, name: str) -> ChannelAccess:
-    """An outsider gets the same answer whether or not the channel exists."""
+    """Returns the caller's access to a channel, or raises `NotFound` if they are neither a member nor an admin.
+
+    The error is the same whether or not the channel exists, so that an outsider cannot tell.
+    """
     membership = db.first(Membership, channel_id=channel.id, human=caller.handle) if channel else None
     if channel is None or channel.deleted_at or not (membership or caller.admin):
         raise NotFound(f"you are in no channel named {name[:70]!r}")
@@ -66,9 +69,10 @@ def require_access(db: Reader, caller: Caller, channel: Channel | None, name: st
 
 
 def audit_admin_read(db: Reader, access: ChannelAccess) -> ChannelAccess:
-    """Has the audit log told, before the read returns, if this is an admin in a channel that they are not in.
+    """Notes for the audit log that an admin is reading a channel that they are not in. For a member it does nothing.
 
-    `visit` and `admit` do so. A read across channels calls it for each channel whose text it gives out.
+    The entry is written before the read returns. `channel_access` and `require_access` call this already. A read across
+    channels must call it for each channel whose text it returns.
     """
     if access.membership is None:
         db.overseen.add((access.caller.handle, access.channel.id))

@@ -24,7 +24,7 @@ class ChannelEffect:
     is_on_roster: bool
     is_secretary: bool
     is_only_agent: bool
-    # Who would be the lead in its place.
+    # The agent that would become the lead in its place.
     next_lead: str | None
     turns: int
     jobs: int
@@ -45,7 +45,7 @@ class Deletion:
 
 
 def homes_for(host_key: str) -> str:
-    """The bell's topic for a home that this host is to delete."""
+    """Returns the notification topic that announces an agent's home for this host to delete."""
     return f"homes/{host_key}"
 
 
@@ -55,10 +55,10 @@ def awaits_home_removal(db: Reader, host_key: str, handle: str) -> bool:
 
 
 def channels_that_need(db: Reader, handle: str) -> list[Channel]:
-    """The open channels in which the agent is the Secretary of a crew.
+    """Returns the open channels in which the agent is the Secretary of a crew, and which therefore block its deletion.
 
-    Without it they would have to change to open mode, where every member can wake the crew. That is for someone to
-    choose, not a side effect.
+    Without the agent they would have to change to open mode, where every member can wake the crew. Someone should
+    choose that, rather than have it happen as a side effect.
     """
     led = db.find(Channel, secretary=handle, mode="secretary", status="open")
     return [channel for channel in led if len(roster_of(db, channel.id)) > 1]
@@ -99,7 +99,7 @@ def _effect(db: Reader, channel: Channel, handle: str) -> ChannelEffect:
 
 
 def schedules_for(db: Reader, channel_id: int, handle: str) -> list[Schedule]:
-    """The schedules that wake an agent, and those that name no agent but mention it in their prompt."""
+    """Returns a channel's schedules that wake an agent, and those that name no agent but mention it in their prompt."""
     return [
         row
         for row in db.find(Schedule, channel_id=channel_id)

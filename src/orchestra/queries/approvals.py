@@ -23,11 +23,12 @@ _CARDS = table_of(Card)
 
 
 def sees(access: ChannelAccess, lane: Lane, agent: Agent) -> bool:
+    """Whether the caller may see an agent's cards and grants in a lane. Its named approvers may, even backstage."""
     return access.reads(lane) or access.caller.handle in (agent.approvers or ())
 
 
 def named_for(kind: str, agent: Agent) -> list[str] | None:
-    """The humans whom an agent's settings name for its cards of this kind, if they name any."""
+    """Returns the humans whom an agent's settings name to decide this kind of card, or None if that is not set."""
     return agent.approvers if kind == "approval" else agent.users
 
 
@@ -43,14 +44,14 @@ def falls_to_admins(db: Reader, channel_id: int, kind: str, agent: Agent) -> boo
 
 
 def deciders_of(db: Reader, card: Card, agent: Agent) -> list[str] | None:
-    """Whom a card waits for. None is everyone who may read it."""
+    """Returns the handles of the humans who may decide a card, or None if everyone who can read it may."""
     if falls_to_admins(db, card.channel_id, card.kind, agent):
         return [admin.handle for admin in db.find(Human, admin=True)]
     return named_for(card.kind, agent)
 
 
 def is_for(db: Reader, access: ChannelAccess, card: Card, agent: Agent) -> bool:
-    """Whether the visitor may decide or answer it."""
+    """Whether the caller may decide this approval or answer this question."""
     if card.kind == "question":
         is_theirs = may_use(access.caller.handle, agent.users)
     else:
@@ -123,9 +124,9 @@ def _shared(db: Reader, card: Card, access: ChannelAccess, agent: Agent) -> dict
 class PendingCard:
     kind: str
     card: ApprovalView | QuestionView
-    # Those who may decide or answer it, unless every reader may.
+    # The humans who may decide or answer the card, or None if every reader may.
     named: list[str] | None
-    # The humans whose request a question's turn works on.
+    # For a question: the humans whose request the asking turn is working on.
     asked_for: list[str]
 
 

@@ -30,7 +30,10 @@ def named(db: Reader, kind: type[A], channel: Channel, typed: str) -> A:
 
 
 def lapse_of(db: Reader, channel: Channel, row: Automation) -> str | None:
-    """Why it needs someone to take it over, if it does."""
+    """Returns why a schedule or webhook has lapsed, or None if it has not.
+
+    It lapses when its last editor loses the access that it needs, and then someone else must take it over.
+    """
     if row.set_by == OPERATOR.handle:
         return None
     human = db.one(Human, handle=row.set_by)
@@ -48,7 +51,10 @@ def lapse_of(db: Reader, channel: Channel, row: Automation) -> str | None:
 
 
 def _only_for_the_owner(db: Reader, channel: Channel, human: str) -> list[str]:
-    """The agents in reach that the channel's owner may use, and this human may not. A task can seat any agent."""
+    """Lists the agents within the channel's reach that its owner may use and this human may not.
+
+    If an agent on the roster can open tasks, every agent is within reach, because a task can include any of them.
+    """
     agents = roster_of(db, channel.id)
     if any("tasks.create" in agent.permissions for agent in agents):
         agents = db.find(Agent)
@@ -56,7 +62,7 @@ def _only_for_the_owner(db: Reader, channel: Channel, human: str) -> list[str]:
 
 
 def obstacle_of(db: Reader, channel: Channel, row: Automation) -> str | None:
-    """Why a schedule or webhook cannot do its work at present."""
+    """Returns why a schedule or webhook cannot work at present, or None if it can."""
     if _is(row, Schedule):
         return target_of(db, channel, row, row.agent, is_check_in=not row.cron)[1]
     if not _is(row, IncomingWebhook):
@@ -69,7 +75,7 @@ def obstacle_of(db: Reader, channel: Channel, row: Automation) -> str | None:
 def target_of(
     db: Reader, channel: Channel, row: Automation, agent: str | None, *, is_check_in: bool = False
 ) -> tuple[str, None] | tuple[None, str]:
-    """Whom it would wake now, or else why it would wake nobody."""
+    """Returns (agent, None) for the agent that a schedule or webhook would wake now, or else (None, reason)."""
     if channel.status != "open":
         return None, f"the channel is {channel.status}"
     if lapse := lapse_of(db, channel, row):
@@ -97,7 +103,7 @@ def span(minutes: int) -> str:
 
 
 def outline(db: Reader, access: ChannelAccess) -> list[tuple[Schedule, str]]:
-    """For the channel's side panel: each schedule, and when it runs."""
+    """Returns each of a channel's schedules with a description of when it runs, for the side panel."""
     return [(row, when_of(row)) for row in db.find(Schedule, channel_id=access.channel.id)]
 
 
@@ -121,7 +127,7 @@ def schedule_view(db: Reader, access: ChannelAccess, row: Schedule) -> ScheduleV
 
 
 def _is(row: Automation, kind: type[A]) -> TypeGuard[A]:
-    """Rows are named tuples, so `isinstance` cannot tell their table."""
+    """Whether a row belongs to this table. Rows are named tuples, so `isinstance` cannot tell."""
     return getattr(row, "__model__", None) is kind
 
 

@@ -50,7 +50,7 @@ def members_of(db: Reader, channel_id: int) -> list[Human]:
 
 
 def secretary_of(channel: Channel) -> str | None:
-    """An open channel may still name one, for when it changes back."""
+    """Returns the channel's Secretary, or None in open mode, where the column may still name one for a switch back."""
     return channel.secretary if channel.mode == "secretary" else None
 
 
@@ -73,7 +73,7 @@ def human_named(db: Reader, typed: str) -> Human:
 
 
 def agent_fields(agent: Agent) -> dict[str, Any]:
-    """As an `AgentSpec` has them, less its secrets."""
+    """Returns an agent's settings as the fields of an `AgentSpec`, with None in place of each secret value."""
     return {name: getattr(agent, name) for name in AgentSpec.model_fields} | {
         "runner": _without_secrets(agent.runner),
         "mcp_servers": {name: _without_secrets(server) for name, server in agent.mcp_servers.items()},
@@ -85,7 +85,7 @@ def _without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def channel_fields(db: Reader, channel: Channel) -> dict[str, Any]:
-    """As a `ChannelSpec` has them."""
+    """Returns a channel's settings as the fields of a `ChannelSpec`."""
     lists = {
         "agents": [agent.handle for agent in roster_of(db, channel.id)],
         "members": [human.handle for human in members_of(db, channel.id)],
@@ -123,12 +123,12 @@ def channel_view(db: Reader, access: ChannelAccess) -> ChannelView:
 
 
 def access_as_is(db: Reader, caller: Caller, channel: Channel) -> ChannelAccess:
-    """With no check: for a channel that the caller has just been allowed to change."""
+    """Builds a `ChannelAccess` with no check. Use it only for a channel that the caller was just allowed to change."""
     return ChannelAccess(caller, channel, db.first(Membership, channel_id=channel.id, human=caller.handle))
 
 
 def accesses_of(db: Reader, caller: Caller) -> list[ChannelAccess]:
-    """Every channel that the caller may see, oldest first."""
+    """Returns the caller's access to every channel that they may see, oldest channel first."""
     memberships = {row.channel_id: row for row in db.find(Membership, human=caller.handle)}
     channels = db.find(Channel, deleted_at=None) if caller.admin else db.find(Channel, id=tuple(memberships))
     return [ChannelAccess(caller, channel, memberships.get(channel.id)) for channel in channels]
@@ -141,7 +141,7 @@ def channels_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[C
 
 
 def humans(db: Reader) -> list[PersonView]:
-    """Those who are disabled too."""
+    """Lists all people, including those who are disabled, oldest account first."""
     return [person_view(db, human) for human in sorted(db.find(Human), key=lambda human: human.created_at)]
 
 

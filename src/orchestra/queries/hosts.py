@@ -1,4 +1,4 @@
-"""Reads hosts: their pools by name, which lack a sandbox, and whether they predate a restore."""
+"""Reads hosts: their pools, which of them lack a sandbox, and what they hold from before a restore."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -20,16 +20,19 @@ RESTORED = "installation.restored"
 @dataclass(frozen=True)
 class Pool:
     name: str
-    # Those that an admin made, and can revoke.
+    # The number of host tokens that admins made for this pool, and can revoke.
     tokens: int
-    # `serve` starts a host of this name.
+    # Whether `orchestra serve` itself starts a host with this name.
     is_built_in: bool
     agents: list[str]
     hosts: list[HostView]
 
 
 def pools(db: Reader) -> list[Pool]:
-    """A name whose tokens were revoked is left out once no agent and no workspace depends on it."""
+    """Lists the pools of hosts, built-in ones first.
+
+    A pool whose tokens were all revoked is left out once it has no agent, no workspace and no host online.
+    """
     tokens = Counter(token.subject for token in db.find(Token, kind="host"))
     built_in = {token.subject for token in db.find(Token, kind="local-host")}
     agents = db.find(Agent, deleted_at=None)
@@ -55,7 +58,10 @@ class Unsandboxed:
 
 
 def unsandboxed(db: Reader, agents: Iterable[Agent] | None = None) -> list[Unsandboxed]:
-    """Of these agents, or of all. Several machines may share a host's name, and any of them may get the turn."""
+    """Finds the pools in which these agents, or by default any agents, would run programs without a sandbox.
+
+    One such host is enough to list its pool, because any host of a pool may get the turn.
+    """
     by_host: dict[str, list[str]] = {}
     for agent in filter(_starts_programs, db.find(Agent, deleted_at=None) if agents is None else agents):
         by_host.setdefault(agent.host, []).append(agent.handle)
@@ -74,10 +80,16 @@ def _starts_programs(agent: Agent) -> bool:
 
 
 def restore_mark(db: Reader) -> str:
-    """Empty until the first restore, and new after each. A coding agent's session must not outlast one."""
+    """Returns a string that changes with each restore of a backup, and is empty before the first.
+
+    It is part of the session key, because a coding agent's session must not outlast a restore.
+    """
     return "".join(f"/{entry.at.timestamp()}" for entry in db.find(AuditEntry, what=RESTORED)[-1:])
 
 
 def unknown_generations(db: Reader, held: Collection[int]) -> set[int]:
-    """Those of a host's that began after the backup. Their ids will be given out again."""
+    """Returns the ids among a host's generations that the database lacks, because they began after a restored backup.
+
+    The database will give those ids out again.
+    """
     return set(held) - {generation.id for generation in db.find(Generation, id=tuple(held))}

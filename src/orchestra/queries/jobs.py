@@ -27,7 +27,7 @@ def readable_job(db: Reader, access: ChannelAccess, job_id: int) -> Job:
 
 
 def newest_jobs(db: Reader, channel_id: int, count: int, **equal: object) -> list[Job]:
-    """Oldest first: the last `count`, and all that still run."""
+    """Returns a channel's last `count` jobs and all that are still running, oldest first."""
     statement = sa.select(_JOBS).filter_by(channel_id=channel_id, **equal).order_by(_JOBS.c.id.desc()).limit(count)
     found = [*db.select(Job, statement), *db.find(Job, ended_at=None, channel_id=channel_id, **equal)]
     return sorted({job.id: job for job in found}.values(), key=lambda job: job.id)

@@ -25,7 +25,10 @@ _CHANNELS = table_of(Channel)
 
 
 def rows_after(db: Reader, model: type[T], by: str, after: int, limit: int, **equal: object) -> list[T]:
-    """One more than `limit`, if there are that many, which tells `page_of` that another page follows."""
+    """Reads a page of rows whose column `by` is above `after`.
+
+    It returns up to `limit` + 1 rows. The extra one tells `page_of` that another page follows.
+    """
     return db.fetch(_after(model, by, tuple(equal)), after=after, limit=limit + 1, **equal)
 
 
@@ -41,12 +44,12 @@ def page_of(rows: list[T], by: str, limit: int, view: Callable[[T], V]) -> Page[
 
 
 def slice_of(items: list[V], after: int, limit: int) -> Page[V]:
-    """For a short list that only ever grows at its end, so a position is a good cursor."""
+    """Returns a page of an in-memory list. The cursor is an index, so the list must only ever grow at its end."""
     return Page(items=items[after : after + limit], next=after + limit if items[after + limit :] else None)
 
 
 class TimelinePosition(NamedTuple):
-    """Of a row in the timeline."""
+    """The sort key of a row in a timeline that merges several tables. It also serves as the paging cursor."""
 
     at: datetime
     # Orders the rows of different tables that one commit wrote.
@@ -66,12 +69,12 @@ class TimelinePosition(NamedTuple):
 
 @dataclass(frozen=True)
 class RowSource:
-    """Rows of a table that has `id`, `channel_id` and `created_at`."""
+    """A filtered table that contributes rows to a timeline. It must have `id`, `channel_id` and `created_at`."""
 
     table: sa.Table
     rank: int
     conditions: tuple[sa.ColumnElement[bool], ...]
-    # The conditions name few rows by an index of their own, so it is quickest to sort those.
+    # Whether the conditions select few rows through an index of their own, so that it is quickest to sort those.
     is_sparse: bool = False
 
 
@@ -80,7 +83,7 @@ class TimeWindow:
     newest_first: bool
     size: int
     after: TimelinePosition | None = None
-    # Both are inside it.
+    # Both bounds are inclusive.
     earliest: datetime = _EPOCH
     latest: datetime = datetime(9999, 1, 1, tzinfo=UTC)
 
@@ -88,7 +91,7 @@ class TimeWindow:
         return sorted(places, reverse=self.newest_first)[: self.size]
 
     def narrowed(self, found: list[TimelinePosition]) -> Self:
-        """Once a page is full, nothing beyond its last row can get onto it."""
+        """Shrinks the window to end at the last row of a full page, since no row beyond that can get onto the page."""
         if len(found) < self.size:
             return self
         return replace(self, earliest=found[-1].at) if self.newest_first else replace(self, latest=found[-1].at)
@@ -97,19 +100,22 @@ class TimeWindow:
 def merged(
     db: Reader, sources: Iterable[RowSource], channels: Collection[int], window: TimeWindow
 ) -> list[TimelinePosition]:
-    """Put the source with the most rows first."""
+    """Returns the positions of the first rows in a time window, across several tables and channels.
+
+    Put the source with the most rows first, so that it narrows the window for the others.
+    """
     if after := window.after:
         if window.newest_first:
             window = replace(window, latest=min(window.latest, after.at))
         else:
             window = replace(window, earliest=max(window.earliest, after.at))
-    # As literals, since an admin may have more channels than a statement may have parameters.
+    # Inline the ids as literals, since an admin may have more channels than a statement may have parameters.
     ids: sa.BindParameter[list[int]] = sa.bindparam("channels", list(channels), expanding=True, literal_execute=True)
     found: list[TimelinePosition] = []
     for source in sources:
         rows, channel = _rows(source, window), source.table.c.channel_id
         if source.is_sparse:
-            # The sum keeps the database from walking each channel's index instead.
+            # Adding 0 keeps the database from walking each channel's index instead of the conditions' own.
             found = _with(db, found, source, window, rows.where((channel + 0).in_(ids)))
             continue
         first = rows.with_only_columns(source.table.c.created_at).where(channel == _CHANNELS.c.id).limit(1)
@@ -128,7 +134,7 @@ def _rows(source: RowSource, window: TimeWindow) -> sa.Select[datetime, int]:
     at, id = source.table.c.created_at, source.table.c.id
     statement = sa.select(at, id).where(*source.conditions, at.between(sa.bindparam("from"), sa.bindparam("to")))
     if after := window.after:
-        # Among the rows of the cursor's own moment.
+        # Rows with exactly the cursor's time are ordered by rank and then id. Skip those up to the cursor.
         if source.rank == after.rank:
             statement = statement.where((at != after.at) | (id < after.id if window.newest_first else id > after.id))
         elif (source.rank > after.rank) == window.newest_first:

@@ -30,7 +30,7 @@ def projects_of(db: Reader, channel: Channel) -> list[Project]:
 
 
 def project_fields(project: Project) -> dict[str, Any]:
-    """As a `ProjectSpec` has them, less its secrets."""
+    """Returns a project's settings as the fields of a `ProjectSpec`, without its credential or the values of `env`."""
     fields = {name: getattr(project, name) for name in ProjectSpec.model_fields if name != "credential"}
     return fields | {"env": dict.fromkeys(project.env)}
 
@@ -46,7 +46,7 @@ def projects(db: Reader, caller: Caller) -> list[ProjectView]:
 
 
 def project_orders(db: Reader, vault: Vault, channel: Channel) -> list[ProjectOrder]:
-    """With their secrets, for the host of the channel's workspace."""
+    """Describes a channel's projects for the host of its workspace, with their secrets decrypted."""
     published = {row.project: row.published for row in db.find(Checkout, channel_id=channel.id)}
     return [
         ProjectOrder(
@@ -68,13 +68,16 @@ def project_orders(db: Reader, vault: Vault, channel: Channel) -> list[ProjectOr
 
 
 def agents_secrets(db: Reader, vault: Vault, workspace: Workspace) -> list[str]:
-    """What its coding agents could have written into a file. Only those that its host runs, and so knows already."""
+    """Returns the secrets in coding agents' environments, which they could have written into a workspace's files.
+
+    It covers only the agents that the workspace's host runs, whose secrets that host knows already.
+    """
     agents = _agents_at(db, workspace)
     return [secret for agent in agents for secret in secrets_among(vault.unseal_settings(agent.runner).get("env", {}))]
 
 
 def passed_variables(db: Reader, workspace: Workspace) -> list[str]:
-    """The names of the variables that its coding agents get from their host."""
+    """Returns the names of the environment variables that a workspace's coding agents inherit from their host."""
     return [name for agent in _agents_at(db, workspace) for name in agent.runner.get("pass_env", ())]
 
 

@@ -28,7 +28,10 @@ _LANES: tuple[Lane, ...] = get_args(Lane)
 
 
 class _Place(NamedTuple):
-    """Orders results: messages by their ids, and each card item after the message that was then the newest."""
+    """The sort key of a search result.
+
+    Messages sort by id, and each card item sorts after the message that was the newest when the item was created.
+    """
 
     message: int
     # A card item's time, and its id without the sign.
@@ -51,7 +54,7 @@ def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
     messages = _find_messages(db, query, extents, asked, cursor)
     items = _find_items(db, query, accesses, asked, cursor, messages[-1] if messages[asked.limit :] else None)
     found = [place.id for place in sorted(messages + items, reverse=asked.order == "newest")]
-    # The index has only narrowed them down. Who may read each one is decided from its own row.
+    # The index has only narrowed down the candidates. Access to each one is checked against its own row.
     views = views_by_id(db, accesses, shown := found[: asked.limit])
     audit_admin_reads(db, accesses, {view.channel for view in views.values()})
     return Page(
@@ -60,7 +63,7 @@ def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
 
 
 def chains_of(db: Reader, hits: Iterable[MessageView]) -> dict[int, int]:
-    """The chain that each hit belongs to, by the hit's id. A message that reached no turn has none."""
+    """Maps each search hit's id to the id of its chain. A message that reached no turn is left out."""
     turn_of = {hit.id: hit.turn_id for hit in hits}
     # In reverse, so that the first turn that a message reached is the one that counts.
     for heard in reversed(db.find(Input, message_id=tuple(id for id, turn in turn_of.items() if turn is None))):
@@ -81,7 +84,7 @@ def _cursor(db: Reader, after: int) -> _Place | None:
 def _find_messages(
     db: Reader, query: Query, extents: dict[int, tuple[int, int]] | None, asked: Search, cursor: _Place | None
 ) -> list[_Place]:
-    """The next matching messages: a page of them, and one more if there are that many."""
+    """Returns the next page of matching messages, plus one more if another page follows."""
     found: list[int] = []
     search_query.prepare(db)
     for ids in _partitions(db, asked, cursor):
@@ -101,9 +104,12 @@ def _find_items(
     cursor: _Place | None,
     last: _Place | None,
 ) -> list[_Place]:
-    """The same for card items. Those beyond the `last` message cannot get onto the page, and are not read."""
+    """Returns the next page of matching card items, plus one more if another page follows.
+
+    Items beyond the `last` message cannot get onto the page, so they are not read.
+    """
     order = [_ITEMS.c.after_message, _ITEMS.c.created_at, -_ITEMS.c.id]
-    # As literals, since an admin may have more channels than a statement may have parameters.
+    # Inline the ids as literals, since an admin may have more channels than a statement may have parameters.
     channels = _ITEMS.c.channel_id.in_(sa.bindparam("channels", list(accesses), expanding=True, literal_execute=True))
     statement = sa.select(*order).where(PUT_TO_A_HUMAN, channels, readable(db, accesses.values()))
     low, high = (last, cursor) if asked.order == "newest" else (cursor, last)
@@ -121,7 +127,7 @@ def _find_items(
 
 
 def _partitions(db: Reader, asked: Search, cursor: _Place | None) -> Iterator[range]:
-    """The ids of the messages that lie beyond the cursor, a shelf at a time."""
+    """Yields the range of message ids beyond the cursor, one partition of the index at a time."""
     low, high = (db.connection.scalar(sa.select(end(_MESSAGES.c.id))) or 0 for end in (sa.func.min, sa.func.max))
     step = -1 if asked.order == "newest" else 1
     if cursor and step < 0:
@@ -134,7 +140,7 @@ def _partitions(db: Reader, asked: Search, cursor: _Place | None) -> Iterator[ra
 
 
 def _extents(db: Reader, accesses: Collection[ChannelAccess]) -> dict[int, tuple[int, int]]:
-    """The ids of the first and last message in each scope that these visits may read."""
+    """Returns the ids of the first and last message in each scope (a channel's lane) that the caller may read."""
     extents = {}
     for lane in _LANES:
         in_lane = sa.select(_MESSAGES.c.id).where(_MESSAGES.c.channel_id == _CHANNELS.c.id, _MESSAGES.c.lane == lane)

@@ -105,7 +105,7 @@ def _mention(event: EventRow, message: Message | None) -> WebhookEvent | None:
 
 
 def _card(event: EventRow, card: Card | None) -> WebhookEvent | None:
-    """One that a rule decided never needed anyone."""
+    """Builds the webhook event for an opened card, or returns None if a rule decided it and so no human was needed."""
     if card is None or card.basis not in (None, "human"):
         return None
     facts = {"id": card.id, "agent": card.agent, "state": card.state}
@@ -113,7 +113,7 @@ def _card(event: EventRow, card: Card | None) -> WebhookEvent | None:
 
 
 def _task(db: Reader, event: EventRow) -> WebhookEvent:
-    """The channel itself, with the report that closed it, or a task that was opened from it."""
+    """Builds the webhook event for the closing of a channel, with its closing report, or of one of its tasks."""
     by, report = event.fields.get("by"), None
     for message in newest_first(db, event.channel_id, "front", after=0, before=event.seq, limit=5) if by else ():
         if (message.author, message.created_at, message.redacted_by) == (by, event.at, None):

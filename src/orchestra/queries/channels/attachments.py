@@ -14,7 +14,7 @@ def attachment_view(file: Attachment) -> AttachmentView:
 
 
 def require_room(db: Reader, access: ChannelAccess) -> None:
-    """For one more upload."""
+    """Refuses another upload if the channel is not open, or the caller has too many unsent attachments there."""
     if access.channel.status != "open":
         raise Conflict(f"the channel is {access.channel.status}")
     if (
@@ -28,7 +28,7 @@ def require_room(db: Reader, access: ChannelAccess) -> None:
 
 
 def attachment_in(db: Reader, access: ChannelAccess, attachment_id: int) -> Attachment:
-    """Until it is sent, it is its uploader's alone."""
+    """Returns a fully uploaded attachment of the channel. Until it is sent, only its uploader may read it."""
     file = db.first(Attachment, id=attachment_id, channel_id=access.channel.id, is_whole=True)
     if file is None or (file.message_id is None and file.uploader != access.caller.handle):
         raise NotFound(f"there is no attachment {attachment_id} in this channel")
@@ -40,13 +40,13 @@ def chunk_for(db: Reader, access: ChannelAccess, attachment_id: int, number: int
 
 
 def chunk_for_host(db: Reader, host: str, generation_id: int, attachment_id: int, number: int) -> bytes | None:
-    """None unless the file was sent in a channel where that host now runs that generation."""
+    """Returns a chunk of a file, or None unless it was sent in a channel where the host now runs that generation."""
     generation = db.first(Generation, id=generation_id, host=host, retired_at=None)
     file = db.first(Attachment, id=attachment_id, channel_id=generation.channel_id) if generation else None
     return chunk_of(db, file.id, number) if file and file.message_id else None
 
 
 def chunk_of(db: Reader, attachment_id: int, number: int) -> bytes:
-    """Empty past the end."""
+    """Returns one chunk of a file, or empty bytes if the number is past its end."""
     chunk = db.first(AttachmentChunk, attachment_id=attachment_id, number=number)
     return chunk.data if chunk else b""

@@ -20,7 +20,10 @@ _BATCH = 100
 
 
 def readable(db: Reader, accesses: Collection[ChannelAccess]) -> sa.ColumnElement[bool]:
-    """Selects, among the items of these channels, those that the visitor may read. It is `cards.sees` in SQL."""
+    """Returns a condition that selects, among these channels' card items, those that the caller may read.
+
+    It is the SQL equivalent of `approvals.sees`.
+    """
     if not (front_only := [each for each in accesses if not each.reads_backstage]):
         return sa.true()
     approved = [agent.handle for agent in db.find(Agent) if sees(front_only[0], "backstage", agent)]
@@ -32,7 +35,10 @@ def readable(db: Reader, accesses: Collection[ChannelAccess]) -> sa.ColumnElemen
 
 
 def views_by_id(db: Reader, accesses: Mapping[int, ChannelAccess], ids: Collection[int]) -> dict[int, MessageView]:
-    """Those of these messages and card items that the visitor may read. `visits` is keyed by the channel's id."""
+    """Returns, by id, those of these messages and card items that the caller may read.
+
+    `accesses` is keyed by the channel's id.
+    """
     views = {
         message.id: message_view(message, at.channel.name)
         for message in db.find(Message, id=tuple(each for each in ids if each > 0))
@@ -49,26 +55,29 @@ def views_by_id(db: Reader, accesses: Mapping[int, ChannelAccess], ids: Collecti
 
 
 def audit_admin_reads(db: Reader, accesses: Mapping[int, ChannelAccess], names: Collection[str]) -> None:
-    """Tells the audit log of each named channel that an admin is shown without being in it."""
+    """Notes for the audit log each of the named channels that an admin is shown without being in it."""
     for at in accesses.values():
         if at.channel.name in names:
             audit_admin_read(db, at)
 
 
 def ids_in_turns(db: Reader, turn_ids: Collection[int]) -> list[int]:
-    """The ids of the items that these turns put to humans, and of the responses to them."""
+    """Returns the ids of the card items that these turns put to humans, and of the responses to them."""
     cards = sa.select(_CARDS.c.id).where(_CARDS.c.turn_id.in_(turn_ids))
     return list(db.connection.scalars(sa.select(_ITEMS.c.id).where(_ITEMS.c.card_id.in_(cards), PUT_TO_A_HUMAN)))
 
 
 def lane_after(db: Reader, channel_id: int, lane: Lane, after: int, limit: int) -> list[MessageView]:
-    """A lane's first items after a seq, for an agent that may read the lane. Their `channel` is empty."""
+    """Returns a lane's first card items after a seq, for an agent that may read the lane. Their `channel` is empty."""
     where = {"channel_id": channel_id, "lane": lane, "by_rule": False}
     return _agents_views(db, rows_after(db, CardItem, "seq", after, limit, **where)[:limit])
 
 
 def lane_before(db: Reader, channel_id: int, lane: Lane, before: int, limit: int, holding: str) -> list[MessageView]:
-    """Like `lane_after`, but newest first, and only the items that hold a text, in any letter case."""
+    """Returns a lane's last card items before a seq that contain `holding`, in any letter case, newest first.
+
+    They are for an agent that may read the lane, and their `channel` is empty.
+    """
     newest = sa.select(_ITEMS).filter_by(channel_id=channel_id, lane=lane, by_rule=False).order_by(_ITEMS.c.seq.desc())
     found: list[MessageView] = []
     while len(found) < limit and (items := db.select(CardItem, newest.where(_ITEMS.c.seq < before).limit(_BATCH))):
@@ -97,7 +106,7 @@ def _view(item: CardItem, card: Card, channel: str) -> MessageView:
     if item.id == request_id:
         kind, author, author_kind, text = card.kind, card.agent, "agent", card.text
     else:
-        # A `deny` pattern that was added meanwhile replaces a human's acceptance.
+        # No human is the author if a `deny` pattern that was added meanwhile has overridden their acceptance.
         author, author_kind = (card.decided_by, "human") if card.decided_by else ("system", "system")
         kind, text = "answer" if is_question else "decision", card.answer
     return MessageView(

@@ -18,7 +18,7 @@ _ALERTS, _CHANNELS, _MINE, _MESSAGES = table_of(Alert), table_of(Channel), table
 
 
 def attention_of(human: str) -> str:
-    """The bell's topic for someone's inbox and read marks."""
+    """Returns the notification topic for changes to someone's inbox and read marks."""
     return f"attention/{human}"
 
 
@@ -26,12 +26,12 @@ def attention_of(human: str) -> str:
 class ListedChannel:
     id: int
     name: str
-    # An admin sees every channel, and has nothing unread in those that they are not in.
+    # Whether the caller is a member. An admin also sees the other channels, but has nothing unread in them.
     joined: bool
     closed: bool
     unread: int
     mentions: int
-    # The ids of its other items in their inbox.
+    # The ids of the channel's alerts in the caller's inbox, apart from mentions.
     alerts: tuple[int, ...]
 
     @property

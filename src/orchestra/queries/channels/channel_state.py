@@ -41,7 +41,7 @@ Doing = Literal[
 ]
 _BUSIEST_FIRST: tuple[Doing, ...] = get_args(Doing)
 
-# A turn that is retrying says so again with each try, so its last word is never far back.
+# How many events are searched for retries. A retrying turn writes one at each try, so its last is never far back.
 _RECENT_EVENTS = 500
 _EVENTS = table_of(EventRow)
 _PROGRESS = (
@@ -57,7 +57,7 @@ _PROGRESS = (
 
 @dataclass(frozen=True)
 class TurnProgress:
-    """How a turn goes about its work. In Secretary mode this is backstage, the Secretary's too."""
+    """A running turn's tool calls and plan. In Secretary mode these are backstage, even the Secretary's."""
 
     tally: CallCounts
     running: ToolUse | None
@@ -75,7 +75,7 @@ class TurnRequest:
 
 @dataclass(frozen=True)
 class UnfinishedTurn:
-    """An unfinished turn. Its texts are empty for a visitor who does not read its lane."""
+    """An unfinished turn as the channel's page shows it. Its texts are empty if the caller may not read its lane."""
 
     turn: int
     attempt: int
@@ -92,18 +92,18 @@ class UnfinishedTurn:
 
     @property
     def is_shown(self) -> bool:
-        """Whether its lane has a place for its reply in progress."""
+        """Whether the page shows the turn's reply in progress in its lane."""
         return self.readable and self.doing in ("working", "retrying", "awaiting_approval", "awaiting_answer")
 
 
 @dataclass(frozen=True)
 class DisplayName:
-    """How someone is introduced beside their handle."""
+    """The label and badges that the page shows beside a handle."""
 
     label: str
     is_agent: bool = False
     scripted: bool = False
-    # It is a coding agent with a vendor's sign-in.
+    # Whether this is a coding agent with a vendor's sign-in.
     signs_in: bool = False
 
 
@@ -137,7 +137,10 @@ class ChannelState:
 def channel_state_of(
     db: Reader, access: ChannelAccess, drafts: Drafts, now: datetime, authors: Iterable[str]
 ) -> ChannelState:
-    """`authors` get a name too, though they may have left."""
+    """Reads the current state of a channel, as the caller may see it.
+
+    The result's `names` also covers the handles in `authors`, who may have left the channel.
+    """
     channel = access.channel
     turns = db.find(Turn, ended_at=None, channel_id=channel.id)
     progress = (
@@ -209,7 +212,7 @@ def _work(
         doing = "stopping"
     elif card:
         doing = "awaiting_approval" if card.kind == "approval" else "awaiting_answer"
-    # No event says that a retry has worked. Its text shows it.
+    # No event says that a retry has succeeded. The only sign is that the turn's draft has text.
     elif latest and latest.kind == "agent.retrying" and not drafts.text(turn.id, turn.attempt):
         doing = "retrying"
         cause = (latest.fields | (latest.backstage_fields or {}))["cause"] if readable else ""

@@ -1,6 +1,6 @@
-"""What a lane shows: messages, dispatches, cards, presses of Continue, and turns that left no whole reply.
+"""Builds a lane's entries: messages, dispatches, cards, presses of Continue, and turns that left no whole reply.
 
-Each entry stands at the seq of the event that began it, and is read as it is now.
+Each entry is placed at the seq of the event that began it, and shows its subject's current state.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -22,7 +22,8 @@ from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.turns import Dispatch, Input, Turn
 
-# Between a reply and its boundary lie only the events of that commit: a few for each agent that it wakes.
+# The most events between a reply and its turn's boundary. They all belong to one commit, which writes a few for each
+# agent that it wakes.
 _LONGEST_ENDING = 300
 _MESSAGES = table_of(Message)
 _WRITTEN_IN = sa.select(_MESSAGES.c.turn_id, _MESSAGES.c.routing).where(
@@ -37,7 +38,7 @@ _WRITTEN_IN = sa.select(_MESSAGES.c.turn_id, _MESSAGES.c.routing).where(
 @dataclass(frozen=True)
 class _Entry:
     id: str
-    # None for the new look of an entry that stands further back.
+    # None if this is an update that only replaces an earlier entry with the same id.
     seq: int | None
     lane: Lane
     author: str
@@ -49,19 +50,19 @@ class MessageEntry(_Entry):
     kind: ClassVar = "said"
     message: Message
     quoted: Message | None
-    # The turn whose reply it is, or whose failure it announces.
+    # The turn whose reply the message is, or whose failure it announces.
     ran: TurnActivity | None
 
 
 @dataclass(frozen=True)
 class DispatchEntry(_Entry):
-    """For everyone in the channel. Its author is the agent that got it."""
+    """A dispatch, which everyone in the channel sees. Its `author` is the agent that received it."""
 
     kind: ClassVar = "dispatched"
     dispatch: int
     state: DispatchState
     ended_at: datetime | None
-    # The start of its instruction, for those who read backstage.
+    # The beginning of the instruction. Empty unless the caller may read backstage.
     gist: str
 
 
@@ -75,7 +76,11 @@ class CutShortEntry(_Entry):
 
 @dataclass(frozen=True)
 class CardEntry(_Entry):
-    """While its card is pending it only keeps the place: the scene has the card, where it cannot be paged away."""
+    """An approval or a question.
+
+    While the card is pending, this is only a placeholder. `ChannelState` has the card itself, so that paging cannot
+    hide it.
+    """
 
     kind: ClassVar = "asked"
     card: Card
@@ -83,7 +88,7 @@ class CardEntry(_Entry):
 
 @dataclass(frozen=True)
 class ToolCallsEntry(_Entry):
-    """A turn that called tools, and left nothing else that opens into it."""
+    """A turn that called tools, but left no other entry from which to open its details."""
 
     kind: ClassVar = "called"
     ran: TurnActivity
@@ -91,17 +96,17 @@ class ToolCallsEntry(_Entry):
 
 @dataclass(frozen=True)
 class NoReplyEntry(_Entry):
-    """A turn that ended well with no reply, after it had written something or been spoken to by a human."""
+    """A turn that ended normally without a reply, although it wrote some narration or a human had addressed it."""
 
     kind: ClassVar = "silent"
     ran: TurnActivity
-    # A human's message woke it, and nothing else shows what became of that.
+    # Whether a human's message woke the turn, and no other entry shows what became of that message.
     left_unanswered: bool
 
 
 @dataclass(frozen=True)
 class ContinueEntry(_Entry):
-    """Its author pressed Continue."""
+    """A press of Continue by `author`, which released the held turns of `agents`."""
 
     kind: ClassVar = "continued"
     agents: list[str]
@@ -111,6 +116,7 @@ Entry = MessageEntry | DispatchEntry | CutShortEntry | CardEntry | ToolCallsEntr
 
 
 def said(db: Reader, access: ChannelAccess, messages: Sequence[Message], since: int = 0) -> list[Entry]:
+    """Builds the entries of messages. Those with a seq up to `since` become updates of earlier entries."""
     turns = ran(db, access, {message.turn_id for message in messages if message.turn_id})
     quoted = quoted_by(db, messages)
     return [
@@ -129,7 +135,10 @@ def said(db: Reader, access: ChannelAccess, messages: Sequence[Message], since: 
 
 
 def asked(db: Reader, access: ChannelAccess, cards: list[Card], since: int = 0) -> list[Entry]:
-    """A named approver who has no backstage lane gets that agent's cards in front."""
+    """Builds the entries of the cards that the caller may see.
+
+    A named approver who may not read backstage gets that agent's backstage cards in the front lane.
+    """
     agents = askers(db, cards)
     return [
         CardEntry(
@@ -146,7 +155,7 @@ def asked(db: Reader, access: ChannelAccess, cards: list[Card], since: int = 0) 
 
 
 def others(db: Reader, access: ChannelAccess, events: Sequence[EventRow]) -> list[Entry]:
-    """The entries of dispatches and turns that these events began or changed."""
+    """Builds the entries of the dispatches, turns and presses of Continue that these events began or changed."""
     opened, stops, ends = (
         {event.fields[field]: event.seq for event in events if event.kind == kind}
         for kind, field in (
@@ -193,7 +202,7 @@ def ids_in(events: Iterable[EventRow], field: str, *kinds: str) -> tuple[int, ..
 
 
 def erased_in(events: Iterable[EventRow], field: str) -> tuple[int, ...]:
-    """The ids of the rows of one kind that these events say have lost text."""
+    """Returns the ids that the `text.erased` events among these list under `field`, such as `turn_ids`."""
     return tuple(each for event in events if event.kind == "text.erased" for each in event.fields.get(field, ()))
 
 
@@ -205,7 +214,11 @@ def _may_lack_a_reply(it: TurnActivity) -> bool:
 
 
 def _silent(db: Reader, turns: list[TurnActivity], boundaries: dict[int, int]) -> list[NoReplyEntry]:
-    """A Secretary's dispatch shows that it has acted, and a peer that ends with no text at all gets a note."""
+    """Builds entries for the turns without a reply that wrote narration or left a human's message unanswered.
+
+    A Secretary that sent a dispatch does not count as leaving one unanswered, because the dispatch shows that it acted.
+    Nor does a peer that ended with no text at all, because a note says so.
+    """
     ids = tuple(it.turn.id for it in turns if it.turn.state is State.PASSED or it.turn.role == "secretary")
     spoken_to = {each.turn_id for each in db.find(Input, turn_id=ids, kind="human", stopped=False)} if ids else set()
     unanswered = spoken_to - {each.sent_in_turn for each in db.find(Dispatch, sent_in_turn=ids)} if spoken_to else set()
@@ -240,7 +253,7 @@ def _continued(db: Reader, events: Sequence[EventRow]) -> list[ContinueEntry]:
 
 
 def _ends_its_turn(message: Message) -> bool:
-    """A turn also writes the instructions of its dispatches, and other notes may be about it."""
+    """Whether a message is its turn's reply or failure note, and not a dispatch's instruction or some other note."""
     if message.author_kind == "system":
         return message.note == "failure"
     return "recipients" not in message.routing

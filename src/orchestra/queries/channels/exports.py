@@ -1,4 +1,4 @@
-"""Reads a channel's messages and card items for an export, in pieces that are small whatever the size of each."""
+"""Reads a channel's messages and card items for an export, in batches whose total text is limited."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ _ITEM_SIZES = (
 
 @dataclass(frozen=True)
 class ExportBatch:
-    """The ids of the next messages and card items, and the `seq` of the last of them."""
+    """The ids of the next messages and card items to export, split into pieces, and the seq of the last of them."""
 
     pieces: list[list[int]]
     seq: int
@@ -55,7 +55,10 @@ def lanes_of(access: ChannelAccess) -> tuple[Lane, ...]:
 
 
 def outline(db: Reader, access: ChannelAccess, lanes: Sequence[Lane], after: int, until: int) -> ExportBatch | None:
-    """Each lane has its own run of the index, so they are read apart and merged here."""
+    """Plans the next batch of an export after a seq, or returns None if nothing is left.
+
+    The index orders messages only within a lane, so each lane is read separately and merged here.
+    """
     values = {"channel_id": access.channel.id, "after": after, "until": until}
     items = db.connection.execute(_ITEM_SIZES.where(readable(db, [access])), values)
     sizes: list[tuple[int, int, int]] = list(map(tuple, items))

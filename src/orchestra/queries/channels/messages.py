@@ -82,7 +82,7 @@ def newest_first(
 
 
 def quoted_by(db: Reader, messages: Iterable[Message]) -> dict[int | None, Message]:
-    """The messages that these quote, by id. Only the front lane can be quoted, so any reader may see them."""
+    """Returns, by id, the messages that these quote. Only the front lane can be quoted, so any reader may see them."""
     ids = tuple({message.reply_to for message in messages if message.reply_to})
     return {original.id: original for original in db.find(Message, id=ids)} if ids else {}
 

@@ -1,4 +1,4 @@
-"""What a message would do if it were sent now, and what its writer is waiting for."""
+"""Works out what a message would do if it were sent now, and which turns its writer is waiting for."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -45,7 +45,10 @@ class PlannedRoute:
         return [each.agent for each in self.route.wakes if each not in self.wakes]
 
     def as_answer_to(self, agent: str, *, wakes_it: bool) -> "PlannedRoute":
-        """An answer reaches the turn that asked, and starts no other unless it brings files."""
+        """Returns the route for a message that answers an agent's question.
+
+        An answer reaches the turn that asked, so it starts no other turn unless it brings files (`wakes_it`).
+        """
         wakes = tuple(replace(each, agent=agent) for each in self.wakes[:1] if wakes_it)
         return PlannedRoute(replace(self.route, wakes=wakes), wakes)
 
@@ -58,19 +61,19 @@ def require_length(text: str) -> None:
 def delivery_of(
     participants: Participants, agents: Mapping[str, Agent], sender: str, text: str, last_agent: str | None
 ) -> PlannedRoute:
-    """Posting and previewing both ask this, so they cannot disagree."""
+    """Works out whom a message would wake and notify. Posting and previewing both use it, so they cannot disagree."""
     route = route_message(participants, sender, text, last_agent)
     return PlannedRoute(route, [each for each in route.wakes if may_use(sender, agents[each.agent].users)])
 
 
 def open_questions(db: Reader, access: ChannelAccess) -> list[Card]:
-    """The pending questions of the front lane that the visitor may answer."""
+    """Returns the pending questions in the front lane that the caller may answer."""
     cards = db.find(Card, ended_at=None, channel_id=access.channel.id, kind="question", lane="front")
     return [card for card in cards if is_for(db, access, card, db.one(Agent, handle=card.agent))]
 
 
 def _answerable(db: Reader, access: ChannelAccess, participants: Participants, text: str, route: Route) -> Card | None:
-    """The question that a text would suit. Those that were asked for the visitor's own request come first."""
+    """Returns the open question that a text could answer, preferring one that arose from the caller's own request."""
     cards = open_questions(db, access)
     for among in ([card for card in cards if access.caller.handle in db.one(Turn, id=card.turn_id).humans], cards):
         if agent := answered_agent(participants, text, route, list(dict.fromkeys(card.agent for card in among))):
@@ -101,9 +104,9 @@ def send_preview_of(db: Reader, access: ChannelAccess, text: str) -> SendPreview
 
 
 def awaited_turns(db: Reader, access: ChannelAccess, chain: int | None = None) -> list[Turn]:
-    """The unfinished turns of one chain that a message of the visitor's opened, and that nobody else waits for.
+    """Returns the unfinished turns that only the caller waits for, in one chain that a message of theirs opened.
 
-    By default it is the chain that is being worked on, or else the newest that is queued.
+    By default that is the chain that is being worked on, or else the newest that is queued.
     """
     me, channel_id = access.caller.handle, access.channel.id
 

@@ -1,4 +1,4 @@
-"""Reads what stands beside a channel's lanes: its punch list, its grants, and the channels that it is tied to."""
+"""Reads a channel's side panel: its jobs, punch list, grants, schedules and related channels."""
 
 from dataclasses import dataclass
 
@@ -15,21 +15,21 @@ from orchestra.store.rows import Reader
 from orchestra.store.tables.automation import Schedule
 from orchestra.store.tables.directory import Channel, Membership
 
-# Older jobs are listed only while they run.
+# How many of the newest jobs are listed. Older ones are listed only while they run.
 _JOBS = 5
 
 
 @dataclass(frozen=True)
 class SidePanel:
-    """With only what its visitor may see."""
+    """The contents of a channel's side panel, limited to what the caller may see."""
 
     jobs: list[JobView]
     todos: list[TodoView]
     grants: list[GrantView]
-    # Each with when it runs, in words.
+    # Each schedule, with a description of when it runs.
     schedules: list[tuple[Schedule, str]]
     tasks: list[Channel]
-    # Where this channel was opened as a task.
+    # The channel from which this one was opened as a task.
     parent: Channel | None
 
 

@@ -19,7 +19,7 @@ from orchestra.store.tables.directory import Agent
 from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.turns import Input, ToolUse, Turn
 
-# One turn can leave hundreds, with no message among them.
+# Cards, and events that begin an entry, have their own limits, because one turn can leave hundreds with no message.
 CARDS_PER_PAGE = 100
 _BEGINNINGS_PER_PAGE = 300
 
@@ -41,16 +41,16 @@ _LAST_NOTE = (
 )
 
 MESSAGES_PER_PAGE = 50
-# The least that is shown of what came before the place that a page opens at.
+# When a page opens at a seq, it shows at least this many of the messages before that.
 _CONTEXT = 10
-# How many events a lane is searched over. Backstage may have been quiet for most of the channel's life; the front is
-# quiet only while agents work.
+# The most events that are searched for one page of a lane. Backstage may have been quiet for most of the channel's
+# life, while the front is quiet only while agents work.
 REACH: dict[Lane, int] = {"front": 20_000, "backstage": 1_000}
 
 
 @dataclass(frozen=True)
 class LanePage:
-    """A lane from the seq `older` up to, but without, `newer`. Either is None where the lane ends."""
+    """A lane's entries from the seq `older` up to, but excluding, `newer`. Either is None where the lane ends."""
 
     entries: list[Entry]
     older: int | None
@@ -64,9 +64,9 @@ class LanePage:
 def history(
     db: Reader, access: ChannelAccess, lane: Lane, before: int, limit: int, reach: int | None = None
 ) -> LanePage:
-    """The last `limit` messages before a seq, with what lies among them; fewer if that is very much.
+    """Reads the last `limit` messages before a seq, with the other entries among them.
 
-    It looks at no more than `reach` events.
+    It returns fewer messages if there are very many other entries, and looks at no more than `reach` events.
     """
     entries, start, _ = _stretch(db, access, lane, max(0, before - (reach or before)), before, limit, backward=True)
     return LanePage(entries, start or None, before if before <= access.channel.seq else None)
@@ -75,7 +75,7 @@ def history(
 def history_from(
     db: Reader, access: ChannelAccess, lane: Lane, start: int, limit: int, reach: int | None = None
 ) -> LanePage:
-    """The same, for the first `limit` messages from a seq on."""
+    """Reads the first `limit` messages from a seq on, with the other entries among them and the limits of `history`."""
     last = access.channel.seq
     end = min(last + 1, start + (reach or last + 1))
     entries, _, end = _stretch(db, access, lane, start, end, limit, backward=False)
@@ -83,14 +83,17 @@ def history_from(
 
 
 def first_message(db: Reader, access: ChannelAccess, lane: Lane, start: int) -> int | None:
-    """The seq of the lane's first message from `start` on."""
+    """Returns the seq of the lane's first message at or after `start`, or None if there is none."""
     access.require_lane(lane)
     values = {"channel_id": access.channel.id, "lane": lane, "start": start, "end": access.channel.seq + 1, "limit": 1}
     return next((message.seq for message in db.select(Message, _between(Message, backward=False), **values)), None)
 
 
 def entries_after(db: Reader, access: ChannelAccess, cursor: int, limit: int) -> tuple[list[Entry], int]:
-    """What the next `limit` events began or changed in the lanes that the visitor reads, and the cursor after them."""
+    """Returns the entries that the next `limit` events began or changed, and the cursor after those events.
+
+    Only entries in lanes that the caller may read are included.
+    """
     events = rows_after(db, EventRow, "seq", cursor, limit, channel_id=access.channel.id)[:limit]
     ids = ids_in(events, "message_id", "message.posted", "message.redacted") + erased_in(events, "message_ids")
     ids += tuple(filter(None, ids_in(events, "message_id", "agent.informed"))) + _cancelled(db, access, events)
@@ -110,7 +113,7 @@ def entries_after(db: Reader, access: ChannelAccess, cursor: int, limit: int) ->
 
 
 def _cancelled(db: Reader, access: ChannelAccess, events: Sequence[EventRow]) -> tuple[int, ...]:
-    """The ids of the messages that a stop among these events may have kept from their agent."""
+    """Returns the ids of the messages that a stop among these events may have kept from reaching their agent."""
     stops = [each for each in events if each.kind == "agent.turn_interrupted" or each.fields.get("aborted")]
     if not stops:
         return ()
@@ -122,7 +125,10 @@ def _cancelled(db: Reader, access: ChannelAccess, events: Sequence[EventRow]) ->
 def _stretch(
     db: Reader, access: ChannelAccess, lane: Lane, start: int, end: int, limit: int, *, backward: bool
 ) -> tuple[list[Entry], int, int]:
-    """The entries from `start` to before `end`, and those two, of which the far one is moved in to keep the limits."""
+    """Reads a lane's entries from the seq `start` up to `end`, and returns them with the range actually covered.
+
+    If the range holds too much for one page, its far bound is moved in: `start` when reading backward, or else `end`.
+    """
     access.require_lane(lane)
     agents = [] if access.reads_backstage else [it.handle for it in db.find(Agent) if sees(access, "backstage", it)]
     found: list[list[Any]] = []
@@ -153,18 +159,21 @@ def _between(model: type[Table], *, backward: bool) -> sa.Select[Any]:
 @dataclass(frozen=True)
 class FirstPage:
     lanes: dict[Lane, LanePage]
-    # The seq of the first unread message in front.
+    # The seq of the first unread message in the front lane.
     unread: int | None
 
 
 def open_at(db: Reader, access: ChannelAccess, at: int | None) -> FirstPage:
-    """Both lanes open around `at`, so a report shows beside the talk that led to it, and no answer gives away which
-    lane holds a seq. Without it the front opens at the first unread message."""
-    # Someone who has never read the channel is not behind with it.
+    """Reads the first page of each lane that the caller may read, around the seq `at`.
+
+    Both lanes open around `at`, so a report shows beside the conversation that led to it, and the response does not
+    reveal which lane holds a seq. Without `at`, the front lane opens at the first unread message.
+    """
+    # Someone who has never read the channel starts at its end, and not at its first message.
     read = access.membership.read_seq if access.membership else 0
     unread = first_message(db, access, "front", read + 1) if 0 < read < access.channel.front_seq else None
     place = at or unread
-    # A pending card stands at the end of the front lane.
+    # A pending card is shown at the end of the front lane, so a link to one opens there.
     if at and any(each.card.seq == at for each in shown_to(db, access, pending_cards(db, access.channel.id))):
         place = at = None
     lanes: dict[Lane, LanePage] = {"front": _around(db, access, "front", place)}

@@ -1,4 +1,4 @@
-"""Reads a channel's workspace for its page: where it is, where it could go, and what became of it."""
+"""Reads a channel's workspace for its page: where it is, where it could move, and whether it was freed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,13 +27,13 @@ _NEWEST = (
 @dataclass(frozen=True)
 class WorkspaceStatus:
     workspace: WorkspaceView
-    # The agents that need it, and the name of the hosts that they run on.
+    # The agents that use the workspace, and the name of the pool that they run on.
     users: list[str]
     pool: str | None
-    # For an admin: the ids of the hosts that it can move to now.
+    # The ids of the hosts to which the workspace can move now. Empty unless the caller is an admin.
     destinations: list[str]
     was_freed: bool
-    # The seq of the newest boundary, in a channel with projects. Any turn may have changed their files.
+    # The seq of the newest boundary, since any turn may have changed the projects' files. 0 if there are no projects.
     last_boundary: int
 
     @property
@@ -59,7 +59,10 @@ def workspace_status_of(db: Reader, access: ChannelAccess, roster: Sequence[Agen
 
 
 def _was_freed(db: Reader, channel_id: int) -> bool:
-    """Looks no further back than the closing, or a channel that had no workspace would be read whole."""
+    """Whether the channel's workspace was freed after the channel last closed.
+
+    The search stops at the closing, or it would read every event of a channel that never had a workspace.
+    """
     newest = db.select(EventRow, _NEWEST, channel_id=channel_id, kinds=["workspace.freed", "channel.closed"])
     return any(event.kind == "workspace.freed" for event in newest)
 

@@ -27,12 +27,12 @@ from orchestra.store.vault import Vault
 Settings = dict[str, Any]
 
 _AUDIT = table_of(AuditEntry)
-# The entries that change a channel's fields without listing them.
+# The audit entries that change a channel's fields without listing them.
 _IMPLIED_CHANGES = {"channel.joined": {"members"}, "person.disabled": {"owner", "members"}}
 
 
 def file_settings(spec: BaseModel) -> Settings:
-    """The fields that a crew file's table sets."""
+    """Returns the fields that one table of a crew file sets."""
     fields = spec.model_dump(mode="json", include=spec.model_fields_set)
     if isinstance(spec, AgentSpec):
         nested = spec.model_dump(mode="json", include={"runner", "mcp_servers"}, exclude_defaults=True)
@@ -54,7 +54,10 @@ def schedule_settings(schedule: Schedule) -> Settings:
 
 
 def installation_settings(db: Reader, vault: Vault) -> dict[str, dict[str, Settings]]:
-    """By section and name, as a crew file has them. Closed channels and the tasks that agents opened are left out."""
+    """Returns the installation's settings by section and name, as a crew file would have them.
+
+    Closed channels and the tasks that agents opened are left out.
+    """
     channels = {}
     for channel in db.find(Channel, status="open", opened_by=None):
         schedules = {row.name: schedule_settings(row) for row in db.find(Schedule, channel_id=channel.id)}
@@ -67,9 +70,9 @@ def installation_settings(db: Reader, vault: Vault) -> dict[str, dict[str, Setti
 
 
 def changed_by_people(db: Reader, kind: Kind, name: str, doubtful: Iterable[str] = ()) -> set[str]:
-    """The fields whose last change, by the audit log, came from a person and not from a crew file.
+    """Returns the fields whose last change, by the audit log, came from a person and not from a crew file.
 
-    For something that is older than the log, the `doubtful` fields count too, until a file changes them.
+    If the log does not go back to the thing's creation, the `doubtful` fields count too, until a file changes them.
     """
     channel, _, subject = name.rpartition("/")
     about = {"channel": name} if kind == "channel" else {"channel": channel or None, "subject": subject}
@@ -108,7 +111,7 @@ def _with_secrets(fields: Mapping[str, Any], secret: Callable[[str], Secret]) ->
 
 
 def _tidy(value: Any) -> Any:
-    """Copies a value's tables, without the entries that are not there."""
+    """Copies nested dictionaries without their None values. A dictionary that ends up empty becomes None."""
     if not isinstance(value, dict):
         return value
     return {key: tidy for key, each in value.items() if (tidy := _tidy(each)) is not None} or None

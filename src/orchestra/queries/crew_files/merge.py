@@ -25,7 +25,10 @@ Row = Agent | Channel | Project | Schedule
 
 @dataclass(frozen=True)
 class Merger:
-    """Merges the tables of one file with what is stored. Each method returns None for what was deleted elsewhere."""
+    """Merges the tables of one crew file with the stored settings.
+
+    Each method returns None if the thing was applied before and has since been deleted elsewhere.
+    """
 
     db: Reader
     vault: Vault
@@ -44,7 +47,7 @@ class Merger:
             merged = current | merge.values
             same_api = merged["github_api"] == wanted.get("github_api", merged["github_api"])
             if server_of(merged["source"]) != server_of(spec.source) or not same_api:
-                # The file's credential is for the file's server, and another one was kept.
+                # The merge kept a different server from the file's, and the file's credential must not be sent there.
                 return self._merge("project", spec.name, spec, wanted, old, current, distrusted="credential")
         return merge
 
@@ -120,7 +123,7 @@ class Merger:
         current: Settings,
         defaults: Settings,
     ) -> Settings:
-        """The base of each field that the file sets now or set last time."""
+        """Returns the merge base (the last applied value) of each field that the file sets now or set last time."""
         recorded = record.base if record and old.applied else {}
         names = {*wanted, *recorded, *old.applied} & (current.keys() - {"handle", "name"})
         if names <= recorded.keys():
@@ -143,7 +146,7 @@ class Merger:
         if "runner" in names - recorded.keys():
             if bases["runner"] == UNKNOWN:
                 bases["runner"] = dict.fromkeys(wanted["runner"] | current["runner"], UNKNOWN)
-            # The log has the key apart from the rest of its runner.
+            # The audit log records the API key separately from the rest of its runner.
             key_base = UNKNOWN if "api_key" in changed else merge.base_of(API_KEY, current["runner"].get("api_key"))
             bases["runner"].pop("api_key", None)
             if key_base and ("api_key" in owned or "api_key" in wanted["runner"]):
@@ -152,7 +155,7 @@ class Merger:
 
 
 def _shared_with(wanted: Any, current: Any) -> Any:
-    """A current value without the secrets and tables that a file does not mention, and so does not take over."""
+    """Returns a current value without the secrets and tables that the file does not mention, and so does not manage."""
     if not isinstance(current, dict):
         return current
     wanted = wanted or {}

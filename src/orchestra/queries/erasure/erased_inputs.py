@@ -1,4 +1,4 @@
-"""Finds the turns that have no reason left once some text is gone."""
+"""Finds the unfinished turns that have nothing left to answer once some text is erased."""
 
 from collections.abc import Collection
 
@@ -12,19 +12,22 @@ _PAGE = 200
 
 
 def messages_of(db: Reader, inputs: list[Input]) -> dict[int, Message]:
-    """The inputs' messages by id. A held turn can gather more than one statement may name."""
+    """Returns the inputs' messages by id.
+
+    They are read in pages, because a held turn can gather more inputs than a statement may have parameters.
+    """
     ids = tuple(each.message_id for each in inputs if each.message_id)
     pages = (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE))
     return {message.id: message for page in pages for message in db.find(Message, id=page)}
 
 
 def is_erased(row: Input, messages: dict[int, Message]) -> bool:
-    """Whether a redaction or retention has taken all that an input said."""
+    """Whether a redaction or retention has removed all of an input's text."""
     return bool(messages[row.message_id].redacted_by) if row.message_id else not row.text
 
 
 def turns_without_a_reason(db: Reader, channel_id: int, about_to_go: Collection[int] = ()) -> list[Turn]:
-    """The unfinished turns whose every waking input is erased, or is one of the messages `about_to_go`."""
+    """Returns the unfinished turns whose waking inputs are all erased, or are among the messages `about_to_go`."""
     found = []
     for turn in db.find(Turn, ended_at=None, channel_id=channel_id, state=STOPPABLE):
         reasons = [each for each in db.find(Input, turn_id=turn.id, stopped=False) if _is_a_reason(each, turn)]

@@ -1,4 +1,4 @@
-"""Every place in the database that holds a channel's text, and which of its rows an erasure has to look at.
+"""Lists every place in the database that holds a channel's text, and selects the rows that an erasure must check.
 
 Rows that others refer to, or whose ids people hold, are blanked and not deleted: SQLite would give the ids out again,
 and would search every table that refers to them.
@@ -28,7 +28,7 @@ from orchestra.store.tables.reviews import Review, ReviewNote
 from orchestra.store.tables.turns import Dispatch, Generation, HistoryEntry, HistorySummary, Input, ToolUse, Turn
 
 _KEYS = 20_000
-# With more, reading every row is quicker than having the database look for each.
+# With more fragments of text than this, reading every row is quicker than having the database look for each.
 _FRAGMENTS = 50
 _TURNS = table_of(Turn)
 
@@ -38,15 +38,15 @@ class ErasureTarget:
     table: type[Table]
     # The columns that hold text.
     texts: Sequence[str] = ()
-    # What they hold after retention or the channel's deletion. None if the row goes instead.
+    # The values to set on retention or the channel's deletion. None if the row is deleted instead.
     blank: Mapping[str, object] | None = None
-    # For what retention takes: the column that gives its age, or `turn_id` for when that turn ended.
+    # The column that gives a row's age for retention, or `turn_id` to use that turn's end. None if it never expires.
     dated_by: str | None = None
-    # Names a row within its channel.
+    # The column that identifies a row within its channel.
     key: str = "id"
 
     def rows(self, channel_id: int, keys: Iterable[object]) -> dict[str, object]:
-        """The filters that find these rows by their primary key."""
+        """Returns the filters that find a channel's rows with these keys, by their primary key."""
         within = {"channel_id": channel_id} if len(table_of(self.table).primary_key) > 1 else {}
         return {**within, self.key: tuple(keys)}
 
@@ -65,7 +65,7 @@ BULK = (
     ),
     ErasureTarget(Alert, dated_by="created_at"),
     ErasureTarget(HistoryEntry, ["content"], dated_by="turn_id"),
-    # It expires with the oldest turn that it draws on.
+    # A summary expires with the oldest turn that it draws on.
     ErasureTarget(HistorySummary, ["text"], dated_by="since"),
     ErasureTarget(ToolUse, ["name", "arguments", "result"], dated_by="turn_id"),
     _blanked(Input, "created_at", text="", about=""),
@@ -92,7 +92,7 @@ BULK = (
     ErasureTarget(Checkout, ["output"], key="project"),
     ErasureTarget(Generation, ["preamble"], {"preamble": "", "session_key": ""}),
 )
-# A deletion takes these in its first commit, except for memories, which outlast their channel.
+# A channel's deletion clears these in its first commit, except for memories, which outlast their channel.
 OTHERS = (
     ErasureTarget(Channel, ["goal", "context"]),
     ErasureTarget(Attachment, ["name"]),
@@ -102,7 +102,8 @@ OTHERS = (
     ErasureTarget(Memory, ["text"]),
 )
 PLACES = (*BULK, *OTHERS)
-# Jobs go on through an erasure, so they may report the text until their host has been told of it.
+# The places that jobs write to. Jobs keep running during an erasure, so they may report the text again until their host
+# has been told of it.
 FROM_JOBS = tuple(place for place in PLACES if place.table in (Job, Input))
 
 
@@ -115,7 +116,7 @@ def places_for(erasure: Erasure) -> list[ErasureTarget]:
 def keys_after(
     db: Reader, channel_id: int, place: ErasureTarget, conditions: Sequence[sa.ColumnElement[bool]], after: object
 ) -> list[Any]:
-    """The keys of the channel's next rows that meet the conditions."""
+    """Returns the next batch of keys, above `after`, of the channel's rows that meet the conditions."""
     key = table_of(place.table).c[place.key]
     statement = sa.select(key).where(within(place, channel_id), *conditions)
     if after is not None:
@@ -126,7 +127,7 @@ def keys_after(
 def within(place: ErasureTarget, channel_id: int) -> sa.ColumnElement[bool]:
     columns = table_of(place.table).c
     if place.table is Memory:
-        # `edits.py` picks those of the channel.
+        # Memories have no channel column, so `row_edits.py` picks out those that belong to the channel.
         return sa.true()
     if place.table is Channel:
         return columns.id == channel_id
@@ -140,7 +141,7 @@ def expired(place: ErasureTarget, before: datetime, erased_until: datetime | Non
     if place.dated_by == "turn_id":
         written = sa.select(_TURNS.c.ended_at).where(_TURNS.c.id == written).scalar_subquery()
     if place.table is Input:
-        # Earlier releases left behind those that no turn had heard.
+        # Inputs get no lower bound, because an old database may hold undelivered ones from before `erased_until`.
         return [written < before, has_text(Input)]
     return [written < before, *([written >= erased_until] if erased_until else [])]
 
@@ -151,7 +152,7 @@ def has_text(table: type[Input]) -> sa.ColumnElement[bool]:
 
 
 def may_hold(place: ErasureTarget, removal: Removal) -> sa.ColumnElement[bool]:
-    """A condition that every row meets in which the removal changes something, and few others do."""
+    """Returns a condition that selects every row that the removal would change, and few others."""
     columns = table_of(place.table).c
     if place.table is Attachment:
         return sa.true() if removal.texts else sa.false()

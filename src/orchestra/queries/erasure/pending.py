@@ -1,4 +1,4 @@
-"""Reads what is still being erased, and what is due to be."""
+"""Reads the erasures that are in progress, and finds the channels whose text is due to expire."""
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
@@ -15,13 +15,13 @@ from orchestra.store.tables.projects import Workspace
 from orchestra.store.tables.reviews import ReviewNote
 from orchestra.store.tables.turns import Generation, Input, Turn
 
-# The bell's topic for an erasure that was added or finished.
+# The notification topic for an erasure that was added or finished.
 ERASURES = "erasures"
-# Its topic for a channel that has lost text, so that open pages read theirs again. The detail is the channel's id.
+# The notification topic for a channel that has lost text, so that open pages reload it. The detail is the channel's id.
 ERASED = "erased"
 
-# Expiry restarts a channel's agents, so it waits for a quiet moment until it is this far behind.
-_PATIENCE = timedelta(days=2)
+# Expiry restarts a channel's agents, so it waits for the channel to be idle, but no longer than this.
+_LONGEST_DELAY = timedelta(days=2)
 _CHANNELS, _EVENTS, _GENERATIONS = table_of(Channel), table_of(EventRow), table_of(Generation)
 _NOTES, _INPUTS = table_of(ReviewNote), table_of(Input)
 
@@ -32,7 +32,7 @@ def awaits_erasure(db: Reader, channel: str, hosts: Collection[str]) -> bool:
 
 
 def with_its_tasks(db: Reader, channel: Channel) -> list[Channel]:
-    """The channel, its tasks and theirs, in the order of their ids. A deleted task is left out, but not its tasks."""
+    """Returns a channel and its tasks at any depth, in id order. A deleted task is left out, but not its own tasks."""
     family, newest = [channel], [channel]
     while newest := db.find(Channel, parent_id=tuple(each.id for each in newest)):
         family += newest
@@ -45,19 +45,22 @@ def hosts_that_had(db: Reader, channel_id: int) -> list[str]:
 
 
 def next_to_expire(db: Reader, before: datetime) -> tuple[int, bool] | None:
-    """A channel that retention is behind with, and whether anything happened there in the time to be erased."""
+    """Finds a channel whose text from before a time has yet to be erased by retention.
+
+    Returns the channel's id and whether anything was written there in that period, or None if no channel is due.
+    """
     since = sa.func.coalesce(_CHANNELS.c.erased_until, _CHANNELS.c.created_at)
     busy = {turn.channel_id for turn in db.find(Turn, ended_at=None, state=IN_FLIGHT)}
     begun = {erasure.channel_id for erasure in db.find(Erasure, kind="old", host=None)}
     for channel in db.select(Channel, sa.select(_CHANNELS).filter_by(deleted_at=None).where(since < before)):
         start = channel.erased_until or channel.created_at
-        if channel.id not in begun and (channel.id not in busy or before - start > _PATIENCE):
+        if channel.id not in begun and (channel.id not in busy or before - start > _LONGEST_DELAY):
             events = sa.select(_EVENTS.c.seq).filter_by(channel_id=channel.id).limit(1)
             found = db.connection.scalar(events.where(_EVENTS.c.at >= start, _EVENTS.c.at < before))
             # A review note is the one text that is written with no event.
             notes = sa.select(_NOTES.c.id).filter_by(channel_id=channel.id).limit(1)
             notes = notes.where(_NOTES.c.created_at >= start, _NOTES.c.created_at < before)
-            # An input that no turn has heard may be older than what was last erased.
+            # An input that no turn has taken may be older than `erased_until`.
             inputs = sa.select(_INPUTS.c.id).filter_by(channel_id=channel.id, turn_id=None).limit(1)
             inputs = inputs.where(_INPUTS.c.created_at < before, has_text(Input))
             return channel.id, (found or db.connection.scalar(notes) or db.connection.scalar(inputs)) is not None

@@ -1,4 +1,4 @@
-"""Shows a caller where a text stands, or what repeats a message, in the places that they may read."""
+"""Shows a caller where a text occurs, or what repeats a message, in the places that they may read."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ _ROWS_SINCE = 200
 _PAGE = 100
 _AROUND_CHARS = 40
 
-# In the order in which they are listed: first what people and agents wrote, then Orchestra's records of it.
+# The kinds of place, in the order that they are listed: first what people and agents wrote, then Orchestra's records.
 _KINDS: dict[type, PlaceKind] = {
     Message: "message", Attachment: "attachment", Card: "approval", ToolUse: "tool call", Turn: "turn", Job: "job",
     Todo: "punch list", Memory: "memory", ReviewNote: "review note", Channel: "settings", Schedule: "schedule",
@@ -134,7 +134,7 @@ def _may_read(db: Reader, at: ChannelAccess, place: ErasureTarget, row: Any) -> 
         case "tool call":
             return at.reads(tool_lane_of(db.one(Turn, id=row.turn_id).role))
         case "turn":
-            # Its plan is in the lane of its calls.
+            # A turn's plan belongs to the same lane as its tool calls.
             return at.reads(tool_lane_of(row.role) if row.plan else lane_of(row.role))
         case "memory":
             return may_manage(at.caller, row.owner)
@@ -147,7 +147,7 @@ def _may_read(db: Reader, at: ChannelAccess, place: ErasureTarget, row: Any) -> 
 
 
 def _texts_of(place: ErasureTarget, row: Any) -> Iterator[str]:
-    # A message's files have places of their own, and a transcript in a call's result holds only copies.
+    # Attachments are listed as places of their own, and a transcript in a call's result holds only copies of messages.
     skipped = ("attachments", "client_id", *(["result"] if getattr(row, "copies", None) else []))
     values = [getattr(row, name) for name in place.texts if name not in skipped]
     while values:

@@ -1,4 +1,4 @@
-"""Finds the message or the answer that a caller wants to redact, and says what would go with it."""
+"""Finds the message or answer that a caller wants to redact, and the credentials that would be erased with it."""
 
 import codecs
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ _MESSAGES, _CARDS = table_of(Message), table_of(Card)
 
 @dataclass(frozen=True)
 class Original:
-    """What is to be redacted. An answer that was typed in the composer is both a message and a card's answer."""
+    """The message or answer to be redacted. An answer that was typed in the composer has both a message and a card."""
 
     access: ChannelAccess
     message: Message | None
@@ -62,7 +62,7 @@ def message_to_redact(db: Reader, access: ChannelAccess, message_id: int) -> Ori
 
 
 def answer_to_redact(db: Reader, caller: Caller, kind: CardKind, card_id: int) -> Original:
-    """The answer to a question, or the comment on an approval."""
+    """Finds a question's answer or an approval's comment, and checks that the caller may redact it."""
     missing = NotFound(f"there is no {kind} {card_id}")
     if (card := db.first(Card, id=card_id, kind=kind)) is None:
         raise missing

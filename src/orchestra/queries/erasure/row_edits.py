@@ -18,10 +18,11 @@ from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.notes import Memory
 from orchestra.store.tables.turns import Dispatch, Generation, HistoryEntry, Input, ToolUse, Turn
 
-# A row's new values, or None if it is to go.
+# A row's new values, or None if the row is to be deleted.
 Values = Mapping[str, Any] | None
 
-# In an event, the other keys hold handles, ids and fixed words, which an erased text may happen to equal.
+# The keys of an event that hold free text. The others hold handles, ids and fixed words, which must stay even if an
+# erased text happens to equal them.
 _TEXT_KEYS = frozenset({"text", "arguments", "cause", "detail", "description", "command", "status", "tool"})
 _FIXED_STATUS = ("channel.closed", "task.closed")
 _OWN_TOOLS = frozenset({*(tool.name for tool in TOOLS), *HOST_TOOLS})
@@ -30,7 +31,7 @@ _OWN_TOOLS = frozenset({*(tool.name for tool in TOOLS), *HOST_TOOLS})
 def edits(
     db: Reader, channel: Channel, place: ErasureTarget, keys: Sequence[object], what: Removal | ErasureKind
 ) -> Iterator[tuple[Any, Values]]:
-    """Each of these rows that has to change, with the values that do."""
+    """Yields each of these rows that an erasure changes, with its changed values, or with None if it is deleted."""
     for row in db.find(place.table, **place.rows(channel.id, keys)):
         values = _cleaned(channel, place, row, what) if isinstance(what, Removal) else _blanked(place, row, what)
         if values is None:
@@ -40,7 +41,10 @@ def edits(
 
 
 def overwritten_chunks(db: Reader, attachment_id: int, removal: Removal) -> dict[int, bytes]:
-    """The chunks of a file that hold one of the texts, without it. Changing an image's bytes would only break it."""
+    """Returns, by number, a file's chunks that contain one of the erased texts, with that text overwritten.
+
+    Images are skipped, because changing their bytes would only break them.
+    """
     if db.first(Attachment, id=attachment_id, width=None) is None:
         return {}
     chunks = [each for each in db.find(AttachmentChunk, attachment_id=attachment_id) if each.number != PICTURE]
@@ -50,7 +54,7 @@ def overwritten_chunks(db: Reader, attachment_id: int, removal: Removal) -> dict
 
 def _blanked(place: ErasureTarget, row: Any, kind: ErasureKind) -> Values:
     if place.table is EventRow and kind == "old":
-        # Readers count on an unbroken line of events.
+        # Events are blanked and not deleted, because readers rely on their seqs having no gaps.
         return _rewritten_event(row, lambda _: "")
     if place.blank and (place.table is Message or (place.table is Card and row.answer and row.basis == "human")):
         return {**place.blank, "redacted_by": row.redacted_by or "system"}
@@ -61,7 +65,7 @@ def _cleaned(channel: Channel, place: ErasureTarget, row: Any, removal: Removal)
     if place.table is Memory and not _belongs_to(channel, row, removal):
         return {}
     if place.table is Grant:
-        # What is left of it would allow a command that nobody has seen.
+        # Delete a grant that holds the text, because a masked one would allow a command that nobody approved.
         return None if removal.exact.spans(row.action) else {}
     masked = {name: _walked(getattr(row, name), removal.exact.masked) for name in place.texts}
     return masked | _SPECIAL[place.table](row, removal) if place.table in _SPECIAL else masked
@@ -74,7 +78,7 @@ def _belongs_to(channel: Channel, memory: Memory, removal: Removal) -> bool:
 
 
 def _message(row: Message, removal: Removal) -> dict[str, Any]:
-    # Two masked ids could be equal.
+    # Drop the client id rather than mask it, because two masked ids could be equal and they must be unique.
     client_id = None if removal.exact.spans(row.client_id or "") else row.client_id
     link = None if removal.exact.spans(row.text) else row.link
     return {"client_id": client_id, "link": link, "attachments": row.attachments and _files(row.attachments, removal)}
@@ -90,7 +94,7 @@ def _card(row: Card, removal: Removal) -> dict[str, Any]:
 
 
 def _history(row: HistoryEntry, removal: Removal) -> dict[str, Any]:
-    """Calls and results keep their ids, so they stay paired."""
+    """Returns a history entry's values with the text removed. Calls and results keep their ids, so they stay paired."""
     old, kind = row.content, row.kind
     is_orchestras = kind == "prompt" or old.get("name") == "task_list"
     passage = removal.cleaned(Passage.stored(old.get("text", ""), row.copies), in_orchestras_words=is_orchestras)
@@ -109,7 +113,7 @@ def _history(row: HistoryEntry, removal: Removal) -> dict[str, Any]:
         ],
     }
     new = {name: cleaned.get(name, value) for name, value in old.items()}
-    # What the provider wants back is signed, so it cannot be edited. Earlier turns do without it.
+    # The provider's native form of a response is signed, so it can only be dropped. Past turns work without it.
     if new != old or removal.exact.masked_data(old.get("native")) != old.get("native"):
         new.pop("native", None)
     return {"content": new, "copies": passage.column}
@@ -126,7 +130,7 @@ def _tool_use(row: ToolUse, removal: Removal) -> dict[str, Any]:
 
 
 def _tool_name(name: str, removal: Removal) -> str:
-    """Providers refuse brackets in a tool's name."""
+    """Masks erased text in a tool's name. The mask has no brackets here, because providers refuse them in a name."""
     if name in _OWN_TOOLS or not removal.exact.spans(name):
         return name
     return removal.exact.masked(name).replace(MASK, MASK.strip("[]"))
@@ -159,7 +163,10 @@ def _event(row: EventRow, removal: Removal) -> dict[str, Any]:
 
 
 def _generation(row: Generation, removal: Removal) -> dict[str, Any]:
-    """A task's first message is its goal, and no turn of the task wrote it."""
+    """Masks the repeats of a redacted message in a preamble, if the message could be a task's goal.
+
+    A task's goal is in its preambles and is also its first message, which no turn of the task wrote.
+    """
     is_the_goal = removal.source and not removal.turn_id
     return {"preamble": removal.exact.masked(removal.repeats.masked(row.preamble))} if is_the_goal else {}
 

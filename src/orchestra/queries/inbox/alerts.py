@@ -1,7 +1,7 @@
-"""Says which alerts still need their human.
+"""Decides which alerts still need their person's attention.
 
-An alert is not taken back when its card is decided or its turn is stopped. Each read asks of what it points to, so no
-action can forget to. Those that are settled are deleted later, only to keep these reads short.
+An alert is not removed when its card is decided or its turn is stopped. Instead each read checks what the alert points
+to, so no action can forget to remove one. Settled alerts are deleted later, only to keep these reads short.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from orchestra.store.tables.inbox import Alert
 from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import Turn
 
-# Counts stop here, so that they cost the same in a channel of any length.
+# Counts are capped at this number, so that they cost the same in a channel of any length.
 COUNTED = 100
 
 _ALERTS, _CARDS, _CHANNELS = table_of(Alert), table_of(Card), table_of(Channel)
@@ -52,7 +52,7 @@ _OPEN = (
     .where(
         _ALERTS.c.human == sa.bindparam("human"),
         _IS_NEEDED,
-        # The sum fits no index. With one, SQLite would go channel by channel, and then sort all that it found.
+        # Adding 0 rules out the index by channel, with which SQLite would go channel by channel and then sort it all.
         (_ALERTS.c.channel_id + 0).in_(sa.bindparam("seen", expanding=True)),
         _MESSAGES.c.lane.is_distinct_from("backstage") | _CHANNELS.c.id.in_(sa.bindparam("backstage", expanding=True)),
     )
@@ -60,7 +60,7 @@ _OPEN = (
 
 IS_NEWS = _KIND.in_(("mention", "failure", "automation")) | ((_KIND == "budget") & _ALERTS.c.turn_id.is_(None))
 
-# There are no more of these than there is unfinished work, besides two warnings for each channel.
+# This query needs no limit: these alerts are bounded by the unfinished work, plus two warnings for each channel.
 WAITS = _OPEN.where(_KIND.in_(("approval", "question", "held", "budget", "automation")))
 NEWEST_FAILURES = _OPEN.where(_KIND == "failure").order_by(_ALERTS.c.id.desc()).limit(COUNTED)
 NEWEST_MENTIONS = _OPEN.where(_KIND == "mention").order_by(_ALERTS.c.id.desc()).limit(COUNTED)
@@ -69,7 +69,10 @@ ONE = _OPEN.where(_ALERTS.c.id == sa.bindparam("id"))
 
 
 def open_alerts(db: Reader, accesses: Sequence[ChannelAccess], which: sa.Select[Any], **values: object) -> list[Alert]:
-    """Of one human, in the channels and lanes that they may read now. Pass the answer through `still_theirs`."""
+    """Returns one person's alerts that match the query `which`, in the channels and lanes that they may read now.
+
+    Pass the result through `still_theirs`, which checks that they may still decide each card.
+    """
     if not accesses:
         return []
     seen, backstage = [v.channel.id for v in accesses], [v.channel.id for v in accesses if v.reads_backstage]
@@ -77,7 +80,7 @@ def open_alerts(db: Reader, accesses: Sequence[ChannelAccess], which: sa.Select[
 
 
 def still_theirs(db: Reader, accesses: Sequence[ChannelAccess], alerts: list[Alert]) -> list[Alert]:
-    """Without the cards that the human may no longer decide."""
+    """Filters out the alerts for cards that the person may no longer decide."""
     if not (ids := tuple(alert.card_id for alert in alerts if alert.card_id)):
         return alerts
     cards, by_channel = db.find(Card, id=ids), {access.channel.id: access for access in accesses}

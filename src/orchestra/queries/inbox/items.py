@@ -23,9 +23,9 @@ from orchestra.store.tables.turns import Turn
 
 @dataclass(frozen=True)
 class Inbox:
-    # Oldest first, so that a new one moves no button.
+    # The items that hold up work. They are oldest first, so that a new one does not move the buttons of the others.
     waits: list[InboxItem]
-    # Newest first.
+    # All other items, newest first.
     news: list[InboxItem]
     has_older_news: bool
     agents: set[str]

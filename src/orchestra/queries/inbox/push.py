@@ -1,4 +1,4 @@
-"""Reads the pushes that are due. What one may say is decided when it is sent, not when it was queued."""
+"""Reads the push notifications that are due. What one may say is decided when it is sent, not when it was queued."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -34,7 +34,7 @@ class DuePush:
     push: Push
     # None if the subscription or its session has ended.
     recipient: Recipient | None = None
-    # None if it no longer needs them, or is no longer theirs to read.
+    # None if the alert no longer needs attention, or the person may no longer read it.
     item: InboxItem | None = None
 
 

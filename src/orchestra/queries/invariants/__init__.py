@@ -1,4 +1,4 @@
-"""Checks Orchestra's promises against one snapshot of a database. What it finds names rows, and holds no text."""
+"""Checks Orchestra's reliability promises against a snapshot of a database. Its findings name rows but hold no text."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ def breaches_of(db: Reader, invariant: Invariant) -> Iterator[Breach]:
 
 
 def breaches(db: Reader) -> list[str]:
-    """Of all the promises, each with its promise's number."""
+    """Checks every promise, and returns a line for each breach that starts with the promise's number."""
     return [
         f"{number}. {each}" for number, invariant in enumerate(INVARIANTS, 1) for each in breaches_of(db, invariant)
     ]
@@ -40,7 +40,10 @@ def breaches(db: Reader) -> list[str]:
 
 @cache
 def _statement(rule: Rule, dialect: str) -> sa.TextClause:
-    """A deleted channel has lost its events, or is losing them, so nothing about it can be shown."""
+    """Builds the query for the rows that break a rule, each with its channel's name.
+
+    Deleted channels are skipped: they have lost their events, or are losing them, so they cannot be checked.
+    """
     return sa.text(f"""
         SELECT channels.name, broken.id FROM ({rule.sql(dialect)}) AS broken
         CROSS JOIN channels WHERE channels.id = broken.channel_id AND channels.deleted_at IS NULL

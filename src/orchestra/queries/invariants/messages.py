@@ -1,4 +1,4 @@
-"""The promises about messages: that they are kept, and who may read them."""
+"""Defines the promises about messages: that they are kept, and who may read them."""
 
 from orchestra.queries.invariants.rules import IS_REPLY, Invariant, Rule, heard_twice, outside_a_commit_of
 

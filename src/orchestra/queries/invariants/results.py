@@ -1,4 +1,4 @@
-"""The promise about the results of dispatches and jobs."""
+"""Defines the promise that the results of dispatches and jobs are delivered."""
 
 from orchestra.queries.invariants.rules import (
     IS_REPLY,
@@ -9,8 +9,8 @@ from orchestra.queries.invariants.rules import (
     outside_a_commit_of,
 )
 
-# These may end a dispatch and leave no Secretary to tell.
-_UPHEAVALS = "'channel.closed', 'channel.updated'"
+# These kinds of event may end a dispatch and leave no Secretary to receive its result.
+_CHANNEL_CHANGES = "'channel.closed', 'channel.updated'"
 
 DELIVERED = Invariant(
     "Every dispatch and job result is delivered exactly once.",
@@ -40,7 +40,7 @@ DELIVERED = Invariant(
             SELECT channel_id, id FROM (
                 SELECT e.channel_id, number_in(e.fields, 'turn_id') AS id, e.seq AS ended, 0 AS woke FROM events e
                 WHERE CASE e.kind WHEN 'dispatch.ended' THEN text_in(e.fields, 'state') <> 'stopped'
-                      AND {outside_a_commit_of(_UPHEAVALS, "e.channel_id", "e.at")} END
+                      AND {outside_a_commit_of(_CHANNEL_CHANGES, "e.channel_id", "e.at")} END
                 UNION ALL
                 SELECT channel_id, number_in(fields, 'cause_turn_id'), 0, seq FROM events WHERE kind = 'agent.woken'
             ) AS marks GROUP BY channel_id, id HAVING max(ended) > max(woke)""",
@@ -52,7 +52,7 @@ DELIVERED = Invariant(
             SELECT m.channel_id, m.id FROM messages m
             JOIN turns t ON t.id = m.turn_id JOIN dispatches d ON d.id = t.dispatch_id
             WHERE {IS_REPLY} AND d.state IN ('completed', 'failed')
-                AND {outside_a_commit_of(_UPHEAVALS, "d.channel_id", "d.ended_at")}
+                AND {outside_a_commit_of(_CHANNEL_CHANGES, "d.channel_id", "d.ended_at")}
             EXCEPT SELECT channel_id, message_id FROM inputs WHERE kind = 'report'""",
         ),
         Rule("message {} is a crew agent's reply, and reached the Secretary twice", heard_twice("i.kind = 'report'")),

@@ -1,8 +1,8 @@
-"""A rule is a query for the rows that break it.
+"""Defines a promise as a set of rules, each of which is a query for the rows that break it.
 
-Rules are plain SQL that both databases take, but for three functions that read a key of a JSON column. No index
+Rules are plain SQL that both databases accept, apart from three functions that read a key of a JSON column. No index
 covers what is in JSON, so a rule never joins two such sets: it sorts them together, with EXCEPT, GROUP BY or a window.
-That keeps each rule at n log n whatever the planner believes.
+That keeps each rule at n log n whatever the planner estimates.
 """
 
 import re
@@ -25,9 +25,9 @@ _FUNCTIONS = {
 
 @dataclass(frozen=True)
 class Rule:
-    # What is wrong with a row, which `{}` stands for.
+    # Says what is wrong with a row, with `{}` in place of its id.
     fault: str
-    # Selects `channel_id` and `id`.
+    # SQL that selects the `channel_id` and `id` of each row that breaks the rule.
     broken: str
 
     def sql(self, dialect: str) -> str:
@@ -37,24 +37,27 @@ class Rule:
 @dataclass(frozen=True)
 class Invariant:
     text: str
-    # The part of it that a database alone cannot show.
+    # The part of the promise that a database alone cannot verify.
     unseen: str
     rules: tuple[Rule, ...]
 
 
 # An agent's message that a turn wrote is its reply, unless it is a dispatch's instruction.
 IS_REPLY = "m.author_kind = 'agent' AND m.turn_id IS NOT NULL AND length_in(m.routing, 'recipients') = 0"
-# A stop hands the inputs of a turn that never began on to the agent's next, as copies.
+# When a turn is stopped before it began, its inputs are copied to the agent's next turn.
 WAS_HANDED_ON = "t.state = 'aborted' AND t.started_at IS NULL"
 
 
 def outside_a_commit_of(kinds: str, channel: str, time: str) -> str:
-    """All that one action writes bears the same time."""
+    """Returns an SQL condition that a row was not written by the same action as an event of these kinds.
+
+    It compares times, because everything that one action writes has the same time.
+    """
     return f"({channel}, {time}) NOT IN (SELECT channel_id, at FROM events WHERE kind IN ({kinds}))"
 
 
 def heard_twice(inputs: str) -> str:
-    """The messages that an agent was given more than once, though no stop or retry passed them on."""
+    """Returns SQL for the messages that an agent got more than once, not counting a stop's or a retry's copies."""
     return f"""
         SELECT DISTINCT i.channel_id, i.message_id AS id FROM inputs i LEFT JOIN turns t ON t.id = i.turn_id
         WHERE i.message_id IS NOT NULL AND {inputs}

@@ -1,4 +1,4 @@
-"""The promises about turns: that they end, that stops and retirements hold, and that chains keep to their limit."""
+"""Defines the promises about turns: that they end, that stops and retirements hold, and that chains are bounded."""
 
 from orchestra.queries.invariants.rules import IS_REPLY, Invariant, Rule
 
@@ -143,7 +143,7 @@ RETIRED = Invariant(
         ),
         Rule(
             "event {} was written for an agent whose generation was retired",
-            # An agent's generations are numbered upwards, and what it writes is of the one that last started a turn.
+            # An agent's generation numbers only rise, and each write belongs to the one that last started a turn.
             """
             SELECT channel_id, seq AS id FROM (
                 SELECT channel_id, seq, retired, max(started) OVER so_far AS writer, max(retired) OVER so_far AS dead
@@ -171,7 +171,8 @@ BOUNDED = Invariant(
     (
         Rule(
             "chain {} started more turns than its allowances pay for",
-            # Turns that a human woke always start, but the first of them is paid for before any that follows from it.
+            # Turns that a human woke always start, but the first of them counts toward the allowance before any that
+            # follows from it.
             """
             SELECT chains.channel_id, chains.id FROM (
                 SELECT t.chain_id AS id, c.max_chain_turns AS allowance, t.created_at, changes.at AS changed_at,

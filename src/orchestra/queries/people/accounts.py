@@ -16,7 +16,7 @@ from orchestra.store.tables.directory import Human, Identity, Token
 
 
 class SpentLink(NotFound):
-    """It was used, replaced or never made, or it has expired."""
+    """Raised for a sign-in or setup link that was used, was replaced, has expired or never existed."""
 
 
 def require_setup_link(db: Reader, secret: str, now: datetime) -> None:
@@ -25,7 +25,7 @@ def require_setup_link(db: Reader, secret: str, now: datetime) -> None:
 
 
 def invited_by(db: Reader, secret: str, now: datetime) -> Human:
-    """The human that a sign-in link is for."""
+    """Returns the person whom a sign-in link is for, or raises `SpentLink`."""
     if (token := valid_token(db, secret, ("link",), now)) is None:
         raise SpentLink("this link no longer works")
     return db.one(Human, handle=token.subject)
@@ -37,18 +37,21 @@ def password_hash_of(db: Reader, handle: str) -> str | None:
 
 
 def identified(db: Reader, claims: Claims) -> str | None:
-    """The handle of the account that an identity is connected to."""
+    """Returns the handle of the account that an OpenID Connect identity is connected to, or None."""
     identity = db.first(Identity, issuer=claims.issuer, subject=claims.subject)
     return identity.human if identity else None
 
 
 def id_of(token: Token) -> str:
-    """The start of a hash tells nothing of the secret."""
+    """Returns a token's public id, which is a prefix of its hash and so reveals nothing of the secret."""
     return token.digest[:12]
 
 
 def reachable(db: Reader, caller: Caller, now: datetime) -> list[Token]:
-    """A host may have the name of a human, whose token it still is not."""
+    """Returns the unexpired tokens that the caller may manage, oldest first: their own, or everyone's for an admin.
+
+    Host tokens are for admins only. A host may have the same name as a person, but its token is not theirs.
+    """
     kinds = tuple(kind for kind in get_args(ListedKind) if caller.admin or kind != "host")
     found = db.find(Token, kind=kinds) if caller.admin else db.find(Token, kind=kinds, subject=caller.handle)
     live = (token for token in found if token.expires_at is None or now < token.expires_at)
@@ -56,14 +59,17 @@ def reachable(db: Reader, caller: Caller, now: datetime) -> list[Token]:
 
 
 def tokens_of(db: Reader, caller: Caller, holder: str, now: datetime, in_use: str = "") -> list[TokenView]:
-    """`in_use` is the digest of the caller's own."""
+    """Lists the tokens of `holder`, or all that the caller may manage if `holder` is empty.
+
+    `in_use` is the digest of the token that the caller is using, which is marked as current.
+    """
     if holder not in ("", caller.handle):
         require_admin(caller, "list other people's tokens")
     return [token_view(token, in_use) for token in reachable(db, caller, now) if holder in ("", token.subject)]
 
 
 def links_made_by(db: Reader, admin: str, now: datetime) -> list[Token]:
-    """The unspent sign-in links that someone made for other people.
+    """Returns the unused sign-in links that an admin made for other people.
 
     A person has at most one link, so the newest audit entry that made one for them names its maker.
     """

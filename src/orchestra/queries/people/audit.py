@@ -1,4 +1,4 @@
-"""Reads the audit log. It is for admins."""
+"""Reads the audit log, which only admins may see."""
 
 from datetime import UTC, date, datetime, time
 from zoneinfo import ZoneInfo
@@ -35,6 +35,6 @@ def entries(db: Reader, caller: Caller, which: WhichEntries, *, newest_first: bo
 
 
 def deeds(db: Reader, caller: Caller) -> list[str]:
-    """Every `what` that the log holds."""
+    """Lists the kinds of entry that the audit log holds, which are the distinct values of `what`."""
     require_admin(caller, "read the audit log")
     return sorted(db.connection.scalars(sa.select(_AUDIT.c.what).distinct()))

@@ -1,4 +1,4 @@
-"""Reads what depends on people's access to a channel, and what of that a change has cost."""
+"""Reads what depends on people's access to a channel, so that a change of access can report what it broke."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,15 +13,15 @@ from orchestra.store.tables.directory import Agent, Channel, Membership, RosterE
 
 @dataclass(frozen=True)
 class Dependents:
-    """How one channel's schedules, webhooks and cards stand."""
+    """A snapshot of which of a channel's schedules and webhooks are blocked, and which cards only admins can decide."""
 
     # The schedules and webhooks that are not paused, by kind and name, each with what blocks it, if anything.
     obstacles: dict[tuple[type[Automation], str], str | None]
-    # Each an agent and a kind of card.
+    # The (agent, kind of card) pairs that admins decide, because nobody whom the agent names can see the channel.
     left_to_admins: list[tuple[str, str]]
 
     def blocked_since(self, before: "Dependents") -> list[tuple[type[Automation], str, str]]:
-        """Those that ran before and are blocked now, each with its kind, name and reason."""
+        """Returns the kind, name and reason of each schedule or webhook that worked in `before` and is blocked now."""
         ran = [key for key, obstacle in before.obstacles.items() if obstacle is None]
         return [(kind, name, obstacle) for kind, name in ran if (obstacle := self.obstacles.get((kind, name)))]
 
@@ -50,7 +50,11 @@ def dependents_of(db: Reader, channel: Channel) -> Dependents:
 
 
 def channels_depending_on(db: Reader, human: str) -> set[int]:
-    """The channels that someone is in, has automated, or is named in by an agent. An admin need not be a member."""
+    """Returns the ids of the channels that a change to someone's access could affect.
+
+    Those are the channels that they are in, whose schedules or webhooks they last edited, or that have an agent that
+    names them. The last two matter because an admin need not be a member.
+    """
     naming = tuple(each.handle for each in db.find(Agent) if human in (*(each.approvers or ()), *(each.users or ())))
     found = {row.channel_id for row in db.find(Membership, human=human)}
     found |= {row.channel_id for kind in KINDS for row in db.find(kind, set_by=human)}

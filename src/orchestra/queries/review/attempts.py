@@ -75,7 +75,7 @@ def attempts_of(db: Reader, access: ChannelAccess, turn: Turn, events: list[Even
 
 
 class _Steps:
-    """Of one attempt. A history has an order but no times, so its entries take those of their tool calls."""
+    """Builds the steps of one attempt. History entries have no times, so they take those of their tool calls."""
 
     def __init__(
         self, db: Reader, access: ChannelAccess, turn: Turn, agent: Agent, attempt: int, cards: list[Card]
@@ -133,7 +133,7 @@ def _summaries(db: Reader, turn: Turn, prompt_id: int, start: datetime) -> list[
 
 
 def _by_attempt(turn: Turn, history: list[HistoryEntry]) -> dict[int, list[HistoryEntry]]:
-    """Less the reply, which is a message or nothing."""
+    """Groups a turn's history by attempt. The final reply is left out, because it became a message or was a pass."""
     last = history[-1].content if history else {}
     if turn.state in (State.COMPLETED, State.PASSED) and last.get("kind") == "response" and not last.get("calls"):
         history = history[:-1]

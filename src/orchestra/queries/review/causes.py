@@ -1,4 +1,4 @@
-"""Reads why turns woke: their inputs, and the turns whose work those are."""
+"""Reads why turns woke: their inputs, and the turns that caused those inputs."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -19,7 +19,11 @@ _TURNS, _INPUTS = table_of(Turn), table_of(Input)
 
 
 def inputs_of(db: Reader, accesses: AccessById, turn: Turn) -> list[InputView]:
-    """Text that is no message is for backstage readers, in any mode: it may have been carried over from backstage."""
+    """Returns a turn's inputs, each with its cause and with the text that the caller may read.
+
+    Text that is not a message is shown only to backstage readers, in any mode, because it may have been carried over
+    from backstage.
+    """
     access, inputs = accesses[turn.channel_id], db.find(Input, turn_id=turn.id)
     messages = {
         message.id: message_view(message, access.channel.name)
@@ -39,7 +43,7 @@ def inputs_of(db: Reader, accesses: AccessById, turn: Turn) -> list[InputView]:
 
 
 def wakes_of(db: Reader, accesses: AccessById, turns: Sequence[Turn]) -> dict[int | None, list[Cause]]:
-    """By turn."""
+    """Returns the causes that woke each of these turns, by the turn's id."""
     inputs, found = db.find(Input, turn_id=tuple(turn.id for turn in turns)), defaultdict(list)
     for each, cause in zip(inputs, _causes(db, accesses, {turn.id: turn for turn in turns}, inputs), strict=True):
         if cause.arrival == "woke":
@@ -59,7 +63,7 @@ def woken_by(db: Reader, accesses: AccessById, turn: Turn) -> list[Turn]:
 
 
 def retries_among(db: Reader, turns: Collection[Turn]) -> dict[int, int]:
-    """For those that are retries: the failed turn whose inputs they took."""
+    """Maps the id of each of these turns that is a retry to the id of the failed turn that it retried."""
     row = _TURNS.c
     failed = sa.select(row.retried_as, row.id).where(LOOKING_BACK, row.state == State.FAILED)
     channels, ids = {turn.channel_id for turn in turns}, [turn.id for turn in turns]
@@ -93,7 +97,11 @@ def _arrival(each: Input, turn: Turn, *, is_retry: bool) -> Arrival:
 
 
 def _task_opener(db: Reader, accesses: AccessById, turn: Turn, task: Input) -> int | None:
-    """A task's input names no cause, since a stop must not follow it. But an agent has only one turn in flight."""
+    """Returns the id of the turn that opened a task.
+
+    A task's input records no cause, since a stop must not follow it. But an agent has only one turn in flight, so the
+    opener is the sender's last turn to start before the input.
+    """
     parent, row = accesses[turn.channel_id].channel.parent_id, _TURNS.c
     candidates = sa.select(row.id).filter_by(channel_id=parent, agent=task.sender).where(LOOKING_BACK)
     candidates = candidates.where(

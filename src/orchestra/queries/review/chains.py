@@ -26,7 +26,7 @@ _Figures = sa.Row[Any]
 
 
 def chain_view(db: Reader, access: ChannelAccess, now: datetime, chain_id: int, after: int, limit: int) -> ChainView:
-    """Its totals are of the whole chain; its turns come a page at a time."""
+    """Reads a chain with one page of its turns. The totals cover all of its turns that the caller may see."""
     chain, accesses = db.first(Chain, id=chain_id), access_by_id(db, access.caller)
     statement = sa.select(*(_TURN[name] for name in _FIGURES)).filter_by(chain_id=chain_id).where(LOOKING_BACK)
     everywhere = db.connection.execute(statement.order_by(_TURN.id)).all()
@@ -60,7 +60,10 @@ def chain_view(db: Reader, access: ChannelAccess, now: datetime, chain_id: int, 
 
 
 def _opening(db: Reader, accesses: AccessById, turns: Sequence[_Figures]) -> InputView | None:
-    """A turn that several messages share counts toward the newest one's chain."""
+    """Returns the human's input that opened a chain, if the caller may see it.
+
+    If several messages woke the first turn, it is the newest, because the turn counts toward that message's chain.
+    """
     if (first := next((turn for turn in turns if turn.human_woken), None)) is None:
         return None
     inputs = reversed(inputs_of(db, accesses, db.one(Turn, id=first.id)))

@@ -31,7 +31,7 @@ def inspect(db: Reader, access: ChannelAccess, drafts: Drafts, turn_id: int) -> 
         audit_admin_read(db, accesses[each.channel_id])
     brief = summaries(db, accesses, [turn, *woken])
     attempts = attempts_of(db, access, turn, events)
-    # A coding agent's narration is in no history, so where it stands among the calls is not known.
+    # A coding agent's narration is in no history, so it cannot be placed among the calls and is listed separately.
     placed = {step.text for attempt in attempts for step in attempt.steps if step.kind == "narration"}
     calls = tallies(db, [turn.id] if access.reads(tool_lane_of(turn.role)) else []).get(turn.id, CallCounts())
     return Inspection(

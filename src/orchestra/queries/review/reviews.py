@@ -1,4 +1,4 @@
-"""Reads turns in brief, with their flags and the notes that the reader may read."""
+"""Reads brief views of turns, with their flags and the review notes that the caller may read."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ from orchestra.store.tables.directory import Agent, Channel
 from orchestra.store.tables.reviews import Review, ReviewNote
 from orchestra.store.tables.turns import Turn
 
-# The channels that a reader may see, by id.
+# The caller's access to each channel that they may see, by the channel's id.
 AccessById = Mapping[int, ChannelAccess]
 
 _MARKS = ("state", "flagged_by", "flagged_at", "reviewed_by", "reviewed_at")
@@ -37,7 +37,7 @@ def note_view(note: ReviewNote) -> ReviewNoteView:
 
 
 def summaries(db: Reader, accesses: AccessById, turns: Iterable[Turn]) -> dict[int, TurnSummary]:
-    """By id, for those of the turns that are in one of these channels."""
+    """Returns a brief view of each turn, by its id. Turns outside the channels in `accesses` are left out."""
     seen = {turn.id: turn for turn in turns if turn.channel_id in accesses}
     marks = {row.turn_id: {name: getattr(row, name) for name in _MARKS} for row in db.find(Review, turn_id=tuple(seen))}
     agents = db.find(Agent, handle=tuple({turn.agent for turn in seen.values()}))

@@ -28,7 +28,7 @@ from orchestra.store.tables.turns import Chain, Turn
 
 _MESSAGES, _TURNS, _CHAINS, _REVIEWS = table_of(Message), table_of(Turn), table_of(Chain), table_of(Review)
 _ITEMS, _CARDS = table_of(CardItem), table_of(Card)
-# In one commit, a message comes before the turns that it wakes.
+# The ranks that order rows with the same time. In one commit, a message comes before the turns that it wakes.
 _MESSAGE, _TURN, _ITEM = 0, 1, 2
 # With more chains than this, a human's turns are found sooner by walking through everyone's.
 _FEW_CHAINS = 5_000
@@ -49,7 +49,7 @@ def transcript(db: Reader, caller: Caller, query: WhichTranscripts) -> Transcrip
 
 
 def handles(db: Reader) -> tuple[list[str], list[str]]:
-    """Of the agents and of the humans, also those who have left: their past is still there."""
+    """Lists the handles of all agents and of all humans, including those who have left, since their work remains."""
     everyone = sorted(db.find(Handle), key=lambda row: row.handle)
     return [row.handle for row in everyone if row.kind == "agent"], [r.handle for r in everyone if r.kind == "human"]
 
@@ -71,7 +71,7 @@ def _everything(db: Reader, accesses: AccessById) -> list[RowSource]:
     message = _MESSAGES.c
     front_only = [id for id, each in accesses.items() if not each.reads_backstage]
     in_lanes = (message.lane == "front") | message.channel_id.not_in(front_only) if front_only else sa.true()
-    # A crew's turn is not listed in place of a report that the reader may not read.
+    # A turn is listed only if it posted nothing at all, and not in place of a report that the caller may not read.
     is_silent = ~sa.exists().where(message.turn_id == _TURNS.c.id, message.author_kind == "agent")
     return [
         RowSource(_MESSAGES, _MESSAGE, (in_lanes,)),

@@ -1,4 +1,4 @@
-"""Reads how budgets stand."""
+"""Reads budgets, and how much of each has been spent."""
 
 from datetime import UTC, date, datetime
 
@@ -30,12 +30,15 @@ _REPORTED = (
     .group_by(_SPENDING.c.agent, _SPENDING.c.model)
     .having(sa.func.sum(_SPENDING.c.requests - _SPENDING.c.cut_off) > 0)
 )
-# These are known to report no cost before they have spent anything.
+# These providers and presets report no cost, which is assumed even before an agent has made any request.
 _UNPRICED = ("openai-compatible", "codex", "gemini")
 
 
 def budgets_over(db: Reader, channel: Channel, now: datetime) -> list[Budget]:
-    """All that can hold the channel's turns. With none set, nothing is summed."""
+    """Returns every budget that can hold the channel's turns: its own, its ancestors' and the monthly one.
+
+    Spending is summed only for the budgets that are set.
+    """
     budgets: list[Budget] = []
     holder: Channel | None = channel
     while holder:
@@ -84,7 +87,7 @@ def month_of(now: datetime) -> date:
 
 
 def model_of(agent: Agent) -> str:
-    """What its spending is listed under."""
+    """Returns the model name under which an agent's spending is recorded."""
     runner = agent.runner
     return str(runner.get("model") or runner.get("preset") or runner["kind"])
 

@@ -34,8 +34,8 @@ def spending(db: Reader, caller: Caller, period: Period, now: datetime) -> Spend
         return {row[-1]: row[:-1] for row in db.connection.execute(source.add_columns(by).group_by(by))}
 
     def ranked(by: sa.Column[Any]) -> list[Share]:
-        concurrency_limits = (Share(name=name, **_known(row)) for name, row in grouped(by).items())
-        return sorted(concurrency_limits, key=lambda share: (-(share.cost_usd or 0), -(share.tokens or 0), share.name))
+        shares = (Share(name=name, **_known(row)) for name, row in grouped(by).items())
+        return sorted(shares, key=lambda share: (-(share.cost_usd or 0), -(share.tokens or 0), share.name))
 
     daily = grouped(_SPENDING.c.day)
     return SpendingView(
@@ -51,7 +51,7 @@ def spending(db: Reader, caller: Caller, period: Period, now: datetime) -> Spend
 
 
 def channel_budgets(db: Reader, caller: Caller, now: datetime) -> list[tuple[str, BudgetView]]:
-    """The budgets that the caller's open channels have of their own."""
+    """Returns the budgets that are set directly on the caller's open channels, each with its channel's name."""
     return [
         (at.channel.name, budget)
         for at in accesses_of(db, caller)
@@ -72,7 +72,10 @@ def _days(period: Period, today: date) -> list[date]:
 
 
 def _known(row: Sequence[Any]) -> dict[str, Any]:
-    """An empty row stands for no requests."""
+    """Turns a row of sums into fields, with None for tokens or cost if no request reported them.
+
+    An empty row stands for no requests.
+    """
     sums: dict[str, Any] = dict(zip(_SUMMED, row or [0] * len(_SUMMED), strict=True))
     sums["cost_usd"] = round(sums["cost_usd"], 9)
     for missing, names in (("uncounted", _TOKENS), ("unpriced", ("cost_usd",))):

@@ -1,1 +1,1 @@
-"""What open sockets and streams share, so that a change is read once however many follow it."""
+"""Feeds open sockets and event streams, so that a change is read once however many connections follow it."""

@@ -1,4 +1,4 @@
-"""Checks many readers at once, and sorts those of a channel into kinds that are shown the same."""
+"""Checks many readers' access at once, and groups a channel's readers who are shown exactly the same things."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -42,7 +42,7 @@ _NEWEST = (
     .limit(COUNTED)
 )
 
-# Whether they are admins, and all else that sets them apart from a plain member.
+# What decides a reader's view: whether they are an admin, and their `_ties`, or None if they have none.
 Kind = tuple[bool, frozenset[str] | None]
 
 
@@ -56,7 +56,7 @@ R = TypeVar("R", bound=ReaderCursor)
 
 @dataclass(frozen=True)
 class ReaderGroup(Generic[R]):
-    """Readers of one kind, at one cursor. What is read with `visit` is right for each of them."""
+    """Readers of the same `Kind` at the same cursor. Whatever is read with `access` is right for each of them."""
 
     kind: Kind
     cursor: int
@@ -65,7 +65,7 @@ class ReaderGroup(Generic[R]):
 
 
 def holders_of(db: Reader, digests: Collection[str], now: datetime) -> dict[str, tuple[Caller, datetime | None]]:
-    """For tokens that were accepted before: whose each one is that is still valid, and when it expires."""
+    """Rechecks tokens that were accepted before, and returns the caller and expiry of each that is still valid."""
     waiting = list(digests)
     found: dict[str, tuple[Caller, datetime | None]] = {}
     for start in range(0, len(waiting), _DIGESTS_AT_ONCE):
@@ -75,7 +75,7 @@ def holders_of(db: Reader, digests: Collection[str], now: datetime) -> dict[str,
 
 
 def reader_groups_of(db: Reader, channel_id: int, readers: list[R]) -> tuple[list[ReaderGroup[R]], list[R]]:
-    """Also those who may not see the channel in this snapshot."""
+    """Groups a channel's readers by kind and cursor, and also returns those who may no longer see the channel."""
     channel = db.one(Channel, id=channel_id)
     if channel.deleted_at:
         return [], readers
@@ -93,7 +93,8 @@ def reader_groups_of(db: Reader, channel_id: int, readers: list[R]) -> tuple[lis
                 continue
             audit_admin_read(db, ChannelAccess(caller, channel, None))
         alike[caller.admin, ties.get(caller.handle), reader.cursor].append(reader)
-    # Those whom nothing sets apart are read for as nobody, so a tie that is missing below would hide and never show.
+    # Readers with no ties are read for as an anonymous caller. So if `_ties` missed one, that would hide something from
+    # a reader, and never leak it to another.
     return [
         ReaderGroup(
             (admin, tied), cursor, ChannelAccess(group[0].caller if tied else Caller("", admin), channel, None), group
@@ -103,7 +104,7 @@ def reader_groups_of(db: Reader, channel_id: int, readers: list[R]) -> tuple[lis
 
 
 def unread_in(db: Reader, channel_id: int) -> dict[str, int]:
-    """Each member's count, as their list of channels has it."""
+    """Returns each member's count of unread messages in a channel, as their channel list shows it."""
     newest = db.connection.scalars(_NEWEST, {"channel_id": channel_id}).all()
     marks = db.connection.execute(_READ_MARKS, {"channel_id": channel_id}).all()
     counts = {mark: sum(seq > mark for seq in newest) for mark in {mark for _, mark in marks}}
@@ -111,7 +112,7 @@ def unread_in(db: Reader, channel_id: int) -> dict[str, int]:
 
 
 def _ties(db: Reader, channel: Channel) -> Iterator[tuple[str, str]]:
-    """All that a scene or an event may ask of a reader's handle."""
+    """Yields (handle, tie) for each fact about a person that can change what a channel's state or events show them."""
     yield channel.owner, "owner"
     for agent, approvers, users in db.connection.execute(_NAMED):
         yield from ((handle, f"approver of {agent}") for handle in approvers or ())

@@ -1,7 +1,7 @@
-"""The feed of one channel. Each round takes one snapshot, checks in it who may read, and reads once for each party.
+"""Feeds one channel's subscribers. Each round checks access in one snapshot, and reads once for each reader group.
 
-Every reader has a cursor of its own, so catching up and keeping up are the same thing. Those who keep up have the
-same cursor, and so share the work. Those who are behind take turns at joining a round, and end up there too.
+Every reader has a cursor of its own, so catching up and keeping up are the same thing. Those who keep up have the same
+cursor, and so share the work. Those who are behind take turns at joining a round until they reach it too.
 """
 
 import time
@@ -17,19 +17,20 @@ from orchestra.queries.streams.audience import ReaderGroup, reader_groups_of
 from orchestra.queries.streams.feeds import REVIEW, Feed, FeedSource, Follower
 from orchestra.store.rows import Reader
 
-# The cursors that a round serves, beside the one that most readers keep up at.
+# How many cursors a round serves, besides the one at which most readers keep up.
 _OTHER_CURSORS = 2
-# What it takes to write to one connection, which happens after the round.
+# The estimated time to write to one connection. It counts as a round's work, though it happens after the round.
 _SENDING_S = 0.00005
 _LONGEST_REST_S = 0.25
-# The work that may go unpaid for by rest. So the end of a stopped turn does not wait for the drawing of the stop.
+# How much work may be done without pausing afterwards. It lets the end of a stopped turn be sent without waiting out a
+# pause for rendering the stop.
 _CREDIT_S = 0.1
 
 
 @dataclass(eq=False)
 class Subscriber(Follower):
     cursor: int
-    # The last round that it was part of, and whether that brought it up to date.
+    # The last round that served this subscriber, and whether that round brought it up to date.
     round: int = 0
     keeps_up: bool = False
 
@@ -45,24 +46,28 @@ class Broadcast(Feed[S]):
         super().__init__(source)
         self.channel_id = channel_id
         self.round = 0
-        # When it would have rested for as long as it has worked.
+        # The time at which the feed will have paused for as long as it has worked.
         self._rested_at = 0.0
-        # The last rounds that began with a ring: with any, for events or the directory, and for the directory.
-        self._rang = self.events_rang = self.directory_rang = 1
+        # The last rounds that began with a notification: of any kind, for events or the directory, and for the
+        # directory.
+        self._notified_round = self.events_rang = self.directory_rang = 1
 
     @abstractmethod
     async def update(self, subscribers: list[S]) -> None:
-        """Sends each what is new to it."""
+        """Sends each subscriber what is new since its cursor."""
 
     def topics(self) -> Iterable[str]:
         return [events_of(self.channel_id)]
 
     async def serve(self, notifications: set[Notification]) -> float:
-        """In the long run it rests as long as it works, so a crowd cannot take all the server's time."""
+        """Runs one round, and returns the seconds to pause before the next.
+
+        In the long run the feed pauses for as long as it works, so a crowd cannot take all of the server's time.
+        """
         began = time.monotonic()
         self.round += 1
         if notifications:
-            self._rang = self.round
+            self._notified_round = self.round
         if Notification(DIRECTORY) in notifications or REVIEW in notifications:
             self.events_rang = self.directory_rang = self.round
         elif Notification(events_of(self.channel_id)) in notifications:
@@ -76,7 +81,7 @@ class Broadcast(Feed[S]):
         return max(self._rested_at - now - _CREDIT_S, self.least_rest_s)
 
     async def read(self, subscribers: list[S], query: Callable[[Reader, list[ReaderGroup[S]]], T]) -> T:
-        """Ends the connections of those who may no longer see the channel."""
+        """Runs a query on the subscribers' reader groups, and disconnects those who may no longer see the channel."""
 
         def checked(db: Reader) -> tuple[T, list[S]]:
             groups, refused = reader_groups_of(db, self.channel_id, subscribers)
@@ -88,7 +93,7 @@ class Broadcast(Feed[S]):
         return result
 
     def come_back_to(self, subscribers: list[S]) -> None:
-        """There is more to send them, though no bell will ring for it."""
+        """Asks for another round at once for subscribers that have more to be sent, since no notification will come."""
         for subscriber in subscribers:
             subscriber.keeps_up = False
         self.hurry()
@@ -98,7 +103,7 @@ class Broadcast(Feed[S]):
         for subscriber in self.followers:
             if not subscriber.buffer.is_open_to_more:
                 subscriber.buffer.when_drained(self.wake)
-            elif subscriber.round < self._rang or not subscriber.keeps_up:
+            elif subscriber.round < self._notified_round or not subscriber.keeps_up:
                 by_cursor[subscriber.cursor].append(subscriber)
         # A lone reader who keeps up never waits behind those who catch up, however many they are.
         ranks = {at: (sum(each.keeps_up for each in group), len(group), at) for at, group in by_cursor.items()}

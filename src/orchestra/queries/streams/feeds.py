@@ -1,4 +1,4 @@
-"""Loops that each read once for many open connections. One runs for as long as somebody follows it."""
+"""Runs feeds, which are loops that read once for many open connections. Each runs while it has a follower."""
 
 import asyncio
 import logging
@@ -22,7 +22,8 @@ from orchestra.store.outages import outage_of
 log = logging.getLogger(__name__)
 
 _WOKEN = Notification("stirred")
-# Some changes ring no bell here, such as what another channel spends of a shared budget. So each feed has its own.
+# Each feed gives itself this notification periodically, because some changes send it none, such as what another channel
+# spends of a shared budget.
 REVIEW = Notification("review")
 _REVIEW_S = 20
 
@@ -39,7 +40,7 @@ class FeedSource(Protocol):
 
 
 class ShuttingDown(Exception):
-    """The server stops, and the client should connect again."""
+    """Raised to a follower when the server is stopping, which means that its client should connect again."""
 
 
 @dataclass(eq=False)
@@ -52,25 +53,25 @@ F = TypeVar("F", bound=Follower)
 
 
 class Feed(ABC, Generic[F]):
-    # How long it lets rings gather before it acts on the first.
+    # How long the feed collects further notifications before it acts on the first.
     gather_s = 0.0
 
     def __init__(self, source: FeedSource) -> None:
         self.source = source
         self.followers: set[F] = set()
         self._listener = Listener()
-        # Those whose token has not been looked at since the directory last changed.
+        # The followers whose token has not been checked since the directory last changed.
         self._unchecked: set[F] = set()
         self._directory_changes = source.notifier.directory_changes
         self._is_behind = False
 
     @abstractmethod
     def topics(self) -> Iterable[str]:
-        """Besides the directory. It is asked before each round."""
+        """Returns the notification topics to listen to besides `DIRECTORY`. It is called before each round."""
 
     @abstractmethod
     async def serve(self, notifications: set[Notification]) -> float:
-        """One round. Returns the seconds to rest before the next."""
+        """Runs one round, and returns the seconds to pause before the next."""
 
     def add(self, follower: F) -> None:
         self.followers.add(follower)
@@ -86,16 +87,19 @@ class Feed(ABC, Generic[F]):
         self._listener.hear(_WOKEN)
 
     def hurry(self) -> None:
-        """Asks for another round, with no rest before it."""
+        """Asks for another round, with no pause before it."""
         self._is_behind = True
 
     @property
     def is_directory_unchanged(self) -> bool:
-        """Since tokens were last checked."""
+        """Whether people, agents, settings and tokens are unchanged since the followers' tokens were last checked."""
         return self._directory_changes == self.source.notifier.directory_changes
 
     async def check_tokens(self) -> set[F]:
-        """Call it last before sending. Returns those who are no longer who they were, and must be sent nothing."""
+        """Rechecks followers' tokens where needed, and returns the followers whose session ended or whose role changed.
+
+        Call it last before sending, and send nothing to the followers that it returns.
+        """
         if not self.is_directory_unchanged:
             self._directory_changes, self._unchecked = self.source.notifier.directory_changes, set(self.followers)
         if not self._unchecked:
@@ -132,7 +136,8 @@ class Feed(ABC, Generic[F]):
             if time.monotonic() >= review_at:
                 review_at, self._unchecked = time.monotonic() + _REVIEW_S, set(self.followers)
                 notifications.add(REVIEW)
-            # Nothing is awaited between one round's last wait and the next one's listening, so no ring is lost.
+            # Nothing is awaited between one round's last wait and the next round's `listen`, so no notification is
+            # lost.
             with notifier.listen(DIRECTORY, *self.topics()) as self._listener:
                 self._is_behind = False
                 rest_s = await self.serve(notifications)
@@ -147,7 +152,7 @@ class Feed(ABC, Generic[F]):
 
 
 class Feeds:
-    """Those of one server."""
+    """The running feeds of one server."""
 
     def __init__(self) -> None:
         self._running: dict[Hashable, tuple[Feed[Any], asyncio.Task[None]]] = {}
@@ -160,10 +165,10 @@ class Feeds:
 
     @asynccontextmanager
     async def following(self, key: Hashable, make: Callable[[], Feed[F]], follower: F) -> AsyncIterator[None]:
-        """The first to come starts the feed, and the last to go ends it."""
+        """Adds a follower to the feed with this key. The first to join starts it, and the last to leave ends it."""
         if key not in self._running or self._running[key][1].done():
             feed = make()
-            # It is no part of the request that happened to start it.
+            # Use an empty context, because the feed is no part of the request that happened to start it.
             self._running[key] = feed, asyncio.create_task(feed.run(), context=Context())
         feed, task = running = self._running[key]
         feed.add(follower)

@@ -1,4 +1,4 @@
-"""What waits to be sent on one socket or stream. Feeds put text in, and never wait for the client."""
+"""Buffers the text to be sent on one socket or stream, so that feeds never wait for a client."""
 
 import asyncio
 from collections import deque
@@ -8,13 +8,13 @@ from datetime import datetime
 
 from orchestra.core.errors import Unauthenticated
 
-# With this much waiting it gets no more. It goes on from its own cursor once the client has caught up.
+# A buffer that holds this much gets no more. Its feed resumes from the follower's cursor once the client has caught up.
 _FULL_CHARS = 64_000
 
 
 class SendBuffer:
     def __init__(self, digest: str) -> None:
-        # Of the token or session that it was opened with.
+        # The digest of the token or session with which the connection was opened.
         self.digest = digest
         self.expires_at: datetime | None = None
         self.is_open_to_more = True
@@ -33,7 +33,7 @@ class SendBuffer:
         self._wake()
 
     def end(self, reason: Exception) -> None:
-        """What still waits is never sent."""
+        """Ends the connection, so that `take` raises `reason`. Text that is still in the buffer is never sent."""
         self._ending, self.is_open_to_more = self._ending or reason, False
         self._wake()
 
@@ -41,7 +41,7 @@ class SendBuffer:
         self._on_drained.add(call)
 
     async def take(self) -> str:
-        """Raises the reason that it has ended for."""
+        """Waits for the next text to send and returns it. Once the buffer has ended, it raises the reason."""
         while not (self._waiting or self._ending):
             self._arrival = self._loop.create_future()
             await self._arrival
@@ -57,7 +57,9 @@ class SendBuffer:
 
     @contextmanager
     def beating(self, text: str, every_s: float, clock: Callable[[], datetime]) -> Iterator[None]:
-        """Says that the connection is alive, and notices a session that expires, for which no bell rings."""
+        """Sends a periodic heartbeat, and ends the connection once its session expires, which no notification
+        announces.
+        """
 
         timer: asyncio.TimerHandle
 

@@ -13,7 +13,7 @@ from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.turns import Turn
 
 _EVENTS, _MESSAGES = table_of(EventRow), table_of(Message)
-# An action reads the clock before it waits for its channel's lock.
+# A margin for times that are out of order, because an action reads the clock before it waits for its channel's lock.
 _SLACK = timedelta(minutes=1)
 
 

@@ -1,4 +1,4 @@
-"""Gathers what a preamble says, and reads stored ones."""
+"""Gathers the facts that a preamble is rendered from, and reads stored preambles."""
 
 from collections.abc import Sequence
 
@@ -49,7 +49,7 @@ def facts_for(
 
 
 def preamble_of(db: Reader, access: ChannelAccess, preambles: Preambles, handle: str, number: int | None) -> str:
-    """That of one generation, or without a number the one that the agent's next turn would have."""
+    """Returns the preamble of an agent's generation or, without a number, the one that its next turn would have."""
     channel = access.channel
     require_manager(access.caller, channel.owner, "read a preamble")
     agent = agent_named(db, handle)

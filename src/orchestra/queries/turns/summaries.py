@@ -18,7 +18,10 @@ _BEFORE = _NEWEST.where(_SUMMARIES.c.prompt_id < sa.bindparam("prompt_id"))
 
 
 def in_use(db: Reader, turn: Turn) -> HistorySummary | None:
-    """After a redaction that is the last one from before the message."""
+    """Returns the newest summary of the turn's agent that is not erased, or None.
+
+    After a redaction, that is the last summary from before the redacted message.
+    """
     return next(iter(db.fetch(_IN_USE, channel_id=turn.channel_id, agent=turn.agent)), None)
 
 
@@ -28,6 +31,9 @@ def summary_for(db: Reader, turn: Turn) -> Summary:
 
 
 def seen_by(db: Reader, turn: Turn, prompt_id: int) -> list[HistorySummary]:
-    """The one that the attempt with this prompt began with, if any, and those that it wrote. Ask for backstage only."""
+    """Returns the summary that the attempt with this prompt began with, if any, and the summaries that it wrote.
+
+    A summary may hold backstage text, so call this only for someone who may read backstage.
+    """
     whose = {"channel_id": turn.channel_id, "agent": turn.agent, "prompt_id": prompt_id}
     return [*db.select(HistorySummary, _BEFORE, **whose), *db.find(HistorySummary, **whose)]

@@ -30,15 +30,15 @@ class CallCounts:
 @dataclass(frozen=True)
 class TurnActivity:
     turn: Turn
-    # Empty for a visitor who may not see its tool calls.
+    # The counts of the turn's tool calls. They are zero if the caller may not see the calls.
     tally: CallCounts
-    # What it wrote before its tool calls. Empty for a visitor who does not read the lane that this streamed in.
+    # The text that the turn wrote before its tool calls. Empty if the caller may not read the turn's lane.
     narration: list[str]
 
 
 @dataclass(frozen=True)
 class TurnDetails:
-    """What a reply opens into."""
+    """The details of a turn that the page shows when someone expands its reply."""
 
     turn: Turn
     model: str | None
@@ -58,7 +58,7 @@ def ran(db: Reader, access: ChannelAccess, ids: Collection[int]) -> dict[int, Tu
 
 
 def readable_turn(db: Reader, access: ChannelAccess, turn_id: int) -> Turn:
-    """A turn whose text the visitor may read."""
+    """Returns a turn of the channel, and refuses a caller who may not read its lane."""
     if (turn := db.first(Turn, id=turn_id, channel_id=access.channel.id)) is None:
         raise NotFound(f"there is no turn {turn_id} in this channel")
     access.require_lane(lane_of(turn.role))
@@ -71,7 +71,7 @@ def turn_details_of(db: Reader, access: ChannelAccess, turn_id: int) -> TurnDeta
     agents = askers(db, cards := db.find(Card, turn_id=turn.id))
     return TurnDetails(
         turn,
-        # A coding agent's may be the name of a program, which only admins see.
+        # Only admins see the model, because for a coding agent it may be the name of a program.
         generation.model if generation and access.caller.admin else None,
         [card for card in cards if sees(access, card.lane, agents[card.agent])],
         access.reads(tool_lane_of(turn.role)),
@@ -79,13 +79,13 @@ def turn_details_of(db: Reader, access: ChannelAccess, turn_id: int) -> TurnDeta
 
 
 def tallies(db: Reader, turns: Collection[int]) -> dict[int, CallCounts]:
-    """For those of the turns that called a tool."""
+    """Counts the tool calls of each turn, by the turn's id. Turns that called no tool are left out."""
     rows = db.connection.execute(_TALLIES, {"turns": list(turns)}).all() if turns else []
     return {turn: CallCounts(made, ended) for turn, made, ended in rows}
 
 
 def running_calls(db: Reader, turns: Collection[Turn]) -> dict[int, ToolUse]:
-    """By turn, for those that have any. The newest, if there are several."""
+    """Returns the newest running tool call of each turn that has one, by the turn's id."""
     attempts = {turn.id: turn.attempt for turn in turns}
     unfinished = db.find(ToolUse, turn_id=tuple(attempts), ended_at=None) if turns else []
     return {use.turn_id: use for use in unfinished if use.started_at and use.attempt == attempts[use.turn_id]}

@@ -1,4 +1,4 @@
-"""Reads how much work the installation has in hand. It looks only at what is unfinished, and names no channel."""
+"""Measures the installation's unfinished work. It reads no finished rows, and names no channel."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Workload:
     awaiting_host: int
     cards: int
     jobs: int
-    # How many are online, also of each pool that has none although an agent names it.
+    # The number of hosts online in each pool, with 0 for a pool that an agent names and that has none.
     hosts: dict[str, int]
 
 
