@@ -1,4 +1,4 @@
-"""Who is calling: the holder of a bearer token, or of the page's session cookie."""
+"""Authenticates a request by its bearer token or its session cookie."""
 
 import hashlib
 import hmac
@@ -25,7 +25,10 @@ def digest_in_use(connection: HTTPConnection) -> str:
 
 
 def csrf_token(session: str) -> str:
-    """Only a page that was served to this session knows it; another site can send the cookie but not this."""
+    """Derives a session's CSRF token.
+
+    Only a page that was served to this session knows it. Another site can send the cookie, but not the token.
+    """
     return hmac.new(session.encode(), b"csrf", hashlib.sha256).hexdigest()
 
 
@@ -35,7 +38,10 @@ def check_csrf(session: str, offered: str) -> None:
 
 
 async def authenticate(connection: HTTPConnection) -> Caller:
-    """A stream calls this again whenever the directory changes."""
+    """Returns the caller of a request, and checks the CSRF token if a session cookie is used to write.
+
+    A stream calls this again whenever the directory changes, to notice a revoked token.
+    """
     bearer, session = bearer_token(connection), connection.cookies.get(SESSION_COOKIE)
     kind: TokenKind = "api" if bearer is not None else "session"
     if not (secret := session if bearer is None else bearer):
@@ -48,7 +54,10 @@ async def authenticate(connection: HTTPConnection) -> Caller:
 
 
 async def holder_of(connection: HTTPConnection, secret: str, kind: TokenKind) -> Caller | None:
-    """Whose share it is, is not known yet. So until then each secret has one."""
+    """Returns the person who holds a token, or None if it is not valid.
+
+    The caller is not known yet, so the lookup's concurrency limit is per secret instead of per person.
+    """
     server = server_of(connection)
     async with server.concurrency_limits.turn(secret, "authenticating"):
         return await server.actions.database.read(caller_of, secret, kind, server.actions.clock())

@@ -1,8 +1,8 @@
-"""Each person's share of a server, so that a flood from one of them holds up nobody else.
+"""Limits each person's concurrent work on a server, so that a flood from one of them holds up nobody else.
 
-There is no rate: a script alone on a server goes as fast as the server can. What is bounded is how much of one
-person's work is in the database's queues at once, which is all that anyone else can have to wait behind. The rest
-waits here, and past a number of requests is refused.
+There is no rate limit: a script alone on a server goes as fast as the server can. What is bounded is how much of one
+person's work is in the database's queues at once, which is all that anyone else can have to wait behind. The rest waits
+here, and past a number of requests is refused.
 """
 
 import asyncio
@@ -34,7 +34,10 @@ class ConcurrencyLimits:
         self._held: Counter[tuple[str, Holding]] = Counter()
 
     def hold(self, handle: str, what: Holding, most: int) -> None:
-        """Counts one until the current task ends. A request has a task of its own, which also sends its answer."""
+        """Counts one request or feed against a person until the current task ends. Raises `Throttled` past `most`.
+
+        Each request has a task of its own, which also sends its response.
+        """
         key, task = (handle, what), asyncio.current_task()
         assert task, "requests run in tasks"
         if self._held[key] >= most:
@@ -44,6 +47,7 @@ class ConcurrencyLimits:
 
     @asynccontextmanager
     async def turn(self, whose: str, work: Work) -> AsyncIterator[None]:
+        """Waits for and holds one of the slots that a person or secret has for this kind of work."""
         key = (whose, work)
         if (line := self._lines.get(key)) is None:
             line = self._lines[key] = _Line(asyncio.Semaphore(AT_ONCE[work]))

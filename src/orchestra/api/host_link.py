@@ -1,4 +1,4 @@
-"""The WebSocket that hosts dial."""
+"""Serves the WebSocket that hosts connect to."""
 
 import logging
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""Tells real images from files that are only named so, and makes the one scaled copy that pages and models get."""
+"""Recognises images by their content, and makes the scaled copy that both pages and models get."""
 
 import re
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ from typing import IO, TYPE_CHECKING
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# Anthropic scales anything larger down itself, and no other provider's limit is lower.
+# The longest edge of a scaled image. Anthropic scales anything larger down itself, and no other provider's limit is
+# lower.
 EDGE = 1568
 PICTURE_BYTES = 1024 * 1024
-# A few kilobytes can claim gigabytes of pixels.
+# The most pixels that are decoded. A file of a few kilobytes can claim gigabytes of them.
 PIXELS = 50_000_000
 _SIGNATURES = {
     "image/png": rb"\x89PNG\r\n\x1a\n",
@@ -24,7 +25,10 @@ IMAGE_TYPES = frozenset(_SIGNATURES)
 
 @dataclass(frozen=True)
 class ScaledImage:
-    """Upright, still and without metadata. A PNG or a JPEG, since not every provider takes other formats."""
+    """A scaled copy of an image that is upright, not animated and without metadata.
+
+    It is a PNG or a JPEG, because not every provider accepts other formats.
+    """
 
     data: bytes
     shape: tuple[int, int]
@@ -35,7 +39,7 @@ def image_type(head: bytes) -> str | None:
 
 
 def picture_of(file: IO[bytes], media_type: str) -> ScaledImage | None:
-    """None for an image that is broken or too large. It blocks."""
+    """Returns a scaled copy of an image, or None if it is broken or too large. It blocks, so run it in a thread."""
     from PIL import Image, ImageOps
 
     try:
@@ -61,7 +65,7 @@ def _in_colour(image: "Image") -> "Image":
 
 
 def _on_white(image: "Image") -> "Image":
-    """Some providers put black behind what is transparent, and black ink would vanish."""
+    """Flattens an image onto white. Some providers put black behind transparency, which would hide black ink."""
     from PIL import Image
 
     flat = Image.new("RGB", image.size, "white")
@@ -70,7 +74,7 @@ def _on_white(image: "Image") -> "Image":
 
 
 def _encoded(image: "Image", *, is_photo: bool) -> ScaledImage:
-    """A screenshot's text stays sharp in a PNG."""
+    """Encodes an image as PNG, which keeps a screenshot's text sharp, or as JPEG if it is a photo or too large."""
     if not is_photo:
         image.save(encoded := BytesIO(), "PNG")
         if encoded.tell() <= PICTURE_BYTES:

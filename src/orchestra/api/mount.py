@@ -58,7 +58,7 @@ OPERATIONS: list[Operation] = [operation for part in _PARTS for operation in par
 
 
 def api_mount(server: Server) -> Mount:
-    """An application of its own, so that every error under it is a problem document."""
+    """Builds the API as an application of its own, so that every error under it is a problem document."""
     by_path: dict[str, dict[str, Operation]] = {}
     for operation in OPERATIONS:
         by_path.setdefault(operation.path, {})[operation.method] = operation

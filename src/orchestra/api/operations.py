@@ -29,7 +29,8 @@ R = TypeVar("R")
 H = TypeVar("H", bound=Callable[..., Awaitable[Any]])
 
 BYTES = "application/octet-stream"
-# Reading the Markdown of a long message can hold a transaction a hundred times as long as a short one does.
+# A request with a longer body counts as heavy work. Parsing the Markdown of a long message can hold a transaction a
+# hundred times as long as a short one does.
 _LONG_BODY_BYTES = 4 * 1024
 _BODY_LIMIT = f"a request's body holds at most 1 MiB ({limits.BODY_BYTES:,} bytes)"
 
@@ -40,6 +41,8 @@ class _Numbered(BaseModel):
 
 @dataclass
 class ApiCall:
+    """An authenticated request, with methods that read and write within the caller's concurrency limits."""
+
     request: Request
     server: Server
     caller: Caller
@@ -48,7 +51,7 @@ class ApiCall:
     has_a_long_body: bool = False
 
     def admit(self, *, as_feed: bool = False) -> None:
-        """Counts it against the caller's share until it has been answered. A stop is never refused."""
+        """Counts this request against the caller's limits until it has been answered. A stop is never refused."""
         concurrency_limits, settings = self.server.concurrency_limits, self.server.settings
         if as_feed:
             concurrency_limits.hold(self.caller.handle, "live feeds open", settings.feeds_per_person)
@@ -56,7 +59,10 @@ class ApiCall:
             concurrency_limits.hold(self.caller.handle, "requests in progress", settings.requests_per_person)
 
     def turn(self, work: Work) -> AbstractAsyncContextManager[None]:
-        """Around any work on a thread that everyone shares. A stop does not wait behind its caller's other work."""
+        """Returns a context manager that holds one of the caller's slots. Use it around any work on a shared thread.
+
+        A stop has slots of its own, so it does not wait behind its caller's other work.
+        """
         work = "stopping" if self.is_a_stop else "heavy" if self.has_a_long_body else work
         return self.server.concurrency_limits.turn(self.caller.handle, work)
 
@@ -67,7 +73,7 @@ class ApiCall:
     async def read_in(
         self, channel: str, query: Callable[Concatenate[Reader, ChannelAccess, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
-        """Checks that the caller may see the channel, in the snapshot that it reads."""
+        """Runs a query on a channel, after checking in the same snapshot that the caller may see the channel."""
         return await self.read(lambda db: query(db, channel_access(db, self.caller, channel), *args, **kwargs))
 
     async def do(
@@ -78,23 +84,26 @@ class ApiCall:
     async def do_plainly(
         self, action: Callable[Concatenate[ActionContext, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
-        """For an action that takes no caller."""
+        """Runs an action that takes no caller argument."""
         async with self.turn("writing"):
             return await self.server.actions.do(action, *args, **kwargs)
 
 
 @dataclass(frozen=True)
 class Operation:
-    """Its handler takes a `ApiCall`, the path's parameters, and `body` and `query` if it has them."""
+    """One API route, with the types that validate and describe it.
+
+    Its handler takes an `ApiCall`, the path's parameters, and `body` and `query` if it has them.
+    """
 
     method: str
     path: str
-    # The first, unless the handler sets another on its `ApiCall`.
+    # The success statuses. The first is used unless the handler sets another on its `ApiCall`.
     statuses: tuple[int, ...]
     handler: Callable[..., Awaitable[Any]]
     body: type[BaseModel] | None
     query: type[BaseModel] | None
-    # None for a handler that makes its own `Response`, of one of the media types in `gives`.
+    # The response model. None if the handler builds its own `Response`, of one of the media types in `gives`.
     answer: type[BaseModel] | None
     can_stream: bool
     gives: Sequence[str] = ()
@@ -115,7 +124,7 @@ class Operation:
                 call.has_a_long_body = len(body := await read_body(request)) > _LONG_BODY_BYTES
                 arguments["body"] = validated(self.body, _json(body))
         except Invalid:
-            # An outsider gets 404 whatever they send.
+            # Someone who may not see the channel gets 404, however invalid their input.
             if channel := request.path_params.get("name"):
                 await call.read(channel_access, call.caller, channel)
             raise
@@ -158,7 +167,10 @@ def wants_a_stream(request: Request) -> bool:
 
 
 async def read_body(request: Request, most: int = limits.BODY_BYTES, refusal: str = _BODY_LIMIT) -> bytes:
-    """Starlette's own limit would answer in plain text, without naming the limit."""
+    """Reads a request's body, and raises `TooLarge` past `most` bytes.
+
+    Starlette's own limit would answer in plain text, without naming the limit.
+    """
     too_large = TooLarge(refusal)
     if int(request.headers.get("Content-Length", 0)) > most:
         raise too_large
@@ -182,7 +194,10 @@ def _json(body: bytes) -> object:
 
 class Download(StreamingResponse):
     async def stream_response(self, send: Send) -> None:
-        """After a refusal the body is left unfinished, so no client takes a part of the file for all of it."""
+        """Streams the body, and leaves it unfinished after a refusal or an outage.
+
+        That way no client mistakes part of the file for all of it.
+        """
         try:
             await super().stream_response(send)
         except Exception as error:

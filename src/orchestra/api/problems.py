@@ -1,4 +1,4 @@
-"""Errors as `application/problem+json`."""
+"""Converts errors to `application/problem+json` responses."""
 
 import logging
 from collections.abc import Mapping
@@ -59,7 +59,7 @@ async def answer_with_problem(request: Request, error: Exception) -> Response:
 
 
 def refusal_for_outage(error: Exception) -> errors.Unavailable:
-    """Raises any other error again, to be answered with 500 and logged in full."""
+    """Converts an outage to an `Unavailable` refusal. Re-raises any other error, to be logged and answered with 500."""
     if (cause := outage_of(error)) is None:
         raise error
     log.warning("A request failed, because %s: %.300s", cause, getattr(error, "orig", error))

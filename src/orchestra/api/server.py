@@ -1,4 +1,4 @@
-"""The parts of a running server, as request handlers reach them."""
+"""Gives request handlers access to the running server's components and its public address."""
 
 from dataclasses import dataclass, field
 
@@ -26,7 +26,7 @@ def server_of(connection: HTTPConnection) -> Server:
 
 
 def public_url(connection: HTTPConnection) -> str:
-    """Where links should point: the configured address, else the one that this request came to."""
+    """Returns the base URL for links, which is the configured address or else the one that this request came to."""
     return server_of(connection).settings.public_url or f"{connection.url.scheme}://{connection.url.netloc}"
 
 

@@ -1,1 +1,1 @@
-"""The rules, as pure functions and data: no I/O, no clock."""
+"""Orchestra's rules, as pure functions and data that do no I/O and read no clock."""

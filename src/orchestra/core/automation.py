@@ -1,4 +1,4 @@
-"""The rules of what runs with nobody at the keyboard: schedules, check-ins and webhooks."""
+"""Rules for what runs unattended: schedules, check-ins and webhooks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,22 +19,23 @@ _LONGEST_RETRY_AFTER_S = 3600
 
 @dataclass(frozen=True)
 class LastEditor:
-    """The person who last changed a schedule or webhook, as they stand toward its channel now."""
+    """The person who last changed a schedule or webhook, with their current rights in its channel."""
 
     handle: str
     is_admin: bool
     is_owner: bool
     is_member: bool
-    # The agents that it could reach as the channel's owner, and that this person may not use.
+    # The agents that the schedule or webhook could wake with the owner's rights, but that this person may not use.
     barred_from: Sequence[str] = ()
 
 
 def why_lapsed(
     setter: LastEditor, owner: str, *, wakes: bool, has_secret: bool, is_internal: bool = False
 ) -> str | None:
-    """Why a schedule or webhook has stopped acting for the person who set it up. None if it goes on.
+    """Returns why a schedule or webhook may no longer run, given who set it up, or None if it still may.
 
-    It outlasts their ownership or admin role, unless it would give them something that they no longer have.
+    It keeps running after that person stops being the owner or an admin, unless it would give them access that they no
+    longer have.
     """
     who, remedy = f"@{setter.handle} set it up", f"@{owner} can take it over"
     if is_internal and not setter.is_admin:
@@ -49,7 +50,10 @@ def why_lapsed(
 
 
 def whom_it_wakes(participants: Participants, named: str | None, *, is_check_in: bool = False) -> str | None:
-    """Work for crew goes to the Secretary, as a human's message does. A check-in on crew is no work, and is skipped."""
+    """Returns the agent that a schedule or webhook wakes, or None if it wakes nobody.
+
+    Work for a crew agent goes to the Secretary, as a human's message does. A check-in on a crew agent is skipped.
+    """
     if named is not None and named not in participants.agents:
         return None
     if participants.secretary:
@@ -58,14 +62,18 @@ def whom_it_wakes(participants: Participants, named: str | None, *, is_check_in:
 
 
 def quiet_needed(minutes: int, in_a_row: int) -> int | None:
-    """The minutes of quiet before the next check-in, after so many since a human last wrote. None is never."""
+    """Returns the minutes of inactivity before the next check-in, or None if there are to be no more.
+
+    The wait doubles with each of the `in_a_row` check-ins since a human last wrote.
+    """
     return minutes << in_a_row if in_a_row < limits.CHECK_INS_IN_A_ROW else None
 
 
 def admit_post(owed_s: float, elapsed_s: float) -> tuple[float, float]:
-    """A leaky bucket, measured in the seconds that it takes to drain. A clock that goes back must not keep it full.
+    """Rate-limits an incoming webhook with a leaky bucket, whose level is the seconds that it takes to drain.
 
-    Returns what is owed with this post, and how long the sender must wait first: 0 if the post is admitted.
+    Returns the level including this post, and the seconds that the sender must wait, which is 0 if the post is
+    admitted. A clock that jumps back drains the bucket, which would otherwise stay full.
     """
     drained_s = 60 if elapsed_s < -1 else max(0, elapsed_s)
     owed_s = max(0, owed_s - drained_s) + 60 / limits.WEBHOOK_POSTS_PER_MINUTE
@@ -73,7 +81,10 @@ def admit_post(owed_s: float, elapsed_s: float) -> tuple[float, float]:
 
 
 def retry_wait(attempts: int, retry_after_s: float, chance: float) -> float | None:
-    """After so many failed attempts; None gives up. `chance`, from 0 to 1, spreads what failed together."""
+    """Returns the seconds to wait after this many failed delivery attempts, or None to give up.
+
+    `chance`, from 0 to 1, adds jitter so that deliveries that failed together are not retried together.
+    """
     if attempts > len(RETRY_WAITS_S):
         return None
     return max(RETRY_WAITS_S[attempts - 1] * (0.9 + chance / 5), min(retry_after_s, _LONGEST_RETRY_AFTER_S))

@@ -1,4 +1,4 @@
-"""When a budget warns, and when it is spent."""
+"""Decides when a budget is nearly spent or spent, and describes budgets in words."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Budget:
 
     @property
     def name(self) -> str:
-        """For everyone in a channel, so only its own budget gives its figure."""
+        """Names the budget in a note. Every member reads notes, so only the channel's own budget shows its limit."""
         if self.scope != "channel":
             return f"{_OWNERS[self.scope]} budget"
         return f"{_OWNERS[self.scope]} budget of {amount(self.limit, self.unit)}"

@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 from orchestra.core.errors import Invalid
 
-# The steps from an agent, channel, project or schedule to one of its values.
+# The keys that lead from an agent, channel, project or schedule to one of its values.
 Path = tuple[str, ...]
 KeptBecause = Literal["changed", "unknown", "released"]
 
@@ -34,7 +34,7 @@ class Marker(Enum):
 
 @dataclass(frozen=True)
 class Secret:
-    # None if it was sealed under another key.
+    # None if the secret was encrypted with another key, and so cannot be read.
     text: str | None = field(repr=False)
 
 
@@ -47,7 +47,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Kept:
-    """A value that differs from the file's, and stays."""
+    """A stored value that differs from the file's and is left unchanged."""
 
     path: Path
     value: Any
@@ -63,11 +63,11 @@ class Merge:
     force: bool = False
     # The fields that change, with their new values.
     values: dict[str, Any] = field(default_factory=dict)
-    # To be stored for the next merge.
+    # The new base of each field, to be stored for the next merge.
     base: dict[str, Any] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
     kept: list[Kept] = field(default_factory=list)
-    # Secrets that the file takes for stored, and that are not.
+    # Secrets that the file marks `{ stored = true }` but that are not stored.
     missing: list[Path] = field(default_factory=list)
 
     def set(self, name: str, base: Any, wanted: Any, current: Any) -> Any:
@@ -78,7 +78,7 @@ class Merge:
         return value
 
     def release(self, name: str, base: Any, default: Any, current: Any) -> Any:
-        """Merges a field that the file no longer sets, and returns its value. The file then has no say in it."""
+        """Merges a field that the file no longer sets, and returns its value. The field's base is dropped."""
         earlier = len(self.kept)
         value = self.set(name, base, default, current)
         del self.base[name]
@@ -86,7 +86,7 @@ class Merge:
         return value
 
     def base_of(self, path: Path, value: Any) -> Any:
-        """What is recorded of a value."""
+        """Returns the base to record for a value: a top-level list as it is, and keyed digests of everything else."""
         if value is None or value is Marker.STORED:
             return None
         if isinstance(value, dict):
@@ -98,12 +98,12 @@ class Merge:
         return hmac.new(self.digest_key.encode(), written.encode(), "sha256").hexdigest()[:32]
 
     def _merge(self, path: Path, base: Any, wanted: Any, current: Any) -> tuple[Any, Any]:
-        """Returns the value and its next base."""
+        """Merges one value, and returns the result and its next base."""
         if wanted is Marker.STORED:
             if current is None:
                 self.missing.append(path)
             return current, base
-        # A key that was entered in the page serves a file that has never had one.
+        # Keep an API key that was entered in the web page if the file has never set one.
         if path == API_KEY and wanted is None and base is None:
             return current, None
         is_a_table = isinstance(wanted, dict) or isinstance(current, dict)
@@ -148,7 +148,10 @@ class Merge:
         return value
 
     def _without_markers(self, path: Path, wanted: Any, current: Any) -> Any:
-        """For a value that replaces the current one whole, and so cannot keep any of its secrets."""
+        """Removes the `STORED` markers from a value that replaces the current one entirely.
+
+        Such a value cannot keep any current secret, so a marker that refers to one raises `Invalid`.
+        """
         if wanted is Marker.STORED:
             if current is not None:
                 raise Invalid.at(".".join(path), "the program or address has changed, so give its value again")
@@ -161,10 +164,10 @@ class Merge:
 
 
 def _destination(path: Path, table: Mapping[str, Any] | None) -> object:
-    """Who gets the secrets of a runner or an MCP server.
+    """Returns the settings that determine where a runner's or MCP server's secrets are sent. None for other tables.
 
-    Where the file and the installation disagree on that, one of the two tables is taken whole. A mixture could send
-    the secret of one to the address of the other.
+    If the file and the installation disagree on those, one of the two tables is taken whole. A mixture could send the
+    secret of one to the address of the other.
     """
     if table is None or not (path == ("runner",) or (len(path) == 2 and path[0] == "mcp_servers")):
         return None

@@ -85,7 +85,7 @@ def _merge_tables(
 
 
 def _moved_meanwhile(seen: dict[str, Any], mine: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
-    """The destinations that others changed while this edit gave a secret or changed a destination.
+    """Returns the destinations that someone else changed while this edit changed a secret or a destination.
 
     Merging those would send a secret to a place that nobody chose for it.
     """
@@ -105,7 +105,10 @@ def _is_names(value: object) -> TypeGuard[list[str]]:
 
 
 def _merge_sets(seen: list[str], mine: list[str], theirs: list[str]) -> list[str]:
-    """What either side removed is gone, and what either added is there. The order is theirs, unless I changed it."""
+    """Merges two edits of a list, keeping both sides' additions and removals.
+
+    The result has the order of `theirs`, unless `mine` reordered the entries.
+    """
     before, kept = set(seen), set(seen) & set(mine) & set(theirs)
     is_reordered = [each for each in mine if each in kept] != [each for each in seen if each in kept]
     entries = dict.fromkeys(mine + theirs if is_reordered else theirs + mine)

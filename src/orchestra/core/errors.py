@@ -23,7 +23,7 @@ class Consequence:
 
 
 class FieldError(ValueError):
-    """For a validator of several fields: a message for programs, and the fault that a form shows."""
+    """An error from a validator of several fields, with a message for API clients and a fault for forms."""
 
     def __init__(self, message: str, field: str, cause: str) -> None:
         super().__init__(message)
@@ -31,13 +31,13 @@ class FieldError(ValueError):
 
 
 class Refusal(Exception):
-    """The request was not carried out, and nothing was written."""
+    """The base of all errors that reject a request. The request was not carried out, and nothing was written."""
 
     faults: Sequence[Fault] = ()
 
     @classmethod
     def at(cls, field: str, cause: str, *, for_programs: str = "") -> Self:
-        """A refusal of one field. `for_programs` ends the message, and is not shown in forms."""
+        """Builds a refusal about one field. `for_programs` is appended to the message, but is not shown in forms."""
         return cls(f"{field}: {cause}{for_programs}").about(Fault(field, cause))
 
     def about(self, *faults: Fault) -> Self:
@@ -46,19 +46,19 @@ class Refusal(Exception):
 
 
 class Unauthenticated(Refusal):
-    """No valid token or session."""
+    """The request has no valid token or session."""
 
 
 class Forbidden(Refusal):
-    """The caller may not do this."""
+    """The caller lacks permission for the request."""
 
 
 class NotFound(Refusal):
-    """It does not exist, or the caller may not know that it does."""
+    """The requested thing does not exist, or the caller may not know that it does."""
 
 
 class Conflict(Refusal):
-    """It contradicts what is already there."""
+    """The request conflicts with the current state."""
 
 
 class Clash(Conflict):
@@ -80,15 +80,15 @@ class Unconfirmed(Conflict):
 
 
 class TooLarge(Refusal):
-    """It is past a size limit."""
+    """The request exceeds a size limit."""
 
 
 class Invalid(Refusal):
-    """The input is wrong."""
+    """The request's input is not valid."""
 
 
 class Throttled(Refusal):
-    """Too many tries; later ones may work."""
+    """The caller has exceeded a rate limit, and may try again later."""
 
 
 class Unavailable(Refusal):

@@ -1,15 +1,15 @@
-"""Every stated limit. Past one, the answer is a refusal that names it."""
+"""Defines Orchestra's documented limits. A request that exceeds one is refused with a message that names it."""
 
 MESSAGE_CHARS = 100_000
 HEAD_BYTES = 64 * 1024
 BODY_BYTES = 1024 * 1024
-# A tab sends nothing on its socket.
+# A browser tab sends nothing on its WebSocket, so this can be small.
 TAB_FRAME_BYTES = 4 * 1024
 HOST_FRAME_BYTES = 16 * 1024 * 1024
-# Both databases take this many values in one statement.
+# SQLite and PostgreSQL both accept this many values in one statement.
 HOST_GENERATIONS = 16_000
 CALL_ID_CHARS = 300
-# What one server keeps for all the clients that are slow to read.
+# The total that one server buffers for clients that are slow to read.
 UNREAD_BYTES = 256 * 1024 * 1024
 ATTACHMENT_BYTES = 25 * 1024 * 1024
 ATTACHMENTS = 10
@@ -67,7 +67,7 @@ MONITOR_FLOOD_S = 30.0
 
 BUDGET_WARNING = 0.8
 
-# Of each kind, in one channel: schedules, incoming webhooks and outgoing ones.
+# The limit per channel, counted separately for schedules, incoming webhooks and outgoing webhooks.
 AUTOMATIONS = 20
 SCHEDULE_PROMPT_CHARS = 20_000
 QUIET_MINUTES = 30 * 24 * 60

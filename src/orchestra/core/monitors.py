@@ -1,6 +1,6 @@
-"""What a monitor makes of its output: lines, batches at a bounded rate, a match, or a flood.
+"""Processes a monitor's output: splits lines, batches them at a bounded rate, and detects matches and floods.
 
-Each part holds a bounded amount, however much it is given. Times are seconds on any steady clock.
+Each class holds a bounded amount of text, however much it is given. Times are seconds on any monotonic clock.
 """
 
 import re
@@ -18,13 +18,13 @@ from orchestra.core.search.patterns import respelled
 
 # How much of a line a pattern sees.
 SEARCHED_CHARS = 64_000
-# RE2's time is linear in the line, and also in this.
+# The largest compiled pattern allowed. RE2's time is linear in this size as well as in the line's length.
 PATTERN_STEPS = 10_000
 # How long the backtracking search of one line may take.
 BACKTRACKING_S = 0.25
-# More than this in a second is flooding, even if none of it is to be reported.
+# Output of more characters than this in a second is a flood, even if none of it is to be reported.
 FLOOD_CHARS = 100_000
-# A flood is over after this long without any.
+# A flood counts as over after this long without flooding.
 CALM_S = 2 * limits.MONITOR_REFILL_S
 
 
@@ -37,10 +37,10 @@ def shown(line: str, around: int = 0) -> str:
 
 
 class UntilPattern:
-    r"""A pattern that is looked for in each line. The server makes one to check it.
+    r"""A monitor's `until` pattern, which is searched for in each line. The server builds one only to validate it.
 
     RE2 takes linear time, but its `\w`, `\b`, `\d` and `\s` know only ASCII. So a line with other characters is also
-    tried with the `regex` library, until that once takes too long.
+    tried with the `regex` library, unless that has timed out before.
     """
 
     def __init__(self, pattern: str) -> None:
@@ -59,7 +59,7 @@ class UntilPattern:
                 self._in_any_script = regex.compile(respelled(pattern))
 
     def first(self, lines: Iterable[str]) -> str | None:
-        """The first line that matches, as it is shown."""
+        """Returns the first line that matches, truncated for display, or None."""
         for line in dict.fromkeys(lines):
             if match := self._pattern.search(line) or self._search_in_any_script(line):
                 return shown(line, match.start())
@@ -75,14 +75,17 @@ class UntilPattern:
 
 
 class LineSplitter:
-    """Splits one stream. A carriage return ends a line too, as in a progress bar, and empty lines are left out."""
+    """Splits a stream into non-empty lines. A carriage return also ends a line, as in a progress bar."""
 
     def __init__(self) -> None:
         self._open = ""
         self._is_skipping = False
 
     def feed(self, text: str) -> list[str]:
-        """An overlong line is given out once it has `SEARCHED_CHARS`, since its end may never come."""
+        """Takes more of the stream and returns the lines that it completes.
+
+        An overlong line is returned once it reaches `SEARCHED_CHARS`, because its end may never come.
+        """
         text = text.replace("\r", "\n")
         if self._is_skipping:
             _, ended, text = text.partition("\n")
@@ -94,7 +97,7 @@ class LineSplitter:
         return [line[:SEARCHED_CHARS] for line in lines if line]
 
     def unfinished(self, more: str = "") -> list[str]:
-        """What there would be if the stream ended after `more`."""
+        """Returns the lines that would be left if the stream ended after `more`, without consuming them."""
         rest = "" if self._is_skipping else self._open + more
         return [line for line in rest.splitlines() if line]
 
@@ -108,30 +111,30 @@ class LineBatch:
 
 
 class Batcher:
-    """Lines wait until a batch may go. If more come than fit in one, it loses its middle."""
+    """Collects lines into rate-limited batches. A batch that overflows drops lines from its middle."""
 
     def __init__(self) -> None:
         self._head: list[str] = []
         self._tail: deque[str] = deque()
         self._head_chars = self._tail_chars = self._dropped = 0
         self._since: float | None = None
-        # When the allowance of batches will be whole again.
-        self._rested_at = float("-inf")
+        # When the burst allowance of batches will be fully refilled.
+        self._refilled_at = float("-inf")
 
     @property
     def due(self) -> float | None:
-        """When the next batch may go. None if no line waits."""
+        """The time at which the next batch may be sent, or None if no line is waiting."""
         if self._since is None:
             return None
-        allowed = self._rested_at - (limits.MONITOR_BURST - 1) * limits.MONITOR_REFILL_S
+        allowed = self._refilled_at - (limits.MONITOR_BURST - 1) * limits.MONITOR_REFILL_S
         return max(self._since + limits.MONITOR_BATCH_S, allowed)
 
     def add(self, lines: Sequence[str], now: float) -> bool:
-        """False if any line had to be dropped."""
+        """Adds lines to the next batch. Returns False if any line had to be dropped."""
         if lines and self._since is None:
             self._since = now
         before, room = self._dropped, limits.MONITOR_BATCH_CHARS
-        # A line takes two characters or more, so those in between could not stay.
+        # A line takes at least two characters, so lines this far from both ends could never fit.
         ends = [*lines[: room // 2], *lines[-room // 2 :]] if len(lines) > room else lines
         self._dropped += len(lines) - len(ends)
         for line in map(shown, ends):
@@ -150,19 +153,19 @@ class Batcher:
         batch = LineBatch([*self._head, *self._tail], self._dropped, len(self._head) if self._dropped else 0)
         self._head, self._tail, self._since = [], deque(), None
         self._head_chars = self._tail_chars = self._dropped = 0
-        self._rested_at = max(self._rested_at, now) + limits.MONITOR_REFILL_S
+        self._refilled_at = max(self._refilled_at, now) + limits.MONITOR_REFILL_S
         return batch
 
 
 class FloodDetector:
-    """Output floods while lines are being dropped, or while it comes faster than `FLOOD_CHARS` a second."""
+    """Detects a flood: output that has lines dropped, or that exceeds `FLOOD_CHARS` a second."""
 
     def __init__(self) -> None:
         self._second = self._began = self._latest = float("-inf")
         self._chars = 0
 
     def has_lasted(self, chars: int, now: float, *, is_dropping: bool) -> bool:
-        """Counts more output. True once it has flooded for as long as a monitor may."""
+        """Counts more output, and returns whether it has now been flooding for `limits.MONITOR_FLOOD_S`."""
         if now - self._second >= 1:
             self._second, self._chars = now, 0
         self._chars += chars

@@ -1,4 +1,4 @@
-"""Handles and channel names."""
+"""Normalises and validates handles and channel names."""
 
 import re
 from collections.abc import Iterable
@@ -37,7 +37,7 @@ def check_channel_name(name: str, of: str = "channel") -> str:
 
 
 def deleted_key(handle: str, number: int) -> str:
-    """The key of the `number`th deleted agent that had this handle. It is no handle, so nobody can take it."""
+    """Returns the key of the `number`th deleted agent with this handle. No valid handle can collide with it."""
     return f"{handle}~{number}"
 
 
@@ -47,6 +47,6 @@ def former_handle(key: str) -> str:
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
-    """A hint to append to an error message, or nothing when no known name is close."""
+    """Returns a hint to append to an error message, or an empty string if no known name is close."""
     close = get_close_matches(typed[:64], list(known), n=1)
     return f" (did you mean {close[0]!r}?)" if close else ""

@@ -1,6 +1,6 @@
-"""When a push is sent, and how long it is tried."""
+"""Limits and retry timing for push notifications."""
 
-# What someone reads or decides at once, in an open page, need not ring their phone.
+# A push waits this long, so that nobody's phone is notified of what they read or decide at once in an open page.
 GRACE_S = 3
 LIFE_S = 24 * 3600
 TEXT_CHARS = 200
@@ -12,5 +12,5 @@ _LONGEST_WAIT_S = 30 * 60
 
 
 def wait_after(failures: int, asked_s: float) -> float:
-    """Doubles with each failure, and is never shorter than the push service asked for."""
+    """Returns the seconds until the next attempt, which double with each failure and are at least `asked_s`."""
     return min(LIFE_S, max(asked_s, min(_LONGEST_WAIT_S, _FIRST_WAIT_S << (failures - 1))))

@@ -1,4 +1,4 @@
-"""Who may do what in a review, and how an input came to its turn."""
+"""Rules for reviewing turns: who may flag them and read notes, and how each input reached its turn."""
 
 from typing import Literal
 
@@ -14,7 +14,11 @@ Arrival = Literal[
 
 
 def check_review(caller: Caller, owner: str, old: ReviewState, new: ReviewState, flagged_by: str | None) -> None:
-    """Anyone in a channel may raise a doubt, and take their own back. Settling one is for those who can see it all."""
+    """Raises `Forbidden` unless the caller may make this change to a turn's review state.
+
+    Any member may flag a turn and remove their own flag. The rest is for the owner and admins, who can see the whole
+    turn.
+    """
     if new == "reviewed":
         require_manager(caller, owner, "mark a turn as reviewed")
     elif new == "none" and old == "reviewed":
@@ -24,7 +28,7 @@ def check_review(caller: Caller, owner: str, old: ReviewState, new: ReviewState,
 
 
 def may_read_note(caller: Caller, owner: str, author: str) -> bool:
-    """A note may quote a preamble, so reading backstage is not enough."""
+    """Whether the caller may read a review note. A note may quote a preamble, so backstage access is not enough."""
     return caller.handle == author or may_manage(caller, owner)
 
 
@@ -32,10 +36,10 @@ def wakes(kind: InputKind, *, has_cause: bool, has_message: bool, human_woken: b
     """Whether an input that was there when its turn started was a reason for that turn."""
     match kind:
         case "human":
-            # With no message, it is a late answer to a question.
+            # A human's input with no message is a late answer to a question.
             return has_message
         case "kickoff":
-            # A crew agent's waits for a dispatch.
+            # A crew agent's kickoff starts no turn, but waits for a dispatch.
             return human_woken
         case "answer" | "report" | "notice" | "job":
             return has_cause

@@ -1,4 +1,4 @@
-"""The small closed sets that every layer names."""
+"""Defines the small enumerations that every layer uses."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ ChannelStatus = Literal["open", Closure]
 Permission = Literal["shell", "memory.read", "memory.write", "publish", "tasks.create", "tasks.close"]
 BackstageReaders = Literal["owner", "members"]
 DispatchState = Literal["open", "completed", "failed", "stopped"]
-# What stands in a conversation: a message, what a card asks, or a human's response to it.
+# The kinds of item in a conversation: a message, what a card asks, or a human's response to a card.
 ItemKind = Literal["message", "question", "answer", "approval", "decision"]
 CardState = Literal["pending", "accepted", "declined", "expired", "withdrawn"]
 Checkouts = Literal["shared", "per-agent"]
@@ -20,12 +20,12 @@ WorkspaceState = Literal[
     "in_use",
     "releasing",  # its channel is closed, and its host has yet to look at what it holds
     "kept",  # it holds work that was not published
-    "discarding",  # a human has said to delete it all the same
+    "discarding",  # a human has said to delete it anyway
 ]
 Sandboxing = Literal[
     "on",
-    "off",  # the host has none, and its admin lets it run programs without
-    "missing",  # the host has none, so it runs no program
+    "off",  # the host has no sandbox, and its admin lets it run programs without one
+    "missing",  # the host has no sandbox, so it runs no program
 ]
 
 JobKind = Literal["job", "monitor"]
@@ -58,14 +58,14 @@ InputKind = Literal[
     "schedule",  # a schedule's prompt, or a check-in
     "webhook",  # what an outside program posted
 ]
-# These open a chain, so their turns start whatever its allowance.
+# The kinds of input that open a chain, so their turns start whatever its allowance.
 FROM_A_HUMAN: tuple[InputKind, ...] = ("human", "kickoff", "schedule", "webhook")
-# A stop cancels these. The other kinds are results, which the agent still hears.
+# The kinds of input that a stop cancels. The other kinds are results, which the agent still receives.
 REQUESTS: tuple[InputKind, ...] = (*FROM_A_HUMAN, "ask", "dispatch", "task")
 
 
 def role_of(agent: str, secretary: str | None) -> Role:
-    """`secretary` is None in open mode."""
+    """Returns an agent's role in a channel. `secretary` is None in open mode."""
     if secretary is None:
         return "peer"
     return "secretary" if agent == secretary else "crew"
@@ -76,9 +76,9 @@ def lane_of(role: Role) -> Lane:
 
 
 def tool_lane_of(role: Role) -> Lane:
-    """A Secretary speaks in front, but works backstage."""
+    """Returns the lane of an agent's tool calls. A Secretary replies in front, but its tool calls go backstage."""
     return "front" if role == "peer" else "backstage"
 
 
-# Stands where a host has taken a secret out.
+# The text that replaces a secret or erased text.
 MASK = "[redacted]"

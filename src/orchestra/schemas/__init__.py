@@ -1,1 +1,1 @@
-"""What goes in and out at the edges: API bodies, crew files and tool arguments."""
+"""Pydantic models for Orchestra's inputs and outputs: API bodies, crew files and tool arguments."""

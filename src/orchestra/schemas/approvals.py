@@ -1,4 +1,4 @@
-"""Approvals and questions, in and out of the API."""
+"""API models for approvals, questions and grants."""
 
 from datetime import datetime
 from typing import Annotated, Literal, Self

@@ -130,21 +130,21 @@ class Received(View):
 
 
 class ScheduleChanges(Changes):
-    """Any of a schedule's fields. A null puts one back to its default."""
+    """The fields of a schedule to change. A null resets a field to its default."""
 
     spec = ScheduleSpec
     view = ScheduleView
 
 
 class IncomingChanges(Changes):
-    """Any of an incoming webhook's fields. A null puts one back to its default."""
+    """The fields of an incoming webhook to change. A null resets a field to its default."""
 
     spec = IncomingSpec
     view = IncomingView
 
 
 class OutgoingChanges(Changes):
-    """Any of an outgoing webhook's fields. A null keeps `url`, and puts any other back to its default."""
+    """The fields of an outgoing webhook to change. A null keeps `url`, and resets any other field to its default."""
 
     spec = OutgoingSpec
     view = OutgoingView

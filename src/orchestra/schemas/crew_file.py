@@ -1,4 +1,4 @@
-"""Reads a crew file."""
+"""Parses and validates a crew file."""
 
 import re
 import tomllib
@@ -23,7 +23,7 @@ M = TypeVar("M", bound=BaseModel)
 _DATA = re.compile(
     r"projects\.[^.]*\.env\.|agents\.[^.]*\.(runner\.(env|replies\.arguments)|mcp_servers\.[^.]*\.(env|headers))\."
 )
-# In place of a secret: the one that the installation holds stays.
+# A crew file writes this in place of a secret, to keep the one that the installation already holds.
 STORED = {"stored": True}
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
 
@@ -33,14 +33,17 @@ class CrewFile:
     agents: list[AgentSpec]
     channels: list[ChannelSpec]
     projects: list[ProjectSpec]
-    # By the name of their channel.
+    # The schedules, keyed by their channel's name.
     schedules: dict[str, list[ScheduleSpec]] = field(default_factory=dict)
-    # By section and name: the steps to each secret that is written as `STORED`. The specs lack those.
+    # The path of each secret that is written as `STORED`, keyed by section and name. The specs omit those secrets.
     stored: dict[tuple[str, str], list[tuple[str, ...]]] = field(default_factory=dict)
 
 
 def read_crew_file(saved: bytes, folder: Path | None = None, variables: Mapping[str, str] | None = None) -> CrewFile:
-    """A project's source may be a path from `folder`, where the file is. `${NAME}` is looked up in `variables`."""
+    """Parses and validates the bytes of a crew file, or raises `Invalid`.
+
+    A project's source may be a path relative to `folder`, where the file is. `${NAME}` is looked up in `variables`.
+    """
     try:
         document = _tidy_keys(tomllib.loads(saved.decode("utf-8-sig")), "")
     except UnicodeDecodeError as error:
@@ -71,7 +74,7 @@ def read_crew_file(saved: bytes, folder: Path | None = None, variables: Mapping[
 
 
 def secret_slots(settings: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], dict[str, Any], str]]:
-    """Finds the secrets in an agent's or a project's settings: the steps to each, its table, and its key there."""
+    """Yields the path, containing table and key of each secret in an agent's or a project's settings."""
     holders: dict[tuple[str, ...], Any] = {(): settings, ("runner",): settings.get("runner")}
     if isinstance(servers := settings.get("mcp_servers"), dict):
         holders |= {("mcp_servers", name): server for name, server in servers.items()}
@@ -86,7 +89,7 @@ def secret_slots(settings: dict[str, Any]) -> Iterator[tuple[tuple[str, ...], di
 def _fill_secrets(
     document: dict[str, Any], variables: Mapping[str, str]
 ) -> dict[tuple[str, str], list[tuple[str, ...]]]:
-    """Replaces each `${NAME}` in the secrets. Takes out those that are `STORED`, and returns their places."""
+    """Expands each `${NAME}` in the secrets, removes those that are `STORED`, and returns the removed ones' paths."""
     stored: dict[tuple[str, str], list[tuple[str, ...]]] = {}
     faults = []
     for section, tidy in (("agents", tidy_handle), ("projects", tidy_channel_name)):
@@ -107,7 +110,11 @@ def _fill_secrets(
 
 
 def _expand(text: str, variables: Mapping[str, str], *, may_be_empty: bool) -> str:
-    """An empty variable would erase a key without a word, and CI systems give one for a secret that they lack."""
+    """Replaces each `${NAME}` in a secret with that variable's value.
+
+    Unless `may_be_empty`, an empty variable is an error. It would silently erase a key, and CI systems supply one for a
+    secret that they lack.
+    """
 
     def value_of(reference: re.Match[str]) -> str:
         if reference[0] == "$${":
@@ -124,7 +131,10 @@ def _expand(text: str, variables: Mapping[str, str], *, may_be_empty: bool) -> s
 
 
 def _stray_character(saved: bytes, complaint: str) -> str:
-    """A pasted no-break space or curly quote looks right in an editor. The line is not quoted: it may hold a key."""
+    """Returns a hint that names the unusual character at a TOML error's position, or an empty string.
+
+    A pasted no-break space or curly quote looks right in an editor. The line is not quoted, because it may hold a key.
+    """
     if (place := re.search(r"at line (\d+), column (\d+)", complaint)) is None:
         return ""
     line, column = map(int, place.groups())
@@ -135,7 +145,7 @@ def _stray_character(saved: bytes, complaint: str) -> str:
 
 
 def _take_schedules(channels: Any) -> dict[str, list[ScheduleSpec]]:
-    """They are written inside their channel's table, but are no field of a channel."""
+    """Removes the schedules from their channels' tables and validates them, since they are no field of a channel."""
     schedules = {}
     for typed, table in channels.items() if isinstance(channels, dict) else ():
         if isinstance(table, dict) and "schedules" in table:
@@ -160,7 +170,7 @@ def _tables(tables: Any, section: str, spec: type[M], key: str, tidy: Callable[[
 
 
 def _tidy_keys(value: Any, place: str) -> Any:
-    """Keys in any letter case mean the same, except where they are data: in `env`, `headers` and tool calls."""
+    """Lower-cases and strips all keys, except where they are data: in `env`, `headers` and tool calls."""
     if isinstance(value, list):
         return [_tidy_keys(item, place) for item in value]
     if not isinstance(value, dict) or _DATA.fullmatch(place):

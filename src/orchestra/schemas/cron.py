@@ -1,4 +1,4 @@
-"""Cron expressions and time zones: as people type them, in words, and when they next come round."""
+"""Validates cron expressions and time zones, describes schedules in words, and computes their next runs."""
 
 import re
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ def check_time_zone(typed: str) -> str:
 
 @cache
 def time_zones() -> dict[str, str]:
-    """By their names in lower case. The two that are left out would depend on the server's machine."""
+    """Maps lower-case time zone names to their proper names, without the two that depend on the server's machine."""
     return {zone.lower(): zone for zone in sorted(available_timezones() - {"localtime", "Factory"})}
 
 
@@ -60,7 +60,10 @@ def in_words(cron: str) -> str:
 
 
 def runs_after(cron: str, time_zone: str, after: datetime) -> Iterator[datetime]:
-    """In UTC. A time of day that the clocks skip comes when they jump, and one that they repeat comes once."""
+    """Yields the times, in UTC, at which a cron expression fires after `after`.
+
+    A time that daylight saving skips fires when the clocks jump, and one that it repeats fires once.
+    """
     for local in CronSim(cron, after.astimezone(ZoneInfo(time_zone))):
         # Asked during the second pass of a repeated hour, cronsim answers with a time in the first.
         if (run := local.astimezone(UTC)) > after:

@@ -1,4 +1,4 @@
-"""Redacting and erasing, in and out of the API."""
+"""API models for redaction and erasure."""
 
 from typing import Annotated, Literal
 

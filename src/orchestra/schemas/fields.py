@@ -48,7 +48,8 @@ Id = Annotated[int, Field(ge=0, lt=2**63)]
 Tokens = Annotated[int, Field(ge=0, lt=2**53)]
 Dollars = Annotated[float, Field(ge=0, le=10**9, allow_inf_nan=False)]
 
-# A new name must be exact, since programs will use it as they sent it. A reference is read as a mention is.
+# A new name must be valid as it is, because programs will use it as they sent it. A reference to an existing name is
+# normalised, as a mention is.
 NewHandle = Annotated[str, AfterValidator(check_handle)]
 NewChannelName = Annotated[str, AfterValidator(check_channel_name)]
 Handle = Annotated[str, AfterValidator(lambda typed: check_handle(tidy_handle(typed)))]

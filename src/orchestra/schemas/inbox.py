@@ -35,7 +35,7 @@ class Clearing(InputModel):
 
 
 class UnreadView(View):
-    """Each count stops at 100."""
+    """The caller's unread counts for one channel. Each count is capped at 100."""
 
     channel: str
     unread: int = Field(description="Messages in the front lane after the caller's read mark")
@@ -44,7 +44,7 @@ class UnreadView(View):
 
 
 def from_base64(text: str) -> bytes:
-    """Browsers differ in the alphabet, and in whether they pad."""
+    """Decodes base64 in either alphabet, with or without padding, because browsers differ in both."""
     return base64.b64decode(text.rstrip("=") + "=" * (-len(text.rstrip("=")) % 4), b"-_", validate=True)
 
 

@@ -1,4 +1,4 @@
-"""A turn and a chain in full. What the caller may not read is null or left out."""
+"""API models for inspecting a turn or a chain. What the caller may not read is null or left out."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -61,7 +61,7 @@ class PromptStep(View):
 
 
 class Summarised(View):
-    """What a model was given in place of the turns that had left its window, exactly as it was sent."""
+    """The summary that a model was sent in place of the turns that no longer fit its context window."""
 
     kind: Literal["summary"] = "summary"
     at: datetime
@@ -76,7 +76,7 @@ class Narrated(View):
 
 
 class CalledTool(View):
-    """The turn's `calls` have its arguments and result in full."""
+    """A tool call, in brief. The turn's `calls` route has its full arguments and result."""
 
     kind: Literal["call"] = "call"
     at: datetime

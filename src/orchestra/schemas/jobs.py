@@ -1,4 +1,4 @@
-"""Jobs and monitors, in and out of the API."""
+"""API models for jobs and monitors."""
 
 from datetime import datetime
 
@@ -13,7 +13,7 @@ from orchestra.schemas.views import View
 
 
 class JobView(View):
-    """In Secretary mode its texts are backstage."""
+    """A background job or monitor. In Secretary mode, its texts are null unless the caller may read backstage."""
 
     id: int
     kind: JobKind

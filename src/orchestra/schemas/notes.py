@@ -1,4 +1,4 @@
-"""The punch list and agents' memories, in and out of the API."""
+"""API models for the punch list and agents' memories."""
 
 from datetime import datetime
 from typing import Annotated

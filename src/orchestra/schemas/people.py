@@ -1,4 +1,4 @@
-"""People's standing, their tokens and the audit log, as the API has them."""
+"""API models for people's accounts, their tokens and the audit log."""
 
 from datetime import date, datetime
 from typing import Annotated, Any, Literal

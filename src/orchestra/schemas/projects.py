@@ -1,4 +1,4 @@
-"""Projects, workspaces and hosts, in and out of the API."""
+"""API models for projects, workspaces and hosts."""
 
 from typing import Annotated, Any
 
@@ -46,7 +46,7 @@ class ProjectSpec(InputModel):
 
 
 class ProjectView(View):
-    """Only admins see more than its name, base, network and users."""
+    """A git repository that agents work on. Only admins see more than its name, base, network and users."""
 
     name: str
     base: str
@@ -62,7 +62,7 @@ class ProjectView(View):
 
 
 class ProjectChanges(Changes):
-    """Any of a project's fields. A null puts one back to its default."""
+    """The fields of a project to change. A null resets a field to its default."""
 
     spec = ProjectSpec
     view = ProjectView

@@ -1,4 +1,4 @@
-"""The API's bodies, queries and small answers."""
+"""API models for common request bodies, query parameters and small responses."""
 
 from typing import Any, ClassVar, Self
 
@@ -20,7 +20,7 @@ class Confirmable(InputModel):
 
 
 class Conditions(Confirmable):
-    """What a `PATCH` may hold besides the fields that it changes."""
+    """The preconditions that a `PATCH` body may hold besides the fields that it changes."""
 
     seen: dict[str, Any] = Field(
         {}, description="Fields as the caller read them. What others changed since is kept, and a clash is 409"
@@ -33,7 +33,10 @@ class Conditions(Confirmable):
 
 
 class Changes(RootModel[dict[str, Any]]):
-    """Some of the fields of `spec`, and any `Conditions`. The fields are validated once merged with the rest."""
+    """A `PATCH` body, which holds some of the fields of `spec` and any `Conditions`.
+
+    The fields are validated only after they have been merged with the stored ones.
+    """
 
     spec: ClassVar[type[BaseModel]]
     view: ClassVar[type[BaseModel]]
@@ -42,7 +45,8 @@ class Changes(RootModel[dict[str, Any]]):
     @classmethod
     def _what_was_read_can_be_sent_back(cls, changes: dict[str, Any]) -> dict[str, Any]:
         read_only = cls.view.model_fields.keys() - cls.spec.model_fields.keys()
-        # Dropping any other status would let someone believe that the channel was closed.
+        # Read-only fields are ignored, but ignoring any other status would let someone believe that they had closed the
+        # channel.
         if changes.get("status", "open") != "open":
             raise ValueError("status: use the routes close and reopen")
         _conditions_in(changes)
@@ -60,14 +64,14 @@ def _conditions_in(body: dict[str, Any]) -> Conditions:
 
 
 class AgentChanges(Changes):
-    """Any of an agent's fields. A null puts one back to its default."""
+    """The fields of an agent to change. A null resets a field to its default."""
 
     spec = AgentSpec
     view = AgentView
 
 
 class ChannelChanges(Changes):
-    """Any of a channel's fields. A null puts one back to its default."""
+    """The fields of a channel to change. A null resets a field to its default."""
 
     spec = ChannelSpec
     view = ChannelView
@@ -95,7 +99,7 @@ class NewMessage(Draft):
 
 
 class StopTarget(InputModel):
-    """With neither field, the whole channel."""
+    """What to stop: one agent, one turn or, if neither is given, all work in the channel."""
 
     agent: Handle | None = None
     turn_id: Id | None = None

@@ -1,4 +1,4 @@
-"""Transcripts, flags and notes, in and out of the API."""
+"""API models for transcripts, flags and review notes."""
 
 from datetime import date, datetime
 from functools import cache
@@ -32,7 +32,7 @@ def _short_enough(text: str) -> str:
 
 
 def _as_shown(outcome: Any) -> Any:
-    """Pages say `stopped`."""
+    """Accepts `stopped`, which is what the web pages call the state `aborted`."""
     return "aborted" if outcome == "stopped" else outcome
 
 
@@ -60,7 +60,7 @@ class WhichTranscripts(Query):
     @model_validator(mode="before")
     @classmethod
     def _blank_is_no_filter(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """A form sends every field."""
+        """Drops blank values, because an HTML form sends every field."""
         tidy = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
         return {name: value for name, value in tidy.items() if value != ""}
 
@@ -96,7 +96,7 @@ class ReviewView(View):
 
 
 class TurnSummary(View):
-    """What everyone in its channel may know of a turn."""
+    """The facts about a turn that every member of its channel may see."""
 
     id: int
     channel: str

@@ -1,4 +1,4 @@
-"""What a search or an export is asked for."""
+"""API models for the query parameters of searches and exports."""
 
 from typing import Literal
 

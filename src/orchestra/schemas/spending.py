@@ -20,7 +20,10 @@ class Period(Query):
 
 
 class Spent(View):
-    """A sum is of what was reported. It is null if there were requests and none of them reported it."""
+    """The usage and cost of a set of model requests.
+
+    Each sum covers only what was reported. It is null if there were requests and none of them reported it.
+    """
 
     requests: int = Field(description="Model requests, and turns of coding agents")
     uncounted: int = Field(description="The requests that reported no tokens")
@@ -52,7 +55,7 @@ class SpendingView(View):
 
 
 class MonthlyLimits(InputModel):
-    """For each calendar month (UTC). One that is null or left out is no limit."""
+    """The installation's budgets for each calendar month (UTC). A null or omitted budget means no limit."""
 
     budget_tokens: Tokens | None = None
     budget_usd: Dollars | None = None
@@ -66,7 +69,7 @@ class MonthView(View):
 
 
 class MonthlyChanges(Changes):
-    """Either limit, or both. A null is no limit."""
+    """The monthly budgets to change. A null removes that limit."""
 
     spec = MonthlyLimits
     view = MonthView

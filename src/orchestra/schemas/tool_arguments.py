@@ -12,7 +12,7 @@ from orchestra.schemas.notes import MemoryText, TodoText
 
 
 def _one_is_a_list(agents: Any) -> Any:
-    """Models also write `a, b`, and a JSON list inside a string."""
+    """Converts a string of handles to a list, because models also write `a, b` or a JSON list inside a string."""
     return [each.strip(" []\"'") for each in agents.split(",")] if isinstance(agents, str) else agents
 
 

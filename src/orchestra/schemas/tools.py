@@ -14,7 +14,10 @@ from orchestra.schemas import tool_arguments as takes
 
 
 class _Terse(GenerateJsonSchema):
-    """Every request pays for these schemas. Titles repeat the names, and to leave a value out is as good as null."""
+    """Generates compact JSON schemas for tools, because every model request pays for their tokens.
+
+    It omits titles, which repeat the names, and null types, since leaving a value out means the same.
+    """
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -35,14 +38,14 @@ class Tool:
     roles: tuple[Role, ...] = ("peer", "secretary", "crew")
     # Coding agents bring file tools of their own.
     for_coding_agents: bool = True
-    # With `or`, a channel's projects stand in for the permission.
+    # With `and`, the tool also needs the channel to have projects. With `or`, projects replace the permission.
     projects: Literal["and", "or"] | None = None
 
     @cached_property
     def offer(self) -> ToolOffer:
         parameters = self.arguments.model_json_schema(schema_generator=_Terse)
         del parameters["title"]
-        # A class's docstring is for those who read the code.
+        # The argument class's docstring is for developers, so it is not sent to the model.
         parameters.pop("description", None)
         return ToolOffer(name=self.name, description=self.description, parameters=parameters)
 

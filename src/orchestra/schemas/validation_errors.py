@@ -33,7 +33,7 @@ def unknown_field(name: str, known: list[str]) -> str:
 
 
 def _describe(model: type[BaseModel], fault: ErrorDetails, place: str) -> tuple[str, Fault]:
-    """Returns the words for programs, and the fault for a form."""
+    """Describes one validation error, as a message for API clients and as a fault for a form."""
     steps, table = list(fault["loc"]), model
     if steps[:1] == ["runner"] and len(steps) > 1:
         # A union adds its member's tag to the path; nobody typed that.

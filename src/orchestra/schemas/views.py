@@ -1,4 +1,4 @@
-"""What the API answers with. Backstage text is null or absent for a caller who may not read it."""
+"""API models for common responses. Backstage text is null or absent for a caller who may not read it."""
 
 from datetime import datetime
 from typing import Generic, Literal, Required, TypeVar
@@ -142,7 +142,7 @@ class MessageView(View):
 
     @field_serializer("author")
     def _as_it_was_written(self, author: str) -> str:
-        """A deleted agent's messages keep the handle that they were posted under."""
+        """Shows a deleted agent's messages under the handle with which they were posted."""
         return former_handle(author)
 
     @computed_field(description="Its author is an agent that was deleted, not whoever has that handle now")  # type: ignore[prop-decorator]

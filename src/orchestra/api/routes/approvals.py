@@ -13,7 +13,7 @@ route = Operations()
 
 @route("GET", "/channels/{name}/approvals")
 async def list_approvals(call: ApiCall, name: str, query: Paging) -> Page[ApprovalView]:
-    """Its approvals that the caller may read, also those that a rule decided."""
+    """Lists the channel's approvals that the caller may read, including those that a rule decided."""
     return await call.read_in(name, approvals.approvals_after, query.after, query.limit)
 
 
@@ -26,7 +26,7 @@ async def decide(call: ApiCall, id: int, body: Decision) -> ApprovalView:
 
 @route("GET", "/channels/{name}/questions")
 async def list_questions(call: ApiCall, name: str, query: Paging) -> Page[QuestionView]:
-    """What its agents have asked."""
+    """Lists the questions that the channel's agents have asked."""
     return await call.read_in(name, approvals.questions_after, query.after, query.limit)
 
 
@@ -38,12 +38,12 @@ async def answer(call: ApiCall, id: int, body: Answer) -> QuestionView:
 
 @route("GET", "/channels/{name}/grants")
 async def list_grants(call: ApiCall, name: str, query: Paging) -> Page[GrantView]:
-    """What has been allowed in this channel."""
+    """Lists the channel's grants, which are the standing approvals made with "Allow in this channel"."""
     return slice_of(await call.read_in(name, approvals.grants), query.after, query.limit)
 
 
 @route("DELETE", "/channels/{name}/grants/{id}")
 async def revoke_grant(call: ApiCall, name: str, id: int) -> Done:
-    """Makes the agent ask again."""
+    """Revokes a grant, so that the agent must ask for approval again."""
     await call.do(approval_decisions.revoke_grant, name, id)
     return Done()

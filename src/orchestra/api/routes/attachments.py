@@ -1,4 +1,4 @@
-"""Routes for attached files. Neither way does a request hold more than a chunk of one in memory."""
+"""Routes for attachments. Uploads and downloads hold only one chunk of a file in memory at a time."""
 
 import asyncio
 import math
@@ -26,7 +26,7 @@ from orchestra.store.tables.attachments import CHUNK_BYTES, PICTURE, Attachment
 
 route = Operations()
 
-# One at a time, since decoding takes up to 200 MB.
+# Images are decoded one at a time, because one can take up to 200 MB.
 _DECODER = ThreadPoolExecutor(1, "pictures")
 _INERT = {
     "Content-Security-Policy": "default-src 'none'; sandbox",
@@ -67,7 +67,10 @@ async def upload_attachment(call: ApiCall, name: str, query: Upload) -> Attachme
 
 @route("GET", "/channels/{name}/attachments/{id}", gives=[BYTES, *sorted(IMAGE_TYPES)])
 async def download_attachment(call: ApiCall, name: str, id: int, query: WhichCopy) -> Response:
-    """A real image comes as one. Any other file, HTML and SVG too, comes as bytes to save."""
+    """Downloads an attachment.
+
+    A valid image is served with its own media type. Any other file, including HTML and SVG, is served as bytes to save.
+    """
     file = await call.read_in(name, attachment_in, id)
     if query.preview and not file.width:
         raise NotFound(f"attachment {id} is not an image, so it has no preview")
@@ -94,7 +97,10 @@ async def withdraw_attachment(call: ApiCall, name: str, id: int) -> Done:
 
 
 async def _receive(request: Request, spool: IO[bytes]) -> int:
-    """Nothing reaches the database until all of it has come, so an upload that breaks off leaves nothing."""
+    """Writes the request's body to a temporary file, and returns its size.
+
+    Nothing reaches the database until the whole body has arrived, so an interrupted upload leaves nothing behind.
+    """
     require_size(int(request.headers.get("Content-Length", 0)))
     if request.headers.get("Content-Type", "").lower().startswith("multipart/form-data"):
         raise Invalid("send the file itself as the body, not a form; with curl, use --data-binary @FILE")
@@ -108,7 +114,10 @@ async def _receive(request: Request, spool: IO[bytes]) -> int:
 
 
 async def _examine(spool: IO[bytes], name: str) -> tuple[str, ScaledImage | None]:
-    """Its name may say what kind of file it is, but only its bytes can say that it is an image."""
+    """Returns an upload's media type and, if it is an image, its scaled copy.
+
+    The type may be guessed from the file's name, but only the content can show that it is an image.
+    """
     spool.seek(0)
     if (kind := image_type(spool.read(16))) and (
         picture := await asyncio.wrap_future(_DECODER.submit(picture_of, spool, kind))

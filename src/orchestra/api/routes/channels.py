@@ -33,7 +33,7 @@ route = Operations()
 
 @route("GET", "/channels")
 async def list_channels(call: ApiCall, query: Paging) -> Page[ChannelView]:
-    """The channels that the caller is in; for an admin, all."""
+    """Lists the channels that the caller is a member of, or every channel for an admin."""
     return await call.read(directory.channels_after, call.caller, query.after, query.limit)
 
 
@@ -46,7 +46,7 @@ async def create_channel(call: ApiCall, body: ChannelSpec) -> ChannelView:
 
 @route("GET", "/channels/{name}")
 async def get_channel(call: ApiCall, name: str) -> ChannelView:
-    """One channel."""
+    """Returns a channel's settings and status."""
     return await call.read_in(name, directory.channel_view)
 
 
@@ -60,7 +60,7 @@ async def update_channel(call: ApiCall, name: str, body: requests.ChannelChanges
 
 @route("POST", "/channels/{name}/close")
 async def close_channel(call: ApiCall, name: str, body: requests.Closing) -> ChannelView:
-    """Stops all its work, and refuses further messages. For its owner and admins."""
+    """Closes a channel, which stops all its work and refuses further messages. For its owner and admins."""
     await call.do(close.close_channel, name, body.status, body.reason, body.confirmed)
     return await call.read_in(name, directory.channel_view)
 
@@ -91,19 +91,22 @@ async def post_message(call: ApiCall, name: str, body: requests.NewMessage) -> P
 
 @route("POST", "/channels/{name}/messages/preview")
 async def preview_message(call: ApiCall, name: str, body: requests.Draft) -> requests.SendPreview:
-    """Whom this text would wake and notify if the caller posted it now. It posts nothing."""
+    """Shows whom a text would wake and notify if the caller posted it now. It posts nothing."""
     return await call.read_in(name, send_preview_of, body.text)
 
 
 @route("GET", "/channels/{name}/messages")
 async def list_messages(call: ApiCall, name: str, query: LanePaging) -> Page[MessageView]:
-    """The messages of one lane."""
+    """Lists the messages in one of the channel's lanes."""
     return await call.read_in(name, messages_after, query.lane, query.after, query.limit)
 
 
 @route("GET", "/channels/{name}/events")
 async def list_events(call: ApiCall, name: str, query: Paging) -> Page[AnyEvent] | StreamingResponse:
-    """Events after a `seq`. With `Accept: text/event-stream` it stays open, and honours `Last-Event-ID`."""
+    """Lists the channel's events after a `seq`.
+
+    With `Accept: text/event-stream`, it streams them as they happen and honours `Last-Event-ID`.
+    """
     if wants_a_stream(call.request):
         return await event_stream(call, name, query.after)
     return await call.read_in(name, events_after, query.after, query.limit)
@@ -111,31 +114,31 @@ async def list_events(call: ApiCall, name: str, query: Paging) -> Page[AnyEvent]
 
 @route("GET", "/channels/{name}/turns")
 async def list_turns(call: ApiCall, name: str, query: Paging) -> Page[TurnView]:
-    """Its turns."""
+    """Lists the channel's turns."""
     return await call.read_in(name, status.turns_after, call.server.actions.drafts, query.after, query.limit)
 
 
 @route("GET", "/channels/{name}/dispatches")
 async def list_dispatches(call: ApiCall, name: str, query: Paging) -> Page[DispatchView]:
-    """Its dispatches."""
+    """Lists the Secretary's dispatches in the channel."""
     return await call.read_in(name, status.dispatches_after, query.after, query.limit)
 
 
 @route("GET", "/channels/{name}/agents")
 async def list_roster(call: ApiCall, name: str, query: Paging) -> Page[RosterEntryView]:
-    """Its roster, and what each agent is doing."""
+    """Lists the channel's agents, and what each one is doing."""
     return slice_of(await call.read_in(name, status.roster_entries), query.after, query.limit)
 
 
 @route("POST", "/channels/{name}/stop", stops=True)
 async def stop(call: ApiCall, name: str, body: requests.StopTarget) -> requests.Stopped:
-    """Stops a turn, an agent or the channel, for good."""
+    """Stops one turn, one agent's work, or all work in the channel. Stopped work is never resumed."""
     return requests.Stopped(stopped=await call.do(turn_stop.stop, name, agent=body.agent, turn_id=body.turn_id))
 
 
 @route("POST", "/channels/{name}/continue")
 async def continue_chains(call: ApiCall, name: str) -> requests.Released:
-    """Releases held turns out of a fresh allowance."""
+    """Gives the channel's held chains a fresh allowance, and releases their turns."""
     return requests.Released(released=await call.do(messages.continue_chains, name))
 
 
@@ -148,13 +151,13 @@ async def mark_read(call: ApiCall, name: str, body: requests.ReadMark) -> Done:
 
 @route("POST", "/channels/{name}/agents/{handle}/restart")
 async def restart_agent(call: ApiCall, name: str, handle: str) -> Done:
-    """Retires the agent's generation. An active turn is replayed on the next."""
+    """Restarts an agent's runner in the channel. An active turn is replayed on the new generation."""
     await call.do(messages.restart_agent, name, handle)
     return Done()
 
 
 @route("GET", "/channels/{name}/agents/{handle}/preamble")
 async def get_preamble(call: ApiCall, name: str, handle: str, query: requests.WhichGeneration) -> requests.Preamble:
-    """The agent's system prompt here. For the owner and admins."""
+    """Returns an agent's system prompt in the channel. For the channel's owner and admins."""
     preambles = call.server.actions.preambles
     return requests.Preamble(text=await call.read_in(name, preamble_of, preambles, handle, query.generation))

@@ -24,19 +24,19 @@ _PROBE_S = 60
 
 @route("GET", "/me")
 async def get_me(call: ApiCall) -> HumanView:
-    """The caller."""
+    """Returns the caller's own account."""
     return directory.human_view(await call.read(directory.human_named, call.caller.handle))
 
 
 @route("GET", "/people")
 async def list_people(call: ApiCall, query: Paging) -> Page[PersonView]:
-    """Every human."""
+    """Lists every person who has an account."""
     return slice_of(await call.read(directory.humans), query.after, query.limit)
 
 
 @route("POST", "/people", 201)
 async def invite(call: ApiCall, body: HumanSpec) -> Invitation:
-    """Adds a human. For admins."""
+    """Creates an account for a person, and returns their sign-in link. For admins."""
     human, token = await call.do(accounts.add_human, body)
     return Invitation(**dict(directory.human_view(human)), link=sign_in_link(public_url(call.request), token))
 
@@ -50,7 +50,7 @@ async def renew_link(call: ApiCall, handle: str) -> Invitation:
 
 @route("GET", "/agents")
 async def list_agents(call: ApiCall, query: Paging) -> Page[AgentView]:
-    """Every agent."""
+    """Lists every agent."""
     return slice_of(await call.read(directory.agents, call.caller), query.after, query.limit)
 
 
@@ -62,13 +62,16 @@ async def create_agent(call: ApiCall, body: AgentSpec) -> AgentView:
 
 @route("GET", "/agents/{handle}")
 async def get_agent(call: ApiCall, handle: str) -> AgentView:
-    """One agent."""
+    """Returns an agent's settings, without its secrets."""
     return directory.agent_view(await call.read(directory.agent_named, handle), call.caller)
 
 
 @route("PATCH", "/agents/{handle}")
 async def update_agent(call: ApiCall, handle: str, body: AgentChanges) -> AgentView:
-    """Changes an agent. For admins. A stored secret is kept, but a new provider or address needs it again."""
+    """Changes an agent. For admins.
+
+    A stored secret is kept, but must be given again if the provider or address changes.
+    """
     return directory.agent_view(await call.do(edits.edit_agent, handle, body.edit), call.caller)
 
 
@@ -84,7 +87,7 @@ async def test_model(call: ApiCall, body: ModelTest) -> ProbeAnswer:
 
 @route("GET", "/hosts")
 async def list_hosts(call: ApiCall, query: Paging) -> Page[HostView]:
-    """Every host that has ever connected. For admins."""
+    """Lists every host that has ever connected. For admins."""
     require_admin(call.caller, "list hosts")
     return slice_of(await call.read(directory.hosts), query.after, query.limit)
 
@@ -100,6 +103,6 @@ async def create_host_token(call: ApiCall, body: NewHost) -> HostToken:
 
 @route("DELETE", "/hosts/{name}/tokens")
 async def revoke_host_tokens(call: ApiCall, name: str) -> Done:
-    """Revokes every token of a host or a pool, and ends the links that use them. For admins."""
+    """Revokes every token of a host or a pool, and closes the connections that use them. For admins."""
     await call.do(accounts.revoke_host_tokens, name)
     return Done()

@@ -1,4 +1,4 @@
-"""Routes that take text away."""
+"""Routes that redact messages, erase text and delete channels."""
 
 import asyncio
 from collections.abc import Callable
@@ -70,7 +70,7 @@ async def redact_comment(call: ApiCall, id: int, body: Redaction) -> ApprovalVie
 
 @route("POST", "/channels/{name}/erase")
 async def erase_text(call: ApiCall, name: str, body: Erasing) -> PlacesView:
-    """Erases an exact text from all that the channel and its tasks hold.
+    """Erases an exact text from everywhere in the channel and its tasks.
 
     For the owner and admins, and for anyone whose own message or answer holds the text.
     """
@@ -83,7 +83,10 @@ async def erase_text(call: ApiCall, name: str, body: Erasing) -> PlacesView:
 
 @route("DELETE", "/channels/{name}")
 async def delete_channel(call: ApiCall, name: str) -> Done:
-    """Stops its work, erases its text and its workspace, and frees its name. For its owner and admins."""
+    """Deletes a channel. For its owner and admins.
+
+    This stops its work, erases its text and its workspace, and frees its name.
+    """
     await call.do(channel_deletion.delete_channel, name)
     return Done()
 
@@ -109,7 +112,10 @@ async def _redact_on_card(
 
 
 async def _wait_for(call: ApiCall, erasure_ids: list[int]) -> None:
-    """A script that reads on at once should not find the copies. In a large channel it may, for a while."""
+    """Waits up to `_WAIT_S` for erasures to finish, so that a script that reads right afterwards finds no copies.
+
+    In a large channel the wait can time out, and some copies then remain for a while.
+    """
 
     def is_under_way(db: Reader) -> bool:
         offline = {host.key for host in db.find(Host, connected=False)}

@@ -1,4 +1,4 @@
-"""A channel's events as server-sent events."""
+"""Streams a channel's events as server-sent events."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -38,12 +38,12 @@ class EventFeed(Broadcast[Subscriber]):
 
 
 def _pages(db: Reader, groups: list[ReaderGroup[Subscriber]]) -> list[tuple[ReaderGroup[Subscriber], str, int]]:
-    """For each party, the text of its next events and the cursor after them."""
+    """Returns each group of readers with the text of its next events and the cursor after them."""
     pages = []
     for group in groups:
         page = events_after(db, group.access, group.cursor, limits.PAGE)
         text = "".join(f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n" for event in page.items)
-        # Past any last events that it may not read, so that all who keep up have one cursor.
+        # Move the cursor past trailing events that the group may not read, so that all who keep up share one cursor.
         pages.append((group, text, page.items[-1].seq if page.next else max(group.cursor, group.access.channel.seq)))
     return pages
 
@@ -57,7 +57,7 @@ async def event_stream(call: ApiCall, name: str, after: int) -> StreamingRespons
 
 
 async def _frames(call: ApiCall, channel_id: int, after: int) -> AsyncIterator[str]:
-    """Ends as soon as the caller may no longer read the channel."""
+    """Yields the stream's frames, and ends as soon as the caller may no longer read the channel."""
     actions, buffer = call.server.actions, SendBuffer(digest_in_use(call.request))
     make, subscriber = partial(EventFeed, actions, channel_id), Subscriber(buffer, call.caller, after)
     with buffer.beating(": still here\n\n", _KEEP_ALIVE_S, actions.clock), suppress(Refusal, ShuttingDown):

@@ -1,4 +1,4 @@
-"""Routes for what needs the caller."""
+"""Routes for the caller's inbox and unread counts."""
 
 from orchestra.actions.inbox import dismiss, dismiss_news
 from orchestra.api.operations import ApiCall, Operations
@@ -12,19 +12,19 @@ route = Operations()
 
 @route("GET", "/unread")
 async def list_unread(call: ApiCall, query: Paging) -> Page[UnreadView]:
-    """What is new for the caller in each channel."""
+    """Lists the caller's unread counts for each channel."""
     return await call.read(unread_after, call.caller, query.after, query.limit)
 
 
 @route("GET", "/inbox")
 async def list_inbox(call: ApiCall, query: Paging) -> Page[InboxItem]:
-    """The mentions, approvals, questions, held chains, failures and budgets that need the caller now."""
+    """Lists the mentions, approvals, questions, held chains, failures and budgets that need the caller's attention."""
     return await call.read(items_after, call.caller, query.after, query.limit)
 
 
 @route("POST", "/inbox/clear")
 async def clear_inbox(call: ApiCall, body: Clearing) -> Done:
-    """Dismisses the mentions, failures and warnings. What holds up an agent stays."""
+    """Dismisses the caller's mentions, failures and warnings. Items that an agent is waiting on stay."""
     await call.do(dismiss_news, body.through)
     return Done()
 

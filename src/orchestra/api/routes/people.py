@@ -1,4 +1,4 @@
-"""Routes for people's standing, deleting agents, tokens and the audit log."""
+"""Routes for managing accounts, deleting agents, tokens and the audit log."""
 
 from orchestra.actions.agents import deletion
 from orchestra.actions.people import accounts, admin_status, oidc_sign_in
@@ -29,21 +29,24 @@ route = Operations()
 
 @route("PATCH", "/people/{handle}")
 async def update_person(call: ApiCall, handle: str, body: PersonChanges) -> PersonView:
-    """Makes someone an admin, or no longer one. For admins. The last admin stays."""
+    """Grants or removes a person's admin role. For admins. The last admin cannot lose the role."""
     human = await call.do(admin_status.set_admin, handle, admin=body.admin, confirmed=body.confirmed)
     return await call.read(directory.person_view, human)
 
 
 @route("DELETE", "/agents/{handle}")
 async def delete_agent(call: ApiCall, handle: str) -> Done:
-    """Stops its work, deletes its secrets, memories and homes, and frees its handle. Its messages stay. For admins."""
+    """Deletes an agent. For admins.
+
+    This stops its work, deletes its secrets, memories and home folders, and frees its handle. Its messages stay.
+    """
     await call.do(deletion.delete_agent, handle)
     return Done()
 
 
 @route("POST", "/people/{handle}/disable")
 async def disable_person(call: ApiCall, handle: str, body: Disabling) -> PersonView:
-    """Revokes all their access, and hands their channels to someone else. For admins."""
+    """Disables a person's account, revokes all their access, and hands their channels to someone else. For admins."""
     return await call.read(
         directory.person_view, await call.do(admin_status.disable, handle, body.heir, body.confirmed)
     )
@@ -51,19 +54,19 @@ async def disable_person(call: ApiCall, handle: str, body: Disabling) -> PersonV
 
 @route("POST", "/people/{handle}/enable")
 async def enable_person(call: ApiCall, handle: str) -> PersonView:
-    """Lets them sign in again, as a member of the channels that they were in. For admins."""
+    """Lets a disabled person sign in again, as a member of the channels that they were in. For admins."""
     return await call.read(directory.person_view, await call.do(admin_status.enable, handle))
 
 
 @route("DELETE", "/people/{handle}/identity")
 async def disconnect_identity(call: ApiCall, handle: str) -> PersonView:
-    """Ends their sign-in through the OpenID provider. For themselves and admins."""
+    """Disconnects a person's account from the OpenID provider. For that person and admins."""
     return await call.read(directory.person_view, await call.do(oidc_sign_in.disconnect, handle))
 
 
 @route("GET", "/tokens")
 async def list_tokens(call: ApiCall, query: WhichTokens) -> Page[TokenView]:
-    """The caller's API tokens, sessions and sign-in links; for an admin, everyone's and hosts' tokens."""
+    """Lists the caller's API tokens, sessions and sign-in links. An admin sees everyone's, and hosts' tokens too."""
     now, in_use = call.server.actions.clock(), digest_in_use(call.request)
     return slice_of(await call.read(tokens_of, call.caller, query.holder, now, in_use), query.after, query.limit)
 
@@ -79,12 +82,12 @@ async def create_token(call: ApiCall, body: NewToken) -> CreatedToken:
 
 @route("DELETE", "/tokens/{token_id}")
 async def revoke_token(call: ApiCall, token_id: str) -> Done:
-    """Revokes one, and ends the connections that use it. For its holder and admins."""
+    """Revokes a token, and closes the connections that use it. For its holder and admins."""
     await call.do(accounts.revoke_token, token_id)
     return Done()
 
 
 @route("GET", "/audit")
 async def list_audit_entries(call: ApiCall, query: WhichEntries) -> Page[AuditView]:
-    """Who did what. For admins."""
+    """Lists the entries of the audit log, which records who did what. For admins."""
     return await call.read(audit.entries, call.caller, query)

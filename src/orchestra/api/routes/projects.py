@@ -21,18 +21,18 @@ from orchestra.store.vault import Vault
 
 route = Operations()
 
-_PATIENCE_S = 60
+_HOST_TIMEOUT_S = 60
 
 
 @route("GET", "/projects")
 async def list_projects(call: ApiCall, query: Paging) -> Page[ProjectView]:
-    """Every project."""
+    """Lists every project."""
     return slice_of(await call.read(project_queries.projects, call.caller), query.after, query.limit)
 
 
 @route("POST", "/projects", 201)
 async def create_project(call: ApiCall, body: ProjectSpec) -> ProjectView:
-    """Registers a project, once its address, credential and base have proved right. For admins."""
+    """Registers a project, after checking its address, credential and base branch against the remote. For admins."""
     require_admin(call.caller, "register projects")
     spec = await _checked(call, body, None)
     return project_queries.project_view(await call.do(projects.save_project, spec, None), call.caller)
@@ -40,7 +40,7 @@ async def create_project(call: ApiCall, body: ProjectSpec) -> ProjectView:
 
 @route("GET", "/projects/{project}")
 async def get_project(call: ApiCall, project: str) -> ProjectView:
-    """One project."""
+    """Returns a project's settings, without its secrets."""
     return project_queries.project_view(await call.read(project_queries.project_named, project), call.caller)
 
 
@@ -56,20 +56,20 @@ async def update_project(call: ApiCall, project: str, body: ProjectChanges) -> P
 
 @route("DELETE", "/projects/{project}")
 async def delete_project(call: ApiCall, project: str) -> Done:
-    """Forgets a project and its credential, once no channel works on it. For admins."""
+    """Deletes a project and its credential, unless a channel still works on it. For admins."""
     await call.do(projects.delete_project, project)
     return Done()
 
 
 @route("GET", "/channels/{name}/workspace")
 async def get_workspace(call: ApiCall, name: str) -> WorkspaceView:
-    """Where its files are, and how each project's checkout stands."""
+    """Returns which host has the channel's workspace, and the state of each project's checkout."""
     return await call.read_in(name, project_queries.workspace_view)
 
 
 @route("POST", "/channels/{name}/workspace/move")
 async def move_workspace(call: ApiCall, name: str, body: Move) -> WorkspaceView:
-    """Starts a new workspace on another host, from what was published. For admins."""
+    """Gives the channel a new workspace on another host, starting from the work that was published. For admins."""
     await call.do(workspaces.move_workspace, name, body.host_id)
     return await call.read_in(name, project_queries.workspace_view)
 
@@ -83,10 +83,10 @@ async def discard_workspace(call: ApiCall, name: str) -> WorkspaceView:
 
 @route("GET", "/channels/{name}/changes/{project}")
 async def get_changes(call: ApiCall, name: str, project: str) -> WorkspaceChanges:
-    """The commits and the diff of a project's branches here, read from the workspace's host."""
+    """Returns the commits and the diff of a project's branches in the channel, read from the workspace's host."""
     host, query = await call.read_in(name, _changes_query, call.server.actions.vault, tidy_channel_name(project))
     return (
-        await call.server.host_registry.ask(host, CHANGES, query, _PATIENCE_S)
+        await call.server.host_registry.ask(host, CHANGES, query, _HOST_TIMEOUT_S)
         if host
         else WorkspaceChanges(branches=[])
     )
@@ -97,7 +97,7 @@ async def _checked(call: ApiCall, spec: ProjectSpec, old: Project | None) -> Pro
     if remote := projects.remote_to_check(call.server.actions.vault, spec, old):
         if spec.check_on:
             verdict = await call.server.host_registry.ask(
-                spec.check_on, CHECK_REMOTE, RemoteCheck(remote=remote), _PATIENCE_S
+                spec.check_on, CHECK_REMOTE, RemoteCheck(remote=remote), _HOST_TIMEOUT_S
             )
         else:
             verdict = await check_remote(remote)

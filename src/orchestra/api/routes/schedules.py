@@ -16,19 +16,19 @@ route = Operations()
 
 @route("GET", "/channels/{name}/schedules")
 async def list_schedules(call: ApiCall, name: str, query: Paging) -> Page[ScheduleView]:
-    """Its schedules and check-ins, with their last and next runs."""
+    """Lists the channel's schedules and check-ins, with their last and next runs."""
     return slice_of(await call.read_in(name, queries.schedules), query.after, query.limit)
 
 
 @route("POST", "/channels/{name}/schedules", 201)
 async def create_schedule(call: ApiCall, name: str, body: ScheduleSpec) -> ScheduleView:
-    """Adds a schedule or a check-in. For its owner and admins."""
+    """Adds a schedule or a check-in. For the channel's owner and admins."""
     return await call.read_in(name, queries.schedule_view, await call.do(schedules.create_schedule, name, body))
 
 
 @route("GET", "/channels/{name}/schedules/{schedule}")
 async def get_schedule(call: ApiCall, name: str, schedule: str) -> ScheduleView:
-    """One schedule."""
+    """Returns a schedule or check-in, with its last and next runs."""
 
     def read(db: Reader, access: ChannelAccess) -> ScheduleView:
         return queries.schedule_view(db, access, queries.named(db, Schedule, access.channel, schedule))
@@ -38,19 +38,22 @@ async def get_schedule(call: ApiCall, name: str, schedule: str) -> ScheduleView:
 
 @route("PATCH", "/channels/{name}/schedules/{schedule}")
 async def update_schedule(call: ApiCall, name: str, schedule: str, body: ScheduleChanges) -> ScheduleView:
-    """Changes, pauses or resumes a schedule. For its owner and admins."""
+    """Changes, pauses or resumes a schedule. For the channel's owner and admins."""
     changed = await call.do(edits.edit_schedule, name, schedule, body.edit)
     return await call.read_in(name, queries.schedule_view, changed)
 
 
 @route("DELETE", "/channels/{name}/schedules/{schedule}")
 async def delete_schedule(call: ApiCall, name: str, schedule: str) -> Done:
-    """Deletes a schedule. A run that has started goes on. For its owner and admins."""
+    """Deletes a schedule. A run that has already started continues. For the channel's owner and admins."""
     await call.do(automation.remove, name, Schedule, schedule)
     return Done()
 
 
 @route("POST", "/channels/{name}/schedules/{schedule}/run")
 async def run_schedule(call: ApiCall, name: str, schedule: str) -> ScheduleView:
-    """Runs it now, even if it is paused; 409 while its last run has not ended. For its owner and admins."""
+    """Runs a schedule now, even if it is paused. For the channel's owner and admins.
+
+    Answers 409 if its last run has not ended.
+    """
     return await call.read_in(name, queries.schedule_view, await call.do(schedules.run_schedule, name, schedule))

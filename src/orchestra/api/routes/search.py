@@ -21,7 +21,7 @@ from orchestra.text.exports import LAYOUTS, Heading, Layout
 
 R = TypeVar("R")
 
-# All exports take turns here, a piece at a time. None holds a reader thread, or a snapshot while its client reads.
+# All exports share this thread, a piece at a time. None holds a reader thread, or a snapshot while its client reads.
 _WORKER = ThreadPoolExecutor(1, "exports")
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -36,14 +36,14 @@ route = Operations()
 async def download(call: ApiCall, name: str, format: Format) -> Response:
     layout, now, is_head = LAYOUTS[format], call.server.actions.clock(), call.request.method == "HEAD"
     at = await (call.read(channel_access, call.caller, name) if is_head else call.do(begin_export, name, format))
-    # A channel's name has no character that a header or a file system minds.
+    # A channel's name has no character that needs escaping in a header or a file name.
     headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{at.channel.name}-{now:%Y-%m-%d}.{format}"'}
     heading = Heading(at.channel.name, lanes_of(at), call.caller.handle, now)
     return Download(() if is_head else _chunks(call, heading, at.channel.seq, layout), 200, headers, layout.media_type)
 
 
 async def _chunks(call: ApiCall, heading: Heading, until: int, layout: Layout) -> AsyncIterator[bytes]:
-    """The messages up to `until`. Each read checks again that the caller may have them."""
+    """Yields the export of the messages up to the seq `until`. Each read checks the caller's access again."""
 
     async def work(job: Callable[[], R]) -> R:
         async with call.turn("heavy"):
@@ -70,11 +70,17 @@ async def _chunks(call: ApiCall, heading: Heading, until: int, layout: Layout) -
 
 @route("GET", "/search")
 async def search_messages(call: ApiCall, query: Search) -> Page[MessageView]:
-    """The messages, questions, answers, approvals and decisions that hold every word and that the caller may read."""
+    """Searches the messages, questions, answers, approvals and decisions that the caller may read.
+
+    A result must contain every word of the query.
+    """
     return await call.read(search, call.caller, query)
 
 
 @route("GET", "/channels/{name}/export", gives=[layout.media_type for layout in LAYOUTS.values()])
 async def export_channel(call: ApiCall, name: str, query: Export) -> Response:
-    """The transcript that the caller may read, as a file. It is recorded in the audit log."""
+    """Downloads as a file the part of the channel's transcript that the caller may read.
+
+    The export is recorded in the audit log.
+    """
     return await download(call, name, query.format)

@@ -12,38 +12,38 @@ from orchestra.schemas.views import CallView, Page, RetriedView
 
 route = Operations()
 
-_PATIENCE_S = 10
+_HOST_TIMEOUT_S = 10
 
 
 @route("GET", "/channels/{name}/turns/{id}/calls")
 async def list_calls(call: ApiCall, name: str, id: int, query: Paging) -> Page[CallView]:
-    """A turn's tool calls, in all its attempts. In Secretary mode they are backstage."""
+    """Lists a turn's tool calls, from all its attempts. In Secretary mode this needs backstage access."""
     return await call.read_in(name, calls_after, id, query.after, query.limit)
 
 
 @route("POST", "/channels/{name}/turns/{id}/retry")
 async def retry_turn(call: ApiCall, name: str, id: int) -> RetriedView:
-    """Has the agent take a failed turn's inputs again, in a new turn. A repeat answers with the same one."""
+    """Retries a failed turn's inputs in a new turn. Repeating the request returns the same new turn."""
     return RetriedView(turn_id=await call.do(retry.retry_turn, name, id))
 
 
 @route("GET", "/channels/{name}/jobs")
 async def list_jobs(call: ApiCall, name: str, query: Paging) -> Page[JobView]:
-    """Its jobs and monitors."""
+    """Lists the channel's jobs and monitors."""
     return await call.read_in(name, jobs.jobs_after, query.after, query.limit)
 
 
 @route("GET", "/channels/{name}/jobs/{id}/output")
 async def read_output(call: ApiCall, name: str, id: int, query: WhichOutput) -> Output:
-    """Part of what it has printed, from its host. In Secretary mode this is backstage."""
+    """Reads part of a job's output from its host. In Secretary mode this needs backstage access."""
     job = await call.read_in(name, jobs.readable_job, id)
     return await call.server.host_registry.ask(
-        job.host, READ_OUTPUT, OutputQuery(key=job.key, **dict(query)), _PATIENCE_S
+        job.host, READ_OUTPUT, OutputQuery(key=job.key, **dict(query)), _HOST_TIMEOUT_S
     )
 
 
 @route("POST", "/channels/{name}/jobs/{id}/kill")
 async def kill_job(call: ApiCall, name: str, id: int) -> JobView:
-    """Ends it, and tells its agent. A stop would end it and wake nobody."""
+    """Kills a job or monitor and tells its agent. A stop also ends it, but wakes nobody."""
     await call.do(job_reports.kill_job, name, id)
     return await call.read_in(name, jobs.job_view, id)

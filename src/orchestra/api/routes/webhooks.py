@@ -37,26 +37,26 @@ route = Operations()
 _IN, _OUT = "/channels/{name}/incoming-webhooks", "/channels/{name}/outgoing-webhooks"
 
 WITH_HEADER, WITH_PATH = "/hooks", "/hooks/{secret}"
-# The standard header, then those under which senders repeat a delivery by themselves.
+# The headers that may hold an idempotency key: the standard one, then those that senders keep when they retry.
 KEY_HEADERS = ("Idempotency-Key", "webhook-id", "X-GitHub-Delivery")
 _TOO_LARGE = f"a post to a webhook holds at most {limits.WEBHOOK_BYTES // 1024} KiB"
 
 
 @route("GET", _IN)
 async def list_incoming_webhooks(call: ApiCall, name: str, query: Paging) -> Page[IncomingView]:
-    """The webhooks through which programs post to it."""
+    """Lists the incoming webhooks through which programs post to the channel."""
     return slice_of(await call.read_in(name, webhooks.incoming), query.after, query.limit)
 
 
 @route("POST", _IN, 201)
 async def create_incoming_webhook(call: ApiCall, name: str, body: IncomingSpec) -> NewIncomingView:
-    """Adds one. A program then posts text or JSON to its `url`, with no other credential."""
+    """Adds an incoming webhook. A program can then post text or JSON to its `url`, with no other credential."""
     return await _new_incoming(call, name, *await call.do(incoming.create_incoming, name, body))
 
 
 @route("PATCH", _IN + "/{webhook}")
 async def update_incoming_webhook(call: ApiCall, name: str, webhook: str, body: IncomingChanges) -> IncomingView:
-    """Changes whom it wakes, or pauses it."""
+    """Changes which agent an incoming webhook wakes, or pauses or resumes the webhook."""
     return await call.read_in(
         name, webhooks.incoming_view, await call.do(edits.edit_incoming, name, webhook, body.edit)
     )
@@ -64,26 +64,26 @@ async def update_incoming_webhook(call: ApiCall, name: str, webhook: str, body: 
 
 @route("DELETE", _IN + "/{webhook}")
 async def delete_incoming_webhook(call: ApiCall, name: str, webhook: str) -> Done:
-    """Revokes it. What it posted stays."""
+    """Deletes an incoming webhook. The messages that it posted stay."""
     await call.do(automation.remove, name, IncomingWebhook, webhook)
     return Done()
 
 
 @route("POST", _IN + "/{webhook}/secret")
 async def replace_incoming_secret(call: ApiCall, name: str, webhook: str) -> NewIncomingView:
-    """Gives it a new secret. The old one stops working at once."""
+    """Gives an incoming webhook a new secret. The old one stops working at once."""
     return await _new_incoming(call, name, *await call.do(incoming.replace_incoming_secret, name, webhook))
 
 
 @route("GET", _OUT)
 async def list_outgoing_webhooks(call: ApiCall, name: str, query: Paging) -> Page[OutgoingView]:
-    """The webhooks that report on it, with their last deliveries."""
+    """Lists the outgoing webhooks that report the channel's events, with their last deliveries."""
     return slice_of(await call.read_in(name, webhooks.outgoing), query.after, query.limit)
 
 
 @route("POST", _OUT, 201)
 async def create_outgoing_webhook(call: ApiCall, name: str, body: OutgoingSpec) -> NewOutgoingView:
-    """Adds one. Only an admin may give an internal address."""
+    """Adds an outgoing webhook. Only an admin may give it an internal address."""
     await call.read_in(name, webhooks.webhooks, OutgoingWebhook)
     made = await call.do(outgoing.create_outgoing, name, body, is_internal=await _is_internal(call, body.url))
     return await _new_outgoing(call, name, *made)
@@ -91,7 +91,7 @@ async def create_outgoing_webhook(call: ApiCall, name: str, body: OutgoingSpec) 
 
 @route("PATCH", _OUT + "/{webhook}")
 async def update_outgoing_webhook(call: ApiCall, name: str, webhook: str, body: OutgoingChanges) -> OutgoingView:
-    """Changes, pauses or resumes it."""
+    """Changes, pauses or resumes an outgoing webhook."""
     old = await call.read_in(name, webhooks.webhook, OutgoingWebhook, webhook)
     url = outgoing.changed_outgoing(call.server.actions.vault, old, body.edit.changes).url
     internal = None if body.root.get("url") is None else await _is_internal(call, url)
@@ -101,27 +101,27 @@ async def update_outgoing_webhook(call: ApiCall, name: str, webhook: str, body: 
 
 @route("DELETE", _OUT + "/{webhook}")
 async def delete_outgoing_webhook(call: ApiCall, name: str, webhook: str) -> Done:
-    """Deletes it, with the deliveries that still wait."""
+    """Deletes an outgoing webhook and its pending deliveries."""
     await call.do(automation.remove, name, OutgoingWebhook, webhook)
     return Done()
 
 
 @route("POST", _OUT + "/{webhook}/secret")
 async def replace_outgoing_secret(call: ApiCall, name: str, webhook: str) -> NewOutgoingView:
-    """Gives it a new secret, which signs every attempt from now on."""
+    """Gives an outgoing webhook a new secret, which signs every delivery attempt from now on."""
     return await _new_outgoing(call, name, *await call.do(outgoing.replace_outgoing_secret, name, webhook))
 
 
 @route("POST", _OUT + "/{webhook}/test")
 async def test_outgoing_webhook(call: ApiCall, name: str, webhook: str) -> DeliveryView:
-    """Sends a test, once, and answers with how it went."""
+    """Sends one test delivery to an outgoing webhook, without retries, and returns its result."""
     attempt = await call.do(outgoing.begin_test, name, webhook, public_url(call.request))
     return webhooks.delivery_view(await send(call.server.actions, call.server.settings, attempt))
 
 
 @route("GET", _OUT + "/{webhook}/deliveries")
 async def list_deliveries(call: ApiCall, name: str, webhook: str, query: Paging) -> Page[DeliveryView]:
-    """Those that wait, and the last that ended."""
+    """Lists an outgoing webhook's pending deliveries and its most recent finished ones."""
     return await call.read_in(name, webhooks.deliveries_after, webhook, query.after, query.limit)
 
 

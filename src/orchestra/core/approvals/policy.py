@@ -1,4 +1,4 @@
-"""Which actions need a human, and which human may decide."""
+"""Decides which of an agent's actions need a human's approval, and which humans may give it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from orchestra.core.approvals.shell_commands import read_command, spellings, sta
 from orchestra.core.types import MASK
 
 Effect = Literal["execute", "read", "edit", "publish", "other"]
-# What decided: the agent's `deny`, `allow` or `approvals`; "Allow in this channel"; the lack of an approver; a human.
+# What decided an approval: the agent's `deny`, `allow` or `approvals` setting, a grant ("Allow in this channel"), the
+# lack of an approver, or a human.
 Basis = Literal["deny", "allow", "auto", "grant", "nobody", "human"]
 
 
@@ -20,7 +21,7 @@ class Action:
     tool: str
     # The command, the diff or the arguments.
     text: str
-    # Texts of a request that names no command, but may run one. `deny` reads them, and `allow` does not.
+    # Text from a request that names no command but may run one. It is matched against `deny`, never against `allow`.
     hints: Sequence[str] = ()
 
 
@@ -40,7 +41,7 @@ class Ruling:
 
 
 def rule_on(action: Action, policy: Policy) -> Ruling | None:
-    """None leaves it to a human."""
+    """Accepts or denies an action according to the policy. Returns None if a human must decide."""
     if pattern := denial(action, policy.deny):
         return Ruling(False, "deny", pattern)
     if policy.is_auto:
@@ -52,7 +53,7 @@ def rule_on(action: Action, policy: Policy) -> Ruling | None:
 
 
 def denial(action: Action, deny: Sequence[str]) -> str | None:
-    """The pattern that forbids it."""
+    """Returns the first `deny` pattern that matches the action, or None."""
     if not deny:
         return None
     texts = [action.text] if action.effect == "execute" else action.hints
@@ -61,7 +62,10 @@ def denial(action: Action, deny: Sequence[str]) -> str | None:
 
 
 def parts_of(action: Action) -> list[str]:
-    """What "Allow in this channel" would remember. Empty for an action that needs a look each time."""
+    """Returns the grants that "Allow in this channel" would store for an action.
+
+    The list is empty if the action needs approval every time.
+    """
     if action.effect == "other":
         return [f"tool: {action.tool}"] if action.tool else []
     if action.effect != "execute" or not read_command(action.text).is_plain:
@@ -70,19 +74,25 @@ def parts_of(action: Action) -> list[str]:
 
 
 def unallowed_parts(action: Action, allow: Sequence[str]) -> list[str] | None:
-    """Those that need a grant. None for an action that needs a look each time."""
+    """Returns the parts of an action that `allow` does not cover, and that therefore need a grant.
+
+    Returns None if the action needs approval every time.
+    """
     if not (parts := parts_of(action)):
         return None
     return [part for part in parts if action.effect != "execute" or not _is_allowed(part, allow)]
 
 
 def is_masked(action: Action) -> bool:
-    """A host masks secrets in what it reports, so neither a rule nor a human would see what runs."""
+    """Whether the host masked a secret in the command, so that neither a rule nor a human can see what would run."""
     return action.effect == "execute" and MASK in action.text
 
 
 def may_decide(human: str, approvers: Collection[str] | None, *, reads_it: bool) -> bool:
-    """For someone who may see the channel."""
+    """Whether a human who can see the channel may decide an approval.
+
+    If the agent lists no approvers, anyone who can read the card's lane (`reads_it`) may.
+    """
     return reads_it if approvers is None else human in approvers
 
 
@@ -92,7 +102,7 @@ def _is_allowed(part: str, allow: Sequence[str]) -> bool:
 
 
 def _matches(command: str, pattern: str) -> bool:
-    """`git log *` is meant to cover a bare `git log` too."""
+    """Matches a command against a glob pattern. `git log *` also matches a bare `git log`."""
     pattern = " ".join(pattern.split())
     unquoted = pattern.replace("'", "").replace('"', "")
     return any(fnmatchcase(command, each) for each in (pattern, pattern.removesuffix(" *"), unquoted))

@@ -26,9 +26,9 @@ Words = tuple[str, ...]
 
 @dataclass(frozen=True)
 class ParsedCommand:
-    # Each command of its lists, pipelines and substitutions, without quotes and redirections.
+    # Every command in the text's lists, pipelines and substitutions, without quotes and redirections.
     commands: tuple[Words, ...]
-    # False if it may do more than those commands say.
+    # False if the text may do more than `commands` shows, for example through a redirection or a syntax error.
     is_plain: bool
 
 
@@ -48,7 +48,10 @@ def read_command(text: str, depth: int = 0) -> ParsedCommand:
 
 
 def statements(text: str, depth: int = 0) -> list[str]:
-    """The members of its lists, as they are written. A pipeline is one, since its parts decide what each other do."""
+    """Splits a shell command into its statements, as they are written.
+
+    A pipeline stays one statement, because what each of its parts does depends on the others.
+    """
     found, waiting = [], [_parse(text)]
     while waiting:
         node = waiting.pop()
@@ -63,7 +66,10 @@ def statements(text: str, depth: int = 0) -> list[str]:
 
 
 def spellings(text: str, depth: int = 0) -> Iterator[str]:
-    """Every way to read what it runs: also without a program's folder, and from behind `sudo` and its like."""
+    """Yields every form of a shell command that a `deny` pattern should be matched against.
+
+    That includes each command without its program's folder, and without a wrapper such as `sudo`.
+    """
     reading = read_command(text)
     commands = list(reading.commands)
     if not reading.is_plain:
@@ -85,12 +91,12 @@ def spellings(text: str, depth: int = 0) -> Iterator[str]:
                 scripts.update(inner[1:_WRAPPER_WORDS])
                 has_shell = True
     if depth < 1:
-        for script in scripts.union(_fed(text) if has_shell else ()):
+        for script in scripts.union(_here_documents(text) if has_shell else ()):
             yield from spellings(script, depth + 1)
 
 
-def _fed(text: str) -> Iterator[str]:
-    """Its here-documents and here-strings."""
+def _here_documents(text: str) -> Iterator[str]:
+    """Yields the text of a command's here-documents and here-strings."""
     for node in _walk(_parse(text)):
         if node.type == "heredoc_body":
             yield _text(node)
@@ -138,7 +144,7 @@ def _hides_something(node: Node) -> bool:
 
 
 def _script_of(words: Words) -> str | None:
-    """Coding agents often wrap a command as `bash -lc COMMAND`."""
+    """Returns the COMMAND of `bash -lc COMMAND` and similar, or None. Coding agents often wrap commands this way."""
     is_shell = len(words) == 3 and _SHELL.fullmatch(words[0]) and re.fullmatch(r"-[elux]*c", words[1])
     return words[2] if is_shell else None
 

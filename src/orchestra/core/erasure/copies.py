@@ -1,4 +1,4 @@
-"""Text that knows which of its parts are copies of which messages.
+"""Tracks which parts of a text are copies of which messages.
 
 A prompt or a transcript is put together from many people's messages. It is stored with the position of each copy, so
 redacting a message removes exactly its own copies, and never the same words in another message.
@@ -18,7 +18,7 @@ StoredCopies = list[list[Any]] | None
 
 
 class Copy(NamedTuple):
-    """It is stored as a JSON list of these three."""
+    """The position in a text of one copy of a message, answer or input. It is stored as a three-item JSON list."""
 
     source: str
     start: int
@@ -39,6 +39,8 @@ def input_source(input_id: int) -> str:
 
 @dataclass(frozen=True)
 class Passage:
+    """A text with the positions of the copies that it contains."""
+
     text: str
     copies: tuple[Copy, ...] = ()
 
@@ -64,7 +66,7 @@ class Passage:
         return [list(copy) for copy in self.copies] or None
 
     def copy_of(self, source: str) -> "Passage":
-        """Marks all of it as a copy. It keeps the copies inside it, such as a quote's."""
+        """Returns the passage marked as one copy of `source`. Copies inside it, such as a quote, stay marked."""
         return Passage(self.text, (Copy(source, 0, len(self.text)), *self.copies))
 
     def part(self, start: int, end: int) -> "Passage":
@@ -78,7 +80,7 @@ class Passage:
         return Passage.joined([self.part(0, start), notice, self.part(end, len(self.text))], "")
 
     def framed(self, frame: Callable[..., str], **header: str) -> "Passage":
-        """Wraps it with a function of `text.envelopes`, each of which puts one closing line after the text."""
+        """Wraps the passage with a function from `text.envelopes`, which must add exactly one line after the text."""
         whole = frame(self.text, **header)
         end = whole.rindex("\n")
         return Passage.joined([whole[: end - len(self.text)], self, whole[end:]], "")
@@ -108,7 +110,7 @@ class Passage:
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
-    """Sorts the spans, and makes those that overlap one."""
+    """Sorts the spans and merges those that overlap."""
     result: list[Span] = []
     for start, end in sorted(spans):
         if result and start < result[-1][1]:

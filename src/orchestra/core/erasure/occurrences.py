@@ -1,7 +1,7 @@
-"""Finds exact texts in other text, in each spelling that Orchestra stores.
+"""Finds exact texts inside other text, in every encoding in which Orchestra may have stored them.
 
-A text may stand as it was typed, escaped as JSON or for a URL, or flattened to one line. Where Orchestra cut a longer
-text short, only the start or the end of it may be left.
+A text may appear as it was typed, escaped for JSON or a URL, or flattened to one line. Where Orchestra truncated a
+longer text, only a prefix or a suffix of it may be left.
 """
 
 import json
@@ -16,13 +16,13 @@ from urllib.parse import quote
 from orchestra.core.erasure.copies import Passage, Span, merged
 from orchestra.core.types import MASK
 
-# Anything shorter stands in most texts by chance.
+# Anything shorter would occur in most texts by chance.
 SHORTEST_BYTES = 4
-# How much of a text has to stand beside a cut to count as a part of it.
+# The shortest prefix or suffix that counts as an occurrence when it is next to a truncation marker.
 _PART_CHARS = 8
-# What follows the start of a text that was cut, and what precedes its end. The second is matched backwards.
-_AFTER_A_START = re.compile(r"…|(?:\n|\\n| )\[… ")
-_BEFORE_AN_END = re.compile(r"(?:\n|n\\| )\]… ")
+# The truncation markers that follow a prefix and that precede a suffix. The second is matched against reversed text.
+_AFTER_A_PREFIX = re.compile(r"…|(?:\n|\\n| )\[… ")
+_BEFORE_A_SUFFIX = re.compile(r"(?:\n|n\\| )\]… ")
 _IN_A_HEADER = str.maketrans('"<>', "'[]")
 _MASKS = re.compile(re.escape(MASK))
 
@@ -38,9 +38,9 @@ class Occurrences:
 
     @cached_property
     def fragments(self) -> set[str] | None:
-        """Letters and digits of which every occurrence has at least one, for a database to narrow its search by.
+        """Returns alphanumeric substrings of which every occurrence contains one, to narrow a database search.
 
-        None if there are no such, as for a text in Chinese, which JSON may escape.
+        Returns None if there are none, as for a text in Chinese, which JSON may escape.
         """
         ends = [end for text in self.texts for end in (text[:_PART_CHARS], text[-_PART_CHARS:])]
         fragments = {max(re.findall(r"[A-Za-z0-9]+", end), key=len, default="") for end in ends}
@@ -49,14 +49,14 @@ class Occurrences:
     def spans(self, text: str) -> list[Span]:
         found = merged(span for spelling in self._spellings for span in _spans(text, spelling))
         masks = [match.span() for match in _MASKS.finditer(text)] if found else []
-        # Erasing "acted" twice must not eat into the first mask.
+        # Skip matches inside a mask, or erasing "acted" would damage an earlier "[redacted]".
         return [(start, end) for start, end in found if not any(a <= start and end <= b for a, b in masks)]
 
     def masked(self, text: str) -> str:
         return Passage(text).masked(self.spans(text)).text
 
     def masked_json(self, text: str) -> str:
-        """Masks the values of a tool call's arguments and keeps them valid JSON. A model may have written anything."""
+        """Masks the texts in JSON and keeps it valid. Invalid JSON, which a model may write, is masked as text."""
         with suppress(ValueError, RecursionError):
             masked = self.masked_data(data := json.loads(text))
             return text if masked == data else json.dumps(masked, ensure_ascii=False).encode(errors="replace").decode()
@@ -95,29 +95,29 @@ def _spellings(text: str) -> Iterator[str]:
 
 
 def _spans(text: str, spelling: str) -> Iterator[Span]:
-    yield from _starts(text, spelling, _AFTER_A_START)
+    yield from _starts(text, spelling, _AFTER_A_PREFIX)
     if "…]" in text and spelling[-_PART_CHARS:] in text:
-        for start, end in _starts(text[::-1], spelling[::-1], _BEFORE_AN_END):
+        for start, end in _starts(text[::-1], spelling[::-1], _BEFORE_A_SUFFIX):
             yield len(text) - end, len(text) - start
 
 
 def _starts(text: str, whole: str, cut: re.Pattern[str]) -> Iterator[Span]:
-    """Finds each place that has all of `whole`, or its start and then a cut."""
+    """Yields the span of each occurrence of `whole`, and of each prefix of it that is followed by the marker `cut`."""
     at = 0
     while (at := text.find(whole[:_PART_CHARS], at)) >= 0:
         end = at + _shared(text, at, whole)
-        # The cut's own first characters may happen to go on with the text.
+        # The marker's first characters may happen to equal the next ones of `whole`, so also try a little earlier.
         ends = (each for each in range(end, max(end - 3, at + _PART_CHARS - 1), -1) if cut.match(text, each))
         if (cut_at := end if end - at == len(whole) else next(ends, None)) is not None:
             yield at, cut_at
-        # A whole occurrence may begin inside a false start.
+        # A complete occurrence may begin inside a partial match.
         if end - at < len(whole) and (inside := text.find(whole, at + 1, end + len(whole) - 1)) >= 0:
             end = inside
         at = end
 
 
 def _shared(text: str, at: int, whole: str) -> int:
-    """Counts how many of the first characters of `whole` stand at this place."""
+    """Returns the length of the longest prefix of `whole` that occurs in the text at index `at`."""
     most = _PART_CHARS
     while most < len(whole) and text.startswith(whole[:most], at):
         most *= 2

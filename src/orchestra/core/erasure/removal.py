@@ -1,4 +1,4 @@
-"""What one redaction or erasure takes out of a channel's text."""
+"""Describes what one redaction or erasure removes from a channel's text, and applies it to passages."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from orchestra.core.erasure.copies import Passage, Span
 from orchestra.core.erasure.occurrences import Occurrences
 from orchestra.core.types import MASK
 
-# The tools that make a message out of an argument.
+# The tools that post one of their arguments as a message, with the name of that argument.
 _MESSAGE_ARGUMENTS = {"dispatch": "instruction", "task_create": "prompt", "task_close": "reason"}
 # Orchestra repeats a message after a colon or in quotes, and puts nothing after it on that line.
 _ENDS_A_REPEAT = re.compile(r'\Z|["…\n]|\\n')
@@ -19,17 +19,17 @@ _ENDS_A_REPEAT = re.compile(r'\Z|["…\n]|\\n')
 
 @dataclass(frozen=True)
 class Removal:
-    # These go wherever they stand.
+    # Exact texts to remove wherever they occur.
     texts: Sequence[str] = ()
-    # The message or answer whose copies go, as `core/erasure/copies.py` names it, and the ids of its files.
+    # The message or answer whose copies are removed, as `core/erasure/copies.py` names it, and the ids of its files.
     source: str | None = None
     files: Sequence[int] = ()
-    # If an agent or Orchestra wrote the message: the words, and the turn that produced them if it is in this channel.
+    # If an agent or Orchestra wrote the message: its text, and the turn that produced it if that is in this channel.
     words: str = ""
     turn_id: int | None = None
-    # Orchestra repeats those words in notices and headers: they are an instruction, a goal, a report or a cause.
+    # Whether Orchestra repeats `words` in notices and headers, as it does an instruction, goal, report or cause.
     is_repeated: bool = False
-    # It also reaches the memories that the channel's owner wrote by hand.
+    # Whether a channel manager asked for the removal, which then also covers memories that the owner wrote by hand.
     by_a_manager: bool = False
 
     @cached_property
@@ -41,7 +41,7 @@ class Removal:
         return Occurrences([self.words] if self.is_repeated else [])
 
     def is_own_words(self, text: str | None, turn_id: int | None) -> bool:
-        """Whether this text, which that turn produced, is what the message was made from."""
+        """Whether a text that the given turn produced is the one from which the removed message was made."""
         is_its_turn = self.turn_id in (None, turn_id)
         return bool(self.words and text and is_its_turn and _tidy(text) == _tidy(self.words))
 

@@ -8,7 +8,8 @@ from orchestra.core.erasure.occurrences import is_long_enough
 # Scripts without spaces count by the character. A word keeps the symbols inside it, as a password has them.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}](?:(?:[^\W{_UNSPACED}]|[-.@/+!#$%&*^~])*[^\W{_UNSPACED}])?")
-# Three words reach it, as do six Chinese characters or one longer word that has a digit.
+# The weight at which a run of words counts as a repeat: three words, six Chinese characters, or one long word with a
+# digit.
 _ENOUGH = 6
 # These keep the work in proportion to the length of the texts.
 _PLACES_OF_A_WORD = 20
@@ -24,7 +25,7 @@ class RepeatFinder:
             self._places[word[0]].append(place)
 
     def repeated_in(self, other: str) -> list[str]:
-        """The longest runs of words that stand in both. Runs so short that they could be chance are left out."""
+        """Returns the longest runs of words that occur in both texts, except those short enough to be chance."""
         if is_long_enough(self._text) and self._text in other:
             return [self._text]
         found, taken = [], 0
@@ -38,7 +39,7 @@ class RepeatFinder:
         return list(dict.fromkeys(found))
 
     def _run(self, start: int, other: str, at: int) -> list[re.Match[str]]:
-        """The words from `start` on that also stand at that place of the other text, with the same gaps."""
+        """Returns the words from index `start` that also occur at `at` in the other text, with the same gaps."""
         end, offset, matched = start, at - self._words[start].start(), self._words[start].start()
         while end < len(self._words):
             word = self._words[end]

@@ -1,4 +1,4 @@
-"""How large an attached file may be, and what its name may become."""
+"""Rules for attachments: their size limit, safe file names, and the token cost of images."""
 
 import re
 import unicodedata
@@ -6,12 +6,12 @@ import unicodedata
 from orchestra.core import limits
 from orchestra.core.errors import Invalid, TooLarge
 
-# Beside the projects in a workspace, none of which can have this name.
+# The workspace folder for attachments. It sits beside the projects' folders, and no project can have this name.
 FOLDER = "_attachments"
 
 # File systems allow 255 bytes, and an id goes in front.
 _SAFE_BYTES = 200
-# Controls, and the marks that would show "photo\u202egpj.exe" as a picture's name.
+# Control characters, and the direction marks that would make "photo\u202egpj.exe" look like a picture's name.
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
 
 
@@ -21,7 +21,7 @@ def require_size(size: int) -> None:
 
 
 def shown_name(given: str) -> str:
-    """One line with no folder in it. It is still anyone's text."""
+    """Returns a file's name for display: one line, without any folder. The result is still untrusted text."""
     last = re.split(r"[/\\]", given)[-1]
     name = unicodedata.normalize("NFC", _UNSEEN.sub("", " ".join(last.split()))).strip()
     if not name.strip("."):
@@ -32,7 +32,10 @@ def shown_name(given: str) -> str:
 
 
 def safe_name(attachment: int, name: str) -> str:
-    """Unique, needs no quotes in a shell, and is never an option, a hidden file or an agent's AGENTS.md."""
+    """Returns the unique file name under which an attachment is saved in a workspace.
+
+    The name needs no quotes in a shell, and is never an option, a hidden file or an agent's AGENTS.md.
+    """
     plain = "".join(each if each in ".-" or unicodedata.category(each)[0] in "LMN" else "_" for each in name)
     # The end is kept, because it says what kind of file this is.
     end = re.sub("_+", "_", plain).encode()[-_SAFE_BYTES:].decode(errors="ignore")
@@ -40,5 +43,8 @@ def safe_name(attachment: int, name: str) -> str:
 
 
 def image_tokens(width: int, height: int) -> int:
-    """Anthropic charges a token for 750 pixels. Others charge by the tile, so small images cost them more."""
+    """Estimates the tokens that an image costs.
+
+    Anthropic charges one token for 750 pixels. Others charge by the tile, so small images get a minimum.
+    """
     return max(width * height // 750, 800)

@@ -1,8 +1,9 @@
-"""The one Markdown parser, which both routes mentions and draws the page.
+"""Builds the Markdown parser that is used both to find mentions and to render messages.
 
 A few characters can ask for millions of table cells, or for a search from every bracket. Mentions are read inside a
-transaction, where that would hold up every Stop. So a parse has a budget of steps, which unlike time gives the same
-answer to everyone. What is over the budget is read in one pass that still knows code, quotes and escapes.
+transaction, where that would hold up every Stop. So a parse has a budget of steps, which unlike a timeout gives the
+same result everywhere. Text over the budget is parsed in one linear pass that still recognises code, quotes and
+escapes.
 """
 
 import re
@@ -17,9 +18,10 @@ from markdown_it.utils import EnvType
 
 from orchestra.core.messages import markdown_rules
 
-# For blocks, and again for what is in them. A longest message of ordinary Markdown takes a quarter of each.
+# The step budget, once for block parsing and once for inline parsing. A message of ordinary Markdown at the size limit
+# uses a quarter of each.
 _STEPS = 30_000
-# At 100 the library drops whatever lies deeper.
+# The deepest nesting allowed. The library drops anything nested deeper than 100.
 _DEPTH = 90
 _LINEAR = MarkdownIt("zero").enable(["newline", "escape", "backticks"])
 _LINEAR.inline.ruler.at("escape", markdown_rules.escape)
@@ -37,7 +39,7 @@ def markdown_parser() -> MarkdownIt:
     markdown_rules.keep_characters(parser)
     parser.core.ruler.at("block", _blocks)
     parser.core.ruler.at("inline", _inlines)
-    # `alt` has it asked at each line of a paragraph or a table too.
+    # `alt` makes the parser call the rule at each line of a paragraph or a table too.
     parser.block.ruler.before("table", "budget", _block_step, {"alt": ["paragraph", "blockquote", "list"]})
     parser.inline.ruler.before("text", "budget", _inline_step)
     return parser
@@ -69,7 +71,7 @@ def _inline_step(state: StateInline, _silent: bool) -> bool:
 
 
 def _step(env: EnvType, depth: int, tokens: int) -> bool:
-    """A rule that never matches."""
+    """Counts one parser step, and raises `_TooIntricate` past the budget. Returns False, so the rule never matches."""
     env["steps"] += 1
     if env["steps"] + tokens > _STEPS or depth > _DEPTH:
         raise _TooIntricate

@@ -1,4 +1,4 @@
-r"""Where chat's Markdown departs from CommonMark, so that math, code and paths keep their characters.
+r"""Overrides some of CommonMark's rules, so that math, code and paths keep their characters.
 
 People and models write `2*3*4`, `__init__.py`, `C:\work\_build` and LaTeX without backticks, and CommonMark takes parts
 of those for markup and drops them. Where a character could be either, these rules show it. A wrong guess then costs
@@ -20,7 +20,7 @@ LONE_MATH_OPENER = re.compile(rf"^[ \t]*(?:{_DISPLAY_OPENER.pattern})[ \t]*$", r
 _FORMULA_CHARS = 10_000
 # Searching this many characters counts as one step of the parser's budget.
 _CHARS_A_STEP = 500
-# Neither a code span nor an escaped `@` is ever taken for math, since that would make a mention of what is none.
+# Text with a code span or an escaped `@` is never treated as math, which would turn a non-mention into a mention.
 _NOT_IN_MATH = re.compile(r"`|~~~|\\[@＠]")
 # As in Pandoc, no space is inside the signs and no digit follows, which leaves "$5 and $10" prose. TeX may have spaces.
 _DOLLAR_MATH = re.compile(
@@ -29,7 +29,7 @@ _DOLLAR_MATH = re.compile(
 
 # A letter or digit of a script that puts spaces between words. In other scripts emphasis begins right beside one.
 _LETTER = r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]"
-# Each is tried at the start of a run of `*` or `_`.
+# The positions at which a run of `*` or `_` cannot open or close emphasis. Both are matched at the run's start.
 _CANNOT_OPEN = regex.compile(
     rf"""
       (?<= {_LETTER} | [)\]}}\\] )                   # 2*3, (a+b)*c, \bar{{x}}_i
@@ -73,7 +73,7 @@ _CELL_PART = re.compile(r"`[^`]++`|(?P<math>\$[^$`]*+\$|\\\(.{0,500}?\\\))|\\\|"
 
 
 def keep_characters(parser: MarkdownIt) -> None:
-    """Installs the rules. They count their work in `env["steps"]`, the parser's budget."""
+    """Installs this module's rules in a parser. They count their work in `env["steps"]`, the parser's budget."""
     parser.block.ruler.at("table", _table, {"alt": ["paragraph"]})
     parser.block.ruler.at("blockquote", _blockquote, {"alt": ["paragraph", "blockquote", "list"]})
     parser.block.ruler.before("lheading", "display_math", _display_math, {"alt": ["paragraph"]})
@@ -89,7 +89,7 @@ def _closer(opener: re.Match[str]) -> str:
 
 
 def _math(state: StateInline, silent: bool) -> bool:
-    """Takes a formula as plain text, with its delimiters."""
+    """Parses an inline formula as plain text, including its delimiters."""
     source, start = state.src, state.pos
     if not (opener := _MATH_OPENER.match(source, start, state.posMax)):
         return False
@@ -111,7 +111,7 @@ def _math(state: StateInline, silent: bool) -> bool:
 
 
 def _display_math(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Makes one paragraph of a formula's lines, among which `- x` is no list and `=` underlines no heading."""
+    """Parses a multi-line formula as one paragraph, so that `- x` starts no list and `=` underlines no heading."""
     first = _line(state, start)
     if not (closer := _awaited_closer(first)) or _NOT_IN_MATH.search(first):
         return False

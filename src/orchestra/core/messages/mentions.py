@@ -1,7 +1,7 @@
-"""The mention grammar: which handles a text names.
+"""Finds the handles that a text mentions.
 
-Markdown decides what is prose, with the parser that also draws the page, so what looks like code or a quote
-mentions nobody. Within prose, one linear scan skips addresses and reads the rest.
+The Markdown parser that renders messages also decides what is prose, so whatever looks like code or a quote mentions
+nobody. Within prose, one linear scan skips URLs and e-mail addresses.
 """
 
 import re
@@ -30,14 +30,14 @@ _MARKUP = re.compile(r"[`~<>\\*_\[&|\t]| {4}")
 
 
 def names_in(text: str) -> list[str]:
-    """Each name that follows an `@` in prose, once, in lower case and in order."""
+    """Returns the distinct names that follow an `@` in a text's prose, in lower case and in order."""
     if "@" not in text and "＠" not in text:
         return []
     return list(dict.fromkeys(name for prose in _prose(text) for name, _, _ in scan(prose)))
 
 
 def scan(prose: str) -> Iterator[tuple[str, int, int]]:
-    """Each mention in a stretch of plain prose: its name, start and end."""
+    """Yields the name, start and end of each mention in plain prose."""
     prose = prose.translate(_FULL_WIDTH)
     last_end = -1
     for match in _SCAN.finditer(prose):
@@ -53,13 +53,19 @@ def scan(prose: str) -> Iterator[tuple[str, int, int]]:
 
 
 def resolve(name: str, known: Collection[str]) -> str:
-    """The handle that a name means. Dashes and underscores are punctuation too, unless a handle has them."""
+    """Returns the handle that a mentioned name means.
+
+    Trailing dashes and underscores count as punctuation, unless a known handle includes them.
+    """
     readings = (name, name.rstrip("-_"), name.partition("--")[0].rstrip("-_"))
     return next((reading for reading in readings if reading in known), readings[-1])
 
 
 def _is_latin(character: str) -> bool:
-    """Other scripts may be written without spaces, so their letters end a word as punctuation does."""
+    """Whether a character is a Latin letter or an ASCII digit.
+
+    Other scripts may be written without spaces, so their letters end a word as punctuation does.
+    """
     if character.isascii():
         return character.isalnum()
     return unicodedata.name(character, "").startswith("LATIN")
@@ -83,5 +89,5 @@ def spelling(token: Token) -> str:
     if token.type == "text_special":
         # An escaped `@` starts no mention, whether or not its backslash is shown.
         return "\\" if token.content.endswith(("@", "＠")) else token.content
-    # Emphasis parts two words, but does not end a URL that it happens to lie in.
+    # Emphasis separates two words, but does not end a URL that contains it.
     return "*" if token.tag in ("em", "strong", "s") else " "

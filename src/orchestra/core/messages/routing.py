@@ -1,7 +1,7 @@
-"""Who a message wakes.
+"""Decides which agents a message wakes and which humans it notifies.
 
-Work carries a return path: the humans at its root, then each agent that waits for an answer. Asking adds the
-asker to the path and answering takes a name off it, so a conversation that stops asking ends by itself.
+Work carries a reply path: the humans who started it, then each agent that waits for an answer. Asking adds the asker to
+the path and answering takes a name off it, so a conversation that stops asking ends by itself.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from orchestra.core.types import InputKind
 
 @dataclass(frozen=True)
 class Participants:
-    """Who is in a channel, and how it routes."""
+    """A channel's agents and humans, with the settings that affect routing."""
 
     agents: tuple[str, ...]
     humans: tuple[str, ...]
@@ -52,7 +52,7 @@ class Route:
 
 
 def route_message(participants: Participants, sender: str, text: str, last_agent: str | None) -> Route:
-    """A human's message. `last_agent` is the one that the sender last spoke with."""
+    """Routes a human's message. `last_agent` is the agent that the sender last spoke with."""
     known = {*participants.agents, *participants.humans, "all"}
     names = _once([resolve(name, known) for name in names_in(text)])
     humans = tuple(name for name in names if name in participants.humans)
@@ -75,7 +75,10 @@ def route_message(participants: Participants, sender: str, text: str, last_agent
 
 
 def answered_agent(participants: Participants, text: str, route: Route, asking: Sequence[str]) -> str | None:
-    """Which of the agents that wait for the sender's answer a message answers. It names that one alone, or nobody."""
+    """Returns the agent in `asking` whose question a human's message answers, or None.
+
+    To count as an answer, the message must mention either no other agent than that one, or nobody at all.
+    """
     known = {*participants.agents, *participants.humans, "all"}
     named = {name for typed in names_in(text) if (name := resolve(typed, known)) in known}
     if not named:
@@ -86,7 +89,7 @@ def answered_agent(participants: Participants, text: str, route: Route, asking: 
 
 
 def route_reply(participants: Participants, agent: str, text: str, path: ReplyPath, opener: str) -> Route:
-    """A reply in the front lane. `opener` is the human who opened the chain."""
+    """Routes an agent's reply in the front lane. `opener` is the human who opened the chain."""
     known = {*participants.agents, *participants.humans, "you"}
     names = _once([opener if (name := resolve(typed, known)) == "you" else name for typed in names_in(text)])
     humans = tuple(name for name in names if name in participants.humans)
@@ -104,7 +107,7 @@ def route_reply(participants: Participants, agent: str, text: str, path: ReplyPa
 
 
 def hand_back(path: ReplyPath, kind: InputKind) -> tuple[Wake, ...]:
-    """Wakes the last name on the path, unless that is a human."""
+    """Returns a wake for the last agent on the reply path, or nothing if only humans are left on it."""
     return tuple(Wake(asker, kind, path.cut_before(asker)) for asker in path.askers[-1:])
 
 

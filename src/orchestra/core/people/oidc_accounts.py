@@ -1,4 +1,4 @@
-"""Who may get an account by signing in at the OpenID provider, and under what handle."""
+"""Decides who may get an account by signing in with the OpenID provider, and under what handle."""
 
 import re
 import unicodedata
@@ -15,7 +15,7 @@ _GMAIL = ("gmail.com", "googlemail.com")
 
 @dataclass(frozen=True)
 class Claims:
-    """What the provider says of someone. Only the issuer and the subject say who they are."""
+    """The OpenID provider's claims about a person. Only the issuer and the subject identify them."""
 
     issuer: str
     subject: str
@@ -64,7 +64,7 @@ def _is_among(domain: str, domains: Collection[str]) -> bool:
 
 
 def handles_for(claims: Claims) -> Iterator[str]:
-    """Without end, best first."""
+    """Yields an endless series of handles to try for a new account, best first."""
     stems = (_stem(text) for text in (claims.username.partition("@")[0], claims.email.partition("@")[0], claims.name))
     stem = next(filter(None, stems), "person")
     if stem not in RESERVED:

@@ -27,11 +27,13 @@ def check_password(password: str) -> None:
 
 
 def spelled_one_way(password: str) -> str:
-    """Keyboards differ in whether an accented letter is one code point or two."""
+    """Normalises a password to NFC, because keyboards differ in whether an accented letter is one code point or two."""
     return unicodedata.normalize("NFC", password)
 
 
 class Throttle:
+    """Limits sign-in attempts per handle and per client address."""
+
     def __init__(self) -> None:
         self._handles, self._addresses = _Tries(PER_HANDLE), _Tries(PER_ADDRESS)
         self._familiar: OrderedDict[tuple[str, str], None] = OrderedDict()
@@ -46,12 +48,15 @@ class Throttle:
         return wait
 
     def count(self, handle: str, address: str, tried_at: float) -> None:
-        """Also for a try that another node allowed."""
+        """Records a sign-in attempt, which may be one that another node admitted."""
         self._handles.count(handle, tried_at)
         self._addresses.count(address, tried_at)
 
     def forgive(self, handle: str, address: str, tried_at: float) -> None:
-        """For someone who has shown that the handle is theirs."""
+        """Clears a handle's attempts once its owner has proved who they are.
+
+        From then on, the limit per address does not apply to this handle at this address.
+        """
         self._handles.clear(handle)
         self._addresses.take_back(address, tried_at)
         _remember(self._familiar, (handle, address), None)

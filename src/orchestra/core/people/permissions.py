@@ -1,4 +1,4 @@
-"""Who may do what."""
+"""Checks what a person may do, given their role."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ class Caller:
     admin: bool
 
 
-# Whoever can run a command against the database.
+# The caller for command-line operations. Whoever can run a command against the database counts as an admin.
 OPERATOR = Caller("system", admin=True)
 
 
@@ -32,7 +32,7 @@ def require_manager(caller: Caller, owner: str, to: str) -> None:
 
 
 def may_read_backstage(caller: Caller, owner: str, readers: BackstageReaders) -> bool:
-    """For a caller who may see the channel."""
+    """Whether a caller who can see a channel may also read its backstage lane."""
     return readers == "members" or may_manage(caller, owner)
 
 

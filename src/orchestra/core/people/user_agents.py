@@ -1,6 +1,6 @@
-"""Names a browser well enough for its owner to know a session by it."""
+"""Derives a short browser name from a User-Agent header, so that people can recognise their own sessions."""
 
-# In order, since each also claims to be some of those after it.
+# The order matters, because each browser's header also names some of those after it.
 _BROWSERS = {"Edg": "Edge", "OPR/": "Opera", "Firefox/": "Firefox", "FxiOS/": "Firefox", "CriOS/": "Chrome"}
 _BROWSERS |= {"Chrome/": "Chrome", "Safari/": "Safari"}
 _SYSTEMS = {"iPhone": "iPhone", "iPad": "iPad", "Android": "Android", "CrOS": "ChromeOS", "Windows": "Windows"}

@@ -1,4 +1,4 @@
-"""What a backup lacks of a channel's workspace, in words."""
+"""Describes the parts of a channel's workspace that are missing from a backup."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,10 @@ from orchestra.core.text.sizes import one_line
 
 @dataclass(frozen=True)
 class BackupGap:
-    """With neither `other_host` nor `unread`, the local host's workspace is missing as a whole."""
+    """What a backup lacks of one channel's workspace.
+
+    If neither `other_host` nor `unread` is set, the whole workspace on the local host is missing.
+    """
 
     channel: str
     other_host: str | None = None
@@ -29,12 +32,12 @@ class BackupGap:
 
     @property
     def line(self) -> str:
-        """For the operator."""
+        """The sentence that tells the operator about the gap."""
         return f"Of #{self.channel}, the backup lacks {self.what}."
 
     @property
     def note(self) -> str:
-        """For the channel."""
+        """The note that is posted in the channel after a restore."""
         if self.other_host:
             then = " Work that was not published is safe only if that host still has it."
         else:

@@ -1,4 +1,4 @@
-"""What a project's address may be, and where its work goes."""
+"""Validates a project's git address and base branch, and names the branches that agents work on."""
 
 import re
 from urllib.parse import urlsplit
@@ -14,7 +14,10 @@ def branch_of(channel: str) -> str:
 
 
 def own_branch(agent: str) -> str:
-    """Never pushed. It cannot lie under the channel's, since git keeps no branch inside another."""
+    """Returns the name of an agent's own branch, which is never pushed.
+
+    It cannot be nested under the channel's branch, because git allows no branch name to be a folder of another.
+    """
     return f"agents/{agent}"
 
 
@@ -23,7 +26,10 @@ def own_folder(project: str, agent: str) -> str:
 
 
 def check_source(source: str) -> str:
-    """Git also takes addresses that run a command, and a leading dash for an option."""
+    """Validates and normalises a project's git address, or raises ValueError.
+
+    Only known forms pass, because git also accepts addresses that run a command, and reads a leading dash as an option.
+    """
     source = source.strip()
     if not source.isprintable():
         raise ValueError("has a line break or another control character")
@@ -48,7 +54,7 @@ def check_base(base: str) -> str:
 
 
 def host_and_path(source: str) -> tuple[str, str]:
-    """Both are empty for a local path."""
+    """Returns the host and the path of a git address. Both are empty for a local path."""
     if source.startswith("/"):
         return "", ""
     if scp := _SCP.fullmatch(source):
@@ -58,7 +64,7 @@ def host_and_path(source: str) -> tuple[str, str]:
 
 
 def server_of(source: str) -> tuple[str, str]:
-    """Who gets its credential: the scheme, and the host with its port."""
+    """Returns the scheme and the host with its port, which identify the server that gets a project's credential."""
     if "://" not in source:
         return "", host_and_path(source)[0]
     parts = urlsplit(source)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-# By this file a tool says that its folder can be made again: https://bford.info/cachedir/
+# A tool puts this file in a folder to mark it as a cache: https://bford.info/cachedir/
 TAG = "CACHEDIR.TAG"
 _FOLDERS = (
     "__pycache__",
@@ -42,7 +42,10 @@ def uses_workspace(runner_kind: str, permissions: Collection[str], *, has_projec
 
 
 def roster_fault(roster: Sequence[WorkspaceAgent], projects: Collection[str], offline: Collection[str]) -> str | None:
-    """`offline` are the projects that allow no network."""
+    """Returns why a roster cannot work in one workspace with these projects, or None if it can.
+
+    `offline` holds the projects that allow no network.
+    """
     users = [each for each in roster if uses_workspace(each.runner_kind, each.permissions, has_projects=bool(projects))]
     if other := next((each for each in users if each.host != users[0].host), None):
         return (
@@ -58,7 +61,7 @@ def roster_fault(roster: Sequence[WorkspaceAgent], projects: Collection[str], of
 
 
 def is_cache_folder(path: str, names: Collection[str]) -> bool:
-    """`names` are those of its entries. A repository is never a cache."""
+    """Whether a folder with the entries `names` is only a cache. A git repository never is."""
     return ".git" not in names and (TAG in names or any(path.endswith(f"/{folder}") for folder in _FOLDERS))
 
 

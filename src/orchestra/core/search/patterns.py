@@ -1,4 +1,4 @@
-"""How agents' searches match text in any script: regular expressions, and the words of a query."""
+"""Builds the regular expressions and keywords with which agents' searches match text in any script."""
 
 import re
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""Reads what someone typed into a search box, and marks it in a text. No input is a syntax error."""
+"""Parses a search query, and highlights its matches in a text. No input is a syntax error."""
 
 import re
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from orchestra.core.search.terms import Term, fold, operators, runs, words
 
 _QUOTE = '"“”„«»「」『』\uff02'
 _PIECE = re.compile(f"[{_QUOTE}]([^{_QUOTE}]*)[{_QUOTE}]|([^\\s\0{_QUOTE}]+)")
-_SHORTEST_START = 3
-# Nobody who types one of these wants "theory" or "android".
+_SHORTEST_PREFIX = 3
+# Words that are never matched as a prefix. Nobody who types "the" or "and" wants "theory" or "android".
 _WHOLE = frozenset({"the", "and", "for", "you", "not", "are", "but", "can", "was", "has", "that", "this", "with"})
 _SNIPPET_CHARS = 240
 _LEAD_CHARS = 60
@@ -20,21 +20,24 @@ _SPACE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
 @dataclass(frozen=True)
 class Phrase:
-    """Terms in a row."""
+    """A sequence of terms that must occur next to each other."""
 
     terms: tuple[str, ...]
-    # The last need only be the start of a term.
+    # Whether the last term is matched as a prefix.
     is_open: bool
 
 
 # A message is found if it holds one phrase of each group.
 Query = tuple[tuple[Phrase, ...], ...]
-# Stretches of text, each with whether it is marked.
+# A text in segments, each with whether it is highlighted.
 Marked = list[tuple[str, bool]]
 
 
 def parse(typed: str) -> Query:
-    """Only quotes and `OR` mean anything. `NOT` and a leading `-` are text, as in `IS NOT NULL` and `rm -rf`."""
+    """Parses a search query, in which only quotes and `OR` are syntax.
+
+    `NOT` and a leading `-` are ordinary text, as in `IS NOT NULL` and `rm -rf`.
+    """
     pieces = _PIECE.findall(typed)
     has_words = bool(words(typed))
     groups: list[list[Phrase]] = []
@@ -50,7 +53,7 @@ def parse(typed: str) -> Query:
 
 def _phrase(piece: str, *, is_quoted: bool, among_words: bool) -> Phrase | None:
     if terms := tuple(term for term, _, _ in words(piece)):
-        may_go_on = len(terms[-1]) >= _SHORTEST_START and terms[-1] not in _WHOLE
+        may_go_on = len(terms[-1]) >= _SHORTEST_PREFIX and terms[-1] not in _WHOLE
         return Phrase(terms, not is_quoted and (may_go_on or piece.endswith("*")))
     # A lone sign between words is punctuation.
     signs = [term for term, _, _ in operators(piece) if is_quoted or not among_words or len(term) > 1]
@@ -64,7 +67,7 @@ def marked(text: str, query: Query) -> Marked:
 
 
 def snippet(text: str, query: Query) -> Marked:
-    """A line or two around the first match."""
+    """Returns a line or two of the text around its first match, with the matches highlighted."""
     first = _first_match(text, query) if len(text) > _SNIPPET_CHARS else 0
     start = _between_words(text, max(0, min(first - _LEAD_CHARS, len(text) - _SNIPPET_CHARS)))
     end = _between_words(text, start + _SNIPPET_CHARS)
@@ -72,13 +75,16 @@ def snippet(text: str, query: Query) -> Marked:
 
 
 def _between_words(text: str, place: int) -> int:
-    """The nearest such place at or before this one, if there is one near."""
+    """Moves an index back to the nearest white space, if there is any within 20 characters."""
     space = _SPACE.search(text[max(0, place - 20) : place + 1][::-1]) if 0 < place < len(text) else None
     return place - space.start() if space else place
 
 
 def _first_match(text: str, query: Query) -> int:
-    """Cutting a long text into terms is slow, so only the stretches that have the right letters are cut."""
+    """Returns the index of the query's first match in the text, or 0.
+
+    Splitting a long text into terms is slow, so only the stretches that contain the query's letters are split.
+    """
     phrases = [phrase for group in query for phrase in group]
     for offset in range(0, len(text), _STRETCH_CHARS):
         start = _between_words(text, offset)

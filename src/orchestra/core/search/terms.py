@@ -1,8 +1,8 @@
-"""Cuts text into the terms that search knows it by.
+"""Splits text into the terms that the search index holds.
 
-Both databases index these terms as they are, so they find the same messages. SQLite can take a message out of its
-index only if it is given the same terms again. So the tables are those of Unicode 3.2, which no upgrade of Python
-changes, and a change to this file needs a migration that builds the index anew.
+Both databases index these terms as they are, so they find the same messages. SQLite can take a message out of its index
+only if it is given the same terms again. So the tables are those of Unicode 3.2, which no upgrade of Python changes,
+and a change to this file needs a migration that rebuilds the index.
 """
 
 import re
@@ -19,7 +19,7 @@ _TERM_CHARS = 40
 _PARTS = 12
 _FOLLOWERS = 4
 _SIGNS = "-+*/\\%=<>!&|^~?:#$@"
-# Terms spell signs at full width, which means nothing to either database.
+# Terms hold signs in their full-width forms, which neither database treats as syntax.
 _WIDE = {ord(sign): ord(sign) + 0xFEE0 for sign in _SIGNS}
 _PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ħ": "h", "\u0131": "i", "æ": "ae", "œ": "oe"})
 # Accents, Hebrew and Arabic vowel points, soft hyphens, joiners, and what only styles an emoji.
@@ -40,7 +40,7 @@ _HASH = re.compile(r"(?=.*\d)[0-9a-f]{12,}")
 
 
 class _Table(dict[int, str]):
-    """For `str.translate`. It keeps the answers for the first characters that it meets."""
+    """A `str.translate` table that computes its entries on demand, and caches the first 20,000."""
 
     def __init__(self, rule: Callable[[str], str]) -> None:
         self._rule = rule
@@ -79,7 +79,7 @@ _FOLDS = _Table(lambda each: "".join(c for c in _bare(each) if _shape_of(c) not 
 
 
 def fold(text: str) -> str:
-    """Without letter case, accents, white space or punctuation."""
+    """Returns the text without letter case, accents, white space or punctuation."""
     folded = text.translate(_FOLDS)
     return folded if folded.isascii() else normalize("NFC", folded)
 
@@ -98,7 +98,10 @@ def operators(text: str) -> list[Term]:
 
 
 def runs(text: str) -> Iterator[list[Term]]:
-    """A phrase is found within one run. The first has every word, and the others give further ways to find the text."""
+    """Yields the sequences of terms under which a text is indexed. A phrase must match within one of them.
+
+    The first has every word. The others hold the parts of compound identifiers, and operators.
+    """
     shape = text.translate(_SHAPES)
     whole = _terms(_WORD, text, shape)
     yield whole
@@ -112,7 +115,10 @@ def runs(text: str) -> Iterator[list[Term]]:
 
 
 def _parts(text: str, shape: str, start: int, end: int, followers: list[Term]) -> Iterator[list[Term]]:
-    """`getUserById.ts` gives `userbyid ts`, `byid ts` and `id ts`, and then `get`, `user` and `by`."""
+    """Yields the term sequences for the parts of a compound identifier.
+
+    `getUserById.ts` gives `userbyid ts`, `byid ts` and `id ts`, as well as `get`, `user` and `by`.
+    """
     cuts = [cut.start() for cut in islice(_PART.finditer(shape, start + 1, end), _PARTS)]
     for before, cut in zip([start, *cuts], cuts, strict=False):
         yield [_term(text, cut, end), *followers]

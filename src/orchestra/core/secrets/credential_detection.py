@@ -29,7 +29,7 @@ _LABEL = (
 )
 _PASSWORD = re.compile(r"pass|pwd?|contraseña|senha|пароль|密码|密碼|パスワード|비밀번호", re.IGNORECASE)
 _LABELLED = re.compile(
-    # The value is only looked at, because it may hold the next label.
+    # The value is matched in a lookahead, because it may contain the next label.
     rf"""(?P<label>{_LABEL})(?![a-z])[*_"'`]{{0,3}}
     (?:[ ]for(?:[ ][\w.@-]{{1,40}}){{1,3}}?(?=[ ]is[ ]|:))?
     (?:[ ]{{0,3}}[:=：是为は]{{1,2}}|[ ](?:is|was|to|ist|est|es):?(?:[ ]now)?(?=\s)|(?=[ ]))[*]{{0,2}}\s{{0,3}}
@@ -49,7 +49,10 @@ _AROUND = "\"'`*_()[]{}<>,.;:"
 
 
 def credentials_in(text: str, *, question: str = "") -> list[str]:
-    """`question` is what the text answers, which may say that a lone word is a password."""
+    """Returns the parts of a text that look like credentials.
+
+    `question` is the question that the text answers, which may show that a lone word is a password.
+    """
     found = [*marked_credentials_in(text)]
     for word in re.findall(r"[!-~]+", _URL.sub(" ", text)):
         for part in re.split(r"[=:,;\"'`]", word) if len(word) <= 500 else ():
@@ -61,14 +64,17 @@ def credentials_in(text: str, *, question: str = "") -> list[str]:
 
 
 def marked_credentials_in(text: str) -> Iterator[str]:
-    """Finds only those with a label or a known form. That suits a file, which may be full of checksums."""
+    """Yields only the credentials that have a label or a known format.
+
+    That suits a file, which may be full of checksums that look random.
+    """
     yield from (key for key in _ISSUED.findall(text) if re.search(r"\d|[A-Z]", key))
     for body in _PRIVATE_KEY.findall(text):
         yield from (line for line in body.split() if len(line) >= 16)
     for url in _URL.findall(text):
         yield from _WEBHOOK.findall(url)
         if (login := _LOGIN.match(url)) and not login[2].startswith(("$", "<", "{", "[", "*")):
-            # A password such as `postgres` is erased only where its user stands with it.
+            # A common word such as `postgres` is erased only together with its user name.
             yield from [*_value(unquote(login[2]), is_password=True)] or [f"{login[1]}:{login[2]}@"]
     for match in _LABELLED.finditer(text):
         is_password = bool(_PASSWORD.search(match["label"]))
@@ -83,7 +89,7 @@ def marked_credentials_in(text: str) -> Iterator[str]:
 
 
 def _value(typed: str, *, is_password: bool, is_exact: bool = False) -> Iterator[str]:
-    """Gives what follows a label, unless it is an ordinary word or a name."""
+    """Yields the value that follows a label if it looks like a secret, and not like an ordinary word or a name."""
     value = typed if is_exact else typed.strip("\"'`*()<>,.;:").rstrip("?")
     if len(value) < _SHORTEST or " " in value or _NO_SECRET.fullmatch(typed) or _NO_SECRET.fullmatch(value):
         return
@@ -93,7 +99,7 @@ def _value(typed: str, *, is_password: bool, is_exact: bool = False) -> Iterator
             has_digit or has_symbol or _has_short_words(value) or (value.count("-") >= 3 and len(value) >= 20)
         )
     else:
-        # A key may also be a table's, and a token a parser's.
+        # Be stricter here, because "key" may also mean a table's key, and "token" a parser's token.
         is_a_name = re.fullmatch(r"[a-z]+(?:[_-][a-z]+)*[_-]?\d{0,2}|\d+", value, re.IGNORECASE)
         looks_secret = len(value) >= 8 and (_has_short_words(value) or has_symbol or (has_digit and not is_a_name))
     if looks_secret:

@@ -14,12 +14,13 @@ M = TypeVar("M", bound=BaseModel)
 # Local servers take stand-in keys such as "ollama" or "x", and masking those would mangle ordinary words.
 SHORTEST_SECRET = 8
 
-# Of Orchestra's own tokens only hashes are stored, so they are known by their shape.
+# Only hashes of Orchestra's own tokens are stored, so the tokens are recognised by their format.
 _TOKEN = re.compile(r"orc_(?:hook_)?[A-Za-z0-9_-]{43}")
 _TOKEN_BEGUN = re.compile(r"orc_[A-Za-z0-9_-]{0,47}\Z")
-# With every key of the installation to watch for, most words would begin like one of them.
+# The shortest prefix of a secret that is held back from a stream. With all the installation's keys to watch for, a
+# shorter one would match the end of most words.
 _HELD_BACK_FROM = 4
-# Names, closed sets of words, and what a provider needs back byte for byte.
+# Fields that are never masked: identifiers, enumerations, and data that a provider needs back byte for byte.
 _LEFT_ALONE = frozenset({"id", "call_id", "key", "kind", "effect", "state", "outcome", "ending", "project", "native"})
 
 
@@ -41,7 +42,7 @@ class SecretMasker:
         self._secrets = sorted({*self._secrets, *plain, *escaped}, key=lambda secret: (-len(secret), secret))
 
     def fields(self, model: M) -> M:
-        """Masks a model's texts and lists of texts. Its id and its closed sets of words stay as they are."""
+        """Returns a copy of a pydantic model with its strings masked, except its id and its enumerations."""
         masked: dict[str, object] = {}
         for name, value in model:
             if isinstance(value, str) and name not in ("id", "kind", "effect", "state"):
@@ -59,14 +60,14 @@ class SecretMasker:
         return text
 
     def finds_any(self, data: object) -> bool:
-        """In data of JSON's kinds."""
+        """Whether JSON-serialisable data contains any of the secrets."""
         text = json.dumps(data)
         return any(secret in text for secret in self._secrets)
 
     def growing(self, text: str, *, least: int = 1) -> str:
-        """Leaves off an ending that more text could turn into a secret, or into one character.
+        """Masks text that is still streaming, and holds back a suffix that could be the prefix of a secret.
 
-        An ending of fewer than `least` characters stays.
+        A suffix of fewer than `least` characters is not held back. The first half of a surrogate pair always is.
         """
         if "\ud800" <= text[-1:] <= "\udbff":
             text = text[:-1]
@@ -74,19 +75,19 @@ class SecretMasker:
         return text[:-begun] if (begun := self._begun(text)) >= least else text
 
     def broken_off(self, text: str) -> str:
-        """For text that will grow no more, but may have stopped in the middle of a secret."""
+        """Masks text that was cut off at its end, including a partial secret there."""
         text = self.whole(text)
         begun = self._begun(text)
         return text[:-begun] + MASK if begun >= SHORTEST_SECRET else text
 
     def joined_late(self, text: str) -> str:
-        """For text whose start was cut off, perhaps in the middle of a secret."""
+        """Masks text that was cut off at its start, including a partial secret there."""
         text = self.whole(text)
         rest = max((_overlap(text[: len(secret)][::-1], secret[::-1]) for secret in self._secrets), default=0)
         return MASK + text[rest:] if rest >= SHORTEST_SECRET else text
 
     def _begun(self, text: str) -> int:
-        """How many characters at the end of the text are the start of a secret."""
+        """Returns the length of the longest suffix of the text that is a prefix of a secret."""
         return max((_overlap(text, secret) for secret in self._secrets), default=0)
 
 
@@ -99,6 +100,8 @@ def _overlap(text: str, secret: str) -> int:
 
 
 class InstallationMasks:
+    """Masks the installation's stored secrets, and anything that has the format of an Orchestra token."""
+
     def __init__(self, secrets: Iterable[str | None] = ()) -> None:
         self._masker = SecretMasker(secrets)
 

@@ -1,4 +1,4 @@
-"""Which of the values that an admin gave to a program are to be masked."""
+"""Decides which of the environment variables and headers that an admin configured are secrets to mask."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,14 +15,20 @@ _OPAQUE = re.compile(r"[A-Za-z0-9]{20}|[0-9a-f]{8}-[0-9a-f]{4}-")
 
 
 def secrets_of_project(env: Mapping[str, str]) -> Iterator[str]:
-    """Only what is plainly a secret: a project's settings, and its tests' passwords, also stand in its source."""
+    """Yields only those values of a project's environment that are clearly secrets.
+
+    A project's settings and its tests' passwords also appear in its source code, which masking them would mangle.
+    """
     suspects = {name: value for name, value in env.items() if _SECRET_NAME.search(name) or _OPAQUE.search(value)}
     found = [*secrets_among(suspects), *(password for value in env.values() for password in passwords_in(value))]
     return (secret for secret in found if not _WORD.fullmatch(secret))
 
 
 def secrets_among(values: Mapping[str, str | None]) -> Iterator[str]:
-    """All but what is plainly a setting: masking a word, a path or an address would mangle all that names it."""
+    """Yields the values to mask, which is all of them except those that are clearly settings.
+
+    Masking an ordinary word, a path or an address would mangle every text that mentions it.
+    """
     for name, value in values.items():
         if not (value := (value or "").strip()):
             continue

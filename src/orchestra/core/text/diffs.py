@@ -1,4 +1,4 @@
-"""What changed between two texts."""
+"""Computes the difference between two texts."""
 
 from difflib import SequenceMatcher
 
@@ -8,7 +8,7 @@ _MATCHED_LINES = 1_000
 
 
 def differences(before: str, after: str) -> str:
-    """The hunks of a unified diff. Empty if the texts are the same."""
+    """Returns the hunks of a unified diff, or an empty string if the texts are the same."""
     if before == after:
         return ""
     old, new = before.split("\n"), after.split("\n")
@@ -33,5 +33,5 @@ def differences(before: str, after: str) -> str:
 
 
 def _alike(old: list[str], new: list[str]) -> int:
-    """How many lines they begin with in common."""
+    """Returns the number of leading lines that two lists have in common."""
     return next((place for place, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))

@@ -1,4 +1,4 @@
-"""Measuring and shortening text for a model's context window."""
+"""Measures and shortens text for a model's context window."""
 
 # Tokenizers average about four bytes a token on English and three on code or Chinese. Three errs on the safe side.
 BYTES_PER_TOKEN = 3

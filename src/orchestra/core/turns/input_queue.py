@@ -1,4 +1,4 @@
-"""Where an input goes: into a turn that has not started, or a new one; and whether its chain can pay for it."""
+"""Decides whether an input joins a turn that has not started or gets a new one, and whether that turn is held."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,7 +41,8 @@ def place(wake: Wake, chain: int, allowance_left: int, unstarted: Sequence[Unsta
             continue
         if turn.human_woken and not from_a_human:
             return JoinTurn(turn.id, changes_chain=False)
-        # A spent chain may not take a turn over: it would either ride for free or hold up another chain's work.
+        # A chain with no allowance left may not take over a turn. It would either get a free turn or hold up another
+        # chain's work.
         if can_pay:
             return JoinTurn(turn.id, changes_chain=True)
     return CreateTurn(held=not can_pay)

@@ -1,4 +1,4 @@
-"""The life of a turn.
+"""Defines the states of a turn and the transitions between them.
 
       ┌─────────────────┐ budget spent
       ▼                 │
@@ -68,7 +68,7 @@ STOPPABLE = tuple(state for state, ways in TRANSITIONS.items() if Trigger.STOP i
 
 
 class IllegalTransition(Exception):
-    """Our fault: an action asked for a move that the table does not have."""
+    """Raised when an action asks for a transition that `TRANSITIONS` lacks, which is a bug in Orchestra."""
 
 
 def after(state: State, trigger: Trigger) -> State:
@@ -83,12 +83,12 @@ def is_pass(text: str) -> bool:
 
 
 def could_become_pass(text: str) -> bool:
-    """Whether a reply that starts so must be held back from the stream."""
+    """Whether a partial reply could still turn out to be `PASS`, and so must be held back from the stream."""
     return PASS.startswith(text.lstrip()) or is_pass(text)
 
 
 def judge(reply: str, *, called_a_tool: bool) -> tuple[Trigger, str | None]:
-    """How a turn ends when its runner finishes with this text, and the cause if that is a failure."""
+    """Returns the trigger that ends a turn with this reply, and the cause if that is a failure."""
     if is_pass(reply):
         return Trigger.PASS, None
     if len(reply) > limits.MESSAGE_CHARS:

@@ -1,4 +1,4 @@
-"""Reads what a program posted to a webhook as the text of a message. Nothing that it sent is dropped unseen."""
+"""Converts the body of a post to an incoming webhook into a message's text, without silently dropping any of it."""
 
 import json
 import re
@@ -37,7 +37,10 @@ def _charset(body: bytes, header: Message) -> str:
 
 
 def _undecodable(body: bytes, charset: str) -> str:
-    """Spells out the bytes that do not fit. Few senders show a refusal to anyone, so that would lose the alert."""
+    """Decodes a body with its invalid bytes escaped, and appends an explanation.
+
+    Refusing the body would lose the alert in it, because few senders show a refusal to anyone.
+    """
     cause = f"is not {charset.upper()}. Send UTF-8, or name the charset in Content-Type"
     text = body.decode(charset, "backslashreplace").strip() + f"\n\n[Bytes show as \\xNN because this post {cause}.]"
     if len(text) > limits.MESSAGE_CHARS:
@@ -47,7 +50,7 @@ def _undecodable(body: bytes, charset: str) -> str:
 
 def _unwrapped(text: str, subtype: str, charset: str) -> str:
     is_json = subtype.endswith("json")
-    # curl calls whatever it sends a form, so only Slack's one field is read as such.
+    # curl labels any body as a form by default, so only Slack's `payload` field is parsed as one.
     if subtype == "x-www-form-urlencoded" and text.startswith("payload="):
         fields = parse_qsl(text, keep_blank_values=True, encoding=charset, errors="strict")
         if len(fields) > 1:

@@ -1,4 +1,4 @@
-"""Which addresses the server may call on a member's word."""
+"""Classifies IP addresses, to decide which ones the server may call at a member's request."""
 
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import Any
 
 _CONTENT = {"text": str, "blocks": list, "attachments": list}
-# Where and how Slack would post it.
+# Fields that only say where and how Slack would post the message.
 _DELIVERY = {
     *("as_user", "channel", "icon_emoji", "icon_url", "link_names", "mrkdwn", "parse", "reply_broadcast"),
     *("thread_ts", "unfurl_links", "unfurl_media", "username"),
 }
-# Looks, icons, and the names by which Slack's apps know their own controls.
+# Fields that only hold styling, icons, and the ids by which Slack's apps know their own controls.
 _LAYOUT = {
     *("action_id", "author_icon", "block_id", "border", "callback_id", "color", "column_settings", "dispatch_action"),
     *("emoji", "expand", "focus_on_load", "footer_icon", "indent", "mrkdwn_in", "offset", "provider_icon_url"),
@@ -56,7 +56,10 @@ def text_of(message: dict[str, Any]) -> str:
 
 
 def _attachment(attachment: Any) -> list[str]:
-    """Leaves out a `fallback` that only repeats the rest, as most do. It is for clients that cannot show the rest."""
+    """Returns the lines of a Slack attachment.
+
+    Its `fallback`, meant for clients that cannot show the rest, is left out if it only repeats the rest, as most do.
+    """
     if not isinstance(attachment, dict):
         return list(_lines(attachment))
     lines, fallback = list(_lines(attachment | {"fallback": None})), list(_lines(attachment.get("fallback")))
@@ -101,6 +104,6 @@ def _inline(element: Any) -> str:
 
 
 def _without_markup(text: str) -> str:
-    """A link keeps its address in sight."""
+    """Converts Slack's links and escapes to plain text, keeping each link's address visible."""
     text = _LINK.sub(lambda link: f"{link[2]} ({link[1]})" if link[2] else link[1], text)
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
