@@ -1,1 +1,1 @@
-"""The pages."""
+"""The server-rendered web interface."""

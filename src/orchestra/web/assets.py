@@ -1,4 +1,4 @@
-"""Scripts, styles and icons. Their address holds a hash of them all, so a browser may keep them for good."""
+"""Serves scripts, styles and icons under a prefix that hashes them all, so browsers may cache them for ever."""
 
 import hashlib
 from pathlib import Path

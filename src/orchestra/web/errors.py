@@ -1,4 +1,4 @@
-"""Errors as pages."""
+"""Converts errors to HTML pages."""
 
 from urllib.parse import urlencode
 

@@ -1,8 +1,8 @@
-"""Draws text that someone must be able to trust: what is read is what is there.
+"""Renders text that a reader must be able to trust, such as a command to approve, so that nothing in it is hidden.
 
-Nothing is cut. A character that would be invisible, pass for a space or move its neighbours is drawn as its code
-point. The page's styles do the rest: they number lines, so that a wrapped one is not taken for two, and lay every
-character out from left to right.
+Nothing is cut. A character that would be invisible, pass for a space or move its neighbours is shown as its code point.
+The page's styles do the rest: they number lines, so that a wrapped one is not taken for two, and lay every character
+out from left to right.
 """
 
 import re
@@ -28,14 +28,14 @@ def revealed(text: str) -> Markup:
 
 
 def one_row(text: str) -> Markup:
-    """For a name, in which a line break or a tab is as unusual as any other control."""
+    """Renders a name like `revealed`, but also shows line breaks and tabs as code points."""
     return Markup(_NOT_PRINTABLE_ASCII.sub(_unusual, escape(text)))
 
 
-# A pending card is drawn again for each of its readers, at each event in its channel.
+# Cached, because a pending card is rendered again for each of its readers at each event in its channel.
 @lru_cache(maxsize=16)
 def lines(text: str, *, is_diff: bool = False) -> Markup:
-    """An element for each line."""
+    """Renders a text as one element per line, with unusual characters and trailing spaces made visible."""
     drawn = []
     for line in text.removesuffix("\n").split("\n"):
         words = line.rstrip(" \t")
@@ -53,5 +53,5 @@ def _unusual(run: re.Match[str]) -> str:
         marks = marks + 1 if family == "M" else 0
         is_hidden = family in "CZ" or marks > _MOST_MARKS or _BLANK.match(character)
         drawn.append(f'<span class="unseen">U+{ord(character):04X}</span>' if is_hidden else character)
-    # Marked, because many of the others look just like an ASCII letter or sign.
+    # Mark the whole run, because many visible characters look just like an ASCII letter or sign.
     return f'<span class="foreign">{"".join(drawn)}</span>'

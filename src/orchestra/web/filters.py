@@ -9,7 +9,7 @@ from orchestra.core.messages.markdown import markdown_parser
 from orchestra.core.text.sizes import one_line
 from orchestra.store.tables.messages import Message
 
-_TELLING = ("command", "path", "file_path")
+_KEY_ARGUMENTS = ("command", "path", "file_path")
 # More than fits on a line, so that the page marks the cut.
 _GIST_CHARS = 200
 
@@ -22,7 +22,7 @@ _PULL = re.compile(r"/pull/(\d{1,9})$")
 
 
 def named(arguments: str) -> dict[str, str]:
-    """Each argument as text. What is not a JSON object is one argument."""
+    """Parses a tool call's arguments into text by name. Anything but a JSON object becomes a single argument."""
     try:
         given = from_json(arguments.strip() or "{}")
     except ValueError:
@@ -33,21 +33,21 @@ def named(arguments: str) -> dict[str, str]:
 
 
 def gist(arguments: str) -> str:
-    """One line that tells this call from others of its tool."""
+    """Summarises a tool call's arguments in one line that tells it from other calls of the same tool."""
     given = named(arguments)
-    telling = next((given[name] for name in _TELLING if name in given), ", ".join(given.values()))
-    return " ".join(telling.split())[:_GIST_CHARS]
+    summary = next((given[name] for name in _KEY_ARGUMENTS if name in given), ", ".join(given.values()))
+    return " ".join(summary.split())[:_GIST_CHARS]
 
 
 def quoted_line(original: Message) -> str:
-    """Its first words without their Markdown, or else the name of its first file."""
+    """Returns the excerpt that a quote of a message shows: its first words, or else the name of its first file."""
     if original.redacted_by:
         return "This message was redacted."
     return first_words(original.text) or next((str(file["name"]) for file in original.attachments or ()), "")
 
 
 def first_words(markdown: str) -> str:
-    """How a text begins, in one line and without its Markdown."""
+    """Returns the beginning of a text as one line, without its Markdown."""
     blocks = [
         "".join(" " if piece.tag == "br" else piece.content for piece in block.children or [block])
         for block in _PARSER.parse(markdown[:_PARSED_CHARS])
@@ -60,7 +60,10 @@ def is_web_address(link: str | None) -> bool:
 
 
 def pull_request_title(link: str) -> str:
-    """Without a token for GitHub's API, the link leads to the form that opens one."""
+    """Returns the label for a link to a pull request.
+
+    Without a token for GitHub's API, the link leads to the form that opens one.
+    """
     if number := _PULL.search(link):
         return f"Pull request #{number[1]}"
     return "Open the pull request" if "/compare/" in link else "Pull request"

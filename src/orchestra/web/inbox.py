@@ -1,4 +1,4 @@
-"""The inbox's page."""
+"""Serves the inbox page."""
 
 from datetime import datetime
 from functools import partial

@@ -14,10 +14,10 @@ from orchestra.text.markdown import render_markdown
 from orchestra.text.streaming_markdown import StreamingMarkdown
 
 _KEPT_CHARS = 2_000_000
-# What an entry costs besides its text.
+# The memory that a cache entry takes besides its text.
 _OVERHEAD_CHARS = 500
-# After each rendering a draft rests for several times what that took. A page gets all of its HTML each time, so it
-# also rests for a second for each so many characters.
+# A draft is not rendered again until several times its last rendering's duration has passed. A page gets all of the
+# draft's HTML each time, so the pause is also at least a second for every `_CHARS_PER_S` characters.
 _REST_PER_WORK = 4
 _CHARS_PER_S = 200_000
 
@@ -25,7 +25,7 @@ _Key = tuple[str, frozenset[str]]
 
 
 @dataclass
-class _Sketch:
+class _Rendering:
     text: str
     growing: StreamingMarkdown
     html: asyncio.Future[str]
@@ -33,14 +33,17 @@ class _Sketch:
 
 
 class Renderer:
-    """Each text is a job of its own on one thread, so a reader with slow texts takes turns with the others."""
+    """Renders and caches Markdown on one worker thread.
+
+    Each text is a job of its own, so a reader with slow texts takes turns with the others.
+    """
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "markdown")
         self._running: dict[_Key, asyncio.Future[str]] = {}
         self._kept: OrderedDict[_Key, str] = OrderedDict()
         self._kept_chars = 0
-        self._sketches: dict[int, _Sketch] = {}
+        self._renderings: dict[int, _Rendering] = {}
 
     async def finished(self, text: str, mentionable: frozenset[str]) -> Markup:
         key = (text, mentionable)
@@ -53,25 +56,30 @@ class Renderer:
         return Markup(await asyncio.shield(self._running[key]))
 
     async def draft(self, turn: int, text: str, mentionable: frozenset[str]) -> tuple[Markup, bool]:
-        """The newest rendering of a reply in progress, and whether it is of this very text. If not, ask again."""
-        sketch = self._sketches.get(turn)
-        if sketch is None or (sketch.text != text and time.monotonic() >= sketch.rests_until):
-            sketch = self._sketches[turn] = self._sketch(
-                text, mentionable, sketch.growing if sketch else StreamingMarkdown()
+        """Returns the newest rendering of a reply in progress, and whether it is of exactly this text.
+
+        If it is not, the caller must ask again later.
+        """
+        rendering = self._renderings.get(turn)
+        if rendering is None or (rendering.text != text and time.monotonic() >= rendering.rests_until):
+            rendering = self._renderings[turn] = self._start_rendering(
+                text, mentionable, rendering.growing if rendering else StreamingMarkdown()
             )
-        return Markup(await asyncio.shield(sketch.html)), sketch.text == text
+        return Markup(await asyncio.shield(rendering.html)), rendering.text == text
 
     def forget_drafts_except(self, turns: Collection[int]) -> None:
-        self._sketches = {turn: sketch for turn, sketch in self._sketches.items() if turn in turns}
+        self._renderings = {turn: rendering for turn, rendering in self._renderings.items() if turn in turns}
 
-    def _sketch(self, text: str, mentionable: frozenset[str], growing: StreamingMarkdown) -> _Sketch:
-        sketch = _Sketch(text, growing, asyncio.wrap_future(self._thread.submit(growing.render, text, mentionable)))
+    def _start_rendering(self, text: str, mentionable: frozenset[str], growing: StreamingMarkdown) -> _Rendering:
+        rendering = _Rendering(
+            text, growing, asyncio.wrap_future(self._thread.submit(growing.render, text, mentionable))
+        )
 
         def rest(_: object) -> None:
-            sketch.rests_until = time.monotonic() + max(len(text) / _CHARS_PER_S, _REST_PER_WORK * growing.took_s)
+            rendering.rests_until = time.monotonic() + max(len(text) / _CHARS_PER_S, _REST_PER_WORK * growing.took_s)
 
-        sketch.html.add_done_callback(rest)
-        return sketch
+        rendering.html.add_done_callback(rest)
+        return rendering
 
     def _keep(self, key: _Key) -> None:
         if (done := self._running.pop(key)).cancelled() or done.exception():

@@ -1,4 +1,4 @@
-"""Counts and logs requests. One is known by its route alone, since a path or a query may hold a secret."""
+"""Counts and logs requests by their route pattern alone, since a path or a query may hold a secret."""
 
 import logging
 import time
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 class RequestLog:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app, self._vitals = app, metrics
+        self._app, self._metrics = app, metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -35,13 +35,13 @@ class RequestLog:
 
     async def _socket(self, scope: Scope, receive: Receive, send: Send) -> None:
         kind = "host" if scope["path"] == LINK_PATH else "tab"
-        self._vitals.connections[kind] += 1
+        self._metrics.connections[kind] += 1
         try:
             # Starlette lets this through while a handshake is unanswered, which a client may give up on.
             with suppress(ClientDisconnected):
                 await self._app(scope, receive, send)
         finally:
-            self._vitals.connections[kind] -= 1
+            self._metrics.connections[kind] -= 1
 
     async def _request(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, is_stream = time.perf_counter(), False
@@ -51,24 +51,24 @@ class RequestLog:
             if message["type"] == "http.response.start":
                 self._answered(scope, message["status"], time.perf_counter() - began)
                 is_stream = dict(message.get("headers", ())).get(b"content-type", b"").startswith(b"text/event-stream")
-                self._vitals.connections["stream"] += is_stream
+                self._metrics.connections["stream"] += is_stream
             await send(message)
 
         try:
             await self._app(scope, receive, noting)
         finally:
-            self._vitals.connections["stream"] -= is_stream
+            self._metrics.connections["stream"] -= is_stream
 
     def _answered(self, scope: Scope, status: int, seconds: float) -> None:
         method, route = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other", _route(scope)
-        self._vitals.requests[method, route, status] += 1
-        self._vitals.answers.add(seconds)
+        self._metrics.requests[method, route, status] += 1
+        self._metrics.answers.add(seconds)
         fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
         log.debug("%(method)s %(route)s %(status)d in %(ms)g ms", fields)
 
 
 def _route(scope: Scope) -> str:
-    """As the router has left it in the scope."""
+    """Returns the pattern of the route that the router matched, or else `/static` or `other`."""
     if isinstance(route := scope.get("route"), Route | WebSocketRoute):
         return f"{scope.get('root_path', '')}{route.path_format}"
     return "/static" if scope["path"].startswith(assets.PREFIX) else "other"

@@ -1,4 +1,4 @@
-"""A page for someone who is signed in, with the list of channels beside it."""
+"""Authenticates and renders the pages for someone who is signed in, with the list of channels beside them."""
 
 from collections.abc import Awaitable, Callable
 from functools import wraps
@@ -17,7 +17,7 @@ Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def for_members(handler: Callable[..., Awaitable[Response]]) -> Endpoint:
-    """The handler takes a `ApiCall` and the path's parameters, as the API's do."""
+    """Makes an endpoint that requires a session. Its handler takes an `ApiCall` and the path's parameters."""
 
     @wraps(handler)
     async def endpoint(request: Request) -> Response:

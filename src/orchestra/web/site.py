@@ -1,4 +1,4 @@
-"""What the pages of one server share."""
+"""Holds the state that all of one server's pages share, and builds the routes that their scripts call."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from orchestra.web.auth.passwords import Passwords
 from orchestra.web.channel.patches import Patches
 from orchestra.web.markdown_renderer import Renderer
 
-# Routes under this serve the page's own scripts. Unlike `/api/v1`, they may change with any release.
+# The prefix of the routes that the pages' own scripts call. Unlike `/api/v1`, they may change with any release.
 PRIVATE = "/ui"
 
 
@@ -27,5 +27,5 @@ def site_of(connection: HTTPConnection) -> Site:
 
 
 def private_routes(operations: Operations) -> list[Route]:
-    """They are checked as the API's are, CSRF header included."""
+    """Builds routes under `PRIVATE` that are authenticated and validated like the API's, including the CSRF check."""
     return [Route(PRIVATE + each.path, each.respond, methods=[each.method]) for each in operations.all]

@@ -1,4 +1,4 @@
-"""Renders pages and fragments. Every value is escaped, except what `text.markdown` and `exact` have made."""
+"""Renders pages and fragments. Every value is escaped, except the output of `text.markdown` and `exact_text`."""
 
 import json
 import re
@@ -28,13 +28,13 @@ def _hue(handle: str) -> int:
 
 
 def _sentence(refusal: object) -> str:
-    """Refusals are written to follow a colon."""
+    """Formats a refusal, whose message is written to follow a colon, as a sentence."""
     text = str(refusal)
     return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
 
 
 def _as_json(value: object) -> str:
-    """For people to edit. Jinja's own `tojson` is for scripts, and spells out every apostrophe and accent."""
+    """Formats JSON for people to edit. Jinja's own `tojson` is for scripts, and escapes every apostrophe and accent."""
     return json.dumps(value, ensure_ascii=False, indent=2)
 
 
@@ -43,13 +43,13 @@ def _counted(number: int, noun: str) -> str:
 
 
 def _last_lines(output: str, count: int) -> str:
-    """Without a program's colours, and with only the last state of each progress bar."""
+    """Returns the last lines of a program's output, without colours and with each progress bar in its final state."""
     lines = _TERMINAL_CODE.sub("", output).rstrip().split("\n")[-count:]
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 
 def _with_links(note: str, channels: Collection[str]) -> Markup:
-    """Links those of these channels that a note names."""
+    """Turns each `#name` in a note into a link, if it names one of these channels."""
     link = Markup('<a href="/channels/{0}">#{0}</a>')
     return Markup().join(
         piece if index % 2 == 0 else link.format(piece) if piece in channels else f"#{piece}"

@@ -1,4 +1,4 @@
-"""What lets a browser install the page, and be notified while it is closed."""
+"""Serves the web app manifest and the service worker, and manages a browser's push subscription."""
 
 from urllib.parse import urlsplit
 
@@ -35,12 +35,12 @@ route = Operations()
 
 
 async def manifest(_: Request) -> Response:
-    """Open to all, since browsers ask for it without cookies."""
+    """Serves the manifest without authentication, because browsers request it without cookies."""
     return JSONResponse(_MANIFEST, media_type="application/manifest+json")
 
 
 async def service_worker(_: Request) -> Response:
-    """Its address must never change, and it has a say only in pages below that address."""
+    """Serves the service worker at the root, because it controls only pages below its URL, which must never change."""
     return FileResponse(assets.FOLDER / "js" / "service-worker.js", media_type="text/javascript")
 
 

@@ -1,4 +1,7 @@
-"""The pages for the audit log, access and deleting a channel or an agent. Their script writes through the API."""
+"""Pages for the audit log, people's and hosts' access, and deleting a channel or an agent.
+
+These routes only read. The pages' script writes through the API.
+"""
 
 from urllib.parse import urlencode
 

@@ -16,7 +16,7 @@ from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.validation_errors import validated
 from orchestra.web.shell import for_members, page
 
-# What the forms start with: the API's defaults.
+# The forms for a new agent or channel start with the API's defaults.
 _NEW_AGENT = AgentSpec.model_construct(handle="", runner=ModelRunner.model_construct(kind="model", model=""))
 _NEW_CHANNEL = ChannelSpec.model_construct(name="", agents=[])
 _SILENCE_S = AcpRunner.model_fields["silence_s"].default
@@ -48,7 +48,7 @@ async def channel_form(call: ApiCall, name: str = "") -> Response:
     choices = [known.pop(handle) for handle in channel.agents]
     choices += [agent for agent in known.values() if call.caller.admin or may_use(call.caller.handle, agent.users)]
     people = [human for human in await call.read(directory.humans) if not human.disabled]
-    # One that the channel has is offered to anyone, or saving the form would take it away.
+    # A project that the channel already has is offered to anyone, or saving the form would remove it.
     offered = [
         project
         for project in await call.read(projects, call.caller)

@@ -30,7 +30,7 @@ from orchestra.store.tables.directory import Installation
 
 R = TypeVar("R")
 
-_PATIENCE_S = 5
+_TIMEOUT_S = 5
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _PROCESS = ProcessCollector(registry=None)
@@ -58,7 +58,6 @@ async def metrics(request: Request) -> Response:
         return await answer_with_problem(request, refusal)
     except SUSPECTS as error:
         return await answer_outage(request, error)
-    # Most installations are never scraped, and need not load the library.
     from orchestra.web.admin.monitoring import MEDIA_TYPE, exposition
 
     server = server_of(request)
@@ -67,7 +66,10 @@ async def metrics(request: Request) -> Response:
 
 
 async def _admit(request: Request) -> None:
-    """The token for metrics opens nothing else, and is checked without the database."""
+    """Refuses the request unless it has the metrics token or an admin's credentials.
+
+    The metrics token grants nothing else, and is checked without the database.
+    """
     wanted, offered = server_of(request).settings.metrics_token, bearer_token(request) or ""
     if wanted and hmac.compare_digest(wanted.get_secret_value().strip().encode(), offered.encode()):
         return
@@ -85,7 +87,7 @@ async def _has_a_database(request: Request) -> bool:
 
 async def _read(request: Request, query: Callable[[Reader], R]) -> R | None:
     try:
-        async with asyncio.timeout(_PATIENCE_S):
+        async with asyncio.timeout(_TIMEOUT_S):
             return await server_of(request).actions.database.read(query)
     except (TimeoutError, *SUSPECTS):
         return None
@@ -95,7 +97,7 @@ ROUTES = [Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics"
 
 
 def exposition(metrics: Metrics, node: Node, load: Workload | None) -> bytes:
-    """`load` is None if the database did not answer."""
+    """Returns the metrics in Prometheus's text format. `load` is None if the database did not answer."""
     return generate_latest(_Scrape(metrics, node, load))
 
 

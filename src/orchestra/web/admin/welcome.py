@@ -1,4 +1,4 @@
-"""The first run: add a starter crew on a model, or a coding agent, or take the tour."""
+"""The first-run page, where an admin adds a starter crew or a coding agent, or takes the tour."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Signing in through the OpenID provider. What has to be remembered meanwhile is in a sealed cookie."""
+"""Routes for signing in through the OpenID provider. The flow's state is kept in an encrypted cookie."""
 
 import asyncio
 import hmac
@@ -34,17 +34,17 @@ _COOKIE = "orchestra_oidc"
 _MINUTES = 10
 
 
-class _Errand(BaseModel):
-    """With neither `link` nor `handle`, a plain sign-in."""
+class _PendingSignIn(BaseModel):
+    """The state of a sign-in that is under way at the provider. Without `link` or `handle`, it is a plain sign-in."""
 
     state: str
     nonce: str
     code_verifier: str
     expires_at: datetime
     destination: str
-    # The sign-in link that they hold.
+    # The token of the sign-in link that the person is redeeming, if any.
     link: str
-    # The account that they are signed in to, and want to connect.
+    # The account that the person is signed in to and wants to connect to the provider, if any.
     handle: str
 
 
@@ -64,10 +64,11 @@ async def leave(request: Request) -> Response:
     flow = await oidc_client.authorization(server.settings, public_url(request) + CALLBACK)
     expires_at = server.actions.clock() + timedelta(minutes=_MINUTES)
     purpose = {"destination": own_path(form["next"][:1000]), "link": form["link"], "handle": handle}
-    errand = _Errand.model_validate(flow | purpose | {"expires_at": expires_at})
-    # Not a redirect: browsers hold each one that follows a form to the CSP's form-action, and providers add their own.
+    pending = _PendingSignIn.model_validate(flow | purpose | {"expires_at": expires_at})
+    # Answer with a page, not a redirect. Browsers check every redirect after a form against the CSP's form-action, and
+    # providers add redirects of their own.
     response = HTMLResponse(render("auth/to-oidc-provider.html", url=flow["url"], provider=provider_name(request)))
-    set_cookie(request, response, _COOKIE, server.actions.vault.seal(errand.model_dump_json()), _MINUTES * 60)
+    set_cookie(request, response, _COOKIE, server.actions.vault.seal(pending.model_dump_json()), _MINUTES * 60)
     return response
 
 
@@ -75,16 +76,16 @@ async def come_back(request: Request) -> Response:
     server, claims = await _configured(request), None
     from orchestra.web.auth import oidc_client
 
-    errand, callback = _errand(request), public_url(request) + CALLBACK
+    pending, callback = _pending_sign_in(request), public_url(request) + CALLBACK
 
     async def is_signing_up(claims: Claims) -> bool:
-        is_open = bool(server.settings.oidc_sign_up) and not (errand.link or errand.handle)
+        is_open = bool(server.settings.oidc_sign_up) and not (pending.link or pending.handle)
         return is_open and not await server.actions.database.read(identified, claims)
 
     try:
-        secrets = errand.code_verifier, errand.nonce
+        secrets = pending.code_verifier, pending.nonce
         claims = await oidc_client.claims_for(server.settings, callback, request.query_params, *secrets, is_signing_up)
-        response = await _admit(request, errand, claims)
+        response = await _admit(request, pending, claims)
     except Refusal:
         handle = await server.actions.database.read(identified, claims) if claims else None
         await server.actions.do(sessions.sign_in_failed, handle or "", browser_of(request), "oidc")
@@ -93,28 +94,28 @@ async def come_back(request: Request) -> Response:
     return response
 
 
-async def _admit(request: Request, errand: _Errand, claims: Claims) -> Response:
+async def _admit(request: Request, pending: _PendingSignIn, claims: Claims) -> Response:
     server, browser = server_of(request), browser_of(request)
-    if errand.handle:
-        if (await viewer_of(request)).handle != errand.handle:
+    if pending.handle:
+        if (await viewer_of(request)).handle != pending.handle:
             raise Forbidden("someone else has signed in here since; start again")
-        await server.actions.do(oidc_sign_in.connect, errand.handle, claims)
+        await server.actions.do(oidc_sign_in.connect, pending.handle, claims)
         return RedirectResponse("/account", 303)
-    if errand.link:
-        session = await server.actions.do(oidc_sign_in.join, errand.link, claims, browser)
+    if pending.link:
+        session = await server.actions.do(oidc_sign_in.join, pending.link, claims, browser)
     else:
         session = await server.actions.do(
             oidc_sign_in.sign_in, claims, domains_in(server.settings.oidc_sign_up), browser
         )
-    return await enter(request, session, errand.destination)
+    return await enter(request, session, pending.destination)
 
 
-def _errand(request: Request) -> _Errand:
+def _pending_sign_in(request: Request) -> _PendingSignIn:
     actions, state = server_of(request).actions, request.query_params.get("state", "")
     with suppress(Unavailable, ValidationError, ValueError):
-        errand = _Errand.model_validate_json(actions.vault.unseal(request.cookies.get(_COOKIE, "")))
-        if actions.clock() < errand.expires_at and hmac.compare_digest(errand.state.encode(), state.encode()):
-            return errand
+        pending = _PendingSignIn.model_validate_json(actions.vault.unseal(request.cookies.get(_COOKIE, "")))
+        if actions.clock() < pending.expires_at and hmac.compare_digest(pending.state.encode(), state.encode()):
+            return pending
     raise Forbidden(
         f"this sign-in was not started in this browser, at this address, in the last {_MINUTES} minutes; start again"
     )
@@ -123,7 +124,7 @@ def _errand(request: Request) -> _Errand:
 async def _configured(request: Request) -> Server:
     if provider_name(request) is None:
         raise NotFound("this server has no OpenID provider")
-    # Authlib is slow to import and most servers never need it, so it comes on first use, and off the event loop.
+    # Authlib is slow to import and most servers never need it, so import it on first use, off the event loop.
     await asyncio.to_thread(importlib.import_module, "orchestra.web.auth.oidc_client")
     return server_of(request)
 

@@ -20,11 +20,11 @@ from orchestra.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_S = 10
+_TIMEOUT_S = 10
 
 
 async def authorization(settings: Settings, callback: str) -> dict[str, str]:
-    """The `url` to send the browser to, and the `state`, `nonce` and `code_verifier` to keep meanwhile."""
+    """Starts the code flow, and returns the `url` for the browser and the `state`, `nonce` and `code_verifier`."""
     with _explained():
         return await (await _client(settings)).create_authorization_url(callback)
 
@@ -37,10 +37,10 @@ async def claims_for(
     nonce: str,
     is_signing_up: Callable[[Claims], Awaitable[bool]],
 ) -> Claims:
-    """Returns what the provider says of someone. `answer` is the query that their browser came back with.
+    """Completes the code flow and returns the person's claims. `answer` is the callback's query parameters.
 
-    Many providers keep the address, or as Okta does its verification, out of the ID token. Only a new account needs
-    those, so nobody else's sign-in depends on the userinfo endpoint.
+    Many providers leave the e-mail address out of the ID token, and Okta leaves out its verification. Only a new
+    account needs those, so no other sign-in depends on the userinfo endpoint.
     """
     if "code" not in answer:
         raise Forbidden(f"the provider did not sign you in ({one_line(answer.get('error', 'no reason given'), 60)})")
@@ -82,7 +82,7 @@ async def _client(settings: Settings) -> StarletteOAuth2App:
         client_id=settings.oidc_client_id,
         client_secret=secret.get_secret_value() if secret else None,
         server_metadata_url=f"{settings.oidc_issuer}/.well-known/openid-configuration",
-        client_kwargs={"scope": "openid profile email", "code_challenge_method": "S256", "timeout": _PATIENCE_S},
+        client_kwargs={"scope": "openid profile email", "code_challenge_method": "S256", "timeout": _TIMEOUT_S},
     )
     methods = (await client.load_server_metadata()).get("token_endpoint_auth_methods_supported")
     if secret and methods and "client_secret_basic" not in methods:

@@ -25,7 +25,7 @@ class TooManyTries(Throttled):
 
 
 class Passwords:
-    """Nodes tell each other of tries, so that more nodes allow no more guesses."""
+    """Hashes and verifies passwords. Nodes share their sign-in attempts, so more nodes allow no more guesses."""
 
     def __init__(self, node: Node | None = None) -> None:
         # A hash takes 64 MiB while it runs, so they run one at a time.
@@ -53,7 +53,10 @@ class Passwords:
         return is_right
 
     def vouch_for(self, handle: str, address: str) -> None:
-        """Someone who forgot their password has often used up their tries by the time that they get a link."""
+        """Clears a handle's failed attempts after its owner has used a sign-in link.
+
+        Someone who forgot their password has often used up their attempts by the time that they get a link.
+        """
         self._forgive(handle, address, time.time())
 
     def _forgive(self, handle: str, address: str, tried_at: float) -> None:

@@ -1,4 +1,4 @@
-"""The browser's side of a session: its cookie, and the proof that a form or socket came from our own page."""
+"""Manages session cookies, and checks that a form or WebSocket came from Orchestra's own page."""
 
 import ipaddress
 import re
@@ -37,7 +37,7 @@ async def viewer_of(connection: HTTPConnection) -> Caller:
 
 
 async def enter(request: Request, session: str, destination: str) -> Response:
-    """Gives the browser its new session, in place of any that it had."""
+    """Signs the browser in with a new session, ends any session that it had, and redirects to `destination`."""
     if replaced := request.cookies.get(SESSION_COOKIE):
         await server_of(request).actions.do(sign_out, replaced)
     response = RedirectResponse(destination, 303)
@@ -58,7 +58,7 @@ def visitor_page(request: Request, template: str, /, **values: object) -> Respon
 
 
 async def read_form(request: Request) -> Mapping[str, str]:
-    """A field that was not sent is empty."""
+    """Parses a URL-encoded form. A field that was not sent reads as an empty string."""
     try:
         return defaultdict(str, parse_qsl((await read_body(request)).decode(errors="replace"), max_num_fields=20))
     except ValueError:
@@ -74,7 +74,10 @@ def check_form(request: Request, form: Mapping[str, str], cookie: str) -> None:
 
 
 def is_own_origin(connection: HTTPConnection) -> bool:
-    """The request's own host counts under either scheme, since a proxy may have ended TLS without saying so."""
+    """Whether the `Origin` header names this server.
+
+    The request's own host counts under either scheme, since a proxy may have ended TLS without saying so.
+    """
     host, public = connection.headers.get("Host", "").lower(), server_of(connection).settings.public_url
     own = {f"http://{host}", f"https://{host}"}
     if public:
@@ -92,7 +95,7 @@ def browser_of(request: Request) -> SignInOrigin:
 
 
 def address_of(request: Request) -> str:
-    """One IPv6 subscriber has a whole /64 to choose from."""
+    """Returns the client's IP address, or its /64 network for IPv6, because one subscriber has a whole /64."""
     host = request.client.host if request.client else ""
     try:
         address = ipaddress.IPv6Address(host)

@@ -16,7 +16,7 @@ from orchestra.web.site import private_routes, site_of
 from orchestra.web.templating import render
 
 LINES_PER_PAGE = 1_000
-# How much is unfolded before anyone asks.
+# The limits within which files are shown unfolded by default.
 _OPEN_FILES = 12
 _OPEN_LINES_OF_A_FILE = 300
 _OPEN_CHARS_OF_A_FILE = 20_000
@@ -65,7 +65,7 @@ def _unfolded(changes: WorkspaceChanges) -> list[FileChange]:
         return len(patch) <= _OPEN_CHARS_OF_A_FILE and patch.count("\n") <= _OPEN_LINES_OF_A_FILE
 
     files = _files(changes)
-    # With many, the list itself is what a reader needs first.
+    # With many files none is unfolded, because a reader needs the list itself first.
     return [file for file in files if file.patch and is_short(file.patch)] if len(files) <= _OPEN_FILES else []
 
 

@@ -1,4 +1,4 @@
-"""What the composer asks for while someone writes, and the stops that only pages have."""
+"""Routes for the composer's send preview and mention list, and for the stops that only the page offers."""
 
 from pydantic import BaseModel
 

@@ -1,4 +1,4 @@
-"""What the page loads of one job: how it stands, and what it has printed."""
+"""Routes that load one job's state and output for a channel's page."""
 
 import asyncio
 
@@ -19,7 +19,7 @@ from orchestra.web.site import private_routes
 from orchestra.web.templating import render
 
 _STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
-# Enough for all that a host keeps of a stream.
+# The most reads for one download, which is enough for all that a host keeps of a stream.
 _READS = 300
 
 route = Operations()
@@ -31,7 +31,10 @@ class JobQuery(RenderedHtml):
 
 @route("GET", "/channels/{name}/jobs/{id}")
 async def glance(call: ApiCall, name: str, id: int) -> JobQuery:
-    """The state is read first, so a job that is shown as ended is shown with its last output."""
+    """Renders a job's state and the end of its output.
+
+    The state is read first, so a job that is shown as ended is shown with its last output.
+    """
     job = await call.read_in(name, _view, id)
     outputs: dict[Stream, Output] = {}
     trouble = None
@@ -47,7 +50,7 @@ async def glance(call: ApiCall, name: str, id: int) -> JobQuery:
 
 @for_members
 async def all_output(call: ApiCall, name: str, id: str, stream: str) -> Response:
-    """All that the host keeps of a stream, up to where it stood at the first read."""
+    """Returns as plain text all that the host keeps of a job's stream, up to its size at the first read."""
     if stream not in _STREAMS or not (id.isascii() and id.isdecimal() and len(id) < 19):
         raise NotFound("there is no such output")
     parts, offset, size = [], 0, None

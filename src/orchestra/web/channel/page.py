@@ -36,7 +36,7 @@ class PageAnchor(Query):
 
 
 class LaneQuery(Query):
-    """With neither bound, the newest."""
+    """Selects a page of a lane's history. With neither `before` nor `start`, it selects the newest page."""
 
     lane: Lane
     before: Id | None = None
@@ -53,13 +53,13 @@ class RenderedLanePage(RenderedHtml):
 
 
 class SourceText(View):
-    # As it was written, Markdown included.
+    # The text as it was written, including its Markdown.
     text: str
 
 
 class MessageSource(SourceText):
     author: str
-    # What a quote of it shows.
+    # The one-line excerpt that a quote of the message shows.
     line: str
 
 
@@ -76,14 +76,14 @@ async def channel(call: ApiCall, name: str) -> Response:
     state, opening = await call.read_in(name, _open, call.server.actions, at)
     if name != state.access.channel.name:
         return RedirectResponse(f"/channels/{state.access.channel.name}{f'?at={at}' if at else ''}", 303)
-    lanes = {lane: await _stretch(call, state, each) for lane, each in opening.lanes.items()}
+    lanes = {lane: await _render_lane_page(call, state, each) for lane, each in opening.lanes.items()}
     position = {"layout": layout_of(state), "at": at, "unread": opening.unread, "now": call.server.actions.clock()}
     return await page(call, "channel/page.html", state=state, lanes=lanes, **position)
 
 
 @route("GET", "/channels/{name}/history")
 async def more(call: ApiCall, name: str, query: LaneQuery) -> RenderedLanePage:
-    return await _stretch(call, *await call.read_in(name, _more, call.server.actions, query))
+    return await _render_lane_page(call, *await call.read_in(name, _more, call.server.actions, query))
 
 
 @route("GET", "/channels/{name}/messages/{id}/source")
@@ -94,13 +94,13 @@ async def message_source(call: ApiCall, name: str, id: int) -> MessageSource:
 
 @route("GET", "/channels/{name}/turns/{id}/source")
 async def partial_source(call: ApiCall, name: str, id: int) -> SourceText:
-    """The partial text of a turn that was stopped or failed."""
+    """Returns the partial text of a turn that was stopped or failed."""
     return SourceText(text=(await call.read_in(name, readable_turn, id)).partial_text)
 
 
 @route("GET", "/channels/{name}/turns/{id}/narration")
 async def narration(call: ApiCall, name: str, id: int) -> RenderedHtml:
-    """What the turn wrote before each of its tool calls."""
+    """Renders what a turn wrote before each of its tool calls."""
     turn, renderer = await call.read_in(name, readable_turn, id), site_of(call.request).renderer
     texts = [await renderer.finished(text, frozenset()) for text in turn.narration]
     return RenderedHtml(html="".join(Markup('<div class="prose narrated">{}</div>').format(text) for text in texts))
@@ -117,20 +117,20 @@ async def details(call: ApiCall, name: str, id: int) -> RenderedHtml:
 
 @route("GET", "/channels/{name}/turns/{id}/calls")
 async def calls(call: ApiCall, name: str, id: int, query: Paging) -> RenderedHtml:
-    """A line for each. Their arguments and results can be long, so each is loaded when it is opened."""
+    """Renders one line for each of a turn's tool calls. Long arguments and results load only when one is opened."""
     found = await call.read_in(name, calls_after, id, query.after, query.limit)
     return RenderedHtml(html=render("channel/turn/tool-calls.html", calls=found, url=f"turns/{id}"))
 
 
 @route("GET", "/channels/{name}/turns/{id}/call")
 async def one_call(call: ApiCall, name: str, id: int, query: Paging) -> RenderedHtml:
-    """The first one after the cursor, in full."""
+    """Renders the first tool call after the cursor, with its full arguments and result."""
     found = await call.read_in(name, calls_after, id, query.after, 1)
     return RenderedHtml(html=await asyncio.to_thread(render, "channel/turn/tool-call.html", calls=found.items))
 
 
 def _open(db: Reader, access: ChannelAccess, actions: Actions, at: int | None) -> tuple[ChannelState, FirstPage]:
-    """One snapshot, so the channel's seq is exactly where the page's socket must go on from."""
+    """Reads a channel's state and first page in one snapshot, so the page's socket can resume from exactly its seq."""
     opening = open_at(db, access, at)
     authors = (entry.author for each in opening.lanes.values() for entry in each.entries)
     return channel_state_of(db, access, actions.drafts, actions.clock(), authors), opening
@@ -147,7 +147,7 @@ def _more(db: Reader, access: ChannelAccess, actions: Actions, query: LaneQuery)
     ), found
 
 
-async def _stretch(call: ApiCall, state: ChannelState, found: LanePage) -> RenderedLanePage:
+async def _render_lane_page(call: ApiCall, state: ChannelState, found: LanePage) -> RenderedLanePage:
     html = await draw_entries(site_of(call.request).renderer, state, found.entries)
     return RenderedLanePage(html=html, older=found.older, newer=found.newer)
 

@@ -1,4 +1,4 @@
-"""Keeps every open page of one channel up to date, with one read and one drawing for each kind of reader."""
+"""Keeps every open page of one channel up to date, reading and rendering once for each kind of reader."""
 
 import asyncio
 from collections import defaultdict
@@ -25,23 +25,24 @@ from orchestra.web.channel.socket_frames import (
 from orchestra.web.markdown_renderer import Renderer
 
 _EVENTS_PER_FRAME = 200
-# Of messages, for a tab that is behind others. They wait while it is drawn for.
+# The most message text in one frame for a tab that is catching up. Other tabs wait while its frame is rendered.
 _CATCH_UP_CHARS = 20_000
 
 
 class OutOfDate(Exception):
-    """No update can make the page right; it has to be loaded again."""
+    """Raised when no update can bring a page up to date, so that it has to be reloaded."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Shown:
-    """What pages have, and what it was drawn from. All of one kind that keep up hold the same one."""
+    """What some pages show, and the state that it was rendered from. Up-to-date tabs of one kind share one."""
 
     kind: Kind
     state: ChannelState
     picture: PageSnapshot
     read_in_round: int
-    # No event says that a retry has worked, or that its text was cleared. The scene tells by which turns have text.
+    # The turns that have draft text. No event reports that a retry has worked or that a draft was cleared, so a change
+    # in this set is what shows that the state must be read again.
     writing: frozenset[int]
 
 
@@ -52,18 +53,18 @@ class Tab(Subscriber):
 
 
 @dataclass(frozen=True)
-class _News:
-    """For the tabs of one party."""
+class _Update:
+    """The next update for one group of tabs that have the same access and cursor."""
 
     tabs: list[Tab]
     cursor: int
     entries: list[Entry]
-    # Its drafts are still to be drawn, and so is its scene if it has no parts.
+    # Its drafts are not rendered yet, and neither is the channel's state if `picture` has no parts.
     shown: _Shown
 
 
 class ChannelFeed(Broadcast[Tab]):
-    # So that tokens travel in batches.
+    # Pause between updates, so that streamed tokens are sent in batches.
     least_rest_s = 0.02
 
     def __init__(self, actions: Actions, channel_id: int, renderer: Renderer) -> None:
@@ -74,7 +75,10 @@ class ChannelFeed(Broadcast[Tab]):
         return [*super().topics(), drafts_of(self.channel_id)]
 
     async def update(self, subscribers: list[Tab]) -> None:
-        """A reply and the end of its draft are in one frame, so a page never shows both or neither."""
+        """Sends each tab a frame with what has changed.
+
+        A reply and the removal of its draft are in one frame, so a page never shows both or neither.
+        """
         if (news := self._without_reading(subscribers)) is None:
             foremost = max((tab.cursor for tab in self.followers), default=0)
             news = await self.read(subscribers, partial(self._read, foremost=foremost))
@@ -94,7 +98,7 @@ class ChannelFeed(Broadcast[Tab]):
             for tab in each.tabs:
                 if tab in changed:
                     tab.shown = None
-                # A cursor from the future means that the database was put back to an earlier copy.
+                # A cursor beyond the channel's seq means that the database was restored from a backup.
                 elif tab.layout != layout or each.cursor > seq:
                     tab.buffer.end(OutOfDate())
                 else:
@@ -102,8 +106,8 @@ class ChannelFeed(Broadcast[Tab]):
                         tab.buffer.put(frame)
                     tab.cursor, tab.shown = each.cursor, shown
 
-    def _without_reading(self, tabs: list[Tab]) -> list[_News] | None:
-        """If only drafts can have changed."""
+    def _without_reading(self, tabs: list[Tab]) -> list[_Update] | None:
+        """Builds the updates without the database if only drafts can have changed. Otherwise returns None."""
         alike: defaultdict[tuple[_Shown, int], list[Tab]] = defaultdict(list)
         for tab in tabs:
             shown = tab.shown
@@ -112,28 +116,33 @@ class ChannelFeed(Broadcast[Tab]):
             alike[shown, tab.cursor].append(tab)
         if any(shown.writing != self._writing(shown.state) for shown, _ in alike):
             return None
-        return [_News(group, cursor, [], shown) for (shown, cursor), group in alike.items()]
+        return [_Update(group, cursor, [], shown) for (shown, cursor), group in alike.items()]
 
-    def _read(self, db: Reader, groups: list[ReaderGroup[Tab]], foremost: int) -> list[_News]:
+    def _read(self, db: Reader, groups: list[ReaderGroup[Tab]], foremost: int) -> list[_Update]:
         by_kind: defaultdict[Kind, list[ReaderGroup[Tab]]] = defaultdict(list)
         for group in groups:
             by_kind[group.kind].append(group)
         news = []
-        for kind, kin in by_kind.items():
-            found = [_next_entries(db, group, is_behind=group.cursor < foremost) for group in kin]
-            if shown := None if kin[1:] else self._still_true(kin[0], found[0][0]):
-                shown = replace(shown, state=replace(shown.state, access=kin[0].access), read_in_round=self.round)
+        for kind, same_kind in by_kind.items():
+            found = [_next_entries(db, group, is_behind=group.cursor < foremost) for group in same_kind]
+            if shown := None if same_kind[1:] else self._still_true(same_kind[0], found[0][0]):
+                shown = replace(shown, state=replace(shown.state, access=same_kind[0].access), read_in_round=self.round)
             else:
                 authors = (entry.author for entries, _ in found for entry in entries)
-                # Before the scene, so that a draft which begins meanwhile has it read again.
+                # Check the drafts before reading the state, so that a draft that begins in between causes another read.
                 with_text = {turn for turn in self._drafts.turns() if self._has_text(turn)}
-                state = channel_state_of(db, kin[0].access, self._drafts, self.source.clock(), authors)
+                state = channel_state_of(db, same_kind[0].access, self._drafts, self.source.clock(), authors)
                 shown = _Shown(kind, state, PageSnapshot([], {}), self.round, self._writing(state) & with_text)
-            news += [_News(it.readers, end, entries, shown) for it, (entries, end) in zip(kin, found, strict=True)]
+            news += [
+                _Update(it.readers, end, entries, shown) for it, (entries, end) in zip(same_kind, found, strict=True)
+            ]
         return news
 
     def _still_true(self, group: ReaderGroup[Tab], entries: list[Entry]) -> _Shown | None:
-        """The scene that the party has, if all that has happened since is that people in it wrote to each other."""
+        """Returns what the group already shows if that can be reused, or None.
+
+        It can be reused if the only new events are messages from humans whom the state already names.
+        """
         shown = group.readers[0].shown
         if shown is None or shown.kind != group.kind or shown.read_in_round < self.directory_rang:
             return None
@@ -167,7 +176,7 @@ class ChannelFeed(Broadcast[Tab]):
 
 
 def _next_entries(db: Reader, group: ReaderGroup[Tab], *, is_behind: bool) -> tuple[list[Entry], int]:
-    """Also the cursor after them."""
+    """Returns a group's next entries and the cursor after them. A group that is behind gets a smaller batch."""
     entries, end = entries_after(db, group.access, group.cursor, _EVENTS_PER_FRAME)
     chars = 0
     for entry in entries if is_behind else ():

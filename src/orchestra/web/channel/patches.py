@@ -1,4 +1,4 @@
-"""Files' patches, for people: numbered lines, and a place to keep patches until someone unfolds their file."""
+"""Numbers the lines of a file's patch, and caches patches until someone unfolds their file."""
 
 import hashlib
 import re
@@ -9,7 +9,7 @@ from typing import Literal
 
 _HUNK = re.compile(r"@@ -(\d{1,12})(?:,\d+)? \+(\d{1,12})(?:,\d+)? @@")
 _KEPT_CHARS = 24_000_000
-# What an entry costs besides its text.
+# The memory that a cache entry takes besides its text.
 _OVERHEAD_CHARS = 300
 
 
@@ -46,7 +46,7 @@ def fingerprint(*texts: str) -> str:
 
 
 class Patches:
-    """Those that hosts sent most recently. Each is found only from the channel and project that it came from."""
+    """A cache of the patches that hosts sent most recently. Each is found only under its own channel and project."""
 
     def __init__(self) -> None:
         self._kept: OrderedDict[tuple[str, str, str], str] = OrderedDict()

@@ -20,7 +20,10 @@ async def draw_entries(renderer: Renderer, state: ChannelState, entries: Iterabl
 
 
 def render_channel_state(state: ChannelState) -> list[str]:
-    """Its parts, each one element. No value can hold the comment that divides them, since `<` is escaped."""
+    """Renders a channel's current state as a list of HTML elements, one for each part of the page.
+
+    No value can contain the comment that separates them, since `<` is escaped.
+    """
     return render("channel/state.html", state=state).split("<!---->")
 
 
@@ -29,7 +32,7 @@ def mentionable(state: ChannelState, *, by_agent: bool) -> frozenset[str]:
 
 
 def layout_of(state: ChannelState) -> str:
-    """What a page cannot change in place. When this changes, the page is loaded again."""
+    """Returns a key for what a page cannot update in place. When the key changes, the page is reloaded."""
     return f"{state.access.channel.mode}-{'both' if state.access.reads_backstage else 'front'}"
 
 
@@ -43,7 +46,7 @@ async def _body(renderer: Renderer, state: ChannelState, entry: Entry) -> Markup
 
 @dataclass(frozen=True, eq=False)
 class PageSnapshot:
-    """A page besides its entries: the parts of its scene, and its drafts by their elements' ids."""
+    """A page's HTML apart from its entries: the parts of the channel's state, and the drafts by element id."""
 
     parts: Sequence[str]
     drafts: Mapping[str, str]
@@ -52,7 +55,7 @@ class PageSnapshot:
 @dataclass(frozen=True)
 class SharedEntry:
     html: str
-    # For its author and those whom it mentions, by their handles.
+    # The variants that the entry's author and the people whom it mentions see, by handle.
     personal: Mapping[str, str]
 
 
@@ -64,7 +67,10 @@ def encoded(frame: Mapping[str, object]) -> str:
 
 
 class Frames:
-    """Those that bring pages of one party to `picture`, with these entries and, if it has moved, this cursor."""
+    """Builds and caches the frames that bring one group's pages up to `picture`.
+
+    They also carry these entries, and this cursor if it has moved.
+    """
 
     def __init__(self, picture: PageSnapshot, entries: list[SharedEntry], cursor: int | None) -> None:
         self._picture, self._entries, self._cursor = picture, entries, cursor
@@ -72,7 +78,7 @@ class Frames:
         self._written: dict[tuple[str, PageSnapshot | None], str] = {}
 
     def to(self, handle: str, had: PageSnapshot | None) -> str:
-        """Empty if there is nothing to say."""
+        """Returns the frame for a reader whose page shows `had`, or an empty string if nothing has changed."""
         key = (handle if handle in self._involved else "", had)
         if (frame := self._written.get(key)) is None:
             frame = self._written[key] = self._write(handle, had or _BLANK)
@@ -82,7 +88,7 @@ class Frames:
         frame = {
             "entries": "".join(entry.personal.get(handle, entry.html) for entry in self._entries),
             "cursor": self._cursor,
-            # Part by part, or each tool call would send a long diff or punch list again.
+            # Send only the parts that changed, or each tool call would resend a long diff or punch list.
             "state": "".join(part for part in self._picture.parts if part not in had.parts),
             "drafts": {name: html for name, html in self._picture.drafts.items() if had.drafts.get(name) != html},
         }
@@ -92,7 +98,10 @@ class Frames:
 async def draw_shared_entries(
     renderer: Renderer, state: ChannelState, entries: list[Entry], readers: Sequence[Follower]
 ) -> list[SharedEntry]:
-    """The readers are of the scene's kind. An entry looks different only to who wrote in it and whom it mentions."""
+    """Renders entries once for all readers, who must be of the kind that `state` was read for.
+
+    Only an entry's writer and the people whom it mentions need a variant of their own.
+    """
     handles = {reader.caller.handle for reader in readers} if entries else set()
 
     async def drawn(entry: Entry, handle: str) -> str:

@@ -1,7 +1,7 @@
 """Keeps the list of channels, and its counts, up to date in every open tab.
 
-A new message changes only its channel's unread counts, which are read for all members at once. Anything else has the
-whole list read again, for each person whom it may concern.
+A new message changes only its channel's unread counts, which are read for all members at once. Any other change causes
+the whole list to be read again, for each person whom it may concern.
 """
 
 import asyncio
@@ -32,21 +32,23 @@ class Sidebar(Follower):
 
 
 class Counts(Feed[Sidebar]):
-    # The message itself goes first. And a tab that shows it has often marked it read by then, so nothing has changed.
+    # Wait so that the message itself is sent first. A tab that shows it has often marked it read by then, so no count
+    # changes.
     gather_s = 0.1
 
     def __init__(self, source: FeedSource) -> None:
         super().__init__(source)
         self._lists: dict[Caller, _List] = {}
-        # Whose list is to be read again, in order.
+        # The people whose lists must be read again, in order.
         self._due: dict[Caller, None] = {}
-        # Any event in its channel may settle an item of someone's: a decision, a stop, a redaction.
+        # The topics of the channels in which each person has inbox items. Any event there may settle one, such as a
+        # decision, a stop or a redaction.
         self._watched: dict[Caller, set[str]] = {}
-        # At least every channel that a follower is in.
+        # The id of every channel that a follower is in, and possibly of others.
         self._joined: set[int] = set()
 
     def add(self, follower: Sidebar) -> None:
-        """Its page may be newer than the list that the person's other tabs have."""
+        """Adds a tab and schedules a fresh read, because its page may be newer than the person's cached list."""
         super().add(follower)
         self._due[follower.caller] = None
 
@@ -55,7 +57,7 @@ class Counts(Feed[Sidebar]):
         return inboxes.union([MESSAGES, ERASED], *self._watched.values())
 
     async def serve(self, notifications: set[Notification]) -> float:
-        # Before anything is awaited: nobody listens yet for those who come later.
+        # Copy the list before any await, because the topics of followers who arrive later are not listened to yet.
         sidebars = list(self.followers)
         await self.check_tokens()
         self._take_note(notifications, {each.caller for each in sidebars})
@@ -86,7 +88,7 @@ class Counts(Feed[Sidebar]):
         self._lists = {caller: self._lists.get(caller, ()) for caller in callers}
 
     def _tell_of_erasures(self, sidebars: list[Sidebar], channel_ids: set[int | None]) -> None:
-        """Any page may show a channel's text, so each tab of its readers is told to read what it shows again."""
+        """Tells every tab of a channel's readers to refresh after an erasure, since any page may show its text."""
         for sidebar in sidebars if channel_ids else ():
             joined = (each.id for each in self._lists.get(sidebar.caller, ()))
             if sidebar.caller.admin or None in channel_ids or not channel_ids.isdisjoint(joined):
@@ -108,7 +110,7 @@ class Counts(Feed[Sidebar]):
             had, watched = self._watched.pop(caller, set()), {events_of(each.id) for each in listed if each.needs_you}
             if watched:
                 self._watched[caller] = watched
-            # It was read before anyone listened for those.
+            # The list was read before the new topics were listened to, so read it again.
             if not watched <= had:
                 self._due[caller] = None
 

@@ -1,7 +1,7 @@
-"""The one socket of a tab. It only carries updates to the page; commands are POSTs.
+"""Serves each tab's WebSocket, which only carries updates to the page. Commands are sent as POSTs.
 
-A frame is a JSON object with any of `channels`, `entries`, `scene` (HTML), `drafts` (HTML by element id), `cursor`
-and `erased`. An empty one says that the connection is alive.
+A frame is a JSON object with any of `channels`, `entries`, `state` (HTML), `drafts` (HTML by element id), `cursor` and
+`erased`. An empty one is a heartbeat.
 """
 
 import asyncio
@@ -97,7 +97,7 @@ async def _send_updates(socket: WebSocket, page: FollowRequest) -> None:
         else:
             buffer.put(_HEARTBEAT)
         await socket.send_text(await buffer.take())
-        # Only now: a page takes its first frame to mean that it is not out of date.
+        # Follow the counts only after the first frame, which a page takes to mean that it is not out of date.
         async with server.feeds.following(Counts, partial(Counts, actions), Sidebar(buffer, caller, page.path)):
             while True:
                 await socket.send_text(await buffer.take())

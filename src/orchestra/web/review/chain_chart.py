@@ -1,4 +1,4 @@
-"""Lays a chain's turns out on a time axis. Across, figures are percentages; down, they are pixels."""
+"""Lays out a chain's turns on a time axis. Horizontal figures are percentages, and vertical ones are pixels."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ _TICKS = 4
 
 
 class Axis:
-    """Time runs evenly, except through a long pause: a night spent held would leave the work no room."""
+    """A linear time axis that compresses long pauses, because a night spent held would leave the work no room."""
 
     def __init__(self, start: datetime, end: datetime, busy: Iterable[tuple[datetime, datetime]]) -> None:
         self._start, length = start, max((end - start).total_seconds(), 0.001)
@@ -42,13 +42,13 @@ class Axis:
 
     @property
     def ticks(self) -> list[tuple[float, float]]:
-        """Each is a place, and the seconds since the start."""
+        """The position of each tick, with its seconds since the start."""
         places = (self._places[-1] * number / _TICKS for number in range(_TICKS + 1))
         return [(self._x(time), time) for time in (_between(each, self._places, self._times) for each in places)]
 
     @property
     def folds(self) -> list[tuple[float, float, float]]:
-        """Each is a place, a width, and the seconds that it stands for."""
+        """The position and width of each compressed pause, with the seconds that it stands for."""
         return [(self._x(a), round(self._x(b) - self._x(a), 2), b - a) for a, b in self._folds]
 
     def _since(self, at: datetime) -> float:
@@ -69,7 +69,7 @@ def _between(value: float, known: Sequence[float], wanted: Sequence[float]) -> f
 class Bar:
     turn: ChainTurn
     y: int
-    # It waits from `woken` until `x`.
+    # The position at which the turn was woken. It waited from there until `x`.
     woken: float
     x: float
     width: float
@@ -85,10 +85,10 @@ class Arrow:
 
 @dataclass(frozen=True)
 class Chart:
-    """The first row is the human's, and each of the chain's rows follows."""
+    """The layout of a chain's chart. The first row is the human's, and each of the chain's rows follows."""
 
     axis: Axis
-    # From the chain's start to the axis's, which is later on a later page.
+    # The seconds from the chain's start to the axis's start, which is later on a later page.
     offset_s: float
     height: int
     opening: float | None
@@ -124,6 +124,6 @@ def _bar(axis: Axis, turn: ChainTurn, y: int, now: datetime) -> Bar:
 
 
 def _arrow(x1: float, y1: int, x2: float, y2: int) -> Arrow:
-    """From the edge of one bar to that of the other."""
+    """Returns an arrow between the facing edges of two bars, given their centre lines."""
     edge = BAR // 2 if y2 > y1 else -BAR // 2
     return Arrow(x1, y1 + edge, x2, y2 - edge)

@@ -1,4 +1,4 @@
-"""The pages for looking back: transcripts, the turn inspector and the chain view."""
+"""The review pages: transcripts, the turn inspector and the chain view."""
 
 import asyncio
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ from orchestra.web.templating import render
 
 ENTRIES_PER_PAGE = 50
 TURNS_PER_PAGE = 200
-# Of each message in a transcript. The channel and the inspector have the rest.
+# How much of each message a transcript shows. The channel and the inspector have the rest.
 EXCERPT_CHARS = 1_500
 
 route = Operations()
@@ -39,7 +39,7 @@ class DrawnPreamble(View):
 
 @for_members
 async def transcripts(call: ApiCall) -> Response:
-    """A filter that is refused is shown with its cause, so that it can be corrected."""
+    """Renders the transcripts page. An invalid filter is shown with its cause, so that it can be corrected."""
     typed = {name: value for name, value in call.request.query_params.items() if value.strip()}
     query, found, refusal = None, Transcript(items=[], next=None), None
     try:
@@ -106,7 +106,7 @@ def _access(_: Reader, access: ChannelAccess) -> ChannelAccess:
 
 
 async def _bodies(call: ApiCall, messages: Iterable[MessageView], chars: int | None = None) -> dict[int, Markup]:
-    """By id. Orchestra's own notes, automated text and card items are plain, and have none."""
+    """Renders messages' Markdown, by id. Orchestra's notes, automated text and card items are plain, and left out."""
     renderer = site_of(call.request).renderer
     return {
         message.id: await renderer.finished(message.text[:chars], frozenset())
