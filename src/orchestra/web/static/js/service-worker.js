@@ -13,7 +13,9 @@ addEventListener("notificationclick", (event) => {
   event.waitUntil(show(new URL(event.notification.data, location)));
 });
 
-/** Only a window on that channel is used again: another may hold a half-filled form. */
+/**
+ * Opens a notification's page. Only a window on that same page is reused, since another may hold a half-filled form.
+ */
 async function show(url) {
   const open = (await clients.matchAll()).find((each) => new URL(each.url).pathname === url.pathname);
   return open ? Promise.all([open.navigate(url), open.focus()]) : clients.openWindow(url);

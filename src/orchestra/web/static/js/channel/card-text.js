@@ -1,11 +1,11 @@
-// Stores what is typed on a card, for its channel's page and the inbox alike, until it is sent.
+// Stores the text typed on a card until it is sent. The channel's page and the inbox share it.
 
 import { lastingShelves } from "../shared/storage.js";
 
-/** Each box's `data-stored-as` is CHANNEL/CARD. */
+/** The stored texts, keyed by the `data-stored-as` of their boxes, which is CHANNEL/CARD. */
 export const cardTexts = lastingShelves(`cards/${document.body.dataset.me}/`);
 
-/** Returns a function that fills the boxes again, for when cards have been drawn. */
+/** Stores what is typed on the cards in `root`. Returns a function that refills their boxes after a redraw. */
 export function keepCardTexts(root) {
   const boxes = () => [...root.querySelectorAll("[data-stored-as]")];
   const stored = (box) => cardTexts.read(box.dataset.storedAs)?.text ?? "";
@@ -16,5 +16,5 @@ export function keepCardTexts(root) {
   return () => boxes().forEach((box) => (box.value ||= stored(box)));
 }
 
-/** "This one, but only on staging" must not become a plain "This one". */
+/** Joins a chosen option and any typed text, so that "This one, but only on staging" does not become "This one". */
 export const optionWith = (option, text) => [option, text.trim()].filter(Boolean).join("\n\n");

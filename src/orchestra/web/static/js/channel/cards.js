@@ -1,4 +1,4 @@
-// Pending approvals and questions. The server draws them; this sends what is pressed, and keeps what is typed.
+// Handles pending approvals and questions. The server renders them; this sends decisions and keeps typed text.
 
 import { api } from "../shared/api.js";
 import { cardTexts, keepCardTexts, optionWith } from "./card-text.js";
@@ -21,7 +21,7 @@ export class Cards {
   #fillBoxes = keepCardTexts(this.#root);
   #channel;
   #leftovers;
-  // The cards whose decision is on its way, or has been taken, by the names that their texts are stored as.
+  // The cards whose decision is being sent or has been accepted, by their `data-stored-as` keys.
   #sent = new Set();
   #shown;
   #settling;
@@ -38,13 +38,13 @@ export class Cards {
       const box = event.target;
       if (!box.matches("textarea") || !isEnterToSend(event)) return;
       event.preventDefault();
-      // Never the form's first button, which accepts.
+      // Submit as a decline or an answer, never with the form's first button, which accepts.
       if (box.value.trim()) box.form.requestSubmit(box.form.querySelector("[name=decline], [name=answer]"));
     });
     this.changed();
   }
 
-  /** Call it after each update of the page. */
+  /** Brings the cards' state up to date. Call it after each update of the page. */
   changed() {
     this.#fillBoxes();
     this.#showLeftovers();

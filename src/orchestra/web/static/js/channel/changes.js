@@ -1,4 +1,4 @@
-// The Chat and Changes tabs. The address holds which one shows, so Back and a reload keep it.
+// Switches between the Chat and Changes tabs. The URL holds the current one, so Back and a reload keep it.
 
 import { request } from "../shared/api.js";
 import { morphChildren, parse } from "../shared/dom.js";
@@ -15,7 +15,7 @@ export class Changes {
     this.#channel = channel;
     this.#onDrawn = onDrawn;
     addEventListener("hashchange", () => {
-      // A turn in progress changes files without a word.
+      // Forget what was loaded, because a turn in progress changes files without any event.
       this.#loaded = new WeakMap();
       this.update();
       if (!this.isShown) onChat();
@@ -33,14 +33,14 @@ export class Changes {
     return location.hash === "#changes" && this.#view.children.length > 0;
   }
 
-  /** At once, not with the event, so that the caller can focus something in the chat. */
+  /** Switches to the chat without waiting for `hashchange`, so that the caller can focus something in it. */
   showChat() {
     if (!this.isShown) return;
     location.hash = "chat";
     this.update();
   }
 
-  /** To be called after an update of the page, which may have given a project a new version. */
+  /** Shows the current tab and loads what is out of date. Call it after each update of the page. */
   update() {
     const tab = this.isShown ? "changes" : "chat";
     document.getElementById("channel").dataset.tab = tab;
@@ -66,7 +66,7 @@ export class Changes {
     }
     part.querySelector("[name=refresh]").disabled = false;
     this.#loading.delete(part);
-    // It may have changed meanwhile.
+    // The project's version may have changed during the request.
     this.#load(part);
   }
 }

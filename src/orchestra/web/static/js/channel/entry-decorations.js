@@ -1,4 +1,4 @@
-// Adds to an entry what only the browser knows: the local time and day, and the entry before.
+// Adds to an entry what only the browser knows: the local time and day, and which entry precedes it.
 
 import { localise } from "../shared/clock.js";
 import { fromTemplate } from "../shared/dom.js";
@@ -16,7 +16,7 @@ export function dress(entry) {
   const goesOn = entry.matches("[data-author]:not(.mentions-me)") && before.author === entry.dataset.author;
   entry.classList.toggle("grouped", goesOn && at - new Date(before.at) < GROUP_MS);
   for (const pre of entry.querySelectorAll(".prose pre:not(:has(button))")) pre.append(fromTemplate("copy-code"));
-  // They scroll sideways, also by keyboard.
+  // Make code blocks and tables focusable, so that the keyboard can scroll them sideways.
   for (const wide of entry.querySelectorAll(".prose :is(pre > code, table)")) wide.tabIndex = 0;
 }
 

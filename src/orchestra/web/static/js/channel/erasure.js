@@ -66,12 +66,12 @@ onSubmit(erasing.querySelector("form"), async (values, button) => {
   notify("The text was erased.");
 });
 
-// What was found no longer fits a text that has changed.
+// Clear the listed places when the text changes, because they no longer match it.
 erasing.addEventListener("input", () => showPlaces(null));
 
 for (const dialog of [redacting, erasing]) {
   dialog.querySelector("[data-close]").addEventListener("click", () => dialog.close());
-  // A closed dialog must not be where the text lives on.
+  // Clear a dialog when it closes, so that the erased text does not survive in it.
   dialog.addEventListener("close", () => {
     if (dialog.open) return;
     dialog.querySelector("form").reset();
@@ -87,12 +87,12 @@ document.addEventListener("click", async ({ target }) => {
   if (!wanted) return;
   try {
     const preview = await api("GET", wanted);
-    // Another may have been opened meanwhile, and must go on saying what it will do.
+    // If another redaction's dialog opened during the request, it must keep showing what it will do.
     if (redacting.open) return;
     path = wanted;
     showPreview(preview);
     redacting.showModal();
-    // The focus is on Cancel, at its end.
+    // Scroll back to the top, because the focus is on Cancel at the dialog's end.
     redacting.scrollTop = 0;
   } catch (problem) {
     notify(problem.message);

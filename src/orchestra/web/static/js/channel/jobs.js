@@ -11,7 +11,7 @@ const status = dialog.querySelector("[role=status]");
 const body = dialog.lastElementChild;
 let opening = 0;
 
-/** Returns false if a pane was left as it is, because someone has scrolled up in it or selected some of it. */
+/** Updates the dialog. Returns false if it skipped a pane because the reader has scrolled up or selected text in it. */
 function draw(html) {
   const wanted = parse(html);
   const selection = getSelection();

@@ -1,4 +1,4 @@
-// A window on one lane. It grows as it is scrolled, and follows a reader who is at the lane's end.
+// Shows part of one lane. It loads more as it is scrolled, and follows new entries if the reader is at the end.
 
 import { request } from "../shared/api.js";
 import { tick } from "../shared/clock.js";
@@ -19,12 +19,12 @@ export class Lane {
   #onMoved;
   #follows = true;
   #top = 0;
-  // Where it stopped following, to keep the start of a long reply in view.
+  // The scroll position at which following stopped, to keep the start of a long reply in view.
   #heldAt;
-  // The newest message of someone else that came while the page was open.
+  // The newest message from someone else that arrived while the page was open.
   #arrived;
   #loading;
-  // What came for entries that are not loaded. A page of history that is on its way may be older than this.
+  // Updates for entries that are not loaded. They are kept because a page of history in flight may be older.
   #aside = new Map();
 
   constructor(root, channel, onMoved) {
@@ -35,7 +35,7 @@ export class Lane {
     this.#entries.forEach(dress);
 
     root.addEventListener("scroll", () => {
-      // Only scrolling up lets go: growing text also moves the end away.
+      // Only scrolling up stops following, since growing text also moves the end away.
       const isUp = root.scrollTop < this.#top;
       this.#follow(this.#isAtEnd || (this.#follows && !isUp));
       this.#top = root.scrollTop;
@@ -53,7 +53,7 @@ export class Lane {
       if (!this.#follows) return this.#follow(root.clientHeight > 0 && this.#isAtEnd);
       if (this.#holdsAtReply()) return;
       root.scrollTop = root.scrollHeight;
-      // What someone has just opened may be taller than the lane. They want its beginning.
+      // A section that was just opened may be taller than the lane, so keep its beginning in view.
       if (!opened?.summary?.isConnected || Date.now() - opened.at > OPENING_MS) return;
       const above = root.getBoundingClientRect().top - opened.summary.getBoundingClientRect().top;
       if (above <= 0) return;
@@ -76,7 +76,7 @@ export class Lane {
     return this.#below < (this.#root.scrollTop === this.#heldAt ? 2 : NEAR_END_PX) && !this.#root.dataset.newer;
   }
 
-  /** Stops following where the start of a long reply would leave the view. Whoever scrolls on from there follows again. */
+  /** Stops following when the start of a long reply would leave the view. Scrolling to the end resumes it. */
   #holdsAtReply() {
     const root = this.#root;
     const view = root.getBoundingClientRect();
@@ -93,7 +93,7 @@ export class Lane {
     return true;
   }
 
-  /** Puts a finished reply where its draft stood, for someone who is reading that. The draft goes with the same frame. */
+  /** Scrolls a finished reply to where its draft was, if that is in view. The same frame removes the draft. */
   #takePlaceOf(draft, entry) {
     const view = this.#root.getBoundingClientRect();
     const { top, bottom } = draft.getBoundingClientRect();
@@ -111,7 +111,7 @@ export class Lane {
     this.#onMoved?.();
   }
 
-  /** The seq up to which the reader has had the lane before their eyes. */
+  /** Returns the seq up to which the reader has seen the lane. */
   seen(cursor) {
     if (this.#follows) return cursor;
     const { bottom } = this.#root.getBoundingClientRect();
@@ -145,7 +145,7 @@ export class Lane {
     dress(first);
   }
 
-  /** An entry with no seq is the new look of one that stands further back. */
+  /** Adds or replaces an entry. One with no seq is a new version of an earlier entry. */
   put(entry) {
     const known = document.getElementById(entry.id);
     const seq = seqOf(known ?? this.#aside.get(entry.id)) || seqOf(entry);
@@ -162,7 +162,7 @@ export class Lane {
     if (!seq || this.#root.dataset.newer || seq < this.#root.dataset.older) return this.#aside.set(entry.id, entry);
     const draft = this.#root.querySelector(`[id^="draft-${entry.dataset.turn}-"]:has(*)`);
     if (draft) {
-      // It must not fold away from someone who is reading it as it streams.
+      // Keep the reply unfolded, because someone may have been reading its draft.
       unfold(entry);
       this.#takePlaceOf(draft, entry);
     } else if (entry.matches(".message:not([data-client-id])")) this.#arrived = entry;
@@ -181,7 +181,7 @@ export class Lane {
     const [root, list, edges] = [this.#root, this.#list, this.#root.dataset];
     const query = { older: `&before=${edges.older}`, newer: `&start=${edges.newer}`, newest: "" }[which];
     const page = await request("GET", this.#url + query);
-    // A screen reader is not to read history out as news.
+    // Stop screen readers from announcing loaded history as new messages.
     list.ariaLive = "off";
     setTimeout(() => (list.ariaLive = null), 500);
     if (which === "newest") list.replaceChildren();

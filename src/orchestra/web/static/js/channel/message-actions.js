@@ -1,15 +1,15 @@
-// What a reader does with an entry: copy, fold, and move from one to the next. The composer handles Reply.
+// Lets a reader copy and fold entries, and move between them. The composer handles Reply.
 
 import { Problem, request } from "../shared/api.js";
 import { unfold } from "./entry-decorations.js";
 import { notify } from "./notices.js";
 
-/** `wanted` is a text, or the promise of one. */
+/** Copies `wanted`, a text or the promise of one, to the clipboard. */
 async function copy(wanted, button) {
   try {
     // A page that is served over plain HTTP has no `navigator.clipboard`.
     if (navigator.clipboard && window.ClipboardItem) {
-      // Safari allows it only during the click, so the clipboard itself waits for the text.
+      // Safari allows copying only during the click, so give the clipboard a promise instead of awaiting the text.
       const blob = Promise.resolve(wanted).then((text) => new Blob([text], { type: "text/plain" }));
       await Promise.all([blob, navigator.clipboard.write([new ClipboardItem({ "text/plain": blob })])]);
     } else {
@@ -43,7 +43,7 @@ document.addEventListener("keydown", (event) => {
   const lane = from.closest(".lane");
   const view = lane.getBoundingClientRect();
   const { top, bottom } = from.getBoundingClientRect();
-  // The arrows scroll through an entry that is taller than the lane.
+  // Let the arrow keys scroll through an entry that is taller than the lane before moving to the next.
   if (from !== lane && (step < 0 ? top < view.top - 1 : bottom > view.bottom + 1)) return;
   const entries = [...lane.querySelectorAll(".entries > [data-seq]:not([hidden])")];
   const next =

@@ -1,4 +1,4 @@
-// Lines above the composer that only this reader sees.
+// Shows notices above the composer that only this reader sees.
 
 import { fromTemplate } from "../shared/dom.js";
 

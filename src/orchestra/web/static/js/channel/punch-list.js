@@ -11,7 +11,7 @@ export function startPunchList(channel) {
   const sending = new WeakSet();
   const editors = new WeakMap();
 
-  /** With no `item` it goes to the list itself. Returns whether it worked. */
+  /** Sends a request for one item, or for the list itself if there is no `item`. Returns whether it worked. */
   async function send(method, item, body, form = root) {
     alert.textContent = "";
     try {
@@ -62,7 +62,7 @@ export function startPunchList(channel) {
     sending.add(form);
     if (await send(item ? "PATCH" : "POST", item, { text }, form)) {
       if (item) closeEditor(item);
-      // The next item may already have been begun.
+      // Remove only the text that was sent, because the next item may already be partly typed.
       else if (input.value.startsWith(text)) input.value = input.value.slice(text.length);
     }
     sending.delete(form);

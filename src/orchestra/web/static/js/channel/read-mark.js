@@ -1,4 +1,4 @@
-// Tells the server how far a channel has been read. A tab that nobody is looking at reads nothing.
+// Tells the server how far a channel has been read. A tab that nobody is looking at marks nothing as read.
 
 import { api } from "../shared/api.js";
 import { isAway, onPresence } from "../shared/presence.js";
@@ -12,7 +12,7 @@ export function readMark(channel, seen) {
     if (isSending) return;
     isSending = true;
     try {
-      // The caller may be about to scroll.
+      // Wait a microtask, because the caller may be about to scroll.
       await null;
       for (let seq; !isAway() && (seq = seen()) > marked; marked = seq) {
         await api("POST", `channels/${channel}/read`, { seq });

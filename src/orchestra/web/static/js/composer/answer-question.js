@@ -1,5 +1,5 @@
 // Decides whether the text in the composer answers an agent's question.
-// It does by default only if the question is for the writer's own request, and was on the page before the text began.
+// By default it does only if the question arose from the writer's own request and was shown before typing began.
 
 export class Answering {
   #form;
@@ -30,13 +30,15 @@ export class Answering {
     return this.#chosen.get(id) ?? (this.#box.value ? this.#seen : this.#myQuestions()).includes(id);
   }
 
-  /** Sets the checkbox, after the line that holds it was drawn. */
+  /** Sets the "answer" checkbox. Call it after the line that holds the checkbox has been redrawn. */
   show() {
     const tick = this.#form.elements.answer;
     if (tick) tick.checked = this.#answers(Number(tick.value));
   }
 
-  /** Returns the id of the question, if any, for a message that is being sent. The checkbox may lag behind the card. */
+  /**
+   * Returns the id of the question that the message being sent answers, or null. The checkbox may lag behind the card.
+   */
   take() {
     const id = Number(this.#form.elements.answer?.value ?? (this.#seen.length === 1 && this.#seen[0]));
     const answers = id && this.#answers(id) ? id : null;

@@ -1,4 +1,4 @@
-// Everything about writing a message, as the channel's page sees it.
+// Assembles the composer's parts, and is the channel page's interface to them.
 
 import { Answering } from "./answer-question.js";
 import { Composer } from "./text-box.js";
@@ -16,7 +16,7 @@ export function startWriting({ channel, me, cursor, onSend }) {
   const box = form.querySelector("textarea");
   const place = `${me}/${channel}`;
   const draft = new Draft(place);
-  // First, so that it has its keys before the composer does.
+  // Created first, so that it handles key presses before the text box does.
   const mentions = new Mentions(box, channel);
   const uploads = new Uploads(form, channel, draft.part("files"));
   const quote = new Quote(draft.part("quote"), (author, before) => mentions.address(author, before));
@@ -45,7 +45,7 @@ export function startWriting({ channel, me, cursor, onSend }) {
     const writes = isCommand ? event.key === "v" : /^\S$/u.test(event.key);
     if (writes && !event.target.closest("input, textarea, select, dialog")) box.focus();
   });
-  // Only the channel's page sends, and the storage may be full.
+  // Warn before leaving with unsent work, because only the channel's page sends it and the storage may be full.
   addEventListener("beforeunload", (event) => (outbox.hasUnsent || uploads.isUploading || !draft.isStored) && event.preventDefault());
 
   addEventListener("keydown", (event) => {

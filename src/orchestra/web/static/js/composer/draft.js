@@ -3,7 +3,7 @@
 
 import { lastingShelves, newId, shelf } from "../shared/storage.js";
 
-// A tab that is loaded again has no lock for a moment.
+// How long a tab may be without its lock while it reloads.
 const RELOAD_MS = 500;
 
 export class Draft {
@@ -21,7 +21,7 @@ export class Draft {
     this.#save();
     if (this.isStored) this.#shelves.write(last.read(), null);
     last.write(this.#id);
-    // A copy of this tab takes the draft for its own, and so does any new tab where there are no locks.
+    // Save again if another tab takes this draft. A duplicate of this tab does, as does any new tab without locks.
     this.#shelves.onChange((id) => id === this.#id && this.#save());
   }
 
@@ -29,7 +29,7 @@ export class Draft {
     return !(this.#parts.text || this.#parts.files?.length || this.#parts.quote);
   }
 
-  /** A shelf for `text`, `files` or `quote`. */
+  /** Returns an object that reads and writes one part of the draft: `text`, `files` or `quote`. */
   part(name) {
     return { read: () => this.#parts[name], write: (value) => ((this.#parts[name] = value), this.#save()) };
   }
@@ -61,7 +61,7 @@ export class Draft {
   }
 }
 
-/** Earlier releases stored one draft for all tabs, in three keys. */
+/** Takes over a draft in the old storage format, which kept one draft for all tabs in three keys. */
 function takeOldFormat(place) {
   const shelves = lastingShelves("");
   const [text, files, quote] = ["draft", "files", "quote"].map((part) => {

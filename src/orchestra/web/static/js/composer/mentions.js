@@ -1,4 +1,4 @@
-// Completes a handle after an @. Whether it then counts as a mention is for the server to say.
+// Autocompletes a handle after an @. The server decides whether it then counts as a mention.
 
 import { request } from "../shared/api.js";
 import { parse } from "../shared/dom.js";
@@ -25,8 +25,9 @@ export class Mentions {
   }
 
   /**
-   * A quote routes nothing, so a reply starts with a mention that its writer can see and delete. It takes the place of
-   * the one that the quote `before` put there. With no `handle`, that one stays if words were written after it.
+   * Starts a reply with a mention of `handle` that the writer can see and delete, because a quote wakes nobody. It
+   * replaces the mention of `before`, the author of the previous quote. With no `handle`, that mention is removed
+   * unless words were written after it.
    */
   async address(handle, before) {
     const box = this.#box;

@@ -1,4 +1,4 @@
-// Messages on their way. They are stored until they are posted, and any tab of the channel may send them.
+// Sends messages. They are stored until they are posted, and any tab of the channel may send them.
 // Each keeps its client id through every try, so the server posts it once.
 
 import { api } from "../shared/api.js";
@@ -6,14 +6,15 @@ import { notify } from "../channel/notices.js";
 import { lastingShelves, newId } from "../shared/storage.js";
 import { drawUnsent } from "./unsent.js";
 
-const PATIENCE_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 const LONGEST_WAIT_MS = 10_000;
-// An older request may no longer be wanted, so a page that finds one asks before it sends it.
+// A stored message older than this may no longer be wanted, so the page asks before sending it.
 const STALE_MS = 10 * 60_000;
 const STALE = "The page was closed before the server confirmed this.";
 
 export class Outbox {
-  // By client id, oldest first. A state is "waiting", "refused", "stale", or "posted" until the socket brings the message.
+  // The unsent messages by client id, oldest first. Each is "waiting", "refused", "stale", or "posted" until the socket
+  // delivers it.
   #letters = new Map();
   #isSending = false;
   #failures = 0;
@@ -29,7 +30,7 @@ export class Outbox {
     for (const { dataset } of document.querySelectorAll("[data-client-id]")) this.forget(dataset.clientId);
     this.#shelves.onChange((id) => {
       this.#load(id);
-      // The tab that wrote it sends it, unless that is closed first.
+      // The tab that wrote the message normally sends it. Try later, in case that tab closes first.
       setTimeout(() => this.#flush(), LONGEST_WAIT_MS);
     });
     addEventListener("online", () => this.#flush());
@@ -46,7 +47,7 @@ export class Outbox {
     this.#flush();
   }
 
-  /** For when the message itself is in the lane, or is given up. */
+  /** Removes a message from the outbox, once it is in the lane or has been discarded. */
   forget(id) {
     if (this.#remove(id)) this.#shelves.write(id, null);
   }
@@ -56,7 +57,7 @@ export class Outbox {
     return this.#letters.delete(id);
   }
 
-  /** Brings one letter up to date from the storage. */
+  /** Brings one unsent message up to date from the storage. */
   #load(id) {
     const message = this.#shelves.read(id);
     if (!message) return this.#letters.get(id)?.state === "posted" || this.#remove(id);
@@ -87,7 +88,7 @@ export class Outbox {
     letter.isStored = this.#shelves.write(letter.id, Object.assign(letter.message, changes));
   }
 
-  /** One at a time, so that they arrive in the order that they were written. */
+  /** Sends the waiting messages one at a time, so that they arrive in the order in which they were written. */
   async #flush() {
     const letter = [...this.#letters.values()].find(({ state }) => state === "waiting");
     if (this.#isSending || !letter) return;
@@ -98,12 +99,12 @@ export class Outbox {
     this.#timer = setTimeout(() => this.#flush(), wait);
   }
 
-  /** Returns how long to wait before the next try. */
+  /** Posts one message, and returns how long to wait before the next attempt. */
   async #post(letter) {
     try {
       const { text, files, quote, options } = letter.message;
       const body = { text, client_id: letter.id, attachments: files?.map(({ id }) => id), reply_to: quote, ...options };
-      const posted = await api("POST", `channels/${this.#page.channel}/messages`, body, PATIENCE_MS);
+      const posted = await api("POST", `channels/${this.#page.channel}/messages`, body, TIMEOUT_MS);
       show(letter, "posted");
       this.#shelves.write(letter.id, null);
       if (posted.seq <= this.#page.cursor()) this.forget(letter.id);
@@ -126,7 +127,7 @@ function show(letter, state, trouble = "") {
   part(".label").textContent = trouble ? "not sent" : state === "posted" ? "sent" : "sending…";
   part("footer").hidden = !trouble;
   part("[role=alert]").textContent = trouble;
-  // One that got no answer may have been posted, and editing it would post it twice.
+  // Offer Edit only after a refusal. A message that got no response may have been posted, and would be posted twice.
   part("[name=edit]").hidden = state !== "refused";
   part("[name=discard]").hidden = state === "waiting";
 }

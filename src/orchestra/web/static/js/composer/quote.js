@@ -1,4 +1,4 @@
-// The message that is being replied to. Only its id is stored, so that a redaction leaves no copy in the browser.
+// Tracks the message that is being replied to. Only its id is stored, so a redaction leaves no copy in the browser.
 
 import { request } from "../shared/api.js";
 
@@ -15,7 +15,7 @@ function fill(element, { author, line }) {
   element.querySelector("bdi").textContent = line;
 }
 
-/** Shows the message with this id in a `.quote`, or hides that. */
+/** Shows the message with this id in a `.quote` element, or hides the element. */
 export async function showQuote(element, id) {
   const original = () => document.getElementById(`message-${id}`);
   element.hidden = !id;
@@ -32,7 +32,7 @@ export class Quote {
   #id;
   #onChosen;
 
-  /** `onChosen` gets the handle of whom the reply is to, or null if that is nobody. */
+  /** `onChosen` is called with the handle of the quoted message's author, or null if there is none to address. */
   constructor(shelf, onChosen) {
     this.#shelf = shelf;
     this.#onChosen = onChosen;
@@ -57,14 +57,14 @@ export class Quote {
     showQuote(bar, id);
   }
 
-  /** Returns the id, for a message that is being sent. */
+  /** Clears the quote and returns its id, for a message that is being sent. */
   take() {
     const id = this.#id;
     this.set();
     return id;
   }
 
-  /** Returns whether there was one. */
+  /** Cancels the quote, and returns whether there was one. */
   drop() {
     const before = this.#author;
     if (!this.take()) return false;
@@ -72,7 +72,7 @@ export class Quote {
     return true;
   }
 
-  /** What a redaction takes from a message goes from its quotes too, sent or not. */
+  /** Updates every quote of this entry, sent or not, so that redacted text disappears from them too. */
   follow(entry) {
     const id = Number(entry.id.match(/^message-(\d+)/)?.[1]);
     for (const shown of document.querySelectorAll(`[data-quotes="${id}"] bdi`)) shown.textContent = describe(entry).line;

@@ -6,7 +6,7 @@ import { notify } from "../channel/notices.js";
 
 const REST_MS = 250;
 
-/** Returns a function that brings it up to date. */
+/** Starts the preview line, and returns a function that brings it up to date. */
 export function startOutlook(box, channel, onDrawn) {
   const line = document.getElementById("outlook");
   const ask = (what, body) => request("POST", `/ui/channels/${channel}/${what}`, body, 10_000);

@@ -12,7 +12,7 @@ export class Composer {
   #box;
   #shelf;
 
-  /** `onSend` says whether it took the text. */
+  /** `onSend` must return whether it accepted the text. */
   constructor(form, shelf, onSend) {
     const box = (this.#box = form.querySelector("textarea"));
     this.#shelf = shelf;

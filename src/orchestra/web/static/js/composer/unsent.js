@@ -3,7 +3,7 @@
 import { fromTemplate } from "../shared/dom.js";
 import { showQuote } from "./quote.js";
 
-/** `buttons` has a function for each of `retry`, `edit` and `discard` that it offers. */
+/** Renders an unsent message. `buttons` has a handler for each of `retry`, `edit` and `discard` that is offered. */
 export function drawUnsent({ text, files, quote }, buttons) {
   const element = fromTemplate("unsent");
   element.querySelector(".plain").textContent = [text, ...(files ?? []).map(({ name }) => name)].join("\n").trim();
@@ -15,18 +15,18 @@ export function drawUnsent({ text, files, quote }, buttons) {
   return element;
 }
 
-/** Stored text that has no box any more: the draft of a closed tab, or words for a card that has ended. */
+/** Lists stored text that no longer has a box: a closed tab's draft, or text for a card that has ended. */
 export class Leftovers {
   #list = document.getElementById("leftovers");
   #onEdit;
-  // By the shelves that they are on.
+  // The items that are shown, grouped by the storage that holds them.
   #shown = new Map();
 
   constructor(onEdit) {
     this.#onEdit = onEdit;
   }
 
-  /** `items` are the `[id, value]` pairs of these shelves to show from now on. */
+  /** Replaces the items that are shown for one storage group. `items` are `[id, value]` pairs. */
   show(shelves, items, label) {
     const before = this.#shown.get(shelves) ?? new Map();
     const now = new Map();

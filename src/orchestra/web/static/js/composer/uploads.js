@@ -7,7 +7,7 @@ import { notify } from "../channel/notices.js";
 const tray = document.getElementById("uploads");
 
 export class Uploads {
-  // By its element. Null while it is on its way.
+  // Each file by its element. The value is null while the file is uploading.
   #files = new Map();
   #form;
   #path;
@@ -48,7 +48,10 @@ export class Uploads {
     return this.files.length < this.#files.size;
   }
 
-  /** If so, the message goes once they are all there, unless one fails or the text is changed. */
+  /**
+   * Whether sending must wait for uploads. The message is then sent when they finish, unless one fails or the text
+   * changes.
+   */
   holdsBack() {
     return tray.classList.toggle("awaited", this.isUploading);
   }
@@ -89,7 +92,7 @@ export class Uploads {
     button.ariaLabel = `Remove ${name}`;
     button.addEventListener("click", () => {
       const file = this.#files.get(element);
-      // If this fails, the server's sweep takes it.
+      // If this request fails, the server deletes the unsent upload later.
       if (file) api("DELETE", `${this.#path}/${file.id}`).catch(() => {});
       this.#remove(element);
       this.#form.elements.text.focus();

@@ -1,4 +1,4 @@
-// Shows what a change would also do, and asks whether to go on.
+// Shows a change's consequences, and asks whether to go ahead.
 
 import { element, sentence } from "./field-errors.js";
 
@@ -15,14 +15,14 @@ export function askAbout(form, consequences, agreement, onAnswer) {
     element("ul", {}, ...consequences.map(({ text }) => element("li", {}, sentence(text)))),
     element("div", { className: "row" }, agree, decline),
   );
-  // Below the form's own button, so that the second half of a double click cannot land on it.
+  // Put the question below the form's own button, so that the second half of a double click cannot land on it.
   form.append(question);
   question.focus({ preventScroll: true });
   question.scrollIntoView({ block: "center" });
   return question;
 }
 
-/** Calls `send` with the keys that were agreed to until the server asks for no more. Returns nothing if they decline. */
+/** Calls `send` with the agreed keys until the server asks for no more. Returns nothing if the person declines. */
 export async function confirming(form, agreement, send) {
   for (let confirmed = []; confirmed; ) {
     try {
@@ -32,7 +32,7 @@ export async function confirming(form, agreement, send) {
       let question;
       confirmed = await new Promise((answer) => {
         question = askAbout(form, problem.consequences, agreement, answer);
-        // What was asked about is no longer what the form says.
+        // Withdraw the question when the form changes or is submitted again, because it no longer applies.
         for (const kind of ["input", "submit"]) form.addEventListener(kind, () => answer(null), { once: true });
       });
       question.remove();

@@ -37,7 +37,7 @@ export class Editor {
   #opened;
   #watched;
   #onClose;
-  // By path: the other value, and the note that asks which to keep.
+  // The clashes by field path, each with the other person's value and the note that asks which to keep.
   #clashes = new Map();
   #confirmed = [];
   #question;
@@ -53,7 +53,7 @@ export class Editor {
     this.#opened = this.#read();
     this.#watched = watched;
     this.#onClose = onClose;
-    // What was confirmed was another change.
+    // A confirmation applies only to the change that was shown, so withdraw it on any input.
     form.addEventListener("input", () => this.#withdrawQuestion());
   }
 
@@ -75,7 +75,7 @@ export class Editor {
     }
   }
 
-  /** Takes its questions off the form. */
+  /** Removes the editor's clash notes and confirmation from the form. */
   close() {
     for (const { note } of this.#clashes.values()) removeNote(note);
     this.#clashes.clear();
@@ -107,7 +107,7 @@ export class Editor {
       if (this.#clashes.has(field)) removeNote(this.#clashes.get(field).note);
       this.#clashes.set(field, { theirs, note });
       annotate(part, note);
-      // Whoever goes on typing here means to keep it.
+      // Typing in a field that clashes selects the person's own value.
       part.addEventListener("input", ({ target }) => note.contains(target) || (note.querySelector("[value=mine]").checked = true));
       return note;
     });
@@ -131,8 +131,8 @@ export class Editor {
 }
 
 /**
- * For a page that is redrawn, and has each of its edit forms in a `<details>`. From the moment that a form is unfolded it
- * is not redrawn, until it is saved or is folded with no change. Returns the editors, by form.
+ * Creates editors for a page that is redrawn and has each edit form in a `<details>`. Returns them by form. An unfolded
+ * form is not redrawn until it is saved, or is folded with no change.
  */
 export function foldedEditors(root, read) {
   const editors = new WeakMap();
@@ -164,7 +164,7 @@ function clashNote(label, theirs) {
   const name = `clash-${++choices}`;
   function option(value, words) {
     const radio = element("input", { type: "radio", name, value });
-    // It belongs to no form, so that it is not read as one of the fields.
+    // Detach the radio button from the form, so that it is not read as one of the fields.
     radio.setAttribute("form", "");
     return element("label", {}, radio, words);
   }
@@ -177,7 +177,7 @@ function clashNote(label, theirs) {
   );
 }
 
-/** A stored value as a person would say it. */
+/** Describes a stored value in plain words. */
 function inWords(part, value) {
   if (value === undefined) return "(removed)";
   if (value === null && part.matches(".secret")) return "(a stored value)";

@@ -60,14 +60,14 @@ export function removeNote(note) {
 
 export const sentence = (words) => words[0].toUpperCase() + words.slice(1).replace(/(?<![.?)])$/, ".");
 
-/** An error of the page's own about one control. */
+/** Builds a client-side error about one control, in the same shape as the API's. */
 export const faultAt = (part, cause) => Object.assign(new Error(sentence(cause)), { faults: [{ part, cause }] });
 
 function placeOf(form, { field, part }) {
   return part ? { part, label: labelOf(part) } : locate(form, field);
 }
 
-/** The words for a problem, with this form's labels in place of the API's names. */
+/** Returns a problem's message, with this form's labels in place of the API's field names. */
 export function explain(form, problem) {
   if (!problem.faults?.length) return problem.message;
   const described = problem.faults.map((fault) => {

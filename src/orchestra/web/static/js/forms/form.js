@@ -1,8 +1,11 @@
-// What the forms share. A form that is refused shows why, and keeps what was typed.
+// Helpers that all forms share. A form that is refused shows why, and keeps what was typed.
 
 import { clearFaults, explain, markFaults } from "./field-errors.js";
 
-/** `act` gets the form's values and the button that was pressed. If it returns an address, the page goes there. */
+/**
+ * Handles a form's submission by calling `act` with its values and the pressed button. If `act` returns an address, the
+ * page goes there.
+ */
 export function onSubmit(form, act) {
   const alert = form.querySelector(".alert");
   form.addEventListener("submit", async (event) => {
@@ -24,7 +27,7 @@ export function onSubmit(form, act) {
   addEventListener("pageshow", () => form.querySelectorAll("button").forEach((button) => (button.disabled = false)));
 }
 
-/** Shows each `<fieldset data-when="NAME=ONE|OTHER">` only while that holds. A hidden one is neither checked nor read. */
+/** Shows each `<fieldset data-when="NAME=ONE|OTHER">` only while that holds. A hidden one is not validated or read. */
 export function showWhatApplies(form) {
   function show() {
     for (const fieldset of form.querySelectorAll("[data-when]")) {
@@ -39,5 +42,5 @@ export function showWhatApplies(form) {
 
 export const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
 
-/** A new handle or channel name, as people type it. */
+/** Normalises a new handle or channel name as people type it. */
 export const tidy = (typed) => typed.trim().replace(/^[@#]/, "").toLowerCase();

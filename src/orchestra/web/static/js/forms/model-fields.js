@@ -25,7 +25,7 @@ export class ModelFields {
       if (hint) hint.textContent = variable ? `If empty, the host's ${variable} is used.` : "A local server may need none.";
     }
 
-    // A stored key goes only to the place that it was given for.
+    // A stored key is only sent to the provider and address that it was given for.
     const place = () => `${provider.value} ${baseUrl.value.trim()}`;
     const placeOfKey = key.placeholder && place();
     form.addEventListener("input", () => {
@@ -48,7 +48,7 @@ export class ModelFields {
     test.addEventListener("click", () => model.reportValidity() && baseUrl.reportValidity() && this.test());
   }
 
-  /** As the API takes it. With no `api_key` at all, an agent keeps the one that it has. */
+  /** The runner's settings as the API takes them. If `api_key` is absent, an agent keeps its stored key. */
   get runner() {
     const values = new FormData(this.#form);
     const given = (name) => values.get(name).trim() || undefined;
@@ -67,7 +67,7 @@ export class ModelFields {
     return this.#tested === JSON.stringify(this.runner);
   }
 
-  /** Shows the model's reply or the provider's own error, and returns whether it worked. */
+  /** Tests the settings, shows the model's reply or the provider's error, and returns whether the call worked. */
   async test() {
     const button = this.#form.elements.test;
     const result = document.getElementById("test-result");

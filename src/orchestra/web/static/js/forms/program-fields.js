@@ -1,4 +1,4 @@
-// The settings of a coding agent and of MCP servers, as the API takes them.
+// Reads the settings of a coding agent and of MCP servers from a form, as the API takes them.
 
 import { fromTemplate } from "../shared/dom.js";
 import { faultAt } from "./field-errors.js";
@@ -8,7 +8,7 @@ const QUOTED = /\\([^])|'([^']*)'|"((?:[^"\\]|\\[^])*)"/g;
 
 const part = (root, name) => root.querySelector(`[data-part=${name}]`);
 
-/** Makes the buttons work that add and remove rows. */
+/** Wires up the buttons that add and remove rows. */
 export function editRows(form) {
   form.addEventListener("click", ({ target }) => {
     const button = target.closest("button");
@@ -49,7 +49,7 @@ function words(control) {
   return (command.replaceAll(" \\\n", " ").match(WORD) ?? []).map((word) => word.replace(QUOTED, unquoted));
 }
 
-/** A null keeps the stored value. */
+/** Reads rows of secrets by name. A stored secret that is left empty becomes null, which keeps its value. */
 export function secrets(root) {
   const rows = [...root.querySelectorAll(".secret")].map((row) => {
     const [name, { value }] = row.querySelectorAll("input");

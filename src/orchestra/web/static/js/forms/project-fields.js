@@ -2,21 +2,21 @@
 
 import { api } from "../shared/api.js";
 
-const PATIENCE_MS = 180_000;
+const TIMEOUT_MS = 180_000;
 
-/** With no `credential` at all, a project keeps the one that it has. */
+/** Reads the fields that every project has. If `credential` is absent, a project keeps its stored one. */
 export const basics = (values) => ({
   source: values.get("source"),
   credential: values.get("credential").trim() || (values.has("forget_credential") ? null : undefined),
   setup: values.get("setup"),
 });
 
-/** `status` is an element that says so meanwhile. */
+/** Saves a project, and shows progress in the element `status` while the server checks the repository. */
 export async function saveProject(method, path, project, status) {
   const before = status.textContent;
   status.textContent = "Trying the repository. This can take a minute…";
   try {
-    return await api(method, path, project, PATIENCE_MS);
+    return await api(method, path, project, TIMEOUT_MS);
   } finally {
     status.textContent = before;
   }

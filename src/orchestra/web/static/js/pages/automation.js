@@ -20,7 +20,7 @@ function fieldsOf(form, values) {
   return fields;
 }
 
-/** A button's value is its method and path. One that `saves` sends the form's fields. */
+/** Sends the API call whose method and path are a button's value. A button that `saves` sends the form's fields. */
 async function act(form, values, button) {
   const [method, path] = button.value.split(" ");
   const { body } = button.dataset;
@@ -44,10 +44,10 @@ function bind() {
   }
 }
 
-// The shell says so when the server cannot be reached.
+// Ignore failures, because `startShell` already shows when the server cannot be reached.
 const redraw = () => refresh("automation").then(bind, () => {});
 
-// Not while it would take away a refusal, or turn on a button that is at work.
+// Skip a redraw that would remove an error message, or enable a button whose request is still running.
 setInterval(() => document.hidden || page.querySelector(".alert:not([hidden]), button:disabled") || redraw(), EVERY_MS);
 
 for (const field of page.querySelectorAll("[data-kept] [name=time_zone]")) {

@@ -8,7 +8,7 @@ const form = document.getElementById("channel");
 const { name, me } = form.dataset;
 const isAdmin = "admin" in form.dataset;
 
-/** The lead and the Secretary are chosen from the agents that are ticked. */
+/** Limits the choices for lead and Secretary to the agents that are ticked. */
 function offerRoster() {
   const roster = new FormData(form).getAll("agents");
   for (const select of [form.elements.lead, form.elements.secretary]) {

@@ -19,7 +19,7 @@ import { startWriting } from "../composer/composer.js";
 const page = document.getElementById("channel").dataset;
 const { name: channel, layout, me } = page;
 let cursor = Number(page.cursor);
-// The cursor when entries last came. Other events leave nothing to read.
+// The cursor at which entries last arrived. Other events add nothing to read.
 let shown = cursor;
 
 const markRead = readMark(channel, () => (changes.isShown ? 0 : front.seen(shown)));
@@ -63,12 +63,12 @@ function onFrame(frame) {
   if (frame.entries || frame.state) tick();
 }
 
-/** Highlights the message or card, if it is loaded. */
+/** Highlights the message or card with this seq, if it is loaded. */
 function goTo(seq) {
   const it = document.querySelector(`.lane[data-newer=""] .ask[data-seq="${seq}"], .entries > [data-seq="${seq}"]:not([hidden])`);
   if (!it) return false;
   changes.showChat();
-  // On a narrow screen the side is a drawer.
+  // On a narrow screen the side panel is a drawer, which must be open only if the target is in it.
   if (Boolean(it.closest("#side")) !== (document.body.dataset.open === "side")) {
     const toggle = document.querySelector(".bar .opens-side");
     if (toggle.offsetParent) toggle.click();
@@ -88,7 +88,7 @@ document.addEventListener("click", (event) => {
   if (seq && !event.ctrlKey && !event.metaKey && goTo(seq)) event.preventDefault();
 });
 
-// Stop, Continue, Restart, Retry, Reopen, Revoke, Move and Discard. What they did comes back through the socket.
+// Handles Stop, Continue, Restart, Retry, Reopen, Revoke, Move and Discard. Results come back through the socket.
 document.addEventListener("click", async ({ target }) => {
   const { post, method = "POST", turn, agent, host, done, ask } = target.closest("[data-post]")?.dataset ?? {};
   if (!post || (ask && !confirm(ask))) return;
@@ -102,7 +102,7 @@ document.addEventListener("click", async ({ target }) => {
 });
 
 startPunchList(channel);
-// The draft and the outbox are on their shelves, so loading the page again loses nothing.
+// The draft and the outbox are in the browser's storage, so a reload loses nothing.
 startShell({ position: () => ({ channel, cursor, layout }), onFrame, survivesReload: true });
 
 const [unread, linked] = [Number(page.unread), Number(page.linkTo)];

@@ -4,14 +4,14 @@ import { onSubmit, tidy } from "../forms/form.js";
 import { startShell } from "../shared/navigation.js";
 import { shownOnce } from "../shared/shown-once.js";
 
-// It asks again and again, because what hosts run changes with every turn of every channel.
+// The page polls, because what hosts run changes with every turn of every channel.
 const EVERY_MS = 2_000;
 const LOOPBACK = /--server '?https?:\/\/(localhost|127\.[\d.]+|\[::1\])(?![\w.-])/;
 
 const form = document.getElementById("new-host");
 const card = document.getElementById("token");
 const show = shownOnce(card);
-// The shell says so when the server cannot be reached.
+// Ignore failures, because `startShell` already shows when the server cannot be reached.
 const redraw = () => refresh("pools").catch(() => {});
 
 onSubmit(form, async (values) => {

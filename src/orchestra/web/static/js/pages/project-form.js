@@ -23,7 +23,7 @@ function settings(values) {
 
 editRows(form);
 showWhatApplies(form);
-// A credential is meant for the address that the form showed.
+// Watch the addresses, because a credential is meant only for the address that the form showed.
 const editor = name && new Editor(form, settings, { watched: ["source", "github_api"] });
 const send = (...call) => saveProject(...call, status);
 

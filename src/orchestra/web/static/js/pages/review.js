@@ -17,7 +17,7 @@ async function redraw(id) {
   dress();
 }
 
-// Days are the reader's, as the times are.
+// Filter by days in the reader's time zone, in which times are shown too.
 if (filters) filters.elements.zone.value ||= CALENDAR.resolvedOptions().timeZone;
 
 const reload = review ? loadOnDemand(review.dataset.channel) : () => {};

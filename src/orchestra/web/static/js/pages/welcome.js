@@ -9,7 +9,9 @@ const coding = document.getElementById("coding");
 const ways = document.getElementById("way");
 const model = new ModelFields(form);
 
-/** A new project is chosen as soon as it is saved, so a second try does not register it again. */
+/**
+ * Returns the chosen project, registering it if it is new. It is then selected, so a retry does not register it again.
+ */
 async function chosenProject(within, values) {
   if (values.get("project") !== "") return values.get("project");
   const project = { name: tidy(values.get("name")), ...basics(values) };

@@ -1,8 +1,8 @@
-// Calls to the server, as the person who is signed in.
+// Sends requests to the server as the person who is signed in.
 
 const csrf = document.querySelector("meta[name=csrf]").content;
-// Longer than a model's test call may take.
-const PATIENCE_MS = 90_000;
+// The default timeout, which is longer than a model's test call may take.
+const TIMEOUT_MS = 90_000;
 
 export class Problem extends Error {
   /** `status` is 0 if no answer came, in which case the server may or may not have acted. */
@@ -16,14 +16,14 @@ export class Problem extends Error {
   }
 }
 
-export async function request(method, path, body, patience = PATIENCE_MS) {
+export async function request(method, path, body, timeoutMs = TIMEOUT_MS) {
   let response, text;
   try {
     response = await fetch(path, {
       method,
       headers: { "Content-Type": "application/json", "X-CSRF-Token": csrf },
       body: body && JSON.stringify(body),
-      signal: AbortSignal.timeout(patience),
+      signal: AbortSignal.timeout(timeoutMs),
     });
     text = await response.text();
   } catch {
@@ -32,7 +32,9 @@ export async function request(method, path, body, patience = PATIENCE_MS) {
   return answerIn(response.status, response.headers.get("Content-Type"), text);
 }
 
-/** Returns a request to send, since `fetch` tells no progress, and its answer. */
+/**
+ * Prepares an upload, and returns the unsent request and its response. It uses XHR because `fetch` reports no progress.
+ */
 export function upload(path) {
   const it = new XMLHttpRequest();
   it.open("POST", `/api/v1/${path}`);
@@ -42,7 +44,7 @@ export function upload(path) {
 }
 
 function answerIn(status, type, text) {
-  // A proxy may answer in the server's place.
+  // The response may not be JSON, because a proxy may answer in the server's place.
   const answer = type?.includes("json") ? JSON.parse(text) : null;
   if (status < 300 && answer) return answer;
   const detail = answer?.detail ?? (status ? `the server answered with status ${status}` : "the upload broke off");

@@ -1,4 +1,4 @@
-// The reader's own time zone, and timers.
+// Formats times in the reader's time zone, and runs the page's elapsed-time counters.
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });

@@ -22,7 +22,7 @@ export async function refresh(id) {
   if (wanted) morphChildren(document.getElementById(id), wanted);
 }
 
-/** Does the same for all of the page's content. What is typed in a field stays. */
+/** Brings all of the page's main content up to date from its own address. What is typed in a field stays. */
 export async function refreshMain() {
   const wanted = parse(await (await fetch(location.href)).text()).querySelector("main");
   if (wanted) morphChildren(document.querySelector("main"), wanted);
@@ -60,11 +60,11 @@ function morph(node, wanted) {
     else node.data = wanted.data;
     return;
   }
-  // Whether it is open is the reader's choice.
+  // Keep a `<details>` open or closed as the reader left it.
   if (node.nodeName === "DETAILS") wanted.open = node.open;
   if (node.matches(".linked")) wanted.classList.add("linked");
   for (const { name } of [...node.attributes]) if (!wanted.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of wanted.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
-  // Its content is another's to write, as a draft's text is.
+  // Other code writes the content of a `data-kept` element, such as a draft's text.
   if (!node.hasAttribute("data-kept")) morphChildren(node, wanted);
 }

@@ -14,7 +14,7 @@ function shieldOthers(pressed, { clientX, clientY }) {
     const button = document.elementFromPoint(clientX, clientY)?.closest("button");
     // A redraw may keep the element and give it another meaning.
     if (!button || (button === pressed && button.name === name && button.value === value)) return;
-    // Unlike a class, an animation outlasts a redraw, and ends by itself.
+    // Use an animation because, unlike a class, it outlasts a redraw and ends by itself.
     button.animate({ pointerEvents: ["none", "none"] }, left);
   });
   watcher.observe(document.body, { subtree: true, childList: true, attributeFilter: ["name", "value", "hidden", "open"] });
@@ -22,7 +22,7 @@ function shieldOthers(pressed, { clientX, clientY }) {
 
 addEventListener("click", (event) => {
   const button = event.target.closest?.("button");
-  // `detail` counts the clicks in a row, and is 0 for the keyboard. Not every touch screen counts, hence the shield.
+  // `detail` counts consecutive clicks, and is 0 for the keyboard. Not every touch screen counts, hence `shieldOthers`.
   if (!button || !event.detail) return;
   if (event.detail === 1) return shieldOthers(button, event);
   event.preventDefault();

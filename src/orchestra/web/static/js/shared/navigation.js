@@ -13,7 +13,10 @@ const assets = document.querySelector("meta[name=assets]").content;
 const offline = document.getElementById("offline");
 const title = document.title;
 
-/** Only a page that `survivesReload` is loaded again unasked: a form would lose what was typed into it. */
+/**
+ * Starts the navigation and the socket. Only a page that `survivesReload` is reloaded without asking, because a form
+ * would lose what was typed into it.
+ */
 export function startShell({ position = () => ({}), onFrame = () => {}, survivesReload = false } = {}) {
   let hasWorked = false;
   document.querySelector("form.me").addEventListener("submit", signOut);
@@ -28,7 +31,7 @@ export function startShell({ position = () => ({}), onFrame = () => {}, survives
       offline.hidden = isConnected;
       document.body.dataset.connected = isConnected;
     },
-    // If it never worked, loading it again might go on for ever.
+    // Do not reload a page whose socket never worked, or it might reload for ever.
     onGone: () => (survivesReload && hasWorked ? location.reload() : offerReload()),
   });
   document.addEventListener("click", ({ target }) => {
@@ -38,7 +41,7 @@ export function startShell({ position = () => ({}), onFrame = () => {}, survives
   document.addEventListener("keydown", (event) => {
     if (event.key === "Escape" && document.body.dataset.open) event.preventDefault(), openDrawer("");
   }, true);
-  // The focus must not go on beneath a drawer, where it cannot be seen.
+  // Keep the focus from moving beneath an open drawer, where it cannot be seen.
   document.addEventListener("focusin", ({ target }) => {
     const { open } = document.body.dataset;
     if (open && !target.closest(`#${open}, dialog, [data-toggle]`)) openDrawer(""), target.focus();

@@ -3,8 +3,10 @@
 import { request } from "./api.js";
 import { morphChildren, parse } from "./dom.js";
 
-/** Returns a function to call after an update of the page, which may have given one of them a new version.
- * With `afresh`, all are out of date, as after an erasure. */
+/**
+ * Starts loading on demand, and returns a function to call after each update of the page. That function reloads the
+ * open elements whose version changed, or with `afresh` all of them, as after an erasure.
+ */
 export function loadOnDemand(channel) {
   let loaded = new WeakMap();
   const loading = new WeakSet();
@@ -25,7 +27,7 @@ export function loadOnDemand(channel) {
     } finally {
       loading.delete(details);
     }
-    // It may have changed meanwhile, and so may those inside it.
+    // The element's version may have changed during the request, and so may those of the elements inside it.
     [details, ...body.querySelectorAll("[data-load][open]")].forEach(load);
   }
 

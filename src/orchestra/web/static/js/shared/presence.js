@@ -1,4 +1,4 @@
-// Whether someone is looking at this tab. One that is left open beside their editor must not swallow their mentions.
+// Tracks whether someone is looking at this tab. A tab left open beside an editor must not mark mentions as read.
 
 const hasWindows = matchMedia("(hover: hover)");
 

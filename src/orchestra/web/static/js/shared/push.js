@@ -1,4 +1,4 @@
-// This browser's notifications. A subscription ends with its session, so whoever wanted it gets it back at sign-in.
+// Manages this browser's push subscription. One ends with its session, so it is renewed at the next sign-in.
 
 import { request } from "./api.js";
 import { shelf } from "./storage.js";
@@ -25,7 +25,7 @@ export async function turnOff() {
   delete localStorage[KEY];
 }
 
-/** Once for each tab and session. */
+/** Renews the subscription if notifications are on, at most once for each tab and session. */
 export async function renew() {
   const done = shelf(KEY);
   const session = document.querySelector("meta[name=csrf]").content;

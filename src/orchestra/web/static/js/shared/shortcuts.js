@@ -1,4 +1,4 @@
-// The keys of every page, and the dialogs that they open.
+// Handles the keyboard shortcuts that every page has, and the dialogs that they open.
 
 import { urgency } from "./switcher.js";
 
@@ -19,9 +19,9 @@ function step(isUp, toUnread) {
 document.addEventListener("keydown", (event) => {
   const { key = "", target } = event;
   const withControl = (/Mac|iP/.test(navigator.platform) ? event.metaKey : event.ctrlKey) && !event.altKey;
-  // On a Mac these keys move the caret, and leaving a form would lose it.
+  // Do not navigate from a filled field or a form. On a Mac these keys move the caret, and leaving loses the input.
   const mayLeave = !target.value && !target.closest("form:not(#composer)");
-  // In a script other than Latin, no key is named K.
+  // On a non-Latin keyboard layout no key is named K, so use the physical key.
   if (withControl && (/^[ -~]$/.test(key) ? key.toLowerCase() === "k" : event.code === "KeyK")) toggle("switcher");
   else if (withControl ? key === "/" : key === "?" && !target.matches("input, textarea, select")) toggle("shortcuts");
   else if (event.altKey && /^Arrow(Up|Down)/.test(key) && mayLeave) step(key === "ArrowUp", event.shiftKey);

@@ -1,12 +1,15 @@
-// The tab's one socket. It connects again for as long as the page is open.
+// Keeps the tab's one WebSocket connected for as long as the page is open.
 
 const REFUSED = 4403;
 const OUT_OF_DATE = 4409;
-// The server sends something every 20 seconds.
+// A socket that is silent for this long is dead, since the server sends something every 20 seconds.
 const SILENCE_MS = 50_000;
 const LONGEST_WAIT_MS = 8_000;
 
-/** `position()` says where to go on from. It is asked at each connection, so nothing is missed or repeated. */
+/**
+ * Connects the socket. `position()` gives the point to resume from at each connection, so nothing is missed or
+ * repeated.
+ */
 export function follow({ position, onFrame, onConnected, onGone }) {
   let socket, timer;
   let failures = 0;

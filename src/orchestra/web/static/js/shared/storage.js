@@ -7,7 +7,7 @@ const SIGNED_OUT = "signed-out";
 let isSignedOut = false;
 addEventListener("storage", ({ key }) => (isSignedOut ||= key === SIGNED_OUT));
 
-/** One value. By default it lasts through a reload of the tab. Writing null removes it. */
+/** Returns a reader and writer for one stored value. By default it survives a reload. Writing null removes it. */
 export function shelf(key, storage = "sessionStorage") {
   return {
     read() {
@@ -31,14 +31,17 @@ export function shelf(key, storage = "sessionStorage") {
   };
 }
 
-/** Values that all tabs share until someone signs out. Each has its own key, so no tab overwrites another's. */
+/**
+ * Returns a group of stored values that all tabs share until sign-out. Each has its own key, so no tab overwrites
+ * another's.
+ */
 export function lastingShelves(group) {
   const prefix = LASTING + group;
   const at = (id) => shelf(prefix + id, "localStorage");
   return {
     read: (id) => at(id).read(),
     write: (id, value) => at(id).write(value),
-    /** Each as `[id, value]`, oldest first. */
+    /** Returns every value as `[id, value]`, oldest first. */
     all() {
       try {
         const ids = Object.keys(localStorage).flatMap((key) => (key.startsWith(prefix) ? key.slice(prefix.length) : []));
@@ -47,7 +50,7 @@ export function lastingShelves(group) {
         return [];
       }
     },
-    /** For changes that other tabs make. */
+    /** Calls the listener with the id of each value that another tab changes. */
     onChange: (listener) => addEventListener("storage", ({ key }) => key?.startsWith(prefix) && listener(key.slice(prefix.length))),
   };
 }

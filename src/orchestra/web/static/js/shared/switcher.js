@@ -1,4 +1,4 @@
-// Ctrl+K. It offers the navigation's links.
+// The Ctrl+K switcher, which searches the navigation's links.
 
 const dialog = document.getElementById("switcher");
 const box = dialog.querySelector("input");
@@ -6,7 +6,7 @@ const list = dialog.querySelector("div");
 const plain = (text) => text.toLowerCase().replace(/[\s#_-]/g, "");
 export const urgency = (link) => (link.querySelector(".mentioned") ? 2 : link.querySelector(".mark") ? 1 : 0);
 
-/** 3 for the whole name, 2 for a part of it, 1 for its letters in order. */
+/** Scores how well typed text matches a name: 3 for all of it, 2 for a part of it, 1 for its letters in order. */
 function fit(name, typed) {
   let at = 0;
   return name === typed ? 3 : name.includes(typed) ? 2 : +[...typed].every((letter) => (at = name.indexOf(letter, at) + 1));

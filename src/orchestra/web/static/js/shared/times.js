@@ -6,7 +6,7 @@ const LOCAL = "time[data-local]";
 
 function localise(time) {
   const at = new Date(time.dateTime);
-  // A commit's date is whatever its author wrote.
+  // The date may be invalid, because a commit's date is whatever its author wrote.
   if (isNaN(at)) return;
   const property = time.dataset.local === "title" ? "title" : "textContent";
   const text = MOMENT.format(at);
@@ -24,5 +24,5 @@ new MutationObserver((changes) => {
 }).observe(document.body, { subtree: true, childList: true, characterData: true, attributeFilter: ["datetime", "title"] });
 
 document.querySelectorAll(LOCAL).forEach(localise);
-// The days of a filter are the reader's, as the times are.
+// Filter by days in the reader's time zone, in which times are shown too.
 for (const field of document.querySelectorAll("input[type=hidden][name=time_zone]")) field.value = MOMENT.resolvedOptions().timeZone;
