@@ -49,7 +49,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     allow_sockets(2 * count)
     with bench.site() as site, ExitStack() as stack:
         with site.actions() as actions:
-            sessions = actions.do_outside(sign_up, count)
+            sessions = actions.run_from_command(sign_up, count)
         server = stack.enter_context(site.serve("--no-host"))
         server.post("/channels", name="everyone", agents=[], members=list(sessions))
         address = socket_of_page(server.url, "everyone", sessions["person0"])

@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.harness import Bench, Row, Server, cpu_seconds, resident_mb
 
-PATIENCE_S = 60
+TIMEOUT_S = 60
 
 
 def start_floods(server: Server, count: int) -> None:
@@ -26,7 +26,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         sizes, reads, began, used = [resident_mb(server.host)], [], time.monotonic(), cpu_seconds(server.host)
         start_floods(server, count)
         jobs: list[dict[str, Any]] = []
-        while sum(job["state"] != "running" for job in jobs) < count and time.monotonic() - began < PATIENCE_S:
+        while sum(job["state"] != "running" for job in jobs) < count and time.monotonic() - began < TIMEOUT_S:
             time.sleep(0.25)
             if jobs := server.get("/channels/floods/jobs")["items"]:
                 asked = time.monotonic()

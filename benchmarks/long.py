@@ -21,7 +21,7 @@ def fill(site: Site, messages: int, model_url: str) -> str:
         add_players(server, model_url)
         rally(server, 46, channel := new_channel(server))
     with site.actions() as actions:
-        actions.do_outside(lengthen, messages)
+        actions.run_from_command(lengthen, messages)
     return channel
 
 

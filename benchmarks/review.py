@@ -102,10 +102,10 @@ def reads(actions: Actions, turns: int) -> dict[str, Callable[[Reader], object]]
 def measure(bench: Bench) -> Iterator[Row]:
     turns = bench.size(500_000, least=4 * RARE)
     with bench.site() as site, site.actions() as actions:
-        actions.do_outside(set_up)
+        actions.run_from_command(set_up)
         numbers = iter(range(1, turns + 1))
         while batch := list(islice(numbers, 10_000)):
-            actions.do_outside(fill, batch)
+            actions.run_from_command(fill, batch)
         for name, read in reads(actions, turns).items():
             times = []
             for _ in range(bench.runs):

@@ -106,13 +106,13 @@ def prepare(site: Site, count: int) -> dict[str, str]:
         restore(site.settings, kept)
     with site.actions() as actions:
         if not (big := actions.database.read_now(lambda db: db.first(Channel, name="big"))):
-            actions.do_outside(fill, count)
+            actions.run_from_command(fill, count)
             if kept:
                 kept.mkdir(parents=True, exist_ok=True)
                 dump(actions.database.engine, kept)
         elif big.seq - FIRST_SEQ != count:
             raise ValueError(f"{kept} was filled with {big.seq - FIRST_SEQ:,} messages, not {count:,}")
-        return {handle: actions.do_outside(accounts.create_api_token, handle) for handle in READERS}
+        return {handle: actions.run_from_command(accounts.create_api_token, handle) for handle in READERS}
 
 
 def search_ms(bench: Bench, server: Server, q: str) -> float:

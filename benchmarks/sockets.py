@@ -18,7 +18,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     allow_sockets(2 * count)
     with bench.site() as site, ExitStack() as stack:
         with site.actions() as actions:
-            sessions = actions.do_outside(sign_up, count)
+            sessions = actions.run_from_command(sign_up, count)
         server, places = stack.enter_context(site.serve("--no-host")), []
         for start in range(0, count, PEOPLE_PER_CHANNEL):
             team = list(sessions)[start : start + PEOPLE_PER_CHANNEL]

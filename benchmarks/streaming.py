@@ -88,7 +88,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     handles, stream = [f"writer{number}" for number in range(20)], Stream()
     with bench.site() as site, stand_in_model(stream.reply) as model_url:
         with site.actions() as actions:
-            [(person, session)] = actions.do_outside(sign_up, 1).items()
+            [(person, session)] = actions.run_from_command(sign_up, 1).items()
         with site.serve() as server, ThreadPoolExecutor(1) as thread:
             for handle in handles:
                 runner = {"kind": "model", "model": "openai-compatible:stand-in", "base_url": f"{model_url}/{handle}"}

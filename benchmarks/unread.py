@@ -31,7 +31,7 @@ def read_ms(bench: Bench, messages: int) -> list[float]:
     """The medians, for the counts and for the inbox."""
     medians = []
     with bench.site() as site, site.actions() as actions:
-        actions.do_outside(fill, messages)
+        actions.run_from_command(fill, messages)
         read = actions.database.read_now
         assert [(each.unread, each.mentions) for each in read(channel_list, READER)] == [(SHORT, SHORT)]
         for query in (channel_list, inbox_of):

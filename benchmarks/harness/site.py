@@ -24,7 +24,7 @@ from orchestra.settings import Settings
 T = TypeVar("T")
 
 ADMIN = Caller("bench", admin=True)
-PATIENCE_S = 600
+TIMEOUT_S = 600
 _SECRET_KEY = "a key that protects nothing but a benchmark"
 
 
@@ -65,8 +65,8 @@ class Site:
         if database_url:
             self.environment["ORCHESTRA_DATABASE_URL"] = database_url
         with self.actions() as actions:
-            actions.do_outside(accounts.add_human, OPERATOR, HumanSpec(handle=ADMIN.handle, admin=True))
-            self.token = actions.do_outside(accounts.create_api_token, ADMIN.handle)
+            actions.run_from_command(accounts.add_human, OPERATOR, HumanSpec(handle=ADMIN.handle, admin=True))
+            self.token = actions.run_from_command(accounts.create_api_token, ADMIN.handle)
 
     @contextmanager
     def actions(self) -> Iterator[Actions]:
@@ -82,7 +82,7 @@ class Site:
             # By default both ends give an idle connection up after five seconds, and a request can cross the closing.
             limits = httpx2.Limits(keepalive_expiry=2)
             with httpx2.Client(
-                base_url=f"{url}/api/v1", headers=headers, timeout=PATIENCE_S, limits=limits, trust_env=False
+                base_url=f"{url}/api/v1", headers=headers, timeout=TIMEOUT_S, limits=limits, trust_env=False
             ) as api:
                 server = Server(url, api, process, seconds)
                 if "--no-host" not in arguments:
@@ -110,7 +110,7 @@ def listening(
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    with log.open("w") as output, httpx2.Client(timeout=PATIENCE_S, trust_env=False) as client:
+    with log.open("w") as output, httpx2.Client(timeout=TIMEOUT_S, trust_env=False) as client:
         began = time.monotonic()
         process = subprocess.Popen([*command, f"--port={port}"], env=environment, stdout=output, stderr=output)
 
@@ -130,10 +130,10 @@ def listening(
 
 def until(condition: Callable[[], T], every_s: float = 0.25) -> T:
     """The condition's first true value. It asks seldom, since asking takes time from what is measured."""
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not (value := condition()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"nothing came of {PATIENCE_S} s of waiting")
+            raise TimeoutError(f"nothing came of {TIMEOUT_S} s of waiting")
         time.sleep(every_s)
     return value
 

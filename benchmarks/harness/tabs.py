@@ -14,7 +14,7 @@ from websockets.client import ClientProtocol
 from websockets.frames import Frame, Opcode
 from websockets.uri import parse_uri
 
-from benchmarks.harness.site import ADMIN, PATIENCE_S
+from benchmarks.harness.site import ADMIN, TIMEOUT_S
 from orchestra.actions.context import ActionContext
 from orchestra.actions.people import accounts
 from orchestra.actions.people.sessions import SESSION_LIFE
@@ -35,7 +35,7 @@ def sign_up(ctx: ActionContext, count: int) -> dict[str, str]:
 def socket_of_page(url: str, channel: str, session: str) -> str:
     """The address that the channel's page would connect to."""
     path, cookie = f"/channels/{channel}", {"Cookie": f"{SESSION_COOKIE}={session}"}
-    page = httpx2.get(url + path, headers=cookie, timeout=PATIENCE_S, trust_env=False).raise_for_status().text
+    page = httpx2.get(url + path, headers=cookie, timeout=TIMEOUT_S, trust_env=False).raise_for_status().text
     position = dict(re.findall(r'data-(cursor|layout)="([\w-]+)"', page))
     position |= {"assets": re.findall(r"/static/\w+", page)[0], "channel": channel, "path": path}
     return f"ws{url.removeprefix('http')}/ui/live?{urlencode(position)}"
@@ -85,13 +85,13 @@ class Tabs:
 
     def until_any_has_something(self) -> float:
         """Returns `time.perf_counter()`, and reads nothing."""
-        self._selector.select(PATIENCE_S)
+        self._selector.select(TIMEOUT_S)
         return time.perf_counter()
 
     def until_each_has(self, text: str, among: Iterable[Tab] | None = None) -> float:
         """Returns `time.perf_counter()` of when the last one got it."""
         waiting, wanted = set(self.all if among is None else among), text.encode()
-        deadline = time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + TIMEOUT_S
         while waiting:
             assert time.monotonic() < deadline, f"{len(waiting)} sockets never got {text!r}"
             waiting -= {tab for tab in self.ready(1) if wanted in tab.unparsed}

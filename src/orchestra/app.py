@@ -13,8 +13,8 @@ from orchestra.orchestrator.attachments import keep_sweeping
 from orchestra.orchestrator.cluster.node import STRANDED, Node
 from orchestra.orchestrator.link.host_registry import HostRegistry
 from orchestra.orchestrator.loops.deadlines import DeadlineWatcher
-from orchestra.orchestrator.loops.erasure import keep_erasing, keep_erasing_copies
-from orchestra.orchestrator.loops.push import keep_notifying
+from orchestra.orchestrator.loops.erasure import keep_deleting_upgrade_backups, keep_erasing
+from orchestra.orchestrator.loops.push import keep_sending_pushes
 from orchestra.orchestrator.loops.schedules_and_webhooks import keep_automating
 from orchestra.orchestrator.loops.timeouts import TimeoutWatcher
 from orchestra.orchestrator.loops.workspace_cleanup import keep_releasing
@@ -25,13 +25,13 @@ from orchestra.web.routes import web_mount
 def build_app(settings: Settings, actions: Actions) -> Starlette:
     node = _node(settings, actions)
     server = Server(settings, actions, HostRegistry(actions, settings.host_timeout, node))
-    node.on(STRANDED, lambda *_: server.feeds.turn_away("the server cannot reach its database"))
+    node.on(STRANDED, lambda *_: server.feeds.disconnect_all("the server cannot reach its database"))
 
     async def keep_timers() -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(TimeoutWatcher(actions, settings.coding_turn_limit).run())
             tasks.create_task(keep_sweeping(actions))
-            tasks.create_task(keep_notifying(actions, settings.outbound_networks))
+            tasks.create_task(keep_sending_pushes(actions, settings.outbound_networks))
             tasks.create_task(keep_automating(actions, settings))
 
     @asynccontextmanager
@@ -42,7 +42,7 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
                 DeadlineWatcher(actions, server.host_registry).run(),
                 keep_releasing(actions, server.host_registry),
                 keep_erasing(actions, server.host_registry, settings.retention_days),
-                keep_erasing_copies(settings.data),
+                keep_deleting_upgrade_backups(settings.data),
             ]
             running = [tasks.create_task(loop) for loop in loops]
             await node.ready()

@@ -47,7 +47,7 @@ def test_a_retry_posts_its_files_once_and_other_files_under_the_same_id_are_a_co
     with pytest.raises(Conflict, match="sent with another message"):
         post(harness, "again", one)
     with pytest.raises(Conflict, match="only with its message"):
-        harness.do(attachments.withdraw, ADA, CHANNEL, one)
+        harness.do(attachments.discard_upload, ADA, CHANNEL, one)
 
 
 def test_only_whole_uploads_of_ones_own_in_this_channel_can_be_sent_and_a_refusal_loses_none(harness):
@@ -80,7 +80,7 @@ def test_the_sweep_frees_what_was_discarded_or_never_sent_a_little_at_a_time(har
 
 def test_the_id_of_a_swept_file_is_never_used_again(harness):
     harness.open("a")
-    harness.do(attachments.withdraw, ADA, CHANNEL, first := upload(harness))
+    harness.do(attachments.discard_upload, ADA, CHANNEL, first := upload(harness))
     while harness.do(attachments.sweep):
         pass
     assert upload(harness) > first

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from orchestra.actions.hosts import connections
 from orchestra.actions.hosts.connections import HostConnectionId
 from orchestra.actions.people import accounts
-from orchestra.core.notify_chunks import PIECE_CHARS, ChunkJoiner, pieces_of
+from orchestra.core.notify_chunks import PIECE_CHARS, ChunkJoiner, split_into_chunks
 from orchestra.core.secrets.secret_masking import InstallationMasks
 from orchestra.live.drafts import Drafts, ReplyDraft
 from orchestra.orchestrator.cluster.forwarding import Forwarding
@@ -26,7 +26,7 @@ from orchestra.protocol.turns import VERSION
 from orchestra.queries.access import digest
 from orchestra.store.tables.directory import Host, Token
 from support.action_harness import HOST
-from support.installation import PATIENCE_S
+from support.installation import TIMEOUT_S
 
 HERE, THERE = 1, 2
 DRAFT = ReplyDraft(channel_id=1, turn=1, attempt=1, generation=1, agent="a", lane="front")
@@ -76,14 +76,14 @@ def test_a_host_on_another_node_is_that_nodes_to_watch_even_while_it_drains(harn
     assert [after(15), after(1)] == ["active", "queued"]
 
 
-@pytest.mark.parametrize(("stuck", "patience_s"), [(set(), 15), ({THERE}, 45)])
+@pytest.mark.parametrize(("stuck", "timeout_s"), [(set(), 15), ({THERE}, 45)])
 def test_the_host_of_a_dead_node_has_one_timeout_to_move_and_of_a_frozen_node_three(
-    harness, node, after, stuck, patience_s
+    harness, node, after, stuck, timeout_s
 ):
     node.present, node.stuck = {HERE}, stuck
     assert after(0) == "active"
     assert not harness.rows(Host, connected=True)
-    assert [after(patience_s - 1), after(2)] == ["active", "queued"]
+    assert [after(timeout_s - 1), after(2)] == ["active", "queued"]
 
 
 def test_silence_starts_again_with_each_link(harness, after):
@@ -126,7 +126,7 @@ async def test_a_forwarded_question_fails_once_either_node_has_been_out_however_
     assert not (await asyncio.wait([asking], timeout=0.01))[0]
     node._hear(news, of)
     with pytest.raises(LinkClosed):
-        await asyncio.wait_for(asking, PATIENCE_S)
+        await asyncio.wait_for(asking, TIMEOUT_S)
 
 
 @pytest.mark.anyio
@@ -143,12 +143,12 @@ async def test_a_node_that_is_cut_off_lets_its_host_go_without_waiting_for_the_d
         welcomed.set()
 
     serving = asyncio.create_task(host_registry.serve("local", send, frames(), asyncio.Event().wait))
-    await asyncio.wait_for(welcomed.wait(), PATIENCE_S)
+    await asyncio.wait_for(welcomed.wait(), TIMEOUT_S)
     with monkeypatch.context() as patch:
         patch.setattr(harness.actions.database, "write", lambda _: Future())
         node.is_joined = False
         node._hear(LEFT, HERE)
-        await asyncio.wait_for(serving, PATIENCE_S)
+        await asyncio.wait_for(serving, TIMEOUT_S)
     assert [host.node for host in harness.rows(Host, connected=True)] == [HERE]
     node.is_joined = True
     await DeadlineWatcher(harness.actions, host_registry).tick(0)
@@ -198,7 +198,7 @@ def test_a_late_order_for_an_earlier_attempt_leaves_the_draft_of_a_later_one():
 def test_a_parcel_of_any_length_fits_notices_and_arrives_whole(lengths):
     parcels, sender = ChunkJoiner(), 2**31 - 1
     text = "".join(" x"[place % 2] * length for place, length in enumerate(lengths))
-    pieces = pieces_of(sender, text)
+    pieces = split_into_chunks(sender, text)
     # PostgreSQL would fold two that are alike into one.
     assert max(map(len, pieces)) < 8_000 and len(set(pieces)) == len(pieces)
     assert list(map(parcels.add, pieces)) == [*[None] * (len(pieces) - 1), (sender, text)]

@@ -11,7 +11,7 @@ from orchestra.actions.crew_files import apply_crew_file
 from orchestra.actions.people import admin_status
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, Forbidden, Invalid
-from orchestra.orchestrator.loops.schedules_and_webhooks import DueAutomation, look, tick
+from orchestra.orchestrator.loops.schedules_and_webhooks import DueAutomation, find_due_automation, tick
 from orchestra.queries import automation as automation_queries
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import read_crew_file
@@ -47,7 +47,7 @@ def after(harness, seconds):
 
 
 def is_at_rest(harness):
-    return harness.actions.database.read_now(look, harness.now) == DueAutomation([], [], [])
+    return harness.actions.database.read_now(find_due_automation, harness.now) == DueAutomation([], [], [])
 
 
 def view(harness, by=ADA):
@@ -85,7 +85,9 @@ def test_of_two_servers_that_race_one_runs_it(harness):
     harness.wait(9 * HOUR)
 
     async def race(*servers: Actions):
-        await asyncio.gather(*(each.do(schedules.attend, schedule.channel_id, schedule.id) for each in servers * 4))
+        await asyncio.gather(
+            *(each.do(schedules.run_schedule_if_due, schedule.channel_id, schedule.id) for each in servers * 4)
+        )
 
     with closing(Database(harness.actions.database.engine)) as database:
         asyncio.run(race(harness.actions, replace(harness.actions, database=database)))

@@ -23,7 +23,7 @@ from orchestra.queries.invariants import breaches
 from orchestra.queries.search import search
 from orchestra.schemas.search import Search
 from orchestra.store.engine import open_data
-from orchestra.store.nodes import admitted
+from orchestra.store.nodes import hold_server_locks
 from orchestra.store.tables.turns import Generation
 from orchestra.store.vault import Vault
 from support.action_harness import ADA, BOB, CHANNEL, ActionHarness
@@ -239,7 +239,7 @@ def test_a_restore_waits_for_no_server_and_no_other_user_of_the_database(home, b
     rename_ada(home, "Later")
     with (
         connected_to(home) as engine,
-        admitted(home.data, engine, Vault(KEY)),
+        hold_server_locks(home.data, engine, Vault(KEY)),
         pytest.raises(Refusal, match="stop it first"),
     ):
         restore(home, backup)

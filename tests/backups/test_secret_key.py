@@ -12,7 +12,7 @@ from orchestra.backups.keys import reset_key
 from orchestra.backups.restore import restore
 from orchestra.backups.to_postgres import copy_to_postgres
 from orchestra.core.errors import Refusal
-from orchestra.store.nodes import admitted
+from orchestra.store.nodes import hold_server_locks
 from orchestra.store.secret_key import credentials_in
 from orchestra.store.vault import Vault
 from support.released import KEY, connected_to, lost_rows, rows_of
@@ -74,7 +74,7 @@ def test_a_key_that_encrypted_nothing_is_made_again(place):
 @pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
 def test_a_command_needs_the_running_servers_key_before_anything_is_encrypted(place, kind):
     start(server := with_variable(command := place("new", kind), KEY))
-    with connected_to(server) as engine, admitted(server.data, engine, Vault(KEY)):
+    with connected_to(server) as engine, hold_server_locks(server.data, engine, Vault(KEY)):
         with pytest.raises(Refusal, match="has a different secret key"):
             start(command)
         assert start(server) == KEY

@@ -11,7 +11,7 @@ from orchestra.core.errors import Refusal
 from orchestra.queries.search import search
 from orchestra.schemas.search import Search
 from orchestra.store.engine import open_data
-from orchestra.store.nodes import admitted
+from orchestra.store.nodes import hold_server_locks
 from orchestra.store.vault import Vault
 from support.action_harness import ADA, BOB, CHANNEL, ActionHarness
 from support.released import KEY, connected_to, rows_of
@@ -57,7 +57,11 @@ def test_it_needs_both_databases_and_no_server(home, moved):
         copy_to_postgres(moved.model_copy(update={"data": home.data / "typo"}))
     elsewhere = home.data / "elsewhere"
     for serving, data, fault in ((home, home.data, "on the data folder"), (moved, elsewhere, "stop every node")):
-        with connected_to(serving) as engine, admitted(data, engine, Vault(KEY)), pytest.raises(Refusal, match=fault):
+        with (
+            connected_to(serving) as engine,
+            hold_server_locks(data, engine, Vault(KEY)),
+            pytest.raises(Refusal, match=fault),
+        ):
             copy_to_postgres(moved)
 
 

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from support.fakes.provider_endpoint import Status
 from support.fakes.provider_formats import chat
-from support.installation import PATIENCE_S
+from support.installation import TIMEOUT_S
 
 ENDLESS = {"text": "**Counting** " + " ".join(f"n{number}" for number in range(2000)), "wait_s": 100}
 
@@ -140,7 +140,7 @@ def test_hostile_text_stays_text_everywhere(site, join, model_endpoint):
 def test_a_retry_is_shown_with_its_cause_until_the_reply_comes(site, join, model_endpoint):
     flo, seen = join("flo"), threading.Event()
     model_endpoint.will(
-        Status(429, {"error": {"message": "Slow down"}}), lambda _: seen.wait(PATIENCE_S) and chat("At last.")
+        Status(429, {"error": {"message": "Slow down"}}), lambda _: seen.wait(TIMEOUT_S) and chat("At last.")
     )
     runner = {"kind": "model", "model": "openai-compatible:m", "base_url": model_endpoint.url}
     site.admin.post("/agents", handle="busy", runner=runner)

@@ -16,8 +16,8 @@ def test_an_admin_reads_the_spending_sets_a_budget_and_exports_a_channel(site, j
     site.admin.channel("launch", [], budget_usd=1.6)
     site.admin.say("launch", "for the record")
     with closing((actions := site._actions()).database):
-        actions.do_outside(spend, "launch", "priced", input_tokens=1000, cost_usd=1.5)
-        actions.do_outside(spend, "launch", "local", input_tokens=200, unpriced=1)
+        actions.run_from_command(spend, "launch", "priced", input_tokens=1000, cost_usd=1.5)
+        actions.run_from_command(spend, "launch", "local", input_tokens=200, unpriced=1)
     ada = join("ada", admin=True)
     page = ada.page
     ada.open("/spending")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.core.approvals.policy import Action, Policy, parts_of, rule_on
+from orchestra.core.approvals.policy import Action, Policy, grantable_parts, rule_on
 
 ALLOW = ["git status", "git log *", "npm test*", "echo *", "cat *", "cd *"]
 FRAMES = [
@@ -71,7 +71,7 @@ def test_deny_leaves_alone_what_only_looks_like_it(command):
 
 
 def test_a_grant_is_for_exact_commands_and_adds_to_allow():
-    grants = parts_of(Action("execute", "shell", "make 'a b' && ls *"))
+    grants = grantable_parts(Action("execute", "shell", "make 'a b' && ls *"))
     assert basis("git status; make 'a b'", grants=grants, allow=ALLOW) == "grant"
     assert [basis(command, grants=grants) for command in ("make a b", "ls -R /", "make")] == [None] * 3
 
@@ -89,19 +89,19 @@ def test_a_grant_is_for_exact_commands_and_adds_to_allow():
     ],
 )
 def test_a_grant_covers_quotes_redirections_and_pipes_as_they_were(granted, other):
-    grants = parts_of(Action("execute", "shell", granted))
+    grants = grantable_parts(Action("execute", "shell", granted))
     assert [basis(command, grants=grants, allow=ALLOW) for command in (granted, other)] == ["grant", None]
 
 
 def test_hints_can_deny_a_request_but_never_allow_one():
     request = Action("other", "", "Run it", hints=["git push"])
     assert rule_on(request, Policy(deny=["git push *"], is_auto=True)).basis == "deny"
-    assert (rule_on(request, Policy(allow=["*"])), parts_of(request)) == (None, [])
+    assert (rule_on(request, Policy(allow=["*"])), grantable_parts(request)) == (None, [])
 
 
 def test_an_edit_outside_the_workspace_is_never_remembered_or_matched_as_a_command():
     edit = Action("edit", "Edit", "git status")
-    assert (parts_of(edit), rule_on(edit, Policy(allow=["*"]))) == ([], None)
+    assert (grantable_parts(edit), rule_on(edit, Policy(allow=["*"]))) == ([], None)
 
 
 @given(

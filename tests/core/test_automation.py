@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from orchestra.core.automation import retry_wait
 from orchestra.core.errors import Invalid
 from orchestra.core.webhooks.bodies import text_of
-from orchestra.schemas.cron import check_cron, check_time_zone, in_words, runs_after
+from orchestra.schemas.cron import check_cron, check_time_zone, describe_cron, runs_after
 from orchestra.text.webhook_requests import WebhookEvent, body_of, signed_headers
 
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"
@@ -60,7 +60,7 @@ def test_whatever_cron_is_accepted_has_words_and_a_next_run(time, day, month, we
     except ValueError as error:
         assert "bad" in str(error) or "never" in str(error)
     else:
-        assert in_words(cron)
+        assert describe_cron(cron)
         assert next(runs_after(cron, "UTC", NOW)) > NOW
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra.core.messages.routing import Participants, ReplyPath, Wake, route_message, route_reply
-from orchestra.core.turns.input_queue import CreateTurn, JoinTurn, UnstartedTurn, place
+from orchestra.core.turns.input_queue import CreateTurn, JoinTurn, UnstartedTurn, choose_turn_for_input
 
 OPEN = Participants(agents=("a", "b", "c"), humans=("ada", "bob"))
 SECRETARY = replace(OPEN, secretary="b")
@@ -97,4 +97,4 @@ def waiting(held=False, askers=(), chain=1, human_woken=False):
     ],
 )
 def test_an_input_shares_a_turn_or_gets_its_own(kind, chain, allowance, turn, placement):
-    assert place(Wake("a", kind, ReplyPath(("ada",))), chain, allowance, [turn]) == placement
+    assert choose_turn_for_input(Wake("a", kind, ReplyPath(("ada",))), chain, allowance, [turn]) == placement

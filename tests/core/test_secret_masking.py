@@ -11,9 +11,9 @@ MASKS = InstallationMasks([KEY])
 @given(st.lists(st.sampled_from([KEY, TOKEN, " ", "sk-", "orc_ ", "\n"]), max_size=6).map("".join))
 def test_wherever_a_stream_is_cut_no_more_than_a_secrets_first_letters_show(text):
     for end in range(len(text) + 1):
-        shown = MASKS.growing(text[:end])
+        shown = MASKS.mask_streaming(text[:end])
         assert "sk-d" not in shown
-        assert "Z" not in shown + MASKS.broken_off(text[:end])
+        assert "Z" not in shown + MASKS.mask_truncated_end(text[:end])
 
 
 def test_every_text_of_a_report_is_masked_and_signed_reasoning_is_kept_whole_or_not_at_all():

@@ -9,10 +9,10 @@ from orchestra.core.turns.states import (
     IllegalTransition,
     State,
     Trigger,
-    after,
+    classify_reply,
     could_become_pass,
     is_pass,
-    judge,
+    next_turn_state,
 )
 
 FIRST_STATES = st.sampled_from([State.HELD, State.QUEUED])
@@ -24,7 +24,7 @@ def life(state, triggers):
     moves = []
     for trigger in triggers:
         with suppress(IllegalTransition):
-            state = after(state, trigger)
+            state = next_turn_state(state, trigger)
             moves.append((trigger, state))
     return moves
 
@@ -84,5 +84,5 @@ def test_no_beginning_of_a_pass_is_streamed(before, behind):
     ],
 )
 def test_a_reply_decides_how_its_turn_ends(reply, called_a_tool, ending):
-    trigger, cause = judge(reply, called_a_tool=called_a_tool)
+    trigger, cause = classify_reply(reply, called_a_tool=called_a_tool)
     assert (trigger, cause is not None) == (ending, ending is Trigger.FAIL)

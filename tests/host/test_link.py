@@ -164,7 +164,7 @@ async def test_a_supervised_host_follows_its_server_to_a_new_port(tmp_path):
 
 
 async def test_only_a_supervised_host_gives_up_on_its_server(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(program, "SUPERVISED_PATIENCE_S", 0.1)
+    monkeypatch.setattr(program, "SUPERVISED_TIMEOUT_S", 0.1)
     server.token = "another"
     async with hosting(tmp_path, server.url) as remote, hosting(tmp_path, server.url, supervised=True) as supervised:
         await until(supervised.done)

@@ -77,12 +77,12 @@ def test_what_is_shown_of_growing_text_is_never_taken_back(text):
     masker = SecretMasker([KEY])
     whole = masker.whole(text)
     assert KEY not in whole
-    assert all(whole.startswith(masker.growing(text[:end])) for end in range(len(text) + 1))
+    assert all(whole.startswith(masker.mask_streaming(text[:end])) for end in range(len(text) + 1))
 
 
 def test_text_that_broke_off_inside_a_key_is_masked():
-    assert SecretMasker([KEY]).broken_off(f"it is {KEY[:-1]}") == "it is [redacted]"
-    assert SecretMasker([KEY]).broken_off("two cats") == "two cats"
+    assert SecretMasker([KEY]).mask_truncated_end(f"it is {KEY[:-1]}") == "it is [redacted]"
+    assert SecretMasker([KEY]).mask_truncated_end("two cats") == "two cats"
 
 
 def test_a_stand_in_key_does_not_mangle_words():

@@ -138,7 +138,7 @@ def test_an_install_with_no_pins_does_the_main_job(clone, tmp_path, source, mode
 def test_the_run_script_serves_a_fresh_clone_and_installs_only_once(clone, tmp_path, model_endpoint, pip_variables):
     script = [clone / "scripts/run"]
     with closing(Installation(tmp_path, [clone / ".venv/bin/orchestra"])) as orchestra:
-        orchestra.start(through=script, patience_s=INSTALL_S, PYTHON=os.path.realpath(sys.executable), **pip_variables)
+        orchestra.start(through=script, timeout_s=INSTALL_S, PYTHON=os.path.realpath(sys.executable), **pip_variables)
         assert "Installing" in orchestra.log
         do_the_main_job(orchestra, model_endpoint)
         assert "Installing" not in orchestra.start(through=script).log

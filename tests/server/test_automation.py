@@ -67,7 +67,7 @@ def test_what_fell_due_while_the_server_was_down_happens_once_when_it_is_back(te
         assert ada.post("/channels/room/outgoing-webhooks/out/test")["result"] == "410 Gone"
         orchestra.stop(signal.SIGKILL)
         with closing((actions := Actions.open(Settings(data=orchestra.data, database_url=None))).database):
-            actions.do_outside(make_overdue)
+            actions.run_from_command(make_overdue)
         orchestra.start()
         [mention] = eventually(lambda: receiver.payloads[1:])
     assert mention["data"]["url"].startswith(f"{orchestra.url}/channels/room?at=")

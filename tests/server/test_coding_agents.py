@@ -15,7 +15,7 @@ from support.agent_session import require_sandbox
 from support.coding_link import processes_with
 from support.fakes import fake_agent
 from support.fakes.fake_agent import do
-from support.installation import PATIENCE_S, Installation, eventually
+from support.installation import TIMEOUT_S, Installation, eventually
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +130,7 @@ def test_the_sign_in_that_a_note_asks_for_runs_on_the_terminal_and_lasts(shared,
     with os.fdopen(keyboard, "wb", buffering=0) as typing, os.fdopen(terminal):
         typing.write(b"the-code\n")
         command = [*shared.program, "login", "@Locked"]
-        done = subprocess.run(command, env=shared.environment, stdin=terminal, capture_output=True, timeout=PATIENCE_S)
+        done = subprocess.run(command, env=shared.environment, stdin=terminal, capture_output=True, timeout=TIMEOUT_S)
     assert (done.returncode, b"'cli', 'login'], on a terminal" in done.stdout) == (0, True)
     assert (homes.home_of(shared.data, "locked") / "signed-in").read_text() == "the-code\n"
     ada.say("locked", do(["say", "In."]))

@@ -13,7 +13,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocketDisconnect
 
 from orchestra.api.connections import protocols
-from support.installation import PATIENCE_S
+from support.installation import TIMEOUT_S
 from support.raw_client import UPGRADE, frame_header, head, narrow_connection, read_until
 
 pytestmark = pytest.mark.anyio
@@ -71,7 +71,7 @@ async def serving(*bounds, feed=feed):
 
 
 async def until(condition):
-    async with asyncio.timeout(PATIENCE_S):
+    async with asyncio.timeout(TIMEOUT_S):
         while not condition():  # noqa: ASYNC110
             await asyncio.sleep(0.01)
 
@@ -135,6 +135,6 @@ async def test_a_socket_that_a_shutdown_ends_before_it_is_accepted_is_only_a_dis
         except Exception as error:
             ending.set_result(error)
 
-    async with serving(PATIENCE_S, feed=tardy) as (send, state):
+    async with serving(TIMEOUT_S, feed=tardy) as (send, state):
         send(head("GET /feed", UPGRADE))
-        assert isinstance(await asyncio.wait_for(ending, PATIENCE_S), WebSocketDisconnect)
+        assert isinstance(await asyncio.wait_for(ending, TIMEOUT_S), WebSocketDisconnect)

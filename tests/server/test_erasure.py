@@ -38,7 +38,7 @@ def test_a_host_forgets_what_is_redacted_and_a_deletion_finishes_after_a_restart
 
     served.stop()
     with closing((actions := served._actions()).database):
-        actions.do_outside(delete_channel, OPERATOR, "room")
+        actions.run_from_command(delete_channel, OPERATOR, "room")
         served.start()
         ada.channel("room", ["a"])
         ada.say("room", "A new start.")

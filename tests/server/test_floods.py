@@ -18,7 +18,7 @@ from orchestra.schemas.views import Page
 from orchestra.settings import Settings
 from orchestra.store.tables.messages import Message
 from support.action_harness import CHANNEL
-from support.installation import PATIENCE_S
+from support.installation import TIMEOUT_S
 
 pytestmark = pytest.mark.anyio
 ON_SQLITE = pytest.mark.parametrize("new_settings", ["sqlite"], indirect=True)
@@ -51,7 +51,7 @@ def arrived(monkeypatch):
     )
 
     async def arrived(work, number):
-        async with asyncio.timeout(PATIENCE_S):
+        async with asyncio.timeout(TIMEOUT_S):
             while counts[work] < number:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
 
@@ -68,7 +68,7 @@ def gate():
 async def test_a_flood_of_searches_is_refused_past_its_share_and_holds_up_no_other_read_and_no_stop(
     send, arrived, gate, monkeypatch
 ):
-    monkeypatch.setattr(search, "search", lambda *_: gate.wait(PATIENCE_S) and Page(items=[], next=None))
+    monkeypatch.setattr(search, "search", lambda *_: gate.wait(TIMEOUT_S) and Page(items=[], next=None))
     flood = [send("bob", "GET", "/api/v1/search?q=a") for _ in range(MOST)]
     await arrived("reading", MOST)
     for path in ("/api/v1/me", "/inbox"):
@@ -88,7 +88,7 @@ async def test_a_flood_of_searches_is_refused_past_its_share_and_holds_up_no_oth
 async def test_a_message_and_a_stop_overtake_a_flood_of_messages_and_none_is_lost(
     send, harness, arrived, gate, text, work
 ):
-    harness.actions.database.write(lambda _: gate.wait(PATIENCE_S))
+    harness.actions.database.write(lambda _: gate.wait(TIMEOUT_S))
     requests = [send("bob", "POST", f"{ROOM}/messages", text=text) for _ in range(MOST)]
     await arrived(work, MOST)
     requests += [send("ada", "POST", f"{ROOM}/messages", text="Mine."), send("bob", "POST", f"{ROOM}/stop")]

@@ -31,7 +31,7 @@ from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.turns import Generation, Turn
 from support.action_harness import ADA, CHANNEL, HOST
 from support.fuzzing.link_fuzzing import JSON, LONG, METHODS, REAL, params_of
-from support.installation import PATIENCE_S
+from support.installation import TIMEOUT_S
 from support.samples.full_channel import BACKSTAGE, FRONT, fill
 
 # These may rightly never be answered.
@@ -52,11 +52,11 @@ class Host:
         self._serving = self._portal.start_task_soon(http.app, scope, self._to_server.get, self._take)
         self._serving.add_done_callback(lambda done: self._from_server.put({"type": done.exception()}))
         self._put(type="websocket.connect")
-        assert self._from_server.get(timeout=PATIENCE_S)["type"] == "websocket.accept"
+        assert self._from_server.get(timeout=TIMEOUT_S)["type"] == "websocket.accept"
 
     def close(self):
         self._put(type="websocket.disconnect", code=1000)
-        self._serving.result(PATIENCE_S)
+        self._serving.result(TIMEOUT_S)
 
     def send(self, frame):
         self._put(type="websocket.receive", **{"bytes" if isinstance(frame, bytes) else "text": frame})
@@ -75,7 +75,7 @@ class Host:
             return self.ask("rpc.discover")
         self.send(json.dumps(frame | {"id": f"#{number}"}))
         while not self.heard or self.heard[-1].get("id") != f"#{number}":
-            self.heard.append(json.loads(self._from_server.get(timeout=PATIENCE_S)["text"]))
+            self.heard.append(json.loads(self._from_server.get(timeout=TIMEOUT_S)["text"]))
             assert self.heard[-1].get("error", {}).get("code") != rpc.INTERNAL_ERROR
         return self.heard[-1]
 

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from orchestra.cli.logs import RedactingFormatter
 from support.fakes.manual_host import PATIENT, manual_host
 from support.fakes.provider_endpoint import Status
-from support.installation import PATIENCE_S, Installation, eventually
+from support.installation import TIMEOUT_S, Installation, eventually
 
 TEXT = "ZEBRA"
 EVERYTHING = {"ORCHESTRA_LOG_FORMAT": "JSON", "ORCHESTRA_LOG_LEVEL": "debug"}
@@ -80,9 +80,9 @@ def test_a_server_and_its_host_log_json_that_holds_no_text_and_no_secret(tmp_pat
             host.request("goodbye")
 
         hook = ada.post("/channels/room/incoming-webhooks", name="ci")
-        with closing(sqlite3.connect(site.data / "orchestra.db", timeout=PATIENCE_S)) as database:
+        with closing(sqlite3.connect(site.data / "orchestra.db", timeout=TIMEOUT_S)) as database:
             database.execute(TRIGGER)
-        with httpx2.Client(base_url=site.url, timeout=PATIENCE_S, trust_env=False) as stranger:
+        with httpx2.Client(base_url=site.url, timeout=TIMEOUT_S, trust_env=False) as stranger:
             assert stranger.post(hook["url"], content=TEXT).status_code == 500
             assert stranger.get(site.links["ada"]).status_code == 200
             for path in (f"/{TEXT}", f"/setup/{TEXT}", f"/sign-in/oidc/callback?code={TEXT}"):
@@ -90,7 +90,7 @@ def test_a_server_and_its_host_log_json_that_holds_no_text_and_no_secret(tmp_pat
             stranger.post("/sign-in", data={"handle": TEXT, "password": TEXT})
         ada.get("/search", q=TEXT)
         assert ada.http.post("/agents", json={"handle": TEXT * 9, TEXT: TEXT}).status_code == 422
-        with socket.create_connection(("127.0.0.1", urlsplit(site.url).port), PATIENCE_S) as garbled:
+        with socket.create_connection(("127.0.0.1", urlsplit(site.url).port), TIMEOUT_S) as garbled:
             garbled.sendall(f"{TEXT} {TEXT}\r\n\r\n".encode())
             garbled.recv(100)
         eventually(lambda: "orchestra_logged_errors_total 1.0" in ada.http.get(f"{site.url}/metrics").text)

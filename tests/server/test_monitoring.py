@@ -11,7 +11,7 @@ from orchestra.core.turns.states import State
 from orchestra.queries.turns.workload import workload
 from orchestra.settings import Settings
 from support.fakes.manual_host import PATIENT, manual_host
-from support.installation import PATIENCE_S, Installation, eventually
+from support.installation import TIMEOUT_S, Installation, eventually
 
 TOKEN = "a-token-for-metrics"
 
@@ -20,7 +20,7 @@ TOKEN = "a-token-for-metrics"
 def site(tmp_path_factory):
     with closing(Installation(tmp_path_factory.mktemp("site"), ORCHESTRA_METRICS_TOKEN=TOKEN, **PATIENT)) as site:
         site.ada = site.start("--no-host").human("ada", admin=True)
-        with httpx2.Client(base_url=site.url, timeout=PATIENCE_S, trust_env=False) as site.http:
+        with httpx2.Client(base_url=site.url, timeout=TIMEOUT_S, trust_env=False) as site.http:
             yield site
         assert "Traceback" not in site.log
 

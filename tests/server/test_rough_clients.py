@@ -38,8 +38,8 @@ class Rough:
         self._team, self._stack, self.api = team, stack, team.human(handle)
         team.ada.patch("/channels/room", members=[handle])
         with closing((actions := team._actions()).database):
-            self.host_token = actions.do_outside(accounts.create_host_token, handle)
-            self._cookie = {"Cookie": f"{SESSION_COOKIE}={actions.do_outside(accounts.issue, 'session', handle)}"}
+            self.host_token = actions.run_from_command(accounts.create_host_token, handle)
+            self._cookie = {"Cookie": f"{SESSION_COOKIE}={actions.run_from_command(accounts.issue, 'session', handle)}"}
         page = httpx2.get(f"{team.url}/channels/room", headers=self._cookie, trust_env=False).text
         position = dict(re.findall(r'data-(cursor|layout)="([\w-]+)"', page))
         self._tab = "/ui/live?assets={}&channel=room&cursor={cursor}&layout={layout}".format(

@@ -10,7 +10,7 @@ import pytest
 
 from support.agent_session import require_sandbox
 from support.fakes.provider_formats import anthropic
-from support.installation import PATIENCE_S, eventually
+from support.installation import TIMEOUT_S, eventually
 
 ROOT = Path(__file__).parents[2]
 SHOWN_URL = "http://127.0.0.1:8420"
@@ -45,7 +45,7 @@ class Reader:
             )
 
     def run_commands(self):
-        assert self.start_commands().wait(PATIENCE_S) == 0, self.terminal
+        assert self.start_commands().wait(TIMEOUT_S) == 0, self.terminal
         return self.terminal
 
     @property
@@ -93,7 +93,7 @@ def test_the_tutorial_leads_to_a_working_crew_with_the_output_that_it_shows(read
     [card] = eventually(lambda: ada.items("/channels/office/approvals"))
     assert eventually(lambda: reader.terminal) == before_approval
     ada.post(f"/approvals/{card['id']}", decision="accept")
-    assert sending.wait(PATIENCE_S) == 0
+    assert sending.wait(TIMEOUT_S) == 0
     assert reader.terminal == before_approval + reader.take_block("text")
     assert (installation.data / "workspaces/office/note.txt").read_text() == "Version 2 is out.\n"
 

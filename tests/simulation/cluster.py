@@ -32,18 +32,18 @@ class Cluster:
 
 
 class Presence:
-    def __init__(self, node, patience_s, hear):
+    def __init__(self, node, timeout_s, hear):
         self.node, self.process, self.lost = node, current_process(), asyncio.Event()
         self._cluster = cluster = self.process.world.cluster
-        self._patience_s, self._hear = patience_s, hear
+        self._timeout_s, self._hear = timeout_s, hear
         self._last_arrival = 0
-        self._expiry = cluster.loop.call_later(patience_s, self.end, context=contextvars.Context())
+        self._expiry = cluster.loop.call_later(timeout_s, self.end, context=contextvars.Context())
         cluster.sessions[node] = self
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, engine, node, key_mark, patience_s, hear):
-        presence = cls(node, patience_s, hear)
+    async def open(cls, engine, node, key_mark, timeout_s, hear):
+        presence = cls(node, timeout_s, hear)
         try:
             yield presence
         finally:
@@ -53,7 +53,7 @@ class Presence:
         cluster = self._cluster
         self._require_session()
         self._expiry.cancel()
-        self._expiry = cluster.loop.call_later(self._patience_s, self.end, context=contextvars.Context())
+        self._expiry = cluster.loop.call_later(self._timeout_s, self.end, context=contextvars.Context())
         cluster.leader = cluster.leader or self
         stuck = {node for node, process in cluster.dropped.items() if process.is_alive} - cluster.sessions.keys()
         return await self._answer(NodeList(cluster.leader is self, frozenset(cluster.sessions), frozenset(stuck)))
@@ -63,7 +63,7 @@ class Presence:
         self._cluster.notify(notices)
         await self._answer(None)
 
-    async def ticket(self):
+    async def next_link_number(self):
         self._require_session()
         return await self._answer(next(self._cluster.tickets))
 

@@ -95,11 +95,11 @@ class _Errors(logging.Handler):
 
 def _install(actions):
     for human in (ADMIN, OWNER, MEMBER, OUTSIDER):
-        actions.do_outside(accounts.add_human, OPERATOR, HumanSpec(handle=human.handle, admin=human.admin))
+        actions.run_from_command(accounts.add_human, OPERATOR, HumanSpec(handle=human.handle, admin=human.admin))
     for handle in AGENTS:
         approvals = "ask" if handle == AGENTS[-1] else "auto"
         spec = AgentSpec(handle=handle, runner=_RUNNER, permissions=["shell", "tasks.close"], approvals=approvals)
-        actions.do_outside(create_agent, ADMIN, spec)
+        actions.run_from_command(create_agent, ADMIN, spec)
 
 
 def _seams(loop, seed):

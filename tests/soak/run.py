@@ -22,7 +22,7 @@ from soak.faults import Faults
 from soak.gauges import Gauges
 from soak.model import RUNS, Model
 
-PATIENCE_S = 90
+TIMEOUT_S = 90
 _CHECK_EVERY = 25
 _STREAMED = ("relay", "office", "stops")
 
@@ -187,10 +187,10 @@ class Soak:
         waited = asyncio.ensure_future(work)
         while not waited.done():
             watched = [waited, *(task for task in self._tasks if not task.done())]
-            done, _ = await asyncio.wait(watched, timeout=PATIENCE_S, return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait(watched, timeout=TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED)
             if not done:
                 waited.cancel()
-                raise Stuck(f"{what} took more than {PATIENCE_S} s")
+                raise Stuck(f"{what} took more than {TIMEOUT_S} s")
             for task in [*done, *(task for task in self._tasks if task.done())]:
                 task.result()
 

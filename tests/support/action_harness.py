@@ -73,7 +73,7 @@ class ActionHarness:
         self._on_admin_read = AdminReadRecorder(lambda: self.now)
 
     def do(self, action, *args, **kwargs):
-        return self.actions.do_outside(action, *args, **kwargs)
+        return self.actions.run_from_command(action, *args, **kwargs)
 
     def read(self, query, *args, by=ADA):
         return self.actions.database.read_now(lambda db: query(db, channel_access(db, by, CHANNEL), *args))

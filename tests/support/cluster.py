@@ -34,7 +34,7 @@ class Cluster:
 
     def add_host(self, name, url=None):
         """A real host, which dials the balancer unless told otherwise. Returns its process."""
-        token = self.actions.do_outside(accounts.create_host_token, name)
+        token = self.actions.run_from_command(accounts.create_host_token, name)
         machine = self.machine()
         machine.environment = {name: machine.environment[name] for name in ("HOME", "PATH", "ORCHESTRA_DATA")}
         return machine.fork("host", "--server", url or self.url, ORCHESTRA_HOST_TOKEN=token)

@@ -4,7 +4,7 @@ import socket
 from base64 import b64encode
 from contextlib import suppress
 
-from support.installation import PATIENCE_S
+from support.installation import TIMEOUT_S
 
 UPGRADE = {
     "Connection": "Upgrade",
@@ -19,7 +19,7 @@ def narrow_connection(port):
     client = socket.socket()
     client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1024)
-    client.settimeout(PATIENCE_S)
+    client.settimeout(TIMEOUT_S)
     client.connect(("127.0.0.1", port))
     return client
 

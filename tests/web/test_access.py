@@ -4,7 +4,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from support.fakes.manual_host import manual_host
-from support.installation import PATIENCE_S
+from support.installation import TIMEOUT_S
 
 
 def write(visitor, method, path, **body):
@@ -19,7 +19,7 @@ def room_for(site, fresh, human):
 def is_refused(socket):
     with pytest.raises(ConnectionClosed) as closed:
         while True:
-            socket.recv(PATIENCE_S)
+            socket.recv(TIMEOUT_S)
     return closed.value.rcvd.code == 4403
 
 
@@ -47,7 +47,7 @@ def test_revoking_one_token_or_session_ends_its_connections_and_no_others(site, 
         assert ": still here" not in list(lines)
     assert script.get("/me").status_code == 401
     with laptop.follow(room) as socket:
-        socket.recv(PATIENCE_S)
+        socket.recv(TIMEOUT_S)
         write(human, "DELETE", f"/tokens/{listed.json()['items'][1]['id']}")
         assert is_refused(socket)
     assert human.is_signed_in
@@ -72,7 +72,7 @@ def test_disabling_someone_shuts_every_door_and_enabling_opens_only_the_password
     script = site.client(write(human, "POST", "/tokens").json()["token"]).http
     link = site.admin.post(f"{person}/link")["link"]
     with human.follow(room) as socket:
-        socket.recv(PATIENCE_S)
+        socket.recv(TIMEOUT_S)
         assert site.admin.post(f"{person}/disable")["disabled"]
         assert is_refused(socket)
     assert "has been disabled" in human.sign_in(human.handle).text

@@ -18,7 +18,7 @@ from websockets.exceptions import InvalidStatus
 
 from orchestra.core import limits
 from orchestra.core.people import passwords
-from support.installation import PATIENCE_S, Installation, eventually
+from support.installation import TIMEOUT_S, Installation, eventually
 
 NGINX = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
 SHIPPED = Path(__file__).parents[2] / "deploy/nginx.conf"
@@ -81,7 +81,7 @@ def browser(site):
 
         def browser(address="127.0.0.1", **headers):
             transport = httpx2.HTTPTransport(verify=site.tls, local_address=address)
-            options = {"base_url": site.public, "headers": headers, "timeout": PATIENCE_S, "trust_env": False}
+            options = {"base_url": site.public, "headers": headers, "timeout": TIMEOUT_S, "trust_env": False}
             return stack.enter_context(httpx2.Client(transport=transport, **options))
 
         yield browser
@@ -109,7 +109,7 @@ def test_someone_signs_in_from_their_own_address_and_only_their_own_page_gets_a_
     async def listen(origin):
         async with connect(url, origin=origin, additional_headers=cookie, ssl=site.tls, proxy=None) as tab:
             site.ada.say("tabs", "Through the proxy")
-            while "Through the proxy" not in await asyncio.wait_for(tab.recv(), PATIENCE_S):
+            while "Through the proxy" not in await asyncio.wait_for(tab.recv(), TIMEOUT_S):
                 pass
 
     with pytest.raises(InvalidStatus, match="403"):

@@ -17,7 +17,7 @@ from support.samples.images import image, opened
 
 
 def scaled(data):
-    return images.picture_of(BytesIO(data), images.image_type(data))
+    return images.scale_image(BytesIO(data), images.image_type(data))
 
 
 @pytest.mark.parametrize(

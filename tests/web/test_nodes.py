@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed
 from orchestra.core.errors import Refusal
 from orchestra.core.people.passwords import PER_HANDLE
 from orchestra.core.types import MASK
-from orchestra.store.engine import no_server
+from orchestra.store.engine import lock_out_servers
 from orchestra.store.nodes import EVERYONE
 from orchestra.store.tables.automation import Delivery, Schedule
 from orchestra.store.tables.directory import Host
@@ -20,7 +20,7 @@ from orchestra.store.tables.erasure import Erasure
 from support.cluster import SECRET_KEY, Cluster
 from support.fakes.manual_host import PATIENT, manual_host
 from support.fakes.webhook_receiver import Receiver
-from support.installation import PATIENCE_S, eventually
+from support.installation import TIMEOUT_S, eventually
 
 MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key-of-the-test"}
 
@@ -131,7 +131,7 @@ def test_a_redaction_reaches_the_database_and_a_host_on_either_node(cluster, nam
         host.turn(name).reply("Noted.")
         redacted = threads.submit(far.admin.post, f"/channels/{name}/messages/{message['id']}/redact")
         host.answer("channel.forget")
-        redacted.result(PATIENCE_S)
+        redacted.result(TIMEOUT_S)
         eventually(lambda: not cluster.rows(Erasure))
     assert "regret" not in json.dumps(near.admin.transcript(name))
 
@@ -145,7 +145,7 @@ def test_a_schedule_and_its_webhook_fire_once(cluster, name):
     with closing(Receiver()) as receiver, manual_host(second, name) as host:
         second.admin.post(f"/channels/{name}/outgoing-webhooks", name="out", url=receiver.url)
         second.admin.post(f"/channels/{name}/schedules", name="yearly", cron="@yearly", prompt="Report.")
-        cluster.actions.do_outside(make_due)
+        cluster.actions.run_from_command(make_due)
         host.turn(name).reply("@you, done.")
         eventually(lambda: cluster.rows(Delivery, state="delivered"))
         assert (len(receiver.requests), [each.attempts for each in cluster.rows(Delivery)]) == (1, [1])
@@ -173,7 +173,7 @@ def test_wrong_passwords_on_one_node_count_on_the_other(cluster, name, access):
 
 
 def test_a_restore_is_kept_off_a_database_that_has_nodes(cluster, tmp_path):
-    with pytest.raises(Refusal, match="stop every node"), no_server(tmp_path, cluster.actions.database.engine):
+    with pytest.raises(Refusal, match="stop every node"), lock_out_servers(tmp_path, cluster.actions.database.engine):
         pass
 
 

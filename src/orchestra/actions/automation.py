@@ -25,7 +25,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 @contextmanager
-def managed(ctx: ActionContext, caller: Caller, channel: str) -> Iterator[LockedChannel]:
+def lock_channel_for_automation(ctx: ActionContext, caller: Caller, channel: str) -> Iterator[LockedChannel]:
     """Locks a channel, and requires that the caller may manage its schedules and webhooks."""
     with lock_channel_as(ctx, caller, channel) as locked:
         require_manager(caller, locked.channel.owner, "manage its schedules and webhooks")
@@ -44,7 +44,7 @@ def add(locked: LockedChannel, caller: Caller, kind: type[A], **values: Any) -> 
     return row
 
 
-def respecified(spec: type[M], row: Automation, changes: Mapping[str, Any], **known: object) -> M:
+def changed_automation_spec(spec: type[M], row: Automation, changes: Mapping[str, Any], **known: object) -> M:
     """Returns the validated spec of a schedule or webhook with `changes` applied.
 
     A null resets a field to its default. `known` supplies the fields that are not columns of the row.
@@ -55,7 +55,7 @@ def respecified(spec: type[M], row: Automation, changes: Mapping[str, Any], **kn
     return validated(spec, merged(fields, changes) | known)
 
 
-def amend(
+def update_automation(
     locked: LockedChannel, caller: Caller, kind: type[A], row: A, values: Mapping[str, Any]
 ) -> tuple[A, set[str]]:
     """Updates a schedule or webhook, and returns the row and the names of the columns that changed.
@@ -75,7 +75,7 @@ def amend(
 
 def remove(ctx: ActionContext, caller: Caller, channel: str, kind: type[Automation], name: str) -> None:
     """Deletes a schedule or webhook, and the deliveries of an outgoing webhook."""
-    with managed(ctx, caller, channel) as locked:
+    with lock_channel_for_automation(ctx, caller, channel) as locked:
         row = named(locked.db, kind, locked.channel, name)
         if kind is OutgoingWebhook:
             locked.db.lock(kind, id=row.id)

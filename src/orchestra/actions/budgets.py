@@ -6,9 +6,9 @@ from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.spending import reconsider
+from orchestra.actions.spending import recheck_budgets
 from orchestra.core.people.permissions import Caller, require_admin
-from orchestra.queries.spending.budgets import with_its_tasks
+from orchestra.queries.spending.budgets import channel_tree_ids
 from orchestra.schemas.spending import MonthlyLimits
 from orchestra.store.tables.spending import MonthlyBudget
 from orchestra.store.tables.turns import Turn
@@ -21,7 +21,7 @@ def set_monthly_budget(ctx: ActionContext, caller: Caller, limits: MonthlyLimits
     if limits != MonthlyLimits():
         ctx.db.insert(MonthlyBudget, id=1, **dict(limits))
     audit(ctx, caller.handle, "budget.changed", **dict(limits))
-    reconsider_everywhere(ctx)
+    recheck_all_budgets(ctx)
 
 
 def channel_budget_changed(locked: LockedChannel) -> None:
@@ -29,20 +29,20 @@ def channel_budget_changed(locked: LockedChannel) -> None:
 
     The directory must be locked. Tasks have higher ids than their channel, so the locks are taken in order.
     """
-    reconsider(locked)
-    _reconsider_in(locked.ctx, with_its_tasks(locked.db, locked.id)[1:])
+    recheck_budgets(locked)
+    _reconsider_in(locked.ctx, channel_tree_ids(locked.db, locked.id)[1:])
 
 
 def detach_tasks(ctx: ActionContext, channel_id: int) -> None:
     """Makes a deleted channel's tasks stand alone, and releases the turns that its budget held in them and below."""
-    for task_id in with_its_tasks(ctx.db, channel_id)[1:]:
+    for task_id in channel_tree_ids(ctx.db, channel_id)[1:]:
         with lock_channel(ctx, task_id) as task:
             if task.channel.parent_id == channel_id and task.channel.deleted_at is None:
                 task.reload(ctx.db.update(task.channel, parent_id=None))
-            reconsider(task)
+            recheck_budgets(task)
 
 
-def reconsider_everywhere(ctx: ActionContext) -> None:
+def recheck_all_budgets(ctx: ActionContext) -> None:
     """Checks every channel's turns against its budgets, after the monthly budget changes or a month begins."""
     ctx.lock_directory()
     # Lock every channel that has work, not only those with held turns: another action may be holding one right now.
@@ -52,4 +52,4 @@ def reconsider_everywhere(ctx: ActionContext) -> None:
 def _reconsider_in(ctx: ActionContext, channel_ids: Collection[int]) -> None:
     for channel_id in sorted(channel_ids):
         with lock_channel(ctx, channel_id) as locked:
-            reconsider(locked)
+            recheck_budgets(locked)

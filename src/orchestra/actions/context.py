@@ -139,7 +139,9 @@ class Actions:
         finally:
             future.cancel()
 
-    def do_outside(self, action: Callable[Concatenate[ActionContext, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
+    def run_from_command(
+        self, action: Callable[Concatenate[ActionContext, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
         """Runs an action from outside the server, such as from the command line, and blocks until it is committed.
 
         A running server notices the commit at its next tick.

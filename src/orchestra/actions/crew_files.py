@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from orchestra.actions.agents.settings import change_agent, create_agent, require_fit
+from orchestra.actions.agents.settings import change_agent, create_agent, require_shared_workspaces
 from orchestra.actions.automation import remove
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.context import ActionContext
@@ -56,7 +56,7 @@ def plan_projects(db: Reader, vault: Vault, crew: CrewFile, *, force: bool = Fal
     """Merges the file's projects with the stored ones, so that their remotes can be checked outside a transaction."""
     plans, merger = [], Merger(db, vault, crew, force)
     for given in crew.projects:
-        with at(f"projects.{given.name}"):
+        with prefix_refusals(f"projects.{given.name}"):
             old = db.first(Project, name=given.name)
             if (merge := merger.project(given, old)) is None:
                 plans.append(ProjectPlan(given))
@@ -105,19 +105,19 @@ class _Applying:
 
     def crew(self, crew: CrewFile, projects: Sequence[ProjectPlan]) -> None:
         for plan in projects:
-            with at(f"projects.{plan.spec.name}"):
+            with prefix_refusals(f"projects.{plan.spec.name}"):
                 self.project(plan)
         for agent in crew.agents:
-            with at(f"agents.{agent.handle}"):
+            with prefix_refusals(f"agents.{agent.handle}"):
                 self.agent(agent)
         for spec in crew.channels:
-            with at(f"channels.{spec.name}"):
+            with prefix_refusals(f"channels.{spec.name}"):
                 channel = self.channel(spec)
             if channel:
                 self.schedules(channel, crew.schedules.get(spec.name, []))
         for agent in crew.agents:
-            with at(f"agents.{agent.handle}"):
-                require_fit(self._ctx, agent.handle)
+            with prefix_refusals(f"agents.{agent.handle}"):
+                require_shared_workspaces(self._ctx, agent.handle)
 
     def project(self, plan: ProjectPlan) -> None:
         if merge := self._noted("project", plan.spec.name, plan.merge):
@@ -164,7 +164,7 @@ class _Applying:
         for name in sorted({name.removeprefix(prefix) for name in recorded} - {spec.name for spec in specs}):
             self._drop_schedule(channel, name, known.get(name))
         for spec in specs:
-            with at(f"channels.{channel.name}.schedules.{spec.name}"):
+            with prefix_refusals(f"channels.{channel.name}.schedules.{spec.name}"):
                 old, name = known.get(spec.name), prefix + spec.name
                 if (merge := self._noted("schedule", name, self._merger.schedule(name, spec, old))) is None:
                     continue
@@ -224,7 +224,7 @@ def _revealed(value: Any) -> Any:
 
 
 @contextmanager
-def at(place: str) -> Iterator[None]:
+def prefix_refusals(place: str) -> Iterator[None]:
     """Prefixes any refusal raised in the block with its place in the crew file, such as `agents.grace`."""
     try:
         yield

@@ -6,8 +6,8 @@ from typing import Any
 
 from orchestra.actions import budgets, projects, schedules
 from orchestra.actions.agents.secret_values import secret_names, with_unmentioned_secrets
-from orchestra.actions.agents.settings import change_agent, require_fit
-from orchestra.actions.automation import managed
+from orchestra.actions.agents.settings import change_agent, require_shared_workspaces
+from orchestra.actions.automation import lock_channel_for_automation
 from orchestra.actions.channels import notes
 from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.settings import update_channel
@@ -36,7 +36,7 @@ from orchestra.store.tables.turns import Turn
 
 
 @contextmanager
-def asking_first(
+def require_confirmation(
     ctx: ActionContext, confirmed: Sequence[str] | None, channel_ids: Collection[int]
 ) -> Iterator[list[Consequence]]:
     """Raises `Unconfirmed` if the block's change has consequences in these channels that are not yet `confirmed`.
@@ -108,13 +108,13 @@ def edit_agent(ctx: ActionContext, caller: Caller, handle: str, edit: Edit) -> A
     changes = with_unmentioned_secrets(edit.over(agent_fields(old)), agent_fields(old))
     may_move = edit.confirmed is not None and "host" in changes
     roster_entries = ctx.db.find(RosterEntry) if may_move else ctx.db.find(RosterEntry, agent=old.handle)
-    with asking_first(
+    with require_confirmation(
         ctx, edit.confirmed, {roster_entry.channel_id for roster_entry in roster_entries}
     ) as consequences:
         agent = change_agent(ctx, caller, old.handle, changes)
         if may_move and agent.host != old.host:
             consequences += move_crew(ctx, caller, crew_of(ctx.db, agent), agent.host)
-        require_fit(ctx, agent.handle)
+        require_shared_workspaces(ctx, agent.handle)
         consequences += _deleted_secrets(old, agent, changes)
     return agent
 
@@ -124,7 +124,7 @@ def edit_channel(ctx: ActionContext, caller: Caller, name: str, edit: Edit) -> C
     with lock_channel_as(ctx, caller, name) as locked:
         require_manager(caller, locked.channel.owner, "change the channel")
         changes = edit.over(channel_fields(ctx.db, locked.channel))
-    with asking_first(ctx, edit.confirmed, [locked.id]):
+    with require_confirmation(ctx, edit.confirmed, [locked.id]):
         return update_channel(ctx, caller, name, changes)
 
 
@@ -134,7 +134,9 @@ def edit_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Pro
     `spec` already has the edit merged with `old`, because its remote had to be checked outside any transaction.
     """
     ctx.lock_directory()
-    with asking_first(ctx, edit.confirmed, [each.id for each in ctx.db.find(Channel) if old.name in each.projects]):
+    with require_confirmation(
+        ctx, edit.confirmed, [each.id for each in ctx.db.find(Channel) if old.name in each.projects]
+    ):
         return projects.save_project(ctx, caller, spec, old)
 
 
@@ -184,7 +186,7 @@ def _stored(
     ctx: ActionContext, caller: Caller, channel: str, kind: type[Automation], name: str, fields: Collection[str]
 ) -> dict[str, Any]:
     """Returns the stored fields of a schedule or webhook. Its channel stays locked until the commit."""
-    with managed(ctx, caller, channel) as locked:
+    with lock_channel_for_automation(ctx, caller, channel) as locked:
         row = named(locked.db, kind, locked.channel, name)
     return {field: getattr(row, field) for field in fields}
 

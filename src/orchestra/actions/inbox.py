@@ -15,8 +15,8 @@ from orchestra.core.push import GRACE_S
 from orchestra.core.types import AlertKind
 from orchestra.live.notifier import Notification
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.approvals import is_for
-from orchestra.queries.channels.channel_list import attention_of
+from orchestra.queries.approvals import may_decide_card
+from orchestra.queries.channels.channel_list import attention_topic
 from orchestra.queries.inbox.alerts import IS_NEWS
 from orchestra.queries.spending.budgets import budgets_over
 from orchestra.store.rows import table_of
@@ -44,18 +44,22 @@ def alert(locked: LockedChannel, kind: AlertKind, humans: Iterable[str], about: 
         row = locked.db.insert(Alert, human=human, channel_id=locked.id, kind=kind, created_at=locked.now, **values)
         for subscription in locked.db.find(Subscription, human=human):
             locked.db.insert(Push, subscription_id=subscription.id, alert_id=row.id, due_at=due_at)
-        locked.ctx.notifications.add(Notification(attention_of(human)))
+        locked.ctx.notifications.add(Notification(attention_topic(human)))
 
 
 def able_to_release(locked: LockedChannel, card: Card | None = None) -> list[str]:
     """Returns the handles of those who may decide the card or, without a card, continue a held chain."""
     humans = locked.members | {admin.handle: admin for admin in locked.db.find(Human, admin=True)}
     accesses = [ChannelAccess(Caller(human.handle, human.admin), locked.channel, None) for human in humans.values()]
-    able = [access for access in accesses if card is None or is_for(locked.db, access, card, locked.agents[card.agent])]
+    able = [
+        access
+        for access in accesses
+        if card is None or may_decide_card(locked.db, access, card, locked.agents[card.agent])
+    ]
     return [access.caller.handle for access in able]
 
 
-def waited_for(locked: LockedChannel, turn_id: int, card: Card | None = None) -> list[str]:
+def humans_to_alert(locked: LockedChannel, turn_id: int, card: Card | None = None) -> list[str]:
     """Returns the humans to alert when a turn waits for a card or is held.
 
     That is the chain's opener, if they can release the turn. Otherwise it is everyone who can decide the card or,
@@ -66,7 +70,7 @@ def waited_for(locked: LockedChannel, turn_id: int, card: Card | None = None) ->
     return [opener] if opener in able else able if card else [locked.channel.owner]
 
 
-def hand_on_waits(locked: LockedChannel) -> None:
+def reassign_waiting_alerts(locked: LockedChannel) -> None:
     """Alerts other people about waiting work that nobody who was alerted can release any more.
 
     Call it after any change of access.
@@ -80,15 +84,15 @@ def hand_on_waits(locked: LockedChannel) -> None:
         if card and card.ended_at:
             continue
         if kind == "budget":
-            heirs = budget_keepers(locked, first_spent(budgets_over(locked.db, locked.channel, locked.now)))
+            heirs = humans_to_alert_for_budget(locked, first_spent(budgets_over(locked.db, locked.channel, locked.now)))
             able = [*heirs, *(admin.handle for admin in locked.db.find(Human, admin=True))]
         else:
-            heirs, able = waited_for(locked, turn_id, card), able_to_release(locked, card)
+            heirs, able = humans_to_alert(locked, turn_id, card), able_to_release(locked, card)
         if humans.isdisjoint(able):
             alert(locked, kind, heirs, card or locked.db.one(Message, id=message_id))
 
 
-def budget_keepers(locked: LockedChannel, budget: Budget | None) -> list[str]:
+def humans_to_alert_for_budget(locked: LockedChannel, budget: Budget | None) -> list[str]:
     """Returns the humans to alert about a budget: the admins for the monthly one, and otherwise the channel's owner."""
     if budget and budget.scope == "month":
         return [admin.handle for admin in locked.db.find(Human, admin=True)]
@@ -104,17 +108,17 @@ def dismiss(ctx: ActionContext, caller: Caller, alert_id: int) -> None:
     """Removes one item from the caller's inbox. Its subject is unchanged, so a card stays pending."""
     if not ctx.db.delete(Alert, id=alert_id, human=caller.handle):
         raise NotFound(f"there is no item {alert_id} in your inbox")
-    ctx.notifications.add(Notification(attention_of(caller.handle)))
+    ctx.notifications.add(Notification(attention_topic(caller.handle)))
 
 
 def dismiss_news(ctx: ActionContext, caller: Caller, through: int | None) -> None:
     """Removes the caller's inbox items that no work waits on, up to the id `through` if it is given."""
     statement = sa.delete(_ALERTS).where(_ALERTS.c.human == caller.handle, IS_NEWS)
     ctx.db.connection.execute(statement if through is None else statement.where(_ALERTS.c.id <= through))
-    ctx.notifications.add(Notification(attention_of(caller.handle)))
+    ctx.notifications.add(Notification(attention_topic(caller.handle)))
 
 
-def forget(ctx: ActionContext, settled: list[int]) -> None:
+def delete_settled_alerts(ctx: ActionContext, settled: list[int]) -> None:
     """Deletes the inbox items with these ids, which no longer need anyone's attention."""
     ctx.db.delete(Alert, id=tuple(settled))
 

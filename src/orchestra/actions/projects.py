@@ -6,7 +6,7 @@ Checking a remote is too slow for a transaction, so callers check it first.
 from collections.abc import Mapping
 from typing import Any
 
-from orchestra.actions.agents.secret_values import sealed
+from orchestra.actions.agents.secret_values import seal_secret_values
 from orchestra.actions.agents.settings import merged, require_humans
 from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel
@@ -73,7 +73,7 @@ def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Pro
         )
     require_humans(ctx, "users", spec.users or ())
     columns = spec.model_dump(exclude={"credential"}) | {
-        **sealed(ctx.vault, {"env": spec.env}, {"env": old.env} if old else {}, ""),
+        **seal_secret_values(ctx.vault, {"env": spec.env}, {"env": old.env} if old else {}, ""),
         "sealed_credential": spec.credential
         and ctx.vault.reseal(spec.credential, old.sealed_credential if old else None),
     }

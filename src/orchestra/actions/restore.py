@@ -17,7 +17,7 @@ from orchestra.store.tables.projects import Checkout
 from orchestra.store.tables.turns import Generation
 
 
-def restored(ctx: ActionContext, made_at: datetime, lacking: Sequence[BackupGap] = ()) -> None:
+def prepare_restored_database(ctx: ActionContext, made_at: datetime, lacking: Sequence[BackupGap] = ()) -> None:
     """Prepares a SQLite database that was restored from a backup, before any server opens it.
 
     Every generation is retired, because its runner may have got further than the backup knows.

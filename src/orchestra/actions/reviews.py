@@ -7,8 +7,8 @@ from orchestra.core import limits
 from orchestra.core.errors import Conflict, NotFound
 from orchestra.core.people.permissions import Caller
 from orchestra.core.review import ReviewState, check_review, may_read_note
-from orchestra.queries.directory import access_as_is
-from orchestra.queries.review.reviews import note_view, summaries, turn_in
+from orchestra.queries.directory import unchecked_access
+from orchestra.queries.review.reviews import note_view, turn_in, turn_summaries_by_id
 from orchestra.schemas.reviews import ReviewNoteView, ReviewView
 from orchestra.store.tables.reviews import Review, ReviewNote
 
@@ -25,7 +25,9 @@ def review_turn(ctx: ActionContext, caller: Caller, channel: str, turn_id: int, 
             _change(ctx, caller, review, state)
             what = "cleared" if state == "none" else state
             audit(ctx, caller.handle, f"turn.{what}", channel=locked.channel.name, subject=turn.agent, turn_id=turn.id)
-        return summaries(ctx.db, {locked.id: access_as_is(ctx.db, caller, locked.channel)}, [turn])[turn.id].review
+        return turn_summaries_by_id(ctx.db, {locked.id: unchecked_access(ctx.db, caller, locked.channel)}, [turn])[
+            turn.id
+        ].review
 
 
 def add_note(ctx: ActionContext, caller: Caller, channel: str, turn_id: int, text: str) -> ReviewNoteView:

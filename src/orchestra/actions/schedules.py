@@ -7,16 +7,23 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
-from orchestra.actions.automation import add, amend, managed, record, require_wakeable, respecified
+from orchestra.actions.automation import (
+    add,
+    changed_automation_spec,
+    lock_channel_for_automation,
+    record,
+    require_wakeable,
+    update_automation,
+)
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.wake import InputContent, open_chain, wake
-from orchestra.core.automation import quiet_needed
+from orchestra.core.automation import minutes_until_check_in
 from orchestra.core.errors import Conflict
 from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.automation import named, span, target_of
+from orchestra.queries.automation import format_minutes, named, target_of
 from orchestra.queries.channels.messages import newest_first
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.cron import runs_after
@@ -48,7 +55,7 @@ _LAST_TURN = sa.select(_TURNS).filter_by(channel_id=sa.bindparam("channel_id")).
 _TIMING = {"cron", "time_zone", "quiet_minutes", "paused"}
 
 
-def attend(ctx: ActionContext, channel_id: int, schedule_id: int) -> None:
+def run_schedule_if_due(ctx: ActionContext, channel_id: int, schedule_id: int) -> None:
     """Runs a schedule or check-in if it is due, and plans its next run."""
     with lock_channel(ctx, channel_id) as locked:
         if (schedule := locked.db.first(Schedule, id=schedule_id, channel_id=locked.id, paused=False)) is None:
@@ -56,14 +63,14 @@ def attend(ctx: ActionContext, channel_id: int, schedule_id: int) -> None:
         if locked.channel.status != "open":
             _unschedule(locked, schedule)
         elif schedule.planned_at is None:
-            plan(locked, schedule)
+            plan_next_run(locked, schedule)
         elif schedule.cron:
             _attend_cron(locked, schedule, schedule.planned_at)
         else:
             _attend_check_in(locked, schedule, schedule.planned_at)
 
 
-def plan(locked: LockedChannel, schedule: Schedule) -> Schedule:
+def plan_next_run(locked: LockedChannel, schedule: Schedule) -> Schedule:
     """Sets a schedule's next run, counting from now. Runs that were missed before are not made up."""
     if schedule.paused:
         return locked.db.update(schedule, due_at=None, planned_at=None, listens=False)
@@ -108,9 +115,9 @@ def _attend_cron(locked: LockedChannel, schedule: Schedule, planned_at: datetime
     if (due_at := schedule.due_at) and due_at <= locked.now:
         late = f"late, since it was due at {_local(schedule, due_at)}"
         schedule = _run(locked, schedule, late if locked.now - due_at > _LATE else "on schedule")
-        plan(locked, locked.db.update(schedule, spent_at=due_at))
+        plan_next_run(locked, locked.db.update(schedule, spent_at=due_at))
     elif locked.now + CLOCK_SLACK < planned_at:
-        plan(locked, schedule)
+        plan_next_run(locked, schedule)
 
 
 def _attend_check_in(locked: LockedChannel, schedule: Schedule, quiet_since: datetime) -> None:
@@ -126,7 +133,9 @@ def _attend_check_in(locked: LockedChannel, schedule: Schedule, quiet_since: dat
     quiet_since = locked.now if locked.unfinished() else min(quiet_since, locked.now)
     schedule = _await_quiet(locked, schedule, quiet_since, in_a_row)
     if schedule.due_at and schedule.due_at <= locked.now:
-        schedule = _run(locked, schedule, f"after {span((locked.now - quiet_since) // timedelta(minutes=1))} of quiet")
+        schedule = _run(
+            locked, schedule, f"after {format_minutes((locked.now - quiet_since) // timedelta(minutes=1))} of quiet"
+        )
         _await_quiet(locked, schedule, locked.now, in_a_row + 1)
 
 
@@ -136,7 +145,7 @@ def _await_quiet(locked: LockedChannel, schedule: Schedule, since: datetime, in_
     Before the first check-in, a message can only postpone it, which is discovered when it falls due. After that the
     wait is longer and a human's message shortens it, so the check-in `listens` for messages.
     """
-    minutes = quiet_needed(schedule.quiet_minutes or 0, in_a_row)
+    minutes = minutes_until_check_in(schedule.quiet_minutes or 0, in_a_row)
     return locked.db.update(
         schedule,
         due_at=None if minutes is None else since + timedelta(minutes=minutes),
@@ -169,27 +178,27 @@ def _local(schedule: Schedule, time: datetime) -> str:
 
 
 def create_schedule(ctx: ActionContext, caller: Caller, channel: str, spec: ScheduleSpec) -> Schedule:
-    with managed(ctx, caller, channel) as locked:
+    with lock_channel_for_automation(ctx, caller, channel) as locked:
         require_wakeable(locked, "agent", spec.agent)
-        return plan(locked, add(locked, caller, Schedule, **spec.model_dump()))
+        return plan_next_run(locked, add(locked, caller, Schedule, **spec.model_dump()))
 
 
 def update_schedule(
     ctx: ActionContext, caller: Caller, channel: str, name: str, changes: Mapping[str, Any]
 ) -> Schedule:
-    with managed(ctx, caller, channel) as locked:
+    with lock_channel_for_automation(ctx, caller, channel) as locked:
         old = named(locked.db, Schedule, locked.channel, name)
-        spec = respecified(ScheduleSpec, old, changes)
+        spec = changed_automation_spec(ScheduleSpec, old, changes)
         if spec.agent != old.agent:
             require_wakeable(locked, "agent", spec.agent)
-        schedule, changed = amend(locked, caller, Schedule, old, spec.model_dump())
+        schedule, changed = update_automation(locked, caller, Schedule, old, spec.model_dump())
         # Plan a cron schedule again only if its timing changed, or a new prompt could skip a run that is just due.
-        return plan(locked, schedule) if changed & _TIMING or (changed and not spec.cron) else schedule
+        return plan_next_run(locked, schedule) if changed & _TIMING or (changed and not spec.cron) else schedule
 
 
 def run_schedule(ctx: ActionContext, caller: Caller, channel: str, name: str) -> Schedule:
     """Runs a schedule now, even if it is paused. A cron schedule's next run stays where it is."""
-    with managed(ctx, caller, channel) as locked:
+    with lock_channel_for_automation(ctx, caller, channel) as locked:
         schedule = named(locked.db, Schedule, locked.channel, name)
         if obstacle := obstacle_to(locked, schedule):
             raise Conflict(f"it cannot run: {obstacle}")

@@ -4,7 +4,7 @@ from datetime import UTC
 
 from orchestra.actions.approvals.approval_requests import withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel
-from orchestra.actions.inbox import alert, budget_keepers
+from orchestra.actions.inbox import alert, humans_to_alert_for_budget
 from orchestra.core import limits
 from orchestra.core.budgets import Budget, first_spent
 from orchestra.core.turns.states import State, Trigger
@@ -68,7 +68,7 @@ def hold(locked: LockedChannel, turns: list[Turn], budget: Budget) -> None:
     if not locked.unfinished(state=State.HELD, over_budget=True):
         text = f"Work is held, because {budget.name} is spent. It goes on when {budget.raiser} raises the budget."
         note = locked.note(text, turn_id=turns[0].id)
-        alert(locked, "budget", budget_keepers(locked, budget), note)
+        alert(locked, "budget", humans_to_alert_for_budget(locked, budget), note)
     for turn in turns:
         withdraw_cards(locked, turn)
         ended = turn.attempt if turn.state is State.ACTIVE else None
@@ -80,7 +80,7 @@ def hold(locked: LockedChannel, turns: list[Turn], budget: Budget) -> None:
         )
 
 
-def reconsider(locked: LockedChannel) -> None:
+def recheck_budgets(locked: LockedChannel) -> None:
     """Releases the turns that a budget holds if none is spent any more, and has the queued turns checked again."""
     if (held := locked.unfinished(state=State.HELD, over_budget=True)) and not spent_budget(locked):
         released = [locked.move(turn, Trigger.RELEASE, over_budget=False).id for turn in held]
@@ -95,7 +95,7 @@ def _warn(locked: LockedChannel, budget: Budget) -> None:
         _queue_starts(locked)
     else:
         note = locked.note(f"{limits.BUDGET_WARNING:.0%} of {budget.name} is spent. At the limit, new turns are held.")
-        alert(locked, "budget", budget_keepers(locked, budget), note)
+        alert(locked, "budget", humans_to_alert_for_budget(locked, budget), note)
 
 
 def _queue_starts(locked: LockedChannel) -> None:

@@ -11,7 +11,7 @@ from orchestra.actions.channels.close import reopen_channel
 from orchestra.actions.channels.roster import kick_off
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.turns.cancel_work import halt, unfinished_work
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
 from orchestra.actions.turns.generations import retire
 from orchestra.bundled import TEMPLATES
 from orchestra.core.errors import Conflict, Invalid, NotFound
@@ -154,7 +154,7 @@ def _restart_tour_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec)
         work = unfinished_work(locked).of(spec.agents)
         if work.turns and not any(roster_entry.responses for roster_entry in roster_entries):
             return  # The greeting is still being written.
-        halt(locked, work, StopCause(caller.handle))
+        cancel_unfinished_work(locked, work, StopCause(caller.handle))
         for roster_entry in roster_entries:
             # Retire the runner, or it would still report the stopped turn's end, which advances the script by one
             # reply.

@@ -20,7 +20,7 @@ def bearer_token(connection: HTTPConnection) -> str | None:
     return token.strip() if scheme.lower() == "bearer" else None
 
 
-def digest_in_use(connection: HTTPConnection) -> str:
+def request_token_digest(connection: HTTPConnection) -> str:
     return digest(bearer_token(connection) or connection.cookies.get(SESSION_COOKIE, ""))
 
 

@@ -21,16 +21,16 @@ _UNREAD_PONGS = 100
 
 
 def protocols(
-    patience_s: float, unread_bytes: int = limits.UNREAD_BYTES
+    timeout_s: float, unread_bytes: int = limits.UNREAD_BYTES
 ) -> tuple[type[asyncio.Protocol], type[asyncio.Protocol]]:
     """For the `http` and `ws` of Uvicorn's configuration."""
     shared = _Backlog(unread_bytes)
 
     class Http(_Http):
-        patience, backlog = patience_s, shared
+        patience, backlog = timeout_s, shared
 
     class Socket(_Socket):
-        patience, backlog = patience_s, shared
+        patience, backlog = timeout_s, shared
 
     return Http, Socket
 

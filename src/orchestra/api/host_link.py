@@ -15,7 +15,7 @@ from orchestra.core.errors import Unavailable
 from orchestra.live.notifier import DIRECTORY
 from orchestra.protocol.rpc import LinkClosed
 from orchestra.queries.access import valid_token
-from orchestra.store.outages import SUSPECTS, outage_of
+from orchestra.store.outages import OUTAGE_ERRORS, outage_of
 from orchestra.store.tables.directory import Token
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 async def host_link(socket: WebSocket) -> None:
     try:
         await _serve(socket)
-    except SUSPECTS as error:
+    except OUTAGE_ERRORS as error:
         if (cause := outage_of(error)) is None:
             raise
         log.warning("Hung up on a host, which will dial again: %s", cause)
@@ -40,7 +40,7 @@ async def _serve(socket: WebSocket) -> None:
     if (token := await _token(actions, secret)) is None:
         return
     try:
-        ticket = await server.host_registry.node.ticket()
+        link_number = await server.host_registry.node.next_link_number()
     except Unavailable:
         await socket.send_denial_response(Response(status_code=503))
         return
@@ -56,7 +56,9 @@ async def _serve(socket: WebSocket) -> None:
         while (message := await socket.receive())["type"] == "websocket.receive":
             yield message.get("text") or message.get("bytes") or ""
 
-    await server.host_registry.serve(token.subject, send, frames(), partial(_until_revoked, actions, secret), ticket)
+    await server.host_registry.serve(
+        token.subject, send, frames(), partial(_until_revoked, actions, secret), link_number
+    )
 
 
 async def _token(actions: Actions, secret: str) -> Token | None:

@@ -38,7 +38,7 @@ def image_type(head: bytes) -> str | None:
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, head, re.DOTALL)), None)
 
 
-def picture_of(file: IO[bytes], media_type: str) -> ScaledImage | None:
+def scale_image(file: IO[bytes], media_type: str) -> ScaledImage | None:
     """Returns a scaled copy of an image, or None if it is broken or too large. It blocks, so run it in a thread."""
     from PIL import Image, ImageOps
 

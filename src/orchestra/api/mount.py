@@ -34,7 +34,7 @@ from orchestra.api.routes import (
 from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
 from orchestra.protocol.turns import LINK_PATH
-from orchestra.store.outages import SUSPECTS
+from orchestra.store.outages import OUTAGE_ERRORS
 
 PREFIX = "/api/v1"
 _PARTS = (
@@ -69,7 +69,7 @@ def api_mount(server: Server) -> Mount:
         WebSocketRoute(LINK_PATH.removeprefix(PREFIX), host_link),
     ]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_problem)
-    api = Starlette(routes=routes, exception_handlers=handlers | dict.fromkeys(SUSPECTS, answer_outage))
+    api = Starlette(routes=routes, exception_handlers=handlers | dict.fromkeys(OUTAGE_ERRORS, answer_outage))
     api.state.server = server
     return Mount(PREFIX, api)
 

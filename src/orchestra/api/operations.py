@@ -79,9 +79,9 @@ class ApiCall:
     async def do(
         self, action: Callable[Concatenate[ActionContext, Caller, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
-        return await self.do_plainly(action, self.caller, *args, **kwargs)
+        return await self.do_without_caller(action, self.caller, *args, **kwargs)
 
-    async def do_plainly(
+    async def do_without_caller(
         self, action: Callable[Concatenate[ActionContext, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
         """Runs an action that takes no caller argument."""

@@ -21,7 +21,7 @@ from orchestra.text.preambles import Preambles
 def fits(key: str | None, folder: Path) -> bool:
     """Returns whether the secret key belongs to the SQLite database in the folder."""
     with connected(folder, None) as engine:
-        return secret_key.fits(key, engine)
+        return secret_key.key_opens_credentials(key, engine)
 
 
 def reset_key(settings: Settings) -> list[str]:
@@ -32,16 +32,16 @@ def reset_key(settings: Settings) -> list[str]:
     data, url = settings.data, settings.database_url.get_secret_value() if settings.database_url else None
     with failing_to("reset the secret key"):
         require_installation(data, url)
-        with connected(data, url) as engine, engines.no_server(data, engine if url else None):
-            if secret_key.fits(key := secret_key.key_of(settings), engine):
+        with connected(data, url) as engine, engines.lock_out_servers(data, engine if url else None):
+            if secret_key.key_opens_credentials(key := secret_key.key_of(settings), engine):
                 raise Conflict("no key is lost, so `orchestra serve` will start as it is")
-            if secret_key.fits(secret_key.key_in(data), engine):
+            if secret_key.key_opens_credentials(secret_key.key_in(data), engine):
                 raise Conflict(f"{data / KEY_FILE} is the right key. Unset ORCHESTRA_SECRET_KEY")
             database = Database(engines.open_data(data, url, copy_first=settings.backup_before_upgrade, is_alone=True))
             with closing(database):
                 if key is None:
                     secret_key.save_key(data, key := secret_key.new_key())
-                Actions(database, vault := Vault(key), Preambles(data), timedelta()).do_outside(key_was_reset)
+                Actions(database, vault := Vault(key), Preambles(data), timedelta()).run_from_command(key_was_reset)
             lost = [each for each in secret_key.credentials_in(engine) if not vault.opens(each.sealed)]
     owners = groupby(lost, lambda each: each.owner)
     return [

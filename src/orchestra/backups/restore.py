@@ -19,7 +19,7 @@ from tempfile import mkdtemp
 import sqlalchemy as sa
 
 from orchestra.actions.context import Actions
-from orchestra.actions.restore import restored
+from orchestra.actions.restore import prepare_restored_database
 from orchestra.backups import archive, keys, workspaces
 from orchestra.backups.archive import PREAMBLES
 from orchestra.backups.copy_rows import connected, dump, name_of, to_postgresql
@@ -50,7 +50,7 @@ def restore(settings: Settings, file: Path) -> list[str]:
         if file != PIPE and not file.exists():
             raise Invalid("there is no such file")
         # Connecting to SQLite would create its file.
-        with connected(data, url) if url else nullcontext() as engine, engines.no_server(data, engine):
+        with connected(data, url) if url else nullcontext() as engine, engines.lock_out_servers(data, engine):
             with _staging(data) as staged:
                 made_at = _stage(file, staged)
                 has_the_key = _settle_key(settings, staged)
@@ -155,9 +155,11 @@ def _prepare(staged: Path, made_at: datetime, lacking: list[BackupGap], *, needs
     database = Database(engines.open_data(staged, None, copy_first=False))
     with closing(database):
         # The action starts no turn, so it needs no credential and no preamble.
-        Actions(database, Vault(""), Preambles(staged / PREAMBLES), timedelta()).do_outside(restored, made_at, lacking)
+        Actions(database, Vault(""), Preambles(staged / PREAMBLES), timedelta()).run_from_command(
+            prepare_restored_database, made_at, lacking
+        )
         if needs_index:
-            database.write(search.complete).result()
+            database.write(search.rebuild_if_incomplete).result()
 
 
 def _install(staged: Path, data: Path, postgresql: sa.Engine | None, work: list[str]) -> Path | None:

@@ -32,7 +32,7 @@ def copy_to_postgres(settings: Settings) -> list[str]:
             require_key(key_of(settings), settings, sqlite)
         with (
             connected(data, settings.database_url.get_secret_value()) as postgresql,
-            engines.no_server(data, postgresql),
+            engines.lock_out_servers(data, postgresql),
             postgresql.begin() as target,
         ):
             engines.lock_schema(target)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestra.actions.context import Actions
-from orchestra.actions.crew_files import DryRun, ProjectPlan, apply_crew_file, at, plan_projects
+from orchestra.actions.crew_files import DryRun, ProjectPlan, apply_crew_file, plan_projects, prefix_refusals
 from orchestra.actions.people import accounts, admin_status
 from orchestra.api.server import sign_in_link
 from orchestra.cli import DEFAULT_URL
@@ -30,39 +30,43 @@ from orchestra.text.crew_files import write_crew_file
 def add_user(data: Path | None, handle: str, name: str, *, admin: bool) -> str:
     spec = validated(HumanSpec, {"handle": tidy_handle(handle), "name": name, "admin": admin})
     with _opened(data) as actions:
-        return _link(data, actions, actions.do_outside(accounts.add_human, OPERATOR, spec)[1])
+        return _link(data, actions, actions.run_from_command(accounts.add_human, OPERATOR, spec)[1])
 
 
 def link_user(data: Path | None, handle: str) -> str:
     with _opened(data) as actions:
-        return _link(data, actions, actions.do_outside(accounts.renew_link, OPERATOR, handle))
+        return _link(data, actions, actions.run_from_command(accounts.renew_link, OPERATOR, handle))
 
 
 def set_admin(data: Path | None, handle: str, *, admin: bool) -> str:
     with _opened(data) as actions:
-        human = actions.do_outside(admin_status.set_admin, OPERATOR, handle, admin=admin)
+        human = actions.run_from_command(admin_status.set_admin, OPERATOR, handle, admin=admin)
     return f"@{human.handle} is {'an' if admin else 'not an'} admin."
 
 
 def disable_user(data: Path | None, handle: str, heir: str | None) -> str:
     heir = validated(Disabling, {"heir": heir}).heir
     with _opened(data) as actions:
-        return f"@{actions.do_outside(admin_status.disable, OPERATOR, handle, heir).handle} is disabled."
+        return f"@{actions.run_from_command(admin_status.disable, OPERATOR, handle, heir).handle} is disabled."
 
 
 def enable_user(data: Path | None, handle: str) -> str:
     with _opened(data) as actions:
-        return f"@{actions.do_outside(admin_status.enable, OPERATOR, handle).handle} can sign in."
+        return f"@{actions.run_from_command(admin_status.enable, OPERATOR, handle).handle} can sign in."
 
 
 def create_api_token(data: Path | None, handle: str, label: str = "") -> str:
     with _opened(data) as actions:
-        return actions.do_outside(accounts.create_api_token, handle, label=validated(NewToken, {"label": label}).label)
+        return actions.run_from_command(
+            accounts.create_api_token, handle, label=validated(NewToken, {"label": label}).label
+        )
 
 
 def create_host_token(data: Path | None, name: str, label: str = "") -> str:
     with _opened(data) as actions:
-        return actions.do_outside(accounts.create_host_token, name, label=validated(NewToken, {"label": label}).label)
+        return actions.run_from_command(
+            accounts.create_host_token, name, label=validated(NewToken, {"label": label}).label
+        )
 
 
 def list_tokens(data: Path | None, holder: str) -> list[str]:
@@ -79,7 +83,7 @@ def list_tokens(data: Path | None, holder: str) -> list[str]:
 
 def revoke_token(data: Path | None, token_id: str) -> None:
     with _opened(data) as actions:
-        actions.do_outside(accounts.revoke_token, OPERATOR, token_id)
+        actions.run_from_command(accounts.revoke_token, OPERATOR, token_id)
 
 
 def apply(data: Path | None, file: Path, *, force: bool = False, dry_run: bool = False) -> list[str]:
@@ -94,7 +98,7 @@ def apply(data: Path | None, file: Path, *, force: bool = False, dry_run: bool =
             plans = [_checked(plan) for plan in planned]
             unchecked = [plan.spec for plan in plans if plan.remote and plan.spec.check_on]
             notes = [f"project {spec.name}: not checked, since only {spec.check_on} reaches it" for spec in unchecked]
-            return actions.do_outside(apply_crew_file, crew, plans, force=force, dry_run=dry_run) + notes
+            return actions.run_from_command(apply_crew_file, crew, plans, force=force, dry_run=dry_run) + notes
         except DryRun as run:
             return [*run.lines, *notes, "This was a dry run, so nothing was applied."]
         except Refusal as refusal:
@@ -110,7 +114,7 @@ def export_crew(data: Path | None) -> str:
 
 
 def _checked(plan: ProjectPlan) -> ProjectPlan:
-    with at(f"projects.{plan.spec.name}"):
+    with prefix_refusals(f"projects.{plan.spec.name}"):
         if plan.spec.check_on and plan.spec.base is None:
             raise Invalid.at("base", "is required with check_on, because a command cannot ask that host")
         if plan.remote is None or plan.spec.check_on:

@@ -22,7 +22,7 @@ from orchestra.cli.shutdown import DrainingServer
 from orchestra.core import limits
 from orchestra.core.errors import Unavailable
 from orchestra.settings import Settings, load_settings
-from orchestra.store.nodes import admitted
+from orchestra.store.nodes import hold_server_locks
 from orchestra.store.outages import outage_of
 from orchestra.web.request_log import RequestLog
 
@@ -38,11 +38,11 @@ def run_server(data: Path | None, bind: str, port: int, *, with_host: bool) -> N
     _allow_more_sockets()
     with _listen(bind, port) as listening:
         actions = Actions.open(settings)
-        with closing(actions.database), admitted(settings.data, actions.database.engine, actions.vault):
+        with closing(actions.database), hold_server_locks(settings.data, actions.database.engine, actions.vault):
             actions.preambles.check()
             url = _url_of(listening)
-            actions.do_outside(server_started, url)
-            greet = partial(_greet, settings, settings.public_url or url, actions.do_outside(open_setup))
+            actions.run_from_command(server_started, url)
+            greet = partial(_greet, settings, settings.public_url or url, actions.run_from_command(open_setup))
             logs.addFilter(actions.metrics.logged)
             logs.addFilter(_brief_on_outages)
             http, ws = protocols(settings.client_timeout)

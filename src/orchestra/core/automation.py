@@ -49,7 +49,7 @@ def why_lapsed(
     return None
 
 
-def whom_it_wakes(participants: Participants, named: str | None, *, is_check_in: bool = False) -> str | None:
+def agent_to_wake(participants: Participants, named: str | None, *, is_check_in: bool = False) -> str | None:
     """Returns the agent that a schedule or webhook wakes, or None if it wakes nobody.
 
     Work for a crew agent goes to the Secretary, as a human's message does. A check-in on a crew agent is skipped.
@@ -61,7 +61,7 @@ def whom_it_wakes(participants: Participants, named: str | None, *, is_check_in:
     return named or participants.lead or next(iter(participants.agents), None)
 
 
-def quiet_needed(minutes: int, in_a_row: int) -> int | None:
+def minutes_until_check_in(minutes: int, in_a_row: int) -> int | None:
     """Returns the minutes of inactivity before the next check-in, or None if there are to be no more.
 
     The wait doubles with each of the `in_a_row` check-ins since a human last wrote.

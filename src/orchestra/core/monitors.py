@@ -14,7 +14,7 @@ import regex  # type: ignore[import-untyped]
 
 from orchestra.core import limits
 from orchestra.core.errors import Invalid
-from orchestra.core.search.patterns import respelled
+from orchestra.core.search.patterns import translate_pattern
 
 # How much of a line a pattern sees.
 SEARCHED_CHARS = 64_000
@@ -28,7 +28,7 @@ FLOOD_CHARS = 100_000
 CALM_S = 2 * limits.MONITOR_REFILL_S
 
 
-def shown(line: str, around: int = 0) -> str:
+def truncate_line(line: str, around: int = 0) -> str:
     """Cuts a line to its limit, keeping the character at `around`."""
     room = limits.MONITOR_LINE_CHARS
     if len(line) > room and around > room // 2:
@@ -56,13 +56,13 @@ class UntilPattern:
         self._in_any_script = None
         if re.search(r"\\[wbds]|\[:", pattern, re.IGNORECASE):
             with suppress(regex.error):
-                self._in_any_script = regex.compile(respelled(pattern))
+                self._in_any_script = regex.compile(translate_pattern(pattern))
 
     def first(self, lines: Iterable[str]) -> str | None:
         """Returns the first line that matches, truncated for display, or None."""
         for line in dict.fromkeys(lines):
             if match := self._pattern.search(line) or self._search_in_any_script(line):
-                return shown(line, match.start())
+                return truncate_line(line, match.start())
         return None
 
     def _search_in_any_script(self, line: str) -> "regex.Match[str] | None":
@@ -137,7 +137,7 @@ class Batcher:
         # A line takes at least two characters, so lines this far from both ends could never fit.
         ends = [*lines[: room // 2], *lines[-room // 2 :]] if len(lines) > room else lines
         self._dropped += len(lines) - len(ends)
-        for line in map(shown, ends):
+        for line in map(truncate_line, ends):
             if not self._tail and self._head_chars + len(line) < room // 2:
                 self._head.append(line)
                 self._head_chars += len(line) + 1

@@ -8,7 +8,7 @@ arrive together, in order, and all or none.
 PIECE_CHARS = 7_900
 
 
-def pieces_of(sender: int, text: str) -> list[str]:
+def split_into_chunks(sender: int, text: str) -> list[str]:
     """Splits a text into NOTIFY payloads. The text must be ASCII, because the limit is in bytes."""
     starts = range(0, len(text), PIECE_CHARS)
     return [f"{sender} {len(starts) - done} {text[at : at + PIECE_CHARS]}" for done, at in enumerate(starts, 1)]

@@ -67,13 +67,13 @@ class ServerLink:
                     raise
                 await asyncio.sleep(next(waits))
 
-    async def keep_up(self, urls: Iterator[str], greet: Greeter, patience_s: float | None) -> None:
+    async def keep_up(self, urls: Iterator[str], greet: Greeter, timeout_s: float | None) -> None:
         """Connects and reconnects to the server.
 
-        Returns only after `patience_s` without a connection, if that is set.
+        Returns only after `timeout_s` without a connection, if that is set.
         """
         waits, last_trouble = delays(FIRST_DELAY_S, LONGEST_DELAY_S), None
-        while patience_s is None or time.monotonic() - self._last_seen < patience_s:
+        while timeout_s is None or time.monotonic() - self._last_seen < timeout_s:
             url = next(urls)
             try:
                 await self._converse(url, greet)

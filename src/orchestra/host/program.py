@@ -26,7 +26,7 @@ from orchestra.protocol.turns import GOODBYE, LEAVING, PROBE, VERSION, Empty, He
 
 log = logging.getLogger(__name__)
 
-SUPERVISED_PATIENCE_S = 10 * 60.0
+SUPERVISED_TIMEOUT_S = 10 * 60.0
 FLUSH_S = 1.0
 GOODBYE_S = 2.0
 SWEEP_EVERY_S = 3600.0
@@ -88,8 +88,8 @@ class HostProgram:
             )
 
         async def stay_linked() -> None:
-            await link.keep_up(self._urls(), greet, SUPERVISED_PATIENCE_S if self.supervised else None)
-            log.warning("No server for %d minutes. Exiting.", SUPERVISED_PATIENCE_S // 60)
+            await link.keep_up(self._urls(), greet, SUPERVISED_TIMEOUT_S if self.supervised else None)
+            log.warning("No server for %d minutes. Exiting.", SUPERVISED_TIMEOUT_S // 60)
             self.stopping.set()
 
         async with aclosing(generations), aclosing(generations.jobs), asyncio.TaskGroup() as tasks:

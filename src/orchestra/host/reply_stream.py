@@ -59,7 +59,7 @@ class ReplyStream:
 
     def so_far(self) -> str:
         """Returns the masked text so far, as for a turn that ends without a reply. A PASS counts as no text."""
-        return "" if is_pass(self._text) else self._masker.broken_off(self._text)[: limits.MESSAGE_CHARS]
+        return "" if is_pass(self._text) else self._masker.mask_truncated_end(self._text)[: limits.MESSAGE_CHARS]
 
     async def close(self) -> None:
         if self._sender is not None:
@@ -79,7 +79,7 @@ class ReplyStream:
                 await asyncio.sleep(BATCH_S)
 
     def _owed(self, peer: Peer) -> Delta | None:
-        visible = self._masker.growing(self._text)
+        visible = self._masker.mask_streaming(self._text)
         if could_become_pass(visible):
             visible = ""
         shown = self._shown if peer is self._shown_by or not self._shown else None

@@ -47,7 +47,7 @@ class Drafts:
         if link < draft.link or offset > (len(draft.unmasked) if link == draft.link else 0):
             return False
         unmasked = (draft.unmasked[:offset] + text)[: limits.MESSAGE_CHARS]
-        shown = masks.growing(unmasked)
+        shown = masks.mask_streaming(unmasked)
         self._by_turn[draft.turn] = replace(draft, text=shown, unmasked=unmasked, link=link, is_copy=False)
         return True
 

@@ -9,7 +9,7 @@ from orchestra.actions.context import Actions
 from orchestra.protocol.attachments import Chunk, ChunkQuery
 from orchestra.protocol.rpc import REFUSED, RpcError
 from orchestra.queries.channels.attachments import chunk_for_host
-from orchestra.store.tables.attachments import PICTURE
+from orchestra.store.tables.attachments import SCALED_IMAGE_CHUNK
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ _EVERY_S = 60.0
 
 
 async def read_attachment(actions: Actions, host: str, query: ChunkQuery) -> Chunk:
-    number = PICTURE if query.picture else query.number
+    number = SCALED_IMAGE_CHUNK if query.picture else query.number
     data = await actions.database.read(chunk_for_host, host, query.generation, query.attachment, number)
     if data is None:
         raise RpcError(REFUSED, "it has been removed from the channel")

@@ -21,7 +21,7 @@ from orchestra.core.webhooks.destinations import Address, Network, is_public, is
 if TYPE_CHECKING:
     import httpx2
 
-PATIENCE_S = 15.0
+REQUEST_TIMEOUT_S = 15.0
 _CONNECT_S = 4.0
 _HOST = re.compile(rb"[\w.:-]+")
 
@@ -32,7 +32,7 @@ class OutboundResponse:
     retry_after_s: int
 
     @property
-    def may_pass(self) -> bool:
+    def is_retryable(self) -> bool:
         """Whether the status is a temporary failure, so that a retry may succeed."""
         return self.status in (408, 429) or self.status >= 500
 
@@ -44,7 +44,7 @@ async def check(url: str, allowed: Sequence[Network]) -> list[Address]:
     """
     target = _parsed(url)
     try:
-        async with asyncio.timeout(PATIENCE_S):
+        async with asyncio.timeout(REQUEST_TIMEOUT_S):
             found = await asyncio.get_running_loop().getaddrinfo(target.raw_host, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):
         raise Unavailable(f"the name {target.host} does not resolve") from None
@@ -69,7 +69,7 @@ async def post(url: str, body: bytes, headers: Mapping[str, str], allowed: Seque
     extensions = {"sni_hostname": target.raw_host.decode(), "timeout": {"connect": _CONNECT_S}}
     transport = httpx2.AsyncHTTPTransport(verify=await asyncio.to_thread(_trust))
     try:
-        async with asyncio.timeout(PATIENCE_S), transport:
+        async with asyncio.timeout(REQUEST_TIMEOUT_S), transport:
             for address in addresses:
                 pinned = target.copy_with(host=str(address))
                 request = httpx2.Request("POST", pinned, content=body, headers=sent, extensions=extensions)

@@ -75,5 +75,5 @@ def audit_admin_read(db: Reader, access: ChannelAccess) -> ChannelAccess:
     channels must call it for each channel whose text it returns.
     """
     if access.membership is None:
-        db.overseen.add((access.caller.handle, access.channel.id))
+        db.admin_reads.add((access.caller.handle, access.channel.id))
     return access

@@ -44,7 +44,7 @@ class Deletion:
     grants: int
 
 
-def homes_for(host_key: str) -> str:
+def home_removal_topic(host_key: str) -> str:
     """Returns the notification topic that announces an agent's home for this host to delete."""
     return f"homes/{host_key}"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from orchestra.core.approvals.policy import Action, may_decide, parts_of
+from orchestra.core.approvals.policy import Action, grantable_parts, may_decide
 from orchestra.core.people.permissions import may_use
 from orchestra.core.types import Lane
 from orchestra.protocol.tool_calls import Publication
@@ -22,7 +22,7 @@ from orchestra.store.tables.turns import Turn
 _CARDS = table_of(Card)
 
 
-def sees(access: ChannelAccess, lane: Lane, agent: Agent) -> bool:
+def may_see_card(access: ChannelAccess, lane: Lane, agent: Agent) -> bool:
     """Whether the caller may see an agent's cards and grants in a lane. Its named approvers may, even backstage."""
     return access.reads(lane) or access.caller.handle in (agent.approvers or ())
 
@@ -50,7 +50,7 @@ def deciders_of(db: Reader, card: Card, agent: Agent) -> list[str] | None:
     return named_for(card.kind, agent)
 
 
-def is_for(db: Reader, access: ChannelAccess, card: Card, agent: Agent) -> bool:
+def may_decide_card(db: Reader, access: ChannelAccess, card: Card, agent: Agent) -> bool:
     """Whether the caller may decide this approval or answer this question."""
     if card.kind == "question":
         is_theirs = may_use(access.caller.handle, agent.users)
@@ -72,7 +72,7 @@ def approval_view(db: Reader, card: Card, access: ChannelAccess, agent: Agent) -
         basis=card.basis,
         comment=card.answer,
         approvers=agent.approvers,
-        would_remember=parts_of(Action(card.effect, card.tool, card.text)) if is_pending else [],
+        would_remember=grantable_parts(Action(card.effect, card.tool, card.text)) if is_pending else [],
     )
 
 
@@ -90,7 +90,7 @@ def approvals_after(db: Reader, access: ChannelAccess, after: int, limit: int) -
     agents = _agents(db)
     statement = sa.select(_CARDS).filter_by(channel_id=access.channel.id, kind="approval").where(_CARDS.c.id > after)
     if not access.reads_backstage:
-        mine = [handle for handle, agent in agents.items() if sees(access, "backstage", agent)]
+        mine = [handle for handle, agent in agents.items() if may_see_card(access, "backstage", agent)]
         statement = statement.where((_CARDS.c.lane == "front") | _CARDS.c.agent.in_(mine))
     rows = db.select(Card, statement.order_by(_CARDS.c.id).limit(limit + 1))
     return page_of(rows, "id", limit, lambda card: approval_view(db, card, access, agents[card.agent]))
@@ -105,7 +105,9 @@ def grants(db: Reader, access: ChannelAccess) -> list[GrantView]:
     rows = db.find(Grant, channel_id=access.channel.id)
     agents = _agents(db) if rows else {}
     return [
-        GrantView.model_validate(row, from_attributes=True) for row in rows if sees(access, row.lane, agents[row.agent])
+        GrantView.model_validate(row, from_attributes=True)
+        for row in rows
+        if may_see_card(access, row.lane, agents[row.agent])
     ]
 
 
@@ -116,7 +118,7 @@ def _agents(db: Reader) -> dict[str, Agent]:
 def _shared(db: Reader, card: Card, access: ChannelAccess, agent: Agent) -> dict[str, Any]:
     names = ("id", "seq", "agent", "turn_id", "decided_by", "redacted_by", "created_at", "expires_at", "ended_at")
     return {name: getattr(card, name) for name in names} | {
-        "is_for_you": card.state == "pending" and is_for(db, access, card, agent)
+        "is_for_you": card.state == "pending" and may_decide_card(db, access, card, agent)
     }
 
 
@@ -135,15 +137,15 @@ def pending_cards(db: Reader, channel_id: int) -> list[Card]:
 
 
 def shown_to(db: Reader, access: ChannelAccess, cards: list[Card]) -> list[PendingCard]:
-    agents = askers(db, cards)
+    agents = agents_of_cards(db, cards)
     return [
         PendingCard(card.kind, _view(db, card, access, agent), deciders_of(db, card, agent), _asked_for(db, card))
         for card in cards
-        if sees(access, card.lane, agent := agents[card.agent])
+        if may_see_card(access, card.lane, agent := agents[card.agent])
     ]
 
 
-def askers(db: Reader, cards: list[Card]) -> dict[str, Agent]:
+def agents_of_cards(db: Reader, cards: list[Card]) -> dict[str, Agent]:
     handles = tuple({card.agent for card in cards})
     return {agent.handle: agent for agent in db.find(Agent, handle=handles)} if handles else {}
 

@@ -4,7 +4,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, TypeGuard, TypeVar
 
-from orchestra.core.automation import LastEditor, whom_it_wakes, why_lapsed
+from orchestra.core.automation import LastEditor, agent_to_wake, why_lapsed
 from orchestra.core.errors import NotFound
 from orchestra.core.messages.routing import Participants
 from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
@@ -12,7 +12,7 @@ from orchestra.core.people.permissions import OPERATOR, may_use
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import roster_of, secretary_of
 from orchestra.schemas.automation import RunView, ScheduleView
-from orchestra.schemas.cron import in_words, runs_after
+from orchestra.schemas.cron import describe_cron, runs_after
 from orchestra.store.rows import Reader
 from orchestra.store.tables.automation import Automation, IncomingWebhook, OutgoingWebhook, Schedule
 from orchestra.store.tables.directory import Agent, Channel, Human, Membership
@@ -82,7 +82,7 @@ def target_of(
         return None, lapse
     roster = {each.handle: each for each in roster_of(db, channel.id)}
     participants = Participants(tuple(roster), (), secretary_of(channel), channel.lead)
-    if (woken := whom_it_wakes(participants, agent, is_check_in=is_check_in)) is None:
+    if (woken := agent_to_wake(participants, agent, is_check_in=is_check_in)) is None:
         if agent in roster:
             return None, f"@{agent} is crew, and crew get no check-ins"
         return None, f"@{agent} is not in this channel" if agent else "this channel has no agents"
@@ -93,16 +93,16 @@ def target_of(
 
 def when_of(schedule: Schedule) -> str:
     if schedule.cron:
-        return f"{in_words(schedule.cron)} ({schedule.time_zone})"
-    return f"After {span(schedule.quiet_minutes or 0)} of quiet"
+        return f"{describe_cron(schedule.cron)} ({schedule.time_zone})"
+    return f"After {format_minutes(schedule.quiet_minutes or 0)} of quiet"
 
 
-def span(minutes: int) -> str:
+def format_minutes(minutes: int) -> str:
     parts = zip((minutes // 1440, minutes // 60 % 24, minutes % 60), ("day", "hour", "minute"), strict=True)
     return " ".join(f"{number} {unit}{'s' if number > 1 else ''}" for number, unit in parts if number) or "a moment"
 
 
-def outline(db: Reader, access: ChannelAccess) -> list[tuple[Schedule, str]]:
+def schedules_with_timing(db: Reader, access: ChannelAccess) -> list[tuple[Schedule, str]]:
     """Returns each of a channel's schedules with a description of when it runs, for the side panel."""
     return [(row, when_of(row)) for row in db.find(Schedule, channel_id=access.channel.id)]
 

@@ -122,7 +122,7 @@ def channel_view(db: Reader, access: ChannelAccess) -> ChannelView:
     )
 
 
-def access_as_is(db: Reader, caller: Caller, channel: Channel) -> ChannelAccess:
+def unchecked_access(db: Reader, caller: Caller, channel: Channel) -> ChannelAccess:
     """Builds a `ChannelAccess` with no check. Use it only for a channel that the caller was just allowed to change."""
     return ChannelAccess(caller, channel, db.first(Membership, channel_id=channel.id, human=caller.handle))
 

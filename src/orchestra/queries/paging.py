@@ -97,7 +97,7 @@ class TimeWindow:
         return replace(self, earliest=found[-1].at) if self.newest_first else replace(self, latest=found[-1].at)
 
 
-def merged(
+def merge_timeline(
     db: Reader, sources: Iterable[RowSource], channels: Collection[int], window: TimeWindow
 ) -> list[TimelinePosition]:
     """Returns the positions of the first rows in a time window, across several tables and channels.

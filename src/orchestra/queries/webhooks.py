@@ -81,7 +81,7 @@ def delivery_view(delivery: Delivery) -> DeliveryView:
     return DeliveryView.model_validate(delivery, from_attributes=True)
 
 
-def announcements(db: Reader, channel_id: int, after: int, until: int) -> list[WebhookEvent]:
+def webhook_events_between(db: Reader, channel_id: int, after: int, until: int) -> list[WebhookEvent]:
     events = db.select(EventRow, _CANDIDATES.order_by(_EVENTS.c.seq), channel_id=channel_id, after=after, until=until)
     posted = tuple(event.fields["message_id"] for event in events if event.kind == "message.posted")
     messages = {message.seq: message for message in db.find(Message, id=posted)} if posted else {}

@@ -55,7 +55,7 @@ def time_zones() -> dict[str, str]:
 
 
 @lru_cache(4096)
-def in_words(cron: str) -> str:
+def describe_cron(cron: str) -> str:
     return CronSim(cron, _ANY_TIME).explain()
 
 

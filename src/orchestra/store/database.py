@@ -50,8 +50,8 @@ class Database:
     def read_now(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:
         with self._reading.begin() as connection:
             result = query(reader := Reader(connection), *args, **kwargs)
-        if reader.overseen and self._on_admin_read:
-            self._on_admin_read(self, reader.overseen)
+        if reader.admin_reads and self._on_admin_read:
+            self._on_admin_read(self, reader.admin_reads)
         return result
 
     async def read(self, query: Callable[Concatenate[Reader, P], R], *args: P.args, **kwargs: P.kwargs) -> R:

@@ -79,7 +79,7 @@ def require_restored(data: Path) -> None:
 
 
 @contextmanager
-def no_server(data: Path, postgresql: sa.Engine | None) -> Iterator[None]:
+def lock_out_servers(data: Path, postgresql: sa.Engine | None) -> Iterator[None]:
     """Locks servers out of the data folder and the database, or raises `Unavailable` if one is running."""
     with ExitStack() as held:
         try:

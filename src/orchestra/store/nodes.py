@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
 from orchestra.core.errors import Unavailable
-from orchestra.core.notify_chunks import pieces_of
+from orchestra.core.notify_chunks import split_into_chunks
 from orchestra.store.engine import SERVER_LOCK, SERVER_LOCK_FILE
 from orchestra.store.prepared import Prepared
 from orchestra.store.rows import Reader, Transaction
@@ -55,7 +55,7 @@ SESSION_TIMEOUTS = (
 )
 
 
-def holders_of(locks: int) -> str:
+def held_locks_sql(locks: int) -> str:
     """Returns SQL that selects the keys of the advisory locks that are held in one class."""
     return (
         f"SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND classid = {locks} AND objsubid = 2 "
@@ -71,13 +71,13 @@ def channel_of(node: int) -> str:
     return f"{EVERYONE}_{node}"
 
 
-def mark_of(vault: Vault) -> int:
+def key_fingerprint(vault: Vault) -> int:
     """Returns a fingerprint of the secret key that fits in the 31 bits of an advisory lock's key."""
     return int.from_bytes(hmac.digest(vault.secret.encode(), b"node", "sha256")[:4]) >> 1
 
 
 @contextmanager
-def admitted(data: Path, engine: sa.Engine, vault: Vault) -> Iterator[None]:
+def hold_server_locks(data: Path, engine: sa.Engine, vault: Vault) -> Iterator[None]:
     """Holds a running server's locks, or refuses a server that cannot work beside those that are already running."""
     with ExitStack() as held:
         try:
@@ -87,12 +87,12 @@ def admitted(data: Path, engine: sa.Engine, vault: Vault) -> Iterator[None]:
         if engine.name == "postgresql":
             connection = held.enter_context(engine.connect())
             held.callback(connection.invalidate)
-            _admit(connection, mark_of(vault))
+            _admit(connection, key_fingerprint(vault))
         else:
             held.callback((data / _MARK_FILE).unlink, missing_ok=True)
             # A full disk must not keep a server from starting.
             with suppress(OSError):
-                (data / _MARK_FILE).write_text(str(mark_of(vault)))
+                (data / _MARK_FILE).write_text(str(key_fingerprint(vault)))
         yield
 
 
@@ -100,10 +100,10 @@ def require_key_of_running_servers(data: Path, engine: sa.Engine, vault: Vault) 
     """Refuses a secret key that differs from a running server's, which could not decrypt what that key encrypts."""
     if engine.name == "postgresql":
         with engine.connect() as connection:
-            _require_same_key(connection, mark_of(vault))
+            _require_same_key(connection, key_fingerprint(vault))
         return
     try:
-        if (data / _MARK_FILE).read_text() not in ("", str(mark_of(vault))):
+        if (data / _MARK_FILE).read_text() not in ("", str(key_fingerprint(vault))):
             # A killed server leaves the file behind, so only the lock shows whether one is still running.
             with FileLock(data / SERVER_LOCK_FILE, timeout=0):
                 return
@@ -116,7 +116,7 @@ def require_key_of_running_servers(data: Path, engine: sa.Engine, vault: Vault) 
 def present_nodes(db: Reader) -> set[int]:
     """Returns the ids of the nodes that are present now, regardless of the snapshot. On SQLite there are none."""
     is_shared = db.connection.dialect.name == "postgresql"
-    return set(db.connection.scalars(sa.text(holders_of(NODE_LOCKS)))) if is_shared else set()
+    return set(db.connection.scalars(sa.text(held_locks_sql(NODE_LOCKS)))) if is_shared else set()
 
 
 def name_sessions(engine: sa.Engine, node: int) -> None:
@@ -147,7 +147,7 @@ def notify_everyone(db: Transaction, payloads: Iterable[str]) -> None:
 def relay(db: Transaction, node: int, notifications: list[tuple[str, int | None]]) -> None:
     """Passes a commit's notifications to the other nodes. Even an empty list tells their idle loops to look again."""
     if db.connection.dialect.name == "postgresql":
-        notify_everyone(db, pieces_of(node, json.dumps(notifications)))
+        notify_everyone(db, split_into_chunks(node, json.dumps(notifications)))
 
 
 def _admit(connection: sa.Connection, mark: int) -> None:
@@ -166,7 +166,7 @@ def _admit(connection: sa.Connection, mark: int) -> None:
 
 
 def _require_same_key(connection: sa.Connection, mark: int) -> None:
-    if set(connection.scalars(sa.text(holders_of(KEY_LOCKS)))) - {mark}:
+    if set(connection.scalars(sa.text(held_locks_sql(KEY_LOCKS)))) - {mark}:
         raise _another_key(f"the database {connection.engine.url}")
 
 

@@ -6,7 +6,7 @@ import sqlite3
 import sqlalchemy as sa
 
 # The types of exception that may indicate an outage.
-SUSPECTS = (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError)
+OUTAGE_ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError, OSError)
 
 _FULL = "the server's disk is full"
 _AWAY = "the server cannot reach its database"

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from orchestra.core.errors import Unavailable
 from orchestra.store import nodes
 from orchestra.store.engine import SERVER_LOCK, driver_parameters
-from orchestra.store.nodes import NODE_LOCKS, SESSION_PREFIX, channel_of, holders_of
+from orchestra.store.nodes import NODE_LOCKS, SESSION_PREFIX, channel_of, held_locks_sql
 
 _Connection = psycopg.AsyncConnection[Any]
 
@@ -25,7 +25,7 @@ _SESSIONS = "pg_stat_activity WHERE datname = current_database()"
 _BEAT = f"""
     SELECT
         CASE WHEN %(leads)s THEN true ELSE pg_try_advisory_lock({nodes.TIMERS_LOCK}) END,
-        ARRAY({holders_of(NODE_LOCKS)}),
+        ARRAY({held_locks_sql(NODE_LOCKS)}),
         ARRAY(SELECT DISTINCT substring(application_name FROM '^{SESSION_PREFIX}([0-9]+)$') FROM {_SESSIONS}),
         pg_notify(%(channel)s, '')
 """
@@ -55,7 +55,7 @@ class Presence:
 
     def __init__(self, voice: _Connection, ear: _Connection, node: int, timeout_s: float) -> None:
         self.lost = asyncio.Event()
-        self._voice, self._ear, self._node, self._timeout_s = voice, ear, node, timeout_s
+        self._sender, self._listener, self._node, self._timeout_s = voice, ear, node, timeout_s
         self._leads = False
         self._loop = asyncio.get_running_loop()
         self._watchdog = self._loop.call_later(timeout_s, self._cut)
@@ -82,7 +82,7 @@ class Presence:
                 await presence._join(key_mark)
                 # Watch a duplicate of the descriptor. libpq closes its own when the connection breaks, and another
                 # socket may get that number at once.
-                stack.callback(os.close, descriptor := os.dup(presence._ear.fileno()))
+                stack.callback(os.close, descriptor := os.dup(presence._listener.fileno()))
                 presence._loop.add_reader(descriptor, presence._read, descriptor, hear)
                 stack.callback(presence._loop.remove_reader, descriptor)
                 yield presence
@@ -104,18 +104,18 @@ class Presence:
         """Sends (channel, payload) notifications in one transaction, so that they arrive together and in order."""
         await self._ask(_SEND, [list(column) for column in zip(*notices, strict=True)])
 
-    async def ticket(self) -> int:
+    async def next_link_number(self) -> int:
         """Returns a number that is higher than any that this method has returned before, on any node."""
         [number] = await self._ask("SELECT txid_current()")
         return int(number)
 
     async def _join(self, key_mark: int) -> None:
         # Listen before taking the locks, so that nothing is missed that other nodes send once they see this one.
-        await self._ear.execute(
+        await self._listener.execute(
             f"{nodes.SESSION_TIMEOUTS}; SET idle_session_timeout = 0; "
             f"LISTEN {nodes.EVERYONE}; LISTEN {channel_of(self._node)}"
         )
-        await self._voice.execute(f"SET idle_session_timeout = {round(self._timeout_s * 1000)}")
+        await self._sender.execute(f"SET idle_session_timeout = {round(self._timeout_s * 1000)}")
         taken = await self._ask(
             f"SELECT pg_try_advisory_lock_shared({SERVER_LOCK}), "
             f"pg_try_advisory_lock({NODE_LOCKS}, {self._node}), "
@@ -126,14 +126,14 @@ class Presence:
 
     async def _ask(self, statement: str, values: Any = None) -> Any:
         try:
-            return await (await self._voice.execute(statement, values)).fetchone()
+            return await (await self._sender.execute(statement, values)).fetchone()
         except psycopg.Error as error:
             self.lost.set()
             raise _outage(error) from None
 
     def _read(self, descriptor: int, hear: Callable[[str], None]) -> None:
         """Reads notifications straight from libpq, because psycopg's own generator wakes ten times a second."""
-        connection = self._ear.pgconn
+        connection = self._listener.pgconn
         try:
             connection.consume_input()
         except psycopg.Error:
@@ -154,7 +154,7 @@ class Presence:
         Unlike closing, a shutdown also ends a statement that is waiting for a database that will never answer.
         """
         self.lost.set()
-        with suppress(psycopg.Error, OSError), socket.socket(fileno=os.dup(self._voice.fileno())) as end:
+        with suppress(psycopg.Error, OSError), socket.socket(fileno=os.dup(self._sender.fileno())) as end:
             end.shutdown(socket.SHUT_RDWR)
 
 

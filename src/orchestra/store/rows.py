@@ -43,7 +43,7 @@ class Reader:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
         # Each admin who was shown a channel that they are not in, with the channel's id.
-        self.overseen: set[tuple[str, int]] = set()
+        self.admin_reads: set[tuple[str, int]] = set()
         self._dialect, self._cursor = connection.dialect, connection.connection.cursor()
 
     def find(self, model: type[T], /, **filters: object) -> list[T]:

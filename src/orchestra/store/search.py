@@ -110,7 +110,7 @@ def size(db: Reader) -> int:
     return db.connection.execute(sa.select(sa.func.count()).select_from(sa.table(table))).scalar_one()
 
 
-def complete(db: Transaction) -> None:
+def rebuild_if_incomplete(db: Transaction) -> None:
     """Rebuilds the index unless it has as many entries as there are messages. A restored database may lack it."""
     if size(db) != db.connection.scalar(sa.select(sa.func.count()).select_from(_MESSAGES)):
         rebuild(db)

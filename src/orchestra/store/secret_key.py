@@ -70,7 +70,7 @@ def save_key(data: Path, key: str) -> None:
         raise Unavailable(f"cannot write {data / KEY_FILE}: {error.strerror}") from None
 
 
-def fits(key: str | None, engine: sa.Engine) -> bool:
+def key_opens_credentials(key: str | None, engine: sa.Engine) -> bool:
     """Whether the key decrypts at least one stored credential, or none is stored.
 
     One is enough, because after a key reset some credentials remain encrypted with the lost key.
@@ -81,12 +81,12 @@ def fits(key: str | None, engine: sa.Engine) -> bool:
 
 def require_key(key: str | None, settings: Settings, engine: sa.Engine) -> None:
     """Refuses a missing or wrong key, and says how to recover."""
-    if fits(key, engine):
+    if key_opens_credentials(key, engine):
         return
     path = settings.data / KEY_FILE
     if settings.secret_key:
         fault = "ORCHESTRA_SECRET_KEY is not the key of the stored credentials"
-        if fits(key_in(settings.data), engine):
+        if key_opens_credentials(key_in(settings.data), engine):
             raise Unavailable(f"{fault}. Unset it, or set it to the text of {path}")
     elif key:
         fault = f"{path} is not the key of the stored credentials"

@@ -18,7 +18,7 @@ _RULES = {
 }
 
 _NO_DETOUR = "Do not try to reach the same end another way."
-MASKED = (
+MASKED_COMMAND_ERROR = (
     f"the command holds a secret, or {MASK} in place of one, so its record could not be exact. "
     "Use the variable that holds it"
 )
@@ -84,7 +84,7 @@ def decision_text(card: CardFacts) -> Passage:
     return Passage("It did not run, because nobody approved it. Say so in your reply.")
 
 
-def recalled(card: CardFacts) -> Passage:
+def replay_reminder(card: CardFacts) -> Passage:
     """Writes the text that tells a replayed turn about a card that an earlier attempt opened."""
     if card.state == "pending":
         news = Passage("It is still open. To wait for it, make the same call again, word for word.")

@@ -30,7 +30,7 @@ def ended(kind: JobKind, job_id: int, end: JobEnd, *, has_pattern: bool) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def cut_off(kind: JobKind, job_id: int, ending: JobEnding, by: str) -> str:
+def killed_notice(kind: JobKind, job_id: int, ending: JobEnding, by: str) -> str:
     return f"The {kind} {job_id} {_ENDINGS[ending]} by {by}. Do not start it again unless you are asked to."
 
 

@@ -87,17 +87,17 @@ def first_attempt(inputs: Sequence[PromptInput], dropped: int, backlog: Backlog,
     if backlog.is_cut:
         parts.append("Older messages are left out; read_transcript has them.")
     if backlog.before:
-        parts += ["Said in the channel since your last turn:", *map(said, backlog.before)]
+        parts += ["Said in the channel since your last turn:", *map(frame_message, backlog.before)]
     framed = _framed(inputs, dropped)
     parts += ["For you:", *framed] if parts else framed
     if backlog.after:
-        parts += ["Said in the channel after that:", *map(said, backlog.after)]
+        parts += ["Said in the channel after that:", *map(frame_message, backlog.after)]
     if working:
         parts.append(f"Still working on what you asked: {', '.join(working)}.")
     return Passage.joined(parts)
 
 
-def midway(inputs: Sequence[PromptInput], dropped: int) -> Passage:
+def midturn_prompt(inputs: Sequence[PromptInput], dropped: int) -> Passage:
     return Passage.joined(["This came while you were working:", *_framed(inputs, dropped)])
 
 
@@ -120,7 +120,7 @@ def replay(finished: Calls, unknown: Calls, never_ran: Calls, cards: Sequence[Pa
     return Passage.joined([*parts, *cards, "Go on with the request above, and give your whole reply."])
 
 
-def said(message: BacklogMessage, **header: str) -> Passage:
+def frame_message(message: BacklogMessage, **header: str) -> Passage:
     if message.author_kind == "system":
         return message.body.framed(envelopes.envelope, author=f"the program or schedule {message.author}", about="")
     return message.body.framed(envelopes.message, **{"from": f"{message.author} ({message.author_kind})"}, **header)
@@ -151,4 +151,4 @@ def _heard(heard: PromptInput) -> Passage:
     if heard.kind == "notice":
         return body.framed(envelopes.envelope, author="Orchestra", about=heard.about)
     author_kind: AuthorKind = "human" if heard.kind in ("human", "kickoff") else "agent"
-    return said(BacklogMessage(heard.sender, author_kind, body), note=stopped or _PURPOSE.get(heard.kind, ""))
+    return frame_message(BacklogMessage(heard.sender, author_kind, body), note=stopped or _PURPOSE.get(heard.kind, ""))

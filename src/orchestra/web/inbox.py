@@ -8,10 +8,10 @@ from starlette.routing import Route
 
 from orchestra.api.operations import ApiCall
 from orchestra.queries.inbox.items import inbox_of
-from orchestra.web.shell import for_members, page
+from orchestra.web.shell import page, requires_session
 
 
-@for_members
+@requires_session
 async def inbox(call: ApiCall) -> Response:
     found = await call.read(inbox_of, call.caller)
     return await page(call, "inbox.html", inbox=found, age=partial(_age, call.server.actions.clock()))

@@ -27,7 +27,7 @@ _Key = tuple[str, frozenset[str]]
 @dataclass
 class _Rendering:
     text: str
-    growing: StreamingMarkdown
+    streaming: StreamingMarkdown
     html: asyncio.Future[str]
     rests_until: float = math.inf
 
@@ -63,20 +63,20 @@ class Renderer:
         rendering = self._renderings.get(turn)
         if rendering is None or (rendering.text != text and time.monotonic() >= rendering.rests_until):
             rendering = self._renderings[turn] = self._start_rendering(
-                text, mentionable, rendering.growing if rendering else StreamingMarkdown()
+                text, mentionable, rendering.streaming if rendering else StreamingMarkdown()
             )
         return Markup(await asyncio.shield(rendering.html)), rendering.text == text
 
     def forget_drafts_except(self, turns: Collection[int]) -> None:
         self._renderings = {turn: rendering for turn, rendering in self._renderings.items() if turn in turns}
 
-    def _start_rendering(self, text: str, mentionable: frozenset[str], growing: StreamingMarkdown) -> _Rendering:
+    def _start_rendering(self, text: str, mentionable: frozenset[str], streaming: StreamingMarkdown) -> _Rendering:
         rendering = _Rendering(
-            text, growing, asyncio.wrap_future(self._thread.submit(growing.render, text, mentionable))
+            text, streaming, asyncio.wrap_future(self._thread.submit(streaming.render, text, mentionable))
         )
 
         def rest(_: object) -> None:
-            rendering.rests_until = time.monotonic() + max(len(text) / _CHARS_PER_S, _REST_PER_WORK * growing.took_s)
+            rendering.rests_until = time.monotonic() + max(len(text) / _CHARS_PER_S, _REST_PER_WORK * streaming.took_s)
 
         rendering.html.add_done_callback(rest)
         return rendering

@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
-from orchestra.store.outages import SUSPECTS
+from orchestra.store.outages import OUTAGE_ERRORS
 from orchestra.web import assets, inbox, web_app_manifest
 from orchestra.web.admin import access, forms, hosts_and_projects, monitoring, welcome
 from orchestra.web.assets import assets_mount
@@ -68,6 +68,8 @@ def web_mount(server: Server) -> Mount:
     )
     routes = [*(route for part in parts for route in part.ROUTES), assets_mount()]
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
-    pages = Starlette(routes=routes, exception_handlers=handlers | dict.fromkeys(SUSPECTS, answer_outage_with_page))
+    pages = Starlette(
+        routes=routes, exception_handlers=handlers | dict.fromkeys(OUTAGE_ERRORS, answer_outage_with_page)
+    )
     pages.state.server, pages.state.site = server, Site(Passwords(server.host_registry.node))
     return Mount("", with_headers(pages))

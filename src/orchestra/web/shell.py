@@ -16,7 +16,7 @@ from orchestra.web.templating import render
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
-def for_members(handler: Callable[..., Awaitable[Response]]) -> Endpoint:
+def requires_session(handler: Callable[..., Awaitable[Response]]) -> Endpoint:
     """Makes an endpoint that requires a session. Its handler takes an `ApiCall` and the path's parameters."""
 
     @wraps(handler)

@@ -69,8 +69,8 @@ def page(harness, q, by=ADA, **options):
 
 def exported(harness, by=ADA):
     def read(db, access):
-        ahead = exports.outline(db, access, exports.lanes_of(access), 0, access.channel.seq)
-        return [item for ids in ahead.pieces for item in exports.piece(db, access, ids)]
+        ahead = exports.plan_export_batch(db, access, exports.lanes_of(access), 0, access.channel.seq)
+        return [item for ids in ahead.pieces for item in exports.read_export_piece(db, access, ids)]
 
     return harness.read(read, by=by)
 

@@ -14,7 +14,7 @@ from orchestra.actions.webhooks import outgoing
 from orchestra.core.errors import Forbidden, Invalid
 from orchestra.orchestrator.loops import erasure as loop
 from orchestra.protocol.tool_calls import Publication
-from orchestra.queries.erasure.erasure_targets import BULK, PLACES
+from orchestra.queries.erasure.erasure_targets import BULK, ERASURE_TARGETS
 from orchestra.queries.erasure.preview import places_of
 from orchestra.schemas.automation import OutgoingSpec, ScheduleSpec
 from orchestra.schemas.specs import ChannelSpec
@@ -33,7 +33,7 @@ from orchestra.store.tables.turns import Dispatch, HistorySummary, ToolUse, Turn
 from support.action_harness import ADA, BOB, CHANNEL
 from support.erasure import MARK, SECRET, carry_out, columns_holding, everything, holding, spread, upload
 
-# Tables that `PLACES` leaves out, and columns that it leaves as they are, by the reason for that.
+# Tables that `ERASURE_TARGETS` leaves out, and columns that it leaves as they are, by the reason for that.
 HOLD_NO_CHANNEL = """installation handles humans identities tokens agents projects hosts monthly_budget push_key
     subscriptions pushes home_removals"""
 HOLD_NO_TEXT = "applied_settings audit chains erasures spending memberships incoming_webhooks outgoing_webhooks"
@@ -55,8 +55,8 @@ def small_batches(monkeypatch):
 def test_every_table_and_column_that_could_hold_text_is_accounted_for():
     tables = every_table().tables
     excused = " ".join([HOLD_NO_CHANNEL, HOLD_NO_TEXT, FOLLOW_ANOTHER_TABLE]).split()
-    assert set(tables) == {*(place.table.__tablename__ for place in PLACES), *excused}
-    for place in PLACES:
+    assert set(tables) == {*(place.table.__tablename__ for place in ERASURE_TARGETS), *excused}
+    for place in ERASURE_TARGETS:
         columns = tables[place.table.__tablename__].c
         texts = {
             each.name for each in columns if isinstance(getattr(each.type, "impl", each.type), sa.String | sa.JSON)
@@ -115,7 +115,9 @@ def plant_everywhere(harness):
         db.insert(Delivery, **here, **hook, result=text, created_at=ctx.now, next_attempt_at=None)
 
     harness.do(write)
-    assert columns_holding(harness) >= {f"{it.table.__tablename__}.{name}" for it in PLACES for name in it.texts}
+    assert columns_holding(harness) >= {
+        f"{it.table.__tablename__}.{name}" for it in ERASURE_TARGETS for name in it.texts
+    }
 
 
 def test_an_erased_text_is_in_no_column_afterwards(harness):

@@ -19,8 +19,8 @@ def test_an_export_merges_the_lanes_that_its_reader_may_read_in_small_pieces(har
     *posted, too_late = harness.open("coder").do(fill)
 
     def pieces(db, access, after=0):
-        while ahead := exports.outline(db, access, exports.lanes_of(access), after, too_late.seq - 1):
-            yield from ([message.id for message in exports.piece(db, access, ids)] for ids in ahead.pieces)
+        while ahead := exports.plan_export_batch(db, access, exports.lanes_of(access), after, too_late.seq - 1):
+            yield from ([message.id for message in exports.read_export_piece(db, access, ids)] for ids in ahead.pieces)
             after = ahead.seq
 
     for reader, lanes in ((ADA, {"front", "backstage"}), (BOB, {"front"})):
@@ -28,4 +28,4 @@ def test_an_export_merges_the_lanes_that_its_reader_may_read_in_small_pieces(har
         assert [each for ids in read for each in ids] == [each.id for each in posted if each.lane in lanes]
         assert max(map(len, read)) == 2
     with pytest.raises(Forbidden):
-        harness.read(exports.piece, [posted[1].id], by=BOB)
+        harness.read(exports.read_export_piece, [posted[1].id], by=BOB)

@@ -84,14 +84,14 @@ def test_filters_combine_and_take_what_people_type(office, monkeypatch, few_chai
 
 
 def test_an_admin_who_is_shown_a_channel_that_they_are_not_in_is_audited(office):
-    def overseen(**filters):
+    def admin_reads(**filters):
         def read(db):
             transcripts.transcript(db, ADA, WhichTranscripts(**filters))
             return {channel for _, channel in vars(db).get("overseen", ())}
 
         return office.actions.database.read_now(read)
 
-    assert (overseen(agent="b"), overseen()) == (set(), {office.rows(Channel, name="other")[0].id})
+    assert (admin_reads(agent="b"), admin_reads()) == (set(), {office.rows(Channel, name="other")[0].id})
 
 
 def test_a_bad_filter_is_refused_by_name(office):

@@ -10,7 +10,7 @@ from orchestra.actions.turns import stop as turn_stop
 from orchestra.live.notifier import Notification, orders_for
 from orchestra.orchestrator.link.order_feed import follow_orders
 from support.action_harness import ADA, CHANNEL, HOST
-from support.installation import PATIENCE_S
+from support.installation import TIMEOUT_S
 
 pytestmark = pytest.mark.anyio
 
@@ -46,7 +46,7 @@ class Line:
 
     async def next(self):
         """What the host is told, in short."""
-        orders = await asyncio.wait_for(anext(self.feed), PATIENCE_S)
+        orders = await asyncio.wait_for(anext(self.feed), TIMEOUT_S)
         if orders.told is None:
             self.told.pop(orders.generation, None)
             return ["retire"]

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from orchestra.host.data_folder import SERVER_URL_FILE
 from orchestra.store.postgres_presence import Presence
-from support.installation import PATIENCE_S, eventually
+from support.installation import TIMEOUT_S, eventually
 
 # The watcher's first tick meets a full disk, and then the loop itself breaks.
 BREAKING = """
@@ -32,7 +32,7 @@ main()
 
 def test_an_outage_is_one_line_of_the_log_and_a_broken_loop_ends_the_server(installation):
     server = installation.spawn("serve", "--port", 0, "--no-host", program=[sys.executable, "-c", BREAKING])
-    _, log = server.communicate(timeout=PATIENCE_S)
+    _, log = server.communicate(timeout=TIMEOUT_S)
     assert (server.returncode, "one of its loops failed" in log) == (1, True)
     assert "WARNING Could not check, because the server's disk is full\n2" in log
 
@@ -50,11 +50,11 @@ async def test_a_node_that_loses_its_database_leaves_alone_the_socket_that_got_i
     url, loop = postgres.new_database(), asyncio.get_running_loop()
     engine = sa.create_engine(sa.make_url(url).set(drivername="postgresql+psycopg"))
     with socket.socket() as other:
-        async with Presence.open(engine, 1, 1, PATIENCE_S, lambda _: None) as presence:
-            number, backend = presence._ear.fileno(), presence._ear.info.backend_pid
+        async with Presence.open(engine, 1, 1, TIMEOUT_S, lambda _: None) as presence:
+            number, backend = presence._listener.fileno(), presence._listener.info.backend_pid
             async with await psycopg.AsyncConnection.connect(url) as admin:
                 await admin.execute("SELECT pg_terminate_backend(%s)", [backend])
-            await asyncio.wait_for(presence.lost.wait(), PATIENCE_S)
+            await asyncio.wait_for(presence.lost.wait(), TIMEOUT_S)
             loop.add_reader(os.dup2(other.fileno(), number), lambda: None)
         assert loop.remove_reader(number)
         os.close(number)

@@ -16,7 +16,7 @@ from orchestra.store.tables.turns import Generation
 from support import postgres as postgresql
 from support.cluster import Cluster
 from support.fakes.manual_host import PATIENT
-from support.installation import PATIENCE_S, Client, eventually
+from support.installation import TIMEOUT_S, Client, eventually
 
 _NUMBERS = count()
 ASKS = {"tool": "ask_human", "arguments": {"question": "Go on?"}}
@@ -142,7 +142,7 @@ def test_a_frozen_node_loses_its_row_locks_its_host_and_the_timers(cluster, room
             finish(cluster, other, room)
         finally:
             frozen.server.send_signal(signal.SIGCONT)
-        assert stuck.result(PATIENCE_S).status_code == 503
+        assert stuck.result(TIMEOUT_S).status_code == 503
     assert near_and_far(cluster) == [other, frozen]
     assert frozen.admin.transcript(room).count(("ada", "@ada, once.")) == 1
     # A host that gave up on it meanwhile is no fault.

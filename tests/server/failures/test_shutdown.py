@@ -11,7 +11,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from support.fakes.manual_host import PATIENT, manual_host
-from support.installation import PATIENCE_S, Installation, eventually
+from support.installation import TIMEOUT_S, Installation, eventually
 from support.raw_client import head, narrow_connection, read_until
 
 LONG = "3600"
@@ -20,7 +20,7 @@ ENDLESS = {"text": "This takes a long time to say.", "wait_s": 3600}
 
 def readiness(site):
     try:
-        return httpx2.get(f"{site.url}/readyz", timeout=PATIENCE_S, trust_env=False).json()["status"]
+        return httpx2.get(f"{site.url}/readyz", timeout=TIMEOUT_S, trust_env=False).json()["status"]
     except httpx2.TransportError:
         return "gone"
 
@@ -48,7 +48,7 @@ def test_the_host_finishes_its_turn_and_the_one_that_it_wakes_waits_for_the_next
         eventually(lambda: readiness(site) == "draining")
         eventually(lambda: not any(host["online"] for host in ada.items("/hosts")))
         here.with_name("go").touch()
-        assert (site.server.wait(PATIENCE_S), site.host_pid, "Traceback" in site.log) == (0, None, False)
+        assert (site.server.wait(TIMEOUT_S), site.host_pid, "Traceback" in site.log) == (0, None, False)
 
         site.start()
         ada.settled("room")
@@ -90,7 +90,7 @@ def test_a_request_in_flight_finishes_while_sockets_and_streams_are_sent_elsewhe
         ada.channel("room", [])
         body = json.dumps({"text": "Just in time"}).encode()
         with (
-            socket.create_connection(("127.0.0.1", urlsplit(site.url).port), PATIENCE_S) as posting,
+            socket.create_connection(("127.0.0.1", urlsplit(site.url).port), TIMEOUT_S) as posting,
             ada.http.stream("GET", "/channels/room/events", headers={"Accept": "text/event-stream"}) as stream,
             manual_host(site, "puppet") as host,
         ):
@@ -107,7 +107,7 @@ def test_a_request_in_flight_finishes_while_sockets_and_streams_are_sent_elsewhe
             assert readiness(site) == "gone"
             posting.sendall(body)
             assert posting.recv(100).startswith(b"HTTP/1.1 201")
-        assert (site.server.wait(PATIENCE_S), "Traceback" in site.log) == (0, False)
+        assert (site.server.wait(TIMEOUT_S), "Traceback" in site.log) == (0, False)
         site.start("--no-host")
         assert ada.transcript("room") == [("ada", "Just in time")]
 

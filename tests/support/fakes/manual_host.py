@@ -8,7 +8,7 @@ from websockets.sync.client import connect
 
 from orchestra.actions.people import accounts
 from orchestra.protocol.turns import LINK_PATH, VERSION
-from support.installation import PATIENCE_S
+from support.installation import TIMEOUT_S
 
 # It sends no heartbeats.
 PATIENT = {"ORCHESTRA_HOST_TIMEOUT": "600"}
@@ -17,7 +17,7 @@ PATIENT = {"ORCHESTRA_HOST_TIMEOUT": "600"}
 @contextmanager
 def manual_host(installation, name, *, greets=True, **hello):
     with closing((actions := installation._actions()).database):
-        token = actions.do_outside(accounts.create_host_token, name)
+        token = actions.run_from_command(accounts.create_host_token, name)
     url = f"ws{installation.url.removeprefix('http')}{LINK_PATH}"
     with connect(url, additional_headers={"Authorization": f"Bearer {token}"}, proxy=None, max_queue=None) as socket:
         host = ManualHost(socket, name)
@@ -66,7 +66,7 @@ class ManualHost:
         return asked
 
     def _receive(self):
-        message = json.loads(self._socket.recv(PATIENCE_S))
+        message = json.loads(self._socket.recv(TIMEOUT_S))
         if message.get("method") == "generation.start":
             order = message["params"]
             self._agents[order["generation"]], self.orders[order["agent"]] = order["agent"], order

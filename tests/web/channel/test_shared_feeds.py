@@ -35,7 +35,7 @@ from orchestra.web.channel.page_updates import ChannelFeed, Tab
 from orchestra.web.channel.socket_frames import draw_entries, render_channel_state
 from orchestra.web.markdown_renderer import Renderer
 from support.action_harness import ADA, BOB, CHANNEL, EVE
-from support.installation import PATIENCE_S
+from support.installation import TIMEOUT_S
 
 CROWD = [Caller(f"guest{number}", admin=False) for number in range(6)]
 
@@ -54,7 +54,7 @@ def with_tabs(harness, scenario):
 
     async def run():
         running, make = Feeds(), partial(ChannelFeed, harness.actions, channel.id, Renderer())
-        async with asyncio.timeout(PATIENCE_S), AsyncExitStack() as stack:
+        async with asyncio.timeout(TIMEOUT_S), AsyncExitStack() as stack:
 
             async def open_tab(caller, cursor=channel.seq):
                 buffer = SendBuffer(digest(harness.do(accounts.issue, "session", caller.handle)))
@@ -105,7 +105,7 @@ def test_each_reader_gets_what_would_be_drawn_for_them_alone(room):
 
 def test_a_message_is_read_once_for_all_plain_members_and_leaves_the_scene_unread(room, monkeypatch):
     reads = []
-    monkeypatch.setattr(feeds, "_REVIEW_S", 10 * PATIENCE_S)
+    monkeypatch.setattr(feeds, "_REVIEW_S", 10 * TIMEOUT_S)
 
     def counted(query):
         return lambda *arguments: reads.append(query.__name__) or query(*arguments)
@@ -164,12 +164,12 @@ def test_a_draft_that_grows_after_a_removal_is_not_sent_by_the_round_that_was_al
 
     def slowly(*arguments):
         reading.set()
-        go_on.wait(PATIENCE_S)
+        go_on.wait(TIMEOUT_S)
         return entries_after(*arguments)
 
     async def scenario(open_tab):
         leaver = await open_tab(EVE)
-        await asyncio.to_thread(reading.wait, PATIENCE_S)
+        await asyncio.to_thread(reading.wait, TIMEOUT_S)
         stayer = await open_tab(CROWD[0])
         await room.actions.do(update_channel, ADA, CHANNEL, {"members": ["bob", "guest0"]})
         drafts.write(drafts.get(turn.id), 0, "after you left", InstallationMasks([]))
@@ -233,7 +233,7 @@ def test_a_reader_who_keeps_up_is_in_every_round_and_those_who_are_behind_take_t
     class Endless(Broadcast):
         async def update(self, subscribers):
             served.append({each.cursor for each in subscribers})
-            self.come_back_to([each for each in subscribers if each.cursor < 100])
+            self.request_another_round([each for each in subscribers if each.cursor < 100])
 
     async def scenario():
         feed = Endless(harness.actions, 1)
@@ -257,7 +257,7 @@ def test_a_session_that_expires_ends_its_connection_at_the_next_heartbeat(harnes
     async def scenario():
         buffer = SendBuffer("a digest")
         buffer.expires_at = harness.now + timedelta(seconds=10)
-        with buffer.beating("{}", 0.001, lambda: harness.now):
+        with buffer.send_heartbeats("{}", 0.001, lambda: harness.now):
             assert await buffer.take() == "{}"
             harness.wait(10)
             with pytest.raises(Unauthenticated):

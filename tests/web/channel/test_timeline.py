@@ -10,7 +10,7 @@ from orchestra.core.errors import Forbidden
 from orchestra.protocol.tool_calls import AskReport, Permission
 from orchestra.queries.channels import timeline
 from orchestra.queries.turns.status import roster_entries
-from orchestra.queries.turns.tool_calls import ran, turn_details_of
+from orchestra.queries.turns.tool_calls import turn_activities, turn_details_of
 from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import Turn
 from support.action_harness import ADA, BOB, CHANNEL, HOST
@@ -154,7 +154,7 @@ def test_a_secretarys_silence_shows_unless_it_dispatched_and_what_it_wrote_meanw
     assert harness.read(timeline.history, "backstage", 1000, 100).entries[-1].ran.narration == ["SECRET plan"]
 
     crew_turn = harness.rows(Turn, agent="coder")[0].id
-    assert harness.read(ran, [crew_turn], by=BOB)[crew_turn].narration == []
+    assert harness.read(turn_activities, [crew_turn], by=BOB)[crew_turn].narration == []
 
 
 def test_continue_shows_who_released_whom(harness):

@@ -14,16 +14,16 @@ from orchestra.actions.audit import audit
 from orchestra.actions.automation import record
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
-from orchestra.actions.channels.roster import unseat
+from orchestra.actions.channels.roster import remove_from_roster
 from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.connections import resume_channel
-from orchestra.actions.inbox import hand_on_waits
-from orchestra.actions.schedules import plan
+from orchestra.actions.inbox import reassign_waiting_alerts
+from orchestra.actions.schedules import plan_next_run
 from orchestra.core.errors import Conflict
 from orchestra.core.names import deleted_key, former_handle
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.live.notifier import Notification
-from orchestra.queries.agent_deletion import channels_that_need, homes_for, schedules_for
+from orchestra.queries.agent_deletion import channels_that_need, home_removal_topic, schedules_for
 from orchestra.queries.directory import agent_named
 from orchestra.schemas import events
 from orchestra.store.rows import Transaction, table_of
@@ -76,7 +76,7 @@ def delete_agent(ctx: ActionContext, caller: Caller, typed: str) -> None:
     # `orchestra login` may have made a home on a host that never ran the agent.
     for host in ctx.db.find(Host):
         ctx.db.insert(HomeRemoval, host=host.key, agent=key)
-        ctx.notifications.add(Notification(homes_for(host.key)))
+        ctx.notifications.add(Notification(home_removal_topic(host.key)))
     audit(ctx, caller.handle, "agent.deleted", subject=agent.handle, kept_as=key)
 
 
@@ -96,13 +96,13 @@ def _leave(locked: LockedChannel, caller: Caller, agent: str) -> None:
     effects = []
     if is_on_roster := agent in locked.agents:
         channel = locked.channel
-        unseat(locked, [agent], caller.handle)
+        remove_from_roster(locked, [agent], caller.handle)
         cleared: dict[str, object] = {role: None for role in ("lead", "secretary") if getattr(channel, role) == agent}
         if locked.secretary == agent:
             cleared["mode"] = "open"
             effects.append("The channel is now in open mode.")
         locked.reload(locked.db.update(locked.channel, **cleared) if cleared else locked.channel)
-        hand_on_waits(locked)
+        reassign_waiting_alerts(locked)
         locked.emit(events.ChannelUpdated(by=caller.handle, changed=(changed := ["agents", *cleared])))
         values = {"agents": list(locked.agents), **cleared}
         audit(
@@ -112,7 +112,7 @@ def _leave(locked: LockedChannel, caller: Caller, agent: str) -> None:
             effects.append("No agent is left here; add one in the channel's settings.")
     # Pause the agent's schedules, or they would wake the lead with a prompt that was written for another agent.
     for schedule in schedules_for(locked.db, locked.id, agent):
-        plan(locked, locked.db.update(schedule, agent=None, paused=True))
+        plan_next_run(locked, locked.db.update(schedule, agent=None, paused=True))
         record(locked, caller, Schedule, schedule, "updated", changed=["agent", "paused"])
         effects.append(f"The schedule {schedule.name} is paused.")
     for webhook in locked.db.find(IncomingWebhook, channel_id=locked.id, wakes=agent):

@@ -14,7 +14,7 @@ _DESTINATION = ("preset", "command", "url")
 _ADDRESS_VARIABLE = re.compile(r"(.*_)?(URL|URI|HOST|ENDPOINT|API_BASE|PROXY)", re.IGNORECASE)
 
 
-def sealed(vault: Vault, new: Mapping[str, Any], old: Mapping[str, Any], place: str) -> dict[str, Any]:
+def seal_secret_values(vault: Vault, new: Mapping[str, Any], old: Mapping[str, Any], place: str) -> dict[str, Any]:
     """Returns settings with the values of their `env` and `headers` encrypted.
 
     A null keeps the stored value, but only for the program or address that the value was given to.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from orchestra.actions.agents.secret_values import sealed
+from orchestra.actions.agents.secret_values import seal_secret_values
 from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.context import ActionContext
@@ -35,11 +35,11 @@ def create_agent(ctx: ActionContext, caller: Caller, spec: AgentSpec) -> Agent:
 def update_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
     """Changes an agent, and checks that it still fits its channels. A null resets a field to its default."""
     agent = change_agent(ctx, caller, handle, changes)
-    require_fit(ctx, agent.handle)
+    require_shared_workspaces(ctx, agent.handle)
     return agent
 
 
-def require_fit(ctx: ActionContext, agent: str) -> None:
+def require_shared_workspaces(ctx: ActionContext, agent: str) -> None:
     """Raises `Invalid` if the agents of any of this agent's channels cannot share one workspace.
 
     This is separate from `change_agent`, so that a crew file can move several agents to another host together.
@@ -106,7 +106,7 @@ def _columns(ctx: ActionContext, spec: AgentSpec, old: Agent | None) -> dict[str
     require_humans(ctx, "approvers", spec.approvers or ())
     runner = spec.runner.model_dump(mode="json", exclude={"api_key"}, exclude_defaults=True)
     servers = {
-        name: sealed(
+        name: seal_secret_values(
             ctx.vault,
             server.model_dump(exclude_defaults=True),
             old.mcp_servers.get(name, {}) if old else {},
@@ -115,7 +115,7 @@ def _columns(ctx: ActionContext, spec: AgentSpec, old: Agent | None) -> dict[str
         for name, server in spec.mcp_servers.items()
     }
     return spec.model_dump() | {
-        "runner": sealed(ctx.vault, runner, old.runner if old else {}, "runner"),
+        "runner": seal_secret_values(ctx.vault, runner, old.runner if old else {}, "runner"),
         "mcp_servers": servers,
         "sealed_api_key": _sealed_key(ctx, spec.runner, old) if isinstance(spec.runner, ModelRunner) else None,
     }

@@ -76,7 +76,7 @@ def _pending(locked: LockedChannel, caller: Caller, card_id: int) -> tuple[Chann
     except NotFound:
         raise NotFound(f"there is no {card.kind} {card_id}") from None
     agent = locked.db.one(Agent, handle=card.agent)
-    if not approvals.is_for(locked.db, access, card, agent):
+    if not approvals.may_decide_card(locked.db, access, card, agent):
         named = approvals.deciders_of(locked.db, card, agent)
         raise Forbidden(f"this {card.kind} is for {join_mentions(named) if named else 'others'}, not for you")
     if card.state != "pending" or card.expires_at <= locked.now:

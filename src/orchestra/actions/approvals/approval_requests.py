@@ -3,8 +3,8 @@
 from typing import Any
 
 from orchestra.actions.channels.locked_channel import LockedChannel
-from orchestra.actions.inbox import alert, waited_for
-from orchestra.actions.turns.wake import InputContent, tell
+from orchestra.actions.inbox import alert, humans_to_alert
+from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.approvals.policy import Action, Policy, Ruling, denial, rule_on
 from orchestra.core.erasure.copies import Passage
 from orchestra.core.text.sizes import one_line
@@ -18,7 +18,7 @@ from orchestra.store import search
 from orchestra.store.tables.approvals import Card, Grant
 from orchestra.store.tables.directory import Membership
 from orchestra.store.tables.turns import Turn
-from orchestra.text.cards import recalled
+from orchestra.text.cards import replay_reminder
 
 
 def seek_approval(
@@ -43,12 +43,12 @@ def seek_approval(
     ruling = rule_on(action, Policy(agent.deny, agent.allow, grants, agent.approvals == "auto"))
     # Admins take over only the approvals that were pending when the last approver left.
     is_unattended = not ruling and falls_to_admins(locked.db, locked.id, "approval", agent)
-    humans = [] if ruling or is_unattended else waited_for(locked, turn.id, card)
+    humans = [] if ruling or is_unattended else humans_to_alert(locked, turn.id, card)
     search.add_card_item(locked.db, card, card.seq, is_response=False, by_rule=not humans)
     if ruling:
         return _handed_over(locked, _apply(locked, card, ruling))
     if not humans:
-        return _handed_over(locked, decline_for_want_of_humans(locked, card))
+        return _handed_over(locked, decline_unattended_card(locked, card))
     _notify(locked, card, humans)
     return card
 
@@ -59,13 +59,13 @@ def seek_answer(locked: LockedChannel, turn: Turn, call_id: str, question: str, 
         return _handed_over(locked, card)
     card = _open(locked, turn, call_id, "front", kind="question", text=question, options=options)
     search.add_card_item(locked.db, card, card.seq, is_response=False)
-    if not (humans := waited_for(locked, turn.id, card)):
-        return _handed_over(locked, decline_for_want_of_humans(locked, card))
+    if not (humans := humans_to_alert(locked, turn.id, card)):
+        return _handed_over(locked, decline_unattended_card(locked, card))
     _notify(locked, card, humans)
     return card
 
 
-def decline_for_want_of_humans(locked: LockedChannel, card: Card) -> Card:
+def decline_unattended_card(locked: LockedChannel, card: Card) -> Card:
     """Ends a card that nobody may decide, with a note, so that its turn does not wait for it to expire."""
     if card.kind == "question":
         locked.note(f"@{card.agent} has a question, but none of its users is in this channel.", turn_id=card.turn_id)
@@ -81,7 +81,7 @@ def unheard_answer(locked: LockedChannel, turn: Turn, question: str) -> Passage 
     """
     for card in locked.db.find(Card, turn_id=turn.id, kind="question", state="accepted", spent=False):
         if card.attempt < turn.attempt and card.text != question:
-            return recalled(_handed_over(locked, card))
+            return replay_reminder(_handed_over(locked, card))
     return None
 
 
@@ -105,7 +105,9 @@ def withdraw_cards(locked: LockedChannel, turn: Turn, **which: object) -> None:
         elif card.kind == "question" and card.state == "accepted" and not card.redacted_by:
             text = f"{card.answer}\n\n(This answers your earlier question: {one_line(card.text)})"
             locked.db.update(card, spent=True)
-            tell(locked, turn.agent, "human", InputContent(card.decided_by or "", text=text, card_id=card.id))
+            queue_for_next_turn(
+                locked, turn.agent, "human", InputContent(card.decided_by or "", text=text, card_id=card.id)
+            )
 
 
 def unheard_decisions(locked: LockedChannel, turn: Turn) -> list[Passage]:
@@ -117,7 +119,7 @@ def unheard_decisions(locked: LockedChannel, turn: Turn) -> list[Passage]:
     for card in cards:
         if card.kind == "question":
             _handed_over(locked, card)
-    return [recalled(card) for card in cards]
+    return [replay_reminder(card) for card in cards]
 
 
 def _card_for(locked: LockedChannel, turn: Turn, call_id: str, **asked: object) -> Card | None:

@@ -12,7 +12,7 @@ from orchestra.core import limits
 from orchestra.core.errors import Conflict, Invalid, NotFound, TooLarge
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import channel_access
-from orchestra.queries.channels.attachments import attachment_in, attachment_view, require_room
+from orchestra.queries.channels.attachments import attachment_in, attachment_view, require_upload_allowed
 from orchestra.store.rows import Transaction, table_of
 from orchestra.store.tables.attachments import Attachment, AttachmentChunk
 
@@ -31,7 +31,7 @@ def begin_upload(
     shape: tuple[int, int] | None,
 ) -> Attachment:
     """Creates an attachment that has no content yet. `shape` is the width and height of an image's scaled copy."""
-    require_room(ctx.db, seen := channel_access(ctx.db, caller, channel))
+    require_upload_allowed(ctx.db, seen := channel_access(ctx.db, caller, channel))
     width, height = shape or (None, None)
     return ctx.db.insert(
         Attachment,
@@ -54,7 +54,7 @@ def finish_upload(ctx: ActionContext, file: Attachment) -> None:
     ctx.db.update(_still_there(ctx, file), is_whole=True)
 
 
-def withdraw(ctx: ActionContext, caller: Caller, channel: str, attachment_id: int) -> None:
+def discard_upload(ctx: ActionContext, caller: Caller, channel: str, attachment_id: int) -> None:
     """Discards an upload that has not been sent with a message."""
     ctx.db.lock(Attachment, id=attachment_id)
     if attachment_in(ctx.db, channel_access(ctx.db, caller, channel), attachment_id).message_id:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.edits import asking_first
-from orchestra.actions.turns.cancel_work import halt, unfinished_work
+from orchestra.actions.edits import require_confirmation
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
 from orchestra.actions.turns.generations import retire
-from orchestra.actions.turns.wake import InputContent, tell
+from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.errors import Conflict
 from orchestra.core.people.permissions import Caller, require_manager
 from orchestra.core.turns.states import StopCause
@@ -23,7 +23,7 @@ def close_channel(
     ctx: ActionContext, caller: Caller, name: str, status: Closure, reason: str, confirmed: Sequence[str] | None = None
 ) -> Channel:
     ctx.lock_directory()
-    with lock_channel_as(ctx, caller, name) as locked, asking_first(ctx, confirmed, [locked.id]):
+    with lock_channel_as(ctx, caller, name) as locked, require_confirmation(ctx, confirmed, [locked.id]):
         require_manager(caller, locked.channel.owner, "close the channel")
         if locked.channel.status != "open":
             raise Conflict(f"the channel is already {locked.channel.status}")
@@ -50,7 +50,7 @@ def close(locked: LockedChannel, by: str, status: Closure, reason: str) -> None:
 
     It retires every generation, which writes the stopped turns' boundaries in this same commit.
     """
-    stopped = halt(locked, unfinished_work(locked), StopCause(by, "channel_closed"))
+    stopped = cancel_unfinished_work(locked, unfinished_work(locked), StopCause(by, "channel_closed"))
     for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):
         retire(locked, generation, "the channel was closed")
     channel = locked.db.update(locked.channel, status=status)
@@ -66,7 +66,7 @@ def close(locked: LockedChannel, by: str, status: Closure, reason: str) -> None:
             parent.emit(events.TaskClosed(name=channel.name, status=status), lane=lane)
             report = f" Its report: {reason}" if reason and is_shared else ""
             news = InputContent("system", text=f"The task is {status}.{report}", about=f"the task #{channel.name}")
-            tell(parent, channel.opened_by, "notice", news)
+            queue_for_next_turn(parent, channel.opened_by, "notice", news)
             parent.note(f"The task #{channel.name} is {status}.", lane=lane)
 
 

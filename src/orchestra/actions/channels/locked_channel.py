@@ -7,7 +7,7 @@ from typing import Any, Unpack, cast
 
 from orchestra.actions.context import ActionContext
 from orchestra.core.messages.routing import Participants, Route
-from orchestra.core.turns.states import Trigger, after
+from orchestra.core.turns.states import Trigger, next_turn_state
 from orchestra.core.types import AuthorKind, Lane, NoteKind, Role, role_of
 from orchestra.live import notifier
 from orchestra.live.notifier import Notification
@@ -72,7 +72,7 @@ class LockedChannel:
     def move(self, turn: Turn, trigger: Trigger, **values: object) -> Turn:
         """Moves a turn to the state that `trigger` leads to. This is the only way that a turn's state changes."""
         self.agents_to_start[turn.agent] = None
-        return self.db.update(turn, state=after(turn.state, trigger), **values)
+        return self.db.update(turn, state=next_turn_state(turn.state, trigger), **values)
 
     def order(self, generation: Generation) -> None:
         """Has the generation's host sent its current orders once the action is committed."""
@@ -146,7 +146,7 @@ class LockedChannel:
         """Posts a message from Orchestra itself. It is plain text, and wakes nobody."""
         return self.post("system", "system", text, lane=lane, turn_id=turn_id, note=kind)
 
-    def reach_humans(self, message: Message, route: Route) -> None:
+    def update_memberships_for(self, message: Message, route: Route) -> None:
         """Records which members a message mentions, and makes its author the last agent of those it addresses."""
         if reached := (*route.notified, *route.addressed):
             for membership in self.db.find(Membership, channel_id=self.id, human=reached):

@@ -10,7 +10,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.inbox import alert
 from orchestra.actions.turns.generations import retire
-from orchestra.actions.turns.midturn_inputs import defer_or_wake, is_midway
+from orchestra.actions.turns.midturn_inputs import defer_or_wake, is_mid_turn
 from orchestra.actions.turns.wake import InputContent, open_chain, release_held, wake
 from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.messages.routing import Route, answered_agent
@@ -18,9 +18,9 @@ from orchestra.core.names import tidy_handle
 from orchestra.core.people.permissions import Caller
 from orchestra.live.notifier import DIRECTORY, Notification
 from orchestra.queries.access import channel_access, require_access
-from orchestra.queries.channels.channel_list import attention_of
+from orchestra.queries.channels.channel_list import attention_topic
 from orchestra.queries.channels.messages import posted_view
-from orchestra.queries.channels.send_preview import delivery_of, open_questions, require_length
+from orchestra.queries.channels.send_preview import open_questions, plan_route, require_length
 from orchestra.schemas import events
 from orchestra.schemas.views import PostedView
 from orchestra.store.tables.approvals import Card
@@ -59,13 +59,13 @@ def post_message(
         original = None if reply_to is None else _quotable(locked, reply_to)
         files = claim(locked, caller.handle, attachments)
         membership = _membership(locked, caller)
-        delivery = delivery_of(locked.participants, locked.agents, caller.handle, text, membership.last_agent)
+        delivery = plan_route(locked.participants, locked.agents, caller.handle, text, membership.last_agent)
         # A host fetches files only at the start of a turn, so a message that has any must wait for a new turn.
         has_files = bool(files or (original and original.attachments))
         question = _question(locked, caller, answers, text, delivery.route) if answers and text.strip() else None
         if question:
             delivery = delivery.as_answer_to(question.agent, wakes_it=has_files)
-        steered = [agent for agent in delivery.woke if steer and not has_files and is_midway(locked, agent)]
+        steered = [agent for agent in delivery.woke if steer and not has_files and is_mid_turn(locked, agent)]
         message = locked.post(
             caller.handle,
             "human",
@@ -89,7 +89,7 @@ def post_message(
         locked.db.update(membership, read_seq=message.seq, last_agent=last_agent)
         if question:
             accept_answer(locked, caller, question, text)
-        locked.reach_humans(message, delivery.route)
+        locked.update_memberships_for(message, delivery.route)
         alert(locked, "mention", delivery.route.notified, message)
         if delivery.wakes:
             chain = open_chain(locked, caller.handle)
@@ -105,7 +105,7 @@ def mark_read(ctx: ActionContext, caller: Caller, channel: str, seq: int) -> Non
     membership = ctx.db.lock(Membership, channel_id=seen.channel.id, human=caller.handle)
     if membership and membership.read_seq < seq:
         ctx.db.update(membership, read_seq=min(seq, seen.channel.seq))
-        ctx.notifications.add(Notification(attention_of(caller.handle)))
+        ctx.notifications.add(Notification(attention_topic(caller.handle)))
 
 
 def continue_chains(ctx: ActionContext, caller: Caller, channel: str) -> list[int]:

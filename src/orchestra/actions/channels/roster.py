@@ -1,10 +1,10 @@
 """Adds agents to a channel's roster, and removes them from it."""
 
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
-from orchestra.actions.turns.cancel_work import halt, turn_of_each_dispatch, unfinished_work
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work, turn_of_each_dispatch, unfinished_work
 from orchestra.actions.turns.dispatches import end_dispatch
 from orchestra.actions.turns.generations import retire
-from orchestra.actions.turns.wake import InputContent, open_chain, tell, wake
+from orchestra.actions.turns.wake import InputContent, open_chain, queue_for_next_turn, wake
 from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.people.permissions import OPERATOR, may_use
 from orchestra.core.turns.states import StopCause
@@ -33,19 +33,19 @@ def kick_off(locked: LockedChannel, joined: list[str], owner: str) -> None:
             continue
         news = InputContent(owner, text=agent.kickoff)
         if locked.role(agent.handle) == "crew" or locked.channel.status != "open":
-            tell(locked, agent.handle, "kickoff", news)
+            queue_for_next_turn(locked, agent.handle, "kickoff", news)
         else:
             wake(locked, Wake(agent.handle, "kickoff", ReplyPath((owner,))), open_chain(locked, owner).id, news)
 
 
-def unseat(locked: LockedChannel, leaving: list[str], by: str) -> None:
+def remove_from_roster(locked: LockedChannel, leaving: list[str], by: str) -> None:
     """Removes agents from the roster, stops their work and fails their dispatches."""
     if not leaving:
         return
     work = unfinished_work(locked).of(leaving)
     for turn in turn_of_each_dispatch(locked, work).values():
         end_dispatch(locked, turn, "failed", "notice", text=f"{turn.agent} was removed from the channel.")
-    halt(locked, work, StopCause(by, "roster_changed"))
+    cancel_unfinished_work(locked, work, StopCause(by, "roster_changed"))
     for agent in leaving:
         if generation := locked.live_generation(agent):
             retire(locked, generation, "it was removed from the channel")

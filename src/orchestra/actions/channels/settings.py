@@ -8,11 +8,11 @@ from orchestra.actions.audit import audit
 from orchestra.actions.budgets import channel_budget_changed
 from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
-from orchestra.actions.channels.roster import kick_off, set_roster, subject_for, unseat
+from orchestra.actions.channels.roster import kick_off, remove_from_roster, set_roster, subject_for
 from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.people.access_changes import changing_access
-from orchestra.actions.turns.cancel_work import halt, unfinished_work
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
 from orchestra.actions.turns.generations import retire
 from orchestra.core.errors import Conflict, Forbidden, Invalid
 from orchestra.core.names import did_you_mean, tidy_handle
@@ -93,13 +93,13 @@ def _change(locked: LockedChannel, caller: Caller, spec: ChannelSpec, owner: str
     if (spec.secretary if spec.mode == "secretary" else None) != locked.secretary:
         what = "mode" if spec.mode != locked.channel.mode else "Secretary"
         stop = StopCause(caller.handle, "mode_changed" if what == "mode" else "secretary_changed")
-        if (work := halt(locked, unfinished_work(locked), stop)).agents:
+        if (work := cancel_unfinished_work(locked, unfinished_work(locked), stop)).agents:
             stopped = f"{join_mentions(work.agents)}{work.and_jobs}"
             locked.note(f"{subject_for(caller.handle)} changed the {what}, which stopped {stopped}.")
         # A status that was set backstage must not show once its agent works in the front lane.
         for roster_entry in locked.db.find(RosterEntry, channel_id=locked.id):
             locked.db.update(roster_entry, status="")
-    unseat(locked, [agent for agent in locked.agents if agent not in spec.agents], caller.handle)
+    remove_from_roster(locked, [agent for agent in locked.agents if agent not in spec.agents], caller.handle)
     locked.reload(locked.db.update(locked.channel, **_columns(spec, owner)))
     _set_members(locked, {owner, *spec.members})
     set_roster(locked, spec.agents)

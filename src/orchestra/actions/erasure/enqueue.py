@@ -10,7 +10,7 @@ from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns import midturn_inputs
-from orchestra.actions.turns.cancel_work import halt, unfinished_work
+from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
 from orchestra.actions.turns.generations import retire
 from orchestra.actions.turns.stop import caused_by
 from orchestra.core.erasure.removal import Removal
@@ -70,7 +70,7 @@ def cancel_unasked_turns(locked: LockedChannel, by: str, because: str, lane: Lan
             midturn_inputs.cancel_deferred(locked, deferred)
     stopped: list[str] = []
     for turn in turns_without_a_reason(locked.db, locked.id):
-        stopped += halt(
+        stopped += cancel_unfinished_work(
             locked, caused_by(locked, turn.id, unfinished_work(locked))[0], StopCause(by, "text_erased")
         ).agents
     if stopped:

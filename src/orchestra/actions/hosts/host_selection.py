@@ -36,7 +36,7 @@ def host_for(locked: LockedChannel, agent: Agent, generation: Generation | None)
     return host
 
 
-def why_it_waits(locked: LockedChannel, agent: Agent) -> str:
+def host_wait_reason(locked: LockedChannel, agent: Agent) -> str:
     """Returns a sentence that tells the channel why no host can start the agent's turn."""
     online = [host.key for host in locked.db.find(Host, name=agent.host, connected=True)]
     if awaits_erasure(locked.db, locked.channel.name, online):

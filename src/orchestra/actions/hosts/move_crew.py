@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from orchestra.actions.agents.settings import change_agent, require_fit
+from orchestra.actions.agents.settings import change_agent, require_shared_workspaces
 from orchestra.actions.channels.workspaces import move_workspace
 from orchestra.actions.context import ActionContext
 from orchestra.core.errors import Consequence
@@ -50,7 +50,7 @@ def move_crew(ctx: ActionContext, caller: Caller, crew: ColocatedCrew, host: str
         text = f"moves @{handle} to the host {host!r} too, because it shares the workspace of #{shared}"
         done.append(Consequence(f"move:{handle}", text))
     for handle in crew.agents:
-        require_fit(ctx, handle)
+        require_shared_workspaces(ctx, handle)
     is_online = ctx.db.first(Host, name=host, connected=True) is not None
     if not is_online:
         done.append(Consequence(f"offline:{host}", f"leaves turns waiting, since no host named {host!r} is online"))

@@ -49,7 +49,7 @@ def kill_job(ctx: ActionContext, caller: Caller, channel: str, job_id: int) -> N
         job = job_in(locked.db, require_access(locked.db, caller, locked.channel, channel), job_id)
         if job.state != "running":
             raise Conflict(f"the {job.kind} has already ended")
-        result = job_notices.cut_off(job.kind, job.id, "killed", f"@{caller.handle}")
+        result = job_notices.killed_notice(job.kind, job.id, "killed", f"@{caller.handle}")
         job = end_job(locked, job, "killed", result, by=caller.handle)
         deliver(locked, job, result_of(job))
         audit(ctx, caller.handle, "job.killed", channel=locked.channel.name, subject=job.agent, job=job.id)

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from orchestra.actions.approvals.approval_requests import decline_for_want_of_humans
+from orchestra.actions.approvals.approval_requests import decline_unattended_card
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.inbox import able_to_release, alert, hand_on_waits
+from orchestra.actions.inbox import able_to_release, alert, reassign_waiting_alerts
 from orchestra.queries.approvals import pending_cards
 from orchestra.queries.people.dependents import Dependents, dependents_in, dependents_of
 from orchestra.store.tables.inbox import Alert
@@ -30,7 +30,7 @@ def changing_access(ctx: ActionContext, channel_ids: Iterable[int]) -> Iterator[
     for channel_id, before in snapshots.items():
         with lock_channel(ctx, channel_id) as locked:
             after = dependents_of(locked.db, locked.channel)
-            hand_on_waits(locked)
+            reassign_waiting_alerts(locked)
             _hand_on_cards(locked, after.left_to_admins_since(before))
             _report_blocked(locked, before, after)
 
@@ -40,7 +40,7 @@ def _hand_on_cards(locked: LockedChannel, newly_left: list[tuple[str, str]]) -> 
         if (card.agent, card.kind) not in newly_left:
             continue
         if not (admins := able_to_release(locked, card)):
-            decline_for_want_of_humans(locked, card)
+            decline_unattended_card(locked, card)
             continue
         named = "approvers" if card.kind == "approval" else "users"
         locked.note(

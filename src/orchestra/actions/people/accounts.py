@@ -11,7 +11,7 @@ from orchestra.core.names import check_handle, tidy_handle
 from orchestra.core.people.permissions import OPERATOR, Caller, require_admin
 from orchestra.queries.access import digest
 from orchestra.queries.directory import has_admin, human_named
-from orchestra.queries.people.accounts import id_of, reachable
+from orchestra.queries.people.accounts import id_of, manageable_tokens
 from orchestra.schemas.specs import HumanSpec
 from orchestra.store.tables.directory import Handle, Human, Token, TokenKind
 
@@ -63,7 +63,9 @@ def revoke_token(ctx: ActionContext, caller: Caller, typed: str) -> None:
     """Revokes a token by its id. Locking the directory makes every socket and stream check its token again."""
     ctx.lock_directory()
     wanted = typed.strip().lower()
-    if (token := next((each for each in reachable(ctx.db, caller, ctx.now) if id_of(each) == wanted), None)) is None:
+    if (
+        token := next((each for each in manageable_tokens(ctx.db, caller, ctx.now) if id_of(each) == wanted), None)
+    ) is None:
         # What was typed is not repeated, since it may be the token itself.
         raise NotFound("there is no token with that id; the list of tokens has their ids")
     _revoke(ctx, caller, token)

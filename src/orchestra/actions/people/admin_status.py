@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.edits import asking_first
+from orchestra.actions.edits import require_confirmation
 from orchestra.actions.inbox import channels_waiting_for
 from orchestra.actions.people.access_changes import changing_access
 from orchestra.core.errors import Conflict, Consequence, Invalid
@@ -29,7 +29,7 @@ def set_admin(
         _another_admin(ctx, human)
     audit(ctx, caller.handle, "admin.granted" if admin else "admin.revoked", subject=human.handle)
     channel_ids = _channels_of(ctx, human)
-    with asking_first(ctx, confirmed, channel_ids) as consequences, changing_access(ctx, channel_ids):
+    with require_confirmation(ctx, confirmed, channel_ids) as consequences, changing_access(ctx, channel_ids):
         if not admin:
             consequences += _revoke_links_made_by(ctx, human)
         return ctx.db.update(human, admin=admin)
@@ -53,7 +53,7 @@ def disable(
         raise Invalid(f"heir: {heir!r} is not another human who can sign in")
     revoked = ctx.db.delete(Token, subject=human.handle, kind=("api", "session", "link"))
     channel_ids = _channels_of(ctx, human)
-    with asking_first(ctx, confirmed, channel_ids) as consequences, changing_access(ctx, channel_ids):
+    with require_confirmation(ctx, confirmed, channel_ids) as consequences, changing_access(ctx, channel_ids):
         consequences += _revoke_links_made_by(ctx, human)
         disabled = ctx.db.update(human, disabled_at=ctx.now, admin=False)
         handed = _tell_channels(ctx, caller, human.handle, heir, channel_ids)

@@ -14,13 +14,13 @@ from orchestra.core.errors import Conflict, Forbidden
 from orchestra.core.people.oidc_accounts import Claims, handles_for, sign_up_obstacle
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.queries.directory import has_admin, human_named
-from orchestra.queries.people.accounts import identified, invited_by
+from orchestra.queries.people.accounts import handle_for_identity, human_for_link
 from orchestra.store.tables.directory import Handle, Human, Identity, Token
 
 
 def sign_in(ctx: ActionContext, claims: Claims, sign_up: Collection[str], browser: SignInOrigin) -> str:
     ctx.lock_directory()
-    handle = identified(ctx.db, claims)
+    handle = handle_for_identity(ctx.db, claims)
     human = ctx.db.one(Human, handle=handle) if handle else _sign_up(ctx, claims, sign_up)
     return open_session(ctx, human, browser, "oidc")
 
@@ -31,7 +31,7 @@ def join(ctx: ActionContext, link: str, claims: Claims, browser: SignInOrigin) -
     The account's password, sessions and links stop working, as when the link sets a password.
     """
     ctx.lock_directory()
-    human = ctx.db.update(invited_by(ctx.db, link, ctx.now), password_hash=None)
+    human = ctx.db.update(human_for_link(ctx.db, link, ctx.now), password_hash=None)
     ctx.db.delete(Token, subject=human.handle, kind=("session", "link"))
     connect(ctx, human.handle, claims)
     return open_session(ctx, human, browser, "oidc")
@@ -40,7 +40,7 @@ def join(ctx: ActionContext, link: str, claims: Claims, browser: SignInOrigin) -
 def connect(ctx: ActionContext, handle: str, claims: Claims) -> None:
     """Connects an identity to a human's account, in place of any that it had."""
     ctx.lock_directory()
-    if identified(ctx.db, claims) not in (None, handle):
+    if handle_for_identity(ctx.db, claims) not in (None, handle):
         raise Conflict("that identity is connected to another account here")
     ctx.db.delete(Identity, human=handle)
     ctx.db.insert(Identity, issuer=claims.issuer, subject=claims.subject, human=handle, created_at=ctx.now)

@@ -15,7 +15,7 @@ from orchestra.actions.people.accounts import claim_handle, issue
 from orchestra.core.errors import Forbidden
 from orchestra.core.names import HANDLE
 from orchestra.queries.access import digest
-from orchestra.queries.people.accounts import invited_by, require_setup_link
+from orchestra.queries.people.accounts import human_for_link, require_setup_link
 from orchestra.schemas.specs import HumanSpec
 from orchestra.store.rows import table_of
 from orchestra.store.tables.audit import AuditEntry
@@ -48,7 +48,7 @@ def create_admin(ctx: ActionContext, link: str, spec: HumanSpec, password_hash: 
 def join(ctx: ActionContext, link: str, password_hash: str, browser: SignInOrigin) -> str:
     """Sets the password of the account that a sign-in link is for, and signs it in."""
     ctx.lock_directory()
-    return _set_password(ctx, invited_by(ctx.db, link, ctx.now), password_hash, browser, "link")
+    return _set_password(ctx, human_for_link(ctx.db, link, ctx.now), password_hash, browser, "link")
 
 
 def sign_in(ctx: ActionContext, handle: str, checked_hash: str, browser: SignInOrigin) -> str:

@@ -22,7 +22,7 @@ from orchestra.schemas.tools import tools_for
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.turns import ToolUse, Turn
-from orchestra.text.cards import MASKED, decision_text
+from orchestra.text.cards import MASKED_COMMAND_ERROR, decision_text
 
 # These tools need the directory lock, which must be taken before the channel's.
 NEED_THE_DIRECTORY = ("task_create", "task_close")
@@ -117,7 +117,7 @@ def _with_approval(
     else:
         action = Action("execute", use.name, asked.command or "")
     if MASK in action.text:
-        raise Invalid(MASKED)
+        raise Invalid(MASKED_COMMAND_ERROR)
     if isinstance(asked, MonitorArguments) and asked.until:
         UntilPattern(asked.until)
     if is_a_job := isinstance(asked, MonitorArguments) or asked.background:

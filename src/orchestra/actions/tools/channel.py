@@ -62,7 +62,7 @@ def _framed(message: Message | MessageView, body: Passage) -> Passage:
             (message.source or "Orchestra") if message.author_kind == "system" else f"the crew agent {message.author}"
         )
         return body.framed(envelopes.envelope, author=author, about=f"seq {seq}, {at}")
-    return prompts.said(
+    return prompts.frame_message(
         prompts.BacklogMessage(message.author, message.author_kind, body), to=", ".join(to), seq=seq, at=at
     )
 

@@ -6,7 +6,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.channels.settings import open_channel
 from orchestra.actions.hosts.host_selection import workspace_fault
 from orchestra.actions.turns.end import complete_unrouted
-from orchestra.actions.turns.wake import InputContent, tell, wake
+from orchestra.actions.turns.wake import InputContent, queue_for_next_turn, wake
 from orchestra.core.errors import Conflict, Forbidden
 from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.names import tidy_channel_name, tidy_handle
@@ -43,7 +43,7 @@ def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArgument
         for agent in task.agents.values():
             # A kickoff must not wake its agent here, since that would open a chain with a fresh allowance.
             if agent.kickoff:
-                tell(task, agent.handle, "kickoff", InputContent(owner.handle, text=agent.kickoff))
+                queue_for_next_turn(task, agent.handle, "kickoff", InputContent(owner.handle, text=agent.kickoff))
         first, message = task.secretary or spec.agents[0], task.post(turn.agent, "agent", spec.goal)
         wake(task, Wake(first, "task", ReplyPath((chain.opener,))), chain.id, InputContent(turn.agent, message.id))
     locked.emit(events.TaskOpened(name=channel.name, agent=turn.agent, turn_id=turn.id), lane=lane_of(turn.role))

@@ -6,8 +6,8 @@ from orchestra.actions import tools
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.turns.history import remember
-from orchestra.actions.turns.host_reports import may_ask_again, narrate, reported_turn
+from orchestra.actions.turns.history import append_to_history
+from orchestra.actions.turns.host_reports import check_budget_or_hold, narrate, reported_turn
 from orchestra.actions.turns.midturn_inputs import deferred_inputs_for
 from orchestra.core import limits
 from orchestra.core.approvals.policy import Action, is_masked
@@ -28,7 +28,7 @@ from orchestra.protocol.turns import Ack, CallAnswer, CallReport
 from orchestra.schemas import events
 from orchestra.store.tables.turns import ToolUse, Turn
 from orchestra.text import envelopes
-from orchestra.text.cards import MASKED, decision_text
+from orchestra.text.cards import MASKED_COMMAND_ERROR, decision_text
 
 _OVER = "Refused: the turn is over."
 # The tools whose results are wrapped in an envelope, each with the author that the envelope names.
@@ -114,7 +114,7 @@ def report_ask(ctx: ActionContext, host: str, report: AskReport) -> AskAnswer:
         ):
             return AskAnswer(go_on=True, text=f"Refused: nobody can review more than {most:,} characters. Split it up.")
         elif is_masked(action := Action(request.effect, one_line(request.tool), request.action, request.hints)):
-            return AskAnswer(go_on=True, text=f"Refused: {MASKED}.")
+            return AskAnswer(go_on=True, text=f"Refused: {MASKED_COMMAND_ERROR}.")
         else:
             card = seek_approval(locked, turn, report.call_id, action, request.publication)
         if card.state == "pending":
@@ -159,7 +159,7 @@ def _answer(locked: LockedChannel, turn: Turn, use: ToolUse) -> CallAnswer:
     ends_a_step = use.in_history and not locked.db.first(
         ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=True, ended_at=None
     )
-    if ends_a_step and not may_ask_again(locked, turn):
+    if ends_a_step and not check_budget_or_hold(locked, turn):
         return CallAnswer(go_on=False, result=_result_of(use))
     return CallAnswer(go_on=True, result=_result_of(use), has_inputs=bool(deferred_inputs_for(locked, turn)))
 
@@ -196,7 +196,7 @@ def _finish(locked: LockedChannel, turn: Turn, use: ToolUse, result: Passage | s
     text = kept.text.replace("\0", "\ufffd")
     use = locked.db.update(use, result=text, copies=kept.column, is_error=is_error, ended_at=locked.now)
     if use.in_history:
-        remember(locked, turn, _result_of(use), use.copies)
+        append_to_history(locked, turn, _result_of(use), use.copies)
     _announce(locked, turn, use)
     return use
 

@@ -21,7 +21,9 @@ _PAGE = 200
 _LEAST_TOKENS = 200
 
 
-def brief(locked: LockedChannel, turn: Turn, agent: Agent, preamble: str, telling: PromptMessages) -> Passage:
+def build_turn_prompt(
+    locked: LockedChannel, turn: Turn, agent: Agent, preamble: str, telling: PromptMessages
+) -> Passage:
     """Returns the prompt for a turn's attempt.
 
     A first attempt gets its inputs and the messages that the agent has missed. A replay is told what became of the tool
@@ -59,11 +61,11 @@ def brief(locked: LockedChannel, turn: Turn, agent: Agent, preamble: str, tellin
     )
 
 
-def midway_prompt(locked: LockedChannel, turn: Turn, inputs: list[Input]) -> Passage:
+def build_midturn_prompt(locked: LockedChannel, turn: Turn, inputs: list[Input]) -> Passage:
     """Returns the prompt that gives mid-turn inputs to an agent."""
     messages = messages_of(locked.db, inputs)
     tokens = max(window_of(locked.agents[turn.agent]) // 4, _LEAST_TOKENS)
-    return prompts.midway(*prompts.fit(_heard(inputs, messages, PromptMessages(locked, turn)), tokens))
+    return prompts.midturn_prompt(*prompts.fit(_heard(inputs, messages, PromptMessages(locked, turn)), tokens))
 
 
 def _told_midway(locked: LockedChannel, turn: Turn, agent: Agent) -> list[Passage | str]:
@@ -74,7 +76,7 @@ def _told_midway(locked: LockedChannel, turn: Turn, agent: Agent) -> list[Passag
     told = [each for each in locked.db.find(Input, turn_id=turn.id) if each.handover]
     if not told or agent.runner["kind"] != "acp":
         return []
-    return [prompts.MAY_BE_A_REPEAT, midway_prompt(locked, turn, told)]
+    return [prompts.MAY_BE_A_REPEAT, build_midturn_prompt(locked, turn, told)]
 
 
 def window_of(agent: Agent) -> int:

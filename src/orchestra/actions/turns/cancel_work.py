@@ -9,7 +9,7 @@ from orchestra.actions.jobs.lifecycle import end_job, result_of, running
 from orchestra.actions.turns import midturn_inputs
 from orchestra.actions.turns.dispatches import end_dispatch
 from orchestra.actions.turns.end import abort
-from orchestra.actions.turns.wake import InputContent, tell
+from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.turns.states import STOPPABLE, State, StopCause, Trigger
 from orchestra.core.types import REQUESTS
 from orchestra.schemas import events
@@ -50,7 +50,7 @@ def unfinished_work(locked: LockedChannel) -> UnfinishedWork:
     return UnfinishedWork(locked.unfinished(state=STOPPABLE), running(locked), midturn_inputs.deferred_inputs(locked))
 
 
-def halt(locked: LockedChannel, work: UnfinishedWork, stop: StopCause) -> UnfinishedWork:
+def cancel_unfinished_work(locked: LockedChannel, work: UnfinishedWork, stop: StopCause) -> UnfinishedWork:
     """Stops the work and returns what it stopped, which may be more, since a dispatch is always stopped as a whole."""
     dispatched = turn_of_each_dispatch(locked, work)
     if dispatched:
@@ -58,9 +58,9 @@ def halt(locked: LockedChannel, work: UnfinishedWork, stop: StopCause) -> Unfini
     for deferred in work.deferred_inputs:
         midturn_inputs.cancel_deferred(locked, deferred)
     for job in work.jobs:
-        result = job_notices.cut_off(job.kind, job.id, "stopped", str(stop))
+        result = job_notices.killed_notice(job.kind, job.id, "stopped", str(stop))
         job = end_job(locked, job, "stopped", result, by=stop.by, reason=stop.reason)
-        tell(locked, job.agent, "notice", result_of(job))
+        queue_for_next_turn(locked, job.agent, "notice", result_of(job))
     for turn in dispatched.values():
         end_dispatch(locked, turn, "stopped", "notice", text=_no_answer(turn, stop))
     # Stop unstarted turns first, or an input requeued by a turn's end could join one that is about to be stopped.
@@ -94,15 +94,17 @@ def _halt_turn(locked: LockedChannel, turn: Turn, stop: StopCause) -> None:
     if turn.started_at:
         text = f"Your last turn was stopped by {stop}, and none of your reply was posted."
         text += " That request is cancelled: do not go on with it unless you are asked again."
-        tell(locked, turn.agent, "notice", InputContent("system", text=text, about="a stopped request"))
+        queue_for_next_turn(locked, turn.agent, "notice", InputContent("system", text=text, about="a stopped request"))
     else:
         for unheard in locked.db.find(Input, turn_id=turn.id):
             if not unheard.stopped:
                 midturn_inputs.record_outcome(locked, unheard, "cancelled")
-            tell(locked, unheard.agent, unheard.kind, InputContent.of(unheard), stopped=unheard.kind in REQUESTS)
+            queue_for_next_turn(
+                locked, unheard.agent, unheard.kind, InputContent.of(unheard), stopped=unheard.kind in REQUESTS
+            )
     if turn.askers and not turn.dispatch_id:
         content = InputContent("system", text=_no_answer(turn, stop), about=f"your request to {turn.agent}")
-        tell(locked, turn.askers[-1], "notice", content)
+        queue_for_next_turn(locked, turn.askers[-1], "notice", content)
     if turn.state is State.ACTIVE:
         _interrupt(locked, turn, stop)
     else:

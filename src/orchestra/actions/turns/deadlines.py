@@ -7,7 +7,7 @@ from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import join_mentions
 from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.connections import resume_channel
-from orchestra.actions.hosts.host_selection import why_it_waits
+from orchestra.actions.hosts.host_selection import host_wait_reason
 from orchestra.actions.spending import charge_cut_off
 from orchestra.actions.turns.dispatches import end_dispatch
 from orchestra.actions.turns.end import fail
@@ -78,14 +78,14 @@ def explain_wait(ctx: ActionContext, channel_id: int) -> None:
     with lock_channel(ctx, channel_id) as locked:
         turns = locked.unfinished()
         busy = {turn.agent for turn in turns if turn.state in IN_FLIGHT}
-        explained = {why_it_waits(locked, locked.agents[turn.agent]) for turn in turns if turn.awaits_host}
+        explained = {host_wait_reason(locked, locked.agents[turn.agent]) for turn in turns if turn.awaits_host}
         waiting: dict[str, dict[str, None]] = {}
         for turn in turns:
             if turn.state is State.QUEUED and turn.agent not in busy and not turn.awaits_host:
                 locked.db.update(turn, awaits_host=True)
                 host = locked.agents[turn.agent].host
                 locked.emit(events.AwaitingHost(turn_id=turn.id, agent=turn.agent, host=host))
-                waiting.setdefault(why_it_waits(locked, locked.agents[turn.agent]), {})[turn.agent] = None
+                waiting.setdefault(host_wait_reason(locked, locked.agents[turn.agent]), {})[turn.agent] = None
         for why, agents in waiting.items():
             if why not in explained:
                 locked.note(f"{why} Work for {join_mentions(list(agents))} is waiting.")

@@ -6,7 +6,7 @@ A dispatch may take several turns, since its jobs wake its agent again. Until th
 
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.turns.midturn_inputs import deferred_inputs, dispatch_of
-from orchestra.actions.turns.wake import InputContent, tell, wake
+from orchestra.actions.turns.wake import InputContent, queue_for_next_turn, wake
 from orchestra.core.messages.routing import ReplyPath, hand_back
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import DispatchState, InputKind
@@ -67,7 +67,7 @@ def end_dispatch(
     for each, content in told:
         for back in hand_back(path_of(locked, turn), each):
             if state == "stopped":
-                tell(locked, back.agent, each, content)
+                queue_for_next_turn(locked, back.agent, each, content)
             else:
                 wake(locked, back, turn.chain_id, content)
 
@@ -79,7 +79,9 @@ def complete_quietly(locked: LockedChannel, turn: Turn) -> None:
     """
     for earlier in locked.db.one(Dispatch, id=turn.dispatch_id).interim or ():
         for back in hand_back(path_of(locked, turn), "report"):
-            tell(locked, back.agent, "report", InputContent(turn.agent, earlier, about="interim reply to a dispatch"))
+            queue_for_next_turn(
+                locked, back.agent, "report", InputContent(turn.agent, earlier, about="interim reply to a dispatch")
+            )
     close_dispatch(locked, turn, "completed")
 
 

@@ -6,7 +6,7 @@ from orchestra.actions.inbox import alert
 from orchestra.actions.turns.dispatches import complete_quietly, end_dispatch, path_of, report_back
 from orchestra.actions.turns.history import answer_open_calls
 from orchestra.actions.turns.midturn_inputs import requeue
-from orchestra.actions.turns.wake import InputContent, tell, wake
+from orchestra.actions.turns.wake import InputContent, queue_for_next_turn, wake
 from orchestra.core.messages.routing import Wake, hand_back, route_reply
 from orchestra.core.people.permissions import may_use
 from orchestra.core.text.sizes import one_line
@@ -40,7 +40,7 @@ def complete_unrouted(locked: LockedChannel, turn: Turn, report: str) -> None:
     _boundary(locked, turn)
 
 
-def let_pass(locked: LockedChannel, turn: Turn) -> None:
+def end_as_pass(locked: LockedChannel, turn: Turn) -> None:
     """Ends a turn whose agent replied PASS."""
     turn = _end(locked, turn, Trigger.PASS, partial_text="")
     if turn.dispatch_id:
@@ -60,7 +60,7 @@ def fail(locked: LockedChannel, turn: Turn, cause: str, partial_text: str = "") 
         alert(locked, "failure", turn.humans, note)
     if turn.prompt_id:
         text = "Your last turn failed, and none of your reply was posted."
-        tell(locked, turn.agent, "notice", InputContent("system", text=text, about="your last turn"))
+        queue_for_next_turn(locked, turn.agent, "notice", InputContent("system", text=text, about="your last turn"))
     if turn.dispatch_id:
         end_dispatch(locked, turn, "failed", "notice", text=f"{turn.agent} failed, and sent no report. Cause: {cause}")
     else:
@@ -81,7 +81,7 @@ def _post_and_route(locked: LockedChannel, turn: Turn, reply: str) -> None:
     opener = locked.db.one(Chain, id=turn.chain_id).opener
     route = route_reply(locked.participants, turn.agent, reply, path_of(locked, turn), opener)
     message = locked.post(turn.agent, "agent", reply, turn_id=turn.id, notified=list(route.notified))
-    locked.reach_humans(message, route)
+    locked.update_memberships_for(message, route)
     alert(locked, "mention", route.notified, message)
     barred = [ask.agent for ask in route.wakes if _is_barred(locked, ask, opener)]
     for woken in route.wakes:
@@ -90,7 +90,7 @@ def _post_and_route(locked: LockedChannel, turn: Turn, reply: str) -> None:
     if barred:
         text = f"{join_mentions(barred)} did not wake: this is work for @{opener}, who is not among the users."
         locked.note(text, turn_id=turn.id)
-        tell(locked, turn.agent, "notice", InputContent("system", text=text, about="your last reply"))
+        queue_for_next_turn(locked, turn.agent, "notice", InputContent("system", text=text, about="your last reply"))
 
 
 def _is_barred(locked: LockedChannel, woken: Wake, opener: str) -> bool:

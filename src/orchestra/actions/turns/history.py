@@ -7,7 +7,7 @@ from orchestra.protocol.history import Content, ToolResult
 from orchestra.store.tables.turns import HistoryEntry, ToolUse, Turn
 
 
-def remember(locked: LockedChannel, turn: Turn, content: Content, copies: StoredCopies = None) -> HistoryEntry:
+def append_to_history(locked: LockedChannel, turn: Turn, content: Content, copies: StoredCopies = None) -> HistoryEntry:
     """Appends an entry to an agent's history. `copies` says which parts of its text are copies of messages."""
     stored = {"kind": content.kind} | content.model_dump(mode="json", exclude_defaults=True)
     return locked.db.insert(
@@ -32,4 +32,4 @@ def answer_open_calls(locked: LockedChannel, turn: Turn, because: str) -> None:
         for use in locked.db.find(ToolUse, turn_id=turn.id, attempt=turn.attempt, result=None, in_history=True):
             fate = "was cut short, and its outcome is unknown" if use.started_at else "did not run"
             text = f"This call {fate}: {because}."
-            remember(locked, turn, ToolResult(call_id=use.call_id, name=use.name, text=text, is_error=True))
+            append_to_history(locked, turn, ToolResult(call_id=use.call_id, name=use.name, text=text, is_error=True))

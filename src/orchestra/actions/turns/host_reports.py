@@ -13,10 +13,10 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.spending import charge, charge_cut_off, hold, may_be_billed, spent_budget
 from orchestra.actions.turns import end
 from orchestra.actions.turns.generations import retire
-from orchestra.actions.turns.history import answer_open_calls, remember
+from orchestra.actions.turns.history import answer_open_calls, append_to_history
 from orchestra.core import limits
 from orchestra.core.text.sizes import one_line
-from orchestra.core.turns.states import IN_FLIGHT, State, Trigger, could_become_pass, judge
+from orchestra.core.turns.states import IN_FLIGHT, State, Trigger, classify_reply, could_become_pass
 from orchestra.core.types import lane_of
 from orchestra.protocol.turns import Ack, EndReport, LostReport, Report, RetryReport, StepReport, Usage
 from orchestra.queries.directory import is_coding_agent
@@ -52,7 +52,7 @@ def report_step(ctx: ActionContext, host: str, report: StepReport) -> Ack:
             end.fail(locked, turn, "its runner gave a tool call an id that is too long, or not its own")
             return Ack(go_on=False)
         narrate(locked, turn, response.text)
-        remember(locked, turn, response)
+        append_to_history(locked, turn, response)
         _count_response(locked, turn)
         for call in response.calls:
             names = {"call_id": call.id, "name": call.name, "arguments": call.arguments}
@@ -65,7 +65,7 @@ def report_retry(ctx: ActionContext, host: str, report: RetryReport) -> Ack:
         if reported and reported.go_on and not reported.is_repeat:
             if report.was_cut_off:
                 charge_cut_off(reported.locked, reported.turn, reported.generation)
-            if not may_ask_again(reported.locked, reported.turn):
+            if not check_budget_or_hold(reported.locked, reported.turn):
                 return Ack(go_on=False)
             turn, cause = reported.turn, one_line(report.cause, 500)
             event = events.RequestRetrying(turn_id=turn.id, agent=turn.agent, delay_s=report.delay_s, cause=cause)
@@ -95,7 +95,7 @@ def narrate(locked: LockedChannel, turn: Turn, text: str) -> Turn:
     return locked.db.update(turn, narration=[*turn.narration, text[: limits.MESSAGE_CHARS]])
 
 
-def may_ask_again(locked: LockedChannel, turn: Turn) -> bool:
+def check_budget_or_hold(locked: LockedChannel, turn: Turn) -> bool:
     """Returns whether a model may make its next request, and holds its turn if a spent budget forbids that.
 
     A coding agent always may, since its budget is checked between turns.
@@ -126,7 +126,7 @@ def _end(reported: ReportedTurn, report: EndReport) -> None:
         charge_cut_off(locked, turn, reported.generation)
     turn = _count_request(reported, report.usage, is_charged=was_answered)
     _count_response(locked, turn)
-    trigger, cause = judge(text, called_a_tool=called_a_tool)
+    trigger, cause = classify_reply(text, called_a_tool=called_a_tool)
     if turn.state is State.INTERRUPTED:
         end.abort(locked, turn, Trigger.FAIL, partial_text)
     elif report.outcome != "done":
@@ -137,9 +137,9 @@ def _end(reported: ReportedTurn, report: EndReport) -> None:
         if called_a_tool:
             answer_open_calls(locked, turn, "the turn ended first")
         if text.strip():
-            remember(locked, turn, report.response.model_copy(update={"calls": []}))
+            append_to_history(locked, turn, report.response.model_copy(update={"calls": []}))
         if trigger is Trigger.PASS:
-            end.let_pass(locked, turn)
+            end.end_as_pass(locked, turn)
         else:
             end.complete(locked, turn, text)
 

@@ -2,8 +2,8 @@
 
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns import midturn_inputs
-from orchestra.actions.turns.build_prompt import midway_prompt
-from orchestra.actions.turns.history import remember
+from orchestra.actions.turns.build_prompt import build_midturn_prompt
+from orchestra.actions.turns.history import append_to_history
 from orchestra.actions.turns.host_reports import reported_turn
 from orchestra.protocol.history import Prompt
 from orchestra.protocol.tool_calls import ReturnInputs, TakeInputs, TakenInputs
@@ -23,10 +23,10 @@ def take_midturn_inputs(ctx: ActionContext, host: str, report: TakeInputs) -> Ta
             turn, taken = midturn_inputs.take_deferred_inputs(locked, turn, handover, steering=report.steering)
         if not taken:
             return TakenInputs(go_on=True)
-        prompt = midway_prompt(locked, turn, taken)
+        prompt = build_midturn_prompt(locked, turn, taken)
         # A coding agent's history omits these, as it does its tool calls, so a replay's prompt repeats them.
         if not reported.is_repeat and not is_coding_agent(locked.db, turn.agent):
-            remember(locked, turn, Prompt(text=prompt.text), prompt.column)
+            append_to_history(locked, turn, Prompt(text=prompt.text), prompt.column)
         return TakenInputs(go_on=True, text=prompt.text)
 
 

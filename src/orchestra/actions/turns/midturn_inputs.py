@@ -16,7 +16,7 @@ from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import DeferredWake, Input, Turn
 
 
-def is_midway(locked: LockedChannel, agent: str) -> bool:
+def is_mid_turn(locked: LockedChannel, agent: str) -> bool:
     """Returns whether an agent has started a turn that will go on, if only as a replay."""
     return any(turn.started_at and turn.state is not State.INTERRUPTED for turn in locked.unfinished(agent=agent))
 
@@ -25,7 +25,7 @@ def defer_or_wake(
     locked: LockedChannel, how: Wake, chain_id: int, content: InputContent, dispatch_id: int | None = None
 ) -> None:
     """Defers an input if its agent is in the middle of a turn, and otherwise wakes the agent with it."""
-    if not is_midway(locked, how.agent):
+    if not is_mid_turn(locked, how.agent):
         wake(locked, how, chain_id, content, dispatch_id)
         return
     path = how.path
@@ -85,7 +85,7 @@ def take_deferred_inputs(
 
 def requeue(locked: LockedChannel, agent: str) -> None:
     """Wakes an agent with the deferred inputs that its turn did not take before it ended."""
-    if not (waiting := deferred_inputs(locked, agent)) or is_midway(locked, agent):
+    if not (waiting := deferred_inputs(locked, agent)) or is_mid_turn(locked, agent):
         return
     for deferred in waiting:
         assert deferred.deferred_wake

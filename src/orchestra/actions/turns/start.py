@@ -3,11 +3,11 @@
 from orchestra.actions.agents.secret_values import credentials_of
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.hosts.host_selection import host_for
-from orchestra.actions.spending import hold, reconsider, spent_budget
-from orchestra.actions.turns.build_prompt import brief, midway_prompt
+from orchestra.actions.spending import hold, recheck_budgets, spent_budget
+from orchestra.actions.turns.build_prompt import build_midturn_prompt, build_turn_prompt
 from orchestra.actions.turns.end import fail
 from orchestra.actions.turns.generations import begin_generation, retire
-from orchestra.actions.turns.history import remember
+from orchestra.actions.turns.history import append_to_history
 from orchestra.actions.turns.midturn_inputs import take_deferred_inputs
 from orchestra.actions.turns.prompt_messages import PromptMessages
 from orchestra.core.erasure.copies import Passage
@@ -47,7 +47,7 @@ def _next_turn(locked: LockedChannel, agent: str) -> Turn | None:
         return None
     if queued and any(turn.over_budget for turn in turns):
         # A new month has renewed the budget, but the held turns are not yet released. They must start first.
-        reconsider(locked)
+        recheck_budgets(locked)
         queued = locked.unfinished(agent=agent, state=State.QUEUED)
     if any(turn.state in IN_FLIGHT for turn in turns):
         return None
@@ -87,14 +87,14 @@ def _start(locked: LockedChannel, turn: Turn, agent: Agent, generation: Generati
         prompt = Prompt(text=told.text, resumes=True)
     else:
         telling = PromptMessages(locked, turn)
-        told = brief(locked, turn, agent, generation.preamble, telling)
+        told = build_turn_prompt(locked, turn, agent, generation.preamble, telling)
         prompt = Prompt(text=told.text, attachments=telling.attachments())
     locked.move(
         turn,
         Trigger.START,
         generation_id=generation.id,
         generation=generation.number,
-        prompt_id=remember(locked, turn, prompt, told.column).id,
+        prompt_id=append_to_history(locked, turn, prompt, told.column).id,
         awaits_host=False,
         started_at=turn.started_at or locked.now,
     )
@@ -107,4 +107,4 @@ def _resume(locked: LockedChannel, turn: Turn, generation: Generation) -> tuple[
     The model then makes the request that it was denied.
     """
     turn, taken = take_deferred_inputs(locked, turn, f"{generation.id}/0", steering=True)
-    return turn, midway_prompt(locked, turn, taken) if taken else Passage("")
+    return turn, build_midturn_prompt(locked, turn, taken) if taken else Passage("")

@@ -7,7 +7,7 @@ from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.channels.messages import on_roster
 from orchestra.actions.context import ActionContext
-from orchestra.actions.turns.cancel_work import UnfinishedWork, halt, unfinished_work
+from orchestra.actions.turns.cancel_work import UnfinishedWork, cancel_unfinished_work, unfinished_work
 from orchestra.core.errors import NotFound
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import State, StopCause
@@ -30,7 +30,7 @@ def stop(
         elif agent is not None:
             # Stopping the Secretary stops the whole channel, since its crew works only on its dispatches.
             work = work if (agent := on_roster(locked, agent)) == locked.secretary else work.of([agent])
-        work = halt(locked, work, StopCause(caller.handle))
+        work = cancel_unfinished_work(locked, work, StopCause(caller.handle))
         stopped = [turn.id for turn in work.turns]
         if work.agents:
             locked.note(f"@{caller.handle} stopped {join_mentions(work.agents)}{work.and_jobs}.")
@@ -113,7 +113,7 @@ def stop_held(ctx: ActionContext, caller: Caller, channel: str, chain: int) -> l
     with lock_channel_as(ctx, caller, channel) as locked:
         if not (held := locked.unfinished(state=State.HELD, over_budget=False, chain_id=chain)):
             return []
-        work = halt(locked, UnfinishedWork(held, [], []), StopCause(caller.handle))
+        work = cancel_unfinished_work(locked, UnfinishedWork(held, [], []), StopCause(caller.handle))
         stopped = [turn.id for turn in work.turns]
         locked.note(f"@{caller.handle} stopped {join_mentions(work.agents)}{work.and_jobs}.")
         audit(ctx, caller.handle, "channel.stopped", channel=locked.channel.name, subject=None, turns=stopped)

@@ -4,10 +4,10 @@ import sqlalchemy as sa
 
 from orchestra.actions.context import ActionContext
 from orchestra.actions.spending import charge
-from orchestra.actions.turns.host_reports import ReportedTurn, may_ask_again, reported_turn
+from orchestra.actions.turns.host_reports import ReportedTurn, check_budget_or_hold, reported_turn
 from orchestra.core.text.sizes import shorten
 from orchestra.protocol.turns import SummaryAnswer, SummaryReport
-from orchestra.queries.turns.summaries import in_use, summary_for
+from orchestra.queries.turns.summaries import summary_for, summary_in_use
 from orchestra.store.rows import table_of
 from orchestra.store.tables.turns import HistoryEntry, HistorySummary, Turn
 from orchestra.text import envelopes
@@ -39,7 +39,7 @@ def report_summary(ctx: ActionContext, host: str, report: SummaryReport) -> Summ
             used = report.usage.model_dump(exclude_none=True)
             total = turn.usage | {name: turn.usage.get(name, 0) + amount for name, amount in used.items()}
             turn = locked.db.update(turn, usage=total)
-            go_on = go_on and may_ask_again(locked, turn)
+            go_on = go_on and check_budget_or_hold(locked, turn)
         return SummaryAnswer(go_on=go_on, summary=summary_for(locked.db, turn))
 
 
@@ -51,7 +51,7 @@ def _keep(reported: ReportedTurn, report: SummaryReport) -> None:
     )
     if not (report.text.strip() and first and last) or last.turn_id == turn.id:
         return
-    previous = in_use(db, turn)
+    previous = summary_in_use(db, turn)
     if previous and previous.up_to >= last.id:
         return
     text = shorten(report.text.strip(), report.tokens)

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 
 from orchestra.actions.channels.locked_channel import LockedChannel
-from orchestra.actions.inbox import alert, waited_for
+from orchestra.actions.inbox import alert, humans_to_alert
 from orchestra.core.messages.routing import Wake
-from orchestra.core.turns.input_queue import JoinTurn, UnstartedTurn, place
+from orchestra.core.turns.input_queue import JoinTurn, UnstartedTurn, choose_turn_for_input
 from orchestra.core.turns.states import State, Trigger
 from orchestra.core.types import FROM_A_HUMAN, InputKind
 from orchestra.schemas import events
@@ -53,7 +53,7 @@ def wake(
     unstarted = {
         turn.id: turn for turn in locked.unfinished(agent=wake.agent, started_at=None, dispatch_id=dispatch_id)
     }
-    placement = place(
+    placement = choose_turn_for_input(
         wake,
         chain.id,
         locked.channel.max_chain_turns - chain.spent,
@@ -87,7 +87,9 @@ def wake(
     return turn
 
 
-def tell(locked: LockedChannel, agent: str, kind: InputKind, content: InputContent, *, stopped: bool = False) -> None:
+def queue_for_next_turn(
+    locked: LockedChannel, agent: str, kind: InputKind, content: InputContent, *, stopped: bool = False
+) -> None:
     """Stores an input that an agent will get with its next turn, without waking it."""
     values = asdict(content) | {"cause_turn_id": None, "stopped": stopped}
     locked.db.insert(Input, channel_id=locked.id, agent=agent, turn_id=None, kind=kind, created_at=locked.now, **values)
@@ -159,4 +161,4 @@ def _note_hold(locked: LockedChannel, chain: Chain, turn: Turn) -> None:
         "Continue lets it go on; Stop ends it.",
         turn_id=turn.id,
     )
-    alert(locked, "held", waited_for(locked, turn.id), note)
+    alert(locked, "held", humans_to_alert(locked, turn.id), note)

@@ -19,7 +19,7 @@ from orchestra.core import limits
 from orchestra.core.automation import RETRY_WAITS_S, DeliveryState, Topic, retry_wait
 from orchestra.core.errors import Conflict, NotFound, Refusal
 from orchestra.queries.automation import lapse_of
-from orchestra.queries.webhooks import announcements
+from orchestra.queries.webhooks import webhook_events_between
 from orchestra.store.rows import table_of
 from orchestra.store.tables.automation import Delivery, OutgoingWebhook
 from orchestra.store.tables.directory import Channel, Installation
@@ -45,13 +45,13 @@ class DeliveryAttempt:
     may_be_internal: bool
 
 
-def follow(ctx: ActionContext, outgoing_id: int) -> None:
+def queue_new_deliveries(ctx: ActionContext, outgoing_id: int) -> None:
     """Queues a delivery for each new event that a webhook subscribes to, and advances its cursor."""
     if (webhook := ctx.db.lock(OutgoingWebhook, id=outgoing_id, paused=False)) is None:
         return
     channel = ctx.db.one(Channel, id=webhook.channel_id)
     until = min(channel.seq, webhook.cursor + _EVENTS_AT_ONCE)
-    found = announcements(ctx.db, channel.id, webhook.cursor, until)
+    found = webhook_events_between(ctx.db, channel.id, webhook.cursor, until)
     ctx.db.update(webhook, cursor=until)
     if (wanted := [news for news in found if news.topic in webhook.events]) and not lapse_of(ctx.db, channel, webhook):
         for news in wanted:
@@ -95,7 +95,7 @@ def begin(ctx: ActionContext, webhook: OutgoingWebhook, delivery: Delivery, base
         raise Conflict("the server stopped during the last attempt")
     if delivery.event == "test":
         found = [WebhookEvent("test", delivery.seq, delivery.created_at, {})]
-    elif not (found := announcements(ctx.db, channel.id, delivery.seq - 1, delivery.seq)):
+    elif not (found := webhook_events_between(ctx.db, channel.id, delivery.seq - 1, delivery.seq)):
         raise NotFound("what it reported has been removed")
     body = body_of(found[0], webhook.format, channel.name, base_url)
     url, secret = ctx.vault.unseal(webhook.sealed_url), ctx.vault.unseal(webhook.sealed_secret)

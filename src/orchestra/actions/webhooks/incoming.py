@@ -6,7 +6,13 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from orchestra.actions.automation import add, amend, managed, require_wakeable, respecified
+from orchestra.actions.automation import (
+    add,
+    changed_automation_spec,
+    lock_channel_for_automation,
+    require_wakeable,
+    update_automation,
+)
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
@@ -35,7 +41,7 @@ def create_incoming(
     ctx: ActionContext, caller: Caller, channel: str, spec: IncomingSpec
 ) -> tuple[IncomingWebhook, str]:
     """Creates an incoming webhook, and returns it with its secret, of which only a hash is stored."""
-    with managed(ctx, caller, channel) as locked:
+    with lock_channel_for_automation(ctx, caller, channel) as locked:
         require_wakeable(locked, "wakes", spec.wakes)
         return add(locked, caller, IncomingWebhook, **spec.model_dump(), digest=digest(secret := _secret())), secret
 
@@ -43,18 +49,18 @@ def create_incoming(
 def update_incoming(
     ctx: ActionContext, caller: Caller, channel: str, name: str, changes: Mapping[str, Any]
 ) -> IncomingWebhook:
-    with managed(ctx, caller, channel) as locked:
+    with lock_channel_for_automation(ctx, caller, channel) as locked:
         old = named(locked.db, IncomingWebhook, locked.channel, name)
-        spec = respecified(IncomingSpec, old, changes)
+        spec = changed_automation_spec(IncomingSpec, old, changes)
         if spec.wakes != old.wakes:
             require_wakeable(locked, "wakes", spec.wakes)
-        return amend(locked, caller, IncomingWebhook, old, spec.model_dump())[0]
+        return update_automation(locked, caller, IncomingWebhook, old, spec.model_dump())[0]
 
 
 def replace_incoming_secret(ctx: ActionContext, caller: Caller, channel: str, name: str) -> tuple[IncomingWebhook, str]:
-    with managed(ctx, caller, channel) as locked:
+    with lock_channel_for_automation(ctx, caller, channel) as locked:
         old, secret = named(locked.db, IncomingWebhook, locked.channel, name), _secret()
-        return amend(locked, caller, IncomingWebhook, old, {"digest": digest(secret)})[0], secret
+        return update_automation(locked, caller, IncomingWebhook, old, {"digest": digest(secret)})[0], secret
 
 
 def webhook_with(db: Reader, secret: str) -> IncomingWebhook:

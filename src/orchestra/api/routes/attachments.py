@@ -15,14 +15,14 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from orchestra.actions.channels import attachments
-from orchestra.api.images import IMAGE_TYPES, ScaledImage, image_type, picture_of
+from orchestra.api.images import IMAGE_TYPES, ScaledImage, image_type, scale_image
 from orchestra.api.operations import BYTES, ApiCall, Download, Operations
 from orchestra.core.errors import Invalid, NotFound
 from orchestra.core.messages.attachments import require_size, shown_name
-from orchestra.queries.channels.attachments import attachment_in, attachment_view, chunk_for, require_room
+from orchestra.queries.channels.attachments import attachment_in, attachment_view, chunk_for, require_upload_allowed
 from orchestra.schemas.requests import Done, Query
 from orchestra.schemas.views import AttachmentView
-from orchestra.store.tables.attachments import CHUNK_BYTES, PICTURE, Attachment
+from orchestra.store.tables.attachments import CHUNK_BYTES, SCALED_IMAGE_CHUNK, Attachment
 
 route = Operations()
 
@@ -48,7 +48,7 @@ class WhichCopy(Query):
 @route("POST", "/channels/{name}/attachments", 201, takes=BYTES)
 async def upload_attachment(call: ApiCall, name: str, query: Upload) -> AttachmentView:
     """Stores the body, of at most 25 MiB, as a file. Send its `id` in a message's `attachments` within 24 hours."""
-    await call.read_in(name, require_room)
+    await call.read_in(name, require_upload_allowed)
     shown = shown_name(query.name)
     with SpooledTemporaryFile(CHUNK_BYTES, dir=str(call.server.settings.data)) as spool:
         size = await _receive(call.request, spool)
@@ -58,10 +58,12 @@ async def upload_attachment(call: ApiCall, name: str, query: Upload) -> Attachme
         file = await call.do(attachments.begin_upload, name, shown, media_type, size, shape)
         spool.seek(0)
         for number in range(_chunks_in(file)):
-            await call.do_plainly(attachments.add_chunk, file, number, await asyncio.to_thread(spool.read, CHUNK_BYTES))
+            await call.do_without_caller(
+                attachments.add_chunk, file, number, await asyncio.to_thread(spool.read, CHUNK_BYTES)
+            )
     if picture:
-        await call.do_plainly(attachments.add_chunk, file, PICTURE, picture.data)
-    await call.do_plainly(attachments.finish_upload, file)
+        await call.do_without_caller(attachments.add_chunk, file, SCALED_IMAGE_CHUNK, picture.data)
+    await call.do_without_caller(attachments.finish_upload, file)
     return attachment_view(file)
 
 
@@ -78,7 +80,7 @@ async def download_attachment(call: ApiCall, name: str, id: int, query: WhichCop
     if call.request.headers.get("If-None-Match") == headers["ETag"]:
         return Response(status_code=304, headers=headers)
     if query.preview:
-        data = await call.read_in(name, chunk_for, id, PICTURE)
+        data = await call.read_in(name, chunk_for, id, SCALED_IMAGE_CHUNK)
         return Response(data, headers=headers, media_type=image_type(data))
     headers |= {"Content-Length": str(file.size), "Content-Disposition": _disposition(file)}
 
@@ -92,7 +94,7 @@ async def download_attachment(call: ApiCall, name: str, id: int, query: WhichCop
 @route("DELETE", "/channels/{name}/attachments/{id}")
 async def withdraw_attachment(call: ApiCall, name: str, id: int) -> Done:
     """Removes an upload of the caller's that has not been sent."""
-    await call.do(attachments.withdraw, name, id)
+    await call.do(attachments.discard_upload, name, id)
     return Done()
 
 
@@ -120,7 +122,7 @@ async def _examine(spool: IO[bytes], name: str) -> tuple[str, ScaledImage | None
     """
     spool.seek(0)
     if (kind := image_type(spool.read(16))) and (
-        picture := await asyncio.wrap_future(_DECODER.submit(picture_of, spool, kind))
+        picture := await asyncio.wrap_future(_DECODER.submit(scale_image, spool, kind))
     ):
         return kind, picture
     guess, packing = (await asyncio.to_thread(MimeTypes)).guess_type(f"./{name}")

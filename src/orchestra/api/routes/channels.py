@@ -55,7 +55,7 @@ async def update_channel(call: ApiCall, name: str, body: requests.ChannelChanges
     """Changes a channel. For its owner and admins. A new mode or Secretary stops all its work."""
     channel = await call.do(edits.edit_channel, name, body.edit)
     # Not `read_in`: the caller may just have handed the channel over and left it.
-    return await call.read(lambda db: directory.channel_view(db, directory.access_as_is(db, call.caller, channel)))
+    return await call.read(lambda db: directory.channel_view(db, directory.unchecked_access(db, call.caller, channel)))
 
 
 @route("POST", "/channels/{name}/close")

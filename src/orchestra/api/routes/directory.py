@@ -96,7 +96,7 @@ async def list_hosts(call: ApiCall, query: Paging) -> Page[HostView]:
 async def create_host_token(call: ApiCall, body: NewHost) -> HostToken:
     """Makes a token for a host, or for a pool of them. For admins."""
     require_admin(call.caller, "add hosts")
-    token = await call.do_plainly(accounts.create_host_token, body.name, by=call.caller.handle)
+    token = await call.do_without_caller(accounts.create_host_token, body.name, by=call.caller.handle)
     command = f"ORCHESTRA_HOST_TOKEN={token} orchestra host --server {shlex.quote(public_url(call.request))}"
     return HostToken(name=body.name, token=token, command=command)
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from starlette.responses import StreamingResponse
 
-from orchestra.api.authentication import digest_in_use
+from orchestra.api.authentication import request_token_digest
 from orchestra.api.operations import ApiCall
 from orchestra.core import limits
 from orchestra.core.errors import Refusal
@@ -34,7 +34,7 @@ class EventFeed(Broadcast[Subscriber]):
                     if text:
                         subscriber.buffer.put(text)
             if cursor < group.access.channel.seq:
-                self.come_back_to(group.readers)
+                self.request_another_round(group.readers)
 
 
 def _pages(db: Reader, groups: list[ReaderGroup[Subscriber]]) -> list[tuple[ReaderGroup[Subscriber], str, int]]:
@@ -58,9 +58,9 @@ async def event_stream(call: ApiCall, name: str, after: int) -> StreamingRespons
 
 async def _frames(call: ApiCall, channel_id: int, after: int) -> AsyncIterator[str]:
     """Yields the stream's frames, and ends as soon as the caller may no longer read the channel."""
-    actions, buffer = call.server.actions, SendBuffer(digest_in_use(call.request))
+    actions, buffer = call.server.actions, SendBuffer(request_token_digest(call.request))
     make, subscriber = partial(EventFeed, actions, channel_id), Subscriber(buffer, call.caller, after)
-    with buffer.beating(": still here\n\n", _KEEP_ALIVE_S, actions.clock), suppress(Refusal, ShuttingDown):
+    with buffer.send_heartbeats(": still here\n\n", _KEEP_ALIVE_S, actions.clock), suppress(Refusal, ShuttingDown):
         async with call.server.feeds.following((EventFeed, channel_id), make, subscriber):
             while True:
                 yield await buffer.take()

@@ -2,7 +2,7 @@
 
 from orchestra.actions.agents import deletion
 from orchestra.actions.people import accounts, admin_status, oidc_sign_in
-from orchestra.api.authentication import digest_in_use
+from orchestra.api.authentication import request_token_digest
 from orchestra.api.operations import ApiCall, Operations
 from orchestra.queries import directory
 from orchestra.queries.access import digest
@@ -67,7 +67,7 @@ async def disconnect_identity(call: ApiCall, handle: str) -> PersonView:
 @route("GET", "/tokens")
 async def list_tokens(call: ApiCall, query: WhichTokens) -> Page[TokenView]:
     """Lists the caller's API tokens, sessions and sign-in links. An admin sees everyone's, and hosts' tokens too."""
-    now, in_use = call.server.actions.clock(), digest_in_use(call.request)
+    now, in_use = call.server.actions.clock(), request_token_digest(call.request)
     return slice_of(await call.read(tokens_of, call.caller, query.holder, now, in_use), query.after, query.limit)
 
 
@@ -75,7 +75,7 @@ async def list_tokens(call: ApiCall, query: WhichTokens) -> Page[TokenView]:
 async def create_token(call: ApiCall, body: NewToken) -> CreatedToken:
     """Makes an API token that acts as the caller."""
     handle = call.caller.handle
-    secret = await call.do_plainly(accounts.create_api_token, handle, label=body.label, by=handle)
+    secret = await call.do_without_caller(accounts.create_api_token, handle, label=body.label, by=handle)
     token = await call.read(lambda db: db.one(Token, digest=digest(secret)))
     return CreatedToken(**dict(token_view(token)), token=secret)
 

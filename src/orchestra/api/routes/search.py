@@ -12,7 +12,7 @@ from orchestra.api.authentication import authenticate
 from orchestra.api.operations import ApiCall, Download, Operations
 from orchestra.core.errors import Unavailable
 from orchestra.queries.access import ChannelAccess, channel_access
-from orchestra.queries.channels.exports import lanes_of, outline, piece
+from orchestra.queries.channels.exports import lanes_of, plan_export_batch, read_export_piece
 from orchestra.queries.search import search
 from orchestra.schemas.search import Export, Format, Search
 from orchestra.schemas.views import MessageView, Page
@@ -56,12 +56,12 @@ async def _chunks(call: ApiCall, heading: Heading, until: int, layout: Layout) -
         return await work(lambda: database.read_now(lambda db: query(db, channel_access(db, caller, heading.channel))))
 
     async def chunk(ids: list[int]) -> bytes:
-        messages = await read(lambda db, at: piece(db, at, ids))
+        messages = await read(lambda db, at: read_export_piece(db, at, ids))
         return await work(lambda: b"".join(layout.entry(it).encode() for it in messages))
 
     yield layout.opening(heading).encode()
     after = 0
-    while ahead := await read(lambda db, at: outline(db, at, heading.lanes, after, until)):  # noqa: B023
+    while ahead := await read(lambda db, at: plan_export_batch(db, at, heading.lanes, after, until)):  # noqa: B023
         for ids in ahead.pieces:
             yield await chunk(ids)
         after = ahead.seq

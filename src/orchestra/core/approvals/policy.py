@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from orchestra.core import limits
-from orchestra.core.approvals.shell_commands import read_command, spellings, statements
+from orchestra.core.approvals.shell_commands import command_variants, read_command, statements
 from orchestra.core.types import MASK
 
 Effect = Literal["execute", "read", "edit", "publish", "other"]
@@ -57,11 +57,11 @@ def denial(action: Action, deny: Sequence[str]) -> str | None:
     if not deny:
         return None
     texts = [action.text] if action.effect == "execute" else action.hints
-    ways = {way for text in texts for way in spellings(text[: limits.COMMAND_CHARS])}
+    ways = {way for text in texts for way in command_variants(text[: limits.COMMAND_CHARS])}
     return next((pattern for pattern in deny if any(_matches(way, pattern) for way in ways)), None)
 
 
-def parts_of(action: Action) -> list[str]:
+def grantable_parts(action: Action) -> list[str]:
     """Returns the grants that "Allow in this channel" would store for an action.
 
     The list is empty if the action needs approval every time.
@@ -78,7 +78,7 @@ def unallowed_parts(action: Action, allow: Sequence[str]) -> list[str] | None:
 
     Returns None if the action needs approval every time.
     """
-    if not (parts := parts_of(action)):
+    if not (parts := grantable_parts(action)):
         return None
     return [part for part in parts if action.effect != "execute" or not _is_allowed(part, allow)]
 

@@ -65,7 +65,7 @@ def statements(text: str, depth: int = 0) -> list[str]:
     return found
 
 
-def spellings(text: str, depth: int = 0) -> Iterator[str]:
+def command_variants(text: str, depth: int = 0) -> Iterator[str]:
     """Yields every form of a shell command that a `deny` pattern should be matched against.
 
     That includes each command without its program's folder, and without a wrapper such as `sudo`.
@@ -92,7 +92,7 @@ def spellings(text: str, depth: int = 0) -> Iterator[str]:
                 has_shell = True
     if depth < 1:
         for script in scripts.union(_here_documents(text) if has_shell else ()):
-            yield from spellings(script, depth + 1)
+            yield from command_variants(script, depth + 1)
 
 
 def _here_documents(text: str) -> Iterator[str]:

@@ -36,7 +36,7 @@ def markdown_parser() -> MarkdownIt:
     # Without `text_join`, an escaped `\@` stays a token of its own. With `reference`, a line such as
     # `[todo]: @ada` would vanish from the page.
     parser = MarkdownIt("js-default", {"breaks": True}).disable(["text_join", "reference", "image"])
-    markdown_rules.keep_characters(parser)
+    markdown_rules.install_markdown_rules(parser)
     parser.core.ruler.at("block", _blocks)
     parser.core.ruler.at("inline", _inlines)
     # `alt` makes the parser call the rule at each line of a paragraph or a table too.

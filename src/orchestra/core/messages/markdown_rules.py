@@ -72,7 +72,7 @@ _CELL = re.compile(r"(?:\\.|`[^`]++`|\$(?![\s\d])[^$]++(?<!\s)\$(?!\d)|[^|])*+")
 _CELL_PART = re.compile(r"`[^`]++`|(?P<math>\$[^$`]*+\$|\\\(.{0,500}?\\\))|\\\|")
 
 
-def keep_characters(parser: MarkdownIt) -> None:
+def install_markdown_rules(parser: MarkdownIt) -> None:
     """Installs this module's rules in a parser. They count their work in `env["steps"]`, the parser's budget."""
     parser.block.ruler.at("table", _table, {"alt": ["paragraph"]})
     parser.block.ruler.at("blockquote", _blockquote, {"alt": ["paragraph", "blockquote", "list"]})

@@ -26,7 +26,7 @@ def check_password(password: str) -> None:
         raise Invalid(f"a password holds at most {LONGEST:,} characters")
 
 
-def spelled_one_way(password: str) -> str:
+def normalize_password(password: str) -> str:
     """Normalises a password to NFC, because keyboards differ in whether an accented letter is one code point or two."""
     return unicodedata.normalize("NFC", password)
 

@@ -26,7 +26,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Thai}\p{Lao}\p{K
 _QUERY_PART = regex.compile(rf"(?P<unspaced>[{_UNSPACED}]+)|[^\W{_UNSPACED}]{{2,}}")
 
 
-def respelled(pattern: str) -> str:
+def translate_pattern(pattern: str) -> str:
     """Rewrites a pattern for the `regex` library, where it differs from Perl, RE2 or `grep -E`."""
 
     def respell(part: re.Match[str]) -> str:

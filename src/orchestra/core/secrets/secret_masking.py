@@ -64,7 +64,7 @@ class SecretMasker:
         text = json.dumps(data)
         return any(secret in text for secret in self._secrets)
 
-    def growing(self, text: str, *, least: int = 1) -> str:
+    def mask_streaming(self, text: str, *, least: int = 1) -> str:
         """Masks text that is still streaming, and holds back a suffix that could be the prefix of a secret.
 
         A suffix of fewer than `least` characters is not held back. The first half of a surrogate pair always is.
@@ -74,13 +74,13 @@ class SecretMasker:
         text = self.whole(text)
         return text[:-begun] if (begun := self._begun(text)) >= least else text
 
-    def broken_off(self, text: str) -> str:
+    def mask_truncated_end(self, text: str) -> str:
         """Masks text that was cut off at its end, including a partial secret there."""
         text = self.whole(text)
         begun = self._begun(text)
         return text[:-begun] + MASK if begun >= SHORTEST_SECRET else text
 
-    def joined_late(self, text: str) -> str:
+    def mask_truncated_start(self, text: str) -> str:
         """Masks text that was cut off at its start, including a partial secret there."""
         text = self.whole(text)
         rest = max((_overlap(text[: len(secret)][::-1], secret[::-1]) for secret in self._secrets), default=0)
@@ -108,11 +108,11 @@ class InstallationMasks:
     def text(self, text: str) -> str:
         return self._masker.whole(_TOKEN.sub(MASK, text))
 
-    def growing(self, text: str) -> str:
-        return _TOKEN_BEGUN.sub("", self._masker.growing(_TOKEN.sub(MASK, text), least=_HELD_BACK_FROM))
+    def mask_streaming(self, text: str) -> str:
+        return _TOKEN_BEGUN.sub("", self._masker.mask_streaming(_TOKEN.sub(MASK, text), least=_HELD_BACK_FROM))
 
-    def broken_off(self, text: str) -> str:
-        return _TOKEN_BEGUN.sub(MASK, self._masker.broken_off(_TOKEN.sub(MASK, text)))
+    def mask_truncated_end(self, text: str) -> str:
+        return _TOKEN_BEGUN.sub(MASK, self._masker.mask_truncated_end(_TOKEN.sub(MASK, text)))
 
     def model(self, model: M) -> M:
         masked = {name: self._any(value) for name, value in model if name not in _LEFT_ALONE}

@@ -30,7 +30,9 @@ class CreateTurn:
     held: bool
 
 
-def place(wake: Wake, chain: int, allowance_left: int, unstarted: Sequence[UnstartedTurn]) -> JoinTurn | CreateTurn:
+def choose_turn_for_input(
+    wake: Wake, chain: int, allowance_left: int, unstarted: Sequence[UnstartedTurn]
+) -> JoinTurn | CreateTurn:
     from_a_human = wake.kind in FROM_A_HUMAN
     can_pay = from_a_human or allowance_left > 0
     alike = [] if wake.kind == "dispatch" else [turn for turn in unstarted if turn.askers == wake.path.askers]

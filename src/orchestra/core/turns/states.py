@@ -71,7 +71,7 @@ class IllegalTransition(Exception):
     """Raised when an action asks for a transition that `TRANSITIONS` lacks, which is a bug in Orchestra."""
 
 
-def after(state: State, trigger: Trigger) -> State:
+def next_turn_state(state: State, trigger: Trigger) -> State:
     try:
         return TRANSITIONS[state][trigger]
     except KeyError:
@@ -87,7 +87,7 @@ def could_become_pass(text: str) -> bool:
     return PASS.startswith(text.lstrip()) or is_pass(text)
 
 
-def judge(reply: str, *, called_a_tool: bool) -> tuple[Trigger, str | None]:
+def classify_reply(reply: str, *, called_a_tool: bool) -> tuple[Trigger, str | None]:
     """Returns the trigger that ends a turn with this reply, and the cause if that is a failure."""
     if is_pass(reply):
         return Trigger.PASS, None

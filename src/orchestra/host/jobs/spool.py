@@ -129,14 +129,14 @@ class StreamMasker:
     @property
     def held(self) -> str:
         """The text that is held back, masked as it would be if the stream ended here."""
-        return self._masker.broken_off(_HALF_A_COLOUR.sub("", self._held))
+        return self._masker.mask_truncated_end(_HALF_A_COLOUR.sub("", self._held))
 
     def feed(self, chunk: bytes) -> str:
         # Strip colours first, because a colour code in the middle of a secret would hide it from the masker.
         plain = _COLOUR.sub("", self._held + self._decoder.decode(chunk).replace("\0", "\ufffd"))
         text = self._masker.whole(plain)
         half = _HALF_A_COLOUR.search(text[-50:])
-        safe = self._masker.growing(text.removesuffix(half[0] if half else ""))
+        safe = self._masker.mask_streaming(text.removesuffix(half[0] if half else ""))
         self._held = text[len(safe) :]
         return safe
 

@@ -150,9 +150,9 @@ class PublishCall:
         if failure is None or await self._has_landed(commit, LOOKING_S):
             self._report(commit, None)
 
-    async def _has_landed(self, commit: str, patience_s: float) -> bool:
+    async def _has_landed(self, commit: str, timeout_s: float) -> bool:
         with suppress(GitFailed, TimeoutError):
-            async with asyncio.timeout(patience_s):
+            async with asyncio.timeout(timeout_s):
                 return (await transfers.list_branches(self.project.remote)).tips.get(self.branch) == commit
         return False
 

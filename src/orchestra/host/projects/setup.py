@@ -41,7 +41,7 @@ class _Tail:
     def text(self) -> str:
         """Returns the kept output with secrets masked, including one that is cut off at either end."""
         plain = _COLOURS.sub("", self._kept.decode(errors="replace"))
-        masked = self._masker.broken_off(self._masker.joined_late(plain))
+        masked = self._masker.mask_truncated_end(self._masker.mask_truncated_start(plain))
         return re.sub(r"\r\n?", "\n", masked).replace("\0", "\ufffd")[-TAIL_CHARS:].strip()
 
 

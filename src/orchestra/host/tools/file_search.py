@@ -10,7 +10,7 @@ from pathlib import Path
 
 import regex  # type: ignore[import-untyped]
 
-from orchestra.core.search.patterns import respelled
+from orchestra.core.search.patterns import translate_pattern
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.encodings import BYTE_ORDER_MARKS
 from orchestra.host.sandbox.capture import capture
@@ -71,7 +71,7 @@ async def search_files(
     inside = sandbox.inside(workspace, WORKSPACE)
     names = _names(workspace, inside, arguments.path)
     request = {
-        "pattern": respelled(arguments.pattern),
+        "pattern": translate_pattern(arguments.pattern),
         "encoding": arguments.encoding,
         "workspace": inside,
         "path": "/".join([".", *names]),
@@ -117,7 +117,7 @@ def _read_reports(output: bytes, masker: SecretMasker) -> tuple[list[str], dict[
 
 def _excerpt(line: str, column: int, masker: SecretMasker) -> str:
     """Cuts a line around its match. Mask first, or the cut could leave half a secret that no longer matches."""
-    masked = masker.broken_off(masker.joined_late(line))
+    masked = masker.mask_truncated_end(masker.mask_truncated_start(line))
     start = max(0, min(len(masker.whole(line[:column])) - LINE_CHARS // 3, len(masked) - LINE_CHARS))
     end = start + LINE_CHARS
     return "[…] " * (start > 0) + masked[start:end] + " […]" * (end < len(masked))

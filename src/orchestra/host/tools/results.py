@@ -61,6 +61,6 @@ class HeadAndTail:
         left_out = self._total - len(self._head) - len(self._tail)
         if not left_out:
             return masker.whole((self._head + self._tail).decode(errors="replace"))
-        head = masker.broken_off(self._head.decode(errors="replace"))
-        tail = masker.joined_late(self._tail.decode(errors="replace"))
+        head = masker.mask_truncated_end(self._head.decode(errors="replace"))
+        tail = masker.mask_truncated_start(self._tail.decode(errors="replace"))
         return f"{head}\n[… {left_out:,} bytes left out …]\n{tail}"

@@ -38,7 +38,7 @@ class Forwarding:
         node.on(JOINED, self._give_up)
         node.on(LEFT, self._give_up)
 
-    async def ask(self, through: int, key: str, method: RpcRequest[P, R], params: P, patience_s: float) -> R:
+    async def ask(self, through: int, key: str, method: RpcRequest[P, R], params: P, timeout_s: float) -> R:
         """Sends a request to the host `key` through the node `through`, and returns the result.
 
         Raises `LinkClosed` if either node goes away. The caller must enforce the timeout.
@@ -47,7 +47,7 @@ class Forwarding:
         self._waiting[number] = through, answered
         question = {"host": key, "method": method.name, "params": params.model_dump(mode="json")}
         try:
-            self._node.tell(_ASK, question | {"id": number, "patience_s": patience_s}, to=through)
+            self._node.tell(_ASK, question | {"id": number, "timeout_s": timeout_s}, to=through)
             while not (await asyncio.wait([answered], timeout=_LOOK_S))[0]:
                 if not self._node.is_joined or through not in self._node.present:
                     raise LinkClosed
@@ -66,7 +66,7 @@ class Forwarding:
     async def _serve(self, sender: int, question: dict[str, Any]) -> None:
         method, params = RpcRequest(question["method"], Verbatim, Verbatim), Verbatim(question["params"])
         try:
-            answer = {"result": (await self._ask_here(question["host"], method, params, question["patience_s"])).root}
+            answer = {"result": (await self._ask_here(question["host"], method, params, question["timeout_s"])).root}
         except Unavailable as refusal:
             answer = {"refusal": str(refusal)}
         self._node.tell(_ANSWER, answer | {"id": question["id"]}, to=sender)

@@ -38,7 +38,7 @@ class Node:
     def tell(self, kind: str, body: object = None, *, to: int | None = None) -> None:
         """Sends JSON to one other node or to all. A node that is not joined at that moment never gets it."""
 
-    async def ticket(self) -> int:
+    async def next_link_number(self) -> int:
         """Returns a number that is higher than any given out before, on any node."""
         return next(self._tickets)
 

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from orchestra.actions.context import Actions
 from orchestra.core.errors import Unavailable
-from orchestra.core.notify_chunks import ChunkJoiner, pieces_of
+from orchestra.core.notify_chunks import ChunkJoiner, split_into_chunks
 from orchestra.live.notifier import Notification
 from orchestra.orchestrator.cluster.node import JOINED, LEFT, STRANDED, Node
 from orchestra.store import nodes
@@ -48,20 +48,20 @@ class PostgresNode(Node):
         if self.is_joined:
             channel = nodes.EVERYONE if to is None else nodes.channel_of(to)
             sealed = self._actions.vault.seal(json.dumps([kind, body]))
-            self._outbox += [(channel, piece) for piece in pieces_of(self.id, sealed)]
+            self._outbox += [(channel, piece) for piece in split_into_chunks(self.id, sealed)]
             self._has_outgoing.set()
 
-    async def ticket(self) -> int:
+    async def next_link_number(self) -> int:
         if not (self._presence and self.is_joined):
             raise Unavailable("the server cannot reach its database")
-        return await self._presence.ticket()
+        return await self._presence.next_link_number()
 
     async def ready(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._has_joined.wait(), self._timeout_s)
 
     async def run(self, timers: Callable[[], Awaitable[None]]) -> None:
-        engine, mark = self._actions.database.engine, nodes.mark_of(self._actions.vault)
+        engine, mark = self._actions.database.engine, nodes.key_fingerprint(self._actions.vault)
         nodes.name_sessions(engine, self.id)
         sa.event.listen(engine, "invalidate", self._doubt)
         async with asyncio.TaskGroup() as tasks:

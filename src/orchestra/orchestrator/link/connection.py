@@ -62,7 +62,7 @@ R = TypeVar("R", bound=Wire)
 _HELLO_S = 30
 
 
-async def let_finish(actions: Actions, host: str, link: int) -> Empty:
+async def drain_host(actions: Actions, host: str, link: int) -> Empty:
     """Stops giving a host new turns, and returns once its turns in flight have finished.
 
     The database decides when that is, because the host cannot know of an order that is still on its way.
@@ -111,7 +111,7 @@ class HostLink:
         self._holds: set[int] = set()
         self._told: dict[int, SentOrders] = {}
         self.peer.answer(turns.HELLO, self._hello)
-        self.peer.answer(LEAVING, lambda _: let_finish(actions, self.key, line.number))
+        self.peer.answer(LEAVING, lambda _: drain_host(actions, self.key, line.number))
         self.peer.answer(turns.GOODBYE, self._goodbye)
         self.peer.observe(turns.HEARTBEAT, lambda _: None)
         self.peer.observe(turns.DELTA, self._delta)
@@ -270,6 +270,6 @@ class HostLink:
 
 def _masked(report: P, masks: InstallationMasks) -> P:
     if isinstance(report, turns.EndReport) and report.outcome != "done":
-        partial = report.response.model_copy(update={"text": masks.broken_off(report.response.text)})
+        partial = report.response.model_copy(update={"text": masks.mask_truncated_end(report.response.text)})
         return masks.model(report.model_copy(update={"response": partial}))
     return masks.model(report)

@@ -1,6 +1,6 @@
 """Tracks the hosts that are connected to this node, and how long each host has been silent.
 
-Each link has a number from `Node.ticket`, drawn before the host could say hello, and the host's row names its newest
+Each link has a number from `Node.next_link_number`, drawn before the host could say hello, and the host's row names its newest
 link. A node's writes about an older link change nothing, however late they come.
 """
 
@@ -47,10 +47,10 @@ class HostRegistry:
         send: Callable[[str], Awaitable[None]],
         frames: AsyncIterable[str | bytes],
         until_revoked: Callable[[], Coroutine[None, None, None]],
-        ticket: int | None = None,
+        link_number: int | None = None,
     ) -> None:
         """Runs one connection from a host that has shown the token for `name`."""
-        line = connections.HostConnectionId(self.node.id, ticket or await self.node.ticket())
+        line = connections.HostConnectionId(self.node.id, link_number or await self.node.next_link_number())
         link = HostLink(self._actions, self._masking, self._drafts, name, line, send, self._claim, self._timeout_s / 5)
         try:
             await link.run(frames, until_revoked())
@@ -93,7 +93,7 @@ class HostRegistry:
         """Returns whether a host is connected to this node."""
         return key in self._links
 
-    async def ask(self, host: str, method: RpcRequest[P, R], params: P, patience_s: float) -> R:
+    async def ask(self, host: str, method: RpcRequest[P, R], params: P, timeout_s: float) -> R:
         """Sends a request to a host on any node, and returns its answer with secrets masked.
 
         `host` is one host's key, or the name of a pool. Raises `Unavailable` if the host is offline or the request
@@ -105,20 +105,20 @@ class HostRegistry:
         online = online or [each for each in pool if self._is_elsewhere(each)]
         if online and self._is_elsewhere(found := online[0]):
             with _explained(name):
-                async with asyncio.timeout(patience_s):
-                    answer = await self._forwarding.ask(found.node or 0, found.key, method, params, patience_s)
+                async with asyncio.timeout(timeout_s):
+                    answer = await self._forwarding.ask(found.node or 0, found.key, method, params, timeout_s)
         elif online:
-            answer = await self._ask_here(online[0].key, method, params, patience_s)
+            answer = await self._ask_here(online[0].key, method, params, timeout_s)
         else:
             raise Unavailable(f"the host {name!r} is offline")
         return await asyncio.to_thread((await self._masking.current()).model, answer)
 
-    async def _ask_here(self, key: str, method: RpcRequest[P, R], params: P, patience_s: float) -> R:
+    async def _ask_here(self, key: str, method: RpcRequest[P, R], params: P, timeout_s: float) -> R:
         if (link := self._links.get(key)) is None:
             host = await self._actions.database.read(lambda db: db.one(Host, key=key))
             raise Unavailable(f"the host {host.name!r} is offline")
         with _explained(link.name):
-            return await asyncio.wait_for(link.peer.call(method, params), patience_s)
+            return await asyncio.wait_for(link.peer.call(method, params), timeout_s)
 
     async def _correct(self, known: Sequence[Host]) -> None:
         """Reconciles links with the hosts' rows, after a host has moved, a node has gone or a commit has failed."""

@@ -13,7 +13,7 @@ from orchestra.orchestrator.link.orders import Orders, SentOrders, read_orders
 from orchestra.protocol.erasure import FORGET_AGENT, ForgetAgent
 from orchestra.protocol.jobs import SET_JOBS, JobOrder, JobSet
 from orchestra.protocol.rpc import Peer, RpcError
-from orchestra.queries.agent_deletion import homes_for
+from orchestra.queries.agent_deletion import home_removal_topic
 from orchestra.store.rows import Reader
 from orchestra.store.tables.directory import Channel, HomeRemoval
 from orchestra.store.tables.jobs import Job
@@ -110,7 +110,7 @@ def _sort_out(notifications: set[Notification], told: Mapping[int, SentOrders]) 
 
 async def keep_removing_homes(actions: Actions, host: str, peer: Peer) -> None:
     """Asks a host to delete the homes of deleted agents, retrying failures, for as long as its link lasts."""
-    with actions.notifier.listen(homes_for(host)) as listener:
+    with actions.notifier.listen(home_removal_topic(host)) as listener:
         while True:
             has_failed = False
             for removal in await actions.database.read(lambda db: db.find(HomeRemoval, host=host)):

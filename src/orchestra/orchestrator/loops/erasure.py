@@ -74,7 +74,7 @@ async def keep_erasing(actions: Actions, host_registry: HostRegistry, retention_
                 await listener.wait(_EVERY_S)
 
 
-async def keep_erasing_copies(data: Path) -> None:
+async def keep_deleting_upgrade_backups(data: Path) -> None:
     """Checks hourly for expired pre-upgrade backups in this server's data folder, and deletes them."""
     while True:
         try:
@@ -104,7 +104,7 @@ async def erase_in_database(actions: Actions, erasure: Erasure, only: Sequence[E
         return
     read = actions.database.read
     channel = await read(lambda db: db.one(Channel, id=erasure.channel_id))
-    for place in only or erasure_targets.places_for(erasure):
+    for place in only or erasure_targets.erasure_targets_for(erasure):
         if removal:
             conditions = [erasure_targets.may_hold(place, removal)]
         else:

@@ -94,7 +94,7 @@ def _notification(item: InboxItem) -> dict[str, object]:
     }
 
 
-async def keep_notifying(actions: Actions, allowed: Sequence[Network]) -> None:
+async def keep_sending_pushes(actions: Actions, allowed: Sequence[Network]) -> None:
     """Sends pushes as they fall due. Each subscription has its own task, so a slow service holds up no other."""
     sending: dict[int, asyncio.Task[None]] = {}
     idle = IdlePeriod(actions)
@@ -117,7 +117,7 @@ async def keep_notifying(actions: Actions, allowed: Sequence[Network]) -> None:
 async def sweep(actions: Actions) -> None:
     """Deletes the inbox items that no longer need anyone's attention."""
     while settled := await actions.database.read(settled_alerts, _SWEPT_AT_ONCE):
-        await actions.do(inbox.forget, settled)
+        await actions.do(inbox.delete_settled_alerts, settled)
 
 
 async def send_owed(actions: Actions, subscription_id: int, allowed: Sequence[Network]) -> None:
@@ -147,6 +147,6 @@ async def _send(actions: Actions, due: DuePush, allowed: Sequence[Network]) -> N
         return await actions.do(drop_subscription, push.subscription_id)
     if answer.status >= 300:
         log.warning("%s got status %d", whose, answer.status)
-    if answer.may_pass:
+    if answer.is_retryable:
         return await actions.do(postpone, push, answer.retry_after_s)
     return await actions.do(finish, push)

@@ -10,7 +10,7 @@ from ipaddress import ip_network
 import sqlalchemy as sa
 
 from orchestra.actions.context import Actions
-from orchestra.actions.schedules import CLOCK_SLACK, attend
+from orchestra.actions.schedules import CLOCK_SLACK, run_schedule_if_due
 from orchestra.actions.webhooks import deliveries
 from orchestra.actions.webhooks.deliveries import DeliveryAttempt
 from orchestra.core.errors import Invalid, Refusal
@@ -87,17 +87,17 @@ async def tick(actions: Actions) -> list[int]:
 
     With nothing to do it reads once, and writes nothing.
     """
-    due = await actions.database.read(look, actions.clock())
+    due = await actions.database.read(find_due_automation, actions.clock())
     for start in range(0, max(len(due.schedules), len(due.behind)), _AT_ONCE):
         some = slice(start, start + _AT_ONCE)
         await asyncio.gather(
-            *(_logged(actions.do(attend, *schedule)) for schedule in due.schedules[some]),
-            *(_logged(actions.do(deliveries.follow, webhook)) for webhook in due.behind[some]),
+            *(_logged(actions.do(run_schedule_if_due, *schedule)) for schedule in due.schedules[some]),
+            *(_logged(actions.do(deliveries.queue_new_deliveries, webhook)) for webhook in due.behind[some]),
         )
-    return (await actions.database.read(look, actions.clock()) if due.behind else due).to_send
+    return (await actions.database.read(find_due_automation, actions.clock()) if due.behind else due).to_send
 
 
-def look(db: Reader, now: datetime) -> DueAutomation:
+def find_due_automation(db: Reader, now: datetime) -> DueAutomation:
     schedules = db.connection.execute(_TO_ATTEND, {"now": now, "ahead": now + CLOCK_SLACK})
     return DueAutomation(
         sorted({(channel_id, schedule_id) for channel_id, schedule_id in schedules}),

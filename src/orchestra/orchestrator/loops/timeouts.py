@@ -47,7 +47,7 @@ class TimeoutWatcher:
     async def tick(self) -> None:
         actions, now = self._actions, self._actions.clock()
         if month_of(now) != self._month:
-            await actions.do(budgets.reconsider_everywhere)
+            await actions.do(budgets.recheck_all_budgets)
             self._month = month_of(now)
         overlong, overdue, stranded = await actions.database.read(self._look, now)
         for turn in overlong:

@@ -13,7 +13,7 @@ def attachment_view(file: Attachment) -> AttachmentView:
     return AttachmentView(id=file.id, name=file.name, media_type=file.media_type, size=file.size)
 
 
-def require_room(db: Reader, access: ChannelAccess) -> None:
+def require_upload_allowed(db: Reader, access: ChannelAccess) -> None:
     """Refuses another upload if the channel is not open, or the caller has too many unsent attachments there."""
     if access.channel.status != "open":
         raise Conflict(f"the channel is {access.channel.status}")

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from orchestra.core.types import AuthorKind, ItemKind, Lane
 from orchestra.queries.access import ChannelAccess, audit_admin_read
-from orchestra.queries.approvals import askers, sees
+from orchestra.queries.approvals import agents_of_cards, may_see_card
 from orchestra.queries.channels.messages import message_view
 from orchestra.queries.paging import rows_after
 from orchestra.schemas.views import CardSummary, MessageView
@@ -22,11 +22,11 @@ _BATCH = 100
 def readable(db: Reader, accesses: Collection[ChannelAccess]) -> sa.ColumnElement[bool]:
     """Returns a condition that selects, among these channels' card items, those that the caller may read.
 
-    It is the SQL equivalent of `approvals.sees`.
+    It is the SQL equivalent of `approvals.may_see_card`.
     """
     if not (front_only := [each for each in accesses if not each.reads_backstage]):
         return sa.true()
-    approved = [agent.handle for agent in db.find(Agent) if sees(front_only[0], "backstage", agent)]
+    approved = [agent.handle for agent in db.find(Agent) if may_see_card(front_only[0], "backstage", agent)]
     return sa.or_(
         _ITEMS.c.lane == "front",
         _ITEMS.c.channel_id.not_in([each.channel.id for each in front_only]),
@@ -46,11 +46,12 @@ def views_by_id(db: Reader, accesses: Mapping[int, ChannelAccess], ids: Collecti
     }
     items = db.find(CardItem, id=negative) if (negative := tuple(each for each in ids if each < 0)) else []
     cards = _cards_of(db, items)
-    agents = askers(db, list(cards.values()))
+    agents = agents_of_cards(db, list(cards.values()))
     return views | {
         item.id: _view(item, card, at.channel.name)
         for item in items
-        if (at := accesses.get(item.channel_id)) and sees(at, item.lane, agents[(card := cards[item.card_id]).agent])
+        if (at := accesses.get(item.channel_id))
+        and may_see_card(at, item.lane, agents[(card := cards[item.card_id]).agent])
     }
 
 

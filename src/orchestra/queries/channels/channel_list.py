@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.directory import accesses_of
-from orchestra.queries.inbox.alerts import COUNTED, NEWEST_FAILURES, WAITS, open_alerts, still_theirs
+from orchestra.queries.inbox.alerts import COUNT_CAP, NEWEST_FAILURES, WAITS, drop_undecidable_alerts, open_alerts
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.directory import Channel, Membership
 from orchestra.store.tables.inbox import Alert
@@ -17,7 +17,7 @@ from orchestra.store.tables.messages import Message
 _ALERTS, _CHANNELS, _MINE, _MESSAGES = table_of(Alert), table_of(Channel), table_of(Membership), table_of(Message)
 
 
-def attention_of(human: str) -> str:
+def attention_topic(human: str) -> str:
     """Returns the notification topic for changes to someone's inbox and read marks."""
     return f"attention/{human}"
 
@@ -36,12 +36,12 @@ class ListedChannel:
 
     @property
     def needs_you(self) -> int:
-        return min(COUNTED, self.mentions + len(self.alerts))
+        return min(COUNT_CAP, self.mentions + len(self.alerts))
 
 
 def _count_unread(rows: sa.Select[Any], table: sa.Table) -> sa.ScalarSelect[int]:
     unread = rows.where(table.c.channel_id == _MINE.c.channel_id, table.c.seq > _MINE.c.read_seq)
-    first = unread.order_by(table.c.seq).limit(COUNTED).correlate(_MINE)
+    first = unread.order_by(table.c.seq).limit(COUNT_CAP).correlate(_MINE)
     return sa.select(sa.func.count()).select_from(first.subquery()).scalar_subquery()
 
 
@@ -62,7 +62,7 @@ def channel_list(db: Reader, caller: Caller) -> list[ListedChannel]:
     accesses = accesses_of(db, caller)
     counts = {row[0]: row[1:] for row in db.connection.execute(_COUNTS, {"human": caller.handle})}
     alerts: defaultdict[int, list[int]] = defaultdict(list)
-    for alert in still_theirs(db, accesses, open_alerts(db, accesses, WAITS)) + open_alerts(
+    for alert in drop_undecidable_alerts(db, accesses, open_alerts(db, accesses, WAITS)) + open_alerts(
         db, accesses, NEWEST_FAILURES
     ):
         alerts[alert.channel_id].append(alert.id)

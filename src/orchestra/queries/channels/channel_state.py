@@ -19,7 +19,7 @@ from orchestra.queries.directory import members_of
 from orchestra.queries.hosts import Unsandboxed, unsandboxed
 from orchestra.queries.spending.budgets import budget_views
 from orchestra.queries.turns.status import roster_entries
-from orchestra.queries.turns.tool_calls import CallCounts, running_calls, tallies
+from orchestra.queries.turns.tool_calls import CallCounts, count_tool_calls, running_calls
 from orchestra.schemas.spending import BudgetView
 from orchestra.schemas.views import RosterEntryView
 from orchestra.store.rows import Reader, table_of
@@ -186,7 +186,7 @@ def _requests(db: Reader, access: ChannelAccess, turns: list[Turn]) -> dict[int 
 
 def _steps(db: Reader, access: ChannelAccess, turns: list[Turn]) -> dict[int, TurnProgress]:
     shown = [turn for turn in turns if turn.state is State.ACTIVE and access.reads(tool_lane_of(turn.role))]
-    counted, running = tallies(db, [turn.id for turn in shown]), running_calls(db, shown)
+    counted, running = count_tool_calls(db, [turn.id for turn in shown]), running_calls(db, shown)
     return {
         turn.id: TurnProgress(counted.get(turn.id, CallCounts()), running.get(turn.id), turn.plan) for turn in shown
     }

@@ -14,9 +14,9 @@ from orchestra.core.text.sizes import one_line
 from orchestra.core.turns.states import State
 from orchestra.core.types import DispatchState, Lane, lane_of, tool_lane_of
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.approvals import askers, sees
+from orchestra.queries.approvals import agents_of_cards, may_see_card
 from orchestra.queries.channels.messages import quoted_by
-from orchestra.queries.turns.tool_calls import TurnActivity, ran
+from orchestra.queries.turns.tool_calls import TurnActivity, turn_activities
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.messages import EventRow, Message
@@ -51,7 +51,7 @@ class MessageEntry(_Entry):
     message: Message
     quoted: Message | None
     # The turn whose reply the message is, or whose failure it announces.
-    ran: TurnActivity | None
+    turn_activities: TurnActivity | None
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class CutShortEntry(_Entry):
     kind: ClassVar = "cut_short"
     text: str
     how: Literal["stopped", "failed"]
-    ran: TurnActivity
+    turn_activities: TurnActivity
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class ToolCallsEntry(_Entry):
     """A turn that called tools, but left no other entry from which to open its details."""
 
     kind: ClassVar = "called"
-    ran: TurnActivity
+    turn_activities: TurnActivity
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class NoReplyEntry(_Entry):
     """A turn that ended normally without a reply, although it wrote some narration or a human had addressed it."""
 
     kind: ClassVar = "silent"
-    ran: TurnActivity
+    turn_activities: TurnActivity
     # Whether a human's message woke the turn, and no other entry shows what became of that message.
     left_unanswered: bool
 
@@ -115,9 +115,9 @@ class ContinueEntry(_Entry):
 Entry = MessageEntry | DispatchEntry | CutShortEntry | CardEntry | ToolCallsEntry | NoReplyEntry | ContinueEntry
 
 
-def said(db: Reader, access: ChannelAccess, messages: Sequence[Message], since: int = 0) -> list[Entry]:
+def message_entries(db: Reader, access: ChannelAccess, messages: Sequence[Message], since: int = 0) -> list[Entry]:
     """Builds the entries of messages. Those with a seq up to `since` become updates of earlier entries."""
-    turns = ran(db, access, {message.turn_id for message in messages if message.turn_id})
+    turns = turn_activities(db, access, {message.turn_id for message in messages if message.turn_id})
     quoted = quoted_by(db, messages)
     return [
         MessageEntry(
@@ -134,12 +134,12 @@ def said(db: Reader, access: ChannelAccess, messages: Sequence[Message], since: 
     ]
 
 
-def asked(db: Reader, access: ChannelAccess, cards: list[Card], since: int = 0) -> list[Entry]:
+def card_entries(db: Reader, access: ChannelAccess, cards: list[Card], since: int = 0) -> list[Entry]:
     """Builds the entries of the cards that the caller may see.
 
     A named approver who may not read backstage gets that agent's backstage cards in the front lane.
     """
-    agents = askers(db, cards)
+    agents = agents_of_cards(db, cards)
     return [
         CardEntry(
             f"asked-{card.id}",
@@ -150,11 +150,11 @@ def asked(db: Reader, access: ChannelAccess, cards: list[Card], since: int = 0) 
             card,
         )
         for card in cards
-        if sees(access, card.lane, agents[card.agent])
+        if may_see_card(access, card.lane, agents[card.agent])
     ]
 
 
-def others(db: Reader, access: ChannelAccess, events: Sequence[EventRow]) -> list[Entry]:
+def event_entries(db: Reader, access: ChannelAccess, events: Sequence[EventRow]) -> list[Entry]:
     """Builds the entries of the dispatches, turns and presses of Continue that these events began or changed."""
     opened, stops, ends = (
         {event.fields[field]: event.seq for event in events if event.kind == kind}
@@ -165,7 +165,7 @@ def others(db: Reader, access: ChannelAccess, events: Sequence[EventRow]) -> lis
         )
     )
     erased = set(erased_in(events, "turn_ids"))
-    turns = ran(db, access, stops.keys() | ends.keys() | erased)
+    turns = turn_activities(db, access, stops.keys() | ends.keys() | erased)
     # A dispatch's card tells what its turn is doing, and may stay open after that has ended.
     dispatches = {*opened, *ids_in(events, "dispatch_id", "dispatch.ended")}
     dispatches |= {it.turn.dispatch_id for it in turns.values() if it.turn.dispatch_id}

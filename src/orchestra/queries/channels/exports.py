@@ -54,7 +54,9 @@ def lanes_of(access: ChannelAccess) -> tuple[Lane, ...]:
     return ("front", "backstage") if access.reads_backstage else ("front",)
 
 
-def outline(db: Reader, access: ChannelAccess, lanes: Sequence[Lane], after: int, until: int) -> ExportBatch | None:
+def plan_export_batch(
+    db: Reader, access: ChannelAccess, lanes: Sequence[Lane], after: int, until: int
+) -> ExportBatch | None:
     """Plans the next batch of an export after a seq, or returns None if nothing is left.
 
     The index orders messages only within a lane, so each lane is read separately and merged here.
@@ -69,7 +71,7 @@ def outline(db: Reader, access: ChannelAccess, lanes: Sequence[Lane], after: int
     return ExportBatch(list(_pieces(sizes)), sizes[-1][0]) if sizes else None
 
 
-def piece(db: Reader, access: ChannelAccess, ids: list[int]) -> list[MessageView]:
+def read_export_piece(db: Reader, access: ChannelAccess, ids: list[int]) -> list[MessageView]:
     views = views_by_id(db, {access.channel.id: access}, ids)
     if len(views) < len(ids):
         raise Forbidden("you may no longer read all that this export holds")

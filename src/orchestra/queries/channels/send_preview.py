@@ -12,7 +12,7 @@ from orchestra.core.people.permissions import may_use
 from orchestra.core.turns.states import STOPPABLE, State
 from orchestra.core.types import FROM_A_HUMAN
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.approvals import is_for
+from orchestra.queries.approvals import may_decide_card
 from orchestra.queries.directory import members_of, roster_of, secretary_of
 from orchestra.schemas.requests import OpenQuestion, SendPreview
 from orchestra.store.rows import Reader, table_of
@@ -58,7 +58,7 @@ def require_length(text: str) -> None:
         raise TooLarge(f"a message holds at most {limits.MESSAGE_CHARS:,} characters, not {len(text):,}")
 
 
-def delivery_of(
+def plan_route(
     participants: Participants, agents: Mapping[str, Agent], sender: str, text: str, last_agent: str | None
 ) -> PlannedRoute:
     """Works out whom a message would wake and notify. Posting and previewing both use it, so they cannot disagree."""
@@ -69,7 +69,7 @@ def delivery_of(
 def open_questions(db: Reader, access: ChannelAccess) -> list[Card]:
     """Returns the pending questions in the front lane that the caller may answer."""
     cards = db.find(Card, ended_at=None, channel_id=access.channel.id, kind="question", lane="front")
-    return [card for card in cards if is_for(db, access, card, db.one(Agent, handle=card.agent))]
+    return [card for card in cards if may_decide_card(db, access, card, db.one(Agent, handle=card.agent))]
 
 
 def _answerable(db: Reader, access: ChannelAccess, participants: Participants, text: str, route: Route) -> Card | None:
@@ -88,7 +88,7 @@ def send_preview_of(db: Reader, access: ChannelAccess, text: str) -> SendPreview
     # An admin who is not a member becomes one by posting.
     humans = (*(human.handle for human in members_of(db, channel.id)), sender)
     participants = Participants(tuple(agents), humans, secretary_of(channel), channel.lead, channel.mention_only)
-    delivery = delivery_of(
+    delivery = plan_route(
         participants, agents, sender, text, access.membership.last_agent if access.membership else None
     )
     active = {turn.agent for turn in db.find(Turn, ended_at=None, channel_id=channel.id, state=State.ACTIVE)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from orchestra.core import limits
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import grants
-from orchestra.queries.automation import outline
+from orchestra.queries.automation import schedules_with_timing
 from orchestra.queries.channels.notes import todos_after
 from orchestra.queries.jobs import job_views, newest_jobs
 from orchestra.schemas.approvals import GrantView
@@ -40,7 +40,7 @@ def side_panel_of(db: Reader, access: ChannelAccess) -> SidePanel:
         job_views(db, access, newest_jobs(db, channel.id, _JOBS)),
         todos_after(db, access, 0, limits.TODOS).items,
         grants(db, access),
-        outline(db, access),
+        schedules_with_timing(db, access),
         _visible(db, access, db.find(Channel, parent_id=channel.id)),
         next(iter(_visible(db, access, parents)), None),
     )

@@ -9,8 +9,16 @@ import sqlalchemy as sa
 
 from orchestra.core.types import Lane, lane_of
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.approvals import pending_cards, sees, shown_to
-from orchestra.queries.channels.entries import Entry, MessageEntry, asked, erased_in, ids_in, others, said
+from orchestra.queries.approvals import may_see_card, pending_cards, shown_to
+from orchestra.queries.channels.entries import (
+    Entry,
+    MessageEntry,
+    card_entries,
+    erased_in,
+    event_entries,
+    ids_in,
+    message_entries,
+)
 from orchestra.queries.paging import rows_after
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
@@ -107,7 +115,11 @@ def entries_after(db: Reader, access: ChannelAccess, cursor: int, limit: int) ->
     ids += ids_in(events, "question_id", "question.opened", "question.ended")
     ids += ids_in(events, "card_id", "answer.redacted") + erased_in(events, "card_ids")
     cards = db.find(Card, id=ids) if ids else []
-    found = (*said(db, access, messages, cursor), *others(db, access, events), *asked(db, access, cards, cursor))
+    found = (
+        *message_entries(db, access, messages, cursor),
+        *event_entries(db, access, events),
+        *card_entries(db, access, cards, cursor),
+    )
     entries = [entry for entry in found if access.reads(entry.lane)]
     return sorted(entries, key=lambda entry: entry.seq or 0), events[-1].seq if events else cursor
 
@@ -130,7 +142,9 @@ def _stretch(
     If the range holds too much for one page, its far bound is moved in: `start` when reading backward, or else `end`.
     """
     access.require_lane(lane)
-    agents = [] if access.reads_backstage else [it.handle for it in db.find(Agent) if sees(access, "backstage", it)]
+    agents = (
+        [] if access.reads_backstage else [it.handle for it in db.find(Agent) if may_see_card(access, "backstage", it)]
+    )
     found: list[list[Any]] = []
     for model, most in ((Message, limit), (Card, CARDS_PER_PAGE), (EventRow, _BEGINNINGS_PER_PAGE)):
         values = {"channel_id": access.channel.id, "lane": lane, "agents": agents, "start": start, "end": end}
@@ -139,7 +153,11 @@ def _stretch(
         if rows[most:]:
             start, end = (rows[most - 1].seq, end) if backward else (start, rows[most].seq)
     messages, cards, events = ([row for row in rows if start <= row.seq < end] for rows in found)
-    entries = (*said(db, access, messages), *others(db, access, events), *asked(db, access, cards))
+    entries = (
+        *message_entries(db, access, messages),
+        *event_entries(db, access, events),
+        *card_entries(db, access, cards),
+    )
     in_lane = (entry for entry in entries if entry.lane == lane and entry.seq)
     return sorted(in_lane, key=lambda entry: entry.seq or 0), start, end
 

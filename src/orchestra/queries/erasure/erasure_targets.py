@@ -101,15 +101,15 @@ OTHERS = (
     ErasureTarget(Workspace, ["left"], key="channel_id"),
     ErasureTarget(Memory, ["text"]),
 )
-PLACES = (*BULK, *OTHERS)
+ERASURE_TARGETS = (*BULK, *OTHERS)
 # The places that jobs write to. Jobs keep running during an erasure, so they may report the text again until their host
 # has been told of it.
-FROM_JOBS = tuple(place for place in PLACES if place.table in (Job, Input))
+FROM_JOBS = tuple(place for place in ERASURE_TARGETS if place.table in (Job, Input))
 
 
-def places_for(erasure: Erasure) -> list[ErasureTarget]:
+def erasure_targets_for(erasure: Erasure) -> list[ErasureTarget]:
     if erasure.kind == "text":
-        return [place for place in PLACES if place.texts]
+        return [place for place in ERASURE_TARGETS if place.texts]
     return [place for place in BULK if place.dated_by or erasure.kind == "channel"]
 
 

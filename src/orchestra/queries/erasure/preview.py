@@ -16,9 +16,9 @@ from orchestra.core.review import may_read_note
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import lane_of, tool_lane_of
 from orchestra.queries.access import ChannelAccess, require_access
-from orchestra.queries.approvals import sees
+from orchestra.queries.approvals import may_see_card
 from orchestra.queries.erasure.erased_inputs import turns_without_a_reason
-from orchestra.queries.erasure.erasure_targets import PLACES, ErasureTarget, keys_after, may_hold, within
+from orchestra.queries.erasure.erasure_targets import ERASURE_TARGETS, ErasureTarget, keys_after, may_hold, within
 from orchestra.queries.erasure.pending import with_its_tasks
 from orchestra.queries.erasure.redaction import Original, credentials_of, require_may_erase
 from orchestra.queries.erasure.row_edits import edits, overwritten_chunks
@@ -51,7 +51,7 @@ _KINDS: dict[type, PlaceKind] = {
     Delivery: "delivery", Input: "input", HistoryEntry: "history", HistorySummary: "summary", Generation: "preamble",
     EventRow: "event",
 }  # fmt: skip
-_LISTED = [place for table in _KINDS for place in PLACES if place.table is table]
+_LISTED = [place for table in _KINDS for place in ERASURE_TARGETS if place.table is table]
 _WRITTEN_BY_OTHERS = (Message, Card, ToolUse, Turn, Job, Todo, Memory, ReviewNote)
 
 
@@ -128,7 +128,7 @@ def _may_read(db: Reader, at: ChannelAccess, place: ErasureTarget, row: Any) -> 
         case "message" | "job" | "punch list":
             return at.reads(row.lane)
         case "approval" | "grant":
-            return sees(at, row.lane, db.one(Agent, handle=row.agent))
+            return may_see_card(at, row.lane, db.one(Agent, handle=row.agent))
         case "attachment":
             return row.message_id is not None or row.uploader == at.caller.handle
         case "tool call":

@@ -13,7 +13,7 @@ from orchestra.core.people.permissions import Caller, require_manager
 from orchestra.core.secrets.credential_detection import credentials_in, marked_credentials_in
 from orchestra.core.types import CardKind
 from orchestra.queries.access import ChannelAccess, require_access
-from orchestra.queries.approvals import sees
+from orchestra.queries.approvals import may_see_card
 from orchestra.queries.channels.attachments import chunk_of
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
@@ -70,7 +70,7 @@ def answer_to_redact(db: Reader, caller: Caller, kind: CardKind, card_id: int) -
         access = require_access(db, caller, db.one(Channel, id=card.channel_id), "")
     except NotFound:
         raise missing from None
-    if not sees(access, card.lane, db.one(Agent, handle=card.agent)):
+    if not may_see_card(access, card.lane, db.one(Agent, handle=card.agent)):
         raise missing
     if card.decided_by != caller.handle:
         require_manager(caller, access.channel.owner, "redact someone else's answer")

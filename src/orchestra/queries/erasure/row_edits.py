@@ -11,7 +11,7 @@ from orchestra.queries.erasure.erasure_targets import ErasureTarget
 from orchestra.schemas.tools import TOOLS
 from orchestra.store.rows import Reader
 from orchestra.store.tables.approvals import Card, Grant
-from orchestra.store.tables.attachments import PICTURE, Attachment, AttachmentChunk
+from orchestra.store.tables.attachments import SCALED_IMAGE_CHUNK, Attachment, AttachmentChunk
 from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.erasure import ErasureKind
 from orchestra.store.tables.messages import EventRow, Message
@@ -47,7 +47,9 @@ def overwritten_chunks(db: Reader, attachment_id: int, removal: Removal) -> dict
     """
     if db.first(Attachment, id=attachment_id, width=None) is None:
         return {}
-    chunks = [each for each in db.find(AttachmentChunk, attachment_id=attachment_id) if each.number != PICTURE]
+    chunks = [
+        each for each in db.find(AttachmentChunk, attachment_id=attachment_id) if each.number != SCALED_IMAGE_CHUNK
+    ]
     cleaned = removal.exact.overwritten([each.data for each in chunks])
     return {each.number: data for each, data in zip(chunks, cleaned, strict=True) if data != each.data}
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from orchestra.core.turns.states import State
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.approvals import askers, is_for
+from orchestra.queries.approvals import agents_of_cards, may_decide_card
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.directory import Channel, Membership
@@ -20,7 +20,7 @@ from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import Turn
 
 # Counts are capped at this number, so that they cost the same in a channel of any length.
-COUNTED = 100
+COUNT_CAP = 100
 
 _ALERTS, _CARDS, _CHANNELS = table_of(Alert), table_of(Card), table_of(Channel)
 _MEMBERSHIPS, _MESSAGES, _TURNS = table_of(Membership), table_of(Message), table_of(Turn)
@@ -62,8 +62,8 @@ IS_NEWS = _KIND.in_(("mention", "failure", "automation")) | ((_KIND == "budget")
 
 # This query needs no limit: these alerts are bounded by the unfinished work, plus two warnings for each channel.
 WAITS = _OPEN.where(_KIND.in_(("approval", "question", "held", "budget", "automation")))
-NEWEST_FAILURES = _OPEN.where(_KIND == "failure").order_by(_ALERTS.c.id.desc()).limit(COUNTED)
-NEWEST_MENTIONS = _OPEN.where(_KIND == "mention").order_by(_ALERTS.c.id.desc()).limit(COUNTED)
+NEWEST_FAILURES = _OPEN.where(_KIND == "failure").order_by(_ALERTS.c.id.desc()).limit(COUNT_CAP)
+NEWEST_MENTIONS = _OPEN.where(_KIND == "mention").order_by(_ALERTS.c.id.desc()).limit(COUNT_CAP)
 AFTER = _OPEN.where(_ALERTS.c.id > sa.bindparam("after")).order_by(_ALERTS.c.id).limit(sa.bindparam("limit"))
 ONE = _OPEN.where(_ALERTS.c.id == sa.bindparam("id"))
 
@@ -79,13 +79,13 @@ def open_alerts(db: Reader, accesses: Sequence[ChannelAccess], which: sa.Select[
     return db.select(Alert, which, human=accesses[0].caller.handle, seen=seen, backstage=backstage, **values)
 
 
-def still_theirs(db: Reader, accesses: Sequence[ChannelAccess], alerts: list[Alert]) -> list[Alert]:
+def drop_undecidable_alerts(db: Reader, accesses: Sequence[ChannelAccess], alerts: list[Alert]) -> list[Alert]:
     """Filters out the alerts for cards that the person may no longer decide."""
     if not (ids := tuple(alert.card_id for alert in alerts if alert.card_id)):
         return alerts
     cards, by_channel = db.find(Card, id=ids), {access.channel.id: access for access in accesses}
-    agents = askers(db, cards)
-    theirs = {card.id for card in cards if is_for(db, by_channel[card.channel_id], card, agents[card.agent])}
+    agents = agents_of_cards(db, cards)
+    theirs = {card.id for card in cards if may_decide_card(db, by_channel[card.channel_id], card, agents[card.agent])}
     return [alert for alert in alerts if alert.card_id is None or alert.card_id in theirs]
 
 

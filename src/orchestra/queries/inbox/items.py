@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from orchestra.core.people.permissions import Caller
 from orchestra.core.text.sizes import one_line
 from orchestra.queries.access import ChannelAccess, audit_admin_read
-from orchestra.queries.approvals import approval_view, askers, question_view
+from orchestra.queries.approvals import agents_of_cards, approval_view, question_view
 from orchestra.queries.channels.channel_list import channel_list
 from orchestra.queries.directory import accesses_of
 from orchestra.queries.inbox import alerts
-from orchestra.queries.inbox.alerts import open_alerts, still_theirs
+from orchestra.queries.inbox.alerts import drop_undecidable_alerts, open_alerts
 from orchestra.schemas.inbox import EXCERPT_CHARS, InboxItem, UnreadView
 from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader
@@ -38,7 +38,9 @@ def inbox_of(db: Reader, caller: Caller) -> Inbox:
     items = _items(db, accesses, found)
     news = [item for item in reversed(items) if not _holds_up_work(item)]
     agents = {agent.handle for agent in db.find(Agent, handle=tuple({item.author for item in items}))}
-    return Inbox(list(filter(_holds_up_work, items)), news[: alerts.COUNTED - 1], len(news) >= alerts.COUNTED, agents)
+    return Inbox(
+        list(filter(_holds_up_work, items)), news[: alerts.COUNT_CAP - 1], len(news) >= alerts.COUNT_CAP, agents
+    )
 
 
 def items_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[InboxItem]:
@@ -63,11 +65,11 @@ def _holds_up_work(item: InboxItem) -> bool:
 
 
 def _items(db: Reader, accesses: Sequence[ChannelAccess], found: list[Alert]) -> list[InboxItem]:
-    found, by_channel = still_theirs(db, accesses, found), {access.channel.id: access for access in accesses}
+    found, by_channel = drop_undecidable_alerts(db, accesses, found), {access.channel.id: access for access in accesses}
     cards = {card.id: card for card in db.find(Card, id=tuple(alert.card_id for alert in found if alert.card_id))}
     messages = {row.id: row for row in db.find(Message, id=tuple(a.message_id for a in found if a.message_id))}
     turns = {turn.id: turn for turn in db.find(Turn, id=tuple(alert.turn_id for alert in found if alert.turn_id))}
-    agents = askers(db, list(cards.values()))
+    agents = agents_of_cards(db, list(cards.values()))
 
     def item(alert: Alert) -> InboxItem:
         access, card = audit_admin_read(db, by_channel[alert.channel_id]), cards.get(alert.card_id or 0)

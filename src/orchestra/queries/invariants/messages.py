@@ -1,6 +1,6 @@
 """Defines the promises about messages: that they are kept, and who may read them."""
 
-from orchestra.queries.invariants.rules import IS_REPLY, Invariant, Rule, heard_twice, outside_a_commit_of
+from orchestra.queries.invariants.rules import IS_REPLY, Invariant, Rule, delivered_twice_sql, outside_a_commit_of
 
 KEPT = Invariant(
     "An acknowledged message is never lost or doubled.",
@@ -42,7 +42,7 @@ KEPT = Invariant(
             SELECT m.channel_id, m.turn_id AS id FROM messages m WHERE {IS_REPLY}
             GROUP BY m.channel_id, m.turn_id HAVING count(*) > 1""",
         ),
-        Rule("message {} was given to one agent twice", heard_twice("i.kind <> 'report'")),
+        Rule("message {} was given to one agent twice", delivered_twice_sql("i.kind <> 'report'")),
     ),
 )
 

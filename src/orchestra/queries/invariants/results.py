@@ -5,7 +5,7 @@ from orchestra.queries.invariants.rules import (
     WAS_HANDED_ON,
     Invariant,
     Rule,
-    heard_twice,
+    delivered_twice_sql,
     outside_a_commit_of,
 )
 
@@ -55,7 +55,10 @@ DELIVERED = Invariant(
                 AND {outside_a_commit_of(_CHANNEL_CHANGES, "d.channel_id", "d.ended_at")}
             EXCEPT SELECT channel_id, message_id FROM inputs WHERE kind = 'report'""",
         ),
-        Rule("message {} is a crew agent's reply, and reached the Secretary twice", heard_twice("i.kind = 'report'")),
+        Rule(
+            "message {} is a crew agent's reply, and reached the Secretary twice",
+            delivered_twice_sql("i.kind = 'report'"),
+        ),
         Rule(
             "job {} does not have one result if it has ended and none if it runs",
             # An agent that kills its own job learns of that from the call.

@@ -56,7 +56,7 @@ def outside_a_commit_of(kinds: str, channel: str, time: str) -> str:
     return f"({channel}, {time}) NOT IN (SELECT channel_id, at FROM events WHERE kind IN ({kinds}))"
 
 
-def heard_twice(inputs: str) -> str:
+def delivered_twice_sql(inputs: str) -> str:
     """Returns SQL for the messages that an agent got more than once, not counting a stop's or a retry's copies."""
     return f"""
         SELECT DISTINCT i.channel_id, i.message_id AS id FROM inputs i LEFT JOIN turns t ON t.id = i.turn_id

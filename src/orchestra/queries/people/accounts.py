@@ -24,7 +24,7 @@ def require_setup_link(db: Reader, secret: str, now: datetime) -> None:
         raise SpentLink("this link no longer works")
 
 
-def invited_by(db: Reader, secret: str, now: datetime) -> Human:
+def human_for_link(db: Reader, secret: str, now: datetime) -> Human:
     """Returns the person whom a sign-in link is for, or raises `SpentLink`."""
     if (token := valid_token(db, secret, ("link",), now)) is None:
         raise SpentLink("this link no longer works")
@@ -36,7 +36,7 @@ def password_hash_of(db: Reader, handle: str) -> str | None:
     return human.password_hash if human else None
 
 
-def identified(db: Reader, claims: Claims) -> str | None:
+def handle_for_identity(db: Reader, claims: Claims) -> str | None:
     """Returns the handle of the account that an OpenID Connect identity is connected to, or None."""
     identity = db.first(Identity, issuer=claims.issuer, subject=claims.subject)
     return identity.human if identity else None
@@ -47,7 +47,7 @@ def id_of(token: Token) -> str:
     return token.digest[:12]
 
 
-def reachable(db: Reader, caller: Caller, now: datetime) -> list[Token]:
+def manageable_tokens(db: Reader, caller: Caller, now: datetime) -> list[Token]:
     """Returns the unexpired tokens that the caller may manage, oldest first: their own, or everyone's for an admin.
 
     Host tokens are for admins only. A host may have the same name as a person, but its token is not theirs.
@@ -65,7 +65,7 @@ def tokens_of(db: Reader, caller: Caller, holder: str, now: datetime, in_use: st
     """
     if holder not in ("", caller.handle):
         require_admin(caller, "list other people's tokens")
-    return [token_view(token, in_use) for token in reachable(db, caller, now) if holder in ("", token.subject)]
+    return [token_view(token, in_use) for token in manageable_tokens(db, caller, now) if holder in ("", token.subject)]
 
 
 def links_made_by(db: Reader, admin: str, now: datetime) -> list[Token]:

@@ -34,7 +34,7 @@ def entries(db: Reader, caller: Caller, which: WhichEntries, *, newest_first: bo
     return page_of(rows, "id", which.limit, lambda row: AuditView.model_validate(row, from_attributes=True))
 
 
-def deeds(db: Reader, caller: Caller) -> list[str]:
+def audit_entry_kinds(db: Reader, caller: Caller) -> list[str]:
     """Lists the kinds of entry that the audit log holds, which are the distinct values of `what`."""
     require_admin(caller, "read the audit log")
     return sorted(db.connection.scalars(sa.select(_AUDIT.c.what).distinct()))

@@ -11,9 +11,9 @@ from orchestra.core import limits
 from orchestra.core.turns.states import IN_FLIGHT, State
 from orchestra.core.types import lane_of, tool_lane_of
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.approvals import approval_view, question_view, sees
+from orchestra.queries.approvals import approval_view, may_see_card, question_view
 from orchestra.queries.turns.generations import generation_view
-from orchestra.queries.turns.summaries import seen_by
+from orchestra.queries.turns.summaries import summaries_seen_by
 from orchestra.schemas.events import BudgetHeld, Event, RequestRetrying, RunnerRetired, TurnStarted
 from orchestra.schemas.inspection import (
     AskedApproval,
@@ -51,7 +51,7 @@ def attempts_of(db: Reader, access: ChannelAccess, turn: Turn, events: list[Even
     histories = _by_attempt(turn, db.select(HistoryEntry, _SAID.where(_HISTORY.c.turn_id == turn.id)))
     uses = db.select(ToolUse, _CALLS.where(_USES.c.turn_id == turn.id))
     agent = db.one(Agent, handle=turn.agent)
-    cards = [card for card in db.find(Card, turn_id=turn.id) if sees(access, card.lane, agent)]
+    cards = [card for card in db.find(Card, turn_id=turn.id) if may_see_card(access, card.lane, agent)]
     retries = _retries(events)
     held = {event.attempt for event in events if isinstance(event, BudgetHeld)}
 
@@ -128,7 +128,7 @@ class _Steps:
 def _summaries(db: Reader, turn: Turn, prompt_id: int, start: datetime) -> list[Step]:
     return [
         Summarised(at=max(row.created_at, start), text=row.text, is_new=row.prompt_id == prompt_id)
-        for row in seen_by(db, turn, prompt_id)
+        for row in summaries_seen_by(db, turn, prompt_id)
     ]
 
 

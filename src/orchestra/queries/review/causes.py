@@ -12,7 +12,7 @@ from orchestra.queries.review.reviews import AccessById
 from orchestra.schemas.inspection import Cause, InputView
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.messages import Message
-from orchestra.store.tables.reviews import LOOKING_BACK
+from orchestra.store.tables.reviews import USE_REVIEW_INDEXES
 from orchestra.store.tables.turns import Input, Turn
 
 _TURNS, _INPUTS = table_of(Turn), table_of(Input)
@@ -54,7 +54,7 @@ def wakes_of(db: Reader, accesses: AccessById, turns: Sequence[Turn]) -> dict[in
 def woken_by(db: Reader, accesses: AccessById, turn: Turn) -> list[Turn]:
     ids = {each.turn_id for each in db.find(Input, cause_turn_id=turn.id)}
     if tasks := [id for id, access in accesses.items() if access.channel.parent_id == turn.channel_id]:
-        in_tasks = sa.select(_TURNS.c.id).filter_by(chain_id=turn.chain_id).where(LOOKING_BACK)
+        in_tasks = sa.select(_TURNS.c.id).filter_by(chain_id=turn.chain_id).where(USE_REVIEW_INDEXES)
         in_tasks = in_tasks.where((_TURNS.c.channel_id + 0).in_(tasks))
         for task in db.select(Input, sa.select(_INPUTS).where(_INPUTS.c.turn_id.in_(in_tasks)).filter_by(kind="task")):
             if _task_opener(db, accesses, db.one(Turn, id=task.turn_id), task) == turn.id:
@@ -65,7 +65,7 @@ def woken_by(db: Reader, accesses: AccessById, turn: Turn) -> list[Turn]:
 def retries_among(db: Reader, turns: Collection[Turn]) -> dict[int, int]:
     """Maps the id of each of these turns that is a retry to the id of the failed turn that it retried."""
     row = _TURNS.c
-    failed = sa.select(row.retried_as, row.id).where(LOOKING_BACK, row.state == State.FAILED)
+    failed = sa.select(row.retried_as, row.id).where(USE_REVIEW_INDEXES, row.state == State.FAILED)
     channels, ids = {turn.channel_id for turn in turns}, [turn.id for turn in turns]
     return dict(db.connection.execute(failed.where(row.channel_id.in_(channels), row.retried_as.in_(ids))).all())
 
@@ -103,7 +103,7 @@ def _task_opener(db: Reader, accesses: AccessById, turn: Turn, task: Input) -> i
     opener is the sender's last turn to start before the input.
     """
     parent, row = accesses[turn.channel_id].channel.parent_id, _TURNS.c
-    candidates = sa.select(row.id).filter_by(channel_id=parent, agent=task.sender).where(LOOKING_BACK)
+    candidates = sa.select(row.id).filter_by(channel_id=parent, agent=task.sender).where(USE_REVIEW_INDEXES)
     candidates = candidates.where(
         row.id < turn.id, row.created_at <= task.created_at, row.started_at <= task.created_at
     )

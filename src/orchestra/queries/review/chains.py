@@ -12,11 +12,11 @@ from orchestra.core.types import FROM_A_HUMAN
 from orchestra.protocol.turns import Usage
 from orchestra.queries.access import ChannelAccess, audit_admin_read
 from orchestra.queries.review.causes import inputs_of, retries_among, wakes_of
-from orchestra.queries.review.reviews import AccessById, access_by_id, summaries
+from orchestra.queries.review.reviews import AccessById, access_by_id, turn_summaries_by_id
 from orchestra.schemas.inspection import ChainRow, ChainTurn, ChainView, InputView, Totals
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.messages import Message
-from orchestra.store.tables.reviews import LOOKING_BACK
+from orchestra.store.tables.reviews import USE_REVIEW_INDEXES
 from orchestra.store.tables.turns import Chain, Turn
 
 _TURN, _MESSAGE = table_of(Turn).c, table_of(Message).c
@@ -28,7 +28,7 @@ _Figures = sa.Row[Any]
 def chain_view(db: Reader, access: ChannelAccess, now: datetime, chain_id: int, after: int, limit: int) -> ChainView:
     """Reads a chain with one page of its turns. The totals cover all of its turns that the caller may see."""
     chain, accesses = db.first(Chain, id=chain_id), access_by_id(db, access.caller)
-    statement = sa.select(*(_TURN[name] for name in _FIGURES)).filter_by(chain_id=chain_id).where(LOOKING_BACK)
+    statement = sa.select(*(_TURN[name] for name in _FIGURES)).filter_by(chain_id=chain_id).where(USE_REVIEW_INDEXES)
     everywhere = db.connection.execute(statement.order_by(_TURN.id)).all()
     if chain is None or access.channel.id not in {chain.channel_id, *(turn.channel_id for turn in everywhere)}:
         raise NotFound(f"there is no chain {chain_id} in this channel")
@@ -83,7 +83,11 @@ def _totals(turns: Sequence[_Figures], now: datetime) -> Totals:
 
 
 def _turns(db: Reader, accesses: AccessById, turns: list[Turn]) -> list[ChainTurn]:
-    brief, wakes, retries = summaries(db, accesses, turns), wakes_of(db, accesses, turns), retries_among(db, turns)
+    brief, wakes, retries = (
+        turn_summaries_by_id(db, accesses, turns),
+        wakes_of(db, accesses, turns),
+        retries_among(db, turns),
+    )
     beginning = sa.func.substr(_MESSAGE.text, 1, _REPLY_CHARS + 1)
     posted = sa.select(_MESSAGE.turn_id, _MESSAGE.channel_id, _MESSAGE.lane, beginning).order_by(_MESSAGE.id)
     replies = {

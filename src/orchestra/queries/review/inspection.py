@@ -8,10 +8,10 @@ from orchestra.queries.channels.messages import message_view
 from orchestra.queries.jobs import job_views
 from orchestra.queries.review.attempts import attempts_of
 from orchestra.queries.review.causes import inputs_of, retries_among, woken_by
-from orchestra.queries.review.reviews import access_by_id, summaries, turn_in
+from orchestra.queries.review.reviews import access_by_id, turn_in, turn_summaries_by_id
 from orchestra.queries.turns.events import boundary_of, events_of, holds_of, stop_of
 from orchestra.queries.turns.status import turn_view
-from orchestra.queries.turns.tool_calls import CallCounts, tallies
+from orchestra.queries.turns.tool_calls import CallCounts, count_tool_calls
 from orchestra.schemas.inspection import Inspection
 from orchestra.store.rows import Reader
 from orchestra.store.tables.jobs import Job
@@ -29,11 +29,11 @@ def inspect(db: Reader, access: ChannelAccess, drafts: Drafts, turn_id: int) -> 
     woken = [each for each in woken_by(db, accesses, turn) if each.channel_id in accesses]
     for each in woken:
         audit_admin_read(db, accesses[each.channel_id])
-    brief = summaries(db, accesses, [turn, *woken])
+    brief = turn_summaries_by_id(db, accesses, [turn, *woken])
     attempts = attempts_of(db, access, turn, events)
     # A coding agent's narration is in no history, so it cannot be placed among the calls and is listed separately.
     placed = {step.text for attempt in attempts for step in attempt.steps if step.kind == "narration"}
-    calls = tallies(db, [turn.id] if access.reads(tool_lane_of(turn.role)) else []).get(turn.id, CallCounts())
+    calls = count_tool_calls(db, [turn.id] if access.reads(tool_lane_of(turn.role)) else []).get(turn.id, CallCounts())
     return Inspection(
         **dict(brief.pop(turn.id)),
         opener=db.one(Chain, id=turn.chain_id).opener,

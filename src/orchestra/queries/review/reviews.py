@@ -36,7 +36,7 @@ def note_view(note: ReviewNote) -> ReviewNoteView:
     return ReviewNoteView.model_validate(note, from_attributes=True)
 
 
-def summaries(db: Reader, accesses: AccessById, turns: Iterable[Turn]) -> dict[int, TurnSummary]:
+def turn_summaries_by_id(db: Reader, accesses: AccessById, turns: Iterable[Turn]) -> dict[int, TurnSummary]:
     """Returns a brief view of each turn, by its id. Turns outside the channels in `accesses` are left out."""
     seen = {turn.id: turn for turn in turns if turn.channel_id in accesses}
     marks = {row.turn_id: {name: getattr(row, name) for name in _MARKS} for row in db.find(Review, turn_id=tuple(seen))}

@@ -16,14 +16,14 @@ from orchestra.core.turns.states import State
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.card_items import audit_admin_reads, ids_in_turns, readable, views_by_id
 from orchestra.queries.directory import agent_named, human_named
-from orchestra.queries.paging import RowSource, TimelinePosition, TimeWindow, merged
-from orchestra.queries.review.reviews import AccessById, access_by_id, summaries
+from orchestra.queries.paging import RowSource, TimelinePosition, TimeWindow, merge_timeline
+from orchestra.queries.review.reviews import AccessById, access_by_id, turn_summaries_by_id
 from orchestra.schemas.reviews import Transcript, TranscriptEntry, WhichTranscripts
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import PUT_TO_A_HUMAN, Card, CardItem
 from orchestra.store.tables.directory import Handle
 from orchestra.store.tables.messages import Message
-from orchestra.store.tables.reviews import BY_A_HUMAN, LOOKING_BACK, Review
+from orchestra.store.tables.reviews import BY_A_HUMAN, USE_REVIEW_INDEXES, Review
 from orchestra.store.tables.turns import Chain, Turn
 
 _MESSAGES, _TURNS, _CHAINS, _REVIEWS = table_of(Message), table_of(Turn), table_of(Chain), table_of(Review)
@@ -41,7 +41,9 @@ def transcript(db: Reader, caller: Caller, query: WhichTranscripts) -> Transcrip
     else:
         accesses = access_by_id(db, caller)
     by_turn = query.selects_turns
-    places = merged(db, _turns(db, accesses, query) if by_turn else _everything(db, accesses), accesses, _window(query))
+    places = merge_timeline(
+        db, _turns(db, accesses, query) if by_turn else _everything(db, accesses), accesses, _window(query)
+    )
     shown = places[: query.limit]
     return Transcript(
         items=_entries(db, accesses, shown, by_turn=by_turn), next=shown[-1].cursor if places[query.limit :] else None
@@ -75,7 +77,7 @@ def _everything(db: Reader, accesses: AccessById) -> list[RowSource]:
     is_silent = ~sa.exists().where(message.turn_id == _TURNS.c.id, message.author_kind == "agent")
     return [
         RowSource(_MESSAGES, _MESSAGE, (in_lanes,)),
-        RowSource(_TURNS, _TURN, (LOOKING_BACK, is_silent)),
+        RowSource(_TURNS, _TURN, (USE_REVIEW_INDEXES, is_silent)),
         _items(db, accesses),
     ]
 
@@ -93,13 +95,13 @@ def _turns(db: Reader, accesses: AccessById, query: WhichTranscripts) -> list[Ro
     if query.review:
         conditions.append(turn.id.in_(sa.select(_REVIEWS.c.turn_id).filter_by(state=query.review)))
     if not query.human:
-        return [RowSource(_TURNS, _TURN, (LOOKING_BACK, *conditions), is_sparse)]
+        return [RowSource(_TURNS, _TURN, (USE_REVIEW_INDEXES, *conditions), is_sparse)]
 
     human = human_named(db, query.human).handle
     chains = sa.select(_CHAINS.c.id).filter_by(opener=human)
     has_few = db.connection.scalar(chains.offset(_FEW_CHAINS).limit(1)) is None
     theirs = turn.chain_id.in_(chains) if has_few else chains.where(_CHAINS.c.id == turn.chain_id).exists()
-    turns = RowSource(_TURNS, _TURN, (LOOKING_BACK, *conditions, theirs), is_sparse or has_few)
+    turns = RowSource(_TURNS, _TURN, (USE_REVIEW_INDEXES, *conditions, theirs), is_sparse or has_few)
     wrote = (BY_A_HUMAN, _MESSAGES.c.author == human)
     # A response in one of their own chains is listed with its turn.
     in_other_chain = sa.exists().where(
@@ -122,7 +124,7 @@ def _entries(
     messages = views_by_id(db, accesses, [place.id for place in places if place.rank != _TURN])
     about = (message.turn_id for message in messages.values() if message.turn_id)
     rows = [turn for turn in db.find(Turn, id=(*turn_ids, *about)) if turn.channel_id in accesses]
-    turns = summaries(db, accesses, rows)
+    turns = turn_summaries_by_id(db, accesses, rows)
     audit_admin_reads(
         db, accesses, {each.channel for each in messages.values()} | {each.channel for each in turns.values()}
     )

@@ -78,7 +78,7 @@ def month_view(db: Reader, caller: Caller, now: datetime) -> MonthView:
     )
 
 
-def with_its_tasks(db: Reader, channel_id: int) -> list[int]:
+def channel_tree_ids(db: Reader, channel_id: int) -> list[int]:
     return sorted(db.connection.scalars(sa.select(_TREE.c.id), {"root": channel_id}))
 
 

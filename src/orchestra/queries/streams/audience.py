@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import ChannelAccess, audit_admin_read
-from orchestra.queries.inbox.alerts import COUNTED
+from orchestra.queries.inbox.alerts import COUNT_CAP
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.directory import Agent, Channel, Human, Membership, Token
 from orchestra.store.tables.messages import Message
@@ -39,7 +39,7 @@ _NEWEST = (
     sa.select(_MESSAGES.c.seq)
     .where(_MESSAGES.c.channel_id == _HERE, _MESSAGES.c.lane == "front")
     .order_by(_MESSAGES.c.seq.desc())
-    .limit(COUNTED)
+    .limit(COUNT_CAP)
 )
 
 # What decides a reader's view: whether they are an admin, and their `_ties`, or None if they have none.
@@ -64,7 +64,9 @@ class ReaderGroup(Generic[R]):
     readers: list[R]
 
 
-def holders_of(db: Reader, digests: Collection[str], now: datetime) -> dict[str, tuple[Caller, datetime | None]]:
+def valid_token_holders(
+    db: Reader, digests: Collection[str], now: datetime
+) -> dict[str, tuple[Caller, datetime | None]]:
     """Rechecks tokens that were accepted before, and returns the caller and expiry of each that is still valid."""
     waiting = list(digests)
     found: dict[str, tuple[Caller, datetime | None]] = {}

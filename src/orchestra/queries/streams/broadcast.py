@@ -14,7 +14,7 @@ from typing import TypeVar
 from orchestra.core.errors import NotFound
 from orchestra.live.notifier import DIRECTORY, Notification, events_of
 from orchestra.queries.streams.audience import ReaderGroup, reader_groups_of
-from orchestra.queries.streams.feeds import REVIEW, Feed, FeedSource, Follower
+from orchestra.queries.streams.feeds import PERIODIC_RECHECK, Feed, FeedSource, Follower
 from orchestra.store.rows import Reader
 
 # How many cursors a round serves, besides the one at which most readers keep up.
@@ -50,7 +50,7 @@ class Broadcast(Feed[S]):
         self._rested_at = 0.0
         # The last rounds that began with a notification: of any kind, for events or the directory, and for the
         # directory.
-        self._notified_round = self.events_rang = self.directory_rang = 1
+        self._notified_round = self.events_notified_round = self.directory_notified_round = 1
 
     @abstractmethod
     async def update(self, subscribers: list[S]) -> None:
@@ -68,10 +68,10 @@ class Broadcast(Feed[S]):
         self.round += 1
         if notifications:
             self._notified_round = self.round
-        if Notification(DIRECTORY) in notifications or REVIEW in notifications:
-            self.events_rang = self.directory_rang = self.round
+        if Notification(DIRECTORY) in notifications or PERIODIC_RECHECK in notifications:
+            self.events_notified_round = self.directory_notified_round = self.round
         elif Notification(events_of(self.channel_id)) in notifications:
-            self.events_rang = self.round
+            self.events_notified_round = self.round
         await self.check_tokens()
         if subscribers := self._next_up():
             await self.update(subscribers)
@@ -92,7 +92,7 @@ class Broadcast(Feed[S]):
             subscriber.buffer.end(NotFound("you are no longer in this channel"))
         return result
 
-    def come_back_to(self, subscribers: list[S]) -> None:
+    def request_another_round(self, subscribers: list[S]) -> None:
         """Asks for another round at once for subscribers that have more to be sent, since no notification will come."""
         for subscriber in subscribers:
             subscriber.keeps_up = False

@@ -14,7 +14,7 @@ from typing import Any, Generic, Protocol, TypeVar
 from orchestra.core.errors import Unauthenticated, Unavailable
 from orchestra.core.people.permissions import Caller
 from orchestra.live.notifier import DIRECTORY, Listener, Notification, Notifier
-from orchestra.queries.streams.audience import holders_of
+from orchestra.queries.streams.audience import valid_token_holders
 from orchestra.queries.streams.send_buffer import SendBuffer
 from orchestra.store.database import Database
 from orchestra.store.outages import outage_of
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _WOKEN = Notification("stirred")
 # Each feed gives itself this notification periodically, because some changes send it none, such as what another channel
 # spends of a shared budget.
-REVIEW = Notification("review")
+PERIODIC_RECHECK = Notification("review")
 _REVIEW_S = 20
 
 
@@ -106,7 +106,7 @@ class Feed(ABC, Generic[F]):
             return set()
         checked, self._unchecked, changed = self._unchecked, set(), set()
         digests = {follower.buffer.digest for follower in checked}
-        holders = await self.source.database.read(holders_of, digests, self.source.clock())
+        holders = await self.source.database.read(valid_token_holders, digests, self.source.clock())
         for follower in checked:
             was = follower.caller
             if holder := holders.get(follower.buffer.digest):
@@ -135,7 +135,7 @@ class Feed(ABC, Generic[F]):
         while not notifier.closed:
             if time.monotonic() >= review_at:
                 review_at, self._unchecked = time.monotonic() + _REVIEW_S, set(self.followers)
-                notifications.add(REVIEW)
+                notifications.add(PERIODIC_RECHECK)
             # Nothing is awaited between one round's last wait and the next round's `listen`, so no notification is
             # lost.
             with notifier.listen(DIRECTORY, *self.topics()) as self._listener:
@@ -157,7 +157,7 @@ class Feeds:
     def __init__(self) -> None:
         self._running: dict[Hashable, tuple[Feed[Any], asyncio.Task[None]]] = {}
 
-    def turn_away(self, cause: str) -> None:
+    def disconnect_all(self, cause: str) -> None:
         """Ends every connection, so that its client connects again."""
         for feed, _ in self._running.values():
             for follower in feed.followers:

@@ -56,7 +56,7 @@ class SendBuffer:
         return text
 
     @contextmanager
-    def beating(self, text: str, every_s: float, clock: Callable[[], datetime]) -> Iterator[None]:
+    def send_heartbeats(self, text: str, every_s: float, clock: Callable[[], datetime]) -> Iterator[None]:
         """Sends a periodic heartbeat, and ends the connection once its session expires, which no notification
         announces.
         """

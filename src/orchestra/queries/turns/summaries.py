@@ -17,7 +17,7 @@ _IN_USE = CompiledQuery(HistorySummary, _NEWEST.where(_SUMMARIES.c.text != ""))
 _BEFORE = _NEWEST.where(_SUMMARIES.c.prompt_id < sa.bindparam("prompt_id"))
 
 
-def in_use(db: Reader, turn: Turn) -> HistorySummary | None:
+def summary_in_use(db: Reader, turn: Turn) -> HistorySummary | None:
     """Returns the newest summary of the turn's agent that is not erased, or None.
 
     After a redaction, that is the last summary from before the redacted message.
@@ -26,11 +26,11 @@ def in_use(db: Reader, turn: Turn) -> HistorySummary | None:
 
 
 def summary_for(db: Reader, turn: Turn) -> Summary:
-    row = in_use(db, turn)
+    row = summary_in_use(db, turn)
     return Summary(up_to=row.up_to, text=row.text, written_at=row.prompt_id) if row else Summary()
 
 
-def seen_by(db: Reader, turn: Turn, prompt_id: int) -> list[HistorySummary]:
+def summaries_seen_by(db: Reader, turn: Turn, prompt_id: int) -> list[HistorySummary]:
     """Returns the summary that the attempt with this prompt began with, if any, and the summaries that it wrote.
 
     A summary may hold backstage text, so call this only for someone who may read backstage.

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from orchestra.core.errors import NotFound
 from orchestra.core.types import lane_of, tool_lane_of
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.approvals import askers, sees
+from orchestra.queries.approvals import agents_of_cards, may_see_card
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.turns import Generation, ToolUse, Turn
@@ -46,9 +46,9 @@ class TurnDetails:
     shows_calls: bool
 
 
-def ran(db: Reader, access: ChannelAccess, ids: Collection[int]) -> dict[int, TurnActivity]:
+def turn_activities(db: Reader, access: ChannelAccess, ids: Collection[int]) -> dict[int, TurnActivity]:
     turns = db.find(Turn, id=tuple(ids)) if ids else []
-    counted = tallies(db, [turn.id for turn in turns if access.reads(tool_lane_of(turn.role))])
+    counted = count_tool_calls(db, [turn.id for turn in turns if access.reads(tool_lane_of(turn.role))])
     return {
         turn.id: TurnActivity(
             turn, counted.get(turn.id, CallCounts()), turn.narration if access.reads(lane_of(turn.role)) else []
@@ -68,17 +68,17 @@ def readable_turn(db: Reader, access: ChannelAccess, turn_id: int) -> Turn:
 def turn_details_of(db: Reader, access: ChannelAccess, turn_id: int) -> TurnDetails:
     turn = readable_turn(db, access, turn_id)
     generation = db.first(Generation, id=turn.generation_id) if turn.generation_id else None
-    agents = askers(db, cards := db.find(Card, turn_id=turn.id))
+    agents = agents_of_cards(db, cards := db.find(Card, turn_id=turn.id))
     return TurnDetails(
         turn,
         # Only admins see the model, because for a coding agent it may be the name of a program.
         generation.model if generation and access.caller.admin else None,
-        [card for card in cards if sees(access, card.lane, agents[card.agent])],
+        [card for card in cards if may_see_card(access, card.lane, agents[card.agent])],
         access.reads(tool_lane_of(turn.role)),
     )
 
 
-def tallies(db: Reader, turns: Collection[int]) -> dict[int, CallCounts]:
+def count_tool_calls(db: Reader, turns: Collection[int]) -> dict[int, CallCounts]:
     """Counts the tool calls of each turn, by the turn's id. Turns that called no tool are left out."""
     rows = db.connection.execute(_TALLIES, {"turns": list(turns)}).all() if turns else []
     return {turn: CallCounts(made, ended) for turn, made, ended in rows}

@@ -10,7 +10,7 @@ from orchestra.store.tables.columns import Table, big
 # Files are written in chunks of this size, so that a large upload does not block other writes for long.
 CHUNK_BYTES = 512 * 1024
 # The number of the special chunk that holds the whole of an image's scaled copy.
-PICTURE = -1
+SCALED_IMAGE_CHUNK = -1
 
 
 class Attachment(Table, table=True):

@@ -42,11 +42,11 @@ class ReviewNote(Table, table=True):
 
 
 _MESSAGE, _TURN, _INPUT = table_of(Message).c, table_of(Turn).c, table_of(Input).c
-# A query must include `BY_A_HUMAN` or `LOOKING_BACK` to use the partial indexes below.
+# A query must include `BY_A_HUMAN` or `USE_REVIEW_INDEXES` to use the partial indexes below.
 BY_A_HUMAN = _MESSAGE.author_kind == sa.literal_column("'human'")
 # This condition is true of every turn. It hides the review indexes from the queries that run turns: SQLite would prefer
 # them to `unfinished_turns`, and read an agent's whole past at each wake.
-LOOKING_BACK = _TURN.attempt > sa.literal_column("0")
+USE_REVIEW_INDEXES = _TURN.attempt > sa.literal_column("0")
 
 
 def _partial(name: str, where: sa.ColumnElement[bool], *columns: sa.Column[Any]) -> sa.Index:
@@ -56,10 +56,10 @@ def _partial(name: str, where: sa.ColumnElement[bool], *columns: sa.Column[Any])
 sa.Index("messages_in_time", _MESSAGE.channel_id, _MESSAGE.created_at)
 sa.Index("messages_of_a_turn", _MESSAGE.turn_id)
 _partial("messages_of_a_human", BY_A_HUMAN, _MESSAGE.channel_id, _MESSAGE.author, _MESSAGE.created_at)
-_partial("turns_in_time", LOOKING_BACK, _TURN.channel_id, _TURN.created_at)
-_partial("turns_of_an_agent", LOOKING_BACK, _TURN.channel_id, _TURN.agent, _TURN.created_at)
-_partial("turns_in_a_state", LOOKING_BACK, _TURN.channel_id, _TURN.state, _TURN.created_at)
-_partial("turns_of_a_chain", LOOKING_BACK, _TURN.chain_id)
+_partial("turns_in_time", USE_REVIEW_INDEXES, _TURN.channel_id, _TURN.created_at)
+_partial("turns_of_an_agent", USE_REVIEW_INDEXES, _TURN.channel_id, _TURN.agent, _TURN.created_at)
+_partial("turns_in_a_state", USE_REVIEW_INDEXES, _TURN.channel_id, _TURN.state, _TURN.created_at)
+_partial("turns_of_a_chain", USE_REVIEW_INDEXES, _TURN.chain_id)
 _partial("inputs_of_a_message", _INPUT.message_id.is_not(None), _INPUT.message_id)
 sa.Index("chains_of_a_human", table_of(Chain).c.opener)
 sa.Index("history_of_a_turn", table_of(HistoryEntry).c.turn_id)

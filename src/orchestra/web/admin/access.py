@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from starlette.responses import Response
 from starlette.routing import Route
 
-from orchestra.api.authentication import digest_in_use
+from orchestra.api.authentication import request_token_digest
 from orchestra.api.operations import ApiCall
 from orchestra.core.names import tidy_handle
 from orchestra.core.people.permissions import require_admin, require_manager
@@ -18,17 +18,17 @@ from orchestra.queries.people import audit
 from orchestra.queries.people.accounts import tokens_of
 from orchestra.schemas.people import TokenView, WhichEntries
 from orchestra.schemas.validation_errors import validated
-from orchestra.web.shell import for_members, page
+from orchestra.web.shell import page, requires_session
 
 
-@for_members
+@requires_session
 async def audit_log(call: ApiCall) -> Response:
     require_admin(call.caller, "read the audit log")
     which = validated(WhichEntries, dict(call.request.query_params))
     found = await call.read(audit.entries, call.caller, which, newest_first=True)
     filters = which.model_dump(mode="json", exclude_defaults=True, exclude={"before"})
     older = found.next and f"/audit?{urlencode(filters | {'before': found.next})}"
-    deeds = await call.read(audit.deeds, call.caller)
+    deeds = await call.read(audit.audit_entry_kinds, call.caller)
     values = {
         "entries": found.items,
         "which": which,
@@ -39,7 +39,7 @@ async def audit_log(call: ApiCall) -> Response:
     return await page(call, "admin/audit.html", **values)
 
 
-@for_members
+@requires_session
 async def person(call: ApiCall, handle: str) -> Response:
     require_admin(call.caller, "manage people")
     everyone, handle = await call.read(directory.humans), (await call.read(directory.human_named, handle)).handle
@@ -54,7 +54,7 @@ async def person(call: ApiCall, handle: str) -> Response:
     )
 
 
-@for_members
+@requires_session
 async def host_tokens(call: ApiCall, name: str) -> Response:
     require_admin(call.caller, "list hosts' tokens")
     found = await call.read(tokens_of, call.caller, "", call.server.actions.clock())
@@ -62,20 +62,22 @@ async def host_tokens(call: ApiCall, name: str) -> Response:
     return await page(call, "admin/host-tokens.html", name=name[:40], tokens=tokens)
 
 
-@for_members
+@requires_session
 async def deletion(call: ApiCall, name: str) -> Response:
     channel = await call.read_in(name, lambda _, access: access.channel)
     require_manager(call.caller, channel.owner, "delete the channel")
     return await page(call, "admin/delete-channel.html", channel=channel)
 
 
-@for_members
+@requires_session
 async def agent_deletion(call: ApiCall, handle: str) -> Response:
     return await page(call, "admin/delete-agent.html", deletion=await call.read(preview_deletion, call.caller, handle))
 
 
 async def tokens_held_by(call: ApiCall, handle: str) -> list[TokenView]:
-    found = await call.read(tokens_of, call.caller, handle, call.server.actions.clock(), digest_in_use(call.request))
+    found = await call.read(
+        tokens_of, call.caller, handle, call.server.actions.clock(), request_token_digest(call.request)
+    )
     return [token for token in reversed(found) if token.kind != "host"]
 
 

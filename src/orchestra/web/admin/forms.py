@@ -14,7 +14,7 @@ from orchestra.queries.projects import projects
 from orchestra.schemas.notes import WhichMemories
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.web.shell import for_members, page
+from orchestra.web.shell import page, requires_session
 
 # The forms for a new agent or channel start with the API's defaults.
 _NEW_AGENT = AgentSpec.model_construct(handle="", runner=ModelRunner.model_construct(kind="model", model=""))
@@ -22,13 +22,13 @@ _NEW_CHANNEL = ChannelSpec.model_construct(name="", agents=[])
 _SILENCE_S = AcpRunner.model_fields["silence_s"].default
 
 
-@for_members
+@requires_session
 async def agents(call: ApiCall) -> Response:
     everyone = await call.read(directory.agents, call.caller)
     return await page(call, "admin/agents.html", agents=everyone, unsandboxed=await call.read(unsandboxed))
 
 
-@for_members
+@requires_session
 async def agent_form(call: ApiCall, handle: str = "") -> Response:
     require_admin(call.caller, "change agents" if handle else "add agents")
     agent = directory.agent_view(await call.read(directory.agent_named, handle), call.caller) if handle else _NEW_AGENT
@@ -38,7 +38,7 @@ async def agent_form(call: ApiCall, handle: str = "") -> Response:
     return await page(call, "admin/agent-form.html", **values)
 
 
-@for_members
+@requires_session
 async def channel_form(call: ApiCall, name: str = "") -> Response:
     channel = await call.read_in(name, directory.channel_view) if name else _NEW_CHANNEL
     owner = channel.owner or call.caller.handle
@@ -58,12 +58,12 @@ async def channel_form(call: ApiCall, name: str = "") -> Response:
     return await page(call, "admin/channel-form.html", **values)
 
 
-@for_members
+@requires_session
 async def people(call: ApiCall) -> Response:
     return await page(call, "admin/people.html", people=await call.read(directory.humans), link_days=LINK_LIFE.days)
 
 
-@for_members
+@requires_session
 async def memories(call: ApiCall) -> Response:
     query = validated(WhichMemories, dict(call.request.query_params))
     found = await call.read(memories_after, call.caller, query.agent, query.after, query.limit)

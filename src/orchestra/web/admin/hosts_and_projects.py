@@ -8,12 +8,12 @@ from orchestra.core.people.permissions import require_admin
 from orchestra.queries import directory, projects
 from orchestra.queries.hosts import pools
 from orchestra.schemas.projects import ProjectView
-from orchestra.web.shell import for_members, page
+from orchestra.web.shell import page, requires_session
 
 _NEW_PROJECT = ProjectView(name="", base="", network=True, users=None, setup="", env={}, mounts=[])
 
 
-@for_members
+@requires_session
 async def project_list(call: ApiCall) -> Response:
     require_admin(call.caller, "manage projects")
     channels = [access.channel for access in await call.read(directory.accesses_of, call.caller)]
@@ -21,7 +21,7 @@ async def project_list(call: ApiCall) -> Response:
     return await page(call, "admin/projects.html", projects=known, every_channel=channels)
 
 
-@for_members
+@requires_session
 async def project_form(call: ApiCall, name: str = "") -> Response:
     require_admin(call.caller, "change projects" if name else "register projects")
     project = projects.project_view(await call.read(projects.project_named, name), call.caller) if name else None
@@ -29,7 +29,7 @@ async def project_form(call: ApiCall, name: str = "") -> Response:
     return await page(call, "admin/project-form.html", project=project or _NEW_PROJECT, people=people)
 
 
-@for_members
+@requires_session
 async def hosts(call: ApiCall) -> Response:
     require_admin(call.caller, "manage hosts")
     return await page(call, "admin/hosts.html", pools=await call.read(pools))

@@ -24,7 +24,7 @@ from orchestra.core.turns.states import ENDED
 from orchestra.live.metrics import BOUNDS_S, Metrics, Timings
 from orchestra.orchestrator.cluster.node import Node
 from orchestra.queries.turns.workload import Workload, workload
-from orchestra.store.outages import SUSPECTS
+from orchestra.store.outages import OUTAGE_ERRORS
 from orchestra.store.rows import Reader
 from orchestra.store.tables.directory import Installation
 
@@ -56,7 +56,7 @@ async def metrics(request: Request) -> Response:
         await _admit(request)
     except Refusal as refusal:
         return await answer_with_problem(request, refusal)
-    except SUSPECTS as error:
+    except OUTAGE_ERRORS as error:
         return await answer_outage(request, error)
     from orchestra.web.admin.monitoring import MEDIA_TYPE, exposition
 
@@ -89,7 +89,7 @@ async def _read(request: Request, query: Callable[[Reader], R]) -> R | None:
     try:
         async with asyncio.timeout(_TIMEOUT_S):
             return await server_of(request).actions.database.read(query)
-    except (TimeoutError, *SUSPECTS):
+    except (TimeoutError, *OUTAGE_ERRORS):
         return None
 
 

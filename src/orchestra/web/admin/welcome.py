@@ -13,7 +13,7 @@ from orchestra.queries.directory import agents, hosts
 from orchestra.queries.projects import projects
 from orchestra.schemas.fields import InputModel, NewProjectName
 from orchestra.schemas.views import View
-from orchestra.web.shell import for_members, page
+from orchestra.web.shell import page, requires_session
 from orchestra.web.site import private_routes
 
 route = Operations()
@@ -33,7 +33,7 @@ class Opened(View):
     channel: str
 
 
-@for_members
+@requires_session
 async def welcome(call: ApiCall) -> Response:
     require_admin(call.caller, "add a starter crew")
     wanted = (*PRESET_NAMES, *STARTERS["pull-request"].handles)

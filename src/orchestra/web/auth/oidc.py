@@ -16,15 +16,15 @@ from orchestra.api.authentication import SESSION_COOKIE
 from orchestra.api.server import Server, public_url, server_of
 from orchestra.core.errors import Forbidden, NotFound, Refusal, Unavailable
 from orchestra.core.people.oidc_accounts import Claims, domains_in
-from orchestra.queries.people.accounts import identified, invited_by
+from orchestra.queries.people.accounts import handle_for_identity, human_for_link
 from orchestra.web.auth.sessions import (
     VISITOR_COOKIE,
     browser_of,
     check_form,
-    enter,
     own_path,
     read_form,
     set_cookie,
+    start_browser_session,
     viewer_of,
 )
 from orchestra.web.templating import render
@@ -60,7 +60,7 @@ async def leave(request: Request) -> Response:
     check_form(request, form, SESSION_COOKIE if form["connect"] else VISITOR_COOKIE)
     handle = (await viewer_of(request)).handle if form["connect"] else ""
     if form["link"]:
-        await server.actions.database.read(invited_by, form["link"], server.actions.clock())
+        await server.actions.database.read(human_for_link, form["link"], server.actions.clock())
     flow = await oidc_client.authorization(server.settings, public_url(request) + CALLBACK)
     expires_at = server.actions.clock() + timedelta(minutes=_MINUTES)
     purpose = {"destination": own_path(form["next"][:1000]), "link": form["link"], "handle": handle}
@@ -80,14 +80,14 @@ async def come_back(request: Request) -> Response:
 
     async def is_signing_up(claims: Claims) -> bool:
         is_open = bool(server.settings.oidc_sign_up) and not (pending.link or pending.handle)
-        return is_open and not await server.actions.database.read(identified, claims)
+        return is_open and not await server.actions.database.read(handle_for_identity, claims)
 
     try:
         secrets = pending.code_verifier, pending.nonce
         claims = await oidc_client.claims_for(server.settings, callback, request.query_params, *secrets, is_signing_up)
         response = await _admit(request, pending, claims)
     except Refusal:
-        handle = await server.actions.database.read(identified, claims) if claims else None
+        handle = await server.actions.database.read(handle_for_identity, claims) if claims else None
         await server.actions.do(sessions.sign_in_failed, handle or "", browser_of(request), "oidc")
         raise
     set_cookie(request, response, _COOKIE, "", max_age=0)
@@ -107,7 +107,7 @@ async def _admit(request: Request, pending: _PendingSignIn, claims: Claims) -> R
         session = await server.actions.do(
             oidc_sign_in.sign_in, claims, domains_in(server.settings.oidc_sign_up), browser
         )
-    return await enter(request, session, pending.destination)
+    return await start_browser_session(request, session, pending.destination)
 
 
 def _pending_sign_in(request: Request) -> _PendingSignIn:

@@ -9,7 +9,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerifyMismatchError
 
 from orchestra.core.errors import Throttled, Unavailable
-from orchestra.core.people.passwords import Throttle, check_password, spelled_one_way
+from orchestra.core.people.passwords import Throttle, check_password, normalize_password
 from orchestra.orchestrator.cluster.node import Node
 
 _MOST_WAITING = 32
@@ -39,7 +39,7 @@ class Passwords:
     async def hash(self, password: str) -> str:
         check_password(password)
         async with self._place():
-            return await asyncio.wrap_future(self._thread.submit(_HASHER.hash, spelled_one_way(password)))
+            return await asyncio.wrap_future(self._thread.submit(_HASHER.hash, normalize_password(password)))
 
     async def verify(self, password: str, stored: str | None, *, handle: str, address: str) -> bool:
         async with self._place():
@@ -47,12 +47,12 @@ class Passwords:
             if wait_s := self._throttle.admit(handle, address, now):
                 raise TooManyTries(wait_s)
             self._node.tell(_TRIED, [handle, address, now])
-            is_right = await asyncio.wrap_future(self._thread.submit(_matches, spelled_one_way(password), stored))
+            is_right = await asyncio.wrap_future(self._thread.submit(_matches, normalize_password(password), stored))
         if is_right:
             self._forgive(handle, address, now)
         return is_right
 
-    def vouch_for(self, handle: str, address: str) -> None:
+    def clear_failed_attempts(self, handle: str, address: str) -> None:
         """Clears a handle's failed attempts after its owner has used a sign-in link.
 
         Someone who forgot their password has often used up their attempts by the time that they get a link.

@@ -36,7 +36,7 @@ async def viewer_of(connection: HTTPConnection) -> Caller:
     raise Unauthenticated("your session has ended; sign in again")
 
 
-async def enter(request: Request, session: str, destination: str) -> Response:
+async def start_browser_session(request: Request, session: str, destination: str) -> Response:
     """Signs the browser in with a new session, ends any session that it had, and redirects to `destination`."""
     if replaced := request.cookies.get(SESSION_COOKIE):
         await server_of(request).actions.do(sign_out, replaced)

@@ -13,7 +13,7 @@ from orchestra.api.server import server_of
 from orchestra.core.errors import Forbidden, Refusal
 from orchestra.core.names import tidy_handle
 from orchestra.queries.directory import has_admin, human_named, person_view
-from orchestra.queries.people.accounts import SpentLink, invited_by, password_hash_of, require_setup_link
+from orchestra.queries.people.accounts import SpentLink, human_for_link, password_hash_of, require_setup_link
 from orchestra.schemas.specs import HumanSpec
 from orchestra.schemas.validation_errors import validated
 from orchestra.web.admin.access import tokens_held_by
@@ -23,15 +23,15 @@ from orchestra.web.auth.sessions import (
     address_of,
     browser_of,
     check_form,
-    enter,
     own_path,
     read_form,
     set_cookie,
     signed_in,
+    start_browser_session,
     visitor_page,
 )
 from orchestra.web.errors import refused
-from orchestra.web.shell import for_members, page
+from orchestra.web.shell import page, requires_session
 from orchestra.web.site import site_of
 from orchestra.web.templating import render
 
@@ -46,8 +46,8 @@ async def setup(request: Request) -> Response:
             spec = validated(HumanSpec, {"handle": tidy_handle(form["handle"]), "name": form["name"]})
             password_hash = await site_of(request).passwords.hash(form["password"])
             session = await actions.do(sessions.create_admin, link, spec, password_hash, browser_of(request))
-            site_of(request).passwords.vouch_for(spec.handle, address_of(request))
-            return await enter(request, session, "/welcome")
+            site_of(request).passwords.clear_failed_attempts(spec.handle, address_of(request))
+            return await start_browser_session(request, session, "/welcome")
     except SpentLink:
         return await _spent(request, "setup")
     except Refusal as refusal:
@@ -59,7 +59,7 @@ async def join(request: Request) -> Response:
     actions, link = server_of(request).actions, request.path_params["token"]
     form, error = await read_form(request), None
     try:
-        human = await actions.database.read(invited_by, link, actions.clock())
+        human = await actions.database.read(human_for_link, link, actions.clock())
     except SpentLink:
         return await _spent(request, "join")
     if request.method == "POST":
@@ -67,8 +67,8 @@ async def join(request: Request) -> Response:
             check_form(request, form, VISITOR_COOKIE)
             password_hash = await site_of(request).passwords.hash(form["password"])
             session = await actions.do(sessions.join, link, password_hash, browser_of(request))
-            site_of(request).passwords.vouch_for(human.handle, address_of(request))
-            return await enter(request, session, "/")
+            site_of(request).passwords.clear_failed_attempts(human.handle, address_of(request))
+            return await start_browser_session(request, session, "/")
         except SpentLink:
             return await _spent(request, "join")
         except Refusal as refusal:
@@ -83,7 +83,7 @@ async def sign_in(request: Request) -> Response:
     if request.method == "POST":
         try:
             check_form(request, form, VISITOR_COOKIE)
-            return await enter(request, await _session_for(request, form), destination)
+            return await start_browser_session(request, await _session_for(request, form), destination)
         except Refusal as refusal:
             error = refusal
     elif await signed_in(request):
@@ -102,7 +102,7 @@ async def sign_out(request: Request) -> Response:
     return response
 
 
-@for_members
+@requires_session
 async def account(call: ApiCall) -> Response:
     request, handle, error = call.request, call.caller.handle, None
     if request.method == "POST":
@@ -113,7 +113,7 @@ async def account(call: ApiCall) -> Response:
             password_hash = await site_of(request).passwords.hash(form["new_password"])
             browser = browser_of(request)
             session = await call.server.actions.do(sessions.change_password, handle, checked, password_hash, browser)
-            return await enter(request, session, "/account?changed")
+            return await start_browser_session(request, session, "/account?changed")
         except Refusal as refusal:
             error = refusal
     values = {

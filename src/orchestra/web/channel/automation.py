@@ -9,14 +9,14 @@ from starlette.routing import Route
 from orchestra.api.operations import ApiCall
 from orchestra.queries import webhooks
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.automation import schedules, span
+from orchestra.queries.automation import format_minutes, schedules
 from orchestra.queries.directory import roster_of, secretary_of
 from orchestra.schemas.cron import time_zones
 from orchestra.store.rows import Reader
-from orchestra.web.shell import for_members, page
+from orchestra.web.shell import page, requires_session
 
 
-@for_members
+@requires_session
 async def automation(call: ApiCall, name: str) -> Response:
     now = call.server.actions.clock()
     return await page(
@@ -43,7 +43,7 @@ def _read(db: Reader, access: ChannelAccess) -> dict[str, object]:
 def _relative(time: datetime, now: datetime) -> str:
     minutes = round(abs(time - now) / timedelta(minutes=1))
     # Beside days, minutes are noise.
-    words = span(minutes if minutes < 24 * 60 else round(minutes / 60) * 60)
+    words = format_minutes(minutes if minutes < 24 * 60 else round(minutes / 60) * 60)
     return f"in {words}" if time > now else f"{words} ago"
 
 

@@ -14,7 +14,7 @@ from orchestra.queries.jobs import job_views, readable_job
 from orchestra.schemas.jobs import JobView, WhichOutput
 from orchestra.store.rows import Reader
 from orchestra.web.channel.page import RenderedHtml
-from orchestra.web.shell import for_members
+from orchestra.web.shell import requires_session
 from orchestra.web.site import private_routes
 from orchestra.web.templating import render
 
@@ -25,12 +25,12 @@ _READS = 300
 route = Operations()
 
 
-class JobQuery(RenderedHtml):
+class RenderedJob(RenderedHtml):
     is_final: bool
 
 
 @route("GET", "/channels/{name}/jobs/{id}")
-async def glance(call: ApiCall, name: str, id: int) -> JobQuery:
+async def glance(call: ApiCall, name: str, id: int) -> RenderedJob:
     """Renders a job's state and the end of its output.
 
     The state is read first, so a job that is shown as ended is shown with its last output.
@@ -45,10 +45,10 @@ async def glance(call: ApiCall, name: str, id: int) -> JobQuery:
         trouble = error
     values = {"job": job, "outputs": outputs, "trouble": trouble, "channel": name}
     html = await asyncio.to_thread(render, "channel/job.html", **values)
-    return JobQuery(html=html, is_final=job.state != "running" and job.host_online)
+    return RenderedJob(html=html, is_final=job.state != "running" and job.host_online)
 
 
-@for_members
+@requires_session
 async def all_output(call: ApiCall, name: str, id: str, stream: str) -> Response:
     """Returns as plain text all that the host keeps of a job's stream, up to its size at the first read."""
     if stream not in _STREAMS or not (id.isascii() and id.isdecimal() and len(id) < 19):

@@ -24,7 +24,7 @@ from orchestra.schemas.views import View
 from orchestra.store.rows import Reader
 from orchestra.web.channel.socket_frames import draw_entries, layout_of
 from orchestra.web.filters import quoted_line
-from orchestra.web.shell import for_members, page
+from orchestra.web.shell import page, requires_session
 from orchestra.web.site import private_routes, site_of
 from orchestra.web.templating import render
 
@@ -63,14 +63,14 @@ class MessageSource(SourceText):
     line: str
 
 
-@for_members
+@requires_session
 async def home(call: ApiCall) -> Response:
     if channels := await call.read(channel_list, call.caller):
         return RedirectResponse(f"/channels/{channels[0].name}", 303)
     return RedirectResponse("/welcome", 303) if call.caller.admin else await page(call, "channel/no-channels.html")
 
 
-@for_members
+@requires_session
 async def channel(call: ApiCall, name: str) -> Response:
     at = validated(PageAnchor, dict(call.request.query_params)).at
     state, opening = await call.read_in(name, _open, call.server.actions, at)

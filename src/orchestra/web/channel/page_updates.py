@@ -94,7 +94,7 @@ class ChannelFeed(Broadcast[Tab]):
         for each, shown, frames in ready:
             layout, seq = layout_of(shown.state), shown.state.access.channel.seq
             if each.cursor < seq:
-                self.come_back_to(each.tabs)
+                self.request_another_round(each.tabs)
             for tab in each.tabs:
                 if tab in changed:
                     tab.shown = None
@@ -111,7 +111,11 @@ class ChannelFeed(Broadcast[Tab]):
         alike: defaultdict[tuple[_Shown, int], list[Tab]] = defaultdict(list)
         for tab in tabs:
             shown = tab.shown
-            if shown is None or shown.read_in_round < self.events_rang or tab.cursor < shown.state.access.channel.seq:
+            if (
+                shown is None
+                or shown.read_in_round < self.events_notified_round
+                or tab.cursor < shown.state.access.channel.seq
+            ):
                 return None
             alike[shown, tab.cursor].append(tab)
         if any(shown.writing != self._writing(shown.state) for shown, _ in alike):
@@ -144,7 +148,7 @@ class ChannelFeed(Broadcast[Tab]):
         It can be reused if the only new events are messages from humans whom the state already names.
         """
         shown = group.readers[0].shown
-        if shown is None or shown.kind != group.kind or shown.read_in_round < self.directory_rang:
+        if shown is None or shown.kind != group.kind or shown.read_in_round < self.directory_notified_round:
             return None
         chat = [it for it in entries if isinstance(it, MessageEntry) and it.seq and it.message.author_kind == "human"]
         is_true = (

@@ -11,7 +11,7 @@ from itertools import islice
 
 from orchestra.core.people.permissions import Caller
 from orchestra.live.notifier import DIRECTORY, MESSAGES, Notification, events_of
-from orchestra.queries.channels.channel_list import ListedChannel, attention_of, channel_list
+from orchestra.queries.channels.channel_list import ListedChannel, attention_topic, channel_list
 from orchestra.queries.erasure.pending import ERASED
 from orchestra.queries.streams.audience import unread_in
 from orchestra.queries.streams.feeds import Feed, FeedSource, Follower
@@ -31,7 +31,7 @@ class Sidebar(Follower):
     shown: _List | None = None
 
 
-class Counts(Feed[Sidebar]):
+class UnreadCountsFeed(Feed[Sidebar]):
     # Wait so that the message itself is sent first. A tab that shows it has often marked it read by then, so no count
     # changes.
     gather_s = 0.1
@@ -53,7 +53,7 @@ class Counts(Feed[Sidebar]):
         self._due[follower.caller] = None
 
     def topics(self) -> Iterable[str]:
-        inboxes = {attention_of(each.caller.handle) for each in self.followers}
+        inboxes = {attention_topic(each.caller.handle) for each in self.followers}
         return inboxes.union([MESSAGES, ERASED], *self._watched.values())
 
     async def serve(self, notifications: set[Notification]) -> float:
@@ -82,7 +82,9 @@ class Counts(Feed[Sidebar]):
         self._due = {caller: None for caller in self._due if caller in present}
         self._watched = {caller: watched for caller, watched in self._watched.items() if caller in callers}
         for caller in callers:
-            is_notified = attention_of(caller.handle) in topics or not topics.isdisjoint(self._watched.get(caller, ()))
+            is_notified = attention_topic(caller.handle) in topics or not topics.isdisjoint(
+                self._watched.get(caller, ())
+            )
             if is_notified or DIRECTORY in topics or caller not in self._lists:
                 self._due[caller] = None
         self._lists = {caller: self._lists.get(caller, ()) for caller in callers}

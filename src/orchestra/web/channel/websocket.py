@@ -21,11 +21,11 @@ from orchestra.queries.streams.send_buffer import SendBuffer
 from orchestra.schemas.fields import Id
 from orchestra.schemas.requests import Query
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.outages import SUSPECTS, outage_of
+from orchestra.store.outages import OUTAGE_ERRORS, outage_of
 from orchestra.web import assets
 from orchestra.web.auth.sessions import is_own_origin, viewer_of
 from orchestra.web.channel.page_updates import ChannelFeed, OutOfDate, Tab
-from orchestra.web.channel.unread_counts import Counts, Sidebar
+from orchestra.web.channel.unread_counts import Sidebar, UnreadCountsFeed
 from orchestra.web.site import PRIVATE, site_of
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ async def _send_until_over(socket: WebSocket) -> None:
             await socket.close(REFUSED)
         except OutOfDate:
             await socket.close(OUT_OF_DATE)
-        except SUSPECTS as error:
+        except OUTAGE_ERRORS as error:
             if not outage_of(error):
                 raise
             await socket.close(TRY_LATER)
@@ -88,7 +88,7 @@ async def _send_updates(socket: WebSocket, page: FollowRequest) -> None:
         raise OutOfDate
     actions, buffer = server.actions, SendBuffer(digest(socket.cookies[SESSION_COOKIE]))
     async with AsyncExitStack() as stack:
-        stack.enter_context(buffer.beating(_HEARTBEAT, _HEARTBEAT_S, actions.clock))
+        stack.enter_context(buffer.send_heartbeats(_HEARTBEAT, _HEARTBEAT_S, actions.clock))
         if page.channel:
             channel_id = (await actions.database.read(channel_access, caller, page.channel)).channel.id
             make = partial(ChannelFeed, actions, channel_id, site_of(socket).renderer)
@@ -98,7 +98,9 @@ async def _send_updates(socket: WebSocket, page: FollowRequest) -> None:
             buffer.put(_HEARTBEAT)
         await socket.send_text(await buffer.take())
         # Follow the counts only after the first frame, which a page takes to mean that it is not out of date.
-        async with server.feeds.following(Counts, partial(Counts, actions), Sidebar(buffer, caller, page.path)):
+        async with server.feeds.following(
+            UnreadCountsFeed, partial(UnreadCountsFeed, actions), Sidebar(buffer, caller, page.path)
+        ):
             while True:
                 await socket.send_text(await buffer.take())
 

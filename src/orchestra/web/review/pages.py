@@ -21,7 +21,7 @@ from orchestra.store.rows import Reader
 from orchestra.text.cards import caption, details
 from orchestra.web.errors import refused
 from orchestra.web.review.chain_chart import BAR, ROW, chart_of
-from orchestra.web.shell import for_members, page
+from orchestra.web.shell import page, requires_session
 from orchestra.web.site import private_routes, site_of
 from orchestra.web.templating import render
 
@@ -37,7 +37,7 @@ class DrawnPreamble(View):
     html: str
 
 
-@for_members
+@requires_session
 async def transcripts(call: ApiCall) -> Response:
     """Renders the transcripts page. An invalid filter is shown with its cause, so that it can be corrected."""
     typed = {name: value for name, value in call.request.query_params.items() if value.strip()}
@@ -67,7 +67,7 @@ async def transcripts(call: ApiCall) -> Response:
     return refused(response, refusal)
 
 
-@for_members
+@requires_session
 async def turn(call: ApiCall, name: str, id: int) -> Response:
     found = await inspect_turn(call, name, _number(id))
     messages = [*found.messages, *(each.message for each in found.inputs if each.message)]
@@ -75,7 +75,7 @@ async def turn(call: ApiCall, name: str, id: int) -> Response:
     return await page(call, "review/turn.html", now=call.server.actions.clock(), **values)
 
 
-@for_members
+@requires_session
 async def chain(call: ApiCall, name: str, id: int) -> Response:
     query = validated(Paging, {"limit": TURNS_PER_PAGE} | dict(call.request.query_params))
     found, now = await get_chain(call, name, _number(id), query), call.server.actions.clock()

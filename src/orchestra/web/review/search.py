@@ -18,7 +18,7 @@ from orchestra.schemas.validation_errors import validated
 from orchestra.schemas.views import MessageView
 from orchestra.text.cards import caption, details
 from orchestra.web.errors import refused
-from orchestra.web.shell import for_members, page
+from orchestra.web.shell import page, requires_session
 
 _HITS = 25
 
@@ -33,7 +33,7 @@ class Hit:
     chain: int | None
 
 
-@for_members
+@requires_session
 async def search_page(call: ApiCall) -> Response:
     given = call.request.query_params
     form = {"q": given.get("q", ""), "channel": tidy_channel_name(given.get("channel", ""))}

@@ -13,10 +13,10 @@ from orchestra.queries.spending.report import channel_budgets, spending
 from orchestra.schemas.spending import Period
 from orchestra.schemas.validation_errors import validated
 from orchestra.web.errors import refused
-from orchestra.web.shell import for_members, page
+from orchestra.web.shell import page, requires_session
 
 
-@for_members
+@requires_session
 async def spending_page(call: ApiCall) -> Response:
     now, given = call.server.actions.clock(), call.request.query_params
     form = {name: given.get(name, "").strip() for name in Period.model_fields}

@@ -102,10 +102,10 @@ class AgentProgram:
         except ValidationError:
             raise await self._lost(f"gave an answer to {method} that is not ACP") from None
 
-    async def ask_aside(self, method: str, params: dict[str, Any], patience_s: float) -> dict[str, Any]:
+    async def ask_aside(self, method: str, params: dict[str, Any], timeout_s: float) -> dict[str, Any]:
         """Sends a request while another is open. Returns an empty answer if the program refuses or times out."""
         with suppress(TimeoutError, ConnectionError, RequestError):
-            async with asyncio.timeout(patience_s):
+            async with asyncio.timeout(timeout_s):
                 if isinstance(answer := await self._connection.send_request(method, params), dict):
                     return answer
         return {}

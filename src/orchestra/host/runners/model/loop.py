@@ -97,7 +97,7 @@ class ModelLoop:
     async def _ask(
         self, endpoint: ModelEndpoint, turn: TurnContext, wake: AttemptInput, scratch: Sequence[Content]
     ) -> RunnerReply:
-        patience, window = RetryPolicy(), self._window
+        retry_policy, window = RetryPolicy(), self._window
         while True:
             window, history = window.fit(wake, scratch)
             try:
@@ -109,7 +109,7 @@ class ModelLoop:
                 window = halved
                 await turn.retry(f"{overflow} (trying with less history)", 0)
             except RetryableError as failure:
-                delay_s = patience.delay_after(failure)
+                delay_s = retry_policy.delay_after(failure)
                 await turn.retry(str(failure), delay_s, was_cut_off=failure.was_cut_off)
                 await asyncio.sleep(delay_s)
             else:

@@ -61,12 +61,12 @@ async def summarise(ask: Ask, turn: TurnContext, leaving: HistoryToSummarise, ro
 
 
 async def _answered(ask: Ask, turn: TurnContext, history: Sequence[Content]) -> RunnerReply:
-    patience = RetryPolicy()
+    retry_policy = RetryPolicy()
     for _ in range(_TRIES - 1):
         try:
             return await ask(history)
         except RetryableError as failure:
-            if (delay_s := patience.delay_after(failure)) > _LONGEST_WAIT_S:
+            if (delay_s := retry_policy.delay_after(failure)) > _LONGEST_WAIT_S:
                 raise
             await turn.retry(str(failure), delay_s, was_cut_off=failure.was_cut_off)
             await asyncio.sleep(delay_s)
