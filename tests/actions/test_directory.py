@@ -1,7 +1,7 @@
 import pytest
 
 from orchestra.actions import projects
-from orchestra.actions.agents.settings import create_agent, update_agent
+from orchestra.actions.agents.settings import create_agent
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.people import accounts
 from orchestra.actions.starter_crews import STARTERS, add_starter, add_tour
@@ -12,7 +12,7 @@ from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.tables.directory import Agent, Channel, Token
 from orchestra.store.tables.turns import Dispatch
-from support.action_harness import ADA, BOB, SCRIPT
+from support.action_harness import ADA, BOB, SCRIPT, update_agent
 
 MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key-1"}
 APP = ProjectSpec(name="app", source="http://127.0.0.1:1/team/app.git", base="main")

@@ -6,7 +6,6 @@ from alembic.operations import Operations
 from alembic.script import ScriptDirectory
 
 from orchestra.actions import inbox
-from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.approvals import approval_decisions
 from orchestra.actions.channels import close, messages
 from orchestra.actions.channels.channel_lock import lock_channel_as
@@ -20,7 +19,7 @@ from orchestra.store.engine import for_writing, migration_config
 from orchestra.store.rows import table_of
 from orchestra.store.tables.inbox import Alert, Push, PushKey, Subscription
 from orchestra.store.tables.messages import Message
-from support.action_harness import ADA, BOB, CHANNEL, EVE
+from support.action_harness import ADA, BOB, CHANNEL, EVE, update_agent
 
 
 def items(harness, by):

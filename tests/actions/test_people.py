@@ -1,7 +1,6 @@
 import pytest
 
 from orchestra.actions import schedules
-from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.approvals import approval_decisions
 from orchestra.actions.people import accounts, admin_status, sessions
 from orchestra.actions.webhooks import incoming
@@ -14,7 +13,7 @@ from orchestra.schemas.specs import HumanSpec
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.audit import AuditEntry
 from orchestra.store.tables.directory import Human, Token
-from support.action_harness import ADA, BOB, CHANNEL
+from support.action_harness import ADA, BOB, CHANNEL, update_agent
 
 
 def test_the_last_admin_stays(harness):

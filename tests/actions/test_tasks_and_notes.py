@@ -1,6 +1,5 @@
 import pytest
 
-from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.channels import close
 from orchestra.actions.channels.notes import add_memory, add_todo, update_memory, update_todo
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
@@ -10,7 +9,7 @@ from orchestra.queries.directory import agent_view, channel_fields, channel_view
 from orchestra.store.tables.directory import Agent, Channel
 from orchestra.store.tables.notes import Memory
 from orchestra.store.tables.turns import Dispatch, Turn
-from support.action_harness import ADA, BOB, HOST
+from support.action_harness import ADA, BOB, HOST, update_agent
 
 ALL = ["tasks.create", "tasks.close", "memory.read", "memory.write"]
 

@@ -1,7 +1,6 @@
 import pytest
 
 from orchestra.actions import projects
-from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.channels import close, workspaces
 from orchestra.actions.channels.settings import create_channel
 from orchestra.actions.crew_files import apply_crew_file, plan_projects
@@ -19,7 +18,7 @@ from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.store.tables.projects import Project
 from orchestra.store.tables.turns import Generation
-from support.action_harness import ADA, BOB, HOST
+from support.action_harness import ADA, BOB, HOST, update_agent
 
 SOURCE = "http://127.0.0.1:1/team/app.git"
 COMMIT = "a" * 40

@@ -62,6 +62,10 @@ def as_migrated(stored):
     for each in stored["inputs"]:
         if "riding" in each:
             each["deferred_wake"] = each.pop("riding")
+    for event in stored["events"]:
+        # The first release named who stopped a turn only in a note.
+        if event["kind"] == "agent.turn_interrupted" and "by" not in event["fields"]:
+            event["fields"] |= {"by": "ada", "reason": "stop"}
     return stored
 
 

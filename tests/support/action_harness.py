@@ -12,12 +12,14 @@ from orchestra.actions.approvals import approval_decisions
 from orchestra.actions.channels import messages
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.context import Actions
+from orchestra.actions.edits import edit_agent
 from orchestra.actions.hosts import connections
 from orchestra.actions.jobs import job_reports
 from orchestra.actions.people import accounts
 from orchestra.actions.tools import tool_calls as calls
 from orchestra.actions.turns import host_reports, midturn_delivery
 from orchestra.actions.turns import stop as turn_stop
+from orchestra.core.edit_merge import Edit
 from orchestra.core.people.permissions import OPERATOR, Caller
 from orchestra.core.turns.states import ENDED, IN_FLIGHT, State
 from orchestra.protocol.history import Response, ToolCall
@@ -49,6 +51,10 @@ def _opened(settings):
         with closing((actions := Actions.open(settings)).database):
             _OPENED[settings.data] = actions.database.engine, actions.vault, actions.preambles, actions.card_life
     return _OPENED[settings.data]
+
+
+def update_agent(ctx, caller, handle, changes):
+    return edit_agent(ctx, caller, handle, Edit(changes))
 
 
 class ActionHarness:

@@ -92,7 +92,7 @@ class AgentSession:
 
 @asynccontextmanager
 async def seating(server, data):
-    """Yields a function that starts a generation and its first turn, and returns its `Seat`."""
+    """Yields a function that starts a generation and its first turn, and returns its `AgentSession`."""
     seats, numbers = {}, itertools.count(1)
 
     def runner_for(order, resources):

@@ -12,7 +12,7 @@ from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
-from orchestra.actions.turns.generations import retire
+from orchestra.actions.turns.generations import retire_all
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.core.projects.remotes import github_api_of, server_of
@@ -22,7 +22,6 @@ from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.projects import Checkout, Project, Workspace
-from orchestra.store.tables.turns import Generation
 from orchestra.store.vault import Vault
 
 
@@ -115,8 +114,7 @@ def _restart_runners(ctx: ActionContext, channel: Channel, *, is_moved: bool) ->
     """Restarts a channel's runners, so that they get a project's new settings."""
     with lock_channel(ctx, channel.id) as locked:
         require_one_workspace(locked)
-        for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):
-            retire(locked, generation, "a project's settings changed")
+        retire_all(locked, "a project's settings changed")
         if is_moved and locked.db.first(Workspace, channel_id=locked.id):
             locked.note(
                 "A project's address has changed. This channel keeps its clone, and has yet to publish to the new one."

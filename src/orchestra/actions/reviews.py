@@ -8,7 +8,8 @@ from orchestra.core.errors import Conflict, NotFound
 from orchestra.core.people.permissions import Caller
 from orchestra.core.review import ReviewState, check_review, may_read_note
 from orchestra.queries.directory import unchecked_access
-from orchestra.queries.review.reviews import note_view, turn_in, turn_summaries_by_id
+from orchestra.queries.review.reviews import note_view, turn_summaries_by_id
+from orchestra.queries.turns.tool_calls import turn_in
 from orchestra.schemas.reviews import ReviewNoteView, ReviewView
 from orchestra.store.tables.reviews import Review, ReviewNote
 

@@ -14,7 +14,7 @@ from orchestra.schemas.views import View
 
 class Decision(InputModel):
     decision: Keyword[Literal["accept", "decline"]]
-    remember: bool = Field(False, description="Allow in this channel: from now on `would_remember` needs no card")
+    remember: bool = Field(False, description="Also allow `would_remember` in this channel from now on, without asking")
     comment: Prose = Field("", description="With a decline, it tells the agent why, or what to do instead")
 
     @model_validator(mode="after")
@@ -35,9 +35,9 @@ class _CardView(View):
     seq: int
     agent: str
     turn_id: int
-    is_for_you: bool = Field(description="It is pending, and the caller may decide or answer it")
+    is_for_you: bool = Field(description="Whether the card is pending and the caller may decide or answer it")
     decided_by: str | None
-    redacted_by: str | None = Field(description="Who took the answer or the comment away")
+    redacted_by: str | None = Field(description="Who redacted the answer or the comment")
     created_at: datetime
     expires_at: datetime
     ended_at: datetime | None
@@ -51,7 +51,7 @@ class ApprovalView(_CardView):
     publication: Publication | None = Field(description="For a request to publish, the parts of `action`")
     state: CardState
     basis: Basis | None = Field(description="What decided it. `nobody` means that no approver was in the channel")
-    comment: str = Field(description="The human's, or the `deny` pattern that matched")
+    comment: str = Field(description="The human's comment, or the `deny` pattern that matched")
     approvers: list[str] | None
     would_remember: list[str] = Field(description="While it is pending, what `remember` would allow")
 

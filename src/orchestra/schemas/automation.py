@@ -20,12 +20,19 @@ WebhookName = Annotated[str, AfterValidator(lambda name: check_channel_name(name
 
 class ScheduleSpec(InputModel):
     name: Annotated[str, AfterValidator(lambda name: check_channel_name(name, of="schedule"))]
-    cron: Annotated[Line, AfterValidator(check_cron)] | None = Field(None, description="Five fields, or such as @daily")
+    cron: Annotated[Line, AfterValidator(check_cron)] | None = Field(
+        None, description="A cron expression of five fields, or a shortcut such as @daily"
+    )
     time_zone: Annotated[Line, AfterValidator(check_time_zone)] = "UTC"
     quiet_minutes: int | None = Field(
-        None, ge=1, le=limits.QUIET_MINUTES, description="In place of `cron`: a check-in after so long a silence"
+        None,
+        ge=1,
+        le=limits.QUIET_MINUTES,
+        description="In place of `cron`: run after the channel has been silent this long",
     )
-    agent: Handle | None = Field(None, description="By default the Secretary, else the channel's lead")
+    agent: Handle | None = Field(
+        None, description="The agent to wake. By default the Secretary, else the channel's lead"
+    )
     prompt: Prose = Field("", description=f"At most {limits.SCHEDULE_PROMPT_CHARS:,} characters. A check-in needs none")
     paused: bool = False
 
@@ -64,7 +71,7 @@ class AutomationView(View):
     name: str
     paused: bool
     set_by: str = Field(description="Who last changed it; `system` for a crew file")
-    has_lapsed: bool = Field(description="That person no longer manages the channel. Any change takes it over")
+    has_lapsed: bool = Field(description="Whether `set_by` no longer manages the channel. Whoever edits it takes over")
     obstacle: str | None = Field(description="Why it cannot do its work at present")
 
 
@@ -80,9 +87,11 @@ class ScheduleView(AutomationView):
     time_zone: str
     quiet_minutes: int | None
     agent: str | None
-    prompt: str | None = Field(description="That of a Secretary's check-in is backstage text")
-    when: str = Field(description="In words")
-    next_runs: list[datetime] = Field(description="Up to three. For a check-in, the earliest that it can come")
+    prompt: str | None = Field(
+        description="The prompt. That of a Secretary's check-in is shown only to backstage readers"
+    )
+    when: str = Field(description="The schedule, described in words")
+    next_runs: list[datetime] = Field(description="Up to three coming runs. For a check-in, the earliest possible one")
     last_run: RunView | None
     from_file: bool
 
@@ -93,7 +102,7 @@ class IncomingView(AutomationView):
 
 
 class NewIncomingView(IncomingView):
-    secret: str = Field(description="Not shown again")
+    secret: str = Field(description="The secret, which is shown only this once")
     url: str = Field(description="Where to post. It holds the secret")
 
 
@@ -103,17 +112,17 @@ class DeliveryView(View):
     event: Topic | Literal["test"]
     state: DeliveryState
     attempts: int
-    status: int | None = Field(description="Of the last attempt's answer")
+    status: int | None = Field(description="The HTTP status of the last attempt")
     result: str
     created_at: datetime
     next_attempt_at: datetime | None
 
 
 class OutgoingView(AutomationView):
-    host: str = Field(description="Of its address, whose path may be a secret")
+    host: str = Field(description="The host name of its URL. The path is not shown, since it may be a secret")
     events: list[Topic]
     format: WebhookFormat
-    last_deliveries: list[DeliveryView] = Field(description="Up to five, newest first")
+    last_deliveries: list[DeliveryView] = Field(description="Up to five deliveries, newest first")
 
 
 class NewOutgoingView(OutgoingView):

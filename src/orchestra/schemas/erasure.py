@@ -15,25 +15,29 @@ PlaceKind = Literal[
 
 
 class Redaction(InputModel):
-    erase: list[Prose] = Field([], max_length=50, description="Parts of it to erase wherever else they stand")
+    erase: list[Prose] = Field(
+        [], max_length=50, description="Parts of the redacted text to erase wherever else they occur"
+    )
 
 
 class Erasing(InputModel):
-    text: Annotated[Prose, AfterValidator(not_blank)] = Field(description="Letter case counts")
+    text: Annotated[Prose, AfterValidator(not_blank)] = Field(
+        description="The exact text to erase. It is case-sensitive"
+    )
     preview: bool = Field(False, description="Only list the places")
 
 
 class PlaceView(View):
     kind: PlaceKind
     channel: str
-    id: int | None = Field(description="Of the message, card, call, turn or other thing, if it has one")
+    id: int | None = Field(description="The id of the message, card, call, turn or other row, if it has one")
     author: str | None
     excerpt: str = Field(description="The text with a little of what surrounds it. Empty once it is erased")
 
 
 class PlacesView(View):
     items: list[PlaceView] = Field(description="The places that hold the text, among those that the caller may read")
-    is_cut: bool = Field(description="There are more")
+    is_cut: bool = Field(description="Whether there are more places than `items` lists")
 
 
 class RepeatView(View):
@@ -43,6 +47,8 @@ class RepeatView(View):
 
 class RedactionPreview(View):
     text: str = Field(description="The message or the answer")
-    credentials: list[str] = Field(description="Its parts that will be erased everywhere, unasked")
+    credentials: list[str] = Field(description="The parts that look like credentials, which will be erased everywhere")
     cancels: list[str] = Field(description="The agents whose turn will be cancelled, since nothing else woke it")
-    repeats: list[RepeatView] = Field(description="Its other parts that were repeated since. They stay unless named")
+    repeats: list[RepeatView] = Field(
+        description="Other parts that were repeated later. They stay unless named in `erase`"
+    )

@@ -19,12 +19,12 @@ class InboxItem(View):
     id: int
     kind: AlertKind
     channel: str
-    seq: int = Field(description="Of the message or card")
+    seq: int = Field(description="The `seq` of the message or card")
     link: str = Field(description="The path of the page that shows it")
     author: str = Field(description="Who wrote the message; otherwise the agent that it is about, or `system`")
     text: str = Field(description=f"The message, action or question, on one line of at most {EXCERPT_CHARS} characters")
     turn_id: int | None
-    chain: int | None = Field(description="Of that turn. A `held` item stands for all the held turns of its chain")
+    chain: int | None = Field(description="The turn's chain. A `held` item stands for all the held turns of that chain")
     approval: ApprovalView | None
     question: QuestionView | None
     created_at: datetime
@@ -39,8 +39,8 @@ class UnreadView(View):
 
     channel: str
     unread: int = Field(description="Messages in the front lane after the caller's read mark")
-    mentions: int = Field(description="Those of them that mention the caller, and were not dismissed")
-    needs_you: int = Field(description="Its items in the caller's inbox, mentions included")
+    mentions: int = Field(description="The unread messages that mention the caller and were not dismissed")
+    needs_you: int = Field(description="The channel's items in the caller's inbox, mentions included")
 
 
 def from_base64(text: str) -> bytes:

@@ -22,32 +22,32 @@ class Cause(View):
     kind: InputKind
     sender: str
     arrival: Arrival = Field(description="It `woke` the agent, was `carried` from before, or came `midturn`")
-    turn_id: int | None = Field(description="The turn whose work it is")
-    channel: str | None = Field(description="Of that turn")
+    turn_id: int | None = Field(description="The turn that produced this input")
+    channel: str | None = Field(description="The channel of that turn")
     at: datetime
 
 
 class InputView(Cause):
-    stopped: bool = Field(description="A request that was stopped, and that the agent was told not to act on")
+    stopped: bool = Field(description="Whether the request was stopped, and the agent told not to act on it")
     message: MessageView | None
     about: str | None
-    text: str | None = Field(description="For an input that is no message")
+    text: str | None = Field(description="The text of an input that is not a message")
 
 
 class GenerationView(View):
     number: int
     host: str
-    model: str | None = Field(description="Null if it was not recorded")
+    model: str | None = Field(description="The model or coding agent. Null if it was not recorded")
     started_at: datetime
     retired_at: datetime | None
     reason: str | None = Field(description="Why it was retired")
 
 
 class PreambleView(GenerationView):
-    preamble: str = Field(description="As the server sent it to the host")
+    preamble: str = Field(description="The preamble as the server sent it to the host")
     additions: list[str] = Field(description="What else the agent was given, which is not stored")
     previous: GenerationView | None
-    changes: str | None = Field(description="From the previous generation's preamble, as the hunks of a unified diff")
+    changes: str | None = Field(description="Changes since the previous generation's preamble, as unified diff hunks")
 
 
 class PromptStep(View):
@@ -65,8 +65,8 @@ class Summarised(View):
 
     kind: Literal["summary"] = "summary"
     at: datetime
-    text: str = Field(description="Empty if a redaction has erased it")
-    is_new: bool = Field(description="This attempt wrote it, and went on with it")
+    text: str = Field(description="The summary. Empty if a redaction has erased it")
+    is_new: bool = Field(description="Whether this attempt wrote the summary")
 
 
 class Narrated(View):
@@ -82,7 +82,7 @@ class CalledTool(View):
     at: datetime
     id: int
     name: str
-    arguments: str = Field(description="Their beginning")
+    arguments: str = Field(description="The beginning of the call's arguments")
     outcome: Literal["done", "error", "waiting", "running", "unknown", "never_ran"]
     ended_at: datetime | None
 
@@ -116,7 +116,7 @@ class AttemptView(View):
     number: int
     generation: GenerationView | None
     started_at: datetime | None
-    replayed_because: str | None = Field(description="For one that was cut short, and replayed")
+    replayed_because: str | None = Field(description="Why the attempt was cut short and replayed, if it was")
     steps: list[Step]
 
 
@@ -141,32 +141,32 @@ class Boundary(View):
 
 
 class Inspection(TurnSummary):
-    opener: str = Field(description="The human whose chain it is in")
+    opener: str = Field(description="The human who opened the turn's chain")
     return_path: list[str] = Field(description="Who waits for the answer: the humans, then each agent that asked")
     inputs: list[InputView]
     holds: list[Hold]
-    erased: bool = Field(description="Retention has taken its texts, prompts and tool calls")
+    erased: bool = Field(description="Whether retention has erased its texts, prompts and tool calls")
     over_budget: bool
     awaits_host: bool
     attempts: list[AttemptView]
-    calls_left_out: int = Field(description="Tool calls past those in `attempts`")
-    narration: list[str] = Field(description="What it said while it worked, where no step has it")
+    calls_left_out: int = Field(description="How many tool calls `attempts` leaves out")
+    narration: list[str] = Field(description="What the agent said while it worked, if no step shows it")
     plan: list[PlanStep] | None
     jobs: list[JobView] = Field(description="The jobs and monitors that it started")
-    requests: int = Field(description="To its model. A coding agent reports a whole turn as one")
+    requests: int = Field(description="Requests to its model. A coding agent reports a whole turn as one")
     messages: list[MessageView] = Field(description="Its instructions, its reply, and notes about it")
     partial_text: str | None
     error: str | None
     stop: Stop | None
     boundary: Boundary | None
-    woke: list[TurnSummary] = Field(description="The turns that its work went to")
+    woke: list[TurnSummary] = Field(description="The turns that this turn woke")
     retry_of: int | None
     retried_as: int | None
 
 
 class Totals(View):
     turns: int
-    working_s: float = Field(description="From each turn's start to its end, added up")
+    working_s: float = Field(description="The sum of the turns' durations, in seconds")
     usage: Usage = Field(description="Sums of what was reported. Null where nothing was")
     uncounted: int = Field(description="Turns that ran and reported no tokens")
     unpriced: int = Field(description="Turns that ran and reported no cost")
@@ -186,12 +186,12 @@ class ChainTurn(TurnSummary):
 class ChainView(View):
     id: int
     opener: str
-    channel: str | None = Field(description="Where it opened. Null if the caller is not there")
+    channel: str | None = Field(description="The channel where the chain began. Null if the caller may not read it")
     opening: InputView | None = Field(description="What opened it")
     started_at: datetime | None
     ended_at: datetime | None = Field(description="Null while any of its turns is unfinished")
     totals: Totals
     rows: list[ChainRow] = Field(description="The totals of each agent, in each channel")
-    hidden_turns: int = Field(description="In channels that the caller is not in. No other figure counts them")
+    hidden_turns: int = Field(description="Turns in channels that the caller is not in. No other figure counts them")
     items: list[ChainTurn]
     next: int | None = Field(description="Pass it as `after` for the following turns")

@@ -30,11 +30,13 @@ class JobView(View):
     exit_code: int | None
     ended_by: str | None = Field(description="The handle of who killed or stopped it")
     end_reason: StopReason | None = Field(description="Why, if it was stopped")
-    result: str | None = Field(description="What its agent was told of its ending. It outlasts the host's journal")
+    result: str | None = Field(description="What its agent was told when it ended. It is kept longer than the output")
     created_at: datetime
     ended_at: datetime | None
 
 
 class WhichOutput(Query):
     stream: Keyword[Stream] = "stdout"
-    offset: Id | None = Field(None, description="In bytes: the `next` of the read before. Without it, the end")
+    offset: Id | None = Field(
+        None, description="Where to start, in bytes: the previous read's `next`. By default the tail"
+    )

@@ -28,7 +28,7 @@ class TodoChanges(Conditions):
 
 class TodoView(View):
     id: int
-    lane: Lane = Field(description="What crew add is backstage")
+    lane: Lane = Field(description="Items that crew agents add are backstage")
     author: str
     text: str
     done: bool

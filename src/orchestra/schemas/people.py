@@ -17,7 +17,7 @@ _TypedHandle = Annotated[Line, AfterValidator(tidy_handle)]
 
 class PersonView(HumanView):
     disabled: bool
-    has_identity: bool = Field(description="They can sign in through the OpenID provider")
+    has_identity: bool = Field(description="Whether they can sign in through the OpenID provider")
 
 
 class PersonChanges(Confirmable):
@@ -33,21 +33,23 @@ class NewToken(InputModel):
 
 
 class TokenView(View):
-    id: str = Field(description="Names it, and cannot be used in its place")
+    id: str = Field(description="Identifies the token. It cannot be used to authenticate")
     kind: ListedKind
     holder: str = Field(description="A human's handle, or a host's name")
     label: str
     created_at: datetime
     expires_at: datetime | None
-    current: bool = Field(description="This request came with it")
+    current: bool = Field(description="Whether this request was made with this token")
 
 
 class CreatedToken(TokenView):
-    token: str = Field(description="Not shown again")
+    token: str = Field(description="The secret, which is shown only this once")
 
 
 class WhichTokens(Paging):
-    holder: _TypedHandle = Field("", description="For an admin, by default everyone and every host")
+    holder: _TypedHandle = Field(
+        "", description="Whose tokens to list. For an admin, by default every human's and host's"
+    )
 
 
 class AuditView(View):
@@ -67,7 +69,9 @@ class WhichEntries(Paging):
     subject: _TypedHandle = ""
     since: date | None = Field(None, description="The first day")
     until: date | None = Field(None, description="The last day")
-    time_zone: Annotated[Line, AfterValidator(check_time_zone)] = Field("UTC", description="That of those days")
+    time_zone: Annotated[Line, AfterValidator(check_time_zone)] = Field(
+        "UTC", description="The time zone of `since` and `until`"
+    )
     before: Id | None = Field(None, description="Only entries with a lower id")
 
     @model_validator(mode="before")

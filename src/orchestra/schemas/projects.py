@@ -34,9 +34,11 @@ class ProjectSpec(InputModel):
         {}, repr=False, max_length=100, description="Returned as null. A null keeps the stored value"
     )
     mounts: list[Annotated[Storable, Field(max_length=1000), AfterValidator(_mount)]] = Field([], max_length=20)
-    network: bool = Field(True, description="If false, only `setup` has it")
+    network: bool = Field(True, description="If false, only `setup` can use the network")
     users: Handles | None = Field(None, description="The humans who may add it to a channel; by default all")
-    github_api: WebAddress | None = Field(None, description="For GitHub Enterprise; github.com needs none")
+    github_api: WebAddress | None = Field(
+        None, description="The API's URL, for GitHub Enterprise. github.com needs none"
+    )
     check_on: Handle | None = Field(None, description="The host that checks `source`, if the server cannot reach it")
 
     @field_validator("credential", "base", "github_api", mode="before")
@@ -79,16 +81,18 @@ class CheckoutView(View):
 
 
 class WorkspaceView(View):
-    state: WorkspaceState | None = Field(description="Null if it has none: not yet, or no longer")
+    state: WorkspaceState | None = Field(description="Null if the channel has no workspace yet, or no longer has one")
     host: str | None
     host_id: str | None
     online: bool
-    left: list[str] = Field(description="For one that is `kept`: what deleting it would lose")
+    left: list[str] = Field(description="For a `kept` workspace, what deleting it would lose")
     checkouts: list[CheckoutView]
 
 
 class Move(InputModel):
-    host_id: Storable | None = Field(None, max_length=64, description="By default, any that its agents may run on")
+    host_id: Storable | None = Field(
+        None, max_length=64, description="The host to move to. By default, any that its agents may run on"
+    )
 
 
 class NewHost(InputModel):
@@ -97,5 +101,5 @@ class NewHost(InputModel):
 
 class HostToken(View):
     name: str
-    token: str = Field(description="Shown only this once")
+    token: str = Field(description="The token, which is shown only this once")
     command: str

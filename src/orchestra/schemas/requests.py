@@ -131,7 +131,7 @@ class Query(BaseModel):
 
 
 class Paging(Query):
-    after: Id = Field(0, description="The `next` of the page before")
+    after: Id = Field(0, description="The `next` of the previous page")
     limit: int = Field(limits.PAGE_DEFAULT, ge=1, le=limits.PAGE)
 
 
@@ -157,7 +157,7 @@ class SendPreview(View):
     notified: list[str]
     unknown_mentions: list[str]
     not_allowed: list[str]
-    working: list[str] = Field(description="Those that it would wake who are taking a turn, and could be steered")
+    working: list[str] = Field(description="The agents in `woke` that are taking a turn, and so could be steered")
     could_answer: OpenQuestion | None = Field(description="A question that it would answer, if named in `answers`")
 
 

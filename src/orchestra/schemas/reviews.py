@@ -1,9 +1,7 @@
 """API models for transcripts, flags and review notes."""
 
 from datetime import date, datetime
-from functools import cache
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -12,17 +10,10 @@ from orchestra.core.review import ReviewState
 from orchestra.core.turns.states import State
 from orchestra.core.types import Role
 from orchestra.protocol.turns import Usage
+from orchestra.schemas.cron import check_time_zone
 from orchestra.schemas.fields import Handle, InputModel, Keyword, Prose, not_blank
 from orchestra.schemas.requests import Query
 from orchestra.schemas.views import MessageView, View
-
-_zones = cache(available_timezones)
-
-
-def _zone(name: str) -> str:
-    if name != "UTC" and name not in _zones():
-        raise ValueError("must be a time zone such as Europe/Berlin")
-    return name
 
 
 def _short_enough(text: str) -> str:
@@ -42,15 +33,19 @@ Outcome = Literal["completed", "passed", "failed", "aborted", "held", "queued", 
 
 class WhichTranscripts(Query):
     channel: str | None = None
-    agent: Handle | None = Field(None, description="Its turns")
-    human: Handle | None = Field(None, description="Their messages, and the turns in chains that they opened")
+    agent: Handle | None = Field(None, description="Only this agent's turns")
+    human: Handle | None = Field(
+        None, description="Only this human's messages, and the turns in chains that they opened"
+    )
     outcome: Keyword[Annotated[Outcome, BeforeValidator(_as_shown)]] | None = Field(None, description="A turn's state")
     review: Keyword[Literal["flagged", "reviewed"]] | None = None
     since: Day | None = Field(None, description="The first day")
     until: Day | None = Field(None, description="The last day")
-    zone: Annotated[str, AfterValidator(_zone)] = Field("UTC", description="The time zone of those days")
-    order: Keyword[Literal["oldest", "newest"]] = Field("oldest", description="Which come first")
-    after: str | None = Field(None, description="The `next` of the page before")
+    zone: Annotated[str, AfterValidator(check_time_zone)] = Field(
+        "UTC", description="The time zone of `since` and `until`"
+    )
+    order: Keyword[Literal["oldest", "newest"]] = Field("oldest", description="The sort order")
+    after: str | None = Field(None, description="The `next` of the previous page")
     limit: int = Field(limits.PAGE_DEFAULT, ge=1, le=limits.PAGE)
 
     @property
@@ -92,7 +87,9 @@ class ReviewView(View):
     flagged_at: datetime | None = None
     reviewed_by: str | None = None
     reviewed_at: datetime | None = None
-    notes: list[ReviewNoteView] = Field(description="The caller's own; for the channel's owner and admins, all")
+    notes: list[ReviewNoteView] = Field(
+        description="The caller's own notes. The channel's owner and admins get everyone's"
+    )
 
 
 class TurnSummary(View):

@@ -14,9 +14,9 @@ Format = Literal["jsonl", "md", "csv", "html"]
 
 class Search(Paging):
     q: str = Field(max_length=QUERY_CHARS, description='Words, "phrases", and OR between two of them')
-    after: int = Field(0, gt=-(2**63), lt=2**63, description="The `next` of the page before")
+    after: int = Field(0, gt=-(2**63), lt=2**63, description="The `next` of the previous page")
     channel: str = Field("", description="By default, every channel that the caller may see")
-    order: Keyword[Literal["oldest", "newest"]] = Field("oldest", description="Which messages come first")
+    order: Keyword[Literal["oldest", "newest"]] = Field("oldest", description="The sort order")
 
 
 class Export(Query):

@@ -48,7 +48,7 @@ class SpendingView(View):
     until: date
     total: Spent
     by_day: list[Share] = Field(description="Every day of the period, in order")
-    by_channel: list[Share] = Field(description="The dearest first, as in the lists that follow")
+    by_channel: list[Share] = Field(description="The most expensive first, as in the lists that follow")
     by_agent: list[Share]
     by_model: list[Share]
     by_human: list[Share] = Field(description="By the human who opened the chain")
@@ -64,7 +64,7 @@ class MonthlyLimits(InputModel):
 class MonthView(View):
     budget_tokens: int | None
     budget_usd: float | None
-    spent_tokens: int = Field(description="This month, of what was reported")
+    spent_tokens: int = Field(description="The tokens that were reported this month")
     spent_usd: float
 
 
@@ -80,6 +80,6 @@ class BudgetView(View):
     unit: Unit
     level: Level
     name: str
-    limit: float | None = Field(description="Null for a budget of another channel or the installation, but to admins")
+    limit: float | None = Field(description="Only admins see the limit of another channel or of the installation")
     spent: float | None
     blind_to: list[str] = Field(description="The channel's agents that do not report this unit, so it cannot stop them")

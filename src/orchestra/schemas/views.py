@@ -64,8 +64,10 @@ class RunnerSettings(TypedDict, total=False):
 
 class AgentView(View):
     handle: str
-    runner: RunnerSettings = Field(description="With no secret. Only admins see more than its kind, model and preset")
-    mcp_servers: dict[str, JsonValue] = Field(description="With no secret. Only admins see more than their names")
+    runner: RunnerSettings = Field(
+        description="Secrets are left out. Only admins see more than the kind, model and preset"
+    )
+    mcp_servers: dict[str, JsonValue] = Field(description="Secrets are left out. Only admins see more than the names")
     has_api_key: bool
     label: str
     description: str
@@ -99,9 +101,9 @@ class ChannelView(View):
     budget_tokens: int | None
     budget_usd: float | None
     opened_by: str | None = Field(description="The agent that opened it as a task")
-    seq: int = Field(description="Of its newest event")
-    unread: bool = Field(description="Someone else has posted in the front lane since the caller last read it")
-    mentioned: bool = Field(description="One of those messages mentions the caller")
+    seq: int = Field(description="The `seq` of its newest event")
+    unread: bool = Field(description="Whether someone else has posted in the front lane since the caller read it")
+    mentioned: bool = Field(description="Whether one of those messages mentions the caller")
 
 
 class AttachmentView(View):
@@ -112,12 +114,12 @@ class AttachmentView(View):
 
 
 class CardSummary(View):
-    id: int = Field(description="Of the question or the approval")
-    seq: int = Field(description="Where the card stands in its channel")
+    id: int = Field(description="The id of the question or the approval")
+    seq: int = Field(description="The card's position among the channel's events")
     state: Literal["pending", "answered", "accepted", "declined", "expired", "withdrawn"]
     basis: Basis | None = Field(description="What decided it")
-    tool: str = Field(description="An approval's")
-    options: list[str] = Field(description="A question's")
+    tool: str = Field(description="For an approval, the tool that asks")
+    options: list[str] = Field(description="For a question, the answers to choose from")
 
 
 class MessageView(View):
@@ -136,7 +138,7 @@ class MessageView(View):
     reply_to: int | None = Field(description="The id of the message that it quotes")
     attachments: list[AttachmentView]
     source: str | None = Field(description="For automated text, the webhook or schedule that it came from")
-    redacted_by: str | None = Field(description="Who took its text away")
+    redacted_by: str | None = Field(description="Who redacted its text")
     kind: ItemKind = Field("message", description="Only search, exports and transcripts have the other kinds")
     card: CardSummary | None = Field(None, description="For the other kinds, the question or the approval")
 
@@ -153,7 +155,7 @@ class MessageView(View):
 
 class PostedView(MessageView):
     woke: list[str]
-    steered: list[str] = Field(description="Those that it woke who get it during the turn that they are taking")
+    steered: list[str] = Field(description="The agents in `woke` that get it during their current turn")
     answered: list[str] = Field(description="The agent whose question it answered, if any")
     unknown_mentions: list[str]
     not_allowed: list[str] = Field(
@@ -171,11 +173,11 @@ class TurnView(View):
     chain: int
     dispatch_id: int | None
     awaits_host: bool
-    over_budget: bool = Field(description="It is held by a budget, so Continue does not release it")
+    over_budget: bool = Field(description="Whether a budget holds it, so that Continue does not release it")
     retried_as: int | None
     partial_text: str | None
     narration: list[str] | None = Field(description="What it said before each tool call")
-    plan: list[PlanStep] | None = Field(description="A coding agent's")
+    plan: list[PlanStep] | None = Field(description="The plan that a coding agent reported")
     error: str | None
     usage: Usage
     created_at: datetime
@@ -195,7 +197,7 @@ class CallView(View):
     result: str | None = Field(description="Null while it runs or waits, and if it never ran or was cut short")
     is_error: bool
     created_at: datetime
-    started_at: datetime | None = Field(description="For a call that ran on a host")
+    started_at: datetime | None = Field(description="When it started, for a call that ran on a host")
     ended_at: datetime | None
 
 
@@ -203,7 +205,7 @@ class DispatchView(View):
     id: int
     agent: str
     state: DispatchState
-    dispatch_id: str | None = Field(description="As the Secretary gave it")
+    dispatch_id: str | None = Field(description="The name that the Secretary gave this work")
     instruction: str | None
     created_at: datetime
     ended_at: datetime | None
@@ -217,7 +219,9 @@ class RosterEntryView(View):
     role: Role
     scripted: bool
     state: Literal["idle", "held", "queued", "active", "interrupted"]
-    waits_for: Literal["approval", "answer"] | None = Field(description="Set while a card of its is pending")
+    waits_for: Literal["approval", "answer"] | None = Field(
+        description="What the agent waits for, while one of its cards is pending"
+    )
     status: str | None
 
 

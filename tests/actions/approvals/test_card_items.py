@@ -8,7 +8,6 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.approvals import approval_decisions
 from orchestra.core.errors import Invalid
 from orchestra.orchestrator.link import long_polls
@@ -22,7 +21,7 @@ from orchestra.store import search as index
 from orchestra.store.engine import for_writing, migration_config
 from orchestra.store.tables.approvals import Card, CardItem
 from orchestra.text.exports import LAYOUTS, Heading
-from support.action_harness import ADA, BOB, CHANNEL, EVE, HOST
+from support.action_harness import ADA, BOB, CHANNEL, EVE, HOST, update_agent
 
 IN_FRONT = [
     ("message", "bob", "Plan the launch"),

@@ -2,7 +2,6 @@ import asyncio
 
 import pytest
 
-from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.approvals import approval_decisions
 from orchestra.actions.hosts import connections
 from orchestra.actions.tools import tool_calls
@@ -15,7 +14,7 @@ from orchestra.protocol.turns import CallAnswer
 from orchestra.queries.approvals import approvals_after, grants, questions_after
 from orchestra.queries.directory import channel_view
 from orchestra.store.tables.turns import HistoryEntry, Turn
-from support.action_harness import ADA, BOB, EVE, HOST
+from support.action_harness import ADA, BOB, EVE, HOST, update_agent
 
 RUN_IT = CallAnswer(go_on=True)
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from orchestra.actions import automation
 from orchestra.actions.agents.deletion import delete_agent
 from orchestra.actions.agents.secret_values import credentials_of
-from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.crew_files import DryRun, apply_crew_file, plan_projects
 from orchestra.actions.erasure.channel_deletion import delete_channel
 from orchestra.actions.people import admin_status
@@ -30,7 +29,7 @@ from orchestra.store.tables.directory import Agent, AppliedSettings, Channel
 from orchestra.store.tables.projects import Project
 from orchestra.store.vault import Vault
 from orchestra.text.crew_files import FORCE_HINT, write_crew_file
-from support.action_harness import ADA, CHANNEL, ActionHarness
+from support.action_harness import ADA, CHANNEL, ActionHarness, update_agent
 from support.released import KEY, connected_to, store_released
 
 CREW = """\

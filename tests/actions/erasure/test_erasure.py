@@ -96,8 +96,11 @@ def plant_everywhere(harness):
             title=text,
             body=text,
         )
-        db.update(db.find(Card, kind="approval")[0], tool=text, publication=publication.model_dump())
-        db.update(db.find(Message)[0], link=f"https://example.com/{MARK}")
+        db.update(
+            db.find(Card, kind="approval")[0], tool=text, text=publication.text, publication=publication.model_dump()
+        )
+        link = f"https://example.com/{MARK}"
+        db.update(db.find(Message, author_kind="system")[0], text=f"Pull request: {link}", link=link)
         db.update(db.first(EventRow, kind="runner.started"), backstage_fields={"detail": text})
         db.insert(
             HistorySummary, **here, agent="sam", prompt_id=1, up_to=1, text=text, since=ctx.now, created_at=ctx.now
@@ -142,7 +145,7 @@ def test_nothing_else_changes(harness):
         asyncio.run(loop.erase_in_database(harness.actions, erasure))
     after = everything(harness)
 
-    expected_too = {"seq", "terms", "copies", "spent", "outside_writes", "client_id"}
+    expected_too = {"seq", "terms", "copies", "spent", "outside_writes", "client_id", "link", "publication"}
     assert after.pop("grants") == []
     for table, rows in after.items():
         # It adds only events.

@@ -2,7 +2,6 @@ import asyncio
 
 import pytest
 
-from orchestra.actions.agents.settings import update_agent
 from orchestra.actions.hosts import connections
 from orchestra.actions.tools import tool_calls
 from orchestra.actions.turns import host_reports
@@ -11,7 +10,7 @@ from orchestra.orchestrator.loops.deadlines import DeadlineWatcher
 from orchestra.protocol.history import Response
 from orchestra.protocol.turns import CallReport, EndReport
 from orchestra.store.tables.turns import Generation
-from support.action_harness import ADA, HOST
+from support.action_harness import ADA, HOST, update_agent
 
 
 def reasons(harness):

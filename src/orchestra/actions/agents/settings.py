@@ -32,13 +32,6 @@ def create_agent(ctx: ActionContext, caller: Caller, spec: AgentSpec) -> Agent:
     return agent
 
 
-def update_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
-    """Changes an agent, and checks that it still fits its channels. A null resets a field to its default."""
-    agent = change_agent(ctx, caller, handle, changes)
-    require_shared_workspaces(ctx, agent.handle)
-    return agent
-
-
 def require_shared_workspaces(ctx: ActionContext, agent: str) -> None:
     """Raises `Invalid` if the agents of any of this agent's channels cannot share one workspace.
 
@@ -50,7 +43,7 @@ def require_shared_workspaces(ctx: ActionContext, agent: str) -> None:
 
 
 def change_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
-    """Changes an agent, and restarts its runners if their settings changed. Call `require_fit` afterwards."""
+    """Changes an agent, and restarts its runners if their settings changed. Call `require_shared_workspaces` afterwards."""
     require_admin(caller, "change agents")
     ctx.lock_directory()
     old = agent_named(ctx.db, handle)

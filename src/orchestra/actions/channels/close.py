@@ -7,7 +7,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.edits import require_confirmation
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
-from orchestra.actions.turns.generations import retire
+from orchestra.actions.turns.generations import retire_all
 from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.errors import Conflict
 from orchestra.core.people.permissions import Caller, require_manager
@@ -16,7 +16,6 @@ from orchestra.core.types import Closure, Lane, WorkspaceState
 from orchestra.schemas import events
 from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.projects import Workspace
-from orchestra.store.tables.turns import Generation
 
 
 def close_channel(
@@ -51,8 +50,7 @@ def close(locked: LockedChannel, by: str, status: Closure, reason: str) -> None:
     It retires every generation, which writes the stopped turns' boundaries in this same commit.
     """
     stopped = cancel_unfinished_work(locked, unfinished_work(locked), StopCause(by, "channel_closed"))
-    for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):
-        retire(locked, generation, "the channel was closed")
+    retire_all(locked, "the channel was closed")
     channel = locked.db.update(locked.channel, status=status)
     locked.reload(channel)
     _set_workspace(locked, "releasing")

@@ -13,7 +13,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.people.access_changes import changing_access
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
-from orchestra.actions.turns.generations import retire
+from orchestra.actions.turns.generations import retire_all
 from orchestra.core.errors import Conflict, Forbidden, Invalid
 from orchestra.core.names import did_you_mean, tidy_handle
 from orchestra.core.people.permissions import Caller, may_use, require_admin, require_manager
@@ -25,7 +25,6 @@ from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables.directory import Agent, Channel, Human, Membership, RosterEntry
 from orchestra.store.tables.projects import Project
-from orchestra.store.tables.turns import Generation
 
 
 def create_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec) -> Channel:
@@ -77,8 +76,7 @@ def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mappi
             _change(locked, caller, spec, owner)
             require_one_workspace(locked)
             if {"projects", "checkouts"} & set(changed):
-                for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):
-                    retire(locked, generation, "the channel's projects changed")
+                retire_all(locked, "the channel's projects changed")
             locked.emit(events.ChannelUpdated(by=caller.handle, changed=changed))
             values = {field: new[field] for field in changed if field not in ("goal", "context")}
             audit(ctx, caller.handle, "channel.changed", channel=spec.name, subject=None, changed=changed, **values)

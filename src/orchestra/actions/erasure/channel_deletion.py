@@ -8,7 +8,8 @@ from orchestra.actions.channels.attachments import discard
 from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
 from orchestra.actions.channels.close import close
 from orchestra.actions.context import ActionContext
-from orchestra.actions.erasure.enqueue import queue, queue_on_hosts, retire_all
+from orchestra.actions.erasure.enqueue import queue, queue_on_hosts
+from orchestra.actions.turns.generations import retire_all
 from orchestra.core.people.permissions import OPERATOR, Caller, require_manager
 from orchestra.store.tables.automation import Delivery, IncomingWebhook, OutgoingWebhook, Schedule
 from orchestra.store.tables.directory import Membership

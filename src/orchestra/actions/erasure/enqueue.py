@@ -11,7 +11,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel, join_mentio
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns import midturn_inputs
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
-from orchestra.actions.turns.generations import retire
+from orchestra.actions.turns.generations import retire_all
 from orchestra.actions.turns.stop import caused_by
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.turns.states import StopCause
@@ -20,7 +20,6 @@ from orchestra.live.notifier import Notification
 from orchestra.queries.erasure.erased_inputs import is_erased, messages_of, turns_without_a_reason
 from orchestra.queries.erasure.pending import ERASURES, hosts_that_had
 from orchestra.store.tables.erasure import Erasure, ErasureKind
-from orchestra.store.tables.turns import Generation
 
 
 @contextmanager
@@ -54,12 +53,6 @@ def queue(locked: LockedChannel, kind: ErasureKind, by: str, at: datetime, **val
     return locked.db.insert(
         Erasure, kind=kind, channel_id=locked.id, channel=locked.channel.name, by=by, at=at, **values
     ).id
-
-
-def retire_all(locked: LockedChannel, reason: str) -> None:
-    """Retires the channel's generations, since their hosts hold histories and transcripts."""
-    for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):
-        retire(locked, generation, reason)
 
 
 def cancel_unasked_turns(locked: LockedChannel, by: str, because: str, lane: Lane = "front") -> None:

@@ -33,6 +33,12 @@ def begin_generation(locked: LockedChannel, agent: str, host: Host, preamble: st
     )
 
 
+def retire_all(locked: LockedChannel, reason: str) -> None:
+    """Retires all of a channel's live generations, so that their hosts let go of histories and settings."""
+    for generation in locked.db.find(Generation, channel_id=locked.id, retired_at=None):
+        retire(locked, generation, reason)
+
+
 def retire(locked: LockedChannel, generation: Generation, reason: str, *, lost: bool = False, detail: str = "") -> None:
     """Retires a generation, and requeues its turn in flight for a replay unless that turn was stopped.
 

@@ -42,7 +42,7 @@ class Upload(Query):
 
 
 class WhichCopy(Query):
-    preview: bool = Field(False, description="An image's scaled copy, which models get too")
+    preview: bool = Field(False, description="Return an image's scaled copy, which is what models get")
 
 
 @route("POST", "/channels/{name}/attachments", 201, takes=BYTES)

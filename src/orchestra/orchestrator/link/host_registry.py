@@ -1,7 +1,7 @@
 """Tracks the hosts that are connected to this node, and how long each host has been silent.
 
-Each link has a number from `Node.next_link_number`, drawn before the host could say hello, and the host's row names its newest
-link. A node's writes about an older link change nothing, however late they come.
+Each link has a number from `Node.next_link_number`, drawn before the host could say hello, and the host's row
+names its newest link. A node's writes about an older link change nothing, however late they come.
 """
 
 import asyncio

@@ -71,7 +71,7 @@ ONE = _OPEN.where(_ALERTS.c.id == sa.bindparam("id"))
 def open_alerts(db: Reader, accesses: Sequence[ChannelAccess], which: sa.Select[Any], **values: object) -> list[Alert]:
     """Returns one person's alerts that match the query `which`, in the channels and lanes that they may read now.
 
-    Pass the result through `still_theirs`, which checks that they may still decide each card.
+    Pass the result through `drop_undecidable_alerts`, which checks that they may still decide each card.
     """
     if not accesses:
         return []

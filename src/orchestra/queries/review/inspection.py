@@ -8,10 +8,10 @@ from orchestra.queries.channels.messages import message_view
 from orchestra.queries.jobs import job_views
 from orchestra.queries.review.attempts import attempts_of
 from orchestra.queries.review.causes import inputs_of, retries_among, woken_by
-from orchestra.queries.review.reviews import access_by_id, turn_in, turn_summaries_by_id
+from orchestra.queries.review.reviews import access_by_id, turn_summaries_by_id
 from orchestra.queries.turns.events import boundary_of, events_of, holds_of, stop_of
 from orchestra.queries.turns.status import turn_view
-from orchestra.queries.turns.tool_calls import CallCounts, count_tool_calls
+from orchestra.queries.turns.tool_calls import CallCounts, count_tool_calls, turn_in
 from orchestra.schemas.inspection import Inspection
 from orchestra.store.rows import Reader
 from orchestra.store.tables.jobs import Job

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from orchestra.core.errors import NotFound
 from orchestra.core.people.permissions import Caller
 from orchestra.core.review import may_read_note
 from orchestra.protocol.turns import Usage
@@ -11,7 +10,7 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import accesses_of
 from orchestra.schemas.reviews import ReviewNoteView, ReviewView, TurnSummary
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Agent, Channel
+from orchestra.store.tables.directory import Agent
 from orchestra.store.tables.reviews import Review, ReviewNote
 from orchestra.store.tables.turns import Turn
 
@@ -24,12 +23,6 @@ _SHARED = ("id", "agent", "role", "state", "attempt", "created_at", "started_at"
 
 def access_by_id(db: Reader, caller: Caller) -> AccessById:
     return {access.channel.id: access for access in accesses_of(db, caller)}
-
-
-def turn_in(db: Reader, channel: Channel, turn_id: int) -> Turn:
-    if (turn := db.first(Turn, id=turn_id, channel_id=channel.id)) is None:
-        raise NotFound(f"there is no turn {turn_id} in this channel")
-    return turn
 
 
 def note_view(note: ReviewNote) -> ReviewNoteView:

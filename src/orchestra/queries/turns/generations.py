@@ -39,15 +39,15 @@ def preamble_view(db: Reader, access: ChannelAccess, handle: str, number: int) -
     return PreambleView(
         **dict(generation_view(db, generation)),
         preamble=generation.preamble,
-        additions=_additions(generation.model),
+        additions=_additions(generation.runner_kind),
         previous=previous and generation_view(db, previous),
         changes=previous and differences(previous.preamble, generation.preamble),
     )
 
 
-def _additions(model: str | None) -> list[str]:
-    if model is None:
+def _additions(runner_kind: str | None) -> list[str]:
+    if runner_kind is None:
         return ["Whether this was a model or a coding agent was not recorded.", *_FOR_A_MODEL, *_FOR_A_CODING_AGENT]
-    if model == "script":
+    if runner_kind == "script":
         return ["This agent is scripted, so no model read it."]
-    return list(_FOR_A_MODEL if ":" in model else _FOR_A_CODING_AGENT)
+    return list(_FOR_A_MODEL if runner_kind == "model" else _FOR_A_CODING_AGENT)

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from orchestra.core.errors import NotFound
 from orchestra.core.turns.states import State
 from orchestra.core.types import lane_of, role_of, tool_lane_of
 from orchestra.live.drafts import Drafts
@@ -12,6 +11,7 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import pending_cards
 from orchestra.queries.directory import roster_of, secretary_of
 from orchestra.queries.paging import page_of, rows_after
+from orchestra.queries.turns.tool_calls import turn_in
 from orchestra.schemas.views import CallView, DispatchView, Page, RosterEntryView, TurnView
 from orchestra.store.rows import Reader
 from orchestra.store.tables.directory import RosterEntry
@@ -61,8 +61,7 @@ def unfinished_turns(db: Reader, access: ChannelAccess, drafts: Drafts) -> list[
 
 
 def calls_after(db: Reader, access: ChannelAccess, turn_id: int, after: int, limit: int) -> Page[CallView]:
-    if (turn := db.first(Turn, id=turn_id, channel_id=access.channel.id)) is None:
-        raise NotFound(f"there is no turn {turn_id} in this channel")
+    turn = turn_in(db, access.channel, turn_id)
     access.require_lane(tool_lane_of(turn.role))
     rows = rows_after(db, ToolUse, "id", after, limit, turn_id=turn.id)
     return page_of(rows, "id", limit, lambda use: CallView.model_validate(use, from_attributes=True))

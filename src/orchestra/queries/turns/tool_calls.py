@@ -11,6 +11,7 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import agents_of_cards, may_see_card
 from orchestra.store.rows import Reader, table_of
 from orchestra.store.tables.approvals import Card
+from orchestra.store.tables.directory import Channel
 from orchestra.store.tables.turns import Generation, ToolUse, Turn
 
 _USES = table_of(ToolUse)
@@ -57,10 +58,15 @@ def turn_activities(db: Reader, access: ChannelAccess, ids: Collection[int]) -> 
     }
 
 
+def turn_in(db: Reader, channel: Channel, turn_id: int) -> Turn:
+    if (turn := db.first(Turn, id=turn_id, channel_id=channel.id)) is None:
+        raise NotFound(f"there is no turn {turn_id} in this channel")
+    return turn
+
+
 def readable_turn(db: Reader, access: ChannelAccess, turn_id: int) -> Turn:
     """Returns a turn of the channel, and refuses a caller who may not read its lane."""
-    if (turn := db.first(Turn, id=turn_id, channel_id=access.channel.id)) is None:
-        raise NotFound(f"there is no turn {turn_id} in this channel")
+    turn = turn_in(db, access.channel, turn_id)
     access.require_lane(lane_of(turn.role))
     return turn
 

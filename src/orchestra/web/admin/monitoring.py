@@ -58,8 +58,6 @@ async def metrics(request: Request) -> Response:
         return await answer_with_problem(request, refusal)
     except OUTAGE_ERRORS as error:
         return await answer_outage(request, error)
-    from orchestra.web.admin.monitoring import MEDIA_TYPE, exposition
-
     server = server_of(request)
     load = await _read(request, lambda db: workload(db, server.actions.clock()))
     return Response(exposition(server.actions.metrics, server.host_registry.node, load), media_type=MEDIA_TYPE)
