@@ -13,6 +13,8 @@ from orchestra.actions.approvals import approval_decisions
 from orchestra.actions.erasure.redaction import redact_message
 from orchestra.actions.hosts import connections
 from orchestra.backups.restore import restore
+from orchestra.protocol.tool_calls import Publication
+from orchestra.queries.channels.messages import typed_event
 from orchestra.queries.inbox.items import items_after
 from orchestra.queries.invariants import breaches
 from orchestra.queries.search import search
@@ -23,9 +25,11 @@ from orchestra.store import engine as engines
 from orchestra.store.tables.approvals import Card
 from orchestra.store.tables.attachments import AttachmentChunk
 from orchestra.store.tables.columns import every_table
-from orchestra.store.tables.directory import Agent
+from orchestra.store.tables.directory import Agent, Host
 from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.spending import Spending
+from orchestra.store.tables.turns import Generation, HistoryEntry
 from support.action_harness import ADA, BOB, CHANNEL, ActionHarness
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released
 
@@ -91,6 +95,7 @@ def test_the_first_releases_database_opens_whole_and_its_work_goes_on(settings):
                     for row in connection.execute(sa.select(*every_table().tables[name].c[*rows[0]])).mappings()
                 ]
                 assert (len(found), [row for row in rows if row not in found]) == (len(rows), []), name
+        assert_events_are_whole(harness)
         assert credentials_of(harness.rows(Agent, handle="sam")[0], harness.actions.vault)["runner"]["api_key"]
         spent = harness.rows(Spending, agent="sam")
         assert (sum(row.input_tokens for row in spent), sum(row.cost_usd for row in spent)) == (300, 0.25)
@@ -106,6 +111,13 @@ def test_the_first_releases_database_opens_whole_and_its_work_goes_on(settings):
         harness.check_invariants()
 
 
+def assert_events_are_whole(harness):
+    """Each stored event fits the model of its kind, which drops and changes none of its fields."""
+    for row in harness.rows(EventRow):
+        served = typed_event(row, with_backstage=True).model_dump(mode="json")
+        assert (row.fields | (row.backstage_fields or {})).items() <= served.items()
+
+
 def carry_on(settings):
     """The crew's turn has a card pending and a job running, and a redaction is half done."""
     harness = ActionHarness(settings, is_peopled=True)
@@ -117,6 +129,8 @@ def carry_on(settings):
             == "dummy-key"
         )
         assert [chunk.data for chunk in harness.rows(AttachmentChunk)] == [bytes(range(256))]
+        assert_events_are_whole(harness)
+        assert [each.runner_kind for each in harness.rows(Generation)] == ["model", "script", "script"]
         [hit] = read(search, BOB, Search(q="grosse userbyid 预算 forecast.bin")).items
         harness.do(connections.host_arrived, "local", "one", "boot", [harness.rows(Job)[0].generation_id])
         harness.end_job(harness.rows(Job)[0], "All passed.")
@@ -146,3 +160,30 @@ def test_a_backup_of_the_first_format_restores_and_its_work_goes_on(settings):
     restore(settings, HERE / "backup-1.tar.gz")
     assert (settings.data / "preambles/persona.j2").read_text() == "Be kind.\n"
     carry_on(settings)
+
+
+def test_facts_that_a_release_stored_only_as_text_get_columns(settings):
+    """In that database a turn was replayed, asked to publish and was stopped, another failed, and two were cut short
+    by a change of roster and by the closing of the channel, which also stopped a job."""
+    store_released(settings, "0010", "-stops")
+    stored = rows_of(settings)
+    harness = ActionHarness(settings, is_peopled=True)
+    with closing(harness.actions.database):
+        assert set(lost_rows(as_migrated(stored), rows_of(settings))) == {"events", "jobs"}
+        assert_events_are_whole(harness)
+        causes = [("bob", "stop"), ("ada", "roster_changed"), ("ada", "channel_closed")]
+        stops = harness.rows(EventRow, kind="agent.turn_interrupted")
+        assert [(each.fields["by"], each.fields["reason"]) for each in stops] == causes
+        assert [(job.ended_by, job.end_reason) for job in harness.rows(Job)] == causes[2:]
+        assert [(each.note, each.link) for each in harness.rows(Message) if each.note] == [
+            ("published", "https://example.com/team/app/pull/7"),
+            ("failure", None),
+        ]
+        [card] = harness.rows(Card, effect="publish")
+        parts = Publication(**card.publication)
+        assert (parts.text, parts.title, parts.files) == (card.text, "Fix the total", ["+2 -0 cart.py"])
+        entries = harness.rows(HistoryEntry, turn_id=1)
+        assert [each.kind for each in entries] == [each.content["kind"] for each in entries]
+        assert [each.attempt for each in entries if each.kind == "tool_result"] == [1, 2]
+        assert [(host.name, host.host_id) for host in harness.rows(Host)] == [("local", "one")]
+        harness.check_invariants()

@@ -1,5 +1,5 @@
 """Uvicorn with our protocols, on the test's own event loop. Each client has sent its all before the server accepts it,
-so however short the server's patience is, it runs out only where the test means it to."""
+so however short the server's timeout is, it runs out only where the test means it to."""
 
 import asyncio
 import socket

@@ -23,15 +23,15 @@ def connected_to(settings):
     return connected(settings.data, settings.database_url and settings.database_url.get_secret_value())
 
 
-def store_released(settings, revision="0008"):
+def store_released(settings, revision="0008", variant=""):
     settings.data.mkdir(exist_ok=True)
     if not settings.database_url:
-        packed = (_STORED / f"database-{revision}.db.gz").read_bytes()
+        packed = (_STORED / f"database-{revision}{variant}.db.gz").read_bytes()
         (settings.data / engines.DATABASE_FILE).write_bytes(gzip.decompress(packed))
         return
     with TemporaryDirectory() as folder:
         in_sqlite = settings.model_copy(update={"data": Path(folder), "database_url": None})
-        store_released(in_sqlite, revision)
+        store_released(in_sqlite, revision, variant)
         stored = rows_of(in_sqlite)
         with closing(sqlite3.connect(in_sqlite.data / engines.DATABASE_FILE)) as connection:
             counters = dict(connection.execute("SELECT name, seq FROM sqlite_sequence"))
@@ -39,6 +39,8 @@ def store_released(settings, revision="0008"):
         engines.upgrade(connection, revision)
         for table in _tables(connection):
             connection.execute(table.delete())
+            if not stored[table.name]:
+                continue
             connection.execute(table.insert(), stored[table.name])
             if table.autoincrement_column is not None and table.autoincrement_column.name == "id":
                 last = counters.get(table.name) or max(row["id"] for row in stored[table.name])

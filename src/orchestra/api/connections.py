@@ -1,14 +1,14 @@
-"""Uvicorn's protocols, with bounds on what one connection can make the server hold.
+"""Subclasses Uvicorn's protocols to limit what one connection can make the server hold.
 
-By itself Uvicorn reads headers of any length, waits for a request for ever, and keeps a connection that it has closed
-until the client has read what was sent. No route can mend that, since none sees the transport.
+Stock Uvicorn reads headers of any length, waits for a request for ever, and keeps a closed connection until the client
+has read what was sent. No route can prevent that, since none sees the transport. These classes are not a public
+interface of Uvicorn, so `pyproject.toml` allows one minor version. ARCHITECTURE.md has the measurement.
 """
 
 import asyncio
 from http import HTTPStatus
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from uvicorn._types import ASGISendEvent
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
@@ -23,20 +23,20 @@ _UNREAD_PONGS = 100
 def protocols(
     timeout_s: float, unread_bytes: int = limits.UNREAD_BYTES
 ) -> tuple[type[asyncio.Protocol], type[asyncio.Protocol]]:
-    """For the `http` and `ws` of Uvicorn's configuration."""
+    """Returns the protocol classes for the `http` and `ws` options of Uvicorn's configuration."""
     shared = _Backlog(unread_bytes)
 
     class Http(_Http):
-        patience, backlog = timeout_s, shared
+        stall_s, backlog = timeout_s, shared
 
     class Socket(_Socket):
-        patience, backlog = timeout_s, shared
+        stall_s, backlog = timeout_s, shared
 
     return Http, Socket
 
 
 class _Backlog:
-    """What all clients together have left unread. Past the limit, those that have waited longest are dropped early."""
+    """Counts the bytes that all clients have left unread. Past the limit, it drops those that have waited longest."""
 
     def __init__(self, most: int) -> None:
         self._most, self._total = most, 0
@@ -51,10 +51,10 @@ class _Backlog:
             self._waiting[transport] = waiting
 
 
-class _Impatient(asyncio.Protocol):
-    """Drops a client that has taken none of what waits for it. One that is only slow may go on."""
+class _ReadTimeout(asyncio.Protocol):
+    """Drops a client that has read nothing for `stall_s` while data waits for it. A slow reader is kept."""
 
-    patience: ClassVar[float]
+    stall_s: ClassVar[float]
     backlog: ClassVar[_Backlog]
     transport: asyncio.Transport
     loop: asyncio.AbstractEventLoop
@@ -78,7 +78,7 @@ class _Impatient(asyncio.Protocol):
         if self._unread:
             self._unread.cancel()
         self.backlog.note(self.transport, waiting := self.transport.get_write_buffer_size())
-        self._unread = self.loop.call_later(self.patience, self._check_reading, waiting) if waiting else None
+        self._unread = self.loop.call_later(self.stall_s, self._check_reading, waiting) if waiting else None
 
     def _check_reading(self, waited: int) -> None:
         if self.transport.get_write_buffer_size() < waited:
@@ -95,9 +95,9 @@ class _HeadTooLong(Exception):
     pass
 
 
-class _Http(_Impatient, HttpToolsProtocol):
+class _Http(_ReadTimeout, HttpToolsProtocol):
     _unsent: asyncio.TimerHandle | None = None
-    # What the parser has taken since it last gave out a head or some of a body.
+    # The bytes that the parser has consumed since it last produced a request's head or part of its body.
     _held = 0
     _is_upgraded = False
 
@@ -119,7 +119,7 @@ class _Http(_Impatient, HttpToolsProtocol):
         elif len(self.pipeline) > _PIPELINED:
             self.transport.abort()
         elif self.cycle is None or self.cycle.response_complete:
-            # All of a head must come in that time, and all that is left of a body which has been refused.
+            # The timer is not restarted, so it covers a whole head, or the rest of a body that was refused.
             if self._unsent is None:
                 self._expect_sending()
         elif self.cycle.more_body:
@@ -163,7 +163,7 @@ class _Http(_Impatient, HttpToolsProtocol):
 
     def _expect_sending(self) -> None:
         self._expect_nothing()
-        self._unsent = self.loop.call_later(self.patience, self._check_sending)
+        self._unsent = self.loop.call_later(self.stall_s, self._check_sending)
 
     def _expect_nothing(self) -> None:
         if self._unsent:
@@ -172,23 +172,23 @@ class _Http(_Impatient, HttpToolsProtocol):
 
     def _check_sending(self) -> None:
         if self.flow.read_paused:
-            # It is the server that is not reading.
+            # The server has paused reading, so the client is not at fault.
             self._expect_sending()
         else:
             self._close()
 
 
-class _Socket(_Impatient, WebSocketsSansIOProtocol):
+class _Socket(_ReadTimeout, WebSocketsSansIOProtocol):
     _unread_pongs = 0
 
     def data_received(self, data: bytes) -> None:
-        # A frame is then refused by its header, before any of it is held.
+        # With this limit an oversized frame is refused by its header, before any of it is buffered.
         if not self.handshake_initiated and not data.startswith(f"GET {LINK_PATH}".encode()):
             self.conn.max_message_size = limits.TAB_FRAME_BYTES
         super().data_received(data)
 
-    async def send(self, message: ASGISendEvent) -> None:
-        """A connection may end before it is accepted. Starlette expects to hear of that only when it sends a frame."""
+    async def send(self, message: Any) -> None:
+        """Ignores an accept or a close on a connection that has ended. Starlette expects an error only for a frame."""
         if message["type"] != "websocket.send" and self.transport.is_closing():
             self.handshake_complete = True
         else:

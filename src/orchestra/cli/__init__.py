@@ -9,7 +9,6 @@ import typer
 
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.protocol import DEFAULT_PORT
-from orchestra.protocol import DEFAULT_URL as DEFAULT_URL
 
 Data = Annotated[
     Path | None,

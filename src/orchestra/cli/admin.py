@@ -11,11 +11,11 @@ from orchestra.actions.context import Actions
 from orchestra.actions.crew_files import DryRun, ProjectPlan, apply_crew_file, plan_projects, prefix_refusals
 from orchestra.actions.people import accounts, admin_status
 from orchestra.api.server import sign_in_link
-from orchestra.cli import DEFAULT_URL
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.core.names import tidy_handle
 from orchestra.core.people.permissions import OPERATOR
 from orchestra.git.check_remote import check_remote
+from orchestra.protocol import DEFAULT_URL
 from orchestra.queries.crew_files.current_settings import installation_settings
 from orchestra.queries.people.accounts import tokens_of
 from orchestra.schemas.crew_file import read_crew_file

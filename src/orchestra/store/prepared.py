@@ -1,7 +1,8 @@
-"""Runs a statement that SQLAlchemy has compiled once, straight on the driver's cursor.
+"""Runs statements that SQLAlchemy has compiled once, directly on the driver's cursor.
 
-SQLAlchemy's own work around each execution costs ten times what SQLite does, and a hand-off runs dozens of small
-statements. The SQL, and the conversion of every value, are still SQLAlchemy's.
+A hand-off runs dozens of small statements while it holds the write lock, and SQLAlchemy's work around each would be
+most of its cost. The SQL and the conversion of every value are still SQLAlchemy's. This reads attributes of its
+compiler that may change, so `pyproject.toml` allows one minor version. ARCHITECTURE.md has the measurement.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +16,7 @@ _Convert = Callable[[Any], Any]
 
 
 class Prepared:
-    """`names` are the statement's parameters, in the order that values are given. It can have no expanding IN."""
+    """A compiled statement, which may have no expanding IN. `names` are its parameters, in the order of the values."""
 
     def __init__(
         self,
@@ -39,7 +40,7 @@ class Prepared:
         self._readers: list[tuple[int, _Convert]] | None = None
 
     def run(self, cursor: Any, *rows: Iterable[object]) -> list[Any]:
-        """In a transaction that has begun. A statement that returns nothing may be given several rows of values."""
+        """Executes the statement in an open transaction. If it returns nothing, it may get several rows of values."""
         try:
             if len(rows) == 1:
                 cursor.execute(self._sql, self._bound(rows[0]))
@@ -73,7 +74,7 @@ class Prepared:
 
 
 def command(connection: sa.Connection, sql: str, **values: object) -> None:
-    """For a fixed text that runs often and returns nothing."""
+    """Executes a fixed SQL text that runs often and returns nothing."""
     _of_text(connection.dialect, sql, tuple(values)).run(connection.connection.cursor(), values.values())
 
 
@@ -87,15 +88,15 @@ def _converters(converters: Iterable[_Convert | None]) -> list[tuple[int, _Conve
 
 
 def _writer(kind: sa.types.TypeEngine[Any], dialect: sa.Dialect) -> _Convert | None:
-    return _remembering(kind.dialect_impl(dialect).bind_processor(dialect), kind)
+    return _cached(kind.dialect_impl(dialect).bind_processor(dialect), kind)
 
 
 def _reader(kind: sa.types.TypeEngine[Any], dialect: sa.Dialect, type_code: object) -> _Convert | None:
-    return _remembering(kind.dialect_impl(dialect).result_processor(dialect, type_code), kind)
+    return _cached(kind.dialect_impl(dialect).result_processor(dialect, type_code), kind)
 
 
-def _remembering(convert: _Convert | None, kind: sa.types.TypeEngine[Any]) -> _Convert | None:
-    """The same few times, states and truths come again and again, and nobody can change one."""
+def _cached(convert: _Convert | None, kind: sa.types.TypeEngine[Any]) -> _Convert | None:
+    """Caches a converter of times, enums or booleans, whose values are immutable and often repeat."""
     plain = kind.impl_instance if isinstance(kind, sa.TypeDecorator) else kind
     if convert is None or not isinstance(plain, sa.DateTime | sa.Enum | sa.Boolean):
         return convert

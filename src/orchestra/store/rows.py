@@ -1,7 +1,8 @@
-"""Reads and writes rows with Core statements, which cost a fifth of what the ORM does.
+"""Reads and writes rows with SQLAlchemy Core statements, without the ORM.
 
-A row is a named tuple with the fields of its table's class, and is typed as that class. It is a value: `update`
-returns a new one, and any other copy is then out of date.
+A row is a named tuple with the fields of its table's class, and is typed as that class. It is immutable: `update`
+returns a new row, and any other copy is then out of date. `scripts/mypy_rows.py` makes mypy check the column names and
+values that are passed as keywords.
 """
 
 from collections import namedtuple
@@ -19,7 +20,8 @@ from orchestra.store.tables.columns import Table
 
 T = TypeVar("T", bound=Table)
 
-# For each filtered column its name, if it is to be one value. Otherwise also how many it may be any of, or None.
+# What a statement's WHERE depends on. Each entry is a column's name if the column must equal one value. Otherwise it is
+# the name with the number of values for an IN, or with None for IS NULL.
 _Shape = tuple[str | tuple[str, int | None], ...]
 _STATEMENTS = 1000
 _new_row: Any = tuple.__new__
@@ -31,14 +33,14 @@ def table_of(model: type[Table]) -> sa.Table:
 
 @dataclass(frozen=True, eq=False)
 class CompiledQuery(Generic[T]):
-    """A statement that is made once and runs often. It selects all of the table's columns, and has no expanding IN."""
+    """A statement that is compiled once. It selects all of the table's columns, and has no expanding IN."""
 
     model: type[T]
     statement: sa.Select[Any]
 
 
 class Reader:
-    """One snapshot of the database. In filters, None matches null and a tuple matches any of its values."""
+    """Reads from one snapshot of the database. In filters, None matches null and a tuple matches any of its values."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
@@ -47,7 +49,7 @@ class Reader:
         self._dialect, self._cursor = connection.dialect, connection.connection.cursor()
 
     def find(self, model: type[T], /, **filters: object) -> list[T]:
-        """In the order of the primary key."""
+        """Returns the rows that match the filters, in the order of the primary key."""
         return self._find(model, filters, False)
 
     def first(self, model: type[T], /, **filters: object) -> T | None:
@@ -58,7 +60,7 @@ class Reader:
         return row
 
     def select(self, model: type[T], statement: sa.Select[Any], /, **values: object) -> list[T]:
-        """For a statement that selects all of the table's columns."""
+        """Runs a statement that selects all of the table's columns, and returns its rows."""
         return _layout(model).rows(self.connection.execute(statement, values).all())
 
     def fetch(self, query: CompiledQuery[T], /, **values: object) -> list[T]:
@@ -91,11 +93,11 @@ class Transaction(Reader):
         command(self.connection, "RELEASE change")
 
     def lock(self, model: type[T], /, **filters: object) -> T | None:
-        """Reads a row and holds it until the commit. On SQLite the transaction already holds everything."""
+        """Reads a row and locks it until the commit. On SQLite the transaction already holds the whole database."""
         return rows[0] if (rows := self._find(model, filters, True)) else None
 
     def again(self, row: T, /) -> T:
-        """A row that was read before a lock was taken, as it is now. On SQLite nobody can have changed it."""
+        """Rereads a row that was read before a lock was taken. On SQLite nobody can have changed it meanwhile."""
         old: Any = row
         if self._dialect.name == "sqlite":
             return row
@@ -113,7 +115,7 @@ class Transaction(Reader):
         return row
 
     def insert_many(self, model: type[Table], rows: Sequence[Mapping[str, object]]) -> None:
-        """All rows have the same fields."""
+        """Inserts several rows, which must all have the same fields."""
         if rows:
             defaults = _layout(model).defaults
             names = tuple({**defaults, **rows[0]})
@@ -155,7 +157,7 @@ _layout = cache(_Layout)
 
 
 def _shaped(filters: Mapping[str, object]) -> tuple[_Shape, list[object]]:
-    """A tuple is filled up to a power of two, so that few statements serve all lengths."""
+    """Splits filters into a shape and values. Tuples are padded to a power of two, so few shapes occur."""
     shape: list[str | tuple[str, int | None]] = []
     values: list[object] = []
     for name, value in filters.items():
@@ -171,7 +173,7 @@ def _shaped(filters: Mapping[str, object]) -> tuple[_Shape, list[object]]:
 
 
 def _where(model: type[Table], shape: _Shape) -> tuple[list[sa.ColumnElement[bool]], list[str]]:
-    """The conditions, and the names of their parameters."""
+    """Returns the conditions for a shape, and the names of their parameters."""
     names: list[str] = []
 
     def parameter(column: sa.ColumnElement[Any]) -> sa.BindParameter[Any]:
@@ -206,7 +208,7 @@ def _select(dialect: sa.Dialect, model: type[Table], shape: _Shape, lock: bool) 
 
 @lru_cache(_STATEMENTS)
 def _insert(dialect: sa.Dialect, model: type[Table], names: tuple[str, ...], is_numbered: bool) -> Prepared:
-    """RETURNING costs SQLite a temporary table, and its cursor knows the number anyway."""
+    """Compiles an INSERT. On SQLite it avoids RETURNING, which costs a temporary table, and uses `lastrowid`."""
     statement = sa.insert(table := table_of(model)).values(_parameters(names)).inline()
     key = list(table.primary_key) if is_numbered and dialect.name != "sqlite" else []
     return Prepared(statement.returning(*key) if key else statement, dialect, names, key)

@@ -236,7 +236,7 @@ def test_a_preamble_is_compared_with_the_one_before_for_managers_only(harness):
     changed = [line for line in second.changes.split("\n") if line[0] in "+-"]
     assert [(line[0], line[-8:]) for line in changed] == [("-", "Ship it."), ("+", "Test it.")]
     assert second.previous.reason == "its preamble is out of date"
-    harness.do(lambda ctx: ctx.db.update(ctx.db.one(Generation, number=1), model="openai:gpt"))
+    harness.do(lambda ctx: ctx.db.update(ctx.db.one(Generation, number=1), runner_kind="model"))
     assert "AGENTS.md" in harness.read(preamble_view, "a", 1).additions[0]
     with pytest.raises(Forbidden):
         harness.read(preamble_view, "a", 2, by=BOB)

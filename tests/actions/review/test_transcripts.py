@@ -87,7 +87,7 @@ def test_an_admin_who_is_shown_a_channel_that_they_are_not_in_is_audited(office)
     def admin_reads(**filters):
         def read(db):
             transcripts.transcript(db, ADA, WhichTranscripts(**filters))
-            return {channel for _, channel in vars(db).get("overseen", ())}
+            return {channel for _, channel in db.admin_reads}
 
         return office.actions.database.read_now(read)
 

@@ -43,7 +43,7 @@ def require_shared_workspaces(ctx: ActionContext, agent: str) -> None:
 
 
 def change_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mapping[str, Any]) -> Agent:
-    """Changes an agent, and restarts its runners if their settings changed. Call `require_shared_workspaces` afterwards."""
+    """Changes an agent, and restarts its runners if need be. Call `require_shared_workspaces` afterwards."""
     require_admin(caller, "change agents")
     ctx.lock_directory()
     old = agent_named(ctx.db, handle)
