@@ -3,11 +3,11 @@
 from alembic import context
 
 from orchestra.store.search import is_modelled
-from orchestra.store.tables.columns import every_table
+from orchestra.store.tables import Table
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=every_table(),
+    target_metadata=Table.metadata,
     include_name=is_modelled,
     render_as_batch=True,
     transactional_ddl=True,

@@ -20,9 +20,7 @@ from orchestra.core.people.permissions import OPERATOR, Caller
 from orchestra.orchestrator.loops.schedules_and_webhooks import tick
 from orchestra.schemas.automation import OutgoingSpec, ScheduleSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
-from orchestra.store.tables.automation import Schedule
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Channel, Schedule, Turn
 
 ADA = Caller("ada", admin=True)
 START = datetime(2030, 1, 1, tzinfo=UTC)

@@ -14,7 +14,7 @@ from orchestra.actions.turns.host_reports import report_end
 from orchestra.protocol.history import Response
 from orchestra.protocol.turns import EndReport
 from orchestra.store.prepared import Prepared
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Turn
 from support.action_harness import HOST, ActionHarness
 
 

@@ -17,7 +17,7 @@ from orchestra.actions.turns import stop
 from orchestra.core.people.permissions import Caller
 from orchestra.orchestrator.loops.erasure import erase_in_database
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
-from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables import Erasure
 
 ADMIN = Caller("admin", admin=True)
 PER_COMMIT = 5_000

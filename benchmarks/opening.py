@@ -17,9 +17,7 @@ import httpx2
 from benchmarks import ROOT
 from benchmarks.harness import Bench, Row, by_turns
 from orchestra.actions.context import ActionContext
-from orchestra.store.tables.directory import Channel, Membership
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.turns import Chain, Dispatch, Input, ToolUse, Turn
+from orchestra.store.tables import Chain, Channel, Dispatch, EventRow, Input, Membership, Message, ToolUse, Turn
 from support.action_harness import BOB, CHANNEL, ActionHarness
 
 SHORT = 100

@@ -26,10 +26,7 @@ from orchestra.queries.review.transcripts import transcript
 from orchestra.schemas.reviews import WhichTranscripts
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
 from orchestra.store.rows import Reader
-from orchestra.store.tables.columns import Table
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.reviews import Review
-from orchestra.store.tables.turns import Chain, Turn
+from orchestra.store.tables import Chain, EventRow, Message, Review, Table, Turn
 
 CHANNELS = 200
 LONG_CHAIN = 5_000

@@ -30,8 +30,7 @@ from orchestra.schemas.search import Format
 from orchestra.schemas.specs import ChannelSpec, HumanSpec
 from orchestra.store.search import rebuild
 from orchestra.store.sqlite_files import DATABASE_FILE
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.messages import Message
+from orchestra.store.tables import Channel, Message
 
 SEARCH_MS = 200
 EXPORT_MB = 50

@@ -3,12 +3,21 @@
 from typing import Any
 
 from orchestra.actions.context import ActionContext
-from orchestra.store.rows import table_of
 from orchestra.store.search import forget_all, index_all
-from orchestra.store.tables.columns import Table
-from orchestra.store.tables.directory import Channel, RosterEntry
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.turns import Chain, Dispatch, HistoryEntry, Input, ToolUse, Turn
+from orchestra.store.tables import (
+    Chain,
+    Channel,
+    Dispatch,
+    EventRow,
+    HistoryEntry,
+    Input,
+    Message,
+    RosterEntry,
+    Table,
+    ToolUse,
+    Turn,
+    table_of,
+)
 
 # Each comes after those that it refers to.
 _TABLES = (Chain, Dispatch, Turn, Message, Input, ToolUse, HistoryEntry, EventRow)

@@ -17,15 +17,21 @@ from orchestra.queries.channels.messages import messages_after
 from orchestra.queries.hosts import pools
 from orchestra.schemas.automation import IncomingSpec, ScheduleSpec
 from orchestra.schemas.specs import HumanSpec
-from orchestra.store.tables.approvals import Card, Grant
-from orchestra.store.tables.automation import IncomingWebhook, Schedule
-from orchestra.store.tables.columns import every_table
-from orchestra.store.tables.directory import Agent, HomeRemoval
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.notes import Memory
-from orchestra.store.tables.spending import Spending
-from orchestra.store.tables.turns import Dispatch, Turn
+from orchestra.store.tables import (
+    Agent,
+    Card,
+    Dispatch,
+    Grant,
+    HomeRemoval,
+    IncomingWebhook,
+    Job,
+    Memory,
+    Message,
+    Schedule,
+    Spending,
+    Table,
+    Turn,
+)
 from support.action_harness import ADA, BOB, CHANNEL
 
 MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key"}
@@ -77,7 +83,7 @@ def test_no_row_but_the_audit_logs_still_names_its_handle_and_its_secrets_are_go
     with worked.actions.database.engine.connect() as connection:
         naming = {
             f"{table.name}.{name}"
-            for table in every_table().sorted_tables
+            for table in Table.metadata.sorted_tables
             for row in connection.execute(sa.select(table)).mappings()
             for name, value in row.items()
             if "'grace'" in repr(value)

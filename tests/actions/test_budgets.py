@@ -16,9 +16,7 @@ from orchestra.protocol.turns import EndReport, RetryReport, Usage
 from orchestra.queries.review.inspection import inspect
 from orchestra.queries.spending.budgets import budget_views
 from orchestra.schemas.spending import MonthlyLimits
-from orchestra.store.tables.inbox import Alert
-from orchestra.store.tables.spending import Spending
-from orchestra.store.tables.turns import Generation, ToolUse
+from orchestra.store.tables import Alert, Generation, Spending, ToolUse
 from support.action_harness import ADA, BOB, CHANNEL, HOST
 
 MODEL = {"kind": "model", "model": "anthropic:claude-sonnet-4-5"}

@@ -10,9 +10,7 @@ from orchestra.core.errors import Conflict, Invalid, TooLarge
 from orchestra.queries.channels.attachments import chunk_for_host
 from orchestra.queries.channels.send_preview import awaited_turns, send_preview_of
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.tables.attachments import Attachment, AttachmentChunk
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import HistoryEntry
+from orchestra.store.tables import Attachment, AttachmentChunk, HistoryEntry, Message
 from support.action_harness import ADA, BOB, CHANNEL, HOST
 
 

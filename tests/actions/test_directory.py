@@ -10,8 +10,7 @@ from orchestra.queries.access import valid_token
 from orchestra.queries.directory import agent_view, channel_view
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
-from orchestra.store.tables.directory import Agent, Channel, Token
-from orchestra.store.tables.turns import Dispatch
+from orchestra.store.tables import Agent, Channel, Dispatch, Token
 from support.action_harness import ADA, BOB, SCRIPT, update_agent
 
 MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key-1"}

@@ -11,9 +11,7 @@ from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.requests import ModelTest
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.messages import EventRow
-from orchestra.store.tables.projects import Workspace
+from orchestra.store.tables import Agent, EventRow, Workspace
 from support.action_harness import ADA, BOB, CHANNEL, EVE
 
 MODEL = {"kind": "model", "model": "openai:m"}

@@ -16,9 +16,7 @@ from orchestra.orchestrator.loops.push import sweep
 from orchestra.protocol.turns import Usage
 from orchestra.queries.inbox.items import inbox_of, items_after, unread_after
 from orchestra.store.engine import for_writing, migration_config
-from orchestra.store.rows import table_of
-from orchestra.store.tables.inbox import Alert, Push, PushKey, Subscription
-from orchestra.store.tables.messages import Message
+from orchestra.store.tables import Alert, Message, Push, PushKey, Subscription, table_of
 from support.action_harness import ADA, BOB, CHANNEL, EVE, update_agent
 
 

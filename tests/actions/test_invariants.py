@@ -8,9 +8,7 @@ from orchestra.cli.check import check
 from orchestra.queries.invariants import INVARIANTS, breaches, breaches_of
 from orchestra.settings import Settings
 from orchestra.store.rows import Transaction
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.turns import Dispatch, Input, ToolUse, Turn
+from orchestra.store.tables import Dispatch, EventRow, Input, Job, Message, ToolUse, Turn
 from support.action_harness import CHANNEL, ActionHarness
 from support.released import rows_of
 

@@ -11,9 +11,7 @@ from orchestra.core.errors import Forbidden
 from orchestra.orchestrator.loops.timeouts import TimeoutWatcher
 from orchestra.protocol.jobs import Batch
 from orchestra.queries.jobs import jobs_after, readable_job
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.turns import Dispatch, Turn
+from orchestra.store.tables import Card, Dispatch, Job, Turn
 from support.action_harness import ADA, BOB, CHANNEL, HOST
 
 

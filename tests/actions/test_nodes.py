@@ -24,7 +24,7 @@ from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.protocol.rpc import DISCOVER, LinkClosed
 from orchestra.protocol.turns import VERSION
 from orchestra.queries.access import digest
-from orchestra.store.tables.directory import Host, Token
+from orchestra.store.tables import Host, Token
 from support.action_harness import HOST
 from support.installation import TIMEOUT_S
 

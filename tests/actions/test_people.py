@@ -10,9 +10,7 @@ from orchestra.queries.directory import channel_view
 from orchestra.queries.inbox.items import items_after
 from orchestra.schemas.automation import IncomingSpec, ScheduleSpec
 from orchestra.schemas.specs import HumanSpec
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.directory import Human, Token
+from orchestra.store.tables import AuditEntry, Card, Human, Token
 from support.action_harness import ADA, BOB, CHANNEL, update_agent
 
 

@@ -18,8 +18,7 @@ from orchestra.orchestrator.loops.push import send_owed
 from orchestra.queries.inbox.push import owed_subscriptions
 from orchestra.schemas.inbox import NewSubscription
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.inbox import Push, Subscription
+from orchestra.store.tables import Card, Push, Subscription
 from orchestra.store.vault import Vault
 from support.action_harness import ADA, BOB, CHANNEL
 from support.fakes.push_service import PushService, certify_localhost

@@ -17,10 +17,7 @@ from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.database import Database
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.automation import Schedule
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Chain, Turn
+from orchestra.store.tables import AuditEntry, Chain, Message, Schedule, Turn
 from support.action_harness import ADA, BOB, CHANNEL
 
 HOUR, DAY = 3600, 24 * 3600

@@ -6,9 +6,7 @@ from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.orchestrator.link.orders import read_orders
 from orchestra.queries.channels.notes import memories_after, todos_after
 from orchestra.queries.directory import agent_view, channel_fields, channel_view
-from orchestra.store.tables.directory import Agent, Channel
-from orchestra.store.tables.notes import Memory
-from orchestra.store.tables.turns import Dispatch, Turn
+from orchestra.store.tables import Agent, Channel, Dispatch, Memory, Turn
 from support.action_harness import ADA, BOB, HOST, update_agent
 
 ALL = ["tasks.create", "tasks.close", "memory.read", "memory.write"]

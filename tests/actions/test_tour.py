@@ -7,7 +7,7 @@ from orchestra.actions.starter_crews import add_tour
 from orchestra.actions.turns import stop
 from orchestra.core.errors import Conflict
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.tables.directory import Channel, RosterEntry
+from orchestra.store.tables import Channel, RosterEntry
 from support.action_harness import ADA
 
 INTERRUPTIONS = {

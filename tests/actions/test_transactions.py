@@ -7,9 +7,7 @@ from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.settings import create_channel
 from orchestra.core.errors import Conflict
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.notes import Todo
+from orchestra.store.tables import Channel, EventRow, Message, Todo
 from support.action_harness import ADA
 
 pytestmark = pytest.mark.anyio

@@ -14,10 +14,7 @@ from orchestra.orchestrator.loops.schedules_and_webhooks import send_due, tick
 from orchestra.queries import webhooks
 from orchestra.schemas.automation import IncomingSpec, OutgoingSpec
 from orchestra.settings import Settings
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.automation import Delivery, IncomingWebhook, OutgoingWebhook
-from orchestra.store.tables.inbox import Alert
-from orchestra.store.tables.messages import Message
+from orchestra.store.tables import Alert, AuditEntry, Delivery, IncomingWebhook, Message, OutgoingWebhook
 from support.action_harness import ADA, BOB, CHANNEL
 from support.fakes.webhook_receiver import Receiver
 

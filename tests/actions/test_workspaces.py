@@ -16,8 +16,7 @@ from orchestra.queries.projects import project_view, workspace_view
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.tables.projects import Project
-from orchestra.store.tables.turns import Generation
+from orchestra.store.tables import Generation, Project
 from support.action_harness import ADA, BOB, HOST, update_agent
 
 SOURCE = "http://127.0.0.1:1/team/app.git"

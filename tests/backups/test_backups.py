@@ -24,7 +24,7 @@ from orchestra.queries.search import search
 from orchestra.schemas.search import Search
 from orchestra.store.engine import open_data
 from orchestra.store.nodes import hold_server_locks
-from orchestra.store.tables.turns import Generation
+from orchestra.store.tables import Generation
 from orchestra.store.vault import Vault
 from support.action_harness import ADA, BOB, CHANNEL, ActionHarness
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released

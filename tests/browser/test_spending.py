@@ -3,8 +3,7 @@ from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.spending import Spending
+from orchestra.store.tables import Channel, Spending
 
 
 def spend(ctx, channel, model, **used):

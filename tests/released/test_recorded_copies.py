@@ -5,9 +5,7 @@ import runpy
 import sqlalchemy as sa
 
 from orchestra.bundled import MIGRATIONS
-from orchestra.store.rows import table_of
-from orchestra.store.tables.notes import Memory
-from orchestra.store.tables.turns import HistoryEntry, Input, ToolUse
+from orchestra.store.tables import HistoryEntry, Input, Memory, ToolUse, table_of
 from support.action_harness import BOB
 from support.erasure import upload
 

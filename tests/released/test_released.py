@@ -22,14 +22,19 @@ from orchestra.schemas.crew_file import read_crew_file
 from orchestra.schemas.search import Search
 from orchestra.settings import Settings
 from orchestra.store import engine as engines
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.attachments import AttachmentChunk
-from orchestra.store.tables.columns import every_table
-from orchestra.store.tables.directory import Agent, Host
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.spending import Spending
-from orchestra.store.tables.turns import Generation, HistoryEntry
+from orchestra.store.tables import (
+    Agent,
+    AttachmentChunk,
+    Card,
+    EventRow,
+    Generation,
+    HistoryEntry,
+    Host,
+    Job,
+    Message,
+    Spending,
+    Table,
+)
 from support.action_harness import ADA, BOB, CHANNEL, ActionHarness
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released
 
@@ -49,7 +54,7 @@ def store_as_released(settings, revision):
         for name, rows in stored.items():
             for row in rows:
                 row.update({key: datetime.fromisoformat(at) for key, at in row.items() if at and is_a_time(key)})
-            columns = (sa.column(key, every_table().tables[name].c[key].type) for key in rows[0])
+            columns = (sa.column(key, Table.metadata.tables[name].c[key].type) for key in rows[0])
             connection.execute(sa.table(name, *columns).insert(), rows)
             if engine.name == "postgresql" and "id" in rows[0]:
                 connection.execute(sa.select(sa.func.setval(f"{name}_id_seq", max(row["id"] for row in rows))))
@@ -92,7 +97,7 @@ def test_the_first_releases_database_opens_whole_and_its_work_goes_on(settings):
             for name, rows in stored.items():
                 found = [
                     dict(row)
-                    for row in connection.execute(sa.select(*every_table().tables[name].c[*rows[0]])).mappings()
+                    for row in connection.execute(sa.select(*Table.metadata.tables[name].c[*rows[0]])).mappings()
                 ]
                 assert (len(found), [row for row in rows if row not in found]) == (len(rows), []), name
         assert_events_are_whole(harness)

@@ -7,7 +7,7 @@ import pytest
 from orchestra.actions.context import Actions
 from orchestra.core import limits
 from orchestra.settings import Settings
-from orchestra.store.tables.automation import Schedule
+from orchestra.store.tables import Schedule
 from support.fakes.webhook_receiver import Receiver
 from support.installation import Installation, eventually
 

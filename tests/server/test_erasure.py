@@ -3,7 +3,7 @@ from contextlib import closing
 
 from orchestra.actions.erasure.channel_deletion import delete_channel
 from orchestra.core.people.permissions import OPERATOR
-from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables import Erasure
 from support.agent_session import require_sandbox
 from support.fakes import provider_formats as formats
 from support.installation import eventually

@@ -16,7 +16,7 @@ from orchestra.api.routes import search
 from orchestra.app import build_app
 from orchestra.schemas.views import Page
 from orchestra.settings import Settings
-from orchestra.store.tables.messages import Message
+from orchestra.store.tables import Message
 from support.action_harness import CHANNEL
 from support.installation import TIMEOUT_S
 

@@ -25,10 +25,7 @@ from orchestra.protocol import rpc
 from orchestra.protocol.turns import LEAVING, LINK_PATH, VERSION
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.settings import Settings
-from orchestra.store.tables.columns import every_table
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.turns import Generation, Turn
+from orchestra.store.tables import Channel, Generation, Job, Table, Turn
 from support.action_harness import ADA, CHANNEL, HOST
 from support.fuzzing.link_fuzzing import JSON, LONG, METHODS, REAL, params_of
 from support.installation import TIMEOUT_S
@@ -122,7 +119,7 @@ class World:
         """Everything that is stored, or everything of one channel."""
 
         def read(db):
-            for table in every_table().sorted_tables:
+            for table in Table.metadata.sorted_tables:
                 if channel is None or "channel_id" in table.c:
                     rows = table.select().where(table.c.channel_id == channel) if channel else table.select()
                     yield table.name, sorted(map(repr, db.connection.execute(rows)))

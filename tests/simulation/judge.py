@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.messages import events_after
-from orchestra.store.tables.directory import Channel
+from orchestra.store.tables import Channel
 from simulation.coverage import states_of
 from simulation.invariants.chains import ChainsStop
 from simulation.invariants.generations import RetiredIsSilent

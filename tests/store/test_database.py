@@ -11,8 +11,7 @@ from orchestra.core.errors import Refusal
 from orchestra.store.engine import connect, open_data
 from orchestra.store.search import is_modelled
 from orchestra.store.secret_key import save_key
-from orchestra.store.tables.columns import every_table
-from orchestra.store.tables.directory import Handle
+from orchestra.store.tables import Handle, Table
 from orchestra.store.vault import Vault
 
 
@@ -25,9 +24,9 @@ def database(new_settings):
 def test_the_migrations_build_exactly_the_tables(database):
     with database.engine.connect() as connection:
         context = MigrationContext.configure(connection, opts={"include_name": is_modelled})
-        assert compare_metadata(context, every_table()) == []
+        assert compare_metadata(context, Table.metadata) == []
         connection.execute(sa.text("ALTER TABLE handles ADD COLUMN stray integer"))
-        assert [change[0] for change in compare_metadata(context, every_table())] == ["remove_column"]
+        assert [change[0] for change in compare_metadata(context, Table.metadata)] == ["remove_column"]
 
 
 def test_the_migrations_build_the_same_partial_indexes_and_counters(tmp_path):
@@ -40,7 +39,7 @@ def test_the_migrations_build_the_same_partial_indexes_and_counters(tmp_path):
         partial = {name: sql.partition(" WHERE ")[2] for name, sql in schema if " WHERE " in sql}
         return partial, {name for name, sql in schema if "AUTOINCREMENT" in sql}
 
-    every_table().create_all(modelled := sa.create_engine("sqlite://"))
+    Table.metadata.create_all(modelled := sa.create_engine("sqlite://"))
     partial, counted = details(modelled)
     assert "one_turn_in_flight" in partial and "attachments" in counted
     assert details(open_data(tmp_path, None)) == (partial, counted)

@@ -31,10 +31,7 @@ from orchestra.queries.channels.messages import events_after
 from orchestra.queries.invariants import breaches
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
 from orchestra.store.database import Database
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.turns import Dispatch, HistoryEntry, Input, Turn
+from orchestra.store.tables import Card, Dispatch, EventRow, HistoryEntry, Input, Job, Message, Turn
 
 ADA, BOB, EVE = Caller("ada", admin=True), Caller("bob", admin=False), Caller("eve", admin=False)
 HOST = "local/one"

@@ -12,9 +12,7 @@ from orchestra.orchestrator.loops.erasure import erase_in_database
 from orchestra.protocol.history import Response, ToolCall
 from orchestra.protocol.tool_calls import ActivityReport, OwnCall, PlanStep
 from orchestra.protocol.turns import StepReport
-from orchestra.store.tables.columns import every_table
-from orchestra.store.tables.erasure import Erasure
-from orchestra.store.tables.jobs import Job
+from orchestra.store.tables import Erasure, Job, Table
 from support.action_harness import ADA, BOB, CHANNEL, HOST
 
 MARK = "zebra"
@@ -25,7 +23,7 @@ def everything(harness):
     """Every row as a dictionary, by table."""
 
     def read(db):
-        tables = every_table().tables.items()
+        tables = Table.metadata.tables.items()
         rows = {name: db.connection.execute(table.select().order_by(*table.primary_key)) for name, table in tables}
         return {name: [dict(row) for row in found.mappings()] for name, found in rows.items()}
 

@@ -14,9 +14,7 @@ from orchestra.core.people.passwords import PER_HANDLE
 from orchestra.core.types import MASK
 from orchestra.store.engine import lock_out_servers
 from orchestra.store.nodes import EVERYONE
-from orchestra.store.tables.automation import Delivery, Schedule
-from orchestra.store.tables.directory import Host
-from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables import Delivery, Erasure, Host, Schedule
 from support.cluster import SECRET_KEY, Cluster
 from support.fakes.manual_host import PATIENT, manual_host
 from support.fakes.webhook_receiver import Receiver

@@ -17,8 +17,7 @@ from orchestra.api.authentication import CSRF_HEADER, SESSION_COOKIE, csrf_token
 from orchestra.app import build_app
 from orchestra.live.notifier import Listener
 from orchestra.settings import Settings
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.directory import Membership
+from orchestra.store.tables import AuditEntry, Membership
 from orchestra.web import assets
 from support.action_harness import CHANNEL
 from support.route_table import ROUTES, UNAUDITED, Who

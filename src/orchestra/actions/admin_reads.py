@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 
 from orchestra.store.database import Database
 from orchestra.store.rows import Transaction
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.directory import Channel
+from orchestra.store.tables import AuditEntry, Channel
 
 READ_EVERY = timedelta(hours=1)
 

@@ -5,7 +5,7 @@ from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import ChannelAccess, channel_access
 from orchestra.queries.channels.exports import lanes_of
 from orchestra.schemas.search import Format
-from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables import AuditEntry
 
 
 def audit(

@@ -18,7 +18,8 @@ from orchestra.core.people.permissions import Caller, may_use, require_manager
 from orchestra.queries.automation import lapse_of, named
 from orchestra.schemas import events
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables.automation import Automation, Delivery, OutgoingWebhook
+from orchestra.store.tables import Delivery, OutgoingWebhook
+from orchestra.store.tables.automation import Automation
 
 A = TypeVar("A", bound=Automation)
 M = TypeVar("M", bound=BaseModel)

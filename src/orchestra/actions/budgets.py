@@ -10,8 +10,7 @@ from orchestra.actions.spending import recheck_budgets
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.queries.spending.budgets import channel_tree_ids
 from orchestra.schemas.spending import MonthlyLimits
-from orchestra.store.tables.spending import MonthlyBudget
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import MonthlyBudget, Turn
 
 
 def set_monthly_budget(ctx: ActionContext, caller: Caller, limits: MonthlyLimits) -> None:

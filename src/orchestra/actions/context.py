@@ -18,7 +18,7 @@ from orchestra.store.database import Database
 from orchestra.store.engine import open_data
 from orchestra.store.rows import Transaction
 from orchestra.store.secret_key import open_vault
-from orchestra.store.tables.directory import Channel, Installation
+from orchestra.store.tables import Channel, Installation
 from orchestra.store.vault import Vault
 from orchestra.text.preambles import Preambles
 

@@ -27,9 +27,8 @@ from orchestra.schemas.crew_file import CrewFile
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.rows import Reader
-from orchestra.store.tables.automation import Schedule
-from orchestra.store.tables.directory import Agent, AppliedSettings, Channel, Kind
-from orchestra.store.tables.projects import Project
+from orchestra.store.tables import Agent, AppliedSettings, Channel, Project, Schedule
+from orchestra.store.tables.directory import Kind
 from orchestra.store.vault import Vault
 from orchestra.text.crew_files import FORCE_HINT, KEPT_HEADING, kept_line, merge_lines
 

@@ -27,12 +27,20 @@ from orchestra.schemas.automation import IncomingSpec, OutgoingSpec, ScheduleSpe
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.spending import MonthlyLimits
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables.automation import Automation, IncomingWebhook, OutgoingWebhook, Schedule
-from orchestra.store.tables.directory import Agent, Channel, RosterEntry
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.notes import Memory, Todo
-from orchestra.store.tables.projects import Project
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import (
+    Agent,
+    Channel,
+    IncomingWebhook,
+    Job,
+    Memory,
+    OutgoingWebhook,
+    Project,
+    RosterEntry,
+    Schedule,
+    Todo,
+    Turn,
+)
+from orchestra.store.tables.automation import Automation
 
 
 @contextmanager

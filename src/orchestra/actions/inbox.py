@@ -19,12 +19,7 @@ from orchestra.queries.approvals import may_decide_card
 from orchestra.queries.channels.channel_list import attention_topic
 from orchestra.queries.inbox.alerts import IS_NEWS
 from orchestra.queries.spending.budgets import budgets_over
-from orchestra.store.rows import table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Human
-from orchestra.store.tables.inbox import Alert, Push, Subscription
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Chain, Turn
+from orchestra.store.tables import Alert, Card, Chain, Human, Message, Push, Subscription, Turn, table_of
 
 _ALERTS = table_of(Alert)
 _WAITS: tuple[AlertKind, ...] = ("approval", "question", "held", "budget")

@@ -20,8 +20,7 @@ from orchestra.protocol.remotes import Remote
 from orchestra.queries.projects import project_fields, project_named
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.projects import Checkout, Project, Workspace
+from orchestra.store.tables import Channel, Checkout, Project, Workspace
 from orchestra.store.vault import Vault
 
 

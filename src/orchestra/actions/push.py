@@ -13,8 +13,7 @@ from orchestra.core.people.permissions import Caller
 from orchestra.core.push import SUBSCRIPTIONS, wait_after
 from orchestra.queries.access import digest
 from orchestra.schemas.inbox import NewSubscription
-from orchestra.store.tables.directory import Token
-from orchestra.store.tables.inbox import Push, PushKey, Subscription
+from orchestra.store.tables import Push, PushKey, Subscription, Token
 
 
 def server_key(ctx: ActionContext) -> str:

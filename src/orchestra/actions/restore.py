@@ -12,9 +12,7 @@ from orchestra.actions.turns.generations import retire
 from orchestra.core.people.permissions import OPERATOR
 from orchestra.core.projects.backup_gaps import BackupGap
 from orchestra.queries.hosts import RESTORED
-from orchestra.store.tables.directory import Channel, Host
-from orchestra.store.tables.projects import Checkout
-from orchestra.store.tables.turns import Generation
+from orchestra.store.tables import Channel, Checkout, Generation, Host
 
 
 def prepare_restored_database(ctx: ActionContext, made_at: datetime, lacking: Sequence[BackupGap] = ()) -> None:

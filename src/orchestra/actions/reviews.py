@@ -11,7 +11,7 @@ from orchestra.queries.directory import unchecked_access
 from orchestra.queries.review.reviews import note_view, turn_summaries_by_id
 from orchestra.queries.turns.tool_calls import turn_in
 from orchestra.schemas.reviews import ReviewNoteView, ReviewView
-from orchestra.store.tables.reviews import Review, ReviewNote
+from orchestra.store.tables import Review, ReviewNote
 
 
 def review_turn(ctx: ActionContext, caller: Caller, channel: str, turn_id: int, state: ReviewState) -> ReviewView:

@@ -27,10 +27,7 @@ from orchestra.queries.automation import format_minutes, named, target_of
 from orchestra.queries.channels.messages import newest_first
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.cron import runs_after
-from orchestra.store.rows import table_of
-from orchestra.store.tables.automation import Schedule
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Message, Schedule, Turn, table_of
 
 # If the clock goes back by less than this, schedules wait for it. If by more, it may have been wrong before, so their
 # runs are planned again.

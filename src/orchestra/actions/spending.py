@@ -11,8 +11,7 @@ from orchestra.core.turns.states import State, Trigger
 from orchestra.protocol.turns import Usage
 from orchestra.queries.spending.budgets import budgets_over
 from orchestra.schemas import events
-from orchestra.store.tables.spending import Spending
-from orchestra.store.tables.turns import Chain, Generation, ToolUse, Turn
+from orchestra.store.tables import Chain, Generation, Spending, ToolUse, Turn
 
 
 def spent_budget(locked: LockedChannel) -> Budget | None:

@@ -23,7 +23,7 @@ from orchestra.schemas.crew_file import CrewFile, read_crew_file
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Agent, Channel, Handle, Membership, RosterEntry
+from orchestra.store.tables import Agent, Channel, Handle, Membership, RosterEntry
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from orchestra.live.notifier import DIRECTORY
 from orchestra.protocol.rpc import LinkClosed
 from orchestra.queries.access import valid_token
 from orchestra.store.outages import OUTAGE_ERRORS, outage_of
-from orchestra.store.tables.directory import Token
+from orchestra.store.tables import Token
 
 log = logging.getLogger(__name__)
 

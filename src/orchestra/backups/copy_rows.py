@@ -18,7 +18,7 @@ from orchestra.store import engine as engines
 from orchestra.store import search
 from orchestra.store.rows import Transaction
 from orchestra.store.sqlite_files import DATABASE_FILE, snapshot
-from orchestra.store.tables.columns import every_table
+from orchestra.store.tables import Table
 
 # The most data in one COPY statement, because the driver buffers whatever PostgreSQL has not read yet.
 _COPY_BYTES = 8 * 1024 * 1024
@@ -64,7 +64,7 @@ def to_postgresql(source: sa.Connection, target: sa.Connection) -> dict[str, int
     engines.lock_schema(target)
     engines.known_revision(target)
     engines.upgrade(target)
-    tables, quote = every_table().sorted_tables, target.dialect.identifier_preparer.quote
+    tables, quote = Table.metadata.sorted_tables, target.dialect.identifier_preparer.quote
     # SQLite's timestamps are in UTC, but carry no time zone.
     target.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")
     target.exec_driver_sql(f"TRUNCATE {', '.join(quote(table.name) for table in tables)}")

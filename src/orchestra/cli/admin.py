@@ -23,7 +23,7 @@ from orchestra.schemas.people import Disabling, NewToken
 from orchestra.schemas.specs import HumanSpec
 from orchestra.schemas.validation_errors import validated
 from orchestra.settings import load_settings
-from orchestra.store.tables.directory import Installation
+from orchestra.store.tables import Installation
 from orchestra.text.crew_files import write_crew_file
 
 

@@ -19,7 +19,7 @@ from orchestra.protocol.runners import PRESETS, AcpRunner
 from orchestra.schemas.validation_errors import validated
 from orchestra.settings import Settings, load_settings
 from orchestra.store.engine import DATABASE_FILE
-from orchestra.store.tables.directory import Agent
+from orchestra.store.tables import Agent
 
 INTERRUPTED = 130
 # The sandbox cannot open a browser, and its working folder is empty, so there is no need to ask about trusting it.

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from orchestra.core.turns.states import State
 from orchestra.protocol.turns import Usage
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Turn
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,8 @@ from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
 from orchestra.core.people.permissions import Caller, may_manage, may_read_backstage
 from orchestra.core.types import Lane
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Channel, Human, Membership, Token, TokenKind
+from orchestra.store.tables import Channel, Human, Membership, Token
+from orchestra.store.tables.directory import TokenKind
 
 
 def digest(secret: str) -> str:

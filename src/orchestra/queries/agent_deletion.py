@@ -8,12 +8,18 @@ from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.core.turns.states import STOPPABLE
 from orchestra.queries.directory import agent_named, roster_of, secretary_of
 from orchestra.store.rows import Reader
-from orchestra.store.tables.approvals import Card, Grant
-from orchestra.store.tables.automation import IncomingWebhook, Schedule
-from orchestra.store.tables.directory import Channel, HomeRemoval, RosterEntry
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.notes import Memory
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import (
+    Card,
+    Channel,
+    Grant,
+    HomeRemoval,
+    IncomingWebhook,
+    Job,
+    Memory,
+    RosterEntry,
+    Schedule,
+    Turn,
+)
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,8 @@ from orchestra.queries.directory import members_of
 from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas.approvals import ApprovalView, GrantView, QuestionView
 from orchestra.schemas.views import Page
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card, Grant
-from orchestra.store.tables.directory import Agent, Human
-from orchestra.store.tables.turns import Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Card, Grant, Human, Turn, table_of
 
 _CARDS = table_of(Card)
 

@@ -14,9 +14,8 @@ from orchestra.queries.directory import roster_of, secretary_of
 from orchestra.schemas.automation import RunView, ScheduleView
 from orchestra.schemas.cron import describe_cron, runs_after
 from orchestra.store.rows import Reader
-from orchestra.store.tables.automation import Automation, IncomingWebhook, OutgoingWebhook, Schedule
-from orchestra.store.tables.directory import Agent, Channel, Human, Membership
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Agent, Channel, Human, IncomingWebhook, Membership, OutgoingWebhook, Schedule, Turn
+from orchestra.store.tables.automation import Automation
 
 A = TypeVar("A", bound=Automation)
 KINDS: tuple[type[Automation], ...] = (Schedule, IncomingWebhook, OutgoingWebhook)

@@ -15,10 +15,20 @@ from orchestra.queries.paging import page_of
 from orchestra.schemas.people import PersonView
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.views import AgentView, ChannelView, HostView, HumanView, Page, RunningView
-from orchestra.store.rows import CompiledQuery, Reader, table_of
-from orchestra.store.tables.directory import Agent, Channel, Host, Human, Identity, Membership, RosterEntry
-from orchestra.store.tables.projects import Workspace
-from orchestra.store.tables.turns import Generation, Turn
+from orchestra.store.rows import CompiledQuery, Reader
+from orchestra.store.tables import (
+    Agent,
+    Channel,
+    Generation,
+    Host,
+    Human,
+    Identity,
+    Membership,
+    RosterEntry,
+    Turn,
+    Workspace,
+    table_of,
+)
 
 _AGENTS, _ROSTER_ENTRIES, _HUMANS, _MEMBERSHIPS = (
     table_of(Agent),

@@ -8,9 +8,7 @@ from orchestra.core.types import Sandboxing
 from orchestra.queries.directory import hosts
 from orchestra.schemas.views import HostView
 from orchestra.store.rows import Reader
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.directory import Agent, Host, Token
-from orchestra.store.tables.turns import Generation
+from orchestra.store.tables import Agent, AuditEntry, Generation, Host, Token
 
 _LACKS: tuple[Sandboxing, ...] = ("off", "missing")
 

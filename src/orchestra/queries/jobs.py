@@ -7,9 +7,8 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas.jobs import JobView
 from orchestra.schemas.views import Page
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.directory import Host
-from orchestra.store.tables.jobs import Job
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Host, Job, table_of
 
 _JOBS = table_of(Job)
 _TEXTS = ("description", "command", "url", "until", "result")

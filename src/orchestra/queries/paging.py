@@ -11,9 +11,8 @@ import sqlalchemy as sa
 
 from orchestra.core.errors import Invalid
 from orchestra.schemas.views import Page
-from orchestra.store.rows import CompiledQuery, Reader, table_of
-from orchestra.store.tables.columns import Table
-from orchestra.store.tables.directory import Channel
+from orchestra.store.rows import CompiledQuery, Reader
+from orchestra.store.tables import Channel, Table, table_of
 
 T = TypeVar("T", bound=Table)
 V = TypeVar("V")

@@ -12,9 +12,7 @@ from orchestra.protocol.remotes import ProjectOrder, Remote
 from orchestra.queries.access import ChannelAccess
 from orchestra.schemas.projects import CheckoutView, ProjectSpec, ProjectView, WorkspaceView
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Agent, Channel, Host, RosterEntry
-from orchestra.store.tables.projects import Checkout, Project, Workspace
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Agent, Channel, Checkout, Host, Project, RosterEntry, Turn, Workspace
 from orchestra.store.vault import Vault
 
 

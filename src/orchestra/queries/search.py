@@ -17,11 +17,9 @@ from orchestra.schemas.search import Search
 from orchestra.schemas.views import MessageView, Page
 from orchestra.store import search as index
 from orchestra.store import search_query
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import PUT_TO_A_HUMAN, CardItem
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Input, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import CardItem, Channel, Input, Message, Turn, table_of
+from orchestra.store.tables.approvals import PUT_TO_A_HUMAN
 
 _MESSAGES, _CHANNELS, _ITEMS = table_of(Message), table_of(Channel), table_of(CardItem)
 _LANES: tuple[Lane, ...] = get_args(Lane)

@@ -10,10 +10,8 @@ from orchestra.queries.channels.messages import newest_first
 from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas.automation import DeliveryView, IncomingView, OutgoingView
 from orchestra.schemas.views import Page
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.automation import Delivery, IncomingWebhook, OutgoingWebhook
-from orchestra.store.tables.messages import EventRow, Message
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Card, Delivery, EventRow, IncomingWebhook, Message, OutgoingWebhook, table_of
 from orchestra.text.webhook_requests import WebhookEvent
 
 _DELIVERIES = table_of(Delivery)

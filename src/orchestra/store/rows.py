@@ -16,7 +16,7 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 
 from orchestra.store.prepared import Prepared, command
-from orchestra.store.tables.columns import Table
+from orchestra.store.tables import Table, table_of
 
 T = TypeVar("T", bound=Table)
 
@@ -25,10 +25,6 @@ T = TypeVar("T", bound=Table)
 _Shape = tuple[str | tuple[str, int | None], ...]
 _STATEMENTS = 1000
 _new_row: Any = tuple.__new__
-
-
-def table_of(model: type[Table]) -> sa.Table:
-    return model.metadata.tables[str(model.__tablename__)]
 
 
 @dataclass(frozen=True, eq=False)

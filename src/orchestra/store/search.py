@@ -19,9 +19,9 @@ import sqlalchemy as sa
 from orchestra.core.search.terms import runs
 from orchestra.core.types import Lane
 from orchestra.store.prepared import command
-from orchestra.store.rows import Reader, Transaction, table_of
-from orchestra.store.tables.approvals import Card, CardItem, item_id
-from orchestra.store.tables.messages import Message
+from orchestra.store.rows import Reader, Transaction
+from orchestra.store.tables import Card, CardItem, Message, table_of
+from orchestra.store.tables.approvals import item_id
 
 PARTITION = 32_768
 # These characters are safe as markers, because no term that comes from text contains them.

@@ -5,9 +5,9 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from orchestra.core.search.query_parser import Phrase, Query
-from orchestra.store.rows import Reader, table_of
+from orchestra.store.rows import Reader
 from orchestra.store.search import INDEXED, SCOPE, entry_of, partition_of
-from orchestra.store.tables.approvals import CardItem
+from orchestra.store.tables import CardItem, table_of
 
 # Looking up each scope as a term, or each completion of a prefix, costs more than it saves beyond these numbers.
 _SCOPE_TERMS = {"sqlite": 64, "postgresql": 1_000}

@@ -7,7 +7,7 @@ from pydantic_core import from_json
 
 from orchestra.core.messages.markdown import markdown_parser
 from orchestra.core.text.sizes import one_line
-from orchestra.store.tables.messages import Message
+from orchestra.store.tables import Message
 
 _KEY_ARGUMENTS = ("command", "path", "file_path")
 # More than fits on a line, so that the page marks the cut.

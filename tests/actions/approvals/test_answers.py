@@ -6,8 +6,7 @@ from orchestra.actions.erasure.redaction import redact_answer, redact_message
 from orchestra.actions.turns import stop
 from orchestra.queries.channels import timeline
 from orchestra.queries.channels.send_preview import send_preview_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.messages import Message
+from orchestra.store.tables import Card, Message
 from support.action_harness import ADA, BOB, CHANNEL
 
 

@@ -19,7 +19,7 @@ from orchestra.schemas.reviews import WhichTranscripts
 from orchestra.schemas.search import Search
 from orchestra.store import search as index
 from orchestra.store.engine import for_writing, migration_config
-from orchestra.store.tables.approvals import Card, CardItem
+from orchestra.store.tables import Card, CardItem
 from orchestra.text.exports import LAYOUTS, Heading
 from support.action_harness import ADA, BOB, CHANNEL, EVE, HOST, update_agent
 

@@ -13,7 +13,7 @@ from orchestra.protocol.tool_calls import ActivityReport, AskReport, OwnCall, Pe
 from orchestra.protocol.turns import CallAnswer
 from orchestra.queries.approvals import approvals_after, grants, questions_after
 from orchestra.queries.directory import channel_view
-from orchestra.store.tables.turns import HistoryEntry, Turn
+from orchestra.store.tables import HistoryEntry, Turn
 from support.action_harness import ADA, BOB, EVE, HOST, update_agent
 
 RUN_IT = CallAnswer(go_on=True)

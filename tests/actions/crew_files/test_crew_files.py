@@ -6,7 +6,7 @@ from orchestra.actions.crew_files import apply_crew_file
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.queries.directory import channel_view
 from orchestra.schemas.crew_file import read_crew_file
-from orchestra.store.tables.directory import Agent, Channel
+from orchestra.store.tables import Agent, Channel
 from support.action_harness import ADA, update_agent
 
 ROOT = Path(__file__).parents[3]

@@ -23,10 +23,7 @@ from orchestra.schemas.crew_file import read_crew_file
 from orchestra.schemas.specs import AgentSpec
 from orchestra.settings import Settings
 from orchestra.store import engine as engines
-from orchestra.store.tables.automation import Schedule
-from orchestra.store.tables.columns import every_table
-from orchestra.store.tables.directory import Agent, AppliedSettings, Channel
-from orchestra.store.tables.projects import Project
+from orchestra.store.tables import Agent, AppliedSettings, Channel, Project, Schedule, Table
 from orchestra.store.vault import Vault
 from orchestra.text.crew_files import FORCE_HINT, write_crew_file
 from support.action_harness import ADA, CHANNEL, ActionHarness, update_agent
@@ -81,7 +78,7 @@ def state(harness):
 
 def every_row(harness):
     with harness.actions.database.engine.connect() as connection:
-        return {table.name: connection.execute(table.select()).all() for table in every_table().sorted_tables}
+        return {table.name: connection.execute(table.select()).all() for table in Table.metadata.sorted_tables}
 
 
 def runner_of(harness, handle="sam"):

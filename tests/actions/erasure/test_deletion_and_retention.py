@@ -12,8 +12,7 @@ from orchestra.orchestrator.loops import erasure
 from orchestra.queries.directory import accesses_of
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Channel, Turn
 from support.action_harness import ADA, BOB, CHANNEL
 from support.erasure import MARK, SECRET, carry_out, holding, spread
 

@@ -18,18 +18,28 @@ from orchestra.queries.erasure.erasure_targets import BULK, ERASURE_TARGETS
 from orchestra.queries.erasure.preview import places_of
 from orchestra.schemas.automation import OutgoingSpec, ScheduleSpec
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.tables.approvals import Card, Grant
-from orchestra.store.tables.attachments import AttachmentChunk
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.automation import Delivery, OutgoingWebhook
-from orchestra.store.tables.columns import every_table
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.erasure import Erasure
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.notes import Memory
-from orchestra.store.tables.projects import Checkout, Project, Workspace
-from orchestra.store.tables.turns import Dispatch, HistorySummary, ToolUse, Turn
+from orchestra.store.tables import (
+    AttachmentChunk,
+    AuditEntry,
+    Card,
+    Channel,
+    Checkout,
+    Delivery,
+    Dispatch,
+    Erasure,
+    EventRow,
+    Grant,
+    HistorySummary,
+    Job,
+    Memory,
+    Message,
+    OutgoingWebhook,
+    Project,
+    Table,
+    ToolUse,
+    Turn,
+    Workspace,
+)
 from support.action_harness import ADA, BOB, CHANNEL
 from support.erasure import MARK, SECRET, carry_out, columns_holding, everything, holding, spread, upload
 
@@ -53,7 +63,7 @@ def small_batches(monkeypatch):
 
 
 def test_every_table_and_column_that_could_hold_text_is_accounted_for():
-    tables = every_table().tables
+    tables = Table.metadata.tables
     excused = " ".join([HOLD_NO_CHANNEL, HOLD_NO_TEXT, FOLLOW_ANOTHER_TABLE]).split()
     assert set(tables) == {*(place.table.__tablename__ for place in ERASURE_TARGETS), *excused}
     for place in ERASURE_TARGETS:

@@ -15,12 +15,7 @@ from orchestra.orchestrator.loops import erasure as loop
 from orchestra.queries.erasure.preview import redaction_preview
 from orchestra.queries.erasure.redaction import message_to_redact
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.erasure import Erasure
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.notes import Todo
-from orchestra.store.tables.turns import HistoryEntry, Turn
+from orchestra.store.tables import AuditEntry, Card, Erasure, HistoryEntry, Message, Todo, Turn
 from support.action_harness import ADA, BOB, CHANNEL, EVE, HOST
 from support.erasure import MARK, SECRET, carry_out, holding, spread, upload
 

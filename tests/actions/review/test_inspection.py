@@ -13,10 +13,7 @@ from orchestra.protocol.turns import RetryReport, Usage
 from orchestra.queries.review.chains import chain_view
 from orchestra.queries.review.inspection import inspect
 from orchestra.queries.turns.generations import preamble_view
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.turns import Generation, HistoryEntry, Turn
+from orchestra.store.tables import Card, Channel, Generation, HistoryEntry, Job, Turn
 from support.action_harness import ADA, BOB, CHANNEL, HOST
 
 

@@ -15,8 +15,7 @@ from orchestra.schemas.specs import ChannelSpec
 from orchestra.store import search as index
 from orchestra.store import search_query
 from orchestra.store.engine import for_writing, migration_config
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.messages import Message
+from orchestra.store.tables import AuditEntry, Message
 from support.action_harness import ADA, BOB, CHANNEL, EVE
 
 # Each text, what finds it and nothing else here, and what does not find it.

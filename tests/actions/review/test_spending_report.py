@@ -7,8 +7,7 @@ from orchestra.core.errors import Invalid, NotFound
 from orchestra.queries.spending.report import spending
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.spending import Period
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.spending import Spending
+from orchestra.store.tables import Channel, Spending
 from support.action_harness import ADA, BOB, CHANNEL, EVE
 
 

@@ -12,10 +12,7 @@ from orchestra.queries.review import transcripts
 from orchestra.schemas.reviews import NewNote, WhichTranscripts
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import AuditEntry, Channel, Message, Turn
 from support.action_harness import ADA, BOB, CHANNEL, EVE
 
 

@@ -9,7 +9,7 @@ from orchestra.orchestrator.link.host_registry import HostRegistry
 from orchestra.orchestrator.loops.deadlines import DeadlineWatcher
 from orchestra.protocol.history import Response
 from orchestra.protocol.turns import CallReport, EndReport
-from orchestra.store.tables.turns import Generation
+from orchestra.store.tables import Generation
 from support.action_harness import ADA, HOST, update_agent
 
 

@@ -5,7 +5,7 @@ from orchestra.core.errors import Conflict, Invalid, NotFound, TooLarge
 from orchestra.protocol.history import Response
 from orchestra.protocol.turns import StepReport, Usage
 from orchestra.queries.directory import channel_view
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Turn
 from support.action_harness import BOB, EVE, HOST
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from orchestra.actions.turns.retry import retry_turn
 from orchestra.core.errors import Conflict, Forbidden
-from orchestra.store.tables.turns import Dispatch
+from orchestra.store.tables import Dispatch
 from support.action_harness import ADA, BOB, CHANNEL
 
 

@@ -9,7 +9,7 @@ from orchestra.protocol.turns import RetryReport
 from orchestra.queries.channels.messages import messages_after
 from orchestra.queries.directory import channel_view
 from orchestra.queries.turns import status
-from orchestra.store.tables.turns import Dispatch
+from orchestra.store.tables import Dispatch
 from support.action_harness import ADA, BOB, HOST
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from orchestra.cli.send import _follow
 from orchestra.protocol.turns import Usage
-from orchestra.store.tables.jobs import Job
+from orchestra.store.tables import Job
 from support.action_harness import BOB
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from orchestra.actions.turns import midturn_delivery
 from orchestra.protocol.tool_calls import ReturnInputs, TakeInputs
-from orchestra.store.tables.jobs import Job
+from orchestra.store.tables import Job
 from support.action_harness import BOB, HOST
 
 WORDS = "use the staging database"

@@ -5,8 +5,7 @@ from orchestra.actions.tools import tool_calls
 from orchestra.core.errors import NotFound
 from orchestra.live.drafts import ReplyDraft
 from orchestra.protocol.turns import CallReport
-from orchestra.store.tables.directory import RosterEntry
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import RosterEntry, Turn
 from support.action_harness import BOB, EVE, HOST
 
 

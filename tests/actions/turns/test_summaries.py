@@ -14,8 +14,7 @@ from orchestra.orchestrator.loops import erasure
 from orchestra.protocol.history import Summary
 from orchestra.protocol.turns import SummaryReport, Usage
 from orchestra.queries.review.inspection import inspect
-from orchestra.store.tables.spending import Spending
-from orchestra.store.tables.turns import HistoryEntry, HistorySummary, Turn
+from orchestra.store.tables import HistoryEntry, HistorySummary, Spending, Turn
 from support.action_harness import ADA, BOB, CHANNEL, HOST
 from support.erasure import carry_out
 

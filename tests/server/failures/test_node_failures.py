@@ -10,9 +10,7 @@ import pytest
 from websockets.sync.client import connect
 
 from orchestra.protocol.turns import LINK_PATH
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Host
-from orchestra.store.tables.turns import Generation
+from orchestra.store.tables import Card, Generation, Host
 from support import postgres as postgresql
 from support.cluster import Cluster
 from support.fakes.manual_host import PATIENT

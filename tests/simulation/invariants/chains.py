@@ -1,6 +1,6 @@
 from collections import Counter
 
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Turn
 from simulation.invariants.promise import Invariant
 
 

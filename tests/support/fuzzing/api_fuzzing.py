@@ -33,7 +33,7 @@ from orchestra.settings import Settings
 from orchestra.store.engine import for_writing
 from orchestra.store.rows import Transaction
 from orchestra.store.search import forget_all, index_all
-from orchestra.store.tables.columns import every_table
+from orchestra.store.tables import Table
 from support.action_harness import CHANNEL, ActionHarness
 from support.fuzzing.edge_values import NOWHERE, awkward_requests, usual_request
 from support.postgres import running_postgres
@@ -52,7 +52,7 @@ class Target:
         self._http = TestClient(build_app(settings, harness.actions), follow_redirects=False)
         # One event loop for all requests, without the server's own loops.
         self._http.portal = portal
-        tables = [table.name for table in every_table().sorted_tables]
+        tables = [table.name for table in Table.metadata.sorted_tables]
         self._run([f'CREATE TABLE "kept_{table}" AS SELECT * FROM "{table}"' for table in tables])
         self._restoring = [f'DELETE FROM "{table}"' for table in reversed(tables)]
         self._restoring += [f'INSERT INTO "{table}" SELECT * FROM "kept_{table}"' for table in tables]

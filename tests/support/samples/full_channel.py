@@ -14,11 +14,7 @@ from orchestra.queries.people.accounts import id_of
 from orchestra.schemas.automation import IncomingSpec, OutgoingSpec, ScheduleSpec
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import HumanSpec
-from orchestra.store.tables.approvals import Card, Grant
-from orchestra.store.tables.directory import Token
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.notes import Memory, Todo
+from orchestra.store.tables import Card, Grant, Job, Memory, Message, Todo, Token
 from support.action_harness import ADA, CHANNEL, HOST
 
 FRONT, BACKSTAGE = "animal giraffe", "animal zebra"

@@ -29,7 +29,7 @@ from orchestra.queries.streams.feeds import Feeds
 from orchestra.queries.streams.send_buffer import SendBuffer
 from orchestra.schemas.specs import ChannelSpec, HumanSpec
 from orchestra.schemas.spending import MonthlyLimits
-from orchestra.store.tables.directory import Channel, Token
+from orchestra.store.tables import Channel, Token
 from orchestra.web.channel import page_updates
 from orchestra.web.channel.page_updates import ChannelFeed, Tab
 from orchestra.web.channel.socket_frames import draw_entries, render_channel_state

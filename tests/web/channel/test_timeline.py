@@ -11,8 +11,7 @@ from orchestra.protocol.tool_calls import AskReport, Permission
 from orchestra.queries.channels import timeline
 from orchestra.queries.turns.status import roster_entries
 from orchestra.queries.turns.tool_calls import turn_activities, turn_details_of
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Message, Turn
 from support.action_harness import ADA, BOB, CHANNEL, HOST
 
 

@@ -26,16 +26,30 @@ from orchestra.live.notifier import Notification
 from orchestra.queries.agent_deletion import channels_that_need, home_removal_topic, schedules_for
 from orchestra.queries.directory import agent_named
 from orchestra.schemas import events
-from orchestra.store.rows import Transaction, table_of
-from orchestra.store.tables.approvals import Grant
-from orchestra.store.tables.automation import IncomingWebhook, Schedule
-from orchestra.store.tables.columns import every_table
-from orchestra.store.tables.directory import Agent, Channel, Handle, HomeRemoval, Host, Membership, RosterEntry
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import EventRow, Message, Routing
-from orchestra.store.tables.notes import Memory, Todo
-from orchestra.store.tables.spending import Spending
-from orchestra.store.tables.turns import Input, Turn
+from orchestra.store.rows import Transaction
+from orchestra.store.tables import (
+    Agent,
+    Channel,
+    EventRow,
+    Grant,
+    Handle,
+    HomeRemoval,
+    Host,
+    IncomingWebhook,
+    Input,
+    Job,
+    Membership,
+    Memory,
+    Message,
+    RosterEntry,
+    Schedule,
+    Spending,
+    Table,
+    Todo,
+    Turn,
+    table_of,
+)
+from orchestra.store.tables.messages import Routing
 
 # The columns that may name an agent and have no foreign key to say so.
 _NAMING = (
@@ -144,7 +158,7 @@ def _insert_tombstone(ctx: ActionContext, agent: Agent) -> str:
 def _rename(db: Transaction, old: str, new: str, channel_ids: list[int]) -> None:
     """Makes every row that names the agent name its tombstone. Text, and the audit log, stay as they were written."""
     run = db.connection.execute
-    for table in every_table().sorted_tables:
+    for table in Table.metadata.sorted_tables:
         for reference in table.foreign_keys:
             if reference.column is table_of(Agent).c.handle:
                 run(table.update().where(reference.parent == old).values({reference.parent: new}))

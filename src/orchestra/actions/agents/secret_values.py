@@ -6,7 +6,7 @@ from typing import Any
 
 from orchestra.core.errors import Invalid
 from orchestra.protocol.programs import SECRET_FIELDS
-from orchestra.store.tables.directory import Agent
+from orchestra.store.tables import Agent
 from orchestra.store.vault import Vault
 
 _DESTINATION = ("preset", "command", "url")

@@ -18,7 +18,7 @@ from orchestra.protocol.runners import ModelRunner
 from orchestra.queries.directory import agent_fields, agent_named
 from orchestra.schemas.specs import AgentSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables.directory import Agent, Human, RosterEntry
+from orchestra.store.tables import Agent, Human, RosterEntry
 
 # The audit log records the values of these fields. It only names the others, since they may hold secrets.
 _RIGHTS = ("permissions", "approvals", "approvers", "users", "host")

@@ -13,8 +13,7 @@ from orchestra.queries import approvals
 from orchestra.queries.access import ChannelAccess, digest, require_access
 from orchestra.schemas import events
 from orchestra.schemas.approvals import ApprovalView, QuestionView
-from orchestra.store.tables.approvals import Card, Grant
-from orchestra.store.tables.directory import Agent
+from orchestra.store.tables import Agent, Card, Grant
 
 
 def decide(

@@ -15,9 +15,7 @@ from orchestra.protocol.tool_calls import Publication
 from orchestra.queries.approvals import falls_to_admins
 from orchestra.schemas import events
 from orchestra.store import search
-from orchestra.store.tables.approvals import Card, Grant
-from orchestra.store.tables.directory import Membership
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Card, Grant, Membership, Turn
 from orchestra.text.cards import replay_reminder
 
 

@@ -13,8 +13,8 @@ from orchestra.core.errors import Conflict, Invalid, NotFound, TooLarge
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.attachments import attachment_in, attachment_view, require_upload_allowed
-from orchestra.store.rows import Transaction, table_of
-from orchestra.store.tables.attachments import Attachment, AttachmentChunk
+from orchestra.store.rows import Transaction
+from orchestra.store.tables import Attachment, AttachmentChunk, table_of
 
 _FILES, _CHUNKS = table_of(Attachment), table_of(AttachmentChunk)
 _DISCARD = sa.update(_FILES).values(channel_id=None, message_id=None, name="")

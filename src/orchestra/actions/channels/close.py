@@ -14,8 +14,7 @@ from orchestra.core.people.permissions import Caller, require_manager
 from orchestra.core.turns.states import StopCause
 from orchestra.core.types import Closure, Lane, WorkspaceState
 from orchestra.schemas import events
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.projects import Workspace
+from orchestra.store.tables import Channel, Workspace
 
 
 def close_channel(

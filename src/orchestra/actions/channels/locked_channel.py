@@ -14,9 +14,8 @@ from orchestra.live.notifier import Notification
 from orchestra.queries.directory import members_of, roster_of, secretary_of
 from orchestra.schemas import events
 from orchestra.store.search import index
-from orchestra.store.tables.directory import Agent, Channel, Human, Membership, RosterEntry
-from orchestra.store.tables.messages import EventRow, Message, Routing
-from orchestra.store.tables.turns import Generation, Turn
+from orchestra.store.tables import Agent, Channel, EventRow, Generation, Human, Membership, Message, RosterEntry, Turn
+from orchestra.store.tables.messages import Routing
 
 
 class LockedChannel:

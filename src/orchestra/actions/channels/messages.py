@@ -23,9 +23,7 @@ from orchestra.queries.channels.messages import posted_view
 from orchestra.queries.channels.send_preview import open_questions, plan_route, require_length
 from orchestra.schemas import events
 from orchestra.schemas.views import PostedView
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Membership
-from orchestra.store.tables.messages import Message
+from orchestra.store.tables import Card, Membership, Message
 
 
 def post_message(

@@ -13,7 +13,7 @@ from orchestra.core.people.permissions import Caller, may_manage, may_read_backs
 from orchestra.core.types import Lane
 from orchestra.queries.directory import agent_named
 from orchestra.schemas import events
-from orchestra.store.tables.notes import Memory, Todo
+from orchestra.store.tables import Memory, Todo
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from orchestra.actions.turns.wake import InputContent, open_chain, queue_for_nex
 from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.people.permissions import OPERATOR, may_use
 from orchestra.core.turns.states import StopCause
-from orchestra.store.tables.directory import RosterEntry
+from orchestra.store.tables import RosterEntry
 
 
 def set_roster(locked: LockedChannel, roster: list[str]) -> None:

@@ -23,8 +23,7 @@ from orchestra.queries.directory import channel_fields
 from orchestra.schemas import events
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables.directory import Agent, Channel, Human, Membership, RosterEntry
-from orchestra.store.tables.projects import Project
+from orchestra.store.tables import Agent, Channel, Human, Membership, Project, RosterEntry
 
 
 def create_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec) -> Channel:

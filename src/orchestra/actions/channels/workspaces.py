@@ -13,9 +13,7 @@ from orchestra.core.text.sizes import one_line
 from orchestra.protocol.projects import PublishedReport, SetupReport
 from orchestra.protocol.turns import Ack
 from orchestra.schemas import events
-from orchestra.store.tables.directory import Host
-from orchestra.store.tables.projects import Checkout, Workspace
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Checkout, Host, Turn, Workspace
 
 _OUTPUT_CHARS = 8_000
 _LEFT_LINES = 50

@@ -21,13 +21,19 @@ from orchestra.queries.erasure.pending import ERASED, ERASURES
 from orchestra.queries.erasure.row_edits import edits
 from orchestra.schemas import events
 from orchestra.store import search
-from orchestra.store.rows import table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.attachments import Attachment, AttachmentChunk
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.erasure import Erasure
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Dispatch, HistoryEntry, HistorySummary, Turn
+from orchestra.store.tables import (
+    Attachment,
+    AttachmentChunk,
+    Card,
+    Channel,
+    Dispatch,
+    Erasure,
+    HistoryEntry,
+    HistorySummary,
+    Message,
+    Turn,
+    table_of,
+)
 
 # The kinds of row that the page shows in a lane, each with the field of the `text.erased` event that lists their ids.
 _SHOWN_IN_LANES: dict[type, str] = {

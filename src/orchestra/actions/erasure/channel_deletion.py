@@ -11,9 +11,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.erasure.enqueue import queue, queue_on_hosts
 from orchestra.actions.turns.generations import retire_all
 from orchestra.core.people.permissions import OPERATOR, Caller, require_manager
-from orchestra.store.tables.automation import Delivery, IncomingWebhook, OutgoingWebhook, Schedule
-from orchestra.store.tables.directory import Membership
-from orchestra.store.tables.projects import Workspace
+from orchestra.store.tables import Delivery, IncomingWebhook, Membership, OutgoingWebhook, Schedule, Workspace
 
 
 def delete_channel(ctx: ActionContext, caller: Caller, name: str) -> None:

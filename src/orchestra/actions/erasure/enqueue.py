@@ -19,7 +19,8 @@ from orchestra.core.types import Lane
 from orchestra.live.notifier import Notification
 from orchestra.queries.erasure.erased_inputs import is_erased, messages_of, turns_without_a_reason
 from orchestra.queries.erasure.pending import ERASURES, hosts_that_had
-from orchestra.store.tables.erasure import Erasure, ErasureKind
+from orchestra.store.tables import Erasure
+from orchestra.store.tables.erasure import ErasureKind
 
 
 @contextmanager

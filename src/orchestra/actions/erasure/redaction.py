@@ -19,10 +19,7 @@ from orchestra.queries.erasure.pending import with_its_tasks
 from orchestra.queries.erasure.redaction import Original, require_may_erase
 from orchestra.schemas import events
 from orchestra.store import search
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.inbox import Alert
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Input, ToolUse, Turn
+from orchestra.store.tables import Alert, Card, Input, Message, ToolUse, Turn
 
 _REASON = "a message was redacted"
 

@@ -11,8 +11,8 @@ from orchestra.core.turns.states import State
 from orchestra.core.types import Sandboxing
 from orchestra.live.notifier import DIRECTORY, Notification
 from orchestra.store.nodes import present_nodes
-from orchestra.store.tables.directory import Host, host_key
-from orchestra.store.tables.turns import Generation, Turn
+from orchestra.store.tables import Generation, Host, Turn
+from orchestra.store.tables.directory import host_key
 
 
 class HostConnectionId(NamedTuple):

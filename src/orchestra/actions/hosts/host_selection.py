@@ -9,9 +9,7 @@ from orchestra.queries.agent_deletion import awaits_home_removal
 from orchestra.queries.erasure.pending import awaits_erasure
 from orchestra.schemas import events
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Agent, Host
-from orchestra.store.tables.projects import Project, Workspace
-from orchestra.store.tables.turns import Generation
+from orchestra.store.tables import Agent, Generation, Host, Project, Workspace
 
 
 def needs_workspace(locked: LockedChannel, agent: Agent) -> bool:

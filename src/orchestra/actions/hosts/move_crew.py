@@ -10,8 +10,7 @@ from orchestra.core.people.permissions import Caller
 from orchestra.core.projects.workspaces import uses_workspace
 from orchestra.queries.directory import roster_of
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Agent, Channel, Host, RosterEntry
-from orchestra.store.tables.projects import Workspace
+from orchestra.store.tables import Agent, Channel, Host, RosterEntry, Workspace
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from orchestra.protocol.jobs import Batch, JobEnd
 from orchestra.protocol.turns import Empty
 from orchestra.queries.access import require_access
 from orchestra.queries.jobs import job_in
-from orchestra.store.tables.jobs import Job
+from orchestra.store.tables import Job
 from orchestra.text import job_notices
 
 

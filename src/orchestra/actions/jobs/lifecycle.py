@@ -15,8 +15,7 @@ from orchestra.core.turns.states import StopReason
 from orchestra.core.types import JobEnding, JobKind, tool_lane_of
 from orchestra.live.notifier import Notification, jobs_for
 from orchestra.schemas import events
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.turns import Generation, Turn
+from orchestra.store.tables import Generation, Job, Turn
 
 
 def running(locked: LockedChannel, **filters: object) -> list[Job]:

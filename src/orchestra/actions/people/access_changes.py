@@ -15,7 +15,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.inbox import able_to_release, alert, reassign_waiting_alerts
 from orchestra.queries.approvals import pending_cards
 from orchestra.queries.people.dependents import Dependents, dependents_in, dependents_of
-from orchestra.store.tables.inbox import Alert
+from orchestra.store.tables import Alert
 
 
 @contextmanager

@@ -13,7 +13,8 @@ from orchestra.queries.access import digest
 from orchestra.queries.directory import has_admin, human_named
 from orchestra.queries.people.accounts import id_of, manageable_tokens
 from orchestra.schemas.specs import HumanSpec
-from orchestra.store.tables.directory import Handle, Human, Token, TokenKind
+from orchestra.store.tables import Handle, Human, Token
+from orchestra.store.tables.directory import TokenKind
 
 LINK_LIFE = timedelta(days=7)
 LOCAL_HOST = "local"

@@ -14,7 +14,7 @@ from orchestra.queries.directory import human_named
 from orchestra.queries.people.accounts import links_made_by
 from orchestra.queries.people.dependents import channels_depending_on
 from orchestra.schemas import events
-from orchestra.store.tables.directory import Human, Membership, Token
+from orchestra.store.tables import Human, Membership, Token
 
 
 def set_admin(

@@ -15,7 +15,7 @@ from orchestra.core.people.oidc_accounts import Claims, handles_for, sign_up_obs
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.queries.directory import has_admin, human_named
 from orchestra.queries.people.accounts import handle_for_identity, human_for_link
-from orchestra.store.tables.directory import Handle, Human, Identity, Token
+from orchestra.store.tables import Handle, Human, Identity, Token
 
 
 def sign_in(ctx: ActionContext, claims: Claims, sign_up: Collection[str], browser: SignInOrigin) -> str:

@@ -17,9 +17,7 @@ from orchestra.core.names import HANDLE
 from orchestra.queries.access import digest
 from orchestra.queries.people.accounts import human_for_link, require_setup_link
 from orchestra.schemas.specs import HumanSpec
-from orchestra.store.rows import table_of
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.directory import Human, Token
+from orchestra.store.tables import AuditEntry, Human, Token, table_of
 
 SESSION_LIFE = timedelta(days=30)
 FAILURES_PER_HOUR = 10

@@ -20,8 +20,7 @@ from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, JobArguments, P
 from orchestra.schemas.tool_arguments import MonitorArguments, QuestionArguments, TaskCloseArguments, WaitArguments
 from orchestra.schemas.tools import tools_for
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.turns import ToolUse, Turn
+from orchestra.store.tables import Card, ToolUse, Turn
 from orchestra.text.cards import MASKED_COMMAND_ERROR, decision_text
 
 # These tools need the directory lock, which must be taken before the channel's.

@@ -14,8 +14,7 @@ from orchestra.queries.projects import workspace_view
 from orchestra.schemas import events
 from orchestra.schemas.tool_arguments import NoArguments, StatusArguments, TranscriptArguments
 from orchestra.schemas.views import MessageView
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Message, Turn
 from orchestra.text import envelopes, prompts
 from orchestra.text.cards import for_agents
 

@@ -9,7 +9,7 @@ from orchestra.core.people.permissions import may_use
 from orchestra.core.turns.states import State
 from orchestra.schemas import events
 from orchestra.schemas.tool_arguments import DispatchArguments
-from orchestra.store.tables.turns import Chain, Dispatch, Turn
+from orchestra.store.tables import Chain, Dispatch, Turn
 
 
 def dispatch(locked: LockedChannel, turn: Turn, arguments: DispatchArguments) -> str:

@@ -13,9 +13,7 @@ from orchestra.core.turns.states import StopCause, Trigger
 from orchestra.protocol.host_tools import ShellArguments
 from orchestra.queries.jobs import newest_jobs
 from orchestra.schemas.tool_arguments import MonitorArguments, WaitArguments
-from orchestra.store.tables.directory import Host
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.turns import Dispatch, Generation, Input, ToolUse, Turn
+from orchestra.store.tables import Dispatch, Generation, Host, Input, Job, ToolUse, Turn
 from orchestra.text import envelopes, job_notices
 
 _LISTED = 20

@@ -7,8 +7,7 @@ from orchestra.core.search.patterns import keywords
 from orchestra.core.search.terms import plain
 from orchestra.core.types import lane_of
 from orchestra.schemas import tool_arguments as given
-from orchestra.store.tables.notes import Memory
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Memory, Turn
 from orchestra.text import envelopes
 
 _FOUND = 10

@@ -17,8 +17,7 @@ from orchestra.schemas import events
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.tool_arguments import NoArguments, TaskCloseArguments, TaskCreateArguments
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables.directory import Agent, Channel
-from orchestra.store.tables.turns import Chain, Turn
+from orchestra.store.tables import Agent, Chain, Channel, Turn
 
 
 def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArguments) -> str:

@@ -26,7 +26,7 @@ from orchestra.protocol.tool_calls import (
 )
 from orchestra.protocol.turns import Ack, CallAnswer, CallReport
 from orchestra.schemas import events
-from orchestra.store.tables.turns import ToolUse, Turn
+from orchestra.store.tables import ToolUse, Turn
 from orchestra.text import envelopes
 from orchestra.text.cards import MASKED_COMMAND_ERROR, decision_text
 

@@ -11,9 +11,7 @@ from orchestra.core.turns.states import State
 from orchestra.protocol.runners import DEFAULT_CONTEXT_TOKENS
 from orchestra.queries.channels.messages import newest_first
 from orchestra.queries.erasure.erased_inputs import is_erased, messages_of
-from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Input, ToolUse, Turn
+from orchestra.store.tables import Agent, Input, Message, ToolUse, Turn
 from orchestra.text import prompts
 from orchestra.text.prompts import Backlog, BacklogMessage, PromptInput
 

@@ -13,8 +13,7 @@ from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.turns.states import STOPPABLE, State, StopCause, Trigger
 from orchestra.core.types import REQUESTS
 from orchestra.schemas import events
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.turns import Generation, Input, Turn
+from orchestra.store.tables import Generation, Input, Job, Turn
 from orchestra.text import job_notices
 
 

@@ -15,9 +15,7 @@ from orchestra.actions.turns.generations import retire
 from orchestra.core import limits
 from orchestra.core.turns.states import IN_FLIGHT, State
 from orchestra.schemas import events
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.turns import Dispatch, Generation, Turn
+from orchestra.store.tables import Card, Dispatch, Generation, Job, Turn
 
 
 def give_up_on_stop(ctx: ActionContext, channel_id: int, turn_id: int) -> None:

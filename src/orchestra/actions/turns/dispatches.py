@@ -11,9 +11,7 @@ from orchestra.core.messages.routing import ReplyPath, hand_back
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import DispatchState, InputKind
 from orchestra.schemas import events
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Dispatch, Turn
+from orchestra.store.tables import Dispatch, Job, Message, Turn
 
 
 def report_back(locked: LockedChannel, turn: Turn, reply: Message | None) -> None:

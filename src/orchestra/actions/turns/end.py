@@ -13,7 +13,7 @@ from orchestra.core.text.sizes import one_line
 from orchestra.core.turns.states import State, StopCause, Trigger
 from orchestra.core.types import lane_of
 from orchestra.schemas import events
-from orchestra.store.tables.turns import Chain, Turn
+from orchestra.store.tables import Chain, Turn
 
 _CAUSE_CHARS = 1000
 

@@ -8,8 +8,7 @@ from orchestra.core import limits
 from orchestra.core.turns.states import IN_FLIGHT, State, Trigger
 from orchestra.queries.spending.budgets import model_of
 from orchestra.schemas import events
-from orchestra.store.tables.directory import Host
-from orchestra.store.tables.turns import Generation
+from orchestra.store.tables import Generation, Host
 
 
 def begin_generation(locked: LockedChannel, agent: str, host: Host, preamble: str, session_key: str) -> Generation:

@@ -4,7 +4,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.core.erasure.copies import StoredCopies
 from orchestra.core.text.sizes import estimate_tokens
 from orchestra.protocol.history import Content, ToolResult
-from orchestra.store.tables.turns import HistoryEntry, ToolUse, Turn
+from orchestra.store.tables import HistoryEntry, ToolUse, Turn
 
 
 def append_to_history(locked: LockedChannel, turn: Turn, content: Content, copies: StoredCopies = None) -> HistoryEntry:

@@ -21,7 +21,7 @@ from orchestra.core.types import lane_of
 from orchestra.protocol.turns import Ack, EndReport, LostReport, Report, RetryReport, StepReport, Usage
 from orchestra.queries.directory import is_coding_agent
 from orchestra.schemas import events
-from orchestra.store.tables.turns import Generation, ToolUse, Turn
+from orchestra.store.tables import Generation, ToolUse, Turn
 
 
 @dataclass(frozen=True)

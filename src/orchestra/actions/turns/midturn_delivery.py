@@ -9,7 +9,7 @@ from orchestra.protocol.history import Prompt
 from orchestra.protocol.tool_calls import ReturnInputs, TakeInputs, TakenInputs
 from orchestra.protocol.turns import Ack
 from orchestra.queries.directory import is_coding_agent
-from orchestra.store.tables.turns import Input
+from orchestra.store.tables import Input
 
 
 def take_midturn_inputs(ctx: ActionContext, host: str, report: TakeInputs) -> TakenInputs:

@@ -12,8 +12,8 @@ from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.turns.states import State
 from orchestra.core.types import REQUESTS
 from orchestra.schemas import events
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import DeferredWake, Input, Turn
+from orchestra.store.tables import Input, Message, Turn
+from orchestra.store.tables.turns import DeferredWake
 
 
 def is_mid_turn(locked: LockedChannel, agent: str) -> bool:

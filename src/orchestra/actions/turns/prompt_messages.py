@@ -12,10 +12,7 @@ from orchestra.core.projects.workspaces import uses_workspace
 from orchestra.core.text.sizes import shorten
 from orchestra.protocol.history import Attached
 from orchestra.queries.channels.attachments import chunk_of
-from orchestra.store.rows import table_of
-from orchestra.store.tables.attachments import Attachment
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import HistoryEntry, Turn
+from orchestra.store.tables import Attachment, HistoryEntry, Message, Turn, table_of
 from orchestra.text import envelopes
 
 QUOTE_TOKENS = 1_000

@@ -16,7 +16,7 @@ from orchestra.core.types import lane_of
 from orchestra.queries.access import require_access
 from orchestra.queries.erasure.erased_inputs import is_erased, messages_of
 from orchestra.schemas import events
-from orchestra.store.tables.turns import Dispatch, Input, Turn
+from orchestra.store.tables import Dispatch, Input, Turn
 
 
 def retry_turn(ctx: ActionContext, caller: Caller, channel: str, turn_id: int) -> int:

@@ -19,8 +19,7 @@ from orchestra.queries.hosts import restore_mark
 from orchestra.queries.projects import project_orders, projects_of
 from orchestra.queries.turns.preambles import facts_for
 from orchestra.schemas import events
-from orchestra.store.tables.directory import Agent, Host
-from orchestra.store.tables.turns import Generation, Turn
+from orchestra.store.tables import Agent, Generation, Host, Turn
 
 
 def start_next_turn(locked: LockedChannel, handle: str) -> None:

@@ -14,8 +14,7 @@ from orchestra.core.turns.states import State, StopCause
 from orchestra.core.types import REQUESTS
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.send_preview import awaited_turns
-from orchestra.store.rows import table_of
-from orchestra.store.tables.turns import Input, Turn
+from orchestra.store.tables import Input, Turn, table_of
 
 
 def stop(

@@ -8,8 +8,7 @@ from orchestra.actions.turns.host_reports import ReportedTurn, check_budget_or_h
 from orchestra.core.text.sizes import shorten
 from orchestra.protocol.turns import SummaryAnswer, SummaryReport
 from orchestra.queries.turns.summaries import summary_for, summary_in_use
-from orchestra.store.rows import table_of
-from orchestra.store.tables.turns import HistoryEntry, HistorySummary, Turn
+from orchestra.store.tables import HistoryEntry, HistorySummary, Turn, table_of
 from orchestra.text import envelopes
 
 _AUTHOR = "you, as notes on the earlier turns that no longer fit here"

@@ -9,7 +9,7 @@ from orchestra.core.turns.input_queue import JoinTurn, UnstartedTurn, choose_tur
 from orchestra.core.turns.states import State, Trigger
 from orchestra.core.types import FROM_A_HUMAN, InputKind
 from orchestra.schemas import events
-from orchestra.store.tables.turns import Chain, Input, Turn
+from orchestra.store.tables import Chain, Input, Turn
 
 
 @dataclass(frozen=True)

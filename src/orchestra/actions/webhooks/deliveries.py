@@ -20,9 +20,7 @@ from orchestra.core.automation import RETRY_WAITS_S, DeliveryState, Topic, retry
 from orchestra.core.errors import Conflict, NotFound, Refusal
 from orchestra.queries.automation import lapse_of
 from orchestra.queries.webhooks import webhook_events_between
-from orchestra.store.rows import table_of
-from orchestra.store.tables.automation import Delivery, OutgoingWebhook
-from orchestra.store.tables.directory import Channel, Installation
+from orchestra.store.tables import Channel, Delivery, Installation, OutgoingWebhook, table_of
 from orchestra.text.webhook_requests import WebhookEvent, body_of, signed_headers
 
 _EVENTS_AT_ONCE = 1_000

@@ -26,8 +26,7 @@ from orchestra.queries.access import digest
 from orchestra.queries.automation import named, target_of
 from orchestra.schemas.automation import IncomingSpec, Received
 from orchestra.store.rows import Reader
-from orchestra.store.tables.automation import IncomingWebhook
-from orchestra.store.tables.messages import Message
+from orchestra.store.tables import IncomingWebhook, Message
 
 
 class TooFast(Throttled):

@@ -22,7 +22,7 @@ from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.live.notifier import DIRECTORY, Notification
 from orchestra.queries.automation import lapse_of, named
 from orchestra.schemas.automation import OutgoingSpec
-from orchestra.store.tables.automation import Delivery, OutgoingWebhook
+from orchestra.store.tables import Delivery, OutgoingWebhook
 from orchestra.store.vault import Vault
 from orchestra.text.webhook_requests import new_secret
 

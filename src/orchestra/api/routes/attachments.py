@@ -22,7 +22,8 @@ from orchestra.core.messages.attachments import require_size, shown_name
 from orchestra.queries.channels.attachments import attachment_in, attachment_view, chunk_for, require_upload_allowed
 from orchestra.schemas.requests import Done, Query
 from orchestra.schemas.views import AttachmentView
-from orchestra.store.tables.attachments import CHUNK_BYTES, SCALED_IMAGE_CHUNK, Attachment
+from orchestra.store.tables import Attachment
+from orchestra.store.tables.attachments import CHUNK_BYTES, SCALED_IMAGE_CHUNK
 
 route = Operations()
 

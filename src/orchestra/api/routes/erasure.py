@@ -19,10 +19,7 @@ from orchestra.schemas.erasure import Erasing, PlacesView, Redaction, RedactionP
 from orchestra.schemas.requests import Done
 from orchestra.schemas.views import MessageView
 from orchestra.store.rows import Reader
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Agent, Host
-from orchestra.store.tables.erasure import Erasure
-from orchestra.store.tables.messages import Message
+from orchestra.store.tables import Agent, Card, Erasure, Host, Message
 
 route = Operations()
 

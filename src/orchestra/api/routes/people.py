@@ -22,7 +22,7 @@ from orchestra.schemas.people import (
 )
 from orchestra.schemas.requests import Done
 from orchestra.schemas.views import Page
-from orchestra.store.tables.directory import Token
+from orchestra.store.tables import Token
 
 route = Operations()
 

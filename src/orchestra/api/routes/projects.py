@@ -16,7 +16,7 @@ from orchestra.schemas.projects import Move, ProjectChanges, ProjectSpec, Projec
 from orchestra.schemas.requests import Done, Paging
 from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader
-from orchestra.store.tables.projects import Project, Workspace
+from orchestra.store.tables import Project, Workspace
 from orchestra.store.vault import Vault
 
 route = Operations()

@@ -9,7 +9,7 @@ from orchestra.schemas.automation import ScheduleChanges, ScheduleSpec, Schedule
 from orchestra.schemas.requests import Done, Paging
 from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader
-from orchestra.store.tables.automation import Schedule
+from orchestra.store.tables import Schedule
 
 route = Operations()
 

@@ -30,7 +30,7 @@ from orchestra.schemas.automation import (
 )
 from orchestra.schemas.requests import Done, Paging
 from orchestra.schemas.views import Page
-from orchestra.store.tables.automation import IncomingWebhook, OutgoingWebhook
+from orchestra.store.tables import IncomingWebhook, OutgoingWebhook
 
 route = Operations()
 

@@ -50,9 +50,8 @@ from orchestra.protocol.turns import (
 )
 from orchestra.queries.hosts import unknown_generations
 from orchestra.store.rows import Reader
-from orchestra.store.tables.approvals import Card
+from orchestra.store.tables import Card, Generation, Turn
 from orchestra.store.tables.directory import host_key
-from orchestra.store.tables.turns import Generation, Turn
 
 _POLL_S = 0.1
 

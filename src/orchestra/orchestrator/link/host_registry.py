@@ -21,7 +21,7 @@ from orchestra.orchestrator.cluster.node import LEFT, Node
 from orchestra.orchestrator.link.connection import HostLink
 from orchestra.orchestrator.link.secret_masks import MaskCache
 from orchestra.protocol.rpc import REFUSED, LinkClosed, P, R, RpcError, RpcRequest
-from orchestra.store.tables.directory import Host
+from orchestra.store.tables import Host
 
 log = logging.getLogger(__name__)
 

@@ -14,10 +14,7 @@ from orchestra.queries.channels.card_items import lane_after
 from orchestra.queries.paging import rows_after
 from orchestra.schemas.views import MessageView
 from orchestra.store.rows import Reader
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Generation, Input, Turn
+from orchestra.store.tables import Card, Generation, Input, Job, Message, Turn
 from orchestra.text.cards import for_agents
 
 _QUIET_S = 60

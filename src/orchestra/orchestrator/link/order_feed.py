@@ -15,8 +15,7 @@ from orchestra.protocol.jobs import SET_JOBS, JobOrder, JobSet
 from orchestra.protocol.rpc import Peer, RpcError
 from orchestra.queries.agent_deletion import home_removal_topic
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Channel, HomeRemoval
-from orchestra.store.tables.jobs import Job
+from orchestra.store.tables import Channel, HomeRemoval, Job
 
 # This many job orders fit in one frame, even if all their commands are of the maximum length.
 _ORDERS = 50

@@ -17,10 +17,8 @@ from orchestra.protocol.turns import Attempt, StartGeneration, StartTurn
 from orchestra.queries.projects import project_orders
 from orchestra.queries.turns.summaries import summary_for
 from orchestra.schemas.tools import tools_for
-from orchestra.store.rows import CompiledQuery, Reader, table_of
-from orchestra.store.tables.directory import Agent, Channel, RosterEntry
-from orchestra.store.tables.projects import Workspace
-from orchestra.store.tables.turns import Generation, HistoryEntry, Turn
+from orchestra.store.rows import CompiledQuery, Reader
+from orchestra.store.tables import Agent, Channel, Generation, HistoryEntry, RosterEntry, Turn, Workspace, table_of
 from orchestra.store.vault import Vault
 
 _PAGE = 200

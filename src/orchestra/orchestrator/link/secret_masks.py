@@ -12,9 +12,7 @@ from orchestra.core.secrets.secret_values import secrets_of_project
 from orchestra.git.credentials import spellings
 from orchestra.protocol.remotes import Remote
 from orchestra.store.rows import Reader
-from orchestra.store.tables.automation import OutgoingWebhook
-from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.projects import Project
+from orchestra.store.tables import Agent, OutgoingWebhook, Project
 from orchestra.store.vault import Vault
 
 

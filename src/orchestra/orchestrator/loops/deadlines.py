@@ -14,10 +14,8 @@ from orchestra.core import limits
 from orchestra.core.turns.states import IN_FLIGHT, State
 from orchestra.orchestrator.link.host_registry import HostRegistry
 from orchestra.orchestrator.loops.idle import IdlePeriod
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Host, Installation
-from orchestra.store.tables.turns import Generation, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Card, Generation, Host, Installation, Turn, table_of
 
 log = logging.getLogger(__name__)
 

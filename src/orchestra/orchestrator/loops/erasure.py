@@ -25,9 +25,7 @@ from orchestra.queries.erasure.pending import ERASURES, next_to_expire
 from orchestra.queries.erasure.row_edits import edits, overwritten_chunks
 from orchestra.store.rows import Reader
 from orchestra.store.sqlite_files import empty_log, sweep_copies
-from orchestra.store.tables.attachments import Attachment
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables import Attachment, Channel, Erasure
 
 log = logging.getLogger(__name__)
 

@@ -24,8 +24,7 @@ from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.queries.inbox.alerts import settled_alerts
 from orchestra.queries.inbox.push import DuePush, Recipient, next_due, owed_subscriptions
 from orchestra.schemas.inbox import InboxItem, from_base64
-from orchestra.store.rows import table_of
-from orchestra.store.tables.inbox import Push
+from orchestra.store.tables import Push, table_of
 from orchestra.store.vault import Vault
 
 # Services refuse a token that lasts over a day, and their clocks may be behind.

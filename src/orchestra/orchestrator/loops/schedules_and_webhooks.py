@@ -18,9 +18,8 @@ from orchestra.core.people.permissions import Caller
 from orchestra.orchestrator import outbound_http
 from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.settings import Settings
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.automation import Delivery, OutgoingWebhook, Schedule
-from orchestra.store.tables.directory import Channel
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Channel, Delivery, OutgoingWebhook, Schedule, table_of
 
 log = logging.getLogger(__name__)
 

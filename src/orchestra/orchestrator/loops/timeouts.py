@@ -15,11 +15,8 @@ from orchestra.core.turns.states import State
 from orchestra.protocol.jobs import JobEnd
 from orchestra.queries.directory import is_coding_agent
 from orchestra.queries.spending.budgets import month_of
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Host
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.turns import Dispatch, Generation, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Card, Dispatch, Generation, Host, Job, Turn, table_of
 
 log = logging.getLogger(__name__)
 

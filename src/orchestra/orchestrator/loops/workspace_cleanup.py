@@ -12,8 +12,7 @@ from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.protocol.projects import RELEASE, ReleaseWorkspace
 from orchestra.queries.projects import checkouts_on_host
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.projects import Workspace
+from orchestra.store.tables import Channel, Workspace
 
 log = logging.getLogger(__name__)
 

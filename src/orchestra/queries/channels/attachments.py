@@ -5,8 +5,7 @@ from orchestra.core.errors import Conflict, NotFound
 from orchestra.queries.access import ChannelAccess
 from orchestra.schemas.views import AttachmentView
 from orchestra.store.rows import Reader
-from orchestra.store.tables.attachments import Attachment, AttachmentChunk
-from orchestra.store.tables.turns import Generation
+from orchestra.store.tables import Attachment, AttachmentChunk, Generation
 
 
 def attachment_view(file: Attachment) -> AttachmentView:

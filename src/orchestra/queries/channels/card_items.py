@@ -10,10 +10,9 @@ from orchestra.queries.approvals import agents_of_cards, may_see_card
 from orchestra.queries.channels.messages import message_view
 from orchestra.queries.paging import rows_after
 from orchestra.schemas.views import CardSummary, MessageView
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import PUT_TO_A_HUMAN, Card, CardItem, item_id
-from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.messages import Message
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Card, CardItem, Message, table_of
+from orchestra.store.tables.approvals import PUT_TO_A_HUMAN, item_id
 
 _ITEMS, _CARDS = table_of(CardItem), table_of(Card)
 _BATCH = 100

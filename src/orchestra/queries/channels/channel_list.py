@@ -9,10 +9,8 @@ import sqlalchemy as sa
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.directory import accesses_of
 from orchestra.queries.inbox.alerts import COUNT_CAP, NEWEST_FAILURES, WAITS, drop_undecidable_alerts, open_alerts
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.directory import Channel, Membership
-from orchestra.store.tables.inbox import Alert
-from orchestra.store.tables.messages import Message
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Alert, Channel, Membership, Message, table_of
 
 _ALERTS, _CHANNELS, _MINE, _MESSAGES = table_of(Alert), table_of(Channel), table_of(Membership), table_of(Message)
 

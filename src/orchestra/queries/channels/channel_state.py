@@ -22,11 +22,8 @@ from orchestra.queries.turns.status import roster_entries
 from orchestra.queries.turns.tool_calls import CallCounts, count_tool_calls, running_calls
 from orchestra.schemas.spending import BudgetView
 from orchestra.schemas.views import RosterEntryView
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Agent, Host, Human
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.turns import Input, ToolUse, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Card, EventRow, Host, Human, Input, Message, ToolUse, Turn, table_of
 
 Doing = Literal[
     "stopping",

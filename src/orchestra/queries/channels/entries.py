@@ -17,10 +17,8 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import agents_of_cards, may_see_card
 from orchestra.queries.channels.messages import quoted_by
 from orchestra.queries.turns.tool_calls import TurnActivity, turn_activities
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.turns import Dispatch, Input, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Card, Dispatch, EventRow, Input, Message, Turn, table_of
 
 # The most events between a reply and its turn's boundary. They all belong to one commit, which writes a few for each
 # agent that it wakes.

@@ -10,9 +10,8 @@ from orchestra.core.types import Lane
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.card_items import readable, views_by_id
 from orchestra.schemas.views import MessageView
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card, CardItem
-from orchestra.store.tables.messages import Message
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Card, CardItem, Message, table_of
 
 _OUTLINED = 250
 _PIECE_CHARS = 200_000

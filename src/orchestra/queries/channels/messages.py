@@ -11,8 +11,8 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas import events
 from orchestra.schemas.views import AttachmentView, MessageView, Page, PostedView
-from orchestra.store.rows import CompiledQuery, Reader, table_of
-from orchestra.store.tables.messages import EventRow, Message
+from orchestra.store.rows import CompiledQuery, Reader
+from orchestra.store.tables import EventRow, Message, table_of
 
 _MESSAGES = table_of(Message)
 _NEWEST_FIRST = CompiledQuery(

@@ -6,7 +6,7 @@ from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas.notes import MemoryView, TodoView
 from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader
-from orchestra.store.tables.notes import Memory, Todo
+from orchestra.store.tables import Memory, Todo
 
 
 def todo_view(todo: Todo) -> TodoView:

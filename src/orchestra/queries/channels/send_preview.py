@@ -15,10 +15,8 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import may_decide_card
 from orchestra.queries.directory import members_of, roster_of, secretary_of
 from orchestra.schemas.requests import OpenQuestion, SendPreview
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.turns import Input, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Card, Input, Turn, table_of
 
 _TURNS = table_of(Turn)
 _OPENING_TURN = (

@@ -12,8 +12,7 @@ from orchestra.schemas.approvals import GrantView
 from orchestra.schemas.jobs import JobView
 from orchestra.schemas.notes import TodoView
 from orchestra.store.rows import Reader
-from orchestra.store.tables.automation import Schedule
-from orchestra.store.tables.directory import Channel, Membership
+from orchestra.store.tables import Channel, Membership, Schedule
 
 # How many of the newest jobs are listed. Older ones are listed only while they run.
 _JOBS = 5

@@ -20,12 +20,8 @@ from orchestra.queries.channels.entries import (
     message_entries,
 )
 from orchestra.queries.paging import rows_after
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.columns import Table
-from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.turns import Input, ToolUse, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Card, EventRow, Input, Message, Table, ToolUse, Turn, table_of
 
 # Cards, and events that begin an entry, have their own limits, because one turn can leave hundreds with no message.
 CARDS_PER_PAGE = 100

@@ -9,9 +9,8 @@ from orchestra.core.projects.workspaces import uses_workspace
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.projects import workspace_view
 from orchestra.schemas.projects import WorkspaceView
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.directory import Agent, Host
-from orchestra.store.tables.messages import EventRow
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, EventRow, Host, table_of
 
 _EVENTS = table_of(EventRow)
 _NEWEST = (

@@ -17,11 +17,9 @@ from orchestra.queries.projects import project_fields
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import secret_slots
 from orchestra.schemas.specs import AgentSpec
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.automation import Schedule
-from orchestra.store.tables.directory import Agent, Channel, Kind
-from orchestra.store.tables.projects import Project
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, AuditEntry, Channel, Project, Schedule, table_of
+from orchestra.store.tables.directory import Kind
 from orchestra.store.vault import Vault
 
 Settings = dict[str, Any]

@@ -15,9 +15,8 @@ from orchestra.schemas.crew_file import CrewFile
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.rows import Reader
-from orchestra.store.tables.automation import Schedule
-from orchestra.store.tables.directory import Agent, AppliedSettings, Channel, Human, Kind
-from orchestra.store.tables.projects import Project
+from orchestra.store.tables import Agent, AppliedSettings, Channel, Human, Project, Schedule
+from orchestra.store.tables.directory import Kind
 from orchestra.store.vault import Vault
 
 Row = Agent | Channel | Project | Schedule

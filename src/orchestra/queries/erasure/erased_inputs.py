@@ -5,8 +5,7 @@ from collections.abc import Collection
 from orchestra.core.review import wakes
 from orchestra.core.turns.states import STOPPABLE
 from orchestra.store.rows import Reader
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Input, Turn
+from orchestra.store.tables import Input, Message, Turn
 
 _PAGE = 200
 

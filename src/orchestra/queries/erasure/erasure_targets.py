@@ -12,20 +12,36 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestra.core.erasure.removal import Removal
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card, Grant
-from orchestra.store.tables.attachments import Attachment
-from orchestra.store.tables.automation import Delivery, Schedule
-from orchestra.store.tables.columns import Table
-from orchestra.store.tables.directory import Channel, RosterEntry
-from orchestra.store.tables.erasure import Erasure
-from orchestra.store.tables.inbox import Alert
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.notes import Memory, Todo
-from orchestra.store.tables.projects import Checkout, Workspace
-from orchestra.store.tables.reviews import Review, ReviewNote
-from orchestra.store.tables.turns import Dispatch, Generation, HistoryEntry, HistorySummary, Input, ToolUse, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import (
+    Alert,
+    Attachment,
+    Card,
+    Channel,
+    Checkout,
+    Delivery,
+    Dispatch,
+    Erasure,
+    EventRow,
+    Generation,
+    Grant,
+    HistoryEntry,
+    HistorySummary,
+    Input,
+    Job,
+    Memory,
+    Message,
+    Review,
+    ReviewNote,
+    RosterEntry,
+    Schedule,
+    Table,
+    Todo,
+    ToolUse,
+    Turn,
+    Workspace,
+    table_of,
+)
 
 _KEYS = 20_000
 # With more fragments of text than this, reading every row is quicker than having the database look for each.

@@ -7,13 +7,8 @@ import sqlalchemy as sa
 
 from orchestra.core.turns.states import IN_FLIGHT
 from orchestra.queries.erasure.erasure_targets import has_text
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.erasure import Erasure
-from orchestra.store.tables.messages import EventRow
-from orchestra.store.tables.projects import Workspace
-from orchestra.store.tables.reviews import ReviewNote
-from orchestra.store.tables.turns import Generation, Input, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Channel, Erasure, EventRow, Generation, Input, ReviewNote, Turn, Workspace, table_of
 
 # The notification topic for an erasure that was added or finished.
 ERASURES = "erasures"

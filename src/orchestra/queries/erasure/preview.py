@@ -23,17 +23,33 @@ from orchestra.queries.erasure.pending import with_its_tasks
 from orchestra.queries.erasure.redaction import Original, credentials_of, require_may_erase
 from orchestra.queries.erasure.row_edits import edits, overwritten_chunks
 from orchestra.schemas.erasure import PlaceKind, PlacesView, PlaceView, RedactionPreview, RepeatView
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card, Grant
-from orchestra.store.tables.attachments import Attachment
-from orchestra.store.tables.automation import Delivery, Schedule
-from orchestra.store.tables.directory import Agent, Channel, RosterEntry
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.notes import Memory, Todo
-from orchestra.store.tables.projects import Checkout, Workspace
-from orchestra.store.tables.reviews import ReviewNote
-from orchestra.store.tables.turns import Dispatch, Generation, HistoryEntry, HistorySummary, Input, ToolUse, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import (
+    Agent,
+    Attachment,
+    Card,
+    Channel,
+    Checkout,
+    Delivery,
+    Dispatch,
+    EventRow,
+    Generation,
+    Grant,
+    HistoryEntry,
+    HistorySummary,
+    Input,
+    Job,
+    Memory,
+    Message,
+    ReviewNote,
+    RosterEntry,
+    Schedule,
+    Todo,
+    ToolUse,
+    Turn,
+    Workspace,
+    table_of,
+)
 
 MOST_PLACES = 100
 MOST_REPEATS = 20

@@ -15,10 +15,8 @@ from orchestra.core.types import CardKind
 from orchestra.queries.access import ChannelAccess, require_access
 from orchestra.queries.approvals import may_see_card
 from orchestra.queries.channels.attachments import chunk_of
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Agent, Channel
-from orchestra.store.tables.messages import Message
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Card, Channel, Message, table_of
 
 # How much of each attached file is searched for credentials. A prompt holds no more.
 _FILE_BYTES = 48_000

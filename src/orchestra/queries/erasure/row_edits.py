@@ -10,13 +10,24 @@ from orchestra.protocol.host_tools import HOST_TOOLS
 from orchestra.queries.erasure.erasure_targets import ErasureTarget
 from orchestra.schemas.tools import TOOLS
 from orchestra.store.rows import Reader
-from orchestra.store.tables.approvals import Card, Grant
-from orchestra.store.tables.attachments import SCALED_IMAGE_CHUNK, Attachment, AttachmentChunk
-from orchestra.store.tables.directory import Channel
+from orchestra.store.tables import (
+    Attachment,
+    AttachmentChunk,
+    Card,
+    Channel,
+    Dispatch,
+    EventRow,
+    Generation,
+    Grant,
+    HistoryEntry,
+    Input,
+    Memory,
+    Message,
+    ToolUse,
+    Turn,
+)
+from orchestra.store.tables.attachments import SCALED_IMAGE_CHUNK
 from orchestra.store.tables.erasure import ErasureKind
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.notes import Memory
-from orchestra.store.tables.turns import Dispatch, Generation, HistoryEntry, Input, ToolUse, Turn
 
 # A row's new values, or None if the row is to be deleted.
 Values = Mapping[str, Any] | None

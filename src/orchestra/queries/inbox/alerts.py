@@ -12,12 +12,8 @@ import sqlalchemy as sa
 from orchestra.core.turns.states import State
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import agents_of_cards, may_decide_card
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Channel, Membership
-from orchestra.store.tables.inbox import Alert
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Alert, Card, Channel, Membership, Message, Turn, table_of
 
 # Counts are capped at this number, so that they cost the same in a channel of any length.
 COUNT_CAP = 100

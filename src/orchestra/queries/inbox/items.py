@@ -14,11 +14,7 @@ from orchestra.queries.inbox.alerts import drop_undecidable_alerts, open_alerts
 from orchestra.schemas.inbox import EXCERPT_CHARS, InboxItem, UnreadView
 from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.inbox import Alert
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Agent, Alert, Card, Message, Turn
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ import sqlalchemy as sa
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.inbox.items import item_of
 from orchestra.schemas.inbox import InboxItem
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.directory import Human, Token
-from orchestra.store.tables.inbox import Push, PushKey, Subscription
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Human, Push, PushKey, Subscription, Token, table_of
 
 _PUSHES = table_of(Push)
 _IS_DUE = _PUSHES.c.due_at <= sa.bindparam("now")

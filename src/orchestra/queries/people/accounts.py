@@ -11,8 +11,7 @@ from orchestra.queries.access import valid_token
 from orchestra.queries.directory import has_admin
 from orchestra.schemas.people import ListedKind, TokenView
 from orchestra.store.rows import Reader
-from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.directory import Human, Identity, Token
+from orchestra.store.tables import AuditEntry, Human, Identity, Token
 
 
 class SpentLink(NotFound):

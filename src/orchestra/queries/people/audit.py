@@ -9,8 +9,8 @@ from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.queries.paging import page_of
 from orchestra.schemas.people import AuditView, WhichEntries
 from orchestra.schemas.views import Page
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.rows import Reader
+from orchestra.store.tables import AuditEntry, table_of
 
 _AUDIT = table_of(AuditEntry)
 

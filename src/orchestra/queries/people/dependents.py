@@ -7,8 +7,8 @@ from orchestra.queries.approvals import falls_to_admins
 from orchestra.queries.automation import KINDS, obstacle_of
 from orchestra.queries.directory import roster_of
 from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Channel, Membership, RosterEntry
 from orchestra.store.tables.automation import Automation
-from orchestra.store.tables.directory import Agent, Channel, Membership, RosterEntry
 
 
 @dataclass(frozen=True)

@@ -26,10 +26,8 @@ from orchestra.schemas.inspection import (
     Step,
     Summarised,
 )
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.turns import Generation, HistoryEntry, ToolUse, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Card, Generation, HistoryEntry, ToolUse, Turn, table_of
 
 _HISTORY, _USES = table_of(HistoryEntry), table_of(ToolUse)
 _ARGUMENT_CHARS = 2_000

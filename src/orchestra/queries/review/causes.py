@@ -10,10 +10,9 @@ from orchestra.core.turns.states import State
 from orchestra.queries.channels.messages import message_view
 from orchestra.queries.review.reviews import AccessById
 from orchestra.schemas.inspection import Cause, InputView
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.messages import Message
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Input, Message, Turn, table_of
 from orchestra.store.tables.reviews import USE_REVIEW_INDEXES
-from orchestra.store.tables.turns import Input, Turn
 
 _TURNS, _INPUTS = table_of(Turn), table_of(Input)
 

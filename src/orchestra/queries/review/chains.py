@@ -14,10 +14,9 @@ from orchestra.queries.access import ChannelAccess, audit_admin_read
 from orchestra.queries.review.causes import inputs_of, retries_among, wakes_of
 from orchestra.queries.review.reviews import AccessById, access_by_id, turn_summaries_by_id
 from orchestra.schemas.inspection import ChainRow, ChainTurn, ChainView, InputView, Totals
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.messages import Message
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Chain, Message, Turn, table_of
 from orchestra.store.tables.reviews import USE_REVIEW_INDEXES
-from orchestra.store.tables.turns import Chain, Turn
 
 _TURN, _MESSAGE = table_of(Turn).c, table_of(Message).c
 _REPLY_CHARS = 200

@@ -14,9 +14,7 @@ from orchestra.queries.turns.status import turn_view
 from orchestra.queries.turns.tool_calls import CallCounts, count_tool_calls, turn_in
 from orchestra.schemas.inspection import Inspection
 from orchestra.store.rows import Reader
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.turns import Chain
+from orchestra.store.tables import Chain, Job, Message
 
 
 def inspect(db: Reader, access: ChannelAccess, drafts: Drafts, turn_id: int) -> Inspection:

@@ -10,9 +10,7 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import accesses_of
 from orchestra.schemas.reviews import ReviewNoteView, ReviewView, TurnSummary
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Agent
-from orchestra.store.tables.reviews import Review, ReviewNote
-from orchestra.store.tables.turns import Turn
+from orchestra.store.tables import Agent, Review, ReviewNote, Turn
 
 # The caller's access to each channel that they may see, by the channel's id.
 AccessById = Mapping[int, ChannelAccess]

@@ -19,12 +19,10 @@ from orchestra.queries.directory import agent_named, human_named
 from orchestra.queries.paging import RowSource, TimelinePosition, TimeWindow, merge_timeline
 from orchestra.queries.review.reviews import AccessById, access_by_id, turn_summaries_by_id
 from orchestra.schemas.reviews import Transcript, TranscriptEntry, WhichTranscripts
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import PUT_TO_A_HUMAN, Card, CardItem
-from orchestra.store.tables.directory import Handle
-from orchestra.store.tables.messages import Message
-from orchestra.store.tables.reviews import BY_A_HUMAN, USE_REVIEW_INDEXES, Review
-from orchestra.store.tables.turns import Chain, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Card, CardItem, Chain, Handle, Message, Review, Turn, table_of
+from orchestra.store.tables.approvals import PUT_TO_A_HUMAN
+from orchestra.store.tables.reviews import BY_A_HUMAN, USE_REVIEW_INDEXES
 
 _MESSAGES, _TURNS, _CHAINS, _REVIEWS = table_of(Message), table_of(Turn), table_of(Chain), table_of(Review)
 _ITEMS, _CARDS = table_of(CardItem), table_of(Card)

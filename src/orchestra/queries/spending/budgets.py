@@ -9,9 +9,8 @@ from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import roster_of
 from orchestra.schemas.spending import BudgetView, MonthView
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.directory import Agent, Channel
-from orchestra.store.tables.spending import MonthlyBudget, Spending
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Channel, MonthlyBudget, Spending, table_of
 
 _SPENDING, _CHANNELS = table_of(Spending), table_of(Channel)
 _ROOT = sa.select(_CHANNELS.c.id).where(_CHANNELS.c.id == sa.bindparam("root")).cte(recursive=True)

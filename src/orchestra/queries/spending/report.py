@@ -12,9 +12,8 @@ from orchestra.queries.access import channel_access
 from orchestra.queries.directory import accesses_of
 from orchestra.queries.spending.budgets import budget_views
 from orchestra.schemas.spending import DEFAULT_DAYS, MOST_DAYS, BudgetView, Period, Share, SpendingView, Spent
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.spending import Spending
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Channel, Spending, table_of
 
 _SPENDING, _CHANNELS = table_of(Spending), table_of(Channel)
 _TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")

@@ -11,9 +11,8 @@ import sqlalchemy as sa
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import ChannelAccess, audit_admin_read
 from orchestra.queries.inbox.alerts import COUNT_CAP
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.directory import Agent, Channel, Human, Membership, Token
-from orchestra.store.tables.messages import Message
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Channel, Human, Membership, Message, Token, table_of
 
 _AGENTS, _CHANNELS, _HUMANS = table_of(Agent), table_of(Channel), table_of(Human)
 _MEMBERSHIPS, _MESSAGES, _TOKENS = table_of(Membership), table_of(Message), table_of(Token)

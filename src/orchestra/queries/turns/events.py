@@ -8,9 +8,8 @@ from orchestra.core.turns.states import State
 from orchestra.queries.channels.messages import typed_event
 from orchestra.schemas import events
 from orchestra.schemas.inspection import Boundary, Hold, Stop
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.messages import EventRow, Message
-from orchestra.store.tables.turns import Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import EventRow, Message, Turn, table_of
 
 _EVENTS, _MESSAGES = table_of(EventRow), table_of(Message)
 # A margin for times that are out of order, because an action reads the clock before it waits for its channel's lock.

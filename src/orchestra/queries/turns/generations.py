@@ -7,8 +7,7 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import agent_named
 from orchestra.schemas.inspection import GenerationView, PreambleView
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Host
-from orchestra.store.tables.turns import Generation
+from orchestra.store.tables import Generation, Host
 
 _MOST = 2**31 - 1
 _FOR_A_MODEL = (

@@ -12,9 +12,7 @@ from orchestra.queries.directory import agent_named, members_of, roster_of, secr
 from orchestra.queries.projects import projects_of
 from orchestra.schemas.tools import tools_for
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Agent, Channel, Host, Human
-from orchestra.store.tables.projects import Project
-from orchestra.store.tables.turns import Generation
+from orchestra.store.tables import Agent, Channel, Generation, Host, Human, Project
 from orchestra.text.preambles import CheckoutFacts, Facts, Person, Preambles
 
 

@@ -14,8 +14,7 @@ from orchestra.queries.paging import page_of, rows_after
 from orchestra.queries.turns.tool_calls import turn_in
 from orchestra.schemas.views import CallView, DispatchView, Page, RosterEntryView, TurnView
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import RosterEntry
-from orchestra.store.tables.turns import Dispatch, ToolUse, Turn
+from orchestra.store.tables import Dispatch, RosterEntry, ToolUse, Turn
 
 _BUSIEST_FIRST: tuple[Literal["interrupted", "active", "queued", "held"], ...] = (
     "interrupted",

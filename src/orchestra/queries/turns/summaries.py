@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from orchestra.protocol.history import Summary
-from orchestra.store.rows import CompiledQuery, Reader, table_of
-from orchestra.store.tables.turns import HistorySummary, Turn
+from orchestra.store.rows import CompiledQuery, Reader
+from orchestra.store.tables import HistorySummary, Turn, table_of
 
 _SUMMARIES = table_of(HistorySummary)
 _NEWEST = (

@@ -9,10 +9,8 @@ from orchestra.core.errors import NotFound
 from orchestra.core.types import lane_of, tool_lane_of
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import agents_of_cards, may_see_card
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Channel
-from orchestra.store.tables.turns import Generation, ToolUse, Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Card, Channel, Generation, ToolUse, Turn, table_of
 
 _USES = table_of(ToolUse)
 _TALLIES = (

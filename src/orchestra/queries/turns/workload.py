@@ -7,11 +7,8 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from orchestra.core.turns.states import ENDED, IN_FLIGHT, State
-from orchestra.store.rows import Reader, table_of
-from orchestra.store.tables.approvals import Card
-from orchestra.store.tables.directory import Agent, Host
-from orchestra.store.tables.jobs import Job
-from orchestra.store.tables.turns import Turn
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Card, Host, Job, Turn, table_of
 
 _TURNS, _CARDS, _JOBS = table_of(Turn), table_of(Card), table_of(Job)
 _UNFINISHED = sa.select(_TURNS.c.state, _TURNS.c.awaits_host, _TURNS.c.created_at, _TURNS.c.started_at).where(

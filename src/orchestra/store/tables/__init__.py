@@ -1,1 +1,30 @@
-"""Defines the SQLModel tables, against which Alembic compares the database."""
+"""The SQLModel tables. Importing this package registers all of them in `Table.metadata`, which Alembic reads."""
+
+from orchestra.store.tables.approvals import Card, CardItem, Grant
+from orchestra.store.tables.attachments import Attachment, AttachmentChunk
+from orchestra.store.tables.audit import AuditEntry
+from orchestra.store.tables.automation import Delivery, IncomingWebhook, OutgoingWebhook, Schedule
+from orchestra.store.tables.columns import Table, table_of
+from orchestra.store.tables.directory import (
+    Agent,
+    AppliedSettings,
+    Channel,
+    Handle,
+    HomeRemoval,
+    Host,
+    Human,
+    Identity,
+    Installation,
+    Membership,
+    RosterEntry,
+    Token,
+)
+from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables.inbox import Alert, Push, PushKey, Subscription
+from orchestra.store.tables.jobs import Job
+from orchestra.store.tables.messages import EventRow, Message
+from orchestra.store.tables.notes import Memory, Todo
+from orchestra.store.tables.projects import Checkout, Project, Workspace
+from orchestra.store.tables.reviews import Review, ReviewNote
+from orchestra.store.tables.spending import MonthlyBudget, Spending
+from orchestra.store.tables.turns import Chain, Dispatch, Generation, HistoryEntry, HistorySummary, Input, ToolUse, Turn

@@ -1,14 +1,12 @@
 """Defines column types and a naming convention that work the same on SQLite and PostgreSQL."""
 
-import importlib
-import pkgutil
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Enum, Index, Integer, MetaData, Text, text
+from sqlalchemy import Table as SqlTable
 from sqlmodel import Field, SQLModel
 
 from orchestra.core.turns.states import State
-from orchestra.store import tables
 
 # SQLite numbers rows by itself only in a column that is spelled INTEGER, which has 64 bits there.
 _BIG: Any = BigInteger().with_variant(Integer(), "sqlite")
@@ -30,11 +28,8 @@ class Table(SQLModel):
     )
 
 
-def every_table() -> MetaData:
-    """Returns the metadata of all tables, after importing their modules, which is what registers them."""
-    for module in pkgutil.iter_modules(tables.__path__, f"{tables.__name__}."):
-        importlib.import_module(module.name)
-    return Table.metadata
+def table_of(model: type[Table]) -> SqlTable:
+    return model.metadata.tables[str(model.__tablename__)]
 
 
 def big(**options: Any) -> Any:

@@ -7,8 +7,7 @@ import sqlalchemy as sa
 from sqlmodel import Field
 
 from orchestra.core.review import ReviewState
-from orchestra.store.rows import table_of
-from orchestra.store.tables.columns import Table, big, word
+from orchestra.store.tables.columns import Table, big, table_of, word
 from orchestra.store.tables.messages import Message
 from orchestra.store.tables.turns import Chain, HistoryEntry, Input, Turn
 

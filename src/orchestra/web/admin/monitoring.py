@@ -26,7 +26,7 @@ from orchestra.orchestrator.cluster.node import Node
 from orchestra.queries.turns.workload import Workload, workload
 from orchestra.store.outages import OUTAGE_ERRORS
 from orchestra.store.rows import Reader
-from orchestra.store.tables.directory import Installation
+from orchestra.store.tables import Installation
 
 R = TypeVar("R")
 
