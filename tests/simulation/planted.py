@@ -19,7 +19,7 @@ PLANTS = {
     "forget-the-client-id": Plant(
         1, "actions.channels.messages:post_message", "client_id=client_id,", "client_id=None,"
     ),
-    "skip-the-boundary-of-a-pass": Plant(2, "actions.turns.end:let_pass", "_boundary(locked, turn)", "pass"),
+    "skip-the-boundary-of-a-pass": Plant(2, "actions.turns.end:end_as_pass", "_boundary(locked, turn)", "pass"),
     "order-a-replay-on-no-host": Plant(
         2, "actions.hosts.connections:host_arrived", "generation.id not in holds and", "False and"
     ),
@@ -37,10 +37,14 @@ PLANTS = {
     "take-a-batch-again": Plant(5, "actions.jobs.job_reports:report_batch", "batch.number >", "batch.number >="),
     "tell-no-job-result": Plant(5, "actions.jobs.lifecycle:result_of", "text=job.result, ", ""),
     "drop-interim-replies": Plant(5, "actions.turns.dispatches:end_dispatch", "dispatch.interim or ()", "()"),
-    "allow-one-more-turn": Plant(6, "core.turns.input_queue:place", "allowance_left > 0", "allowance_left >= 0"),
-    "let-jobs-wake-for-free": Plant(6, "core.turns.input_queue:place", "in FROM_A_HUMAN", 'in (*FROM_A_HUMAN, "job")'),
+    "allow-one-more-turn": Plant(
+        6, "core.turns.input_queue:choose_turn_for_input", "allowance_left > 0", "allowance_left >= 0"
+    ),
+    "let-jobs-wake-for-free": Plant(
+        6, "core.turns.input_queue:choose_turn_for_input", "in FROM_A_HUMAN", 'in (*FROM_A_HUMAN, "job")'
+    ),
     "feed-both-lanes": Plant(7, "queries.channels.messages:events_after", '{"lane": "front"}', "{}"),
-    "show-crew-drafts": Plant(7, "queries.turns.status:turn_view", "visit.reads(lane_of(turn.role))", "True"),
+    "show-crew-drafts": Plant(7, "queries.turns.status:turn_view", "access.reads(lane_of(turn.role))", "True"),
 }
 
 
