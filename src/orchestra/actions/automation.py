@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from orchestra.actions.agents.settings import merged
-from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
@@ -26,7 +25,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 @contextmanager
-def lock_channel_for_automation(ctx: ActionContext, caller: Caller, channel: str) -> Iterator[LockedChannel]:
+def lock_as_manager(ctx: ActionContext, caller: Caller, channel: str) -> Iterator[LockedChannel]:
     """Locks a channel, and requires that the caller may manage its schedules and webhooks."""
     with lock_channel_as(ctx, caller, channel) as locked:
         require_manager(caller, locked.channel.owner, "manage its schedules and webhooks")
@@ -45,7 +44,7 @@ def add(locked: LockedChannel, caller: Caller, kind: type[A], **values: Any) -> 
     return row
 
 
-def changed_automation_spec(spec: type[M], row: Automation, changes: Mapping[str, Any], **known: object) -> M:
+def changed_spec(spec: type[M], row: Automation, changes: Mapping[str, Any], **known: object) -> M:
     """Returns the validated spec of a schedule or webhook with `changes` applied.
 
     A null resets a field to its default. `known` supplies the fields that are not columns of the row.
@@ -56,7 +55,7 @@ def changed_automation_spec(spec: type[M], row: Automation, changes: Mapping[str
     return validated(spec, merged(fields, changes) | known)
 
 
-def update_automation(
+def update(
     locked: LockedChannel, caller: Caller, kind: type[A], row: A, values: Mapping[str, Any]
 ) -> tuple[A, set[str]]:
     """Updates a schedule or webhook, and returns the row and the names of the columns that changed.
@@ -76,7 +75,7 @@ def update_automation(
 
 def remove(ctx: ActionContext, caller: Caller, channel: str, kind: type[Automation], name: str) -> None:
     """Deletes a schedule or webhook, and the deliveries of an outgoing webhook."""
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
+    with lock_as_manager(ctx, caller, channel) as locked:
         row = named(locked.db, kind, locked.channel, name)
         if kind is OutgoingWebhook:
             locked.db.lock(kind, id=row.id)
@@ -90,7 +89,7 @@ def record(
 ) -> None:
     """Writes the audit entry and the event for a change to a schedule or webhook."""
     what = f"{kind.noun.replace(' ', '_')}.{verb}"
-    audit(locked.ctx, caller.handle, what, channel=locked.channel.name, subject=row.name, **detail)
+    locked.audit(caller.handle, what, subject=row.name, **detail)
     event = events.BY_KIND[what].model_validate({"name": row.name, "by": caller.handle})
     locked.emit(event, lane="front" if kind.noun == "schedule" else "backstage")
 

@@ -19,7 +19,7 @@ from orchestra.core.crew_file_merge import Merge, Secret
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.core.people.permissions import OPERATOR
 from orchestra.protocol.remotes import Remote
-from orchestra.queries.crew_files import current_settings
+from orchestra.queries.crew_files.current_settings import changed_by_people
 from orchestra.queries.crew_files.merge import Merger, Row
 from orchestra.queries.directory import humans
 from orchestra.schemas.automation import ScheduleSpec
@@ -179,10 +179,7 @@ class _Applying:
         """Deletes a schedule that the file created and no longer has, since it would otherwise go on spending."""
         full_name = f"{channel.name}/{name}"
         if schedule and schedule.applied:
-            edited = current_settings.changed_by_people(self._ctx.db, "schedule", full_name) - {
-                "paused",
-                "set_by",
-            }
+            edited = changed_by_people(self._ctx.db, "schedule", full_name) - {"paused", "set_by"}
             if edited and not self._merger.force:
                 fields = ", ".join(sorted(edited))
                 self._keep(f"schedule {full_name}: not deleted, because it was changed elsewhere ({fields})")

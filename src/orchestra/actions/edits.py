@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from orchestra.actions import budgets, projects, schedules
+from orchestra.actions import automation, budgets, projects, schedules
 from orchestra.actions.agents.secret_values import secret_names, with_unmentioned_secrets
 from orchestra.actions.agents.settings import change_agent, require_shared_workspaces
-from orchestra.actions.automation import lock_channel_for_automation
 from orchestra.actions.channels import notes
 from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.settings import update_channel
@@ -16,7 +15,7 @@ from orchestra.actions.hosts.move_crew import crew_of, move_crew
 from orchestra.actions.webhooks import incoming, outgoing
 from orchestra.core.edit_merge import Edit
 from orchestra.core.errors import Consequence, Unconfirmed
-from orchestra.core.people.permissions import Caller, may_manage, may_read_backstage, require_admin, require_manager
+from orchestra.core.people.permissions import Caller, may_manage, require_admin, require_manager
 from orchestra.core.text.sizes import one_line
 from orchestra.core.turns.states import STOPPABLE, State
 from orchestra.queries.automation import named
@@ -94,9 +93,8 @@ def _interrupted(
 def _blocked(channel: str, before: Dependents, after: Dependents) -> Iterator[Consequence]:
     """Yields a consequence for each schedule or webhook newly blocked, and each agent whose cards now go to admins."""
     for kind, name, obstacle in after.blocked_since(before):
-        yield Consequence(
-            f"block:{channel}/{kind.noun}/{name}", f"blocks the {kind.noun} {name} in #{channel}: {obstacle}"
-        )
+        text = f"blocks the {kind.noun} {name} in #{channel}: {obstacle}"
+        yield Consequence(f"block:{channel}/{kind.noun}/{name}", text)
     for agent, card in after.left_to_admins_since(before):
         if card == "approval":
             text = "no approver: admins decide what is pending, and new requests are declined"
@@ -115,10 +113,8 @@ def edit_agent(ctx: ActionContext, caller: Caller, handle: str, edit: Edit) -> A
     old = agent_named(ctx.db, handle)
     changes = with_unmentioned_secrets(edit.over(agent_fields(old)), agent_fields(old))
     may_move = edit.confirmed is not None and "host" in changes
-    roster_entries = ctx.db.find(RosterEntry) if may_move else ctx.db.find(RosterEntry, agent=old.handle)
-    with require_confirmation(
-        ctx, edit.confirmed, {roster_entry.channel_id for roster_entry in roster_entries}
-    ) as consequences:
+    entries = ctx.db.find(RosterEntry) if may_move else ctx.db.find(RosterEntry, agent=old.handle)
+    with require_confirmation(ctx, edit.confirmed, {entry.channel_id for entry in entries}) as consequences:
         agent = change_agent(ctx, caller, old.handle, changes)
         if may_move and agent.host != old.host:
             consequences += move_crew(ctx, caller, crew_of(ctx.db, agent), agent.host)
@@ -142,9 +138,8 @@ def edit_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Pro
     `spec` already has the edit merged with `old`, because its remote had to be checked outside any transaction.
     """
     ctx.lock_directory()
-    with require_confirmation(
-        ctx, edit.confirmed, [each.id for each in ctx.db.find(Channel) if old.name in each.projects]
-    ):
+    channel_ids = [each.id for each in ctx.db.find(Channel) if old.name in each.projects]
+    with require_confirmation(ctx, edit.confirmed, channel_ids):
         return projects.save_project(ctx, caller, spec, old)
 
 
@@ -161,9 +156,8 @@ def edit_incoming(ctx: ActionContext, caller: Caller, channel: str, name: str, e
 def edit_outgoing(
     ctx: ActionContext, caller: Caller, channel: str, name: str, edit: Edit, *, is_internal: bool | None
 ) -> OutgoingWebhook:
-    changes = edit.over(
-        _stored(ctx, caller, channel, OutgoingWebhook, name, OutgoingSpec.model_fields.keys() - {"url"})
-    )
+    fields = OutgoingSpec.model_fields.keys() - {"url"}
+    changes = edit.over(_stored(ctx, caller, channel, OutgoingWebhook, name, fields))
     return outgoing.update_outgoing(ctx, caller, channel, name, changes, is_internal=is_internal)
 
 
@@ -175,9 +169,8 @@ def edit_monthly_budget(ctx: ActionContext, caller: Caller, edit: Edit) -> None:
 
 def edit_todo(ctx: ActionContext, caller: Caller, channel: str, todo_id: int, edit: Edit) -> Todo:
     changes = edit.changes
-    with lock_channel_as(ctx, caller, channel) as locked:
-        reads_backstage = may_read_backstage(caller, locked.channel.owner, locked.channel.backstage)
-        for todo in notes.PunchList(locked, caller.handle, reads_backstage).items():
+    with notes.punch_list_for(ctx, caller, channel) as todos:
+        for todo in todos.items():
             if todo.id == todo_id:
                 changes = edit.over({"text": todo.text, "done": todo.done})
     return notes.update_todo(ctx, caller, channel, todo_id, changes.get("text"), changes.get("done"))
@@ -194,7 +187,7 @@ def _stored(
     ctx: ActionContext, caller: Caller, channel: str, kind: type[Automation], name: str, fields: Collection[str]
 ) -> dict[str, Any]:
     """Returns the stored fields of a schedule or webhook. Its channel stays locked until the commit."""
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
+    with automation.lock_as_manager(ctx, caller, channel) as locked:
         row = named(locked.db, kind, locked.channel, name)
     return {field: getattr(row, field) for field in fields}
 

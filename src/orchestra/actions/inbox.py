@@ -46,12 +46,9 @@ def able_to_release(locked: LockedChannel, card: Card | None = None) -> list[str
     """Returns the handles of those who may decide the card or, without a card, continue a held chain."""
     humans = locked.members | {admin.handle: admin for admin in locked.db.find(Human, admin=True)}
     accesses = [ChannelAccess(Caller(human.handle, human.admin), locked.channel, None) for human in humans.values()]
-    able = [
-        access
-        for access in accesses
-        if card is None or may_decide_card(locked.db, access, card, locked.agents[card.agent])
-    ]
-    return [access.caller.handle for access in able]
+    if card:
+        accesses = [each for each in accesses if may_decide_card(locked.db, each, card, locked.agents[card.agent])]
+    return [access.caller.handle for access in accesses]
 
 
 def humans_to_alert(locked: LockedChannel, turn_id: int, card: Card | None = None) -> list[str]:

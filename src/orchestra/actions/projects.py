@@ -35,9 +35,8 @@ def changed_spec(vault: Vault, old: Project, changes: Mapping[str, Any]) -> Proj
     if "credential" in changes or old.sealed_credential is None:
         return spec
     if (server_of(spec.source), spec.github_api) != (server_of(old.source), old.github_api):
-        raise Invalid.at(
-            "credential", "the address has changed, so give it again or remove it", for_programs=" with null"
-        )
+        cause = "the address has changed, so give it again or remove it"
+        raise Invalid.at("credential", cause, for_programs=" with null")
     return spec.model_copy(update={"credential": vault.unseal(old.sealed_credential)})
 
 
@@ -64,17 +63,14 @@ def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Pro
     require_admin(caller, "change projects")
     ctx.lock_directory()
     if ctx.db.first(Project, name=spec.name) != old:
-        raise Conflict(
-            f"the project {spec.name!r} has just been changed"
-            if old
-            else f"there is already a project named {spec.name!r}"
-        )
+        if old is None:
+            raise Conflict(f"there is already a project named {spec.name!r}")
+        raise Conflict(f"the project {spec.name!r} has just been changed")
     require_humans(ctx, "users", spec.users or ())
-    columns = spec.model_dump(exclude={"credential"}) | {
-        **seal_secret_values(ctx.vault, {"env": spec.env}, {"env": old.env} if old else {}, ""),
-        "sealed_credential": spec.credential
-        and ctx.vault.reseal(spec.credential, old.sealed_credential if old else None),
-    }
+    columns = spec.model_dump(exclude={"credential"})
+    columns |= seal_secret_values(ctx.vault, {"env": spec.env}, {"env": old.env} if old else {}, "")
+    stored = old.sealed_credential if old else None
+    columns["sealed_credential"] = spec.credential and ctx.vault.reseal(spec.credential, stored)
     if old is None:
         audit(ctx, caller.handle, "project.created", subject=spec.name)
         return ctx.db.insert(Project, **columns, created_at=ctx.now)

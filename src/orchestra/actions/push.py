@@ -40,9 +40,8 @@ def _new_key(ctx: ActionContext) -> str:
     key = ec.generate_private_key(ec.SECP256R1())
     point = key.public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
     sealed = ctx.vault.seal(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode())
-    return ctx.db.insert(
-        PushKey, id=1, public=base64.urlsafe_b64encode(point).decode().rstrip("="), sealed=sealed
-    ).public
+    public = base64.urlsafe_b64encode(point).decode().rstrip("=")
+    return ctx.db.insert(PushKey, id=1, public=public, sealed=sealed).public
 
 
 def subscribe(ctx: ActionContext, caller: Caller, session: str, new: NewSubscription, contact: str) -> None:

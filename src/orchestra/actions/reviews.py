@@ -1,13 +1,11 @@
 """Flags, annotates and reviews turns. This emits no event and wakes nobody, so no agent learns of it."""
 
-from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.context import ActionContext
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, NotFound
 from orchestra.core.people.permissions import Caller
 from orchestra.core.review import ReviewState, check_review, may_read_note
-from orchestra.queries.directory import unchecked_access
 from orchestra.queries.review.reviews import note_view, turn_summaries_by_id
 from orchestra.queries.turns.tool_calls import turn_in
 from orchestra.schemas.reviews import ReviewNoteView, ReviewView
@@ -25,10 +23,8 @@ def review_turn(ctx: ActionContext, caller: Caller, channel: str, turn_id: int, 
             review = review or ctx.db.insert(Review, turn_id=turn.id, channel_id=locked.id, state=state)
             _change(ctx, caller, review, state)
             what = "cleared" if state == "none" else state
-            audit(ctx, caller.handle, f"turn.{what}", channel=locked.channel.name, subject=turn.agent, turn_id=turn.id)
-        return turn_summaries_by_id(ctx.db, {locked.id: unchecked_access(ctx.db, caller, locked.channel)}, [turn])[
-            turn.id
-        ].review
+            locked.audit(caller.handle, f"turn.{what}", subject=turn.agent, turn_id=turn.id)
+        return turn_summaries_by_id(ctx.db, {locked.id: locked.access_of(caller)}, [turn])[turn.id].review
 
 
 def add_note(ctx: ActionContext, caller: Caller, channel: str, turn_id: int, text: str) -> ReviewNoteView:
@@ -46,9 +42,7 @@ def delete_note(ctx: ActionContext, caller: Caller, channel: str, note_id: int) 
         if note is None or not may_read_note(caller, locked.channel.owner, note.author):
             raise NotFound(f"you can read no note {note_id} in this channel")
         ctx.db.delete(ReviewNote, id=note.id)
-        audit(
-            ctx, caller.handle, "note.deleted", channel=locked.channel.name, subject=note.author, turn_id=note.turn_id
-        )
+        locked.audit(caller.handle, "note.deleted", subject=note.author, turn_id=note.turn_id)
 
 
 def _change(ctx: ActionContext, caller: Caller, review: Review, state: ReviewState) -> None:

@@ -7,14 +7,7 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
-from orchestra.actions.automation import (
-    add,
-    changed_automation_spec,
-    lock_channel_for_automation,
-    record,
-    require_wakeable,
-    update_automation,
-)
+from orchestra.actions import automation
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
@@ -27,6 +20,7 @@ from orchestra.queries.automation import format_minutes, named, target_of
 from orchestra.queries.channels.messages import newest_first
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.cron import runs_after
+from orchestra.store.rows import select_by
 from orchestra.store.tables import Message, Schedule, Turn, table_of
 
 # If the clock goes back by less than this, schedules wait for it. If by more, it may have been wrong before, so their
@@ -47,7 +41,7 @@ _HUMAN_WROTE = (
     .where(_MESSAGES.c.seq > sa.bindparam("after"))
     .limit(1)
 )
-_LAST_TURN = sa.select(_TURNS).filter_by(channel_id=sa.bindparam("channel_id")).order_by(_TURNS.c.id.desc()).limit(1)
+_LAST_TURN = select_by(Turn, "channel_id").order_by(_TURNS.c.id.desc()).limit(1)
 
 _TIMING = {"cron", "time_zone", "quiet_minutes", "paused"}
 
@@ -100,9 +94,8 @@ def fire(locked: LockedChannel, schedule: Schedule, occasion: str) -> Schedule:
         news = InputContent(schedule.name, message.id, about=f"the owner's standing prompt, {about}")
     else:
         # A check-in posts no message, so a PASS leaves nothing in the channel.
-        news = InputContent(
-            schedule.name, text=f"{schedule.prompt or _CHECK_IN}\n\n{_OR_PASS}", about=f"a check-in, {about}"
-        )
+        text = f"{schedule.prompt or _CHECK_IN}\n\n{_OR_PASS}"
+        news = InputContent(schedule.name, text=text, about=f"a check-in, {about}")
     turn = wake(locked, Wake(agent, "schedule", ReplyPath((owner,))), open_chain(locked, owner).id, news)
     return locked.db.update(schedule, ran_at=locked.now, skipped=None, chain_id=turn.chain_id, turn_id=turn.id)
 
@@ -130,9 +123,8 @@ def _attend_check_in(locked: LockedChannel, schedule: Schedule, quiet_since: dat
     quiet_since = locked.now if locked.unfinished() else min(quiet_since, locked.now)
     schedule = _await_quiet(locked, schedule, quiet_since, in_a_row)
     if schedule.due_at and schedule.due_at <= locked.now:
-        schedule = _run(
-            locked, schedule, f"after {format_minutes((locked.now - quiet_since) // timedelta(minutes=1))} of quiet"
-        )
+        quiet = format_minutes((locked.now - quiet_since) // timedelta(minutes=1))
+        schedule = _run(locked, schedule, f"after {quiet} of quiet")
         _await_quiet(locked, schedule, locked.now, in_a_row + 1)
 
 
@@ -175,29 +167,29 @@ def _local(schedule: Schedule, time: datetime) -> str:
 
 
 def create_schedule(ctx: ActionContext, caller: Caller, channel: str, spec: ScheduleSpec) -> Schedule:
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
-        require_wakeable(locked, "agent", spec.agent)
-        return plan_next_run(locked, add(locked, caller, Schedule, **spec.model_dump()))
+    with automation.lock_as_manager(ctx, caller, channel) as locked:
+        automation.require_wakeable(locked, "agent", spec.agent)
+        return plan_next_run(locked, automation.add(locked, caller, Schedule, **spec.model_dump()))
 
 
 def update_schedule(
     ctx: ActionContext, caller: Caller, channel: str, name: str, changes: Mapping[str, Any]
 ) -> Schedule:
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
+    with automation.lock_as_manager(ctx, caller, channel) as locked:
         old = named(locked.db, Schedule, locked.channel, name)
-        spec = changed_automation_spec(ScheduleSpec, old, changes)
+        spec = automation.changed_spec(ScheduleSpec, old, changes)
         if spec.agent != old.agent:
-            require_wakeable(locked, "agent", spec.agent)
-        schedule, changed = update_automation(locked, caller, Schedule, old, spec.model_dump())
+            automation.require_wakeable(locked, "agent", spec.agent)
+        schedule, changed = automation.update(locked, caller, Schedule, old, spec.model_dump())
         # Plan a cron schedule again only if its timing changed, or a new prompt could skip a run that is just due.
         return plan_next_run(locked, schedule) if changed & _TIMING or (changed and not spec.cron) else schedule
 
 
 def run_schedule(ctx: ActionContext, caller: Caller, channel: str, name: str) -> Schedule:
     """Runs a schedule now, even if it is paused. A cron schedule's next run stays where it is."""
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
+    with automation.lock_as_manager(ctx, caller, channel) as locked:
         schedule = named(locked.db, Schedule, locked.channel, name)
         if obstacle := obstacle_to(locked, schedule):
             raise Conflict(f"it cannot run: {obstacle}")
-        record(locked, caller, Schedule, schedule, "run")
+        automation.record(locked, caller, Schedule, schedule, "run")
         return fire(locked, schedule, f"run now by {caller.handle}")

@@ -5,13 +5,14 @@ from datetime import UTC
 from orchestra.actions.approvals.approval_requests import withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.inbox import alert, humans_to_alert_for_budget
+from orchestra.actions.turns.history import has_open_calls
 from orchestra.core import limits
 from orchestra.core.budgets import Budget, first_spent
 from orchestra.core.turns.states import State, Trigger
 from orchestra.protocol.turns import Usage
 from orchestra.queries.spending.budgets import budgets_over
 from orchestra.schemas import events
-from orchestra.store.tables import Chain, Generation, Spending, ToolUse, Turn
+from orchestra.store.tables import Chain, Generation, Spending, Turn
 
 
 def spent_budget(locked: LockedChannel) -> Budget | None:
@@ -44,6 +45,12 @@ def charge(locked: LockedChannel, turn: Turn, model: str, usage: Usage, *, was_c
             _warn(locked, budget)
 
 
+def usage_with(turn: Turn, usage: Usage) -> dict[str, float]:
+    """Returns a turn's totals with `usage` added. A total is missing only if no request reported that figure."""
+    known = usage.model_dump(exclude_none=True)
+    return turn.usage | {name: turn.usage.get(name, 0) + amount for name, amount in known.items()}
+
+
 def charge_cut_off(locked: LockedChannel, turn: Turn, generation: Generation) -> None:
     """Counts a request that ended without reporting its usage. The provider may bill it, so its cost is unknown."""
     if generation.model != "script":
@@ -55,7 +62,7 @@ def may_be_billed(locked: LockedChannel, turn: Turn) -> bool:
 
     A coding agent always may. A model has none while the tool calls of its last response are unanswered.
     """
-    return not locked.db.first(ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=True, ended_at=None)
+    return not has_open_calls(locked, turn)
 
 
 def hold(locked: LockedChannel, turns: list[Turn], budget: Budget) -> None:
@@ -84,18 +91,14 @@ def recheck_budgets(locked: LockedChannel) -> None:
     if (held := locked.unfinished(state=State.HELD, over_budget=True)) and not spent_budget(locked):
         released = [locked.move(turn, Trigger.RELEASE, over_budget=False).id for turn in held]
         locked.emit(events.BudgetReleased(released=released))
-    _queue_starts(locked)
+    locked.resume()
 
 
 def _warn(locked: LockedChannel, budget: Budget) -> None:
     kind = events.BudgetSpent if budget.level == "spent" else events.BudgetNear
     locked.emit(kind(scope=budget.scope, unit=budget.unit))
     if budget.level == "spent":
-        _queue_starts(locked)
+        locked.resume()
     else:
         note = locked.note(f"{limits.BUDGET_WARNING:.0%} of {budget.name} is spent. At the limit, new turns are held.")
         alert(locked, "budget", humans_to_alert_for_budget(locked, budget), note)
-
-
-def _queue_starts(locked: LockedChannel) -> None:
-    locked.agents_to_start |= dict.fromkeys(turn.agent for turn in locked.unfinished(state=State.QUEUED))

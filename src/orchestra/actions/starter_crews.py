@@ -12,7 +12,7 @@ from orchestra.actions.channels.roster import kick_off
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
-from orchestra.actions.turns.generations import retire
+from orchestra.actions.turns.generations import retire_agent
 from orchestra.bundled import TEMPLATES
 from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.people.permissions import Caller, require_admin
@@ -148,19 +148,18 @@ def add_tour(ctx: ActionContext, caller: Caller) -> str:
 def _restart_tour_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec) -> None:
     """Stops the tour's agents, rewinds their scripts and has them greet again. The channel's messages stay."""
     with lock_channel_as(ctx, caller, spec.name) as locked:
-        roster_entries = locked.db.find(RosterEntry, channel_id=locked.id, agent=tuple(spec.agents))
-        if not roster_entries:
+        entries = locked.db.find(RosterEntry, channel_id=locked.id, agent=tuple(spec.agents))
+        if not entries:
             raise Conflict(f"the tour needs the name #{spec.name}, which another channel has")
         work = unfinished_work(locked).of(spec.agents)
-        if work.turns and not any(roster_entry.responses for roster_entry in roster_entries):
+        if work.turns and not any(entry.responses for entry in entries):
             return  # The greeting is still being written.
         cancel_unfinished_work(locked, work, StopCause(caller.handle))
-        for roster_entry in roster_entries:
+        for entry in entries:
             # Retire the runner, or it would still report the stopped turn's end, which advances the script by one
             # reply.
-            if generation := locked.live_generation(roster_entry.agent):
-                retire(locked, generation, "the tour started again")
-            locked.db.update(roster_entry, responses=0)
+            retire_agent(locked, entry.agent, "the tour started again")
+            locked.db.update(entry, responses=0)
         for membership in locked.db.find(Membership, channel_id=locked.id):
             locked.db.update(membership, last_agent=None)
         locked.note(f"@{caller.handle} started the tour again.")

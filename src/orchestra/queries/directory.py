@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from orchestra.core.errors import NotFound
 from orchestra.core.names import AGENT_KEY, HANDLE, tidy_handle
 from orchestra.core.people.permissions import Caller
+from orchestra.core.projects.workspaces import uses_workspace
 from orchestra.core.turns.states import IN_FLIGHT
 from orchestra.protocol.programs import SECRET_FIELDS
 from orchestra.queries.access import ChannelAccess
@@ -30,18 +31,14 @@ from orchestra.store.tables import (
     table_of,
 )
 
-_AGENTS, _ROSTER_ENTRIES, _HUMANS, _MEMBERSHIPS = (
-    table_of(Agent),
-    table_of(RosterEntry),
-    table_of(Human),
-    table_of(Membership),
-)
+_AGENTS, _ENTRIES = table_of(Agent), table_of(RosterEntry)
+_HUMANS, _MEMBERSHIPS = table_of(Human), table_of(Membership)
 _ROSTER = CompiledQuery(
     Agent,
     sa.select(_AGENTS)
-    .join(_ROSTER_ENTRIES, _ROSTER_ENTRIES.c.agent == _AGENTS.c.handle)
-    .where(_ROSTER_ENTRIES.c.channel_id == sa.bindparam("channel_id"), _ROSTER_ENTRIES.c.position.is_not(None))
-    .order_by(_ROSTER_ENTRIES.c.position),
+    .join(_ENTRIES, _ENTRIES.c.agent == _AGENTS.c.handle)
+    .where(_ENTRIES.c.channel_id == sa.bindparam("channel_id"), _ENTRIES.c.position.is_not(None))
+    .order_by(_ENTRIES.c.position),
 )
 _MEMBERS = CompiledQuery(
     Human,
@@ -55,6 +52,11 @@ def roster_of(db: Reader, channel_id: int) -> list[Agent]:
     return db.fetch(_ROSTER, channel_id=channel_id)
 
 
+def channel_ids_of(db: Reader, agent: str) -> list[int]:
+    """Returns the ids of the channels whose roster an agent is on or has left, in the order in which to lock them."""
+    return [entry.channel_id for entry in db.find(RosterEntry, agent=agent)]
+
+
 def members_of(db: Reader, channel_id: int) -> list[Human]:
     return sorted(db.fetch(_MEMBERS, channel_id=channel_id), key=lambda human: human.handle)
 
@@ -62,6 +64,10 @@ def members_of(db: Reader, channel_id: int) -> list[Human]:
 def secretary_of(channel: Channel) -> str | None:
     """Returns the channel's Secretary, or None in open mode, where the column may still name one for a switch back."""
     return channel.secretary if channel.mode == "secretary" else None
+
+
+def needs_workspace(agent: Agent, channel: Channel) -> bool:
+    return uses_workspace(agent.runner["kind"], agent.permissions, has_projects=bool(channel.projects))
 
 
 def is_coding_agent(db: Reader, handle: str) -> bool:

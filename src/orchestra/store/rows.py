@@ -35,6 +35,11 @@ class CompiledQuery(Generic[T]):
     statement: sa.Select[Any]
 
 
+def select_by(model: type[Table], *columns: str) -> sa.Select[Any]:
+    """Selects the rows in which each of these columns equals the statement's parameter of the same name."""
+    return sa.select(table_of(model)).filter_by(**_parameters(columns))
+
+
 class Reader:
     """Reads from one snapshot of the database. In filters, None matches null and a tuple matches any of its values."""
 

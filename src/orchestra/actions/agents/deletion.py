@@ -24,7 +24,7 @@ from orchestra.core.names import deleted_key, former_handle
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.live.notifier import Notification
 from orchestra.queries.agent_deletion import channels_that_need, home_removal_topic, schedules_for
-from orchestra.queries.directory import agent_named
+from orchestra.queries.directory import agent_named, channel_ids_of
 from orchestra.schemas import events
 from orchestra.store.rows import Transaction
 from orchestra.store.tables import (
@@ -41,7 +41,6 @@ from orchestra.store.tables import (
     Membership,
     Memory,
     Message,
-    RosterEntry,
     Schedule,
     Spending,
     Table,
@@ -52,13 +51,7 @@ from orchestra.store.tables import (
 from orchestra.store.tables.messages import Routing
 
 # The columns that may name an agent and have no foreign key to say so.
-_NAMING = (
-    (Message, "author"),
-    (Input, "sender"),
-    (Todo, "author"),
-    (Job, "ended_by"),
-    (Spending, "agent"),
-)
+_NAMING = ((Message, "author"), (Input, "sender"), (Todo, "author"), (Job, "ended_by"), (Spending, "agent"))
 _EVENTS, _INPUTS, _MESSAGES, _TURNS = table_of(EventRow), table_of(Input), table_of(Message), table_of(Turn)
 
 
@@ -74,9 +67,7 @@ def delete_agent(ctx: ActionContext, caller: Caller, typed: str) -> None:
         )
     # A deleted channel has no roster entries, but still has its turns and its spending.
     worked_in = ctx.db.connection.scalars(sa.select(_TURNS.c.channel_id).filter_by(agent=agent.handle).distinct())
-    channel_ids = sorted(
-        {*worked_in, *(roster_entry.channel_id for roster_entry in ctx.db.find(RosterEntry, agent=agent.handle))}
-    )
+    channel_ids = sorted({*worked_in, *channel_ids_of(ctx.db, agent.handle)})
     for channel_id in channel_ids:
         with lock_channel(ctx, channel_id) as locked:
             if locked.channel.deleted_at is None:
@@ -99,9 +90,7 @@ def finish_home_removal(ctx: ActionContext, removal: HomeRemoval) -> None:
     # Lock the agent's channels, or a concurrent wake could still see the removal while this action misses its turn.
     ctx.lock_directory()
     ctx.db.delete(HomeRemoval, host=removal.host, agent=removal.agent)
-    for channel_id in sorted(
-        roster_entry.channel_id for roster_entry in ctx.db.find(RosterEntry, agent=former_handle(removal.agent))
-    ):
+    for channel_id in channel_ids_of(ctx.db, former_handle(removal.agent)):
         resume_channel(ctx, channel_id)
 
 
@@ -119,9 +108,7 @@ def _leave(locked: LockedChannel, caller: Caller, agent: str) -> None:
         reassign_waiting_alerts(locked)
         locked.emit(events.ChannelUpdated(by=caller.handle, changed=(changed := ["agents", *cleared])))
         values = {"agents": list(locked.agents), **cleared}
-        audit(
-            locked.ctx, caller.handle, "channel.changed", channel=channel.name, subject=None, changed=changed, **values
-        )
+        locked.audit(caller.handle, "channel.changed", subject=None, changed=changed, **values)
         if not locked.agents:
             effects.append("No agent is left here; add one in the channel's settings.")
     # Pause the agent's schedules, or they would wake the lead with a prompt that was written for another agent.
@@ -187,11 +174,9 @@ def _rename_in_lists(db: Transaction, old: str, new: str, channel_id: int) -> No
 
     for turn in db.select(Turn, holding(_TURNS, _TURNS.c.askers)):
         db.update(turn, askers=renamed(turn.askers))
-    for deferred in db.select(Input, holding(_INPUTS, _INPUTS.c.deferred_wake["askers"])):
-        assert deferred.deferred_wake
-        db.update(
-            deferred, deferred_wake=deferred.deferred_wake | {"askers": renamed(deferred.deferred_wake["askers"])}
-        )
+    for row in db.select(Input, holding(_INPUTS, _INPUTS.c.deferred_wake["askers"])):
+        assert row.deferred_wake
+        db.update(row, deferred_wake=row.deferred_wake | {"askers": renamed(row.deferred_wake["askers"])})
     routing = _MESSAGES.c.routing
     for message in db.select(Message, holding(_MESSAGES, routing["recipients"], routing["steered"])):
         lists = cast(dict[str, list[str]], message.routing)

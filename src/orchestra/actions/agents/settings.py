@@ -10,15 +10,15 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.people.access_changes import changing_access
 from orchestra.actions.people.accounts import claim_handle
-from orchestra.actions.turns.generations import retire
+from orchestra.actions.turns.generations import retire_agent
 from orchestra.core.errors import Invalid
 from orchestra.core.names import did_you_mean
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.protocol.runners import ModelRunner
-from orchestra.queries.directory import agent_fields, agent_named
+from orchestra.queries.directory import agent_fields, agent_named, channel_ids_of
 from orchestra.schemas.specs import AgentSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables import Agent, Human, RosterEntry
+from orchestra.store.tables import Agent, Human
 
 # The audit log records the values of these fields. It only names the others, since they may hold secrets.
 _RIGHTS = ("permissions", "approvals", "approvers", "users", "host")
@@ -37,8 +37,8 @@ def require_shared_workspaces(ctx: ActionContext, agent: str) -> None:
 
     This is separate from `change_agent`, so that a crew file can move several agents to another host together.
     """
-    for roster_entry in ctx.db.find(RosterEntry, agent=agent):
-        with lock_channel(ctx, roster_entry.channel_id) as locked:
+    for channel_id in channel_ids_of(ctx.db, agent):
+        with lock_channel(ctx, channel_id) as locked:
             require_one_workspace(locked)
 
 
@@ -52,19 +52,17 @@ def change_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mappi
         raise Invalid.at("handle", "cannot be changed")
     columns = _columns(ctx, spec, old)
     changes_access = any(columns[name] != getattr(old, name) for name in ("users", "approvers", "permissions"))
-    with changing_access(
-        ctx, [roster_entry.channel_id for roster_entry in ctx.db.find(RosterEntry, agent=old.handle) if changes_access]
-    ):
+    channel_ids = channel_ids_of(ctx.db, old.handle)
+    with changing_access(ctx, channel_ids if changes_access else []):
         agent = ctx.db.update(old, **columns)
     if changed := [name.removeprefix("sealed_") for name in columns if columns[name] != getattr(old, name)]:
         rights = {name: columns[name] for name in _RIGHTS if name in changed}
         audit(ctx, caller.handle, "agent.changed", subject=agent.handle, changed=changed, **rights)
-    for roster_entry in ctx.db.find(RosterEntry, agent=agent.handle):
-        with lock_channel(ctx, roster_entry.channel_id) as locked:
+    for channel_id in channel_ids:
+        with lock_channel(ctx, channel_id) as locked:
             if {"runner", "api_key", "mcp_servers", "host"} & set(changed):
                 locked.agents_to_start[agent.handle] = None
-                if generation := locked.live_generation(agent.handle):
-                    retire(locked, generation, "its runner settings changed")
+                retire_agent(locked, agent.handle, "its runner settings changed")
     return agent
 
 
@@ -98,15 +96,10 @@ def _columns(ctx: ActionContext, spec: AgentSpec, old: Agent | None) -> dict[str
     require_humans(ctx, "users", spec.users or ())
     require_humans(ctx, "approvers", spec.approvers or ())
     runner = spec.runner.model_dump(mode="json", exclude={"api_key"}, exclude_defaults=True)
-    servers = {
-        name: seal_secret_values(
-            ctx.vault,
-            server.model_dump(exclude_defaults=True),
-            old.mcp_servers.get(name, {}) if old else {},
-            f"mcp_servers.{name}",
-        )
-        for name, server in spec.mcp_servers.items()
-    }
+    servers = {}
+    for name, server in spec.mcp_servers.items():
+        given, stored = server.model_dump(exclude_defaults=True), old.mcp_servers.get(name, {}) if old else {}
+        servers[name] = seal_secret_values(ctx.vault, given, stored, f"mcp_servers.{name}")
     return spec.model_dump() | {
         "runner": seal_secret_values(ctx.vault, runner, old.runner if old else {}, "runner"),
         "mcp_servers": servers,

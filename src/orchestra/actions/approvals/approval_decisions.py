@@ -1,7 +1,6 @@
 """Lets humans decide approvals, answer questions and revoke grants."""
 
 from orchestra.actions.approvals.approval_requests import end_card
-from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.context import ActionContext
@@ -10,7 +9,7 @@ from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.core.people.permissions import Caller
 from orchestra.core.types import CardKind, CardState
 from orchestra.queries import approvals
-from orchestra.queries.access import ChannelAccess, digest, require_access
+from orchestra.queries.access import ChannelAccess, digest
 from orchestra.schemas import events
 from orchestra.schemas.approvals import ApprovalView, QuestionView
 from orchestra.store.tables import Agent, Card, Grant
@@ -27,7 +26,7 @@ def decide(
         state: CardState = "accepted" if accept else "declined"
         card = end_card(locked, card, state, basis="human", decided_by=caller.handle, answer=comment)
         detail = {"approval": card.id, "turn": card.turn_id, "effect": card.effect, "remembered": remember}
-        audit(ctx, caller.handle, f"approval.{state}", channel=locked.channel.name, subject=card.agent, **detail)
+        locked.audit(caller.handle, f"approval.{state}", subject=card.agent, **detail)
         return approvals.approval_view(locked.db, card, access, agent)
 
 
@@ -38,27 +37,18 @@ def answer(ctx: ActionContext, caller: Caller, card_id: int, text: str) -> Quest
 
 
 def accept_answer(locked: LockedChannel, caller: Caller, card: Card, text: str) -> Card:
-    audit(
-        locked.ctx,
-        caller.handle,
-        "question.answered",
-        channel=locked.channel.name,
-        subject=card.agent,
-        question=card.id,
-    )
+    locked.audit(caller.handle, "question.answered", subject=card.agent, question=card.id)
     return end_card(locked, card, "accepted", basis="human", decided_by=caller.handle, answer=text)
 
 
 def revoke_grant(ctx: ActionContext, caller: Caller, channel: str, grant_id: int) -> None:
     """Deletes a grant. Anyone who can see it may do so, since that only makes the agent ask again."""
     with lock_channel_as(ctx, caller, channel) as locked:
-        if grant_id not in [
-            grant.id for grant in approvals.grants(ctx.db, require_access(ctx.db, caller, locked.channel, channel))
-        ]:
+        if not any(grant.id == grant_id for grant in approvals.grants(ctx.db, locked.access_of(caller))):
             raise NotFound(f"there is no grant {grant_id} in this channel")
         locked.db.delete(Grant, id=grant_id)
         locked.emit(events.GrantRevoked(grant_id=grant_id, by=caller.handle))
-        audit(ctx, caller.handle, "grant.revoked", channel=locked.channel.name, grant=grant_id)
+        locked.audit(caller.handle, "grant.revoked", grant=grant_id)
 
 
 def _find(ctx: ActionContext, card_id: int, kind: CardKind) -> Card:
@@ -71,7 +61,7 @@ def _pending(locked: LockedChannel, caller: Caller, card_id: int) -> tuple[Chann
     """Returns the caller's access, a card and its agent. Raises unless the card is pending and theirs to decide."""
     card = locked.db.one(Card, id=card_id)
     try:
-        access = require_access(locked.db, caller, locked.channel, "")
+        access = locked.access_of(caller)
     except NotFound:
         raise NotFound(f"there is no {card.kind} {card_id}") from None
     agent = locked.db.one(Agent, handle=card.agent)

@@ -43,12 +43,7 @@ def seek_approval(
     is_unattended = not ruling and falls_to_admins(locked.db, locked.id, "approval", agent)
     humans = [] if ruling or is_unattended else humans_to_alert(locked, turn.id, card)
     search.add_card_item(locked.db, card, card.seq, is_response=False, by_rule=not humans)
-    if ruling:
-        return _handed_over(locked, _apply(locked, card, ruling))
-    if not humans:
-        return _handed_over(locked, decline_unattended_card(locked, card))
-    _notify(locked, card, humans)
-    return card
+    return _handed_over(locked, _apply(locked, card, ruling)) if ruling else _put_to(locked, card, humans)
 
 
 def seek_answer(locked: LockedChannel, turn: Turn, call_id: str, question: str, options: list[str]) -> Card:
@@ -57,10 +52,7 @@ def seek_answer(locked: LockedChannel, turn: Turn, call_id: str, question: str, 
         return _handed_over(locked, card)
     card = _open(locked, turn, call_id, "front", kind="question", text=question, options=options)
     search.add_card_item(locked.db, card, card.seq, is_response=False)
-    if not (humans := humans_to_alert(locked, turn.id, card)):
-        return _handed_over(locked, decline_unattended_card(locked, card))
-    _notify(locked, card, humans)
-    return card
+    return _put_to(locked, card, humans_to_alert(locked, turn.id, card))
 
 
 def decline_unattended_card(locked: LockedChannel, card: Card) -> Card:
@@ -103,9 +95,8 @@ def withdraw_cards(locked: LockedChannel, turn: Turn, **which: object) -> None:
         elif card.kind == "question" and card.state == "accepted" and not card.redacted_by:
             text = f"{card.answer}\n\n(This answers your earlier question: {one_line(card.text)})"
             locked.db.update(card, spent=True)
-            queue_for_next_turn(
-                locked, turn.agent, "human", InputContent(card.decided_by or "", text=text, card_id=card.id)
-            )
+            answer = InputContent(card.decided_by or "", text=text, card_id=card.id)
+            queue_for_next_turn(locked, turn.agent, "human", answer)
 
 
 def unheard_decisions(locked: LockedChannel, turn: Turn) -> list[Passage]:
@@ -171,8 +162,13 @@ def _handed_over(locked: LockedChannel, card: Card) -> Card:
     return card if card.state == "pending" or card.spent else locked.db.update(card, spent=True)
 
 
-def _notify(locked: LockedChannel, card: Card, humans: list[str]) -> None:
-    """Alerts humans to a card, and withdraws the pending cards of earlier attempts, which would be in the way."""
+def _put_to(locked: LockedChannel, card: Card, humans: list[str]) -> Card:
+    """Alerts humans to a card, or declines it if there are none.
+
+    The pending cards of earlier attempts would be in the humans' way, so they are withdrawn.
+    """
+    if not humans:
+        return _handed_over(locked, decline_unattended_card(locked, card))
     for orphan in locked.db.find(Card, turn_id=card.turn_id, state="pending"):
         if orphan.attempt < card.attempt:
             end_card(locked, orphan, "withdrawn")
@@ -180,3 +176,4 @@ def _notify(locked: LockedChannel, card: Card, humans: list[str]) -> None:
         locked.db.update(membership, mentioned_seq=card.seq)
     alert(locked, card.kind, humans, card)
     locked.ctx.notifications.add(Notification(notifier.MESSAGES, locked.id))
+    return card

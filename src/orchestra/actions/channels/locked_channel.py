@@ -1,16 +1,19 @@
 """Defines `LockedChannel`, through which an action writes a channel's messages, events and turn states."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Unpack, cast
 
+from orchestra.actions.audit import audit
 from orchestra.actions.context import ActionContext
 from orchestra.core.messages.routing import Participants, Route
-from orchestra.core.turns.states import Trigger, next_turn_state
+from orchestra.core.people.permissions import Caller
+from orchestra.core.turns.states import State, Trigger, next_turn_state
 from orchestra.core.types import AuthorKind, Lane, NoteKind, Role, role_of
 from orchestra.live import notifier
 from orchestra.live.notifier import Notification
+from orchestra.queries.access import ChannelAccess, require_access
 from orchestra.queries.directory import members_of, roster_of, secretary_of
 from orchestra.schemas import events
 from orchestra.store.search import index
@@ -58,6 +61,9 @@ class LockedChannel:
     def role(self, agent: str) -> Role:
         return role_of(agent, self.secretary)
 
+    def access_of(self, caller: Caller) -> ChannelAccess:
+        return require_access(self.db, caller, self.channel, self.channel.name)
+
     def roster_entry(self, agent: str) -> RosterEntry:
         return self.db.one(RosterEntry, channel_id=self.id, agent=agent)
 
@@ -72,6 +78,14 @@ class LockedChannel:
         """Moves a turn to the state that `trigger` leads to. This is the only way that a turn's state changes."""
         self.agents_to_start[turn.agent] = None
         return self.db.update(turn, state=next_turn_state(turn.state, trigger), **values)
+
+    def resume(self) -> None:
+        """Has each queued turn started, if it now can be, when the lock is released."""
+        self.agents_to_start |= dict.fromkeys(turn.agent for turn in self.unfinished(state=State.QUEUED))
+
+    def audit(self, actor: str, what: str, subject: str | None = None, **detail: object) -> None:
+        """Adds an entry about this channel to the audit log."""
+        audit(self.ctx, actor, what, channel=self.channel.name, subject=subject, **detail)
 
     def order(self, generation: Generation) -> None:
         """Has the generation's host sent its current orders once the action is committed."""
@@ -164,7 +178,7 @@ class LockedChannel:
             self.ctx.notifications.add(Notification(notifier.events_of(self.id)))
 
 
-def join_mentions(handles: list[str]) -> str:
-    """Formats handles as `@a, @b and @c`."""
-    *most, last = [f"@{handle}" for handle in handles]
+def join_mentions(handles: Iterable[str]) -> str:
+    """Formats handles as `@a, @b and @c`, naming each once."""
+    *most, last = [f"@{handle}" for handle in dict.fromkeys(handles)]
     return f"{', '.join(most)} and {last}" if most else last

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 from orchestra.actions.approvals.approval_decisions import accept_answer
-from orchestra.actions.audit import audit
 from orchestra.actions.channels.attachments import claim, summary
 from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.inbox import alert
-from orchestra.actions.turns.generations import retire
+from orchestra.actions.turns.generations import retire_agent
 from orchestra.actions.turns.midturn_inputs import defer_or_wake, is_mid_turn
 from orchestra.actions.turns.wake import InputContent, open_chain, release_held, wake
 from orchestra.core.errors import Conflict, Invalid, NotFound
@@ -17,7 +16,7 @@ from orchestra.core.messages.routing import Route, answered_agent
 from orchestra.core.names import tidy_handle
 from orchestra.core.people.permissions import Caller
 from orchestra.live.notifier import DIRECTORY, Notification
-from orchestra.queries.access import channel_access, require_access
+from orchestra.queries.access import channel_access
 from orchestra.queries.channels.channel_list import attention_topic
 from orchestra.queries.channels.messages import posted_view
 from orchestra.queries.channels.send_preview import open_questions, plan_route, require_length
@@ -47,9 +46,8 @@ def post_message(
         if not (text.strip() or attachments):
             raise Invalid("text: a message cannot be empty")
         attachments = list(dict.fromkeys(attachments))
-        if client_id and (
-            first := locked.db.first(Message, channel_id=locked.id, author=caller.handle, client_id=client_id)
-        ):
+        sent = {"channel_id": locked.id, "author": caller.handle, "client_id": client_id}
+        if client_id and (first := locked.db.first(Message, **sent)):
             _require_same(first, text, attachments, reply_to)
             return posted_view(first, locked.channel.name), False
         if locked.channel.status != "open":
@@ -92,9 +90,8 @@ def post_message(
         if delivery.wakes:
             chain = open_chain(locked, caller.handle)
             for each in delivery.wakes:
-                (defer_or_wake if each.agent in steered else wake)(
-                    locked, each, chain.id, InputContent(caller.handle, message.id)
-                )
+                deliver = defer_or_wake if each.agent in steered else wake
+                deliver(locked, each, chain.id, InputContent(caller.handle, message.id))
         return posted_view(message, locked.channel.name), True
 
 
@@ -113,8 +110,7 @@ def continue_chains(ctx: ActionContext, caller: Caller, channel: str) -> list[in
 
 def restart_agent(ctx: ActionContext, caller: Caller, channel: str, agent: str) -> None:
     with lock_channel_as(ctx, caller, channel) as locked:
-        if generation := locked.live_generation(on_roster(locked, agent)):
-            retire(locked, generation, f"restarted by @{caller.handle}")
+        retire_agent(locked, on_roster(locked, agent), f"restarted by @{caller.handle}")
 
 
 def on_roster(locked: LockedChannel, typed: str) -> str:
@@ -126,13 +122,9 @@ def on_roster(locked: LockedChannel, typed: str) -> str:
 
 def _question(locked: LockedChannel, caller: Caller, card_id: int, text: str, route: Route) -> Card | None:
     """Returns the open question with this id, if the message counts as an answer to it."""
-    for card in open_questions(locked.db, require_access(locked.db, caller, locked.channel, "")):
-        if (
-            card.id == card_id
-            and card.expires_at > locked.now
-            and answered_agent(locked.participants, text, route, [card.agent])
-        ):
-            return card
+    for card in open_questions(locked.db, locked.access_of(caller)):
+        if card.id == card_id and card.expires_at > locked.now:
+            return card if answered_agent(locked.participants, text, route, [card.agent]) else None
     return None
 
 
@@ -160,6 +152,6 @@ def _membership(locked: LockedChannel, caller: Caller) -> Membership:
     membership = locked.db.insert(Membership, channel_id=locked.id, human=caller.handle)
     locked.reload(locked.channel)
     locked.emit(events.ChannelUpdated(by=caller.handle, changed=["members"]))
-    audit(locked.ctx, caller.handle, "channel.joined", channel=locked.channel.name)
+    locked.audit(caller.handle, "channel.joined")
     locked.ctx.notifications.add(Notification(DIRECTORY))
     return membership

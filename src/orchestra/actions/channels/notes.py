@@ -56,28 +56,27 @@ class PunchList:
 
 
 def add_todo(ctx: ActionContext, caller: Caller, channel: str, text: str) -> Todo:
-    with _list_for(ctx, caller, channel) as todos:
+    with punch_list_for(ctx, caller, channel) as todos:
         return todos.add(text)
 
 
 def update_todo(
     ctx: ActionContext, caller: Caller, channel: str, todo_id: int, text: str | None, done: bool | None
 ) -> Todo:
-    with _list_for(ctx, caller, channel) as todos:
+    with punch_list_for(ctx, caller, channel) as todos:
         return todos.update(todo_id, text, done)
 
 
 def remove_todo(ctx: ActionContext, caller: Caller, channel: str, todo_id: int) -> None:
-    with _list_for(ctx, caller, channel) as todos:
+    with punch_list_for(ctx, caller, channel) as todos:
         todos.remove(todo_id)
 
 
 @contextmanager
-def _list_for(ctx: ActionContext, caller: Caller, channel: str) -> Iterator[PunchList]:
+def punch_list_for(ctx: ActionContext, caller: Caller, channel: str) -> Iterator[PunchList]:
     with lock_channel_as(ctx, caller, channel) as locked:
-        yield PunchList(
-            locked, caller.handle, may_read_backstage(caller, locked.channel.owner, locked.channel.backstage)
-        )
+        reads_backstage = may_read_backstage(caller, locked.channel.owner, locked.channel.backstage)
+        yield PunchList(locked, caller.handle, reads_backstage)
 
 
 def save(ctx: ActionContext, owner: str, agent: str, text: str, channel_id: int | None = None) -> Memory:

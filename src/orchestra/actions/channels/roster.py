@@ -3,7 +3,7 @@
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, turn_of_each_dispatch, unfinished_work
 from orchestra.actions.turns.dispatches import end_dispatch
-from orchestra.actions.turns.generations import retire
+from orchestra.actions.turns.generations import retire_agent
 from orchestra.actions.turns.wake import InputContent, open_chain, queue_for_next_turn, wake
 from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.people.permissions import OPERATOR, may_use
@@ -12,12 +12,10 @@ from orchestra.store.tables import RosterEntry
 
 
 def set_roster(locked: LockedChannel, roster: list[str]) -> None:
-    roster_entries = {
-        roster_entry.agent: roster_entry for roster_entry in locked.db.find(RosterEntry, channel_id=locked.id)
-    }
+    entries = {entry.agent: entry for entry in locked.db.find(RosterEntry, channel_id=locked.id)}
     for position, agent in enumerate(roster):
-        if agent in roster_entries:
-            locked.db.update(roster_entries[agent], position=position)
+        if agent in entries:
+            locked.db.update(entries[agent], position=position)
         else:
             locked.db.insert(RosterEntry, channel_id=locked.id, agent=agent, position=position)
     locked.reload(locked.channel)
@@ -47,8 +45,7 @@ def remove_from_roster(locked: LockedChannel, leaving: list[str], by: str) -> No
         end_dispatch(locked, turn, "failed", "notice", text=f"{turn.agent} was removed from the channel.")
     cancel_unfinished_work(locked, work, StopCause(by, "roster_changed"))
     for agent in leaving:
-        if generation := locked.live_generation(agent):
-            retire(locked, generation, "it was removed from the channel")
+        retire_agent(locked, agent, "it was removed from the channel")
         locked.db.update(locked.roster_entry(agent), position=None, status="")
     for turn in locked.unfinished():
         if (askers := [asker for asker in turn.askers if asker not in leaving]) != turn.askers:

@@ -56,10 +56,8 @@ def open_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec, *, by: s
 def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mapping[str, Any]) -> Channel:
     """Changes a channel's settings, members and roster. A null resets a field to its default."""
     ctx.lock_directory()
-    with (
-        changing_access(ctx, [channel_access(ctx.db, caller, name).channel.id]),
-        lock_channel_as(ctx, caller, name) as locked,
-    ):
+    channel_id = channel_access(ctx.db, caller, name).channel.id
+    with changing_access(ctx, [channel_id]), lock_channel_as(ctx, caller, name) as locked:
         require_manager(caller, locked.channel.owner, "change the channel")
         old = channel_fields(ctx.db, locked.channel)
         spec = validated(ChannelSpec, merged(_without_leavers(old, changes), changes))
@@ -78,7 +76,7 @@ def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mappi
                 retire_all(locked, "the channel's projects changed")
             locked.emit(events.ChannelUpdated(by=caller.handle, changed=changed))
             values = {field: new[field] for field in changed if field not in ("goal", "context")}
-            audit(ctx, caller.handle, "channel.changed", channel=spec.name, subject=None, changed=changed, **values)
+            locked.audit(caller.handle, "channel.changed", subject=None, changed=changed, **values)
             if {"budget_tokens", "budget_usd"} & set(changed):
                 channel_budget_changed(locked)
             # Kick off in a non-admin's own name, or by handing the channel over they could act as its new owner.
@@ -94,8 +92,8 @@ def _change(locked: LockedChannel, caller: Caller, spec: ChannelSpec, owner: str
             stopped = f"{join_mentions(work.agents)}{work.and_jobs}"
             locked.note(f"{subject_for(caller.handle)} changed the {what}, which stopped {stopped}.")
         # A status that was set backstage must not show once its agent works in the front lane.
-        for roster_entry in locked.db.find(RosterEntry, channel_id=locked.id):
-            locked.db.update(roster_entry, status="")
+        for entry in locked.db.find(RosterEntry, channel_id=locked.id):
+            locked.db.update(entry, status="")
     remove_from_roster(locked, [agent for agent in locked.agents if agent not in spec.agents], caller.handle)
     locked.reload(locked.db.update(locked.channel, **_columns(spec, owner)))
     _set_members(locked, {owner, *spec.members})

@@ -3,8 +3,7 @@
 from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.hosts.host_selection import needs_workspace
-from orchestra.actions.turns.generations import retire
+from orchestra.actions.turns.generations import retire_agent
 from orchestra.actions.turns.host_reports import reported_turn
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.people.permissions import Caller, require_admin, require_manager
@@ -12,6 +11,7 @@ from orchestra.core.projects.remotes import branch_of
 from orchestra.core.text.sizes import one_line
 from orchestra.protocol.projects import PublishedReport, SetupReport
 from orchestra.protocol.turns import Ack
+from orchestra.queries.directory import needs_workspace
 from orchestra.schemas import events
 from orchestra.store.tables import Checkout, Host, Turn, Workspace
 
@@ -25,9 +25,8 @@ def report_setup(ctx: ActionContext, host: str, report: SetupReport) -> Ack:
             locked, turn = reported.locked, reported.turn
             old = _checkout(locked, turn, report.project)
             locked.db.update(old, state=report.state, turn_id=turn.id, output=report.output[-_OUTPUT_CHARS:])
-            locked.emit(
-                events.ProjectSetup(project=report.project, state=report.state, agent=turn.agent, turn_id=turn.id)
-            )
+            event = events.ProjectSetup(project=report.project, state=report.state, agent=turn.agent, turn_id=turn.id)
+            locked.emit(event)
             # A failed clone fails its turn, which posts a note of its own.
             if report.state == "failed" and old.state != "cloning" and (old.state, old.turn_id) != ("failed", turn.id):
                 last_line = one_line(report.output.strip().rpartition("\n")[2], 300)
@@ -44,14 +43,12 @@ def report_published(ctx: ActionContext, host: str, report: PublishedReport) -> 
             if (report.commit, link) == (old.published, old.pull_request):
                 return Ack(go_on=reported.go_on)
             locked.db.update(old, published=report.commit, pull_request=link)
-            locked.emit(
-                events.ProjectPublished(
-                    project=report.project, commit=report.commit, pull_request=link, agent=turn.agent, turn_id=turn.id
-                )
+            event = events.ProjectPublished(
+                project=report.project, commit=report.commit, pull_request=link, agent=turn.agent, turn_id=turn.id
             )
-            pushed = (
-                f"@{turn.agent} pushed {report.commit[:8]} to {branch_of(locked.channel.name)} of {report.project}."
-            )
+            locked.emit(event)
+            branch = branch_of(locked.channel.name)
+            pushed = f"@{turn.agent} pushed {report.commit[:8]} to {branch} of {report.project}."
             text = f"{pushed} Pull request: {link}" if link else pushed
             locked.post("system", "system", text, turn_id=turn.id, note="published", link=link)
         return Ack(go_on=bool(reported and reported.go_on))
@@ -65,20 +62,18 @@ def move_workspace(ctx: ActionContext, caller: Caller, channel: str, host_id: st
     with lock_channel_as(ctx, caller, channel) as locked:
         require_admin(caller, "move a workspace")
         workspace = _workspace(locked)
-        users = [agent for agent in locked.agents.values() if needs_workspace(locked, agent)]
+        users = [agent for agent in locked.agents.values() if needs_workspace(agent, locked.channel)]
         if locked.channel.status != "open" or not users:
             raise Conflict("no agent here needs the workspace now")
-        others = [
-            host for host in locked.db.find(Host, name=users[0].host, connected=True) if host.key != workspace.host
-        ]
+        online = locked.db.find(Host, name=users[0].host, connected=True)
+        others = [host for host in online if host.key != workspace.host]
         if (host := next((host for host in others if host_id in (None, host.host_id)), None)) is None:
             which = f"with the id {host_id!r} " if host_id else ""
             raise Invalid(f"no other host named {users[0].host!r} {which}is online, so there is nowhere to move it")
         locked.db.update(workspace, host=host.key, state="in_use", left=[])
         for agent in users:
             locked.agents_to_start[agent.handle] = None
-            if generation := locked.live_generation(agent.handle):
-                retire(locked, generation, "the workspace was moved")
+            retire_agent(locked, agent.handle, "the workspace was moved")
         locked.emit(events.WorkspacePlaced(host=host.name, by=caller.handle))
         locked.note(
             f"@{caller.handle} moved the workspace to '{host.name}'. What was not published stays on the old host."

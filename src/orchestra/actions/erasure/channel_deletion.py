@@ -39,6 +39,6 @@ def expire(ctx: ActionContext, channel_id: int, before: datetime, *, has_any: bo
             queue(locked, "old", OPERATOR.handle, before)
             queue_on_hosts(locked, "old", OPERATOR.handle)
             retire_all(locked, "old messages expired")
-            audit(ctx, OPERATOR.handle, "channel.expired", channel=locked.channel.name, before=f"{before:%Y-%m-%d}")
+            locked.audit(OPERATOR.handle, "channel.expired", before=f"{before:%Y-%m-%d}")
         else:
             locked.reload(locked.db.update(locked.channel, erased_until=before))

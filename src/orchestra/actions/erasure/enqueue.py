@@ -51,9 +51,8 @@ def queue_on_hosts(locked: LockedChannel, kind: ErasureKind, by: str) -> None:
 
 def queue(locked: LockedChannel, kind: ErasureKind, by: str, at: datetime, **values: object) -> int:
     locked.ctx.notifications.add(Notification(ERASURES))
-    return locked.db.insert(
-        Erasure, kind=kind, channel_id=locked.id, channel=locked.channel.name, by=by, at=at, **values
-    ).id
+    name = locked.channel.name
+    return locked.db.insert(Erasure, kind=kind, channel_id=locked.id, channel=name, by=by, at=at, **values).id
 
 
 def cancel_unasked_turns(locked: LockedChannel, by: str, because: str, lane: Lane = "front") -> None:
@@ -64,10 +63,7 @@ def cancel_unasked_turns(locked: LockedChannel, by: str, because: str, lane: Lan
             midturn_inputs.cancel_deferred(locked, deferred)
     stopped: list[str] = []
     for turn in turns_without_a_reason(locked.db, locked.id):
-        stopped += cancel_unfinished_work(
-            locked, caused_by(locked, turn.id, unfinished_work(locked))[0], StopCause(by, "text_erased")
-        ).agents
+        work, _ = caused_by(locked, turn.id, unfinished_work(locked))
+        stopped += cancel_unfinished_work(locked, work, StopCause(by, "text_erased")).agents
     if stopped:
-        locked.note(
-            f"The work of {join_mentions(list(dict.fromkeys(stopped)))} was cancelled, because {because}.", lane=lane
-        )
+        locked.note(f"The work of {join_mentions(stopped)} was cancelled, because {because}.", lane=lane)

@@ -1,6 +1,6 @@
 """Redacts a message or an answer, or erases an exact text, together with the copies made of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from orchestra.actions.audit import audit
@@ -31,21 +31,19 @@ def redact_message(
 
     `erase` lists parts of the message that are also to be erased wherever else they occur.
     """
-    return _redact(
-        ctx, lambda: redaction.message_to_redact(ctx.db, channel_access(ctx.db, caller, channel), message_id), erase
-    )
+    ctx.lock_directory()
+    return _redact(ctx, redaction.message_to_redact(ctx.db, channel_access(ctx.db, caller, channel), message_id), erase)
 
 
 def redact_answer(
     ctx: ActionContext, caller: Caller, kind: CardKind, card_id: int, erase: Sequence[str] = ()
 ) -> list[int]:
-    return _redact(ctx, lambda: redaction.answer_to_redact(ctx.db, caller, kind, card_id), erase)
-
-
-def _redact(ctx: ActionContext, find: Callable[[], Original], erase: Sequence[str]) -> list[int]:
-    # Under this lock no member leaves and no other redaction runs, so what `find` reads stays true.
     ctx.lock_directory()
-    original = find()
+    return _redact(ctx, redaction.answer_to_redact(ctx.db, caller, kind, card_id), erase)
+
+
+def _redact(ctx: ActionContext, original: Original, erase: Sequence[str]) -> list[int]:
+    """Redacts an original that was read under the directory lock, so no member has left or redacted it since."""
     if original.is_redacted:
         return []
     channel, by = original.access.channel, original.access.caller.handle
@@ -59,9 +57,8 @@ def _redact(ctx: ActionContext, find: Callable[[], Original], erase: Sequence[st
     with all_locked(ctx, [*parent, channel.id, *tasks]) as locked_channels:
         locked, own = locked_channels[channel.id], everywhere
         if message := original.message:
-            own = _with_own_words(
-                locked, replace(own, files=[file["id"] for file in message.attachments or ()]), message
-            )
+            files = [file["id"] for file in message.attachments or ()]
+            own = _with_own_words(locked, replace(own, files=files), message)
             _blank_message(locked, message, by)
             cancel_unasked_turns(locked, by, f"@{by} redacted the message that asked for it", message.lane)
         if original.card:
@@ -109,15 +106,14 @@ def _blank_message(locked: LockedChannel, message: Message, by: str) -> None:
     locked.db.update(message, text="", note=None, link=None, attachments=None, redacted_by=by)
     locked.emit(events.MessageRedacted(message_id=message.id, message_seq=message.seq, by=by), lane=message.lane)
     locked.ctx.notifications.add(Notification(MESSAGES, locked.id))
-    detail = {"message": message.id, "seq": message.seq}
-    audit(locked.ctx, by, "message.redacted", channel=locked.channel.name, subject=message.author, **detail)
+    locked.audit(by, "message.redacted", subject=message.author, message=message.id, seq=message.seq)
 
 
 def _blank_answer(locked: LockedChannel, card: Card, by: str) -> None:
     card = locked.db.update(locked.db.again(card), answer=MASK, redacted_by=by)
     search.index_card(locked.db, card)
     locked.emit(events.AnswerRedacted(card_id=card.id, by=by), lane=card.lane)
-    audit(locked.ctx, by, "answer.redacted", channel=locked.channel.name, subject=card.decided_by, card=card.id)
+    locked.audit(by, "answer.redacted", subject=card.decided_by, card=card.id)
 
 
 def erase_text(ctx: ActionContext, caller: Caller, channel: str, text: str) -> list[int]:
@@ -125,10 +121,6 @@ def erase_text(ctx: ActionContext, caller: Caller, channel: str, text: str) -> l
     ctx.lock_directory()
     require_may_erase(ctx.db, at := channel_access(ctx.db, caller, channel), text)
     audit(ctx, caller.handle, "text.erased", channel=at.channel.name, characters=len(text))
-    removal = Removal([text], by_a_manager=at.manages)
-    with all_locked(ctx, [each.id for each in with_its_tasks(ctx.db, at.channel)]) as locked_channels:
-        return [
-            each
-            for locked in locked_channels.values()
-            for each in queue_removal(locked, caller.handle, removal, "text was erased")
-        ]
+    removal, reason = Removal([text], by_a_manager=at.manages), "text was erased"
+    with all_locked(ctx, [each.id for each in with_its_tasks(ctx.db, at.channel)]) as channels:
+        return [each for locked in channels.values() for each in queue_removal(locked, caller.handle, removal, reason)]

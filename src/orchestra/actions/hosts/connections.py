@@ -106,17 +106,15 @@ def host_left(ctx: ActionContext, key: str, link: int | None = None, *, said_goo
 def resume_channel(ctx: ActionContext, channel_id: int) -> None:
     """Starts whichever of a channel's queued turns can now start."""
     with lock_channel(ctx, channel_id) as locked:
-        locked.agents_to_start |= dict.fromkeys(turn.agent for turn in locked.unfinished(state=State.QUEUED))
+        locked.resume()
 
 
 def _retire_and_resume(
     ctx: ActionContext, key: str, is_gone: Callable[[Generation], bool], reason: str, *, lost: bool
 ) -> None:
-    with_lost_generations = {
-        each.channel_id for each in ctx.db.find(Generation, retired_at=None, host=key) if is_gone(each)
-    }
+    affected = {each.channel_id for each in ctx.db.find(Generation, retired_at=None, host=key) if is_gone(each)}
     waiting = {turn.channel_id for turn in ctx.db.find(Turn, ended_at=None, state=State.QUEUED)}
-    for channel_id in sorted(with_lost_generations | waiting):
+    for channel_id in sorted(affected | waiting):
         with lock_channel(ctx, channel_id) as locked:
             for generation in locked.db.find(Generation, channel_id=channel_id, retired_at=None, host=key):
                 if is_gone(generation):

@@ -4,16 +4,13 @@ from collections.abc import Iterable
 
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.core.errors import Invalid
-from orchestra.core.projects.workspaces import WorkspaceAgent, roster_fault, uses_workspace
+from orchestra.core.projects.workspaces import WorkspaceAgent, roster_fault
 from orchestra.queries.agent_deletion import awaits_home_removal
+from orchestra.queries.directory import needs_workspace
 from orchestra.queries.erasure.pending import awaits_erasure
 from orchestra.schemas import events
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Generation, Host, Project, Workspace
-
-
-def needs_workspace(locked: LockedChannel, agent: Agent) -> bool:
-    return uses_workspace(agent.runner["kind"], agent.permissions, has_projects=bool(locked.channel.projects))
 
 
 def host_for(locked: LockedChannel, agent: Agent, generation: Generation | None) -> Host | None:
@@ -24,7 +21,7 @@ def host_for(locked: LockedChannel, agent: Agent, generation: Generation | None)
     online = locked.db.find(Host, name=agent.host, connected=True)
     if generation is None:
         online = [host for host in online if not awaits_home_removal(locked.db, host.key, agent.handle)]
-    if not needs_workspace(locked, agent):
+    if not needs_workspace(agent, locked.channel):
         return _choose(locked, online, generation)
     if workspace := locked.db.first(Workspace, channel_id=locked.id):
         return next((host for host in online if host.key == workspace.host), None)
@@ -41,7 +38,7 @@ def host_wait_reason(locked: LockedChannel, agent: Agent) -> str:
         return "Copies of text that was removed are still being erased."
     if any(awaits_home_removal(locked.db, host, agent.handle) for host in online):
         return f"The host '{agent.host}' is still deleting the home of an earlier @{agent.handle}."
-    workspace = locked.db.first(Workspace, channel_id=locked.id) if needs_workspace(locked, agent) else None
+    workspace = locked.db.first(Workspace, channel_id=locked.id) if needs_workspace(agent, locked.channel) else None
     if workspace is None:
         return f"The host '{agent.host}' is offline."
     host = locked.db.one(Host, key=workspace.host)

@@ -7,10 +7,9 @@ from orchestra.actions.channels.workspaces import move_workspace
 from orchestra.actions.context import ActionContext
 from orchestra.core.errors import Consequence
 from orchestra.core.people.permissions import Caller
-from orchestra.core.projects.workspaces import uses_workspace
-from orchestra.queries.directory import roster_of
+from orchestra.queries.directory import channel_ids_of, needs_workspace, roster_of
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, Channel, Host, RosterEntry, Workspace
+from orchestra.store.tables import Agent, Channel, Host, Workspace
 
 
 @dataclass(frozen=True)
@@ -26,13 +25,8 @@ def crew_of(db: Reader, first: Agent) -> ColocatedCrew:
     """Returns the agents and channels that are tied to an agent by shared workspaces, directly or through others."""
     handles, crew = [first.handle], ColocatedCrew({}, [])
     for handle in handles:
-        for roster_entry in db.find(RosterEntry, agent=handle):
-            channel = db.one(Channel, id=roster_entry.channel_id)
-            users = [
-                agent.handle
-                for agent in roster_of(db, channel.id)
-                if uses_workspace(agent.runner["kind"], agent.permissions, has_projects=bool(channel.projects))
-            ]
+        for channel in db.find(Channel, id=tuple(channel_ids_of(db, handle))):
+            users = [agent.handle for agent in roster_of(db, channel.id) if needs_workspace(agent, channel)]
             if handle in users and channel not in crew.channels:
                 crew.channels.append(channel)
                 joining = [user for user in users if user not in handles]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
@@ -13,7 +12,6 @@ from orchestra.core.errors import Conflict
 from orchestra.core.people.permissions import Caller
 from orchestra.protocol.jobs import Batch, JobEnd
 from orchestra.protocol.turns import Empty
-from orchestra.queries.access import require_access
 from orchestra.queries.jobs import job_in
 from orchestra.store.tables import Job
 from orchestra.text import job_notices
@@ -24,12 +22,8 @@ def report_batch(ctx: ActionContext, host: str, batch: Batch) -> Empty:
         if found and batch.number > found[1].last_batch:
             locked, job = found
             locked.db.update(job, last_batch=batch.number)
-            text = job_notices.batch(batch)
-            deliver(
-                locked,
-                job,
-                InputContent("system", text=text, about=f"lines of {title_of(job)}", cause_turn_id=job.turn_id),
-            )
+            text, about = job_notices.batch(batch), f"lines of {title_of(job)}"
+            deliver(locked, job, InputContent("system", text=text, about=about, cause_turn_id=job.turn_id))
     return Empty()
 
 
@@ -46,13 +40,13 @@ def report_job_end(ctx: ActionContext, host: str, end: JobEnd) -> Empty:
 def kill_job(ctx: ActionContext, caller: Caller, channel: str, job_id: int) -> None:
     """Kills a job at a human's request. Unlike a stop, this wakes the agent, which may owe someone an answer."""
     with lock_channel_as(ctx, caller, channel) as locked:
-        job = job_in(locked.db, require_access(locked.db, caller, locked.channel, channel), job_id)
+        job = job_in(locked.db, locked.access_of(caller), job_id)
         if job.state != "running":
             raise Conflict(f"the {job.kind} has already ended")
         result = job_notices.killed_notice(job.kind, job.id, "killed", f"@{caller.handle}")
         job = end_job(locked, job, "killed", result, by=caller.handle)
         deliver(locked, job, result_of(job))
-        audit(ctx, caller.handle, "job.killed", channel=locked.channel.name, subject=job.agent, job=job.id)
+        locked.audit(caller.handle, "job.killed", subject=job.agent, job=job.id)
 
 
 @contextmanager

@@ -43,9 +43,8 @@ def _hand_on_cards(locked: LockedChannel, newly_left: list[tuple[str, str]]) -> 
             decline_unattended_card(locked, card)
             continue
         named = "approvers" if card.kind == "approval" else "users"
-        locked.note(
-            f"None of the {named} of @{card.agent} is left in this channel, so its {card.kind} goes to the admins."
-        )
+        nobody = f"None of the {named} of @{card.agent} is left in this channel"
+        locked.note(f"{nobody}, so its {card.kind} goes to the admins.")
         # Whoever was alerted may have dismissed the inbox item, in which case `reassign_waiting_alerts` alerted nobody.
         if locked.db.first(Alert, channel_id=locked.id, card_id=card.id) is None:
             alert(locked, card.kind, admins, card)

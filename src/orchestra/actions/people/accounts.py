@@ -24,10 +24,14 @@ API_TOKENS = 100
 def add_human(ctx: ActionContext, caller: Caller, spec: HumanSpec) -> tuple[Human, str]:
     """Adds a human, and returns them with the token of their one-time sign-in link."""
     require_admin(caller, "invite people")
-    claim_handle(ctx, spec.handle, "human")
-    human = ctx.db.insert(Human, **spec.model_dump(), created_at=ctx.now)
-    audit(ctx, caller.handle, "person.added", subject=human.handle, admin=human.admin)
+    human = create_human(ctx, spec.handle, spec.name, admin=spec.admin, by=caller.handle)
     return human, issue(ctx, "link", human.handle, LINK_LIFE)
+
+
+def create_human(ctx: ActionContext, handle: str, name: str, *, admin: bool, by: str) -> Human:
+    claim_handle(ctx, handle, "human")
+    audit(ctx, by, "person.added", subject=handle, admin=admin)
+    return ctx.db.insert(Human, handle=handle, name=name, admin=admin, created_at=ctx.now)
 
 
 def renew_link(ctx: ActionContext, caller: Caller, handle: str) -> str:
@@ -63,10 +67,8 @@ def create_host_token(ctx: ActionContext, name: str, *, label: str = "", by: str
 def revoke_token(ctx: ActionContext, caller: Caller, typed: str) -> None:
     """Revokes a token by its id. Locking the directory makes every socket and stream check its token again."""
     ctx.lock_directory()
-    wanted = typed.strip().lower()
-    if (
-        token := next((each for each in manageable_tokens(ctx.db, caller, ctx.now) if id_of(each) == wanted), None)
-    ) is None:
+    tokens = {id_of(token): token for token in manageable_tokens(ctx.db, caller, ctx.now)}
+    if (token := tokens.get(typed.strip().lower())) is None:
         # What was typed is not repeated, since it may be the token itself.
         raise NotFound("there is no token with that id; the list of tokens has their ids")
     _revoke(ctx, caller, token)

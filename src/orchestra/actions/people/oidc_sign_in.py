@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from orchestra.actions.audit import audit
 from orchestra.actions.context import ActionContext
-from orchestra.actions.people.accounts import claim_handle
+from orchestra.actions.people.accounts import create_human
 from orchestra.actions.people.sessions import SignInOrigin, open_session
 from orchestra.core.errors import Conflict, Forbidden
 from orchestra.core.people.oidc_accounts import Claims, handles_for, sign_up_obstacle
@@ -66,8 +66,6 @@ def _sign_up(ctx: ActionContext, claims: Claims, domains: Collection[str]) -> Hu
             "or sign in with your password and connect it on your account's page"
         )
     handle = next(each for each in handles_for(claims) if ctx.db.first(Handle, handle=each) is None)
-    claim_handle(ctx, handle, "human")
-    human = ctx.db.insert(Human, handle=handle, name=claims.name, admin=False, created_at=ctx.now)
-    audit(ctx, handle, "person.added", subject=handle, admin=False)
+    human = create_human(ctx, handle, claims.name, admin=False, by=handle)
     connect(ctx, handle, claims)
     return human

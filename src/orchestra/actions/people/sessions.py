@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from orchestra.actions.audit import audit
 from orchestra.actions.context import ActionContext
-from orchestra.actions.people.accounts import claim_handle, issue
+from orchestra.actions.people.accounts import create_human, issue
 from orchestra.core.errors import Forbidden
 from orchestra.core.names import HANDLE
 from orchestra.queries.access import digest
@@ -37,9 +37,7 @@ def create_admin(ctx: ActionContext, link: str, spec: HumanSpec, password_hash: 
     ctx.lock_directory()
     require_setup_link(ctx.db, link, ctx.now)
     ctx.db.delete(Token, digest=digest(link))
-    claim_handle(ctx, spec.handle, "human")
-    human = ctx.db.insert(Human, **spec.model_dump() | {"admin": True}, created_at=ctx.now)
-    audit(ctx, human.handle, "person.added", subject=human.handle, admin=True)
+    human = create_human(ctx, spec.handle, spec.name, admin=True, by=spec.handle)
     return _set_password(ctx, human, password_hash, browser, "link")
 
 

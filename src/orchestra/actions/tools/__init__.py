@@ -89,10 +89,10 @@ def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
             return _with_approval(locked, turn, use, arguments)
         case JobArguments(action="read"):
             return RunOnHost(jobs.journal_of(locked, turn, arguments.id))
-        case JobArguments(action=action):
-            return FinishedCall(
-                jobs.list_jobs(locked, turn) if action == "list" else jobs.kill(locked, turn, arguments.id)
-            )
+        case JobArguments(action="list"):
+            return FinishedCall(jobs.list_jobs(locked, turn))
+        case JobArguments():
+            return FinishedCall(jobs.kill(locked, turn, arguments.id))
         case WaitArguments():
             waited = jobs.wait_for(locked, turn, use, arguments)
             return FinishedCall(waited) if isinstance(waited, str) else WaitForJob(arguments.id, waited)

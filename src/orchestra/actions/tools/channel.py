@@ -55,15 +55,12 @@ def _body_of(message: Message | MessageView) -> Passage:
 def _framed(message: Message | MessageView, body: Passage) -> Passage:
     seq, at = str(message.seq), f"{message.created_at:%Y-%m-%d %H:%M} UTC"
     to = [] if isinstance(message, MessageView) else message.routing.get("recipients", [])
-    is_from_crew = message.author_kind == "agent" and message.lane == "backstage" and not to
-    if message.author_kind == "system" or is_from_crew:
-        author = (
-            (message.source or "Orchestra") if message.author_kind == "system" else f"the crew agent {message.author}"
-        )
-        return body.framed(envelopes.envelope, author=author, about=f"seq {seq}, {at}")
-    return prompts.frame_message(
-        prompts.BacklogMessage(message.author, message.author_kind, body), to=", ".join(to), seq=seq, at=at
-    )
+    if message.author_kind == "system":
+        return body.framed(envelopes.envelope, author=message.source or "Orchestra", about=f"seq {seq}, {at}")
+    if message.author_kind == "agent" and message.lane == "backstage" and not to:
+        return body.framed(envelopes.envelope, author=f"the crew agent {message.author}", about=f"seq {seq}, {at}")
+    said = prompts.BacklogMessage(message.author, message.author_kind, body)
+    return prompts.frame_message(said, to=", ".join(to), seq=seq, at=at)
 
 
 def people_list(locked: LockedChannel, turn: Turn, _: NoArguments) -> str:

@@ -25,16 +25,10 @@ def dispatch(locked: LockedChannel, turn: Turn, arguments: DispatchArguments) ->
 
     message = locked.post(turn.agent, "agent", instruction, lane="backstage", turn_id=turn.id, recipients=fresh)
     content = InputContent(turn.agent, message.id, cause_turn_id=turn.id)
-    held = []
+    path, held = ReplyPath(tuple(turn.humans), (turn.agent,)), []
     for agent in fresh:
         row = open_dispatch(locked, agent, instruction, given_id, turn.id)
-        woken = wake(
-            locked,
-            Wake(agent, "dispatch", ReplyPath(tuple(turn.humans), (turn.agent,))),
-            turn.chain_id,
-            content,
-            row.id,
-        )
+        woken = wake(locked, Wake(agent, "dispatch", path), turn.chain_id, content, row.id)
         held += [agent] if woken.state is State.HELD else []
     results.append(
         f"Dispatched to {join_mentions(fresh)}. Each report will wake you, so do not wait for it in this turn."

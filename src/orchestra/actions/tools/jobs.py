@@ -38,10 +38,8 @@ def start(locked: LockedChannel, turn: Turn, asked: ShellArguments | MonitorArgu
 
 
 def list_jobs(locked: LockedChannel, turn: Turn) -> str:
-    lines = [
-        f"{title_of(job)} ({_state_text(job)})"
-        for job in newest_jobs(locked.db, locked.id, _LISTED, **_visible_job_filters(turn))
-    ]
+    jobs = newest_jobs(locked.db, locked.id, _LISTED, **_visible_to(turn))
+    lines = [f"{title_of(job)} ({_state_text(job)})" for job in jobs]
     return "\n".join(lines) or "You have started no job or monitor in this channel."
 
 
@@ -103,22 +101,19 @@ def _settle_elsewhere(locked: LockedChannel, turn: Turn, job: Job) -> None:
     """
     if job.dispatch_id in (None, turn.dispatch_id):
         return
-    if (dispatch := locked.db.first(Dispatch, id=job.dispatch_id, state="open")) and not has_work_left(
-        locked, dispatch
-    ):
+    dispatch = locked.db.first(Dispatch, id=job.dispatch_id, state="open")
+    if dispatch and not has_work_left(locked, dispatch):
         text = f"Its last {job.kind} {_state_text(job)}. {turn.agent} learned that during another dispatch."
         end_dispatch(locked, locked.db.one(Turn, id=job.turn_id), "completed", "notice", text=text)
 
 
 def _own(locked: LockedChannel, turn: Turn, job_id: int | None) -> Job:
-    if job_id is not None and (
-        job := locked.db.first(Job, id=job_id, channel_id=locked.id, **_visible_job_filters(turn))
-    ):
+    if job_id is not None and (job := locked.db.first(Job, id=job_id, channel_id=locked.id, **_visible_to(turn))):
         return job
     raise NotFound(f'you have no job {job_id} in this channel. job(action="list") shows yours')
 
 
-def _visible_job_filters(turn: Turn) -> dict[str, object]:
+def _visible_to(turn: Turn) -> dict[str, object]:
     """Returns the filters for the jobs that a turn may see.
 
     Every member reads a peer's tool results, so a job that the agent started backstage must not show in one.

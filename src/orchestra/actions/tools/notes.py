@@ -47,9 +47,8 @@ def memory_search(locked: LockedChannel, turn: Turn, arguments: given.MemorySear
     if not found:
         return f"No note matches. You have {len(kept)} in all."
     notes = "\n\n".join(f"Note {each.id}, {each.created_at:%Y-%m-%d}: {each.text}" for each in found[:_FOUND])
-    return envelopes.envelope(
-        notes, author="you, in earlier work", about=f"{len(found[:_FOUND])} of {len(found)} notes"
-    )
+    about = f"{len(found[:_FOUND])} of {len(found)} notes"
+    return envelopes.envelope(notes, author="you, in earlier work", about=about)
 
 
 def memory_delete(locked: LockedChannel, turn: Turn, arguments: given.IdArguments) -> str:

@@ -19,6 +19,9 @@ from orchestra.schemas.tool_arguments import NoArguments, TaskCloseArguments, Ta
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables import Agent, Chain, Channel, Turn
 
+# The settings that a task takes from the channel that opens it.
+_INHERITED = ("context", "max_chain_turns", "backstage", "projects", "checkouts")
+
 
 def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArguments) -> str:
     """Opens a task, and wakes its Secretary or first agent with the goal.
@@ -76,10 +79,7 @@ def _spec(locked: LockedChannel, turn: Turn, arguments: TaskCreateArguments) -> 
         "agents": list(dict.fromkeys(roster)),
         "members": [] if is_private else list(locked.members),
         "goal": arguments.prompt,
-        **{
-            name: getattr(channel, name)
-            for name in ("context", "max_chain_turns", "backstage", "projects", "checkouts")
-        },
+        **{name: getattr(channel, name) for name in _INHERITED},
     }
     roles = {"mode": "secretary", "secretary": locked.secretary} if locked.secretary in roster else {}
     return validated(ChannelSpec, fields | roles)

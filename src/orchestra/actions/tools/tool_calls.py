@@ -6,7 +6,7 @@ from orchestra.actions import tools
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.turns.history import append_to_history
+from orchestra.actions.turns.history import append_to_history, has_open_calls
 from orchestra.actions.turns.host_reports import check_budget_or_hold, narrate, reported_turn
 from orchestra.actions.turns.midturn_inputs import deferred_inputs_for
 from orchestra.core import limits
@@ -42,9 +42,8 @@ def report_call(ctx: ActionContext, host: str, report: CallReport) -> CallAnswer
         ctx.lock_directory()
     with reported_turn(ctx, host, report) as reported:
         if reported is None or not reported.go_on:
-            return CallAnswer(
-                go_on=False, result=ToolResult(call_id=call.id, name=call.name, text=_OVER, is_error=True)
-            )
+            refusal = ToolResult(call_id=call.id, name=call.name, text=_OVER, is_error=True)
+            return CallAnswer(go_on=False, result=refusal)
         locked, turn = reported.locked, reported.turn
         if len(call.id) > limits.CALL_ID_CHARS:
             text = f"Refused: a call's id holds at most {limits.CALL_ID_CHARS} characters."
@@ -135,19 +134,16 @@ def report_activity(ctx: ActionContext, host: str, report: ActivityReport) -> Ac
             if report.plan is not None:
                 plan = [{"text": one_line(step.text), "state": step.state} for step in report.plan[: limits.PLAN_STEPS]]
                 locked.db.update(turn, plan=plan)
-                locked.emit(
-                    events.PlanChanged(turn_id=turn.id, agent=turn.agent, plan=plan), lane=tool_lane_of(turn.role)
-                )
+                event = events.PlanChanged(turn_id=turn.id, agent=turn.agent, plan=plan)
+                locked.emit(event, lane=tool_lane_of(turn.role))
         return Ack(go_on=bool(reported and reported.go_on))
 
 
 def report_note(ctx: ActionContext, host: str, report: NoteReport) -> Ack:
     with reported_turn(ctx, host, report) as reported:
         if reported and reported.go_on and not reported.is_repeat:
-            turn = reported.turn
-            reported.locked.note(
-                f"@{turn.agent} {one_line(report.text, 1000)}", lane=lane_of(turn.role), turn_id=turn.id
-            )
+            locked, turn = reported.locked, reported.turn
+            locked.note(f"@{turn.agent} {one_line(report.text, 1000)}", lane=lane_of(turn.role), turn_id=turn.id)
         return Ack(go_on=bool(reported and reported.go_on))
 
 
@@ -156,9 +152,7 @@ def _answer(locked: LockedChannel, turn: Turn, use: ToolUse) -> CallAnswer:
 
     The last result of a step leads to another model request, so the turn is held here if a budget is spent.
     """
-    ends_a_step = use.in_history and not locked.db.first(
-        ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=True, ended_at=None
-    )
+    ends_a_step = use.in_history and not has_open_calls(locked, turn)
     if ends_a_step and not check_budget_or_hold(locked, turn):
         return CallAnswer(go_on=False, result=_result_of(use))
     return CallAnswer(go_on=True, result=_result_of(use), has_inputs=bool(deferred_inputs_for(locked, turn)))

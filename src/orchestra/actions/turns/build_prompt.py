@@ -19,9 +19,7 @@ _PAGE = 200
 _LEAST_TOKENS = 200
 
 
-def build_turn_prompt(
-    locked: LockedChannel, turn: Turn, agent: Agent, preamble: str, telling: PromptMessages
-) -> Passage:
+def build_turn_prompt(locked: LockedChannel, turn: Turn, preamble: str, telling: PromptMessages) -> Passage:
     """Returns the prompt for a turn's attempt.
 
     A first attempt gets its inputs and the messages that the agent has missed. A replay is told what became of the tool
@@ -33,7 +31,7 @@ def build_turn_prompt(
             finished=[(use.name, use.arguments) for use in uses if use.result is not None],
             unknown=[(use.name, use.arguments) for use in uses if use.result is None and use.started_at],
             never_ran=[(use.name, use.arguments) for use in uses if use.result is None and not use.started_at],
-            cards=[*unheard_decisions(locked, turn), *_told_midway(locked, turn, agent)],
+            cards=[*unheard_decisions(locked, turn), *_told_midway(locked, turn)],
         )
     for waiting in locked.db.find(Input, turn_id=None, channel_id=locked.id, agent=turn.agent):
         locked.db.update(waiting, turn_id=turn.id)
@@ -44,19 +42,18 @@ def build_turn_prompt(
     messages = messages_of(locked.db, inputs)
 
     # The other half of the window is for history, tool results and the reply.
-    tokens = max((window_of(agent) - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
+    tokens = max((window_of(locked.agents[turn.agent]) - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
     heard, dropped = prompts.fit(_heard(inputs, messages, telling), tokens)
     backlog = Backlog()
-    roster_entry = locked.roster_entry(turn.agent)
+    entry = locked.roster_entry(turn.agent)
     if turn.role != "crew":
-        missed = _missed(locked, turn.agent, roster_entry.heard_seq, {each.message_id for each in all_inputs})
+        missed = _missed(locked, turn.agent, entry.heard_seq, {each.message_id for each in all_inputs})
         woken_at = max((message.seq for message in messages.values()), default=locked.seq)
         backlog = _backlog(missed, telling, woken_at, tokens - sum(prompts.cost(each.body) for each in heard))
-        locked.db.update(roster_entry, heard_seq=locked.seq)
+        locked.db.update(entry, heard_seq=locked.seq)
     working = [other.agent for other in others if other.askers[-1:] == [turn.agent] and _is_coming(other)]
-    return prompts.first_attempt(
-        heard, dropped, backlog, list(dict.fromkeys(working + _waiting_for_others(others, turn)))
-    )
+    working += _waiting_for_others(others, turn)
+    return prompts.first_attempt(heard, dropped, backlog, list(dict.fromkeys(working)))
 
 
 def build_midturn_prompt(locked: LockedChannel, turn: Turn, inputs: list[Input]) -> Passage:
@@ -66,13 +63,13 @@ def build_midturn_prompt(locked: LockedChannel, turn: Turn, inputs: list[Input])
     return prompts.midturn_prompt(*prompts.fit(_heard(inputs, messages, PromptMessages(locked, turn)), tokens))
 
 
-def _told_midway(locked: LockedChannel, turn: Turn, agent: Agent) -> list[Passage | str]:
+def _told_midway(locked: LockedChannel, turn: Turn) -> list[Passage | str]:
     """Returns the mid-turn inputs that a coding agent's replay must repeat.
 
     A model has them in its history, but a coding agent may have died before its session stored them.
     """
     told = [each for each in locked.db.find(Input, turn_id=turn.id) if each.handover]
-    if not told or agent.runner["kind"] != "acp":
+    if not told or locked.agents[turn.agent].runner["kind"] != "acp":
         return []
     return [prompts.MAY_BE_A_REPEAT, build_midturn_prompt(locked, turn, told)]
 
@@ -133,9 +130,8 @@ def _missed(locked: LockedChannel, agent: str, heard_seq: int, inputs: set[int |
 
 def _is_new_to(agent: str, message: Message) -> bool:
     is_a_note = message.author_kind == "system" and not message.source
-    has_it = message.author == agent or agent in message.routing.get("steered", []) + message.routing.get(
-        "answered", []
-    )
+    given_to = message.routing.get("steered", []) + message.routing.get("answered", [])
+    has_it = message.author == agent or agent in given_to
     return not (is_a_note or has_it or message.redacted_by)
 
 

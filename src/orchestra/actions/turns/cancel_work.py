@@ -23,13 +23,12 @@ class UnfinishedWork:
 
     turns: list[Turn]
     jobs: list[Job]
-    deferred_inputs: list[Input]
+    # Only deferred inputs. The others belong to a turn, or wake nobody.
+    inputs: list[Input]
 
     @property
     def agents(self) -> list[str]:
-        return list(
-            dict.fromkeys(each.agent for kind in (self.turns, self.jobs, self.deferred_inputs) for each in kind)
-        )
+        return list(dict.fromkeys(each.agent for kind in (self.turns, self.jobs, self.inputs) for each in kind))
 
     @property
     def and_jobs(self) -> str:
@@ -41,7 +40,7 @@ class UnfinishedWork:
         return UnfinishedWork(
             [turn for turn in self.turns if turn.agent in agents],
             [job for job in self.jobs if job.agent in agents],
-            [deferred for deferred in self.deferred_inputs if deferred.agent in agents],
+            [deferred for deferred in self.inputs if deferred.agent in agents],
         )
 
 
@@ -54,7 +53,7 @@ def cancel_unfinished_work(locked: LockedChannel, work: UnfinishedWork, stop: St
     dispatched = turn_of_each_dispatch(locked, work)
     if dispatched:
         work = _with_all_of(dispatched, work, unfinished_work(locked))
-    for deferred in work.deferred_inputs:
+    for deferred in work.inputs:
         midturn_inputs.cancel_deferred(locked, deferred)
     for job in work.jobs:
         result = job_notices.killed_notice(job.kind, job.id, "stopped", str(stop))
@@ -70,9 +69,7 @@ def cancel_unfinished_work(locked: LockedChannel, work: UnfinishedWork, stop: St
 
 def turn_of_each_dispatch(locked: LockedChannel, work: UnfinishedWork) -> dict[int, Turn]:
     """Returns one turn of each dispatch that the work belongs to, keyed by the dispatch's id."""
-    ids = {job.turn_id for job in work.jobs} | {
-        deferred.cause_turn_id for deferred in work.deferred_inputs if deferred.cause_turn_id
-    }
+    ids = {job.turn_id for job in work.jobs} | {each.cause_turn_id for each in work.inputs if each.cause_turn_id}
     starters = locked.db.find(Turn, id=tuple(ids)) if ids else []
     return {turn.dispatch_id: turn for turn in (*starters, *work.turns) if turn.dispatch_id}
 
@@ -81,11 +78,7 @@ def _with_all_of(dispatches: Collection[int], work: UnfinishedWork, everything: 
     return UnfinishedWork(
         [turn for turn in everything.turns if turn in work.turns or turn.dispatch_id in dispatches],
         [job for job in everything.jobs if job in work.jobs or job.dispatch_id in dispatches],
-        [
-            each
-            for each in everything.deferred_inputs
-            if each in work.deferred_inputs or midturn_inputs.dispatch_of(each) in dispatches
-        ],
+        [each for each in everything.inputs if each in work.inputs or midturn_inputs.dispatch_of(each) in dispatches],
     )
 
 
@@ -98,9 +91,8 @@ def _halt_turn(locked: LockedChannel, turn: Turn, stop: StopCause) -> None:
         for unheard in locked.db.find(Input, turn_id=turn.id):
             if not unheard.stopped:
                 midturn_inputs.record_outcome(locked, unheard, "cancelled")
-            queue_for_next_turn(
-                locked, unheard.agent, unheard.kind, InputContent.of(unheard), stopped=unheard.kind in REQUESTS
-            )
+            content = InputContent.of(unheard)
+            queue_for_next_turn(locked, unheard.agent, unheard.kind, content, stopped=unheard.kind in REQUESTS)
     if turn.askers and not turn.dispatch_id:
         content = InputContent("system", text=_no_answer(turn, stop), about=f"your request to {turn.agent}")
         queue_for_next_turn(locked, turn.askers[-1], "notice", content)
@@ -111,9 +103,8 @@ def _halt_turn(locked: LockedChannel, turn: Turn, stop: StopCause) -> None:
 
 
 def _interrupt(locked: LockedChannel, turn: Turn, stop: StopCause) -> None:
-    locked.move(
-        turn, Trigger.STOP, interrupted_at=locked.now, partial_text=locked.ctx.drafts.text(turn.id, turn.attempt)
-    )
+    draft = locked.ctx.drafts.text(turn.id, turn.attempt)
+    locked.move(turn, Trigger.STOP, interrupted_at=locked.now, partial_text=draft)
     withdraw_cards(locked, turn)
     locked.emit(events.TurnInterrupted(turn_id=turn.id, agent=turn.agent, by=stop.by, reason=stop.reason))
     locked.order(locked.db.one(Generation, id=turn.generation_id))

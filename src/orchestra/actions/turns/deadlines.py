@@ -38,9 +38,8 @@ def give_up_on_jobs(ctx: ActionContext, channel_id: int, dispatch_id: int) -> No
     """
     with lock_channel(ctx, channel_id) as locked:
         if locked.db.first(Dispatch, id=dispatch_id, state="open"):
-            turn = locked.db.one(
-                Turn, id=locked.db.find(Job, channel_id=channel_id, dispatch_id=dispatch_id)[0].turn_id
-            )
+            job = locked.db.find(Job, channel_id=channel_id, dispatch_id=dispatch_id)[0]
+            turn = locked.db.one(Turn, id=job.turn_id)
             text = (
                 f"Unfinished: after {limits.INTERIM_S / 60:g} minutes, {turn.agent} still has work in the background. "
                 "What it reports later will wake you."
@@ -86,4 +85,4 @@ def explain_wait(ctx: ActionContext, channel_id: int) -> None:
                 waiting.setdefault(host_wait_reason(locked, locked.agents[turn.agent]), {})[turn.agent] = None
         for why, agents in waiting.items():
             if why not in explained:
-                locked.note(f"{why} Work for {join_mentions(list(agents))} is waiting.")
+                locked.note(f"{why} Work for {join_mentions(agents)} is waiting.")

@@ -23,10 +23,8 @@ def report_back(locked: LockedChannel, turn: Turn, reply: Message | None) -> Non
     elif reply:
         end_dispatch(locked, turn, "completed", "report", message_id=reply.id)
     elif dispatch.state == "open":
-        more = " more" if dispatch.interim else ""
-        end_dispatch(
-            locked, turn, "completed", "notice", text=f"{turn.agent} finished, and had nothing{more} to report."
-        )
+        text = f"{turn.agent} finished, and had nothing{' more' if dispatch.interim else ''} to report."
+        end_dispatch(locked, turn, "completed", "notice", text=text)
 
 
 def has_work_left(locked: LockedChannel, dispatch: Dispatch) -> bool:
@@ -77,9 +75,8 @@ def complete_quietly(locked: LockedChannel, turn: Turn) -> None:
     """
     for earlier in locked.db.one(Dispatch, id=turn.dispatch_id).interim or ():
         for back in hand_back(path_of(locked, turn), "report"):
-            queue_for_next_turn(
-                locked, back.agent, "report", InputContent(turn.agent, earlier, about="interim reply to a dispatch")
-            )
+            content = InputContent(turn.agent, earlier, about="interim reply to a dispatch")
+            queue_for_next_turn(locked, back.agent, "report", content)
     close_dispatch(locked, turn, "completed")
 
 

@@ -52,9 +52,8 @@ def fail(locked: LockedChannel, turn: Turn, cause: str, partial_text: str = "") 
     cause = one_line(cause, _CAUSE_CHARS)
     answer_open_calls(locked, turn, "the turn failed")
     turn = _end(locked, turn, Trigger.FAIL, partial_text=partial_text, error=cause)
-    note = locked.note(
-        f"@{turn.agent}'s turn failed: {cause}", lane=lane_of(turn.role), turn_id=turn.id, kind="failure"
-    )
+    text = f"@{turn.agent}'s turn failed: {cause}"
+    note = locked.note(text, lane=lane_of(turn.role), turn_id=turn.id, kind="failure")
     # If an agent asked for the turn, it is told instead of the humans, and may handle the failure itself.
     if not turn.askers:
         alert(locked, "failure", turn.humans, note)
@@ -126,9 +125,7 @@ def _boundary(locked: LockedChannel, turn: Turn, stop: StopCause | None = None) 
     requeue(locked, turn.agent)
     locked.ctx.metric_updates.append(turn)
     by, reason = stop or (None, None)
-    is_aborted = turn.state is State.ABORTED
-    locked.emit(
-        events.TurnComplete(
-            turn_id=turn.id, agent=turn.agent, outcome=turn.state, aborted=is_aborted, by=by, reason=reason
-        )
+    event = events.TurnComplete(
+        turn_id=turn.id, agent=turn.agent, outcome=turn.state, aborted=turn.state is State.ABORTED, by=by, reason=reason
     )
+    locked.emit(event)

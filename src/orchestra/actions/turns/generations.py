@@ -12,14 +12,14 @@ from orchestra.store.tables import Generation, Host
 
 
 def begin_generation(locked: LockedChannel, agent: str, host: Host, preamble: str, session_key: str) -> Generation:
-    roster_entry = locked.roster_entry(agent)
-    roster_entry = locked.db.update(roster_entry, generations=roster_entry.generations + 1)
-    locked.emit(events.RunnerStarted(agent=agent, generation=roster_entry.generations, host=host.name))
+    entry = locked.roster_entry(agent)
+    entry = locked.db.update(entry, generations=entry.generations + 1)
+    locked.emit(events.RunnerStarted(agent=agent, generation=entry.generations, host=host.name))
     return locked.db.insert(
         Generation,
         channel_id=locked.id,
         agent=agent,
-        number=roster_entry.generations,
+        number=entry.generations,
         host=host.key,
         boot_id=host.boot_id,
         role=locked.role(agent),
@@ -30,6 +30,12 @@ def begin_generation(locked: LockedChannel, agent: str, host: Host, preamble: st
         started_at=locked.now,
         used_at=locked.now,
     )
+
+
+def retire_agent(locked: LockedChannel, agent: str, reason: str) -> None:
+    """Retires an agent's live generation, if it has one."""
+    if generation := locked.live_generation(agent):
+        retire(locked, generation, reason)
 
 
 def retire_all(locked: LockedChannel, reason: str) -> None:
@@ -46,12 +52,11 @@ def retire(locked: LockedChannel, generation: Generation, reason: str, *, lost: 
     """
     locked.db.update(generation, retired_at=locked.now, reason=reason)
     locked.order(generation)
-    locked.agents_to_start[generation.agent] = None
-    event = events.RunnerRetired(
-        agent=generation.agent, generation=generation.number, reason=reason, detail=detail or None
-    )
+    agent = generation.agent
+    locked.agents_to_start[agent] = None
+    event = events.RunnerRetired(agent=agent, generation=generation.number, reason=reason, detail=detail or None)
     locked.emit(event, backstage={"detail"})
-    for turn in locked.unfinished(agent=generation.agent, state=IN_FLIGHT):
+    for turn in locked.unfinished(agent=agent, state=IN_FLIGHT):
         if may_be_billed(locked, turn):
             charge_cut_off(locked, turn, generation)
         if turn.state is State.INTERRUPTED:
@@ -60,7 +65,6 @@ def retire(locked: LockedChannel, generation: Generation, reason: str, *, lost: 
             fail(locked, turn, f"its runner was lost {limits.RUNNER_LOSSES} times; the last time, {detail or reason}")
         else:
             answer_open_calls(locked, turn, "you were restarted")
-            turn = locked.move(
-                turn, Trigger.RETIRE, attempt=turn.attempt + 1, losses=turn.losses + lost, partial_text=""
-            )
-            locked.emit(events.TurnRequeued(turn_id=turn.id, agent=turn.agent, attempt=turn.attempt))
+            attempt = turn.attempt + 1
+            locked.move(turn, Trigger.RETIRE, attempt=attempt, losses=turn.losses + lost, partial_text="")
+            locked.emit(events.TurnRequeued(turn_id=turn.id, agent=agent, attempt=attempt))

@@ -23,6 +23,11 @@ def append_to_history(locked: LockedChannel, turn: Turn, content: Content, copie
     )
 
 
+def has_open_calls(locked: LockedChannel, turn: Turn) -> bool:
+    """Returns whether any tool call of a model's last response is still unanswered."""
+    return bool(locked.db.first(ToolUse, turn_id=turn.id, attempt=turn.attempt, in_history=True, ended_at=None))
+
+
 def answer_open_calls(locked: LockedChannel, turn: Turn, because: str) -> None:
     """Adds an error result to the history for each tool call that is unanswered when an attempt ends.
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.spending import charge, charge_cut_off, hold, may_be_billed, spent_budget
+from orchestra.actions.spending import charge, charge_cut_off, hold, may_be_billed, spent_budget, usage_with
 from orchestra.actions.turns import end
 from orchestra.actions.turns.generations import retire
 from orchestra.actions.turns.history import answer_open_calls, append_to_history
@@ -120,9 +120,8 @@ def _end(reported: ReportedTurn, report: EndReport) -> None:
     called_a_tool = turn.requests > 0 or bool(not text.strip() and locked.db.first(ToolUse, turn_id=turn.id))
     # A request that was refused, or never made, cost nothing. One that was cut short did.
     was_answered = report.outcome == "done" or report.usage != Usage()
-    if not was_answered and (
-        text or report.was_cut_off or (report.outcome == "stopped" and may_be_billed(locked, turn))
-    ):
+    was_cut_off = text or report.was_cut_off
+    if not was_answered and (was_cut_off or (report.outcome == "stopped" and may_be_billed(locked, turn))):
         charge_cut_off(locked, turn, reported.generation)
     turn = _count_request(reported, report.usage, is_charged=was_answered)
     _count_response(locked, turn)
@@ -161,18 +160,13 @@ def reported_turn(ctx: ActionContext, host: str, report: Report) -> Iterator[Rep
 
 
 def _count_request(reported: ReportedTurn, usage: Usage, *, is_charged: bool = True) -> Turn:
-    """Counts a model request, and adds its usage to the turn's totals and to the day's spending.
-
-    A total is missing only if no request reported that figure.
-    """
+    """Counts a model request, and adds its usage to the turn's totals and to the day's spending."""
     locked, turn, model = reported.locked, reported.turn, reported.generation.model or ""
     if is_charged and (model != "script" or usage != Usage()):
         charge(locked, turn, model, usage)
-    known = usage.model_dump(exclude_none=True)
-    total = turn.usage | {name: turn.usage.get(name, 0) + amount for name, amount in known.items()}
-    return locked.db.update(turn, requests=turn.requests + 1, usage=total)
+    return locked.db.update(turn, requests=turn.requests + 1, usage=usage_with(turn, usage))
 
 
 def _count_response(locked: LockedChannel, turn: Turn) -> None:
-    roster_entry = locked.roster_entry(turn.agent)
-    locked.db.update(roster_entry, responses=roster_entry.responses + 1)
+    entry = locked.roster_entry(turn.agent)
+    locked.db.update(entry, responses=entry.responses + 1)

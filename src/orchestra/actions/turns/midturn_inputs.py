@@ -45,22 +45,19 @@ def deferred_inputs_for(locked: LockedChannel, turn: Turn) -> list[Input]:
 
     A report that is owed to someone else waits for a turn of its own, whose reply will go to them.
     """
-    return [
-        row for row in deferred_inputs(locked, turn.agent) if row.kind == "human" or _shares_path(locked, row, turn)
-    ]
+    waiting = deferred_inputs(locked, turn.agent)
+    return [row for row in waiting if row.kind == "human" or _shares_path(locked, row, turn)]
 
 
 def dispatch_of(deferred: Input) -> int | None:
     return deferred.deferred_wake["dispatch"] if deferred.deferred_wake else None
 
 
-def hand_over(locked: LockedChannel, turn: Turn, deferred: Input, handover: str) -> Input:
+def _hand_over(locked: LockedChannel, turn: Turn, row: Input, handover: str) -> Input:
     """Assigns a deferred input to a turn. The input keeps its `deferred_wake`, in case the host gives it back."""
-    locked.emit(
-        events.AgentInformed(turn_id=turn.id, agent=turn.agent, input=deferred.kind, message_id=deferred.message_id)
-    )
-    record_outcome(locked, deferred, "heard_midway")
-    return locked.db.update(deferred, turn_id=turn.id, handover=handover)
+    locked.emit(events.AgentInformed(turn_id=turn.id, agent=turn.agent, input=row.kind, message_id=row.message_id))
+    record_outcome(locked, row, "heard_midway")
+    return locked.db.update(row, turn_id=turn.id, handover=handover)
 
 
 def record_outcome(locked: LockedChannel, request: Input, outcome: Literal["heard_midway", "cancelled"]) -> None:
@@ -77,7 +74,7 @@ def take_deferred_inputs(
 ) -> tuple[Turn, list[Input]]:
     """Gives the turn the inputs that wait for it. Its reply then also answers the humans who steered it."""
     waiting = [each for each in deferred_inputs_for(locked, turn) if steering or each.kind != "human"]
-    taken = [hand_over(locked, turn, each, handover) for each in waiting]
+    taken = [_hand_over(locked, turn, each, handover) for each in waiting]
     if steerers := [each.sender for each in taken if each.kind == "human" and not turn.askers]:
         turn = locked.db.update(turn, humans=list(dict.fromkeys([*turn.humans, *steerers])))
     return turn, taken
@@ -87,17 +84,10 @@ def requeue(locked: LockedChannel, agent: str) -> None:
     """Wakes an agent with the deferred inputs that its turn did not take before it ended."""
     if not (waiting := deferred_inputs(locked, agent)) or is_mid_turn(locked, agent):
         return
-    for deferred in waiting:
-        assert deferred.deferred_wake
-        how = Wake(agent, deferred.kind, ReplyPath(tuple(deferred.deferred_wake["humans"]), _askers(locked, deferred)))
-        wake(
-            locked,
-            how,
-            deferred.deferred_wake["chain"],
-            InputContent.of(deferred),
-            dispatch_of(deferred),
-            deferred=deferred,
-        )
+    for row in waiting:
+        assert row.deferred_wake
+        how = Wake(agent, row.kind, ReplyPath(tuple(row.deferred_wake["humans"]), _askers(locked, row)))
+        wake(locked, how, row.deferred_wake["chain"], InputContent.of(row), dispatch_of(row), deferred=row)
 
 
 def cancel_deferred(locked: LockedChannel, deferred: Input) -> None:

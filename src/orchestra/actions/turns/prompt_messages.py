@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.core.erasure.copies import Passage, message_source
 from orchestra.core.messages.attachments import image_tokens
-from orchestra.core.projects.workspaces import uses_workspace
 from orchestra.core.text.sizes import shorten
 from orchestra.protocol.history import Attached
 from orchestra.queries.channels.attachments import chunk_of
+from orchestra.queries.directory import needs_workspace
 from orchestra.store.tables import Attachment, HistoryEntry, Message, Turn, table_of
 from orchestra.text import envelopes
 
@@ -74,7 +74,7 @@ class PromptMessages:
         if not message.attachments:
             return []
         agent, files = self._locked.agents[self._turn.agent], self._note(message)
-        if uses_workspace(agent.runner["kind"], agent.permissions, has_projects=bool(self._locked.channel.projects)):
+        if needs_workspace(agent, self._locked.channel):
             return [_named(file) for file in files]
         return [_named(file) + self._excerpt(file, EXCERPT_BYTES // len(files)) for file in files]
 

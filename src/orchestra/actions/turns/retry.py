@@ -8,13 +8,12 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.tools.dispatch import open_dispatch
 from orchestra.actions.turns.dispatches import path_of
 from orchestra.actions.turns.wake import InputContent, open_chain, wake
-from orchestra.core.errors import Conflict, Forbidden, NotFound
+from orchestra.core.errors import Conflict, Forbidden
 from orchestra.core.messages.routing import Wake
 from orchestra.core.people.permissions import Caller, may_use
 from orchestra.core.turns.states import State
-from orchestra.core.types import lane_of
-from orchestra.queries.access import require_access
 from orchestra.queries.erasure.erased_inputs import is_erased, messages_of
+from orchestra.queries.turns.tool_calls import readable_turn
 from orchestra.schemas import events
 from orchestra.store.tables import Dispatch, Input, Turn
 
@@ -25,9 +24,7 @@ def retry_turn(ctx: ActionContext, caller: Caller, channel: str, turn_id: int) -
     The new turn opens a chain of the caller's, and its reply goes where the failed turn's would have gone.
     """
     with lock_channel_as(ctx, caller, channel) as locked:
-        if (failed := locked.db.first(Turn, id=turn_id, channel_id=locked.id)) is None:
-            raise NotFound(f"there is no turn {turn_id} in this channel")
-        require_access(locked.db, caller, locked.channel, channel).require_lane(lane_of(failed.role))
+        failed = readable_turn(locked.db, locked.access_of(caller), turn_id)
         if failed.retried_as:
             return failed.retried_as
         _check(locked, caller, failed)

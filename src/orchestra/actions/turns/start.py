@@ -16,7 +16,7 @@ from orchestra.core.turns.states import IN_FLIGHT, State, Trigger
 from orchestra.protocol.history import Prompt
 from orchestra.queries.erasure.pending import awaits_erasure
 from orchestra.queries.hosts import restore_mark
-from orchestra.queries.projects import project_orders, projects_of
+from orchestra.queries.projects import project_orders
 from orchestra.queries.turns.preambles import facts_for
 from orchestra.schemas import events
 from orchestra.store.tables import Agent, Generation, Host, Turn
@@ -55,14 +55,7 @@ def _next_turn(locked: LockedChannel, agent: str) -> Turn | None:
 
 def _ensure_generation(locked: LockedChannel, agent: Agent, generation: Generation | None, host: Host) -> Generation:
     """Returns the agent's live generation, or a new one if it has none or its preamble, role or host changed."""
-    facts = facts_for(
-        agent,
-        locked.channel,
-        list(locked.agents.values()),
-        list(locked.members.values()),
-        host,
-        projects_of(locked.db, locked.channel),
-    )
+    facts = facts_for(locked.db, locked.channel, agent, locked.agents.values(), locked.members.values(), host)
     preamble = locked.ctx.preambles.render(facts)
     if generation and (generation.preamble, generation.role, generation.host) == (preamble, facts.role, host.key):
         return generation
@@ -77,16 +70,15 @@ def _ensure_generation(locked: LockedChannel, agent: Agent, generation: Generati
 
 
 def _start(locked: LockedChannel, turn: Turn, agent: Agent, generation: Generation) -> None:
-    locked.emit(
-        events.TurnStarted(turn_id=turn.id, agent=turn.agent, generation=generation.number, attempt=turn.attempt)
-    )
+    event = events.TurnStarted(turn_id=turn.id, agent=turn.agent, generation=generation.number, attempt=turn.attempt)
+    locked.emit(event)
     # An agent that has become a coding agent since the hold lacks the turn's history, so it gets a replay.
     if turn.held_attempt == turn.attempt - 1 and agent.runner["kind"] != "acp":
         turn, told = _resume(locked, turn, generation)
         prompt = Prompt(text=told.text, resumes=True)
     else:
         telling = PromptMessages(locked, turn)
-        told = build_turn_prompt(locked, turn, agent, generation.preamble, telling)
+        told = build_turn_prompt(locked, turn, generation.preamble, telling)
         prompt = Prompt(text=told.text, attachments=telling.attachments())
     locked.move(
         turn,

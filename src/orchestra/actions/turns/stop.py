@@ -2,18 +2,17 @@
 
 import sqlalchemy as sa
 
-from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.channels.messages import on_roster
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.cancel_work import UnfinishedWork, cancel_unfinished_work, unfinished_work
-from orchestra.core.errors import NotFound
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import State, StopCause
 from orchestra.core.types import REQUESTS
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.send_preview import awaited_turns
+from orchestra.queries.turns.tool_calls import turn_in
 from orchestra.store.tables import Input, Turn, table_of
 
 
@@ -34,10 +33,10 @@ def stop(
         if work.agents:
             locked.note(f"@{caller.handle} stopped {join_mentions(work.agents)}{work.and_jobs}.")
         elif spared:
-            waiting = join_mentions(list(dict.fromkeys(turn.agent for turn in spared)))
+            waiting = join_mentions(turn.agent for turn in spared)
             locked.note(f"@{caller.handle} stopped part of the work that was waiting for {waiting}.")
         if work.agents or spared:
-            audit(ctx, caller.handle, "channel.stopped", channel=locked.channel.name, subject=agent, turns=stopped)
+            locked.audit(caller.handle, "channel.stopped", subject=agent, turns=stopped)
         return stopped
 
 
@@ -47,9 +46,8 @@ def caused_by(locked: LockedChannel, turn_id: int, work: UnfinishedWork) -> tupl
     A turn that has not started and is shared with other work is spared. It loses, here, only the inputs that came from
     the stopped work.
     """
-    if locked.db.first(Turn, id=turn_id, channel_id=locked.id) is None:
-        raise NotFound(f"there is no turn {turn_id} in this channel")
-    family = set(locked.db.connection.scalars(_FAMILY, {"root": turn_id}))
+    root = turn_in(locked.db, locked.channel, turn_id)
+    family = set(locked.db.connection.scalars(_FAMILY, {"root": root.id}))
     doomed, spared = [], []
     for turn in work.turns:
         if turn.id == turn_id or turn.started_at:
@@ -63,9 +61,7 @@ def caused_by(locked: LockedChannel, turn_id: int, work: UnfinishedWork) -> tupl
             _detach(locked, turn, caused, [each for each in inputs if each not in caused])
             spared.append(turn)
     jobs = [job for job in work.jobs if job.turn_id in family]
-    return UnfinishedWork(
-        doomed, jobs, [deferred for deferred in work.deferred_inputs if deferred.cause_turn_id in family]
-    ), spared
+    return UnfinishedWork(doomed, jobs, [each for each in work.inputs if each.cause_turn_id in family]), spared
 
 
 def _detach(locked: LockedChannel, turn: Turn, stopped: list[Input], left: list[Input]) -> None:
@@ -115,5 +111,5 @@ def stop_held(ctx: ActionContext, caller: Caller, channel: str, chain: int) -> l
         work = cancel_unfinished_work(locked, UnfinishedWork(held, [], []), StopCause(caller.handle))
         stopped = [turn.id for turn in work.turns]
         locked.note(f"@{caller.handle} stopped {join_mentions(work.agents)}{work.and_jobs}.")
-        audit(ctx, caller.handle, "channel.stopped", channel=locked.channel.name, subject=None, turns=stopped)
+        locked.audit(caller.handle, "channel.stopped", turns=stopped)
         return stopped

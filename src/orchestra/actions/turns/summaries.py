@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from orchestra.actions.context import ActionContext
-from orchestra.actions.spending import charge
+from orchestra.actions.spending import charge, usage_with
 from orchestra.actions.turns.host_reports import ReportedTurn, check_budget_or_hold, reported_turn
 from orchestra.core.text.sizes import shorten
 from orchestra.protocol.turns import SummaryAnswer, SummaryReport
@@ -35,27 +35,22 @@ def report_summary(ctx: ActionContext, host: str, report: SummaryReport) -> Summ
         if not reported.is_repeat:
             _keep(reported, report)
             charge(locked, turn, reported.generation.model or "", report.usage)
-            used = report.usage.model_dump(exclude_none=True)
-            total = turn.usage | {name: turn.usage.get(name, 0) + amount for name, amount in used.items()}
-            turn = locked.db.update(turn, usage=total)
+            turn = locked.db.update(turn, usage=usage_with(turn, report.usage))
             go_on = go_on and check_budget_or_hold(locked, turn)
         return SummaryAnswer(go_on=go_on, summary=summary_for(locked.db, turn))
 
 
 def _keep(reported: ReportedTurn, report: SummaryReport) -> None:
     db, turn = reported.locked.db, reported.turn
-    first, last = (
-        db.first(HistoryEntry, id=each, channel_id=turn.channel_id, agent=turn.agent)
-        for each in (report.first, report.up_to)
-    )
+    whose = {"channel_id": turn.channel_id, "agent": turn.agent}
+    first, last = (db.first(HistoryEntry, id=each, **whose) for each in (report.first, report.up_to))
     if not (report.text.strip() and first and last) or last.turn_id == turn.id:
         return
     previous = summary_in_use(db, turn)
     if previous and previous.up_to >= last.id:
         return
     text = shorten(report.text.strip(), report.tokens)
-    between = {"after": previous.up_to if previous else 0, "before": first.id}
-    if db.connection.scalar(_ANY_BETWEEN, {"channel_id": turn.channel_id, "agent": turn.agent, **between}):
+    if db.connection.scalar(_ANY_BETWEEN, whose | {"after": previous.up_to if previous else 0, "before": first.id}):
         text = f"{_GAP}\n\n{text}"
     assert turn.prompt_id is not None, "a turn that reports has started"
     db.insert(

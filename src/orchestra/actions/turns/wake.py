@@ -50,18 +50,12 @@ def wake(
     keeps its place in the order of inputs.
     """
     chain = _chain(locked, chain_id)
-    unstarted = {
-        turn.id: turn for turn in locked.unfinished(agent=wake.agent, started_at=None, dispatch_id=dispatch_id)
-    }
-    placement = choose_turn_for_input(
-        wake,
-        chain.id,
-        locked.channel.max_chain_turns - chain.spent,
-        [
-            UnstartedTurn(turn.id, turn.state is State.HELD, tuple(turn.askers), turn.chain_id, turn.human_woken)
-            for turn in unstarted.values()
-        ],
-    )
+    unstarted = {it.id: it for it in locked.unfinished(agent=wake.agent, started_at=None, dispatch_id=dispatch_id)}
+    candidates = [
+        UnstartedTurn(turn.id, turn.state is State.HELD, tuple(turn.askers), turn.chain_id, turn.human_woken)
+        for turn in unstarted.values()
+    ]
+    placement = choose_turn_for_input(wake, chain.id, locked.channel.max_chain_turns - chain.spent, candidates)
     if isinstance(placement, JoinTurn):
         turn = _join(locked, unstarted[placement.turn], wake, chain if placement.changes_chain else None)
     else:

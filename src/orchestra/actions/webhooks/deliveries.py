@@ -20,6 +20,7 @@ from orchestra.core.automation import RETRY_WAITS_S, DeliveryState, Topic, retry
 from orchestra.core.errors import Conflict, NotFound, Refusal
 from orchestra.queries.automation import lapse_of
 from orchestra.queries.webhooks import webhook_events_between
+from orchestra.store.rows import select_by
 from orchestra.store.tables import Channel, Delivery, Installation, OutgoingWebhook, table_of
 from orchestra.text.webhook_requests import WebhookEvent, body_of, signed_headers
 
@@ -27,7 +28,7 @@ _EVENTS_AT_ONCE = 1_000
 _LEASE = timedelta(seconds=60)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _DELIVERIES = table_of(Delivery)
-_OWN = sa.select(_DELIVERIES).where(_DELIVERIES.c.outgoing_id == sa.bindparam("outgoing_id"))
+_OWN = select_by(Delivery, "outgoing_id")
 _DUE = _OWN.where(_DELIVERIES.c.next_attempt_at <= sa.bindparam("now")).order_by(_DELIVERIES.c.id).limit(1)
 _NEWEST_FIRST = _OWN.order_by(_DELIVERIES.c.id.desc())
 _TOO_MANY = _NEWEST_FIRST.where(_DELIVERIES.c.state == "pending").offset(limits.WAITING_DELIVERIES)

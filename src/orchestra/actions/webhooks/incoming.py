@@ -6,13 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from orchestra.actions.automation import (
-    add,
-    changed_automation_spec,
-    lock_channel_for_automation,
-    require_wakeable,
-    update_automation,
-)
+from orchestra.actions import automation
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
@@ -40,26 +34,27 @@ def create_incoming(
     ctx: ActionContext, caller: Caller, channel: str, spec: IncomingSpec
 ) -> tuple[IncomingWebhook, str]:
     """Creates an incoming webhook, and returns it with its secret, of which only a hash is stored."""
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
-        require_wakeable(locked, "wakes", spec.wakes)
-        return add(locked, caller, IncomingWebhook, **spec.model_dump(), digest=digest(secret := _secret())), secret
+    with automation.lock_as_manager(ctx, caller, channel) as locked:
+        automation.require_wakeable(locked, "wakes", spec.wakes)
+        secret = _secret()
+        return automation.add(locked, caller, IncomingWebhook, **spec.model_dump(), digest=digest(secret)), secret
 
 
 def update_incoming(
     ctx: ActionContext, caller: Caller, channel: str, name: str, changes: Mapping[str, Any]
 ) -> IncomingWebhook:
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
+    with automation.lock_as_manager(ctx, caller, channel) as locked:
         old = named(locked.db, IncomingWebhook, locked.channel, name)
-        spec = changed_automation_spec(IncomingSpec, old, changes)
+        spec = automation.changed_spec(IncomingSpec, old, changes)
         if spec.wakes != old.wakes:
-            require_wakeable(locked, "wakes", spec.wakes)
-        return update_automation(locked, caller, IncomingWebhook, old, spec.model_dump())[0]
+            automation.require_wakeable(locked, "wakes", spec.wakes)
+        return automation.update(locked, caller, IncomingWebhook, old, spec.model_dump())[0]
 
 
 def replace_incoming_secret(ctx: ActionContext, caller: Caller, channel: str, name: str) -> tuple[IncomingWebhook, str]:
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
+    with automation.lock_as_manager(ctx, caller, channel) as locked:
         old, secret = named(locked.db, IncomingWebhook, locked.channel, name), _secret()
-        return update_automation(locked, caller, IncomingWebhook, old, {"digest": digest(secret)})[0], secret
+        return automation.update(locked, caller, IncomingWebhook, old, {"digest": digest(secret)})[0], secret
 
 
 def webhook_with(db: Reader, secret: str) -> IncomingWebhook:
@@ -98,14 +93,8 @@ def receive(ctx: ActionContext, secret: str, text: str, key: str | None = None) 
         if locked.channel.status != "open":
             raise Conflict(f"the channel is {locked.channel.status}")
         agent = target_of(locked.db, locked.channel, webhook, webhook.wakes)[0] if webhook.wakes else None
-        message = locked.post(
-            "system",
-            "system",
-            text,
-            source=webhook.name,
-            client_id=_client_id(webhook, key),
-            woke=[agent] if agent else [],
-        )
+        client_id, woke = _client_id(webhook, key), [agent] if agent else []
+        message = locked.post("system", "system", text, source=webhook.name, client_id=client_id, woke=woke)
         turn_id = _wake(locked, webhook, agent, message) if agent else None
         locked.db.update(webhook, last_post_at=locked.now, owed_s=_bucket(webhook, locked.now)[0], turn_id=turn_id)
         return _received(message, repeated=False)
@@ -120,12 +109,8 @@ def _wake(locked: LockedChannel, webhook: IncomingWebhook, agent: str, message: 
     waiting = locked.unfinished(id=webhook.turn_id, agent=agent, started_at=None) if webhook.turn_id else []
     chain_id = waiting[0].chain_id if waiting else open_chain(locked, owner).id
     about = "a post to the channel" + ("" if agent == webhook.wakes else f", meant for {webhook.wakes}")
-    return wake(
-        locked,
-        Wake(agent, "webhook", ReplyPath((owner,))),
-        chain_id,
-        InputContent(webhook.name, message.id, about=about),
-    ).id
+    content = InputContent(webhook.name, message.id, about=about)
+    return wake(locked, Wake(agent, "webhook", ReplyPath((owner,))), chain_id, content).id
 
 
 def _bucket(webhook: IncomingWebhook, now: datetime) -> tuple[float, float]:

@@ -7,13 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from orchestra.actions.automation import (
-    add,
-    changed_automation_spec,
-    lock_channel_for_automation,
-    record,
-    update_automation,
-)
+from orchestra.actions import automation
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.webhooks.deliveries import DeliveryAttempt, begin, queue
@@ -31,15 +25,15 @@ def create_outgoing(
     ctx: ActionContext, caller: Caller, channel: str, spec: OutgoingSpec, *, is_internal: bool
 ) -> tuple[OutgoingWebhook, str]:
     """Creates an outgoing webhook that reports events from now on, and returns it with its secret."""
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
-        secret, columns = _secret(ctx), _columns(ctx.vault, spec, None) | {"is_internal": is_internal}
-        sealed_secret = ctx.vault.seal(secret)
-        return add(locked, caller, OutgoingWebhook, **columns, sealed_secret=sealed_secret, cursor=locked.seq), secret
+    with automation.lock_as_manager(ctx, caller, channel) as locked:
+        secret = _secret(ctx)
+        columns = _columns(ctx.vault, spec, None) | {"sealed_secret": ctx.vault.seal(secret), "cursor": locked.seq}
+        return automation.add(locked, caller, OutgoingWebhook, **columns, is_internal=is_internal), secret
 
 
 def changed_outgoing(vault: Vault, old: OutgoingWebhook, changes: Mapping[str, Any]) -> OutgoingSpec:
     url = vault.unseal(old.sealed_url) if changes.get("url") is None else changes["url"]
-    return changed_automation_spec(OutgoingSpec, old, changes, url=url)
+    return automation.changed_spec(OutgoingSpec, old, changes, url=url)
 
 
 def update_outgoing(
@@ -55,25 +49,25 @@ def update_outgoing(
 
     Events from during a pause are never sent, but deliveries that were already queued are.
     """
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
+    with automation.lock_as_manager(ctx, caller, channel) as locked:
         old = _locked(locked, name)
         columns = _columns(ctx.vault, changed_outgoing(ctx.vault, old, changes), old.sealed_url)
         columns["is_internal"] = old.is_internal if is_internal is None else is_internal
-        webhook, changed = update_automation(locked, caller, OutgoingWebhook, old, columns)
+        webhook, changed = automation.update(locked, caller, OutgoingWebhook, old, columns)
         if webhook.is_internal and changed - {"paused"}:
             require_admin(caller, "change a webhook that has an internal address")
         return locked.db.update(webhook, cursor=locked.seq) if old.paused else webhook
 
 
 def replace_outgoing_secret(ctx: ActionContext, caller: Caller, channel: str, name: str) -> tuple[OutgoingWebhook, str]:
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
+    with automation.lock_as_manager(ctx, caller, channel) as locked:
         webhook, secret = _locked(locked, name), _secret(ctx)
-        record(locked, caller, OutgoingWebhook, webhook, "updated", changed=["secret"])
+        automation.record(locked, caller, OutgoingWebhook, webhook, "updated", changed=["secret"])
         return locked.db.update(webhook, sealed_secret=ctx.vault.seal(secret)), secret
 
 
 def begin_test(ctx: ActionContext, caller: Caller, channel: str, name: str, base_url: str) -> DeliveryAttempt:
-    with lock_channel_for_automation(ctx, caller, channel) as locked:
+    with automation.lock_as_manager(ctx, caller, channel) as locked:
         webhook = _locked(locked, name)
         if lapse := lapse_of(locked.db, locked.channel, webhook):
             raise Conflict(lapse)

@@ -1,6 +1,6 @@
 """Gathers the facts that a preamble is rendered from, and reads stored preambles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from orchestra.core.errors import NotFound
 from orchestra.core.people.permissions import require_manager
@@ -17,14 +17,9 @@ from orchestra.text.preambles import CheckoutFacts, Facts, Person, Preambles
 
 
 def facts_for(
-    agent: Agent,
-    channel: Channel,
-    roster: Sequence[Agent],
-    members: Sequence[Human],
-    host: Host | None,
-    projects: Sequence[Project],
+    db: Reader, channel: Channel, agent: Agent, roster: Iterable[Agent], members: Iterable[Human], host: Host | None
 ) -> Facts:
-    role = role_of(agent.handle, secretary_of(channel))
+    role, projects = role_of(agent.handle, secretary_of(channel)), projects_of(db, channel)
     return Facts(
         role=role,
         me=_introduce(agent),
@@ -57,16 +52,8 @@ def preamble_of(db: Reader, access: ChannelAccess, preambles: Preambles, handle:
         raise NotFound(f"@{agent.handle} has had no generation {number} in this channel")
     if agent not in (roster := roster_of(db, channel.id)):
         raise NotFound(f"@{agent.handle} is not in this channel")
-    return preambles.render(
-        facts_for(
-            agent,
-            channel,
-            roster,
-            members_of(db, channel.id),
-            db.first(Host, name=agent.host),
-            projects_of(db, channel),
-        )
-    )
+    host = db.first(Host, name=agent.host)
+    return preambles.render(facts_for(db, channel, agent, roster, members_of(db, channel.id), host))
 
 
 def _introduce(agent: Agent) -> Person:
