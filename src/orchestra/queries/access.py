@@ -1,6 +1,7 @@
 """Resolves a token to its caller, and checks what a caller may see of a channel."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -51,6 +52,10 @@ class ChannelAccess:
     def require_lane(self, lane: Lane) -> None:
         if not self.reads(lane):
             raise Forbidden("the backstage lane is for admins and the channel's owner")
+
+
+# The caller's access to each channel that they may see, by the channel's id.
+AccessById = Mapping[int, ChannelAccess]
 
 
 def channel_access(db: Reader, caller: Caller, name: str) -> ChannelAccess:

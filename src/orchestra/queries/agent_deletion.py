@@ -6,20 +6,9 @@ from orchestra.core.messages.mentions import names_in, resolve
 from orchestra.core.names import former_handle
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.core.turns.states import STOPPABLE
-from orchestra.queries.directory import agent_named, roster_of, secretary_of
+from orchestra.queries.directory import agent_named, channel_ids_of, roster_of, secretary_of
 from orchestra.store.rows import Reader
-from orchestra.store.tables import (
-    Card,
-    Channel,
-    Grant,
-    HomeRemoval,
-    IncomingWebhook,
-    Job,
-    Memory,
-    RosterEntry,
-    Schedule,
-    Turn,
-)
+from orchestra.store.tables import Card, Channel, Grant, HomeRemoval, IncomingWebhook, Job, Memory, Schedule, Turn
 
 
 @dataclass(frozen=True)
@@ -73,8 +62,8 @@ def channels_that_need(db: Reader, handle: str) -> list[Channel]:
 def preview_deletion(db: Reader, caller: Caller, typed: str) -> Deletion:
     require_admin(caller, "delete agents")
     agent = agent_named(db, typed)
-    roster_entries = tuple(roster_entry.channel_id for roster_entry in db.find(RosterEntry, agent=agent.handle))
-    effects = [_effect(db, channel, agent.handle) for channel in db.find(Channel, id=roster_entries, deleted_at=None)]
+    channels = db.find(Channel, id=tuple(channel_ids_of(db, agent.handle)), deleted_at=None)
+    effects = [_effect(db, channel, agent.handle) for channel in channels]
     return Deletion(
         handle=agent.handle,
         is_coding_agent=agent.runner["kind"] == "acp",

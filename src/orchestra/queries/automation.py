@@ -101,11 +101,6 @@ def format_minutes(minutes: int) -> str:
     return " ".join(f"{number} {unit}{'s' if number > 1 else ''}" for number, unit in parts if number) or "a moment"
 
 
-def schedules_with_timing(db: Reader, access: ChannelAccess) -> list[tuple[Schedule, str]]:
-    """Returns each of a channel's schedules with a description of when it runs, for the side panel."""
-    return [(row, when_of(row)) for row in db.find(Schedule, channel_id=access.channel.id)]
-
-
 def schedules(db: Reader, access: ChannelAccess) -> list[ScheduleView]:
     return [schedule_view(db, access, row) for row in db.find(Schedule, channel_id=access.channel.id)]
 

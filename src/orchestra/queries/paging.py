@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from orchestra.core.errors import Invalid
 from orchestra.schemas.views import Page
-from orchestra.store.rows import CompiledQuery, Reader
+from orchestra.store.rows import CompiledQuery, Reader, select_by
 from orchestra.store.tables import Channel, Table, table_of
 
 T = TypeVar("T", bound=Table)
@@ -33,9 +33,9 @@ def rows_after(db: Reader, model: type[T], by: str, after: int, limit: int, **eq
 
 @cache
 def _after(model: type[T], by: str, equal: tuple[str, ...]) -> CompiledQuery[T]:
-    table = table_of(model)
-    wanted = [*(table.c[name] == sa.bindparam(name) for name in equal), table.c[by] > sa.bindparam("after")]
-    return CompiledQuery(model, sa.select(table).where(*wanted).order_by(table.c[by]).limit(sa.bindparam("limit")))
+    key = table_of(model).c[by]
+    rows = select_by(model, *equal).where(key > sa.bindparam("after"))
+    return CompiledQuery(model, rows.order_by(key).limit(sa.bindparam("limit")))
 
 
 def page_of(rows: list[T], by: str, limit: int, view: Callable[[T], V]) -> Page[V]:
@@ -111,11 +111,16 @@ def merge_timeline(
     # Inline the ids as literals, since an admin may have more channels than a statement may have parameters.
     ids: sa.BindParameter[list[int]] = sa.bindparam("channels", list(channels), expanding=True, literal_execute=True)
     found: list[TimelinePosition] = []
+
+    def add(source: RowSource, rows: sa.Select[datetime, int], **values: object) -> None:
+        more = db.connection.execute(rows, _bounds(window.narrowed(found)) | values)
+        found[:] = window.best([*found, *(TimelinePosition(at, source.rank, id) for at, id in more)])
+
     for source in sources:
         rows, channel = _rows(source, window), source.table.c.channel_id
         if source.is_sparse:
             # Adding 0 keeps the database from walking each channel's index instead of the conditions' own.
-            found = _with(db, found, source, window, rows.where((channel + 0).in_(ids)))
+            add(source, rows.where((channel + 0).in_(ids)))
             continue
         first = rows.with_only_columns(source.table.c.created_at).where(channel == _CHANNELS.c.id).limit(1)
         firsts = sa.select(first.scalar_subquery(), _CHANNELS.c.id).where(_CHANNELS.c.id.in_(ids))
@@ -125,7 +130,7 @@ def merge_timeline(
             left = window.narrowed(found)
             if not left.earliest <= at <= left.latest:
                 break
-            found = _with(db, found, source, window, of_one, channel=id)
+            add(source, of_one, channel=id)
     return found
 
 
@@ -139,18 +144,6 @@ def _rows(source: RowSource, window: TimeWindow) -> sa.Select[datetime, int]:
         elif (source.rank > after.rank) == window.newest_first:
             statement = statement.where(at != after.at)
     return statement.order_by(*((at.desc(), id.desc()) if window.newest_first else (at, id))).limit(window.size)
-
-
-def _with(
-    db: Reader,
-    found: list[TimelinePosition],
-    source: RowSource,
-    window: TimeWindow,
-    rows: sa.Select[datetime, int],
-    **values: object,
-) -> list[TimelinePosition]:
-    more = db.connection.execute(rows, _bounds(window.narrowed(found)) | values)
-    return window.best([*found, *(TimelinePosition(at, source.rank, id) for at, id in more)])
 
 
 def _bounds(window: TimeWindow) -> dict[str, object]:

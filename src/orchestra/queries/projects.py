@@ -80,7 +80,7 @@ def passed_variables(db: Reader, workspace: Workspace) -> list[str]:
 
 
 def _agents_at(db: Reader, workspace: Workspace) -> list[Agent]:
-    handles = tuple(roster_entry.agent for roster_entry in db.find(RosterEntry, channel_id=workspace.channel_id))
+    handles = tuple(entry.agent for entry in db.find(RosterEntry, channel_id=workspace.channel_id))
     return db.find(Agent, handle=handles, host=db.one(Host, key=workspace.host).name)
 
 

@@ -10,7 +10,7 @@ from orchestra.core.errors import Invalid
 from orchestra.core.people.permissions import Caller
 from orchestra.core.search.query_parser import Query, parse
 from orchestra.core.types import Lane
-from orchestra.queries.access import ChannelAccess, channel_access
+from orchestra.queries.access import AccessById, ChannelAccess, channel_access
 from orchestra.queries.channels.card_items import audit_admin_reads, readable, views_by_id
 from orchestra.queries.directory import accesses_of
 from orchestra.schemas.search import Search
@@ -41,10 +41,8 @@ class _Place(NamedTuple):
 
 
 def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
-    accesses = {
-        at.channel.id: at
-        for at in ([channel_access(db, caller, asked.channel)] if asked.channel else accesses_of(db, caller))
-    }
+    searched = [channel_access(db, caller, asked.channel)] if asked.channel else accesses_of(db, caller)
+    accesses = {at.channel.id: at for at in searched}
     if not (query := parse(asked.q)):
         return Page(items=[], next=None)
     cursor = _cursor(db, asked.after)
@@ -55,9 +53,8 @@ def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
     # The index has only narrowed down the candidates. Access to each one is checked against its own row.
     views = views_by_id(db, accesses, shown := found[: asked.limit])
     audit_admin_reads(db, accesses, {view.channel for view in views.values()})
-    return Page(
-        items=[views[each] for each in shown if each in views], next=shown[-1] if found[asked.limit :] else None
-    )
+    hits = [views[each] for each in shown if each in views]
+    return Page(items=hits, next=shown[-1] if found[asked.limit :] else None)
 
 
 def chains_of(db: Reader, hits: Iterable[MessageView]) -> dict[int, int]:
@@ -95,12 +92,7 @@ def _find_messages(
 
 
 def _find_items(
-    db: Reader,
-    query: Query,
-    accesses: dict[int, ChannelAccess],
-    asked: Search,
-    cursor: _Place | None,
-    last: _Place | None,
+    db: Reader, query: Query, accesses: AccessById, asked: Search, cursor: _Place | None, last: _Place | None
 ) -> list[_Place]:
     """Returns the next page of matching card items, plus one more if another page follows.
 
@@ -111,14 +103,11 @@ def _find_items(
     channels = _ITEMS.c.channel_id.in_(sa.bindparam("channels", list(accesses), expanding=True, literal_execute=True))
     statement = sa.select(*order).where(PUT_TO_A_HUMAN, channels, readable(db, accesses.values()))
     low, high = (last, cursor) if asked.order == "newest" else (cursor, last)
+    place = sa.tuple_(*order)
     if low:
-        statement = statement.where(
-            sa.tuple_(*order) > (low.message, *low.item) if low.item else order[0] >= low.message
-        )
+        statement = statement.where(place > (low.message, *low.item) if low.item else order[0] >= low.message)
     if high:
-        statement = statement.where(
-            sa.tuple_(*order) < (high.message, *high.item) if high.item else order[0] < high.message
-        )
+        statement = statement.where(place < (high.message, *high.item) if high.item else order[0] < high.message)
     statement = statement.order_by(*(each.desc() if asked.order == "newest" else each for each in order))
     rows = db.connection.execute(statement.where(search_query.matches_item(query)).limit(asked.limit + 1))
     return [_Place(message, (at, number)) for message, at, number in rows]
@@ -151,8 +140,5 @@ def _extents(db: Reader, accesses: Collection[ChannelAccess]) -> dict[int, tuple
 
 
 def _in_partition(extents: dict[int, tuple[int, int]], partition: int) -> list[int]:
-    return [
-        scope
-        for scope, (first, last) in extents.items()
-        if first // index.PARTITION <= partition <= last // index.PARTITION
-    ]
+    size = index.PARTITION
+    return [scope for scope, (first, last) in extents.items() if first // size <= partition <= last // size]

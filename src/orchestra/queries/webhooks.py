@@ -10,17 +10,11 @@ from orchestra.queries.channels.messages import newest_first
 from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas.automation import DeliveryView, IncomingView, OutgoingView
 from orchestra.schemas.views import Page
-from orchestra.store.rows import Reader
+from orchestra.store.rows import Reader, select_by
 from orchestra.store.tables import Card, Delivery, EventRow, IncomingWebhook, Message, OutgoingWebhook, table_of
 from orchestra.text.webhook_requests import WebhookEvent
 
-_DELIVERIES = table_of(Delivery)
-_LAST_DELIVERIES = (
-    sa.select(_DELIVERIES)
-    .where(_DELIVERIES.c.outgoing_id == sa.bindparam("outgoing_id"))
-    .order_by(_DELIVERIES.c.id.desc())
-    .limit(5)
-)
+_LAST_DELIVERIES = select_by(Delivery, "outgoing_id").order_by(table_of(Delivery).c.id.desc()).limit(5)
 
 _TOPICS: dict[str, Topic] = {
     "message.posted": "mention",
@@ -30,13 +24,8 @@ _TOPICS: dict[str, Topic] = {
     "task.closed": "task",
 }
 _EVENTS = table_of(EventRow)
-_CANDIDATES = sa.select(_EVENTS).where(
-    _EVENTS.c.channel_id == sa.bindparam("channel_id"),
-    _EVENTS.c.seq > sa.bindparam("after"),
-    _EVENTS.c.seq <= sa.bindparam("until"),
-    _EVENTS.c.lane == "front",
-    _EVENTS.c.kind.in_(_TOPICS),
-)
+_REPORTED = select_by(EventRow, "channel_id").where(_EVENTS.c.lane == "front", _EVENTS.c.kind.in_(_TOPICS))
+_CANDIDATES = _REPORTED.where(_EVENTS.c.seq > sa.bindparam("after"), _EVENTS.c.seq <= sa.bindparam("until"))
 
 
 def webhooks(db: Reader, access: ChannelAccess, kind: type[A]) -> list[A]:

@@ -180,6 +180,5 @@ def _another_key(place: str) -> Unavailable:
 
 @cache
 def _notify(dialect: sa.Dialect) -> Prepared:
-    return Prepared(
-        sa.select(sa.func.pg_notify(EVERYONE, sa.bindparam("payload", type_=sa.Text))), dialect, ["payload"]
-    )
+    notify = sa.func.pg_notify(EVERYONE, sa.bindparam("payload", type_=sa.Text))
+    return Prepared(sa.select(notify), dialect, ["payload"])

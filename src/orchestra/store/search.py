@@ -84,9 +84,8 @@ def forget_cards(db: Transaction, card_ids: Sequence[int]) -> None:
     """Clears the search terms of cards, before or after their text changes. `index_card` restores them."""
     items = table_of(CardItem)
     for start in range(0, len(card_ids), _BATCH):
-        db.connection.execute(
-            items.update().where(items.c.card_id.in_(card_ids[start : start + _BATCH])), {"terms": ""}
-        )
+        among = items.c.card_id.in_(card_ids[start : start + _BATCH])
+        db.connection.execute(items.update().where(among), {"terms": ""})
 
 
 def item_terms(card: Card | sa.Row[Any], *, is_response: bool) -> str:

@@ -41,10 +41,8 @@ class Vault:
     def unseal_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the settings of a runner or an MCP server with their secret values decrypted."""
         sealed = SECRET_FIELDS & settings.keys()
-        return {
-            **settings,
-            **{each: {name: self.unseal(text) for name, text in settings[each].items()} for each in sealed},
-        }
+        opened = {each: {name: self.unseal(text) for name, text in settings[each].items()} for each in sealed}
+        return {**settings, **opened}
 
     def unseal(self, sealed: str) -> str:
         try:

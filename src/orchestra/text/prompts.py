@@ -140,9 +140,8 @@ def _heard(heard: PromptInput) -> Passage:
     if heard.kind == "job":
         return body.framed(envelopes.job_envelope, about=heard.about)
     if heard.kind == "webhook":
-        return body.framed(
-            envelopes.envelope, author=f"the outside program {heard.sender}", about=stopped or heard.about
-        )
+        author = f"the outside program {heard.sender}"
+        return body.framed(envelopes.envelope, author=author, about=stopped or heard.about)
     if heard.kind == "schedule":
         note = stopped or heard.about or "a standing prompt from the channel's owner"
         return body.framed(envelopes.message, **{"from": f"{heard.sender} (schedule)"}, note=note)

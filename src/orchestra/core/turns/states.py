@@ -61,7 +61,6 @@ TRANSITIONS: dict[State, dict[Trigger, State]] = {
     },
 }
 
-UNFINISHED = tuple(TRANSITIONS)
 ENDED = tuple(state for state in State if state not in TRANSITIONS)
 IN_FLIGHT = (State.ACTIVE, State.INTERRUPTED)
 STOPPABLE = tuple(state for state, ways in TRANSITIONS.items() if Trigger.STOP in ways)

@@ -16,10 +16,8 @@ def require_upload_allowed(db: Reader, access: ChannelAccess) -> None:
     """Refuses another upload if the channel is not open, or the caller has too many unsent attachments there."""
     if access.channel.status != "open":
         raise Conflict(f"the channel is {access.channel.status}")
-    if (
-        len(db.find(Attachment, channel_id=access.channel.id, message_id=None, uploader=access.caller.handle))
-        >= limits.UNSENT_ATTACHMENTS
-    ):
+    unsent = db.find(Attachment, channel_id=access.channel.id, message_id=None, uploader=access.caller.handle)
+    if len(unsent) >= limits.UNSENT_ATTACHMENTS:
         raise Conflict(
             f"you have {limits.UNSENT_ATTACHMENTS} unsent attachments here, which is the limit; "
             f"each goes after {limits.UNSENT_ATTACHMENT_S // 3600} hours"

@@ -1,11 +1,11 @@
 """Reads questions, answers, approvals and decisions in the form of messages, for search, exports and transcripts."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
 from orchestra.core.types import AuthorKind, ItemKind, Lane
-from orchestra.queries.access import ChannelAccess, audit_admin_read
+from orchestra.queries.access import AccessById, ChannelAccess, audit_admin_read
 from orchestra.queries.approvals import agents_of_cards, may_see_card
 from orchestra.queries.channels.messages import message_view
 from orchestra.queries.paging import rows_after
@@ -33,11 +33,8 @@ def readable(db: Reader, accesses: Collection[ChannelAccess]) -> sa.ColumnElemen
     )
 
 
-def views_by_id(db: Reader, accesses: Mapping[int, ChannelAccess], ids: Collection[int]) -> dict[int, MessageView]:
-    """Returns, by id, those of these messages and card items that the caller may read.
-
-    `accesses` is keyed by the channel's id.
-    """
+def views_by_id(db: Reader, accesses: AccessById, ids: Collection[int]) -> dict[int, MessageView]:
+    """Returns, by id, those of these messages and card items that the caller may read."""
     views = {
         message.id: message_view(message, at.channel.name)
         for message in db.find(Message, id=tuple(each for each in ids if each > 0))
@@ -54,7 +51,7 @@ def views_by_id(db: Reader, accesses: Mapping[int, ChannelAccess], ids: Collecti
     }
 
 
-def audit_admin_reads(db: Reader, accesses: Mapping[int, ChannelAccess], names: Collection[str]) -> None:
+def audit_admin_reads(db: Reader, accesses: AccessById, names: Collection[str]) -> None:
     """Notes for the audit log each of the named channels that an admin is shown without being in it."""
     for at in accesses.values():
         if at.channel.name in names:

@@ -60,9 +60,8 @@ def channel_list(db: Reader, caller: Caller) -> list[ListedChannel]:
     accesses = accesses_of(db, caller)
     counts = {row[0]: row[1:] for row in db.connection.execute(_COUNTS, {"human": caller.handle})}
     alerts: defaultdict[int, list[int]] = defaultdict(list)
-    for alert in drop_undecidable_alerts(db, accesses, open_alerts(db, accesses, WAITS)) + open_alerts(
-        db, accesses, NEWEST_FAILURES
-    ):
+    waits = drop_undecidable_alerts(db, accesses, open_alerts(db, accesses, WAITS))
+    for alert in waits + open_alerts(db, accesses, NEWEST_FAILURES):
         alerts[alert.channel_id].append(alert.id)
     listed = []
     for access in accesses:

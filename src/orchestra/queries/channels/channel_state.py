@@ -1,6 +1,6 @@
 """Reads a channel as it stands now: who is in it, and what its agents are doing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, get_args
@@ -22,7 +22,7 @@ from orchestra.queries.turns.status import roster_entries
 from orchestra.queries.turns.tool_calls import CallCounts, count_tool_calls, running_calls
 from orchestra.schemas.spending import BudgetView
 from orchestra.schemas.views import RosterEntryView
-from orchestra.store.rows import Reader
+from orchestra.store.rows import Reader, select_by
 from orchestra.store.tables import Agent, Card, EventRow, Host, Human, Input, Message, ToolUse, Turn, table_of
 
 Doing = Literal[
@@ -42,12 +42,9 @@ _BUSIEST_FIRST: tuple[Doing, ...] = get_args(Doing)
 _RECENT_EVENTS = 500
 _EVENTS = table_of(EventRow)
 _PROGRESS = (
-    sa.select(_EVENTS)
-    .where(
-        _EVENTS.c.channel_id == sa.bindparam("channel_id"),
-        _EVENTS.c.seq > sa.bindparam("after"),
-        _EVENTS.c.kind.in_(["agent.turn_started", "agent.retrying", "agent.tool_called"]),
-    )
+    select_by(EventRow, "channel_id")
+    .where(_EVENTS.c.seq > sa.bindparam("after"))
+    .where(_EVENTS.c.kind.in_(["agent.turn_started", "agent.retrying", "agent.tool_called"]))
     .order_by(_EVENTS.c.seq)
 )
 
@@ -128,7 +125,7 @@ class ChannelState:
 
     @property
     def handles(self) -> frozenset[str]:
-        return frozenset([*self.members, *(roster_entry.agent for roster_entry in self.roster_entries)])
+        return frozenset([*self.members, *(entry.agent for entry in self.roster_entries)])
 
 
 def channel_state_of(
@@ -140,28 +137,16 @@ def channel_state_of(
     """
     channel = access.channel
     turns = db.find(Turn, ended_at=None, channel_id=channel.id)
-    progress = (
-        db.select(EventRow, _PROGRESS, channel_id=channel.id, after=channel.seq - _RECENT_EVENTS) if turns else []
-    )
-    latest = {event.fields["turn_id"]: event for event in progress}
     roster, members = roster_entries(db, access), [human.handle for human in members_of(db, channel.id)]
-    everyone = (
-        *{*authors, *members, *(roster_entry.agent for roster_entry in roster), *(turn.agent for turn in turns)},
-    )
+    everyone = (*{*authors, *members, *(entry.agent for entry in roster), *(turn.agent for turn in turns)},)
     names = {human.handle: DisplayName(human.name) for human in db.find(Human, handle=everyone)}
     agents = {agent.handle: agent for agent in db.find(Agent, handle=everyone)}
     for agent in agents.values():
-        names[agent.handle] = DisplayName(
-            agent.label, True, agent.runner["kind"] == "script", bool(agent.runner.get("preset"))
-        )
+        is_scripted, signs_in = agent.runner["kind"] == "script", bool(agent.runner.get("preset"))
+        names[agent.handle] = DisplayName(agent.label, is_agent=True, scripted=is_scripted, signs_in=signs_in)
     cards = pending_cards(db, channel.id)
-    awaited = {card.turn_id: card for card in cards}
-    asks, steps = _requests(db, access, turns), _steps(db, access, turns)
-    work = [
-        _work(it, latest.get(it.id), awaited.get(it.id), asks.get(it.id), steps.get(it.id), access, drafts)
-        for it in turns
-    ]
-    on_roster = [agents[roster_entry.agent] for roster_entry in roster]
+    work = list(_work(db, access, drafts, turns, cards)) if turns else []
+    on_roster = [agents[entry.agent] for entry in roster]
     exposed, place = unsandboxed(db, on_roster), workspace_status_of(db, access, on_roster)
     online = {host.name for host in db.find(Host, connected=True)}
     hostless = frozenset(agent.handle for agent in on_roster if agent.host not in online)
@@ -170,7 +155,7 @@ def channel_state_of(
 
 
 def _requests(db: Reader, access: ChannelAccess, turns: list[Turn]) -> dict[int | None, TurnRequest]:
-    inputs = db.find(Input, turn_id=tuple(turn.id for turn in turns)) if turns else []
+    inputs = db.find(Input, turn_id=tuple(turn.id for turn in turns))
     newest = {each.turn_id: each.message_id for each in inputs if each.message_id}
     messages = db.find(Message, id=tuple(newest.values())) if newest else []
     readable = {
@@ -190,32 +175,29 @@ def _steps(db: Reader, access: ChannelAccess, turns: list[Turn]) -> dict[int, Tu
 
 
 def _work(
-    turn: Turn,
-    latest: EventRow | None,
-    card: Card | None,
-    request: TurnRequest | None,
-    steps: TurnProgress | None,
-    access: ChannelAccess,
-    drafts: Drafts,
-) -> UnfinishedTurn:
-    lane = lane_of(turn.role)
-    readable, cause = access.reads(lane), ""
-    doing: Doing = "working"
-    if turn.state is State.HELD:
-        doing = "over_budget" if turn.over_budget else "held"
-    elif turn.state is State.QUEUED:
-        doing = "awaiting_host" if turn.awaits_host else "queued"
-    elif turn.state is State.INTERRUPTED:
-        doing = "stopping"
-    elif card:
-        doing = "awaiting_approval" if card.kind == "approval" else "awaiting_answer"
-    # No event says that a retry has succeeded. The only sign is that the turn's draft has text.
-    elif latest and latest.kind == "agent.retrying" and not drafts.text(turn.id, turn.attempt):
-        doing = "retrying"
-        cause = (latest.fields | (latest.backstage_fields or {}))["cause"] if readable else ""
-    narration = turn.narration if readable else []
-    since = card.created_at if card else turn.started_at or turn.created_at
-    texts = (cause, narration, steps)
-    return UnfinishedTurn(
-        turn.id, turn.attempt, turn.agent, lane, doing, readable, *texts, since, turn.dispatch_id, request
-    )
+    db: Reader, access: ChannelAccess, drafts: Drafts, turns: list[Turn], cards: list[Card]
+) -> Iterator[UnfinishedTurn]:
+    progress = db.select(EventRow, _PROGRESS, channel_id=access.channel.id, after=access.channel.seq - _RECENT_EVENTS)
+    latest, awaited = {event.fields["turn_id"]: event for event in progress}, {card.turn_id: card for card in cards}
+    requests, steps = _requests(db, access, turns), _steps(db, access, turns)
+    for turn in turns:
+        lane, card, event = lane_of(turn.role), awaited.get(turn.id), latest.get(turn.id)
+        readable, cause = access.reads(lane), ""
+        doing: Doing = "working"
+        if turn.state is State.HELD:
+            doing = "over_budget" if turn.over_budget else "held"
+        elif turn.state is State.QUEUED:
+            doing = "awaiting_host" if turn.awaits_host else "queued"
+        elif turn.state is State.INTERRUPTED:
+            doing = "stopping"
+        elif card:
+            doing = "awaiting_approval" if card.kind == "approval" else "awaiting_answer"
+        # No event says that a retry has succeeded. The only sign is that the turn's draft has text.
+        elif event and event.kind == "agent.retrying" and not drafts.text(turn.id, turn.attempt):
+            doing = "retrying"
+            cause = (event.fields | (event.backstage_fields or {}))["cause"] if readable else ""
+        since = card.created_at if card else turn.started_at or turn.created_at
+        texts, request = (cause, turn.narration if readable else [], steps.get(turn.id)), requests.get(turn.id)
+        yield UnfinishedTurn(
+            turn.id, turn.attempt, turn.agent, lane, doing, readable, *texts, since, turn.dispatch_id, request
+        )

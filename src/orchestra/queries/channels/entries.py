@@ -154,14 +154,12 @@ def card_entries(db: Reader, access: ChannelAccess, cards: list[Card], since: in
 
 def event_entries(db: Reader, access: ChannelAccess, events: Sequence[EventRow]) -> list[Entry]:
     """Builds the entries of the dispatches, turns and presses of Continue that these events began or changed."""
-    opened, stops, ends = (
-        {event.fields[field]: event.seq for event in events if event.kind == kind}
-        for kind, field in (
-            ("dispatch.opened", "dispatch_id"),
-            ("agent.turn_interrupted", "turn_id"),
-            ("agent.turn_complete", "turn_id"),
-        )
-    )
+
+    def seqs_by(field: str, kind: str) -> dict[int, int]:
+        return {event.fields[field]: event.seq for event in events if event.kind == kind}
+
+    opened = seqs_by("dispatch_id", "dispatch.opened")
+    stops, ends = seqs_by("turn_id", "agent.turn_interrupted"), seqs_by("turn_id", "agent.turn_complete")
     erased = set(erased_in(events, "turn_ids"))
     turns = turn_activities(db, access, stops.keys() | ends.keys() | erased)
     # A dispatch's card tells what its turn is doing, and may stay open after that has ended.
@@ -177,21 +175,15 @@ def event_entries(db: Reader, access: ChannelAccess, events: Sequence[EventRow])
     entries += [*_silent(db, silent, ends), *_continued(db, events)]
     for it in turns.values():
         turn, at = it.turn, it.turn.interrupted_at or it.turn.ended_at or it.turn.created_at
-        place = (lane_of(turn.role), turn.agent, at)
+        id, place, end = f"turn-{turn.id}", (lane_of(turn.role), turn.agent, at), ends.get(turn.id)
         # A stopped turn's text is final only with its boundary.
         if turn.interrupted_at:
-            entries.append(
-                CutShortEntry(f"turn-{turn.id}", stops.get(turn.id), *place, turn.partial_text, "stopped", it)
-            )
+            entries.append(CutShortEntry(id, stops.get(turn.id), *place, turn.partial_text, "stopped", it))
         elif turn.state is State.FAILED:
             if turn.partial_text:
-                entries.append(
-                    CutShortEntry(f"turn-{turn.id}", ends.get(turn.id), *place, turn.partial_text, "failed", it)
-                )
+                entries.append(CutShortEntry(id, end, *place, turn.partial_text, "failed", it))
         elif it.tally.made and turn.id not in replied:
-            entries.append(
-                ToolCallsEntry(f"called-{turn.id}", ends.get(turn.id), tool_lane_of(turn.role), turn.agent, at, it)
-            )
+            entries.append(ToolCallsEntry(f"called-{turn.id}", end, tool_lane_of(turn.role), turn.agent, at, it))
     return entries
 
 

@@ -17,28 +17,17 @@ _OUTLINED = 250
 _PIECE_CHARS = 200_000
 
 _MESSAGES, _ITEMS, _CARDS = table_of(Message), table_of(CardItem), table_of(Card)
-_SIZES = (
-    sa.select(_MESSAGES.c.seq, _MESSAGES.c.id, sa.func.length(_MESSAGES.c.text))
-    .where(
-        _MESSAGES.c.channel_id == sa.bindparam("channel_id"),
-        _MESSAGES.c.lane == sa.bindparam("lane"),
-        _MESSAGES.c.seq > sa.bindparam("after"),
-        _MESSAGES.c.seq <= sa.bindparam("until"),
-    )
-    .order_by(_MESSAGES.c.seq)
-    .limit(_OUTLINED)
-)
-_ITEM_SIZES = (
-    sa.select(_ITEMS.c.seq, _ITEMS.c.id, sa.func.length(_CARDS.c.text) + sa.func.length(_CARDS.c.answer))
-    .join_from(_ITEMS, _CARDS)
-    .where(
-        _ITEMS.c.channel_id == sa.bindparam("channel_id"),
-        _ITEMS.c.seq > sa.bindparam("after"),
-        _ITEMS.c.seq <= sa.bindparam("until"),
-    )
-    .order_by(_ITEMS.c.seq)
-    .limit(_OUTLINED)
-)
+
+
+def _in_batch(sizes: sa.Select[int, int, int], table: sa.Table) -> sa.Select[int, int, int]:
+    in_range = (table.c.seq > sa.bindparam("after"), table.c.seq <= sa.bindparam("until"))
+    in_channel = sizes.where(table.c.channel_id == sa.bindparam("channel_id"), *in_range)
+    return in_channel.order_by(table.c.seq).limit(_OUTLINED)
+
+
+_SIZES = _in_batch(sa.select(_MESSAGES.c.seq, _MESSAGES.c.id, sa.func.length(_MESSAGES.c.text)), _MESSAGES)
+_CARD_CHARS = sa.func.length(_CARDS.c.text) + sa.func.length(_CARDS.c.answer)
+_ITEM_SIZES = _in_batch(sa.select(_ITEMS.c.seq, _ITEMS.c.id, _CARD_CHARS).join_from(_ITEMS, _CARDS), _ITEMS)
 
 
 @dataclass(frozen=True)
@@ -61,11 +50,10 @@ def plan_export_batch(
     The index orders messages only within a lane, so each lane is read separately and merged here.
     """
     values = {"channel_id": access.channel.id, "after": after, "until": until}
-    items = db.connection.execute(_ITEM_SIZES.where(readable(db, [access])), values)
-    sizes: list[tuple[int, int, int]] = list(map(tuple, items))
+    sizes = list(db.connection.execute(_ITEM_SIZES.where(readable(db, [access])), values))
     for lane in lanes:
         access.require_lane(lane)
-        sizes += map(tuple, db.connection.execute(_SIZES, values | {"lane": lane}))
+        sizes += db.connection.execute(_SIZES.where(_MESSAGES.c.lane == lane), values)
     sizes = sorted(sizes)[:_OUTLINED]
     return ExportBatch(list(_pieces(sizes)), sizes[-1][0]) if sizes else None
 
@@ -77,7 +65,7 @@ def read_export_piece(db: Reader, access: ChannelAccess, ids: list[int]) -> list
     return [views[each] for each in ids]
 
 
-def _pieces(sizes: list[tuple[int, int, int]]) -> Iterator[list[int]]:
+def _pieces(sizes: Sequence[sa.Row[int, int, int]]) -> Iterator[list[int]]:
     ids: list[int] = []
     chars = 0
     for _, message_id, size in sizes:

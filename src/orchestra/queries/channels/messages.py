@@ -11,19 +11,14 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas import events
 from orchestra.schemas.views import AttachmentView, MessageView, Page, PostedView
-from orchestra.store.rows import CompiledQuery, Reader
+from orchestra.store.rows import CompiledQuery, Reader, select_by
 from orchestra.store.tables import EventRow, Message, table_of
 
 _MESSAGES = table_of(Message)
 _NEWEST_FIRST = CompiledQuery(
     Message,
-    sa.select(_MESSAGES)
-    .where(
-        _MESSAGES.c.channel_id == sa.bindparam("channel_id"),
-        _MESSAGES.c.lane == sa.bindparam("lane"),
-        _MESSAGES.c.seq > sa.bindparam("after"),
-        _MESSAGES.c.seq < sa.bindparam("before"),
-    )
+    select_by(Message, "channel_id", "lane")
+    .where(_MESSAGES.c.seq > sa.bindparam("after"), _MESSAGES.c.seq < sa.bindparam("before"))
     .order_by(_MESSAGES.c.seq.desc())
     .limit(sa.bindparam("limit")),
 )

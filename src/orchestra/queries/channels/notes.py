@@ -19,9 +19,8 @@ def memory_view(memory: Memory) -> MemoryView:
 
 def todos_after(db: Reader, access: ChannelAccess, after: int, limit: int) -> Page[TodoView]:
     lanes = {} if access.reads_backstage else {"lane": "front"}
-    return page_of(
-        rows_after(db, Todo, "id", after, limit, channel_id=access.channel.id, **lanes), "id", limit, todo_view
-    )
+    rows = rows_after(db, Todo, "id", after, limit, channel_id=access.channel.id, **lanes)
+    return page_of(rows, "id", limit, todo_view)
 
 
 def memories_after(db: Reader, caller: Caller, agent: str | None, after: int, limit: int) -> Page[MemoryView]:

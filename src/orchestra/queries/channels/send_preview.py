@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import sqlalchemy as sa
-
 from orchestra.core import limits
 from orchestra.core.errors import TooLarge
 from orchestra.core.messages.routing import Participants, Route, Wake, answered_agent, route_message
@@ -15,17 +13,11 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import may_decide_card
 from orchestra.queries.directory import members_of, roster_of, secretary_of
 from orchestra.schemas.requests import OpenQuestion, SendPreview
-from orchestra.store.rows import Reader
+from orchestra.store.rows import Reader, select_by
 from orchestra.store.tables import Agent, Card, Input, Turn, table_of
 
 _TURNS = table_of(Turn)
-_OPENING_TURN = (
-    sa.select(_TURNS)
-    .where(_TURNS.c.channel_id == sa.bindparam("channel_id"), _TURNS.c.chain_id == sa.bindparam("chain_id"))
-    .where(_TURNS.c.human_woken)
-    .order_by(_TURNS.c.id.desc())
-    .limit(1)
-)
+_OPENING = select_by(Turn, "channel_id", "chain_id").where(_TURNS.c.human_woken).order_by(_TURNS.c.id.desc()).limit(1)
 
 
 @dataclass(frozen=True)
@@ -86,9 +78,8 @@ def send_preview_of(db: Reader, access: ChannelAccess, text: str) -> SendPreview
     # An admin who is not a member becomes one by posting.
     humans = (*(human.handle for human in members_of(db, channel.id)), sender)
     participants = Participants(tuple(agents), humans, secretary_of(channel), channel.lead, channel.mention_only)
-    delivery = plan_route(
-        participants, agents, sender, text, access.membership.last_agent if access.membership else None
-    )
+    last_agent = access.membership.last_agent if access.membership else None
+    delivery = plan_route(participants, agents, sender, text, last_agent)
     active = {turn.agent for turn in db.find(Turn, ended_at=None, channel_id=channel.id, state=State.ACTIVE)}
     question = _answerable(db, access, participants, text, delivery.route)
     return SendPreview(
@@ -118,7 +109,7 @@ def awaited_turns(db: Reader, access: ChannelAccess, chain: int | None = None) -
         # Schedules and webhooks open chains in the owner's name, but the owner is not waiting for those.
         if (turns := [turn for turn in mine if turn.chain_id == each]) and any(
             ("human", me) in sources(opening)
-            for opening in db.select(Turn, _OPENING_TURN, channel_id=channel_id, chain_id=each)
+            for opening in db.select(Turn, _OPENING, channel_id=channel_id, chain_id=each)
         ):
             return turns
     return []

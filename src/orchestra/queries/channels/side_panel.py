@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from orchestra.core import limits
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import grants
-from orchestra.queries.automation import schedules_with_timing
+from orchestra.queries.automation import when_of
 from orchestra.queries.channels.notes import todos_after
 from orchestra.queries.jobs import job_views, newest_jobs
 from orchestra.schemas.approvals import GrantView
@@ -39,7 +39,7 @@ def side_panel_of(db: Reader, access: ChannelAccess) -> SidePanel:
         job_views(db, access, newest_jobs(db, channel.id, _JOBS)),
         todos_after(db, access, 0, limits.TODOS).items,
         grants(db, access),
-        schedules_with_timing(db, access),
+        [(row, when_of(row)) for row in db.find(Schedule, channel_id=channel.id)],
         _visible(db, access, db.find(Channel, parent_id=channel.id)),
         next(iter(_visible(db, access, parents)), None),
     )

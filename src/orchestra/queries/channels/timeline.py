@@ -20,7 +20,7 @@ from orchestra.queries.channels.entries import (
     message_entries,
 )
 from orchestra.queries.paging import rows_after
-from orchestra.store.rows import Reader
+from orchestra.store.rows import Reader, select_by
 from orchestra.store.tables import Agent, Card, EventRow, Input, Message, Table, ToolUse, Turn, table_of
 
 # Cards, and events that begin an entry, have their own limits, because one turn can leave hundreds with no message.
@@ -36,13 +36,8 @@ _SHOWN: dict[type[Table], sa.ColumnElement[bool]] = {
     EventRow: _EVENTS.c.kind.in_(["dispatch.opened", "agent.turn_interrupted", "chain.continued"])
     | ((_EVENTS.c.kind == "agent.turn_complete") & (_HAS_NO_REPLY | _HAS_CALLS)),
 }
-_LAST_NOTE = (
-    sa.select(_MESSAGES)
-    .filter_by(channel_id=sa.bindparam("channel_id"), lane=sa.bindparam("lane"), turn_id=sa.bindparam("turn"))
-    .filter_by(author_kind="system")
-    .order_by(_MESSAGES.c.seq.desc())
-    .limit(1)
-)
+_NOTES = select_by(Message, "channel_id", "lane", "turn_id").filter_by(author_kind="system")
+_LAST_NOTE = _NOTES.order_by(_MESSAGES.c.seq.desc()).limit(1)
 
 MESSAGES_PER_PAGE = 50
 # When a page opens at a seq, it shows at least this many of the messages before that.
@@ -105,19 +100,21 @@ def entries_after(db: Reader, access: ChannelAccess, cursor: int, limit: int) ->
     if ids := erased_in(events, "turn_ids"):
         messages += [each for each in db.find(Message, turn_id=ids) if each not in messages]
     for turn in db.find(Turn, id=ids) if (ids := ids_in(events, "turn_id", "agent.turn_retried")) else []:
-        notes = db.select(Message, _LAST_NOTE, channel_id=turn.channel_id, lane=lane_of(turn.role), turn=turn.id)
+        notes = db.select(Message, _LAST_NOTE, channel_id=turn.channel_id, lane=lane_of(turn.role), turn_id=turn.id)
         messages += [note for note in notes if note not in messages]
     ids = ids_in(events, "approval_id", "approval.opened", "approval.ended")
     ids += ids_in(events, "question_id", "question.opened", "question.ended")
     ids += ids_in(events, "card_id", "answer.redacted") + erased_in(events, "card_ids")
     cards = db.find(Card, id=ids) if ids else []
-    found = (
-        *message_entries(db, access, messages, cursor),
-        *event_entries(db, access, events),
-        *card_entries(db, access, cards, cursor),
-    )
-    entries = [entry for entry in found if access.reads(entry.lane)]
-    return sorted(entries, key=lambda entry: entry.seq or 0), events[-1].seq if events else cursor
+    entries = [entry for entry in _entries(db, access, messages, events, cards, cursor) if access.reads(entry.lane)]
+    return entries, events[-1].seq if events else cursor
+
+
+def _entries(
+    db: Reader, access: ChannelAccess, messages: list[Message], events: list[EventRow], cards: list[Card], since: int
+) -> list[Entry]:
+    found = message_entries(db, access, messages, since) + event_entries(db, access, events)
+    return sorted(found + card_entries(db, access, cards, since), key=lambda entry: entry.seq or 0)
 
 
 def _cancelled(db: Reader, access: ChannelAccess, events: Sequence[EventRow]) -> tuple[int, ...]:
@@ -138,9 +135,8 @@ def _stretch(
     If the range holds too much for one page, its far bound is moved in: `start` when reading backward, or else `end`.
     """
     access.require_lane(lane)
-    agents = (
-        [] if access.reads_backstage else [it.handle for it in db.find(Agent) if may_see_card(access, "backstage", it)]
-    )
+    everyone = [] if access.reads_backstage else db.find(Agent)
+    agents = [agent.handle for agent in everyone if may_see_card(access, "backstage", agent)]
     found: list[list[Any]] = []
     for model, most in ((Message, limit), (Card, CARDS_PER_PAGE), (EventRow, _BEGINNINGS_PER_PAGE)):
         values = {"channel_id": access.channel.id, "lane": lane, "agents": agents, "start": start, "end": end}
@@ -149,13 +145,8 @@ def _stretch(
         if rows[most:]:
             start, end = (rows[most - 1].seq, end) if backward else (start, rows[most].seq)
     messages, cards, events = ([row for row in rows if start <= row.seq < end] for rows in found)
-    entries = (
-        *message_entries(db, access, messages),
-        *event_entries(db, access, events),
-        *card_entries(db, access, cards),
-    )
-    in_lane = (entry for entry in entries if entry.lane == lane and entry.seq)
-    return sorted(in_lane, key=lambda entry: entry.seq or 0), start, end
+    entries = _entries(db, access, messages, events, cards, 0)
+    return [entry for entry in entries if entry.lane == lane and entry.seq], start, end
 
 
 @cache

@@ -3,24 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import sqlalchemy as sa
-
-from orchestra.core.projects.workspaces import uses_workspace
 from orchestra.queries.access import ChannelAccess
+from orchestra.queries.directory import needs_workspace
 from orchestra.queries.projects import workspace_view
 from orchestra.schemas.projects import WorkspaceView
-from orchestra.store.rows import Reader
+from orchestra.store.rows import Reader, select_by
 from orchestra.store.tables import Agent, EventRow, Host, table_of
 
 _EVENTS = table_of(EventRow)
-_NEWEST = (
-    sa.select(_EVENTS)
-    .where(
-        _EVENTS.c.channel_id == sa.bindparam("channel_id"), _EVENTS.c.kind.in_(sa.bindparam("kinds", expanding=True))
-    )
-    .order_by(_EVENTS.c.seq.desc())
-    .limit(1)
-)
+_NEWEST = select_by(EventRow, "channel_id").order_by(_EVENTS.c.seq.desc()).limit(1)
 
 
 @dataclass(frozen=True)
@@ -42,18 +33,18 @@ class WorkspaceStatus:
 
 def workspace_status_of(db: Reader, access: ChannelAccess, roster: Sequence[Agent]) -> WorkspaceStatus:
     channel, workspace = access.channel, workspace_view(db, access)
-    has_projects = bool(channel.projects)
-    users = [it for it in roster if uses_workspace(it.runner["kind"], it.permissions, has_projects=has_projects)]
+    users = [agent for agent in roster if needs_workspace(agent, channel)]
     pool = users[0].host if users else None
     may_move = access.caller.admin and pool and workspace.state == "in_use"
     online = db.find(Host, name=pool, connected=True) if may_move else []
+    boundary = _newest(db, channel.id, "agent.turn_complete") if channel.projects else None
     return WorkspaceStatus(
         workspace,
         [agent.handle for agent in users],
         pool,
         [host.host_id for host in online if (host.name, host.host_id) != (workspace.host, workspace.host_id)],
         channel.status != "open" and workspace.state is None and _was_freed(db, channel.id),
-        _newest(db, channel.id, "agent.turn_complete") if has_projects else 0,
+        boundary.seq if boundary else 0,
     )
 
 
@@ -62,9 +53,9 @@ def _was_freed(db: Reader, channel_id: int) -> bool:
 
     The search stops at the closing, or it would read every event of a channel that never had a workspace.
     """
-    newest = db.select(EventRow, _NEWEST, channel_id=channel_id, kinds=["workspace.freed", "channel.closed"])
-    return any(event.kind == "workspace.freed" for event in newest)
+    newest = _newest(db, channel_id, "workspace.freed", "channel.closed")
+    return newest is not None and newest.kind == "workspace.freed"
 
 
-def _newest(db: Reader, channel_id: int, kind: str) -> int:
-    return next((event.seq for event in db.select(EventRow, _NEWEST, channel_id=channel_id, kinds=[kind])), 0)
+def _newest(db: Reader, channel_id: int, *kinds: str) -> EventRow | None:
+    return next(iter(db.select(EventRow, _NEWEST.where(_EVENTS.c.kind.in_(kinds)), channel_id=channel_id)), None)

@@ -33,8 +33,7 @@ def file_settings(spec: BaseModel) -> Settings:
     """Returns the fields that one table of a crew file sets."""
     fields = spec.model_dump(mode="json", include=spec.model_fields_set)
     if isinstance(spec, AgentSpec):
-        nested = spec.model_dump(mode="json", include={"runner", "mcp_servers"}, exclude_defaults=True)
-        fields |= nested
+        fields |= spec.model_dump(mode="json", include={"runner", "mcp_servers"}, exclude_defaults=True)
     return _with_secrets(fields, Secret)
 
 

@@ -66,9 +66,8 @@ class Merger:
     def schedule(self, name: str, spec: ScheduleSpec, old: Schedule | None) -> Merge | None:
         # Setting either trigger unsets the other.
         wanted = {"cron": None, "quiet_minutes": None} | current_settings.file_settings(spec)
-        return self._merge(
-            "schedule", name, spec, wanted, old, current_settings.schedule_settings(old) if old else None
-        )
+        current = current_settings.schedule_settings(old) if old else None
+        return self._merge("schedule", name, spec, wanted, old, current)
 
     def _wanted(self, section: str, name: str, spec: BaseModel) -> Settings:
         wanted = current_settings.file_settings(spec)

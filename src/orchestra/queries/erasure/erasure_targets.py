@@ -44,9 +44,12 @@ from orchestra.store.tables import (
 )
 
 _KEYS = 20_000
+# The column that names the turn which produced a row.
+_TURN_COLUMNS: dict[type, str] = {HistoryEntry: "turn_id", ToolUse: "turn_id", Dispatch: "sent_in_turn", Turn: "id"}
 # With more fragments of text than this, reading every row is quicker than having the database look for each.
 _FRAGMENTS = 50
-_TURNS = table_of(Turn)
+_TURNS, _INPUTS = table_of(Turn), table_of(Input)
+INPUT_HAS_TEXT = (_INPUTS.c.text != "") | (_INPUTS.c.about != "")
 
 
 @dataclass(frozen=True)
@@ -158,13 +161,8 @@ def expired(place: ErasureTarget, before: datetime, erased_until: datetime | Non
         written = sa.select(_TURNS.c.ended_at).where(_TURNS.c.id == written).scalar_subquery()
     if place.table is Input:
         # Inputs get no lower bound, because an old database may hold undelivered ones from before `erased_until`.
-        return [written < before, has_text(Input)]
+        return [written < before, INPUT_HAS_TEXT]
     return [written < before, *([written >= erased_until] if erased_until else [])]
-
-
-def has_text(table: type[Input]) -> sa.ColumnElement[bool]:
-    columns = table_of(table).c
-    return (columns.text != "") | (columns.about != "")
 
 
 def may_hold(place: ErasureTarget, removal: Removal) -> sa.ColumnElement[bool]:
@@ -185,14 +183,6 @@ def may_hold(place: ErasureTarget, removal: Removal) -> sa.ColumnElement[bool]:
     if removal.turn_id and (turn := _TURN_COLUMNS.get(place.table)):
         tests.append(columns[turn] == removal.turn_id)
     return sa.or_(sa.false(), *tests)
-
-
-_TURN_COLUMNS: dict[type[Table], str] = {
-    HistoryEntry: "turn_id",
-    ToolUse: "turn_id",
-    Dispatch: "sent_in_turn",
-    Turn: "id",
-}
 
 
 def _contains(column: sa.ColumnElement[Any], text: str) -> sa.ColumnElement[bool]:

@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from orchestra.core.turns.states import IN_FLIGHT
-from orchestra.queries.erasure.erasure_targets import has_text
+from orchestra.queries.erasure.erasure_targets import INPUT_HAS_TEXT
+from orchestra.queries.spending.budgets import channel_tree_ids
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Channel, Erasure, EventRow, Generation, Input, ReviewNote, Turn, Workspace, table_of
 
@@ -28,10 +29,7 @@ def awaits_erasure(db: Reader, channel: str, hosts: Collection[str]) -> bool:
 
 def with_its_tasks(db: Reader, channel: Channel) -> list[Channel]:
     """Returns a channel and its tasks at any depth, in id order. A deleted task is left out, but not its own tasks."""
-    family, newest = [channel], [channel]
-    while newest := db.find(Channel, parent_id=tuple(each.id for each in newest)):
-        family += newest
-    return sorted((each for each in family if not each.deleted_at), key=lambda each: each.id)
+    return db.find(Channel, id=tuple(channel_tree_ids(db, channel.id)), deleted_at=None)
 
 
 def hosts_that_had(db: Reader, channel_id: int) -> list[str]:
@@ -57,6 +55,6 @@ def next_to_expire(db: Reader, before: datetime) -> tuple[int, bool] | None:
             notes = notes.where(_NOTES.c.created_at >= start, _NOTES.c.created_at < before)
             # An input that no turn has taken may be older than `erased_until`.
             inputs = sa.select(_INPUTS.c.id).filter_by(channel_id=channel.id, turn_id=None).limit(1)
-            inputs = inputs.where(_INPUTS.c.created_at < before, has_text(Input))
+            inputs = inputs.where(_INPUTS.c.created_at < before, INPUT_HAS_TEXT)
             return channel.id, (found or db.connection.scalar(notes) or db.connection.scalar(inputs)) is not None
     return None

@@ -86,9 +86,8 @@ def redaction_preview(db: Reader, original: Original) -> RedactionPreview:
         for place, row in _written_since(db, at, original):
             for text in _texts_of(place, row):
                 for phrase in phrases.repeated_in(text):
-                    repeats[phrase].append(
-                        _view(at, place, row, text, (start := text.find(phrase), start + len(phrase)))
-                    )
+                    start = text.find(phrase)
+                    repeats[phrase].append(_view(at, place, row, text, (start, start + len(phrase))))
     message, channel_id = original.message, original.access.channel.id
     turns = turns_without_a_reason(db, channel_id, [message.id]) if message else []
     return RedactionPreview(

@@ -15,6 +15,7 @@ from orchestra.core.types import CardKind
 from orchestra.queries.access import ChannelAccess, require_access
 from orchestra.queries.approvals import may_see_card
 from orchestra.queries.channels.attachments import chunk_of
+from orchestra.queries.channels.messages import message_in
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Card, Channel, Message, table_of
 
@@ -50,9 +51,7 @@ class Original:
 
 
 def message_to_redact(db: Reader, access: ChannelAccess, message_id: int) -> Original:
-    message = db.first(Message, id=message_id, channel_id=access.channel.id)
-    if message is None or not access.reads(message.lane):
-        raise NotFound(f"there is no message {message_id} in this channel")
+    message = message_in(db, access, message_id)
     if (message.author, message.author_kind) != (access.caller.handle, "human"):
         require_manager(access.caller, access.channel.owner, "redact someone else's message")
     cards = [db.first(Card, id=int(each)) for each in message.routing.get("question", ())]
@@ -75,9 +74,8 @@ def answer_to_redact(db: Reader, caller: Caller, kind: CardKind, card_id: int) -
     if not (card.basis == "human" and (card.answer or card.redacted_by)):
         raise Conflict(f"nobody has written anything on this {kind}")
     said = db.find(Message, channel_id=card.channel_id, author=card.decided_by, created_at=card.ended_at)
-    return Original(
-        access, next((each for each in said if str(card.id) in each.routing.get("question", ())), None), card
-    )
+    message = next((each for each in said if str(card.id) in each.routing.get("question", ())), None)
+    return Original(access, message, card)
 
 
 def credentials_of(db: Reader, original: Original) -> list[str]:

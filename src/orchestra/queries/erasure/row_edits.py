@@ -116,14 +116,7 @@ def _history(row: HistoryEntry, removal: Removal) -> dict[str, Any]:
         "text": MASK if is_the_reply else passage.text,
         "name": _tool_name(old.get("name", ""), removal),
         "attachments": _files(old.get("attachments", []), removal),
-        "calls": [
-            call
-            | {
-                "name": _tool_name(call["name"], removal),
-                "arguments": removal.cleaned_arguments(call["name"], call["arguments"], row.turn_id),
-            }
-            for call in old.get("calls", [])
-        ],
+        "calls": [call | _call(call["name"], call["arguments"], row.turn_id, removal) for call in old.get("calls", [])],
     }
     new = {name: cleaned.get(name, value) for name, value in old.items()}
     # The provider's native form of a response is signed, so it can only be dropped. Past turns work without it.
@@ -134,12 +127,12 @@ def _history(row: HistoryEntry, removal: Removal) -> dict[str, Any]:
 
 def _tool_use(row: ToolUse, removal: Removal) -> dict[str, Any]:
     result = removal.cleaned(Passage.stored(row.result or "", row.copies), in_orchestras_words=row.name == "task_list")
-    return {
-        "name": _tool_name(row.name, removal),
-        "arguments": removal.cleaned_arguments(row.name, row.arguments, row.turn_id),
-        "result": row.result and result.text,
-        "copies": result.column,
-    }
+    call = _call(row.name, row.arguments, row.turn_id, removal)
+    return call | {"result": row.result and result.text, "copies": result.column}
+
+
+def _call(name: str, arguments: str, turn_id: int, removal: Removal) -> dict[str, Any]:
+    return {"name": _tool_name(name, removal), "arguments": removal.cleaned_arguments(name, arguments, turn_id)}
 
 
 def _tool_name(name: str, removal: Removal) -> str:

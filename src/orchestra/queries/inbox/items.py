@@ -34,9 +34,8 @@ def inbox_of(db: Reader, caller: Caller) -> Inbox:
     items = _items(db, accesses, found)
     news = [item for item in reversed(items) if not _holds_up_work(item)]
     agents = {agent.handle for agent in db.find(Agent, handle=tuple({item.author for item in items}))}
-    return Inbox(
-        list(filter(_holds_up_work, items)), news[: alerts.COUNT_CAP - 1], len(news) >= alerts.COUNT_CAP, agents
-    )
+    waits = [item for item in items if _holds_up_work(item)]
+    return Inbox(waits, news[: alerts.COUNT_CAP - 1], len(news) >= alerts.COUNT_CAP, agents)
 
 
 def items_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[InboxItem]:

@@ -8,18 +8,13 @@ import sqlalchemy as sa
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.inbox.items import item_of
 from orchestra.schemas.inbox import InboxItem
-from orchestra.store.rows import Reader
+from orchestra.store.rows import Reader, select_by
 from orchestra.store.tables import Human, Push, PushKey, Subscription, Token, table_of
 
 _PUSHES = table_of(Push)
 _IS_DUE = _PUSHES.c.due_at <= sa.bindparam("now")
 _OWED = sa.select(_PUSHES.c.subscription_id).where(_IS_DUE).distinct()
-_NEXT = (
-    sa.select(_PUSHES)
-    .where(_PUSHES.c.subscription_id == sa.bindparam("subscription_id"), _IS_DUE)
-    .order_by(_PUSHES.c.alert_id)
-    .limit(1)
-)
+_NEXT = select_by(Push, "subscription_id").where(_IS_DUE).order_by(_PUSHES.c.alert_id).limit(1)
 
 
 @dataclass(frozen=True)

@@ -58,8 +58,4 @@ def channels_depending_on(db: Reader, human: str) -> set[int]:
     naming = tuple(each.handle for each in db.find(Agent) if human in (*(each.approvers or ()), *(each.users or ())))
     found = {row.channel_id for row in db.find(Membership, human=human)}
     found |= {row.channel_id for kind in KINDS for row in db.find(kind, set_by=human)}
-    return found | {
-        roster_entry.channel_id
-        for roster_entry in db.find(RosterEntry, agent=naming)
-        if roster_entry.position is not None
-    }
+    return found | {entry.channel_id for entry in db.find(RosterEntry, agent=naming) if entry.position is not None}

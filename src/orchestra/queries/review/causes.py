@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from orchestra.core.review import Arrival, wakes
 from orchestra.core.turns.states import State
+from orchestra.queries.access import AccessById
 from orchestra.queries.channels.messages import message_view
-from orchestra.queries.review.reviews import AccessById
 from orchestra.schemas.inspection import Cause, InputView
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Input, Message, Turn, table_of
@@ -101,10 +101,8 @@ def _task_opener(db: Reader, accesses: AccessById, turn: Turn, task: Input) -> i
     A task's input records no cause, since a stop must not follow it. But an agent has only one turn in flight, so the
     opener is the sender's last turn to start before the input.
     """
-    parent, row = accesses[turn.channel_id].channel.parent_id, _TURNS.c
+    parent, sent_at, row = accesses[turn.channel_id].channel.parent_id, task.created_at, _TURNS.c
     candidates = sa.select(row.id).filter_by(channel_id=parent, agent=task.sender).where(USE_REVIEW_INDEXES)
-    candidates = candidates.where(
-        row.id < turn.id, row.created_at <= task.created_at, row.started_at <= task.created_at
-    )
+    candidates = candidates.where(row.id < turn.id, row.created_at <= sent_at, row.started_at <= sent_at)
     opener: int | None = db.connection.scalar(candidates.order_by(row.created_at.desc(), row.id.desc()).limit(1))
     return opener

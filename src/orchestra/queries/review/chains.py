@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from orchestra.core.errors import NotFound
 from orchestra.core.types import FROM_A_HUMAN
 from orchestra.protocol.turns import Usage
-from orchestra.queries.access import ChannelAccess, audit_admin_read
+from orchestra.queries.access import AccessById, ChannelAccess, audit_admin_read
 from orchestra.queries.review.causes import inputs_of, retries_among, wakes_of
-from orchestra.queries.review.reviews import AccessById, access_by_id, turn_summaries_by_id
+from orchestra.queries.review.reviews import access_by_id, turn_summaries_by_id
 from orchestra.schemas.inspection import ChainRow, ChainTurn, ChainView, InputView, Totals
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Chain, Message, Turn, table_of
@@ -82,18 +82,14 @@ def _totals(turns: Sequence[_Figures], now: datetime) -> Totals:
 
 
 def _turns(db: Reader, accesses: AccessById, turns: list[Turn]) -> list[ChainTurn]:
-    brief, wakes, retries = (
-        turn_summaries_by_id(db, accesses, turns),
-        wakes_of(db, accesses, turns),
-        retries_among(db, turns),
-    )
+    brief = turn_summaries_by_id(db, accesses, turns)
+    wakes, retries = wakes_of(db, accesses, turns), retries_among(db, turns)
     beginning = sa.func.substr(_MESSAGE.text, 1, _REPLY_CHARS + 1)
     posted = sa.select(_MESSAGE.turn_id, _MESSAGE.channel_id, _MESSAGE.lane, beginning).order_by(_MESSAGE.id)
+    rows = db.connection.execute(posted.where(_MESSAGE.turn_id.in_(list(brief)), _MESSAGE.author_kind == "agent"))
     replies = {
         turn: text[:_REPLY_CHARS] + "…" * (len(text) > _REPLY_CHARS)
-        for turn, channel, lane, text in db.connection.execute(
-            posted.where(_MESSAGE.turn_id.in_(list(brief)), _MESSAGE.author_kind == "agent")
-        )
+        for turn, channel, lane, text in rows
         if channel in accesses and accesses[channel].reads(lane)
     }
     return [

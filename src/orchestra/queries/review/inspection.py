@@ -19,11 +19,8 @@ from orchestra.store.tables import Chain, Job, Message
 
 def inspect(db: Reader, access: ChannelAccess, drafts: Drafts, turn_id: int) -> Inspection:
     turn = turn_in(db, access.channel, turn_id)
-    accesses, events, text = (
-        access_by_id(db, access.caller),
-        events_of(db, turn, with_backstage=access.reads_backstage),
-        turn_view(turn, access, drafts),
-    )
+    accesses, text = access_by_id(db, access.caller), turn_view(turn, access, drafts)
+    events = events_of(db, turn, with_backstage=access.reads_backstage)
     woken = [each for each in woken_by(db, accesses, turn) if each.channel_id in accesses]
     for each in woken:
         audit_admin_read(db, accesses[each.channel_id])

@@ -1,19 +1,16 @@
 """Reads brief views of turns, with their flags and the review notes that the caller may read."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from orchestra.core.people.permissions import Caller
 from orchestra.core.review import may_read_note
 from orchestra.protocol.turns import Usage
-from orchestra.queries.access import ChannelAccess
+from orchestra.queries.access import AccessById
 from orchestra.queries.directory import accesses_of
 from orchestra.schemas.reviews import ReviewNoteView, ReviewView, TurnSummary
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Review, ReviewNote, Turn
-
-# The caller's access to each channel that they may see, by the channel's id.
-AccessById = Mapping[int, ChannelAccess]
 
 _MARKS = ("state", "flagged_by", "flagged_at", "reviewed_by", "reviewed_at")
 _SHARED = ("id", "agent", "role", "state", "attempt", "created_at", "started_at", "ended_at")

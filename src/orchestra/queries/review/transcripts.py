@@ -13,11 +13,11 @@ import sqlalchemy as sa
 
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import State
-from orchestra.queries.access import channel_access
+from orchestra.queries.access import AccessById, channel_access
 from orchestra.queries.channels.card_items import audit_admin_reads, ids_in_turns, readable, views_by_id
 from orchestra.queries.directory import agent_named, human_named
 from orchestra.queries.paging import RowSource, TimelinePosition, TimeWindow, merge_timeline
-from orchestra.queries.review.reviews import AccessById, access_by_id, turn_summaries_by_id
+from orchestra.queries.review.reviews import access_by_id, turn_summaries_by_id
 from orchestra.schemas.reviews import Transcript, TranscriptEntry, WhichTranscripts
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Card, CardItem, Chain, Handle, Message, Review, Turn, table_of
@@ -39,13 +39,11 @@ def transcript(db: Reader, caller: Caller, query: WhichTranscripts) -> Transcrip
     else:
         accesses = access_by_id(db, caller)
     by_turn = query.selects_turns
-    places = merge_timeline(
-        db, _turns(db, accesses, query) if by_turn else _everything(db, accesses), accesses, _window(query)
-    )
+    sources = _turns(db, accesses, query) if by_turn else _everything(db, accesses)
+    places = merge_timeline(db, sources, accesses, _window(query))
     shown = places[: query.limit]
-    return Transcript(
-        items=_entries(db, accesses, shown, by_turn=by_turn), next=shown[-1].cursor if places[query.limit :] else None
-    )
+    cursor = shown[-1].cursor if places[query.limit :] else None
+    return Transcript(items=_entries(db, accesses, shown, by_turn=by_turn), next=cursor)
 
 
 def handles(db: Reader) -> tuple[list[str], list[str]]:
@@ -55,9 +53,8 @@ def handles(db: Reader) -> tuple[list[str], list[str]]:
 
 
 def _window(query: WhichTranscripts) -> TimeWindow:
-    window = TimeWindow(
-        query.order == "newest", query.limit + 1, TimelinePosition.of(query.after) if query.after else None
-    )
+    after = TimelinePosition.of(query.after) if query.after else None
+    window = TimeWindow(query.order == "newest", query.limit + 1, after)
     zone = UTC if query.zone == "UTC" else ZoneInfo(query.zone)
     if query.since:
         window = replace(window, earliest=datetime.combine(query.since, time.min, zone).astimezone(UTC))
@@ -123,9 +120,8 @@ def _entries(
     about = (message.turn_id for message in messages.values() if message.turn_id)
     rows = [turn for turn in db.find(Turn, id=(*turn_ids, *about)) if turn.channel_id in accesses]
     turns = turn_summaries_by_id(db, accesses, rows)
-    audit_admin_reads(
-        db, accesses, {each.channel for each in messages.values()} | {each.channel for each in turns.values()}
-    )
+    shown = {each.channel for each in messages.values()} | {each.channel for each in turns.values()}
+    audit_admin_reads(db, accesses, shown)
     posted = defaultdict(list)
     if by_turn:
         written = db.connection.scalars(sa.select(_MESSAGES.c.id).where(_MESSAGES.c.turn_id.in_(turn_ids)))

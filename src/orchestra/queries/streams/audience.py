@@ -96,12 +96,11 @@ def reader_groups_of(db: Reader, channel_id: int, readers: list[R]) -> tuple[lis
         alike[caller.admin, ties.get(caller.handle), reader.cursor].append(reader)
     # Readers with no ties are read for as an anonymous caller. So if `_ties` missed one, that would hide something from
     # a reader, and never leak it to another.
-    return [
-        ReaderGroup(
-            (admin, tied), cursor, ChannelAccess(group[0].caller if tied else Caller("", admin), channel, None), group
-        )
-        for (admin, tied, cursor), group in alike.items()
-    ], refused
+    groups = []
+    for (admin, tied, cursor), group in alike.items():
+        access = ChannelAccess(group[0].caller if tied else Caller("", admin), channel, None)
+        groups.append(ReaderGroup((admin, tied), cursor, access, group))
+    return groups, refused
 
 
 def unread_in(db: Reader, channel_id: int) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """Reads turns, dispatches, and what each agent is doing."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from orchestra.core.turns.states import State
 from orchestra.core.types import lane_of, role_of, tool_lane_of
@@ -16,12 +16,8 @@ from orchestra.schemas.views import CallView, DispatchView, Page, RosterEntryVie
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Dispatch, RosterEntry, ToolUse, Turn
 
-_BUSIEST_FIRST: tuple[Literal["interrupted", "active", "queued", "held"], ...] = (
-    "interrupted",
-    "active",
-    "queued",
-    "held",
-)
+_Busy = Literal["interrupted", "active", "queued", "held"]
+_BUSIEST_FIRST: tuple[_Busy, ...] = get_args(_Busy)
 
 
 def turn_view(turn: Turn, access: ChannelAccess, drafts: Drafts) -> TurnView:
@@ -55,10 +51,6 @@ def turns_after(db: Reader, access: ChannelAccess, drafts: Drafts, after: int, l
     return page_of(rows, "id", limit, lambda turn: turn_view(turn, access, drafts))
 
 
-def unfinished_turns(db: Reader, access: ChannelAccess, drafts: Drafts) -> list[TurnView]:
-    return [turn_view(turn, access, drafts) for turn in db.find(Turn, ended_at=None, channel_id=access.channel.id)]
-
-
 def calls_after(db: Reader, access: ChannelAccess, turn_id: int, after: int, limit: int) -> Page[CallView]:
     turn = turn_in(db, access.channel, turn_id)
     access.require_lane(tool_lane_of(turn.role))
@@ -86,7 +78,7 @@ def dispatches_after(db: Reader, access: ChannelAccess, after: int, limit: int) 
 def roster_entries(db: Reader, access: ChannelAccess) -> list[RosterEntryView]:
     channel = access.channel
     busy = {(turn.agent, turn.state.value) for turn in db.find(Turn, ended_at=None, channel_id=channel.id)}
-    statuses = {roster_entry.agent: roster_entry.status for roster_entry in db.find(RosterEntry, channel_id=channel.id)}
+    statuses = {entry.agent: entry.status for entry in db.find(RosterEntry, channel_id=channel.id)}
     waits: dict[str, Literal["approval", "answer"]] = {
         card.agent: "approval" if card.kind == "approval" else "answer" for card in pending_cards(db, channel.id)
     }

@@ -3,16 +3,12 @@
 import sqlalchemy as sa
 
 from orchestra.protocol.history import Summary
-from orchestra.store.rows import CompiledQuery, Reader
+from orchestra.store.rows import CompiledQuery, Reader, select_by
 from orchestra.store.tables import HistorySummary, Turn, table_of
 
 _SUMMARIES = table_of(HistorySummary)
-_NEWEST = (
-    sa.select(_SUMMARIES)
-    .where(_SUMMARIES.c.channel_id == sa.bindparam("channel_id"), _SUMMARIES.c.agent == sa.bindparam("agent"))
-    .order_by(_SUMMARIES.c.prompt_id.desc(), _SUMMARIES.c.id.desc())
-    .limit(1)
-)
+_OF_AGENT = select_by(HistorySummary, "channel_id", "agent")
+_NEWEST = _OF_AGENT.order_by(_SUMMARIES.c.prompt_id.desc(), _SUMMARIES.c.id.desc()).limit(1)
 _IN_USE = CompiledQuery(HistorySummary, _NEWEST.where(_SUMMARIES.c.text != ""))
 _BEFORE = _NEWEST.where(_SUMMARIES.c.prompt_id < sa.bindparam("prompt_id"))
 
