@@ -25,14 +25,9 @@ class ScheduleSpec(InputModel):
     )
     time_zone: Annotated[Line, AfterValidator(check_time_zone)] = "UTC"
     quiet_minutes: int | None = Field(
-        None,
-        ge=1,
-        le=limits.QUIET_MINUTES,
-        description="In place of `cron`: run after the channel has been silent this long",
+        None, ge=1, le=limits.QUIET_MINUTES, description="In place of `cron`: run once the channel is silent this long"
     )
-    agent: Handle | None = Field(
-        None, description="The agent to wake. By default the Secretary, else the channel's lead"
-    )
+    agent: Handle | None = Field(None, description="The agent to wake. By default the Secretary, else the lead")
     prompt: Prose = Field("", description=f"At most {limits.SCHEDULE_PROMPT_CHARS:,} characters. A check-in needs none")
     paused: bool = False
 
@@ -87,9 +82,7 @@ class ScheduleView(AutomationView):
     time_zone: str
     quiet_minutes: int | None
     agent: str | None
-    prompt: str | None = Field(
-        description="The prompt. That of a Secretary's check-in is shown only to backstage readers"
-    )
+    prompt: str | None = Field(description="The prompt. Only backstage readers see that of a Secretary's check-in")
     when: str = Field(description="The schedule, described in words")
     next_runs: list[datetime] = Field(description="Up to three coming runs. For a check-in, the earliest possible one")
     last_run: RunView | None

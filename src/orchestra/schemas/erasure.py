@@ -15,15 +15,11 @@ PlaceKind = Literal[
 
 
 class Redaction(InputModel):
-    erase: list[Prose] = Field(
-        [], max_length=50, description="Parts of the redacted text to erase wherever else they occur"
-    )
+    erase: list[Prose] = Field([], max_length=50, description="Parts of the text to erase wherever else they occur")
 
 
 class Erasing(InputModel):
-    text: Annotated[Prose, AfterValidator(not_blank)] = Field(
-        description="The exact text to erase. It is case-sensitive"
-    )
+    text: Annotated[Prose, AfterValidator(not_blank)] = Field(description="The exact text to erase. Case matters")
     preview: bool = Field(False, description="Only list the places")
 
 
@@ -49,6 +45,4 @@ class RedactionPreview(View):
     text: str = Field(description="The message or the answer")
     credentials: list[str] = Field(description="The parts that look like credentials, which will be erased everywhere")
     cancels: list[str] = Field(description="The agents whose turn will be cancelled, since nothing else woke it")
-    repeats: list[RepeatView] = Field(
-        description="Other parts that were repeated later. They stay unless named in `erase`"
-    )
+    repeats: list[RepeatView] = Field(description="Other parts that were repeated. They stay unless named in `erase`")

@@ -37,6 +37,4 @@ class JobView(View):
 
 class WhichOutput(Query):
     stream: Keyword[Stream] = "stdout"
-    offset: Id | None = Field(
-        None, description="Where to start, in bytes: the previous read's `next`. By default the tail"
-    )
+    offset: Id | None = Field(None, description="The byte to start at: the last read's `next`. By default the tail")

@@ -1,14 +1,14 @@
 """API models for people's accounts, their tokens and the audit log."""
 
 from datetime import date, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, Field, JsonValue
 
 from orchestra.core.names import tidy_channel_name, tidy_handle
 from orchestra.schemas.cron import check_time_zone
 from orchestra.schemas.fields import Handle, Id, InputModel, Line
-from orchestra.schemas.requests import Confirmable, Paging
+from orchestra.schemas.requests import Confirmable, Filters, Paging
 from orchestra.schemas.views import HumanView, View
 
 ListedKind = Literal["api", "session", "link", "host"]
@@ -47,9 +47,7 @@ class CreatedToken(TokenView):
 
 
 class WhichTokens(Paging):
-    holder: _TypedHandle = Field(
-        "", description="Whose tokens to list. For an admin, by default every human's and host's"
-    )
+    holder: _TypedHandle = Field("", description="Whose tokens to list. By default, all that the caller may manage")
 
 
 class AuditView(View):
@@ -62,19 +60,12 @@ class AuditView(View):
     detail: dict[str, JsonValue]
 
 
-class WhichEntries(Paging):
+class WhichEntries(Paging, Filters):
     actor: _TypedHandle = ""
     what: Annotated[Line, AfterValidator(str.lower)] = Field("", description="NOUN.VERB, or a NOUN for all its verbs")
     channel: Annotated[Line, AfterValidator(tidy_channel_name)] = ""
     subject: _TypedHandle = ""
     since: date | None = Field(None, description="The first day")
     until: date | None = Field(None, description="The last day")
-    time_zone: Annotated[Line, AfterValidator(check_time_zone)] = Field(
-        "UTC", description="The time zone of `since` and `until`"
-    )
+    time_zone: Annotated[Line, AfterValidator(check_time_zone)] = Field("UTC", description="For `since` and `until`")
     before: Id | None = Field(None, description="Only entries with a lower id")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_is_no_filter(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return {name: typed for name, value in given.items() if (typed := str(value).strip())}

@@ -36,9 +36,7 @@ class ProjectSpec(InputModel):
     mounts: list[Annotated[Storable, Field(max_length=1000), AfterValidator(_mount)]] = Field([], max_length=20)
     network: bool = Field(True, description="If false, only `setup` can use the network")
     users: Handles | None = Field(None, description="The humans who may add it to a channel; by default all")
-    github_api: WebAddress | None = Field(
-        None, description="The API's URL, for GitHub Enterprise. github.com needs none"
-    )
+    github_api: WebAddress | None = Field(None, description="The API's URL, needed only for GitHub Enterprise")
     check_on: Handle | None = Field(None, description="The host that checks `source`, if the server cannot reach it")
 
     @field_validator("credential", "base", "github_api", mode="before")
@@ -90,9 +88,7 @@ class WorkspaceView(View):
 
 
 class Move(InputModel):
-    host_id: Storable | None = Field(
-        None, max_length=64, description="The host to move to. By default, any that its agents may run on"
-    )
+    host_id: Storable | None = Field(None, max_length=64, description="By default, any host in its agents' pool")
 
 
 class NewHost(InputModel):

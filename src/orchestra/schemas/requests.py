@@ -130,6 +130,15 @@ class Query(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
+class Filters(Query):
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_no_filter(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Drops blank values, because an HTML form sends every field."""
+        tidy = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
+        return {name: value for name, value in tidy.items() if value != ""}
+
+
 class Paging(Query):
     after: Id = Field(0, description="The `next` of the previous page")
     limit: int = Field(limits.PAGE_DEFAULT, ge=1, le=limits.PAGE)

@@ -12,7 +12,7 @@ from orchestra.core.types import Role
 from orchestra.protocol.turns import Usage
 from orchestra.schemas.cron import check_time_zone
 from orchestra.schemas.fields import Handle, InputModel, Keyword, Prose, not_blank
-from orchestra.schemas.requests import Query
+from orchestra.schemas.requests import Filters
 from orchestra.schemas.views import MessageView, View
 
 
@@ -31,19 +31,15 @@ Day = Annotated[date, Field(ge=date(1970, 1, 2), le=date(9000, 1, 1))]
 Outcome = Literal["completed", "passed", "failed", "aborted", "held", "queued", "active", "interrupted"]
 
 
-class WhichTranscripts(Query):
+class WhichTranscripts(Filters):
     channel: str | None = None
     agent: Handle | None = Field(None, description="Only this agent's turns")
-    human: Handle | None = Field(
-        None, description="Only this human's messages, and the turns in chains that they opened"
-    )
+    human: Handle | None = Field(None, description="Only this human's messages, and the turns in their chains")
     outcome: Keyword[Annotated[Outcome, BeforeValidator(_as_shown)]] | None = Field(None, description="A turn's state")
     review: Keyword[Literal["flagged", "reviewed"]] | None = None
     since: Day | None = Field(None, description="The first day")
     until: Day | None = Field(None, description="The last day")
-    zone: Annotated[str, AfterValidator(check_time_zone)] = Field(
-        "UTC", description="The time zone of `since` and `until`"
-    )
+    zone: Annotated[str, AfterValidator(check_time_zone)] = Field("UTC", description="For `since` and `until`")
     order: Keyword[Literal["oldest", "newest"]] = Field("oldest", description="The sort order")
     after: str | None = Field(None, description="The `next` of the previous page")
     limit: int = Field(limits.PAGE_DEFAULT, ge=1, le=limits.PAGE)
@@ -51,13 +47,6 @@ class WhichTranscripts(Query):
     @property
     def selects_turns(self) -> bool:
         return bool(self.agent or self.human or self.outcome or self.review)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_is_no_filter(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Drops blank values, because an HTML form sends every field."""
-        tidy = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
-        return {name: value for name, value in tidy.items() if value != ""}
 
     @model_validator(mode="after")
     def _days_in_order(self) -> Self:
@@ -87,9 +76,7 @@ class ReviewView(View):
     flagged_at: datetime | None = None
     reviewed_by: str | None = None
     reviewed_at: datetime | None = None
-    notes: list[ReviewNoteView] = Field(
-        description="The caller's own notes. The channel's owner and admins get everyone's"
-    )
+    notes: list[ReviewNoteView] = Field(description="The caller's own. The channel's owner and admins get everyone's")
 
 
 class TurnSummary(View):

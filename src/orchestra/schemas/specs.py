@@ -63,17 +63,13 @@ class ChannelSpec(InputModel):
     owner: Handle | None = Field(None, description="By default its creator; for a crew file, the first admin")
     goal: Prose = ""
     context: Prose = ""
-    lead: Handle | None = Field(
-        None, description="The agent that a first message with no mention wakes. By default the first"
-    )
+    lead: Handle | None = Field(None, description="Woken by a first message with no mention. By default the first")
     mention_only: bool = False
     max_chain_turns: int = Field(limits.CHAIN_TURNS_DEFAULT, ge=1, le=limits.CHAIN_TURNS)
     backstage: Keyword[BackstageReaders] = Field("owner", description="Who reads backstage, besides admins")
     projects: ProjectNames = Field([], max_length=20)
     checkouts: Keyword[Checkouts] = "shared"
-    budget_tokens: Tokens | None = Field(
-        None, description="A limit on all input and output tokens of the channel and its tasks"
-    )
+    budget_tokens: Tokens | None = Field(None, description="A limit on input plus output tokens, its tasks included")
     budget_usd: Dollars | None = None
 
     @field_validator("agents", mode="before")

@@ -64,9 +64,7 @@ class RunnerSettings(TypedDict, total=False):
 
 class AgentView(View):
     handle: str
-    runner: RunnerSettings = Field(
-        description="Secrets are left out. Only admins see more than the kind, model and preset"
-    )
+    runner: RunnerSettings = Field(description="Without secrets. Only admins see more than the kind, model and preset")
     mcp_servers: dict[str, JsonValue] = Field(description="Secrets are left out. Only admins see more than the names")
     has_api_key: bool
     label: str
@@ -158,9 +156,7 @@ class PostedView(MessageView):
     steered: list[str] = Field(description="The agents in `woke` that get it during their current turn")
     answered: list[str] = Field(description="The agent whose question it answered, if any")
     unknown_mentions: list[str]
-    not_allowed: list[str] = Field(
-        description="Agents that it would have woken, had the sender been one of their users"
-    )
+    not_allowed: list[str] = Field(description="Agents that it did not wake, because the sender may not use them")
 
 
 class TurnView(View):
@@ -219,9 +215,7 @@ class RosterEntryView(View):
     role: Role
     scripted: bool
     state: Literal["idle", "held", "queued", "active", "interrupted"]
-    waits_for: Literal["approval", "answer"] | None = Field(
-        description="What the agent waits for, while one of its cards is pending"
-    )
+    waits_for: Literal["approval", "answer"] | None = Field(description="What its pending card waits for, if any")
     status: str | None
 
 
