@@ -6,7 +6,6 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from starlette.routing import Route
 
 from orchestra import web
 from orchestra.web.site import PRIVATE
@@ -76,7 +75,7 @@ def build(target: str = "all") -> int:  # A comment
 
 def test_every_route_of_a_page_is_listed():
     modules = (importlib.import_module(each.name) for each in pkgutil.walk_packages(web.__path__, f"{web.__name__}."))
-    routes = [route for module in modules for route in getattr(module, "ROUTES", []) if isinstance(route, Route)]
+    routes = [route for module in modules if hasattr(module, "route") for route in module.route.all]
     paths = {route.path_format for route in routes if "GET" in route.methods and not route.path.startswith(PRIVATE)}
     assert paths == {*FOR_VISITORS, *FOR_MEMBERS, HOME, *NOT_PAGES}
 

@@ -56,9 +56,8 @@ async def _serve(socket: WebSocket) -> None:
         while (message := await socket.receive())["type"] == "websocket.receive":
             yield message.get("text") or message.get("bytes") or ""
 
-    await server.host_registry.serve(
-        token.subject, send, frames(), partial(_until_revoked, actions, secret), link_number
-    )
+    until_revoked = partial(_until_revoked, actions, secret)
+    await server.host_registry.serve(token.subject, send, frames(), until_revoked, link_number)
 
 
 async def _token(actions: Actions, secret: str) -> Token | None:

@@ -82,15 +82,7 @@ def _operation(operation: Operation, reference: dict[type[BaseModel], Any]) -> d
         "operationId": operation.handler.__name__,
         "description": getdoc(operation.handler),
         "parameters": [
-            *(
-                {
-                    "name": name,
-                    "in": "path",
-                    "required": True,
-                    "schema": {"type": "integer" if name == "id" else "string"},
-                }
-                for name in re.findall(r"{(\w+)}", operation.path)
-            ),
+            *map(_path_parameter, re.findall(r"{(\w+)}", operation.path)),
             *(
                 {"name": name, "in": "query", "required": name in query.get("required", ()), "schema": schema}
                 for name, schema in query.get("properties", {}).items()
@@ -106,3 +98,7 @@ def _operation(operation: Operation, reference: dict[type[BaseModel], Any]) -> d
     if operation.takes:
         described["requestBody"] = {"content": {operation.takes: {}}}
     return described
+
+
+def _path_parameter(name: str) -> dict[str, Any]:
+    return {"name": name, "in": "path", "required": True, "schema": {"type": "integer" if name == "id" else "string"}}

@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from datetime import datetime
+from types import NoneType
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_args, get_type_hints
 
 from pydantic import BaseModel
@@ -20,6 +22,7 @@ from orchestra.core.errors import Invalid, Refusal, TooLarge
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import ChannelAccess, channel_access
 from orchestra.schemas.fields import Id
+from orchestra.schemas.requests import Done
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.outages import outage_of
 from orchestra.store.rows import Reader
@@ -49,6 +52,9 @@ class ApiCall:
     status: int
     is_a_stop: bool = False
     has_a_long_body: bool = False
+
+    def now(self) -> datetime:
+        return self.server.actions.clock()
 
     def admit(self, *, as_feed: bool = False) -> None:
         """Counts this request against the caller's limits until it has been answered. A stop is never refused."""
@@ -93,7 +99,8 @@ class ApiCall:
 class Operation:
     """One API route, with the types that validate and describe it.
 
-    Its handler takes an `ApiCall`, the path's parameters, and `body` and `query` if it has them.
+    Its handler takes an `ApiCall`, the path's parameters, and `body` and `query` if it has them. One that returns
+    None is answered with `Done`.
     """
 
     method: str
@@ -128,7 +135,7 @@ class Operation:
             if channel := request.path_params.get("name"):
                 await call.read(channel_access, call.caller, channel)
             raise
-        answer = await self.handler(call, **arguments)
+        answer = await self.handler(call, **arguments) or Done()
         if isinstance(answer, Response):
             return answer
         return Response(answer.model_dump_json(), call.status, {"Cache-Control": "no-store"}, "application/json")
@@ -150,13 +157,10 @@ class Operations:
         def add(handler: H) -> H:
             hints = get_type_hints(handler)
             answer, *stream = get_args(hints["return"]) or [hints["return"]]
-            body, query = hints.get("body"), hints.get("query")
-            model = None if gives else answer
-            self.all.append(
-                Operation(
-                    method, path, statuses or (200,), handler, body, query, model, bool(stream), gives, takes, stops
-                )
-            )
+            model = None if gives else Done if answer is NoneType else answer
+            body, query, success = hints.get("body"), hints.get("query"), statuses or (200,)
+            operation = Operation(method, path, success, handler, body, query, model, bool(stream), gives, takes, stops)
+            self.all.append(operation)
             return handler
 
         return add

@@ -32,7 +32,3 @@ def public_url(connection: HTTPConnection) -> str:
 
 def sign_in_link(base_url: str, token: str) -> str:
     return f"{base_url}/join/{token}"
-
-
-def setup_link(base_url: str, token: str) -> str:
-    return f"{base_url}/setup/{token}"

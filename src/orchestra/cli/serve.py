@@ -14,7 +14,6 @@ from orchestra.actions.context import Actions
 from orchestra.actions.hosts.connections import server_started
 from orchestra.actions.people.accounts import open_setup
 from orchestra.api.connections import protocols
-from orchestra.api.server import setup_link
 from orchestra.app import build_app
 from orchestra.cli.local_host import LocalHost
 from orchestra.cli.logs import log_to_stderr
@@ -81,7 +80,7 @@ def _greet(settings: Settings, url: str, setup_token: str | None) -> None:
         if setup_token:
             log.warning("There is no admin yet. `orchestra user add HANDLE --admin` prints a sign-in link for one.")
     elif setup_token:
-        print(f"{greeting}\n\nOpen this link to create the admin:\n\n    {setup_link(url, setup_token)}\n", flush=True)
+        print(f"{greeting}\n\nOpen this link to create the admin:\n\n    {url}/setup/{setup_token}\n", flush=True)
     else:
         print(greeting, flush=True)
 

@@ -1,16 +1,9 @@
-"""Serves scripts, styles and icons under a prefix that hashes them all, so browsers may cache them for ever."""
+"""Locates scripts, styles and icons. Their URLs' prefix hashes them all, so browsers may cache them for ever."""
 
 import hashlib
 from pathlib import Path
-
-from starlette.routing import Mount
-from starlette.staticfiles import StaticFiles
 
 FOLDER = Path(__file__).parent / "static"
 _FILES = sorted(path for path in FOLDER.rglob("*") if path.is_file())
 
 PREFIX = f"/static/{hashlib.sha256(b''.join(path.read_bytes() for path in _FILES)).hexdigest()[:12]}"
-
-
-def assets_mount() -> Mount:
-    return Mount(PREFIX, StaticFiles(directory=FOLDER))

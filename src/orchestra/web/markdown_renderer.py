@@ -62,18 +62,16 @@ class Renderer:
         """
         rendering = self._renderings.get(turn)
         if rendering is None or (rendering.text != text and time.monotonic() >= rendering.rests_until):
-            rendering = self._renderings[turn] = self._start_rendering(
-                text, mentionable, rendering.streaming if rendering else StreamingMarkdown()
-            )
+            streaming = rendering.streaming if rendering else StreamingMarkdown()
+            rendering = self._renderings[turn] = self._start_rendering(text, mentionable, streaming)
         return Markup(await asyncio.shield(rendering.html)), rendering.text == text
 
     def forget_drafts_except(self, turns: Collection[int]) -> None:
         self._renderings = {turn: rendering for turn, rendering in self._renderings.items() if turn in turns}
 
     def _start_rendering(self, text: str, mentionable: frozenset[str], streaming: StreamingMarkdown) -> _Rendering:
-        rendering = _Rendering(
-            text, streaming, asyncio.wrap_future(self._thread.submit(streaming.render, text, mentionable))
-        )
+        html = asyncio.wrap_future(self._thread.submit(streaming.render, text, mentionable))
+        rendering = _Rendering(text, streaming, html)
 
         def rest(_: object) -> None:
             rendering.rests_until = time.monotonic() + max(len(text) / _CHARS_PER_S, _REST_PER_WORK * streaming.took_s)

@@ -3,7 +3,8 @@
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.routing import Mount
+from starlette.routing import BaseRoute, Mount, WebSocketRoute
+from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orchestra.api.server import Server
@@ -11,14 +12,13 @@ from orchestra.core.errors import Refusal
 from orchestra.store.outages import OUTAGE_ERRORS
 from orchestra.web import assets, inbox, web_app_manifest
 from orchestra.web.admin import access, forms, hosts_and_projects, monitoring, welcome
-from orchestra.web.assets import assets_mount
 from orchestra.web.auth import oidc, sign_in
 from orchestra.web.auth.passwords import Passwords
 from orchestra.web.channel import automation, changes, composer, jobs, page, websocket
 from orchestra.web.errors import answer_outage_with_page, answer_with_page
 from orchestra.web.review import pages as review
 from orchestra.web.review import search, spending
-from orchestra.web.site import Site
+from orchestra.web.site import PRIVATE, Site
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -46,30 +46,15 @@ def with_headers(app: ASGIApp) -> ASGIApp:
 
 
 def web_mount(server: Server) -> Mount:
-    parts = (
-        sign_in,
-        oidc,
-        access,
-        page,
-        composer,
-        changes,
-        review,
-        jobs,
-        forms,
-        hosts_and_projects,
-        search,
-        spending,
-        welcome,
-        websocket,
-        inbox,
-        web_app_manifest,
-        automation,
-        monitoring,
-    )
-    routes = [*(route for part in parts for route in part.ROUTES), assets_mount()]
+    auth = (sign_in, oidc)
+    admin = (access, forms, hosts_and_projects, monitoring, welcome)
+    channel = (page, composer, changes, jobs, automation)
+    parts = (*auth, *admin, *channel, review, search, spending, inbox, web_app_manifest)
+    routes: list[BaseRoute] = [route for part in parts for route in part.route.all]
+    routes.append(WebSocketRoute(f"{PRIVATE}/live", websocket.live))
+    routes.append(Mount(assets.PREFIX, StaticFiles(directory=assets.FOLDER)))
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
-    pages = Starlette(
-        routes=routes, exception_handlers=handlers | dict.fromkeys(OUTAGE_ERRORS, answer_outage_with_page)
-    )
+    handlers |= dict.fromkeys(OUTAGE_ERRORS, answer_outage_with_page)
+    pages = Starlette(routes=routes, exception_handlers=handlers)
     pages.state.server, pages.state.site = server, Site(Passwords(server.host_registry.node))
     return Mount("", with_headers(pages))

@@ -1,11 +1,9 @@
-"""Holds the state that all of one server's pages share, and builds the routes that their scripts call."""
+"""Holds the state that all of one server's pages share."""
 
 from dataclasses import dataclass, field
 
 from starlette.requests import HTTPConnection
-from starlette.routing import Route
 
-from orchestra.api.operations import Operations
 from orchestra.web.auth.passwords import Passwords
 from orchestra.web.channel.patches import Patches
 from orchestra.web.markdown_renderer import Renderer
@@ -24,8 +22,3 @@ class Site:
 def site_of(connection: HTTPConnection) -> Site:
     site: Site = connection.app.state.site
     return site
-
-
-def private_routes(operations: Operations) -> list[Route]:
-    """Builds routes under `PRIVATE` that are authenticated and validated like the API's, including the CSRF check."""
-    return [Route(PRIVATE + each.path, each.respond, methods=[each.method]) for each in operations.all]

@@ -65,25 +65,14 @@ _ENVIRONMENT = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_ENVIRONMENT.filters.update(hue=_hue, sentence=_sentence, as_json=_as_json, with_links=_with_links, as_typed=shlex.join)
-_ENVIRONMENT.filters.update(
-    exact=exact_text.lines, revealed=exact_text.revealed, gist=filters.gist, named=filters.named
-)
-_ENVIRONMENT.filters.update(
-    counted=_counted,
-    former_handle=former_handle,
-    quoted_line=filters.quoted_line,
-    first_words=filters.first_words,
-    last_lines=_last_lines,
-    one_row=exact_text.one_row,
-    fingerprint=patches.fingerprint,
-    is_web_address=filters.is_web_address,
-    pull_request_title=filters.pull_request_title,
-)
-_ENVIRONMENT.globals.update(stopped_by=StopCause, presets=PRESETS, preset_names=PRESET_NAMES)
-_ENVIRONMENT.globals.update(
-    static=assets.PREFIX, limits=limits, shortest_password=passwords.SHORTEST, providers=PROVIDERS
-)
+_ENVIRONMENT.filters.update(hue=_hue, sentence=_sentence, as_json=_as_json, counted=_counted, last_lines=_last_lines)
+_ENVIRONMENT.filters.update(with_links=_with_links, former_handle=former_handle, as_typed=shlex.join)
+_ENVIRONMENT.filters.update(exact=exact_text.lines, revealed=exact_text.revealed, one_row=exact_text.one_row)
+_ENVIRONMENT.filters.update(gist=filters.gist, named=filters.named, fingerprint=patches.fingerprint)
+_ENVIRONMENT.filters.update(quoted_line=filters.quoted_line, first_words=filters.first_words)
+_ENVIRONMENT.filters.update(is_web_address=filters.is_web_address, pull_request_title=filters.pull_request_title)
+_ENVIRONMENT.globals.update(stopped_by=StopCause, presets=PRESETS, preset_names=PRESET_NAMES, providers=PROVIDERS)
+_ENVIRONMENT.globals.update(static=assets.PREFIX, limits=limits, shortest_password=passwords.SHORTEST)
 
 
 def render(template: str, /, **values: object) -> str:

@@ -4,17 +4,15 @@ from urllib.parse import urlsplit
 
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response
-from starlette.routing import Route
 
 from orchestra.actions import push
 from orchestra.api.authentication import SESSION_COOKIE
-from orchestra.api.operations import ApiCall, Operations
+from orchestra.api.operations import ApiCall
 from orchestra.api.server import public_url
 from orchestra.orchestrator import outbound_http
 from orchestra.schemas.inbox import NewSubscription, ServerKey
-from orchestra.schemas.requests import Done
 from orchestra.web import assets
-from orchestra.web.site import private_routes
+from orchestra.web.shell import Routes
 
 _MANIFEST = {
     "id": "/",
@@ -31,37 +29,34 @@ _MANIFEST = {
     "shortcuts": [{"name": "Inbox", "url": "/inbox"}],
 }
 
-route = Operations()
+route = Routes()
 
 
+@route.public("/manifest.webmanifest")
 async def manifest(_: Request) -> Response:
     """Serves the manifest without authentication, because browsers request it without cookies."""
     return JSONResponse(_MANIFEST, media_type="application/manifest+json")
 
 
+@route.public("/service-worker.js")
 async def service_worker(_: Request) -> Response:
     """Serves the service worker at the root, because it controls only pages below its URL, which must never change."""
     return FileResponse(assets.FOLDER / "js" / "service-worker.js", media_type="text/javascript")
 
 
-@route("POST", "/push/key")
+@route.private("POST", "/push/key")
 async def server_key(call: ApiCall) -> ServerKey:
     return ServerKey(key=await call.server.actions.do(push.server_key))
 
 
-@route("PUT", "/push/subscription")
-async def subscribe(call: ApiCall, body: NewSubscription) -> Done:
+@route.private("PUT", "/push/subscription")
+async def subscribe(call: ApiCall, body: NewSubscription) -> None:
     await outbound_http.check(body.endpoint, call.server.settings.outbound_networks)
     # Push services want https here, also when a proxy has ended TLS without saying so.
     contact = f"https://{urlsplit(public_url(call.request)).netloc}"
     await call.do(push.subscribe, call.request.cookies.get(SESSION_COOKIE, ""), body, contact)
-    return Done()
 
 
-@route("DELETE", "/push/subscription")
-async def unsubscribe(call: ApiCall) -> Done:
+@route.private("DELETE", "/push/subscription")
+async def unsubscribe(call: ApiCall) -> None:
     await call.do(push.unsubscribe, call.request.cookies.get(SESSION_COOKIE, ""))
-    return Done()
-
-
-ROUTES = [Route("/manifest.webmanifest", manifest), Route("/service-worker.js", service_worker), *private_routes(route)]

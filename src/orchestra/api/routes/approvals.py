@@ -5,7 +5,7 @@ from orchestra.api.operations import ApiCall, Operations
 from orchestra.queries import approvals
 from orchestra.queries.paging import slice_of
 from orchestra.schemas.approvals import Answer, ApprovalView, Decision, GrantView, QuestionView
-from orchestra.schemas.requests import Done, Paging
+from orchestra.schemas.requests import Paging
 from orchestra.schemas.views import Page
 
 route = Operations()
@@ -43,7 +43,6 @@ async def list_grants(call: ApiCall, name: str, query: Paging) -> Page[GrantView
 
 
 @route("DELETE", "/channels/{name}/grants/{id}")
-async def revoke_grant(call: ApiCall, name: str, id: int) -> Done:
+async def revoke_grant(call: ApiCall, name: str, id: int) -> None:
     """Revokes a grant, so that the agent must ask for approval again."""
     await call.do(approval_decisions.revoke_grant, name, id)
-    return Done()

@@ -20,7 +20,7 @@ from orchestra.api.operations import BYTES, ApiCall, Download, Operations
 from orchestra.core.errors import Invalid, NotFound
 from orchestra.core.messages.attachments import require_size, shown_name
 from orchestra.queries.channels.attachments import attachment_in, attachment_view, chunk_for, require_upload_allowed
-from orchestra.schemas.requests import Done, Query
+from orchestra.schemas.requests import Query
 from orchestra.schemas.views import AttachmentView
 from orchestra.store.tables import Attachment
 from orchestra.store.tables.attachments import CHUNK_BYTES, SCALED_IMAGE_CHUNK
@@ -59,9 +59,8 @@ async def upload_attachment(call: ApiCall, name: str, query: Upload) -> Attachme
         file = await call.do(attachments.begin_upload, name, shown, media_type, size, shape)
         spool.seek(0)
         for number in range(_chunks_in(file)):
-            await call.do_without_caller(
-                attachments.add_chunk, file, number, await asyncio.to_thread(spool.read, CHUNK_BYTES)
-            )
+            chunk = await asyncio.to_thread(spool.read, CHUNK_BYTES)
+            await call.do_without_caller(attachments.add_chunk, file, number, chunk)
     if picture:
         await call.do_without_caller(attachments.add_chunk, file, SCALED_IMAGE_CHUNK, picture.data)
     await call.do_without_caller(attachments.finish_upload, file)
@@ -93,10 +92,9 @@ async def download_attachment(call: ApiCall, name: str, id: int, query: WhichCop
 
 
 @route("DELETE", "/channels/{name}/attachments/{id}")
-async def withdraw_attachment(call: ApiCall, name: str, id: int) -> Done:
+async def withdraw_attachment(call: ApiCall, name: str, id: int) -> None:
     """Removes an upload of the caller's that has not been sent."""
     await call.do(attachments.discard_upload, name, id)
-    return Done()
 
 
 async def _receive(request: Request, spool: IO[bytes]) -> int:

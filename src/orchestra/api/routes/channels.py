@@ -16,17 +16,9 @@ from orchestra.queries.turns import status
 from orchestra.queries.turns.preambles import preamble_of
 from orchestra.schemas import requests
 from orchestra.schemas.events import AnyEvent
-from orchestra.schemas.requests import Done, LanePaging, Paging
+from orchestra.schemas.requests import LanePaging, Paging
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.schemas.views import (
-    ChannelView,
-    DispatchView,
-    MessageView,
-    Page,
-    PostedView,
-    RosterEntryView,
-    TurnView,
-)
+from orchestra.schemas.views import ChannelView, DispatchView, MessageView, Page, PostedView, RosterEntryView, TurnView
 
 route = Operations()
 
@@ -143,17 +135,15 @@ async def continue_chains(call: ApiCall, name: str) -> requests.Released:
 
 
 @route("POST", "/channels/{name}/read")
-async def mark_read(call: ApiCall, name: str, body: requests.ReadMark) -> Done:
+async def mark_read(call: ApiCall, name: str, body: requests.ReadMark) -> None:
     """Marks the channel as read by the caller, up to a `seq`."""
     await call.do(messages.mark_read, name, body.seq)
-    return Done()
 
 
 @route("POST", "/channels/{name}/agents/{handle}/restart")
-async def restart_agent(call: ApiCall, name: str, handle: str) -> Done:
+async def restart_agent(call: ApiCall, name: str, handle: str) -> None:
     """Restarts an agent's runner in the channel. An active turn is replayed on the new generation."""
     await call.do(messages.restart_agent, name, handle)
-    return Done()
 
 
 @route("GET", "/channels/{name}/agents/{handle}/preamble")

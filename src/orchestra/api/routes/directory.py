@@ -13,7 +13,7 @@ from orchestra.queries import directory
 from orchestra.queries.paging import slice_of
 from orchestra.schemas.people import PersonView
 from orchestra.schemas.projects import HostToken, NewHost
-from orchestra.schemas.requests import AgentChanges, Done, Invitation, ModelTest, Paging
+from orchestra.schemas.requests import AgentChanges, Invitation, ModelTest, Paging
 from orchestra.schemas.specs import AgentSpec, HumanSpec
 from orchestra.schemas.views import AgentView, HostView, HumanView, Page
 
@@ -102,7 +102,6 @@ async def create_host_token(call: ApiCall, body: NewHost) -> HostToken:
 
 
 @route("DELETE", "/hosts/{name}/tokens")
-async def revoke_host_tokens(call: ApiCall, name: str) -> Done:
+async def revoke_host_tokens(call: ApiCall, name: str) -> None:
     """Revokes every token of a host or a pool, and closes the connections that use them. For admins."""
     await call.do(accounts.revoke_host_tokens, name)
-    return Done()

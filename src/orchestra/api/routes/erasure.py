@@ -16,7 +16,6 @@ from orchestra.queries.erasure.pending import ERASURES
 from orchestra.queries.erasure.redaction import answer_to_redact, message_to_redact
 from orchestra.schemas.approvals import ApprovalView, QuestionView
 from orchestra.schemas.erasure import Erasing, PlacesView, Redaction, RedactionPreview
-from orchestra.schemas.requests import Done
 from orchestra.schemas.views import MessageView
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Card, Erasure, Host, Message
@@ -79,13 +78,12 @@ async def erase_text(call: ApiCall, name: str, body: Erasing) -> PlacesView:
 
 
 @route("DELETE", "/channels/{name}")
-async def delete_channel(call: ApiCall, name: str) -> Done:
+async def delete_channel(call: ApiCall, name: str) -> None:
     """Deletes a channel. For its owner and admins.
 
     This stops its work, erases its text and its workspace, and frees its name.
     """
     await call.do(channel_deletion.delete_channel, name)
-    return Done()
 
 
 async def _preview(call: ApiCall, kind: CardKind, card_id: int) -> RedactionPreview:

@@ -4,7 +4,7 @@ from orchestra.actions.inbox import dismiss, dismiss_news
 from orchestra.api.operations import ApiCall, Operations
 from orchestra.queries.inbox.items import items_after, unread_after
 from orchestra.schemas.inbox import Clearing, InboxItem, UnreadView
-from orchestra.schemas.requests import Done, Paging
+from orchestra.schemas.requests import Paging
 from orchestra.schemas.views import Page
 
 route = Operations()
@@ -23,14 +23,12 @@ async def list_inbox(call: ApiCall, query: Paging) -> Page[InboxItem]:
 
 
 @route("POST", "/inbox/clear")
-async def clear_inbox(call: ApiCall, body: Clearing) -> Done:
+async def clear_inbox(call: ApiCall, body: Clearing) -> None:
     """Dismisses the caller's mentions, failures and warnings. Items that an agent is waiting on stay."""
     await call.do(dismiss_news, body.through)
-    return Done()
 
 
 @route("DELETE", "/inbox/{id}")
-async def dismiss_item(call: ApiCall, id: int) -> Done:
+async def dismiss_item(call: ApiCall, id: int) -> None:
     """Takes an item out of the caller's inbox. A card stays pending in its channel."""
     await call.do(dismiss, id)
-    return Done()

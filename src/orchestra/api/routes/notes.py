@@ -5,7 +5,7 @@ from orchestra.actions.channels import notes as note_actions
 from orchestra.api.operations import ApiCall, Operations
 from orchestra.queries.channels import notes
 from orchestra.schemas.notes import MemoryChanges, MemoryView, NewMemory, NewTodo, TodoChanges, TodoView, WhichMemories
-from orchestra.schemas.requests import Done, Paging
+from orchestra.schemas.requests import Paging
 from orchestra.schemas.views import Page
 
 route = Operations()
@@ -30,10 +30,9 @@ async def update_todo(call: ApiCall, name: str, id: int, body: TodoChanges) -> T
 
 
 @route("DELETE", "/channels/{name}/todos/{id}")
-async def remove_todo(call: ApiCall, name: str, id: int) -> Done:
+async def remove_todo(call: ApiCall, name: str, id: int) -> None:
     """Removes an item from the channel's punch list."""
     await call.do(note_actions.remove_todo, name, id)
-    return Done()
 
 
 @route("GET", "/memories")
@@ -55,7 +54,6 @@ async def update_memory(call: ApiCall, id: int, body: MemoryChanges) -> MemoryVi
 
 
 @route("DELETE", "/memories/{id}")
-async def delete_memory(call: ApiCall, id: int) -> Done:
+async def delete_memory(call: ApiCall, id: int) -> None:
     """Deletes one of an agent's memories."""
     await call.do(note_actions.delete_memory, id)
-    return Done()

@@ -20,7 +20,6 @@ from orchestra.schemas.people import (
     WhichEntries,
     WhichTokens,
 )
-from orchestra.schemas.requests import Done
 from orchestra.schemas.views import Page
 from orchestra.store.tables import Token
 
@@ -35,21 +34,19 @@ async def update_person(call: ApiCall, handle: str, body: PersonChanges) -> Pers
 
 
 @route("DELETE", "/agents/{handle}")
-async def delete_agent(call: ApiCall, handle: str) -> Done:
+async def delete_agent(call: ApiCall, handle: str) -> None:
     """Deletes an agent. For admins.
 
     This stops its work, deletes its secrets, memories and home folders, and frees its handle. Its messages stay.
     """
     await call.do(deletion.delete_agent, handle)
-    return Done()
 
 
 @route("POST", "/people/{handle}/disable")
 async def disable_person(call: ApiCall, handle: str, body: Disabling) -> PersonView:
     """Disables a person's account, revokes all their access, and hands their channels to someone else. For admins."""
-    return await call.read(
-        directory.person_view, await call.do(admin_status.disable, handle, body.heir, body.confirmed)
-    )
+    human = await call.do(admin_status.disable, handle, body.heir, body.confirmed)
+    return await call.read(directory.person_view, human)
 
 
 @route("POST", "/people/{handle}/enable")
@@ -67,7 +64,7 @@ async def disconnect_identity(call: ApiCall, handle: str) -> PersonView:
 @route("GET", "/tokens")
 async def list_tokens(call: ApiCall, query: WhichTokens) -> Page[TokenView]:
     """Lists the caller's API tokens, sessions and sign-in links. An admin sees everyone's, and hosts' tokens too."""
-    now, in_use = call.server.actions.clock(), request_token_digest(call.request)
+    now, in_use = call.now(), request_token_digest(call.request)
     return slice_of(await call.read(tokens_of, call.caller, query.holder, now, in_use), query.after, query.limit)
 
 
@@ -81,10 +78,9 @@ async def create_token(call: ApiCall, body: NewToken) -> CreatedToken:
 
 
 @route("DELETE", "/tokens/{token_id}")
-async def revoke_token(call: ApiCall, token_id: str) -> Done:
+async def revoke_token(call: ApiCall, token_id: str) -> None:
     """Revokes a token, and closes the connections that use it. For its holder and admins."""
     await call.do(accounts.revoke_token, token_id)
-    return Done()
 
 
 @route("GET", "/audit")

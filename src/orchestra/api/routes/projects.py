@@ -13,7 +13,7 @@ from orchestra.queries import projects as project_queries
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import slice_of
 from orchestra.schemas.projects import Move, ProjectChanges, ProjectSpec, ProjectView, WorkspaceView
-from orchestra.schemas.requests import Done, Paging
+from orchestra.schemas.requests import Paging
 from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Project, Workspace
@@ -55,10 +55,9 @@ async def update_project(call: ApiCall, project: str, body: ProjectChanges) -> P
 
 
 @route("DELETE", "/projects/{project}")
-async def delete_project(call: ApiCall, project: str) -> Done:
+async def delete_project(call: ApiCall, project: str) -> None:
     """Deletes a project and its credential, unless a channel still works on it. For admins."""
     await call.do(projects.delete_project, project)
-    return Done()
 
 
 @route("GET", "/channels/{name}/workspace")
@@ -85,20 +84,17 @@ async def discard_workspace(call: ApiCall, name: str) -> WorkspaceView:
 async def get_changes(call: ApiCall, name: str, project: str) -> WorkspaceChanges:
     """Returns the commits and the diff of a project's branches in the channel, read from the workspace's host."""
     host, query = await call.read_in(name, _changes_query, call.server.actions.vault, tidy_channel_name(project))
-    return (
-        await call.server.host_registry.ask(host, CHANGES, query, _HOST_TIMEOUT_S)
-        if host
-        else WorkspaceChanges(branches=[])
-    )
+    if not host:
+        return WorkspaceChanges(branches=[])
+    return await call.server.host_registry.ask(host, CHANGES, query, _HOST_TIMEOUT_S)
 
 
 async def _checked(call: ApiCall, spec: ProjectSpec, old: Project | None) -> ProjectSpec:
     """Tries the remote, if it is new or changed, and returns the project with the base that was found."""
     if remote := projects.remote_to_check(call.server.actions.vault, spec, old):
         if spec.check_on:
-            verdict = await call.server.host_registry.ask(
-                spec.check_on, CHECK_REMOTE, RemoteCheck(remote=remote), _HOST_TIMEOUT_S
-            )
+            check = RemoteCheck(remote=remote)
+            verdict = await call.server.host_registry.ask(spec.check_on, CHECK_REMOTE, check, _HOST_TIMEOUT_S)
         else:
             verdict = await check_remote(remote)
         if verdict.fault:

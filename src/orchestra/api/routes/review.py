@@ -5,7 +5,7 @@ from orchestra.api.operations import ApiCall, Operations
 from orchestra.queries.review import chains, inspection, transcripts
 from orchestra.queries.turns import generations
 from orchestra.schemas.inspection import ChainView, Inspection, PreambleView
-from orchestra.schemas.requests import Done, Paging
+from orchestra.schemas.requests import Paging
 from orchestra.schemas.reviews import NewNote, NewReview, ReviewNoteView, ReviewView, Transcript, WhichTranscripts
 
 route = Operations()
@@ -38,7 +38,7 @@ async def get_generation(call: ApiCall, name: str, handle: str, id: int) -> Prea
 @route("GET", "/channels/{name}/chains/{id}")
 async def get_chain(call: ApiCall, name: str, id: int, query: Paging) -> ChainView:
     """Returns what opened a chain, its totals, and a page of its turns with who woke each one."""
-    return await call.read_in(name, chains.chain_view, call.server.actions.clock(), id, query.after, query.limit)
+    return await call.read_in(name, chains.chain_view, call.now(), id, query.after, query.limit)
 
 
 @route("POST", "/channels/{name}/turns/{id}/review")
@@ -57,7 +57,6 @@ async def add_review_note(call: ApiCall, name: str, id: int, body: NewNote) -> R
 
 
 @route("DELETE", "/channels/{name}/review-notes/{id}")
-async def delete_review_note(call: ApiCall, name: str, id: int) -> Done:
+async def delete_review_note(call: ApiCall, name: str, id: int) -> None:
     """Deletes a review note."""
     await call.do(reviews.delete_note, name, id)
-    return Done()

@@ -6,7 +6,7 @@ from orchestra.queries import automation as queries
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import slice_of
 from orchestra.schemas.automation import ScheduleChanges, ScheduleSpec, ScheduleView
-from orchestra.schemas.requests import Done, Paging
+from orchestra.schemas.requests import Paging
 from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Schedule
@@ -44,10 +44,9 @@ async def update_schedule(call: ApiCall, name: str, schedule: str, body: Schedul
 
 
 @route("DELETE", "/channels/{name}/schedules/{schedule}")
-async def delete_schedule(call: ApiCall, name: str, schedule: str) -> Done:
+async def delete_schedule(call: ApiCall, name: str, schedule: str) -> None:
     """Deletes a schedule. A run that has already started continues. For the channel's owner and admins."""
     await call.do(automation.remove, name, Schedule, schedule)
-    return Done()
 
 
 @route("POST", "/channels/{name}/schedules/{schedule}/run")

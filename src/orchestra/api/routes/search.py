@@ -34,7 +34,7 @@ route = Operations()
 
 
 async def download(call: ApiCall, name: str, format: Format) -> Response:
-    layout, now, is_head = LAYOUTS[format], call.server.actions.clock(), call.request.method == "HEAD"
+    layout, now, is_head = LAYOUTS[format], call.now(), call.request.method == "HEAD"
     at = await (call.read(channel_access, call.caller, name) if is_head else call.do(begin_export, name, format))
     # A channel's name has no character that needs escaping in a header or a file name.
     headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{at.channel.name}-{now:%Y-%m-%d}.{format}"'}

@@ -16,7 +16,7 @@ route = Operations()
 @route("GET", "/budget")
 async def get_monthly_budget(call: ApiCall) -> MonthView:
     """Returns the installation's monthly budget, and what has been spent this month. For admins."""
-    return await call.read(budgets.month_view, call.caller, call.server.actions.clock())
+    return await call.read(budgets.month_view, call.caller, call.now())
 
 
 @route("PUT", "/budget")
@@ -36,7 +36,7 @@ async def update_monthly_budget(call: ApiCall, body: MonthlyChanges) -> MonthVie
 @route("GET", "/channels/{name}/budgets")
 async def list_budgets(call: ApiCall, name: str, query: Paging) -> Page[BudgetView]:
     """Lists every budget that applies to the channel's turns."""
-    views = await call.read_in(name, budgets.budget_views, call.server.actions.clock())
+    views = await call.read_in(name, budgets.budget_views, call.now())
     return slice_of(views, query.after, query.limit)
 
 
@@ -46,4 +46,4 @@ async def get_spending(call: ApiCall, query: Period) -> SpendingView:
 
     It covers the caller's channels, or every channel for an admin.
     """
-    return await call.read(spending, call.caller, query, call.server.actions.clock())
+    return await call.read(spending, call.caller, query, call.now())

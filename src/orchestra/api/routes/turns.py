@@ -37,9 +37,8 @@ async def list_jobs(call: ApiCall, name: str, query: Paging) -> Page[JobView]:
 async def read_output(call: ApiCall, name: str, id: int, query: WhichOutput) -> Output:
     """Reads part of a job's output from its host. In Secretary mode this needs backstage access."""
     job = await call.read_in(name, jobs.readable_job, id)
-    return await call.server.host_registry.ask(
-        job.host, READ_OUTPUT, OutputQuery(key=job.key, **dict(query)), _HOST_TIMEOUT_S
-    )
+    wanted = OutputQuery(key=job.key, **dict(query))
+    return await call.server.host_registry.ask(job.host, READ_OUTPUT, wanted, _HOST_TIMEOUT_S)
 
 
 @route("POST", "/channels/{name}/jobs/{id}/kill")

@@ -28,7 +28,7 @@ from orchestra.schemas.automation import (
     OutgoingSpec,
     OutgoingView,
 )
-from orchestra.schemas.requests import Done, Paging
+from orchestra.schemas.requests import Paging
 from orchestra.schemas.views import Page
 from orchestra.store.tables import IncomingWebhook, OutgoingWebhook
 
@@ -57,16 +57,14 @@ async def create_incoming_webhook(call: ApiCall, name: str, body: IncomingSpec) 
 @route("PATCH", _IN + "/{webhook}")
 async def update_incoming_webhook(call: ApiCall, name: str, webhook: str, body: IncomingChanges) -> IncomingView:
     """Changes which agent an incoming webhook wakes, or pauses or resumes the webhook."""
-    return await call.read_in(
-        name, webhooks.incoming_view, await call.do(edits.edit_incoming, name, webhook, body.edit)
-    )
+    changed = await call.do(edits.edit_incoming, name, webhook, body.edit)
+    return await call.read_in(name, webhooks.incoming_view, changed)
 
 
 @route("DELETE", _IN + "/{webhook}")
-async def delete_incoming_webhook(call: ApiCall, name: str, webhook: str) -> Done:
+async def delete_incoming_webhook(call: ApiCall, name: str, webhook: str) -> None:
     """Deletes an incoming webhook. The messages that it posted stay."""
     await call.do(automation.remove, name, IncomingWebhook, webhook)
-    return Done()
 
 
 @route("POST", _IN + "/{webhook}/secret")
@@ -100,10 +98,9 @@ async def update_outgoing_webhook(call: ApiCall, name: str, webhook: str, body: 
 
 
 @route("DELETE", _OUT + "/{webhook}")
-async def delete_outgoing_webhook(call: ApiCall, name: str, webhook: str) -> Done:
+async def delete_outgoing_webhook(call: ApiCall, name: str, webhook: str) -> None:
     """Deletes an outgoing webhook and its pending deliveries."""
     await call.do(automation.remove, name, OutgoingWebhook, webhook)
-    return Done()
 
 
 @route("POST", _OUT + "/{webhook}/secret")

@@ -6,7 +6,6 @@ These routes only read. The pages' script writes through the API.
 from urllib.parse import urlencode
 
 from starlette.responses import Response
-from starlette.routing import Route
 
 from orchestra.api.authentication import request_token_digest
 from orchestra.api.operations import ApiCall
@@ -18,10 +17,12 @@ from orchestra.queries.people import audit
 from orchestra.queries.people.accounts import tokens_of
 from orchestra.schemas.people import TokenView, WhichEntries
 from orchestra.schemas.validation_errors import validated
-from orchestra.web.shell import page, requires_session
+from orchestra.web.shell import Routes, page
+
+route = Routes()
 
 
-@requires_session
+@route.page("/audit")
 async def audit_log(call: ApiCall) -> Response:
     require_admin(call.caller, "read the audit log")
     which = validated(WhichEntries, dict(call.request.query_params))
@@ -29,17 +30,12 @@ async def audit_log(call: ApiCall) -> Response:
     filters = which.model_dump(mode="json", exclude_defaults=True, exclude={"before"})
     older = found.next and f"/audit?{urlencode(filters | {'before': found.next})}"
     deeds = await call.read(audit.audit_entry_kinds, call.caller)
-    values = {
-        "entries": found.items,
-        "which": which,
-        "is_filtered": bool(filters.keys() - {"time_zone"}),
-        "older": older,
-        "deeds": deeds,
-    }
+    is_filtered = bool(filters.keys() - {"time_zone"})
+    values = {"entries": found.items, "which": which, "is_filtered": is_filtered, "older": older, "deeds": deeds}
     return await page(call, "admin/audit.html", **values)
 
 
-@requires_session
+@route.page("/people/{handle}")
 async def person(call: ApiCall, handle: str) -> Response:
     require_admin(call.caller, "manage people")
     everyone, handle = await call.read(directory.humans), (await call.read(directory.human_named, handle)).handle
@@ -54,37 +50,26 @@ async def person(call: ApiCall, handle: str) -> Response:
     )
 
 
-@requires_session
+@route.page("/hosts/{name}/tokens")
 async def host_tokens(call: ApiCall, name: str) -> Response:
     require_admin(call.caller, "list hosts' tokens")
-    found = await call.read(tokens_of, call.caller, "", call.server.actions.clock())
+    found = await call.read(tokens_of, call.caller, "", call.now())
     tokens = [token for token in reversed(found) if token.kind == "host" and token.holder == tidy_handle(name)]
     return await page(call, "admin/host-tokens.html", name=name[:40], tokens=tokens)
 
 
-@requires_session
+@route.page("/channels/{name}/delete")
 async def deletion(call: ApiCall, name: str) -> Response:
     channel = await call.read_in(name, lambda _, access: access.channel)
     require_manager(call.caller, channel.owner, "delete the channel")
     return await page(call, "admin/delete-channel.html", channel=channel)
 
 
-@requires_session
+@route.page("/agents/{handle}/delete")
 async def agent_deletion(call: ApiCall, handle: str) -> Response:
     return await page(call, "admin/delete-agent.html", deletion=await call.read(preview_deletion, call.caller, handle))
 
 
 async def tokens_held_by(call: ApiCall, handle: str) -> list[TokenView]:
-    found = await call.read(
-        tokens_of, call.caller, handle, call.server.actions.clock(), request_token_digest(call.request)
-    )
+    found = await call.read(tokens_of, call.caller, handle, call.now(), request_token_digest(call.request))
     return [token for token in reversed(found) if token.kind != "host"]
-
-
-ROUTES = [
-    Route("/audit", audit_log),
-    Route("/people/{handle}", person),
-    Route("/hosts/{name}/tokens", host_tokens),
-    Route("/channels/{name}/delete", deletion),
-    Route("/agents/{handle}/delete", agent_deletion),
-]

@@ -1,7 +1,6 @@
 """The forms for agents, channels, people and memories. They only read: their scripts write through the API."""
 
 from starlette.responses import Response
-from starlette.routing import Route
 
 from orchestra.actions.people.accounts import LINK_LIFE
 from orchestra.api.operations import ApiCall
@@ -14,21 +13,24 @@ from orchestra.queries.projects import projects
 from orchestra.schemas.notes import WhichMemories
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.web.shell import page, requires_session
+from orchestra.web.shell import Routes, page
 
 # The forms for a new agent or channel start with the API's defaults.
 _NEW_AGENT = AgentSpec.model_construct(handle="", runner=ModelRunner.model_construct(kind="model", model=""))
 _NEW_CHANNEL = ChannelSpec.model_construct(name="", agents=[])
 _SILENCE_S = AcpRunner.model_fields["silence_s"].default
 
+route = Routes()
 
-@requires_session
+
+@route.page("/agents")
 async def agents(call: ApiCall) -> Response:
     everyone = await call.read(directory.agents, call.caller)
     return await page(call, "admin/agents.html", agents=everyone, unsandboxed=await call.read(unsandboxed))
 
 
-@requires_session
+@route.page("/new-agent")
+@route.page("/agents/{handle}")
 async def agent_form(call: ApiCall, handle: str = "") -> Response:
     require_admin(call.caller, "change agents" if handle else "add agents")
     agent = directory.agent_view(await call.read(directory.agent_named, handle), call.caller) if handle else _NEW_AGENT
@@ -38,7 +40,8 @@ async def agent_form(call: ApiCall, handle: str = "") -> Response:
     return await page(call, "admin/agent-form.html", **values)
 
 
-@requires_session
+@route.page("/new-channel")
+@route.page("/channels/{name}/settings")
 async def channel_form(call: ApiCall, name: str = "") -> Response:
     channel = await call.read_in(name, directory.channel_view) if name else _NEW_CHANNEL
     owner = channel.owner or call.caller.handle
@@ -58,25 +61,14 @@ async def channel_form(call: ApiCall, name: str = "") -> Response:
     return await page(call, "admin/channel-form.html", **values)
 
 
-@requires_session
+@route.page("/people")
 async def people(call: ApiCall) -> Response:
     return await page(call, "admin/people.html", people=await call.read(directory.humans), link_days=LINK_LIFE.days)
 
 
-@requires_session
+@route.page("/memories")
 async def memories(call: ApiCall) -> Response:
     query = validated(WhichMemories, dict(call.request.query_params))
     found = await call.read(memories_after, call.caller, query.agent, query.after, query.limit)
     everyone = await call.read(directory.agents, call.caller)
     return await page(call, "admin/memories.html", memories=found, agents=everyone, chosen=query.agent)
-
-
-ROUTES = [
-    Route("/memories", memories),
-    Route("/agents", agents),
-    Route("/new-agent", agent_form),
-    Route("/agents/{handle}", agent_form),
-    Route("/new-channel", channel_form),
-    Route("/channels/{name}/settings", channel_form),
-    Route("/people", people),
-]

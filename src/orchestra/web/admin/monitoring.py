@@ -14,7 +14,6 @@ from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.registry import Collector
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
 
 from orchestra.api.authentication import authenticate, bearer_token
 from orchestra.api.problems import answer_outage, answer_with_problem
@@ -27,6 +26,7 @@ from orchestra.queries.turns.workload import Workload, workload
 from orchestra.store.outages import OUTAGE_ERRORS
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Installation
+from orchestra.web.shell import Routes
 
 R = TypeVar("R")
 
@@ -35,13 +35,17 @@ _TIMEOUT_S = 5
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _PROCESS = ProcessCollector(registry=None)
 
+route = Routes()
 
+
+@route.public("/healthz")
 async def healthz(request: Request) -> Response:
     if await _has_a_database(request):
         return JSONResponse({"status": "ok"})
     return JSONResponse({"status": "no database"}, 503)
 
 
+@route.public("/readyz")
 async def readyz(request: Request) -> Response:
     server = server_of(request)
     if server.actions.metrics.is_draining:
@@ -51,6 +55,7 @@ async def readyz(request: Request) -> Response:
     return JSONResponse({"status": "ready"})
 
 
+@route.public("/metrics")
 async def metrics(request: Request) -> Response:
     try:
         await _admit(request)
@@ -89,9 +94,6 @@ async def _read(request: Request, query: Callable[[Reader], R]) -> R | None:
             return await server_of(request).actions.database.read(query)
     except (TimeoutError, *OUTAGE_ERRORS):
         return None
-
-
-ROUTES = [Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics", metrics)]
 
 
 def exposition(metrics: Metrics, node: Node, load: Workload | None) -> bytes:

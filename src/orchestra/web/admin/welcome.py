@@ -3,20 +3,18 @@
 from typing import Any
 
 from starlette.responses import Response
-from starlette.routing import Route
 
 from orchestra.actions.starter_crews import STARTERS, add_coding_agent, add_starter, add_tour, free_handle
-from orchestra.api.operations import ApiCall, Operations
+from orchestra.api.operations import ApiCall
 from orchestra.core.people.permissions import require_admin
 from orchestra.protocol.runners import PRESET_NAMES, Preset
 from orchestra.queries.directory import agents, hosts
 from orchestra.queries.projects import projects
 from orchestra.schemas.fields import InputModel, NewProjectName
 from orchestra.schemas.views import View
-from orchestra.web.shell import page, requires_session
-from orchestra.web.site import private_routes
+from orchestra.web.shell import Routes, page
 
-route = Operations()
+route = Routes()
 
 
 class StarterChoice(InputModel):
@@ -33,7 +31,7 @@ class Opened(View):
     channel: str
 
 
-@requires_session
+@route.page("/welcome")
 async def welcome(call: ApiCall) -> Response:
     require_admin(call.caller, "add a starter crew")
     wanted = (*PRESET_NAMES, *STARTERS["pull-request"].handles)
@@ -46,19 +44,16 @@ async def welcome(call: ApiCall) -> Response:
     return await page(call, "admin/welcome.html", starters=STARTERS, **values)
 
 
-@route("POST", "/starters/{key}", 201)
+@route.private("POST", "/starters/{key}", 201)
 async def choose_starter(call: ApiCall, key: str, body: StarterChoice) -> Opened:
     return Opened(channel=await call.do(add_starter, key, body.runner, body.project, asks=body.asks))
 
 
-@route("POST", "/coding-agent", 201)
+@route.private("POST", "/coding-agent", 201)
 async def choose_coding_agent(call: ApiCall, body: CodingChoice) -> Opened:
     return Opened(channel=await call.do(add_coding_agent, body.preset))
 
 
-@route("POST", "/tour")
+@route.private("POST", "/tour")
 async def take_tour(call: ApiCall) -> Opened:
     return Opened(channel=await call.do(add_tour))
-
-
-ROUTES = [Route("/welcome", welcome), *private_routes(route)]

@@ -9,7 +9,6 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.routing import Route
 
 from orchestra.actions.people import oidc_sign_in, sessions
 from orchestra.api.authentication import SESSION_COOKIE
@@ -17,21 +16,15 @@ from orchestra.api.server import Server, public_url, server_of
 from orchestra.core.errors import Forbidden, NotFound, Refusal, Unavailable
 from orchestra.core.people.oidc_accounts import Claims, domains_in
 from orchestra.queries.people.accounts import handle_for_identity, human_for_link
-from orchestra.web.auth.sessions import (
-    VISITOR_COOKIE,
-    browser_of,
-    check_form,
-    own_path,
-    read_form,
-    set_cookie,
-    start_browser_session,
-    viewer_of,
-)
+from orchestra.web.auth import browser
+from orchestra.web.shell import Routes
 from orchestra.web.templating import render
 
 CALLBACK = "/sign-in/oidc/callback"
 _COOKIE = "orchestra_oidc"
 _MINUTES = 10
+
+route = Routes()
 
 
 class _PendingSignIn(BaseModel):
@@ -53,25 +46,27 @@ def provider_name(request: Request) -> str | None:
     return settings.oidc_name if settings.oidc_issuer else None
 
 
+@route.public("/sign-in/oidc", methods=["POST"])
 async def leave(request: Request) -> Response:
-    server, form = await _configured(request), await read_form(request)
+    server, form = await _configured(request), await browser.read_form(request)
     from orchestra.web.auth import oidc_client
 
-    check_form(request, form, SESSION_COOKIE if form["connect"] else VISITOR_COOKIE)
-    handle = (await viewer_of(request)).handle if form["connect"] else ""
+    browser.check_form(request, form, SESSION_COOKIE if form["connect"] else browser.VISITOR_COOKIE)
+    handle = (await browser.viewer_of(request)).handle if form["connect"] else ""
     if form["link"]:
         await server.actions.database.read(human_for_link, form["link"], server.actions.clock())
     flow = await oidc_client.authorization(server.settings, public_url(request) + CALLBACK)
     expires_at = server.actions.clock() + timedelta(minutes=_MINUTES)
-    purpose = {"destination": own_path(form["next"][:1000]), "link": form["link"], "handle": handle}
+    purpose = {"destination": browser.own_path(form["next"][:1000]), "link": form["link"], "handle": handle}
     pending = _PendingSignIn.model_validate(flow | purpose | {"expires_at": expires_at})
     # Answer with a page, not a redirect. Browsers check every redirect after a form against the CSP's form-action, and
     # providers add redirects of their own.
     response = HTMLResponse(render("auth/to-oidc-provider.html", url=flow["url"], provider=provider_name(request)))
-    set_cookie(request, response, _COOKIE, server.actions.vault.seal(pending.model_dump_json()), _MINUTES * 60)
+    browser.set_cookie(request, response, _COOKIE, server.actions.vault.seal(pending.model_dump_json()), _MINUTES * 60)
     return response
 
 
+@route.public(CALLBACK)
 async def come_back(request: Request) -> Response:
     server, claims = await _configured(request), None
     from orchestra.web.auth import oidc_client
@@ -88,26 +83,25 @@ async def come_back(request: Request) -> Response:
         response = await _admit(request, pending, claims)
     except Refusal:
         handle = await server.actions.database.read(handle_for_identity, claims) if claims else None
-        await server.actions.do(sessions.sign_in_failed, handle or "", browser_of(request), "oidc")
+        await server.actions.do(sessions.sign_in_failed, handle or "", browser.origin_of(request), "oidc")
         raise
-    set_cookie(request, response, _COOKIE, "", max_age=0)
+    browser.set_cookie(request, response, _COOKIE, "", max_age=0)
     return response
 
 
 async def _admit(request: Request, pending: _PendingSignIn, claims: Claims) -> Response:
-    server, browser = server_of(request), browser_of(request)
+    server, origin = server_of(request), browser.origin_of(request)
     if pending.handle:
-        if (await viewer_of(request)).handle != pending.handle:
+        if (await browser.viewer_of(request)).handle != pending.handle:
             raise Forbidden("someone else has signed in here since; start again")
         await server.actions.do(oidc_sign_in.connect, pending.handle, claims)
         return RedirectResponse("/account", 303)
     if pending.link:
-        session = await server.actions.do(oidc_sign_in.join, pending.link, claims, browser)
+        session = await server.actions.do(oidc_sign_in.join, pending.link, claims, origin)
     else:
-        session = await server.actions.do(
-            oidc_sign_in.sign_in, claims, domains_in(server.settings.oidc_sign_up), browser
-        )
-    return await start_browser_session(request, session, pending.destination)
+        domains = domains_in(server.settings.oidc_sign_up)
+        session = await server.actions.do(oidc_sign_in.sign_in, claims, domains, origin)
+    return await browser.start_session(request, session, pending.destination)
 
 
 def _pending_sign_in(request: Request) -> _PendingSignIn:
@@ -127,6 +121,3 @@ async def _configured(request: Request) -> Server:
     # Authlib is slow to import and most servers never need it, so import it on first use, off the event loop.
     await asyncio.to_thread(importlib.import_module, "orchestra.web.auth.oidc_client")
     return server_of(request)
-
-
-ROUTES = [Route("/sign-in/oidc", leave, methods=["POST"]), Route(CALLBACK, come_back)]

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.routing import Route
 
 from orchestra.actions.people import sessions
 from orchestra.api.authentication import SESSION_COOKIE
@@ -17,103 +16,98 @@ from orchestra.queries.people.accounts import SpentLink, human_for_link, passwor
 from orchestra.schemas.specs import HumanSpec
 from orchestra.schemas.validation_errors import validated
 from orchestra.web.admin.access import tokens_held_by
+from orchestra.web.auth import browser
 from orchestra.web.auth.oidc import provider_name
-from orchestra.web.auth.sessions import (
-    VISITOR_COOKIE,
-    address_of,
-    browser_of,
-    check_form,
-    own_path,
-    read_form,
-    set_cookie,
-    signed_in,
-    start_browser_session,
-    visitor_page,
-)
 from orchestra.web.errors import refused
-from orchestra.web.shell import page, requires_session
+from orchestra.web.shell import Routes, page
 from orchestra.web.site import site_of
 from orchestra.web.templating import render
 
+route = Routes()
 
+
+@route.public("/setup/{token}", methods=["GET", "POST"])
 async def setup(request: Request) -> Response:
     actions, link = server_of(request).actions, request.path_params["token"]
-    form, error = await read_form(request), None
+    form, error = await browser.read_form(request), None
     try:
         await actions.database.read(require_setup_link, link, actions.clock())
         if request.method == "POST":
-            check_form(request, form, VISITOR_COOKIE)
+            browser.check_form(request, form, browser.VISITOR_COOKIE)
             spec = validated(HumanSpec, {"handle": tidy_handle(form["handle"]), "name": form["name"]})
             password_hash = await site_of(request).passwords.hash(form["password"])
-            session = await actions.do(sessions.create_admin, link, spec, password_hash, browser_of(request))
-            site_of(request).passwords.clear_failed_attempts(spec.handle, address_of(request))
-            return await start_browser_session(request, session, "/welcome")
+            session = await actions.do(sessions.create_admin, link, spec, password_hash, browser.origin_of(request))
+            site_of(request).passwords.clear_failed_attempts(spec.handle, browser.address_of(request))
+            return await browser.start_session(request, session, "/welcome")
     except SpentLink:
         return await _spent(request, "setup")
     except Refusal as refusal:
         error = refusal
-    return refused(visitor_page(request, "auth/setup.html", form=form, error=error), error)
+    return refused(browser.visitor_page(request, "auth/setup.html", form=form, error=error), error)
 
 
+@route.public("/join/{token}", methods=["GET", "POST"])
 async def join(request: Request) -> Response:
     actions, link = server_of(request).actions, request.path_params["token"]
-    form, error = await read_form(request), None
+    form, error = await browser.read_form(request), None
     try:
         human = await actions.database.read(human_for_link, link, actions.clock())
     except SpentLink:
         return await _spent(request, "join")
     if request.method == "POST":
         try:
-            check_form(request, form, VISITOR_COOKIE)
+            browser.check_form(request, form, browser.VISITOR_COOKIE)
             password_hash = await site_of(request).passwords.hash(form["password"])
-            session = await actions.do(sessions.join, link, password_hash, browser_of(request))
-            site_of(request).passwords.clear_failed_attempts(human.handle, address_of(request))
-            return await start_browser_session(request, session, "/")
+            session = await actions.do(sessions.join, link, password_hash, browser.origin_of(request))
+            site_of(request).passwords.clear_failed_attempts(human.handle, browser.address_of(request))
+            return await browser.start_session(request, session, "/")
         except SpentLink:
             return await _spent(request, "join")
         except Refusal as refusal:
             error = refusal
     values = {"human": human, "error": error, "link": link, "provider": provider_name(request)}
-    return refused(visitor_page(request, "auth/join.html", **values), error)
+    return refused(browser.visitor_page(request, "auth/join.html", **values), error)
 
 
+@route.public("/sign-in", methods=["GET", "POST"])
 async def sign_in(request: Request) -> Response:
-    actions, destination = server_of(request).actions, own_path(request.query_params.get("next", ""))
-    form, error = await read_form(request), None
+    actions, destination = server_of(request).actions, browser.own_path(request.query_params.get("next", ""))
+    form, error = await browser.read_form(request), None
     if request.method == "POST":
         try:
-            check_form(request, form, VISITOR_COOKIE)
-            return await start_browser_session(request, await _session_for(request, form), destination)
+            browser.check_form(request, form, browser.VISITOR_COOKIE)
+            return await browser.start_session(request, await _session_for(request, form), destination)
         except Refusal as refusal:
             error = refusal
-    elif await signed_in(request):
+    elif await browser.signed_in(request):
         return RedirectResponse(destination, 303)
     is_set_up = await actions.database.read(has_admin)
     values = {"is_set_up": is_set_up, "provider": provider_name(request), "destination": destination}
-    return refused(visitor_page(request, "auth/sign-in.html", form=form, error=error, **values), error)
+    return refused(browser.visitor_page(request, "auth/sign-in.html", form=form, error=error, **values), error)
 
 
+@route.public("/sign-out", methods=["POST"])
 async def sign_out(request: Request) -> Response:
     response = RedirectResponse("/sign-in", 303)
     if session := request.cookies.get(SESSION_COOKIE):
-        check_form(request, await read_form(request), SESSION_COOKIE)
+        browser.check_form(request, await browser.read_form(request), SESSION_COOKIE)
         await server_of(request).actions.do(sessions.sign_out, session)
-        set_cookie(request, response, SESSION_COOKIE, "", max_age=0)
+        browser.set_cookie(request, response, SESSION_COOKIE, "", max_age=0)
     return response
 
 
-@requires_session
+@route.page("/account", methods=["GET", "POST"])
 async def account(call: ApiCall) -> Response:
     request, handle, error = call.request, call.caller.handle, None
     if request.method == "POST":
-        form = await read_form(request)
+        form = await browser.read_form(request)
         try:
-            check_form(request, form, SESSION_COOKIE)
+            browser.check_form(request, form, SESSION_COOKIE)
             checked = await _checked_hash(request, handle, form, "your current password is wrong")
             password_hash = await site_of(request).passwords.hash(form["new_password"])
-            browser = browser_of(request)
-            session = await call.server.actions.do(sessions.change_password, handle, checked, password_hash, browser)
-            return await start_browser_session(request, session, "/account?changed")
+            origin = browser.origin_of(request)
+            session = await call.server.actions.do(sessions.change_password, handle, checked, password_hash, origin)
+            return await browser.start_session(request, session, "/account?changed")
         except Refusal as refusal:
             error = refusal
     values = {
@@ -126,21 +120,21 @@ async def account(call: ApiCall) -> Response:
 
 
 async def _session_for(request: Request, form: Mapping[str, str]) -> str:
-    actions, browser = server_of(request).actions, browser_of(request)
+    actions, origin = server_of(request).actions, browser.origin_of(request)
     # Longer than any handle, and short enough for the throttle to remember.
     handle = tidy_handle(form["handle"])[:40]
     try:
         checked = await _checked_hash(request, handle, form, "the handle or the password is wrong")
-        return await actions.do(sessions.sign_in, handle, checked, browser)
+        return await actions.do(sessions.sign_in, handle, checked, origin)
     except Forbidden:
-        await actions.do(sessions.sign_in_failed, handle, browser, "password")
+        await actions.do(sessions.sign_in_failed, handle, origin, "password")
         raise
 
 
 async def _checked_hash(request: Request, handle: str, form: Mapping[str, str], complaint: str) -> str:
     stored = await server_of(request).actions.database.read(password_hash_of, handle)
     passwords = site_of(request).passwords
-    if await passwords.verify(form["password"], stored, handle=handle, address=address_of(request)) and stored:
+    if await passwords.verify(form["password"], stored, handle=handle, address=browser.address_of(request)) and stored:
         return stored
     raise Forbidden(complaint)
 
@@ -148,12 +142,3 @@ async def _checked_hash(request: Request, handle: str, form: Mapping[str, str], 
 async def _spent(request: Request, kind: str) -> Response:
     is_set_up = await server_of(request).actions.database.read(has_admin)
     return HTMLResponse(render("auth/used-link.html", kind=kind, is_set_up=is_set_up), 410)
-
-
-ROUTES = [
-    Route("/setup/{token}", setup, methods=["GET", "POST"]),
-    Route("/join/{token}", join, methods=["GET", "POST"]),
-    Route("/sign-in", sign_in, methods=["GET", "POST"]),
-    Route("/sign-out", sign_out, methods=["POST"]),
-    Route("/account", account, methods=["GET", "POST"]),
-]

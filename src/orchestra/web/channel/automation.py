@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from starlette.responses import Response
-from starlette.routing import Route
 
 from orchestra.api.operations import ApiCall
 from orchestra.queries import webhooks
@@ -13,12 +12,14 @@ from orchestra.queries.automation import format_minutes, schedules
 from orchestra.queries.directory import roster_of, secretary_of
 from orchestra.schemas.cron import time_zones
 from orchestra.store.rows import Reader
-from orchestra.web.shell import page, requires_session
+from orchestra.web.shell import Routes, page
+
+route = Routes()
 
 
-@requires_session
+@route.page("/channels/{name}/automation")
 async def automation(call: ApiCall, name: str) -> Response:
-    now = call.server.actions.clock()
+    now = call.now()
     return await page(
         call,
         "channel/automation.html",
@@ -45,6 +46,3 @@ def _relative(time: datetime, now: datetime) -> str:
     # Beside days, minutes are noise.
     words = format_minutes(minutes if minutes < 24 * 60 else round(minutes / 60) * 60)
     return f"in {words}" if time > now else f"{words} ago"
-
-
-ROUTES = [Route("/channels/{name}/automation", automation)]

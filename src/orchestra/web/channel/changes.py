@@ -5,14 +5,14 @@ from itertools import islice
 
 from pydantic import Field
 
-from orchestra.api.operations import ApiCall, Operations
+from orchestra.api.operations import ApiCall
 from orchestra.api.routes.projects import get_changes
 from orchestra.core.errors import NotFound
 from orchestra.protocol.projects import FileChange, WorkspaceChanges
 from orchestra.schemas.requests import Query
-from orchestra.web.channel.page import RenderedHtml
 from orchestra.web.channel.patches import numbered
-from orchestra.web.site import private_routes, site_of
+from orchestra.web.shell import RenderedHtml, Routes
+from orchestra.web.site import site_of
 from orchestra.web.templating import render
 
 LINES_PER_PAGE = 1_000
@@ -21,7 +21,7 @@ _OPEN_FILES = 12
 _OPEN_LINES_OF_A_FILE = 300
 _OPEN_CHARS_OF_A_FILE = 20_000
 
-route = Operations()
+route = Routes()
 
 
 class PatchQuery(Query):
@@ -29,7 +29,7 @@ class PatchQuery(Query):
     after: int = Field(0, ge=0, le=10_000_000)
 
 
-@route("GET", "/channels/{name}/changes/{project}")
+@route.private("GET", "/channels/{name}/changes/{project}")
 async def listing(call: ApiCall, name: str, project: str) -> RenderedHtml:
     changes = await _read(call, name, project)
     is_open = await call.read_in(name, lambda _, access: access.channel.status == "open")
@@ -37,7 +37,7 @@ async def listing(call: ApiCall, name: str, project: str) -> RenderedHtml:
     return RenderedHtml(html=await asyncio.to_thread(render, "channel/changes.html", **values))
 
 
-@route("GET", "/channels/{name}/changes/{project}/lines")
+@route.private("GET", "/channels/{name}/changes/{project}/lines")
 async def lines(call: ApiCall, name: str, project: str, query: PatchQuery) -> RenderedHtml:
     patches = site_of(call.request).patches
     is_here = project in await call.read_in(name, lambda _, access: access.channel.projects)
@@ -74,6 +74,3 @@ def _draw_lines(project: str, patch: str, query: PatchQuery) -> str:
     shown = islice(numbered(patch), query.after, end)
     left = patch.removesuffix("\n").count("\n") + 1 - end
     return render("channel/patch.html", lines=shown, project=project, patch=query.patch, end=end, left=left)
-
-
-ROUTES = private_routes(route)

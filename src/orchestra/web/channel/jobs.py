@@ -3,9 +3,8 @@
 import asyncio
 
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route
 
-from orchestra.api.operations import ApiCall, Operations
+from orchestra.api.operations import ApiCall
 from orchestra.api.routes.turns import read_output
 from orchestra.core.errors import NotFound, Unavailable
 from orchestra.protocol.jobs import Output, Stream
@@ -13,23 +12,21 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.jobs import job_views, readable_job
 from orchestra.schemas.jobs import JobView, WhichOutput
 from orchestra.store.rows import Reader
-from orchestra.web.channel.page import RenderedHtml
-from orchestra.web.shell import requires_session
-from orchestra.web.site import private_routes
+from orchestra.web.shell import RenderedHtml, Routes
 from orchestra.web.templating import render
 
 _STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
 # The most reads for one download, which is enough for all that a host keeps of a stream.
 _READS = 300
 
-route = Operations()
+route = Routes()
 
 
 class RenderedJob(RenderedHtml):
     is_final: bool
 
 
-@route("GET", "/channels/{name}/jobs/{id}")
+@route.private("GET", "/channels/{name}/jobs/{id}")
 async def glance(call: ApiCall, name: str, id: int) -> RenderedJob:
     """Renders a job's state and the end of its output.
 
@@ -48,7 +45,7 @@ async def glance(call: ApiCall, name: str, id: int) -> RenderedJob:
     return RenderedJob(html=html, is_final=job.state != "running" and job.host_online)
 
 
-@requires_session
+@route.page("/channels/{name}/jobs/{id}/{stream}.txt")
 async def all_output(call: ApiCall, name: str, id: str, stream: str) -> Response:
     """Returns as plain text all that the host keeps of a job's stream, up to its size at the first read."""
     if stream not in _STREAMS or not (id.isascii() and id.isdecimal() and len(id) < 19):
@@ -66,6 +63,3 @@ async def all_output(call: ApiCall, name: str, id: str, stream: str) -> Response
 
 def _view(db: Reader, access: ChannelAccess, job_id: int) -> JobView:
     return job_views(db, access, [readable_job(db, access, job_id)])[0]
-
-
-ROUTES = [Route("/channels/{name}/jobs/{id}/{stream}.txt", all_output), *private_routes(route)]

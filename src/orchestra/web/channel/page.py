@@ -4,10 +4,9 @@ import asyncio
 
 from markupsafe import Markup
 from starlette.responses import RedirectResponse, Response
-from starlette.routing import Route
 
 from orchestra.actions.context import Actions
-from orchestra.api.operations import ApiCall, Operations
+from orchestra.api.operations import ApiCall
 from orchestra.core import limits
 from orchestra.core.types import Lane
 from orchestra.queries.access import ChannelAccess
@@ -24,11 +23,11 @@ from orchestra.schemas.views import View
 from orchestra.store.rows import Reader
 from orchestra.web.channel.socket_frames import draw_entries, layout_of
 from orchestra.web.filters import quoted_line
-from orchestra.web.shell import page, requires_session
-from orchestra.web.site import private_routes, site_of
+from orchestra.web.shell import RenderedHtml, Routes, page
+from orchestra.web.site import site_of
 from orchestra.web.templating import render
 
-route = Operations()
+route = Routes()
 
 
 class PageAnchor(Query):
@@ -41,10 +40,6 @@ class LaneQuery(Query):
     lane: Lane
     before: Id | None = None
     start: Id | None = None
-
-
-class RenderedHtml(View):
-    html: str
 
 
 class RenderedLanePage(RenderedHtml):
@@ -63,42 +58,42 @@ class MessageSource(SourceText):
     line: str
 
 
-@requires_session
+@route.page("/")
 async def home(call: ApiCall) -> Response:
     if channels := await call.read(channel_list, call.caller):
         return RedirectResponse(f"/channels/{channels[0].name}", 303)
     return RedirectResponse("/welcome", 303) if call.caller.admin else await page(call, "channel/no-channels.html")
 
 
-@requires_session
+@route.page("/channels/{name}")
 async def channel(call: ApiCall, name: str) -> Response:
     at = validated(PageAnchor, dict(call.request.query_params)).at
     state, opening = await call.read_in(name, _open, call.server.actions, at)
     if name != state.access.channel.name:
         return RedirectResponse(f"/channels/{state.access.channel.name}{f'?at={at}' if at else ''}", 303)
     lanes = {lane: await _render_lane_page(call, state, each) for lane, each in opening.lanes.items()}
-    position = {"layout": layout_of(state), "at": at, "unread": opening.unread, "now": call.server.actions.clock()}
+    position = {"layout": layout_of(state), "at": at, "unread": opening.unread, "now": call.now()}
     return await page(call, "channel/page.html", state=state, lanes=lanes, **position)
 
 
-@route("GET", "/channels/{name}/history")
+@route.private("GET", "/channels/{name}/history")
 async def more(call: ApiCall, name: str, query: LaneQuery) -> RenderedLanePage:
     return await _render_lane_page(call, *await call.read_in(name, _more, call.server.actions, query))
 
 
-@route("GET", "/channels/{name}/messages/{id}/source")
+@route.private("GET", "/channels/{name}/messages/{id}/source")
 async def message_source(call: ApiCall, name: str, id: int) -> MessageSource:
     message = await call.read_in(name, message_in, id)
     return MessageSource(text=message.text, author=message.source or message.author, line=quoted_line(message))
 
 
-@route("GET", "/channels/{name}/turns/{id}/source")
+@route.private("GET", "/channels/{name}/turns/{id}/source")
 async def partial_source(call: ApiCall, name: str, id: int) -> SourceText:
     """Returns the partial text of a turn that was stopped or failed."""
     return SourceText(text=(await call.read_in(name, readable_turn, id)).partial_text)
 
 
-@route("GET", "/channels/{name}/turns/{id}/narration")
+@route.private("GET", "/channels/{name}/turns/{id}/narration")
 async def narration(call: ApiCall, name: str, id: int) -> RenderedHtml:
     """Renders what a turn wrote before each of its tool calls."""
     turn, renderer = await call.read_in(name, readable_turn, id), site_of(call.request).renderer
@@ -106,23 +101,22 @@ async def narration(call: ApiCall, name: str, id: int) -> RenderedHtml:
     return RenderedHtml(html="".join(Markup('<div class="prose narrated">{}</div>').format(text) for text in texts))
 
 
-@route("GET", "/channels/{name}/turns/{id}/story")
+@route.private("GET", "/channels/{name}/turns/{id}/story")
 async def details(call: ApiCall, name: str, id: int) -> RenderedHtml:
     it = await call.read_in(name, turn_details_of, id)
     found = await call.read_in(name, calls_after, id, 0, limits.PAGE_DEFAULT) if it.shows_calls else None
-    return RenderedHtml(
-        html=render("channel/turn/details.html", details=it, calls=found, url=f"turns/{id}", channel=name)
-    )
+    html = render("channel/turn/details.html", details=it, calls=found, url=f"turns/{id}", channel=name)
+    return RenderedHtml(html=html)
 
 
-@route("GET", "/channels/{name}/turns/{id}/calls")
+@route.private("GET", "/channels/{name}/turns/{id}/calls")
 async def calls(call: ApiCall, name: str, id: int, query: Paging) -> RenderedHtml:
     """Renders one line for each of a turn's tool calls. Long arguments and results load only when one is opened."""
     found = await call.read_in(name, calls_after, id, query.after, query.limit)
     return RenderedHtml(html=render("channel/turn/tool-calls.html", calls=found, url=f"turns/{id}"))
 
 
-@route("GET", "/channels/{name}/turns/{id}/call")
+@route.private("GET", "/channels/{name}/turns/{id}/call")
 async def one_call(call: ApiCall, name: str, id: int, query: Paging) -> RenderedHtml:
     """Renders the first tool call after the cursor, with its full arguments and result."""
     found = await call.read_in(name, calls_after, id, query.after, 1)
@@ -142,14 +136,10 @@ def _more(db: Reader, access: ChannelAccess, actions: Actions, query: LaneQuery)
         found = history(db, access, query.lane, before, MESSAGES_PER_PAGE)
     else:
         found = history_from(db, access, query.lane, query.start, MESSAGES_PER_PAGE)
-    return channel_state_of(
-        db, access, actions.drafts, actions.clock(), (entry.author for entry in found.entries)
-    ), found
+    authors = (entry.author for entry in found.entries)
+    return channel_state_of(db, access, actions.drafts, actions.clock(), authors), found
 
 
 async def _render_lane_page(call: ApiCall, state: ChannelState, found: LanePage) -> RenderedLanePage:
     html = await draw_entries(site_of(call.request).renderer, state, found.entries)
     return RenderedLanePage(html=html, older=found.older, newer=found.newer)
-
-
-ROUTES = [Route("/", home), Route("/channels/{name}", channel), *private_routes(route)]

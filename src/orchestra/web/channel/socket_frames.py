@@ -110,12 +110,10 @@ async def draw_shared_entries(
 
     shared = []
     for entry in entries:
-        mentioned = handles.intersection(
-            entry.message.routing.get("notified", ()) if isinstance(entry, MessageEntry) else ()
-        )
+        notified = entry.message.routing.get("notified", ()) if isinstance(entry, MessageEntry) else ()
         writer = (entry.card.decided_by or "") if isinstance(entry, CardEntry) else entry.author
         personal = {writer: await drawn(entry, writer)} if writer in handles else {}
-        if mentioned := mentioned - {entry.author}:
+        if mentioned := handles.intersection(notified) - {entry.author}:
             personal |= dict.fromkeys(mentioned, await drawn(entry, min(mentioned)))
         bystander = next((handle for handle in handles if handle not in personal), None)
         shared.append(SharedEntry(await drawn(entry, bystander) if bystander else "", personal))

@@ -67,24 +67,18 @@ class UnreadCountsFeed(Feed[Sidebar]):
             del self._due[caller]
         await self._read(callers, self._joined & spoken_in)
         await self._send([each for each in sidebars if each.caller not in self._due])
-        self._tell_of_erasures(
-            sidebars, {notification.detail for notification in notifications if notification.topic == ERASED}
-        )
+        self._tell_of_erasures(sidebars, {each.detail for each in notifications if each.topic == ERASED})
         if self._due:
             self.hurry()
         return _REST_S
 
     def _take_note(self, notifications: set[Notification], callers: set[Caller]) -> None:
-        topics, present = (
-            {notification.topic for notification in notifications},
-            callers | {each.caller for each in self.followers},
-        )
+        topics = {each.topic for each in notifications}
+        present = callers | {each.caller for each in self.followers}
         self._due = {caller: None for caller in self._due if caller in present}
         self._watched = {caller: watched for caller, watched in self._watched.items() if caller in callers}
         for caller in callers:
-            is_notified = attention_topic(caller.handle) in topics or not topics.isdisjoint(
-                self._watched.get(caller, ())
-            )
+            is_notified = topics & {attention_topic(caller.handle), *self._watched.get(caller, ())}
             if is_notified or DIRECTORY in topics or caller not in self._lists:
                 self._due[caller] = None
         self._lists = {caller: self._lists.get(caller, ()) for caller in callers}

@@ -9,7 +9,6 @@ import logging
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
-from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from orchestra.api.authentication import SESSION_COOKIE
@@ -23,10 +22,10 @@ from orchestra.schemas.requests import Query
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.outages import OUTAGE_ERRORS, outage_of
 from orchestra.web import assets
-from orchestra.web.auth.sessions import is_own_origin, viewer_of
+from orchestra.web.auth.browser import is_own_origin, viewer_of
 from orchestra.web.channel.page_updates import ChannelFeed, OutOfDate, Tab
 from orchestra.web.channel.unread_counts import Sidebar, UnreadCountsFeed
-from orchestra.web.site import PRIVATE, site_of
+from orchestra.web.site import site_of
 
 log = logging.getLogger(__name__)
 
@@ -98,11 +97,7 @@ async def _send_updates(socket: WebSocket, page: FollowRequest) -> None:
             buffer.put(_HEARTBEAT)
         await socket.send_text(await buffer.take())
         # Follow the counts only after the first frame, which a page takes to mean that it is not out of date.
-        async with server.feeds.following(
-            UnreadCountsFeed, partial(UnreadCountsFeed, actions), Sidebar(buffer, caller, page.path)
-        ):
+        sidebar = Sidebar(buffer, caller, page.path)
+        async with server.feeds.following(UnreadCountsFeed, partial(UnreadCountsFeed, actions), sidebar):
             while True:
                 await socket.send_text(await buffer.take())
-
-
-ROUTES = [WebSocketRoute(f"{PRIVATE}/live", live)]

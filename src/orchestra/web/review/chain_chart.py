@@ -33,9 +33,8 @@ class Axis:
         self._times = sorted({0.0, length, *(time for fold in self._folds for time in fold)})
         self._places = [0.0]
         for stretch in pairwise(self._times):
-            self._places.append(
-                self._places[-1] + (work * _FOLDED if stretch in self._folds else stretch[1] - stretch[0])
-            )
+            width = work * _FOLDED if stretch in self._folds else stretch[1] - stretch[0]
+            self._places.append(self._places[-1] + width)
 
     def x(self, at: datetime) -> float:
         return self._x(self._since(at))

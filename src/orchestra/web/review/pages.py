@@ -6,23 +6,21 @@ from urllib.parse import urlencode
 
 from markupsafe import Markup
 from starlette.responses import Response
-from starlette.routing import Route
 
-from orchestra.api.operations import ApiCall, Operations
+from orchestra.api.operations import ApiCall
 from orchestra.api.routes.review import get_chain, get_generation, inspect_turn, list_transcripts
 from orchestra.core.errors import Invalid, NotFound
-from orchestra.queries.access import ChannelAccess
+from orchestra.queries.access import channel_access
 from orchestra.queries.review.transcripts import handles
 from orchestra.schemas.requests import Paging
 from orchestra.schemas.reviews import Transcript, WhichTranscripts
 from orchestra.schemas.validation_errors import validated
-from orchestra.schemas.views import MessageView, View
-from orchestra.store.rows import Reader
+from orchestra.schemas.views import MessageView
 from orchestra.text.cards import caption, details
 from orchestra.web.errors import refused
 from orchestra.web.review.chain_chart import BAR, ROW, chart_of
-from orchestra.web.shell import page, requires_session
-from orchestra.web.site import private_routes, site_of
+from orchestra.web.shell import RenderedHtml, Routes, page
+from orchestra.web.site import site_of
 from orchestra.web.templating import render
 
 ENTRIES_PER_PAGE = 50
@@ -30,14 +28,10 @@ TURNS_PER_PAGE = 200
 # How much of each message a transcript shows. The channel and the inspector have the rest.
 EXCERPT_CHARS = 1_500
 
-route = Operations()
+route = Routes()
 
 
-class DrawnPreamble(View):
-    html: str
-
-
-@requires_session
+@route.page("/transcripts")
 async def transcripts(call: ApiCall) -> Response:
     """Renders the transcripts page. An invalid filter is shown with its cause, so that it can be corrected."""
     typed = {name: value for name, value in call.request.query_params.items() if value.strip()}
@@ -67,42 +61,37 @@ async def transcripts(call: ApiCall) -> Response:
     return refused(response, refusal)
 
 
-@requires_session
+@route.page("/channels/{name}/turns/{id:int}")
 async def turn(call: ApiCall, name: str, id: int) -> Response:
     found = await inspect_turn(call, name, _number(id))
     messages = [*found.messages, *(each.message for each in found.inputs if each.message)]
-    values = {"turn": found, "bodies": await _bodies(call, messages), "access": await call.read_in(name, _access)}
-    return await page(call, "review/turn.html", now=call.server.actions.clock(), **values)
+    bodies, access = await _bodies(call, messages), await call.read(channel_access, call.caller, name)
+    return await page(call, "review/turn.html", turn=found, bodies=bodies, access=access, now=call.now())
 
 
-@requires_session
+@route.page("/channels/{name}/chains/{id:int}")
 async def chain(call: ApiCall, name: str, id: int) -> Response:
     query = validated(Paging, {"limit": TURNS_PER_PAGE} | dict(call.request.query_params))
-    found, now = await get_chain(call, name, _number(id), query), call.server.actions.clock()
+    found, now = await get_chain(call, name, _number(id), query), call.now()
     chart = chart_of(found, now, is_first_page=not query.after)
-    bodies = await _bodies(
-        call, [found.opening.message] if found.opening and found.opening.message else [], EXCERPT_CHARS
-    )
+    opening = [found.opening.message] if found.opening and found.opening.message else []
+    bodies = await _bodies(call, opening, EXCERPT_CHARS)
     values = {"chain": found, "chart": chart, "bodies": bodies, "after": query.after, "row": ROW, "thickness": BAR}
     renderer = site_of(call.request).renderer
     replies = {turn.id: await renderer.finished(turn.reply, frozenset()) for turn in found.items if turn.reply}
     return await page(call, "review/chain.html", now=now, replies=replies, excerpt_chars=EXCERPT_CHARS, **values)
 
 
-@route("GET", "/channels/{name}/agents/{handle}/generations/{id}")
-async def preamble(call: ApiCall, name: str, handle: str, id: int) -> DrawnPreamble:
+@route.private("GET", "/channels/{name}/agents/{handle}/generations/{id}")
+async def preamble(call: ApiCall, name: str, handle: str, id: int) -> RenderedHtml:
     found = await get_generation(call, name, handle, id)
-    return DrawnPreamble(html=await asyncio.to_thread(render, "review/preamble.html", generation=found))
+    return RenderedHtml(html=await asyncio.to_thread(render, "review/preamble.html", generation=found))
 
 
 def _number(id: int) -> int:
     if id >= 2**63:
         raise NotFound("there is no page at this address")
     return id
-
-
-def _access(_: Reader, access: ChannelAccess) -> ChannelAccess:
-    return access
 
 
 async def _bodies(call: ApiCall, messages: Iterable[MessageView], chars: int | None = None) -> dict[int, Markup]:
@@ -113,11 +102,3 @@ async def _bodies(call: ApiCall, messages: Iterable[MessageView], chars: int | N
         for message in messages
         if message.author_kind != "system" and not message.card
     }
-
-
-ROUTES = [
-    Route("/transcripts", transcripts),
-    Route("/channels/{name}/turns/{id:int}", turn),
-    Route("/channels/{name}/chains/{id:int}", chain),
-    *private_routes(route),
-]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from starlette.responses import Response
-from starlette.routing import Route
 
 from orchestra.api.operations import ApiCall
 from orchestra.core.errors import Invalid, NotFound
@@ -18,9 +17,11 @@ from orchestra.schemas.validation_errors import validated
 from orchestra.schemas.views import MessageView
 from orchestra.text.cards import caption, details
 from orchestra.web.errors import refused
-from orchestra.web.shell import page, requires_session
+from orchestra.web.shell import Routes, page
 
 _HITS = 25
+
+route = Routes()
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Hit:
     chain: int | None
 
 
-@requires_session
+@route.page("/search")
 async def search_page(call: ApiCall) -> Response:
     given = call.request.query_params
     form = {"q": given.get("q", ""), "channel": tidy_channel_name(given.get("channel", ""))}
@@ -60,6 +61,3 @@ def _hits(messages: list[MessageView], typed: str, chains: dict[int, int]) -> li
         return Hit(message, caption(message), snippet(message.text, query), extras, chains.get(message.id))
 
     return [hit(message) for message in messages]
-
-
-ROUTES = [Route("/search", search_page)]

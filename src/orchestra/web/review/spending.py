@@ -1,7 +1,6 @@
 """The spending page. Its charts are drawn on the server."""
 
 from starlette.responses import Response
-from starlette.routing import Route
 
 from orchestra.api.operations import ApiCall
 from orchestra.core.budgets import Budget, amount
@@ -13,12 +12,14 @@ from orchestra.queries.spending.report import channel_budgets, spending
 from orchestra.schemas.spending import Period
 from orchestra.schemas.validation_errors import validated
 from orchestra.web.errors import refused
-from orchestra.web.shell import page, requires_session
+from orchestra.web.shell import Routes, page
+
+route = Routes()
 
 
-@requires_session
+@route.page("/spending")
 async def spending_page(call: ApiCall) -> Response:
-    now, given = call.server.actions.clock(), call.request.query_params
+    now, given = call.now(), call.request.query_params
     form = {name: given.get(name, "").strip() for name in Period.model_fields}
     form["channel"] = tidy_channel_name(form["channel"])
     report, refusal = None, None
@@ -36,17 +37,11 @@ async def spending_page(call: ApiCall) -> Response:
     if call.caller.admin:
         month = await call.read(month_view, call.caller, now)
         used = (await call.read(spending, call.caller, Period(since=month_of(now)), now)).total
-        limits = [
-            *([] if month.budget_usd is None else [Budget("month", "usd", month.budget_usd, month.spent_usd)]),
-            *(
-                []
-                if month.budget_tokens is None
-                else [Budget("month", "tokens", month.budget_tokens, month.spent_tokens)]
-            ),
-        ]
+        limits = []
+        if month.budget_usd is not None:
+            limits.append(Budget("month", "usd", month.budget_usd, month.spent_usd))
+        if month.budget_tokens is not None:
+            limits.append(Budget("month", "tokens", month.budget_tokens, month.spent_tokens))
         values |= {"month": month, "month_used": used, "month_limits": limits}
     shown = await page(call, "review/spending.html", form=form, report=report, error=refusal, amount=amount, **values)
     return refused(shown, refusal)
-
-
-ROUTES = [Route("/spending", spending_page)]

@@ -36,7 +36,7 @@ async def viewer_of(connection: HTTPConnection) -> Caller:
     raise Unauthenticated("your session has ended; sign in again")
 
 
-async def start_browser_session(request: Request, session: str, destination: str) -> Response:
+async def start_session(request: Request, session: str, destination: str) -> Response:
     """Signs the browser in with a new session, ends any session that it had, and redirects to `destination`."""
     if replaced := request.cookies.get(SESSION_COOKIE):
         await server_of(request).actions.do(sign_out, replaced)
@@ -90,7 +90,7 @@ def own_path(wanted: str) -> str:
     return wanted if _OWN_PATH.fullmatch(wanted) else "/"
 
 
-def browser_of(request: Request) -> SignInOrigin:
+def origin_of(request: Request) -> SignInOrigin:
     return SignInOrigin(address_of(request), browser_name(request.headers.get("User-Agent", "")))
 
 
