@@ -155,9 +155,8 @@ def _prepare(staged: Path, made_at: datetime, lacking: list[BackupGap], *, needs
     database = Database(engines.open_data(staged, None, copy_first=False))
     with closing(database):
         # The action starts no turn, so it needs no credential and no preamble.
-        Actions(database, Vault(""), Preambles(staged / PREAMBLES), timedelta()).run_from_command(
-            prepare_restored_database, made_at, lacking
-        )
+        actions = Actions(database, Vault(""), Preambles(staged / PREAMBLES), timedelta())
+        actions.run_from_command(prepare_restored_database, made_at, lacking)
         if needs_index:
             database.write(search.rebuild_if_incomplete).result()
 

@@ -101,12 +101,8 @@ class Unpacker:
     def take(self, member: tarfile.TarInfo, content: IO[bytes] | None) -> None:
         """Extracts one tar member, or ignores it if it is not part of a workspace."""
         parts = PurePosixPath(member.name).parts
-        if (
-            len(parts) < (2 if member.isdir() else 3)
-            or parts[0] not in _KINDS
-            or not CHANNEL_NAME.fullmatch(parts[1])
-            or ".." in parts
-        ):
+        is_deep_enough = len(parts) >= (2 if member.isdir() else 3)
+        if not (is_deep_enough and parts[0] in _KINDS and CHANNEL_NAME.fullmatch(parts[1])) or ".." in parts:
             return
         path = self.folder / member.name
         (self.folder / parts[0]).mkdir(mode=0o700, exist_ok=True)

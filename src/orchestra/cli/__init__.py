@@ -10,10 +10,15 @@ import typer
 from orchestra.core.errors import Invalid, Refusal
 from orchestra.protocol import DEFAULT_PORT
 
-Data = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="The data folder. Default: ORCHESTRA_DATA, else one in your home folder."),
-]
+_DATA_HELP = "The data folder. Default: ORCHESTRA_DATA, else one in your home folder."
+
+
+def _given_or_inherited(context: typer.Context, data: Path | None) -> Path | None:
+    """Lets `--data` come before the subcommand as well as after it."""
+    return data or context.obj
+
+
+Data = Annotated[Path | None, typer.Option(metavar="DIR", help=_DATA_HELP, callback=_given_or_inherited)]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 user = typer.Typer(no_args_is_help=True, help="Add and disable people, and make their sign-in links.")
@@ -34,7 +39,6 @@ def orchestra(context: typer.Context, data: Data = None) -> None:
 
 @app.command()
 def serve(
-    context: typer.Context,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = DEFAULT_PORT,
     bind: Annotated[str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     no_host: Annotated[bool, typer.Option("--no-host", help="Do not start the local host.")] = False,
@@ -45,12 +49,11 @@ def serve(
     gc.disable()
     from orchestra.cli.serve import run_server
 
-    run_server(data or context.obj, bind, port, with_host=not no_host)
+    run_server(data, bind, port, with_host=not no_host)
 
 
 @app.command()
 def host(
-    context: typer.Context,
     server: Annotated[str, typer.Option(metavar="URL", help="The server to dial.")],
     data: Data = None,
     supervised: Annotated[bool, typer.Option(hidden=True)] = False,
@@ -58,12 +61,11 @@ def host(
     """Run agents for a server, with the token in ORCHESTRA_HOST_TOKEN."""
     from orchestra.cli.host import run_host
 
-    run_host(data or context.obj, server, supervised=supervised)
+    run_host(data, server, supervised=supervised)
 
 
 @app.command()
 def login(
-    context: typer.Context,
     agent: str,
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Run this instead.")] = None,
     preset: Annotated[str | None, typer.Option(help="Its program, on a host that has yet to run the agent.")] = None,
@@ -72,128 +74,120 @@ def login(
     """On a host: run a coding agent's own sign-in, into that agent's lasting home."""
     from orchestra.cli.login import sign_in
 
-    raise typer.Exit(sign_in(data or context.obj, agent, preset, command or []))
+    raise typer.Exit(sign_in(data, agent, preset, command or []))
 
 
 @user.command("add")
 def add_user(
-    context: typer.Context,
     handle: str,
-    admin: Annotated[bool, typer.Option("--admin", help="Make them an admin.")] = False,
+    is_admin: Annotated[bool, typer.Option("--admin", help="Make them an admin.")] = False,
     name: Annotated[str, typer.Option(help="Their full name.")] = "",
     data: Data = None,
 ) -> None:
     """Add a human, and print their one-time sign-in link."""
-    from orchestra.cli.admin import add_user as run_add_user
+    from orchestra.cli import admin
 
-    print(run_add_user(data or context.obj, handle, name, admin=admin))
+    print(admin.add_user(data, handle, name, admin=is_admin))
 
 
 @user.command("link")
-def link_user(context: typer.Context, handle: str, data: Data = None) -> None:
+def link_user(handle: str, data: Data = None) -> None:
     """Print a new sign-in link, for a forgotten password."""
-    from orchestra.cli.admin import link_user as run_link_user
+    from orchestra.cli import admin
 
-    print(run_link_user(data or context.obj, handle))
+    print(admin.link_user(data, handle))
 
 
 @user.command("admin")
 def set_admin(
-    context: typer.Context,
     handle: str,
     revoke: Annotated[bool, typer.Option("--revoke", help="Take the role away instead.")] = False,
     data: Data = None,
 ) -> None:
     """Make someone an admin."""
-    from orchestra.cli.admin import set_admin as run_set_admin
+    from orchestra.cli import admin
 
-    print(run_set_admin(data or context.obj, handle, admin=not revoke))
+    print(admin.set_admin(data, handle, admin=not revoke))
 
 
 @user.command("disable")
 def disable_user(
-    context: typer.Context,
     handle: str,
     heir: Annotated[str | None, typer.Option(metavar="HANDLE", help="Gets their channels. Default: an admin.")] = None,
     data: Data = None,
 ) -> None:
     """Revoke all someone's access, and hand their channels over."""
-    from orchestra.cli.admin import disable_user as run_disable_user
+    from orchestra.cli import admin
 
-    print(run_disable_user(data or context.obj, handle, heir))
+    print(admin.disable_user(data, handle, heir))
 
 
 @user.command("enable")
-def enable_user(context: typer.Context, handle: str, data: Data = None) -> None:
+def enable_user(handle: str, data: Data = None) -> None:
     """Let someone who was disabled sign in again."""
-    from orchestra.cli.admin import enable_user as run_enable_user
+    from orchestra.cli import admin
 
-    print(run_enable_user(data or context.obj, handle))
+    print(admin.enable_user(data, handle))
 
 
 @token.command("list")
 def list_tokens(
-    context: typer.Context,
     holder: Annotated[str, typer.Argument(help="A human's handle or a host's name. Default: all.")] = "",
     data: Data = None,
 ) -> None:
     """List tokens, sessions and sign-in links, each with its id."""
-    from orchestra.cli.admin import list_tokens as run_list_tokens
+    from orchestra.cli import admin
 
-    for line in run_list_tokens(data or context.obj, holder):
+    for line in admin.list_tokens(data, holder):
         print(line)
 
 
 @token.command("revoke")
-def revoke_token(
-    context: typer.Context, token_id: Annotated[str, typer.Argument(metavar="ID")], data: Data = None
-) -> None:
+def revoke_token(token_id: Annotated[str, typer.Argument(metavar="ID")], data: Data = None) -> None:
     """Revoke one, and end the connections that use it."""
-    from orchestra.cli.admin import revoke_token as run_revoke_token
+    from orchestra.cli import admin
 
-    run_revoke_token(data or context.obj, token_id)
+    admin.revoke_token(data, token_id)
 
 
 @token.command("create")
 def create_token(
-    context: typer.Context,
     handle: Annotated[str | None, typer.Argument(help="The human that the token acts as.")] = None,
     host: Annotated[str | None, typer.Option(metavar="NAME", help="Make it for a host instead.")] = None,
     label: Annotated[str, typer.Option(help="What it is for.")] = "",
     data: Data = None,
 ) -> None:
     """Print a new token."""
-    from orchestra.cli.admin import create_api_token, create_host_token
+    from orchestra.cli import admin
 
     if handle is not None and host is None:
-        print(create_api_token(data or context.obj, handle, label))
+        print(admin.create_api_token(data, handle, label))
     elif host is not None and handle is None:
-        print(create_host_token(data or context.obj, host, label))
+        print(admin.create_host_token(data, host, label))
     else:
         raise Invalid("give either a human's HANDLE or --host NAME")
 
 
 @app.command()
 def apply(
-    context: typer.Context,
     file: Path,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print each field that would change.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Overwrite what was changed or deleted elsewhere.")] = False,
     data: Data = None,
 ) -> None:
     """Create or update the agents and channels of a crew file. What was changed elsewhere is named and kept."""
-    from orchestra.cli.admin import apply as run_apply
+    from orchestra.cli import admin
 
-    print("\n".join(run_apply(data or context.obj, file, force=force, dry_run=dry_run)))
+    print("\n".join(admin.apply(data, file, force=force, dry_run=dry_run)))
 
 
 @crew.command("export")
-def export_crew(context: typer.Context, data: Data = None) -> None:
+def export_crew(data: Data = None) -> None:
     """Print the projects, agents and channels as a crew file, with no secret in it."""
-    from orchestra.cli.admin import export_crew as run_export_crew
+    from orchestra.cli import admin
 
     # TOML is UTF-8, whatever the locale.
-    sys.stdout.buffer.write(run_export_crew(data or context.obj).encode())
+    sys.stdout.buffer.write(admin.export_crew(data).encode())
 
 
 @app.command()
@@ -222,18 +216,16 @@ def export(
 
 
 @app.command()
-def check(context: typer.Context, data: Data = None) -> None:
+def check(data: Data = None) -> None:
     """Verify the promises in the database, even while a server runs. Exits with 1 on a breach."""
     from orchestra.cli.check import check as run_check
 
-    raise typer.Exit(run_check(data or context.obj))
+    raise typer.Exit(run_check(data))
 
 
 @app.command()
 def backup(
-    context: typer.Context,
-    file: Annotated[str, typer.Argument(help="Such as orchestra.tar.gz, or - for standard output.")],
-    data: Data = None,
+    file: Annotated[str, typer.Argument(help="Such as orchestra.tar.gz, or - for standard output.")], data: Data = None
 ) -> None:
     """Save a consistent copy of the installation, whether or not a server is running."""
     from orchestra.backups.create import back_up
@@ -242,12 +234,11 @@ def backup(
     # Check the string: a `Path` drops the trailing slash, and a mistyped folder would become a file.
     if file.endswith("/"):
         raise Invalid(f"cannot back up to {file}: name a file, such as {file}orchestra.tar.gz")
-    print(*back_up(load_settings(data or context.obj), Path(file)), sep="\n", file=sys.stderr)
+    print(*back_up(load_settings(data), Path(file)), sep="\n", file=sys.stderr)
 
 
 @app.command()
 def restore(
-    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="A backup, a copy of a data folder, or - for standard input.")],
     data: Data = None,
 ) -> None:
@@ -255,33 +246,33 @@ def restore(
     from orchestra.backups.restore import restore as run_restore
     from orchestra.settings import load_settings
 
-    print(*run_restore(load_settings(data or context.obj), file), sep="\n")
+    print(*run_restore(load_settings(data), file), sep="\n")
 
 
 @key.command("reset")
-def reset_key(context: typer.Context, data: Data = None) -> None:
+def reset_key(data: Data = None) -> None:
     """Go on with a new secret key when the old one is gone for good, and list the credentials to enter again."""
     from orchestra.backups import keys
     from orchestra.settings import load_settings
 
-    print(*keys.reset_key(load_settings(data or context.obj)), sep="\n")
+    print(*keys.reset_key(load_settings(data)), sep="\n")
 
 
 @app.command()
-def copy_to_postgres(context: typer.Context, data: Data = None) -> None:
+def copy_to_postgres(data: Data = None) -> None:
     """Copy the data folder's SQLite database into the empty one at ORCHESTRA_DATABASE_URL."""
     from orchestra.backups import to_postgres
     from orchestra.settings import load_settings
 
-    print(*to_postgres.copy_to_postgres(load_settings(data or context.obj)), sep="\n")
+    print(*to_postgres.copy_to_postgres(load_settings(data)), sep="\n")
 
 
 @app.command()
-def doctor(context: typer.Context, data: Data = None) -> None:
+def doctor(data: Data = None) -> None:
     """List what a host on this machine can run, and how to get the rest."""
     from orchestra.cli.doctor import examine
 
-    raise typer.Exit(0 if examine(data or context.obj) else 1)
+    raise typer.Exit(0 if examine(data) else 1)
 
 
 @app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

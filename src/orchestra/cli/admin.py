@@ -55,18 +55,14 @@ def enable_user(data: Path | None, handle: str) -> str:
         return f"@{actions.run_from_command(admin_status.enable, OPERATOR, handle).handle} can sign in."
 
 
-def create_api_token(data: Path | None, handle: str, label: str = "") -> str:
+def create_api_token(data: Path | None, handle: str, label: str) -> str:
     with _opened(data) as actions:
-        return actions.run_from_command(
-            accounts.create_api_token, handle, label=validated(NewToken, {"label": label}).label
-        )
+        return actions.run_from_command(accounts.create_api_token, handle, label=_valid_label(label))
 
 
-def create_host_token(data: Path | None, name: str, label: str = "") -> str:
+def create_host_token(data: Path | None, name: str, label: str) -> str:
     with _opened(data) as actions:
-        return actions.run_from_command(
-            accounts.create_host_token, name, label=validated(NewToken, {"label": label}).label
-        )
+        return actions.run_from_command(accounts.create_host_token, name, label=_valid_label(label))
 
 
 def list_tokens(data: Path | None, holder: str) -> list[str]:
@@ -111,6 +107,10 @@ def export_crew(data: Path | None) -> str:
     if not any(sections.values()):
         raise Invalid("there is no agent, channel or project to export. Is --data or ORCHESTRA_DATA the right folder?")
     return write_crew_file(sections)
+
+
+def _valid_label(label: str) -> str:
+    return validated(NewToken, {"label": label}).label
 
 
 def _checked(plan: ProjectPlan) -> ProjectPlan:

@@ -45,9 +45,8 @@ def _node() -> str:
     if (node := find_program("node")) is None:
         return "missing. The coding agents need it: install Node.js 22 or later"
     try:
-        done = subprocess.run(
-            [node, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True
-        )
+        command = [str(node), "--version"]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True)
     except (OSError, subprocess.SubprocessError):
         return f"does not run ({node})"
     version = done.stdout.decode(errors="replace").strip()

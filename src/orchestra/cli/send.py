@@ -18,6 +18,7 @@ from orchestra.core.messages.attachments import require_size
 _RECONNECT_S = 60
 # The statuses of a proxy that finds no server, or of a server that finds no database.
 _AWAY = (502, 503, 504)
+_AS_A_STREAM = {"Accept": "text/event-stream"}
 
 
 def send_message(channel: str, text: str, *, wait: bool, files: Sequence[Path] = ()) -> bool:
@@ -129,9 +130,7 @@ def _events(client: httpx2.Client, after: int) -> Iterator[dict[str, Any]]:
     lost_at: float | None = None
     while True:
         try:
-            with client.stream(
-                "GET", "/events", params={"after": after}, headers={"Accept": "text/event-stream"}
-            ) as feed:
+            with client.stream("GET", "/events", params={"after": after}, headers=_AS_A_STREAM) as feed:
                 lost_at = (lost_at or time.monotonic()) if feed.status_code in _AWAY else None
                 if lost_at is None or time.monotonic() - lost_at > _RECONNECT_S:
                     for frame in httpx2.EventSource(checked(feed)):

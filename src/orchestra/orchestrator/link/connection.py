@@ -9,7 +9,7 @@ from orchestra.actions.channels import workspaces
 from orchestra.actions.context import ActionContext, Actions
 from orchestra.actions.hosts import connections
 from orchestra.actions.jobs import job_reports
-from orchestra.actions.tools import tool_calls
+from orchestra.actions.tools.tool_calls import report_activity, report_ask, report_call, report_note, report_result
 from orchestra.actions.turns import host_reports, midturn_delivery, summaries
 from orchestra.core.errors import Conflict
 from orchestra.core.secrets.secret_masking import InstallationMasks
@@ -20,34 +20,11 @@ from orchestra.orchestrator.link import long_polls
 from orchestra.orchestrator.link.order_feed import follow_orders, keep_removing_homes, send_jobs
 from orchestra.orchestrator.link.orders import Orders, SentOrders
 from orchestra.orchestrator.link.secret_masks import MaskCache
-from orchestra.protocol import jobs, projects, turns
+from orchestra.protocol import jobs, projects, tool_calls, turns
 from orchestra.protocol.attachments import READ_ATTACHMENT
 from orchestra.protocol.history import Wire
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, RpcError, RpcRequest
-from orchestra.protocol.tool_calls import (
-    ACTIVITY,
-    ASK,
-    AWAIT_CARD,
-    AWAIT_STEERING,
-    NOTE,
-    READ_TRANSCRIPT,
-    RESULT,
-    RETURN_INPUTS,
-    TAKE_INPUTS,
-    ActivityReport,
-)
-from orchestra.protocol.turns import (
-    LEAVING,
-    SUMMARY,
-    Ack,
-    Attempt,
-    Delta,
-    Empty,
-    Hello,
-    LostReport,
-    RetireGeneration,
-    Welcome,
-)
+from orchestra.protocol.turns import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
 from orchestra.queries.hosts import unknown_generations
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Card, Generation, Turn
@@ -110,35 +87,38 @@ class HostLink:
         self._holds: set[int] = set()
         self._told: dict[int, SentOrders] = {}
         self.peer.answer(turns.HELLO, self._hello)
-        self.peer.answer(LEAVING, lambda _: drain_host(actions, self.key, line.number))
+        self.peer.answer(turns.LEAVING, lambda _: drain_host(actions, self.key, line.number))
         self.peer.answer(turns.GOODBYE, self._goodbye)
         self.peer.observe(turns.HEARTBEAT, lambda _: None)
         self.peer.observe(turns.DELTA, self._delta)
         self._report(turns.STEP, host_reports.report_step, ends_the_draft=True)
         self._report(turns.RETRY, host_reports.report_retry, ends_the_draft=True)
-        self._report(SUMMARY, summaries.report_summary)
-        self._report(turns.CALL, tool_calls.report_call)
-        self._report(RESULT, tool_calls.report_result)
-        self._report(ASK, tool_calls.report_ask)
-        self._report(ACTIVITY, tool_calls.report_activity)
-        self._report(NOTE, tool_calls.report_note)
-        self._report(TAKE_INPUTS, midturn_delivery.take_midturn_inputs)
-        self._report(RETURN_INPUTS, midturn_delivery.return_midturn_inputs)
+        self._report(turns.SUMMARY, summaries.report_summary)
+        self._report(turns.CALL, report_call)
+        self._report(tool_calls.RESULT, report_result)
+        self._report(tool_calls.ASK, report_ask)
+        self._report(tool_calls.ACTIVITY, report_activity)
+        self._report(tool_calls.NOTE, report_note)
+        self._report(tool_calls.TAKE_INPUTS, midturn_delivery.take_midturn_inputs)
+        self._report(tool_calls.RETURN_INPUTS, midturn_delivery.return_midturn_inputs)
         self._report(jobs.BATCH, job_reports.report_batch)
         self._report(jobs.END_JOB, job_reports.report_job_end)
         self.peer.answer(jobs.AWAIT_JOB, lambda awaited: long_polls.await_job(actions, self.key, awaited))
-        self.peer.answer(AWAIT_STEERING, lambda attempt: long_polls.await_steering(actions, self.key, attempt))
+        self.peer.answer(
+            tool_calls.AWAIT_STEERING, lambda attempt: long_polls.await_steering(actions, self.key, attempt)
+        )
         self._report(projects.SETUP, workspaces.report_setup)
         self._report(projects.PUBLISHED, workspaces.report_published)
-        self.peer.answer(AWAIT_CARD, lambda awaited: long_polls.await_card(actions, self.key, awaited))
-        self.peer.answer(READ_TRANSCRIPT, lambda query: long_polls.read_transcript(actions, self.key, query))
+        self.peer.answer(tool_calls.AWAIT_CARD, lambda awaited: long_polls.await_card(actions, self.key, awaited))
+        self.peer.answer(tool_calls.READ_TRANSCRIPT, lambda query: long_polls.read_transcript(actions, self.key, query))
         self.peer.answer(READ_ATTACHMENT, lambda query: read_attachment(actions, self.key, query))
         self._report(turns.END, host_reports.report_end)
         self._report(turns.LOST, host_reports.report_lost)
 
     async def run(self, frames: AsyncIterable[str | bytes], revocation: Coroutine[None, None, None]) -> None:
-        duties = (self.peer.serve(self._noting(frames)), self._send_orders(), self._send_jobs(), self._remove_homes())
-        tasks = [asyncio.create_task(duty) for duty in (*duties, self._await_hang_up(), revocation)]
+        sending = (self._send_orders(), self._after_hello(send_jobs), self._after_hello(keep_removing_homes))
+        duties = (self.peer.serve(self._noting(frames)), *sending, self._await_hang_up(), revocation)
+        tasks = [asyncio.create_task(duty) for duty in duties]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             with suppress(LinkClosed):
@@ -209,13 +189,9 @@ class HostLink:
             if not self.key:
                 raise RpcError(REFUSED, "say hello first")
             answer = await self._actions.do(action, self.key, _masked(report, await self._masking.current()))
-            is_narration = isinstance(report, ActivityReport) and bool(report.narration)
-            if (
-                (ends_the_draft or is_narration)
-                and isinstance(report, Attempt)
-                and isinstance(answer, Ack)
-                and answer.go_on
-            ):
+            is_narration = isinstance(report, tool_calls.ActivityReport) and bool(report.narration)
+            goes_on = isinstance(answer, Ack) and answer.go_on
+            if (ends_the_draft or is_narration) and goes_on and isinstance(report, Attempt):
                 self._write_draft(report, 0, "")
             return answer
 
@@ -240,13 +216,9 @@ class HostLink:
                 await self._masking.current()
                 await self._send(orders)
 
-    async def _send_jobs(self) -> None:
+    async def _after_hello(self, duty: Callable[[Actions, str, Peer], Awaitable[None]]) -> None:
         await self._greeted.wait()
-        await send_jobs(self._actions, self.key, self.peer)
-
-    async def _remove_homes(self) -> None:
-        await self._greeted.wait()
-        await keep_removing_homes(self._actions, self.key, self.peer)
+        await duty(self._actions, self.key, self.peer)
 
     async def _send(self, orders: Orders) -> None:
         if orders.fault:

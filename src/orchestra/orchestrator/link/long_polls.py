@@ -25,10 +25,9 @@ _LINES = 50
 
 async def await_card(actions: Actions, host: str, awaited: AwaitedCard) -> Empty:
     def pending(db: Reader) -> Card | None:
-        generation = db.first(Generation, id=awaited.generation, host=host, retired_at=None)
-        return (
-            db.first(Card, id=awaited.card, channel_id=generation.channel_id, state="pending") if generation else None
-        )
+        if not (generation := _live_generation(db, host, awaited.generation)):
+            return None
+        return db.first(Card, id=awaited.card, channel_id=generation.channel_id, state="pending")
 
     if card := await actions.database.read(pending):
         with actions.notifier.listen(events_of(card.channel_id)) as listener:
@@ -44,7 +43,7 @@ async def await_job(actions: Actions, host: str, awaited: AwaitedJob) -> Empty:
     """
 
     def look(db: Reader) -> tuple[Job, list[int]] | None:
-        generation = db.first(Generation, id=awaited.generation, host=host, retired_at=None)
+        generation = _live_generation(db, host, awaited.generation)
         if not generation or not (job := db.first(Job, id=awaited.job, channel_id=generation.channel_id)):
             return None
         return job, _steering(db, generation)
@@ -60,7 +59,7 @@ async def await_job(actions: Actions, host: str, awaited: AwaitedJob) -> Empty:
 
 async def await_steering(actions: Actions, host: str, attempt: Attempt) -> Ack:
     def look(db: Reader) -> tuple[Turn, list[int]] | None:
-        generation = db.first(Generation, id=attempt.generation, host=host, retired_at=None)
+        generation = _live_generation(db, host, attempt.generation)
         turn = db.first(Turn, id=attempt.turn, generation_id=attempt.generation, state=State.ACTIVE)
         return (turn, _steering(db, generation)) if generation and turn else None
 
@@ -69,6 +68,10 @@ async def await_steering(actions: Actions, host: str, attempt: Attempt) -> Ack:
             while (found := await actions.database.read(look)) and not found[1]:
                 await listener.wait()
     return Ack(go_on=found is not None)
+
+
+def _live_generation(db: Reader, host: str, generation_id: int) -> Generation | None:
+    return db.first(Generation, id=generation_id, host=host, retired_at=None)
 
 
 def _steering(db: Reader, generation: Generation) -> list[int]:
@@ -86,7 +89,7 @@ async def read_transcript(actions: Actions, host: str, query: TranscriptQuery) -
 
 
 def _reader(db: Reader, host: str, query: TranscriptQuery) -> Generation:
-    generation = db.first(Generation, id=query.generation, host=host, retired_at=None)
+    generation = _live_generation(db, host, query.generation)
     if generation is None or (query.lane == "backstage" and generation.role == "peer"):
         raise RpcError(REFUSED, "this generation may not read that lane")
     return generation

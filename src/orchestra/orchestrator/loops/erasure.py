@@ -105,10 +105,10 @@ async def erase_in_database(actions: Actions, erasure: Erasure, only: Sequence[E
     for place in only or erasure_targets.erasure_targets_for(erasure):
         if removal:
             conditions = [erasure_targets.may_hold(place, removal)]
+        elif erasure.kind == "old":
+            conditions = erasure_targets.expired(place, erasure.at, channel.erased_until)
         else:
-            conditions = (
-                erasure_targets.expired(place, erasure.at, channel.erased_until) if erasure.kind == "old" else []
-            )
+            conditions = []
         keys: list[Any] = []
         while keys := await read(erasure_targets.keys_after, channel.id, place, conditions, keys[-1] if keys else None):
             for start in range(0, len(keys), ROWS):
