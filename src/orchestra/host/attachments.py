@@ -7,7 +7,6 @@ import asyncio
 import os
 import re
 import stat
-import uuid
 from base64 import b64decode
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -18,7 +17,7 @@ from orchestra.host.concurrency import to_the_end
 from orchestra.host.link import ServerLink
 from orchestra.host.projects.paths import lock_on
 from orchestra.host.runners.interface import AttemptInput, TurnContext
-from orchestra.host.tools.safe_paths import folder_of
+from orchestra.host.tools.safe_paths import folder_of, replacing
 from orchestra.protocol.attachments import READ_ATTACHMENT, ChunkQuery
 from orchestra.protocol.history import Attached, Content, Prompt
 from orchestra.protocol.rpc import REFUSED, RpcError
@@ -108,21 +107,15 @@ class Attachments:
         return None
 
     async def _copy(self, file: Attached, folder: int, name: str) -> None:
-        draft = f".orchestra-{uuid.uuid4().hex}"
-        try:
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as copy:
-                number = 0
-                while copy.tell() < file.size:
-                    if not (chunk := await self._fetch(file.id, number)):
-                        raise RpcError(REFUSED, "the server has only part of it")
-                    await to_the_end(asyncio.to_thread(copy.write, chunk))
-                    number += 1
-                copy.flush()
-                os.utime(copy.fileno(), (_UNTOUCHED_S, _UNTOUCHED_S))
-            os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(draft, dir_fd=folder)
+        with replacing(folder, name) as copy:
+            number = 0
+            while copy.tell() < file.size:
+                if not (chunk := await self._fetch(file.id, number)):
+                    raise RpcError(REFUSED, "the server has only part of it")
+                await to_the_end(asyncio.to_thread(copy.write, chunk))
+                number += 1
+            copy.flush()
+            os.utime(copy.fileno(), (_UNTOUCHED_S, _UNTOUCHED_S))
 
     async def _fetch(self, attachment: int, number: int = 0, *, picture: bool = False) -> bytes:
         query = ChunkQuery(generation=self._generation, attachment=attachment, number=number, picture=picture)

@@ -2,38 +2,24 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, Literal, TypeVar
 
 from orchestra.core.types import CheckoutState
-from orchestra.host.concurrency import to_the_end
+from orchestra.host.concurrency import move_on_after, to_the_end
 from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.link import ServerLink
 from orchestra.host.outbox import A, Outbox, P
 from orchestra.host.reply_stream import ReplyStream
 from orchestra.host.runners.interface import AttemptInput, CardDecision, Runner, RunnerReply, TurnFailed
 from orchestra.host.tools.results import ToolOutcome, fitted
+from orchestra.protocol import tool_calls
 from orchestra.protocol.history import Entry, Response, Summary, ToolCall, ToolResult
 from orchestra.protocol.host_tools import JobArguments
 from orchestra.protocol.jobs import AWAIT_JOB, AwaitedJob
 from orchestra.protocol.projects import PUBLISHED, SETUP
 from orchestra.protocol.rpc import RpcRequest
-from orchestra.protocol.tool_calls import (
-    ACTIVITY,
-    ASK,
-    AWAIT_CARD,
-    AWAIT_STEERING,
-    NOTE,
-    RESULT,
-    RETURN_INPUTS,
-    TAKE_INPUTS,
-    AwaitedCard,
-    OwnCall,
-    Permission,
-    PlanStep,
-    Question,
-)
+from orchestra.protocol.tool_calls import AwaitedCard, OwnCall, Permission, PlanStep, Question
 from orchestra.protocol.turns import CALL, END, RETRY, STEP, SUMMARY, Attempt, CallAnswer, StartTurn, Usage
 
 T = TypeVar("T")
@@ -124,20 +110,20 @@ class RunningAttempt:
         if not self._has_inputs:
             return ""
         self._has_inputs = False
-        return (await self._report(TAKE_INPUTS, steering=steering)).text
+        return (await self._report(tool_calls.TAKE_INPUTS, steering=steering)).text
 
     async def steered(self) -> bool:
-        return (await self._link.deliver(AWAIT_STEERING, self.name)).go_on
+        return (await self._link.deliver(tool_calls.AWAIT_STEERING, self.name)).go_on
 
     async def pass_on_steering(self, give: Callable[[str], Awaitable[bool]]) -> bool:
-        taking = self._post(TAKE_INPUTS, steering=True)
+        taking = self._post(tool_calls.TAKE_INPUTS, steering=True)
         number, is_given = self._outbox.last_number, False
         try:
             answer = await taking
             is_given = not answer.text or await give(answer.text)
         finally:
             if not is_given:
-                self._post(RETURN_INPUTS, taken=number)
+                self._post(tool_calls.RETURN_INPUTS, taken=number)
         return is_given
 
     async def ask(self, call_id: str, request: Permission | Question) -> CardDecision:
@@ -148,15 +134,15 @@ class RunningAttempt:
             call = self._masker.fields(call)
             result = call.result and fitted(call.result)
             call = call.model_copy(update={"arguments": fitted(call.arguments), "result": result})
-        await self._report(ACTIVITY, call=call, plan=plan and [self._masker.fields(step) for step in plan])
+        await self._report(tool_calls.ACTIVITY, call=call, plan=plan and [self._masker.fields(step) for step in plan])
 
     async def narrate(self) -> None:
         if text := self._draft.take():
-            await self._report(ACTIVITY, narration=text)
+            await self._report(tool_calls.ACTIVITY, narration=text)
             self._draft.resend()
 
     async def note(self, text: str) -> None:
-        await self._report(NOTE, text=self._cause(text))
+        await self._report(tool_calls.NOTE, text=self._cause(text))
 
     def setup(self, project: str, state: CheckoutState, output: str = "") -> None:
         self._post(SETUP, project=project, state=state, output=self._masker.whole(output))
@@ -195,18 +181,17 @@ class RunningAttempt:
                 self._has_inputs = answer.has_inputs
                 return answer.result
             if answer.job_key:
-                outcome = await self._resources.read_job(
-                    answer.job_key, JobArguments.model_validate_json(call.arguments)
-                )
+                arguments = JobArguments.model_validate_json(call.arguments)
+                outcome = await self._resources.read_job(answer.job_key, arguments)
             else:
                 outcome = await self._resources.run(call, self)
         except asyncio.CancelledError:
             # Only the caller was cancelled and the turn continues, so the server must be told that the call has ended.
             if self._fate is _Fate.RUNS and self._is_open():
-                self._post(RESULT, result=self._result(reported, GIVEN_UP))
+                self._post(tool_calls.RESULT, result=self._result(reported, GIVEN_UP))
             raise
         result = self._result(reported, outcome)
-        answer = await self._report(RESULT, result=result)
+        answer = await self._report(tool_calls.RESULT, result=result)
         self._has_inputs = answer.has_inputs
         return answer.result or result
 
@@ -217,9 +202,8 @@ class RunningAttempt:
             if answer.card is not None:
                 await self._await_card(answer.card)
             elif answer.job is not None:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(answer.wait_s):
-                        await self._link.deliver(AWAIT_JOB, AwaitedJob(generation=self.name.generation, job=answer.job))
+                async with move_on_after(answer.wait_s):
+                    await self._link.deliver(AWAIT_JOB, AwaitedJob(generation=self.name.generation, job=answer.job))
             else:
                 return answer
 
@@ -228,12 +212,12 @@ class RunningAttempt:
         return ToolResult(call_id=call.id, name=call.name, text=text, is_error=outcome.is_error)
 
     async def _ask(self, call_id: str, request: Permission | Question) -> CardDecision:
-        while (answer := await self._report(ASK, call_id=call_id, request=request)).card is not None:
+        while (answer := await self._report(tool_calls.ASK, call_id=call_id, request=request)).card is not None:
             await self._await_card(answer.card)
         return CardDecision(answer.accepted, answer.text, answer.has_comment)
 
     async def _await_card(self, card: int) -> None:
-        await self._link.deliver(AWAIT_CARD, AwaitedCard(generation=self.name.generation, card=card))
+        await self._link.deliver(tool_calls.AWAIT_CARD, AwaitedCard(generation=self.name.generation, card=card))
 
     def _cut_short(self, fate: _Fate) -> None:
         if self._fate is _Fate.RUNS:

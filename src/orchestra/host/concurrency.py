@@ -1,9 +1,10 @@
-"""Helpers for asyncio: shielding from cancellation, unwrapping exception groups, and slow imports."""
+"""Helpers for asyncio: time limits, cancellation, unwrapping exception groups, and slow imports."""
 
 import asyncio
 import importlib
 import threading
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -24,6 +25,21 @@ async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
     if cancelled is not None:
         raise cancelled from (None if task.cancelled() else task.exception())
     return task.result()
+
+
+@asynccontextmanager
+async def move_on_after(seconds: float | None) -> AsyncIterator[None]:
+    """Cancels the block after this long, and goes on without an error. None sets no limit."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            yield
+
+
+async def cancel_and_wait(*tasks: asyncio.Task[Any]) -> None:
+    """Cancels these tasks, and waits until they have ended. Their errors are dropped."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def first_cause(error: BaseException) -> BaseException:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import Lane
+from orchestra.host.concurrency import cancel_and_wait
 from orchestra.host.link import ServerLink
 from orchestra.protocol.rpc import RpcError
 from orchestra.protocol.tool_calls import READ_TRANSCRIPT, TranscriptLine, TranscriptQuery
@@ -54,9 +55,7 @@ class ContextFolder:
 
     async def aclose(self) -> None:
         if self._followers is not None:
-            for follower in self._followers:
-                follower.cancel()
-            await asyncio.gather(*self._followers, return_exceptions=True)
+            await cancel_and_wait(*self._followers)
             with suppress(OSError):
                 self._remove_transcripts()
 

@@ -33,25 +33,21 @@ async def forget(data: Path, lives: Mapping[asyncio.Task[None], StartGeneration]
     The server starts no generation of the channel on this host until it has the answer.
     """
     dying = [life for life, started in lives.items() if started.channel == order.channel]
-    if dying and (await asyncio.wait(dying, timeout=DYING_S))[1]:
-        raise RpcError(REFUSED, "an agent is still at work in this channel")
+    await _require_ended(dying, "an agent is still at work in this channel")
     if order.texts or order.files:
         await asyncio.to_thread(_clean_attachments, ChannelPaths(data, order.channel).workspace, order)
-    if left := await asyncio.to_thread(_delete, data, order):
-        raise RpcError(REFUSED, f"could not delete {left[0]}")
+    await asyncio.to_thread(_delete, data, order)
     return Empty()
 
 
-def _delete(data: Path, order: Forget) -> list[Path]:
-    """Deletes a channel's sessions, inboxes and transcripts. Returns the paths that could not be deleted."""
+def _delete(data: Path, order: Forget) -> None:
+    """Deletes a channel's sessions, inboxes and transcripts."""
     runners = data / generation_folders.ROOT / order.channel
     doomed = [homes.channel_folder(data, agent.name, order.channel) for agent in (data / homes.ROOT).glob("*")]
     # A job outlasts its generation, and may still need the rest of that generation's folder.
     names = (generation_folders.INBOX, *(f"{lane}.md" for lane in LANES))
     doomed += [runners] if order.whole else [file for name in names for file in runners.glob(f"*/*/{name}")]
-    for path in filter(Path.exists, doomed):
-        erase(path)
-    return list(filter(Path.exists, doomed))
+    _erase_all(doomed)
 
 
 def _clean_attachments(workspace: Path, order: Forget) -> None:
@@ -94,16 +90,24 @@ async def forget_agent(data: Path, agent: str, dying: Collection[asyncio.Task[An
 
     The server starts no agent with this handle on this host until it has the answer.
     """
-    if dying and (await asyncio.wait(dying, timeout=DYING_S))[1]:
-        raise RpcError(REFUSED, "it is still at work")
-    if left := await asyncio.to_thread(_delete_folders, data, agent):
-        raise RpcError(REFUSED, f"could not delete {left[0]}")
+    await _require_ended(dying, "it is still at work")
+    await asyncio.to_thread(_delete_folders, data, agent)
     return Empty()
 
 
-def _delete_folders(data: Path, agent: str) -> list[Path]:
-    """Deletes an agent's folders, and returns those that could not be deleted."""
-    folders = [data / homes.ROOT / agent, *(each for root in _BY_CHANNEL for each in (data / root).glob(f"*/{agent}"))]
-    for folder in filter(Path.exists, folders):
-        erase(folder)
-    return list(filter(Path.exists, folders))
+def _delete_folders(data: Path, agent: str) -> None:
+    by_channel = [each for root in _BY_CHANNEL for each in (data / root).glob(f"*/{agent}")]
+    _erase_all([data / homes.ROOT / agent, *by_channel])
+
+
+async def _require_ended(dying: Collection[asyncio.Task[Any]], refusal: str) -> None:
+    if dying and (await asyncio.wait(dying, timeout=DYING_S))[1]:
+        raise RpcError(REFUSED, refusal)
+
+
+def _erase_all(paths: list[Path]) -> None:
+    """Deletes all that it can of these paths, and then refuses if any is left."""
+    for path in filter(Path.exists, paths):
+        erase(path)
+    if left := list(filter(Path.exists, paths)):
+        raise RpcError(REFUSED, f"could not delete {left[0]}")

@@ -26,12 +26,10 @@ class RunningGeneration:
     def __init__(
         self, order: StartGeneration, runner: Runner, resources: GenerationResources, link: ServerLink
     ) -> None:
-        self.masker = resources.masker
-        self.masker.add(runner.secrets)
+        resources.masker.add(runner.secrets)
         self.outbox = Outbox(link)
+        self.resources = resources
         self._runner = runner
-        self._resources = resources
-        self._folder = resources.folder
         self._link = link
         self._history = HistoryCache(context_window(order.runner))
         self._waiting: asyncio.Queue[RunningAttempt] = asyncio.Queue()
@@ -43,8 +41,8 @@ class RunningGeneration:
 
         Either way, it closes the runner before it ends.
         """
-        with self._folder:
-            async with aclosing(self._resources), aclosing(self._runner), asyncio.TaskGroup() as tasks:
+        with self.resources.folder:
+            async with aclosing(self.resources), aclosing(self._runner), asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.outbox.deliver())
                 tasks.create_task(self._take_turns())
 
@@ -54,7 +52,7 @@ class RunningGeneration:
             running.resend_text()
         elif self._is_new(order):
             self.abandon_turn()
-            self._newest = RunningAttempt(order, history, self._link, self.outbox, self._resources)
+            self._newest = RunningAttempt(order, history, self._link, self.outbox, self.resources)
             self._waiting.put_nowait(self._newest)
 
     def stop_turn(self, order: Attempt) -> None:
@@ -70,7 +68,7 @@ class RunningGeneration:
     async def _take_turns(self) -> None:
         while True:
             attempt = await self._waiting.get()
-            self._folder.record(attempt.wake.turn, attempt.wake.attempt, attempt.wake.prompt)
+            self.resources.folder.record(attempt.wake.turn, attempt.wake.attempt, attempt.wake.prompt)
             await attempt.run(self._runner)
 
     def _if_newest(self, order: Attempt) -> RunningAttempt | None:

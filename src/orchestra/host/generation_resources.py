@@ -38,20 +38,9 @@ from orchestra.host.tools.files import Files
 from orchestra.host.tools.results import ToolFailed, ToolOutcome
 from orchestra.host.tools.safe_paths import locate
 from orchestra.host.tools.shell import see_through, shell_program
+from orchestra.protocol import host_tools
 from orchestra.protocol.history import ToolCall
-from orchestra.protocol.host_tools import (
-    HOST_TOOLS,
-    MCP_JOINT,
-    Arguments,
-    EditArguments,
-    JobArguments,
-    ListArguments,
-    ProjectArguments,
-    ReadArguments,
-    SearchArguments,
-    ShellArguments,
-    WriteArguments,
-)
+from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT
 from orchestra.protocol.jobs import OutputQuery
 from orchestra.protocol.programs import Program
 from orchestra.protocol.turns import StartGeneration, ToolOffer
@@ -151,9 +140,8 @@ class GenerationResources:
             ours["ORCHESTRA_CONTEXT"] = self.sandbox.inside(self._context.path, CONTEXT)
             binds.append(Bind(self._context.path, CONTEXT))
         path = [self.sandbox.inside(programs.source, programs.target)]
-        launch = Launch(
-            command, home, self.workspace, {**(env or {}), **ours}, binds, path, streams, line_bytes, operands
-        )
+        env = {**(env or {}), **ours}
+        launch = Launch(command, home, self.workspace, env, binds, path, streams, line_bytes, operands)
         if projects := self._order.projects:
             where = (self.sandbox, self._places, self._order.agent)
             launch = await asyncio.to_thread(surround, launch, projects, *where, keeps_home=keeps_home)
@@ -181,9 +169,8 @@ class GenerationResources:
         for name, server in self._outside.items():
             await server.settled()
             if server.failure is not None:
-                await self._note_once(
-                    turn, f"has to do without the MCP server {name}, which could not start: {server.failure}"
-                )
+                note = f"has to do without the MCP server {name}, which could not start: {server.failure}"
+                await self._note_once(turn, note)
         await self.attachments.deliver(turn)
         await self._context.refresh()
         self._turn = turn
@@ -221,22 +208,21 @@ class GenerationResources:
                 raise ToolFailed(f"This host has no tool {call.name}.")
             self.sandbox.require()
             arguments = HOST_TOOLS[call.name].model_validate_json(call.arguments)
-            if isinstance(arguments, ProjectArguments):
+            if isinstance(arguments, host_tools.ProjectArguments):
                 tools = ProjectTools(self._order.projects, self.sandbox, self._places, self.masker)
                 return ToolOutcome(await tools.run(call, arguments, turn))
             return await self._run_own(arguments)
         except NoSandbox as refusal:
             await self._note_once(turn, f"cannot work with commands or files: {refusal}")
-            return ToolOutcome(
-                "Nothing ran, because your host has no sandbox. The channel has been told.", is_error=True
-            )
+            told = "Nothing ran, because your host has no sandbox. The channel has been told."
+            return ToolOutcome(told, is_error=True)
         except (ToolFailed, CannotStart) as failure:
             return ToolOutcome(str(failure), is_error=True)
         except ValidationError as error:
             faults = (": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
             return ToolOutcome(f"Bad arguments. {'; '.join(faults)}", is_error=True)
 
-    async def read_job(self, key: str, arguments: JobArguments) -> ToolOutcome:
+    async def read_job(self, key: str, arguments: host_tools.JobArguments) -> ToolOutcome:
         """Reads a job's output for the agent. The server has already checked that the agent may read it."""
         return read_for_agent(self.data, OutputQuery(key=key, stream=arguments.stream, offset=arguments.offset))
 
@@ -247,21 +233,21 @@ class GenerationResources:
     async def _close(self) -> None:
         await asyncio.gather(self._context.aclose(), *(server.aclose() for server in self._outside.values()))
 
-    async def _run_own(self, arguments: Arguments) -> ToolOutcome:
+    async def _run_own(self, arguments: host_tools.Arguments) -> ToolOutcome:
         files = Files(self.workspace, self.workspace_inside)
         match arguments:
-            case ShellArguments():
+            case host_tools.ShellArguments():
                 process = await self.spawn_as_shell(shell_program(), [arguments.command])
                 return await see_through(process, arguments.timeout_s, self.masker)
-            case SearchArguments():
+            case host_tools.SearchArguments():
                 return ToolOutcome(await search_files(self.sandbox, self.workspace, self._home, arguments, self.masker))
-            case ListArguments():
+            case host_tools.ListArguments():
                 work = partial(list_files, self.workspace, self.workspace_inside, arguments)
-            case ReadArguments():
+            case host_tools.ReadArguments():
                 work = partial(files.read, arguments)
-            case WriteArguments():
+            case host_tools.WriteArguments():
                 work = partial(files.write, arguments)
-            case EditArguments():
+            case host_tools.EditArguments():
                 work = partial(files.edit, arguments)
             case _:
                 raise TypeError(f"nothing runs {type(arguments).__name__}")

@@ -13,6 +13,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from orchestra.core import limits
+from orchestra.host.concurrency import cancel_and_wait
 from orchestra.host.network import delays, is_loopback
 from orchestra.protocol.rpc import INTERNAL_ERROR, LinkClosed, P, Peer, R, RpcError, RpcRequest
 from orchestra.protocol.turns import HEARTBEAT, HELLO, Empty, Hello
@@ -36,19 +37,15 @@ Greeter = Callable[[Peer], Hello]
 class ServerLink:
     def __init__(self, token: str) -> None:
         self._token = token
-        self._peer: Peer | None = None
+        # The connection whose `hello` the server has accepted, if there is one now.
+        self.peer: Peer | None = None
         self._welcomed = asyncio.Event()
         self._last_seen = time.monotonic()
 
-    @property
-    def peer(self) -> Peer | None:
-        """The connection whose `hello` the server has accepted, if there is one now."""
-        return self._peer
-
     async def connected(self) -> Peer:
-        while self._peer is None:
+        while self.peer is None:
             await self._welcomed.wait()
-        return self._peer
+        return self.peer
 
     async def deliver(self, method: RpcRequest[P, R], params: P) -> R:
         """Calls a method until it is answered, across reconnections.
@@ -106,19 +103,17 @@ class ServerLink:
                 async with asyncio.timeout(HELLO_TIMEOUT_S):
                     welcome = await peer.call(HELLO, hello)
                 log.info("Joined %s as the host %r.", url, welcome.name)
-                self._peer = peer
+                self.peer = peer
                 self._welcomed.set()
                 tasks.append(asyncio.create_task(_beat(peer, welcome.heartbeat_s)))
                 await serving
             finally:
                 self._forget(peer)
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+                await cancel_and_wait(*tasks)
 
     def _forget(self, peer: Peer) -> None:
-        if self._peer is peer:
-            self._peer = None
+        if self.peer is peer:
+            self.peer = None
             self._welcomed.clear()
             self._last_seen = time.monotonic()
 

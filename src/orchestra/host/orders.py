@@ -6,7 +6,6 @@ from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
-from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
@@ -41,7 +40,6 @@ class Generations:
         self._link = link
         self._runner_for = runner_for
         self._held: dict[int, RunningGeneration] = {}
-        self._benches: WeakValueDictionary[int, GenerationResources] = WeakValueDictionary()
         # The task of each generation, including those that are retired but still shutting down.
         self._lives: dict[asyncio.Task[None], StartGeneration] = {}
         self._loss_reports: set[asyncio.Task[None]] = set()
@@ -99,7 +97,7 @@ class Generations:
         return [*lives, *self.jobs.living_in(channel)]
 
     def _resources_of(self, generation: int) -> GenerationResources | None:
-        return self._benches.get(generation) if generation in self._held else None
+        return self._held[generation].resources if generation in self._held else None
 
     def _start(self, order: StartGeneration) -> None:
         if self._draining or order.generation in self._held or order.generation in self._gone:
@@ -118,7 +116,7 @@ class Generations:
             log.exception("Cannot start @%s in #%s.", order.agent, order.channel)
             self._lose(order.generation, f"the runner could not start: {type(error).__name__}")
             return
-        self._held[order.generation], self._benches[order.generation] = generation, resources
+        self._held[order.generation] = generation
         self._starts[order.channel] += 1
         life = asyncio.create_task(self._live(order, generation, list(predecessors)))
         self._lives[life] = order
@@ -152,7 +150,7 @@ class Generations:
         try:
             await generation.live()
         except Exception as error:
-            cause = one_line(generation.masker.whole(_describe(error)), 500)
+            cause = one_line(generation.resources.masker.whole(_describe(error)), 500)
             is_a_bug = not isinstance(first_cause(error), RunnerLost)
             # The cause may quote what the agent wrote, so it goes backstage and not to the log.
             log.error("Lost the runner of @%s in #%s: %s", order.agent, order.channel, error, exc_info=is_a_bug)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from orchestra.core.errors import Invalid
 from orchestra.host import data_folder, generation_folders
+from orchestra.host.concurrency import cancel_and_wait, move_on_after
 from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.link import ServerLink
 from orchestra.host.network import link_url
@@ -107,9 +108,7 @@ class HostProgram:
         log.info("Stopping. Turns have %g s to finish; a second signal hands them back at once.", self.drain_s)
         waits = [asyncio.create_task(wait) for wait in (link.deliver(LEAVING, Empty()), self.hurried.wait())]
         await asyncio.wait(waits, timeout=self.drain_s, return_when=asyncio.FIRST_COMPLETED)
-        for wait in waits:
-            wait.cancel()
-        await asyncio.gather(*waits, return_exceptions=True)
+        await cancel_and_wait(*waits)
 
     def _urls(self) -> Iterator[str]:
         urls = [link_url(self.server_url)]
@@ -122,9 +121,8 @@ class HostProgram:
 
 async def _say_goodbye(generations: Generations, link: ServerLink) -> None:
     for drain in (generations.drain, generations.jobs.drain):
-        with suppress(TimeoutError):
-            async with asyncio.timeout(FLUSH_S):
-                await drain()
+        async with move_on_after(FLUSH_S):
+            await drain()
     if peer := link.peer:
         with suppress(TimeoutError, LinkClosed, RpcError):
             async with asyncio.timeout(GOODBYE_S):

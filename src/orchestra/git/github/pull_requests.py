@@ -56,16 +56,15 @@ async def feedback(github: GitHub, pull: PullRequest) -> str:
         return "\n".join([f"## {title}", *lines, *([] if is_whole else ["[There are more on GitHub.]"])])
 
     commit, number = f"/commits/{pull.head.sha}", pull.number
-    return "\n\n".join(
-        [
-            f"#{number} {one_line(pull.title, 300)}\n{pull.html_url}\nIt is {pull.standing}, at {pull.head.sha[:8]}.",
-            await section("Checks", f"{commit}/check-runs", CheckRun, _checks, "check_runs"),
-            await section("Statuses", f"{commit}/status", Status, _statuses, "statuses"),
-            await section("Reviews", f"/pulls/{number}/reviews", Comment, _remarks, ""),
-            await section("Comments on lines", f"/pulls/{number}/comments", Comment, _remarks, ""),
-            await section("Comments", f"/issues/{number}/comments", Comment, _remarks, ""),
-        ]
-    )
+    sections = [
+        f"#{number} {one_line(pull.title, 300)}\n{pull.html_url}\nIt is {pull.standing}, at {pull.head.sha[:8]}.",
+        await section("Checks", f"{commit}/check-runs", CheckRun, _checks, "check_runs"),
+        await section("Statuses", f"{commit}/status", Status, _statuses, "statuses"),
+        await section("Reviews", f"/pulls/{number}/reviews", Comment, _remarks, ""),
+        await section("Comments on lines", f"/pulls/{number}/comments", Comment, _remarks, ""),
+        await section("Comments", f"/issues/{number}/comments", Comment, _remarks, ""),
+    ]
+    return "\n\n".join(sections)
 
 
 def _checks(runs: list[CheckRun]) -> list[str]:

@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 from typing import Any
 
 from orchestra.core.erasure.occurrences import Occurrences
 from orchestra.core.errors import Invalid
 from orchestra.core.text.sizes import one_line
+from orchestra.host.concurrency import move_on_after
 from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.jobs.journal import Journal
 from orchestra.host.jobs.launch import start
@@ -121,9 +121,8 @@ class RunningJob:
         masker = StreamMasker(self._resources.masker)
         while True:
             chunk = None
-            with suppress(TimeoutError):
-                async with asyncio.timeout(QUIET_S if watch else None):
-                    chunk = await pipe.read(CHUNK_BYTES)
+            async with move_on_after(QUIET_S if watch else None):
+                chunk = await pipe.read(CHUNK_BYTES)
             if watch and chunk is None:
                 await watch.pause(stream, masker.held)
                 chunk = await pipe.read(CHUNK_BYTES)

@@ -12,9 +12,9 @@ from pydantic import BaseModel
 
 from orchestra.core import limits
 from orchestra.core.erasure.occurrences import Occurrences
-from orchestra.host.atomic_write import write_whole
 from orchestra.host.jobs import spool
 from orchestra.host.sandbox.orphans import ProcessIdentity
+from orchestra.host.state_files import read_model, write_whole
 from orchestra.host.tools.results import ToolOutcome
 from orchestra.protocol.jobs import JobEnd, JobOrder, Output, OutputQuery, Stream, Tail
 from orchestra.protocol.rpc import REFUSED, RpcError
@@ -70,14 +70,10 @@ class Journal:
             write_whole(self.folder / _RESULT, result.model_dump_json())
 
     def process(self) -> ProcessIdentity | None:
-        with suppress(OSError, ValueError):
-            return ProcessIdentity.model_validate_json((self.folder / _PROCESS).read_bytes())
-        return None
+        return read_model(self.folder / _PROCESS, ProcessIdentity)
 
     def result(self) -> JobEnd | None:
-        with suppress(OSError, ValueError):
-            return JobEnd.model_validate_json((self.folder / _RESULT).read_bytes(), extra="ignore")
-        return None
+        return read_model(self.folder / _RESULT, JobEnd)
 
     def as_lost(self, why: str) -> JobEnd:
         return JobEnd(key=self.key, ending="lost", detail=why, stdout=self._tail("stdout"), stderr=self._tail("stderr"))
@@ -101,12 +97,8 @@ def unfinished(data: Path) -> list[Journal]:
 
 
 def folders_of(data: Path, channel: str) -> list[Path]:
-    found = []
-    for folder in _folders(data):
-        with suppress(OSError, ValueError):
-            if JobOrder.model_validate_json((folder / _ORDER).read_bytes(), extra="ignore").channel == channel:
-                found.append(folder)
-    return found
+    orders = {folder: read_model(folder / _ORDER, JobOrder) for folder in _folders(data)}
+    return [folder for folder, order in orders.items() if order and order.channel == channel]
 
 
 def sweep(data: Path, owed: Collection[str]) -> None:

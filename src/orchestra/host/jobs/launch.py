@@ -31,6 +31,5 @@ async def start(order: JobOrder, resources: GenerationResources) -> Process:
     client, library = (resources.sandbox.inside(bind.source, bind.target) for bind in binds)
     # -I keeps the workspace and its variables off the module path.
     command = [str(PYTHON), "-I", "-S", "-X", "utf8"]
-    return await resources.spawn_as_shell(
-        command, [client, str(PurePath(library).parent), order.url], env=env, binds=binds
-    )
+    operands = [client, str(PurePath(library).parent), order.url]
+    return await resources.spawn_as_shell(command, operands, env=env, binds=binds)

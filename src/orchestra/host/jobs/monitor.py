@@ -5,9 +5,9 @@ import itertools
 import logging
 import time
 from collections import defaultdict
-from contextlib import suppress
 
 from orchestra.core.monitors import Batcher, FloodDetector, LineSplitter, UntilPattern
+from orchestra.host.concurrency import move_on_after
 from orchestra.host.link import ServerLink
 from orchestra.protocol.jobs import BATCH, Batch, JobEnd, JobOrder, Stream
 from orchestra.protocol.rpc import RpcError
@@ -64,9 +64,8 @@ class Monitor:
                     log.warning("The server refused a monitor's lines: %s", refusal)
                 continue
             self._changed.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(None if due is None else due - time.monotonic()):
-                    await self._changed.wait()
+            async with move_on_after(None if due is None else due - time.monotonic()):
+                await self._changed.wait()
 
     async def _search(self, lines: list[str]) -> None:
         if self._until is None or not lines or self._verdict.done():

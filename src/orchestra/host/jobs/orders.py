@@ -9,11 +9,11 @@ import logging
 import shutil
 from collections import deque
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from orchestra.core.erasure.occurrences import Occurrences
+from orchestra.host.concurrency import move_on_after
 from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.jobs import journal
 from orchestra.host.jobs.job import RunningJob
@@ -98,9 +98,8 @@ class Jobs:
             owed = {*self._running, *self._reports, *(job.order.key for job in self._runs.values())}
             await asyncio.to_thread(journal.sweep, self._data, owed)
             await asyncio.sleep(SWEEP_REST_S)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(SWEEP_EVERY_S):
-                    await self._has_changed.wait()
+            async with move_on_after(SWEEP_EVERY_S):
+                await self._has_changed.wait()
 
     async def drain(self) -> None:
         """Kills every job and, if the link is up, waits until the server has their results."""

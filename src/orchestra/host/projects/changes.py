@@ -88,16 +88,15 @@ class _Reader:
         fork = (await checkout.git("merge-base", base, tip, check=False)).text or base
         committed = await self._diff(checkout, [fork, tip], {}) if fork != tip else []
         uncommitted = await self._diff(checkout, [tip], await self._with_new_files(checkout)) if is_checked_out else []
-        self.branches.append(
-            BranchChanges(
-                folder=checkout.folder,
-                branch=self.line(name, 200),
-                commits=commits,
-                committed=committed,
-                uncommitted=uncommitted,
-                is_cut=self._is_cut,
-            )
+        changes = BranchChanges(
+            folder=checkout.folder,
+            branch=self.line(name, 200),
+            commits=commits,
+            committed=committed,
+            uncommitted=uncommitted,
+            is_cut=self._is_cut,
         )
+        self.branches.append(changes)
 
     async def _commits(self, checkout: SandboxedCheckout, tip: str, base: str) -> list[Commit]:
         walk = ("rev-list", "--ignore-missing", f"--max-count={COMMITS + 1}", "--stdin")
@@ -106,9 +105,8 @@ class _Reader:
         if not log.is_cut:
             checkout.require(log, "git rev-list")
         rows = [row for line in log.text.split("\n") if len(row := line.split("\0")) == 4]
-        unpushed = (
-            (await checkout.git(*walk, feed=revisions([tip], [base, *self.published]))).text.split() if rows else []
-        )
+        unpublished = revisions([tip], [base, *self.published])
+        unpushed = (await checkout.git(*walk, feed=unpublished)).text.split() if rows else []
         found = [
             Commit(
                 id=commit,

@@ -12,11 +12,11 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import PurePath
 
 from orchestra.git.errors import GitFailed
-from orchestra.host.atomic_write import write_whole
 from orchestra.host.projects.checkout import SandboxedCheckout, entered
 from orchestra.host.projects.file_walk import FileEntry, walk
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.sandbox.spawn import Sandbox
+from orchestra.host.state_files import write_whole
 
 MADE_SUFFIX = ".made"
 # Folders of a home that hold tools' downloads, as its hidden entries do, and so are not agents' work.

@@ -82,9 +82,8 @@ class Preparation:
             if is_new := not clone.is_cloned(places, project.name):
                 turn.setup(project.name, "cloning")
                 moved.append(await clone.clone(sandbox, places, project))
-            elif is_new := bool(
-                record and (record.base != project.remote.base or record.is_moved(project.remote.source))
-            ):
+            elif record and (record.base != project.remote.base or record.is_moved(project.remote.source)):
+                is_new = True
                 await clone.refresh(sandbox, places, project)
             elif record and project.published and project.published not in record.remote_tips:
                 # The workspace has been on another host meanwhile.

@@ -1,12 +1,12 @@
 """Stores the host's record of each folder that it has checked out. Agents cannot write these records."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from orchestra.host.atomic_write import write_whole
 from orchestra.host.projects.paths import ChannelPaths
+from orchestra.host.state_files import read_model, write_whole
 
 REMEMBERED_TIPS = 200
 
@@ -39,9 +39,7 @@ class CheckoutRecord(BaseModel):
 
 
 def read_record(places: ChannelPaths, folder: str) -> CheckoutRecord | None:
-    with suppress(OSError, ValidationError):
-        return CheckoutRecord.model_validate_json((places.records / f"{folder}.json").read_bytes())
-    return None
+    return read_model(places.records / f"{folder}.json", CheckoutRecord)
 
 
 def write_record(places: ChannelPaths, folder: str, record: CheckoutRecord) -> None:

@@ -4,11 +4,11 @@ import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from orchestra.core.secrets.secret_masking import SecretMasker
-from orchestra.host.concurrency import to_the_end
+from orchestra.host.concurrency import move_on_after
 from orchestra.host.projects.checkout import SandboxedCheckout, entered
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.program_environment import surround
@@ -69,23 +69,12 @@ async def run_setup(
     launch = await asyncio.to_thread(surround, launch, [project], sandbox, places, agent, keeps_home=False)
     tail, code, reported = _Tail(masker), None, ""
     process = await sandbox.spawn(replace(launch, network=True))
-    readers = asyncio.gather(tail.drain(process.stdout), tail.drain(process.stderr))
-
-    async def finish() -> None:
-        await process.end()
-        await readers
-
-    try:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(SETUP_S):
-                while code is None:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(REPORT_EVERY_S):
-                            code = await process.wait()
-                    if code is None and (text := tail.text()) != reported:
-                        progress(reported := text)
-    finally:
-        await to_the_end(finish())
+    async with process.read_by(tail.drain(process.stdout), tail.drain(process.stderr)), move_on_after(SETUP_S):
+        while code is None:
+            async with move_on_after(REPORT_EVERY_S):
+                code = await process.wait()
+            if code is None and (text := tail.text()) != reported:
+                progress(reported := text)
     if code == 0:
         return True, tail.text()
     verdict = f"setup was ended after {SETUP_S / 60:g} minutes" if code is None else f"setup exited with code {code}"

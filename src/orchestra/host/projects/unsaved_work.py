@@ -57,7 +57,7 @@ async def leftovers(sandbox: Sandbox, places: ChannelPaths, order: ReleaseWorksp
 async def _in_files(checkout: SandboxedCheckout) -> AsyncIterator[str]:
     command = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
     status = await checkout.git(*command)
-    if changed := [entry[3:] for entry in _entries(status.out)]:
+    if changed := [entry[3:] for entry in status.out.decode(errors="replace").split("\0")[:-1]]:
         yield f"{checkout.folder}/ has uncommitted work: {_some(changed)}"
     if "could not open directory" in status.err:
         yield f"{checkout.folder}/ has a folder that cannot be read"
@@ -115,10 +115,6 @@ def _holds_a_file(path: Path) -> bool:
 
 def _names(paths: Sequence[PurePath], skipped_parts: int) -> list[str]:
     return [os.fsencode("/".join(path.parts[skipped_parts:])).decode(errors="replace") for path in paths]
-
-
-def _entries(output: bytes) -> list[str]:
-    return output.decode(errors="replace").split("\0")[:-1]
 
 
 def _matches(pattern: bytes, output: bytes) -> list[str]:

@@ -27,9 +27,8 @@ class Script:
             if not reply.tool:
                 return RunnerReply(Response(text=reply.text))
             arguments = json.dumps(reply.arguments, ensure_ascii=False)
-            call = ToolCall(
-                id=f"script_{turn.wake.turn}_{turn.wake.attempt}_{step}", name=reply.tool, arguments=arguments
-            )
+            call_id = f"script_{turn.wake.turn}_{turn.wake.attempt}_{step}"
+            call = ToolCall(id=call_id, name=reply.tool, arguments=arguments)
             await turn.step(Response(text=reply.text, calls=[call]), NO_USAGE)
             await turn.call(call)
             await turn.midturn_inputs(steering=True)

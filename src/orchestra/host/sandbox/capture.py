@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
-from orchestra.host.concurrency import to_the_end
+from orchestra.host.concurrency import move_on_after, to_the_end
 from orchestra.host.sandbox.launch import Launch
 from orchestra.host.sandbox.process import Process
 from orchestra.host.sandbox.spawn import Sandbox
@@ -54,10 +54,9 @@ async def capture(
         await asyncio.gather(reading, *others, return_exceptions=True)
 
     try:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s):
-                if not (is_cut := await asyncio.shield(reading)):
-                    code = await process.wait()
+        async with move_on_after(timeout_s):
+            if not (is_cut := await asyncio.shield(reading)):
+                code = await process.wait()
     finally:
         await to_the_end(finish())
     return Captured(code, out.getvalue(), err.getvalue().decode(errors="replace"), is_cut)

@@ -5,13 +5,13 @@ import logging
 import os
 import time
 from asyncio.subprocess import SubprocessStreamProtocol
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import psutil
 
-from orchestra.host.concurrency import to_the_end
+from orchestra.host.concurrency import move_on_after, to_the_end
 
 log = logging.getLogger(__name__)
 
@@ -92,14 +92,27 @@ class Process:
         """Kills the whole process tree, waits until it is dead, and closes the pipes."""
         await to_the_end(self._end())
 
+    @asynccontextmanager
+    async def read_by(self, *readers: Awaitable[None]) -> AsyncIterator[None]:
+        """Runs the readers of its pipes during the block. Then ends it, and waits for them even if cancelled."""
+        reading = asyncio.gather(*readers)
+
+        async def finish() -> None:
+            await self.end()
+            await reading
+
+        try:
+            yield
+        finally:
+            await to_the_end(finish())
+
     async def _end(self) -> None:
         async with self._ending:
             if self._ended:
                 return
             await kill_all(self._members)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(DRAIN_S):
-                    await self._pipes.closed.wait()
+            async with move_on_after(DRAIN_S):
+                await self._pipes.closed.wait()
             self._transport.close()
             await self._pipes.exited.wait()
             self._ended = True

@@ -46,16 +46,12 @@ class Sandbox:
             return cls(data.resolve(), "on", bwrap)
         return cls(data.resolve(), "off" if os.environ.get(OPT_IN) == "1" else "missing", None, problem)
 
-    @property
-    def refusal(self) -> str:
-        return (
-            f"its host has no sandbox. {self.problem} Then restart the host. "
-            f"An admin who accepts the risk can instead start it with `{OPT_IN}=1`."
-        )
-
     def require(self) -> None:
         if self.state == "missing":
-            raise NoSandbox(self.refusal)
+            raise NoSandbox(
+                f"its host has no sandbox. {self.problem} Then restart the host. "
+                f"An admin who accepts the risk can instead start it with `{OPT_IN}=1`."
+            )
 
     def inside(self, source: Path, target: str) -> str:
         """Returns the path at which a program finds `source`: `target` in a sandbox, and otherwise `source`."""
@@ -91,16 +87,8 @@ class Sandbox:
             with os.fdopen(writing, "wb"), os.fdopen(os.memfd_create("options"), "w+b") as file:
                 file.write(b"".join(os.fsencode(word) + b"\0" for word in options))
                 file.seek(0)
-                wrapped = [
-                    str(self.bwrap),
-                    "--args",
-                    str(file.fileno()),
-                    "--info-fd",
-                    str(writing),
-                    "--",
-                    *command,
-                    *launch.operands,
-                ]
+                wrapper = [str(self.bwrap), "--args", str(file.fileno()), "--info-fd", str(writing), "--"]
+                wrapped = [*wrapper, *command, *launch.operands]
                 transport, pipes = await _execute(wrapped, launch, env={}, cwd="/", pass_fds=(file.fileno(), writing))
             return Process(transport, pipes, namespace(await asyncio.to_thread(_first_process, info)))
 
@@ -123,9 +111,8 @@ class Sandbox:
         command, mark = _prepared(launch), uuid.uuid4().hex
         given = environment.from_host(["PATH"]) | dict(launch.env) | {MARK: mark, "TMPDIR": tempfile.gettempdir()}
         env = environment.complete(given, str(launch.home), launch.path, terminal=launch.streams == "terminal")
-        transport, pipes = await _execute(
-            [*command, *launch.operands], launch, env=env, cwd=launch.workspace or launch.home
-        )
+        folder = launch.workspace or launch.home
+        transport, pipes = await _execute([*command, *launch.operands], launch, env=env, cwd=folder)
         return Process(transport, pipes, family(transport.get_pid(), mark))
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from orchestra.core import limits
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.sizes import one_line
-from orchestra.host.concurrency import first_cause, preload, to_the_end
+from orchestra.host.concurrency import first_cause, preload
 from orchestra.host.sandbox.environment import configured
 from orchestra.host.sandbox.launch import Launch
 from orchestra.host.sandbox.process import Process
@@ -127,11 +127,10 @@ class ExternalMcpServer:
 
         process = await self._spawn(stack, complaints) if self._settings.command else None
         headers = {name: value for name, value in self._settings.headers.items() if value is not None}
-        transport = (
-            mcp_client.over_pipes(process)
-            if process
-            else mcp_client.over_http(str(self._settings.url), headers, MESSAGE_BYTES)
-        )
+        if process:
+            transport = mcp_client.over_pipes(process)
+        else:
+            transport = mcp_client.over_http(str(self._settings.url), headers, MESSAGE_BYTES)
         connecting = mcp_client.connect(transport, by_handshake=by_handshake)
         async with asyncio.timeout(START_S) as starting, connecting as connection:
             tools = {offered_name(self.name, tool.name): tool for tool in await connection.tools()}
@@ -159,13 +158,7 @@ class ExternalMcpServer:
         """
         command, env = self._settings.command or [], configured(self._settings)
         process = await self._sandbox.spawn(Launch(command, self._home, env=env, line_bytes=MESSAGE_BYTES))
-        reader = asyncio.create_task(complaints.drain(process.stderr))
-
-        async def end() -> None:
-            await process.end()
-            await reader
-
-        stack.push_async_callback(lambda: to_the_end(end()))
+        await stack.enter_async_context(process.read_by(complaints.drain(process.stderr)))
         return process
 
 

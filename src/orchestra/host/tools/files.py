@@ -6,7 +6,6 @@ import os
 import re
 import stat
 import threading
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from orchestra.core import limits
 from orchestra.core.text.encodings import REPLACEMENT, Encoding, encoding_of
 from orchestra.core.types import MASK
 from orchestra.host.tools.results import ToolFailed
-from orchestra.host.tools.safe_paths import folder_of, locate, open_to_read
+from orchestra.host.tools.safe_paths import folder_of, locate, open_to_read, replacing
 from orchestra.protocol.host_tools import EditArguments, ReadArguments, WriteArguments
 
 FILE_BYTES = 16 * 1024 * 1024
@@ -196,16 +195,10 @@ def _store(folder: int, name: str, data: bytes, path: str) -> None:
         _require_regular(mode := os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode, path)
         if not mode & stat.S_IWUSR:
             raise ToolFailed(f"{path} is read-only.")
-    draft = f".orchestra-{uuid.uuid4().hex}"
-    try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as file:
-            if mode is not None:
-                os.fchmod(file.fileno(), mode & 0o777)
-            file.write(data)
-        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(draft, dir_fd=folder)
+    with replacing(folder, name) as file:
+        if mode is not None:
+            os.fchmod(file.fileno(), mode & 0o777)
+        file.write(data)
 
 
 def _require_regular(mode: int, path: str) -> None:

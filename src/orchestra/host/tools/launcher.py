@@ -13,9 +13,8 @@ def install(data: Path) -> Path:
     folder = data / FOLDER
     folder.mkdir(parents=True, exist_ok=True)
     # -I keeps the workspace and its variables off the module path.
-    _keep(
-        folder / "orchestra", f'#!/bin/sh\nexec {shlex.quote(str(PYTHON))} -I -S -X utf8 "$0.py" "$@"\n'.encode(), 0o755
-    )
+    script = f'#!/bin/sh\nexec {shlex.quote(str(PYTHON))} -I -S -X utf8 "$0.py" "$@"\n'
+    _keep(folder / "orchestra", script.encode(), 0o755)
     _keep(folder / "orchestra.py", files(__package__).joinpath("agent_command.py").read_bytes(), 0o644)
     return folder
 

@@ -7,9 +7,11 @@ O_NOFOLLOW.
 
 import os
 import re
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
+from typing import BinaryIO
 
 MOST_LINKS = 40
 
@@ -59,6 +61,19 @@ def folder_of(workspace: Path, names: Sequence[str], *, create: bool = False) ->
 def open_to_read(folder: int, name: str) -> int:
     """Opens a file without following a link or waiting for a FIFO's writer. The caller closes the descriptor."""
     return os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=folder)
+
+
+@contextmanager
+def replacing(folder: int, name: str) -> Iterator[BinaryIO]:
+    """Yields a new file that takes this name by one rename if the block succeeds. A link there is not followed."""
+    draft = f".orchestra-{uuid.uuid4().hex}"
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb") as file:
+            yield file
+        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=folder)
 
 
 def _link_target(workspace: Path, names: Sequence[str]) -> str | None:

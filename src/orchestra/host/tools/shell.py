@@ -1,11 +1,9 @@
 """The `shell` tool."""
 
-import asyncio
-from contextlib import suppress
 from pathlib import Path
 
 from orchestra.core.secrets.secret_masking import SecretMasker
-from orchestra.host.concurrency import to_the_end
+from orchestra.host.concurrency import move_on_after
 from orchestra.host.sandbox.process import Process
 from orchestra.host.tools.results import HeadAndTail, ToolOutcome
 
@@ -27,18 +25,8 @@ async def see_through(process: Process, timeout_s: float, masker: SecretMasker) 
     Whether the command exits, times out or is cancelled, every process that it started is killed.
     """
     out, err, code = HeadAndTail(EACH_END_BYTES), HeadAndTail(EACH_END_BYTES), None
-    readers = asyncio.gather(out.drain(process.stdout), err.drain(process.stderr))
-
-    async def finish() -> None:
-        await process.end()
-        await readers
-
-    try:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s):
-                code = await process.wait()
-    finally:
-        await to_the_end(finish())
+    async with process.read_by(out.drain(process.stdout), err.drain(process.stderr)), move_on_after(timeout_s):
+        code = await process.wait()
     verdict = f"The command timed out after {timeout_s:g} s, and was killed." if code is None else f"Exit code {code}."
     streams = (("stdout", out.text(masker)), ("stderr", err.text(masker)))
     shown = [f"{name}:\n{text.removesuffix(chr(10))}" for name, text in streams if text]

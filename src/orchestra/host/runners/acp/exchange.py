@@ -142,10 +142,8 @@ class Exchange:
                     self._has_results.set()
             case schema.AgentPlanUpdate(entries=entries):
                 self.stretch.pause()
-                steps = [
-                    PlanStep(text=entry.content[:1000], state=entry.status) for entry in entries[: limits.PLAN_STEPS]
-                ]
-                await self._turn.show(plan=steps)
+                kept = entries[: limits.PLAN_STEPS]
+                await self._turn.show(plan=[PlanStep(text=entry.content[:1000], state=entry.status) for entry in kept])
             case schema.SessionUpdateTokenUsage(usage=tokens):
                 self.tokens.append(tokens)
             case schema.UsageUpdate(cost=cost):
@@ -177,10 +175,9 @@ class Exchange:
 
         The MCP endpoint reports calls to Orchestra's tools itself.
         """
-        if (
-            not self._dialect.is_reported(call)
-            and (report := call.report(self._dialect.command_of(call))) != call.shown
-        ):
+        if self._dialect.is_reported(call):
+            return
+        if (report := call.report(self._dialect.command_of(call))) != call.shown:
             call.shown = report
             await self._turn.show(call=report)
 
@@ -193,9 +190,8 @@ class Exchange:
         if permission.action in self._declined:
             return permissions.choose(request.options, accepted=False)
         if not any(option.kind == "allow_once" for option in request.options):
-            decision = CardDecision(
-                False, "it could only be allowed for good, and permission is given one call at a time"
-            )
+            why = "it could only be allowed for good, and permission is given one call at a time"
+            decision = CardDecision(False, why)
         else:
             # The server never shows a human an action over this limit, so it does not need the rest.
             action = self._resources.masker.whole(permission.action)[: limits.RESULT_CHARS + 1]

@@ -12,9 +12,7 @@ The agent can put links in `home` and below the entries of `kept`, so the host n
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from orchestra.host.atomic_write import write_whole
+from orchestra.host.state_files import read_model, write_whole
 from orchestra.protocol.runners import AcpRunner
 
 ROOT = "coding-agents"
@@ -35,6 +33,4 @@ def remember_program(data: Path, agent: str, runner: AcpRunner) -> None:
 
 
 def remembered_program(data: Path, agent: str) -> AcpRunner | None:
-    with suppress(OSError, ValidationError):
-        return AcpRunner.model_validate_json((data / ROOT / agent / "program.json").read_bytes())
-    return None
+    return read_model(data / ROOT / agent / "program.json", AcpRunner)

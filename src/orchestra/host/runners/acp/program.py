@@ -10,6 +10,7 @@ from acp import RequestError
 from acp.connection import Connection
 from pydantic import BaseModel, ValidationError
 
+from orchestra.host.concurrency import cancel_and_wait, move_on_after
 from orchestra.host.runners.acp.failures import AgentError
 from orchestra.host.runners.acp.transport import LineTransport
 from orchestra.host.runners.interface import RunnerLost
@@ -138,16 +139,13 @@ class AgentProgram:
         await self._process.end()
         await self._connection.close()
         tasks = [self._reading_stderr, *([self._request] if self._request else [])]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_and_wait(*tasks)
 
     async def _lost(self, what: str = "") -> AgentLost:
         if not (what := what or self._wire.fault):
-            with suppress(TimeoutError):
-                async with asyncio.timeout(1):
-                    await self._process.wait()
-                    await asyncio.shield(self._reading_stderr)
+            async with move_on_after(1):
+                await self._process.wait()
+                await asyncio.shield(self._reading_stderr)
             what = "closed its output" if self.exit_code is None else f"exited with code {self.exit_code}"
         # Cut only after masking, or the cut could leave half a key that no longer matches.
         said = " ".join(self._redact(self._stderr.decode(errors="replace")).split())[-CAUSE_CHARS:]

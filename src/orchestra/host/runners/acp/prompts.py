@@ -31,11 +31,8 @@ def opening(session: Session, preamble: str, wake: AttemptInput, unavailable: st
     """Returns the text of a turn's first prompt: new instructions, missed turns, and then the server's prompt."""
     # A replay's prompt says only that it is a replay, so the turn's original prompt is repeated. The agent may have
     # died before it stored that.
-    request = [
-        entry.content.text
-        for entry in wake.history[:-1]
-        if entry.turn == wake.turn and isinstance(entry.content, Prompt)
-    ]
+    earlier = (entry.content for entry in wake.history[:-1] if entry.turn == wake.turn)
+    request = [content.text for content in earlier if isinstance(content, Prompt)]
     parts = [_instructions(session.preamble, preamble), _recap(session, wake), unavailable, *request[:1], wake.prompt]
     return "\n\n".join(filter(None, parts))
 

@@ -170,9 +170,8 @@ class CodingAgent:
         It prompts again if a declined request left the agent without a reply, or came with a human's comment.
         """
         assert self._program is not None and self._session is not None
-        files = await prompts.attached(
-            self._resources.attachments, self._session, turn.wake, sees_images=self._sees_images
-        )
+        attachments = self._resources.attachments
+        files = await prompts.attached(attachments, self._session, turn.wake, sees_images=self._sees_images)
         for _ in range(PROMPTS_PER_TURN):
             exchange.declines.clear()
             block = schema.TextContentBlock(type="text", text=text)

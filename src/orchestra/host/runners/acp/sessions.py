@@ -1,12 +1,11 @@
 """Stores what the host knows of an agent's ACP session in one channel."""
 
 import logging
-from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
-from orchestra.host.atomic_write import write_whole
+from orchestra.host.state_files import read_model, write_whole
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +30,7 @@ class SessionFile:
         self._path = folder / "session.json"
 
     def read(self) -> Session | None:
-        with suppress(OSError, ValidationError):
-            return Session.model_validate_json(self._path.read_bytes())
-        return None
+        return read_model(self._path, Session)
 
     def write(self, session: Session) -> None:
         """Saves the record, and only logs a failure so that a full disk does not cost the reply.

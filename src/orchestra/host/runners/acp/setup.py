@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from orchestra.host.atomic_write import write_whole
 from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.runners.interface import TurnFailed
 from orchestra.host.sandbox.launch import HOME, Bind
+from orchestra.host.state_files import write_whole
 from orchestra.host.tools.safe_paths import folder_of
 
 # The timeout for a call to Orchestra's tools. It is longer than any card waits, and short enough for JavaScript's

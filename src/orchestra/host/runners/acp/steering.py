@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from orchestra.host.concurrency import cancel_and_wait
 from orchestra.host.runners.acp.dialects.plain import Dialect
 from orchestra.host.runners.acp.exchange import Exchange
 from orchestra.host.runners.acp.program import AgentProgram
@@ -60,5 +61,4 @@ async def steering(
         # Wait for a send in progress: only the program's answer tells whether it has the text.
         await sending.acquire()
     finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+        await cancel_and_wait(task)

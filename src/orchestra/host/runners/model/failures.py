@@ -131,8 +131,6 @@ def _message_in(body: object) -> str:
 
 def _innermost(error: BaseException) -> str:
     """Returns the message of an error's root cause, such as a bad certificate. SDKs say only "Connection error"."""
-    told = str(error) or type(error).__name__
     while error.__cause__ is not None:
         error = error.__cause__
-        told = str(error) or type(error).__name__
-    return told
+    return str(error) or type(error).__name__

@@ -36,9 +36,8 @@ class ModelLoop:
     async def take(self, turn: TurnContext) -> RunnerReply:
         if self._endpoint is None:
             self._endpoint = await connect(self._settings, self._key)
-        preamble = "\n\n".join(
-            filter(None, [self._given_preamble, *self._resources.guides(), self._resources.unavailable])
-        )
+        parts = [self._given_preamble, *self._resources.guides(), self._resources.unavailable]
+        preamble = "\n\n".join(filter(None, parts))
         if (preamble, self._resources.tools) != (self._preamble, self._tools):
             self._equip(preamble, self._resources.tools)
         wake = turn.wake

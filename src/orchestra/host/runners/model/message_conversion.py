@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
@@ -163,11 +164,8 @@ def _layout(response: Response, model: str) -> list[_Part]:
     and calls.
     """
     if response.native is not None:
-        try:
+        with suppress(ValidationError):
             native = _Native.model_validate(response.native)
-        except ValidationError:
-            pass
-        else:
             if native.model == model and sum(part.kind == "call" for part in native.parts) == len(response.calls):
                 return native.parts
     return [_Part(kind="text"), *(_Part(kind="call") for _ in response.calls)]
