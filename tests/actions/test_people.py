@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from orchestra.actions import schedules
@@ -8,7 +10,9 @@ from orchestra.core.errors import Conflict, Forbidden, Invalid, Unconfirmed
 from orchestra.core.people.permissions import OPERATOR, Caller
 from orchestra.queries.directory import channel_view
 from orchestra.queries.inbox.items import items_after
+from orchestra.queries.people.audit import entries
 from orchestra.schemas.automation import IncomingSpec, ScheduleSpec
+from orchestra.schemas.people import WhichEntries
 from orchestra.schemas.specs import HumanSpec
 from orchestra.store.tables import AuditEntry, Card, Human, Token
 from support.action_harness import ADA, BOB, CHANNEL, update_agent
@@ -56,6 +60,14 @@ def test_failed_sign_ins_are_recorded_up_to_a_bound_for_each_account(harness):
     assert fail(*(f"guess{number}" for number in range(12)), "bob") == [None] * 10 + ["bob"]
     harness.wait(3601)
     assert len(fail("guess")) == 12
+
+
+def test_the_audit_logs_last_day_includes_an_hour_that_comes_twice(harness):
+    # The second 23:30 of 6 April in Santiago.
+    harness.now = datetime(2030, 4, 7, 3, 30, tzinfo=UTC)
+    harness.agent("late")
+    which = WhichEntries(since="2030-04-06", until="2030-04-06", time_zone="America/Santiago")
+    assert [each.what for each in harness.actions.database.read_now(entries, ADA, which).items] == ["agent.created"]
 
 
 def test_an_admin_who_reads_from_outside_is_recorded_once_an_hour(harness):

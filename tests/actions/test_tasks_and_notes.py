@@ -2,9 +2,11 @@ import pytest
 
 from orchestra.actions.channels import close
 from orchestra.actions.channels.notes import add_memory, add_todo, update_memory, update_todo
+from orchestra.actions.erasure.channel_deletion import delete_channel
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.orchestrator.link.orders import read_orders
 from orchestra.queries.channels.notes import memories_after, todos_after
+from orchestra.queries.channels.side_panel import side_panel_of
 from orchestra.queries.directory import agent_view, channel_fields, channel_view
 from orchestra.store.tables import Agent, Channel, Dispatch, Memory, Turn
 from support.action_harness import ADA, BOB, HOST, update_agent
@@ -38,6 +40,14 @@ def test_a_task_opens_for_the_same_owner_once_and_wakes_its_first_agent(room):
     assert room.turns == ["a active", "b active"]
     assert "Fix it, @a." in room.prompt("b")
     assert room.call("a", "task_list").text == "#fix-login (open): Fix it, @a."
+
+
+def test_a_deleted_task_leaves_the_side_panel_of_its_parent(room):
+    room.say("@a go")
+    room.call("a", "task_create", name="side", prompt="Go.", agents="b")
+    assert [each.name for each in room.read(side_panel_of).tasks] == ["side"]
+    room.do(delete_channel, ADA, "side")
+    assert room.read(side_panel_of).tasks == []
 
 
 def test_tasks_spend_their_creators_allowance_and_so_do_their_kickoffs(room):

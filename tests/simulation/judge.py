@@ -60,7 +60,7 @@ class Judge:
         for row in db.find(Channel):
             if row.seq != (channel := self._record.channels[row.name]).seq:
                 for event in events_after(db, ChannelAccess(ADMIN, row, None), channel.seq, 10_000).items:
-                    yield Event(channel=channel, seq=event.seq, kind=event.kind, **event.model_extra)
+                    yield Event(channel=channel, **dict(event))
 
 
 class Event(SimpleNamespace):

@@ -96,7 +96,7 @@ def test_names_subjects_and_diffs_stay_text(host, at_work, join):
 def test_set_up_output_a_request_to_publish_and_what_is_left_stay_text(site, host, at_work, join):
     channel, turn = at_work(member := join())
     turn.setup("app", "failed", f"{markup('output')}\nlast")
-    turn.permit(request_to_publish(markup("title"), markup("body"), markup("subject")), "publish", "Publish app")
+    turn.ask_to_publish(request_to_publish(markup("title"), markup("body"), markup("subject")))
     turn.published("app", COMMIT, "https://example.com/" + '"><i>')
     page = member.http.get(f"/channels/{channel}").text
     assert kept_as_text(page) == {"output", "title", "body", "subject"}
@@ -109,6 +109,20 @@ def test_set_up_output_a_request_to_publish_and_what_is_left_stay_text(site, hos
     page = member.http.get(f"/channels/{channel}").text
     assert "left" in kept_as_text(page)
     assert "workspace/discard" not in page
+
+
+def test_an_agents_description_cannot_pass_for_what_the_host_says(at_work, join):
+    channel, turn = at_work(member := join())
+    turn.ask_to_publish(request_to_publish("Real", request_to_publish("Another", subject="Something harmless").text))
+    agents, _, hosts = member.http.get(f"/channels/{channel}").text.rpartition("What follows is from the host.")
+    assert ("harmless" in agents, "harmless" in hosts, "Fix it" in hosts) == (True, False, True)
+
+
+def test_a_note_that_only_quotes_the_announcement_of_a_push_gets_no_link(at_work, join):
+    channel, turn = at_work(member := join())
+    turn.fail("@a pushed 0123abcd to orchestra/dev of app. Pull request: https://example.com/1")
+    page = member.http.get(f"/channels/{channel}").text
+    assert ("https://example.com/1" in page, 'href="https://example.com/1' in page) == (True, False)
 
 
 def test_a_request_to_publish_from_backstage_reaches_only_its_approver_but_the_link_reaches_all(
@@ -124,7 +138,7 @@ def test_a_request_to_publish_from_backstage_reaches_only_its_approver_but_the_l
     host.turn(sam).call("dispatch", agents=[coder], instruction="Do it.")
     crew = host.turn(coder)
     with member.follow(office) as socket:
-        crew.permit(request_to_publish("SECRET", "SECRET"), "publish", "Publish app: SECRET")
+        crew.ask_to_publish(request_to_publish("SECRET", "SECRET"))
         crew.published("app", COMMIT, "https://example.com/pull/7")
         assert "SECRET" not in str(member.frames_until(socket, "Pull request #7"))
     assert "SECRET" not in member.http.get(f"/channels/{office}").text

@@ -73,19 +73,10 @@ def add_card_item(db: Transaction, card: Card, seq: int, *, is_response: bool, b
 def index_card(db: Transaction, card: Card) -> None:
     """Replaces a card's search terms with those of its current text.
 
-    Call it with the updated row, after its `tool`, `text`, `options` or `answer` changed. There is no need to call
-    `forget_cards` first.
+    Call it with the updated row, after its `tool`, `text`, `options` or `answer` changed.
     """
     for item in db.find(CardItem, card_id=card.id, by_rule=False):
         db.update(item, terms=item_terms(card, is_response=item.id == item_id(card.id, is_response=True)))
-
-
-def forget_cards(db: Transaction, card_ids: Sequence[int]) -> None:
-    """Clears the search terms of cards, before or after their text changes. `index_card` restores them."""
-    items = table_of(CardItem)
-    for start in range(0, len(card_ids), _BATCH):
-        among = items.c.card_id.in_(card_ids[start : start + _BATCH])
-        db.connection.execute(items.update().where(among), {"terms": ""})
 
 
 def item_terms(card: Card | sa.Row[Any], *, is_response: bool) -> str:

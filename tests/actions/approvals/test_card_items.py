@@ -154,10 +154,8 @@ def test_agents_read_them_in_their_transcripts(talk):
     assert lines[3].text == f"[Answer to the question at seq {lines[1].seq}]\nLaunch in Hokkaido"
 
 
-def test_a_card_is_taken_out_of_the_index_and_put_back_with_its_new_text(talk):
+def test_a_card_is_found_by_its_new_text_and_not_by_its_old(talk):
     question = talk.rows(Card)[0]
-    talk.do(lambda ctx: index.forget_cards(ctx.db, [question.id]))
-    assert page(talk, "region OR hokkaido OR honshu").items == []
     talk.do(lambda ctx: index.index_card(ctx.db, ctx.db.update(question, answer="Okinawa", options=[])))
     assert [item.text for item in page(talk, "region OR okinawa").items] == ["Which launch region?", "Okinawa"]
     assert not any("hokkaido" in item.terms or "honshu" in item.terms for item in talk.rows(CardItem))

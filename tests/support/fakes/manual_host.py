@@ -85,6 +85,10 @@ class ManualTurn:
         """Asks for permission, and returns the id of the card if it has to wait."""
         return self._ask({"kind": "permission", "effect": effect, "tool": tool, "action": action})
 
+    def ask_to_publish(self, publication):
+        request = {"kind": "permission", "effect": "publish", "tool": f"Publish app: {publication.title}"}
+        return self._ask(request | {"action": publication.text, "publication": publication.model_dump()})
+
     def question(self, question, *options):
         return self._ask({"kind": "question", "question": question, "options": options})
 
@@ -115,6 +119,9 @@ class ManualTurn:
 
     def reply(self, text):
         self._report("turn.end", outcome="done", response={"text": text})
+
+    def fail(self, cause):
+        self._report("turn.end", outcome="failed", cause=cause)
 
     def _ask(self, request):
         return self._report("turn.ask", call_id=f"ask{next(self._host.numbers)}", request=request).get("card")

@@ -1,5 +1,7 @@
 """What a host says of a checkout, for tests that play the host."""
 
+from orchestra.protocol.tool_calls import Publication
+
 COMMIT = "a" * 40
 
 
@@ -20,5 +22,13 @@ def branch(*committed, subject="Fix it", author="coder", **fields):
 
 
 def request_to_publish(title, body="", subject="Fix it"):
-    facts = [f"Push {COMMIT}\nto orchestra/dev of /app.git", f"New commits (1):\n  aaaaaaaa coder: {subject}"]
-    return "\n\n".join([*facts, f"Title: {title}", body])
+    return Publication(
+        destination=f"Push {COMMIT}\nto orchestra/dev of /app.git",
+        commits_heading="New commits (1):",
+        commits=[f"aaaaaaaa coder: {subject}"],
+        files_heading="Against main: No file",
+        files=[],
+        warnings=[],
+        title=title,
+        body=body,
+    )

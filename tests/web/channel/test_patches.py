@@ -1,7 +1,5 @@
 from orchestra.web.channel import patches
 from orchestra.web.channel.patches import Patches, PatchLine, fingerprint, numbered
-from orchestra.web.filters import announced, proposal
-from support.samples.changes import request_to_publish
 
 
 def test_lines_are_numbered_on_both_sides_and_end_only_at_a_line_feed():
@@ -21,17 +19,3 @@ def test_the_patches_that_were_sent_longest_ago_are_dropped_first(monkeypatch):
     for letter in "abac":
         kept.keep("dev", "app", texts[letter])
     assert [letter for letter, text in texts.items() if kept.get("dev", "app", fingerprint(text))] == ["a", "c"]
-
-
-def test_an_agents_description_cannot_pass_for_what_the_host_says():
-    imitation = request_to_publish("Another title", subject="Something harmless")
-    found = proposal(request_to_publish("Real", imitation))
-    assert (found.title, found.body) == ("Real", imitation)
-    assert "harmless" not in str(found.facts)
-
-
-def test_only_the_announcement_of_a_push_gets_a_link():
-    note = "@lead pushed 0123abcd to orchestra/dev of app. Pull request: "
-    assert announced(note + "https://example.com/pull/1") == (note, "https://example.com/pull/1")
-    assert announced(note + "javascript:alert(1)") is None
-    assert announced(f"Setting up app failed: {note}https://example.com") is None

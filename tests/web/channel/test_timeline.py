@@ -110,14 +110,14 @@ def test_a_page_opens_around_any_seq_and_at_the_first_unread_message(harness, mo
 def test_only_a_reply_or_a_failures_note_opens_into_its_turn_and_only_backstage_readers_get_its_calls(harness):
     busy_office(harness, 2)
     entries = harness.read(timeline.entries_after, 0, 1000)[0]
-    opens = [(it.author, it.ran.turn.state) for it in entries if it.kind == "said" and it.ran]
+    opens = [(it.author, it.activity.turn.state) for it in entries if it.kind == "said" and it.activity]
     assert opens == [("coder", "completed"), ("sam", "completed"), ("system", "failed"), ("sam", "completed")]
 
     harness.say("More.")
     harness.call("sam", "todo_list")
     harness.reply("sam", "Done.")
     for reader, calls_shown in ((ADA, 1), (BOB, 0)):
-        assert harness.read(timeline.entries_after, 0, 1000, by=reader)[0][-1].ran.tally.made == calls_shown
+        assert harness.read(timeline.entries_after, 0, 1000, by=reader)[0][-1].activity.tally.made == calls_shown
     with pytest.raises(Forbidden):
         harness.read(turn_details_of, harness.rows(Turn, agent="coder")[0].id, by=BOB)
 
@@ -148,9 +148,9 @@ def test_a_secretarys_silence_shows_unless_it_dispatched_and_what_it_wrote_meanw
     harness.reply("sam", "PASS")
     harness.call("coder", "todo_list", "SECRET plan")
     harness.reply("coder", "PASS")
-    silent = [(entry.left_unanswered, entry.ran.narration) for entry in shown(harness, "silent")]
+    silent = [(entry.left_unanswered, entry.activity.narration) for entry in shown(harness, "silent")]
     assert silent == [(True, []), (False, ["I will ask coder."])]
-    assert harness.read(timeline.history, "backstage", 1000, 100).entries[-1].ran.narration == ["SECRET plan"]
+    assert harness.read(timeline.history, "backstage", 1000, 100).entries[-1].activity.narration == ["SECRET plan"]
 
     crew_turn = harness.rows(Turn, agent="coder")[0].id
     assert harness.read(turn_activities, [crew_turn], by=BOB)[crew_turn].narration == []

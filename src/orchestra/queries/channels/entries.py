@@ -49,7 +49,7 @@ class MessageEntry(_Entry):
     message: Message
     quoted: Message | None
     # The turn whose reply the message is, or whose failure it announces.
-    turn_activities: TurnActivity | None
+    activity: TurnActivity | None
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class CutShortEntry(_Entry):
     kind: ClassVar = "cut_short"
     text: str
     how: Literal["stopped", "failed"]
-    turn_activities: TurnActivity
+    activity: TurnActivity
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class ToolCallsEntry(_Entry):
     """A turn that called tools, but left no other entry from which to open its details."""
 
     kind: ClassVar = "called"
-    turn_activities: TurnActivity
+    activity: TurnActivity
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class NoReplyEntry(_Entry):
     """A turn that ended normally without a reply, although it wrote some narration or a human had addressed it."""
 
     kind: ClassVar = "silent"
-    turn_activities: TurnActivity
+    activity: TurnActivity
     # Whether a human's message woke the turn, and no other entry shows what became of that message.
     left_unanswered: bool
 

@@ -34,13 +34,13 @@ class SidePanel:
 
 def side_panel_of(db: Reader, access: ChannelAccess) -> SidePanel:
     channel = access.channel
-    parents = db.find(Channel, id=channel.parent_id) if channel.parent_id else []
+    parents = db.find(Channel, id=channel.parent_id, deleted_at=None) if channel.parent_id else []
     return SidePanel(
         job_views(db, access, newest_jobs(db, channel.id, _JOBS)),
         todos_after(db, access, 0, limits.TODOS).items,
         grants(db, access),
         [(row, when_of(row)) for row in db.find(Schedule, channel_id=channel.id)],
-        _visible(db, access, db.find(Channel, parent_id=channel.id)),
+        _visible(db, access, db.find(Channel, parent_id=channel.id, deleted_at=None)),
         next(iter(_visible(db, access, parents)), None),
     )
 

@@ -26,7 +26,9 @@ def entries(db: Reader, caller: Caller, which: WhichEntries, *, newest_first: bo
     if which.since and which.since > date.min:
         statement = statement.where(column.at >= datetime.combine(which.since, time.min, zone).astimezone(UTC))
     if which.until and which.until < date.max:
-        statement = statement.where(column.at <= datetime.combine(which.until, time.max, zone).astimezone(UTC))
+        # Where clocks go back at midnight, a day's last hour comes twice.
+        latest = datetime.combine(which.until, time.max.replace(fold=1), zone)
+        statement = statement.where(column.at <= latest.astimezone(UTC))
     if which.before is not None:
         statement = statement.where(column.id < which.before)
     statement = statement.order_by(column.id.desc() if newest_first else column.id).limit(which.limit + 1)
