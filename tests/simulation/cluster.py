@@ -18,7 +18,7 @@ class Cluster:
         self.leader = None
         # Nodes that have lost their session, and may live on.
         self.dropped = {}
-        self.tickets = count(1)
+        self.link_numbers = count(1)
         # Those of the transaction that is open.
         self.uncommitted = []
 
@@ -65,7 +65,7 @@ class Presence:
 
     async def next_link_number(self):
         self._require_session()
-        return await self._answer(next(self._cluster.tickets))
+        return await self._answer(next(self._cluster.link_numbers))
 
     def carry(self, payloads):
         cluster = self._cluster

@@ -146,7 +146,7 @@ class People:
         await self._change(channel, budget_tokens=None if channel.budget_tokens else self._chance.randint(1, 600))
 
     async def close(self, channel):
-        await self._try(close_channel, OWNER, channel.name, "completed", "")
+        await self._try(close_channel, OWNER, channel.name, "finished", "")
 
     async def redact(self, channel):
         said = [it for it in self._record.messages.values() if (it.channel, it.author_kind) == (channel.name, "human")]

@@ -151,7 +151,8 @@ class Actions:
             ctx = self._new_context(db)
             installation = ctx.lock_directory()
             db.update(installation, outside_writes=installation.outside_writes + 1)
-            nodes.relay(db, 0, [])
+            if self.node_id:
+                nodes.relay(db, 0, [])
             return action(ctx, *args, **kwargs)
 
         return self.database.write(change).result()

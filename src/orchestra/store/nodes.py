@@ -146,8 +146,7 @@ def notify_everyone(db: Transaction, payloads: Iterable[str]) -> None:
 
 def relay(db: Transaction, node: int, notifications: list[tuple[str, int | None]]) -> None:
     """Passes a commit's notifications to the other nodes. Even an empty list tells their idle loops to look again."""
-    if db.connection.dialect.name == "postgresql":
-        notify_everyone(db, split_into_chunks(node, json.dumps(notifications)))
+    notify_everyone(db, split_into_chunks(node, json.dumps(notifications)))
 
 
 def _admit(connection: sa.Connection, mark: int) -> None:
