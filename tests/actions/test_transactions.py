@@ -2,9 +2,9 @@
 
 import pytest
 
-from orchestra.actions import tools
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.settings import create_channel
+from orchestra.actions.tools import registry
 from orchestra.core.errors import Conflict
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.store.tables import Channel, EventRow, Message, Todo
@@ -41,7 +41,7 @@ async def test_only_the_holder_of_the_directory_may_lock_several_channels(harnes
 
 
 def test_a_tool_that_refuses_after_it_has_written_leaves_only_its_error(harness, monkeypatch):
-    add_todo = tools._HANDLERS["todo_add"]
+    add_todo = registry._HANDLERS["todo_add"]
 
     def writes_and_refuses(locked, turn, arguments):
         add_todo(locked, turn, arguments)
@@ -50,7 +50,7 @@ def test_a_tool_that_refuses_after_it_has_written_leaves_only_its_error(harness,
 
     harness.open("a").say("go")
     messages, events = harness.rows(Message), len(harness.rows(EventRow))
-    monkeypatch.setitem(tools._HANDLERS, "todo_add", writes_and_refuses)
+    monkeypatch.setitem(registry._HANDLERS, "todo_add", writes_and_refuses)
     result = harness.call("a", "todo_add", text="An item")
     assert (result.is_error, result.text) == (True, "Error: it is too late")
     assert (harness.rows(Todo), harness.rows(Message)) == ([], messages)

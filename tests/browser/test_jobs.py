@@ -33,7 +33,7 @@ def test_a_job_is_listed_followed_and_killed_and_its_text_stays_backstage(site, 
 
     ada.page.once("dialog", lambda question: question.accept())
     dialog.get_by_role("button", name="Kill job 1").click()
-    expect(dialog).to_contain_text("ended by ada")
+    expect(dialog).to_contain_text("ended by @ada")
     expect(bob.page.locator("#jobs .state")).to_have_text("killed")
     expect(ada.posted.last).to_have_text("It was killed.")
     eventually(lambda: not sleeper.living())
@@ -42,5 +42,5 @@ def test_a_job_is_listed_followed_and_killed_and_its_text_stays_backstage(site, 
     expect(panel.get_by_role("button", name="seq 9000")).to_be_focused()
 
     ada.page.keyboard.press("Enter")
-    expect(dialog).to_contain_text("ended by ada")
+    expect(dialog).to_contain_text("ended by @ada")
     assert serious_faults(ada.page) == []

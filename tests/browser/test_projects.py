@@ -84,7 +84,7 @@ def test_a_wrong_address_or_credential_is_reported_and_a_saved_one_is_kept(site,
     source.fill(git_server.source.replace("app", "nothing"))
     credential.fill(TOKEN)
     bob.press("Register the project")
-    expect(alert).to_contain_text("Source:")
+    expect(alert).to_contain_text("Address:")
     source.fill(git_server.source)
     credential.fill("a-wrong-token")
     bob.press("Register the project")

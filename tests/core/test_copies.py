@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra.core.erasure.copies import Passage
-from orchestra.core.erasure.repeats import RepeatFinder
+from orchestra.core.erasure.repeated_phrases import RepeatFinder
 from orchestra.text import envelopes
 
 

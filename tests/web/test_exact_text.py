@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestra.web.exact_text import lines
 from orchestra.web.filters import gist, named
+from orchestra.web.hidden_characters import lines
 
 
 def as_read(drawn):

@@ -10,7 +10,7 @@ from orchestra.actions.hosts.connections import host_link_dropped
 from orchestra.actions.push import server_key
 from orchestra.actions.turns.generations import retire
 from orchestra.core.people.permissions import OPERATOR
-from orchestra.core.projects.backup_gaps import BackupGap
+from orchestra.core.projects.missing_from_backup import BackupGap
 from orchestra.queries.hosts import RESTORED
 from orchestra.store.tables import Channel, Checkout, Generation, Host
 

@@ -27,7 +27,7 @@ from orchestra.backups.create import PIPE
 from orchestra.backups.errors import failing_to
 from orchestra.backups.workspaces import gaps, host_id_in, host_ids_known_to
 from orchestra.core.errors import Invalid, Unavailable
-from orchestra.core.projects.backup_gaps import BackupGap
+from orchestra.core.projects.missing_from_backup import BackupGap
 from orchestra.disk import flush
 from orchestra.host.data_folder import ID_FILE, running_host
 from orchestra.settings import Settings

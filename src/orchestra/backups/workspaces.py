@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from orchestra.backups.copy_rows import connected
 from orchestra.core.names import CHANNEL_NAME
-from orchestra.core.projects.backup_gaps import BackupGap
+from orchestra.core.projects.missing_from_backup import BackupGap
 from orchestra.host.data_folder import ID_FILE
 from orchestra.host.projects.file_walk import FileEntry, walk
 from orchestra.host.projects.ignored_files import MADE_SUFFIX, fingerprint, home_paths, made_by_setup

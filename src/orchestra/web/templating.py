@@ -1,4 +1,8 @@
-"""Renders pages and fragments. Every value is escaped, except the output of `text.markdown` and `exact_text`."""
+"""Renders pages and fragments.
+
+Jinja escapes every value. Only `text/markdown.py` and `web/hidden_characters.py` return HTML, and they escape their
+input themselves.
+"""
 
 import json
 import re
@@ -15,7 +19,7 @@ from orchestra.core.names import CHANNEL_NAME, former_handle
 from orchestra.core.people import passwords
 from orchestra.core.turns.states import StopCause
 from orchestra.protocol.runners import PRESET_NAMES, PRESETS, PROVIDERS
-from orchestra.web import assets, exact_text, filters
+from orchestra.web import assets, filters, hidden_characters
 from orchestra.web.channel import patches
 
 _HUES = 8
@@ -67,7 +71,9 @@ _ENVIRONMENT = Environment(
 )
 _ENVIRONMENT.filters.update(hue=_hue, sentence=_sentence, as_json=_as_json, counted=_counted, last_lines=_last_lines)
 _ENVIRONMENT.filters.update(with_links=_with_links, former_handle=former_handle, as_typed=shlex.join)
-_ENVIRONMENT.filters.update(exact=exact_text.lines, revealed=exact_text.revealed, one_row=exact_text.one_row)
+_ENVIRONMENT.filters.update(
+    exact=hidden_characters.lines, revealed=hidden_characters.revealed, one_row=hidden_characters.one_row
+)
 _ENVIRONMENT.filters.update(gist=filters.gist, named=filters.named, fingerprint=patches.fingerprint)
 _ENVIRONMENT.filters.update(quoted_line=filters.quoted_line, first_words=filters.first_words)
 _ENVIRONMENT.filters.update(is_web_address=filters.is_web_address, pull_request_title=filters.pull_request_title)

@@ -80,7 +80,7 @@ class ReadersAreChecked(Invariant):
         """A feed that showed nothing would keep this promise too, so the front lane must be there."""
         events = messages.events_after(db, at, self._cursors[at.caller, channel], 10_000).items
         self._cursors[at.caller, channel] = channel.seq
-        self._check(at.caller, "events", [event.model_extra for event in events])
+        self._check(at.caller, "events", events)
         shown = {event.seq for event in events}
         for posted in commit.find("message.posted", channel=channel):
             self.require(posted.message.lane != "front" or posted.seq in shown, f"event {posted.seq} was kept back")

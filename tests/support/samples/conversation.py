@@ -56,5 +56,5 @@ def converse(api: Any, channel: str, texts: Iterator[str]) -> None:
 def repeated_share(bodies: Sequence[bytes]) -> tuple[float, float]:
     """Of the bytes that begin as the request before did: the mean share of a request, and the share of them all."""
     repeated = [len(os.path.commonprefix(pair)) for pair in pairwise([b"", *bodies])]  # noqa: RUF071
-    concurrency_limits = (count / len(body) for count, body in zip(repeated, bodies, strict=True))
-    return fmean(concurrency_limits), sum(repeated) / sum(map(len, bodies))
+    shares = (count / len(body) for count, body in zip(repeated, bodies, strict=True))
+    return fmean(shares), sum(repeated) / sum(map(len, bodies))

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from orchestra.actions import tools
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
+from orchestra.actions.tools import registry
 from orchestra.actions.turns.history import append_to_history, has_open_calls
 from orchestra.actions.turns.host_reports import check_budget_or_hold, narrate, reported_turn
 from orchestra.actions.turns.midturn_inputs import deferred_inputs_for
@@ -38,7 +38,7 @@ _FOREIGN = {"pull_request": "people and checks on GitHub", "job": envelopes.JOB_
 def report_call(ctx: ActionContext, host: str, report: CallReport) -> CallAnswer:
     """Records a tool call, and answers with its result, what it must wait for, or permission to run it on the host."""
     call = report.call
-    if call.name in tools.NEED_THE_DIRECTORY:
+    if call.name in registry.NEED_THE_DIRECTORY:
         ctx.lock_directory()
     with reported_turn(ctx, host, report) as reported:
         if reported is None or not reported.go_on:
@@ -54,18 +54,18 @@ def report_call(ctx: ActionContext, host: str, report: CallReport) -> CallAnswer
         # A repeated report must not run a call twice. Reading a job's output is safe to repeat, and needs its key.
         if use.started_at and use.name != "job":
             return CallAnswer(go_on=True)
-        match tools.run_tool(locked, turn, use):
-            case tools.WaitForCard(card):
+        match registry.run_tool(locked, turn, use):
+            case registry.WaitForCard(card):
                 return CallAnswer(go_on=True, card=card)
-            case tools.WaitForJob(job, seconds):
+            case registry.WaitForJob(job, seconds):
                 return CallAnswer(go_on=True, job=job, wait_s=seconds)
-            case tools.FinishedCall(result, is_error, then):
+            case registry.FinishedCall(result, is_error, then):
                 use = _finish(locked, turn, use, result, is_error)
                 if then is None:
                     return _answer(locked, turn, use)
                 then()
                 return CallAnswer(go_on=False, result=_result_of(use))
-            case tools.RunOnHost(job_key):
+            case registry.RunOnHost(job_key):
                 if not use.started_at:
                     _start(locked, turn, use)
                 return CallAnswer(go_on=True, job_key=job_key)

@@ -39,7 +39,7 @@ class _Tail:
             self._kept = (self._kept + chunk)[-TAIL_BYTES:]
 
     def text(self) -> str:
-        """Returns the kept output with secrets masked, including one that is cut off at either end."""
+        """Returns the kept output with secrets masked, even a secret that is cut off at either end."""
         plain = _COLOURS.sub("", self._kept.decode(errors="replace"))
         masked = self._masker.mask_truncated_end(self._masker.mask_truncated_start(plain))
         return re.sub(r"\r\n?", "\n", masked).replace("\0", "\ufffd")[-TAIL_CHARS:].strip()

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestra.core.erasure.removal import Removal
-from orchestra.core.erasure.repeats import RepeatFinder
+from orchestra.core.erasure.repeated_phrases import RepeatFinder
 from orchestra.core.errors import NotFound
 from orchestra.core.people.permissions import may_manage
 from orchestra.core.review import may_read_note

@@ -152,7 +152,7 @@ class Feed(ABC, Generic[F]):
 
 
 class Feeds:
-    """The running feeds of one server."""
+    """Holds a server's running feeds. A feed is one loop of reads that serves many connections."""
 
     def __init__(self) -> None:
         self._running: dict[Hashable, tuple[Feed[Any], asyncio.Task[None]]] = {}

@@ -1,0 +1,139 @@
+"""Checks agents' tool calls, and runs the tools that belong to the server."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, unheard_answer
+from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.tools import channel, jobs, notes, tasks
+from orchestra.actions.tools.channel import read_transcript, set_status
+from orchestra.actions.tools.dispatch import dispatch
+from orchestra.core.approvals.policy import Action
+from orchestra.core.erasure.copies import Passage
+from orchestra.core.errors import Forbidden, Invalid, Refusal
+from orchestra.core.monitors import UntilPattern
+from orchestra.core.types import MASK
+from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, JobArguments, ProjectArguments, ShellArguments
+from orchestra.schemas.tool_arguments import MonitorArguments, QuestionArguments, TaskCloseArguments, WaitArguments
+from orchestra.schemas.tools import tools_for
+from orchestra.schemas.validation_errors import validated
+from orchestra.store.tables import Card, ToolUse, Turn
+from orchestra.text.cards import MASKED_COMMAND_ERROR, decision_text
+
+# These tools need the directory lock, which must be taken before the channel's.
+NEED_THE_DIRECTORY = ("task_create", "task_close")
+
+_HANDLERS: dict[str, Callable[[LockedChannel, Turn, Any], Passage | str]] = {
+    handler.__name__: handler
+    for handler in (
+        *(dispatch, read_transcript, set_status, channel.people_list, channel.projects_list),
+        *(notes.todo_list, notes.todo_add, notes.todo_update, notes.todo_remove),
+        *(notes.memory_search, notes.memory_save, notes.memory_delete, tasks.task_list, tasks.task_create),
+    )
+}
+
+
+@dataclass(frozen=True)
+class FinishedCall:
+    text: Passage | str
+    is_error: bool = False
+    # What is left to do once the result is recorded.
+    then: Callable[[], None] | None = None
+
+
+@dataclass(frozen=True)
+class WaitForCard:
+    card: int
+
+
+@dataclass(frozen=True)
+class WaitForJob:
+    job: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class RunOnHost:
+    job_key: str | None = None
+
+
+Verdict = FinishedCall | WaitForCard | WaitForJob | RunOnHost
+
+
+def run_tool(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
+    """Checks a tool call, and runs it if it is the server's. A refusal undoes its writes and becomes its result.
+
+    A call that waited passes through here again, and so is checked against the agent's current permissions.
+    """
+    try:
+        with locked.savepoint():
+            return _run(locked, turn, use)
+    except Refusal as refusal:
+        return FinishedCall(f"Error: {refusal}", is_error=True)
+
+
+def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
+    agent = locked.agents[turn.agent]
+    server, joint, _ = use.name.partition(MCP_JOINT)
+    if joint and server in agent.mcp_servers:
+        return RunOnHost()
+    tools = tools_for(locked.role(turn.agent), agent.permissions, agent.runner["kind"], bool(locked.channel.projects))
+    offered = {tool.name: tool for tool in tools}
+    if use.name not in offered:
+        raise Forbidden(f"you have no tool {use.name[:100]!r}. Yours are {', '.join(offered)}")
+    match arguments := validated(offered[use.name].arguments, _parse(use.arguments)):
+        case ShellArguments() | MonitorArguments():
+            return _with_approval(locked, turn, use, arguments)
+        case JobArguments(action="read"):
+            return RunOnHost(jobs.journal_of(locked, turn, arguments.id))
+        case JobArguments(action="list"):
+            return FinishedCall(jobs.list_jobs(locked, turn))
+        case JobArguments():
+            return FinishedCall(jobs.kill(locked, turn, arguments.id))
+        case WaitArguments():
+            waited = jobs.wait_for(locked, turn, use, arguments)
+            return FinishedCall(waited) if isinstance(waited, str) else WaitForJob(arguments.id, waited)
+        case ProjectArguments(project=project) if project not in locked.channel.projects:
+            raise Invalid(f"there is no project {project[:70]!r} here. There are: {', '.join(locked.channel.projects)}")
+        case QuestionArguments(question=question, options=options):
+            if earlier := unheard_answer(locked, turn, question):
+                skipped = "This was not asked, since an answer has come. Ask again if you need to."
+                return FinishedCall(Passage.joined([skipped, earlier]))
+            return _outcome(seek_answer(locked, turn, use.call_id, question, options))
+        case TaskCloseArguments() as closing:
+            return FinishedCall(f"Closed as {closing.status}.", then=lambda: tasks.task_close(locked, turn, closing))
+    return RunOnHost() if use.name in HOST_TOOLS else FinishedCall(_HANDLERS[use.name](locked, turn, arguments))
+
+
+def _with_approval(
+    locked: LockedChannel, turn: Turn, use: ToolUse, asked: ShellArguments | MonitorArguments
+) -> Verdict:
+    if isinstance(asked, MonitorArguments) and asked.url:
+        action = Action("other", f"monitor {asked.url}", asked.url, [asked.url])
+    else:
+        action = Action("execute", use.name, asked.command or "")
+    if MASK in action.text:
+        raise Invalid(MASKED_COMMAND_ERROR)
+    if isinstance(asked, MonitorArguments) and asked.until:
+        UntilPattern(asked.until)
+    if is_a_job := isinstance(asked, MonitorArguments) or asked.background:
+        jobs.require_room_for_a_job(locked, turn)
+    if (card := seek_approval(locked, turn, use.call_id, action)).state != "accepted":
+        return _outcome(card)
+    return FinishedCall(jobs.start(locked, turn, asked)) if is_a_job else RunOnHost()
+
+
+def _outcome(card: Card) -> FinishedCall | WaitForCard:
+    if card.state == "pending":
+        return WaitForCard(card.id)
+    return FinishedCall(decision_text(card), is_error=card.state != "accepted")
+
+
+def _parse(arguments: str) -> object:
+    try:
+        return from_json(arguments.strip() or "{}", allow_inf_nan=False)
+    except ValueError as error:
+        raise Invalid(f"the arguments are not valid JSON: {error}") from None
