@@ -62,10 +62,11 @@ def fill(ctx: ActionContext, numbers: list[int]) -> None:
         said = {"channel_id": channel, "lane": "front", "text": "word " * 40, "routing": {}, "created_at": at}
         rows[Message].append(said | {"seq": 9 * id, "author": human, "author_kind": "human", "turn_id": None})
         rows[Message].append(said | {"seq": 9 * id + 2, "author": agent, "author_kind": "agent", "turn_id": id})
-        fields = {"turn_id": id, "state": "queued", "outcome": "completed", "aborted": False}
-        for seq, kind in ((9 * id + 1, "agent.woken"), (9 * id + 3, "agent.turn_complete")):
+        woken = {"state": "queued", "chain": id, "message_id": None, "cause_turn_id": None}
+        ended = {"outcome": "completed", "aborted": False}
+        for seq, kind, fields in ((9 * id + 1, "agent.woken", woken), (9 * id + 3, "agent.turn_complete", ended)):
             event = {"channel_id": channel, "seq": seq, "kind": kind, "at": at, "lane": "front"}
-            rows[EventRow].append(event | {"fields": fields})
+            rows[EventRow].append(event | {"fields": fields | {"turn_id": id, "agent": agent}})
         if id % 500 == 1:
             rows[Review].append({"turn_id": id, "channel_id": channel, "state": "flagged"})
     for table, values in rows.items():

@@ -9,15 +9,18 @@ from orchestra.actions.channels import close, notes
 from orchestra.actions.channels.settings import create_channel
 from orchestra.actions.erasure import batches
 from orchestra.actions.erasure.redaction import redact_answer, redact_message
+from orchestra.actions.tools.tool_calls import report_ask
 from orchestra.actions.turns import retry
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
 from orchestra.orchestrator.loops import erasure as loop
+from orchestra.protocol.tool_calls import AskReport, Permission
 from orchestra.queries.erasure.preview import redaction_preview
 from orchestra.queries.erasure.redaction import message_to_redact
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.store.tables import AuditEntry, Card, Erasure, HistoryEntry, Message, Todo, Turn
 from support.action_harness import ADA, BOB, CHANNEL, EVE, HOST
 from support.erasure import MARK, SECRET, carry_out, holding, spread, upload
+from support.samples.changes import request_to_publish
 
 PASSWORD = "Tq7vXm2Lp9Rz"
 
@@ -204,6 +207,16 @@ def test_the_preview_shows_what_repeats_it_and_a_part_that_is_named_goes_too(har
     redact(harness, message, BOB, erase=["plum tree ladder"])
     assert holding(harness, "plum") == set()
     assert harness.replies("backstage")[0] == "Do not use fig bush stool."
+
+
+def test_the_preview_lists_a_request_to_publish_once(harness):
+    harness.agent("a", permissions=["publish"])
+    message = harness.open("a", made=["a"]).say("The words are plum tree ladder", by=BOB)
+    parts = request_to_publish("Use plum tree ladder")
+    request = Permission(effect="publish", tool="Publish app", action=parts.text, publication=parts)
+    harness.do(report_ask, HOST, AskReport(**harness.about(harness.turn("a")), call_id="p", request=request))
+    preview = harness.read(lambda db, at: redaction_preview(db, message_to_redact(db, at, message.id)))
+    assert [(each.text, len(each.places)) for each in preview.repeats] == [("plum tree ladder", 1)]
 
 
 def test_a_member_redacts_only_their_own(harness):

@@ -163,7 +163,8 @@ def _may_read(db: Reader, at: ChannelAccess, place: ErasureTarget, row: Any) -> 
 
 def _texts_of(place: ErasureTarget, row: Any) -> Iterator[str]:
     # Attachments are listed as places of their own, and a transcript in a call's result holds only copies of messages.
-    skipped = ("attachments", "client_id", *(["result"] if getattr(row, "copies", None) else []))
+    # A publication and a link repeat parts of their row's text.
+    skipped = ("attachments", "client_id", "publication", "link", *(["result"] if getattr(row, "copies", None) else []))
     values = [getattr(row, name) for name in place.texts if name not in skipped]
     while values:
         match value := values.pop(0):
