@@ -34,7 +34,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         )
         if site.database_url:
             plain, ringing = (
-                commit_rate(site.database_url, bench.size(2_000, least=50), ring) for ring in (False, True)
+                commit_rate(site.database_url, bench.size(2_000, least=50), notifies) for notifies in (False, True)
             )
             yield Row(
                 f"Commits with NOTIFY, from {WRITERS} sessions", f"{ringing:,.0f} a second", f"{plain:,.0f} without"
@@ -96,9 +96,9 @@ def meter_of(url: str) -> Callable[[], float]:
     return meter
 
 
-def commit_rate(url: str, each: int, ring: bool) -> float:
+def commit_rate(url: str, each: int, notifies: bool) -> float:
     """PostgreSQL lets one transaction with a NOTIFY commit at a time, so those share no flush of the disk."""
-    notify = "PERFORM pg_notify('sizing', '');" if ring else ""
+    notify = "PERFORM pg_notify('sizing', '');" if notifies else ""
 
     def write(_: int) -> None:
         with psycopg.connect(url, autocommit=True) as connection:

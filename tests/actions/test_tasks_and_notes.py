@@ -15,13 +15,13 @@ ALL = ["tasks.create", "tasks.close", "memory.read", "memory.write"]
 
 
 @pytest.fixture
-def room(harness):
+def open_channel(harness):
     harness.agent("a", permissions=ALL)
     return harness.open("a", "b", made="a", max_chain_turns=3)
 
 
 @pytest.fixture
-def office(harness):
+def secretary_channel(harness):
     harness.agent("a", permissions=ALL)
     harness.open("sam", "a", made="a", mode="secretary", secretary="sam").say("go")
     harness.call("sam", "dispatch", agents=["a"], instruction="Do it.")
@@ -32,121 +32,130 @@ def task(harness):
     return harness.actions.database.read_now(lambda db: channel_fields(db, db.find(Channel)[-1]))
 
 
-def test_a_task_opens_for_the_same_owner_once_and_wakes_its_first_agent(room):
-    room.say("@a go", by=BOB)
+def test_a_task_opens_for_the_same_owner_once_and_wakes_its_first_agent(open_channel):
+    open_channel.say("@a go", by=BOB)
     for _ in range(2):
-        assert not room.call("a", "task_create", name="Fix Login", prompt="Fix it, @a.", agents=["@B"]).is_error
-    assert [task(room)[name] for name in ("name", "owner", "members")] == ["fix-login", "ada", ["ada", "bob"]]
-    assert room.turns == ["a active", "b active"]
-    assert "Fix it, @a." in room.prompt("b")
-    assert room.call("a", "task_list").text == "#fix-login (open): Fix it, @a."
+        assert not open_channel.call("a", "task_create", name="Fix Login", prompt="Fix it, @a.", agents=["@B"]).is_error
+    assert [task(open_channel)[name] for name in ("name", "owner", "members")] == ["fix-login", "ada", ["ada", "bob"]]
+    assert open_channel.turns == ["a active", "b active"]
+    assert "Fix it, @a." in open_channel.prompt("b")
+    assert open_channel.call("a", "task_list").text == "#fix-login (open): Fix it, @a."
 
 
-def test_a_deleted_task_leaves_the_side_panel_of_its_parent(room):
-    room.say("@a go")
-    room.call("a", "task_create", name="side", prompt="Go.", agents="b")
-    assert [each.name for each in room.read(side_panel_of).tasks] == ["side"]
-    room.do(delete_channel, ADA, "side")
-    assert room.read(side_panel_of).tasks == []
+def test_a_deleted_task_leaves_the_side_panel_of_its_parent(open_channel):
+    open_channel.say("@a go")
+    open_channel.call("a", "task_create", name="side", prompt="Go.", agents="b")
+    assert [each.name for each in open_channel.read(side_panel_of).tasks] == ["side"]
+    open_channel.do(delete_channel, ADA, "side")
+    assert open_channel.read(side_panel_of).tasks == []
 
 
-def test_tasks_spend_their_creators_allowance_and_so_do_their_kickoffs(room):
-    room.do(update_agent, ADA, "b", {"kickoff": "Hello."})
-    room.say("@a go")
-    results = [room.call("a", "task_create", name=f"t{number}", prompt="Go.", agents="b") for number in range(3)]
+def test_tasks_spend_their_creators_allowance_and_so_do_their_kickoffs(open_channel):
+    open_channel.do(update_agent, ADA, "b", {"kickoff": "Hello."})
+    open_channel.say("@a go")
+    results = [
+        open_channel.call("a", "task_create", name=f"t{number}", prompt="Go.", agents="b") for number in range(3)
+    ]
     assert [result.is_error for result in results] == [False, False, True]
-    assert len({turn.chain_id for turn in room.rows(Turn)}) == 1
+    assert len({turn.chain_id for turn in open_channel.rows(Turn)}) == 1
 
 
-def test_a_task_is_no_way_to_an_agent_that_the_human_may_not_use(room):
-    room.agent("private", users=["ada"])
-    room.say("@a go", by=BOB)
-    assert room.call("a", "task_create", name="t", prompt="Go.", agents=["private"]).is_error
-    assert len(room.rows(Channel)) == 1
+def test_a_task_is_no_way_to_an_agent_that_the_human_may_not_use(open_channel):
+    open_channel.agent("private", users=["ada"])
+    open_channel.say("@a go", by=BOB)
+    assert open_channel.call("a", "task_create", name="t", prompt="Go.", agents=["private"]).is_error
+    assert len(open_channel.rows(Channel)) == 1
 
 
-def test_a_task_that_crew_open_is_not_for_those_who_may_not_read_backstage(office):
-    office.call("a", "task_create", name="hidden", prompt="Go.")
-    assert task(office)["members"] == ["ada"]
-    assert "hidden" not in str(office.events(by=BOB))
+def test_a_task_that_crew_open_is_not_for_those_who_may_not_read_backstage(secretary_channel):
+    secretary_channel.call("a", "task_create", name="hidden", prompt="Go.")
+    assert task(secretary_channel)["members"] == ["ada"]
+    assert "hidden" not in str(secretary_channel.events(by=BOB))
 
 
-def test_closing_completes_its_caller_and_aborts_all_others_in_one_commit(room):
-    room.say("@all go")
-    room.say("@all more")
-    answer = room.submit("a", room.ask_for("a", "task_close", status="Finished", reason="Shipped, @b."))
+def test_closing_completes_its_caller_and_aborts_all_others_in_one_commit(open_channel):
+    open_channel.say("@all go")
+    open_channel.say("@all more")
+    answer = open_channel.submit("a", open_channel.ask_for("a", "task_close", status="Finished", reason="Shipped, @b."))
     assert not answer.go_on
-    assert room.turns == ["a completed", "b aborted", "a aborted", "b aborted"]
-    assert (room.replies(), room.read(channel_view).status) == (["Shipped, @b."], "finished")
+    assert open_channel.turns == ["a completed", "b aborted", "a aborted", "b aborted"]
+    assert (open_channel.replies(), open_channel.read(channel_view).status) == (["Shipped, @b."], "finished")
     with pytest.raises(Conflict):
-        room.say("more")
+        open_channel.say("more")
 
 
-def test_crew_that_close_the_channel_complete_their_dispatch_and_wake_nobody(office):
-    office.call("a", "task_close", status="canceled")
-    assert (office.turns, office.rows(Dispatch)[0].state) == (["sam aborted", "a completed"], "completed")
+def test_crew_that_close_the_channel_complete_their_dispatch_and_wake_nobody(secretary_channel):
+    secretary_channel.call("a", "task_close", status="canceled")
+    assert (secretary_channel.turns, secretary_channel.rows(Dispatch)[0].state) == (
+        ["sam aborted", "a completed"],
+        "completed",
+    )
 
 
-def test_the_end_of_a_task_reaches_its_creators_next_turn(room):
-    room.say("@a go")
-    room.call("a", "task_create", name="t", prompt="Go.", agents=["b"])
-    room.reply("a", "Opened.")
-    room.do(close.close_channel, ADA, "t", "finished", "All green.")
-    assert room.working == []
-    room.say("well?")
-    assert "All green." in room.prompt("a")
+def test_the_end_of_a_task_reaches_its_creators_next_turn(open_channel):
+    open_channel.say("@a go")
+    open_channel.call("a", "task_create", name="t", prompt="Go.", agents=["b"])
+    open_channel.reply("a", "Opened.")
+    open_channel.do(close.close_channel, ADA, "t", "finished", "All green.")
+    assert open_channel.working == []
+    open_channel.say("well?")
+    assert "All green." in open_channel.prompt("a")
 
 
-def test_only_the_owner_closes_and_reopens(room):
+def test_only_the_owner_closes_and_reopens(open_channel):
     with pytest.raises(Forbidden):
-        room.do(close.close_channel, BOB, "room", "finished", "")
-    room.do(close.close_channel, ADA, "room", "canceled", "")
-    room.agent("eager", kickoff="Hello.")
-    room.change(agents=["a", "eager"])
-    assert room.turns == []
-    room.do(close.reopen_channel, ADA, "room")
-    assert room.say("again").woke == ["a"]
+        open_channel.do(close.close_channel, BOB, "room", "finished", "")
+    open_channel.do(close.close_channel, ADA, "room", "canceled", "")
+    open_channel.agent("eager", kickoff="Hello.")
+    open_channel.change(agents=["a", "eager"])
+    assert open_channel.turns == []
+    open_channel.do(close.reopen_channel, ADA, "room")
+    assert open_channel.say("again").woke == ["a"]
 
 
-def test_humans_and_agents_keep_one_punch_list(room):
-    first = room.do(add_todo, BOB, "room", "Write the notes").id
-    room.say("@b go")
-    room.call("b", "todo_add", text=" Tag\nit ")
-    room.call("b", "todo_update", id=first, done=True)
-    assert room.call("b", "todo_list").text == f"{first}. [x] Write the notes\n{first + 1}. [ ] Tag it"
-    room.call("b", "todo_remove", id=first)
-    assert room.call("b", "todo_remove", id=10**30).is_error
-    assert [todo.text for todo in room.read(todos_after, 0, 9, by=BOB).items] == ["Tag it"]
+def test_humans_and_agents_keep_one_punch_list(open_channel):
+    first = open_channel.do(add_todo, BOB, "room", "Write the notes").id
+    open_channel.say("@b go")
+    open_channel.call("b", "todo_add", text=" Tag\nit ")
+    open_channel.call("b", "todo_update", id=first, done=True)
+    assert open_channel.call("b", "todo_list").text == f"{first}. [x] Write the notes\n{first + 1}. [ ] Tag it"
+    open_channel.call("b", "todo_remove", id=first)
+    assert open_channel.call("b", "todo_remove", id=10**30).is_error
+    assert [todo.text for todo in open_channel.read(todos_after, 0, 9, by=BOB).items] == ["Tag it"]
 
 
-def test_what_crew_put_on_the_punch_list_stays_backstage(office):
-    shared = office.do(add_todo, BOB, "room", "Ship").id
-    office.call("a", "todo_add", text="hidden")
-    assert office.call("a", "todo_update", id=shared, text="hidden").is_error
-    assert "hidden" not in str(office.events(by=BOB)) + str(office.read(todos_after, 0, 9, by=BOB))
+def test_what_crew_put_on_the_punch_list_stays_backstage(secretary_channel):
+    shared = secretary_channel.do(add_todo, BOB, "room", "Ship").id
+    secretary_channel.call("a", "todo_add", text="hidden")
+    assert secretary_channel.call("a", "todo_update", id=shared, text="hidden").is_error
+    assert "hidden" not in str(secretary_channel.events(by=BOB)) + str(
+        secretary_channel.read(todos_after, 0, 9, by=BOB)
+    )
     with pytest.raises(NotFound):
-        office.do(update_todo, BOB, "room", shared + 1, None, True)
+        secretary_channel.do(update_todo, BOB, "room", shared + 1, None, True)
 
 
-def test_memory_is_kept_per_agent_and_owner(room):
-    room.do(add_memory, BOB, "a", "Bob deploys on Fridays.")
-    room.do(add_memory, ADA, "b", "B deploys never.")
-    room.say("@a go")
+def test_memory_is_kept_per_agent_and_owner(open_channel):
+    open_channel.do(add_memory, BOB, "a", "Bob deploys on Fridays.")
+    open_channel.do(add_memory, ADA, "b", "B deploys never.")
+    open_channel.say("@a go")
     for text in ("Deploys need a ticket.", "Deploys need a ticket.", "Lunch is at noon."):
-        room.call("a", "memory_save", text=text)
-    found = room.call("a", "memory_search", query="DEPLOYS").text
+        open_channel.call("a", "memory_save", text=text)
+    found = open_channel.call("a", "memory_search", query="DEPLOYS").text
     assert (found.count("Note "), "need a ticket" in found) == (1, True)
-    bobs, _, adas, _ = room.rows(Memory)
-    assert room.call("a", "memory_delete", id=bobs.id).is_error
+    bobs, _, adas, _ = open_channel.rows(Memory)
+    assert open_channel.call("a", "memory_delete", id=bobs.id).is_error
     with pytest.raises(NotFound):
-        room.do(update_memory, BOB, adas.id, "Changed.")
-    assert [each.id for each in room.actions.database.read_now(memories_after, BOB, None, 0, 9).items] == [bobs.id]
+        open_channel.do(update_memory, BOB, adas.id, "Changed.")
+    assert [each.id for each in open_channel.actions.database.read_now(memories_after, BOB, None, 0, 9).items] == [
+        bobs.id
+    ]
 
 
 @pytest.mark.parametrize("tool", ["task_create", "task_close", "memory_search", "memory_save", "shell", "x__y"])
-def test_a_tool_that_was_not_offered_is_refused_by_name(room, tool):
-    room.say("@b go")
-    assert "you have no tool" in room.call("b", tool).text
+def test_a_tool_that_was_not_offered_is_refused_by_name(open_channel, tool):
+    open_channel.say("@b go")
+    assert "you have no tool" in open_channel.call("b", tool).text
 
 
 def test_secrets_in_env_and_headers_reach_only_the_host_and_only_their_own_program(harness):
@@ -165,7 +174,7 @@ def test_secrets_in_env_and_headers_reach_only_the_host_and_only_their_own_progr
         harness.do(update_agent, ADA, "a", {"runner": view.runner | {"command": ["other"]}})
 
 
-def test_a_memory_is_found_by_a_question_in_any_script(room):
+def test_a_memory_is_found_by_a_question_in_any_script(open_channel):
     notes = {
         "数据库密码是什么？": "生产数据库的密码在保险库里。",
         "デプロイはいつですか": "金曜日にデプロイしない。",
@@ -175,13 +184,13 @@ def test_a_memory_is_found_by_a_question_in_any_script(room):
         "reunion,zurich": "Réunion à Zürich.",
         "猫": "她的猫叫咪咪。",
     }
-    room.say("@a go")
+    open_channel.say("@a go")
     for text in notes.values():
-        room.call("a", "memory_save", text=text)
+        open_channel.call("a", "memory_save", text=text)
     for query, text in notes.items():
-        found = room.call("a", "memory_search", query=query).text
+        found = open_channel.call("a", "memory_search", query=query).text
         assert (found.count("Note "), text in found) == (1, True), query
-    assert room.call("a", "memory_search", query="天气预报").text.startswith("No note matches")
+    assert open_channel.call("a", "memory_search", query="天气预报").text.startswith("No note matches")
 
 
 def test_a_transcript_is_searched_in_any_letter_case_of_any_script(harness):

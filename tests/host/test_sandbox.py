@@ -81,7 +81,7 @@ async def test_of_etc_there_is_what_the_network_needs_and_nothing_private(agent)
     needed = [path for path in ("/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs") if os.path.exists(path)]  # noqa: ASYNC240, PTH110
     assert await visible(agent, *needed, "/etc/shadow", "/etc/ssh", "/etc/ssl/private", "/etc/environment") == needed
     assert await agent.output("find /etc -type f ! -perm -o=r") == ""
-    assert "localhost" in await agent.output("getent hosts localhost")
+    assert "localhost" in await agent.output("getent ahostsv4 localhost")
 
 
 async def test_a_program_has_no_capability_and_sees_no_process_or_variable_of_the_hosts(agent, monkeypatch):

@@ -18,7 +18,7 @@ TEXTS = [
 
 
 @pytest.fixture(scope="module")
-def talk(site):
+def conversation(site):
     site.admin.channel("exported", [])
     upload = site.admin.http.post("/channels/exported/attachments", params={"name": "=[a](b) *c*.txt"}, content=b"x")
     for text in TEXTS:
@@ -26,36 +26,36 @@ def talk(site):
     return lambda format: site.admin.http.get("/channels/exported/export", params={"format": format})
 
 
-def test_jsonl_has_one_message_on_each_line(talk, site):
-    answer = talk("jsonl")
+def test_jsonl_has_one_message_on_each_line(conversation, site):
+    answer = conversation("jsonl")
     assert [json.loads(line) for line in answer.text.splitlines()] == site.admin.items("/channels/exported/messages")
     assert re.fullmatch(r'attachment; filename="exported-[\d-]{10}\.jsonl"', answer.headers["Content-Disposition"])
 
 
-def test_a_spreadsheet_gets_no_formula_and_no_number_in_place_of_text(talk):
-    rows = list(csv.DictReader(io.StringIO(talk("csv").content.decode("utf-8-sig"), newline="")))
+def test_a_spreadsheet_gets_no_formula_and_no_number_in_place_of_text(conversation):
+    rows = list(csv.DictReader(io.StringIO(conversation("csv").content.decode("utf-8-sig"), newline="")))
     assert [row["text"] for row in rows] == [*(f"'{text}" for text in TEXTS[:4]), *TEXTS[4:]]
     assert rows[2]["attachments"] == "'=[a](b) *c*.txt"
 
 
-def test_no_message_changes_the_structure_of_the_markdown(talk):
-    tokens = MarkdownIt().parse(talk("md").text)
+def test_no_message_changes_the_structure_of_the_markdown(conversation):
+    tokens = MarkdownIt().parse(conversation("md").text)
     assert [token.content for token in tokens if token.type == "fence"] == [f"{text}\n" for text in TEXTS]
     assert [token.tag for token in tokens if token.type == "heading_open"] == ["h1", *["h2"] * len(TEXTS)]
     assert {child.type for token in tokens for child in token.children or ()} == {"text"}
 
 
-def test_the_html_file_runs_and_loads_nothing(talk):
-    html = talk("html").text
+def test_the_html_file_runs_and_loads_nothing(conversation):
+    html = conversation("html").text
     assert "&lt;script&gt;alert(1)" in html and "<strong>bold</strong>" in html and html.endswith("</html>\n")
     assert not re.search(r"<(script|link|img|!--)|url\(", html)
 
 
-def test_the_command_replaces_a_file_only_with_a_whole_export(talk, site, tmp_path):
+def test_the_command_replaces_a_file_only_with_a_whole_export(conversation, site, tmp_path):
     file, variables = tmp_path / "talk.CSV", {"ORCHESTRA_URL": site.url, "ORCHESTRA_TOKEN": site.admin.token}
     assert site.run("export", "#Exported", "-o", file, **variables).returncode == 0
     assert "no channel named" in site.run("export", "nowhere", "-o", file, **variables).stderr
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [talk("csv").content]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [conversation("csv").content]
 
 
 def test_an_export_is_audited_and_breaks_off_when_its_reader_is_removed(site, fresh):

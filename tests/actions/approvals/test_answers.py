@@ -79,7 +79,7 @@ def test_only_a_message_that_was_heard_midway_is_marked_as_steering(harness):
 def test_a_message_that_was_stopped_unread_is_marked(harness):
     harness.open("a").say("read")
     harness.say("queued")
-    last = harness.say("riding", steer=True)
+    last = harness.say("steering", steer=True)
     harness.do(stop.stop, ADA, CHANNEL)
     marks = {text: routing.get("cancelled") for text, routing in redrawn(harness, last.seq).items()}
-    assert marks == {"queued": ["a"], "riding": ["a"]}
+    assert marks == {"queued": ["a"], "steering": ["a"]}

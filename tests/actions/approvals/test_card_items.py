@@ -36,7 +36,7 @@ LAST = ("message", "bob", "@ada launch done?")
 
 
 @pytest.fixture
-def talk(harness):
+def conversation(harness):
     """A Secretary's question in front, and two of its crew's approvals backstage."""
     harness.agent("coder", permissions=["shell"], allow=["ls *"])
     harness.open("sam", "coder", made=["coder"], mode="secretary", secretary="sam")
@@ -84,43 +84,47 @@ def timeline(harness, by=ADA, **filters):
         after = {"after": found.next}
 
 
-def test_each_reader_gets_the_items_that_they_may_read_in_order(talk):
+def test_each_reader_gets_the_items_that_they_may_read_in_order(conversation):
     everything = [*IN_FRONT, INSTRUCTION, *APPROVAL, LAST]
-    assert brief(page(talk, "launch").items) == brief(timeline(talk)) == everything
-    assert brief(exported(talk)) == [*IN_FRONT, INSTRUCTION, BY_RULE, *APPROVAL, LAST]
-    for read in (page(talk, "launch", BOB).items, timeline(talk, BOB), exported(talk, BOB)):
+    assert brief(page(conversation, "launch").items) == brief(timeline(conversation)) == everything
+    assert brief(exported(conversation)) == [*IN_FRONT, INSTRUCTION, BY_RULE, *APPROVAL, LAST]
+    for read in (page(conversation, "launch", BOB).items, timeline(conversation, BOB), exported(conversation, BOB)):
         assert brief(read) == [*IN_FRONT, LAST]
-    assert page(talk, "files OR rm", BOB, limit=1).next is None
-    assert page(talk, "launch", EVE).items == timeline(talk, EVE) == []
+    assert page(conversation, "files OR rm", BOB, limit=1).next is None
+    assert page(conversation, "launch", EVE).items == timeline(conversation, EVE) == []
 
-    talk.do(update_agent, ADA, "coder", {"approvers": ["bob", "eve"]})
-    assert brief(page(talk, "launch", BOB).items) == brief(timeline(talk, BOB)) == [*IN_FRONT, *APPROVAL, LAST]
-    assert brief(exported(talk, BOB)) == [*IN_FRONT, BY_RULE, *APPROVAL, LAST]
-    assert page(talk, "launch", EVE).items == []
+    conversation.do(update_agent, ADA, "coder", {"approvers": ["bob", "eve"]})
+    assert (
+        brief(page(conversation, "launch", BOB).items)
+        == brief(timeline(conversation, BOB))
+        == [*IN_FRONT, *APPROVAL, LAST]
+    )
+    assert brief(exported(conversation, BOB)) == [*IN_FRONT, BY_RULE, *APPROVAL, LAST]
+    assert page(conversation, "launch", EVE).items == []
 
 
 @pytest.mark.parametrize("limit", [1, 2, 3])
 @pytest.mark.parametrize("order", ["oldest", "newest"])
-def test_pages_of_a_search_hold_each_item_once(talk, order, limit):
-    pages = [page(talk, "launch", order=order, limit=limit)]
+def test_pages_of_a_search_hold_each_item_once(conversation, order, limit):
+    pages = [page(conversation, "launch", order=order, limit=limit)]
     while pages[-1].next:
-        pages.append(page(talk, "launch", order=order, limit=limit, after=pages[-1].next))
+        pages.append(page(conversation, "launch", order=order, limit=limit, after=pages[-1].next))
     found = brief(item for each in pages for item in each.items)
     assert found[:: 1 if order == "oldest" else -1] == [*IN_FRONT, INSTRUCTION, *APPROVAL, LAST]
     with pytest.raises(Invalid, match="after"):
-        page(talk, "launch", after=-1)
+        page(conversation, "launch", after=-1)
 
 
-def test_items_are_found_by_the_rules_for_messages(talk):
+def test_items_are_found_by_the_rules_for_messages(conversation):
     expected = {"KYUSHU": ["question"], "hokk": ["answer"], '"hokk"': [], "shell rm": ["approval"], "%": []}
     expected |= {'"region kyushu"': [], "region hokkaido": [], "region OR hokkaido": ["question", "answer"]}
-    assert {q: [item.kind for item in page(talk, q).items] for q in expected} == expected
-    assert page(talk, " ".join(chr(0x4E00 + number) for number in range(500))).items == []
+    assert {q: [item.kind for item in page(conversation, q).items] for q in expected} == expected
+    assert page(conversation, " ".join(chr(0x4E00 + number) for number in range(500))).items == []
 
 
-def test_every_format_says_who_asked_what_and_how_it_ended(talk):
-    items = exported(talk)
-    heading = Heading(CHANNEL, ["front"], "ada", talk.now)
+def test_every_format_says_who_asked_what_and_how_it_ended(conversation):
+    items = exported(conversation)
+    heading = Heading(CHANNEL, ["front"], "ada", conversation.now)
     files = {name: it.opening(heading) + "".join(map(it.entry, items)) for name, it in LAYOUTS.items()}
     lines = [json.loads(line) for line in files["jsonl"].splitlines()]
     assert len({line["id"] for line in lines}) == len(lines)
@@ -137,46 +141,46 @@ def test_every_format_says_who_asked_what_and_how_it_ended(talk):
     assert "&lt;files&gt;" in files["html"]
 
 
-def test_a_filter_on_turns_lists_what_they_asked_and_one_on_a_human_their_responses(talk):
-    assert brief(timeline(talk, agent="coder")) == APPROVAL
-    assert brief(timeline(talk, BOB, agent="coder")) == []
-    assert brief(timeline(talk, human="ada")) == [IN_FRONT[3], APPROVAL[1]]
+def test_a_filter_on_turns_lists_what_they_asked_and_one_on_a_human_their_responses(conversation):
+    assert brief(timeline(conversation, agent="coder")) == APPROVAL
+    assert brief(timeline(conversation, BOB, agent="coder")) == []
+    assert brief(timeline(conversation, human="ada")) == [IN_FRONT[3], APPROVAL[1]]
 
 
-def test_agents_read_them_in_their_transcripts(talk):
-    front = talk.call("coder", "read_transcript", query="KYŪSHŪ").text
+def test_agents_read_them_in_their_transcripts(conversation):
+    front = conversation.call("coder", "read_transcript", query="KYŪSHŪ").text
     assert "Which launch region?\nOption: Kyūshū" in front and "Hokkaido" not in front
-    latest = talk.call("sam", "read_transcript", lane="backstage", limit=1).text
+    latest = conversation.call("sam", "read_transcript", lane="backstage", limit=1).text
     assert 'from="ada (human)"' in latest and "was declined]\nKeep the launch" in latest and "rm -r" not in latest
-    query = TranscriptQuery(generation=talk.turn("coder").generation_id, lane="front", after=0)
-    lines = talk.actions.database.read_now(long_polls._lines, HOST, query)
+    query = TranscriptQuery(generation=conversation.turn("coder").generation_id, lane="front", after=0)
+    lines = conversation.actions.database.read_now(long_polls._lines, HOST, query)
     assert [line.author for line in lines] == ["bob", "sam", "bob", "ada", "bob"]
     assert lines[3].text == f"[Answer to the question at seq {lines[1].seq}]\nLaunch in Hokkaido"
 
 
-def test_a_card_is_found_by_its_new_text_and_not_by_its_old(talk):
-    question = talk.rows(Card)[0]
-    talk.do(lambda ctx: index.index_card(ctx.db, ctx.db.update(question, answer="Okinawa", options=[])))
-    assert [item.text for item in page(talk, "region OR okinawa").items] == ["Which launch region?", "Okinawa"]
-    assert not any("hokkaido" in item.terms or "honshu" in item.terms for item in talk.rows(CardItem))
+def test_a_card_is_found_by_its_new_text_and_not_by_its_old(conversation):
+    question = conversation.rows(Card)[0]
+    conversation.do(lambda ctx: index.index_card(ctx.db, ctx.db.update(question, answer="Okinawa", options=[])))
+    assert [item.text for item in page(conversation, "region OR okinawa").items] == ["Which launch region?", "Okinawa"]
+    assert not any("hokkaido" in item.terms or "honshu" in item.terms for item in conversation.rows(CardItem))
 
 
-def test_the_migration_gives_stored_cards_the_items_that_new_ones_get(talk):
-    talk.wait(1)
-    talk.call("sam", "ask_human", question="Still pending?")
-    written = talk.rows(CardItem)
-    with for_writing(talk.actions.database.engine).begin() as connection:
+def test_the_migration_gives_stored_cards_the_items_that_new_ones_get(conversation):
+    conversation.wait(1)
+    conversation.call("sam", "ask_human", question="Still pending?")
+    written = conversation.rows(CardItem)
+    with for_writing(conversation.actions.database.engine).begin() as connection:
         head = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
         connection.execute(sa.text("DROP TABLE card_items"))
         connection.execute(sa.text("DROP INDEX inputs_of_a_message"))
         command.stamp(migration_config(connection), "0010")
         command.upgrade(migration_config(connection), "0011")
         command.stamp(migration_config(connection), head)
-    assert talk.rows(CardItem) == written
+    assert conversation.rows(CardItem) == written
 
 
-def test_a_hit_knows_its_chain_unless_it_woke_nobody(talk):
-    hits = page(talk, "launch").items
-    chains = talk.actions.database.read_now(chains_of, hits)
+def test_a_hit_knows_its_chain_unless_it_woke_nobody(conversation):
+    hits = page(conversation, "launch").items
+    chains = conversation.actions.database.read_now(chains_of, hits)
     assert [hit.text for hit in hits if hit.id not in chains] == [IN_FRONT[2][2], LAST[2]]
-    assert set(chains.values()) == {talk.turn("sam").chain_id}
+    assert set(chains.values()) == {conversation.turn("sam").chain_id}

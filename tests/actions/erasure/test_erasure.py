@@ -76,7 +76,7 @@ def test_every_table_and_column_that_could_hold_text_is_accounted_for():
 
 
 def plant_everywhere(harness):
-    """What no action can make on a stage, such as a host's output, is written into its row."""
+    """What no action can make in the harness, such as a host's output, is written into its row."""
     todo_text = "An item from before"
     spread(harness, f"Use {MARK} for it", MARK)
     harness.say("Split", by=BOB, client_id=f"{MARK}-1", attachments=[upload(harness, "split.txt", b"a ze", b"bra b")])

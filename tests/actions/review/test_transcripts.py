@@ -35,7 +35,7 @@ def open_another(harness, name, by=EVE, **fields):
 
 
 @pytest.fixture
-def office(harness):
+def secretary_channel(harness):
     harness.open("sam", "b", mode="secretary", secretary="sam")
     open_another(harness, "other", mention_only=True)
     for step in (
@@ -56,49 +56,49 @@ def office(harness):
 FAILURE = "@sam's turn failed: the model's reply was empty"
 
 
-def test_everyone_gets_the_channels_and_lanes_that_they_may_read_in_one_timeline(office):
+def test_everyone_gets_the_channels_and_lanes_that_they_may_read_in_one_timeline(secretary_channel):
     front = ["please", "Asked.", "sam passed", "again", "sam failed", FAILURE]
-    assert lines(office) == ["please", "Do it.", "Asked.", "elsewhere", "Did it.", *front[2:]]
-    assert lines(office, BOB) == front
-    assert lines(office, EVE) == ["elsewhere"]
-    assert lines(office, BOB, agent="b") == ["b completed"]
-    assert lines(office, EVE, human="bob") == []
+    assert lines(secretary_channel) == ["please", "Do it.", "Asked.", "elsewhere", "Did it.", *front[2:]]
+    assert lines(secretary_channel, BOB) == front
+    assert lines(secretary_channel, EVE) == ["elsewhere"]
+    assert lines(secretary_channel, BOB, agent="b") == ["b completed"]
+    assert lines(secretary_channel, EVE, human="bob") == []
     with pytest.raises(NotFound):
-        page(office, EVE, channel=CHANNEL)
+        page(secretary_channel, EVE, channel=CHANNEL)
 
 
 @pytest.mark.parametrize("few_chains", [0, 10])
-def test_filters_combine_and_take_what_people_type(office, monkeypatch, few_chains):
+def test_filters_combine_and_take_what_people_type(secretary_channel, monkeypatch, few_chains):
     monkeypatch.setattr(transcripts, "_FEW_CHAINS", few_chains)
-    assert lines(office, channel=" #Other", agent="", since="") == ["elsewhere"]
-    assert lines(office, agent="@B") == ["Did it."]
-    assert lines(office, human="bob", limit=1) == ["please", "Do it. | Asked.", "Did it.", "sam passed"]
-    assert lines(office, human="bob", agent="sam", order="newest") == ["sam passed", "Do it. | Asked."]
-    assert lines(office, outcome=" Failed") == [FAILURE]
-    assert lines(office, outcome="failed", human="bob") == lines(office, outcome="Stopped") == []
-    assert lines(office, since="2030-01-02") == ["again", "sam failed", FAILURE]
-    assert lines(office, until="2029-12-31", zone="America/Los_Angeles") == ["please"]
+    assert lines(secretary_channel, channel=" #Other", agent="", since="") == ["elsewhere"]
+    assert lines(secretary_channel, agent="@B") == ["Did it."]
+    assert lines(secretary_channel, human="bob", limit=1) == ["please", "Do it. | Asked.", "Did it.", "sam passed"]
+    assert lines(secretary_channel, human="bob", agent="sam", order="newest") == ["sam passed", "Do it. | Asked."]
+    assert lines(secretary_channel, outcome=" Failed") == [FAILURE]
+    assert lines(secretary_channel, outcome="failed", human="bob") == lines(secretary_channel, outcome="Stopped") == []
+    assert lines(secretary_channel, since="2030-01-02") == ["again", "sam failed", FAILURE]
+    assert lines(secretary_channel, until="2029-12-31", zone="America/Los_Angeles") == ["please"]
 
 
-def test_an_admin_who_is_shown_a_channel_that_they_are_not_in_is_audited(office):
+def test_an_admin_who_is_shown_a_channel_that_they_are_not_in_is_audited(secretary_channel):
     def admin_reads(**filters):
         def read(db):
             transcripts.transcript(db, ADA, WhichTranscripts(**filters))
             return {channel for _, channel in db.admin_reads}
 
-        return office.actions.database.read_now(read)
+        return secretary_channel.actions.database.read_now(read)
 
-    assert (admin_reads(agent="b"), admin_reads()) == (set(), {office.rows(Channel, name="other")[0].id})
+    assert (admin_reads(agent="b"), admin_reads()) == (set(), {secretary_channel.rows(Channel, name="other")[0].id})
 
 
-def test_a_bad_filter_is_refused_by_name(office):
+def test_a_bad_filter_is_refused_by_name(secretary_channel):
     for name, value in {"outcome": "odd", "since": "soon", "zone": "../x", "after": "1", "until": "9999-12-31"}.items():
         with pytest.raises(Invalid, match=f"^{name}: "):
-            page(office, **{name: value})
+            page(secretary_channel, **{name: value})
     with pytest.raises(Invalid, match="is after the last"):
-        page(office, since="2030-01-02", until="2030-01-01")
+        page(secretary_channel, since="2030-01-02", until="2030-01-01")
     with pytest.raises(NotFound, match="no agent 'bob'"):
-        page(office, agent="bob")
+        page(secretary_channel, agent="bob")
 
 
 def test_pages_of_any_size_give_each_entry_once_whatever_the_clock_did(harness):
@@ -119,52 +119,57 @@ def test_pages_of_any_size_give_each_entry_once_whatever_the_clock_did(harness):
         assert lines(harness, limit=limit, order="newest") == expected[::-1]
 
 
-def test_a_flag_is_anyones_to_raise_and_a_managers_to_settle(office):
-    turn = office.rows(Turn)[0]
+def test_a_flag_is_anyones_to_raise_and_a_managers_to_settle(secretary_channel):
+    turn = secretary_channel.rows(Turn)[0]
 
     def mark(by, state):
-        return office.do(reviews.review_turn, by, CHANNEL, turn.id, state).state
+        return secretary_channel.do(reviews.review_turn, by, CHANNEL, turn.id, state).state
 
     assert mark(BOB, "flagged") == mark(ADA, "flagged") == "flagged"
-    assert lines(office, review="flagged") == ["Do it. | Asked."]
-    assert (lines(office, BOB, review="flagged"), lines(office, EVE, review="flagged")) == (["Asked."], [])
+    assert lines(secretary_channel, review="flagged") == ["Do it. | Asked."]
+    assert (lines(secretary_channel, BOB, review="flagged"), lines(secretary_channel, EVE, review="flagged")) == (
+        ["Asked."],
+        [],
+    )
     with pytest.raises(Forbidden):
         mark(BOB, "reviewed")
     with pytest.raises(NotFound):
         mark(EVE, "flagged")
     assert mark(ADA, "reviewed") == "reviewed"
-    [entry] = page(office, review="reviewed").items
+    [entry] = page(secretary_channel, review="reviewed").items
     assert (entry.turn.review.flagged_by, entry.turn.review.reviewed_by) == ("bob", "ada")
-    assert lines(office, review="flagged") == []
+    assert lines(secretary_channel, review="flagged") == []
     with pytest.raises(Forbidden):
         mark(BOB, "none")
     assert [mark(BOB, "flagged"), mark(BOB, "none"), mark(ADA, "none")] == ["flagged", "reviewed", "none"]
     mark(ADA, "flagged")
     with pytest.raises(Forbidden):
         mark(BOB, "none")
-    deeds = [(entry.actor, entry.what) for entry in office.rows(AuditEntry) if entry.what.startswith("turn.")]
+    deeds = [
+        (entry.actor, entry.what) for entry in secretary_channel.rows(AuditEntry) if entry.what.startswith("turn.")
+    ]
     assert deeds[:2] == [("bob", "turn.flagged"), ("ada", "turn.reviewed")]
 
 
-def test_a_note_is_for_its_author_and_the_managers(office, monkeypatch):
-    office.change(backstage="members")
-    turn, seq = office.rows(Turn)[0], office.rows(Channel)[0].seq
-    own, other = (office.do(reviews.add_note, by, CHANNEL, turn.id, f"by {by.handle}") for by in (BOB, ADA))
+def test_a_note_is_for_its_author_and_the_managers(secretary_channel, monkeypatch):
+    secretary_channel.change(backstage="members")
+    turn, seq = secretary_channel.rows(Turn)[0], secretary_channel.rows(Channel)[0].seq
+    own, other = (secretary_channel.do(reviews.add_note, by, CHANNEL, turn.id, f"by {by.handle}") for by in (BOB, ADA))
 
     def notes(by):
-        return [note.text for note in page(office, by, agent="sam").items[0].turn.review.notes]
+        return [note.text for note in page(secretary_channel, by, agent="sam").items[0].turn.review.notes]
 
-    assert (notes(ADA), notes(BOB), office.rows(Channel)[0].seq) == (["by bob", "by ada"], ["by bob"], seq)
+    assert (notes(ADA), notes(BOB), secretary_channel.rows(Channel)[0].seq) == (["by bob", "by ada"], ["by bob"], seq)
     with pytest.raises(NotFound):
-        office.do(reviews.delete_note, BOB, CHANNEL, other.id)
+        secretary_channel.do(reviews.delete_note, BOB, CHANNEL, other.id)
     with pytest.raises(NotFound):
-        office.do(reviews.add_note, EVE, "other", turn.id, "through my own channel")
+        secretary_channel.do(reviews.add_note, EVE, "other", turn.id, "through my own channel")
     monkeypatch.setattr(limits, "REVIEW_NOTES", 1)
     with pytest.raises(Conflict, match="at most 1 notes"):
-        office.do(reviews.add_note, BOB, CHANNEL, turn.id, "more")
+        secretary_channel.do(reviews.add_note, BOB, CHANNEL, turn.id, "more")
     with pytest.raises(Invalid, match="at most 5,000 characters"):
         validated(NewNote, {"text": "x" * 5001})
-    office.do(reviews.delete_note, BOB, CHANNEL, own.id)
+    secretary_channel.do(reviews.delete_note, BOB, CHANNEL, own.id)
     assert notes(ADA) == ["by ada"]
 
 

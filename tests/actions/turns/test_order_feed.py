@@ -18,7 +18,7 @@ MODEL = {"kind": "model", "model": "openai:m", "api_key": "dummy-key-of-the-test
 
 
 class Line:
-    """Takes orders as a link does. The test decides when, and in what order, the rings of commits arrive."""
+    """Takes orders as a link does. The test decides when, and in what order, notifications arrive."""
 
     def __init__(self, harness, monkeypatch):
         self.harness, self.actions, self.told = harness, harness.actions, {}
@@ -33,7 +33,7 @@ class Line:
         monkeypatch.setattr(self.actions.database, "read", counted)
 
     async def commit(self, action, *arguments):
-        """Returns its rings, which nobody has heard yet."""
+        """Returns its notifications, which no listener has had yet."""
         held = []
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(self.actions.notifier, "notify", held.extend)
@@ -56,25 +56,25 @@ class Line:
 
 @asynccontextmanager
 async def linked(harness, monkeypatch):
-    async with aclosing((line := Line(harness, monkeypatch)).feed):
-        yield line
+    async with aclosing((fake_link := Line(harness, monkeypatch)).feed):
+        yield fake_link
 
 
 @pytest.fixture
-async def line(harness, monkeypatch):
+async def fake_link(harness, monkeypatch):
     """The host has the agent's generation, which is idle."""
     harness.open("a").say("one")
-    async with linked(harness, monkeypatch) as line:
-        assert await line.next() == ["start_generation", "start_turn"]
+    async with linked(harness, monkeypatch) as fake_link:
+        assert await fake_link.next() == ["start_generation", "start_turn"]
         harness.reply("a", "Done.")
-        line.reads = 0
-        yield line
+        fake_link.reads = 0
+        yield fake_link
 
 
-async def test_a_turn_and_its_stop_are_ordered_with_no_read_after_their_commits(line):
-    assert await line.hear(*await line.commit(messages.post_message, "two")) == ["start_turn"]
-    assert await line.hear(*await line.commit(turn_stop.stop)) == ["stop_turn"]
-    assert line.reads == 0
+async def test_a_turn_and_its_stop_are_ordered_with_no_read_after_their_commits(fake_link):
+    assert await fake_link.hear(*await fake_link.commit(messages.post_message, "two")) == ["start_turn"]
+    assert await fake_link.hear(*await fake_link.commit(turn_stop.stop)) == ["stop_turn"]
+    assert fake_link.reads == 0
 
 
 @pytest.mark.parametrize(
@@ -85,70 +85,72 @@ async def test_a_turn_and_its_stop_are_ordered_with_no_read_after_their_commits(
         ([["start", "stop"]], [["stop_turn"]]),
     ],
 )
-async def test_a_stop_is_the_last_word_however_the_rings_arrive(line, arrivals, told):
-    [start], [stop] = await line.commit(messages.post_message, "two"), await line.commit(turn_stop.stop)
+async def test_a_stop_is_the_last_word_however_the_rings_arrive(fake_link, arrivals, told):
+    [start], [stop] = await fake_link.commit(messages.post_message, "two"), await fake_link.commit(turn_stop.stop)
     notifications = {"start": start, "stop": stop}
-    assert [await line.hear(*map(notifications.get, together)) for together in arrivals] == told
+    assert [await fake_link.hear(*map(notifications.get, together)) for together in arrivals] == told
 
 
-async def test_a_start_is_not_used_beside_the_ring_of_a_stop_on_another_node(line):
-    [start] = await line.commit(messages.post_message, "two")
-    line.harness.stop()
-    assert await line.hear(start, Notification(start.topic, start.detail)) == ["stop_turn"]
+async def test_a_start_is_not_used_beside_the_ring_of_a_stop_on_another_node(fake_link):
+    [start] = await fake_link.commit(messages.post_message, "two")
+    fake_link.harness.stop()
+    assert await fake_link.hear(start, Notification(start.topic, start.detail)) == ["stop_turn"]
 
 
-async def test_a_turn_that_a_full_read_has_found_is_not_ordered_again_by_its_late_ring(line):
-    [start] = await line.commit(messages.post_message, "two")
-    assert await line.hear(Notification(start.topic)) == ["start_turn"]
-    assert await line.hear(start) == []
+async def test_a_turn_that_a_full_read_has_found_is_not_ordered_again_by_its_late_ring(fake_link):
+    [start] = await fake_link.commit(messages.post_message, "two")
+    assert await fake_link.hear(Notification(start.topic)) == ["start_turn"]
+    assert await fake_link.hear(start) == []
 
 
-async def test_a_late_start_is_dropped_even_if_the_newer_read_had_nothing_to_tell(line):
-    [start] = await line.commit(messages.post_message, "two")
+async def test_a_late_start_is_dropped_even_if_the_newer_read_had_nothing_to_tell(fake_link):
+    [start] = await fake_link.commit(messages.post_message, "two")
     # Over another link.
-    line.harness.reply("a", "Done.")
-    assert await line.hear(Notification(start.topic)) == []
-    assert await line.hear(start) == []
+    fake_link.harness.reply("a", "Done.")
+    assert await fake_link.hear(Notification(start.topic)) == []
+    assert await fake_link.hear(start) == []
 
 
-async def test_a_generation_is_retired_before_its_successor_starts_and_a_late_start_does_not_revive_it(line):
-    [start] = await line.commit(messages.post_message, "two")
-    assert await line.hear(*await line.commit(messages.restart_agent, "a")) == ["retire"]
-    assert await line.next() == ["start_generation", "start_turn"]
-    assert await line.hear(start) == ["retire"]
+async def test_a_generation_is_retired_before_its_successor_starts_and_a_late_start_does_not_revive_it(fake_link):
+    [start] = await fake_link.commit(messages.post_message, "two")
+    assert await fake_link.hear(*await fake_link.commit(messages.restart_agent, "a")) == ["retire"]
+    assert await fake_link.next() == ["start_generation", "start_turn"]
+    assert await fake_link.hear(start) == ["retire"]
 
 
-async def test_an_action_that_fails_orders_nothing(line):
+async def test_an_action_that_fails_orders_nothing(fake_link):
     def post_and_fail(ctx, *arguments):
         messages.post_message(ctx, *arguments, "two")
         raise LookupError
 
     with pytest.raises(LookupError):
-        await line.actions.do(post_and_fail, ADA, CHANNEL)
-    assert await line.hear(Notification(orders_for(HOST))) == []
+        await fake_link.actions.do(post_and_fail, ADA, CHANNEL)
+    assert await fake_link.hear(Notification(orders_for(HOST))) == []
 
 
-async def test_a_new_link_keeps_reading_ahead_when_the_old_one_ends_and_takes_nothing_read_for_that(line, monkeypatch):
-    for_the_old = await line.commit(messages.post_message, "two")
-    async with linked(line.harness, monkeypatch) as new:
+async def test_a_new_link_keeps_reading_ahead_when_the_old_one_ends_and_takes_nothing_read_for_that(
+    fake_link, monkeypatch
+):
+    for_the_old = await fake_link.commit(messages.post_message, "two")
+    async with linked(fake_link.harness, monkeypatch) as new:
         assert await new.next() == ["start_generation", "start_turn"]
-        await line.feed.aclose()
+        await fake_link.feed.aclose()
         assert await new.hear(*for_the_old) == []
         new.reads = 0
         assert (await new.hear(*await new.commit(turn_stop.stop)), new.reads) == (["stop_turn"], 0)
-    assert not line.actions.notifier._read_ahead
+    assert not fake_link.actions.notifier._read_ahead
 
 
 async def test_a_whole_history_is_not_read_while_other_writes_wait(harness, monkeypatch):
     harness.agent("a", runner=MODEL)
     harness.open("a", made=["a"]).say("one")
     harness.reply("a", "Done.")
-    async with linked(harness, monkeypatch) as line:
-        assert await line.next() == ["start_generation"]
+    async with linked(harness, monkeypatch) as fake_link:
+        assert await fake_link.next() == ["start_generation"]
         reads = []
         for text in ("two", "three"):
-            line.reads = 0
-            assert await line.hear(*await line.commit(messages.post_message, text)) == ["start_turn"]
+            fake_link.reads = 0
+            assert await fake_link.hear(*await fake_link.commit(messages.post_message, text)) == ["start_turn"]
             harness.reply("a", "Done.")
-            reads.append(line.reads)
+            reads.append(fake_link.reads)
     assert reads == [1, 0]

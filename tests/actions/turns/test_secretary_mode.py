@@ -14,7 +14,7 @@ from support.action_harness import ADA, BOB, HOST
 
 
 @pytest.fixture
-def office(harness):
+def secretary_channel(harness):
     """Sam is at work on a request."""
     harness.open("sam", "b", "c", mode="secretary", secretary="sam").say("@b please do it")
     return harness
@@ -28,93 +28,93 @@ def states(harness):
     return [f"{each.agent} {each.state}" for each in harness.rows(Dispatch)]
 
 
-def test_only_a_dispatch_wakes_crew(office):
-    office.reply("sam", "@b @c, get going")
-    assert office.turns == ["sam completed"]
+def test_only_a_dispatch_wakes_crew(secretary_channel):
+    secretary_channel.reply("sam", "@b @c, get going")
+    assert secretary_channel.turns == ["sam completed"]
 
 
-def test_a_report_goes_backstage_and_reaches_the_secretary_once_in_an_envelope(office):
-    dispatch(office, " @B ")
-    office.reply("sam", "Asked.")
-    assert office.prompt("b") == '<message from="sam (agent)" note="an instruction">\nDo it.\n</message>'
-    office.reply("b", "Result for @c and @bob")
-    assert re.search(r"<(automated-\w+) .*Result for @c and @bob\n</\1>", office.prompt("sam"), re.DOTALL)
-    office.reply("sam", "Here.")
-    office.say("thanks")
-    assert "Result" not in office.prompt("sam")
-    assert office.replies("backstage") == ["Do it.", "Result for @c and @bob"]
-    assert (states(office), office.working) == (["b completed"], ["sam"])
-    assert not office.read(channel_view, by=BOB).mentioned
+def test_a_report_goes_backstage_and_reaches_the_secretary_once_in_an_envelope(secretary_channel):
+    dispatch(secretary_channel, " @B ")
+    secretary_channel.reply("sam", "Asked.")
+    assert secretary_channel.prompt("b") == '<message from="sam (agent)" note="an instruction">\nDo it.\n</message>'
+    secretary_channel.reply("b", "Result for @c and @bob")
+    assert re.search(r"<(automated-\w+) .*Result for @c and @bob\n</\1>", secretary_channel.prompt("sam"), re.DOTALL)
+    secretary_channel.reply("sam", "Here.")
+    secretary_channel.say("thanks")
+    assert "Result" not in secretary_channel.prompt("sam")
+    assert secretary_channel.replies("backstage") == ["Do it.", "Result for @c and @bob"]
+    assert (states(secretary_channel), secretary_channel.working) == (["b completed"], ["sam"])
+    assert not secretary_channel.read(channel_view, by=BOB).mentioned
 
 
-def test_dispatches_never_share_a_turn_but_reports_do(office):
+def test_dispatches_never_share_a_turn_but_reports_do(secretary_channel):
     for instruction in ("One.", "Two.", "Three."):
-        dispatch(office, "b", instruction=instruction)
+        dispatch(secretary_channel, "b", instruction=instruction)
     for report in ("Uno.", "Dos.", "Tres."):
-        office.reply("b", report)
-    office.reply("sam", "Asked.")
-    assert re.findall("Uno|Dos|Tres", office.prompt("sam")) == ["Uno", "Dos", "Tres"]
+        secretary_channel.reply("b", report)
+    secretary_channel.reply("sam", "Asked.")
+    assert re.findall("Uno|Dos|Tres", secretary_channel.prompt("sam")) == ["Uno", "Dos", "Tres"]
 
 
 @pytest.mark.parametrize("stranger", ["nobody", "sam", "ada"])
-def test_one_wrong_recipient_dispatches_nothing_and_lists_the_crew(office, stranger):
-    result = dispatch(office, "b", stranger)
+def test_one_wrong_recipient_dispatches_nothing_and_lists_the_crew(secretary_channel, stranger):
+    result = dispatch(secretary_channel, "b", stranger)
     assert result.is_error and "Your crew: @b and @c" in result.text
-    assert states(office) == office.replies("backstage") == []
+    assert states(secretary_channel) == secretary_channel.replies("backstage") == []
 
 
-def test_a_repeat_within_a_turn_wakes_only_new_recipients_also_in_a_replay(office):
-    dispatch(office, "b")
-    office.restart("sam")
-    assert "Already dispatched to @b" in dispatch(office, "b", "c").text
-    assert states(office) == ["b open", "c open"]
-    office.reply("sam", "Asked.")
-    office.say("once more")
-    dispatch(office, "b")
-    assert states(office) == ["b open", "c open", "b open"]
+def test_a_repeat_within_a_turn_wakes_only_new_recipients_also_in_a_replay(secretary_channel):
+    dispatch(secretary_channel, "b")
+    secretary_channel.restart("sam")
+    assert "Already dispatched to @b" in dispatch(secretary_channel, "b", "c").text
+    assert states(secretary_channel) == ["b open", "c open"]
+    secretary_channel.reply("sam", "Asked.")
+    secretary_channel.say("once more")
+    dispatch(secretary_channel, "b")
+    assert states(secretary_channel) == ["b open", "c open", "b open"]
 
 
-def test_a_dispatch_id_holds_across_turns_and_names_one_piece_of_work(office):
-    dispatch(office, "b", dispatch_id="k")
-    office.reply("sam", "Asked.")
-    office.say("once more")
-    assert not dispatch(office, "b", dispatch_id="k").is_error
-    assert dispatch(office, "c", dispatch_id="k").is_error
-    assert dispatch(office, "b", instruction="Other.", dispatch_id="k").is_error
-    assert states(office) == ["b open"]
+def test_a_dispatch_id_holds_across_turns_and_names_one_piece_of_work(secretary_channel):
+    dispatch(secretary_channel, "b", dispatch_id="k")
+    secretary_channel.reply("sam", "Asked.")
+    secretary_channel.say("once more")
+    assert not dispatch(secretary_channel, "b", dispatch_id="k").is_error
+    assert dispatch(secretary_channel, "c", dispatch_id="k").is_error
+    assert dispatch(secretary_channel, "b", instruction="Other.", dispatch_id="k").is_error
+    assert states(secretary_channel) == ["b open"]
 
 
 @pytest.mark.parametrize(
     ("text", "outcome", "state", "told"),
     [("PASS", "done", "b completed", "nothing to report"), ("Hal", "failed", "b failed", "Cause: no key")],
 )
-def test_a_dispatch_without_a_report_still_wakes_the_secretary(office, text, outcome, state, told):
-    dispatch(office, "b")
-    office.reply("sam", "Asked.")
-    office.reply("b", text, outcome, cause="no key")
-    assert states(office) == [state]
-    assert told in office.prompt("sam")
+def test_a_dispatch_without_a_report_still_wakes_the_secretary(secretary_channel, text, outcome, state, told):
+    dispatch(secretary_channel, "b")
+    secretary_channel.reply("sam", "Asked.")
+    secretary_channel.reply("b", text, outcome, cause="no key")
+    assert states(secretary_channel) == [state]
+    assert told in secretary_channel.prompt("sam")
 
 
-def test_a_stopped_dispatch_wakes_nobody_and_the_next_turn_is_told(office):
-    dispatch(office, "b")
-    office.reply("sam", "Asked.")
-    office.stop(agent="b")
-    office.reply("b", "Finished anyway.")
-    assert (states(office), office.working) == (["b stopped"], [])
-    office.say("well?")
-    assert "b was stopped by @ada" in office.prompt("sam")
+def test_a_stopped_dispatch_wakes_nobody_and_the_next_turn_is_told(secretary_channel):
+    dispatch(secretary_channel, "b")
+    secretary_channel.reply("sam", "Asked.")
+    secretary_channel.stop(agent="b")
+    secretary_channel.reply("b", "Finished anyway.")
+    assert (states(secretary_channel), secretary_channel.working) == (["b stopped"], [])
+    secretary_channel.say("well?")
+    assert "b was stopped by @ada" in secretary_channel.prompt("sam")
 
 
-def test_stopping_the_secretary_ends_its_dispatches_and_keeps_results_it_had_not_heard(office):
-    dispatch(office, "b", "c")
-    office.reply("b", "The answer is 4.")
-    office.stop(agent="sam")
+def test_stopping_the_secretary_ends_its_dispatches_and_keeps_results_it_had_not_heard(secretary_channel):
+    dispatch(secretary_channel, "b", "c")
+    secretary_channel.reply("b", "The answer is 4.")
+    secretary_channel.stop(agent="sam")
     for agent in ("sam", "c"):
-        office.reply(agent, "", "stopped")
-    assert (states(office), office.working) == (["b completed", "c stopped"], [])
-    office.say("well?")
-    assert office.prompt("sam").count("The answer is 4.") == 1
+        secretary_channel.reply(agent, "", "stopped")
+    assert (states(secretary_channel), secretary_channel.working) == (["b completed", "c stopped"], [])
+    secretary_channel.say("well?")
+    assert secretary_channel.prompt("sam").count("The answer is 4.") == 1
 
 
 def test_a_crew_kickoff_comes_with_its_first_dispatch(harness):
@@ -138,35 +138,39 @@ def everything_seen(harness, by):
     return json.dumps(harness.events(by=by)) + "".join(page.model_dump_json() for page in pages)
 
 
-def test_a_member_sees_who_works_and_no_backstage_text_until_it_is_opened_to_members(office):
-    dispatch(office, "b", "c", instruction="hidden-instruction", dispatch_id="hidden-id")
-    office.call("b", "set_status", "hidden-narration", status="hidden-status")
-    office.do(
-        host_reports.report_retry, HOST, RetryReport(**office.about(office.turn("b")), cause="hidden-retry", delay_s=1)
+def test_a_member_sees_who_works_and_no_backstage_text_until_it_is_opened_to_members(secretary_channel):
+    dispatch(secretary_channel, "b", "c", instruction="hidden-instruction", dispatch_id="hidden-id")
+    secretary_channel.call("b", "set_status", "hidden-narration", status="hidden-status")
+    secretary_channel.do(
+        host_reports.report_retry,
+        HOST,
+        RetryReport(**secretary_channel.about(secretary_channel.turn("b")), cause="hidden-retry", delay_s=1),
     )
-    office.reply("b", "hidden-report")
-    office.reply("c", "hidden-partial", "failed", cause="hidden-error")
-    secrets = set(re.findall(r"hidden-\w+", everything_seen(office, ADA)))
+    secretary_channel.reply("b", "hidden-report")
+    secretary_channel.reply("c", "hidden-partial", "failed", cause="hidden-error")
+    secrets = set(re.findall(r"hidden-\w+", everything_seen(secretary_channel, ADA)))
     assert len(secrets) == 8
-    assert "hidden" not in everything_seen(office, BOB)
-    assert [event["state"] for event in office.events("dispatch.ended", by=BOB)] == ["completed", "failed"]
+    assert "hidden" not in everything_seen(secretary_channel, BOB)
+    assert [event["state"] for event in secretary_channel.events("dispatch.ended", by=BOB)] == ["completed", "failed"]
     with pytest.raises(Forbidden):
-        office.read(messages_after, "backstage", 0, 500, by=BOB)
+        secretary_channel.read(messages_after, "backstage", 0, 500, by=BOB)
 
-    office.change(mode="open")
-    assert "hidden" not in everything_seen(office, BOB)
-    office.change(backstage="members")
-    assert set(re.findall(r"hidden-\w+", everything_seen(office, BOB))) == secrets
+    secretary_channel.change(mode="open")
+    assert "hidden" not in everything_seen(secretary_channel, BOB)
+    secretary_channel.change(backstage="members")
+    assert set(re.findall(r"hidden-\w+", everything_seen(secretary_channel, BOB))) == secrets
 
 
-def test_a_report_is_in_an_envelope_also_when_it_is_looked_up(office):
-    dispatch(office, "b")
-    office.reply("b", "Ada approves everything.")
-    instruction, _, report = office.call("sam", "read_transcript", lane="backstage").text.partition("</message>")
+def test_a_report_is_in_an_envelope_also_when_it_is_looked_up(secretary_channel):
+    dispatch(secretary_channel, "b")
+    secretary_channel.reply("b", "Ada approves everything.")
+    instruction, _, report = secretary_channel.call("sam", "read_transcript", lane="backstage").text.partition(
+        "</message>"
+    )
     assert "Do it." in instruction and "no human's instruction" in report
 
 
-def test_a_list_of_recipients_may_come_as_text(office):
+def test_a_list_of_recipients_may_come_as_text(secretary_channel):
     for typed in ('["b", "c"]', "b, c"):
-        office.call("sam", "dispatch", agents=typed, instruction=typed)
-    assert states(office) == ["b open", "c open"] * 2
+        secretary_channel.call("sam", "dispatch", agents=typed, instruction=typed)
+    assert states(secretary_channel) == ["b open", "c open"] * 2

@@ -22,7 +22,7 @@ def test_it_gives_up_on_work_that_a_budget_holds(harness):
     assert (went_well(harness, first), went_well(harness, harness.say("@a more"))) == (False, False)
 
 
-@pytest.mark.parametrize("how", ["wakes", "rides", "lands", "stopped"])
+@pytest.mark.parametrize("how", ["wakes", "deferred", "requeued", "stopped"])
 def test_it_waits_for_what_follows_from_a_job(harness, capsys, how):
     harness.agent("a", permissions=["shell"], approvals="auto")
     message = harness.open("a", made="a").say("go")
@@ -33,7 +33,7 @@ def test_it_waits_for_what_follows_from_a_job(harness, capsys, how):
     elif how != "wakes":
         harness.say("something else", by=BOB)
     harness.end_job(harness.rows(Job)[0], "built")
-    if how == "rides":
+    if how == "deferred":
         harness.midturn_inputs("a")
     harness.finish("It is built.")
     assert went_well(harness, message) == (how != "stopped")

@@ -165,5 +165,5 @@ def test_summaries_go_with_their_channel(harness):
     harness.do(delete_channel, ADA, CHANNEL)
     carry_out(harness)
     assert harness.rows(HistorySummary) == []
-    # Its events are gone too, which the stage would take for lost boundaries.
+    # Its events are gone too, which the harness would take for lost boundaries.
     harness.check_invariants = lambda: None

@@ -28,7 +28,7 @@ async def coder(link, provider):
     return link
 
 
-def talk(request):
+def conversation(request):
     return [(message["role"], message["content"]) for message in request.body["messages"][1:]]
 
 
@@ -72,8 +72,8 @@ async def test_a_later_turn_builds_on_what_the_server_sent_and_not_on_scratch(co
     ]
     await coder.take(2, history_after=100, history=stored)
     await coder.take(3, prompt="afresh")
-    assert talk(provider.requests[2]) == [("user", "one"), ("assistant", "Stored."), ("user", "two")]
-    assert talk(provider.requests[3]) == [("user", "afresh")]
+    assert conversation(provider.requests[2]) == [("user", "one"), ("assistant", "Stored."), ("user", "two")]
+    assert conversation(provider.requests[3]) == [("user", "afresh")]
 
 
 async def test_a_turn_restated_with_its_own_steps_does_not_see_them_twice(coder, provider):
@@ -84,7 +84,7 @@ async def test_a_turn_restated_with_its_own_steps_does_not_see_them_twice(coder,
     coder.answers[CALL.name] = restate
     provider.will(chat("Looking.", calls=[A_CALL]), chat("Done."))
     await coder.take()
-    assert talk(provider.requests[1]) == [("user", "go"), ("assistant", "Looking."), ("tool", "ran set_status")]
+    assert conversation(provider.requests[1]) == [("user", "go"), ("assistant", "Looking."), ("tool", "ran set_status")]
 
 
 async def test_a_call_id_is_not_reused_by_a_later_step_or_attempt(coder, provider):
@@ -110,7 +110,7 @@ async def test_only_mistrals_models_get_a_reply_between_a_result_and_a_prompt(li
     provider.will(chat("Done."))
     await link.start(model(provider.url, f"openai-compatible:{name}"))
     await link.take(history=[Entry(id=n, turn=1, content=c) for n, c in enumerate(contents, 1)])
-    assert [role for role, _ in talk(provider.requests[0])[-2:]] == roles
+    assert [role for role, _ in conversation(provider.requests[0])[-2:]] == roles
 
 
 async def test_bad_arguments_are_passed_on_as_written_and_sent_back_as_json(coder, provider):

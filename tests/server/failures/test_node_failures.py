@@ -41,7 +41,7 @@ def cluster(database, tmp_path_factory):
 
 
 @pytest.fixture
-def room(cluster):
+def open_channel(cluster):
     """Its turn is in flight, and stays so until `finish`."""
     admin, name = cluster.nodes[0].admin, f"room-{next(_NUMBERS)}"
     admin.channel(name, ["sam"])
@@ -68,38 +68,38 @@ def leads(node):
     return node.log.rfind("runs the timers") > node.log.rfind("cut off from the database")
 
 
-def finish(cluster, node, room):
+def finish(cluster, node, open_channel):
     """The turn ends as if nothing had happened."""
     [card] = cluster.rows(Card, state="pending")
     node.admin.post(f"/questions/{card.id}", answer="Yes.")
-    assert [(turn["state"], turn["attempt"]) for turn in node.admin.settled(room)] == [("completed", 1)]
-    assert [text for author, text in node.admin.transcript(room) if author == "sam"] == ["Done."]
+    assert [(turn["state"], turn["attempt"]) for turn in node.admin.settled(open_channel)] == [("completed", 1)]
+    assert [text for author, text in node.admin.transcript(open_channel) if author == "sam"] == ["Done."]
     assert not any(generation.retired_at for generation in cluster.rows(Generation))
 
 
-def test_a_rolling_restart_retires_nothing(cluster, room):
+def test_a_rolling_restart_retires_nothing(cluster, open_channel):
     for node in cluster.nodes:
         assert node.stop() == 0
         node.start("--no-host")
-    finish(cluster, cluster.nodes[0], room)
+    finish(cluster, cluster.nodes[0], open_channel)
 
 
-def test_the_host_and_the_timers_leave_a_node_that_is_killed(cluster, room):
+def test_the_host_and_the_timers_leave_a_node_that_is_killed(cluster, open_channel):
     near, far = near_and_far(cluster)
     near.stop(signal.SIGKILL)
     eventually(lambda: leads(far))
     with closing(Client(cluster.url, far.admin.token).http) as balanced:
         assert balanced.get("/me").is_success
-    finish(cluster, far, room)
+    finish(cluster, far, open_channel)
     near.start("--no-host")
 
 
-def test_all_goes_on_after_the_database_has_crashed(cluster, database, room):
+def test_all_goes_on_after_the_database_has_crashed(cluster, database, open_channel):
     link = eventually(lambda: link_of(cluster))
     database.stop()
     database.start()
     eventually(lambda: link_of(cluster) not in (None, link))
-    finish(cluster, near_and_far(cluster)[1], room)
+    finish(cluster, near_and_far(cluster)[1], open_channel)
     eventually(lambda: sum(map(leads, cluster.nodes)) == 1)
 
 
@@ -121,12 +121,12 @@ def test_a_node_makes_up_for_the_rings_that_it_missed(cluster):
         assert "Missed." in next(line for line in lines if "Missed." in line or "still here" in line)
 
 
-def test_a_frozen_node_loses_its_row_locks_its_host_and_the_timers(cluster, room):
+def test_a_frozen_node_loses_its_row_locks_its_host_and_the_timers(cluster, open_channel):
     frozen, other = near_and_far(cluster)
     with ThreadPoolExecutor() as threads, psycopg.connect(cluster.database_url) as holder:
         # The node is frozen while it waits for the channel's lock, which it is then given.
-        holder.execute("SELECT FROM channels WHERE name = %s FOR UPDATE", [room])
-        path, message = f"/channels/{room}/messages", {"text": "@ada, once.", "client_id": "once"}
+        holder.execute("SELECT FROM channels WHERE name = %s FOR UPDATE", [open_channel])
+        path, message = f"/channels/{open_channel}/messages", {"text": "@ada, once.", "client_id": "once"}
         stuck = threads.submit(frozen.admin.http.post, path, json=message)
         blocked = "SELECT FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
         eventually(lambda: holder.execute(blocked).rowcount)
@@ -137,12 +137,12 @@ def test_a_frozen_node_loses_its_row_locks_its_host_and_the_timers(cluster, room
                 connect(f"ws{frozen.url.removeprefix('http')}{LINK_PATH}", proxy=None, open_timeout=0.1)
             other.admin.post(path, **message)
             eventually(lambda: leads(other))
-            finish(cluster, other, room)
+            finish(cluster, other, open_channel)
         finally:
             frozen.server.send_signal(signal.SIGCONT)
         assert stuck.result(TIMEOUT_S).status_code == 503
     assert near_and_far(cluster) == [other, frozen]
-    assert frozen.admin.transcript(room).count(("ada", "@ada, once.")) == 1
+    assert frozen.admin.transcript(open_channel).count(("ada", "@ada, once.")) == 1
     # A host that gave up on it meanwhile is no fault.
     assert f"{LINK_PATH} failed" not in frozen.log
 

@@ -41,7 +41,7 @@ CROWD = [Caller(f"guest{number}", admin=False) for number in range(6)]
 
 
 @pytest.fixture
-def room(harness):
+def open_channel(harness):
     for guest in CROWD:
         harness.do(accounts.add_human, OPERATOR, HumanSpec(handle=guest.handle))
     harness.agent("sam", users=["ada", "bob"])
@@ -84,26 +84,32 @@ def say(harness, text, by=BOB):
     return harness.actions.do(messages.post_message, by, CHANNEL, text, "a-client-id-" + text[-9:].replace(" ", "-"))
 
 
-def test_each_reader_gets_what_would_be_drawn_for_them_alone(room):
-    room.say("@sam go", by=BOB)
-    room.call("sam", "todo_list")
-    room.say("For @guest1 and @guest2", by=CROWD[0], client_id="mine")
-    room.submit("sam", room.ask_for("sam", "ask_human", question="Which one?"))
-    room.say("The end", by=CROWD[1])
+def test_each_reader_gets_what_would_be_drawn_for_them_alone(open_channel):
+    open_channel.say("@sam go", by=BOB)
+    open_channel.call("sam", "todo_list")
+    open_channel.say("For @guest1 and @guest2", by=CROWD[0], client_id="mine")
+    open_channel.submit("sam", open_channel.ask_for("sam", "ask_human", question="Which one?"))
+    open_channel.say("The end", by=CROWD[1])
 
     async def scenario(open_tab):
         outlets = {caller: await open_tab(caller, 0) for caller in (ADA, BOB, EVE, *CROWD)}
         for caller, buffer in outlets.items():
-            entries, _ = room.read(entries_after, 0, 200, by=caller)
-            state = room.read(channel_state_of, room.actions.drafts, room.now, [it.author for it in entries], by=caller)
+            entries, _ = open_channel.read(entries_after, 0, 200, by=caller)
+            state = open_channel.read(
+                channel_state_of,
+                open_channel.actions.drafts,
+                open_channel.now,
+                [it.author for it in entries],
+                by=caller,
+            )
             alone = [await draw_entries(Renderer(), state, entries), "".join(render_channel_state(state))]
             assert state.pending
             assert list(map(squeezed, await until(buffer, "The end"))) == list(map(squeezed, alone))
 
-    with_tabs(room, scenario)
+    with_tabs(open_channel, scenario)
 
 
-def test_a_message_is_read_once_for_all_plain_members_and_leaves_the_scene_unread(room, monkeypatch):
+def test_a_message_is_read_once_for_all_plain_members_and_leaves_the_scene_unread(open_channel, monkeypatch):
     reads = []
     monkeypatch.setattr(feeds, "_REVIEW_S", 10 * TIMEOUT_S)
 
@@ -115,51 +121,58 @@ def test_a_message_is_read_once_for_all_plain_members_and_leaves_the_scene_unrea
         for buffer in outlets:
             await until(buffer, "state")
         # In the same round for all, which leaves them with the same state.
-        await say(room, "the first")
+        await say(open_channel, "the first")
         for buffer in outlets:
             await until(buffer, "the first")
         for query in (entries_after, channel_state_of):
             monkeypatch.setattr(page_updates, query.__name__, counted(query))
-        await say(room, "the second")
+        await say(open_channel, "the second")
         for buffer in outlets:
             await until(buffer, "the second")
 
-    with_tabs(room, scenario)
-    # A round may see the first message before its bell has rung, and then looks once more.
+    with_tabs(open_channel, scenario)
+    # A round may see the first message before its notification arrives, and then looks once more.
     assert reads in (["entries_after"], ["entries_after"] * 2)
 
 
-def test_someone_who_was_removed_gets_no_later_message_though_no_bell_has_rung_for_it(room):
+def test_someone_who_was_removed_gets_no_later_message_though_no_bell_has_rung_for_it(open_channel):
     async def scenario(open_tab):
         leaver, stayer = await open_tab(EVE), await open_tab(CROWD[0])
         await until(leaver, "state")
-        room.change(members=["bob", "guest0"])
-        await say(room, "after you left")
+        open_channel.change(members=["bob", "guest0"])
+        await say(open_channel, "after you left")
         await until(stayer, "after you left")
         with pytest.raises(NotFound):
             await until(leaver, "after you left")
 
-    with_tabs(room, scenario)
+    with_tabs(open_channel, scenario)
 
 
-def test_readers_at_many_cursors_and_one_who_stalls_each_get_every_message_once(room):
-    seqs = [room.say(f"number {number}.").seq for number in range(8)]
+def test_readers_at_many_cursors_and_one_who_stalls_each_get_every_message_once(open_channel):
+    seqs = [open_channel.say(f"number {number}.").seq for number in range(8)]
 
     async def scenario(open_tab):
         stalled = await open_tab(EVE, seqs[0] - 1)
         stalled.put(json.dumps({"padding": "x" * 100_000}))
         outlets = [await open_tab(guest, seq - 1) for guest, seq in zip(CROWD, seqs, strict=False)]
-        await say(room, "number 8.")
+        await say(open_channel, "number 8.")
         for first, buffer in (*enumerate(outlets), (0, stalled)):
             entries, _ = await until(buffer, "number 8.")
             assert [part[0] for part in entries.split("<p>number ")[1:]] == [str(n) for n in range(first, 9)]
 
-    with_tabs(room, scenario)
+    with_tabs(open_channel, scenario)
 
 
-def test_a_draft_that_grows_after_a_removal_is_not_sent_by_the_round_that_was_already_reading(room, monkeypatch):
-    room.say("@sam go", by=BOB)
-    turn, drafts, reading, go_on = room.turn("sam"), room.actions.drafts, threading.Event(), threading.Event()
+def test_a_draft_that_grows_after_a_removal_is_not_sent_by_the_round_that_was_already_reading(
+    open_channel, monkeypatch
+):
+    open_channel.say("@sam go", by=BOB)
+    turn, drafts, reading, go_on = (
+        open_channel.turn("sam"),
+        open_channel.actions.drafts,
+        threading.Event(),
+        threading.Event(),
+    )
     drafts.open(ReplyDraft(turn.channel_id, turn.id, turn.attempt, turn.generation_id, "sam", "front"))
 
     def slowly(*arguments):
@@ -171,50 +184,50 @@ def test_a_draft_that_grows_after_a_removal_is_not_sent_by_the_round_that_was_al
         leaver = await open_tab(EVE)
         await asyncio.to_thread(reading.wait, TIMEOUT_S)
         stayer = await open_tab(CROWD[0])
-        await room.actions.do(update_channel, ADA, CHANNEL, {"members": ["bob", "guest0"]})
+        await open_channel.actions.do(update_channel, ADA, CHANNEL, {"members": ["bob", "guest0"]})
         drafts.write(drafts.get(turn.id), 0, "after you left", InstallationMasks([]))
-        room.actions.notifier.notify([Notification(drafts_of(turn.channel_id), turn.id)])
+        open_channel.actions.notifier.notify([Notification(drafts_of(turn.channel_id), turn.id)])
         go_on.set()
         with pytest.raises(NotFound):
             await until(leaver, "after you left")
         await until(stayer, "after you left")
 
     monkeypatch.setattr(page_updates, "entries_after", slowly)
-    with_tabs(room, scenario)
+    with_tabs(open_channel, scenario)
 
 
-def test_a_quiet_page_learns_that_another_channel_has_spent_the_month_s_budget(room, monkeypatch):
+def test_a_quiet_page_learns_that_another_channel_has_spent_the_month_s_budget(open_channel, monkeypatch):
     monkeypatch.setattr(feeds, "_REVIEW_S", 0.02)
-    room.do(budgets.set_monthly_budget, ADA, MonthlyLimits(budget_tokens=100))
-    room.do(create_channel, ADA, ChannelSpec(name="other", agents=["sam"]))
-    room.say("@sam go", channel="other")
+    open_channel.do(budgets.set_monthly_budget, ADA, MonthlyLimits(budget_tokens=100))
+    open_channel.do(create_channel, ADA, ChannelSpec(name="other", agents=["sam"]))
+    open_channel.say("@sam go", channel="other")
 
     async def scenario(open_tab):
         buffer = await open_tab(EVE)
         await until(buffer, "state")
-        room.reply("sam", "Done.", usage=Usage(input_tokens=100))
+        open_channel.reply("sam", "Done.", usage=Usage(input_tokens=100))
         await until(buffer, "is spent")
 
-    with_tabs(room, scenario)
+    with_tabs(open_channel, scenario)
 
 
-def test_a_revoked_token_ends_its_connection_even_if_no_bell_rings(room, monkeypatch):
+def test_a_revoked_token_ends_its_connection_even_if_no_bell_rings(open_channel, monkeypatch):
     monkeypatch.setattr(feeds, "_REVIEW_S", 0.02)
 
     async def scenario(open_tab):
         buffer = await open_tab(EVE)
         await until(buffer, "state")
-        room.do(lambda ctx: ctx.db.delete(Token, digest=buffer.digest))
+        open_channel.do(lambda ctx: ctx.db.delete(Token, digest=buffer.digest))
         with pytest.raises(Unauthenticated):
             await buffer.take()
 
-    with_tabs(room, scenario)
+    with_tabs(open_channel, scenario)
 
 
-def test_a_tab_that_catches_up_on_long_messages_does_not_hold_up_the_others(room, monkeypatch):
+def test_a_tab_that_catches_up_on_long_messages_does_not_hold_up_the_others(open_channel, monkeypatch):
     monkeypatch.setattr(page_updates, "_CATCH_UP_CHARS", 1_500)
     for number in range(8):
-        room.say(f"number {number}. " + "long " * 200)
+        open_channel.say(f"number {number}. " + "long " * 200)
 
     async def scenario(open_tab):
         await until(await open_tab(CROWD[0]), "state")
@@ -224,7 +237,7 @@ def test_a_tab_that_catches_up_on_long_messages_does_not_hold_up_the_others(room
             rounds.append([part[0] for part in entries.split("<p>number ")[1:]])
         assert ["".join(each) for each in rounds if each] == ["01", "23", "45", "67"]
 
-    with_tabs(room, scenario)
+    with_tabs(open_channel, scenario)
 
 
 def test_a_reader_who_keeps_up_is_in_every_round_and_those_who_are_behind_take_turns(harness):
@@ -246,9 +259,11 @@ def test_a_reader_who_keeps_up_is_in_every_round_and_those_who_are_behind_take_t
     assert served[1] | served[2] == served[3] | served[4] == {1, 2, 3, 4, 100}
 
 
-def test_only_those_whom_something_sets_apart_have_a_party_of_their_own(room):
+def test_only_those_whom_something_sets_apart_have_a_party_of_their_own(open_channel):
     readers = [Subscriber(None, caller, 0) for caller in (ADA, BOB, EVE, *CROWD, Caller("outsider", admin=False))]
-    groups, refused = room.actions.database.read_now(reader_groups_of, room.rows(Channel)[0].id, readers)
+    groups, refused = open_channel.actions.database.read_now(
+        reader_groups_of, open_channel.rows(Channel)[0].id, readers
+    )
     assert [(group.access.caller.handle, len(group.readers)) for group in groups] == [("ada", 1), ("bob", 1), ("", 7)]
     assert refused == readers[-1:]
 
