@@ -65,7 +65,7 @@ class Judge:
 
 class Event(SimpleNamespace):
     def __str__(self):
-        fields = {name: value for name, value in vars(self).items() if name not in ("channel", "seq", "kind")}
+        fields = {name: value for name, value in vars(self).items() if name not in ("channel", "seq", "kind", "at")}
         if message := fields.pop("message", None):
             fields |= {"lane": message.lane, "author": message.author, "text": message.text}
         return f"#{self.channel.name} {self.seq} {self.kind} {fields}"

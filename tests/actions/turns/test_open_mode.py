@@ -184,3 +184,14 @@ def test_a_bad_call_is_a_result_and_the_turn_goes_on(harness, tool, arguments, c
     result = harness.call("a", tool, **arguments)
     assert result.is_error and cause in result.text
     assert harness.turns == ["a active"]
+
+
+def test_a_turn_that_moves_to_another_chain_adds_nothing_to_a_fresh_allowance(harness):
+    harness.open("a", "b", "c", max_chain_turns=1).say("@a first")
+    harness.say("@a @b second")
+    harness.reply("b", "@c go")
+    harness.go_on()
+    # This takes over the turn that the second message queued before Continue.
+    harness.say("@a third")
+    harness.reply("c", "@b go")
+    assert harness.turns[-2:] == ["c completed", "b held"]

@@ -131,8 +131,7 @@ def _create(locked: LockedChannel, wake: Wake, chain: Chain, dispatch_id: int | 
 
 def _join(locked: LockedChannel, turn: Turn, wake: Wake, new_chain: Chain | None) -> Turn:
     if new_chain:
-        old_chain = _chain(locked, turn.chain_id)
-        locked.db.update(old_chain, spent=max(0, old_chain.spent - 1))
+        # The old chain gets no refund. If it has been continued since it paid, a refund would take it past its limit.
         locked.db.update(new_chain, spent=new_chain.spent + 1)
     return locked.db.update(
         turn,

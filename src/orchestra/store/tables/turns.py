@@ -45,7 +45,7 @@ class Chain(Table, table=True):
     id: int = big(primary_key=True)
     channel_id: int = big(foreign_key="channels.id")
     opener: str = Field(foreign_key="humans.handle")
-    # The number of turns created since the chain opened or was last continued.
+    # The number of turns that it has paid for since the chain opened or was last continued.
     spent: int = 0
 
 
