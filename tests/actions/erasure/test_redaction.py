@@ -11,13 +11,14 @@ from orchestra.actions.erasure import batches
 from orchestra.actions.erasure.redaction import redact_answer, redact_message
 from orchestra.actions.tools.tool_calls import report_ask
 from orchestra.actions.turns import retry
+from orchestra.actions.turns.retry import retry_turn
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
 from orchestra.orchestrator.loops import erasure as loop
 from orchestra.protocol.tool_calls import AskReport, Permission
 from orchestra.queries.erasure.preview import redaction_preview
 from orchestra.queries.erasure.redaction import message_to_redact
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.tables import AuditEntry, Card, Erasure, HistoryEntry, Message, Todo, Turn
+from orchestra.store.tables import AuditEntry, Card, Erasure, HistoryEntry, Job, Message, Todo, Turn
 from support.action_harness import ADA, BOB, CHANNEL, EVE, HOST
 from support.erasure import MARK, SECRET, carry_out, holding, spread, upload
 from support.samples.changes import request_to_publish
@@ -217,6 +218,23 @@ def test_the_preview_lists_a_request_to_publish_once(harness):
     harness.do(report_ask, HOST, AskReport(**harness.about(harness.turn("a")), call_id="p", request=request))
     preview = harness.read(lambda db, at: redaction_preview(db, message_to_redact(db, at, message.id)))
     assert [(each.text, len(each.places)) for each in preview.repeats] == [("plum tree ladder", 1)]
+
+
+@pytest.mark.parametrize("how", ["own", "own, retried", "another request's"])
+def test_only_another_requests_job_result_keeps_a_turn_whose_message_is_redacted(harness, how):
+    harness.agent("a", permissions=["shell"], approvals="auto")
+    message = harness.open("a", made=["a"]).say("Build it.", by=BOB)
+    harness.call("a", "shell", command="make", background=True)
+    if how == "another request's":
+        harness.reply("a", "Started.")
+        message = harness.say("Something else.", by=BOB)
+    harness.end_job(job := harness.rows(Job)[0], "Built.")
+    assert "Built." in harness.call("a", "wait_for_job", id=job.id).text
+    if how == "own, retried":
+        harness.reply("a", "", outcome="failed", cause="an outage")
+        harness.do(retry_turn, BOB, CHANNEL, job.turn_id)
+    redact(harness, message, BOB)
+    assert harness.turns[-1] == ("a active" if how == "another request's" else "a aborted")
 
 
 def test_a_member_redacts_only_their_own(harness):

@@ -1,3 +1,4 @@
+from orchestra.store.tables import Input
 from simulation.invariants.promise import Invariant
 from simulation.record import ENDED
 
@@ -17,6 +18,8 @@ class StopsHold(Invariant):
         # By turn and attempt: the words that had been redacted when it started.
         self._redacted_before = {}
         self._only_woken_by_it = []
+        # A retry's one event names only the first of its inputs.
+        self._retries_of_several = set()
 
     def before(self, commit):
         turn = self.record.turns.get(getattr(commit.args[-1], "turn", None)) if commit.args else None
@@ -28,10 +31,17 @@ class StopsHold(Invariant):
     def on(self, event, commit):
         if event.kind == "agent.turn_started":
             self._redacted_before[event.turn_id, event.attempt] = set(self.record.redacted)
+        elif event.kind == "agent.turn_retried":
+            failed = self.record.turns[event.turn_id]
+            if len(failed.causes) > 1 or len(failed.messages) > 1 or failed in self._retries_of_several:
+                self._retries_of_several.add(self.record.turns[event.retried_as])
         elif event.kind == "message.redacted":
-            unfinished = [turn for turn in event.channel.turns if turn.state not in _OVER]
+            turns = [turn for turn in event.channel.turns if turn not in self._retries_of_several]
+            unfinished = [turn for turn in turns if turn.state not in _OVER]
             self._only_woken_by_it = [
-                it for it in unfinished if (it.messages, it.causes) == ([event.message_id], [None])
+                it
+                for it in unfinished
+                if (it.messages, it.causes) == ([event.message_id], [None]) and not self._has_anothers_result(it)
             ]
         if commit.action == "retry_turn" and event.kind in ("agent.woken", "dispatch.opened"):
             return
@@ -86,6 +96,12 @@ class StopsHold(Invariant):
         for run in self.record.runs.values():
             runs_on = run.result is None and run.process.is_alive and self.record.jobs[run.order.id].state != "running"
             self.require(not runs_on, f"job {run.order.id} was ended, and still runs on its host")
+
+    def _has_anothers_result(self, turn):
+        """Whether it took the output of a job that another request started, which it still has to report."""
+        taken = self.store.reader().find(Input, turn_id=turn.id, kind="job")
+        starters = [self.record.turns[each.cause_turn_id] for each in taken if each.cause_turn_id]
+        return any(each.messages != turn.messages for each in starters)
 
     def _stop_agents(self, channel, agents):
         self._stop_turns([turn for turn in channel.turns if turn.agent in agents])

@@ -37,5 +37,8 @@ def turns_without_a_reason(db: Reader, channel_id: int, about_to_go: Collection[
 
 
 def _is_a_reason(row: Input, turn: Turn) -> bool:
+    """Whether a turn has to answer this input. The output of a job that it started itself is no reason to go on."""
+    if row.kind == "job" and row.cause_turn_id == turn.id:
+        return False
     has_cause, has_message = row.cause_turn_id is not None, row.message_id is not None
     return wakes(row.kind, has_cause=has_cause, has_message=has_message, human_woken=turn.human_woken)
