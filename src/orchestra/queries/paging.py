@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cache
 from typing import NamedTuple, Self, TypeVar
 
@@ -148,3 +148,8 @@ def _rows(source: RowSource, window: TimeWindow) -> sa.Select[datetime, int]:
 
 def _bounds(window: TimeWindow) -> dict[str, object]:
     return {"from": window.earliest, "to": window.latest}
+
+
+def end_of_day(day: date, zone: tzinfo) -> datetime:
+    """Returns a local day's last moment, in UTC. Where clocks go back at midnight, its last hour comes twice."""
+    return datetime.combine(day, time.max.replace(fold=1), zone).astimezone(UTC)

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 
 from orchestra.core.people.permissions import Caller, require_admin
-from orchestra.queries.paging import page_of
+from orchestra.queries.paging import end_of_day, page_of
 from orchestra.schemas.people import AuditView, WhichEntries
 from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader
@@ -26,9 +26,7 @@ def entries(db: Reader, caller: Caller, which: WhichEntries, *, newest_first: bo
     if which.since and which.since > date.min:
         statement = statement.where(column.at >= datetime.combine(which.since, time.min, zone).astimezone(UTC))
     if which.until and which.until < date.max:
-        # Where clocks go back at midnight, a day's last hour comes twice.
-        latest = datetime.combine(which.until, time.max.replace(fold=1), zone)
-        statement = statement.where(column.at <= latest.astimezone(UTC))
+        statement = statement.where(column.at <= end_of_day(which.until, zone))
     if which.before is not None:
         statement = statement.where(column.id < which.before)
     statement = statement.order_by(column.id.desc() if newest_first else column.id).limit(which.limit + 1)

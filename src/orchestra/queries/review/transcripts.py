@@ -16,7 +16,7 @@ from orchestra.core.turns.states import State
 from orchestra.queries.access import AccessById, channel_access
 from orchestra.queries.channels.card_items import audit_admin_reads, ids_in_turns, readable, views_by_id
 from orchestra.queries.directory import agent_named, human_named
-from orchestra.queries.paging import RowSource, TimelinePosition, TimeWindow, merge_timeline
+from orchestra.queries.paging import RowSource, TimelinePosition, TimeWindow, end_of_day, merge_timeline
 from orchestra.queries.review.reviews import access_by_id, turn_summaries_by_id
 from orchestra.schemas.reviews import Transcript, TranscriptEntry, WhichTranscripts
 from orchestra.store.rows import Reader
@@ -59,8 +59,7 @@ def _window(query: WhichTranscripts) -> TimeWindow:
     if query.since:
         window = replace(window, earliest=datetime.combine(query.since, time.min, zone).astimezone(UTC))
     if query.until:
-        # Where clocks go back at midnight, the day's last hour comes twice.
-        window = replace(window, latest=datetime.combine(query.until, time.max.replace(fold=1), zone).astimezone(UTC))
+        window = replace(window, latest=end_of_day(query.until, zone))
     return window
 
 
