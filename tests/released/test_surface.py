@@ -35,7 +35,7 @@ def test_the_guard_notices_each_kind_of_loss(monkeypatch):
     monkeypatch.setattr(listing, "TOOLS", [tool for tool in listing.TOOLS if tool.name != "dispatch"])
     monkeypatch.setattr(preambles, "Person", make_dataclass("Person", ["handle"]))
     monkeypatch.setattr(listing, "BY_KIND", {})
-    monkeypatch.setattr(listing, "monitoring", turns)
+    monkeypatch.setattr(listing, "prometheus", turns)
     assert set(breaches(RELEASED[-1], surface())) >= {
         "has event agent.turn_started : attempt",
         "has metric orchestra_turns",

@@ -23,7 +23,7 @@ from orchestra.schemas.events import BY_KIND
 from orchestra.schemas.tools import TOOLS
 from orchestra.settings import Settings
 from orchestra.text import preambles
-from orchestra.web.admin import monitoring
+from orchestra.web.admin import prometheus
 
 
 def surface():
@@ -89,7 +89,7 @@ def _events():
 
 
 def _metrics():
-    return (f"has metric {name}" for name in re.findall(r'"(orchestra_\w+)"', Path(monitoring.__file__).read_text()))
+    return (f"has metric {name}" for name in re.findall(r'"(orchestra_\w+)"', Path(prometheus.__file__).read_text()))
 
 
 def protocol_modules():
