@@ -10,7 +10,7 @@ from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_va
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from orchestra.core.errors import Invalid
-from orchestra.core.webhooks.destinations import Network
+from orchestra.core.network.addresses import Network
 
 
 class Settings(BaseSettings):

@@ -1,6 +1,6 @@
 from ipaddress import ip_address, ip_network
 
-from orchestra.core.webhooks.destinations import is_public, is_within
+from orchestra.core.network.addresses import is_public, is_within
 
 _INTERNAL = """
 0.0.0.0 127.0.0.1 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 224.0.0.1 255.255.255.255

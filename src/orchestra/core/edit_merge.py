@@ -23,6 +23,7 @@ _SETS = {
     "allow",
     "deny",
     "mounts",
+    "network",
     "events",
     "pass_env",
 }

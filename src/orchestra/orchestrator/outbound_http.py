@@ -15,7 +15,7 @@ from ipaddress import ip_address
 from typing import TYPE_CHECKING
 
 from orchestra.core.errors import Invalid, Unavailable
-from orchestra.core.webhooks.destinations import Address, Network, is_public, is_within
+from orchestra.core.network.addresses import Address, Network, is_public, is_within
 
 # httpx2 is imported where it is used, since importing it here would slow the server's start.
 if TYPE_CHECKING:

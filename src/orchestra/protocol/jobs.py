@@ -63,6 +63,7 @@ class JobEnd(Wire):
     ending: Ending
     exit_code: int | None = Field(None, ge=-(2**31), lt=2**31, description="Null if it is unknown or there is none")
     detail: Text = Field("", description="The line that matched; or why it failed, closed or was lost")
+    notices: list[Text] = Field([], max_length=50, description="The limits and network rules that it met")
     stdout: Tail = Tail()
     stderr: Tail = Tail()
 

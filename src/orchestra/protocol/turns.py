@@ -9,6 +9,7 @@ from orchestra.core.types import Checkouts, Lane, Sandboxing
 from orchestra.protocol.history import Entry, Response, Summary, Text, ToolCall, ToolResult, Wire
 from orchestra.protocol.programs import McpServer
 from orchestra.protocol.remotes import ProjectOrder
+from orchestra.protocol.resource_limits import ResourceLimits
 from orchestra.protocol.rpc import RpcNotification, RpcRequest
 from orchestra.protocol.runners import ModelRunner, Runner
 
@@ -59,6 +60,8 @@ class StartGeneration(Wire):
     preamble: str
     tools: list[ToolOffer]
     mcp_servers: dict[str, McpServer] = Field({}, description="The host offers their tools too, as SERVER__TOOL")
+    network: list[str] = Field(["public"], description="What the agent's programs may reach")
+    limits: ResourceLimits = ResourceLimits()
     lanes: list[Lane] = Field(["front"], description="The lanes that the agent may read")
     projects: list[ProjectOrder] = Field([], description="The projects to check out before the first turn")
     checkouts: Checkouts = "shared"

@@ -6,9 +6,17 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from orchestra.core import limits
 from orchestra.core.names import check_channel_name, check_handle, tidy_channel_name, tidy_handle
+from orchestra.core.network.rules import normalised
 from orchestra.protocol.host_tools import storable
 
 T = TypeVar("T")
+
+
+NetworkList = Annotated[
+    list[Annotated[str, Field(max_length=300), AfterValidator(normalised)]],
+    Field(max_length=500),
+    AfterValidator(lambda entries: list(dict.fromkeys(entries))),
+]
 
 
 class InputModel(BaseModel):

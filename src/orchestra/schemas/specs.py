@@ -6,8 +6,10 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from orchestra.core import limits
 from orchestra.core.errors import FieldError
+from orchestra.core.network.rules import PUBLIC
 from orchestra.core.types import BackstageReaders, Checkouts, Mode, Permission
 from orchestra.protocol.programs import McpServer, ServerName
+from orchestra.protocol.resource_limits import ResourceLimits
 from orchestra.protocol.runners import Runner
 from orchestra.schemas.fields import (
     Dollars,
@@ -16,6 +18,7 @@ from orchestra.schemas.fields import (
     InputModel,
     Keyword,
     Line,
+    NetworkList,
     NewChannelName,
     NewHandle,
     ProjectNames,
@@ -45,6 +48,10 @@ class AgentSpec(InputModel):
     deny: Patterns = Field([], description="Patterns for commands that nothing can approve")
     approvers: Handles | None = Field(None, description="By default, whoever may read the request")
     mcp_servers: dict[ServerName, McpServer] = Field({}, max_length=20)
+    network: NetworkList = Field(
+        [PUBLIC], description="What its programs may reach: public, a host, *.host, host:port or an address range"
+    )
+    limits: ResourceLimits = ResourceLimits()
 
     @field_validator("runner", mode="before")
     @classmethod
@@ -66,6 +73,12 @@ class ChannelSpec(InputModel):
     lead: Handle | None = Field(None, description="Woken by a first message with no mention. By default the first")
     mention_only: bool = False
     max_chain_turns: int = Field(limits.CHAIN_TURNS_DEFAULT, ge=1, le=limits.CHAIN_TURNS)
+    max_unattended_turns: int = Field(
+        limits.UNATTENDED_TURNS_DEFAULT,
+        ge=1,
+        le=limits.UNATTENDED_TURNS,
+        description="Turns in any 24 hours, its tasks included, in chains that a webhook or a schedule opened",
+    )
     backstage: Keyword[BackstageReaders] = Field("owner", description="Who reads backstage, besides admins")
     projects: ProjectNames = Field([], max_length=20)
     checkouts: Keyword[Checkouts] = "shared"

@@ -78,6 +78,8 @@ class AgentView(View):
     allow: list[str]
     deny: list[str]
     approvers: list[str] | None
+    network: list[str]
+    limits: dict[str, int] = Field(description="Only those that are set. The host chooses the others")
 
 
 class ChannelView(View):
@@ -93,6 +95,7 @@ class ChannelView(View):
     lead: str | None
     mention_only: bool
     max_chain_turns: int
+    max_unattended_turns: int
     backstage: BackstageReaders
     projects: list[str]
     checkouts: Checkouts

@@ -24,6 +24,7 @@ def outcome(ending: JobEnding, exit_code: int | None) -> str:
 def ended(kind: JobKind, job_id: int, end: JobEnd, *, has_pattern: bool) -> str:
     unmatched = ", before its pattern matched" if has_pattern and end.ending in ("exited", "timed_out") else ""
     parts = [f"The {kind} {job_id} {outcome(end.ending, end.exit_code)}{unmatched}.", end.detail[:_DETAIL_CHARS]]
+    parts += [notice[:_DETAIL_CHARS] for notice in end.notices]
     # The agent has already had a monitor's lines in batches, unless the last batch was lost with the host.
     if kind == "job" or has_pattern or end.ending in ("lost", "failed"):
         parts += [_tail(job_id, "stdout", end.stdout), _tail(job_id, "stderr", end.stderr)]

@@ -21,7 +21,7 @@ from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables import Agent, Human
 
 # The audit log records the values of these fields. It only names the others, since they may hold secrets.
-_RIGHTS = ("permissions", "approvals", "approvers", "users", "host")
+_RIGHTS = ("permissions", "approvals", "approvers", "users", "host", "network")
 
 
 def create_agent(ctx: ActionContext, caller: Caller, spec: AgentSpec) -> Agent:
@@ -60,7 +60,7 @@ def change_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mappi
         audit(ctx, caller.handle, "agent.changed", subject=agent.handle, changed=changed, **rights)
     for channel_id in channel_ids:
         with lock_channel(ctx, channel_id) as locked:
-            if {"runner", "api_key", "mcp_servers", "host"} & set(changed):
+            if {"runner", "api_key", "mcp_servers", "host", "network", "limits"} & set(changed):
                 locked.agents_to_start[agent.handle] = None
                 retire_agent(locked, agent.handle, "its runner settings changed")
     return agent
@@ -103,6 +103,7 @@ def _columns(ctx: ActionContext, spec: AgentSpec, old: Agent | None) -> dict[str
     return spec.model_dump() | {
         "runner": seal_secret_values(ctx.vault, runner, old.runner if old else {}, "runner"),
         "mcp_servers": servers,
+        "limits": spec.limits.model_dump(exclude_none=True),
         "sealed_api_key": _sealed_key(ctx, spec.runner, old) if isinstance(spec.runner, ModelRunner) else None,
     }
 

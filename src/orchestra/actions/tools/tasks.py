@@ -20,7 +20,7 @@ from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables import Agent, Chain, Channel, Turn
 
 # The settings that a task takes from the channel that opens it.
-_INHERITED = ("context", "max_chain_turns", "backstage", "projects", "checkouts")
+_INHERITED = ("context", "max_chain_turns", "max_unattended_turns", "backstage", "projects", "checkouts")
 
 
 def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArguments) -> str:

@@ -1,1 +1,1 @@
-"""Rules for webhooks: how an incoming body is read, and where an outgoing one may be sent."""
+"""Rules for webhooks: how an incoming body is read, and how Slack formats text."""

@@ -63,9 +63,11 @@ class RunningJob:
 
         `cut_short` stops it.
         """
+        notices: list[str] = []
         try:
             if process := await self._start():
                 await self._see_through(process)
+                notices = process.notices
         except CannotStart as failure:
             self._decide("failed", f"The cause: {failure}")
         except Exception as error:
@@ -77,7 +79,8 @@ class RunningJob:
         detail = self._resources.masker.whole(verdict.detail)
         if (fault := self._out.fault or self._err.fault) and not detail:
             detail = f"Part of its output could not be stored: {fault}."
-        result = verdict.model_copy(update={"detail": detail, "stdout": self._out.tail, "stderr": self._err.tail})
+        told = {"detail": detail, "notices": [self._resources.masker.whole(notice) for notice in notices]}
+        result = verdict.model_copy(update={**told, "stdout": self._out.tail, "stderr": self._err.tail})
         self._journal.conclude(result)
         return result
 

@@ -61,7 +61,7 @@ def surround(
         path=[*launch.path, *path, *([] if keeps_home else [f"{home}/.local/bin"])],
         binds=[*launch.binds, Bind(places.setup_home, SETUP_HOME, writable=True)],
         shown=[*launch.shown, *mounts, *(mount.resolve() for mount in mounts)],
-        network=launch.network and all(project.network for project in projects),
+        network=launch.network if all(project.network for project in projects) else None,
     )
 
 

@@ -68,7 +68,7 @@ async def run_setup(
     )
     launch = await asyncio.to_thread(surround, launch, [project], sandbox, places, agent, keeps_home=False)
     tail, code, reported = _Tail(masker), None, ""
-    process = await sandbox.spawn(replace(launch, network=True))
+    process = await sandbox.spawn(replace(launch, network="host"))
     async with process.read_by(tail.drain(process.stdout), tail.drain(process.stderr)), move_on_after(SETUP_S):
         while code is None:
             async with move_on_after(REPORT_EVERY_S):
@@ -78,7 +78,7 @@ async def run_setup(
     if code == 0:
         return True, tail.text()
     verdict = f"setup was ended after {SETUP_S / 60:g} minutes" if code is None else f"setup exited with code {code}"
-    return False, f"{tail.text()} ({verdict})".strip()
+    return False, " ".join([tail.text(), f"({verdict})", *process.notices]).strip()
 
 
 @asynccontextmanager

@@ -37,6 +37,16 @@ class Bind:
 
 
 @dataclass(frozen=True)
+class JoinedNetwork:
+    """A network namespace that a program joins."""
+
+    # The command that enters the namespace and then runs the rest of its arguments.
+    enter: Sequence[str]
+    # The variables that point programs to the namespace's proxy. They override the program's own.
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Launch:
     """A program to start, with its environment and mounts.
 
@@ -57,4 +67,5 @@ class Launch:
     operands: Sequence[str] = ()
     # Folders of the host to mount read-only at the same path.
     shown: Sequence[Path] = ()
-    network: bool = True
+    # None gives it a network of its own, with only loopback. "host" shares the host's, and is not for agents.
+    network: JoinedNetwork | Literal["host"] | None = "host"

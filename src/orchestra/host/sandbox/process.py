@@ -6,7 +6,7 @@ import os
 import time
 from asyncio.subprocess import SubprocessStreamProtocol
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import psutil
@@ -52,6 +52,10 @@ class Process:
         self._members = members
         self._ending = asyncio.Lock()
         self._ended = False
+        # What the host has to tell the agent about this program, such as a limit that ended it. Each is a sentence.
+        self.notices: list[str] = []
+        # Callbacks that run once every process is dead, before `end` returns.
+        self.after_end = AsyncExitStack()
 
     @property
     def pid(self) -> int:
@@ -116,6 +120,7 @@ class Process:
             self._transport.close()
             await self._pipes.exited.wait()
             self._ended = True
+            await self.after_end.aclose()
 
 
 def namespace(init_pid: int | None) -> Members:

@@ -17,7 +17,7 @@ from orchestra.core.types import Sandboxing
 from orchestra.host.concurrency import to_the_end
 from orchestra.host.sandbox import bubblewrap, environment
 from orchestra.host.sandbox.detection import OPT_IN, obstacle
-from orchestra.host.sandbox.launch import HOME, CannotStart, Launch, NoSandbox, NoSuchProgram
+from orchestra.host.sandbox.launch import HOME, CannotStart, JoinedNetwork, Launch, NoSandbox, NoSuchProgram
 from orchestra.host.sandbox.process import MARK, Pipes, Process, family, namespace
 from orchestra.host.sandbox.program_files import ProgramFiles, find_program
 
@@ -88,7 +88,8 @@ class Sandbox:
                 file.write(b"".join(os.fsencode(word) + b"\0" for word in options))
                 file.seek(0)
                 wrapper = [str(self.bwrap), "--args", str(file.fileno()), "--info-fd", str(writing), "--"]
-                wrapped = [*wrapper, *command, *launch.operands]
+                enter = launch.network.enter if isinstance(launch.network, JoinedNetwork) else ()
+                wrapped = [*enter, *wrapper, *command, *launch.operands]
                 transport, pipes = await _execute(wrapped, launch, env={}, cwd="/", pass_fds=(file.fileno(), writing))
             return Process(transport, pipes, namespace(await asyncio.to_thread(_first_process, info)))
 
@@ -103,6 +104,8 @@ class Sandbox:
         installed.add_files(certificates)
         path = [*launch.path, *installed.search]
         env = environment.complete(launch.env, HOME, path, terminal=launch.streams == "terminal")
+        if isinstance(launch.network, JoinedNetwork):
+            env |= launch.network.env
         if any("\0" in name + value for name, value in env.items()):
             raise CannotStart("a variable holds a NUL character")
         return command, bubblewrap.options(launch, env, installed.paths, [self.data, *([home] if home else [])])

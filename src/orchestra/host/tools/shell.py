@@ -30,4 +30,4 @@ async def see_through(process: Process, timeout_s: float, masker: SecretMasker) 
     verdict = f"The command timed out after {timeout_s:g} s, and was killed." if code is None else f"Exit code {code}."
     streams = (("stdout", out.text(masker)), ("stderr", err.text(masker)))
     shown = [f"{name}:\n{text.removesuffix(chr(10))}" for name, text in streams if text]
-    return ToolOutcome("\n".join([verdict, *(shown or ["No output."])]), is_error=code != 0)
+    return ToolOutcome("\n".join([verdict, *process.notices, *(shown or ["No output."])]), is_error=code != 0)

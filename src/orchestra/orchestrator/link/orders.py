@@ -12,6 +12,7 @@ from orchestra.core.turns.states import IN_FLIGHT, State
 from orchestra.core.types import lane_of
 from orchestra.live.drafts import ReplyDraft
 from orchestra.protocol.history import WINDOWS_AT_HAND, Entry, Prompt, weight
+from orchestra.protocol.resource_limits import ResourceLimits
 from orchestra.protocol.runners import context_window
 from orchestra.protocol.turns import Attempt, StartGeneration, StartTurn
 from orchestra.queries.projects import project_orders
@@ -116,6 +117,8 @@ def _start_generation(db: Reader, vault: Vault, generation: Generation) -> Start
         agent=agent.handle,
         number=generation.number,
         **credentials_of(agent, vault),
+        network=agent.network,
+        limits=ResourceLimits(**agent.limits),
         preamble=generation.preamble,
         tools=[tool.offer for tool in tools],
         projects=project_orders(db, vault, channel) if has_them else [],

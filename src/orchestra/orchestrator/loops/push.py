@@ -15,10 +15,10 @@ from orchestra.actions import inbox
 from orchestra.actions.context import Actions
 from orchestra.actions.push import drop_subscription, finish, postpone
 from orchestra.core.errors import Invalid, Unavailable
+from orchestra.core.network.addresses import Network
 from orchestra.core.push import LIFE_S, TEXT_CHARS
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import AlertKind
-from orchestra.core.webhooks.destinations import Network
 from orchestra.orchestrator import outbound_http
 from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.queries.inbox.alerts import settled_alerts

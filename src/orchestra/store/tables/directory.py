@@ -79,6 +79,9 @@ class Agent(Table, table=True):
     allow: list[str] = json()
     deny: list[str] = json()
     approvers: list[str] | None = json()
+    network: list[str] = json()
+    # The fields of a `ResourceLimits` that are set.
+    limits: dict[str, int] = json()
     # The fields that a crew file last set. `AppliedSettings` has what it set them to.
     applied: list[str] = json(default=[])
     created_at: datetime
@@ -100,6 +103,7 @@ class Channel(Table, table=True):
     lead: str | None
     mention_only: bool
     max_chain_turns: int
+    max_unattended_turns: int
     backstage: BackstageReaders = word()
     goal: str
     context: str

@@ -1,0 +1,1 @@
+"""The rules for where programs and the server may connect."""
