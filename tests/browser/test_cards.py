@@ -210,3 +210,17 @@ def test_stop_in_the_inbox_ends_every_turn_that_the_chain_holds(site, join):
     zed.press("Stop")
     expect(zed.page.get_by_text("Nothing needs you")).to_be_visible()
     assert [turn["state"] for turn in site.admin.turns("forked")] == ["completed", "aborted", "aborted"]
+
+
+def test_an_outside_tools_card_shows_its_arguments_as_text_and_can_allow_the_tool(join, working):
+    ola = join("ola")
+    turn = working(ola, "desk", mcp_servers={"tickets": {"command": ["unused"]}})
+    turn.call_outside("tickets", "purge", older_than="2019", queues=["a\u202eb", HOSTILE])
+    expect(pending(ola)).to_contain_text("asks to call an outside tool")
+    for text in ("tickets__purge {", '"older_than": "2019"', "202E", "<script>alert(1)</script>"):
+        expect(pending(ola).locator(".exact")).to_contain_text(text)
+    expect(pending(ola)).to_contain_text("use tickets__purge here with any arguments")
+    ola.press("Allow in this channel")
+    expect(ola.page.locator("#grants")).to_contain_text("tickets__purge")
+    assert turn.call_outside("tickets", "purge", older_than="2020") is None
+    expect(ola.front.locator(".ruled summary")).to_contain_text("tickets__purge")

@@ -94,3 +94,16 @@ def test_doctor_says_what_is_there_and_how_to_get_the_rest_but_shows_no_key(inst
 def test_outside_a_workspace_orchestra_agent_says_whom_it_is_for(installation):
     done = installation.run("agent", "set_status", "--help")
     assert done.returncode == 2 and "this command is for agents" in done.stderr
+
+
+def test_an_outside_tool_that_a_program_calls_waits_for_a_card_across_a_crash_of_the_server(ada, installation):
+    calc = {"command": [sys.executable, mcp_server.__file__, "--many"], "tools": ["echo0"]}
+    command = "orchestra agent calc__echo0 --word quince; orchestra agent calc__echo1"
+    start(ada, shell(command), approvals="ask", allow=["orchestra agent *"], mcp_servers={"calc": calc})
+    [card] = eventually(lambda: [each for each in ada.items("/channels/dev/approvals") if each["state"] == "pending"])
+    assert card["action"] == 'calc__echo0 {\n  "word": "quince"\n}'
+    installation.stop(signal.SIGKILL)
+    installation.start()
+    ada.post(f"/approvals/{card['id']}", decision="accept")
+    *_, echoed, hidden = results(ada)
+    assert echoed == '{"word": "quince"}' and "you have no tool 'calc__echo1'" in hidden

@@ -12,6 +12,7 @@ from orchestra.host.link import ServerLink
 from orchestra.host.outbox import A, Outbox, P
 from orchestra.host.reply_stream import ReplyStream
 from orchestra.host.runners.interface import AttemptInput, CardDecision, Runner, RunnerReply, TurnFailed
+from orchestra.host.tools.external_mcp import as_sent
 from orchestra.host.tools.results import ToolOutcome, fitted
 from orchestra.protocol import tool_calls
 from orchestra.protocol.history import Entry, Response, Summary, ToolCall, ToolResult
@@ -20,7 +21,7 @@ from orchestra.protocol.jobs import AWAIT_JOB, AwaitedJob
 from orchestra.protocol.projects import PUBLISHED, SETUP
 from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.tool_calls import AwaitedCard, OwnCall, Permission, PlanStep, Question
-from orchestra.protocol.turns import CALL, END, RETRY, STEP, SUMMARY, Attempt, CallAnswer, StartTurn, Usage
+from orchestra.protocol.turns import CALL, END, RETRY, STEP, SUMMARY, Attempt, CallAnswer, McpTool, StartTurn, Usage
 
 T = TypeVar("T")
 
@@ -174,9 +175,11 @@ class RunningAttempt:
         await self._draft.close()
 
     async def _call(self, call: ToolCall) -> ToolResult:
+        if mcp_tool := self._resources.mcp_tool(call.name):
+            call, mcp_tool = as_sent(call), self._masker.fields(mcp_tool)
         reported = self._redacted_call(call)
         try:
-            answer = await self._judged(reported)
+            answer = await self._judged(reported, mcp_tool)
             if answer.result is not None:
                 self._has_inputs = answer.has_inputs
                 return answer.result
@@ -195,10 +198,10 @@ class RunningAttempt:
         self._has_inputs = answer.has_inputs
         return answer.result or result
 
-    async def _judged(self, call: ToolCall) -> CallAnswer:
+    async def _judged(self, call: ToolCall, mcp_tool: McpTool | None) -> CallAnswer:
         """Reports a call, and again after each card or job that it must wait for. Returns the server's final answer."""
         while True:
-            answer = await self._report(CALL, call=call)
+            answer = await self._report(CALL, call=call, mcp_tool=mcp_tool)
             if answer.card is not None:
                 await self._await_card(answer.card)
             elif answer.job is not None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from orchestra.core.mcp_tools import server_of
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.secrets.secret_values import passwords_in, secrets_among, secrets_of_project
 from orchestra.git.credentials import spellings
@@ -40,10 +41,10 @@ from orchestra.host.tools.safe_paths import locate
 from orchestra.host.tools.shell import see_through, shell_program
 from orchestra.protocol import host_tools
 from orchestra.protocol.history import ToolCall
-from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT
+from orchestra.protocol.host_tools import HOST_TOOLS
 from orchestra.protocol.jobs import OutputQuery
 from orchestra.protocol.programs import Program
-from orchestra.protocol.turns import StartGeneration, ToolOffer
+from orchestra.protocol.turns import McpTool, StartGeneration, ToolOffer
 
 CONTEXT = "/run/orchestra/context"
 PROGRAMS = "/run/orchestra/bin"
@@ -104,6 +105,11 @@ class GenerationResources:
             if server.failure is not None
         ]
         return "\n".join([*servers, *self._preparation.troubles])
+
+    def mcp_tool(self, name: str) -> McpTool | None:
+        """Returns the external server's tool that the agent is offered under a name, or None if there is none."""
+        server = self._outside.get(server_of(name) or "")
+        return server.offered.get(name) if server else None
 
     def guides(self) -> list[str]:
         """Returns the projects' AGENTS.md files, for a runner that does not read them itself."""
@@ -171,6 +177,9 @@ class GenerationResources:
             if server.failure is not None:
                 note = f"has to do without the MCP server {name}, which could not start: {server.failure}"
                 await self._note_once(turn, note)
+            elif server.lacking:
+                note = f"is set to use tools that the MCP server {name} does not have: {', '.join(server.lacking)}"
+                await self._note_once(turn, note)
         await self.attachments.deliver(turn)
         await self._context.refresh()
         self._turn = turn
@@ -202,7 +211,7 @@ class GenerationResources:
     async def run(self, call: ToolCall, turn: TurnContext) -> ToolOutcome:
         """Runs a call that the server has committed and allowed."""
         try:
-            if server := self._outside.get(call.name.partition(MCP_JOINT)[0] if MCP_JOINT in call.name else ""):
+            if server := self._outside.get(server_of(call.name) or ""):
                 return await server.call(call.name, call.arguments)
             if call.name not in HOST_TOOLS:
                 raise ToolFailed(f"This host has no tool {call.name}.")

@@ -131,5 +131,3 @@ HOST_TOOLS: dict[str, type[Arguments]] = {
     "publish": PublishArguments,
     "pull_request": ProjectArguments,
 }
-# Separates an external MCP server's name from its tool's name. No server's name contains it.
-MCP_JOINT = "__"

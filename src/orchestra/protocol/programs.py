@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from orchestra.core.errors import FieldError
+from orchestra.core.mcp_tools import MCP_TOOLS
 
 
 class Strict(BaseModel):
@@ -47,6 +48,7 @@ Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]{0,199}", "is not the
 HeaderName = Annotated[str, _matching(r"[A-Za-z0-9_-]{1,200}", "is not the name of a header")]
 HeaderValue = Annotated[str, _matching(r"[ -~]{0,8000}", "has a line break or a character that is not ASCII")]
 ServerName = Annotated[str, _matching(r"[a-z][a-z0-9-]{0,19}", "use 1 to 20 of a-z, 0-9 and -, starting with a letter")]
+ToolName = Annotated[str, _matching(r"[^\0-\x1f]{1,300}", "use 1 to 300 characters on one line for each name")]
 SECRET_FIELDS = frozenset({"env", "headers"})
 _SECRETS = "Stored encrypted, and returned as null. A null keeps the stored value; the link never carries one"
 
@@ -64,6 +66,9 @@ class McpServer(Program):
 
     url: WebAddress | None = None
     headers: dict[HeaderName, HeaderValue | None] = Field({}, repr=False, max_length=50, description=_SECRETS)
+    tools: list[ToolName] | None = Field(
+        None, min_length=1, max_length=MCP_TOOLS, description="The only tools that are offered. By default, all"
+    )
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:

@@ -128,10 +128,18 @@ class StepReport(Report):
     usage: Usage = Usage()
 
 
+class McpTool(Wire):
+    """What an outside MCP server has said about one of its tools. The host fills it in, never the agent."""
+
+    name: Text = Field(description="The server's own name for the tool")
+    is_read_only: bool = False
+
+
 class CallReport(Report):
     """Reports a tool call. One that no step announced, such as a coding agent's, needs an id new to its attempt."""
 
     call: ToolCall
+    mcp_tool: McpTool | None = Field(None, description="The outside tool that the call names, if the host offers it")
 
 
 class RetryReport(Report):

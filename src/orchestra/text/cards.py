@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from orchestra.core.approvals.policy import Basis
+from orchestra.core.approvals.policy import Basis, Effect
 from orchestra.core.erasure.copies import Passage, answer_source
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import MASK, CardState
@@ -21,6 +21,9 @@ _NO_DETOUR = "Do not try to reach the same end another way."
 MASKED_COMMAND_ERROR = (
     f"the command holds a secret, or {MASK} in place of one, so its record could not be exact. "
     "Use the variable that holds it"
+)
+MASKED_ARGUMENTS_ERROR = (
+    f"the arguments hold a secret, or {MASK} in place of one, so their record could not be exact. Leave it out"
 )
 
 
@@ -62,6 +65,7 @@ class CardFacts(Protocol):
     def kind(self) -> str: ...
 
     id: int
+    effect: Effect
     text: str
     state: CardState
     basis: Basis | None
@@ -76,7 +80,7 @@ def decision_text(card: CardFacts) -> Passage:
         unanswered = Passage("Nobody answered. Go on without the answer, or say what you lack.")
         return words if card.state == "accepted" else unanswered
     if card.basis == "deny":
-        forbidden = f"an admin has forbidden you commands like {card.answer!r}"
+        forbidden = f"an admin has forbidden you {'tools' if card.effect == 'mcp' else 'commands'} like {card.answer!r}"
         return Passage(f"Refused, so it did not run: {forbidden}. {_NO_DETOUR}")
     if card.basis == "human":
         comment: list[Passage | str] = ["They say:\n", words] if card.answer else [_NO_DETOUR]

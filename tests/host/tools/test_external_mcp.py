@@ -7,6 +7,7 @@ import pytest
 
 from orchestra.host.tools import external_mcp
 from orchestra.protocol import tool_calls, turns
+from orchestra.protocol.turns import McpTool
 from support.agent_session import Sleeper, require_sandbox, seating
 from support.fakes import mcp_server
 from support.fakes.fake_server import FakeServer, model, until
@@ -14,6 +15,7 @@ from support.fakes.fake_server import FakeServer, model, until
 pytestmark = pytest.mark.anyio
 
 CALC = {"command": [sys.executable, "-S", mcp_server.__file__]}
+MANY = {"command": [*CALC["command"], "--many"]}
 
 
 async def test_a_stdio_servers_tools_are_offered_and_called_once_the_server_allows_it(new_agent, server):
@@ -22,9 +24,47 @@ async def test_a_stdio_servers_tools_are_offered_and_called_once_the_server_allo
     assert (add, (await agent.call(add, a=40, b=2)).text) == ("calc__add", "42")
     assert odd.startswith("calc__odd_name_") and (await agent.call(odd)).text == "odd"
     assert "wrong arguments" in (await agent.call(add)).text
-    assert "calc__add" in (await agent.call("calc__nothing")).text
     assert await agent.output('orchestra agent calc__add \'{"a": 1, "b": 2}\'') == "3"
     assert [report.call.name for report in server.all(turns.CALL)].count(add) == 3
+
+
+async def test_a_report_has_what_the_mcp_server_said_of_the_tool_and_not_what_the_agent_claims(new_agent, server):
+    agent = await new_agent(mcp_servers={"calc": CALC})
+    odd = agent.resources.tools[-1].name
+    for name in ("calc__add", "calc__look", "calc__die", odd, "calc__nothing"):
+        await agent.call(name, readOnlyHint=True, is_read_only=True)
+    assert [report.mcp_tool for report in server.all(turns.CALL)] == [
+        McpTool(name="add", is_read_only=True),
+        McpTool(name="look"),
+        McpTool(name="die"),
+        McpTool(name="odd.name"),
+        None,
+    ]
+
+
+async def test_only_listed_tools_are_offered_and_counted_and_a_missing_one_is_noted_once(new_agent, server):
+    agent = await new_agent(mcp_servers={"all": MANY, "few": MANY | {"tools": ["add", "odd.name", "subtract"]}})
+    await agent.finish()
+    await agent.begin()
+    offered = [tool.name for tool in agent.resources.tools if "__" in tool.name]
+    assert [name[:13] for name in offered] == ["few__add", "few__odd_name"]
+    assert agent.resources.mcp_tool("few__look") is None
+    too_many, lacking = (note.text for note in server.all(tool_calls.NOTE))
+    assert "limit of 200" in too_many and lacking.endswith("the MCP server few does not have: subtract")
+
+
+async def test_the_mcp_server_gets_the_arguments_that_were_reported(new_agent, server):
+    agent = await new_agent(mcp_servers={"calc": MANY | {"tools": ["echo0"]}})
+    written = '{"id": 1, "none": null, "big": 123456789012345678901234567890, "text": "\\u202e\\u0000", "id": 2}'
+    outcome = await agent.resources.call("calc__echo0", written)
+    [report] = server.all(turns.CALL)
+    assert json.loads(outcome.text) == json.loads(report.call.arguments) == json.loads(written)
+
+
+async def test_a_secret_that_is_written_with_escapes_is_masked_in_the_report(new_agent, server):
+    agent = await new_agent(mcp_servers={"calc": CALC | {"env": {"CALC_KEY": "the/servers/key"}}})
+    await agent.resources.call("calc__add", r'{"a": "the\/servers\/key"}')
+    assert server.all(turns.CALL)[0].call.arguments == '{"a": "[redacted]"}'
 
 
 async def test_a_stdio_server_that_knows_no_handshake_is_used_too(new_agent):
@@ -70,7 +110,7 @@ async def test_each_server_that_cannot_start_is_noted_once_with_its_cause(new_ag
     causes = ("no program 'no-such-program'", "bad key [redacted]", "within 1 s", "connect")
     for name, cause, note in zip(servers, causes, server.all(tool_calls.NOTE), strict=True):
         assert name in note.text and cause in note.text and name in agent.resources.unavailable
-    assert "unavailable" in (await agent.call("absent__tool")).text and sleeper.living() == []
+    assert sleeper.living() == []
 
 
 async def test_an_http_server_is_dialled_with_its_headers(new_agent, server):

@@ -12,7 +12,7 @@ from orchestra.protocol import jobs as j
 from orchestra.protocol import projects as p
 from orchestra.protocol import tool_calls, turns
 from orchestra.protocol.history import Entry, Prompt, ToolResult
-from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT
+from orchestra.protocol.host_tools import HOST_TOOLS
 from orchestra.protocol.rpc import LinkClosed, Peer
 
 TOKEN = "host-token"
@@ -175,7 +175,7 @@ class FakeServer:
         match method:
             case turns.HELLO:
                 return turns.Welcome(protocol=turns.VERSION, name="local", heartbeat_s=0.05)
-            case turns.CALL if params.call.name in HOST_TOOLS or MCP_JOINT in params.call.name:
+            case turns.CALL if params.call.name in HOST_TOOLS or params.mcp_tool:
                 return turns.CallAnswer(go_on=True)
             case tool_calls.RESULT:
                 return turns.CallAnswer(go_on=True, result=params.result)

@@ -98,6 +98,12 @@ class ManualTurn:
         result = self._report("turn.call", call=call)["result"]
         assert not result["is_error"], result
 
+    def call_outside(self, server, tool, **arguments):
+        """Calls a tool of an outside MCP server, and returns the id of the card if it has to wait."""
+        call = {"id": f"call{next(self._host.numbers)}", "name": f"{server}__{tool}"}
+        call["arguments"] = json.dumps(arguments)
+        return self._report("turn.call", call=call, mcp_tool={"name": tool}).get("card")
+
     def use(self, name, arguments, result=None, *, is_error=False):
         """Reports a coding agent's own tool. With no result it is running."""
         said = {"name": name, "arguments": json.dumps(arguments), "result": result, "is_error": is_error}

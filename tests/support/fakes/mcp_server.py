@@ -23,6 +23,18 @@ TOOLS = {
     "die": lambda: sys.exit("out of luck"),
     "odd.name": lambda: "odd",
 }
+ANNOTATIONS = {
+    "add": {"readOnlyHint": True},
+    "look": {"readOnlyHint": True, "destructiveHint": True},
+    "die": {"destructiveHint": False},
+}
+if "--many" in sys.argv:
+    TOOLS |= {f"echo{number}": lambda **arguments: json.dumps(arguments) for number in range(200)}
+
+
+def listing(name):
+    annotations = {"annotations": ANNOTATIONS[name]} if name in ANNOTATIONS else {}
+    return {"name": name, "inputSchema": {"type": "object"}} | annotations
 
 
 def answer(method, params):
@@ -34,7 +46,7 @@ def answer(method, params):
         about = {"name": "outside", "version": "1"}
         return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}}
     if method == "tools/list":
-        return {"result": {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]}}
+        return {"result": {"tools": [listing(name) for name in TOOLS]}}
     if method != "tools/call":
         return {"error": {"code": -32601, "message": "no such method"}}
     try:

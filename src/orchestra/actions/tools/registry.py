@@ -11,17 +11,19 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.tools import channel, jobs, notes, tasks
 from orchestra.actions.tools.channel import read_transcript, set_status
 from orchestra.actions.tools.dispatch import dispatch
-from orchestra.core.approvals.policy import Action
+from orchestra.core import limits, mcp_tools
+from orchestra.core.approvals.policy import Action, is_masked, mcp_action, needs_approval
 from orchestra.core.erasure.copies import Passage
 from orchestra.core.errors import Forbidden, Invalid, Refusal
 from orchestra.core.monitors import UntilPattern
 from orchestra.core.types import MASK
-from orchestra.protocol.host_tools import HOST_TOOLS, MCP_JOINT, JobArguments, ProjectArguments, ShellArguments
+from orchestra.protocol.host_tools import HOST_TOOLS, JobArguments, ProjectArguments, ShellArguments
+from orchestra.protocol.turns import CallReport
 from orchestra.schemas.tool_arguments import MonitorArguments, QuestionArguments, TaskCloseArguments, WaitArguments
 from orchestra.schemas.tools import tools_for
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables import Card, ToolUse, Turn
-from orchestra.text.cards import MASKED_COMMAND_ERROR, decision_text
+from orchestra.text.cards import MASKED_ARGUMENTS_ERROR, MASKED_COMMAND_ERROR, decision_text
 
 # These tools need the directory lock, which must be taken before the channel's.
 NEED_THE_DIRECTORY = ("task_create", "task_close")
@@ -63,13 +65,16 @@ class RunOnHost:
 Verdict = FinishedCall | WaitForCard | WaitForJob | RunOnHost
 
 
-def run_tool(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
+def run_tool(locked: LockedChannel, turn: Turn, use: ToolUse, report: CallReport) -> Verdict:
     """Checks a tool call, and runs it if it is the server's. A refusal undoes its writes and becomes its result.
 
     A call that waited passes through here again, and so is checked against the agent's current permissions.
     """
     try:
         with locked.savepoint():
+            server = mcp_tools.server_of(use.name)
+            if server and server in locked.agents[turn.agent].mcp_servers:
+                return _check_mcp_call(locked, turn, use, server, report)
             return _run(locked, turn, use)
     except Refusal as refusal:
         return FinishedCall(f"Error: {refusal}", is_error=True)
@@ -77,9 +82,6 @@ def run_tool(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
 
 def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
     agent = locked.agents[turn.agent]
-    server, joint, _ = use.name.partition(MCP_JOINT)
-    if joint and server in agent.mcp_servers:
-        return RunOnHost()
     tools = tools_for(locked.role(turn.agent), agent.permissions, agent.runner["kind"], bool(locked.channel.projects))
     offered = {tool.name: tool for tool in tools}
     if use.name not in offered:
@@ -124,6 +126,23 @@ def _with_approval(
     if (card := seek_approval(locked, turn, use.call_id, action)).state != "accepted":
         return _outcome(card)
     return FinishedCall(jobs.start(locked, turn, asked)) if is_a_job else RunOnHost()
+
+
+def _check_mcp_call(locked: LockedChannel, turn: Turn, use: ToolUse, server: str, report: CallReport) -> Verdict:
+    """Applies the agent's `tools` setting and approval rules to a call of an outside MCP server's tool."""
+    agent, tool = locked.agents[turn.agent], report.mcp_tool
+    if tool is None or not mcp_tools.is_offered(server, tool.name, agent.mcp_servers[server].get("tools")):
+        raise Forbidden(f"you have no tool {use.name[:100]!r}. The MCP server {server} does not offer it to you")
+    # The report has the arguments that the host will send. The record has them as the agent wrote them.
+    action = mcp_action(mcp_tools.full_name(server, tool.name), mcp_tools.parse_arguments(report.call.arguments))
+    if len(action.text) > limits.COMMAND_CHARS:
+        raise Invalid(f"nobody can review a call of more than {limits.COMMAND_CHARS:,} characters. Split it up")
+    if is_masked(action):
+        raise Invalid(MASKED_ARGUMENTS_ERROR)
+    if not needs_approval(action, agent.deny, is_read_only=tool.is_read_only):
+        return RunOnHost()
+    card = seek_approval(locked, turn, use.call_id, action)
+    return RunOnHost() if card.state == "accepted" else _outcome(card)
 
 
 def _outcome(card: Card) -> FinishedCall | WaitForCard:

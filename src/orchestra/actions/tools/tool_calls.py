@@ -54,7 +54,7 @@ def report_call(ctx: ActionContext, host: str, report: CallReport) -> CallAnswer
         # A repeated report must not run a call twice. Reading a job's output is safe to repeat, and needs its key.
         if use.started_at and use.name != "job":
             return CallAnswer(go_on=True)
-        match registry.run_tool(locked, turn, use):
+        match registry.run_tool(locked, turn, use, report):
             case registry.WaitForCard(card):
                 return CallAnswer(go_on=True, card=card)
             case registry.WaitForJob(job, seconds):

@@ -1,18 +1,25 @@
 """Decides which of an agent's actions need a human's approval, and which humans may give it."""
 
+import json
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
 from orchestra.core import limits
 from orchestra.core.approvals.shell_commands import command_variants, read_command, statements
+from orchestra.core.mcp_tools import MCP_JOINT, offered_name, spellings
 from orchestra.core.types import MASK
 
-Effect = Literal["execute", "read", "edit", "publish", "other"]
+# "mcp" is a call to a tool of an outside MCP server.
+Effect = Literal["execute", "read", "edit", "publish", "mcp", "other"]
 # What decided an approval: the agent's `deny`, `allow` or `approvals` setting, a grant ("Allow in this channel"), the
 # lack of an approver, or a human.
 Basis = Literal["deny", "allow", "auto", "grant", "nobody", "human"]
+
+# The prefix of a pattern for outside tools: a server's name, which may have wildcards, and the joint.
+_TOOL_PATTERN = re.compile(rf"\s*[a-z0-9*?!\[\]-]+{MCP_JOINT}")
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,18 @@ class Ruling:
     pattern: str = ""
 
 
+def mcp_action(name: str, arguments: dict[str, Any]) -> Action:
+    """Describes a call to an outside tool, as its full name followed by its arguments in indented JSON."""
+    # The name is escaped as the arguments are, so that a line break in it cannot pass for the start of the arguments.
+    shown = json.dumps(name, ensure_ascii=False)[1:-1]
+    return Action("mcp", name, f"{shown} {json.dumps(arguments, ensure_ascii=False, indent=2)}")
+
+
+def needs_approval(action: Action, deny: Sequence[str], *, is_read_only: bool) -> bool:
+    """Whether a call to an outside tool must be ruled on. A read-only one must only if `deny` matches it."""
+    return not is_read_only or denial(action, deny) is not None
+
+
 def rule_on(action: Action, policy: Policy) -> Ruling | None:
     """Accepts or denies an action according to the policy. Returns None if a human must decide."""
     if pattern := denial(action, policy.deny):
@@ -56,6 +75,9 @@ def denial(action: Action, deny: Sequence[str]) -> str | None:
     """Returns the first `deny` pattern that matches the action, or None."""
     if not deny:
         return None
+    if action.effect == "mcp":
+        names = [name.lower() for name in spellings(action.tool)]
+        return next((pattern for pattern in deny if any(_matches(name, pattern.lower()) for name in names)), None)
     texts = [action.text] if action.effect == "execute" else action.hints
     ways = {way for text in texts for way in command_variants(text[: limits.COMMAND_CHARS])}
     return next((pattern for pattern in deny if any(_matches(way, pattern) for way in ways)), None)
@@ -66,6 +88,9 @@ def grantable_parts(action: Action) -> list[str]:
 
     The list is empty if the action needs approval every time.
     """
+    if action.effect == "mcp":
+        # No statement of a command has a bare semicolon, so a grant for a command never equals this one.
+        return [f"{action.tool}; any arguments"]
     if action.effect == "other":
         return [f"tool: {action.tool}"] if action.tool else []
     if action.effect != "execute" or not read_command(action.text).is_plain:
@@ -80,12 +105,17 @@ def unallowed_parts(action: Action, allow: Sequence[str]) -> list[str] | None:
     """
     if not (parts := grantable_parts(action)):
         return None
-    return [part for part in parts if action.effect != "execute" or not _is_allowed(part, allow)]
+    # Each pattern allows either tools or commands. Otherwise `git*` would allow `github__delete_repository`, and
+    # `*__get_*` would allow any command with `__get_` in it.
+    if action.effect == "mcp":
+        return [] if _is_tool_allowed(action.tool, [each for each in allow if _TOOL_PATTERN.match(each)]) else parts
+    for_commands = [each for each in allow if not _TOOL_PATTERN.match(each)]
+    return [part for part in parts if action.effect != "execute" or not _is_allowed(part, for_commands)]
 
 
 def is_masked(action: Action) -> bool:
-    """Whether the host masked a secret in the command, so that neither a rule nor a human can see what would run."""
-    return action.effect == "execute" and MASK in action.text
+    """Whether a secret was masked in a command or call, so that neither a rule nor a human can see what would run."""
+    return action.effect in ("execute", "mcp") and MASK in action.text
 
 
 def may_decide(human: str, approvers: Collection[str] | None, *, reads_it: bool) -> bool:
@@ -99,6 +129,11 @@ def may_decide(human: str, approvers: Collection[str] | None, *, reads_it: bool)
 def _is_allowed(part: str, allow: Sequence[str]) -> bool:
     commands = [" ".join(words) for words in read_command(part).commands]
     return bool(commands) and all(any(_matches(command, pattern) for pattern in allow) for command in commands)
+
+
+def _is_tool_allowed(name: str, allow: Sequence[str]) -> bool:
+    """Whether a pattern matches a tool's full name, or is exactly the name that it is offered under."""
+    return offered_name(name) in allow or any(_matches(name, pattern) for pattern in allow)
 
 
 def _matches(command: str, pattern: str) -> bool:

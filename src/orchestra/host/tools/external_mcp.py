@@ -1,14 +1,14 @@
 """Starts and stops a generation's external MCP servers, lists their tools and calls them."""
 
 import asyncio
-import hashlib
 import json
-import re
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestra.core import limits
+from orchestra.core import limits, mcp_tools
+from orchestra.core.errors import Invalid
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.sizes import one_line
 from orchestra.host.concurrency import first_cause, preload
@@ -17,32 +17,35 @@ from orchestra.host.sandbox.launch import Launch
 from orchestra.host.sandbox.process import Process
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import HeadAndTail, ToolFailed, ToolOutcome
-from orchestra.protocol.host_tools import MCP_JOINT
+from orchestra.protocol.history import ToolCall
 from orchestra.protocol.programs import McpServer
-from orchestra.protocol.turns import ToolOffer
+from orchestra.protocol.turns import McpTool, ToolOffer
 
 if TYPE_CHECKING:
+    from mcp.types import Tool
+
     from orchestra.host.tools.mcp_client import McpConnection
 
 # Long enough for `npx` or `uvx` to download a server.
 START_S = 60.0
 CALL_S = float(limits.SHELL_S)
 MESSAGE_BYTES = 16 * 1024 * 1024
-# The longest tool name that every provider accepts.
-NAME_CHARS = 64
 
 
 class ExternalMcpServer:
     def __init__(self, name: str, settings: McpServer, sandbox: Sandbox, home: Path, masker: SecretMasker) -> None:
         self.name = name
         self.tools: list[ToolOffer] = []
+        # What the server said about each of those tools, by the name that it is offered under.
+        self.offered: dict[str, McpTool] = {}
+        # The entries of the `tools` setting that name no tool of the server.
+        self.lacking: list[str] = []
         # Why the server could not start. It is then not tried again, because each try may delay a turn.
         self.failure: str | None = None
         self._settings = settings
         self._sandbox = sandbox
         self._home = home
         self._masker = masker
-        self._own_names: dict[str, str] = {}
         self._connection: McpConnection | None = None
         self._life: asyncio.Task[str] | None = None
         self._settled = asyncio.Event()
@@ -61,15 +64,14 @@ class ExternalMcpServer:
         await self._settled.wait()
 
     async def call(self, name: str, arguments: str) -> ToolOutcome:
-        if self.failure is not None or self._life is None:
-            raise ToolFailed(f"The MCP server {self.name} is unavailable: {self.failure}")
-        if name not in self._own_names:
-            raise ToolFailed(f"There is no tool {name}. That server has: {', '.join(self._own_names) or 'none'}.")
+        """Calls a tool by the name that it is offered under. The server has already checked the call."""
+        if name not in self.offered or self._life is None:
+            raise ToolFailed(f"The MCP server {self.name} has no tool {name}.")
         life = self._life
         if self._connection is not None:
             try:
                 async with asyncio.timeout(CALL_S):
-                    return await self._connection.call(self._own_names[name], _an_object(arguments))
+                    return await self._connection.call(self.offered[name].name, mcp_tools.parse_arguments(arguments))
             except ToolFailed:
                 raise
             except TimeoutError:
@@ -100,7 +102,7 @@ class ExternalMcpServer:
         said = complaints.text(self._masker).strip()[-300:]
         cause = one_line(self._masker.whole(f"{cause} (it said: {said})" if said else cause), 700)
         if not self._settled.is_set():
-            self.failure, self.tools = cause, []
+            self.failure, self.tools, self.offered = cause, [], {}
             self._settled.set()
         return cause
 
@@ -133,23 +135,27 @@ class ExternalMcpServer:
             transport = mcp_client.over_http(str(self._settings.url), headers, MESSAGE_BYTES)
         connecting = mcp_client.connect(transport, by_handshake=by_handshake)
         async with asyncio.timeout(START_S) as starting, connecting as connection:
-            tools = {offered_name(self.name, tool.name): tool for tool in await connection.tools()}
+            self._offer(await connection.tools(partial(mcp_tools.is_offered, self.name, listed=self._settings.tools)))
             starting.reschedule(None)
-            self._own_names = {name: tool.name for name, tool in tools.items()}
-            self.tools = [
-                ToolOffer(
-                    name=name,
-                    description=self._masker.whole(tool.description or ""),
-                    parameters={"type": "object", "properties": {}} | tool.input_schema,
-                )
-                for name, tool in tools.items()
-            ]
             self._connection = connection
             self._settled.set()
             try:
                 await (process.wait() if process else asyncio.Event().wait())
             finally:
                 self._connection = None
+
+    def _offer(self, tools: "list[Tool]") -> None:
+        by_name = {mcp_tools.offered_name(mcp_tools.full_name(self.name, tool.name)): tool for tool in tools}
+        self.offered = {name: _facts_of(tool) for name, tool in by_name.items()}
+        self.lacking = mcp_tools.unmatched_entries(self.name, (tool.name for tool in tools), self._settings.tools)
+        self.tools = [
+            ToolOffer(
+                name=name,
+                description=self._masker.whole(tool.description or ""),
+                parameters={"type": "object", "properties": {}} | tool.input_schema,
+            )
+            for name, tool in by_name.items()
+        ]
 
     async def _spawn(self, stack: AsyncExitStack, complaints: HeadAndTail) -> Process:
         """Starts the server's program in a sandbox without the workspace.
@@ -162,20 +168,21 @@ class ExternalMcpServer:
         return process
 
 
-def offered_name(server: str, tool: str) -> str:
-    """Returns the name SERVER__TOOL. One that a provider would refuse is cleaned up, and ends in a hash."""
-    name = f"{server}{MCP_JOINT}{tool}"
-    fit = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    if fit == name and len(name) <= NAME_CHARS:
-        return name
-    return f"{fit[: NAME_CHARS - 7]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+def as_sent(call: ToolCall) -> ToolCall:
+    """Returns a call with its arguments as an MCP server would get them. Invalid ones are left to be refused.
+
+    Apply it before masking, or a secret written with JSON escapes would be missed and then shown on the card.
+    """
+    with suppress(Invalid):
+        arguments = json.dumps(mcp_tools.parse_arguments(call.arguments), ensure_ascii=False)
+        return call.model_copy(update={"arguments": arguments})
+    return call
 
 
-def _an_object(arguments: str) -> dict[str, object]:
-    with suppress(ValueError, RecursionError):
-        if isinstance(parsed := json.loads(arguments.strip() or "{}"), dict):
-            return parsed
-    raise ToolFailed("The arguments must be a JSON object.")
+def _facts_of(tool: "Tool") -> McpTool:
+    hints = tool.annotations
+    is_read_only = hints is not None and mcp_tools.is_read_only(hints.read_only_hint, hints.destructive_hint)
+    return McpTool(name=tool.name, is_read_only=is_read_only)
 
 
 def _is_closed(error: Exception) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -14,12 +14,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
 
+from orchestra.core.mcp_tools import MCP_TOOLS
 from orchestra.host.concurrency import first_cause
 from orchestra.host.network import is_loopback
 from orchestra.host.sandbox.process import Process
 from orchestra.host.tools.results import ToolFailed, ToolOutcome
 
-MOST_TOOLS = 200
 CONNECT_S = 20.0
 
 
@@ -27,13 +27,14 @@ class McpConnection:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    async def tools(self) -> list[types.Tool]:
+    async def tools(self, is_wanted: Callable[[str], bool]) -> list[types.Tool]:
+        """Lists the server's tools whose names are wanted. Only those count against the limit."""
         tools, cursor = list[types.Tool](), None
         while True:
             page = await self._client.list_tools(cursor=cursor)
-            tools += page.tools
-            if len(tools) > MOST_TOOLS:
-                raise ToolFailed(f"it has more tools than the limit of {MOST_TOOLS}")
+            tools += [tool for tool in page.tools if is_wanted(tool.name)]
+            if len(tools) > MCP_TOOLS:
+                raise ToolFailed(f"it has more tools than the limit of {MCP_TOOLS}; list the ones to offer in `tools`")
             if not (cursor := page.next_cursor):
                 return tools
 
