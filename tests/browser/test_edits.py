@@ -228,3 +228,23 @@ def test_a_memory_and_a_punch_list_item_show_a_clash(site, both):
         ben.press("Save")
         expect(ben.page.get_by_label(label, exact=True)).to_be_hidden()
         assert [each["text"] for each in site.admin.items(stored)] == ["Ben's"]
+
+
+def test_two_edits_of_an_agents_network_limits_and_tools_are_merged(site, both):
+    servers = {"docs": {"command": ["unused"], "tools": ["search", "delete"]}}
+    site.admin.script("fenced", "unused", limits={"memory_mb": 512}, mcp_servers=servers)
+    ann, ben = both("/agents/fenced")
+    for name, value in {"network": "pypi.org", "memory_mb": "", "processes": "64", "tools": "search"}.items():
+        field(ann, name).fill(value)
+    save(ann, "/agents")
+
+    changes = {"network": "public\ndb:5432", "memory_mb": "1024", "disk_mb": "900", "tools": "search\ndelete\nedit"}
+    for name, value in changes.items():
+        field(ben, name).fill(value)
+    ben.press("Save")
+    expect(clash(ben, "Memory in MB")).to_contain_text("The host's default")
+    clash(ben, "Memory in MB").get_by_label("Keep theirs").check()
+    save(ben, "/agents")
+    agent = site.admin.get("/agents/fenced")
+    assert (agent["network"], agent["limits"]) == (["pypi.org", "db:5432"], {"processes": 64, "disk_mb": 900})
+    assert agent["mcp_servers"]["docs"]["tools"] == ["search", "edit"]

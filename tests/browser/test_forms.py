@@ -176,3 +176,40 @@ def test_an_admin_deletes_an_agent_while_someone_reads_its_words(site, join):
     ):
         ina.open(path)
         expect(ina.page.locator("main")).to_contain_text("grace")
+
+
+def containment(site, handle):
+    agent = site.admin.get(f"/agents/{handle}")
+    return agent["network"], agent["limits"], agent["mcp_servers"]["docs"].get("tools")
+
+
+def test_an_agents_network_limits_and_tools_are_set_and_emptied_in_the_form(site, join):
+    kai = join("kai", admin=True)
+    kai.open("/new-agent")
+    expect(field(kai, "network")).to_have_value("public")
+    field(kai, "handle").fill("boxed")
+    tick(kai, "kind", "script")
+    field(kai, "network").fill("https://pypi.org")
+    field(kai, "memory_mb").fill("1")
+    kai.press("Add a server")
+    kai.page.keyboard.type("docs")
+    kai.page.locator(".server [name=command]").fill("unused")
+    field(kai, "tools").fill("x" * 301)
+    kai.press("Add the agent")
+    for words in ("docs, Tools to offer: use 1 to 300", "Network: 'https://pypi.org' is a URL", "Memory in MB: must"):
+        expect(kai.page.get_by_role("alert")).to_contain_text(words, ignore_case=True)
+
+    field(kai, "network").fill("PyPI.org\n\n 10.0.0.0/8 ")
+    field(kai, "memory_mb").fill("512")
+    field(kai, "tools").fill("search\n get.page \nsearch")
+    kai.press("Add the agent")
+    kai.arrives_at("/agents")
+    assert containment(site, "boxed") == (["pypi.org", "10.0.0.0/8"], {"memory_mb": 512}, ["search", "get.page"])
+
+    kai.open("/agents/boxed")
+    for name, value in {"network": "pypi.org\n10.0.0.0/8", "memory_mb": "512", "tools": "search\nget.page"}.items():
+        expect(field(kai, name)).to_have_value(value)
+        field(kai, name).fill("")
+    kai.press("Save")
+    kai.arrives_at("/agents")
+    assert containment(site, "boxed") == ([], {}, None)

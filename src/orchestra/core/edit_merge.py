@@ -26,6 +26,7 @@ _SETS = {
     "network",
     "events",
     "pass_env",
+    "tools",
 }
 # A runner or an MCP server is stored without these while they are empty.
 _EMPTY: dict[str, object] = {"env": {}, "headers": {}, "pass_env": []}

@@ -179,7 +179,7 @@ function clashNote(label, theirs) {
 
 /** Describes a stored value in plain words. */
 function inWords(part, value) {
-  if (value === undefined) return "(removed)";
+  if (value === undefined) return part.dataset.unset ?? "(removed)";
   if (value === null && part.matches(".secret")) return "(a stored value)";
   if (value === null) return part.dataset.unset ?? "(empty)";
   if (isNames(value)) return value.join(part.matches("[name=command]") ? " " : "\n") || "(none)";

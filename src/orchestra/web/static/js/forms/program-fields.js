@@ -2,6 +2,7 @@
 
 import { fromTemplate } from "../shared/dom.js";
 import { faultAt } from "./field-errors.js";
+import { lines } from "./form.js";
 
 const WORD = /(?:[^\s'"\\]|\\[^]|'[^']*'|"(?:[^"\\]|\\[^])*")+/g;
 const QUOTED = /\\([^])|'([^']*)'|"((?:[^"\\]|\\[^])*)"/g;
@@ -32,13 +33,17 @@ export function program(root) {
 export function mcpServers(root) {
   return withoutRepeats(
     root,
-    [...root.querySelectorAll(".server")].map((server) => [
-      part(server, "name").value.trim().toLowerCase(),
-      part(server, "transport").value === "url"
-        ? { url: part(server, "url").value.trim() || undefined, headers: secrets(part(server, "headers")) }
-        : program(server),
-    ]),
+    [...root.querySelectorAll(".server")].map((server) => [part(server, "name").value.trim().toLowerCase(), mcpServer(server)]),
   );
+}
+
+function mcpServer(root) {
+  const tools = [...new Set(lines(part(root, "tools").value))];
+  const transport =
+    part(root, "transport").value === "url"
+      ? { url: part(root, "url").value.trim() || undefined, headers: secrets(part(root, "headers")) }
+      : program(root);
+  return { ...transport, tools: tools.length ? tools : undefined };
 }
 
 /** Splits a command as a shell would, but expands nothing. */

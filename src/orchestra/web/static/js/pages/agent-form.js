@@ -29,12 +29,20 @@ const RUNNERS = {
   }),
 };
 
+/** Reads the limits that are filled in. The host chooses the others. */
+function limits(values) {
+  const given = ["memory_mb", "processes", "disk_mb"].filter((name) => values.get(name));
+  return Object.fromEntries(given.map((name) => [name, Number(values.get(name))]));
+}
+
 function settings(values) {
   const texts = ["label", "description", "persona", "kickoff", "host", "approvals"].map((name) => [name, values.get(name)]);
   return {
     ...Object.fromEntries(texts),
     runner: RUNNERS[values.get("kind")](values),
     permissions: values.getAll("permissions"),
+    network: lines(values.get("network")),
+    limits: limits(values),
     allow: lines(values.get("allow")),
     deny: lines(values.get("deny")),
     approvers: values.get("deciders") === "some" ? values.getAll("approvers") : null,
