@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from orchestra.core.errors import Fault, FieldError, Invalid
 from orchestra.core.names import did_you_mean
 from orchestra.protocol.programs import McpServer
+from orchestra.protocol.resource_limits import ResourceLimits
 from orchestra.protocol.runners import AcpRunner, ModelRunner, ScriptRunner, ScriptStep
 
 M = TypeVar("M", bound=BaseModel)
@@ -42,6 +43,8 @@ def _describe(model: type[BaseModel], fault: ErrorDetails, place: str) -> tuple[
         table = ScriptStep if "<table>" in steps else table
     elif steps[:1] == ["mcp_servers"] and len(steps) > 1:
         table = McpServer
+    elif steps[:1] == ["limits"] and len(steps) > 1:
+        table = ResourceLimits
     for step in steps:
         if step not in ("<text>", "<table>", "[key]"):
             place += f"[{step}]" if isinstance(step, int) else f".{step[:64]}"

@@ -320,6 +320,68 @@ def test_an_export_holds_no_secret_and_applies_back_as_unchanged(harness):
         apply(harness, exported.replace("openai:m", "xai:m"))
 
 
+CONTAINED = (
+    CREW.replace('label = "Sam"', 'label = "Sam"\nnetwork = ["PyPI.org", "db:5432"]\nlimits = { memory_mb = 512 }')
+    .replace("{ url =", '{ tools = ["search", "Get.Page"], url =')
+    .replace("[agents.kim]", "[agents.kim]\nnetwork = []")
+    .replace('goal = "Ship."', 'goal = "Ship."\nmax_unattended_turns = 7')
+)
+
+
+def containment(harness):
+    sam, kim, [room] = *harness.rows(Agent, handle="sam"), *harness.rows(Agent, handle="kim"), harness.rows(Channel)
+    return sam.network, sam.limits, sam.mcp_servers["wiki"].get("tools"), kim.network, room.max_unattended_turns
+
+
+def test_a_file_sets_and_releases_the_containment_settings_as_its_dry_run_says(harness):
+    apply(harness)
+    defaults = containment(harness)
+    assert details(apply(harness, CONTAINED, dry_run=True)) == [
+        'mcp_servers.wiki.tools: (unset) -> ["search", "Get.Page"]',
+        'network: adds "pypi.org", "db:5432" and removes "public"',
+        "limits.memory_mb: (unset) -> 512",
+        'network: removes "public"',
+        "max_unattended_turns: 100 -> 7",
+    ]
+    assert containment(harness) == defaults == (["public"], {}, None, ["public"], 100)
+    apply(harness, CONTAINED)
+    assert containment(harness) == (["pypi.org", "db:5432"], {"memory_mb": 512}, ["search", "Get.Page"], [], 7)
+    assert apply(harness, CONTAINED) == UNCHANGED
+    apply(harness)
+    assert containment(harness) == defaults
+
+
+def test_an_export_has_the_containment_settings_and_applies_back_as_unchanged(harness):
+    apply(harness, CONTAINED)
+    exported = write_crew_file(state(harness))
+    agents, channels = (tomllib.loads(exported)[section] for section in ("agents", "channels"))
+    assert (agents["sam"]["network"], agents["sam"]["limits"]) == (["pypi.org", "db:5432"], {"memory_mb": 512})
+    assert agents["sam"]["mcp_servers"]["wiki"]["tools"] == ["search", "Get.Page"]
+    assert (agents["kim"]["network"], "limits" in agents["kim"]) == ([], False)
+    assert channels["room"]["max_unattended_turns"] == 7
+    assert sorted(apply(harness, exported, force=True)) == sorted(UNCHANGED)
+
+
+def test_a_limit_that_was_set_elsewhere_is_kept_beside_the_files(harness):
+    apply(harness, CONTAINED)
+    change_agent(harness, limits={"memory_mb": 512, "processes": 64})
+    apply(harness, CONTAINED.replace("512", "1024"))
+    assert containment(harness)[1] == {"memory_mb": 1024, "processes": 64}
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "error"),
+    [
+        ("memory_mb", "memory", r"agents\.sam\.limits\.memory: unknown field.*memory_mb"),
+        ('["search", "Get.Page"]', "[]", r"agents\.sam\.mcp_servers\.wiki\.tools: must have at least 1 item"),
+        ("db:5432", "https://db", r"agents\.sam\.network\[1\]: .* is a URL"),
+    ],
+)
+def test_a_wrong_containment_setting_is_named(right, wrong, error):
+    with pytest.raises(Invalid, match=error):
+        read_crew_file(CONTAINED.replace(right, wrong).encode())
+
+
 def test_a_stored_secret_that_the_installation_lacks_is_named(harness):
     text = CREW.replace('"dummy-key"', "{ stored = true }").replace('"dummy-variable"', "{ Stored = true }")
     assert [line.partition(",")[0] for line in details(apply(harness, text))] == [

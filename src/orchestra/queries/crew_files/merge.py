@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from orchestra.core.crew_file_merge import API_KEY, UNKNOWN, Marker, Merge, Secret
 from orchestra.core.projects.remotes import server_of
@@ -93,9 +94,7 @@ class Merger:
         if old is None and record and not self.force:
             return None
         merge, fields = Merge(self.vault.secret, self.force), type(spec).model_fields
-        defaults = {
-            key: None if each.is_required() or each.default == {} else each.default for key, each in fields.items()
-        }
+        defaults = {key: _default_of(each) for key, each in fields.items()}
         wanted = {key: value for key, value in wanted.items() if key not in ("handle", "name")}
         if old is None or current is None:
             for key, value in wanted.items():
@@ -150,6 +149,12 @@ class Merger:
             if key_base and ("api_key" in owned or "api_key" in wanted["runner"]):
                 bases["runner"]["api_key"] = key_base
         return bases
+
+
+def _default_of(field: FieldInfo) -> Any:
+    """Returns a field's default in the form of `current_settings`, where an empty table is None."""
+    default = field.default.model_dump(exclude_none=True) if isinstance(field.default, BaseModel) else field.default
+    return None if field.is_required() or default == {} else default
 
 
 def _shared_with(wanted: Any, current: Any) -> Any:
