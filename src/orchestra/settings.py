@@ -24,6 +24,8 @@ class Settings(BaseSettings):
     host_timeout: float = Field(15, gt=0, allow_inf_nan=False)
     approval_timeout: float = Field(24 * 3600, gt=0, le=365 * 24 * 3600)
     coding_turn_limit: float = Field(3600, ge=1, le=365 * 24 * 3600)
+    # How many coding agents a host runs at once. Unset, the host works that out from its memory.
+    coding_places: int | None = Field(None, ge=1)
     # How long a client may stall while sending its request or reading the response.
     client_timeout: float = Field(60, gt=0, allow_inf_nan=False)
     # The most concurrent requests and live feeds that one person may have on one server.

@@ -16,4 +16,11 @@ def run_host(data: Path | None, server_url: str, *, supervised: bool) -> None:
         raise Invalid("set ORCHESTRA_HOST_TOKEN; on the server, `orchestra token create --host NAME` makes a token")
     settings = load_settings(data)
     log_to_stderr("host", settings)
-    run(settings.data, server_url, token, supervised=supervised, drain_s=settings.drain_timeout)
+    run(
+        settings.data,
+        server_url,
+        token,
+        supervised=supervised,
+        drain_s=settings.drain_timeout,
+        coding_places=settings.coding_places,
+    )

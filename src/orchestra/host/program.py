@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from orchestra.core.errors import Invalid
@@ -17,6 +18,8 @@ from orchestra.host.link import ServerLink
 from orchestra.host.network import link_url
 from orchestra.host.orders import Generations
 from orchestra.host.projects import scratch
+from orchestra.host.runners.acp.capacity import Capacity, detect_capacity
+from orchestra.host.runners.acp.places import CodingPlaces
 from orchestra.host.runners.acp.presets import found_presets
 from orchestra.host.runners.factory import runner_for
 from orchestra.host.runners.interface import Runner
@@ -33,14 +36,24 @@ GOODBYE_S = 2.0
 SWEEP_EVERY_S = 3600.0
 
 
-def run(data: Path, server_url: str, token: str, *, supervised: bool = False, drain_s: float = 0) -> None:
+def run(
+    data: Path,
+    server_url: str,
+    token: str,
+    *,
+    supervised: bool = False,
+    drain_s: float = 0,
+    coding_places: int | None = None,
+) -> None:
     """Runs a host until SIGINT or SIGTERM. A supervised one also ends when its server stays away."""
     link_url(server_url)
     token = token.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise Invalid("set ORCHESTRA_HOST_TOKEN to a token from `orchestra token create --host NAME`")
     with data_folder.occupy(data, supervised=supervised) as host_id:
-        asyncio.run(_until_signalled(HostProgram(data, host_id, server_url, token, supervised, drain_s=drain_s)))
+        capacity = detect_capacity(coding_places)
+        host = HostProgram(data, host_id, server_url, token, supervised, drain_s=drain_s, capacity=capacity)
+        asyncio.run(_until_signalled(host))
 
 
 async def _until_signalled(host: "HostProgram") -> None:
@@ -59,11 +72,13 @@ class HostProgram:
     server_url: str
     token: str = field(repr=False)
     supervised: bool = False
-    runner_for: Callable[[StartGeneration, GenerationResources], Runner] = runner_for
+    # Replaces the runners that agents' settings ask for.
+    runner_for: Callable[[StartGeneration, GenerationResources], Runner] | None = None
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     # How long turns may take to finish during a shutdown that is not hurried. The server replays the rest.
     drain_s: float = 0
     hurried: asyncio.Event = field(default_factory=asyncio.Event)
+    capacity: Capacity = field(default_factory=detect_capacity)
 
     async def serve(self) -> None:
         """Runs the host until `stopping` is set, and then drains it."""
@@ -74,7 +89,8 @@ class HostProgram:
         if sandbox.state != "on":
             what = "Programs run without one" if sandbox.state == "off" else "Commands and coding agents are refused"
             log.warning("No sandbox. %s %s.", sandbox.problem, what)
-        generations = Generations(sandbox, link, self.runner_for)
+        places = CodingPlaces(self.capacity)
+        generations = Generations(sandbox, link, self.runner_for or partial(runner_for, places=places))
         await generations.jobs.recover()
 
         def greet(peer: Peer) -> Hello:
@@ -97,6 +113,7 @@ class HostProgram:
             chores = (stay_linked(), _keep_swept(root, debris), generations.jobs.keep_swept())
             background = [tasks.create_task(chore) for chore in chores]
             await self.stopping.wait()
+            places.drain()
             await self._finish_turns(link)
             await _say_goodbye(generations, link)
             for task in background:

@@ -33,6 +33,10 @@ class Handshake:
         return self._sessions.close is not None
 
     @property
+    def can_load(self) -> bool:
+        return bool(self._can.load_session)
+
+    @property
     def sees_images(self) -> bool:
         return bool(self._can.prompt_capabilities and self._can.prompt_capabilities.image)
 
@@ -62,7 +66,7 @@ class Handshake:
 
     async def load(self, session_id: str) -> bool:
         """Loads a stored session. Returns False if the program cannot, so that a new one is needed."""
-        if not self._can.load_session:
+        if not self.can_load:
             return False
         request = schema.LoadSessionRequest(session_id=session_id, **self._session_fields())
         try:

@@ -3,7 +3,8 @@
 import asyncio
 import hashlib
 import json
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from acp import schema
 
@@ -45,13 +46,21 @@ class CodingAgent:
     """Takes turns by prompting a coding agent over ACP.
 
     The process is kept from turn to turn, but not after a turn that failed or was stopped, because its state is then
-    unknown.
+    unknown. Each start of the process happens inside `starting`, which may delay it.
     """
 
-    def __init__(self, order: StartGeneration, settings: AcpRunner, resources: GenerationResources) -> None:
+    def __init__(
+        self,
+        order: StartGeneration,
+        settings: AcpRunner,
+        resources: GenerationResources,
+        starting: Callable[[], AbstractAsyncContextManager[None]],
+    ) -> None:
+        self.can_load_session = False
         self._order = order
         self._settings = settings
         self._resources = resources
+        self._starting = starting
         self._dialect = DIALECTS[settings.preset]
         self._folder = homes.channel_folder(resources.data, order.agent, order.channel)
         self._file = SessionFile(self._folder)
@@ -62,6 +71,10 @@ class CodingAgent:
         self._session: Session | None = None
         self._can_close = self._can_steer = self._sees_images = self._is_blind = False
         self._told_unavailable = ""
+
+    @property
+    def has_process(self) -> bool:
+        return self._program is not None
 
     async def take(self, turn: TurnContext) -> RunnerReply:
         try:
@@ -80,7 +93,8 @@ class CodingAgent:
         try:
             if self._program is None or not self._program.is_sound:
                 await to_the_end(self._end())
-                await self._start(turn)
+                async with self._starting():
+                    await self._start(turn)
             return await self._converse(turn)
         except BaseException as error:
             await to_the_end(self._end(turn, gently=not isinstance(error, AgentLost)))
@@ -88,7 +102,8 @@ class CodingAgent:
                 raise TurnFailed(self._explained(error)) from None
             raise
 
-    async def aclose(self) -> None:
+    async def end_process(self) -> None:
+        """Ends the process between turns. The next turn starts another, which loads the session."""
         await to_the_end(self._end())
 
     async def _start(self, turn: TurnContext) -> None:
@@ -116,6 +131,7 @@ class CodingAgent:
                 raise TurnFailed(failures.not_installed(settings, str(error))) from None
             raise
         self._can_close, self._can_steer = opening.can_close, opening.can_steer
+        self.can_load_session = opening.can_load
         self._sees_images = opening.sees_images and not self._is_blind
         self._session = await self._open_session(opening, setup, turn)
         await opening.set_mode(self._session.id)
