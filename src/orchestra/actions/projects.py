@@ -11,7 +11,6 @@ from orchestra.actions.agents.settings import merged, require_humans
 from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.turns.generations import retire_all
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.people.permissions import Caller, require_admin
@@ -108,7 +107,6 @@ def delete_project(ctx: ActionContext, caller: Caller, name: str) -> None:
 def _restart_runners(ctx: ActionContext, channel: Channel, *, is_moved: bool) -> None:
     """Restarts a channel's runners, so that they get a project's new settings."""
     with lock_channel(ctx, channel.id) as locked:
-        require_one_workspace(locked)
         retire_all(locked, "a project's settings changed")
         if is_moved and locked.db.first(Workspace, channel_id=locked.id):
             locked.note(

@@ -12,6 +12,7 @@ from orchestra.actions.context import Actions
 from orchestra.core.errors import Invalid, Unavailable
 from orchestra.core.names import check_handle, tidy_handle
 from orchestra.host.runners.acp import homes
+from orchestra.host.runners.acp.model_access import trusting_changes
 from orchestra.host.runners.acp.presets import sign_in_command
 from orchestra.host.sandbox.launch import CannotStart, Launch, NoSuchProgram
 from orchestra.host.sandbox.spawn import Sandbox
@@ -52,8 +53,10 @@ def sign_in(data: Path | None, agent: str, preset: str | None, command: list[str
     home = homes.home_of(sandbox.data, handle)
     print(f"Running `{shlex.join(command)}` in the home of @{handle}, {home}", file=sys.stderr, flush=True)
     try:
-        with _terminal_restored():
-            return asyncio.run(_run(sandbox, Launch(command, home, env=_VARIABLES, streams="terminal")))
+        with _terminal_restored(), trusting_changes(sandbox.data, handle):
+            # A sign-in may wait for the browser on the host's loopback.
+            launch = Launch(command, home, env=_VARIABLES, streams="terminal", network="host")
+            return asyncio.run(_run(sandbox, launch))
     except KeyboardInterrupt:
         return INTERRUPTED
     except CannotStart as error:

@@ -5,6 +5,7 @@ import secrets
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +26,9 @@ from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.prepare import Preparation
 from orchestra.host.projects.program_environment import surround
 from orchestra.host.projects.tools import ProjectTools
+from orchestra.host.proxy.agent_network import AgentNetwork
+from orchestra.host.proxy.program_connections import NetworkUse
+from orchestra.host.proxy.workspace_network import WorkspaceNetworks
 from orchestra.host.runners.interface import TurnContext
 from orchestra.host.sandbox.environment import PROXIES, configured, from_host
 from orchestra.host.sandbox.launch import WORKSPACE, Bind, CannotStart, Launch, NoSandbox, Streams
@@ -62,14 +66,20 @@ def configured_secrets(order: StartGeneration) -> list[str]:
 class GenerationResources:
     """Starts a generation's programs and runs its tools. Creating one does no I/O."""
 
-    def __init__(self, order: StartGeneration, sandbox: Sandbox, endpoint: McpEndpoint, link: ServerLink) -> None:
+    def __init__(
+        self,
+        order: StartGeneration,
+        sandbox: Sandbox,
+        endpoint: McpEndpoint,
+        networks: WorkspaceNetworks,
+        link: ServerLink,
+    ) -> None:
         self.sandbox = sandbox
         self.data = sandbox.data
         self._places = ChannelPaths(self.data, order.channel)
         self.workspace = self._places.workspace
         self.workspace_inside = sandbox.inside(self.workspace, WORKSPACE)
         self.folder = GenerationFolder(self.data / generation_folders.ROOT, order)
-        self.has_network = all(project.network for project in order.projects)
         self._home = self.data / "shell-homes" / order.channel / order.agent
         self.attachments = Attachments(order, self.workspace, self.workspace_inside, link)
         self._order = order
@@ -79,12 +89,13 @@ class GenerationResources:
         self._token = f"_{secrets.token_urlsafe(32)}"
         self.masker = SecretMasker([self._token, *configured_secrets(order)])
         self._context = ContextFolder(self.folder.path, order, link)
+        self._network = AgentNetwork(order, sandbox, networks, link, self.masker, self.folder.path)
         homes = self.data / "mcp-homes" / order.channel / order.agent
         self._outside = {
-            name: ExternalMcpServer(name, settings, sandbox, homes / name, self.masker)
+            name: ExternalMcpServer(name, settings, self._network, homes / name, self.masker)
             for name, settings in order.mcp_servers.items()
         }
-        self._preparation = Preparation(order, sandbox, self._places, self.masker)
+        self._preparation = Preparation(order, sandbox, self._network, self._places, self.masker)
         self._turn: TurnContext | None = None
         self._noted: set[str] = set()
 
@@ -134,6 +145,7 @@ class GenerationResources:
         line_bytes: int = 64 * 1024,
         operands: Sequence[str] = (),
         keeps_home: bool = True,
+        use: NetworkUse | None = None,
     ) -> Process:
         """Starts a program in the workspace, with the context folder and `orchestra agent`."""
         self.sandbox.require()
@@ -151,24 +163,41 @@ class GenerationResources:
         if projects := self._order.projects:
             where = (self.sandbox, self._places, self._order.agent)
             launch = await asyncio.to_thread(surround, launch, projects, *where, keeps_home=keeps_home)
-        return await self.sandbox.spawn(launch)
+        return await self._network.spawn(launch, replace(use or NetworkUse(), tools=self._endpoint.destination))
 
     async def spawn_as_shell(
         self,
         command: Sequence[str],
         operands: Sequence[str],
+        use: NetworkUse,
         *,
         env: Mapping[str, str] | None = None,
         binds: Sequence[Bind] = (),
     ) -> Process:
         """Starts a program with the home and the environment of the `shell` tool."""
         return await self.spawn(
-            command, home=self._home, env=env, binds=binds, streams="output", operands=operands, keeps_home=False
+            command,
+            home=self._home,
+            env=env,
+            binds=binds,
+            streams="output",
+            operands=operands,
+            keeps_home=False,
+            use=use,
         )
 
     @asynccontextmanager
     async def serving(self, turn: TurnContext) -> AsyncIterator[None]:
-        """Prepares MCP servers, checkouts and attachments, and routes MCP calls to this turn during the block."""
+        """Prepares MCP servers, checkouts and attachments, and routes MCP calls and cards to this turn meanwhile."""
+        with self._network.during(turn):
+            await self._prepare(turn)
+            self._turn = turn
+            try:
+                yield
+            finally:
+                self._turn = None
+
+    async def _prepare(self, turn: TurnContext) -> None:
         for server in self._outside.values():
             server.start()
         await self._preparation.run(turn)
@@ -182,11 +211,6 @@ class GenerationResources:
                 await self._note_once(turn, note)
         await self.attachments.deliver(turn)
         await self._context.refresh()
-        self._turn = turn
-        try:
-            yield
-        finally:
-            self._turn = None
 
     async def call(self, name: str, arguments: str) -> ToolOutcome:
         """Makes a tool call that came through the MCP endpoint. The server checks it like any other."""
@@ -246,8 +270,8 @@ class GenerationResources:
         files = Files(self.workspace, self.workspace_inside)
         match arguments:
             case host_tools.ShellArguments():
-                process = await self.spawn_as_shell(shell_program(), [arguments.command])
-                return await see_through(process, arguments.timeout_s, self.masker)
+                process = await self.spawn_as_shell(shell_program(), [arguments.command], use := NetworkUse())
+                return await see_through(process, arguments.timeout_s, self.masker, use.waits)
             case host_tools.SearchArguments():
                 return ToolOutcome(await search_files(self.sandbox, self.workspace, self._home, arguments, self.masker))
             case host_tools.ListArguments():

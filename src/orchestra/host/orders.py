@@ -18,6 +18,7 @@ from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.jobs.orders import Jobs
 from orchestra.host.link import ServerLink
 from orchestra.host.projects import server_requests
+from orchestra.host.proxy.workspace_network import WorkspaceNetworks
 from orchestra.host.runners.interface import Runner, RunnerLost
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.endpoint import McpEndpoint
@@ -37,6 +38,7 @@ class Generations:
     ) -> None:
         self._sandbox = sandbox
         self._endpoint = McpEndpoint()
+        self._networks = WorkspaceNetworks()
         self._link = link
         self._runner_for = runner_for
         self._held: dict[int, RunningGeneration] = {}
@@ -79,6 +81,7 @@ class Generations:
         for task in self._loss_reports:
             task.cancel()
         await asyncio.gather(*self._lives, *self._loss_reports, return_exceptions=True)
+        await self._networks.aclose()
         await self._endpoint.aclose()
 
     async def _forget(self, order: Forget) -> Empty:
@@ -110,7 +113,7 @@ class Generations:
         for predecessor in predecessors.values():
             self._drop(predecessor)
         try:
-            resources = GenerationResources(order, self._sandbox, self._endpoint, self._link)
+            resources = GenerationResources(order, self._sandbox, self._endpoint, self._networks, self._link)
             generation = RunningGeneration(order, self._runner_for(order, resources), resources, self._link)
         except Exception as error:
             log.exception("Cannot start @%s in #%s.", order.agent, order.channel)

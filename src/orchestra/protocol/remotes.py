@@ -22,5 +22,5 @@ class ProjectOrder(Wire):
     setup: str = ""
     env: dict[str, str] = Field({}, repr=False)
     mounts: list[str] = Field([], description="Host folders, absolute or from `~/`, to mount read-only in place")
-    network: bool = Field(True, description="If false, only `setup` can use the network")
+    network: bool | list[str] = Field(True, description="A list narrows agents' own. False admits only `setup`")
     published: str | None = Field(None, description="The channel's last pushed commit. A new clone resumes its branch")

@@ -39,10 +39,10 @@ class Publication(Wire):
 
 
 class Permission(Wire):
-    """A coding agent asks before it uses a tool of its own; a host, before it publishes."""
+    """A coding agent asks before it uses a tool of its own; a host, before it publishes or connects."""
 
     kind: Literal["permission"] = "permission"
-    effect: Literal["execute", "read", "edit", "publish", "other"]
+    effect: Literal["execute", "read", "edit", "publish", "network", "other"]
     tool: Text = Field(description="What it is, in a line. For `other`, 'Allow in this channel' covers equal ones")
     action: Text = Field(description="Exactly what will happen: the shell command, the diff, or the arguments")
     hints: list[Text] = Field([], max_length=10, description="What it may run, if it names no command. For `deny`")
@@ -80,6 +80,7 @@ class OwnCall(Wire):
     arguments: Text = ""
     result: Text | None = Field(None, description="Null while it runs")
     is_error: bool = False
+    reads_the_web: bool = Field(False, description="It fetches or searches web pages")
 
 
 class PlanStep(Wire):

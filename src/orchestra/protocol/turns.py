@@ -133,6 +133,7 @@ class McpTool(Wire):
 
     name: Text = Field(description="The server's own name for the tool")
     is_read_only: bool = False
+    is_open_world: bool = Field(False, description="Its server says that it deals with the outside, as a fetch does")
 
 
 class CallReport(Report):

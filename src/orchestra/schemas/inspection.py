@@ -140,6 +140,14 @@ class Boundary(View):
     aborted: bool
 
 
+class HostVisitView(View):
+    at: datetime
+    host: str
+    port: int
+    refusal: str | None = Field(description="The rule that refused the connection. Null if it was let through")
+    is_background: bool = Field(description="Whether a coding agent's program made it by itself, as for telemetry")
+
+
 class Inspection(TurnSummary):
     opener: str = Field(description="The human who opened the turn's chain")
     return_path: list[str] = Field(description="Who waits for the answer: the humans, then each agent that asked")
@@ -153,6 +161,7 @@ class Inspection(TurnSummary):
     narration: list[str] = Field(description="What the agent said while it worked, if no step shows it")
     plan: list[PlanStep] | None
     jobs: list[JobView] = Field(description="The jobs and monitors that it started")
+    hosts: list[HostVisitView] = Field(description="Where its programs and jobs connected, or tried to")
     requests: int = Field(description="Requests to its model. A coding agent reports a whole turn as one")
     messages: list[MessageView] = Field(description="Its instructions, its reply, and notes about it")
     partial_text: str | None

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator
 
 from orchestra.core import limits
 from orchestra.core.projects.remotes import check_base, check_source
 from orchestra.core.types import CheckoutState, WorkspaceState
 from orchestra.protocol.programs import Argument, Variable, WebAddress
-from orchestra.schemas.fields import Handle, Handles, InputModel, NewProjectName, Prose, Storable
+from orchestra.schemas.fields import Handle, Handles, InputModel, NetworkList, NewProjectName, Prose, Storable
 from orchestra.schemas.requests import Changes
 from orchestra.schemas.views import View
 
@@ -18,6 +18,12 @@ def _mount(path: str) -> str:
     if not path.startswith(("/", "~/")) or ".." in path.split("/"):
         raise ValueError("must be a folder's absolute path, or start with ~/")
     return path
+
+
+ProjectNetwork = Annotated[
+    Annotated[bool, Tag("<switch>")] | Annotated[NetworkList, Tag("<list>")],
+    Discriminator(lambda network: "<list>" if isinstance(network, list) else "<switch>"),
+]
 
 
 class ProjectSpec(InputModel):
@@ -34,7 +40,9 @@ class ProjectSpec(InputModel):
         {}, repr=False, max_length=100, description="Returned as null. A null keeps the stored value"
     )
     mounts: list[Annotated[Storable, Field(max_length=1000), AfterValidator(_mount)]] = Field([], max_length=20)
-    network: bool = Field(True, description="If false, only `setup` can use the network")
+    network: ProjectNetwork = Field(
+        True, description="A list narrows its agents' `network`. If false, only `setup` can use the network"
+    )
     users: Handles | None = Field(None, description="The humans who may add it to a channel; by default all")
     github_api: WebAddress | None = Field(None, description="The API's URL, needed only for GitHub Enterprise")
     check_on: Handle | None = Field(None, description="The host that checks `source`, if the server cannot reach it")
@@ -50,7 +58,7 @@ class ProjectView(View):
 
     name: str
     base: str
-    network: bool
+    network: bool | list[str]
     users: list[str] | None
     source: str | None = None
     has_credential: bool | None = None

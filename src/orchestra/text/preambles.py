@@ -56,6 +56,8 @@ class Facts:
     mcp_servers: tuple[str, ...] = ()
     projects: tuple[CheckoutFacts, ...] = ()
     has_network: bool = True
+    # The `network` lists of the agent and of each project that has one. A host must be on all of them.
+    network_lists: tuple[tuple[str, ...], ...] = (("public",),)
 
 
 class Preambles:

@@ -9,8 +9,8 @@ from websockets.exceptions import ConnectionClosed
 
 from orchestra.host.program import HostProgram
 from orchestra.protocol import jobs as j
+from orchestra.protocol import network, tool_calls, turns
 from orchestra.protocol import projects as p
-from orchestra.protocol import tool_calls, turns
 from orchestra.protocol.history import Entry, Prompt, ToolResult
 from orchestra.protocol.host_tools import HOST_TOOLS
 from orchestra.protocol.rpc import LinkClosed, Peer
@@ -147,6 +147,8 @@ class FakeServer:
             tool_calls.NOTE,
             tool_calls.AWAIT_CARD,
             tool_calls.READ_TRANSCRIPT,
+            network.CHECK_HOST,
+            network.VISIT,
             p.SETUP,
             p.PUBLISHED,
         )
@@ -181,6 +183,8 @@ class FakeServer:
                 return turns.CallAnswer(go_on=True, result=params.result)
             case tool_calls.ASK:
                 return tool_calls.AskAnswer(go_on=True, accepted=True)
+            case network.CHECK_HOST:
+                return network.HostCheckAnswer(card=f"Connect to {params.host}" if params.is_unlisted else "")
             case tool_calls.READ_TRANSCRIPT:
                 lane = self.lanes[params.lane]
                 await until(lambda: not params.wait or (lane and lane[-1].seq > params.after))
@@ -188,7 +192,7 @@ class FakeServer:
             case turns.CALL:
                 result = ToolResult(call_id=params.call.id, name=params.call.name, text=f"ran {params.call.name}")
                 return turns.CallAnswer(go_on=True, result=result)
-            case turns.GOODBYE | tool_calls.AWAIT_CARD | j.BATCH | j.END_JOB:
+            case turns.GOODBYE | tool_calls.AWAIT_CARD | j.BATCH | j.END_JOB | network.VISIT:
                 return turns.Empty()
             case _:
                 return turns.Ack(go_on=method not in (turns.END, turns.LOST))

@@ -9,8 +9,7 @@ from orchestra.queries.agent_deletion import awaits_home_removal
 from orchestra.queries.directory import needs_workspace
 from orchestra.queries.erasure.pending import awaits_erasure
 from orchestra.schemas import events
-from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, Generation, Host, Project, Workspace
+from orchestra.store.tables import Agent, Generation, Host, Workspace
 
 
 def host_for(locked: LockedChannel, agent: Agent, generation: Generation | None) -> Host | None:
@@ -48,15 +47,14 @@ def host_wait_reason(locked: LockedChannel, agent: Agent) -> str:
     return f"The host '{name}' ({host_id[:8]}), which has this channel's workspace, is offline. An admin can move it."
 
 
-def workspace_fault(db: Reader, agents: Iterable[Agent], projects: list[str]) -> str | None:
+def workspace_fault(agents: Iterable[Agent], projects: list[str]) -> str | None:
     """Returns why these agents and projects cannot share one workspace, or None if they can."""
     roster = [WorkspaceAgent(each.handle, each.host, each.runner["kind"], each.permissions) for each in agents]
-    offline = [project.name for project in db.find(Project, name=tuple(projects), network=False)]
-    return roster_fault(roster, projects, offline)
+    return roster_fault(roster, projects)
 
 
 def require_one_workspace(locked: LockedChannel) -> None:
-    if fault := workspace_fault(locked.db, locked.agents.values(), locked.channel.projects):
+    if fault := workspace_fault(locked.agents.values(), locked.channel.projects):
         raise Invalid(f"in #{locked.channel.name}, {fault}")
 
 

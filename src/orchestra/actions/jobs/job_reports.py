@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.jobs.lifecycle import deliver, end_job, result_of, running, title_of
+from orchestra.actions.network import take_in_outside_text
 from orchestra.actions.turns.wake import InputContent
 from orchestra.core.errors import Conflict
+from orchestra.core.network.policy import LOCALHOST
 from orchestra.core.people.permissions import Caller
 from orchestra.protocol.jobs import Batch, JobEnd
 from orchestra.protocol.turns import Empty
@@ -22,6 +25,7 @@ def report_batch(ctx: ActionContext, host: str, batch: Batch) -> Empty:
         if found and batch.number > found[1].last_batch:
             locked, job = found
             locked.db.update(job, last_batch=batch.number)
+            _mark_if_outside(locked, job)
             text, about = job_notices.batch(batch), f"lines of {title_of(job)}"
             deliver(locked, job, InputContent("system", text=text, about=about, cause_turn_id=job.turn_id))
     return Empty()
@@ -31,6 +35,8 @@ def report_job_end(ctx: ActionContext, host: str, end: JobEnd) -> Empty:
     with _running(ctx, host, end.key) as found:
         if found:
             locked, job = found
+            if end.stdout.size:
+                _mark_if_outside(locked, job)
             result = job_notices.ended(job.kind, job.id, end, has_pattern=job.until is not None)
             job = end_job(locked, job, end.ending, result, exit_code=end.exit_code)
             deliver(locked, job, result_of(job))
@@ -47,6 +53,11 @@ def kill_job(ctx: ActionContext, caller: Caller, channel: str, job_id: int) -> N
         job = end_job(locked, job, "killed", result, by=caller.handle)
         deliver(locked, job, result_of(job))
         locked.audit(caller.handle, "job.killed", subject=job.agent, job=job.id)
+
+
+def _mark_if_outside(locked: LockedChannel, job: Job) -> None:
+    if job.url and urlsplit(job.url).hostname not in ("localhost", *map(str, LOCALHOST)):
+        take_in_outside_text(locked, "monitor")
 
 
 @contextmanager

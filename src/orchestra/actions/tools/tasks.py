@@ -38,7 +38,7 @@ def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArgument
             raise Forbidden(f"no task was opened. This work is for @{chain.opener}, who may not use @{agent.handle}")
     owner = Caller(locked.channel.owner, admin=False)
     # Checked before the channel is created, so that the refusal says that no task was opened.
-    if fault := workspace_fault(locked.db, locked.db.find(Agent, handle=tuple(spec.agents)), spec.projects):
+    if fault := workspace_fault(locked.db.find(Agent, handle=tuple(spec.agents)), spec.projects):
         raise Conflict(f"no task was opened: {fault}")
     channel = open_channel(locked.ctx, owner, spec, by=turn.agent, parent_id=locked.id, opened_by=turn.agent)
     with lock_channel(locked.ctx, channel.id) as task:

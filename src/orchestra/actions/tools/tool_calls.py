@@ -5,6 +5,7 @@ from typing import Any
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
+from orchestra.actions.network import take_in_outside_text
 from orchestra.actions.tools import registry
 from orchestra.actions.turns.history import append_to_history, has_open_calls
 from orchestra.actions.turns.host_reports import check_budget_or_hold, narrate, reported_turn
@@ -12,6 +13,7 @@ from orchestra.actions.turns.midturn_inputs import deferred_inputs_for
 from orchestra.core import limits
 from orchestra.core.approvals.policy import Action, is_masked
 from orchestra.core.erasure.copies import Passage
+from orchestra.core.mcp_tools import server_of
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import lane_of, tool_lane_of
 from orchestra.protocol.history import ToolResult
@@ -68,6 +70,8 @@ def report_call(ctx: ActionContext, host: str, report: CallReport) -> CallAnswer
             case registry.RunOnHost(job_key):
                 if not use.started_at:
                     _start(locked, turn, use)
+                if report.mcp_tool and report.mcp_tool.is_open_world:
+                    take_in_outside_text(locked, "mcp", server_of(use.name) or "")
                 return CallAnswer(go_on=True, job_key=job_key)
 
 
@@ -86,6 +90,8 @@ def report_result(ctx: ActionContext, host: str, report: ResultReport) -> CallAn
             text = result.text
             if (author := _FOREIGN.get(use.name)) and not result.is_error:
                 text = envelopes.envelope(text[: limits.RESULT_CHARS - 500], author=author, about=use.name)
+            if use.name == "pull_request" and not result.is_error:
+                take_in_outside_text(reported.locked, "pull_request")
             use = _finish(reported.locked, reported.turn, use, text, result.is_error)
         if not reported.go_on:
             return CallAnswer(go_on=False, result=_result_of(use))
@@ -167,6 +173,8 @@ def _own_call(locked: LockedChannel, turn: Turn, call: OwnCall) -> None:
         use = _start(locked, turn, _record(locked, turn, call_id, **said))
     if call.result is not None and use.result is None:
         _finish(locked, turn, use, call.result, call.is_error)
+        if call.reads_the_web and not call.is_error:
+            take_in_outside_text(locked, "web")
 
 
 def _use(locked: LockedChannel, turn: Turn, call_id: str) -> ToolUse | None:

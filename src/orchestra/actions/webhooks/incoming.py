@@ -10,6 +10,7 @@ from orchestra.actions import automation
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
+from orchestra.actions.network import take_in_outside_text
 from orchestra.actions.turns.wake import InputContent, open_chain, wake
 from orchestra.core import limits
 from orchestra.core.automation import admit_post
@@ -95,6 +96,7 @@ def receive(ctx: ActionContext, secret: str, text: str, key: str | None = None) 
         agent = target_of(locked.db, locked.channel, webhook, webhook.wakes)[0] if webhook.wakes else None
         client_id, woke = _client_id(webhook, key), [agent] if agent else []
         message = locked.post("system", "system", text, source=webhook.name, client_id=client_id, woke=woke)
+        take_in_outside_text(locked, "webhook", webhook.name)
         turn_id = _wake(locked, webhook, agent, message) if agent else None
         locked.db.update(webhook, last_post_at=locked.now, owed_s=_bucket(webhook, locked.now)[0], turn_id=turn_id)
         return _received(message, repeated=False)

@@ -12,8 +12,8 @@ from orchestra.core.approvals.shell_commands import command_variants, read_comma
 from orchestra.core.mcp_tools import MCP_JOINT, offered_name, spellings
 from orchestra.core.types import MASK
 
-# "mcp" is a call to a tool of an outside MCP server.
-Effect = Literal["execute", "read", "edit", "publish", "mcp", "other"]
+# "mcp" is a call to a tool of an outside MCP server. "network" is a connection to the host that `tool` names.
+Effect = Literal["execute", "read", "edit", "publish", "mcp", "network", "other"]
 # What decided an approval: the agent's `deny`, `allow` or `approvals` setting, a grant ("Allow in this channel"), the
 # lack of an approver, or a human.
 Basis = Literal["deny", "allow", "auto", "grant", "nobody", "human"]
@@ -63,7 +63,8 @@ def rule_on(action: Action, policy: Policy) -> Ruling | None:
     """Accepts or denies an action according to the policy. Returns None if a human must decide."""
     if pattern := denial(action, policy.deny):
         return Ruling(False, "deny", pattern)
-    if policy.is_auto:
+    # A host gets a card only because nobody has vouched for it, which `auto` does not change.
+    if policy.is_auto and action.effect != "network":
         return Ruling(True, "auto")
     left = unallowed_parts(action, policy.allow)
     if left is None or not all(part in policy.grants for part in left):
@@ -91,11 +92,17 @@ def grantable_parts(action: Action) -> list[str]:
     if action.effect == "mcp":
         # No statement of a command has a bare semicolon, so a grant for a command never equals this one.
         return [f"{action.tool}; any arguments"]
+    if action.effect == "network":
+        return [host_grant(action.tool)]
     if action.effect == "other":
         return [f"tool: {action.tool}"] if action.tool else []
     if action.effect != "execute" or not read_command(action.text).is_plain:
         return []
     return list(dict.fromkeys(statements(action.text)))
+
+
+def host_grant(host: str) -> str:
+    return f"{host}; any connection"
 
 
 def unallowed_parts(action: Action, allow: Sequence[str]) -> list[str] | None:

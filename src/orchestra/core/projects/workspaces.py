@@ -41,21 +41,13 @@ def uses_workspace(runner_kind: str, permissions: Collection[str], *, has_projec
     return has_projects or can_write(runner_kind, permissions)
 
 
-def roster_fault(roster: Sequence[WorkspaceAgent], projects: Collection[str], offline: Collection[str]) -> str | None:
-    """Returns why a roster cannot work in one workspace with these projects, or None if it can.
-
-    `offline` holds the projects that allow no network.
-    """
+def roster_fault(roster: Sequence[WorkspaceAgent], projects: Collection[str]) -> str | None:
+    """Returns why a roster cannot work in one workspace with these projects, or None if it can."""
     users = [each for each in roster if uses_workspace(each.runner_kind, each.permissions, has_projects=bool(projects))]
     if other := next((each for each in users if each.host != users[0].host), None):
         return (
             f"@{users[0].handle} runs on the host {users[0].host!r} and @{other.handle} on {other.host!r}, "
             "but both need the channel's workspace, which is on one host"
-        )
-    if offline and (coder := next((each for each in roster if each.runner_kind == "acp"), None)):
-        return (
-            f"the project {min(offline)!r} allows no network, "
-            f"but @{coder.handle} is a coding agent and needs it to reach its model"
         )
     return None
 

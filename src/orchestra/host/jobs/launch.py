@@ -6,6 +6,7 @@ import websockets
 
 from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.jobs import socket_client
+from orchestra.host.proxy.program_connections import NetworkUse
 from orchestra.host.sandbox.launch import Bind, CannotStart
 from orchestra.host.sandbox.process import Process
 from orchestra.host.sandbox.spawn import PYTHON
@@ -17,13 +18,11 @@ MARK = "ORCHESTRA_JOB"
 
 
 async def start(order: JobOrder, resources: GenerationResources) -> Process:
-    env = {MARK: order.key}
+    env, use = {MARK: order.key}, NetworkUse(job=order.id)
     if order.command is not None:
-        return await resources.spawn_as_shell(shell_program(), [order.command], env=env)
+        return await resources.spawn_as_shell(shell_program(), [order.command], use, env=env)
     if order.url is None:
         raise CannotStart("it has neither a command nor an address")
-    if not resources.has_network:
-        raise CannotStart("a project of this channel has `network = false`")
     binds = [
         Bind(Path(socket_client.__file__), "/run/orchestra/lib/socket_client.py"),
         Bind(Path(websockets.__file__).parent, "/run/orchestra/lib/websockets"),
@@ -32,4 +31,4 @@ async def start(order: JobOrder, resources: GenerationResources) -> Process:
     # -I keeps the workspace and its variables off the module path.
     command = [str(PYTHON), "-I", "-S", "-X", "utf8"]
     operands = [client, str(PurePath(library).parent), order.url]
-    return await resources.spawn_as_shell(command, operands, env=env, binds=binds)
+    return await resources.spawn_as_shell(command, operands, use, env=env, binds=binds)

@@ -98,7 +98,7 @@ class SandboxedCheckout:
 
     def _launch(self, command: Sequence[str], operands: Sequence[str], env: Mapping[str, str]) -> Launch:
         env = _ENV | config_variables(self._config) | dict(env)
-        return Launch(command, self._home, env=env, binds=self._binds, operands=operands, network=None)
+        return Launch(command, self._home, env=env, binds=self._binds, operands=operands)
 
 
 @asynccontextmanager

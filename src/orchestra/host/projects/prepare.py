@@ -19,6 +19,7 @@ from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.program_environment import mount_fault
 from orchestra.host.projects.records import amending, read_record
 from orchestra.host.projects.setup import run_setup, set_aside
+from orchestra.host.proxy.agent_network import AgentNetwork
 from orchestra.host.runners.interface import TurnContext, TurnFailed
 from orchestra.host.sandbox.launch import WORKSPACE, CannotStart
 from orchestra.host.sandbox.spawn import Sandbox
@@ -33,7 +34,15 @@ GUIDE_BYTES = 16 * 1024
 
 
 class Preparation:
-    def __init__(self, order: StartGeneration, sandbox: Sandbox, places: ChannelPaths, masker: SecretMasker) -> None:
+    def __init__(
+        self,
+        order: StartGeneration,
+        sandbox: Sandbox,
+        network: AgentNetwork,
+        places: ChannelPaths,
+        masker: SecretMasker,
+    ) -> None:
+        self._network = network
         self._order = order
         self._sandbox = sandbox
         self._places = places
@@ -144,7 +153,9 @@ class Preparation:
         progress("")
         folder, agent = self._folder(project), self._order.agent
         async with set_aside(self._sandbox, self._places, folder), recording_setup(self._sandbox, self._places, folder):
-            return await run_setup(self._sandbox, self._places, project, folder, agent, self._masker, progress)
+            return await run_setup(
+                self._sandbox, self._network, self._places, project, folder, agent, self._masker, progress
+            )
 
 
 def repository_guide(workspace: Path, inside: str, folder: str) -> str:

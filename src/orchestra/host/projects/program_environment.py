@@ -37,7 +37,7 @@ def surround(
     *,
     keeps_home: bool,
 ) -> Launch:
-    """Returns a launch with the projects' variables, mounts and network setting added. This function blocks.
+    """Returns a launch with the projects' variables and mounts added. This function blocks.
 
     The launch's own variables override the projects'.
     """
@@ -61,7 +61,6 @@ def surround(
         path=[*launch.path, *path, *([] if keeps_home else [f"{home}/.local/bin"])],
         binds=[*launch.binds, Bind(places.setup_home, SETUP_HOME, writable=True)],
         shown=[*launch.shown, *mounts, *(mount.resolve() for mount in mounts)],
-        network=launch.network if all(project.network for project in projects) else None,
     )
 
 

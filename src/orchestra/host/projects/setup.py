@@ -4,8 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import replace
+from contextlib import asynccontextmanager, suppress
 
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.host.concurrency import move_on_after
@@ -13,7 +12,11 @@ from orchestra.host.projects.checkout import SandboxedCheckout, entered
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.program_environment import surround
 from orchestra.host.projects.records import amending, read_record
+from orchestra.host.proxy.agent_network import AgentNetwork
+from orchestra.host.proxy.approval_waits import ApprovalWaits
+from orchestra.host.proxy.program_connections import NetworkUse
 from orchestra.host.sandbox.launch import WORKSPACE, Launch
+from orchestra.host.sandbox.process import Process
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.shell import shell_program
 from orchestra.protocol.remotes import ProjectOrder
@@ -47,6 +50,7 @@ class _Tail:
 
 async def run_setup(
     sandbox: Sandbox,
+    network: AgentNetwork,
     places: ChannelPaths,
     project: ProjectOrder,
     folder: str,
@@ -56,7 +60,8 @@ async def run_setup(
 ) -> tuple[bool, str]:
     """Runs a project's `setup`, and returns whether it succeeded and the tail of its output.
 
-    After a failure, the output ends with the exit code or the timeout.
+    After a failure, the output ends with the exit code or the timeout. A run that gave up while it waited for a
+    card is repeated once the card is accepted.
     """
     shell = shell_program()[0]
     launch = Launch(
@@ -67,18 +72,30 @@ async def run_setup(
         operands=[f"{sandbox.inside(places.workspace, WORKSPACE)}/{folder}", project.setup],
     )
     launch = await asyncio.to_thread(surround, launch, [project], sandbox, places, agent, keeps_home=False)
-    tail, code, reported = _Tail(masker), None, ""
-    process = await sandbox.spawn(replace(launch, network="host"))
-    async with process.read_by(tail.drain(process.stdout), tail.drain(process.stderr)), move_on_after(SETUP_S):
-        while code is None:
-            async with move_on_after(REPORT_EVERY_S):
-                code = await process.wait()
-            if code is None and (text := tail.text()) != reported:
-                progress(reported := text)
-    if code == 0:
-        return True, tail.text()
+    while True:
+        tail, use = _Tail(masker), NetworkUse(sets_up=project)
+        process = await network.spawn(launch, use)
+        code = await _see_through(process, use.waits, tail, progress)
+        if code == 0:
+            return True, tail.text()
+        if not await use.waits.missed():
+            break
     verdict = f"setup was ended after {SETUP_S / 60:g} minutes" if code is None else f"setup exited with code {code}"
     return False, " ".join([tail.text(), f"({verdict})", *process.notices]).strip()
+
+
+async def _see_through(
+    process: Process, waits: ApprovalWaits, tail: _Tail, progress: Callable[[str], None]
+) -> int | None:
+    code, reported = None, ""
+    with suppress(TimeoutError):
+        async with process.read_by(tail.drain(process.stdout), tail.drain(process.stderr)), waits.timeout(SETUP_S):
+            while code is None:
+                async with move_on_after(REPORT_EVERY_S):
+                    code = await process.wait()
+                if code is None and (text := tail.text()) != reported:
+                    progress(reported := text)
+    return code
 
 
 @asynccontextmanager

@@ -3,12 +3,14 @@
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from orchestra.core.text.sizes import one_line
 from orchestra.host.sandbox import bubblewrap
-from orchestra.host.sandbox.launch import Launch
+from orchestra.host.sandbox.launch import CannotStart, JoinedNetwork, Launch
+from orchestra.host.sandbox.network_namespace import NetworkNamespace
+from orchestra.host.sandbox.program_files import find_program
 
 OPT_IN = "ORCHESTRA_ALLOW_UNSANDBOXED"
 TRIAL_S = 10.0
@@ -32,6 +34,8 @@ def obstacle(bwrap: Path | None, kernel_settings: Path = Path("/proc/sys")) -> s
         return "The sandbox needs Linux. Run the host on a Linux machine or in a Linux virtual machine."
     if bwrap is None:
         return "bubblewrap is not installed. Install it, for example with `sudo apt install bubblewrap`."
+    if find_program("nsenter") is None:
+        return "nsenter is not installed. Install it, for example with `sudo apt install util-linux`."
     if (complaint := _trial(bwrap)) is None:
         return None
     fix = "In a container, allow user namespaces and mounting /proc (see docs/sandbox.md)"
@@ -44,10 +48,12 @@ def obstacle(bwrap: Path | None, kernel_settings: Path = Path("/proc/sys")) -> s
 
 def _trial(bwrap: Path) -> str | None:
     try:
-        with tempfile.TemporaryDirectory() as home:
-            launch = Launch(["/bin/sh", "-c", ":"], Path(home))
-            command = [str(bwrap), *bubblewrap.options(launch, {}, [], []), "--", *launch.command]
+        with tempfile.TemporaryDirectory() as home, closing(NetworkNamespace()) as network:
+            launch = Launch(["/bin/sh", "-c", ":"], Path(home), network=JoinedNetwork(network.enter, {}))
+            command = [*network.enter, str(bwrap), *bubblewrap.options(launch, {}, [], []), "--", *launch.command]
             done = subprocess.run(command, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=TRIAL_S)
+    except CannotStart as error:
+        return str(error)
     except (OSError, subprocess.TimeoutExpired) as error:
         return getattr(error, "strerror", None) or "it did not finish"
     return (done.stderr.decode(errors="replace") or f"exit code {done.returncode}") if done.returncode else None

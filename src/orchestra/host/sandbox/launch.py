@@ -68,4 +68,4 @@ class Launch:
     # Folders of the host to mount read-only at the same path.
     shown: Sequence[Path] = ()
     # None gives it a network of its own, with only loopback. "host" shares the host's, and is not for agents.
-    network: JoinedNetwork | Literal["host"] | None = "host"
+    network: JoinedNetwork | Literal["host"] | None = None

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +16,10 @@ _SCRIPTS = {".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".sh", ".jar"}
 _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "ssl/cacert.pem", "ssl/cert.pem", "pyvenv.cfg")
 _SHARED_IN_A_HOME = (".local", ".local/share", ".config", ".cache", "Desktop", "Documents", "Downloads")
 _NOT_FROM_THE_HOST = [Path(name) for name in ("/proc", "/dev", "/sys", "/workspace")]
+
+# The Python that runs Orchestra's helper scripts in a sandbox. `sys.executable` is only the fallback: in a virtual
+# environment made with `--copies` it would get that whole environment mounted.
+PYTHON = Path(getattr(sys, "_base_executable", None) or sys.executable).resolve()
 
 
 def find_program(name: str, path: str | None = None) -> Path | None:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import socket
 
+from orchestra.core.network.rules import Destination
 from orchestra.host.concurrency import preload
 from orchestra.host.tools.results import ToolCaller
 
@@ -29,7 +30,12 @@ class McpEndpoint:
             self._listener = socket.create_server(("127.0.0.1", 0))
             asyncio.get_running_loop().add_reader(self._listener, self._on_first_connection, self._listener)
         self._callers[_digest(token)] = caller
-        return f"http://127.0.0.1:{self._listener.getsockname()[1]}{PATH}"
+        return f"http://{self.destination}{PATH}"
+
+    @property
+    def destination(self) -> Destination | None:
+        """Where the endpoint listens, once it does."""
+        return Destination(*self._listener.getsockname()) if self._listener else None
 
     def dismiss(self, token: str) -> None:
         self._callers.pop(_digest(token), None)

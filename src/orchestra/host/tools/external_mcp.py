@@ -12,10 +12,11 @@ from orchestra.core.errors import Invalid
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.sizes import one_line
 from orchestra.host.concurrency import first_cause, preload
+from orchestra.host.proxy.agent_network import AgentNetwork
+from orchestra.host.proxy.program_connections import NetworkUse
 from orchestra.host.sandbox.environment import configured
 from orchestra.host.sandbox.launch import Launch
 from orchestra.host.sandbox.process import Process
-from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import HeadAndTail, ToolFailed, ToolOutcome
 from orchestra.protocol.history import ToolCall
 from orchestra.protocol.programs import McpServer
@@ -33,7 +34,7 @@ MESSAGE_BYTES = 16 * 1024 * 1024
 
 
 class ExternalMcpServer:
-    def __init__(self, name: str, settings: McpServer, sandbox: Sandbox, home: Path, masker: SecretMasker) -> None:
+    def __init__(self, name: str, settings: McpServer, network: AgentNetwork, home: Path, masker: SecretMasker) -> None:
         self.name = name
         self.tools: list[ToolOffer] = []
         # What the server said about each of those tools, by the name that it is offered under.
@@ -43,7 +44,10 @@ class ExternalMcpServer:
         # Why the server could not start. It is then not tried again, because each try may delay a turn.
         self.failure: str | None = None
         self._settings = settings
-        self._sandbox = sandbox
+        self._network = network
+        self._use = NetworkUse()
+        # The notices of the running program, which go to the agent with the next result.
+        self._notices: list[str] = []
         self._home = home
         self._masker = masker
         self._connection: McpConnection | None = None
@@ -65,6 +69,13 @@ class ExternalMcpServer:
 
     async def call(self, name: str, arguments: str) -> ToolOutcome:
         """Calls a tool by the name that it is offered under. The server has already checked the call."""
+        try:
+            outcome = await self._call(name, arguments)
+        except ToolFailed as failure:
+            outcome = ToolOutcome(str(failure), is_error=True)
+        return ToolOutcome("\n".join([outcome.text, *self._take_notices()]), outcome.is_error)
+
+    async def _call(self, name: str, arguments: str) -> ToolOutcome:
         if name not in self.offered or self._life is None:
             raise ToolFailed(f"The MCP server {self.name} has no tool {name}.")
         life = self._life
@@ -91,6 +102,10 @@ class ExternalMcpServer:
         while self._life is not None and self._life.cancel():
             await asyncio.wait([self._life], timeout=2)
 
+    def _take_notices(self) -> list[str]:
+        taken, self._notices[:] = list(self._notices), []
+        return taken
+
     async def _live(self) -> str:
         """Runs the server until it ends, and returns the cause."""
         complaints, cause = HeadAndTail(2000), "it exited"
@@ -100,7 +115,8 @@ class ExternalMcpServer:
         except Exception as error:
             cause = _describe(error)
         said = complaints.text(self._masker).strip()[-300:]
-        cause = one_line(self._masker.whole(f"{cause} (it said: {said})" if said else cause), 700)
+        cause = " ".join([f"{cause} (it said: {said})" if said else cause, *self._take_notices()])
+        cause = one_line(self._masker.whole(cause), 700)
         if not self._settled.is_set():
             self.failure, self.tools, self.offered = cause, [], {}
             self._settled.set()
@@ -134,9 +150,9 @@ class ExternalMcpServer:
         else:
             transport = mcp_client.over_http(str(self._settings.url), headers, MESSAGE_BYTES)
         connecting = mcp_client.connect(transport, by_handshake=by_handshake)
-        async with asyncio.timeout(START_S) as starting, connecting as connection:
+        async with self._use.waits.timeout(START_S) as started, connecting as connection:
             self._offer(await connection.tools(partial(mcp_tools.is_offered, self.name, listed=self._settings.tools)))
-            starting.reschedule(None)
+            started()
             self._connection = connection
             self._settled.set()
             try:
@@ -163,7 +179,8 @@ class ExternalMcpServer:
         Otherwise code that an agent wrote there could run with this server's credentials.
         """
         command, env = self._settings.command or [], configured(self._settings)
-        process = await self._sandbox.spawn(Launch(command, self._home, env=env, line_bytes=MESSAGE_BYTES))
+        process = await self._network.spawn(Launch(command, self._home, env=env, line_bytes=MESSAGE_BYTES), self._use)
+        self._notices = process.notices
         await stack.enter_async_context(process.read_by(complaints.drain(process.stderr)))
         return process
 
@@ -182,7 +199,7 @@ def as_sent(call: ToolCall) -> ToolCall:
 def _facts_of(tool: "Tool") -> McpTool:
     hints = tool.annotations
     is_read_only = hints is not None and mcp_tools.is_read_only(hints.read_only_hint, hints.destructive_hint)
-    return McpTool(name=tool.name, is_read_only=is_read_only)
+    return McpTool(name=tool.name, is_read_only=is_read_only, is_open_world=bool(hints and hints.open_world_hint))
 
 
 def _is_closed(error: Exception) -> bool:

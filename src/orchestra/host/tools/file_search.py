@@ -85,7 +85,6 @@ async def search_files(
         home,
         binds=[Bind(workspace, WORKSPACE), _PROGRAM, _LIBRARY],
         operands=[sandbox.inside(_PROGRAM.source, _PROGRAM.target)],
-        network=None,
     )
     feed = json.dumps(request).encode()
     found = await capture(sandbox, launch, timeout_s=SEARCH_S, most_bytes=SEARCH_BYTES, feed=feed)

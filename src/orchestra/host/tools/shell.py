@@ -1,9 +1,10 @@
 """The `shell` tool."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from orchestra.core.secrets.secret_masking import SecretMasker
-from orchestra.host.concurrency import move_on_after
+from orchestra.host.proxy.approval_waits import ApprovalWaits, try_again
 from orchestra.host.sandbox.process import Process
 from orchestra.host.tools.results import HeadAndTail, ToolOutcome
 
@@ -19,14 +20,18 @@ def shell_program() -> list[str]:
     return [next((path for path in ("/bin/bash", "/usr/bin/bash") if Path(path).exists()), "/bin/sh"), "-c"]
 
 
-async def see_through(process: Process, timeout_s: float, masker: SecretMasker) -> ToolOutcome:
+async def see_through(process: Process, timeout_s: float, masker: SecretMasker, waits: ApprovalWaits) -> ToolOutcome:
     """Waits for a command, and returns its exit code and output.
 
-    Whether the command exits, times out or is cancelled, every process that it started is killed.
+    Whether the command exits, times out or is cancelled, every process that it started is killed. The result
+    waits for any card that its connections raised.
     """
     out, err, code = HeadAndTail(EACH_END_BYTES), HeadAndTail(EACH_END_BYTES), None
-    async with process.read_by(out.drain(process.stdout), err.drain(process.stderr)), move_on_after(timeout_s):
-        code = await process.wait()
+    with suppress(TimeoutError):
+        async with process.read_by(out.drain(process.stdout), err.drain(process.stderr)), waits.timeout(timeout_s):
+            code = await process.wait()
+    if missed := await waits.missed():
+        process.notices.append(try_again(missed))
     verdict = f"The command timed out after {timeout_s:g} s, and was killed." if code is None else f"Exit code {code}."
     streams = (("stdout", out.text(masker)), ("stderr", err.text(masker)))
     shown = [f"{name}:\n{text.removesuffix(chr(10))}" for name, text in streams if text]

@@ -9,6 +9,7 @@ from orchestra.actions.channels import workspaces
 from orchestra.actions.context import ActionContext, Actions
 from orchestra.actions.hosts import connections
 from orchestra.actions.jobs import job_reports
+from orchestra.actions.network import report_visit
 from orchestra.actions.tools.tool_calls import report_activity, report_ask, report_call, report_note, report_result
 from orchestra.actions.turns import host_reports, midturn_delivery, summaries
 from orchestra.core.errors import Conflict
@@ -20,12 +21,13 @@ from orchestra.orchestrator.link import long_polls
 from orchestra.orchestrator.link.order_feed import follow_orders, keep_removing_homes, send_jobs
 from orchestra.orchestrator.link.orders import Orders, SentOrders
 from orchestra.orchestrator.link.secret_masks import MaskCache
-from orchestra.protocol import jobs, projects, tool_calls, turns
+from orchestra.protocol import jobs, network, projects, tool_calls, turns
 from orchestra.protocol.attachments import READ_ATTACHMENT
 from orchestra.protocol.history import Wire
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, RpcError, RpcRequest
 from orchestra.protocol.turns import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
 from orchestra.queries.hosts import unknown_generations
+from orchestra.queries.network import check_host
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Card, Generation, Turn
 from orchestra.store.tables.directory import host_key
@@ -107,6 +109,8 @@ class HostLink:
         self.peer.answer(
             tool_calls.AWAIT_STEERING, lambda attempt: long_polls.await_steering(actions, self.key, attempt)
         )
+        self._report(network.VISIT, report_visit)
+        self.peer.answer(network.CHECK_HOST, lambda check: actions.database.read(check_host, self.key, check))
         self._report(projects.SETUP, workspaces.report_setup)
         self._report(projects.PUBLISHED, workspaces.report_published)
         self.peer.answer(tool_calls.AWAIT_CARD, lambda awaited: long_polls.await_card(actions, self.key, awaited))

@@ -6,6 +6,7 @@ from orchestra.live.drafts import Drafts
 from orchestra.queries.access import ChannelAccess, audit_admin_read
 from orchestra.queries.channels.messages import message_view
 from orchestra.queries.jobs import job_views
+from orchestra.queries.network import host_visits
 from orchestra.queries.review.attempts import attempts_of
 from orchestra.queries.review.causes import inputs_of, retries_among, woken_by
 from orchestra.queries.review.reviews import access_by_id, turn_summaries_by_id
@@ -43,6 +44,7 @@ def inspect(db: Reader, access: ChannelAccess, drafts: Drafts, turn_id: int) -> 
         narration=[said for said in text.narration or () if said not in placed],
         plan=text.plan,
         jobs=job_views(db, access, db.find(Job, channel_id=turn.channel_id, turn_id=turn.id)),
+        hosts=host_visits(db, access, turn),
         requests=turn.requests,
         messages=[
             message_view(message, access.channel.name)

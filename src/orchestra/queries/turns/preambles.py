@@ -20,6 +20,7 @@ def facts_for(
     db: Reader, channel: Channel, agent: Agent, roster: Iterable[Agent], members: Iterable[Human], host: Host | None
 ) -> Facts:
     role, projects = role_of(agent.handle, secretary_of(channel)), projects_of(db, channel)
+    networks = [agent.network, *(project.network for project in projects)]
     return Facts(
         role=role,
         me=_introduce(agent),
@@ -33,7 +34,8 @@ def facts_for(
         sandbox=host.sandbox if host else "on",
         needs_approval=agent.approvals == "ask",
         projects=tuple(_checkout(project, channel, agent) for project in projects),
-        has_network=all(project.network for project in projects),
+        has_network=all(networks),
+        network_lists=tuple(tuple(each) for each in networks if isinstance(each, list)),
         mcp_servers=tuple(agent.mcp_servers),
         goal=channel.goal,
         context=channel.context,

@@ -21,7 +21,7 @@ class Project(Table, table=True):
     # The values of these environment variables are encrypted.
     env: dict[str, str] = json()
     mounts: list[str] = json()
-    network: bool
+    network: bool | list[str] = json()
     users: list[str] | None = json()
     applied: list[str] = json(default=[])
     created_at: datetime

@@ -1,6 +1,7 @@
 """Assembles a coding agent's own tool calls from its ACP updates."""
 
 import json
+import re
 import shlex
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,8 @@ from orchestra.core.text.sizes import one_line
 from orchestra.protocol.tool_calls import OwnCall
 
 Update = schema.ToolCallStart | schema.ToolCallUpdate
+
+_WEB_SEARCH = re.compile(r"(google_)?web[_ ]?search|searching the web|open page", re.IGNORECASE)
 
 
 @dataclass
@@ -70,6 +73,11 @@ class AgentToolCall:
         return given if isinstance(given, str) else ""
 
     @property
+    def _is_web_search(self) -> bool:
+        """ACP has one kind for searching files and the web, so only the tool's name or first title tells them apart."""
+        return self.kind in ("search", "other") and bool(_WEB_SEARCH.match(self.name or self.first_title))
+
+    @property
     def every_path(self) -> list[str]:
         return list(dict.fromkeys([*self.paths, *(diff.path for diff in self.diffs)]))
 
@@ -83,6 +91,7 @@ class AgentToolCall:
             arguments=command or as_text(self.arguments) or "\n".join(self.every_path) or self.title,
             result=result,
             is_error=self.status == "failed",
+            reads_the_web=self.kind == "fetch" or self._is_web_search,
         )
 
 

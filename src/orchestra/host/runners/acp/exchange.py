@@ -54,6 +54,10 @@ class Exchange:
         self._tasks: asyncio.TaskGroup | None = None
         self._running: set[asyncio.Task[Any]] = set()
 
+    @property
+    def is_using_a_tool(self) -> bool:
+        return not all(each.has_ended for each in self._calls.values())
+
     async def during(self, work: Coroutine[Any, Any, T]) -> T:
         """Awaits `work`, and forwards the agent's updates meanwhile. Raises the first error of either."""
         try:
@@ -138,7 +142,7 @@ class Exchange:
                 # Before then the call's arguments are still being written, or nothing tells whose tool it is.
                 if call.status != "pending" or (call.name and call.arguments):
                     await self._show(call)
-                if all(each.has_ended for each in self._calls.values()):
+                if not self.is_using_a_tool:
                     self._has_results.set()
             case schema.AgentPlanUpdate(entries=entries):
                 self.stretch.pause()

@@ -10,11 +10,14 @@ from acp import schema
 
 from orchestra.host.concurrency import to_the_end
 from orchestra.host.generation_resources import GenerationResources
+from orchestra.host.proxy.approval_waits import try_again
+from orchestra.host.proxy.program_connections import NetworkUse
 from orchestra.host.runners.acp import failures, homes, prompts, usage
 from orchestra.host.runners.acp.dialects import DIALECTS
 from orchestra.host.runners.acp.exchange import Exchange
 from orchestra.host.runners.acp.failures import AgentError
 from orchestra.host.runners.acp.handshake import Handshake
+from orchestra.host.runners.acp.model_access import is_background, model_rules
 from orchestra.host.runners.acp.presets import acp_command
 from orchestra.host.runners.acp.program import PROMPT, AgentLost, AgentProgram
 from orchestra.host.runners.acp.reply_text import TooLong
@@ -71,6 +74,7 @@ class CodingAgent:
         self._session: Session | None = None
         self._can_close = self._can_steer = self._sees_images = self._is_blind = False
         self._told_unavailable = ""
+        self._use = NetworkUse()
 
     @property
     def has_process(self) -> bool:
@@ -108,16 +112,19 @@ class CodingAgent:
 
     async def _start(self, turn: TurnContext) -> None:
         order, settings, resources = self._order, self._settings, self._resources
-        home = homes.home_of(resources.data, order.agent)
+        home, command = homes.home_of(resources.data, order.agent), acp_command(settings)
         homes.remember_program(resources.data, order.agent, settings)
         try:
             setup = Setup(resources, home, self._folder, configured(settings), order.preamble)
             self._dialect.prepare(setup)
+            models = model_rules(resources.data, order.agent, settings.preset, configured(settings), command)
         except OSError as error:
             raise TurnFailed(f"its host cannot write to its data folder: {error.strerror}") from None
-        command = acp_command(settings)
+        self._use = use = NetworkUse(models=models, is_background=self._is_background)
         try:
-            process = await resources.spawn(command, home=home, env=setup.env, binds=setup.binds, line_bytes=LINE_BYTES)
+            process = await resources.spawn(
+                command, home=home, env=setup.env, binds=setup.binds, line_bytes=LINE_BYTES, use=use
+            )
         except NoSuchProgram as error:
             raise TurnFailed(failures.not_installed(settings, str(error))) from None
         except CannotStart as error:
@@ -135,6 +142,11 @@ class CodingAgent:
         self._sees_images = opening.sees_images and not self._is_blind
         self._session = await self._open_session(opening, setup, turn)
         await opening.set_mode(self._session.id)
+
+    def _is_background(self, host: str) -> bool:
+        exchange = self._program.listener if self._program else None
+        is_using_a_tool = isinstance(exchange, Exchange) and exchange.is_using_a_tool
+        return is_background(self._settings.preset, host, is_using_a_tool=is_using_a_tool)
 
     async def _open_session(self, opening: Handshake, setup: Setup, turn: TurnContext) -> Session:
         old = self._file.read()
@@ -183,7 +195,8 @@ class CodingAgent:
     async def _prompt(self, text: str, turn: TurnContext, exchange: Exchange) -> str:
         """Prompts the agent, and returns its final stop reason.
 
-        It prompts again if a declined request left the agent without a reply, or came with a human's comment.
+        It prompts again if a declined request left the agent without a reply, or came with a human's comment. It
+        also waits for a card that a connection raised, and prompts again if the command had given up on it.
         """
         assert self._program is not None and self._session is not None
         attachments = self._resources.attachments
@@ -204,9 +217,12 @@ class CodingAgent:
                 raise AgentError(exchange.error)
             self._heard(turn)
             has_replied = answer.stop_reason == "end_turn" and bool(exchange.stretch.text.strip())
-            if not any(decision.has_comment or not has_replied for decision in exchange.declines.values()):
+            if any(decision.has_comment or not has_replied for decision in exchange.declines.values()):
+                text = prompts.after_declines([(action, each.text) for action, each in exchange.declines.items()])
+            elif missed := await self._use.waits.missed():
+                text = try_again(missed)
+            else:
                 break
-            text = prompts.after_declines([(action, each.text) for action, each in exchange.declines.items()])
             exchange.stretch.pause()
         return answer.stop_reason
 

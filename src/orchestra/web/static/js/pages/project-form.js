@@ -16,7 +16,7 @@ function settings(values) {
     ...Object.fromEntries(optional),
     env: secrets(form.querySelector("[data-part=env]")),
     mounts: lines(values.get("mounts")),
-    network: values.has("network"),
+    network: values.get("reach") === "some" ? lines(values.get("network")) : values.get("reach") === "all",
     users: values.get("access") === "some" ? values.getAll("users") : null,
   };
 }
