@@ -9,6 +9,7 @@ from orchestra.actions.channels.close import close_channel, reopen_channel
 from orchestra.actions.context import Actions
 from orchestra.actions.crew_files import apply_crew_file
 from orchestra.actions.people import admin_status
+from orchestra.actions.turns.retry import retry_turn
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, Forbidden, Invalid
 from orchestra.orchestrator.loops.schedules_and_webhooks import DueAutomation, find_due_automation, tick
@@ -17,7 +18,7 @@ from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.database import Database
-from orchestra.store.tables import AuditEntry, Chain, Message, Schedule, Turn
+from orchestra.store.tables import Alert, AuditEntry, Chain, Message, Schedule, Turn
 from support.action_harness import ADA, BOB, CHANNEL
 
 HOUR, DAY = 3600, 24 * 3600
@@ -233,3 +234,33 @@ def test_a_crew_file_owns_the_schedules_that_it_made(harness):
         apply(table + 'agent = "sma"')
     assert apply("") == ["schedule room/daily: deleted"]
     assert [row.name for row in harness.rows(Schedule)] == ["from-the-page"]
+
+
+def run_and(harness, *outcomes):
+    """Lets the daily schedule run once for each outcome."""
+    for outcome in outcomes:
+        harness.wait(DAY)
+        asyncio.run(tick(harness.actions))
+        harness.reply("a", "PASS", outcome=outcome, cause="The key was refused")
+
+
+def test_a_schedule_that_keeps_failing_pauses_itself_and_tells_the_owner(harness):
+    add(harness.open("a"))
+    run_and(harness, "failed", "failed", "failed")
+    assert (view(harness).paused, view(harness).paused_by_failures, view(harness).next_runs) == (True, True, [])
+    assert harness.notes[-1] == "The schedule daily is paused, because its last 3 runs failed. @ada can resume it."
+    assert [each.human for each in harness.rows(Alert, kind="automation")] == ["ada"]
+    assert after(harness, DAY) == []
+
+    change(harness, paused=False)
+    run_and(harness, "failed", "failed")
+    assert not view(harness).paused
+
+
+def test_a_run_or_a_retry_that_goes_well_resets_the_count_of_failures(harness):
+    add(harness.open("a"))
+    run_and(harness, "failed", "failed", "done", "failed", "failed")
+    harness.do(retry_turn, ADA, CHANNEL, view(harness).last_run.turn_id)
+    harness.finish()
+    run_and(harness, "failed", "failed")
+    assert not view(harness).paused

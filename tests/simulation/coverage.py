@@ -19,6 +19,8 @@ _BY_KIND = {
     "message.redacted": "a message is redacted",
     "chain.held": "a chain is held",
     "chain.continued": "a chain is continued",
+    "unattended.held": "unattended work is held",
+    "unattended.continued": "unattended work is continued",
     "budget.held": "a budget holds a turn",
     "channel.closed": "a channel is closed",
 }
@@ -46,6 +48,8 @@ STATES = (
     "a host is given up for silent",
     "a message is sent again",
     "a budget holds a turn midway",
+    "an input joins held unattended work",
+    "a human is answered while unattended work is held",
     "a turn is resumed",
     "a turn is shared",
     "a redaction cancels a turn",

@@ -14,6 +14,7 @@ from simulation.invariants.reading import ReadersAreChecked
 from simulation.invariants.results import ResultsArriveOnce
 from simulation.invariants.stops import StopsHold
 from simulation.invariants.turns import TurnsEnd
+from simulation.invariants.unattended import UnattendedWorkStops
 from simulation.record import ADMIN
 
 
@@ -24,7 +25,7 @@ class Judge:
         self.results, self._readers = ResultsArriveOnce(*parts), ReadersAreChecked(*parts)
         # One fault may break several. The more particular come first, to give the more telling account.
         first = (RetiredIsSilent(*parts), StopsHold(*parts), MessagesLast(*parts), TurnsEnd(*parts))
-        self._invariants = (*first, self.results, ChainsStop(*parts), self._readers)
+        self._invariants = (*first, self.results, ChainsStop(*parts), UnattendedWorkStops(*parts), self._readers)
         self.commits = 0
 
     def tell(self, what, *args):

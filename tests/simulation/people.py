@@ -10,8 +10,11 @@ from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.erasure.redaction import redact_message
 from orchestra.actions.jobs import job_reports
 from orchestra.actions.turns import stop
+from orchestra.actions.turns.continue_work import continue_work
 from orchestra.actions.turns.retry import retry_turn
+from orchestra.actions.webhooks import incoming
 from orchestra.core.errors import Refusal
+from orchestra.schemas.automation import IncomingSpec
 from orchestra.schemas.specs import ChannelSpec
 from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
 
@@ -19,6 +22,7 @@ AGENTS = ["a", "b", "c"]
 DEEDS = {
     "send": 10,
     "steer": 5,
+    "post_to_webhook": 6,
     "decide": 10,
     "go_on": 4,
     "stop_channel": 1,
@@ -31,9 +35,11 @@ DEEDS = {
     "change_mode": 0.8,
     "change_readers": 0.8,
     "change_budget": 1.2,
+    "change_allowance": 0.6,
     "close": 0.3,
     "redact": 2,
 }
+_ALLOWANCES = (1, 1, 2, 3, 5)
 _ENDING_WORK = ("stop_channel", "stop_agent", "stop_turn", "change_roster", "change_mode", "close", "redact")
 
 
@@ -43,6 +49,8 @@ class People:
     def __init__(self, world):
         self._world, self._chance, self._record = world, world.chance, world.record
         self._deeds = self._chance.some(DEEDS, always=("send", "decide"))
+        # By channel: the secret of its webhook.
+        self._secrets = {}
         # Where work is always being stopped, it never gets far.
         if self._chance.random() < 0.5:
             self._deeds = {name: weight / (4 if name in _ENDING_WORK else 1) for name, weight in self._deeds.items()}
@@ -57,6 +65,7 @@ class People:
             secretary="a",
             backstage=chance.choice(("owner", "owner", "owner", "members")),
             max_chain_turns=chance.choice((1, 2, 3, 4, 6, 8)),
+            max_unattended_turns=chance.choice(_ALLOWANCES),
         )
         while name not in self._record.channels:
             await self._try(create_channel, OWNER, spec)
@@ -99,6 +108,17 @@ class People:
         working = [turn.agent for turn in channel.turns if turn.state == "active"]
         await self._post(channel, self._someone(), [self._chance.choice(working)], steer=True)
 
+    async def post_to_webhook(self, channel):
+        """Plays an outside program, which posts a few times in a row. The owner first gives it a webhook."""
+        if channel.name not in self._secrets:
+            wakes = channel.secretary or self._chance.choice(sorted(channel.agents))
+            spec = IncomingSpec(name=f"hook{self._chance.randrange(10**6)}", wakes=wakes)
+            with suppress(ConnectionError, Refusal):
+                self._secrets[channel.name] = (await self._ask(incoming.create_incoming, OWNER, channel.name, spec))[1]
+        for _ in range(self._chance.randint(1, 4) if channel.name in self._secrets else 0):
+            await self._try(incoming.receive, self._secrets[channel.name], self._record.word("post", channel.name))
+            await asyncio.sleep(self._chance.about(0.1))
+
     async def decide(self, channel):
         card, kind = self._chance.choice(list(channel.cards.items()))
         if kind == "question" and self._chance.random() < 0.5:
@@ -108,7 +128,7 @@ class People:
         return await self._try(approval_decisions.decide, OWNER, card, accept=self._chance.random() < 0.8)
 
     async def go_on(self, channel):
-        await self._try(messages.continue_chains, OWNER, channel.name)
+        await self._try(continue_work, OWNER, channel.name)
 
     async def stop_channel(self, channel):
         await self._try(stop.stop, self._someone(), channel.name)
@@ -144,6 +164,9 @@ class People:
 
     async def change_budget(self, channel):
         await self._change(channel, budget_tokens=None if channel.budget_tokens else self._chance.randint(1, 600))
+
+    async def change_allowance(self, channel):
+        await self._change(channel, max_unattended_turns=self._chance.choice(_ALLOWANCES))
 
     async def close(self, channel):
         await self._try(close_channel, OWNER, channel.name, "finished", "")

@@ -43,6 +43,12 @@ PLANTS = {
     "let-jobs-wake-for-free": Plant(
         6, "core.turns.input_queue:choose_turn_for_input", "in FROM_A_HUMAN", 'in (*FROM_A_HUMAN, "job")'
     ),
+    "allow-one-more-unattended-turn": Plant(
+        6, "core.turns.unattended:must_hold_unattended", "started >= allowance", "started > allowance"
+    ),
+    "share-a-turn-with-a-webhook": Plant(
+        6, "core.turns.input_queue:choose_turn_for_input", "turn.unattended != unattended", "False"
+    ),
     "feed-both-lanes": Plant(7, "queries.channels.messages:events_after", '{"lane": "front"}', "{}"),
     "show-crew-drafts": Plant(7, "queries.turns.status:turn_view", "access.reads(lane_of(turn.role))", "True"),
 }

@@ -173,9 +173,9 @@ class Record:
                 turn.state = event.outcome
             case "agent.turn_retried":
                 turn.was_retried = True
-            case "budget.held":
+            case "budget.held" | "unattended.held":
                 turn.state = "held"
-            case "chain.continued" | "budget.released":
+            case "chain.continued" | "unattended.continued" | "budget.released":
                 for released in event.released:
                     self.turns[released].state = "queued"
             case "runner.retired":

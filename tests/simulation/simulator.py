@@ -17,6 +17,7 @@ from orchestra.actions.agents.settings import create_agent
 from orchestra.actions.context import Actions
 from orchestra.actions.hosts import connections
 from orchestra.actions.people import accounts
+from orchestra.core import limits
 from orchestra.core.people.permissions import OPERATOR
 from orchestra.host import link, orders, program
 from orchestra.host.concurrency import first_cause
@@ -31,6 +32,7 @@ from orchestra.store import nodes
 from simulation import cluster, host
 from simulation.chance import Chance
 from simulation.invariants.promise import Broken
+from simulation.invariants.unattended import WINDOW_S
 from simulation.loop import Loop
 from simulation.people import AGENTS
 from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
@@ -112,6 +114,8 @@ def _seams(loop, seed):
 
     seams = ExitStack()
     for owner, name, replacement in (
+        (limits, "UNATTENDED_WINDOW_S", WINDOW_S),
+        (limits, "POSTS_PER_TURN", 2),
         (time, "monotonic", loop.time),
         (time, "time_ns", lambda: round((1 + loop.now) * 1e9)),
         (os, "urandom", entropy),

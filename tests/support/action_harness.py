@@ -19,6 +19,7 @@ from orchestra.actions.people import accounts
 from orchestra.actions.tools import tool_calls as calls
 from orchestra.actions.turns import host_reports, midturn_delivery
 from orchestra.actions.turns import stop as turn_stop
+from orchestra.actions.turns.continue_work import continue_work
 from orchestra.core.edit_merge import Edit
 from orchestra.core.people.permissions import OPERATOR, Caller
 from orchestra.core.turns.states import ENDED, IN_FLIGHT, State
@@ -113,7 +114,7 @@ class ActionHarness:
         return self.do(turn_stop.stop, by, CHANNEL, **target)
 
     def go_on(self):
-        return self.do(messages.continue_chains, ADA, CHANNEL)
+        return self.do(continue_work, ADA, CHANNEL)
 
     def restart(self, agent):
         self.do(messages.restart_agent, ADA, CHANNEL, agent)

@@ -22,7 +22,7 @@ from orchestra.queries.spending.budgets import budgets_over
 from orchestra.store.tables import Alert, Card, Chain, Human, Message, Push, Subscription, Turn, table_of
 
 _ALERTS = table_of(Alert)
-_WAITS: tuple[AlertKind, ...] = ("approval", "question", "held", "budget")
+_WAITS: tuple[AlertKind, ...] = ("approval", "question", "held", "unattended", "budget")
 
 
 def alert(locked: LockedChannel, kind: AlertKind, humans: Iterable[str], about: Message | Card) -> None:
@@ -34,7 +34,7 @@ def alert(locked: LockedChannel, kind: AlertKind, humans: Iterable[str], about: 
     values = {"seq": about.seq, subject: about.id, "turn_id": about.turn_id}
     due_at = locked.now + timedelta(seconds=GRACE_S)
     for human in dict.fromkeys(humans):
-        if kind in ("held", "budget", "automation"):
+        if kind in ("held", "unattended", "budget", "automation"):
             _drop_earlier(locked, kind, human, about.turn_id)
         row = locked.db.insert(Alert, human=human, channel_id=locked.id, kind=kind, created_at=locked.now, **values)
         for subscription in locked.db.find(Subscription, human=human):
@@ -92,7 +92,7 @@ def humans_to_alert_for_budget(locked: LockedChannel, budget: Budget | None) -> 
 
 
 def channels_waiting_for(ctx: ActionContext, human: str) -> set[int]:
-    """Returns the ids of the channels for which the human's inbox has a card, held chain or budget item."""
+    """Returns the ids of the channels for which the human's inbox has a card, held work or a budget item."""
     return {each.channel_id for each in ctx.db.find(Alert, human=human, kind=_WAITS)}
 
 
@@ -118,7 +118,8 @@ def delete_settled_alerts(ctx: ActionContext, settled: list[int]) -> None:
 def _drop_earlier(locked: LockedChannel, kind: AlertKind, human: str, turn_id: int | None) -> None:
     """Deletes the human's earlier inbox items that a new one replaces.
 
-    A channel gets one item for its budget, one for its automation, and one for each held chain.
+    A channel gets one item for its budget, one for its automation, one for its held unattended work, and one for each
+    held chain.
     """
     for earlier in locked.db.find(Alert, human=human, kind=kind, channel_id=locked.id):
         turns = tuple(filter(None, (earlier.turn_id, turn_id)))

@@ -11,6 +11,7 @@ from orchestra.actions import automation
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
+from orchestra.actions.schedule_failures import failures_in_a_row
 from orchestra.actions.turns.wake import InputContent, open_chain, wake
 from orchestra.core.automation import minutes_until_check_in
 from orchestra.core.errors import Conflict
@@ -82,7 +83,7 @@ def obstacle_to(locked: LockedChannel, schedule: Schedule) -> str | None:
     return _target(locked, schedule)[1] or (_STILL_GOING if is_going else None)
 
 
-def fire(locked: LockedChannel, schedule: Schedule, occasion: str) -> Schedule:
+def fire(locked: LockedChannel, schedule: Schedule, occasion: str, *, unattended: bool) -> Schedule:
     """Wakes a schedule's agent with its prompt, in a new chain of the owner's. Check `obstacle_to` first."""
     agent, owner = _target(locked, schedule)[0], locked.channel.owner
     assert agent, "the caller has asked for obstacles"
@@ -96,8 +97,11 @@ def fire(locked: LockedChannel, schedule: Schedule, occasion: str) -> Schedule:
         # A check-in posts no message, so a PASS leaves nothing in the channel.
         text = f"{schedule.prompt or _CHECK_IN}\n\n{_OR_PASS}"
         news = InputContent(schedule.name, text=text, about=f"a check-in, {about}")
-    turn = wake(locked, Wake(agent, "schedule", ReplyPath((owner,))), open_chain(locked, owner).id, news)
-    return locked.db.update(schedule, ran_at=locked.now, skipped=None, chain_id=turn.chain_id, turn_id=turn.id)
+    chain, failures = open_chain(locked, owner, unattended=unattended), failures_in_a_row(locked, schedule)
+    turn = wake(locked, Wake(agent, "schedule", ReplyPath((owner,))), chain.id, news)
+    return locked.db.update(
+        schedule, ran_at=locked.now, skipped=None, chain_id=turn.chain_id, turn_id=turn.id, failures=failures
+    )
 
 
 def _attend_cron(locked: LockedChannel, schedule: Schedule, planned_at: datetime) -> None:
@@ -147,7 +151,7 @@ def _await_quiet(locked: LockedChannel, schedule: Schedule, since: datetime, in_
 
 def _run(locked: LockedChannel, schedule: Schedule, occasion: str) -> Schedule:
     if (obstacle := obstacle_to(locked, schedule)) is None:
-        return fire(locked, schedule, occasion)
+        return fire(locked, schedule, occasion, unattended=True)
     if obstacle not in (schedule.skipped, _STILL_GOING):
         locked.note(f"The schedule {schedule.name} did not run: {obstacle}.")
     return locked.db.update(schedule, ran_at=locked.now, skipped=obstacle)
@@ -181,6 +185,8 @@ def update_schedule(
         if spec.agent != old.agent:
             automation.require_wakeable(locked, "agent", spec.agent)
         schedule, changed = automation.update(locked, caller, Schedule, old, spec.model_dump())
+        if "paused" in changed:
+            schedule = locked.db.update(schedule, failures=0)
         # Plan a cron schedule again only if its timing changed, or a new prompt could skip a run that is just due.
         return plan_next_run(locked, schedule) if changed & _TIMING or (changed and not spec.cron) else schedule
 
@@ -192,4 +198,4 @@ def run_schedule(ctx: ActionContext, caller: Caller, channel: str, name: str) ->
         if obstacle := obstacle_to(locked, schedule):
             raise Conflict(f"it cannot run: {obstacle}")
         automation.record(locked, caller, Schedule, schedule, "run")
-        return fire(locked, schedule, f"run now by {caller.handle}")
+        return fire(locked, schedule, f"run now by {caller.handle}", unattended=False)

@@ -69,6 +69,11 @@ def minutes_until_check_in(minutes: int, in_a_row: int) -> int | None:
     return minutes << in_a_row if in_a_row < limits.CHECK_INS_IN_A_ROW else None
 
 
+def keeps_failing(failures_in_a_row: int) -> bool:
+    """Returns whether a schedule has failed often enough to pause itself."""
+    return failures_in_a_row >= limits.SCHEDULE_FAILURES_IN_A_ROW
+
+
 def admit_post(owed_s: float, elapsed_s: float) -> tuple[float, float]:
     """Rate-limits an incoming webhook with a leaky bucket, whose level is the seconds that it takes to drain.
 

@@ -44,7 +44,7 @@ JobState = Literal["running", JobEnding]
 NoteKind = Literal["failure", "published"]
 RunnerKind = Literal["model", "acp", "script"]
 CardKind = Literal["approval", "question"]
-AlertKind = Literal["mention", "approval", "question", "held", "failure", "budget", "automation"]
+AlertKind = Literal["mention", "approval", "question", "held", "unattended", "failure", "budget", "automation"]
 InputKind = Literal[
     "human",  # a human's message
     "kickoff",  # the agent's first prompt in a channel

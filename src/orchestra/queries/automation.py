@@ -4,7 +4,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, TypeGuard, TypeVar
 
-from orchestra.core.automation import LastEditor, agent_to_wake, why_lapsed
+from orchestra.core.automation import LastEditor, agent_to_wake, keeps_failing, why_lapsed
 from orchestra.core.errors import NotFound
 from orchestra.core.messages.routing import Participants
 from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
@@ -116,6 +116,7 @@ def schedule_view(db: Reader, access: ChannelAccess, row: Schedule) -> ScheduleV
         next_runs=_next_runs(row) if access.channel.status == "open" else [],
         last_run=row.ran_at
         and RunView(at=row.ran_at, skipped=row.skipped, turn_id=turn and turn.id, turn_state=turn and turn.state),
+        paused_by_failures=row.paused and keeps_failing(row.failures),
         from_file=bool(row.applied),
     )
 

@@ -86,6 +86,7 @@ class ScheduleView(AutomationView):
     when: str = Field(description="The schedule, described in words")
     next_runs: list[datetime] = Field(description="Up to three coming runs. For a check-in, the earliest possible one")
     last_run: RunView | None
+    paused_by_failures: bool = Field(description="Whether it paused itself, because it kept failing")
     from_file: bool
 
 

@@ -355,6 +355,21 @@ class ChainContinued(_Change):
     released: list[int]
 
 
+class UnattendedHeld(_OfTurn):
+    """The channel used up `max_unattended_turns`, so this turn waits for a human."""
+
+    kind: Literal["unattended.held"] = "unattended.held"
+    chain: int
+    limit: int
+
+
+class UnattendedContinued(_Change):
+    """A human renewed the allowance of unattended turns, which released these turns."""
+
+    kind: Literal["unattended.continued"] = "unattended.continued"
+    released: list[int]
+
+
 class BudgetNear(_OfBudget):
     """Spending reached a budget's warning level."""
 

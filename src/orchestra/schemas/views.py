@@ -173,6 +173,7 @@ class TurnView(View):
     dispatch_id: int | None
     awaits_host: bool
     over_budget: bool = Field(description="Whether a budget holds it, so that Continue does not release it")
+    unattended: bool = Field(description="Whether it counts toward `max_unattended_turns`, since no human asked for it")
     retried_as: int | None
     partial_text: str | None
     narration: list[str] | None = Field(description="What it said before each tool call")

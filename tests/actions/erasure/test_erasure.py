@@ -45,9 +45,9 @@ from support.erasure import MARK, SECRET, carry_out, columns_holding, everything
 
 # Tables that `ERASURE_TARGETS` leaves out, and columns that it leaves as they are, by the reason for that.
 HOLD_NO_CHANNEL = """installation handles humans identities tokens agents projects hosts monthly_budget push_key
-    subscriptions pushes home_removals"""
+    subscriptions pushes home_removals price_lookups"""
 HOLD_NO_TEXT = """applied_settings audit chains erasures spending memberships incoming_webhooks outgoing_webhooks
-    outside_sources"""
+    unattended_starts outside_sources"""
 FOLLOW_ANOTHER_TABLE = "attachment_chunks card_items"
 NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing redacted_by humans askers usage sender
     deferred_wake note end_reason runner_kind host_id

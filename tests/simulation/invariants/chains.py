@@ -16,7 +16,7 @@ class ChainsStop(Invariant):
     def on(self, event, commit):
         turn = self.record.turns.get(getattr(event, "turn_id", None))
         if event.kind == "chain.continued":
-            self.require(commit.action == "continue_chains", f"{commit.action} continued chain {event.chain}")
+            self.require(commit.action == "continue_work", f"{commit.action} continued chain {event.chain}")
             self._continued[event.chain] += 1
         elif event.kind == "agent.woken" and event.cause_turn_id and commit.action != "retry_turn":
             # Or an agent could get a fresh allowance with every wake.

@@ -12,6 +12,7 @@ _MAY_FOLLOW = {
     "agent.turn_requeued": ("active",),
     "agent.turn_complete": ("held", "queued", "active", "interrupted"),
     "budget.held": ("queued", "active"),
+    "unattended.held": ("queued",),
 }
 
 

@@ -1,4 +1,4 @@
-"""Lets a human post in a channel, mark it as read, continue held chains and restart an agent."""
+"""Lets a human post in a channel, mark it as read, and restart an agent."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.inbox import alert
 from orchestra.actions.turns.generations import retire_agent
 from orchestra.actions.turns.midturn_inputs import defer_or_wake, is_mid_turn
-from orchestra.actions.turns.wake import InputContent, open_chain, release_held, wake
+from orchestra.actions.turns.wake import InputContent, open_chain, wake
 from orchestra.core.errors import Conflict, Invalid, NotFound
 from orchestra.core.messages.routing import Route, answered_agent
 from orchestra.core.names import tidy_handle
@@ -101,11 +101,6 @@ def mark_read(ctx: ActionContext, caller: Caller, channel: str, seq: int) -> Non
     if membership and membership.read_seq < seq:
         ctx.db.update(membership, read_seq=min(seq, seen.channel.seq))
         ctx.notifications.add(Notification(attention_topic(caller.handle)))
-
-
-def continue_chains(ctx: ActionContext, caller: Caller, channel: str) -> list[int]:
-    with lock_channel_as(ctx, caller, channel) as locked:
-        return release_held(locked, caller.handle)
 
 
 def restart_agent(ctx: ActionContext, caller: Caller, channel: str, agent: str) -> None:

@@ -20,6 +20,7 @@ from orchestra.core.people.permissions import Caller, may_use, require_admin, re
 from orchestra.core.turns.states import StopCause
 from orchestra.queries.access import channel_access
 from orchestra.queries.directory import channel_fields
+from orchestra.queries.spending.budgets import channel_tree_ids
 from orchestra.schemas import events
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.validation_errors import validated
@@ -63,6 +64,10 @@ def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mappi
         spec = validated(ChannelSpec, merged(_without_leavers(old, changes), changes))
         if spec.name != old["name"]:
             raise Invalid.at("name", "cannot be changed")
+        if locked.channel.parent_id and spec.max_unattended_turns != old["max_unattended_turns"]:
+            raise Invalid.at(
+                "max_unattended_turns", "a task shares it with the channel that opened it, so set it there"
+            )
         owner = spec.owner or old["owner"]
         joining = [agent for agent in spec.agents if agent not in old["agents"]]
         _check_names(ctx, caller, spec, owner, joining)
@@ -79,6 +84,8 @@ def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mappi
             locked.audit(caller.handle, "channel.changed", subject=None, changed=changed, **values)
             if {"budget_tokens", "budget_usd"} & set(changed):
                 channel_budget_changed(locked)
+            if "max_unattended_turns" in changed:
+                _share_unattended_limit(locked)
             # Kick off in a non-admin's own name, or by handing the channel over they could act as its new owner.
             kick_off(locked, joining, owner if caller.admin else caller.handle)
     return locked.channel
@@ -98,6 +105,13 @@ def _change(locked: LockedChannel, caller: Caller, spec: ChannelSpec, owner: str
     locked.reload(locked.db.update(locked.channel, **_columns(spec, owner)))
     _set_members(locked, {owner, *spec.members})
     set_roster(locked, spec.agents)
+
+
+def _share_unattended_limit(locked: LockedChannel) -> None:
+    """Copies a channel's `max_unattended_turns` to its tasks, so that each shows the limit that applies to it."""
+    for task_id in channel_tree_ids(locked.db, locked.id)[1:]:
+        task = locked.ctx.lock_channel_row(task_id)
+        locked.db.update(task, max_unattended_turns=locked.channel.max_unattended_turns)
 
 
 def _without_leavers(old: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from orchestra.actions.approvals.approval_requests import withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.inbox import alert
+from orchestra.actions.schedule_failures import count_failure
 from orchestra.actions.turns.dispatches import complete_quietly, end_dispatch, path_of, report_back
 from orchestra.actions.turns.history import answer_open_calls
 from orchestra.actions.turns.midturn_inputs import requeue
@@ -57,6 +58,7 @@ def fail(locked: LockedChannel, turn: Turn, cause: str, partial_text: str = "") 
     # If an agent asked for the turn, it is told instead of the humans, and may handle the failure itself.
     if not turn.askers:
         alert(locked, "failure", turn.humans, note)
+    count_failure(locked, turn)
     if turn.prompt_id:
         text = "Your last turn failed, and none of your reply was posted."
         queue_for_next_turn(locked, turn.agent, "notice", InputContent("system", text=text, about="your last turn"))
@@ -114,7 +116,8 @@ def _notify_asker(locked: LockedChannel, turn: Turn, text: str) -> None:
 
 def _end(locked: LockedChannel, turn: Turn, trigger: Trigger, **values: object) -> Turn:
     withdraw_cards(locked, turn)
-    return locked.move(turn, trigger, ended_at=locked.now, awaits_host=False, over_budget=False, **values)
+    waits = {"awaits_host": False, "over_budget": False, "held_unattended": False}
+    return locked.move(turn, trigger, ended_at=locked.now, **waits, **values)
 
 
 def _boundary(locked: LockedChannel, turn: Turn, stop: StopCause | None = None) -> None:

@@ -10,6 +10,7 @@ from orchestra.actions.turns.generations import begin_generation, retire
 from orchestra.actions.turns.history import append_to_history
 from orchestra.actions.turns.midturn_inputs import take_deferred_inputs
 from orchestra.actions.turns.prompt_messages import PromptMessages
+from orchestra.actions.turns.unattended import count_start, hold_past_allowance
 from orchestra.core.erasure.copies import Passage
 from orchestra.core.errors import Refusal
 from orchestra.core.turns.states import IN_FLIGHT, State, Trigger
@@ -29,6 +30,7 @@ def start_next_turn(locked: LockedChannel, handle: str) -> None:
         host = host_for(locked, agent, generation)
         if host is None or awaits_erasure(locked.db, locked.channel.name, [host.key]):
             return
+        count_start(locked, turn)
         try:
             generation = _ensure_generation(locked, agent, generation, host)
         except Refusal as refusal:
@@ -48,6 +50,7 @@ def _next_turn(locked: LockedChannel, agent: str) -> Turn | None:
         # A new month has renewed the budget, but the held turns are not yet released. They must start first.
         recheck_budgets(locked)
         queued = locked.unfinished(agent=agent, state=State.QUEUED)
+    queued = hold_past_allowance(locked, queued)
     if any(turn.state in IN_FLIGHT for turn in turns):
         return None
     return min(queued, key=lambda turn: (turn.started_at is None, turn.id), default=None)

@@ -7,8 +7,9 @@ from orchestra.actions.channels.locked_channel import LockedChannel, join_mentio
 from orchestra.actions.channels.messages import on_roster
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.cancel_work import UnfinishedWork, cancel_unfinished_work, unfinished_work
+from orchestra.actions.turns.wake import held_by_chain_limit
 from orchestra.core.people.permissions import Caller
-from orchestra.core.turns.states import State, StopCause
+from orchestra.core.turns.states import StopCause
 from orchestra.core.types import REQUESTS
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.send_preview import awaited_turns
@@ -69,7 +70,10 @@ def _detach(locked: LockedChannel, turn: Turn, stopped: list[Input], left: list[
     for each in stopped:
         locked.db.update(each, turn_id=None, cause_turn_id=None, stopped=each.kind in REQUESTS)
     if not turn.human_woken and left[-1].cause_turn_id:
-        locked.db.update(turn, chain_id=locked.db.one(Turn, id=left[-1].cause_turn_id).chain_id)
+        cause = locked.db.one(Turn, id=left[-1].cause_turn_id)
+        # They differ only if a human retried unattended work, which then stays that human's.
+        if cause.unattended == turn.unattended:
+            locked.db.update(turn, chain_id=cause.chain_id)
 
 
 def _family() -> sa.Select[int]:
@@ -103,10 +107,14 @@ def stop_awaited(ctx: ActionContext, caller: Caller, channel: str, chain: int) -
     return sorted(stopped for turn in reversed(turns) for stopped in stop(ctx, caller, channel, turn_id=turn.id))
 
 
-def stop_held(ctx: ActionContext, caller: Caller, channel: str, chain: int) -> list[int]:
-    """Ends all the turns that a chain's allowance holds. They have not started, and carry no other chain's work."""
+def stop_held(ctx: ActionContext, caller: Caller, channel: str, chain: int | None) -> list[int]:
+    """Ends all the turns that a chain's allowance holds or, with no chain, that the allowance of unattended turns does.
+
+    They have not started, and carry no other work.
+    """
     with lock_channel_as(ctx, caller, channel) as locked:
-        if not (held := locked.unfinished(state=State.HELD, over_budget=False, chain_id=chain)):
+        held = locked.unfinished(held_unattended=True) if chain is None else held_by_chain_limit(locked, chain_id=chain)
+        if not held:
             return []
         work = cancel_unfinished_work(locked, UnfinishedWork(held, [], []), StopCause(caller.handle))
         stopped = [turn.id for turn in work.turns]

@@ -4,10 +4,12 @@ from dataclasses import asdict, dataclass
 
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.inbox import alert, humans_to_alert
+from orchestra.core import limits
 from orchestra.core.messages.routing import Wake
 from orchestra.core.turns.input_queue import JoinTurn, UnstartedTurn, choose_turn_for_input
 from orchestra.core.turns.states import State, Trigger
 from orchestra.core.types import FROM_A_HUMAN, InputKind
+from orchestra.queries.spending.unattended import posts_by_turn
 from orchestra.schemas import events
 from orchestra.store.tables import Chain, Input, Turn
 
@@ -31,8 +33,9 @@ class InputContent:
         return cls(row.sender, row.message_id, row.text, row.about, row.cause_turn_id, row.job_id, row.card_id)
 
 
-def open_chain(locked: LockedChannel, opener: str) -> Chain:
-    return locked.db.insert(Chain, channel_id=locked.id, opener=opener)
+def open_chain(locked: LockedChannel, opener: str, *, unattended: bool = False) -> Chain:
+    """Opens a chain on behalf of a human. It is `unattended` if that human is not asking for it now."""
+    return locked.db.insert(Chain, channel_id=locked.id, opener=opener, unattended=unattended)
 
 
 def wake(
@@ -51,11 +54,10 @@ def wake(
     """
     chain = _chain(locked, chain_id)
     unstarted = {it.id: it for it in locked.unfinished(agent=wake.agent, started_at=None, dispatch_id=dispatch_id)}
-    candidates = [
-        UnstartedTurn(turn.id, turn.state is State.HELD, tuple(turn.askers), turn.chain_id, turn.human_woken)
-        for turn in unstarted.values()
-    ]
-    placement = choose_turn_for_input(wake, chain.id, locked.channel.max_chain_turns - chain.spent, candidates)
+    posts = posts_by_turn(locked.db, unstarted) if wake.kind == "webhook" else {}
+    candidates = [_candidate(turn, posts.get(turn.id, 0)) for turn in unstarted.values()]
+    allowance_left = locked.channel.max_chain_turns - chain.spent
+    placement = choose_turn_for_input(wake, chain.id, allowance_left, candidates, unattended=chain.unattended)
     if isinstance(placement, JoinTurn):
         turn = _join(locked, unstarted[placement.turn], wake, chain if placement.changes_chain else None)
     else:
@@ -91,7 +93,7 @@ def queue_for_next_turn(
 
 def release_held(locked: LockedChannel, by: str) -> list[int]:
     """Gives each chain that has held turns a fresh allowance, and releases as many as that pays for."""
-    held = locked.unfinished(state=State.HELD, over_budget=False)
+    held = held_by_chain_limit(locked)
     released = []
     for chain in locked.db.find(Chain, id=tuple({turn.chain_id for turn in held})):
         waiting = [turn for turn in held if turn.chain_id == chain.id]
@@ -102,6 +104,15 @@ def release_held(locked: LockedChannel, by: str) -> list[int]:
             _note_hold(locked, chain, left[0])
         released += paid
     return sorted(released)
+
+
+def held_by_chain_limit(locked: LockedChannel, **filters: object) -> list[Turn]:
+    return locked.unfinished(state=State.HELD, over_budget=False, held_unattended=False, **filters)
+
+
+def _candidate(turn: Turn, posts: int) -> UnstartedTurn:
+    held, is_full = turn.state is State.HELD, posts >= limits.POSTS_PER_TURN
+    return UnstartedTurn(turn.id, held, tuple(turn.askers), turn.chain_id, turn.human_woken, turn.unattended, is_full)
 
 
 def _chain(locked: LockedChannel, chain_id: int) -> Chain:
@@ -125,6 +136,7 @@ def _create(locked: LockedChannel, wake: Wake, chain: Chain, dispatch_id: int | 
         humans=list(wake.path.humans),
         askers=list(wake.path.askers),
         human_woken=wake.kind in FROM_A_HUMAN,
+        unattended=chain.unattended,
         created_at=locked.now,
     )
 
@@ -142,7 +154,7 @@ def _join(locked: LockedChannel, turn: Turn, wake: Wake, new_chain: Chain | None
 
 
 def _announce_hold(locked: LockedChannel, chain: Chain, turn: Turn) -> None:
-    if len(locked.unfinished(state=State.HELD, over_budget=False, chain_id=chain.id)) == 1:
+    if len(held_by_chain_limit(locked, chain_id=chain.id)) == 1:
         _note_hold(locked, chain, turn)
 
 

@@ -19,9 +19,10 @@ from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import digest
 from orchestra.queries.automation import named, target_of
+from orchestra.queries.spending.unattended import posts_by_turn
 from orchestra.schemas.automation import IncomingSpec, Received
 from orchestra.store.rows import Reader
-from orchestra.store.tables import IncomingWebhook, Message
+from orchestra.store.tables import IncomingWebhook, Input, Message, Turn
 
 
 class TooFast(Throttled):
@@ -94,10 +95,14 @@ def receive(ctx: ActionContext, secret: str, text: str, key: str | None = None) 
         if locked.channel.status != "open":
             raise Conflict(f"the channel is {locked.channel.status}")
         agent = target_of(locked.db, locked.channel, webhook, webhook.wakes)[0] if webhook.wakes else None
+        full_turn_id = _last_of_full_backlog(locked, webhook, agent) if agent else None
+        agent = None if full_turn_id else agent
         client_id, woke = _client_id(webhook, key), [agent] if agent else []
         message = locked.post("system", "system", text, source=webhook.name, client_id=client_id, woke=woke)
         take_in_outside_text(locked, "webhook", webhook.name)
-        turn_id = _wake(locked, webhook, agent, message) if agent else None
+        turn_id = _wake(locked, webhook, agent, message) if agent else full_turn_id
+        if full_turn_id:
+            _announce_full_backlog(locked, webhook, full_turn_id, message)
         locked.db.update(webhook, last_post_at=locked.now, owed_s=_bucket(webhook, locked.now)[0], turn_id=turn_id)
         return _received(message, repeated=False)
 
@@ -105,14 +110,43 @@ def receive(ctx: ActionContext, secret: str, text: str, key: str | None = None) 
 def _wake(locked: LockedChannel, webhook: IncomingWebhook, agent: str, message: Message) -> int:
     """Wakes an agent with a webhook's post, and returns the turn's id.
 
-    Posts share a turn that has not started. A held turn takes only its own chain's inputs, so they reuse that chain.
+    Posts share a turn that has not started. A held turn takes only its own chain's inputs, so they reuse that chain
+    until the turn is full.
     """
     owner = locked.channel.owner
-    waiting = locked.unfinished(id=webhook.turn_id, agent=agent, started_at=None) if webhook.turn_id else []
-    chain_id = waiting[0].chain_id if waiting else open_chain(locked, owner).id
+    last = next((turn for turn in _unstarted(locked, agent) if turn.id == webhook.turn_id), None)
+    if last and posts_by_turn(locked.db, [last.id]).get(last.id, 0) < limits.POSTS_PER_TURN:
+        chain_id = last.chain_id
+    else:
+        chain_id = open_chain(locked, owner, unattended=True).id
     about = "a post to the channel" + ("" if agent == webhook.wakes else f", meant for {webhook.wakes}")
     content = InputContent(webhook.name, message.id, about=about)
     return wake(locked, Wake(agent, "webhook", ReplyPath((owner,))), chain_id, content).id
+
+
+def _unstarted(locked: LockedChannel, agent: str) -> list[Turn]:
+    return locked.unfinished(agent=agent, started_at=None, unattended=True)
+
+
+def _last_of_full_backlog(locked: LockedChannel, webhook: IncomingWebhook, agent: str) -> int | None:
+    """Returns the id of the last turn that has a webhook's posts, if no more of them may wait for the agent."""
+    posts = posts_by_turn(locked.db, [turn.id for turn in _unstarted(locked, agent)], webhook.name)
+    return max(posts) if sum(posts.values()) >= limits.WAITING_POSTS else None
+
+
+def _announce_full_backlog(locked: LockedChannel, webhook: IncomingWebhook, turn_id: int, first: Message) -> None:
+    """Tells the channel, and the agent in its last waiting turn, that posts no longer wake it. It does so only once."""
+    if locked.db.first(Input, turn_id=turn_id, kind="notice", sender=webhook.name):
+        return
+    agent, waiting = locked.db.one(Turn, id=turn_id).agent, f"{limits.WAITING_POSTS:,} posts of {webhook.name}"
+    locked.note(
+        f"{waiting} are waiting for @{agent}. Until it catches up, further ones are kept here but do not wake it."
+    )
+    text = f"{waiting} were waiting, so those from seq {first.seq} on did not wake you. read_transcript has them."
+    notice = vars(InputContent(webhook.name, text=text, about="further posts"))
+    locked.db.insert(
+        Input, channel_id=locked.id, agent=agent, turn_id=turn_id, kind="notice", created_at=locked.now, **notice
+    )
 
 
 def _bucket(webhook: IncomingWebhook, now: datetime) -> tuple[float, float]:

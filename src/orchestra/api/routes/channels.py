@@ -6,6 +6,7 @@ from orchestra.actions import edits
 from orchestra.actions.channels import close, messages
 from orchestra.actions.channels import settings as channels
 from orchestra.actions.turns import stop as turn_stop
+from orchestra.actions.turns.continue_work import continue_work
 from orchestra.api.operations import ApiCall, Operations, wants_a_stream
 from orchestra.api.routes.event_stream import event_stream
 from orchestra.queries import directory
@@ -130,8 +131,8 @@ async def stop(call: ApiCall, name: str, body: requests.StopTarget) -> requests.
 
 @route("POST", "/channels/{name}/continue")
 async def continue_chains(call: ApiCall, name: str) -> requests.Released:
-    """Gives the channel's held chains a fresh allowance, and releases their turns."""
-    return requests.Released(released=await call.do(messages.continue_chains, name))
+    """Releases the turns that `max_chain_turns` or `max_unattended_turns` holds, with a fresh allowance."""
+    return requests.Released(released=await call.do(continue_work, name))
 
 
 @route("POST", "/channels/{name}/read")

@@ -16,6 +16,9 @@ class UnstartedTurn:
     askers: tuple[str, ...]
     chain: int
     human_woken: bool
+    unattended: bool = False
+    # Whether it has as many of webhooks' posts as one turn takes.
+    is_full: bool = False
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,18 @@ class CreateTurn:
 
 
 def choose_turn_for_input(
-    wake: Wake, chain: int, allowance_left: int, unstarted: Sequence[UnstartedTurn]
+    wake: Wake, chain: int, allowance_left: int, unstarted: Sequence[UnstartedTurn], *, unattended: bool = False
 ) -> JoinTurn | CreateTurn:
+    """Chooses the turn for an input of a chain, which is `unattended` if no human asked for it.
+
+    Unattended work never shares a turn with a human's. It would either run uncounted, or get the human's request held.
+    """
     from_a_human = wake.kind in FROM_A_HUMAN
     can_pay = from_a_human or allowance_left > 0
     alike = [] if wake.kind == "dispatch" else [turn for turn in unstarted if turn.askers == wake.path.askers]
     for turn in sorted(alike, key=lambda turn: turn.held):
+        if turn.unattended != unattended or (turn.is_full and wake.kind == "webhook"):
+            continue
         if turn.chain == chain:
             return JoinTurn(turn.id, changes_chain=False)
         if turn.held:

@@ -34,6 +34,7 @@ _TITLES: dict[AlertKind, str] = {
     "approval": "{author} needs an approval in #{channel}",
     "question": "{author} has a question in #{channel}",
     "held": "{author} is held in #{channel}",
+    "unattended": "Work from webhooks and schedules is held in #{channel}",
     "failure": "{author} failed in #{channel}",
     "budget": "A budget needs you in #{channel}",
     "automation": "A schedule or webhook needs you in #{channel}",

@@ -238,7 +238,7 @@ def _continued(db: Reader, events: Sequence[EventRow]) -> list[ContinueEntry]:
             list(dict.fromkeys(turn.agent for turn in db.find(Turn, id=tuple(event.fields["released"])))),
         )
         for event in events
-        if event.kind == "chain.continued"
+        if event.kind in ("chain.continued", "unattended.continued") and event.fields["released"]
     ]
 
 

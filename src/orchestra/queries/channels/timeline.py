@@ -33,7 +33,9 @@ _HAS_CALLS = sa.exists().where(table_of(ToolUse).c.turn_id == _EVENTS.c.fields["
 _SHOWN: dict[type[Table], sa.ColumnElement[bool]] = {
     Message: _MESSAGES.c.lane == sa.bindparam("lane"),
     Card: (_CARDS.c.lane == sa.bindparam("lane")) | _CARDS.c.agent.in_(sa.bindparam("agents", expanding=True)),
-    EventRow: _EVENTS.c.kind.in_(["dispatch.opened", "agent.turn_interrupted", "chain.continued"])
+    EventRow: _EVENTS.c.kind.in_(
+        ["dispatch.opened", "agent.turn_interrupted", "chain.continued", "unattended.continued"]
+    )
     | ((_EVENTS.c.kind == "agent.turn_complete") & (_HAS_NO_REPLY | _HAS_CALLS)),
 }
 _NOTES = select_by(Message, "channel_id", "lane", "turn_id").filter_by(author_kind="system")

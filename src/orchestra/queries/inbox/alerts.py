@@ -37,7 +37,11 @@ _IS_NEEDED = sa.case(
     (_ALERTS.c.card_id.is_not(None), _CARDS.c.ended_at.is_(None)),
     (_KIND == "mention", sa.func.coalesce(_MEMBERSHIPS.c.read_seq, _ALERTS.c.seq) < _ALERTS.c.seq),
     (_KIND == "failure", _TURNS.c.retried_as.is_(None) & (_CHANNELS.c.status == "open")),
-    (_KIND == "held", _HOLDS.where(_HELD.c.chain_id == _TURNS.c.chain_id, ~_HELD.c.over_budget)),
+    (
+        _KIND == "held",
+        _HOLDS.where(_HELD.c.chain_id == _TURNS.c.chain_id, ~_HELD.c.over_budget, ~_HELD.c.held_unattended),
+    ),
+    (_KIND == "unattended", _HOLDS.where(_HELD.c.held_unattended)),
     # What is left is a spent budget or, with no turn, a warning about a budget, a schedule or a webhook.
     (_ALERTS.c.turn_id.is_not(None), _HOLDS.where(_HELD.c.over_budget)),
     else_=sa.func.coalesce(_MEMBERSHIPS.c.read_seq, 0) < _ALERTS.c.seq,
@@ -57,7 +61,7 @@ _OPEN = (
 IS_NEWS = _KIND.in_(("mention", "failure", "automation")) | ((_KIND == "budget") & _ALERTS.c.turn_id.is_(None))
 
 # This query needs no limit: these alerts are bounded by the unfinished work, plus two warnings for each channel.
-WAITS = _OPEN.where(_KIND.in_(("approval", "question", "held", "budget", "automation")))
+WAITS = _OPEN.where(_KIND.in_(("approval", "question", "held", "unattended", "budget", "automation")))
 NEWEST_FAILURES = _OPEN.where(_KIND == "failure").order_by(_ALERTS.c.id.desc()).limit(COUNT_CAP)
 NEWEST_MENTIONS = _OPEN.where(_KIND == "mention").order_by(_ALERTS.c.id.desc()).limit(COUNT_CAP)
 AFTER = _OPEN.where(_ALERTS.c.id > sa.bindparam("after")).order_by(_ALERTS.c.id).limit(sa.bindparam("limit"))

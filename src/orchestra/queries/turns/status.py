@@ -34,6 +34,7 @@ def turn_view(turn: Turn, access: ChannelAccess, drafts: Drafts) -> TurnView:
         dispatch_id=turn.dispatch_id,
         awaits_host=turn.awaits_host,
         over_budget=turn.over_budget,
+        unattended=turn.unattended,
         retried_as=turn.retried_as,
         partial_text=partial_text if readable else None,
         narration=turn.narration if readable else None,

@@ -54,6 +54,8 @@ class Schedule(Automation, table=True):
     # The chain and the turn of the last run that woke an agent.
     chain_id: int | None = big(default=None)
     turn_id: int | None = big(default=None)
+    # The number of runs in a row that have failed. A run that went well resets it when the next one starts.
+    failures: int = 0
 
 
 class IncomingWebhook(Automation, table=True):

@@ -1,6 +1,6 @@
-"""Tables of spending and of the monthly budget."""
+"""Tables of spending, and of what limits it."""
 
-from datetime import date
+from datetime import date, datetime
 
 from sqlalchemy import Index
 from sqlmodel import Field
@@ -42,3 +42,28 @@ class MonthlyBudget(Table, table=True):
     id: int = Field(primary_key=True)
     budget_tokens: int | None = big(default=None)
     budget_usd: float | None = None
+
+
+class UnattendedStart(Table, table=True):
+    """An unattended turn that has started since a human last renewed its channel's allowance.
+
+    The table has no foreign keys, so that a task's turn never waits for a lock on another channel's row.
+    """
+
+    __tablename__ = "unattended_starts"
+    __table_args__ = (Index(None, "root_id", "started_at"),)
+
+    turn_id: int = big(primary_key=True)
+    # The channel whose allowance paid: the turn's own, or for a task the topmost one that it was opened from.
+    root_id: int = big()
+    started_at: datetime
+
+
+class PriceLookup(Table, table=True):
+    """Whether the price table lists a model. What the model's requests report later overrides it."""
+
+    __tablename__ = "price_lookups"
+
+    # As PROVIDER:NAME.
+    model: str = Field(primary_key=True)
+    has_price: bool

@@ -47,6 +47,8 @@ class Chain(Table, table=True):
     opener: str = Field(foreign_key="humans.handle")
     # The number of turns that it has paid for since the chain opened or was last continued.
     spent: int = 0
+    # Whether no human asked for it: a webhook opened it, or a schedule that fell due.
+    unattended: bool = False
 
 
 class Dispatch(Table, table=True):
@@ -120,6 +122,10 @@ class Turn(Table, table=True):
     # resumes the turn, and is not a replay.
     holds: int = 0
     held_attempt: int | None = None
+    # A copy of its chain's `unattended`, so that starting a turn need not read the chain.
+    unattended: bool = False
+    # Whether the turn is held by its channel's `max_unattended_turns`, rather than by its chain's allowance.
+    held_unattended: bool = False
 
 
 class DeferredWake(TypedDict):

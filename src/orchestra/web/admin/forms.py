@@ -58,7 +58,8 @@ async def channel_form(call: ApiCall, name: str = "") -> Response:
         if project.name in channel.projects or call.caller.admin or may_use(call.caller.handle, project.users)
     ]
     values = {"channel": channel, "owner": owner, "agents": choices, "people": people, "projects": offered}
-    return await page(call, "admin/channel-form.html", **values)
+    is_task = bool(name) and await call.read_in(name, lambda _, access: access.channel.parent_id is not None)
+    return await page(call, "admin/channel-form.html", is_task=is_task, **values)
 
 
 @route.page("/people")

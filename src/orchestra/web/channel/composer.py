@@ -21,6 +21,11 @@ class Awaited(BaseModel):
     chain: Id
 
 
+class Held(BaseModel):
+    # Null for the turns that the allowance of unattended turns holds, whatever their chains.
+    chain: Id | None
+
+
 @route.private("POST", "/channels/{name}/outlook")
 async def preview(call: ApiCall, name: str, body: Draft) -> RenderedHtml:
     def draw(db: Reader, access: ChannelAccess) -> str:
@@ -47,5 +52,5 @@ async def escape(call: ApiCall, name: str, body: Awaited) -> Stopped:
 
 
 @route.private("POST", "/channels/{name}/stop-held", stops=True)
-async def stop_held_turns(call: ApiCall, name: str, body: Awaited) -> Stopped:
+async def stop_held_turns(call: ApiCall, name: str, body: Held) -> Stopped:
     return Stopped(stopped=await call.do(stop_held, name, body.chain))

@@ -36,6 +36,7 @@ function settings(values) {
     members: values.getAll("members"),
     owner: values.get("owner"),
     max_chain_turns: Number(values.get("max_chain_turns")),
+    max_unattended_turns: amount(values.get("max_unattended_turns")) ?? undefined,
     budget_tokens: amount(values.get("budget_tokens")),
     budget_usd: amount(values.get("budget_usd")),
   };
