@@ -17,11 +17,14 @@ from contextlib import suppress
 from orchestra.actions.context import Actions
 from orchestra.actions.people.accounts import renew_local_host_token
 from orchestra.host.data_folder import host_id_of, running_host, write_server_url
+from orchestra.queries.jobs import running_on_host
 from orchestra.settings import Settings
+from orchestra.store.tables.directory import host_key
 
 log = logging.getLogger(__name__)
 
 _POLL_S = 1.0
+_READ_S = 2.0
 # The time that a host gets, after the drain timeout, to send its last reports and end its programs.
 _GRACE_S = 8.0
 _SERVER_ONLY = {
@@ -55,9 +58,25 @@ class LocalHost:
 
         Call it while the server still answers, so that the host can finish its turns and send its last reports.
         """
+        if await self._pid(ours_only=True):
+            await self._name_running_jobs()
         await self._signal(signal.SIGTERM, self._drain_s, is_hurried)
         await self._signal(signal.SIGTERM, _GRACE_S)
         await self._signal(signal.SIGKILL, _GRACE_S)
+
+    async def _name_running_jobs(self) -> None:
+        """Says which jobs and monitors end with the host. A failing database must not hold up the shutdown."""
+        try:
+            async with asyncio.timeout(_READ_S):
+                jobs = await self._actions.database.read(running_on_host, host_key("local", host_id_of(self._data)))
+        except Exception:
+            log.exception("Could not read which jobs will end")
+            return
+        for channel, job in jobs:
+            log.warning("Stopping ends %s %d of @%s in #%s", job.kind, job.id, job.agent, channel)
+            # A command may hold a secret, so it is shown to the person at a terminal and never logged.
+            if sys.stderr.isatty():
+                print(f"    {''.join(filter(str.isprintable, job.description))}", file=sys.stderr)
 
     async def _signal(self, how: signal.Signals, wait_s: float, is_hurried: Callable[[], bool] = lambda: False) -> None:
         if (pid := await self._pid(ours_only=True)) is None:

@@ -8,7 +8,7 @@ from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas.jobs import JobView
 from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Host, Job, table_of
+from orchestra.store.tables import Channel, Host, Job, table_of
 
 _JOBS = table_of(Job)
 _TEXTS = ("description", "command", "url", "until", "result")
@@ -30,6 +30,11 @@ def newest_jobs(db: Reader, channel_id: int, count: int, **equal: object) -> lis
     statement = sa.select(_JOBS).filter_by(channel_id=channel_id, **equal).order_by(_JOBS.c.id.desc()).limit(count)
     found = [*db.select(Job, statement), *db.find(Job, ended_at=None, channel_id=channel_id, **equal)]
     return sorted({job.id: job for job in found}.values(), key=lambda job: job.id)
+
+
+def running_on_host(db: Reader, host: str) -> list[tuple[str, Job]]:
+    """Returns the jobs and monitors that are running on the host with this key, each with its channel's name."""
+    return [(db.one(Channel, id=job.channel_id).name, job) for job in db.find(Job, ended_at=None, host=host)]
 
 
 def job_views(db: Reader, access: ChannelAccess, jobs: list[Job]) -> list[JobView]:

@@ -73,6 +73,19 @@ def test_a_turn_that_cannot_finish_is_handed_back(tmp_path, limit, signals):
         assert states(ada, "room") == [("slow", "queued", 2)]
 
 
+def test_stopping_names_the_jobs_that_it_ends_and_logs_no_command(tmp_path):
+    with closing(Installation(tmp_path, ORCHESTRA_ALLOW_UNSANDBOXED="1")) as site:
+        ada = site.start().human("ada", admin=True)
+        job = {"tool": "shell", "arguments": {"command": "sleep 3600 # hush", "background": True}}
+        ada.script("builder", job, "Started.", permissions=["shell"], approvals="auto")
+        ada.channel("room", ["builder"])
+        ada.say("room", "Go")
+        [job] = eventually(lambda: ada.items("/channels/room/jobs"))
+        assert site.stop() == 0
+        assert f"Stopping ends job {job['id']} of @builder in #room" in site.log
+        assert "hush" not in site.log
+
+
 def test_a_node_that_is_not_ready_serves_on_for_its_delay(tmp_path):
     with closing(Installation(tmp_path, ORCHESTRA_SHUTDOWN_DELAY=LONG)) as site:
         ada = site.start("--no-host").human("ada", admin=True)
