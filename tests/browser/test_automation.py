@@ -66,3 +66,30 @@ def test_an_owner_sets_up_a_schedule_and_webhooks_and_sees_them_work(site, join,
     expect(page.locator("#schedules")).to_contain_text("paused")
     site.admin.post("/channels/ops/schedules", name="nudge", quiet_minutes=90)
     expect(page.locator("#schedules")).to_contain_text("After 1 hour 30 minutes of quiet")
+
+
+def test_the_owner_sets_the_allowance_and_continues_or_stops_unattended_work_from_the_inbox(site, join):
+    una = join("una")
+    site.admin.script("pager", "Looking.")
+    site.admin.channel("alerts", ["pager"], owner="una")
+    una.open("/channels/alerts/settings")
+    una.page.get_by_label("Unattended turns in 24 hours").fill("1")
+    una.press("Save")
+    una.arrives_at("/channels/alerts")
+    secret = site.admin.post("/channels/alerts/incoming-webhooks", name="ci", wakes="pager")["secret"]
+
+    def post():
+        site.client(secret).post("/hooks", text="Disk full")
+
+    def states():
+        return [turn["state"] for turn in site.admin.turns("alerts")]
+
+    post()
+    expect(una.front.locator("[data-author=pager]")).to_have_count(1)
+    for button, outcome in (("Continue", "completed"), ("Stop", "aborted")):
+        post()
+        una.open("/inbox")
+        expect(una.page.locator("#inbox .for-me")).to_contain_text("Work from webhooks and schedules is held")
+        una.press(button)
+        eventually(lambda outcome=outcome: states()[-1] == outcome)
+        expect(una.page.locator("#inbox .for-me")).to_have_count(0)
