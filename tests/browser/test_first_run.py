@@ -13,7 +13,11 @@ def test_a_newcomer_connects_a_model_and_talks_to_a_starter_crew(served, arrive,
     expect(model).to_have_value("claude-sonnet-5-5")
     page.get_by_label("Provider").first.select_option("google")
     expect(model).to_have_value("gemini-3.8-flash")
+    starter = page.locator("#starter")
+    expect(starter.get_by_label("Monthly budget in US dollars")).to_have_value("50")
+    expect(starter.get_by_label("Monthly budget in tokens")).to_be_hidden()
     page.get_by_label("Provider").first.select_option("openai-compatible")
+    expect(starter.get_by_text("This choice reports no cost")).to_be_visible()
     model.fill("small")
     page.get_by_label("Base URL").fill(model_endpoint.url)
     page.get_by_label("Secretary and crew").check()
@@ -40,6 +44,23 @@ def test_a_newcomer_connects_a_model_and_talks_to_a_starter_crew(served, arrive,
     expect(model).to_have_value("small")
     expect(page.get_by_label("Base URL")).to_have_value(model_endpoint.url)
     expect(key).to_have_value("")
+    expect(page.get_by_label("Monthly budget in US dollars")).to_have_count(0)
+    ada.open("/spending")
+    expect(page.get_by_label("Dollars a month")).to_have_value("50")
+    expect(page.get_by_label("Tokens a month")).to_have_value("50000000")
+    expect(page.locator("#monthly")).to_contain_text("The monthly budget in dollars cannot see the cost of @")
+
+
+def test_a_proposed_budget_does_not_replace_one_that_another_admin_has_just_set(served, arrive):
+    ada = arrive(served.setup_link, "ada")
+    ada.page.get_by_label("Start with a coding agent").check()
+    grace = served.human("grace", admin=True)
+    grace.patch("/budget", budget_usd=500)
+    ada.press("Add the coding agent")
+    expect(ada.page.get_by_role("alert")).to_contain_text("Another admin has just set the monthly budget")
+    ada.press("Add the coding agent")
+    ada.arrives_at("/channels/workshop")
+    assert grace.get("/budget")["budget_usd"] == 500
 
 
 def test_with_no_key_the_tour_shows_a_hand_off_a_stop_and_a_dispatch(served, arrive):

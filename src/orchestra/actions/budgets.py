@@ -1,6 +1,6 @@
 """Changes budgets, and releases or holds work accordingly in the same commit."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel
@@ -10,7 +10,7 @@ from orchestra.actions.spending import recheck_budgets
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.queries.spending.budgets import channel_tree_ids
 from orchestra.schemas.spending import MonthlyLimits
-from orchestra.store.tables import MonthlyBudget, Turn
+from orchestra.store.tables import MonthlyBudget, PriceLookup, Turn
 
 
 def set_monthly_budget(ctx: ActionContext, caller: Caller, limits: MonthlyLimits) -> None:
@@ -21,6 +21,13 @@ def set_monthly_budget(ctx: ActionContext, caller: Caller, limits: MonthlyLimits
         ctx.db.insert(MonthlyBudget, id=1, **dict(limits))
     audit(ctx, caller.handle, "budget.changed", **dict(limits))
     recheck_all_budgets(ctx)
+
+
+def record_prices(ctx: ActionContext, has_price: Mapping[str, bool]) -> None:
+    """Stores whether the price table lists each of these models."""
+    ctx.lock_directory()
+    ctx.db.delete(PriceLookup, model=tuple(has_price))
+    ctx.db.insert_many(PriceLookup, [{"model": model, "has_price": found} for model, found in has_price.items()])
 
 
 def channel_budget_changed(locked: LockedChannel) -> None:

@@ -4,13 +4,14 @@
 left alone, and so is what was changed or deleted elsewhere, unless the file is applied by force.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from orchestra.actions.agents.settings import change_agent, create_agent, require_shared_workspaces
 from orchestra.actions.automation import remove
+from orchestra.actions.budgets import record_prices
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.projects import changed_spec, remote_to_check, save_project
@@ -22,6 +23,7 @@ from orchestra.protocol.remotes import Remote
 from orchestra.queries.crew_files.current_settings import changed_by_people
 from orchestra.queries.crew_files.merge import Merger, Row
 from orchestra.queries.directory import humans
+from orchestra.queries.spending.blind_spots import agent_warnings
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import CrewFile
 from orchestra.schemas.projects import ProjectSpec
@@ -72,10 +74,12 @@ def apply_crew_file(
     *,
     force: bool = False,
     dry_run: bool = False,
+    has_price: Mapping[str, bool] | None = None,
 ) -> list[str]:
     """Applies a crew file, and returns the lines of a report.
 
     The report has a line for each project, agent, channel and schedule, and under it one for each value that was kept.
+    It ends with a warning for each budget that cannot see an agent's cost, given which new models `has_price` lists.
     A dry run makes the same writes, so that it meets the same refusals, and then raises `DryRun`.
     """
     ctx.lock_directory()
@@ -88,6 +92,9 @@ def apply_crew_file(
         # The file may be valid in itself, and conflict only with the values that were kept, so list those.
         raise Invalid("\n".join([str(refusal), KEPT_HEADING, *applying.kept, FORCE_HINT])) from None
     lines = [*applying.lines, *([FORCE_HINT] if applying.kept else [])]
+    record_prices(ctx, has_price or {})
+    handles = {*(agent.handle for agent in crew.agents), *(each for spec in crew.channels for each in spec.agents)}
+    lines += [f"Warning: {warning}" for warning in agent_warnings(ctx.db, handles)]
     if dry_run:
         raise DryRun(lines)
     return lines

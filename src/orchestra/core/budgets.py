@@ -1,6 +1,6 @@
 """Decides when a budget is nearly spent or spent, and describes budgets in words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,6 +16,11 @@ _OWNERS: dict[Scope, str] = {
     "parent": "the parent channel's",
     "month": "the installation's monthly",
 }
+
+# These providers and presets report no cost, and neither need a coding agent that has no preset (`acp`).
+_UNPRICED = ("openai-compatible", "codex", "gemini", "acp")
+# These providers report only tokens, which a host prices from a table. The others report the cost itself.
+_PRICED_BY_TABLE = ("anthropic", "openai", "google")
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,22 @@ class Budget:
 
 def first_spent(budgets: Iterable[Budget]) -> Budget | None:
     return next((budget for budget in budgets if budget.level == "spent"), None)
+
+
+def needs_price_table(model: str) -> bool:
+    """Returns whether the cost of a model, given as PROVIDER:NAME, is known only if the price table lists it."""
+    return model.partition(":")[0] in _PRICED_BY_TABLE
+
+
+def is_expected_to_have_cost(model: str, *, is_missing_from_table: bool) -> bool:
+    """Returns whether a model or a coding agent that has yet to make a request will report a cost."""
+    return model.partition(":")[0] not in _UNPRICED and not is_missing_from_table
+
+
+def unseen_cost_warning(budget: str, agents: Sequence[str]) -> str:
+    """Words the warning that a budget in dollars, such as "The monthly budget", cannot see these agents' cost."""
+    names = ", ".join(f"@{agent}" for agent in agents)
+    return f"{budget} cannot see the cost of {names}, so only a budget in tokens can stop that work."
 
 
 def amount(value: float, unit: Unit) -> str:

@@ -10,7 +10,7 @@ from orchestra.core.types import Closure, Lane
 from orchestra.protocol.runners import ModelRunner
 from orchestra.schemas.fields import Handle, Id, InputModel, Keyword, Prose, Storable
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
-from orchestra.schemas.views import AgentView, ChannelView, HumanView, View
+from orchestra.schemas.views import HumanView, SavedAgentView, SavedChannelView, View
 
 
 class Confirmable(InputModel):
@@ -67,14 +67,14 @@ class AgentChanges(Changes):
     """The fields of an agent to change. A null resets a field to its default."""
 
     spec = AgentSpec
-    view = AgentView
+    view = SavedAgentView
 
 
 class ChannelChanges(Changes):
     """The fields of a channel to change. A null resets a field to its default."""
 
     spec = ChannelSpec
-    view = ChannelView
+    view = SavedChannelView
 
 
 class Draft(InputModel):

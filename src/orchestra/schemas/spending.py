@@ -66,6 +66,7 @@ class MonthView(View):
     budget_usd: float | None
     spent_tokens: int = Field(description="The tokens that were reported this month")
     spent_usd: float
+    warnings: list[str] = Field(description="Names the agents whose cost the budget in dollars cannot see, if any")
 
 
 class MonthlyChanges(Changes):

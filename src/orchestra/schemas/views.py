@@ -107,6 +107,22 @@ class ChannelView(View):
     mentioned: bool = Field(description="Whether one of those messages mentions the caller")
 
 
+class _Saved(View):
+    warnings: list[str] = Field(
+        [],
+        exclude_if=lambda warnings: not warnings,
+        description="One for each budget in dollars that cannot see an agent's cost. Left out if there are none",
+    )
+
+
+class SavedAgentView(AgentView, _Saved):
+    """An agent that was just added or changed."""
+
+
+class SavedChannelView(ChannelView, _Saved):
+    """A channel that was just opened or changed."""
+
+
 class AttachmentView(View):
     id: int
     name: str

@@ -6,7 +6,7 @@ from orchestra.actions.turns.end import abort, fail
 from orchestra.actions.turns.history import answer_open_calls
 from orchestra.core import limits
 from orchestra.core.turns.states import IN_FLIGHT, State, Trigger
-from orchestra.queries.spending.budgets import model_of
+from orchestra.queries.spending.blind_spots import model_of
 from orchestra.schemas import events
 from orchestra.store.tables import Generation, Host
 

@@ -9,17 +9,29 @@ from orchestra.actions.turns import stop as turn_stop
 from orchestra.actions.turns.continue_work import continue_work
 from orchestra.api.operations import ApiCall, Operations, wants_a_stream
 from orchestra.api.routes.event_stream import event_stream
+from orchestra.orchestrator.price_lookup import look_up_new_models
 from orchestra.queries import directory
 from orchestra.queries.channels.messages import events_after, messages_after
 from orchestra.queries.channels.send_preview import send_preview_of
 from orchestra.queries.paging import slice_of
+from orchestra.queries.spending.blind_spots import channel_warnings
 from orchestra.queries.turns import status
 from orchestra.queries.turns.preambles import preamble_of
 from orchestra.schemas import requests
 from orchestra.schemas.events import AnyEvent
 from orchestra.schemas.requests import LanePaging, Paging
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.schemas.views import ChannelView, DispatchView, MessageView, Page, PostedView, RosterEntryView, TurnView
+from orchestra.schemas.views import (
+    ChannelView,
+    DispatchView,
+    MessageView,
+    Page,
+    PostedView,
+    RosterEntryView,
+    SavedChannelView,
+    TurnView,
+)
+from orchestra.store.tables import Channel
 
 route = Operations()
 
@@ -31,10 +43,9 @@ async def list_channels(call: ApiCall, query: Paging) -> Page[ChannelView]:
 
 
 @route("POST", "/channels", 201)
-async def create_channel(call: ApiCall, body: ChannelSpec) -> ChannelView:
+async def create_channel(call: ApiCall, body: ChannelSpec) -> SavedChannelView:
     """Opens a channel."""
-    channel = await call.do(channels.create_channel, body)
-    return await call.read_in(channel.name, directory.channel_view)
+    return await _saved(call, await call.do(channels.create_channel, body))
 
 
 @route("GET", "/channels/{name}")
@@ -44,11 +55,16 @@ async def get_channel(call: ApiCall, name: str) -> ChannelView:
 
 
 @route("PATCH", "/channels/{name}")
-async def update_channel(call: ApiCall, name: str, body: requests.ChannelChanges) -> ChannelView:
+async def update_channel(call: ApiCall, name: str, body: requests.ChannelChanges) -> SavedChannelView:
     """Changes a channel. For its owner and admins. A new mode or Secretary stops all its work."""
-    channel = await call.do(edits.edit_channel, name, body.edit)
+    return await _saved(call, await call.do(edits.edit_channel, name, body.edit))
+
+
+async def _saved(call: ApiCall, channel: Channel) -> SavedChannelView:
+    await look_up_new_models(call.server.actions)
     # Not `read_in`: the caller may just have handed the channel over and left it.
-    return await call.read(lambda db: directory.channel_view(db, directory.unchecked_access(db, call.caller, channel)))
+    view = await call.read(lambda db: directory.channel_view(db, directory.unchecked_access(db, call.caller, channel)))
+    return SavedChannelView(**dict(view), warnings=await call.read(channel_warnings, channel))
 
 
 @route("POST", "/channels/{name}/close")

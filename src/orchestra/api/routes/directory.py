@@ -8,14 +8,17 @@ from orchestra.actions.people import accounts
 from orchestra.api.operations import ApiCall, Operations
 from orchestra.api.server import public_url, sign_in_link
 from orchestra.core.people.permissions import require_admin
+from orchestra.orchestrator.price_lookup import look_up_new_models
 from orchestra.protocol.turns import PROBE, Probe, ProbeAnswer
 from orchestra.queries import directory
 from orchestra.queries.paging import slice_of
+from orchestra.queries.spending.blind_spots import agent_warnings
 from orchestra.schemas.people import PersonView
 from orchestra.schemas.projects import HostToken, NewHost
 from orchestra.schemas.requests import AgentChanges, Invitation, ModelTest, Paging
 from orchestra.schemas.specs import AgentSpec, HumanSpec
-from orchestra.schemas.views import AgentView, HostView, HumanView, Page
+from orchestra.schemas.views import AgentView, HostView, HumanView, Page, SavedAgentView
+from orchestra.store.tables import Agent
 
 route = Operations()
 
@@ -55,9 +58,9 @@ async def list_agents(call: ApiCall, query: Paging) -> Page[AgentView]:
 
 
 @route("POST", "/agents", 201)
-async def create_agent(call: ApiCall, body: AgentSpec) -> AgentView:
+async def create_agent(call: ApiCall, body: AgentSpec) -> SavedAgentView:
     """Adds an agent. For admins."""
-    return directory.agent_view(await call.do(agents.create_agent, body), call.caller)
+    return await _saved(call, await call.do(agents.create_agent, body))
 
 
 @route("GET", "/agents/{handle}")
@@ -67,12 +70,18 @@ async def get_agent(call: ApiCall, handle: str) -> AgentView:
 
 
 @route("PATCH", "/agents/{handle}")
-async def update_agent(call: ApiCall, handle: str, body: AgentChanges) -> AgentView:
+async def update_agent(call: ApiCall, handle: str, body: AgentChanges) -> SavedAgentView:
     """Changes an agent. For admins.
 
     A stored secret is kept, but must be given again if the provider or address changes.
     """
-    return directory.agent_view(await call.do(edits.edit_agent, handle, body.edit), call.caller)
+    return await _saved(call, await call.do(edits.edit_agent, handle, body.edit))
+
+
+async def _saved(call: ApiCall, agent: Agent) -> SavedAgentView:
+    await look_up_new_models(call.server.actions)
+    warnings = await call.read(agent_warnings, [agent.handle])
+    return SavedAgentView(**dict(directory.agent_view(agent, call.caller)), warnings=warnings)
 
 
 @route("POST", "/models/test")

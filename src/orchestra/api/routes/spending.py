@@ -3,6 +3,7 @@
 from orchestra.actions import budgets as budget_actions
 from orchestra.actions import edits
 from orchestra.api.operations import ApiCall, Operations
+from orchestra.orchestrator.price_lookup import look_up_new_models
 from orchestra.queries.paging import slice_of
 from orchestra.queries.spending import budgets
 from orchestra.queries.spending.report import spending
@@ -23,6 +24,7 @@ async def get_monthly_budget(call: ApiCall) -> MonthView:
 async def set_monthly_budget(call: ApiCall, body: MonthlyLimits) -> MonthView:
     """Replaces the installation's monthly budget, and releases any held turns that it now covers. For admins."""
     await call.do(budget_actions.set_monthly_budget, body)
+    await look_up_new_models(call.server.actions)
     return await get_monthly_budget(call)
 
 
@@ -30,6 +32,7 @@ async def set_monthly_budget(call: ApiCall, body: MonthlyLimits) -> MonthView:
 async def update_monthly_budget(call: ApiCall, body: MonthlyChanges) -> MonthView:
     """Changes only those limits of the installation's monthly budget that the body names. For admins."""
     await call.do(edits.edit_monthly_budget, body.edit)
+    await look_up_new_models(call.server.actions)
     return await get_monthly_budget(call)
 
 

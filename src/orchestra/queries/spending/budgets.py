@@ -8,6 +8,7 @@ from orchestra.core.budgets import Budget, Scope, Unit
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import roster_of
+from orchestra.queries.spending.blind_spots import blind_spots, monthly_warnings
 from orchestra.schemas.spending import BudgetView, MonthView
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Channel, MonthlyBudget, Spending, table_of
@@ -18,19 +19,6 @@ _TREE = _ROOT.union_all(sa.select(_CHANNELS.c.id).join(_ROOT, _CHANNELS.c.parent
 _SUMS = sa.select(sa.func.sum(_SPENDING.c.input_tokens + _SPENDING.c.output_tokens), sa.func.sum(_SPENDING.c.cost_usd))
 _OF_TREE = _SUMS.where(_SPENDING.c.channel_id.in_(sa.select(_TREE.c.id)))
 _SINCE = _SUMS.where(_SPENDING.c.day >= sa.bindparam("day"))
-_REPORTED = (
-    sa.select(
-        _SPENDING.c.agent,
-        _SPENDING.c.model,
-        sa.func.sum(_SPENDING.c.requests - _SPENDING.c.uncounted),
-        sa.func.sum(_SPENDING.c.requests - _SPENDING.c.unpriced),
-    )
-    .where(_SPENDING.c.channel_id == sa.bindparam("channel_id"))
-    .group_by(_SPENDING.c.agent, _SPENDING.c.model)
-    .having(sa.func.sum(_SPENDING.c.requests - _SPENDING.c.cut_off) > 0)
-)
-# These providers and presets report no cost, which is assumed even before an agent has made any request.
-_UNPRICED = ("openai-compatible", "codex", "gemini")
 
 
 def budgets_over(db: Reader, channel: Channel, now: datetime) -> list[Budget]:
@@ -51,7 +39,7 @@ def budgets_over(db: Reader, channel: Channel, now: datetime) -> list[Budget]:
 
 def budget_views(db: Reader, access: ChannelAccess, now: datetime) -> list[BudgetView]:
     budgets = budgets_over(db, access.channel, now)
-    blind = _blind_spots(db, access.channel.id) if budgets else {}
+    blind = blind_spots(db, roster_of(db, access.channel.id), access.channel.id) if budgets else {}
     return [
         BudgetView(
             scope=budget.scope,
@@ -74,6 +62,7 @@ def month_view(db: Reader, caller: Caller, now: datetime) -> MonthView:
         budget_usd=monthly.budget_usd if monthly else None,
         spent_tokens=tokens,
         spent_usd=usd,
+        warnings=monthly_warnings(db, db.find(Agent, deleted_at=None)),
     )
 
 
@@ -83,12 +72,6 @@ def channel_tree_ids(db: Reader, channel_id: int) -> list[int]:
 
 def month_of(now: datetime) -> date:
     return now.astimezone(UTC).date().replace(day=1)
-
-
-def model_of(agent: Agent) -> str:
-    """Returns the model name under which an agent's spending is recorded."""
-    runner = agent.runner
-    return str(runner.get("model") or runner.get("preset") or runner["kind"])
 
 
 def _budgets(
@@ -104,15 +87,3 @@ def _budgets(
 def _sums(db: Reader, sums: sa.Select[int, float], **values: object) -> tuple[int, float]:
     tokens, usd = db.connection.execute(sums, values).one()
     return int(tokens or 0), usd or 0.0
-
-
-def _blind_spots(db: Reader, channel_id: int) -> dict[Unit, list[str]]:
-    rows = db.connection.execute(_REPORTED, {"channel_id": channel_id})
-    reported = {(agent, model): (counted, priced) for agent, model, counted, priced in rows}
-    blind: dict[Unit, list[str]] = {"tokens": [], "usd": []}
-    for agent in roster_of(db, channel_id):
-        model = model_of(agent)
-        counted, priced = reported.get((agent.handle, model), (True, model.partition(":")[0] not in _UNPRICED))
-        blind["tokens"] += [] if counted else [agent.handle]
-        blind["usd"] += [] if priced else [agent.handle]
-    return blind

@@ -7,9 +7,11 @@ from starlette.responses import Response
 from orchestra.actions.starter_crews import STARTERS, add_coding_agent, add_starter, add_tour, free_handle
 from orchestra.api.operations import ApiCall
 from orchestra.core.people.permissions import require_admin
+from orchestra.orchestrator.price_lookup import look_up_new_models
 from orchestra.protocol.runners import PRESET_NAMES, Preset
 from orchestra.queries.directory import agents, hosts
 from orchestra.queries.projects import projects
+from orchestra.queries.spending.budgets import month_view
 from orchestra.schemas.fields import InputModel, NewProjectName
 from orchestra.schemas.views import View
 from orchestra.web.shell import Routes, page
@@ -41,12 +43,15 @@ async def welcome(call: ApiCall) -> Response:
     models = [agent.runner for agent in await call.read(agents, call.caller) if agent.runner["kind"] == "model"]
     runner = dict(models[-1]) if models else {}
     values = {"handles": handles, "host": host, "runner": runner, "projects": await call.read(projects, call.caller)}
-    return await page(call, "admin/welcome.html", starters=STARTERS, **values)
+    month = await call.read(month_view, call.caller, call.now())
+    return await page(call, "admin/welcome.html", starters=STARTERS, month=month, **values)
 
 
 @route.private("POST", "/starters/{key}", 201)
 async def choose_starter(call: ApiCall, key: str, body: StarterChoice) -> Opened:
-    return Opened(channel=await call.do(add_starter, key, body.runner, body.project, asks=body.asks))
+    channel = await call.do(add_starter, key, body.runner, body.project, asks=body.asks)
+    await look_up_new_models(call.server.actions)
+    return Opened(channel=channel)
 
 
 @route.private("POST", "/coding-agent", 201)

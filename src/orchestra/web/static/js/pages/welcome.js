@@ -2,6 +2,7 @@ import { request } from "../shared/api.js";
 import { onSubmit, showWhatApplies, tidy } from "../forms/form.js";
 import { ModelFields } from "../forms/model-fields.js";
 import { basics, saveProject } from "../forms/project-fields.js";
+import { saveProposedBudget } from "../forms/proposed-budget.js";
 import { startShell } from "../shared/navigation.js";
 
 const form = document.getElementById("starter");
@@ -33,11 +34,13 @@ onSubmit(form, async (values) => {
   if (!model.isTested && !(await model.test())) {
     throw new Error("The test call above failed. Correct the settings, or press again to add the crew as it is.");
   }
+  await saveProposedBudget(values);
   return addCrew(form, values, model.runner);
 });
 
 onSubmit(coding, async (values) => {
   const preset = values.get("preset");
+  await saveProposedBudget(values);
   if (values.get("starter") !== "alone") return addCrew(coding, values, { kind: "acp", preset });
   const { channel } = await request("POST", "/ui/coding-agent", { preset });
   return `/channels/${channel}`;

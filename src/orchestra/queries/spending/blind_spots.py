@@ -1,0 +1,111 @@
+"""Finds the agents whose usage a budget cannot see, even before they have made a request."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import sqlalchemy as sa
+
+from orchestra.core.budgets import Unit, is_expected_to_have_cost, needs_price_table, unseen_cost_warning
+from orchestra.queries.directory import roster_of
+from orchestra.store.rows import Reader
+from orchestra.store.tables import Agent, Channel, MonthlyBudget, PriceLookup, RosterEntry, Spending, table_of
+
+_SPENDING, _CHANNELS = table_of(Spending), table_of(Channel)
+_REPORTED = (
+    sa.select(
+        _SPENDING.c.agent,
+        _SPENDING.c.model,
+        sa.func.sum(_SPENDING.c.requests - _SPENDING.c.uncounted),
+        sa.func.sum(_SPENDING.c.requests - _SPENDING.c.unpriced),
+    )
+    .group_by(_SPENDING.c.agent, _SPENDING.c.model)
+    .having(sa.func.sum(_SPENDING.c.requests - _SPENDING.c.cut_off) > 0)
+)
+_REPORTED_IN_CHANNEL = _REPORTED.where(_SPENDING.c.channel_id == sa.bindparam("channel_id"))
+_WITH_DOLLAR_BUDGET = sa.select(_CHANNELS.c.id).where(_CHANNELS.c.budget_usd.is_not(None)).limit(1)
+_MONTHLY = "The monthly budget in dollars"
+
+
+def model_of(agent: Agent) -> str:
+    """Returns the model name under which an agent's spending is recorded."""
+    runner = agent.runner
+    return str(runner.get("model") or runner.get("preset") or runner["kind"])
+
+
+def blind_spots(db: Reader, agents: Sequence[Agent], channel_id: int | None = None) -> dict[Unit, list[str]]:
+    """Returns, for each unit, the handles of those agents that do not report it.
+
+    It goes by what an agent's present model has reported, in one channel or in all, and else by what is expected of it.
+    """
+    statement, values = (_REPORTED_IN_CHANNEL, {"channel_id": channel_id}) if channel_id else (_REPORTED, {})
+    rows = db.connection.execute(statement, values)
+    reported = {(agent, model): (counted, priced) for agent, model, counted, priced in rows}
+    missing = {lookup.model for lookup in db.find(PriceLookup, has_price=False)}
+    blind: dict[Unit, list[str]] = {"tokens": [], "usd": []}
+    for agent in agents:
+        model = model_of(agent)
+        expected = True, is_expected_to_have_cost(model, is_missing_from_table=model in missing)
+        counted, priced = reported.get((agent.handle, model), expected)
+        blind["tokens"] += [] if counted else [agent.handle]
+        blind["usd"] += [] if priced else [agent.handle]
+    return blind
+
+
+def monthly_warnings(db: Reader, agents: Sequence[Agent]) -> list[str]:
+    """Returns a warning if there is a monthly budget in dollars, and it cannot see the cost of some of these agents."""
+    blind = blind_spots(db, agents)["usd"] if _has_monthly_dollars(db) else []
+    return [unseen_cost_warning(_MONTHLY, blind)] if blind else []
+
+
+def channel_warnings(db: Reader, channel: Channel) -> list[str]:
+    """Returns a warning for each budget in dollars that covers a channel and cannot see some of its agents' cost."""
+    budgets = [
+        "This channel's budget in dollars" if holder is channel else "The parent channel's budget in dollars"
+        for holder in _with_dollar_budgets(db, channel)
+    ]
+    budgets += [_MONTHLY] if _has_monthly_dollars(db) else []
+    blind = blind_spots(db, roster_of(db, channel.id), channel.id)["usd"] if budgets else []
+    return [unseen_cost_warning(budget, blind) for budget in dict.fromkeys(budgets) if blind]
+
+
+def agent_warnings(db: Reader, handles: Iterable[str]) -> list[str]:
+    """Returns a warning for each budget in dollars that covers some of these agents and cannot see their cost.
+
+    The warnings name channels, so they are for admins.
+    """
+    agents = db.find(Agent, handle=tuple(handles), deleted_at=None)
+    unseen: defaultdict[str, set[str]] = defaultdict(set)
+    seats = db.find(RosterEntry, agent=tuple(agent.handle for agent in agents))
+    for channel in db.find(Channel, id=tuple({seat.channel_id for seat in seats}), status="open"):
+        for holder in _with_dollar_budgets(db, channel):
+            present = [agent for agent in roster_of(db, channel.id) if agent in agents]
+            unseen[holder.name].update(blind_spots(db, present, channel.id)["usd"])
+    return monthly_warnings(db, agents) + [
+        unseen_cost_warning(f"The budget in dollars of #{name}", sorted(blind))
+        for name, blind in unseen.items()
+        if blind
+    ]
+
+
+def models_to_look_up(db: Reader, coming: Iterable[str] = (), *, budget_is_coming: bool = False) -> list[str]:
+    """Returns the models, of the agents and of those `coming`, that have yet to be looked up in the price table.
+
+    There are none while there is no budget in dollars, since nothing else needs the answer.
+    """
+    if not (budget_is_coming or _has_monthly_dollars(db) or db.connection.scalar(_WITH_DOLLAR_BUDGET)):
+        return []
+    models = {*coming, *map(model_of, db.find(Agent, deleted_at=None))}
+    return sorted(filter(needs_price_table, models - {lookup.model for lookup in db.find(PriceLookup)}))
+
+
+def _has_monthly_dollars(db: Reader) -> bool:
+    monthly = db.first(MonthlyBudget, id=1)
+    return monthly is not None and monthly.budget_usd is not None
+
+
+def _with_dollar_budgets(db: Reader, channel: Channel) -> Iterator[Channel]:
+    """Yields those that have a budget in dollars, of a channel and the channels that it was opened from."""
+    if channel.budget_usd is not None:
+        yield channel
+    if channel.parent_id:
+        yield from _with_dollar_budgets(db, db.one(Channel, id=channel.parent_id))
