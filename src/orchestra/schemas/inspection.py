@@ -123,7 +123,7 @@ class AttemptView(View):
 class Hold(View):
     at: datetime
     what: Literal["held", "released"]
-    cause: Literal["allowance", "budget"]
+    cause: Literal["allowance", "unattended", "budget"]
     by: str | None
 
 

@@ -13,6 +13,7 @@ from orchestra.core import limits
 from orchestra.core.errors import Invalid
 from orchestra.orchestrator.loops.schedules_and_webhooks import tick
 from orchestra.queries.inbox.items import inbox_of
+from orchestra.queries.review.inspection import inspect
 from orchestra.schemas.automation import IncomingSpec, ScheduleSpec
 from orchestra.store.tables import Channel, Job, Message, Turn
 from support.action_harness import ADA, BOB, CHANNEL
@@ -67,6 +68,16 @@ def test_continue_pays_for_one_allowance_and_the_rest_is_held_again(harness):
     harness.go_on()
     assert harness.turns == ["a completed", "a active", "b held"]
     assert (len(hold_notes(harness)), waits(harness)) == (2, [("unattended", CHANNEL)])
+
+
+def test_the_inspector_says_why_a_turn_was_held_and_who_released_it(harness):
+    used_up(harness)()
+    [turn_id] = harness.go_on()
+    holds = harness.read(inspect, harness.actions.drafts, turn_id).holds
+    assert [(it.what, it.cause, it.by) for it in holds] == [
+        ("held", "unattended", None),
+        ("released", "unattended", "ada"),
+    ]
 
 
 def test_a_turn_counts_for_24_hours(harness):

@@ -25,7 +25,7 @@ def events_of(db: Reader, turn: Turn, *, with_backstage: bool) -> list[events.Ev
     concerns = (
         (event.fields["turn_id"].as_integer() == turn.id)
         | ((event.kind == "runner.retired") & (event.fields["agent"].as_string() == turn.agent))
-        | event.kind.in_(["chain.continued", "budget.released"])
+        | event.kind.in_(["chain.continued", "unattended.continued", "budget.released"])
     )
     statement = sa.select(_EVENTS).filter_by(channel_id=turn.channel_id).where(concerns).order_by(event.seq)
     seqs = sa.select(message.seq).filter_by(channel_id=turn.channel_id).limit(1)
@@ -51,6 +51,10 @@ def holds_of(turn: Turn, found: list[events.Event]) -> list[Hold]:
                 holds.append(Hold(at=event.at, what="held", cause="allowance", by=None))
             case events.ChainContinued() if turn.id in event.released:
                 holds.append(Hold(at=event.at, what="released", cause="allowance", by=event.by))
+            case events.UnattendedHeld():
+                holds.append(Hold(at=event.at, what="held", cause="unattended", by=None))
+            case events.UnattendedContinued() if turn.id in event.released:
+                holds.append(Hold(at=event.at, what="released", cause="unattended", by=event.by))
             case events.BudgetHeld():
                 holds.append(Hold(at=event.at, what="held", cause="budget", by=None))
             case events.BudgetReleased() if turn.id in event.released:

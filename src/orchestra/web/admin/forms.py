@@ -10,6 +10,7 @@ from orchestra.queries import directory
 from orchestra.queries.channels.notes import memories_after
 from orchestra.queries.hosts import unsandboxed
 from orchestra.queries.projects import projects
+from orchestra.queries.spending.budgets import month_view
 from orchestra.schemas.notes import WhichMemories
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.validation_errors import validated
@@ -37,7 +38,8 @@ async def agent_form(call: ApiCall, handle: str = "") -> Response:
     people = await call.read(directory.humans)
     host_names = sorted({host.name for host in await call.read(directory.hosts)})
     values = {"agent": agent, "people": people, "host_names": host_names, "default_silence_s": _SILENCE_S}
-    return await page(call, "admin/agent-form.html", **values)
+    month = await call.read(month_view, call.caller, call.now())
+    return await page(call, "admin/agent-form.html", month=month, **values)
 
 
 @route.page("/new-channel")

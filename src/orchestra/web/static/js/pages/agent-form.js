@@ -4,6 +4,7 @@ import { faultAt } from "../forms/field-errors.js";
 import { lines, onSubmit, showWhatApplies, tidy } from "../forms/form.js";
 import { ModelFields } from "../forms/model-fields.js";
 import { editRows, mcpServers, program } from "../forms/program-fields.js";
+import { saveProposedBudget } from "../forms/proposed-budget.js";
 import { startShell } from "../shared/navigation.js";
 
 const form = document.getElementById("agent");
@@ -57,6 +58,7 @@ const editor = handle && new Editor(form, settings);
 
 onSubmit(form, async (values) => {
   if (editor) return (await editor.save(`agents/${handle}`)) && "/agents";
+  await saveProposedBudget(values);
   await api("POST", "agents", { handle: tidy(values.get("handle")), ...settings(values) });
   return "/agents";
 });
