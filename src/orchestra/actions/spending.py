@@ -60,9 +60,10 @@ def charge_cut_off(locked: LockedChannel, turn: Turn, generation: Generation) ->
 def may_be_billed(locked: LockedChannel, turn: Turn) -> bool:
     """Returns whether a turn in flight may have usage that it has not reported.
 
-    A coding agent always may. A model has none while the tool calls of its last response are unanswered.
+    A coding agent may, unless it still waits for a place on its host. A model has none while the tool calls of its last
+    response are unanswered.
     """
-    return not has_open_calls(locked, turn)
+    return not turn.awaits_host and not has_open_calls(locked, turn)
 
 
 def hold(locked: LockedChannel, turns: list[Turn], budget: Budget) -> None:

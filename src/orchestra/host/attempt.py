@@ -145,6 +145,9 @@ class RunningAttempt:
     async def note(self, text: str) -> None:
         await self._report(tool_calls.NOTE, text=self._cause(text))
 
+    async def report_place(self, *, waits: bool) -> None:
+        await self._report(tool_calls.PLACE, waits=waits)
+
     def setup(self, project: str, state: CheckoutState, output: str = "") -> None:
         self._post(SETUP, project=project, state=state, output=self._masker.whole(output))
 

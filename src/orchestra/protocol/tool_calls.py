@@ -102,6 +102,12 @@ class NoteReport(Report):
     text: Text
 
 
+class PlaceReport(Report):
+    """A coding agent's turn waits for a place on its host, or has got one. Its program starts only after the answer."""
+
+    waits: bool
+
+
 class TakeInputs(Report):
     """Takes what has come for the agent during its turn. What is not taken becomes its next turn."""
 
@@ -142,11 +148,12 @@ class TranscriptPage(Wire):
     lines: list[TranscriptLine] = Field(description="Oldest first. Ask again until there are none")
 
 
-# All from host to server. The first six are numbered reports.
+# All from host to server. The first seven are numbered reports.
 RESULT = RpcRequest("turn.result", ResultReport, CallAnswer)
 ASK = RpcRequest("turn.ask", AskReport, AskAnswer)
 ACTIVITY = RpcRequest("turn.activity", ActivityReport, Ack)
 NOTE = RpcRequest("turn.note", NoteReport, Ack)
+PLACE = RpcRequest("turn.place", PlaceReport, Ack)
 TAKE_INPUTS = RpcRequest("turn.take_inputs", TakeInputs, TakenInputs)
 RETURN_INPUTS = RpcRequest("turn.return_inputs", ReturnInputs, Ack)
 # These three wait, so they stay out of the line of reports. The first is answered once the card is not pending.

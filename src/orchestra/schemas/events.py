@@ -213,6 +213,18 @@ class AwaitingHost(_OfTurn):
     host: str
 
 
+class AwaitingPlace(_OfTurn):
+    """A coding agent's turn waits, because its host already runs as many coding agents as it can."""
+
+    kind: Literal["agent.awaiting_place"] = "agent.awaiting_place"
+
+
+class TurnAdmitted(_OfTurn):
+    """A turn that waited for a place on its host has got one."""
+
+    kind: Literal["agent.admitted"] = "agent.admitted"
+
+
 class InputWaiting(Event):
     """An input arrived while its agent was in the middle of a turn."""
 

@@ -187,7 +187,7 @@ class TurnView(View):
     generation: int | None
     chain: int
     dispatch_id: int | None
-    awaits_host: bool
+    awaits_host: bool = Field(description="Whether its host is offline or, for an active turn, has no place free")
     over_budget: bool = Field(description="Whether a budget holds it, so that Continue does not release it")
     unattended: bool = Field(description="Whether it counts toward `max_unattended_turns`, since no human asked for it")
     retried_as: int | None

@@ -75,7 +75,8 @@ def explain_wait(ctx: ActionContext, channel_id: int) -> None:
     with lock_channel(ctx, channel_id) as locked:
         turns = locked.unfinished()
         busy = {turn.agent for turn in turns if turn.state in IN_FLIGHT}
-        explained = {host_wait_reason(locked, locked.agents[turn.agent]) for turn in turns if turn.awaits_host}
+        told = [turn for turn in turns if turn.state is State.QUEUED and turn.awaits_host]
+        explained = {host_wait_reason(locked, locked.agents[turn.agent]) for turn in told}
         waiting: dict[str, dict[str, None]] = {}
         for turn in turns:
             if turn.state is State.QUEUED and turn.agent not in busy and not turn.awaits_host:

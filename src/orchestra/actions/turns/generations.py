@@ -66,5 +66,6 @@ def retire(locked: LockedChannel, generation: Generation, reason: str, *, lost: 
         else:
             answer_open_calls(locked, turn, "you were restarted")
             attempt = turn.attempt + 1
-            locked.move(turn, Trigger.RETIRE, attempt=attempt, losses=turn.losses + lost, partial_text="")
+            losses = turn.losses + lost
+            locked.move(turn, Trigger.RETIRE, attempt=attempt, losses=losses, partial_text="", awaits_host=False)
             locked.emit(events.TurnRequeued(turn_id=turn.id, agent=agent, attempt=attempt))

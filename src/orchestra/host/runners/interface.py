@@ -102,6 +102,9 @@ class TurnContext(Protocol):
     async def note(self, text: str) -> None:
         """Posts a note to the channel. The text is shown after the agent's handle."""
 
+    async def report_place(self, *, waits: bool) -> None:
+        """Reports that the turn waits for a place on its host, or has got one. The wait is not timed or charged."""
+
     def setup(self, project: str, state: CheckoutState, output: str = "") -> None:
         """Reports the progress of a project's clone and setup."""
 

@@ -11,7 +11,7 @@ from orchestra.actions.hosts import connections
 from orchestra.actions.jobs import job_reports
 from orchestra.actions.network import report_visit
 from orchestra.actions.tools.tool_calls import report_activity, report_ask, report_call, report_note, report_result
-from orchestra.actions.turns import host_reports, midturn_delivery, summaries
+from orchestra.actions.turns import host_reports, midturn_delivery, place_waits, summaries
 from orchestra.core.errors import Conflict
 from orchestra.core.secrets.secret_masking import InstallationMasks
 from orchestra.core.turns.states import IN_FLIGHT
@@ -52,12 +52,13 @@ async def drain_host(actions: Actions, host: str, link: int) -> Empty:
 
 
 def _is_working(db: Reader, host: str) -> bool:
-    """Returns whether a host has a turn in flight that is not waiting for a card.
+    """Returns whether a host has a turn in flight that is not waiting for a card or a place.
 
     A turn may wait hours for a human, and its replay takes the card over, so a drain does not wait for it.
     """
     generations = {generation.id for generation in db.find(Generation, retired_at=None, host=host)}
-    turns = {turn.id for turn in db.find(Turn, ended_at=None, state=IN_FLIGHT) if turn.generation_id in generations}
+    working = db.find(Turn, ended_at=None, state=IN_FLIGHT, awaits_host=False)
+    turns = {turn.id for turn in working if turn.generation_id in generations}
     return bool(turns - {card.turn_id for card in db.find(Card, ended_at=None)})
 
 
@@ -101,6 +102,7 @@ class HostLink:
         self._report(tool_calls.ASK, report_ask)
         self._report(tool_calls.ACTIVITY, report_activity)
         self._report(tool_calls.NOTE, report_note)
+        self._report(tool_calls.PLACE, place_waits.report_place)
         self._report(tool_calls.TAKE_INPUTS, midturn_delivery.take_midturn_inputs)
         self._report(tool_calls.RETURN_INPUTS, midturn_delivery.return_midturn_inputs)
         self._report(jobs.BATCH, job_reports.report_batch)

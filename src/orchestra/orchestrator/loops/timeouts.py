@@ -15,14 +15,22 @@ from orchestra.core.turns.states import State
 from orchestra.protocol.jobs import JobEnd
 from orchestra.queries.directory import is_coding_agent
 from orchestra.queries.spending.budgets import month_of
-from orchestra.store.rows import Reader
-from orchestra.store.tables import Card, Dispatch, Generation, Host, Job, Turn, table_of
+from orchestra.store.rows import Reader, select_by
+from orchestra.store.tables import Card, Dispatch, EventRow, Generation, Host, Job, Turn, table_of
 
 log = logging.getLogger(__name__)
 
 _EVERY_S = 10
 _DISPATCHES = table_of(Dispatch)
 _OVERDUE = sa.select(_DISPATCHES).where(_DISPATCHES.c.interim_since <= sa.bindparam("since"))
+_EVENTS = table_of(EventRow)
+_LAST_START = (
+    select_by(EventRow, "channel_id")
+    .where(_EVENTS.c.kind.in_(["agent.turn_started", "agent.admitted"]))
+    .where(_EVENTS.c.fields["turn_id"].as_integer() == sa.bindparam("turn_id"))
+    .order_by(_EVENTS.c.seq.desc())
+    .limit(1)
+)
 
 
 class TimeoutWatcher:
@@ -59,7 +67,7 @@ class TimeoutWatcher:
 
     def _look(self, db: Reader, now: datetime) -> tuple[list[Turn], list[Dispatch], list[Job]]:
         limit = timedelta(seconds=self._coding_turn_s)
-        active = db.find(Turn, ended_at=None, state=State.ACTIVE)
+        active = db.find(Turn, ended_at=None, state=State.ACTIVE, awaits_host=False)
         old = [turn for turn in active if turn.started_at and now - turn.started_at >= limit]
         online = {host.key for host in db.find(Host, connected=True)}
         return (
@@ -70,9 +78,10 @@ class TimeoutWatcher:
 
 
 def _worked(db: Reader, turn: Turn, now: datetime) -> timedelta:
-    """Returns how long a turn's attempt has run, less the time that it waited for cards, which may overlap."""
+    """Returns how long a turn's attempt has had its place, less its waits for cards, which may overlap."""
     assert turn.started_at
-    since, worked = max(turn.started_at, db.one(Generation, id=turn.generation_id).started_at), timedelta(0)
+    starts = [event.at for event in db.select(EventRow, _LAST_START, channel_id=turn.channel_id, turn_id=turn.id)]
+    since, worked = max(turn.started_at, db.one(Generation, id=turn.generation_id).started_at, *starts), timedelta(0)
     for card in db.find(Card, turn_id=turn.id):
         worked += max(card.created_at - since, timedelta(0))
         since = max(since, card.ended_at or now)

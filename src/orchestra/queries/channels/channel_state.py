@@ -31,6 +31,7 @@ Doing = Literal[
     "awaiting_answer",
     "retrying",
     "working",
+    "awaiting_place",
     "awaiting_host",
     "queued",
     "over_budget",
@@ -87,7 +88,8 @@ class UnfinishedTurn:
     @property
     def is_shown(self) -> bool:
         """Whether the page shows the turn's reply in progress in its lane."""
-        return self.readable and self.doing in ("working", "retrying", "awaiting_approval", "awaiting_answer")
+        shown = ("working", "retrying", "awaiting_approval", "awaiting_answer", "awaiting_place")
+        return self.readable and self.doing in shown
 
 
 @dataclass(frozen=True)
@@ -190,6 +192,8 @@ def _work(
             doing = "awaiting_host" if turn.awaits_host else "queued"
         elif turn.state is State.INTERRUPTED:
             doing = "stopping"
+        elif turn.awaits_host:
+            doing = "awaiting_place"
         elif card:
             doing = "awaiting_approval" if card.kind == "approval" else "awaiting_answer"
         # No event says that a retry has succeeded. The only sign is that the turn's draft has text.

@@ -38,7 +38,7 @@ def workload(db: Reader, now: datetime) -> Workload:
     return Workload(
         turns={state: len(each) for state, each in ages.items()},
         oldest_s={state: max(each, default=0) for state, each in ages.items()},
-        awaiting_host=sum(turn.awaits_host for turn in turns),
+        awaiting_host=sum(turn.awaits_host and turn.state not in IN_FLIGHT for turn in turns),
         cards=_unended(db, _CARDS),
         jobs=_unended(db, _JOBS),
         hosts=dict.fromkeys(db.connection.scalars(_POOLS), 0) | online,

@@ -97,6 +97,7 @@ class Turn(Table, table=True):
     humans: list[str] = json()
     askers: list[str] = json()
     human_woken: bool
+    # Whether a queued turn's host is offline, or an active turn's host has no place for its coding agent yet.
     awaits_host: bool = False
     attempt: int = 1
     losses: int = 0

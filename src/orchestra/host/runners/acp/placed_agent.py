@@ -64,8 +64,11 @@ class PlacedAgent:
     async def _await_place(self, claim: Claim, turn: TurnContext) -> None:
         await claim.leaves(PlaceState.QUEUED)
         if claim.state is PlaceState.BLOCKED:
-            await turn.note(_why_it_waits(self._places.count, self._places.position(claim)))
+            why = _why_it_waits(self._places.count, self._places.position(claim))
+            await turn.report_place(waits=True)
+            await turn.note(why)
             await claim.leaves(*WAITING)
+            await turn.report_place(waits=False)
 
     async def _loaded(self) -> "CodingAgent":
         """Returns the `CodingAgent`. The first call imports the ACP library, in a thread because that is slow."""
