@@ -99,7 +99,7 @@ def test_a_flood_of_refusals_is_bounded_and_hides_nothing_that_was_reached(room,
 
 
 def test_a_jobs_connections_belong_to_the_turn_that_started_it(room):
-    room.call("a", "shell", command="make", background=True, description="build")
+    room.call("a", "shell", command="make", background=True)
     first, [job] = room.turn("a"), room.rows(Job)
     room.finish()
     room.say("@a again")

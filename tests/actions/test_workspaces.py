@@ -127,11 +127,11 @@ def test_a_crew_file_owns_a_projects_credential_and_finds_a_path_from_its_own_fo
     assert crew.projects[0].source == str(tmp_path.resolve() / "app")
 
 
-def test_a_coding_agent_cannot_join_a_project_that_allows_no_network(harness):
+def test_a_coding_agent_can_join_a_project_that_allows_no_network(harness):
     register(harness, network=False)
     harness.agent("coder", runner={"kind": "acp", "command": ["agent"]})
-    with pytest.raises(Invalid, match="allows no network"):
-        harness.open("coder", made=["coder"], projects=["app"])
+    harness.open("coder", made=["coder"], projects=["app"]).say("go")
+    assert "has no network" in harness.rows(Generation)[0].preamble
 
 
 def test_turns_wait_for_the_workspaces_host_until_an_admin_moves_it(harness):

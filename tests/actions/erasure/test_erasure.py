@@ -30,6 +30,7 @@ from orchestra.store.tables import (
     EventRow,
     Grant,
     HistorySummary,
+    HostVisit,
     Job,
     Memory,
     Message,
@@ -125,6 +126,8 @@ def plant_everywhere(harness):
         )
         db.insert(Checkout, **here, project="p", state="ready", turn_id=turn.id, output=text)
         db.update(db.one(Workspace, **here), left=[text])
+        visit = {"host": text, "port": 443, "refusal": text, "is_background": False, "created_at": ctx.now}
+        db.insert(HostVisit, **here, root_id=here["channel_id"], turn_id=turn.id, **visit)
         hook = {"outgoing_id": db.find(OutgoingWebhook)[0].id, "webhook_id": "w", "event": "test", "seq": 1}
         db.insert(Delivery, **here, **hook, result=text, created_at=ctx.now, next_attempt_at=None)
 

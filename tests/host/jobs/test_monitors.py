@@ -7,9 +7,8 @@ from websockets.asyncio.server import serve
 
 from orchestra.core import limits, monitors
 from orchestra.host.jobs import job, journal
-from orchestra.host.sandbox import spawn
 from orchestra.protocol import jobs as j
-from support.agent_session import Sleeper, seating
+from support.agent_session import Sleeper
 from support.fakes.fake_server import until
 from support.fakes.job_orders import GATE
 
@@ -94,8 +93,9 @@ async def test_a_flood_is_stopped_in_flat_memory(agent, jobs, server, monkeypatc
     assert any(batch.dropped for batch in jobs.batches(key)) == (command == "yes" and not pattern)
 
 
-async def test_a_websockets_frames_are_reported_and_no_redirect_is_followed(agent, jobs):
+async def test_a_websockets_frames_are_reported_and_no_redirect_is_followed(new_agent, jobs):
     async with socket_server("héllo", b"\0\1\2", "the-runners-own-key", "state: up") as (url, asked):
+        await new_agent(network=[url.removeprefix("ws://")])
         plain, moved = await jobs.watch(url=f"{url}/feed"), await jobs.watch(url=f"{url}/moved")
         matched = await jobs.end(await jobs.watch(url=f"{url}/open", until="up$"))
         closed, refused = await jobs.end(plain), await jobs.end(moved)
@@ -106,19 +106,9 @@ async def test_a_websockets_frames_are_reported_and_no_redirect_is_followed(agen
     assert sorted(asked) == ["/feed", "/moved", "/open"]
 
 
-async def test_a_project_without_network_has_no_websocket(site, jobs):
+async def test_a_websocket_follows_the_network_rules(site, jobs):
     await site.agent(network=False)
     async with socket_server() as (url, asked):
-        end = await jobs.end(await jobs.watch(url=url))
-    assert (end.ending, asked) == ("failed", []) and "network = false" in end.detail
-
-
-@pytest.mark.parametrize(("opt_in", "ending", "paths"), [("", "failed", []), ("1", "exited", ["/"])])
-async def test_without_a_sandbox_a_websocket_needs_the_opt_in(
-    server, jobs, tmp_path, monkeypatch, opt_in, ending, paths
-):
-    monkeypatch.setattr(spawn, "obstacle", lambda _: "bubblewrap is not installed.")
-    monkeypatch.setenv("ORCHESTRA_ALLOW_UNSANDBOXED", opt_in)
-    async with seating(server, tmp_path / "data") as new_agent, socket_server() as (url, asked):
-        await new_agent()
-        assert ((await jobs.end(await jobs.watch(url=url))).ending, asked) == (ending, paths)
+        local, public = [await jobs.end(await jobs.watch(url=each)) for each in (url, "wss://feed.invalid/")]
+    assert (local.ending, asked) == ("failed", []) and "the host's loopback is refused" in local.notices[0]
+    assert public.ending == "failed" and "the project app allows nothing" in public.notices[0]

@@ -159,10 +159,12 @@ async def test_a_mounted_toolchain_is_on_the_path_and_read_only(site, tmp_path):
     assert causes[1:3] == ["it would show the host's data folder."] * 2
 
 
-async def test_without_the_network_only_setup_has_it(site):
-    dial = f"echo > /dev/tcp/127.0.0.1/{site.remote.server_port}"
-    agent = await site.agent(network=False, setup=dial)
-    assert site.states[-1] == "ready" and "refused" in (await agent.shell(dial)).text
+async def test_without_the_network_only_setup_has_it(site, internet, monkeypatch):
+    monkeypatch.setenv("http_proxy", internet.url)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    agent = await site.agent(network=False, setup=(fetch := "curl -fsS http://a.invalid/"))
+    assert site.states[-1] == "ready" and "the project app allows nothing" in (await agent.shell(fetch)).text
+    assert internet.hosts == ["a.invalid"]
 
 
 async def test_the_credential_is_nowhere_in_the_sandbox_or_the_data_folder(site):

@@ -86,12 +86,12 @@ async def test_a_secret_that_a_cut_divides_is_still_masked(agent):
     assert "runners" not in text and "own-key" not in text and text.count("[redacted]") == 2
 
 
-async def test_the_hosts_variables_stay_out_but_its_proxy_is_passed_on(agent, monkeypatch):
+async def test_the_hosts_variables_stay_out_and_its_proxy_is_passed_on_only_without_a_sandbox(agent, monkeypatch):
     monkeypatch.setenv("TEST_PRIVATE", "made-by-this-test")
-    monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")
+    monkeypatch.setenv("https_proxy", "http://proxy.invalid")
     text = await agent.output("env")
-    assert "TEST_PRIVATE" not in text and "https_proxy=http://127.0.0.1:9" in text
-    assert "no_proxy=localhost,127.0.0.1,::1" in text
+    assert "TEST_PRIVATE" not in text and "no_proxy=localhost,127.0.0.1,::1" in text
+    assert ("https_proxy=http://proxy.invalid" in text) == (agent.resources.sandbox.state == "off")
 
 
 async def test_without_a_sandbox_or_the_opt_in_nothing_runs_and_the_channel_is_told_once(no_sandbox, server, tmp_path):

@@ -50,6 +50,7 @@ def hosts_file(data: Path, forwarded: Mapping[Endpoint, Destination]) -> Bind:
     path = data / FOLDER / hashlib.sha256(text.encode()).hexdigest()[:32]
     if not path.exists():
         write_whole(path, text)
+        path.chmod(0o644)
     return Bind(path, "/etc/hosts")
 
 
