@@ -129,13 +129,15 @@ def test_an_empty_list_admits_nothing_but_the_model():
     rules = policy([], always=["localhost:11434"])
     assert judge(rules, "localhost:11434").access is Access.LISTED
     refused = judge(rules, "example.com", PUBLIC)
-    assert (refused.access, refused.reason) == (Access.REFUSED, "the `network` of @sam allows nothing")
+    assert (refused.access, refused.reason) == (Access.REFUSED, "the network list of @sam allows nothing")
 
 
 def test_a_projects_list_narrows_the_agents_and_never_widens_it():
     rules = policy(["public", "localhost:5432"], ["pypi.org", "10.0.0.0/8"])
     assert judge(rules, "pypi.org", PUBLIC).access is Access.LISTED
-    assert judge(rules, "example.com", PUBLIC).reason == "the `network` of the project site does not list example.com"
+    assert (
+        judge(rules, "example.com", PUBLIC).reason == "the network list of the project site does not list example.com"
+    )
     assert "the project site does not list localhost:5432" in judge(rules, "localhost:5432").reason
     assert "@sam does not list 10.0.0.1:443" in judge(rules, "10.0.0.1").reason
 

@@ -32,6 +32,8 @@ from orchestra.store.tables import (
     Host,
     Job,
     Message,
+    OutsideSource,
+    Project,
     Spending,
     Table,
 )
@@ -192,3 +194,18 @@ def test_facts_that_a_release_stored_only_as_text_get_columns(settings):
         assert [each.attempt for each in entries if each.kind == "tool_result"] == [1, 2]
         assert [(host.name, host.host_id) for host in harness.rows(Host)] == [("local", "one")]
         harness.check_invariants()
+
+
+@pytest.mark.parametrize("had_network", [True, False])
+def test_an_upgrade_keeps_a_projects_network_and_marks_the_channels_that_took_in_outside_text(settings, had_network):
+    store_released(settings, "0010")
+    with connected_to(settings) as engine, engine.begin() as connection:
+        connection.execute(sa.text("UPDATE projects SET network = :network"), {"network": had_network})
+        connection.execute(sa.text("UPDATE tool_uses SET name = 'pull_request' WHERE id = 1"))
+        connection.execute(sa.text("UPDATE incoming_webhooks SET channel_id = 3"))
+    harness = ActionHarness(settings, is_peopled=True)
+    with closing(harness.actions.database):
+        assert harness.rows(Project)[0].network is had_network
+        assert all(agent.network == ["public"] for agent in harness.rows(Agent))
+        sources = {(each.channel_id, each.root_id, each.kind, each.name) for each in harness.rows(OutsideSource)}
+        assert sources == {(1, 1, "pull_request", ""), (3, 1, "webhook", "ci")}

@@ -82,7 +82,7 @@ class Room:
 def test_the_public_internet_needs_no_card_and_the_inspector_lists_what_was_reached(room, web):
     room = room()
     assert PAGE in room.run(f"curl -sS http://a.invalid/ http://a.invalid/; curl -sS --noproxy '' {web.url}")
-    rule = f"it is the host's loopback, and the `network` of @{room.agent} does not list {web.address}"
+    rule = f"it is the host's loopback, and the network list of @{room.agent} does not list {web.address}"
     hosts = room.bob.get(f"{room.path}/turns/{room.turn['id']}")["hosts"]
     assert [(each["host"], each["port"], each["refusal"]) for each in hosts] == [
         ("a.invalid", 80, None),

@@ -38,7 +38,7 @@ async def test_the_hosts_loopback_is_out_of_reach_and_the_agent_is_told_why(agen
     for host in ("127.0.0.1", "localhost", "0.0.0.0", "[::ffff:127.0.0.1]", "app.localhost"):
         for tunnel in ("", "--proxytunnel"):
             result = await agent.shell(f"{VIA_PROXY} {tunnel} 'http://{host}:{web.port}/'")
-            assert "it is the host's loopback, and the `network` of @coder does not list" in result.text
+            assert "it is the host's loopback, and the network list of @coder does not list" in result.text
     assert web.requests == []
 
 
@@ -52,7 +52,7 @@ async def test_an_address_in_disguise_is_judged_as_what_it_resolves_to(agent, we
 async def test_a_public_name_that_resolves_to_loopback_is_refused_and_recorded(agent, server, web, names):
     names["rebound.example"] = ["127.0.0.1"]
     result = await agent.shell(f"curl -sS http://rebound.example:{web.port}/ http://rebound.example:{web.port}/")
-    rule = f"it is the host's loopback, and the `network` of @coder does not list rebound.example:{web.port}"
+    rule = f"it is the host's loopback, and the network list of @coder does not list rebound.example:{web.port}"
     assert f"Orchestra refused the connection to rebound.example:{web.port}: {rule}." in result.text
     assert visits(server) == [("rebound.example", web.port, rule)] and web.requests == []
     assert rule in await agent.output("cat $ORCHESTRA_CONTEXT/network.log")

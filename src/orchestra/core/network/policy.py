@@ -146,7 +146,7 @@ def _admits(rule: Rule, destination: Destination, address: Address | None, kind:
 
 
 def _reason(strictest: Allowlist, destination: Destination, kind: AddressClass) -> str:
-    setting = f"the `network` of {strictest.owner}"
+    setting = f"the network list of {strictest.owner}"
     if strictest.is_empty:
         return f"{setting} allows nothing"
     if kind == "public":
