@@ -165,11 +165,17 @@ def test_plain_tcp_reaches_each_listed_port_that_no_project_takes_away():
         ('[model_providers.x]\r\nbase_url = "https://LLM.example.com/v1"\r\n', "llm.example.com:443"),
         ('CONFIG={"options":{"baseURL":"http://user:key@[::1]:11434/v1"}}', "[::1]:11434"),
         ("my-agent --api-base http://gpu", "gpu:80"),
-        ('# base_url = "http://old:1"\nHTTPS_PROXY=http://proxy:3128\nWIKI=http://wiki\nBASE_URL=http://127.1', ""),
+        ('# base_url = "http://old:1"\nHTTPS_PROXY=http://proxy:3128\nWIKI=http://wiki\nLLM_URL=http://127.1', ""),
+        ("BASE_URL=http://a\nPLAYWRIGHT_BASE_URL=http://b\nNEXT_PUBLIC_API_URL=http://c\napp_base_url=http://d", ""),
     ],
 )
 def test_only_settings_for_a_model_give_an_address(settings, found):
-    assert [*map(str, model_addresses(settings))] == found.split()
+    assert [*map(str, model_addresses(settings, None))] == found.split()
+
+
+def test_a_preset_takes_only_its_own_settings():
+    settings = "OPENAI_BASE_URL=http://for-the-tests\nANTHROPIC_BEDROCK_BASE_URL=http://gateway"
+    assert model_addresses(settings, "claude") == [Destination("gateway", 80)]
 
 
 def test_a_card_is_needed_for_an_unlisted_host_or_a_new_one_after_outside_text():

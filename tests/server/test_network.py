@@ -173,10 +173,10 @@ def test_a_coding_agent_reaches_its_model_whatever_its_list_and_nothing_else(roo
     runner = {
         "kind": "acp",
         "command": fake_agent.command(),
-        "env": {"MY_BASE_URL": f"{web.url}/v1", "WIKI": git_server.url},
+        "env": {"LLM_BASE_URL": f"{web.url}/v1", "WIKI_BASE_URL": git_server.url},
     }
     room = room(runner=runner, network=[])
-    room.ada.say(room.name, do(["shell", "curl -s $MY_BASE_URL; curl -s $WIKI"]))
+    room.ada.say(room.name, do(["shell", "curl -s $LLM_BASE_URL; curl -s $WIKI_BASE_URL"]))
     room.ada.settled(room.name)
     assert len(web.requests) == 1 and git_server.logins == []
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from orchestra.cli.logs import log_to_stderr
+from orchestra.cli.open_files import allow_more_sockets
 from orchestra.core.errors import Invalid
 from orchestra.host.program import run
 from orchestra.settings import load_settings
@@ -16,6 +17,7 @@ def run_host(data: Path | None, server_url: str, *, supervised: bool) -> None:
         raise Invalid("set ORCHESTRA_HOST_TOKEN; on the server, `orchestra token create --host NAME` makes a token")
     settings = load_settings(data)
     log_to_stderr("host", settings)
+    allow_more_sockets()
     run(
         settings.data,
         server_url,

@@ -2,9 +2,8 @@
 
 import errno
 import logging
-import resource
 import socket
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from orchestra.api.connections import protocols
 from orchestra.app import build_app
 from orchestra.cli.local_host import LocalHost
 from orchestra.cli.logs import log_to_stderr
+from orchestra.cli.open_files import allow_more_sockets
 from orchestra.cli.shutdown import DrainingServer
 from orchestra.core import limits
 from orchestra.core.errors import Unavailable
@@ -27,14 +27,13 @@ from orchestra.web.request_log import RequestLog
 
 log = logging.getLogger(__name__)
 
-_DESCRIPTORS = 65_536
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def run_server(data: Path | None, bind: str, port: int, *, with_host: bool) -> None:
     settings = load_settings(data)
     logs = log_to_stderr("server", settings)
-    _allow_more_sockets()
+    allow_more_sockets()
     with _listen(bind, port) as listening:
         actions = Actions.open(settings)
         with closing(actions.database), hold_server_locks(settings.data, actions.database.engine, actions.vault):
@@ -83,15 +82,6 @@ def _greet(settings: Settings, url: str, setup_token: str | None) -> None:
         print(f"{greeting}\n\nOpen this link to create the admin:\n\n    {url}/setup/{setup_token}\n", flush=True)
     else:
         print(greeting, flush=True)
-
-
-def _allow_more_sockets() -> None:
-    """Shells and systemd start a program with room for 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _listen(bind: str, port: int) -> socket.socket:

@@ -11,9 +11,11 @@ import psutil
 import pytest
 
 from orchestra.host.proxy import outbound, workspace_network
-from orchestra.protocol.network import VISIT
+from orchestra.protocol.network import CHECK_HOST, VISIT
+from orchestra.protocol.tool_calls import ASK
 from support.fakes.fake_server import until
 from support.fakes.internet import PAGE, WebServer
+from support.fakes.job_orders import GATE
 
 pytestmark = pytest.mark.anyio
 
@@ -155,7 +157,7 @@ async def test_a_job_keeps_its_network_after_its_generation_and_reports_refusals
     await server.retire()
     (agent.resources.workspace / "go").touch()
     end = await jobs.end(key)
-    assert PAGE in end.stdout.text and "only for a command that runs during a turn" in end.notices[0]
+    assert PAGE in end.stdout.text and "can approve it only during a turn" in end.notices[0]
 
 
 async def test_a_client_that_ignores_the_proxy_gets_an_explanation(agent):
@@ -180,3 +182,53 @@ async def test_an_idle_network_is_closed_and_made_again(agent, jobs, monkeypatch
     await jobs.kill(key)
     await until(lambda: not is_held())
     assert await agent.output("orchestra agent set_status --status busy") == "ran set_status"
+
+
+async def test_a_slow_server_gets_all_that_a_program_wrote_before_it_ended(new_agent):
+    has_ended, received = asyncio.Event(), asyncio.get_running_loop().create_future()
+
+    async def take(reader, writer):
+        await has_ended.wait()
+        received.set_result(len(await reader.read()))
+        writer.close()
+
+    async with await asyncio.start_server(take, "127.0.0.1", 0) as listener:
+        port = listener.sockets[0].getsockname()[1]
+        agent = await new_agent(network=[f"localhost:{port}"])
+        await agent.output(f"head -c 1000000 /dev/zero > /dev/tcp/127.0.0.1/{port}")
+        has_ended.set()
+        await until(received.done)
+    assert received.result() == 1_000_000
+
+
+async def test_closed_connections_make_room_and_open_ones_meet_a_limit(new_agent, web, monkeypatch):
+    monkeypatch.setattr(workspace_network, "CONNECTIONS_PER_PROGRAM", 3)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port = silent.getsockname()[1]
+        agent = await new_agent(network=[f"localhost:{port}", web.address])
+        fetch = f"curl -sS {web.url}"
+        closed = await agent.shell(f"for n in 1 2 3 4 5; do : > /dev/tcp/127.0.0.1/{port}; done; {fetch}")
+        held = await agent.shell("".join(f"exec {n}<>/dev/tcp/127.0.0.1/{port}; " for n in (3, 4, 5)) + fetch)
+    assert PAGE in closed.text
+    assert PAGE not in held.text and "a program may have 3 open" in held.text
+
+
+async def test_a_client_that_tries_ipv6_first_gets_no_notice(new_agent, web):
+    agent = await new_agent(network=[web.address])
+    result = await agent.shell(f"curl -s 'http://[::1]:{web.port}/'; curl -sS {web.url}; false")
+    assert PAGE in result.text and "nothing listening" not in result.text
+
+
+async def test_a_job_and_a_command_share_a_card_and_the_job_keeps_its_host(new_agent, server, jobs, online):
+    agent, fetch = await new_agent(network=["other.invalid"]), "curl -sS http://a.invalid/"
+    await jobs.printed(key := await jobs.start(f"{fetch}; {GATE}; {fetch}"), PAGE)
+    assert await agent.output(fetch) == PAGE and len(server.all(ASK)) == 1
+    await agent.finish()
+    (agent.resources.workspace / "go").touch()
+    assert (await jobs.end(key)).stdout.text == PAGE * 2
+
+
+async def test_a_job_reaches_a_host_that_was_used_without_asking_the_server(agent, server, jobs, online):
+    await agent.output(fetch := "curl -sS http://a.invalid/")
+    await agent.finish()
+    assert (await jobs.end(await jobs.start(fetch))).stdout.text == PAGE and len(server.all(CHECK_HOST)) == 1

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pip
 import pytest
+from websockets.asyncio.server import serve
 
 from orchestra.core.network.rules import Destination
 from orchestra.host.proxy.outbound import proxy_settings, upstream_for
@@ -184,3 +185,26 @@ def test_no_proxy_is_honoured(no_proxy, is_direct):
     settings = proxy_settings({"HTTPS_PROXY": "proxy.invalid:3128", "NO_PROXY": no_proxy})
     upstream = upstream_for(settings, "https", Destination("wiki.example.com", 443), [ip_address("10.0.0.1")])
     assert (upstream is None) == is_direct
+
+
+async def test_a_client_that_sends_a_large_body_still_gets_its_refusal(new_agent):
+    agent = await new_agent(network=[])
+    result = await agent.shell(
+        "python3 -c \"import urllib.request as u; u.urlopen('http://a.invalid', bytes(30 << 20))\""
+    )
+    assert "HTTP Error 403: Orchestra refused" in result.text
+
+
+async def test_a_websocket_opens_without_a_tunnel(new_agent):
+    async def greet(socket):
+        await socket.send("hello")
+        socket.transport.close()
+
+    async with serve(greet, "127.0.0.1", 0) as listener:
+        address = f"127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+        agent = await new_agent(network=[address])
+        headers = (
+            "Connection: Upgrade|Upgrade: websocket|Sec-WebSocket-Version: 13|Sec-WebSocket-Key: " + "A" * 22 + "=="
+        )
+        answer = await raw(agent, f"GET http://{address}/ HTTP/1.1|Host: a|{headers}||".replace("|", "\r\n").encode())
+    assert answer.startswith("HTTP/1.1 101") and "hello" in answer

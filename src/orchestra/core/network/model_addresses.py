@@ -6,20 +6,25 @@ from urllib.parse import urlsplit
 
 from orchestra.core.network.rules import Destination, Rule
 
-# A setting with one of these names and a URL as its value, as a variable, an argument, JSON or TOML.
-_SETTING = re.compile(
-    r"""(?:base[_-]?url|api[_-]?(?:base|url)|model[_-]?(?:url|endpoint)|openai_endpoint|endpoint_url\w{0,30}|ollama_host)
-    [\s"'=:\\]{1,8}(?P<url>https?://[^\s"'\\,}]{1,2000})""",
-    re.IGNORECASE | re.VERBOSE,
+# The names of the settings that hold a model's address. A variable such as PLAYWRIGHT_BASE_URL is not one of them.
+_ANTHROPIC = r"ANTHROPIC_(?:[A-Z]+_)?BASE_URL|AWS_ENDPOINT_URL_BEDROCK(?:_RUNTIME)?"
+_GOOGLE = r"GOOGLE_(?:GEMINI|VERTEX)_BASE_URL"
+_OPENAI = r"OPENAI_(?:BASE_URL|API_BASE)|CODEX_OSS_BASE_URL|(?:openai_|chatgpt_)?base_url"
+_OTHERS = (
+    r"(?:AZURE_OPENAI|OLLAMA|OPENROUTER|LITELLM|LLM|MODEL)_(?:API_)?(?:BASE_URL|BASE|URL|ENDPOINT|HOST)"
+    r"|baseURL|baseUrl|api_base|--(?:base-url|api-base|model-url)"
 )
+_NAMES = {"claude": _ANTHROPIC, "codex": _OPENAI, "gemini": _GOOGLE}
+# What follows a name, in a variable, an argument, JSON or TOML.
+_VALUE = r"""[\s"'=:\\]{1,8}(?P<url>https?://[^\s"'\\,}]{1,2000})"""
 _COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
 _PORTS = {"http": 80, "https": 443}
 
 
-def model_addresses(settings: str) -> list[Destination]:
-    """Returns the host and port of each model address that a text sets."""
-    found = []
-    for setting in _SETTING.finditer(_COMMENT.sub("", settings)):
+def model_addresses(settings: str, preset: str | None) -> list[Destination]:
+    """Returns the host and port of each model address that a text sets for a preset, or for any other program."""
+    names, found = _NAMES.get(preset or "", "|".join([*_NAMES.values(), _OTHERS])), []
+    for setting in re.finditer(rf"(?<![\w-])(?:{names}){_VALUE}", _COMMENT.sub("", settings)):
         with suppress(ValueError):
             url = urlsplit(setting["url"])
             destination = Destination.parse(url.netloc.rpartition("@")[2], _PORTS[url.scheme])

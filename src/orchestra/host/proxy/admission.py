@@ -15,7 +15,7 @@ from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.host.link import ServerLink
 from orchestra.host.proxy.approval_waits import Clearance
 from orchestra.host.proxy.outbound import resolve
-from orchestra.host.runners.interface import TurnContext
+from orchestra.host.runners.interface import CardDecision, TurnContext
 from orchestra.protocol.network import CHECK_HOST, VISIT, HostCheck, VisitReport
 from orchestra.protocol.rpc import RpcError
 from orchestra.protocol.tool_calls import Permission
@@ -26,6 +26,7 @@ LOOKUP_KEPT_S = 30.0
 RECORD_S = 2.0
 # Each cache is emptied when it has this many entries.
 _CACHED = 5000
+_ONLY_IN_A_TURN = "a human can approve it only during a turn. Run the command in the foreground, or wait for the job"
 
 Starter = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 
@@ -48,14 +49,17 @@ class Admission:
         self._masker = masker
         self._start = start
         self._turn: TurnContext | None = None
-        self._cards = 0
+        self._cards: dict[str, asyncio.Task[CardDecision]] = {}
+        # Each host that was reached, with None and with the job that reached it. These outlast a turn.
+        self._reached: dict[tuple[str, int | None], None] = {}
         self._decisions: dict[tuple[object, ...], asyncio.Task[Clearance]] = {}
         self._visits: dict[VisitReport, asyncio.Task[None]] = {}
         self._lookups: dict[str, tuple[float, asyncio.Task[list[Address]]]] = {}
 
     def set_turn(self, turn: TurnContext | None) -> None:
         """Sets the turn in which cards are raised. What was decided in another does not count in it."""
-        self._turn, self._cards = turn, 0
+        self._turn = turn
+        self._cards.clear()
         self._decisions.clear()
         self._visits.clear()
 
@@ -82,6 +86,9 @@ class Admission:
             refusal=self._masker.whole(refusal),
             is_background=request.is_background,
         )
+        if not (refusal or request.is_background):
+            for job in (None, request.job):
+                _keep(self._reached, (request.destination.host, job), None)
         if visit not in self._visits:
             _keep(self._visits, visit, reporting := self._start(self._report(visit)))
             await asyncio.wait([reporting], timeout=RECORD_S)
@@ -94,6 +101,10 @@ class Admission:
         host, job = request.destination.host, request.job
         if self._masker.whole(host) != host:
             return Clearance("its name holds a secret")
+        # A host that was used stays used, and a job keeps what it was given. Neither needs the server to be up.
+        was_used = verdict.access is Access.PUBLIC and (host, None) in self._reached
+        if was_used or (job is not None and (host, job) in self._reached):
+            return Clearance()
         check = HostCheck(
             generation=self._generation, job=job, host=host, is_unlisted=verdict.access is Access.UNLISTED
         )
@@ -107,14 +118,15 @@ class Admission:
         if request.is_background:
             return Clearance(rule)
         if self._turn is None:
-            return Clearance(f"{rule}. A human can approve it only for a command that runs during a turn")
-        if self._cards >= CARDS_PER_TURN:
-            return Clearance(f"{rule}, and this turn has already asked about {CARDS_PER_TURN} hosts")
-        self._cards += 1
-        asking = self._start(self._turn.ask(uuid.uuid4().hex, Permission(effect="network", tool=host, action=card)))
-        await asyncio.wait([asking])
+            return Clearance(f"{rule}, and {_ONLY_IN_A_TURN}")
+        if host not in self._cards:
+            if len(self._cards) >= CARDS_PER_TURN:
+                return Clearance(f"{rule}, and this turn has already asked about {CARDS_PER_TURN} hosts")
+            permission = Permission(effect="network", tool=host, action=card)
+            self._cards[host] = self._start(self._turn.ask(uuid.uuid4().hex, permission))
+        await asyncio.wait([asking := self._cards[host]])
         if asking.cancelled():
-            return Clearance(f"{rule}, and the turn ended before a human decided", was_asked=True)
+            return Clearance(f"{rule}, and {_ONLY_IN_A_TURN}", was_asked=True)
         answer = asking.result()
         if answer.accepted:
             return Clearance(was_asked=True)

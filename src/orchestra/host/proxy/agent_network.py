@@ -75,7 +75,7 @@ class AgentNetwork:
         forwards = inside.forwards([*filter(None, [use.tools]), *policy.plain_tcp(ports, own_addresses())])
         tell, env = partial(self._tell, notices), proxy_settings(launch.env)
         connections = ProgramConnections(policy, self._admission, use, tell, env, forwards)
-        member = Member(policy, forwards.keys(), connections.serve)
+        member = Member(policy, forwards.keys(), connections.serve, tell)
         async with AsyncExitStack() as held:
             network = await held.enter_async_context(self._networks.using(self._order.channel))
             held.callback(network.leave, member)

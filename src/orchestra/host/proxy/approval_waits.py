@@ -79,4 +79,4 @@ class ApprovalWaits:
 
 def try_again(hosts: list[str]) -> str:
     """Returns what to tell an agent whose program gave up before these hosts were approved."""
-    return f"A human has now approved {', '.join(hosts)}. Your command gave up while it waited for that, so try again."
+    return f"A human has now approved {', '.join(hosts)}, after a connection gave up. Try again if you needed it."

@@ -8,13 +8,15 @@ from urllib.parse import urlsplit
 import h11
 
 from orchestra.core.network.rules import Destination
-from orchestra.host.concurrency import cancel_and_wait
+from orchestra.host.concurrency import cancel_and_wait, move_on_after
 from orchestra.host.proxy.outbound import Route, Unreachable
 from orchestra.host.proxy.streams import Stream, relay
 
 HEAD_BYTES = 128 * 1024
+DISCARD_S = 10.0
 # The headers that concern one connection. `Transfer-Encoding` is kept, because h11 frames a body by it.
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"upgrade"}
+_UPGRADE = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
 
 Headers = list[tuple[bytes, bytes]]
 # Takes a destination and "http" or "https", and raises `Refused` unless the program may connect.
@@ -75,7 +77,8 @@ async def _forward(client: Stream, http: h11.Connection, request: h11.Request, r
     route = await route_to(destination, "http")
     # The judged name replaces the client's, so that the next server cannot read the request as being for another host.
     authority = str(destination).removesuffix(":80")
-    headers = [(b"Host", authority.encode()), *_passed_on(request, b"host"), (b"Connection", b"close")]
+    headers = [(b"Host", authority.encode()), *_passed_on(request, b"host")]
+    headers += _UPGRADE if (b"upgrade", b"websocket") in request.headers else [(b"Connection", b"close")]
     target = request.target.decode()[len(f"http://{url.netloc}") :]
     target = target if target.startswith("/") else f"/{target}"
     if route.upstream is not None:
@@ -86,6 +89,9 @@ async def _forward(client: Stream, http: h11.Connection, request: h11.Request, r
     sending = asyncio.create_task(_send_request(client, http, server, outgoing, head))
     try:
         await _send_response(server, outgoing, client, http)
+        if http.our_state is h11.SWITCHED_PROTOCOL:
+            client.unread, server.unread = http.trailing_data[0], outgoing.trailing_data[0]
+            await relay(client, server)
     finally:
         server.abort()
         await cancel_and_wait(sending)
@@ -112,7 +118,8 @@ async def _send_response(server: Stream, outgoing: h11.Connection, client: Strea
         except (OSError, h11.ProtocolError):
             raise Unreachable("the server's answer was cut off or not valid HTTP") from None
         if isinstance(event, h11.InformationalResponse | h11.Response):
-            event = type(event)(status_code=event.status_code, reason=event.reason, headers=_passed_on(event))
+            headers = _passed_on(event) + (_UPGRADE if event.status_code == 101 else [])
+            event = type(event)(status_code=event.status_code, reason=event.reason, headers=headers)
         elif not isinstance(event, h11.Data):
             event = h11.EndOfMessage()
         await client.send(http, event)
@@ -142,3 +149,8 @@ async def _answer(client: Stream, http: h11.Connection, status: int, text: str) 
     ]
     reason = " ".join(text.split())[:500].encode("ascii", "replace")
     await client.write((http.send(h11.Response(status_code=status, reason=reason, headers=headers)) or b"") + body)
+    client.writer.write_eof()
+    # A client that is still sending its body would get a reset in place of the answer.
+    async with move_on_after(DISCARD_S):
+        while await client.read():
+            pass

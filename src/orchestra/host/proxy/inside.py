@@ -12,7 +12,7 @@ from orchestra.core.network.rules import Destination
 from orchestra.host.proxy.socket_owner import Endpoint
 from orchestra.host.proxy.workspace_network import PROXY
 from orchestra.host.sandbox.environment import PROXIES
-from orchestra.host.sandbox.launch import Bind
+from orchestra.host.sandbox.launch import HOME, Bind
 from orchestra.host.state_files import write_whole
 
 FOLDER = "hosts-files"
@@ -26,9 +26,11 @@ def proxy_variables(given: Mapping[str, str]) -> dict[str, str]:
     # Node's own `fetch` reads the variables only with this one, and Java never does.
     java = [f"-D{scheme}.proxyHost={host} -D{scheme}.proxyPort={port}" for scheme in ("http", "https")]
     java += ["-Daether.connector.http.useSystemProperties=true"]
+    # Java takes the home from /etc/passwd, where it is one that the sandbox does not have.
+    own = [f"-Duser.home={given.get('HOME', HOME)}", given.get("JAVA_TOOL_OPTIONS", "")]
     return env | {
         "NODE_USE_ENV_PROXY": "1",
-        "JAVA_TOOL_OPTIONS": " ".join([given.get("JAVA_TOOL_OPTIONS", ""), *java]).strip(),
+        "JAVA_TOOL_OPTIONS": " ".join(filter(None, [*own, *java])),
     }
 
 
@@ -46,7 +48,7 @@ def hosts_file(data: Path, forwarded: Mapping[Endpoint, Destination]) -> Bind:
     names = {each.host: address for (address, _), each in forwarded.items() if each.address is None}
     names = {socket.gethostname(): "127.0.0.1"} | names | {"localhost": "127.0.0.1"}
     lines = [f"{address} {name}\n" for name, address in reversed(names.items())]
-    text = "".join([*lines, "::1 localhost\n"])
+    text = "".join([*lines, "::1 ip6-localhost\n"])
     path = data / FOLDER / hashlib.sha256(text.encode()).hexdigest()[:32]
     if not path.exists():
         write_whole(path, text)

@@ -21,11 +21,12 @@ T = TypeVar("T")
 
 # The port is above those that Linux hands out, so no program's connection has it.
 PROXY: Endpoint = ("127.0.0.1", 61080)
-CONNECTIONS = 512
+CONNECTIONS_PER_PROGRAM = 512
+CONNECTIONS = 4 * CONNECTIONS_PER_PROGRAM
 # How long a network is kept without programs, since making one takes as long as starting a few.
 IDLE_S = 120.0
-# How long a program's connections outlive it, so that what it wrote last is delivered.
-GRACE_S = 5.0
+# A connection outlives its program until what that wrote has been delivered, or has not moved for this long.
+STALLED_S = 60.0
 
 
 @dataclass(eq=False)
@@ -36,10 +37,22 @@ class Member:
     # The endpoints inside the network that it needs, besides the proxy.
     endpoints: Collection[Endpoint]
     serve: Callable[[Endpoint, Stream], Awaitable[None]]
+    # Takes a sentence for its agent.
+    tell: Callable[[str], None]
     # The process from which all of the program's descend. It is None if the program did not start.
     pid: asyncio.Future[int | None] = field(default_factory=asyncio.Future)
-    connections: set[asyncio.Task[None]] = field(default_factory=set)
+    connections: dict[asyncio.Task[None], Stream] = field(default_factory=dict)
     has_left: bool = False
+
+    def make_room(self) -> bool:
+        """Returns whether it may have another connection. At its limit, it loses the oldest one that it has closed."""
+        if len(self.connections) < CONNECTIONS_PER_PROGRAM:
+            return True
+        if oldest := next((each for each, client in self.connections.items() if not client.is_connected()), None):
+            del self.connections[oldest]
+            return oldest.cancel()
+        self.tell(f"Orchestra refused a connection, because a program may have {CONNECTIONS_PER_PROGRAM} open.")
+        return False
 
 
 class WorkspaceNetwork:
@@ -77,8 +90,8 @@ class WorkspaceNetwork:
         member.has_left = True
         if not member.pid.done():
             member.pid.set_result(None)
-        for connection in member.connections:
-            _cancel_soon(connection)
+        for connection, client in member.connections.items():
+            _cancel_when_stalled(connection, client)
 
     async def aclose(self) -> None:
         for listener in self._listeners.values():
@@ -98,15 +111,17 @@ class WorkspaceNetwork:
             return
         self._connections.add(connection := asyncio.create_task(self._serve(client)))
         connection.add_done_callback(self._connections.discard)
-        connection.add_done_callback(lambda _: client.abort())
+        connection.add_done_callback(lambda _: client.reset())
 
     async def _serve(self, client: Stream) -> None:
         endpoint, connection = client.writer.get_extra_info("sockname"), asyncio.current_task()
         if connection is None or not (member := await self._owner(client.writer.get_extra_info("peername"), endpoint)):
             return
-        member.connections.add(connection)
+        if not member.make_room():
+            return
+        member.connections[connection] = client
         if member.has_left:
-            _cancel_soon(connection)
+            _cancel_when_stalled(connection, client)
         try:
             await member.serve(endpoint, client)
             await client.aclose()
@@ -115,7 +130,7 @@ class WorkspaceNetwork:
         except Exception:
             log.exception("The proxy could not serve a connection.")
         finally:
-            member.connections.discard(connection)
+            member.connections.pop(connection, None)
 
     async def _owner(self, client: Endpoint, server: Endpoint) -> Member | None:
         members = self._members[::-1]
@@ -181,6 +196,12 @@ async def _close(making: asyncio.Task[WorkspaceNetwork]) -> None:
         await making.result().aclose()
 
 
-def _cancel_soon(connection: asyncio.Task[None]) -> None:
-    timer = asyncio.get_running_loop().call_later(GRACE_S, connection.cancel)
+def _cancel_when_stalled(connection: asyncio.Task[None], client: Stream) -> None:
+    def check(read_at: float) -> None:
+        if client.read_at == read_at:
+            connection.cancel()
+        elif not connection.done():
+            _cancel_when_stalled(connection, client)
+
+    timer = asyncio.get_running_loop().call_later(STALLED_S, check, client.read_at)
     connection.add_done_callback(lambda _: timer.cancel())

@@ -36,7 +36,7 @@ _SET_ADDRESS, _SET_NETMASK = 0x8916, 0x891C
 class Failures:
     """The kernel's counts of connections that failed inside a namespace."""
 
-    # To a port on which nothing listens.
+    # To a port on which nothing listens, less those that succeeded. Clients try localhost by IPv6 and then by IPv4.
     refused: int
     # To an outside address or a name server.
     unroutable: int
@@ -80,7 +80,7 @@ class NetworkNamespace:
             for name, value in zip(names, values, strict=True)
         }
         unroutable = int(counts["Ip:OutNoRoutes"]) + int(counts["Udp:NoPorts"])
-        return Failures(int(counts["Tcp:AttemptFails"]), unroutable)
+        return Failures(int(counts["Tcp:AttemptFails"]) - int(counts["Tcp:PassiveOpens"]), unroutable)
 
     def close(self) -> None:
         for spare in self._spare:

@@ -34,13 +34,13 @@ _AT_START: dict[Preset | None, tuple[str, ...]] = {
     "codex": ("github.com", "api.github.com"),
     "opencode": ("models.opencode.ai", "registry.npmjs.org"),
 }
-_SETTINGS = (
-    ".claude/settings.json",
-    ".codex/config.toml",
-    ".gemini/.env",
-    ".config/opencode/opencode.json",
-    ".config/opencode/opencode.jsonc",
-)
+_SETTINGS: dict[str, Preset] = {
+    ".claude/settings.json": "claude",
+    ".codex/config.toml": "codex",
+    ".gemini/.env": "gemini",
+    ".config/opencode/opencode.json": "opencode",
+    ".config/opencode/opencode.jsonc": "opencode",
+}
 _SETTINGS_BYTES = 1024 * 1024
 
 
@@ -56,7 +56,9 @@ def model_rules(
     if not _record(data, agent).exists():
         _trust(data, agent, _in_home(data, agent))
     at_home = _in_home(data, agent) & _trusted(data, agent)
-    return [Rule.parse(each) for each in [*map(str, model_addresses(given)), *sorted(at_home)] or _VENDORS[preset]]
+    return [
+        Rule.parse(each) for each in [*map(str, model_addresses(given, preset)), *sorted(at_home)] or _VENDORS[preset]
+    ]
 
 
 def is_background(preset: Preset | None, host: str, *, is_using_a_tool: bool) -> bool:
@@ -92,11 +94,12 @@ def _trust(data: Path, agent: str, addresses: set[str]) -> None:
 
 def _in_home(data: Path, agent: str) -> set[str]:
     found: set[str] = set()
-    for path in map(PurePosixPath, _SETTINGS):
+    for name, preset in _SETTINGS.items():
+        path = PurePosixPath(name)
         with (
             suppress(OSError),
             folder_of(home_of(data, agent), path.parent.parts) as folder,
             os.fdopen(open_to_read(folder, path.name), encoding="utf-8-sig", errors="replace") as file,
         ):
-            found.update(map(str, model_addresses(file.read(_SETTINGS_BYTES))))
+            found.update(map(str, model_addresses(file.read(_SETTINGS_BYTES), preset)))
     return found
