@@ -88,6 +88,7 @@ def test_doctor_says_what_is_there_and_how_to_get_the_rest_but_shows_no_key(inst
     assert findings["Codex"] == f"found ({tmp_path}/bin/codex-acp)"
     assert (findings["OPENAI_API_KEY"], findings["XAI_API_KEY"]) == ("set", "not set")
     assert "made-by" not in done.stdout
+    assert "watchdog" in findings["Limits"] and "MB by default" in findings["Memory"] and "free" in findings["Disk"]
     assert installation.run("doctor", ORCHESTRA_ALLOW_UNSANDBOXED="1", **variables).returncode == 0
 
 

@@ -4,10 +4,15 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from orchestra.core.resource_limits import MB
 from orchestra.git.errors import GitFailed
 from orchestra.git.run import find_git
+from orchestra.host.data_folder import running_host
+from orchestra.host.limits.enforcement import possible_enforcement, recorded_enforcement
+from orchestra.host.limits.machine import disk_space
 from orchestra.host.sandbox.detection import OPT_IN
 from orchestra.host.sandbox.program_files import find_program
 from orchestra.host.sandbox.spawn import Sandbox
@@ -18,7 +23,8 @@ from orchestra.settings import load_settings
 def examine(data: Path | None) -> bool:
     """Prints what this machine has and lacks. Returns False if a host would refuse to run any program."""
     sandbox = Sandbox.detect(load_settings(data).data)
-    findings = [("Sandbox", _sandbox(sandbox)), ("Git", _git()), ("Node.js", _node()), *_coding_agents(), *_keys()]
+    findings = [("Sandbox", _sandbox(sandbox)), *_limits(sandbox), ("Git", _git()), ("Node.js", _node())]
+    findings += [*_coding_agents(), *_keys()]
     width = max(len(subject) for subject, _ in findings)
     for subject, finding in findings:
         print(f"{subject:{width}}  {finding}")
@@ -31,6 +37,30 @@ def _sandbox(sandbox: Sandbox) -> str:
     if sandbox.state == "off":
         return f"none, and {OPT_IN}=1 lets agents' programs do all that this user can. {sandbox.problem}"
     return f"none, so commands and coding agents are refused. {sandbox.problem} To accept the risk, set {OPT_IN}=1."
+
+
+def _limits(sandbox: Sandbox) -> Iterator[tuple[str, str]]:
+    """Describes the limits of the running host, whose cgroup is seldom this shell's, or else of one started here."""
+    recorded = None
+    with suppress(OSError):
+        recorded = recorded_enforcement(sandbox.data) if running_host(sandbox.data) else None
+    found = recorded or possible_enforcement(sandbox.data, os.getpid())
+    host, limits = "the running host" if recorded else "a host started here", found.defaults
+    if found.cgroup:
+        yield "Limits", f"{host} uses cgroups ({found.cgroup}) and a watchdog"
+    else:
+        fix = "For limits that the kernel enforces, run it under systemd with `Delegate=yes`"
+        yield "Limits", f"{host} uses resource limits and a watchdog, because {found.why_no_cgroup}. {fix}"
+    by_memory = "a cgroup" if found.cgroup else "the watchdog"
+    has_rlimit = found.has_process_rlimit and sandbox.state == "on" and not found.cgroup
+    by_processes = "RLIMIT_NPROC and the watchdog" if has_rlimit else by_memory
+    each = "by default for each agent in a channel"
+    yield "Memory", f"{limits.memory_mb:,} MB {each}, enforced by {by_memory}"
+    yield "Processes", f"{limits.processes:,} with threads {each}, enforced by {by_processes}"
+    space = disk_space(sandbox.data)
+    reserve = f"Agents must leave {space.reserve_bytes // MB:,} MB free, and {space.free_bytes // MB:,} MB are"
+    low = ". The disk is nearly full, so their writes are stopped" if space.is_low else ""
+    yield "Disk", f"{limits.disk_mb:,} MB {each}, enforced by the watchdog. {reserve}{low}"
 
 
 def _git() -> str:

@@ -52,6 +52,13 @@ def running_host(data: Path) -> RunningHost | None:
         time.sleep(_POLL_S)
 
 
+def topmost_pid(data: Path) -> int:
+    """Returns the pid of the `orchestra serve` that started this host, or else the host's own."""
+    is_supervised = _read_pid(data) == RunningHost(os.getpid(), supervised=True)
+    # A host whose server has died has the init process for its parent.
+    return os.getppid() if is_supervised and os.getppid() > 1 else os.getpid()
+
+
 def write_server_url(data: Path, *urls: str) -> None:
     """Writes the addresses that a supervised host tries in turn. A restarted server may have another port, or peers."""
     data.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,6 +17,7 @@ from orchestra.host.erasure import forget, forget_agent
 from orchestra.host.generation import RunningGeneration
 from orchestra.host.generation_resources import GenerationResources
 from orchestra.host.jobs.orders import Jobs
+from orchestra.host.limits.limiter import Limiter
 from orchestra.host.link import ServerLink
 from orchestra.host.projects import server_requests
 from orchestra.host.proxy.workspace_network import WorkspaceNetworks
@@ -36,7 +38,8 @@ class Generations:
     def __init__(
         self, sandbox: Sandbox, link: ServerLink, runner_for: Callable[[StartGeneration, GenerationResources], Runner]
     ) -> None:
-        self._sandbox = sandbox
+        self._limiter = Limiter(sandbox.data)
+        self._sandbox = replace(sandbox, limiter=self._limiter)
         self._endpoint = McpEndpoint()
         self._networks = WorkspaceNetworks()
         self._link = link
@@ -83,6 +86,7 @@ class Generations:
         await asyncio.gather(*self._lives, *self._loss_reports, return_exceptions=True)
         await self._networks.aclose()
         await self._endpoint.aclose()
+        await self._limiter.aclose()
 
     async def _forget(self, order: Forget) -> Empty:
         if order.texts:
@@ -113,7 +117,8 @@ class Generations:
         for predecessor in predecessors.values():
             self._drop(predecessor)
         try:
-            resources = GenerationResources(order, self._sandbox, self._endpoint, self._networks, self._link)
+            sandbox = self._sandbox.for_agent(order.channel, order.agent, order.limits)
+            resources = GenerationResources(order, sandbox, self._endpoint, self._networks, self._link)
             generation = RunningGeneration(order, self._runner_for(order, resources), resources, self._link)
         except Exception as error:
             log.exception("Cannot start @%s in #%s.", order.agent, order.channel)

@@ -9,6 +9,8 @@ from pathlib import Path
 from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch
 
 EMPTY = "/run/empty"
+# The subfolders of a program's temporary folder, and where it sees each.
+TEMPORARY = {"tmp": "/tmp", "var-tmp": "/var/tmp", "shm": "/dev/shm"}
 # Without `--new-session`, a program could type into the terminal that the host was started from.
 _ISOLATION = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
 # Root without capabilities cannot create a nested sandbox, as Codex does. Outside, the files still belong to root.
@@ -30,11 +32,18 @@ _CERTIFICATES = Path("/var/lib/ca-certificates")
 _LOCAL_SETTINGS = Path("/usr/local/etc")
 
 
-def options(launch: Launch, env: Mapping[str, str], installed: Sequence[Path], hidden: Sequence[Path]) -> list[str]:
+def options(
+    launch: Launch,
+    env: Mapping[str, str],
+    installed: Sequence[Path],
+    hidden: Sequence[Path],
+    temporary: Path | None = None,
+) -> list[str]:
     """Returns bubblewrap's options for a launch.
 
     `installed` paths are mounted read-only at their host paths. `hidden` paths are covered wherever a mount would
-    expose them.
+    expose them. Every tmpfs is read-only, because its files would take memory that no process accounts for. Without a
+    `temporary` folder, that includes /tmp.
     """
     links = [folder for folder in FOLDERS if folder.is_symlink()]
     folders = [folder for folder in FOLDERS if folder.is_dir() and folder not in links]
@@ -54,7 +63,9 @@ def options(launch: Launch, env: Mapping[str, str], installed: Sequence[Path], h
         (Path(bind.target), ["--bind" if bind.writable else "--ro-bind", str(bind.source), bind.target]) for bind in own
     ]
 
-    words = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp", "--dir", EMPTY]
+    words = [*_ISOLATION, "--proc", "/proc", "--dev", "/dev", "--dir", EMPTY]
+    for name, target in TEMPORARY.items():
+        words += ["--bind", str(temporary / name), target] if temporary else ["--tmpfs", target]
     words += ["--share-net"] if launch.network else []
     words += _NOT_ROOT if os.getuid() == 0 else []
     for link in links:
@@ -64,7 +75,10 @@ def options(launch: Launch, env: Mapping[str, str], installed: Sequence[Path], h
         words += mount
     for name, value in env.items():
         words += ["--setenv", name, value]
-    return [*words, "--remount-ro", "/", "--chdir", WORKSPACE if launch.workspace else EMPTY]
+    covers = [str(target) for target, mount in mounts if mount[0] == "--tmpfs"]
+    for target in ("/", "/dev", *covers, *([] if temporary else TEMPORARY.values())):
+        words += ["--remount-ro", target]
+    return [*words, "--chdir", WORKSPACE if launch.workspace else EMPTY]
 
 
 def _outermost(paths: Sequence[Path], hidden: Sequence[Path]) -> list[Path]:

@@ -37,12 +37,12 @@ async def capture(
     feed: bytes | IO[bytes] = b"",
     sink: IO[bytes] | None = None,
 ) -> Captured:
-    """Runs a program with `feed` on its stdin, and returns its output.
+    """Runs one of the host's own programs with `feed` on its stdin, and returns its output.
 
     With a `sink`, stdout is written there instead.
     """
     out, err, code, is_cut = io.BytesIO(), io.BytesIO(), None, False
-    process = await sandbox.spawn(launch)
+    process = await sandbox.for_host().spawn(launch)
     reading = asyncio.create_task(_copy(process.stdout, sink or out, most_bytes))
     others = [
         asyncio.create_task(_copy(process.stderr, err, COMPLAINT_BYTES, to_its_end=True)),
@@ -59,7 +59,8 @@ async def capture(
                 code = await process.wait()
     finally:
         await to_the_end(finish())
-    return Captured(code, out.getvalue(), err.getvalue().decode(errors="replace"), is_cut)
+    complaint = "\n".join([err.getvalue().decode(errors="replace"), *process.notices])
+    return Captured(code, out.getvalue(), complaint, is_cut)
 
 
 async def _copy(stream: asyncio.StreamReader, sink: IO[bytes], room: int, *, to_its_end: bool = False) -> bool:

@@ -1,6 +1,5 @@
 """Kills processes that an earlier run of the host left. A sandbox dies with its host, but a bare program does not."""
 
-import asyncio
 import os
 from contextlib import suppress
 from functools import partial
@@ -30,7 +29,7 @@ async def end_survivors(root: ProcessIdentity | None, variable: str, mark: str) 
     Those are `root`, every process whose `variable` equals `mark`, all that share a session with one of them, and their
     descendants.
     """
-    await kill_all(partial(asyncio.to_thread, _survivors, root, variable, mark))
+    await kill_all(partial(_survivors, root, variable, mark))
 
 
 def _survivors(root: ProcessIdentity | None, variable: str, mark: str) -> list[psutil.Process]:

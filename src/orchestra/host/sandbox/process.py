@@ -5,9 +5,9 @@ import logging
 import os
 import time
 from asyncio.subprocess import SubprocessStreamProtocol
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
 
 import psutil
 
@@ -20,7 +20,8 @@ MARK = "ORCHESTRA_PROCESS"
 DYING_S = 10.0
 DRAIN_S = 0.5
 
-Members = Callable[[], Awaitable[list[psutil.Process]]]
+# Lists processes, and may block.
+Members = Callable[[], list[psutil.Process]]
 
 
 class Pipes(SubprocessStreamProtocol):
@@ -46,14 +47,19 @@ class Pipes(SubprocessStreamProtocol):
 class Process:
     """A running program. Whoever starts one must call `end`, even after it has exited by itself."""
 
-    def __init__(self, transport: asyncio.SubprocessTransport, pipes: Pipes, members: Members) -> None:
+    def __init__(self, transport: asyncio.SubprocessTransport, pipes: Pipes, members: Members | psutil.Process) -> None:
+        """`members` is a sandbox's init process, or a function that lists the processes of a bare program."""
         self._transport = transport
         self._pipes = pipes
-        self._members = members
+        self.sandbox_init = members if isinstance(members, psutil.Process) else None
+        # The kernel kills a PID namespace with its init process, which is the last of them to die.
+        self.members: Members = (lambda: [members]) if isinstance(members, psutil.Process) else members
         self._ending = asyncio.Lock()
         self._ended = False
         # What the host has to tell the agent about this program, such as a limit that ended it. Each is a sentence.
         self.notices: list[str] = []
+        # If so, the last notice says which.
+        self.was_ended_by_a_limit = False
         # Callbacks that run once every process is dead, before `end` returns.
         self.after_end = AsyncExitStack()
 
@@ -90,7 +96,7 @@ class Process:
 
     async def kill(self) -> None:
         """Kills the whole process tree but leaves the pipes open, so that a slow reader can empty them before `end`."""
-        await kill_all(self._members)
+        await kill_all(self.members, blocks=self.sandbox_init is None)
 
     async def end(self) -> None:
         """Kills the whole process tree, waits until it is dead, and closes the pipes."""
@@ -114,7 +120,7 @@ class Process:
         async with self._ending:
             if self._ended:
                 return
-            await kill_all(self._members)
+            await self.kill()
             async with move_on_after(DRAIN_S):
                 await self._pipes.closed.wait()
             self._transport.close()
@@ -123,17 +129,10 @@ class Process:
             await self.after_end.aclose()
 
 
-def namespace(init_pid: int | None) -> Members:
-    """Returns a function that lists the processes to kill in a sandbox, which is only its init process.
-
-    The kernel kills a PID namespace with its init process, which is the last of them to die.
-    """
+def namespace(init_pid: int | None) -> Members | psutil.Process:
+    """Returns a sandbox's init process, or a function that lists nothing if the sandbox is already gone."""
     init = _identify(init_pid)
-
-    async def members() -> list[psutil.Process]:
-        return init
-
-    return members
+    return init[0] if init else list
 
 
 def family(pid: int, mark: str) -> Members:
@@ -149,18 +148,20 @@ def family(pid: int, mark: str) -> Members:
         found = set(root)
         # A session's id is not reused as a pid while the session has a member.
         session = pid if any(process.is_running() for process in root) or not psutil.pid_exists(pid) else None
+        children = defaultdict(list)
         for other in psutil.pids():
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(other)
-                young = process.create_time() >= started
-                if young and (os.getsid(other) == session or process.environ().get(MARK) == mark):
-                    found.add(process)
-        for parent in list(found):
-            with suppress(psutil.Error):
-                found.update(parent.children(recursive=True))
-        return list(found)
+                if process.create_time() >= started:
+                    children[process.ppid()].append(process)
+                    if os.getsid(other) == session or process.environ().get(MARK) == mark:
+                        found.add(process)
+        parents = [process for process in found if process.is_running()]
+        for parent in parents:
+            parents += children.pop(parent.pid, [])
+        return list(set(parents))
 
-    return partial(asyncio.to_thread, members)
+    return members
 
 
 def _identify(pid: int | None) -> list[psutil.Process]:
@@ -171,9 +172,9 @@ def _identify(pid: int | None) -> list[psutil.Process]:
         return []
 
 
-async def kill_all(members: Members) -> None:
+async def kill_all(members: Members, *, blocks: bool = True) -> None:
     deadline = time.monotonic() + DYING_S
-    while living := [process for process in await members() if _lives(process)]:
+    while living := list(filter(_lives, await asyncio.to_thread(members) if blocks else members())):
         if time.monotonic() > deadline:
             log.warning("Processes %s were killed, but have not died.", [process.pid for process in living])
             return

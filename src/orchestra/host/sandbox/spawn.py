@@ -7,19 +7,24 @@ import sys
 import tempfile
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import IO, Any, Self
 
 from orchestra.core.types import Sandboxing
 from orchestra.host.concurrency import to_the_end
+from orchestra.host.limits.account import Account
+from orchestra.host.limits.limiter import Limiter
+from orchestra.host.limits.process_settings import FILE_CEILING_ENV
 from orchestra.host.sandbox import bubblewrap, environment
 from orchestra.host.sandbox.detection import OPT_IN, obstacle
 from orchestra.host.sandbox.launch import HOME, CannotStart, JoinedNetwork, Launch, NoSandbox, NoSuchProgram
 from orchestra.host.sandbox.process import MARK, Pipes, Process, family, namespace
 from orchestra.host.sandbox.program_files import ProgramFiles, find_program
+from orchestra.host.sandbox.temporary_files import make_temporary, remove_temporary
+from orchestra.protocol.resource_limits import ResourceLimits
 
 # The Python that runs Orchestra's helper scripts in a sandbox. `sys.executable` is only the fallback: in a virtual
 # environment made with `--copies` it would get that whole environment mounted.
@@ -34,6 +39,10 @@ class Sandbox:
     bwrap: Path | None = None
     # Why the machine has no sandbox, and how to fix that.
     problem: str = ""
+    # None outside a host, as in `orchestra login`, where a human runs the program.
+    limiter: Limiter | None = None
+    # The agent whose limits its programs count towards.
+    account: Account | None = None
 
     @classmethod
     def detect(cls, data: Path) -> Self:
@@ -57,43 +66,74 @@ class Sandbox:
         """Returns the path at which a program finds `source`: `target` in a sandbox, and otherwise `source`."""
         return target if self.state == "on" else str(source)
 
+    def for_agent(self, channel: str, agent: str, settings: ResourceLimits) -> Self:
+        """Returns a sandbox whose programs count towards the limits of one agent in one channel."""
+        return replace(self, account=self.limiter.account(channel, agent, settings)) if self.limiter else self
+
+    def for_host(self) -> Self:
+        """Returns a sandbox for the host's own programs, such as git, which count towards no agent's limits."""
+        return replace(self, account=None)
+
     async def spawn(self, launch: Launch) -> Process:
         """Starts a program.
 
         Call it on the event loop's thread, because bubblewrap dies with the thread that started it.
         """
         self.require()
+        if self.account:
+            # Find out whether files that were over the limit have since been deleted.
+            await self.account.enforce_disk()
+        if self.limiter:
+            launch = replace(launch, env=FILE_CEILING_ENV | dict(launch.env))
         started: list[Process] = []
-
-        async def start() -> None:
-            try:
-                started.append(await (self._confined(launch) if self.state == "on" else self._unconfined(launch)))
-            except OSError as error:
-                raise CannotStart(f"{launch.command[0]} could not be started: {error.strerror or error}") from None
-
         try:
-            await to_the_end(start())
-        except asyncio.CancelledError:
+            await to_the_end(self._start(launch, started))
+        except BaseException:
             for process in started:
                 await process.end()
             raise
         return started[0]
 
-    async def _confined(self, launch: Launch) -> Process:
-        command, options = await asyncio.to_thread(self._plan, launch)
+    async def _start(self, launch: Launch, started: list[Process]) -> None:
+        """Adds a program to `started`. It waits on a pipe until its limits apply, so all its children inherit them."""
+        try:
+            async with AsyncExitStack() as cleanup:
+                gate, opener = os.pipe()
+                with os.fdopen(gate, "rb"), os.fdopen(opener, "wb", 0) as opening:
+                    temporary = None
+                    if self.state == "on":
+                        temporary = await asyncio.to_thread(make_temporary, self.data)
+                        cleanup.push_async_callback(asyncio.to_thread, remove_temporary, temporary)
+                        process = await self._confined(launch, temporary, gate)
+                    else:
+                        process = await self._unconfined(launch, gate)
+                    started.append(process)
+                    process.after_end.push_async_exit(cleanup.pop_all())
+                    if self.limiter:
+                        account = self.account or self.limiter.host_account
+                        # A coding agent or an MCP server takes requests on its stdin, and may run commands for them.
+                        serves = launch.streams == "pipes" and self.account is not None
+                        await self.limiter.admit(account, process, temporary, outlives_children=serves)
+                    opening.write(b"\n")
+        except OSError as error:
+            raise CannotStart(f"{launch.command[0]} could not be started: {error.strerror or error}") from None
+
+    async def _confined(self, launch: Launch, temporary: Path | None, gate: int) -> Process:
+        command, options = await asyncio.to_thread(self._plan, launch, temporary)
         reading, writing = os.pipe()
         with os.fdopen(reading, "rb") as info:
             # Options come from a file, so that no variable is on a command line or acts on bubblewrap itself.
             with os.fdopen(writing, "wb"), os.fdopen(os.memfd_create("options"), "w+b") as file:
                 file.write(b"".join(os.fsencode(word) + b"\0" for word in options))
                 file.seek(0)
-                wrapper = [str(self.bwrap), "--args", str(file.fileno()), "--info-fd", str(writing), "--"]
+                wrapper = [str(self.bwrap), "--args", str(file.fileno()), "--info-fd", str(writing)]
                 enter = launch.network.enter if isinstance(launch.network, JoinedNetwork) else ()
-                wrapped = [*enter, *wrapper, *command, *launch.operands]
-                transport, pipes = await _execute(wrapped, launch, env={}, cwd="/", pass_fds=(file.fileno(), writing))
+                wrapped = [*enter, *wrapper, "--block-fd", str(gate), "--", *command, *launch.operands]
+                passed = (file.fileno(), writing, gate)
+                transport, pipes = await _execute(wrapped, launch, env={}, cwd="/", pass_fds=passed)
             return Process(transport, pipes, namespace(await asyncio.to_thread(_first_process, info)))
 
-    def _plan(self, launch: Launch) -> tuple[list[str], list[str]]:
+    def _plan(self, launch: Launch, temporary: Path | None) -> tuple[list[str], list[str]]:
         home = _host_home()
         installed = ProgramFiles(self.data, home, launch.env.get("PATH"))
         command = _prepared(launch)
@@ -108,14 +148,16 @@ class Sandbox:
             env |= launch.network.env
         if any("\0" in name + value for name, value in env.items()):
             raise CannotStart("a variable holds a NUL character")
-        return command, bubblewrap.options(launch, env, installed.paths, [self.data, *([home] if home else [])])
+        hidden = [self.data, *([home] if home else [])]
+        return command, bubblewrap.options(launch, env, installed.paths, hidden, temporary)
 
-    async def _unconfined(self, launch: Launch) -> Process:
+    async def _unconfined(self, launch: Launch, gate: int) -> Process:
         command, mark = _prepared(launch), uuid.uuid4().hex
         given = environment.from_host(["PATH"]) | dict(launch.env) | {MARK: mark, "TMPDIR": tempfile.gettempdir()}
         env = environment.complete(given, str(launch.home), launch.path, terminal=launch.streams == "terminal")
         folder = launch.workspace or launch.home
-        transport, pipes = await _execute([*command, *launch.operands], launch, env=env, cwd=folder)
+        gated = ["/bin/sh", "-c", f'read -r _ </dev/fd/{gate} && exec "$@"', "sh", *command, *launch.operands]
+        transport, pipes = await _execute(gated, launch, env=env, cwd=folder, pass_fds=(gate,))
         return Process(transport, pipes, family(transport.get_pid(), mark))
 
 

@@ -7,15 +7,18 @@ import re
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Self
 
 from orchestra.core import limits
+from orchestra.core.resource_limits import reserve_notice
 from orchestra.core.text.encodings import REPLACEMENT, Encoding, encoding_of
 from orchestra.core.types import MASK
+from orchestra.host.limits.account import Account, OverDiskLimit
+from orchestra.host.limits.machine import disk_space
 from orchestra.host.tools.results import ToolFailed
 from orchestra.host.tools.safe_paths import folder_of, locate, open_to_read, replacing
 from orchestra.protocol.host_tools import EditArguments, ReadArguments, WriteArguments
@@ -34,6 +37,8 @@ class Files:
 
     workspace: Path
     inside: str
+    # The agent whose disk limit its writes count towards.
+    account: Account | None = None
 
     def read(self, arguments: ReadArguments) -> str:
         with self._place(arguments.path) as (folder, name):
@@ -66,7 +71,8 @@ class Files:
             data = file.encoded(_with_crlf(content) if _is_crlf(file.text) else content)
             if _has_odd_line_endings(file.text) and "\r" not in content:
                 raise ToolFailed(f"{path} has mixed or CR line endings, which that would change. Use edit_file.")
-            _store(folder, name, data, path)
+            with self._room_for(len(data) - len(file.data)):
+                _store(folder, name, data, path)
         return f"Wrote {len(data):,} bytes to {path}."
 
     def edit(self, arguments: EditArguments) -> str:
@@ -85,8 +91,21 @@ class Files:
                 raise ToolFailed(f"{path} holds that text {count} times. Give more of it, or set `replace_all`.")
             if len(text) + count * (len(new) - len(old)) > FILE_BYTES:
                 raise _too_large(path)
-            _store(folder, name, file.encoded(text.replace(old, new)), path)
+            data = file.encoded(text.replace(old, new))
+            with self._room_for(len(data) - len(file.data)):
+                _store(folder, name, data, path)
         return f"Replaced {count} {'occurrence' if count == 1 else 'occurrences'} in {path}."
+
+    @contextmanager
+    def _room_for(self, added_bytes: int) -> Iterator[None]:
+        """Refuses a change that makes a file larger, if the disk is nearly full or the agent would pass its limit."""
+        if added_bytes > 0 and disk_space(self.workspace).is_low:
+            raise ToolFailed(reserve_notice(None))
+        try:
+            with self.account.writing(added_bytes) if self.account else nullcontext():
+                yield
+        except OverDiskLimit as refusal:
+            raise ToolFailed(str(refusal)) from None
 
     @contextmanager
     def _place(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:

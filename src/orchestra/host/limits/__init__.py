@@ -1,0 +1,1 @@
+"""Holds agents' programs to their limits on memory, processes and disk. docs/resource-limits.md has the design."""
