@@ -58,7 +58,7 @@ def _limits(sandbox: Sandbox) -> Iterator[tuple[str, str]]:
     yield "Memory", f"{limits.memory_mb:,} MB {each}, enforced by {by_memory}"
     yield "Processes", f"{limits.processes:,} with threads {each}, enforced by {by_processes}"
     space = disk_space(sandbox.data)
-    reserve = f"Agents must leave {space.reserve_bytes // MB:,} MB free, and {space.free_bytes // MB:,} MB are"
+    reserve = f"Agents must leave {space.reserve_bytes // MB:,} MB of the {space.free_bytes // MB:,} MB that are free"
     low = ". The disk is nearly full, so their writes are stopped" if space.is_low else ""
     yield "Disk", f"{limits.disk_mb:,} MB {each}, enforced by the watchdog. {reserve}{low}"
 

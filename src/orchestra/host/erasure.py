@@ -13,7 +13,6 @@ from orchestra.core.erasure.occurrences import Occurrences
 from orchestra.core.messages.attachments import FOLDER, safe_name
 from orchestra.host import generation_folders
 from orchestra.host.context_folder import LANES
-from orchestra.host.limits import disk_use
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.scratch import erase
 from orchestra.host.runners.acp import homes
@@ -24,8 +23,8 @@ from orchestra.protocol.turns import Empty, StartGeneration
 
 DYING_S = 10.0
 
-# The top-level folders that have an entry CHANNEL/AGENT.
-_BY_CHANNEL = ("shell-homes", "mcp-homes", generation_folders.ROOT, disk_use.ROOT)
+# The top-level folders that have a subfolder CHANNEL/AGENT.
+_BY_CHANNEL = ("shell-homes", "mcp-homes", generation_folders.ROOT)
 
 
 async def forget(data: Path, lives: Mapping[asyncio.Task[None], StartGeneration], order: Forget) -> Empty:
@@ -48,7 +47,6 @@ def _delete(data: Path, order: Forget) -> None:
     # A job outlasts its generation, and may still need the rest of that generation's folder.
     names = (generation_folders.INBOX, *(f"{lane}.md" for lane in LANES))
     doomed += [runners] if order.whole else [file for name in names for file in runners.glob(f"*/*/{name}")]
-    doomed += [data / disk_use.ROOT / order.channel] if order.whole else []
     _erase_all(doomed)
 
 

@@ -85,7 +85,7 @@ def test_orchestra_moves_itself_down_and_gives_each_agent_ceilings(delegated, tm
     assert (delegated / "cgroup.subtree_control").read_text() == "+memory +pids +cpu"
     assert contents(agents.path) == {
         "cgroup.subtree_control": "+memory +pids",
-        "cpu.weight": "5",
+        "cpu.weight": "10",
         "dev@coder/cgroup.subtree_control": "+memory +pids",
         "dev@coder/memory.high": str(170 * MB),
         "dev@coder/memory.max": str(180 * MB),

@@ -234,14 +234,15 @@ async def test_no_tmpfs_can_be_written(agent):
 
 
 async def test_programs_yield_the_processor_and_are_killed_first(either):
-    assert (await (await either()).output("nice; cat /proc/self/oom_score_adj")).split() == ["19", "1000"]
+    nice, oom_score = (await (await either()).output("nice; cat /proc/self/oom_score_adj")).split()
+    assert (int(nice), oom_score) == (min(os.nice(0) + 10, 19), "1000")
 
 
 @pytest.mark.skipif(not Path("/proc/self/autogroup").exists(), reason="this kernel has no autogroups")
 async def test_a_new_session_yields_the_processor_too_and_the_hosts_is_left_alone(agent):
     own = Path("/proc/self/autogroup")
     before = own.read_text()  # noqa: ASYNC240
-    wait = "until grep -q 'nice 19' /proc/self/autogroup; do sleep 0.02; done; echo low"
+    wait = "until grep -q 'nice 10' /proc/self/autogroup; do sleep 0.02; done; echo low"
     assert await agent.output(f'{wait}; setsid -w sh -c "{wait}"') == "low\nlow"
     assert own.read_text() == before  # noqa: ASYNC240
 
@@ -265,7 +266,7 @@ async def test_a_command_far_from_the_limit_causes_no_walk_through_the_workspace
 
 async def test_a_deleted_agents_disk_account_goes_with_it(agent, server):
     await agent.output("true")
-    record = agent.resources.data / disk_use.ROOT / "dev/coder"
+    record = agent.resources.data / "runners/dev/coder" / disk_use.FILE
     assert record.exists()
     await server.retire(agent.generation)
     assert await server.peer.call(FORGET_AGENT, ForgetAgent(agent="coder")) == turns.Empty()

@@ -20,7 +20,7 @@ from orchestra.host.limits.cgroups import Cgroup
 OWN = "orchestra"
 _NEEDED = ("memory", "pids")
 # Against the 100 of Orchestra's own cgroup.
-_AGENTS_CPU_WEIGHT = 5
+_AGENTS_CPU_WEIGHT = 10
 _MOVES = 3
 
 

@@ -22,11 +22,12 @@ from pydantic import BaseModel
 
 from orchestra.core.resource_blame import Span, with_span
 from orchestra.core.resource_limits import ENTRY_BYTES
+from orchestra.host import generation_folders
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.runners.acp import homes
 from orchestra.host.state_files import read_model, write_whole
 
-ROOT = "disk-use"
+FILE = "disk-use.json"
 ALWAYS: Sequence[Span] = [(-inf, inf)]
 # A file's time comes from a clock that is updated only at each tick of the kernel.
 _TICK_S = 0.01
@@ -51,7 +52,7 @@ class DiskUse:
             homes.home_of(data, agent),
             homes.channel_folder(data, agent, channel),
         ]
-        self._file = data / ROOT / channel / agent
+        self._file = data / generation_folders.ROOT / channel / agent / FILE
         self._record = read_model(self._file, _Record) or _Record()
         self._changing, self._measuring = threading.Lock(), threading.Lock()
 

@@ -11,7 +11,8 @@ from functools import cache
 from orchestra.host.limits.machine import PROC
 from orchestra.host.limits.members import Member
 
-NICE = 19
+# About a tenth of the usual share. At 19, anything else that is busy on the machine would all but stop agents.
+NICE = 10
 # Before version 10, .NET maps its code through a file of 2 TB, and so dies under any limit on the size of files.
 FILE_CEILING_ENV = {"DOTNET_EnableWriteXorExecute": "0"}
 
@@ -19,7 +20,7 @@ FILE_CEILING_ENV = {"DOTNET_EnableWriteXorExecute": "0"}
 def lower_priority(pid: int) -> None:
     """Makes a process yield the processor to Orchestra, and be the first to go when the machine runs out of memory."""
     with suppress(OSError):
-        os.setpriority(os.PRIO_PROCESS, pid, NICE)
+        os.setpriority(os.PRIO_PROCESS, pid, os.getpriority(os.PRIO_PROCESS, 0) + NICE)
     with suppress(OSError):
         (PROC / str(pid) / "oom_score_adj").write_text("1000")
 

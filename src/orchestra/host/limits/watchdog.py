@@ -17,9 +17,10 @@ log = logging.getLogger(__name__)
 FIRST_S = 0.01
 BUSY_S = 0.1
 IDLE_S = 0.5
-GROWTH = 1.3
-# A pause is this many times as long as the check before it, up to IDLE_S.
+GROWTH = 1.1
+# A pause is at least this many times as long as the check before it, up to IDLE_S. It is less while a program is new.
 REST = 10
+EARLY_REST = 1
 
 
 class Watchdog:
@@ -55,10 +56,10 @@ class Watchdog:
         await cancel_and_wait(*filter(None, [self._loop]), *self._walks.values())
 
     async def _keep_checking(self) -> None:
-        pause, took = FIRST_S, 0.0
+        pause, rest = FIRST_S, 0.0
         while self._watched:
             if not self._has_new.is_set():
-                async with move_on_after(max(pause - min(REST * took, IDLE_S), 0)):
+                async with move_on_after(max(pause - rest, 0)):
                     await self._has_new.wait()
             if self._has_new.is_set():
                 self._has_new.clear()
@@ -70,8 +71,9 @@ class Watchdog:
             except Exception:
                 log.exception("Could not check what agents' programs use.")
                 has_run = False
-            took, pause = time.monotonic() - began, min(pause * GROWTH, BUSY_S if has_run else IDLE_S)
-            await asyncio.sleep(min(REST * took, IDLE_S))
+            pause = min(pause * GROWTH, BUSY_S) if has_run else min(pause * 2, IDLE_S)
+            rest = min((time.monotonic() - began) * (EARLY_REST if pause < BUSY_S else REST), IDLE_S)
+            await asyncio.sleep(rest)
 
     async def _check(self, only_if: WatchedProgram | None = None) -> bool:
         """Samples every program, and enforces the limits. Returns True if any program has done some work."""
