@@ -198,3 +198,11 @@ def test_a_stdio_mcp_server_follows_its_agents_list(room, web, git_server):
     room.run("true")
     assert len(web.requests) == 1 and git_server.logins == []
     assert any("could not start" in text and "does not list" in text for _, text in room.ada.transcript(room.name))
+
+
+def test_a_coding_agent_is_told_which_rule_its_command_met(room):
+    room = room(runner={"kind": "acp", "command": fake_agent.command()}, network=[])
+    room.ada.say(room.name, do(["shell", "curl -s https://a.invalid/"], ["say", "It failed."]))
+    room.ada.settled(room.name)
+    author, reply = room.ada.transcript(room.name)[-1]
+    assert author == room.agent and "refused the connection to a.invalid:443" in reply

@@ -13,6 +13,8 @@ from orchestra.git.run import find_git
 from orchestra.host.data_folder import running_host
 from orchestra.host.limits.enforcement import possible_enforcement, recorded_enforcement
 from orchestra.host.limits.machine import disk_space
+from orchestra.host.proxy.outbound import proxy_settings
+from orchestra.host.runners.acp.capacity import describe_capacity, detect_capacity
 from orchestra.host.sandbox.detection import OPT_IN
 from orchestra.host.sandbox.program_files import find_program
 from orchestra.host.sandbox.spawn import Sandbox
@@ -22,8 +24,10 @@ from orchestra.settings import load_settings
 
 def examine(data: Path | None) -> bool:
     """Prints what this machine has and lacks. Returns False if a host would refuse to run any program."""
-    sandbox = Sandbox.detect(load_settings(data).data)
-    findings = [("Sandbox", _sandbox(sandbox)), *_limits(sandbox), ("Git", _git()), ("Node.js", _node())]
+    settings = load_settings(data)
+    sandbox, capacity = Sandbox.detect(settings.data), detect_capacity(settings.coding_places)
+    findings = [("Sandbox", _sandbox(sandbox)), ("Network", _network(sandbox)), *_limits(sandbox)]
+    findings += [("Git", _git()), ("Node.js", _node()), ("Coding agents", describe_capacity(capacity))]
     findings += [*_coding_agents(), *_keys()]
     width = max(len(subject) for subject, _ in findings)
     for subject, finding in findings:
@@ -37,6 +41,15 @@ def _sandbox(sandbox: Sandbox) -> str:
     if sandbox.state == "off":
         return f"none, and {OPT_IN}=1 lets agents' programs do all that this user can. {sandbox.problem}"
     return f"none, so commands and coding agents are refused. {sandbox.problem} To accept the risk, set {OPT_IN}=1."
+
+
+def _network(sandbox: Sandbox) -> str:
+    if sandbox.state != "on":
+        return "no `network` list can be enforced without a sandbox"
+    settings = proxy_settings({})
+    upstream = [name for name in ("https_proxy", "http_proxy", "all_proxy") if settings.get(name)]
+    passed_on = f", and then through the one in {upstream[0]}" if upstream else ""
+    return f"each workspace has its own. Connections go through a proxy that applies the agent's `network`{passed_on}"
 
 
 def _limits(sandbox: Sandbox) -> Iterator[tuple[str, str]]:

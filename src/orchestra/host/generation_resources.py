@@ -267,7 +267,7 @@ class GenerationResources:
         await asyncio.gather(self._context.aclose(), *(server.aclose() for server in self._outside.values()))
 
     async def _run_own(self, arguments: host_tools.Arguments) -> ToolOutcome:
-        files = Files(self.workspace, self.workspace_inside)
+        files = Files(self.workspace, self.workspace_inside, self.sandbox.account)
         match arguments:
             case host_tools.ShellArguments():
                 process = await self.spawn_as_shell(shell_program(), [arguments.command], use := NetworkUse())

@@ -1,7 +1,8 @@
 import psutil
 import pytest
 
-from orchestra.host.runners.acp.capacity import Capacity, describe_capacity, detect_capacity, usable_memory_mb
+from orchestra.host.limits.machine import usable_memory
+from orchestra.host.runners.acp.capacity import Capacity, describe_capacity, detect_capacity
 
 MB = 2**20
 
@@ -21,11 +22,11 @@ def test_the_lowest_limit_of_the_hosts_cgroups_counts(tmp_path, membership, limi
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{content}\n")
-    assert usable_memory_mb(tmp_path) == 300
+    assert usable_memory(tmp_path / "proc", tmp_path / "sys/fs/cgroup") == 300 * MB
 
 
 def test_without_cgroups_the_machines_memory_counts(tmp_path):
-    assert usable_memory_mb(tmp_path) == pytest.approx(psutil.virtual_memory().total / MB, rel=0.01)
+    assert usable_memory(tmp_path, tmp_path) == psutil.virtual_memory().total
 
 
 def test_the_description_says_where_the_number_comes_from():

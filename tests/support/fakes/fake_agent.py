@@ -173,6 +173,10 @@ class Agent:
     def shell(self, line):
         self.say(subprocess.getoutput(line))
 
+    def hold(self, megabytes):
+        self.held = b"x" * (megabytes * 2**20)
+        self.wait()
+
     def detach(self, line):
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         subprocess.Popen(line, shell=True, start_new_session=True, **quiet)

@@ -9,7 +9,7 @@ from orchestra.host.jobs import socket_client
 from orchestra.host.proxy.program_connections import NetworkUse
 from orchestra.host.sandbox.launch import Bind, CannotStart
 from orchestra.host.sandbox.process import Process
-from orchestra.host.sandbox.spawn import PYTHON
+from orchestra.host.sandbox.program_files import PYTHON
 from orchestra.host.tools.shell import shell_program
 from orchestra.protocol.jobs import JobOrder
 

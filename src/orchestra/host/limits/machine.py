@@ -18,18 +18,23 @@ _MOST_TASKS = 2**22
 
 def measure_machine(data: Path, proc: Path = PROC, cgroups: Path = CGROUPS) -> Machine:
     """Returns the machine's size, lowered by the limits of this process's cgroup and of those above it."""
-    memory = [*_cgroup_limits("", "memory.max", proc, cgroups)]
-    memory += _cgroup_limits("memory", "memory.limit_in_bytes", proc, cgroups)
     tasks = [*_cgroup_limits("", "pids.max", proc, cgroups), *_cgroup_limits("pids", "pids.max", proc, cgroups)]
     tasks += _numbers(proc / "sys/kernel/pid_max", proc / "sys/kernel/threads-max")
     if (own := resource.getrlimit(resource.RLIMIT_NPROC)[0]) != resource.RLIM_INFINITY:
         tasks.append(own)
     return Machine(
-        memory_bytes=min([psutil.virtual_memory().total, *memory]),
+        memory_bytes=usable_memory(proc, cgroups),
         cores=os.cpu_count() or 1,
         tasks=min([_MOST_TASKS, *tasks]),
         disk_bytes=disk_space(data).total_bytes,
     )
+
+
+def usable_memory(proc: Path = PROC, cgroups: Path = CGROUPS) -> int:
+    """Returns the machine's memory in bytes, or the lowest limit of this process's cgroups if that is less."""
+    files = (("", "memory.max"), ("", "memory.high"), ("memory", "memory.limit_in_bytes"))
+    limits = (limit for controller, name in files for limit in _cgroup_limits(controller, name, proc, cgroups))
+    return min([psutil.virtual_memory().total, *limits])
 
 
 def disk_space(path: Path) -> DiskSpace:

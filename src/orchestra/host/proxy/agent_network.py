@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from orchestra.core.network.policy import Allowlist, NetworkPolicy
@@ -13,6 +12,7 @@ from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.host.link import ServerLink
 from orchestra.host.proxy import inside
 from orchestra.host.proxy.admission import Admission
+from orchestra.host.proxy.notices import Notices
 from orchestra.host.proxy.outbound import loopback_ports, own_addresses, proxy_settings
 from orchestra.host.proxy.program_connections import NetworkUse, ProgramConnections
 from orchestra.host.proxy.workspace_network import PROXY, Member, WorkspaceNetworks
@@ -23,9 +23,6 @@ from orchestra.host.sandbox.process import Process
 from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.protocol.turns import StartGeneration
 
-LOG = "network.log"
-LOG_BYTES = 256 * 1024
-NOTICES = 10
 _NOT_LISTENING = (
     "A connection to localhost found nothing listening. In the sandbox, localhost is the workspace's own network: a "
     "port on the host's loopback is refused unless your `network` lists it as localhost:PORT."
@@ -52,7 +49,7 @@ class AgentNetwork:
         self._sandbox = sandbox
         self._networks = networks
         self._masker = masker
-        self._log = context_folder / LOG
+        self._context_folder = context_folder
         self._admission = Admission(order.generation, link, masker, networks.start)
         self._has_explained_localhost = False
 
@@ -70,10 +67,10 @@ class AgentNetwork:
         """Starts a program. Without a sandbox nothing can confine it, so it has the host's network."""
         if self._sandbox.state != "on":
             return await self._sandbox.spawn(launch)
-        policy, notices = self._policy(use), list[str]()
+        policy, notices = self._policy(use), Notices(self._context_folder, self._masker)
         ports = await asyncio.to_thread(loopback_ports) if policy.covers_all_loopback_ports else []
         forwards = inside.forwards([*filter(None, [use.tools]), *policy.plain_tcp(ports, own_addresses())])
-        tell, env = partial(self._tell, notices), proxy_settings(launch.env)
+        tell, env = notices.tell, proxy_settings(launch.env)
         connections = ProgramConnections(policy, self._admission, use, tell, env, forwards)
         member = Member(policy, forwards.keys(), connections.serve, tell)
         async with AsyncExitStack() as held:
@@ -92,8 +89,7 @@ class AgentNetwork:
             before = network.namespace.failures()
             process = await self._sandbox.spawn(replace(launch, network=joined))
             member.pid.set_result(process.pid)
-            notices += process.notices
-            process.notices = notices
+            notices.send_to(process.notices)
             held.callback(self._explain_failures, process, network.namespace, before)
             process.after_end.push_async_exit(held.pop_all())
         return process
@@ -104,17 +100,6 @@ class AgentNetwork:
             if isinstance(project.network, list) or not (project.network or use.sets_up):
                 lists.append(Allowlist.parse(f"the project {project.name}", project.network or []))
         return NetworkPolicy(tuple(lists), tuple(use.models))
-
-    def _tell(self, notices: list[str], text: str) -> None:
-        """Adds a sentence to a program's notices, and to the log that a coding agent can read while it runs."""
-        if (text := self._masker.whole(text)) in notices:
-            return
-        if len(notices) < NOTICES:
-            notices.append(text)
-        with suppress(OSError), self._log.open("a", encoding="utf-8", errors="replace") as log:
-            if log.tell() > LOG_BYTES:
-                log.truncate(0)
-            log.write(f"{text}\n")
 
     def _explain_failures(self, process: Process, namespace: NetworkNamespace, before: Failures) -> None:
         """Explains the connections that never came to the proxy. The kernel only counts them, for a whole workspace."""

@@ -93,14 +93,16 @@ class ProgramConnections:
                 self.tell(f"{_refusal(request, clearance.refusal)} {clearance.answer}".strip())
 
         # The agent is told even if this connection is gone by then.
-        decision.add_done_callback(tell_if_refused)
+        if not request.is_background:
+            decision.add_done_callback(tell_if_refused)
         self.use.waits.track(request.destination.host, decision, client.is_connected)
         if refusal := (await asyncio.shield(decision)).refusal:
             await self.admission.record(request, refusal)
             raise Refused(_refusal(request, refusal))
 
     async def _refuse(self, request: Request, reason: str) -> NoReturn:
-        self.tell(_refusal(request, reason))
+        if not request.is_background:
+            self.tell(_refusal(request, reason))
         await self.admission.record(request, reason)
         raise Refused(_refusal(request, reason))
 

@@ -23,9 +23,10 @@ PATH = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "
 # name, often readable by all.
 _ETC = """
     alternatives ca-certificates crypto-policies debian_version fonts gai.conf group host.conf hosts java java-*
-    ld.so.cache ld.so.conf ld.so.conf.d locale.alias localtime magic mime.types nsswitch.conf os-release passwd perl
-    pki/ca-trust pki/java pki/tls/cert.pem pki/tls/certs pki/tls/openssl.cnf protocols python3 python3.* resolv.conf
-    services ssl/ca-bundle.pem ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo timezone
+    ld.so.cache ld.so.conf ld.so.conf.d locale.alias localtime magic maven/logging maven/m2.conf mime.types
+    nsswitch.conf os-release passwd perl pki/ca-trust pki/java pki/tls/cert.pem pki/tls/certs pki/tls/openssl.cnf
+    protocols python3 python3.* resolv.conf services ssl/ca-bundle.pem ssl/cert.pem ssl/certs ssl/openssl.cnf terminfo
+    timezone
 """
 # Some systems keep here the certificates that /etc/ssl links to.
 _CERTIFICATES = Path("/var/lib/ca-certificates")

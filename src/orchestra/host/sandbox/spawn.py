@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import sys
 import tempfile
 import uuid
 from collections.abc import Sequence
@@ -22,13 +21,10 @@ from orchestra.host.sandbox import bubblewrap, environment
 from orchestra.host.sandbox.detection import OPT_IN, obstacle
 from orchestra.host.sandbox.launch import HOME, CannotStart, JoinedNetwork, Launch, NoSandbox, NoSuchProgram
 from orchestra.host.sandbox.process import MARK, Pipes, Process, family, namespace
-from orchestra.host.sandbox.program_files import ProgramFiles, find_program
+from orchestra.host.sandbox.program_files import PYTHON, ProgramFiles, find_program
 from orchestra.host.sandbox.temporary_files import make_temporary, remove_temporary
 from orchestra.protocol.resource_limits import ResourceLimits
 
-# The Python that runs Orchestra's helper scripts in a sandbox. `sys.executable` is only the fallback: in a virtual
-# environment made with `--copies` it would get that whole environment mounted.
-PYTHON = Path(getattr(sys, "_base_executable", None) or sys.executable).resolve()
 _STREAMS = {"pipes": (PIPE, PIPE, PIPE), "output": (DEVNULL, PIPE, PIPE), "terminal": (None, None, None)}
 
 
@@ -146,6 +142,8 @@ class Sandbox:
         env = environment.complete(launch.env, HOME, path, terminal=launch.streams == "terminal")
         if isinstance(launch.network, JoinedNetwork):
             env |= launch.network.env
+        elif launch.network is None:
+            env = {name: value for name, value in env.items() if name not in environment.PROXIES}
         if any("\0" in name + value for name, value in env.items()):
             raise CannotStart("a variable holds a NUL character")
         hidden = [self.data, *([home] if home else [])]

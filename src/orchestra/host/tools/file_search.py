@@ -15,7 +15,8 @@ from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.encodings import BYTE_ORDER_MARKS
 from orchestra.host.sandbox.capture import capture
 from orchestra.host.sandbox.launch import WORKSPACE, Bind, Launch
-from orchestra.host.sandbox.spawn import PYTHON, Sandbox
+from orchestra.host.sandbox.program_files import PYTHON
+from orchestra.host.sandbox.spawn import Sandbox
 from orchestra.host.tools.results import ToolFailed
 from orchestra.host.tools.safe_paths import folder_of, locate
 from orchestra.protocol.host_tools import ListArguments, SearchArguments

@@ -4,7 +4,7 @@ import shlex
 from importlib.resources import files
 from pathlib import Path
 
-from orchestra.host.sandbox.spawn import PYTHON
+from orchestra.host.sandbox.program_files import PYTHON
 
 FOLDER = "agent-bin"
 

@@ -41,6 +41,10 @@ class AgentLost(RunnerLost):
     """The program died, hung or broke the protocol."""
 
 
+class AgentOverLimit(AgentLost):
+    """A limit on memory, processes or disk ended the program. It would meet that limit again in a replay."""
+
+
 class UpdateListener(Protocol):
     def hear(self, params: Any) -> None: ...
 
@@ -72,6 +76,12 @@ class AgentProgram:
     @property
     def is_sound(self) -> bool:
         return self.exit_code is None and not self._wire.fault and not self._process.stdout.at_eof()
+
+    def take_notices(self) -> list[str]:
+        """Returns what the host has to say about this program and its commands, and has not yet said."""
+        notices = [self._redact(notice) for notice in self._process.notices]
+        self._process.notices.clear()
+        return notices
 
     async def request(
         self, method: str, params: BaseModel, answer: type[A], silence_s: float, excused: Callable[[], bool]
@@ -147,6 +157,9 @@ class AgentProgram:
                 await self._process.wait()
                 await asyncio.shield(self._reading_stderr)
             what = "closed its output" if self.exit_code is None else f"exited with code {self.exit_code}"
+        await self._process.end()
+        if self._process.was_ended_by_a_limit:
+            return AgentOverLimit(" ".join([f"{self._name} was ended by a limit.", *self.take_notices()[-1:]]))
         # Cut only after masking, or the cut could leave half a key that no longer matches.
         said = " ".join(self._redact(self._stderr.decode(errors="replace")).split())[-CAUSE_CHARS:]
         return AgentLost(f"{self._name} {self._redact(what)[:120]}" + (f". Its stderr ends: {said}" if said else ""))

@@ -19,7 +19,7 @@ from orchestra.host.runners.acp.failures import AgentError
 from orchestra.host.runners.acp.handshake import Handshake
 from orchestra.host.runners.acp.model_access import is_background, model_rules
 from orchestra.host.runners.acp.presets import acp_command
-from orchestra.host.runners.acp.program import PROMPT, AgentLost, AgentProgram
+from orchestra.host.runners.acp.program import PROMPT, AgentLost, AgentOverLimit, AgentProgram
 from orchestra.host.runners.acp.reply_text import TooLong
 from orchestra.host.runners.acp.sessions import Session, SessionFile
 from orchestra.host.runners.acp.setup import Setup
@@ -104,6 +104,8 @@ class CodingAgent:
             await to_the_end(self._end(turn, gently=not isinstance(error, AgentLost)))
             if isinstance(error, AgentError):
                 raise TurnFailed(self._explained(error)) from None
+            if isinstance(error, AgentOverLimit):
+                raise TurnFailed(str(error)) from None
             raise
 
     async def end_process(self) -> None:
@@ -195,8 +197,8 @@ class CodingAgent:
     async def _prompt(self, text: str, turn: TurnContext, exchange: Exchange) -> str:
         """Prompts the agent, and returns its final stop reason.
 
-        It prompts again if a declined request left the agent without a reply, or came with a human's comment. It
-        also waits for a card that a connection raised, and prompts again if the command had given up on it.
+        It prompts again if a declined request left the agent without a reply or came with a human's comment, or if
+        the host has news about its commands.
         """
         assert self._program is not None and self._session is not None
         attachments = self._resources.attachments
@@ -217,14 +219,22 @@ class CodingAgent:
                 raise AgentError(exchange.error)
             self._heard(turn)
             has_replied = answer.stop_reason == "end_turn" and bool(exchange.stretch.text.strip())
+            again = await self._news() if answer.stop_reason == "end_turn" else []
+            again += ["Go on with that in mind, and then give your whole reply."] if again else []
             if any(decision.has_comment or not has_replied for decision in exchange.declines.values()):
-                text = prompts.after_declines([(action, each.text) for action, each in exchange.declines.items()])
-            elif missed := await self._use.waits.missed():
-                text = try_again(missed)
-            else:
+                declines = [(action, each.text) for action, each in exchange.declines.items()]
+                again.append(prompts.after_declines(declines))
+            if not again:
                 break
+            text = "\n\n".join(again)
             exchange.stretch.pause()
         return answer.stop_reason
+
+    async def _news(self) -> list[str]:
+        """Waits for any card that a connection raised. Returns the limits, rules and late approvals not yet told."""
+        assert self._program is not None
+        missed = await self._use.waits.missed()
+        return [*self._program.take_notices(), *([try_again(missed)] if missed else [])]
 
     def _charge(self, exchange: Exchange) -> Usage:
         assert self._session is not None
