@@ -71,12 +71,15 @@ class _Folder(nullcontext):
 
 
 class GenerationResources:
-    def __init__(self, order, sandbox, endpoint, link):
+    def __init__(self, order, sandbox, endpoint, networks, link):
         self.masker, self.folder = SecretMasker(), _Folder()
         self._world = current_process().world
 
     def serving(self, turn):
         return nullcontext()
+
+    def mcp_tool(self, name):
+        return None
 
     async def run(self, call, turn):
         world = self._world
