@@ -11,14 +11,16 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from datetime import datetime
 
 from orchestra.actions.context import Actions
 from orchestra.actions.people.accounts import renew_local_host_token
 from orchestra.host.data_folder import host_id_of, running_host, write_server_url
-from orchestra.queries.jobs import running_on_host
+from orchestra.queries.jobs import ending_with_host
 from orchestra.settings import Settings
+from orchestra.store.tables import Job
 from orchestra.store.tables.directory import host_key
 
 log = logging.getLogger(__name__)
@@ -58,25 +60,31 @@ class LocalHost:
 
         Call it while the server still answers, so that the host can finish its turns and send its last reports.
         """
-        if await self._pid(ours_only=True):
-            await self._name_running_jobs()
+        if await self._pid(ours_only=True) is None:
+            return
+        began, named = self._actions.clock(), await self._name_jobs()
         await self._signal(signal.SIGTERM, self._drain_s, is_hurried)
         await self._signal(signal.SIGTERM, _GRACE_S)
         await self._signal(signal.SIGKILL, _GRACE_S)
+        # A turn may have started more jobs as it finished.
+        await self._name_jobs(lost_since=began, besides=named)
 
-    async def _name_running_jobs(self) -> None:
-        """Says which jobs and monitors end with the host. A failing database must not hold up the shutdown."""
+    async def _name_jobs(self, lost_since: datetime | None = None, besides: Collection[int] = ()) -> list[int]:
+        """Says which jobs and monitors end with the host, and returns their ids.
+
+        A failing database must not hold up the shutdown.
+        """
         try:
             async with asyncio.timeout(_READ_S):
-                jobs = await self._actions.database.read(running_on_host, host_key("local", host_id_of(self._data)))
+                host = host_key("local", host_id_of(self._data))
+                jobs = await self._actions.database.read(ending_with_host, host, lost_since)
         except Exception:
             log.exception("Could not read which jobs will end")
-            return
+            return []
         for channel, job in jobs:
-            log.warning("Stopping ends %s %d of @%s in #%s", job.kind, job.id, job.agent, channel)
-            # A command may hold a secret, so it is shown to the person at a terminal and never logged.
-            if sys.stderr.isatty():
-                print(f"    {''.join(filter(str.isprintable, job.description))}", file=sys.stderr)
+            if job.id not in besides:
+                _name_job(channel, job)
+        return [job.id for _, job in jobs]
 
     async def _signal(self, how: signal.Signals, wait_s: float, is_hurried: Callable[[], bool] = lambda: False) -> None:
         if (pid := await self._pid(ours_only=True)) is None:
@@ -111,3 +119,11 @@ class LocalHost:
             stdout=subprocess.DEVNULL,
             start_new_session=True,
         )
+
+
+def _name_job(channel: str, job: Job) -> None:
+    fields = {"kind": job.kind, "job": job.id, "agent": job.agent, "channel": channel}
+    log.warning("Stopping ends %(kind)s %(job)d of @%(agent)s in #%(channel)s", fields)
+    # A command may hold a secret, so it is shown to the person at a terminal and never logged.
+    if log.isEnabledFor(logging.WARNING) and sys.stderr.isatty():
+        print(f"    {''.join(filter(str.isprintable, job.description))}", file=sys.stderr)

@@ -1,5 +1,7 @@
 """Reads jobs and monitors."""
 
+from datetime import datetime
+
 import sqlalchemy as sa
 
 from orchestra.core.errors import NotFound
@@ -11,6 +13,12 @@ from orchestra.store.rows import Reader
 from orchestra.store.tables import Channel, Host, Job, table_of
 
 _JOBS = table_of(Job)
+_LOST = (
+    sa.select(_JOBS)
+    .filter_by(host=sa.bindparam("host"), state="lost")
+    .where(_JOBS.c.ended_at >= sa.bindparam("since"))
+    .order_by(_JOBS.c.id)
+)
 _TEXTS = ("description", "command", "url", "until", "result")
 
 
@@ -32,9 +40,15 @@ def newest_jobs(db: Reader, channel_id: int, count: int, **equal: object) -> lis
     return sorted({job.id: job for job in found}.values(), key=lambda job: job.id)
 
 
-def running_on_host(db: Reader, host: str) -> list[tuple[str, Job]]:
-    """Returns the jobs and monitors that are running on the host with this key, each with its channel's name."""
-    return [(db.one(Channel, id=job.channel_id).name, job) for job in db.find(Job, ended_at=None, host=host)]
+def ending_with_host(db: Reader, host: str, lost_since: datetime | None) -> list[tuple[str, Job]]:
+    """Returns the jobs and monitors that run on the host with this key, and those that it has lost since a time.
+
+    Each comes with its channel's name.
+    """
+    jobs = db.find(Job, ended_at=None, host=host)
+    if lost_since:
+        jobs += db.select(Job, _LOST, host=host, since=lost_since)
+    return [(db.one(Channel, id=job.channel_id).name, job) for job in jobs]
 
 
 def job_views(db: Reader, access: ChannelAccess, jobs: list[Job]) -> list[JobView]:

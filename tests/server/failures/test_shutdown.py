@@ -1,9 +1,12 @@
 """Every wait that a shutdown could run out is far longer than the tests' patience, so none passes by running out."""
 
 import json
+import os
+import pty
+import re
 import signal
 import socket
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from urllib.parse import urlsplit
 
 import httpx2
@@ -84,6 +87,54 @@ def test_stopping_names_the_jobs_that_it_ends_and_logs_no_command(tmp_path):
         assert site.stop() == 0
         assert f"Stopping ends job {job['id']} of @builder in #room" in site.log
         assert "hush" not in site.log
+
+
+def test_stopping_on_a_terminal_shows_each_jobs_command_under_its_name(tmp_path):
+    with closing(Installation(tmp_path, ORCHESTRA_ALLOW_UNSANDBOXED="1")) as site, ExitStack() as stack:
+        screen, terminal = pty.openpty()
+        stack.callback(os.close, screen)
+        site.server, shown = site.spawn("serve", "--port", 0, output=terminal), b""
+        os.close(terminal)
+        while not (greeting := re.search(rb"Orchestra is at (\S+),", shown)):
+            shown += os.read(screen, 4096)
+        site.url = greeting[1].decode()
+        ada = site.human("ada", admin=True)
+        job = {"tool": "shell", "arguments": {"command": "sleep 3600 # \x1b[2Jnightly", "background": True}}
+        monitor = {"tool": "monitor", "arguments": {"description": "The deploy's log", "command": "sleep 3600"}}
+        ada.script("builder", job, monitor, "Started.", permissions=["shell"], approvals="auto")
+        ada.channel("room", ["builder"])
+        ada.say("room", "Go")
+        ada.settled("room")
+        assert site.stop(signal.SIGINT) == 0
+        # Linux ends a terminal's output with an error, and macOS with an empty read.
+        with suppress(OSError):
+            while more := os.read(screen, 4096):
+                shown += more
+        assert re.findall(r"Stopping ends (.*)\r\n +(.*)\r\n", shown.decode()) == [
+            ("job 1 of @builder in #room", "sleep 3600 # [2Jnightly"),
+            ("monitor 2 of @builder in #room", "The deploy's log"),
+        ]
+
+
+def test_stopping_also_names_a_job_that_a_turn_starts_while_it_finishes(tmp_path):
+    variables = {"ORCHESTRA_DRAIN_TIMEOUT": LONG, "ORCHESTRA_ALLOW_UNSANDBOXED": "1", "ORCHESTRA_LOG_FORMAT": "json"}
+    with closing(Installation(tmp_path, **variables)) as site:
+        ada = site.start().human("ada", admin=True)
+        gate = {"tool": "shell", "arguments": {"command": "touch here; until [ -e go ]; do sleep 0.05; done"}}
+        job = {"tool": "shell", "arguments": {"command": "sleep 3600", "background": True}}
+        ada.script("builder", job, gate, job, "Started.", permissions=["shell"], approvals="auto")
+        ada.channel("room", ["builder"])
+        ada.say("room", "Go")
+        here = eventually(lambda: next(site.data.glob("workspaces/room/**/here"), None))
+        site.server.send_signal(signal.SIGTERM)
+        eventually(lambda: "Stopping ends job 1" in site.log)
+        here.with_name("go").touch()
+        assert site.server.wait(TIMEOUT_S) == 0
+        named = [json.loads(line) for line in site.log.splitlines() if "Stopping ends" in line]
+        assert [(each["job"], each["agent"], each["channel"]) for each in named] == [
+            (1, "builder", "room"),
+            (2, "builder", "room"),
+        ]
 
 
 def test_a_node_that_is_not_ready_serves_on_for_its_delay(tmp_path):
