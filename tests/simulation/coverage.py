@@ -11,7 +11,14 @@ UPSETS = {
     "a host shuts down": 1,
     "half an hour passes": 2,
 }
+WAIT_ENDINGS = {
+    "agent.turn_interrupted": "a turn is stopped as it waits for a place",
+    "agent.turn_requeued": "a turn is replayed as it waits for a place",
+    "budget.held": "a budget holds a turn that waited for a place",
+}
 _BY_KIND = {
+    "agent.awaiting_place": "a turn waits for a place",
+    "agent.admitted": "a turn gets its place",
     "agent.awaiting_host": "a turn waits for a host",
     "agent.turn_requeued": "a turn is replayed",
     "agent.turn_retried": "a failed turn is retried",
@@ -45,6 +52,8 @@ STATES = (
     *_BY_KIND.values(),
     *(f"{subject} {value}" for subject, _, values in _OUTCOMES.values() for value in values),
     *_BY_ACTION.values(),
+    *WAIT_ENDINGS.values(),
+    "an idle coding agent is ended",
     "a host is given up for silent",
     "a message is sent again",
     "a budget holds a turn midway",

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.host.program import HostProgram
+from orchestra.host.runners.acp.capacity import Capacity
 from orchestra.host.tools.results import ToolOutcome
 from orchestra.protocol.jobs import BATCH, Batch, JobEnd
-from simulation.agent import Agent
 from simulation.loop import Process, current_process
 from simulation.network import Socket
 
@@ -34,7 +34,8 @@ class Machine:
     def _start(self):
         world, name = self._world, self._name
         self.process = Process(world, name)
-        self._host = HostProgram(world.folder / name, name, "http://127.0.0.1", "token", runner_for=Agent)
+        capacity = Capacity(world.places, starts=1)
+        self._host = HostProgram(world.folder / name, name, "http://127.0.0.1", "token", capacity=capacity)
         self.process.start(self._host.serve()).add_done_callback(self._exited)
 
     def _exited(self, serving):

@@ -9,6 +9,7 @@ from simulation.coverage import states_of
 from simulation.invariants.chains import ChainsStop
 from simulation.invariants.generations import RetiredIsSilent
 from simulation.invariants.messages import MessagesLast
+from simulation.invariants.places import PlacesAreWaitedFor
 from simulation.invariants.promise import Broken
 from simulation.invariants.reading import ReadersAreChecked
 from simulation.invariants.results import ResultsArriveOnce
@@ -25,7 +26,8 @@ class Judge:
         self.results, self._readers = ResultsArriveOnce(*parts), ReadersAreChecked(*parts)
         # One fault may break several. The more particular come first, to give the more telling account.
         first = (RetiredIsSilent(*parts), StopsHold(*parts), MessagesLast(*parts), TurnsEnd(*parts))
-        self._invariants = (*first, self.results, ChainsStop(*parts), UnattendedWorkStops(*parts), self._readers)
+        limits = (PlacesAreWaitedFor(*parts), ChainsStop(*parts), UnattendedWorkStops(*parts))
+        self._invariants = (*first, self.results, *limits, self._readers)
         self.commits = 0
 
     def tell(self, what, *args):

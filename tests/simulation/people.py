@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 
+from orchestra.actions.agents.settings import change_agent
 from orchestra.actions.approvals import approval_decisions
 from orchestra.actions.channels import messages
 from orchestra.actions.channels.close import close_channel, reopen_channel
@@ -54,6 +55,12 @@ class People:
         # Where work is always being stopped, it never gets far.
         if self._chance.random() < 0.5:
             self._deeds = {name: weight / (4 if name in _ENDING_WORK else 1) for name, weight in self._deeds.items()}
+
+    async def make_coding_agent(self, handle):
+        while handle not in self._record.coding_agents:
+            with suppress(ConnectionError):
+                await self._ask(change_agent, ADMIN, handle, {"runner": {"kind": "acp", "preset": "claude"}})
+                self._record.coding_agents.add(handle)
 
     async def open_channel(self, name):
         chance = self._chance

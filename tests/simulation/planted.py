@@ -24,6 +24,8 @@ PLANTS = {
         2, "actions.hosts.connections:host_arrived", "generation.id not in holds and", "False and"
     ),
     "replay-a-held-turn": Plant(2, "actions.turns.start:_start", "turn.held_attempt == turn.attempt - 1", "False"),
+    "keep-waiting-with-a-place": Plant(2, "actions.turns.place_waits:report_place", "=report.waits", "=True"),
+    "start-beside-an-idle-agent": Plant(2, "core.coding_places:assign_places", "ahead < free", "ahead < unused"),
     "leave-jobs-out-of-a-stop": Plant(3, "actions.turns.cancel_work:unfinished_work", "running(locked)", "[]"),
     "leave-steering-out-of-a-stop": Plant(
         3, "actions.turns.cancel_work:unfinished_work", "midturn_inputs.deferred_inputs(locked)", "[]"

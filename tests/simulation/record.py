@@ -4,6 +4,7 @@ Every text holds a *word* that is in no other, such as `reply_17z`, so it can be
 """
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from orchestra.core.people.permissions import Caller
@@ -122,6 +123,8 @@ class Record:
         # What happened on hosts: attempts by turn and number, jobs by key, and who each generation's id is.
         self.attempts, self.runs, self.generations = {}, {}, {}
         self.retired = set()
+        # The handles of the coding agents, and by each run of a host those of their programs that have a process.
+        self.coding_agents, self.programs = set(), defaultdict(set)
         # The words of redacted messages.
         self.redacted = set()
 

@@ -29,7 +29,7 @@ from orchestra.orchestrator.loops import erasure
 from orchestra.schemas.specs import AgentSpec, HumanSpec
 from orchestra.settings import Settings
 from orchestra.store import nodes
-from simulation import cluster, host
+from simulation import cluster, coding_agent, host
 from simulation.chance import Chance
 from simulation.invariants.promise import Broken
 from simulation.invariants.unattended import WINDOW_S
@@ -105,7 +105,7 @@ def _install(actions):
 
 
 def _seams(loop, seed):
-    """All that is replaced in the product, besides the database and the runner."""
+    """All that is replaced in the product, besides the database."""
     random.seed(seed)
     entropy, numbers = random.Random(seed).randbytes, itertools.count()
 
@@ -130,6 +130,7 @@ def _seams(loop, seed):
         (erasure, "empty_log", lambda database: None),
         (link, "connect", host.connect),
         (program, "Sandbox", host.Sandbox),
+        (program, "runner_for", coding_agent.runner_for),
         (program, "found_presets", tuple),
         (orders, "GenerationResources", host.GenerationResources),
         (job_orders, "RunningJob", host.Job),

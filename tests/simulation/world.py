@@ -26,6 +26,7 @@ class World:
         self.tools = chance.some(TOOLS, always=("dispatch", "set_status"))
         self.thinking_s = chance.choice((0.03, 0.1, 0.2))
         self.tool_use = chance.choice((0.15, 0.5, 0.7))
+        self.places = chance.choice((1, 1, 1, 2))
         self.cluster, self.is_clustered = Cluster(loop, chance), chance.random() < 0.35
         self.servers = [None] * (2 if self.is_clustered else 1)
         self._people = People(self)
@@ -45,6 +46,8 @@ class World:
         for place in range(len(self.servers)):
             self.start_server(place)
         self._machines = [Machine(self, name) for name in ("h1", "h2")[: chance.choice((1, 1, 2))]]
+        for agent in chance.sample(AGENTS, chance.choice((0, 0, 0, 0, 2, 3, 3))):
+            await self._people.make_coding_agent(agent)
         for name in ("one", "two")[: chance.choice((1, 1, 1, 2))]:
             await self._people.open_channel(name)
         channels = list(self.record.channels.values())

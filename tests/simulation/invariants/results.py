@@ -51,8 +51,12 @@ class ResultsArriveOnce(Invariant):
                 self.require(was_heard, f"turn {turn.id} took {self._text(word)}, and its model never had it")
 
     def attempt_heard(self, attempt):
-        """A human who retries a failed turn asks for its inputs again."""
-        counts = Counter(word for turn_id, word in attempt.told if not self.record.turns[turn_id].was_retried)
+        """A human who retries a failed turn asks for its inputs again.
+
+        A coding agent's replay repeats what came midway, so for it only a second turn counts as a second time.
+        """
+        told = set(attempt.told) if attempt.agent in self.record.coding_agents else attempt.told
+        counts = Counter(word for turn_id, word in told if not self.record.turns[turn_id].was_retried)
         for word in sorted(self.owed[attempt.channel, attempt.agent]):
             self.require(counts[word] <= 1, f"@{attempt.agent} was given {self._text(word)} {counts[word]} times")
 

@@ -1,5 +1,6 @@
 import re
 
+from orchestra.store.tables import Turn
 from simulation.invariants.promise import Invariant
 from simulation.record import ENDED, words_in
 
@@ -7,6 +8,8 @@ from simulation.record import ENDED, words_in
 _MAY_FOLLOW = {
     "agent.woken": ("queued", "held"),
     "agent.turn_started": ("queued",),
+    "agent.awaiting_place": ("active",),
+    "agent.admitted": ("active",),
     "agent.informed": ("active",),
     "agent.turn_interrupted": ("active",),
     "agent.turn_requeued": ("active",),
@@ -27,9 +30,12 @@ class TurnsEnd(Invariant):
         self._held = set()
 
     def attempt_began(self, attempt):
-        """One that follows a hold has the result of every call so far, so it has no reason to make one again."""
+        """One that follows a hold has the result of every call so far, so it has no reason to make one again.
+
+        A coding agent is held only before its program starts, and is then replayed.
+        """
         wake = attempt.wake
-        if (wake.turn, wake.attempt - 1) not in self._held:
+        if (wake.turn, wake.attempt - 1) not in self._held or attempt.agent in self.record.coding_agents:
             return
         self.chance.reach("a turn is resumed")
         contents = [entry.content for entry in wake.history if entry.turn == wake.turn]
@@ -61,6 +67,11 @@ class TurnsEnd(Invariant):
                 self.require(attempt.heard >= set(words_in(text)), f"turn {turn.id} was never given {text!r}")
 
     def after(self, commit):
+        # Checked at once, or the record would go on with a turn that is over, and another promise would get the blame.
+        if commit.action == "report_end" and commit.has_written:
+            row = self.store.reader().one(Turn, id=commit.args[-1].turn)
+            has_boundary = self.record.turns[row.id].state in ENDED
+            self.require(has_boundary or not row.ended_at, f"turn {row.id} ended without a boundary")
         for posted in commit.find("message.posted") if commit.action == "post_message" else ():
             if (message := posted.message).author_kind != "human":
                 continue
