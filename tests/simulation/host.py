@@ -3,11 +3,11 @@
 import asyncio
 import contextvars
 from contextlib import asynccontextmanager, nullcontext
-from types import SimpleNamespace
 
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.host.program import HostProgram
 from orchestra.host.runners.acp.capacity import Capacity
+from orchestra.host.sandbox import spawn
 from orchestra.host.tools.results import ToolOutcome
 from orchestra.protocol.jobs import BATCH, Batch, JobEnd
 from simulation.loop import Process, current_process
@@ -63,7 +63,17 @@ async def connect(url, **options):
 class Sandbox:
     @staticmethod
     def detect(data):
-        return SimpleNamespace(data=data, state="on")
+        return spawn.Sandbox(data, "on")
+
+
+class Limiter:
+    """No program runs, so there is nothing to limit."""
+
+    def __init__(self, data):
+        self.account = lambda *_: None
+
+    async def aclose(self):
+        """It holds nothing."""
 
 
 class _Folder(nullcontext):

@@ -132,6 +132,7 @@ def _seams(loop, seed):
         (program, "Sandbox", host.Sandbox),
         (program, "runner_for", coding_agent.runner_for),
         (program, "found_presets", tuple),
+        (orders, "Limiter", host.Limiter),
         (orders, "GenerationResources", host.GenerationResources),
         (job_orders, "RunningJob", host.Job),
         (job_orders, "end_survivors", no_survivors),
