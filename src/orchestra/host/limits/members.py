@@ -34,7 +34,7 @@ class Member:
     work: float
     # Its folder in a /proc, which exists only on Linux.
     folder: Path
-    kill: Callable[[], None] = field(compare=False)
+    send_signal: Callable[[int], None] = field(compare=False)
 
 
 def sandbox_members(init: psutil.Process) -> list[Member]:
@@ -67,10 +67,23 @@ def bare_members(processes: Iterable[psutil.Process], main: int) -> list[Member]
                 written_bytes=0,
                 work=sum(process.cpu_times()),
                 folder=folder,
-                kill=process.kill,
+                send_signal=process.send_signal,
             )
             found.append(member)
     return found
+
+
+def kill_with_descendants(roots: list[Member], list_members: Callable[[], list[Member]]) -> None:
+    """Kills processes and all that descend from them. It blocks.
+
+    They are stopped first. A child that was forked since they were listed would otherwise live on as an orphan.
+    """
+    stopped: dict[int, Member] = {}
+    while roots:
+        _signal_all(roots, signal.SIGSTOP)
+        stopped |= {member.pid: member for member in roots}
+        roots = [member for member in list_members() if member.parent in stopped and member.pid not in stopped]
+    _signal_all(stopped.values(), signal.SIGKILL)
 
 
 def own_written_bytes(member: Member) -> int:
@@ -91,6 +104,12 @@ def read_numbers(file: Path) -> dict[bytes, int]:
     return {words[0].rstrip(b":"): int(words[1]) for words in lines if len(words) > 1 and words[1].isdigit()}
 
 
+def _signal_all(members: Iterable[Member], number: int) -> None:
+    for member in members:
+        with suppress(OSError, psutil.Error):
+            member.send_signal(number)
+
+
 def _read(folder: Path, pid: int) -> Member | None:
     if (status := _status(folder)) is None:
         return None
@@ -107,7 +126,7 @@ def _read(folder: Path, pid: int) -> Member | None:
         # Page faults and processor time, its own and its children's, and system calls that read or write.
         work=sum(fields[number] for number in range(10, 18)) + io.get(b"syscr", 0) + io.get(b"syscw", 0),
         folder=folder,
-        kill=partial(_kill, folder, fields[22]),
+        send_signal=partial(_send_signal, folder, fields[22]),
     )
 
 
@@ -121,11 +140,11 @@ def _status(folder: Path) -> tuple[str, dict[int, int]] | None:
     return (head.partition(b"(")[2].decode(errors="replace"), fields) if fields else None
 
 
-def _kill(folder: Path, started: int) -> None:
-    """Kills a process through its folder, which also works in a sandbox's /proc. Spares a later one with its pid."""
+def _send_signal(folder: Path, started: int, number: int) -> None:
+    """Signals a process through its folder, which works in a sandbox's /proc too. Spares a later one with its pid."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         if (status := _status(folder)) and status[1][22] == started:
-            signal.pidfd_send_signal(descriptor, signal.SIGKILL)
+            signal.pidfd_send_signal(descriptor, number)
     finally:
         os.close(descriptor)

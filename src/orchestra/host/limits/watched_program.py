@@ -1,19 +1,17 @@
 """Follows what one running program uses, and ends it or its greedy processes."""
 
+import asyncio
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-import psutil
 
 from orchestra.core.resource_blame import DiskActivity, DiskWrites, Suspect, greedy_processes
 from orchestra.core.resource_limits import DiskSpace
 from orchestra.core.text.sizes import one_line
 from orchestra.host.limits.cgroups import Cgroup
 from orchestra.host.limits.holdings import ram_files
-from orchestra.host.limits.members import Member, own_written_bytes
+from orchestra.host.limits.members import Member, kill_with_descendants, own_written_bytes
 from orchestra.host.limits.process_settings import lower_sessions
 from orchestra.host.sandbox.process import Process
 
@@ -139,9 +137,8 @@ class WatchedProgram:
             if self.main not in (greedy := self._greedy(weighed)):
                 name = one_line(self.now.members[greedy[0]].name)
                 self.tell(wording(f"`{name}`, which this program started,"))
-                for member in [self.now.members[pid] for pid in greedy]:
-                    with suppress(OSError, psutil.Error):
-                        member.kill()
+                roots = [self.now.members[pid] for pid in greedy]
+                await asyncio.to_thread(kill_with_descendants, roots, self.list_members)
                 return
         self.process.was_ended_by_a_limit = True
         self.process.notices.append(wording("this program"))

@@ -10,6 +10,7 @@ import socket
 import struct
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 from subprocess import DEVNULL, PIPE
@@ -55,6 +56,9 @@ class NetworkNamespace:
         # The command that enters the namespace and runs the rest of its arguments.
         self.enter = [str(nsenter), f"--user={user}", f"--net={net}", "--preserve-credentials", "--"]
         self._added: set[IPv4Address] = set()
+        # With no address but 127.0.0.1, glibc takes IPv4 to be missing, and some lookups of localhost fail.
+        with suppress(OSError):
+            self._add_to_loopback(self._spare[0], IPv4Address("127.0.0.2"))
 
     def listen(self, address: IPv4Address, port: int) -> socket.socket:
         """Returns a socket that listens inside the namespace. Raises `OSError` if a program there has the port."""
