@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from orchestra.host.limits.machine import PROC
 
 # Within a sandbox, bubblewrap's init process has the pid 1, and the program the next.
 SANDBOX_INIT, SANDBOX_MAIN = 1, 2
+STOPPING_S = 1.0
 _HELD = (b"RssAnon", b"RssShmem", b"VmSwap")
 
 
@@ -76,14 +78,20 @@ def bare_members(processes: Iterable[psutil.Process], main: int) -> list[Member]
 def kill_with_descendants(roots: list[Member], list_members: Callable[[], list[Member]]) -> None:
     """Kills processes and all that descend from them. It blocks.
 
-    They are stopped first. A child that was forked since they were listed would otherwise live on as an orphan.
+    They are stopped first, or a child that was forked since they were listed would live on as an orphan. A fork that
+    has begun still finishes, so they are listed until twice in a row none is new and none runs.
     """
     stopped: dict[int, Member] = {}
-    while roots:
+    quiet_rounds, deadline = 0, time.monotonic() + STOPPING_S
+    while quiet_rounds < 2 and time.monotonic() < deadline:
         _signal_all(roots, signal.SIGSTOP)
         stopped |= {member.pid: member for member in roots}
-        roots = [member for member in list_members() if member.parent in stopped and member.pid not in stopped]
-    _signal_all(stopped.values(), signal.SIGKILL)
+        time.sleep(0.001)
+        members = list_members()
+        roots = [member for member in members if member.parent in stopped and member.pid not in stopped]
+        is_quiet = not roots and all(_has_stopped(member) for member in members if member.pid in stopped)
+        quiet_rounds = quiet_rounds + 1 if is_quiet else 0
+    _signal_all([*stopped.values(), *roots], signal.SIGKILL)
 
 
 def own_written_bytes(member: Member) -> int:
@@ -102,6 +110,13 @@ def read_numbers(file: Path) -> dict[bytes, int]:
     except OSError:
         return {}
     return {words[0].rstrip(b":"): int(words[1]) for words in lines if len(words) > 1 and words[1].isdigit()}
+
+
+def _has_stopped(member: Member) -> bool:
+    try:
+        return (member.folder / "stat").read_bytes().rpartition(b")")[2].split()[0] in (b"T", b"t", b"Z")
+    except (OSError, IndexError):
+        return True
 
 
 def _signal_all(members: Iterable[Member], number: int) -> None:
