@@ -111,12 +111,14 @@ def test_the_hosts_own_limits_lower_the_machines_size(tmp_path, own, files):
     assert (machine.memory_bytes, machine.tasks) == (64 * MB, 99)
 
 
+@pytest.mark.thorough
 async def test_a_real_program_has_a_cgroup_that_goes_with_it(in_a_cgroup, agent):
     assert own_cgroup() == in_a_cgroup / "orchestra"
     assert (await agent.output("cat /proc/self/cgroup")).endswith("/dev@coder/1")
     assert list(in_a_cgroup.glob("agents-*/dev@coder")) == []
 
 
+@pytest.mark.thorough
 async def test_the_real_kernel_holds_the_limits_without_the_watchdog(in_a_cgroup, new_agent, monkeypatch):
     agent = await new_agent(limits={"processes": 20})
     monkeypatch.setattr(agent.resources.sandbox.limiter.watchdog, "watch", lambda *_: None)
