@@ -165,7 +165,7 @@ def test_a_project_and_the_monthly_budget_keep_what_someone_else_changed(site, b
     site.admin.post("/projects", name="app", source=str(origin.path), env={"OLD": "a-dummy-value"})
     ann, ben = both("/projects/app")
     ann.press("Remove OLD")
-    field(ann, "network").uncheck()
+    ann.page.get_by_role("radio", name="None").check()
     save(ann, "/projects")
     ben.press("Add a variable")
     ben.page.keyboard.type("NEW")
