@@ -9,7 +9,8 @@ from orchestra.core.text.sizes import one_line
 from orchestra.core.types import tool_lane_of
 from orchestra.protocol.network import VisitReport
 from orchestra.protocol.turns import Empty
-from orchestra.queries.network import root_of, turn_behind
+from orchestra.queries.channels.ancestors import root_of
+from orchestra.queries.network import turn_behind
 from orchestra.store.tables import Card, HostVisit, OutsideSource
 
 VISITS_PER_TURN = 500
@@ -20,7 +21,7 @@ def take_in_outside_text(locked: LockedChannel, kind: SourceKind, name: str = ""
     """Marks a channel, so that from now on `public` admits only the hosts that it has used."""
     source = {"channel_id": locked.id, "kind": kind, "name": name}
     if locked.db.first(OutsideSource, **source) is None:
-        locked.db.insert(OutsideSource, **source, root_id=root_of(locked.db, locked.id))
+        locked.db.insert(OutsideSource, **source, root_id=root_of(locked.db, locked.channel).id)
 
 
 def report_visit(ctx: ActionContext, host: str, report: VisitReport) -> Empty:
@@ -35,7 +36,7 @@ def report_visit(ctx: ActionContext, host: str, report: VisitReport) -> Empty:
         is_repeat = any((each.host, each.port) == (name, report.port) for each in alike)
         if is_repeat or len(alike) >= VISITS_PER_TURN or locked.channel.deleted_at:
             return Empty()
-        where = {"channel_id": locked.id, "root_id": root_of(locked.db, locked.id), "turn_id": turn.id}
+        where = {"channel_id": locked.id, "root_id": root_of(locked.db, locked.channel).id, "turn_id": turn.id}
         what = {"host": name, "port": report.port, "refusal": refusal, "is_background": report.is_background}
         locked.db.insert(HostVisit, **where, **what, created_at=locked.now)
         is_on_a_card = locked.db.first(Card, turn_id=turn.id, effect="network", tool=name) is not None

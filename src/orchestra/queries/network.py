@@ -7,6 +7,7 @@ from orchestra.core.types import tool_lane_of
 from orchestra.protocol.network import HostCheck, HostCheckAnswer, HostQuery
 from orchestra.protocol.rpc import REFUSED, RpcError
 from orchestra.queries.access import ChannelAccess, digest
+from orchestra.queries.channels.ancestors import root_of
 from orchestra.schemas.inspection import HostVisitView
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Card, Channel, Generation, Grant, HostVisit, Job, OutsideSource, Turn, table_of
@@ -16,7 +17,7 @@ def check_host(db: Reader, host: str, check: HostCheck) -> HostCheckAnswer:
     """Answers a host's question whether a connection needs a card."""
     if (turn := turn_behind(db, host, check)) is None:
         raise RpcError(REFUSED, "there is no such program")
-    root_id = root_of(db, turn.channel_id)
+    root_id = root_of(db, db.one(Channel, id=turn.channel_id)).id
     sources = dict.fromkeys(Source(each.kind, each.name) for each in db.find(OutsideSource, root_id=root_id))
     was_used = db.first(HostVisit, root_id=root_id, host=check.host, refusal="", is_background=False) is not None
     card = card_for(check.host, list(sources), is_unlisted=check.is_unlisted, was_used=was_used)
@@ -34,13 +35,6 @@ def turn_behind(db: Reader, host: str, query: HostQuery) -> Turn | None:
     turns = table_of(Turn)
     newest = turns.select().filter_by(**where).order_by(turns.c.id.desc()).limit(1)
     return db.first(Turn, **where, ended_at=None, state=State.ACTIVE) or next(iter(db.select(Turn, newest)), None)
-
-
-def root_of(db: Reader, channel_id: int) -> int:
-    """Returns the id of the channel that a task descends from, or a channel's own if it is not a task."""
-    while (parent_id := db.one(Channel, id=channel_id).parent_id) is not None:
-        channel_id = parent_id
-    return channel_id
 
 
 def host_visits(db: Reader, access: ChannelAccess, turn: Turn) -> list[HostVisitView]:

@@ -8,8 +8,8 @@ from orchestra.actions.turns.unattended import is_allowance_used, renew_allowanc
 from orchestra.actions.turns.wake import release_held
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import channel_access
+from orchestra.queries.channels.ancestors import root_of
 from orchestra.queries.spending.budgets import channel_tree_ids
-from orchestra.queries.spending.unattended import root_of
 from orchestra.store.tables import Channel, Membership, Turn
 
 

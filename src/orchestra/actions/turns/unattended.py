@@ -8,7 +8,8 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.inbox import alert, humans_to_alert
 from orchestra.core.turns.states import Trigger
 from orchestra.core.turns.unattended import must_hold_unattended
-from orchestra.queries.spending.unattended import root_of, unattended_starts
+from orchestra.queries.channels.ancestors import root_of
+from orchestra.queries.spending.unattended import unattended_starts
 from orchestra.schemas import events
 from orchestra.store.tables import Turn, UnattendedStart
 

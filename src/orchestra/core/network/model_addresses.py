@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from orchestra.core.network.rules import Destination, Rule
+from orchestra.core.network.rules import DEFAULT_PORTS, Destination, Rule
 
 # The names of the settings that hold a model's address. A variable such as PLAYWRIGHT_BASE_URL is not one of them.
 _ANTHROPIC = r"ANTHROPIC_(?:[A-Z]+_)?BASE_URL|AWS_ENDPOINT_URL_BEDROCK(?:_RUNTIME)?"
@@ -18,7 +18,6 @@ _NAMES = {"claude": _ANTHROPIC, "codex": _OPENAI, "gemini": _GOOGLE}
 # What follows a name, in a variable, an argument, JSON or TOML.
 _VALUE = r"""[\s"'=:\\]{1,8}(?P<url>https?://[^\s"'\\,}]{1,2000})"""
 _COMMENT = re.compile(r"^[ \t]*(#|//).*", re.MULTILINE)
-_PORTS = {"http": 80, "https": 443}
 
 
 def model_addresses(settings: str, preset: str | None) -> list[Destination]:
@@ -27,7 +26,7 @@ def model_addresses(settings: str, preset: str | None) -> list[Destination]:
     for setting in re.finditer(rf"(?<![\w-])(?:{names}){_VALUE}", _COMMENT.sub("", settings)):
         with suppress(ValueError):
             url = urlsplit(setting["url"])
-            destination = Destination.parse(url.netloc.rpartition("@")[2], _PORTS[url.scheme])
+            destination = Destination.parse(url.netloc.rpartition("@")[2], DEFAULT_PORTS[url.scheme])
             # This raises for a host such as 127.1, which no rule can name.
             Rule.parse(str(destination))
             found.append(destination)

@@ -9,6 +9,7 @@ from typing import Self
 from orchestra.core.network.addresses import Address, Network, unwrapped
 
 PUBLIC = "public"
+DEFAULT_PORTS = {"http": 80, "https": 443}
 
 _NAME = re.compile(r"(?!.{254})[a-z0-9_][a-z0-9_-]{0,62}(\.[a-z0-9_][a-z0-9_-]{0,62})*")
 _HOST_AND_PORT = re.compile(r"(?:\[(?P<six>[^\]]+)\]|(?P<host>[^:\[\]]+))(?::(?P<port>[0-9]{1,5}))?")

@@ -17,13 +17,12 @@ import h11
 import psutil
 
 from orchestra.core.network.addresses import Address, classify, is_within
-from orchestra.core.network.rules import Destination, Rule
+from orchestra.core.network.rules import DEFAULT_PORTS, Destination, Rule
 from orchestra.host.proxy.streams import BUFFER_BYTES, Stream
 
 CONNECT_S = 15.0
 # Slow lookups get threads of their own, so that they cannot hold up the host's file work.
 _LOOKUPS = ThreadPoolExecutor(16, "lookup")
-_PORTS = {"http": 80, "https": 443}
 
 
 class Unreachable(Exception):
@@ -45,10 +44,10 @@ class UpstreamProxy:
     async def open(self) -> Stream:
         try:
             parts = urlsplit(self.url)
-            host, port = parts.hostname or "", parts.port or _PORTS[parts.scheme]
+            host, port = parts.hostname or "", parts.port or DEFAULT_PORTS[parts.scheme]
         except (ValueError, KeyError):
             host = ""
-        if not host or parts.scheme not in _PORTS:
+        if not host or parts.scheme not in DEFAULT_PORTS:
             raise Unreachable("the host's own proxy is not an http:// or https:// address")
         try:
             return await _open(host, port, _certificates() if parts.scheme == "https" else None)

@@ -21,10 +21,16 @@ def configured(program: Program) -> dict[str, str]:
     return from_host(program.pass_env) | {name: value for name, value in program.env.items() if value is not None}
 
 
-def complete(given: Mapping[str, str], home: str, first_on_path: Sequence[str], *, terminal: bool) -> dict[str, str]:
-    """Returns a program's whole environment: defaults, the host's proxy and certificate settings, and `given`."""
+def complete(
+    given: Mapping[str, str], home: str, first_on_path: Sequence[str], *, terminal: bool, has_hosts_network: bool
+) -> dict[str, str]:
+    """Returns a program's whole environment: defaults, the host's certificate settings, and `given`.
+
+    The host's proxy, and its password, are only for a program that has the host's network.
+    """
     env = {"HOME": home, "LANG": "C.UTF-8", "TERM": "dumb"}
-    env |= from_host([*PROXIES, *CERTIFICATES, "no_proxy", "NO_PROXY", "TZ"])
+    env |= from_host([*CERTIFICATES, "TZ"])
+    env |= from_host([*PROXIES, "no_proxy", "NO_PROXY"]) if has_hosts_network else {}
     env |= from_host(["TERM", "COLORTERM"]) if terminal else {}
     env |= given
     path = given["PATH"].split(os.pathsep) if "PATH" in given else bubblewrap.PATH

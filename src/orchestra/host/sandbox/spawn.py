@@ -139,11 +139,11 @@ class Sandbox:
         certificates = [Path(path) for path in environment.from_host(environment.CERTIFICATES).values()]
         installed.add_files(certificates)
         path = [*launch.path, *installed.search]
-        env = environment.complete(launch.env, HOME, path, terminal=launch.streams == "terminal")
+        env = environment.complete(
+            launch.env, HOME, path, terminal=launch.streams == "terminal", has_hosts_network=launch.network == "host"
+        )
         if isinstance(launch.network, JoinedNetwork):
             env |= launch.network.env
-        elif launch.network is None:
-            env = {name: value for name, value in env.items() if name not in environment.PROXIES}
         if any("\0" in name + value for name, value in env.items()):
             raise CannotStart("a variable holds a NUL character")
         hidden = [self.data, *([home] if home else [])]
@@ -152,7 +152,9 @@ class Sandbox:
     async def _unconfined(self, launch: Launch, gate: int) -> Process:
         command, mark = _prepared(launch), uuid.uuid4().hex
         given = environment.from_host(["PATH"]) | dict(launch.env) | {MARK: mark, "TMPDIR": tempfile.gettempdir()}
-        env = environment.complete(given, str(launch.home), launch.path, terminal=launch.streams == "terminal")
+        env = environment.complete(
+            given, str(launch.home), launch.path, terminal=launch.streams == "terminal", has_hosts_network=True
+        )
         folder = launch.workspace or launch.home
         gated = ["/bin/sh", "-c", f'read -r _ </dev/fd/{gate} && exec "$@"', "sh", *command, *launch.operands]
         transport, pipes = await _execute(gated, launch, env=env, cwd=folder, pass_fds=(gate,))

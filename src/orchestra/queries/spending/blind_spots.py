@@ -1,11 +1,12 @@
 """Finds the agents whose usage a budget cannot see, even before they have made a request."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
 from orchestra.core.budgets import Unit, is_expected_to_have_cost, needs_price_table, unseen_cost_warning
+from orchestra.queries.channels.ancestors import with_ancestors
 from orchestra.queries.directory import roster_of
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Channel, MonthlyBudget, PriceLookup, RosterEntry, Spending, table_of
@@ -103,9 +104,5 @@ def _has_monthly_dollars(db: Reader) -> bool:
     return monthly is not None and monthly.budget_usd is not None
 
 
-def _with_dollar_budgets(db: Reader, channel: Channel) -> Iterator[Channel]:
-    """Yields those that have a budget in dollars, of a channel and the channels that it was opened from."""
-    if channel.budget_usd is not None:
-        yield channel
-    if channel.parent_id:
-        yield from _with_dollar_budgets(db, db.one(Channel, id=channel.parent_id))
+def _with_dollar_budgets(db: Reader, channel: Channel) -> list[Channel]:
+    return [each for each in with_ancestors(db, channel) if each.budget_usd is not None]

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from orchestra.core.budgets import Budget, Scope, Unit
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.queries.access import ChannelAccess
+from orchestra.queries.channels.ancestors import with_ancestors
 from orchestra.queries.directory import roster_of
 from orchestra.queries.spending.blind_spots import blind_spots, monthly_warnings
 from orchestra.schemas.spending import BudgetView, MonthView
@@ -27,11 +28,9 @@ def budgets_over(db: Reader, channel: Channel, now: datetime) -> list[Budget]:
     Spending is summed only for the budgets that are set.
     """
     budgets: list[Budget] = []
-    holder: Channel | None = channel
-    while holder:
+    for holder in with_ancestors(db, channel):
         scope: Scope = "channel" if holder is channel else "parent"
         budgets += _budgets(db, scope, holder, _OF_TREE, root=holder.id)
-        holder = db.one(Channel, id=holder.parent_id) if holder.parent_id else None
     if monthly := db.first(MonthlyBudget, id=1):
         budgets += _budgets(db, "month", monthly, _SINCE, day=month_of(now))
     return budgets

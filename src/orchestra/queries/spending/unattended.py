@@ -21,13 +21,6 @@ _POSTS = (
 _POSTS_OF_ONE = _POSTS.where(_INPUTS.c.sender == sa.bindparam("webhook"))
 
 
-def root_of(db: Reader, channel: Channel) -> Channel:
-    """Returns the channel whose allowance this one uses: itself, or for a task the topmost that it was opened from."""
-    while channel.parent_id:
-        channel = db.one(Channel, id=channel.parent_id)
-    return channel
-
-
 def unattended_starts(db: Reader, root: Channel, now: datetime) -> int:
     """Counts the unattended turns that a channel and its tasks have started within 24 hours, and since Continue."""
     since = now - timedelta(seconds=limits.UNATTENDED_WINDOW_S)
