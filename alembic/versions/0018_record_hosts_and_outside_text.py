@@ -48,7 +48,7 @@ def upgrade() -> None:
         sa.Column("root_id", BIG, nullable=False),
         sa.ForeignKeyConstraint(["channel_id"], ["channels.id"], name=op.f("fk_outside_sources_channel_id")),
         sa.ForeignKeyConstraint(["root_id"], ["channels.id"], name=op.f("fk_outside_sources_root_id")),
-        sa.PrimaryKeyConstraint("channel_id", "kind", "name", name=op.f("pk_outside_sources")),
+        sa.PrimaryKeyConstraint("channel_id", "kind", "name", "root_id", name=op.f("pk_outside_sources")),
     )
     op.create_index(op.f("ix_outside_sources_root_id"), "outside_sources", ["root_id"])
     op.bulk_insert(outside_sources, earlier_sources())

@@ -3,6 +3,7 @@
 import pytest
 
 from orchestra.actions import network
+from orchestra.actions.erasure.channel_deletion import delete_channel
 from orchestra.actions.jobs import job_reports
 from orchestra.actions.tools import tool_calls
 from orchestra.actions.webhooks import incoming
@@ -117,3 +118,11 @@ def test_a_secretarys_hosts_are_backstage(harness):
     visit(harness, "a", "secret-project.example", refusal="a rule")
     seen = {by.handle: harness.read(inspect, Drafts(), harness.turn("a").id, by=by) for by in (ADA, BOB)}
     assert "secret-project" in seen["ada"].model_dump_json() and "secret-project" not in seen["bob"].model_dump_json()
+
+
+@pytest.mark.parametrize("marked", [CHANNEL, "side"])
+def test_a_task_keeps_the_mark_when_the_channel_that_opened_it_is_deleted(room, marked):
+    room.call("a", "task_create", name="side", prompt="Go.", agents=["b"])
+    post_from_outside(room, marked)
+    room.do(delete_channel, ADA, CHANNEL)
+    assert "the webhook alerts" in card(room, "b", "new.example")

@@ -6,11 +6,13 @@ from orchestra.actions.audit import audit
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
+from orchestra.actions.network import take_in_outside_text
 from orchestra.actions.spending import recheck_budgets
 from orchestra.core.people.permissions import Caller, require_admin
+from orchestra.queries.channels.ancestors import root_of
 from orchestra.queries.spending.budgets import channel_tree_ids
 from orchestra.schemas.spending import MonthlyLimits
-from orchestra.store.tables import MonthlyBudget, PriceLookup, Turn
+from orchestra.store.tables import Channel, MonthlyBudget, OutsideSource, PriceLookup, Turn
 
 
 def set_monthly_budget(ctx: ActionContext, caller: Caller, limits: MonthlyLimits) -> None:
@@ -40,11 +42,17 @@ def channel_budget_changed(locked: LockedChannel) -> None:
 
 
 def detach_tasks(ctx: ActionContext, channel_id: int) -> None:
-    """Makes a deleted channel's tasks stand alone, and releases the turns that its budget held in them and below."""
+    """Makes a deleted channel's tasks stand alone, and releases the turns that its budget held in them and below.
+
+    They remember the outside text that they shared with it, so they keep its marks.
+    """
+    sources = ctx.db.find(OutsideSource, root_id=root_of(ctx.db, ctx.db.one(Channel, id=channel_id)).id)
     for task_id in channel_tree_ids(ctx.db, channel_id)[1:]:
         with lock_channel(ctx, task_id) as task:
             if task.channel.parent_id == channel_id and task.channel.deleted_at is None:
                 task.reload(ctx.db.update(task.channel, parent_id=None))
+                for source in sources:
+                    take_in_outside_text(task, source.kind, source.name)
             recheck_budgets(task)
 
 

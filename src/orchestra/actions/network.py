@@ -19,9 +19,9 @@ NOTES_PER_TURN = 3
 
 def take_in_outside_text(locked: LockedChannel, kind: SourceKind, name: str = "") -> None:
     """Marks a channel, so that from now on `public` admits only the hosts that it has used."""
-    source = {"channel_id": locked.id, "kind": kind, "name": name}
+    source = {"channel_id": locked.id, "kind": kind, "name": name, "root_id": root_of(locked.db, locked.channel).id}
     if locked.db.first(OutsideSource, **source) is None:
-        locked.db.insert(OutsideSource, **source, root_id=root_of(locked.db, locked.channel).id)
+        locked.db.insert(OutsideSource, **source)
 
 
 def report_visit(ctx: ActionContext, host: str, report: VisitReport) -> Empty:

@@ -39,4 +39,4 @@ class OutsideSource(Table, table=True):
     channel_id: int = big(primary_key=True, foreign_key="channels.id")
     kind: SourceKind = word(primary_key=True)
     name: str = Field(primary_key=True)
-    root_id: int = big(foreign_key="channels.id", index=True)
+    root_id: int = big(primary_key=True, foreign_key="channels.id", index=True)
