@@ -3,8 +3,10 @@
 import json
 from collections import Counter
 from contextlib import closing
+from copy import copy
 from datetime import UTC, datetime, timedelta
 from itertools import count
+from typing import ClassVar
 
 from orchestra.actions.admin_reads import AdminReadRecorder
 from orchestra.actions.agents.settings import create_agent
@@ -32,7 +34,7 @@ from orchestra.queries.channels.messages import events_after
 from orchestra.queries.invariants import breaches
 from orchestra.schemas.specs import AgentSpec, ChannelSpec, HumanSpec
 from orchestra.store.database import Database
-from orchestra.store.tables import Card, Dispatch, EventRow, HistoryEntry, Input, Job, Message, Turn
+from orchestra.store.tables import Card, Channel, Dispatch, EventRow, HistoryEntry, Input, Job, Message, Turn
 
 ADA, BOB, EVE = Caller("ada", admin=True), Caller("bob", admin=False), Caller("eve", admin=False)
 HOST = "local/one"
@@ -58,6 +60,10 @@ def update_agent(ctx, caller, handle, changes):
 class ActionHarness:
     """Ada is the admin and owns the channel, Bob is a member, and Eve is an outsider."""
 
+    channel = CHANNEL
+    # The filter that keeps a harness from `inside` to its own channel's turns and messages.
+    _here: ClassVar = {}
+
     def __init__(self, settings, *, is_peopled=False):
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
         engine, vault, preambles, card_life = _opened(settings)
@@ -80,7 +86,7 @@ class ActionHarness:
         return self.actions.run_from_command(action, *args, **kwargs)
 
     def read(self, query, *args, by=ADA):
-        return self.actions.database.read_now(lambda db: query(db, channel_access(db, by, CHANNEL), *args))
+        return self.actions.database.read_now(lambda db: query(db, channel_access(db, by, self.channel), *args))
 
     def rows(self, table, **filters):
         return self.actions.database.read_now(lambda db: db.find(table, **filters))
@@ -101,27 +107,37 @@ class ActionHarness:
         return self
 
     def change(self, by=ADA, **changes):
-        return self.do(update_channel, by, CHANNEL, changes)
+        return self.do(update_channel, by, self.channel, changes)
 
-    def say(self, text, by=ADA, client_id=None, channel=CHANNEL, **fields):
-        return self.do(messages.post_message, by, channel, text, client_id, **fields)[0]
+    def say(self, text, by=ADA, client_id=None, channel=None, **fields):
+        return self.do(messages.post_message, by, channel or self.channel, text, client_id, **fields)[0]
+
+    def inside(self, name):
+        """Returns a harness that acts in this channel or thread, and sees only its turns, cards and messages."""
+        other = copy(self)
+        other.channel, other._here = name, {"channel_id": self.rows(Channel, name=name)[0].id}
+        return other
+
+    def thread(self, text, by=ADA, **fields):
+        """Posts a root message, and returns a harness for its thread."""
+        return self.inside(self.say(text, by=by, in_new_thread=True, **fields).thread)
 
     def answer(self, text):
-        [card] = self.rows(Card, state="pending")
+        [card] = self.rows(Card, state="pending", **self._here)
         self.do(approval_decisions.answer, ADA, card.id, text)
 
     def stop(self, by=ADA, **target):
-        return self.do(turn_stop.stop, by, CHANNEL, **target)
+        return self.do(turn_stop.stop, by, self.channel, **target)
 
     def go_on(self):
-        return self.do(continue_work, ADA, CHANNEL)
+        return self.do(continue_work, ADA, self.channel)
 
     def restart(self, agent):
-        self.do(messages.restart_agent, ADA, CHANNEL, agent)
+        self.do(messages.restart_agent, ADA, self.channel, agent)
 
     def turn(self, agent):
         """The one in flight."""
-        [turn] = self.rows(Turn, agent=agent, state=IN_FLIGHT)
+        [turn] = self.rows(Turn, agent=agent, state=IN_FLIGHT, **self._here)
         return turn
 
     def about(self, turn):
@@ -161,11 +177,11 @@ class ActionHarness:
 
     def finish(self, text="Done."):
         """Ends turns until none is in flight."""
-        while in_flight := self.rows(Turn, state=IN_FLIGHT):
+        while in_flight := self.rows(Turn, state=IN_FLIGHT, **self._here):
             self.reply(in_flight[0].agent, text)
 
     def history(self, agent):
-        return "\n".join(entry.content.get("text", "") for entry in self.rows(HistoryEntry, agent=agent))
+        return "\n".join(entry.content.get("text", "") for entry in self.rows(HistoryEntry, agent=agent, **self._here))
 
     def lose(self, agent):
         self.do(
@@ -177,18 +193,18 @@ class ActionHarness:
 
     @property
     def working(self):
-        return [turn.agent for turn in self.rows(Turn, state=State.ACTIVE)]
+        return [turn.agent for turn in self.rows(Turn, state=State.ACTIVE, **self._here)]
 
     @property
     def turns(self):
-        return [f"{turn.agent} {turn.state}" for turn in self.rows(Turn)]
+        return [f"{turn.agent} {turn.state}" for turn in self.rows(Turn, **self._here)]
 
     @property
     def notes(self):
-        return [message.text for message in self.rows(Message, author_kind="system")]
+        return [message.text for message in self.rows(Message, author_kind="system", **self._here)]
 
     def replies(self, lane="front"):
-        return [message.text for message in self.rows(Message, author_kind="agent", lane=lane)]
+        return [message.text for message in self.rows(Message, author_kind="agent", lane=lane, **self._here)]
 
     def events(self, kind=None, by=ADA):
         events = (event.model_dump(mode="json") for event in self.read(events_after, 0, 100_000, by=by).items)

@@ -136,6 +136,7 @@ ROUTES = {
     f"GET {ROOM}/export?format=md": Entry(MEMBER, backstage=True),
     f"GET {ROOM}/export?format=csv": Entry(MEMBER, backstage=True),
     f"GET {ROOM}/export?format=html": Entry(MEMBER, backstage=True),
+    f"GET {ROOM}/threads": Entry(MEMBER),
     f"GET {ROOM}/turns": Entry(MEMBER, backstage=True),
     f"GET {ROOM}/turns/{{id}}": Entry(MEMBER, backstage=True),
     f"GET {ROOM}/turns/{{id}}/calls": Entry(OWNER, backstage=True),
@@ -161,6 +162,7 @@ ROUTES = {
     f"GET {ROOM}/outgoing-webhooks/{{webhook}}/deliveries": Entry(OWNER),
     # Writes in the channel
     f"POST {UI}/outlook": Entry(MEMBER, body={"text": "Hello."}),
+    f"POST {ROOM}/threads": Entry(MEMBER, 201, body={"text": "@ada a word"}),
     f"POST {ROOM}/messages/preview": Entry(MEMBER, body={"text": "Hello."}),
     f"POST {ROOM}/read": Entry(MEMBER, body={"seq": 1}),
     f"POST {ROOM}/attachments": Entry(MEMBER, 201, query="name=a.txt", body="A file."),

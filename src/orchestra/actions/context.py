@@ -63,11 +63,21 @@ class ActionContext:
 
     def lock_channel_row(self, channel_id: int) -> Channel:
         """Locks a channel's row. Locking several takes the directory lock first, so that actions cannot deadlock."""
-        assert DIRECTORY in self._locks or self._locks <= {channel_id}, "lock the directory before several channels"
+        may_lock = not self._locks or DIRECTORY in self._locks or channel_id in self._locks
+        assert may_lock, "lock the directory before several channels"
         self._locks.add(channel_id)
         channel = self.db.lock(Channel, id=channel_id)
         assert channel, "channels are never deleted"
         return channel
+
+    def admit_new_channel(self, channel_id: int) -> None:
+        """Lets the action lock a channel that it has just inserted. Nobody else can hold that, so it cannot wait."""
+        self._locks.add(channel_id)
+
+    def lock_thread_rows(self, channel_id: int) -> None:
+        """Locks the rows of all of a channel's threads, so that none starts work under settings that are changing."""
+        assert DIRECTORY in self._locks, "lock the directory before several channels"
+        self.db.lock_all(Channel, parent_id=channel_id)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,9 @@ def alert(locked: LockedChannel, kind: AlertKind, humans: Iterable[str], about: 
     subject = "card_id" if kind in ("approval", "question") else "message_id"
     values = {"seq": about.seq, subject: about.id, "turn_id": about.turn_id}
     due_at = locked.now + timedelta(seconds=GRACE_S)
-    for human in dict.fromkeys(humans):
+    alerted = list(dict.fromkeys(humans))
+    locked.follow(alerted)
+    for human in alerted:
         if kind in ("held", "unattended", "budget", "automation"):
             _drop_earlier(locked, kind, human, about.turn_id)
         row = locked.db.insert(Alert, human=human, channel_id=locked.id, kind=kind, created_at=locked.now, **values)

@@ -30,6 +30,7 @@ from orchestra.api.routes import (
     schedules,
     search,
     spending,
+    threads,
     turns,
     webhooks,
 )
@@ -46,6 +47,7 @@ _PARTS = (
     channels,
     erasure,
     attachments,
+    threads,
     turns,
     approvals,
     notes,

@@ -14,7 +14,7 @@ from typing import IO
 import sqlalchemy as sa
 
 from orchestra.backups.copy_rows import connected
-from orchestra.core.names import CHANNEL_NAME
+from orchestra.core.names import CHANNEL_OR_THREAD
 from orchestra.core.projects.missing_from_backup import BackupGap
 from orchestra.host.data_folder import ID_FILE
 from orchestra.host.projects.file_walk import FileEntry, walk
@@ -31,7 +31,7 @@ Member = tuple[tarfile.TarInfo, IO[bytes] | None]
 
 
 def channels_in(data: Path) -> list[str]:
-    return sorted(path.name for path in data.glob("workspaces/*") if CHANNEL_NAME.fullmatch(path.name))
+    return sorted(path.name for path in data.glob("workspaces/*") if CHANNEL_OR_THREAD.fullmatch(path.name))
 
 
 def folders_of(channel: str) -> list[str]:
@@ -102,7 +102,7 @@ class Unpacker:
         """Extracts one tar member, or ignores it if it is not part of a workspace."""
         parts = PurePosixPath(member.name).parts
         is_deep_enough = len(parts) >= (2 if member.isdir() else 3)
-        if not (is_deep_enough and parts[0] in _KINDS and CHANNEL_NAME.fullmatch(parts[1])) or ".." in parts:
+        if not (is_deep_enough and parts[0] in _KINDS and CHANNEL_OR_THREAD.fullmatch(parts[1])) or ".." in parts:
             return
         path = self.folder / member.name
         (self.folder / parts[0]).mkdir(mode=0o700, exist_ok=True)

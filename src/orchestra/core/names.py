@@ -9,6 +9,8 @@ HANDLE = re.compile(r"[a-z][a-z0-9_-]{0,31}")
 # A handle, or a deleted agent's key.
 AGENT_KEY = re.compile(rf"{HANDLE.pattern}(~[0-9]{{1,9}})?")
 CHANNEL_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+# The name of a channel or of a thread.
+CHANNEL_OR_THREAD = re.compile(rf"{CHANNEL_NAME.pattern}(?:\.[0-9]{{1,19}})?")
 
 
 def tidy_handle(typed: str) -> str:
@@ -34,6 +36,15 @@ def check_channel_name(name: str, of: str = "channel") -> str:
             f"{name[:70]!r} is not a {of} name: use 1 to 64 of a-z, 0-9, - and _, starting with a letter or digit"
         )
     return name
+
+
+def thread_name(channel: str, root_message_id: int) -> str:
+    """Returns a thread's name, which holds no text of a message and which nobody can give to a channel."""
+    return f"{channel}.{root_message_id}"
+
+
+def names_a_thread(name: str) -> bool:
+    return "." in name
 
 
 def deleted_key(handle: str, number: int) -> str:

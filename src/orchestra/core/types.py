@@ -15,6 +15,7 @@ DispatchState = Literal["open", "completed", "failed", "stopped"]
 ItemKind = Literal["message", "question", "answer", "approval", "decision"]
 CardState = Literal["pending", "accepted", "declined", "expired", "withdrawn"]
 Checkouts = Literal["shared", "per-agent"]
+Threading = Literal["manual", "auto"]
 CheckoutState = Literal["cloning", "installing", "ready", "failed"]
 WorkspaceState = Literal[
     "in_use",

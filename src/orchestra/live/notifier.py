@@ -29,6 +29,11 @@ def events_of(channel_id: int) -> str:
     return f"events/{channel_id}"
 
 
+def threads_of(channel_id: int) -> str:
+    """Returns the topic for new events in any of a channel's threads. The detail is the thread's id."""
+    return f"threads/{channel_id}"
+
+
 def drafts_of(channel_id: int) -> str:
     """Returns the topic for changes to a channel's reply drafts. The detail is a turn's id."""
     return f"drafts/{channel_id}"

@@ -19,7 +19,7 @@ VERSION = "2"
 LINK_PATH = "/api/v1/host"
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
-ChannelName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*$")]
+ChannelName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]*(\.[0-9]+)?$")]
 ProviderName = Annotated[str, Field(pattern=f"^{PROVIDER_NAME.pattern}$")]
 MOST_TOKENS = 2**40 - 1
 Tokens = Annotated[int, Field(ge=0, le=MOST_TOKENS)]

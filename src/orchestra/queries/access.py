@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from orchestra.core.errors import Forbidden, NotFound
-from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
+from orchestra.core.names import CHANNEL_OR_THREAD, tidy_channel_name
 from orchestra.core.people.permissions import Caller, may_manage, may_read_backstage
 from orchestra.core.types import Lane
+from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Channel, Human, Membership, Token
 from orchestra.store.tables.directory import TokenKind
@@ -36,7 +37,10 @@ class ChannelAccess:
 
     caller: Caller
     channel: Channel
+    # In a thread, it is there only if the caller follows the thread.
     membership: Membership | None
+    # Whether the caller is a member of the channel or, for a thread, of its parent. If not, they are an admin.
+    is_member: bool = False
 
     @property
     def manages(self) -> bool:
@@ -60,7 +64,7 @@ AccessById = Mapping[int, ChannelAccess]
 
 def channel_access(db: Reader, caller: Caller, name: str) -> ChannelAccess:
     name = tidy_channel_name(name)
-    return require_access(db, caller, db.first(Channel, name=name) if CHANNEL_NAME.fullmatch(name) else None, name)
+    return require_access(db, caller, db.first(Channel, name=name) if CHANNEL_OR_THREAD.fullmatch(name) else None, name)
 
 
 def require_access(db: Reader, caller: Caller, channel: Channel | None, name: str) -> ChannelAccess:
@@ -68,10 +72,17 @@ def require_access(db: Reader, caller: Caller, channel: Channel | None, name: st
 
     The error is the same whether or not the channel exists, so that an outsider cannot tell.
     """
-    membership = db.first(Membership, channel_id=channel.id, human=caller.handle) if channel else None
-    if channel is None or channel.deleted_at or not (membership or caller.admin):
-        raise NotFound(f"you are in no channel named {name[:70]!r}")
-    return audit_admin_read(db, ChannelAccess(caller, channel, membership))
+    access = unchecked_access(db, caller, channel) if channel and not channel.deleted_at else None
+    if access is None or not (access.is_member or caller.admin):
+        raise NotFound(f"you are in no channel named {name[:90]!r}")
+    return audit_admin_read(db, access)
+
+
+def unchecked_access(db: Reader, caller: Caller, channel: Channel) -> ChannelAccess:
+    """Builds a `ChannelAccess` with no check. Use it only for a channel that the caller is known to have access to."""
+    joined = db.first(Membership, channel_id=home_id(channel), human=caller.handle)
+    own = db.first(Membership, channel_id=channel.id, human=caller.handle) if joined and is_thread(channel) else joined
+    return ChannelAccess(caller, channel, own, is_member=joined is not None)
 
 
 def audit_admin_read(db: Reader, access: ChannelAccess) -> ChannelAccess:
@@ -80,6 +91,6 @@ def audit_admin_read(db: Reader, access: ChannelAccess) -> ChannelAccess:
     The entry is written before the read returns. `channel_access` and `require_access` call this already. A read across
     channels must call it for each channel whose text it returns.
     """
-    if access.membership is None:
+    if not access.is_member:
         db.admin_reads.add((access.caller.handle, access.channel.id))
     return access

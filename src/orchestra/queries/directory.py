@@ -13,11 +13,12 @@ from orchestra.core.turns.states import IN_FLIGHT
 from orchestra.core.types import RunnerKind
 from orchestra.protocol.programs import SECRET_FIELDS
 from orchestra.queries.access import ChannelAccess
+from orchestra.queries.channels.ancestors import home_id, home_id_in_sql, home_of, is_thread
 from orchestra.queries.paging import page_of
 from orchestra.schemas.people import PersonView
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.views import AgentView, ChannelView, HostView, HumanView, Page, RunnerSettings, RunningView
-from orchestra.store.rows import CompiledQuery, Reader
+from orchestra.store.rows import CompiledQuery, Reader, select_by
 from orchestra.store.tables import (
     Agent,
     Channel,
@@ -34,18 +35,23 @@ from orchestra.store.tables import (
 
 _AGENTS, _ENTRIES = table_of(Agent), table_of(RosterEntry)
 _HUMANS, _MEMBERSHIPS = table_of(Human), table_of(Membership)
+_HOME = home_id_in_sql(sa.bindparam("channel_id", type_=sa.BigInteger))
 _ROSTER = CompiledQuery(
     Agent,
     sa.select(_AGENTS)
     .join(_ENTRIES, _ENTRIES.c.agent == _AGENTS.c.handle)
-    .where(_ENTRIES.c.channel_id == sa.bindparam("channel_id"), _ENTRIES.c.position.is_not(None))
+    .where(_ENTRIES.c.channel_id == _HOME, _ENTRIES.c.position.is_not(None))
     .order_by(_ENTRIES.c.position),
 )
 _MEMBERS = CompiledQuery(
     Human,
-    sa.select(_HUMANS)
-    .join(_MEMBERSHIPS)
-    .where(_MEMBERSHIPS.c.channel_id == sa.bindparam("channel_id"), _HUMANS.c.disabled_at.is_(None)),
+    sa.select(_HUMANS).join(_MEMBERSHIPS).where(_MEMBERSHIPS.c.channel_id == _HOME, _HUMANS.c.disabled_at.is_(None)),
+)
+_JOINED = CompiledQuery(
+    Membership,
+    select_by(Membership, "human").where(
+        _MEMBERSHIPS.c.channel_id.in_(sa.select(table_of(Channel).c.id).filter_by(root_message_id=None))
+    ),
 )
 
 
@@ -162,26 +168,38 @@ def agent_view(agent: Agent, caller: Caller) -> AgentView:
 
 def channel_view(db: Reader, access: ChannelAccess) -> ChannelView:
     channel, membership = access.channel, access.membership
+    home = home_of(db, channel)
     return ChannelView(
-        **channel_fields(db, channel),
+        **channel_fields(db, home) | {"name": channel.name},
         status=channel.status,
         opened_by=channel.opened_by,
+        parent=home.name if is_thread(channel) else None,
+        root_message_id=channel.root_message_id,
         seq=channel.seq,
         unread=membership is not None and membership.read_seq < channel.front_seq,
         mentioned=membership is not None and membership.read_seq < membership.mentioned_seq,
     )
 
 
-def unchecked_access(db: Reader, caller: Caller, channel: Channel) -> ChannelAccess:
-    """Builds a `ChannelAccess` with no check. Use it only for a channel that the caller was just allowed to change."""
-    return ChannelAccess(caller, channel, db.first(Membership, channel_id=channel.id, human=caller.handle))
-
-
 def accesses_of(db: Reader, caller: Caller) -> list[ChannelAccess]:
-    """Returns the caller's access to every channel that they may see, oldest channel first."""
-    memberships = {row.channel_id: row for row in db.find(Membership, human=caller.handle)}
-    channels = db.find(Channel, deleted_at=None) if caller.admin else db.find(Channel, id=tuple(memberships))
-    return [ChannelAccess(caller, channel, memberships.get(channel.id)) for channel in channels]
+    """Returns the caller's access to every channel that they may see, oldest first. Threads are left out."""
+    memberships = {row.channel_id: row for row in db.fetch(_JOINED, human=caller.handle)}
+    which = {"deleted_at": None, "root_message_id": None} if caller.admin else {"id": tuple(memberships)}
+    return [
+        ChannelAccess(caller, channel, memberships.get(channel.id), is_member=channel.id in memberships)
+        for channel in db.find(Channel, **which)
+    ]
+
+
+def accesses_with_threads(db: Reader, caller: Caller) -> list[ChannelAccess]:
+    """Returns `accesses_of`, followed by the caller's access to every thread of those channels."""
+    homes = {access.channel.id: access for access in accesses_of(db, caller)}
+    followed = {row.channel_id: row for row in db.find(Membership, human=caller.handle)}
+    threads = [each for each in db.find(Channel, parent_id=tuple(homes), deleted_at=None) if is_thread(each)]
+    return [
+        *homes.values(),
+        *(ChannelAccess(caller, each, followed.get(each.id), homes[home_id(each)].is_member) for each in threads),
+    ]
 
 
 def channels_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[ChannelView]:

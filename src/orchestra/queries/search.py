@@ -12,7 +12,7 @@ from orchestra.core.search.query_parser import Query, parse
 from orchestra.core.types import Lane
 from orchestra.queries.access import AccessById, ChannelAccess, channel_access
 from orchestra.queries.channels.card_items import audit_admin_reads, readable, views_by_id
-from orchestra.queries.directory import accesses_of
+from orchestra.queries.directory import accesses_with_threads
 from orchestra.schemas.search import Search
 from orchestra.schemas.views import MessageView, Page
 from orchestra.store import search as index
@@ -41,7 +41,7 @@ class _Place(NamedTuple):
 
 
 def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
-    searched = [channel_access(db, caller, asked.channel)] if asked.channel else accesses_of(db, caller)
+    searched = [channel_access(db, caller, asked.channel)] if asked.channel else accesses_with_threads(db, caller)
     accesses = {at.channel.id: at for at in searched}
     if not (query := parse(asked.q)):
         return Page(items=[], next=None)

@@ -468,6 +468,14 @@ class TaskOpened(_OfTurn):
     name: str
 
 
+class ThreadOpened(_Change):
+    """A thread was opened on one of this channel's messages. What happens in it is in its own events."""
+
+    kind: Literal["thread.opened"] = "thread.opened"
+    name: str
+    message_id: int
+
+
 class TaskClosed(Event):
     """A task that was opened from this channel was closed."""
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel, field_validator, m
 
 from orchestra.core import limits
 from orchestra.core.edit_merge import Edit
+from orchestra.core.errors import FieldError
 from orchestra.core.types import Closure, Lane
 from orchestra.schemas.fields import Handle, Id, InputModel, Keyword, Prose, Storable
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
@@ -107,6 +108,18 @@ class StopTarget(InputModel):
     def _one_target(self) -> Self:
         if self.agent is not None and self.turn_id is not None:
             raise ValueError("give agent or turn_id, not both")
+        return self
+
+
+class NewThread(NewMessage):
+    """Either a new root message's fields, or `message_id`."""
+
+    message_id: Id | None = Field(None, description="An earlier front-lane message to hang it from. It wakes nobody")
+
+    @model_validator(mode="after")
+    def _has_one_root(self) -> Self:
+        if self.message_id is not None and (self.text or self.attachments or self.reply_to is not None):
+            raise FieldError("message_id: give it or a new message, not both", "message_id", "give it or a new message")
         return self
 
 

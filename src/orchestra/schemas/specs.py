@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from orchestra.core import limits
 from orchestra.core.errors import FieldError
 from orchestra.core.network.rules import PUBLIC
-from orchestra.core.types import BackstageReaders, Checkouts, Mode, Permission
+from orchestra.core.types import BackstageReaders, Checkouts, Mode, Permission, Threading
 from orchestra.protocol.programs import McpServer, ServerName
 from orchestra.protocol.resource_limits import ResourceLimits
 from orchestra.protocol.runners import Runner
@@ -82,12 +82,15 @@ class ChannelSpec(InputModel):
         limits.UNATTENDED_TURNS_DEFAULT,
         ge=1,
         le=limits.UNATTENDED_TURNS,
-        description="Turns in any 24 hours, its tasks included, in chains that a webhook or a schedule opened",
+        description="Turns in any 24 hours, with its tasks and threads, in chains that a webhook or a schedule opened",
     )
     backstage: Keyword[BackstageReaders] = Field("owner", description="Who reads backstage, besides admins")
     projects: ProjectNames = Field([], max_length=20)
     checkouts: Keyword[Checkouts] = "shared"
-    budget_tokens: Tokens | None = Field(None, description="A limit on input plus output tokens, its tasks included")
+    threads: Keyword[Threading] = Field("manual", description="With `auto`, each message that wakes an agent opens one")
+    budget_tokens: Tokens | None = Field(
+        None, description="A limit on input plus output tokens, with its tasks and threads"
+    )
     budget_usd: Dollars | None = None
 
     @field_validator("agents", mode="before")

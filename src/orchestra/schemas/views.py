@@ -21,6 +21,7 @@ from orchestra.core.types import (
     Role,
     RunnerKind,
     Sandboxing,
+    Threading,
     Unavailability,
 )
 from orchestra.protocol.runners import Effort, Preset
@@ -106,9 +107,12 @@ class ChannelView(View):
     backstage: BackstageReaders
     projects: list[str]
     checkouts: Checkouts
+    threads: Threading
     budget_tokens: int | None
     budget_usd: float | None
     opened_by: str | None = Field(description="The agent that opened it as a task")
+    parent: str | None = Field(description="For a thread, its channel, whose settings these are")
+    root_message_id: int | None = Field(description="For a thread, the message of `parent` that it hangs from")
     seq: int = Field(description="The `seq` of its newest event")
     unread: bool = Field(description="Whether someone else has posted in the front lane since the caller read it")
     mentioned: bool = Field(description="Whether one of those messages mentions the caller")
@@ -163,6 +167,7 @@ class MessageView(View):
     attachments: list[AttachmentView]
     source: str | None = Field(description="For automated text, the webhook or schedule that it came from")
     redacted_by: str | None = Field(description="Who redacted its text")
+    thread: str | None = Field(None, description="The name of the thread that hangs from it")
     kind: ItemKind = Field("message", description="Only search, exports and transcripts have the other kinds")
     card: CardSummary | None = Field(None, description="For the other kinds, the question or the approval")
 
@@ -183,6 +188,7 @@ class PostedView(MessageView):
     answered: list[str] = Field(description="The agent whose question it answered, if any")
     unknown_mentions: list[str]
     not_allowed: list[str] = Field(description="Agents that it did not wake, because the sender may not use them")
+    chain: int | None = Field(description="The chain that it opened, if it woke anyone. It runs in `thread`, if any")
 
 
 class TurnView(View):

@@ -62,11 +62,11 @@ class Reader:
 
     def select(self, model: type[T], statement: sa.Select[Any], /, **values: object) -> list[T]:
         """Runs a statement that selects all of the table's columns, and returns its rows."""
-        return _layout(model).rows(self.connection.execute(statement, values).all())
+        return self._rows(_layout(model), self.connection.execute(statement, values).all())
 
     def fetch(self, query: CompiledQuery[T], /, **values: object) -> list[T]:
         found = _prepare(self._dialect, query, tuple(values)).run(self._cursor, values.values())
-        return _layout(query.model).rows(found)
+        return self._rows(_layout(query.model), found)
 
     def _find(self, model: type[T], filters: Mapping[str, object], lock: bool) -> list[T]:
         shape, values = _shaped(filters)
@@ -75,7 +75,16 @@ class Reader:
         layout = _layout(model)
         # Sorted here: ORDER BY tempts SQLite to scan by key where a partial index would find the few rows at once.
         found.sort(key=layout.key_of)
-        return layout.rows(found)
+        return self._rows(layout, found)
+
+    def _rows(self, layout: "_Layout", found: Sequence[Sequence[Any]]) -> list[Any]:
+        """Makes rows, and fills in the columns that any of them inherits."""
+        rows, rule = layout.rows(found), layout.inheritance
+        if rule is None or not (ids := {getattr(row, rule.parent) for row in rows if getattr(row, rule.when)}):
+            return rows
+        parents = self._find(rows[0].__model__, {"id": tuple(ids)}, False)
+        taken = {parent.id: {name: getattr(parent, name) for name in rule.columns} for parent in parents}
+        return [row._replace(**taken[getattr(row, rule.parent)]) if getattr(row, rule.when) else row for row in rows]
 
 
 class Transaction(Reader):
@@ -96,6 +105,12 @@ class Transaction(Reader):
     def lock(self, model: type[T], /, **filters: object) -> T | None:
         """Reads a row and locks it until the commit. On SQLite the transaction already holds the whole database."""
         return rows[0] if (rows := self._find(model, filters, True)) else None
+
+    def lock_all(self, model: type[Table], /, **filters: object) -> None:
+        """Locks rows until the commit, without returning them."""
+        if self._dialect.name != "sqlite":
+            shape, values = _shaped(filters)
+            _select(self._dialect, model, shape, True).run(self._cursor, values)
 
     def again(self, row: T, /) -> T:
         """Rereads a row that was read before a lock was taken. On SQLite nobody can have changed it meanwhile."""
@@ -147,6 +162,7 @@ class _Layout:
         self.places = {column.name: place for place, column in enumerate(table.c)}
         self.key = [column.name for column in table.primary_key]
         self.key_places = [self.places[name] for name in self.key]
+        self.inheritance = model.__inheritance__
         self.key_of = itemgetter(*self.key_places)
         self.defaults = {name: field.default for name, field in model.model_fields.items() if not field.is_required()}
 

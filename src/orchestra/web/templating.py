@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from orchestra.bundled import TEMPLATES
 from orchestra.core import limits
-from orchestra.core.names import CHANNEL_NAME, former_handle
+from orchestra.core.names import CHANNEL_OR_THREAD, former_handle
 from orchestra.core.people import passwords
 from orchestra.core.turns.states import StopCause
 from orchestra.protocol.providers import KINDS
@@ -25,7 +25,7 @@ from orchestra.web.channel import patches
 
 _HUES = 8
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
-_CHANNEL = re.compile(f"#({CHANNEL_NAME.pattern})")
+_CHANNEL = re.compile(f"#({CHANNEL_OR_THREAD.pattern})")
 
 
 def _hue(handle: str) -> int:

@@ -55,7 +55,7 @@ NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing
     handover interim effect basis decided_by key host ended_by boot_id reason model copies call_id source digest
     granted_by session_key flagged_by reviewed_by project published pull_request name status owner mode secretary lead
     backstage projects checkouts opened_by applied uploader media_type set_by cron time_zone skipped webhook_id event
-    saved_in human"""
+    saved_in human threads"""
 
 
 @pytest.fixture(autouse=True)

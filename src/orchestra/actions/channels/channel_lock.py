@@ -4,14 +4,15 @@ So a reply, its boundary and the start of the turn that it wakes are one commit,
 next turn.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.start import start_next_turn
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import channel_access, require_access
+from orchestra.queries.threads.listing import active_threads_of
 
 
 @contextmanager
@@ -33,3 +34,25 @@ def lock_channel_as(ctx: ActionContext, caller: Caller, name: str) -> Iterator[L
         # The caller may have been removed while this waited for the lock.
         require_access(ctx.db, caller, locked.channel, name)
         yield locked
+
+
+@contextmanager
+def lock_active_threads(parent: LockedChannel) -> Iterator[list[LockedChannel]]:
+    """Locks a channel's threads, and yields those with work or a live generation. The directory must be locked."""
+    parent.ctx.lock_thread_rows(parent.id)
+    with ExitStack() as blocks:
+        threads = active_threads_of(parent.db, parent.id)
+        yield [blocks.enter_context(lock_channel(parent.ctx, thread.id)) for thread in threads]
+
+
+def with_active_threads(ctx: ActionContext, channel_ids: Iterable[int]) -> list[int]:
+    """Locks these channels and their threads, and returns their ids with those of the active threads.
+
+    It is for a change that must reach all work in a channel. The directory must be locked.
+    """
+    found = set(channel_ids)
+    for channel_id in sorted(found):
+        ctx.lock_channel_row(channel_id)
+        ctx.lock_thread_rows(channel_id)
+        found |= {thread.id for thread in active_threads_of(ctx.db, channel_id)}
+    return sorted(found)

@@ -1,4 +1,4 @@
-"""Closes and reopens channels. The directory must be locked first."""
+"""Closes and reopens channels. A closed thread is called resolved, and any member may close or reopen it."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,8 @@ from orchestra.core.errors import Conflict
 from orchestra.core.people.permissions import Caller, require_manager
 from orchestra.core.turns.states import StopCause
 from orchestra.core.types import Closure, Lane, WorkspaceState
+from orchestra.queries.channels.ancestors import home_of, is_thread
+from orchestra.queries.threads.listing import threads_of
 from orchestra.schemas import events
 from orchestra.store.tables import Channel, Workspace
 
@@ -22,7 +24,8 @@ def close_channel(
 ) -> Channel:
     ctx.lock_directory()
     with lock_channel_as(ctx, caller, name) as locked, require_confirmation(ctx, confirmed, [locked.id]):
-        require_manager(caller, locked.channel.owner, "close the channel")
+        if not is_thread(locked.channel):
+            require_manager(caller, locked.channel.owner, "close the channel")
         if locked.channel.status != "open":
             raise Conflict(f"the channel is already {locked.channel.status}")
         if reason:
@@ -34,27 +37,51 @@ def close_channel(
 def reopen_channel(ctx: ActionContext, caller: Caller, name: str) -> Channel:
     ctx.lock_directory()
     with lock_channel_as(ctx, caller, name) as locked:
-        require_manager(caller, locked.channel.owner, "reopen the channel")
+        if not is_thread(locked.channel):
+            require_manager(caller, locked.channel.owner, "reopen the channel")
         if locked.channel.status != "open":
-            locked.reload(locked.db.update(locked.channel, status="open"))
-            _set_workspace(locked, "in_use")
-            locked.emit(events.ChannelReopened(by=caller.handle))
-            locked.note(f"@{caller.handle} reopened this channel.")
+            _reopen(locked, caller.handle)
+            locked.note(f"@{caller.handle} reopened this {'thread' if is_thread(locked.channel) else 'channel'}.")
     return locked.channel
 
 
-def close(locked: LockedChannel, by: str, status: Closure, reason: str) -> None:
-    """Stops all of a channel's work, closes it, and tells the parent channel if it is a task.
+def open_for_message(locked: LockedChannel, by: str) -> None:
+    """Reopens a resolved thread for a new message, and refuses the message if the channel is closed."""
+    if locked.channel.status == "open":
+        return
+    if not is_thread(locked.channel):
+        raise Conflict(f"the channel is {locked.channel.status}")
+    _reopen(locked, by)
 
-    It retires every generation, which writes the stopped turns' boundaries in this same commit.
+
+def _reopen(locked: LockedChannel, by: str) -> None:
+    if is_thread(locked.channel) and (status := home_of(locked.db, locked.channel).status) != "open":
+        raise Conflict(f"the channel is {status}")
+    locked.reload(locked.db.update(locked.channel, status="open"))
+    _set_workspace(locked, "in_use")
+    locked.emit(events.ChannelReopened(by=by))
+
+
+def close(locked: LockedChannel, by: str, status: Closure, reason: str, *, note: str = "") -> None:
+    """Stops all of a channel's work, closes it with its threads, and tells the parent channel if it is a task.
+
+    It retires every generation, which writes the stopped turns' boundaries in this same commit. `note` says why it was
+    closed, in place of who closed it. The directory must be locked, unless the channel is a thread.
     """
+    if not is_thread(locked.channel):
+        locked.ctx.lock_thread_rows(locked.id)
+        for row in threads_of(locked.db, locked.id):
+            if row.status == "open":
+                with lock_channel(locked.ctx, row.id) as thread:
+                    close(thread, by, status, "", note=f"@{by} closed the channel as {status}")
     stopped = cancel_unfinished_work(locked, unfinished_work(locked), StopCause(by, "channel_closed"))
     retire_all(locked, "the channel was closed")
     channel = locked.db.update(locked.channel, status=status)
     locked.reload(channel)
     _set_workspace(locked, "releasing")
     locked.emit(events.ChannelClosed(by=by, status=status))
-    locked.note(f"@{by} closed this channel as {status}{stopped.and_jobs}.")
+    what = "resolved this thread" if is_thread(channel) else f"closed this channel as {status}"
+    locked.note(f"{note or f'@{by} {what}'}{stopped.and_jobs}.")
     if channel.parent_id and channel.opened_by:
         with lock_channel(locked.ctx, channel.parent_id) as parent:
             # Someone who is not in the task learns neither its name nor its report.

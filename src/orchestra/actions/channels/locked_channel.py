@@ -14,6 +14,7 @@ from orchestra.core.types import AuthorKind, Lane, NoteKind, Role, role_of
 from orchestra.live import notifier
 from orchestra.live.notifier import Notification
 from orchestra.queries.access import ChannelAccess, require_access
+from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.queries.directory import members_of, roster_of, secretary_of
 from orchestra.schemas import events
 from orchestra.store.search import index
@@ -30,7 +31,7 @@ class LockedChannel:
     def __init__(self, ctx: ActionContext, channel: Channel) -> None:
         self.ctx, self.db, self.now = ctx, ctx.db, ctx.now
         self.channel, self.id = channel, channel.id
-        self.seq, self._front_seq = channel.seq, channel.front_seq
+        self.seq, self._front_seq, self._seq_before = channel.seq, channel.front_seq, channel.seq
         # The agents that may now be able to start a turn, in order.
         self.agents_to_start: dict[str, None] = {}
         self._events: list[dict[str, object]] = []
@@ -65,7 +66,17 @@ class LockedChannel:
         return require_access(self.db, caller, self.channel, self.channel.name)
 
     def roster_entry(self, agent: str) -> RosterEntry:
-        return self.db.one(RosterEntry, channel_id=self.id, agent=agent)
+        """Returns an agent's row in this channel. In a thread it is made on first use."""
+        key = {"channel_id": self.id, "agent": agent}
+        return self.db.first(RosterEntry, **key) or self.db.insert(RosterEntry, **key, position=None)
+
+    def follow(self, humans: Iterable[str]) -> None:
+        """Makes those of these humans who are members follow this thread. Outside a thread it does nothing."""
+        if not is_thread(self.channel):
+            return
+        for human in self.members.keys() & set(humans):
+            if self.db.first(Membership, channel_id=self.id, human=human) is None:
+                self.db.insert(Membership, channel_id=self.id, human=human, read_seq=self._seq_before)
 
     def unfinished(self, **filters: object) -> list[Turn]:
         """Returns the channel's turns that have not ended and match the filters."""
@@ -134,6 +145,7 @@ class LockedChannel:
         source: str | None = None,
         note: NoteKind | None = None,
         link: str | None = None,
+        chain_id: int | None = None,
         **routing: Unpack[Routing],
     ) -> Message:
         message = self.db.insert(
@@ -153,6 +165,7 @@ class LockedChannel:
             source=source,
             note=note,
             link=link,
+            chain_id=chain_id,
         )
         index(self.db, message)
         self.emit(events.MessagePosted(message_id=message.id), lane=lane)
@@ -170,6 +183,7 @@ class LockedChannel:
     def update_memberships_for(self, message: Message, route: Route) -> None:
         """Records which members a message mentions, and makes its author the last agent of those it addresses."""
         if reached := (*route.notified, *route.addressed):
+            self.follow(reached)
             for membership in self.db.find(Membership, channel_id=self.id, human=reached):
                 self.db.update(
                     membership,
@@ -184,6 +198,8 @@ class LockedChannel:
             self._events = []
             self.channel = self.db.update(self.channel, seq=self.seq, front_seq=self._front_seq)
             self.ctx.notifications.add(Notification(notifier.events_of(self.id)))
+            if is_thread(self.channel):
+                self.ctx.notifications.add(Notification(notifier.threads_of(home_id(self.channel)), self.id))
 
 
 def join_mentions(handles: Iterable[str]) -> str:

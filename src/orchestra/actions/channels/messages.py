@@ -4,22 +4,31 @@ from collections.abc import Sequence
 
 from orchestra.actions.approvals.approval_decisions import accept_answer
 from orchestra.actions.channels.attachments import claim, summary
-from orchestra.actions.channels.channel_lock import lock_channel_as
+from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
+from orchestra.actions.channels.close import open_for_message
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.inbox import alert
+from orchestra.actions.threads.opening import new_thread
 from orchestra.actions.turns.generations import retire_agent
 from orchestra.actions.turns.midturn_inputs import defer_or_wake, is_mid_turn
 from orchestra.actions.turns.wake import InputContent, open_chain, wake
 from orchestra.core.errors import Conflict, Invalid, NotFound
-from orchestra.core.messages.routing import Route, answered_agent
-from orchestra.core.names import tidy_handle
+from orchestra.core.messages.routing import Route, Wake, answered_agent
+from orchestra.core.names import names_a_thread, tidy_handle
 from orchestra.core.people.permissions import Caller
 from orchestra.live.notifier import DIRECTORY, Notification
 from orchestra.queries.access import channel_access
+from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.queries.channels.channel_list import attention_topic
 from orchestra.queries.channels.messages import posted_view
-from orchestra.queries.channels.send_preview import open_questions, plan_route, require_length
+from orchestra.queries.channels.send_preview import (
+    last_agent_in,
+    open_questions,
+    opens_threads,
+    plan_route,
+    require_length,
+)
 from orchestra.schemas import events
 from orchestra.schemas.views import PostedView
 from orchestra.store.tables import Card, Membership, Message
@@ -36,11 +45,17 @@ def post_message(
     reply_to: int | None = None,
     steer: bool = False,
     answers: int | None = None,
+    in_new_thread: bool = False,
 ) -> tuple[PostedView, bool]:
     """Posts a human's message, and wakes the agents that it is for.
 
+    They work in a new thread if that is asked for, or if the channel opens one for each request.
+
     Returns the message and whether it is new. A retry with the same `client_id` returns the first message.
     """
+    if caller.admin and names_a_thread(channel) and not channel_access(ctx.db, caller, channel).is_member:
+        # The admin joins the thread's parent, which is a second channel to lock.
+        ctx.lock_directory()
     with lock_channel_as(ctx, caller, channel) as locked:
         require_length(text)
         if not (text.strip() or attachments):
@@ -49,19 +64,24 @@ def post_message(
         sent = {"channel_id": locked.id, "author": caller.handle, "client_id": client_id}
         if client_id and (first := locked.db.first(Message, **sent)):
             _require_same(first, text, attachments, reply_to)
+            if in_new_thread and not (first.thread_id or first.redacted_by):
+                raise Conflict(f"the client_id {client_id!r} was already used for a message with no thread")
             return posted_view(first, locked.channel.name), False
-        if locked.channel.status != "open":
-            raise Conflict(f"the channel is {locked.channel.status}")
+        open_for_message(locked, caller.handle)
         original = None if reply_to is None else _quotable(locked, reply_to)
         files = claim(locked, caller.handle, attachments)
         membership = _membership(locked, caller)
-        delivery = plan_route(locked.participants, locked.agents, caller.handle, text, membership.last_agent)
+        last_agent = last_agent_in(locked.db, locked.channel, membership)
+        delivery = plan_route(locked.participants, locked.agents, caller.handle, text, last_agent)
         # A host fetches files only at the start of a turn, so a message that has any must wait for a new turn.
         has_files = bool(files or (original and original.attachments))
         question = _question(locked, caller, answers, text, delivery.route) if answers and text.strip() else None
         if question:
             delivery = delivery.as_answer_to(question.agent, wakes_it=has_files)
         steered = [agent for agent in delivery.woke if steer and not has_files and is_mid_turn(locked, agent)]
+        is_request = bool(delivery.wakes) and not (question or steered)
+        is_root = in_new_thread or (is_request and opens_threads(locked.channel))
+        chain_id = open_chain(locked, caller.handle).id if delivery.wakes and not is_root else None
         message = locked.post(
             caller.handle,
             "human",
@@ -69,6 +89,7 @@ def post_message(
             client_id=client_id,
             reply_to=reply_to,
             attachments=[summary(file) for file in files] or None,
+            chain_id=chain_id,
             notified=list(delivery.route.notified),
             woke=delivery.woke,
             steered=steered,
@@ -87,12 +108,24 @@ def post_message(
             accept_answer(locked, caller, question, text)
         locked.update_memberships_for(message, delivery.route)
         alert(locked, "mention", delivery.route.notified, message)
-        if delivery.wakes:
-            chain = open_chain(locked, caller.handle)
+        if is_root:
+            message = _start_thread(locked, message, delivery.wakes)
+        elif chain_id:
             for each in delivery.wakes:
                 deliver = defer_or_wake if each.agent in steered else wake
-                deliver(locked, each, chain.id, InputContent(caller.handle, message.id))
+                deliver(locked, each, chain_id, InputContent(caller.handle, message.id))
         return posted_view(message, locked.channel.name), True
+
+
+def _start_thread(locked: LockedChannel, root: Message, wakes: Sequence[Wake]) -> Message:
+    """Opens a thread on a human's new message, and wakes in it the agents that the message is for."""
+    with new_thread(locked, root, root.author) as thread:
+        if wakes:
+            chain = open_chain(thread, root.author)
+            locked.db.update(root, chain_id=chain.id)
+            for each in wakes:
+                wake(thread, each, chain.id, InputContent(root.author, root.id))
+    return locked.db.one(Message, id=root.id)
 
 
 def mark_read(ctx: ActionContext, caller: Caller, channel: str, seq: int) -> None:
@@ -141,9 +174,20 @@ def _require_same(first: Message, text: str, attachments: list[int], reply_to: i
 
 
 def _membership(locked: LockedChannel, caller: Caller) -> Membership:
-    """Returns the caller's membership. An admin who has none joins, so that agents know of them and can answer."""
+    """Returns the caller's membership, with which they follow a thread.
+
+    An admin who is no member joins the channel, so that agents know of them and can answer.
+    """
     if membership := locked.db.first(Membership, channel_id=locked.id, human=caller.handle):
         return membership
+    if caller.handle in locked.members:
+        locked.follow([caller.handle])
+        return locked.db.one(Membership, channel_id=locked.id, human=caller.handle)
+    if is_thread(locked.channel):
+        with lock_channel(locked.ctx, home_id(locked.channel)) as parent:
+            _membership(parent, caller)
+        locked.reload(locked.channel)
+        return _membership(locked, caller)
     membership = locked.db.insert(Membership, channel_id=locked.id, human=caller.handle)
     locked.reload(locked.channel)
     locked.emit(events.ChannelUpdated(by=caller.handle, changed=["members"]))

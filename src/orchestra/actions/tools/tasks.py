@@ -55,7 +55,7 @@ def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArgument
 
 def task_list(locked: LockedChannel, turn: Turn, _: NoArguments) -> str:
     """Lists the tasks opened from this channel only, since its members may not see its owner's other channels."""
-    tasks = locked.db.find(Channel, parent_id=locked.id, deleted_at=None)
+    tasks = locked.db.find(Channel, parent_id=locked.id, root_message_id=None, deleted_at=None)
     lines = [f"#{task.name} ({task.status}): {one_line(task.goal)}" for task in tasks[-100:]]
     return "\n".join(lines) or "No task has been opened from this channel."
 

@@ -44,7 +44,9 @@ def build_turn_prompt(locked: LockedChannel, turn: Turn, preamble: str, telling:
     entry = locked.roster_entry(turn.agent)
     if turn.role != "crew":
         missed = _missed(locked, turn.agent, entry.heard_seq, {each.message_id for each in all_inputs})
-        woken_at = max((message.seq for message in messages.values()), default=locked.seq)
+        # A thread's root message is in the parent, and comes before all of the thread's own.
+        places = (message.seq if message.channel_id == locked.id else 0 for message in messages.values())
+        woken_at = max(places, default=locked.seq)
         backlog = _backlog(missed, telling, woken_at, tokens - sum(prompts.cost(each.body) for each in heard))
         locked.db.update(entry, heard_seq=locked.seq)
     context = [*context_of(locked, turn, inputs, others), _time_after(locked, heard)]

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from orchestra.actions.channels.channel_lock import lock_channel_as
+from orchestra.actions.channels.channel_lock import lock_active_threads, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.channels.messages import on_roster
 from orchestra.actions.context import ActionContext
@@ -13,6 +13,7 @@ from orchestra.core.turns.states import StopCause
 from orchestra.core.types import REQUESTS
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.send_preview import awaited_turns
+from orchestra.queries.threads.listing import has_threads
 from orchestra.queries.turns.tool_calls import turn_in
 from orchestra.store.tables import Input, Turn, table_of
 
@@ -20,25 +21,39 @@ from orchestra.store.tables import Input, Turn, table_of
 def stop(
     ctx: ActionContext, caller: Caller, channel: str, *, agent: str | None = None, turn_id: int | None = None
 ) -> list[int]:
-    """Stops a turn, an agent or, with neither, the channel. Returns the ids of the turns that it stopped."""
+    """Stops a turn, an agent or, with neither, the channel and its threads. Returns the ids of the stopped turns."""
+    is_all = agent is None and turn_id is None
+    if with_threads := is_all and has_threads(ctx.db, channel_access(ctx.db, caller, channel).channel.id):
+        ctx.lock_directory()
     with lock_channel_as(ctx, caller, channel) as locked:
-        work = unfinished_work(locked)
-        spared: list[Turn] = []
-        if turn_id is not None:
-            work, spared = caused_by(locked, turn_id, work)
-        elif agent is not None:
-            # Stopping the Secretary stops the whole channel, since its crew works only on its dispatches.
-            work = work if (agent := on_roster(locked, agent)) == locked.secretary else work.of([agent])
-        work = cancel_unfinished_work(locked, work, StopCause(caller.handle))
-        stopped = [turn.id for turn in work.turns]
-        if work.agents:
-            locked.note(f"@{caller.handle} stopped {join_mentions(work.agents)}{work.and_jobs}.")
-        elif spared:
-            waiting = join_mentions(turn.agent for turn in spared)
-            locked.note(f"@{caller.handle} stopped part of the work that was waiting for {waiting}.")
-        if work.agents or spared:
-            locked.audit(caller.handle, "channel.stopped", subject=agent, turns=stopped)
+        stopped = _stop_in(locked, caller, agent, turn_id)
+        if with_threads:
+            with lock_active_threads(locked) as threads:
+                in_threads = [turns for thread in threads if (turns := _stop_in(thread, caller, None, None))]
+            if count := len(in_threads):
+                locked.note(f"@{caller.handle} stopped the work in {count:,} {'thread' if count == 1 else 'threads'}.")
+            stopped += [turn for turns in in_threads for turn in turns]
         return stopped
+
+
+def _stop_in(locked: LockedChannel, caller: Caller, agent: str | None, turn_id: int | None) -> list[int]:
+    work = unfinished_work(locked)
+    spared: list[Turn] = []
+    if turn_id is not None:
+        work, spared = caused_by(locked, turn_id, work)
+    elif agent is not None:
+        # Stopping the Secretary stops the whole channel, since its crew works only on its dispatches.
+        work = work if (agent := on_roster(locked, agent)) == locked.secretary else work.of([agent])
+    work = cancel_unfinished_work(locked, work, StopCause(caller.handle))
+    stopped = [turn.id for turn in work.turns]
+    if work.agents:
+        locked.note(f"@{caller.handle} stopped {join_mentions(work.agents)}{work.and_jobs}.")
+    elif spared:
+        waiting = join_mentions(turn.agent for turn in spared)
+        locked.note(f"@{caller.handle} stopped part of the work that was waiting for {waiting}.")
+    if work.agents or spared:
+        locked.audit(caller.handle, "channel.stopped", subject=agent, turns=stopped)
+    return stopped
 
 
 def caused_by(locked: LockedChannel, turn_id: int, work: UnfinishedWork) -> tuple[UnfinishedWork, list[Turn]]:

@@ -9,6 +9,7 @@ from orchestra.core.messages.routing import Wake
 from orchestra.core.turns.input_queue import JoinTurn, UnstartedTurn, choose_turn_for_input
 from orchestra.core.turns.states import State, Trigger
 from orchestra.core.types import FROM_A_HUMAN, InputKind
+from orchestra.queries.channels.ancestors import is_thread
 from orchestra.queries.spending.unattended import posts_by_turn
 from orchestra.schemas import events
 from orchestra.store.tables import Chain, Input, Turn
@@ -125,6 +126,8 @@ def _chain(locked: LockedChannel, chain_id: int) -> Chain:
 def _create(locked: LockedChannel, wake: Wake, chain: Chain, dispatch_id: int | None, *, held: bool) -> Turn:
     if not held:
         locked.db.update(chain, spent=chain.spent + 1)
+    if is_thread(locked.channel):
+        locked.roster_entry(wake.agent)
     return locked.db.insert(
         Turn,
         channel_id=locked.id,

@@ -11,6 +11,7 @@ from orchestra.api.operations import ApiCall, Operations, wants_a_stream
 from orchestra.api.routes.event_stream import event_stream
 from orchestra.orchestrator.price_lookup import look_up_new_models
 from orchestra.queries import directory
+from orchestra.queries.access import unchecked_access
 from orchestra.queries.channels.messages import events_after, messages_after
 from orchestra.queries.channels.send_preview import send_preview_of
 from orchestra.queries.paging import slice_of
@@ -63,7 +64,7 @@ async def update_channel(call: ApiCall, name: str, body: requests.ChannelChanges
 async def _saved(call: ApiCall, channel: Channel) -> SavedChannelView:
     await look_up_new_models(call.server.actions)
     # Not `read_in`: the caller may just have handed the channel over and left it.
-    view = await call.read(lambda db: directory.channel_view(db, directory.unchecked_access(db, call.caller, channel)))
+    view = await call.read(lambda db: directory.channel_view(db, unchecked_access(db, call.caller, channel)))
     return SavedChannelView(**dict(view), warnings=await call.read(channel_warnings, channel))
 
 

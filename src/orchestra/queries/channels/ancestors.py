@@ -1,9 +1,36 @@
-"""Follows a task up to the channels that it was opened from."""
+"""Follows a task or a thread up to the channels above it."""
 
 from collections.abc import Iterator
 
+import sqlalchemy as sa
+
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Channel
+from orchestra.store.tables import Channel, table_of
+
+_CHANNELS = table_of(Channel)
+
+
+def is_thread(channel: Channel) -> bool:
+    return channel.root_message_id is not None
+
+
+def home_id(channel: Channel) -> int:
+    """Returns the id of the channel that holds this one's members and settings: a thread's parent, or itself."""
+    return channel.parent_id if channel.parent_id and is_thread(channel) else channel.id
+
+
+def home_of(db: Reader, channel: Channel) -> Channel:
+    return db.one(Channel, id=channel.parent_id) if is_thread(channel) else channel
+
+
+def home_id_in_sql(channel_id: sa.ColumnElement[int]) -> sa.ScalarSelect[int]:
+    """Returns `home_id` as a subquery."""
+    row = _CHANNELS.alias().c
+    return (
+        sa.select(sa.case((row.root_message_id.is_(None), row.id), else_=row.parent_id))
+        .where(row.id == channel_id)
+        .scalar_subquery()
+    )
 
 
 def with_ancestors(db: Reader, channel: Channel) -> Iterator[Channel]:
@@ -14,5 +41,5 @@ def with_ancestors(db: Reader, channel: Channel) -> Iterator[Channel]:
 
 
 def root_of(db: Reader, channel: Channel) -> Channel:
-    """Returns the topmost channel that a task was opened from, or the channel itself if it is not a task."""
+    """Returns the topmost channel above a task or a thread, or the channel itself if it is neither."""
     return [*with_ancestors(db, channel)][-1]

@@ -3,6 +3,7 @@
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, NotFound
 from orchestra.queries.access import ChannelAccess
+from orchestra.queries.channels.ancestors import home_of
 from orchestra.schemas.views import AttachmentView
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Attachment, AttachmentChunk, Generation
@@ -14,8 +15,8 @@ def attachment_view(file: Attachment) -> AttachmentView:
 
 def require_upload_allowed(db: Reader, access: ChannelAccess) -> None:
     """Refuses another upload if the channel is not open, or the caller has too many unsent attachments there."""
-    if access.channel.status != "open":
-        raise Conflict(f"the channel is {access.channel.status}")
+    if (status := home_of(db, access.channel).status) != "open":
+        raise Conflict(f"the channel is {status}")
     unsent = db.find(Attachment, channel_id=access.channel.id, message_id=None, uploader=access.caller.handle)
     if len(unsent) >= limits.UNSENT_ATTACHMENTS:
         raise Conflict(

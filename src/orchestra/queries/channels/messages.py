@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 
 from orchestra.core.errors import NotFound
+from orchestra.core.names import thread_name
 from orchestra.core.search.patterns import in_any_case
 from orchestra.core.types import Lane
 from orchestra.queries.access import ChannelAccess
@@ -42,13 +43,14 @@ def message_view(message: Message, channel: str) -> MessageView:
         attachments=[AttachmentView.model_validate(each) for each in message.attachments or ()],
         source=message.source,
         redacted_by=message.redacted_by,
+        thread=thread_name(channel, message.id) if message.thread_id else None,
     )
 
 
 def posted_view(message: Message, channel: str) -> PostedView:
     names = ("woke", "steered", "answered", "unknown_mentions", "not_allowed")
     routing = {name: message.routing.get(name, []) for name in names}
-    return PostedView.model_validate(dict(message_view(message, channel)) | routing)
+    return PostedView.model_validate(dict(message_view(message, channel)) | routing | {"chain": message.chain_id})
 
 
 def message_in(db: Reader, access: ChannelAccess, message_id: int) -> Message:

@@ -11,13 +11,15 @@ from orchestra.core.turns.states import STOPPABLE, State
 from orchestra.core.types import FROM_A_HUMAN
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import may_decide_card
+from orchestra.queries.channels.ancestors import is_thread
 from orchestra.queries.directory import members_of, roster_of, secretary_of
 from orchestra.schemas.requests import OpenQuestion, SendPreview
 from orchestra.store.rows import Reader, select_by
-from orchestra.store.tables import Agent, Card, Input, Turn, table_of
+from orchestra.store.tables import Agent, Card, Channel, Input, Membership, Message, Turn, table_of
 
 _TURNS = table_of(Turn)
 _OPENING = select_by(Turn, "channel_id", "chain_id").where(_TURNS.c.human_woken).order_by(_TURNS.c.id.desc()).limit(1)
+_LAST_ASKED = select_by(Turn, "channel_id").order_by(_TURNS.c.human_woken.desc(), _TURNS.c.id.desc()).limit(1)
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,25 @@ def plan_route(
     return PlannedRoute(route, [each for each in route.wakes if may_use(sender, agents[each.agent].users)])
 
 
+def opens_threads(channel: Channel) -> bool:
+    """Returns whether each request in a channel opens a thread."""
+    return channel.threads == "auto" and not is_thread(channel)
+
+
+def last_agent_in(db: Reader, channel: Channel, membership: Membership | None) -> str | None:
+    """Returns the agent that someone last spoke with.
+
+    For a newcomer to a thread it is the agent that was last asked there, or else the one behind the root message.
+    """
+    own = membership.last_agent if membership else None
+    if own or not is_thread(channel):
+        return own
+    if asked := db.select(Turn, _LAST_ASKED, channel_id=channel.id):
+        return asked[0].agent
+    root = db.one(Message, id=channel.root_message_id)
+    return root.author if root.author_kind == "agent" else next(iter(root.routing.get("woke", ())), None)
+
+
 def open_questions(db: Reader, access: ChannelAccess) -> list[Card]:
     """Returns the pending questions in the front lane that the caller may answer."""
     cards = db.find(Card, ended_at=None, channel_id=access.channel.id, kind="question", lane="front")
@@ -78,7 +99,7 @@ def send_preview_of(db: Reader, access: ChannelAccess, text: str) -> SendPreview
     # An admin who is not a member becomes one by posting.
     humans = (*(human.handle for human in members_of(db, channel.id)), sender)
     participants = Participants(tuple(agents), humans, secretary_of(channel), channel.lead, channel.mention_only)
-    last_agent = access.membership.last_agent if access.membership else None
+    last_agent = last_agent_in(db, channel, access.membership)
     delivery = plan_route(participants, agents, sender, text, last_agent)
     active = {turn.agent for turn in db.find(Turn, ended_at=None, channel_id=channel.id, state=State.ACTIVE)}
     question = _answerable(db, access, participants, text, delivery.route)

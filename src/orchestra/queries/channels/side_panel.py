@@ -40,7 +40,7 @@ def side_panel_of(db: Reader, access: ChannelAccess) -> SidePanel:
         todos_after(db, access, 0, limits.TODOS).items,
         grants(db, access),
         [(row, when_of(row)) for row in db.find(Schedule, channel_id=channel.id)],
-        _visible(db, access, db.find(Channel, parent_id=channel.id, deleted_at=None)),
+        _visible(db, access, db.find(Channel, parent_id=channel.id, root_message_id=None, deleted_at=None)),
         next(iter(_visible(db, access, parents)), None),
     )
 

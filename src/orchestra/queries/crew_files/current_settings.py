@@ -63,7 +63,7 @@ def installation_settings(db: Reader, vault: Vault) -> dict[str, dict[str, Setti
     Closed channels and the tasks that agents opened are left out.
     """
     channels = {}
-    for channel in db.find(Channel, status="open", opened_by=None):
+    for channel in db.find(Channel, status="open", opened_by=None, root_message_id=None):
         schedules = {row.name: schedule_settings(row) for row in db.find(Schedule, channel_id=channel.id)}
         channels[channel.name] = channel_fields(db, channel) | {"schedules": schedules}
     return {

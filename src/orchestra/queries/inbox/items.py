@@ -8,7 +8,7 @@ from orchestra.core.text.sizes import one_line
 from orchestra.queries.access import ChannelAccess, audit_admin_read
 from orchestra.queries.approvals import agents_of_cards, approval_view, question_view
 from orchestra.queries.channels.channel_list import channel_list
-from orchestra.queries.directory import accesses_of
+from orchestra.queries.directory import accesses_with_threads
 from orchestra.queries.inbox import alerts
 from orchestra.queries.inbox.alerts import drop_undecidable_alerts, open_alerts
 from orchestra.schemas.inbox import EXCERPT_CHARS, InboxItem, UnreadView
@@ -28,7 +28,7 @@ class Inbox:
 
 
 def inbox_of(db: Reader, caller: Caller) -> Inbox:
-    accesses = accesses_of(db, caller)
+    accesses = accesses_with_threads(db, caller)
     kinds = (alerts.WAITS, alerts.NEWEST_FAILURES, alerts.NEWEST_MENTIONS)
     found = sorted((alert for which in kinds for alert in open_alerts(db, accesses, which)), key=lambda alert: alert.id)
     items = _items(db, accesses, found)
@@ -39,13 +39,13 @@ def inbox_of(db: Reader, caller: Caller) -> Inbox:
 
 
 def items_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[InboxItem]:
-    accesses = accesses_of(db, caller)
+    accesses = accesses_with_threads(db, caller)
     rows = open_alerts(db, accesses, alerts.AFTER, after=after, limit=limit + 1)
     return Page(items=_items(db, accesses, rows[:limit]), next=rows[limit - 1].id if rows[limit:] else None)
 
 
 def item_of(db: Reader, caller: Caller, alert_id: int) -> InboxItem | None:
-    accesses = accesses_of(db, caller)
+    accesses = accesses_with_threads(db, caller)
     return next(iter(_items(db, accesses, open_alerts(db, accesses, alerts.ONE, id=alert_id))), None)
 
 

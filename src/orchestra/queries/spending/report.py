@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from orchestra.core.errors import Invalid
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import channel_access
-from orchestra.queries.directory import accesses_of
+from orchestra.queries.directory import accesses_with_threads
 from orchestra.queries.spending.budgets import budget_views
 from orchestra.schemas.spending import DEFAULT_DAYS, MOST_DAYS, BudgetView, Period, Share, SpendingView, Spent
 from orchestra.store.rows import Reader
@@ -25,7 +25,7 @@ def spending(db: Reader, caller: Caller, period: Period, now: datetime) -> Spend
     sums = sa.select(*(sa.func.sum(_SPENDING.c[name]) for name in _SUMMED)).select_from(_SPENDING)
     sums = sums.where(_SPENDING.c.day.between(days[0], days[-1]))
     if period.channel or not caller.admin:
-        accesses = [channel_access(db, caller, period.channel)] if period.channel else accesses_of(db, caller)
+        accesses = [channel_access(db, caller, period.channel)] if period.channel else accesses_with_threads(db, caller)
         sums = sums.where(_SPENDING.c.channel_id.in_([each.channel.id for each in accesses]))
 
     def grouped(by: sa.Column[Any]) -> dict[Any, Sequence[Any]]:
@@ -53,7 +53,7 @@ def channel_budgets(db: Reader, caller: Caller, now: datetime) -> list[tuple[str
     """Returns the budgets that are set directly on the caller's open channels, each with its channel's name."""
     return [
         (at.channel.name, budget)
-        for at in accesses_of(db, caller)
+        for at in accesses_with_threads(db, caller)
         if at.channel.status == "open" and (at.channel.budget_tokens, at.channel.budget_usd) != (None, None)
         for budget in budget_views(db, at, now)
         if budget.scope == "channel"

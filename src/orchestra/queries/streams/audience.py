@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import ChannelAccess, audit_admin_read
+from orchestra.queries.channels.ancestors import home_id, home_id_in_sql, is_thread
 from orchestra.queries.inbox.alerts import COUNT_CAP
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Channel, Human, Membership, Message, Token, table_of
@@ -31,7 +32,10 @@ _NAMED = sa.select(_AGENTS.c.handle, _AGENTS.c.approvers, _AGENTS.c.users).where
 _IN_RELATIVES = (
     sa.select(_MEMBERSHIPS.c.human, _MEMBERSHIPS.c.channel_id)
     .join_from(_CHANNELS, _MEMBERSHIPS)
-    .where((_CHANNELS.c.parent_id == _HERE) | (_CHANNELS.c.id == sa.bindparam("parent_id")))
+    .where(
+        (_CHANNELS.c.parent_id == _HERE) & _CHANNELS.c.root_message_id.is_(None)
+        | (_CHANNELS.c.id == home_id_in_sql(sa.bindparam("parent_id", type_=sa.BigInteger)))
+    )
 )
 _READ_MARKS = _MEMBERS.add_columns(_MEMBERSHIPS.c.read_seq)
 _NEWEST = (
@@ -80,7 +84,7 @@ def reader_groups_of(db: Reader, channel_id: int, readers: list[R]) -> tuple[lis
     channel = db.one(Channel, id=channel_id)
     if channel.deleted_at:
         return [], readers
-    members = set(db.connection.scalars(_MEMBERS, {"channel_id": channel_id}).all())
+    members = set(db.connection.scalars(_MEMBERS, {"channel_id": home_id(channel)}).all())
     ties: dict[str, frozenset[str]] = {}
     for handle, tie in _ties(db, channel):
         ties[handle] = ties.get(handle, frozenset()) | {tie}
@@ -117,5 +121,6 @@ def _ties(db: Reader, channel: Channel) -> Iterator[tuple[str, str]]:
     for agent, approvers, users in db.connection.execute(_NAMED):
         yield from ((handle, f"approver of {agent}") for handle in approvers or ())
         yield from ((handle, f"user of {agent}") for handle in users or ())
-    relatives = db.connection.execute(_IN_RELATIVES, {"channel_id": channel.id, "parent_id": channel.parent_id})
+    opened_from = None if is_thread(channel) else channel.parent_id
+    relatives = db.connection.execute(_IN_RELATIVES, {"channel_id": channel.id, "parent_id": opened_from})
     yield from ((handle, f"member of {other}") for handle, other in relatives)

@@ -1,6 +1,6 @@
 """Defines column types and a naming convention that work the same on SQLite and PostgreSQL."""
 
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 from sqlalchemy import JSON, BigInteger, Enum, Index, Integer, MetaData, Text, text
 from sqlalchemy import Table as SqlTable
@@ -14,7 +14,16 @@ _JSON: Any = JSON(none_as_null=True)
 _STATE: Any = Enum(State, native_enum=False, length=16, values_callable=lambda states: [s.value for s in states])
 
 
+class Inheritance(NamedTuple):
+    """Says that a row in which the column `when` is set takes these `columns` from the row that `parent` names."""
+
+    when: str
+    parent: str
+    columns: tuple[str, ...]
+
+
 class Table(SQLModel):
+    __inheritance__: ClassVar[Inheritance | None] = None
     # No row is ever validated, so no validator is built.
     model_config = {"defer_build": True}
     # SQLite can alter a table only by copying it, and Alembic can copy only constraints that have names.

@@ -3,15 +3,32 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from sqlalchemy import Index
 from sqlmodel import Field
 
-from orchestra.core.types import BackstageReaders, ChannelStatus, Checkouts, Mode, Sandboxing
+from orchestra.core.types import BackstageReaders, ChannelStatus, Checkouts, Mode, Sandboxing, Threading
 from orchestra.schemas.views import RunnerSettings
-from orchestra.store.tables.columns import Table, big, json, word
+from orchestra.store.tables.columns import Inheritance, Table, big, json, word
 
 TokenKind = Literal["api", "host", "local-host", "session", "link", "setup"]
 
 Kind = Literal["agent", "channel", "project", "provider", "schedule"]
+
+SHARED_WITH_THREADS = (
+    "owner",
+    "mode",
+    "secretary",
+    "lead",
+    "mention_only",
+    "max_chain_turns",
+    "max_unattended_turns",
+    "backstage",
+    "goal",
+    "context",
+    "projects",
+    "checkouts",
+    "threads",
+)
 
 
 class Installation(Table, table=True):
@@ -92,27 +109,37 @@ class Agent(Table, table=True):
 
 
 class Channel(Table, table=True):
-    """A conversation between people and agents. Locking its row serialises everything that happens in it."""
+    """A conversation between people and agents. Locking its row serialises everything that happens in it.
+
+    A task and a thread are channels with a parent. A thread's settings are stored as nulls, and a row that is read has
+    its parent's in their place. Its budgets stay null, since those of every ancestor apply anyway.
+    """
 
     __tablename__ = "channels"
+    __table_args__ = (Index(None, "root_message_id", "parent_id"),)
+    __inheritance__ = Inheritance(when="root_message_id", parent="parent_id", columns=SHARED_WITH_THREADS)
 
     id: int = big(primary_key=True)
     name: str = Field(unique=True)
     status: ChannelStatus = word(default="open")
-    owner: str = Field(foreign_key="humans.handle")
-    mode: Mode = word()
+    owner: str = Field(foreign_key="humans.handle", nullable=True)
+    mode: Mode = word(nullable=True)
     secretary: str | None
     lead: str | None
-    mention_only: bool
-    max_chain_turns: int
-    max_unattended_turns: int
-    backstage: BackstageReaders = word()
-    goal: str
-    context: str
-    projects: list[str] = json(default=[])
-    checkouts: Checkouts = word(default="shared")
-    # For a task: the channel from which it was opened, and the agent that opened it.
+    mention_only: bool = Field(nullable=True)
+    max_chain_turns: int = Field(nullable=True)
+    max_unattended_turns: int = Field(nullable=True)
+    backstage: BackstageReaders = word(nullable=True)
+    goal: str = Field(nullable=True)
+    context: str = Field(nullable=True)
+    projects: list[str] = json(default=[], nullable=True)
+    checkouts: Checkouts = word(default="shared", nullable=True)
+    threads: Threading = word(default="manual", nullable=True)
+    # The channel from which a task was opened, or in which a thread hangs.
     parent_id: int | None = big(default=None, foreign_key="channels.id", index=True)
+    # For a thread: the message of its parent that it hangs from. No foreign key, since messages refer to channels too.
+    root_message_id: int | None = big(default=None)
+    # For a task: the agent that opened it.
     opened_by: str | None = None
     applied: list[str] = json(default=[])
     # The seq of the channel's newest event, and that of the newest message in its front lane.
@@ -128,6 +155,8 @@ class Channel(Table, table=True):
 
 
 class Membership(Table, table=True):
+    """A human's place in a channel. In a thread it gives no access, and says that a member of the parent follows it."""
+
     __tablename__ = "memberships"
 
     channel_id: int = big(primary_key=True, foreign_key="channels.id")
@@ -139,7 +168,10 @@ class Membership(Table, table=True):
 
 
 class RosterEntry(Table, table=True):
-    """An agent's place in a channel. The row is kept when the agent leaves, so that it can resume if it returns."""
+    """An agent's place in a channel. The row is kept when the agent leaves, so that it can resume if it returns.
+
+    A thread has its parent's roster. It gets a row, with no position, for each agent that is woken in it.
+    """
 
     __tablename__ = "seats"
 

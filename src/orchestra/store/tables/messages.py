@@ -75,3 +75,6 @@ class Message(Table, table=True):
     # For some of Orchestra's own notes: what the note announces, and the pull request URL that its text ends with.
     note: NoteKind | None = word(default=None)
     link: str | None = None
+    # The thread that hangs from it, and the chain that a human's message opened.
+    thread_id: int | None = big(default=None)
+    chain_id: int | None = big(default=None)

@@ -1,0 +1,1 @@
+"""Opens, resolves and reopens threads."""
