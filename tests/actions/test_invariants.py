@@ -8,7 +8,18 @@ from orchestra.cli.check import check
 from orchestra.queries.invariants import INVARIANTS, breaches, breaches_of
 from orchestra.settings import Settings
 from orchestra.store.rows import Transaction
-from orchestra.store.tables import Dispatch, EventRow, Input, Job, Message, ToolUse, Turn
+from orchestra.store.tables import (
+    Channel,
+    Dispatch,
+    EventRow,
+    Input,
+    Job,
+    Membership,
+    Message,
+    RosterEntry,
+    ToolUse,
+    Turn,
+)
 from support.action_harness import CHANNEL, ActionHarness
 from support.released import rows_of
 
@@ -122,8 +133,8 @@ def plants(db, it):
         ("after it was stopped", lambda: rewrite(append(db, restart), turn_id=stopped.id), stopped.id),
         ("after it was stopped", lambda: copy(db, report, turn_id=stopped.id, seq=last + 1), stopped.id),
         ("but stopped ones", lambda: db.update(asked, stopped=True), asked.turn_id),
-        ("goes on", lambda: db.update(it["open"], state="stopped"), it["crew"].id),
-        ("goes on", lambda: sql(db, "UPDATE channels SET status = 'finished'"), active.id),
+        ("goes on, though its dispatch", lambda: db.update(it["open"], state="stopped"), it["crew"].id),
+        ("goes on, though its dispatch", lambda: sql(db, "UPDATE channels SET status = 'finished'"), active.id),
         ("runs on", lambda: db.update(it["stopped_job"], state="running"), it["stopped_job"].id),
         ("without a live generation", lambda: sql(db, "UPDATE generations SET retired_at = started_at"), active.id),
         ("generation was retired", lambda: rewrite(restart, generation=1), restart.seq),
@@ -138,10 +149,23 @@ def plants(db, it):
         ("allowances", lambda: db.delete(EventRow, kind="chain.continued"), done.chain_id),
         ("is in the front lane", lambda: db.update(report, lane="front"), report.id),
         ("its event is not", lambda: db.update(db.one(EventRow, seq=report.seq), lane="front"), report.id),
+        ("agent has left the channel", lambda: sql(db, "UPDATE seats SET position = NULL"), active.id),
         ("quotes one", lambda: db.update(request, reply_to=report.id), request.id),
         ("works backstage", lambda: sql(db, "UPDATE events SET lane = 'front'"), active.id),
         ("works backstage", lambda: db.update(it["stopped_job"], lane="front"), stopped.id),
     ]
+
+
+def thread_plants(db, thread):
+    root = db.one(Message, id=thread.root_message_id)
+    breaches = [
+        ("does not hang from", lambda: db.update(root, thread_id=None)),
+        ("though its channel is closed", lambda: db.update(db.one(Channel, name=CHANNEL), status="finished")),
+        ("settings or a roster", lambda: db.update(thread, backstage="members")),
+        ("settings or a roster", lambda: db.insert(RosterEntry, channel_id=thread.id, agent="sam", position=0)),
+        ("is followed by", lambda: db.insert(Membership, channel_id=thread.id, human="eve")),
+    ]
+    return [(fault, plant, root.id) for fault, plant in breaches]
 
 
 def found(harness):
@@ -151,15 +175,22 @@ def found(harness):
 def test_each_rule_names_the_row_of_a_planted_breach(harness):
     rows, tried = play(harness), set()
     assert found(harness) == []
-    with harness.actions.database.engine.begin() as connection:
-        db = Transaction(connection)
-        for fault, plant, row in plants(db, rows):
-            [(invariant, rule)] = [(each, rule) for each in INVARIANTS for rule in each.rules if fault in rule.fault]
-            with connection.begin_nested() as savepoint:
-                plant()
-                assert f"#{CHANNEL}: {rule.fault.format(row)}" in map(str, breaches_of(db, invariant)), fault
-                savepoint.rollback()
-            tried.add(rule)
+
+    def try_each(name, plants_in):
+        with harness.actions.database.engine.begin() as connection:
+            db = Transaction(connection)
+            for fault, plant, row in plants_in(db):
+                [(invariant, rule)] = [(each, it) for each in INVARIANTS for it in each.rules if fault in it.fault]
+                with connection.begin_nested() as savepoint:
+                    plant()
+                    assert f"#{name}: {rule.fault.format(row)}" in map(str, breaches_of(db, invariant)), fault
+                    savepoint.rollback()
+                tried.add(rule)
+
+    try_each(CHANNEL, lambda db: plants(db, rows))
+    [thread] = harness.rows(Channel, name=harness.thread("@bob A word.").channel)
+    assert found(harness) == []
+    try_each(thread.name, lambda db: thread_plants(db, thread))
     assert tried == {rule for invariant in INVARIANTS for rule in invariant.rules}
 
 

@@ -31,6 +31,7 @@ _BY_KIND = {
     "unattended.continued": "unattended work is continued",
     "budget.held": "a budget holds a turn",
     "channel.closed": "a channel is closed",
+    "thread.opened": "a thread is opened",
 }
 _OUTCOMES = {
     "agent.turn_complete": ("a turn is", "outcome", ("completed", "passed", "failed", "aborted")),
@@ -78,6 +79,9 @@ STATES = (
     "a reply comes after its stop",
     "a retired generation reports",
     "a member is let backstage",
+    "an agent works in two threads at once",
+    "a channel's stop ends a thread's work",
+    "a message reopens a thread",
 )
 
 
@@ -98,6 +102,8 @@ def states_of(event, commit, record):
             yield "a turn is steered"
         case "runner.retired" if "silent" in event.reason:
             yield "a host is given up for silent"
+        case "channel.reopened" if commit.action == "post_message":
+            yield "a message reopens a thread"
         case "channel.updated" if "mode" in event.changed:
             yield "the mode changes"
         case "channel.updated" if "agents" in event.changed:

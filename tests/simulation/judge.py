@@ -60,7 +60,11 @@ class Judge:
     def _new_events(self):
         """As an admin reads them."""
         db = self._world.store.reader()
-        for row in db.find(Channel):
+        rows = db.find(Channel)
+        for row in rows:
+            if row.name not in self._record.channels:
+                self._record.open_thread(row.name)
+        for row in rows:
             if row.seq != (channel := self._record.channels[row.name]).seq:
                 for event in events_after(db, ChannelAccess(ADMIN, row, None), channel.seq, 10_000).items:
                     yield Event(channel=channel, **dict(event))

@@ -10,6 +10,7 @@ from orchestra.actions.channels.close import close_channel, reopen_channel
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.erasure.redaction import redact_message
 from orchestra.actions.jobs import job_reports
+from orchestra.actions.threads.opening import open_thread_on
 from orchestra.actions.turns import stop
 from orchestra.actions.turns.continue_work import continue_work
 from orchestra.actions.turns.retry import retry_outage, retry_turn
@@ -23,6 +24,7 @@ AGENTS = ["a", "b", "c"]
 DEEDS = {
     "send": 10,
     "steer": 5,
+    "open_thread": 6,
     "post_to_webhook": 6,
     "decide": 10,
     "go_on": 4,
@@ -38,10 +40,11 @@ DEEDS = {
     "change_budget": 1.2,
     "change_allowance": 0.6,
     "close": 0.3,
+    "resolve": 1.5,
     "redact": 2,
 }
 _ALLOWANCES = (1, 1, 2, 3, 5)
-_ENDING_WORK = ("stop_channel", "stop_agent", "stop_turn", "change_roster", "change_mode", "close", "redact")
+_ENDING_WORK = ("stop_channel", "stop_agent", "stop_turn", "change_roster", "change_mode", "close", "resolve", "redact")
 
 
 class People:
@@ -74,6 +77,7 @@ class People:
             backstage=chance.choice(("owner", "owner", "owner", "members")),
             max_chain_turns=chance.choice((1, 2, 3, 4, 6, 8)),
             max_unattended_turns=chance.choice(_ALLOWANCES),
+            threads=chance.choice(("manual", "manual", "manual", "auto")),
         )
         while name not in self._record.channels:
             await self._try(create_channel, OWNER, spec)
@@ -81,10 +85,13 @@ class People:
     async def ctx(self, channel):
         if not channel.is_open and self._chance.random() < 0.7:
             await self._try(reopen_channel, OWNER, channel.name)
+        if channel.threads and self._chance.random() < 0.7:
+            channel = self._chance.choice(channel.threads[-2:])
         states = {turn.state for turn in channel.turns}
         makes_sense = {
             "steer": "active" in states,
             "decide": channel.cards,
+            "resolve": channel.parent,
             "go_on": "held" in states,
             "retry": "failed" in states,
             "kill_job": self._jobs_in(channel),
@@ -103,8 +110,10 @@ class People:
 
     async def check_nodes(self, channel, agents):
         """Gives each a turn, with which it hears whatever was kept for its next."""
-        while not channel.is_open:
-            await self._try(reopen_channel, OWNER, channel.name)
+        while not channel.home.is_open:
+            await self._try(reopen_channel, OWNER, channel.home.name)
+        while channel.settings["threads"] == "auto":
+            await self._change(channel, threads="manual")
         while not channel.agents >= set(agents) or (channel.secretary and agents != [channel.secretary]):
             await self._change(channel, agents=AGENTS, mode="open")
         await self._post(channel, OWNER, agents)
@@ -112,12 +121,21 @@ class People:
     async def send(self, channel):
         await self._post(channel, self._someone(), self._chance.sample(AGENTS, self._chance.choice((0, 1, 1, 1, 2))))
 
+    async def open_thread(self, channel):
+        home, chance = channel.home, self._chance
+        said = [it for it in self._record.messages.values() if (it.channel, it.lane) == (home.name, "front")]
+        if said and chance.random() < 0.2:
+            await self._try(open_thread_on, self._someone(), home.name, chance.choice(said).id)
+        else:
+            await self._post(home, self._someone(), chance.sample(AGENTS, chance.choice((0, 1, 2))), in_new_thread=True)
+
     async def steer(self, channel):
         working = [turn.agent for turn in channel.turns if turn.state == "active"]
         await self._post(channel, self._someone(), [self._chance.choice(working)], steer=True)
 
     async def post_to_webhook(self, channel):
         """Plays an outside program, which posts a few times in a row. The owner first gives it a webhook."""
+        channel = channel.home
         if channel.name not in self._secrets:
             wakes = channel.secretary or self._chance.choice(sorted(channel.agents))
             spec = IncomingSpec(name=f"hook{self._chance.randrange(10**6)}", wakes=wakes)
@@ -139,7 +157,7 @@ class People:
         await self._try(continue_work, OWNER, channel.name)
 
     async def stop_channel(self, channel):
-        await self._try(stop.stop, self._someone(), channel.name)
+        await self._try(stop.stop, self._someone(), self._chance.choice((channel, channel.home)).name)
 
     async def stop_agent(self, channel):
         await self._try(stop.stop, self._someone(), channel.name, agent=self._chance.choice(AGENTS))
@@ -180,9 +198,13 @@ class People:
         await self._change(channel, max_unattended_turns=self._chance.choice(_ALLOWANCES))
 
     async def close(self, channel):
-        await self._try(close_channel, OWNER, channel.name, "finished", "")
+        await self._try(close_channel, OWNER, channel.home.name, "finished", "")
+
+    async def resolve(self, channel):
+        await self._try(close_channel, self._someone(), channel.name, "finished", "")
 
     async def redact(self, channel):
+        channel = self._chance.choice((channel, channel.home))
         said = [it for it in self._record.messages.values() if (it.channel, it.author_kind) == (channel.name, "human")]
         if said:
             await self._try(redact_message, OWNER, channel.name, self._chance.choice(said[-3:]).id)
@@ -204,7 +226,7 @@ class People:
             return
 
     async def _change(self, channel, **changes):
-        await self._try(update_channel, OWNER, channel.name, changes)
+        await self._try(update_channel, OWNER, channel.home.name, changes)
 
     async def _try(self, action, *args, **kwargs):
         with suppress(ConnectionError, Refusal):

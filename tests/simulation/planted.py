@@ -32,6 +32,10 @@ PLANTS = {
     "leave-steering-out-of-a-stop": Plant(
         3, "actions.turns.cancel_work:unfinished_work", "midturn_inputs.deferred_inputs(locked)", "[]"
     ),
+    "leave-threads-out-of-a-stop": Plant(3, "actions.turns.stop:stop", "if with_threads:", "if False:"),
+    "leave-threads-out-of-a-change": Plant(
+        3, "actions.channels.settings:_change", "for each in (locked, *threads):", "for each in (locked,):"
+    ),
     "let-a-stopped-turn-go-on": Plant(
         3, "actions.turns.host_reports:ReportedTurn.go_on", "is State.ACTIVE", "in IN_FLIGHT"
     ),

@@ -45,10 +45,14 @@ class Word:
 
 @dataclass(eq=False)
 class Channel:
-    """Its settings are as its owner asked for them, not as the server stored them."""
+    """Its settings are as its owner asked for them, not as the server stored them. A thread shares its parent's."""
 
     name: str
     settings: dict
+    parent: "Channel | None" = None
+    threads: list = field(default_factory=list)
+    # For a thread that was opened with a new message: the words of that message.
+    request: list = field(default_factory=list)
     is_open: bool = True
     seq: int = 0
     turns: list = field(default_factory=list)
@@ -56,6 +60,10 @@ class Channel:
     cards: dict = field(default_factory=dict)
     # Each agent and steering message that waits for its turn to take it.
     steering: set = field(default_factory=set)
+
+    @property
+    def home(self):
+        return self.parent or self
 
     @property
     def agents(self):
@@ -152,12 +160,22 @@ class Record:
     def open_channel(self, spec):
         self.channels[spec.name] = Channel(spec.name, spec.model_dump())
 
+    def open_thread(self, name):
+        parent = self.channels[name.partition(".")[0]]
+        self.channels[name] = Channel(name, parent.settings, parent)
+        parent.threads.append(self.channels[name])
+
     def apply(self, event, commit):
         channel, turn = event.channel, self.turns.get(getattr(event, "turn_id", None))
         channel.seq = event.seq
         match event.kind:
             case "message.posted":
                 self.messages[event.message.id] = event.message
+            case "thread.opened":
+                root = self.messages[event.message_id]
+                self.messages[root.id] = root.model_copy(update={"thread": event.name})
+                if commit.action != "open_thread_on":
+                    self.channels[event.name].request = words_in(root.text)
             case "message.redacted":
                 message = self.messages[event.message_id]
                 self.redacted.update(words_in(message.text))

@@ -69,7 +69,7 @@ class World:
             chance.is_calm = True
             self.calm.set_result(None)
         await self._settle()
-        for channel in channels:
+        for channel in list(self.record.channels.values()):
             if owed := [agent for agent in AGENTS if self.judge.results.unheard(channel.name, agent)]:
                 await self._people.check_nodes(channel, owed)
         await self._settle()
@@ -107,6 +107,6 @@ class World:
             if self.loop.now > deadline:
                 self.judge.tell("stuck")
                 raise TimeoutError(f"there is still work {_SETTLING_S} s after the last fault")
-            for channel in self.record.channels.values():
+            for channel in list(self.record.channels.values()):
                 await self._people.clear_the_way(channel)
             await asyncio.sleep(0.1)

@@ -21,7 +21,9 @@ from support.fakes import fake_agent
 _TIMEOUT_S = 1.5
 _AGAIN_S = 0.2
 # Each channel's share of the messages.
-SHARES = {"relay": 0.3, "ask": 0.25, "office": 0.15, "code": 0.15, "stops": 0.1, "loop": 0.05}
+SHARES = {"relay": 0.25, "ask": 0.2, "office": 0.15, "desk": 0.1, "code": 0.15, "stops": 0.1, "loop": 0.05}
+# The desk opens a thread for each request until it has this many. Later requests go to one of them.
+_THREADS = 6
 PROBES = ("near", "far")
 CHANNELS = (*SHARES, *PROBES, "bulk")
 
@@ -114,6 +116,7 @@ class Clients:
             "stops": {"agents": ["slow"]},
             "code": {"agents": ["coder"]},
             "ask": {"agents": ["echo"]},
+            "desk": {"agents": ["echo"], "threads": "auto"},
             "office": {"agents": ["secretary", "builder"], **office},
             **{probe: {"agents": [probe]} for probe in PROBES},
         }
@@ -134,6 +137,10 @@ class Clients:
             self.record.complaints.append(f"#{channel}: {mark} was sent twice, and became two messages")
         return first
 
+    @property
+    def threads(self):
+        return [root["thread"] for root in self.record.acknowledged["desk"]]
+
     async def stop(self, channel):
         self.record.stopped[channel] += (await self.call("POST", f"/channels/{channel}/stop", {}))["stopped"]
 
@@ -141,7 +148,8 @@ class Clients:
         while not is_over.is_set():
             # The builder takes one dispatch at a time, and on a slow machine would fall ever further behind.
             await until(lambda: channel != "office" or self._dispatches["opened"] - self._dispatches["ended"] < 4)
-            await self.say(channel, twice=random.random() < 0.1, steer=channel == "ask" and random.random() < 0.2)
+            place = random.choice(self.threads) if channel == "desk" and len(self.threads) >= _THREADS else channel
+            await self.say(place, twice=random.random() < 0.1, steer=channel == "ask" and random.random() < 0.2)
             rest_s = random.uniform(0, 2) / (pace * SHARES[channel])
             if channel in ("stops", "loop"):
                 await asyncio.sleep(random.uniform(0, 1.5))

@@ -106,7 +106,7 @@ class Soak:
         """What a failed turn heard is told by the next reply, and a frozen runner is found by its next turn."""
         clients = self._clients
         await self._at_rest()
-        await asyncio.gather(*map(clients.say, ("ask", "office", "code")))
+        await asyncio.gather(*map(clients.say, ("ask", "office", "code", *clients.threads)))
         await self._at_rest()
 
     async def _feeds_caught_up(self):
@@ -118,7 +118,7 @@ class Soak:
 
     async def _at_rest(self):
         """Twice over, since the lists are not one snapshot."""
-        for name in CHANNELS * 2:
+        for name in (*CHANNELS, *self._clients.threads) * 2:
             while unfinished := await self._unfinished_in(name):
                 print(time.strftime("%H:%M:%S"), unfinished[0], file=self._diary)
                 await asyncio.sleep(0.3)
@@ -135,7 +135,7 @@ class Soak:
 
     async def _judge(self):
         cluster, record = self._cluster, self._clients.record
-        channels = {name: await self._listed(name) for name in CHANNELS}
+        channels = {name: await self._listed(name) for name in (*CHANNELS, *self._clients.threads)}
         runs = [mark for file in cluster.disk.glob(f"*/workspaces/office/{RUNS}") for mark in file.read_text().split()]
         for name in channels:
             self._findings += await self._unfinished_in(name)

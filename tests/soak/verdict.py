@@ -49,6 +49,9 @@ def findings(record, channels, runs):
     reports = [mark for text in office.said_by("builder") for mark in model.REPORT.findall(text)]
     results = [f"job-{job['id']}" for job in office.jobs]
     yield from _once("#ask: the model's hearing of", asked_in("ask"), channels["ask"].heard_by("echo"))
+    for root in record.acknowledged.get("desk", ()):
+        name, heard = root["thread"], channels[root["thread"]].heard_by("echo")
+        yield from _once(f"#{name}: the model's hearing of", [root["client_id"], *asked_in(name)], heard)
     yield from _once("#office: the Secretary's hearing of", [*asked, *reports], office.heard_by("secretary"))
     yield from _once("#office: the crew's hearing of", [*asked, *results], office.heard_by("builder"))
     yield from _once("#office: on a member's page,", asked, record.on_page)

@@ -212,7 +212,7 @@ class ActionHarness:
 
     def check_invariants(self):
         """What must hold after any commit."""
-        assert self.actions.database.read_now(breaches) == []
+        assert not (found := self.actions.database.read_now(breaches)), found
         turns, events = self.rows(Turn), self.rows(EventRow)
         for channel in {event.channel_id for event in events}:
             numbers = [event.seq for event in events if event.channel_id == channel]

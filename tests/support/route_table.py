@@ -256,3 +256,11 @@ ROUTES = {
     f"DELETE {ROOM}": Entry(OWNER),
     "POST /sign-out": Entry(ANYONE),
 }
+
+# What differs from a route's entry when it is given a thread's name.
+IN_A_THREAD = {
+    f"POST {ROOM}/threads": {"status": 409},
+    f"PATCH {ROOM}": {"status": 409},
+    f"POST {ROOM}/close": {"least": MEMBER},
+    f"POST {ROOM}/reopen": {"least": MEMBER},
+}

@@ -5,6 +5,7 @@ import json
 import re
 import socket
 from contextlib import suppress
+from dataclasses import replace
 from unittest.mock import patch
 
 import pytest
@@ -20,7 +21,7 @@ from orchestra.settings import Settings
 from orchestra.store.tables import AuditEntry, Membership
 from orchestra.web import assets
 from support.action_harness import CHANNEL
-from support.route_table import ROUTES, UNAUDITED, Who
+from support.route_table import IN_A_THREAD, ROUTES, UNAUDITED, Who
 from support.samples.full_channel import fill
 
 pytestmark = pytest.mark.parametrize("new_settings", ["sqlite"], indirect=True)
@@ -61,8 +62,9 @@ def test_every_route_has_an_entry(app):
 
 
 class Walker:
-    def __init__(self, app, harness, who, nowhere):
-        self._things, self._nowhere, self._notifier = fill(harness, nowhere), nowhere, harness.actions.notifier
+    def __init__(self, app, harness, who, nowhere, *, in_a_thread):
+        self._things = fill(harness, nowhere, in_a_thread=in_a_thread)
+        self._nowhere, self._notifier, self.channel = nowhere, harness.actions.notifier, self._things["channels"]
         self._http = TestClient(app, headers={"Origin": "http://testserver"})
         if who is not Who.STRANGER:
             session = harness.do(accounts.issue, "session", HANDLES[who])
@@ -90,8 +92,8 @@ class Walker:
         return 401 if is_turned_away else answer.status_code, answer.text
 
     def _listen(self, path):
-        layout = re.search(r'data-layout="([\w-]+)"|$', self._http.get(f"/channels/{CHANNEL}").text)[1]
-        url = f"{path}?assets={assets.PREFIX}&channel={CHANNEL}&layout={layout}"
+        layout = re.search(r'data-layout="([\w-]+)"|$', self._http.get(f"/channels/{self.channel}").text)[1]
+        url = f"{path}?assets={assets.PREFIX}&channel={self.channel}&layout={layout}"
         with suppress(WebSocketDisconnect), self._http.websocket_connect(url) as tab:
             # The first frame has all that has happened.
             return 200, tab.receive_text()
@@ -105,18 +107,33 @@ def expected(name, entry, who):
         return 403
     if who is Who.STRANGER:
         return 401
-    is_in_a_channel = any(part in name for part in ("/channels/{name}", "/approvals/", "/questions/"))
-    return 404 if who is Who.OUTSIDER and is_in_a_channel else entry.refusal
+    return 404 if who is Who.OUTSIDER and is_in_a_channel(name) else entry.refusal
 
 
+def is_in_a_channel(name):
+    return any(part in name for part in ("/channels/{name}", "/approvals/", "/questions/"))
+
+
+def routes_in_a_thread():
+    """Returns the routes that read, and those that write in a channel, each with what it answers for a thread."""
+    chosen = (
+        name for name in ROUTES if not name.startswith(("POST", "PUT", "PATCH", "DELETE")) or is_in_a_channel(name)
+    )
+    return {name: replace(ROUTES[name], **IN_A_THREAD.get(name, {})) for name in chosen}
+
+
+@pytest.mark.parametrize("place", ["channel", "thread"])
 @pytest.mark.parametrize("who", Who, ids=lambda who: who.name.lower())
-def test_each_route_lets_through_only_whom_it_should_and_shows_them_only_what_they_may_read(app, harness, who, nowhere):
-    walker, faults = Walker(app, harness, who, nowhere), []
-    for name, entry in ROUTES.items():
+def test_each_route_lets_through_only_whom_it_should_and_shows_them_only_what_they_may_read(
+    app, harness, who, place, nowhere
+):
+    walker, faults = Walker(app, harness, who, nowhere, in_a_thread=place == "thread"), []
+    places = (CHANNEL, walker.channel)
+    for name, entry in (routes_in_a_thread() if place == "thread" else ROUTES).items():
         harness.audit_admin_reads()
-        recorded = len(harness.rows(AuditEntry, channel=CHANNEL))
+        recorded = len(harness.rows(AuditEntry, channel=places))
         status, text = walker.go(name, entry)
-        is_recorded = len(harness.rows(AuditEntry, channel=CHANNEL)) > recorded
+        is_recorded = len(harness.rows(AuditEntry, channel=places)) > recorded
         is_from_outside = who is Who.ADMIN and not harness.rows(Membership, human="ada")
         shows_front, shows_backstage = "giraffe" in text, "zebra" in text
         checks = {

@@ -8,19 +8,19 @@ from orchestra.actions import automation, budgets, projects, providers, schedule
 from orchestra.actions.agents.secret_values import deleted_secrets, with_unmentioned_secrets
 from orchestra.actions.agents.settings import change_agent, require_shared_workspaces
 from orchestra.actions.channels import notes
-from orchestra.actions.channels.channel_lock import lock_channel_as
-from orchestra.actions.channels.settings import update_channel
+from orchestra.actions.channels.channel_lock import lock_channel_as, with_active_threads
+from orchestra.actions.channels.settings import require_changeable, update_channel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.move_crew import crew_of, move_crew
 from orchestra.actions.mcp_sign_ins import delete_unused_sign_ins
 from orchestra.actions.webhooks import incoming, outgoing
 from orchestra.core.edit_merge import Edit
 from orchestra.core.errors import Consequence, Unconfirmed
-from orchestra.core.people.permissions import Caller, may_manage, require_admin, require_manager
+from orchestra.core.people.permissions import Caller, may_manage, require_admin
 from orchestra.core.text.sizes import one_line
 from orchestra.core.turns.states import STOPPABLE, State
 from orchestra.queries.automation import named
-from orchestra.queries.directory import agent_fields, agent_named, channel_fields, runners_with_keys
+from orchestra.queries.directory import agent_fields, agent_named, channel_fields, channel_ids_of, runners_with_keys
 from orchestra.queries.people.dependents import Dependents, dependents_in
 from orchestra.queries.providers import models_in_use, provider_fields, provider_named, provider_of
 from orchestra.queries.spending.budgets import month_view
@@ -37,7 +37,6 @@ from orchestra.store.tables import (
     OutgoingWebhook,
     Project,
     Provider,
-    RosterEntry,
     Schedule,
     Todo,
     Turn,
@@ -49,8 +48,9 @@ from orchestra.store.tables.automation import Automation
 def require_confirmation(
     ctx: ActionContext, confirmed: Sequence[str] | None, channel_ids: Collection[int]
 ) -> Iterator[list[Consequence]]:
-    """Raises `Unconfirmed` if the block's change has consequences in these channels that are not yet `confirmed`.
+    """Raises `Unconfirmed` if the block's change has consequences that are not yet `confirmed`.
 
+    It looks in these channels and their threads.
     `confirmed` holds the keys of the consequences that the editor agreed to, and None skips the check. Stopped turns,
     ended jobs, blocked automation and cards left to admins are found here. The block adds any other consequences to the
     yielded list. The directory must be locked.
@@ -59,7 +59,7 @@ def require_confirmation(
     if confirmed is None:
         yield others
         return
-    names = {each: ctx.lock_channel_row(each).name for each in sorted(channel_ids)}
+    names = {each: ctx.lock_channel_row(each).name for each in with_active_threads(ctx, channel_ids)}
     turns = ctx.db.find(Turn, ended_at=None, channel_id=tuple(names), state=STOPPABLE)
     jobs = ctx.db.find(Job, ended_at=None, channel_id=tuple(names))
     before = dependents_in(ctx.db, names)
@@ -116,8 +116,8 @@ def edit_agent(ctx: ActionContext, caller: Caller, handle: str, edit: Edit) -> A
     old = agent_named(ctx.db, handle)
     changes = with_unmentioned_secrets(edit.over(agent_fields(old)), agent_fields(old))
     may_move = edit.confirmed is not None and "host" in changes
-    entries = ctx.db.find(RosterEntry) if may_move else ctx.db.find(RosterEntry, agent=old.handle)
-    with require_confirmation(ctx, edit.confirmed, {entry.channel_id for entry in entries}) as consequences:
+    affected = [each.handle for each in ctx.db.find(Agent)] if may_move else [old.handle]
+    with require_confirmation(ctx, edit.confirmed, channel_ids_of(ctx.db, *affected)) as consequences:
         agent = change_agent(ctx, caller, old.handle, changes)
         if may_move and agent.host != old.host:
             consequences += move_crew(ctx, caller, crew_of(ctx.db, agent), agent.host)
@@ -134,8 +134,8 @@ def edit_provider(ctx: ActionContext, caller: Caller, name: str, edit: Edit) -> 
     ctx.lock_directory()
     old = provider_named(ctx.db, name)
     changes = edit.over(provider_fields(old))
-    entries = ctx.db.find(RosterEntry, agent=tuple(models_in_use(ctx.db).get(old.name, ())))
-    with require_confirmation(ctx, edit.confirmed, {entry.channel_id for entry in entries}) as consequences:
+    channel_ids = channel_ids_of(ctx.db, *models_in_use(ctx.db).get(old.name, ()))
+    with require_confirmation(ctx, edit.confirmed, channel_ids) as consequences:
         provider = providers.change_provider(ctx, caller, old.name, changes)
         deleted = {f"headers.{each}": f"value of {each}" for each in old.headers if each not in provider.headers}
         if old.sealed_api_key and not provider.sealed_api_key and "api_key" not in changes:
@@ -147,7 +147,7 @@ def edit_provider(ctx: ActionContext, caller: Caller, name: str, edit: Edit) -> 
 def edit_channel(ctx: ActionContext, caller: Caller, name: str, edit: Edit) -> Channel:
     ctx.lock_directory()
     with lock_channel_as(ctx, caller, name) as locked:
-        require_manager(caller, locked.channel.owner, "change the channel")
+        require_changeable(locked, caller)
         changes = edit.over(channel_fields(ctx.db, locked.channel))
     with require_confirmation(ctx, edit.confirmed, [locked.id]):
         return update_channel(ctx, caller, name, changes)
@@ -159,7 +159,7 @@ def edit_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Pro
     `spec` already has the edit merged with `old`, because its remote had to be checked outside any transaction.
     """
     ctx.lock_directory()
-    channel_ids = [each.id for each in ctx.db.find(Channel) if old.name in each.projects]
+    channel_ids = [each.id for each in ctx.db.find(Channel, root_message_id=None) if old.name in each.projects]
     with require_confirmation(ctx, edit.confirmed, channel_ids):
         return projects.save_project(ctx, caller, spec, old)
 

@@ -8,16 +8,16 @@ from typing import Any
 
 from orchestra.actions.agents.settings import merged
 from orchestra.actions.audit import audit
-from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.channel_lock import lock_channel, with_active_threads
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.generations import retire
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.people.permissions import Caller, require_admin
-from orchestra.queries.directory import runners_with_keys
+from orchestra.queries.directory import channel_ids_of, runners_with_keys
 from orchestra.queries.providers import columns_of, models_in_use, provider_fields, provider_name_of, provider_named
 from orchestra.schemas.providers import ProviderSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables import Agent, AppliedSettings, Generation, Provider, RosterEntry
+from orchestra.store.tables import Agent, AppliedSettings, Generation, Provider
 from orchestra.store.vault import Vault
 
 _NO_SECRETS: dict[str, object] = {"api_key": "", "headers": {}}
@@ -112,8 +112,7 @@ def _restart(ctx: ActionContext, name: str, models: Collection[str] | None = Non
 
     An agent that only has it among its other runners is left alone, since a host holds one runner's settings.
     """
-    entries = ctx.db.find(RosterEntry, agent=tuple(models_in_use(ctx.db).get(name, ())))
-    for channel_id in sorted({entry.channel_id for entry in entries}):
+    for channel_id in with_active_threads(ctx, channel_ids_of(ctx.db, *models_in_use(ctx.db).get(name, ()))):
         with lock_channel(ctx, channel_id) as locked:
             for generation in locked.db.find(Generation, channel_id=channel_id, retired_at=None):
                 runners = runners_with_keys(locked.db.one(Agent, handle=generation.agent))

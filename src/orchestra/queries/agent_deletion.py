@@ -7,6 +7,7 @@ from orchestra.core.names import former_handle
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.core.turns.states import STOPPABLE
 from orchestra.queries.directory import agent_named, channel_ids_of, roster_of, secretary_of, widest_kind
+from orchestra.queries.threads.listing import active_threads_of
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Card, Channel, Grant, HomeRemoval, IncomingWebhook, Job, Memory, Schedule, Turn
 
@@ -78,7 +79,8 @@ def _effect(db: Reader, channel: Channel, handle: str) -> ChannelEffect:
     roster = [agent.handle for agent in roster_of(db, channel.id)]
     others = [other for other in roster if other != handle]
     is_lead = bool(others) and not secretary_of(channel) and (channel.lead or roster[0]) == handle
-    unended = {"ended_at": None, "channel_id": channel.id, "agent": handle}
+    places = (channel.id, *(thread.id for thread in active_threads_of(db, channel.id)))
+    unended = {"ended_at": None, "channel_id": places, "agent": handle}
     return ChannelEffect(
         name=channel.name,
         is_on_roster=handle in roster,

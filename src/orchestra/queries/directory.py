@@ -47,25 +47,30 @@ _MEMBERS = CompiledQuery(
     Human,
     sa.select(_HUMANS).join(_MEMBERSHIPS).where(_MEMBERSHIPS.c.channel_id == _HOME, _HUMANS.c.disabled_at.is_(None)),
 )
-_JOINED = CompiledQuery(
-    Membership,
-    select_by(Membership, "human").where(
-        _MEMBERSHIPS.c.channel_id.in_(sa.select(table_of(Channel).c.id).filter_by(root_message_id=None))
-    ),
-)
+_NO_THREAD = sa.select(table_of(Channel).c.id).filter_by(root_message_id=None)
+_JOINED = CompiledQuery(Membership, select_by(Membership, "human").where(_MEMBERSHIPS.c.channel_id.in_(_NO_THREAD)))
 
 
 def roster_of(db: Reader, channel_id: int) -> list[Agent]:
     return db.fetch(_ROSTER, channel_id=channel_id)
 
 
-def channel_ids_of(db: Reader, agent: str) -> list[int]:
-    """Returns the ids of the channels whose roster an agent is on or has left, in the order in which to lock them."""
-    return [entry.channel_id for entry in db.find(RosterEntry, agent=agent)]
+def channel_ids_of(db: Reader, *agents: str) -> list[int]:
+    """Returns the ids of the channels whose roster one of these agents is on or has left, in the order of locking.
+
+    Threads are left out.
+    """
+    seats = sa.select(_ENTRIES.c.channel_id).where(_ENTRIES.c.agent.in_(agents), _ENTRIES.c.channel_id.in_(_NO_THREAD))
+    return sorted(set(db.connection.scalars(seats)))
 
 
 def members_of(db: Reader, channel_id: int) -> list[Human]:
     return sorted(db.fetch(_MEMBERS, channel_id=channel_id), key=lambda human: human.handle)
+
+
+def memberships_of(db: Reader, human: str) -> list[Membership]:
+    """Returns someone's memberships of channels, without the threads that they follow."""
+    return db.fetch(_JOINED, human=human)
 
 
 def secretary_of(channel: Channel) -> str | None:
@@ -183,7 +188,7 @@ def channel_view(db: Reader, access: ChannelAccess) -> ChannelView:
 
 def accesses_of(db: Reader, caller: Caller) -> list[ChannelAccess]:
     """Returns the caller's access to every channel that they may see, oldest first. Threads are left out."""
-    memberships = {row.channel_id: row for row in db.fetch(_JOINED, human=caller.handle)}
+    memberships = {row.channel_id: row for row in memberships_of(db, caller.handle)}
     which = {"deleted_at": None, "root_message_id": None} if caller.admin else {"id": tuple(memberships)}
     return [
         ChannelAccess(caller, channel, memberships.get(channel.id), is_member=channel.id in memberships)

@@ -65,12 +65,20 @@ class ReadersAreChecked(Invariant):
                         self._check(caller, name, READS[name](db, at, Look(chance, channel, drafts, now)))
 
     def attempt_began(self, attempt):
-        for word in (self.record.words[each] for each in attempt.heard):
-            self.require(word.channel == attempt.channel, f"@{attempt.agent} was given {word.text} of #{word.channel}")
+        """In a thread it may also be given its parent's front lane, but never another thread's request."""
+        channel = self.record.channels[attempt.channel]
+        of_others = {word for each in channel.home.threads if each is not channel for word in each.request}
+        for number in attempt.heard:
+            word = self.record.words[number]
+            is_near = word.channel == channel.name or (word.channel == channel.home.name and not word.is_backstage)
+            may_hear = is_near and not (channel.parent and number in of_others)
+            self.require(may_hear, f"@{attempt.agent} in #{channel.name} was given {word.text} of #{word.channel}")
 
     def progress_read(self, attempt, role, text):
         for word in (self.record.words[each] for each in words_in(text)):
-            may_read = word.channel == attempt.channel and not (role == "peer" and word.is_backstage)
+            may_read = word.channel in (attempt.channel, attempt.channel.partition(".")[0]) and not (
+                role == "peer" and word.is_backstage
+            )
             self.require(may_read, f"@{attempt.agent} read {word.text} in people_list")
             self.chance.reached.add("an agent reads another's progress")
 

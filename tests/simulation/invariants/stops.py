@@ -38,7 +38,12 @@ class StopsHold(Invariant):
             if len(failed.causes) > 1 or len(failed.messages) > 1 or failed in self._retries_of_several:
                 self._retries_of_several.add(self.record.turns[event.retried_as])
         elif event.kind == "message.redacted":
-            turns = [turn for turn in event.channel.turns if turn not in self._retries_of_several]
+            turns = [
+                turn
+                for each in (event.channel, *event.channel.threads)
+                for turn in each.turns
+                if turn not in self._retries_of_several
+            ]
             unfinished = [turn for turn in turns if turn.state not in _OVER]
             self._only_woken_by_it = [
                 it
@@ -64,7 +69,8 @@ class StopsHold(Invariant):
 
     def after(self, commit):
         for closed in commit.find("channel.closed"):
-            self._stop_agents(closed.channel, closed.channel.agents)
+            for each in (closed.channel, *closed.channel.threads):
+                self._stop_agents(each, each.agents)
         if commit.find("message.redacted"):
             for turn in self._only_woken_by_it:
                 self.chance.reach("a redaction cancels a turn")
@@ -73,7 +79,8 @@ class StopsHold(Invariant):
             channel = self.record.channels[commit.args[1]]
             new = channel.settings | commit.args[2]
             is_recast = channel.secretary != (new["secretary"] if new["mode"] == "secretary" else None)
-            self._stop_agents(channel, channel.agents if is_recast else channel.agents - set(new["agents"]))
+            for each in (channel, *channel.threads):
+                self._stop_agents(each, channel.agents if is_recast else channel.agents - set(new["agents"]))
         elif commit.action == "stop":
             channel, agent = self.record.channels[commit.args[1]], commit.kwargs.get("agent")
             if "turn_id" in commit.kwargs:
@@ -81,6 +88,13 @@ class StopsHold(Invariant):
             else:
                 self.require(not commit.find("agent.woken"), "a stop woke someone")
                 self._stop_agents(channel, channel.agents if agent in (None, channel.secretary) else {agent})
+            reached = [channel, *(() if commit.kwargs else channel.threads)]
+            for thread in reached[1:]:
+                if commit.find("message.posted", channel=thread):
+                    self.chance.reach("a channel's stop ends a thread's work")
+                self._stop_agents(thread, thread.agents)
+            for each in commit.find("agent.turn_interrupted") + commit.find("agent.turn_complete"):
+                self.require(each.channel in reached, f"a stop in #{channel.name} ended work in #{each.channel.name}")
             self._stop_turns([self.record.turns[each] for each in commit.result])
         elif commit.action == "report_call" and commit.args[-1].call.name == "stop_dispatch":
             self._stop_dispatch(commit, commit.args[-1])

@@ -55,6 +55,9 @@ class TurnsEnd(Invariant):
             self.require(event.attempt == turn.attempt + 1, f"turn {turn.id} has attempt {event.attempt} out of order")
             busy = [each.agent for each in turn.channel.turns if each.state in ("active", "interrupted")]
             self.require(turn.agent not in busy, f"@{turn.agent} has two turns in flight")
+            family = (turn.channel.home, *turn.channel.home.threads)
+            if any((it.agent, it.state) == (turn.agent, "active") for each in family for it in each.turns):
+                self.chance.reach("an agent works in two threads at once")
             begun = [each for each in turn.channel.turns if each.attempt and each.state not in ENDED]
             overtaken = [each.id for each in begun if each.agent == turn.agent and each is not turn]
             self.require(not overtaken, f"turn {turn.id} started before the end of turn {overtaken}")
@@ -83,6 +86,8 @@ class TurnsEnd(Invariant):
                 continue
             named = sorted(channel.agents.intersection(re.findall(r"@(\w+)", message.text)))
             meant = [channel.secretary] if channel.secretary else named
+            places = {each.channel.name for kind in kinds for each in commit.find(kind, message_id=message.id)}
+            self.require(places <= {message.thread or channel.name}, f"{message.text!r} woke agents in {places}")
             self.require(woken == meant if meant else len(woken) == 1, f"{message.text!r} woke {woken}")
 
     def stuck(self):

@@ -16,13 +16,13 @@ from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.providers import ProviderSpec
 from orchestra.schemas.specs import HumanSpec
 from orchestra.store.tables import Card, Grant, Job, Memory, Message, Todo, Token
-from support.action_harness import ADA, CHANNEL, HOST
+from support.action_harness import ADA, HOST
 
 FRONT, BACKSTAGE = "animal giraffe", "animal zebra"
 OLGA = Caller("olga", admin=False)
 
 
-def fill(harness, nowhere):
+def fill(harness, nowhere, *, in_a_thread=False):
     """Returns what each parameter stands for, by the word before it in a path."""
     for handle in ("olga", "pat"):
         harness.do(accounts.add_human, ADA, HumanSpec(handle=handle))
@@ -33,10 +33,16 @@ def fill(harness, nowhere):
     harness.agent("a", permissions=["shell", "memory.write"])
     roles = {"mode": "secretary", "secretary": "sam", "owner": "olga"}
     harness.open("sam", "a", made=("sam", "a"), goal=FRONT, projects=["site"], **roles)
-    harness.do(schedules.create_schedule, OLGA, CHANNEL, ScheduleSpec(name="check", quiet_minutes=60, prompt=BACKSTAGE))
-    harness.do(incoming.create_incoming, OLGA, CHANNEL, IncomingSpec(name="hook"))
-    harness.do(outgoing.create_outgoing, OLGA, CHANNEL, OutgoingSpec(name="hook", url=nowhere), is_internal=False)
-    file = harness.do(attachments.begin_upload, OLGA, CHANNEL, "a.txt", "text/plain", len(FRONT), None)
+    if in_a_thread:
+        harness = harness.thread(f"@olga {FRONT}", by=Caller("bob", admin=False))
+    harness.do(
+        schedules.create_schedule, OLGA, harness.channel, ScheduleSpec(name="check", quiet_minutes=60, prompt=BACKSTAGE)
+    )
+    harness.do(incoming.create_incoming, OLGA, harness.channel, IncomingSpec(name="hook"))
+    harness.do(
+        outgoing.create_outgoing, OLGA, harness.channel, OutgoingSpec(name="hook", url=nowhere), is_internal=False
+    )
+    file = harness.do(attachments.begin_upload, OLGA, harness.channel, "a.txt", "text/plain", len(FRONT), None)
     harness.do(attachments.add_chunk, file, 0, FRONT.encode())
     harness.do(attachments.finish_upload, file)
 
@@ -51,7 +57,7 @@ def fill(harness, nowhere):
     for tool, argument in (("todo_add", "text"), ("memory_save", "text")):
         harness.call("a", tool, narration=BACKSTAGE, **{argument: BACKSTAGE})
     harness.reply("a", BACKSTAGE, outcome="failed", error=BACKSTAGE)
-    note = harness.do(reviews.add_note, OLGA, CHANNEL, failed.id, BACKSTAGE)
+    note = harness.do(reviews.add_note, OLGA, harness.channel, failed.id, BACKSTAGE)
 
     harness.call("a", "set_status", narration=BACKSTAGE, status=BACKSTAGE)
     harness.submit("a", job := harness.ask_for("a", "shell", command=f"echo {BACKSTAGE}", background=True))
@@ -75,7 +81,7 @@ def fill(harness, nowhere):
         "review-notes": [note],
     }
     return {word: found[0].id for word, found in rows.items()} | {
-        "channels": CHANNEL,
+        "channels": harness.channel,
         "agents": "a",
         "people": "pat",
         "callback": "0",

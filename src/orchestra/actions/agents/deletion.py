@@ -12,7 +12,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from orchestra.actions.audit import audit
 from orchestra.actions.automation import record
-from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.channel_lock import lock_active_threads, lock_channel, with_active_threads
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.channels.roster import remove_from_roster
 from orchestra.actions.context import ActionContext
@@ -68,7 +68,7 @@ def delete_agent(ctx: ActionContext, caller: Caller, typed: str) -> None:
         )
     # A deleted channel has no roster entries, but still has its turns and its spending.
     worked_in = ctx.db.connection.scalars(sa.select(_TURNS.c.channel_id).filter_by(agent=agent.handle).distinct())
-    channel_ids = sorted({*worked_in, *channel_ids_of(ctx.db, agent.handle)})
+    channel_ids = sorted({*worked_in, *with_active_threads(ctx, channel_ids_of(ctx.db, agent.handle))})
     for channel_id in channel_ids:
         with lock_channel(ctx, channel_id) as locked:
             if locked.channel.deleted_at is None:
@@ -92,7 +92,7 @@ def finish_home_removal(ctx: ActionContext, removal: HomeRemoval) -> None:
     # Lock the agent's channels, or a concurrent wake could still see the removal while this action misses its turn.
     ctx.lock_directory()
     ctx.db.delete(HomeRemoval, host=removal.host, agent=removal.agent)
-    for channel_id in channel_ids_of(ctx.db, former_handle(removal.agent)):
+    for channel_id in with_active_threads(ctx, channel_ids_of(ctx.db, former_handle(removal.agent))):
         resume_channel(ctx, channel_id)
 
 
@@ -101,12 +101,16 @@ def _leave(locked: LockedChannel, caller: Caller, agent: str) -> None:
     effects = []
     if is_on_roster := agent in locked.agents:
         channel = locked.channel
-        remove_from_roster(locked, [agent], caller.handle)
         cleared: dict[str, object] = {role: None for role in ("lead", "secretary") if getattr(channel, role) == agent}
         if locked.secretary == agent:
             cleared["mode"] = "open"
             effects.append("The channel is now in open mode.")
-        locked.reload(locked.db.update(locked.channel, **cleared) if cleared else locked.channel)
+        with lock_active_threads(locked) as threads:
+            remove_from_roster(locked, threads, [agent], caller.handle)
+            locked.reload(locked.db.update(locked.channel, **cleared) if cleared else locked.channel)
+            for thread in threads:
+                thread.reread()
+                reassign_waiting_alerts(thread)
         reassign_waiting_alerts(locked)
         locked.emit(events.ChannelUpdated(by=caller.handle, changed=(changed := ["agents", *cleared])))
         values = {"agents": list(locked.agents), **cleared}

@@ -6,7 +6,7 @@ from typing import Any
 from orchestra.actions.agents.runners import runner_columns
 from orchestra.actions.agents.secret_values import seal_secret_values
 from orchestra.actions.audit import audit
-from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.channel_lock import lock_channel, with_active_threads
 from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.people.access_changes import changing_access
@@ -56,7 +56,7 @@ def change_agent(ctx: ActionContext, caller: Caller, handle: str, changes: Mappi
         raise Invalid.at("handle", "cannot be changed")
     columns = _columns(ctx, spec, old)
     changes_access = any(columns[name] != getattr(old, name) for name in ("users", "approvers", "permissions"))
-    channel_ids = channel_ids_of(ctx.db, old.handle)
+    channel_ids = with_active_threads(ctx, channel_ids_of(ctx.db, old.handle))
     with changing_access(ctx, channel_ids if changes_access else []):
         agent = ctx.db.update(old, **columns)
     if changed := [name.removeprefix("sealed_") for name in columns if columns[name] != getattr(old, name)]:

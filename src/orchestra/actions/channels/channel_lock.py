@@ -38,7 +38,7 @@ def lock_channel_as(ctx: ActionContext, caller: Caller, name: str) -> Iterator[L
 
 @contextmanager
 def lock_active_threads(parent: LockedChannel) -> Iterator[list[LockedChannel]]:
-    """Locks a channel's threads, and yields those with work or a live generation. The directory must be locked."""
+    """Locks a channel's threads, and yields the active ones. The directory must be locked."""
     parent.ctx.lock_thread_rows(parent.id)
     with ExitStack() as blocks:
         threads = active_threads_of(parent.db, parent.id)

@@ -50,6 +50,10 @@ class LockedChannel:
         for name in ("agents", "members"):
             vars(self).pop(name, None)
 
+    def reread(self) -> None:
+        """Reloads a thread after its parent's settings, roster or members have changed."""
+        self.reload(self.db.one(Channel, id=self.id))
+
     @property
     def secretary(self) -> str | None:
         return secretary_of(self.channel)

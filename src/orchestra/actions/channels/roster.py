@@ -36,10 +36,14 @@ def kick_off(locked: LockedChannel, joined: list[str], owner: str) -> None:
             wake(locked, Wake(agent.handle, "kickoff", ReplyPath((owner,))), open_chain(locked, owner).id, news)
 
 
-def remove_from_roster(locked: LockedChannel, leaving: list[str], by: str) -> None:
-    """Removes agents from the roster, stops their work and fails their dispatches."""
-    if not leaving:
-        return
+def remove_from_roster(locked: LockedChannel, threads: list[LockedChannel], leaving: list[str], by: str) -> None:
+    """Removes agents from the roster, stops their work and fails their dispatches, also in these threads."""
+    # The parent comes last, since the threads read their roster from it.
+    for each in (*threads, locked) if leaving else ():
+        _remove(each, leaving, by)
+
+
+def _remove(locked: LockedChannel, leaving: list[str], by: str) -> None:
     work = unfinished_work(locked).of(leaving)
     for turn in turn_of_each_dispatch(locked, work).values():
         end_dispatch(locked, turn, "failed", "notice", text=f"{turn.agent} was removed from the channel.")

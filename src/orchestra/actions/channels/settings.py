@@ -6,7 +6,7 @@ from typing import Any
 from orchestra.actions.agents.settings import merged, require_humans
 from orchestra.actions.audit import audit
 from orchestra.actions.budgets import channel_budget_changed
-from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
+from orchestra.actions.channels.channel_lock import lock_active_threads, lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.channels.roster import kick_off, remove_from_roster, set_roster, subject_for
 from orchestra.actions.context import ActionContext
@@ -19,12 +19,15 @@ from orchestra.core.names import did_you_mean, tidy_handle
 from orchestra.core.people.permissions import Caller, may_use, require_admin, require_manager
 from orchestra.core.turns.states import StopCause
 from orchestra.queries.access import channel_access
+from orchestra.queries.channels.ancestors import home_of, is_thread, root_of
 from orchestra.queries.directory import channel_fields
-from orchestra.queries.spending.budgets import channel_tree_ids
+from orchestra.queries.threads.listing import ids_with_threads
 from orchestra.schemas import events
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables import Agent, Channel, Human, Membership, Project, RosterEntry
+from orchestra.store.tables import Agent, Channel, Human, Membership, Project, RosterEntry, table_of
+
+_ENTRIES, _MEMBERSHIPS = table_of(RosterEntry), table_of(Membership)
 
 
 def create_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec) -> Channel:
@@ -59,7 +62,7 @@ def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mappi
     ctx.lock_directory()
     channel_id = channel_access(ctx.db, caller, name).channel.id
     with changing_access(ctx, [channel_id]), lock_channel_as(ctx, caller, name) as locked:
-        require_manager(caller, locked.channel.owner, "change the channel")
+        require_changeable(locked, caller)
         old = channel_fields(ctx.db, locked.channel)
         spec = validated(ChannelSpec, merged(_without_leavers(old, changes), changes))
         if spec.name != old["name"]:
@@ -75,11 +78,13 @@ def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mappi
         members = [human.handle for human in ctx.db.find(Human, handle=(owner, *spec.members), disabled_at=None)]
         new = spec.model_dump() | {"owner": owner, "members": members}
         if changed := [field for field in old if old[field] != new[field]]:
-            _change(locked, caller, spec, owner)
-            require_one_workspace(locked)
-            if {"projects", "checkouts"} & set(changed):
-                retire_all(locked, "the channel's projects changed")
-            locked.emit(events.ChannelUpdated(by=caller.handle, changed=changed))
+            with lock_active_threads(locked) as threads:
+                _change(locked, threads, caller, spec, owner)
+                require_one_workspace(locked)
+                for each in (locked, *threads):
+                    if {"projects", "checkouts"} & set(changed):
+                        retire_all(each, "the channel's projects changed")
+                    each.emit(events.ChannelUpdated(by=caller.handle, changed=changed))
             values = {field: new[field] for field in changed if field not in ("goal", "context")}
             locked.audit(caller.handle, "channel.changed", subject=None, changed=changed, **values)
             if {"budget_tokens", "budget_usd"} & set(changed):
@@ -91,27 +96,38 @@ def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mappi
     return locked.channel
 
 
-def _change(locked: LockedChannel, caller: Caller, spec: ChannelSpec, owner: str) -> None:
+def require_changeable(locked: LockedChannel, caller: Caller) -> None:
+    require_manager(caller, locked.channel.owner, "change the channel")
+    if is_thread(locked.channel):
+        raise Conflict(f"a thread has the settings of its channel; change #{home_of(locked.db, locked.channel).name}")
+
+
+def _change(locked: LockedChannel, threads: list[LockedChannel], caller: Caller, spec: ChannelSpec, owner: str) -> None:
     if (spec.secretary if spec.mode == "secretary" else None) != locked.secretary:
         what = "mode" if spec.mode != locked.channel.mode else "Secretary"
         stop = StopCause(caller.handle, "mode_changed" if what == "mode" else "secretary_changed")
-        if (work := cancel_unfinished_work(locked, unfinished_work(locked), stop)).agents:
-            stopped = f"{join_mentions(work.agents)}{work.and_jobs}"
-            locked.note(f"{subject_for(caller.handle)} changed the {what}, which stopped {stopped}.")
+        for each in (locked, *threads):
+            if (work := cancel_unfinished_work(each, unfinished_work(each), stop)).agents:
+                stopped = f"{join_mentions(work.agents)}{work.and_jobs}"
+                each.note(f"{subject_for(caller.handle)} changed the {what}, which stopped {stopped}.")
         # A status that was set backstage must not show once its agent works in the front lane.
-        for entry in locked.db.find(RosterEntry, channel_id=locked.id):
-            locked.db.update(entry, status="")
-    remove_from_roster(locked, [agent for agent in locked.agents if agent not in spec.agents], caller.handle)
+        here = _ENTRIES.c.channel_id.in_(ids_with_threads(locked.id))
+        locked.db.connection.execute(_ENTRIES.update().where(here).values(status=""))
+    leaving = [agent for agent in locked.agents if agent not in spec.agents]
+    remove_from_roster(locked, threads, leaving, caller.handle)
     locked.reload(locked.db.update(locked.channel, **_columns(spec, owner)))
     _set_members(locked, {owner, *spec.members})
     set_roster(locked, spec.agents)
+    for thread in threads:
+        thread.reread()
 
 
 def _share_unattended_limit(locked: LockedChannel) -> None:
     """Copies a channel's `max_unattended_turns` to its tasks, so that each shows the limit that applies to it."""
-    for task_id in channel_tree_ids(locked.db, locked.id)[1:]:
-        task = locked.ctx.lock_channel_row(task_id)
-        locked.db.update(task, max_unattended_turns=locked.channel.max_unattended_turns)
+    for task in locked.db.find(Channel, root_message_id=None):
+        if task.parent_id and root_of(locked.db, task).id == locked.id:
+            row = locked.ctx.lock_channel_row(task.id)
+            locked.db.update(row, max_unattended_turns=locked.channel.max_unattended_turns)
 
 
 def _without_leavers(old: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -150,11 +166,13 @@ def _columns(spec: ChannelSpec, owner: str) -> dict[str, Any]:
 
 
 def _set_members(locked: LockedChannel, members: set[str]) -> None:
-    """Replaces a channel's members.
+    """Replaces a channel's members. Those who leave no longer follow its threads.
 
     A disabled person is not in `locked.members`, so their membership stays for when they are enabled again.
     """
-    locked.db.delete(Membership, channel_id=locked.id, human=tuple(locked.members.keys() - members))
+    if leaving := locked.members.keys() - members:
+        here = _MEMBERSHIPS.c.channel_id.in_(ids_with_threads(locked.id))
+        locked.db.connection.execute(_MEMBERSHIPS.delete().where(here, _MEMBERSHIPS.c.human.in_(leaving)))
     for human in members - {each.human for each in locked.db.find(Membership, channel_id=locked.id)}:
         locked.db.insert(Membership, channel_id=locked.id, human=human)
     locked.reload(locked.channel)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from orchestra.actions.approvals.approval_requests import decline_unattended_card
-from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.channel_lock import lock_channel, with_active_threads
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.inbox import able_to_release, alert, reassign_waiting_alerts
@@ -20,12 +20,12 @@ from orchestra.store.tables import Alert
 
 @contextmanager
 def changing_access(ctx: ActionContext, channel_ids: Iterable[int]) -> Iterator[None]:
-    """Tells each channel what a change has blocked there, and which of its cards now go to the admins.
+    """Tells each channel and thread what a change has blocked there, and which cards now go to the admins.
 
     Put it around the whole change, so that what is blocked only between two of its steps is not reported.
     The directory must be locked.
     """
-    snapshots = dependents_in(ctx.db, channel_ids)
+    snapshots = dependents_in(ctx.db, with_active_threads(ctx, channel_ids))
     yield
     for channel_id, before in snapshots.items():
         with lock_channel(ctx, channel_id) as locked:

@@ -10,7 +10,8 @@ from orchestra.actions.inbox import channels_waiting_for
 from orchestra.actions.people.access_changes import changing_access
 from orchestra.core.errors import Conflict, Consequence, Invalid
 from orchestra.core.people.permissions import Caller, require_admin
-from orchestra.queries.directory import human_named
+from orchestra.queries.channels.ancestors import is_thread
+from orchestra.queries.directory import human_named, memberships_of
 from orchestra.queries.people.accounts import links_made_by
 from orchestra.queries.people.dependents import channels_depending_on
 from orchestra.schemas import events
@@ -107,11 +108,11 @@ def _tell_channels(ctx: ActionContext, caller: Caller, handle: str, heir: str, c
     Returns the names of the channels that got a new owner.
     """
     handed = []
-    joined = {membership.channel_id for membership in ctx.db.find(Membership, human=handle)}
+    joined = {membership.channel_id for membership in memberships_of(ctx.db, handle)}
     for channel_id in channel_ids:
         with lock_channel(ctx, channel_id) as locked:
             changed = ["members"]
-            if locked.channel.owner == handle:
+            if locked.channel.owner == handle and not is_thread(locked.channel):
                 if heir not in locked.members:
                     locked.db.insert(Membership, channel_id=locked.id, human=heir)
                 locked.reload(locked.db.update(locked.channel, owner=heir))

@@ -7,17 +7,16 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.unattended import is_allowance_used, renew_allowance
 from orchestra.actions.turns.wake import release_held
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.access import channel_access
+from orchestra.queries.access import channel_access, unchecked_access
 from orchestra.queries.channels.ancestors import root_of
-from orchestra.queries.spending.budgets import channel_tree_ids
-from orchestra.store.tables import Channel, Membership, Turn
+from orchestra.store.tables import Channel, Turn
 
 
 def continue_work(ctx: ActionContext, caller: Caller, channel: str) -> list[int]:
     """Releases a channel's held turns, other than those that a budget holds, and returns their ids.
 
-    A channel and its tasks share the allowance of unattended turns, so what that holds is released in all of them that
-    the caller may see.
+    A channel shares the allowance of unattended turns with its tasks and threads, so what that holds is released in
+    all of them that the caller may see.
     """
     if others := _also_held(ctx, caller, channel_access(ctx.db, caller, channel).channel):
         ctx.lock_directory()
@@ -36,8 +35,10 @@ def continue_work(ctx: ActionContext, caller: Caller, channel: str) -> list[int]
 
 def _also_held(ctx: ActionContext, caller: Caller, channel: Channel) -> list[int]:
     """Returns the ids of the caller's other channels in which the same allowance of unattended turns holds work."""
-    tree = set(channel_tree_ids(ctx.db, root_of(ctx.db, channel).id)) - {channel.id}
-    held = {turn.channel_id for turn in ctx.db.find(Turn, ended_at=None, held_unattended=True)} if tree else set()
-    if not caller.admin:
-        held &= {each.channel_id for each in ctx.db.find(Membership, human=caller.handle)}
-    return sorted(held & tree)
+    root_id = root_of(ctx.db, channel).id
+    held = {turn.channel_id for turn in ctx.db.find(Turn, ended_at=None, held_unattended=True)} - {channel.id}
+    return [
+        other.id
+        for other in ctx.db.find(Channel, id=tuple(held))
+        if root_of(ctx.db, other).id == root_id and (caller.admin or unchecked_access(ctx.db, caller, other).is_member)
+    ]

@@ -1,6 +1,7 @@
 """Defines the promises about messages: that they are kept, and who may read them."""
 
 from orchestra.queries.invariants.rules import IS_REPLY, Invariant, Rule, delivered_twice_sql, outside_a_commit_of
+from orchestra.store.tables.directory import SHARED_WITH_THREADS
 
 KEPT = Invariant(
     "An acknowledged message is never lost or doubled.",
@@ -42,6 +43,16 @@ KEPT = Invariant(
             SELECT m.channel_id, m.turn_id AS id FROM messages m WHERE {IS_REPLY}
             GROUP BY m.channel_id, m.turn_id HAVING count(*) > 1""",
         ),
+        Rule(
+            "the thread of message {} does not hang from that message",
+            """
+            SELECT c.id AS channel_id, c.root_message_id AS id FROM channels c
+            WHERE c.root_message_id IS NOT NULL AND NOT EXISTS (
+                SELECT 1 FROM messages m JOIN channels home ON home.id = m.channel_id
+                WHERE m.id = c.root_message_id AND m.thread_id = c.id AND m.lane = 'front'
+                AND home.id = c.parent_id AND home.root_message_id IS NULL
+            )""",
+        ),
         Rule("message {} was given to one agent twice", delivered_twice_sql("i.kind <> 'report'")),
     ),
 )
@@ -71,6 +82,23 @@ PRIVATE = Invariant(
             """
             SELECT m.channel_id, m.id FROM messages m JOIN messages quoted ON quoted.id = m.reply_to
             WHERE quoted.lane <> 'front' OR quoted.channel_id <> m.channel_id""",
+        ),
+        Rule(
+            "the thread of message {} has settings or a roster of its own, which would outlast its channel's",
+            f"""
+            SELECT c.id AS channel_id, c.root_message_id AS id FROM channels c WHERE c.root_message_id IS NOT NULL AND (
+                {" OR ".join(f"c.{name} IS NOT NULL" for name in SHARED_WITH_THREADS)}
+                OR EXISTS (SELECT 1 FROM seats s WHERE s.channel_id = c.id AND s.position IS NOT NULL)
+            )""",
+        ),
+        Rule(
+            "the thread of message {} is followed by someone who is not in its channel",
+            """
+            SELECT DISTINCT c.id AS channel_id, c.root_message_id AS id
+            FROM channels c JOIN memberships follower ON follower.channel_id = c.id
+            WHERE c.root_message_id IS NOT NULL AND NOT EXISTS (
+                SELECT 1 FROM memberships joined WHERE joined.channel_id = c.parent_id AND joined.human = follower.human
+            )""",
         ),
         Rule(
             "turn {} works backstage, and has a tool call, plan, approval or job in the front lane",

@@ -44,6 +44,8 @@ class Invariant:
 
 # An agent's message that a turn wrote is its reply, unless it is a dispatch's instruction.
 IS_REPLY = "m.author_kind = 'agent' AND m.turn_id IS NOT NULL AND length_in(m.routing, 'recipients') = 0"
+# The id of the channel whose settings, members and roster the channel `c` has.
+HOME = "CASE WHEN c.root_message_id IS NULL THEN c.id ELSE c.parent_id END"
 # When a turn is stopped before it began, its inputs are copied to the agent's next turn.
 WAS_HANDED_ON = "t.state = 'aborted' AND t.started_at IS NULL"
 

@@ -1,6 +1,6 @@
 """Defines the promises about turns: that they end, that stops and retirements hold, and that chains are bounded."""
 
-from orchestra.queries.invariants.rules import IS_REPLY, Invariant, Rule
+from orchestra.queries.invariants.rules import HOME, IS_REPLY, Invariant, Rule
 
 _HAS_ENDED = "state IN ('completed', 'passed', 'failed', 'aborted')"
 _IS_STOPPED = "t.state IN ('interrupted', 'aborted')"
@@ -16,8 +16,12 @@ ENDED = Invariant(
                 SELECT channel_id, id, length_in(routing, 'woke') + length_in(routing, 'recipients') AS owed
                 FROM messages
                 UNION ALL
-                SELECT channel_id, message_id, -count(DISTINCT agent) FROM inputs
-                WHERE message_id IS NOT NULL GROUP BY channel_id, message_id
+                SELECT m.channel_id, m.id, -count(DISTINCT i.agent) FROM inputs i JOIN messages m ON m.id = i.message_id
+                WHERE i.channel_id = m.channel_id OR i.channel_id = m.thread_id GROUP BY m.channel_id, m.id
+                UNION ALL
+                -- A deleted thread took its inputs with it.
+                SELECT m.channel_id, m.id, -length_in(m.routing, 'woke') FROM channels c
+                JOIN messages m ON m.id = c.root_message_id WHERE c.deleted_at IS NOT NULL
             ) AS marks GROUP BY channel_id, id HAVING sum(owed) > 0""",
         ),
         Rule(
@@ -122,6 +126,21 @@ STOPPED = Invariant(
             WHERE t.ended_at IS NULL AND t.state <> 'interrupted' AND (c.status <> 'open' OR d.state = 'stopped')""",
         ),
         Rule(
+            "turn {} goes on, though its agent has left the channel",
+            f"""
+            SELECT t.channel_id, t.id FROM turns t JOIN channels c ON c.id = t.channel_id
+            WHERE t.ended_at IS NULL AND NOT EXISTS (
+                SELECT 1 FROM seats s WHERE s.channel_id = {HOME} AND s.agent = t.agent AND s.position IS NOT NULL
+            )""",
+        ),
+        Rule(
+            "the thread of message {} is open, though its channel is closed",
+            """
+            SELECT c.id AS channel_id, c.root_message_id AS id
+            FROM channels c JOIN channels home ON home.id = c.parent_id
+            WHERE c.root_message_id IS NOT NULL AND c.status = 'open' AND home.status <> 'open'""",
+        ),
+        Rule(
             "job {} runs on, though its turn or dispatch was stopped or its channel closed",
             f"""
             SELECT j.channel_id, j.id FROM jobs j JOIN turns t ON t.id = j.turn_id
@@ -173,16 +192,16 @@ BOUNDED = Invariant(
             "chain {} started more turns than its allowances pay for",
             # Turns that a human woke always start, but the first of them counts toward the allowance before any that
             # follows from it.
-            """
+            f"""
             SELECT chains.channel_id, chains.id FROM (
-                SELECT t.chain_id AS id, c.max_chain_turns AS allowance, t.created_at, changes.at AS changed_at,
+                SELECT t.chain_id AS id, home.max_chain_turns AS allowance, t.created_at, changes.at AS changed_at,
                     CASE WHEN t.human_woken THEN 1 ELSE 0 END AS by_human,
                     CASE WHEN t.human_woken OR t.started_at IS NULL THEN 0 ELSE 1 END AS by_agent, 0 AS continued
-                FROM turns t JOIN channels c ON c.id = t.channel_id LEFT JOIN (
+                FROM turns t JOIN channels c ON c.id = t.channel_id JOIN channels home ON home.id = {HOME} LEFT JOIN (
                     SELECT channel_id, max(at) AS at FROM events
                     WHERE kind = 'channel.updated' AND CAST(fields AS TEXT) LIKE '%"max_chain_turns"%'
                     GROUP BY channel_id
-                ) AS changes ON changes.channel_id = c.id
+                ) AS changes ON changes.channel_id = home.id
                 UNION ALL
                 SELECT number_in(fields, 'chain'), NULL, NULL, NULL, 0, 0, 1 FROM events WHERE kind = 'chain.continued'
                 UNION ALL

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from orchestra.queries.approvals import falls_to_admins
 from orchestra.queries.automation import KINDS, obstacle_of
-from orchestra.queries.directory import roster_of
+from orchestra.queries.directory import memberships_of, roster_of
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, Channel, Membership, RosterEntry
+from orchestra.store.tables import Agent, Channel, RosterEntry
 from orchestra.store.tables.automation import Automation
 
 
@@ -56,6 +56,6 @@ def channels_depending_on(db: Reader, human: str) -> set[int]:
     names them. The last two matter because an admin need not be a member.
     """
     naming = tuple(each.handle for each in db.find(Agent) if human in (*(each.approvers or ()), *(each.users or ())))
-    found = {row.channel_id for row in db.find(Membership, human=human)}
+    found = {row.channel_id for row in memberships_of(db, human)}
     found |= {row.channel_id for kind in KINDS for row in db.find(kind, set_by=human)}
     return found | {entry.channel_id for entry in db.find(RosterEntry, agent=naming) if entry.position is not None}

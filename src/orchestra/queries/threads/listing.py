@@ -7,7 +7,17 @@ from orchestra.queries.directory import channel_view
 from orchestra.queries.paging import page_of
 from orchestra.schemas.views import ChannelView, Page
 from orchestra.store.rows import CompiledQuery, Reader, select_by
-from orchestra.store.tables import Channel, Generation, Job, Membership, Turn, table_of
+from orchestra.store.tables import (
+    Channel,
+    Generation,
+    IncomingWebhook,
+    Job,
+    Membership,
+    OutgoingWebhook,
+    Schedule,
+    Turn,
+    table_of,
+)
 
 _CHANNELS = table_of(Channel)
 _THREADS = select_by(Channel, "parent_id").where(
@@ -22,6 +32,7 @@ _AT_WORK = sa.union(
     sa.select(table_of(Turn).c.channel_id).filter_by(ended_at=None),
     sa.select(table_of(Job).c.channel_id).filter_by(ended_at=None),
     sa.select(table_of(Generation).c.channel_id).filter_by(retired_at=None),
+    *(sa.select(table_of(kind).c.channel_id) for kind in (Schedule, IncomingWebhook, OutgoingWebhook)),
 )
 _ACTIVE = CompiledQuery(Channel, _ALL.statement.where(_CHANNELS.c.id.in_(_AT_WORK)))
 
@@ -30,12 +41,23 @@ def threads_of(db: Reader, channel_id: int) -> list[Channel]:
     return db.fetch(_ALL, parent_id=channel_id)
 
 
+def ids_with_threads(channel_id: int) -> sa.Select[int]:
+    """Returns a subquery for the ids of a channel and of its threads."""
+    row = _CHANNELS.alias().c
+    return sa.select(row.id).where(
+        (row.id == channel_id) | (row.parent_id == channel_id) & row.root_message_id.is_not(None)
+    )
+
+
 def has_threads(db: Reader, channel_id: int) -> bool:
     return bool(db.fetch(_ANY, parent_id=channel_id, limit=1))
 
 
 def active_threads_of(db: Reader, channel_id: int) -> list[Channel]:
-    """Returns those of a channel's threads that have an unfinished turn, a running job or a live generation."""
+    """Returns those of a channel's threads on which a change of settings has an effect.
+
+    They have an unfinished turn, a running job, a live generation, a schedule or a webhook.
+    """
     return db.fetch(_ACTIVE, parent_id=channel_id)
 
 

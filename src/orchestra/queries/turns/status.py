@@ -93,7 +93,7 @@ def roster_entries(db: Reader, access: ChannelAccess) -> list[RosterEntryView]:
             scripted=agent.runner["kind"] == "script",
             state=next((state for state in _BUSIEST_FIRST if (agent.handle, state) in busy), "idle"),
             waits_for=waits.get(agent.handle),
-            status=statuses[agent.handle] if access.reads(lane_of(role)) else None,
+            status=statuses.get(agent.handle, "") if access.reads(lane_of(role)) else None,
         )
         for agent in roster_of(db, channel.id)
     ]
