@@ -56,25 +56,25 @@ def test_a_human_is_told_of_unknown_handles_and_notifies_only_others():
     ],
 )
 def test_a_reply_follows_the_return_path(askers, text, woken):
-    route = route_reply(OPEN, "c", text, ReplyPath(("ada",), tuple(askers)), "ada")
+    route = route_reply(OPEN, "c", text, ReplyPath(("ada",), tuple(askers)), ["ada"])
     assert {wake.agent: "".join(wake.path.askers) for wake in route.wakes} == woken
 
 
-def test_a_secretary_notifies_the_chains_human_and_wakes_nobody():
-    route = route_reply(SECRETARY, "b", "@you: I asked @a", ReplyPath(("ada", "bob")), "bob")
-    assert (route.wakes, route.notified) == ((), ("bob",))
+def test_a_secretary_notifies_whoever_you_means_and_wakes_nobody():
+    route = route_reply(SECRETARY, "b", "@bob, @you: I asked @a", ReplyPath(("bob",)), ["ada", "bob"])
+    assert (route.wakes, route.notified) == ((), ("bob", "ada"))
 
 
 @given(st.lists(st.sampled_from(OPEN.agents), max_size=30))
 def test_work_that_stops_asking_comes_home_by_itself(asked):
     wake = Wake("a", "human", ReplyPath(("ada",)))
     for peer in asked:
-        wake = next(iter(route_reply(OPEN, wake.agent, f"@{peer}", wake.path, "ada").wakes), wake)
+        wake = next(iter(route_reply(OPEN, wake.agent, f"@{peer}", wake.path, ["ada"]).wakes), wake)
         assert len({*wake.path.askers, wake.agent}) == len(wake.path.askers) + 1
     for asker in reversed(wake.path.askers):
-        [wake] = route_reply(OPEN, wake.agent, "done", wake.path, "ada").wakes
+        [wake] = route_reply(OPEN, wake.agent, "done", wake.path, ["ada"]).wakes
         assert wake.agent == asker
-    assert route_reply(OPEN, wake.agent, "done", wake.path, "ada").wakes == ()
+    assert route_reply(OPEN, wake.agent, "done", wake.path, ["ada"]).wakes == ()
 
 
 def waiting(held=False, askers=(), chain=1, human_woken=False):

@@ -81,7 +81,7 @@ class Agent:
                 self._world.judge.tell("progress_read", attempt, self._role, result.text)
             self._hear(attempt, result.text if name == "wait_for_job" else "", "a job's result is claimed")
             self._hear(attempt, await turn.midturn_inputs(steering=True), "news reaches a turn midway")
-        attempt.reply = self._reply()
+        attempt.reply = self._reply(turn.wake.prompt)
         return attempt.reply
 
     async def _request(self, turn, attempt):
@@ -144,8 +144,13 @@ class Agent:
             attempt.told += [(attempt.wake.turn, word) for word in words]
             self._world.judge.tell("attempt_heard", attempt)
 
-    def _reply(self):
+    def _reply(self, prompt):
         chance, reply = self._chance, self._said("reply")
+        # Left to chance, a result would hardly ever be passed over and followed by an `@you`.
+        if "have not notified them since" in prompt and chance.random() < 0.7:
+            return f"@you {reply}"
+        if ("an answer to you" in prompt or "Written by the crew agent" in prompt) and chance.random() < 0.4:
+            return "PASS"
         if chance.is_calm:
             return reply
         mentions = " ".join(f"@{agent}" for agent in chance.sample("abc", chance.choice((1, 1, 2))))

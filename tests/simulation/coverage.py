@@ -69,6 +69,7 @@ STATES = (
     "a reply comes before a last call",
     "a redaction cancels a turn",
     "a turn is steered",
+    "an @you reaches someone who is owed from an earlier turn",
     "the Secretary stops a dispatch",
     "an agent reads another's progress",
     "the mode changes",

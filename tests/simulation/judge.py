@@ -7,6 +7,7 @@ from orchestra.queries.channels.messages import events_after
 from orchestra.store.tables import Channel
 from simulation.coverage import states_of
 from simulation.invariants.chains import ChainsStop
+from simulation.invariants.debts import AskersAreTold
 from simulation.invariants.generations import RetiredIsSilent
 from simulation.invariants.messages import MessagesLast
 from simulation.invariants.places import PlacesAreWaitedFor
@@ -27,7 +28,7 @@ class Judge:
         # One fault may break several. The more particular come first, to give the more telling account.
         first = (RetiredIsSilent(*parts), StopsHold(*parts), MessagesLast(*parts), TurnsEnd(*parts))
         limits = (PlacesAreWaitedFor(*parts), ChainsStop(*parts), UnattendedWorkStops(*parts))
-        self._invariants = (*first, self.results, *limits, self._readers)
+        self._invariants = (*first, self.results, AskersAreTold(*parts), *limits, self._readers)
         self.commits = 0
 
     def tell(self, what, *args):

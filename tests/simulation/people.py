@@ -41,7 +41,7 @@ DEEDS = {
     "change_allowance": 0.6,
     "close": 0.3,
     "resolve": 1.5,
-    "redact": 2,
+    "redact": 0.00001,
 }
 _ALLOWANCES = (1, 1, 2, 3, 5)
 _ENDING_WORK = ("stop_channel", "stop_agent", "stop_turn", "change_roster", "change_mode", "close", "resolve", "redact")

@@ -45,6 +45,7 @@ PLANTS = {
     "take-a-batch-again": Plant(5, "actions.jobs.job_reports:report_batch", "batch.number >", "batch.number >="),
     "tell-no-job-result": Plant(5, "actions.jobs.lifecycle:result_of", "text=job.result, ", ""),
     "drop-interim-replies": Plant(5, "actions.turns.dispatches:end_dispatch", "dispatch.interim or ()", "()"),
+    "forget-who-is-owed": Plant(5, "actions.turns.end:end_as_pass", "settle_debts(locked, turn, None)", "pass"),
     "allow-one-more-turn": Plant(
         6, "core.turns.input_queue:choose_turn_for_input", "allowance_left > 0", "allowance_left >= 0"
     ),

@@ -19,6 +19,7 @@ from orchestra.queries.approvals import may_decide_card
 from orchestra.queries.channels.channel_list import attention_topic
 from orchestra.queries.inbox.alerts import IS_NEWS
 from orchestra.queries.spending.budgets import budgets_over
+from orchestra.queries.turns.debts import owed_in
 from orchestra.store.tables import Alert, Card, Chain, Human, Message, Push, Subscription, Turn, table_of
 
 _ALERTS = table_of(Alert)
@@ -57,10 +58,12 @@ def humans_to_alert(locked: LockedChannel, turn_id: int, card: Card | None = Non
     """Returns the humans to alert when a turn waits for a card or is held.
 
     That is the chain's opener, if they can release the turn. Otherwise it is everyone who can decide the card or,
-    without a card, the channel's owner.
+    without a card, the channel's owner. A card also goes to those whom its agent owes an answer, if they can decide it.
     """
-    opener = locked.db.one(Chain, id=locked.db.one(Turn, id=turn_id).chain_id).opener
-    able = able_to_release(locked, card)
+    turn = locked.db.one(Turn, id=turn_id)
+    opener, able = locked.db.one(Chain, id=turn.chain_id).opener, able_to_release(locked, card)
+    if card and opener in able:
+        return [human for human in dict.fromkeys([opener, *owed_in(locked.db, turn, locked.members)]) if human in able]
     return [opener] if opener in able else able if card else [locked.channel.owner]
 
 

@@ -10,8 +10,10 @@ from orchestra.core.people.permissions import may_use
 from orchestra.core.types import Lane
 from orchestra.protocol.tool_calls import Publication
 from orchestra.queries.access import ChannelAccess
+from orchestra.queries.channels.ancestors import home_id
 from orchestra.queries.directory import members_of
 from orchestra.queries.paging import page_of, rows_after
+from orchestra.queries.turns.debts import owed_in
 from orchestra.schemas.approvals import ApprovalView, GrantView, QuestionView
 from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader
@@ -100,7 +102,8 @@ def questions_after(db: Reader, access: ChannelAccess, after: int, limit: int) -
 
 
 def grants(db: Reader, access: ChannelAccess) -> list[GrantView]:
-    rows = db.find(Grant, channel_id=access.channel.id)
+    """Returns the grants that apply in a channel. Its threads share them."""
+    rows = db.find(Grant, channel_id=home_id(access.channel))
     agents = _agents(db) if rows else {}
     return [
         GrantView.model_validate(row, from_attributes=True)
@@ -126,7 +129,7 @@ class PendingCard:
     card: ApprovalView | QuestionView
     # The humans who may decide or answer the card, or None if every reader may.
     named: list[str] | None
-    # For a question: the humans whose request the asking turn is working on.
+    # For a question: the humans whom the asking agent owes an answer.
     asked_for: list[str]
 
 
@@ -153,4 +156,7 @@ def _view(db: Reader, card: Card, access: ChannelAccess, agent: Agent) -> Approv
 
 
 def _asked_for(db: Reader, card: Card) -> list[str]:
-    return db.one(Turn, id=card.turn_id).humans if card.kind == "question" else []
+    if card.kind != "question":
+        return []
+    members = [human.handle for human in members_of(db, card.channel_id)]
+    return list(owed_in(db, db.one(Turn, id=card.turn_id), members))

@@ -1,5 +1,7 @@
 """Reads which hosts a turn's programs reached, and whether a host needs a card."""
 
+import sqlalchemy as sa
+
 from orchestra.core.approvals.policy import host_grant
 from orchestra.core.network.distrust import Source, card_for
 from orchestra.core.turns.states import State
@@ -7,21 +9,39 @@ from orchestra.core.types import tool_lane_of
 from orchestra.protocol.network import HostCheck, HostCheckAnswer, HostQuery
 from orchestra.protocol.rpc import REFUSED, RpcError
 from orchestra.queries.access import ChannelAccess, digest
-from orchestra.queries.channels.ancestors import root_of
+from orchestra.queries.channels.ancestors import home_id, root_of
 from orchestra.schemas.inspection import HostVisitView
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Card, Channel, Generation, Grant, HostVisit, Job, OutsideSource, Turn, table_of
 
+# Each of a channel's threads has rows of its own in these tables, so neither is read whole.
+_SOURCES, _VISITS = table_of(OutsideSource).c, table_of(HostVisit).c
+_DISTINCT_SOURCES = (
+    sa.select(_SOURCES.kind, _SOURCES.name)
+    .distinct()
+    .filter_by(root_id=sa.bindparam("root_id"))
+    .order_by(_SOURCES.kind, _SOURCES.name)
+)
+_ANY_USE = (
+    sa.select(_VISITS.id)
+    .filter_by(root_id=sa.bindparam("root_id"), host=sa.bindparam("host"), refusal="", is_background=False)
+    .limit(1)
+)
+
 
 def check_host(db: Reader, host: str, check: HostCheck) -> HostCheckAnswer:
-    """Answers a host's question whether a connection needs a card."""
+    """Answers a host's question whether a connection needs a card.
+
+    Agents can read a channel from its threads and the reverse, so outside text in any of them counts in all.
+    """
     if (turn := turn_behind(db, host, check)) is None:
         raise RpcError(REFUSED, "there is no such program")
-    root_id = root_of(db, db.one(Channel, id=turn.channel_id)).id
-    sources = dict.fromkeys(Source(each.kind, each.name) for each in db.find(OutsideSource, root_id=root_id))
-    was_used = db.first(HostVisit, root_id=root_id, host=check.host, refusal="", is_background=False) is not None
-    card = card_for(check.host, list(sources), is_unlisted=check.is_unlisted, was_used=was_used)
-    return HostCheckAnswer(card="" if not card or _is_approved(db, turn, check.host) else card)
+    channel = db.one(Channel, id=turn.channel_id)
+    where = {"root_id": root_of(db, channel).id, "host": check.host}
+    sources = [Source(kind, name) for kind, name in db.connection.execute(_DISTINCT_SOURCES, where)]
+    was_used = db.connection.scalar(_ANY_USE, where) is not None
+    card = card_for(check.host, sources, is_unlisted=check.is_unlisted, was_used=was_used)
+    return HostCheckAnswer(card="" if not card or _is_approved(db, channel, turn, check.host) else card)
 
 
 def turn_behind(db: Reader, host: str, query: HostQuery) -> Turn | None:
@@ -51,9 +71,9 @@ def host_visits(db: Reader, access: ChannelAccess, turn: Turn) -> list[HostVisit
     ]
 
 
-def _is_approved(db: Reader, turn: Turn, host: str) -> bool:
-    """Whether a human has approved a host in this turn, or for its agent in this channel."""
+def _is_approved(db: Reader, channel: Channel, turn: Turn, host: str) -> bool:
+    """Whether a human has approved a host in this turn, or for its agent in this channel and its threads."""
     return bool(
         db.first(Card, turn_id=turn.id, effect="network", tool=host, state="accepted")
-        or db.first(Grant, channel_id=turn.channel_id, agent=turn.agent, digest=digest(host_grant(host)))
+        or db.first(Grant, channel_id=home_id(channel), agent=turn.agent, digest=digest(host_grant(host)))
     )

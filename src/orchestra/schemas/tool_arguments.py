@@ -47,6 +47,7 @@ class TranscriptArguments(Arguments):
     query: Storable = Field("", max_length=200, description="Only messages that hold this text")
     before: Number = Field(0, description="Only messages before this seq, to page back")
     limit: int = Field(20, ge=1, le=100)
+    channel: Storable = Field("", description="A thread's or its channel's name, to read only that")
 
 
 class StatusArguments(Arguments):

@@ -106,7 +106,9 @@ TOOLS = (
         takes.DispatchArguments,
     ),
     _crew_tool("stop_dispatch", "Stop a dispatch that is no longer wanted.", takes.StopDispatchArguments),
-    Tool("read_transcript", "Read or search this channel's messages, newest last.", takes.TranscriptArguments),
+    Tool(
+        "read_transcript", "Read messages here, newest last. A query also searches threads.", takes.TranscriptArguments
+    ),
     Tool("set_status", "Show a short line beside your name about what you are doing.", takes.StatusArguments),
     Tool(
         "ask_human",
@@ -114,10 +116,10 @@ TOOLS = (
         takes.QuestionArguments,
         roles=("peer", "secretary"),
     ),
-    Tool("people_list", "List the humans and agents, with each agent's progress."),
+    Tool("people_list", "List the humans, agents and open threads, with their progress."),
     Tool("projects_list", "List this channel's projects.", works_on="projects"),
     Tool("task_list", "List the tasks that were opened from this channel.", works_on="tasks"),
-    Tool("todo_list", "Show the channel's punch list."),
+    Tool("todo_list", "Show the punch list."),
     Tool("todo_add", "Add an item to the punch list.", takes.TodoAddArguments),
     Tool("todo_update", "Tick, untick or reword an item.", takes.TodoUpdateArguments),
     Tool("todo_remove", "Remove an item.", takes.IdArguments),
@@ -127,7 +129,7 @@ TOOLS = (
     ),
     Tool("memory_delete", "Delete a note that is wrong or out of date.", takes.IdArguments, "memory.write"),
     Tool("task_create", "Open a new channel for a separate piece of work.", takes.TaskCreateArguments, "tasks.create"),
-    Tool("task_close", "Close this channel, which ends everyone's work.", takes.TaskCloseArguments, "tasks.close"),
+    Tool("task_close", "Close this channel or thread, ending all work.", takes.TaskCloseArguments, "tasks.close"),
     _shell_tool("shell", "Run a bash command in the workspace, and get its output and exit code.", HOST_TOOLS["shell"]),
     _shell_tool("job", "List your jobs and monitors, read one's output, or kill one.", JobArguments),
     _shell_tool("wait_for_job", "Wait for a job or monitor to end, and get its result.", takes.WaitArguments),

@@ -94,6 +94,7 @@ def _remarks(message: MessageView) -> list[str]:
         message.lane == "backstage" and "backstage",
         message.source and f"from {message.source}",
         message.recipients and f"to {', '.join(message.recipients)}",
+        message.author_kind == "agent" and message.notified and f"mentions {', '.join(message.notified)}",
         message.redacted_by and f"redacted by {message.redacted_by}",
     ]
     return [remark for remark in remarks if isinstance(remark, str) and remark]

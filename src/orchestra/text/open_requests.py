@@ -15,10 +15,16 @@ class OpenRequest:
     awaited: str | None
 
 
-def whom_you_means(opener: str, *, is_member: bool) -> str:
-    if is_member:
-        return f"In this turn, @you means {opener}."
+def whom_you_means(humans: Sequence[str]) -> str:
+    return f"In this turn, @you means {listed(humans)}."
+
+
+def you_is_nobody(opener: str) -> str:
     return f"In this turn, @you notifies nobody: {opener} started this work, and is not a member."
+
+
+def answer_is_owed(humans: Sequence[str]) -> str:
+    return f"You got a result for {listed(humans)} in an earlier turn, and have not notified them since."
 
 
 def work_is_for(humans: Sequence[str]) -> str:

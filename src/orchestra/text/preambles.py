@@ -63,6 +63,8 @@ class Facts:
     # The `network` lists of the agent and of each project that has one. A host must be on all of them.
     network_lists: tuple[tuple[str, ...], ...] = (("public",),)
     permissions: tuple[str, ...] = ()
+    # In a thread, `channel` is its parent's name, so that a channel's threads share a preamble that providers cache.
+    is_thread: bool = False
 
 
 class Preambles:
@@ -127,7 +129,7 @@ class Preambles:
 
     def _render(self, facts: Facts) -> str:
         others = tuple(agent for agent in facts.roster if agent.handle != facts.me.handle)
-        values = vars(facts) | {"others": others}
+        values = vars(facts) | {"others": others, "place": "thread" if facts.is_thread else "channel"}
         sections = (self._section(f"{name.format(role=facts.role)}.j2", values) for name in SECTIONS)
         return "\n\n".join(filter(None, sections))
 

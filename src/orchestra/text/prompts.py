@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from orchestra.core.erasure.copies import Passage
 from orchestra.core.text.sizes import estimate_tokens, one_line
-from orchestra.core.text.tagged_parts import SAID_AFTER, SAID_BEFORE
+from orchestra.core.text.tagged_parts import SAID_AFTER, SAID_BEFORE, SAID_BEFORE_THREAD
 from orchestra.core.types import AuthorKind, InputKind
 from orchestra.text import envelopes
 from orchestra.text.open_requests import listed
@@ -23,6 +23,7 @@ _PURPOSE: dict[InputKind, str] = {
     "answer": "an answer to you",
 }
 MAY_BE_A_REPEAT = "This came before the restart. If you have it already, it is the same and not a new one."
+NEW_THREADS = "Since your last turn, threads have taken up other messages. people_list shows how they stand."
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,18 @@ class Backlog:
     is_cut: bool = False
 
 
+@dataclass(frozen=True)
+class ThreadOpening:
+    """What an agent knows on entering a thread."""
+
+    owner: str
+    kickoff: str
+    # The channel's messages before the root, oldest first.
+    talk: Sequence[BacklogMessage]
+    # None if the root message is one of the turn's inputs.
+    root: BacklogMessage | None
+
+
 def fit(inputs: Sequence[PromptInput], tokens: int) -> tuple[list[PromptInput], int]:
     """Shortens or drops inputs to fit a number of tokens, and returns those kept and the number dropped.
 
@@ -90,9 +103,31 @@ def cost(body: Passage) -> int:
     return estimate_tokens(body.text) + FRAME_TOKENS
 
 
-def first_attempt(inputs: Sequence[PromptInput], dropped: int, backlog: Backlog, context: Sequence[str]) -> Passage:
-    """Writes a turn's first prompt. `context` is the paragraphs that end it, of which empty ones are left out."""
+def open_thread(opening: ThreadOpening, *, is_crew: bool) -> list[Passage | str]:
+    """Writes the paragraphs that start an agent's first prompt in a thread.
+
+    An agent in the front lane has answered its kickoff in the channel, and must not do so again in every thread.
+    """
     parts: list[Passage | str] = []
+    if opening.kickoff:
+        note = _PURPOSE["kickoff"] + ("" if is_crew else ": keep to its rules, but do not answer it again")
+        parts.append(envelopes.message(opening.kickoff, **{"from": f"{opening.owner} (human)"}, note=note))
+    if opening.talk:
+        parts += [SAID_BEFORE_THREAD, *map(frame_message, opening.talk)]
+    if opening.root:
+        parts += ["This thread hangs from this message:", frame_message(opening.root)]
+    return parts
+
+
+def first_attempt(
+    inputs: Sequence[PromptInput],
+    dropped: int,
+    backlog: Backlog,
+    context: Sequence[str],
+    opening: Sequence[Passage | str] = (),
+) -> Passage:
+    """Writes a turn's first prompt between the paragraphs of `opening` and `context`. Empty ones are left out."""
+    parts = [*opening]
     if backlog.is_cut:
         parts.append("Older messages are left out; read_transcript has them.")
     if backlog.before:
@@ -130,7 +165,8 @@ def replay(finished: Calls, unknown: Calls, never_ran: Calls, cards: Sequence[Pa
 def frame_message(message: BacklogMessage, **header: str) -> Passage:
     body, at = message.body, stamp(message.at)
     if message.author_kind == "system":
-        return body.framed(envelopes.envelope, author=f"the program or schedule {message.author}", about="", at=at)
+        author = "Orchestra" if message.author == "system" else f"the program or schedule {message.author}"
+        return body.framed(envelopes.envelope, author=author, about="", at=at)
     return body.framed(envelopes.message, **{"from": f"{message.author} ({message.author_kind})"}, **header, at=at)
 
 

@@ -34,10 +34,10 @@ def test_messages_to_a_busy_agent_share_its_next_turn_each_with_its_sender(harne
     assert harness.prompt("a") == (
         '<message from="ada (human)" at="Tue 2030-01-01 00:00 UTC">\nsecond\n</message>\n\n'
         '<message from="bob (human)" at="Tue 2030-01-01 00:00 UTC">\nthird\n</message>\n\n'
-        "In this turn, @you means bob."
+        "In this turn, @you means ada and bob."
     )
     harness.reply("a", "@you done")
-    assert (harness.read(channel_view, by=BOB).mentioned, harness.read(channel_view).mentioned) == (True, False)
+    assert (harness.read(channel_view, by=BOB).mentioned, harness.read(channel_view).mentioned) == (True, True)
 
 
 def test_each_answer_wakes_the_asker_who_hears_who_still_works(harness):

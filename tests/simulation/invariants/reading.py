@@ -9,6 +9,7 @@ from orchestra.queries.inbox.items import items_after
 from orchestra.queries.review import chains, inspection
 from orchestra.queries.turns import status
 from orchestra.schemas.search import Search
+from orchestra.store.tables import ToolUse
 from simulation.invariants.promise import Invariant
 from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER, words_in
 
@@ -72,7 +73,14 @@ class ReadersAreChecked(Invariant):
             word = self.record.words[number]
             is_near = word.channel == channel.name or (word.channel == channel.home.name and not word.is_backstage)
             may_hear = is_near and not (channel.parent and number in of_others)
+            may_hear = may_hear or number in self._looked_up(channel, attempt.agent)
             self.require(may_hear, f"@{attempt.agent} in #{channel.name} was given {word.text} of #{word.channel}")
+
+    def _looked_up(self, channel, agent):
+        """The words in the results of its own look-ups, which a fallback's prompt retells."""
+        turns = tuple(turn.id for turn in channel.turns if turn.agent == agent)
+        uses = self.store.reader().find(ToolUse, turn_id=turns, name=("people_list", "read_transcript"))
+        return {word for use in uses for word in words_in(use.result or "")}
 
     def progress_read(self, attempt, role, text):
         for word in (self.record.words[each] for each in words_in(text)):

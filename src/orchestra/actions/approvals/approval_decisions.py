@@ -9,17 +9,21 @@ from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.core.people.permissions import Caller
 from orchestra.core.types import CardKind, CardState
 from orchestra.queries import approvals
-from orchestra.queries.access import ChannelAccess, digest
+from orchestra.queries.access import ChannelAccess, channel_access, digest
+from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.schemas import events
 from orchestra.schemas.approvals import ApprovalView, QuestionView
-from orchestra.store.tables import Agent, Card, Grant
+from orchestra.store.tables import Agent, Card, Channel, Grant
 
 
 def decide(
     ctx: ActionContext, caller: Caller, card_id: int, *, accept: bool, remember: bool = False, comment: str = ""
 ) -> ApprovalView:
     """Accepts or declines an approval. With `remember`, it also grants the action for the future."""
-    with lock_channel(ctx, _find(ctx, card_id, "approval").channel_id) as locked:
+    channel = ctx.db.one(Channel, id=_find(ctx, card_id, "approval").channel_id)
+    if remember:
+        _lock_parent_first(ctx, channel)
+    with lock_channel(ctx, channel.id) as locked:
         access, card, agent = _pending(locked, caller, card_id)
         if remember:
             _grant(locked, caller, card, agent)
@@ -43,12 +47,27 @@ def accept_answer(locked: LockedChannel, caller: Caller, card: Card, text: str) 
 
 def revoke_grant(ctx: ActionContext, caller: Caller, channel: str, grant_id: int) -> None:
     """Deletes a grant. Anyone who can see it may do so, since that only makes the agent ask again."""
+    _lock_parent_first(ctx, channel_access(ctx.db, caller, channel).channel)
     with lock_channel_as(ctx, caller, channel) as locked:
         if not any(grant.id == grant_id for grant in approvals.grants(ctx.db, locked.access_of(caller))):
             raise NotFound(f"there is no grant {grant_id} in this channel")
         locked.db.delete(Grant, id=grant_id)
-        locked.emit(events.GrantRevoked(grant_id=grant_id, by=caller.handle))
+        _announce(locked, events.GrantRevoked(grant_id=grant_id, by=caller.handle))
         locked.audit(caller.handle, "grant.revoked", grant=grant_id)
+
+
+def _lock_parent_first(ctx: ActionContext, channel: Channel) -> None:
+    """Lets an action in a thread change the grants, which are its parent's."""
+    if is_thread(channel):
+        ctx.lock_directory()
+        ctx.lock_channel_row(home_id(channel))
+
+
+def _announce(locked: LockedChannel, change: events.GrantGiven | events.GrantRevoked) -> None:
+    locked.emit(change)
+    if is_thread(locked.channel):
+        with lock_channel(locked.ctx, home_id(locked.channel)) as parent:
+            parent.emit(change)
 
 
 def _find(ctx: ActionContext, card_id: int, kind: CardKind) -> Card:
@@ -78,9 +97,9 @@ def _grant(locked: LockedChannel, caller: Caller, card: Card, agent: Agent) -> N
     if (parts := unallowed_parts(Action(card.effect, card.tool, card.text), agent.allow)) is None:
         raise Invalid("remember: this action needs a look each time")
     for part in parts:
-        known = {"channel_id": locked.id, "agent": agent.handle, "digest": digest(part)}
+        known = {"channel_id": home_id(locked.channel), "agent": agent.handle, "digest": digest(part)}
         if not locked.db.first(Grant, **known):
             grant = locked.db.insert(
                 Grant, **known, lane=card.lane, action=part, granted_by=caller.handle, created_at=locked.now
             )
-            locked.emit(events.GrantGiven(grant_id=grant.id, agent=agent.handle, by=caller.handle))
+            _announce(locked, events.GrantGiven(grant_id=grant.id, agent=agent.handle, by=caller.handle))

@@ -13,6 +13,7 @@ from orchestra.live import notifier
 from orchestra.live.notifier import Notification
 from orchestra.protocol.tool_calls import Publication
 from orchestra.queries.approvals import falls_to_admins
+from orchestra.queries.channels.ancestors import home_id
 from orchestra.schemas import events
 from orchestra.store import search
 from orchestra.store.tables import Card, Grant, Membership, Turn
@@ -37,7 +38,7 @@ def seek_approval(
     card = _open(locked, turn, call_id, lane, kind="approval", effect=action.effect, tool=action.tool, text=action.text)
     if publication:
         card = locked.db.update(card, publication=publication.model_dump())
-    grants = [grant.action for grant in locked.db.find(Grant, channel_id=locked.id, agent=agent.handle)]
+    grants = [grant.action for grant in locked.db.find(Grant, channel_id=home_id(locked.channel), agent=agent.handle)]
     ruling = rule_on(action, Policy(agent.deny, agent.allow, grants, agent.approvals == "auto"))
     # Admins take over only the approvals that were pending when the last approver left.
     is_unattended = not ruling and falls_to_admins(locked.db, locked.id, "approval", agent)
@@ -172,6 +173,7 @@ def _put_to(locked: LockedChannel, card: Card, humans: list[str]) -> Card:
     for orphan in locked.db.find(Card, turn_id=card.turn_id, state="pending"):
         if orphan.attempt < card.attempt:
             end_card(locked, orphan, "withdrawn")
+    locked.follow(humans)
     for membership in locked.db.find(Membership, channel_id=locked.id, human=tuple(humans)):
         locked.db.update(membership, mentioned_seq=card.seq)
     alert(locked, card.kind, humans, card)

@@ -7,6 +7,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.edits import require_confirmation
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
+from orchestra.actions.turns.debts import cancel_debts
 from orchestra.actions.turns.generations import retire_all
 from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.errors import Conflict
@@ -75,6 +76,7 @@ def close(locked: LockedChannel, by: str, status: Closure, reason: str, *, note:
                 with lock_channel(locked.ctx, row.id) as thread:
                     close(thread, by, status, "", note=f"@{by} closed the channel as {status}")
     stopped = cancel_unfinished_work(locked, unfinished_work(locked), StopCause(by, "channel_closed"))
+    cancel_debts(locked)
     retire_all(locked, "the channel was closed")
     channel = locked.db.update(locked.channel, status=status)
     locked.reload(channel)

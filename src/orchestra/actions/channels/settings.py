@@ -13,6 +13,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.people.access_changes import changing_access
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
+from orchestra.actions.turns.debts import cancel_debts_of_leavers, cancel_debts_with_threads
 from orchestra.actions.turns.generations import retire_all
 from orchestra.core.errors import Conflict, Forbidden, Invalid
 from orchestra.core.names import did_you_mean, tidy_handle
@@ -110,6 +111,7 @@ def _change(locked: LockedChannel, threads: list[LockedChannel], caller: Caller,
             if (work := cancel_unfinished_work(each, unfinished_work(each), stop)).agents:
                 stopped = f"{join_mentions(work.agents)}{work.and_jobs}"
                 each.note(f"{subject_for(caller.handle)} changed the {what}, which stopped {stopped}.")
+        cancel_debts_with_threads(locked)
         # A status that was set backstage must not show once its agent works in the front lane.
         here = _ENTRIES.c.channel_id.in_(ids_with_threads(locked.id))
         locked.db.connection.execute(_ENTRIES.update().where(here).values(status=""))
@@ -118,6 +120,7 @@ def _change(locked: LockedChannel, threads: list[LockedChannel], caller: Caller,
     locked.reload(locked.db.update(locked.channel, **_columns(spec, owner)))
     _set_members(locked, {owner, *spec.members})
     set_roster(locked, spec.agents)
+    cancel_debts_of_leavers(locked)
     for thread in threads:
         thread.reread()
 

@@ -1,4 +1,4 @@
-"""Implements `people_list`, which tells an agent who is in its channel and how far the agents' work has come."""
+"""Implements `people_list`, which tells an agent who is in its channel and how far the agents and threads have come."""
 
 import json
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.jobs.lifecycle import title_of
+from orchestra.actions.tools.open_threads import open_threads
 from orchestra.actions.turns.build_prompt import turn_window
 from orchestra.core.erasure.copies import Passage, message_source
 from orchestra.core.erasure.removal import MESSAGE_ARGUMENTS
@@ -44,12 +45,14 @@ def people_list(locked: LockedChannel, turn: Turn, _: NoArguments) -> Passage:
         for handle, agent in locked.agents.items()
     ]
     people = "\n".join(f"{handle}: {', '.join(str(fact) for fact in facts if fact)}" for handle, *facts in rows)
-    if not (busy := [handle for handle in locked.agents if handle in work and handle != turn.agent]):
-        return Passage(people)
-    share = min(turn_window(locked, turn) // 4, _PROGRESS_TOKENS) // len(busy)
-    progress = Passage.joined(_agents_progress(locked, handle, work[handle], share) for handle in busy)
-    framed = progress.framed(envelopes.envelope, author="Orchestra, quoting the agents", about="their progress")
-    return Passage.joined([people, framed, present(locked.now)])
+    tokens = min(turn_window(locked, turn) // 4, _PROGRESS_TOKENS)
+    details = open_threads(locked, tokens // 3)
+    tokens -= sum(estimate_tokens(each.text) for each in details)
+    if busy := [handle for handle in locked.agents if handle in work and handle != turn.agent]:
+        progress = Passage.joined(_agents_progress(locked, each, work[each], tokens // len(busy)) for each in busy)
+        framed = progress.framed(envelopes.envelope, author="Orchestra, quoting the agents", about="their progress")
+        details.insert(0, framed)
+    return Passage.joined([people, *details, present(locked.now)] if details else [people])
 
 
 def _agents_progress(locked: LockedChannel, handle: str, work: list[Work], tokens: int) -> Passage:

@@ -9,8 +9,9 @@ from pydantic_core import from_json
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, unheard_answer
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.tools import channel, jobs, notes, people, tasks
-from orchestra.actions.tools.channel import read_transcript, set_status
+from orchestra.actions.tools.channel import set_status
 from orchestra.actions.tools.dispatch import dispatch, stop_dispatch
+from orchestra.actions.tools.transcript import read_transcript
 from orchestra.core import limits, mcp_tools
 from orchestra.core.approvals.policy import Action, is_masked, mcp_action, needs_approval
 from orchestra.core.erasure.copies import Passage

@@ -13,13 +13,16 @@ from orchestra.core.names import tidy_channel_name, tidy_handle
 from orchestra.core.people.permissions import Caller, may_use
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import lane_of
+from orchestra.queries.threads.scope import newest_tasks
 from orchestra.schemas import events
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.schemas.tool_arguments import NoArguments, TaskCloseArguments, TaskCreateArguments
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.tables import Agent, Chain, Channel, Turn
 
-# The settings that a task takes from the channel that opens it.
+_LISTED = 100
+# The settings that a task takes from the channel that opens it. `threads` is not among them: a task is one piece of
+# work, and a later message must reach the agents and the workspace that have begun it.
 _INHERITED = ("context", "max_chain_turns", "max_unattended_turns", "backstage", "projects", "checkouts")
 
 
@@ -47,21 +50,22 @@ def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArgument
             if agent.kickoff:
                 queue_for_next_turn(task, agent.handle, "kickoff", InputContent(owner.handle, text=agent.kickoff))
         first, message = task.secretary or spec.agents[0], task.post(turn.agent, "agent", spec.goal)
-        wake(task, Wake(first, "task", ReplyPath((chain.opener,))), chain.id, InputContent(turn.agent, message.id))
+        path = ReplyPath(tuple(dict.fromkeys([*turn.humans, chain.opener])))
+        wake(task, Wake(first, "task", path), chain.id, InputContent(turn.agent, message.id))
     locked.emit(events.TaskOpened(name=channel.name, agent=turn.agent, turn_id=turn.id), lane=lane_of(turn.role))
     locked.note(f"@{turn.agent} opened the task #{channel.name}.", lane=lane_of(turn.role), turn_id=turn.id)
     return f"Opened #{channel.name}, where @{first} now starts. Its end will not wake you; your next turn is told."
 
 
 def task_list(locked: LockedChannel, turn: Turn, _: NoArguments) -> str:
-    """Lists the tasks opened from this channel only, since its members may not see its owner's other channels."""
-    tasks = locked.db.find(Channel, parent_id=locked.id, root_message_id=None, deleted_at=None)
-    lines = [f"#{task.name} ({task.status}): {one_line(task.goal)}" for task in tasks[-100:]]
+    """Lists the tasks of this channel and its threads only, since members may not see its owner's other channels."""
+    tasks = newest_tasks(locked.db, locked.channel, _LISTED)
+    lines = [f"#{task.name} ({task.status}): {one_line(task.goal)}" for task in tasks]
     return "\n".join(lines) or "No task has been opened from this channel."
 
 
 def task_close(locked: LockedChannel, turn: Turn, arguments: TaskCloseArguments) -> None:
-    """Completes the turn and closes its channel.
+    """Completes the turn and closes its channel, or resolves its thread.
 
     It runs after the call's result is recorded, because that must be in the history before the turn ends.
     """

@@ -7,11 +7,12 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.turns.handover_prompt import build_handover_prompt
 from orchestra.actions.turns.prompt_context import context_of, humans_behind, whom_you_means
 from orchestra.actions.turns.prompt_messages import PromptMessages
+from orchestra.actions.turns.thread_opening import thread_opening
 from orchestra.core.erasure.copies import Passage, answer_source, input_source
 from orchestra.core.text.sizes import estimate_tokens
-from orchestra.queries.channels.messages import newest_first
 from orchestra.queries.directory import runner_of, runners_of
 from orchestra.queries.erasure.erased_inputs import is_erased, messages_of
+from orchestra.queries.threads.context import has_roots, is_talk, newest_without_roots
 from orchestra.queries.turns.windows import window_of
 from orchestra.store.tables import Input, Message, ToolUse, Turn
 from orchestra.text import prompts, times
@@ -40,17 +41,22 @@ def build_turn_prompt(locked: LockedChannel, turn: Turn, preamble: str, telling:
     # The other half of the window is for history, tool results and the reply.
     tokens = max((turn_window(locked, turn) - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
     heard, dropped = prompts.fit(_heard(locked, turn, inputs, messages, telling), tokens)
-    backlog = Backlog()
+    tokens -= sum(prompts.cost(each.body) for each in heard)
+    opening = thread_opening(locked, turn, telling, messages, tokens)
+    tokens -= estimate_tokens(Passage.joined(opening).text)
+    backlog, has_new_threads = Backlog(), False
     entry = locked.roster_entry(turn.agent)
     if turn.role != "crew":
         missed = _missed(locked, turn.agent, entry.heard_seq, {each.message_id for each in all_inputs})
         # A thread's root message is in the parent, and comes before all of the thread's own.
         places = (message.seq if message.channel_id == locked.id else 0 for message in messages.values())
         woken_at = max(places, default=locked.seq)
-        backlog = _backlog(missed, telling, woken_at, tokens - sum(prompts.cost(each.body) for each in heard))
+        backlog = _backlog(missed, telling, woken_at, tokens)
+        has_new_threads = has_roots(locked.db, locked.id, after=entry.heard_seq, before=locked.seq + 1)
         locked.db.update(entry, heard_seq=locked.seq)
-    context = [*context_of(locked, turn, inputs, others), _time_after(locked, heard)]
-    return prompts.first_attempt(heard, dropped, backlog, context)
+    threads = prompts.NEW_THREADS if has_new_threads else ""
+    context = [threads, *context_of(locked, turn, inputs, others), _time_after(locked, heard)]
+    return prompts.first_attempt(heard, dropped, backlog, context, opening)
 
 
 def build_midturn_prompt(locked: LockedChannel, turn: Turn, inputs: list[Input]) -> Passage:
@@ -58,9 +64,9 @@ def build_midturn_prompt(locked: LockedChannel, turn: Turn, inputs: list[Input])
     messages = messages_of(locked.db, inputs)
     tokens = max(turn_window(locked, turn) // 4, _LEAST_TOKENS)
     heard, dropped = prompts.fit(_heard(locked, turn, inputs, messages, PromptMessages(locked, turn)), tokens)
-    # A human who steers a turn does not become its @you.
-    is_steered = any(each.kind == "human" for each in inputs)
-    context = [whom_you_means(locked, turn) if is_steered else "", _time_after(locked, heard)]
+    # Steering and a job's result may each be from a human whom the turn did not serve until now.
+    may_add_a_human = any(each.kind == "human" or each.job_id for each in inputs)
+    context = [whom_you_means(locked, turn) if may_add_a_human else "", _time_after(locked, heard)]
     return prompts.midturn_prompt(heard, dropped, context)
 
 
@@ -138,11 +144,12 @@ def _own_text(row: Input) -> Passage:
 def _missed(locked: LockedChannel, agent: str, heard_seq: int, inputs: set[int | None]) -> Iterator[Message]:
     """Yields the front-lane messages that an agent has not heard, newest first.
 
-    It skips the messages in `inputs`, which the agent gets as inputs in this turn or a later one.
+    It skips the messages in `inputs`, which the agent gets as inputs in this turn or a later one. It also skips
+    the roots of threads, or the agent would take up work that is being done there.
     """
     before = locked.seq + 1
     while True:
-        page = newest_first(locked.db, locked.id, "front", after=heard_seq, before=before, limit=_PAGE)
+        page = newest_without_roots(locked.db, locked.id, after=heard_seq, before=before, limit=_PAGE)
         yield from (m for m in page if m.id not in inputs and _is_new_to(agent, m))
         if len(page) < _PAGE:
             return
@@ -150,10 +157,9 @@ def _missed(locked: LockedChannel, agent: str, heard_seq: int, inputs: set[int |
 
 
 def _is_new_to(agent: str, message: Message) -> bool:
-    is_a_note = message.author_kind == "system" and not message.source
     given_to = message.routing.get("steered", []) + message.routing.get("answered", [])
     has_it = message.author == agent or agent in given_to
-    return not (is_a_note or has_it or message.redacted_by)
+    return is_talk(message) and not has_it
 
 
 def _backlog(missed: Iterator[Message], telling: PromptMessages, woken_at: int, tokens: int) -> Backlog:

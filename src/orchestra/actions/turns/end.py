@@ -4,17 +4,19 @@ from orchestra.actions.approvals.approval_requests import withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.inbox import alert
 from orchestra.actions.schedule_failures import count_failure
+from orchestra.actions.turns.debts import settle_debts
 from orchestra.actions.turns.dispatches import complete_quietly, end_dispatch, path_of, report_back
 from orchestra.actions.turns.history import answer_open_calls
 from orchestra.actions.turns.midturn_inputs import requeue
 from orchestra.actions.turns.wake import InputContent, queue_for_next_turn, wake
-from orchestra.core.messages.routing import Wake, hand_back, route_reply
+from orchestra.core.messages.routing import Route, Wake, hand_back, route_reply
 from orchestra.core.people.permissions import may_use
 from orchestra.core.text.sizes import one_line
 from orchestra.core.turns.states import State, StopCause, Trigger
 from orchestra.core.types import Unavailability, lane_of
+from orchestra.queries.turns.debts import owed_in, results_in
 from orchestra.schemas import events
-from orchestra.store.tables import Chain, Turn
+from orchestra.store.tables import Chain, Message, Turn
 
 _CAUSE_CHARS = 1000
 
@@ -22,6 +24,7 @@ _CAUSE_CHARS = 1000
 def complete(locked: LockedChannel, turn: Turn, reply: str) -> None:
     turn = _end(locked, turn, Trigger.COMPLETE, partial_text="")
     if not reply.strip():
+        settle_debts(locked, turn, None)
         _hand_back_silence(locked, turn)
     elif turn.dispatch_id:
         report_back(locked, turn, locked.post(turn.agent, "agent", reply, lane="backstage", turn_id=turn.id))
@@ -35,7 +38,7 @@ def complete_unrouted(locked: LockedChannel, turn: Turn, report: str) -> None:
     answer_open_calls(locked, turn, "the task was closed")
     turn = _end(locked, turn, Trigger.COMPLETE, partial_text="")
     if report:
-        locked.post(turn.agent, "agent", report, turn_id=turn.id)
+        _post(locked, turn, report)
     if turn.dispatch_id:
         complete_quietly(locked, turn)
     _boundary(locked, turn)
@@ -44,6 +47,7 @@ def complete_unrouted(locked: LockedChannel, turn: Turn, report: str) -> None:
 def end_as_pass(locked: LockedChannel, turn: Turn) -> None:
     """Ends a turn whose agent replied PASS."""
     turn = _end(locked, turn, Trigger.PASS, partial_text="")
+    settle_debts(locked, turn, None)
     if turn.dispatch_id:
         _hand_back_silence(locked, turn)
     _boundary(locked, turn)
@@ -59,7 +63,10 @@ def fail(
     note = locked.note(text, lane=lane_of(turn.role), turn_id=turn.id, kind="failure")
     # If an agent asked for the turn, it is told instead of the humans, and may handle the failure itself.
     if not turn.askers:
-        alert(locked, "failure", turn.humans, note)
+        # The answer that earlier turns put off was due in this one, if it had a result to pass on.
+        owed = owed_in(locked.db, turn, locked.members) if results_in(locked.db, turn) else ()
+        alert(locked, "failure", [*turn.humans, *owed], note)
+    settle_debts(locked, turn, None)
     count_failure(locked, turn)
     if turn.prompt_id:
         text = "Your last turn failed, and none of your reply was posted."
@@ -80,12 +87,22 @@ def abort(
     _boundary(locked, _end(locked, turn, trigger, partial_text=partial_text or turn.partial_text), stop)
 
 
-def _post_and_route(locked: LockedChannel, turn: Turn, reply: str) -> None:
-    opener = locked.db.one(Chain, id=turn.chain_id).opener
-    route = route_reply(locked.participants, turn.agent, reply, path_of(locked, turn), opener)
+def _post(locked: LockedChannel, turn: Turn, reply: str) -> tuple[Message, Route]:
+    """Posts a reply in the front lane and notifies the humans whom it mentions. It wakes nobody."""
+    you = owed_in(locked.db, turn, locked.members)
+    route = route_reply(locked.participants, turn.agent, reply, path_of(locked, turn), you)
     message = locked.post(turn.agent, "agent", reply, turn_id=turn.id, notified=list(route.notified))
     locked.update_memberships_for(message, route)
     alert(locked, "mention", route.notified, message)
+    settle_debts(locked, turn, route.notified)
+    return message, route
+
+
+def _post_and_route(locked: LockedChannel, turn: Turn, reply: str) -> None:
+    message, route = _post(locked, turn, reply)
+    if not route.wakes:
+        return
+    opener = locked.db.one(Chain, id=turn.chain_id).opener
     barred = [ask.agent for ask in route.wakes if _is_barred(locked, ask, opener)]
     for woken in route.wakes:
         if woken.agent not in barred:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.turns.cancel_work import turn_of_each_dispatch, unfinished_work
 from orchestra.core.turns.states import State
+from orchestra.queries.turns.debts import earlier_debts, owed_in
 from orchestra.store.tables import Chain, Dispatch, Input, Turn
 from orchestra.text import open_requests
 from orchestra.text.open_requests import OpenRequest
@@ -18,16 +19,22 @@ def context_of(locked: LockedChannel, turn: Turn, inputs: list[Input], others: l
     requests = [*(_dispatched(locked) if turn.role == "secretary" else _asked(turn.agent, coming))]
     requests += [OpenRequest(tuple(other.humans), None) for other in coming if other.agent == turn.agent]
     is_reminded = turn.askers and not any(each.kind == "ask" and not each.stopped for each in inputs)
-    sentences = [whom_you_means(locked, turn), open_requests.asker_waits(turn.askers[-1]) if is_reminded else ""]
+    unanswered = [debt.human for debt in earlier_debts(locked.db, turn) if debt.human in locked.members]
+    sentences = [
+        open_requests.answer_is_owed(unanswered) if unanswered and _needs_naming(locked, turn) else "",
+        whom_you_means(locked, turn),
+        open_requests.asker_waits(turn.askers[-1]) if is_reminded else "",
+    ]
     return [open_requests.still_open(requests), " ".join(filter(None, sentences))]
 
 
 def whom_you_means(locked: LockedChannel, turn: Turn) -> str:
-    """Says which human `@you` notifies, unless that can only be the channel's one member."""
+    """Says which humans `@you` notifies, unless that can only be the channel's one member."""
     if turn.role == "crew" or not _needs_naming(locked, turn):
         return ""
-    opener = locked.db.one(Chain, id=turn.chain_id).opener
-    return open_requests.whom_you_means(opener, is_member=opener in locked.members)
+    if owed := owed_in(locked.db, turn, locked.members):
+        return open_requests.whom_you_means(owed)
+    return open_requests.you_is_nobody(locked.db.one(Chain, id=turn.chain_id).opener)
 
 
 def humans_behind(locked: LockedChannel, turn: Turn, inputs: list[Input]) -> dict[int, tuple[str, ...]]:

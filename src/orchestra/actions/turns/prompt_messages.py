@@ -23,11 +23,12 @@ EXCERPT_BYTES = 48_000
 FILES_PER_PROMPT = 50
 _MESSAGES_FOR_CREW = 5
 
-_FILES, _HISTORY = table_of(Attachment), table_of(HistoryEntry)
+_FILES, _HISTORY, _MESSAGES = table_of(Attachment), table_of(HistoryEntry), table_of(Message)
 _NEWEST_WITH_FILES = (
     sa.select(_FILES.c.message_id)
     .distinct()
-    .where(_FILES.c.channel_id == sa.bindparam("channel_id"), _FILES.c.message_id.is_not(None))
+    .join(_MESSAGES, _MESSAGES.c.id == _FILES.c.message_id)
+    .where(_FILES.c.channel_id == sa.bindparam("channel_id"), _MESSAGES.c.thread_id.is_(None))
     .order_by(_FILES.c.message_id.desc())
     .limit(_MESSAGES_FOR_CREW)
 )
@@ -55,6 +56,13 @@ class PromptMessages:
             return False
         generation = locked.live_generation(agent.handle)
         return generation is None or locked.db.one(Host, key=generation.host).sandbox != "missing"
+
+    @cached_property
+    def last_turn(self) -> int | None:
+        """The id of the newest turn in the agent's history here, or None if this prompt is its first."""
+        where = {"channel_id": self._locked.id, "agent": self._turn.agent}
+        last: int | None = self._locked.db.connection.scalar(_LAST_TURN, where)
+        return last
 
     def body(self, message: Message) -> Passage:
         original = self._locked.db.first(Message, id=message.reply_to) if message.reply_to else None
@@ -110,11 +118,11 @@ class PromptMessages:
         """Adds the files that were posted since a crew agent's last turn to the prompt's attachments.
 
         Crew agents do not get the front lane's messages, but an instruction may mention a file that was sent there.
+        A root message's files are for its thread alone.
         """
-        db, where = self._locked.db, {"channel_id": self._locked.id, "agent": self._turn.agent}
-        if ids := tuple(db.connection.scalars(_NEWEST_WITH_FILES, where)):
-            last = db.connection.scalar(_LAST_TURN, where)
-            since = db.one(Turn, id=last).started_at if last else None
+        db = self._locked.db
+        if ids := tuple(db.connection.scalars(_NEWEST_WITH_FILES, {"channel_id": self._locked.id})):
+            since = db.one(Turn, id=self.last_turn).started_at if self.last_turn else None
             for message in reversed(db.find(Message, id=ids)):
                 if since is None or message.created_at >= since:
                     self._note(message)
@@ -123,6 +131,11 @@ class PromptMessages:
 def with_file_names(message: Message) -> str:
     """Returns a message's text followed by the names of its attachments, for a transcript."""
     return "\n\n".join(filter(None, [message.text, *(_named(_attached(each)) for each in message.attachments or ())]))
+
+
+def bare_copy(message: Message) -> Passage:
+    """Returns a marked copy of a message's text and file names, without the files or the message that it quotes."""
+    return Passage(with_file_names(message)).copy_of(message_source(message.id))
 
 
 def _attached(summary: dict[str, Any]) -> Attached:

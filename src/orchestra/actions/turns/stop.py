@@ -7,6 +7,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel, join_mentio
 from orchestra.actions.channels.messages import on_roster
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.cancel_work import UnfinishedWork, cancel_unfinished_work, unfinished_work
+from orchestra.actions.turns.debts import cancel_debts, cancel_debts_with_threads
 from orchestra.actions.turns.wake import held_by_chain_limit
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import StopCause
@@ -28,6 +29,7 @@ def stop(
     with lock_channel_as(ctx, caller, channel) as locked:
         stopped = _stop_in(locked, caller, agent, turn_id)
         if with_threads:
+            cancel_debts_with_threads(locked)
             with lock_active_threads(locked) as threads:
                 in_threads = [turns for thread in threads if (turns := _stop_in(thread, caller, None, None))]
             if count := len(in_threads):
@@ -41,9 +43,14 @@ def _stop_in(locked: LockedChannel, caller: Caller, agent: str | None, turn_id: 
     spared: list[Turn] = []
     if turn_id is not None:
         work, spared = caused_by(locked, turn_id, work)
+        turn = locked.db.one(Turn, id=turn_id)
+        cancel_debts(locked, turn.agent, turn.chain_id)
     elif agent is not None:
         # Stopping the Secretary stops the whole channel, since its crew works only on its dispatches.
         work = work if (agent := on_roster(locked, agent)) == locked.secretary else work.of([agent])
+        cancel_debts(locked, agent)
+    else:
+        cancel_debts(locked)
     work = cancel_unfinished_work(locked, work, StopCause(caller.handle))
     stopped = [turn.id for turn in work.turns]
     if work.agents:
@@ -88,7 +95,15 @@ def _detach(locked: LockedChannel, turn: Turn, stopped: list[Input], left: list[
         cause = locked.db.one(Turn, id=left[-1].cause_turn_id)
         # They differ only if a human retried unattended work, which then stays that human's.
         if cause.unattended == turn.unattended:
-            locked.db.update(turn, chain_id=cause.chain_id)
+            turn = locked.db.update(turn, chain_id=cause.chain_id)
+    # Whoever asked only for the stopped work is no longer owed this turn's answer.
+    gone = _humans_behind(locked, stopped) - _humans_behind(locked, left)
+    locked.db.update(turn, humans=[human for human in turn.humans if human not in gone] or turn.humans)
+
+
+def _humans_behind(locked: LockedChannel, inputs: list[Input]) -> set[str]:
+    causes = locked.db.find(Turn, id=tuple({each.cause_turn_id for each in inputs if each.cause_turn_id}))
+    return {human for cause in causes for human in cause.humans} | {it.sender for it in inputs if it.kind == "human"}
 
 
 def _family() -> sa.Select[int]:

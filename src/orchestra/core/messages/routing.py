@@ -88,10 +88,11 @@ def answered_agent(participants: Participants, text: str, route: Route, asking: 
     return next(iter(agents)) if len(agents) == 1 and agents <= set(asking) else None
 
 
-def route_reply(participants: Participants, agent: str, text: str, path: ReplyPath, opener: str) -> Route:
-    """Routes an agent's reply in the front lane. `opener` is the human who opened the chain."""
+def route_reply(participants: Participants, agent: str, text: str, path: ReplyPath, you: Sequence[str]) -> Route:
+    """Routes an agent's reply in the front lane. `you` is the humans whom `@you` means."""
     known = {*participants.agents, *participants.humans, "you"}
-    names = _once([opener if (name := resolve(typed, known)) == "you" else name for typed in names_in(text)])
+    written = (resolve(typed, known) for typed in names_in(text))
+    names = _once([meant for name in written for meant in (you if name == "you" else [name])])
     humans = tuple(name for name in names if name in participants.humans)
     if participants.secretary:
         return Route(notified=humans)

@@ -9,6 +9,7 @@ from enum import IntEnum
 # The headings above the messages of a prompt that are not addressed to the agent.
 SAID_BEFORE = "Said in the channel since your last turn:"
 SAID_AFTER = "Said in the channel after that:"
+SAID_BEFORE_THREAD = "Said in the channel before this thread. It is background, and asks nothing of you:"
 
 _TAG = r"message(?:-[0-9a-f]{8})?|automated-[0-9a-f]{8}"
 _OPENING = re.compile(rf"^<({_TAG})(?: [^\n<>]{{1,1000}})?>\n(?:Written by [^\n]{{1,300}}\n\n(?!</))?", re.MULTILINE)
@@ -51,7 +52,7 @@ def tagged_parts(text: str) -> list[Part]:
             continue
         if place < start:
             parts.append(Part(place, place, start, start, Rank.SAID))
-            is_backlog = text[place:start].rstrip().endswith((SAID_BEFORE, SAID_AFTER))
+            is_backlog = text[place:start].rstrip().endswith((SAID_BEFORE, SAID_AFTER, SAID_BEFORE_THREAD))
         body_end = closings[tag][index]
         place = body_end + len(f"\n</{tag}>")
         place += 2 if text.startswith("\n\n", place) else text.startswith("\n", place)

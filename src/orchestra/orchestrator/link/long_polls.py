@@ -14,9 +14,10 @@ from orchestra.protocol.turns import Ack, Attempt, Empty
 from orchestra.queries.channels.card_items import lane_after
 from orchestra.queries.paging import rows_after
 from orchestra.queries.provider_queues import must_wait, pause_left_s
+from orchestra.queries.threads.context import ROOT_SEQ, root_message
 from orchestra.schemas.views import MessageView
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Card, Generation, Input, Job, Message, Turn
+from orchestra.store.tables import Card, Channel, Generation, Input, Job, Message, Turn
 from orchestra.text.cards import for_agents
 
 _QUIET_S = 60
@@ -116,13 +117,16 @@ def _lines(db: Reader, host: str, query: TranscriptQuery) -> list[TranscriptLine
         *rows_after(db, Message, "seq", query.after, _LINES, channel_id=channel_id, lane=query.lane),
         *lane_after(db, channel_id, query.lane, query.after, _LINES),
     ]
+    placed = sorted(((row.seq, row) for row in rows), key=lambda each: each[0])
+    if query.lane == "front" and query.after < ROOT_SEQ and (root := root_message(db, db.one(Channel, id=channel_id))):
+        placed.insert(0, (ROOT_SEQ, root))
     return [
         TranscriptLine(
-            seq=row.seq,
+            seq=seq,
             at=row.created_at.isoformat(),
             author=row.author,
             author_kind=row.author_kind,
             text=for_agents(row) if isinstance(row, MessageView) else with_file_names(row),
         )
-        for row in sorted(rows, key=lambda row: row.seq)[:_LINES]
+        for seq, row in placed[:_LINES]
     ]

@@ -4,9 +4,10 @@ from orchestra.core import limits
 from orchestra.core.errors import Conflict, NotFound
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.ancestors import home_of
+from orchestra.queries.threads.context import root_message
 from orchestra.schemas.views import AttachmentView
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Attachment, AttachmentChunk, Generation
+from orchestra.store.tables import Attachment, AttachmentChunk, Channel, Generation
 
 
 def attachment_view(file: Attachment) -> AttachmentView:
@@ -38,10 +39,19 @@ def chunk_for(db: Reader, access: ChannelAccess, attachment_id: int, number: int
 
 
 def chunk_for_host(db: Reader, host: str, generation_id: int, attachment_id: int, number: int) -> bytes | None:
-    """Returns a chunk of a file, or None unless it was sent in a channel where the host now runs that generation."""
+    """Returns a chunk of a file, or None unless it was sent in a channel where the host now runs that generation.
+
+    A thread also has the files of its root message, and of the message that the root quotes.
+    """
     generation = db.first(Generation, id=generation_id, host=host, retired_at=None)
-    file = db.first(Attachment, id=attachment_id, channel_id=generation.channel_id) if generation else None
-    return chunk_of(db, file.id, number) if file and file.message_id else None
+    file = db.first(Attachment, id=attachment_id)
+    if not (generation and file and file.message_id):
+        return None
+    if file.channel_id != generation.channel_id:
+        root = root_message(db, db.one(Channel, id=generation.channel_id))
+        if root is None or file.message_id not in (root.id, root.reply_to):
+            return None
+    return chunk_of(db, file.id, number)
 
 
 def chunk_of(db: Reader, attachment_id: int, number: int) -> bytes:

@@ -72,10 +72,14 @@ def newest_first(
     where = {"channel_id": channel_id, "lane": lane, "after": after, "before": before, "limit": limit}
     if not holding:
         return db.fetch(_NEWEST_FIRST, **where)
+    return db.select(Message, _NEWEST_FIRST.statement.where(holds_text(holding)), **where)
+
+
+def holds_text(holding: str) -> sa.ColumnElement[bool]:
+    """Returns a condition that selects the messages that contain a text, in any letter case."""
     # SQLite folds only ASCII's letter case, and so does PostgreSQL in some locales.
     text = _MESSAGES.c.text
-    holds = text.icontains(holding, autoescape=True) if holding.isascii() else text.regexp_match(in_any_case(holding))
-    return db.select(Message, _NEWEST_FIRST.statement.where(holds), **where)
+    return text.icontains(holding, autoescape=True) if holding.isascii() else text.regexp_match(in_any_case(holding))
 
 
 def quoted_by(db: Reader, messages: Iterable[Message]) -> dict[int | None, Message]:

@@ -8,6 +8,7 @@ from orchestra.core.projects.remotes import branch_of, own_branch, own_folder
 from orchestra.core.projects.workspaces import can_write
 from orchestra.core.types import role_of
 from orchestra.queries.access import ChannelAccess
+from orchestra.queries.channels.ancestors import home_of, is_thread
 from orchestra.queries.directory import agent_named, members_of, roster_of, runner_of, secretary_of
 from orchestra.queries.projects import projects_of
 from orchestra.queries.turns.abilities import abilities_of, offered_tools
@@ -32,7 +33,8 @@ def facts_for(
     return Facts(
         role=role,
         me=_introduce(agent),
-        channel=channel.name,
+        channel=home_of(db, channel).name,
+        is_thread=is_thread(channel),
         roster=tuple(
             _introduce(each, () if each.handle == agent.handle else abilities[each.handle]) for each in roster
         ),

@@ -184,6 +184,8 @@ class RosterEntry(Table, table=True):
     heard_seq: int = big(default=0)
     responses: int = big(default=0)
     status: str = ""
+    # The answers that it owes to humans, as `core/messages/debts.py` records them.
+    debts: list[list[Any]] | None = json(default=None)
 
 
 class Host(Table, table=True):
