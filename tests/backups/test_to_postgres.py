@@ -5,7 +5,10 @@ import pytest
 from pydantic import SecretStr
 
 from orchestra.actions.channels import attachments
+from orchestra.actions.context import Actions
 from orchestra.backups import copy_rows
+from orchestra.backups.create import back_up
+from orchestra.backups.restore import restore
 from orchestra.backups.to_postgres import copy_to_postgres
 from orchestra.core.errors import Refusal
 from orchestra.queries.search import search
@@ -39,6 +42,24 @@ def test_every_row_arrives_and_the_work_goes_on_with_new_ids(home, moved, monkey
         assert harness.do(attachments.begin_upload, ADA, CHANNEL, "new", "text/plain", 1, None).id == 3
         harness.finish()
         harness.check_invariants()
+
+
+def test_a_thread_survives_the_copy_a_backup_and_a_restore_and_is_searched_with_its_channel(
+    home, moved, place, tmp_path
+):
+    harness = ActionHarness(home, is_peopled=True)
+    with closing(harness.actions.database):
+        name = harness.thread("@bob a word").channel
+        harness.say("@bob a kestrel", channel=name)
+    copy_to_postgres(moved)
+    assert rows_of(moved) == rows_of(home)
+    back_up(moved, tmp_path / "backup.tar.gz")
+    restore(back := place("back"), tmp_path / "backup.tar.gz")
+    for settings in (moved, back):
+        assert [row["owner"] for row in rows_of(settings)["channels"] if row["name"] == name] == [None]
+        with closing(Actions.open(settings).database) as database:
+            hits = database.read_now(search, BOB, Search(q="kestrel", channel=CHANNEL)).items
+            assert [hit.channel for hit in hits] == [name]
 
 
 def test_a_row_that_postgresql_refuses_leaves_it_empty_and_is_not_quoted(home, moved):

@@ -56,7 +56,12 @@ def test_an_owner_sets_up_a_schedule_and_webhooks_and_sees_them_work(site, join,
     expect(shown := page.get_by_label("Address for ci")).to_be_visible()
     url = shown.input_value()
     assert httpx2.post(url, content="The build <i>failed</i>.", trust_env=False).json()["woke"] == ["sam"]
-    page.locator("#incoming-webhooks-ci").get_by_text("or delete…").click()
+    card = page.locator("#incoming-webhooks-ci")
+    card.get_by_text("Edit…").click()
+    card.get_by_label("Open a thread for each post").check()
+    card.get_by_role("button", name="Save").click()
+    expect(card).to_contain_text("@sam, in a new thread")
+    card.get_by_text("or delete…").click()
     ada.press("Delete: ci")
     expect(page.locator("#incoming-webhooks-ci")).to_have_count(0)
     assert httpx2.post(url, content="Again", trust_env=False).status_code == 401

@@ -68,6 +68,24 @@ def test_send_waits_for_the_whole_chain_and_keeps_replies_off_the_terminals_cont
     assert "@zed is not in this channel" in sent.stderr
 
 
+def test_send_follows_its_message_into_a_thread(served):
+    ada = served.human("ada", admin=True)
+    ada.script("a", "Done.")
+    ada.channel("manual", ["a"])
+    ada.channel("auto", ["a"], threads="auto")
+    variables = {"ORCHESTRA_URL": served.url, "ORCHESTRA_TOKEN": ada.token}
+    for channel, *options in (("auto",), ("manual", "--thread")):
+        sent = served.run("send", channel, "@a go", "--wait", *options, **variables)
+        [thread] = ada.items(f"/channels/{channel}/threads")
+        assert (sent.returncode, sent.stdout, sent.stderr) == (
+            0,
+            "a: Done.\n",
+            f"Opened the thread {thread['name']}.\n",
+        )
+    assert served.run("send", thread["name"], "@a again", "--wait", **variables).returncode == 0
+    assert '"text":"@a go"' in served.run("export", thread["name"], **variables).stdout.splitlines()[0]
+
+
 def test_send_fails_when_its_work_is_stopped_or_held(served):
     ada = served.human("ada", admin=True)
     ada.script("slow", SLOW)

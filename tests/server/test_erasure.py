@@ -49,6 +49,24 @@ def test_a_host_forgets_what_is_redacted_and_a_deletion_finishes_after_a_restart
     assert not [path for path in served.data.glob("orchestra.db*") if b"The giraffe" in path.read_bytes()]
 
 
+def test_a_host_forgets_a_redacted_root_in_its_thread_and_every_thread_of_a_deleted_channel(served):
+    def inboxes_with(word):
+        return [path for path in served.data.rglob("inbox.jsonl") if word in path.read_text()]
+
+    ada = served.human("ada", admin=True)
+    ada.script("a", "Done.")
+    ada.channel("room", ["a"], threads="auto")
+    zebra, giraffe = (ada.say("room", f"The {word} is the key.") for word in ("zebra", "giraffe"))
+    for root in (zebra, giraffe):
+        ada.settled(root["thread"])
+    assert len(inboxes_with("zebra")) == 1
+    ada.post(f"/channels/room/messages/{zebra['id']}/redact")
+    eventually(lambda: not inboxes_with("zebra"))
+    assert len(inboxes_with("giraffe")) == 1
+    ada.http.delete("/channels/room").raise_for_status()
+    eventually(lambda: not list(served.data.rglob("room.*")))
+
+
 def test_an_erased_text_is_in_no_file_of_the_server_or_its_host(served, model_endpoint):
     require_sandbox()
     secret = "plum-tree-ladder"

@@ -56,16 +56,17 @@ def holding(harness, word=MARK):
 
 def carry_out(harness):
     """Works off every erasure. It plays the hosts too."""
-    for erasure in harness.rows(Erasure):
-        if erasure.host is None:
-            asyncio.run(erase_in_database(harness.actions, erasure))
-        harness.do(batches.finish, erasure)
+    while pending := harness.rows(Erasure):
+        for erasure in pending:
+            if erasure.host is None:
+                asyncio.run(erase_in_database(harness.actions, erasure))
+            harness.do(batches.finish, erasure)
     while harness.do(attachments.sweep):
         pass
 
 
 def upload(harness, name, *chunks, by=BOB):
-    file = harness.do(attachments.begin_upload, by, CHANNEL, name, "text/plain", sum(map(len, chunks)), None)
+    file = harness.do(attachments.begin_upload, by, harness.channel, name, "text/plain", sum(map(len, chunks)), None)
     for number, chunk in enumerate(chunks):
         harness.do(attachments.add_chunk, file, number, chunk)
     harness.do(attachments.finish_upload, file)

@@ -78,3 +78,24 @@ def test_an_export_is_audited_and_breaks_off_when_its_reader_is_removed(site, fr
     assert rest.count(b'"author_kind"') < 30 and not rest.endswith(b"\r\n0\r\n\r\n")
     [entry] = [each for each in site.admin.items("/audit") if each["actor"] == handle and each["channel"] == name]
     assert (entry["what"], entry["detail"]) == ("channel.exported", {"format": "jsonl", "lanes": ["front"]})
+
+
+def test_every_format_names_a_thread_and_the_review_pages_show_its_title(site, join):
+    site.admin.channel("threaded", [], members=[(reader := join()).handle])
+    name = site.admin.post("/channels/threaded/threads", text="<b>Fix</b> the *login*")["name"]
+    site.admin.say(name, "A kestrel did it.")
+    site.admin.say("threaded", "Later.")
+
+    def exported(format):
+        return site.admin.http.get("/channels/threaded/export", params={"format": format}).content.decode("utf-8-sig")
+
+    for rows in (map(json.loads, exported("jsonl").splitlines()), csv.DictReader(io.StringIO(exported("csv")))):
+        assert [row["channel"] for row in rows] == ["threaded", "threaded", name]
+    title = "&lt;b&gt;Fix&lt;/b&gt; the *login*"
+    assert re.search(f"<h1>Thread {name}: {re.escape(title)}</h1>.*kestrel", MarkdownIt().render(exported("md")), re.S)
+    assert f'href="#thread-{name}"' in exported("html") and f'id="thread-{name}"' in exported("html")
+    assert f"<bdi>{title}</bdi></h2>" in exported("html")
+    for address in ("/search?q=kestrel&channel=threaded", "/transcripts?channel=threaded"):
+        page = reader.http.get(address).text
+        assert f"#threaded \u203a <bdi>{title}</bdi>" in page and f'href="/channels/{name}?at=' in page
+        assert f'<option value="{name}"' not in page

@@ -10,14 +10,16 @@ from orchestra.actions.agents.settings import merged
 from orchestra.actions.channels.channel_lock import lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
+from orchestra.actions.threads.opening import new_thread
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.names import did_you_mean
 from orchestra.core.people.permissions import Caller, may_use, require_manager
 from orchestra.queries.automation import lapse_of, named
+from orchestra.queries.channels.ancestors import is_thread
 from orchestra.schemas import events
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables import Delivery, OutgoingWebhook
+from orchestra.store.tables import Delivery, Message, OutgoingWebhook, Schedule, ThreadActivity
 from orchestra.store.tables.automation import Automation
 
 A = TypeVar("A", bound=Automation)
@@ -34,6 +36,7 @@ def lock_as_manager(ctx: ActionContext, caller: Caller, channel: str) -> Iterato
 
 def add(locked: LockedChannel, caller: Caller, kind: type[A], **values: Any) -> A:
     """Inserts a schedule or webhook, unless its name is taken or the channel has too many of its kind."""
+    _require_threads_possible(locked, values)
     others = locked.db.find(kind, channel_id=locked.id)
     if any(other.name == values["name"] for other in others):
         raise Conflict(f"the {kind.noun} {values['name']!r} is already in this channel")
@@ -63,6 +66,7 @@ def update(
     The caller becomes responsible for it (`set_by`) by changing anything but `paused`, or by reviving it after it
     lapsed because its last editor lost access.
     """
+    _require_threads_possible(locked, values)
     changed = {name: value for name, value in values.items() if getattr(row, name) != value}
     is_revived = not values.get("paused", row.paused) and bool(lapse_of(locked.db, locked.channel, row))
     if (changed.keys() - {"paused"} or is_revived) and row.set_by != caller.handle:
@@ -80,6 +84,9 @@ def remove(ctx: ActionContext, caller: Caller, channel: str, kind: type[Automati
         if kind is OutgoingWebhook:
             locked.db.lock(kind, id=row.id)
             locked.db.delete(Delivery, outgoing_id=row.id)
+            locked.db.delete(ThreadActivity, outgoing_id=row.id)
+        if kind is Schedule:
+            locked.db.delete(ThreadActivity, schedule_id=row.id)
         locked.db.delete(kind, id=row.id)
         record(locked, caller, kind, row, "deleted")
 
@@ -104,3 +111,18 @@ def require_wakeable(locked: LockedChannel, field: str, agent: str | None) -> No
         raise Invalid.at(field, f"@{agent} is crew. Name the Secretary, @{locked.secretary}, who can dispatch to it")
     if not may_use(owner := locked.channel.owner, locked.agents[agent].users):
         raise Invalid.at(field, f"it would act for the owner, @{owner}, who is not one of @{agent}'s users")
+
+
+@contextmanager
+def place_of_work(locked: LockedChannel, root: Message | None) -> Iterator[LockedChannel]:
+    """Yields where a schedule or webhook wakes its agent: a new thread that hangs from `root`, or else the channel."""
+    if root:
+        with new_thread(locked, root, "system") as thread:
+            yield thread
+    else:
+        yield locked
+
+
+def _require_threads_possible(locked: LockedChannel, values: Mapping[str, Any]) -> None:
+    if values.get("thread") and is_thread(locked.channel):
+        raise Invalid.at("thread", "a thread cannot have threads")

@@ -13,7 +13,7 @@ from orchestra.actions.channels.settings import require_changeable, update_chann
 from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.move_crew import crew_of, move_crew
 from orchestra.actions.mcp_sign_ins import delete_unused_sign_ins
-from orchestra.actions.webhooks import incoming, outgoing
+from orchestra.actions.webhooks import incoming_changes, outgoing
 from orchestra.core.edit_merge import Edit
 from orchestra.core.errors import Consequence, Unconfirmed
 from orchestra.core.people.permissions import Caller, may_manage, require_admin
@@ -171,7 +171,7 @@ def edit_schedule(ctx: ActionContext, caller: Caller, channel: str, name: str, e
 
 def edit_incoming(ctx: ActionContext, caller: Caller, channel: str, name: str, edit: Edit) -> IncomingWebhook:
     changes = edit.over(_stored(ctx, caller, channel, IncomingWebhook, name, IncomingSpec.model_fields))
-    return incoming.update_incoming(ctx, caller, channel, name, changes)
+    return incoming_changes.update_incoming(ctx, caller, channel, name, changes)
 
 
 def edit_outgoing(

@@ -11,9 +11,20 @@ from orchestra.store.tables import Schedule, Turn
 def count_failure(locked: LockedChannel, failed: Turn) -> None:
     """Counts a failed turn against each schedule whose last run it was."""
     for schedule in locked.db.find(Schedule, channel_id=locked.id, turn_id=failed.id, paused=False):
-        schedule = locked.db.update(schedule, failures=schedule.failures + 1)
-        if keeps_failing(schedule.failures):
-            _pause(locked, schedule)
+        _count(locked, schedule)
+
+
+def count_run_in_thread(locked: LockedChannel, schedule: Schedule) -> Schedule:
+    """Counts a schedule's last run if that was in a thread and has failed, which the thread's own commit could not."""
+    if not (schedule.awaits_outcome and (turn := locked.db.one(Turn, id=schedule.turn_id)).ended_at):
+        return schedule
+    schedule = locked.db.update(schedule, awaits_outcome=False)
+    return _count(locked, schedule) if turn.state is State.FAILED and not schedule.paused else schedule
+
+
+def _count(locked: LockedChannel, schedule: Schedule) -> Schedule:
+    schedule = locked.db.update(schedule, failures=schedule.failures + 1)
+    return _pause(locked, schedule) if keeps_failing(schedule.failures) else schedule
 
 
 def failures_in_a_row(locked: LockedChannel, schedule: Schedule) -> int:
@@ -29,8 +40,8 @@ def failures_in_a_row(locked: LockedChannel, schedule: Schedule) -> int:
     return 0 if turn.state in (State.COMPLETED, State.PASSED) else schedule.failures
 
 
-def _pause(locked: LockedChannel, schedule: Schedule) -> None:
-    locked.db.update(schedule, paused=True, due_at=None, planned_at=None, listens=False)
+def _pause(locked: LockedChannel, schedule: Schedule) -> Schedule:
+    schedule = locked.db.update(schedule, paused=True, due_at=None, planned_at=None, listens=False)
     locked.audit("system", "schedule.paused", subject=schedule.name, failures=schedule.failures)
     locked.emit(events.ScheduleUpdated(name=schedule.name, by="system"))
     owner = locked.channel.owner
@@ -39,3 +50,4 @@ def _pause(locked: LockedChannel, schedule: Schedule) -> None:
         f"@{owner} can resume it."
     )
     alert(locked, "automation", [owner], note)
+    return schedule

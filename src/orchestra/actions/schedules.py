@@ -11,18 +11,21 @@ from orchestra.actions import automation
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.schedule_failures import failures_in_a_row
+from orchestra.actions.schedule_failures import count_run_in_thread, failures_in_a_row
+from orchestra.actions.thread_activity import take_activity
 from orchestra.actions.turns.wake import InputContent, open_chain, wake
 from orchestra.core.automation import minutes_until_check_in
 from orchestra.core.errors import Conflict
 from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.automation import format_minutes, named, target_of
+from orchestra.queries.channels.ancestors import home_id_in_sql
 from orchestra.queries.channels.messages import newest_first
+from orchestra.queries.channels.send_preview import opens_threads
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.cron import runs_after
 from orchestra.store.rows import select_by
-from orchestra.store.tables import Message, Schedule, Turn, table_of
+from orchestra.store.tables import Message, Schedule, ThreadActivity, Turn, table_of
 
 # If the clock goes back by less than this, schedules wait for it. If by more, it may have been wrong before, so their
 # runs are planned again.
@@ -43,6 +46,13 @@ _HUMAN_WROTE = (
     .limit(1)
 )
 _LAST_TURN = select_by(Turn, "channel_id").order_by(_TURNS.c.id.desc()).limit(1)
+_AT_WORK = sa.select(
+    sa.exists().where(
+        _TURNS.c.ended_at.is_(None),
+        (_TURNS.c.channel_id == sa.bindparam("channel_id"))
+        | (home_id_in_sql(_TURNS.c.channel_id) == sa.bindparam("channel_id")),
+    )
+)
 
 _TIMING = {"cron", "time_zone", "quiet_minutes", "paused"}
 
@@ -50,7 +60,10 @@ _TIMING = {"cron", "time_zone", "quiet_minutes", "paused"}
 def run_schedule_if_due(ctx: ActionContext, channel_id: int, schedule_id: int) -> None:
     """Runs a schedule or check-in if it is due, and plans its next run."""
     with lock_channel(ctx, channel_id) as locked:
-        if (schedule := locked.db.first(Schedule, id=schedule_id, channel_id=locked.id, paused=False)) is None:
+        if (schedule := locked.db.first(Schedule, id=schedule_id, channel_id=locked.id)) is None:
+            return
+        in_threads = take_activity(locked.db, schedule_id=schedule.id)
+        if (schedule := count_run_in_thread(locked, schedule)).paused:
             return
         if locked.channel.status != "open":
             _unschedule(locked, schedule)
@@ -59,7 +72,7 @@ def run_schedule_if_due(ctx: ActionContext, channel_id: int, schedule_id: int) -
         elif schedule.cron:
             _attend_cron(locked, schedule, schedule.planned_at)
         else:
-            _attend_check_in(locked, schedule, schedule.planned_at)
+            _attend_check_in(locked, schedule, schedule.planned_at, in_threads)
 
 
 def plan_next_run(locked: LockedChannel, schedule: Schedule) -> Schedule:
@@ -79,7 +92,10 @@ def obstacle_to(locked: LockedChannel, schedule: Schedule) -> str | None:
 
     The last run and all the work that it caused must have ended, so that runs do not pile up for a slow or held agent.
     """
-    is_going = any(turn.id == schedule.turn_id or turn.chain_id == schedule.chain_id for turn in locked.unfinished())
+    last = locked.db.first(Turn, id=schedule.turn_id) if schedule.turn_id else None
+    # The last run may be in a thread of its own.
+    unfinished = locked.db.find(Turn, ended_at=None, channel_id=last.channel_id) if last else []
+    is_going = any(turn.id == schedule.turn_id or turn.chain_id == schedule.chain_id for turn in unfinished)
     return _target(locked, schedule)[1] or (_STILL_GOING if is_going else None)
 
 
@@ -90,18 +106,21 @@ def fire(locked: LockedChannel, schedule: Schedule, occasion: str, *, unattended
     about = f"{occasion}; it is {_local(schedule, locked.now)}"
     if schedule.agent not in (None, agent):
         about += f"; meant for {schedule.agent}"
-    if schedule.cron:
-        message = locked.post("system", "system", schedule.prompt, source=schedule.name)
+    message = locked.post("system", "system", schedule.prompt, source=schedule.name) if schedule.cron else None
+    if message:
         news = InputContent(schedule.name, message.id, about=f"the owner's standing prompt, {about}")
     else:
         # A check-in posts no message, so a PASS leaves nothing in the channel.
         text = f"{schedule.prompt or _CHECK_IN}\n\n{_OR_PASS}"
         news = InputContent(schedule.name, text=text, about=f"a check-in, {about}")
-    chain, failures = open_chain(locked, owner, unattended=unattended), failures_in_a_row(locked, schedule)
-    turn = wake(locked, Wake(agent, "schedule", ReplyPath((owner,))), chain.id, news)
-    return locked.db.update(
-        schedule, ran_at=locked.now, skipped=None, chain_id=turn.chain_id, turn_id=turn.id, failures=failures
-    )
+    failures = failures_in_a_row(locked, schedule)
+    with automation.place_of_work(
+        locked, message if schedule.thread or opens_threads(locked.channel) else None
+    ) as place:
+        chain = open_chain(place, owner, unattended=unattended)
+        turn = wake(place, Wake(agent, "schedule", ReplyPath((owner,))), chain.id, news)
+    run = {"chain_id": turn.chain_id, "turn_id": turn.id, "awaits_outcome": place is not locked}
+    return locked.db.update(schedule, ran_at=locked.now, skipped=None, failures=failures, **run)
 
 
 def _attend_cron(locked: LockedChannel, schedule: Schedule, planned_at: datetime) -> None:
@@ -114,17 +133,24 @@ def _attend_cron(locked: LockedChannel, schedule: Schedule, planned_at: datetime
         plan_next_run(locked, schedule)
 
 
-def _attend_check_in(locked: LockedChannel, schedule: Schedule, quiet_since: datetime) -> None:
-    """Runs a check-in if its channel has been quiet for long enough, and otherwise moves its due time."""
+def _attend_check_in(
+    locked: LockedChannel, schedule: Schedule, quiet_since: datetime, in_threads: list[ThreadActivity]
+) -> None:
+    """Runs a check-in if its channel and threads have been quiet for long enough, and otherwise moves its due time."""
     in_a_row = schedule.in_a_row
     for message in newest_first(locked.db, locked.id, "front", after=schedule.seen_seq, before=locked.seq + 1, limit=1):
         quiet_since = max(quiet_since, message.created_at)
         if locked.db.connection.scalar(_HUMAN_WROTE, {"channel_id": locked.id, "after": schedule.seen_seq}):
             in_a_row = 0
+    for each in in_threads:
+        quiet_since = max(quiet_since, each.at)
+        if in_a_row and locked.db.connection.scalar(_HUMAN_WROTE, {"channel_id": each.channel_id, "after": each.after}):
+            in_a_row = 0
     for turn in locked.db.select(Turn, _LAST_TURN, channel_id=locked.id):
         if turn.ended_at and quiet_since < turn.ended_at <= locked.now:
             quiet_since = turn.ended_at
-    quiet_since = locked.now if locked.unfinished() else min(quiet_since, locked.now)
+    is_busy = locked.db.connection.scalar(_AT_WORK, {"channel_id": locked.id})
+    quiet_since = locked.now if is_busy else min(quiet_since, locked.now)
     schedule = _await_quiet(locked, schedule, quiet_since, in_a_row)
     if schedule.due_at and schedule.due_at <= locked.now:
         quiet = format_minutes((locked.now - quiet_since) // timedelta(minutes=1))
@@ -194,7 +220,7 @@ def update_schedule(
 def run_schedule(ctx: ActionContext, caller: Caller, channel: str, name: str) -> Schedule:
     """Runs a schedule now, even if it is paused. A cron schedule's next run stays where it is."""
     with automation.lock_as_manager(ctx, caller, channel) as locked:
-        schedule = named(locked.db, Schedule, locked.channel, name)
+        schedule = count_run_in_thread(locked, named(locked.db, Schedule, locked.channel, name))
         if obstacle := obstacle_to(locked, schedule):
             raise Conflict(f"it cannot run: {obstacle}")
         automation.record(locked, caller, Schedule, schedule, "run")

@@ -2,6 +2,8 @@
 
 from datetime import UTC
 
+import sqlalchemy as sa
+
 from orchestra.actions.approvals.approval_requests import withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.inbox import alert, humans_to_alert_for_budget
@@ -10,9 +12,17 @@ from orchestra.core import limits
 from orchestra.core.budgets import Budget, first_spent
 from orchestra.core.turns.states import State, Trigger
 from orchestra.protocol.turns import MOST_TOKENS, Usage
+from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.queries.spending.budgets import budgets_over
+from orchestra.queries.spending.held_work import is_alerted_elsewhere
 from orchestra.schemas import events
-from orchestra.store.tables import Chain, Generation, Spending, Turn
+from orchestra.store.rows import CompiledQuery, select_by
+from orchestra.store.tables import Chain, Generation, Spending, ThreadSpending, Turn
+
+_FREE_TOTAL = CompiledQuery(
+    ThreadSpending,
+    select_by(ThreadSpending, "channel_id").limit(sa.bindparam("limit")).with_for_update(skip_locked=True),
+)
 
 
 def spent_budget(locked: LockedChannel) -> Budget | None:
@@ -40,9 +50,19 @@ def charge(locked: LockedChannel, turn: Turn, model: str, usage: Usage, *, was_c
     else:
         locked.db.insert(Spending, **key, **added)
     charges = {"tokens": (usage.input_tokens or 0) + (usage.output_tokens or 0), "usd": usage.cost_usd or 0}
+    if is_thread(locked.channel):
+        _add_to_parent(locked, int(charges["tokens"]), charges["usd"])
     for budget in budgets_over(locked.db, locked.channel, locked.now):
         if budget.was_raised_by(charges[budget.unit]):
             _warn(locked, budget)
+
+
+def _add_to_parent(thread: LockedChannel, tokens: int, usd: float) -> None:
+    db, parent_id = thread.db, home_id(thread.channel)
+    if free := db.fetch(_FREE_TOTAL, channel_id=parent_id, limit=1):
+        db.update(free[0], tokens=free[0].tokens + tokens, cost_usd=free[0].cost_usd + usd)
+    else:
+        db.insert(ThreadSpending, channel_id=parent_id, tokens=tokens, cost_usd=usd)
 
 
 def usage_with(turn: Turn, usage: Usage) -> dict[str, float]:
@@ -74,7 +94,8 @@ def hold(locked: LockedChannel, turns: list[Turn], budget: Budget) -> None:
     if not locked.unfinished(state=State.HELD, over_budget=True):
         text = f"Work is held, because {budget.name} is spent. It goes on when {budget.raiser} raises the budget."
         note = locked.note(text, turn_id=turns[0].id)
-        alert(locked, "budget", humans_to_alert_for_budget(locked, budget), note)
+        if not is_alerted_elsewhere(locked.db, locked.channel, "budget"):
+            alert(locked, "budget", humans_to_alert_for_budget(locked, budget), note)
     for turn in turns:
         withdraw_cards(locked, turn)
         ended = turn.attempt if turn.state is State.ACTIVE else None

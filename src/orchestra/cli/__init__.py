@@ -197,12 +197,13 @@ def send(
     channel: str,
     text: str,
     wait: Annotated[bool, typer.Option("--wait", help="Print the replies until the work ends.")] = False,
+    thread: Annotated[bool, typer.Option("--thread", help="Open a thread on the message.")] = False,
     attach: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Attach a file. Repeat for more.")] = None,
 ) -> None:
     """Post a message, through ORCHESTRA_URL and with ORCHESTRA_TOKEN."""
     from orchestra.cli.send import send_message
 
-    raise typer.Exit(0 if send_message(channel, text, wait=wait, files=attach or ()) else 1)
+    raise typer.Exit(0 if send_message(channel, text, wait=wait, in_new_thread=thread, files=attach or ()) else 1)
 
 
 @app.command()
@@ -211,7 +212,7 @@ def export(
     format: Annotated[str | None, typer.Option(help="jsonl, md, csv or html. Default: as FILE ends, or jsonl.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: print it.")] = None,
 ) -> None:
-    """Save a channel's transcript, through ORCHESTRA_URL and with ORCHESTRA_TOKEN."""
+    """Save a channel's or a thread's transcript, through ORCHESTRA_URL and with ORCHESTRA_TOKEN."""
     from orchestra.cli.export import export_channel
 
     export_channel(channel, format, output)

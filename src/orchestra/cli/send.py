@@ -21,7 +21,9 @@ _AWAY = (502, 503, 504)
 _AS_A_STREAM = {"Accept": "text/event-stream"}
 
 
-def send_message(channel: str, text: str, *, wait: bool, files: Sequence[Path] = ()) -> bool:
+def send_message(
+    channel: str, text: str, *, wait: bool, in_new_thread: bool = False, files: Sequence[Path] = ()
+) -> bool:
     """Posts a message, and with `wait` prints the replies.
 
     Returns False if that work failed, was stopped or is held.
@@ -30,9 +32,17 @@ def send_message(channel: str, text: str, *, wait: bool, files: Sequence[Path] =
         with channel_client(channel) as client:
             attachments = [_upload(client, file) for file in files]
             body = {"text": text, "client_id": uuid.uuid4().hex, "attachments": attachments}
+            if in_new_thread:
+                checked(client.post("/threads", json=body))
+            # If the message is already there, its `client_id` makes this only say whom it woke.
             message = checked(client.post("/messages", json=body)).json()
-            _warn_about(message)
-            return _follow(message, _events(client, message["seq"])) if wait and message["woke"] else True
+        _warn_about(message)
+        if thread := message["thread"]:
+            print(f"Opened the thread {thread}.", file=sys.stderr)
+        if not (wait and message["woke"]):
+            return True
+        with channel_client(thread or channel) as client:
+            return _follow(message, _events(client, 0 if thread else message["seq"]))
     except UnicodeEncodeError:
         raise Invalid("the text is not valid UTF-8") from None
 

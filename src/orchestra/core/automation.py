@@ -12,6 +12,18 @@ Topic = Literal["mention", "approval", "question", "task"]
 WebhookFormat = Literal["json", "slack"]
 DeliveryState = Literal["pending", "delivered", "failed"]
 
+# The kinds of event, in the front lane, that can be reported under each topic.
+TOPIC_OF_EVENT: dict[str, Topic] = {
+    "message.posted": "mention",
+    "approval.opened": "approval",
+    "question.opened": "question",
+    "channel.closed": "task",
+    "task.closed": "task",
+}
+# The threads of one webhook that may have unfinished work. Further posts wake the agent in the channel itself, where
+# they share turns.
+BUSY_WEBHOOK_THREADS = 50
+
 # The waits between a delivery's attempts: about a day in all.
 RETRY_WAITS_S = (5, 30, 5 * 60, 30 * 60, 2 * 3600, 5 * 3600, 8 * 3600, 8 * 3600)
 _LONGEST_RETRY_AFTER_S = 3600

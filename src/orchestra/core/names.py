@@ -47,6 +47,11 @@ def names_a_thread(name: str) -> bool:
     return "." in name
 
 
+def home_name(name: str) -> str:
+    """Returns the name of a thread's channel, or a channel's own."""
+    return name.partition(".")[0]
+
+
 def deleted_key(handle: str, number: int) -> str:
     """Returns the key of the `number`th deleted agent with this handle. No valid handle can collide with it."""
     return f"{handle}~{number}"

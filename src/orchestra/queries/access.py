@@ -89,8 +89,8 @@ def audit_admin_read(db: Reader, access: ChannelAccess) -> ChannelAccess:
     """Notes for the audit log that an admin is reading a channel that they are not in. For a member it does nothing.
 
     The entry is written before the read returns. `channel_access` and `require_access` call this already. A read across
-    channels must call it for each channel whose text it returns.
+    channels must call it for each channel whose text it returns. A read of a thread counts as one of its channel.
     """
     if not access.is_member:
-        db.admin_reads.add((access.caller.handle, access.channel.id))
+        db.admin_reads.add((access.caller.handle, home_id(access.channel)))
     return access

@@ -10,6 +10,7 @@ from orchestra.core.messages.routing import Participants
 from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
 from orchestra.core.people.permissions import OPERATOR, may_use
 from orchestra.queries.access import ChannelAccess
+from orchestra.queries.channels.ancestors import home_id, home_of, is_thread
 from orchestra.queries.directory import roster_of, secretary_of
 from orchestra.schemas.automation import RunView, ScheduleView
 from orchestra.schemas.cron import describe_cron, runs_after
@@ -37,7 +38,9 @@ def lapse_of(db: Reader, channel: Channel, row: Automation) -> str | None:
         return None
     human = db.one(Human, handle=row.set_by)
     is_owner = human.handle == channel.owner
-    is_member = not human.disabled_at and db.first(Membership, channel_id=channel.id, human=human.handle) is not None
+    is_member = (
+        not human.disabled_at and db.first(Membership, channel_id=home_id(channel), human=human.handle) is not None
+    )
     wakes = _is(row, Schedule) or (_is(row, IncomingWebhook) and row.wakes is not None)
     barred = () if human.admin or is_owner or not wakes else _only_for_the_owner(db, channel, human.handle)
     return why_lapsed(
@@ -66,6 +69,8 @@ def obstacle_of(db: Reader, channel: Channel, row: Automation) -> str | None:
         return target_of(db, channel, row, row.agent, is_check_in=not row.cron)[1]
     if not _is(row, IncomingWebhook):
         return lapse_of(db, channel, row)
+    # A post reopens a resolved thread.
+    channel = home_of(db, channel)
     if row.wakes:
         return target_of(db, channel, row, row.wakes)[1]
     return lapse_of(db, channel, row) if channel.status == "open" else f"the channel is {channel.status}"
@@ -76,7 +81,7 @@ def target_of(
 ) -> tuple[str, None] | tuple[None, str]:
     """Returns (agent, None) for the agent that a schedule or webhook would wake now, or else (None, reason)."""
     if channel.status != "open":
-        return None, f"the channel is {channel.status}"
+        return None, "the thread is resolved" if is_thread(channel) else f"the channel is {channel.status}"
     if lapse := lapse_of(db, channel, row):
         return None, lapse
     roster = {each.handle: each for each in roster_of(db, channel.id)}
@@ -108,14 +113,24 @@ def schedules(db: Reader, access: ChannelAccess) -> list[ScheduleView]:
 def schedule_view(db: Reader, access: ChannelAccess, row: Schedule) -> ScheduleView:
     is_hidden = not row.cron and access.channel.mode == "secretary" and not access.reads_backstage
     turn = db.first(Turn, id=row.turn_id) if row.turn_id and not row.skipped else None
+    ran_in = turn and db.first(Channel, id=turn.channel_id, parent_id=row.channel_id, deleted_at=None)
+    if turn and not (ran_in or turn.channel_id == row.channel_id):
+        # Its thread was deleted.
+        turn = None
     return ScheduleView(
-        **common_fields(db, access, row, "cron", "time_zone", "quiet_minutes", "agent"),
+        **common_fields(db, access, row, "cron", "time_zone", "quiet_minutes", "agent", "thread"),
         obstacle=obstacle_of(db, access.channel, row),
         prompt=None if is_hidden else row.prompt,
         when=when_of(row),
         next_runs=_next_runs(row) if access.channel.status == "open" else [],
         last_run=row.ran_at
-        and RunView(at=row.ran_at, skipped=row.skipped, turn_id=turn and turn.id, turn_state=turn and turn.state),
+        and RunView(
+            at=row.ran_at,
+            skipped=row.skipped,
+            turn_id=turn and turn.id,
+            turn_state=turn and turn.state,
+            thread=ran_in.name if ran_in else None,
+        ),
         paused_by_failures=row.paused and keeps_failing(row.failures),
         from_file=bool(row.applied),
     )

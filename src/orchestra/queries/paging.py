@@ -1,7 +1,7 @@
 """Reads lists a page at a time: by id within one table, or by time across many channels."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cache
@@ -97,7 +97,7 @@ class TimeWindow:
 
 
 def merge_timeline(
-    db: Reader, sources: Iterable[RowSource], channels: Collection[int], window: TimeWindow
+    db: Reader, sources: Iterable[RowSource], channels: sa.Select[int], window: TimeWindow
 ) -> list[TimelinePosition]:
     """Returns the positions of the first rows in a time window, across several tables and channels.
 
@@ -108,8 +108,6 @@ def merge_timeline(
             window = replace(window, latest=min(window.latest, after.at))
         else:
             window = replace(window, earliest=max(window.earliest, after.at))
-    # Inline the ids as literals, since an admin may have more channels than a statement may have parameters.
-    ids: sa.BindParameter[list[int]] = sa.bindparam("channels", list(channels), expanding=True, literal_execute=True)
     found: list[TimelinePosition] = []
 
     def add(source: RowSource, rows: sa.Select[datetime, int], **values: object) -> None:
@@ -120,15 +118,17 @@ def merge_timeline(
         rows, channel = _rows(source, window), source.table.c.channel_id
         if source.is_sparse:
             # Adding 0 keeps the database from walking each channel's index instead of the conditions' own.
-            add(source, rows.where((channel + 0).in_(ids)))
+            add(source, rows.where((channel + 0).in_(channels)))
             continue
         first = rows.with_only_columns(source.table.c.created_at).where(channel == _CHANNELS.c.id).limit(1)
-        firsts = sa.select(first.scalar_subquery(), _CHANNELS.c.id).where(_CHANNELS.c.id.in_(ids))
-        heads = [(at, id) for at, id in db.connection.execute(firsts, _bounds(window.narrowed(found))) if at]
+        head = first.scalar_subquery().label("head")
+        firsts = sa.select(head, _CHANNELS.c.id).where(_CHANNELS.c.id.in_(channels))
+        firsts = firsts.order_by((head.desc() if window.newest_first else head.asc()).nulls_last())
+        heads = db.connection.execute(firsts, _bounds(window.narrowed(found))).all()
         of_one = rows.where(channel == sa.bindparam("channel"))
-        for at, id in sorted(heads, reverse=window.newest_first):
+        for at, id in heads:
             left = window.narrowed(found)
-            if not left.earliest <= at <= left.latest:
+            if at is None or not left.earliest <= at <= left.latest:
                 break
             add(source, of_one, channel=id)
     return found

@@ -1,5 +1,6 @@
 """Finds messages and card items, among those that the caller may read."""
 
+import sys
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple, get_args
@@ -10,9 +11,9 @@ from orchestra.core.errors import Invalid
 from orchestra.core.people.permissions import Caller
 from orchestra.core.search.query_parser import Query, parse
 from orchestra.core.types import Lane
-from orchestra.queries.access import AccessById, ChannelAccess, channel_access
-from orchestra.queries.channels.card_items import audit_admin_reads, readable, views_by_id
-from orchestra.queries.directory import accesses_with_threads
+from orchestra.queries.access import AccessById, ChannelAccess
+from orchestra.queries.channels.card_items import audit_admin_reads, channel_ids_among, readable, views_by_id
+from orchestra.queries.threads.coverage import accesses_to, chosen_accesses, is_covered
 from orchestra.schemas.search import Search
 from orchestra.schemas.views import MessageView, Page
 from orchestra.store import search as index
@@ -41,8 +42,8 @@ class _Place(NamedTuple):
 
 
 def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
-    searched = [channel_access(db, caller, asked.channel)] if asked.channel else accesses_with_threads(db, caller)
-    accesses = {at.channel.id: at for at in searched}
+    """Searches one thread, one channel with its threads, or all of them."""
+    accesses = chosen_accesses(db, caller, asked.channel)
     if not (query := parse(asked.q)):
         return Page(items=[], next=None)
     cursor = _cursor(db, asked.after)
@@ -51,7 +52,8 @@ def search(db: Reader, caller: Caller, asked: Search) -> Page[MessageView]:
     items = _find_items(db, query, accesses, asked, cursor, messages[-1] if messages[asked.limit :] else None)
     found = [place.id for place in sorted(messages + items, reverse=asked.order == "newest")]
     # The index has only narrowed down the candidates. Access to each one is checked against its own row.
-    views = views_by_id(db, accesses, shown := found[: asked.limit])
+    accesses = accesses_to(db, caller, channel_ids_among(db, shown := found[: asked.limit]))
+    views = views_by_id(db, accesses, shown)
     audit_admin_reads(db, accesses, {view.channel for view in views.values()})
     hits = [views[each] for each in shown if each in views]
     return Page(items=hits, next=shown[-1] if found[asked.limit :] else None)
@@ -99,8 +101,7 @@ def _find_items(
     Items beyond the `last` message cannot get onto the page, so they are not read.
     """
     order = [_ITEMS.c.after_message, _ITEMS.c.created_at, -_ITEMS.c.id]
-    # Inline the ids as literals, since an admin may have more channels than a statement may have parameters.
-    channels = _ITEMS.c.channel_id.in_(sa.bindparam("channels", list(accesses), expanding=True, literal_execute=True))
+    channels = is_covered(_ITEMS.c.channel_id, accesses)
     statement = sa.select(*order).where(PUT_TO_A_HUMAN, channels, readable(db, accesses.values()))
     low, high = (last, cursor) if asked.order == "newest" else (cursor, last)
     place = sa.tuple_(*order)
@@ -127,13 +128,23 @@ def _partitions(db: Reader, asked: Search, cursor: _Place | None) -> Iterator[ra
 
 
 def _extents(db: Reader, accesses: Collection[ChannelAccess]) -> dict[int, tuple[int, int]]:
-    """Returns the ids of the first and last message in each scope (a channel's lane) that the caller may read."""
+    """Returns the ids of the first and last message in each scope (a channel's lane) that the caller may read.
+
+    Threads are not looked at. A channel that has any is taken to reach from its first root message to the present.
+    """
     extents = {}
+    threads = _CHANNELS.alias().c
+    oldest = sa.select(threads.root_message_id).where(threads.parent_id == _CHANNELS.c.id, threads.root_message_id > 0)
+    # The messages of every thread are newer than the root of the first that was opened.
+    first_root = oldest.order_by(threads.id).limit(1).scalar_subquery()
     for lane in _LANES:
         in_lane = sa.select(_MESSAGES.c.id).where(_MESSAGES.c.channel_id == _CHANNELS.c.id, _MESSAGES.c.lane == lane)
         ends = (in_lane.order_by(by).limit(1).scalar_subquery() for by in (_MESSAGES.c.seq, _MESSAGES.c.seq.desc()))
         readable = _CHANNELS.c.id.in_([each.channel.id for each in accesses if each.reads(lane)])
-        for channel_id, first, last in db.connection.execute(sa.select(_CHANNELS.c.id, *ends).where(readable)):
+        rows = db.connection.execute(sa.select(_CHANNELS.c.id, first_root, *ends).where(readable))
+        for channel_id, root, first, last in rows:
+            if root:
+                first, last = min(first or root, root), sys.maxsize
             if first is not None:
                 extents[index.scope_of(channel_id, lane)] = (first, last)
     return extents

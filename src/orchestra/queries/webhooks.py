@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from orchestra.core.automation import Topic
+from orchestra.core.automation import TOPIC_OF_EVENT
 from orchestra.core.people.permissions import require_manager
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.automation import A, common_fields, lapse_of, named, obstacle_of
@@ -16,15 +16,8 @@ from orchestra.text.webhook_requests import WebhookEvent
 
 _LAST_DELIVERIES = select_by(Delivery, "outgoing_id").order_by(table_of(Delivery).c.id.desc()).limit(5)
 
-_TOPICS: dict[str, Topic] = {
-    "message.posted": "mention",
-    "approval.opened": "approval",
-    "question.opened": "question",
-    "channel.closed": "task",
-    "task.closed": "task",
-}
 _EVENTS = table_of(EventRow)
-_REPORTED = select_by(EventRow, "channel_id").where(_EVENTS.c.lane == "front", _EVENTS.c.kind.in_(_TOPICS))
+_REPORTED = select_by(EventRow, "channel_id").where(_EVENTS.c.lane == "front", _EVENTS.c.kind.in_(TOPIC_OF_EVENT))
 _CANDIDATES = _REPORTED.where(_EVENTS.c.seq > sa.bindparam("after"), _EVENTS.c.seq <= sa.bindparam("until"))
 
 
@@ -44,7 +37,7 @@ def incoming(db: Reader, access: ChannelAccess) -> list[IncomingView]:
 
 def incoming_view(db: Reader, access: ChannelAccess, row: IncomingWebhook) -> IncomingView:
     obstacle = obstacle_of(db, access.channel, row)
-    return IncomingView(**common_fields(db, access, row, "wakes", "last_post_at"), obstacle=obstacle)
+    return IncomingView(**common_fields(db, access, row, "wakes", "thread", "last_post_at"), obstacle=obstacle)
 
 
 def outgoing(db: Reader, access: ChannelAccess) -> list[OutgoingView]:
@@ -74,7 +67,7 @@ def webhook_events_between(db: Reader, channel_id: int, after: int, until: int) 
     messages = {message.seq: message for message in db.find(Message, id=posted)} if posted else {}
     found = []
     for event in events:
-        match topic := _TOPICS[event.kind]:
+        match topic := TOPIC_OF_EVENT[event.kind]:
             case "mention":
                 found.append(_mention(event, messages.get(event.seq)))
             case "approval" | "question":

@@ -29,6 +29,7 @@ class ScheduleSpec(InputModel):
     )
     agent: Handle | None = Field(None, description="The agent to wake. By default the Secretary, else the lead")
     prompt: Prose = Field("", description=f"At most {limits.SCHEDULE_PROMPT_CHARS:,} characters. A check-in needs none")
+    thread: bool = Field(False, description="Whether each run opens a thread, as it does anyway if `threads` is `auto`")
     paused: bool = False
 
     @model_validator(mode="after")
@@ -38,6 +39,9 @@ class ScheduleSpec(InputModel):
             raise FieldError(message, "", "it must be either a schedule, with set times, or a check-in")
         if self.cron and not self.prompt:
             raise FieldError("a schedule needs a prompt: say what the agent is to do", "prompt", "cannot be empty")
+        if self.thread and not self.cron:
+            cause = "a check-in posts no message that a thread could hang from"
+            raise FieldError(f"thread is only for a schedule with cron: {cause}", "thread", cause)
         if len(self.prompt) > limits.SCHEDULE_PROMPT_CHARS:
             cause = f"holds at most {limits.SCHEDULE_PROMPT_CHARS:,} characters"
             raise FieldError(f"a schedule's prompt {cause}", "prompt", cause)
@@ -47,6 +51,9 @@ class ScheduleSpec(InputModel):
 class IncomingSpec(InputModel):
     name: WebhookName
     wakes: Handle | None = Field(None, description="The agent that each post wakes; by default nobody")
+    thread: bool = Field(
+        False, description="Whether each post that wakes an agent opens a thread, as with `threads` `auto`"
+    )
     paused: bool = False
 
 
@@ -75,6 +82,7 @@ class RunView(View):
     skipped: str | None = Field(description="Why it woke nobody")
     turn_id: int | None
     turn_state: State | None
+    thread: str | None = Field(description="The name of the thread that it opened, which the turn is in")
 
 
 class ScheduleView(AutomationView):
@@ -82,6 +90,7 @@ class ScheduleView(AutomationView):
     time_zone: str
     quiet_minutes: int | None
     agent: str | None
+    thread: bool
     prompt: str | None = Field(description="The prompt. Only backstage readers see that of a Secretary's check-in")
     when: str = Field(description="The schedule, described in words")
     next_runs: list[datetime] = Field(description="Up to three coming runs. For a check-in, the earliest possible one")
@@ -92,6 +101,7 @@ class ScheduleView(AutomationView):
 
 class IncomingView(AutomationView):
     wakes: str | None
+    thread: bool
     last_post_at: datetime | None
 
 
@@ -130,6 +140,7 @@ class Received(View):
     seq: int
     woke: list[str]
     repeated: bool
+    thread: str | None = Field(description="The name of the thread that hangs from the post")
 
 
 class ScheduleChanges(Changes):

@@ -476,6 +476,14 @@ class ThreadOpened(_Change):
     message_id: int
 
 
+class ThreadDeleted(_Change):
+    """A thread was deleted. Its root message stays, and can get a new one."""
+
+    kind: Literal["thread.deleted"] = "thread.deleted"
+    name: str
+    message_id: int
+
+
 class TaskClosed(Event):
     """A task that was opened from this channel was closed."""
 

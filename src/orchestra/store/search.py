@@ -5,7 +5,8 @@ before they return a row. So messages are divided into *partitions* by their ids
 partition's character. A search queries one partition after another, and stops when its page is full.
 
 Each message also has a term for its *scope*, which is its channel and lane. With it, the engine skips what a member of
-a few channels may not read. `search_query.py` queries the index.
+a few channels may not read. A message in a thread has its parent's scope too, so that one term covers all of a
+channel's threads. `search_query.py` queries the index.
 
 Questions and approvals are far fewer, since each waits for a human. Their terms are a plain column of `card_items`,
 which a search scans, and which backups copy like any other.
@@ -20,7 +21,7 @@ from orchestra.core.search.terms import runs
 from orchestra.core.types import Lane
 from orchestra.store.prepared import command
 from orchestra.store.rows import Reader, Transaction
-from orchestra.store.tables import Card, CardItem, Message, table_of
+from orchestra.store.tables import Card, CardItem, Channel, Message, table_of
 from orchestra.store.tables.approvals import item_id
 
 PARTITION = 32_768
@@ -32,8 +33,10 @@ _SURELY_FIT = 1_000
 _BATCH = 200
 _MERGED_PAGES = 1_000
 
-_MESSAGES = table_of(Message)
-INDEXED = sa.select(*(_MESSAGES.c[name] for name in ("id", "channel_id", "lane", "text", "attachments")))
+_MESSAGES, _CHANNELS = table_of(Message), table_of(Channel)
+_CONTENT = sa.select(*(_MESSAGES.c[name] for name in ("id", "channel_id", "lane", "text", "attachments")))
+_HOME = sa.select(sa.case((_CHANNELS.c.root_message_id.is_(None), _CHANNELS.c.id), else_=_CHANNELS.c.parent_id))
+INDEXED = _CONTENT.add_columns(_HOME.where(_CHANNELS.c.id == _MESSAGES.c.channel_id).scalar_subquery().label("home_id"))
 _NEWEST = sa.select(sa.func.max(_MESSAGES.c.id))
 _ADD = {
     "sqlite": sa.text("INSERT INTO message_index (rowid, terms) VALUES (:id, :terms)"),
@@ -50,8 +53,10 @@ def scope_of(channel_id: int, lane: Lane) -> int:
     return channel_id * 2 + (lane == "backstage")
 
 
-def index(db: Transaction, message: Message) -> None:
-    command(db.connection, _ADD[db.connection.dialect.name].text, **entry_of(message))
+def index(db: Transaction, message: Message, home_id: int | None = None) -> None:
+    """Adds a message. `home_id` is the id of its channel or, in a thread, of the parent. Giving it saves a query."""
+    home_id = home_id or db.connection.execute(_HOME.where(_CHANNELS.c.id == message.channel_id)).scalar_one()
+    command(db.connection, _ADD[db.connection.dialect.name].text, **entry_of(message, home_id))
 
 
 def add_card_item(db: Transaction, card: Card, seq: int, *, is_response: bool, by_rule: bool = False) -> None:
@@ -88,9 +93,12 @@ def item_terms(card: Card | sa.Row[Any], *, is_response: bool) -> str:
 def index_all(db: Transaction) -> None:
     """Adds every message to the index, which must be empty."""
     after = 0
-    in_order = INDEXED.order_by(_MESSAGES.c.id).limit(_BATCH)
+    # A migration calls this on a schema from before threads.
+    has_threads = any(each["name"] == "root_message_id" for each in sa.inspect(db.connection).get_columns("channels"))
+    indexed = INDEXED if has_threads else _CONTENT.add_columns(_MESSAGES.c.channel_id.label("home_id"))
+    in_order = indexed.order_by(_MESSAGES.c.id).limit(_BATCH)
     while rows := db.connection.execute(in_order.where(_MESSAGES.c.id > after)).all():
-        db.connection.execute(_ADD[db.connection.dialect.name], [entry_of(row) for row in rows])
+        db.connection.execute(_ADD[db.connection.dialect.name], [entry_of(row, row.home_id) for row in rows])
         after = rows[-1].id
 
 
@@ -133,7 +141,7 @@ def forget(db: Transaction, message_ids: Sequence[int]) -> None:
             execute(sa.delete(entries).where(among))
         elif rows := execute(INDEXED.where(_MESSAGES.c.id.in_(sa.select(key).where(among)))).all():
             removal = "INSERT INTO message_index (message_index, rowid, terms) VALUES ('delete', :id, :terms)"
-            execute(sa.text(removal), [entry_of(row) for row in rows])
+            execute(sa.text(removal), [entry_of(row, row.home_id) for row in rows])
     if is_sqlite and message_ids:
         # Removed terms stay in the file until they are merged away. A savepoint makes FTS5 write the removals out.
         with db.connection.begin_nested():
@@ -151,11 +159,12 @@ def partition_of(message_id: int) -> str:
     return chr(0x100 + message_id // PARTITION)
 
 
-def entry_of(message: Message | sa.Row[Any]) -> dict[str, object]:
-    scope, partition = scope_of(message.channel_id, message.lane), partition_of(message.id)
+def entry_of(message: Message | sa.Row[Any], home_id: int) -> dict[str, object]:
+    scope, partition = scope_of(home_id, message.lane), partition_of(message.id)
+    scopes = " ".join(f"{SCOPE}{each}" for each in dict.fromkeys([scope, scope_of(message.channel_id, message.lane)]))
     texts = [*(attachment["name"] for attachment in message.attachments or ()), message.text]
-    # The scope comes first and a break last, so that every term of the text has a space on both sides.
-    terms = f" {_BREAK} ".join([f"{SCOPE}{scope}", *_distinct_runs(texts), ""]).split()
+    # The scopes come first and a break last, so that every term of the text has a space on both sides.
+    terms = f" {_BREAK} ".join([scopes, *_distinct_runs(texts), ""]).split()
     fitted = terms if len(terms) < _SURELY_FIT else _fitted(terms)
     return {"id": message.id, "scope": scope, "terms": partition + f" {partition}".join(fitted)}
 

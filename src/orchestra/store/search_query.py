@@ -15,6 +15,10 @@ _COMPLETIONS = 12
 # Up to this many messages and characters, matching in Python is faster than having FTS5 expand a common prefix.
 _FEW_MESSAGES, _FEW_CHARS = 16, 20_000
 _LAST = "\U0010ffff" * 2
+_SCOPE_OF_ROW = """(
+    SELECT iif(c.root_message_id IS NULL, c.id, c.parent_id) * 2 + (m.lane = 'backstage')
+    FROM messages m JOIN channels c ON c.id = m.channel_id WHERE m.id = message_index.rowid
+)"""
 # Selects the distinct terms from ?1 to ?2. It seeks from each to the next, since a scan would read every occurrence.
 _STARTING = """
     WITH RECURSIVE found (term) AS (
@@ -96,7 +100,7 @@ def _matching(db: Reader, query: Query, ids: list[int]) -> set[int] | None:
     rows = db.connection.execute(INDEXED.where(INDEXED.selected_columns.id.in_(ids))).all() if ids else []
     if sum(len(row.text) for row in rows) > _FEW_CHARS:
         return None
-    terms = {row.id: f" {entry_of(row)['terms']}" for row in rows}
+    terms = {row.id: f" {entry_of(row, row.home_id)['terms']}" for row in rows}
     return {each for each in terms if all(any(_spelled(one) in terms[each] for one in group) for group in query)}
 
 
@@ -118,8 +122,7 @@ def _ask_sqlite(query: Query, scopes: str | None) -> tuple[str, dict[str, object
         "(" + " OR ".join(f'"{" ".join(phrase.terms)}"{"*" * phrase.is_open}' for phrase in group) + ")"
         for group in query
     )
-    scope = "(SELECT channel_id * 2 + (lane = 'backstage') FROM messages WHERE id = message_index.rowid)"
-    within = f"{scope} IN ({scopes}) AND" if scopes else ""
+    within = f"{_SCOPE_OF_ROW} IN ({scopes}) AND" if scopes else ""
     return f"SELECT rowid FROM message_index WHERE message_index MATCH :match AND {within} rowid", {"match": match}
 
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -53,6 +53,16 @@ class Layout:
     opening: Callable[[Heading], str]
     entry: Callable[[MessageView], str]
     closing: str = ""
+    # The heading of a thread, given its name and title. The other formats name the thread in each row.
+    thread: Callable[[str, str], str] = lambda _name, _title: ""
+
+    def entries(self, messages: Iterable[MessageView], titles: Mapping[str, str]) -> Iterator[str]:
+        """Formats messages, with a heading before the first of each thread that is in `titles`."""
+        waiting = dict(titles)
+        for message in messages:
+            if message.channel in waiting:
+                yield self.thread(message.channel, waiting.pop(message.channel))
+            yield self.entry(message)
 
 
 def _json_line(message: MessageView) -> str:
@@ -95,6 +105,7 @@ def _remarks(message: MessageView) -> list[str]:
         message.source and f"from {message.source}",
         message.recipients and f"to {', '.join(message.recipients)}",
         message.author_kind == "agent" and message.notified and f"mentions {', '.join(message.notified)}",
+        message.thread and f"starts the thread {message.thread}",
         message.redacted_by and f"redacted by {message.redacted_by}",
     ]
     return [remark for remark in remarks if isinstance(remark, str) and remark]
@@ -114,6 +125,10 @@ def _markdown_section(message: MessageView) -> str:
     return "".join(f"\n{block}\n" for block in blocks)
 
 
+def _markdown_thread(name: str, title: str) -> str:
+    return f"\n# {_inline(': '.join(filter(None, [f'Thread {name}', title])))}\n"
+
+
 def _html_article(message: MessageView) -> str:
     is_plain = message.author_kind == "system" or message.card or _PLAIN.fullmatch(message.text)
     prose = None if is_plain else render_markdown(message.text, ())
@@ -130,7 +145,12 @@ def _template(name: str) -> Template:
 
 LAYOUTS: dict[Format, Layout] = {
     "jsonl": Layout("application/x-ndjson", lambda _: "", _json_line),
-    "md": Layout("text/markdown", lambda it: f"# {_inline(it.channel)}\n\n{_inline(it.summary)}\n", _markdown_section),
+    "md": Layout(
+        "text/markdown",
+        lambda it: f"# {_inline(it.channel)}\n\n{_inline(it.summary)}\n",
+        _markdown_section,
+        thread=_markdown_thread,
+    ),
     # Without the byte order mark, Excel does not read the file as UTF-8.
     "csv": Layout("text/csv", lambda _: f"\ufeff{_COLUMNS.replace(' ', ',')}\r\n", _csv_row),
     "html": Layout(
@@ -138,5 +158,6 @@ LAYOUTS: dict[Format, Layout] = {
         lambda it: _template("opening.html").render(heading=it),
         _html_article,
         "<footer>End of the transcript.</footer>\n</main>\n</body>\n</html>\n",
+        lambda name, title: _template("thread.html").render(name=name, title=title),
     ),
 }

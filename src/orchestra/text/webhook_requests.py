@@ -10,6 +10,7 @@ from html import escape
 from typing import Any, Literal
 
 from orchestra.core.automation import Topic, WebhookFormat
+from orchestra.core.names import home_name, names_a_thread
 
 _SECRET_PREFIX = "whsec_"
 # A Slack block holds 3,000 characters, and escaping can turn one character into five.
@@ -33,6 +34,7 @@ def body_of(news: WebhookEvent, form: WebhookFormat, channel: str, base_url: str
         payload = _for_slack(headline, news.text, link)
     else:
         data = {"channel": channel, "seq": news.seq, "url": link, "summary": headline, "text": news.text, **news.facts}
+        data |= {"parent": home_name(channel)} if names_a_thread(channel) else {}
         payload = {"type": news.topic, "timestamp": news.at.isoformat(), "data": data}
     return json.dumps(payload, ensure_ascii=False, separators=(",", ":")).encode()
 
@@ -57,16 +59,18 @@ def _headline(news: WebhookEvent, channel: str) -> str:
 
     Handles get no @, because `here` and `channel` are valid handles, and `@here` could notify everyone in a chat app.
     """
-    facts = news.facts
+    facts, where = news.facts, f"the thread #{channel}" if names_a_thread(channel) else f"#{channel}"
     match news.topic:
         case "mention":
-            return f"{facts['author']} mentioned {', '.join(facts['mentioned'])} in #{channel}"
+            return f"{facts['author']} mentioned {', '.join(facts['mentioned'])} in {where}"
         case "approval":
-            return f"{facts['agent']} needs an approval in #{channel}"
+            return f"{facts['agent']} needs an approval in {where}"
         case "question":
-            return f"{facts['agent']} has a question in #{channel}"
+            return f"{facts['agent']} has a question in {where}"
         case "task" if facts["task"]:
-            return f"The task #{facts['task']} of #{channel} is {facts['status']}"
+            return f"The task #{facts['task']} of {where} is {facts['status']}"
+        case "task" if names_a_thread(channel):
+            return f"{facts['by']} resolved {where}"
         case "task":
             return f"{facts['by']} closed #{channel} as {facts['status']}"
         case "test":

@@ -48,7 +48,7 @@ from support.erasure import MARK, SECRET, carry_out, columns_holding, everything
 HOLD_NO_CHANNEL = """providers installation handles humans identities tokens agents projects hosts monthly_budget
     push_key subscriptions pushes home_removals price_lookups provider_queues mcp_sign_ins"""
 HOLD_NO_TEXT = """applied_settings audit chains erasures spending memberships incoming_webhooks outgoing_webhooks
-    unattended_starts outside_sources model_windows"""
+    unattended_starts outside_sources model_windows thread_activity thread_spending"""
 FOLLOW_ANOTHER_TABLE = "attachment_chunks card_items"
 NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing redacted_by humans askers usage sender
     deferred_wake note end_reason runner_kind host_id unavailable provider

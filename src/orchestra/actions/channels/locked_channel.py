@@ -7,6 +7,7 @@ from typing import Any, Unpack, cast
 
 from orchestra.actions.audit import audit
 from orchestra.actions.context import ActionContext
+from orchestra.actions.thread_activity import report_activity
 from orchestra.core.messages.routing import Participants, Route
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import IN_FLIGHT, State, Trigger, next_turn_state
@@ -171,7 +172,7 @@ class LockedChannel:
             link=link,
             chain_id=chain_id,
         )
-        index(self.db, message)
+        index(self.db, message, home_id(self.channel))
         self.emit(events.MessagePosted(message_id=message.id), lane=lane)
         if lane == "front":
             self._front_seq = message.seq
@@ -199,6 +200,8 @@ class LockedChannel:
         """Writes the events emitted so far, and has the channel's listeners notified."""
         if self._events:
             self.db.insert_many(EventRow, self._events)
+            if is_thread(self.channel):
+                report_activity(self.db, self.channel, self._events, self.now)
             self._events = []
             self.channel = self.db.update(self.channel, seq=self.seq, front_seq=self._front_seq)
             self.ctx.notifications.add(Notification(notifier.events_of(self.id)))

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from orchestra.actions.approvals.approval_requests import end_card
 from orchestra.actions.channels.attachments import discard
-from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.channel_lock import lock_active_threads, lock_channel, with_active_threads
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.erasure.enqueue import cancel_unasked_turns
@@ -16,9 +16,11 @@ from orchestra.actions.hosts.connections import resume_channel
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.types import Lane, lane_of
 from orchestra.live.notifier import Notification
+from orchestra.queries.channels.ancestors import home_id
 from orchestra.queries.erasure.erasure_targets import ErasureTarget
 from orchestra.queries.erasure.pending import ERASED, ERASURES
 from orchestra.queries.erasure.row_edits import edits
+from orchestra.queries.threads.listing import has_threads
 from orchestra.schemas import events
 from orchestra.store import search
 from orchestra.store.tables import (
@@ -34,6 +36,7 @@ from orchestra.store.tables import (
     Turn,
     table_of,
 )
+from orchestra.store.tables.erasure import SEARCHES
 
 # The kinds of row that the page shows in a lane, each with the field of the `text.erased` event that lists their ids.
 _SHOWN_IN_LANES: dict[type, str] = {
@@ -43,6 +46,7 @@ _SHOWN_IN_LANES: dict[type, str] = {
     Dispatch: "dispatch_ids",
 }
 _SUMMARIES = table_of(HistorySummary)
+_EXPIRED = "what asked for it has expired"
 
 
 def erase_rows(
@@ -72,6 +76,11 @@ def overwrite_chunks(ctx: ActionContext, attachment_id: int, chunks: Mapping[int
 def finish(ctx: ActionContext, erasure: Erasure) -> None:
     """Deletes a completed erasure, and starts the turns that waited for it, even in a new channel of the same name."""
     ctx.notifications.add(Notification(ERASURES))
+    if erasure.kind in SEARCHES:
+        _finish_search(ctx, erasure)
+        return
+    if erasure.kind == "old" and erasure.host is None and has_threads(ctx.db, erasure.channel_id):
+        _cancel_for_expired_roots(ctx, erasure)
     if channel := ctx.db.first(Channel, name=erasure.channel):
         # Lock the channel first, or a concurrent wake could still see this erasure while this action misses its turn.
         with lock_channel(ctx, channel.id) as locked:
@@ -82,10 +91,26 @@ def finish(ctx: ActionContext, erasure: Erasure) -> None:
         resume_channel(ctx, channel.id)
 
 
+def _finish_search(ctx: ActionContext, search: Erasure) -> None:
+    ctx.lock_directory()
+    waiting = with_active_threads(ctx, [each.id for each in ctx.db.find(Channel, name=search.channel)])
+    ctx.db.delete(Erasure, id=search.id)
+    for channel_id in waiting:
+        resume_channel(ctx, channel_id)
+
+
+def _cancel_for_expired_roots(ctx: ActionContext, erasure: Erasure) -> None:
+    """Cancels the turns in a channel's threads that only a root message asked for, which has now expired."""
+    ctx.lock_directory()
+    with lock_channel(ctx, erasure.channel_id) as parent, lock_active_threads(parent) as threads:
+        for thread in threads:
+            cancel_unasked_turns(thread, erasure.by, _EXPIRED)
+
+
 def _conclude(locked: LockedChannel, erasure: Erasure) -> None:
     if erasure.kind == "old":
         locked.reload(locked.db.update(locked.channel, erased_until=erasure.at))
-        cancel_unasked_turns(locked, erasure.by, "what asked for it has expired")
+        cancel_unasked_turns(locked, erasure.by, _EXPIRED)
     else:
         locked.emit(events.TextErased(by=erasure.by))
         locked.ctx.notifications.add(Notification(ERASED, locked.id))
@@ -98,9 +123,9 @@ def _update(
     if place.table is Channel:
         locked.reload(row)
     elif place.table is Message and removal:
-        search.index(locked.db, row)
+        search.index(locked.db, row, home_id(locked.channel))
     elif place.table is HistoryEntry and removal:
-        _drop_derived_text(locked, row, with_summaries=bool(removal.source or removal.words))
+        _drop_derived_text(locked, row, with_summaries=bool(removal.sources or removal.words))
     elif place.table is Card:
         search.index_card(locked.db, row)
         # Nobody may approve a command that is no longer shown whole, and no approval may serve another command.

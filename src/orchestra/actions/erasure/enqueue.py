@@ -35,11 +35,21 @@ def queue_removal(locked: LockedChannel, by: str, removal: Removal, reason: str)
 
     It also restarts the channel's agents, and `reason` tells the channel why.
     """
-    sealed = locked.ctx.vault.seal(json.dumps(asdict(removal)))
+    sealed = _sealed(locked, removal)
     hosts = [None, *hosts_that_had(locked.db, locked.id)]
     queued = [queue(locked, "text", by, locked.now, host=host, sealed_text=sealed) for host in hosts]
     retire_all(locked, reason)
     return queued
+
+
+def queue_search(home: LockedChannel, by: str, removal: Removal, kind: ErasureKind = "search") -> int:
+    """Queues a search for those among a channel and its threads that a removal must reach, and returns its id."""
+    source = None if removal.texts or removal.words else removal.source
+    return queue(home, kind, by, home.now, sealed_text=_sealed(home, removal), source=source)
+
+
+def _sealed(locked: LockedChannel, removal: Removal) -> str:
+    return locked.ctx.vault.seal(json.dumps(asdict(removal)))
 
 
 def queue_on_hosts(locked: LockedChannel, kind: ErasureKind, by: str) -> None:

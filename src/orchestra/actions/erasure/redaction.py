@@ -1,27 +1,31 @@
 """Redacts a message or an answer, or erases an exact text, together with the copies made of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from orchestra.actions.audit import audit
 from orchestra.actions.channels.attachments import discard
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.erasure.enqueue import all_locked, cancel_unasked_turns, queue_removal
+from orchestra.actions.erasure.enqueue import all_locked, cancel_unasked_turns, queue_removal, queue_search
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.errors import Invalid
 from orchestra.core.people.permissions import Caller
 from orchestra.core.types import MASK, CardKind
 from orchestra.live.notifier import MESSAGES, Notification
 from orchestra.queries.access import channel_access
+from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.queries.erasure import redaction
 from orchestra.queries.erasure.pending import with_its_tasks
 from orchestra.queries.erasure.redaction import Original, require_may_erase
+from orchestra.queries.threads.listing import has_threads
 from orchestra.schemas import events
 from orchestra.store import search
 from orchestra.store.tables import Alert, Card, Input, Message, ToolUse, Turn
 
 _REASON = "a message was redacted"
+# Removals, each with the id of its channel.
+_ByChannel = Sequence[tuple[int, Removal]]
 
 
 def redact_message(
@@ -52,27 +56,45 @@ def _redact(ctx: ActionContext, original: Original, erase: Sequence[str]) -> lis
         if part not in original.text.replace("\r\n", "\n"):
             raise Invalid("erase: each must be a part of what is redacted, letter for letter")
     everywhere = Removal([*redaction.credentials_of(ctx.db, original), *erase], by_a_manager=original.access.manages)
-    tasks = [each.id for each in with_its_tasks(ctx.db, channel)[1:]] if everywhere.texts else []
+    home = home_id(channel)
+    homes = [each.id for each in with_its_tasks(ctx.db, channel)] if everywhere.texts else [home]
+    own_ids = original.channel_ids
     parent = [channel.parent_id] if channel.parent_id and _parent_repeats(ctx, original) else []
-    with all_locked(ctx, [*parent, channel.id, *tasks]) as locked_channels:
+    with all_locked(ctx, {*parent, *homes, *own_ids}) as locked_channels:
+        # A thread's commit may have read the message, and must have stored its copy before the search begins.
+        ctx.lock_thread_rows(home)
         locked, own = locked_channels[channel.id], everywhere
         if message := original.message:
             files = [file["id"] for file in message.attachments or ()]
             own = _with_own_words(locked, replace(own, files=files), message)
             _blank_message(locked, message, by)
-            cancel_unasked_turns(locked, by, f"@{by} redacted the message that asked for it", message.lane)
+            because = f"@{by} redacted the message that asked for it"
+            for each in own_ids:
+                cancel_unasked_turns(locked_channels[each], by, because, message.lane)
         if original.card:
             _blank_answer(locked, original.card, by)
-        removals = [(locked, replace(own, source=source)) for source in original.sources]
-        removals += [(locked_channels[each], everywhere) for each in tasks]
-        removals += [(locked_channels[each], Removal(words=original.text, is_repeated=True)) for each in parent]
-        return [queued for at, removal in removals for queued in queue_removal(at, by, removal, _REASON)]
+        copies = [replace(own, source=source) for source in original.sources]
+        removals = [(channel.id, removal) for removal in copies]
+        removals += [(each, removal.for_other_threads()) for each in own_ids[1:] for removal in copies]
+        removals += [(each, everywhere) for each in homes if everywhere.texts and each != channel.id]
+        removals += [(each, Removal(words=original.text, is_repeated=True)) for each in parent]
+        searches = [(home, removal.for_other_threads()) for removal in copies]
+        searches += [(each, everywhere) for each in homes if each != home]
+        return _queue_all(locked_channels, by, removals, searches, _REASON)
+
+
+def _queue_all(
+    channels: Mapping[int, LockedChannel], by: str, removals: _ByChannel, searches: _ByChannel, reason: str
+) -> list[int]:
+    """Queues removals, and after them searches in those channels that have threads. Returns the erasures' ids."""
+    queued = [each for id, removal in removals for each in queue_removal(channels[id], by, removal, reason)]
+    return queued + [queue_search(channels[id], by, it) for id, it in searches if has_threads(channels[id].db, id)]
 
 
 def _parent_repeats(ctx: ActionContext, original: Original) -> bool:
     """Returns whether the original is a task's goal or report, both of which the parent channel holds too."""
     channel, message = original.access.channel, original.message
-    if not (message and message.text):
+    if is_thread(channel) or not (message and message.text):
         return False
     reports = ctx.db.find(Input, channel_id=channel.parent_id, kind="notice", about=f"the task #{channel.name}")
     return _is_the_goal(message) or any(each.text.endswith(f": {message.text}") for each in reports)
@@ -98,7 +120,7 @@ def _with_own_words(locked: LockedChannel, removal: Removal, message: Message) -
 
 
 def _blank_message(locked: LockedChannel, message: Message, by: str) -> None:
-    if _is_the_goal(message) and locked.channel.goal == message.text:
+    if _is_the_goal(message) and not is_thread(locked.channel) and locked.channel.goal == message.text:
         locked.reload(locked.db.update(locked.channel, goal=""))
     search.forget(locked.db, [message.id])
     discard(locked.db, message_id=message.id)
@@ -117,10 +139,14 @@ def _blank_answer(locked: LockedChannel, card: Card, by: str) -> None:
 
 
 def erase_text(ctx: ActionContext, caller: Caller, channel: str, text: str) -> list[int]:
-    """Queues the erasure of an exact text from a channel and its tasks, and returns the erasures' ids."""
+    """Queues the erasure of an exact text from a channel, its threads and its tasks, and returns the erasures' ids.
+
+    Asked in a thread, it does the same for the thread's channel, since agents read across its threads.
+    """
     ctx.lock_directory()
     require_may_erase(ctx.db, at := channel_access(ctx.db, caller, channel), text)
     audit(ctx, caller.handle, "text.erased", channel=at.channel.name, characters=len(text))
-    removal, reason = Removal([text], by_a_manager=at.manages), "text was erased"
+    removal = Removal([text], by_a_manager=at.manages)
     with all_locked(ctx, [each.id for each in with_its_tasks(ctx.db, at.channel)]) as channels:
-        return [each for locked in channels.values() for each in queue_removal(locked, caller.handle, removal, reason)]
+        removals = [(each, removal) for each in channels]
+        return _queue_all(channels, caller.handle, removals, removals, "text was erased")

@@ -4,8 +4,11 @@ These actions take the webhook's lock and never the channel's, so no turn waits 
 it is made. One that a crash cuts short is made again, under the same `webhook-id`.
 """
 
+import heapq
 import random
 import secrets
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 from http import HTTPStatus
@@ -15,6 +18,7 @@ import sqlalchemy as sa
 
 from orchestra.actions.audit import audit
 from orchestra.actions.context import ActionContext
+from orchestra.actions.thread_activity import take_activity
 from orchestra.core import limits
 from orchestra.core.automation import RETRY_WAITS_S, DeliveryState, Topic, retry_wait
 from orchestra.core.errors import Conflict, NotFound, Refusal
@@ -45,25 +49,40 @@ class DeliveryAttempt:
 
 
 def queue_new_deliveries(ctx: ActionContext, outgoing_id: int) -> None:
-    """Queues a delivery for each new event that a webhook subscribes to, and advances its cursor."""
+    """Queues a delivery for each new event that a webhook subscribes to, in its channel and that one's threads."""
     if (webhook := ctx.db.lock(OutgoingWebhook, id=outgoing_id, paused=False)) is None:
         return
     channel = ctx.db.one(Channel, id=webhook.channel_id)
     until = min(channel.seq, webhook.cursor + _EVENTS_AT_ONCE)
-    found = webhook_events_between(ctx.db, channel.id, webhook.cursor, until)
+    found = [(channel.id, news) for news in webhook_events_between(ctx.db, channel.id, webhook.cursor, until)]
     ctx.db.update(webhook, cursor=until)
-    if (wanted := [news for news in found if news.topic in webhook.events]) and not lapse_of(ctx.db, channel, webhook):
-        for news in wanted:
-            queue(ctx, webhook, news.topic, news.seq)
+    for each in take_activity(ctx.db, outgoing_id=webhook.id):
+        in_thread = webhook_events_between(ctx.db, each.channel_id, each.after, each.until)
+        # Closing a channel closes its threads, which is reported once, for the channel.
+        found += [(each.channel_id, news) for news in in_thread if channel.status == "open" or news.topic != "task"]
+    wanted = [(channel_id, news) for channel_id, news in found if news.topic in webhook.events]
+    if wanted and not lapse_of(ctx.db, channel, webhook):
+        for channel_id, news in _in_order(wanted):
+            queue(ctx, webhook, news.topic, channel_id, news.seq)
         for oldest in ctx.db.select(Delivery, _TOO_MANY, outgoing_id=webhook.id):
             _give_up(ctx, oldest, f"dropped, since at most {limits.WAITING_DELIVERIES:,} deliveries may wait")
 
 
-def queue(ctx: ActionContext, webhook: OutgoingWebhook, event: Topic | Literal["test"], seq: int) -> Delivery:
+def _in_order(found: list[tuple[int, WebhookEvent]]) -> Iterator[tuple[int, WebhookEvent]]:
+    """Merges the events of several channels by time. Each channel's keep their order, even if the clock went back."""
+    by_channel = defaultdict(list)
+    for each in found:
+        by_channel[each[0]].append(each)
+    yield from heapq.merge(*by_channel.values(), key=lambda each: each[1].at)
+
+
+def queue(
+    ctx: ActionContext, webhook: OutgoingWebhook, event: Topic | Literal["test"], channel_id: int, seq: int
+) -> Delivery:
     return ctx.db.insert(
         Delivery,
         outgoing_id=webhook.id,
-        channel_id=webhook.channel_id,
+        channel_id=channel_id,
         webhook_id=f"msg_{secrets.token_hex(16)}",
         event=event,
         seq=seq,
@@ -87,14 +106,16 @@ def begin_next(ctx: ActionContext, outgoing_id: int, public_url: str | None) -> 
 
 def begin(ctx: ActionContext, webhook: OutgoingWebhook, delivery: Delivery, base_url: str) -> DeliveryAttempt:
     """Counts an attempt at a delivery, and returns the signed request to send."""
-    channel = ctx.db.one(Channel, id=webhook.channel_id)
+    channel = ctx.db.one(Channel, id=delivery.channel_id)
     if lapse := lapse_of(ctx.db, channel, webhook):
         raise Conflict(lapse)
     if delivery.attempts > (0 if delivery.event == "test" else len(RETRY_WAITS_S)):
         raise Conflict("the server stopped during the last attempt")
     if delivery.event == "test":
         found = [WebhookEvent("test", delivery.seq, delivery.created_at, {})]
-    elif not (found := webhook_events_between(ctx.db, channel.id, delivery.seq - 1, delivery.seq)):
+    elif channel.deleted_at or not (
+        found := webhook_events_between(ctx.db, channel.id, delivery.seq - 1, delivery.seq)
+    ):
         raise NotFound("what it reported has been removed")
     body = body_of(found[0], webhook.format, channel.name, base_url)
     url, secret = ctx.vault.unseal(webhook.sealed_url), ctx.vault.unseal(webhook.sealed_secret)

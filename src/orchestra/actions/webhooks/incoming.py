@@ -1,28 +1,29 @@
-"""Creates and changes incoming webhooks, and receives what programs post to them."""
+"""Creates incoming webhooks and their secrets, and receives what programs post to them."""
 
 import math
 import secrets
-from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
 
 from orchestra.actions import automation
 from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.close import open_for_message
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.network import take_in_outside_text
 from orchestra.actions.turns.wake import InputContent, open_chain, wake
 from orchestra.core import limits
-from orchestra.core.automation import admit_post
+from orchestra.core.automation import BUSY_WEBHOOK_THREADS, admit_post
 from orchestra.core.errors import Conflict, Throttled, Unauthenticated
 from orchestra.core.messages.routing import ReplyPath, Wake
+from orchestra.core.names import thread_name
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import digest
 from orchestra.queries.automation import named, target_of
-from orchestra.queries.spending.unattended import posts_by_turn
+from orchestra.queries.channels.send_preview import opens_threads
+from orchestra.queries.spending.unattended import busy_threads_of, posts_by_turn
 from orchestra.schemas.automation import IncomingSpec, Received
 from orchestra.store.rows import Reader
-from orchestra.store.tables import IncomingWebhook, Input, Message, Turn
+from orchestra.store.tables import Channel, IncomingWebhook, Input, Message, Turn
 
 
 class TooFast(Throttled):
@@ -40,17 +41,6 @@ def create_incoming(
         automation.require_wakeable(locked, "wakes", spec.wakes)
         secret = _secret()
         return automation.add(locked, caller, IncomingWebhook, **spec.model_dump(), digest=digest(secret)), secret
-
-
-def update_incoming(
-    ctx: ActionContext, caller: Caller, channel: str, name: str, changes: Mapping[str, Any]
-) -> IncomingWebhook:
-    with automation.lock_as_manager(ctx, caller, channel) as locked:
-        old = named(locked.db, IncomingWebhook, locked.channel, name)
-        spec = automation.changed_spec(IncomingSpec, old, changes)
-        if spec.wakes != old.wakes:
-            automation.require_wakeable(locked, "wakes", spec.wakes)
-        return automation.update(locked, caller, IncomingWebhook, old, spec.model_dump())[0]
 
 
 def replace_incoming_secret(ctx: ActionContext, caller: Caller, channel: str, name: str) -> tuple[IncomingWebhook, str]:
@@ -75,7 +65,7 @@ def earlier_post(db: Reader, webhook: IncomingWebhook, text: str, key: str | Non
     if key and (first := db.first(Message, **sent)):
         if first.text != text and not first.redacted_by:
             raise Conflict(f"the idempotency key {key!r} was already used for other text")
-        return _received(first, repeated=True)
+        return _received(first, db.one(Channel, id=first.channel_id), repeated=True)
     if webhook.paused:
         raise Conflict("the webhook is paused")
     if wait_s := _bucket(webhook, now)[1]:
@@ -92,19 +82,31 @@ def receive(ctx: ActionContext, secret: str, text: str, key: str | None = None) 
         webhook = webhook_with(locked.db, secret)
         if earlier := earlier_post(locked.db, webhook, text, key, locked.now):
             return earlier
-        if locked.channel.status != "open":
-            raise Conflict(f"the channel is {locked.channel.status}")
+        open_for_message(locked, "system")
         agent = target_of(locked.db, locked.channel, webhook, webhook.wakes)[0] if webhook.wakes else None
-        full_turn_id = _last_of_full_backlog(locked, webhook, agent) if agent else None
+        in_new_thread = bool(agent) and _opens_thread(locked, webhook)
+        full_turn_id = _last_of_full_backlog(locked, webhook, agent) if agent and not in_new_thread else None
         agent = None if full_turn_id else agent
         client_id, woke = _client_id(webhook, key), [agent] if agent else []
         message = locked.post("system", "system", text, source=webhook.name, client_id=client_id, woke=woke)
         take_in_outside_text(locked, "webhook", webhook.name)
-        turn_id = _wake(locked, webhook, agent, message) if agent else full_turn_id
+        with automation.place_of_work(locked, message if in_new_thread else None) as place:
+            turn_id = _wake(place, webhook, agent, message) if agent else full_turn_id
         if full_turn_id:
             _announce_full_backlog(locked, webhook, full_turn_id, message)
-        locked.db.update(webhook, last_post_at=locked.now, owed_s=_bucket(webhook, locked.now)[0], turn_id=turn_id)
-        return _received(message, repeated=False)
+        locked.db.update(
+            webhook,
+            last_post_at=locked.now,
+            owed_s=_bucket(webhook, locked.now)[0],
+            turn_id=webhook.turn_id if in_new_thread else turn_id,
+        )
+        return _received(locked.db.one(Message, id=message.id), locked.channel, repeated=False)
+
+
+def _opens_thread(locked: LockedChannel, webhook: IncomingWebhook) -> bool:
+    """Returns whether a post gets a thread. In a flood it does not, so that the threads and workspaces stay few."""
+    wants_one = webhook.thread or opens_threads(locked.channel)
+    return wants_one and busy_threads_of(locked.db, webhook) < BUSY_WEBHOOK_THREADS
 
 
 def _wake(locked: LockedChannel, webhook: IncomingWebhook, agent: str, message: Message) -> int:
@@ -157,8 +159,9 @@ def _client_id(webhook: IncomingWebhook, key: str | None) -> str | None:
     return f"webhook/{webhook.id}/{key}" if key else None
 
 
-def _received(message: Message, *, repeated: bool) -> Received:
-    return Received(id=message.id, seq=message.seq, woke=message.routing.get("woke", []), repeated=repeated)
+def _received(message: Message, channel: Channel, *, repeated: bool) -> Received:
+    woke, thread = message.routing.get("woke", []), thread_name(channel.name, message.id) if message.thread_id else None
+    return Received(id=message.id, seq=message.seq, woke=woke, repeated=repeated, thread=thread)
 
 
 def _secret() -> str:

@@ -16,7 +16,7 @@ from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.live.notifier import DIRECTORY, Notification
 from orchestra.queries.automation import lapse_of, named
 from orchestra.schemas.automation import OutgoingSpec
-from orchestra.store.tables import Delivery, OutgoingWebhook
+from orchestra.store.tables import Delivery, OutgoingWebhook, ThreadActivity
 from orchestra.store.vault import Vault
 from orchestra.text.webhook_requests import new_secret
 
@@ -56,7 +56,10 @@ def update_outgoing(
         webhook, changed = automation.update(locked, caller, OutgoingWebhook, old, columns)
         if webhook.is_internal and changed - {"paused"}:
             require_admin(caller, "change a webhook that has an internal address")
-        return locked.db.update(webhook, cursor=locked.seq) if old.paused else webhook
+        if not old.paused:
+            return webhook
+        locked.db.delete(ThreadActivity, outgoing_id=webhook.id)
+        return locked.db.update(webhook, cursor=locked.seq)
 
 
 def replace_outgoing_secret(ctx: ActionContext, caller: Caller, channel: str, name: str) -> tuple[OutgoingWebhook, str]:
@@ -74,7 +77,7 @@ def begin_test(ctx: ActionContext, caller: Caller, channel: str, name: str, base
         tests = locked.db.find(Delivery, outgoing_id=webhook.id, event="test", state="pending")
         if any(test.next_attempt_at and locked.now < test.next_attempt_at for test in tests):
             raise Throttled("the last test is still waiting for its answer")
-        return begin(ctx, webhook, queue(ctx, webhook, "test", locked.channel.front_seq), base_url)
+        return begin(ctx, webhook, queue(ctx, webhook, "test", locked.id, locked.channel.front_seq), base_url)
 
 
 def _secret(ctx: ActionContext) -> str:

@@ -1,6 +1,7 @@
 """Routes that redact messages, erase text and delete channels."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
@@ -19,6 +20,7 @@ from orchestra.schemas.erasure import Erasing, PlacesView, Redaction, RedactionP
 from orchestra.schemas.views import MessageView
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Card, Erasure, Host, Message
+from orchestra.store.tables.erasure import SEARCHES
 
 route = Operations()
 
@@ -66,7 +68,7 @@ async def redact_comment(call: ApiCall, id: int, body: Redaction) -> ApprovalVie
 
 @route("POST", "/channels/{name}/erase")
 async def erase_text(call: ApiCall, name: str, body: Erasing) -> PlacesView:
-    """Erases an exact text from everywhere in the channel and its tasks.
+    """Erases an exact text from everywhere in the channel, its threads and its tasks.
 
     For the owner and admins, and for anyone whose own message or answer holds the text.
     """
@@ -79,7 +81,7 @@ async def erase_text(call: ApiCall, name: str, body: Erasing) -> PlacesView:
 
 @route("DELETE", "/channels/{name}")
 async def delete_channel(call: ApiCall, name: str) -> None:
-    """Deletes a channel. For its owner and admins.
+    """Deletes a channel with its threads, or one thread. For the owner and admins.
 
     This stops its work, erases its text and its workspace, and frees its name.
     """
@@ -112,9 +114,14 @@ async def _wait_for(call: ApiCall, erasure_ids: list[int]) -> None:
     In a large channel the wait can time out, and some copies then remain for a while.
     """
 
+    def is_ours(each: Erasure) -> bool:
+        # A search of threads queues further erasures, in the caller's name.
+        is_later = each.id >= min(erasure_ids, default=math.inf) and each.by == call.caller.handle
+        return is_later and each.kind in ("text", *SEARCHES)
+
     def is_under_way(db: Reader) -> bool:
         offline = {host.key for host in db.find(Host, connected=False)}
-        return any(each.id in erasure_ids and each.host not in offline for each in db.find(Erasure))
+        return any(is_ours(each) and each.host not in offline for each in db.find(Erasure))
 
     with call.server.actions.notifier.listen(ERASURES) as listener, suppress(TimeoutError):
         async with asyncio.timeout(_WAIT_S):

@@ -12,8 +12,9 @@ from orchestra.api.authentication import authenticate
 from orchestra.api.operations import ApiCall, Download, Operations
 from orchestra.core.errors import Unavailable
 from orchestra.queries.access import ChannelAccess, channel_access
-from orchestra.queries.channels.exports import lanes_of, plan_export_batch, read_export_piece
+from orchestra.queries.channels.exports import ExportCursor, lanes_of, plan_export_batch, read_export_piece
 from orchestra.queries.search import search
+from orchestra.queries.threads.coverage import thread_titles
 from orchestra.schemas.search import Export, Format, Search
 from orchestra.schemas.views import MessageView, Page
 from orchestra.store.rows import Reader
@@ -55,16 +56,24 @@ async def _chunks(call: ApiCall, heading: Heading, until: int, layout: Layout) -
         caller, database = await authenticate(call.request), call.server.actions.database
         return await work(lambda: database.read_now(lambda db: query(db, channel_access(db, caller, heading.channel))))
 
+    # The channel and the threads that need no heading, or have had theirs.
+    begun = {heading.channel}
+
+    def read_piece(db: Reader, at: ChannelAccess, ids: list[int]) -> tuple[list[MessageView], dict[str, str]]:
+        messages = read_export_piece(db, at, ids)
+        return messages, thread_titles(db, {message.channel for message in messages} - begun)
+
     async def chunk(ids: list[int]) -> bytes:
-        messages = await read(lambda db, at: read_export_piece(db, at, ids))
-        return await work(lambda: b"".join(layout.entry(it).encode() for it in messages))
+        messages, titles = await read(lambda db, at: read_piece(db, at, ids))
+        begun.update(titles)
+        return await work(lambda: "".join(layout.entries(messages, titles)).encode())
 
     yield layout.opening(heading).encode()
-    after = 0
+    after: ExportCursor | None = None
     while ahead := await read(lambda db, at: plan_export_batch(db, at, heading.lanes, after, until)):  # noqa: B023
         for ids in ahead.pieces:
             yield await chunk(ids)
-        after = ahead.seq
+        after = ahead.cursor
     yield layout.closing.encode()
 
 
@@ -79,7 +88,7 @@ async def search_messages(call: ApiCall, query: Search) -> Page[MessageView]:
 
 @route("GET", "/channels/{name}/export", gives=[layout.media_type for layout in LAYOUTS.values()])
 async def export_channel(call: ApiCall, name: str, query: Export) -> Response:
-    """Downloads as a file the part of the channel's transcript that the caller may read.
+    """Downloads as a file the part of the channel's transcript that the caller may read, with its threads.
 
     The export is recorded in the audit log.
     """

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from orchestra.core.erasure.copies import Passage, Span
@@ -31,6 +31,12 @@ class Removal:
     is_repeated: bool = False
     # Whether a channel manager asked for the removal, which then also covers memories that the owner wrote by hand.
     by_a_manager: bool = False
+    # For a deleted thread: its messages and answers, whose copies are removed as those of `source` are.
+    deleted_sources: Sequence[str] = ()
+
+    @cached_property
+    def sources(self) -> frozenset[str]:
+        return frozenset(filter(None, [self.source, *self.deleted_sources]))
 
     @cached_property
     def exact(self) -> Occurrences:
@@ -40,6 +46,10 @@ class Removal:
     def repeats(self) -> Occurrences:
         return Occurrences([self.words] if self.is_repeated else [])
 
+    def for_other_threads(self) -> "Removal":
+        """Returns what to remove from the rest of a channel and its threads, where the message's turn did not run."""
+        return replace(self, words="", turn_id=None, is_repeated=False) if self.turn_id else self
+
     def is_own_words(self, text: str | None, turn_id: int | None) -> bool:
         """Whether a text that the given turn produced is the one from which the removed message was made."""
         is_its_turn = self.turn_id in (None, turn_id)
@@ -47,7 +57,8 @@ class Removal:
 
     def cleaned(self, passage: Passage, *, in_orchestras_words: bool) -> Passage:
         """Masks the source's copies and the texts. Where Orchestra wrote the passage, it also masks repeats."""
-        spans = [*passage.spans_of(self.source), *self.exact.spans(passage.text)]
+        copied = self.sources.intersection(copy.source for copy in passage.copies)
+        spans = [*(span for source in copied for span in passage.spans_of(source)), *self.exact.spans(passage.text)]
         if in_orchestras_words:
             spans += [span for span in self._repeats_in(passage.text) if not passage.is_copied(span)]
         return passage.masked(spans)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -11,21 +12,25 @@ from typing import Any
 
 from orchestra.actions.channels import attachments
 from orchestra.actions.context import Actions
-from orchestra.actions.erasure import batches
+from orchestra.actions.erasure import batches, thread_search
 from orchestra.actions.erasure.channel_deletion import expire
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.errors import Unavailable
+from orchestra.core.names import names_a_thread
+from orchestra.live.notifier import Notification
 from orchestra.orchestrator.link.host_registry import HostRegistry
 from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.protocol.erasure import FORGET, Forget
 from orchestra.protocol.projects import RELEASE, ReleaseWorkspace
 from orchestra.queries.erasure import erasure_targets
 from orchestra.queries.erasure.erasure_targets import ErasureTarget
-from orchestra.queries.erasure.pending import ERASURES, next_to_expire
+from orchestra.queries.erasure.holders import holders_of, threads_with_unseen_files
+from orchestra.queries.erasure.pending import ERASURES, next_to_expire, threads_to_expire
 from orchestra.queries.erasure.row_edits import edits, overwritten_chunks
 from orchestra.store.rows import Reader
 from orchestra.store.sqlite_files import empty_log, sweep_copies
 from orchestra.store.tables import Attachment, Channel, Erasure
+from orchestra.store.tables.erasure import SEARCHES, ErasureKind
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +40,11 @@ _EVERY_S = 1.0
 _RETRY_S = 5.0
 _RETENTION_EVERY_S = 60.0
 _HOST_TIMEOUT_S = 10 * 60
+# How many erasures a lane carries out before the queue is read again, and how many threads one commit restarts.
+_AT_ONCE = 50
+
+# The erasures that run one after another: their host, their kind, and whether they are of deleted or expired threads.
+_Lane = tuple[str | None, ErasureKind, bool]
 
 
 async def keep_erasing(actions: Actions, host_registry: HostRegistry, retention_days: int | None) -> None:
@@ -43,7 +53,7 @@ async def keep_erasing(actions: Actions, host_registry: HostRegistry, retention_
     One erasure runs at a time for each kind and host, so that neither a large deletion nor a slow host holds up a
     redaction. The node that leads erases in the database, and each node on its own hosts.
     """
-    working: dict[tuple[str | None, str], asyncio.Task[None]] = {}
+    working: dict[_Lane, asyncio.Task[None]] = {}
     tried: dict[int, float] = {}
     expire_at, idle = 0.0, IdlePeriod(actions)
     with actions.notifier.listen(ERASURES) as listener:
@@ -56,13 +66,15 @@ async def keep_erasing(actions: Actions, host_registry: HostRegistry, retention_
                     pending = await actions.database.read(lambda db: db.find(Erasure))
                     # An erasure that keeps failing goes to the back, since other channels' turns are waiting for their
                     # own.
-                    tried = {each.id: tried.get(each.id, 0.0) for each in pending}
-                    for each in sorted(pending, key=lambda each: tried[each.id]):
-                        is_ours = host_registry.is_online(each.host) if each.host else host_registry.node.leads
-                        if is_ours and (each.host, each.kind) not in working:
-                            tried[each.id] = time.monotonic()
-                            working[each.host, each.kind] = tasks.create_task(_attempt(actions, host_registry, each))
-                    is_due = host_registry.node.leads and time.monotonic() >= expire_at and (None, "old") not in working
+                    for done in tried.keys() - {each.id for each in pending}:
+                        del tried[done]
+                    for lane, due in _by_lane(sorted(pending, key=lambda each: tried.get(each.id, 0.0))).items():
+                        is_ours = host_registry.is_online(lane[0]) if lane[0] else host_registry.node.leads
+                        if is_ours and lane not in working:
+                            working[lane] = tasks.create_task(_attempt_each(actions, host_registry, due, tried))
+                            working[lane].add_done_callback(lambda _: listener.hear(Notification(ERASURES)))
+                    is_expiring = any(lane[:2] == (None, "old") for lane in working)
+                    is_due = host_registry.node.leads and time.monotonic() >= expire_at and not is_expiring
                     if retention_days and is_due and not await expire_next(actions, retention_days):
                         expire_at = time.monotonic() + _RETENTION_EVERY_S
                     if not working:
@@ -70,6 +82,15 @@ async def keep_erasing(actions: Actions, host_registry: HostRegistry, retention_
                 except Exception:
                     log.exception("Could not look for text to erase")
                 await listener.wait(_EVERY_S)
+
+
+def _by_lane(erasures: Sequence[Erasure]) -> dict[_Lane, list[Erasure]]:
+    """Sorts erasures into lanes. A search shares the lane of texts, so that it runs after those queued before it."""
+    lanes: defaultdict[_Lane, list[Erasure]] = defaultdict(list)
+    for each in erasures:
+        kind = "text" if each.kind in SEARCHES else each.kind
+        lanes[each.host, kind, kind != "text" and names_a_thread(each.channel)].append(each)
+    return lanes
 
 
 async def keep_deleting_upgrade_backups(data: Path) -> None:
@@ -87,8 +108,11 @@ async def expire_next(actions: Actions, days: int) -> bool:
     before = (actions.clock() - timedelta(days=days)).replace(hour=0, minute=0, second=0, microsecond=0)
     while due := await actions.database.read(next_to_expire, before):
         channel_id, has_any = due
+        # Threads go first, because nothing looks at them again today once their channel is done.
+        for thread_id in (threads := await actions.database.read(threads_to_expire, channel_id, before)):
+            await actions.do(expire, thread_id, before, has_any=True)
         await actions.do(expire, channel_id, before, has_any=has_any)
-        if has_any:
+        if has_any or threads:
             return True
     return False
 
@@ -98,7 +122,10 @@ async def erase_in_database(actions: Actions, erasure: Erasure, only: Sequence[E
 
     The search runs on reader threads, so the writer gets only the rows that have to change.
     """
-    if (removal := _removal_of(actions, erasure)) is None and erasure.kind == "text":
+    if (removal := _removal_of(actions, erasure)) is None and erasure.sealed_text:
+        return
+    if removal and erasure.kind in SEARCHES:
+        await _search_threads(actions, erasure, removal)
         return
     read = actions.database.read
     channel = await read(lambda db: db.one(Channel, id=erasure.channel_id))
@@ -119,7 +146,30 @@ async def erase_in_database(actions: Actions, erasure: Erasure, only: Sequence[E
                     await actions.do(batches.overwrite_chunks, key, chunks)
 
 
-async def _attempt(actions: Actions, host_registry: HostRegistry, erasure: Erasure) -> None:
+async def _search_threads(actions: Actions, search: Erasure, removal: Removal) -> None:
+    """Finds where a channel and its threads hold what is removed, and queues the removal there."""
+    read = actions.database.read
+    holders = await read(lambda db: {each.id for each in holders_of(db, search.channel_id, removal)})
+    is_first_for_texts = search.kind == "search" and bool(removal.texts)
+    ids = sorted(holders | await read(threads_with_unseen_files, search.channel_id) if is_first_for_texts else holders)
+    for start in range(0, len(ids), _AT_ONCE):
+        await actions.do(thread_search.erase_in_holders, search, removal, ids[start : start + _AT_ONCE])
+    if holders and is_first_for_texts:
+        await actions.do(thread_search.search_again, search, removal)
+
+
+async def _attempt_each(
+    actions: Actions, host_registry: HostRegistry, erasures: list[Erasure], tried: dict[int, float]
+) -> None:
+    """Carries out the first erasures of a lane, until one fails. It notes in `tried` when that was."""
+    for erasure in erasures[:_AT_ONCE]:
+        if not await _attempt(actions, host_registry, erasure):
+            tried[erasure.id] = time.monotonic()
+            await asyncio.sleep(_RETRY_S)
+            return
+
+
+async def _attempt(actions: Actions, host_registry: HostRegistry, erasure: Erasure) -> bool:
     try:
         if erasure.host:
             await _erase_on_host(actions, host_registry, erasure.host, erasure)
@@ -132,7 +182,8 @@ async def _attempt(actions: Actions, host_registry: HostRegistry, erasure: Erasu
     except Exception as error:
         is_a_bug = not isinstance(error, Unavailable)
         log.warning("Could not yet erase text of #%s: %s", erasure.channel, error, exc_info=is_a_bug)
-        await asyncio.sleep(_RETRY_S)
+        return False
+    return True
 
 
 async def _erase_on_host(actions: Actions, host_registry: HostRegistry, host: str, erasure: Erasure) -> None:

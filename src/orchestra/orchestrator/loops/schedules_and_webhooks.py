@@ -19,7 +19,7 @@ from orchestra.orchestrator import outbound_http
 from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.settings import Settings
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Channel, Delivery, OutgoingWebhook, Schedule, table_of
+from orchestra.store.tables import Channel, Delivery, OutgoingWebhook, Schedule, ThreadActivity, Turn, table_of
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +31,23 @@ _ANYWHERE = (ip_network("0.0.0.0/0"), ip_network("::/0"))
 
 _SCHEDULES, _CHANNELS = table_of(Schedule), table_of(Channel)
 _WEBHOOKS, _DELIVERIES = table_of(OutgoingWebhook), table_of(Delivery)
+_ACTIVITY, _TURNS = table_of(ThreadActivity), table_of(Turn)
 _SCHEDULE = sa.select(_SCHEDULES.c.channel_id, _SCHEDULES.c.id)
 _TO_ATTEND = sa.union_all(
     _SCHEDULE.where(_SCHEDULES.c.due_at <= sa.bindparam("now")),
     # A schedule that was planned in what is now the future shows that the clock has gone back.
     _SCHEDULE.where(_SCHEDULES.c.planned_at > sa.bindparam("ahead")),
     _SCHEDULE.join(_CHANNELS).where(_SCHEDULES.c.listens, _SCHEDULES.c.seen_seq < _CHANNELS.c.front_seq),
+    _SCHEDULE.where(_SCHEDULES.c.id.in_(sa.select(_ACTIVITY.c.schedule_id))),
+    _SCHEDULE.where(
+        _SCHEDULES.c.awaits_outcome,
+        sa.exists().where(_TURNS.c.id == _SCHEDULES.c.turn_id, _TURNS.c.ended_at.is_not(None)),
+    ),
 )
 _LIVE = sa.select(_WEBHOOKS.c.id).where(~_WEBHOOKS.c.paused)
-_BEHIND = _LIVE.join(_CHANNELS).where(_WEBHOOKS.c.cursor < _CHANNELS.c.seq)
+_BEHIND = _LIVE.join(_CHANNELS).where(
+    (_WEBHOOKS.c.cursor < _CHANNELS.c.seq) | _WEBHOOKS.c.id.in_(sa.select(_ACTIVITY.c.outgoing_id))
+)
 _TO_SEND = _LIVE.where(
     _WEBHOOKS.c.id.in_(sa.select(_DELIVERIES.c.outgoing_id).where(_DELIVERIES.c.next_attempt_at <= sa.bindparam("now")))
 )

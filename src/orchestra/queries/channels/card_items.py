@@ -9,6 +9,7 @@ from orchestra.queries.access import AccessById, ChannelAccess, audit_admin_read
 from orchestra.queries.approvals import agents_of_cards, may_see_card
 from orchestra.queries.channels.messages import message_view
 from orchestra.queries.paging import rows_after
+from orchestra.queries.threads.coverage import is_covered
 from orchestra.schemas.views import CardSummary, MessageView
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Card, CardItem, Message, table_of
@@ -19,7 +20,7 @@ _BATCH = 100
 
 
 def readable(db: Reader, accesses: Collection[ChannelAccess]) -> sa.ColumnElement[bool]:
-    """Returns a condition that selects, among these channels' card items, those that the caller may read.
+    """Returns a condition that selects, among the card items of these channels and their threads, the readable ones.
 
     It is the SQL equivalent of `approvals.may_see_card`.
     """
@@ -28,9 +29,15 @@ def readable(db: Reader, accesses: Collection[ChannelAccess]) -> sa.ColumnElemen
     approved = [agent.handle for agent in db.find(Agent) if may_see_card(front_only[0], "backstage", agent)]
     return sa.or_(
         _ITEMS.c.lane == "front",
-        _ITEMS.c.channel_id.not_in([each.channel.id for each in front_only]),
+        ~is_covered(_ITEMS.c.channel_id, [each.channel.id for each in front_only]),
         sa.exists().where(_CARDS.c.id == _ITEMS.c.card_id, _CARDS.c.agent.in_(approved)).correlate(_ITEMS),
     )
+
+
+def channel_ids_among(db: Reader, ids: Collection[int]) -> set[int]:
+    """Returns the ids of the channels that these messages and card items are in."""
+    tables = (table_of(Message), _ITEMS)
+    return set(db.connection.scalars(sa.union(*(sa.select(it.c.channel_id).where(it.c.id.in_(ids)) for it in tables))))
 
 
 def views_by_id(db: Reader, accesses: AccessById, ids: Collection[int]) -> dict[int, MessageView]:

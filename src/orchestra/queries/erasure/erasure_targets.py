@@ -4,7 +4,7 @@ Rows that others refer to, or whose ids people hold, are blanked and not deleted
 and would search every table that refers to them.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -151,7 +151,8 @@ def within(place: ErasureTarget, channel_id: int) -> sa.ColumnElement[bool]:
         # Memories have no channel column, so `row_edits.py` picks out those that belong to the channel.
         return sa.true()
     if place.table is Channel:
-        return columns.id == channel_id
+        # A thread's row shows its parent's goal and context, which must not be written to it.
+        return (columns.id == channel_id) & columns.root_message_id.is_(None)
     if "channel_id" in columns:
         return columns.channel_id == channel_id
     return columns.turn_id.in_(sa.select(_TURNS.c.id).filter_by(channel_id=channel_id))
@@ -176,8 +177,8 @@ def may_hold(place: ErasureTarget, removal: Removal) -> sa.ColumnElement[bool]:
     if exact is None or repeats is None or len(exact | repeats) > _FRAGMENTS:
         return sa.true()
     tests = [_contains(columns[name], fragment) for name in place.texts for fragment in sorted(exact | repeats)]
-    if removal.source and "copies" in columns:
-        tests.append(_contains(columns.copies, f'"{removal.source}"'))
+    if "copies" in columns:
+        tests.append(copies_any(columns.copies, removal.sources))
     if removal.source and place.table is Input:
         tests.append(columns.card_id.is_not(None))
     if removal.files and place.table is HistoryEntry:
@@ -185,6 +186,13 @@ def may_hold(place: ErasureTarget, removal: Removal) -> sa.ColumnElement[bool]:
     if removal.turn_id and (turn := _TURN_COLUMNS.get(place.table)):
         tests.append(columns[turn] == removal.turn_id)
     return sa.or_(sa.false(), *tests)
+
+
+def copies_any(copies: sa.ColumnElement[Any], sources: Collection[str]) -> sa.ColumnElement[bool]:
+    """Returns a condition that selects every row whose `copies` name one of these sources."""
+    if len(sources) > _FRAGMENTS:
+        return copies.is_not(None)
+    return sa.or_(sa.false(), *(_contains(copies, f'"{source}"') for source in sorted(sources)))
 
 
 def _contains(column: sa.ColumnElement[Any], text: str) -> sa.ColumnElement[bool]:

@@ -1,7 +1,7 @@
 """Shows a caller where a text occurs, or what repeats a message, in the places that they may read."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -15,13 +15,17 @@ from orchestra.core.people.permissions import may_manage
 from orchestra.core.review import may_read_note
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import lane_of, tool_lane_of
-from orchestra.queries.access import ChannelAccess, require_access
+from orchestra.queries.access import ChannelAccess, require_access, unchecked_access
 from orchestra.queries.approvals import may_see_card
+from orchestra.queries.channels.ancestors import is_thread
 from orchestra.queries.erasure.erased_inputs import turns_without_a_reason
 from orchestra.queries.erasure.erasure_targets import ERASURE_TARGETS, ErasureTarget, keys_after, may_hold, within
+from orchestra.queries.erasure.holders import holders_of
 from orchestra.queries.erasure.pending import with_its_tasks
 from orchestra.queries.erasure.redaction import Original, credentials_of, require_may_erase
 from orchestra.queries.erasure.row_edits import edits, overwritten_chunks
+from orchestra.queries.threads.coverage import covered_ids
+from orchestra.queries.threads.listing import has_threads
 from orchestra.schemas.erasure import PlaceKind, PlacesView, PlaceView, RedactionPreview, RepeatView
 from orchestra.store.rows import Reader
 from orchestra.store.tables import (
@@ -56,6 +60,7 @@ MOST_REPEATS = 20
 _PLACES_OF_A_REPEAT = 5
 # How many rows of each kind, from the message on, are searched for repeats.
 _ROWS_SINCE = 200
+_THREADS_SINCE = 20
 _PAGE = 100
 _AROUND_CHARS = 40
 
@@ -74,7 +79,8 @@ _WRITTEN_BY_OTHERS = (Message, Card, ToolUse, Turn, Job, Todo, Memory, ReviewNot
 def places_of(db: Reader, access: ChannelAccess, text: str) -> PlacesView:
     require_may_erase(db, access, text)
     removal = Removal([text], by_a_manager=access.manages)
-    found = (view for at in _family(db, access) for place in _LISTED for view in _holding(db, at, place, removal))
+    family = _family(db, access, lambda home: holders_of(db, home.id, removal))
+    found = (view for at in family for place in _LISTED for view in _holding(db, at, place, removal))
     items = list(islice(found, MOST_PLACES + 1))
     return PlacesView(items=items[:MOST_PLACES], is_cut=len(items) > MOST_PLACES)
 
@@ -82,14 +88,18 @@ def places_of(db: Reader, access: ChannelAccess, text: str) -> PlacesView:
 def redaction_preview(db: Reader, original: Original) -> RedactionPreview:
     credentials, phrases = credentials_of(db, original), RepeatFinder(original.text)
     repeats: defaultdict[str, list[PlaceView]] = defaultdict(list)
-    for at in _family(db, original.access):
+    for at in _family(db, original.access, lambda home: _threads_used_since(db, home, original)):
         for place, row in _written_since(db, at, original):
             for text in _texts_of(place, row):
                 for phrase in phrases.repeated_in(text):
                     start = text.find(phrase)
                     repeats[phrase].append(_view(at, place, row, text, (start, start + len(phrase))))
-    message, channel_id = original.message, original.access.channel.id
-    turns = turns_without_a_reason(db, channel_id, [message.id]) if message else []
+    message = original.message
+    turns = (
+        [turn for id in original.channel_ids for turn in turns_without_a_reason(db, id, [message.id])]
+        if message
+        else []
+    )
     return RedactionPreview(
         text=original.text,
         credentials=credentials,
@@ -102,10 +112,26 @@ def redaction_preview(db: Reader, original: Original) -> RedactionPreview:
     )
 
 
-def _family(db: Reader, access: ChannelAccess) -> Iterator[ChannelAccess]:
-    for channel in with_its_tasks(db, access.channel):
+def _family(
+    db: Reader, access: ChannelAccess, threads_in: Callable[[Channel], Iterable[Channel]]
+) -> Iterator[ChannelAccess]:
+    """Yields the caller's access to a channel and to each of its tasks, each followed by some of its threads."""
+    for home in with_its_tasks(db, access.channel):
         with suppress(NotFound):
-            yield require_access(db, access.caller, channel, channel.name)
+            yield require_access(db, access.caller, home, home.name)
+            for thread in filter(is_thread, threads_in(home) if has_threads(db, home.id) else ()):
+                yield unchecked_access(db, access.caller, thread)
+
+
+def _threads_used_since(db: Reader, home: Channel, original: Original) -> list[Channel]:
+    """Returns the threads that are searched for repeats: the original's own, then the first with later messages."""
+    channel, message = table_of(Channel).c, table_of(Message).c
+    later = sa.select(sa.func.min(message.created_at)).where(
+        message.channel_id == channel.id, message.created_at >= original.written_at
+    )
+    is_own, first = channel.id.in_(original.channel_ids), later.scalar_subquery()
+    threads = sa.select(table_of(Channel)).where(channel.id.in_(covered_ids([home.id])), is_own | first.is_not(None))
+    return db.select(Channel, threads.order_by(is_own.desc(), first).limit(_THREADS_SINCE))
 
 
 def _holding(db: Reader, at: ChannelAccess, place: ErasureTarget, removal: Removal) -> Iterator[PlaceView]:

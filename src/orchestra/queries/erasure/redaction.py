@@ -14,10 +14,13 @@ from orchestra.core.secrets.credential_detection import credentials_in, marked_c
 from orchestra.core.types import CardKind
 from orchestra.queries.access import ChannelAccess, require_access
 from orchestra.queries.approvals import may_see_card
+from orchestra.queries.channels.ancestors import home_id
 from orchestra.queries.channels.attachments import chunk_of
 from orchestra.queries.channels.messages import message_in
+from orchestra.queries.threads.coverage import covered_ids
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Card, Channel, Message, table_of
+from orchestra.store.tables.reviews import BY_A_HUMAN
 
 # How much of each attached file is searched for credentials. A prompt holds no more.
 _FILE_BYTES = 48_000
@@ -43,6 +46,12 @@ class Original:
     @property
     def is_redacted(self) -> bool:
         return all(each.redacted_by for each in (self.message, self.card) if each)
+
+    @property
+    def channel_ids(self) -> list[int]:
+        """The id of its channel and, for a root message, that of its thread, where it is an input."""
+        thread_id = self.message.thread_id if self.message else None
+        return [self.access.channel.id, *([thread_id] if thread_id else [])]
 
     @property
     def sources(self) -> list[str]:
@@ -95,8 +104,8 @@ def require_may_erase(db: Reader, access: ChannelAccess, text: str) -> None:
     require_erasable(text)
     if access.manages:
         return
-    wanted, handle, channel_id = Occurrences([text]), access.caller.handle, access.channel.id
-    said = sa.select(_MESSAGES.c.text).filter_by(channel_id=channel_id, author=handle, author_kind="human")
-    answered = sa.select(_CARDS.c.answer).filter_by(channel_id=channel_id, decided_by=handle)
+    wanted, handle, here = Occurrences([text]), access.caller.handle, covered_ids([home_id(access.channel)])
+    said = sa.select(_MESSAGES.c.text).filter_by(author=handle).where(_MESSAGES.c.channel_id.in_(here), BY_A_HUMAN)
+    answered = sa.select(_CARDS.c.answer).filter_by(decided_by=handle).where(_CARDS.c.channel_id.in_(here))
     if not any(wanted.spans(own) for statement in (said, answered) for own in db.connection.scalars(statement)):
         raise Forbidden("only the channel's owner and admins may erase text that is in no message or answer of yours")

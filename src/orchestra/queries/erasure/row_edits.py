@@ -7,6 +7,7 @@ from orchestra.core.erasure.copies import Passage, answer_source
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.types import MASK
 from orchestra.protocol.host_tools import HOST_TOOLS
+from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.queries.erasure.erasure_targets import ErasureTarget
 from orchestra.schemas.tools import TOOLS
 from orchestra.store.rows import Reader
@@ -44,7 +45,7 @@ def edits(
 ) -> Iterator[tuple[Any, Values]]:
     """Yields each of these rows that an erasure changes, with its changed values, or with None if it is deleted."""
     for row in db.find(place.table, **place.rows(channel.id, keys)):
-        values = _cleaned(channel, place, row, what) if isinstance(what, Removal) else _blanked(place, row, what)
+        values = _cleaned(db, channel, place, row, what) if isinstance(what, Removal) else _blanked(place, row, what)
         if values is None:
             yield row, None
         elif changed := {name: value for name, value in values.items() if value != getattr(row, name)}:
@@ -74,8 +75,8 @@ def _blanked(place: ErasureTarget, row: Any, kind: ErasureKind) -> Values:
     return place.blank
 
 
-def _cleaned(channel: Channel, place: ErasureTarget, row: Any, removal: Removal) -> Values:
-    if place.table is Memory and not _belongs_to(channel, row, removal):
+def _cleaned(db: Reader, channel: Channel, place: ErasureTarget, row: Any, removal: Removal) -> Values:
+    if place.table is Memory and not _belongs_to(db, channel, row, removal):
         return {}
     if place.table is Grant:
         # Delete a grant that holds the text, because a masked one would allow a command that nobody approved.
@@ -84,9 +85,12 @@ def _cleaned(channel: Channel, place: ErasureTarget, row: Any, removal: Removal)
     return masked | _SPECIAL[place.table](row, removal) if place.table in _SPECIAL else masked
 
 
-def _belongs_to(channel: Channel, memory: Memory, removal: Removal) -> bool:
+def _belongs_to(db: Reader, channel: Channel, memory: Memory, removal: Removal) -> bool:
+    """Whether an erasure in a channel covers a memory. Those that were saved in a thread count as its parent's."""
+    if is_thread(channel):
+        return False
     if memory.saved_in:
-        return channel.id in memory.saved_in
+        return any(home_id(each) == channel.id for each in db.find(Channel, id=tuple(memory.saved_in)))
     return removal.by_a_manager and memory.owner == channel.owner
 
 

@@ -18,8 +18,11 @@ _AUDIT = table_of(AuditEntry)
 def entries(db: Reader, caller: Caller, which: WhichEntries, *, newest_first: bool = False) -> Page[AuditView]:
     require_admin(caller, "read the audit log")
     column = _AUDIT.c
-    equal = {name: value for name in ("actor", "channel", "subject") if (value := getattr(which, name))}
+    equal = {name: value for name in ("actor", "subject") if (value := getattr(which, name))}
     statement = sa.select(_AUDIT).filter_by(**equal).where(column.id > which.after)
+    if which.channel:
+        # This includes the channel's threads.
+        statement = statement.where((column.channel + ".").startswith(f"{which.channel}.", autoescape=True))
     if which.what:
         statement = statement.where((column.what + ".").startswith(f"{which.what}.", autoescape=True))
     zone = ZoneInfo(which.time_zone)

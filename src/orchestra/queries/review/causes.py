@@ -11,10 +11,10 @@ from orchestra.queries.access import AccessById
 from orchestra.queries.channels.messages import message_view
 from orchestra.schemas.inspection import Cause, InputView
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Input, Message, Turn, table_of
+from orchestra.store.tables import Channel, Input, Message, Turn, table_of
 from orchestra.store.tables.reviews import USE_REVIEW_INDEXES
 
-_TURNS, _INPUTS = table_of(Turn), table_of(Input)
+_TURNS, _INPUTS, _CHANNELS = table_of(Turn), table_of(Input), table_of(Channel)
 
 
 def inputs_of(db: Reader, accesses: AccessById, turn: Turn) -> list[InputView]:
@@ -25,9 +25,10 @@ def inputs_of(db: Reader, accesses: AccessById, turn: Turn) -> list[InputView]:
     """
     access, inputs = accesses[turn.channel_id], db.find(Input, turn_id=turn.id)
     messages = {
-        message.id: message_view(message, access.channel.name)
+        # A thread's root message is in its parent.
+        message.id: message_view(message, at.channel.name)
         for message in db.find(Message, id=tuple(each.message_id for each in inputs if each.message_id))
-        if access.reads(message.lane)
+        if (at := accesses.get(message.channel_id)) and at.reads(message.lane)
     }
     return [
         InputView(
@@ -48,6 +49,13 @@ def wakes_of(db: Reader, accesses: AccessById, turns: Sequence[Turn]) -> dict[in
         if cause.arrival == "woke":
             found[each.turn_id].append(cause)
     return found
+
+
+def tasks_reached_from(db: Reader, turn: Turn) -> list[int]:
+    """Returns the ids of the tasks of a turn's channel in which its chain has turns."""
+    reached = sa.select(_TURNS.c.channel_id).filter_by(chain_id=turn.chain_id).where(USE_REVIEW_INDEXES)
+    tasks = sa.select(_CHANNELS.c.id).filter_by(parent_id=turn.channel_id, root_message_id=None)
+    return list(db.connection.scalars(tasks.where(_CHANNELS.c.id.in_(reached))))
 
 
 def woken_by(db: Reader, accesses: AccessById, turn: Turn) -> list[Turn]:
@@ -104,5 +112,7 @@ def _task_opener(db: Reader, accesses: AccessById, turn: Turn, task: Input) -> i
     parent, sent_at, row = accesses[turn.channel_id].channel.parent_id, task.created_at, _TURNS.c
     candidates = sa.select(row.id).filter_by(channel_id=parent, agent=task.sender).where(USE_REVIEW_INDEXES)
     candidates = candidates.where(row.id < turn.id, row.created_at <= sent_at, row.started_at <= sent_at)
+    # A deleted thread's tasks now belong to its parent, where no turn opened them.
+    candidates = candidates.where(row.ended_at.is_(None) | (row.ended_at >= sent_at))
     opener: int | None = db.connection.scalar(candidates.order_by(row.created_at.desc(), row.id.desc()).limit(1))
     return opener

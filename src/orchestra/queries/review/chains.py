@@ -11,8 +11,10 @@ from orchestra.core.errors import NotFound
 from orchestra.core.types import FROM_A_HUMAN
 from orchestra.protocol.turns import Usage
 from orchestra.queries.access import AccessById, ChannelAccess, audit_admin_read
+from orchestra.queries.channels.ancestors import home_id
 from orchestra.queries.review.causes import inputs_of, retries_among, wakes_of
-from orchestra.queries.review.reviews import access_by_id, turn_summaries_by_id
+from orchestra.queries.review.reviews import turn_summaries_by_id
+from orchestra.queries.threads.coverage import accesses_to
 from orchestra.schemas.inspection import ChainRow, ChainTurn, ChainView, InputView, Totals
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Chain, Message, Turn, table_of
@@ -26,10 +28,13 @@ _Figures = sa.Row[Any]
 
 def chain_view(db: Reader, access: ChannelAccess, now: datetime, chain_id: int, after: int, limit: int) -> ChainView:
     """Reads a chain with one page of its turns. The totals cover all of its turns that the caller may see."""
-    chain, accesses = db.first(Chain, id=chain_id), access_by_id(db, access.caller)
+    chain = db.first(Chain, id=chain_id)
     statement = sa.select(*(_TURN[name] for name in _FIGURES)).filter_by(chain_id=chain_id).where(USE_REVIEW_INDEXES)
     everywhere = db.connection.execute(statement.order_by(_TURN.id)).all()
-    if chain is None or access.channel.id not in {chain.channel_id, *(turn.channel_id for turn in everywhere)}:
+    reached = {chain.channel_id, *(turn.channel_id for turn in everywhere)} if chain else set()
+    accesses = accesses_to(db, access.caller, reached)
+    homes = {home_id(at.channel) for id, at in accesses.items() if id in reached}
+    if chain is None or access.channel.id not in reached | homes:
         raise NotFound(f"there is no chain {chain_id} in this channel")
     seen = [turn for turn in everywhere if turn.channel_id in accesses]
     rows = defaultdict(list)

@@ -8,8 +8,9 @@ from orchestra.queries.channels.messages import message_view
 from orchestra.queries.jobs import job_views
 from orchestra.queries.network import host_visits
 from orchestra.queries.review.attempts import attempts_of
-from orchestra.queries.review.causes import inputs_of, retries_among, woken_by
-from orchestra.queries.review.reviews import access_by_id, turn_summaries_by_id
+from orchestra.queries.review.causes import inputs_of, retries_among, tasks_reached_from, woken_by
+from orchestra.queries.review.reviews import turn_summaries_by_id
+from orchestra.queries.threads.coverage import accesses_to
 from orchestra.queries.turns.events import boundary_of, events_of, holds_of, stop_of
 from orchestra.queries.turns.status import turn_view
 from orchestra.queries.turns.tool_calls import CallCounts, count_tool_calls, turn_in
@@ -20,7 +21,8 @@ from orchestra.store.tables import Chain, Job, Message
 
 def inspect(db: Reader, access: ChannelAccess, drafts: Drafts, turn_id: int) -> Inspection:
     turn = turn_in(db, access.channel, turn_id)
-    accesses, text = access_by_id(db, access.caller), turn_view(turn, access, drafts)
+    accesses = accesses_to(db, access.caller, [turn.channel_id, *tasks_reached_from(db, turn)])
+    text = turn_view(turn, access, drafts)
     events = events_of(db, turn, with_backstage=access.reads_backstage)
     woken = [each for each in woken_by(db, accesses, turn) if each.channel_id in accesses]
     for each in woken:

@@ -3,21 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from orchestra.core.people.permissions import Caller
 from orchestra.core.review import may_read_note
 from orchestra.protocol.turns import Usage
 from orchestra.queries.access import AccessById
-from orchestra.queries.directory import accesses_with_threads
 from orchestra.schemas.reviews import ReviewNoteView, ReviewView, TurnSummary
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Review, ReviewNote, Turn
 
 _MARKS = ("state", "flagged_by", "flagged_at", "reviewed_by", "reviewed_at")
 _SHARED = ("id", "agent", "role", "state", "attempt", "created_at", "started_at", "ended_at")
-
-
-def access_by_id(db: Reader, caller: Caller) -> AccessById:
-    return {access.channel.id: access for access in accesses_with_threads(db, caller)}
 
 
 def note_view(note: ReviewNote) -> ReviewNoteView:

@@ -1,4 +1,4 @@
-"""Reads what happened across channels, both lanes in one timeline.
+"""Reads what happened across channels and their threads, both lanes in one timeline.
 
 Unfiltered, it is every message and card item in the order of time, and each turn that posted no message. A filter on
 turns selects whole turns instead, each where it was woken and with all that it posted and asked.
@@ -13,11 +13,18 @@ import sqlalchemy as sa
 
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import State
-from orchestra.queries.access import AccessById, channel_access
-from orchestra.queries.channels.card_items import audit_admin_reads, ids_in_turns, readable, views_by_id
+from orchestra.queries.access import AccessById
+from orchestra.queries.channels.card_items import (
+    audit_admin_reads,
+    channel_ids_among,
+    ids_in_turns,
+    readable,
+    views_by_id,
+)
 from orchestra.queries.directory import agent_named, human_named
 from orchestra.queries.paging import RowSource, TimelinePosition, TimeWindow, end_of_day, merge_timeline
-from orchestra.queries.review.reviews import access_by_id, turn_summaries_by_id
+from orchestra.queries.review.reviews import turn_summaries_by_id
+from orchestra.queries.threads.coverage import accesses_to, chosen_accesses, covered_ids, is_covered
 from orchestra.schemas.reviews import Transcript, TranscriptEntry, WhichTranscripts
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Card, CardItem, Chain, Handle, Message, Review, Turn, table_of
@@ -33,17 +40,12 @@ _FEW_CHAINS = 5_000
 
 
 def transcript(db: Reader, caller: Caller, query: WhichTranscripts) -> Transcript:
-    if query.channel:
-        only = channel_access(db, caller, query.channel)
-        accesses: AccessById = {only.channel.id: only}
-    else:
-        accesses = access_by_id(db, caller)
-    by_turn = query.selects_turns
+    accesses, by_turn = chosen_accesses(db, caller, query.channel), query.selects_turns
     sources = _turns(db, accesses, query) if by_turn else _everything(db, accesses)
-    places = merge_timeline(db, sources, accesses, _window(query))
+    places = merge_timeline(db, sources, covered_ids(accesses), _window(query))
     shown = places[: query.limit]
     cursor = shown[-1].cursor if places[query.limit :] else None
-    return Transcript(items=_entries(db, accesses, shown, by_turn=by_turn), next=cursor)
+    return Transcript(items=_entries(db, caller, shown, by_turn=by_turn), next=cursor)
 
 
 def handles(db: Reader) -> tuple[list[str], list[str]]:
@@ -66,7 +68,7 @@ def _window(query: WhichTranscripts) -> TimeWindow:
 def _everything(db: Reader, accesses: AccessById) -> list[RowSource]:
     message = _MESSAGES.c
     front_only = [id for id, each in accesses.items() if not each.reads_backstage]
-    in_lanes = (message.lane == "front") | message.channel_id.not_in(front_only) if front_only else sa.true()
+    in_lanes = (message.lane == "front") | ~is_covered(message.channel_id, front_only) if front_only else sa.true()
     # A turn is listed only if it posted nothing at all, and not in place of a report that the caller may not read.
     is_silent = ~sa.exists().where(message.turn_id == _TURNS.c.id, message.author_kind == "agent")
     return [
@@ -111,11 +113,12 @@ def _turns(db: Reader, accesses: AccessById, query: WhichTranscripts) -> list[Ro
     )
 
 
-def _entries(
-    db: Reader, accesses: AccessById, places: list[TimelinePosition], *, by_turn: bool
-) -> list[TranscriptEntry]:
+def _entries(db: Reader, caller: Caller, places: list[TimelinePosition], *, by_turn: bool) -> list[TranscriptEntry]:
     turn_ids = tuple(place.id for place in places if place.rank == _TURN)
-    messages = views_by_id(db, accesses, [place.id for place in places if place.rank != _TURN])
+    message_ids = [place.id for place in places if place.rank != _TURN]
+    of_turns = db.connection.scalars(sa.select(_TURNS.c.channel_id).where(_TURNS.c.id.in_(turn_ids)))
+    accesses = accesses_to(db, caller, [*of_turns, *channel_ids_among(db, message_ids)])
+    messages = views_by_id(db, accesses, message_ids)
     about = (message.turn_id for message in messages.values() if message.turn_id)
     rows = [turn for turn in db.find(Turn, id=(*turn_ids, *about)) if turn.channel_id in accesses]
     turns = turn_summaries_by_id(db, accesses, rows)

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestra.core.budgets import Unit, is_expected_to_have_cost, needs_price_table, unseen_cost_warning
-from orchestra.queries.channels.ancestors import with_ancestors
+from orchestra.queries.channels.ancestors import home_id, with_ancestors
 from orchestra.queries.directory import roster_of, runner_of, runners_with_keys
 from orchestra.queries.providers import provider_name_of
 from orchestra.schemas.crew_file import CrewFile
@@ -15,7 +15,7 @@ from orchestra.schemas.providers import ProviderSpec
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Channel, MonthlyBudget, PriceLookup, Provider, RosterEntry, Spending, table_of
 
-_SPENDING, _CHANNELS = table_of(Spending), table_of(Channel)
+_SPENDING, _CHANNELS, _SEATS = table_of(Spending), table_of(Channel), table_of(RosterEntry)
 _REPORTED = (
     sa.select(
         _SPENDING.c.agent,
@@ -26,7 +26,16 @@ _REPORTED = (
     .group_by(_SPENDING.c.agent, _SPENDING.c.model)
     .having(sa.func.sum(_SPENDING.c.requests - _SPENDING.c.cut_off) > 0)
 )
-_REPORTED_IN_CHANNEL = _REPORTED.where(_SPENDING.c.channel_id == sa.bindparam("channel_id"))
+# A channel's newest threads stand for the others, of which there may be thousands.
+_NEWEST_THREADS = (
+    sa.select(_CHANNELS.c.id)
+    .where(_CHANNELS.c.parent_id == sa.bindparam("channel_id"), _CHANNELS.c.root_message_id.is_not(None))
+    .order_by(_CHANNELS.c.id.desc())
+    .limit(50)
+)
+_REPORTED_IN_CHANNEL = _REPORTED.where(
+    (_SPENDING.c.channel_id == sa.bindparam("channel_id")) | _SPENDING.c.channel_id.in_(_NEWEST_THREADS)
+)
 _WITH_DOLLAR_BUDGET = sa.select(_CHANNELS.c.id).where(_CHANNELS.c.budget_usd.is_not(None)).limit(1)
 _MONTHLY = "The monthly budget in dollars"
 
@@ -78,7 +87,9 @@ def monthly_warnings(db: Reader, agents: Sequence[Agent]) -> list[str]:
 def channel_warnings(db: Reader, channel: Channel) -> list[str]:
     """Returns a warning for each budget in dollars that covers a channel and cannot see some of its agents' cost."""
     budgets = [
-        "This channel's budget in dollars" if holder is channel else "The parent channel's budget in dollars"
+        "This channel's budget in dollars"
+        if holder.id == home_id(channel)
+        else "The parent channel's budget in dollars"
         for holder in _with_dollar_budgets(db, channel)
     ]
     budgets += [_MONTHLY] if _has_monthly_dollars(db) else []
@@ -93,8 +104,9 @@ def agent_warnings(db: Reader, handles: Iterable[str]) -> list[str]:
     """
     agents = db.find(Agent, handle=tuple(handles), deleted_at=None)
     unseen: defaultdict[str, set[str]] = defaultdict(set)
-    seats = db.find(RosterEntry, agent=tuple(agent.handle for agent in agents))
-    for channel in db.find(Channel, id=tuple({seat.channel_id for seat in seats}), status="open"):
+    seats = sa.select(_SEATS.c.channel_id).where(_SEATS.c.agent.in_([agent.handle for agent in agents]))
+    channels = sa.select(_CHANNELS).filter_by(status="open", root_message_id=None).where(_CHANNELS.c.id.in_(seats))
+    for channel in db.select(Channel, channels.order_by(_CHANNELS.c.id)):
         for holder in _with_dollar_budgets(db, channel):
             present = [agent for agent in roster_of(db, channel.id) if agent in agents]
             unseen[holder.name].update(blind_spots(db, present, channel.id)["usd"])

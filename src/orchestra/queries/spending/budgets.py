@@ -7,18 +7,30 @@ import sqlalchemy as sa
 from orchestra.core.budgets import Budget, Scope, Unit
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.channels.ancestors import with_ancestors
+from orchestra.queries.channels.ancestors import home_id, home_id_in_sql, with_ancestors
 from orchestra.queries.directory import roster_of
 from orchestra.queries.spending.blind_spots import blind_spots, monthly_warnings
 from orchestra.schemas.spending import BudgetView, MonthView
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, Channel, MonthlyBudget, Spending, table_of
+from orchestra.store.tables import Agent, Channel, MonthlyBudget, Spending, ThreadSpending, table_of
 
-_SPENDING, _CHANNELS = table_of(Spending), table_of(Channel)
+_SPENDING, _IN_THREADS, _CHANNELS = table_of(Spending), table_of(ThreadSpending), table_of(Channel)
+# Each task, with the channel that it or its thread was opened from. Walking down from a channel would read its threads.
+_TASKS = (
+    sa.select(_CHANNELS.c.id, home_id_in_sql(_CHANNELS.c.parent_id).label("home_id"))
+    .where(_CHANNELS.c.root_message_id.is_(None), _CHANNELS.c.parent_id > 0)
+    .cte()
+    .prefix_with("MATERIALIZED")
+)
 _ROOT = sa.select(_CHANNELS.c.id).where(_CHANNELS.c.id == sa.bindparam("root")).cte(recursive=True)
-_TREE = _ROOT.union_all(sa.select(_CHANNELS.c.id).join(_ROOT, _CHANNELS.c.parent_id == _ROOT.c.id))
-_SUMS = sa.select(sa.func.sum(_SPENDING.c.input_tokens + _SPENDING.c.output_tokens), sa.func.sum(_SPENDING.c.cost_usd))
-_OF_TREE = _SUMS.where(_SPENDING.c.channel_id.in_(sa.select(_TREE.c.id)))
+_TREE = sa.select(_ROOT.union_all(sa.select(_TASKS.c.id).join(_ROOT, _TASKS.c.home_id == _ROOT.c.id)).c.id)
+_TOKENS = (_SPENDING.c.input_tokens + _SPENDING.c.output_tokens).label("tokens")
+_IN_TREE = sa.union_all(
+    sa.select(_TOKENS, _SPENDING.c.cost_usd).where(_SPENDING.c.channel_id.in_(_TREE)),
+    sa.select(_IN_THREADS.c.tokens, _IN_THREADS.c.cost_usd).where(_IN_THREADS.c.channel_id.in_(_TREE)),
+).subquery()
+_OF_TREE = sa.select(sa.func.sum(_IN_TREE.c.tokens), sa.func.sum(_IN_TREE.c.cost_usd))
+_SUMS = sa.select(sa.func.sum(_TOKENS), sa.func.sum(_SPENDING.c.cost_usd))
 _SINCE = _SUMS.where(_SPENDING.c.day >= sa.bindparam("day"))
 
 
@@ -29,7 +41,7 @@ def budgets_over(db: Reader, channel: Channel, now: datetime) -> list[Budget]:
     """
     budgets: list[Budget] = []
     for holder in with_ancestors(db, channel):
-        scope: Scope = "channel" if holder is channel else "parent"
+        scope: Scope = "channel" if holder.id == home_id(channel) else "parent"
         budgets += _budgets(db, scope, holder, _OF_TREE, root=holder.id)
     if monthly := db.first(MonthlyBudget, id=1):
         budgets += _budgets(db, "month", monthly, _SINCE, day=month_of(now))
@@ -66,7 +78,8 @@ def month_view(db: Reader, caller: Caller, now: datetime) -> MonthView:
 
 
 def channel_tree_ids(db: Reader, channel_id: int) -> list[int]:
-    return sorted(db.connection.scalars(sa.select(_TREE.c.id), {"root": channel_id}))
+    """Returns the ids of a channel and of its tasks at any depth, with those that were opened from threads."""
+    return sorted(db.connection.scalars(_TREE, {"root": channel_id}))
 
 
 def month_of(now: datetime) -> date:

@@ -1,4 +1,4 @@
-"""Sums what was spent in the channels that the caller may see."""
+"""Sums what was spent in the channels that the caller may see. A channel's figures include its threads."""
 
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
@@ -8,14 +8,16 @@ import sqlalchemy as sa
 
 from orchestra.core.errors import Invalid
 from orchestra.core.people.permissions import Caller
-from orchestra.queries.access import channel_access
-from orchestra.queries.directory import accesses_with_threads
+from orchestra.queries.channels.ancestors import home_id_in_sql
+from orchestra.queries.directory import accesses_of
 from orchestra.queries.spending.budgets import budget_views
+from orchestra.queries.threads.coverage import chosen_accesses, covered_ids
 from orchestra.schemas.spending import DEFAULT_DAYS, MOST_DAYS, BudgetView, Period, Share, SpendingView, Spent
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Channel, Spending, table_of
 
 _SPENDING, _CHANNELS = table_of(Spending), table_of(Channel)
+_HOME = home_id_in_sql(_SPENDING.c.channel_id)
 _TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
 _SUMMED = ("requests", "uncounted", "unpriced", *_TOKENS, "cost_usd")
 
@@ -25,11 +27,11 @@ def spending(db: Reader, caller: Caller, period: Period, now: datetime) -> Spend
     sums = sa.select(*(sa.func.sum(_SPENDING.c[name]) for name in _SUMMED)).select_from(_SPENDING)
     sums = sums.where(_SPENDING.c.day.between(days[0], days[-1]))
     if period.channel or not caller.admin:
-        accesses = [channel_access(db, caller, period.channel)] if period.channel else accesses_with_threads(db, caller)
-        sums = sums.where(_SPENDING.c.channel_id.in_([each.channel.id for each in accesses]))
+        covered = covered_ids(chosen_accesses(db, caller, period.channel), or_deleted=True)
+        sums = sums.where(_SPENDING.c.channel_id.in_(covered))
 
     def grouped(by: sa.Column[Any]) -> dict[Any, Sequence[Any]]:
-        source = sums.join(_CHANNELS) if by.table is _CHANNELS else sums
+        source = sums.join(_CHANNELS, _CHANNELS.c.id == _HOME) if by.table is _CHANNELS else sums
         return {row[-1]: row[:-1] for row in db.connection.execute(source.add_columns(by).group_by(by))}
 
     def ranked(by: sa.Column[Any]) -> list[Share]:
@@ -53,7 +55,7 @@ def channel_budgets(db: Reader, caller: Caller, now: datetime) -> list[tuple[str
     """Returns the budgets that are set directly on the caller's open channels, each with its channel's name."""
     return [
         (at.channel.name, budget)
-        for at in accesses_with_threads(db, caller)
+        for at in accesses_of(db, caller)
         if at.channel.status == "open" and (at.channel.budget_tokens, at.channel.budget_usd) != (None, None)
         for budget in budget_views(db, at, now)
         if budget.scope == "channel"

@@ -3,7 +3,7 @@
 from orchestra.store.tables.approvals import Card, CardItem, Grant
 from orchestra.store.tables.attachments import Attachment, AttachmentChunk
 from orchestra.store.tables.audit import AuditEntry
-from orchestra.store.tables.automation import Delivery, IncomingWebhook, OutgoingWebhook, Schedule
+from orchestra.store.tables.automation import Delivery, IncomingWebhook, OutgoingWebhook, Schedule, ThreadActivity
 from orchestra.store.tables.columns import Table, table_of
 from orchestra.store.tables.directory import (
     Agent,
@@ -30,5 +30,5 @@ from orchestra.store.tables.notes import Memory, Todo
 from orchestra.store.tables.projects import Checkout, Project, Workspace
 from orchestra.store.tables.providers import Provider, ProviderQueue
 from orchestra.store.tables.reviews import Review, ReviewNote
-from orchestra.store.tables.spending import MonthlyBudget, PriceLookup, Spending, UnattendedStart
+from orchestra.store.tables.spending import MonthlyBudget, PriceLookup, Spending, ThreadSpending, UnattendedStart
 from orchestra.store.tables.turns import Chain, Dispatch, Generation, HistoryEntry, HistorySummary, Input, ToolUse, Turn

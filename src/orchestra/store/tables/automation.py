@@ -36,6 +36,8 @@ class Schedule(Automation, table=True):
     quiet_minutes: int | None
     agent: str | None
     prompt: str
+    # Whether each run opens a thread.
+    thread: bool = False
     # The fields that a crew file last set.
     applied: list[str] = json(default=[])
     # When the schedule is next due, and the time from which that was computed. For a check-in, the latter is when the
@@ -56,6 +58,8 @@ class Schedule(Automation, table=True):
     turn_id: int | None = big(default=None)
     # The number of runs in a row that have failed. A run that went well resets it when the next one starts.
     failures: int = 0
+    # Whether the last run is in a thread and has yet to be counted. A thread's commit cannot write this row.
+    awaits_outcome: bool = Field(False, index=True)
 
 
 class IncomingWebhook(Automation, table=True):
@@ -66,6 +70,8 @@ class IncomingWebhook(Automation, table=True):
 
     digest: str = Field(unique=True)
     wakes: str | None
+    # Whether each post that wakes an agent opens a thread.
+    thread: bool = False
     last_post_at: datetime | None = None
     # The level of the rate limit's leaky bucket at `last_post_at`, in the seconds that it takes to drain.
     owed_s: float = 0
@@ -99,6 +105,7 @@ class Delivery(Table, table=True):
 
     id: int = big(primary_key=True)
     outgoing_id: int = big(foreign_key="outgoing_webhooks.id")
+    # The channel that the event is in, which may be a thread of the webhook's.
     channel_id: int = big(foreign_key="channels.id")
     webhook_id: str
     event: Topic | Literal["test"] = word()
@@ -111,3 +118,21 @@ class Delivery(Table, table=True):
     created_at: datetime
     # When to try next, or null once the delivery has ended. During an attempt, it is when that attempt counts as lost.
     next_attempt_at: datetime | None = Field(index=True)
+
+
+class ThreadActivity(Table, table=True):
+    """Tells one outgoing webhook or check-in of a channel that a thread has new events. It deletes the row once read.
+
+    So none of them has to look at idle threads. With no foreign key, a thread's commit waits for no lock on theirs.
+    """
+
+    __tablename__ = "thread_activity"
+
+    id: int = big(primary_key=True)
+    outgoing_id: int | None = big(default=None, index=True)
+    schedule_id: int | None = big(default=None, index=True)
+    # The thread, and the seqs that its new events are above and up to.
+    channel_id: int = big()
+    after: int = big()
+    until: int = big()
+    at: datetime

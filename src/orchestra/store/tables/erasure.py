@@ -7,7 +7,10 @@ from sqlmodel import Field
 
 from orchestra.store.tables.columns import Table, big, word
 
-ErasureKind = Literal["text", "channel", "old"]
+ErasureKind = Literal["text", "channel", "old", "search", "recheck", "copies"]
+# These kinds remove nothing. They find which of a channel's threads hold a text, and queue an erasure for each.
+# `recheck` follows a `search` for an exact text. `copies` is for a deleted thread's messages, and holds no thread.
+SEARCHES: tuple[ErasureKind, ...] = ("search", "recheck", "copies")
 
 
 class Erasure(Table, table=True):
@@ -30,5 +33,8 @@ class Erasure(Table, table=True):
     by: str
     # For retention (the kind `old`): text that is older than this time is erased.
     at: datetime
-    # For the kind `text`: a `Removal`, as encrypted JSON.
+    # For the kind `text` and for searches: a `Removal`, as encrypted JSON.
     sealed_text: str | None = None
+    # For a search for nothing but the marked copies of one message or answer: that source. Threads that have no copy of
+    # it need not wait.
+    source: str | None = None

@@ -34,6 +34,21 @@ class Spending(Table, table=True):
     cost_usd: float = 0.0
 
 
+class ThreadSpending(Table, table=True):
+    """A running total of the `Spending` of a channel's threads, so that checking its budget does not read them all.
+
+    A charge adds to any of the channel's rows that is not locked, or else makes another. So threads never wait for
+    each other, and there are no more rows than there were charges at one moment.
+    """
+
+    __tablename__ = "thread_spending"
+
+    id: int = big(primary_key=True)
+    channel_id: int = big(foreign_key="channels.id", index=True)
+    tokens: int = big()
+    cost_usd: float
+
+
 class MonthlyBudget(Table, table=True):
     """The installation's budget for each calendar month (UTC). There is at most one row."""
 

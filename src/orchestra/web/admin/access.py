@@ -9,12 +9,13 @@ from starlette.responses import Response
 
 from orchestra.api.authentication import request_token_digest
 from orchestra.api.operations import ApiCall
-from orchestra.core.names import tidy_handle
+from orchestra.core.names import home_name, tidy_handle
 from orchestra.core.people.permissions import require_admin, require_manager
 from orchestra.queries import directory
 from orchestra.queries.agent_deletion import preview_deletion
 from orchestra.queries.people import audit
 from orchestra.queries.people.accounts import tokens_of
+from orchestra.queries.threads.coverage import count_threads
 from orchestra.schemas.people import TokenView, WhichEntries
 from orchestra.schemas.validation_errors import validated
 from orchestra.web.shell import Routes, page
@@ -62,7 +63,8 @@ async def host_tokens(call: ApiCall, name: str) -> Response:
 async def deletion(call: ApiCall, name: str) -> Response:
     channel = await call.read_in(name, lambda _, access: access.channel)
     require_manager(call.caller, channel.owner, "delete the channel")
-    return await page(call, "admin/delete-channel.html", channel=channel)
+    threads = await call.read(count_threads, channel.id)
+    return await page(call, "admin/delete-channel.html", channel=channel, threads=threads, home=home_name(channel.name))
 
 
 @route.page("/agents/{handle}/delete")

@@ -9,6 +9,7 @@ from orchestra.api.operations import ApiCall
 from orchestra.queries import webhooks
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.automation import format_minutes, schedules
+from orchestra.queries.channels.send_preview import opens_threads
 from orchestra.queries.directory import roster_of, secretary_of
 from orchestra.schemas.cron import time_zones
 from orchestra.store.rows import Reader
@@ -33,6 +34,7 @@ def _read(db: Reader, access: ChannelAccess) -> dict[str, object]:
     secretary = secretary_of(access.channel)
     return {
         "access": access,
+        "opens_threads": opens_threads(access.channel),
         "wakeable": [secretary] if secretary else [agent.handle for agent in roster_of(db, access.channel.id)],
         "schedules": schedules(db, access),
         "incoming": webhooks.incoming(db, access) if access.manages else [],

@@ -12,6 +12,7 @@ from orchestra.api.routes.review import get_chain, get_generation, inspect_turn,
 from orchestra.core.errors import Invalid, NotFound
 from orchestra.queries.access import channel_access
 from orchestra.queries.review.transcripts import handles
+from orchestra.queries.threads.coverage import thread_titles
 from orchestra.schemas.requests import Paging
 from orchestra.schemas.reviews import Transcript, WhichTranscripts
 from orchestra.schemas.validation_errors import validated
@@ -47,6 +48,7 @@ async def transcripts(call: ApiCall) -> Response:
         call,
         "review/transcripts.html",
         found=found,
+        titles=await call.read(thread_titles, [entry.channel for entry in found.items]),
         bodies=await _bodies(call, (message for entry in found.items for message in entry.messages), EXCERPT_CHARS),
         excerpt_chars=EXCERPT_CHARS,
         caption=caption,
@@ -66,7 +68,8 @@ async def turn(call: ApiCall, name: str, id: int) -> Response:
     found = await inspect_turn(call, name, _number(id))
     messages = [*found.messages, *(each.message for each in found.inputs if each.message)]
     bodies, access = await _bodies(call, messages), await call.read(channel_access, call.caller, name)
-    return await page(call, "review/turn.html", turn=found, bodies=bodies, access=access, now=call.now())
+    titles = await call.read(thread_titles, [found.channel])
+    return await page(call, "review/turn.html", turn=found, bodies=bodies, access=access, titles=titles, now=call.now())
 
 
 @route.page("/channels/{name}/chains/{id:int}")
@@ -77,9 +80,12 @@ async def chain(call: ApiCall, name: str, id: int) -> Response:
     opening = [found.opening.message] if found.opening and found.opening.message else []
     bodies = await _bodies(call, opening, EXCERPT_CHARS)
     values = {"chain": found, "chart": chart, "bodies": bodies, "after": query.after, "row": ROW, "thickness": BAR}
+    titles = await call.read(thread_titles, [found.channel or "", *(row.channel for row in found.rows)])
     renderer = site_of(call.request).renderer
     replies = {turn.id: await renderer.finished(turn.reply, frozenset()) for turn in found.items if turn.reply}
-    return await page(call, "review/chain.html", now=now, replies=replies, excerpt_chars=EXCERPT_CHARS, **values)
+    return await page(
+        call, "review/chain.html", now=now, replies=replies, titles=titles, excerpt_chars=EXCERPT_CHARS, **values
+    )
 
 
 @route.private("GET", "/channels/{name}/agents/{handle}/generations/{id}")

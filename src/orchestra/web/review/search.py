@@ -12,6 +12,7 @@ from orchestra.core.names import tidy_channel_name
 from orchestra.core.search.query_parser import Marked, marked, parse, snippet
 from orchestra.queries.directory import accesses_of
 from orchestra.queries.search import chains_of, search
+from orchestra.queries.threads.coverage import thread_titles
 from orchestra.schemas.search import Search
 from orchestra.schemas.validation_errors import validated
 from orchestra.schemas.views import MessageView
@@ -49,6 +50,7 @@ async def search_page(call: ApiCall) -> Response:
         refusal = error
     names = sorted(access.channel.name for access in await call.read(accesses_of, call.caller))
     values = {"form": form, "names": names, "hits": hits, "more": more, "error": refusal}
+    values["titles"] = await call.read(thread_titles, [hit.message.channel for hit in hits])
     return refused(await page(call, "review/search.html", **values), refusal)
 
 

@@ -17,6 +17,7 @@ function fieldsOf(form, values) {
   if (fields.name) fields.name = tidy(fields.name).replace(/\s+/g, "-");
   if (fields.quiet_minutes) fields.quiet_minutes = Number(fields.quiet_minutes);
   if (form.elements.events) fields.events = values.getAll("events");
+  if (form.elements.thread) fields.thread = values.has("thread");
   return fields;
 }
 
