@@ -11,7 +11,6 @@ from support.installation import eventually
 from support.project_team import RemoteHost, team_of
 from support.real_agents import require_program, runner_of
 
-BRANCH = "orchestra/login"
 # Its test cannot run before `setup` has installed what it needs.
 FILES = {
     ".gitignore": "deps/\n",
@@ -29,7 +28,7 @@ def team(installed, tmp_path):
 
 @pytest.fixture
 def box(installed, tmp_path):
-    host = RemoteHost(*installed, "box", tmp_path / "box").start()
+    host = RemoteHost(*installed, "box", tmp_path / "box").start(ORCHESTRA_CODING_PLACES="2")
     yield host
     host.kill()
 
@@ -50,7 +49,7 @@ def test_a_request_in_chat_becomes_a_pull_request_after_one_approval(installed, 
     ada.post("/agents", handle="coder", runner=runner, host="box", permissions=["publish"], allow=allow)
     look = {"tool": "shell", "arguments": {"command": "cd app && git log -p origin/main.. && sh test.sh"}}
     ada.script("reviewer", look, "Approved.", host="box", permissions=["shell"], approvals="auto")
-    ada.channel("login", ["coder", "reviewer"], projects=["app"])
+    ada.channel("login", ["coder", "reviewer"], projects=["app"], threads="auto")
 
     model.will(
         model.shell("cd /workspace/app && sh test.sh"),
@@ -59,43 +58,55 @@ def test_a_request_in_chat_becomes_a_pull_request_after_one_approval(installed, 
         model.shell("cd /workspace/app && sh test.sh && git commit -am 'Admit the right password'"),
         "@reviewer please review the fix.",
         model.orchestra("publish", project="app", title="Fix the login bug", body="The check was inverted."),
+        # While that card waits, the same agent answers in another thread.
+        model.shell("cd /workspace/app && sh test.sh"),
+        "The test fails here.",
         model.orchestra("pull_request", project="app"),
         "The pull request is open.",
     )
     team.github.lists["check-runs"] = [{"name": "tests", "status": "in_progress"}]
-    ada.say("login", "fix the login bug")
+    thread = ada.say("login", "fix the login bug")["thread"]
+    branch = f"orchestra/{thread}"
 
-    card = team.card("login")
-    [changes] = ada.get("/channels/login/changes/app")["branches"]
+    card = team.card(thread)
+    [changes] = ada.get(f"/channels/{thread}/changes/app")["branches"]
     [commit] = changes["commits"]
-    assert card["action"].startswith(f"Push {commit['id']}\nto {BRANCH} of {team.remote.source}\nThen open a pull")
+    assert card["action"].startswith(f"Push {commit['id']}\nto {branch} of {team.remote.source}\nThen open a pull")
     assert ([file["path"] for file in changes["committed"]], changes["uncommitted"]) == (["login.sh"], [])
     assert (team.origin.tips, team.github.pulls) == ({"main": base}, [])
-    team.accept("login")
+    other = ada.say("login", "@coder does the test pass?")["thread"]
+    [testing] = ada.settled(other)
+    assert "FAILED: denied" in team.results(other, testing)[0]
+    assert ada.transcript(other)[-1] == ("coder", "The test fails here.")
+    team.accept(thread)
 
-    fixing, reviewing, publishing = ada.settled("login")
-    failed, *_, passed = team.results("login", fixing)
+    fixing, reviewing, publishing = ada.settled(thread)
+    failed, *_, passed = team.results(thread, fixing)
     assert "FAILED: denied" in failed and "PASSED" in passed
-    [review] = team.results("login", reviewing)
+    [review] = team.results(thread, reviewing)
     assert all(part in review for part in ("Author: coder", '+if [ "$1" = ', "PASSED"))
-    assert "tests: in_progress" in team.results("login", publishing)[-1]
+    assert "tests: in_progress" in team.results(thread, publishing)[-1]
     assert "read its AGENTS.md" in model.requests[0]
 
     [pull] = team.github.pulls
-    assert team.origin.tips == {"main": base, BRANCH: commit["id"]}
-    assert (pull["title"], pull["head"]["ref"], pull["base"]["ref"]) == ("Fix the login bug", BRANCH, "main")
-    assert [entry for entry in ada.transcript("login")[1:] if "is offline" not in entry[1]] == [
+    assert team.origin.tips == {"main": base, branch: commit["id"]}
+    assert (pull["title"], pull["head"]["ref"], pull["base"]["ref"]) == ("Fix the login bug", branch, "main")
+    assert [entry for entry in ada.transcript(thread) if "is offline" not in entry[1]] == [
         ("coder", "@reviewer please review the fix."),
         ("reviewer", "Approved."),
-        ("system", f"@coder pushed {commit['id'][:8]} to {BRANCH} of app. Pull request: {pull['html_url']}"),
+        ("system", f"@coder pushed {commit['id'][:8]} to {branch} of app. Pull request: {pull['html_url']}"),
         ("coder", "The pull request is open."),
     ]
-    assert [each["id"] for each in ada.items("/channels/login/approvals") if each["basis"] == "human"] == [card["id"]]
+    assert [each["id"] for each in ada.items(f"/channels/{thread}/approvals") if each["basis"] == "human"] == [
+        card["id"]
+    ]
 
     files = [path for path in box.data.rglob("*") if path.is_file() and not path.is_symlink()]
     assert [path for path in files if TOKEN.encode() in path.read_bytes()] == []
     assert TOKEN not in "".join(model.requests)
-    assert (box.data / "workspaces/login/app").is_dir() and not (installation.data / "workspaces/login").exists()
-    ada.post("/channels/login/close", status="finished")
-    eventually(lambda: team.workspace("login")["state"] != "releasing")
-    assert team.workspace("login")["left"] == [] and not (box.data / "workspaces/login").exists()
+    assert (box.data / "workspaces" / thread / "app").is_dir() and not (
+        installation.data / "workspaces" / thread
+    ).exists()
+    ada.post(f"/channels/{thread}/close", status="finished")
+    eventually(lambda: team.workspace(thread)["state"] != "releasing")
+    assert team.workspace(thread)["left"] == [] and not (box.data / "workspaces" / thread).exists()

@@ -12,6 +12,7 @@ from support.fakes.git_server import TOKEN
 from support.fakes.github_api import GitHubApi
 from support.fakes.manual_host import manual_host
 from support.fakes.provider_formats import chat
+from support.installation import eventually
 from support.samples.changes import branch, file_change, markup
 
 
@@ -56,21 +57,23 @@ def test_a_starter_crew_takes_a_request_to_a_pull_request_with_one_approval(
         chat("It is published."),
     )
     ada.say("The answer is wrong")
+    [thread] = (each["name"] for each in eventually(lambda: site.admin.items("/channels/fixes/threads")))
+    ada.open(f"/channels/{thread}")
     card = page.locator("#cards .ask")
     expect(card).to_contain_text("coder: Add one")
     expect(card.locator(".notice")).to_contain_text("uncommitted work, which is not included")
     card.get_by_role("link", name="Changes").click()
     expect(page.locator(".committed .patch code")).to_have_text(["@@ -1 +1 @@", "forty-one", "forty-two"])
     expect(page.locator(".uncommitted .path")).to_have_text(["notes"])
-    assert "orchestra/fixes" not in origin.tips
+    assert list(origin.tips) == ["main"]
 
     page.locator("#needs-me").click()
     ada.press("Accept")
     expect(ada.posted.last).to_have_text("It is published.")
     expect(page.locator("#tabs p a")).to_have_attribute("href", github.pulls[0]["html_url"])
     expect(ada.front.locator(".note a")).to_have_attribute("href", github.pulls[0]["html_url"])
-    assert origin.git("show", "orchestra/fixes:answer.txt") == "forty-two"
-    assert [turn["agent"] for turn in site.admin.settled("fixes")] == ["lead", "coder", "lead", "reviewer", "lead"]
+    assert origin.git("show", f"orchestra/{thread}:answer.txt") == "forty-two"
+    assert [turn["agent"] for turn in site.admin.settled(thread)] == ["lead", "coder", "lead", "reviewer", "lead"]
     ada.open("/agents/lead")
     expect(page.locator("[name=permissions]:checked")).to_have_value("publish")
 

@@ -196,3 +196,26 @@ def test_after_a_change_of_address_nothing_counts_as_published(ada, team, box, t
     assert team.workspace("moving")["checkouts"][0]["published"]
     ada.patch("/projects/moving", source=moved, credential="")
     assert team.workspace("moving")["checkouts"][0]["published"] is None
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("on_github", [True, False])
+def test_a_squash_merge_resolves_a_thread_and_frees_its_workspace_and_it_can_publish_again(ada, box, team, on_github):
+    team.register(name := f"merged-{on_github}".lower(), on_github=on_github)
+    more = shell(f"cd {name} && cat answer.txt > more && git add . && git commit -qm More")
+    replies = (fix(name), publish(name), "Done.", more, publish(name), "Done.")
+    ada.script(name, *replies, host="box", permissions=["shell", "publish"], approvals="auto")
+    ada.channel(name, [name], projects=[name], threads="auto")
+    ada.settled(thread := ada.say(name, "fix the answer")["thread"])
+    assert (box.data / "workspaces" / thread).exists()
+    team.origin.commit({"answer.txt": "forty-two\n"})
+    if on_github:
+        team.github.close_pull(1, merged=True)
+    team.origin.git("branch", "-D", branch := f"orchestra/{thread}")
+    eventually(lambda: team.workspace(thread)["state"] is None, 90)
+    assert ada.get(f"/channels/{thread}")["status"] == "finished"
+    assert not (box.data / "workspaces" / thread).exists()
+    ada.say(thread, "one more thing")
+    ada.settled(thread)
+    assert team.origin.git("show", f"{branch}:more") == "forty-two"
+    assert [pull["state"] for pull in team.github.pulls] == (["closed", "open"] if on_github else [])

@@ -14,8 +14,8 @@ class RemoteHost:
         self.data, self.process = data, None
         self._installation, self._token = installation, admin.post("/hosts", name=name)["token"]
 
-    def start(self):
-        variables = {"ORCHESTRA_HOST_TOKEN": self._token, "ORCHESTRA_DATA": str(self.data)}
+    def start(self, **variables):
+        variables |= {"ORCHESTRA_HOST_TOKEN": self._token, "ORCHESTRA_DATA": str(self.data)}
         with self.data.with_suffix(".log").open("a") as log:
             self.process = self._installation.spawn("host", "--server", self._installation.url, output=log, **variables)
         return self

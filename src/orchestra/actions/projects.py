@@ -9,17 +9,17 @@ from typing import Any
 from orchestra.actions.agents.secret_values import seal_secret_values
 from orchestra.actions.agents.settings import merged, require_humans
 from orchestra.actions.audit import audit
-from orchestra.actions.channels.channel_lock import lock_channel
+from orchestra.actions.channels.channel_lock import lock_active_threads, lock_channel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.generations import retire_all
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.core.projects.remotes import github_api_of, server_of
 from orchestra.protocol.remotes import Remote
-from orchestra.queries.projects import project_fields, project_named
+from orchestra.queries.projects import channels_with, project_fields, project_named, threads_with_workspaces
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables import Channel, Checkout, Project, Workspace
+from orchestra.store.tables import Channel, Checkout, MergeCursor, Project, Workspace
 from orchestra.store.vault import Vault
 
 
@@ -79,11 +79,12 @@ def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Pro
     if project.source != old.source:
         for checkout in ctx.db.find(Checkout, project=project.name):
             with lock_channel(ctx, checkout.channel_id) as locked:
-                locked.db.update(checkout, published=None, pull_request=None)
+                locked.db.update(checkout, published=None, pull_request=None, merge=None, merging_pull_request=None)
+    if set(changed) & {"source", "base", "credential", "github_api"}:
+        ctx.db.delete(MergeCursor, project=project.name)
     if any(getattr(project, name) != getattr(old, name) for name in columns.keys() - {"users", "check_on"}):
-        for channel in ctx.db.find(Channel):
-            if project.name in channel.projects:
-                _restart_runners(ctx, channel, is_moved=project.source != old.source)
+        for channel in channels_with(ctx.db, project.name):
+            _restart_runners(ctx, channel, is_moved=project.source != old.source)
     return project
 
 
@@ -92,23 +93,28 @@ def delete_project(ctx: ActionContext, caller: Caller, name: str) -> None:
     require_admin(caller, "delete projects")
     ctx.lock_directory()
     project = project_named(ctx.db, name)
-    channels = [channel for channel in ctx.db.find(Channel) if project.name in channel.projects]
-    if busy := [each for each in channels if each.status == "open" or ctx.db.first(Workspace, channel_id=each.id)]:
+    channels = channels_with(ctx.db, project.name)
+    busy = [each for each in channels if each.status == "open" or ctx.db.first(Workspace, channel_id=each.id)]
+    if busy := busy or [thread for each in channels for thread in threads_with_workspaces(ctx.db, each.id)]:
         names = ", ".join(f"#{channel.name}" for channel in busy[:10])
         raise Conflict(f"it is in use in {names}. Take it out there, or close the channel and free its workspace")
     for channel in channels:
         with lock_channel(ctx, channel.id) as locked:
             locked.db.update(locked.channel, projects=[other for other in channel.projects if other != project.name])
     ctx.db.delete(Checkout, project=project.name)
+    ctx.db.delete(MergeCursor, project=project.name)
     ctx.db.delete(Project, name=project.name)
     audit(ctx, caller.handle, "project.deleted", subject=project.name)
 
 
 def _restart_runners(ctx: ActionContext, channel: Channel, *, is_moved: bool) -> None:
-    """Restarts a channel's runners, so that they get a project's new settings."""
-    with lock_channel(ctx, channel.id) as locked:
-        retire_all(locked, "a project's settings changed")
-        if is_moved and locked.db.first(Workspace, channel_id=locked.id):
-            locked.note(
-                "A project's address has changed. This channel keeps its clone, and has yet to publish to the new one."
-            )
+    """Restarts the runners of a channel and its threads, so that they get a project's new settings."""
+    with lock_channel(ctx, channel.id) as parent, lock_active_threads(parent) as threads:
+        for locked in (parent, *threads):
+            retire_all(locked, "a project's settings changed")
+    for each in (channel, *threads_with_workspaces(ctx.db, channel.id)) if is_moved else ():
+        with lock_channel(ctx, each.id) as locked:
+            if locked.db.first(Workspace, channel_id=locked.id):
+                locked.note(
+                    "A project's address has changed. The clone here is kept, and has yet to publish to the new one."
+                )

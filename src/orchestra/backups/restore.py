@@ -201,7 +201,7 @@ def _change_over(staged: Path, data: Path, aside: Path, names: list[str]) -> Non
     for source, target in ((data, aside), (staged, data)):
         for name in names:
             if os.path.lexists(source / name):
-                (target / name).parent.mkdir(mode=0o700, exist_ok=True)
+                (target / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 shutil.move(source / name, target / name)
         flush(target, aside.parent)
 

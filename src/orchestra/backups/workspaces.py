@@ -7,7 +7,7 @@ import stat
 import tarfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath, PurePosixPath
+from pathlib import Path, PurePosixPath
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -21,10 +21,12 @@ from orchestra.host.projects.file_walk import FileEntry, walk
 from orchestra.host.projects.ignored_files import MADE_SUFFIX, fingerprint, home_paths, made_by_setup
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.records import amending
+from orchestra.host.sandbox.launch import OBJECTS
 
 # The file in a backup that lists the paths that could not be read, by channel.
 UNREAD_FILE = "orchestra-unread.json"
-_KINDS = ("workspaces", "checkouts", "setup-homes", "shell-homes")
+_OBJECTS = f"workspaces/{OBJECTS}"
+_KINDS = ("workspaces", _OBJECTS, "checkouts", "setup-homes", "shell-homes")
 _PIECE_BYTES = 1024 * 1024
 
 Member = tuple[tarfile.TarInfo, IO[bytes] | None]
@@ -51,7 +53,9 @@ class Packer:
         for channel in channels_in(self.data):
             places = ChannelPaths(self.data, channel)
             by_setup = made_by_setup(places)
-            for root in (PurePath("workspaces", channel), PurePath("checkouts", channel), *home_paths(places)):
+            # The objects follow the workspace, so that they include those of a checkout that has just appeared.
+            roots = [path.relative_to(self.data) for path in (places.workspace, places.objects, places.records)]
+            for root in (*roots, *home_paths(places)):
                 for entry in walk(self.data, root):
                     is_a_list = entry.path.parts[0] == "checkouts" and entry.path.suffix == MADE_SUFFIX
                     # Folders in a home are skipped: their files recreate them, and an empty one could mislead `setup`.
@@ -101,18 +105,20 @@ class Unpacker:
     def take(self, member: tarfile.TarInfo, content: IO[bytes] | None) -> None:
         """Extracts one tar member, or ignores it if it is not part of a workspace."""
         parts = PurePosixPath(member.name).parts
+        if "/".join(parts[:2]) == _OBJECTS:
+            parts = (_OBJECTS, *parts[2:])
         is_deep_enough = len(parts) >= (2 if member.isdir() else 3)
         if not (is_deep_enough and parts[0] in _KINDS and CHANNEL_OR_THREAD.fullmatch(parts[1])) or ".." in parts:
             return
         path = self.folder / member.name
-        (self.folder / parts[0]).mkdir(mode=0o700, exist_ok=True)
+        (self.folder / parts[0].partition("/")[0]).mkdir(mode=0o700, exist_ok=True)
         (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
         if content:
             with path.open("wb") as file:
                 shutil.copyfileobj(content, file, _PIECE_BYTES)
             path.chmod(member.mode & 0o777 | 0o600)
             os.utime(path, (member.mtime, member.mtime))
-        elif member.issym() and parts[0] != "checkouts":
+        elif member.issym() and parts[0] not in ("checkouts", _OBJECTS):
             self._links.append(member)
 
     def finish(self) -> None:

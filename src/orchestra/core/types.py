@@ -19,7 +19,7 @@ Threading = Literal["manual", "auto"]
 CheckoutState = Literal["cloning", "installing", "ready", "failed"]
 WorkspaceState = Literal[
     "in_use",
-    "releasing",  # its channel is closed, and its host has yet to look at what it holds
+    "releasing",  # its channel is closed or is an idle thread, and its host has yet to look at what it holds
     "kept",  # it holds work that was not published
     "discarding",  # a human has said to delete it anyway
 ]

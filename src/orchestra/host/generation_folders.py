@@ -72,7 +72,7 @@ def remove_stale_links(root: Path) -> None:
 
 
 def sweep(root: Path) -> None:
-    """Removes dead generations' folders that are old, or beyond an agent's newest few."""
+    """Removes dead generations' folders that are old, or beyond an agent's newest few, and then those left empty."""
     for agent in _agent_folders(root):
         with suppress(OSError):
             for rank, folder in enumerate(_newest_first(agent)):
@@ -80,6 +80,10 @@ def sweep(root: Path) -> None:
                 expired = rank >= KEEP_PER_AGENT or time.time() - written > KEEP_S
                 if expired and folder.resolve() != (agent / CURRENT).resolve():
                     shutil.rmtree(folder, ignore_errors=True)
+            # Every thread leaves these, and each sweep would read them all. One that is in use is not empty, or is new.
+            if time.time() - agent.stat().st_mtime > KEEP_S:
+                agent.rmdir()
+                agent.parent.rmdir()
 
 
 def _newest_first(agent: Path) -> list[Path]:

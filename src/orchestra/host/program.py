@@ -25,6 +25,7 @@ from orchestra.host.runners.factory import runner_for
 from orchestra.host.runners.interface import Runner
 from orchestra.host.runners.model.probe import list_models, probe
 from orchestra.host.sandbox.spawn import Sandbox
+from orchestra.host.sweep import keep_swept
 from orchestra.protocol.models import LIST_MODELS
 from orchestra.protocol.rpc import LinkClosed, Peer, RpcError
 from orchestra.protocol.turns import GOODBYE, LEAVING, PROBE, VERSION, Empty, Hello, StartGeneration
@@ -34,7 +35,6 @@ log = logging.getLogger(__name__)
 SUPERVISED_TIMEOUT_S = 10 * 60.0
 FLUSH_S = 1.0
 GOODBYE_S = 2.0
-SWEEP_EVERY_S = 3600.0
 
 
 def run(
@@ -112,7 +112,7 @@ class HostProgram:
             self.stopping.set()
 
         async with aclosing(generations), aclosing(generations.jobs), asyncio.TaskGroup() as tasks:
-            chores = (stay_linked(), _keep_swept(root, debris), generations.jobs.keep_swept())
+            chores = (stay_linked(), keep_swept(self.data, debris), generations.jobs.keep_swept())
             background = [tasks.create_task(chore) for chore in chores]
             await self.stopping.wait()
             places.drain()
@@ -146,11 +146,3 @@ async def _say_goodbye(generations: Generations, link: ServerLink) -> None:
         with suppress(TimeoutError, LinkClosed, RpcError):
             async with asyncio.timeout(GOODBYE_S):
                 await peer.call(GOODBYE, Empty())
-
-
-async def _keep_swept(root: Path, debris: list[Path]) -> None:
-    for left in debris:
-        await asyncio.to_thread(scratch.erase, left)
-    while True:
-        await asyncio.to_thread(generation_folders.sweep, root)
-        await asyncio.sleep(SWEEP_EVERY_S)

@@ -98,10 +98,39 @@ class ReleaseResult(Wire):
     left: list[Text] = Field(description="The work that would be lost, a line each. Empty if the workspace was deleted")
 
 
+class VersionQuery(Wire):
+    remote: Remote
+    known: str = Field(description="The last answer, or empty")
+
+
+class RemoteVersion(Wire):
+    version: Text = Field(description="A text that changes whenever something has been merged")
+
+
+class PublishedBranch(Wire):
+    branch: str
+    commit: CommitId
+    pull_request: str | None = Field(description="The pull request that the commit was pushed to, if that is known")
+    was_checked: bool = Field(description="It is known not to have been merged before the query's cursor")
+
+
+class MergeQuery(Wire):
+    remote: Remote
+    cursor: str = Field(description="The last answer's cursor, or empty")
+    branches: list[PublishedBranch]
+
+
+class Merges(Wire):
+    merged: list[Text] = Field(description="The branches whose commits have been merged")
+    cursor: Text
+
+
 # From host to server, as numbered reports.
 SETUP = RpcRequest("turn.setup", SetupReport, Ack)
 PUBLISHED = RpcRequest("turn.published", PublishedReport, Ack)
 # From server to host.
 CHECK_REMOTE = RpcRequest("project.check", RemoteCheck, RemoteVerdict)
+REMOTE_VERSION = RpcRequest("project.version", VersionQuery, RemoteVersion)
+MERGES = RpcRequest("project.merges", MergeQuery, Merges)
 CHANGES = RpcRequest("workspace.changes", ChangesQuery, WorkspaceChanges)
 RELEASE = RpcRequest("workspace.release", ReleaseWorkspace, ReleaseResult)

@@ -224,7 +224,9 @@ def agents(db: Reader, caller: Caller) -> list[AgentView]:
 
 
 def hosts(db: Reader) -> list[HostView]:
-    names = {channel.id: channel.name for channel in db.find(Channel)}
+    row, running = table_of(Channel).c, sa.select(table_of(Generation).c.channel_id).filter_by(retired_at=None)
+    held = sa.select(row.id, row.name).where(row.id.in_(running.union(sa.select(table_of(Workspace).c.channel_id))))
+    names = dict(db.connection.execute(held).all())
     live, workspaces = db.find(Generation, retired_at=None), db.find(Workspace)
     busy = {turn.generation_id for turn in db.find(Turn, ended_at=None, state=IN_FLIGHT)}
     return [

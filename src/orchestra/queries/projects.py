@@ -12,9 +12,16 @@ from orchestra.protocol.remotes import ProjectOrder, Remote
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.directory import runners_of
 from orchestra.schemas.projects import CheckoutView, ProjectSpec, ProjectView, WorkspaceView
-from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, Channel, Checkout, Host, Project, RosterEntry, Turn, Workspace
+from orchestra.store.rows import Reader, select_by
+from orchestra.store.tables import Agent, Channel, Checkout, Host, Project, RosterEntry, Turn, Workspace, table_of
 from orchestra.store.vault import Vault
+
+_THREADS_WITH_WORKSPACES = (
+    select_by(Channel, "parent_id")
+    .join(table_of(Workspace))
+    .where(table_of(Channel).c.root_message_id.is_not(None))
+    .order_by(table_of(Channel).c.id)
+)
 
 
 def project_named(db: Reader, typed: str) -> Project:
@@ -44,18 +51,31 @@ def projects(db: Reader, caller: Caller) -> list[ProjectView]:
     return [project_view(each, caller) for each in sorted(db.find(Project), key=lambda each: each.created_at)]
 
 
+def channels_with(db: Reader, project: str) -> list[Channel]:
+    """Returns the channels that have a project, without their threads."""
+    return [channel for channel in db.find(Channel, root_message_id=None) if project in channel.projects]
+
+
+def threads_with_workspaces(db: Reader, channel_id: int) -> list[Channel]:
+    return db.select(Channel, _THREADS_WITH_WORKSPACES, parent_id=channel_id)
+
+
+def remote_of(vault: Vault, project: Project) -> Remote:
+    return Remote(
+        source=project.source,
+        base=project.base,
+        credential=project.sealed_credential and vault.unseal(project.sealed_credential),
+        github_api=github_api_of(project.source, project.github_api),
+    )
+
+
 def project_orders(db: Reader, vault: Vault, channel: Channel) -> list[ProjectOrder]:
     """Describes a channel's projects for the host of its workspace, with their secrets decrypted."""
     published = {row.project: row.published for row in db.find(Checkout, channel_id=channel.id)}
     return [
         ProjectOrder(
             name=project.name,
-            remote=Remote(
-                source=project.source,
-                base=project.base,
-                credential=project.sealed_credential and vault.unseal(project.sealed_credential),
-                github_api=github_api_of(project.source, project.github_api),
-            ),
+            remote=remote_of(vault, project),
             setup=project.setup,
             env={name: vault.unseal(sealed) for name, sealed in project.env.items()},
             mounts=project.mounts,

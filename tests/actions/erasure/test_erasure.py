@@ -46,13 +46,14 @@ from support.erasure import MARK, SECRET, carry_out, columns_holding, everything
 
 # Tables that `ERASURE_TARGETS` leaves out, and columns that it leaves as they are, by the reason for that.
 HOLD_NO_CHANNEL = """providers installation handles humans identities tokens agents projects hosts monthly_budget
-    push_key subscriptions pushes home_removals price_lookups provider_queues mcp_sign_ins"""
+    push_key subscriptions pushes home_removals price_lookups provider_queues mcp_sign_ins merge_cursors"""
 HOLD_NO_TEXT = """applied_settings audit chains erasures spending memberships incoming_webhooks outgoing_webhooks
     unattended_starts outside_sources model_windows thread_activity thread_spending"""
 FOLLOW_ANOTHER_TABLE = "attachment_chunks card_items"
 NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing redacted_by humans askers usage sender
     deferred_wake note end_reason runner_kind host_id unavailable provider
     handover interim effect basis decided_by key host ended_by boot_id reason model copies call_id source digest
+    merge merging_pull_request
     granted_by session_key flagged_by reviewed_by project published pull_request name status owner mode secretary lead
     backstage projects checkouts opened_by applied uploader media_type set_by cron time_zone skipped webhook_id event
     saved_in human threads"""

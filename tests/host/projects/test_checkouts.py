@@ -17,7 +17,7 @@ from support.project_host import BRANCH, FIX
 pytestmark = pytest.mark.anyio
 
 
-async def test_a_channel_gets_a_fresh_clone_that_shares_nothing(site):
+async def test_a_channel_gets_a_fresh_clone_with_no_other_channels_work(site):
     site.origin.git("tag", "-a", "v1", "-m", "One", "main")
     await (await site.agent()).output(FIX)
     theirs = site.origin.commit({"theirs": ""}, BRANCH)
@@ -26,7 +26,7 @@ async def test_a_channel_gets_a_fresh_clone_that_shares_nothing(site):
     said = await other.output("cd app; git branch --show-current; git rev-parse HEAD; git tag; git status -s; ls")
     assert said.split() == ["orchestra/other", newest, "v1", "answer.txt", "news"]
     assert theirs not in await other.output("git -C app cat-file --batch-all-objects --batch-check")
-    assert await other.output("find app -links +1 -type f -o -type l -o -name alternates") == ""
+    assert await other.output("find app -links +1 -type f -o -type l") == ""
     assert site.states == ["cloning", "ready"] * 2
 
 

@@ -1,5 +1,6 @@
 """A stand-in for the part of GitHub's REST API that pull requests need, for the repository acme/app."""
 
+import hashlib
 import json
 import re
 from collections import defaultdict, deque
@@ -20,6 +21,15 @@ class GitHubApi(Loopback):
         self.requests = []
         # Answers to give first, as status, headers and body, to the paths that end so.
         self.upsets = defaultdict(deque)
+        # How many conditional requests were answered with 304.
+        self.unchanged = 0
+        self._updates = 0
+
+    def close_pull(self, number, *, merged):
+        """Each call is a second after the last."""
+        self._updates += 1
+        at = f"2030-01-01T00:00:{self._updates:02}Z"
+        self._current(self.pulls[number - 1]).update(state="closed", updated_at=at, merged_at=at if merged else None)
 
     def route(self, method, path, query, body):
         if path == "/repos/acme/app":
@@ -27,8 +37,10 @@ class GitHubApi(Loopback):
         if (method, path) == ("POST", "/repos/acme/app/pulls"):
             return self._open(body)
         if path == "/repos/acme/app/pulls":
-            ours = [pull for pull in self.pulls if f"acme:{pull['head']['ref']}" == query["head"]]
+            ours = [pull for pull in self.pulls if query.get("head") in (None, f"acme:{pull['head']['ref']}")]
             chosen = [pull for pull in ours if query.get("state", "open") in ("all", pull["state"])]
+            if query.get("sort") == "updated":
+                chosen.sort(key=lambda pull: pull["updated_at"])
             return self._page(path, query, [self._current(pull) for pull in reversed(chosen)])
         if method == "PATCH" and (found := re.fullmatch(r"/repos/acme/app/pulls/(\d+)", path)):
             self.pulls[int(found[1]) - 1] |= body
@@ -44,6 +56,7 @@ class GitHubApi(Loopback):
             return 422, {}, {"message": "Validation Failed", "errors": [{"field": "head", "code": "invalid"}]}
         number = len(self.pulls) + 1
         pull = body | {"number": number, "html_url": f"{self.url}/acme/app/pull/{number}", "state": "open"}
+        pull["updated_at"] = "2030-01-01T00:00:00Z"
         self.pulls.append(pull | {"merged_at": None, "head": {"ref": body["head"]}, "base": {"ref": body["base"]}})
         return 201, {}, self._current(self.pulls[-1])
 
@@ -68,6 +81,11 @@ class _ApiHandler(Handler):
             status, headers, answer = 401, {}, {"message": "Bad credentials"}
         else:
             status, headers, answer = api.route(self.command, address.path, dict(parse_qsl(address.query)), body)
-        self.answer(status, {"Content-Type": "application/json", **headers}, json.dumps(answer).encode())
+        content = json.dumps(answer).encode()
+        if (self.command, status) == ("GET", 200):
+            headers = {"ETag": f'W/"{hashlib.sha256(content).hexdigest()}"', **headers}
+            if self.headers["If-None-Match"] == headers["ETag"]:
+                status, content, api.unchanged = 304, b"", api.unchanged + 1
+        self.answer(status, {"Content-Type": "application/json", **headers}, content)
 
     do_POST = do_PATCH = do_GET

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.channels.workspace_state import on_close, on_reopen
 from orchestra.actions.context import ActionContext
 from orchestra.actions.edits import require_confirmation
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
@@ -13,11 +14,11 @@ from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.errors import Conflict
 from orchestra.core.people.permissions import Caller, require_manager
 from orchestra.core.turns.states import StopCause
-from orchestra.core.types import Closure, Lane, WorkspaceState
+from orchestra.core.types import Closure, Lane
 from orchestra.queries.channels.ancestors import home_of, is_thread
 from orchestra.queries.threads.listing import threads_of
 from orchestra.schemas import events
-from orchestra.store.tables import Channel, Workspace
+from orchestra.store.tables import Channel
 
 
 def close_channel(
@@ -59,7 +60,7 @@ def _reopen(locked: LockedChannel, by: str) -> None:
     if is_thread(locked.channel) and (status := home_of(locked.db, locked.channel).status) != "open":
         raise Conflict(f"the channel is {status}")
     locked.reload(locked.db.update(locked.channel, status="open"))
-    _set_workspace(locked, "in_use")
+    on_reopen(locked)
     locked.emit(events.ChannelReopened(by=by))
 
 
@@ -80,7 +81,7 @@ def close(locked: LockedChannel, by: str, status: Closure, reason: str, *, note:
     retire_all(locked, "the channel was closed")
     channel = locked.db.update(locked.channel, status=status)
     locked.reload(channel)
-    _set_workspace(locked, "releasing")
+    on_close(locked)
     locked.emit(events.ChannelClosed(by=by, status=status))
     what = "resolved this thread" if is_thread(channel) else f"closed this channel as {status}"
     locked.note(f"{note or f'@{by} {what}'}{stopped.and_jobs}.")
@@ -94,8 +95,3 @@ def close(locked: LockedChannel, by: str, status: Closure, reason: str, *, note:
             news = InputContent("system", text=f"The task is {status}.{report}", about=f"the task #{channel.name}")
             queue_for_next_turn(parent, channel.opened_by, "notice", news)
             parent.note(f"The task #{channel.name} is {status}.", lane=lane)
-
-
-def _set_workspace(locked: LockedChannel, state: WorkspaceState) -> None:
-    if workspace := locked.db.first(Workspace, channel_id=locked.id):
-        locked.db.update(workspace, state=state, left=[])

@@ -5,15 +5,18 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.generations import retire_agent
 from orchestra.actions.turns.host_reports import reported_turn
+from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.people.permissions import Caller, require_admin, require_manager
 from orchestra.core.projects.remotes import branch_of
 from orchestra.core.text.sizes import one_line
 from orchestra.protocol.projects import PublishedReport, SetupReport
 from orchestra.protocol.turns import Ack
+from orchestra.queries.channels.ancestors import is_thread
 from orchestra.queries.directory import needs_workspace
+from orchestra.queries.idle_workspaces import idle_thread_ids
 from orchestra.schemas import events
-from orchestra.store.tables import Checkout, Host, Turn, Workspace
+from orchestra.store.tables import Checkout, Host, RosterEntry, Turn, Workspace
 
 _OUTPUT_CHARS = 8_000
 _LEFT_LINES = 50
@@ -42,7 +45,12 @@ def report_published(ctx: ActionContext, host: str, report: PublishedReport) -> 
             link = report.pull_request or old.pull_request
             if (report.commit, link) == (old.published, old.pull_request):
                 return Ack(go_on=reported.go_on)
-            locked.db.update(old, published=report.commit, pull_request=link)
+            checkout = locked.db.update(old, published=report.commit, pull_request=link)
+            if is_thread(locked.channel):
+                is_open = locked.channel.status == "open"
+                locked.db.update(
+                    checkout, merge="published" if is_open else "paused", merging_pull_request=report.pull_request
+                )
             event = events.ProjectPublished(
                 project=report.project, commit=report.commit, pull_request=link, agent=turn.agent, turn_id=turn.id
             )
@@ -67,10 +75,11 @@ def move_workspace(ctx: ActionContext, caller: Caller, channel: str, host_id: st
             raise Conflict("no agent here needs the workspace now")
         online = locked.db.find(Host, name=users[0].host, connected=True)
         others = [host for host in online if host.key != workspace.host]
-        if (host := next((host for host in others if host_id in (None, host.host_id)), None)) is None:
+        if not (named := [host for host in others if host_id in (None, host.host_id)]):
             which = f"with the id {host_id!r} " if host_id else ""
             raise Invalid(f"no other host named {users[0].host!r} {which}is online, so there is nowhere to move it")
-        locked.db.update(workspace, host=host.key, state="in_use", left=[])
+        host = named[locked.id % len(named)]
+        locked.db.update(workspace, host=host.key, state="in_use", left=[], used_at=None)
         for agent in users:
             locked.agents_to_start[agent.handle] = None
             retire_agent(locked, agent.handle, "the workspace was moved")
@@ -84,27 +93,57 @@ def discard_workspace(ctx: ActionContext, caller: Caller, channel: str) -> None:
     with lock_channel_as(ctx, caller, channel) as locked:
         require_manager(caller, locked.channel.owner, "discard the workspace")
         if locked.channel.status == "open":
-            raise Conflict("close the channel first")
+            raise Conflict("resolve the thread first" if is_thread(locked.channel) else "close the channel first")
         locked.db.update(_workspace(locked), state="discarding")
         locked.emit(events.WorkspaceDiscarding(by=caller.handle))
+
+
+def release_idle_workspace(ctx: ActionContext, thread_id: int) -> None:
+    """Has a thread's workspace freed, if the thread is still idle. The thread stays open."""
+    with lock_channel(ctx, thread_id) as locked:
+        if idle_thread_ids(locked.db, locked.now, only=thread_id):
+            locked.db.update(_workspace(locked), state="releasing", used_at=None)
 
 
 def workspace_released(ctx: ActionContext, channel_id: int, host: str, left: list[str]) -> None:
     """Records that a host has freed a workspace, or has kept it because of the unpublished work in `left`.
 
-    Does nothing if the channel was reopened meanwhile.
+    If the channel was reopened or used meanwhile, the workspace keeps its host.
     """
     with lock_channel(ctx, channel_id) as locked:
         workspace = locked.db.first(Workspace, channel_id=channel_id, host=host)
+        if workspace and not left and is_thread(locked.channel):
+            tell_agents(locked, _freed_notice(locked, workspace), about="your workspace")
         if workspace is None or workspace.state == "in_use":
             return
         if not left:
             locked.db.delete(Workspace, channel_id=channel_id)
             locked.emit(events.WorkspaceFreed())
+        elif locked.channel.status == "open":
+            # The idle thread is not examined again until it has been used or resolved.
+            locked.db.update(workspace, state="in_use")
         elif workspace.state == "releasing":
             locked.db.update(workspace, state="kept", left=[one_line(line) for line in left[:_LEFT_LINES]])
             locked.emit(events.WorkspaceKept())
             locked.note("The workspace is kept, because it holds work that was not published.")
+
+
+def tell_agents(locked: LockedChannel, text: str, *, about: str) -> None:
+    """Gives a notice to the agents that have worked in a thread's workspace, with their next turns."""
+    for entry in locked.db.find(RosterEntry, channel_id=locked.id):
+        if (agent := locked.agents.get(entry.agent)) and needs_workspace(agent, locked.channel):
+            queue_for_next_turn(locked, entry.agent, "notice", InputContent("system", text=text, about=about))
+
+
+def _freed_notice(locked: LockedChannel, workspace: Workspace) -> str:
+    lost = "A human discarded it, with all that was not published" if workspace.state == "discarding" else ""
+    text = f"This thread's workspace was deleted and made anew. {lost or 'It held no unpublished work'}."
+    if locked.channel.projects:
+        text += (
+            f" Each project is cloned and set up again: from {branch_of(locked.channel.name)} if that was published"
+            " and the remote still has it, and otherwise from the newest base. Look before you rely on earlier changes."
+        )
+    return f"{text} Whatever you installed or configured yourself is gone."
 
 
 def _workspace(locked: LockedChannel) -> Workspace:

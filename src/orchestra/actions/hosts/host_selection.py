@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.actions.channels.workspace_state import use_workspace
 from orchestra.core.errors import Invalid
 from orchestra.core.projects.workspaces import WorkspaceAgent, roster_fault
 from orchestra.queries.agent_deletion import awaits_home_removal
+from orchestra.queries.channels.ancestors import is_thread
 from orchestra.queries.directory import needs_workspace, widest_kind
 from orchestra.queries.erasure.pending import awaits_erasure
 from orchestra.schemas import events
@@ -15,7 +17,8 @@ from orchestra.store.tables import Agent, Generation, Host, Workspace
 def host_for(locked: LockedChannel, agent: Agent, generation: Generation | None, fallback: int) -> Host | None:
     """Returns the host for an agent's turn, or None if the turn must wait. Assigns the workspace if it is needed.
 
-    A live generation keeps its host, and within a pool a channel's agents gather on one host.
+    A live generation keeps its host, and within a pool a channel's agents gather on one host. Each thread
+    chooses for itself, so a channel's threads spread over the pool.
     """
     online = locked.db.find(Host, name=agent.host, connected=True)
     if generation is None:
@@ -23,9 +26,10 @@ def host_for(locked: LockedChannel, agent: Agent, generation: Generation | None,
     if not needs_workspace(agent, locked.channel, fallback):
         return _choose(locked, online, generation)
     if workspace := locked.db.first(Workspace, channel_id=locked.id):
+        use_workspace(locked, workspace)
         return next((host for host in online if host.key == workspace.host), None)
     if host := _choose(locked, online, generation):
-        locked.db.insert(Workspace, channel_id=locked.id, host=host.key)
+        use_workspace(locked, locked.db.insert(Workspace, channel_id=locked.id, host=host.key))
         locked.emit(events.WorkspacePlaced(host=host.name))
     return host
 
@@ -42,9 +46,10 @@ def host_wait_reason(locked: LockedChannel, agent: Agent) -> str:
         return f"The host '{agent.host}' is offline."
     host = locked.db.one(Host, key=workspace.host)
     name, host_id = host.name, host.host_id
+    what = "thread" if is_thread(locked.channel) else "channel"
     if name != agent.host:
-        return f"This channel's workspace is on the host '{name}', not on '{agent.host}'. An admin can move it."
-    return f"The host '{name}' ({host_id[:8]}), which has this channel's workspace, is offline. An admin can move it."
+        return f"This {what}'s workspace is on the host '{name}', not on '{agent.host}'. An admin can move it."
+    return f"The host '{name}' ({host_id[:8]}), which has this {what}'s workspace, is offline. An admin can move it."
 
 
 def workspace_fault(agents: Iterable[Agent], projects: list[str]) -> str | None:

@@ -1,5 +1,6 @@
 """Moves a crew to another host: the agents that share a workspace, and those workspaces."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from orchestra.actions.agents.settings import change_agent, require_shared_workspaces
@@ -8,6 +9,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.core.errors import Consequence
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.directory import channel_ids_of, needs_workspace, roster_of
+from orchestra.queries.projects import threads_with_workspaces
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Channel, Host, Workspace
 
@@ -18,6 +20,7 @@ class ColocatedCrew:
 
     # The other agents, each with the name of a channel whose workspace ties it to the rest.
     agents: dict[str, str]
+    # Without their threads.
     channels: list[Channel]
 
 
@@ -25,7 +28,7 @@ def crew_of(db: Reader, first: Agent) -> ColocatedCrew:
     """Returns the agents and channels that are tied to an agent by shared workspaces, directly or through others."""
     handles, crew = [first.handle], ColocatedCrew({}, [])
     for handle in handles:
-        for channel in db.find(Channel, id=tuple(channel_ids_of(db, handle))):
+        for channel in db.find(Channel, id=tuple(channel_ids_of(db, handle)), root_message_id=None):
             users = [agent.handle for agent in roster_of(db, channel.id) if needs_workspace(agent, channel)]
             if handle in users and channel not in crew.channels:
                 crew.channels.append(channel)
@@ -48,15 +51,34 @@ def move_crew(ctx: ActionContext, caller: Caller, crew: ColocatedCrew, host: str
     if not is_online:
         done.append(Consequence(f"offline:{host}", f"leaves turns waiting, since no host named {host!r} is online"))
     for channel in crew.channels:
-        workspace = ctx.db.first(Workspace, channel_id=channel.id)
-        if workspace is None or channel.status != "open" or (old := ctx.db.one(Host, key=workspace.host).name) == host:
-            continue
-        if is_online:
-            move_workspace(ctx, caller, channel.name, None)
-            left = "Work that was not published stays" if channel.projects else "Its files stay"
-            text = f"moves the workspace of #{channel.name} to {host!r}. No file is copied. {left} on {old!r}"
-            done.append(Consequence(f"workspace:{channel.name}", text))
-        else:
-            text = f"leaves the workspace of #{channel.name} on {old!r}, until an admin moves it in that channel"
-            done.append(Consequence(f"stranded:{channel.name}", text))
+        left = "Work that was not published stays" if channel.projects else "Its files stay"
+        for key, what, old, members in _workspaces_to_move(ctx.db, channel, host):
+            if is_online:
+                for each in members:
+                    move_workspace(ctx, caller, each.name, None)
+                text = f"moves the workspace of {what} to {host!r}. No file is copied. {left} on {old}"
+                done.append(Consequence(f"workspace:{key}", text))
+            else:
+                there = "that channel" if members == [channel] else "that thread"
+                text = f"leaves the workspace of {what} on {old}, until an admin moves it in {there}"
+                done.append(Consequence(f"stranded:{key}", text))
     return done
+
+
+def _workspaces_to_move(db: Reader, channel: Channel, host: str) -> Iterator[tuple[str, str, str, list[Channel]]]:
+    """Yields a channel, and then its threads together, if they are open and have workspaces in another pool.
+
+    Each comes as a consequence's key, a description, the names of those pools, and the channels.
+    """
+    name, threads = channel.name, threads_with_workspaces(db, channel.id)
+    groups = [(name, f"#{name}", [channel]), (f"{name}:threads", f"each open thread of #{name}", threads)]
+    for key, what, members in groups:
+        pools = [(each, _pool_of(db, each)) for each in members if each.status == "open"]
+        if elsewhere := [(each, pool) for each, pool in pools if pool not in (None, host)]:
+            old = " and ".join(sorted({repr(pool) for _, pool in elsewhere}))
+            yield key, what, old, [each for each, _ in elsewhere]
+
+
+def _pool_of(db: Reader, channel: Channel) -> str | None:
+    workspace = db.first(Workspace, channel_id=channel.id)
+    return db.one(Host, key=workspace.host).name if workspace else None

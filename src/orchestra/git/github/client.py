@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import math
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -100,8 +100,25 @@ class GitHub:
         except ValidationError:
             raise GitHubFailed(_NOT_GITHUB) from None
 
-    async def pages(self, path: str, shape: type[M], *, under: str = "", **query: str) -> tuple[list[M], bool]:
-        """Fetches a paginated list. Returns its items, and whether they are complete."""
+    async def etag(self, path: str, known: str, **query: str) -> str:
+        """Returns a resource's ETag, by a conditional request. A digest stands in for one that a proxy has removed."""
+        headers = {"If-None-Match": known} if known.endswith('"') and known.isascii() else {}
+        response = await self._send("GET", httpx2.URL(self._root + path, params=query), None, headers)
+        if response.status_code == 304:
+            return known
+        return response.headers.get("etag") or hashlib.sha256(response.content).hexdigest()
+
+    async def pages(
+        self,
+        path: str,
+        shape: type[M],
+        until: Callable[[list[M]], bool] | None = None,
+        /,
+        *,
+        under: str = "",
+        **query: str,
+    ) -> tuple[list[M], bool]:
+        """Fetches a list's pages, or only `until` the items are enough. Returns them, and whether they are all."""
         items: list[M] = []
         url = httpx2.URL(self._root + path, params={**query, "per_page": PAGE_SIZE})
         for _ in range(PAGES):
@@ -115,20 +132,22 @@ class GitHub:
                 raise GitHubFailed(_NOT_GITHUB) from None
             if (following := response.links.get("next")) is None:
                 return items, is_whole
-            if not self._is_ours(url := url.join(following["url"])):
+            if not self._is_ours(url := url.join(following["url"])) or (until and until(items)):
                 break
         return items, False
 
-    async def _send(self, method: str, url: httpx2.URL, body: Mapping[str, str] | None) -> httpx2.Response:
+    async def _send(
+        self, method: str, url: httpx2.URL, body: Mapping[str, str] | None, headers: Mapping[str, str] | None = None
+    ) -> httpx2.Response:
         for _ in range(TRIES):
             if (wait_s := self._limit.wait_s) > LONGEST_WAIT_S:
                 raise GitHubFailed(f"GitHub's rate limit is reached. Try again in {math.ceil(wait_s / 60)} min")
             await asyncio.sleep(wait_s)
             async with asyncio.timeout(REQUEST_S):
-                response = await self._http.request(method, url, json=body)
+                response = await self._http.request(method, url, json=body, headers=headers)
             if self._limit.was_hit(response):
                 continue
-            if response.is_success:
+            if response.is_success or (headers and response.status_code == 304):
                 return response
             if not response.has_redirect_location:
                 raise self._failure(response)
@@ -151,7 +170,7 @@ class GitHub:
 
 
 @asynccontextmanager
-async def connect(remote: Remote) -> AsyncIterator[GitHub]:
+async def connect(remote: Remote, *, finds_repository: bool = True) -> AsyncIterator[GitHub]:
     """Yields a client for a remote that `has_api`.
 
     Timeouts and HTTP errors in the block are raised as `GitHubFailed`.
@@ -163,7 +182,8 @@ async def connect(remote: Remote) -> AsyncIterator[GitHub]:
         is_remote = httpx2.URL(remote.github_api or "").host not in ("localhost", "127.0.0.1", "::1")
         async with httpx2.AsyncClient(headers=headers, timeout=None, trust_env=is_remote) as http:
             github = GitHub(http, remote, token)
-            await github.find_repository()
+            if finds_repository:
+                await github.find_repository()
             yield github
     except TimeoutError:
         raise GitHubFailed(f"GitHub's API did not answer within {REQUEST_S:g} seconds") from None

@@ -30,6 +30,8 @@ class PullRequest(BaseModel):
     title: Text
     state: Text
     merged_at: Text | None = None
+    # In UTC and of one length, so later times compare as greater.
+    updated_at: Text = ""
     head: Head
     base: Branch
 

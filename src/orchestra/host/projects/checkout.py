@@ -44,14 +44,16 @@ _FILTERS_S = 20.0
 
 
 class SandboxedCheckout:
-    def __init__(self, sandbox: Sandbox, workspace: Path, folder: str, home: Path, *, writable: bool) -> None:
+    def __init__(
+        self, sandbox: Sandbox, workspace: Path, folder: str, home: Path, binds: Sequence[Bind], *, writable: bool
+    ) -> None:
         self.folder = folder
         # Both paths are as git sees them. The home is temporary.
         self.path = f"{sandbox.inside(workspace, WORKSPACE)}/{folder}"
         self.home = sandbox.inside(home, HOME)
         self._sandbox = sandbox
         self._home = home
-        self._binds = [Bind(workspace, WORKSPACE, writable)]
+        self._binds = [Bind(workspace, WORKSPACE, writable), *binds]
         self._config = list(_CONFIG)
 
     async def git(
@@ -103,11 +105,11 @@ class SandboxedCheckout:
 
 @asynccontextmanager
 async def entered(
-    sandbox: Sandbox, workspace: Path, folder: str, *, writable: bool = False
+    sandbox: Sandbox, workspace: Path, folder: str, *, writable: bool = False, binds: Sequence[Bind] = ()
 ) -> AsyncIterator[SandboxedCheckout]:
     """Yields a checkout in which to run git, with a temporary home and with its filters switched off."""
     async with scratch_folder(sandbox.data) as home:
-        checkout = SandboxedCheckout(sandbox, workspace, folder, home, writable=writable)
+        checkout = SandboxedCheckout(sandbox, workspace, folder, home, binds, writable=writable)
         await checkout.switch_filters_off()
         yield checkout
 

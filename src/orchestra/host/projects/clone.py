@@ -9,7 +9,7 @@ import uuid
 
 from orchestra.core.projects.remotes import branch_of, own_branch, own_folder
 from orchestra.git.run import run_git
-from orchestra.host.projects import mirror
+from orchestra.host.projects import mirror, shared_objects
 from orchestra.host.projects.checkout import entered
 from orchestra.host.projects.pack_transfer import carry_in, origin
 from orchestra.host.projects.paths import ChannelPaths
@@ -20,6 +20,7 @@ from orchestra.protocol.remotes import ProjectOrder
 
 # The checkout's `origin` URL. Git quotes it in the error that an agent gets from `git fetch` or `git push`.
 NO_REMOTE = "/unreachable/use-the-project_fetch-and-publish-tools"
+_NO_LOGS = ("-c", "core.logAllRefUpdates=false")
 
 
 def is_cloned(places: ChannelPaths, project: str) -> bool:
@@ -38,17 +39,27 @@ async def clone(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder) -
         options = ("--quiet", "--template=", mirror.object_format(fetched.base), f"--initial-branch={branch}")
         (repository := staging / name / ".git").parent.mkdir()
         await run_git(f"--work-tree={staging / name}", "init", *options, repository=repository)
+        # Without a sandbox, nothing would keep an agent from changing a shared pack.
+        borrowed, alternates = [], repository / shared_objects.ALTERNATES
+        if sandbox.state == "on":
+            objects, newest = await shared_objects.lend(places, fetched, base)
+            borrowed.append(objects)
+            alternates.write_bytes(bytes(objects.source) + b"\n")
+            await run_git(*_NO_LOGS, "update-ref", origin(base), newest, repository=repository)
         refspecs = [f"{fetched.base}:{origin(base)}", *([f"{ours}:{origin(branch)}"] if ours else [])]
         command = ("fetch", "--quiet", "--no-write-fetch-head", "--no-auto-gc", str(fetched.mirror), *refspecs)
-        await run_git("-c", "core.logAllRefUpdates=false", *command, repository=repository)
+        await run_git(*_NO_LOGS, *command, repository=repository)
         await run_git("remote", "add", "origin", NO_REMOTE, repository=repository)
-        async with entered(sandbox, staging, name, writable=True) as checkout:
+        if borrowed:
+            alternates.write_bytes(shared_objects.alternates(*borrowed))
+        async with entered(sandbox, staging, name, writable=True, binds=borrowed) as checkout:
             await checkout.git("reset", "--quiet", "--hard", ours or fetched.base)
         for folder in ("hooks", "info"):
             (repository / folder).mkdir(exist_ok=True)
         record = CheckoutRecord(
             clone=uuid.uuid4().hex, source=project.remote.source, base=base, published=published, fetched_at=time.time()
         )
+        record.borrows = bool(borrowed)
         record.saw(fetched.base, ours)
         places.workspace.mkdir(mode=0o700, exist_ok=True)
         aside = _move_aside(places, name)

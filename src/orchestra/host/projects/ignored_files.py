@@ -9,7 +9,7 @@ import os
 import stat
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from orchestra.git.errors import GitFailed
 from orchestra.host.projects.checkout import SandboxedCheckout, entered
@@ -65,12 +65,21 @@ async def ignored_paths(places: ChannelPaths, checkout: SandboxedCheckout) -> li
 
 def home_paths(places: ChannelPaths) -> list[PurePath]:
     """Returns what may be work in the homes of `setup` and the shell, as paths from the data folder."""
-    found = (path for home in places.shell_homes for path in sorted(home.glob("[!.]*")))
-    return [path.relative_to(places.data) for path in found if path.name not in _TOOLS_FOLDERS]
+    return _visible_in(places, places.shell_homes)
+
+
+def mcp_files(places: ChannelPaths) -> list[PurePath]:
+    """Returns the files that may be work in the homes of MCP servers, as paths from the data folder."""
+    return made_by_agents(places, _visible_in(places, places.mcp_homes), ())
 
 
 def made_by_agents(places: ChannelPaths, paths: Iterable[PurePath], by_setup: Collection[str]) -> list[PurePath]:
     return [entry.path for entry in _files(places, paths) if fingerprint(entry) not in by_setup]
+
+
+def _visible_in(places: ChannelPaths, homes: Iterable[Path]) -> list[PurePath]:
+    found = (path for home in homes for path in sorted(home.glob("[!.]*")))
+    return [path.relative_to(places.data) for path in found if path.name not in _TOOLS_FOLDERS]
 
 
 def _files(places: ChannelPaths, paths: Iterable[PurePath]) -> Iterator[FileEntry]:

@@ -1,6 +1,7 @@
 """Keeps the host's mirror of a remote, which saves downloads and holds only what came from that remote."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -26,14 +27,13 @@ class Fetched:
         return [self.base, *filter(None, [self.branch])]
 
 
-async def fetch(data: Path, remote: Remote, branch: str) -> Fetched:
+async def fetch(data: Path, remote: Remote, branch: str = "") -> Fetched:
     """Fetches `base` into the mirror, and also the channel's branch if the remote has it."""
     _require_outside(data, remote.source)
-    mirror, base = data / "mirrors" / f"{_digest(remote.source)}.git", remote.base or ""
+    mirror, base = data / "mirrors" / f"{digest(remote.source)}.git", remote.base or ""
     branches = await transfers.list_branches(remote)
     branches.require(base)
-    # Ref names are hashed, because `release` may one day be replaced by `release/1`, and git cannot hold both.
-    refs = {name: f"refs/fetched/{_digest(name)}" for name in (base, branch) if name in branches.tips}
+    refs = {name: _ref(name) for name in (base, branch) if name in branches.tips}
     async with lock_on(mirror):
         if not mirror.exists():
             async with scratch_folder(data) as scratch:
@@ -46,6 +46,19 @@ async def fetch(data: Path, remote: Remote, branch: str) -> Fetched:
     return Fetched(mirror, tips[0], tips[1] if branch in refs else None)
 
 
+async def keep_pushed(mirror: Path, source: Path, commit: str, branch: str) -> None:
+    """Copies a commit that the remote has just taken. A squash merge may delete it there before the next fetch."""
+    async with lock_on(mirror):
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc")
+        await run_git("fetch", *options, str(source), f"+{commit}:{_ref(branch)}", repository=mirror)
+
+
+async def holds(mirror: Path, commit: str) -> bool:
+    if not re.fullmatch(r"[0-9a-f]{40,64}", commit):
+        return False
+    return not (await run_git("cat-file", "-e", f"{commit}^{{commit}}", repository=mirror, check=False)).code
+
+
 async def create_repository(path: Path, *, like: str) -> None:
     """Creates a bare repository without hooks, with the same hash algorithm as the commit id `like`."""
     await run_git("init", "--quiet", "--bare", "--template=", object_format(like), repository=path)
@@ -55,8 +68,13 @@ def object_format(commit: str) -> str:
     return f"--object-format={'sha256' if len(commit) == 64 else 'sha1'}"
 
 
-def _digest(name: str) -> str:
+def digest(name: str) -> str:
     return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:24]
+
+
+def _ref(branch: str) -> str:
+    """Hashes a branch's name, because `release` may one day be replaced by `release/1`, and git cannot hold both."""
+    return f"refs/fetched/{digest(branch)}"
 
 
 def _remove_stale_locks(mirror: Path) -> None:

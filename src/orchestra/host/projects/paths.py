@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from orchestra.host.sandbox.launch import borrowed_objects
 from orchestra.host.tools.safe_paths import folder_of
 
 # Only one host process uses a data folder, so locks in its memory are enough.
@@ -27,6 +28,10 @@ class ChannelPaths:
         return self.data / "workspaces" / self.channel
 
     @property
+    def objects(self) -> Path:
+        return borrowed_objects(self.workspace).source
+
+    @property
     def records(self) -> Path:
         return self.data / "checkouts" / self.channel
 
@@ -39,6 +44,10 @@ class ChannelPaths:
         """The homes of the `shell` tool: the one shared in a channel with projects, then each agent's own."""
         return [self.setup_home, *sorted(self.data.glob(f"shell-homes/{self.channel}/*"))]
 
+    @property
+    def mcp_homes(self) -> list[Path]:
+        return sorted(self.data.glob(f"mcp-homes/{self.channel}/*/*"))
+
     def everything(self) -> list[Path]:
         """Returns every folder of the channel, in the order in which to delete them.
 
@@ -46,7 +55,7 @@ class ChannelPaths:
         """
         homes = [self.data / kind / self.channel for kind in ("shell-homes", "mcp-homes")]
         sessions = [agent / "channels" / self.channel for agent in (self.data / "coding-agents").glob("*")]
-        return [self.workspace, self.records, self.setup_home, *homes, *sessions]
+        return [self.workspace, self.objects, self.records, self.setup_home, *homes, *sessions]
 
     def holds_checkout(self, folder: str) -> bool:
         """Returns whether the workspace has a real folder of this name with a `.git`. Links are not followed."""

@@ -15,7 +15,7 @@ from orchestra.core.secrets.credential_detection import marked_credentials_in
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.sizes import shorten
 from orchestra.git.errors import GitFailed
-from orchestra.host.projects import clone
+from orchestra.host.projects import clone, download_caches, shared_objects
 from orchestra.host.projects.ignored_files import recording_setup
 from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.program_environment import mount_fault
@@ -71,6 +71,30 @@ class Preparation:
 
         It runs before every turn, because an agent can delete a checkout.
         """
+        places, projects = self._places, self._order.projects
+        if projects and self._sandbox.state == "on":
+            # A folder that cannot be written fails the clone, which says so.
+            with suppress(OSError):
+                download_caches.note_if_new(places)
+        if self._works:
+            # No other agent may start a program here until the first set-up's downloads have been copied.
+            async with lock_on(places.setup_home):
+                if download_caches.begin_work(places) and self._sandbox.state == "on":
+                    return await self._prepare_first(turn)
+        return await self._prepare(turn)
+
+    async def _prepare_first(self, turn: TurnContext) -> None:
+        """Prepares a workspace in which no agent has worked, whose downloads are safe for others to start from."""
+        places, projects = self._places, self._order.projects
+        cache = download_caches.cache_of(places.data, projects)
+        await download_caches.fill_home(places, cache)
+        await self._prepare(turn)
+        records = [read_record(places, folder) for each in projects for folder in (each.name, self._folder(each))]
+        # A checkout that goes on from a published branch has run its agents' code.
+        if all(record and not record.published and record.setup_failure is None for record in records):
+            await download_caches.keep(places, cache)
+
+    async def _prepare(self, turn: TurnContext) -> None:
         for project in self._order.projects:
             try:
                 self._sandbox.require()
@@ -92,6 +116,10 @@ class Preparation:
         sandbox, places, moved = self._sandbox, self._places, []
         async with lock_on(places.workspace / project.name):
             record = read_record(places, project.name)
+            if record and record.borrows and sandbox.state != "on" and places.holds_checkout(project.name):
+                # It works either way, so a checkout that an agent has damaged need not fail the turn.
+                with suppress(GitFailed):
+                    await shared_objects.stop_borrowing(sandbox, places, project.name)
             if is_new := not clone.is_cloned(places, project.name):
                 turn.setup(project.name, "cloning")
                 moved.append(await clone.clone(sandbox, places, project))

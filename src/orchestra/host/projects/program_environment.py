@@ -52,6 +52,9 @@ def surround(
     named = [mount for each in projects for mount in each.mounts if not mount_fault(mount, places.data)]
     mounts = [_on_host(mount) for mount in named]
     places.setup_home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if sandbox.state == "on":
+        # It is mounted only if it exists, and a program may outlive a checkout that did not borrow.
+        places.objects.mkdir(mode=0o700, parents=True, exist_ok=True)
     for mount in named:
         _link_into(places.setup_home, mount)
     return replace(

@@ -58,6 +58,8 @@ class PublishCall:
                     raise ToolFailed(f"Nothing was pushed. {decision.text}".strip())
                 await self._push(received, commit)
                 outcome = await self._announce(commit)
+                with suppress(GitFailed):
+                    await mirror.keep_pushed(fetched.mirror, received, commit, self.branch)
         with suppress(GitFailed):
             async with entered(self.sandbox, places.workspace, name, writable=True) as checkout:
                 await checkout.git("update-ref", "--no-deref", origin(self.branch), commit)

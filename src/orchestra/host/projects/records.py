@@ -28,6 +28,8 @@ class CheckoutRecord(BaseModel):
     setup_ended: float = 0
     # True if it came from a backup, which omits what `setup` made, and `setup` has not run since.
     is_restored: bool = False
+    # True if it takes the base's objects from its channel's links to a shared pack.
+    borrows: bool = False
 
     def is_moved(self, source: str) -> bool:
         """Returns whether the checkout was last fetched from an address other than `source`."""

@@ -7,13 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from orchestra.git.check_remote import check_remote
+from orchestra.host import generation_folders
 from orchestra.host.jobs import journal
+from orchestra.host.limits import disk_use
+from orchestra.host.projects import merges
 from orchestra.host.projects.changes import read_changes
 from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.scratch import scratch_folder
 from orchestra.host.projects.unsaved_work import leftovers
 from orchestra.host.sandbox.spawn import Sandbox
-from orchestra.protocol.projects import CHANGES, CHECK_REMOTE, RELEASE, ReleaseResult, ReleaseWorkspace
+from orchestra.protocol.projects import (
+    CHANGES,
+    CHECK_REMOTE,
+    MERGES,
+    RELEASE,
+    REMOTE_VERSION,
+    ReleaseResult,
+    ReleaseWorkspace,
+)
 from orchestra.protocol.rpc import REFUSED, Peer, RpcError
 
 DYING_S = 5.0
@@ -26,6 +37,8 @@ def answer_on(peer: Peer, sandbox: Sandbox, living: Living, starts: Mapping[str,
     """Registers the handlers of the server's project requests. `starts` counts each channel's generations so far."""
     peer.answer(CHECK_REMOTE, lambda query: check_remote(query.remote))
     peer.answer(CHANGES, partial(read_changes, sandbox))
+    peer.answer(REMOTE_VERSION, merges.read_version)
+    peer.answer(MERGES, partial(merges.find_merges, sandbox.data))
     peer.answer(RELEASE, partial(_release, sandbox, living, starts))
 
 
@@ -50,7 +63,8 @@ async def _release(
             async with scratch_folder(sandbox.data) as bin_:
                 # Nothing is awaited from here to the last rename, so a reopened channel finds all or nothing.
                 require_vacant()
-                _move([*places.everything(), *journals], bin_)
+                accounts = (sandbox.data / generation_folders.ROOT / order.channel).glob(f"*/{disk_use.FILE}")
+                _move([*places.everything(), *journals, *accounts], bin_)
         except OSError as error:
             return ReleaseResult(left=[f"the host could not delete {error.filename}: {error.strerror}"])
     return ReleaseResult(left=[])

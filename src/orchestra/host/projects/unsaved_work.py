@@ -6,11 +6,12 @@ import re
 from collections.abc import AsyncIterator, Collection, Sequence
 from pathlib import Path, PurePath
 
+from orchestra.core.names import names_a_thread
 from orchestra.core.text.sizes import one_line
 from orchestra.git.errors import GitFailed
 from orchestra.host.attachments import holds_only_copies
 from orchestra.host.projects.checkout import SandboxedCheckout, entered, revisions
-from orchestra.host.projects.ignored_files import home_paths, ignored_paths, made_by_agents, made_by_setup
+from orchestra.host.projects.ignored_files import home_paths, ignored_paths, made_by_agents, made_by_setup, mcp_files
 from orchestra.host.projects.paths import ChannelPaths
 from orchestra.host.projects.records import folders_of, read_record
 from orchestra.host.sandbox.launch import CannotStart
@@ -47,6 +48,9 @@ async def leftovers(sandbox: Sandbox, places: ChannelPaths, order: ReleaseWorksp
             left += await asyncio.to_thread(_outside, places.workspace, folders)
             if made := await asyncio.to_thread(made_by_agents, places, home_paths(places), by_setup):
                 left.append(f"in the shell's home: {_some(_names(made, 2))}")
+            # A thread's workspace may be freed without anyone asking for it.
+            if names_a_thread(places.channel) and (made := await asyncio.to_thread(mcp_files, places)):
+                left.append(f"in MCP servers' homes: {_some(_names(made, 3))}")
     except TimeoutError:
         left.append("examining the workspace took too long")
     except OSError as error:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch
+from orchestra.host.sandbox.launch import HOME, WORKSPACE, Bind, Launch, borrowed_objects
 
 EMPTY = "/run/empty"
 # The subfolders of a program's temporary folder, and where it sees each.
@@ -60,6 +60,8 @@ def options(
     mounts += _covers([path for path in shown if path not in leads], hidden)
     own = [Bind(launch.home, HOME, writable=True), *launch.binds]
     own += [Bind(launch.workspace, WORKSPACE, writable=True)] if launch.workspace else []
+    borrowed = [borrowed_objects(bind.source) for bind in own if bind.target == WORKSPACE]
+    own += [bind for bind in borrowed if bind.source.exists()]
     mounts += [
         (Path(bind.target), ["--bind" if bind.writable else "--ro-bind", str(bind.source), bind.target]) for bind in own
     ]

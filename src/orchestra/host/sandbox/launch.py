@@ -7,6 +7,8 @@ from typing import Literal
 
 WORKSPACE = "/workspace"
 HOME = "/home/agent"
+# No channel's name starts with a dot.
+OBJECTS = ".objects"
 
 Streams = Literal[
     "pipes",
@@ -34,6 +36,14 @@ class Bind:
     source: Path
     target: str
     writable: bool = False
+
+
+def borrowed_objects(workspace: Path) -> Bind:
+    """Returns the read-only mount of the git objects that a workspace's checkouts borrow.
+
+    It lies beside the workspace both on the host and in a sandbox, so that one relative path leads to it in both.
+    """
+    return Bind(workspace.parent / OBJECTS / workspace.name, f"/{OBJECTS}/{workspace.name}")
 
 
 @dataclass(frozen=True)

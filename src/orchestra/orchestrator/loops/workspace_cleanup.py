@@ -1,15 +1,16 @@
-"""Asks hosts to free the workspaces of closed channels."""
+"""Asks hosts to free the workspaces of closed channels and idle threads."""
 
 import asyncio
 import logging
 from contextlib import suppress
 
-from orchestra.actions.channels.workspaces import workspace_released
+from orchestra.actions.channels.workspaces import release_idle_workspace, workspace_released
 from orchestra.actions.context import Actions
 from orchestra.core.errors import Unavailable
 from orchestra.orchestrator.link.host_registry import HostRegistry
 from orchestra.orchestrator.loops.idle import IdlePeriod
 from orchestra.protocol.projects import RELEASE, ReleaseWorkspace
+from orchestra.queries.idle_workspaces import idle_thread_ids
 from orchestra.queries.projects import checkouts_on_host
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Channel, Workspace
@@ -21,7 +22,7 @@ _RELEASE_TIMEOUT_S = 10 * 60
 
 
 async def keep_releasing(actions: Actions, host_registry: HostRegistry) -> None:
-    """Asks this node's hosts to free workspaces as their channels close, until it is cancelled.
+    """Asks this node's hosts to free workspaces as they fall due, until it is cancelled.
 
     This is separate from `DeadlineWatcher`, because deleting a workspace can take minutes.
     """
@@ -37,6 +38,8 @@ async def keep_releasing(actions: Actions, host_registry: HostRegistry) -> None:
 
 async def release_due(actions: Actions, host_registry: HostRegistry) -> bool:
     """Releases the workspaces that are due on hosts connected to this node, and returns whether there were any."""
+    for thread_id in await actions.database.read(idle_thread_ids, actions.clock()):
+        await actions.do(release_idle_workspace, thread_id)
     found = await actions.database.read(lambda db: db.find(Workspace, state=("releasing", "discarding")))
     for due in (ours := [each for each in found if host_registry.is_online(each.host)]):
         if order := await actions.database.read(_order, due.channel_id):

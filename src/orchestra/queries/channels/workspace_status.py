@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestra.queries.access import ChannelAccess
+from orchestra.queries.channels.ancestors import is_thread
 from orchestra.queries.directory import needs_workspace
 from orchestra.queries.projects import workspace_view
 from orchestra.schemas.projects import WorkspaceView
 from orchestra.store.rows import Reader, select_by
-from orchestra.store.tables import Agent, EventRow, Host, table_of
+from orchestra.store.tables import Agent, Channel, EventRow, Host, table_of
 
 _EVENTS = table_of(EventRow)
 _NEWEST = select_by(EventRow, "channel_id").order_by(_EVENTS.c.seq.desc()).limit(1)
@@ -25,6 +26,8 @@ class WorkspaceStatus:
     was_freed: bool
     # The seq of the newest boundary, since any turn may have changed the projects' files. 0 if there are no projects.
     last_boundary: int
+    # The channel has no workspace, and will need none, because each request opens a thread.
+    is_left_to_threads: bool
 
     @property
     def is_out_of_reach(self) -> bool:
@@ -43,17 +46,21 @@ def workspace_status_of(db: Reader, access: ChannelAccess, roster: Sequence[Agen
         [agent.handle for agent in users],
         pool,
         [host.host_id for host in online if (host.name, host.host_id) != (workspace.host, workspace.host_id)],
-        channel.status != "open" and workspace.state is None and _was_freed(db, channel.id),
+        (channel.status != "open" or is_thread(channel)) and workspace.state is None and _was_freed(db, channel),
         boundary.seq if boundary else 0,
+        workspace.state is None and channel.threads == "auto" and not is_thread(channel) and boundary is None,
     )
 
 
-def _was_freed(db: Reader, channel_id: int) -> bool:
+def _was_freed(db: Reader, channel: Channel) -> bool:
     """Whether the channel's workspace was freed after the channel last closed.
 
-    The search stops at the closing, or it would read every event of a channel that never had a workspace.
+    The search stops at the closing, or it would read every event of a channel that never had a workspace. A thread's
+    may be freed while it is open, so there it stops at the last turn.
     """
-    newest = _newest(db, channel_id, "workspace.freed", "channel.closed")
+    newest = _newest(
+        db, channel.id, "workspace.freed", "agent.turn_started" if is_thread(channel) else "channel.closed"
+    )
     return newest is not None and newest.kind == "workspace.freed"
 
 

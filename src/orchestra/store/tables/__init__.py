@@ -27,7 +27,7 @@ from orchestra.store.tables.messages import EventRow, Message
 from orchestra.store.tables.model_windows import ModelWindow
 from orchestra.store.tables.network import HostVisit, OutsideSource
 from orchestra.store.tables.notes import Memory, Todo
-from orchestra.store.tables.projects import Checkout, Project, Workspace
+from orchestra.store.tables.projects import Checkout, MergeCursor, Project, Workspace
 from orchestra.store.tables.providers import Provider, ProviderQueue
 from orchestra.store.tables.reviews import Review, ReviewNote
 from orchestra.store.tables.spending import MonthlyBudget, PriceLookup, Spending, ThreadSpending, UnattendedStart

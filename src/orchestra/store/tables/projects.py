@@ -4,6 +4,7 @@ from datetime import datetime
 
 from sqlmodel import Field
 
+from orchestra.core.projects.merges import MergeState
 from orchestra.core.types import CheckoutState, WorkspaceState
 from orchestra.store.tables.columns import Table, big, json, word
 
@@ -41,6 +42,21 @@ class Checkout(Table, table=True):
     output: str = ""
     published: str | None = None
     pull_request: str | None = None
+    # For a thread that has published: how its wait for the merge stands, and the pull request that `published` was
+    # pushed to. If GitHub failed then, that is unknown, and `pull_request` may be an earlier one.
+    merge: MergeState | None = word(default=None, index=True)
+    merging_pull_request: str | None = None
+
+
+class MergeCursor(Table, table=True):
+    """How far a pool of hosts has searched a project's remote for merges. Only hosts interpret the values."""
+
+    __tablename__ = "merge_cursors"
+
+    project: str = Field(primary_key=True)
+    pool: str = Field(primary_key=True)
+    version: str
+    cursor: str
 
 
 class Workspace(Table, table=True):
@@ -53,3 +69,5 @@ class Workspace(Table, table=True):
     state: WorkspaceState = word(default="in_use", index=True)
     # For a workspace that was kept rather than freed: the unsaved work that deleting it would lose.
     left: list[str] = json(default=[])
+    # For an open thread: about when a turn last started in it. Null once its host has been asked to free it.
+    used_at: datetime | None = Field(default=None, index=True)

@@ -1,0 +1,36 @@
+"""Says what becomes of a workspace, and of the wait for a merge, when its channel is used, closed or reopened."""
+
+from datetime import timedelta
+
+from orchestra.actions.channels.locked_channel import LockedChannel
+from orchestra.core.projects.merges import ON_CLOSE, ON_REOPEN, MergeChanges
+from orchestra.queries.channels.ancestors import is_thread
+from orchestra.store.tables import Checkout, Workspace
+
+# `used_at` may be this far behind, so that most turns need not write it.
+_PRECISION = timedelta(minutes=10)
+
+
+def use_workspace(locked: LockedChannel, workspace: Workspace) -> None:
+    """Keeps a thread's workspace from being freed as idle, also if its host has already been asked to."""
+    is_recent = workspace.used_at and locked.now - workspace.used_at < _PRECISION
+    if is_thread(locked.channel) and not (is_recent and workspace.state == "in_use"):
+        locked.db.update(workspace, state="in_use", used_at=locked.now)
+
+
+def on_close(locked: LockedChannel) -> None:
+    if workspace := locked.db.first(Workspace, channel_id=locked.id):
+        locked.db.update(workspace, state="releasing", left=[], used_at=None)
+    _change_merges(locked, ON_CLOSE)
+
+
+def on_reopen(locked: LockedChannel) -> None:
+    if workspace := locked.db.first(Workspace, channel_id=locked.id):
+        use_workspace(locked, locked.db.update(workspace, state="in_use", left=[]))
+    _change_merges(locked, ON_REOPEN)
+
+
+def _change_merges(locked: LockedChannel, changes: MergeChanges) -> None:
+    for checkout in locked.db.find(Checkout, channel_id=locked.id):
+        if checkout.merge in changes:
+            locked.db.update(checkout, merge=changes[checkout.merge])

@@ -1,0 +1,96 @@
+"""Finds out from git alone which published commits the base has taken in: merged, rebased or squashed."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestra.git.run import run_git
+from orchestra.host.projects import mirror
+from orchestra.host.projects.proposal import fork_point
+from orchestra.protocol.projects import MergeQuery, Merges, PublishedBranch
+
+# How many of the base's new commits are compared with the branches' changes.
+COMPARED_COMMITS = 500
+REMEMBERED_BRANCHES = 10_000
+# No context, so that a patch keeps its id when lines near it have changed.
+_PATCH = ("--patch", "--unified=0", "--full-index", "--no-renames")
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What a branch adds to the base."""
+
+    fork: str
+    # The patch id of all of its changes together, and that of each commit.
+    squashed: frozenset[str]
+    patches: frozenset[str]
+    # The entry that it leaves at each path that it changes, or None if it deletes the file.
+    files: dict[bytes, bytes | None]
+
+
+# Each commit is read once, so a branch that waits starts no program when the base moves.
+_works: dict[tuple[Path, str], _Work | None] = {}
+
+
+async def find(data: Path, query: MergeQuery) -> Merges:
+    """Returns the merged branches. The cursor is the base's commit at the time of a search."""
+    fetched = await mirror.fetch(data, query.remote)
+    repository, base = fetched.mirror, fetched.base
+    cursor = query.cursor if await mirror.holds(repository, query.cursor) else None
+    files = await _files_of(repository, base)
+    landed: dict[str, tuple[set[str], frozenset[str]]] = {}
+    merged = []
+    for each in query.branches:
+        if (work := await _work_of(data, query, fetched, each)) is None:
+            continue
+        start = cursor if cursor and each.was_checked else work.fork
+        if start not in landed:
+            listed = await run_git("rev-list", base, f"^{start}", "--", repository=repository)
+            landed[start] = set(listed.text.split()), await _patches_between(repository, start, base)
+        commits, patches = landed[start]
+        is_ancestor = work.fork == each.commit or each.commit in commits
+        has_patches = any(ids and ids <= patches for ids in (work.squashed, work.patches))
+        has_files = work.files and all(files.get(path) == entry for path, entry in work.files.items())
+        if is_ancestor or has_patches or has_files:
+            merged.append(each.branch)
+    return Merges(merged=merged, cursor=base)
+
+
+async def _work_of(data: Path, query: MergeQuery, fetched: mirror.Fetched, published: PublishedBranch) -> _Work | None:
+    """Returns None if the commit cannot be had, or shares no history with the base."""
+    repository, commit = key = fetched.mirror, published.commit
+    if key in _works and published.was_checked:
+        return _works[key]
+    if not await mirror.holds(repository, commit):
+        await mirror.fetch(data, query.remote, published.branch)
+    work = None
+    if fork := await fork_point(repository, fetched.base, commit):
+        listing = await run_git("diff-tree", "-r", "-z", "--name-only", fork, commit, repository=repository)
+        files = await _files_of(repository, commit)
+        work = _Work(
+            fork,
+            await _patch_ids(repository, "diff-tree", *_PATCH, fork, commit),
+            await _patches_between(repository, fork, commit),
+            {path: files.get(path) for path in listing.out.split(b"\0") if path},
+        )
+    if len(_works) >= REMEMBERED_BRANCHES:
+        del _works[next(iter(_works))]
+    _works[key] = work
+    return work
+
+
+async def _files_of(repository: Path, commit: str) -> dict[bytes, bytes]:
+    listing = await run_git("ls-tree", "-r", "-z", commit, repository=repository)
+    return {path: entry for entry, _, path in (line.partition(b"\t") for line in listing.out.split(b"\0"))}
+
+
+async def _patches_between(repository: Path, start: str, end: str) -> frozenset[str]:
+    options = ("--no-merges", f"--max-count={COMPARED_COMMITS}", "--format=commit %H", *_PATCH)
+    return await _patch_ids(repository, "log", *options, end, f"^{start}", "--")
+
+
+async def _patch_ids(repository: Path, *command: str) -> frozenset[str]:
+    with tempfile.TemporaryFile(dir=repository) as patches:
+        await run_git(*command, repository=repository, sink=patches)
+        listing = await run_git("patch-id", "--stable", repository=repository, feed=patches)
+    return frozenset(listing.text.split()[::2])
