@@ -1,15 +1,32 @@
 """Sums up threads, for the line under a root message, the board and agents."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from orchestra.core.text.sizes import one_line
-from orchestra.core.threads import Stage, stage_of
-from orchestra.core.turns.states import IN_FLIGHT, State
+import sqlalchemy as sa
+
+from orchestra.core.messages.plain_text import first_words
+from orchestra.core.threads import Stage, Standing, standing_of
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.channels.messages import newest_first
+from orchestra.queries.threads.replies import IS_REPLY
+from orchestra.queries.threads.work import Work, work_in_progress
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Card, Channel, Message, Turn
+from orchestra.store.tables import Channel, Message, table_of
+
+_MESSAGE = table_of(Message).c
+_IN_THREADS = _MESSAGE.channel_id.in_(sa.bindparam("ids", expanding=True))
+_REPLIES = (
+    sa.select(_MESSAGE.channel_id, sa.func.count(), sa.func.max(_MESSAGE.id))
+    .where(_IN_THREADS, IS_REPLY, _MESSAGE.redacted_by.is_(None))
+    .group_by(_MESSAGE.channel_id)
+)
+_PULL_REQUESTS = (
+    sa.select(_MESSAGE.channel_id, _MESSAGE.link)
+    .where(_IN_THREADS, _MESSAGE.lane == "front", _MESSAGE.note == "published", _MESSAGE.link != "")
+    .order_by(_MESSAGE.channel_id, _MESSAGE.seq)
+)
 
 
 @dataclass(frozen=True)
@@ -19,17 +36,18 @@ class ThreadSummary:
     id: int
     name: str
     root_message_id: int
-    # The start of the root message as one line of plain text, and its author.
+    # The start of the root message as one line of plain text, and its author. The title is never empty.
     title: str
     started_by: str
     stage: Stage
     is_resolved: bool
-    # The agents that have a turn in flight.
+    # The agents whose turn is running. One that waits for a card or a place is not among them.
     working: tuple[str, ...]
     # What it waits for, such as "an approval". Empty if nothing.
     waits_for: str
     replies: int
-    # The author of the newest reply, and its start as one line of plain text. Empty if there is none.
+    # The author of the newest reply that is not redacted, and its start as one line of plain text. Empty if there is
+    # none.
     latest_author: str
     latest_line: str
     active_at: datetime
@@ -38,31 +56,60 @@ class ThreadSummary:
 
 
 def summaries_of(db: Reader, parent: ChannelAccess, threads: list[Channel]) -> list[ThreadSummary]:
-    """Sums up these threads of a channel, in the same order."""
-    return [_summary(db, thread) for thread in threads]
-
-
-def _summary(db: Reader, thread: Channel) -> ThreadSummary:
-    root = db.one(Message, id=thread.root_message_id)
-    turns = db.find(Turn, ended_at=None, channel_id=thread.id)
-    cards = db.find(Card, ended_at=None, channel_id=thread.id)
-    said = newest_first(db, thread.id, "front", after=0, before=thread.seq + 1, limit=1000)
-    replies = [each for each in said if each.author_kind != "system" or each.source]
-    working = tuple(turn.agent for turn in turns if turn.state in IN_FLIGHT)
-    needs_human = bool(cards) or any(turn.state is State.HELD for turn in turns)
-    return ThreadSummary(
-        id=thread.id,
-        name=thread.name,
-        root_message_id=root.id,
-        title=one_line(root.text),
-        started_by=root.source or root.author,
-        stage=stage_of(needs_human=needs_human, is_working=bool(working), has_unfinished_work=bool(turns)),
-        is_resolved=thread.status != "open",
-        working=working,
-        waits_for={"approval": "an approval", "question": "an answer"}[cards[0].kind] if cards else "",
-        replies=len(replies),
-        latest_author=replies[0].author if replies else "",
-        latest_line=one_line(replies[0].text) if replies else "",
-        active_at=said[0].created_at if said else thread.created_at,
-        pull_requests=tuple(dict.fromkeys(each.link for each in said if each.note == "published" and each.link)),
+    """Sums up these threads of a channel, in the same order. The number of queries does not depend on theirs."""
+    assert all(thread.parent_id == parent.channel.id for thread in threads), (
+        "access to a channel covers its own threads"
     )
+    return summarise(db, threads, work_in_progress(db)) if threads else []
+
+
+def summarise(db: Reader, threads: Sequence[Channel], work: Mapping[int, Work]) -> list[ThreadSummary]:
+    """Sums up threads of any channels. The caller must have checked the access to each."""
+    ids = {"ids": [thread.id for thread in threads]}
+    replies = {thread_id: (count, newest) for thread_id, count, newest in db.connection.execute(_REPLIES, ids)}
+    wanted = (*(thread.root_message_id or 0 for thread in threads), *(newest for _, newest in replies.values()))
+    messages = {message.id: message for message in db.find(Message, id=wanted)}
+    links: defaultdict[int, dict[str, None]] = defaultdict(dict)
+    for thread_id, link in db.connection.execute(_PULL_REQUESTS, ids):
+        links[thread_id][link] = None
+
+    def summary(thread: Channel) -> ThreadSummary:
+        count, newest = replies.get(thread.id, (0, 0))
+        root, latest = messages[thread.root_message_id or 0], messages.get(newest)
+        stage, waits_for = standing_in(thread, own := work.get(thread.id, Work()))
+        return ThreadSummary(
+            id=thread.id,
+            name=thread.name,
+            root_message_id=root.id,
+            title=_title(root),
+            started_by=root.source or root.author,
+            stage=stage,
+            is_resolved=thread.status != "open",
+            working=tuple(sorted(own.working)),
+            waits_for=waits_for,
+            replies=count,
+            latest_author=latest.source or latest.author if latest else "",
+            latest_line=_line(latest) if latest else "",
+            active_at=latest.created_at if latest else thread.created_at,
+            pull_requests=tuple(links[thread.id]),
+        )
+
+    return [summary(thread) for thread in threads]
+
+
+def standing_in(thread: Channel, work: Work) -> Standing:
+    return standing_of(work.activities, thread.unanswered)
+
+
+def titles_of(db: Reader, channels: Sequence[Channel]) -> dict[int, str]:
+    """Returns the title of each of these that is a thread, by its id."""
+    threads = {channel.root_message_id: channel.id for channel in channels if channel.root_message_id}
+    return {threads[root.id]: _title(root) for root in db.find(Message, id=tuple(threads))} if threads else {}
+
+
+def _title(root: Message) -> str:
+    return "A redacted message" if root.redacted_by else _line(root) or "A message with no text"
+
+
+def _line(message: Message) -> str:
+    return first_words(message.text) or next((str(file["name"]) for file in message.attachments or ()), "")
