@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
 from orchestra.store.outages import OUTAGE_ERRORS
-from orchestra.web import assets, inbox, web_app_manifest
+from orchestra.web import assets, board, inbox, web_app_manifest
 from orchestra.web.admin import access, forms, hosts_and_projects, mcp_sign_ins, monitoring, providers, welcome
 from orchestra.web.auth import oidc, sign_in
 from orchestra.web.auth.passwords import Passwords
@@ -49,7 +49,7 @@ def web_mount(server: Server) -> Mount:
     auth = (sign_in, oidc)
     admin = (access, forms, hosts_and_projects, mcp_sign_ins, monitoring, providers, welcome)
     channel = (page, composer, changes, jobs, automation)
-    parts = (*auth, *admin, *channel, review, search, spending, inbox, web_app_manifest)
+    parts = (*auth, *admin, *channel, review, search, spending, inbox, board, web_app_manifest)
     routes: list[BaseRoute] = [route for part in parts for route in part.route.all]
     routes.append(WebSocketRoute(f"{PRIVATE}/live", websocket.live))
     routes.append(Mount(assets.PREFIX, StaticFiles(directory=assets.FOLDER)))

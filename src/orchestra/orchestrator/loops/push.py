@@ -30,14 +30,14 @@ from orchestra.store.vault import Vault
 # Services refuse a token that lasts over a day, and their clocks may be behind.
 _TOKEN_LIFE_S = 12 * 3600
 _TITLES: dict[AlertKind, str] = {
-    "mention": "{author} mentioned you in #{channel}",
-    "approval": "{author} needs an approval in #{channel}",
-    "question": "{author} has a question in #{channel}",
-    "held": "{author} is held in #{channel}",
-    "unattended": "Work from webhooks and schedules is held in #{channel}",
-    "failure": "{author} failed in #{channel}",
-    "budget": "A budget needs you in #{channel}",
-    "automation": "A schedule or webhook needs you in #{channel}",
+    "mention": "{author} mentioned you in {place}",
+    "approval": "{author} needs an approval in {place}",
+    "question": "{author} has a question in {place}",
+    "held": "{author} is held in {place}",
+    "unattended": "Work from webhooks and schedules is held in {place}",
+    "failure": "{author} failed in {place}",
+    "budget": "A budget needs you in {place}",
+    "automation": "A schedule or webhook needs you in {place}",
 }
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ def request_for(
 def _notification(item: InboxItem) -> dict[str, object]:
     """Returns the payload that `service-worker.js` reads. A notification replaces an earlier one with the same tag."""
     return {
-        "title": _TITLES[item.kind].format(author=item.author, channel=item.channel),
+        "title": _TITLES[item.kind].format(author=item.author, place=item.place),
         "body": one_line(item.text, TEXT_CHARS),
         "link": item.link,
         "tag": f"{item.channel}/{item.seq if item.approval or item.question else item.kind}",

@@ -2,21 +2,17 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
-
-import sqlalchemy as sa
 
 from orchestra.core.people.permissions import Caller
+from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.queries.directory import accesses_of
-from orchestra.queries.inbox.alerts import COUNT_CAP, NEWEST_FAILURES, WAITS, drop_undecidable_alerts, open_alerts
+from orchestra.queries.inbox.alerts import COUNT_CAP, waits_and_failures
+from orchestra.queries.inbox.unread import Unread, unread_by_channel
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Alert, Channel, Membership, Message, table_of
-
-_ALERTS, _CHANNELS, _MINE, _MESSAGES = table_of(Alert), table_of(Channel), table_of(Membership), table_of(Message)
 
 
 def attention_topic(human: str) -> str:
-    """Returns the notification topic for changes to someone's inbox and read marks."""
+    """Returns the notification topic for changes to someone's inbox, read marks and followed threads."""
     return f"attention/{human}"
 
 
@@ -24,49 +20,50 @@ def attention_topic(human: str) -> str:
 class ListedChannel:
     id: int
     name: str
-    # Whether the caller is a member. An admin also sees the other channels, but has nothing unread in them.
+    # Whether the caller is a member. An admin also gets the other channels, which the sidebar leaves out.
     joined: bool
     closed: bool
+    # The channel's own unread messages. The counts that follow include the threads that the caller follows in it.
     unread: int
     mentions: int
     # The ids of the channel's alerts in the caller's inbox, apart from mentions.
     alerts: tuple[int, ...]
+    unread_in_threads: int
+    has_items_in_threads: bool
+
+    @property
+    def all_unread(self) -> int:
+        return min(COUNT_CAP, self.unread + self.unread_in_threads)
 
     @property
     def needs_you(self) -> int:
         return min(COUNT_CAP, self.mentions + len(self.alerts))
 
 
-def _count_unread(rows: sa.Select[Any], table: sa.Table) -> sa.ScalarSelect[int]:
-    unread = rows.where(table.c.channel_id == _MINE.c.channel_id, table.c.seq > _MINE.c.read_seq)
-    first = unread.order_by(table.c.seq).limit(COUNT_CAP).correlate(_MINE)
-    return sa.select(sa.func.count()).select_from(first.subquery()).scalar_subquery()
-
-
-_FRONT = sa.select(_MESSAGES.c.seq).where(_MESSAGES.c.lane == "front")
-_MENTIONS = (
-    sa.select(_ALERTS.c.seq)
-    .join(_MESSAGES, _MESSAGES.c.id == _ALERTS.c.message_id)
-    .where(_ALERTS.c.human == _MINE.c.human, _ALERTS.c.kind == "mention", _MESSAGES.c.redacted_by.is_(None))
-)
-_COUNTS = (
-    sa.select(_MINE.c.channel_id, _count_unread(_FRONT, _MESSAGES), _count_unread(_MENTIONS, _ALERTS))
-    .join_from(_MINE, _CHANNELS)
-    .where(_MINE.c.human == sa.bindparam("human"), _MINE.c.read_seq < _CHANNELS.c.front_seq)
-)
-
-
 def channel_list(db: Reader, caller: Caller) -> list[ListedChannel]:
     accesses = accesses_of(db, caller)
-    counts = {row[0]: row[1:] for row in db.connection.execute(_COUNTS, {"human": caller.handle})}
+    counts = unread_by_channel(db, caller.handle, [access.channel.id for access in accesses if access.is_member])
     alerts: defaultdict[int, list[int]] = defaultdict(list)
-    waits = drop_undecidable_alerts(db, accesses, open_alerts(db, accesses, WAITS))
-    for alert in waits + open_alerts(db, accesses, NEWEST_FAILURES):
-        alerts[alert.channel_id].append(alert.id)
+    in_threads = set()
+    for alert, place in waits_and_failures(db, accesses):
+        alerts[home_id(place)].append(alert.id)
+        if is_thread(place):
+            in_threads.add(home_id(place))
     listed = []
     for access in accesses:
-        channel, joined = access.channel, access.membership is not None
-        unread, mentions = counts.get(channel.id, (0, 0))
-        closed, others = channel.status != "open", tuple(sorted(alerts[channel.id]))
-        listed.append(ListedChannel(channel.id, channel.name, joined, closed, unread, mentions, others))
+        channel = access.channel
+        own, threads = counts.get(channel.id, (Unread(), Unread()))
+        listed.append(
+            ListedChannel(
+                channel.id,
+                channel.name,
+                joined=access.is_member,
+                closed=channel.status != "open",
+                unread=own.messages,
+                mentions=min(COUNT_CAP, own.mentions + threads.mentions),
+                alerts=tuple(sorted(alerts[channel.id])),
+                unread_in_threads=threads.messages,
+                has_items_in_threads=channel.id in in_threads or threads.mentions > 0,
+            )
+        )
     return sorted(listed, key=lambda channel: (channel.closed, not channel.joined, channel.name))

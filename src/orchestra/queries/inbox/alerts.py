@@ -10,8 +10,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestra.core.turns.states import State
-from orchestra.queries.access import ChannelAccess
+from orchestra.queries.access import AccessById, ChannelAccess
 from orchestra.queries.approvals import agents_of_cards, may_decide_card
+from orchestra.queries.threads.accesses import with_threads
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Alert, Card, Channel, Membership, Message, Turn, table_of
 
@@ -21,6 +22,9 @@ COUNT_CAP = 100
 _ALERTS, _CARDS, _CHANNELS = table_of(Alert), table_of(Card), table_of(Channel)
 _MEMBERSHIPS, _MESSAGES, _TURNS = table_of(Membership), table_of(Message), table_of(Turn)
 _HELD, _KIND = _TURNS.alias("held"), _ALERTS.c.kind
+# The channel whose members may read an alert. No index serves this expression, so SQLite cannot choose to go channel by
+# channel and then sort it all.
+_HOME = sa.case((_CHANNELS.c.root_message_id.is_(None), _CHANNELS.c.id), else_=_CHANNELS.c.parent_id)
 
 _SUBJECTS = (
     _ALERTS.join(_CHANNELS, _CHANNELS.c.id == _ALERTS.c.channel_id)
@@ -52,9 +56,9 @@ _OPEN = (
     .where(
         _ALERTS.c.human == sa.bindparam("human"),
         _IS_NEEDED,
-        # Adding 0 rules out the index by channel, with which SQLite would go channel by channel and then sort it all.
-        (_ALERTS.c.channel_id + 0).in_(sa.bindparam("seen", expanding=True)),
-        _MESSAGES.c.lane.is_distinct_from("backstage") | _CHANNELS.c.id.in_(sa.bindparam("backstage", expanding=True)),
+        _HOME.in_(sa.bindparam("seen", expanding=True)),
+        _CHANNELS.c.deleted_at.is_(None),
+        _MESSAGES.c.lane.is_distinct_from("backstage") | _HOME.in_(sa.bindparam("backstage", expanding=True)),
     )
 )
 
@@ -71,7 +75,8 @@ ONE = _OPEN.where(_ALERTS.c.id == sa.bindparam("id"))
 def open_alerts(db: Reader, accesses: Sequence[ChannelAccess], which: sa.Select[Any], **values: object) -> list[Alert]:
     """Returns one person's alerts that match the query `which`, in the channels and lanes that they may read now.
 
-    Pass the result through `drop_undecidable_alerts`, which checks that they may still decide each card.
+    `accesses` has no threads, since access to a channel covers them. Pass the result through `drop_undecidable_alerts`,
+    which checks that they may still decide each card.
     """
     if not accesses:
         return []
@@ -79,14 +84,21 @@ def open_alerts(db: Reader, accesses: Sequence[ChannelAccess], which: sa.Select[
     return db.select(Alert, which, human=accesses[0].caller.handle, seen=seen, backstage=backstage, **values)
 
 
-def drop_undecidable_alerts(db: Reader, accesses: Sequence[ChannelAccess], alerts: list[Alert]) -> list[Alert]:
+def drop_undecidable_alerts(db: Reader, accesses: AccessById, alerts: list[Alert]) -> list[Alert]:
     """Filters out the alerts for cards that the person may no longer decide."""
     if not (ids := tuple(alert.card_id for alert in alerts if alert.card_id)):
         return alerts
-    cards, by_channel = db.find(Card, id=ids), {access.channel.id: access for access in accesses}
+    cards = db.find(Card, id=ids)
     agents = agents_of_cards(db, cards)
-    theirs = {card.id for card in cards if may_decide_card(db, by_channel[card.channel_id], card, agents[card.agent])}
+    theirs = {card.id for card in cards if may_decide_card(db, accesses[card.channel_id], card, agents[card.agent])}
     return [alert for alert in alerts if alert.card_id is None or alert.card_id in theirs]
+
+
+def waits_and_failures(db: Reader, accesses: Sequence[ChannelAccess]) -> list[tuple[Alert, Channel]]:
+    """Returns one person's inbox items apart from mentions, each with its channel or thread."""
+    found = open_alerts(db, accesses, WAITS) + open_alerts(db, accesses, NEWEST_FAILURES)
+    places = with_threads(db, accesses, (alert.channel_id for alert in found))
+    return [(alert, places[alert.channel_id].channel) for alert in drop_undecidable_alerts(db, places, found)]
 
 
 def settled_alerts(db: Reader, limit: int) -> list[int]:

@@ -7,10 +7,13 @@ from orchestra.core.people.permissions import Caller
 from orchestra.core.text.sizes import one_line
 from orchestra.queries.access import ChannelAccess, audit_admin_read
 from orchestra.queries.approvals import agents_of_cards, approval_view, question_view
+from orchestra.queries.channels.ancestors import home_id
 from orchestra.queries.channels.channel_list import channel_list
-from orchestra.queries.directory import accesses_with_threads
+from orchestra.queries.directory import accesses_of
 from orchestra.queries.inbox import alerts
 from orchestra.queries.inbox.alerts import drop_undecidable_alerts, open_alerts
+from orchestra.queries.threads.accesses import with_threads
+from orchestra.queries.threads.summaries import titles_of
 from orchestra.schemas.inbox import EXCERPT_CHARS, InboxItem, UnreadView
 from orchestra.schemas.views import Page
 from orchestra.store.rows import Reader
@@ -28,7 +31,7 @@ class Inbox:
 
 
 def inbox_of(db: Reader, caller: Caller) -> Inbox:
-    accesses = accesses_with_threads(db, caller)
+    accesses = accesses_of(db, caller)
     kinds = (alerts.WAITS, alerts.NEWEST_FAILURES, alerts.NEWEST_MENTIONS)
     found = sorted((alert for which in kinds for alert in open_alerts(db, accesses, which)), key=lambda alert: alert.id)
     items = _items(db, accesses, found)
@@ -39,19 +42,28 @@ def inbox_of(db: Reader, caller: Caller) -> Inbox:
 
 
 def items_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[InboxItem]:
-    accesses = accesses_with_threads(db, caller)
+    accesses = accesses_of(db, caller)
     rows = open_alerts(db, accesses, alerts.AFTER, after=after, limit=limit + 1)
     return Page(items=_items(db, accesses, rows[:limit]), next=rows[limit - 1].id if rows[limit:] else None)
 
 
 def item_of(db: Reader, caller: Caller, alert_id: int) -> InboxItem | None:
-    accesses = accesses_with_threads(db, caller)
+    accesses = accesses_of(db, caller)
     return next(iter(_items(db, accesses, open_alerts(db, accesses, alerts.ONE, id=alert_id))), None)
 
 
 def unread_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[UnreadView]:
     rows = sorted((each for each in channel_list(db, caller) if each.id > after), key=lambda each: each.id)
-    views = [UnreadView(channel=c.name, unread=c.unread, mentions=c.mentions, needs_you=c.needs_you) for c in rows]
+    views = [
+        UnreadView(
+            channel=each.name,
+            unread=each.all_unread,
+            unread_in_threads=each.unread_in_threads,
+            mentions=each.mentions,
+            needs_you=each.needs_you,
+        )
+        for each in rows
+    ]
     return Page(items=views[:limit], next=rows[limit - 1].id if rows[limit:] else None)
 
 
@@ -60,7 +72,9 @@ def _holds_up_work(item: InboxItem) -> bool:
 
 
 def _items(db: Reader, accesses: Sequence[ChannelAccess], found: list[Alert]) -> list[InboxItem]:
-    found, by_channel = drop_undecidable_alerts(db, accesses, found), {access.channel.id: access for access in accesses}
+    by_channel = with_threads(db, accesses, (alert.channel_id for alert in found))
+    found = drop_undecidable_alerts(db, by_channel, found)
+    titles = titles_of(db, [access.channel for access in by_channel.values()])
     cards = {card.id: card for card in db.find(Card, id=tuple(alert.card_id for alert in found if alert.card_id))}
     messages = {row.id: row for row in db.find(Message, id=tuple(a.message_id for a in found if a.message_id))}
     turns = {turn.id: turn for turn in db.find(Turn, id=tuple(alert.turn_id for alert in found if alert.turn_id))}
@@ -73,6 +87,8 @@ def _items(db: Reader, accesses: Sequence[ChannelAccess], found: list[Alert]) ->
             id=alert.id,
             kind=alert.kind,
             channel=access.channel.name,
+            parent=by_channel[home_id(access.channel)].channel.name if alert.channel_id in titles else None,
+            thread_title=titles.get(alert.channel_id),
             seq=alert.seq,
             link=f"/channels/{access.channel.name}?at={alert.seq}",
             author=turns[alert.turn_id].agent if alert.turn_id else messages[subject.id].author,

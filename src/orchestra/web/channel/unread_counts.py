@@ -1,7 +1,7 @@
 """Keeps the list of channels, and its counts, up to date in every open tab.
 
-A new message changes only its channel's unread counts, which are read for all members at once. Any other change causes
-the whole list to be read again, for each person whom it may concern.
+A new message changes only its channel's unread counts, which are read for all members at once. Any other change, such
+as a reply in a thread, causes the whole list to be read again, for each person whom it may concern.
 """
 
 import asyncio
@@ -10,12 +10,15 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from orchestra.core.people.permissions import Caller
-from orchestra.live.notifier import DIRECTORY, MESSAGES, Notification, events_of
+from orchestra.live.notifier import DIRECTORY, MESSAGES, Notification, events_of, threads_of
+from orchestra.queries.channels.ancestors import home_id
 from orchestra.queries.channels.channel_list import ListedChannel, attention_topic, channel_list
 from orchestra.queries.erasure.pending import ERASED
 from orchestra.queries.streams.audience import unread_in
 from orchestra.queries.streams.feeds import Feed, FeedSource, Follower
 from orchestra.store.rows import Reader
+from orchestra.store.tables import Channel
+from orchestra.web.board_updates import OpenBoards
 from orchestra.web.channel.socket_frames import encoded
 from orchestra.web.templating import render
 
@@ -46,6 +49,7 @@ class UnreadCountsFeed(Feed[Sidebar]):
         self._watched: dict[Caller, set[str]] = {}
         # The id of every channel that a follower is in, and possibly of others.
         self._joined: set[int] = set()
+        self._boards = OpenBoards(self.wake)
 
     def add(self, follower: Sidebar) -> None:
         """Adds a tab and schedules a fresh read, because its page may be newer than the person's cached list."""
@@ -54,7 +58,7 @@ class UnreadCountsFeed(Feed[Sidebar]):
 
     def topics(self) -> Iterable[str]:
         inboxes = {attention_topic(each.caller.handle) for each in self.followers}
-        return inboxes.union([MESSAGES, ERASED], *self._watched.values())
+        return inboxes.union([MESSAGES, ERASED], self._boards.topics, *self._watched.values())
 
     async def serve(self, notifications: set[Notification]) -> float:
         # Copy the list before any await, because the topics of followers who arrive later are not listened to yet.
@@ -67,7 +71,8 @@ class UnreadCountsFeed(Feed[Sidebar]):
             del self._due[caller]
         await self._read(callers, self._joined & spoken_in)
         await self._send([each for each in sidebars if each.caller not in self._due])
-        self._tell_of_erasures(sidebars, {each.detail for each in notifications if each.topic == ERASED})
+        await self._tell_of_erasures(sidebars, {each.detail for each in notifications if each.topic == ERASED})
+        self._boards.update({each: (each.path, self._lists.get(each.caller, ())) for each in sidebars}, notifications)
         if self._due:
             self.hurry()
         return _REST_S
@@ -83,8 +88,10 @@ class UnreadCountsFeed(Feed[Sidebar]):
                 self._due[caller] = None
         self._lists = {caller: self._lists.get(caller, ()) for caller in callers}
 
-    def _tell_of_erasures(self, sidebars: list[Sidebar], channel_ids: set[int | None]) -> None:
+    async def _tell_of_erasures(self, sidebars: list[Sidebar], channel_ids: set[int | None]) -> None:
         """Tells every tab of a channel's readers to refresh after an erasure, since any page may show its text."""
+        if ids := tuple(filter(None, channel_ids)):
+            channel_ids |= set(map(home_id, await self.source.database.read(lambda db: db.find(Channel, id=ids))))
         for sidebar in sidebars if channel_ids else ():
             joined = (each.id for each in self._lists.get(sidebar.caller, ()))
             if sidebar.caller.admin or None in channel_ids or not channel_ids.isdisjoint(joined):
@@ -104,6 +111,7 @@ class UnreadCountsFeed(Feed[Sidebar]):
             self._lists[caller] = listed
             self._joined.update(each.id for each in listed if each.joined)
             had, watched = self._watched.pop(caller, set()), {events_of(each.id) for each in listed if each.needs_you}
+            watched |= {threads_of(each.id) for each in listed if each.has_items_in_threads}
             if watched:
                 self._watched[caller] = watched
             # The list was read before the new topics were listened to, so read it again.
