@@ -3,9 +3,7 @@
 Each channel has a database and a server of its own. The time is the server's for the page, and not the browser's.
 """
 
-import re
 import statistics
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -89,11 +87,7 @@ def channel_of(bench: Bench, kind: str, messages: int) -> Iterator[tuple[ActionH
     with bench.site() as site, closing((harness := ActionHarness(site.settings)).actions.database):
         exchange(harness.open("sam", "coder", **settings))
         early = harness.do(repeat, messages)
-        with site.serve("--no-host") as server, httpx2.Client(base_url=server.url, trust_env=False) as browser:
-            printed = subprocess.check_output([*site.command, "user", "link", "ada"], env=site.environment, text=True)
-            link = httpx2.URL(re.findall(r"http\S+", printed)[0]).raw_path.decode()
-            csrf = re.findall(r'name="csrf" value="(\w+)"', browser.get(link).text)[0]
-            browser.post(link, data={"csrf": csrf, "password": "a password for one run"})
+        with site.serve("--no-host") as server, site.browser(server, "ada") as browser:
             yield harness, browser, early
 
 

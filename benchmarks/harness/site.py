@@ -1,6 +1,7 @@
 """A real installation in a scratch folder, and its server as a process of its own."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -88,6 +89,16 @@ class Site:
                 if "--no-host" not in arguments:
                     until(lambda: any(host["online"] for host in server.get("/hosts")["items"]))
                 yield server
+
+    @contextmanager
+    def browser(self, server: Server, handle: str) -> Iterator[httpx2.Client]:
+        """A client with the session of someone who has signed in."""
+        with httpx2.Client(base_url=server.url, timeout=TIMEOUT_S, trust_env=False) as browser:
+            printed = subprocess.check_output([*self.command, "user", "link", handle], env=self.environment, text=True)
+            link = httpx2.URL(re.findall(r"http\S+", printed)[0]).raw_path.decode()
+            csrf = re.findall(r'name="csrf" value="(\w+)"', browser.get(link).text)[0]
+            browser.post(link, data={"csrf": csrf, "password": "a password for one run"})
+            yield browser
 
     def stored_bytes(self) -> int:
         """The database without its log and its free pages, and every other file in the data folder."""
