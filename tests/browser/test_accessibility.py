@@ -25,8 +25,11 @@ FOR_MEMBERS = {
     "/agents/{handle}": ["/agents/coder"],
     "/agents/{handle}/delete": ["/agents/coder/delete"],
     "/audit": ["/audit"],
+    "/board": ["/board"],
+    "/channels": ["/channels"],
     "/channels/{name}": ["/channels/build", "/channels/office"],
     "/channels/{name}/automation": ["/channels/build/automation"],
+    "/channels/{name}/board": ["/channels/desk/board", "/channels/office/board"],
     "/channels/{name}/chains/{id}": ["/channels/build/chains/1"],
     "/channels/{name}/delete": ["/channels/build/delete"],
     "/channels/{name}/settings": ["/channels/build/settings"],
@@ -185,3 +188,8 @@ def _fill(site, host, origin, ada):
     sam.call("dispatch", agents=["coder"], instruction="Check the build.")
     sam.reply("It is being checked.")
     host.turn("coder").reply("The build is fine.")
+    admin.channel("desk", ["sam"], members=["ada"], threads="auto")
+    for reply in ("Done.", "@ada which one?"):
+        admin.say("desk", "@sam tidy up for @ada")
+        host.turn("sam").reply(reply)
+    admin.say("desk", "@sam tidy up")

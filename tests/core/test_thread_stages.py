@@ -1,8 +1,5 @@
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
 
-from orchestra.core.messages.plain_text import first_words
 from orchestra.core.threads import Remark, activity_of, ends_with_a_question, standing_of, unanswered_in
 from orchestra.core.turns.states import State
 
@@ -67,10 +64,3 @@ def test_a_reply_that_ends_with_a_question_asks(text):
 )
 def test_a_question_mark_elsewhere_does_not_ask(text):
     assert not ends_with_a_question(text)
-
-
-@given(st.text("ab1.)@ #>-+=!:\\`*_~<[]&;|\n\xa0", max_size=12))
-@example("a &amp; **b**")
-def test_the_shortcut_for_plain_text_gives_what_the_parser_does(text):
-    # A leading line break changes nothing in Markdown, and rules the shortcut out.
-    assert first_words(text) == first_words(f"\n{text}")

@@ -17,6 +17,7 @@ from orchestra.api.problems import answer_outage, answer_with_problem
 from orchestra.api.routes import (
     approvals,
     attachments,
+    board,
     channels,
     directory,
     erasure,
@@ -48,6 +49,7 @@ _PARTS = (
     erasure,
     attachments,
     threads,
+    board,
     turns,
     approvals,
     notes,

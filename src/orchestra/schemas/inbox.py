@@ -7,18 +7,22 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import ConfigDict, Field, field_validator
 
 from orchestra.core.push import ENDPOINT_CHARS
+from orchestra.core.text.sizes import one_line
 from orchestra.core.types import AlertKind
 from orchestra.schemas.approvals import ApprovalView, QuestionView
 from orchestra.schemas.fields import Id, InputModel, Storable
 from orchestra.schemas.views import View
 
 EXCERPT_CHARS = 500
+_TITLE_CHARS = 60
 
 
 class InboxItem(View):
     id: int
     kind: AlertKind
-    channel: str
+    channel: str = Field(description="The name of the channel or thread")
+    parent: str | None = Field(description="For an item in a thread: the thread's channel")
+    thread_title: str | None = Field(description="For an item in a thread: the start of its root message")
     seq: int = Field(description="The `seq` of the message or card")
     link: str = Field(description="The path of the page that shows it")
     author: str = Field(description="Who wrote the message; otherwise the agent that it is about, or `system`")
@@ -29,16 +33,24 @@ class InboxItem(View):
     question: QuestionView | None
     created_at: datetime
 
+    @property
+    def place(self) -> str:
+        """Names the channel or thread in words that can follow "in"."""
+        if self.thread_title is None:
+            return f"#{self.channel}"
+        return f"#{self.parent}, on “{one_line(self.thread_title, _TITLE_CHARS)}”"
+
 
 class Clearing(InputModel):
     through: Id | None = Field(None, description="The newest item that the caller has seen. By default, all")
 
 
 class UnreadView(View):
-    """The caller's unread counts for one channel. Each count is capped at 100."""
+    """The caller's unread counts for one channel, with the threads that they follow in it. Each stops at 100."""
 
     channel: str
     unread: int = Field(description="Messages in the front lane after the caller's read mark")
+    unread_in_threads: int = Field(description="The part of `unread` that is replies in threads")
     mentions: int = Field(description="The unread messages that mention the caller and were not dismissed")
     needs_you: int = Field(description="The channel's items in the caller's inbox, mentions included")
 

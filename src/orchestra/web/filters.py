@@ -5,17 +5,12 @@ import re
 
 from pydantic_core import from_json
 
-from orchestra.core.messages.markdown import markdown_parser
-from orchestra.core.text.sizes import one_line
+from orchestra.core.messages.plain_text import first_words
 from orchestra.store.tables import Message
 
 _KEY_ARGUMENTS = ("command", "path", "file_path")
 # More than fits on a line, so that the page marks the cut.
 _GIST_CHARS = 200
-
-_PARSER = markdown_parser()
-# Enough for a line, even with long links in it.
-_PARSED_CHARS = 1_000
 
 _WEB_ADDRESS = re.compile(r"https?://[!-~]+")
 _PULL = re.compile(r"/pull/(\d{1,9})$")
@@ -44,15 +39,6 @@ def quoted_line(original: Message) -> str:
     if original.redacted_by:
         return "This message was redacted."
     return first_words(original.text) or next((str(file["name"]) for file in original.attachments or ()), "")
-
-
-def first_words(markdown: str) -> str:
-    """Returns the beginning of a text as one line, without its Markdown."""
-    blocks = [
-        "".join(" " if piece.tag == "br" else piece.content for piece in block.children or [block])
-        for block in _PARSER.parse(markdown[:_PARSED_CHARS])
-    ]
-    return one_line(" ".join(blocks))
 
 
 def is_web_address(link: str | None) -> bool:

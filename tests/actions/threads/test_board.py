@@ -2,6 +2,7 @@ import pytest
 
 from orchestra.actions.channels import close
 from orchestra.actions.channels.channel_lock import lock_channel_as
+from orchestra.actions.erasure.channel_deletion import expire
 from orchestra.actions.erasure.redaction import redact_message
 from orchestra.actions.turns.retry import retry_turn
 from orchestra.queries.threads.board import channel_board, own_board
@@ -10,6 +11,7 @@ from orchestra.queries.threads.summaries import summaries_of
 from orchestra.schemas.board import BoardQuery
 from orchestra.store.tables import Job, Message, Turn
 from support.action_harness import ADA, BOB, EVE
+from support.erasure import carry_out
 
 
 def board(harness, by=ADA, *, own=False, **query):
@@ -91,6 +93,15 @@ def test_redacted_text_leaves_the_summary_and_its_question_is_no_longer_open(har
         1,
         "@bob look",
     )
+
+
+def test_a_question_that_has_expired_no_longer_needs_a_human(harness):
+    thread = harness.open("a").thread("Go")
+    thread.reply("a", "Which?")
+    harness.wait(60)
+    harness.do(expire, thread._here["channel_id"], harness.now, has_any=True)
+    carry_out(harness)
+    assert (summary(harness).stage, summary(harness).latest_line) == ("done", "")
 
 
 def test_a_summary_holds_nothing_from_backstage(harness):

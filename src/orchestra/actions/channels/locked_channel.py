@@ -8,6 +8,7 @@ from typing import Any, Unpack, cast
 from orchestra.actions.audit import audit
 from orchestra.actions.context import ActionContext
 from orchestra.actions.thread_activity import report_activity
+from orchestra.actions.threads.activity import add_follower, track_activity
 from orchestra.core.messages.routing import Participants, Route
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import IN_FLIGHT, State, Trigger, next_turn_state
@@ -81,7 +82,7 @@ class LockedChannel:
             return
         for human in self.members.keys() & set(humans):
             if self.db.first(Membership, channel_id=self.id, human=human) is None:
-                self.db.insert(Membership, channel_id=self.id, human=human, read_seq=self._seq_before)
+                add_follower(self.ctx, self.channel, human, read_seq=self._seq_before)
 
     def unfinished(self, **filters: object) -> list[Turn]:
         """Returns the channel's turns that have not ended and match the filters."""
@@ -200,12 +201,12 @@ class LockedChannel:
         """Writes the events emitted so far, and has the channel's listeners notified."""
         if self._events:
             self.db.insert_many(EventRow, self._events)
-            if is_thread(self.channel):
-                report_activity(self.db, self.channel, self._events, self.now)
-            self._events = []
+            written, self._events = self._events, []
             self.channel = self.db.update(self.channel, seq=self.seq, front_seq=self._front_seq)
             self.ctx.notifications.add(Notification(notifier.events_of(self.id)))
             if is_thread(self.channel):
+                report_activity(self.db, self.channel, written, self.now)
+                self.channel = track_activity(self.ctx, self.channel, {event["kind"] for event in written})
                 self.ctx.notifications.add(Notification(notifier.threads_of(home_id(self.channel)), self.id))
 
 

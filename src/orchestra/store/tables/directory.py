@@ -6,9 +6,10 @@ from typing import Any, Literal
 from sqlalchemy import Index
 from sqlmodel import Field
 
+from orchestra.core.threads import Unanswered
 from orchestra.core.types import BackstageReaders, ChannelStatus, Checkouts, Mode, Sandboxing, Threading
 from orchestra.schemas.views import RunnerSettings
-from orchestra.store.tables.columns import Inheritance, Table, big, json, word
+from orchestra.store.tables.columns import Inheritance, Table, big, json, partial_index, word
 
 TokenKind = Literal["api", "host", "local-host", "session", "link", "setup"]
 
@@ -116,7 +117,11 @@ class Channel(Table, table=True):
     """
 
     __tablename__ = "channels"
-    __table_args__ = (Index(None, "root_message_id", "parent_id"),)
+    __table_args__ = (
+        Index(None, "root_message_id", "parent_id"),
+        partial_index("threads_by_activity", "parent_id", "last_message_id", where="last_message_id IS NOT NULL"),
+        partial_index("unanswered_threads", "parent_id", "last_message_id", where="unanswered IS NOT NULL"),
+    )
     __inheritance__ = Inheritance(when="root_message_id", parent="parent_id", columns=SHARED_WITH_THREADS)
 
     id: int = big(primary_key=True)
@@ -139,6 +144,10 @@ class Channel(Table, table=True):
     parent_id: int | None = big(default=None, foreign_key="channels.id", index=True)
     # For a thread: the message of its parent that it hangs from. No foreign key, since messages refer to channels too.
     root_message_id: int | None = big(default=None)
+    # For a thread: the id of its newest reply or else its root message, and what its agents have left for a human.
+    # `actions/threads/activity.py` derives both from its messages.
+    last_message_id: int | None = big(default=None)
+    unanswered: Unanswered | None = word(default=None)
     # For a task: the agent that opened it.
     opened_by: str | None = None
     applied: list[str] = json(default=[])
@@ -158,6 +167,11 @@ class Membership(Table, table=True):
     """A human's place in a channel. In a thread it gives no access, and says that a member of the parent follows it."""
 
     __tablename__ = "memberships"
+    __table_args__ = (
+        partial_index("followed_by_activity", "human", "last_message_id", where="last_message_id IS NOT NULL"),
+        partial_index("unread_threads", "human", "parent_id", "last_message_id", where="read_seq < reply_seq"),
+        partial_index("unread_mentions", "human", "parent_id", where="read_seq < mentioned_seq"),
+    )
 
     channel_id: int = big(primary_key=True, foreign_key="channels.id")
     human: str = Field(primary_key=True, foreign_key="humans.handle", index=True)
@@ -165,6 +179,11 @@ class Membership(Table, table=True):
     last_agent: str | None = None
     read_seq: int = big(default=0)
     mentioned_seq: int = big(default=0)
+    # In a thread: copies of its `parent_id` and `last_message_id`, and the seq of the newest reply that came while the
+    # human followed it. With these an index finds the few unread or recent threads among all that they follow.
+    parent_id: int | None = big(default=None)
+    last_message_id: int | None = big(default=None)
+    reply_seq: int | None = big(default=None)
 
 
 class RosterEntry(Table, table=True):
