@@ -99,6 +99,7 @@ ROUTES = {
     # What pages load
     "SOCKET /ui/live": Entry(MEMBER, backstage=True),
     f"GET {UI}/mentionable": Entry(MEMBER),
+    f"GET {UI}/pane": Entry(MEMBER, backstage=True),
     f"GET {UI}/changes/{{project}}": Entry(MEMBER, 503),
     f"GET {UI}/changes/{{project}}/lines": Entry(MEMBER, 503, query="patch=x"),
     f"GET {UI}/turns/{{id}}/story": Entry(OWNER, backstage=True),
@@ -167,6 +168,8 @@ ROUTES = {
     f"GET {ROOM}/outgoing-webhooks/{{webhook}}/deliveries": Entry(OWNER),
     # Writes in the channel
     f"POST {UI}/outlook": Entry(MEMBER, body={"text": "Hello."}),
+    f"POST {UI}/thread-lines": Entry(MEMBER, body={"ids": list(range(1, 20))}),
+    f"POST {UI}/root-messages": Entry(MEMBER, 201, body={"text": "Hello."}),
     f"POST {ROOM}/threads": Entry(MEMBER, 201, body={"text": "@ada a word"}),
     f"POST {ROOM}/messages/preview": Entry(MEMBER, body={"text": "Hello."}),
     f"POST {ROOM}/read": Entry(MEMBER, body={"seq": 1}),

@@ -52,6 +52,19 @@ def draft_on(node, channel):
     return node.admin.turns(channel)[-1]["partial_text"]
 
 
+def test_a_channels_page_hears_of_a_change_in_a_thread_on_another_node(cluster, name, access):
+    near, far = cluster.nodes
+    near.human(name + "-reader", admin=True)
+    browser = access(far)
+    browser.submit(near.links[name + "-reader"].removeprefix(near.url), password=browser.password)
+    thread = near.admin.post(f"/channels/{name}/threads", text="@ada a topic")["name"]
+    with browser.follow(name) as socket:
+        browser.frames_until(socket, '"threads":"all"')
+        near.admin.say(thread, "@ada a reply")
+        [changed] = browser.frames_until(socket, '"threads":[')[-1]["threads"]
+    assert f'data-thread="{changed}"' in browser.http.get(f"/channels/{name}").text
+
+
 def test_a_browser_that_arrives_mid_reply_on_another_node_sees_it_grow_and_end(cluster, name, access):
     near, far = cluster.nodes
     near.human(name + "-reader", admin=True)

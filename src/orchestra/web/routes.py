@@ -20,11 +20,11 @@ from orchestra.web.review import pages as review
 from orchestra.web.review import search, spending
 from orchestra.web.site import PRIVATE, Site
 
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "manifest-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors '{}'"
+)
 _HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-        "manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
     # A sign-in link's token is in its address.
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
@@ -37,7 +37,9 @@ def with_headers(app: ASGIApp) -> ASGIApp:
             if message["type"] == "http.response.start":
                 lasts = scope["path"].startswith(assets.PREFIX) and message["status"] < 400
                 caching = "public, max-age=31536000, immutable" if lasts else "no-store"
-                MutableHeaders(scope=message).update(_HEADERS | {"Cache-Control": caching})
+                headers = MutableHeaders(scope=message)
+                policy = _POLICY.format("self" if headers.get("X-Frame-Options") == "SAMEORIGIN" else "none")
+                headers.update(_HEADERS | {"Content-Security-Policy": policy, "Cache-Control": caching})
             await send(message)
 
         await app(scope, receive, add)

@@ -13,6 +13,7 @@ from orchestra.core.types import Lane, lane_of, tool_lane_of
 from orchestra.live.drafts import Drafts
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import PendingCard, pending_cards, shown_to
+from orchestra.queries.channels.ancestors import home_of, is_thread
 from orchestra.queries.channels.side_panel import SidePanel, side_panel_of
 from orchestra.queries.channels.workspace_status import WorkspaceStatus, workspace_status_of
 from orchestra.queries.directory import members_of
@@ -23,7 +24,7 @@ from orchestra.queries.turns.tool_calls import CallCounts, count_tool_calls, run
 from orchestra.schemas.spending import BudgetView
 from orchestra.schemas.views import RosterEntryView
 from orchestra.store.rows import Reader, select_by
-from orchestra.store.tables import Agent, Card, EventRow, Host, Human, Input, Message, ToolUse, Turn, table_of
+from orchestra.store.tables import Agent, Card, Channel, EventRow, Host, Human, Input, Message, ToolUse, Turn, table_of
 
 Doing = Literal[
     "stopping",
@@ -64,7 +65,8 @@ class TurnRequest:
     """The newest message that a turn is to answer."""
 
     sender: str
-    seq: int
+    # None for a thread's root message, whose seq is the channel's.
+    seq: int | None
     gist: str
 
 
@@ -117,6 +119,12 @@ class ChannelState:
     # The agents that no connected host runs.
     hostless: frozenset[str]
     budgets: list[BudgetView]
+    # The channel that holds the settings: a thread's parent, or else this channel.
+    home: Channel
+
+    @property
+    def is_thread(self) -> bool:
+        return is_thread(self.access.channel)
 
     def busiest(self, agent: str) -> UnfinishedTurn | None:
         own = (work for work in self.work if work.agent == agent)
@@ -153,7 +161,10 @@ def channel_state_of(
     online = {host.name for host in db.find(Host, connected=True)}
     hostless = frozenset(agent.handle for agent in on_roster if agent.host not in online)
     pending, side_panel, budgets = shown_to(db, access, cards), side_panel_of(db, access), budget_views(db, access, now)
-    return ChannelState(access, roster, members, work, names, pending, exposed, side_panel, place, hostless, budgets)
+    home = home_of(db, channel)
+    return ChannelState(
+        access, roster, members, work, names, pending, exposed, side_panel, place, hostless, budgets, home
+    )
 
 
 def _requests(db: Reader, access: ChannelAccess, turns: list[Turn]) -> dict[int | None, TurnRequest]:
@@ -161,7 +172,11 @@ def _requests(db: Reader, access: ChannelAccess, turns: list[Turn]) -> dict[int 
     newest = {each.turn_id: each.message_id for each in inputs if each.message_id}
     messages = db.find(Message, id=tuple(newest.values())) if newest else []
     readable = {
-        it.id: TurnRequest(it.source or it.author, it.seq, one_line(it.text[:1000], 140))
+        it.id: TurnRequest(
+            it.source or it.author,
+            it.seq if it.channel_id == access.channel.id else None,
+            one_line(it.text[:1000], 140),
+        )
         for it in messages
         if access.reads(it.lane)
     }

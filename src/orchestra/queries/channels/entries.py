@@ -16,6 +16,8 @@ from orchestra.core.types import DispatchState, Lane, lane_of, tool_lane_of
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import agents_of_cards, may_see_card
 from orchestra.queries.channels.messages import quoted_by
+from orchestra.queries.channels.thread_parts import summaries_by_id
+from orchestra.queries.threads.summaries import ThreadSummary
 from orchestra.queries.turns.tool_calls import TurnActivity, turn_activities
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Card, Dispatch, EventRow, Input, Message, Turn, table_of
@@ -50,6 +52,8 @@ class MessageEntry(_Entry):
     quoted: Message | None
     # The turn whose reply the message is, or whose failure it announces.
     activity: TurnActivity | None
+    # The thread that hangs from the message.
+    thread: ThreadSummary | None = None
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,7 @@ def message_entries(db: Reader, access: ChannelAccess, messages: Sequence[Messag
     """Builds the entries of messages. Those with a seq up to `since` become updates of earlier entries."""
     turns = turn_activities(db, access, {message.turn_id for message in messages if message.turn_id})
     quoted = quoted_by(db, messages)
+    threads = summaries_by_id(db, access, [message.thread_id for message in messages if message.thread_id])
     return [
         MessageEntry(
             f"message-{message.id}",
@@ -127,6 +132,7 @@ def message_entries(db: Reader, access: ChannelAccess, messages: Sequence[Messag
             message,
             quoted.get(message.reply_to),
             it if (it := turns.get(message.turn_id or 0)) and _ends_its_turn(message) else None,
+            threads.get(message.thread_id or 0),
         )
         for message in messages
     ]

@@ -113,6 +113,33 @@ def send_preview_of(db: Reader, access: ChannelAccess, text: str) -> SendPreview
     )
 
 
+@dataclass(frozen=True)
+class ThreadAdvice:
+    """What the composer says about threads, for a text that would wake some agents."""
+
+    # Whether the channel opens one for the text by itself.
+    opens: bool = False
+    # The agents that would start at once in a new thread, but not here: those that have other work, and those whose
+    # card waits on someone else's request.
+    busy: Sequence[str] = ()
+    waiting: Sequence[str] = ()
+
+
+def thread_advice_of(db: Reader, access: ChannelAccess, woke: Sequence[str]) -> ThreadAdvice:
+    channel = access.channel
+    if not woke or is_thread(channel) or opens_threads(channel):
+        return ThreadAdvice(opens=bool(woke) and opens_threads(channel))
+    turns = [turn for turn in db.find(Turn, ended_at=None, channel_id=channel.id) if turn.state is not State.HELD]
+    asking = {card.turn_id for card in db.find(Card, ended_at=None, channel_id=channel.id)} if turns else set()
+    # By agent, whether its card arose from the caller's own request. The caller can then settle it here.
+    is_own = {turn.agent: access.caller.handle in turn.humans for turn in turns if turn.id in asking}
+    occupied = {turn.agent for turn in turns} - is_own.keys()
+    return ThreadAdvice(
+        busy=[agent for agent in woke if agent in occupied],
+        waiting=[agent for agent in woke if not is_own.get(agent, True)],
+    )
+
+
 def awaited_turns(db: Reader, access: ChannelAccess, chain: int | None = None) -> list[Turn]:
     """Returns the unfinished turns that only the caller waits for, in one chain that a message of theirs opened.
 

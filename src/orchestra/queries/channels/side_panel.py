@@ -6,6 +6,7 @@ from orchestra.core import limits
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import grants
 from orchestra.queries.automation import when_of
+from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.queries.channels.notes import todos_after
 from orchestra.queries.jobs import job_views, newest_jobs
 from orchestra.schemas.approvals import GrantView
@@ -34,7 +35,8 @@ class SidePanel:
 
 def side_panel_of(db: Reader, access: ChannelAccess) -> SidePanel:
     channel = access.channel
-    parents = db.find(Channel, id=channel.parent_id, deleted_at=None) if channel.parent_id else []
+    is_task = channel.parent_id and not is_thread(channel)
+    parents = db.find(Channel, id=channel.parent_id, deleted_at=None) if is_task else []
     return SidePanel(
         job_views(db, access, newest_jobs(db, channel.id, _JOBS)),
         todos_after(db, access, 0, limits.TODOS).items,
@@ -48,5 +50,6 @@ def side_panel_of(db: Reader, access: ChannelAccess) -> SidePanel:
 def _visible(db: Reader, access: ChannelAccess, channels: list[Channel]) -> list[Channel]:
     if access.caller.admin or not channels:
         return channels
-    joined = {membership.channel_id for membership in db.find(Membership, human=access.caller.handle)}
-    return [channel for channel in channels if channel.id in joined]
+    homes = tuple(map(home_id, channels))
+    joined = {membership.channel_id for membership in db.find(Membership, channel_id=homes, human=access.caller.handle)}
+    return [channel for channel in channels if home_id(channel) in joined]

@@ -98,6 +98,7 @@ def entries_after(db: Reader, access: ChannelAccess, cursor: int, limit: int) ->
     events = rows_after(db, EventRow, "seq", cursor, limit, channel_id=access.channel.id)[:limit]
     ids = ids_in(events, "message_id", "message.posted", "message.redacted") + erased_in(events, "message_ids")
     ids += tuple(filter(None, ids_in(events, "message_id", "agent.informed"))) + _cancelled(db, access, events)
+    ids += ids_in(events, "message_id", "thread.opened")
     messages = db.find(Message, id=ids) if ids else []
     if ids := erased_in(events, "turn_ids"):
         messages += [each for each in db.find(Message, turn_id=ids) if each not in messages]

@@ -2,7 +2,7 @@
 
 from typing import Any, cast
 
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from orchestra.actions.people.accounts import LINK_LIFE
 from orchestra.api.operations import ApiCall
@@ -50,6 +50,8 @@ async def agent_form(call: ApiCall, handle: str = "") -> Response:
 @route.page("/channels/{name}/settings")
 async def channel_form(call: ApiCall, name: str = "") -> Response:
     channel = await call.read_in(name, directory.channel_view) if name else _NEW_CHANNEL
+    if name and channel.root_message_id:
+        return RedirectResponse(f"/channels/{channel.parent}/settings", 303)
     owner = channel.owner or call.caller.handle
     require_manager(call.caller, owner, "change the channel")
     known = {agent.handle: agent for agent in await call.read(directory.agents, call.caller)}

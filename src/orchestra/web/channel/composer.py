@@ -1,15 +1,17 @@
-"""Routes for the composer's send preview and mention list, and for the stops that only the page offers."""
+"""Routes for the composer's send preview, mention list and new threads, and for the stops that only the page offers."""
 
 from pydantic import BaseModel
 
+from orchestra.actions.channels import messages
 from orchestra.actions.turns.stop import stop_awaited, stop_held
 from orchestra.api.operations import ApiCall
 from orchestra.core.people.permissions import may_use
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.channels.send_preview import awaited_turns, send_preview_of
+from orchestra.queries.channels.send_preview import awaited_turns, send_preview_of, thread_advice_of
 from orchestra.queries.directory import members_of, roster_of
 from orchestra.schemas.fields import Id
-from orchestra.schemas.requests import Draft, Stopped
+from orchestra.schemas.requests import Draft, NewMessage, Stopped
+from orchestra.schemas.views import PostedView
 from orchestra.store.rows import Reader
 from orchestra.web.shell import RenderedHtml, Routes
 from orchestra.web.templating import render
@@ -30,9 +32,26 @@ class Held(BaseModel):
 async def preview(call: ApiCall, name: str, body: Draft) -> RenderedHtml:
     def draw(db: Reader, access: ChannelAccess) -> str:
         outlook, awaited = send_preview_of(db, access, body.text), awaited_turns(db, access)
-        return render("channel/send-preview.html", preview=outlook, awaited=awaited)
+        advice = thread_advice_of(db, access, outlook.woke)
+        return render("channel/send-preview.html", preview=outlook, awaited=awaited, advice=advice)
 
     return RenderedHtml(html=await call.read_in(name, draw))
+
+
+@route.private("POST", "/channels/{name}/root-messages", 201, 200)
+async def post_root_message(call: ApiCall, name: str, body: NewMessage) -> PostedView:
+    """Posts a message in a new thread. Unlike the API's route, it answers with the message, which the outbox needs."""
+    message, is_new = await call.do(
+        messages.post_message,
+        name,
+        body.text,
+        body.client_id,
+        attachments=body.attachments,
+        reply_to=body.reply_to,
+        in_new_thread=True,
+    )
+    call.status = 201 if is_new else 200
+    return message
 
 
 @route.private("GET", "/channels/{name}/mentionable")

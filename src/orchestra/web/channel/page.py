@@ -1,8 +1,10 @@
 """A channel's page, and what it loads on demand: more of its lanes, turns and tool calls."""
 
 import asyncio
+from dataclasses import dataclass
 
 from markupsafe import Markup
+from pydantic import BaseModel, Field
 from starlette.responses import RedirectResponse, Response
 
 from orchestra.actions.context import Actions
@@ -10,9 +12,12 @@ from orchestra.api.operations import ApiCall
 from orchestra.core import limits
 from orchestra.core.types import Lane
 from orchestra.queries.access import ChannelAccess
+from orchestra.queries.channels.ancestors import is_thread
 from orchestra.queries.channels.channel_list import channel_list
 from orchestra.queries.channels.channel_state import ChannelState, channel_state_of
+from orchestra.queries.channels.entries import MessageEntry
 from orchestra.queries.channels.messages import message_in
+from orchestra.queries.channels.thread_parts import count_busy_threads, summaries_by_id
 from orchestra.queries.channels.timeline import MESSAGES_PER_PAGE, FirstPage, LanePage, history, history_from, open_at
 from orchestra.queries.turns.status import calls_after
 from orchestra.queries.turns.tool_calls import readable_turn, turn_details_of
@@ -21,10 +26,11 @@ from orchestra.schemas.requests import Paging, Query
 from orchestra.schemas.validation_errors import validated
 from orchestra.schemas.views import View
 from orchestra.store.rows import Reader
+from orchestra.web.channel.root_message import draw_root, root_entry_of
 from orchestra.web.channel.socket_frames import draw_entries, layout_of
 from orchestra.web.filters import quoted_line
 from orchestra.web.shell import RenderedHtml, Routes, page
-from orchestra.web.site import site_of
+from orchestra.web.site import PRIVATE, site_of
 from orchestra.web.templating import render
 
 route = Routes()
@@ -40,6 +46,11 @@ class LaneQuery(Query):
     lane: Lane
     before: Id | None = None
     start: Id | None = None
+
+
+class WantedLines(BaseModel):
+    # `js/channel/thread-lines.js` asks for no more than this at once.
+    ids: list[Id] = Field(max_length=100)
 
 
 class RenderedLanePage(RenderedHtml):
@@ -67,18 +78,27 @@ async def home(call: ApiCall) -> Response:
 
 @route.page("/channels/{name}")
 async def channel(call: ApiCall, name: str) -> Response:
-    at = validated(PageAnchor, dict(call.request.query_params)).at
-    state, opening = await call.read_in(name, _open, call.server.actions, at)
-    if name != state.access.channel.name:
-        return RedirectResponse(f"/channels/{state.access.channel.name}{f'?at={at}' if at else ''}", 303)
-    lanes = {lane: await _render_lane_page(call, state, each) for lane, each in opening.lanes.items()}
-    position = {"layout": layout_of(state), "at": at, "unread": opening.unread, "now": call.now()}
-    return await page(call, "channel/page.html", state=state, lanes=lanes, **position)
+    return await _channel_page(call, name, is_pane=False)
+
+
+@route.page(f"{PRIVATE}/channels/{{name}}/pane")
+async def pane(call: ApiCall, name: str) -> Response:
+    """Renders a channel's page for the frame beside one of its threads. It is the only page that may be framed."""
+    response = await _channel_page(call, name, is_pane=True)
+    response.headers["X-Frame-Options"] = "SAMEORIGIN"
+    return response
 
 
 @route.private("GET", "/channels/{name}/history")
 async def more(call: ApiCall, name: str, query: LaneQuery) -> RenderedLanePage:
     return await _render_lane_page(call, *await call.read_in(name, _more, call.server.actions, query))
+
+
+@route.private("POST", "/channels/{name}/thread-lines")
+async def thread_lines(call: ApiCall, name: str, body: WantedLines) -> RenderedHtml:
+    """Renders the lines of these threads. An id that is no thread of the channel gets none."""
+    summaries = await call.read_in(name, summaries_by_id, body.ids)
+    return RenderedHtml(html=render("channel/thread-updates.html", lines=summaries.values()))
 
 
 @route.private("GET", "/channels/{name}/messages/{id}/source")
@@ -123,11 +143,37 @@ async def one_call(call: ApiCall, name: str, id: int, query: Paging) -> Rendered
     return RenderedHtml(html=await asyncio.to_thread(render, "channel/turn/tool-call.html", calls=found.items))
 
 
-def _open(db: Reader, access: ChannelAccess, actions: Actions, at: int | None) -> tuple[ChannelState, FirstPage]:
+@dataclass(frozen=True)
+class _Opened:
+    state: ChannelState
+    first: FirstPage
+    # A thread has a root message, and any other channel may have busy threads.
+    root: MessageEntry | None
+    busy_threads: int
+
+
+async def _channel_page(call: ApiCall, name: str, *, is_pane: bool) -> Response:
+    at = validated(PageAnchor, dict(call.request.query_params)).at
+    opened = await call.read_in(name, _open, call.server.actions, at)
+    state, root = opened.state, opened.root
+    if name != state.access.channel.name or (is_pane and root):
+        return RedirectResponse(f"/channels/{state.access.channel.name}{f'?at={at}' if at else ''}", 303)
+    lanes = {lane: await _render_lane_page(call, state, each) for lane, each in opened.first.lanes.items()}
+    position = {"layout": layout_of(state), "at": at, "unread": opened.first.unread, "now": call.now()}
+    root_html = await draw_root(site_of(call.request).renderer, state, root) if root else ""
+    threads = {"root": root, "root_html": root_html, "busy_threads": opened.busy_threads, "is_pane": is_pane}
+    return await page(call, "channel/page.html", state=state, lanes=lanes, **position, **threads)
+
+
+def _open(db: Reader, access: ChannelAccess, actions: Actions, at: int | None) -> _Opened:
     """Reads a channel's state and first page in one snapshot, so the page's socket can resume from exactly its seq."""
-    opening = open_at(db, access, at)
-    authors = (entry.author for each in opening.lanes.values() for entry in each.entries)
-    return channel_state_of(db, access, actions.drafts, actions.clock(), authors), opening
+    first = open_at(db, access, at)
+    root = root_entry_of(db, access.channel) if is_thread(access.channel) else None
+    authors = [entry.author for each in first.lanes.values() for entry in each.entries] + (
+        [root.author] if root else []
+    )
+    state = channel_state_of(db, access, actions.drafts, actions.clock(), authors)
+    return _Opened(state, first, root, 0 if root else count_busy_threads(db, access.channel.id))
 
 
 def _more(db: Reader, access: ChannelAccess, actions: Actions, query: LaneQuery) -> tuple[ChannelState, LanePage]:

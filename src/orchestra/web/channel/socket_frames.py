@@ -14,9 +14,11 @@ from orchestra.web.markdown_renderer import Renderer
 from orchestra.web.templating import render
 
 
-async def draw_entries(renderer: Renderer, state: ChannelState, entries: Iterable[Entry]) -> Markup:
+async def draw_entries(
+    renderer: Renderer, state: ChannelState, entries: Iterable[Entry], *, with_actions: bool = True
+) -> Markup:
     drawn = [(entry, await _body(renderer, state, entry)) for entry in entries]
-    return Markup(render("channel/entry.html", entries=drawn, state=state))
+    return Markup(render("channel/entry.html", entries=drawn, state=state, with_actions=with_actions))
 
 
 def render_channel_state(state: ChannelState) -> list[str]:

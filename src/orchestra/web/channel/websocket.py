@@ -1,12 +1,13 @@
 """Serves each tab's WebSocket, which only carries updates to the page. Commands are sent as POSTs.
 
 A frame is a JSON object with any of `channels`, `entries`, `state` (HTML), `drafts` (HTML by element id), `cursor` and
-`erased`. An empty one is a heartbeat.
+`erased`. A channel's may have `threads` (the ids of those that changed, or "all"), and a thread's `root` (HTML) and
+`follows`. An empty one is a heartbeat.
 """
 
 import asyncio
 import logging
-from contextlib import AsyncExitStack, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from functools import partial
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -14,16 +15,20 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from orchestra.api.authentication import SESSION_COOKIE
 from orchestra.api.server import server_of
 from orchestra.core.errors import Refusal, Throttled, Unavailable
+from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import channel_access, digest
+from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.queries.streams.feeds import ShuttingDown
 from orchestra.queries.streams.send_buffer import SendBuffer
 from orchestra.schemas.fields import Id
 from orchestra.schemas.requests import Query
 from orchestra.schemas.validation_errors import validated
 from orchestra.store.outages import OUTAGE_ERRORS, outage_of
+from orchestra.store.tables import Channel
 from orchestra.web import assets
 from orchestra.web.auth.browser import is_own_origin, viewer_of
 from orchestra.web.channel.page_updates import ChannelFeed, OutOfDate, Tab
+from orchestra.web.channel.thread_updates import ChannelTab, ThreadChangesFeed, ThreadTab, ThreadTopFeed
 from orchestra.web.channel.unread_counts import Sidebar, UnreadCountsFeed
 from orchestra.web.site import site_of
 
@@ -88,16 +93,30 @@ async def _send_updates(socket: WebSocket, page: FollowRequest) -> None:
     actions, buffer = server.actions, SendBuffer(digest(socket.cookies[SESSION_COOKIE]))
     async with AsyncExitStack() as stack:
         stack.enter_context(buffer.send_heartbeats(_HEARTBEAT, _HEARTBEAT_S, actions.clock))
-        if page.channel:
-            channel_id = (await actions.database.read(channel_access, caller, page.channel)).channel.id
-            make = partial(ChannelFeed, actions, channel_id, site_of(socket).renderer)
+        channel = (await actions.database.read(channel_access, caller, page.channel)).channel if page.channel else None
+        if channel:
+            make = partial(ChannelFeed, actions, channel.id, site_of(socket).renderer)
             tab = Tab(buffer, caller, page.cursor, layout=page.layout)
-            await stack.enter_async_context(server.feeds.following((ChannelFeed, channel_id), make, tab))
+            await stack.enter_async_context(server.feeds.following((ChannelFeed, channel.id), make, tab))
         else:
             buffer.put(_HEARTBEAT)
         await socket.send_text(await buffer.take())
-        # Follow the counts only after the first frame, which a page takes to mean that it is not out of date.
+        # Follow the rest only after the first frame, which a page takes to mean that it is not out of date.
+        if channel:
+            await stack.enter_async_context(_following_threads(socket, channel, buffer, caller))
         sidebar = Sidebar(buffer, caller, page.path)
         async with server.feeds.following(UnreadCountsFeed, partial(UnreadCountsFeed, actions), sidebar):
             while True:
                 await socket.send_text(await buffer.take())
+
+
+def _following_threads(
+    socket: WebSocket, channel: Channel, buffer: SendBuffer, caller: Caller
+) -> AbstractAsyncContextManager[None]:
+    """Follows a channel's threads or, in a thread, its root message."""
+    server = server_of(socket)
+    if is_thread(channel):
+        top = partial(ThreadTopFeed, server.actions, channel.id, home_id(channel), site_of(socket).renderer)
+        return server.feeds.following((ThreadTopFeed, channel.id), top, ThreadTab(buffer, caller, 0))
+    changes = partial(ThreadChangesFeed, server.actions, channel.id, channel.name)
+    return server.feeds.following((ThreadChangesFeed, channel.id), changes, ChannelTab(buffer, caller, 0))

@@ -10,11 +10,16 @@ export const divider = (className, textContent) => Object.assign(document.create
 export function dress(entry) {
   if (!entry?.dataset.at || entry.hidden) return;
   const at = new Date(entry.dataset.at);
-  entry.querySelectorAll("time").forEach(localise);
   markDay(entry, new Date(at).setHours(0, 0, 0, 0));
   const before = entry.previousElementSibling.dataset;
-  const goesOn = entry.matches("[data-author]:not(.mentions-me)") && before.author === entry.dataset.author;
+  const goesOn = entry.matches("[data-author]:not(.mentions-me, :has(.thread-line))") && before.author === entry.dataset.author;
   entry.classList.toggle("grouped", goesOn && at - new Date(before.at) < GROUP_MS);
+  dressText(entry);
+}
+
+/** Does the part of `dress` that does not depend on the entry's place in a lane. */
+export function dressText(entry) {
+  entry.querySelectorAll("time").forEach(localise);
   for (const pre of entry.querySelectorAll(".prose pre:not(:has(button))")) pre.append(fromTemplate("copy-code"));
   // Make code blocks and tables focusable, so that the keyboard can scroll them sideways.
   for (const wide of entry.querySelectorAll(".prose :is(pre > code, table)")) wide.tabIndex = 0;

@@ -20,12 +20,19 @@ export function startWriting({ channel, me, cursor, onSend }) {
   const mentions = new Mentions(box, channel);
   const uploads = new Uploads(form, channel, draft.part("files"));
   const quote = new Quote(draft.part("quote"), (author, before) => mentions.address(author, before));
+  // A thread's own composer has no such checkbox.
+  const threading = form.elements.thread;
+  const setInThread = (value) => threading && draft.part("inThread").write((threading.checked = Boolean(value)));
+  threading?.addEventListener("change", () => setInThread(threading.checked));
+  setInThread(draft.part("inThread").read());
   const composer = new Composer(form, draft.part("text"), (text) => {
     if (uploads.holdsBack() || !(text || uploads.files.length)) return false;
-    const steer = form.elements.steer?.checked && !uploads.files.length;
+    const options = { steer: form.elements.steer?.checked && !uploads.files.length, answers: answering.take() };
+    const inThread = threading?.checked;
     clearNotices();
-    outbox.send({ text, files: uploads.take(), quote: quote.take(), options: { steer, answers: answering.take() } });
+    outbox.send({ text, files: uploads.take(), quote: quote.take(), ...(inThread ? { inThread } : { options }) });
     form.reset();
+    setInThread(false);
     onSend();
     return true;
   });
@@ -33,6 +40,7 @@ export function startWriting({ channel, me, cursor, onSend }) {
   function restore(message) {
     uploads.restore(message.files ?? []);
     if (message.quote) quote.set(message.quote);
+    if (message.inThread) setInThread(true);
     composer.restore(message.text);
   }
   const outbox = new Outbox({ channel, place, cursor, onEdit: restore });

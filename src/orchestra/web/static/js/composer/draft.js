@@ -29,7 +29,7 @@ export class Draft {
     return !(this.#parts.text || this.#parts.files?.length || this.#parts.quote);
   }
 
-  /** Returns an object that reads and writes one part of the draft: `text`, `files` or `quote`. */
+  /** Returns an object that reads and writes one part of the draft: `text`, `files`, `quote` or `inThread`. */
   part(name) {
     return { read: () => this.#parts[name], write: (value) => ((this.#parts[name] = value), this.#save()) };
   }

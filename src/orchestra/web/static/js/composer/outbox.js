@@ -1,7 +1,7 @@
 // Sends messages. They are stored until they are posted, and any tab of the channel may send them.
 // Each keeps its client id through every try, so the server posts it once.
 
-import { api } from "../shared/api.js";
+import { request } from "../shared/api.js";
 import { notify } from "../channel/notices.js";
 import { lastingShelves, newId } from "../shared/storage.js";
 import { drawUnsent } from "./unsent.js";
@@ -102,9 +102,11 @@ export class Outbox {
   /** Posts one message, and returns how long to wait before the next attempt. */
   async #post(letter) {
     try {
-      const { text, files, quote, options } = letter.message;
+      const { text, files, quote, options, inThread } = letter.message;
       const body = { text, client_id: letter.id, attachments: files?.map(({ id }) => id), reply_to: quote, ...options };
-      const posted = await api("POST", `channels/${this.#page.channel}/messages`, body, TIMEOUT_MS);
+      const { channel } = this.#page;
+      const path = inThread ? `/ui/channels/${channel}/root-messages` : `/api/v1/channels/${channel}/messages`;
+      const posted = await request("POST", path, body, TIMEOUT_MS);
       show(letter, "posted");
       this.#shelves.write(letter.id, null);
       if (posted.seq <= this.#page.cursor()) this.forget(letter.id);
@@ -132,8 +134,9 @@ function show(letter, state, trouble = "") {
   part("[name=discard]").hidden = state === "waiting";
 }
 
-function explain({ unknown_mentions: unknown, not_allowed: barred }) {
+function explain({ unknown_mentions: unknown, not_allowed: barred, thread }) {
   const listed = (handles) => new Intl.ListFormat("en").format(handles.map((handle) => `@${handle}`));
+  if (thread) notify("Your message started a thread.", { href: `/channels/${thread}`, textContent: "Go to it" });
   if (unknown.length) notify(`${listed(unknown)} ${unknown.length > 1 ? "are" : "is"} not in this channel.`);
   if (barred.length) notify(`You are not allowed to wake ${listed(barred)}. An admin can change who may.`);
 }

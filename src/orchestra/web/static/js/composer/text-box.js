@@ -1,5 +1,7 @@
 // The box that a message is written in.
 
+import { isPane } from "../channel/pane.js";
+
 const hasTouchKeyboard = matchMedia("(pointer: coarse)");
 
 export function isEnterToSend(event) {
@@ -28,13 +30,13 @@ export class Composer {
       if (onSend(box.value.trimEnd())) this.#set("");
       box.focus();
     });
-    if (!hasTouchKeyboard.matches) box.focus();
+    if (!hasTouchKeyboard.matches && !isPane) box.focus();
   }
 
   /** Puts text back, ahead of anything that has been typed since. */
   restore(text) {
     this.#set([text, this.#box.value].filter(Boolean).join("\n\n"));
-    this.#box.focus();
+    if (!isPane || document.hasFocus()) this.#box.focus();
   }
 
   #set(text) {

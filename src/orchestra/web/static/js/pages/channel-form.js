@@ -28,6 +28,7 @@ function settings(values) {
   return {
     ...ofMode,
     mode: values.get("mode"),
+    threads: values.get("threads"),
     goal: values.get("goal"),
     context: values.get("context"),
     agents: values.getAll("agents"),

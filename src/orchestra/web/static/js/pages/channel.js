@@ -10,10 +10,13 @@ import { Lane } from "../channel/lane.js";
 import "../channel/message-actions.js";
 import { notify } from "../channel/notices.js";
 import { loadOnDemand } from "../shared/on-demand.js";
+import { isPane, showPane } from "../channel/pane.js";
 import { isAway, onPresence } from "../shared/presence.js";
 import { startPunchList } from "../channel/punch-list.js";
 import { readMark } from "../channel/read-mark.js";
 import { startShell } from "../shared/navigation.js";
+import { startThread } from "../channel/thread.js";
+import { startThreadLines } from "../channel/thread-lines.js";
 import { startWriting } from "../composer/composer.js";
 
 const page = document.getElementById("channel").dataset;
@@ -30,6 +33,10 @@ const writing = startWriting({ channel, me, cursor: () => cursor, onSend: showEn
 const cards = new Cards(channel, writing.leftovers);
 const loadWhatIsOpen = loadOnDemand(channel);
 const changes = new Changes(channel, { onDrawn: loadWhatIsOpen, onChat: markRead });
+const isThread = Boolean(document.getElementById("root"));
+const onThreadFrame = isThread ? startThread(channel) : null;
+const threadsChanged = isThread ? null : startThreadLines(channel);
+if (isThread) showPane();
 
 // The first message that comes while nobody is looking gets the unread line.
 let wasAway = isAway() && !page.unread;
@@ -43,6 +50,8 @@ function onFrame(frame) {
     if (seq && wasAway) front.markUnread(seq);
     if (seq) wasAway = false;
   }
+  onThreadFrame?.(frame);
+  if (frame.threads || frame.erased) threadsChanged?.(frame.threads ?? "all");
   if (frame.erased) loadWhatIsOpen({ afresh: true });
   if (frame.state) {
     update(frame.state);
@@ -77,7 +86,7 @@ function goTo(seq) {
   it.classList.add("linked");
   unfold(it);
   lanes.get(it.closest(".lane").dataset.lane).show(seq, it);
-  it.focus({ preventScroll: true });
+  if (!isPane || document.hasFocus()) it.focus({ preventScroll: true });
   return true;
 }
 

@@ -2,7 +2,7 @@
 
 const hasWindows = matchMedia("(hover: hover)");
 
-export const isAway = () => document.hidden || (hasWindows.matches && !document.hasFocus());
+export const isAway = () => document.hidden || (hasWindows.matches && !top.document.hasFocus());
 
 export function onPresence(listener) {
   document.addEventListener("visibilitychange", listener);
