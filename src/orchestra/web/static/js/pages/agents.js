@@ -1,0 +1,7 @@
+import { startDirectButtons } from "../shared/direct.js";
+import { startShell } from "../shared/navigation.js";
+
+startDirectButtons((textContent) => {
+  Object.assign(document.querySelector(".alert"), { textContent, hidden: false }).scrollIntoView({ block: "nearest" });
+});
+startShell();
