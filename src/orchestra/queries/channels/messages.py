@@ -44,6 +44,7 @@ def message_view(message: Message, channel: str) -> MessageView:
         source=message.source,
         redacted_by=message.redacted_by,
         thread=thread_name(channel, message.id) if message.thread_id else None,
+        edited_at=message.edited_at,
     )
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import UniqueConstraint
+from sqlalchemy import Index, UniqueConstraint
 from typing_extensions import TypedDict
 
 from orchestra.core.types import AuthorKind, Lane, NoteKind
@@ -78,3 +78,32 @@ class Message(Table, table=True):
     # The thread that hangs from it, and the chain that a human's message opened.
     thread_id: int | None = big(default=None)
     chain_id: int | None = big(default=None)
+    # How often its author has edited it, and when they last did.
+    edits: int = 0
+    edited_at: datetime | None = None
+
+
+class MessageVersion(Table, table=True):
+    """A text that a message had until an edit replaced it."""
+
+    __tablename__ = "message_versions"
+    __table_args__ = (
+        UniqueConstraint("message_id", "number"),
+        Index(None, "channel_id", "replaced_seq"),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: int = big(primary_key=True)
+    channel_id: int = big(foreign_key="channels.id")
+    message_id: int = big(foreign_key="messages.id")
+    # How many edits came before this text.
+    number: int
+    author: str
+    text: str
+    # The message's `created_at`, so that retention removes a message and its versions together.
+    posted_at: datetime
+    written_at: datetime
+    # The seq of the `message.edited` event that replaced it.
+    replaced_seq: int = big()
+    # The agents that had the message by then as an answer or in the middle of a turn, which a history may not record.
+    read_by: list[str] = json()
