@@ -47,7 +47,7 @@ class Editor {
     if ("redacted" in entry.dataset) return this.#close();
     entry.querySelector(":scope > .prose").after(this.#form);
     this.#fit();
-    if (document.activeElement === entry) this.#box.focus({ preventScroll: true });
+    if ([entry, document.body].includes(document.activeElement)) this.#box.focus({ preventScroll: true });
   }
 
   focus() {
