@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from orchestra.actions.channels.message_edits import edit_message
 from orchestra.cli.check import check
 from orchestra.queries.invariants import INVARIANTS, breaches, breaches_of
 from orchestra.settings import Settings
@@ -20,7 +21,7 @@ from orchestra.store.tables import (
     ToolUse,
     Turn,
 )
-from support.action_harness import CHANNEL, ActionHarness
+from support.action_harness import ADA, CHANNEL, ActionHarness
 from support.released import rows_of
 
 
@@ -34,6 +35,7 @@ def play(harness):
         harness.agent(agent, permissions=["shell"], approvals="auto")
     roster = ["sam", "coder", "tester"]
     harness.open(*roster, made=roster, mode="secretary", secretary="sam", max_chain_turns=4)
+    edited = harness.do(edit_message, ADA, CHANNEL, harness.say("@bob Helo.").id, "@bob Hello.")
     request = harness.say("Build the zebra.")
     harness.call("sam", "dispatch", agents=["coder"], instruction="Build the zebra.")
     harness.reply("sam", "On it.")
@@ -55,6 +57,7 @@ def play(harness):
     return {
         "request": newest(Message, id=request.id),
         "report": report,
+        "edited": edited,
         "answer": newest(Message, text="Testing."),
         "done": newest(Turn, id=report.turn_id),
         "stopped": newest(Turn, agent="tester"),
@@ -114,6 +117,9 @@ def plants(db, it):
         ("not announced exactly once", lambda: db.delete(EventRow, seq=request.seq), request.id),
         ("not announced exactly once", lambda: append(db, db.one(EventRow, seq=request.seq)), request.id),
         ("lost its text", lambda: db.update(request, text=""), request.id),
+        ("lost an earlier version", lambda: db.update(request, edits=1), request.id),
+        ("kept an earlier version", lambda: db.update(db.one(Message, edits=1), redacted_by="ada"), it["edited"].id),
+        ("shown as a direct", lambda: sql(db, "UPDATE channels SET direct_human = 'ada' WHERE name = 'room'"), 1),
         ("more than one reply", lambda: copy(db, answer, seq=last + 1), answer.turn_id),
         ("to one agent twice", lambda: copy(db, asked, turn_id=active.id), request.id),
         ("every agent that it woke", lambda: db.delete(Input, id=asked.id), request.id),

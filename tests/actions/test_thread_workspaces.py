@@ -7,7 +7,7 @@ from orchestra.actions.channels import close, workspaces
 from orchestra.actions.hosts import connections, move_crew
 from orchestra.actions.turns import deadlines
 from orchestra.core.errors import Conflict
-from orchestra.core.projects.workspaces import IDLE_THREAD
+from orchestra.core.projects.workspaces import IDLE_THREAD_SECONDS
 from orchestra.queries.directory import hosts
 from orchestra.queries.idle_workspaces import idle_thread_ids
 from orchestra.queries.projects import workspace_view
@@ -31,7 +31,7 @@ def id_of(thread):
 
 def after_a_day(harness):
     """Lets a day pass, and does what the server's loops do. Returns the threads that they find idle."""
-    harness.wait(IDLE_THREAD.total_seconds())
+    harness.wait(IDLE_THREAD_SECONDS)
     now = harness.actions.clock()
     for generation in harness.rows(Generation, retired_at=None):
         harness.do(deadlines.retire_idle, generation.channel_id, generation.id, now)

@@ -70,6 +70,8 @@ STATES = (
     "a redaction cancels a turn",
     "a turn is steered",
     "an @you reaches someone who is owed from an earlier turn",
+    "an agent is told of an edit",
+    "an agent reads only the edited text",
     "the Secretary stops a dispatch",
     "an agent reads another's progress",
     "the mode changes",

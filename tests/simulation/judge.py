@@ -8,6 +8,7 @@ from orchestra.store.tables import Channel
 from simulation.coverage import states_of
 from simulation.invariants.chains import ChainsStop
 from simulation.invariants.debts import AskersAreTold
+from simulation.invariants.edits import EditsArriveOnce
 from simulation.invariants.generations import RetiredIsSilent
 from simulation.invariants.messages import MessagesLast
 from simulation.invariants.places import PlacesAreWaitedFor
@@ -28,7 +29,8 @@ class Judge:
         # One fault may break several. The more particular come first, to give the more telling account.
         first = (RetiredIsSilent(*parts), StopsHold(*parts), MessagesLast(*parts), TurnsEnd(*parts))
         limits = (PlacesAreWaitedFor(*parts), ChainsStop(*parts), UnattendedWorkStops(*parts))
-        self._invariants = (*first, self.results, AskersAreTold(*parts), *limits, self._readers)
+        about_turns = (self.results, AskersAreTold(*parts), EditsArriveOnce(*parts))
+        self._invariants = (*first, *about_turns, *limits, self._readers)
         self.commits = 0
 
     def tell(self, what, *args):

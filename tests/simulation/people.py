@@ -7,6 +7,7 @@ from orchestra.actions.agents.settings import change_agent
 from orchestra.actions.approvals import approval_decisions
 from orchestra.actions.channels import messages
 from orchestra.actions.channels.close import close_channel, reopen_channel
+from orchestra.actions.channels.message_edits import edit_message
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.erasure.redaction import redact_message
 from orchestra.actions.jobs import job_reports
@@ -41,7 +42,8 @@ DEEDS = {
     "change_allowance": 0.6,
     "close": 0.3,
     "resolve": 1.5,
-    "redact": 0.00001,
+    "redact": 2,
+    "edit": 4,
 }
 _ALLOWANCES = (1, 1, 2, 3, 5)
 _ENDING_WORK = ("stop_channel", "stop_agent", "stop_turn", "change_roster", "change_mode", "close", "resolve", "redact")
@@ -208,6 +210,14 @@ class People:
         said = [it for it in self._record.messages.values() if (it.channel, it.author_kind) == (channel.name, "human")]
         if said:
             await self._try(redact_message, OWNER, channel.name, self._chance.choice(said[-3:]).id)
+
+    async def edit(self, channel):
+        name = self._chance.choice((channel, channel.home)).name
+        if said := [it for it in self._record.messages.values() if (it.channel, it.author_kind) == (name, "human")]:
+            message = self._chance.choice(said[-3:])
+            author = next(each for each in (OWNER, MEMBER, ADMIN, OUTSIDER) if each.handle == message.author)
+            text = f"@{self._chance.choice(AGENTS)} {self._record.word('edit', name)}"
+            await self._try(edit_message, author, name, message.id, text)
 
     async def _post(self, channel, author, agents, **fields):
         """As the page does, it sends the same message under the same id until it has an answer."""

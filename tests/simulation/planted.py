@@ -19,6 +19,12 @@ PLANTS = {
     "forget-the-client-id": Plant(
         1, "actions.channels.messages:post_message", "client_id=client_id,", "client_id=None,"
     ),
+    "tell-of-an-edit-again": Plant(
+        1, "actions.turns.edit_notices:take_edit_notice", "db.update(entry, **newest)", "pass"
+    ),
+    "tell-no-thread-of-an-edit": Plant(
+        1, "actions.turns.edit_notices:take_edit_notice", "if is_thread(channel)", "if False"
+    ),
     "skip-the-boundary-of-a-pass": Plant(2, "actions.turns.end:end_as_pass", "_boundary(locked, turn)", "pass"),
     "order-a-replay-on-no-host": Plant(
         2, "actions.hosts.connections:host_arrived", "generation.id not in holds and", "False and"

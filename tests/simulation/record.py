@@ -138,6 +138,8 @@ class Record:
         self.coding_agents, self.programs = set(), defaultdict(set)
         # The words of redacted messages.
         self.redacted = set()
+        # By the id of an edited message: the texts that it had before.
+        self.earlier_texts = {}
 
     def word(self, kind, channel, *, is_backstage=False):
         self.words.append(Word(f"{kind}_{len(self.words)}z", channel, is_backstage))
@@ -147,6 +149,9 @@ class Record:
         """For the same readers as the word in that text."""
         like = self.words[words_in(text)[0]]
         return self.word(kind, like.channel, is_backstage=like.is_backstage)
+
+    def texts_of(self, message_id):
+        return [*self.earlier_texts.get(message_id, ()), self.messages[message_id].text]
 
     def is_at_rest(self):
         running = [each.process for each in self.attempts.values() if each.is_running]
@@ -176,9 +181,14 @@ class Record:
                 self.messages[root.id] = root.model_copy(update={"thread": event.name})
                 if commit.action != "open_thread_on":
                     self.channels[event.name].request = words_in(root.text)
+            case "message.edited" if (message := self.messages[event.message_id]).channel == channel.name:
+                self.earlier_texts[message.id], text = self.texts_of(message.id), commit.args[3]
+                self.messages[message.id] = message.model_copy(update={"text": text, "edited_at": event.at})
+                if message.thread and (request := self.channels[message.thread].request):
+                    request += words_in(text)
             case "message.redacted":
                 message = self.messages[event.message_id]
-                self.redacted.update(words_in(message.text))
+                self.redacted.update(words_in(" ".join(self.texts_of(message.id))))
                 self.messages[message.id] = message.model_copy(update={"text": "", "redacted_by": event.by})
                 channel.steering -= {(agent, message.id) for agent, _ in channel.steering}
             case "agent.woken":

@@ -12,7 +12,7 @@ from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.schedule_failures import count_run_in_thread, failures_in_a_row
-from orchestra.actions.thread_activity import take_activity
+from orchestra.actions.threads.activity import take_activity
 from orchestra.actions.turns.wake import InputContent, open_chain, wake
 from orchestra.core.automation import minutes_until_check_in
 from orchestra.core.errors import Conflict

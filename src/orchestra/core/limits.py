@@ -1,6 +1,7 @@
 """Defines Orchestra's documented limits. A request that exceeds one is refused with a message that names it."""
 
 MESSAGE_CHARS = 100_000
+MESSAGE_EDITS = 50
 HEAD_BYTES = 64 * 1024
 BODY_BYTES = 1024 * 1024
 # A browser tab sends nothing on its WebSocket, so this can be small.

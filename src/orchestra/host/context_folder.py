@@ -10,7 +10,7 @@ from orchestra.core.types import Lane
 from orchestra.host.concurrency import cancel_and_wait
 from orchestra.host.link import ServerLink
 from orchestra.protocol.rpc import RpcError
-from orchestra.protocol.tool_calls import READ_TRANSCRIPT, TranscriptLine, TranscriptQuery
+from orchestra.protocol.tool_calls import READ_TRANSCRIPT, TranscriptLine, TranscriptPage, TranscriptQuery
 from orchestra.protocol.turns import StartGeneration
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,9 @@ class ContextFolder:
         self.path = path
         self._generation = order.generation
         self._link = link
-        self._written: dict[Lane, int] = dict.fromkeys(order.lanes, 0)
+        # By lane: the seq of each line that is written, with the size of the file up to its end.
+        self._written: dict[Lane, list[tuple[int, int]]] = {lane: [(0, 0)] for lane in order.lanes}
+        self._edited_seq: dict[Lane, int] = dict.fromkeys(order.lanes, 0)
         self._followers: list[asyncio.Task[None]] | None = None
 
     async def open(self) -> bool:
@@ -62,19 +64,32 @@ class ContextFolder:
     async def _copy(self, lane: Lane, *, follow: bool) -> None:
         try:
             while True:
-                query = TranscriptQuery(generation=self._generation, lane=lane, after=self._written[lane], wait=follow)
-                lines = (await self._link.deliver(READ_TRANSCRIPT, query)).lines
-                if not (lines or follow):
+                query = self._next_query(lane, follow)
+                page = await self._link.deliver(READ_TRANSCRIPT, query)
+                if not (page.lines or follow):
                     return
-                # A refresh and the follower may both have fetched these lines.
-                if new := [line for line in lines if line.seq > self._written[lane]]:
-                    with self._file(lane).open("a", encoding="utf-8", errors="replace") as file:
-                        file.write("".join(map(entry, new)))
-                    self._written[lane] = new[-1].seq
+                # A refresh and the follower may both have asked for this page.
+                if page.lines and query == self._next_query(lane, follow):
+                    self._write(lane, page)
         except RpcError as refusal:
             log.debug("The server gives no more of %s: %s", self._file(lane), refusal)
         except OSError as error:
             log.warning("Cannot write %s: %s.", self._file(lane), error)
+
+    def _next_query(self, lane: Lane, wait: bool) -> TranscriptQuery:
+        after, edited_seq = self._written[lane][-1][0], self._edited_seq[lane]
+        return TranscriptQuery(generation=self._generation, lane=lane, after=after, edited_seq=edited_seq, wait=wait)
+
+    def _write(self, lane: Lane, page: TranscriptPage) -> None:
+        """Appends a page's lines. After an edit they begin further back, and replace what was written from there."""
+        written = self._written[lane]
+        while written[-1][0] >= page.lines[0].seq:
+            written.pop()
+        with self._file(lane).open("ab") as file:
+            file.truncate(written[-1][1])
+            for line in page.lines:
+                written.append((line.seq, written[-1][1] + file.write(entry(line).encode(errors="replace"))))
+        self._edited_seq[lane] = page.edited_seq
 
     def _file(self, lane: Lane) -> Path:
         return self.path / f"{lane}.md"

@@ -133,6 +133,7 @@ class TranscriptQuery(Wire):
     generation: Id
     lane: Lane
     after: Id = Field(description="A seq")
+    edited_seq: Id = Field(0, description="The `edited_seq` of the previous page")
     wait: bool = Field(False, description="Answer only once there is a message, or a minute has passed")
 
 
@@ -146,6 +147,7 @@ class TranscriptLine(Wire):
 
 class TranscriptPage(Wire):
     lines: list[TranscriptLine] = Field(description="Oldest first. Ask again until there are none")
+    edited_seq: Id = Field(0, description="The newest edit's seq. After an edit, `lines` begin again at its message")
 
 
 # All from host to server. The first seven are numbered reports.

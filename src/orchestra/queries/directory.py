@@ -180,6 +180,7 @@ def channel_view(db: Reader, access: ChannelAccess) -> ChannelView:
         opened_by=channel.opened_by,
         parent=home.name if is_thread(channel) else None,
         root_message_id=channel.root_message_id,
+        direct_agent=channel.direct_agent,
         seq=channel.seq,
         unread=membership is not None and membership.read_seq < channel.front_seq,
         mentioned=membership is not None and membership.read_seq < membership.mentioned_seq,

@@ -1,10 +1,10 @@
 """Finds the workspaces of threads in which nothing has happened for long."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from orchestra.core.projects.workspaces import IDLE_THREAD
+from orchestra.core.projects.workspaces import IDLE_THREAD_SECONDS
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Generation, Job, Turn, Workspace, table_of
 
@@ -26,4 +26,4 @@ _IDLE = sa.select(_WORKSPACES.c.channel_id).where(
 
 def idle_thread_ids(db: Reader, now: datetime, only: int | None = None) -> list[int]:
     statement = _IDLE if only is None else _IDLE.where(_WORKSPACES.c.channel_id == only)
-    return list(db.connection.scalars(statement, {"since": now - IDLE_THREAD}))
+    return list(db.connection.scalars(statement, {"since": now - timedelta(seconds=IDLE_THREAD_SECONDS)}))

@@ -99,6 +99,13 @@ class MessagePosted(Event):
     message: MessageView | SkipJsonSchema[None] = None
 
 
+class MessageEdited(_Change):
+    """A message's author changed its text. For a root message, its thread has this event too."""
+
+    kind: Literal["message.edited"] = "message.edited"
+    message_id: int
+
+
 class MessageRedacted(_Change):
     """A message's text was removed."""
 

@@ -113,6 +113,7 @@ class ChannelView(View):
     opened_by: str | None = Field(description="The agent that opened it as a task")
     parent: str | None = Field(description="For a thread, its channel, whose settings these are")
     root_message_id: int | None = Field(description="For a thread, the message of `parent` that it hangs from")
+    direct_agent: str | None = Field(description="For a direct conversation, the agent that its owner talks to")
     seq: int = Field(description="The `seq` of its newest event")
     unread: bool = Field(description="Whether someone else has posted in the front lane since the caller read it")
     mentioned: bool = Field(description="Whether one of those messages mentions the caller")
@@ -168,6 +169,7 @@ class MessageView(View):
     source: str | None = Field(description="For automated text, the webhook or schedule that it came from")
     redacted_by: str | None = Field(description="Who redacted its text")
     thread: str | None = Field(None, description="The name of the thread that hangs from it")
+    edited_at: datetime | None = Field(None, description="When its author last edited it")
     kind: ItemKind = Field("message", description="Only search, exports and transcripts have the other kinds")
     card: CardSummary | None = Field(None, description="For the other kinds, the question or the approval")
 

@@ -92,6 +92,11 @@ def decision_text(card: CardFacts) -> Passage:
     return Passage("It did not run, because nobody approved it. Say so in your reply.")
 
 
+def late_answer(card: CardFacts) -> str:
+    """Writes the input for an answer that came too late for the turn that asked."""
+    return f"{card.answer}\n\n(This answers your earlier question: {one_line(card.text)})"
+
+
 def replay_reminder(card: CardFacts) -> Passage:
     """Writes the text that tells a replayed turn about a card that an earlier attempt opened."""
     if card.state == "pending":

@@ -20,7 +20,7 @@ from orchestra.text.markdown import render_markdown
 _TIME = "%Y-%m-%d %H:%M:%S UTC"
 _COLUMNS = (
     "id seq channel lane created_at author author_kind text recipients attachments reply_to turn_id source redacted_by"
-    " kind state tool options"
+    " kind state tool options edited_at"
 )
 # Matches a cell that needs a leading apostrophe, because a spreadsheet would run it as a formula, or turn it into a
 # number or a date that reads differently. A cell that starts with an apostrophe gets another, so that taking one off
@@ -74,6 +74,7 @@ def _json_line(message: MessageView) -> str:
 def _csv_row(message: MessageView) -> str:
     fields = vars(message) | {
         "created_at": message.created_at.isoformat(),
+        "edited_at": message.edited_at and message.edited_at.isoformat(),
         "recipients": " ".join(message.recipients),
         "attachments": "\n".join(file.name for file in message.attachments),
         "state": message.card and message.card.state,
@@ -106,6 +107,7 @@ def _remarks(message: MessageView) -> list[str]:
         message.recipients and f"to {', '.join(message.recipients)}",
         message.author_kind == "agent" and message.notified and f"mentions {', '.join(message.notified)}",
         message.thread and f"starts the thread {message.thread}",
+        message.edited_at and f"edited {message.edited_at:{_TIME}}",
         message.redacted_by and f"redacted by {message.redacted_by}",
     ]
     return [remark for remark in remarks if isinstance(remark, str) and remark]

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from orchestra.actions import schedules
 from orchestra.actions.channels import notes
+from orchestra.actions.channels.message_edits import edit_message
 from orchestra.actions.channels.settings import create_channel
 from orchestra.actions.erasure.redaction import erase_text
 from orchestra.actions.webhooks import outgoing
@@ -51,9 +52,9 @@ HOLD_NO_TEXT = """applied_settings audit chains erasures spending memberships in
     unattended_starts outside_sources model_windows thread_activity thread_spending"""
 FOLLOW_ANOTHER_TABLE = "attachment_chunks card_items"
 NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing redacted_by humans askers usage sender
-    deferred_wake note end_reason runner_kind host_id unavailable provider
+    read_by deferred_wake note end_reason runner_kind host_id unavailable provider
     handover interim effect basis decided_by key host ended_by boot_id reason model copies call_id source digest
-    merge merging_pull_request
+    merge merging_pull_request direct_human direct_agent
     granted_by session_key flagged_by reviewed_by project published pull_request name status owner mode secretary lead
     backstage projects checkouts opened_by applied uploader media_type set_by cron time_zone skipped webhook_id event
     saved_in human threads"""
@@ -83,6 +84,7 @@ def plant_everywhere(harness):
     todo_text = "An item from before"
     spread(harness, f"Use {MARK} for it", MARK)
     harness.say("Split", by=BOB, client_id=f"{MARK}-1", attachments=[upload(harness, "split.txt", b"a ze", b"bra b")])
+    harness.do(edit_message, BOB, CHANNEL, harness.say(f"@ada a {MARK}", by=BOB).id, "@ada a horse")
     harness.answer(f"It is {MARK}.")
     harness.call("sam", "task_create", name="task", prompt=f"Feed the {MARK}.", agents=["sam"])
     harness.do(notes.update_todo, ADA, CHANNEL, harness.do(notes.add_todo, ADA, CHANNEL, todo_text).id, MARK, None)
@@ -189,7 +191,7 @@ def test_a_member_erases_only_what_they_wrote_and_sees_only_the_places_that_they
         with pytest.raises(refusal):
             harness.do(erase_text, BOB, CHANNEL, refused)
     seen = {by: {each.kind for each in harness.read(places_of, MARK, by=by).items} for by in (BOB, ADA)}
-    assert seen[BOB] == {"message", "attachment", "question", "turn", "punch list", "settings"}
+    assert seen[BOB] == {"message", "earlier version", "attachment", "question", "turn", "punch list", "settings"}
     assert {"approval", "tool call", "job", "memory", "review note", "history"} <= seen[ADA]
     assert "Look into" not in str(harness.read(places_of, MARK, by=BOB))
     harness.do(erase_text, BOB, CHANNEL, MARK)

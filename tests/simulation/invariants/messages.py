@@ -28,7 +28,8 @@ class MessagesLast(Invariant):
     def acknowledged(self, posted, text):
         known = self.record.messages.get(posted.id)
         self.require(
-            known and (known.text == text or known.redacted_by), f"{text!r} was acknowledged, and is not in the feed"
+            known and (text in self.record.texts_of(known.id) or known.redacted_by),
+            f"{text!r} was acknowledged, and is not in the feed",
         )
 
     def at_rest(self):

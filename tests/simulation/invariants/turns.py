@@ -67,8 +67,9 @@ class TurnsEnd(Invariant):
         elif event.kind == "agent.turn_complete" and event.outcome in ("completed", "passed"):
             attempt = self.record.attempts.get((turn.id, turn.attempt))
             self.require(attempt, f"turn {turn.id} {event.outcome} without a run")
-            for text in (self.record.messages[each].text for each in turn.messages):
-                self.require(attempt.heard >= set(words_in(text)), f"turn {turn.id} was never given {text!r}")
+            for texts in map(self.record.texts_of, turn.messages):
+                was_given = any(attempt.heard >= set(words_in(text)) for text in texts)
+                self.require(was_given, f"turn {turn.id} was never given {texts[-1]!r}")
 
     def after(self, commit):
         # Checked at once, or the record would go on with a turn that is over, and another promise would get the blame.

@@ -7,7 +7,6 @@ from orchestra.actions.inbox import alert, humans_to_alert
 from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.approvals.policy import Action, Policy, Ruling, denial, rule_on
 from orchestra.core.erasure.copies import Passage
-from orchestra.core.text.sizes import one_line
 from orchestra.core.types import CardState, Lane, tool_lane_of
 from orchestra.live import notifier
 from orchestra.live.notifier import Notification
@@ -17,7 +16,7 @@ from orchestra.queries.channels.ancestors import home_id
 from orchestra.schemas import events
 from orchestra.store import search
 from orchestra.store.tables import Card, Grant, Membership, Turn
-from orchestra.text.cards import replay_reminder
+from orchestra.text.cards import late_answer, replay_reminder
 
 
 def seek_approval(
@@ -94,9 +93,8 @@ def withdraw_cards(locked: LockedChannel, turn: Turn, **which: object) -> None:
         if card.state == "pending":
             end_card(locked, card, "withdrawn")
         elif card.kind == "question" and card.state == "accepted" and not card.redacted_by:
-            text = f"{card.answer}\n\n(This answers your earlier question: {one_line(card.text)})"
             locked.db.update(card, spent=True)
-            answer = InputContent(card.decided_by or "", text=text, card_id=card.id)
+            answer = InputContent(card.decided_by or "", text=late_answer(card), card_id=card.id)
             queue_for_next_turn(locked, turn.agent, "human", answer)
 
 

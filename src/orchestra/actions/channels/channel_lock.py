@@ -7,6 +7,7 @@ next turn.
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from orchestra.actions.channels.direct_ending import end_direct_if_changed
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.start import start_next_turn
@@ -20,6 +21,7 @@ def lock_channel(ctx: ActionContext, channel_id: int) -> Iterator[LockedChannel]
     """Locks a channel for the rest of the action. When the block ends, starts the turns that can now start."""
     locked = LockedChannel(ctx, ctx.lock_channel_row(channel_id))
     yield locked
+    end_direct_if_changed(locked)
     while locked.agents_to_start:
         agent = next(iter(locked.agents_to_start))
         start_next_turn(locked, agent)

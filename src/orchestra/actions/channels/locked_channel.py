@@ -7,8 +7,8 @@ from typing import Any, Unpack, cast
 
 from orchestra.actions.audit import audit
 from orchestra.actions.context import ActionContext
-from orchestra.actions.thread_activity import report_activity
-from orchestra.actions.threads.activity import add_follower, track_activity
+from orchestra.actions.threads.activity import report_activity
+from orchestra.actions.threads.board_columns import add_follower, track_board_columns
 from orchestra.core.messages.routing import Participants, Route
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import IN_FLIGHT, State, Trigger, next_turn_state
@@ -206,7 +206,7 @@ class LockedChannel:
             self.ctx.notifications.add(Notification(notifier.events_of(self.id)))
             if is_thread(self.channel):
                 report_activity(self.db, self.channel, written, self.now)
-                self.channel = track_activity(self.ctx, self.channel, {event["kind"] for event in written})
+                self.channel = track_board_columns(self.ctx, self.channel, {event["kind"] for event in written})
                 self.ctx.notifications.add(Notification(notifier.threads_of(home_id(self.channel)), self.id))
 
 

@@ -21,6 +21,7 @@ from orchestra.live.notifier import DIRECTORY, Notification
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.queries.channels.channel_list import attention_topic
+from orchestra.queries.channels.message_versions import text_as_posted
 from orchestra.queries.channels.messages import posted_view
 from orchestra.queries.channels.send_preview import (
     last_agent_in,
@@ -63,7 +64,7 @@ def post_message(
         attachments = list(dict.fromkeys(attachments))
         sent = {"channel_id": locked.id, "author": caller.handle, "client_id": client_id}
         if client_id and (first := locked.db.first(Message, **sent)):
-            _require_same(first, text, attachments, reply_to)
+            _require_same(locked, first, text, attachments, reply_to)
             if in_new_thread and not (first.thread_id or first.redacted_by):
                 raise Conflict(f"the client_id {client_id!r} was already used for a message with no thread")
             return posted_view(first, locked.channel.name), False
@@ -163,11 +164,13 @@ def _quotable(locked: LockedChannel, message_id: int) -> Message:
     return original
 
 
-def _require_same(first: Message, text: str, attachments: list[int], reply_to: int | None) -> None:
+def _require_same(
+    locked: LockedChannel, first: Message, text: str, attachments: list[int], reply_to: int | None
+) -> None:
     """Raises `Conflict` if a retry differs from the first message. A redacted one leaves nothing to compare."""
     if first.redacted_by:
         return
-    if first.text != text:
+    if text not in (first.text, text_as_posted(locked.db, first)):
         raise Conflict(f"the client_id {first.client_id!r} was already used for other text")
     if ([each["id"] for each in first.attachments or ()], first.reply_to) != (attachments, reply_to):
         raise Conflict(f"the client_id {first.client_id!r} was already used with other attachments or another quote")

@@ -13,7 +13,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.erasure.enqueue import cancel_unasked_turns
 from orchestra.actions.hosts.connections import resume_channel
-from orchestra.actions.threads.activity import refresh_activity
+from orchestra.actions.threads.board_columns import refresh_board_columns
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.types import Lane, lane_of
 from orchestra.live.notifier import Notification
@@ -113,7 +113,7 @@ def _conclude(locked: LockedChannel, erasure: Erasure) -> None:
         locked.reload(locked.db.update(locked.channel, erased_until=erasure.at))
         cancel_unasked_turns(locked, erasure.by, _EXPIRED)
         if locked.channel.unanswered:
-            locked.reload(refresh_activity(locked.ctx, locked.channel))
+            locked.reload(refresh_board_columns(locked.ctx, locked.channel))
     else:
         locked.emit(events.TextErased(by=erasure.by))
         locked.ctx.notifications.add(Notification(ERASED, locked.id))

@@ -21,7 +21,7 @@ from orchestra.queries.erasure.redaction import Original, require_may_erase
 from orchestra.queries.threads.listing import has_threads
 from orchestra.schemas import events
 from orchestra.store import search
-from orchestra.store.tables import Alert, Card, Input, Message, ToolUse, Turn
+from orchestra.store.tables import Alert, Card, Input, Message, MessageVersion, ToolUse, Turn
 
 _REASON = "a message was redacted"
 # Removals, each with the id of its channel.
@@ -124,6 +124,7 @@ def _blank_message(locked: LockedChannel, message: Message, by: str) -> None:
         locked.reload(locked.db.update(locked.channel, goal=""))
     search.forget(locked.db, [message.id])
     discard(locked.db, message_id=message.id)
+    locked.db.delete(MessageVersion, message_id=message.id)
     locked.db.delete(Alert, channel_id=locked.id, message_id=message.id)
     locked.db.update(message, text="", note=None, link=None, attachments=None, redacted_by=by)
     locked.emit(events.MessageRedacted(message_id=message.id, message_seq=message.seq, by=by), lane=message.lane)

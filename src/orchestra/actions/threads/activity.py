@@ -1,70 +1,33 @@
-"""Keeps the columns by which boards and unread counts find a few threads among thousands.
+"""Tells a channel's outgoing webhooks and check-ins what happens in its threads, without locking the channel."""
 
-They are derived again from a thread's newest messages in each commit that could change them, so no action sets them.
-"""
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
 
-from collections.abc import Sequence, Set
+from orchestra.core.automation import TOPIC_OF_EVENT
+from orchestra.queries.paging import rows_after
+from orchestra.store.rows import Transaction
+from orchestra.store.tables import Channel, OutgoingWebhook, Schedule, ThreadActivity
 
-from orchestra.actions.context import ActionContext
-from orchestra.core.threads import Remark, Unanswered, unanswered_in
-from orchestra.live.notifier import Notification
-from orchestra.queries.channels.channel_list import attention_topic
-from orchestra.queries.channels.messages import newest_first
-from orchestra.queries.threads.replies import is_reply
-from orchestra.store.rows import Reader
-from orchestra.store.tables import Channel, Membership, Message, Turn
-
-_CHANGES = {
-    "channel.created",
-    "channel.closed",
-    "channel.reopened",
-    "message.posted",
-    "message.redacted",
-    "text.erased",
-    "agent.turn_retried",
-}
-# How far back a failure is looked for. Agents that have written this much since have gone on without it.
-_NEWEST_MESSAGES = 30
+_ENDS_THE_QUIET = {"message.posted", "agent.turn_complete"}
+_AT_ONCE = 1_000
 
 
-def add_follower(ctx: ActionContext, thread: Channel, human: str, *, read_seq: int) -> None:
-    """Makes a member of a locked thread's parent follow it. Replies after `read_seq` are unread for them."""
-    ctx.db.insert(
-        Membership,
-        channel_id=thread.id,
-        human=human,
-        read_seq=read_seq,
-        parent_id=thread.parent_id,
-        last_message_id=thread.last_message_id,
-        reply_seq=thread.front_seq,
-    )
-    ctx.notifications.add(Notification(attention_topic(human)))
+def report_activity(db: Transaction, thread: Channel, events: Sequence[Mapping[str, Any]], now: datetime) -> None:
+    """Records a commit's events in a thread for each of the parent's webhooks and check-ins that they may concern."""
+    kinds = {event["kind"] for event in events if event["lane"] == "front"}
+    span = {"channel_id": thread.id, "after": events[0]["seq"] - 1, "until": events[-1]["seq"], "at": now}
+    if topics := {TOPIC_OF_EVENT[kind] for kind in kinds & TOPIC_OF_EVENT.keys()}:
+        for webhook in db.find(OutgoingWebhook, channel_id=thread.parent_id, paused=False):
+            if topics.intersection(webhook.events):
+                db.insert(ThreadActivity, outgoing_id=webhook.id, **span)
+    if kinds & _ENDS_THE_QUIET:
+        for check_in in db.find(Schedule, channel_id=thread.parent_id, cron=None, paused=False):
+            db.insert(ThreadActivity, schedule_id=check_in.id, **span)
 
 
-def track_activity(ctx: ActionContext, thread: Channel, event_kinds: Set[object]) -> Channel:
-    """Updates a locked thread and its followers after events of these kinds, and returns the thread's new row."""
-    return thread if _CHANGES.isdisjoint(event_kinds) else refresh_activity(ctx, thread)
-
-
-def refresh_activity(ctx: ActionContext, thread: Channel) -> Channel:
-    newest = newest_first(ctx.db, thread.id, "front", after=0, before=thread.seq + 1, limit=_NEWEST_MESSAGES)
-    reply = next(filter(is_reply, newest), None)
-    last_id = reply.id if reply else thread.last_message_id or thread.root_message_id
-    if last_id != thread.last_message_id:
-        for follower in ctx.db.find(Membership, channel_id=thread.id):
-            ctx.db.update(follower, last_message_id=last_id, reply_seq=reply.seq if reply else 0)
-            ctx.notifications.add(Notification(attention_topic(follower.human)))
-    unanswered = _unanswered(ctx.db, newest) if thread.status == "open" else None
-    return ctx.db.update(thread, last_message_id=last_id, unanswered=unanswered)
-
-
-def _unanswered(db: Reader, newest: Sequence[Message]) -> Unanswered | None:
-    noted = tuple(message.turn_id for message in newest if message.note == "failure" and message.turn_id)
-    failed = {turn.id: turn for turn in db.find(Turn, id=noted)} if noted else {}
-
-    def remark(message: Message) -> Remark:
-        if message.note == "failure" and (turn := failed.get(message.turn_id or 0)):
-            return Remark("system", turn.agent, is_open_failure=not (turn.retried_as or turn.askers))
-        return Remark(message.author_kind, message.author, message.text)
-
-    return unanswered_in(map(remark, newest))
+def take_activity(db: Transaction, **reader: int) -> list[ThreadActivity]:
+    """Deletes and returns the oldest rows for one `outgoing_id` or `schedule_id`. The caller holds that one's lock."""
+    if rows := rows_after(db, ThreadActivity, "id", 0, _AT_ONCE, **reader):
+        db.delete(ThreadActivity, id=tuple(row.id for row in rows))
+    return rows

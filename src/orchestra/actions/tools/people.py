@@ -8,7 +8,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.jobs.lifecycle import title_of
 from orchestra.actions.tools.open_threads import open_threads
 from orchestra.actions.turns.build_prompt import turn_window
-from orchestra.core.erasure.copies import Passage, message_source
+from orchestra.core.erasure.copies import Passage
 from orchestra.core.erasure.removal import MESSAGE_ARGUMENTS
 from orchestra.core.secrets.secret_masking import well_formed
 from orchestra.core.text.sizes import estimate_tokens, one_line
@@ -124,7 +124,7 @@ def _details(progress: Progress, status: str) -> Iterator[Passage | str]:
 
 def _quoted(label: str, message: Message | None) -> Iterator[Passage]:
     if message and message.text:
-        words = Passage(one_line(message.text, _QUOTE_CHARS)).copy_of(message_source(message.id))
+        words = Passage(one_line(message.text, _QUOTE_CHARS)).copy_of_message(message.id, message.edits)
         yield Passage.joined([f"{label}: ", words], "")
 
 

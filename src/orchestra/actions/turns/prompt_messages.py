@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestra.actions.channels.locked_channel import LockedChannel
-from orchestra.core.erasure.copies import Passage, message_source
+from orchestra.core.erasure.copies import Passage
 from orchestra.core.messages.attachments import image_tokens
 from orchestra.core.projects.workspaces import uses_workspace
 from orchestra.core.text.sizes import shorten
@@ -68,7 +68,7 @@ class PromptMessages:
         original = self._locked.db.first(Message, id=message.reply_to) if message.reply_to else None
         quote = [self._quote(original)] if original else []
         parts: list[Passage | str] = [*quote, *filter(None, [message.text]), *self._told_files(message)]
-        return Passage.joined(parts).copy_of(message_source(message.id))
+        return Passage.joined(parts).copy_of_message(message.id, message.edits)
 
     def attachments(self) -> list[Attached]:
         """Returns the prompt's attachments, oldest first. Call it after all the messages have been formatted.
@@ -84,7 +84,7 @@ class PromptMessages:
         if original.redacted_by:
             return Passage("[In reply to a message that has been redacted.]")
         parts = filter(None, [shorten(original.text, QUOTE_TOKENS), *self._told_files(original)])
-        body = Passage.joined(parts).copy_of(message_source(original.id))
+        body = Passage.joined(parts).copy_of_message(original.id, original.edits)
         header = {"seq": str(original.seq), "at": stamp(original.created_at)}
         if original.author_kind == "system":
             framed = body.framed(envelopes.envelope, author=original.source or "Orchestra", about="", **header)
@@ -135,7 +135,7 @@ def with_file_names(message: Message) -> str:
 
 def bare_copy(message: Message) -> Passage:
     """Returns a marked copy of a message's text and file names, without the files or the message that it quotes."""
-    return Passage(with_file_names(message)).copy_of(message_source(message.id))
+    return Passage(with_file_names(message)).copy_of_message(message.id, message.edits)
 
 
 def _attached(summary: dict[str, Any]) -> Attached:

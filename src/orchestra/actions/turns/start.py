@@ -5,6 +5,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.hosts.host_selection import host_for
 from orchestra.actions.spending import hold, recheck_budgets, spent_budget
 from orchestra.actions.turns.build_prompt import build_resume_prompt, build_turn_prompt
+from orchestra.actions.turns.edit_notices import take_edit_notice
 from orchestra.actions.turns.end import fail
 from orchestra.actions.turns.generations import begin_generation, retire
 from orchestra.actions.turns.history import append_to_history
@@ -85,8 +86,10 @@ def _start(locked: LockedChannel, turn: Turn, agent: Agent, generation: Generati
         turn, told = _resume(locked, turn, generation)
         prompt = Prompt(text=told.text, resumes=True)
     else:
-        telling = PromptMessages(locked, turn)
-        told = build_turn_prompt(locked, turn, generation.preamble, telling)
+        telling, edits = PromptMessages(locked, turn), take_edit_notice(locked, turn)
+        # The notice takes its room in the context window as the preamble does.
+        told = build_turn_prompt(locked, turn, generation.preamble + (edits.text if edits else ""), telling)
+        told = Passage.joined([edits, told]) if edits else told
         prompt = Prompt(text=told.text, attachments=telling.attachments(), opens_files=telling.opens_files)
     locked.move(
         turn,

@@ -18,7 +18,7 @@ import sqlalchemy as sa
 
 from orchestra.actions.audit import audit
 from orchestra.actions.context import ActionContext
-from orchestra.actions.thread_activity import take_activity
+from orchestra.actions.threads.activity import take_activity
 from orchestra.core import limits
 from orchestra.core.automation import RETRY_WAITS_S, DeliveryState, Topic, retry_wait
 from orchestra.core.errors import Conflict, NotFound, Refusal

@@ -29,6 +29,10 @@ def message_source(message_id: int) -> str:
     return f"message:{message_id}"
 
 
+def version_source(message_id: int, edits: int) -> str:
+    return f"version:{message_id}:{edits}"
+
+
 def answer_source(card_id: int) -> str:
     return f"answer:{card_id}"
 
@@ -68,6 +72,10 @@ class Passage:
     def copy_of(self, source: str) -> "Passage":
         """Returns the passage marked as one copy of `source`. Copies inside it, such as a quote, stay marked."""
         return Passage(self.text, (Copy(source, 0, len(self.text)), *self.copies))
+
+    def copy_of_message(self, message_id: int, edits: int) -> "Passage":
+        """Returns the passage marked as one copy of a message and, if that has been edited, of its current version."""
+        return (self.copy_of(version_source(message_id, edits)) if edits else self).copy_of(message_source(message_id))
 
     def part(self, start: int, end: int) -> "Passage":
         clipped = (Copy(it.source, max(it.start, start) - start, min(it.end, end) - start) for it in self.copies)

@@ -2,10 +2,9 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
 # How long after its last turn a thread's workspace is freed, if nothing would be lost.
-IDLE_THREAD = timedelta(days=1)
+IDLE_THREAD_SECONDS = 24 * 60 * 60
 
 # A tool puts this file in a folder to mark it as a cache: https://bford.info/cachedir/
 TAG = "CACHEDIR.TAG"

@@ -12,6 +12,7 @@ from orchestra.protocol.rpc import REFUSED, RpcError
 from orchestra.protocol.tool_calls import AwaitedCard, TranscriptLine, TranscriptPage, TranscriptQuery
 from orchestra.protocol.turns import Ack, Attempt, Empty
 from orchestra.queries.channels.card_items import lane_after
+from orchestra.queries.channels.message_versions import unedited_until
 from orchestra.queries.paging import rows_after
 from orchestra.queries.provider_queues import must_wait, pause_left_s
 from orchestra.queries.threads.context import ROOT_SEQ, root_message
@@ -99,9 +100,16 @@ async def read_transcript(actions: Actions, host: str, query: TranscriptQuery) -
     deadline = time.monotonic() + (_QUIET_S if query.wait else 0)
     channel_id = (await actions.database.read(_reader, host, query)).channel_id
     with actions.notifier.listen(events_of(channel_id)) as listener:
-        while not (lines := await actions.database.read(_lines, host, query)) and time.monotonic() < deadline:
+        while not (page := await actions.database.read(_page, host, query)).lines and time.monotonic() < deadline:
             await listener.wait(deadline - time.monotonic())
-    return TranscriptPage(lines=lines)
+    return page
+
+
+def _page(db: Reader, host: str, query: TranscriptQuery) -> TranscriptPage:
+    channel = db.one(Channel, id=_reader(db, host, query).channel_id)
+    if query.lane == "front" and channel.edited_seq > query.edited_seq:
+        query = query.model_copy(update={"after": min(query.after, unedited_until(db, channel, query.edited_seq))})
+    return TranscriptPage(lines=_lines(db, host, query), edited_seq=channel.edited_seq)
 
 
 def _reader(db: Reader, host: str, query: TranscriptQuery) -> Generation:

@@ -28,6 +28,7 @@ class ListedChannel:
     mentions: int
     # The ids of the channel's alerts in the caller's inbox, apart from mentions.
     alerts: tuple[int, ...]
+    direct_agent: str | None
     unread_in_threads: int
     has_items_in_threads: bool
 
@@ -62,8 +63,11 @@ def channel_list(db: Reader, caller: Caller) -> list[ListedChannel]:
                 unread=own.messages,
                 mentions=min(COUNT_CAP, own.mentions + threads.mentions),
                 alerts=tuple(sorted(alerts[channel.id])),
+                direct_agent=channel.direct_agent,
                 unread_in_threads=threads.messages,
                 has_items_in_threads=channel.id in in_threads or threads.mentions > 0,
             )
         )
-    return sorted(listed, key=lambda channel: (channel.closed, not channel.joined, channel.name))
+    return sorted(
+        listed, key=lambda channel: (channel.closed, not channel.joined, bool(channel.direct_agent), channel.name)
+    )

@@ -14,6 +14,7 @@ from orchestra.live.drafts import Drafts
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.approvals import PendingCard, pending_cards, shown_to
 from orchestra.queries.channels.ancestors import home_of, is_thread
+from orchestra.queries.channels.direct import DirectReaders, direct_readers_of
 from orchestra.queries.channels.side_panel import SidePanel, side_panel_of
 from orchestra.queries.channels.workspace_status import WorkspaceStatus, workspace_status_of
 from orchestra.queries.directory import members_of
@@ -119,6 +120,7 @@ class ChannelState:
     # The agents that no connected host runs.
     hostless: frozenset[str]
     budgets: list[BudgetView]
+    direct: DirectReaders | None
     # The channel that holds the settings: a thread's parent, or else this channel.
     home: Channel
 
@@ -161,9 +163,20 @@ def channel_state_of(
     online = {host.name for host in db.find(Host, connected=True)}
     hostless = frozenset(agent.handle for agent in on_roster if agent.host not in online)
     pending, side_panel, budgets = shown_to(db, access, cards), side_panel_of(db, access), budget_views(db, access, now)
-    home = home_of(db, channel)
     return ChannelState(
-        access, roster, members, work, names, pending, exposed, side_panel, place, hostless, budgets, home
+        access,
+        roster,
+        members,
+        work,
+        names,
+        pending,
+        exposed,
+        side_panel,
+        place,
+        hostless,
+        budgets,
+        direct_readers_of(db, channel),
+        home_of(db, channel),
     )
 
 

@@ -100,6 +100,9 @@ def entries_after(db: Reader, access: ChannelAccess, cursor: int, limit: int) ->
     ids += tuple(filter(None, ids_in(events, "message_id", "agent.informed"))) + _cancelled(db, access, events)
     ids += ids_in(events, "message_id", "thread.opened")
     messages = db.find(Message, id=ids) if ids else []
+    if ids := ids_in(events, "message_id", "message.edited"):
+        # A thread has this event for its root message too, which is no entry of its own.
+        messages += [each for each in db.find(Message, id=ids, channel_id=access.channel.id) if each not in messages]
     if ids := erased_in(events, "turn_ids"):
         messages += [each for each in db.find(Message, turn_id=ids) if each not in messages]
     for turn in db.find(Turn, id=ids) if (ids := ids_in(events, "turn_id", "agent.turn_retried")) else []:

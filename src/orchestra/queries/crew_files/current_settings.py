@@ -60,10 +60,10 @@ def schedule_settings(schedule: Schedule) -> Settings:
 def installation_settings(db: Reader, vault: Vault) -> dict[str, dict[str, Settings]]:
     """Returns the installation's settings by section and name, as a crew file would have them.
 
-    Closed channels and the tasks that agents opened are left out.
+    Closed channels, direct conversations and the tasks that agents opened are left out.
     """
     channels = {}
-    for channel in db.find(Channel, status="open", opened_by=None, root_message_id=None):
+    for channel in db.find(Channel, status="open", opened_by=None, root_message_id=None, direct_agent=None):
         schedules = {row.name: schedule_settings(row) for row in db.find(Schedule, channel_id=channel.id)}
         channels[channel.name] = channel_fields(db, channel) | {"schedules": schedules}
     return {

@@ -32,6 +32,7 @@ from orchestra.store.tables import (
     Job,
     Memory,
     Message,
+    MessageVersion,
     Review,
     ReviewNote,
     RosterEntry,
@@ -83,6 +84,8 @@ BULK = (
         {"text": "", "note": None, "link": None, "attachments": None, "client_id": None, "source": None},
         "created_at",
     ),
+    # These come after messages, or an edit could move a text here from a message that is still to be erased.
+    ErasureTarget(MessageVersion, ["text"], dated_by="posted_at"),
     ErasureTarget(Alert, dated_by="created_at"),
     ErasureTarget(HistoryEntry, ["content"], dated_by="turn_id"),
     # A summary expires with the oldest turn that it draws on.

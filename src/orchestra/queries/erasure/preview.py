@@ -45,6 +45,7 @@ from orchestra.store.tables import (
     Job,
     Memory,
     Message,
+    MessageVersion,
     ReviewNote,
     RosterEntry,
     Schedule,
@@ -70,7 +71,7 @@ _KINDS: dict[type, PlaceKind] = {
     Todo: "punch list", Memory: "memory", ReviewNote: "review note", Channel: "settings", Schedule: "schedule",
     Dispatch: "dispatch", Grant: "grant", RosterEntry: "status", Checkout: "set-up", Workspace: "workspace",
     Delivery: "delivery", Input: "input", HistoryEntry: "history", HistorySummary: "summary", Generation: "preamble",
-    EventRow: "event",
+    MessageVersion: "earlier version", EventRow: "event",
 }  # fmt: skip
 _LISTED = [place for table in _KINDS for place in ERASURE_TARGETS if place.table is table]
 _WRITTEN_BY_OTHERS = (Message, Card, ToolUse, Turn, Job, Todo, Memory, ReviewNote)
@@ -181,6 +182,8 @@ def _may_read(db: Reader, at: ChannelAccess, place: ErasureTarget, row: Any) -> 
             return may_manage(at.caller, row.owner)
         case "review note":
             return may_read_note(at.caller, at.channel.owner, row.author)
+        case "earlier version":
+            return at.manages or row.author == at.caller.handle
         case "dispatch":
             return at.reads_backstage
         case _:

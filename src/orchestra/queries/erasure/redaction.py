@@ -16,15 +16,16 @@ from orchestra.queries.access import ChannelAccess, require_access
 from orchestra.queries.approvals import may_see_card
 from orchestra.queries.channels.ancestors import home_id
 from orchestra.queries.channels.attachments import chunk_of
+from orchestra.queries.channels.message_versions import earlier_texts
 from orchestra.queries.channels.messages import message_in
 from orchestra.queries.threads.coverage import covered_ids
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, Card, Channel, Message, table_of
+from orchestra.store.tables import Agent, Card, Channel, Message, MessageVersion, table_of
 from orchestra.store.tables.reviews import BY_A_HUMAN
 
 # How much of each attached file is searched for credentials. A prompt holds no more.
 _FILE_BYTES = 48_000
-_MESSAGES, _CARDS = table_of(Message), table_of(Card)
+_MESSAGES, _CARDS, _VERSIONS = table_of(Message), table_of(Card), table_of(MessageVersion)
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,8 @@ def answer_to_redact(db: Reader, caller: Caller, kind: CardKind, card_id: int) -
 
 def credentials_of(db: Reader, original: Original) -> list[str]:
     found = credentials_in(original.text, question=original.card.text if original.card else "")
+    for text in earlier_texts(db, original.message) if original.message else ():
+        found += credentials_in(text, question=original.card.text if original.card else "")
     for file in (original.message and original.message.attachments) or ():
         head = codecs.decode(chunk_of(db, file["id"], 0)[:_FILE_BYTES], "utf-8", "replace")
         found += marked_credentials_in(head)
@@ -107,5 +110,6 @@ def require_may_erase(db: Reader, access: ChannelAccess, text: str) -> None:
     wanted, handle, here = Occurrences([text]), access.caller.handle, covered_ids([home_id(access.channel)])
     said = sa.select(_MESSAGES.c.text).filter_by(author=handle).where(_MESSAGES.c.channel_id.in_(here), BY_A_HUMAN)
     answered = sa.select(_CARDS.c.answer).filter_by(decided_by=handle).where(_CARDS.c.channel_id.in_(here))
-    if not any(wanted.spans(own) for statement in (said, answered) for own in db.connection.scalars(statement)):
+    edited = sa.select(_VERSIONS.c.text).filter_by(author=handle).where(_VERSIONS.c.channel_id.in_(here))
+    if not any(wanted.spans(own) for each in (said, answered, edited) for own in db.connection.scalars(each)):
         raise Forbidden("only the channel's owner and admins may erase text that is in no message or answer of yours")

@@ -38,6 +38,12 @@ KEPT = Invariant(
             WHERE author_kind = 'human' AND text = '' AND attachments IS NULL AND redacted_by IS NULL""",
         ),
         Rule(
+            "message {} has lost an earlier version, though nobody redacted it",
+            """
+            SELECT m.channel_id, m.id FROM messages m WHERE m.edits > 0 AND m.redacted_by IS NULL
+              AND m.edits <> (SELECT count(*) FROM message_versions v WHERE v.message_id = m.id)""",
+        ),
+        Rule(
             "turn {} posted more than one reply",
             f"""
             SELECT m.channel_id, m.turn_id AS id FROM messages m WHERE {IS_REPLY}
@@ -99,6 +105,19 @@ PRIVATE = Invariant(
             WHERE c.root_message_id IS NOT NULL AND NOT EXISTS (
                 SELECT 1 FROM memberships joined WHERE joined.channel_id = c.parent_id AND joined.human = follower.human
             )""",
+        ),
+        Rule(
+            "message {} was redacted, and has kept an earlier version",
+            # Retention, which redacts as `system`, deletes the versions in a later commit.
+            """
+            SELECT DISTINCT m.channel_id, m.id FROM message_versions v JOIN messages m ON m.id = v.message_id
+            WHERE m.redacted_by <> 'system' AND m.redacted_by IS NOT NULL""",
+        ),
+        Rule(
+            "it is shown as a direct conversation, and has {} other members",
+            """
+            SELECT c.id AS channel_id, count(*) AS id FROM channels c JOIN memberships s ON s.channel_id = c.id
+            WHERE s.human <> c.direct_human GROUP BY c.id""",
         ),
         Rule(
             "turn {} works backstage, and has a tool call, plan, approval or job in the front lane",

@@ -23,7 +23,7 @@ from orchestra.store.tables.erasure import Erasure
 from orchestra.store.tables.inbox import Alert, Push, PushKey, Subscription
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.mcp import McpSignIn
-from orchestra.store.tables.messages import EventRow, Message
+from orchestra.store.tables.messages import EventRow, Message, MessageVersion
 from orchestra.store.tables.model_windows import ModelWindow
 from orchestra.store.tables.network import HostVisit, OutsideSource
 from orchestra.store.tables.notes import Memory, Todo

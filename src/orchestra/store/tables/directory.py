@@ -121,6 +121,9 @@ class Channel(Table, table=True):
         Index(None, "root_message_id", "parent_id"),
         partial_index("threads_by_activity", "parent_id", "last_message_id", where="last_message_id IS NOT NULL"),
         partial_index("unanswered_threads", "parent_id", "last_message_id", where="unanswered IS NOT NULL"),
+        partial_index(
+            "one_direct_conversation", "direct_human", "direct_agent", where="direct_agent IS NOT NULL", unique=True
+        ),
     )
     __inheritance__ = Inheritance(when="root_message_id", parent="parent_id", columns=SHARED_WITH_THREADS)
 
@@ -145,7 +148,7 @@ class Channel(Table, table=True):
     # For a thread: the message of its parent that it hangs from. No foreign key, since messages refer to channels too.
     root_message_id: int | None = big(default=None)
     # For a thread: the id of its newest reply or else its root message, and what its agents have left for a human.
-    # `actions/threads/activity.py` derives both from its messages.
+    # `actions/threads/board_columns.py` derives both from its messages.
     last_message_id: int | None = big(default=None)
     unanswered: Unanswered | None = word(default=None)
     # For a task: the agent that opened it.
@@ -161,6 +164,11 @@ class Channel(Table, table=True):
     deleted_at: datetime | None = None
     # Retention has erased the channel's text up to this time.
     erased_until: datetime | None = None
+    # The seq of the newest `message.edited` event.
+    edited_seq: int = big(default=0)
+    # For a direct conversation: its only member and its only agent. Both are cleared once that is no longer so.
+    direct_human: str | None = None
+    direct_agent: str | None = None
 
 
 class Membership(Table, table=True):
@@ -201,6 +209,9 @@ class RosterEntry(Table, table=True):
     generations: int = 0
     # The seq up to which the agent's prompts have included the channel's messages.
     heard_seq: int = big(default=0)
+    # The `edited_seq` of the channel, and of a thread's parent, up to which the agent has been told of edits.
+    edited_seq: int = big(default=0)
+    parent_edited_seq: int = big(default=0)
     responses: int = big(default=0)
     status: str = ""
     # The answers that it owes to humans, as `core/messages/debts.py` records them.

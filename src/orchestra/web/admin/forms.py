@@ -17,6 +17,7 @@ from orchestra.queries.spending.budgets import month_view
 from orchestra.schemas.notes import WhichMemories
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.validation_errors import validated
+from orchestra.schemas.views import ChannelView
 from orchestra.web.shell import Routes, page
 
 # The forms for a new agent or channel start with the API's defaults.
@@ -50,7 +51,7 @@ async def agent_form(call: ApiCall, handle: str = "") -> Response:
 @route.page("/channels/{name}/settings")
 async def channel_form(call: ApiCall, name: str = "") -> Response:
     channel = await call.read_in(name, directory.channel_view) if name else _NEW_CHANNEL
-    if name and channel.root_message_id:
+    if isinstance(channel, ChannelView) and channel.root_message_id:
         return RedirectResponse(f"/channels/{channel.parent}/settings", 303)
     owner = channel.owner or call.caller.handle
     require_manager(call.caller, owner, "change the channel")

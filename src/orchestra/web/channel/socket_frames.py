@@ -35,12 +35,18 @@ def mentionable(state: ChannelState, *, by_agent: bool) -> frozenset[str]:
 
 def layout_of(state: ChannelState) -> str:
     """Returns a key for what a page cannot update in place. When the key changes, the page is reloaded."""
-    return f"{state.access.channel.mode}-{'both' if state.access.reads_backstage else 'front'}"
+    lanes = "both" if state.access.reads_backstage else "front"
+    return f"{state.access.channel.mode}-{lanes}{'-direct' if state.direct else ''}"
 
 
 async def _body(renderer: Renderer, state: ChannelState, entry: Entry) -> Markup | None:
     if isinstance(entry, CutShortEntry):
         return await renderer.finished(entry.text, frozenset())
+    if isinstance(entry, MessageEntry) and entry.message.edited_at:
+        # A mention that an edit added has reached nobody, so it is not drawn as one.
+        routing = entry.message.routing
+        reached = {*routing.get("woke", ()), *routing.get("answered", ()), *routing.get("notified", ())}
+        return await renderer.finished(entry.message.text, state.handles & reached)
     if isinstance(entry, MessageEntry) and (kind := entry.message.author_kind) != "system":
         return await renderer.finished(entry.message.text, mentionable(state, by_agent=kind == "agent"))
     return None

@@ -75,6 +75,9 @@ export class Quote {
   /** Updates every quote of this entry, sent or not, so that redacted text disappears from them too. */
   follow(entry) {
     const id = Number(entry.id.match(/^message-(\d+)/)?.[1]);
-    for (const shown of document.querySelectorAll(`[data-quotes="${id}"] bdi`)) shown.textContent = describe(entry).line;
+    for (const shown of document.querySelectorAll(`[data-quotes="${id}"]`)) {
+      shown.querySelector("bdi").textContent = describe(entry).line;
+      if (shown.href) shown.toggleAttribute("data-edited", Boolean(entry.querySelector(".edited")));
+    }
   }
 }

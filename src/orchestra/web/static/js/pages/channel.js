@@ -2,12 +2,14 @@ import { api } from "../shared/api.js";
 import { Cards } from "../channel/cards.js";
 import { Changes } from "../channel/changes.js";
 import { tick } from "../shared/clock.js";
+import { startDirectButtons } from "../shared/direct.js";
 import { morphChildren, parse, update } from "../shared/dom.js";
 import { unfold } from "../channel/entry-decorations.js";
 import "../channel/erasure.js";
 import "../channel/jobs.js";
 import { Lane } from "../channel/lane.js";
 import "../channel/message-actions.js";
+import "../channel/message-editor.js";
 import { notify } from "../channel/notices.js";
 import { loadOnDemand } from "../shared/on-demand.js";
 import { isPane, showPane } from "../channel/pane.js";
@@ -117,6 +119,7 @@ document.addEventListener("click", async ({ target }) => {
 });
 
 startPunchList(channel);
+startDirectButtons(notify);
 // The draft and the outbox are in the browser's storage, so a reload loses nothing.
 startShell({ position: () => ({ channel, cursor, layout }), onFrame, survivesReload: true });
 
