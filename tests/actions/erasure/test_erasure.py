@@ -54,7 +54,7 @@ FOLLOW_ANOTHER_TABLE = "attachment_chunks card_items"
 NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing redacted_by humans askers usage sender
     read_by deferred_wake note end_reason runner_kind host_id unavailable provider
     handover interim effect basis decided_by key host ended_by boot_id reason model copies call_id source digest
-    merge merging_pull_request direct_human direct_agent
+    debts merge merging_pull_request direct_human direct_agent
     granted_by session_key flagged_by reviewed_by project published pull_request name status owner mode secretary lead
     backstage projects checkouts opened_by applied uploader media_type set_by cron time_zone skipped webhook_id event
     saved_in human threads"""

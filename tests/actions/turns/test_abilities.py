@@ -77,7 +77,7 @@ def test_a_host_with_no_sandbox_offers_no_shell_and_the_agent_is_told_why(harnes
 def test_a_peer_is_not_offered_a_lane_and_may_still_name_its_own(harness):
     harness.open("a").say("go")
     [tool] = [tool for tool in order(harness).tools if tool.name == "read_transcript"]
-    assert list(tool.parameters["properties"]) == ["query", "before", "limit"]
+    assert list(tool.parameters["properties"]) == ["query", "before", "limit", "channel"]
     assert not harness.call("a", "read_transcript", lane="front").is_error
 
 
