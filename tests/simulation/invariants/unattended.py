@@ -6,6 +6,7 @@ from simulation.record import RETRIES
 
 # In place of 24 hours, so that it has passed once half an hour has.
 WINDOW_S = 30 * 60
+_ORDER = {"agent.turn_started": 1, "unattended.held": 2}
 
 
 class UnattendedWorkStops(Invariant):
@@ -17,16 +18,23 @@ class UnattendedWorkStops(Invariant):
         super().__init__(*args)
         # By turn's id: whether it follows from a webhook's post, with no human's request since.
         self._is_unattended = {}
-        # By channel: when each such turn started since the last Continue, and the turns that have been held since.
+        # By channel, with its threads: when each such turn started since the last Continue, and the turns that have been held since.
         self._starts, self._held = defaultdict(list), defaultdict(set)
 
     def on(self, event, commit):
-        channel = event.channel
+        # A commit's events come channel by channel, which is not the order in which threads drew on their allowance.
+        if event is commit.events[-1]:
+            for each in sorted(commit.events, key=lambda each: _ORDER.get(each.kind, 0)):
+                self._judge(each, commit)
+
+    def _judge(self, event, commit):
+        channel = event.channel.home
         if event.kind == "agent.woken":
             self._woken(event, commit)
         elif event.kind == "unattended.continued":
             self.require(commit.action == "continue_work", f"{commit.action} renewed the allowance")
-            self.require(set(event.released) == self._held[channel], f"Continue released only {event.released}")
+            released = {turn for each in commit.events if each.kind == event.kind for turn in each.released}
+            self.require(released >= self._held[channel], f"Continue released only {released}")
             self._starts[channel], self._held[channel] = [], set()
         elif event.kind == "unattended.held":
             self.require(self._is_unattended[event.turn_id], f"turn {event.turn_id} is a human's, and was held")
@@ -51,10 +59,10 @@ class UnattendedWorkStops(Invariant):
             is_unattended = self._is_unattended[event.cause_turn_id]
         was = self._is_unattended.setdefault(event.turn_id, is_unattended)
         self.require(was == is_unattended, f"turn {event.turn_id} has both a human's work and unattended work")
-        if event.turn_id in self._held[event.channel]:
+        if event.turn_id in self._held[event.channel.home]:
             self.chance.reach("an input joins held unattended work")
 
     def _left(self, event, commit):
         settings = event.channel.settings | (commit.args[2] if commit.action == "update_channel" else {})
-        recent = [at for at in self._starts[event.channel] if at > event.at - timedelta(seconds=WINDOW_S)]
+        recent = [at for at in self._starts[event.channel.home] if at > event.at - timedelta(seconds=WINDOW_S)]
         return max(0, settings["max_unattended_turns"] - len(recent))
