@@ -1,6 +1,7 @@
 """The server's watch for merges, with the host's answers from real git and a stand-in for GitHub."""
 
 import asyncio
+import re
 from contextlib import closing
 
 import pytest
@@ -164,3 +165,18 @@ def test_git_alone_finds_merged_squashed_and_rebased_branches(harness, origin, t
     origin.commit({"rebased": "3\n", "merged": "2"})
     assert team.tick() == [merged.channel, squashed.channel, rebased.channel]
     assert merged.notes[-1] == "The branch was merged, so this thread is resolved."
+
+
+def test_git_alone_does_not_take_the_same_lines_in_another_place_for_a_merge(harness, origin, tmp_path):
+    origin.commit({"long": LINES})
+    team = Team(harness, origin, tmp_path / "host", source=str(origin.path))
+
+    def checked(*numbers, indent=""):
+        return {"long": re.sub(f"(?=line [{''.join(map(str, numbers))}])", f"{indent}check()\n", LINES)}
+
+    first, second, _ = (team.publish(each) for each in (checked(1), checked(7), checked(1, indent="    ")))
+    team.finish()
+    origin.commit(checked(1))
+    assert team.tick() == [first.channel]
+    origin.commit(checked(1, 7))
+    assert team.tick() == [first.channel, second.channel]

@@ -1,18 +1,21 @@
 """Finds out from git alone which published commits the base has taken in: merged, rebased or squashed."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestra.git.run import run_git
 from orchestra.host.projects import mirror
 from orchestra.host.projects.proposal import fork_point
+from orchestra.host.projects.scratch import scratch_folder
 from orchestra.protocol.projects import MergeQuery, Merges, PublishedBranch
 
 # How many of the base's new commits are compared with the branches' changes.
 COMPARED_COMMITS = 500
 REMEMBERED_BRANCHES = 10_000
-# No context, so that a patch keeps its id when lines near it have changed.
+# No context, so that a patch keeps its id when lines near it have changed. The same lines in another part of the file,
+# or with other white space, then have that id too. So an equal id only says which commits to look at.
 _PATCH = ("--patch", "--unified=0", "--full-index", "--no-renames")
 
 
@@ -38,7 +41,7 @@ async def find(data: Path, query: MergeQuery) -> Merges:
     repository, base = fetched.mirror, fetched.base
     cursor = query.cursor if await mirror.holds(repository, query.cursor) else None
     files = await _files_of(repository, base)
-    landed: dict[str, tuple[set[str], frozenset[str]]] = {}
+    landed: dict[str, tuple[set[str], dict[str, str]]] = {}
     merged = []
     for each in query.branches:
         if (work := await _work_of(data, query, fetched, each)) is None:
@@ -49,11 +52,45 @@ async def find(data: Path, query: MergeQuery) -> Merges:
             landed[start] = set(listed.text.split()), await _patches_between(repository, start, base)
         commits, patches = landed[start]
         is_ancestor = work.fork == each.commit or each.commit in commits
-        has_patches = any(ids and ids <= patches for ids in (work.squashed, work.patches))
         has_files = work.files and all(files.get(path) == entry for path, entry in work.files.items())
-        if is_ancestor or has_patches or has_files:
+        if is_ancestor or has_files or await _was_applied(data, repository, work, patches):
             merged.append(each.branch)
     return Merges(merged=merged, cursor=base)
+
+
+async def _was_applied(data: Path, repository: Path, work: _Work, patches: dict[str, str]) -> bool:
+    """Whether the commits in `patches` include a branch's changes, as one patch or as a patch for each commit."""
+    found = set(patches.values())
+    wanted = {each for ids in (work.squashed, work.patches) if ids <= found for each in ids}
+    for commit in (commit for commit, patch in patches.items() if patch in wanted):
+        if await _has_changes(data, repository, commit, work):
+            return True
+    return False
+
+
+async def _has_changes(data: Path, repository: Path, commit: str, work: _Work) -> bool:
+    """Whether merging a branch into a commit would change none of its files."""
+    landed, forked = await _files_of(repository, commit), await _files_of(repository, work.fork)
+    for path, entry in work.files.items():
+        versions = (landed.get(path), forked.get(path), entry)
+        if versions[0] != entry and not await _merges_to_first(data, repository, versions):
+            return False
+    return True
+
+
+async def _merges_to_first(data: Path, repository: Path, entries: Sequence[bytes | None]) -> bool:
+    """Whether the three-way merge of a file (ours, the ancestor, theirs) is clean, and equal to ours."""
+    blobs = [entry.split()[2].decode() for entry in entries if entry and entry.split()[1] == b"blob"]
+    if len(blobs) < len(entries):
+        return False
+    async with scratch_folder(data) as scratch:
+        paths = [scratch / name for name in ("ours", "ancestor", "theirs")]
+        for path, blob in zip(paths, blobs, strict=True):
+            with path.open("wb") as file:
+                await run_git("cat-file", "blob", blob, repository=repository, sink=file)
+        if (await run_git("merge-file", "--quiet", *map(str, paths), repository=repository, check=False)).code:
+            return False
+        return (await run_git("hash-object", "--no-filters", str(paths[0]), repository=repository)).text == blobs[0]
 
 
 async def _work_of(data: Path, query: MergeQuery, fetched: mirror.Fetched, published: PublishedBranch) -> _Work | None:
@@ -69,8 +106,8 @@ async def _work_of(data: Path, query: MergeQuery, fetched: mirror.Fetched, publi
         files = await _files_of(repository, commit)
         work = _Work(
             fork,
-            await _patch_ids(repository, "diff-tree", *_PATCH, fork, commit),
-            await _patches_between(repository, fork, commit),
+            frozenset((await _patch_ids(repository, "diff-tree", *_PATCH, fork, commit)).values()),
+            frozenset((await _patches_between(repository, fork, commit)).values()),
             {path: files.get(path) for path in listing.out.split(b"\0") if path},
         )
     if len(_works) >= REMEMBERED_BRANCHES:
@@ -84,13 +121,14 @@ async def _files_of(repository: Path, commit: str) -> dict[bytes, bytes]:
     return {path: entry for entry, _, path in (line.partition(b"\t") for line in listing.out.split(b"\0"))}
 
 
-async def _patches_between(repository: Path, start: str, end: str) -> frozenset[str]:
+async def _patches_between(repository: Path, start: str, end: str) -> dict[str, str]:
     options = ("--no-merges", f"--max-count={COMPARED_COMMITS}", "--format=commit %H", *_PATCH)
     return await _patch_ids(repository, "log", *options, end, f"^{start}", "--")
 
 
-async def _patch_ids(repository: Path, *command: str) -> frozenset[str]:
+async def _patch_ids(repository: Path, *command: str) -> dict[str, str]:
+    """Returns the id of each patch that a command prints, by its commit and in that order."""
     with tempfile.TemporaryFile(dir=repository) as patches:
         await run_git(*command, repository=repository, sink=patches)
         listing = await run_git("patch-id", "--stable", repository=repository, feed=patches)
-    return frozenset(listing.text.split()[::2])
+    return {commit: patch for patch, commit in map(str.split, listing.text.splitlines())}
