@@ -12,7 +12,9 @@ from orchestra.actions.erasure.channel_deletion import delete_channel
 from orchestra.actions.webhooks import deliveries, incoming, outgoing
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.orchestrator.loops.schedules_and_webhooks import DueAutomation, find_due_automation, tick
+from orchestra.protocol.turns import Usage
 from orchestra.queries import automation
+from orchestra.queries.inbox.items import items_after
 from orchestra.schemas.automation import IncomingSpec, OutgoingSpec, ScheduleSpec
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.schemas.validation_errors import validated
@@ -76,6 +78,25 @@ def test_a_flood_is_held_with_one_inbox_item_and_overflows_into_the_channel(harn
     harness.change(max_unattended_turns=10)
     harness.go_on()
     assert harness.working == ["a"] * 4
+
+
+@pytest.mark.parametrize(("kind", "limit"), [("unattended", "max_unattended_turns"), ("budget", "budget_tokens")])
+def test_the_one_inbox_item_for_held_work_lasts_while_any_thread_holds_some(harness, kind, limit):
+    post = way_in(harness.open("a", **{limit: 1}), wakes="a", thread=True)
+    harness.inside(post("First").thread).reply("a", "Done.", usage=Usage(input_tokens=5))
+    held = {post(f"Alarm {number}").thread for number in range(3)}
+
+    def places():
+        items = harness.read(lambda db, at: items_after(db, at.caller, 0, 10)).items
+        return [item.channel for item in items if item.kind == kind and item.text.startswith("Work")]
+
+    for end in (lambda name: harness.inside(name).stop(), lambda name: harness.do(delete_channel, ADA, name)):
+        [place] = places()
+        held.remove(place)
+        end(place)
+    assert places() == [*held]
+    harness.stop()
+    assert places() == []
 
 
 def test_a_threads_own_webhook_reopens_it_and_opens_no_further_thread(harness):

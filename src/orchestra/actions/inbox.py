@@ -19,6 +19,7 @@ from orchestra.queries.approvals import may_decide_card
 from orchestra.queries.channels.channel_list import attention_topic
 from orchestra.queries.inbox.alerts import IS_NEWS
 from orchestra.queries.spending.budgets import budgets_over
+from orchestra.queries.spending.held_work import Hold, newest_hold_note
 from orchestra.queries.turns.debts import owed_in
 from orchestra.store.tables import Alert, Card, Chain, Human, Message, Push, Subscription, Turn, table_of
 
@@ -87,6 +88,21 @@ def reassign_waiting_alerts(locked: LockedChannel) -> None:
             heirs, able = humans_to_alert(locked, turn_id, card), able_to_release(locked, card)
         if humans.isdisjoint(able):
             alert(locked, kind, heirs, card or locked.db.one(Message, id=message_id))
+
+
+def pass_on_hold_alerts(locked: LockedChannel, stopped: Turn) -> None:
+    """Keeps the inbox item that a channel and its threads share for held work, when one of them stops holding any.
+
+    `stopped` is the turn as it was while held. The item moves to a place that still holds work.
+    """
+    hold: Hold = "budget" if stopped.over_budget else "unattended"
+    if locked.unfinished(**{"over_budget" if stopped.over_budget else "held_unattended": True}):
+        return
+    items = [each for each in locked.db.find(Alert, channel_id=locked.id, kind=hold) if each.turn_id]
+    if items and (note := newest_hold_note(locked.db, locked.channel, hold)):
+        for item in items:
+            locked.db.update(item, channel_id=note.channel_id, seq=note.seq, message_id=note.id, turn_id=note.turn_id)
+            locked.ctx.notifications.add(Notification(attention_topic(item.human)))
 
 
 def humans_to_alert_for_budget(locked: LockedChannel, budget: Budget | None) -> list[str]:

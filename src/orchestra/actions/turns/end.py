@@ -2,7 +2,7 @@
 
 from orchestra.actions.approvals.approval_requests import withdraw_cards
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
-from orchestra.actions.inbox import alert
+from orchestra.actions.inbox import alert, pass_on_hold_alerts
 from orchestra.actions.schedule_failures import count_failure
 from orchestra.actions.turns.debts import settle_debts
 from orchestra.actions.turns.dispatches import complete_quietly, end_dispatch, path_of, report_back
@@ -85,6 +85,8 @@ def abort(
     if turn.state is State.INTERRUPTED:
         answer_open_calls(locked, turn, "the turn was stopped")
     _boundary(locked, _end(locked, turn, trigger, partial_text=partial_text or turn.partial_text), stop)
+    if turn.over_budget or turn.held_unattended:
+        pass_on_hold_alerts(locked, turn)
 
 
 def _post(locked: LockedChannel, turn: Turn, reply: str) -> tuple[Message, Route]:

@@ -6,11 +6,11 @@ import sqlalchemy as sa
 
 from orchestra.queries.channels.ancestors import home_id, home_id_in_sql
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Alert, Channel, Turn, table_of
+from orchestra.store.tables import Alert, Channel, Message, Turn, table_of
 
 Hold = Literal["unattended", "budget"]
 
-_TURNS, _ALERTS = table_of(Turn), table_of(Alert)
+_TURNS, _ALERTS, _MESSAGES = table_of(Turn), table_of(Alert), table_of(Message)
 _HOLDS = {"unattended": _TURNS.c.held_unattended, "budget": _TURNS.c.over_budget}
 
 
@@ -27,6 +27,13 @@ def is_alerted_elsewhere(db: Reader, channel: Channel, hold: Hold) -> bool:
     others = _held_in(channel, hold).where(_TURNS.c.channel_id != channel.id)
     items = sa.exists().where(_ALERTS.c.channel_id.in_(others), _ALERTS.c.kind == hold, _ALERTS.c.turn_id.is_not(None))
     return bool(db.connection.scalar(sa.select(items)))
+
+
+def newest_hold_note(db: Reader, channel: Channel, hold: Hold) -> Message | None:
+    """Returns the newest note about a turn that is still held, in a channel and its threads."""
+    held = _held_in(channel, hold).with_only_columns(_TURNS.c.id)
+    notes = sa.select(_MESSAGES).filter_by(author_kind="system", lane="front").where(_MESSAGES.c.turn_id.in_(held))
+    return max(db.select(Message, notes), key=lambda note: note.id, default=None)
 
 
 def _held_in(channel: Channel, hold: Hold) -> sa.Select[int]:
