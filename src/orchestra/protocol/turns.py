@@ -15,7 +15,7 @@ from orchestra.protocol.rpc import RpcNotification, RpcRequest
 from orchestra.protocol.runners import ModelOrder, RunnerOrder
 
 # Raise this with every change to the link after a release. A server and its hosts must speak the same version.
-VERSION = "2"
+VERSION = "3"
 LINK_PATH = "/api/v1/host"
 
 Id = Annotated[int, Field(ge=0, lt=2**63)]
