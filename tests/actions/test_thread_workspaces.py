@@ -8,11 +8,12 @@ from orchestra.actions.hosts import connections, move_crew
 from orchestra.actions.turns import deadlines
 from orchestra.core.errors import Conflict
 from orchestra.core.projects.workspaces import IDLE_THREAD_SECONDS
+from orchestra.protocol.projects import PublishedReport
 from orchestra.queries.directory import hosts
 from orchestra.queries.idle_workspaces import idle_thread_ids
 from orchestra.queries.projects import workspace_view
 from orchestra.schemas.projects import ProjectSpec
-from orchestra.store.tables import Agent, Channel, Generation, Project, Workspace
+from orchestra.store.tables import Agent, Channel, Checkout, Generation, Project, Workspace
 from support.action_harness import ADA, BOB, HOST
 
 SPEC = ProjectSpec(name="app", source="/srv/app.git", base="main")
@@ -101,6 +102,27 @@ def test_a_crew_moves_with_its_open_threads(harness, thread):
     assert [each.host for each in harness.rows(Workspace)] == ["box/one", HOST, "box/one"]
     assert [each.host for each in harness.rows(Generation, retired_at=None)] == ["box/one"] * 2
     assert thread.working == other.working == ["a"]
+
+
+def test_closing_a_channel_leaves_an_idle_thread_as_it_leaves_an_active_one(harness, thread):
+    def asks_after_publishing(each):
+        report = PublishedReport(**each.about(each.turn("a")), project="app", commit="a" * 40, pull_request=None)
+        each.do(workspaces.report_published, HOST, report)
+        each.reply("a", "@you shall I go on?")
+
+    asks_after_publishing(thread)
+    thread.restart("a")
+    asks_after_publishing(active := harness.thread("@a go"))
+    assert [each.channel_id for each in harness.rows(Generation, retired_at=None)] == [id_of(active)]
+    harness.do(close.close_channel, ADA, "room", "canceled", "")
+    for each in (thread, active):
+        [row], [event] = harness.rows(Channel, name=each.channel), each.events("channel.closed")
+        assert (row.status, row.unanswered, event["by"], event["status"]) == ("canceled", None, "ada", "canceled")
+    assert [each.state for each in harness.rows(Workspace)] == ["releasing"] * 2
+    assert [each.merge for each in harness.rows(Checkout)] == ["paused"] * 2
+    harness.do(close.reopen_channel, ADA, "room")
+    assert thread.say("Yes.").woke == ["a"]
+    assert [each.merge for each in harness.rows(Checkout)] == ["reopened", "paused"]
 
 
 def test_a_changed_project_restarts_threads_and_is_deleted_only_after_their_workspaces(harness, thread):

@@ -6,21 +6,26 @@ Checking a remote is too slow for a transaction, so callers check it first.
 from collections.abc import Mapping
 from typing import Any
 
+import sqlalchemy as sa
+
 from orchestra.actions.agents.secret_values import seal_secret_values
 from orchestra.actions.agents.settings import merged, require_humans
 from orchestra.actions.audit import audit
-from orchestra.actions.channels.channel_lock import lock_active_threads, lock_channel
+from orchestra.actions.channels.channel_lock import lock_active_threads, lock_channel, with_active_threads
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.generations import retire_all
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.core.projects.remotes import github_api_of, server_of
 from orchestra.protocol.remotes import Remote
+from orchestra.queries.channels.ancestors import home_id_in_sql
 from orchestra.queries.projects import channels_with, project_fields, project_named, threads_with_workspaces
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables import Channel, Checkout, MergeCursor, Project, Workspace
+from orchestra.store.tables import Channel, Checkout, MergeCursor, Project, Workspace, table_of
 from orchestra.store.vault import Vault
+
+_CHECKOUTS = table_of(Checkout)
 
 
 def changed_spec(vault: Vault, old: Project, changes: Mapping[str, Any]) -> ProjectSpec:
@@ -77,9 +82,7 @@ def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Pro
     if changed := [name.removeprefix("sealed_") for name in columns if columns[name] != getattr(old, name)]:
         audit(ctx, caller.handle, "project.changed", subject=project.name, changed=changed)
     if project.source != old.source:
-        for checkout in ctx.db.find(Checkout, project=project.name):
-            with lock_channel(ctx, checkout.channel_id) as locked:
-                locked.db.update(checkout, published=None, pull_request=None, merge=None, merging_pull_request=None)
+        _forget_publications(ctx, project.name)
     if set(changed) & {"source", "base", "credential", "github_api"}:
         ctx.db.delete(MergeCursor, project=project.name)
     if any(getattr(project, name) != getattr(old, name) for name in columns.keys() - {"users", "check_on"}):
@@ -105,6 +108,14 @@ def delete_project(ctx: ActionContext, caller: Caller, name: str) -> None:
     ctx.db.delete(MergeCursor, project=project.name)
     ctx.db.delete(Project, name=project.name)
     audit(ctx, caller.handle, "project.deleted", subject=project.name)
+
+
+def _forget_publications(ctx: ActionContext, project: str) -> None:
+    """Clears what every channel and thread has published to a project, under their locks."""
+    homes = sa.select(home_id_in_sql(_CHECKOUTS.c.channel_id)).select_from(_CHECKOUTS).filter_by(project=project)
+    with_active_threads(ctx, ctx.db.connection.scalars(homes).all())
+    cleared = dict.fromkeys(["published", "pull_request", "merge", "merging_pull_request"])
+    ctx.db.connection.execute(_CHECKOUTS.update().filter_by(project=project).values(cleared))
 
 
 def _restart_runners(ctx: ActionContext, channel: Channel, *, is_moved: bool) -> None:

@@ -13,7 +13,7 @@ from orchestra.core.turns.states import IN_FLIGHT
 from orchestra.core.types import RunnerKind
 from orchestra.protocol.programs import SECRET_FIELDS
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.channels.ancestors import home_id, home_id_in_sql, home_of, is_thread
+from orchestra.queries.channels.ancestors import home_id_in_sql, home_of, is_thread
 from orchestra.queries.paging import page_of
 from orchestra.schemas.people import PersonView
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
@@ -194,17 +194,6 @@ def accesses_of(db: Reader, caller: Caller) -> list[ChannelAccess]:
     return [
         ChannelAccess(caller, channel, memberships.get(channel.id), is_member=channel.id in memberships)
         for channel in db.find(Channel, **which)
-    ]
-
-
-def accesses_with_threads(db: Reader, caller: Caller) -> list[ChannelAccess]:
-    """Returns `accesses_of`, followed by the caller's access to every thread of those channels."""
-    homes = {access.channel.id: access for access in accesses_of(db, caller)}
-    followed = {row.channel_id: row for row in db.find(Membership, human=caller.handle)}
-    threads = [each for each in db.find(Channel, parent_id=tuple(homes), deleted_at=None) if is_thread(each)]
-    return [
-        *homes.values(),
-        *(ChannelAccess(caller, each, followed.get(each.id), homes[home_id(each)].is_member) for each in threads),
     ]
 
 

@@ -5,7 +5,12 @@ The cost is the number of steps of SQLite's virtual machine, which grows with th
 
 import pytest
 
-from orchestra.actions.channels import messages
+from orchestra.actions import projects
+from orchestra.actions.agents.deletion import delete_agent
+from orchestra.actions.channels import close, messages
+from orchestra.actions.context import ActionContext
+from orchestra.actions.erasure.channel_deletion import delete_channel
+from orchestra.actions.turns import stop
 from orchestra.orchestrator.loops import deadlines
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.channel_list import channel_list
@@ -18,7 +23,9 @@ from orchestra.queries.threads.listing import threads_of
 from orchestra.queries.threads.summaries import summaries_of
 from orchestra.queries.turns.fallbacks import outage_failures
 from orchestra.schemas.board import BoardQuery
-from support.action_harness import ADA, BOB, CHANNEL
+from orchestra.schemas.projects import ProjectSpec
+from orchestra.store.tables import Channel, Checkout, Project, Turn, Workspace
+from support.action_harness import ADA, BOB, CHANNEL, HOST
 
 pytestmark = pytest.mark.parametrize("new_settings", ["sqlite"], indirect=True)
 
@@ -78,6 +85,47 @@ def test_idle_threads_add_nothing_to_a_page_or_a_timer(harness):
     harness.do(add_threads, 100)
     # Reading one more row takes at least three steps.
     assert {key: (few[key], many) for key, many in costs().items() if many[0] > few[key][0] + 100} == {}
+
+
+def add_finished_threads(ctx, count):
+    """Each has had a turn and a workspace, which has been freed."""
+    for _ in range(count):
+        thread = messages.post_message(ctx, BOB, CHANNEL, "@a go", in_new_thread=True)[0].thread
+        close.close_channel(ctx, BOB, thread, "finished", "")
+        close.reopen_channel(ctx, BOB, thread)
+        turn = ctx.db.one(Turn, channel_id=ctx.db.one(Channel, name=thread).id)
+        ctx.db.insert(Checkout, channel_id=turn.channel_id, project="app", state="ready", turn_id=turn.id)
+    ctx.db.delete(Workspace, host=HOST)
+
+
+SPEC = ProjectSpec(name="app", source="/srv/app.git", base="main")
+MOVED = SPEC.model_copy(update={"source": "/srv/new.git"})
+CHANGES = {
+    "stop": lambda ctx: stop.stop(ctx, ADA, CHANNEL),
+    "close": lambda ctx: close.close_channel(ctx, ADA, CHANNEL, "finished", ""),
+    "delete the channel": lambda ctx: delete_channel(ctx, ADA, CHANNEL),
+    "delete an agent": lambda ctx: delete_agent(ctx, ADA, "a"),
+    "move a project": lambda ctx: projects.save_project(ctx, ADA, MOVED, ctx.db.one(Project, name="app")),
+}
+
+
+def test_a_change_that_reaches_every_thread_locks_no_idle_one_by_itself(harness, monkeypatch):
+    """Each visit takes several statements, and every other write waits for them all."""
+    harness.do(projects.save_project, ADA, SPEC, None)
+    harness.open("a", projects=["app"]).do(add_finished_threads, 3)
+    visited, lock = set(), ActionContext.lock_channel_row
+    monkeypatch.setattr(
+        ActionContext, "lock_channel_row", lambda ctx, id: visited.add((row := lock(ctx, id)).name) or row
+    )
+
+    def undone(ctx, change):
+        change(ctx)
+        raise InterruptedError
+
+    for name, change in CHANGES.items():
+        with pytest.raises(InterruptedError):
+            harness.do(undone, change)
+        assert visited == {CHANNEL}, name
 
 
 def test_a_page_of_summaries_takes_as_many_queries_as_one(harness):

@@ -14,7 +14,7 @@ from orchestra.core.errors import Conflict, Forbidden, NotFound, Unconfirmed
 from orchestra.queries import directory
 from orchestra.queries.channels.messages import messages_after
 from orchestra.queries.turns.status import roster_entries
-from orchestra.store.tables import Alert, Card, Membership, Turn
+from orchestra.store.tables import Alert, Card, Membership, Message, Turn
 from support.action_harness import ADA, BOB, CHANNEL, EVE, update_agent
 
 
@@ -59,6 +59,18 @@ def test_an_agent_that_leaves_is_stopped_in_threads_and_its_secretary_is_told(ha
     assert thread.working == ["sam"]
     assert "a was removed from the channel" in thread.prompt("sam")
     assert [entry.agent for entry in thread.read(roster_entries)] == ["sam", "b"]
+
+
+def test_what_a_deleted_agent_did_in_an_idle_thread_does_not_pass_to_its_successor(harness):
+    thread = harness.open("b", "a").thread("@a go")
+    thread.reply("a", "@you done.")
+    thread.restart("a")
+    harness.do(delete_agent, ADA, "a")
+    harness.agent("a")
+    harness.change(agents=["b", "a"])
+    assert [each.author for each in harness.rows(Message, author_kind="agent")] == ["a~1"]
+    assert {event["agent"] for event in thread.events() if "agent" in event} == {"a~1"}
+    assert thread.say("And now?").woke == ["b"]
 
 
 def test_a_new_mode_stops_work_in_threads_once_confirmed_and_hides_a_backstage_status(harness):

@@ -125,6 +125,8 @@ def test_any_member_resolves_a_thread_which_stops_its_work_and_a_message_reopens
     harness.do(close_channel, BOB, thread.channel, "finished", "")
     assert (status(thread), thread.turns, other.working) == ("finished", ["a aborted"], ["a"])
     assert thread.notes == ["@bob resolved this thread."]
+    with pytest.raises(Conflict, match="the thread is already resolved"):
+        harness.do(close_channel, ADA, thread.channel, "finished", "")
     assert harness.rows(Input, channel_id=harness.rows(Channel, name=CHANNEL)[0].id) == []
     thread.say("One more thing.", by=BOB)
     assert (status(thread), thread.working) == ("open", ["a"])

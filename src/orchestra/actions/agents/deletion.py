@@ -25,7 +25,9 @@ from orchestra.core.names import deleted_key, former_handle
 from orchestra.core.people.permissions import Caller, require_admin
 from orchestra.live.notifier import Notification
 from orchestra.queries.agent_deletion import channels_that_need, home_removal_topic, schedules_for
+from orchestra.queries.channels.ancestors import home_id_in_sql
 from orchestra.queries.directory import agent_named, channel_ids_of
+from orchestra.queries.threads.coverage import covered_ids
 from orchestra.schemas import events
 from orchestra.store.rows import Transaction
 from orchestra.store.tables import (
@@ -67,16 +69,16 @@ def delete_agent(ctx: ActionContext, caller: Caller, typed: str) -> None:
             f"@{agent.handle} is the Secretary of {names}. Choose another Secretary or open mode there first"
         )
     # A deleted channel has no roster entries, but still has its turns and its spending.
-    worked_in = ctx.db.connection.scalars(sa.select(_TURNS.c.channel_id).filter_by(agent=agent.handle).distinct())
-    channel_ids = sorted({*worked_in, *with_active_threads(ctx, channel_ids_of(ctx.db, agent.handle))})
-    for channel_id in channel_ids:
+    worked_in = sa.select(home_id_in_sql(_TURNS.c.channel_id)).distinct().where(_TURNS.c.agent == agent.handle)
+    home_ids = {*ctx.db.connection.scalars(worked_in), *channel_ids_of(ctx.db, agent.handle)}
+    for channel_id in with_active_threads(ctx, home_ids):
         with lock_channel(ctx, channel_id) as locked:
             if locked.channel.deleted_at is None:
                 _leave(locked, caller, agent.handle)
     for table in (Memory, Grant):
         ctx.db.delete(table, agent=agent.handle)
     key = _insert_tombstone(ctx, agent)
-    _rename(ctx.db, agent.handle, key, channel_ids)
+    _rename(ctx.db, agent.handle, key, covered_ids(home_ids, or_deleted=True))
     ctx.db.delete(Agent, handle=agent.handle)
     ctx.db.delete(Handle, handle=agent.handle)
     delete_unused_sign_ins(ctx)
@@ -125,8 +127,6 @@ def _leave(locked: LockedChannel, caller: Caller, agent: str) -> None:
     for webhook in locked.db.find(IncomingWebhook, channel_id=locked.id, wakes=agent):
         record(locked, caller, IncomingWebhook, locked.db.update(webhook, wakes=None), "updated", changed=["wakes"])
         effects.append(f"The webhook {webhook.name} still posts, but wakes nobody.")
-    for membership in locked.db.find(Membership, channel_id=locked.id, last_agent=agent):
-        locked.db.update(membership, last_agent=None)
     if effects or (is_on_roster and locked.channel.status == "open"):
         locked.note(" ".join([f"@{caller.handle} deleted the agent @{agent}.", *effects]))
 
@@ -148,7 +148,7 @@ def _insert_tombstone(ctx: ActionContext, agent: Agent) -> str:
     return key
 
 
-def _rename(db: Transaction, old: str, new: str, channel_ids: list[int]) -> None:
+def _rename(db: Transaction, old: str, new: str, channel_ids: sa.Select[int]) -> None:
     """Makes every row that names the agent name its tombstone. Text, and the audit log, stay as they were written."""
     run = db.connection.execute
     for table in Table.metadata.sorted_tables:
@@ -156,24 +156,28 @@ def _rename(db: Transaction, old: str, new: str, channel_ids: list[int]) -> None
             if reference.column is table_of(Agent).c.handle:
                 run(table.update().where(reference.parent == old).values({reference.parent: new}))
     run(table_of(Channel).update().filter_by(opened_by=old).values(opened_by=new))
-    for channel_id in channel_ids:
-        for model, column in _NAMING:
-            run(table_of(model).update().filter_by(channel_id=channel_id, **{column: old}).values({column: new}))
-        for name in ("agent", "by"):
-            events = _EVENTS.update().filter_by(channel_id=channel_id).where(_EVENTS.c.fields[name].as_string() == old)
-            run(events.values(fields=_with_value(db, _EVENTS.c.fields, name, new)))
-        _rename_in_lists(db, old, new, channel_id)
+
+    def updating(model: type[Table]) -> sa.Update:
+        return table_of(model).update().where(table_of(model).c.channel_id.in_(channel_ids))
+
+    run(updating(Membership).filter_by(last_agent=old).values(last_agent=None))
+    for model, column in _NAMING:
+        run(updating(model).filter_by(**{column: old}).values({column: new}))
+    for name in ("agent", "by"):
+        events = updating(EventRow).where(_EVENTS.c.fields[name].as_string() == old)
+        run(events.values(fields=_with_value(db, _EVENTS.c.fields, name, new)))
+    _rename_in_lists(db, old, new, channel_ids)
 
 
-def _rename_in_lists(db: Transaction, old: str, new: str, channel_id: int) -> None:
-    """Replaces an agent's handle in the reply paths and recipient lists of one channel.
+def _rename_in_lists(db: Transaction, old: str, new: str, channel_ids: sa.Select[int]) -> None:
+    """Replaces an agent's handle in the reply paths and recipient lists of these channels.
 
     Otherwise a job's late result would be handed back to whoever has the handle next.
     """
 
     def holding(table: sa.Table, *lists: sa.ColumnElement[Any]) -> sa.Select[Any]:
         found = (sa.cast(each, sa.Text).contains(f'"{old}"', autoescape=True) for each in lists)
-        return sa.select(table).filter_by(channel_id=channel_id).where(sa.or_(*found))
+        return sa.select(table).where(table.c.channel_id.in_(channel_ids), sa.or_(*found))
 
     def renamed(handles: list[str]) -> list[str]:
         return [new if handle == old else handle for handle in handles]

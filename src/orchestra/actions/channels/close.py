@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
+from orchestra.actions.channels.channel_lock import lock_active_threads, lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.channels.workspace_state import on_close, on_reopen
 from orchestra.actions.context import ActionContext
 from orchestra.actions.edits import require_confirmation
+from orchestra.actions.threads.idle_closing import close_idle_threads
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
-from orchestra.actions.turns.debts import cancel_debts
+from orchestra.actions.turns.debts import cancel_debts_with_threads
 from orchestra.actions.turns.generations import retire_all
 from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
 from orchestra.core.errors import Conflict
@@ -16,7 +17,6 @@ from orchestra.core.people.permissions import Caller, require_manager
 from orchestra.core.turns.states import StopCause
 from orchestra.core.types import Closure, Lane
 from orchestra.queries.channels.ancestors import home_of, is_thread
-from orchestra.queries.threads.listing import threads_of
 from orchestra.schemas import events
 from orchestra.store.tables import Channel
 
@@ -28,8 +28,12 @@ def close_channel(
     with lock_channel_as(ctx, caller, name) as locked, require_confirmation(ctx, confirmed, [locked.id]):
         if not is_thread(locked.channel):
             require_manager(caller, locked.channel.owner, "close the channel")
-        if locked.channel.status != "open":
-            raise Conflict(f"the channel is already {locked.channel.status}")
+        if (status_now := locked.channel.status) != "open":
+            raise Conflict(
+                "the thread is already resolved"
+                if is_thread(locked.channel)
+                else f"the channel is already {status_now}"
+            )
         if reason:
             locked.post(caller.handle, "human", reason)
         close(locked, caller.handle, status, reason)
@@ -71,17 +75,17 @@ def close(locked: LockedChannel, by: str, status: Closure, reason: str, *, note:
     closed, in place of who closed it. The directory must be locked, unless the channel is a thread.
     """
     if not is_thread(locked.channel):
-        locked.ctx.lock_thread_rows(locked.id)
-        for row in threads_of(locked.db, locked.id):
-            if row.status == "open":
-                with lock_channel(locked.ctx, row.id) as thread:
+        with lock_active_threads(locked) as threads:
+            close_idle_threads(locked, by, status)
+            for thread in threads:
+                if thread.channel.status == "open":
                     close(thread, by, status, "", note=f"@{by} closed the channel as {status}")
     stopped = cancel_unfinished_work(locked, unfinished_work(locked), StopCause(by, "channel_closed"))
-    cancel_debts(locked)
+    cancel_debts_with_threads(locked)
     retire_all(locked, "the channel was closed")
     channel = locked.db.update(locked.channel, status=status)
     locked.reload(channel)
-    on_close(locked)
+    on_close(locked.db, [locked.id])
     locked.emit(events.ChannelClosed(by=by, status=status))
     what = "resolved this thread" if is_thread(channel) else f"closed this channel as {status}"
     locked.note(f"{note or f'@{by} {what}'}{stopped.and_jobs}.")

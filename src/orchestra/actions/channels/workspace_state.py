@@ -2,11 +2,15 @@
 
 from datetime import timedelta
 
+import sqlalchemy as sa
+
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.core.projects.merges import ON_CLOSE, ON_REOPEN, MergeChanges
 from orchestra.queries.channels.ancestors import is_thread
-from orchestra.store.tables import Checkout, Workspace
+from orchestra.store.rows import Transaction
+from orchestra.store.tables import Checkout, Workspace, table_of
 
+_WORKSPACES, _CHECKOUTS = table_of(Workspace), table_of(Checkout)
 # `used_at` may be this far behind, so that most turns need not write it.
 _PRECISION = timedelta(minutes=10)
 
@@ -18,19 +22,19 @@ def use_workspace(locked: LockedChannel, workspace: Workspace) -> None:
         locked.db.update(workspace, state="in_use", used_at=locked.now)
 
 
-def on_close(locked: LockedChannel) -> None:
-    if workspace := locked.db.first(Workspace, channel_id=locked.id):
-        locked.db.update(workspace, state="releasing", left=[], used_at=None)
-    _change_merges(locked, ON_CLOSE)
+def on_close(db: Transaction, channel_ids: list[int] | sa.Select[int]) -> None:
+    theirs = _WORKSPACES.update().where(_WORKSPACES.c.channel_id.in_(channel_ids))
+    db.connection.execute(theirs.values(state="releasing", left=[], used_at=None))
+    _change_merges(db, channel_ids, ON_CLOSE)
 
 
 def on_reopen(locked: LockedChannel) -> None:
     if workspace := locked.db.first(Workspace, channel_id=locked.id):
         use_workspace(locked, locked.db.update(workspace, state="in_use", left=[]))
-    _change_merges(locked, ON_REOPEN)
+    _change_merges(locked.db, [locked.id], ON_REOPEN)
 
 
-def _change_merges(locked: LockedChannel, changes: MergeChanges) -> None:
-    for checkout in locked.db.find(Checkout, channel_id=locked.id):
-        if checkout.merge in changes:
-            locked.db.update(checkout, merge=changes[checkout.merge])
+def _change_merges(db: Transaction, channel_ids: list[int] | sa.Select[int], changes: MergeChanges) -> None:
+    row = _CHECKOUTS.c
+    theirs = _CHECKOUTS.update().where(row.channel_id.in_(channel_ids), row.merge.in_(changes))
+    db.connection.execute(theirs.values(merge=sa.case(dict(changes), value=row.merge)))

@@ -20,7 +20,6 @@ from orchestra.live.notifier import Notification
 from orchestra.queries.channels.ancestors import home_id, is_thread
 from orchestra.queries.erasure.pending import ERASURES, hosts_by_channel
 from orchestra.queries.threads.coverage import covered_ids
-from orchestra.queries.threads.listing import active_threads_of
 from orchestra.schemas import events
 from orchestra.store.tables import (
     Card,
@@ -53,7 +52,6 @@ def delete_channel(ctx: ActionContext, caller: Caller, name: str) -> None:
         require_manager(caller, channel.owner, f"delete the {'thread' if is_thread(channel) else 'channel'}")
         ctx.lock_thread_rows(home_id(channel))
         if channel.status == "open":
-            _close_idle_threads(locked)
             close(locked, caller.handle, "canceled", "")
         audit(ctx, caller.handle, "channel.deleted", channel=channel.name, owner=channel.owner)
         if is_thread(channel):
@@ -63,14 +61,6 @@ def delete_channel(ctx: ActionContext, caller: Caller, name: str) -> None:
         _mark_deleted(locked, caller.handle)
     if not is_thread(channel):
         detach_tasks(ctx, channel.id)
-
-
-def _close_idle_threads(locked: LockedChannel) -> None:
-    """Closes, in one statement and with no notes, the threads that have no work to stop."""
-    active = [thread.id for thread in active_threads_of(locked.db, locked.id)]
-    threads = sa.update(_CHANNELS).filter_by(parent_id=locked.id, status="open")
-    idle = threads.where(_CHANNELS.c.root_message_id.is_not(None), _CHANNELS.c.id.not_in(active))
-    locked.db.connection.execute(idle.values(status="canceled"))
 
 
 def _take_off_root(thread: LockedChannel, by: str) -> None:

@@ -34,19 +34,15 @@ def cancel_debts(locked: LockedChannel, agent: str | None = None, chain: int | N
 
 def cancel_debts_with_threads(locked: LockedChannel) -> None:
     """Cancels every debt in a channel and its threads, including the idle ones."""
-    for entry in _in_debt_with_threads(locked):
-        _store(locked, entry, [])
+    here = _ENTRIES.c.channel_id.in_(ids_with_threads(locked.id))
+    locked.db.connection.execute(_ENTRIES.update().where(here, _ENTRIES.c.debts.is_not(None)).values(debts=None))
 
 
 def cancel_debts_of_leavers(locked: LockedChannel) -> None:
     """Cancels the debts of agents and to humans that are no longer in a channel, there and in its threads."""
-    for entry in _in_debt_with_threads(locked):
+    for entry in locked.db.select(RosterEntry, _IN_DEBT.where(_ENTRIES.c.channel_id.in_(ids_with_threads(locked.id)))):
         debts = debts_of(entry) if entry.agent in locked.agents else []
         _store(locked, entry, [debt for debt in debts if debt.human in locked.members])
-
-
-def _in_debt_with_threads(locked: LockedChannel) -> list[RosterEntry]:
-    return locked.db.select(RosterEntry, _IN_DEBT.where(_ENTRIES.c.channel_id.in_(ids_with_threads(locked.id))))
 
 
 def _store(locked: LockedChannel, entry: RosterEntry, debts: list[Debt]) -> None:

@@ -61,6 +61,13 @@ def active_threads_of(db: Reader, channel_id: int) -> list[Channel]:
     return db.fetch(_ACTIVE, parent_id=channel_id)
 
 
+def idle_open_thread_ids(channel_id: int) -> sa.Select[int]:
+    """Returns a subquery for the ids of a channel's open threads that are not among `active_threads_of`."""
+    row = _CHANNELS.alias().c
+    threads = sa.select(row.id).where(row.parent_id == channel_id, row.root_message_id.is_not(None))
+    return threads.where(row.status == "open", row.id.not_in(_AT_WORK))
+
+
 def thread_accesses(db: Reader, parent: ChannelAccess, threads: list[Channel]) -> list[ChannelAccess]:
     """Returns the access to each of these threads that access to their parent gives."""
     caller, ids = parent.caller, tuple(thread.id for thread in threads)
