@@ -8,7 +8,7 @@ from orchestra.core.turns.states import State
     ("state", "facts", "expected"),
     [
         (State.ACTIVE, {}, ("working", "")),
-        (State.INTERRUPTED, {"awaits_host": True}, ("working", "")),
+        (State.INTERRUPTED, {"awaits_host": True}, ("waiting", "an agent to stop")),
         (State.ACTIVE, {"card": "approval"}, ("needs_human", "an approval")),
         (State.QUEUED, {"card": "question"}, ("needs_human", "an answer")),
         (State.HELD, {}, ("needs_human", "someone to continue it")),

@@ -12,7 +12,9 @@ Stage = Literal["needs_human", "working", "waiting", "done"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 # What agents have left for a human without a card: a turn that failed, or a reply that ends with a question.
 Unanswered = Literal["failure", "question"]
-Activity = Literal["approval", "question", "budget", "held", "working", "host", "provider", "place", "queue", "job"]
+Activity = Literal[
+    "approval", "question", "budget", "held", "working", "stop", "host", "provider", "place", "queue", "job"
+]
 
 # In both tables the first entry that applies is the one that is shown.
 _FROM_A_HUMAN: dict[Activity | Unanswered, str] = {
@@ -23,6 +25,7 @@ _FROM_A_HUMAN: dict[Activity | Unanswered, str] = {
     "failure": "a retry of a failed turn",
 }
 _FROM_ELSEWHERE: dict[Activity | Unanswered, str] = {
+    "stop": "an agent to stop",
     "host": "a host",
     "provider": "its provider",
     "place": "a place on its host",
@@ -51,7 +54,9 @@ def activity_of(
         return "budget" if over_budget else "held"
     if state is State.QUEUED:
         return "host" if awaits_host else "queue"
-    if state is State.ACTIVE and awaits_host:
+    if state is State.INTERRUPTED:
+        return "stop"
+    if awaits_host:
         return "provider" if has_provider else "place"
     return "working"
 

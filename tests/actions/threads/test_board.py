@@ -46,6 +46,19 @@ def test_a_card_moves_with_its_threads_turns(harness):
     assert (found.replies, found.latest_author, found.latest_line) == (1, "a", "It is fixed")
 
 
+@pytest.mark.parametrize(
+    ("reply", "line"),
+    [
+        ("**@You** it is fixed", "@ada it is fixed"),
+        ("@bob, I told @you.", "@bob, I told @ada."),
+        ("Write `@you`, @bob", "Write @you, @bob"),
+    ],
+)
+def test_the_latest_line_names_whom_an_agents_you_reached(harness, reply, line):
+    harness.open("a").thread("Fix it").reply("a", reply)
+    assert summary(harness, BOB).latest_line == line
+
+
 def test_held_work_needs_a_human_and_a_job_is_waited_for(harness):
     harness.agent("b", permissions=["shell"], approvals="auto")
     thread = harness.open("a", "b", made=["b"], max_chain_turns=1).thread("@a go")

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from orchestra.core.messages.plain_text import first_words
+from orchestra.core.messages.plain_text import first_words, with_you_named
 from orchestra.core.threads import Stage, Standing, standing_of
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.threads.replies import IS_REPLY
@@ -112,4 +112,7 @@ def _title(root: Message) -> str:
 
 
 def _line(message: Message) -> str:
-    return first_words(message.text) or next((str(file["name"]) for file in message.attachments or ()), "")
+    line = first_words(message.text)
+    if message.author_kind == "agent":
+        line = with_you_named(line, message.text, message.routing.get("notified", ()))
+    return line or next((str(file["name"]) for file in message.attachments or ()), "")
