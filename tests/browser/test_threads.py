@@ -165,7 +165,10 @@ def test_a_busy_agent_makes_the_composer_propose_a_thread_and_a_retry_opens_only
     watcher = join("eli-too")
     site.admin.patch("/channels/forge", members=["eli", "eli-too"])
     watcher.open("/channels/forge")
+    questions = []
+    watcher.page.once("dialog", lambda dialog: (questions.append(dialog.message), dialog.accept()))
     watcher.press("Stop all, threads too")
+    assert questions == ["Stop all work in this channel and in 1 thread, whoever asked for it?"]
     eventually(lambda: site.admin.items(f"/channels/{thread['name']}/turns")[0]["state"] != "active")
 
 
@@ -201,6 +204,62 @@ def test_a_thread_is_resolved_reopened_and_followed_from_its_page(site, host, jo
     expect(fay.page.locator("#closure")).to_contain_text("#desk is finished")
     expect(fay.box).to_be_hidden()
     assert site.admin.get(f"/channels/{thread}")["status"] == "finished"
+
+
+def test_a_root_message_is_edited_from_its_thread_and_from_its_channel(site, join):
+    hal, ivy = join("hal"), join("ivy", **TOUCH)
+    site.admin.channel("roots", [], members=["hal", "ivy"])
+    hal.open("/channels/roots")
+    hal.page.get_by_label("In a new thread").check()
+    hal.say("@ivy a tpyo")
+    ivy.open(f"/channels/{enter(hal, line_under(hal.front, 'tpyo'))}")
+    pane, mine, theirs = pane_of(hal), hal.page.locator("#root .message"), ivy.page.locator("#root .mentions-me")
+    expect(theirs.get_by_role("button")).to_have_count(2)
+
+    for key in ("ArrowUp", "Enter"):
+        hal.page.keyboard.press(key)
+    hal.page.get_by_label("New text").fill("@ivy a typo")
+    hal.page.keyboard.press("Enter")
+    for shown in (mine, theirs, pane.locator(".entries .message")):
+        expect(shown).to_contain_text(re.compile(r"a typo.*\(edited\)", re.S))
+    expect(mine).to_be_focused()
+    mine.get_by_text("(edited)").click()
+    expect(mine.locator(".versions .plain")).to_have_text(["@ivy a tpyo"])
+
+    pane.locator(".entries .message").press("Enter")
+    pane.get_by_label("New text").fill("@ivy no typo")
+    hal.page.keyboard.press("Enter")
+    expect(theirs).to_contain_text("no typo")
+    expect(line_under(pane, "no typo")).to_be_visible()
+
+    site.admin.patch("/channels/roots", owner="ivy")
+    theirs.tap()
+    theirs.get_by_role("button", name="Redact").tap()
+    ivy.page.locator("#redact").get_by_role("button", name="Redact").tap()
+    expect(mine).to_contain_text("Redacted by @ivy.")
+
+
+def test_the_pane_marks_nothing_as_read_until_the_first_unread_message_has_been_shown(site, join):
+    jo = join("jo")
+    site.admin.channel("backlog", [], members=["jo"])
+    jo.open("/channels/backlog")
+    jo.say("Back soon")
+    expect(jo.posted).to_have_count(1)
+    jo.open("/board")
+    for text in ("@jo do not miss this", "Filler\n\n" * 19, "More\n\n" * 19):
+        site.admin.say("backlog", text)
+    thread = site.admin.post("/channels/backlog/threads", text="@jo a topic")["name"]
+    site.admin.say(thread, "A reply")
+    jo.open(f"/channels/{thread}")
+    pane = pane_of(jo)
+    site.admin.say(thread, "Another")
+    expect(line_under(pane, "a topic")).to_contain_text("Another")
+    marks = jo.page.locator("#channel-list .mark")
+    expect(marks).to_have_text(["@2", "4"])
+    pane.locator(".unread-line").scroll_into_view_if_needed()
+    expect(marks.first).to_have_text("@1")
+    pane.get_by_role("button", name="Jump to the latest").click()
+    expect(marks).to_have_count(0)
 
 
 def test_a_line_catches_up_with_what_happened_while_the_socket_was_down(site, join):

@@ -23,6 +23,7 @@ class InboxItem(View):
     channel: str = Field(description="The name of the channel or thread")
     parent: str | None = Field(description="For an item in a thread: the thread's channel")
     thread_title: str | None = Field(description="For an item in a thread: the start of its root message")
+    direct_agent: str | None = Field(description="For an item in a direct conversation of the caller's: its agent")
     seq: int = Field(description="The `seq` of the message or card")
     link: str = Field(description="The path of the page that shows it")
     author: str = Field(description="Who wrote the message; otherwise the agent that it is about, or `system`")
@@ -36,9 +37,10 @@ class InboxItem(View):
     @property
     def place(self) -> str:
         """Names the channel or thread in words that can follow "in"."""
-        if self.thread_title is None:
-            return f"#{self.channel}"
-        return f"#{self.parent}, on “{one_line(self.thread_title, _TITLE_CHARS)}”"
+        home = (
+            f"your conversation with @{self.direct_agent}" if self.direct_agent else f"#{self.parent or self.channel}"
+        )
+        return home if self.thread_title is None else f"{home}, on “{one_line(self.thread_title, _TITLE_CHARS)}”"
 
 
 class Clearing(InputModel):

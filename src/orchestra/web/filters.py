@@ -1,11 +1,13 @@
-"""Template filters that show tool arguments, quoted messages and links to pull requests."""
+"""Template filters that show tool arguments, quoted messages, channels' names and links to pull requests."""
 
 import json
 import re
+from collections.abc import Iterable
 
 from pydantic_core import from_json
 
 from orchestra.core.messages.plain_text import first_words
+from orchestra.queries.channels.channel_list import ListedChannel
 from orchestra.store.tables import Message
 
 _KEY_ARGUMENTS = ("command", "path", "file_path")
@@ -39,6 +41,11 @@ def quoted_line(original: Message) -> str:
     if original.redacted_by:
         return "This message was redacted."
     return first_words(original.text) or next((str(file["name"]) for file in original.attachments or ()), "")
+
+
+def channel_label(name: str, listed: Iterable[ListedChannel]) -> str:
+    """Returns what the reader's sidebar calls a channel: `@agent` for a direct conversation of theirs, or `#name`."""
+    return next((each.label for each in listed if each.name == name), f"#{name}")
 
 
 def is_web_address(link: str | None) -> bool:

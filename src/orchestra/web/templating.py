@@ -78,6 +78,7 @@ _ENVIRONMENT.filters.update(
 )
 _ENVIRONMENT.filters.update(gist=filters.gist, named=filters.named, fingerprint=patches.fingerprint)
 _ENVIRONMENT.filters.update(quoted_line=filters.quoted_line, first_words=first_words)
+_ENVIRONMENT.filters.update(channel_label=filters.channel_label)
 _ENVIRONMENT.filters.update(is_web_address=filters.is_web_address, pull_request_title=filters.pull_request_title)
 _ENVIRONMENT.globals.update(stopped_by=StopCause, presets=PRESETS, preset_names=PRESET_NAMES, provider_kinds=KINDS)
 _ENVIRONMENT.globals.update(static=assets.PREFIX, limits=limits, shortest_password=passwords.SHORTEST)

@@ -64,3 +64,17 @@ def test_only_the_pane_may_be_framed_and_only_by_orchestra(site, join, fresh):
         for path in (f"/channels/{name}", f"/ui/channels/{name}/pane")
     ]
     assert policies == ["frame-ancestors 'none'", "frame-ancestors 'self'"]
+
+
+def test_no_page_shows_its_human_the_random_name_of_a_direct_conversation(site, host, join, fresh):
+    member, agent = join(), fresh("helper")
+    site.admin.script(agent, "unused", host=host.name, permissions=["shell"])
+    headers = {"X-CSRF-Token": member.csrf()}
+    name = member.http.post(f"/api/v1/agents/{agent}/direct", headers=headers).json()["name"]
+    thread = member.http.post(f"/api/v1/channels/{name}/threads", json={"text": "A topic"}, headers=headers).json()
+    host.turn(agent).permit("make")
+    paths = ("/board", "/inbox", "/channels", "/search?q=topic", "/transcripts", f"/channels/{name}/board")
+    for path in (*paths, f"/channels/{thread['name']}"):
+        html = member.http.get(path).text
+        assert f"#{name}" not in html and f">{name}<" not in html and f"@{agent}" in html, path
+    assert f"#{name}" in join(admin=True).http.get("/channels").text

@@ -33,6 +33,11 @@ class ListedChannel:
     has_items_in_threads: bool
 
     @property
+    def label(self) -> str:
+        """An admin who is not in a direct conversation gets its name, which also says whose it is."""
+        return f"@{self.direct_agent}" if self.direct_agent and self.joined else f"#{self.name}"
+
+    @property
     def all_unread(self) -> int:
         return min(COUNT_CAP, self.unread + self.unread_in_threads)
 

@@ -128,6 +128,10 @@ class ChannelState:
     def is_thread(self) -> bool:
         return is_thread(self.access.channel)
 
+    @property
+    def home_label(self) -> str:
+        return f"@{self.direct.agent}" if self.direct else f"#{self.home.name}"
+
     def busiest(self, agent: str) -> UnfinishedTurn | None:
         own = (work for work in self.work if work.agent == agent)
         return min(own, key=lambda work: _BUSIEST_FIRST.index(work.doing), default=None)

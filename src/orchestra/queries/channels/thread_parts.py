@@ -1,7 +1,6 @@
 """Reads what a channel's page shows of its threads, and what a thread's page shows of its channel."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -40,8 +39,3 @@ def root_message_of(db: Reader, thread: Channel) -> Message:
 
 def followers_of(db: Reader, thread_id: int) -> set[str]:
     return {membership.human for membership in db.find(Membership, channel_id=thread_id)}
-
-
-def shared_access_to(home: Channel, access: ChannelAccess) -> ChannelAccess:
-    """Returns an access to a thread's channel that stands for no one person, so what it draws suits every reader."""
-    return ChannelAccess(replace(access.caller, handle=""), home, None)

@@ -82,13 +82,15 @@ def _items(db: Reader, accesses: Sequence[ChannelAccess], found: list[Alert]) ->
 
     def item(alert: Alert) -> InboxItem:
         access, card = audit_admin_read(db, by_channel[alert.channel_id]), cards.get(alert.card_id or 0)
+        home = by_channel[home_id(access.channel)].channel
         subject = card or messages[alert.message_id or 0]
         return InboxItem(
             id=alert.id,
             kind=alert.kind,
             channel=access.channel.name,
-            parent=by_channel[home_id(access.channel)].channel.name if alert.channel_id in titles else None,
+            parent=home.name if alert.channel_id in titles else None,
             thread_title=titles.get(alert.channel_id),
+            direct_agent=home.direct_agent if home.direct_human == access.caller.handle else None,
             seq=alert.seq,
             link=f"/channels/{access.channel.name}?at={alert.seq}",
             author=turns[alert.turn_id].agent if alert.turn_id else messages[subject.id].author,

@@ -19,6 +19,7 @@ from orchestra.queries.channels.entries import MessageEntry
 from orchestra.queries.channels.messages import message_in
 from orchestra.queries.channels.thread_parts import count_busy_threads, summaries_by_id
 from orchestra.queries.channels.timeline import MESSAGES_PER_PAGE, FirstPage, LanePage, history, history_from, open_at
+from orchestra.queries.inbox.unread import unread_by_thread
 from orchestra.queries.turns.status import calls_after
 from orchestra.queries.turns.tool_calls import readable_turn, turn_details_of
 from orchestra.schemas.fields import Id
@@ -97,8 +98,13 @@ async def more(call: ApiCall, name: str, query: LaneQuery) -> RenderedLanePage:
 @route.private("POST", "/channels/{name}/thread-lines")
 async def thread_lines(call: ApiCall, name: str, body: WantedLines) -> RenderedHtml:
     """Renders the lines of these threads. An id that is no thread of the channel gets none."""
-    summaries = await call.read_in(name, summaries_by_id, body.ids)
-    return RenderedHtml(html=render("channel/thread-updates.html", lines=summaries.values()))
+
+    def draw(db: Reader, access: ChannelAccess) -> str:
+        summaries = summaries_by_id(db, access, body.ids)
+        unread = unread_by_thread(db, access.caller.handle, summaries if access.is_member else ())
+        return render("channel/thread-updates.html", lines=summaries.values(), unread=unread)
+
+    return RenderedHtml(html=await call.read_in(name, draw))
 
 
 @route.private("GET", "/channels/{name}/messages/{id}/source")
@@ -160,7 +166,7 @@ async def _channel_page(call: ApiCall, name: str, *, is_pane: bool) -> Response:
         return RedirectResponse(f"/channels/{state.access.channel.name}{f'?at={at}' if at else ''}", 303)
     lanes = {lane: await _render_lane_page(call, state, each) for lane, each in opened.first.lanes.items()}
     position = {"layout": layout_of(state), "at": at, "unread": opened.first.unread, "now": call.now()}
-    root_html = await draw_root(site_of(call.request).renderer, state, root) if root else ""
+    root_html = await draw_root(site_of(call.request).renderer, state, root, call.caller) if root else ""
     threads = {"root": root, "root_html": root_html, "busy_threads": opened.busy_threads, "is_pane": is_pane}
     return await page(call, "channel/page.html", state=state, lanes=lanes, **position, **threads)
 

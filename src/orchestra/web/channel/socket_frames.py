@@ -15,10 +15,10 @@ from orchestra.web.templating import render
 
 
 async def draw_entries(
-    renderer: Renderer, state: ChannelState, entries: Iterable[Entry], *, with_actions: bool = True
+    renderer: Renderer, state: ChannelState, entries: Iterable[Entry], *, is_root: bool = False
 ) -> Markup:
     drawn = [(entry, await _body(renderer, state, entry)) for entry in entries]
-    return Markup(render("channel/entry.html", entries=drawn, state=state, with_actions=with_actions))
+    return Markup(render("channel/entry.html", entries=drawn, state=state, is_root=is_root))
 
 
 def render_channel_state(state: ChannelState) -> list[str]:

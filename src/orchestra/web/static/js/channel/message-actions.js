@@ -39,13 +39,13 @@ document.addEventListener("keydown", (event) => {
   const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
   const leavesComposer = step < 0 && event.target.matches("#composer :placeholder-shown");
   const from = leavesComposer ? document.getElementById("lane-front") : event.target;
-  if (!step || event.altKey || event.shiftKey || event.metaKey || !from.matches(".lane, .entries > *")) return;
+  if (!step || event.altKey || event.shiftKey || event.metaKey || !from.matches(".lane, .entries > *, #root > *")) return;
   const lane = from.closest(".lane");
   const view = lane.getBoundingClientRect();
   const { top, bottom } = from.getBoundingClientRect();
   // Let the arrow keys scroll through an entry that is taller than the lane before moving to the next.
   if (from !== lane && (step < 0 ? top < view.top - 1 : bottom > view.bottom + 1)) return;
-  const entries = [...lane.querySelectorAll(".entries > [data-seq]:not([hidden])")];
+  const entries = [...lane.querySelectorAll(":is(#root, .entries) > [data-seq]")].filter((it) => it.offsetParent);
   const next =
     from === lane ? entries.findLast((it) => it.getBoundingClientRect().top < view.bottom) : entries[entries.indexOf(from) + step];
   if (!next) return;

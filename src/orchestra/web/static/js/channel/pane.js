@@ -13,6 +13,18 @@ export function showPane() {
   new ResizeObserver(load).observe(frame);
 }
 
+/**
+ * Returns a function that says whether the page may mark messages as read. The pane opens at a root message without
+ * being asked to, so it must not mark the unread messages above that, or their mentions would leave the inbox unseen.
+ */
+export function readingStarted(hasUnread) {
+  let hasStarted = !isPane || !hasUnread;
+  return () => {
+    const line = document.querySelector(".unread-line");
+    return (hasStarted ||= line?.getBoundingClientRect().top >= line?.closest(".lane").getBoundingClientRect().top);
+  };
+}
+
 if (isPane) {
   // A link replaces the whole window, unless it only switches between the pane's tabs.
   addEventListener("click", ({ target }) => {

@@ -12,16 +12,17 @@ const AT_ONCE = 100;
 const lineOf = (id) => document.getElementById(`thread-${id}`);
 const idsIn = (root) => [...root.querySelectorAll("[data-thread]")].map((line) => Number(line.dataset.thread));
 
-/** Returns a function to call with the ids of the threads that have changed, or with "all". */
+/** Returns a function to call with each frame of the socket. */
 export function startThreadLines(channel) {
   const list = document.querySelector("#lane-front .entries");
   const stale = new Set();
   let isBusy = false;
+  let underWay = [];
 
   // Send one request at a time, so that an older answer never replaces a newer one.
   async function refresh() {
     if (isBusy || document.hidden || !stale.size) return;
-    const ids = [...stale].slice(0, AT_ONCE);
+    const ids = (underWay = [...stale].slice(0, AT_ONCE));
     let rest = REST_MS;
     isBusy = true;
     ids.forEach((id) => stale.delete(id));
@@ -34,6 +35,7 @@ export function startThreadLines(channel) {
       if (problem.mayPass) ids.forEach((id) => stale.add(id));
       rest = RETRY_MS;
     }
+    underWay = [];
     setTimeout(() => ((isBusy = false), refresh()), rest);
   }
 
@@ -57,5 +59,10 @@ export function startThreadLines(channel) {
       notify(problem.message);
     }
   });
-  return changed;
+
+  return ({ threads, erased, read }) => {
+    if (threads || erased) changed(erased ? "all" : threads);
+    // An answer that is under way may have been made before the read mark moved.
+    if (read) changed([...underWay, ...idsIn(list).filter((id) => lineOf(id).querySelector("[data-unread]"))]);
+  };
 }

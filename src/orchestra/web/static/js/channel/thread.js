@@ -33,7 +33,10 @@ export function startThread(thread) {
     const entry = parse(html).firstElementChild;
     dressText(entry);
     if (root.querySelector(".fold[aria-expanded=true]")) unfold(entry);
-    if (!entry.isEqualNode(root.firstElementChild)) root.replaceChildren(entry);
+    if (entry.isEqualNode(root.firstElementChild)) return;
+    const hadFocus = root.contains(document.activeElement);
+    root.replaceChildren(entry);
+    if (hadFocus) entry.focus({ preventScroll: true });
   }
 
   button.addEventListener("click", () => {

@@ -12,7 +12,7 @@ import "../channel/message-actions.js";
 import "../channel/message-editor.js";
 import { notify } from "../channel/notices.js";
 import { loadOnDemand } from "../shared/on-demand.js";
-import { isPane, showPane } from "../channel/pane.js";
+import { isPane, readingStarted, showPane } from "../channel/pane.js";
 import { isAway, onPresence } from "../shared/presence.js";
 import { startPunchList } from "../channel/punch-list.js";
 import { readMark } from "../channel/read-mark.js";
@@ -27,7 +27,8 @@ let cursor = Number(page.cursor);
 // The cursor at which entries last arrived. Other events add nothing to read.
 let shown = cursor;
 
-const markRead = readMark(channel, () => (changes.isShown ? 0 : front.seen(shown)));
+const isReading = readingStarted(page.unread);
+const markRead = readMark(channel, () => (changes.isShown || !isReading() ? 0 : front.seen(shown)));
 const lanes = new Map([...document.querySelectorAll(".lane")].map((root) => [root.dataset.lane, new Lane(root, channel, markRead)]));
 const front = lanes.get("front");
 const showEnd = () => (changes.showChat(), front.showEnd());
@@ -36,8 +37,7 @@ const cards = new Cards(channel, writing.leftovers);
 const loadWhatIsOpen = loadOnDemand(channel);
 const changes = new Changes(channel, { onDrawn: loadWhatIsOpen, onChat: markRead });
 const isThread = Boolean(document.getElementById("root"));
-const onThreadFrame = isThread ? startThread(channel) : null;
-const threadsChanged = isThread ? null : startThreadLines(channel);
+const updateThreads = isThread ? startThread(channel) : startThreadLines(channel);
 if (isThread) showPane();
 
 // The first message that comes while nobody is looking gets the unread line.
@@ -52,8 +52,7 @@ function onFrame(frame) {
     if (seq && wasAway) front.markUnread(seq);
     if (seq) wasAway = false;
   }
-  onThreadFrame?.(frame);
-  if (frame.threads || frame.erased) threadsChanged?.(frame.threads ?? "all");
+  updateThreads(frame);
   if (frame.erased) loadWhatIsOpen({ afresh: true });
   if (frame.state) {
     update(frame.state);

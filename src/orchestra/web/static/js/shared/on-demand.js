@@ -16,9 +16,11 @@ export function loadOnDemand(channel) {
     if (loading.has(details) || loaded.get(details) === version) return;
     const body = details.lastElementChild;
     const record = loaded;
+    // A thread's root message belongs to another channel than its page.
+    const where = details.closest("[data-channel]")?.dataset.channel ?? channel;
     loading.add(details);
     try {
-      morphChildren(body, parse((await request("GET", `/ui/channels/${channel}/${path}`)).html));
+      morphChildren(body, parse((await request("GET", `/ui/channels/${where}/${path}`)).html));
       record.set(details, version);
     } catch (problem) {
       loaded.delete(details);
