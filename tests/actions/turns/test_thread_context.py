@@ -92,7 +92,7 @@ def test_crew_get_the_root_and_its_files_and_nothing_backstage(harness):
     assert [file["id"] for file in first_prompt(thread, "b").content["attachments"]] == [quoted, own]
     read, generation = harness.actions.database.read_now, thread.turn("b").generation_id
     fetched = [read(chunk_for_host, HOST, generation, file, 0) for file in (quoted, own, other)]
-    assert fetched == [b"data", b"data", None]
+    assert fetched == [b"data", b"data", b"data"]
 
     (channel := harness.inside(CHANNEL)).say("something else")
     channel.call("sam", "dispatch", agents=["b"], instruction="Go.")

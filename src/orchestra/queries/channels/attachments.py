@@ -1,13 +1,14 @@
 """Reads attached files, a chunk at a time."""
 
+from contextlib import suppress
+
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, NotFound
 from orchestra.queries.access import ChannelAccess
-from orchestra.queries.channels.ancestors import home_of
-from orchestra.queries.threads.context import root_message
+from orchestra.queries.channels.ancestors import home_id, home_of
 from orchestra.schemas.views import AttachmentView
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Attachment, AttachmentChunk, Channel, Generation
+from orchestra.store.tables import Attachment, AttachmentChunk, Channel, Generation, Message
 
 
 def attachment_view(file: Attachment) -> AttachmentView:
@@ -38,20 +39,23 @@ def chunk_for(db: Reader, access: ChannelAccess, attachment_id: int, number: int
     return chunk_of(db, attachment_in(db, access, attachment_id).id, number)
 
 
-def chunk_for_host(db: Reader, host: str, generation_id: int, attachment_id: int, number: int) -> bytes | None:
-    """Returns a chunk of a file, or None unless it was sent in a channel where the host now runs that generation.
-
-    A thread also has the files of its root message, and of the message that the root quotes.
-    """
-    generation = db.first(Generation, id=generation_id, host=host, retired_at=None)
+def attachment_for_agent(db: Reader, channel: Channel, agent: str, attachment_id: int) -> Attachment:
+    """Returns a file that was sent in a lane that an agent may read, in its channel or any of its threads."""
     file = db.first(Attachment, id=attachment_id)
-    if not (generation and file and file.message_id):
-        return None
-    if file.channel_id != generation.channel_id:
-        root = root_message(db, db.one(Channel, id=generation.channel_id))
-        if root is None or file.message_id not in (root.id, root.reply_to):
-            return None
-    return chunk_of(db, file.id, number)
+    if file and file.channel_id and file.message_id:
+        is_near = home_id(db.one(Channel, id=file.channel_id)) == home_id(channel)
+        if is_near and (channel.mode == "secretary" or db.one(Message, id=file.message_id).lane == "front"):
+            return file
+    raise NotFound(f"there is no attachment {attachment_id} that @{agent} can read in this channel")
+
+
+def chunk_for_host(db: Reader, host: str, generation_id: int, attachment_id: int, number: int) -> bytes | None:
+    """Returns a chunk of a file, or None unless the host now runs that generation and its agent may read the file."""
+    if generation := db.first(Generation, id=generation_id, host=host, retired_at=None):
+        with suppress(NotFound):
+            file = attachment_for_agent(db, db.one(Channel, id=generation.channel_id), generation.agent, attachment_id)
+            return chunk_of(db, file.id, number)
+    return None
 
 
 def chunk_of(db: Reader, attachment_id: int, number: int) -> bytes:
