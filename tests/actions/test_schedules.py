@@ -65,6 +65,21 @@ def test_a_schedule_prompts_its_agent_for_the_owner_in_its_time_zone(harness):
     assert is_at_rest(harness)
 
 
+def test_a_run_is_told_when_the_last_one_was_and_whether_it_finished(harness):
+    add(harness.open("sam"))
+    told = []
+    for seconds, is_stopped in ((9 * HOUR, False), (DAY, True), (DAY, False)):
+        harness.wait(seconds)
+        asyncio.run(tick(harness.actions))
+        told.append(harness.prompt("sam"))
+        if is_stopped:
+            harness.stop()
+        harness.finish()
+    assert "this is its first run" in told[0]
+    assert "its last run was at Tue 2030-01-01 09:00 UTC" in told[1] and "did not finish" not in told[1]
+    assert "its last run was at Wed 2030-01-02 09:00 UTC, and did not finish" in told[2]
+
+
 def test_missed_runs_become_one_and_no_change_of_the_clock_repeats_it(harness):
     add(harness.open("sam"))
     assert [after(harness, seconds) for seconds in (3 * DAY + 9 * HOUR, 1, -60, 120)] == [["sam"], [], [], []]

@@ -12,6 +12,7 @@ from typing import Any
 from orchestra.actions.agents.settings import change_agent, create_agent, require_shared_workspaces
 from orchestra.actions.automation import remove
 from orchestra.actions.budgets import record_prices
+from orchestra.actions.channels.other_channels import require_readable
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.mcp_sign_ins import delete_unused_sign_ins
@@ -25,7 +26,7 @@ from orchestra.core.people.permissions import OPERATOR
 from orchestra.protocol.remotes import Remote
 from orchestra.queries.crew_files.current_settings import changed_by_people
 from orchestra.queries.crew_files.merge import Merger
-from orchestra.queries.directory import humans
+from orchestra.queries.directory import channel_fields, humans
 from orchestra.queries.providers import models_in_use
 from orchestra.queries.spending.blind_spots import agent_warnings
 from orchestra.schemas.automation import ScheduleSpec
@@ -126,11 +127,7 @@ class _Applying:
         for agent in crew.agents:
             with prefix_refusals(f"agents.{agent.handle}"):
                 self.agent(agent)
-        for spec in crew.channels:
-            with prefix_refusals(f"channels.{spec.name}"):
-                channel = self.channel(spec)
-            if channel:
-                self.schedules(channel, crew.schedules.get(spec.name, []))
+        self.channels(crew)
         for agent in crew.agents:
             with prefix_refusals(f"agents.{agent.handle}"):
                 require_shared_workspaces(self._ctx, agent.handle)
@@ -166,20 +163,33 @@ class _Applying:
             agent = change_agent(self._ctx, OPERATOR, old.handle, changes) if changes else old
         self._record("agent", spec.handle, merge, old, agent)
 
+    def channels(self, crew: CrewFile) -> None:
+        db, names = self._ctx.db, tuple(spec.name for spec in crew.channels)
+        earlier = {channel.name: channel_fields(db, channel) for channel in db.find(Channel, name=names)}
+        for spec in crew.channels:
+            with prefix_refusals(f"channels.{spec.name}"):
+                channel = self.channel(spec)
+            if channel:
+                self.schedules(channel, crew.schedules.get(spec.name, []))
+        # A channel may read one that comes later in the file.
+        for channel in db.find(Channel, name=names):
+            with prefix_refusals(f"channels.{channel.name}"):
+                require_readable(db, channel, earlier.get(channel.name))
+
     def channel(self, spec: ChannelSpec) -> Channel | None:
         ctx = self._ctx
         old = ctx.db.first(Channel, name=spec.name)
         if (merge := self._noted("channel", spec.name, self._merger.channel(spec, old))) is None:
             return None
         if old:
-            channel = update_channel(ctx, OPERATOR, old.name, merge.values) if merge.values else old
+            channel = update_channel(ctx, OPERATOR, old.name, merge.values, checks_reads=False) if merge.values else old
         else:
             owner = spec.owner or next((human.handle for human in humans(ctx.db) if human.admin), None)
             if owner is None:
                 raise Invalid(
                     "owner: there is no admin yet to own it. Add one with `orchestra user add HANDLE --admin`"
                 )
-            channel = create_channel(ctx, OPERATOR, spec.model_copy(update={"owner": owner}))
+            channel = create_channel(ctx, OPERATOR, spec.model_copy(update={"owner": owner}), checks_reads=False)
         self._record("channel", spec.name, merge, old, channel)
         return channel
 

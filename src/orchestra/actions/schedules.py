@@ -18,6 +18,7 @@ from orchestra.core.automation import minutes_until_check_in
 from orchestra.core.errors import Conflict
 from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.people.permissions import Caller
+from orchestra.core.turns.states import State
 from orchestra.queries.automation import format_minutes, named, target_of
 from orchestra.queries.channels.ancestors import home_id_in_sql
 from orchestra.queries.channels.messages import newest_first
@@ -26,6 +27,7 @@ from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.cron import runs_after
 from orchestra.store.rows import select_by
 from orchestra.store.tables import Message, Schedule, ThreadActivity, Turn, table_of
+from orchestra.text.times import stamp
 
 # If the clock goes back by less than this, schedules wait for it. If by more, it may have been wrong before, so their
 # runs are planned again.
@@ -104,6 +106,7 @@ def fire(locked: LockedChannel, schedule: Schedule, occasion: str, *, unattended
     agent, owner = _target(locked, schedule)[0], locked.channel.owner
     assert agent, "the caller has asked for obstacles"
     about = f"{occasion}; it is {_local(schedule, locked.now)}"
+    about += f"; {_last_run(locked, schedule)}"
     if schedule.agent not in (None, agent):
         about += f"; meant for {schedule.agent}"
     message = locked.post("system", "system", schedule.prompt, source=schedule.name) if schedule.cron else None
@@ -121,6 +124,14 @@ def fire(locked: LockedChannel, schedule: Schedule, occasion: str, *, unattended
         turn = wake(place, Wake(agent, "schedule", ReplyPath((owner,))), chain.id, news)
     run = {"chain_id": turn.chain_id, "turn_id": turn.id, "awaits_outcome": place is not locked}
     return locked.db.update(schedule, ran_at=locked.now, skipped=None, failures=failures, **run)
+
+
+def _last_run(locked: LockedChannel, schedule: Schedule) -> str:
+    """Says when a schedule last woke its agent. `ran_at` would also count a run that was skipped."""
+    if (last := locked.db.first(Turn, id=schedule.turn_id) if schedule.turn_id else None) is None:
+        return "this is its first run"
+    unfinished = "" if last.state == State.COMPLETED else ", and did not finish"
+    return f"its last run was at {stamp(last.started_at or last.created_at)}{unfinished}"
 
 
 def _attend_cron(locked: LockedChannel, schedule: Schedule, planned_at: datetime) -> None:

@@ -64,4 +64,6 @@ Handle = Annotated[str, AfterValidator(lambda typed: check_handle(tidy_handle(ty
 Handles = Annotated[list[Handle], AfterValidator(_once)]
 NewProjectName = Annotated[str, AfterValidator(lambda name: check_channel_name(name, of="project"))]
 ProjectName = Annotated[str, AfterValidator(lambda typed: check_channel_name(tidy_channel_name(typed), of="project"))]
+ChannelName = Annotated[str, AfterValidator(lambda typed: check_channel_name(tidy_channel_name(typed)))]
+ChannelNames = Annotated[list[ChannelName], AfterValidator(_once)]
 ProjectNames = Annotated[list[ProjectName], AfterValidator(_once)]

@@ -12,6 +12,7 @@ from orchestra.protocol.programs import McpServer, ServerName
 from orchestra.protocol.resource_limits import ResourceLimits
 from orchestra.protocol.runners import Runner
 from orchestra.schemas.fields import (
+    ChannelNames,
     Dollars,
     Handle,
     Handles,
@@ -88,6 +89,7 @@ class ChannelSpec(InputModel):
     projects: ProjectNames = Field([], max_length=20)
     checkouts: Keyword[Checkouts] = "shared"
     threads: Keyword[Threading] = Field("manual", description="With `auto`, each message that wakes an agent opens one")
+    reads: ChannelNames = Field([], max_length=100, description="Other channels whose front lanes its agents may read")
     budget_tokens: Tokens | None = Field(
         None, description="A limit on input plus output tokens, with its tasks and threads"
     )

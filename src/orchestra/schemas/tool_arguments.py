@@ -1,8 +1,10 @@
 """The arguments of the tools that the server runs."""
 
+import re
+from datetime import UTC, datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from orchestra.core import limits
 from orchestra.core.types import Closure, Lane
@@ -48,6 +50,26 @@ class TranscriptArguments(Arguments):
     before: Number = Field(0, description="Only messages before this seq, to page back")
     limit: int = Field(20, ge=1, le=100)
     channel: Storable = Field("", description="A thread's or its channel's name, to read only that")
+
+
+class OtherChannelsArguments(Arguments):
+    channel: Storable = Field("", description="One channel's name. By default all of them")
+    since: datetime | None = Field(None, description="Only messages from this time on. It is UTC if it has no offset")
+    query: Storable = Field("", max_length=200, description="Only messages that hold this text")
+    before: Number = Field(0, description="To page back, as the last result says")
+
+    @field_validator("since", mode="before")
+    @classmethod
+    def _as_prompts_show_it(cls, since: object) -> object:
+        """Also takes a time such as `Tue 2030-01-01 09:00 UTC`."""
+        return re.sub(r"^[A-Za-z]{3} | UTC$", "", since.strip()) or None if isinstance(since, str) else since
+
+    @field_validator("since")
+    @classmethod
+    def _in_utc(cls, since: datetime | None) -> datetime | None:
+        if since and not 1970 <= since.year < 9999:
+            raise ValueError("must be between the years 1970 and 9998")
+        return since and (since.astimezone(UTC) if since.tzinfo else since.replace(tzinfo=UTC))
 
 
 class StatusArguments(Arguments):

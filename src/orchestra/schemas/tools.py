@@ -13,7 +13,7 @@ from orchestra.protocol.turns import ToolOffer
 from orchestra.schemas import tool_arguments as takes
 
 # What a tool works on. It is offered only where that exists.
-Subject = Literal["crew", "tasks", "projects", "workspace", "github"]
+Subject = Literal["crew", "tasks", "projects", "workspace", "github", "channels"]
 
 # A model seldom writes more than this in one argument.
 _LONG_CHARS = 2_000
@@ -54,6 +54,7 @@ class Circumstances:
     has_sandbox: bool = True
     # Whether a project is on GitHub and has a credential.
     has_github: bool = True
+    reads_channels: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,12 @@ TOOLS = (
     _crew_tool("stop_dispatch", "Stop a dispatch that is no longer wanted.", takes.StopDispatchArguments),
     Tool(
         "read_transcript", "Read messages here, newest last. A query also searches threads.", takes.TranscriptArguments
+    ),
+    Tool(
+        "read_channels",
+        "Read the team's other channels that the owner has opened to you, with their threads.",
+        takes.OtherChannelsArguments,
+        works_on="channels",
     ),
     Tool("set_status", "Show a short line beside your name about what you are doing.", takes.StatusArguments),
     Tool(
@@ -191,6 +198,7 @@ def _tools_for(
         "projects": has_projects,
         "workspace": here.has_sandbox,
         "github": here.has_github,
+        "channels": here.reads_channels,
     }
     allowed = _allowed_tools(role, permissions, runner_kind, has_projects)
     # A peer can read only the front lane.

@@ -108,6 +108,7 @@ class ChannelView(View):
     projects: list[str]
     checkouts: Checkouts
     threads: Threading
+    reads: list[str]
     budget_tokens: int | None
     budget_usd: float | None
     opened_by: str | None = Field(description="The agent that opened it as a task")

@@ -41,4 +41,5 @@ def _nonce(content: str) -> str:
 
 def _attributes(header: dict[str, str]) -> str:
     inert = str.maketrans('"<>', "'[]")
-    return "".join(f' {name}="{one_line(value).translate(inert)}"' for name, value in header.items() if value)
+    lines = {name: one_line(value, 300 if name == "note" else 200) for name, value in header.items() if value}
+    return "".join(f' {name}="{line.translate(inert)}"' for name, line in lines.items())

@@ -49,7 +49,7 @@ from support.erasure import MARK, SECRET, carry_out, columns_holding, everything
 HOLD_NO_CHANNEL = """providers installation handles humans identities tokens agents projects hosts monthly_budget
     push_key subscriptions pushes home_removals price_lookups provider_queues mcp_sign_ins merge_cursors"""
 HOLD_NO_TEXT = """applied_settings audit chains erasures spending memberships incoming_webhooks outgoing_webhooks
-    unattended_starts outside_sources model_windows thread_activity thread_spending"""
+    unattended_starts outside_sources model_windows thread_activity thread_spending message_reads"""
 FOLLOW_ANOTHER_TABLE = "attachment_chunks card_items"
 NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing redacted_by humans askers usage sender
     read_by deferred_wake note end_reason runner_kind host_id unavailable provider
@@ -57,7 +57,7 @@ NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing
     debts merge merging_pull_request direct_human direct_agent
     granted_by session_key flagged_by reviewed_by project published pull_request name status owner mode secretary lead
     backstage projects checkouts opened_by applied uploader media_type set_by cron time_zone skipped webhook_id event
-    saved_in human threads"""
+    saved_in human threads reads"""
 
 
 @pytest.fixture(autouse=True)

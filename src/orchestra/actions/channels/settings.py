@@ -8,6 +8,7 @@ from orchestra.actions.audit import audit
 from orchestra.actions.budgets import channel_budget_changed
 from orchestra.actions.channels.channel_lock import lock_active_threads, lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
+from orchestra.actions.channels.other_channels import require_readable
 from orchestra.actions.channels.roster import kick_off, remove_from_roster, set_roster, subject_for
 from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
@@ -31,8 +32,10 @@ from orchestra.store.tables import Agent, Channel, Human, Membership, Project, R
 _ENTRIES, _MEMBERSHIPS = table_of(RosterEntry), table_of(Membership)
 
 
-def create_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec) -> Channel:
+def create_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec, *, checks_reads: bool = True) -> Channel:
     with lock_channel(ctx, open_channel(ctx, caller, spec, by=caller.handle).id) as locked:
+        if checks_reads:
+            require_readable(ctx.db, locked.channel, None)
         kick_off(locked, spec.agents, locked.channel.owner)
     return locked.channel
 
@@ -58,7 +61,9 @@ def open_channel(ctx: ActionContext, caller: Caller, spec: ChannelSpec, *, by: s
     return locked.channel
 
 
-def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mapping[str, Any]) -> Channel:
+def update_channel(
+    ctx: ActionContext, caller: Caller, name: str, changes: Mapping[str, Any], *, checks_reads: bool = True
+) -> Channel:
     """Changes a channel's settings, members and roster. A null resets a field to its default."""
     ctx.lock_directory()
     channel_id = channel_access(ctx.db, caller, name).channel.id
@@ -82,6 +87,8 @@ def update_channel(ctx: ActionContext, caller: Caller, name: str, changes: Mappi
             with lock_active_threads(locked) as threads:
                 _change(locked, threads, caller, spec, owner)
                 require_one_workspace(locked)
+                if checks_reads:
+                    require_readable(ctx.db, locked.channel, old)
                 for each in (locked, *threads):
                     if {"projects", "checkouts"} & set(changed):
                         retire_all(each, "the channel's projects changed")

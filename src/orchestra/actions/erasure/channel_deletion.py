@@ -12,6 +12,7 @@ from orchestra.actions.channels.close import close
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.erasure.enqueue import queue, queue_on_hosts, queue_search
+from orchestra.actions.erasure.other_channels import erase_copies_elsewhere
 from orchestra.actions.turns.generations import retire_all
 from orchestra.core.erasure.copies import answer_source, message_source
 from orchestra.core.erasure.removal import Removal
@@ -54,6 +55,7 @@ def delete_channel(ctx: ActionContext, caller: Caller, name: str) -> None:
         if channel.status == "open":
             close(locked, caller.handle, "canceled", "")
         audit(ctx, caller.handle, "channel.deleted", channel=channel.name, owner=channel.owner)
+        erase_copies_elsewhere(ctx, caller.handle, [channel.id], lambda _: True)
         if is_thread(channel):
             _take_off_root(locked, caller.handle)
         else:

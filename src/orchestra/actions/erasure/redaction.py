@@ -1,6 +1,6 @@
 """Redacts a message or an answer, or erases an exact text, together with the copies made of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from orchestra.actions.audit import audit
@@ -8,6 +8,8 @@ from orchestra.actions.channels.attachments import discard
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.erasure.enqueue import all_locked, cancel_unasked_turns, queue_removal, queue_search
+from orchestra.actions.erasure.other_channels import erase_copies_elsewhere
+from orchestra.core.erasure.occurrences import Occurrences
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.errors import Invalid
 from orchestra.core.people.permissions import Caller
@@ -80,7 +82,14 @@ def _redact(ctx: ActionContext, original: Original, erase: Sequence[str]) -> lis
         removals += [(each, Removal(words=original.text, is_repeated=True)) for each in parent]
         searches = [(home, removal.for_other_threads()) for removal in copies]
         searches += [(each, everywhere) for each in homes if each != home]
-        return _queue_all(locked_channels, by, removals, searches, _REASON)
+        queued = _queue_all(locked_channels, by, removals, searches, _REASON)
+    return queued + erase_copies_elsewhere(ctx, by, homes, _holding(everywhere.texts, original.message))
+
+
+def _holding(texts: Sequence[str], redacted: Message | None = None) -> Callable[[Message], bool]:
+    """Returns a test for the redacted message, and for those that hold one of these texts or once may have."""
+    wanted, redacted_id = Occurrences(texts), redacted and redacted.id
+    return lambda each: each.id == redacted_id or bool(texts and (each.edits or wanted.spans(each.text)))
 
 
 def _queue_all(
@@ -150,4 +159,5 @@ def erase_text(ctx: ActionContext, caller: Caller, channel: str, text: str) -> l
     removal = Removal([text], by_a_manager=at.manages)
     with all_locked(ctx, [each.id for each in with_its_tasks(ctx.db, at.channel)]) as channels:
         removals = [(each, removal) for each in channels]
-        return _queue_all(channels, caller.handle, removals, removals, "text was erased")
+        queued = _queue_all(channels, caller.handle, removals, removals, "text was erased")
+    return queued + erase_copies_elsewhere(ctx, caller.handle, channels, _holding([text]))

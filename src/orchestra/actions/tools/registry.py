@@ -11,6 +11,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.tools import channel, jobs, notes, people, tasks
 from orchestra.actions.tools.channel import set_status
 from orchestra.actions.tools.dispatch import dispatch, stop_dispatch
+from orchestra.actions.tools.other_channels import read_channels
 from orchestra.actions.tools.transcript import read_transcript
 from orchestra.core import limits, mcp_tools
 from orchestra.core.approvals.policy import Action, is_masked, mcp_action, needs_approval
@@ -30,12 +31,13 @@ from orchestra.store.tables import Card, Generation, Host, ToolUse, Turn
 from orchestra.text.cards import MASKED_ARGUMENTS_ERROR, MASKED_COMMAND_ERROR, decision_text
 
 # These tools need the directory lock, which must be taken before the channel's.
-NEED_THE_DIRECTORY = ("task_create", "task_close")
+NEED_THE_DIRECTORY = ("task_create", "task_close", "read_channels")
 
 _HANDLERS: dict[str, Callable[[LockedChannel, Turn, Any], Passage | str]] = {
     handler.__name__: handler
     for handler in (
         *(dispatch, stop_dispatch, read_transcript, set_status, people.people_list, channel.projects_list),
+        read_channels,
         *(notes.todo_list, notes.todo_add, notes.todo_update, notes.todo_remove),
         *(notes.memory_search, notes.memory_save, notes.memory_delete, tasks.task_list, tasks.task_create),
     )
@@ -118,7 +120,7 @@ def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
 def _offered_names(locked: LockedChannel, turn: Turn, kind: str) -> str:
     agent, projects = locked.agents[turn.agent], projects_of(locked.db, locked.channel)
     host = locked.db.one(Host, key=locked.db.one(Generation, id=turn.generation_id).host)
-    tools = offered_tools(agent, locked.role(turn.agent), kind, locked.agents.values(), projects, host)
+    tools = offered_tools(agent, locked.role(turn.agent), kind, locked.agents.values(), projects, host, locked.channel)
     return ", ".join([*(tool.name for tool in tools), *(f"those that start with {it}__" for it in agent.mcp_servers)])
 
 

@@ -31,7 +31,7 @@ class Removal:
     is_repeated: bool = False
     # Whether a channel manager asked for the removal, which then also covers memories that the owner wrote by hand.
     by_a_manager: bool = False
-    # For a deleted thread: its messages and answers, whose copies are removed as those of `source` are.
+    # A deleted thread's messages and answers, or another channel's messages. Their copies go as those of `source` do.
     deleted_sources: Sequence[str] = ()
 
     @cached_property

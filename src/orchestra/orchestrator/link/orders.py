@@ -122,7 +122,9 @@ def _start_generation(db: Reader, vault: Vault, generation: Generation) -> Start
     channel = db.one(Channel, id=generation.channel_id)
     kind = runner_of(agent, generation.fallback)["kind"]
     host = db.one(Host, key=generation.host)
-    tools = offered_tools(agent, generation.role, kind, roster_of(db, channel.id), projects_of(db, channel), host)
+    tools = offered_tools(
+        agent, generation.role, kind, roster_of(db, channel.id), projects_of(db, channel), host, channel
+    )
     # A generation that began before the channel had projects may be on another host, which must not get their secrets.
     has_them = channel.projects and db.first(Workspace, channel_id=channel.id, host=generation.host)
     return StartGeneration(

@@ -7,11 +7,17 @@ from orchestra.core.projects.workspaces import can_write
 from orchestra.core.types import Role
 from orchestra.schemas.tools import Circumstances, Tool, tools_for
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, Host, Project
+from orchestra.store.tables import Agent, Channel, Host, Project
 
 
 def offered_tools(
-    agent: Agent, role: Role, kind: str, roster: Collection[Agent], projects: Collection[Project], host: Host | None
+    agent: Agent,
+    role: Role,
+    kind: str,
+    roster: Collection[Agent],
+    projects: Collection[Project],
+    host: Host | None,
+    channel: Channel,
 ) -> tuple[Tool, ...]:
     """Returns the tools that can work for an agent here, on a runner of this kind.
 
@@ -20,6 +26,7 @@ def offered_tools(
     here = Circumstances(
         has_crew=len(roster) > 1,
         has_tasks=any("tasks.create" in each.permissions for each in roster),
+        reads_channels=bool(channel.reads),
         has_sandbox=_has_sandbox(host),
         has_github=any(each.sealed_credential and github_api_of(each.source, each.github_api) for each in projects),
     )

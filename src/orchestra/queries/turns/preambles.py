@@ -41,7 +41,7 @@ def facts_for(
         secretary=secretary_of(channel),
         humans=tuple(Person(human.handle, human.name) for human in members),
         owner=channel.owner,
-        tools=tuple(tool.name for tool in offered_tools(agent, role, kind, roster, projects, host)),
+        tools=tuple(tool.name for tool in offered_tools(agent, role, kind, roster, projects, host, channel)),
         permissions=tuple(sorted(agent.permissions)),
         is_coding_agent=kind == "acp",
         sandbox=host.sandbox if host else "on",

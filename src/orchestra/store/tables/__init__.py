@@ -19,7 +19,7 @@ from orchestra.store.tables.directory import (
     RosterEntry,
     Token,
 )
-from orchestra.store.tables.erasure import Erasure
+from orchestra.store.tables.erasure import Erasure, MessageRead
 from orchestra.store.tables.inbox import Alert, Push, PushKey, Subscription
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.mcp import McpSignIn

@@ -29,6 +29,7 @@ SHARED_WITH_THREADS = (
     "projects",
     "checkouts",
     "threads",
+    "reads",
 )
 
 
@@ -143,6 +144,7 @@ class Channel(Table, table=True):
     projects: list[str] = json(default=[], nullable=True)
     checkouts: Checkouts = word(default="shared", nullable=True)
     threads: Threading = word(default="manual", nullable=True)
+    reads: list[str] = json(default=[], nullable=True)
     # The channel from which a task was opened, or in which a thread hangs.
     parent_id: int | None = big(default=None, foreign_key="channels.id", index=True)
     # For a thread: the message of its parent that it hangs from. No foreign key, since messages refer to channels too.

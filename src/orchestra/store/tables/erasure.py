@@ -38,3 +38,15 @@ class Erasure(Table, table=True):
     # For a search for nothing but the marked copies of one message or answer: that source. Threads that have no copy of
     # it need not wait.
     source: str | None = None
+
+
+class MessageRead(Table, table=True):
+    """A message that the agents of another channel have read, so that erasing it must look there too."""
+
+    __tablename__ = "message_reads"
+
+    # The channel that read it, also if that was in one of its threads.
+    channel_id: int = big(primary_key=True, foreign_key="channels.id")
+    message_id: int = big(primary_key=True, foreign_key="messages.id")
+    # The channel or thread that the message is in.
+    source_id: int = big(foreign_key="channels.id", index=True)

@@ -68,7 +68,9 @@ async def channel_form(call: ApiCall, name: str = "") -> Response:
     ]
     values = {"channel": channel, "owner": owner, "agents": choices, "people": people, "projects": offered}
     is_task = bool(name) and await call.read_in(name, lambda _, access: access.channel.parent_id is not None)
-    return await page(call, "admin/channel-form.html", is_task=is_task, **values)
+    own = [at.channel.name for at in await call.read(directory.accesses_of, call.caller) if at.is_member]
+    others = sorted({*own, *channel.reads} - {name})
+    return await page(call, "admin/channel-form.html", is_task=is_task, other_channels=others, **values)
 
 
 @route.page("/people")

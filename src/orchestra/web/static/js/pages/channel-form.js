@@ -33,6 +33,7 @@ function settings(values) {
     context: values.get("context"),
     agents: values.getAll("agents"),
     projects: values.getAll("projects"),
+    reads: values.getAll("reads"),
     checkouts: values.get("checkouts") ?? undefined,
     members: values.getAll("members"),
     owner: values.get("owner"),
