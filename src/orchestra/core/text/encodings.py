@@ -45,3 +45,7 @@ def known_encoding(typed: str) -> str:
     except (LookupError, ValueError):
         pass
     raise ValueError("is not a known text encoding, such as cp1252, shift_jis or utf-16-le")
+
+
+def with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
