@@ -13,6 +13,7 @@ from PIL import Image
 
 from orchestra.core import images
 from orchestra.core.messages.attachments import safe_name, shown_name
+from support.samples.documents import sample
 from support.samples.images import image, opened
 
 
@@ -39,6 +40,13 @@ def test_a_phones_photo_is_turned_upright_and_loses_its_metadata():
     exif[0x0112], exif[0x010F] = 6, "A maker"
     picture = scaled(image("JPEG", (4000, 2000), exif=exif))
     assert (picture.shape, b"A maker" in picture.data) == ((784, 1568), False)
+
+
+def test_a_heic_photo_becomes_an_upright_jpeg_and_a_broken_one_gets_no_copy():
+    copy = opened(scaled(photo := sample("photo.heic")).data)
+    assert (copy.format, copy.size) == ("JPEG", (64, 128))
+    assert [max(range(3), key=copy.getpixel((32, y)).__getitem__) for y in (10, 118)] == [0, 2]
+    assert scaled(photo[:300]) is None
 
 
 def test_an_image_that_does_not_compress_still_fits():

@@ -22,8 +22,10 @@ _SIGNATURES = {
     "image/jpeg": rb"\xff\xd8\xff",
     "image/gif": rb"GIF8[79]a",
     "image/webp": rb"RIFF....WEBP",
+    "image/heic": rb"....ftyp(hei[cxms]|hev[cx]|mif1|msf1)",
 }
 IMAGE_TYPES = frozenset(_SIGNATURES)
+_PHOTOS = ("image/jpeg", "image/heic")
 
 
 @dataclass(frozen=True)
@@ -47,17 +49,28 @@ def scale_image(file: IO[bytes], media_type: str) -> ScaledImage | None:
 
     try:
         file = _without_damaged_metadata(file) if media_type == "image/png" else file
-        with Image.open(file, formats=[media_type.removeprefix("image/").upper()]) as image:
+        with Image.open(file, formats=[_decoder_for(media_type)]) as image:
             # A JPEG can be decoded at a fraction of its size.
             image.draft("RGB", (EDGE, EDGE))
             if image.width * image.height > PIXELS:
                 return None
             scaled = _in_colour(image)
             scaled.thumbnail((EDGE, EDGE))
-            return _encoded(_on_white(ImageOps.exif_transpose(scaled)), is_photo=media_type == "image/jpeg")
+            return _encoded(_on_white(ImageOps.exif_transpose(scaled)), is_photo=media_type in _PHOTOS)
     except Exception:
         # Pillow answers broken files with many kinds of error.
         return None
+
+
+def _decoder_for(media_type: str) -> str:
+    """Returns Pillow's name for a format, once its decoder is loaded."""
+    if media_type != "image/heic":
+        return media_type.removeprefix("image/").upper()
+    import pi_heif
+
+    # It turns the photo upright itself, and resets the orientation in its metadata.
+    pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+    return "HEIF"
 
 
 def _without_damaged_metadata(png: IO[bytes]) -> IO[bytes]:

@@ -8,7 +8,7 @@ import os
 import re
 import stat
 from base64 import b64decode
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -68,6 +68,13 @@ class Attachments:
                     self._pictures[each] = await self._fetch(each, picture=True)
         return {each: picture for each in wanted if (picture := held.get(each) or self._pictures.get(each))}
 
+    async def content(self, file: Attached) -> bytes:
+        """Fetches the server's copy of a file, which no agent can have changed. Raises `RpcError` if it is gone."""
+        return b"".join([chunk async for chunk in self._chunks(file)])
+
+    async def scaled_copy(self, file: Attached) -> bytes:
+        return await self._fetch(file.id, picture=True)
+
     def told(self, files: Sequence[Attached], shown: Collection[int], *, opens_files: bool = True) -> str:
         """Returns the note that tells an agent where these files are, and which are shown as images.
 
@@ -83,7 +90,7 @@ class Attachments:
                 facts.append(f"is at {self._inside}/{FOLDER}/{name}")
             if file.id in shown:
                 facts.append("is shown below")
-            elif file.media_type.startswith("image/"):
+            elif file.media_type.startswith("image/") and file.media_type != "image/svg+xml":
                 facts.append("cannot be shown to you, so do not guess at what it shows")
             lines += [f"- Attachment {file.id} {', and '.join(facts)}"] if facts else []
         return "\n".join(["Files that people attached in this channel:", *lines]) if lines else ""
@@ -129,14 +136,18 @@ class Attachments:
 
     async def _copy(self, file: Attached, folder: int, name: str) -> None:
         with replacing(folder, name) as copy:
-            number = 0
-            while copy.tell() < file.size:
-                if not (chunk := await self._fetch(file.id, number)):
-                    raise RpcError(REFUSED, "the server has only part of it")
+            async for chunk in self._chunks(file):
                 await to_the_end(asyncio.to_thread(copy.write, chunk))
-                number += 1
             copy.flush()
             os.utime(copy.fileno(), (_UNTOUCHED_S, _UNTOUCHED_S))
+
+    async def _chunks(self, file: Attached) -> AsyncIterator[bytes]:
+        number = size = 0
+        while size < file.size:
+            if not (chunk := await self._fetch(file.id, number)):
+                raise RpcError(REFUSED, "the server has only part of it")
+            yield chunk
+            number, size = number + 1, size + len(chunk)
 
     async def _fetch(self, attachment: int, number: int = 0, *, picture: bool = False) -> bytes:
         query = ChunkQuery(generation=self._generation, attachment=attachment, number=number, picture=picture)

@@ -1,15 +1,16 @@
 """Formats a message for an agent's prompt, with what it quotes and what is attached to it."""
 
-import codecs
 from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
 
 from orchestra.actions.channels.locked_channel import LockedChannel
-from orchestra.core.erasure.copies import Passage
+from orchestra.core.erasure.copies import Passage, message_source
 from orchestra.core.messages.attachments import image_tokens
+from orchestra.core.messages.file_excerpts import excerpt_of
 from orchestra.core.projects.workspaces import uses_workspace
+from orchestra.core.text.counts import counted
 from orchestra.core.text.sizes import shorten
 from orchestra.protocol.history import Attached
 from orchestra.queries.channels.attachments import chunk_of
@@ -19,7 +20,7 @@ from orchestra.text import envelopes
 from orchestra.text.times import stamp
 
 QUOTE_TOKENS = 1_000
-EXCERPT_BYTES = 48_000
+FILE_AUTHOR = "whoever made the attached file"
 FILES_PER_PROMPT = 50
 _MESSAGES_FOR_CREW = 5
 
@@ -29,6 +30,7 @@ _NEWEST_WITH_FILES = (
     .distinct()
     .join(_MESSAGES, _MESSAGES.c.id == _FILES.c.message_id)
     .where(_FILES.c.channel_id == sa.bindparam("channel_id"), _MESSAGES.c.thread_id.is_(None))
+    .where(_MESSAGES.c.author_kind != "agent")
     .order_by(_FILES.c.message_id.desc())
     .limit(_MESSAGES_FOR_CREW)
 )
@@ -70,13 +72,35 @@ class PromptMessages:
         parts: list[Passage | str] = [*quote, *filter(None, [message.text]), *self._told_files(message)]
         return Passage.joined(parts).copy_of_message(message.id, message.edits)
 
+    def files_for_crew(self) -> list[Passage]:
+        """Names the files that people sent since a crew agent's last turn, unless the prompt already has them.
+
+        Crew agents do not get the front lane's messages, but an instruction may mention a file that was sent there.
+        A root message's files are for its thread alone.
+        """
+        db = self._locked.db
+        if self._turn.role != "crew":
+            return []
+        if not (ids := tuple(db.connection.scalars(_NEWEST_WITH_FILES, {"channel_id": self._locked.id}))):
+            return []
+        since = db.one(Turn, id=self.last_turn).started_at if self.last_turn else None
+        # A dispatch carries a file under a new id.
+        carried, lines = {(file.name, file.size) for file in self._files.values()}, []
+        for message in db.find(Message, id=ids):
+            if since is None or message.created_at >= since:
+                sent = map(attached_from, message.attachments or ())
+                files = [file for file in sent if (file.name, file.size) not in carried]
+                self._files |= {file.id: file for file in files}
+                lines += [Passage(_named(file)).copy_of(message_source(message.id)) for file in files]
+        about = "files that people sent, for read_attachment"
+        listing = Passage.joined(lines, "\n").framed(envelopes.envelope, author="Orchestra", about=about)
+        return [listing] if lines else []
+
     def attachments(self) -> list[Attached]:
         """Returns the prompt's attachments, oldest first. Call it after all the messages have been formatted.
 
         If there are too many, those of the messages that were formatted first are kept.
         """
-        if self._turn.role == "crew":
-            self._note_for_crew()
         return sorted(list(self._files.values())[:FILES_PER_PROMPT], key=lambda file: file.id)
 
     def _quote(self, original: Message) -> Passage:
@@ -96,41 +120,39 @@ class PromptMessages:
         if not message.attachments:
             return []
         files = self._note(message)
-        if self.opens_files:
-            return [_named(file) for file in files]
-        return [_named(file) + self._excerpt(file, EXCERPT_BYTES // len(files)) for file in files]
+        return [_named(file) + self._excerpt(file, among=len(files)) for file in files]
 
     def _note(self, message: Message) -> list[Attached]:
-        files = [_attached(each) for each in message.attachments or ()]
+        files = [attached_from(each) for each in message.attachments or ()]
         self._files |= {file.id: file for file in files}
         return files
 
-    def _excerpt(self, file: Attached, most: int) -> str:
-        """Returns the start of a text file for the prompt, since an agent with no workspace cannot open it."""
+    def _excerpt(self, file: Attached, among: int) -> str:
+        """Returns what follows a file's name: a small text whole, the start of a large one, or how to read it."""
         if file.image_tokens:
             return ""
-        if (text := _as_text(chunk_of(self._locked.db, file.id, 0)[:most])) is None:
-            return " You cannot read it: it is not UTF-8 text, and you have no workspace."
-        about = f"the first {most:,} bytes of the file" if file.size > most else "the whole file"
-        return "\n" + envelopes.envelope(text, author="whoever made the attached file", about=about)
-
-    def _note_for_crew(self) -> None:
-        """Adds the files that were posted since a crew agent's last turn to the prompt's attachments.
-
-        Crew agents do not get the front lane's messages, but an instruction may mention a file that was sent there.
-        A root message's files are for its thread alone.
-        """
-        db = self._locked.db
-        if ids := tuple(db.connection.scalars(_NEWEST_WITH_FILES, {"channel_id": self._locked.id})):
-            since = db.one(Turn, id=self.last_turn).started_at if self.last_turn else None
-            for message in reversed(db.find(Message, id=ids)):
-                if since is None or message.created_at >= since:
-                    self._note(message)
+        try:
+            head = chunk_of(self._locked.db, file.id, 0)
+            excerpt = None if head.startswith(b"%PDF-") else excerpt_of(head, file.size, file.name, among=among)
+        except UnicodeDecodeError:
+            return " Its encoding is not UTF-8. To read it, give read_attachment an `encoding`, such as cp1252."
+        if excerpt is None:
+            return " Use read_attachment to read it."
+        if excerpt.is_whole:
+            return "\n" + envelopes.envelope(excerpt.text, author=FILE_AUTHOR, about="the whole file")
+        shape = f" It has {'about ' * excerpt.is_estimate}{counted(excerpt.lines, 'line')}"
+        shape += f" and {excerpt.columns} columns." if excerpt.columns else "."
+        if not excerpt.text:
+            return f"{shape} Use read_attachment to read it."
+        about = "only the first " + counted(excerpt.text.count("\n"), "line")
+        start = envelopes.envelope(excerpt.text.removesuffix("\n"), author=FILE_AUTHOR, about=about)
+        return f"{shape} Use read_attachment to read it all.\n{start}"
 
 
 def with_file_names(message: Message) -> str:
     """Returns a message's text followed by the names of its attachments, for a transcript."""
-    return "\n\n".join(filter(None, [message.text, *(_named(_attached(each)) for each in message.attachments or ())]))
+    files = map(attached_from, message.attachments or ())
+    return "\n\n".join(filter(None, [message.text, *map(_named, files)]))
 
 
 def bare_copy(message: Message) -> Passage:
@@ -138,19 +160,10 @@ def bare_copy(message: Message) -> Passage:
     return Passage(with_file_names(message)).copy_of_message(message.id, message.edits)
 
 
-def _attached(summary: dict[str, Any]) -> Attached:
+def attached_from(summary: dict[str, Any]) -> Attached:
     tokens = image_tokens(summary["width"], summary["height"]) if "width" in summary else 0
     return Attached.model_validate(summary | {"image_tokens": tokens})
 
 
 def _named(file: Attached) -> str:
     return f"[Attachment {file.id}: {file.name} ({file.media_type}, {file.size:,} bytes)]"
-
-
-def _as_text(head: bytes) -> str | None:
-    """Decodes the start of a file, which may end in the middle of a character. Returns None if it is not UTF-8 text."""
-    try:
-        text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
-    except UnicodeDecodeError:
-        return None
-    return None if "\0" in text else text.replace("\r\n", "\n")

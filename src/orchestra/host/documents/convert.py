@@ -83,6 +83,6 @@ def _not_text(data: bytes, name: str) -> Unreadable:
     if name.strip().lower().endswith(_DOCUMENT_NAMES):
         return Unreadable("The file is damaged, or is not the kind of document that its name says.")
     return Unreadable(
-        "The file is binary, and is not a PDF, Word, Excel or PowerPoint file. "
+        "The file is binary (it holds NUL bytes), and is not a PDF, Word, Excel or PowerPoint file. "
         "If it is UTF-16 text with no byte-order mark, give `encoding` as utf-16-le or utf-16-be."
     )

@@ -25,6 +25,7 @@ from orchestra.protocol.host_tools import EditArguments, ReadArguments, WriteArg
 
 FILE_BYTES = 16 * 1024 * 1024
 PAGE_CHARS = limits.RESULT_CHARS - 400
+_HEAD_BYTES = 1024
 _NAME_IT = "Give its `encoding`, such as cp1252 or shift_jis."
 
 # A crew shares its workspace, and without this lock one of two concurrent edits would undo the other.
@@ -43,21 +44,18 @@ class Files:
     def read(self, arguments: ReadArguments) -> str:
         with self._place(arguments.path) as (folder, name):
             file = _TextFile.of(_load(folder, name, arguments.path), arguments.encoding, arguments.path)
-        text = file.text
-        total = text.count("\n") + (not text.endswith("\n"))
-        if not text:
-            return "The file is empty."
-        if arguments.offset > total:
-            raise ToolFailed(f"{arguments.path} has only {total:,} lines.")
-        first, page, size = arguments.offset, list[str](), 0
-        for line in islice(io.StringIO(text, newline="\n"), first - 1, min(total, first - 1 + arguments.limit)):
-            if (size := size + len(line)) > PAGE_CHARS and page:
-                break
-            page.append(line)
-        last = first + len(page) - 1
-        more = f" Read on with offset={last + 1}." if last < total else ""
         warning = f"[The file {file.fault}, so some characters show as U+FFFD. {_NAME_IT}]\n" if file.fault else ""
-        return warning + "".join(page) + (f"\n[Lines {first} to {last} of {total}.{more}]" if len(page) < total else "")
+        return warning + lines_of(file.text, arguments)
+
+    def head(self, path: str) -> bytes:
+        """Returns enough of a file to tell its kind."""
+        with self._place(path) as (folder, name):
+            return _first_bytes(folder, name, path, _HEAD_BYTES)
+
+    def content(self, path: str) -> bytes:
+        """Returns the bytes of a document or an image, which may be as large as an attachment."""
+        with self._place(path) as (folder, name):
+            return _load(folder, name, path, limits.ATTACHMENT_BYTES)
 
     def write(self, arguments: WriteArguments) -> str:
         path, data = arguments.path, b""
@@ -190,21 +188,41 @@ class _TextFile:
         return ToolFailed(f"{self.path} {self.fault}, and that change would damage it. {_NAME_IT}")
 
 
+def lines_of(text: str, arguments: ReadArguments) -> str:
+    """Returns the lines of a file's text that `read_file` was asked for, and says how to read on."""
+    total = text.count("\n") + (not text.endswith("\n"))
+    if not text:
+        return "The file is empty."
+    if arguments.offset > total:
+        raise ToolFailed(f"{arguments.path} has only {total:,} lines.")
+    first, page, size = arguments.offset, list[str](), 0
+    for line in islice(io.StringIO(text, newline="\n"), first - 1, min(total, first - 1 + arguments.limit)):
+        if (size := size + len(line)) > PAGE_CHARS and page:
+            break
+        page.append(line)
+    last = first + len(page) - 1
+    more = f" Read on with offset={last + 1}." if last < total else ""
+    return "".join(page) + (f"\n[Lines {first} to {last} of {total}.{more}]" if len(page) < total else "")
+
+
 def _is_utf8(data: bytes) -> bool:
     return b"\0" not in data and data.decode(errors="replace").encode() == data
 
 
-def _load(folder: int, name: str, path: str) -> bytes:
+def _load(folder: int, name: str, path: str, most: int = FILE_BYTES) -> bytes:
+    if len(data := _first_bytes(folder, name, path, most + 1)) > most:
+        raise _too_large(path, most)
+    return data
+
+
+def _first_bytes(folder: int, name: str, path: str, count: int) -> bytes:
     descriptor = open_to_read(folder, name)
     try:
         _require_regular(os.fstat(descriptor).st_mode, path)
         with os.fdopen(descriptor, "rb", closefd=False) as file:
-            data = file.read(FILE_BYTES + 1)
+            return file.read(count)
     finally:
         os.close(descriptor)
-    if len(data) > FILE_BYTES:
-        raise _too_large(path)
-    return data
 
 
 def _store(folder: int, name: str, data: bytes, path: str) -> None:
@@ -225,8 +243,8 @@ def _require_regular(mode: int, path: str) -> None:
         raise ToolFailed(f"{path} is {'a folder, not a file' if stat.S_ISDIR(mode) else 'not a regular file'}.")
 
 
-def _too_large(path: str) -> ToolFailed:
-    return ToolFailed(f"{path} is too large for this tool, whose limit is {FILE_BYTES // 2**20} MiB. Use `shell`.")
+def _too_large(path: str, most: int = FILE_BYTES) -> ToolFailed:
+    return ToolFailed(f"{path} is too large for this tool, whose limit is {most // 2**20} MiB. Use `shell`.")
 
 
 def _is_crlf(text: str) -> bool:

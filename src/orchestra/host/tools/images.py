@@ -101,7 +101,7 @@ def _scaled(data: bytes) -> ScaledImage | None:
 
 def _line_for(image: ScaledImage | None) -> str:
     if image is None:
-        return "[An image that is broken, too large, or not a PNG, JPEG, GIF or WebP.]"
+        return "[An image that is broken, too large, or not a PNG, JPEG, GIF, WebP or HEIC.]"
     return "[An image of {} by {} pixels. If it is not shown to you, do not guess at it.]".format(*image.shape)
 
 

@@ -11,8 +11,9 @@ from lxml import etree
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import get_column_letter
 
+from orchestra.core.text.counts import counted
 from orchestra.host.documents.formats.sheet_details import SheetDetails
-from orchestra.host.documents.formats.wording import counted, csv_line
+from orchestra.host.documents.formats.wording import csv_line
 
 # The parts of a number format that are shown as they are, or that set a colour or a currency.
 _LITERAL = re.compile(r'"[^"]*"|\\.|\[[^]]*]|[_*].')
@@ -73,7 +74,8 @@ def _shown(cell: Any, units: defaultdict[str, set[int]]) -> str:
         case timedelta():
             minutes, seconds = divmod(round(abs(value.total_seconds()), 3), 60)
             return f"{'-' * (value.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:02g}"
-    return str(value)
+    # Excel stores a carriage return in this form.
+    return str(value).replace("_x000D_", "")
 
 
 def _number(value: float, code: str) -> str:
@@ -81,7 +83,8 @@ def _number(value: float, code: str) -> str:
     if is_percent:
         return f"{value * 100:.15g}%"
     # Excel keeps 15 digits. The rest is the noise of binary fractions.
-    return str(int(value)).zfill(digits) if value == int(value) and abs(value) < 1e21 else f"{value:.15g}"
+    is_whole = isinstance(value, int) or (value.is_integer() and abs(value) < 1e15)
+    return str(int(value)).zfill(digits) if is_whole else f"{value:.15g}"
 
 
 @cache

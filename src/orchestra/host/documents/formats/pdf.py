@@ -1,8 +1,6 @@
 """Reads a PDF's text with PDFium, page by page, and says which pages are scanned."""
 
 import ctypes
-import sys
-import unicodedata
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,15 +8,13 @@ from typing import Any
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
+from orchestra.core.text.counts import counted
 from orchestra.host.documents.errors import Unreadable
-from orchestra.host.documents.formats.wording import counted, ranges
+from orchestra.host.documents.formats.pdf_lines import text_of
+from orchestra.host.documents.formats.wording import ranges
 
-# The width that one character of the output stands for, when a table's cells are put under each other.
-_COLUMN_POINTS = 5
-_MOST_COLUMNS = 400
 # A scan may carry a little real text, such as a page number or a scanner's stamp.
 _STAMP_CHARS = 200
-_EXPONENT = "0123456789-\u2212"
 _NO_OCR = "Text in pictures is not read"
 
 
@@ -28,7 +24,7 @@ def read(data: bytes) -> str:
     pages, scanned, has_text = [], [], False
     for number in range(1, len(document) + 1):
         page, comments = _flattened(document, number - 1)
-        text, share = _text_of(page), _share_of_pictures(page)
+        text, share = text_of(page), _share_of_pictures(page)
         letters = len("".join(text.split()))
         if (share > 0.5 and letters < _STAMP_CHARS) or (not letters and any(page.get_objects())):
             scanned.append(number)
@@ -66,10 +62,10 @@ def _opened(data: bytes) -> pdfium.PdfDocument:
 
 def _flattened(document: pdfium.PdfDocument, index: int) -> tuple[pdfium.PdfPage, list[str]]:
     """Returns a page whose content includes what was typed into its form fields or onto it, and its comments."""
-    page, comments = document[index], []
+    page, comments = document[index], list[str]()
     for number in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, number)
-        if line := _line_for(document, annotation):
+        if (line := _line_for(document, annotation)) and line not in comments:
             comments.append(line)
         raw.FPDFPage_CloseAnnot(annotation)
     if raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY) != raw.FLATTEN_SUCCESS:
@@ -79,12 +75,13 @@ def _flattened(document: pdfium.PdfDocument, index: int) -> tuple[pdfium.PdfPage
 
 
 def _line_for(document: pdfium.PdfDocument, annotation: Any) -> str:
-    """Returns a line for a comment or a ticked box, whose meaning is not in the text that they draw."""
+    """Returns a line for a comment or a filled form field. What a field draws is not next to its label in the text."""
     kind = raw.FPDFAnnot_GetSubtype(annotation)
-    if kind == raw.FPDF_ANNOT_WIDGET and raw.FPDFAnnot_IsChecked(document.formenv, annotation):
+    if kind == raw.FPDF_ANNOT_WIDGET:
         name = _string(partial(raw.FPDFAnnot_GetFormFieldName, document.formenv, annotation))
-        return f"[Ticked: {name} = {_string(partial(raw.FPDFAnnot_GetStringValue, annotation, b'AS'))}]"
-    if kind in (raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
+        value = _string(partial(raw.FPDFAnnot_GetFormFieldValue, document.formenv, annotation))
+        return value and f"[Field {name}: {value}]"
+    if kind in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
         return ""
     text = _string(partial(raw.FPDFAnnot_GetStringValue, annotation, b"Contents"))
     return text and f"[Comment: {' '.join(text.split())}]"
@@ -103,36 +100,3 @@ def _share_of_pictures(page: pdfium.PdfPage) -> float:
         left, bottom, right, top = picture.get_bounds()
         area += (right - left) * (top - bottom)
     return float(area / max(page.get_width() * page.get_height(), 1))
-
-
-def _text_of(page: pdfium.PdfPage) -> str:
-    """Returns a page's text in reading order. After a wide gap a word keeps its column, so empty cells show."""
-    letters = page.get_textpage()
-    lines, line, before = [], "", None
-    for index in range(letters.count_chars()):
-        letter = _letter(raw.FPDFText_GetUnicode(letters, index))
-        if letter.endswith("\n"):
-            lines.append((line + letter).rstrip())
-            line, before = "", None
-        elif letter in ("", " "):
-            line += letter
-        else:
-            left, bottom, right, top = letters.get_charbox(index, loose=True)
-            if before:
-                its_bottom, its_right, its_height = before
-                if left - its_right > its_height:
-                    line = f"{line.rstrip()}  ".ljust(min(round(left / _COLUMN_POINTS), _MOST_COLUMNS))
-                elif letter in _EXPONENT and top - bottom < its_height * 0.8 and bottom > its_bottom + its_height / 4:
-                    line += "^"
-            line, before = line + letter, (bottom, right, top - bottom)
-    text = "\n".join([*lines, line]).strip("\n")
-    # PDFium gives a character outside the basic plane as two halves.
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-
-
-def _letter(code: int) -> str:
-    # PDFium's mark for a hyphen at the end of a line.
-    if code == 2:
-        return "-\n"
-    letter = chr(code) if code <= sys.maxunicode else "\ufffd"
-    return {"\r": "", "\n": "\n", "\t": " "}.get(letter, "\ufffd" if unicodedata.category(letter) == "Cc" else letter)

@@ -11,7 +11,8 @@ from pptx.shapes.graphfrm import GraphicFrame
 from pptx.shapes.group import GroupShape
 from pptx.shapes.picture import Picture
 
-from orchestra.host.documents.formats.wording import counted, csv_line
+from orchestra.core.text.counts import counted
+from orchestra.host.documents.formats.wording import csv_line
 
 _PARSER = etree.XMLParser(resolve_entities=False)
 # The parts of a slide that python-pptx does not model, by the end of their relationship's type.
@@ -62,7 +63,7 @@ def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
 
 def _chart(chart: etree._Element) -> Iterator[str]:
     """Yields the data that a chart has saved. It reads the XML, because python-pptx refuses some kinds of chart."""
-    yield f"[Chart: {' '.join(_text(chart).split())}]"
+    yield f"[Chart: {' '.join(_text(chart).split()) or 'no title'}]"
     for series in chart.iter("{*}ser"):
         name = series.findtext("{*}tx//{*}v") or "values"
         for tag, label in (("cat", "categories"), ("xVal", "x"), ("val", name), ("yVal", name)):

@@ -7,8 +7,8 @@ from zipfile import ZipFile
 import anydoc
 from lxml import etree
 
+from orchestra.core.text.counts import counted
 from orchestra.host.documents.errors import Unreadable
-from orchestra.host.documents.formats.wording import counted
 
 _PARSER = etree.XMLParser(resolve_entities=False)
 _CONTENT = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml")

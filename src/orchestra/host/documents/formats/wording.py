@@ -1,13 +1,9 @@
-"""What the readers of all formats write alike: counts, lists of numbers and rows."""
+"""What the readers of all formats write alike: lists of numbers and rows."""
 
 import csv
 import io
 from collections.abc import Iterable
 from itertools import groupby
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def ranges(numbers: Iterable[int]) -> str:
