@@ -4,6 +4,7 @@ import asyncio
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from io import BytesIO
 from zipfile import ZipFile
 
@@ -22,7 +23,11 @@ SALES = "Ville;Total\nBesançon;85 €\n"
 
 
 def readers():
-    return [each for each in psutil.Process().children(True) if confinement.program.__name__ in each.cmdline()]
+    found = []
+    for each in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            found += [each] * (confinement.program.__name__ in each.cmdline())
+    return found
 
 
 def zip_of(name, claimed_size=None):

@@ -86,6 +86,12 @@ def test_times_and_numbers_read_the_same_in_a_workbook_that_counts_days_from_190
     assert excel.read(saved(book)).endswith("\n1,2026-03-04 09:30:00,36:00:00,0.3,TRUE,7")
 
 
+def test_a_raised_number_in_a_cell_is_marked():
+    raised = b'<r><t>10</t></r><r><rPr><vertAlign val="superscript"/></rPr><t>2</t></r>'
+    styled = edited("sales.xlsx", "xl/sharedStrings.xml", b'<t xml:space="preserve">Discount</t>', raised)
+    assert excel.read(styled).endswith("\n1,10^2,0.3")
+
+
 def test_slides_give_their_groups_tables_and_speaker_notes():
     assert powerpoint.read(sample("talk.pptx")).split("\n\n") == [
         "[PowerPoint presentation, 2 slides.]",

@@ -5,6 +5,7 @@ import io
 import os
 import resource
 import sys
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
@@ -22,10 +23,11 @@ _OFFICE = {"word": "word", "xl": "excel", "ppt": "powerpoint"}
 
 def main(kind: str, seconds: str, memory_bytes: str) -> int:
     os.nice(10)
+    warnings.simplefilter("ignore")
     # These two hold even if the host dies, or if memory grows between two of its samples.
     _limit(resource.RLIMIT_CPU, int(seconds) + 1)
     with suppress(ValueError, OSError):
-        _limit(resource.RLIMIT_DATA, 2 * int(memory_bytes))
+        _limit(resource.RLIMIT_DATA, int(memory_bytes) + 1024**3)
     _limit(resource.RLIMIT_CORE, 0)
     try:
         code, text = 0, _text_of(kind, sys.stdin.buffer.read())

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from lxml import etree
+from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import get_column_letter
 
@@ -21,7 +22,7 @@ _UNIT = re.compile(r'"[^"]*[^"\s][^"]*"|\[\$[^]-]|[$£¥€]|\\[^\W\d]')
 
 
 def read(data: bytes) -> str:
-    reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+    reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False, rich_text=True)
     reader.read()
     settings = etree.fromstring(reader.archive.read(reader.parser.workbook_part_name)).find("{*}calcPr")
     is_uncalculated = settings is not None and settings.get("fullCalcOnLoad") in ("1", "true")
@@ -74,8 +75,16 @@ def _shown(cell: Any, units: defaultdict[str, set[int]]) -> str:
         case timedelta():
             minutes, seconds = divmod(round(abs(value.total_seconds()), 3), 60)
             return f"{'-' * (value.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:02g}"
+        case CellRichText():
+            value = "".join(map(_run, value))
     # Excel stores a carriage return in this form.
     return str(value).replace("_x000D_", "")
+
+
+def _run(run: Any) -> str:
+    """Returns a styled part of a cell's text. A raised number gets ^ before it, or ten squared would read as 102."""
+    is_raised = isinstance(run, TextBlock) and run.font.vertAlign == "superscript"
+    return f"^{run}" if is_raised and re.match(r"[-\u2212]?\d", str(run)) else str(run)
 
 
 def _number(value: float, code: str) -> str:
