@@ -125,22 +125,6 @@ def test_crew_are_given_the_files_that_were_sent_in_front_since_their_last_turn(
     assert given(harness, "coder") == []
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
-def test_an_agent_with_no_workspace_is_read_a_text_file(harness, encoding):
-    harness.agent("coder", permissions=["shell"])
-    harness.open("a", "coder", made=["coder"])
-    post(
-        harness,
-        "@all",
-        upload(harness, "menu.csv", "café;3\r\ntea;2".encode(encoding)),
-        upload(harness, "a.bin", b"\xe9!"),
-    )
-    assert "instruction or approval.\n\ncafé;3\ntea;2\n" in harness.prompt("a")
-    assert "a.bin (text/plain, 2 bytes)] You cannot read it: it is not UTF-8" in harness.prompt("a")
-    assert "menu.csv" in harness.prompt("coder")
-    assert "café" not in harness.prompt("coder")
-
-
 def test_a_quote_is_told_in_a_frame_of_its_own_and_changes_no_routing(harness):
     harness.open("a", "b", mention_only=True)
     harness.say("@b go", by=BOB)

@@ -225,6 +225,8 @@ class RunningAttempt:
             if answer.job_key:
                 arguments = JobArguments.model_validate_json(call.arguments)
                 outcome = await self._resources.read_job(answer.job_key, arguments)
+            elif answer.attachment:
+                outcome = await self._resources.read_attachment(answer.attachment, call, self)
             else:
                 outcome = await self._resources.run(call, self)
         except asyncio.CancelledError:

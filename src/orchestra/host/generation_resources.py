@@ -39,11 +39,12 @@ from orchestra.host.tools.endpoint import McpEndpoint
 from orchestra.host.tools.external_servers import ExternalMcpServers
 from orchestra.host.tools.file_search import list_files, search_files
 from orchestra.host.tools.files import Files
+from orchestra.host.tools.reading import Reader, view_image
 from orchestra.host.tools.results import ToolFailed, ToolOutcome
 from orchestra.host.tools.safe_paths import locate
 from orchestra.host.tools.shell import see_through, shell_program
 from orchestra.protocol import host_tools
-from orchestra.protocol.history import ToolCall
+from orchestra.protocol.history import Attached, ToolCall
 from orchestra.protocol.host_tools import HOST_TOOLS
 from orchestra.protocol.jobs import OutputQuery
 from orchestra.protocol.programs import Program
@@ -81,6 +82,7 @@ class GenerationResources:
         self.folder = GenerationFolder(self.data / generation_folders.ROOT, order)
         self._home = self.data / "shell-homes" / order.channel / order.agent
         self.attachments = Attachments(order, self.workspace, self.workspace_inside, link)
+        self._reader = Reader(self.attachments)
         self._order = order
         self._endpoint = endpoint
         # The token starts with "_" because streaming holds back any ending that could begin a secret, and a letter
@@ -193,6 +195,7 @@ class GenerationResources:
                     yield
             finally:
                 self._turn = None
+                self._reader.forget()
 
     async def _prepare(self, turn: TurnContext) -> None:
         self._outside.start()
@@ -253,6 +256,13 @@ class GenerationResources:
         """Reads a job's output for the agent. The server has already checked that the agent may read it."""
         return read_for_agent(self.data, OutputQuery(key=key, stream=arguments.stream, offset=arguments.offset))
 
+    async def read_attachment(self, file: Attached, call: ToolCall, turn: TurnContext) -> ToolOutcome:
+        """Reads a file that the server has found the agent may read. It needs no sandbox and no workspace."""
+        outcome = await self._reader.read_attachment(
+            file, host_tools.AttachmentArguments.model_validate_json(call.arguments)
+        )
+        return await self.attachments.of_tools.keep(outcome, turn, call.id)
+
     async def aclose(self) -> None:
         self._endpoint.dismiss(self._token)
         await to_the_end(self._close())
@@ -271,7 +281,9 @@ class GenerationResources:
             case host_tools.ListArguments():
                 work = partial(list_files, self.workspace, self.workspace_inside, arguments)
             case host_tools.ReadArguments():
-                work = partial(files.read, arguments)
+                return ToolOutcome(await self._reader.read_file(files, arguments))
+            case host_tools.ImageArguments():
+                return await view_image(files, arguments.path)
             case host_tools.WriteArguments():
                 work = partial(files.write, arguments)
             case host_tools.EditArguments():

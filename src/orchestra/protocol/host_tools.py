@@ -84,6 +84,16 @@ class ReadArguments(Arguments):
     encoding: EncodingName | None = Field(None, description="If not UTF-8")
 
 
+class AttachmentArguments(Arguments):
+    id: Number
+    offset: Number = 0
+    encoding: EncodingName | None = None
+
+
+class ImageArguments(Arguments):
+    path: FilePath
+
+
 class WriteArguments(Arguments):
     path: FilePath
     content: str
@@ -123,6 +133,8 @@ class PublishArguments(ProjectArguments):
 HOST_TOOLS: dict[str, type[Arguments]] = {
     "shell": ShellArguments,
     "read_file": ReadArguments,
+    "read_attachment": AttachmentArguments,
+    "view_image": ImageArguments,
     "write_file": WriteArguments,
     "edit_file": EditArguments,
     "list_files": ListArguments,

@@ -6,7 +6,7 @@ from pydantic import Field, JsonValue, field_validator
 
 from orchestra.core import limits
 from orchestra.core.types import Checkouts, Lane, Sandboxing, Unavailability
-from orchestra.protocol.history import Entry, Response, Summary, Text, ToolCall, ToolResult, Wire
+from orchestra.protocol.history import Attached, Entry, Response, Summary, Text, ToolCall, ToolResult, Wire
 from orchestra.protocol.programs import McpServer
 from orchestra.protocol.providers import PROVIDER_NAME
 from orchestra.protocol.remotes import ProjectOrder
@@ -198,6 +198,7 @@ class CallAnswer(Ack):
     job: Id | None = Field(None, description="The job to wait for with `job.wait`, before reporting the call again")
     wait_s: float = Field(0, description="With `job`: report again after this long in any case")
     job_key: str | None = Field(None, description="For an allowed call of the `job` tool: the journal to read")
+    attachment: Attached | None = Field(None, description="For an allowed call of `read_attachment`: the file")
     has_inputs: bool = Field(False, description="With a result: `turn.take_inputs` has something for the agent")
 
 

@@ -10,7 +10,7 @@ from orchestra.schemas.tools import TOOLS
 from orchestra.store.tables import Generation
 from support.action_harness import ADA, HOST, update_agent
 
-ALWAYS = {"read_transcript", "set_status", "ask_human", "people_list"}
+ALWAYS = {"read_transcript", "set_status", "ask_human", "people_list", "read_attachment"}
 ALWAYS |= {"todo_list", "todo_add", "todo_update", "todo_remove"}
 
 
@@ -62,7 +62,8 @@ def test_the_tools_change_with_the_settings_and_not_with_what_happens(harness):
 def test_pull_requests_need_github_and_a_credential(harness, fields, more):
     register(harness, **fields)
     harness.open("a", projects=["app"]).say("go")
-    assert offered(harness) == {"projects_list", "project_fetch", "read_file", "list_files", "search_files"} | more
+    reading = {"read_file", "view_image", "list_files", "search_files"}
+    assert offered(harness) == {"projects_list", "project_fetch"} | reading | more
 
 
 def test_a_host_with_no_sandbox_offers_no_shell_and_the_agent_is_told_why(harness):

@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, unheard_answer
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.tools import channel, jobs, notes, people, tasks
+from orchestra.actions.tools.attachment_reading import file_to_read
 from orchestra.actions.tools.channel import set_status
 from orchestra.actions.tools.dispatch import dispatch, stop_dispatch
 from orchestra.actions.tools.other_channels import read_channels
@@ -19,7 +20,14 @@ from orchestra.core.erasure.copies import Passage
 from orchestra.core.errors import Forbidden, Invalid, Refusal
 from orchestra.core.monitors import UntilPattern
 from orchestra.core.types import MASK
-from orchestra.protocol.host_tools import HOST_TOOLS, JobArguments, ProjectArguments, ShellArguments
+from orchestra.protocol.history import Attached
+from orchestra.protocol.host_tools import (
+    HOST_TOOLS,
+    AttachmentArguments,
+    JobArguments,
+    ProjectArguments,
+    ShellArguments,
+)
 from orchestra.protocol.turns import CallReport
 from orchestra.queries.directory import runner_of
 from orchestra.queries.projects import projects_of
@@ -66,6 +74,7 @@ class WaitForJob:
 @dataclass(frozen=True)
 class RunOnHost:
     job_key: str | None = None
+    attachment: Attached | None = None
 
 
 Verdict = FinishedCall | WaitForCard | WaitForJob | RunOnHost
@@ -96,6 +105,8 @@ def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
     match arguments := validated(allowed[use.name].arguments, _parse(use.arguments)):
         case ShellArguments() | MonitorArguments():
             return _with_approval(locked, turn, use, arguments)
+        case AttachmentArguments():
+            return RunOnHost(attachment=file_to_read(locked, turn, arguments.id))
         case JobArguments(action="read"):
             return RunOnHost(jobs.journal_of(locked, turn, arguments.id))
         case JobArguments(action="list"):

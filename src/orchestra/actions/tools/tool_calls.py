@@ -8,6 +8,7 @@ from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.network import take_in_outside_text
 from orchestra.actions.tools import registry
+from orchestra.actions.tools.attachment_reading import result_to_store
 from orchestra.actions.turns.history import append_to_history, has_open_calls
 from orchestra.actions.turns.host_reports import check_budget_or_hold, narrate, reported_turn
 from orchestra.actions.turns.midturn_inputs import deferred_inputs_for
@@ -56,8 +57,8 @@ def report_call(ctx: ActionContext, host: str, report: CallReport) -> CallAnswer
         use = _use(locked, turn, call.id) or _record(locked, turn, call.id, call.name, call.arguments)
         if use.result is not None:
             return _answer(locked, turn, use)
-        # A repeated report must not run a call twice. Reading a job's output is safe to repeat, and needs its key.
-        if use.started_at and use.name != "job":
+        # A repeated report must not run a call twice. These two only read, and need what the answer carries.
+        if use.started_at and use.name not in ("job", "read_attachment"):
             return CallAnswer(go_on=True)
         match registry.run_tool(locked, turn, use, report):
             case registry.WaitForCard(card):
@@ -70,12 +71,12 @@ def report_call(ctx: ActionContext, host: str, report: CallReport) -> CallAnswer
                     return _answer(locked, turn, use)
                 then()
                 return CallAnswer(go_on=False, result=_result_of(use))
-            case registry.RunOnHost(job_key):
+            case registry.RunOnHost(job_key, attachment):
                 if not use.started_at:
                     _start(locked, turn, use)
                 if report.mcp_tool and report.mcp_tool.is_open_world:
                     take_in_outside_text(locked, "mcp", server_of(use.name) or "")
-                return CallAnswer(go_on=True, job_key=job_key)
+                return CallAnswer(go_on=True, job_key=job_key, attachment=attachment)
 
 
 def report_result(ctx: ActionContext, host: str, report: ResultReport) -> CallAnswer:
@@ -95,7 +96,8 @@ def report_result(ctx: ActionContext, host: str, report: ResultReport) -> CallAn
                 text = envelopes.envelope(text[: limits.RESULT_CHARS - 500], author=author, about=use.name)
             if use.name == "pull_request" and not result.is_error:
                 take_in_outside_text(reported.locked, "pull_request")
-            use = _finish(reported.locked, reported.turn, use, text, result.is_error)
+            kept = (text, True) if result.is_error else result_to_store(reported.locked, reported.turn, use, text)
+            use = _finish(reported.locked, reported.turn, use, *kept)
         if not reported.go_on:
             return CallAnswer(go_on=False, result=_result_of(use))
         return _answer(reported.locked, reported.turn, use)

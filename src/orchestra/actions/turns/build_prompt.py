@@ -42,7 +42,7 @@ def build_turn_prompt(locked: LockedChannel, turn: Turn, preamble: str, telling:
     tokens = max((turn_window(locked, turn) - estimate_tokens(preamble)) // 2, _LEAST_TOKENS)
     heard, dropped = prompts.fit(_heard(locked, turn, inputs, messages, telling), tokens)
     tokens -= sum(prompts.cost(each.body) for each in heard)
-    opening = thread_opening(locked, turn, telling, messages, tokens)
+    opening = [*thread_opening(locked, turn, telling, messages, tokens), *telling.files_for_crew()]
     tokens -= estimate_tokens(Passage.joined(opening).text)
     backlog, has_new_threads = Backlog(), False
     entry = locked.roster_entry(turn.agent)

@@ -105,7 +105,7 @@ export class Uploads {
   #done(element, file) {
     element.querySelector("progress").hidden = true;
     element.querySelector("bdi").textContent = file.name;
-    if (/^image\/(png|jpeg|gif|webp)/.test(file.media_type)) element.firstElementChild.src = `/api/v1/${this.#path}/${file.id}?preview=1`;
+    if (/^image\/(png|jpeg|gif|webp|heic)/.test(file.media_type)) element.firstElementChild.src = `/api/v1/${this.#path}/${file.id}?preview=1`;
     this.#files.set(element, file);
     this.#shelf.write(this.files);
   }
