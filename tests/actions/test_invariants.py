@@ -10,6 +10,7 @@ from orchestra.queries.invariants import INVARIANTS, breaches, breaches_of
 from orchestra.settings import Settings
 from orchestra.store.rows import Transaction
 from orchestra.store.tables import (
+    Attachment,
     Channel,
     Dispatch,
     EventRow,
@@ -162,6 +163,15 @@ def plants(db, it):
     ]
 
 
+def file_plants(db, turn):
+    file = {"id": 7, "channel_id": turn.channel_id, "uploader": turn.agent, "name": "a", "media_type": "", "size": 1}
+    file["created_at"] = turn.ended_at
+    return [
+        ("neither posted nor discarded", lambda: db.insert(Attachment, **file, turn_id=turn.id), turn.id),
+        ("has lost its bytes", lambda: db.insert(Attachment, **file, content_id=6), 7),
+    ]
+
+
 def thread_plants(db, thread):
     root = db.one(Message, id=thread.root_message_id)
     breaches = [
@@ -194,6 +204,7 @@ def test_each_rule_names_the_row_of_a_planted_breach(harness):
                 tried.add(rule)
 
     try_each(CHANNEL, lambda db: plants(db, rows))
+    try_each(CHANNEL, lambda db: file_plants(db, rows["done"]))
     [thread] = harness.rows(Channel, name=harness.thread("@bob A word.").channel)
     assert found(harness) == []
     try_each(thread.name, lambda db: thread_plants(db, thread))

@@ -132,7 +132,8 @@ def _show(message: dict[str, Any]) -> None:
     if message["author_kind"] == "system":
         print(text, file=sys.stderr)
     else:
-        print(f"{message['author']}: {text}", flush=True)
+        files = (f"[Attachment {file['id']}: {for_terminal(file['name'])}]" for file in message["attachments"])
+        print(f"{message['author']}: " + "\n".join(filter(None, [text, *files])), flush=True)
 
 
 def _events(client: httpx2.Client, after: int) -> Iterator[dict[str, Any]]:

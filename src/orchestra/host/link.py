@@ -39,6 +39,8 @@ class ServerLink:
         self._token = token
         # The connection whose `hello` the server has accepted, if there is one now.
         self.peer: Peer | None = None
+        # Held while a chunk of a file is on its way, so that other frames wait behind one chunk at most.
+        self.bulk = asyncio.Lock()
         self._welcomed = asyncio.Event()
         self._last_seen = time.monotonic()
 

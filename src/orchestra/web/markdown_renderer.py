@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ _OVERHEAD_CHARS = 500
 _REST_PER_WORK = 4
 _CHARS_PER_S = 200_000
 
-_Key = tuple[str, frozenset[str]]
+_Key = tuple[str, frozenset[str], frozenset[tuple[str, str]]]
 
 
 @dataclass
@@ -45,13 +45,13 @@ class Renderer:
         self._kept_chars = 0
         self._renderings: dict[int, _Rendering] = {}
 
-    async def finished(self, text: str, mentionable: frozenset[str]) -> Markup:
-        key = (text, mentionable)
+    async def finished(self, text: str, mentionable: frozenset[str], files: Mapping[str, str] | None = None) -> Markup:
+        key = (text, mentionable, frozenset((files or {}).items()))
         if key in self._kept:
             self._kept.move_to_end(key)
             return Markup(self._kept[key])
         if key not in self._running:
-            self._running[key] = asyncio.wrap_future(self._thread.submit(render_markdown, *key))
+            self._running[key] = asyncio.wrap_future(self._thread.submit(render_markdown, text, mentionable, files))
             self._running[key].add_done_callback(lambda _: self._keep(key))
         return Markup(await asyncio.shield(self._running[key]))
 

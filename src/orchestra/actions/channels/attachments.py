@@ -1,4 +1,4 @@
-"""Uploads attached files in chunks, ties them to messages, and discards and deletes them."""
+"""Uploads attached files in chunks, ties them to messages, passes them on, and discards and deletes them."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -14,11 +14,18 @@ from orchestra.core.people.permissions import Caller
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.attachments import attachment_in, attachment_view, require_upload_allowed
 from orchestra.store.rows import Transaction
-from orchestra.store.tables import Attachment, AttachmentChunk, table_of
+from orchestra.store.tables import Attachment, AttachmentChunk, Turn, table_of
 
 _FILES, _CHUNKS = table_of(Attachment), table_of(AttachmentChunk)
-_DISCARD = sa.update(_FILES).values(channel_id=None, message_id=None, name="")
+_DISCARD = sa.update(_FILES).values(channel_id=None, message_id=None, name="", path="")
+_SHARERS = _FILES.alias("sharers")
+_UNWANTED = (
+    sa.select(_FILES.c.id)
+    .where(_FILES.c.channel_id.is_(None), ~sa.exists().where(_SHARERS.c.content_id == _FILES.c.id))
+    .limit(1)
+)
 _SWEPT_CHUNKS = 4
+_PAGE = 500
 
 
 def begin_upload(
@@ -68,7 +75,7 @@ def claim(locked: LockedChannel, sender: str, ids: Sequence[int]) -> list[Attach
         raise TooLarge(f"a message holds at most {limits.ATTACHMENTS} attachments, not {len(ids):,}")
     files = []
     for each in ids:
-        file = locked.db.lock(Attachment, id=each, channel_id=locked.id, uploader=sender, is_whole=True)
+        file = locked.db.lock(Attachment, id=each, channel_id=locked.id, uploader=sender, is_whole=True, turn_id=None)
         if file is None:
             raise Invalid(
                 f"attachments: {each} is no upload of yours in this channel, or went unsent for "
@@ -78,6 +85,23 @@ def claim(locked: LockedChannel, sender: str, ids: Sequence[int]) -> list[Attach
             raise Conflict(f"{file.name} was sent with another message; attach the file again")
         files.append(file)
     return files
+
+
+def pass_on(locked: LockedChannel, turn: Turn, original: Attachment) -> Attachment:
+    """Gives a turn a new attachment that shares another's bytes, so that it costs the same whatever their size."""
+    # The lock keeps the bytes from being swept before the commit.
+    if locked.db.lock(Attachment, id=original.id, channel_id=original.channel_id) is None:
+        raise NotFound(f"attachment {original.id} has been removed")
+    return locked.db.insert(
+        Attachment,
+        **{name: getattr(original, name) for name in ("name", "media_type", "size", "width", "height", "is_whole")},
+        channel_id=locked.id,
+        uploader=turn.agent,
+        turn_id=turn.id,
+        copy_of=original.id,
+        content_id=original.content_id or original.id,
+        created_at=locked.now,
+    )
 
 
 def summary(file: Attachment) -> dict[str, Any]:
@@ -92,11 +116,22 @@ def discard(db: Transaction, **filters: int | tuple[int, ...]) -> None:
     db.connection.execute(_DISCARD.where(*where))
 
 
+def discard_copies(db: Transaction, ids: Sequence[int]) -> list[Attachment]:
+    """Discards the files that were passed on from these, at any remove, and returns them as they were."""
+    found: list[Attachment] = []
+    for start in range(0, len(ids), _PAGE):
+        if copies := db.find(Attachment, copy_of=tuple(ids[start : start + _PAGE])):
+            found += [*copies, *discard_copies(db, [each.id for each in copies])]
+            discard(db, id=tuple(each.id for each in copies))
+    return found
+
+
 def sweep(ctx: ActionContext) -> bool:
     """Deletes a few chunks of files that were discarded or never sent. Returns whether there may be more."""
     expired = _FILES.c.created_at <= ctx.now - timedelta(seconds=limits.UNSENT_ATTACHMENT_S)
-    ctx.db.connection.execute(_DISCARD.where(_FILES.c.message_id.is_(None), _FILES.c.channel_id.is_not(None), expired))
-    if (doomed := ctx.db.connection.scalar(sa.select(_FILES.c.id).filter_by(channel_id=None).limit(1))) is None:
+    unsent = (_FILES.c.message_id.is_(None), _FILES.c.turn_id.is_(None), _FILES.c.channel_id.is_not(None))
+    ctx.db.connection.execute(_DISCARD.where(*unsent, expired))
+    if (doomed := ctx.db.connection.scalar(_UNWANTED)) is None:
         return False
     some = sa.select(_CHUNKS.c.number).filter_by(attachment_id=doomed).limit(_SWEPT_CHUNKS)
     if numbers := tuple(ctx.db.connection.scalars(some)):

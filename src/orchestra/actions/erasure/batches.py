@@ -18,6 +18,7 @@ from orchestra.core.erasure.removal import Removal
 from orchestra.core.types import Lane, lane_of
 from orchestra.live.notifier import Notification
 from orchestra.queries.channels.ancestors import home_id
+from orchestra.queries.channels.attachments import content_id_of
 from orchestra.queries.erasure.erasure_targets import ErasureTarget
 from orchestra.queries.erasure.pending import ERASED, ERASURES
 from orchestra.queries.erasure.row_edits import edits
@@ -70,7 +71,9 @@ def erase_rows(
 
 def overwrite_chunks(ctx: ActionContext, attachment_id: int, chunks: Mapping[int, bytes]) -> None:
     if ctx.db.lock(Attachment, id=attachment_id):
-        for chunk in ctx.db.find(AttachmentChunk, attachment_id=attachment_id, number=tuple(chunks)):
+        for chunk in ctx.db.find(
+            AttachmentChunk, attachment_id=content_id_of(ctx.db, attachment_id), number=tuple(chunks)
+        ):
             ctx.db.update(chunk, data=chunks[chunk.number])
 
 

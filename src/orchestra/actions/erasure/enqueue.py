@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 
+from orchestra.actions.channels.attachments import discard_copies
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.context import ActionContext
@@ -13,6 +14,7 @@ from orchestra.actions.turns import midturn_inputs
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
 from orchestra.actions.turns.generations import retire_all
 from orchestra.actions.turns.stop import caused_by
+from orchestra.core.erasure.copies import message_source
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.turns.states import StopCause
 from orchestra.core.types import Lane
@@ -30,6 +32,14 @@ def all_locked(ctx: ActionContext, channel_ids: Iterable[int]) -> Iterator[dict[
         yield {each: stack.enter_context(lock_channel(ctx, each)) for each in sorted(channel_ids)}
 
 
+def with_passed_on_files(ctx: ActionContext, removal: Removal, ids: list[int]) -> Removal:
+    """Discards the files that were passed on from these, and extends a removal to them. Lock the threads first."""
+    copies = discard_copies(ctx.db, ids)
+    carriers = dict.fromkeys(message_source(each.message_id) for each in copies if each.message_id)
+    files = [*removal.files, *(each.id for each in copies)]
+    return replace(removal, files=files, deleted_sources=[*removal.deleted_sources, *carriers])
+
+
 def queue_removal(locked: LockedChannel, by: str, removal: Removal, reason: str) -> list[int]:
     """Queues a removal in the database and on each host that had the channel, and returns the erasures' ids.
 
@@ -44,7 +54,7 @@ def queue_removal(locked: LockedChannel, by: str, removal: Removal, reason: str)
 
 def queue_search(home: LockedChannel, by: str, removal: Removal, kind: ErasureKind = "search") -> int:
     """Queues a search for those among a channel and its threads that a removal must reach, and returns its id."""
-    source = None if removal.texts or removal.words else removal.source
+    source = None if removal.texts or removal.words or removal.deleted_sources else removal.source
     return queue(home, kind, by, home.now, sealed_text=_sealed(home, removal), source=source)
 
 

@@ -1,13 +1,16 @@
 """Implements the tools with which the Secretary gives its crew work, and stops that work."""
 
+from orchestra.actions.channels.attachments import pass_on
 from orchestra.actions.channels.locked_channel import LockedChannel, join_mentions
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, turn_of_each_dispatch, unfinished_work
+from orchestra.actions.turns.reply_files import ReplyFiles
 from orchestra.actions.turns.wake import InputContent, wake
 from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
 from orchestra.core.messages.routing import ReplyPath, Wake
 from orchestra.core.names import tidy_handle
 from orchestra.core.people.permissions import may_use
 from orchestra.core.turns.states import State, StopCause
+from orchestra.queries.channels.attachments import attachment_for_agent
 from orchestra.schemas import events
 from orchestra.schemas.tool_arguments import DispatchArguments, StopDispatchArguments
 from orchestra.store.tables import Chain, Dispatch, Turn
@@ -24,7 +27,17 @@ def dispatch(locked: LockedChannel, turn: Turn, arguments: DispatchArguments) ->
     if not fresh:
         return " ".join(results)
 
-    message = locked.post(turn.agent, "agent", instruction, lane="backstage", turn_id=turn.id, recipients=fresh)
+    files = _files(locked, turn, arguments.attachments)
+    message = locked.post(
+        turn.agent,
+        "agent",
+        instruction,
+        lane="backstage",
+        turn_id=turn.id,
+        attachments=files.summaries,
+        recipients=fresh,
+    )
+    files.tie_to(locked, message)
     content = InputContent(turn.agent, message.id, cause_turn_id=turn.id)
     path, held = ReplyPath(tuple(turn.humans), (turn.agent,)), []
     for agent in fresh:
@@ -80,6 +93,14 @@ def _recipients(locked: LockedChannel, turn: Turn, typed: list[str]) -> list[str
     if barred := [handle for handle in recipients if not may_use(opener, locked.agents[handle].users)]:
         raise Forbidden(f"nothing was dispatched. This work is for @{opener}, who may not use {join_mentions(barred)}.")
     return recipients
+
+
+def _files(locked: LockedChannel, turn: Turn, ids: list[int]) -> ReplyFiles:
+    try:
+        originals = [attachment_for_agent(locked.db, locked.channel, turn.agent, each) for each in sorted(set(ids))]
+        return ReplyFiles([pass_on(locked, turn, each) for each in originals])
+    except NotFound as missing:
+        raise NotFound(f"nothing was dispatched: {missing}") from None
 
 
 def _crew(locked: LockedChannel, turn: Turn) -> list[str]:

@@ -18,6 +18,7 @@ from orchestra.actions.turns.fallbacks import fall_back, has_fallback
 from orchestra.actions.turns.generations import retire
 from orchestra.actions.turns.history import answer_open_calls, append_to_history
 from orchestra.actions.turns.replies import take_reply
+from orchestra.actions.turns.reply_files import take_files
 from orchestra.core import limits
 from orchestra.core.text.sizes import one_line
 from orchestra.core.turns.states import IN_FLIGHT, State, Trigger, classify_reply, could_become_pass
@@ -158,10 +159,11 @@ def _end(reported: ReportedTurn, report: EndReport) -> None:
         said = reply if reply != text and is_coding_agent(locked.db, turn) else text
         if said.strip():
             append_to_history(locked, turn, report.response.model_copy(update={"text": said, "calls": []}))
-        if trigger is Trigger.PASS:
+        files = take_files(locked, turn, reply, report.links)
+        if trigger is Trigger.PASS and not files:
             end.end_as_pass(locked, turn)
         else:
-            end.complete(locked, turn, reply)
+            end.complete(locked, turn, "" if trigger is Trigger.PASS else reply, files)
 
 
 @contextmanager

@@ -4,8 +4,6 @@ import asyncio
 import math
 import re
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
-from mimetypes import MimeTypes
 from tempfile import SpooledTemporaryFile
 from typing import IO
 from urllib.parse import quote
@@ -17,8 +15,9 @@ from starlette.responses import Response
 from orchestra.actions.channels import attachments
 from orchestra.api.operations import BYTES, ApiCall, Download, Operations
 from orchestra.core.errors import Invalid, NotFound
-from orchestra.core.images import IMAGE_TYPES, ScaledImage, image_type, scale_image
+from orchestra.core.images import IMAGE_TYPES, image_type
 from orchestra.core.messages.attachments import require_size, shown_name
+from orchestra.orchestrator.file_types import examine
 from orchestra.queries.channels.attachments import attachment_in, attachment_view, chunk_for, require_upload_allowed
 from orchestra.schemas.requests import Query
 from orchestra.schemas.views import AttachmentView
@@ -27,8 +26,6 @@ from orchestra.store.tables.attachments import CHUNK_BYTES, SCALED_IMAGE_CHUNK
 
 route = Operations()
 
-# Images are decoded one at a time, because one can take up to 200 MB.
-_DECODER = ThreadPoolExecutor(1, "pictures")
 _INERT = {
     "Content-Security-Policy": "default-src 'none'; sandbox",
     "X-Content-Type-Options": "nosniff",
@@ -54,7 +51,7 @@ async def upload_attachment(call: ApiCall, name: str, query: Upload) -> Attachme
     with SpooledTemporaryFile(CHUNK_BYTES, dir=str(call.server.settings.data)) as spool:
         size = await _receive(call.request, spool)
         async with call.turn("heavy"):
-            media_type, picture = await _examine(spool, shown)
+            media_type, picture = await examine(spool, shown)
         shape = picture.shape if picture else None
         file = await call.do(attachments.begin_upload, name, shown, media_type, size, shape)
         spool.seek(0)
@@ -112,20 +109,6 @@ async def _receive(request: Request, spool: IO[bytes]) -> int:
     except ClientDisconnect:
         raise Invalid("the body was cut short") from None
     return spool.tell()
-
-
-async def _examine(spool: IO[bytes], name: str) -> tuple[str, ScaledImage | None]:
-    """Returns an upload's media type and, if it is an image, its scaled copy.
-
-    The type may be guessed from the file's name, but only the content can show that it is an image.
-    """
-    spool.seek(0)
-    if (kind := image_type(spool.read(16))) and (
-        picture := await asyncio.wrap_future(_DECODER.submit(scale_image, spool, kind))
-    ):
-        return kind, picture
-    guess, packing = (await asyncio.to_thread(MimeTypes)).guess_type(f"./{name}")
-    return BYTES if guess is None or packing or guess in IMAGE_TYPES else guess, None
 
 
 def _chunks_in(file: Attachment) -> int:

@@ -31,7 +31,8 @@ class Removal:
     is_repeated: bool = False
     # Whether a channel manager asked for the removal, which then also covers memories that the owner wrote by hand.
     by_a_manager: bool = False
-    # A deleted thread's messages and answers, or another channel's messages. Their copies go as those of `source` do.
+    # Further sources whose copies are removed: a deleted thread's messages and answers, another channel's messages, or
+    # the messages that passed on one of `files`, since a prompt has a part of a file inside its message.
     deleted_sources: Sequence[str] = ()
 
     @cached_property

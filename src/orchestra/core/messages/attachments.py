@@ -8,6 +8,7 @@ from orchestra.core.errors import Invalid, TooLarge
 
 # The workspace folder for attachments. It sits beside the projects' folders, and no project can have this name.
 FOLDER = "_attachments"
+HOLDS_A_SECRET = "it holds a key, token or password that Orchestra keeps secret"
 
 # File systems allow 255 bytes, and an id goes in front.
 _SAFE_BYTES = 200
@@ -40,6 +41,17 @@ def safe_name(attachment: int, name: str) -> str:
     # The end is kept, because it says what kind of file this is.
     end = re.sub("_+", "_", plain).encode()[-_SAFE_BYTES:].decode(errors="ignore")
     return f"{attachment}-{end}"
+
+
+def delivered_id(path: str) -> int | None:
+    """Returns the id of the attachment that a host saves at this path of a workspace, if it is such a path."""
+    found = re.fullmatch(rf"{FOLDER}/([0-9]{{1,18}})-[^/]*", path)
+    return int(found[1]) if found else None
+
+
+def attached_text(what: str, size: int) -> str:
+    """Returns the result of `attach_file`."""
+    return f"{what} ({size:,} bytes) will be posted with your reply when this turn ends. It needs no link."
 
 
 def image_tokens(width: int, height: int) -> int:

@@ -16,7 +16,9 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.utils import EnvType
 
+from orchestra.core import limits
 from orchestra.core.messages import markdown_rules
+from orchestra.core.messages.file_links import FileLink, file_link_rule
 
 # The step budget, once for block parsing and once for inline parsing. A message of ordinary Markdown at the size limit
 # uses a quarter of each.
@@ -37,12 +39,24 @@ def markdown_parser() -> MarkdownIt:
     # `[todo]: @ada` would vanish from the page.
     parser = MarkdownIt("js-default", {"breaks": True}).disable(["text_join", "reference", "image"])
     markdown_rules.install_markdown_rules(parser)
+    parser.inline.ruler.before("link", "file_link", file_link_rule)
     parser.core.ruler.at("block", _blocks)
     parser.core.ruler.at("inline", _inlines)
     # `alt` makes the parser call the rule at each line of a paragraph or a table too.
     parser.block.ruler.before("table", "budget", _block_step, {"alt": ["paragraph", "blockquote", "list"]})
     parser.inline.ruler.before("text", "budget", _inline_step)
     return parser
+
+
+def file_links_in(*texts: str) -> list[FileLink]:
+    """Returns the first links and images in these texts that name a file, one for each target."""
+    found: dict[str, FileLink] = {}
+    for text in texts:
+        for block in _FOR_LINKS.parse(text) if "](" in text else ():
+            for link in (token.meta["link"] for token in block.children or () if token.type == "file_open"):
+                if link.target not in found or link.is_image:
+                    found[link.target] = link
+    return list(found.values())[: limits.FILE_LINKS]
 
 
 def _blocks(state: StateCore) -> None:
@@ -109,3 +123,6 @@ def _kinds_of_lines(text: str) -> list[tuple[str, str]]:
         elif not (fence := opening["fence"] or ""):
             lines.append(("quote", line[opening.end() :]) if opening["quote"] else ("prose", line))
     return lines
+
+
+_FOR_LINKS = markdown_parser()

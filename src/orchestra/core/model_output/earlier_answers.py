@@ -11,7 +11,9 @@ from orchestra.core import limits
 from orchestra.core.turns.states import is_pass
 
 # The tools whose results cannot change an answer.
-BOOKKEEPING = frozenset({"set_status", "todo_add", "todo_update", "todo_remove", "memory_save", "memory_delete"})
+BOOKKEEPING = frozenset(
+    {"set_status", "todo_add", "todo_update", "todo_remove", "memory_save", "memory_delete", "attach_file"}
+)
 # The tools that bookkeeping may need first. Text before them is no answer, but an earlier answer stands.
 LOOKUPS = frozenset({"todo_list", "memory_search"})
 

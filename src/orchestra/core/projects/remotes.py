@@ -25,6 +25,11 @@ def own_folder(project: str, agent: str) -> str:
     return f"{project}@{agent}"
 
 
+def project_of_folder(folder: str) -> str:
+    """Returns the name of the project whose checkout or worktree a folder of the workspace would be."""
+    return folder.partition("@")[0]
+
+
 def check_source(source: str) -> str:
     """Validates and normalises a project's git address, or raises ValueError.
 

@@ -64,6 +64,11 @@ class SecretMasker:
         text = json.dumps(data)
         return any(secret in text for secret in self._secrets)
 
+    def finds_in_file(self, data: bytes) -> bool:
+        """Whether a file's bytes contain any of the secrets, as UTF-8 or UTF-16."""
+        encodings = ("utf-8", "utf-16-le", "utf-16-be") if b"\0" in data else ("utf-8",)
+        return any(secret.encode(each, "replace") in data for secret in self._secrets for each in encodings)
+
     def mask_streaming(self, text: str, *, least: int = 1) -> str:
         """Masks text that is still streaming, and holds back a suffix that could be the prefix of a secret.
 
@@ -113,6 +118,9 @@ class InstallationMasks:
 
     def mask_truncated_end(self, text: str) -> str:
         return _TOKEN_BEGUN.sub(MASK, self._masker.mask_truncated_end(_TOKEN.sub(MASK, text)))
+
+    def finds_in_file(self, data: bytes) -> bool:
+        return self._masker.finds_in_file(data) or bool(_TOKEN.search(data.decode("latin-1")))
 
     def model(self, model: M) -> M:
         masked = {name: self._any(value) for name, value in model if name not in _LEFT_ALONE}

@@ -56,6 +56,9 @@ def _run(words: Sequence[str]) -> int:
         print(_help(tools[name]))
         return 0
     arguments = parse(rest, tools[name]["inputSchema"] if name in tools else {})
+    if name == "attach_file" and (path := arguments.get("path")) and isinstance(path, str):
+        # The tool starts from the workspace's root, where another file may have the same name.
+        arguments["path"] = os.path.join(os.getcwd(), path)  # noqa: PTH109, PTH118
     result = _request("tools/call", {"name": name, "arguments": arguments, "_meta": {FROM_A_PROGRAM: True}})
     text = "\n".join(block["text"] for block in result["content"])
     print(text, file=sys.stderr if result.get("isError") else sys.stdout)

@@ -28,6 +28,7 @@ from orchestra.store.tables import (
     HistoryEntry,
     Job,
     Memory,
+    Message,
     ToolUse,
     Turn,
     Workspace,
@@ -39,12 +40,14 @@ _TURNS, _HISTORY, _GENERATIONS = table_of(Turn), table_of(HistoryEntry), table_o
 # A thread has no settings of its own, and its memories are erased with its parent's.
 _SEARCHED = [place for place in ERASURE_TARGETS if place.texts and place.table not in (Channel, Memory)]
 _WITH_COPIES = [place for place in _SEARCHED if place.table in (HistoryEntry, ToolUse)]
+_WITH_FILES = [place for place in _SEARCHED if place.table in (Message, HistoryEntry, ToolUse)]
 
 
 def holders_of(db: Reader, home_id: int, removal: Removal) -> Iterator[Channel]:
     """Yields, among a channel and its threads, each one in which the removal would change a row."""
     found: set[int] = set()
-    for place in _SEARCHED if removal.texts or removal.words else _WITH_COPIES:
+    with_references = _WITH_FILES if removal.files else _WITH_COPIES
+    for place in _SEARCHED if removal.texts or removal.words else with_references:
         for channel_id, keys in _candidates(db, home_id, place, removal).items():
             if channel_id not in found and _changes_any(
                 db, channel := db.one(Channel, id=channel_id), place, keys, removal
@@ -99,9 +102,8 @@ def _candidates(db: Reader, home_id: int, place: ErasureTarget, removal: Removal
         rows = rows.where(_TURNS.c.id == table.c.turn_id)
     keys = defaultdict(list)
     # A deleted thread may have too many sources for the statement to look for. They are picked out here.
-    for each, key, *copies in db.connection.execute(
-        rows.add_columns(table.c.copies) if removal.deleted_sources else rows
-    ):
+    has_only_sources = removal.deleted_sources and not (removal.texts or removal.words or removal.files)
+    for each, key, *copies in db.connection.execute(rows.add_columns(table.c.copies) if has_only_sources else rows):
         if not copies or any(copy.source in removal.sources for copy in Passage.stored("", *copies).copies):
             keys[each].append(key)
     return keys

@@ -50,6 +50,18 @@ KEPT = Invariant(
             GROUP BY m.channel_id, m.turn_id HAVING count(*) > 1""",
         ),
         Rule(
+            "turn {} has ended, and has a file that was neither posted nor discarded",
+            """
+            SELECT DISTINCT t.channel_id, t.id FROM attachments a JOIN turns t ON t.id = a.turn_id
+            WHERE a.channel_id IS NOT NULL AND a.message_id IS NULL AND t.ended_at IS NOT NULL""",
+        ),
+        Rule(
+            "attachment {} was passed on, and has lost its bytes",
+            """
+            SELECT a.channel_id, a.id FROM attachments a WHERE a.channel_id IS NOT NULL AND a.content_id IS NOT NULL
+              AND a.size > 0 AND NOT EXISTS (SELECT 1 FROM attachment_chunks c WHERE c.attachment_id = a.content_id)""",
+        ),
+        Rule(
             "the thread of message {} does not hang from that message",
             """
             SELECT c.id AS channel_id, c.root_message_id AS id FROM channels c

@@ -32,6 +32,15 @@ class Attachment(Table, table=True):
     height: int | None = None
     is_whole: bool = False
     created_at: datetime
+    # For an agent's file: the turn that attached it. The file waits for that turn's end, however long that takes.
+    turn_id: int | None = big(default=None)
+    # While it waits: its path in the workspace, and whether it is posted only if the reply links to it.
+    path: str = ""
+    is_for_link: bool = False
+    # For a file that was passed on: the one that it was made from, whose redaction removes this one too.
+    copy_of: int | None = big(default=None, index=True)
+    # The attachment that has its chunks, if that is another. That one is not swept until nothing refers to it.
+    content_id: int | None = big(default=None, index=True)
 
 
 class AttachmentChunk(Table, table=True):
