@@ -9,6 +9,7 @@ from simulation.coverage import states_of
 from simulation.invariants.chains import ChainsStop
 from simulation.invariants.debts import AskersAreTold
 from simulation.invariants.edits import EditsArriveOnce
+from simulation.invariants.files import FilesArriveOnce
 from simulation.invariants.generations import RetiredIsSilent
 from simulation.invariants.messages import MessagesLast
 from simulation.invariants.places import PlacesAreWaitedFor
@@ -29,7 +30,7 @@ class Judge:
         # One fault may break several. The more particular come first, to give the more telling account.
         first = (RetiredIsSilent(*parts), StopsHold(*parts), MessagesLast(*parts), TurnsEnd(*parts))
         limits = (PlacesAreWaitedFor(*parts), ChainsStop(*parts), UnattendedWorkStops(*parts))
-        about_turns = (self.results, AskersAreTold(*parts), EditsArriveOnce(*parts))
+        about_turns = (self.results, AskersAreTold(*parts), EditsArriveOnce(*parts), FilesArriveOnce(*parts))
         self._invariants = (*first, *about_turns, *limits, self._readers)
         self.commits = 0
 

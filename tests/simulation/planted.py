@@ -25,6 +25,9 @@ PLANTS = {
     "tell-no-thread-of-an-edit": Plant(
         1, "actions.turns.edit_notices:take_edit_notice", "if is_thread(channel)", "if False"
     ),
+    "post-a-file-twice": Plant(1, "actions.turns.file_uploads:finish_file", "discard(ctx.db, id=replaced)", "pass"),
+    "lose-files-in-a-pass": Plant(1, "actions.turns.host_reports:_end", " and not files", ""),
+    "keep-a-stopped-turns-files": Plant(1, "actions.turns.end:abort", "discard_files(locked, turn)", "pass"),
     "skip-the-boundary-of-a-pass": Plant(2, "actions.turns.end:end_as_pass", "_boundary(locked, turn)", "pass"),
     "order-a-replay-on-no-host": Plant(
         2, "actions.hosts.connections:host_arrived", "generation.id not in holds and", "False and"

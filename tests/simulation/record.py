@@ -90,6 +90,8 @@ class Turn:
     causes: list = field(default_factory=list)
     messages: list = field(default_factory=list)
     calls: list = field(default_factory=list)
+    # The names of the files that it has been told are attached, in any attempt.
+    files: set = field(default_factory=set)
     was_retried: bool = False
 
 
