@@ -13,6 +13,7 @@ from simulation.record import PROVIDER, Attempt, words_in
 TOOLS = {
     "dispatch": 25,
     "people_list": 3,
+    "attach_file": 8,
     "shell": 2,
     "background": 5,
     "monitor": 3,
@@ -77,11 +78,17 @@ class Agent:
             await turn.step(Response(text=self._said("narration"), calls=[call]), _USAGE)
             attempt.calls.append(call.id)
             result = await turn.call(call)
+            if name == "attach_file" and "path" in arguments and not result.is_error:
+                self._record.turns[turn.wake.turn].files.add(arguments["path"])
             if name == "people_list":
                 self._world.judge.tell("progress_read", attempt, self._role, result.text)
             self._hear(attempt, result.text if name == "wait_for_job" else "", "a job's result is claimed")
             self._hear(attempt, await turn.midturn_inputs(steering=True), "news reaches a turn midway")
         attempt.reply = self._reply(turn.wake.prompt)
+        if self._record.turns[turn.wake.turn].files and chance.random() < 0.3:
+            attempt.reply = chance.choice(("PASS", "PASS", ""))
+        if "attach_file" in self._tools and words_in(attempt.reply) and chance.random() < 0.2:
+            attempt.reply += f" [This]({self._file_name(turn.wake.turn)})"
         return attempt.reply
 
     async def _request(self, turn, attempt):
@@ -160,21 +167,27 @@ class Agent:
         """A replay is apt to repeat itself."""
         chance, made = self._chance, self._record.turns[turn_id].calls
         if not made or chance.random() > 0.25:
-            made.append(self._new_call(chance.weighted(self._tools)))
+            made.append(self._new_call(chance.weighted(self._tools), turn_id))
             return made[-1]
         return chance.choice(made)
 
-    def _new_call(self, tool):
+    def _new_call(self, tool, turn_id):
         chance, channel = self._chance, self._record.channels[self._channel]
         secret = self._record.word(tool, self._channel, is_backstage=self._role != "peer")
         jobs = [job.id for job in self._record.jobs.values() if (job.channel, job.agent) == (channel, self._handle)]
         crew = [agent for agent in channel.agents if agent != self._handle]
+        near = (it for it in self._record.messages.values() if it.channel.partition(".")[0] == channel.home.name)
+        files = [file.id for message in near for file in message.attachments]
         match tool:
             case "dispatch" if (sent := self._open_dispatches(channel)) and chance.random() < 0.25:
                 dispatch = chance.choice(sent)
                 return "stop_dispatch", {"agent": dispatch.agent} | chance.choice(({}, {"number": dispatch.id}))
             case "dispatch" if crew:
-                return tool, {"agents": chance.part_of(crew), "instruction": secret}
+                return tool, {"agents": chance.part_of(crew), "instruction": secret, "attachments": files[-1:]}
+            case "attach_file" if files and chance.random() < 0.6:
+                return tool, {"attachment": chance.choice(files)}
+            case "attach_file":
+                return tool, {"path": self._file_name(turn_id)}
             case "people_list":
                 return tool, {}
             case "shell":
@@ -194,6 +207,10 @@ class Agent:
             case "task_close":
                 return tool, {"status": "completed", "reason": self._record.word("report", self._channel)}
         return "set_status", {"status": self._said("status")}
+
+    def _file_name(self, turn_id):
+        """A turn has few names to choose from, so it often attaches or links to one file twice."""
+        return f"turn{turn_id}-{self._chance.choice('aab')}.txt"
 
     def _open_dispatches(self, channel):
         return [each for each in self._record.dispatches.values() if (each.channel, each.state) == (channel, "open")]

@@ -2,13 +2,16 @@
 
 import asyncio
 import contextvars
+import json
 from contextlib import asynccontextmanager, nullcontext
 
+from orchestra.core.messages.markdown import file_links_in
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.host.program import HostProgram
+from orchestra.host.reply_files import ReplyFileSender
 from orchestra.host.runners.acp.capacity import Capacity
 from orchestra.host.sandbox import spawn
-from orchestra.host.tools.results import ToolOutcome
+from orchestra.host.tools.results import ToolFailed, ToolOutcome
 from orchestra.protocol.jobs import BATCH, Batch, JobEnd
 from simulation.loop import Process, current_process
 from simulation.network import Socket
@@ -85,6 +88,8 @@ class GenerationResources:
     def __init__(self, order, sandbox, endpoint, networks, link):
         self.masker, self.folder, self.tools = SecretMasker(), _Folder(), order.tools
         self._world = current_process().world
+        self._workspace = sandbox.data
+        self._files = ReplyFileSender(order, self._workspace, "/workspace", link, self.masker)
 
     def serving(self, turn):
         return nullcontext()
@@ -95,8 +100,23 @@ class GenerationResources:
     async def run(self, call, turn):
         world = self._world
         world.judge.tell("command_ran", turn.wake, call.id)
+        if call.name == "attach_file":
+            try:
+                return ToolOutcome(await self._files.attach(self._made(json.loads(call.arguments)["path"]), turn))
+            except ToolFailed as failure:
+                return ToolOutcome(str(failure), is_error=True)
         await asyncio.sleep(world.chance.about(0.15))
         return ToolOutcome(world.record.word_beside("output", call.arguments))
+
+    async def attach_linked(self, texts, turn):
+        for link in file_links_in(*texts):
+            self._made(link.target)
+        return await self._files.attach_linked(texts, turn)
+
+    def _made(self, name):
+        """Each file holds its own name."""
+        (self._workspace / name).write_text(name)
+        return name
 
     async def read_job(self, key, arguments):
         record = self._world.record

@@ -31,7 +31,19 @@ from orchestra.protocol.projects import PUBLISHED, SETUP
 from orchestra.protocol.request_queue import AWAIT_PROVIDER, QUEUE_REQUEST, AwaitedProvider
 from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.tool_calls import AwaitedCard, OwnCall, Permission, PlanStep, Question
-from orchestra.protocol.turns import CALL, END, RETRY, STEP, SUMMARY, Attempt, CallAnswer, McpTool, StartTurn, Usage
+from orchestra.protocol.turns import (
+    CALL,
+    END,
+    RETRY,
+    STEP,
+    SUMMARY,
+    Attempt,
+    CallAnswer,
+    FoundLink,
+    McpTool,
+    StartTurn,
+    Usage,
+)
 
 T = TypeVar("T")
 
@@ -73,6 +85,9 @@ class RunningAttempt:
         self._errands: set[asyncio.Task[Any]] = set()
         self._fate = _Fate.RUNS
         self._has_inputs = False
+        # Of the last response. It has been paid for even if the turn is stopped while its files are sent.
+        self._usage = Usage()
+        self._links: list[FoundLink] = []
         self._work: asyncio.Task[RunnerReply] | None = None
 
     async def run(self, runner: Runner) -> None:
@@ -195,7 +210,11 @@ class RunningAttempt:
 
     async def _take(self, runner: Runner) -> RunnerReply:
         async with self._resources.serving(self):
-            return await runner.take(self)
+            reply = await runner.take(self)
+        self._usage = reply.usage
+        if self._fate is _Fate.RUNS:
+            self._links = await self._resources.attach_linked([reply.response.text, *reply.earlier], self)
+        return reply
 
     def _is_open(self) -> bool:
         return self._work is not None and not self._work.done()
@@ -287,7 +306,7 @@ class RunningAttempt:
         if self._fate is _Fate.ABANDONED:
             return
         if self._fate is _Fate.STOPPED:
-            self._end("stopped", Response(text=self._draft.so_far()), Usage())
+            self._end("stopped", Response(text=self._draft.so_far()), self._usage)
         elif isinstance(error, TurnFailed):
             response, cause = Response(text=self._draft.so_far()), self._cause(str(error))
             reason = error.reason if isinstance(error, RunnerUnavailable) else None
@@ -297,7 +316,7 @@ class RunningAttempt:
         else:
             answer = self._work.result()
             earlier = [self._masker.whole(text) for text in answer.earlier]
-            self._end("done", self._redacted(answer.response), answer.usage, earlier=earlier)
+            self._end("done", self._redacted(answer.response), answer.usage, earlier=earlier, links=self._links)
 
     def _end(
         self, outcome: Literal["done", "failed", "stopped"], response: Response, usage: Usage, **more: object

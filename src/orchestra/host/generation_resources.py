@@ -28,6 +28,7 @@ from orchestra.host.projects.tools import ProjectTools
 from orchestra.host.proxy.agent_network import AgentNetwork
 from orchestra.host.proxy.program_connections import NetworkUse
 from orchestra.host.proxy.workspace_network import WorkspaceNetworks
+from orchestra.host.reply_files import ReplyFileSender
 from orchestra.host.runners.interface import TurnContext
 from orchestra.host.sandbox.environment import PROXIES, configured, from_host
 from orchestra.host.sandbox.launch import WORKSPACE, Bind, CannotStart, Launch, NoSandbox, Streams
@@ -48,7 +49,7 @@ from orchestra.protocol.history import Attached, ToolCall
 from orchestra.protocol.host_tools import HOST_TOOLS
 from orchestra.protocol.jobs import OutputQuery
 from orchestra.protocol.programs import Program
-from orchestra.protocol.turns import McpTool, StartGeneration, ToolOffer
+from orchestra.protocol.turns import FoundLink, McpTool, StartGeneration, ToolOffer
 
 CONTEXT = "/run/orchestra/context"
 PROGRAMS = "/run/orchestra/bin"
@@ -89,6 +90,7 @@ class GenerationResources:
         # would often end a word.
         self._token = f"_{secrets.token_urlsafe(32)}"
         self.masker = SecretMasker([self._token, *configured_secrets(order)])
+        self._reply_files = ReplyFileSender(order, self.workspace, self.workspace_inside, link, self.masker)
         self._context = ContextFolder(self.folder.path, order, link)
         self._network = AgentNetwork(order, sandbox, networks, link, self.masker, self.folder.path)
         self._outside = ExternalMcpServers(order, self._network, link, self.data / "mcp-homes", self.masker)
@@ -241,6 +243,8 @@ class GenerationResources:
             if isinstance(arguments, host_tools.ProjectArguments):
                 tools = ProjectTools(self._order.projects, self.sandbox, self._places, self.masker)
                 return ToolOutcome(await tools.run(call, arguments, turn))
+            if isinstance(arguments, host_tools.AttachArguments):
+                return ToolOutcome(await self._reply_files.attach(arguments.path, turn))
             return await self._run_own(arguments)
         except NoSandbox as refusal:
             await self._note_once(turn, f"cannot work with commands or files: {refusal}")
@@ -251,6 +255,10 @@ class GenerationResources:
         except ValidationError as error:
             faults = (": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
             return ToolOutcome(f"Bad arguments. {'; '.join(faults)}", is_error=True)
+
+    async def attach_linked(self, texts: Sequence[str], turn: TurnContext) -> list[FoundLink]:
+        """Sends the server the workspace files that a reply links to, and returns what its links lead to."""
+        return await self._reply_files.attach_linked(texts, turn)
 
     async def read_job(self, key: str, arguments: host_tools.JobArguments) -> ToolOutcome:
         """Reads a job's output for the agent. The server has already checked that the agent may read it."""

@@ -119,6 +119,21 @@ class SearchArguments(ListArguments):
     encoding: EncodingName | None = None
 
 
+class AttachArguments(Arguments):
+    """Only a call with `path` runs on the host. Models fill the argument that they do not want with "" or 0."""
+
+    path: Annotated[str, Field(max_length=4000), AfterValidator(storable)] = ""
+    attachment: Annotated[Number, BeforeValidator(lambda given: given or 0)] = Field(
+        0, description="Id, to pass one on"
+    )
+
+    @model_validator(mode="after")
+    def _names_one_file(self) -> Self:
+        if bool(self.path) == bool(self.attachment):
+            raise ValueError("give a path or an attachment, and not both")
+        return self
+
+
 class ProjectArguments(Arguments):
     project: Annotated[str, AfterValidator(tidy_channel_name)]
 
@@ -139,6 +154,7 @@ HOST_TOOLS: dict[str, type[Arguments]] = {
     "edit_file": EditArguments,
     "list_files": ListArguments,
     "search_files": SearchArguments,
+    "attach_file": AttachArguments,
     "project_fetch": ProjectArguments,
     "publish": PublishArguments,
     "pull_request": ProjectArguments,

@@ -164,12 +164,20 @@ class RetryReport(Report):
     paused_provider: ProviderName | None = Field(None, description="It has limited the rate, so others must wait too")
 
 
+class FoundLink(Wire):
+    """A link in a reply that leads to something in the workspace."""
+
+    target: Text
+    attachment: Id | None = Field(None, description="The file that the host sent for it, if any")
+
+
 class EndReport(Report):
     """Reports the end of an attempt. `done` carries the last response, and `failed` and `stopped` the text so far."""
 
     outcome: Literal["done", "failed", "stopped"]
     response: Response = Response()
     earlier: list[Text] = Field([], description="With `done`: the narration that only bookkeeping calls have followed")
+    links: list[FoundLink] = Field([], max_length=limits.FILE_LINKS, description="With `done`")
     usage: Usage = Usage()
     cause: Text = ""
     was_cut_off: bool = Field(False, description="The provider had begun the request that failed")

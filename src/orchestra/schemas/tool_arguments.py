@@ -19,6 +19,7 @@ def _one_is_a_list(agents: Any) -> Any:
 
 
 Agents = Annotated[list[Storable], BeforeValidator(_one_is_a_list)]
+Ids = Annotated[list[Number], BeforeValidator(lambda ids: [ids] if isinstance(ids, int) else _one_is_a_list(ids or []))]
 
 
 class NoArguments(Arguments):
@@ -37,6 +38,7 @@ class DispatchArguments(Arguments):
     dispatch_id: Storable = Field(
         "", max_length=limits.DISPATCH_ID_CHARS, description="A name for this work. Repeating it wakes nobody again"
     )
+    attachments: Ids = Field([], max_length=limits.ATTACHMENTS, description="Ids of files that they need")
 
 
 class StopDispatchArguments(Arguments):

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from orchestra.core.projects.workspaces import uses_workspace
 from orchestra.core.types import Permission, Role
 from orchestra.protocol.host_tools import HOST_TOOLS, Arguments, JobArguments
 from orchestra.protocol.turns import ToolOffer
@@ -116,6 +117,7 @@ TOOLS = (
         takes.OtherChannelsArguments,
         works_on="channels",
     ),
+    Tool("attach_file", "Add a file to your reply.", HOST_TOOLS["attach_file"]),
     Tool("set_status", "Show a short line beside your name about what you are doing.", takes.StatusArguments),
     Tool(
         "ask_human",
@@ -203,5 +205,11 @@ def _tools_for(
         "channels": here.reads_channels,
     }
     allowed = _allowed_tools(role, permissions, runner_kind, has_projects)
+    has_files = here.has_sandbox and uses_workspace(runner_kind, permissions, has_projects=has_projects)
     # A peer can read only the front lane.
-    return tuple(replace(tool, omits="lane") if role == "peer" else tool for tool in allowed if is_there[tool.works_on])
+    omitted = {"read_transcript": "lane" if role == "peer" else "", "attach_file": "" if has_files else "path"}
+    return tuple(
+        replace(tool, omits=omitted[tool.name]) if omitted.get(tool.name) else tool
+        for tool in allowed
+        if is_there[tool.works_on]
+    )

@@ -5,7 +5,7 @@ It uses the same parser and scan as the routing of mentions, so a name is highli
 
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from html import escape
 
 import nh3
@@ -17,6 +17,7 @@ from markdown_it.utils import EnvType, OptionsDict
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Generic, Keyword, Name, Number, String
 
+from orchestra.core.messages.file_links import FileLink
 from orchestra.core.messages.markdown import markdown_parser
 from orchestra.core.messages.mentions import resolve, scan, spelling
 
@@ -56,7 +57,8 @@ _CLEANER = nh3.Cleaner(
 )
 
 
-def render_markdown(text: str, mentionable: Collection[str]) -> str:
+def render_markdown(text: str, mentionable: Collection[str], files: Mapping[str, str] | None = None) -> str:
+    """Renders a text. `files` has the address of the attachment for each link's target that has one."""
     tokens = _PARSER.parse(text)
     env = {"deadline": time.thread_time() + _EXTRAS_S}
     _keep_numbers(tokens)
@@ -70,6 +72,7 @@ def render_markdown(text: str, mentionable: Collection[str]) -> str:
         elif token.children:
             if not quotes:
                 token.children = list(_with_mentions(token.children, mentionable))
+            token.children = _with_files(token.children, files or {})
             if tokens[place - 2].type == "list_item_open":
                 _tick(token.children[0])
             if len(token.content) <= _LONGEST_LINKED and time.thread_time() < env["deadline"]:
@@ -111,6 +114,37 @@ def _with_mentions(tokens: list[Token], mentionable: Collection[str]) -> Iterato
             yield Token("mention", "", 0, content=prose[start:end])
             done = end
         yield Token("text", "", 0, content=prose[done:offset]) if done > begin else token
+
+
+def _with_files(tokens: list[Token], files: Mapping[str, str]) -> list[Token]:
+    """Makes a link of each link to an attached file. Any other file is shown by its path, and leads nowhere."""
+    opened: list[tuple[FileLink, int]] = []
+    done: list[Token] = []
+    links = 0
+    for token in tokens:
+        links += token.nesting if token.type in ("link_open", "link_close") else 0
+        if token.type == "file_open":
+            opened.append((token.meta["link"], len(done)))
+        elif token.type == "file_close":
+            link, start = opened.pop()
+            if not (opened or links):
+                done[start:] = _file(link, done[start:], files.get(link.target))
+            elif not done[start:]:
+                done.append(Token("text", "", 0, content=link.location))
+        else:
+            done.append(token)
+    return done
+
+
+def _file(link: FileLink, label: list[Token], address: str | None) -> list[Token]:
+    path, words = link.location.removeprefix("/workspace/"), "".join(token.content for token in label).strip()
+    if address:
+        shown = label if words else [Token("text", "", 0, content=path.rpartition("/")[2])]
+        return [Token("link_open", "a", 1, attrs={"href": address}), *shown, Token("link_close", "a", -1)]
+    code = Token("code_inline", "code", 0, content=path)
+    if words in link.location and all(token.type != "mention" for token in label):
+        return [code]
+    return [*label, Token("text", "", 0, content=" ("), code, Token("text", "", 0, content=")")]
 
 
 def _mention(_: RendererHTML, tokens: Sequence[Token], index: int, options: OptionsDict, env: EnvType) -> str:

@@ -20,6 +20,7 @@ from orchestra.queries.erasure.preview import places_of
 from orchestra.schemas.automation import OutgoingSpec, ScheduleSpec
 from orchestra.schemas.specs import ChannelSpec
 from orchestra.store.tables import (
+    Attachment,
     AttachmentChunk,
     AuditEntry,
     Card,
@@ -128,6 +129,7 @@ def plant_everywhere(harness):
             Project, name="p", sealed_credential=None, github_api=None, check_on=None, created_at=ctx.now, **project
         )
         db.insert(Checkout, **here, project="p", state="ready", turn_id=turn.id, output=text)
+        db.update(db.find(Attachment)[0], path=text)
         db.update(db.one(Workspace, **here), left=[text])
         visit = {"host": text, "port": 443, "refusal": text, "is_background": False, "created_at": ctx.now}
         db.insert(HostVisit, **here, root_id=here["channel_id"], turn_id=turn.id, **visit)

@@ -10,7 +10,7 @@ from orchestra.schemas.tools import TOOLS
 from orchestra.store.tables import Generation
 from support.action_harness import ADA, HOST, update_agent
 
-ALWAYS = {"read_transcript", "set_status", "ask_human", "people_list", "read_attachment"}
+ALWAYS = {"read_transcript", "set_status", "ask_human", "people_list", "read_attachment", "attach_file"}
 ALWAYS |= {"todo_list", "todo_add", "todo_update", "todo_remove"}
 
 

@@ -11,7 +11,7 @@ from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_a
 from orchestra.actions.channels.close import close
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.erasure.enqueue import queue, queue_on_hosts, queue_search
+from orchestra.actions.erasure.enqueue import queue, queue_on_hosts, queue_search, with_passed_on_files
 from orchestra.actions.erasure.other_channels import erase_copies_elsewhere
 from orchestra.actions.turns.generations import retire_all
 from orchestra.core.erasure.copies import answer_source, message_source
@@ -23,6 +23,7 @@ from orchestra.queries.erasure.pending import ERASURES, hosts_by_channel
 from orchestra.queries.threads.coverage import covered_ids
 from orchestra.schemas import events
 from orchestra.store.tables import (
+    Attachment,
     Card,
     Channel,
     Delivery,
@@ -78,7 +79,8 @@ def _take_off_root(thread: LockedChannel, by: str) -> None:
             for table, source_of in ((table_of(Message), message_source), (table_of(Card), answer_source))
             for id in db.connection.scalars(sa.select(table.c.id).filter_by(channel_id=thread.id))
         ]
-        queue_search(parent, by, Removal(deleted_sources=sources), "copies")
+        files = [file.id for file in db.find(Attachment, channel_id=thread.id)]
+        queue_search(parent, by, with_passed_on_files(thread.ctx, Removal(deleted_sources=sources), files), "copies")
 
 
 def _mark_deleted(locked: LockedChannel, by: str) -> None:

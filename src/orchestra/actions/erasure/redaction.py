@@ -7,7 +7,13 @@ from orchestra.actions.audit import audit
 from orchestra.actions.channels.attachments import discard
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
-from orchestra.actions.erasure.enqueue import all_locked, cancel_unasked_turns, queue_removal, queue_search
+from orchestra.actions.erasure.enqueue import (
+    all_locked,
+    cancel_unasked_turns,
+    queue_removal,
+    queue_search,
+    with_passed_on_files,
+)
 from orchestra.actions.erasure.other_channels import erase_copies_elsewhere
 from orchestra.core.erasure.occurrences import Occurrences
 from orchestra.core.erasure.removal import Removal
@@ -68,7 +74,7 @@ def _redact(ctx: ActionContext, original: Original, erase: Sequence[str]) -> lis
         locked, own = locked_channels[channel.id], everywhere
         if message := original.message:
             files = [file["id"] for file in message.attachments or ()]
-            own = _with_own_words(locked, replace(own, files=files), message)
+            own = _with_own_words(locked, with_passed_on_files(ctx, replace(own, files=files), files), message)
             _blank_message(locked, message, by)
             because = f"@{by} redacted the message that asked for it"
             for each in own_ids:

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, unheard_answer
 from orchestra.actions.channels.locked_channel import LockedChannel
-from orchestra.actions.tools import channel, jobs, notes, people, tasks
+from orchestra.actions.tools import attach, channel, jobs, notes, people, tasks
 from orchestra.actions.tools.attachment_reading import file_to_read
 from orchestra.actions.tools.channel import set_status
 from orchestra.actions.tools.dispatch import dispatch, stop_dispatch
@@ -23,6 +23,7 @@ from orchestra.core.types import MASK
 from orchestra.protocol.history import Attached
 from orchestra.protocol.host_tools import (
     HOST_TOOLS,
+    AttachArguments,
     AttachmentArguments,
     JobArguments,
     ProjectArguments,
@@ -116,6 +117,10 @@ def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
         case WaitArguments():
             waited = jobs.wait_for(locked, turn, use, arguments)
             return FinishedCall(waited) if isinstance(waited, str) else WaitForJob(arguments.id, waited)
+        case AttachArguments(path=""):
+            return FinishedCall(attach.pass_on_file(locked, turn, arguments.attachment))
+        case AttachArguments():
+            attach.require_workspace(locked, turn, kind)
         case ProjectArguments(project=project) if project not in locked.channel.projects:
             raise Invalid(f"there is no project {project[:70]!r} here. There are: {', '.join(locked.channel.projects)}")
         case QuestionArguments(question=question, options=options):

@@ -8,6 +8,7 @@ from orchestra.actions.turns.debts import settle_debts
 from orchestra.actions.turns.dispatches import complete_quietly, end_dispatch, path_of, report_back
 from orchestra.actions.turns.history import answer_open_calls
 from orchestra.actions.turns.midturn_inputs import requeue
+from orchestra.actions.turns.reply_files import ReplyFiles, discard_files, take_files
 from orchestra.actions.turns.wake import InputContent, queue_for_next_turn, wake
 from orchestra.core.messages.routing import Route, Wake, hand_back, route_reply
 from orchestra.core.people.permissions import may_use
@@ -21,15 +22,15 @@ from orchestra.store.tables import Chain, Message, Turn
 _CAUSE_CHARS = 1000
 
 
-def complete(locked: LockedChannel, turn: Turn, reply: str) -> None:
+def complete(locked: LockedChannel, turn: Turn, reply: str, files: ReplyFiles) -> None:
     turn = _end(locked, turn, Trigger.COMPLETE, partial_text="")
-    if not reply.strip():
+    if not (reply.strip() or files):
         settle_debts(locked, turn, None)
         _hand_back_silence(locked, turn)
     elif turn.dispatch_id:
-        report_back(locked, turn, locked.post(turn.agent, "agent", reply, lane="backstage", turn_id=turn.id))
+        report_back(locked, turn, _post_backstage(locked, turn, reply, files))
     else:
-        _post_and_route(locked, turn, reply)
+        _post_and_route(locked, turn, reply, files)
     _boundary(locked, turn)
 
 
@@ -37,8 +38,11 @@ def complete_unrouted(locked: LockedChannel, turn: Turn, report: str) -> None:
     """Completes the turn that closes its channel. The report is posted in the front lane, and wakes nobody."""
     answer_open_calls(locked, turn, "the task was closed")
     turn = _end(locked, turn, Trigger.COMPLETE, partial_text="")
-    if report:
-        _post(locked, turn, report)
+    files = take_files(locked, turn, report)
+    if report or (files and turn.role != "crew"):
+        _post(locked, turn, report, files)
+    elif files:
+        _post_backstage(locked, turn, "", files)
     if turn.dispatch_id:
         complete_quietly(locked, turn)
     _boundary(locked, turn)
@@ -58,6 +62,7 @@ def fail(
 ) -> None:
     cause = one_line(cause, _CAUSE_CHARS)
     answer_open_calls(locked, turn, "the turn failed")
+    discard_files(locked, turn)
     turn = _end(locked, turn, Trigger.FAIL, partial_text=partial_text, error=cause, unavailable=unavailable)
     text = f"@{turn.agent}'s turn failed: {cause}"
     note = locked.note(text, lane=lane_of(turn.role), turn_id=turn.id, kind="failure")
@@ -84,24 +89,33 @@ def abort(
     """Ends a turn that is stopped before it runs, or that was interrupted and is now known to be over."""
     if turn.state is State.INTERRUPTED:
         answer_open_calls(locked, turn, "the turn was stopped")
+    discard_files(locked, turn)
     _boundary(locked, _end(locked, turn, trigger, partial_text=partial_text or turn.partial_text), stop)
     if turn.over_budget or turn.held_unattended:
         pass_on_hold_alerts(locked, turn)
 
 
-def _post(locked: LockedChannel, turn: Turn, reply: str) -> tuple[Message, Route]:
+def _post_backstage(locked: LockedChannel, turn: Turn, reply: str, files: ReplyFiles) -> Message:
+    message = locked.post(turn.agent, "agent", reply, lane="backstage", turn_id=turn.id, attachments=files.summaries)
+    return files.tie_to(locked, message)
+
+
+def _post(locked: LockedChannel, turn: Turn, reply: str, files: ReplyFiles) -> tuple[Message, Route]:
     """Posts a reply in the front lane and notifies the humans whom it mentions. It wakes nobody."""
     you = owed_in(locked.db, turn, locked.members)
     route = route_reply(locked.participants, turn.agent, reply, path_of(locked, turn), you)
-    message = locked.post(turn.agent, "agent", reply, turn_id=turn.id, notified=list(route.notified))
+    message = locked.post(
+        turn.agent, "agent", reply, turn_id=turn.id, attachments=files.summaries, notified=list(route.notified)
+    )
+    files.tie_to(locked, message)
     locked.update_memberships_for(message, route)
     alert(locked, "mention", route.notified, message)
     settle_debts(locked, turn, route.notified)
     return message, route
 
 
-def _post_and_route(locked: LockedChannel, turn: Turn, reply: str) -> None:
-    message, route = _post(locked, turn, reply)
+def _post_and_route(locked: LockedChannel, turn: Turn, reply: str, files: ReplyFiles) -> None:
+    message, route = _post(locked, turn, reply, files)
     if not route.wakes:
         return
     opener = locked.db.one(Chain, id=turn.chain_id).opener

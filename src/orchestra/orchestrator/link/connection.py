@@ -19,10 +19,11 @@ from orchestra.core.turns.states import IN_FLIGHT
 from orchestra.orchestrator.attachments import read_attachment
 from orchestra.orchestrator.cluster.draft_relay import DraftRelay
 from orchestra.orchestrator.link import long_polls
+from orchestra.orchestrator.link.file_uploads import FileReceiver
 from orchestra.orchestrator.link.order_feed import follow_orders, keep_removing_homes, send_jobs
 from orchestra.orchestrator.link.orders import Orders, SentOrders
 from orchestra.orchestrator.link.secret_masks import MaskCache
-from orchestra.protocol import jobs, models, network, projects, tool_calls, turns
+from orchestra.protocol import jobs, models, network, projects, reply_files, tool_calls, turns
 from orchestra.protocol.attachments import READ_ATTACHMENT
 from orchestra.protocol.history import Wire
 from orchestra.protocol.request_queue import AWAIT_PROVIDER, QUEUE_REQUEST
@@ -123,6 +124,10 @@ class HostLink:
         self.peer.answer(tool_calls.AWAIT_CARD, lambda awaited: long_polls.await_card(actions, self.key, awaited))
         self.peer.answer(tool_calls.READ_TRANSCRIPT, lambda query: long_polls.read_transcript(actions, self.key, query))
         self.peer.answer(READ_ATTACHMENT, lambda query: read_attachment(actions, self.key, query))
+        files = FileReceiver(actions, masking.current)
+        self.peer.answer(reply_files.BEGIN_FILE, lambda new: files.begin(self.key, new))
+        self.peer.answer(reply_files.WRITE_FILE, lambda chunk: files.write(self.key, chunk))
+        self.peer.answer(reply_files.FINISH_FILE, lambda which: files.finish(self.key, which))
         self._report(turns.END, host_reports.report_end)
         self._report(turns.LOST, host_reports.report_lost)
 

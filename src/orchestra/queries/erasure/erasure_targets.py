@@ -119,7 +119,7 @@ BULK = (
 # A channel's deletion clears these in its first commit, except for memories, which outlast their channel.
 OTHERS = (
     ErasureTarget(Channel, ["goal", "context"]),
-    ErasureTarget(Attachment, ["name"]),
+    ErasureTarget(Attachment, ["name", "path"]),
     ErasureTarget(Schedule, ["prompt"]),
     ErasureTarget(Delivery, ["result"]),
     ErasureTarget(Workspace, ["left"], key="channel_id"),
@@ -186,6 +186,8 @@ def may_hold(place: ErasureTarget, removal: Removal) -> sa.ColumnElement[bool]:
         tests.append(columns.card_id.is_not(None))
     if removal.files and place.table is HistoryEntry:
         tests.append(_contains(columns.content, '"attachments"'))
+    if removal.files and place.table is Message:
+        tests.append(columns.attachments.is_not(None))
     if removal.turn_id and (turn := _TURN_COLUMNS.get(place.table)):
         tests.append(columns[turn] == removal.turn_id)
     return sa.or_(sa.false(), *tests)

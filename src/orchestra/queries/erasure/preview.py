@@ -18,6 +18,7 @@ from orchestra.core.types import lane_of, tool_lane_of
 from orchestra.queries.access import ChannelAccess, require_access, unchecked_access
 from orchestra.queries.approvals import may_see_card
 from orchestra.queries.channels.ancestors import is_thread
+from orchestra.queries.channels.attachments import may_read_file
 from orchestra.queries.erasure.erased_inputs import turns_without_a_reason
 from orchestra.queries.erasure.erasure_targets import ERASURE_TARGETS, ErasureTarget, keys_after, may_hold, within
 from orchestra.queries.erasure.holders import holders_of
@@ -172,7 +173,7 @@ def _may_read(db: Reader, at: ChannelAccess, place: ErasureTarget, row: Any) -> 
         case "approval" | "grant":
             return may_see_card(at, row.lane, db.one(Agent, handle=row.agent))
         case "attachment":
-            return row.message_id is not None or row.uploader == at.caller.handle
+            return may_read_file(db, at, row)
         case "tool call":
             return at.reads(tool_lane_of(db.one(Turn, id=row.turn_id).role))
         case "turn":

@@ -8,6 +8,7 @@ from orchestra.core.erasure.removal import Removal
 from orchestra.core.types import MASK
 from orchestra.protocol.host_tools import HOST_TOOLS
 from orchestra.queries.channels.ancestors import home_id, is_thread
+from orchestra.queries.channels.attachments import content_id_of
 from orchestra.queries.erasure.erasure_targets import ErasureTarget
 from orchestra.schemas.tools import TOOLS
 from orchestra.store.rows import Reader
@@ -36,6 +37,7 @@ Values = Mapping[str, Any] | None
 # The keys of an event that hold free text. The others hold handles, ids and fixed words, which must stay even if an
 # erased text happens to equal them.
 _TEXT_KEYS = frozenset({"text", "arguments", "cause", "detail", "description", "command", "status", "tool"})
+_FILE_KEYS = frozenset({"name", "links"})
 _FIXED_STATUS = ("channel.closed", "task.closed")
 _OWN_TOOLS = frozenset({*(tool.name for tool in TOOLS), *HOST_TOOLS})
 
@@ -59,9 +61,8 @@ def overwritten_chunks(db: Reader, attachment_id: int, removal: Removal) -> dict
     """
     if db.first(Attachment, id=attachment_id, width=None) is None:
         return {}
-    chunks = [
-        each for each in db.find(AttachmentChunk, attachment_id=attachment_id) if each.number != SCALED_IMAGE_CHUNK
-    ]
+    stored = db.find(AttachmentChunk, attachment_id=content_id_of(db, attachment_id))
+    chunks = [each for each in stored if each.number != SCALED_IMAGE_CHUNK]
     cleaned = removal.exact.overwritten([each.data for each in chunks])
     return {each.number: data for each, data in zip(chunks, cleaned, strict=True) if data != each.data}
 
@@ -98,11 +99,11 @@ def _message(row: Message, removal: Removal) -> dict[str, Any]:
     # Drop the client id rather than mask it, because two masked ids could be equal and they must be unique.
     client_id = None if removal.exact.spans(row.client_id or "") else row.client_id
     link = None if removal.exact.spans(row.text) else row.link
-    return {"client_id": client_id, "link": link, "attachments": row.attachments and _files(row.attachments, removal)}
+    return {"client_id": client_id, "link": link, "attachments": _files(row.attachments or [], removal) or None}
 
 
 def _files(files: list[dict[str, Any]], removal: Removal) -> list[dict[str, Any]]:
-    return [file | {"name": removal.exact.masked(file["name"])} for file in files if file["id"] not in removal.files]
+    return [_walked(file, removal.exact.masked, _FILE_KEYS) for file in files if file["id"] not in removal.files]
 
 
 def _card(row: Card, removal: Removal) -> dict[str, Any]:

@@ -48,7 +48,10 @@ async def _body(renderer: Renderer, state: ChannelState, entry: Entry) -> Markup
         reached = {*routing.get("woke", ()), *routing.get("answered", ()), *routing.get("notified", ())}
         return await renderer.finished(entry.message.text, state.handles & reached)
     if isinstance(entry, MessageEntry) and (kind := entry.message.author_kind) != "system":
-        return await renderer.finished(entry.message.text, mentionable(state, by_agent=kind == "agent"))
+        folder = f"/api/v1/channels/{state.access.channel.name}/attachments"
+        attached = entry.message.attachments or ()
+        files = {target: f"{folder}/{file['id']}" for file in attached for target in file.get("links", ())}
+        return await renderer.finished(entry.message.text, mentionable(state, by_agent=kind == "agent"), files)
     return None
 
 
