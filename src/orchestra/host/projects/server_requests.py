@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestra.git.check_remote import check_remote
-from orchestra.host import generation_folders
+from orchestra.host import browsing, generation_folders
 from orchestra.host.jobs import journal
 from orchestra.host.limits import disk_use
 from orchestra.host.projects import merges
@@ -37,6 +37,7 @@ def answer_on(peer: Peer, sandbox: Sandbox, living: Living, starts: Mapping[str,
     """Registers the handlers of the server's project requests. `starts` counts each channel's generations so far."""
     peer.answer(CHECK_REMOTE, lambda query: check_remote(query.remote))
     peer.answer(CHANGES, partial(read_changes, sandbox))
+    browsing.answer_on(peer, sandbox.data)
     peer.answer(REMOTE_VERSION, merges.read_version)
     peer.answer(MERGES, partial(merges.find_merges, sandbox.data))
     peer.answer(RELEASE, partial(_release, sandbox, living, starts))

@@ -24,7 +24,7 @@ class WorkspaceStatus:
     # The ids of the hosts to which the workspace can move now. Empty unless the caller is an admin.
     destinations: list[str]
     was_freed: bool
-    # The seq of the newest boundary, since any turn may have changed the projects' files. 0 if there are no projects.
+    # The seq of the newest boundary, since any turn may have changed files. 0 with no workspace and no projects.
     last_boundary: int
     # The channel has no workspace, and will need none, because each request opens a thread.
     is_left_to_threads: bool
@@ -40,24 +40,26 @@ def workspace_status_of(db: Reader, access: ChannelAccess, roster: Sequence[Agen
     pool = users[0].host if users else None
     may_move = access.caller.admin and pool and workspace.state == "in_use"
     online = db.find(Host, name=pool, connected=True) if may_move else []
-    boundary = _newest(db, channel.id, "agent.turn_complete") if channel.projects else None
+    boundary = _newest(db, channel.id, "agent.turn_complete") if channel.projects or workspace.state else None
     return WorkspaceStatus(
         workspace,
         [agent.handle for agent in users],
         pool,
         [host.host_id for host in online if (host.name, host.host_id) != (workspace.host, workspace.host_id)],
-        (channel.status != "open" or is_thread(channel)) and workspace.state is None and _was_freed(db, channel),
+        workspace.state is None and was_freed(db, channel),
         boundary.seq if boundary else 0,
         workspace.state is None and channel.threads == "auto" and not is_thread(channel) and boundary is None,
     )
 
 
-def _was_freed(db: Reader, channel: Channel) -> bool:
+def was_freed(db: Reader, channel: Channel) -> bool:
     """Whether the channel's workspace was freed after the channel last closed.
 
     The search stops at the closing, or it would read every event of a channel that never had a workspace. A thread's
     may be freed while it is open, so there it stops at the last turn.
     """
+    if channel.status == "open" and not is_thread(channel):
+        return False
     newest = _newest(
         db, channel.id, "workspace.freed", "agent.turn_started" if is_thread(channel) else "channel.closed"
     )
