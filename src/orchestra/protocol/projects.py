@@ -49,6 +49,7 @@ class CheckoutRef(Wire):
 class ChangesQuery(Wire):
     channel: ChannelName
     checkout: CheckoutRef
+    only_publishable: bool = Field(False, description="Read only what is committed on the channel's branch")
     secrets: list[str] = Field([], repr=False, description="Secrets to mask in the answer")
     passed_variables: list[str] = Field([], description="The host's variables whose values to mask too")
 

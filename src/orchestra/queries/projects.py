@@ -123,12 +123,13 @@ def workspace_view(db: Reader, access: ChannelAccess) -> WorkspaceView:
         host=host.name if host else None,
         host_id=host.host_id if host else None,
         online=bool(host and host.connected),
-        left=workspace.left if workspace else [],
-        checkouts=[_checkout_view(db, channel, project) for project in projects_of(db, channel)],
+        left=workspace.left if workspace and access.reads_workspace else [],
+        checkouts=[_checkout_view(db, access, project) for project in projects_of(db, channel)],
     )
 
 
-def _checkout_view(db: Reader, channel: Channel, project: Project) -> CheckoutView:
+def _checkout_view(db: Reader, access: ChannelAccess, project: Project) -> CheckoutView:
+    channel = access.channel
     row = db.first(Checkout, channel_id=channel.id, project=project.name)
     is_cut_short = row and row.state in ("cloning", "installing") and db.one(Turn, id=row.turn_id).ended_at
     return CheckoutView(
@@ -136,7 +137,7 @@ def _checkout_view(db: Reader, channel: Channel, project: Project) -> CheckoutVi
         branch=branch_of(channel.name),
         base=project.base,
         state=row.state if row and not is_cut_short else None,
-        output=row.output if row else "",
+        output=row.output if row and access.reads_workspace else "",
         published=row.published if row else None,
         pull_request=row.pull_request if row else None,
     )

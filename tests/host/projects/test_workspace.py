@@ -63,6 +63,8 @@ async def test_the_channels_branch_comes_first_then_others_and_worktrees(site):
     await agent.output(f"git -C app switch -qc side; {FIX.replace('app', 'app@coder')}; touch new")
     found = [(b.folder, b.branch, len(b.commits), len(b.uncommitted)) for b in (await site.changes()).branches]
     assert found == [("app", BRANCH, 0, 0), ("app", "side", 0, 0), ("app@coder", "agents/coder", 1, 1)]
+    await agent.output(f"git -C app switch -q {BRANCH}; touch app/new")
+    assert [(b.branch, b.uncommitted) for b in (await site.changes(only_publishable=True)).branches] == [(BRANCH, [])]
 
 
 async def test_a_checkout_that_hangs_git_gives_a_fault(site, monkeypatch):

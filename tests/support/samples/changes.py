@@ -23,6 +23,7 @@ def branch(*committed, subject="Fix it", author="coder", **fields):
 
 def request_to_publish(title, body="", subject="Fix it"):
     return Publication(
+        project="app",
         destination=f"Push {COMMIT}\nto orchestra/dev of /app.git",
         commits_heading="New commits (1):",
         commits=[f"aaaaaaaa coder: {subject}"],

@@ -11,6 +11,7 @@ from orchestra.git.check_remote import check_remote
 from orchestra.protocol.projects import CHANGES, CHECK_REMOTE, ChangesQuery, CheckoutRef, RemoteCheck, WorkspaceChanges
 from orchestra.queries import projects as project_queries
 from orchestra.queries.access import ChannelAccess
+from orchestra.queries.channels.workspace_files import require_changes_reader
 from orchestra.queries.paging import slice_of
 from orchestra.schemas.projects import Move, ProjectChanges, ProjectSpec, ProjectView, WorkspaceView
 from orchestra.schemas.requests import Paging
@@ -82,7 +83,11 @@ async def discard_workspace(call: ApiCall, name: str) -> WorkspaceView:
 
 @route("GET", "/channels/{name}/changes/{project}")
 async def get_changes(call: ApiCall, name: str, project: str) -> WorkspaceChanges:
-    """Returns the commits and the diff of a project's branches in the channel, read from the workspace's host."""
+    """Returns the commits and the diff of a project's branches in the channel, read from the workspace's host.
+
+    In Secretary mode they are backstage. A member who is asked to approve a publish gets what is committed on the
+    channel's branch, until the card is decided.
+    """
     host, query = await call.read_in(name, _changes_query, call.server.actions.vault, tidy_channel_name(project))
     if not host:
         return WorkspaceChanges(branches=[])
@@ -104,6 +109,7 @@ async def _checked(call: ApiCall, spec: ProjectSpec, old: Project | None) -> Pro
 
 
 def _changes_query(db: Reader, access: ChannelAccess, vault: Vault, project: str) -> tuple[str | None, ChangesQuery]:
+    require_changes_reader(db, access, project)
     orders = project_queries.project_orders(db, vault, access.channel)
     if (order := next((order for order in orders if order.name == project), None)) is None:
         raise NotFound(f"there is no project {project[:70]!r} in this channel")
@@ -114,6 +120,7 @@ def _changes_query(db: Reader, access: ChannelAccess, vault: Vault, project: str
         checkout=CheckoutRef(
             project=project, source=order.remote.source, base=order.remote.base or "", published=order.published
         ),
+        only_publishable=not access.reads_workspace,
         secrets=[*secrets, *project_queries.agents_secrets(db, vault, workspace)] if workspace else [],
         passed_variables=project_queries.passed_variables(db, workspace) if workspace else [],
     )

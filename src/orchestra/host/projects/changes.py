@@ -45,6 +45,8 @@ async def read_changes(sandbox: Sandbox, query: ChangesQuery) -> WorkspaceChange
     try:
         async with asyncio.timeout(ANSWER_S):
             for folder in folders_of(places, query.checkout.project):
+                if query.only_publishable and folder != query.checkout.project:
+                    continue
                 try:
                     async with entered(sandbox, places.workspace, folder) as checkout:
                         await reader.read(checkout)
@@ -74,6 +76,10 @@ class _Reader:
         head, tip, base = await checkout.commits("HEAD", f"refs/heads/{ours}", origin(base_name))
         if base is None:
             raise GitFailed(f"{checkout.folder}/ has no origin/{base_name} yet; an agent's project_fetch brings it")
+        if self._query.only_publishable:
+            if tip:
+                await self._branch(checkout, ours, tip, base, is_checked_out=False)
+            return
         current = (await checkout.git("symbolic-ref", "--quiet", "HEAD", check=False)).text.removeprefix("refs/heads/")
         if tip and current != ours and checkout.folder == self._query.checkout.project:
             await self._branch(checkout, ours, tip, base, is_checked_out=False)

@@ -120,7 +120,8 @@ class PublishCall:
     def _request(self, commit: str, then: str, summary: proposal.Summary, warnings: list[str]) -> Permission:
         lines = [f"Push {commit}", f"to {self.branch} of {self.project.remote.source}", then]
         destination = "\n".join(filter(None, lines))
-        parts = Publication(destination=destination, warnings=warnings, title=self.title, body=self.body, **summary)
+        words = {"title": self.title, "body": self.body}
+        parts = Publication(project=self.project.name, destination=destination, warnings=warnings, **words, **summary)
         tool = one_line(f"Publish {self.project.name}: {self.title}")
         return Permission(effect="publish", tool=tool, action=parts.text, publication=parts)
 

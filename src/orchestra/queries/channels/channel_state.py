@@ -22,6 +22,7 @@ from orchestra.queries.hosts import Unsandboxed, unsandboxed
 from orchestra.queries.spending.budgets import budget_views
 from orchestra.queries.turns.status import roster_entries
 from orchestra.queries.turns.tool_calls import CallCounts, count_tool_calls, running_calls
+from orchestra.schemas.approvals import ApprovalView
 from orchestra.schemas.spending import BudgetView
 from orchestra.schemas.views import RosterEntryView
 from orchestra.store.rows import Reader, select_by
@@ -131,6 +132,12 @@ class ChannelState:
     @property
     def home_label(self) -> str:
         return f"@{self.direct.agent}" if self.direct else f"#{self.home.name}"
+
+    @property
+    def projects_to_approve(self) -> set[str]:
+        """The projects whose publishing waits for this reader's decision."""
+        mine = (each.card for each in self.pending if each.card.is_for_you)
+        return {card.publication.project for card in mine if isinstance(card, ApprovalView) and card.publication}
 
     def busiest(self, agent: str) -> UnfinishedTurn | None:
         own = (work for work in self.work if work.agent == agent)

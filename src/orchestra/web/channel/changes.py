@@ -8,8 +8,12 @@ from pydantic import Field
 from orchestra.api.operations import ApiCall
 from orchestra.api.routes.projects import get_changes
 from orchestra.core.errors import NotFound
+from orchestra.core.names import tidy_channel_name
 from orchestra.protocol.projects import FileChange, WorkspaceChanges
+from orchestra.queries.access import ChannelAccess
+from orchestra.queries.channels.workspace_files import require_changes_reader
 from orchestra.schemas.requests import Query
+from orchestra.store.rows import Reader
 from orchestra.web.channel.patches import numbered
 from orchestra.web.shell import RenderedHtml, Routes
 from orchestra.web.site import site_of
@@ -40,20 +44,30 @@ async def listing(call: ApiCall, name: str, project: str) -> RenderedHtml:
 @route.private("GET", "/channels/{name}/changes/{project}/lines")
 async def lines(call: ApiCall, name: str, project: str, query: PatchQuery) -> RenderedHtml:
     patches = site_of(call.request).patches
-    is_here = project in await call.read_in(name, lambda _, access: access.channel.projects)
-    if not is_here or patches.get(name, project, query.patch) is None:
+    is_here, scope = await call.read_in(name, _cache_scope, project)
+    if not is_here or patches.get(scope, project, query.patch) is None:
         await _read(call, name, project)
-    if (patch := patches.get(name, project, query.patch)) is None:
+    if (patch := patches.get(scope, project, query.patch)) is None:
         raise NotFound("this file has changed since the list was read, so refresh that first")
     return RenderedHtml(html=await asyncio.to_thread(_draw_lines, project, patch, query))
 
 
 async def _read(call: ApiCall, name: str, project: str) -> WorkspaceChanges:
     changes = await get_changes(call, name, project)
+    _, scope = await call.read_in(name, _cache_scope, project)
     for file in _files(changes):
         if file.patch:
-            site_of(call.request).patches.keep(name, project, file.patch)
+            site_of(call.request).patches.keep(scope, project, file.patch)
     return changes
+
+
+def _cache_scope(db: Reader, access: ChannelAccess, project: str) -> tuple[bool, str]:
+    """Returns whether the channel has the project, and the name under which patches are cached for this caller.
+
+    Someone who only approves a publish has a cache apart, in which there is no uncommitted work.
+    """
+    require_changes_reader(db, access, tidy_channel_name(project))
+    return project in access.channel.projects, access.channel.name + ("" if access.reads_workspace else " to publish")
 
 
 def _files(changes: WorkspaceChanges) -> list[FileChange]:
