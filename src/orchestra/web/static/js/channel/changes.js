@@ -1,7 +1,8 @@
-// Switches between the Chat and Changes tabs. The URL holds the current one, so Back and a reload keep it.
+// Fills the Changes tab while it shows.
 
 import { request } from "../shared/api.js";
 import { morphChildren, parse } from "../shared/dom.js";
+import { currentTab } from "./tabs.js";
 
 export class Changes {
   #channel;
@@ -10,15 +11,14 @@ export class Changes {
   #loaded = new WeakMap();
   #loading = new WeakSet();
 
-  /** `onDrawn()` is called when a list of files has arrived, and `onChat()` when the chat comes back into view. */
-  constructor(channel, { onDrawn, onChat }) {
+  /** `onDrawn()` is called when a list of files has arrived. */
+  constructor(channel, onDrawn) {
     this.#channel = channel;
     this.#onDrawn = onDrawn;
     addEventListener("hashchange", () => {
       // Forget what was loaded, because a turn in progress changes files without any event.
       this.#loaded = new WeakMap();
       this.update();
-      if (!this.isShown) onChat();
     });
     this.#view.addEventListener("click", ({ target }) => {
       const part = target.closest("[name=refresh]")?.closest("[data-project]");
@@ -29,28 +29,14 @@ export class Changes {
     this.update();
   }
 
-  get isShown() {
-    return location.hash === "#changes" && this.#view.children.length > 0;
-  }
-
-  /** Switches to the chat without waiting for `hashchange`, so that the caller can focus something in it. */
-  showChat() {
-    if (!this.isShown) return;
-    location.hash = "chat";
-    this.update();
-  }
-
-  /** Shows the current tab and loads what is out of date. Call it after each update of the page. */
+  /** Loads what is out of date. Call it after each update of the page. */
   update() {
-    const tab = this.isShown ? "changes" : "chat";
-    document.getElementById("channel").dataset.tab = tab;
-    for (const link of document.querySelectorAll("#tabs .tab")) link.ariaCurrent = link.hash === `#${tab}` ? "page" : null;
     for (const part of this.#view.children) this.#load(part);
   }
 
   async #load(part) {
     const { project, version } = part.dataset;
-    if (!this.isShown || !part.isConnected || this.#loading.has(part) || this.#loaded.get(part) === version) return;
+    if (currentTab() !== "changes" || !part.isConnected || this.#loading.has(part) || this.#loaded.get(part) === version) return;
     const [, status, body] = part.children;
     this.#loading.add(part);
     this.#loaded.set(part, version);

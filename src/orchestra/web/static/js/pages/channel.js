@@ -6,6 +6,8 @@ import { startDirectButtons } from "../shared/direct.js";
 import { morphChildren, parse, update } from "../shared/dom.js";
 import { unfold } from "../channel/entry-decorations.js";
 import "../channel/erasure.js";
+import { refreshPreview } from "../channel/file-preview.js";
+import { updateFiles } from "../channel/files.js";
 import "../channel/jobs.js";
 import { Lane } from "../channel/lane.js";
 import "../channel/message-actions.js";
@@ -17,6 +19,7 @@ import { isAway, onPresence } from "../shared/presence.js";
 import { startPunchList } from "../channel/punch-list.js";
 import { readMark } from "../channel/read-mark.js";
 import { startShell } from "../shared/navigation.js";
+import { currentTab, showChat, showTab } from "../channel/tabs.js";
 import { startThread } from "../channel/thread.js";
 import { startThreadLines } from "../channel/thread-lines.js";
 import { startWriting } from "../composer/composer.js";
@@ -28,14 +31,15 @@ let cursor = Number(page.cursor);
 let shown = cursor;
 
 const isReading = readingStarted(page.unread);
-const markRead = readMark(channel, () => (changes.isShown || !isReading() ? 0 : front.seen(shown)));
+const markRead = readMark(channel, () => (currentTab() === "chat" && isReading() ? front.seen(shown) : 0));
 const lanes = new Map([...document.querySelectorAll(".lane")].map((root) => [root.dataset.lane, new Lane(root, channel, markRead)]));
 const front = lanes.get("front");
-const showEnd = () => (changes.showChat(), front.showEnd());
+const showEnd = () => (showChat(), front.showEnd());
 const writing = startWriting({ channel, me, cursor: () => cursor, onSend: showEnd });
 const cards = new Cards(channel, writing.leftovers);
 const loadWhatIsOpen = loadOnDemand(channel);
-const changes = new Changes(channel, { onDrawn: loadWhatIsOpen, onChat: markRead });
+const changes = new Changes(channel, loadWhatIsOpen);
+addEventListener("hashchange", () => currentTab() === "chat" && markRead());
 const isThread = Boolean(document.getElementById("root"));
 const updateThreads = isThread ? startThread(channel) : startThreadLines(channel);
 if (isThread) showPane();
@@ -54,12 +58,15 @@ function onFrame(frame) {
   }
   updateThreads(frame);
   if (frame.erased) loadWhatIsOpen({ afresh: true });
+  if (frame.erased) refreshPreview();
   if (frame.state) {
     update(frame.state);
     cards.changed();
+    showTab();
     changes.update();
     loadWhatIsOpen();
   }
+  updateFiles(frame);
   for (const [id, html] of Object.entries(frame.drafts ?? {})) {
     const draft = document.getElementById(id);
     if (draft) morphChildren(draft, parse(html));
@@ -77,7 +84,7 @@ function onFrame(frame) {
 function goTo(seq) {
   const it = document.querySelector(`.lane[data-newer=""] .ask[data-seq="${seq}"], .entries > [data-seq="${seq}"]:not([hidden])`);
   if (!it) return false;
-  changes.showChat();
+  showChat();
   // On a narrow screen the side panel is a drawer, which must be open only if the target is in it.
   if (Boolean(it.closest("#side")) !== (document.body.dataset.open === "side")) {
     const toggle = document.querySelector(".bar .opens-side");
