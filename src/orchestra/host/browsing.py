@@ -11,7 +11,6 @@ import stat
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -50,7 +49,7 @@ def answer_on(peer: Peer, data: Path) -> None:
     """Registers the handlers of the server's requests for workspaces' files."""
 
     def answer(method: RpcRequest[Q, A], read: Callable[[Path, Q], A]) -> None:
-        peer.answer(method, partial(asyncio.to_thread, _answer, method, read, data))
+        peer.answer(method, lambda query: asyncio.to_thread(lambda: _answer(method, read, data, query)))
 
     answer(wire.LIST_FOLDER, _list_folder)
     answer(wire.PREVIEW_FILE, _preview_file)
