@@ -36,6 +36,7 @@ from orchestra.api.routes import (
     threads,
     turns,
     webhooks,
+    workspace_files,
 )
 from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
@@ -58,6 +59,7 @@ _PARTS = (
     approvals,
     notes,
     projects,
+    workspace_files,
     review,
     inbox,
     mcp_sign_ins,

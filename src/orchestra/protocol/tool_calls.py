@@ -21,6 +21,7 @@ class ResultReport(Report):
 class Publication(Wire):
     """The parts of a request to publish, which its card lays out. The agent wrote only `title` and `body`."""
 
+    project: Text = ""
     destination: Text
     commits_heading: Text
     commits: list[Text]

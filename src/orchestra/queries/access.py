@@ -50,6 +50,11 @@ class ChannelAccess:
     def reads_backstage(self) -> bool:
         return may_read_backstage(self.caller, self.channel.owner, self.channel.backstage)
 
+    @property
+    def reads_workspace(self) -> bool:
+        """Whether the caller may read what is in the workspace, which in Secretary mode is backstage."""
+        return self.channel.mode != "secretary" or self.reads_backstage
+
     def reads(self, lane: Lane) -> bool:
         return lane == "front" or self.reads_backstage
 

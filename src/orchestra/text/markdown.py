@@ -80,6 +80,11 @@ def render_markdown(text: str, mentionable: Collection[str], files: Mapping[str,
     return _CLEANER.clean(_PARSER.renderer.render(tokens, _PARSER.options, env))
 
 
+def render_code(code: str, language: str) -> str:
+    """Renders a text as Markdown renders a block of code."""
+    return _code_block(code, language, time.thread_time() + _EXTRAS_S)
+
+
 def _keep_numbers(tokens: list[Token]) -> None:
     """Keeps the typed numbers of an ordered list that skips or counts down. A list that repeats a number counts up."""
     previous: dict[int, int] = {}
@@ -162,8 +167,12 @@ def _fence(_: RendererHTML, tokens: Sequence[Token], index: int, options: Option
     if not _LANGUAGE_NAME.fullmatch(first_line := tokens[index].info.strip()):
         # Someone began their code, or named its file, right after the backticks.
         code = f"{first_line}\n{code}"
+    return _code_block(code, language, env["deadline"])
+
+
+def _code_block(code: str, language: str, deadline: float) -> str:
     is_short = len(code) <= _LONGEST_COLOURED and max(map(len, code.split("\n"))) <= _LONGEST_COLOURED_LINE
-    coloured = _coloured(code, language, env["deadline"]) if is_short and language in _LANGUAGES else None
+    coloured = _coloured(code, language, deadline) if is_short and language in _LANGUAGES else None
     return f"<pre><code>{coloured or escape(code)}</code></pre>\n"
 
 

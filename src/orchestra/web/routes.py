@@ -14,7 +14,7 @@ from orchestra.web import assets, board, inbox, web_app_manifest
 from orchestra.web.admin import access, forms, hosts_and_projects, mcp_sign_ins, monitoring, providers, welcome
 from orchestra.web.auth import oidc, sign_in
 from orchestra.web.auth.passwords import Passwords
-from orchestra.web.channel import automation, changes, composer, jobs, page, versions, websocket
+from orchestra.web.channel import automation, changes, composer, files, jobs, page, versions, websocket
 from orchestra.web.errors import answer_outage_with_page, answer_with_page
 from orchestra.web.review import pages as review
 from orchestra.web.review import search, spending
@@ -50,7 +50,7 @@ def with_headers(app: ASGIApp) -> ASGIApp:
 def web_mount(server: Server) -> Mount:
     auth = (sign_in, oidc)
     admin = (access, forms, hosts_and_projects, mcp_sign_ins, monitoring, providers, welcome)
-    channel = (page, composer, changes, jobs, automation, versions)
+    channel = (page, composer, changes, files, jobs, automation, versions)
     parts = (*auth, *admin, *channel, review, search, spending, inbox, board, web_app_manifest)
     routes: list[BaseRoute] = [route for part in parts for route in part.route.all]
     routes.append(WebSocketRoute(f"{PRIVATE}/live", websocket.live))

@@ -15,6 +15,7 @@ from markupsafe import Markup
 
 from orchestra.bundled import TEMPLATES
 from orchestra.core import limits
+from orchestra.core.files.previews import form_of
 from orchestra.core.messages.plain_text import first_words
 from orchestra.core.names import CHANNEL_OR_THREAD, former_handle
 from orchestra.core.people import passwords
@@ -77,7 +78,7 @@ _ENVIRONMENT.filters.update(
     exact=hidden_characters.lines, revealed=hidden_characters.revealed, one_row=hidden_characters.one_row
 )
 _ENVIRONMENT.filters.update(gist=filters.gist, named=filters.named, fingerprint=patches.fingerprint)
-_ENVIRONMENT.filters.update(quoted_line=filters.quoted_line, first_words=first_words)
+_ENVIRONMENT.filters.update(quoted_line=filters.quoted_line, first_words=first_words, preview_form=form_of)
 _ENVIRONMENT.filters.update(channel_label=filters.channel_label)
 _ENVIRONMENT.filters.update(is_web_address=filters.is_web_address, pull_request_title=filters.pull_request_title)
 _ENVIRONMENT.globals.update(stopped_by=StopCause, presets=PRESETS, preset_names=PRESET_NAMES, provider_kinds=KINDS)

@@ -15,6 +15,7 @@ from orchestra.actions.context import Actions
 from orchestra.actions.hosts import connections
 from orchestra.core.errors import Unavailable
 from orchestra.core.network.addresses import Network
+from orchestra.core.secrets.secret_masking import InstallationMasks
 from orchestra.core.text.sizes import one_line
 from orchestra.orchestrator.cluster.draft_relay import DraftRelay
 from orchestra.orchestrator.cluster.forwarding import Forwarding
@@ -119,6 +120,10 @@ class HostRegistry:
         else:
             raise Unavailable(f"the host {name!r} is offline")
         return await asyncio.to_thread((await self._masking.current()).model, answer)
+
+    async def masks(self) -> InstallationMasks:
+        """Returns the masks that `ask` applies, for what it cannot mask: bytes, and text that was cut."""
+        return await self._masking.current()
 
     async def _ask_here(self, key: str, method: RpcRequest[P, R], params: P, timeout_s: float) -> R:
         if (link := self._links.get(key)) is None:
