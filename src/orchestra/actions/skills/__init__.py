@@ -1,0 +1,1 @@
+"""Writes skills, and the proposals that agents make of them."""

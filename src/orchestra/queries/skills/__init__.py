@@ -1,0 +1,1 @@
+"""Reads skills, their versions, and the proposals that agents make of them."""
