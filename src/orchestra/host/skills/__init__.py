@@ -1,0 +1,1 @@
+"""Gives agents their skills on a host: the files of stored ones, and those that a checkout holds."""
