@@ -70,7 +70,7 @@ def test_only_a_channel_that_the_owner_named_is_offered_and_read(harness, sales,
     [agent] = harness.rows(Agent, handle="a")
     offers = {
         channel.name: "read_channels"
-        in [tool.name for tool in offered_tools(agent, "peer", "model", [], [], None, channel)]
+        in [tool.name for tool in offered_tools(agent, "peer", "model", [], [], None, channel, has_skills=False)]
         for channel in harness.rows(Channel)
     }
     assert offers == {"sales": False, CHANNEL: True, "secret": False}

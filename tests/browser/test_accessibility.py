@@ -43,6 +43,7 @@ FOR_MEMBERS = {
     "/new-channel": ["/new-channel"],
     "/new-project": ["/new-project"],
     "/new-provider": ["/new-provider"],
+    "/new-skill": ["/new-skill"],
     "/people": ["/people"],
     "/people/{handle}": ["/people/ada"],
     "/projects": ["/projects"],
@@ -50,6 +51,10 @@ FOR_MEMBERS = {
     "/providers": ["/providers"],
     "/providers/{name}": ["/providers/gateway"],
     "/search": ["/search?q=build"],
+    "/skill-proposals/{id}": ["/skill-proposals/1"],
+    "/skills": ["/skills"],
+    "/skills/{name}": ["/skills/release"],
+    "/skills/{name}/edit": ["/skills/release/edit"],
     "/spending": ["/spending"],
     "/transcripts": ["/transcripts"],
     "/welcome": ["/welcome"],
@@ -163,8 +168,10 @@ def _fill(site, host, origin, ada):
     """Work in every state, so that the pages show more than their empty selves."""
     admin = site.admin
     admin.post("/projects", name="app", source=str(origin.path))
+    admin.post("/skills", name="release", description="Shipping", body="Tag it.", files={"tag.sh": {"text": "git tag"}})
     for agent in ("coder", "tester", "broken", "sam"):
         admin.script(agent, "unused", host=host.name, permissions=["shell", "memory.read"])
+    admin.patch("/agents/coder", permissions=["shell", "memory.read", "skills.propose"], skills=["release"])
     prices = {"small": {"input": 1, "output": 2}}
     admin.post("/providers", name="gateway", kind="openai", base_url=site.url, headers={"X-Team": "a"}, prices=prices)
     admin.post("/memories", agent="coder", text="Builds run with make.")
@@ -176,6 +183,8 @@ def _fill(site, host, origin, ada):
     ada.say("@coder @tester @broken the build fails")
     coder, tester = host.turn("coder"), host.turn("tester")
     ada.open("/people")
+    coder.call("read_skill", name="release")
+    coder.call("propose_skill", name="release", reason="It was not signed.", text="Sign it.")
     coder.use("Bash", {"command": "make"}, "ok")
     admin.post(f"/approvals/{coder.permit('make clean')}", decision="accept")
     coder.reply(f"{_REPLY}\n\n@broken please check.")

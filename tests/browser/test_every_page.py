@@ -56,7 +56,8 @@ def test_times_are_in_the_readers_zone(site, join, zone):
     site.admin.channel(f"{name}-threads", [], members=[f"ada-{name}"])
     site.admin.post(f"/channels/{name}-threads/threads", text=f"@ada-{name} look")
     paths = ["/search?q=herons", "/transcripts", "/audit", "/account", "/people/root", "/memories", channel]
-    paths += ["/board", f"{channel}-threads/board"]
+    site.admin.post("/skills", name=name, description="Counting herons")
+    paths += [f"/skills/{name}", "/board", f"{channel}-threads/board"]
     for path in [*paths, f"{channel}/automation", f"{channel}/chains/{turn['chain']}", f"{channel}/turns/{turn['id']}"]:
         ada.open(path)
         times = page.locator("main time").evaluate_all(

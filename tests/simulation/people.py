@@ -11,13 +11,16 @@ from orchestra.actions.channels.message_edits import edit_message
 from orchestra.actions.channels.settings import create_channel, update_channel
 from orchestra.actions.erasure.redaction import redact_message
 from orchestra.actions.jobs import job_reports
+from orchestra.actions.skills.versions import create_skill, edit_skill
 from orchestra.actions.threads.opening import open_thread_on
 from orchestra.actions.turns import stop
 from orchestra.actions.turns.continue_work import continue_work
 from orchestra.actions.turns.retry import retry_outage, retry_turn
 from orchestra.actions.webhooks import incoming
+from orchestra.core.edit_merge import Edit
 from orchestra.core.errors import Refusal
 from orchestra.schemas.automation import IncomingSpec
+from orchestra.schemas.skills import SkillSpec
 from orchestra.schemas.specs import ChannelSpec
 from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
 
@@ -40,6 +43,7 @@ DEEDS = {
     "change_readers": 0.8,
     "change_budget": 1.2,
     "change_allowance": 0.6,
+    "change_skill": 1,
     "close": 0.3,
     "resolve": 1.5,
     "redact": 2,
@@ -198,6 +202,13 @@ class People:
 
     async def change_allowance(self, channel):
         await self._change(channel, max_unattended_turns=self._chance.choice(_ALLOWANCES))
+
+    async def change_skill(self, channel):
+        """Gives the channel a skill of its own, or changes it, which starts a new generation at each next turn."""
+        name, about = channel.home.name, f"Version {self._chance.randrange(10**6)}"
+        await self._try(create_skill, ADMIN, SkillSpec(name=name, description=about))
+        await self._try(edit_skill, ADMIN, name, Edit({"description": about}))
+        await self._change(channel, skills=[name])
 
     async def close(self, channel):
         await self._try(close_channel, OWNER, channel.home.name, "finished", "")

@@ -19,6 +19,7 @@ from orchestra.actions.mcp_sign_ins import delete_unused_sign_ins
 from orchestra.actions.projects import changed_spec, remote_to_check, save_project
 from orchestra.actions.providers import change_provider, create_provider
 from orchestra.actions.schedules import create_schedule, update_schedule
+from orchestra.actions.skills.crew_files import apply_skill
 from orchestra.core.crew_file_merge import Merge
 from orchestra.core.crew_file_values import Secret, plain
 from orchestra.core.errors import Invalid, Refusal
@@ -28,11 +29,13 @@ from orchestra.queries.crew_files.current_settings import changed_by_people
 from orchestra.queries.crew_files.merge import Merger
 from orchestra.queries.directory import channel_fields, humans
 from orchestra.queries.providers import models_in_use
+from orchestra.queries.skills.versions import newest_version
 from orchestra.queries.spending.blind_spots import agent_warnings
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import CrewFile
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.providers import ProviderSpec
+from orchestra.schemas.skills import SkillSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, AppliedSettings, Channel, Project, Provider, Schedule
@@ -124,6 +127,9 @@ class _Applying:
         for plan in projects:
             with prefix_refusals(f"projects.{plan.spec.name}"):
                 self.project(plan)
+        for skill in crew.skills:
+            with prefix_refusals(f"skills.{skill.name}"):
+                self.skill(skill)
         for agent in crew.agents:
             with prefix_refusals(f"agents.{agent.handle}"):
                 self.agent(agent)
@@ -147,6 +153,12 @@ class _Applying:
         if merge := self._noted("project", plan.spec.name, plan.merge):
             project = save_project(self._ctx, OPERATOR, plan.spec, plan.old)
             self._record("project", project.name, merge, plan.old, project)
+
+    def skill(self, spec: SkillSpec) -> None:
+        old = newest_version(self._ctx.db, spec.name)
+        if merge := self._noted("skill", spec.name, self._merger.skill(spec, old)):
+            apply_skill(self._ctx, spec, old, merge)
+            self._record_base("skill", spec.name, merge, is_new=old is None)
 
     def agent(self, spec: AgentSpec) -> None:
         old = self._ctx.db.first(Agent, handle=spec.handle)

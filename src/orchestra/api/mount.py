@@ -32,6 +32,7 @@ from orchestra.api.routes import (
     review,
     schedules,
     search,
+    skills,
     spending,
     threads,
     turns,
@@ -65,6 +66,7 @@ _PARTS = (
     mcp_sign_ins,
     schedules,
     search,
+    skills,
     spending,
     webhooks,
 )

@@ -17,6 +17,7 @@ _SETS = {
     "agents",
     "members",
     "projects",
+    "skills",
     "users",
     "approvers",
     "permissions",

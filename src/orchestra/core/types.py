@@ -8,7 +8,7 @@ Role = Literal["peer", "secretary", "crew"]
 AuthorKind = Literal["human", "agent", "system"]
 Closure = Literal["finished", "canceled"]
 ChannelStatus = Literal["open", Closure]
-Permission = Literal["shell", "memory.read", "memory.write", "publish", "tasks.create", "tasks.close"]
+Permission = Literal["shell", "memory.read", "memory.write", "publish", "tasks.create", "tasks.close", "skills.propose"]
 BackstageReaders = Literal["owner", "members"]
 DispatchState = Literal["open", "completed", "failed", "stopped"]
 # The kinds of item in a conversation: a message, what a card asks, or a human's response to a card.
@@ -47,7 +47,7 @@ RunnerKind = Literal["model", "acp", "script"]
 # Why a runner cannot serve for now, which another runner might: its quota is spent, its key is refused, or it is down.
 Unavailability = Literal["quota", "key", "outage"]
 CardKind = Literal["approval", "question"]
-AlertKind = Literal["mention", "approval", "question", "held", "unattended", "failure", "budget", "automation"]
+AlertKind = Literal["mention", "approval", "question", "held", "unattended", "failure", "budget", "automation", "skill"]
 InputKind = Literal[
     "human",  # a human's message
     "kickoff",  # the agent's first prompt in a channel

@@ -254,7 +254,7 @@ class RunningAttempt:
                 self._post(tool_calls.RESULT, result=self._result(reported, GIVEN_UP))
             raise
         result = self._result(reported, outcome)
-        answer = await self._report(tool_calls.RESULT, result=result)
+        answer = await self._report(tool_calls.RESULT, result=result, skill=outcome.skill)
         self._has_inputs = answer.has_inputs
         return answer.result or result
 

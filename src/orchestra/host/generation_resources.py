@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.secrets.secret_values import passwords_in, secrets_among, secrets_of_project
+from orchestra.core.skills.files import VARIABLE as SKILLS_VARIABLE
 from orchestra.git.credentials import spellings
 from orchestra.host import generation_folders
 from orchestra.host.attachments import Attachments
@@ -34,6 +35,8 @@ from orchestra.host.sandbox.environment import PROXIES, configured, from_host
 from orchestra.host.sandbox.launch import WORKSPACE, Bind, CannotStart, Launch, NoSandbox, Streams
 from orchestra.host.sandbox.process import Process
 from orchestra.host.sandbox.spawn import Sandbox
+from orchestra.host.skills.checkouts import CheckoutSkills
+from orchestra.host.skills.stored import StoredSkills
 from orchestra.host.tools import launcher
 from orchestra.host.tools.agent_command import TOKEN_VARIABLE, URL_VARIABLE
 from orchestra.host.tools.endpoint import McpEndpoint
@@ -95,6 +98,8 @@ class GenerationResources:
         self._network = AgentNetwork(order, sandbox, networks, link, self.masker, self.folder.path)
         self._outside = ExternalMcpServers(order, self._network, link, self.data / "mcp-homes", self.masker)
         self._preparation = Preparation(order, sandbox, self._network, self._places, self.masker)
+        self._stored_skills = StoredSkills(order, self.data, link)
+        self._checkout_skills = CheckoutSkills(self.workspace, self.workspace_inside, [it.name for it in order.skills])
         self._turn: TurnContext | None = None
         self._noted: set[str] = set()
         self.listed: Sequence[ToolOffer] | None = None
@@ -105,17 +110,19 @@ class GenerationResources:
 
         Those of external MCP servers are included from the first turn's start, and may change at any time.
         """
-        return [*self._order.tools, *self._outside.tools]
+        for_skills = [self._order.skill_tool] if self._order.skill_tool and self._checkout_skills.found else []
+        return [*self._order.tools, *for_skills, *self._outside.tools]
 
     @property
     def unavailable(self) -> str:
         """A note to the agent on the MCP servers and mounts that have failed, and on its checkouts' set-up."""
-        return "\n".join([*self._outside.troubles, *self._preparation.notes])
+        return "\n".join([*self._outside.troubles, *self._preparation.notes, *self._stored_skills.troubles])
 
     @property
-    def mcp_instructions(self) -> list[str]:
-        """What the external MCP servers say about their tools, as paragraphs for the preamble."""
-        return self._outside.instructions
+    def instructions(self) -> list[str]:
+        """Paragraphs for any agent's preamble: its checkouts' skills, and what MCP servers say about their tools."""
+        skills = self._checkout_skills.guide
+        return [*([self.masker.whole(skills)] if skills else []), *self._outside.instructions]
 
     def mcp_tool(self, name: str) -> McpTool | None:
         """Returns the external server's tool that the agent is offered under a name, or None if there is none."""
@@ -123,15 +130,20 @@ class GenerationResources:
         return server.offered.get(name) if server else None
 
     def guides(self) -> list[str]:
-        """Returns what a model's preamble gains on the host: projects' AGENTS.md, and MCP servers' instructions."""
-        return [*self._preparation.guides(), *self.mcp_instructions]
+        """Returns what a model's preamble gains on the host: projects' AGENTS.md, and `instructions`."""
+        return [*self._preparation.guides(), *self.instructions]
 
     def endpoint(self) -> tuple[str, dict[str, str]]:
         """Registers this generation with the MCP endpoint, and returns the URL and headers for its calls."""
         return self._endpoint.admit(self._token, self), {"Authorization": f"Bearer {self._token}"}
 
     def in_workspace(self, path: str) -> bool:
-        """Returns whether a path, as a sandboxed program writes it, is in the workspace once its links are followed."""
+        """Returns whether a path, as a sandboxed program writes it, is in the workspace once its links are followed.
+
+        The agent's skills count too where the sandbox keeps them read-only, so that opening one needs no card.
+        """
+        if self.sandbox.state == "on" and self._stored_skills.holds(path):
+            return True
         return locate(self.workspace, self.workspace_inside, path) is not None
 
     async def spawn(
@@ -157,6 +169,9 @@ class GenerationResources:
         if await self._context.open():
             ours["ORCHESTRA_CONTEXT"] = self.sandbox.inside(self._context.path, CONTEXT)
             binds.append(Bind(self._context.path, CONTEXT))
+        if skills := self._stored_skills.bind:
+            ours[SKILLS_VARIABLE] = self.sandbox.inside(skills.source, skills.target)
+            binds.append(skills)
         path = [self.sandbox.inside(programs.source, programs.target)]
         env = {**(env or {}), **ours}
         launch = Launch(command, home, self.workspace, env, binds, path, streams, line_bytes, operands)
@@ -202,9 +217,17 @@ class GenerationResources:
     async def _prepare(self, turn: TurnContext) -> None:
         self._outside.start()
         await self._preparation.run(turn)
+        await self._prepare_skills(turn)
         await self._outside.settled(turn)
         await self.attachments.deliver(turn)
         await self._context.refresh()
+
+    async def _prepare_skills(self, turn: TurnContext) -> None:
+        await self._stored_skills.prepare(turn)
+        if self._order.projects:
+            await to_the_end(asyncio.to_thread(self._checkout_skills.scan, self._preparation.folders))
+            for fault in self._checkout_skills.faults:
+                await self._note_once(turn, f"has to do without {fault}.")
 
     async def call(self, name: str, arguments: str) -> ToolOutcome:
         """Makes a tool call that came through the MCP endpoint. The server checks it like any other."""
@@ -286,6 +309,8 @@ class GenerationResources:
                 return await see_through(process, arguments.timeout_s, self.masker, use.waits)
             case host_tools.SearchArguments():
                 return ToolOutcome(await search_files(self.sandbox, self.workspace, self._home, arguments, self.masker))
+            case host_tools.ReadSkillArguments():
+                return await asyncio.to_thread(self._checkout_skills.read, arguments)
             case host_tools.ListArguments():
                 work = partial(list_files, self.workspace, self.workspace_inside, arguments)
             case host_tools.ReadArguments():

@@ -9,6 +9,7 @@ from orchestra.host import generation_folders
 from orchestra.host.projects import download_caches, scratch
 from orchestra.host.projects.ignored_files import mcp_files
 from orchestra.host.projects.paths import ChannelPaths
+from orchestra.host.skills import stored
 
 EVERY_S = 3600.0
 
@@ -20,6 +21,7 @@ async def keep_swept(data: Path, debris: list[Path]) -> None:
         await asyncio.to_thread(generation_folders.sweep, data / generation_folders.ROOT)
         await download_caches.sweep(data)
         await sweep_mcp_homes(data)
+        await stored.sweep(data)
         await asyncio.sleep(EVERY_S)
 
 

@@ -145,6 +145,14 @@ class PublishArguments(ProjectArguments):
     body: Annotated[str, Field(max_length=60_000), AfterValidator(storable)] = ""
 
 
+class ReadSkillArguments(Arguments):
+    """Only a checkout's skill is read on the host."""
+
+    name: Annotated[str, Field(min_length=1, max_length=4000), AfterValidator(storable)]
+    path: Annotated[str, Field(max_length=4000), AfterValidator(storable)] = Field("", description="One of its files")
+    offset: Number = 0
+
+
 HOST_TOOLS: dict[str, type[Arguments]] = {
     "shell": ShellArguments,
     "read_file": ReadArguments,
@@ -158,4 +166,5 @@ HOST_TOOLS: dict[str, type[Arguments]] = {
     "project_fetch": ProjectArguments,
     "publish": PublishArguments,
     "pull_request": ProjectArguments,
+    "read_skill": ReadSkillArguments,
 }

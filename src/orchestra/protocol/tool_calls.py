@@ -7,6 +7,7 @@ from pydantic import Field
 from orchestra.core.types import Lane
 from orchestra.protocol.history import Text, ToolResult, Wire
 from orchestra.protocol.rpc import RpcRequest
+from orchestra.protocol.skills import CheckoutSkillRead
 from orchestra.protocol.turns import Ack, Attempt, CallAnswer, Empty, Id, Report
 
 CallId = Annotated[Text, Field(min_length=1, max_length=300)]
@@ -16,6 +17,7 @@ class ResultReport(Report):
     """Of a call that the server told the host to run. The answer has the result that the agent is to get."""
 
     result: ToolResult
+    skill: CheckoutSkillRead | None = None
 
 
 class Publication(Wire):

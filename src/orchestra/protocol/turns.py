@@ -13,6 +13,7 @@ from orchestra.protocol.remotes import ProjectOrder
 from orchestra.protocol.resource_limits import ResourceLimits
 from orchestra.protocol.rpc import RpcNotification, RpcRequest
 from orchestra.protocol.runners import ModelOrder, RunnerOrder
+from orchestra.protocol.skills import SkillOrder
 
 # Raise this with every change to the link after a release. A server and its hosts must speak the same version.
 VERSION = "3"
@@ -69,6 +70,8 @@ class StartGeneration(Wire):
     lanes: list[Lane] = Field(["front"], description="The lanes that the agent may read")
     projects: list[ProjectOrder] = Field([], description="The projects to check out before the first turn")
     checkouts: Checkouts = "shared"
+    skills: list[SkillOrder] = Field([], description="The agent's stored skills, as the generation began with them")
+    skill_tool: ToolOffer | None = Field(None, description="A tool to offer too, while a checkout holds a skill")
     session_key: str = Field(
         "", description="Lets a coding agent keep its session when only the channel's members change"
     )

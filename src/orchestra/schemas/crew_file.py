@@ -17,14 +17,16 @@ from orchestra.protocol.programs import SECRET_FIELDS
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.providers import ProviderSpec, tidy_provider_name
+from orchestra.schemas.skill_folders import read_skill_folder
+from orchestra.schemas.skills import SkillSpec, skill_name
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.schemas.validation_errors import unknown_field, validated
 
 M = TypeVar("M", bound=BaseModel)
 
-_SECTIONS = ["agents", "channels", "projects", "providers"]
+_SECTIONS = ["agents", "channels", "projects", "providers", "skills"]
 _DATA = re.compile(
-    r"(projects\.[^.]*\.env|providers\.[^.]*\.headers|agents\.[^.]*\."
+    r"(projects\.[^.]*\.env|skills\.[^.]*\.files|providers\.[^.]*\.headers|agents\.[^.]*\."
     r"((runner|fallbacks)\.(env|extra_body|replies\.arguments)|mcp_servers\.[^.]*\.(env|headers)))\."
 )
 _MODEL_NAMES = re.compile(r"providers\.[^.]*\.prices\.")
@@ -43,12 +45,14 @@ class CrewFile:
     # The path of each secret that is written as `STORED`, keyed by section and name. The specs omit those secrets.
     stored: dict[tuple[str, str], list[tuple[str, ...]]] = field(default_factory=dict)
     providers: list[ProviderSpec] = field(default_factory=list)
+    skills: list[SkillSpec] = field(default_factory=list)
 
 
 def read_crew_file(saved: bytes, folder: Path | None = None, variables: Mapping[str, str] | None = None) -> CrewFile:
     """Parses and validates the bytes of a crew file, or raises `Invalid`.
 
-    A project's source may be a path relative to `folder`, where the file is. `${NAME}` is looked up in `variables`.
+    Paths are relative to `folder`, where the file is. Without one, no skill is read from disk. `${NAME}` is looked up
+    in `variables`.
     """
     try:
         document = _tidy_keys(tomllib.loads(saved.decode("utf-8-sig")), "")
@@ -66,6 +70,7 @@ def read_crew_file(saved: bytes, folder: Path | None = None, variables: Mapping[
             if isinstance(table, dict) and isinstance(source := table.get("source"), str) and ":" not in source:
                 table["source"] = source.strip() and str((folder / Path(source.strip()).expanduser()).resolve())
     stored = _fill_secrets(document, variables or {})
+    _read_skill_folders(document.get("skills"), folder)
     schedules = _take_schedules(document.get("channels"))
     crew = CrewFile(
         _tables(document.get("agents", {}), "agents", AgentSpec, "handle", tidy_handle),
@@ -74,8 +79,9 @@ def read_crew_file(saved: bytes, folder: Path | None = None, variables: Mapping[
         schedules,
         stored,
         _tables(document.get("providers", {}), "providers", ProviderSpec, "name", tidy_provider_name),
+        _tables(document.get("skills", {}), "skills", SkillSpec, "name", skill_name),
     )
-    if not (crew.agents or crew.channels or crew.projects or crew.providers):
+    if not (crew.agents or crew.channels or crew.projects or crew.providers or crew.skills):
         raise Invalid("there is no [agents.HANDLE], [channels.NAME], [projects.NAME] or [providers.NAME] table")
     return crew
 
@@ -152,6 +158,25 @@ def _stray_character(saved: bytes, complaint: str) -> str:
     if not found or (found.isascii() and found.isprintable() and found != "`"):
         return ""
     return f". The character there is {unicodedata.name(found, ascii(found)).lower()}"
+
+
+def _read_skill_folders(skills: Any, folder: Path | None) -> None:
+    """Replaces the `path` in each skill's table with the fields that its folder holds."""
+    for typed, table in skills.items() if isinstance(skills, dict) else ():
+        if not isinstance(table, dict) or ("description" in table and "path" not in table):
+            continue
+        place, path = f"skills.{skill_name(typed)}", table.pop("path", None)
+        for key in table.keys() - {"name"}:
+            cause = "is read from the folder, so give only path" if path else "needs a description beside it"
+            raise Invalid(f"{place}.{key}: {cause if key in SkillSpec.model_fields else unknown_field(key, ['path'])}")
+        if not (isinstance(path, str) and path.strip()):
+            raise Invalid(f"{place}.path: must name the folder that holds its SKILL.md")
+        if folder is None:
+            raise Invalid(f"{place}.path: only `orchestra apply` reads folders. Give its description and body instead")
+        try:
+            table |= read_skill_folder(folder, path)
+        except ValueError as error:
+            raise Invalid(f"{place}.path: {error}") from None
 
 
 def _take_schedules(channels: Any) -> dict[str, list[ScheduleSpec]]:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from orchestra.core import limits
 from orchestra.core.names import check_channel_name, check_handle, tidy_channel_name, tidy_handle
 from orchestra.core.network.rules import normalised
+from orchestra.core.skills.limits import SKILLS
 from orchestra.protocol.host_tools import storable
 
 T = TypeVar("T")
@@ -67,3 +68,5 @@ ProjectName = Annotated[str, AfterValidator(lambda typed: check_channel_name(tid
 ChannelName = Annotated[str, AfterValidator(lambda typed: check_channel_name(tidy_channel_name(typed)))]
 ChannelNames = Annotated[list[ChannelName], AfterValidator(_once)]
 ProjectNames = Annotated[list[ProjectName], AfterValidator(_once)]
+SkillName = Annotated[str, AfterValidator(lambda typed: check_channel_name(typed.strip().lower(), of="skill"))]
+SkillNames = Annotated[list[SkillName], Field(max_length=SKILLS), AfterValidator(_once)]

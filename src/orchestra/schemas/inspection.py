@@ -13,6 +13,7 @@ from orchestra.protocol.turns import Usage
 from orchestra.schemas.approvals import ApprovalView, QuestionView
 from orchestra.schemas.jobs import JobView
 from orchestra.schemas.reviews import TurnSummary
+from orchestra.schemas.skills import SkillUse
 from orchestra.schemas.views import MessageView, View
 
 
@@ -163,6 +164,7 @@ class Inspection(TurnSummary):
     plan: list[PlanStep] | None
     jobs: list[JobView] = Field(description="The jobs and monitors that it started")
     hosts: list[HostVisitView] = Field(description="Where its programs and jobs connected, or tried to")
+    skills: list[SkillUse] = Field(description="The skills that it read, and then the other stored ones that it had")
     requests: int = Field(description="Requests to its model. A coding agent reports a whole turn as one")
     messages: list[MessageView] = Field(description="Its instructions, its reply, and notes about it")
     partial_text: str | None

@@ -24,6 +24,7 @@ from orchestra.schemas.fields import (
     NewHandle,
     ProjectNames,
     Prose,
+    SkillNames,
     Storable,
     Tokens,
     not_blank,
@@ -56,6 +57,7 @@ class AgentSpec(InputModel):
         [PUBLIC], description="What its programs may reach: public, a host, *.host, host:port or an address range"
     )
     limits: ResourceLimits = ResourceLimits()
+    skills: SkillNames = Field([], description="The skills that it has in every channel")
 
     @field_validator("runner", "fallbacks", mode="before")
     @classmethod
@@ -88,6 +90,7 @@ class ChannelSpec(InputModel):
     backstage: Keyword[BackstageReaders] = Field("owner", description="Who reads backstage, besides admins")
     projects: ProjectNames = Field([], max_length=20)
     checkouts: Keyword[Checkouts] = "shared"
+    skills: SkillNames = Field([], description="The skills that all its agents have here, besides their own")
     threads: Keyword[Threading] = Field("manual", description="With `auto`, each message that wakes an agent opens one")
     reads: ChannelNames = Field([], max_length=100, description="Other channels whose front lanes its agents may read")
     budget_tokens: Tokens | None = Field(

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from orchestra.core import limits
+from orchestra.core.skills.limits import BODY_CHARS, REASON_CHARS
 from orchestra.core.types import Closure, Lane
 from orchestra.protocol.host_tools import Arguments, Number
 from orchestra.schemas.fields import Keyword, Prose, Storable, not_blank
@@ -72,6 +73,14 @@ class OtherChannelsArguments(Arguments):
         if since and not 1970 <= since.year < 9999:
             raise ValueError("must be between the years 1970 and 9998")
         return since and (since.astimezone(UTC) if since.tzinfo else since.replace(tzinfo=UTC))
+
+
+class ProposeSkillArguments(Arguments):
+    name: Storable = Field(max_length=64, description="Such as release-notes")
+    reason: Storable = Field(max_length=REASON_CHARS, description="Why, for the admin")
+    description: Storable = Field("", max_length=4000, description="What it is for and when to use it. For a new one")
+    text: Storable | None = Field(None, max_length=BODY_CHARS, description="Its whole instructions, in Markdown")
+    path: Storable = Field("", max_length=4000, description="Makes text this file of the skill instead")
 
 
 class StatusArguments(Arguments):

@@ -14,7 +14,7 @@ from orchestra.protocol.turns import ToolOffer
 from orchestra.schemas import tool_arguments as takes
 
 # What a tool works on. It is offered only where that exists.
-Subject = Literal["crew", "tasks", "projects", "workspace", "github", "channels"]
+Subject = Literal["crew", "tasks", "projects", "workspace", "github", "channels", "skills"]
 
 # A model seldom writes more than this in one argument.
 _LONG_CHARS = 2_000
@@ -56,6 +56,8 @@ class Circumstances:
     # Whether a project is on GitHub and has a credential.
     has_github: bool = True
     reads_channels: bool = False
+    # Whether the agent has a stored skill. A host offers the tool itself for those in a checkout.
+    has_skills: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ def _project_tool(name: str, description: str, needs: Permission | None = None, 
     return Tool(name, description, HOST_TOOLS[name], needs, projects="and", works_on=on)
 
 
+READ_SKILL = Tool("read_skill", "Read one of your skills.", HOST_TOOLS["read_skill"], works_on="skills")
+
 TOOLS = (
     _crew_tool(
         "dispatch",
@@ -138,6 +142,13 @@ TOOLS = (
         "memory_save", "Keep a note for later work, also in other channels.", takes.MemorySaveArguments, "memory.write"
     ),
     Tool("memory_delete", "Delete a note that is wrong or out of date.", takes.IdArguments, "memory.write"),
+    READ_SKILL,
+    Tool(
+        "propose_skill",
+        "Propose a new skill, or a change to one of yours, for an admin to accept. Calls for one skill add up.",
+        takes.ProposeSkillArguments,
+        "skills.propose",
+    ),
     Tool("task_create", "Open a new channel for a separate piece of work.", takes.TaskCreateArguments, "tasks.create"),
     Tool("task_close", "Close this channel or thread, ending all work.", takes.TaskCloseArguments, "tasks.close"),
     _shell_tool("shell", "Run a bash command in the workspace, and get its output and exit code.", HOST_TOOLS["shell"]),
@@ -203,6 +214,7 @@ def _tools_for(
         "workspace": here.has_sandbox,
         "github": here.has_github,
         "channels": here.reads_channels,
+        "skills": here.has_skills,
     }
     allowed = _allowed_tools(role, permissions, runner_kind, has_projects)
     has_files = here.has_sandbox and uses_workspace(runner_kind, permissions, has_projects=has_projects)

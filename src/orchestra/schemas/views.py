@@ -87,6 +87,7 @@ class AgentView(View):
     deny: list[str]
     approvers: list[str] | None
     network: list[str]
+    skills: list[str]
     limits: dict[str, int] = Field(description="Only those that are set. The host chooses the others")
 
 
@@ -107,6 +108,7 @@ class ChannelView(View):
     backstage: BackstageReaders
     projects: list[str]
     checkouts: Checkouts
+    skills: list[str]
     threads: Threading
     reads: list[str]
     budget_tokens: int | None

@@ -15,6 +15,7 @@ from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import STORED
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.providers import ProviderSpec
+from orchestra.schemas.skills import SkillSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 
 FORCE_HINT = "To overwrite what was kept, apply the file with --force. To settle it the other way, edit the file."
@@ -23,6 +24,7 @@ KEPT_HEADING = "The cause may be what would have been kept:"
 _SPECS: dict[str, type[BaseModel]] = {
     "providers": ProviderSpec,
     "projects": ProjectSpec,
+    "skills": SkillSpec,
     "agents": AgentSpec,
     "channels": ChannelSpec,
 }

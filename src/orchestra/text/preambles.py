@@ -15,10 +15,12 @@ from orchestra.core.names import did_you_mean
 from orchestra.core.types import Role, Sandboxing
 from orchestra.schemas.tools import TOOLS
 
-SECTIONS = ("rules-{role}", "roster", "humans", "transcript", "workspace", "projects", "tools", "channel", "persona")
+SECTIONS = (
+    "rules-{role}", "roster", "humans", "transcript", "workspace", "projects", "tools", "skills", "channel", "persona",
+)  # fmt: skip
 _BUILT_IN = TEMPLATES / "preambles"
 _REMEMBERED = 256
-_DEPEND_ON_THE_ROSTER = frozenset(tool.name for tool in TOOLS if tool.works_on in ("crew", "tasks"))
+_COME_AND_GO = frozenset(tool.name for tool in TOOLS if tool.works_on in ("crew", "tasks", "skills"))
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,13 @@ class CheckoutFacts:
     # The folder and branch of the agent's own worktree, if it has one.
     own_folder: str = ""
     own_branch: str = ""
+
+
+@dataclass(frozen=True)
+class SkillFacts:
+    name: str
+    description: str
+    version: int
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,7 @@ class Facts:
     permissions: tuple[str, ...] = ()
     # In a thread, `channel` is its parent's name, so that a channel's threads share a preamble that providers cache.
     is_thread: bool = False
+    skills: tuple[SkillFacts, ...] = ()
 
 
 class Preambles:
@@ -93,12 +103,12 @@ class Preambles:
         return self._rendered(facts)
 
     def session_key(self, facts: Facts) -> str:
-        """Returns a hash of the preamble that ignores who is in the channel.
+        """Returns a hash of the preamble that ignores who is in the channel, and the agent's skills.
 
         A coding agent keeps its session for as long as this hash stays the same.
         """
-        tools = tuple(name for name in facts.tools if name not in _DEPEND_ON_THE_ROSTER)
-        anyone = replace(facts, roster=(facts.me,), humans=(Person("human"),), owner="human", tools=tools)
+        tools = tuple(name for name in facts.tools if name not in _COME_AND_GO)
+        anyone = replace(facts, roster=(facts.me,), humans=(Person("human"),), owner="human", tools=tools, skills=())
         return hashlib.sha256(self.render(anyone).encode()).hexdigest()
 
     def check(self) -> None:

@@ -11,7 +11,7 @@ from orchestra.api.server import Server
 from orchestra.core.errors import Refusal
 from orchestra.store.outages import OUTAGE_ERRORS
 from orchestra.web import assets, board, inbox, web_app_manifest
-from orchestra.web.admin import access, forms, hosts_and_projects, mcp_sign_ins, monitoring, providers, welcome
+from orchestra.web.admin import access, forms, hosts_and_projects, mcp_sign_ins, monitoring, providers, skills, welcome
 from orchestra.web.auth import oidc, sign_in
 from orchestra.web.auth.passwords import Passwords
 from orchestra.web.channel import automation, changes, composer, files, jobs, page, versions, websocket
@@ -49,7 +49,7 @@ def with_headers(app: ASGIApp) -> ASGIApp:
 
 def web_mount(server: Server) -> Mount:
     auth = (sign_in, oidc)
-    admin = (access, forms, hosts_and_projects, mcp_sign_ins, monitoring, providers, welcome)
+    admin = (access, forms, hosts_and_projects, mcp_sign_ins, monitoring, providers, skills, welcome)
     channel = (page, composer, changes, files, jobs, automation, versions)
     parts = (*auth, *admin, *channel, review, search, spending, inbox, board, web_app_manifest)
     routes: list[BaseRoute] = [route for part in parts for route in part.route.all]

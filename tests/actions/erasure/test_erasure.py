@@ -38,6 +38,7 @@ from orchestra.store.tables import (
     Message,
     OutgoingWebhook,
     Project,
+    SkillProposal,
     Table,
     ToolUse,
     Turn,
@@ -48,7 +49,8 @@ from support.erasure import MARK, SECRET, carry_out, columns_holding, everything
 
 # Tables that `ERASURE_TARGETS` leaves out, and columns that it leaves as they are, by the reason for that.
 HOLD_NO_CHANNEL = """providers installation handles humans identities tokens agents projects hosts monthly_budget
-    push_key subscriptions pushes home_removals price_lookups provider_queues mcp_sign_ins merge_cursors"""
+    push_key subscriptions pushes home_removals price_lookups provider_queues mcp_sign_ins merge_cursors skills
+    skill_versions skill_contents"""
 HOLD_NO_TEXT = """applied_settings audit chains erasures spending memberships incoming_webhooks outgoing_webhooks
     unattended_starts outside_sources model_windows thread_activity thread_spending message_reads"""
 FOLLOW_ANOTHER_TABLE = "attachment_chunks card_items"
@@ -58,7 +60,7 @@ NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing
     debts merge merging_pull_request direct_human direct_agent
     granted_by session_key flagged_by reviewed_by project published pull_request name status owner mode secretary lead
     backstage projects checkouts opened_by applied uploader media_type set_by cron time_zone skipped webhook_id event
-    saved_in human threads reads"""
+    saved_in human threads reads unanswered skills skill"""
 
 
 @pytest.fixture(autouse=True)
@@ -133,6 +135,9 @@ def plant_everywhere(harness):
         db.update(db.one(Workspace, **here), left=[text])
         visit = {"host": text, "port": 443, "refusal": text, "is_background": False, "created_at": ctx.now}
         db.insert(HostVisit, **here, root_id=here["channel_id"], turn_id=turn.id, **visit)
+        proposed = {"name": text, "description": text, "body": text, "files": [[text, text]], "reason": text}
+        made = {"turn_id": turn.id, "message_id": db.find(Message)[0].id, "agent": "sam", "created_at": ctx.now}
+        db.insert(SkillProposal, **here, **proposed, **made, base=None)
         hook = {"outgoing_id": db.find(OutgoingWebhook)[0].id, "webhook_id": "w", "event": "test", "seq": 1}
         db.insert(Delivery, **here, **hook, result=text, created_at=ctx.now, next_attempt_at=None)
 

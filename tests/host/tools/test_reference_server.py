@@ -16,7 +16,7 @@ pytestmark = pytest.mark.anyio
 
 
 async def use_it(agent):
-    assert "The MCP server all wrote this" in agent.resources.mcp_instructions[0]
+    assert "The MCP server all wrote this" in agent.resources.instructions[0]
     # It adds this tool after the handshake, and reports that with `list_changed`.
     await until(lambda: agent.resources.mcp_tool("all__simulate-research-query"))
     assert "is 42" in (await agent.call("all__get-sum", a=40, b=2)).text

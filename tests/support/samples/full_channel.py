@@ -15,8 +15,9 @@ from orchestra.schemas.automation import IncomingSpec, OutgoingSpec, ScheduleSpe
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.providers import ProviderSpec
 from orchestra.schemas.specs import HumanSpec
-from orchestra.store.tables import Card, Grant, Job, Memory, Message, Todo, Token
+from orchestra.store.tables import Card, Grant, Job, Memory, Message, SkillProposal, Todo, Token
 from support.action_harness import ADA, HOST
+from support.samples.skills import add_skill
 
 FRONT, BACKSTAGE = "animal giraffe", "animal zebra"
 OLGA = Caller("olga", admin=False)
@@ -30,7 +31,8 @@ def fill(harness, nowhere, *, in_a_thread=False):
     harness.do(projects.save_project, ADA, ProjectSpec(name="site", source=nowhere, base="main"), None)
     harness.do(providers.create_provider, ADA, ProviderSpec(name="gateway", kind="openai", base_url=nowhere))
     harness.agent("sam")
-    harness.agent("a", permissions=["shell", "memory.write"])
+    harness.agent("a", permissions=["shell", "memory.write", "skills.propose"])
+    add_skill(harness)
     roles = {"mode": "secretary", "secretary": "sam", "owner": "olga"}
     harness.open("sam", "a", made=("sam", "a"), goal=FRONT, projects=["site"], **roles)
     if in_a_thread:
@@ -56,6 +58,7 @@ def fill(harness, nowhere, *, in_a_thread=False):
     failed = harness.turn("a")
     for tool, argument in (("todo_add", "text"), ("memory_save", "text")):
         harness.call("a", tool, narration=BACKSTAGE, **{argument: BACKSTAGE})
+    harness.call("a", "propose_skill", name="triage", reason=BACKSTAGE, description=BACKSTAGE, text=BACKSTAGE)
     harness.reply("a", BACKSTAGE, outcome="failed", error=BACKSTAGE)
     note = harness.do(reviews.add_note, OLGA, harness.channel, failed.id, BACKSTAGE)
 
@@ -76,6 +79,7 @@ def fill(harness, nowhere, *, in_a_thread=False):
         "jobs": harness.rows(Job),
         "todos": harness.rows(Todo),
         "memories": harness.rows(Memory),
+        "skill-proposals": harness.rows(SkillProposal),
         "turns": [failed],
         "attachments": [file],
         "review-notes": [note],
@@ -88,6 +92,7 @@ def fill(harness, nowhere, *, in_a_thread=False):
         "projects": "site",
         "changes": "site",
         "providers": "gateway",
+        "skills": "release",
         "hosts": "far",
         "schedules": "check",
         "incoming-webhooks": "hook",

@@ -11,6 +11,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.people.access_changes import changing_access
 from orchestra.actions.people.accounts import claim_handle
+from orchestra.actions.skills.versions import require_skills
 from orchestra.actions.turns.fallbacks import follow_changed_fallbacks
 from orchestra.actions.turns.generations import retire_agent
 from orchestra.core.errors import Invalid
@@ -86,6 +87,7 @@ def require_humans(ctx: ActionContext, field: str, handles: Iterable[str]) -> No
 def _columns(ctx: ActionContext, spec: AgentSpec, old: Agent | None) -> dict[str, Any]:
     require_humans(ctx, "users", spec.users or ())
     require_humans(ctx, "approvers", spec.approvers or ())
+    require_skills(ctx, spec.skills)
     servers = {}
     for name, server in spec.mcp_servers.items():
         given, stored = server.model_dump(exclude_defaults=True), old.mcp_servers.get(name, {}) if old else {}

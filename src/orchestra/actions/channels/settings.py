@@ -13,6 +13,7 @@ from orchestra.actions.channels.roster import kick_off, remove_from_roster, set_
 from orchestra.actions.context import ActionContext
 from orchestra.actions.hosts.host_selection import require_one_workspace
 from orchestra.actions.people.access_changes import changing_access
+from orchestra.actions.skills.versions import require_skills
 from orchestra.actions.turns.cancel_work import cancel_unfinished_work, unfinished_work
 from orchestra.actions.turns.debts import cancel_debts_of_leavers, cancel_debts_with_threads
 from orchestra.actions.turns.generations import retire_all
@@ -154,6 +155,7 @@ def _check_names(ctx: ActionContext, caller: Caller, spec: ChannelSpec, owner: s
     if ctx.db.one(Human, handle=owner).disabled_at:
         raise Invalid.at("owner", f"@{owner} is disabled")
     require_humans(ctx, "members", spec.members)
+    require_skills(ctx, spec.skills)
     for handle in joining:
         if (agent := ctx.db.first(Agent, handle=handle)) is None:
             hint = did_you_mean(handle, (known.handle for known in ctx.db.find(Agent)))

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from orchestra.actions.approvals.approval_requests import seek_answer, seek_approval, unheard_answer
 from orchestra.actions.channels.locked_channel import LockedChannel
-from orchestra.actions.tools import attach, channel, jobs, notes, people, tasks
+from orchestra.actions.tools import attach, channel, jobs, notes, people, skills, tasks
 from orchestra.actions.tools.attachment_reading import file_to_read
 from orchestra.actions.tools.channel import set_status
 from orchestra.actions.tools.dispatch import dispatch, stop_dispatch
@@ -27,6 +27,7 @@ from orchestra.protocol.host_tools import (
     AttachmentArguments,
     JobArguments,
     ProjectArguments,
+    ReadSkillArguments,
     ShellArguments,
 )
 from orchestra.protocol.turns import CallReport
@@ -49,6 +50,7 @@ _HANDLERS: dict[str, Callable[[LockedChannel, Turn, Any], Passage | str]] = {
         read_channels,
         *(notes.todo_list, notes.todo_add, notes.todo_update, notes.todo_remove),
         *(notes.memory_search, notes.memory_save, notes.memory_delete, tasks.task_list, tasks.task_create),
+        skills.propose_skill,
     )
 }
 
@@ -128,6 +130,9 @@ def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
                 skipped = "This was not asked, since an answer has come. Ask again if you need to."
                 return FinishedCall(Passage.joined([skipped, earlier]))
             return _outcome(seek_answer(locked, turn, use.call_id, question, options))
+        case ReadSkillArguments():
+            text = skills.read_skill(locked, turn, use, arguments)
+            return RunOnHost() if text is None else FinishedCall(text)
         case TaskCloseArguments() as closing:
             return FinishedCall(f"Closed as {closing.status}.", then=lambda: tasks.task_close(locked, turn, closing))
     return RunOnHost() if use.name in HOST_TOOLS else FinishedCall(_HANDLERS[use.name](locked, turn, arguments))
@@ -135,8 +140,18 @@ def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
 
 def _offered_names(locked: LockedChannel, turn: Turn, kind: str) -> str:
     agent, projects = locked.agents[turn.agent], projects_of(locked.db, locked.channel)
-    host = locked.db.one(Host, key=locked.db.one(Generation, id=turn.generation_id).host)
-    tools = offered_tools(agent, locked.role(turn.agent), kind, locked.agents.values(), projects, host, locked.channel)
+    generation = locked.db.one(Generation, id=turn.generation_id)
+    host, has_skills = locked.db.one(Host, key=generation.host), bool(generation.skills)
+    tools = offered_tools(
+        agent,
+        locked.role(turn.agent),
+        kind,
+        locked.agents.values(),
+        projects,
+        host,
+        locked.channel,
+        has_skills=has_skills,
+    )
     return ", ".join([*(tool.name for tool in tools), *(f"those that start with {it}__" for it in agent.mcp_servers)])
 
 

@@ -23,7 +23,7 @@ from orchestra.store.tables import Agent, Chain, Channel, Turn
 _LISTED = 100
 # The settings that a task takes from the channel that opens it. `threads` is not among them: a task is one piece of
 # work, and a later message must reach the agents and the workspace that have begun it.
-_INHERITED = ("context", "max_chain_turns", "max_unattended_turns", "backstage", "projects", "checkouts")
+_INHERITED = ("context", "max_chain_turns", "max_unattended_turns", "backstage", "projects", "checkouts", "skills")
 
 
 def task_create(locked: LockedChannel, turn: Turn, arguments: TaskCreateArguments) -> str:

@@ -96,6 +96,8 @@ def report_result(ctx: ActionContext, host: str, report: ResultReport) -> CallAn
                 text = envelopes.envelope(text[: limits.RESULT_CHARS - 500], author=author, about=use.name)
             if use.name == "pull_request" and not result.is_error:
                 take_in_outside_text(reported.locked, "pull_request")
+            if report.skill and use.name == "read_skill":
+                ctx.db.update(use, skill={"name": report.skill.name, "blob": report.skill.blob})
             kept = (text, True) if result.is_error else result_to_store(reported.locked, reported.turn, use, text)
             use = _finish(reported.locked, reported.turn, use, *kept)
         if not reported.go_on:

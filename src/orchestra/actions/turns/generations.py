@@ -13,7 +13,13 @@ from orchestra.store.tables import Generation, Host
 
 
 def begin_generation(
-    locked: LockedChannel, agent: str, fallback: int, host: Host, preamble: str, session_key: str
+    locked: LockedChannel,
+    agent: str,
+    fallback: int,
+    host: Host,
+    preamble: str,
+    session_key: str,
+    skills: dict[str, int],
 ) -> Generation:
     runner = runner_of(locked.agents[agent], fallback)
     entry = locked.roster_entry(agent)
@@ -29,6 +35,7 @@ def begin_generation(
         role=locked.role(agent),
         preamble=preamble,
         session_key=session_key,
+        skills=skills,
         runner_kind=runner["kind"],
         fallback=fallback,
         model=model_of(locked.agents[agent], fallback),

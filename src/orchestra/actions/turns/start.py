@@ -61,11 +61,16 @@ def _next_turn(locked: LockedChannel, agent: str) -> Turn | None:
 def _ensure_generation(
     locked: LockedChannel, agent: Agent, fallback: int, generation: Generation | None, host: Host
 ) -> Generation:
-    """Returns the agent's live generation, or a new one unless that has the right runner, preamble, role and host."""
+    """Returns the agent's live generation, or a new one unless that has the right runner, preamble, role and host.
+
+    It keeps the versions of the skills that it began with, so a changed skill needs a new one too.
+    """
     facts = facts_for(locked.db, locked.channel, agent, locked.agents.values(), locked.members.values(), host, fallback)
     preamble = locked.ctx.preambles.render(facts)
     wanted = (fallback, preamble, facts.role, host.key)
-    if generation and (generation.fallback, generation.preamble, generation.role, generation.host) == wanted:
+    skills = {skill.name: skill.version for skill in facts.skills}
+    had = generation and (generation.fallback, generation.preamble, generation.role, generation.host)
+    if generation and had == wanted and generation.skills == skills:
         return generation
     # Decrypt the secrets now, so that a failure comes here, where the channel can be told, and not when the order is
     # sent.
@@ -75,7 +80,7 @@ def _ensure_generation(
         is_same_runner = generation.fallback == fallback
         retire(locked, generation, "its preamble is out of date" if is_same_runner else "another runner takes the turn")
     session_key = locked.ctx.preambles.session_key(facts) + restore_mark(locked.db)
-    return begin_generation(locked, agent.handle, fallback, host, preamble, session_key)
+    return begin_generation(locked, agent.handle, fallback, host, preamble, session_key, skills)
 
 
 def _start(locked: LockedChannel, turn: Turn, agent: Agent, generation: Generation) -> None:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from orchestra.core import limits
 from orchestra.core.secrets.secret_masking import SecretMasker
+from orchestra.protocol.skills import CheckoutSkillRead
 from orchestra.protocol.turns import ToolOffer
 
 CHUNK_BYTES = 256 * 1024
@@ -18,6 +19,7 @@ class ToolOutcome:
     is_error: bool = False
     # Images for the agent to see, as the bytes of their files. `ToolImages` checks, scales and limits them.
     images: Sequence[bytes] = ()
+    skill: CheckoutSkillRead | None = None
 
 
 class ToolCaller(Protocol):

@@ -23,11 +23,13 @@ from orchestra.orchestrator.link.file_uploads import FileReceiver
 from orchestra.orchestrator.link.order_feed import follow_orders, keep_removing_homes, send_jobs
 from orchestra.orchestrator.link.orders import Orders, SentOrders
 from orchestra.orchestrator.link.secret_masks import MaskCache
+from orchestra.orchestrator.skills import read_skill_file
 from orchestra.protocol import jobs, models, network, projects, reply_files, tool_calls, turns
 from orchestra.protocol.attachments import READ_ATTACHMENT
 from orchestra.protocol.history import Wire
 from orchestra.protocol.request_queue import AWAIT_PROVIDER, QUEUE_REQUEST
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, RpcError, RpcRequest
+from orchestra.protocol.skills import READ_SKILL_FILE
 from orchestra.protocol.turns import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
 from orchestra.queries.hosts import unknown_generations
 from orchestra.queries.network import check_host
@@ -128,6 +130,7 @@ class HostLink:
         self.peer.answer(reply_files.BEGIN_FILE, lambda new: files.begin(self.key, new))
         self.peer.answer(reply_files.WRITE_FILE, lambda chunk: files.write(self.key, chunk))
         self.peer.answer(reply_files.FINISH_FILE, lambda which: files.finish(self.key, which))
+        self.peer.answer(READ_SKILL_FILE, lambda query: read_skill_file(actions, self.key, query))
         self._report(turns.END, host_reports.report_end)
         self._report(turns.LOST, host_reports.report_lost)
 

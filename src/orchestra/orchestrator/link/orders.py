@@ -17,9 +17,11 @@ from orchestra.protocol.runners import largest_window
 from orchestra.protocol.turns import Attempt, StartGeneration, StartTurn
 from orchestra.queries.directory import roster_of, runner_of
 from orchestra.queries.projects import project_orders, projects_of
+from orchestra.queries.skills.generations import skill_orders
 from orchestra.queries.turns.abilities import offered_tools
 from orchestra.queries.turns.fallbacks import outage_limit_of
 from orchestra.queries.turns.summaries import summary_for
+from orchestra.schemas.tools import READ_SKILL
 from orchestra.store.rows import CompiledQuery, Reader
 from orchestra.store.tables import (
     Agent,
@@ -122,8 +124,9 @@ def _start_generation(db: Reader, vault: Vault, generation: Generation) -> Start
     channel = db.one(Channel, id=generation.channel_id)
     kind = runner_of(agent, generation.fallback)["kind"]
     host = db.one(Host, key=generation.host)
+    roster, projects = roster_of(db, channel.id), projects_of(db, channel)
     tools = offered_tools(
-        agent, generation.role, kind, roster_of(db, channel.id), projects_of(db, channel), host, channel
+        agent, generation.role, kind, roster, projects, host, channel, has_skills=bool(generation.skills)
     )
     # A generation that began before the channel had projects may be on another host, which must not get their secrets.
     has_them = channel.projects and db.first(Workspace, channel_id=channel.id, host=generation.host)
@@ -142,6 +145,8 @@ def _start_generation(db: Reader, vault: Vault, generation: Generation) -> Start
         checkouts=channel.checkouts if can_write(kind, agent.permissions) else "shared",
         lanes=["front"] if generation.role == "peer" else ["front", "backstage"],
         session_key=generation.session_key,
+        skills=skill_orders(db, generation),
+        skill_tool=READ_SKILL.offer if has_them and not generation.skills else None,
     )
 
 

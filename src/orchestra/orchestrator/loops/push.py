@@ -38,6 +38,7 @@ _TITLES: dict[AlertKind, str] = {
     "failure": "{author} failed in {place}",
     "budget": "A budget needs you in {place}",
     "automation": "A schedule or webhook needs you in {place}",
+    "skill": "{author} proposed a skill in {place}",
 }
 
 log = logging.getLogger(__name__)

@@ -16,11 +16,13 @@ from orchestra.core.people.permissions import OPERATOR
 from orchestra.queries.directory import channel_fields
 from orchestra.queries.projects import project_fields
 from orchestra.queries.providers import provider_fields
+from orchestra.queries.skills.versions import exported, skills, stored_file, version_of
 from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import secret_slots
+from orchestra.schemas.skills import SkillFile, SkillSpec
 from orchestra.schemas.specs import AgentSpec
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, AuditEntry, Channel, Project, Provider, Schedule, table_of
+from orchestra.store.tables import Agent, AuditEntry, Channel, Project, Provider, Schedule, SkillVersion, table_of
 from orchestra.store.tables.directory import Kind
 from orchestra.store.vault import Vault
 
@@ -53,6 +55,15 @@ def provider_settings(vault: Vault, provider: Provider) -> Settings:
     return _unsealed(vault, provider_fields(provider) | secrets)
 
 
+def skill_settings(skill: SkillVersion | SkillSpec) -> Settings:
+    """Returns a skill's fields. Each file is one value, which holds its digest and not its bytes."""
+    files: dict[str, Verbatim] = {}
+    for path, file in skill.files.items():
+        stored = stored_file(file.data or b"", executable=file.executable) if isinstance(file, SkillFile) else file
+        files[path] = Verbatim({"size": stored["size"], "executable": stored["executable"], "digest": stored["digest"]})
+    return {name: getattr(skill, name) for name in SkillSpec.model_fields} | {"files": files or None}
+
+
 def schedule_settings(schedule: Schedule) -> Settings:
     return {name: getattr(schedule, name) for name in ScheduleSpec.model_fields}
 
@@ -69,6 +80,7 @@ def installation_settings(db: Reader, vault: Vault) -> dict[str, dict[str, Setti
     return {
         "providers": {provider.name: provider_settings(vault, provider) for provider in db.find(Provider)},
         "projects": {project.name: project_settings(vault, project) for project in db.find(Project)},
+        "skills": {skill.name: exported(db, version_of(db, skill.name)) for skill in skills(db)},
         "agents": {agent.handle: agent_settings(vault, agent) for agent in db.find(Agent, deleted_at=None)},
         "channels": channels,
     }

@@ -17,13 +17,14 @@ from orchestra.schemas.automation import ScheduleSpec
 from orchestra.schemas.crew_file import CrewFile
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.providers import ProviderSpec
+from orchestra.schemas.skills import SkillSpec
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Agent, AppliedSettings, Channel, Human, Project, Provider, Schedule
+from orchestra.store.tables import Agent, AppliedSettings, Channel, Human, Project, Provider, Schedule, SkillVersion
 from orchestra.store.tables.directory import Kind
 from orchestra.store.vault import Vault
 
-Row = Agent | Channel | Project | Provider | Schedule
+Row = Agent | Channel | Project | Provider | Schedule | SkillVersion
 
 # The fields of a provider that say where its secrets go, and those that hold or name them.
 _ACCESS = ("kind", "base_url", "api_key", "api_key_env", "headers")
@@ -93,6 +94,10 @@ class Merger:
             members = merge.values.get("members", current["members"])
             merge.values["members"] = [handle for handle in members if handle not in disabled]
         return merge
+
+    def skill(self, spec: SkillSpec, old: SkillVersion | None) -> Merge | None:
+        current = current_settings.skill_settings(old) if old else None
+        return self._merge("skill", spec.name, spec, current_settings.skill_settings(spec), old, current)
 
     def schedule(self, name: str, spec: ScheduleSpec, old: Schedule | None) -> Merge | None:
         # Setting either trigger unsets the other.

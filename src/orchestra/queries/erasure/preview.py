@@ -50,6 +50,7 @@ from orchestra.store.tables import (
     ReviewNote,
     RosterEntry,
     Schedule,
+    SkillProposal,
     Todo,
     ToolUse,
     Turn,
@@ -72,10 +73,10 @@ _KINDS: dict[type, PlaceKind] = {
     Todo: "punch list", Memory: "memory", ReviewNote: "review note", Channel: "settings", Schedule: "schedule",
     Dispatch: "dispatch", Grant: "grant", RosterEntry: "status", Checkout: "set-up", Workspace: "workspace",
     Delivery: "delivery", Input: "input", HistoryEntry: "history", HistorySummary: "summary", Generation: "preamble",
-    MessageVersion: "earlier version", EventRow: "event",
+    SkillProposal: "proposed skill", MessageVersion: "earlier version", EventRow: "event",
 }  # fmt: skip
 _LISTED = [place for table in _KINDS for place in ERASURE_TARGETS if place.table is table]
-_WRITTEN_BY_OTHERS = (Message, Card, ToolUse, Turn, Job, Todo, Memory, ReviewNote)
+_WRITTEN_BY_OTHERS = (Message, Card, ToolUse, Turn, Job, Todo, Memory, ReviewNote, SkillProposal)
 
 
 def places_of(db: Reader, access: ChannelAccess, text: str) -> PlacesView:

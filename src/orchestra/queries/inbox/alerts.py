@@ -14,13 +14,14 @@ from orchestra.queries.access import AccessById, ChannelAccess
 from orchestra.queries.approvals import agents_of_cards, may_decide_card
 from orchestra.queries.threads.accesses import with_threads
 from orchestra.store.rows import Reader
-from orchestra.store.tables import Alert, Card, Channel, Membership, Message, Turn, table_of
+from orchestra.store.tables import Alert, Card, Channel, Membership, Message, SkillProposal, Turn, table_of
 
 # Counts are capped at this number, so that they cost the same in a channel of any length.
 COUNT_CAP = 100
 
 _ALERTS, _CARDS, _CHANNELS = table_of(Alert), table_of(Card), table_of(Channel)
 _MEMBERSHIPS, _MESSAGES, _TURNS = table_of(Membership), table_of(Message), table_of(Turn)
+_PROPOSALS = table_of(SkillProposal)
 _HELD, _KIND = _TURNS.alias("held"), _ALERTS.c.kind
 # The channel whose members may read an alert. No index serves this expression, so SQLite cannot choose to go channel by
 # channel and then sort it all.
@@ -45,6 +46,7 @@ _IS_NEEDED = sa.case(
         _KIND == "held",
         _HOLDS.where(_HELD.c.chain_id == _TURNS.c.chain_id, ~_HELD.c.over_budget, ~_HELD.c.held_unattended),
     ),
+    (_KIND == "skill", sa.exists().where(_PROPOSALS.c.message_id == _MESSAGES.c.id, _PROPOSALS.c.state == "pending")),
     (_KIND == "unattended", _HOLDS.where(_HELD.c.held_unattended)),
     # What is left is a spent budget or, with no turn, a warning about a budget, a schedule or a webhook.
     (_ALERTS.c.turn_id.is_not(None), _HOLDS.where(_HELD.c.over_budget)),
@@ -62,10 +64,10 @@ _OPEN = (
     )
 )
 
-IS_NEWS = _KIND.in_(("mention", "failure", "automation")) | ((_KIND == "budget") & _ALERTS.c.turn_id.is_(None))
+IS_NEWS = _KIND.in_(("mention", "failure", "automation", "skill")) | ((_KIND == "budget") & _ALERTS.c.turn_id.is_(None))
 
-# This query needs no limit: these alerts are bounded by the unfinished work, plus two warnings for each channel.
-WAITS = _OPEN.where(_KIND.in_(("approval", "question", "held", "unattended", "budget", "automation")))
+# This query needs no limit: these alerts are bounded by the unfinished work, and a few others for each channel.
+WAITS = _OPEN.where(_KIND.in_(("approval", "question", "held", "unattended", "budget", "automation", "skill")))
 NEWEST_FAILURES = _OPEN.where(_KIND == "failure").order_by(_ALERTS.c.id.desc()).limit(COUNT_CAP)
 NEWEST_MENTIONS = _OPEN.where(_KIND == "mention").order_by(_ALERTS.c.id.desc()).limit(COUNT_CAP)
 AFTER = _OPEN.where(_ALERTS.c.id > sa.bindparam("after")).order_by(_ALERTS.c.id).limit(sa.bindparam("limit"))

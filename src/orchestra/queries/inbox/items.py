@@ -68,7 +68,7 @@ def unread_after(db: Reader, caller: Caller, after: int, limit: int) -> Page[Unr
 
 
 def _holds_up_work(item: InboxItem) -> bool:
-    return item.turn_id is not None and item.kind not in ("mention", "failure")
+    return item.turn_id is not None and item.kind not in ("mention", "failure", "skill")
 
 
 def _items(db: Reader, accesses: Sequence[ChannelAccess], found: list[Alert]) -> list[InboxItem]:

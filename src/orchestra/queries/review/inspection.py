@@ -10,6 +10,7 @@ from orchestra.queries.network import host_visits
 from orchestra.queries.review.attempts import attempts_of
 from orchestra.queries.review.causes import inputs_of, retries_among, tasks_reached_from, woken_by
 from orchestra.queries.review.reviews import turn_summaries_by_id
+from orchestra.queries.skills.generations import skill_uses
 from orchestra.queries.threads.coverage import accesses_to
 from orchestra.queries.turns.events import boundary_of, events_of, holds_of, stop_of
 from orchestra.queries.turns.status import turn_view
@@ -48,6 +49,7 @@ def inspect(db: Reader, access: ChannelAccess, drafts: Drafts, turn_id: int) -> 
         plan=text.plan,
         jobs=job_views(db, access, db.find(Job, channel_id=turn.channel_id, turn_id=turn.id)),
         hosts=host_visits(db, access, turn),
+        skills=skill_uses(db, access, turn),
         requests=turn.requests,
         messages=[
             message_view(message, access.channel.name)

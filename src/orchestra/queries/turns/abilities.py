@@ -18,6 +18,8 @@ def offered_tools(
     projects: Collection[Project],
     host: Host | None,
     channel: Channel,
+    *,
+    has_skills: bool,
 ) -> tuple[Tool, ...]:
     """Returns the tools that can work for an agent here, on a runner of this kind.
 
@@ -29,6 +31,7 @@ def offered_tools(
         reads_channels=bool(channel.reads),
         has_sandbox=_has_sandbox(host),
         has_github=any(each.sealed_credential and github_api_of(each.source, each.github_api) for each in projects),
+        has_skills=has_skills,
     )
     return tools_for(role, agent.permissions, kind, bool(projects), here)
 

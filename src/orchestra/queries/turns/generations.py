@@ -11,8 +11,9 @@ from orchestra.store.tables import Generation, Host
 
 _MOST = 2**31 - 1
 _FOR_A_MODEL = (
-    "If the channel had projects, the host appended each one's AGENTS.md, as the checkout had it at that turn, and "
-    "what set-up ran. If a tool was unavailable, it appended a line that says so. None of this is stored.",
+    "If the channel had projects, the host appended each one's AGENTS.md and list of skills, as the checkout had them "
+    "at that turn, and what set-up ran. If a tool was unavailable, it appended a line that says so. None of this is "
+    "stored.",
     "Each request also held the tools' definitions, and as much of the agent's earlier turns as fitted its context.",
 )
 _FOR_A_CODING_AGENT = (

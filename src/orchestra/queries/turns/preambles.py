@@ -11,10 +11,11 @@ from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.ancestors import home_of, is_thread
 from orchestra.queries.directory import agent_named, members_of, roster_of, runner_of, secretary_of
 from orchestra.queries.projects import projects_of
+from orchestra.queries.skills.generations import skills_of
 from orchestra.queries.turns.abilities import abilities_of, offered_tools
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Channel, Generation, Host, Human, Project
-from orchestra.text.preambles import CheckoutFacts, Facts, Person, Preambles
+from orchestra.text.preambles import CheckoutFacts, Facts, Person, Preambles, SkillFacts
 
 
 def facts_for(
@@ -30,6 +31,8 @@ def facts_for(
     role, projects = role_of(agent.handle, secretary_of(channel)), projects_of(db, channel)
     networks = [agent.network, *(project.network for project in projects)]
     abilities = abilities_of(db, roster, projects, host)
+    skills = tuple(SkillFacts(each.name, each.description, each.version) for each in skills_of(db, agent, channel))
+    tools = offered_tools(agent, role, kind, roster, projects, host, channel, has_skills=bool(skills))
     return Facts(
         role=role,
         me=_introduce(agent),
@@ -41,7 +44,7 @@ def facts_for(
         secretary=secretary_of(channel),
         humans=tuple(Person(human.handle, human.name) for human in members),
         owner=channel.owner,
-        tools=tuple(tool.name for tool in offered_tools(agent, role, kind, roster, projects, host, channel)),
+        tools=tuple(tool.name for tool in tools),
         permissions=tuple(sorted(agent.permissions)),
         is_coding_agent=kind == "acp",
         sandbox=host.sandbox if host else "on",
@@ -53,6 +56,7 @@ def facts_for(
         goal=channel.goal,
         context=channel.context,
         persona=agent.persona,
+        skills=skills,
     )
 
 

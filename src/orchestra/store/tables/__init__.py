@@ -30,5 +30,6 @@ from orchestra.store.tables.notes import Memory, Todo
 from orchestra.store.tables.projects import Checkout, MergeCursor, Project, Workspace
 from orchestra.store.tables.providers import Provider, ProviderQueue
 from orchestra.store.tables.reviews import Review, ReviewNote
+from orchestra.store.tables.skills import Skill, SkillContent, SkillProposal, SkillVersion
 from orchestra.store.tables.spending import MonthlyBudget, PriceLookup, Spending, ThreadSpending, UnattendedStart
 from orchestra.store.tables.turns import Chain, Dispatch, Generation, HistoryEntry, HistorySummary, Input, ToolUse, Turn

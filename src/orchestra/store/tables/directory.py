@@ -13,7 +13,7 @@ from orchestra.store.tables.columns import Inheritance, Table, big, json, partia
 
 TokenKind = Literal["api", "host", "local-host", "session", "link", "setup"]
 
-Kind = Literal["agent", "channel", "project", "provider", "schedule"]
+Kind = Literal["agent", "channel", "project", "provider", "schedule", "skill"]
 
 SHARED_WITH_THREADS = (
     "owner",
@@ -28,6 +28,7 @@ SHARED_WITH_THREADS = (
     "context",
     "projects",
     "checkouts",
+    "skills",
     "threads",
     "reads",
 )
@@ -103,6 +104,7 @@ class Agent(Table, table=True):
     network: list[str] = json()
     # The fields of a `ResourceLimits` that are set.
     limits: dict[str, int] = json()
+    skills: list[str] = json(default=[])
     # The fields that a crew file last set. `AppliedSettings` has what it set them to.
     applied: list[str] = json(default=[])
     created_at: datetime
@@ -143,6 +145,7 @@ class Channel(Table, table=True):
     context: str = Field(nullable=True)
     projects: list[str] = json(default=[], nullable=True)
     checkouts: Checkouts = word(default="shared", nullable=True)
+    skills: list[str] = json(default=[], nullable=True)
     threads: Threading = word(default="manual", nullable=True)
     reads: list[str] = json(default=[], nullable=True)
     # The channel from which a task was opened, or in which a thread hangs.

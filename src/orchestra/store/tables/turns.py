@@ -1,7 +1,7 @@
 """Tables of agents' work: generations, chains, dispatches, turns, inputs, tool calls and history."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field
@@ -39,6 +39,8 @@ class Generation(Table, table=True):
     runner_kind: RunnerKind | None = word(default=None)
     # Which of the agent's runners it is: 0 for its own, and N for its Nth fallback.
     fallback: int = 0
+    # The version of each stored skill that it has, by name.
+    skills: dict[str, int] = json(default={})
 
 
 class Chain(Table, table=True):
@@ -181,6 +183,16 @@ class Input(Table, table=True):
     card_id: int | None = big(default=None)
 
 
+class SkillRead(TypedDict):
+    """What a call of `read_skill` read: a file of a stored skill's version, or a git blob from a checkout."""
+
+    name: str
+    version: NotRequired[int]
+    # Empty for the instructions.
+    path: NotRequired[str]
+    blob: NotRequired[str]
+
+
 class ToolUse(Table, table=True):
     __tablename__ = "tool_uses"
     __table_args__ = (UniqueConstraint("turn_id", "attempt", "call_id"),)
@@ -198,6 +210,7 @@ class ToolUse(Table, table=True):
     # The positions in `result` that are copies of messages, as `core/erasure/copies.py` records them.
     copies: StoredCopies = json(default=None)
     is_error: bool = False
+    skill: SkillRead | None = json(default=None)
     created_at: datetime
     # Set only for a call that runs on a host.
     started_at: datetime | None = None

@@ -13,6 +13,7 @@ from orchestra.queries.channels.notes import memories_after
 from orchestra.queries.hosts import unsandboxed
 from orchestra.queries.projects import projects
 from orchestra.queries.providers import providers
+from orchestra.queries.skills.versions import skills
 from orchestra.queries.spending.budgets import month_view
 from orchestra.schemas.notes import WhichMemories
 from orchestra.schemas.specs import AgentSpec, ChannelSpec
@@ -44,7 +45,9 @@ async def agent_form(call: ApiCall, handle: str = "") -> Response:
     values = {"agent": agent, "people": people, "host_names": host_names, "default_silence_s": _SILENCE_S}
     month = await call.read(month_view, call.caller, call.now())
     known = await call.read(providers, call.caller)
-    return await page(call, "admin/agent-form.html", month=month, providers=known, **values)
+    return await page(
+        call, "admin/agent-form.html", month=month, providers=known, skills=await call.read(skills), **values
+    )
 
 
 @route.page("/new-channel")
@@ -70,7 +73,8 @@ async def channel_form(call: ApiCall, name: str = "") -> Response:
     is_task = bool(name) and await call.read_in(name, lambda _, access: access.channel.parent_id is not None)
     own = [at.channel.name for at in await call.read(directory.accesses_of, call.caller) if at.is_member]
     others = sorted({*own, *channel.reads} - {name})
-    return await page(call, "admin/channel-form.html", is_task=is_task, other_channels=others, **values)
+    values |= {"other_channels": others, "skills": await call.read(skills)}
+    return await page(call, "admin/channel-form.html", is_task=is_task, **values)
 
 
 @route.page("/people")

@@ -26,6 +26,7 @@ function settings(values) {
     runner: runner.settings,
     fallbacks: fallbacks.settings,
     permissions: values.getAll("permissions"),
+    skills: values.getAll("skills"),
     network: lines(values.get("network")),
     limits: limits(values),
     allow: lines(values.get("allow")),

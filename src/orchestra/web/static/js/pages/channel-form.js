@@ -34,6 +34,7 @@ function settings(values) {
     agents: values.getAll("agents"),
     projects: values.getAll("projects"),
     reads: values.getAll("reads"),
+    skills: values.getAll("skills"),
     checkouts: values.get("checkouts") ?? undefined,
     members: values.getAll("members"),
     owner: values.get("owner"),
