@@ -57,6 +57,11 @@ STARTERS = {
     "secretary": Starter(
         "Secretary and crew", "Talk to one agent. It dispatches the others backstage.", _crew("secretary")
     ),
+    "research": Starter(
+        "Research crew",
+        "Attach spreadsheets and documents, and ask. They compute, look things up, and hand back charts and a report.",
+        _crew("research"),
+    ),
     "pull-request": Starter(
         "Pull request crew",
         "Ask for a fix. They write it, test it and review it, and you approve the pull request.",

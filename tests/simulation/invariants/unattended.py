@@ -18,7 +18,7 @@ class UnattendedWorkStops(Invariant):
         super().__init__(*args)
         # By turn's id: whether it follows from a webhook's post, with no human's request since.
         self._is_unattended = {}
-        # By channel, with its threads: when each such turn started since the last Continue, and the turns that have been held since.
+        # By channel, with its threads: when each such turn started since the last Continue, and those held since.
         self._starts, self._held = defaultdict(list), defaultdict(set)
 
     def on(self, event, commit):

@@ -47,6 +47,10 @@ class Target:
         self.harness = harness = ActionHarness(settings)
         self.things = fill(harness, NOWHERE)
         self.things["hooks"] = harness.do(incoming.create_incoming, OLGA, CHANNEL, IncomingSpec(name="fuzzed"))[1]
+        root = harness.say("@olga a topic", in_new_thread=True)
+        # These need a thread, or a message of the caller's own.
+        self._own = {f"{method} /channels/{{name}}/follow": {"name": root.thread} for method in ("PUT", "DELETE")}
+        self._own["PATCH /channels/{name}/messages/{id}"] = {"id": root.id}
         harness.do(accounts.create_host_token, "far")
         self._token, self._engine = harness.do(accounts.create_api_token, "ada"), harness.actions.database.engine
         self._http = TestClient(build_app(settings, harness.actions), follow_redirects=False)
@@ -60,7 +64,8 @@ class Target:
 
     def send(self, method, path, parameters, query, content, headers):
         """`parameters` are those that are not to be real. Each is percent-encoded already."""
-        url = PREFIX + path.format_map(real_parameters(path, self.things) | parameters)
+        real = real_parameters(path, self.things) | self._own.get(f"{method} {path}", {})
+        url = PREFIX + path.format_map(real | parameters)
         headers = {"Authorization": f"Bearer {self.things['hooks'] if path == '/hooks' else self._token}"} | headers
         while True:
             answer = self._http.request(method, f"{url}?{query}", content=content, headers=headers)

@@ -73,8 +73,8 @@ async def channel_form(call: ApiCall, name: str = "") -> Response:
     is_task = bool(name) and await call.read_in(name, lambda _, access: access.channel.parent_id is not None)
     own = [at.channel.name for at in await call.read(directory.accesses_of, call.caller) if at.is_member]
     others = sorted({*own, *channel.reads} - {name})
-    values |= {"other_channels": others, "skills": await call.read(skills)}
-    return await page(call, "admin/channel-form.html", is_task=is_task, **values)
+    stored = await call.read(skills)
+    return await page(call, "admin/channel-form.html", is_task=is_task, other_channels=others, skills=stored, **values)
 
 
 @route.page("/people")

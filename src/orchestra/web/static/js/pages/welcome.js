@@ -26,7 +26,8 @@ async function chosenProject(within, values) {
 }
 
 async function addCrew(within, values, settings) {
-  const choice = { ...settings, project: await chosenProject(within, values), asks: values.get("commands") === "ask" };
+  const asks = (values.get("commands") ?? values.get("analysis")) === "ask";
+  const choice = { ...settings, project: await chosenProject(within, values), asks };
   return `/channels/${(await request("POST", `/ui/starters/${values.get("starter")}`, choice)).channel}`;
 }
 

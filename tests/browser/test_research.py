@@ -1,0 +1,102 @@
+"""The research crew's whole job: a CSV and a PDF go in, and a chart and a report come out."""
+
+import json
+import re
+import shlex
+import sys
+
+from playwright.sync_api import expect
+
+from support.agent_session import require_sandbox
+from support.fakes.provider_formats import chat
+from support.samples.documents import sample
+
+SALES = "\ufeffVille;Total\r\n" + "Besançon;3\r\nNîmes;1\r\n" * 4000
+ANALYSIS = """
+import collections, csv, glob
+from PIL import Image
+totals = collections.Counter()
+for row in csv.DictReader(open(glob.glob("_attachments/**/*.csv", recursive=True)[0], encoding="utf-8-sig"), delimiter=";"):
+    totals[row["Ville"]] += int(row["Total"])
+chart = Image.new("RGB", (360, 120), "white")
+for place, total in enumerate(totals.values()):
+    chart.paste("teal", (10, 20 + 45 * place, 10 + total // 40, 55 + 45 * place))
+chart.save("chart.png")
+open("report.md", "w", encoding="utf-8").write("# Sales\\n" + "".join(f"- {town}: {n}\\n" for town, n in totals.items()))
+"""
+
+
+class Crew:
+    """Plays the model for each agent. A step is a reply, or makes one from the ids of the files in the request."""
+
+    def __init__(self, **steps):
+        self._steps, self.requests = steps, {handle: [] for handle in steps}
+
+    def __call__(self, request):
+        handle = "analyst" if "Compute each figure" in request.raw.decode() else "coordinator"
+        self.requests[handle].append(text := request.raw.decode())
+        ids = {name: int(id) for id, name in re.findall(r"\[Attachment (\d+): (\S+)", text)}
+        step = self._steps[handle].pop(0)
+        return step(ids) if callable(step) else step
+
+
+def call(tool, **arguments):
+    return chat(calls=[(f"call_{tool}", tool, json.dumps(arguments))])
+
+
+def test_a_csv_and_a_pdf_become_a_chart_and_a_report_that_another_member_downloads(site, join, model_endpoint):
+    require_sandbox()
+    ada, bob = join("ada", admin=True), join("bob")
+    form = ada.page.locator("#starter")
+    model_endpoint.will(chat("Hello."))
+    ada.open("/welcome")
+    form.locator("[name=provider]").select_option("openai-compatible")
+    form.get_by_label("Model", exact=True).fill("small")
+    form.get_by_label("Base URL").fill(model_endpoint.url)
+    form.get_by_label("Research crew").check()
+    form.get_by_label("The analyst runs commands unasked").check()
+    ada.press("Add the crew")
+    ada.arrives_at("/channels/research")
+    site.admin.patch("/channels/research", members=["bob"])
+
+    crew = Crew(
+        coordinator=[
+            lambda ids: call("dispatch", agents=["analyst"], instruction="Chart it.", attachments=[*ids.values()]),
+            chat("The analyst is on it."),
+            lambda ids: call("attach_file", attachment=ids["report.md"]),
+            chat("@you Besançon leads.\n\n![Sales by town](chart.png)"),
+        ],
+        analyst=[
+            lambda ids: call("read_attachment", id=ids["report.pdf"]),
+            call("shell", command=shlex.join([sys.executable, "-c", ANALYSIS])),
+            call("view_image", path="chart.png"),
+            call("attach_file", path="chart.png"),
+            chat("The totals are in [the report](report.md)."),
+        ],
+    )
+    model_endpoint.will(*[crew] * 9)
+    bob.open("/channels/research")
+    with bob.page.expect_file_chooser() as chooser:
+        bob.press("Attach files")
+    files = {"sales.csv": SALES.encode(), "report.pdf": sample("report.pdf")}
+    chooser.value.set_files([{"name": name, "mimeType": "", "buffer": data} for name, data in files.items()])
+    expect(bob.page.locator("#uploads bdi")).to_have_count(2)
+    bob.say("A chart and a short report from these, please")
+
+    expect(bob.posted.last).to_contain_text("Besançon leads.", timeout=60_000)
+    expect(bob.front.locator(".files img").last).to_have_js_property("naturalWidth", 360)
+    bob.page.screenshot(path="/tmp/r1.png"); ada.page.screenshot(path="/tmp/r2.png")
+    workspace = site.data / "workspaces/research"
+    with bob.page.expect_download() as report:
+        bob.page.get_by_role("link", name="Download report.md").click()
+    assert report.value.path().read_bytes() == "# Sales\n- Besançon: 12000\n- Nîmes: 4000\n".encode()
+    bob.front.locator(".files img").last.click()
+    with bob.page.expect_download() as chart:
+        bob.page.get_by_role("dialog", name="Preview").get_by_role("link", name="Download").click()
+    assert chart.value.path().read_bytes() == (workspace / "chart.png").read_bytes()
+
+    analyst = crew.requests["analyst"]
+    assert "Besançon grew by 12" in analyst[1] and "data:image/" in analyst[3]
+    assert "8,001 lines" in analyst[0] and analyst[-1].count("Nîmes;1") < 20
+    expect(bob.page.get_by_text("The totals are in")).to_have_count(0)
+    expect(ada.page.get_by_text("The totals are in")).to_have_count(1)
