@@ -1,9 +1,10 @@
 """Starts an agent's programs in their workspace's network, under the agent's `network` policy."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from orchestra.core.network.policy import Allowlist, NetworkPolicy
@@ -12,6 +13,8 @@ from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.host.link import ServerLink
 from orchestra.host.proxy import inside
 from orchestra.host.proxy.admission import Admission
+from orchestra.host.proxy.approval_waits import ApprovalWaits
+from orchestra.host.proxy.http_proxy import Router
 from orchestra.host.proxy.notices import Notices
 from orchestra.host.proxy.outbound import loopback_ports, own_addresses, proxy_settings
 from orchestra.host.proxy.program_connections import NetworkUse, ProgramConnections
@@ -93,6 +96,12 @@ class AgentNetwork:
             held.callback(self._explain_failures, process, network.namespace, before)
             process.after_end.push_async_exit(held.pop_all())
         return process
+
+    def router(self, waits: ApprovalWaits, tell: Callable[[str], None]) -> Router:
+        """Returns what judges the connections that the host itself makes for the agent. It needs no sandbox."""
+        use = NetworkUse(waits=waits)
+        connections = ProgramConnections(self._policy(use), self._admission, use, tell, proxy_settings({}), {})
+        return partial(connections.route, lambda: True)
 
     def _policy(self, use: NetworkUse) -> NetworkPolicy:
         lists = [Allowlist.parse(f"@{self._order.agent}", self._order.network)]

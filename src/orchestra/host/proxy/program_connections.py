@@ -50,18 +50,19 @@ class ProgramConnections:
     async def serve(self, endpoint: Endpoint, client: Stream) -> None:
         """Serves a connection that the program has made to the proxy or to a port for plain TCP."""
         if endpoint == PROXY:
-            return await serve_http(client, partial(self._route, client))
+            return await serve_http(client, partial(self.route, client.is_connected))
         destination = self.forwards.get(endpoint)
         with suppress(Refused):
             try:
                 if destination is None:
                     request = Request(Destination(*endpoint), self.use.job)
                     await self._refuse(request, "that port is forwarded for another program")
-                await relay(client, await (await self._route(client, destination, "tcp")).open())
+                await relay(client, await (await self.route(client.is_connected, destination, "tcp")).open())
             except Unreachable as failure:
                 self.tell(f"Orchestra could not connect to {destination}: {failure}.")
 
-    async def _route(self, client: Stream, destination: Destination, scheme: str) -> Route:
+    async def route(self, is_connected: Callable[[], bool], destination: Destination, scheme: str) -> Route:
+        """Judges a destination for a client, asks about it if need be, and records the visit. Raises `Refused`."""
         addresses = list(known_addresses(destination))
         if destination == self.use.tools:
             return Route(destination, addresses)
@@ -71,7 +72,7 @@ class ProgramConnections:
             addresses, is_resolved = await self.admission.resolve(destination.host), True
         verdict = self.policy.judge(destination, addresses, own)
         if verdict.access in (Access.UNLISTED, Access.PUBLIC):
-            await self._get_clearance(client, request, self.admission.decision(request, verdict))
+            await self._get_clearance(is_connected, request, self.admission.decision(request, verdict))
         if not is_resolved and verdict.access is not Access.REFUSED:
             addresses = await self.admission.resolve(destination.host)
             verdict = self.policy.judge(destination, addresses, own)
@@ -87,7 +88,9 @@ class ProgramConnections:
             await self.admission.record(request)
         return Route(destination, verdict.addresses, upstream)
 
-    async def _get_clearance(self, client: Stream, request: Request, decision: asyncio.Task[Clearance]) -> None:
+    async def _get_clearance(
+        self, is_connected: Callable[[], bool], request: Request, decision: asyncio.Task[Clearance]
+    ) -> None:
         def tell_if_refused(_: object) -> None:
             if not decision.cancelled() and (clearance := decision.result()).refusal:
                 self.tell(f"{_refusal(request, clearance.refusal)} {clearance.answer}".strip())
@@ -95,7 +98,7 @@ class ProgramConnections:
         # The agent is told even if this connection is gone by then.
         if not request.is_background:
             decision.add_done_callback(tell_if_refused)
-        self.use.waits.track(request.destination.host, decision, client.is_connected)
+        self.use.waits.track(request.destination.host, decision, is_connected)
         if refusal := (await asyncio.shield(decision)).refusal:
             await self.admission.record(request, refusal)
             raise Refused(_refusal(request, refusal))
