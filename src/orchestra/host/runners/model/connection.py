@@ -7,7 +7,7 @@ from contextlib import suppress
 from orchestra.core.secrets.secret_values import secrets_among
 from orchestra.host.concurrency import importing
 from orchestra.host.runners.interface import RunnerUnavailable, TurnFailed
-from orchestra.host.runners.model.endpoint import FoundWindow, ModelCatalog, ModelEndpoint
+from orchestra.host.runners.model.endpoint import FoundWindow, ModelCatalog, ModelEndpoint, SearchEndpoint
 from orchestra.protocol.models import ListedModel
 from orchestra.protocol.providers import KINDS
 from orchestra.protocol.runners import DEFAULT_CONTEXT_TOKENS, ModelOrder
@@ -26,6 +26,11 @@ async def connect(settings: ModelOrder, key: str | None) -> ModelEndpoint:
     """Checks the API key, and loads the provider's client. It makes no request to the provider."""
     _require_usable(settings, key)
     return await asyncio.to_thread(_load_client, settings, key)
+
+
+async def connect_to_search(settings: ModelOrder, key: str | None) -> SearchEndpoint:
+    _require_usable(settings, key)
+    return await asyncio.to_thread(_load_search_client, settings, key)
 
 
 class LazyCatalog:
@@ -84,6 +89,13 @@ def _load_client(settings: ModelOrder, key: str | None) -> ModelEndpoint:
         from orchestra.host.runners.model.client import Client
 
         return Client(settings, key)
+
+
+def _load_search_client(settings: ModelOrder, key: str | None) -> SearchEndpoint:
+    with importing:
+        from orchestra.host.runners.model.search_client import SearchClient
+
+        return SearchClient(settings, key)
 
 
 def _load_catalog(settings: ModelOrder, key: str | None) -> ModelCatalog:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from orchestra.core.network.search import WebSource
 from orchestra.host.runners.interface import RunnerReply, TurnFailed
 from orchestra.host.runners.model.addresses import base_url as base_url
 from orchestra.protocol.history import Content
@@ -53,6 +54,26 @@ class ModelEndpoint(Protocol):
 
         Raises `TurnFailed` unless it completes.
         """
+
+    async def aclose(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a model reports of a web search."""
+
+    report: str
+    sources: Sequence[WebSource]
+    # The provider's code for a search that failed inside a response.
+    error: str = ""
+
+
+OnUsage = Callable[[Usage], None]
+
+
+class SearchEndpoint(Protocol):
+    async def search(self, query: str, on_usage: OnUsage) -> Findings:
+        """Searches without retries, and passes on each finished request's usage. Raises `TurnFailed` if one fails."""
 
     async def aclose(self) -> None: ...
 

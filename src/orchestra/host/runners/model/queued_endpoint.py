@@ -16,6 +16,15 @@ class ProviderPaused(RetryableError):
     """The request was not sent, because the provider has answered another with a rate limit."""
 
 
+async def await_place(settings: ModelOrder, turn: TurnContext) -> None:
+    """Waits until a request may be sent. Raises `ProviderPaused` if a rate limit forbids that for a while."""
+    name, is_limited = settings.provider_name, settings.max_concurrent is not None
+    while name and (paused_s := await turn.await_provider(name, is_limited=is_limited)):
+        if paused_s > _UNREPORTED_S:
+            raise ProviderPaused(f"the provider {name} has limited the rate of requests", paused_s)
+        await asyncio.sleep(paused_s)
+
+
 @dataclass(frozen=True)
 class QueuedEndpoint:
     endpoint: ModelEndpoint
@@ -23,11 +32,7 @@ class QueuedEndpoint:
     turn: TurnContext
 
     async def ask(self, question: ModelQuery, write: Callable[[str], None]) -> RunnerReply:
-        name, is_limited = self.settings.provider_name, self.settings.max_concurrent is not None
-        while name and (paused_s := await self.turn.await_provider(name, is_limited=is_limited)):
-            if paused_s > _UNREPORTED_S:
-                raise ProviderPaused(f"the provider {name} has limited the rate of requests", paused_s)
-            await asyncio.sleep(paused_s)
+        await await_place(self.settings, self.turn)
         return await self.endpoint.ask(question, write)
 
     async def aclose(self) -> None:

@@ -2,8 +2,10 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 
 from pydantic_ai.messages import ModelResponse
+from pydantic_ai.usage import RequestUsage
 
 from orchestra.host.runners.model.endpoint import OllamaUsage
 from orchestra.protocol.providers import Price
@@ -36,6 +38,8 @@ def usage_of(response: ModelResponse, settings: ModelOrder) -> Usage:
         reasoning_tokens=_count(said.get("output_reasoning_tokens")),
     )
     cost = _cost_at(settings.price, usage) if settings.price else _cost(response, settings)
+    if settings.price and cost is not None:
+        cost += _search_fees(response)
     return type(usage)(**dict(usage) | {"cost_usd": cost}) if cost is not None and 0 <= cost < math.inf else usage
 
 
@@ -52,6 +56,14 @@ def _cost_at(price: Price, usage: Usage) -> float | None:
         (usage.input_tokens - cached) * price.input + cached * cached_price + usage.output_tokens * price.output
     )
     return millionths / 1_000_000
+
+
+def _search_fees(response: ModelResponse) -> float:
+    """Returns the table's price for a response's web searches alone, since a provider's own prices are for tokens."""
+    if searches := getattr(response.usage, "web_searches", 0):
+        with suppress(LookupError, ValueError):
+            return float(replace(response, usage=RequestUsage(web_searches=searches)).cost().total_price)
+    return 0
 
 
 def _cost(response: ModelResponse, settings: ModelOrder) -> float | None:
