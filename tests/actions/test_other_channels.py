@@ -8,10 +8,11 @@ from orchestra.actions.erasure.channel_deletion import delete_channel
 from orchestra.actions.erasure.redaction import erase_text, redact_message
 from orchestra.actions.network import take_in_outside_text
 from orchestra.core.errors import Invalid
+from orchestra.orchestrator.link.orders import read_orders
 from orchestra.queries.turns.abilities import offered_tools
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.store.tables import Agent, Channel, OutsideSource
-from support.action_harness import ADA, BOB, CHANNEL
+from support.action_harness import ADA, BOB, CHANNEL, HOST
 from support.erasure import MARK, carry_out, holding
 
 
@@ -67,13 +68,10 @@ def test_only_a_channel_that_the_owner_named_is_offered_and_read(harness, sales,
     assert "the plan" not in read(digest).text
     sales.say("@s look around")
     assert sales.call("s", "read_channels", channel=CHANNEL).is_error
-    [agent] = harness.rows(Agent, handle="a")
-    offers = {
-        channel.name: "read_channels"
-        in [tool.name for tool in offered_tools(agent, "peer", "model", [], [], None, channel, has_skills=False)]
-        for channel in harness.rows(Channel)
-    }
-    assert offers == {"sales": False, CHANNEL: True, "secret": False}
+    orders = harness.actions.database.read_now(read_orders, harness.actions.vault, HOST, {}, None)
+    starts = [each.start_generation for each in orders]
+    offers = {start.channel: "read_channels" in [tool.name for tool in start.tools] for start in starts}
+    assert offers == {"sales": False, CHANNEL: True}
 
 
 def test_a_source_or_a_newcomer_is_refused_unless_every_member_may_read(harness, sales, digest):

@@ -58,6 +58,9 @@ def test_it_reaches_its_vendor_and_only_its_commands_raise_cards(installed, inte
         ada.settled("dev")
         assert ada.transcript("dev") == [("ada", "go"), ("coder", "Done.")]
         assert PAGE * 2 in model.requests[-1]
+        # Without `public`, neither Claude Code nor Codex may offer the search that runs at its provider.
+        if search := {"claude": "WebSearch", "codex": "web__run"}.get(preset):
+            assert search not in model.requests[-1]
         assert {host.removesuffix(":443") for host in internet.hosts} <= {
             *VENDORS,
             "chatgpt.com",

@@ -85,7 +85,8 @@ def test_a_csv_and_a_pdf_become_a_chart_and_a_report_that_another_member_downloa
 
     expect(bob.posted.last).to_contain_text("Besançon leads.", timeout=60_000)
     expect(bob.front.locator(".files img").last).to_have_js_property("naturalWidth", 360)
-    bob.page.screenshot(path="/tmp/r1.png"); ada.page.screenshot(path="/tmp/r2.png")
+    bob.page.screenshot(path="/tmp/r1.png")
+    ada.page.screenshot(path="/tmp/r2.png")
     workspace = site.data / "workspaces/research"
     with bob.page.expect_download() as report:
         bob.page.get_by_role("link", name="Download report.md").click()

@@ -19,6 +19,7 @@ TOOLS = {
     "monitor": 3,
     "wait_for_job": 3,
     "job": 3,
+    "web_search": 2,
     "ask_human": 1,
     "set_status": 0.5,
     "read_transcript": 0.5,
@@ -200,6 +201,8 @@ class Agent:
                 return tool, {"action": chance.choice(("kill", "kill", "list", "read")), "id": chance.choice(jobs)}
             case "background" | "wait_for_job" | "job":
                 return "shell", {"command": f"echo {secret}", "background": True}
+            case "web_search":
+                return tool, {"query": secret}
             case "ask_human":
                 return tool, {"question": self._said("question")}
             case "read_transcript":

@@ -66,6 +66,7 @@ STATES = (
     "a turn is resumed",
     "a turn is shared",
     "a model is corrected",
+    "an agent searches the web",
     "a reply comes before a last call",
     "a redaction cancels a turn",
     "a turn is steered",

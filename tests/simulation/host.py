@@ -12,7 +12,9 @@ from orchestra.host.reply_files import ReplyFileSender
 from orchestra.host.runners.acp.capacity import Capacity
 from orchestra.host.sandbox import spawn
 from orchestra.host.tools.results import ToolFailed, ToolOutcome
+from orchestra.host.web.search import WebSearch
 from orchestra.protocol.jobs import BATCH, Batch, JobEnd
+from simulation import search
 from simulation.loop import Process, current_process
 from simulation.network import Socket
 
@@ -90,6 +92,7 @@ class GenerationResources:
         self._world = current_process().world
         self._workspace = sandbox.data
         self._files = ReplyFileSender(order, self._workspace, "/workspace", link, self.masker)
+        self._search = WebSearch(order.runner)
 
     def serving(self, turn):
         return nullcontext()
@@ -105,6 +108,8 @@ class GenerationResources:
                 return ToolOutcome(await self._files.attach(self._made(json.loads(call.arguments)["path"]), turn))
             except ToolFailed as failure:
                 return ToolOutcome(str(failure), is_error=True)
+        if call.name == "web_search":
+            return await search.run(self._search, call, turn)
         await asyncio.sleep(world.chance.about(0.15))
         return ToolOutcome(world.record.word_beside("output", call.arguments))
 

@@ -24,6 +24,7 @@ from orchestra.host import link, orders, program
 from orchestra.host.concurrency import first_cause
 from orchestra.host.jobs import orders as job_orders
 from orchestra.host.runners.interface import RunnerLost
+from orchestra.host.web import search as web_search
 from orchestra.live.notifier import Listener, Notification
 from orchestra.orchestrator.cluster import postgres_node
 from orchestra.orchestrator.loops import erasure
@@ -31,7 +32,7 @@ from orchestra.schemas.providers import ProviderSpec
 from orchestra.schemas.specs import AgentSpec, HumanSpec
 from orchestra.settings import Settings
 from orchestra.store import nodes
-from simulation import cluster, coding_agent, host
+from simulation import cluster, coding_agent, host, search
 from simulation.chance import Chance
 from simulation.invariants.promise import Broken
 from simulation.invariants.unattended import WINDOW_S
@@ -100,7 +101,7 @@ class _Errors(logging.Handler):
 def _install(actions):
     for human in (ADMIN, OWNER, MEMBER, OUTSIDER):
         actions.run_from_command(accounts.add_human, OPERATOR, HumanSpec(handle=human.handle, admin=human.admin))
-    provider = {"name": PROVIDER, "kind": "openai-compatible", "base_url": "http://127.0.0.1"}
+    provider = {"name": PROVIDER, "kind": "openai", "base_url": "http://127.0.0.1"}
     actions.run_from_command(create_provider, ADMIN, ProviderSpec(**provider, max_concurrent=MAX_CONCURRENT))
     for place, handle in enumerate(AGENTS):
         approvals = "ask" if handle == AGENTS[-1] else "auto"
@@ -108,7 +109,7 @@ def _install(actions):
             handle=handle,
             runner=_RUNNER,
             fallbacks=[_RUNNER] * place,
-            permissions=["shell", "tasks.close"],
+            permissions=["shell", "web", "tasks.close"],
             approvals=approvals,
         )
         actions.run_from_command(create_agent, ADMIN, spec)
@@ -144,6 +145,8 @@ def _seams(loop, seed):
         (program, "found_presets", tuple),
         (orders, "Limiter", host.Limiter),
         (orders, "GenerationResources", host.GenerationResources),
+        (web_search, "find_key", lambda settings: None),
+        (web_search, "connect_to_search", search.connect),
         (job_orders, "RunningJob", host.Job),
         (job_orders, "end_survivors", no_survivors),
     ):

@@ -8,7 +8,9 @@ Role = Literal["peer", "secretary", "crew"]
 AuthorKind = Literal["human", "agent", "system"]
 Closure = Literal["finished", "canceled"]
 ChannelStatus = Literal["open", Closure]
-Permission = Literal["shell", "memory.read", "memory.write", "publish", "tasks.create", "tasks.close", "skills.propose"]
+Permission = Literal[
+    "shell", "web", "memory.read", "memory.write", "publish", "tasks.create", "tasks.close", "skills.propose"
+]
 BackstageReaders = Literal["owner", "members"]
 DispatchState = Literal["open", "completed", "failed", "stopped"]
 # The kinds of item in a conversation: a message, what a card asks, or a human's response to a card.

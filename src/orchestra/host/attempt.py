@@ -44,6 +44,7 @@ from orchestra.protocol.turns import (
     StartTurn,
     Usage,
 )
+from orchestra.protocol.web_search import SEARCH, FoundPage
 
 T = TypeVar("T")
 
@@ -191,6 +192,10 @@ class RunningAttempt:
 
     def published(self, project: str, commit: str, pull_request: str | None) -> None:
         self._post(PUBLISHED, project=project, commit=commit, pull_request=pull_request)
+
+    def searched(self, usages: Sequence[Usage], sources: Sequence[FoundPage], *, was_cut_off: bool) -> None:
+        if self._fate is not _Fate.ABANDONED:
+            self._post(SEARCH, usages=usages, sources=list(map(self._masker.fields, sources)), was_cut_off=was_cut_off)
 
     async def await_provider(self, provider: str, *, is_limited: bool) -> float:
         if waits := is_limited and (await self._report(QUEUE_REQUEST, provider=provider)).must_wait:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from orchestra.core.network.search import admits_search
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.secrets.secret_values import passwords_in, secrets_among, secrets_of_project
 from orchestra.core.skills.files import VARIABLE as SKILLS_VARIABLE
@@ -47,6 +48,8 @@ from orchestra.host.tools.reading import Reader, view_image
 from orchestra.host.tools.results import ToolFailed, ToolOutcome
 from orchestra.host.tools.safe_paths import locate
 from orchestra.host.tools.shell import see_through, shell_program
+from orchestra.host.web.fetch import WebPages
+from orchestra.host.web.search import WebSearch
 from orchestra.protocol import host_tools
 from orchestra.protocol.history import Attached, ToolCall
 from orchestra.protocol.host_tools import HOST_TOOLS
@@ -100,6 +103,9 @@ class GenerationResources:
         self._preparation = Preparation(order, sandbox, self._network, self._places, self.masker)
         self._stored_skills = StoredSkills(order, self.data, link)
         self._checkout_skills = CheckoutSkills(self.workspace, self.workspace_inside, [it.name for it in order.skills])
+        self._pages = WebPages(self._network, self.masker)
+        self._search = WebSearch(order.runner)
+        self.may_search = admits_search([order.network, *(project.network for project in order.projects)])
         self._turn: TurnContext | None = None
         self._noted: set[str] = set()
         self.listed: Sequence[ToolOffer] | None = None
@@ -261,8 +267,12 @@ class GenerationResources:
                 return await self._outside.call(call, turn)
             if call.name not in HOST_TOOLS:
                 raise ToolFailed(f"This host has no tool {call.name}.")
-            self.sandbox.require()
             arguments = HOST_TOOLS[call.name].model_validate_json(call.arguments)
+            if isinstance(arguments, host_tools.WebFetchArguments):
+                return await self._pages.read(arguments)
+            if isinstance(arguments, host_tools.WebSearchArguments):
+                return await self._search.run(arguments.query, turn)
+            self.sandbox.require()
             if isinstance(arguments, host_tools.ProjectArguments):
                 tools = ProjectTools(self._order.projects, self.sandbox, self._places, self.masker)
                 return ToolOutcome(await tools.run(call, arguments, turn))
@@ -299,7 +309,7 @@ class GenerationResources:
         await to_the_end(self._close())
 
     async def _close(self) -> None:
-        await asyncio.gather(self._context.aclose(), self._outside.aclose())
+        await asyncio.gather(self._context.aclose(), self._outside.aclose(), self._search.aclose())
 
     async def _run_own(self, arguments: host_tools.Arguments) -> ToolOutcome:
         files = Files(self.workspace, self.workspace_inside, self.sandbox.account)

@@ -153,6 +153,16 @@ class ReadSkillArguments(Arguments):
     offset: Number = 0
 
 
+class WebFetchArguments(Arguments):
+    url: Annotated[str, Field(min_length=1, max_length=4000), AfterValidator(storable)]
+    offset: Number = Field(0, description="To read on, as the last result said")
+    encoding: EncodingName | None = Field(None, description="Only if a result asks for it")
+
+
+class WebSearchArguments(Arguments):
+    query: Annotated[str, Field(pattern=r"\S", max_length=500), AfterValidator(storable)]
+
+
 HOST_TOOLS: dict[str, type[Arguments]] = {
     "shell": ShellArguments,
     "read_file": ReadArguments,
@@ -167,4 +177,6 @@ HOST_TOOLS: dict[str, type[Arguments]] = {
     "publish": PublishArguments,
     "pull_request": ProjectArguments,
     "read_skill": ReadSkillArguments,
+    "web_fetch": WebFetchArguments,
+    "web_search": WebSearchArguments,
 }

@@ -36,6 +36,8 @@ KINDS: dict[ProviderKind, KindDefaults] = {
     "vertex": KindDefaults("Google Vertex AI", None, needs_key=False),
     "openai-compatible": KindDefaults("OpenAI-compatible", None, needs_key=False, needs_base_url=True),
 }
+# The kinds whose own web search serves the `web_search` tool.
+SEARCHING_KINDS: tuple[ProviderKind, ...] = ("anthropic", "openai", "google", "openrouter")
 
 _Rate = Annotated[float, Field(ge=0, le=1_000_000, allow_inf_nan=False)]
 

@@ -14,7 +14,7 @@ from orchestra.protocol.turns import ToolOffer
 from orchestra.schemas import tool_arguments as takes
 
 # What a tool works on. It is offered only where that exists.
-Subject = Literal["crew", "tasks", "projects", "workspace", "github", "channels", "skills"]
+Subject = Literal["crew", "tasks", "projects", "workspace", "github", "channels", "skills", "search"]
 
 # A model seldom writes more than this in one argument.
 _LONG_CHARS = 2_000
@@ -58,6 +58,8 @@ class Circumstances:
     reads_channels: bool = False
     # Whether the agent has a stored skill. A host offers the tool itself for those in a checkout.
     has_skills: bool = False
+    # Whether the agent's provider has a web search, and its network lists allow one.
+    has_search: bool = True
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,15 @@ TOOLS = (
     ),
     _project_tool("publish", "Push the channel's branch, and on GitHub open or update its pull request.", "publish"),
     _project_tool("pull_request", "Read the checks, reviews and comments of the channel's pull request.", on="github"),
+    Tool("web_fetch", "Read a web page, or a document at a URL, as text.", HOST_TOOLS["web_fetch"], "web"),
+    Tool(
+        "web_search",
+        "Search the web, and get a summary with its sources. Put nothing private in the query.",
+        HOST_TOOLS["web_search"],
+        "web",
+        for_coding_agents=False,
+        works_on="search",
+    ),
 )
 
 
@@ -215,6 +226,7 @@ def _tools_for(
         "github": here.has_github,
         "channels": here.reads_channels,
         "skills": here.has_skills,
+        "search": here.has_search,
     }
     allowed = _allowed_tools(role, permissions, runner_kind, has_projects)
     has_files = here.has_sandbox and uses_workspace(runner_kind, permissions, has_projects=has_projects)

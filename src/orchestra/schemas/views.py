@@ -154,6 +154,11 @@ class CardSummary(View):
     options: list[str] = Field(description="For a question, the answers to choose from")
 
 
+class WebSourceView(View):
+    url: str = Field(description="An http or https address")
+    title: str = Field(description="As the page or the provider gave it. It may be empty")
+
+
 class MessageView(View):
     id: int = Field(description="Negative for every kind but `message`")
     seq: int
@@ -169,6 +174,7 @@ class MessageView(View):
     recipients: list[str] = Field(description="For a dispatch's instruction, the crew that it went to")
     reply_to: int | None = Field(description="The id of the message that it quotes")
     attachments: list[AttachmentView]
+    sources: list[WebSourceView] = Field([], description="For a reply, the pages that its turn's web searches cited")
     source: str | None = Field(description="For automated text, the webhook or schedule that it came from")
     redacted_by: str | None = Field(description="Who redacted its text")
     thread: str | None = Field(None, description="The name of the thread that hangs from it")

@@ -124,6 +124,7 @@ def _markdown_section(message: MessageView) -> str:
         blocks.append(f"{fence}text\n{message.text}\n{fence}")
     blocks += [f"{name}: {_inline(text)}" for name, text in details(message)]
     blocks += [f"Attached: {_inline(file.name)} ({file.size:,} B)" for file in message.attachments]
+    blocks += [f"Source: {_inline(f'{each.title} {each.url}'.strip())}" for each in message.sources]
     return "".join(f"\n{block}\n" for block in blocks)
 
 

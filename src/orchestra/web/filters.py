@@ -10,7 +10,7 @@ from orchestra.core.messages.plain_text import first_words
 from orchestra.queries.channels.channel_list import ListedChannel
 from orchestra.store.tables import Message
 
-_KEY_ARGUMENTS = ("command", "path", "file_path")
+_KEY_ARGUMENTS = ("command", "path", "file_path", "url")
 # More than fits on a line, so that the page marks the cut.
 _GIST_CHARS = 200
 

@@ -18,6 +18,7 @@ from orchestra.core import limits
 from orchestra.core.files.previews import form_of
 from orchestra.core.messages.plain_text import first_words
 from orchestra.core.names import CHANNEL_OR_THREAD, former_handle
+from orchestra.core.network.search import host_of
 from orchestra.core.people import passwords
 from orchestra.core.turns.states import StopCause
 from orchestra.protocol.providers import KINDS
@@ -81,6 +82,7 @@ _ENVIRONMENT.filters.update(gist=filters.gist, named=filters.named, fingerprint=
 _ENVIRONMENT.filters.update(quoted_line=filters.quoted_line, first_words=first_words, preview_form=form_of)
 _ENVIRONMENT.filters.update(channel_label=filters.channel_label)
 _ENVIRONMENT.filters.update(is_web_address=filters.is_web_address, pull_request_title=filters.pull_request_title)
+_ENVIRONMENT.filters.update(host_of=host_of)
 _ENVIRONMENT.globals.update(stopped_by=StopCause, presets=PRESETS, preset_names=PRESET_NAMES, provider_kinds=KINDS)
 _ENVIRONMENT.globals.update(static=assets.PREFIX, limits=limits, shortest_password=passwords.SHORTEST)
 

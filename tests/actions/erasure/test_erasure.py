@@ -101,7 +101,9 @@ def plant_everywhere(harness):
     def write(ctx):
         db, here = ctx.db, {"channel_id": ctx.db.one(Channel, name=CHANNEL).id}
         turn, job, text = db.find(Turn)[0], db.find(Job)[0], f"a {MARK} b"
-        db.update(turn, partial_text=text, error=text)
+        sources = [{"url": "https://example.com/", "title": text}]
+        db.update(turn, partial_text=text, error=text, sources=sources)
+        db.update(db.find(Message, author_kind="agent")[0], sources=sources)
         db.update(job, description=text, url=f"ws://example.com/{MARK}", until=text)
         db.update(db.find(Dispatch)[0], given_id=text)
         publication = Publication(

@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed
 
 from orchestra.host.program import HostProgram
 from orchestra.protocol import jobs as j
-from orchestra.protocol import models, network, tool_calls, turns
+from orchestra.protocol import models, network, tool_calls, turns, web_search
 from orchestra.protocol import projects as p
 from orchestra.protocol.history import Entry, Prompt, ToolResult
 from orchestra.protocol.host_tools import HOST_TOOLS
@@ -153,6 +153,7 @@ class FakeServer:
             network.VISIT,
             models.WINDOW,
             MCP_ACCESS,
+            web_search.SEARCH,
             p.SETUP,
             p.PUBLISHED,
         )

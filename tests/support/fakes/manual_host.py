@@ -123,6 +123,9 @@ class ManualTurn:
     def published(self, project, commit, pull_request=None):
         self._report("turn.published", project=project, commit=commit, pull_request=pull_request)
 
+    def found(self, *sources):
+        self._report("turn.search", sources=sources)
+
     def write(self, offset, text):
         self._host.notify("turn.delta", **self._attempt, offset=offset, text=text)
 

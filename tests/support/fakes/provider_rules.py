@@ -140,8 +140,11 @@ def _anthropic(body):
     require("max_tokens" in body, "max_tokens: Field required")
     require(json.dumps(body).count('"cache_control": {') <= 4, "A maximum of 4 blocks with cache_control is allowed")
     _tool_names([tool["name"] for tool in tools], _ANTHROPIC_NAME)
-    _root_schemas(tool["input_schema"] for tool in tools)
-    require(messages and messages[-1]["role"] == "user", "The conversation must end with a user message.")
+    _root_schemas(tool["input_schema"] for tool in tools if not tool.get("type", "").startswith("web_search"))
+    is_paused = messages and any(block["type"] == "web_search_tool_result" for block in _blocks(messages[-1])[-1:])
+    require(
+        is_paused or (messages and messages[-1]["role"] == "user"), "The conversation must end with a user message."
+    )
     awaited, used = [], []
     for place, message in enumerate(messages):
         blocks = _blocks(message)
@@ -162,7 +165,7 @@ def _anthropic(body):
 
 def _responses(body):
     items = body["input"]
-    _tool_names([tool["name"] for tool in body.get("tools", [])], _NAME)
+    _tool_names([tool["name"] for tool in body.get("tools", []) if tool["type"] == "function"], _NAME)
     calls = [item["call_id"] for item in items if item.get("type") == "function_call"]
     outputs = [item["call_id"] for item in items if item.get("type") == "function_call_output"]
     require(set(calls) <= set(outputs), "No tool output found for function call.")
@@ -181,7 +184,7 @@ def _responses(body):
 
 def _chat(body):
     model, awaited, last_role = body["model"].lower(), set(), None
-    _tool_names([tool["function"]["name"] for tool in body.get("tools", [])], _NAME)
+    _tool_names([tool["function"]["name"] for tool in body.get("tools", []) if tool["type"] == "function"], _NAME)
     for message in body["messages"]:
         role, calls = message["role"], message.get("tool_calls") or []
         if role == "tool":
@@ -210,7 +213,8 @@ def _is_object(text):
 
 def _gemini(body, needs_signatures):
     contents = body["contents"]
-    _tool_names([it["name"] for tool in body.get("tools", []) for it in tool["functionDeclarations"]], _GEMINI_NAME)
+    functions = [it for tool in body.get("tools", []) for it in tool.get("functionDeclarations", [])]
+    _tool_names([it["name"] for it in functions], _GEMINI_NAME)
     require(contents and all(it.get("parts") for it in contents), "contents.parts must not be empty.")
     # Signatures are checked only in the current turn, which starts at the last text from the user.
     prompts = [place for place, it in enumerate(contents) if it["role"] == "user" and "text" in it["parts"][-1]]

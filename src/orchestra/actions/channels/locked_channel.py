@@ -10,6 +10,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.threads.activity import report_activity
 from orchestra.actions.threads.board_columns import add_follower, track_board_columns
 from orchestra.core.messages.routing import Participants, Route
+from orchestra.core.network.search import WebSource
 from orchestra.core.people.permissions import Caller
 from orchestra.core.turns.states import IN_FLIGHT, State, Trigger, next_turn_state
 from orchestra.core.types import AuthorKind, Lane, NoteKind, Role, role_of
@@ -148,6 +149,7 @@ class LockedChannel:
         client_id: str | None = None,
         reply_to: int | None = None,
         attachments: list[dict[str, Any]] | None = None,
+        sources: list[WebSource] | None = None,
         source: str | None = None,
         note: NoteKind | None = None,
         link: str | None = None,
@@ -168,6 +170,7 @@ class LockedChannel:
             created_at=self.now,
             reply_to=reply_to,
             attachments=attachments,
+            sources=sources,
             source=source,
             note=note,
             link=link,

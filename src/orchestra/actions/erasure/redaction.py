@@ -141,7 +141,7 @@ def _blank_message(locked: LockedChannel, message: Message, by: str) -> None:
     discard(locked.db, message_id=message.id)
     locked.db.delete(MessageVersion, message_id=message.id)
     locked.db.delete(Alert, channel_id=locked.id, message_id=message.id)
-    locked.db.update(message, text="", note=None, link=None, attachments=None, redacted_by=by)
+    locked.db.update(message, text="", note=None, link=None, attachments=None, sources=None, redacted_by=by)
     locked.emit(events.MessageRedacted(message_id=message.id, message_seq=message.seq, by=by), lane=message.lane)
     locked.ctx.notifications.add(Notification(MESSAGES, locked.id))
     locked.audit(by, "message.redacted", subject=message.author, message=message.id, seq=message.seq)

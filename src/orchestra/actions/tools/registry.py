@@ -14,6 +14,7 @@ from orchestra.actions.tools.channel import set_status
 from orchestra.actions.tools.dispatch import dispatch, stop_dispatch
 from orchestra.actions.tools.other_channels import read_channels
 from orchestra.actions.tools.transcript import read_transcript
+from orchestra.actions.tools.web_search import require_search_allowed
 from orchestra.core import limits, mcp_tools
 from orchestra.core.approvals.policy import Action, is_masked, mcp_action, needs_approval
 from orchestra.core.erasure.copies import Passage
@@ -29,6 +30,7 @@ from orchestra.protocol.host_tools import (
     ProjectArguments,
     ReadSkillArguments,
     ShellArguments,
+    WebSearchArguments,
 )
 from orchestra.protocol.turns import CallReport
 from orchestra.queries.directory import runner_of
@@ -104,7 +106,7 @@ def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
     tools = allowed_tools(locked.role(turn.agent), agent.permissions, kind, bool(locked.channel.projects))
     allowed = {tool.name: tool for tool in tools}
     if use.name not in allowed:
-        raise Forbidden(f"you have no tool {use.name[:100]!r}. Yours are {_offered_names(locked, turn, kind)}")
+        raise Forbidden(f"you have no tool {use.name[:100]!r}. Yours are {_offered_names(locked, turn)}")
     match arguments := validated(allowed[use.name].arguments, _parse(use.arguments)):
         case ShellArguments() | MonitorArguments():
             return _with_approval(locked, turn, use, arguments)
@@ -133,24 +135,20 @@ def _run(locked: LockedChannel, turn: Turn, use: ToolUse) -> Verdict:
         case ReadSkillArguments():
             text = skills.read_skill(locked, turn, use, arguments)
             return RunOnHost() if text is None else FinishedCall(text)
+        case WebSearchArguments():
+            require_search_allowed(locked, turn)
         case TaskCloseArguments() as closing:
             return FinishedCall(f"Closed as {closing.status}.", then=lambda: tasks.task_close(locked, turn, closing))
     return RunOnHost() if use.name in HOST_TOOLS else FinishedCall(_HANDLERS[use.name](locked, turn, arguments))
 
 
-def _offered_names(locked: LockedChannel, turn: Turn, kind: str) -> str:
+def _offered_names(locked: LockedChannel, turn: Turn) -> str:
     agent, projects = locked.agents[turn.agent], projects_of(locked.db, locked.channel)
     generation = locked.db.one(Generation, id=turn.generation_id)
     host, has_skills = locked.db.one(Host, key=generation.host), bool(generation.skills)
+    roster = locked.agents.values()
     tools = offered_tools(
-        agent,
-        locked.role(turn.agent),
-        kind,
-        locked.agents.values(),
-        projects,
-        host,
-        locked.channel,
-        has_skills=has_skills,
+        locked.db, agent, turn.role, turn.fallback, roster, projects, host, locked.channel, has_skills=has_skills
     )
     return ", ".join([*(tool.name for tool in tools), *(f"those that start with {it}__" for it in agent.mcp_servers)])
 

@@ -16,6 +16,7 @@ from orchestra.core import limits
 from orchestra.core.approvals.policy import Action, is_masked
 from orchestra.core.erasure.copies import Passage
 from orchestra.core.mcp_tools import server_of
+from orchestra.core.network.distrust import SourceKind
 from orchestra.core.text.sizes import one_line
 from orchestra.core.types import lane_of, tool_lane_of
 from orchestra.protocol.history import ToolResult
@@ -37,6 +38,9 @@ from orchestra.text.cards import MASKED_COMMAND_ERROR, decision_text
 _OVER = "Refused: the turn is over."
 # The tools whose results are wrapped in an envelope, each with the author that the envelope names.
 _FOREIGN = {"pull_request": "people and checks on GitHub", "job": envelopes.JOB_AUTHOR}
+_FOREIGN |= {"web_fetch": "strangers on the web", "web_search": "a model, from what strangers wrote on the web"}
+# The tools whose results are outside text.
+_OUTSIDE: dict[str, SourceKind] = {"pull_request": "pull_request", "web_fetch": "web", "web_search": "web"}
 # Only a call that has waited for a human takes this long.
 _LONG_WAIT = timedelta(minutes=15)
 
@@ -94,8 +98,8 @@ def report_result(ctx: ActionContext, host: str, report: ResultReport) -> CallAn
             text = result.text
             if (author := _FOREIGN.get(use.name)) and not result.is_error:
                 text = envelopes.envelope(text[: limits.RESULT_CHARS - 500], author=author, about=use.name)
-            if use.name == "pull_request" and not result.is_error:
-                take_in_outside_text(reported.locked, "pull_request")
+            if (source := _OUTSIDE.get(use.name)) and not result.is_error:
+                take_in_outside_text(reported.locked, source)
             if report.skill and use.name == "read_skill":
                 ctx.db.update(use, skill={"name": report.skill.name, "blob": report.skill.blob})
             kept = (text, True) if result.is_error else result_to_store(reported.locked, reported.turn, use, text)

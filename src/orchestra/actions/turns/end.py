@@ -96,7 +96,9 @@ def abort(
 
 
 def _post_backstage(locked: LockedChannel, turn: Turn, reply: str, files: ReplyFiles) -> Message:
-    message = locked.post(turn.agent, "agent", reply, lane="backstage", turn_id=turn.id, attachments=files.summaries)
+    message = locked.post(
+        turn.agent, "agent", reply, lane="backstage", turn_id=turn.id, sources=turn.sources, attachments=files.summaries
+    )
     return files.tie_to(locked, message)
 
 
@@ -105,7 +107,13 @@ def _post(locked: LockedChannel, turn: Turn, reply: str, files: ReplyFiles) -> t
     you = owed_in(locked.db, turn, locked.members)
     route = route_reply(locked.participants, turn.agent, reply, path_of(locked, turn), you)
     message = locked.post(
-        turn.agent, "agent", reply, turn_id=turn.id, attachments=files.summaries, notified=list(route.notified)
+        turn.agent,
+        "agent",
+        reply,
+        turn_id=turn.id,
+        sources=turn.sources,
+        attachments=files.summaries,
+        notified=list(route.notified),
     )
     files.tie_to(locked, message)
     locked.update_memberships_for(message, route)

@@ -34,7 +34,7 @@ _places = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
 
 
 async def convert_confined(kind: str, data: bytes) -> str:
-    """Returns the text of a `pdf` or `office` document, or raises `Unreadable`."""
+    """Returns the text of a `pdf`, `office` or `web_page` document, or raises `Unreadable`."""
     async with _places.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(AT_ONCE)):
         command = [sys.executable, "-P", "-s", "-m", program.__name__, kind, str(SECONDS), str(MEMORY_BYTES)]
         wrapped = [*await asyncio.to_thread(_bubblewrap), *command]

@@ -52,7 +52,7 @@ def give_up_access() -> None:
 
 
 def _text_of(kind: str, data: bytes) -> str:
-    module = _office_format(data) if kind == "office" else "pdf"
+    module = _office_format(data) if kind == "office" else kind
     read: Callable[[bytes], str] = import_module(f"orchestra.host.documents.formats.{module}").read
     give_up_access()
     if len(text := read(data)) > TEXT_CHARS:

@@ -9,6 +9,7 @@ from orchestra.core.types import CheckoutState, Unavailability
 from orchestra.protocol.history import Entry, Response, Summary, ToolCall, ToolResult
 from orchestra.protocol.tool_calls import OwnCall, Permission, PlanStep, Question
 from orchestra.protocol.turns import Usage
+from orchestra.protocol.web_search import FoundPage
 
 NO_USAGE = Usage()
 
@@ -133,10 +134,13 @@ class TurnContext(Protocol):
     def published(self, project: str, commit: str, pull_request: str | None) -> None:
         """Reports that a push has landed. Unlike most reports, it is still delivered after a stop."""
 
+    def searched(self, usages: Sequence[Usage], sources: Sequence[FoundPage], *, was_cut_off: bool) -> None:
+        """Reports a search's requests and sources, and frees its place at the provider, even after a stop."""
+
     async def await_provider(self, provider: str, *, is_limited: bool) -> float:
         """Waits until a provider has a place for a request, and returns for how many seconds it is still paused.
 
-        The turn keeps the place until it reports a step, a summary or a retry.
+        The turn keeps the place until it reports a step, a summary, a search or a retry.
         """
 
     async def retry(

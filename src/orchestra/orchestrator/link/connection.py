@@ -11,6 +11,7 @@ from orchestra.actions.hosts import connections
 from orchestra.actions.jobs import job_reports
 from orchestra.actions.network import report_visit
 from orchestra.actions.tools.tool_calls import report_activity, report_ask, report_call, report_note, report_result
+from orchestra.actions.tools.web_search import report_search
 from orchestra.actions.turns import host_reports, midturn_delivery, place_waits, summaries, windows
 from orchestra.actions.turns.request_queue import queue_request
 from orchestra.core.errors import Conflict
@@ -31,6 +32,7 @@ from orchestra.protocol.request_queue import AWAIT_PROVIDER, QUEUE_REQUEST
 from orchestra.protocol.rpc import REFUSED, LinkClosed, Peer, RpcError, RpcRequest
 from orchestra.protocol.skills import READ_SKILL_FILE
 from orchestra.protocol.turns import Ack, Attempt, Delta, Empty, Hello, LostReport, RetireGeneration, Welcome
+from orchestra.protocol.web_search import SEARCH
 from orchestra.queries.hosts import unknown_generations
 from orchestra.queries.network import check_host
 from orchestra.store.rows import Reader
@@ -102,6 +104,7 @@ class HostLink:
         self._report(turns.STEP, host_reports.report_step, ends_the_draft=True)
         self._report(turns.RETRY, host_reports.report_retry, ends_the_draft=True)
         self._report(turns.SUMMARY, summaries.report_summary)
+        self._report(SEARCH, report_search)
         self._report(models.WINDOW, windows.report_window)
         self._report(turns.CALL, report_call)
         self._report(tool_calls.RESULT, report_result)

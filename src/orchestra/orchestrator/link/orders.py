@@ -126,7 +126,15 @@ def _start_generation(db: Reader, vault: Vault, generation: Generation) -> Start
     host = db.one(Host, key=generation.host)
     roster, projects = roster_of(db, channel.id), projects_of(db, channel)
     tools = offered_tools(
-        agent, generation.role, kind, roster, projects, host, channel, has_skills=bool(generation.skills)
+        db,
+        agent,
+        generation.role,
+        generation.fallback,
+        roster,
+        projects,
+        host,
+        channel,
+        has_skills=bool(generation.skills),
     )
     # A generation that began before the channel had projects may be on another host, which must not get their secrets.
     has_them = channel.projects and db.first(Workspace, channel_id=channel.id, host=generation.host)

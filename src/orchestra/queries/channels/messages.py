@@ -11,7 +11,7 @@ from orchestra.core.types import Lane
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.paging import page_of, rows_after
 from orchestra.schemas import events
-from orchestra.schemas.views import AttachmentView, MessageView, Page, PostedView
+from orchestra.schemas.views import AttachmentView, MessageView, Page, PostedView, WebSourceView
 from orchestra.store.rows import CompiledQuery, Reader, select_by
 from orchestra.store.tables import EventRow, Message, table_of
 
@@ -41,6 +41,7 @@ def message_view(message: Message, channel: str) -> MessageView:
         recipients=message.routing.get("recipients", []),
         reply_to=message.reply_to,
         attachments=[AttachmentView.model_validate(each) for each in message.attachments or ()],
+        sources=[WebSourceView(**each) for each in message.sources or ()],
         source=message.source,
         redacted_by=message.redacted_by,
         thread=thread_name(channel, message.id) if message.thread_id else None,

@@ -81,8 +81,8 @@ def _blanked(table: type[Table], dated_by: str | None, /, **blank: object) -> Er
 BULK = (
     ErasureTarget(
         Message,
-        ["text", "link", "attachments", "client_id"],
-        {"text": "", "note": None, "link": None, "attachments": None, "client_id": None, "source": None},
+        ["text", "link", "attachments", "sources", "client_id"],
+        {"text": "", **dict.fromkeys(["note", "link", "attachments", "sources", "client_id", "source"])},
         "created_at",
     ),
     # These come after messages, or an edit could move a text here from a message that is still to be erased.
@@ -96,8 +96,8 @@ BULK = (
     _blanked(Dispatch, "ended_at", instruction="", given_id=None),
     ErasureTarget(
         Turn,
-        ["narration", "plan", "partial_text", "error"],
-        {"narration": [], "plan": [], "partial_text": "", "error": None, "prompt_id": None},
+        ["narration", "plan", "sources", "partial_text", "error"],
+        {"narration": [], "plan": [], "sources": None, "partial_text": "", "error": None, "prompt_id": None},
         "ended_at",
     ),
     ErasureTarget(

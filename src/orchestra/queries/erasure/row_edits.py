@@ -5,6 +5,7 @@ from typing import Any
 
 from orchestra.core.erasure.copies import Passage, answer_source
 from orchestra.core.erasure.removal import Removal
+from orchestra.core.network.search import WebSource
 from orchestra.core.types import MASK
 from orchestra.protocol.host_tools import HOST_TOOLS
 from orchestra.queries.channels.ancestors import home_id, is_thread
@@ -99,7 +100,14 @@ def _message(row: Message, removal: Removal) -> dict[str, Any]:
     # Drop the client id rather than mask it, because two masked ids could be equal and they must be unique.
     client_id = None if removal.exact.spans(row.client_id or "") else row.client_id
     link = None if removal.exact.spans(row.text) else row.link
-    return {"client_id": client_id, "link": link, "attachments": _files(row.attachments or [], removal) or None}
+    files = _files(row.attachments or [], removal) or None
+    return {"client_id": client_id, "link": link, "attachments": files, "sources": _sources(row, removal)}
+
+
+def _sources(row: Message | Turn, removal: Removal) -> list[WebSource] | None:
+    """Drops a source whose address holds the text, since a masked one would lead elsewhere."""
+    kept = (source for source in row.sources or () if not removal.exact.spans(source["url"]))
+    return [WebSource(url=source["url"], title=removal.exact.masked(source["title"])) for source in kept] or None
 
 
 def _files(files: list[dict[str, Any]], removal: Removal) -> list[dict[str, Any]]:
@@ -161,7 +169,8 @@ def _dispatch(row: Dispatch, removal: Removal) -> dict[str, Any]:
 
 def _turn(row: Turn, removal: Removal) -> dict[str, Any]:
     plan = [step | {"text": removal.exact.masked(step["text"])} for step in row.plan]
-    return {"plan": plan} | ({"error": MASK} if removal.turn_id and removal.is_own_words(row.error, row.id) else {})
+    error = {"error": MASK} if removal.turn_id and removal.is_own_words(row.error, row.id) else {}
+    return {"plan": plan, "sources": _sources(row, removal), **error}
 
 
 def _event(row: EventRow, removal: Removal) -> dict[str, Any]:

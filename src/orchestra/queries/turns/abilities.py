@@ -5,15 +5,18 @@ from collections.abc import Collection
 from orchestra.core.projects.remotes import github_api_of
 from orchestra.core.projects.workspaces import can_write
 from orchestra.core.types import Role
+from orchestra.queries.directory import runner_of
+from orchestra.queries.turns.web_search import why_no_search
 from orchestra.schemas.tools import Circumstances, Tool, tools_for
 from orchestra.store.rows import Reader
 from orchestra.store.tables import Agent, Channel, Host, Project
 
 
 def offered_tools(
+    db: Reader,
     agent: Agent,
     role: Role,
-    kind: str,
+    fallback: int,
     roster: Collection[Agent],
     projects: Collection[Project],
     host: Host | None,
@@ -21,7 +24,7 @@ def offered_tools(
     *,
     has_skills: bool,
 ) -> tuple[Tool, ...]:
-    """Returns the tools that can work for an agent here, on a runner of this kind.
+    """Returns the tools that can work for an agent here, on the runner that `fallback` names.
 
     They follow from settings alone, and not from what has happened, so they stay the same from turn to turn.
     """
@@ -32,8 +35,9 @@ def offered_tools(
         has_sandbox=_has_sandbox(host),
         has_github=any(each.sealed_credential and github_api_of(each.source, each.github_api) for each in projects),
         has_skills=has_skills,
+        has_search=not why_no_search(db, agent, fallback, projects),
     )
-    return tools_for(role, agent.permissions, kind, bool(projects), here)
+    return tools_for(role, agent.permissions, runner_of(agent, fallback)["kind"], bool(projects), here)
 
 
 def abilities_of(
@@ -54,6 +58,7 @@ def _abilities(agent: Agent, projects: Collection[Project], has_sandbox: bool) -
         "files" if writes else "only reads files" if projects and has_sandbox else "no files": True,
         "shell": writes,
         "no network": writes and not (agent.network and all(project.network for project in projects)),
+        "web": "web" in agent.permissions and agent.network and all(project.network for project in projects),
         "publish": has_sandbox and projects and "publish" in agent.permissions,
         "opens tasks": "tasks.create" in agent.permissions,
         "memory": "memory.read" in agent.permissions,

@@ -32,7 +32,7 @@ def facts_for(
     networks = [agent.network, *(project.network for project in projects)]
     abilities = abilities_of(db, roster, projects, host)
     skills = tuple(SkillFacts(each.name, each.description, each.version) for each in skills_of(db, agent, channel))
-    tools = offered_tools(agent, role, kind, roster, projects, host, channel, has_skills=bool(skills))
+    tools = offered_tools(db, agent, role, fallback, roster, projects, host, channel, has_skills=bool(skills))
     return Facts(
         role=role,
         me=_introduce(agent),

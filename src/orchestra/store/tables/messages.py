@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Index, UniqueConstraint
 from typing_extensions import TypedDict
 
+from orchestra.core.network.search import WebSource
 from orchestra.core.types import AuthorKind, Lane, NoteKind
 from orchestra.store.tables.columns import Table, big, json, partial_index, word
 
@@ -68,6 +69,8 @@ class Message(Table, table=True):
     reply_to: int | None = big(default=None)
     # The attached files, each with `id`, `name`, `media_type` and `size`.
     attachments: list[dict[str, Any]] | None = json(default=None)
+    # For a reply: the pages that its turn's web searches cited.
+    sources: list[WebSource] | None = json(default=None)
     # For automated text, whose author is `system`: the webhook or schedule that it came from.
     source: str | None = None
     # The handle of whoever redacted the message.

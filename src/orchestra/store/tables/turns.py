@@ -8,6 +8,7 @@ from sqlmodel import Field
 from typing_extensions import TypedDict
 
 from orchestra.core.erasure.copies import StoredCopies
+from orchestra.core.network.search import WebSource
 from orchestra.core.turns.states import State
 from orchestra.core.types import DispatchState, InputKind, Role, RunnerKind, Unavailability
 from orchestra.store.tables.columns import Table, big, json, partial_index, state, word
@@ -113,6 +114,8 @@ class Turn(Table, table=True):
     requests: int = 0
     narration: list[str] = json(default=[])
     plan: list[dict[str, str]] = json(default=[])
+    # The pages that its web searches have cited, which go on its reply.
+    sources: list[WebSource] | None = json(default=None)
     partial_text: str = ""
     error: str | None = None
     usage: dict[str, Any] = json(default={})

@@ -94,7 +94,8 @@ class Handshake:
 
     def _session_fields(self) -> dict[str, Any]:
         setup = self._setup
-        fields: dict[str, Any] = {"cwd": setup.workspace, "mcp_servers": [], "field_meta": self._dialect.session_meta()}
+        meta = self._dialect.session_meta(setup)
+        fields: dict[str, Any] = {"cwd": setup.workspace, "mcp_servers": [], "field_meta": meta}
         if not setup.has_tools and self._can.mcp_capabilities and self._can.mcp_capabilities.http:
             headers = [schema.HttpHeader(name=name, value=value) for name, value in setup.headers.items()]
             fields["mcp_servers"] = [schema.HttpMcpServer(type="http", name=NAME, url=setup.url, headers=headers)]

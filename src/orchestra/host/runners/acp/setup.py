@@ -30,6 +30,8 @@ class Setup:
         self.url, self.headers = resources.endpoint()
         self.workspace = resources.workspace_inside
         self.is_sandboxed = resources.sandbox.state == "on"
+        # A program's own search runs at its provider, where the proxy cannot judge it.
+        self.may_search = resources.may_search
         # Whether the program gets the preamble and the tools from its configuration, and not over ACP.
         self.has_preamble = self.has_tools = False
         self._resources = resources

@@ -65,7 +65,8 @@ class Claude(Dialect):
                     return _last_saved_cost(open_to_read(folder, Path(f"{session.id}.jsonl").name))
         return 0
 
-    def session_meta(self) -> dict[str, Any]:
+    def session_meta(self, setup: Setup) -> dict[str, Any]:
+        unavailable = [] if setup.may_search else ["WebSearch"]
         options = {
             # Not "project" or "local": any agent of the channel can write hooks, rules and servers there.
             "settingSources": ["user"],
@@ -73,7 +74,7 @@ class Claude(Dialect):
             "allowDangerouslySkipPermissions": False,
             # Leaving plan mode chooses a new permission mode, and nothing reads the output of an agent that wakes
             # itself.
-            "disallowedTools": ["EnterPlanMode", "ExitPlanMode", "ScheduleWakeup"],
+            "disallowedTools": ["EnterPlanMode", "ExitPlanMode", "ScheduleWakeup", *unavailable],
             # Each suggestion costs a request, and nobody would see it.
             "promptSuggestions": False,
         }

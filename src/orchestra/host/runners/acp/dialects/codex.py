@@ -36,6 +36,8 @@ class Codex(Dialect):
         }
         setup.merge_json("CODEX_CONFIG", {"mcp_servers": {NAME: server}})
         setup.has_tools = True
+        if not setup.may_search:
+            setup.merge_json("CODEX_CONFIG", {"web_search": "disabled"})
         # The adapter trusts the workspace, and with it any settings and rules there. Only this file outranks it.
         distrust = f'[projects.{json.dumps(setup.workspace, ensure_ascii=False)}]\ntrust_level = "untrusted"\n'
         setup.settings("codex", {"managed_config.toml": distrust}, at="/etc/codex")

@@ -26,7 +26,7 @@ class Dialect:
         """Returns the running cost total that the program resumes from when it loads the session. May read files."""
         return session.cost_usd
 
-    def session_meta(self) -> dict[str, Any] | None:
+    def session_meta(self, setup: Setup) -> dict[str, Any] | None:
         return None
 
     def is_ours(self, call: AgentToolCall) -> bool:
