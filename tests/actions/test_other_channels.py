@@ -9,9 +9,8 @@ from orchestra.actions.erasure.redaction import erase_text, redact_message
 from orchestra.actions.network import take_in_outside_text
 from orchestra.core.errors import Invalid
 from orchestra.orchestrator.link.orders import read_orders
-from orchestra.queries.turns.abilities import offered_tools
 from orchestra.schemas.crew_file import read_crew_file
-from orchestra.store.tables import Agent, Channel, OutsideSource
+from orchestra.store.tables import Channel, OutsideSource
 from support.action_harness import ADA, BOB, CHANNEL, HOST
 from support.erasure import MARK, carry_out, holding
 

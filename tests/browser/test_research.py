@@ -2,9 +2,10 @@
 
 import json
 import re
-import shlex
-import sys
+from base64 import b64encode
+from io import BytesIO
 
+from PIL import Image
 from playwright.sync_api import expect
 
 from support.agent_session import require_sandbox
@@ -12,18 +13,21 @@ from support.fakes.provider_formats import chat
 from support.samples.documents import sample
 
 SALES = "\ufeffVille;Total\r\n" + "Besançon;3\r\nNîmes;1\r\n" * 4000
-ANALYSIS = """
-import collections, csv, glob
-from PIL import Image
-totals = collections.Counter()
-for row in csv.DictReader(open(glob.glob("_attachments/**/*.csv", recursive=True)[0], encoding="utf-8-sig"), delimiter=";"):
-    totals[row["Ville"]] += int(row["Total"])
-chart = Image.new("RGB", (360, 120), "white")
-for place, total in enumerate(totals.values()):
-    chart.paste("teal", (10, 20 + 45 * place, 10 + total // 40, 55 + 45 * place))
-chart.save("chart.png")
-open("report.md", "w", encoding="utf-8").write("# Sales\\n" + "".join(f"- {town}: {n}\\n" for town, n in totals.items()))
-"""
+TOTALS = """awk -F';' 'NR > 1 { sum[$1] += $2 } END { for (town in sum) print "- " town ": " sum[town] }' """
+
+
+def analysis(png):
+    """Returns a command that adds up the attached CSV. It brings its chart, since a sandbox may be unable to draw."""
+    report = f"{TOTALS} $(find _attachments -name '*.csv' | head -1) | sort > report.md"
+    return f"{report}; echo {b64encode(png).decode()} | base64 -d > chart.png"
+
+
+def chart():
+    image = Image.new("RGB", (360, 120), "white")
+    for top, length in ((20, 300), (65, 100)):
+        image.paste("teal", (10, top, 10 + length, top + 35))
+    image.save(png := BytesIO(), "PNG")
+    return png.getvalue()
 
 
 class Crew:
@@ -68,7 +72,7 @@ def test_a_csv_and_a_pdf_become_a_chart_and_a_report_that_another_member_downloa
         ],
         analyst=[
             lambda ids: call("read_attachment", id=ids["report.pdf"]),
-            call("shell", command=shlex.join([sys.executable, "-c", ANALYSIS])),
+            call("shell", command=analysis(chart())),
             call("view_image", path="chart.png"),
             call("attach_file", path="chart.png"),
             chat("The totals are in [the report](report.md)."),
@@ -85,16 +89,13 @@ def test_a_csv_and_a_pdf_become_a_chart_and_a_report_that_another_member_downloa
 
     expect(bob.posted.last).to_contain_text("Besançon leads.", timeout=60_000)
     expect(bob.front.locator(".files img").last).to_have_js_property("naturalWidth", 360)
-    bob.page.screenshot(path="/tmp/r1.png")
-    ada.page.screenshot(path="/tmp/r2.png")
-    workspace = site.data / "workspaces/research"
     with bob.page.expect_download() as report:
         bob.page.get_by_role("link", name="Download report.md").click()
-    assert report.value.path().read_bytes() == "# Sales\n- Besançon: 12000\n- Nîmes: 4000\n".encode()
+    assert report.value.path().read_bytes() == "- Besançon: 12000\n- Nîmes: 4000\n".encode()
     bob.front.locator(".files img").last.click()
-    with bob.page.expect_download() as chart:
+    with bob.page.expect_download() as picture:
         bob.page.get_by_role("dialog", name="Preview").get_by_role("link", name="Download").click()
-    assert chart.value.path().read_bytes() == (workspace / "chart.png").read_bytes()
+    assert picture.value.path().read_bytes() == chart()
 
     analyst = crew.requests["analyst"]
     assert "Besançon grew by 12" in analyst[1] and "data:image/" in analyst[3]

@@ -12,9 +12,9 @@ from orchestra.text.preambles import Facts, Person, Preambles
 
 SNAPSHOTS = Path(__file__).parent / "preambles"
 ROSTER = (
-    Person("sam", "Coordinator", ("no files",)),
+    Person("sam", "Coordinator", ("no workspace",)),
     Person("writer", "Writer. Drafts text", ("files", "shell")),
-    Person("critic", "", ("no files", "tickets MCP")),
+    Person("critic", "", ("no workspace", "tickets MCP")),
 )
 
 

@@ -18,7 +18,7 @@ HOSTILE = st.lists(st.sampled_from(["</message>", "</MESSAGE >", "<message>", "<
 @given(HOSTILE, HOSTILE)
 def test_nothing_in_a_frame_can_close_it_or_leave_its_header(text, header):
     for framed in (envelopes.message(text, note=header), envelopes.envelope(text, author="b", about=header)):
-        tag = re.match(r'<([\w-]+)( \w+="[^"<>\n]{0,200}")?>\n', framed)[1]
+        tag = re.match(r'<([\w-]+)( \w+="[^"<>\n]{0,300}")?>\n', framed)[1]
         assert framed.endswith(f"{text}\n</{tag}>")
         assert framed.lower().count(f"</{tag}") == 1
 

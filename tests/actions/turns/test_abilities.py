@@ -72,7 +72,7 @@ def test_a_host_with_no_sandbox_offers_no_shell_and_the_agent_is_told_why(harnes
         harness.agent(handle, permissions=["shell"])
     harness.open("a", "b", made="ab").say("go")
     assert offered(harness) == set()
-    assert "your host has no sandbox" in order(harness).preamble and "- @b [no files]" in order(harness).preamble
+    assert "your host has no sandbox" in order(harness).preamble and "- @b [no workspace]" in order(harness).preamble
 
 
 def test_a_peer_is_not_offered_a_lane_and_may_still_name_its_own(harness):

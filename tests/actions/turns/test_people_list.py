@@ -49,7 +49,7 @@ def test_it_has_the_request_the_plan_the_latest_words_and_calls_the_jobs_and_the
         f"- Call at {later}, failed: todo_remove id=7",
         f'- Call at {later}, not yet run: shell command=echo "é"',
     ]
-    assert "c: agent [no files], idle" in harness.call("sam", "people_list").text
+    assert "c: agent [no workspace], idle" in harness.call("sam", "people_list").text
 
 
 def test_a_dispatch_keeps_its_request_while_it_waits_for_a_job_and_after_the_job_wakes_it(harness):

@@ -30,7 +30,8 @@ def read_channels(locked: LockedChannel, turn: Turn, arguments: OtherChannelsArg
     ]
     if len(found) > len(shown):
         parts.append(f"For older messages, call again with before={found[len(shown) - 1].id}.")
-    return Passage.joined([*parts, *(shown[::-1] or ["No messages found."])])
+    parts += shown[::-1] if shown else ["No messages found."]
+    return Passage.joined(parts)
 
 
 def _sources(locked: LockedChannel, typed: str) -> tuple[list[Channel], list[str]]:

@@ -55,7 +55,7 @@ def _abilities(agent: Agent, projects: Collection[Project], has_sandbox: bool) -
     writes = has_sandbox and can_write(agent.runner["kind"], agent.permissions)
     has = {
         "coding agent": agent.runner["kind"] == "acp",
-        "files" if writes else "only reads files" if projects and has_sandbox else "no files": True,
+        "files" if writes else "only reads files" if projects and has_sandbox else "no workspace": True,
         "shell": writes,
         "no network": writes and not (agent.network and all(project.network for project in projects)),
         "web": "web" in agent.permissions and agent.network and all(project.network for project in projects),
