@@ -3,6 +3,7 @@
 Each channel has a database and a server of its own. The time is the server's for the page, and not the browser's.
 """
 
+import gzip
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -123,6 +124,8 @@ def measure(bench: Bench) -> Iterator[Row]:
         long <= RATIO * short,
     )
     static = ROOT / "src" / "orchestra" / "web" / "static"
-    size = sum(path.stat().st_size for path in static.rglob("*") if path.suffix in (".js", ".css"))
+    files = [path.read_bytes() for path in static.rglob("*") if path.suffix in (".js", ".css")]
+    sizes = {"unminified": sum(map(len, files)), "compressed as they are sent": sum(map(len, map(gzip.compress, files)))}
     target = f"under {ASSET_BYTES // 1000} KB"
-    yield Row("All scripts and styles, unminified", f"{size / 1000:.0f} KB", "", target, size < ASSET_BYTES)
+    for form, size in sizes.items():
+        yield Row(f"All scripts and styles, {form}", f"{size / 1000:.0f} KB", "", target, size < ASSET_BYTES)

@@ -57,6 +57,14 @@ def routes_of(app, prefix=""):
             yield from (f"{method} {path}" for method in methods)
 
 
+def test_scripts_are_compressed_and_pages_are_not(app):
+    client = TestClient(app, headers={"Accept-Encoding": "gzip"})
+    script = client.get(f"{assets.PREFIX}/js/pages/channel.js")
+    assert script.headers["Content-Encoding"] == "gzip"
+    assert script.content == (assets.FOLDER / "js/pages/channel.js").read_bytes()
+    assert "Content-Encoding" not in client.get("/login").headers
+
+
 def test_every_route_has_an_entry(app):
     assert set(routes_of(app)) == {name.partition("?")[0].replace("STREAM", "GET") for name in ROUTES}
 

@@ -1,5 +1,6 @@
 """Assembles the pages' routes, and adds the security headers that every page carries."""
 
+from starlette.middleware.gzip import GZipMiddleware
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -54,7 +55,8 @@ def web_mount(server: Server) -> Mount:
     parts = (*auth, *admin, *channel, review, search, spending, inbox, board, web_app_manifest)
     routes: list[BaseRoute] = [route for part in parts for route in part.route.all]
     routes.append(WebSocketRoute(f"{PRIVATE}/live", websocket.live))
-    routes.append(Mount(assets.PREFIX, StaticFiles(directory=assets.FOLDER)))
+    # Only these are compressed. A page holds secrets beside others' text, which its compressed size would give away.
+    routes.append(Mount(assets.PREFIX, GZipMiddleware(StaticFiles(directory=assets.FOLDER), minimum_size=0)))
     handlers = dict.fromkeys((Refusal, HTTPException, Exception), answer_with_page)
     handlers |= dict.fromkeys(OUTAGE_ERRORS, answer_outage_with_page)
     pages = Starlette(routes=routes, exception_handlers=handlers)
