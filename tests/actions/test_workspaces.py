@@ -16,7 +16,7 @@ from orchestra.queries.projects import project_view, workspace_view
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.specs import ChannelSpec
-from orchestra.store.tables import Generation, OutsideSource, Project
+from orchestra.store.tables import Generation, Message, OutsideSource, Project
 from support.action_harness import ADA, BOB, HOST, update_agent
 
 SOURCE = "http://127.0.0.1:1/team/app.git"
@@ -160,6 +160,15 @@ def test_a_failed_setup_is_one_note_and_a_stopped_one_is_not_left_running(harnes
     assert harness.notes == ["Setting up app failed: exit code 1"]
     harness.reply("a", "Done.")
     assert harness.read(workspace_view).checkouts[0].state is None
+
+
+def test_in_secretary_mode_the_output_of_a_failed_setup_stays_backstage(harness):
+    at_work(harness, mode="secretary", secretary="a")
+    for state in ("installing", "failed"):
+        setup = SetupReport(**harness.about(harness.turn("a")), project="app", state=state, output="a zebra")
+        harness.do(workspaces.report_setup, HOST, setup)
+    notes = {each.lane: each.text for each in harness.rows(Message, author_kind="system")}
+    assert ["zebra" in notes[lane] for lane in ("front", "backstage")] == [False, True]
 
 
 def test_publishing_needs_a_card_each_time_and_its_link_is_posted_even_after_a_stop(harness):

@@ -10,6 +10,7 @@ from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.people.permissions import Caller, require_admin, require_manager
 from orchestra.core.projects.remotes import branch_of
 from orchestra.core.text.sizes import one_line
+from orchestra.core.types import tool_lane_of
 from orchestra.protocol.projects import PublishedReport, SetupReport
 from orchestra.protocol.turns import Ack
 from orchestra.queries.channels.ancestors import is_thread
@@ -33,7 +34,11 @@ def report_setup(ctx: ActionContext, host: str, report: SetupReport) -> Ack:
             # A failed clone fails its turn, which posts a note of its own.
             if report.state == "failed" and old.state != "cloning" and (old.state, old.turn_id) != ("failed", turn.id):
                 last_line = one_line(report.output.strip().rpartition("\n")[2], 300)
-                locked.note(f"Setting up {report.project} failed: {last_line}", turn_id=turn.id)
+                # The output is from the workspace, which in Secretary mode is backstage.
+                lane = tool_lane_of(turn.role)
+                locked.note(f"Setting up {report.project} failed: {last_line}", lane=lane, turn_id=turn.id)
+                if lane == "backstage":
+                    locked.note(f"Setting up {report.project} failed. Its output is backstage.", turn_id=turn.id)
         return Ack(go_on=bool(reported and reported.go_on))
 
 
