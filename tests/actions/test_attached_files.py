@@ -4,7 +4,8 @@ from orchestra.actions.channels import attachments
 from orchestra.core.people.permissions import Caller
 from orchestra.queries.channels.attached_files import attached_before
 from orchestra.store.tables import Message
-from support.action_harness import ADA
+from support.action_harness import ADA, BOB
+from support.erasure import upload
 
 
 def test_a_backstage_messages_files_are_listed_only_for_those_who_read_backstage(harness):
@@ -23,3 +24,10 @@ def test_a_backstage_messages_files_are_listed_only_for_those_who_read_backstage
 
     assert listed(ADA) == ([instruction.id], instruction.id)
     assert listed(ADA, instruction.id) == listed(Caller("bob", admin=False)) == ([sent.id], None)
+
+
+def test_a_threads_list_has_the_files_of_its_first_message_and_no_other_of_its_channel(harness):
+    harness.open("a").say("elsewhere", by=BOB, attachments=[upload(harness, "other.txt", b"x")])
+    thread = harness.thread("look", by=BOB, attachments=[upload(harness, "first.txt", b"x")])
+    listed = thread.read(attached_before, None, 10).messages
+    assert [(each.message.attachments[0]["name"], each.channel) for each in listed] == [("first.txt", harness.channel)]

@@ -30,7 +30,9 @@ def attached_before(db: Reader, access: ChannelAccess, before: int | None, limit
     """Returns a page of the messages that have files, newest first, from the lanes that the caller may read."""
     sent = _FILES.c.message_id
     ids = sa.select(sent).distinct().join(_MESSAGES, _MESSAGES.c.id == sent)
-    ids = ids.where(_FILES.c.channel_id.in_(covered_ids([access.channel.id])))
+    is_here = _FILES.c.channel_id.in_(covered_ids([access.channel.id]))
+    # A thread's first message is stored in its channel.
+    ids = ids.where(is_here | (sent == root) if (root := access.channel.root_message_id) else is_here)
     if before is not None:
         ids = ids.where(sent < before)
     if not access.reads_backstage:
