@@ -42,15 +42,37 @@ def test_a_large_table_comes_as_its_shape_and_first_whole_rows(harness):
         ([b"a\n" * 50_000 + b"Besan\xe7on"], "Its encoding is not UTF-8"),
         ([b"Besan\xc3"], "Its encoding is not UTF-8"),
         ([b"%PDF-1.4 Besan"], "Use read_attachment to read it."),
+        ([b"\xef\xbb\xbf\n%PDF-1.4 Besan"], "Use read_attachment to read it."),
         ([b"PK\3\4\0Besan\xe7"], "Use read_attachment to read it."),
         ([b"Besan" * 5000], "It has 1 line. Use read_attachment to read it."),
         ([b"a\n" * 5000 + b"\xc3", b"\xa7" + b"a\n" * 5000], "It has about 10,000 lines."),
     ],
-    ids=["cp1252", "late byte", "half a character", "pdf", "office", "one long line", "two chunks"],
+    ids=["cp1252", "late byte", "half a character", "pdf", "late pdf", "office", "one long line", "two chunks"],
 )
 def test_any_other_file_comes_with_the_way_to_read_it(harness, chunks, told):
     send(harness.open("a"), "file", *chunks)
     assert told in harness.prompt("a") and "Besan" not in harness.prompt("a")
+
+
+@pytest.mark.parametrize("rows", ["1,5;2,5\n", "sep=|\na,b,c|d\n", "Sales\n\ntown;total\n"])
+def test_a_prompt_counts_the_columns_that_the_preview_shows(harness, rows):
+    send(harness.open("a"), "a.csv", (rows + rows.splitlines(keepends=True)[-1] * 2000).encode())
+    assert "lines and 2 columns." in harness.prompt("a")
+
+
+def test_an_id_is_read_as_models_copy_it_and_a_name_is_refused_with_the_cure(harness):
+    _, file = send(harness.open("a"), "a.txt", b"text")
+    for given in (f"{file}", f"#{file}", f"attachment:{file}", f"[Attachment {file}: a.txt (text/plain, 4 bytes)]"):
+        assert harness.submit("a", harness.ask_for("a", "read_attachment", id=given, offset="")).attachment.id == file
+    for given in ("a.txt", f"{file}.txt", f"{file}, 2"):
+        assert "must be the number in" in harness.call("a", "read_attachment", id=given).text
+
+
+def test_crew_are_told_of_a_corrected_file_that_has_the_name_and_size_of_the_dispatched_one(harness):
+    harness.open("sam", "b", mode="secretary", secretary="sam")
+    (_, old), (_, new) = send(harness, "a.csv", b"1"), send(harness, "a.csv", b"2")
+    harness.call("sam", "dispatch", agents=["b"], instruction="Read it.", attachments=[old])
+    assert [f"[Attachment {file}: " in harness.prompt("b") for file in (old, new)] == [False, True]
 
 
 def test_an_agent_may_read_a_sent_file_also_from_a_thread_and_no_unsent_one(harness):

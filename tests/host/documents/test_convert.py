@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestra.host.documents import confinement, pages
-from orchestra.host.documents.convert import Unreadable, bytes_to_text, page_of, to_text
+from orchestra.host.documents.convert import Unreadable, bytes_to_text, page_of
 from support.samples.documents import edited, sample
 
 pytestmark = pytest.mark.anyio
@@ -41,9 +41,8 @@ def zip_of(name, claimed_size=None):
     ("name", "words"),
     [("report.pdf", "Besançon"), ("report.docx", "Besançon"), ("sales.xlsx", "Nîmes"), ("talk.pptx", "Orléans")],
 )
-async def test_a_document_is_known_by_its_content_and_read_in_confinement(tmp_path, name, words):
-    (file := tmp_path / "download").write_bytes(sample(name))
-    assert words in await to_text(file, name="download")
+async def test_a_document_is_known_by_its_content_and_read_in_confinement(name, words):
+    assert words in await bytes_to_text(sample(name), name="download")
 
 
 async def test_a_host_with_no_bubblewrap_reads_documents(monkeypatch):

@@ -13,7 +13,7 @@ from orchestra.core.projects.workspaces import uses_workspace
 from orchestra.core.text.counts import counted
 from orchestra.core.text.sizes import shorten
 from orchestra.protocol.history import Attached
-from orchestra.queries.channels.attachments import chunk_of
+from orchestra.queries.channels.attachments import chunk_of, content_id_of
 from orchestra.queries.directory import runner_of
 from orchestra.store.tables import Attachment, HistoryEntry, Host, Message, Turn, table_of
 from orchestra.text import envelopes
@@ -85,11 +85,11 @@ class PromptMessages:
             return []
         since = db.one(Turn, id=self.last_turn).started_at if self.last_turn else None
         # A dispatch carries a file under a new id.
-        carried, lines = {(file.name, file.size) for file in self._files.values()}, []
+        carried, lines = {content_id_of(db, key) for key in self._files}, []
         for message in db.find(Message, id=ids):
             if since is None or message.created_at >= since:
                 sent = map(attached_from, message.attachments or ())
-                files = [file for file in sent if (file.name, file.size) not in carried]
+                files = [file for file in sent if file.id not in carried]
                 self._files |= {file.id: file for file in files}
                 lines += [Passage(_named(file)).copy_of(message_source(message.id)) for file in files]
         about = "files that people sent, for read_attachment"
@@ -132,8 +132,7 @@ class PromptMessages:
         if file.image_tokens:
             return ""
         try:
-            head = chunk_of(self._locked.db, file.id, 0)
-            excerpt = None if head.startswith(b"%PDF-") else excerpt_of(head, file.size, file.name, among=among)
+            excerpt = excerpt_of(chunk_of(self._locked.db, file.id, 0), file.size, file.name, among=among)
         except UnicodeDecodeError:
             return " Its encoding is not UTF-8. To read it, give read_attachment an `encoding`, such as cp1252."
         if excerpt is None:

@@ -1,1 +1,1 @@
-"""Rules for showing files to people: the paths of a workspace, and previews."""
+"""Rules for files: their kinds, their previews, and the paths of a workspace."""

@@ -1,9 +1,8 @@
 """Decides how a file is previewed, and reads the start of it as text."""
 
-import codecs
 from typing import Literal
 
-from orchestra.core.text.encodings import encoding_of
+from orchestra.core.text.encodings import start_as_text, with_plain_line_ends
 
 # The most that a preview reads of a file, and shows of its lines.
 PREVIEW_BYTES = 100 * 1024
@@ -56,19 +55,16 @@ def language_of(name: str) -> str:
 
 
 def text_of(start: bytes, *, is_whole: bool) -> str | None:
-    """Reads the start of a file as UTF-8, or as what its byte-order mark says. Returns None if it is not that."""
-    encoding = encoding_of(start, None)
+    """Returns the start of a file as text, or None if it is binary or in an unknown encoding."""
     try:
-        text = codecs.getincrementaldecoder(encoding.name)().decode(start.removeprefix(encoding.mark), is_whole)
-    except UnicodeError:
+        return start_as_text(start, is_whole=is_whole)
+    except UnicodeDecodeError:
         return None
-    # UTF-16 without a mark is often valid UTF-8, with a NUL beside each letter.
-    return None if "\0" in text else text
 
 
 def first_lines(text: str, *, is_whole: bool) -> tuple[list[str], bool]:
     """Returns the lines to show, and whether they are all of the file. Only a first line is ever shown in part."""
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = with_plain_line_ends(text).split("\n")
     if not lines[-1] or (not is_whole and len(lines) > 1):
         del lines[-1]
     return lines[:PREVIEW_LINES], is_whole and len(lines) <= PREVIEW_LINES

@@ -1,4 +1,4 @@
-"""Reads the first lines of a CSV or TSV file as a table to preview. Cells stay as they were written."""
+"""Reads the first lines of a CSV or TSV file as a table. Cells stay as they were written."""
 
 import csv
 import re

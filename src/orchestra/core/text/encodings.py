@@ -37,6 +37,19 @@ def encoding_of(data: bytes, named: str | None) -> Encoding:
     return Encoding(named or "utf-8")
 
 
+def start_as_text(start: bytes, *, is_whole: bool) -> str | None:
+    """Reads the start of a file as UTF-8, or as what its byte-order mark says. It may be cut inside a character.
+
+    Returns None if the file is binary, and raises `UnicodeDecodeError` if it is text in another encoding.
+    """
+    encoding = encoding_of(start, None)
+    # UTF-16 without a mark is often valid UTF-8, with a NUL beside each letter.
+    if not encoding.mark and b"\0" in start:
+        return None
+    text = codecs.getincrementaldecoder(encoding.name)().decode(start.removeprefix(encoding.mark), is_whole)
+    return None if "\0" in text else text
+
+
 def known_encoding(typed: str) -> str:
     """Returns Python's name for an encoding, or raises ValueError."""
     try:
