@@ -12,6 +12,7 @@ from orchestra.protocol.runners import PRESETS
 from support.fakes.scripted_model import Refusal, Until
 from support.installation import eventually
 from support.real_agents import COPIES
+from support.samples.documents import sample
 
 MORE = pytest.mark.more_presets
 EACH = ["claude", "codex", pytest.param("gemini", marks=MORE), pytest.param("opencode", marks=MORE)]
@@ -105,6 +106,19 @@ def test_it_runs_a_command_once_approved_hands_off_is_stopped_and_resumes_after_
         copies = 1 + model.requests[-1].count("This will reach you again")
         assert (crew.settled()[-2], model.requests[-1].count("quince")) == (restarted, copies)
         assert crew.transcript()[-1] == (first, "Changed course.")
+
+    files, report = f"{crew.path}/attachments", sample("report.pdf")
+    sent = crew.ada.http.post(files, params={"name": "report.pdf"}, content=report).json()["id"]
+    model.will(
+        model.orchestra("read_attachment", id=sent),
+        model.orchestra("attach_file", path="/workspace/made.txt"),
+        f"It agrees with [the report](/workspace/_attachments/{sent}-report.pdf).",
+    )
+    crew.ada.say(crew.channel, f"@{first} compare them.", attachments=[sent])
+    crew.settled()
+    assert "grew by 12" in model.requests[-1]
+    posted = crew.ada.items(f"{crew.path}/messages")[-1]["attachments"]
+    assert [crew.ada.http.get(f"{files}/{file['id']}").content for file in posted] == [b"made  here\n", report]
 
     home = home_of(crew.installation.data, first)
     texts = (b"tangerine", b"made  here", b"persona of", b"Bearer ")

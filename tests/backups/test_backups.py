@@ -19,14 +19,16 @@ from orchestra.backups.create import back_up
 from orchestra.backups.restore import restore
 from orchestra.cli import app
 from orchestra.core.errors import Refusal
+from orchestra.queries.channels.attachments import chunk_for
 from orchestra.queries.invariants import breaches
 from orchestra.queries.search import search
 from orchestra.schemas.search import Search
 from orchestra.store.engine import open_data
 from orchestra.store.nodes import hold_server_locks
-from orchestra.store.tables import Generation
+from orchestra.store.tables import Attachment, Generation
 from orchestra.store.vault import Vault
 from support.action_harness import ADA, BOB, CHANNEL, ActionHarness
+from support.erasure import upload
 from support.released import KEY, connected_to, lost_rows, rows_of, store_released
 
 # What retiring the runners touches, and the checkouts whose files the backup lacks.
@@ -282,6 +284,22 @@ def test_a_restore_into_postgresql_that_fails_changes_nothing(backup, place, mon
     with pytest.raises(Refusal, match="the table todos has 0 rows, and should have 1"):
         restore(live, backup)
     assert (rows_of(live), files_in(live.data)) == before
+
+
+def test_a_passed_on_file_keeps_its_bytes_through_a_backup_although_its_original_is_gone(place, tmp_path):
+    here, there = place("here", secret_key=KEY), place("there")
+    with closing((harness := ActionHarness(here)).actions.database):
+        harness.open("a").say("Look.", by=BOB, attachments=[file := upload(harness, "a.txt", b"kept")])
+        harness.call("a", "attach_file", attachment=file)
+        harness.reply("a", "Here.")
+        harness.do(lambda ctx: attachments.discard(ctx.db, id=file))
+    back_up(here, tmp_path / "backup.tar.gz")
+    restore(there, tmp_path / "backup.tar.gz")
+    with closing((harness := ActionHarness(there, is_peopled=True)).actions.database):
+        while harness.do(attachments.sweep):
+            pass
+        [copy] = harness.rows(Attachment, copy_of=file)
+        assert harness.read(chunk_for, copy.id, 0, by=BOB) == b"kept"
 
 
 def test_hosts_keep_no_runner_session_or_file_from_after_the_backup(home, backup):

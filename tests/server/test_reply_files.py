@@ -69,6 +69,32 @@ def test_linked_files_are_attached_once_and_the_text_stays_as_it_was_written(sit
     assert download(site, "links", drawing).headers["Content-Type"] == "application/octet-stream"
 
 
+def test_a_path_is_found_as_models_write_it_and_a_link_gives_a_copy_only_while_it_is_unchanged(site):
+    site.ada.channel("forms", [], members=["bob"])
+    kept, edited = (
+        site.bob.http.post("/channels/forms/attachments", params={"name": name}, content=b"old").json()["id"]
+        for name in ("kept.txt", "edited.txt")
+    )
+    site.bob.say("forms", "Two files.", attachments=[kept, edited])
+    # A scripted agent is given no copies, so it makes them. The one that is left alone shows whose bytes are posted.
+    copies = [f"_attachments/{kept}-kept.txt", f"_attachments/{edited}-edited.txt"]
+    command = (
+        f"mkdir _attachments; printf new | tee 'a b.txt' c.txt {' '.join(copies)}; touch -d @946684800 {copies[0]}"
+    )
+    steps = map(attach, ['"a b.txt"', "`/workspace/a b.txt` ", r"a\ b.txt", "workspace/a b.txt"])
+    text = " ".join(f"[it]({path})" for path in ["sandbox:/mnt/data/c.txt", *copies])
+    shell = {"tool": "shell", "arguments": {"command": command}}
+    site.ada.script("forms", shell, *steps, text, permissions=["shell"], approvals="auto")
+    site.ada.patch("/channels/forms", agents=["forms"])
+    site.ada.say("forms", "@forms go")
+    [turn] = site.ada.settled("forms")
+    calls = site.ada.items(f"/channels/forms/turns/{turn['id']}/calls")
+    assert ["will be posted" in call["result"] for call in calls[1:]] == [True] * 4
+    files = site.bob.items("/channels/forms/messages")[-1]["attachments"]
+    got = {file["name"]: download(site, "forms", file).text for file in files}
+    assert got == {"a b.txt": "new", "c.txt": "new", "edited.txt": "new", "kept.txt": "old"}
+
+
 def test_what_cannot_be_attached_is_refused_with_its_cause(site):
     (outside := site.folder / "outside.txt").write_text("not the agent's")
     command = (

@@ -69,7 +69,7 @@ def test_only_so_many_links_are_followed():
         ("[a](clean.py:3)", False, False),
         ("[a](.env)", False, False),
         ("[a](.ssh/key.pem)", False, False),
-        ("[a](_attachments/1-a.csv)", False, False),
+        ("[a](_attachments/1-a.csv)", False, True),
         ("[a](app/src/main.py)", True, False),
         ("[a](app/logo.svg)", True, False),
         ("![a](app/logo.svg)", True, True),
@@ -111,3 +111,9 @@ def test_a_mention_counts_in_a_label_and_not_in_a_path():
     text = "[for @ada](node_modules/@bob/a.js)"
     assert names_in(text) == ["ada"]
     assert render_markdown(text, ("ada", "bob")).count('class="mention"') == 1
+
+
+@pytest.mark.parametrize("folder", ["workspace", "sandbox:/mnt/data", "sandbox:///mnt/data"])
+def test_a_folder_that_models_make_up_is_last_taken_for_the_workspace(folder):
+    assert FileLink(f"{folder}/out/a%20b.csv").paths[-2:] == ["./out/a b.csv", "./out/a%20b.csv"]
+    assert FileLink("/tmp/a.csv").paths == ["/tmp/a.csv"]

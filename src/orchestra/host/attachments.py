@@ -93,7 +93,7 @@ class Attachments:
             elif file.media_type.startswith("image/") and file.media_type != "image/svg+xml":
                 facts.append("cannot be shown to you, so do not guess at what it shows")
             lines += [f"- Attachment {file.id} {', and '.join(facts)}"] if facts else []
-        return "\n".join(["Files that people attached in this channel:", *lines]) if lines else ""
+        return "\n".join(["Files that were attached in this channel:", *lines]) if lines else ""
 
     def with_earlier_files(self, history: Sequence[Content]) -> list[Content]:
         """Returns the history, with the paths of files that came while the agent had no workspace.
@@ -173,4 +173,9 @@ def holds_only_copies(path: Path) -> bool:
     """Returns whether a path is the attachments folder, and holds only unchanged copies of the server's files."""
     if path.name != FOLDER or path.is_symlink() or not path.is_dir():
         return False
-    return all(stat.S_ISREG(it.st_mode) and it.st_mtime == _UNTOUCHED_S for it in map(Path.lstat, path.iterdir()))
+    return all(is_untouched(each.lstat()) for each in path.iterdir())
+
+
+def is_untouched(facts: os.stat_result) -> bool:
+    """Returns whether a file in the attachments folder is still as the host wrote it."""
+    return stat.S_ISREG(facts.st_mode) and facts.st_mtime == _UNTOUCHED_S

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestra.core.errors import Refusal
-from orchestra.core.messages.attachments import HOLDS_A_SECRET, attached_text, require_size
+from orchestra.core.messages.attachments import HOLDS_A_SECRET, attached_text, delivered_id, require_size
 from orchestra.core.messages.file_links import FileLink, hands_over
 from orchestra.core.messages.markdown import file_links_in
 from orchestra.core.projects.remotes import project_of_folder
 from orchestra.core.secrets.secret_masking import SecretMasker
+from orchestra.host.attachments import is_untouched
 from orchestra.host.link import ServerLink
 from orchestra.host.runners.interface import TurnContext
 from orchestra.host.tools.results import ToolFailed
@@ -33,6 +34,8 @@ class _Found:
     # The last part of the path as the agent gave it.
     name: str
     is_regular: bool
+    # Whether it is the host's unchanged copy of an attachment.
+    is_a_copy: bool
 
 
 class _NotAttached(Exception):
@@ -52,13 +55,15 @@ class ReplyFileSender:
 
     async def attach(self, path: str, turn: TurnContext) -> str:
         """Runs `attach_file` for a path, and returns its result."""
-        if (found := await asyncio.to_thread(self._find, [path, *FileLink(path).paths])) is None:
+        # Models also write a path as they would for a shell, or in a link.
+        meant = FileLink(path.strip().strip("\"'`<>").replace("\\ ", " "))
+        if (found := await asyncio.to_thread(self._find, [path, *meant.paths])) is None:
             raise ToolFailed(f"There is no file {path} in the workspace, which is {self._inside}. Put it there first.")
         try:
             _, size = await self._send(found, turn, is_for_link=False)
         except _NotAttached as cause:
             raise ToolFailed(f"{path} was not attached: {cause}.") from None
-        return attached_text(path, size)
+        return f"{attached_text(path, size)} If you change it, attach it again."
 
     async def attach_linked(self, texts: Sequence[str], turn: TurnContext) -> list[FoundLink]:
         """Sends the files that these texts link to, and returns each link that leads to something in the workspace.
@@ -88,8 +93,9 @@ class ReplyFileSender:
         return found.is_regular and hands_over(link, found.names, is_in_project=is_in_project)
 
     def _find_linked(self, texts: Sequence[str]) -> list[tuple[FileLink, _Found]]:
+        """Leaves out a link to the copy of an attachment, since the server passes on its own."""
         links = file_links_in(*map(self._masker.whole, texts))
-        return [(link, found) for link in links if (found := self._find(link.paths))]
+        return [(link, found) for link in links if (found := self._find(link.paths)) and not found.is_a_copy]
 
     def _find(self, paths: Sequence[str]) -> _Found | None:
         """Returns the first of these paths that exists in the workspace."""
@@ -98,8 +104,9 @@ class ReplyFileSender:
                 if (names := locate(self._workspace, self._inside, path)) is None:
                     continue
                 with folder_of(self._workspace, names[:-1]) as folder:
-                    mode = os.stat(names[-1] if names else ".", dir_fd=folder, follow_symlinks=False).st_mode
-                return _Found(names, path.rstrip("/").rpartition("/")[2], stat.S_ISREG(mode))
+                    facts = os.stat(names[-1] if names else ".", dir_fd=folder, follow_symlinks=False)
+                is_a_copy = bool(delivered_id("/".join(names))) and is_untouched(facts)
+                return _Found(names, path.rstrip("/").rpartition("/")[2], stat.S_ISREG(facts.st_mode), is_a_copy)
         return None
 
     async def _send(self, found: _Found, turn: TurnContext, *, is_for_link: bool) -> tuple[int, int]:

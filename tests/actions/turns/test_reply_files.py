@@ -145,6 +145,18 @@ def test_a_file_that_is_passed_on_and_also_linked_in_the_workspace_is_posted_onc
     assert (len(posted(room)), last(room).attachments[-1]["links"]) == (count, ["a.csv"])
 
 
+@pytest.mark.parametrize(("end", "count"), [(b"x", 1), (b"y", 2)])
+def test_a_file_that_is_attached_in_two_ways_is_posted_once_only_if_all_its_bytes_agree(room, end, count):
+    room.say("@b mine", by=BOB, attachments=[file := upload(room, "a.bin", bytes(CHUNK_BYTES), b"x")])
+    which = begin(room, "a", "out/a.bin", CHUNK_BYTES + 1)
+    for number, data in enumerate((bytes(CHUNK_BYTES), end)):
+        room.do(file_uploads.write_chunk, HOST, which, number, data)
+    room.do(file_uploads.finish_file, HOST, which, "", None)
+    room.call("a", "attach_file", attachment=file)
+    room.reply("a", "[it](out/a.bin)", links=[FoundLink(target="out/a.bin", attachment=which.attachment)])
+    assert (len(posted(room)), last(room).attachments[0]["links"]) == (count, ["out/a.bin"])
+
+
 def test_the_limits_are_refused_before_any_bytes_come(room):
     with pytest.raises(TooLarge, match="25 MiB"):
         begin(room, "a", "large", limits.ATTACHMENT_BYTES + 1)
@@ -205,8 +217,13 @@ def test_an_agent_passes_on_nothing_that_it_may_not_read(office):
     office.say("@sam send them")
     for file in (backstage, unsent, 10**6):
         assert office.call("sam", "attach_file", attachment=file).is_error
-    office.reply("sam", f"[a](attachment:{backstage}) [b](attachment:{unsent}) [c](chart.txt)")
+    office.reply(
+        "sam", f"[a](attachment:{backstage}) [b](attachment:{unsent}) [c](chart.txt) [d]({backstage}-chart.txt)"
+    )
     assert posted(office) == []
+    office.say("@kim send your copy")
+    with pytest.raises(NotFound):
+        send(office, "kim", f"_attachments/{backstage}-chart.txt")
 
 
 def test_a_crews_file_is_backstage_until_the_secretary_passes_it_on(office):
@@ -226,6 +243,20 @@ def test_a_secretary_that_repeats_a_link_of_this_work_passes_its_file_on(office)
     report(office)
     office.reply("sam", "![Sales](/workspace/chart.txt), and [not this](old.txt)")
     assert posted(office, by=BOB) == [("chart.txt", b"chart")]
+
+
+def test_a_secretary_that_links_to_its_copy_of_a_crews_file_passes_that_on(office):
+    file = report(office, "my chart.txt")
+    office.reply("sam", f"![Sales](/workspace/_attachments/{file}-my_chart.txt)")
+    assert posted(office, by=BOB) == [("my chart.txt", b"chart")]
+
+
+def test_a_repeated_dispatch_says_that_it_carried_no_files(office):
+    office.say("sum it", by=BOB, attachments=[file := upload(office, "sales.csv", b"1,2")])
+    assert not office.call("sam", "dispatch", agents=["kim"], instruction="Sum.", attachments="null").is_error
+    assert (
+        "sent it no files" in office.call("sam", "dispatch", agents=["kim"], instruction="Sum.", attachments=file).text
+    )
 
 
 def test_a_dispatch_carries_files_or_is_not_sent(office):
@@ -304,3 +335,10 @@ def test_the_workspaces_copy_of_an_upload_goes_with_the_upload(room):
     room.do(redact_message, BOB, CHANNEL, original.id)
     carry_out(room)
     assert (posted(room), stored(room)) == ([], [])
+
+
+def test_a_file_that_was_made_beside_an_upload_keeps_its_own_name(room):
+    room.say("@b mine", by=BOB, attachments=[file := upload(room, "report.pdf", b"%PDF-")])
+    send(room, "a", f"_attachments/{file}-report.txt")
+    room.reply("a", f"Here, and [not made](_attachments/{file}-report.png).")
+    assert posted(room) == [(f"{file}-report.txt", b"x")]

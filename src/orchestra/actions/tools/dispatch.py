@@ -24,6 +24,8 @@ def dispatch(locked: LockedChannel, turn: Turn, arguments: DispatchArguments) ->
     repeats = _repeats(locked, turn, recipients, instruction, given_id)
     results = [f"Already dispatched to @{old.agent} ({old.state}), so it was not woken again." for old in repeats]
     fresh = [agent for agent in recipients if agent not in {old.agent for old in repeats}]
+    if repeats and any(arguments.attachments):
+        results.append("This call sent it no files. If it lacks some, dispatch them with a new instruction.")
     if not fresh:
         return " ".join(results)
 
@@ -97,7 +99,9 @@ def _recipients(locked: LockedChannel, turn: Turn, typed: list[str]) -> list[str
 
 def _files(locked: LockedChannel, turn: Turn, ids: list[int]) -> ReplyFiles:
     try:
-        originals = [attachment_for_agent(locked.db, locked.channel, turn.agent, each) for each in sorted(set(ids))]
+        # Models write 0 or "null" for none.
+        wanted = sorted(set(ids) - {0})
+        originals = [attachment_for_agent(locked.db, locked.channel, turn.agent, each) for each in wanted]
         return ReplyFiles([pass_on(locked, turn, each) for each in originals])
     except NotFound as missing:
         raise NotFound(f"nothing was dispatched: {missing}") from None

@@ -1,20 +1,20 @@
 """Stores the files that a host sends for a turn's reply, a chunk to a commit. Doing any step twice does no harm."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from orchestra.actions.channels.attachments import discard
 from orchestra.actions.channels.channel_lock import lock_channel
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.reply_files import files_of, require_room
-from orchestra.core.errors import Conflict, Forbidden, Invalid, NotFound
+from orchestra.core.errors import Conflict, Forbidden, Invalid
 from orchestra.core.images import ScaledImage
 from orchestra.core.messages.attachments import delivered_id, require_size, shown_name
 from orchestra.core.projects.workspaces import uses_workspace
 from orchestra.protocol.reply_files import BegunFile, NewFile, TurnFile
 from orchestra.protocol.turns import Attempt
-from orchestra.queries.channels.attachments import active_turn, attachment_for_agent, file_of_attempt
+from orchestra.queries.channels.attachments import active_turn, attachment_for_agent, file_of_attempt, saved_as
 from orchestra.queries.directory import runner_of
 from orchestra.store.tables import Attachment, AttachmentChunk, Turn
 from orchestra.store.tables.attachments import CHUNK_BYTES, SCALED_IMAGE_CHUNK
@@ -96,8 +96,10 @@ def _locked_turn(ctx: ActionContext, host: str, attempt: Attempt) -> Iterator[tu
 
 
 def _delivered_original(locked: LockedChannel, turn: Turn, path: str) -> Attachment | None:
-    """Returns the attachment that a host put at this path, so that its redaction reaches the new file too."""
-    if number := delivered_id(path):
-        with suppress(NotFound):
-            return attachment_for_agent(locked.db, locked.channel, turn.agent, number)
-    return None
+    """Returns the attachment that a host put at this path, so that its redaction reaches the new file too.
+
+    A file that an agent made from it, such as `12-report.txt` beside `12-report.pdf`, is the agent's own. Raises
+    `NotFound` for the copy of a file that the agent may no longer read, as after a change of mode.
+    """
+    file = saved_as(locked.db, path.rpartition("/")[2]) if delivered_id(path) else None
+    return attachment_for_agent(locked.db, locked.channel, turn.agent, file.id) if file else None

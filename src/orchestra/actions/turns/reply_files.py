@@ -15,8 +15,13 @@ from orchestra.core.errors import NotFound, TooLarge
 from orchestra.core.messages.file_links import FileLink
 from orchestra.core.messages.markdown import file_links_in
 from orchestra.protocol.turns import FoundLink
-from orchestra.queries.channels.attachments import attachment_for_agent, chunk_of, posted_in_chain
+from orchestra.queries.channels.attachments import attachment_for_agent, chunk_of, posted_in_chain, saved_as
+from orchestra.store.rows import Reader
 from orchestra.store.tables import Attachment, Message, Turn
+from orchestra.store.tables.attachments import CHUNK_BYTES
+
+# Files are compared under the channel's lock, so a larger one that was attached twice is posted twice.
+_COMPARED_BYTES = 4 * CHUNK_BYTES
 
 
 @dataclass(frozen=True)
@@ -62,13 +67,19 @@ def attach_existing(locked: LockedChannel, turn: Turn, attachment_id: int) -> At
 
 def take_files(locked: LockedChannel, turn: Turn, reply: str, found: Sequence[FoundLink] = ()) -> ReplyFiles:
     """Returns the files that go with a turn's reply, and discards its others. `found` is from the host."""
-    by_host = {each.target: each.attachment and _or_passed_on(locked, turn, each.attachment) for each in found}
-    links: dict[int, list[str]] = {}
-    for link in file_links_in(reply):
-        if key := by_host[link.target] if link.target in by_host else _meant_by(locked, turn, link):
-            links.setdefault(key, []).append(link.target)
+    by_host = {each.target: each.attachment for each in found}
+    linked = {
+        link.target: by_host[link.target] if link.target in by_host else _meant_by(locked, turn, link)
+        for link in file_links_in(reply)
+    }
     held = files_of(locked, turn)
-    files = [file for file in held if file.is_whole and (file.id in links or not file.is_for_link)]
+    wanted = [file for file in held if file.is_whole and (file.id in linked.values() or not file.is_for_link)]
+    kept = _without_repeats(locked.db, wanted)
+    files = [file for file in wanted if kept[file.id] == file.id]
+    links: dict[int, list[str]] = {}
+    for target, key in linked.items():
+        if key and key in kept:
+            links.setdefault(kept[key], []).append(target)
     if unused := tuple(file.id for file in held if file not in files):
         discard(locked.db, id=unused)
     return ReplyFiles(files, links)
@@ -79,22 +90,31 @@ def discard_files(locked: LockedChannel, turn: Turn) -> None:
         discard(locked.db, id=tuple(file.id for file in held))
 
 
-def _or_passed_on(locked: LockedChannel, turn: Turn, linked_id: int) -> int:
-    """Returns the id of a linked file or, if the turn has also passed on the same file, the id of that.
+def _without_repeats(db: Reader, files: Sequence[Attachment]) -> dict[int, int]:
+    """Returns, by each file's id, the id of the one that is posted for it: itself, or one of the same name and bytes.
 
-    A Secretary that shares its crew's workspace may do both. Only the first chunks are compared.
+    A Secretary that shares its crew's workspace may both pass a file on, and attach or link its path. The one that was
+    passed on is kept, so that it goes with its original.
     """
-    held, db = files_of(locked, turn), locked.db
-    linked = [(file.name, file.size) for file in held if file.id == linked_id and file.is_for_link]
-    alike = (file.id for file in held if file.content_id and (file.name, file.size) in linked)
-    return next((key for key in alike if chunk_of(db, key, 0) == chunk_of(db, linked_id, 0)), linked_id)
+    ordered = sorted(files, key=lambda file: file.copy_of is None)
+    return {file.id: next(first.id for first in ordered if _is_same(db, first, file)) for file in files}
+
+
+def _is_same(db: Reader, one: Attachment, other: Attachment) -> bool:
+    if one.id == other.id:
+        return True
+    if (one.name, one.size) != (other.name, other.size) or one.size > _COMPARED_BYTES:
+        return False
+    numbers = range(one.size // CHUNK_BYTES + 1)
+    return all(chunk_of(db, one.id, number) == chunk_of(db, other.id, number) for number in numbers)
 
 
 def _meant_by(locked: LockedChannel, turn: Turn, link: FileLink) -> int | None:
-    """Returns the id of the turn's file for a link that leads to nothing in the agent's workspace, if it means one.
+    """Returns the id of the turn's file for a link that the host sent no file for, if it means one.
 
     Models link to what they have attached under a folder that they made up, and a Secretary repeats its crew's links.
-    So the link is matched by name with the turn's files, and then with those that agents have posted in its chain.
+    So the link is matched by name with the turn's files, with the copies of attachments in a workspace, and then with
+    the files that agents have posted in its chain.
     """
     if link.names_a_line:
         return None
@@ -104,6 +124,7 @@ def _meant_by(locked: LockedChannel, turn: Turn, link: FileLink) -> int | None:
         for file in reversed(files_of(locked, turn)):
             if file.is_whole and not file.is_for_link and file.name in link.names:
                 return file.id
-        if named := posted_in_chain(locked.db, turn, link.names):
+        copied = next(filter(None, (saved_as(locked.db, name) for name in link.names)), None)
+        if named := copied or posted_in_chain(locked.db, turn, link.names):
             return attach_existing(locked, turn, named.id).id
     return None

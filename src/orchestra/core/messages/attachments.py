@@ -49,6 +49,11 @@ def delivered_id(path: str) -> int | None:
     return int(found[1]) if found else None
 
 
+def id_in_name(name: str) -> int | None:
+    """Returns the id at the front of a name that `safe_name` may have made."""
+    return delivered_id(f"{FOLDER}/{name}")
+
+
 def attached_text(what: str, size: int) -> str:
     """Returns the result of `attach_file`."""
     return f"{what} ({size:,} bytes) will be posted with your reply when this turn ends. It needs no link."

@@ -14,8 +14,6 @@ from markdown_it.common.utils import unescapeAll
 from markdown_it.helpers import parseLinkLabel
 from markdown_it.rules_inline import StateInline
 
-from orchestra.core.messages.attachments import FOLDER
-
 TARGET_CHARS = 1_000
 _TARGET = re.compile(rf"\(((?:[^()\n`]|\([^()\n`]{{0,100}}+\)){{1,{TARGET_CHARS}}}+)\)")
 _TITLE = re.compile(r""" ("[^"]*"|'[^']*')$""")
@@ -25,6 +23,8 @@ _FILE_SCHEME = re.compile(
 _OTHER_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*+:(?!\d+(?:[-:]\d+)?$)|//|#|www\.", re.IGNORECASE)
 _LINE = re.compile(r"(?::\d+(?:[-:]\d+)?|#L\d+(?:C\d+)?(?:-L?\d+(?:C\d+)?)?)$")
 _EXTENSION = re.compile(r"\.(\d?[A-Za-z][A-Za-z0-9]{0,9})$")
+# Models drop the slash before `/workspace`, and OpenAI's write the folder of their own sandbox.
+_MEANS_THE_TOP = re.compile(r"(?:sandbox:/{0,3}mnt/data|workspace)/", re.IGNORECASE)
 _OWN_PAGE = re.compile(r"/(?:channels|api|static)/")
 _FOLDER_PREFIX = re.compile(r"\.\.?/|~/|/(?:workspace|home|tmp|mnt|var|srv|root|Users)(?:/|$)")
 # What people open and do not edit. Any other file in a project is source code, which they read in the Changes tab.
@@ -49,7 +49,10 @@ class FileLink:
         """The paths that the target may mean, likeliest first. A file's name may really hold a `%`, `#` or `?`."""
         written = self._without_scheme
         bare = _LINE.sub("", re.split(r"[#?]", written)[0])
-        return list(dict.fromkeys(filter(None, [unquote(bare), bare, unquote(written), written])))
+        paths = [unquote(bare), bare, unquote(written), written]
+        if top := _MEANS_THE_TOP.match(self.target):
+            paths += FileLink(f"./{self.target[top.end() :]}").paths
+        return list(dict.fromkeys(filter(None, paths)))
 
     @property
     def names(self) -> list[str]:
@@ -74,9 +77,9 @@ class FileLink:
 def hands_over(link: FileLink, names: Sequence[str], *, is_in_project: bool) -> bool:
     """Whether a link to the file at these components of the workspace attaches it, or only refers to it.
 
-    It only refers to a line, to source code, to a hidden file such as `.env`, and to a file that was sent already.
+    It only refers to a line, to source code, and to a hidden file such as `.env`.
     """
-    if link.names_a_line or any(name.startswith(".") for name in names) or names[0] == FOLDER:
+    if link.names_a_line or any(name.startswith(".") for name in names):
         return False
     extension = found[1].lower() if (found := _EXTENSION.search(names[-1])) else ""
     return link.is_image or extension in _DELIVERABLES or not is_in_project

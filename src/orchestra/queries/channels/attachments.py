@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from orchestra.core import limits
 from orchestra.core.errors import Conflict, NotFound
+from orchestra.core.messages.attachments import id_in_name, safe_name
 from orchestra.core.turns.states import State
 from orchestra.protocol.reply_files import TurnFile
 from orchestra.protocol.turns import Attempt
@@ -62,6 +63,12 @@ def attachment_for_agent(db: Reader, channel: Channel, agent: str, attachment_id
         if is_near and (channel.mode == "secretary" or db.one(Message, id=file.message_id).lane == "front"):
             return file
     raise NotFound(f"there is no attachment {attachment_id} that @{agent} can read in this channel")
+
+
+def saved_as(db: Reader, name: str) -> Attachment | None:
+    """Returns the attachment whose copies in workspaces have this name. It does not check who may read it."""
+    file = db.first(Attachment, id=key) if (key := id_in_name(name)) else None
+    return file if file and safe_name(file.id, file.name) == name else None
 
 
 def chunk_for_host(db: Reader, host: str, generation_id: int, attachment_id: int, number: int) -> bytes | None:
