@@ -1,5 +1,6 @@
 """The arguments of the tools that hosts run. The server checks and records a call before the host sees it."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -31,6 +32,20 @@ FilePath = Annotated[str, Field(min_length=1, max_length=4000), AfterValidator(s
 EncodingName = Annotated[str, AfterValidator(lambda typed: typed and known_encoding(typed))]
 # The upper bound is applied in a validator, to keep it out of the schema that every request pays for.
 Number = Annotated[int, AfterValidator(lambda number: min(max(number, 0), 2**63 - 1))]
+
+
+def _attachment_number(given: object) -> object:
+    """Takes an id out of the words that models copy with it, as in `#12` or `[Attachment 12: a.csv]`."""
+    if not isinstance(given, str):
+        return given
+    if given.strip().lower() in ("", "null", "none"):
+        return 0
+    if found := re.fullmatch(r"\W*(?:attachment\W*)?([0-9]{1,18})(?:\.0|: .*)?\W*", given, re.IGNORECASE):
+        return found[1]
+    raise ValueError("must be the number in `[Attachment 12: …]`, not a name or a path")
+
+
+AttachmentId = Annotated[Number, BeforeValidator(_attachment_number)]
 
 
 class ShellArguments(Arguments):
@@ -85,8 +100,8 @@ class ReadArguments(Arguments):
 
 
 class AttachmentArguments(Arguments):
-    id: Number
-    offset: Number = 0
+    id: AttachmentId
+    offset: Annotated[Number, BeforeValidator(lambda given: given or 0)] = 0
     encoding: EncodingName | None = None
 
 
@@ -123,9 +138,7 @@ class AttachArguments(Arguments):
     """Only a call with `path` runs on the host. Models fill the argument that they do not want with "" or 0."""
 
     path: Annotated[str, Field(max_length=4000), AfterValidator(storable)] = ""
-    attachment: Annotated[Number, BeforeValidator(lambda given: given or 0)] = Field(
-        0, description="Id, to pass one on"
-    )
+    attachment: AttachmentId = Field(0, description="Id, to pass one on")
 
     @model_validator(mode="after")
     def _names_one_file(self) -> Self:

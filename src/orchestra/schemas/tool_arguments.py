@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from orchestra.core import limits
 from orchestra.core.skills.limits import BODY_CHARS, REASON_CHARS
 from orchestra.core.types import Closure, Lane
-from orchestra.protocol.host_tools import Arguments, Number
+from orchestra.protocol.host_tools import Arguments, AttachmentId, Number
 from orchestra.schemas.fields import Keyword, Prose, Storable, not_blank
 from orchestra.schemas.notes import MemoryText, TodoText
 
@@ -20,7 +20,9 @@ def _one_is_a_list(agents: Any) -> Any:
 
 
 Agents = Annotated[list[Storable], BeforeValidator(_one_is_a_list)]
-Ids = Annotated[list[Number], BeforeValidator(lambda ids: [ids] if isinstance(ids, int) else _one_is_a_list(ids or []))]
+Ids = Annotated[
+    list[AttachmentId], BeforeValidator(lambda ids: [ids] if isinstance(ids, int) else _one_is_a_list(ids or []))
+]
 
 
 class NoArguments(Arguments):
