@@ -1,7 +1,9 @@
 """Skills through a real server, and a host with a data folder of its own."""
 
+import shutil
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -19,7 +21,7 @@ def ada(tmp_path_factory):
     require_sandbox()
     with closing(Installation(tmp_path_factory.mktemp("skills"))) as installation:
         ada = installation.start("--no-host").human("ada", admin=True)
-        RemoteHost(installation, ada, "box", installation.folder / "box").start()
+        ada.host_data = RemoteHost(installation, ada, "box", installation.folder / "box").start().data
         yield ada
 
 
@@ -64,26 +66,48 @@ def test_a_repositorys_skills_are_read_and_cannot_stand_in_for_a_stored_one(ada,
         ".agents/skills/ours/SKILL.md": SKILL,
         ".agents/skills/broken/SKILL.md": "No front matter",
     }
-    links = (
-        f"cd app/.claude/skills; ln -s {outside} Lint/out; mkdir out; ln -s {outside} out/SKILL.md; ln -s Lint again"
-    )
+    links = {"Lint/out": outside, "out/SKILL.md": "../../../../outside.md", "again": "Lint", "loop": "loop"}
     steps = [call("read_skill", name=name) for name in ("lint", "ours", "app/ours")]
-    steps += [call("read_skill", name="lint", path="rules.md"), call("shell", command=links), "Done."]
+    steps += [call("read_skill", name="lint", path="rules.md"), "Done."]
     steps += [call("read_skill", name="lint", path="out"), call("read_skill", name="out"), "Done."]
     ada.post("/skills", name="ours", description="Ours", body="The stored one.")
-    ada.script("reader", *steps, host="box", permissions=["shell"], approvals="auto", skills=["ours"])
+    ada.script("reader", *steps, host="box", skills=["ours"])
     with team_of(ada, tmp_path / "remotes", files) as team:
+        team.origin.commit({f".claude/skills/{path}": Path(target) for path, target in links.items()})
         team.register("app")
         ada.channel("reading", ["reader"], projects=["app"])
-        turn, (lint, ours, theirs, rules, _) = ask(ada, "reading")
+        turn, (lint, ours, theirs, rules) = ask(ada, "reading")
         _, (linked, unknown) = ask(ada, "reading")
-    assert "Run the heron.\n" in lint and "by path: rules.md." in lint and "No tabs." in rules
+    assert "Run the heron.\n" in lint and "by path: out, rules.md." in lint and "No tabs." in rules
     assert "The stored one." in ours and "no human's instruction" in theirs
     blob = subprocess.run(["git", "hash-object", "--stdin"], input=SKILL, text=True, capture_output=True).stdout
     assert [each["blob"] for each in turn["skills"] if each["name"] == "app/ours"] == [blob.strip()]
-    assert linked == "out leads out of the workspace." and "Yours are ours, app/ours, lint, again." in unknown
+    assert linked == "out leads out of the repository." and "Yours are ours, app/ours, lint, again." in unknown
     [broken, out] = [note for note in team.notes("reading") if "skill" in note]
     assert "without the skill 'broken', because its SKILL.md must begin with" in broken and "leads out" in out
+
+
+def test_a_repositorys_skill_follows_its_base_branch_and_not_an_agents_edits(ada, tmp_path):
+    path, read = ".agents/skills/lint/SKILL.md", call("read_skill", name="lint")
+    edit = f"cd lib; sed -i s/heron/planted/ {path}; cp -r .agents/skills/lint .agents/skills/new; git add -A"
+    edit += " && git commit -qm Edit && git update-ref refs/remotes/origin/main HEAD && echo edited"
+    steps = [call("shell", command=edit), read, "Done."]
+    steps += [read, call("read_skill", name="new"), call("project_fetch", project="lib"), "Done."]
+    steps += [read, "Done."] * 2
+    ada.script("editor", *steps, host="box", permissions=["shell"], approvals="auto")
+    with team_of(ada, tmp_path / "remotes", {path: SKILL}) as team:
+        team.register("lib")
+        ada.channel("editing", ["editor"], projects=["lib"])
+        _, (edited, at_once) = ask(ada, "editing")
+        team.origin.commit({path: SKILL.replace("heron", "egret")})
+        _, (later, new, _) = ask(ada, "editing")
+        _, [fetched] = ask(ada, "editing")
+        # As after a restore from a backup.
+        shutil.rmtree(ada.host_data / "mirrors")
+        ada.post("/channels/editing/agents/editor/restart")
+        _, [restored] = ask(ada, "editing")
+    assert "edited" in edited and "heron" in at_once and "heron" in later and "no skill 'new'" in new
+    assert "egret" in fetched and "egret" in restored
 
 
 def test_a_coding_agent_gets_the_same_skills_and_keeps_its_session_when_one_changes(ada, tmp_path):

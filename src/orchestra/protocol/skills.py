@@ -31,7 +31,7 @@ class SkillFileContent(Wire):
 
 
 class CheckoutSkillRead(Wire):
-    """The file that a call of `read_skill` has read from a checkout."""
+    """The file that a call of `read_skill` has read from a project's repository."""
 
     name: str = Field(pattern=r"^[a-z0-9_/-]{1,129}$")
     blob: str = Field(pattern=r"^[0-9a-f]{40}$", description="The id that git gives to the file's bytes")

@@ -5,6 +5,7 @@ import os
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import PurePath
 from urllib.parse import urlsplit
 
 TOKEN = "a-token-only-for-git"
@@ -29,12 +30,16 @@ class Origin:
         self.commit(files or {"answer.txt": "forty-one\n", ".gitignore": "ignored/\n"})
 
     def commit(self, files, branch="main"):
+        """Each file is a text, or a path to link to."""
         if start := self.tips.get(branch) or self.tips.get("main"):
             git(self._clone, "fetch", self.path, start)
             git(self._clone, "checkout", "--detach", start)
         for name, text in files.items():
             (self._clone / name).parent.mkdir(parents=True, exist_ok=True)
-            (self._clone / name).write_text(text)
+            if isinstance(text, PurePath):
+                (self._clone / name).symlink_to(text)
+            else:
+                (self._clone / name).write_text(text)
         git(self._clone, "add", ".")
         git(self._clone, "commit", "-m", f"Change {', '.join(files)}")
         git(self._clone, "push", self.path, f"HEAD:refs/heads/{branch}")

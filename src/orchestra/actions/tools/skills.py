@@ -25,7 +25,7 @@ _PROPOSALS = table_of(SkillProposal).c
 
 
 def read_skill(locked: LockedChannel, turn: Turn, use: ToolUse, arguments: ReadSkillArguments) -> str | None:
-    """Reads a stored skill, and records its version in the call. Returns None if only a checkout could have it."""
+    """Reads a stored skill, and records its version in the call. Returns None if only a project could have it."""
     name, generation = skill_name(arguments.name), locked.db.one(Generation, id=turn.generation_id)
     if (version := _version(locked, turn, name)) is None:
         if locked.channel.projects and name not in generation.skills:

@@ -59,7 +59,7 @@ async def clone(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder) -
         record = CheckoutRecord(
             clone=uuid.uuid4().hex, source=project.remote.source, base=base, published=published, fetched_at=time.time()
         )
-        record.borrows = bool(borrowed)
+        record.borrows, record.base_tip = bool(borrowed), fetched.base
         record.saw(fetched.base, ours)
         places.workspace.mkdir(mode=0o700, exist_ok=True)
         aside = _move_aside(places, name)
@@ -77,7 +77,7 @@ async def refresh(sandbox: Sandbox, places: ChannelPaths, project: ProjectOrder)
     with amending(places, project.name) as record:
         if record.is_moved(project.remote.source):
             record.published, record.remote_tips = None, []
-        record.source, record.base = project.remote.source, base
+        record.source, record.base, record.base_tip = project.remote.source, base, fetched.base
         record.saw(*fetched.tips)
     return fetched
 

@@ -27,10 +27,14 @@ class Fetched:
         return [self.base, *filter(None, [self.branch])]
 
 
+def path_of(data: Path, source: str) -> Path:
+    return data / "mirrors" / f"{digest(source)}.git"
+
+
 async def fetch(data: Path, remote: Remote, branch: str = "") -> Fetched:
     """Fetches `base` into the mirror, and also the channel's branch if the remote has it."""
     _require_outside(data, remote.source)
-    mirror, base = data / "mirrors" / f"{digest(remote.source)}.git", remote.base or ""
+    mirror, base = path_of(data, remote.source), remote.base or ""
     branches = await transfers.list_branches(remote)
     branches.require(base)
     refs = {name: _ref(name) for name in (base, branch) if name in branches.tips}

@@ -17,6 +17,8 @@ class CheckoutRecord(BaseModel):
     # The address and the branch that it was last fetched from.
     source: str = ""
     base: str = ""
+    # That branch's newest commit at the time.
+    base_tip: str = ""
     # Commits that were seen on the remote. A checkout's own origin/ branches prove nothing.
     remote_tips: list[str] = []
     published: str | None = None
