@@ -42,9 +42,14 @@ def test_it_runs_a_command_once_approved_hands_off_is_stopped_and_resumes_after_
     crew = crew(preset, "codex" if preset == "claude" else "claude")
     (first, second), (model, other) = crew.handles, crew.models
 
-    command = "echo 'made  here' > made.txt; echo $((6 * 7))"
+    tool = {"bin/answer": {"text": "#!/bin/sh\necho $((6 * 7))\n", "executable": True}}
+    crew.ada.post("/skills", name=first, description="For medlars.", body="Peel them first.", files=tool)
+    crew.ada.patch(crew.path, skills=[first])
+
+    command = f"echo 'made  here' > made.txt; /skills/{first}/bin/answer"
     model.will(
         model.shell(command, "I will write it."),
+        model.orchestra("read_skill", name=first),
         model.orchestra("set_status", status="handing off"),
         f"@{second} please read made.txt",
         "All done.",
@@ -57,11 +62,13 @@ def test_it_runs_a_command_once_approved_hands_off_is_stopped_and_resumes_after_
     replies = [(first, f"@{second} please read made.txt"), (second, "It is there."), (first, "All done.")]
     assert crew.transcript()[1:] == replies
     assert turn["narration"] == ["I will write it."]
-    shell, status = crew.calls(turn)
+    shell, _, status = crew.calls(turn)
     assert (shell["arguments"], shell["result"].strip(), status["name"]) == (command, "42", "set_status")
     assert "made  here" in crew.calls(handed)[0]["result"]
     assert all(text in model.requests[0] for text in (f"The persona of {first}.", "set_status"))
-    requests = 1 if preset == "opencode" else 3
+    assert ["For medlars." in model.requests[0], "Peel them" in model.requests[0]] == [True, False]
+    assert "Peel them first." in model.requests[2]
+    requests = 1 if preset == "opencode" else 4
     assert (turn["usage"]["input_tokens"], turn["usage"]["output_tokens"]) == (1000 * requests, 50 * requests)
 
     model.will(model.shell("touch begun; setsid sleep 600 & sleep 601"))
