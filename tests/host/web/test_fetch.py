@@ -114,6 +114,11 @@ async def test_an_encoding_is_the_declared_or_the_named_one_and_is_never_guessed
     assert unsaid.startswith("!") and "`encoding`" in unsaid
 
 
+async def test_text_that_is_declared_as_latin_1_is_read_as_a_browser_reads_it(web, fetched):
+    web.files["/"] = (200, {"Content-Type": "text/csv; charset=ISO-8859-1"}, "“Nîmes”;3 €".encode("cp1252"))
+    assert (await fetched(f"http://{web.address}/"))[0].endswith("“Nîmes”;3 €")
+
+
 async def test_reading_on_uses_the_same_copy_and_says_so_when_that_is_gone(web, fetched, monkeypatch):
     web.files["/old"] = (301, {"Location": "/long"})
     web.files["/long"] = (200, TEXT, "".join(f"line {n}\n" for n in range(4000)).encode())

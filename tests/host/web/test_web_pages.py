@@ -75,3 +75,18 @@ def test_a_page_that_needs_javascript_says_so():
 
 def test_a_page_that_only_forwards_names_the_address():
     assert "leads on to https://site.example/new" in read('<meta http-equiv="refresh" content="0; url=/new"><script>')
+
+
+@pytest.mark.parametrize("head", ['<base href="http://[x">', '<meta http-equiv=refresh content="0;url=http://[x">'])
+def test_an_invalid_address_in_the_head_does_not_lose_the_page(head):
+    assert "Opens at noon" in read(f"{head}<p>Opens at noon")
+
+
+@pytest.mark.parametrize("html", ["<frameset><frame src=/menu.pdf>", "<script></script><iframe src=/menu.pdf>"])
+def test_a_page_that_is_only_a_frame_names_what_that_shows(html):
+    assert "/menu.pdf]" in read(html)
+
+
+def test_a_trackers_frame_does_not_hide_that_a_page_needs_javascript():
+    with pytest.raises(Unreadable, match="JavaScript"):
+        read("<body><script></script><noscript><iframe src=/tracker></iframe></noscript>")

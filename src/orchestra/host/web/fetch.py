@@ -24,6 +24,8 @@ DOWNLOAD_S = 60
 # Older texts are dropped once those that are held have this many characters together. The newest always stays.
 HELD_CHARS = 2_000_000
 _HTML = ("text/html", "application/xhtml+xml")
+# Servers call Windows' encoding Latin-1, in which its euro sign and quotation marks would be control characters.
+_AS_BROWSERS_READ = {"iso8859-1": "cp1252"}
 _FETCHED_AGAIN = "[The copy that you were reading is gone. This is a new one, which may differ.]"
 
 
@@ -94,7 +96,7 @@ async def _text_of(got: "Download", named: str) -> str:
         return await convert_confined("web_page", f"{facts}\n".encode() + html)
     # A browser too ignores a charset that it does not know.
     with suppress(ValueError):
-        named = named or known_encoding(got.charset)
+        named = named or _AS_BROWSERS_READ.get(declared := known_encoding(got.charset), declared)
     return await bytes_to_text(got.data, name=got.name, media_type=got.media_type, encoding=named)
 
 

@@ -11,9 +11,12 @@ from orchestra.core.text.encodings import REPLACEMENT
 from orchestra.host.documents.errors import Unreadable
 
 _NOT_TEXT = "script, style, template, svg, canvas, iframe, object, select, datalist, annotation"
+# One in <noscript> is usually a tracker, on a page that needs JavaScript.
+_SHOWN_FRAMES = "frame[src], iframe[src]:not(noscript *)"
 _KEPT_ATTRIBUTES = ("href", "src", "alt", "colspan", "rowspan")
 # A page that has scripts and fewer characters than this has probably not been drawn.
 _LITTLE_CHARS = 300
+_FRAMES = 5
 # No escapes, because a model reads the text and would copy them.
 _MARKDOWN = Markdown(
     inline=Markdown.Inline(sub="~", sup="^"),
@@ -31,12 +34,19 @@ def read(data: bytes) -> str:
     line, _, html = data.partition(b"\n")
     facts = json.loads(line)
     page = _parsed(html, facts["charset"])
-    base, has_scripts = page.base_url(facts["url"]), page.select_one("script") is not None
-    refresh = page.meta_refresh(base)
+    base, refresh, has_scripts = facts["url"], None, page.select_one("script") is not None
+    # A browser too ignores either of these if its address is not valid.
+    with suppress(ValueError):
+        base = page.base_url(base)
+    with suppress(ValueError):
+        refresh = page.meta_refresh(base)
+    frames = [_absolute(base, str(frame.attrs["src"])) for frame in page.select(_SHOWN_FRAMES)]
     page.remove(_NOT_TEXT)
     title = " ".join(element.text.split()) if (element := page.select_one("title")) else ""
     body = page.select_one("body") or page
     notes = [f"[The page leads on to {refresh[1]}]"] if refresh and refresh[1] not in (base, facts["url"]) else []
+    if _chars_in(body) < _LITTLE_CHARS:
+        notes += [f"[The page has a frame that shows {url}]" for url in frames[:_FRAMES] if url.startswith("http")]
     if has_scripts and not notes and _chars_in(body) < _LITTLE_CHARS:
         if _chars_in(body) == sum(map(_chars_in, body.select("noscript"))):
             raise Unreadable(_NEEDS_JAVASCRIPT)
