@@ -3,15 +3,17 @@
 import pytest
 
 from orchestra.actions.erasure.redaction import erase_text, redact_message
-from orchestra.actions.tools.tool_calls import report_result
+from orchestra.actions.starter_crews import add_starter
+from orchestra.actions.tools.tool_calls import report_ask, report_result
 from orchestra.actions.tools.web_search import report_search
 from orchestra.core.network.search import SEARCHES_PER_TURN, admits_search, distinct_sources
 from orchestra.protocol.history import ToolResult
-from orchestra.protocol.tool_calls import ResultReport
+from orchestra.protocol.tool_calls import AskReport, Permission, ResultReport
 from orchestra.protocol.turns import Usage
 from orchestra.protocol.web_search import SearchReport
+from orchestra.queries.approvals import may_decide_card
 from orchestra.queries.channels.messages import messages_after
-from orchestra.store.tables import Generation, Message, OutsideSource, Spending
+from orchestra.store.tables import Agent, Card, Generation, Message, OutsideSource, Spending
 from support.action_harness import ADA, BOB, CHANNEL, HOST
 from support.erasure import carry_out, holding
 
@@ -110,13 +112,49 @@ def test_a_reply_has_each_source_of_its_own_turn_once_even_after_a_replay(harnes
     assert sources_shown(room) == []
 
 
-def test_a_crew_agents_sources_stay_backstage(harness):
+@pytest.fixture
+def crew(harness):
+    """A Secretary that has heard from `b`, which searched, and has asked it for more."""
     room = opened(harness, "b", channel={"mode": "secretary", "secretary": "a"})
     room.call("a", "dispatch", agents=["b"], instruction="Find out.")
     found(room, HOURS, agent="b")
+    room.reply("a", "Asking.")
     room.reply("b", "At eleven.")
-    room.finish()
-    assert [message.lane for message in room.rows(Message) if message.sources] == ["backstage"]
+    room.call("a", "dispatch", agents=["b"], instruction="And the menu?")
+    room.reply("a", "PASS")
+    return room
+
+
+def test_a_secretarys_answer_lists_the_sources_of_its_chains_reports_and_the_next_answer_does_not(crew):
+    assert sources_shown(crew, by=BOB) == []
+    found(crew, MENU, agent="b")
+    crew.reply("b", "Soup.")
+    crew.reply("a", "Soup, at eleven.")
+    assert sources_shown(crew, by=BOB) == [MENU, HOURS]
+    crew.say("thanks")
+    crew.reply("a", "Welcome.")
+    assert sources_shown(crew, by=BOB) == []
+
+
+def test_redacting_a_report_takes_only_its_sources_out_of_the_secretarys_answer(crew):
+    found(crew, MENU, agent="b")
+    crew.reply("b", "Soup.")
+    crew.reply("a", "Soup, at eleven.")
+    crew.do(redact_message, ADA, CHANNEL, crew.rows(Message, author="b")[0].id)
+    assert sources_shown(crew, by=BOB) == [MENU]
+    assert len(crew.events("text.erased", by=BOB)) == 1
+
+
+def test_in_the_research_crew_whoever_asked_can_approve_a_site_and_the_analyst_needs_no_card_for_pip(harness):
+    room = harness.inside(harness.do(add_starter, ADA, "research", CLAUDE))
+    room.change(members=["bob"])
+    room.say("When does the canteen open?", by=BOB)
+    room.call("coordinator", "dispatch", agents=["researcher"], instruction="Find out.")
+    request = Permission(effect="network", tool="canteen.example", action="Connect to canteen.example")
+    room.do(report_ask, HOST, AskReport(**room.about(room.turn("researcher")), call_id="c", request=request))
+    [card], [researcher] = room.rows(Card), room.rows(Agent, handle="researcher")
+    assert room.read(may_decide_card, card, researcher, by=BOB)
+    assert {"pypi.org", "files.pythonhosted.org"} <= set(room.rows(Agent, handle="analyst")[0].network)
 
 
 def test_an_erased_text_leaves_the_sources_and_a_redaction_takes_them_all(harness):

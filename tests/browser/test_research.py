@@ -61,7 +61,9 @@ def test_a_csv_and_a_pdf_become_a_chart_and_a_report_that_another_member_downloa
     form.get_by_label("The analyst runs commands unasked").check()
     ada.press("Add the crew")
     ada.arrives_at("/channels/research")
-    site.admin.patch("/channels/research", members=["bob"])
+    assert site.admin.get("/channels/research")["backstage"] == "members"
+    # The files must also reach a member who cannot read the crew's reports.
+    site.admin.patch("/channels/research", members=["bob"], backstage="owner")
 
     crew = Crew(
         coordinator=[
