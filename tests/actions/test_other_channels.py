@@ -12,7 +12,7 @@ from orchestra.orchestrator.link.orders import read_orders
 from orchestra.schemas.crew_file import read_crew_file
 from orchestra.store.tables import Channel, OutsideSource
 from support.action_harness import ADA, BOB, CHANNEL, HOST
-from support.erasure import MARK, carry_out, holding
+from support.erasure import MARK, carry_out, holding, upload
 
 
 @pytest.fixture
@@ -141,3 +141,29 @@ def test_channels_in_a_crew_file_may_read_each_other(harness):
         harness.do(apply_crew_file, read_crew_file(text.replace('["two"]', '["too"]').encode()))
     harness.do(apply_crew_file, read_crew_file(text.encode()))
     assert [channel.reads for channel in harness.rows(Channel)] == [["two"], ["one"]]
+
+
+def test_erasing_a_files_name_erases_the_copy_in_the_channel_that_read_it(harness, sales, digest):
+    sales.say("here", by=BOB, attachments=[upload(sales, f"feed the {MARK}.txt", b"x")])
+    assert MARK in read(digest).text
+    harness.do(erase_text, ADA, "sales", f"feed the {MARK}")
+    carry_out(harness)
+    assert holding(harness) == set()
+
+
+@pytest.mark.parametrize("how", ["redact", "delete"])
+def test_removing_a_file_erases_its_name_where_a_reply_that_passed_it_on_was_read(harness, sales, digest, how):
+    thread = sales.thread("papers")
+    original = thread.say("here", by=BOB, attachments=[file := upload(thread, f"{MARK}.txt", b"x")])
+    sales.say("@s fetch it")
+    sales.call("s", "attach_file", attachment=file)
+    sales.reply("s", "Fetched.")
+    assert MARK in read(digest, query="Fetched").text
+    if how == "redact":
+        harness.do(redact_message, ADA, thread.channel, original.id)
+    else:
+        harness.do(delete_channel, ADA, thread.channel)
+        harness.check_invariants()
+        harness.check_invariants = lambda: None
+    carry_out(harness)
+    assert MARK not in str(digest.history("a"))
