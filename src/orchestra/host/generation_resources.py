@@ -36,7 +36,7 @@ from orchestra.host.sandbox.environment import PROXIES, configured, from_host
 from orchestra.host.sandbox.launch import WORKSPACE, Bind, CannotStart, Launch, NoSandbox, Streams
 from orchestra.host.sandbox.process import Process
 from orchestra.host.sandbox.spawn import Sandbox
-from orchestra.host.skills.checkouts import CheckoutSkills
+from orchestra.host.skills.repositories import RepositorySkills
 from orchestra.host.skills.stored import StoredSkills
 from orchestra.host.tools import launcher
 from orchestra.host.tools.agent_command import TOKEN_VARIABLE, URL_VARIABLE
@@ -102,7 +102,7 @@ class GenerationResources:
         self._outside = ExternalMcpServers(order, self._network, link, self.data / "mcp-homes", self.masker)
         self._preparation = Preparation(order, sandbox, self._network, self._places, self.masker)
         self._stored_skills = StoredSkills(order, self.data, link)
-        self._checkout_skills = CheckoutSkills(self.workspace, self.workspace_inside, [it.name for it in order.skills])
+        self._repository_skills = RepositorySkills(order, self._places, self.workspace_inside)
         self._pages = WebPages(self._network, self.masker)
         self._search = WebSearch(order.runner)
         self.may_search = admits_search([order.network, *(project.network for project in order.projects)])
@@ -116,7 +116,7 @@ class GenerationResources:
 
         Those of external MCP servers are included from the first turn's start, and may change at any time.
         """
-        for_skills = [self._order.skill_tool] if self._order.skill_tool and self._checkout_skills.found else []
+        for_skills = [self._order.skill_tool] if self._order.skill_tool and self._repository_skills.found else []
         return [*self._order.tools, *for_skills, *self._outside.tools]
 
     @property
@@ -126,8 +126,8 @@ class GenerationResources:
 
     @property
     def instructions(self) -> list[str]:
-        """Paragraphs for any agent's preamble: its checkouts' skills, and what MCP servers say about their tools."""
-        skills = self._checkout_skills.guide
+        """Paragraphs for any agent's preamble: its projects' skills, and what MCP servers say about their tools."""
+        skills = self._repository_skills.guide
         return [*([self.masker.whole(skills)] if skills else []), *self._outside.instructions]
 
     def mcp_tool(self, name: str) -> McpTool | None:
@@ -231,8 +231,8 @@ class GenerationResources:
     async def _prepare_skills(self, turn: TurnContext) -> None:
         await self._stored_skills.prepare(turn)
         if self._order.projects:
-            await to_the_end(asyncio.to_thread(self._checkout_skills.scan, self._preparation.folders))
-            for fault in self._checkout_skills.faults:
+            await self._repository_skills.scan(self._preparation.folders)
+            for fault in self._repository_skills.faults:
                 await self._note_once(turn, f"has to do without {fault}.")
 
     async def call(self, name: str, arguments: str) -> ToolOutcome:
@@ -320,7 +320,7 @@ class GenerationResources:
             case host_tools.SearchArguments():
                 return ToolOutcome(await search_files(self.sandbox, self.workspace, self._home, arguments, self.masker))
             case host_tools.ReadSkillArguments():
-                return await asyncio.to_thread(self._checkout_skills.read, arguments)
+                return await self._repository_skills.read(arguments)
             case host_tools.ListArguments():
                 work = partial(list_files, self.workspace, self.workspace_inside, arguments)
             case host_tools.ReadArguments():

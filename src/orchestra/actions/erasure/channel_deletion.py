@@ -1,5 +1,6 @@
 """Deletes a channel or a thread, or lets its old text expire."""
 
+from dataclasses import replace
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from orchestra.actions.channels.close import close
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
 from orchestra.actions.erasure.enqueue import queue, queue_on_hosts, queue_search, with_passed_on_files
-from orchestra.actions.erasure.other_channels import erase_copies_elsewhere
+from orchestra.actions.erasure.other_channels import erase_copies_elsewhere, removed_by
 from orchestra.actions.turns.generations import retire_all
 from orchestra.core.erasure.copies import answer_source, message_source
 from orchestra.core.erasure.removal import Removal
@@ -80,7 +81,9 @@ def _take_off_root(thread: LockedChannel, by: str) -> None:
             for id in db.connection.scalars(sa.select(table.c.id).filter_by(channel_id=thread.id))
         ]
         files = [file.id for file in db.find(Attachment, channel_id=thread.id)]
-        queue_search(parent, by, with_passed_on_files(thread.ctx, Removal(deleted_sources=sources), files), "copies")
+        passed_on = with_passed_on_files(thread.ctx, Removal(), files)
+        queue_search(parent, by, replace(passed_on, deleted_sources=[*sources, *passed_on.deleted_sources]), "copies")
+    erase_copies_elsewhere(thread.ctx, by, [parent.id], removed_by([passed_on]))
 
 
 def _mark_deleted(locked: LockedChannel, by: str) -> None:

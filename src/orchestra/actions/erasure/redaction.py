@@ -1,6 +1,6 @@
 """Redacts a message or an answer, or erases an exact text, together with the copies made of it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from orchestra.actions.audit import audit
@@ -14,8 +14,8 @@ from orchestra.actions.erasure.enqueue import (
     queue_search,
     with_passed_on_files,
 )
-from orchestra.actions.erasure.other_channels import erase_copies_elsewhere
-from orchestra.core.erasure.occurrences import Occurrences
+from orchestra.actions.erasure.other_channels import erase_copies_elsewhere, removed_by
+from orchestra.actions.erasure.reply_sources import withdraw_sources
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.errors import Invalid
 from orchestra.core.people.permissions import Caller
@@ -89,13 +89,7 @@ def _redact(ctx: ActionContext, original: Original, erase: Sequence[str]) -> lis
         searches = [(home, removal.for_other_threads()) for removal in copies]
         searches += [(each, everywhere) for each in homes if each != home]
         queued = _queue_all(locked_channels, by, removals, searches, _REASON)
-    return queued + erase_copies_elsewhere(ctx, by, homes, _holding(everywhere.texts, original.message))
-
-
-def _holding(texts: Sequence[str], redacted: Message | None = None) -> Callable[[Message], bool]:
-    """Returns a test for the redacted message, and for those that hold one of these texts or once may have."""
-    wanted, redacted_id = Occurrences(texts), redacted and redacted.id
-    return lambda each: each.id == redacted_id or bool(texts and (each.edits or wanted.spans(each.text)))
+    return queued + erase_copies_elsewhere(ctx, by, homes, removed_by([everywhere, *copies]))
 
 
 def _queue_all(
@@ -142,6 +136,7 @@ def _blank_message(locked: LockedChannel, message: Message, by: str) -> None:
     locked.db.delete(MessageVersion, message_id=message.id)
     locked.db.delete(Alert, channel_id=locked.id, message_id=message.id)
     locked.db.update(message, text="", note=None, link=None, attachments=None, sources=None, redacted_by=by)
+    withdraw_sources(locked, message, by)
     locked.emit(events.MessageRedacted(message_id=message.id, message_seq=message.seq, by=by), lane=message.lane)
     locked.ctx.notifications.add(Notification(MESSAGES, locked.id))
     locked.audit(by, "message.redacted", subject=message.author, message=message.id, seq=message.seq)
@@ -166,4 +161,4 @@ def erase_text(ctx: ActionContext, caller: Caller, channel: str, text: str) -> l
     with all_locked(ctx, [each.id for each in with_its_tasks(ctx.db, at.channel)]) as channels:
         removals = [(each, removal) for each in channels]
         queued = _queue_all(channels, caller.handle, removals, removals, "text was erased")
-    return queued + erase_copies_elsewhere(ctx, caller.handle, channels, _holding([text]))
+    return queued + erase_copies_elsewhere(ctx, caller.handle, channels, removed_by([removal]))

@@ -16,6 +16,7 @@ from orchestra.core.text.sizes import one_line
 from orchestra.core.turns.states import State, StopCause, Trigger
 from orchestra.core.types import Unavailability, lane_of
 from orchestra.queries.turns.debts import owed_in, results_in
+from orchestra.queries.turns.reply_sources import sources_of_reply
 from orchestra.schemas import events
 from orchestra.store.tables import Chain, Message, Turn
 
@@ -111,7 +112,7 @@ def _post(locked: LockedChannel, turn: Turn, reply: str, files: ReplyFiles) -> t
         "agent",
         reply,
         turn_id=turn.id,
-        sources=turn.sources,
+        sources=sources_of_reply(locked.db, turn),
         attachments=files.summaries,
         notified=list(route.notified),
     )
