@@ -98,7 +98,7 @@ def test_what_is_typed_in_a_question_outlasts_updates_a_reconnect_and_a_reload(s
     for _ in ("live", "loaded again"):
         expect(bob.page.locator("#leftovers .label")).to_have_text("the card ended before you sent this")
         bob.open("/channels/quiz")
-    bob.press("Edit")
+    bob.press("Edit the unsent message")
     expect(bob.box).to_have_value("A long thought")
     expect(bob.page.locator("#leftovers")).to_be_empty()
 

@@ -49,7 +49,7 @@ def test_each_tab_and_each_person_keeps_a_draft_of_their_own(enter):
     third = new_tab(ada, "/channels/tabs")
     expect(third.box).to_have_value("Ada's second")
     expect(third.page.locator("#leftovers .prose")).to_have_text(["Ada's first"])
-    third.press("Edit")
+    third.press("Edit the unsent message")
     expect(third.box).to_have_value("Ada's first\n\nAda's second")
     third.press("Send")
     expect(bob.posted).to_have_count(2)
@@ -88,7 +88,7 @@ def test_unsent_and_refused_messages_outlast_their_tab_and_are_posted_once(site,
         expect(tab.page.locator("#outbox [role=alert]")).to_have_text("Not now.")
     with first.page.expect_event("dialog", lambda question: question.dismiss() or "#outbox" in question.message):
         first.press("Sign out")
-    first.press("Edit")
+    first.press("Edit the unsent message")
     expect(first.box).to_have_value("Refused")
     expect(second.page.locator("#outbox")).to_be_empty()
     assert site.admin.transcript("outbox") == [("di", "Unsent")]
@@ -178,7 +178,8 @@ def test_the_mention_that_reply_puts_in_follows_the_quote(site, enter):
     expect(lee.posted).to_have_count(3)
 
     def reply_to(handle):
-        lee.front.locator(".message", has_text=f"From {handle}.").get_by_role("button", name="Reply").click()
+        message = lee.front.locator(".message", has_text=f"From {handle}.")
+        message.get_by_role("button", name="Reply", exact=True).click()
 
     reply_to("coder")
     expect(lee.box).to_have_value("@coder ")

@@ -67,7 +67,7 @@ def test_an_unsent_message_survives_a_reload_and_a_refused_one_can_be_edited(sit
 
     cy.say("word " * 20_001)
     expect(cy.page.locator("#outbox")).to_contain_text("A message holds at most 100,000 characters")
-    cy.press("Edit")
+    cy.press("Edit the unsent message")
     assert cy.box.input_value() == ("word " * 20_001).strip()
     expect(cy.page.locator("#outbox")).to_be_empty()
 

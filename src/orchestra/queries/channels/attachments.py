@@ -93,10 +93,9 @@ def posted_in_chain(db: Reader, turn: Turn, names: Collection[str]) -> Attachmen
 
 def active_turn(db: Reader, host: str, attempt: Attempt) -> Turn:
     """Returns the turn of an attempt, if that is its current one, runs on this host and has not been stopped."""
-    turn = db.first(
-        Turn, id=attempt.turn, generation_id=attempt.generation, attempt=attempt.attempt, state=State.ACTIVE
-    )
-    if turn is None or db.first(Generation, id=attempt.generation, host=host, retired_at=None) is None:
+    turn = db.first(Turn, id=attempt.turn, generation_id=attempt.generation, state=State.ACTIVE)
+    is_here = db.first(Generation, id=attempt.generation, host=host, retired_at=None)
+    if turn is None or turn.attempt != attempt.attempt or not is_here:
         raise Conflict("the turn is over")
     return turn
 
