@@ -219,7 +219,7 @@ def test_an_outside_tools_card_shows_its_arguments_as_text_and_can_allow_the_too
     expect(pending(ola)).to_contain_text("asks to call an outside tool")
     for text in ("tickets__purge {", '"older_than": "2019"', "202E", "<script>alert(1)</script>"):
         expect(pending(ola).locator(".exact")).to_contain_text(text)
-    expect(pending(ola)).to_contain_text("use tickets__purge here with any arguments")
+    expect(pending(ola)).to_contain_text("use tickets__purge with any arguments in this channel")
     ola.press("Allow in this channel")
     expect(ola.page.locator("#grants")).to_contain_text("tickets__purge")
     assert turn.call_outside("tickets", "purge", older_than="2020") is None

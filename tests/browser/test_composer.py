@@ -134,7 +134,7 @@ def test_a_reply_keeps_its_quote_and_file_through_a_retry_and_follows_a_redactio
 
     dee.page.route("**/messages", lambda route: route.fulfill(status=409, json={"detail": "not now"}), times=1)
     dee.say("@root really?")
-    dee.press("Edit")
+    dee.press("Edit the unsent message")
     expect(dee.page.locator("#uploads bdi")).to_have_text("notes.txt")
     dee.page.route("**/messages", lambda route: route.abort())
     dee.box.press("Enter")

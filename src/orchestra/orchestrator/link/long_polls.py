@@ -76,8 +76,9 @@ async def await_steering(actions: Actions, host: str, attempt: Attempt) -> Ack:
 
 async def await_provider(actions: Actions, host: str, awaited: AwaitedProvider) -> ProviderPause:
     def look(db: Reader) -> ProviderPause | None:
-        turn = db.first(Turn, id=awaited.turn, generation_id=awaited.generation, attempt=awaited.attempt)
-        if turn and turn.provider and _live_generation(db, host, awaited.generation) and must_wait(db, turn):
+        turn = db.first(Turn, id=awaited.turn, generation_id=awaited.generation)
+        is_current = turn and turn.attempt == awaited.attempt and turn.provider
+        if turn and is_current and _live_generation(db, host, awaited.generation) and must_wait(db, turn):
             return None
         return ProviderPause(seconds=pause_left_s(db, awaited.provider, actions.clock()))
 
