@@ -72,7 +72,8 @@ class World:
         for channel in list(self.record.channels.values()):
             if owed := [agent for agent in AGENTS if self.judge.results.unheard(channel.name, agent)]:
                 await self._people.check_nodes(channel, owed)
-        await self._settle()
+                # The next may change the mode of the same channel, which would stop this one's turns.
+                await self._settle()
         self.judge.tell("at_rest")
         assert self.loop.failure or not (found := breaches(self.store.reader())), f"orchestra check finds {found}"
 

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 
 from orchestra.text.edit_notices import EDITED, END_OF_EDITS
@@ -32,9 +33,11 @@ class EditsArriveOnce(Invariant):
         notices = [each.text.partition(END_OF_EDITS)[0] for each in prompts if each.text.startswith(EDITED)]
         told = Counter(words_in(" ".join(notices)))
         self.require(all(count == 1 for count in told.values()), f"{who} was told of an edit twice")
+        # A handover retells the results that the agent's earlier runner had already read.
+        fresh = re.sub(r'<(automated-\w+) about="its result">.*?</\1>', "", prompts[-1].text, flags=re.S)
         for old, new in self._edited_before[wake.turn, wake.attempt]:
             text, has_read = self.record.words[new].text, bool(old & attempt.heard)
-            self.require(old.isdisjoint(words_in(prompts[-1].text)), f"{who} was given what {text} had replaced")
+            self.require(old.isdisjoint(words_in(fresh)), f"{who} was given what {text} had replaced")
             # A turn that resumes after a hold is not yet the agent's next.
             self.require(not has_read or new in attempt.heard or prompts[-1].resumes, f"{who} was not told of {text}")
             if new in attempt.heard:
