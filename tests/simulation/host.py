@@ -119,8 +119,9 @@ class GenerationResources:
         return await self._files.attach_linked(texts, turn)
 
     def _made(self, name):
-        """Each file holds its own name."""
-        (self._workspace / name).write_text(name)
+        """Each file holds its own name, and a line more each time that it is made. Equal files would be merged."""
+        with (self._workspace / name).open("a") as file:
+            print(name, file=file)
         return name
 
     async def read_job(self, key, arguments):

@@ -25,7 +25,8 @@ class FilesArriveOnce(Invariant):
         self.require(len(names) == len(set(names)), f"turn {turn.id} posted a file twice: {names}")
         self.require(turn.files <= set(names), f"turn {turn.id} attached {sorted(turn.files)}, and posted {names}")
         for file in files:
-            self.require(chunk_of(db, file.id, 0) == file.name.encode(), f"{file.name} has lost its bytes")
+            lines = set(chunk_of(db, file.id, 0).decode().splitlines())
+            self.require(lines == {file.name}, f"{file.name} has lost its bytes")
             if turn.attempt > 1:
                 self.chance.reach("a replay posts a file")
             if db.one(Attachment, id=file.id).copy_of:
