@@ -125,7 +125,10 @@ def measure(bench: Bench) -> Iterator[Row]:
     )
     static = ROOT / "src" / "orchestra" / "web" / "static"
     files = [path.read_bytes() for path in static.rglob("*") if path.suffix in (".js", ".css")]
-    sizes = {"unminified": sum(map(len, files)), "compressed as they are sent": sum(map(len, map(gzip.compress, files)))}
+    sizes = {
+        "unminified": sum(map(len, files)),
+        "compressed as they are sent": sum(map(len, map(gzip.compress, files))),
+    }
     target = f"under {ASSET_BYTES // 1000} KB"
     for form, size in sizes.items():
         yield Row(f"All scripts and styles, {form}", f"{size / 1000:.0f} KB", "", target, size < ASSET_BYTES)
