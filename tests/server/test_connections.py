@@ -57,6 +57,8 @@ async def serving(*bounds, feed=feed):
     app = Starlette(routes=[*ROUTES, WebSocketRoute("/feed", feed)])
     server = uvicorn.Server(uvicorn.Config(app, http=http, ws=ws, log_config=None, lifespan="off"))
     with socket.create_server(("127.0.0.1", 0)) as listening, ExitStack() as clients:
+        # Or the kernel may enlarge a connection's buffer, and take in what the test needs to stay unread.
+        listening.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 16_384)
 
         def send(data):
             client = clients.enter_context(narrow_connection(listening.getsockname()[1]))
