@@ -5,7 +5,9 @@ Doing that below the SDKs makes it the same for every kind, whatever each SDK of
 
 import json
 import re
+import ssl
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Protocol
 
 import httpx2
@@ -37,9 +39,16 @@ class CloudCredentials(Protocol):
     def sign(self, request: httpx2.Request) -> None: ...
 
 
+@cache
+def _certificates(*, trust_env: bool) -> ssl.SSLContext:
+    """Returns one context for all agents' clients, since each would take about a megabyte."""
+    return httpx2.create_ssl_context(trust_env=trust_env)
+
+
 class ProviderHttp(httpx2.AsyncClient):
     def __init__(self, settings: ModelOrder) -> None:
-        super().__init__(timeout=TIMEOUT, trust_env=not is_loopback(addresses.base_url(settings)))
+        is_remote = not is_loopback(addresses.base_url(settings))
+        super().__init__(timeout=TIMEOUT, trust_env=is_remote, verify=_certificates(trust_env=is_remote))
         self._extra_body = _extra_body(settings)
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
