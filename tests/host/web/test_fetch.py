@@ -174,7 +174,7 @@ async def test_https_checks_the_certificate_and_the_proxys_password_stays_with_t
 ):
     tls = Tls(tmp_path, "safe.invalid")
     monkeypatch.setenv("SSL_CERT_FILE", str(tls.path))
-    monkeypatch.setattr(download, "_trust", download._trust.__wrapped__)
+    monkeypatch.setattr(download, "trusted_certificates", download.trusted_certificates.__wrapped__)
     online.tunnels_to = tls.secure(web).port
     safe, other = await fetched("safe.invalid/page", "https://other.invalid/", network=["public"])
     assert safe == f"URL: https://safe.invalid/page\n\n{PAGE}"

@@ -6,7 +6,6 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from functools import cache
 from http import HTTPStatus
 
 import h11
@@ -14,6 +13,7 @@ import httpx2
 
 from orchestra.core import limits
 from orchestra.core.network.rules import DEFAULT_PORTS, Destination
+from orchestra.host.certificates import trusted_certificates
 from orchestra.host.proxy.http_proxy import HEAD_BYTES, Refused, Router
 from orchestra.host.proxy.outbound import Route, Unreachable
 from orchestra.host.proxy.streams import Stream
@@ -100,7 +100,8 @@ async def _get(url: httpx2.URL, route: Route) -> httpx2.Response:
     stream, http = await (proxy or route).open(), h11.Connection(h11.CLIENT, HEAD_BYTES)
     try:
         if url.scheme == "https":
-            await stream.writer.start_tls(await asyncio.to_thread(_trust), server_hostname=route.destination.host)
+            context = await asyncio.to_thread(trusted_certificates, trust_env=True)
+            await stream.writer.start_tls(context, server_hostname=route.destination.host)
         await stream.send(http, h11.Request(method="GET", target=target, headers=headers))
         await stream.send(http, h11.EndOfMessage())
         while isinstance(head := await stream.receive(http), h11.InformationalResponse):
@@ -164,8 +165,3 @@ def _cause(error: Exception) -> str:
             return "its compressed answer is damaged"
         case _:
             return "its answer was cut off, or is not HTTP"
-
-
-@cache
-def _trust() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()

@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel
 
-from orchestra.actions.channels import messages
 from orchestra.actions.turns.stop import stop_awaited, stop_held
 from orchestra.api.operations import ApiCall
+from orchestra.api.routes.threads import post_root
 from orchestra.core.people.permissions import may_use
 from orchestra.queries.access import ChannelAccess
 from orchestra.queries.channels.send_preview import awaited_turns, send_preview_of, thread_advice_of
@@ -41,15 +41,7 @@ async def preview(call: ApiCall, name: str, body: Draft) -> RenderedHtml:
 @route.private("POST", "/channels/{name}/root-messages", 201, 200)
 async def post_root_message(call: ApiCall, name: str, body: NewMessage) -> PostedView:
     """Posts a message in a new thread. Unlike the API's route, it answers with the message, which the outbox needs."""
-    message, is_new = await call.do(
-        messages.post_message,
-        name,
-        body.text,
-        body.client_id,
-        attachments=body.attachments,
-        reply_to=body.reply_to,
-        in_new_thread=True,
-    )
+    message, is_new = await post_root(call, name, body)
     call.status = 201 if is_new else 200
     return message
 

@@ -5,14 +5,13 @@ Doing that below the SDKs makes it the same for every kind, whatever each SDK of
 
 import json
 import re
-import ssl
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, Protocol
 
 import httpx2
 
 from orchestra.core.types import MASK
+from orchestra.host.certificates import trusted_certificates
 from orchestra.host.network import is_loopback
 from orchestra.host.runners.interface import TurnFailed
 from orchestra.host.runners.model import addresses
@@ -39,16 +38,10 @@ class CloudCredentials(Protocol):
     def sign(self, request: httpx2.Request) -> None: ...
 
 
-@cache
-def _certificates(*, trust_env: bool) -> ssl.SSLContext:
-    """Returns one context for all agents' clients, since each would take about a megabyte."""
-    return httpx2.create_ssl_context(trust_env=trust_env)
-
-
 class ProviderHttp(httpx2.AsyncClient):
     def __init__(self, settings: ModelOrder) -> None:
         is_remote = not is_loopback(addresses.base_url(settings))
-        super().__init__(timeout=TIMEOUT, trust_env=is_remote, verify=_certificates(trust_env=is_remote))
+        super().__init__(timeout=TIMEOUT, trust_env=is_remote, verify=trusted_certificates(trust_env=is_remote))
         self._extra_body = _extra_body(settings)
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
