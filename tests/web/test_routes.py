@@ -62,7 +62,8 @@ def test_scripts_are_compressed_and_pages_are_not(app):
     script = client.get(f"{assets.PREFIX}/js/pages/channel.js")
     assert script.headers["Content-Encoding"] == "gzip"
     assert script.content == (assets.FOLDER / "js/pages/channel.js").read_bytes()
-    assert "Content-Encoding" not in client.get("/login").headers
+    page = client.get("/sign-in")
+    assert page.status_code == 200 and "Content-Encoding" not in page.headers
 
 
 def test_every_route_has_an_entry(app):
