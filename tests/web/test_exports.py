@@ -17,7 +17,7 @@ TEXTS = [
 ]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def conversation(site):
     site.admin.channel("exported", [])
     upload = site.admin.http.post("/channels/exported/attachments", params={"name": "=[a](b) *c*.txt"}, content=b"x")

@@ -13,7 +13,7 @@ from support.installation import eventually
 from support.samples.changes import COMMIT, branch, file_change, markup, request_to_publish
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def app(site, tmp_path_factory):
     source = Origin(tmp_path_factory.mktemp("remotes")).path
     return site.admin.post("/projects", name="app", source=str(source), env={"KEY": "a-dummy-value"})
