@@ -64,7 +64,7 @@ def test_a_request_in_chat_becomes_a_pull_request_after_one_approval(installed, 
         model.orchestra("pull_request", project="app"),
         "The pull request is open.",
     )
-    team.github.lists["check-runs"] = [{"name": "tests", "status": "in_progress"}]
+    team.github.lists["check-runs"] = [{"id": 1, "name": "tests", "status": "in_progress"}]
     thread = ada.say("login", "fix the login bug")["thread"]
     branch = f"orchestra/{thread}"
 

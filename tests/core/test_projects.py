@@ -1,6 +1,7 @@
 import pytest
 
-from orchestra.core.projects.remotes import check_base, check_source, github_api_of, host_and_path, server_of
+from orchestra.core.projects.forges import github_api_of
+from orchestra.core.projects.remotes import check_base, check_source, host_and_path, server_of
 from orchestra.core.secrets.secret_values import secrets_of_project
 
 

@@ -129,7 +129,7 @@ async def test_ssh_gets_a_key_in_a_private_file_that_is_gone_afterwards(origin, 
 
 
 async def test_on_github_the_token_must_see_the_repository(git_server, api):
-    fields = {"credential": TOKEN, "github_api": api.url}
+    fields = {"credential": TOKEN, "forge_api": api.url}
     assert await fault(git_server.source, **fields) is None
     api.upsets["/app"].extend([(404, {}, {"message": "Not Found"}), (200, {}, "a web page")])
     assert (await fault(git_server.source, **fields)).startswith("credential: the token cannot see it")

@@ -7,10 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from orchestra.core import limits
-from orchestra.git.github import client, pull_requests
-from orchestra.git.github.addresses import compare_link, has_api
-from orchestra.git.github.client import GitHubFailed, connect
-from orchestra.git.github.pull_requests import feedback
+from orchestra.git.forges import client, rate_limit
+from orchestra.git.forges.addresses import compare_link, has_api
+from orchestra.git.forges.client import ForgeFailed
+from orchestra.git.forges.connection import connect
+from orchestra.git.forges.feedback import feedback
+from orchestra.host.projects.pull_request import open_or_update
 from orchestra.protocol.remotes import Remote
 from support.fakes.git_server import TOKEN
 from support.fakes.github_api import GitHubApi
@@ -23,21 +25,21 @@ BRANCH = "orchestra/dev"
 @pytest.fixture
 def remote(origin, api):
     origin.commit({"fix": ""}, BRANCH)
-    return Remote(source="git@localhost:acme/app.git", base="main", credential=TOKEN, github_api=api.url)
+    return Remote(source="git@localhost:acme/app.git", base="main", credential=TOKEN, forge_api=api.url)
 
 
 async def propose(remote, title="Fix", body=""):
     async with connect(remote) as github:
-        return await pull_requests.open_or_update(github, BRANCH, "main", title, body)
+        return await open_or_update(github, BRANCH, "main", title, body)
 
 
 async def read(remote):
     async with connect(remote) as github:
-        return await feedback(github, await pull_requests.find(github, BRANCH))
+        return await feedback(github, await github.pull_request_of(BRANCH))
 
 
 def remark(body, **more):
-    return {"user": {"login": "grace"}, "author_association": "MEMBER", "body": body} | more
+    return {"user": {"login": "grace"}, "id": 1, "body": body} | more
 
 
 async def test_an_open_pull_request_is_updated_and_keeps_its_body(remote, api):
@@ -57,15 +59,21 @@ async def test_one_that_has_ended_is_left_alone(remote, api, merged_at, word):
 
 async def test_a_refusal_gives_githubs_reasons(remote, origin):
     origin.git("branch", "-D", BRANCH)
-    with pytest.raises(GitHubFailed, match="HTTP 422: Validation Failed: head invalid"):
+    with pytest.raises(ForgeFailed, match="HTTP 422: Validation Failed: head invalid"):
         await propose(remote)
 
 
 async def test_feedback_has_every_page_of_every_kind(remote, api):
     await propose(remote)
     api.page_size = 2
-    passed = [{"name": f"lint {n}", "status": "completed", "conclusion": "success"} for n in range(2)]
-    failed = {"name": "tests", "status": "completed", "conclusion": "failure", "output": {"summary": "1 failed"}}
+    passed = [{"id": n, "name": f"lint {n}", "status": "completed", "conclusion": "success"} for n in range(2)]
+    failed = {
+        "id": 3,
+        "name": "tests",
+        "status": "completed",
+        "conclusion": "failure",
+        "output": {"summary": "1 failed"},
+    }
     api.lists["check-runs"] = [*passed, failed]
     api.lists["status"] = [{"context": "deploy", "state": "pending", "description": None, "target_url": None}]
     api.lists["reviews"] = [remark("Not yet", state="CHANGES_REQUESTED")]
@@ -75,9 +83,9 @@ async def test_feedback_has_every_page_of_every_kind(remote, api):
     for part in (
         "- tests: failure\n    1 failed",
         "- deploy: pending",
-        "- grace (member): changes requested\n    Not yet",
+        "- [review-1] grace: changes requested\n    Not yet",
         "on a.py:7 (outdated)\n    Off by one",
-        "Note 3\n- a deleted account (member)\n    - ada (owner)",
+        "Note 3\n- [comment-1] a deleted account\n    - ada (owner)",
     ):
         assert part in text
 
@@ -94,7 +102,7 @@ async def test_a_missing_permission_costs_only_its_section(remote, api):
     api.upsets["check-runs"].append((403, {}, {"message": "Resource not accessible by personal access token"}))
     api.lists["reviews"] = [remark("", state="APPROVED")]
     text = await read(remote)
-    assert "## Checks\nCould not be read: GitHub does not let the token" in text and "approved" in text
+    assert "The check runs could not be read: GitHub does not let the token" in text and "approved" in text
 
 
 async def test_no_link_or_redirect_takes_the_token_to_another_origin(remote, api, origin):
@@ -103,7 +111,7 @@ async def test_no_link_or_redirect_takes_the_token_to_another_origin(remote, api
         api.upsets["reviews"].append((200, {"Link": f'<{other.url}/more>; rel="next"'}, [remark("First")]))
         api.upsets["status"].append((301, {"Location": f"{other.url}/moved"}, {}))
         text = await read(remote)
-        assert "First\n[There are more on GitHub.]" in text and "redirects to another site" in text
+        assert "First\n[There are more reviews on GitHub.]" in text and "redirects to another site" in text
         assert other.requests == []
 
 
@@ -118,7 +126,7 @@ async def test_a_short_rate_limit_is_waited_out(remote, api, monkeypatch):
 
     async def sleep(seconds):
         waits.append(math.ceil(seconds))
-        client._quiet_until.clear()
+        rate_limit._quiet_until.clear()
 
     monkeypatch.setattr(client, "asyncio", SimpleNamespace(sleep=sleep, timeout=asyncio.timeout))
     api.upsets["/pulls"].append((403, {"Retry-After": "5"}, {"message": "You have exceeded a secondary rate limit"}))
@@ -130,9 +138,9 @@ async def test_a_limit_that_names_no_wait_doubles_it_until_a_call_gets_through(r
     for minutes in ([1, 2, 4], [1]):
         for each in minutes:
             api.upsets["/app"].append((429, {}, {"message": "Too many requests"}))
-            with pytest.raises(GitHubFailed, match=f"Try again in {each} min"):
+            with pytest.raises(ForgeFailed, match=f"Try again in {each} min"):
                 await propose(remote)
-            client._quiet_until.clear()
+            rate_limit._quiet_until.clear()
         await propose(remote)
 
 
@@ -141,7 +149,7 @@ async def test_a_long_rate_limit_says_when_and_stops_further_calls(remote, api, 
     spent = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": str(int(time.time()) + 590)}
     api.upsets["/app"].append((403, spent if is_primary else {}, {"message": "A rate limit is exceeded"}))
     for _ in range(2):
-        with pytest.raises(GitHubFailed, match=f"Try again in {10 if is_primary else 1} min"):
+        with pytest.raises(ForgeFailed, match=f"Try again in {10 if is_primary else 1} min"):
             await propose(remote)
     assert len(api.requests) == 1
 

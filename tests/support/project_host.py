@@ -29,7 +29,7 @@ class Site:
 
     def project(self, *, on_github=False, credential=TOKEN, base="main", source=None, **fields):
         api = self.github.url if on_github else None
-        remote = Remote(source=source or self.remote.source, base=base, credential=credential, github_api=api)
+        remote = Remote(source=source or self.remote.source, base=base, credential=credential, forge_api=api)
         return ProjectOrder(name="app", remote=remote, **fields)
 
     async def agent(self, handle="coder", channel="dev", checkouts="shared", tools=SHELL, **project):

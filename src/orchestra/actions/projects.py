@@ -16,7 +16,8 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.generations import retire_all
 from orchestra.core.errors import Conflict, Invalid
 from orchestra.core.people.permissions import Caller, require_admin
-from orchestra.core.projects.remotes import github_api_of, server_of
+from orchestra.core.projects.forges import github_api_of
+from orchestra.core.projects.remotes import server_of
 from orchestra.protocol.remotes import Remote
 from orchestra.queries.channels.ancestors import home_id_in_sql
 from orchestra.queries.projects import channels_with, project_fields, project_named, threads_with_workspaces
@@ -56,7 +57,7 @@ def remote_to_check(vault: Vault, spec: ProjectSpec, old: Project | None) -> Rem
         if is_known and all(getattr(spec, name) == getattr(old, name) for name in names):
             return None
     api = github_api_of(spec.source, spec.github_api)
-    return Remote(source=spec.source, base=spec.base, credential=spec.credential, github_api=api)
+    return Remote(source=spec.source, base=spec.base, credential=spec.credential, forge_api=api)
 
 
 def save_project(ctx: ActionContext, caller: Caller, spec: ProjectSpec, old: Project | None) -> Project:

@@ -1,1 +1,1 @@
-"""Talks to git remotes and to GitHub, for hosts and for the check of a saved project. It never runs in a checkout."""
+"""Talks to git remotes and forges, for hosts and for the check of a saved project. It never runs in a checkout."""

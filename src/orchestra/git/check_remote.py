@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orchestra.core.projects.remotes import check_base
 from orchestra.git.errors import GitFailed
-from orchestra.git.github.addresses import has_api
+from orchestra.git.forges.addresses import has_api
 from orchestra.git.run import find_git
 from orchestra.git.transfers import SHALLOW, list_branches
 from orchestra.protocol.projects import RemoteVerdict
@@ -39,10 +39,11 @@ def _is_shallow_folder(source: str) -> bool:
 async def _check_token(remote: Remote) -> None:
     """Checks the token against GitHub's API, because git reads a public repository without ever trying it."""
     # Imported here, so that a process that never calls GitHub loads no HTTP client.
-    from orchestra.git.github.client import GitHubFailed, connect
+    from orchestra.git.forges.client import ForgeFailed
+    from orchestra.git.forges.connection import connect
 
     try:
         async with connect(remote):
             pass
-    except GitHubFailed as failure:
+    except ForgeFailed as failure:
         raise GitFailed(str(failure), "credential" if failure.is_refusal else "github_api") from None

@@ -11,6 +11,7 @@ from orchestra.protocol.rpc import RpcRequest
 from orchestra.protocol.turns import Ack, ChannelName, Report
 
 CommitId = Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
+Link = Annotated[str, Field(pattern=r"^https?://[!-~]{1,2000}$")]
 
 
 class SetupReport(Report):
@@ -26,7 +27,7 @@ class PublishedReport(Report):
 
     project: ProjectName
     commit: CommitId
-    pull_request: Annotated[str, Field(pattern=r"^https?://[!-~]{1,2000}$")] | None = None
+    pull_request: Link | None = None
 
 
 class RemoteCheck(Wire):
@@ -101,7 +102,6 @@ class ReleaseResult(Wire):
 
 class VersionQuery(Wire):
     remote: Remote
-    known: str = Field(description="The last answer, or empty")
 
 
 class RemoteVersion(Wire):

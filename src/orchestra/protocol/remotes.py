@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from orchestra.core.projects.forges import ForgeKind
 from orchestra.protocol.history import Wire
 
 ProjectName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_-]{0,63}$")]
@@ -13,7 +14,8 @@ class Remote(Wire):
     source: str = Field(description="A git URL, `user@host:path`, or an absolute path")
     base: str | None = None
     credential: str | None = Field(None, repr=False, description="A token, `user:token`, or a private SSH key")
-    github_api: str | None = Field(None, description="Where pull requests are opened; null if they are not")
+    forge: ForgeKind = "github"
+    forge_api: str | None = Field(None, description="Where pull requests are opened; null if they are not")
 
 
 class ProjectOrder(Wire):

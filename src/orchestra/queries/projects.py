@@ -5,7 +5,8 @@ from typing import Any
 from orchestra.core.errors import NotFound
 from orchestra.core.names import CHANNEL_NAME, tidy_channel_name
 from orchestra.core.people.permissions import Caller
-from orchestra.core.projects.remotes import branch_of, github_api_of
+from orchestra.core.projects.forges import github_api_of
+from orchestra.core.projects.remotes import branch_of
 from orchestra.core.secrets.secret_values import secrets_among
 from orchestra.protocol import projects as wire
 from orchestra.protocol.remotes import ProjectOrder, Remote
@@ -65,7 +66,7 @@ def remote_of(vault: Vault, project: Project) -> Remote:
         source=project.source,
         base=project.base,
         credential=project.sealed_credential and vault.unseal(project.sealed_credential),
-        github_api=github_api_of(project.source, project.github_api),
+        forge_api=github_api_of(project.source, project.github_api),
     )
 
 

@@ -169,7 +169,7 @@ async def test_on_github_the_pull_request_is_opened_updated_and_read(site):
     assert site.published == [(commit, pull["html_url"])] and pull["body"] == "Uses [redacted]"
     assert "Updated" in (await publish(agent, "Better")).text and pull["title"] == "Better"
     assert "open a pull request into main" in site.cards[0] and "update the pull request" in site.cards[1]
-    site.github.lists["issues/comments"] = [{"user": {"login": "grace"}, "body": "Add a test."}]
+    site.github.lists["issues/comments"] = [{"id": 1, "user": {"login": "grace"}, "body": "Add a test."}]
     assert "Add a test." in (await agent.call("pull_request", project="app")).text
     pull |= {"state": "closed", "merged_at": "2030-01-02T03:04:05Z"}
     assert "were merged in" in (await publish(agent)).text

@@ -5,7 +5,6 @@ from urllib.parse import urlsplit
 
 _SCP = re.compile(r"(?:\w[\w.-]*@)?(?P<host>\w[\w.-]*):(?!:|//)(?P<path>[^\s-]\S*)")
 _TOKEN = re.compile(r"gh[a-z]_|github_pat_|glpat-|.{31}")
-_GITHUB = ("github.com", "www.github.com", "ssh.github.com")
 _BAD_BRANCH = re.compile(r"^[-/.]|[/.]$|\.lock(/|$)|\.\.|//|/\.|@\{|^@$|^HEAD$|[\x00-\x20\x7f~^:?*\[\\]")
 
 
@@ -74,7 +73,3 @@ def server_of(source: str) -> tuple[str, str]:
         return "", host_and_path(source)[0]
     parts = urlsplit(source)
     return parts.scheme, parts.netloc.rpartition("@")[2].lower()
-
-
-def github_api_of(source: str, stated: str | None) -> str | None:
-    return stated or ("https://api.github.com" if host_and_path(source)[0] in _GITHUB else None)

@@ -10,7 +10,7 @@ from orchestra.core.projects.remotes import branch_of, own_branch
 from orchestra.core.text.sizes import one_line
 from orchestra.git import transfers
 from orchestra.git.errors import GitFailed
-from orchestra.git.github.addresses import compare_link, has_api
+from orchestra.git.forges.addresses import compare_link, has_api
 from orchestra.host.concurrency import to_the_end
 from orchestra.host.projects import mirror, proposal
 from orchestra.host.projects.checkout import entered, revisions
@@ -105,16 +105,16 @@ class PublishCall:
         from orchestra.host.projects import pull_request
 
         pull = await pull_request.present(remote, self.branch)
-        if pull and pull.merged_at and pull.head.sha == commit:
-            raise _nothing(f"these commits were merged in {pull.html_url}", warnings)
-        if pull and pull.merged_at and not await proposal.is_ancestor(received, fetched.base, commit):
+        if pull and pull.state == "merged" and pull.commit == commit:
+            raise _nothing(f"these commits were merged in {pull.url}", warnings)
+        if pull and pull.state == "merged" and not await proposal.is_ancestor(received, fetched.base, commit):
             raise ToolFailed(
                 f"Nothing was pushed: #{pull.number} was merged, and a new pull request could repeat its changes. "
                 f"Call project_fetch, run `git merge origin/{remote.base}` in {self.project.name}/, and publish again."
             )
         if pull and pull.state == "open":
-            return f"Then update the pull request {pull.html_url}, which goes into {one_line(pull.base.ref)}"
-        before = f" (#{pull.number} was {pull.standing})" if pull else ""
+            return f"Then update the pull request {pull.url}, which goes into {one_line(pull.base)}"
+        before = f" (#{pull.number} was {pull.state})" if pull else ""
         return f"Then open a pull request into {remote.base}{before}"
 
     def _request(self, commit: str, then: str, summary: proposal.Summary, warnings: list[str]) -> Permission:

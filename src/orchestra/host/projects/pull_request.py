@@ -2,20 +2,20 @@
 
 from contextlib import suppress
 
-from orchestra.git.github import pull_requests
-from orchestra.git.github.addresses import compare_link
-from orchestra.git.github.client import GitHubFailed, connect
-from orchestra.git.github.models import PullRequest
-from orchestra.git.github.pull_requests import feedback
+from orchestra.git.forges.addresses import compare_link
+from orchestra.git.forges.client import ForgeFailed
+from orchestra.git.forges.connection import connect
+from orchestra.git.forges.feedback import feedback
+from orchestra.git.forges.interface import Forge, PullRequest
 from orchestra.host.tools.results import ToolFailed
 from orchestra.protocol.remotes import Remote
 
 
 async def present(remote: Remote, branch: str) -> PullRequest | None:
-    """Returns the branch's pull request. Returns None if there is none or GitHub fails, which must not stop a push."""
-    with suppress(GitHubFailed):
-        async with connect(remote) as github:
-            return await pull_requests.find(github, branch)
+    """Returns the branch's pull request, or None if there is none or the forge fails, which must not stop a push."""
+    with suppress(ForgeFailed):
+        async with connect(remote) as forge:
+            return await forge.pull_request_of(branch)
     return None
 
 
@@ -25,21 +25,33 @@ async def propose(remote: Remote, branch: str, title: str, body: str) -> tuple[s
     Returns its link, or None on failure, and a sentence for the agent.
     """
     try:
-        async with connect(remote) as github:
-            pull, done = await pull_requests.open_or_update(github, branch, remote.base or "", title, body)
-    except GitHubFailed as failure:
+        async with connect(remote) as forge:
+            pull, done = await open_or_update(forge, branch, remote.base or "", title, body)
+    except ForgeFailed as failure:
         return None, (
             f"But the pull request failed: {failure}. Publish again to retry, "
             f"or have a human open it at {compare_link(remote, branch)}"
         )
-    return pull.html_url, f"{done}: {pull.html_url}"
+    return pull.url, f"{done}: {pull.url}"
+
+
+async def open_or_update(forge: Forge, branch: str, base: str, title: str, body: str) -> tuple[PullRequest, str]:
+    """Updates the branch's open pull request, or opens a new one. Returns it with a sentence that says which.
+
+    A closed or merged pull request is not reopened, and an empty body does not erase the existing one.
+    """
+    old = await forge.pull_request_of(branch)
+    if old and old.state == "open":
+        return await forge.update_pull_request(old.number, title, body or old.body), "Updated the pull request"
+    new = await forge.open_pull_request(branch, base, title, body)
+    return new, f"#{old.number} was {old.state}, so opened a new pull request" if old else "Opened a pull request"
 
 
 async def read(remote: Remote, branch: str) -> str:
     try:
-        async with connect(remote) as github:
-            if (pull := await pull_requests.find(github, branch)) is None:
+        async with connect(remote) as forge:
+            if (pull := await forge.pull_request_of(branch)) is None:
                 raise ToolFailed(f"{branch} has no pull request yet. `publish` opens one.")
-            return await feedback(github, pull)
-    except GitHubFailed as failure:
+            return await feedback(forge, pull)
+    except ForgeFailed as failure:
         raise ToolFailed(f"The pull request could not be read: {failure}.") from None

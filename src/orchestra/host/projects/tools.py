@@ -4,7 +4,7 @@ from orchestra.core.projects.remotes import branch_of
 from orchestra.core.secrets.secret_masking import SecretMasker
 from orchestra.core.text.sizes import one_line
 from orchestra.git.errors import GitFailed
-from orchestra.git.github.addresses import compare_link, has_api
+from orchestra.git.forges.addresses import compare_link, has_api
 from orchestra.host.concurrency import preload
 from orchestra.host.projects import clone
 from orchestra.host.projects.paths import ChannelPaths, lock_on

@@ -66,7 +66,7 @@ class MergeWatcher:
             return
         last = await actions.database.read(lambda db: db.first(MergeCursor, project=watch.project, pool=watch.pool))
         remote, known = remote_of(actions.vault, project), last.version if last else ""
-        now = await ask(watch.pool, REMOTE_VERSION, VersionQuery(remote=remote, known=known), _VERSION_TIMEOUT_S)
+        now = await ask(watch.pool, REMOTE_VERSION, VersionQuery(remote=remote), _VERSION_TIMEOUT_S)
         if now.version == known and not watch.has_unchecked:
             return
         watched = await actions.database.read(watched_branches, watch)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from orchestra.core.projects.remotes import github_api_of
+from orchestra.core.projects.forges import github_api_of
 from orchestra.core.projects.workspaces import can_write
 from orchestra.core.types import Role
 from orchestra.queries.directory import runner_of

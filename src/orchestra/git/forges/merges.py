@@ -1,25 +1,27 @@
 """Finds out which branches' pull requests have been merged. Import it on first use, because it loads an HTTP client."""
 
+import hashlib
+
 from orchestra.git.errors import GitFailed
-from orchestra.git.github import pull_requests
-from orchestra.git.github.client import GitHubFailed, connect
-from orchestra.git.github.models import PullRequest
+from orchestra.git.forges.client import ForgeFailed
+from orchestra.git.forges.connection import connect
+from orchestra.git.forges.interface import PullRequest
 from orchestra.protocol.projects import MergeQuery, Merges, PublishedBranch
 from orchestra.protocol.remotes import Remote
 
-# A merge closes and updates a pull request, which puts it at the top of this list.
-_CLOSED = {"state": "closed", "sort": "updated", "direction": "desc"}
-# More than one, since several may be updated within the same second.
-_WATCHED = "10"
+# A merge closes and updates a pull request, which puts it at the top of the list. Several may share a second.
+_WATCHED = 10
+_SEARCHED = 100
 
 
-async def version(remote: Remote, known: str) -> str:
-    """Returns a text that changes with each merge. While it is still `known`, asking uses none of the rate limit."""
+async def version(remote: Remote) -> str:
+    """Returns a text that changes with each merge, for one conditional request."""
     try:
-        async with connect(remote, finds_repository=False) as github:
-            return await github.etag("/pulls", known, **_CLOSED, per_page=_WATCHED)
-    except GitHubFailed as failure:
+        async with connect(remote, finds_repository=False) as forge:
+            pulls, _ = await forge.closed_pull_requests(lambda _: True, _WATCHED)
+    except ForgeFailed as failure:
         raise GitFailed(str(failure)) from None
+    return hashlib.sha256(repr([(pull.number, pull.updated_at) for pull in pulls]).encode()).hexdigest()
 
 
 async def find(query: MergeQuery) -> Merges:
@@ -30,20 +32,20 @@ async def find(query: MergeQuery) -> Merges:
         return not (has_waited and pulls) or pulls[-1].updated_at < query.cursor
 
     try:
-        async with connect(query.remote) as github:
-            pulls, is_whole = await github.pages("/pulls", PullRequest, is_enough, **_CLOSED)
+        async with connect(query.remote) as forge:
+            pulls, is_whole = await forge.closed_pull_requests(is_enough, _SEARCHED)
             cursor = max((pull.updated_at for pull in pulls), default=query.cursor)
             for each in query.branches:
                 # It may have been merged before the oldest of those.
-                if not (each.was_checked or is_whole) and (pull := await pull_requests.find(github, each.branch)):
+                if not (each.was_checked or is_whole) and (pull := await forge.pull_request_of(each.branch)):
                     pulls.append(pull)
-    except GitHubFailed as failure:
+    except ForgeFailed as failure:
         raise GitFailed(str(failure)) from None
     branches = {each.branch: each for each in query.branches}
-    merged = (pull.head.ref for pull in pulls if pull.head.ref in branches and _merges(pull, branches[pull.head.ref]))
+    merged = (pull.branch for pull in pulls if pull.branch in branches and _merges(pull, branches[pull.branch]))
     return Merges(merged=list(dict.fromkeys(merged)), cursor=cursor)
 
 
 def _merges(pull: PullRequest, published: PublishedBranch) -> bool:
     """Whether a pull request has merged what was published. People may have added to it, or rebased it, since."""
-    return bool(pull.merged_at) and (pull.head.sha == published.commit or pull.html_url == published.pull_request)
+    return pull.state == "merged" and (pull.commit == published.commit or pull.url == published.pull_request)

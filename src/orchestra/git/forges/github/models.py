@@ -1,10 +1,9 @@
 """Models of the parts of GitHub's responses that Orchestra uses."""
 
-from typing import Annotated
-
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from orchestra.protocol.history import Text
+from orchestra.protocol.projects import CommitId, Link
 
 
 class User(BaseModel):
@@ -21,23 +20,20 @@ class Branch(BaseModel):
 
 
 class Head(Branch):
-    sha: Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+    sha: CommitId
 
 
 class PullRequest(BaseModel):
     number: int
-    html_url: Annotated[str, Field(pattern=r"^https?://[!-~]{1,2000}$")]
+    html_url: Link
     title: Text
+    body: Text | None = None
     state: Text
     merged_at: Text | None = None
-    # In UTC and of one length, so later times compare as greater.
     updated_at: Text = ""
+    mergeable: bool | None = None
     head: Head
     base: Branch
-
-    @property
-    def standing(self) -> str:
-        return "merged" if self.merged_at else self.state
 
 
 class CheckOutput(BaseModel):
@@ -47,11 +43,19 @@ class CheckOutput(BaseModel):
 
 
 class CheckRun(BaseModel):
+    id: int
     name: Text
     status: Text
     conclusion: Text | None = None
     html_url: Text | None = None
     output: CheckOutput = CheckOutput()
+
+
+class Annotation(BaseModel):
+    path: Text
+    start_line: int
+    annotation_level: Text | None = None
+    message: Text | None = None
 
 
 class Status(BaseModel):
@@ -64,29 +68,38 @@ class Status(BaseModel):
 class Comment(BaseModel):
     """A review, a comment on a line, or one on the whole pull request."""
 
+    id: int
     # Null for an account that was deleted.
     user: User | None = None
-    author_association: Text = "NONE"
     body: Text | None = None
     state: Text | None = None
     path: Text | None = None
     line: int | None = None
     original_line: int | None = None
     in_reply_to_id: int | None = None
+    created_at: Text | None = None
+    submitted_at: Text | None = None
 
 
-class ErrorDetail(BaseModel):
-    message: Text = ""
-    field: Text = ""
-    code: Text = ""
+class Permission(BaseModel):
+    permission: Text
 
 
-class ErrorResponse(BaseModel):
-    message: Text
-    errors: list[ErrorDetail | Text] = []
+class Issue(BaseModel):
+    number: int
+    html_url: Link
+    title: Text
+    body: Text | None = None
+    user: User | None = None
+    pull_request: object = None
 
-    def __str__(self) -> str:
-        details = (
-            each if isinstance(each, str) else each.message or f"{each.field} {each.code}" for each in self.errors
-        )
-        return ": ".join([self.message, *details])
+
+class Label(BaseModel):
+    name: Text | None = None
+
+
+class IssueEvent(BaseModel):
+    id: int
+    event: Text
+    actor: User | None = None
+    label: Label | None = None

@@ -10,7 +10,7 @@ from orchestra.protocol.remotes import Remote
 def repository_of(remote: Remote) -> str | None:
     """Returns the repository's `owner/name`, quoted for a URL, or None if it is not on GitHub."""
     names = unquote(host_and_path(remote.source)[1]).removesuffix(".git").split("/")[-2:]
-    if not remote.github_api or len(names) < 2 or {"", ".", ".."} & set(names):
+    if not remote.forge_api or len(names) < 2 or {"", ".", ".."} & set(names):
         return None
     return quote("/".join(names))
 

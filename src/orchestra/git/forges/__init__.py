@@ -1,0 +1,1 @@
+"""Works with pull requests and issues on GitHub, Gitea and GitLab, through one interface."""

@@ -1,1 +1,0 @@
-"""Works with pull requests through GitHub's REST API."""
