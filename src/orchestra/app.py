@@ -14,6 +14,7 @@ from orchestra.orchestrator.cluster.node import STRANDED, Node
 from orchestra.orchestrator.link.host_registry import HostRegistry
 from orchestra.orchestrator.loops.deadlines import DeadlineWatcher
 from orchestra.orchestrator.loops.erasure import keep_deleting_upgrade_backups, keep_erasing
+from orchestra.orchestrator.loops.forges import ForgeWatcher
 from orchestra.orchestrator.loops.merges import MergeWatcher
 from orchestra.orchestrator.loops.push import keep_sending_pushes
 from orchestra.orchestrator.loops.schedules_and_webhooks import keep_automating
@@ -35,6 +36,7 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
             tasks.create_task(keep_sending_pushes(actions, settings.outbound_networks))
             tasks.create_task(keep_automating(actions, settings))
             tasks.create_task(MergeWatcher(actions, server.host_registry).run())
+            tasks.create_task(ForgeWatcher(actions, server.host_registry, settings.public_url).run())
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:

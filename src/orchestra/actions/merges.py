@@ -8,7 +8,7 @@ from orchestra.actions.context import ActionContext
 from orchestra.actions.turns.cancel_work import unfinished_work
 from orchestra.core.projects.merges import ON_MERGED, ON_UNMERGED, WATCHED
 from orchestra.core.projects.remotes import branch_of
-from orchestra.store.tables import Checkout, MergeCursor, Project
+from orchestra.store.tables import Checkout, MergeCursor, Project, PullRequestWatch
 
 
 def record_merge_check(ctx: ActionContext, asked: Checkout, *, is_merged: bool) -> None:
@@ -20,6 +20,7 @@ def record_merge_check(ctx: ActionContext, asked: Checkout, *, is_merged: bool) 
             return
         locked.db.update(checkout, merge=state)
         if is_merged:
+            locked.db.delete(PullRequestWatch, channel_id=locked.id, project=checkout.project)
             base = locked.db.one(Project, name=checkout.project).base
             text = (
                 f"What was published to {branch_of(locked.channel.name)} of {checkout.project} has been merged. "

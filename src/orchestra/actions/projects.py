@@ -23,7 +23,16 @@ from orchestra.queries.channels.ancestors import home_id_in_sql
 from orchestra.queries.projects import channels_with, project_fields, project_named, threads_with_workspaces
 from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.validation_errors import validated
-from orchestra.store.tables import Channel, Checkout, MergeCursor, Project, Workspace, table_of
+from orchestra.store.tables import (
+    Channel,
+    Checkout,
+    LabelledIssue,
+    MergeCursor,
+    Project,
+    PullRequestWatch,
+    Workspace,
+    table_of,
+)
 from orchestra.store.vault import Vault
 
 _CHECKOUTS = table_of(Checkout)
@@ -105,8 +114,8 @@ def delete_project(ctx: ActionContext, caller: Caller, name: str) -> None:
     for channel in channels:
         with lock_channel(ctx, channel.id) as locked:
             locked.db.update(locked.channel, projects=[other for other in channel.projects if other != project.name])
-    ctx.db.delete(Checkout, project=project.name)
-    ctx.db.delete(MergeCursor, project=project.name)
+    for table in (Checkout, MergeCursor, PullRequestWatch, LabelledIssue):
+        ctx.db.delete(table, project=project.name)
     ctx.db.delete(Project, name=project.name)
     audit(ctx, caller.handle, "project.deleted", subject=project.name)
 
@@ -117,6 +126,7 @@ def _forget_publications(ctx: ActionContext, project: str) -> None:
     with_active_threads(ctx, ctx.db.connection.scalars(homes).all())
     cleared = dict.fromkeys(["published", "pull_request", "merge", "merging_pull_request"])
     ctx.db.connection.execute(_CHECKOUTS.update().filter_by(project=project).values(cleared))
+    ctx.db.delete(PullRequestWatch, project=project)
 
 
 def _restart_runners(ctx: ActionContext, channel: Channel, *, is_moved: bool) -> None:

@@ -32,7 +32,7 @@ class Watch:
 def watches(db: Reader) -> list[Watch]:
     found: dict[tuple[str, str], Watch] = {}
     for project, parent_id, state in db.connection.execute(_KINDS).all():
-        if pool := _pool_for(db, parent_id, project):
+        if pool := pool_for(db, parent_id, project):
             watch = found.setdefault((project, pool), Watch(project, pool))
             watch.parents.add(parent_id)
             watch.has_unchecked |= state != "awaited"
@@ -41,7 +41,7 @@ def watches(db: Reader) -> list[Watch]:
 
 def watched_project(db: Reader, watch: Watch) -> Project | None:
     """Returns a watch's project, or None if its pool may no longer be given the credential."""
-    is_current = any(_pool_for(db, parent_id, watch.project) == watch.pool for parent_id in watch.parents)
+    is_current = any(pool_for(db, parent_id, watch.project) == watch.pool for parent_id in watch.parents)
     return db.one(Project, name=watch.project) if is_current else None
 
 
@@ -49,7 +49,9 @@ def watched_branches(db: Reader, watch: Watch) -> list[tuple[Checkout, Published
     ours = _WATCHED.where(_CHECKOUTS.c.project == watch.project, _CHANNELS.c.parent_id.in_(watch.parents))
     names = dict(db.connection.execute(ours.with_only_columns(_CHANNELS.c.id, _CHANNELS.c.name)).all())
     return [
-        (row, _branch(row, row.published, names[row.channel_id])) for row in db.select(Checkout, ours) if row.published
+        (row, published_branch(row, row.published, names[row.channel_id]))
+        for row in db.select(Checkout, ours)
+        if row.published
     ]
 
 
@@ -57,12 +59,12 @@ def threads_to_resolve(db: Reader) -> set[int]:
     return set(db.connection.scalars(_DUE))
 
 
-def _pool_for(db: Reader, channel_id: int, project: str) -> str | None:
+def pool_for(db: Reader, channel_id: int, project: str) -> str | None:
     roster = roster_of(db, channel_id) if project in db.one(Channel, id=channel_id).projects else []
     return roster[0].host if roster else None
 
 
-def _branch(checkout: Checkout, commit: str, thread: str) -> PublishedBranch:
+def published_branch(checkout: Checkout, commit: str, thread: str) -> PublishedBranch:
     return PublishedBranch(
         branch=branch_of(thread),
         commit=commit,

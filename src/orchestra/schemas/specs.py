@@ -69,6 +69,15 @@ class AgentSpec(InputModel):
         return runner
 
 
+def _one_label(label: str) -> str:
+    if "," in label:
+        raise ValueError("must be one label, with no comma")
+    return label
+
+
+IssueLabel = Annotated[Line, AfterValidator(_one_label)]
+
+
 class ChannelSpec(InputModel):
     name: NewChannelName
     agents: Handles = Field(description=f"The roster: at most {limits.ROSTER}")
@@ -85,7 +94,7 @@ class ChannelSpec(InputModel):
         limits.UNATTENDED_TURNS_DEFAULT,
         ge=1,
         le=limits.UNATTENDED_TURNS,
-        description="Turns in any 24 hours, with its tasks and threads, in chains that a webhook or a schedule opened",
+        description="Turns in any 24 hours, with its tasks and threads, in chains of webhooks, schedules and forges",
     )
     backstage: Keyword[BackstageReaders] = Field("owner", description="Who reads backstage, besides admins")
     projects: ProjectNames = Field([], max_length=20)
@@ -93,10 +102,16 @@ class ChannelSpec(InputModel):
     skills: SkillNames = Field([], description="The skills that all its agents have here, besides their own")
     threads: Keyword[Threading] = Field("manual", description="With `auto`, each message that wakes an agent opens one")
     reads: ChannelNames = Field([], max_length=100, description="Other channels whose front lanes its agents may read")
+    issue_label: IssueLabel | None = Field(None, description="An issue of its projects with this label opens a thread")
     budget_tokens: Tokens | None = Field(
         None, description="A limit on input plus output tokens, with its tasks and threads"
     )
     budget_usd: Dollars | None = None
+
+    @field_validator("issue_label", mode="before")
+    @classmethod
+    def _blank_is_unset(cls, label: Any) -> Any:
+        return (label.strip() or None) if isinstance(label, str) else label
 
     @field_validator("agents", mode="before")
     @classmethod

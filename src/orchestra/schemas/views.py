@@ -111,6 +111,7 @@ class ChannelView(View):
     skills: list[str]
     threads: Threading
     reads: list[str]
+    issue_label: str | None
     budget_tokens: int | None
     budget_usd: float | None
     opened_by: str | None = Field(description="The agent that opened it as a task")

@@ -79,6 +79,8 @@ def update_channel(
                 "max_unattended_turns", "a task shares it with the channel that opened it, so set it there"
             )
         owner = spec.owner or old["owner"]
+        if spec.issue_label and owner != old["owner"] and not caller.admin:
+            raise Invalid.at("issue_label", "issues would start work in the new owner's name, so clear it first")
         joining = [agent for agent in spec.agents if agent not in old["agents"]]
         _check_names(ctx, caller, spec, owner, joining)
         _check_projects(ctx, caller, [name for name in spec.projects if name not in old["projects"]])

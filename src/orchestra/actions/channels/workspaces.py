@@ -3,6 +3,7 @@
 from orchestra.actions.channels.channel_lock import lock_channel, lock_channel_as
 from orchestra.actions.channels.locked_channel import LockedChannel
 from orchestra.actions.context import ActionContext
+from orchestra.actions.forges.pull_requests import watch_pull_request
 from orchestra.actions.turns.generations import retire_agent
 from orchestra.actions.turns.host_reports import reported_turn
 from orchestra.actions.turns.wake import InputContent, queue_for_next_turn
@@ -51,6 +52,7 @@ def report_published(ctx: ActionContext, host: str, report: PublishedReport) -> 
             if (report.commit, link) == (old.published, old.pull_request):
                 return Ack(go_on=reported.go_on)
             checkout = locked.db.update(old, published=report.commit, pull_request=link)
+            watch_pull_request(locked, turn, report.project)
             if is_thread(locked.channel):
                 is_open = locked.channel.status == "open"
                 locked.db.update(

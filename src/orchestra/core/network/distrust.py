@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-SourceKind = Literal["webhook", "pull_request", "web", "monitor", "mcp"]
+SourceKind = Literal["webhook", "pull_request", "issue", "web", "monitor", "mcp"]
 
 _NAMED_SOURCES = 3
 
@@ -19,6 +19,7 @@ class Source:
         return {
             "webhook": f"a post by the webhook {self.name}",
             "pull_request": "a pull request's comments",
+            "issue": "an issue",
             "web": "a web page",
             "monitor": "a WebSocket that a monitor read",
             "mcp": f"a result from the MCP server {self.name}",

@@ -71,6 +71,8 @@ class Issue:
     title: str
     body: str
     author: str | None
+    # Changes when a label is put on.
+    updated_at: str
 
 
 @dataclass(frozen=True, kw_only=True)

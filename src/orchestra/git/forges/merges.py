@@ -42,10 +42,10 @@ async def find(query: MergeQuery) -> Merges:
     except ForgeFailed as failure:
         raise GitFailed(str(failure)) from None
     branches = {each.branch: each for each in query.branches}
-    merged = (pull.branch for pull in pulls if pull.branch in branches and _merges(pull, branches[pull.branch]))
+    merged = (pull.branch for pull in pulls if pull.branch in branches and has_merged(pull, branches[pull.branch]))
     return Merges(merged=list(dict.fromkeys(merged)), cursor=cursor)
 
 
-def _merges(pull: PullRequest, published: PublishedBranch) -> bool:
+def has_merged(pull: PullRequest, published: PublishedBranch) -> bool:
     """Whether a pull request has merged what was published. People may have added to it, or rebased it, since."""
     return pull.state == "merged" and (pull.commit == published.commit or pull.url == published.pull_request)

@@ -10,7 +10,7 @@ from orchestra.git.check_remote import check_remote
 from orchestra.host import browsing, generation_folders
 from orchestra.host.jobs import journal
 from orchestra.host.limits import disk_use
-from orchestra.host.projects import merges
+from orchestra.host.projects import forge_polls, merges
 from orchestra.host.projects.changes import read_changes
 from orchestra.host.projects.paths import ChannelPaths, lock_on
 from orchestra.host.projects.scratch import scratch_folder
@@ -40,6 +40,7 @@ def answer_on(peer: Peer, sandbox: Sandbox, living: Living, starts: Mapping[str,
     browsing.answer_on(peer, sandbox.data)
     peer.answer(REMOTE_VERSION, merges.read_version)
     peer.answer(MERGES, partial(merges.find_merges, sandbox.data))
+    forge_polls.answer_on(peer)
     peer.answer(RELEASE, partial(_release, sandbox, living, starts))
 
 

@@ -20,6 +20,7 @@ from orchestra.store.tables.directory import (
     Token,
 )
 from orchestra.store.tables.erasure import Erasure, MessageRead
+from orchestra.store.tables.forges import LabelledIssue, PullRequestWatch
 from orchestra.store.tables.inbox import Alert, Push, PushKey, Subscription
 from orchestra.store.tables.jobs import Job
 from orchestra.store.tables.mcp import McpSignIn

@@ -31,6 +31,7 @@ SHARED_WITH_THREADS = (
     "skills",
     "threads",
     "reads",
+    "issue_label",
 )
 
 
@@ -124,6 +125,7 @@ class Channel(Table, table=True):
         Index(None, "root_message_id", "parent_id"),
         partial_index("threads_by_activity", "parent_id", "last_message_id", where="last_message_id IS NOT NULL"),
         partial_index("unanswered_threads", "parent_id", "last_message_id", where="unanswered IS NOT NULL"),
+        partial_index("channels_with_a_label", "id", where="issue_label IS NOT NULL"),
         partial_index(
             "one_direct_conversation", "direct_human", "direct_agent", where="direct_agent IS NOT NULL", unique=True
         ),
@@ -148,6 +150,7 @@ class Channel(Table, table=True):
     skills: list[str] = json(default=[], nullable=True)
     threads: Threading = word(default="manual", nullable=True)
     reads: list[str] = json(default=[], nullable=True)
+    issue_label: str | None = None
     # The channel from which a task was opened, or in which a thread hangs.
     parent_id: int | None = big(default=None, foreign_key="channels.id", index=True)
     # For a thread: the message of its parent that it hangs from. No foreign key, since messages refer to channels too.

@@ -119,7 +119,14 @@ class GitHub(Forge):
         query = {"labels": label, "state": "open", "sort": "created", "direction": "desc"}
         found, _ = await self.api.pages(f"{self._root}/issues", models.Issue, query | _PAGE)
         return [
-            Issue(number=it.number, url=it.html_url, title=it.title, body=it.body or "", author=_login(it.user))
+            Issue(
+                number=it.number,
+                url=it.html_url,
+                title=it.title,
+                body=it.body or "",
+                author=_login(it.user),
+                updated_at=it.updated_at,
+            )
             for it in found
             if not it.pull_request
         ]

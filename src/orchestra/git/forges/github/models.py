@@ -91,6 +91,7 @@ class Issue(BaseModel):
     title: Text
     body: Text | None = None
     user: User | None = None
+    updated_at: Text
     pull_request: object = None
 
 

@@ -36,6 +36,7 @@ function settings(values) {
     reads: values.getAll("reads"),
     skills: values.getAll("skills"),
     checkouts: values.get("checkouts") ?? undefined,
+    issue_label: values.has("issue_label") ? values.get("issue_label").trim() || null : undefined,
     members: values.getAll("members"),
     owner: values.get("owner"),
     max_chain_turns: Number(values.get("max_chain_turns")),

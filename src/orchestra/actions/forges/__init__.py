@@ -1,0 +1,1 @@
+"""Turns what polls of a forge find into messages and turns."""
