@@ -46,6 +46,8 @@ _BY_ACTION = {
     "retry_outage": "an outage's turns are retried",
     "retire_idle": "an idle generation is retired",
     "restart_agent": "an agent is restarted",
+    "take_news": "a pull request has news",
+    "take_issue": "an issue opens a thread",
     "report_batch": "a monitor's lines are delivered",
 }
 STATES = (

@@ -22,7 +22,8 @@ from orchestra.core.errors import Refusal
 from orchestra.schemas.automation import IncomingSpec
 from orchestra.schemas.skills import SkillSpec
 from orchestra.schemas.specs import ChannelSpec
-from simulation.record import ADMIN, MEMBER, OUTSIDER, OWNER
+from simulation.forge import Forge
+from simulation.record import ADMIN, LABEL, MEMBER, OUTSIDER, OWNER, PROJECT
 
 AGENTS = ["a", "b", "c"]
 DEEDS = {
@@ -30,6 +31,8 @@ DEEDS = {
     "steer": 5,
     "open_thread": 6,
     "post_to_webhook": 6,
+    "review": 4,
+    "label_issue": 2,
     "decide": 10,
     "go_on": 4,
     "stop_channel": 1,
@@ -61,6 +64,7 @@ class People:
         self._deeds = self._chance.some(DEEDS, always=("send", "decide"))
         # By channel: the secret of its webhook.
         self._secrets = {}
+        self._forge = Forge(world, self._try)
         # Where work is always being stopped, it never gets far.
         if self._chance.random() < 0.5:
             self._deeds = {name: weight / (4 if name in _ENDING_WORK else 1) for name, weight in self._deeds.items()}
@@ -84,6 +88,8 @@ class People:
             max_chain_turns=chance.choice((1, 2, 3, 4, 6, 8)),
             max_unattended_turns=chance.choice(_ALLOWANCES),
             threads=chance.choice(("manual", "manual", "manual", "auto")),
+            projects=[PROJECT],
+            issue_label=LABEL,
         )
         while name not in self._record.channels:
             await self._try(create_channel, OWNER, spec)
@@ -96,6 +102,7 @@ class People:
         states = {turn.state for turn in channel.turns}
         makes_sense = {
             "steer": "active" in states,
+            "review": channel.turns,
             "decide": channel.cards,
             "resolve": channel.parent,
             "go_on": "held" in states,
@@ -150,6 +157,12 @@ class People:
         for _ in range(self._chance.randint(1, 4) if channel.name in self._secrets else 0):
             await self._try(incoming.receive, self._secrets[channel.name], self._record.word("post", channel.name))
             await asyncio.sleep(self._chance.about(0.1))
+
+    async def review(self, channel):
+        await self._forge.review(channel)
+
+    async def label_issue(self, channel):
+        await self._forge.label_issue(channel.home)
 
     async def decide(self, channel):
         card, kind = self._chance.choice(list(channel.cards.items()))

@@ -25,6 +25,7 @@ PLANTS = {
     "tell-no-thread-of-an-edit": Plant(
         1, "actions.turns.edit_notices:take_edit_notice", "if is_thread(channel)", "if False"
     ),
+    "tell-of-a-review-again": Plant(1, "actions.forges.pull_requests:take_news", "watch != asked or ", ""),
     "post-a-file-twice": Plant(1, "actions.turns.file_uploads:finish_file", "discard(ctx.db, id=replaced)", "pass"),
     "lose-files-in-a-pass": Plant(1, "actions.turns.host_reports:_end", " and not files", ""),
     "keep-a-stopped-turns-files": Plant(1, "actions.turns.end:abort", "discard_files(locked, turn)", "pass"),

@@ -12,6 +12,7 @@ from orchestra.core.people.permissions import Caller
 ADMIN, OWNER = Caller("ada", admin=True), Caller("olga", admin=False)
 MEMBER, OUTSIDER = Caller("bob", admin=False), Caller("eve", admin=False)
 PROVIDER, MAX_CONCURRENT = "dice", 2
+PROJECT, LABEL, FORGE = "app", "crew", "Gitea"
 RETRIES = ("retry_turn", "retry_outage")
 ENDED = ("completed", "passed", "failed", "aborted")
 

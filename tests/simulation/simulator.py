@@ -17,6 +17,7 @@ from orchestra.actions.agents.settings import create_agent
 from orchestra.actions.context import Actions
 from orchestra.actions.hosts import connections
 from orchestra.actions.people import accounts
+from orchestra.actions.projects import save_project
 from orchestra.actions.providers import create_provider
 from orchestra.core import limits
 from orchestra.core.people.permissions import OPERATOR
@@ -28,6 +29,7 @@ from orchestra.host.web import search as web_search
 from orchestra.live.notifier import Listener, Notification
 from orchestra.orchestrator.cluster import postgres_node
 from orchestra.orchestrator.loops import erasure
+from orchestra.schemas.projects import ProjectSpec
 from orchestra.schemas.providers import ProviderSpec
 from orchestra.schemas.specs import AgentSpec, HumanSpec
 from orchestra.settings import Settings
@@ -38,7 +40,7 @@ from simulation.invariants.promise import Broken
 from simulation.invariants.unattended import WINDOW_S
 from simulation.loop import Loop
 from simulation.people import AGENTS
-from simulation.record import ADMIN, MAX_CONCURRENT, MEMBER, OUTSIDER, OWNER, PROVIDER
+from simulation.record import ADMIN, MAX_CONCURRENT, MEMBER, OUTSIDER, OWNER, PROJECT, PROVIDER
 from simulation.storage import Injected, Store
 from simulation.world import World
 
@@ -103,6 +105,8 @@ def _install(actions):
         actions.run_from_command(accounts.add_human, OPERATOR, HumanSpec(handle=human.handle, admin=human.admin))
     provider = {"name": PROVIDER, "kind": "openai", "base_url": "http://127.0.0.1"}
     actions.run_from_command(create_provider, ADMIN, ProviderSpec(**provider, max_concurrent=MAX_CONCURRENT))
+    project = ProjectSpec(name=PROJECT, source="https://forge.example/app.git", base="main", users=[OWNER.handle])
+    actions.run_from_command(save_project, ADMIN, project, None)
     for place, handle in enumerate(AGENTS):
         approvals = "ask" if handle == AGENTS[-1] else "auto"
         spec = AgentSpec(

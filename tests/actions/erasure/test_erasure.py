@@ -60,7 +60,7 @@ NAMES_AND_FIXED_WORDS = """agent author author_kind lane kind state role routing
     debts merge merging_pull_request direct_human direct_agent
     granted_by session_key flagged_by reviewed_by project published pull_request name status owner mode secretary lead
     backstage projects checkouts opened_by applied uploader media_type set_by cron time_zone skipped webhook_id event
-    saved_in human threads reads unanswered skills skill"""
+    saved_in human threads reads unanswered skills skill issue_label seen updated_at labelling"""
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 from orchestra.queries.access import channel_access
 from orchestra.queries.channels.messages import messages_after
 from simulation.invariants.promise import Invariant
-from simulation.record import ADMIN, words_in
+from simulation.record import ADMIN, FORGE, words_in
 
 
 class MessagesLast(Invariant):
@@ -15,7 +15,8 @@ class MessagesLast(Invariant):
 
     def on(self, event, commit):
         self.require(event.seq == event.channel.seq + 1, f"event {event.seq} follows event {event.channel.seq}")
-        if event.kind == "message.posted" and (message := event.message).author_kind != "system":
+        message = event.message if event.kind == "message.posted" else None
+        if message and (message.author_kind != "system" or message.source == FORGE):
             # One instruction may go to further crew in a later call.
             said = {(word, to) for word in words_in(message.text) for to in message.recipients or [None]}
             self.require(not said & self._posted, f"{message.text!r} was posted twice")

@@ -10,13 +10,13 @@ _ORDER = {"agent.turn_started": 1, "unattended.held": 2}
 
 
 class UnattendedWorkStops(Invariant):
-    """No work that a webhook began passes its channel's allowance without a human."""
+    """No work that a webhook or a forge began passes its channel's allowance without a human."""
 
     number = 6
 
     def __init__(self, *args):
         super().__init__(*args)
-        # By turn's id: whether it follows from a webhook's post, with no human's request since.
+        # By turn's id: whether it follows from a post of theirs, with no human's request since.
         self._is_unattended = {}
         # By channel, with its threads: when each such turn started since the last Continue, and those held since.
         self._starts, self._held = defaultdict(list), defaultdict(set)
@@ -54,7 +54,7 @@ class UnattendedWorkStops(Invariant):
 
     def _woken(self, event, commit):
         if commit.action in RETRIES or not event.cause_turn_id:
-            is_unattended = commit.action == "receive"
+            is_unattended = commit.action in ("receive", "take_news", "take_issue")
         else:
             is_unattended = self._is_unattended[event.cause_turn_id]
         was = self._is_unattended.setdefault(event.turn_id, is_unattended)

@@ -27,6 +27,7 @@ def take_news(ctx: ActionContext, asked: PullRequestWatch, news: PullRequestNews
             return
         if news.is_merged:
             locked.db.delete(PullRequestWatch, channel_id=locked.id, project=asked.project)
+            locked.note(f"The pull request of {asked.project} was merged.")
             return
         events = [event for event in news.events if event.key not in asked.seen]
         seen = [*asked.seen, *news.ignored, *(event.key for event in events)]

@@ -30,9 +30,11 @@ from orchestra.store.tables import (
     HostVisit,
     Input,
     Job,
+    LabelledIssue,
     Memory,
     Message,
     MessageVersion,
+    PullRequestWatch,
     Review,
     ReviewNote,
     RosterEntry,
@@ -116,6 +118,8 @@ BULK = (
     ErasureTarget(Grant, ["action"]),
     ErasureTarget(RosterEntry, ["status"], key="agent"),
     ErasureTarget(Checkout, ["output"], key="project"),
+    ErasureTarget(PullRequestWatch, key="project"),
+    ErasureTarget(LabelledIssue, key="number"),
     ErasureTarget(Generation, ["preamble"], {"preamble": "", "session_key": ""}),
 )
 # A channel's deletion clears these in its first commit, except for memories, which outlast their channel.
