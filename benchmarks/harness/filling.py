@@ -3,6 +3,7 @@
 from typing import Any
 
 from orchestra.actions.context import ActionContext
+from orchestra.core.erasure.copies import message_source
 from orchestra.store.search import forget_all, index_all
 from orchestra.store.tables import (
     Chain,
@@ -69,4 +70,7 @@ def _copied(row: dict[str, Any], copy: int, steps: dict[str, int]) -> dict[str, 
     new = row | {name: row[name] + copy * step for name, step in steps.items() if row.get(name)}
     if row.get("fields"):
         new["fields"] = _copied(row["fields"], copy, steps)
+    if row.get("copies"):
+        shift = copy * steps["message_id"]
+        new["copies"] = [[message_source(int(source.split(":")[1]) + shift), *span] for source, *span in row["copies"]]
     return new

@@ -18,6 +18,7 @@ from orchestra.orchestrator.loops.forges import ForgeWatcher
 from orchestra.orchestrator.loops.merges import MergeWatcher
 from orchestra.orchestrator.loops.push import keep_sending_pushes
 from orchestra.orchestrator.loops.schedules_and_webhooks import keep_automating
+from orchestra.orchestrator.loops.search_index import keep_compacting
 from orchestra.orchestrator.loops.timeouts import TimeoutWatcher
 from orchestra.orchestrator.loops.workspace_cleanup import keep_releasing
 from orchestra.settings import Settings
@@ -46,6 +47,7 @@ def build_app(settings: Settings, actions: Actions) -> Starlette:
                 DeadlineWatcher(actions, server.host_registry).run(),
                 keep_releasing(actions, server.host_registry),
                 keep_erasing(actions, server.host_registry, settings.retention_days),
+                keep_compacting(actions),
                 keep_deleting_upgrade_backups(settings.data),
             ]
             running = [tasks.create_task(loop) for loop in loops]

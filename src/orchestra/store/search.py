@@ -31,7 +31,6 @@ _BREAK, SCOPE = "\u2016", "\u2020"
 _DISTINCT_BYTES = 900_000
 _SURELY_FIT = 1_000
 _BATCH = 200
-_MERGED_PAGES = 1_000
 
 _MESSAGES, _CHANNELS = table_of(Message), table_of(Channel)
 _CONTENT = sa.select(*(_MESSAGES.c[name] for name in ("id", "channel_id", "lane", "text", "attachments")))
@@ -131,6 +130,7 @@ def forget(db: Transaction, message_ids: Sequence[int]) -> None:
     """Removes messages from the index, and skips those that are not in it.
 
     Call it before their text or attachments change or their rows are deleted, because FTS5 needs the old terms.
+    Those stay in SQLite's file until `search_compaction.py` has rewritten the index.
     """
     is_sqlite, execute = db.connection.dialect.name == "sqlite", db.connection.execute
     entries = sa.table("message_index", sa.column("rowid" if is_sqlite else "id"))
@@ -142,10 +142,6 @@ def forget(db: Transaction, message_ids: Sequence[int]) -> None:
         elif rows := execute(INDEXED.where(_MESSAGES.c.id.in_(sa.select(key).where(among)))).all():
             removal = "INSERT INTO message_index (message_index, rowid, terms) VALUES ('delete', :id, :terms)"
             execute(sa.text(removal), [entry_of(row, row.home_id) for row in rows])
-    if is_sqlite and message_ids:
-        # Removed terms stay in the file until they are merged away. A savepoint makes FTS5 write the removals out.
-        with db.connection.begin_nested():
-            execute(sa.text(f"INSERT INTO message_index (message_index, rank) VALUES ('merge', -{_MERGED_PAGES})"))
 
 
 def forget_all(db: Transaction) -> None:

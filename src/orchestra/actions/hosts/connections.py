@@ -10,6 +10,7 @@ from orchestra.core.errors import Conflict
 from orchestra.core.turns.states import State
 from orchestra.core.types import Sandboxing
 from orchestra.live.notifier import DIRECTORY, Notification
+from orchestra.store import search_compaction
 from orchestra.store.nodes import present_nodes
 from orchestra.store.tables import Generation, Host, Turn
 from orchestra.store.tables.directory import host_key
@@ -28,6 +29,8 @@ def server_started(ctx: ActionContext, url: str) -> None:
     Their generations stay live, since runners survive a restart of the server.
     """
     ctx.db.update(ctx.lock_directory(), url=url)
+    if ctx.db.connection.dialect.name == "sqlite":
+        search_compaction.rebuild_past(ctx.db, search_compaction.LEVELS_AT_START)
     nodes_left(ctx)
 
 

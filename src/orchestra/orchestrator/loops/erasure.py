@@ -8,15 +8,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from orchestra.actions.channels import attachments
 from orchestra.actions.context import Actions
-from orchestra.actions.erasure import batches, thread_search
+from orchestra.actions.erasure import batches, search_index, thread_search
 from orchestra.actions.erasure.channel_deletion import expire
 from orchestra.core.erasure.removal import Removal
 from orchestra.core.errors import Unavailable
-from orchestra.core.names import names_a_thread
+from orchestra.core.names import home_name, names_a_thread
 from orchestra.live.notifier import Notification
 from orchestra.orchestrator.link.host_registry import HostRegistry
 from orchestra.orchestrator.loops.idle import IdlePeriod
@@ -42,16 +42,26 @@ _RETENTION_EVERY_S = 60.0
 _HOST_TIMEOUT_S = 10 * 60
 # How many erasures a lane carries out before the queue is read again, and how many threads one commit restarts.
 _AT_ONCE = 50
+# How many channels may have texts removed at once.
+_TEXT_LANES = 8
 
-# The erasures that run one after another: their host, their kind, and whether they are of deleted or expired threads.
-_Lane = tuple[str | None, ErasureKind, bool]
+
+class _Lane(NamedTuple):
+    """Names the erasures that run one after another."""
+
+    host: str | None
+    kind: ErasureKind
+    # For texts: the channel, which includes its threads.
+    home: str = ""
+    # For the other kinds.
+    is_of_threads: bool = False
 
 
 async def keep_erasing(actions: Actions, host_registry: HostRegistry, retention_days: int | None) -> None:
     """Runs queued erasures and applies retention, until it is cancelled.
 
-    One erasure runs at a time for each kind and host, so that neither a large deletion nor a slow host holds up a
-    redaction. The node that leads erases in the database, and each node on its own hosts.
+    Erasures run in lanes, so that neither a large deletion, a slow host nor another channel holds up a redaction. The
+    node that leads erases in the database, and each node on its own hosts.
     """
     working: dict[_Lane, asyncio.Task[None]] = {}
     tried: dict[int, float] = {}
@@ -69,8 +79,9 @@ async def keep_erasing(actions: Actions, host_registry: HostRegistry, retention_
                     for done in tried.keys() - {each.id for each in pending}:
                         del tried[done]
                     for lane, due in _by_lane(sorted(pending, key=lambda each: tried.get(each.id, 0.0))).items():
-                        is_ours = host_registry.is_online(lane[0]) if lane[0] else host_registry.node.leads
-                        if is_ours and lane not in working:
+                        is_ours = host_registry.is_online(lane.host) if lane.host else host_registry.node.leads
+                        has_room = sum(other[:2] == lane[:2] for other in working) < _TEXT_LANES
+                        if is_ours and has_room and lane not in working:
                             working[lane] = tasks.create_task(_attempt_each(actions, host_registry, due, tried))
                             working[lane].add_done_callback(lambda _: listener.hear(Notification(ERASURES)))
                     is_expiring = any(lane[:2] == (None, "old") for lane in working)
@@ -88,8 +99,10 @@ def _by_lane(erasures: Sequence[Erasure]) -> dict[_Lane, list[Erasure]]:
     """Sorts erasures into lanes. A search shares the lane of texts, so that it runs after those queued before it."""
     lanes: defaultdict[_Lane, list[Erasure]] = defaultdict(list)
     for each in erasures:
-        kind = "text" if each.kind in SEARCHES else each.kind
-        lanes[each.host, kind, kind != "text" and names_a_thread(each.channel)].append(each)
+        if each.kind in ("text", *SEARCHES):
+            lanes[_Lane(each.host, "text", home=home_name(each.channel))].append(each)
+        else:
+            lanes[_Lane(each.host, each.kind, is_of_threads=names_a_thread(each.channel))].append(each)
     return lanes
 
 
@@ -144,6 +157,8 @@ async def erase_in_database(actions: Actions, erasure: Erasure, only: Sequence[E
             for key in keys if removal and place.table is Attachment else ():
                 if removal and (chunks := await read(overwritten_chunks, key, removal)):
                     await actions.do(batches.overwrite_chunks, key, chunks)
+    if not only and actions.database.engine.name == "sqlite":
+        await actions.do(search_index.request_compaction)
 
 
 async def _search_threads(actions: Actions, search: Erasure, removal: Removal) -> None:

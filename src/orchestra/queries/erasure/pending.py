@@ -18,6 +18,8 @@ from orchestra.store.tables import Channel, Erasure, EventRow, Generation, Input
 ERASURES = "erasures"
 # The notification topic for a channel that has lost text, so that open pages reload it. The detail is the channel's id.
 ERASED = "erased"
+# The notification topic for a compaction of the search index that has become due.
+COMPACTIONS = "compactions"
 
 # Expiry restarts a channel's agents, so it waits for the channel to be idle, but no longer than this.
 _LONGEST_DELAY = timedelta(days=2)

@@ -45,6 +45,8 @@ class Installation(Table, table=True):
     outside_writes: int = big(default=0)
     # The URL at which a server last listened, for the links that commands print.
     url: str | None = None
+    # The erasures whose terms are still in the file of SQLite's search index.
+    compactions_due: int = big(default=0)
 
 
 class Handle(Table, table=True):
